@@ -1,0 +1,43 @@
+// Package fault marks the errors that a user can act on, so that the API can
+// choose a status code, and the command line an exit status, without reading
+// the text.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Kind says whose move it is after an error.
+type Kind int
+
+const (
+	// Internal is the kind of every unmarked error.
+	Internal Kind = iota
+	// Invalid means that the input is wrong whatever the node's state.
+	Invalid
+	// NotFound means that the input names something that does not exist.
+	NotFound
+	// Conflict means that the node's present state rules the request out.
+	Conflict
+	// Failed means that the request was tried and the app did not cooperate.
+	Failed
+)
+
+// Errorf formats an error of this kind, as [fmt.Errorf] does.
+func (k Kind) Errorf(format string, args ...any) error {
+	return marked{kind: k, error: fmt.Errorf(format, args...)}
+}
+
+// KindOf returns the kind of the outermost marked error in err's chain.
+func KindOf(err error) Kind {
+	m, _ := errors.AsType[marked](err)
+	return m.kind
+}
+
+type marked struct {
+	error
+	kind Kind
+}
+
+func (m marked) Unwrap() error { return m.error }

@@ -1,0 +1,124 @@
+// Package manifest reads and validates torpor.toml. It does no I/O.
+package manifest
+
+import (
+	"time"
+
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+// File is the manifest's name in an app's directory.
+const File = "torpor.toml"
+
+// Manifest says how to run an app. Its JSON form is what the catalog stores
+// and what `torpor check --json` prints.
+type Manifest struct {
+	Name         name.App    `toml:"name" json:"name"`
+	Command      Command     `toml:"command" json:"command"`
+	Build        Command     `toml:"build" json:"build"`
+	Listen       Listen      `toml:"listen" json:"listen"`
+	Protocol     Protocol    `toml:"protocol" json:"protocol"`
+	Port         int         `toml:"port" json:"port,omitempty"` // zero: the node chooses
+	Hosts        []name.Host `toml:"hosts" json:"hosts"`
+	InstanceHost string      `toml:"instance_host" json:"instance_host"`
+	Env          Env         `toml:"env" json:"env"`
+	Sleep        Sleep       `toml:"sleep" json:"sleep"`
+	Wake         Wake        `toml:"wake" json:"wake"`
+	Ready        Ready       `toml:"ready" json:"ready"`
+	Stop         Stop        `toml:"stop" json:"stop"`
+	Deploy       Deploy      `toml:"deploy" json:"deploy"`
+}
+
+// Default returns a manifest with every default and no name or command.
+func Default() *Manifest {
+	return &Manifest{
+		Listen:       ListenPort,
+		Protocol:     HTTP,
+		Hosts:        []name.Host{},
+		InstanceHost: "{instance}.{app}.{domain}",
+		Env:          Env{},
+		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Ignore: []Ignore{}},
+		Wake:         Wake{MaxWait: Duration(time.Minute), PageAfter: Duration(2 * time.Second)},
+		Ready:        Ready{Check: CheckHTTP, Path: "/", Timeout: Duration(5 * time.Minute)},
+		Stop:         Stop{Signal: "TERM", Grace: Duration(20 * time.Second)},
+		Deploy:       Deploy{Settle: Duration(10 * time.Second), Drain: Duration(30 * time.Second)},
+	}
+}
+
+// Env holds an app's plain environment variables by name.
+type Env map[string]string
+
+// Listen says how an app takes connections.
+type Listen string
+
+// The ways to listen.
+const (
+	ListenPort Listen = "port" // the app binds $HOST:$PORT
+	ListenUnix Listen = "unix" // the app binds $SOCKET
+	ListenFD   Listen = "fd"   // the app inherits a listener, as from systemd
+)
+
+// Protocol is what the edge speaks to an app.
+type Protocol string
+
+// The protocols.
+const (
+	HTTP Protocol = "http"
+	H2C  Protocol = "h2c"
+)
+
+// Sleep says when an instance sleeps.
+type Sleep struct {
+	Idle   Duration `toml:"idle" json:"idle"` // may be Never
+	Ignore []Ignore `toml:"ignore" json:"ignore"`
+}
+
+// Ignore describes requests that neither wake an instance nor keep it awake,
+// and what a sleeper answers to them.
+type Ignore struct {
+	Path      string `toml:"path" json:"path,omitempty"`             // whole path; * matches any text
+	UserAgent string `toml:"user_agent" json:"user_agent,omitempty"` // part of the header, in any case
+	Status    int    `toml:"status" json:"status"`
+	Body      string `toml:"body" json:"body,omitempty"`
+}
+
+// Wake says how requests wait for a sleeper.
+type Wake struct {
+	MaxWait   Duration `toml:"max_wait" json:"max_wait"`
+	PageAfter Duration `toml:"page_after" json:"page_after"` // may be Never
+}
+
+// Ready says how to tell that a launch can take requests.
+type Ready struct {
+	Check   Check    `toml:"check" json:"check"`
+	Path    string   `toml:"path" json:"path"`
+	Command Command  `toml:"command" json:"command"`
+	Timeout Duration `toml:"timeout" json:"timeout"`
+	// Samples is how many checks in a row must pass. Zero means three on a
+	// release's first run and one afterwards.
+	Samples int `toml:"samples" json:"samples,omitempty"`
+}
+
+// Check is a kind of readiness check. Each needs the listener to accept.
+type Check string
+
+// The readiness checks.
+const (
+	CheckHTTP       Check = "http"        // a status under 500
+	CheckHTTPStrict Check = "http-strict" // 2xx or 3xx
+	CheckTCP        Check = "tcp"
+	CheckRunning    Check = "running"
+	CheckCommand    Check = "command" // Ready.Command exits 0
+)
+
+// Stop says how a launch is ended.
+type Stop struct {
+	Signal string   `toml:"signal" json:"signal"` // upper case, without "SIG"
+	Grace  Duration `toml:"grace" json:"grace"`
+}
+
+// Deploy says how one release replaces another.
+type Deploy struct {
+	Settle Duration `toml:"settle" json:"settle"`
+	Drain  Duration `toml:"drain" json:"drain"`
+}

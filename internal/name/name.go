@@ -1,0 +1,90 @@
+// Package name holds the validated names and ids that the rest of torpor
+// passes around. A value that came from one of its Parse functions is safe in
+// a path, a host name, a catalog key and a terminal.
+package name
+
+import (
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/fault"
+)
+
+// maxLabel is the length of a DNS label, which every name must fit.
+const maxLabel = 63
+
+// App names an app.
+type App string
+
+// ParseApp validates an app's name.
+func ParseApp(s string) (App, error) {
+	return App(s), checkLabel("app", s)
+}
+
+// Default returns the app's default instance.
+func (a App) Default() Instance { return Instance(a) }
+
+// Instance returns the app's instance with the given local name.
+func (a App) Instance(local string) (Instance, error) {
+	return Instance(string(a) + "/" + local), checkLabel("instance", local)
+}
+
+// Instance names an instance: "blog" for an app's default one, "blog/acme"
+// for any other.
+type Instance string
+
+// ParseInstance validates an instance's full name.
+func ParseInstance(s string) (Instance, error) {
+	first, local, named := strings.Cut(s, "/")
+	app, err := ParseApp(first)
+	if err != nil || !named {
+		return app.Default(), err
+	}
+	return app.Instance(local)
+}
+
+// App returns the app that the instance belongs to.
+func (i Instance) App() App {
+	app, _, _ := strings.Cut(string(i), "/")
+	return App(app)
+}
+
+// Local returns the part after the slash, which a default instance lacks.
+func (i Instance) Local() string {
+	_, local, _ := strings.Cut(string(i), "/")
+	return local
+}
+
+// IsDefault reports whether this is its app's default instance.
+func (i Instance) IsDefault() bool { return i.Local() == "" }
+
+// Channel names one of an app's pointers to a release.
+type Channel string
+
+// Stable is the channel that instances follow unless told otherwise.
+const Stable Channel = "stable"
+
+// ParseChannel validates a channel's name.
+func ParseChannel(s string) (Channel, error) {
+	return Channel(s), checkLabel("channel", s)
+}
+
+func checkLabel(what, s string) error {
+	switch {
+	case s == "":
+		return fault.Invalid.Errorf("the %s name is empty", what)
+	case len(s) > maxLabel:
+		return fault.Invalid.Errorf("%s name %.20q... has %d characters; the limit is %d", what, s, len(s), maxLabel)
+	case !isLabel(s):
+		return fault.Invalid.Errorf("%s name %q is not valid: use lower-case letters, digits and inner hyphens", what, s)
+	}
+	return nil
+}
+
+func isLabel(s string) bool {
+	if s == "" || len(s) > maxLabel || s[0] == '-' || s[len(s)-1] == '-' {
+		return false
+	}
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-'
+	})
+}
