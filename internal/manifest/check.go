@@ -1,0 +1,77 @@
+package manifest
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// maxArgument is the longest argument that Linux passes to a program.
+const maxArgument = 128<<10 - 1
+
+func checkChoice[S ~string](k key, got S, choices ...S) error {
+	if slices.Contains(choices, got) {
+		return nil
+	}
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = strconv.Quote(string(choice))
+	}
+	last := len(names) - 1
+	return k.errorf("is %.40q: use %s or %s", got, strings.Join(names[:last], ", "), names[last])
+}
+
+func checkNumber(k key, got, least, most int) error {
+	if got < least || got > most {
+		return k.errorf("is %d: use %d to %d", got, least, most)
+	}
+	return nil
+}
+
+func checkDuration(k key, got, least, most Duration) error {
+	if got < least || got > most {
+		return k.errorf("is %s: use %s to %s", got, least, most)
+	}
+	return nil
+}
+
+func checkDurationOrNever(k key, got, least, most Duration) error {
+	if got != Never && (got < least || got > most) {
+		return k.errorf(`is %s: use %s to %s, or "never"`, got, least, most)
+	}
+	return nil
+}
+
+// checkCommand refuses a command that no system could run. No command is fine.
+func checkCommand(k key, c Command) error {
+	switch {
+	case c.Shell != "" && len(c.Args) > 0:
+		return k.errorf("is both text and a list: keep one")
+	case c.Shell != "" && strings.TrimSpace(c.Shell) == "", len(c.Args) > 0 && strings.TrimSpace(c.Args[0]) == "":
+		return k.errorf("names no program: start it with the one to run")
+	}
+	for _, arg := range c.Argv() {
+		switch {
+		case strings.ContainsRune(arg, 0):
+			return k.errorf("has a NUL character, which no program can be given: remove it")
+		case len(arg) > maxArgument:
+			return k.errorf("is over 128 KiB, more than a program can be given: put it in a script")
+		}
+	}
+	return nil
+}
+
+// checkLocalPath refuses anything but a path, with or without a query, that
+// can follow the app's address in a request as it is.
+func checkLocalPath(k key, path string) error {
+	unsafe := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || r == '#' }
+	if !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") {
+		return k.errorf(`is %.80q: write a path that starts with one /, such as "/healthz"`, path)
+	}
+	if _, err := url.ParseRequestURI(path); err != nil || strings.ContainsFunc(path, unsafe) {
+		return k.errorf("is %.80q: percent-encode its spaces, control characters, # and %%, as in %%20", path)
+	}
+	return nil
+}
