@@ -1,0 +1,117 @@
+package envfile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+var (
+	errNotPair    = errors.New("this line is not NAME=value: start a comment with #, and put a value of several lines in quotes")
+	errUnclosed   = errors.New("the quote that opens here is never closed: add the closing one")
+	errAfterQuote = errors.New(`there is text after the closing quote: quote the whole value, and write a " within double quotes as \"`)
+
+	unescape = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
+)
+
+// scanner takes an env file apart.
+type scanner struct {
+	rest string // what is still to read
+	line int    // the line on which rest starts
+}
+
+// more skips blank lines and comments, and reports whether anything is left.
+func (s *scanner) more() bool {
+	for s.rest != "" {
+		line := s.restOfLine()
+		if !isBlankOrComment(line) {
+			return true
+		}
+		s.skip(min(len(line)+len("\n"), len(s.rest)))
+	}
+	return false
+}
+
+// pair reads NAME=value. It does not validate the name.
+func (s *scanner) pair() (key, value string, err error) {
+	before, after, ok := strings.Cut(s.restOfLine(), "=")
+	if !ok {
+		return "", "", errNotPair
+	}
+	key = strings.TrimSpace(before)
+	if words := strings.Fields(key); len(words) == 2 && words[0] == "export" {
+		key = words[1]
+	}
+	s.skip(len(before) + len("="))
+
+	trimmed := strings.TrimLeftFunc(after, unicode.IsSpace)
+	if !strings.HasPrefix(trimmed, `"`) && !strings.HasPrefix(trimmed, `'`) {
+		s.skip(len(after))
+		return key, strings.TrimSpace(cutComment(after)), nil
+	}
+	s.skip(len(after) - len(trimmed))
+	value, err = s.quoted()
+	return key, value, err
+}
+
+// quoted reads a value from its opening quote to the end of its last line.
+func (s *scanner) quoted() (string, error) {
+	end := closingQuote(s.rest)
+	if end < 0 {
+		return "", errUnclosed
+	}
+	value := s.rest[1:end]
+	if s.rest[0] == '"' {
+		value = unescape.Replace(value)
+	}
+	opened := s.line
+	s.skip(end + 1)
+	switch {
+	case strings.TrimSpace(cutComment(s.restOfLine())) == "":
+		return value, nil
+	case s.line != opened:
+		return "", fmt.Errorf("the quote that opens here closes in the middle of line %d: close it where the value ends", s.line)
+	}
+	return "", errAfterQuote
+}
+
+func (s *scanner) restOfLine() string {
+	line, _, _ := strings.Cut(s.rest, "\n")
+	return line
+}
+
+func (s *scanner) skip(n int) {
+	s.line += strings.Count(s.rest[:n], "\n")
+	s.rest = s.rest[n:]
+}
+
+// closingQuote returns the index of the quote that closes text[0], or -1.
+func closingQuote(text string) int {
+	for i := 1; i < len(text); i++ {
+		switch {
+		case text[i] == text[0]:
+			return i
+		case text[i] == '\\' && text[0] == '"':
+			i++
+		}
+	}
+	return -1
+}
+
+// cutComment returns text up to the first # that follows white space.
+func cutComment(text string) string {
+	afterSpace := false
+	for i, r := range text {
+		if r == '#' && afterSpace {
+			return text[:i]
+		}
+		afterSpace = unicode.IsSpace(r)
+	}
+	return text
+}
+
+func isBlankOrComment(line string) bool {
+	line = strings.TrimSpace(line)
+	return line == "" || line[0] == '#'
+}
