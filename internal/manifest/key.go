@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/fault"
@@ -24,14 +25,9 @@ func (k key) parent() key { return k[:max(0, strings.LastIndexAny(string(k), ".[
 
 // String returns the key as users know it, without indexes: the line of an
 // error says which item is meant.
-func (k key) String() string {
-	before, rest, indexed := strings.Cut(string(k), "[")
-	if !indexed {
-		return before
-	}
-	_, after, _ := strings.Cut(rest, "]")
-	return before + key(after).String()
-}
+func (k key) String() string { return indexes.ReplaceAllString(string(k), "") }
+
+var indexes = regexp.MustCompile(`\[\d+\]`)
 
 // errorf returns an error about the key, whose name begins the sentence.
 func (k key) errorf(format string, args ...any) error {

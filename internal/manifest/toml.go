@@ -3,9 +3,6 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"slices"
-	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -36,7 +33,7 @@ func parseTOML(file string, text []byte) (*value, error) {
 	}
 	// Only the library's decoder finds keys set twice and knows an error's line.
 	if err := cmp.Or(toml.Unmarshal(text, &struct{}{}), err); err != nil {
-		return nil, explainTOML(file, err)
+		return nil, explainTOML(file, text, err)
 	}
 	return root, nil
 }
@@ -123,32 +120,4 @@ func (v *value) field(name string, line int) *value {
 		v.names = append(v.names, name)
 	}
 	return v.fields[name]
-}
-
-// explanations rewords the library's errors, which it tells apart only by
-// their text. The first one that has a matching symptom applies.
-var explanations = []struct {
-	symptoms []string
-	message  string
-}{
-	{[]string{"already", "should be a table"}, "this key or table is set twice: keep one, or merge the two"},
-	{[]string{"escape"}, `a backslash in double quotes starts an escape: write \\, or put the text in single quotes`},
-	{[]string{"terminated", "cannot have new lines"}, `a quote is not closed: close it on the same line, or use """ around several lines`},
-	{[]string{"control characters"}, "this line has a control character: remove it"},
-	{[]string{"array", "inline table", "table name"}, "a bracket or comma is missing or misplaced: close each [ and {, and put one comma between items"},
-	{[]string{"after key", "start of key"}, `this line is not TOML: write key = "value", [table] or # comment`},
-}
-
-func explainTOML(file string, err error) error {
-	line := 0
-	if located, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ = located.Position()
-	}
-	shows := func(symptom string) bool { return strings.Contains(err.Error(), symptom) }
-	for _, e := range explanations {
-		if slices.ContainsFunc(e.symptoms, shows) {
-			return textfile.Errorf(file, line, "%s", e.message)
-		}
-	}
-	return textfile.Errorf(file, line, `this value is not TOML: write one setting a line, with text in straight quotes, as in idle = "15m"`)
 }
