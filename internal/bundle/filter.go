@@ -1,0 +1,70 @@
+package bundle
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const manifestFile = "torpor.toml"
+
+// filter decides what in a directory stays out of its bundle.
+type filter struct {
+	dir    string
+	builds bool
+	skip   []fs.FileInfo
+	rules  []rule
+}
+
+func newFilter(dir string, opts PackOptions) (*filter, error) {
+	rules, err := readRules(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &filter{dir: dir, builds: opts.Builds, rules: rules}
+	for _, path := range opts.Skip {
+		// A link is skipped along with its target. What cannot be reached
+		// cannot be packed either.
+		for _, stat := range []func(string) (fs.FileInfo, error){os.Lstat, os.Stat} {
+			if info, err := stat(path); err == nil {
+				f.skip = append(f.skip, info)
+			}
+		}
+	}
+	return f, nil
+}
+
+func (f *filter) skips(info fs.FileInfo) bool {
+	return slices.ContainsFunc(f.skip, func(skip fs.FileInfo) bool { return os.SameFile(skip, info) })
+}
+
+// leavesOut decides about one path, whose parent is in the bundle.
+func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
+	switch {
+	case info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
+		return true
+	case path == manifestFile:
+		return false
+	case f.skips(info):
+		return true
+	}
+	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {
+		return !r.negated
+	}
+	return f.leavesOutByDefault(path, info)
+}
+
+func (f *filter) leavesOutByDefault(path string, info fs.FileInfo) bool {
+	switch name := info.Name(); {
+	case name == ".git", name == "node_modules" && f.builds:
+		return true
+	case !info.IsDir():
+		return name == ".env" || strings.HasPrefix(name, ".env.")
+	case f.builds:
+		_, err := os.Lstat(filepath.Join(f.dir, path, "pyvenv.cfg"))
+		return err == nil
+	}
+	return false
+}

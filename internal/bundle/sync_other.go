@@ -1,0 +1,12 @@
+//go:build !linux
+
+package bundle
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// syncFilesystem syncs every filesystem, for want of a way to name one.
+func syncFilesystem(string) error { return os.NewSyscallError("sync", unix.Sync()) }
