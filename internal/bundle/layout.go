@@ -54,10 +54,10 @@ func (l *layout) add(e entry) (added []entry, err error) {
 	}
 	at, end := &l.top, -1
 	for name := range strings.SplitSeq(e.path, "/") {
-		switch {
-		case at.kind == link:
+		switch at.kind {
+		case link:
 			return nil, fault.Invalid.Errorf("%q would be written through the link %q", e.path, at.path())
-		case at.kind == plainFile || at.kind == executable:
+		case plainFile, executable:
 			return nil, fault.Invalid.Errorf("%q is below %q, which is a file", e.path, at.path())
 		}
 		end += len("/") + len(name)
