@@ -6,7 +6,8 @@ import (
 	"github.com/torpor-host/torpor/internal/fault"
 )
 
-const maxHost = 253
+// MaxHost is the length of the longest host name.
+const MaxHost = 253
 
 // Host is a host name in lower case with no port and no final dot. It may be a
 // wildcard: "*.example.com" stands for every name below example.com.
@@ -20,8 +21,8 @@ const AnyHost Host = "*"
 func ParseHost(s string) (Host, error) {
 	host := strings.TrimSuffix(strings.ToLower(s), ".")
 	switch {
-	case len(host) > maxHost:
-		return "", fault.Invalid.Errorf("host %.20q... has %d characters; the limit is %d", s, len(host), maxHost)
+	case len(host) > MaxHost:
+		return "", fault.Invalid.Errorf("host %.20q... has %d characters; the limit is %d", s, len(host), MaxHost)
 	case strings.ContainsAny(host, ":/"):
 		return "", fault.Invalid.Errorf("host %q is not valid: give the name alone, with no scheme, port or path", s)
 	case strings.ContainsFunc(host, func(r rune) bool { return r > '~' }):

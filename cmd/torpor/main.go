@@ -1,0 +1,11 @@
+// Command torpor hosts web apps on your own machine, and runs each only while
+// it is needed.
+package main
+
+import (
+	"os"
+
+	"github.com/torpor-host/torpor/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }

@@ -1,0 +1,106 @@
+package api
+
+import (
+	"bufio"
+	"encoding/json"
+	"iter"
+	"net/http"
+
+	"github.com/torpor-host/torpor/internal/fault"
+)
+
+// Problem is an error, as RFC 9457 has it.
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+var statuses = map[fault.Kind]int{
+	fault.Internal: http.StatusInternalServerError,
+	fault.Invalid:  http.StatusBadRequest,
+	fault.NotFound: http.StatusNotFound,
+	fault.Conflict: http.StatusConflict,
+	fault.Failed:   http.StatusFailedDependency,
+}
+
+// Err returns the error that the problem stands for.
+func (p Problem) Err() error {
+	for kind, status := range statuses {
+		if status == p.Status {
+			return kind.Errorf("%s", p.Detail)
+		}
+	}
+	return fault.Internal.Errorf("%s", p.Detail)
+}
+
+// StreamError is the last line of a stream that has failed after it began.
+type StreamError struct {
+	Error *Problem `json:"error,omitzero"`
+}
+
+// reply writes one document, or a stream of them a line each.
+type reply struct {
+	w         http.ResponseWriter
+	streaming bool
+}
+
+func (r *reply) begin(status int, contentType string) {
+	r.w.Header().Set("Content-Type", contentType)
+	r.w.WriteHeader(status)
+}
+
+func (r *reply) fail(err error) {
+	status := statuses[fault.KindOf(err)]
+	problem := &Problem{Title: http.StatusText(status), Status: status, Detail: err.Error()}
+	if r.streaming {
+		_ = sendLines(r, []StreamError{{Error: problem}}) // There is nobody else to tell.
+		return
+	}
+	r.begin(status, "application/problem+json")
+	_ = json.NewEncoder(r.w).Encode(problem)
+}
+
+// sendResult answers with result, unless there is an error to return.
+func sendResult[T any](r *reply, result T, err error) error {
+	if err == nil {
+		send(r, http.StatusOK, result)
+	}
+	return err
+}
+
+func send[T any](r *reply, status int, document T) {
+	r.begin(status, "application/json")
+	_ = json.NewEncoder(r.w).Encode(document) // It fails only if the caller has gone.
+}
+
+// sendArray writes an array without holding it in memory.
+func sendArray[T any](r *reply, elements iter.Seq[T]) {
+	r.begin(http.StatusOK, "application/json")
+	w := bufio.NewWriterSize(r.w, 32<<10)
+	enc, separator := json.NewEncoder(w), ""
+	_, _ = w.WriteString("[") // Encode and Flush report w's first error.
+	for e := range elements {
+		_, _ = w.WriteString(separator)
+		if separator = ","; enc.Encode(e) != nil {
+			return
+		}
+	}
+	_, _ = w.WriteString("]\n")
+	_ = w.Flush()
+}
+
+// sendLines adds to a stream, which the first call begins.
+func sendLines[T any](r *reply, lines []T) error {
+	if !r.streaming {
+		r.streaming = true
+		r.begin(http.StatusOK, "application/x-ndjson")
+	}
+	enc := json.NewEncoder(r.w)
+	for _, line := range lines {
+		if err := enc.Encode(line); err != nil {
+			return err
+		}
+	}
+	return http.NewResponseController(r.w).Flush()
+}

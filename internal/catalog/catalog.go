@@ -1,0 +1,131 @@
+// Package catalog holds what users have asked for: apps, releases, channels,
+// instances and secrets.
+//
+// Reads come from a mirror in memory, which follows the store. A change is
+// validated against the mirror and committed only if the store has not moved
+// on since, so checks that span records, such as who owns a host, cannot race.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+// Catalog is the typed view of a [Store].
+type Catalog struct {
+	store    Store
+	updating chan struct{} // holds a token while an Update runs
+
+	mu       sync.RWMutex // guards the rest
+	apps     map[name.App]*app
+	head     Revision      // of the key that every change rewrites
+	applied  Revision      // what the mirror and its follower reflect
+	advanced chan struct{} // closed and replaced when applied rises
+}
+
+// Change says which records a commit touched.
+type Change struct {
+	Instances []name.Instance // added, changed or removed, or their own secrets were
+	Removed   []name.ID       // the ids of those that were removed or replaced
+	Apps      []name.App      // a channel moved, or the app's secrets changed
+}
+
+// Open reads the whole store. Updates wait until [Catalog.Follow] runs.
+func Open(ctx context.Context, store Store) (*Catalog, error) {
+	c := &Catalog{
+		store:    store,
+		updating: make(chan struct{}, 1),
+		apps:     make(map[name.App]*app),
+		advanced: make(chan struct{}),
+	}
+	revision, err := store.List(ctx, func(e Entry) error { return c.apply(e, nil) })
+	if err == nil {
+		err = c.checkReferences()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	c.applied = revision
+	return c, nil
+}
+
+// Follow keeps the mirror current until ctx ends, and tells changed about each
+// change before the Update that made it returns.
+func (c *Catalog) Follow(ctx context.Context, changed func(Change)) error {
+	err := c.store.Watch(ctx, c.applied, func(entries []Entry, revision Revision) error {
+		var change Change
+		if err := c.applyAll(entries, &change); err != nil {
+			return err
+		}
+		changed(change)
+
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.applied = revision
+		close(c.advanced)
+		c.advanced = make(chan struct{})
+		return nil
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("follow the catalog: %w", err)
+}
+
+// Update commits the writes that fn makes, all or none. fn reads the catalog
+// as usual, and is run again if another writer came first.
+func (c *Catalog) Update(ctx context.Context, fn func(*Tx) error) error {
+	select {
+	case c.updating <- struct{}{}:
+		defer func() { <-c.updating }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for {
+		c.mu.RLock()
+		guard, seen := Guard{Key: headKey, Revision: c.head}, c.applied
+		c.mu.RUnlock()
+		if guard.Revision > seen { // The follower is in the middle of a change.
+			if err := c.await(ctx, guard.Revision); err != nil {
+				return err
+			}
+			continue
+		}
+
+		var tx Tx
+		if err := fn(&tx); err != nil || len(tx.writes) == 0 {
+			return err
+		}
+		tx.put(headKey, head{Format: format})
+		revision, err := c.store.Commit(ctx, guard, tx.writes)
+		switch {
+		case err == nil:
+			return c.await(ctx, revision)
+		case !errors.Is(err, ErrStale):
+			return fmt.Errorf("write the catalog: %w", err)
+		}
+		if err := c.await(ctx, seen+1); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Catalog) await(ctx context.Context, revision Revision) error {
+	for {
+		c.mu.RLock()
+		applied, advanced := c.applied, c.advanced
+		c.mu.RUnlock()
+		if applied >= revision {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

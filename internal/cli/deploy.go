@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/api/client"
+	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/human"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+const maxLeftOutListed = 10
+
+// source is an app's directory on the user's side.
+type source struct {
+	dir      string
+	manifest *manifest.Manifest
+}
+
+// readSource reads the manifest in dir, which may also name the manifest itself.
+func (c *cli) readSource(dir string) (source, error) {
+	if filepath.Base(dir) == manifest.File {
+		dir = filepath.Dir(dir)
+	}
+	path := filepath.Join(dir, manifest.File)
+	data, err := c.readInput(path, manifest.MaxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return source{}, fault.Invalid.Errorf("there is no %s; the least it needs is two lines:\n"+
+			"  name = \"blog\"\n  command = \"./server --port $PORT\"", path)
+	} else if err != nil {
+		return source{}, err
+	}
+	m, err := manifest.Parse(path, data)
+	return source{dir: dir, manifest: m}, err
+}
+
+func dirArg(args []string) string {
+	if len(args) == 0 {
+		return "."
+	}
+	return args[0]
+}
+
+func (c *cli) check() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "check [DIR]", Short: "Validate an app's torpor.toml",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
+		RunE: func(_ *cobra.Command, args []string) error {
+			s, err := c.readSource(dirArg(args))
+			if err != nil {
+				return err
+			}
+			return show(c, s.manifest, func() {
+				c.out.linef("%s is valid: %s runs `%s`", filepath.Join(s.dir, manifest.File), s.manifest.Name, s.manifest.Command)
+			})
+		},
+	})
+}
+
+func (c *cli) deploy() *cobra.Command {
+	var promotion control.Promotion
+	var detach bool
+	channel, timeout := name.Stable, defaultWatchTimeout
+	cmd := c.withJSON(&cobra.Command{
+		Use: "deploy [DIR]", Short: "Make a release of a directory, and run it",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := c.readSource(dirArg(args))
+			if err != nil {
+				return err
+			}
+			node, err := c.client()
+			if err != nil {
+				return err
+			}
+			promoted, err := c.shipAndPromote(cmd.Context(), node, s, channel, promotion)
+			if err == nil && !detach {
+				err = c.watchAloud(cmd.Context(), node, scopeOf(promoted), timeout)
+			}
+			if err != nil {
+				return err
+			}
+			return show(c, promoted, func() { c.out.linef("%s", describePromotion(promoted, detach || promotion.NoWake)) })
+		},
+	})
+	f := cmd.Flags()
+	f.Var(channelFlag(&channel), "channel", "the channel to point to the release")
+	f.Var(durationFlag(&timeout), "timeout", "how long to watch")
+	f.BoolVar(&detach, "detach", false, "do not watch")
+	f.BoolVar(&promotion.NoWake, "no-wake", false, "if every instance sleeps, wake none to try the release")
+	f.BoolVar(&promotion.ReuseData, "reuse-data", false, "give a new default instance the data kept from an earlier one")
+	return cmd
+}
+
+func describePromotion(p control.Promoted, untried bool) string {
+	switch {
+	case p.URL == nil:
+		return fmt.Sprintf("%s %s is on channel %s, which no instance follows", p.App, p.Release, p.Channel)
+	case untried:
+		return fmt.Sprintf("%s %s is installed at %s", p.App, p.Release, *p.URL)
+	}
+	return fmt.Sprintf("%s %s is deployed at %s", p.App, p.Release, *p.URL)
+}
+
+func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source, channel name.Channel, p control.Promotion) (control.Promoted, error) {
+	release, err := c.ship(ctx, node, s, channel)
+	if err != nil {
+		return control.Promoted{}, err
+	}
+	c.progress.linef("%s: made %s (%s, %s)", release.App, release.Release,
+		human.Count(release.Files, "file", "files"), humanize.IBytes(uint64(release.Bytes)))
+	p.Release = release.Release
+	promoted, err := node.Promote(ctx, release.App, channel, p)
+	if promoted.Notice != "" {
+		c.progress.linef("note: %s", promoted.Notice)
+	}
+	return promoted, err
+}
+
+// ship packs a directory and uploads it as it goes.
+func (c *cli) ship(ctx context.Context, node *client.Client, s source, channel name.Channel) (control.Release, error) {
+	app := s.manifest.Name
+	r, w := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		_, leftOut, err := c.pack(w, s)
+		if err == nil {
+			c.reportPacked(s.manifest, leftOut)
+		}
+		packed <- err
+		w.CloseWithError(err)
+	}()
+	release, err := node.Ship(ctx, control.Shipment{App: app, Channel: channel, Bundle: r, Output: func(lines []string) {
+		c.progress.linef("  | %s", plain(strings.Join(lines, "\n  | ")))
+	}})
+	_ = r.Close() // It never fails, and ends the packing if the node has stopped reading.
+	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
+		return release, packErr
+	}
+	return release, err
+}
+
+func (c *cli) reportPacked(m *manifest.Manifest, leftOut []string) {
+	if more := len(leftOut) - maxLeftOutListed; more > 0 {
+		leftOut = append(leftOut[:maxLeftOutListed], fmt.Sprintf("and %d more", more))
+	}
+	if len(leftOut) > 0 {
+		c.progress.linef("%s: left out %s", m.Name, join(leftOut))
+	}
+	if !m.Build.IsZero() {
+		c.progress.linef("%s: building with `%s`; the first build is the slowest", m.Name, m.Build)
+	}
+}
+
+func (c *cli) pack(w io.Writer, s source) (bundle.Summary, []string, error) {
+	dir, err := c.stateDir() // It holds the node's keys, and may be inside the app's directory.
+	if err != nil {
+		return bundle.Summary{}, nil, err
+	}
+	return bundle.Pack(w, s.dir, bundle.PackOptions{Builds: !s.manifest.Build.IsZero(), Skip: []string{string(dir)}})
+}
+
+func (c *cli) releases() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "releases APP", Short: "List an app's releases",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
+		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, _ []string) error {
+			releases, err := node.Releases(cmd.Context(), app)
+			if err != nil {
+				return err
+			}
+			return show(c, releases, func() {
+				rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "CHANNELS"}}
+				for _, r := range releases {
+					rows = append(rows, []string{
+						r.Release.String(), r.Created.Local().Format(time.DateTime), humanize.IBytes(uint64(r.Bytes)),
+						fmt.Sprintf("%.19s", r.Digest), join(r.Channels),
+					})
+				}
+				c.out.table(rows)
+			})
+		}),
+	})
+}

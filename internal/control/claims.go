@@ -1,0 +1,46 @@
+package control
+
+import (
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/route"
+)
+
+// claims checks that one catalog transaction leaves each host with one owner.
+type claims struct {
+	site     route.Site
+	routes   *route.Table
+	claimed  map[name.Host]name.Instance
+	released map[name.Instance]bool
+}
+
+func (c *Control) newClaims() claims {
+	return claims{
+		site: c.cfg.Site, routes: c.cfg.Routes,
+		claimed: make(map[name.Host]name.Instance), released: make(map[name.Instance]bool),
+	}
+}
+
+// release frees the hosts that an instance has now. It must then claim again.
+func (c claims) release(n name.Instance) { c.released[n] = true }
+
+// claim takes the hosts that i would have under m.
+func (c claims) claim(i *catalog.Instance, m *manifest.Manifest) error {
+	if _, err := name.ParseHost(string(m.HostOf(i.Name, c.site.Domain))); err != nil {
+		return fault.Invalid.Errorf("%s needs a shorter name or another instance_host: %w", i.Name, err)
+	}
+	for _, host := range c.site.Hosts(i, m) {
+		owner, taken := c.claimed[host]
+		if !taken {
+			owner, taken = c.routes.Owner(host)
+			taken = taken && !c.released[owner]
+		}
+		if taken && owner != i.Name {
+			return fault.Conflict.Errorf("%s cannot have the host %s, which belongs to %s", i.Name, host, owner)
+		}
+		c.claimed[host] = i.Name
+	}
+	return nil
+}

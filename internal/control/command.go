@@ -1,0 +1,74 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+// Command is something that an instance can be told to do.
+type Command string
+
+// The commands.
+const (
+	Wake    Command = "wake"
+	Sleep   Command = "sleep"
+	Stop    Command = "stop"
+	Start   Command = "start"
+	Restart Command = "restart"
+)
+
+var orders = map[Command]lifecycle.Order{
+	Wake: lifecycle.OrderWake, Start: lifecycle.OrderWake, Restart: lifecycle.OrderRestart,
+	Sleep: lifecycle.OrderSleep, Stop: lifecycle.OrderHalt,
+}
+
+// Do carries out a command and waits for its outcome.
+func (c *Control) Do(ctx context.Context, n name.Instance, command Command) (Status, error) {
+	order, known := orders[command]
+	if !known {
+		return Status{}, fault.NotFound.Errorf("there is no command %q", command)
+	}
+	if command == Stop || command == Start {
+		if err := c.setStopped(ctx, n, command == Stop); err != nil {
+			return Status{}, err
+		}
+	}
+	r, err := c.resolve(n)
+	if err != nil {
+		return Status{}, err
+	}
+	err = c.cfg.Supervisor.Order(ctx, r, order)
+	if failed, ok := errors.AsType[*lifecycle.StartError](err); ok {
+		return Status{}, fault.Failed.Errorf("%s: %w%s", n, err, QuoteOutput(c.describeFailure(r, failed.Failure, true).Output))
+	} else if err != nil {
+		return Status{}, fmt.Errorf("%s %s: %w", command, n, err)
+	}
+	return c.Status(n)
+}
+
+func (c *Control) setStopped(ctx context.Context, n name.Instance, stopped bool) error {
+	return c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		r, err := c.resolve(n)
+		if err == nil && r.Stopped != stopped {
+			i := *r.Instance
+			i.Stopped = stopped
+			tx.PutInstance(&i)
+		}
+		return err
+	})
+}
+
+// QuoteOutput formats a launch's last lines to follow a sentence about it.
+func QuoteOutput(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	return "\nIts last output:\n  | " + strings.Join(lines, "\n  | ")
+}

@@ -1,0 +1,97 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/human"
+	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/supervisor"
+)
+
+// whyHistory is how many events are searched for the last wake and sleep.
+const whyHistory = 100
+
+// Why explains an instance's phase.
+type Why struct {
+	Status
+	LastWake  *journal.Event `json:"last_wake"`
+	LastSleep *journal.Event `json:"last_sleep"`
+	Sentences []string       `json:"sentences"`
+}
+
+// Why says why an instance is as it is, what woke it, and what comes next.
+func (c *Control) Why(ctx context.Context, n name.Instance) (Why, error) {
+	r, err := c.resolve(n)
+	if err != nil {
+		return Why{}, err
+	}
+	o := c.cfg.Supervisor.Observe(r)
+	w := Why{Status: c.describe(r, o, true)}
+	events, err := c.lastEvents(ctx, n, whyHistory)
+	if err != nil {
+		return Why{}, err
+	}
+	for _, e := range events {
+		switch e.Kind {
+		case lifecycle.Woke:
+			w.LastWake = &e
+		case lifecycle.Slept:
+			w.LastSleep = &e
+		default:
+		}
+	}
+	w.Sentences = slices.Concat([]string{w.present()}, w.past(o), []string{w.future(o)})
+	return w, nil
+}
+
+func (w Why) present() string {
+	var reasons []string
+	for _, h := range w.AwakeBecause {
+		reasons = append(reasons, h.Detail)
+	}
+	if reasons == nil {
+		return fmt.Sprintf("%s is %s.", w.Instance, w.Phase)
+	}
+	return fmt.Sprintf("%s is %s: %s.", w.Instance, w.Phase, strings.Join(reasons, "; "))
+}
+
+func (w Why) past(o supervisor.Observation) (sentences []string) {
+	ago := func(t time.Time) string { return human.Duration(max(o.Input.Now.Sub(t), 0)) + " ago" }
+	if l := o.State.Launch; l.Stage == lifecycle.Starting {
+		sentences = append(sentences, fmt.Sprintf("It began to start %s %s.", ago(l.StartedAt), l.Why))
+	} else if e := w.LastWake; e != nil {
+		sentences = append(sentences, fmt.Sprintf("It last woke %s %s.", ago(e.At), e.Reason()))
+	}
+	if e := w.LastSleep; e != nil && w.Phase == lifecycle.PhaseAsleep && (w.LastWake == nil || e.At.After(w.LastWake.At)) {
+		sentences = append(sentences, fmt.Sprintf("It went to sleep %s %s.", ago(e.At), e.Reason()))
+	}
+	if f := w.Failure; f != nil {
+		sentences = append(sentences, fmt.Sprintf("%s, %s.%s", ago(f.At), f.Summary(), QuoteOutput(f.Output)))
+	}
+	return sentences
+}
+
+func (w Why) future(o supervisor.Observation) string {
+	config := o.State.Config
+	switch {
+	case config.Halt == lifecycle.ByStop:
+		return fmt.Sprintf("Nothing wakes it until `torpor start %s`.", w.Instance)
+	case w.SleepsAt != nil:
+		return fmt.Sprintf("It will sleep in %s unless a request comes.", human.Duration(max(w.SleepsAt.Sub(o.Input.Now), 0)))
+	case w.Phase == lifecycle.PhaseWaking:
+		return "Requests wait until it is ready."
+	case w.Phase != lifecycle.PhaseAwake && config.AutowakeOff:
+		return "Automatic wake is off on this node, so only `torpor wake` or a deploy wakes it."
+	case w.Phase != lifecycle.PhaseAwake:
+		return "The next request will wake it."
+	case config.NeverSleep || config.AutosleepOff:
+		return "It will not sleep by itself."
+	}
+	return fmt.Sprintf("It will sleep %s after its last request ends.", human.Duration(config.Idle))
+}

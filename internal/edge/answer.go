@@ -1,0 +1,112 @@
+package edge
+
+import (
+	"bytes"
+	_ "embed"
+	"errors"
+	"html/template"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/proxy"
+)
+
+// defaultRetry is the Retry-After, in seconds, of a refusal with no known end.
+const defaultRetry = 5
+
+// answer is a response of torpor's own. It shows nothing of the app's output
+// or of the node.
+type answer struct {
+	status     int
+	reason     string
+	text       string
+	body       string // if not empty, sent as it is in place of text
+	retryAfter int    // in seconds
+	reload     bool
+}
+
+var (
+	healthy     = answer{status: http.StatusOK, reason: "health", text: "ok"}
+	badRequest  = answer{status: http.StatusBadRequest, reason: "bad-request", text: "The request is malformed or incomplete."}
+	unknownHost = answer{status: http.StatusNotFound, reason: "unknown-host", text: "No app has this host name."}
+	brokenOff   = answer{status: http.StatusBadGateway, reason: "upstream", text: "The app broke off the request."}
+	waking      = answer{
+		status: http.StatusServiceUnavailable, reason: "waking", retryAfter: defaultRetry, reload: true,
+		text: "This app is waking up. The page will load by itself in a moment.",
+	}
+)
+
+var refusalTexts = map[gate.Reason]string{
+	gate.Overloaded:  "Too many requests are waiting for this app.",
+	gate.Stopped:     "This app has been stopped.",
+	gate.WakeFailed:  "This app could not be started.",
+	gate.WakeOff:     "This app is asleep, and waking is turned off.",
+	gate.WakeTimeout: "This app took too long to start.",
+}
+
+// answerTo returns what a visitor is told about err.
+func answerTo(err error) *answer {
+	refusal, refused := errors.AsType[*gate.Refusal](err)
+	switch {
+	case refused:
+	case errors.Is(err, proxy.ErrOverloaded):
+		refusal = &gate.Refusal{Reason: gate.Overloaded}
+	case errors.Is(err, errShowPage):
+		return &waking
+	case errors.Is(err, proxy.ErrBadRequest):
+		return &badRequest
+	default:
+		return &brokenOff
+	}
+	a := &answer{
+		status: http.StatusServiceUnavailable, reason: string(refusal.Reason),
+		text: refusalTexts[refusal.Reason], retryAfter: defaultRetry,
+	}
+	if !refusal.RetryAt.IsZero() {
+		a.retryAfter = max(1, int(math.Ceil(time.Until(refusal.RetryAt).Seconds())))
+	}
+	return a
+}
+
+//go:embed page.html
+var pageSource string
+
+var page = template.Must(template.New("page").Parse(pageSource))
+
+type pageData struct {
+	Title, Text string
+	Reload      bool
+}
+
+func (a *answer) write(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h.Set("Torpor-Reason", a.reason)
+	h.Set("Cache-Control", "no-store")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Content-Type", "text/plain; charset=utf-8")
+	if a.retryAfter > 0 {
+		h.Set("Retry-After", strconv.Itoa(a.retryAfter))
+	}
+	var body bytes.Buffer
+	switch {
+	case a.body != "":
+		body.WriteString(a.body)
+	case acceptsHTML(r):
+		h.Set("Content-Type", "text/html; charset=utf-8")
+		data := pageData{Title: http.StatusText(a.status), Text: a.text, Reload: a.reload}
+		if a.reload {
+			data.Title = "Waking up"
+		}
+		if err := page.Execute(&body, data); err != nil {
+			panic(err) // The template and its data are ours.
+		}
+	default:
+		body.WriteString(a.text + "\n")
+	}
+	h.Set("Content-Length", strconv.Itoa(body.Len()))
+	w.WriteHeader(a.status)
+	_, _ = w.Write(body.Bytes()) // If the visitor has gone, there is nobody to tell.
+}

@@ -1,0 +1,55 @@
+package gate
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Lobby bounds the requests that wait at all of a node's gates.
+type Lobby struct {
+	perGate, total int
+	seated         atomic.Int64
+}
+
+// NewLobby returns a lobby with total seats, of which one gate may fill perGate.
+func NewLobby(perGate, total int) *Lobby {
+	return &Lobby{perGate: perGate, total: total}
+}
+
+// Seated returns how many requests are waiting.
+func (l *Lobby) Seated() int { return int(l.seated.Load()) }
+
+// seat takes a seat for a gate that has queued waiters already, if one is free.
+func (l *Lobby) seat(queued int) bool {
+	if queued >= l.perGate {
+		return false
+	}
+	if l.seated.Add(1) > int64(l.total) {
+		l.vacate()
+		return false
+	}
+	return true
+}
+
+func (l *Lobby) vacate() { l.seated.Add(-1) }
+
+// Reason says why a request was turned away, in the words of the
+// Torpor-Reason header.
+type Reason string
+
+// The reasons.
+const (
+	Overloaded  Reason = "overloaded"
+	Stopped     Reason = "stopped"
+	WakeFailed  Reason = "wake-failed"
+	WakeOff     Reason = "wake-off"
+	WakeTimeout Reason = "wake-timeout"
+)
+
+// Refusal is the error of a request that was turned away.
+type Refusal struct {
+	Reason  Reason
+	RetryAt time.Time // zero if unknown
+}
+
+func (r *Refusal) Error() string { return "request refused: " + string(r.Reason) }

@@ -1,0 +1,66 @@
+// Package human formats values for people to read.
+package human
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Duration formats d with at most two units, such as "40ms", "1.5s" or "2h5m".
+func Duration(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < 10*time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	case d < time.Hour:
+		return twoUnits(d, time.Minute, time.Second, "m", "s")
+	case d < 2*day:
+		return twoUnits(d, time.Hour, time.Minute, "h", "m")
+	}
+	return twoUnits(d, day, time.Hour, "d", "h")
+}
+
+func twoUnits(d, major, minor time.Duration, majorName, minorName string) string {
+	d = d.Round(minor)
+	var s string
+	if n := d / major; n > 0 {
+		s = fmt.Sprintf("%d%s", n, majorName)
+	}
+	if n := d % major / minor; n > 0 {
+		s += fmt.Sprintf("%d%s", n, minorName)
+	}
+	return s
+}
+
+// Count returns n followed by the words that suit it.
+func Count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}
+
+// Printable escapes whatever in s could steer a terminal, so that text from an
+// app or a visitor stays text. Tabs and newlines are kept.
+func Printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&b, `\x%02x`, s[0])
+		case r != '\t' && r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control):
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		default:
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}

@@ -1,0 +1,126 @@
+// Package journal records what has happened on this node: the facts about each
+// instance, the events that users see, and the node's own settings.
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/sqlitedb"
+)
+
+var schema = sqlitedb.Schema{`
+	CREATE TABLE facts (instance TEXT PRIMARY KEY, facts TEXT NOT NULL) WITHOUT ROWID;
+	CREATE TABLE events (
+		seq INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER NOT NULL, instance TEXT NOT NULL, kind TEXT NOT NULL,
+		cause TEXT NOT NULL, detail TEXT NOT NULL, release INTEGER NOT NULL, took_ms REAL);
+	CREATE INDEX events_by_instance ON events (instance, seq);
+	CREATE TABLE users (app TEXT PRIMARY KEY, uid INTEGER NOT NULL UNIQUE) WITHOUT ROWID;
+	CREATE TABLE autosleep (sleep INTEGER NOT NULL, wake INTEGER NOT NULL);
+	INSERT INTO autosleep VALUES (1, 1);
+`}
+
+// Limits bounds the events that are kept.
+type Limits struct {
+	Age   time.Duration
+	Count int
+}
+
+// Journal is the node's own database.
+type Journal struct {
+	db     *sql.DB
+	limits Limits
+	log    *slog.Logger
+
+	openedAfter int64 // the number of the last event of earlier runs
+
+	queued  chan struct{} // has a token when the writer has work
+	closing chan struct{}
+	closed  chan struct{}
+
+	mu      sync.Mutex // guards the rest
+	queue   []Entry
+	written chan struct{} // closed and replaced at each commit
+}
+
+// Create makes an empty journal.
+func Create(ctx context.Context, path string) error { return schema.Create(ctx, path) }
+
+// Open opens a journal that Create made.
+func Open(ctx context.Context, path string, limits Limits, log *slog.Logger) (*Journal, error) {
+	db, err := schema.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{
+		db: db, limits: limits, log: log,
+		queued: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		written: make(chan struct{}),
+	}
+	if j.openedAfter, err = j.seqBefore(ctx, Query{}); err != nil {
+		return nil, errors.Join(fmt.Errorf("read %s: %w", path, err), db.Close())
+	}
+	go j.writeUntilClosed()
+	return j, nil
+}
+
+// Close writes what is queued, and closes the file.
+func (j *Journal) Close() error {
+	close(j.closing)
+	<-j.closed
+	return j.db.Close()
+}
+
+// Facts returns the facts about every instance that has any.
+func (j *Journal) Facts(ctx context.Context) (map[name.ID]lifecycle.Facts, error) {
+	rows, err := j.db.QueryContext(ctx, "SELECT instance, facts FROM facts")
+	if err != nil {
+		return nil, fmt.Errorf("read the journal: %w", err)
+	}
+	all := make(map[name.ID]lifecycle.Facts)
+	// Most instances have the same few facts, and decoding is the slow part.
+	decoded := make(map[string]lifecycle.Facts)
+	err = sqlitedb.Each(rows, func() error {
+		var key, text string
+		if err := rows.Scan(&key, &text); err != nil {
+			return err
+		}
+		id, err := name.ParseID(key)
+		if err != nil {
+			return err
+		}
+		facts, ok := decoded[text]
+		if !ok {
+			if facts, err = decodeFacts(text); err != nil {
+				return fmt.Errorf("instance %s: %w", id, err)
+			}
+			decoded[text] = facts
+		}
+		all[id] = facts
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the journal: %w", err)
+	}
+	return all, nil
+}
+
+// decodeFacts refuses what it does not understand: a guess could start a
+// second server, or stop one that is in use.
+func decodeFacts(text string) (facts lifecycle.Facts, err error) {
+	dec := json.NewDecoder(strings.NewReader(text))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(&facts); err != nil {
+		return facts, err
+	}
+	return facts, facts.Validate()
+}

@@ -1,0 +1,169 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/sqlitedb"
+)
+
+const (
+	maxQueue   = 100_000
+	retryPause = time.Second
+)
+
+// Entry is written in one transaction, after every entry appended before it.
+type Entry struct {
+	// Instance, unless zero, gets Facts in place of those that it had.
+	Instance name.ID
+	Facts    lifecycle.Facts
+	Events   []Event
+	// Done, unless nil, hears the outcome of the first attempt. It must not
+	// wait for the journal. An entry that fails is tried again all the same.
+	Done func(error)
+}
+
+func (e Entry) empty() bool { return e.Instance == 0 && len(e.Events) == 0 }
+
+// Append queues an entry and returns at once. It fails, without calling Done,
+// only if the queue is full.
+func (j *Journal) Append(e Entry) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.queue) >= maxQueue {
+		return errors.New("write the journal: too many writes are waiting")
+	}
+	j.queue = append(j.queue, e)
+	select {
+	case j.queued <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// Flush waits until what has been appended is written.
+func (j *Journal) Flush(ctx context.Context) error {
+	done := make(chan error, 1)
+	if err := j.Append(Entry{Done: func(err error) { done <- err }}); err != nil {
+		return err
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Forget deletes the facts about instances that no longer exist.
+func (j *Journal) Forget(ctx context.Context, instances []name.ID) error {
+	for chunk := range slices.Chunk(instances, maxQueue/10) {
+		for _, id := range chunk {
+			if err := j.Append(Entry{Instance: id}); err != nil {
+				return err
+			}
+		}
+		if err := j.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeUntilClosed commits whatever is queued, many entries to one transaction.
+func (j *Journal) writeUntilClosed() {
+	defer close(j.closed)
+	var retry <-chan time.Time // not nil while writes fail
+	for closing := false; !closing; {
+		select {
+		case <-j.queued:
+		case <-retry:
+		case <-j.closing:
+			closing = true
+		}
+		err := j.writeQueued()
+		switch {
+		case err != nil && (retry == nil || closing):
+			j.log.Error("the journal cannot be written; nothing sleeps until it can", "error", err)
+		case err == nil && retry != nil:
+			j.log.Info("the journal can be written again")
+		}
+		retry = nil
+		if err != nil {
+			retry = time.After(retryPause)
+		}
+	}
+}
+
+func (j *Journal) writeQueued() error {
+	j.mu.Lock()
+	batch := j.queue
+	j.queue = nil
+	j.mu.Unlock()
+
+	var listeners []func(error)
+	for i := range batch {
+		if done := batch[i].Done; done != nil {
+			listeners, batch[i].Done = append(listeners, done), nil
+		}
+	}
+	batch = slices.DeleteFunc(batch, Entry.empty)
+	err := j.commit(context.Background(), batch)
+
+	j.mu.Lock()
+	if err != nil {
+		j.queue = append(batch, j.queue...)
+	} else if len(batch) > 0 {
+		close(j.written)
+		j.written = make(chan struct{})
+	}
+	j.mu.Unlock()
+	for _, done := range listeners {
+		done(err)
+	}
+	return err
+}
+
+func (j *Journal) commit(ctx context.Context, batch []Entry) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	err := sqlitedb.Transact(ctx, j.db, false, func(tx *sql.Tx) error {
+		for _, e := range batch {
+			if err := putFacts(ctx, tx, e); err != nil {
+				return err
+			}
+			if err := j.putEvents(ctx, tx, e.Events); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("write the journal: %w", err)
+	}
+	return nil
+}
+
+func putFacts(ctx context.Context, tx *sql.Tx, e Entry) error {
+	if e.Instance == 0 {
+		return nil
+	}
+	if e.Facts == (lifecycle.Facts{}) {
+		_, err := tx.ExecContext(ctx, "DELETE FROM facts WHERE instance = ?", e.Instance.String())
+		return err
+	}
+	text, err := json.Marshal(e.Facts)
+	if err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, "INSERT OR REPLACE INTO facts VALUES (?, ?)", e.Instance.String(), string(text))
+	return err
+}

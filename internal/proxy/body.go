@@ -1,0 +1,79 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// linger is how long the server may go on discarding a body that nobody wants,
+// so that the visitor can read the response before the connection is closed.
+const linger = time.Second
+
+// body is a visitor's request body. Another goroutine may read it while the
+// handler relays the response, until it is detached.
+type body struct {
+	source   io.Reader
+	complete atomic.Bool // it has been read to its end
+	broken   atomic.Bool // reading it failed
+
+	mu       sync.Mutex // held during a read
+	detached bool
+
+	ahead  []byte // what readAhead took
+	buffer *[bufferSize]byte
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.detached {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := b.source.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.complete.Store(true)
+	} else if err != nil {
+		b.broken.Store(true)
+	}
+	return n, err
+}
+
+// readAhead takes what one read gives, which for a small body is all of it.
+func (b *body) readAhead() error {
+	if b.buffer != nil {
+		return nil
+	}
+	b.buffer = buffers.Get().(*[bufferSize]byte)
+	n, err := b.Read(b.buffer[:])
+	b.ahead = b.buffer[:n]
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// interrupt makes a read that is under way return.
+func (b *body) interrupt(w http.ResponseWriter) {
+	if !b.complete.Load() {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
+	}
+}
+
+// detach waits until nobody reads the body, and keeps anybody from doing so.
+func (b *body) detach(w http.ResponseWriter) {
+	b.interrupt(w)
+	b.mu.Lock()
+	b.detached = true
+	b.mu.Unlock()
+	if !b.complete.Load() {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(linger))
+	}
+	if b.buffer != nil {
+		buffers.Put(b.buffer)
+		b.buffer, b.ahead = nil, nil
+	}
+}

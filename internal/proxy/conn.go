@@ -1,0 +1,70 @@
+package proxy
+
+import (
+	"bufio"
+	"errors"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// maxResponseHead bounds what an app may send before a response's body.
+const maxResponseHead = 1 << 20
+
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
+
+// conn is an HTTP/1.1 connection to an app, used by one exchange at a time.
+type conn struct {
+	net.Conn
+	reader    *bufio.Reader // reads through conn.Read
+	raw       syscall.RawConn
+	idleSince time.Time // zero until it has carried a request
+
+	received   int    // bytes read during this exchange
+	inBody     bool   // whether the response's head has been read
+	beforeWait func() // if not nil, called before each read from the socket
+
+	// Made once, so that an exchange allocates no closure for them.
+	abort   func() // closes the socket; any goroutine may call it
+	peek    func(fd uintptr)
+	peekErr error
+}
+
+func newConn(socket net.Conn) *conn {
+	c := &conn{Conn: socket, reader: readers.Get().(*bufio.Reader)}
+	c.reader.Reset(c)
+	c.abort = func() { _ = socket.Close() }
+	if sc, ok := socket.(syscall.Conn); ok {
+		c.raw, _ = sc.SyscallConn() // Without it the connection is never reused.
+	}
+	var one [1]byte
+	c.peek = func(fd uintptr) { _, c.peekErr = syscall.Read(int(fd), one[:]) }
+	return c
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if !c.inBody && c.received > maxResponseHead {
+		return 0, errors.New("the response's headers are too long")
+	}
+	if c.beforeWait != nil {
+		c.beforeWait()
+	}
+	n, err := c.Conn.Read(p)
+	c.received += n
+	return n, err
+}
+
+// quiet reports whether the app has neither closed the connection nor written
+// out of turn, which the next request would take for its response.
+func (c *conn) quiet() bool {
+	return c.raw != nil && c.raw.Control(c.peek) == nil && errors.Is(c.peekErr, syscall.EAGAIN)
+}
+
+// release closes the connection and gives up its buffer.
+func (c *conn) release() {
+	c.abort()
+	c.reader.Reset(nil)
+	readers.Put(c.reader)
+	c.reader = nil
+}

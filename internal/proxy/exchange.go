@@ -1,0 +1,101 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+const bufferSize = 32 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// Pass is an exchange's admission, as [gate.Pass] is.
+type Pass interface {
+	Target() *Upstream
+	Sent()
+	Stream(end func())
+}
+
+// Exchange is one request and its response.
+type Exchange struct {
+	// Waited, unless zero, is reported to the visitor in Server-Timing.
+	Waited time.Duration
+
+	w       http.ResponseWriter
+	r       *http.Request
+	target  string // the request line's, as the visitor wrote it
+	upgrade string // the protocol asked for, if any
+	body    body
+}
+
+// NewExchange prepares to proxy r. It reads nothing of the body, and returns
+// [ErrBadRequest] for a request that HTTP/1.1 cannot carry. Call
+// [Exchange.Close] before the handler returns.
+func NewExchange(w http.ResponseWriter, r *http.Request) (*Exchange, error) {
+	x := &Exchange{w: w, r: r, target: r.RequestURI}
+	if !strings.HasPrefix(x.target, "/") && x.target != "*" {
+		x.target = r.URL.RequestURI() // It was in absolute form.
+	}
+	// HTTP/2 lets through some that HTTP/1.1's own parser would refuse.
+	if r.Method == http.MethodConnect || !httpguts.ValidHeaderFieldName(r.Method) ||
+		!httpguts.ValidHostHeader(r.Host) || strings.Contains(x.target, " ") {
+		return nil, ErrBadRequest
+	}
+	// An upgrade to h2c would carry requests that the edge never sees.
+	if r.ProtoMajor == 1 && r.ContentLength == 0 && httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") &&
+		!httpguts.HeaderValuesContainsToken(r.Header["Upgrade"], "h2c") {
+		x.upgrade = strings.Join(r.Header["Upgrade"], ", ")
+	}
+	x.body.source = r.Body
+	x.body.complete.Store(r.ContentLength == 0)
+	return x, nil
+}
+
+// Send delivers the request to the pass's target and relays the response. ctx
+// ends when the visitor has gone. After [ErrUnreachable] it may be called again.
+// After any error but [ErrCutShort], no response has been written.
+func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
+	u := pass.Target()
+	if u.h2c != nil {
+		err = x.sendH2C(ctx, u, pass)
+	} else {
+		err = x.sendHTTP1(ctx, u, pass)
+	}
+	switch {
+	case err == nil || errors.Is(err, ErrCutShort):
+	case errors.Is(err, ErrUnreachable):
+		u.cfg.Unreachable()
+	case x.body.broken.Load():
+		return fmt.Errorf("%w: its body was cut off or malformed", ErrBadRequest)
+	}
+	return err
+}
+
+// Close ends the exchange's use of the request.
+func (x *Exchange) Close() { x.body.detach(x.w) }
+
+// Responding must be called before a response's header is written, by anyone.
+// If the body has not been read to its end, it marks the connection for
+// closing, which also keeps the server from waiting for the rest first.
+func (x *Exchange) Responding() {
+	if x.r.ProtoMajor == 1 && !x.body.complete.Load() {
+		x.w.Header().Set("Connection", "close")
+	}
+}
+
+func (x *Exchange) expectsContinue() bool {
+	return x.r.ContentLength != 0 && httpguts.HeaderValuesContainsToken(x.r.Header["Expect"], "100-continue")
+}
+
+func (x *Exchange) flush() {
+	if f, ok := x.w.(http.Flusher); ok {
+		f.Flush()
+	}
+}

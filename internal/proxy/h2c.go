@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"strings"
+	"sync"
+)
+
+// sendH2C carries out the exchange with an app that speaks HTTP/2 in the clear.
+func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var mu sync.Mutex // keeps the transport's goroutine from the response once RoundTrip returns
+	interim := true
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: pass.Sent,
+		Got1xxResponse: func(code int, header textproto.MIMEHeader) error {
+			mu.Lock()
+			defer mu.Unlock()
+			if interim && code != http.StatusContinue {
+				x.relayInterim(code, http.Header(header))
+			}
+			return nil
+		},
+	})
+	resp, err := u.h2c.RoundTrip(x.h2cRequest(ctx))
+	mu.Lock()
+	interim = false
+	mu.Unlock()
+	if err != nil {
+		return err
+	}
+	received := resp.Body
+	defer func() {
+		x.body.interrupt(x.w) // Close waits for the transport to finish with the request.
+		_ = received.Close()
+	}()
+	// An empty response must stay one frame: gRPC puts its status there.
+	if resp.ContentLength != 0 {
+		resp.Body = flushFirst{ReadCloser: received, flush: x.flush}
+	}
+	_, err = x.relay(resp, pass, cancel)
+	return err
+}
+
+func (x *Exchange) h2cRequest(ctx context.Context) *http.Request {
+	target := *x.r.URL
+	target.Scheme, target.Host, target.User = "http", "app", nil
+	if path, _, _ := strings.Cut(x.target, "?"); !strings.HasPrefix(path, "//") {
+		target.Opaque = path // Sent as it is, with no escaping.
+	}
+	out := &http.Request{
+		Method: x.r.Method, URL: &target, Host: x.r.Host, ContentLength: x.r.ContentLength,
+		Header: make(http.Header, len(x.r.Header)+3),
+	}
+	x.eachHeader(out.Header.Add)
+	if _, ok := out.Header["User-Agent"]; !ok {
+		out.Header["User-Agent"] = []string{""} // Or the transport adds its own.
+	}
+	if x.r.ContentLength != 0 {
+		out.Trailer = x.trailers()
+		out.Body = io.NopCloser(withTrailers{x: x, into: out.Trailer})
+	}
+	return out.WithContext(ctx)
+}
+
+// withTrailers reads an exchange's body, and at its end fills in the trailers.
+type withTrailers struct {
+	x    *Exchange
+	into http.Header // nil if none were announced
+}
+
+func (t withTrailers) Read(p []byte) (int, error) {
+	n, err := t.x.body.Read(p)
+	if errors.Is(err, io.EOF) && t.into != nil {
+		maps.Copy(t.into, t.x.trailers())
+	}
+	return n, err
+}
+
+// flushFirst passes on what has arrived before it waits for more.
+type flushFirst struct {
+	io.ReadCloser
+	flush func()
+}
+
+func (f flushFirst) Read(p []byte) (int, error) {
+	f.flush()
+	return f.ReadCloser.Read(p)
+}

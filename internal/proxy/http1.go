@@ -1,0 +1,146 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+)
+
+// errStale means that a kept-alive connection failed, and that the request may
+// be sent again on another.
+var errStale = errors.New("the app closed a kept-alive connection")
+
+func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error {
+	if n := x.r.ContentLength; n > 0 && n <= bufferSize && !x.chunked() && !x.expectsContinue() {
+		if err := x.body.readAhead(); err != nil {
+			return err
+		}
+	}
+	maxAge := justUsed
+	if x.replayable() {
+		maxAge = idleTimeout
+	}
+	if c := u.pool.get(maxAge); c != nil {
+		if err := x.roundTrip(ctx, u, c, pass); !errors.Is(err, errStale) {
+			return err
+		}
+	}
+	socket, err := u.connect(ctx)
+	if err != nil {
+		return err
+	}
+	return x.roundTrip(ctx, u, newConn(socket), pass)
+}
+
+// replayable reports whether the app may get the request twice.
+func (x *Exchange) replayable() bool {
+	switch x.r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return x.inHand()
+	}
+	return false
+}
+
+// inHand reports whether the whole request is in memory.
+func (x *Exchange) inHand() bool {
+	return int64(len(x.body.ahead)) == x.r.ContentLength
+}
+
+func (x *Exchange) chunked() bool {
+	return x.r.ContentLength < 0 || x.r.ContentLength > 0 && x.r.ProtoMajor > 1 && len(x.r.Trailer) > 0
+}
+
+// roundTrip carries out the exchange on c, and then pools or closes c.
+func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pass) error {
+	c.received, c.inBody, c.beforeWait = 0, false, nil
+	stopWatching := context.AfterFunc(ctx, c.abort)
+	var up *upload
+	reusable := false
+	defer func() {
+		if up != nil {
+			reusable = up.finish() && reusable
+		}
+		c.beforeWait = nil
+		if stopWatching() && reusable && c.reader.Buffered() == 0 {
+			u.pool.put(c)
+		} else {
+			c.release()
+		}
+	}()
+
+	reused := !c.idleSince.IsZero()
+	written, writeErr := x.writeHead(c)
+	if written == 0 && reused {
+		return errStale
+	}
+	pass.Sent()
+	if writeErr == nil && !x.inHand() {
+		up = x.startUpload(c)
+	}
+	// Even after a failed write: the app may have answered and hung up.
+	resp, err := x.readResponse(c, up)
+	switch {
+	case err != nil && reused && c.received == 0 && x.replayable() && ctx.Err() == nil:
+		return errStale
+	case err != nil:
+		return fmt.Errorf("read the app's response: %w", err)
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		stopWatching()
+		return x.tunnel(resp, c, pass)
+	}
+	// Whatever has arrived is passed on before waiting for more, and no sooner.
+	c.beforeWait = x.flush
+	stream, err := x.relay(resp, pass, c.abort)
+	reusable = err == nil && writeErr == nil && !resp.Close && !stream
+	return err
+}
+
+// writeHead writes the request's head, and what was read ahead of its body, at one go.
+func (x *Exchange) writeHead(c *conn) (int, error) {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	r, b := x.r, buffer[:0]
+	add := func(key, value string) {
+		b = append(append(append(append(b, key...), ": "...), value...), "\r\n"...)
+	}
+	b = append(append(append(append(b, r.Method...), ' '), x.target...), " HTTP/1.1\r\n"...)
+	add("Host", r.Host)
+	x.eachHeader(add)
+	if x.upgrade != "" {
+		add("Connection", "Upgrade")
+		add("Upgrade", x.upgrade)
+	}
+	switch {
+	case x.chunked():
+		add("Transfer-Encoding", "chunked")
+		if trailers := x.trailers(); len(trailers) > 0 {
+			add("Trailer", announce(trailers))
+		}
+	case r.ContentLength > 0 || r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch:
+		add("Content-Length", strconv.FormatInt(r.ContentLength, 10))
+	}
+	return c.Write(append(append(b, "\r\n"...), x.body.ahead...))
+}
+
+// readResponse returns the app's final response, passing on interim ones.
+func (x *Exchange) readResponse(c *conn, up *upload) (*http.Response, error) {
+	for {
+		resp, err := http.ReadResponse(c.reader, x.r)
+		switch {
+		case err != nil:
+			return nil, err
+		case resp.StatusCode < 100:
+			return nil, fmt.Errorf("status %d", resp.StatusCode)
+		case resp.StatusCode >= 200 || resp.StatusCode == http.StatusSwitchingProtocols:
+			c.inBody = true
+			up.proceed(resp.StatusCode < 300)
+			return resp, nil
+		case resp.StatusCode == http.StatusContinue:
+			up.proceed(true) // The first read of the body tells the visitor.
+		default:
+			x.relayInterim(resp.StatusCode, resp.Header)
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package proxy
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	maxIdle = 512
+	// idleTimeout is shorter than any common server's, so that it is seldom
+	// the app that closes first. A new connection costs little on one machine.
+	idleTimeout = time.Second
+	// justUsed is how long a connection may have been idle to carry a request
+	// that cannot be replayed.
+	justUsed = 50 * time.Millisecond
+)
+
+// pool holds idle connections.
+type pool struct {
+	mu      sync.Mutex // guards the rest
+	idle    []*conn    // the most recently used last
+	sweeper *time.Timer
+	closed  bool
+}
+
+// get returns an open connection that has been idle for less than maxAge, or nil.
+func (p *pool) get(maxAge time.Duration) *conn {
+	for {
+		p.mu.Lock()
+		n := len(p.idle)
+		if n == 0 {
+			p.mu.Unlock()
+			return nil
+		}
+		c := p.idle[n-1]
+		p.idle[n-1], p.idle = nil, p.idle[:n-1]
+		p.mu.Unlock()
+
+		if time.Since(c.idleSince) < maxAge && c.quiet() {
+			return c
+		}
+		// Left open, it could occupy a server that takes one connection at a time.
+		c.release()
+	}
+}
+
+func (p *pool) put(c *conn) {
+	c.idleSince = time.Now()
+	p.mu.Lock()
+	keep := !p.closed && len(p.idle) < maxIdle
+	if keep {
+		p.idle = append(p.idle, c)
+		if p.sweeper == nil {
+			p.sweeper = time.AfterFunc(idleTimeout, p.sweep)
+		}
+	}
+	p.mu.Unlock()
+	if !keep {
+		c.release()
+	}
+}
+
+// sweep closes the connections that have been idle too long. It runs only
+// while there are any.
+func (p *pool) sweep() {
+	p.mu.Lock()
+	var stale []*conn
+	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
+		old := p.closed || time.Since(c.idleSince) >= idleTimeout
+		if old {
+			stale = append(stale, c)
+		}
+		return old
+	})
+	if p.sweeper != nil {
+		p.sweeper.Stop()
+		p.sweeper = nil
+	}
+	if len(p.idle) > 0 {
+		p.sweeper = time.AfterFunc(max(idleTimeout-time.Since(p.idle[0].idleSince), idleTimeout/10), p.sweep)
+	}
+	p.mu.Unlock()
+	for _, c := range stale {
+		c.release()
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.sweep()
+}

@@ -1,0 +1,96 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+)
+
+// relay passes a final response on to the visitor. If it is a stream, the gate
+// may end it through cut, even after relay has returned.
+func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream bool, err error) {
+	h := x.w.Header()
+	copyHeader(h, resp.Header)
+	contentType := h["Content-Type"]
+	if contentType == nil {
+		h["Content-Type"] = nil // Or the server guesses one.
+	}
+	announced := len(resp.Trailer)
+	if announced > 0 {
+		h.Set("Trailer", announce(resp.Trailer))
+	}
+	x.addTiming(h)
+	x.Responding()
+	x.w.WriteHeader(resp.StatusCode)
+
+	var ended *atomic.Bool
+	if stream = len(contentType) > 0 && hasPrefix(contentType[0], "text/event-stream"); stream {
+		flag := new(atomic.Bool)
+		ended = flag
+		pass.Stream(func() { flag.Store(true); cut() })
+	}
+	if err := x.copyBody(resp.Body); err != nil {
+		if stream && ended.Load() {
+			return true, nil // A browser reconnects when an event stream ends.
+		}
+		return stream, fmt.Errorf("%w: %w", ErrCutShort, err)
+	}
+	if len(resp.Trailer) > 0 {
+		x.flush() // Or the server gives a short body a length, which rules out trailers.
+		for key, values := range resp.Trailer {
+			delete(h, key) // An announced trailer would repeat a header of its name.
+			h[http.TrailerPrefix+key] = values
+		}
+	}
+	return stream, nil
+}
+
+func (x *Exchange) copyBody(body io.Reader) error {
+	if body == http.NoBody {
+		return nil
+	}
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	for {
+		n, err := body.Read(buffer[:])
+		if _, err := x.w.Write(buffer[:n]); err != nil && n > 0 {
+			return err
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// relayInterim passes on a 1xx response, such as early hints.
+func (x *Exchange) relayInterim(status int, header http.Header) {
+	if !x.r.ProtoAtLeast(1, 1) {
+		return
+	}
+	h := x.w.Header()
+	copyHeader(h, header)
+	x.w.WriteHeader(status)
+	clear(h)
+}
+
+func (x *Exchange) addTiming(h http.Header) {
+	if x.Waited > 0 {
+		ms := strconv.FormatFloat(x.Waited.Seconds()*1000, 'f', 1, 64)
+		h.Add("Server-Timing", "wake;dur="+strings.TrimSuffix(ms, ".0"))
+	}
+}
+
+func copyHeader(to, from http.Header) {
+	for key, values := range from {
+		if !hopByHop(key, from) {
+			to[key] = values
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Once one side has finished writing, the other may go on until it has been
+// silent this long. Otherwise a visitor who is gone could keep an app awake.
+const (
+	halfOpenWebSocket = 3 * time.Second // the protocol has no use for half a connection
+	halfOpenOther     = time.Minute
+)
+
+// tunnel completes an upgrade, and then copies bytes both ways until both
+// sides are done or the gate ends the stream.
+func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
+	protocol := resp.Header.Get("Upgrade")
+	if x.upgrade == "" || !httpguts.HeaderValuesContainsToken([]string{x.upgrade}, protocol) {
+		return fmt.Errorf("the app switched to %q, which was not asked for", protocol)
+	}
+	visitor, buffered, err := http.NewResponseController(x.w).Hijack()
+	if err != nil {
+		return fmt.Errorf("take over the visitor's connection: %w", err)
+	}
+	x.addTiming(resp.Header)
+	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
+	_ = resp.Header.Write(head) // A buffer takes any write.
+	head.WriteString("\r\n")
+	head.Write(pending(app.reader))
+
+	t := &splice{visitor: visitor, app: app.Conn, patience: halfOpenOther}
+	if strings.EqualFold(protocol, "websocket") {
+		t.patience = halfOpenWebSocket
+	}
+	defer t.close()
+	pass.Stream(t.close)
+	var toApp sync.WaitGroup
+	toApp.Go(func() { t.pump(t.app, t.visitor, pending(buffered.Reader)) })
+	t.pump(t.visitor, t.app, head.Bytes())
+	toApp.Wait()
+	return nil
+}
+
+// pending returns what r has read from its source and not yet handed out.
+func pending(r *bufio.Reader) []byte {
+	b, _ := r.Peek(r.Buffered())
+	return b
+}
+
+// splice joins two connections.
+type splice struct {
+	visitor, app net.Conn
+	patience     time.Duration
+	halfClosed   atomic.Bool
+}
+
+func (t *splice) close() {
+	_ = t.visitor.Close()
+	_ = t.app.Close()
+}
+
+// pump writes first and then all that src sends to dst, and passes on src's end.
+func (t *splice) pump(dst, src net.Conn, first []byte) {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	_, err := dst.Write(first)
+	for err == nil {
+		if t.halfClosed.Load() {
+			_ = src.SetReadDeadline(time.Now().Add(t.patience))
+		}
+		var n int
+		if n, err = src.Read(buffer[:]); n > 0 {
+			if _, failure := dst.Write(buffer[:n]); failure != nil {
+				err = failure
+			}
+		}
+	}
+	half, ok := dst.(interface{ CloseWrite() error })
+	if !errors.Is(err, io.EOF) || !ok || half.CloseWrite() != nil {
+		t.close()
+		return
+	}
+	t.halfClosed.Store(true)
+	_ = dst.SetReadDeadline(time.Now().Add(t.patience))
+}

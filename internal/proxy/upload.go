@@ -1,0 +1,103 @@
+package proxy
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net/http/httputil"
+	"time"
+)
+
+const (
+	// continueWait is how long an app has to accept or refuse a body that was
+	// announced with "Expect: 100-continue". Many ignore the header.
+	continueWait = 250 * time.Millisecond
+	// finishWait is how long the last write of a body may outlast the response.
+	finishWait = 50 * time.Millisecond
+)
+
+// upload streams a request's body to the app while the handler reads the
+// response, which may begin before the body has ended.
+type upload struct {
+	x       *Exchange
+	c       *conn
+	verdict chan bool // whether the app wants the body
+	result  chan error
+}
+
+func (x *Exchange) startUpload(c *conn) *upload {
+	up := &upload{x: x, c: c, verdict: make(chan bool, 1), result: make(chan error, 1)}
+	go func() { up.result <- up.run() }()
+	return up
+}
+
+// proceed passes on the app's first word on whether it wants the body.
+func (up *upload) proceed(wanted bool) {
+	if up == nil {
+		return
+	}
+	select {
+	case up.verdict <- wanted:
+	default:
+	}
+}
+
+func (up *upload) run() error {
+	if up.x.expectsContinue() {
+		select {
+		case wanted := <-up.verdict:
+			if !wanted {
+				return errors.New("the app refused the body")
+			}
+		case <-time.After(continueWait):
+		}
+	}
+	err := up.copy()
+	if up.x.body.broken.Load() {
+		up.c.abort() // The app must not wait for the rest, or take a part for the whole.
+	}
+	return err
+}
+
+func (up *upload) copy() error {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	if !up.x.chunked() {
+		_, err := io.CopyBuffer(up.c, &up.x.body, buffer[:])
+		return err
+	}
+	w := bufio.NewWriterSize(up.c, bufferSize+32)
+	chunks := httputil.NewChunkedWriter(w)
+	for {
+		n, err := up.x.body.Read(buffer[:])
+		_, _ = chunks.Write(buffer[:n]) // Flush reports w's first error.
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err := errors.Join(err, w.Flush()); err != nil {
+			return err
+		}
+	}
+	_ = chunks.Close()
+	_ = up.x.trailers().Write(w)
+	_, _ = w.WriteString("\r\n")
+	return w.Flush()
+}
+
+// finish ends the upload, and reports whether the app got the whole body.
+func (up *upload) finish() bool {
+	up.proceed(false)
+	if up.x.body.complete.Load() {
+		select {
+		case err := <-up.result:
+			return err == nil
+		case <-time.After(finishWait):
+		}
+	}
+	broken := up.x.body.broken.Load()
+	up.c.abort()
+	up.x.body.interrupt(up.x.w)
+	<-up.result
+	up.x.body.broken.Store(broken) // The interruption is not the visitor's fault.
+	return false
+}

@@ -1,0 +1,133 @@
+// Package proxy carries one request to one app and its response back.
+//
+// For HTTP/1.1 the request is written and the response read on the handler's
+// own goroutine, over a pool of kept-alive connections. That saves the two
+// goroutine hand-offs that [net/http.Transport] makes for each request. Parsing
+// is the standard library's.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+// A connection that a full backlog has dropped is retried long before the
+// kernel would, after a second.
+const (
+	minConnectWait = 5 * time.Millisecond
+	maxConnectWait = 100 * time.Millisecond
+)
+
+// The errors of [Exchange.Send], besides those that mean a 502.
+var (
+	// ErrUnreachable means that the app refused a connection. Nothing has
+	// happened that rules out sending the request elsewhere.
+	ErrUnreachable = errors.New("the app takes no connections")
+	// ErrOverloaded means that no connection could be had in time.
+	ErrOverloaded = errors.New("no connection to the app could be had")
+	// ErrBadRequest means that the visitor's request was malformed or cut off.
+	ErrBadRequest = errors.New("bad request")
+	// ErrCutShort means that the response had begun. The handler must abort it.
+	ErrCutShort = errors.New("the response was cut short")
+)
+
+// Config describes an upstream.
+type Config struct {
+	Dial     func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
+	Protocol manifest.Protocol
+	// MaxWait bounds the wait for room in the app's backlog.
+	MaxWait time.Duration
+	// Unreachable is called before a request fails with [ErrUnreachable].
+	Unreachable func()
+}
+
+// Upstream is the way to one launch.
+type Upstream struct {
+	cfg     Config
+	dialing chan struct{}   // holds a token while a connection is being made
+	pool    pool            // for HTTP/1.1
+	h2c     *http.Transport // nil for HTTP/1.1
+}
+
+// NewUpstream returns an upstream, which connects when first used.
+func NewUpstream(cfg Config) *Upstream {
+	u := &Upstream{cfg: cfg, dialing: make(chan struct{}, 1)}
+	if cfg.Protocol == manifest.H2C {
+		u.h2c = NewTransport(cfg.Protocol, u.connect)
+	}
+	return u
+}
+
+// NewTransport returns a standard client for one app. Over HTTP/1.1 it makes a
+// connection for each request, so it never replays one.
+func NewTransport(protocol manifest.Protocol, dial func(context.Context) (net.Conn, error)) *http.Transport {
+	t := &http.Transport{
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DisableCompression:     true,
+		DisableKeepAlives:      protocol != manifest.H2C,
+		IdleConnTimeout:        time.Minute,
+		ExpectContinueTimeout:  continueWait,
+		MaxResponseHeaderBytes: maxResponseHead,
+	}
+	if protocol == manifest.H2C {
+		t.Protocols = new(http.Protocols)
+		t.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return t
+}
+
+// Close closes the idle connections, and the others as they become so. Some
+// servers do not exit while one is open.
+func (u *Upstream) Close() {
+	u.pool.close()
+	if u.h2c != nil {
+		u.h2c.CloseIdleConnections()
+	}
+}
+
+// connect makes connections one at a time, in the order asked. A full backlog
+// then drops only the first packet of one attempt, which is safe to repeat;
+// were several under way, it could drop one that we take for established.
+func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, u.cfg.MaxWait, ErrOverloaded)
+	defer cancel()
+	select {
+	case u.dialing <- struct{}{}:
+		defer func() { <-u.dialing }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	for wait := minConnectWait; ; wait = min(2*wait, maxConnectWait) {
+		conn, err := u.tryConnect(ctx, wait)
+		switch {
+		case err == nil:
+			return conn, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case errors.Is(err, runner.ErrNotListening):
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		case !errors.Is(err, runner.ErrBusy):
+			return nil, fmt.Errorf("%w: %w", ErrOverloaded, err)
+		}
+	}
+}
+
+// tryConnect returns a connection, or [runner.ErrBusy] once wait has passed.
+func (u *Upstream) tryConnect(ctx context.Context, wait time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	conn, err := u.cfg.Dial(ctx)
+	if errors.Is(err, runner.ErrBusy) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		<-ctx.Done()
+		return nil, runner.ErrBusy
+	}
+	return conn, err
+}

@@ -1,0 +1,105 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+// exitPoll is how often a process is looked at where there is no way to wait for it.
+const exitPoll = 20 * time.Millisecond
+
+// launch is a [runner.Launch]. Its record does not change once it is handed out.
+type launch struct {
+	record
+	runner *Runner
+	dir    string
+	spool  *logs.Spool
+	// ownsSession says that the session named after the leader is known to be
+	// this launch's, and not a later one with the same number.
+	ownsSession bool
+	releasePort func()
+
+	exited chan struct{}
+	exit   runner.Exit // set before exited is closed
+	gone   atomic.Bool
+
+	verified atomic.Uint64 // the inode of the listener last proven ours
+
+	mu   sync.Mutex        // guards seen
+	seen map[identity]bool // the members when last listed without a cgroup
+}
+
+func (r *Runner) newLaunch(rec record) *launch {
+	return &launch{
+		record: rec, runner: r, dir: filepath.Join(r.dir, rec.Label.ID.String()),
+		releasePort: func() {}, exited: make(chan struct{}),
+	}
+}
+
+func (l *launch) file(name string) string { return filepath.Join(l.dir, name) }
+
+func (l *launch) Label() runner.Label     { return l.record.Label }
+func (l *launch) Exited() <-chan struct{} { return l.exited }
+
+func (l *launch) Exit() runner.Exit {
+	select {
+	case <-l.exited:
+		return l.exit
+	default:
+		return runner.Exit{}
+	}
+}
+
+func (l *launch) CopyOutput(emit func(at time.Time, lines []string)) error {
+	return l.spool.Drain(l.gone.Load(), emit)
+}
+
+// watch waits for the leader to end, and reaps it if it is our child. It is
+// joined by Stop.
+func (l *launch) watch(child *os.Process, spec runner.Spec) {
+	defer close(l.exited)
+	if awaitExit(l.Leader) != nil {
+		for l.Leader.running() {
+			time.Sleep(exitPoll)
+		}
+	}
+	if child == nil {
+		return
+	}
+	state, err := child.Wait()
+	if err != nil {
+		return
+	}
+	l.exit = runner.Exit{Known: true, Status: state.ExitCode()}
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		l.exit.Signal = unix.SignalName(status.Signal())
+	}
+	l.exit.Hint = explainExit(l.exit.Status, spec)
+}
+
+func (l *launch) Remove() error {
+	l.releasePort()
+	var err error
+	if l.spool != nil {
+		err = l.spool.Close()
+	}
+	if l.Cgroup != "" {
+		err = errors.Join(err, l.Cgroup.Remove())
+	}
+	if l.Socket != "" && !strings.HasPrefix(l.Socket, l.dir) {
+		err = errors.Join(err, bundle.Remove(filepath.Dir(l.Socket)))
+	}
+	return errors.Join(err, bundle.Remove(l.dir))
+}

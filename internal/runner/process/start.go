@@ -1,0 +1,170 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/cgroup"
+	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+const outputFile = "output"
+
+// command is a process to spawn, with all that must be in place before any of
+// its code runs.
+type command struct {
+	path       string
+	args, env  []string
+	dir        string
+	files      []*os.File
+	user       *runner.User
+	cgroup     cgroup.Group
+	unconfined bool
+}
+
+// Start implements [runner.Runner].
+func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, error) {
+	l := r.newLaunch(record{Format: recordFormat, Label: spec.Label, UID: os.Geteuid(), Listen: spec.Listen})
+	if spec.User != nil {
+		l.UID = spec.User.UID
+	}
+	if r.root != "" {
+		l.Cgroup = r.root.Child(spec.Label.ID.String())
+	}
+	if err := makeDir(l.dir, 0o711, nil); err != nil {
+		return nil, err
+	}
+	if err := l.start(ctx, spec); err != nil {
+		return nil, errors.Join(err, l.Remove())
+	}
+	return l, nil
+}
+
+func (l *launch) start(ctx context.Context, spec runner.Spec) error {
+	cmd := command{
+		args: spec.Command.Argv(), dir: spec.Dir,
+		user: spec.User, cgroup: l.Cgroup, unconfined: spec.Unconfined,
+	}
+	defer func() {
+		for _, f := range cmd.files {
+			_ = f.Close() // The child has its own copies.
+		}
+	}()
+	if err := l.prepare(&cmd, spec); err != nil {
+		return err
+	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	p, err := spawn(cmd)
+	if err != nil {
+		return explainSpawn(err, cmd)
+	}
+
+	// The child is not reaped before watch, so this is no other process.
+	l.Leader.PID = p.Pid
+	if found, err := inspect(p.Pid); err == nil {
+		l.Leader.Start = found.Start
+	}
+	// Without this record a successor takes the oldest member for the leader.
+	_ = l.appendTo(l.file(recordFile))
+	l.ownsSession = true
+	go l.watch(p, spec)
+	return nil
+}
+
+// prepare records the launch, makes what it needs and completes cmd.
+func (l *launch) prepare(cmd *command, spec runner.Spec) error {
+	if err := l.openOutput(cmd); err != nil {
+		return err
+	}
+	if err := l.chooseAddress(cmd, spec.Port); err != nil {
+		return err
+	}
+	// From here on there are things outside the directory to find again.
+	if err := l.appendTo(l.file(recordFile)); err != nil {
+		return err
+	}
+	if l.Cgroup != "" {
+		if err := l.Cgroup.Create(); err != nil {
+			return fmt.Errorf("make a cgroup: %w", err)
+		}
+	}
+	if l.Socket != "" {
+		if err := makeDir(filepath.Dir(l.Socket), 0o700, spec.User); err != nil {
+			return err
+		}
+	}
+	if err := makeDir(l.file("tmp"), 0o700, spec.User); err != nil {
+		return err
+	}
+	cmd.env = overlay(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
+
+	var err error
+	if cmd.path, err = lookPath(cmd.args[0], cmd.dir, getenv(cmd.env, "PATH"), cmd.user); err != nil {
+		return err
+	}
+	if l.Listen == manifest.ListenFD {
+		// Only the child knows its id before the exec.
+		cmd.args = slices.Concat([]string{"sh", "-c", `export LISTEN_PID=$$; exec "$@"`, "sh", cmd.path}, cmd.args[1:])
+		cmd.path, cmd.env = "/bin/sh", append(cmd.env, "LISTEN_FDS=1")
+	}
+	return nil
+}
+
+// openOutput gives cmd its three standard files.
+func (l *launch) openOutput(cmd *command) error {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	cmd.files = append(cmd.files, null)
+	out, err := os.OpenFile(l.file(outputFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	cmd.files = append(cmd.files, out, out)
+	if cmd.user != nil { // Or it could not open /dev/stdout.
+		if err := out.Chown(cmd.user.UID, cmd.user.GID); err != nil {
+			return err
+		}
+	}
+	l.spool, err = logs.OpenSpool(out.Name())
+	return err
+}
+
+// makeDir makes a directory with exactly that mode, owned by user unless nil.
+func makeDir(path string, mode fs.FileMode, user *runner.User) error {
+	if err := os.Mkdir(path, mode); err != nil {
+		return err
+	}
+	if user != nil {
+		return os.Lchown(path, user.UID, user.GID)
+	}
+	return os.Chmod(path, mode)
+}
+
+// overlay returns env with the variables of top in place of their namesakes.
+func overlay(env, top []string) []string {
+	return append(slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		key, _, _ := strings.Cut(variable, "=")
+		return getenv(top, key) != ""
+	}), top...)
+}
+
+func getenv(env []string, key string) string {
+	for _, variable := range env {
+		if k, value, _ := strings.Cut(variable, "="); k == key {
+			return value
+		}
+	}
+	return ""
+}

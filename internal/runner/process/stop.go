@@ -1,0 +1,65 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// killPatience is how long killed processes get to leave.
+	killPatience = 10 * time.Second
+	// A stopping launch is looked at often at first, then less.
+	minStopPoll = 200 * time.Microsecond
+	maxStopPoll = 20 * time.Millisecond
+)
+
+func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) error {
+	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL && l.signal(sig) == nil {
+		ctx, cancel := context.WithTimeout(ctx, grace)
+		defer cancel()
+		if l.awaitGone(ctx, func() error { return nil }) == nil {
+			return nil
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), killPatience,
+		errors.New("its processes survive SIGKILL"))
+	defer cancel()
+	if err := l.awaitGone(ctx, l.kill); err != nil {
+		return fmt.Errorf("stop launch %s: %w", l.record.Label.ID, err)
+	}
+	return nil
+}
+
+func (l *launch) kill() error {
+	if l.Cgroup != "" && l.Cgroup.Kill() == nil {
+		return nil
+	}
+	return l.signal(syscall.SIGKILL)
+}
+
+// awaitGone calls urge until the launch is proven gone and its leader reaped.
+func (l *launch) awaitGone(ctx context.Context, urge func() error) error {
+	exited := l.exited
+	for pause := minStopPoll; ; pause = min(2*pause, maxStopPoll) {
+		gone, err := l.Gone()
+		if gone && exited == nil {
+			l.gone.Store(true)
+			return nil
+		}
+		if !gone {
+			err = errors.Join(err, urge())
+		}
+		select {
+		case <-exited:
+			exited, pause = nil, minStopPoll
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return errors.Join(context.Cause(ctx), err)
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Output is looked for often while it flows, and seldom while it does not.
+const (
+	minOutputPause = 20 * time.Millisecond
+	maxOutputPause = 500 * time.Millisecond
+)
+
+// Run runs a command to its end, passing on its output, and leaves nothing of
+// it behind. If ctx ends first, the command is killed and the cause returned.
+func Run(ctx context.Context, r Runner, spec Spec, emit func(at time.Time, lines []string)) (Exit, error) {
+	l, err := r.Start(ctx, spec)
+	if err != nil {
+		return Exit{}, err
+	}
+	err = Tail(ctx, l, l.Exited(), emit)
+	if err := l.Stop(ctx, "KILL", 0); err != nil {
+		return Exit{}, err
+	}
+	return l.Exit(), errors.Join(err, l.CopyOutput(emit), l.Remove())
+}
+
+// Tail passes on a launch's output until done is closed or ctx ends.
+func Tail(ctx context.Context, l Launch, done <-chan struct{}, emit func(at time.Time, lines []string)) error {
+	pause := minOutputPause
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	for {
+		select {
+		case <-done:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-timer.C:
+		}
+		pause = min(2*pause, maxOutputPause)
+		err := l.CopyOutput(func(at time.Time, lines []string) {
+			pause = minOutputPause
+			emit(at, lines)
+		})
+		if err != nil {
+			return err
+		}
+		timer.Reset(pause)
+	}
+}

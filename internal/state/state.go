@@ -1,0 +1,231 @@
+// Package state is the directory in which a node keeps everything:
+//
+//	lock      held by the node that is running
+//	private/  keys, catalog, journal, logs and the admin socket; the node's alone
+//	apps/     see package workspace
+//	run/      see package process
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/keys"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+// format versions the directory's layout and its files other than the databases.
+const format = 1
+
+const (
+	privateDir  = "private"
+	nodeFile    = "node.json"
+	keysFile    = "keys.json"
+	catalogFile = "catalog.db"
+	journalFile = "journal.db"
+)
+
+// Dir is a state directory's absolute path.
+type Dir string
+
+// Default returns where the calling user's node keeps its state.
+func Default() (Dir, error) {
+	if os.Geteuid() == 0 {
+		return "/var/lib/torpor", nil
+	}
+	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
+		return Dir(filepath.Join(base, "torpor")), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("choose a state directory: %w; give one with --state", err)
+	}
+	return Dir(filepath.Join(home, ".local", "state", "torpor")), nil
+}
+
+func (d Dir) join(elem ...string) string { return filepath.Join(string(d), filepath.Join(elem...)) }
+
+// Socket returns the path of the admin socket.
+func (d Dir) Socket() string { return d.join(privateDir, "admin.sock") }
+
+// Catalog returns the path of the catalog's database.
+func (d Dir) Catalog() string { return d.join(privateDir, catalogFile) }
+
+// Journal returns the path of the journal's database.
+func (d Dir) Journal() string { return d.join(privateDir, journalFile) }
+
+// Logs returns the directory of instances' logs.
+func (d Dir) Logs() string { return d.join(privateDir, "logs") }
+
+// Apps returns the directory of releases and data.
+func (d Dir) Apps() string { return d.join("apps") }
+
+// Run returns the directory of launches.
+func (d Dir) Run() string { return d.join("run") }
+
+// State is a state directory that this process has locked.
+type State struct {
+	Dir
+	Node name.ID
+	Keys *keys.Keys
+	lock *os.File
+}
+
+type nodeRecord struct {
+	Format int     `json:"format"`
+	ID     name.ID `json:"id"`
+}
+
+// Open locks a state directory, and fills it in if it is new. A directory with
+// anything missing is refused: starting empty would look like losing everything.
+func Open(ctx context.Context, dir Dir) (*State, error) {
+	if err := os.MkdirAll(filepath.Dir(string(dir)), 0o755); err != nil {
+		return nil, fmt.Errorf("make the state directory: %w", err)
+	}
+	if err := os.Mkdir(string(dir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("make the state directory: %w", err)
+	}
+	s := &State{Dir: dir}
+	err := s.takeLock()
+	if err != nil {
+		return nil, err
+	}
+	if _, err = os.Lstat(dir.join(privateDir)); errors.Is(err, fs.ErrNotExist) {
+		err = s.create(ctx)
+	} else if err == nil {
+		err = s.checkOwner()
+	}
+	if err == nil {
+		err = s.load()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close releases the lock.
+func (s *State) Close() error { return s.lock.Close() }
+
+// AllowEntry lets other users pass through the directory, though not list it.
+func (s *State) AllowEntry() error {
+	info, err := os.Stat(string(s.Dir))
+	if err != nil {
+		return err
+	}
+	return os.Chmod(string(s.Dir), info.Mode()|0o011)
+}
+
+func (s *State) takeLock() (err error) {
+	if s.lock, err = os.OpenFile(s.join("lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return fmt.Errorf("lock the state directory: %w", err)
+	}
+	if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		return nil
+	}
+	_ = s.lock.Close()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("another node is already running on %s and holds its lock: stop it, or choose another --state", s.Dir)
+	}
+	return fmt.Errorf("lock %s: %w", s.lock.Name(), err)
+}
+
+// checkOwner keeps root from taking over a user's state, which that user could
+// no longer open afterwards, and could use to choose what root runs.
+func (s *State) checkOwner() error {
+	info, err := os.Stat(s.join(privateDir))
+	if err != nil {
+		return err
+	}
+	if uid := int(info.Sys().(*syscall.Stat_t).Uid); uid != os.Geteuid() {
+		return fmt.Errorf("the state in %s belongs to uid %d: run the node as that user, or choose another --state", s.Dir, uid)
+	}
+	return nil
+}
+
+// create makes the private directory whole, and only then gives it its name.
+func (s *State) create(ctx context.Context) error {
+	for _, dir := range []string{s.Apps(), s.Run()} {
+		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+			return fmt.Errorf("%s has files but %s is missing: restore it from a backup, or choose another --state",
+				dir, s.join(privateDir))
+		}
+	}
+	draft := s.join(privateDir + ".new")
+	node, _ := json.Marshal(nodeRecord{Format: format, ID: name.NewID()}) // It cannot fail.
+	steps := []func() error{
+		func() error { return os.RemoveAll(draft) },
+		func() error { return os.Mkdir(draft, 0o700) },
+		func() error { return writeDurably(filepath.Join(draft, nodeFile), node) },
+		func() error {
+			content, err := keys.Generate()
+			return errors.Join(err, writeDurably(filepath.Join(draft, keysFile), content))
+		},
+		func() error { return sqlite.Create(ctx, filepath.Join(draft, catalogFile)) },
+		func() error { return journal.Create(ctx, filepath.Join(draft, journalFile)) },
+		func() error { return syncDir(draft) },
+		func() error { return os.Rename(draft, s.join(privateDir)) },
+		func() error { return syncDir(string(s.Dir)) },
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return fmt.Errorf("set up %s: %w", s.Dir, err)
+		}
+	}
+	return nil
+}
+
+func (s *State) load() error {
+	var node nodeRecord
+	err := s.read(nodeFile, func(data []byte) error {
+		if err := json.Unmarshal(data, &node); err != nil || node.Format == format && node.ID != 0 {
+			return err
+		}
+		return fmt.Errorf("its format is %d and this torpor reads %d: run a newer torpor", node.Format, format)
+	})
+	if err != nil {
+		return err
+	}
+	s.Node = node.ID
+	return s.read(keysFile, func(data []byte) (err error) {
+		s.Keys, err = keys.Parse(data)
+		return err
+	})
+}
+
+func (s *State) read(file string, parse func([]byte) error) error {
+	path := s.join(privateDir, file)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("%w; the node will not start without it", err)
+	}
+	if err := parse(data); err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	return nil
+}
+
+func writeDurably(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func syncDir(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

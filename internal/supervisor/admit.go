@@ -1,0 +1,59 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/proxy"
+)
+
+// waiterPoll is how often a shutdown looks whether requests are still waiting.
+const waiterPoll = 10 * time.Millisecond
+
+// Enter admits a request that need not wait, and returns nil otherwise.
+func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return nil
+	}
+	if i := s.lookup(r.ID); i != nil {
+		return i.gate.Enter(visit)
+	}
+	return nil
+}
+
+// Wait wakes an instance if need be and admits a visit, as [gate.Gate.Wait] does.
+func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what string) (*gate.Pass[*proxy.Upstream], error) {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return nil, &gate.Refusal{Reason: gate.Stopped} // It was removed just now.
+	}
+	i := s.pin(r)
+	defer i.unpin()
+	return i.gate.Wait(ctx, what)
+}
+
+// Unhealthy returns why an instance that is not awake could not be woken, as
+// far as is known without trying, or nil.
+func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return &gate.Refusal{Reason: gate.Stopped}
+	}
+	switch state := s.Observe(r).State; {
+	case state.Config.Halt != "":
+		return &gate.Refusal{Reason: gate.Stopped}
+	case state.Facts.Failure != nil && !state.Facts.Failure.WasReady:
+		return &gate.Refusal{Reason: state.Facts.Failure.Reason()}
+	}
+	return nil
+}
+
+// AwaitWaiters returns once no request waits at any gate, or ctx ends.
+func (s *Supervisor) AwaitWaiters(ctx context.Context) {
+	for s.cfg.Lobby.Seated() > 0 && ctx.Err() == nil {
+		time.Sleep(waiterPoll)
+	}
+}

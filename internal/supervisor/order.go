@@ -1,0 +1,71 @@
+package supervisor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+// Order gives an instance an order, and waits for the outcome. The order
+// stands even if ctx ends first.
+func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecycle.Order) error {
+	i := s.pin(r)
+	defer i.unpin()
+	return i.order(ctx, order)
+}
+
+// Prove wakes an instance to try its release, and does not wait.
+func (s *Supervisor) Prove(r catalog.Resolved) {
+	i := s.pin(r)
+	defer i.unpin()
+	i.send(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByDeploy})
+}
+
+// Forget waits until nothing runs of instances that have left the catalog, and
+// then deletes their facts and logs.
+func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
+	for _, id := range ids {
+		s.mu.Lock()
+		i := s.live[id]
+		if i != nil {
+			i.pins.Add(1)
+		}
+		delete(s.resting, id)
+		s.mu.Unlock()
+		if i != nil {
+			err := i.order(ctx, lifecycle.OrderHalt)
+			i.unpin()
+			if err != nil {
+				return err
+			}
+		}
+		if err := s.cfg.Logs.Remove(id); err != nil {
+			return err
+		}
+	}
+	return s.cfg.Journal.Forget(ctx, ids)
+}
+
+func (i *instance) order(ctx context.Context, order lifecycle.Order) error {
+	answer := make(chan error, 1)
+	i.mu.Lock()
+	if i.listeners == nil {
+		i.listeners = make(map[lifecycle.Order][]chan<- error)
+	}
+	i.listeners[order] = append(i.listeners[order], answer)
+	i.step(lifecycle.Ordered{Order: order})
+	i.mu.Unlock()
+
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		i.listeners[order] = slices.DeleteFunc(i.listeners[order], func(c chan<- error) bool { return c == answer })
+		return context.Cause(ctx)
+	}
+}
