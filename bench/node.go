@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/torpor-host/torpor/internal/api/client"
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/state"
+)
+
+// app is the one app of every node.
+const app name.App = "bench"
+
+// appHost is the host of its default instance.
+const appHost = string(app) + ".localhost"
+
+const manifestFormat = `name = %q
+command = ["./%s"]
+
+[deploy]
+settle = "200ms"
+`
+
+// node is the shipped binary, running with its default settings.
+type node struct {
+	*rig.Node
+	api *client.Client
+}
+
+// startNode starts a node and deploys a server's binary to it, as [app].
+func (l *lab) startNode(ctx context.Context, server string) (*node, error) {
+	torpor, err := l.build(ctx, "cmd/torpor")
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(l.dir, "node-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil { // Under root, the app has a user of its own.
+		return nil, err
+	}
+	n := &node{Node: &rig.Node{Binary: torpor, Dir: dir}}
+	n.api = client.New(state.Dir(n.State()))
+	if err := n.Start(); err != nil {
+		return nil, err
+	}
+	l.onClose(func() error {
+		if !n.Running() { // It stopped, and a restart failed.
+			return nil
+		}
+		return n.Stop()
+	})
+	return n, n.deploy(server)
+}
+
+func (n *node) deploy(server string) error {
+	dir := filepath.Dir(server)
+	text := fmt.Appendf(nil, manifestFormat, app, filepath.Base(server))
+	if err := os.WriteFile(filepath.Join(dir, manifest.File), text, 0o644); err != nil {
+		return err
+	}
+	_, err := n.Run("deploy", dir)
+	return err
+}
+
+// sleep returns once an instance is asleep.
+func (n *node) sleep(ctx context.Context, instance name.Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	status, err := n.api.Do(ctx, instance, control.Sleep)
+	if err == nil && status.Phase != lifecycle.PhaseAsleep {
+		return fmt.Errorf("%s was told to sleep, and is %s", instance, status.Phase)
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+const (
+	loopback  = "127.0.0.1"
+	pollEvery = time.Millisecond
+)
+
+// server is a program that listens on $HOST:$PORT, and runs without torpor.
+type server struct {
+	addr string
+	cmd  *exec.Cmd
+}
+
+// newServer picks a port for a program, but does not start it.
+func newServer(binary string, args ...string) (*server, error) {
+	listener, err := net.Listen("tcp", loopback+":0")
+	if err != nil {
+		return nil, err
+	}
+	addr := listener.Addr().String()
+	_, port, err := net.SplitHostPort(addr)
+	cmd := exec.Command(binary, args...)
+	cmd.Env = append(os.Environ(), "HOST="+loopback, "PORT="+port)
+	cmd.Stderr = os.Stderr
+	return &server{addr: addr, cmd: cmd}, errors.Join(err, listener.Close())
+}
+
+// newApp is [newServer] for a program that stands in for one of a node's apps.
+// Like those it gets its own session, by which Linux may share out the CPU.
+func newApp(binary string) (*server, error) {
+	s, err := newServer(binary)
+	if err == nil {
+		s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	}
+	return s, err
+}
+
+// start starts the program and polls until it answers. It returns when the
+// first byte came. The caller must call stop, even after an error.
+func (s *server) start(ctx context.Context) (time.Time, error) {
+	if err := s.cmd.Start(); err != nil {
+		return time.Time{}, err
+	}
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(pollEvery) {
+		if at, err := firstByte(ctx, s.addr, appHost); !errors.Is(err, syscall.ECONNREFUSED) {
+			return at, err
+		}
+	}
+	return time.Time{}, fmt.Errorf("%s did not listen within %s", s.cmd.Path, patience)
+}
+
+// stop kills the program, if it was started, and waits for it.
+func (s *server) stop() {
+	if s.cmd.Process != nil {
+		_ = s.cmd.Process.Kill() // It may have exited.
+		_ = s.cmd.Wait()         // It can only report the signal.
+	}
+}
+
+// keep starts a server that runs until the lab closes.
+func (l *lab) keep(ctx context.Context, s *server) error {
+	l.onClose(func() error { s.stop(); return nil })
+	_, err := s.start(ctx)
+	return err
+}
