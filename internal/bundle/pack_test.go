@@ -199,8 +199,10 @@ func TestFilesThatChangeWhilePacked(t *testing.T) {
 }
 
 func TestUnreadablePathIsNamed(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root can read anything")
+	if os.Geteuid() == 0 { // Root can read anything. No other test runs meanwhile.
+		const nobody = 65534
+		check(t, syscall.Seteuid(nobody))
+		t.Cleanup(func() { check(t, syscall.Seteuid(0)) })
 	}
 	for _, path := range []string{"d", "d/a"} {
 		dir := tree{"d/a": ""}.make(t)

@@ -103,9 +103,3 @@ func wantInvalid(t *testing.T, err error, want string) {
 		t.Errorf("got  %v (kind %d)\nwant %s", err, fault.KindOf(err), want)
 	}
 }
-
-func needRoot(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("needs root to give files away")
-	}
-}

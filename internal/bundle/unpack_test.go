@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/need"
 )
 
 type headers = []tar.Header
@@ -132,9 +133,8 @@ func TestModesAreNormalWhateverTheUmask(t *testing.T) {
 }
 
 func TestTarMakesTheSameBundle(t *testing.T) {
-	if _, err := exec.LookPath("tar"); err != nil {
-		t.Skip("needs tar")
-	}
+	_, missing := exec.LookPath("tar")
+	need.Part(t, missing == nil, "tar")
 	dir := tree{"z": "1", "d/run*": "22", "d/e/": "", "a": "-> d/run", strings.Repeat("n", 200): ""}.make(t)
 	cmd := exec.Command("tar", "czf", "-", ".")
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "COPYFILE_DISABLE=1")
@@ -238,7 +238,7 @@ func FuzzUnpackEntries(f *testing.F) {
 	f.Add("a>b/.. b>. c/d>../..")
 	f.Fuzz(func(t *testing.T, script string) {
 		if strings.Contains(script, "\x00") || len(script) > 4096 {
-			t.Skip()
+			return
 		}
 		var hs headers
 		for word := range strings.FieldsSeq(script) {

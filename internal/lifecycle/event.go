@@ -21,6 +21,7 @@ func (e Configured) apply(m *machine) {
 		m.backoff, m.dozing = backoff{}, false
 		m.windowFrom = m.Now
 	}
+	m.dozing = m.dozing && e.Config.NeverSleep
 	if m.orders.halt && e.Config.Halt == "" {
 		m.answer(OrderHalt, supersededBy(ByCommand))
 		m.orders.halt = false

@@ -36,19 +36,20 @@ type Ordered struct {
 
 // orders holds those that await an answer.
 type orders struct {
-	wake, restarting, halt bool
-	restart, sleep         name.ID // the launch that is to end
+	wake             Cause
+	restarting, halt bool
+	restart, sleep   name.ID // the launch that is to end
 }
 
 func (e Ordered) apply(m *machine) {
 	switch e.Order {
 	case OrderWake:
-		m.orders.wake = true
-		m.orderWake(cmp.Or(e.Cause, ByCommand))
+		m.orders.wake = cmp.Or(e.Cause, ByCommand)
+		m.orderWake()
 	case OrderRestart:
 		m.orders.restarting, m.orders.restart = true, m.Launch.ID
 		m.writeAgain = time.Time{}
-		m.orderWake(ByRestart)
+		m.orderWake()
 	case OrderSleep:
 		m.orderSleep()
 	case OrderHalt:
@@ -60,22 +61,15 @@ func (e Ordered) apply(m *machine) {
 	}
 }
 
-func (m *machine) orderWake(why Cause) {
-	l := m.Launch
+// orderWake clears the way for a launch to serve.
+func (m *machine) orderWake() {
 	m.windowFrom, m.backoff = m.Now, backoff{}
-	if l.Stage != Stopping {
-		m.answerSleep(errWoken)
+	if m.Launch.Stage == Stopping {
+		return
 	}
-	switch {
-	case l.Stage == Absent || l.Stage == Stopping:
-		m.demand = Reason{Cause: why}
-	case m.mustEnd() != "" || l.Stage == Starting:
-		// The answer comes with the launch that gets ready.
-	default:
-		if l.ending.isSleep() {
-			m.resume(nil)
-		}
-		m.answerAwake(nil)
+	m.answerSleep(errWoken)
+	if m.Launch.ending.isSleep() {
+		m.resume(nil)
 	}
 }
 
@@ -107,13 +101,13 @@ func (m *machine) answer(o Order, err error) {
 
 // answerAwake answers the orders that wait for a launch to serve.
 func (m *machine) answerAwake(err error) {
-	if m.orders.wake {
+	if m.orders.wake != "" {
 		m.answer(OrderWake, err)
 	}
 	if m.orders.restarting {
 		m.answer(OrderRestart, err)
 	}
-	m.orders.wake, m.orders.restarting, m.orders.restart = false, false, 0
+	m.orders.wake, m.orders.restarting, m.orders.restart = "", false, 0
 }
 
 func (m *machine) answerSleep(err error) {

@@ -16,8 +16,11 @@ const (
 
 // serve decides whether a launch that is up should begin to leave.
 func (m *machine) serve(must Cause) {
-	if must == "" && m.Launch.Stage == Serving && !m.settled() && m.reached(m.settlesAt()) {
-		m.Facts.Good, m.Facts.Failure = m.Launch.Version.Release, nil
+	if must == "" && m.Launch.Stage == Serving {
+		m.answerAwake(nil)
+		if !m.settled() && m.reached(m.settlesAt()) {
+			m.Facts.Good, m.Facts.Failure = m.Launch.Version.Release, nil
+		}
 	}
 	switch {
 	case must.isHalt():
@@ -57,7 +60,7 @@ func (m *machine) endFor(why Cause) {
 	if m.Facts.Ending != "" {
 		m.Facts.Ending = why
 	}
-	if !why.isSleep() {
+	if why.isSwap() || why.isHalt() {
 		m.do(EndStreams{})
 	}
 	if why.isSwap() {

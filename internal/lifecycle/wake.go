@@ -44,8 +44,14 @@ func (m *machine) steerDemand() {
 	if m.Launch.Stage != Absent && m.Launch.Stage != Stopping {
 		return
 	}
-	// Demand outlives the request that made it: a wake goes on if its waiter hangs up.
-	if m.demand.Cause == "" && m.Traffic.Waiting > 0 && m.refusal().Reason == "" {
+	// Demand outlives what made it: a wake goes on if its waiter hangs up.
+	switch {
+	case m.demand.Cause != "":
+	case m.orders.restarting:
+		m.demand = Reason{Cause: ByRestart}
+	case m.orders.wake != "":
+		m.demand = Reason{Cause: m.orders.wake}
+	case m.Traffic.Waiting > 0 && m.refusal().Reason == "":
 		m.demand = Reason{Cause: ByRequest, Detail: m.Traffic.WaitingFor}
 	}
 	if m.Launch.Stage != Absent {
@@ -85,7 +91,6 @@ func (m *machine) becomeReady() {
 	}
 	m.backoff.refusal = gate.Refusal{}
 	m.windowFrom = m.Now
-	m.answerAwake(nil)
 }
 
 // settled reports whether the current launch runs the good release.

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/need"
 )
 
 // launch is both ends of a spool.
@@ -192,9 +194,7 @@ func TestStampsFollowTheFileButNeverGoBack(t *testing.T) {
 
 func TestConsumedOutputBecomesAHole(t *testing.T) {
 	l := newLaunch(t)
-	if err := punchHole(l.spool.file, 1); errors.Is(err, errors.ErrUnsupported) {
-		t.Skip("needs a filesystem with holes")
-	}
+	need.Part(t, !errors.Is(punchHole(l.spool.file, 1), errors.ErrUnsupported), "a filesystem with holes")
 	lines := numbered(0, 4096, 1023)
 	l.print(asOutput(lines))
 	wantTexts(t, l.drain(false), lines...)

@@ -1,0 +1,218 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+type outcome struct {
+	pass *Pass[string]
+	err  error
+}
+
+func newGate(lobby *Lobby) (*Gate[string], *atomic.Int32) {
+	notified := new(atomic.Int32)
+	return New[string](lobby, func() { notified.Add(1) }), notified
+}
+
+// wait queues a request and returns where its outcome will be.
+func wait(ctx context.Context, g *Gate[string], what string) <-chan outcome {
+	done := make(chan outcome, 1)
+	go func() {
+		pass, err := g.Wait(ctx, what)
+		done <- outcome{pass, err}
+	}()
+	synctest.Wait()
+	return done
+}
+
+func reasonOf(err error) Reason {
+	if r, ok := errors.AsType[*Refusal](err); ok {
+		return r.Reason
+	}
+	return ""
+}
+
+func TestWaitersShareOneWakeAndGoThroughInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, notified := newGate(NewLobby(10, 10))
+		waiters := []<-chan outcome{wait(t.Context(), g, "first"), wait(t.Context(), g, "second"), wait(t.Context(), g, "third")}
+		if got := g.Observe(); notified.Load() != 1 || got.Waiting != 3 || got.WaitingFor != "first" {
+			t.Fatalf("notified %d times with %+v, want once with three waiting for the first", notified.Load(), got)
+		}
+		g.Open("launch")
+		for n, w := range waiters {
+			synctest.Wait()
+			if got := g.Observe(); got.InFlight != n+1 || len(w) != 1 {
+				t.Fatalf("at turn %d: %+v, and %d outcomes for its waiter", n, got, len(w))
+			}
+			if n < 2 && g.Enter(true) != nil {
+				t.Fatal("a newcomer overtook the queue")
+			}
+			(<-w).pass.Sent()
+		}
+	})
+}
+
+func TestSlowWaiterDoesNotHoldUpTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, _ := newGate(NewLobby(10, 10))
+		wait(t.Context(), g, "never sent")
+		second := wait(t.Context(), g, "")
+		start := time.Now()
+		g.Open("launch")
+		if got := <-second; got.pass.Target() != "launch" || time.Since(start) != maxTurn {
+			t.Errorf("admitted after %v, want %v", time.Since(start), maxTurn)
+		}
+	})
+}
+
+func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lobby := NewLobby(10, 10)
+		g, _ := newGate(lobby)
+		ctx, hangUp := context.WithCancel(t.Context())
+		w := wait(ctx, g, "")
+		hangUp()
+		if got := <-w; !errors.Is(got.err, context.Canceled) {
+			t.Errorf("got %v, want %v", got.err, context.Canceled)
+		}
+		g.Open("launch")
+		if got := g.Observe(); got != (Traffic{}) || lobby.Seated() != 0 {
+			t.Errorf("left %+v and %d seats taken", got, lobby.Seated())
+		}
+	})
+}
+
+func TestFullLobbyRefusesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lobby := NewLobby(2, 3)
+		a, _ := newGate(lobby)
+		b, _ := newGate(lobby)
+		wait(t.Context(), a, "")
+		wait(t.Context(), a, "")
+		if _, err := a.Wait(t.Context(), ""); reasonOf(err) != Overloaded {
+			t.Errorf("past the gate's limit: got %v", err)
+		}
+		wait(t.Context(), b, "")
+		if _, err := b.Wait(t.Context(), ""); reasonOf(err) != Overloaded {
+			t.Errorf("past the node's limit: got %v", err)
+		}
+		a.Refuse(&Refusal{Reason: Stopped})
+		if lobby.Seated() != 1 {
+			t.Errorf("%d seats are taken, want 1", lobby.Seated())
+		}
+	})
+}
+
+func TestRefusalAnswersWaitersAndStandsUntilLifted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, _ := newGate(NewLobby(10, 10))
+		early := wait(t.Context(), g, "")
+		g.Refuse(&Refusal{Reason: WakeFailed})
+		_, late := g.Wait(t.Context(), "")
+		if got := []Reason{reasonOf((<-early).err), reasonOf(late)}; !slices.Equal(got, []Reason{WakeFailed, WakeFailed}) {
+			t.Errorf("got %v", got)
+		}
+		g.Hold()
+		if w := wait(t.Context(), g, ""); len(w) != 0 {
+			t.Errorf("after Hold: got %v, want to wait", (<-w).err)
+		}
+	})
+}
+
+func TestOnlyTheEndOfAVisitMovesTheIdleClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, notified := newGate(NewLobby(1, 1))
+		g.Open("launch")
+		visit, ignored := g.Enter(true), g.Enter(false)
+		time.Sleep(time.Minute)
+		visit.Leave()
+		ended := time.Now()
+		if g.HoldIfIdle(g.Observe().LastVisit) {
+			t.Error("closed with an ignored request in flight")
+		}
+		time.Sleep(time.Minute)
+		ignored.Leave()
+		if got := g.Observe().LastVisit; !got.Equal(ended) || notified.Load() != 1 {
+			t.Errorf("last visit %v, notified %d times; want %v and once", got, notified.Load(), ended)
+		}
+	})
+}
+
+func TestVisitAfterTheObservationKeepsTheGateOpen(t *testing.T) {
+	g, _ := newGate(NewLobby(1, 1))
+	g.Open("launch")
+	seen := g.Observe()
+	g.Enter(true).Leave()
+	if g.HoldIfIdle(seen.LastVisit) {
+		t.Error("closed on an observation that a visit had outdated")
+	}
+	if !g.HoldIfIdle(g.Observe().LastVisit) || g.Enter(true) != nil {
+		t.Error("did not close when idle")
+	}
+}
+
+func TestNoRequestEntersBetweenTheIdleCheckAndTheClose(t *testing.T) {
+	g, _ := newGate(NewLobby(1, 1))
+	g.Open("launch")
+	var done atomic.Bool
+	var visitors sync.WaitGroup
+	for range 2 {
+		visitors.Go(func() {
+			for !done.Load() {
+				if pass := g.Enter(false); pass != nil {
+					pass.Leave()
+				}
+			}
+		})
+	}
+	for closes := 0; closes < 20_000; {
+		if g.HoldIfIdle(time.Time{}) {
+			closes++
+			if n := g.Observe().InFlight; n != 0 {
+				t.Errorf("%d in flight behind a gate that closed as idle", n)
+				break
+			}
+			g.Open("launch")
+		}
+	}
+	done.Store(true)
+	visitors.Wait()
+}
+
+func TestStreamsAreEndedAlsoIfTheyBeginDuringTheDrain(t *testing.T) {
+	g, _ := newGate(NewLobby(1, 1))
+	g.Open("launch")
+	var ended []string
+	stream := func(p *Pass[string], name string) { p.Stream(func() { ended = append(ended, name) }) }
+	open, finished, late := g.Enter(true), g.Enter(true), g.Enter(true)
+	stream(open, "open")
+	stream(finished, "finished")
+	finished.Leave()
+	g.EndStreams()
+	stream(late, "late")
+	g.Open("launch")
+	stream(g.Enter(true), "after reopening")
+	if want := []string{"open", "late"}; !slices.Equal(ended, want) {
+		t.Errorf("ended %v, want %v", ended, want)
+	}
+}
+
+func TestRequestsToAnOldLaunchDoNotCountAgainstTheNew(t *testing.T) {
+	g, _ := newGate(NewLobby(1, 1))
+	g.Open("old")
+	straggler := g.Enter(true)
+	g.Open("new")
+	g.Enter(true)
+	straggler.Leave()
+	if got := g.Observe().InFlight; got != 1 || straggler.Target() != "old" {
+		t.Errorf("%d in flight, and the straggler went to %s; want 1 and old", got, straggler.Target())
+	}
+}

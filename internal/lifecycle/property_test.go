@@ -1,0 +1,95 @@
+package lifecycle
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// disturb does one thing that the world might, if it can just now.
+func (w *world) disturb(r *rand.Rand) {
+	alive := w.process.ID != 0 && !w.signalled
+	when := func(possible bool, do func()) func() {
+		if possible {
+			return do
+		}
+		return func() {}
+	}
+	halts := []Cause{"", "", "", ByStop}
+	moves := []func(){
+		w.visit, w.visit, w.hangUp, w.finishRequests, w.finishRequests,
+		when(w.probing, w.getReady), when(w.probing, w.getReady),
+		when(w.signalled, w.vanish), when(w.signalled, w.vanish),
+		when(alive && r.IntN(3) == 0, w.exit),
+		when(w.open, func() { w.step(Unreachable{Launch: w.process.ID}) }),
+		func() { w.write(nil) }, func() { w.write(nil) }, func() { w.write(errDiskFull) },
+		func() { w.pass(time.Duration(r.Int64N(int64(time.Second)))) },
+		func() { w.pass(time.Duration(r.Int64N(int64(2 * idle)))) },
+		func() { w.order(Order(r.IntN(int(OrderHalt) + 1))) },
+		func() {
+			w.configure([]func(*Config){
+				deploy,
+				func(c *Config) { c.Version.Env++ },
+				func(c *Config) { c.Halt = halts[r.IntN(len(halts))] },
+				func(c *Config) { c.NeverSleep = r.IntN(4) == 0 },
+				func(c *Config) { c.AutosleepOff = r.IntN(3) == 0; c.AutowakeOff = c.AutosleepOff && r.IntN(2) == 0 },
+			}[r.IntN(5)])
+		},
+		// What a node had signalled but not recorded, its successor takes for a server.
+		when(r.IntN(3) == 0, func() { w.signalled = false; w.restartNode() }),
+	}
+	moves[r.IntN(len(moves))]()
+}
+
+// The world checks at every step that no two launches overlap, that traffic
+// goes only to one that is ready, and that nothing sleeps while in use.
+func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
+	for seed := range uint64(3000) {
+		w := newWorld(seeded{T: t, seed: seed})
+		r := rand.New(rand.NewPCG(seed, 0))
+		for range 120 {
+			w.disturb(r)
+		}
+
+		w.configure(func(c *Config) { c.Halt, c.NeverSleep, c.AutosleepOff, c.AutowakeOff = "", false, false, false })
+		for range 12 {
+			if w.finishRequests(); w.probing {
+				w.getReady()
+			}
+			if w.write(nil); w.signalled {
+				w.vanish()
+			}
+			w.pass(idle)
+		}
+		if !w.state.AtRest() || w.process.ID != 0 || len(w.pending) > 0 || w.came != w.admitted+w.refused {
+			w.t.Fatalf("once faults ended, it came to %+v with orders %v, and %d of %d requests answered",
+				w.state, w.pending, w.admitted+w.refused, w.came)
+		}
+		checkNewsAlternates(w)
+	}
+}
+
+func checkNewsAlternates(w *world) {
+	awake := false
+	for n, kind := range w.news {
+		ends := kind == Slept || kind == Halted
+		if kind == Woke && awake || (ends || kind == Swapped) && !awake {
+			w.t.Fatalf("event %d is out of turn: %v", n, w.news)
+		}
+		awake = kind == Woke || awake && !ends && kind != Crashed && kind != NotWoken
+	}
+	if awake {
+		w.t.Fatalf("the last wake has no end: %v", w.news)
+	}
+}
+
+type seeded struct {
+	*testing.T
+	seed uint64
+}
+
+func (s seeded) Fatalf(format string, args ...any) {
+	s.Helper()
+	s.T.Fatalf("seed "+strconv.FormatUint(s.seed, 10)+": "+format, args...)
+}

@@ -1,0 +1,360 @@
+package lifecycle
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+)
+
+var errDiskFull = errors.New("disk full")
+
+func deploy(c *Config) { c.Version.Release++ }
+func stop(c *Config)   { c.Halt = ByStop }
+
+func (w *world) holds() (codes []HoldCode) {
+	for _, h := range w.state.Holds(w.input()) {
+		codes = append(codes, h.Code)
+	}
+	return codes
+}
+
+func TestRequestsShareOneStartAndWaitForReadiness(t *testing.T) {
+	w := newWorld(t)
+	w.visit()
+	w.visit()
+	w.expect("start v1")
+	w.getReady()
+	w.expect("open", "news wake/request")
+}
+
+func TestSleepComesAWholeWindowAfterTheLastRequestAndInOrder(t *testing.T) {
+	w := awakeWorld(t)
+	w.pass(idle - time.Second)
+	w.visit()
+	w.pass(3 * idle) // In flight all the while.
+	w.finishRequests()
+	w.pass(idle - 1)
+	w.expect()
+	w.pass(1)
+	w.expect("hold if idle", "journal")
+	w.write(nil)
+	w.expect("signal")
+	w.vanish()
+	w.expect("news sleep/idle")
+	if !w.state.AtRest() {
+		t.Errorf("a sleeper is not at rest: %+v", w.state)
+	}
+}
+
+func TestVisitorBeforeTheSignalCancelsTheSleep(t *testing.T) {
+	w := awakeWorld(t)
+	w.pass(idle)
+	w.expect("hold if idle", "journal")
+	w.visit()
+	w.expect("open")
+	w.write(nil)
+	w.expect()
+	if w.stored.Ending != "" {
+		t.Errorf("the journal still says that the launch is ending: %+v", w.stored)
+	}
+}
+
+func TestFailedWriteCancelsTheSleepUntilLater(t *testing.T) {
+	w := awakeWorld(t)
+	w.pass(idle)
+	w.write(errDiskFull)
+	w.expect("hold if idle", "journal", "open")
+	if !slices.Contains(w.holds(), HoldJournal) {
+		t.Errorf("holds are %v", w.holds())
+	}
+	w.pass(writeRetry)
+	w.write(nil)
+	w.expect("hold if idle", "journal", "signal")
+}
+
+func TestRequestAfterTheSignalWaitsForTheNextLaunch(t *testing.T) {
+	w := awakeWorld(t)
+	w.pass(idle)
+	w.write(nil)
+	w.visit()
+	w.expect("hold if idle", "journal", "signal")
+	w.vanish()
+	w.expect("start v1", "news sleep/idle")
+}
+
+func TestWakeGoesOnWhenItsWaiterHangsUp(t *testing.T) {
+	w := newWorld(t)
+	w.visit()
+	w.hangUp()
+	w.getReady()
+	w.pass(idle)
+	w.expect("start v1", "open", "news wake/request", "hold if idle", "journal")
+}
+
+func TestUnobservedTimeIsNotIdle(t *testing.T) {
+	for what, gap := range map[string]func(*world){
+		"node restart": (*world).restartNode,
+		"manual wake":  func(w *world) { w.order(OrderWake) },
+		"suspension":   func(w *world) { w.now = w.now.Add(time.Hour); w.step(Look{}) },
+	} {
+		t.Run(what, func(t *testing.T) {
+			w := awakeWorld(t)
+			w.pass(idle - time.Second)
+			gap(w)
+			w.log = nil
+			w.pass(idle - 1)
+			w.expect()
+			w.pass(1)
+			w.expect("hold if idle", "journal")
+		})
+	}
+}
+
+func TestFailedStartFailsItsWaitersAndBacksOff(t *testing.T) {
+	w := newWorld(t)
+	for _, delay := range []time.Duration{0, minBackoff, 2 * minBackoff, 4 * minBackoff} {
+		w.visit()
+		if delay > 0 {
+			w.pass(delay - 1)
+			w.expect()
+			w.pass(1)
+		}
+		w.expect("start v1")
+		w.exit()
+		if w.traffic.Waiting != 0 || w.refused != w.came {
+			t.Fatalf("%d of %d were refused", w.refused, w.came)
+		}
+		w.vanish()
+		w.log = nil
+	}
+	w.visit() // Two seconds is too long to wait.
+	if w.refused != w.came || w.state.Facts.Failure.Detail != "exit 1" {
+		t.Errorf("%d of %d were refused, with %+v", w.refused, w.came, w.state.Facts.Failure)
+	}
+	for range 10 {
+		w.pass(maxBackoff)
+		w.visit()
+		w.expect("hold", "start v1")
+		w.exit()
+		w.vanish()
+		w.log = nil
+	}
+}
+
+func TestCrashDelaysNoRequest(t *testing.T) {
+	w := awakeWorld(t)
+	w.exit()
+	w.vanish()
+	w.expect("signal", "hold", "news crash/failure")
+	w.visit()
+	w.expect("start v1")
+}
+
+func TestLaunchThatRefusesConnectionsGetsNoTrafficUntilItIsReadyAgain(t *testing.T) {
+	w := awakeWorld(t)
+	w.step(Unreachable{Launch: w.process.ID})
+	w.visit()
+	w.expect("probe", "hold")
+	w.getReady()
+	w.expect("open")
+}
+
+func TestLateNewsIsDropped(t *testing.T) {
+	w := awakeWorld(t)
+	old := w.process.ID + 1000
+	for _, ev := range []Event{Ready{Launch: old}, Failed{Launch: old}, Gone{Launch: old}, Unreachable{Launch: old}, Recorded{Write: 7}} {
+		w.step(ev)
+	}
+	w.expect()
+}
+
+func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
+	w := newWorld(t)
+	w.configure(func(c *Config) { deploy(c); c.Idle = time.Second })
+	w.order(OrderWake)
+	w.getReady()
+	w.order(OrderSleep)
+	w.log = nil
+	w.pass(w.config.Settle - 1)
+	w.expect()
+	if !slices.Contains(w.holds(), HoldSettling) || w.state.Facts.Good != 1 || !w.state.Pending() {
+		t.Errorf("holds %v with facts %+v", w.holds(), w.state.Facts)
+	}
+	w.pass(1)
+	w.expect("hold", "journal")
+	if w.state.Facts.Good != 2 {
+		t.Errorf("good is %s, want v2", w.state.Facts.Good)
+	}
+}
+
+func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
+	w := awakeWorld(t)
+	w.visit()
+	w.configure(deploy)
+	w.visit()
+	w.expect("end streams", "hold")
+	if !slices.Contains(w.holds(), HoldSwap) {
+		t.Errorf("holds are %v", w.holds())
+	}
+	w.finishRequests()
+	w.write(nil)
+	w.vanish()
+	w.getReady()
+	w.expect("journal", "signal", "start v2", "open", "news swap/deploy")
+}
+
+func TestDrainIsBounded(t *testing.T) {
+	w := awakeWorld(t)
+	w.visit()
+	w.order(OrderRestart)
+	w.pass(w.config.Drain)
+	w.expect("end streams", "hold", "journal")
+}
+
+func TestOldLaunchServesOnIfTheSwapCannotBeRecorded(t *testing.T) {
+	w := awakeWorld(t)
+	w.configure(deploy)
+	w.write(errDiskFull)
+	w.expect("end streams", "hold", "journal", "open")
+	w.pass(writeRetry)
+	w.write(nil)
+	w.expect("end streams", "hold", "journal", "signal")
+}
+
+func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
+	w := newWorld(t)
+	w.visit()
+	w.configure(stop)
+	w.order(OrderHalt)
+	w.step(Ready{Launch: w.process.ID})
+	w.expect("start v1", "end streams", "signal", "refuse stopped")
+	w.vanish()
+	w.visit()
+	w.expect("answer <nil>")
+	if w.state.Phase() != PhaseStopped || w.refused != 2 {
+		t.Errorf("phase %s, %d refused", w.state.Phase(), w.refused)
+	}
+}
+
+func TestSupersededSleepHasNoSleepEvent(t *testing.T) {
+	for what, tc := range map[string]struct {
+		change func(*Config)
+		want   []Kind
+	}{"stop": {stop, []Kind{Woke, Halted}}, "deploy": {deploy, []Kind{Woke, Swapped}}} {
+		t.Run(what, func(t *testing.T) {
+			w := awakeWorld(t)
+			w.pass(idle)
+			w.write(nil)
+			w.configure(tc.change)
+			if w.vanish(); w.process.ID != 0 {
+				w.getReady()
+			}
+			if w.write(nil); !slices.Equal(w.news, tc.want) {
+				t.Errorf("got %v, want %v", w.news, tc.want)
+			}
+		})
+	}
+}
+
+func TestOrderedSleepDrainsFirstAndYieldsToAVisitorWhoHasWaited(t *testing.T) {
+	w := awakeWorld(t)
+	w.visit()
+	w.order(OrderSleep)
+	w.visit()
+	w.pass(drainPatience - 1)
+	w.expect("hold")
+	w.pass(1)
+	w.expect("open", "answer "+errVisited.Error())
+
+	w.order(OrderSleep)
+	w.pass(w.config.Drain)
+	w.expect("hold", "open", "answer "+errStillBusy(2, w.config.Drain).Error())
+
+	w.order(OrderSleep)
+	w.finishRequests()
+	w.write(nil)
+	w.vanish()
+	w.expect("hold", "journal", "signal", "news sleep/manual", "answer <nil>")
+}
+
+func TestAutosleepOffLeavesOrdersWorking(t *testing.T) {
+	w := awakeWorld(t)
+	w.configure(func(c *Config) { c.AutosleepOff, c.AutowakeOff = true, true })
+	w.pass(10 * idle)
+	w.expect()
+	w.order(OrderSleep)
+	w.write(nil)
+	w.vanish()
+	w.visit()
+	w.expect("hold", "journal", "signal", "refuse wake-off", "news sleep/manual", "answer <nil>")
+	w.order(OrderWake)
+	w.expect("start v1", "hold")
+}
+
+func TestAlwaysOnStartsByItselfAndRestartsWithBackoff(t *testing.T) {
+	w := newWorld(t)
+	w.configure(func(c *Config) { c.NeverSleep = true })
+	w.expect("start v1")
+	for _, delay := range []time.Duration{minBackoff, 2 * minBackoff, 4 * minBackoff} {
+		w.getReady()
+		w.exit()
+		w.vanish()
+		w.log = nil
+		w.pass(delay - 1)
+		w.expect()
+		w.pass(1)
+		w.expect("start v1")
+	}
+	w.getReady()
+	w.log = nil
+	w.pass(100 * idle)
+	w.expect()
+}
+
+func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
+	adopted := "news adopt/restart"
+	t.Run("a start that landed is probed", func(t *testing.T) {
+		w := newWorld(t)
+		w.visit()
+		w.restartNode()
+		w.getReady()
+		w.expect("probe", adopted, "open", "news wake/request")
+	})
+	t.Run("a server serves on", func(t *testing.T) {
+		w := awakeWorld(t)
+		w.restartNode()
+		w.expect("open", adopted)
+	})
+	t.Run("a decision to sleep is not reused", func(t *testing.T) {
+		w := awakeWorld(t)
+		w.pass(idle)
+		w.restartNode()
+		w.expect("open", adopted)
+	})
+	t.Run("a stop is repeated", func(t *testing.T) {
+		w := awakeWorld(t)
+		w.pass(idle)
+		w.write(nil)
+		w.restartNode()
+		w.vanish()
+		w.expect("signal", adopted, "news sleep/idle")
+	})
+	t.Run("a sleep that completed unseen is recorded", func(t *testing.T) {
+		w := awakeWorld(t)
+		w.pass(idle)
+		w.write(nil)
+		w.vanish()
+		w.restartNode()
+		w.expect("news sleep/idle")
+	})
+	t.Run("a swap goes on", func(t *testing.T) {
+		w := awakeWorld(t)
+		w.configure(deploy)
+		w.write(nil)
+		w.vanish()
+		w.process = Launch{}
+		w.restartNode()
+		w.expect("start v2")
+	})
+}

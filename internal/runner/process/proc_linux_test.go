@@ -1,0 +1,27 @@
+package process
+
+import (
+	"net/netip"
+	"testing"
+)
+
+func FuzzProcessCannotDisguiseItselfByItsName(f *testing.F) {
+	f.Add("server")
+	f.Add("a) Z 1 2 3 (b\n")
+	f.Fuzz(func(t *testing.T, command string) {
+		stat := "42 (" + command + ") S 7 42 41 0 -1 4194304 90 0 0 0 1 2 0 0 20 0 1 0 123456 1000 10\n"
+		want := process{identity: identity{PID: 42, Start: 123456}, parent: 7, session: 41}
+		if got, err := parseStat(42, []byte(stat)); got != want || err != nil {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+	})
+}
+
+func FuzzDiagReplyIsAListenerOrAnError(f *testing.F) {
+	f.Add(diagRequest(netip.MustParseAddrPort("127.0.0.1:80")))
+	f.Fuzz(func(t *testing.T, reply []byte) {
+		if found, err := parseDiagReply(reply); (err == nil) != (found.inode != 0) {
+			t.Errorf("got %+v, %v", found, err)
+		}
+	})
+}

@@ -1,0 +1,184 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/runner/runnertest"
+)
+
+func TestMain(m *testing.M) {
+	runnertest.App()
+	m.Run()
+}
+
+func opener(cgroups bool) runnertest.Open {
+	return func(t *testing.T) func() runner.Runner {
+		cfg := Config{Dir: filepath.Join(t.TempDir(), "run"), Node: name.NewID(), NoCgroups: !cgroups}
+		var last *Runner
+		t.Cleanup(func() {
+			if err := last.Close(); err != nil {
+				t.Error(err)
+			}
+			if _, err := os.Stat(string(last.root)); err == nil {
+				t.Errorf("cgroup %s is left", last.root)
+			}
+		})
+		return func() runner.Runner {
+			var err error
+			if last, err = Open(cfg); err != nil {
+				t.Fatal(err)
+			}
+			need.Part(t, !cgroups || last.root != "", "a cgroup v2 hierarchy that it may write")
+			return last
+		}
+	}
+}
+
+func eachMode(t *testing.T, test func(*runnertest.Suite)) {
+	t.Run("cgroups", func(t *testing.T) { test(runnertest.New(t, opener(true))) })
+	t.Run("sessions", func(t *testing.T) { test(runnertest.New(t, opener(false))) })
+}
+
+func TestContractWithCgroups(t *testing.T)  { runnertest.Run(t, opener(true)) }
+func TestContractWithSessions(t *testing.T) { runnertest.Run(t, opener(false)) }
+
+func TestStrangerOnTheLaunchsPortGetsNoConnection(t *testing.T) {
+	eachMode(t, func(s *runnertest.Suite) {
+		need.Part(s, s.Runner.(*Runner).noLookup == nil, "TCP socket diagnostics")
+		l := s.Start(s.Spec("exec sleep 60", manifest.ListenPort))
+		port := l.(*launch).Port
+		stranger, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port)))
+		s.Check(err)
+		defer func() { _ = stranger.Close() }()
+		if _, err := l.Dial(s.Context()); !errors.Is(err, errStranger) {
+			s.Errorf("got %v, want %v", err, errStranger)
+		}
+		spec := s.Spec("true", manifest.ListenPort)
+		spec.Port = port
+		if _, err := s.Runner.Start(s.Context(), spec); err == nil || !strings.Contains(err.Error(), "is in use") {
+			s.Errorf("a fixed port that is taken: got %v", err)
+		}
+	})
+}
+
+func TestAppThatBindsOnlyIPv6LoopbackIsFound(t *testing.T) {
+	probe, err := net.Listen("tcp", "[::1]:0")
+	need.Part(t, err == nil && probe.Close() == nil, "IPv6 on loopback")
+	s := runnertest.New(t, opener(false))
+	l := s.Start(s.Spec(`HOST=::1 exec "$APP"`, manifest.ListenPort))
+	s.AwaitLine(l, "listening")
+	s.Check(s.Greet(l))
+}
+
+func TestSuccessorFindsALaunchWhoseIDWasNeverRecorded(t *testing.T) {
+	eachMode(t, func(s *runnertest.Suite) {
+		l := s.Start(s.Spec(`"$APP"; true`, manifest.ListenPort)).(*launch)
+		s.AwaitLine(l, "listening")
+		whole, err := os.ReadFile(l.file(recordFile))
+		s.Check(err)
+		s.Check(os.WriteFile(l.file(recordFile), whole[:len(whole)-10], 0o600))
+		if found := s.TakeOver(); len(found) != 1 || found[0].(*launch).Leader != l.Leader {
+			s.Errorf("found %v, want the leader %v", found, l.Leader)
+		}
+	})
+}
+
+func TestSuccessorCollectsItsOwnStraysAndNothingElse(t *testing.T) {
+	eachMode(t, func(s *runnertest.Suite) {
+		stray := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort)).(*launch)
+		s.AwaitLine(stray, "listening")
+		s.Check(os.RemoveAll(stray.dir))
+		neighbours := runnertest.New(s.T, opener(stray.Cgroup != ""))
+		neighbour := neighbours.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
+		neighbours.AwaitLine(neighbour, "listening")
+
+		if found := s.TakeOver(); len(found) != 0 || stray.Leader.running() {
+			s.Errorf("found %v; the stray is running: %v", found, stray.Leader.running())
+		}
+		s.Check(s.Greet(neighbour))
+	})
+}
+
+func TestCopyOfTheStateTakesNoLaunches(t *testing.T) {
+	s := runnertest.New(t, opener(false))
+	l := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
+	s.AwaitLine(l, "listening")
+	original := s.Runner.(*Runner)
+	node, _, _ := strings.Cut(original.owner, "-")
+	cfg := Config{Dir: filepath.Join(t.TempDir(), "copy"), NoCgroups: true}
+	s.Check(errors.Join(cfg.Node.UnmarshalText([]byte(node)), os.CopyFS(cfg.Dir, os.DirFS(filepath.Dir(original.dir)))))
+	twin, err := Open(cfg)
+	s.Check(err)
+	if found, err := twin.Recover(t.Context()); len(found) != 0 || err != nil {
+		t.Errorf("found %v, %v", found, err)
+	}
+	s.Check(s.Greet(l))
+}
+
+func TestProcessThatOnlyHasTheRecordedIDIsNeverSignalled(t *testing.T) {
+	s := runnertest.New(t, opener(false))
+	l := s.Start(s.Spec("true", "")).(*launch)
+	<-l.Exited()
+	stranger := exec.CommandContext(t.Context(), "sleep", "60")
+	stranger.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	s.Check(stranger.Start())
+	t.Cleanup(func() { _ = stranger.Wait() })
+	found, err := inspect(stranger.Process.Pid)
+	s.Check(err)
+	rec := l.record
+	rec.Leader = identity{PID: found.PID, Start: found.Start - 1}
+	s.Check(rec.appendTo(l.file(recordFile)))
+
+	s.Check(s.TakeOver()[0].Stop(t.Context(), "KILL", 0))
+	if !found.running() {
+		t.Error("the stranger was killed")
+	}
+}
+
+func TestRecordOfAnotherFormatIsRefused(t *testing.T) {
+	s := runnertest.New(t, opener(false))
+	l := s.Start(s.Spec("exec sleep 60", "")).(*launch)
+	s.Check(record{Format: recordFormat + 1}.appendTo(l.file(recordFile)))
+	if _, err := s.Runner.Recover(t.Context()); err == nil || !strings.Contains(err.Error(), "format is 2") || !l.Leader.running() {
+		t.Errorf("got %v; the launch is running: %v", err, l.Leader.running())
+	}
+}
+
+func TestScriptThatCannotRunIsExplained(t *testing.T) {
+	s := runnertest.New(t, opener(false))
+	dir := t.TempDir()
+	for _, tc := range []struct {
+		content string
+		mode    os.FileMode
+		want    string
+	}{
+		{"#!/bin/sh\n", 0o644, "chmod +x"},
+		{"#!/bin/sh\r\n", 0o755, "Windows line endings"},
+		{"#!/no/such/python\n", 0o755, "/no/such/python"},
+	} {
+		script := "./" + name.NewID().String()
+		s.Check(os.WriteFile(filepath.Join(dir, script), []byte(tc.content), tc.mode))
+		for _, command := range []manifest.Command{{Shell: script}, {Args: []string{script}}} {
+			spec := s.Spec("", "")
+			spec.Command, spec.Dir = command, dir
+			exit, err := runner.Run(t.Context(), s.Runner, spec, func(time.Time, []string) {})
+			if got := fmt.Sprint(exit, err); !strings.Contains(got, tc.want) {
+				t.Errorf("%q as %#v: got %s, want %q", tc.content, command, got, tc.want)
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+// Package internal holds only the test of its packages' walls.
+package internal
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const prefix = "github.com/torpor-host/torpor/internal/"
+
+func dependencies(t *testing.T, pkg string) []string {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
+	if err != nil {
+		t.Fatalf("list %s: %v", pkg, err)
+	}
+	return strings.Fields(string(out))
+}
+
+func TestPurePackagesCanDoNoIO(t *testing.T) {
+	for _, pkg := range []string{"lifecycle", "gate", "manifest", "name", "envfile", "roster"} {
+		for _, dep := range dependencies(t, prefix+pkg) {
+			if slices.Contains([]string{"database/sql", "net", "net/http", "os/exec"}, dep) {
+				t.Errorf("%s depends on %s", pkg, dep)
+			}
+		}
+	}
+}
+
+func TestOnlyTheNodeChoosesImplementations(t *testing.T) {
+	for _, pkg := range []string{"supervisor", "control", "edge", "api"} {
+		for _, dep := range dependencies(t, prefix+pkg) {
+			if dep == prefix+"runner/process" || dep == prefix+"catalog/sqlite" {
+				t.Errorf("%s depends on %s", pkg, dep)
+			}
+		}
+	}
+}
+
+func TestGuestbookNeedsOnlyTheStandardLibrary(t *testing.T) {
+	deps := dependencies(t, "../examples/guestbook")
+	for _, dep := range deps[:len(deps)-1] {
+		if first, _, _ := strings.Cut(dep, "/"); strings.Contains(first, ".") {
+			t.Errorf("it depends on %s", dep)
+		}
+	}
+}
