@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"database/sql"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	_ "modernc.org/sqlite" // The driver.
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+// execSQL changes one of the node's databases behind its back.
+func (n *node) execSQL(file, statements string) {
+	n.t.Helper()
+	db, err := sql.Open("sqlite", "file:"+filepath.Join(n.State(), "private", file)+"?mode=rw&_pragma=busy_timeout(60000)")
+	must(n.t, err)
+	_, err = db.ExecContext(n.t.Context(), statements)
+	must(n.t, err)
+	must(n.t, db.Close())
+}
+
+func TestRequestsResetTheIdleClockThenItSleepsAndWakes(t *testing.T) {
+	t.Parallel()
+	const idle = 500 * time.Millisecond
+	a := startNode(t).deploy("blog", `sleep.idle = "500ms"`, `sleep.ignore = [{ path = "/healthz" }]`)
+	monitor := startSampler(t, 1, func(int) reply { return a.get("/healthz") })
+
+	visitor := a.startPosting(1)
+	time.Sleep(3 * idle)
+	visitor.awaitServed()
+	visits := visitor.stop()
+	a.assertDeliveredOnce(visits)
+	// A stalled machine may leave a whole window between two visits.
+	for i, next := range visits[1:] {
+		if next.pid() != visits[i].pid() {
+			atLeast(t, "gap across a sleep", next.ended.Sub(visits[i].sent), idle)
+		}
+	}
+
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	last, slept := visits[len(visits)-1], a.lastEvent()
+	equal(t, "cause of the sleep", slept.Cause, lifecycle.ByIdleness)
+	atLeast(t, "time from the last visit to the sleep", slept.At.Sub(last.sent), idle)
+	a.node.assertNothingRuns()
+
+	woken := a.visit("/")
+	contains(t, woken.header.Get("Server-Timing"), "wake;dur=")
+	equal(t, "same process", woken.pid() == last.pid(), false)
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	a.assertHistory(strings.TrimSpace(strings.Repeat("wake sleep ", a.count("start"))))
+	for _, s := range monitor.stop() {
+		if !s.isServed() {
+			answered(t, s.reply, http.StatusOK, "ignored")
+		}
+	}
+}
+
+func TestWakeThatOutlivesItsNodeIsProbedAndNotRepeated(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		a := n.sleeper("blog", `wake.page_after = "100ms"`)
+		a.turnOn("unready")
+		visitor := startSampler(t, 2, func(int) reply { return a.get("/", browser...) })
+		started := a.await("listen", 2)
+		visitor.await("the waking page is shown", reply.isWakingPage)
+
+		killed := time.Now()
+		n.kill()
+		n.start()
+		restarted := time.Now()
+		visitor.await("the waking page is shown again", reply.isWakingPage)
+		recovered := time.Now()
+		a.turnOff("unready")
+		visitor.awaitServed()
+
+		unanswered := 0
+		for _, s := range visitor.stop() {
+			switch {
+			case s.isWakingPage(), s.isServed() && s.ended.After(recovered) && s.pid() == started.pid:
+			case s.err != nil && s.ended.After(killed) && s.sent.Before(restarted):
+				unanswered++
+			default:
+				t.Errorf("request %d: %v", s.number, s.reply)
+			}
+		}
+		t.Logf("%d requests failed while no node ran", unanswered)
+		a.assertLife("start signal exit start")
+		a.assertHistory("wake sleep adopt wake")
+	})
+}
+
+const (
+	breakJournal = `CREATE TRIGGER fault BEFORE INSERT ON facts BEGIN SELECT RAISE(ABORT, 'injected fault'); END`
+	mendJournal  = `DROP TRIGGER fault`
+)
+
+func TestJournalFaultBeforeTheSignalLeavesTheSameProcessServing(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	a.assertHistory("wake")
+	visitor := a.startPosting(2)
+	n.execSQL("journal.db", breakJournal)
+
+	// On a slow machine a visitor may cancel the sleep before the journal is tried.
+	eventually(t, "a sleep meets the fault", func() bool {
+		return strings.Contains(n.exits(1, "sleep", "blog"), "injected fault")
+	})
+	visitor.awaitServed()
+	samples := visitor.stop()
+	a.assertDeliveredOnce(samples)
+	a.assertLife("start")
+	a.assertHistory("wake")
+
+	n.execSQL("journal.db", mendJournal)
+	a.order("sleep")
+	a.assertLife("start signal exit")
+	a.assertHistory("wake sleep")
+}
+
+func TestIdleInstanceSleepsOnlyOnceTheJournalCanRecordIt(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.run("autosleep", "off")
+	a := n.deploy("blog", `sleep.idle = "100ms"`)
+	a.assertHistory("wake")
+	n.execSQL("journal.db", breakJournal)
+	n.run("autosleep", "on")
+
+	eventually(t, "the fault keeps it awake", func() bool { return slices.Contains(a.holds(), lifecycle.HoldJournal) })
+	a.visit("/")
+	a.assertLife("start")
+
+	n.execSQL("journal.db", mendJournal)
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	a.assertLife("start signal exit")
+	a.assertHistory("wake sleep")
+}

@@ -1,0 +1,196 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/api/client"
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/state"
+)
+
+// appPath leaves out version managers' shims, which apps' users cannot reach.
+const appPath = "/usr/bin:/bin:/usr/local/bin"
+
+// node is one test's node.
+type node struct {
+	*rig.Node
+	t        *testing.T
+	visitors *http.Transport
+}
+
+// newNode returns a node that has not started. When the test ends the node is
+// stopped, and must leave nothing behind.
+func newNode(t *testing.T, flags ...string) *node {
+	t.Helper()
+	dir, remove, err := rig.TempDir()
+	must(t, err)
+	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, DisableCompression: true}}
+	n.Node = &rig.Node{Binary: torpor, Dir: dir, Addr: ownAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
+	t.Cleanup(func() {
+		n.finish(dir)
+		must(t, remove())
+	})
+	return n
+}
+
+func startNode(t *testing.T, flags ...string) *node {
+	t.Helper()
+	n := newNode(t, flags...)
+	n.start()
+	return n
+}
+
+var addresses atomic.Int32
+
+// ownAddress returns an address that no other test takes while its node is down.
+func ownAddress() string {
+	serial, pid := int(addresses.Add(1)), os.Getpid()
+	if runtime.GOOS != "linux" { // Only Linux answers on all of 127/8.
+		return fmt.Sprintf("127.0.0.1:%d", 10000+(pid*200+serial)%10000)
+	}
+	return fmt.Sprintf("127.%d.%d.%d:0", 1+pid/256%250, pid%256, 1+serial%250)
+}
+
+func (n *node) start() {
+	n.t.Helper()
+	must(n.t, n.Start())
+}
+
+func (n *node) stop() {
+	n.t.Helper()
+	n.visitors.CloseIdleConnections()
+	must(n.t, n.Stop())
+}
+
+func (n *node) kill() {
+	n.Kill()
+	n.visitors.CloseIdleConnections()
+}
+
+func (n *node) finish(dir string) {
+	n.visitors.CloseIdleConnections()
+	_ = os.RemoveAll(filepath.Join(n.Dir, "switches")) // Nothing is to linger.
+	root := n.cgroup()
+	if !n.Running() && (len(processesIn(dir)) > 0 || exists(root)) {
+		if err := n.Start(); err != nil {
+			n.t.Error(err)
+		}
+	}
+	if n.Running() {
+		if err := n.Stop(); err != nil {
+			n.t.Error(err)
+		}
+	}
+	for _, pid := range processesIn(dir) {
+		n.t.Errorf("process %d outlived its node", pid)
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+	if exists(root) {
+		n.t.Errorf("cgroup %s outlived its node", root)
+	}
+	if output := n.Output(); n.t.Failed() {
+		n.t.Logf("the node's last output:\n%s", output[max(0, len(output)-3000):])
+	}
+}
+
+// cgroup returns the directory of the cgroup that holds the node's launches, if any.
+func (n *node) cgroup() string {
+	files, _ := filepath.Glob(filepath.Join(n.State(), "run", "*", "cgroup"))
+	for _, file := range files {
+		if path, err := os.ReadFile(file); err == nil {
+			return string(path)
+		}
+	}
+	return ""
+}
+
+// processesIn returns the live processes that work in dir or have their data
+// there. It finds none on a system without /proc.
+func processesIn(dir string) (pids []int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
+		env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+		if strings.HasPrefix(cwd, dir+"/") || bytes.Contains(env, []byte("DATA_DIR="+dir+"/")) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// alive reports whether a process exists and is no zombie.
+func alive(pid int) bool {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return syscall.Kill(pid, 0) == nil && !bytes.Contains(stat, []byte(") Z "))
+}
+
+func (n *node) assertNothingRuns() {
+	n.t.Helper()
+	equal(n.t, "processes left", processesIn(n.Dir), nil)
+}
+
+// withAndWithoutCgroups runs a test once for each way of tracking processes.
+func withAndWithoutCgroups(t *testing.T, test func(*testing.T, *node)) {
+	t.Run("cgroups", func(t *testing.T) {
+		t.Parallel()
+		n := startNode(t)
+		need.Part(t, n.cgroup() != "", "cgroups")
+		test(t, n)
+	})
+	t.Run("sessions", func(t *testing.T) {
+		t.Parallel()
+		test(t, startNode(t, "--no-cgroups"))
+	})
+}
+
+// run runs a command that must succeed, and returns its standard output.
+func (n *node) run(args ...string) string {
+	n.t.Helper()
+	stdout, err := n.Run(args...)
+	must(n.t, err)
+	return stdout
+}
+
+// exits runs a command that must end with the status, and returns its standard error.
+func (n *node) exits(status int, args ...string) string {
+	n.t.Helper()
+	r := n.Try("", args...)
+	if r.Status != status {
+		n.t.Fatalf("torpor %s: got exit status %d, want %d\n%s%s", strings.Join(args, " "), r.Status, status, r.Stdout, r.Stderr)
+	}
+	return r.Stderr
+}
+
+// begin starts a command, and returns a function that waits for its end.
+func (n *node) begin(args ...string) func() rig.Result {
+	return background(func() rig.Result { return n.Try("", args...) })
+}
+
+func (n *node) api() *client.Client { return client.New(state.Dir(n.State())) }
+
+func (n *node) instances() (names []name.Instance) {
+	n.t.Helper()
+	for _, s := range decode[[]control.Status](n.t, n.run("ls", "--json")) {
+		names = append(names, s.Instance)
+	}
+	return names
+}
+
+func (n *node) port() string { return n.Addr[strings.LastIndex(n.Addr, ":")+1:] }

@@ -1,0 +1,149 @@
+// Command testapp is the server that the end-to-end tests deploy.
+//
+// It appends what happens to it to $DATA_DIR/record, as lines of "PID KIND
+// DETAIL". A test steers it by making and removing files in $SWITCHES:
+//
+//	fail      it exits 1 as it starts
+//	deaf      it does not listen yet
+//	unready   it answers 503 to every probe
+//	linger    once signalled, it does not exit
+//	hold      its slow responses do not end
+//
+// `testapp check` is a readiness command, `testapp child` a process that only
+// waits for a signal, and `testapp become UID COMMAND...` drops privileges.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+func main() {
+	log.SetFlags(0)
+	switch args := append(os.Args[1:], "serve"); args[0] {
+	case "serve":
+		serve()
+	case "check":
+		record("check", "")
+		if isOn("unready") {
+			log.Fatal("not yet")
+		}
+	case "child":
+		signals := notify()
+		record("child", "")
+		record("child-signal", (<-signals).String())
+		waitWhile("linger")
+	case "become":
+		become(args[1], os.Args[3:])
+	default:
+		log.Fatalf("unknown mode %q", args[0])
+	}
+}
+
+func serve() {
+	signals := notify()
+	lock, err := os.OpenFile(dataFile("lock"), os.O_RDWR|os.O_CREATE, 0o644)
+	must(err)
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		record("overlap", "")
+	}
+	record("start", os.Getenv("TORPOR_RELEASE"))
+	if isOn("fail") {
+		log.Fatal("told to fail")
+	}
+	startChild()
+
+	server := &http.Server{Handler: routes(), Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	go func() {
+		waitWhile("deaf")
+		l, err := listen()
+		must(err)
+		record("listen", l.Addr().String())
+		_ = server.Serve(l) // It ends with the shutdown.
+	}()
+
+	record("signal", (<-signals).String())
+	// Requests in flight are cut, so one that the node failed to drain shows.
+	must(server.Close())
+	waitWhile("linger")
+	record("exit", "")
+	must(lock.Close())
+}
+
+func listen() (net.Listener, error) {
+	var config net.ListenConfig
+	switch {
+	case os.Getenv("LISTEN_FDS") == "1" && os.Getenv("LISTEN_PID") == strconv.Itoa(os.Getpid()):
+		f := os.NewFile(3, "listener")
+		defer func() { _ = f.Close() }()
+		return net.FileListener(f)
+	case os.Getenv("SOCKET") != "":
+		return config.Listen(context.Background(), "unix", os.Getenv("SOCKET"))
+	}
+	return config.Listen(context.Background(), "tcp", net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")))
+}
+
+// startChild starts a process in its own "group" or "session", if $CHILD says so.
+func startChild() {
+	kind := os.Getenv("CHILD")
+	if kind == "" {
+		return
+	}
+	child := exec.CommandContext(context.Background(), os.Args[0], "child")
+	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: kind == "group", Setsid: kind == "session"}
+	must(child.Start())
+}
+
+func become(user string, command []string) {
+	id, err := strconv.Atoi(user)
+	must(err)
+	must(syscall.Setgroups(nil))
+	must(syscall.Setgid(id))
+	must(syscall.Setuid(id))
+	must(syscall.Exec(command[0], command, os.Environ()))
+}
+
+func notify() <-chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	return signals
+}
+
+func dataFile(name string) string { return filepath.Join(os.Getenv("DATA_DIR"), name) }
+
+func record(kind, detail string) {
+	f, err := os.OpenFile(dataFile("record"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	must(err)
+	_, err = fmt.Fprintf(f, "%d %s %s\n", os.Getpid(), kind, detail)
+	must(err)
+	must(f.Close())
+}
+
+func isOn(name string) bool {
+	_, err := os.Stat(filepath.Join(os.Getenv("SWITCHES"), name))
+	return err == nil
+}
+
+func waitWhile(name string) {
+	for isOn(name) {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
