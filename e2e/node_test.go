@@ -75,7 +75,11 @@ func (n *node) stop() {
 	must(n.t, n.Stop())
 }
 
+// kill ends the node once its journal holds all that has happened, so that
+// what its successor finds is certain. Reading events waits for that.
 func (n *node) kill() {
+	n.t.Helper()
+	n.run("events", "--tail", "0")
 	n.Kill()
 	n.visitors.CloseIdleConnections()
 }

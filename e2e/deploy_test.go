@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+func (a *app) assertServes(release string) {
+	a.t.Helper()
+	equal(a.t, "release of "+a.name, a.visit("/").header.Get("App-Release"), release)
+}
+
+func (a *app) releases() (releases []string) {
+	a.t.Helper()
+	for _, r := range decode[[]control.Release](a.t, a.node.run("releases", a.name, "--json")) {
+		releases = append(releases, r.Release.String())
+	}
+	return releases
+}
+
+func TestSwapsUnderNumberedPostsLoseNone(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	visitors := a.startPosting(4)
+	for _, args := range [][]string{{"deploy", a.dir}, {"env", "set", "blog", "KEY=1"}, {"restart", "blog"}, {"deploy", a.dir}} {
+		visitors.awaitServed()
+		n.run(args...)
+	}
+	visitors.awaitServed()
+	a.assertDeliveredOnce(visitors.stop())
+	a.assertServes("v3")
+	a.assertHistory("wake swap swap swap swap")
+	a.assertLife(strings.Repeat("start signal exit ", 4) + "start")
+}
+
+func TestOldReleaseServesThroughASlowBuildAndAFailedOne(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	visitors := a.startPosting(1)
+
+	a.configure(`build = "echo no compiler; exit 7"`)
+	contains(t, n.exits(1, "deploy", a.dir), "no compiler", "the build failed", "status 7")
+	equal(t, "releases", a.releases(), []string{"v1"})
+
+	a.turnOn("hold")
+	must(t, os.Chmod(a.switches, 0o777))
+	a.configure(`build = "touch $SWITCHES/building; while [ -e $SWITCHES/hold ]; do sleep 0.05; done; echo built > artefact"`)
+	deploy := n.begin("deploy", a.dir)
+	eventually(t, "the build runs", func() bool { return exists(filepath.Join(a.switches, "building")) })
+	visitors.awaitServed()
+	a.assertLife("start")
+	a.turnOff("hold")
+	equal(t, "exit status", deploy().Status, 0)
+
+	a.assertDeliveredOnce(visitors.stop())
+	a.assertServes("v2")
+	equal(t, "reading the build's file", a.attempt("read", "artefact"), "done")
+}
+
+func TestBuildThatTakesTooLongIsEnded(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--build-timeout", "200ms")
+	contains(t, n.exits(1, "deploy", n.app("blog", `build = "sleep 1000 & sleep 1000"`).dir), "--build-timeout")
+	n.assertNothingRuns()
+}
+
+func TestBuildThatOutlivesItsNodeIsCollected(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		a := n.app("blog", `build = "touch $SWITCHES/building; sleep 1000"`)
+		must(t, os.Chmod(a.switches, 0o777))
+		deploy := n.begin("deploy", a.dir)
+		eventually(t, "the build runs", func() bool { return exists(filepath.Join(a.switches, "building")) })
+		n.kill()
+		equal(t, "exit status", deploy().Status, 1)
+		n.start()
+		eventually(t, "the build is gone", func() bool { return processesIn(n.Dir) == nil })
+		equal(t, "instances", n.instances(), nil)
+	})
+}
+
+func TestFailedDeployShowsTheOutputAndTheNextOneMendsIt(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	a.configure(`command = "echo bad config; exit 1"`)
+	contains(t, n.exits(1, "deploy", a.dir), "v2 did not start", "bad config", "torpor logs blog")
+	a.configure()
+	a.deploy()
+	a.assertServes("v3")
+}
+
+func TestSleepersTakeAReleaseAtTheirNextWake(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog")
+	acme := a.add("acme")
+	a.deploy()
+	equal(t, "phase", acme.status().Phase, lifecycle.PhaseAsleep)
+	acme.assertServes("v2")
+
+	a.order("sleep")
+	acme.order("sleep")
+	a.deploy("--no-wake")
+	a.node.assertNothingRuns()
+	a.assertServes("v3")
+}
+
+func TestInstanceFollowsItsChannel(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	a.deploy("--channel", "beta")
+	acme := a.add("acme", "--channel", "beta")
+	acme.assertServes("v2")
+	a.assertServes("v1")
+	n.run("instance", "set", "blog/acme", "--channel", "stable")
+	acme.assertServes("v1")
+	contains(t, n.exits(1, "instance", "set", "blog/acme", "--channel", "nightly"), "no channel nightly")
+}
+
+func TestBundleLeavesOutWhatIsNotTheApp(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.app("blog")
+	for _, file := range []string{".env", ".git/config", "notes.log", "index.html"} {
+		write(t, a.dir, file, "content")
+	}
+	write(t, a.dir, ".torporignore", "*.log\n")
+	contains(t, n.exits(0, "deploy", a.dir), "left out", ".env", ".git", "notes.log")
+	equal(t, "reading index.html", a.attempt("read", "index.html"), "done")
+	for _, file := range []string{".env", ".git/config", "notes.log"} {
+		contains(t, a.attempt("read", file), "no such file")
+	}
+}
+
+func TestBadBundleIsRefusedAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--max-bundle", "64KiB", "--max-bundle-files", "5")
+	a := n.deploy("blog")
+	extra := filepath.Join(a.dir, "extra")
+	for complaint, spoil := range map[string]func(){
+		"limit of 64 KiB": func() { write(t, a.dir, "extra", strings.Repeat("x", 4<<20)) },
+		"limit of 5 files": func() {
+			for _, file := range strings.Fields("a b c d e f") {
+				write(t, extra, file, "")
+			}
+		},
+		`"extra" points to "../../switches"`: func() { must(t, os.Symlink("../../switches", extra)) },
+		`"extra" points to "` + n.Dir:        func() { must(t, os.Symlink(n.Dir, extra)) },
+	} {
+		spoil()
+		contains(t, n.exits(2, "deploy", a.dir), complaint)
+		must(t, os.RemoveAll(extra))
+	}
+	equal(t, "releases", a.releases(), []string{"v1"})
+	a.assertHistory("wake")
+}
+
+func TestHostConflictNamesTheOwner(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", `hosts = ["www.example.com"]`)
+	acme := a.add("acme", "--add-host", "acme.example.com")
+	contains(t, n.exits(1, "deploy", n.app("shop", `hosts = ["WWW.example.com"]`).dir), "www.example.com, which belongs to blog")
+	contains(t, n.exits(1, "instance", "add", "blog/b", "--add-host", "acme.example.com"), "belongs to blog/acme")
+	equal(t, "instances", n.instances(), []name.Instance{"blog", "blog/acme"})
+
+	n.run("instance", "set", acme.name, "--remove-host", "acme.example.com")
+	answered(t, n.get("acme.example.com"), http.StatusNotFound, "unknown-host")
+	a.add("b", "--add-host", "acme.example.com")
+	equal(t, "new owner", served(t, n.get("acme.example.com")).body, "blog/b")
+}

@@ -1,0 +1,133 @@
+package e2e
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+func (a *app) environment() map[string]string {
+	a.t.Helper()
+	return decode[map[string]string](a.t, a.visit("/env").body)
+}
+
+func (a *app) assertSees(want map[string]string) {
+	a.t.Helper()
+	env := a.environment()
+	for key, value := range want {
+		equal(a.t, key+" of "+a.name, env[key], value)
+	}
+}
+
+func TestAppGetsACleanEnvironment(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.Env = []string{"OPERATORS_SECRET=private", "LANG=en_IE.UTF-8", "TZ=Europe/Dublin"}
+	n.start()
+	a := n.deploy("blog", `env.OWN = "plain"`)
+	env, data := a.environment(), a.status().DataDir
+	equal(t, "variables", slices.Sorted(maps.Keys(env)), []string{
+		"DATA_DIR", "HOME", "HOST", "LANG", "OWN", "PATH", "PORT", "SWITCHES", "TMPDIR",
+		"TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ",
+	})
+	equal(t, "parent of HOME", filepath.Dir(env["HOME"]), data)
+	for _, key := range []string{"DATA_DIR", "HOME", "TMPDIR"} {
+		equal(t, "writing in "+key, a.attempt("write", filepath.Join(env[key], "file")), "done")
+	}
+
+	n.stop()
+	n.start()
+	a.assertSees(map[string]string{
+		"DATA_DIR": data, "HOST": "127.0.0.1", "LANG": "en_IE.UTF-8", "TZ": "Europe/Dublin", "OWN": "plain", "PATH": appPath,
+		"TORPOR_INSTANCE": "blog", "TORPOR_RELEASE": "v1", "TORPOR_TOKEN": env["TORPOR_TOKEN"],
+		"TORPOR_PUBLIC_URL": "http://blog.localhost:" + n.port(),
+	})
+	equal(t, "a sibling has its token", a.add("acme").environment()["TORPOR_TOKEN"] == env["TORPOR_TOKEN"], false)
+	contains(t, n.exits(2, "env", "set", "blog", "PORT=80"), "PORT")
+}
+
+func TestAwkwardValuesArriveExactly(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	values := map[string]string{"HASH": "a #b", "DOLLAR": "$HOME ${X}", "QUOTES": `it's "so"`, "LINES": "one\ntwo\n", "EQUALS": "a=b"}
+	file := "\ufeff# comment\r\nexport HASH=\"a #b\"\r\nDOLLAR='$HOME ${X}'\r\nQUOTES=\"it's \\\"so\\\"\"\r\nLINES=\"one\r\ntwo\r\n\"\r\nEQUALS=a=b\r\n"
+	n.run("env", "import", "file", write(t, n.Dir, "app.env", file))
+	for key, value := range values {
+		n.run("env", "set", "command", key+"="+value)
+		equal(t, "exit status", n.Try(value, "env", "set", "piped", key, "--stdin").Status, 0)
+	}
+	listed := n.run("env", "ls", "command", "--reveal")
+	equal(t, "exit status", n.Try(listed, "env", "set", "copied", "--stdin").Status, 0)
+
+	for _, appName := range []string{"file", "command", "piped", "copied"} {
+		n.deploy(appName).assertSees(values)
+		equal(t, "secrets of "+appName, decode[map[string]string](t, n.run("env", "ls", appName, "--json", "--reveal")), values)
+	}
+}
+
+func TestMalformedEnvFileIsRefusedByLine(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.run("env", "set", "blog", "KEPT=1")
+	complaint := n.exits(2, "env", "import", "blog", write(t, n.Dir, "app.env", "GOOD=1\nBAD=\"hunter2\n"))
+	contains(t, complaint, "app.env:2")
+	lacks(t, complaint, "hunter2")
+	equal(t, "secrets", n.run("env", "ls", "blog", "--reveal"), "KEPT=1\n")
+}
+
+func TestInstanceSecretsWinOverTheAppsAndThoseOverTheManifest(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", `env.KEY = "manifest"`)
+	acme := a.add("acme")
+	n.run("env", "set", "blog", "KEY=app")
+	acme.assertSees(map[string]string{"KEY": "app"})
+	n.run("env", "set", "blog/acme", "KEY=instance")
+	acme.assertSees(map[string]string{"KEY": "instance"})
+	a.assertSees(map[string]string{"KEY": "app"})
+	n.run("env", "unset", "blog", "KEY")
+	a.assertSees(map[string]string{"KEY": "manifest"})
+	a.assertHistory("wake swap swap")
+}
+
+func TestStagedSecretWaitsForTheNextDeploy(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	n.run("env", "set", "blog", "KEY=next", "--stage")
+	equal(t, "list", n.run("env", "ls", "blog"), "KEY=********  # staged\n")
+	a.order("sleep")
+	a.assertSees(map[string]string{"KEY": ""})
+	a.deploy()
+	a.assertSees(map[string]string{"KEY": "next"})
+	a.assertHistory("wake sleep wake swap")
+}
+
+func TestSecretsAreNeitherShownNorStoredInPlainText(t *testing.T) {
+	t.Parallel()
+	const secret = "correct-horse-battery-staple"
+	n := startNode(t)
+	lacks(t, n.run("env", "set", "blog", "KEY="+secret), secret)
+	a := n.deploy("blog", `build = 'test -n "$KEY"'`)
+	n.run("env", "set", "blog", "LATER="+secret, "--stage")
+	a.assertSees(map[string]string{"KEY": secret})
+	for _, command := range [][]string{{"env", "ls"}, {"env", "ls", "--json"}, {"status", "--json"}, {"why"}, {"logs"}, {"events"}} {
+		lacks(t, n.run(append(command, "blog")...), secret)
+	}
+
+	n.kill() // The launch's files stay, and nothing changes under the search.
+	must(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		if bytes.Contains(content, []byte(secret)) {
+			t.Errorf("%s holds the secret", path)
+		}
+		return err
+	}))
+}

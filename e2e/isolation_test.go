@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/need"
+)
+
+// attempt has the app read, write, remove or dial a file. It returns "done" or the error.
+func (a *app) attempt(verb, path string) string {
+	a.t.Helper()
+	return a.visit("/attempt?" + url.Values{"to": {verb}, "path": {path}}.Encode()).body
+}
+
+func TestEachAppHasAUserThatReachesNothingElse(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	n := startNode(t)
+	a, other := n.deploy("blog"), n.deploy("shop")
+	uid, othersUID := a.visit("/uid").body, other.visit("/uid").body
+	if uid == "0" || othersUID == "0" || uid == othersUID {
+		t.Errorf("got uids %s and %s, want two unprivileged ones", uid, othersUID)
+	}
+
+	private := filepath.Join(n.State(), "private")
+	for path, verb := range map[string]string{
+		filepath.Join(other.status().DataDir, "record"):         "read",
+		other.environment()["TMPDIR"]:                           "read",
+		fmt.Sprintf("/proc/%d/environ", other.visit("/").pid()): "read",
+		filepath.Join(private, "keys.json"):                     "read",
+		filepath.Join(private, "catalog.db"):                    "read",
+		filepath.Join(private, "admin.sock"):                    "dial",
+	} {
+		if exists(path) {
+			contains(t, a.attempt(verb, path), "permission denied")
+		} else if exists("/proc") {
+			t.Errorf("%s does not exist", path)
+		}
+	}
+
+	n.stop()
+	n.start()
+	equal(t, "uid after a restart", a.visit("/uid").body, uid)
+}
+
+func TestCommandThatItsUserCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	n := startNode(t)
+	closed := filepath.Join(n.Dir, "closed")
+	server := filepath.Join(closed, "server")
+	must(t, os.Mkdir(closed, 0o700))
+	must(t, os.Link(testApp, server))
+	for appName, form := range map[string]string{"array": "command = [%q]", "shell": "command = %q"} {
+		a := n.app(appName, fmt.Sprintf(form, server))
+		contains(t, n.exits(1, "deploy", a.dir), "chmod o+x "+closed+"`", "--run-as-self")
+	}
+	must(t, os.Chmod(closed, 0o701))
+	n.run("wake", "array")
+	n.run("wake", "shell")
+}
+
+func TestStateThatAppsCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	n := startNode(t)
+	must(t, os.Chmod(n.Dir, 0o700))
+	contains(t, n.exits(1, "deploy", n.app("blog").dir), "chmod o+x "+n.Dir+"`", "--run-as-self")
+}
+
+func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
+	t.Parallel()
+	check := func(t *testing.T, n *node) (uid string) {
+		a := n.app("blog", `build = "mkdir built && echo made > built/file"`)
+		write(t, a.dir, "index.html", "shipped")
+		a.deploy()
+		for _, path := range []string{"index.html", "new", "built/file", "built/new"} {
+			contains(t, a.attempt("write", path), "permission denied")
+		}
+		contains(t, a.attempt("remove", "index.html"), "permission denied")
+		uid = a.visit("/uid").body
+		n.run("app", "rm", "blog", "--delete-data", "--yes")
+		return uid
+	}
+	t.Run("a user of its own", func(t *testing.T) {
+		t.Parallel()
+		need.Root(t)
+		check(t, startNode(t))
+	})
+	t.Run("root", func(t *testing.T) {
+		t.Parallel()
+		need.Root(t)
+		equal(t, "uid", check(t, startNode(t, "--run-as-self")), "0")
+	})
+	t.Run("an ordinary user", func(t *testing.T) {
+		t.Parallel()
+		n, uid := newNode(t), os.Geteuid()
+		if uid == 0 {
+			n.Binary, uid = torporAsNobody, nobody
+			must(t, os.Chown(n.Dir, nobody, nobody))
+		}
+		n.start()
+		equal(t, "uid", check(t, n), strconv.Itoa(uid))
+	})
+}
