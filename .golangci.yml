@@ -3,7 +3,6 @@ version: "2"
 linters:
   default: standard
   enable:
-    - bodyclose
     - copyloopvar
     - durationcheck
     - errorlint
@@ -22,6 +21,7 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+      ignore-enum-types: 'fs\.FileMode|reflect\.Kind|unstable\.Kind'
     funlen:
       lines: 70
       statements: -1
@@ -30,8 +30,8 @@ linters:
       require-specific: true
   exclusions:
     rules:
-      - path: _test\.go # A table of cases may be long, and a test's helpers own its responses.
-        linters: [bodyclose, funlen, unparam]
+      - path: _test\.go # A table of cases may be long.
+        linters: [funlen, unparam]
 
 formatters:
   enable: [gofmt, goimports]

@@ -25,6 +25,7 @@ func headerOf(e entry) *tar.Header {
 		h.Typeflag, h.Name = tar.TypeDir, e.path+"/"
 	case link:
 		h.Typeflag = tar.TypeSymlink
+	case plainFile, executable:
 	}
 	return h
 }

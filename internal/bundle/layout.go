@@ -59,6 +59,7 @@ func (l *layout) add(e entry) (added []entry, err error) {
 			return nil, fault.Invalid.Errorf("%q would be written through the link %q", e.path, at.path())
 		case plainFile, executable:
 			return nil, fault.Invalid.Errorf("%q is below %q, which is a file", e.path, at.path())
+		case directory:
 		}
 		end += len("/") + len(name)
 		if at.children[name] == nil {

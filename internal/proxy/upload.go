@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http/httputil"
+	"sync"
 	"time"
 )
 
@@ -23,11 +24,12 @@ type upload struct {
 	c       *conn
 	verdict chan bool // whether the app wants the body
 	result  chan error
+	running sync.WaitGroup
 }
 
 func (x *Exchange) startUpload(c *conn) *upload {
 	up := &upload{x: x, c: c, verdict: make(chan bool, 1), result: make(chan error, 1)}
-	go func() { up.result <- up.run() }()
+	up.running.Go(func() { up.result <- up.run() })
 	return up
 }
 
@@ -97,7 +99,7 @@ func (up *upload) finish() bool {
 	broken := up.x.body.broken.Load()
 	up.c.abort()
 	up.x.body.interrupt(up.x.w)
-	<-up.result
+	up.running.Wait()
 	up.x.body.broken.Store(broken) // The interruption is not the visitor's fault.
 	return false
 }

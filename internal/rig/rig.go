@@ -100,9 +100,9 @@ func (n *Node) Start() error {
 			return nil
 		}
 		select {
-		case err := <-exited:
+		case <-exited:
 			n.cmd = nil
-			return fmt.Errorf("the node exited: %v\n%s", err, n.Output())
+			return fmt.Errorf("the node exited: %s\n%s", cmd.ProcessState, n.Output())
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
@@ -113,7 +113,7 @@ func (n *Node) Start() error {
 // Kill ends the node's process with no warning. Its apps run on.
 func (n *Node) Kill() {
 	_ = n.cmd.Process.Kill() // It may have exited.
-	<-n.exited
+	<-n.exited               //nolint:errcheck // How it ended is known.
 	n.cmd = nil
 }
 

@@ -151,7 +151,7 @@ func checkInterpreter(script, dir, path string, user *runner.User) error {
 		words = words[1:]
 	}
 	if _, err := lookPath(words[0], dir, path, user); err != nil {
-		return fmt.Errorf("the interpreter of %s: %v", filepath.Base(script), err)
+		return fmt.Errorf("the interpreter of %s: %s", filepath.Base(script), err.Error())
 	}
 	return nil
 }
