@@ -30,9 +30,11 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	switch args := append(os.Args[1:], "serve"); args[0] {
-	case "serve":
+	if len(os.Args) == 1 {
 		serve()
+		return
+	}
+	switch mode := os.Args[1]; mode {
 	case "check":
 		record("check", "")
 		if isOn("unready") {
@@ -44,9 +46,9 @@ func main() {
 		record("child-signal", (<-signals).String())
 		waitWhile("linger")
 	case "become":
-		become(args[1], os.Args[3:])
+		become(os.Args[2], os.Args[3:])
 	default:
-		log.Fatalf("unknown mode %q", args[0])
+		log.Fatalf("unknown mode %q", mode)
 	}
 }
 
