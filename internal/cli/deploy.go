@@ -87,13 +87,14 @@ func (c *cli) deploy() *cobra.Command {
 				return err
 			}
 			promoted, err := c.shipAndPromote(cmd.Context(), node, s, channel, promotion)
+			settled := false
 			if err == nil && !detach {
-				err = c.watchAloud(cmd.Context(), node, scopeOf(promoted), timeout)
+				settled, err = c.watchDeploy(cmd.Context(), node, promoted, timeout)
 			}
 			if err != nil {
 				return err
 			}
-			return show(c, promoted, func() { c.out.linef("%s", describePromotion(promoted, detach || promotion.NoWake)) })
+			return show(c, promoted, func() { c.out.linef("%s", describePromotion(promoted, settled)) })
 		},
 	})
 	f := cmd.Flags()
@@ -105,12 +106,24 @@ func (c *cli) deploy() *cobra.Command {
 	return cmd
 }
 
-func describePromotion(p control.Promoted, untried bool) string {
+// watchDeploy watches a promotion, and reports whether its release settled anywhere.
+func (c *cli) watchDeploy(ctx context.Context, node *client.Client, p control.Promoted, timeout time.Duration) (bool, error) {
+	if err := c.watchAloud(ctx, node, scopeOf(p), timeout); err != nil {
+		return false, err
+	}
+	progress, err := node.Progress(ctx, scopeOf(p))
+	if err == nil && p.Trying && progress.Settled < p.Release {
+		err = fmt.Errorf("%s %s is installed, but its first run was cancelled before it had settled", p.App, p.Release)
+	}
+	return progress.Settled >= p.Release, err
+}
+
+func describePromotion(p control.Promoted, settled bool) string {
 	switch {
 	case p.URL == nil:
 		return fmt.Sprintf("%s %s is on channel %s, which no instance follows", p.App, p.Release, p.Channel)
-	case untried:
-		return fmt.Sprintf("%s %s is installed at %s", p.App, p.Release, *p.URL)
+	case !settled:
+		return fmt.Sprintf("%s %s is installed, but has not proved itself yet, at %s", p.App, p.Release, *p.URL)
 	}
 	return fmt.Sprintf("%s %s is deployed at %s", p.App, p.Release, *p.URL)
 }

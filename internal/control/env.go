@@ -102,10 +102,15 @@ func (c *Control) reseal(sealed []byte, change EnvChange) (_ []byte, changed boo
 	return sealed, true, err
 }
 
-// applyStaged makes an app's staged secrets, and its instances', take effect.
-func (c *Control) applyStaged(tx *catalog.Tx, app name.App) {
+// applyStaged makes the secrets that were staged for a channel's followers take
+// effect. The app's own wait for the stable channel, or one that all follow.
+func (c *Control) applyStaged(tx *catalog.Tx, app name.App, channel name.Channel, followers int) {
 	for scope, s := range c.cfg.Catalog.AllSecrets(app) {
-		if s.Staged != nil {
+		due := channel == name.Stable || followers >= c.cfg.Catalog.CountInstances(app)
+		if r, ok := c.cfg.Catalog.Resolve(scope); ok && !scope.IsDefault() {
+			due = r.Channel == channel
+		}
+		if due && s.Staged != nil {
 			tx.PutSecrets(scope, catalog.Secrets{Version: name.NewID(), Live: s.Staged})
 		}
 	}

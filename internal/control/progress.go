@@ -13,11 +13,12 @@ const maxPendingListed = 10
 
 // Progress is how far instances have come with a deploy or a change of secrets.
 type Progress struct {
-	Running  int       `json:"running"`
-	Pending  int       `json:"pending"`
-	Examples []Pending `json:"examples"` // the first few that are pending
-	Failure  *Failure  `json:"failure"`
-	Warning  string    `json:"warning,omitzero"`
+	Running  int          `json:"running"`
+	Pending  int          `json:"pending"`
+	Examples []Pending    `json:"examples"` // the first few that are pending
+	Failure  *Failure     `json:"failure"`
+	Settled  name.Release `json:"settled"` // the latest to have settled on the channel
+	Warning  string       `json:"warning,omitzero"`
 }
 
 // Pending is an instance that has not finished with a change.
@@ -29,7 +30,7 @@ type Pending struct {
 // Progress sends no request to any app.
 func (c *Control) Progress(scope supervisor.Scope) Progress {
 	found := c.cfg.Supervisor.Progress(scope)
-	p := Progress{Running: found.Running, Pending: len(found.Pending), Examples: []Pending{}, Warning: found.Warning}
+	p := Progress{Running: found.Running, Pending: len(found.Pending), Examples: []Pending{}, Settled: found.Settled, Warning: found.Warning}
 	names := slices.Sorted(maps.Keys(found.Pending))
 	for _, n := range names[:min(len(names), maxPendingListed)] {
 		p.Examples = append(p.Examples, Pending{Instance: n, Doing: doing(found.Pending[n])})

@@ -30,6 +30,7 @@ type Promoted struct {
 	At        time.Time    `json:"at"`        // to ask for progress since
 	Instances int          `json:"instances"` // how many follow the channel
 	URL       *string      `json:"url"`       // of the first of them
+	Trying    bool         `json:"trying"`    // whether any of them is to run the release now
 	Notice    string       `json:"notice,omitzero"`
 }
 
@@ -53,7 +54,7 @@ func (c *Control) Promote(ctx context.Context, app name.App, channel name.Channe
 			}
 			tx.PutInstance(followers[0])
 		}
-		c.applyStaged(tx, app)
+		c.applyStaged(tx, app, channel, len(followers))
 		return nil
 	})
 	if err != nil || len(followers) == 0 {
@@ -65,7 +66,9 @@ func (c *Control) Promote(ctx context.Context, app name.App, channel name.Channe
 	})
 	if r, ok := c.cfg.Catalog.Resolve(first.Name); ok {
 		result.URL = new(c.cfg.Site.URL(r))
-		if !p.NoWake && c.cfg.Supervisor.Progress(supervisor.Scope{App: app, Channel: channel}).Running == 0 {
+		result.Trying = c.cfg.Supervisor.Progress(supervisor.Scope{App: app, Channel: channel}).Running > 0
+		if !result.Trying && !p.NoWake && !r.Stopped {
+			result.Trying = true
 			c.cfg.Supervisor.Prove(r)
 		}
 	}

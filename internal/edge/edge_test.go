@@ -234,6 +234,27 @@ func TestVisitorWhoOnlyStoppedWritingGetsTheResponse(t *testing.T) {
 	}
 }
 
+func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
+	s, tested := newSite(t, ""), make(chan struct{})
+	s.open(func(w http.ResponseWriter, r *http.Request) {
+		echo(w, r)
+		select {
+		case <-tested:
+		case <-r.Context().Done():
+		}
+	})
+	conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
+	s.expect(conn, 100, "", "")
+	_, _ = io.WriteString(conn, "hello")
+	_ = conn.CloseWrite()
+	r := bufio.NewReader(conn)
+	_, _ = r.Peek(1)
+	close(tested)
+	if got, _ := io.ReadAll(r); !strings.HasSuffix(string(got), "POST hello") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestVisitorWhoLeavesASilentStreamEndsIt(t *testing.T) {
 	s := newSite(t, "")
 	s.open(func(w http.ResponseWriter, r *http.Request) {

@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -34,7 +35,7 @@ type visitor struct {
 	cancel context.CancelFunc
 
 	writing sync.Mutex // held during a write; guards the next two
-	writes  int        // since the request began
+	writes  int        // of the final response
 	ahead   bool       // statusStart has been sent already
 
 	mu       sync.Mutex // guards the rest
@@ -87,7 +88,9 @@ func (v *visitor) Read(p []byte) (int, error) {
 func (v *visitor) Write(p []byte) (n int, err error) {
 	v.writing.Lock()
 	defer v.writing.Unlock()
-	v.writes++
+	if v.writes > 0 || !isInterim(p) {
+		v.writes++
+	}
 	if v.ahead && len(p) > 0 {
 		v.ahead, p, n = false, p[len(statusStart):], len(statusStart)
 	}
@@ -96,6 +99,11 @@ func (v *visitor) Write(p []byte) (n int, err error) {
 		v.cancel()
 	}
 	return n + written, err
+}
+
+// isInterim reports whether p is a whole 1xx response, which another will follow.
+func isInterim(p []byte) bool {
+	return bytes.HasPrefix(p, []byte("HTTP/1.1 1")) && !bytes.HasPrefix(p, []byte("HTTP/1.1 101")) && bytes.HasSuffix(p, []byte("\r\n\r\n"))
 }
 
 func (v *visitor) CloseWrite() error { return v.tcp.CloseWrite() }

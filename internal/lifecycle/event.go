@@ -36,6 +36,7 @@ func (e Ready) apply(m *machine) {
 	if e.Launch != m.Launch.ID {
 		return
 	}
+	m.Launch.inDoubt = false
 	switch m.Launch.Stage {
 	case Starting:
 		m.becomeReady()
@@ -64,7 +65,7 @@ type Unreachable struct{ Launch name.ID }
 
 func (e Unreachable) apply(m *machine) {
 	if e.Launch == m.Launch.ID && m.Launch.Stage == Serving {
-		m.Launch.Stage = Rechecking
+		m.Launch.Stage, m.Launch.inDoubt = Rechecking, true
 		m.do(Probe{Launch: e.Launch, Again: true})
 	}
 }

@@ -131,6 +131,9 @@ func (m *machine) finishRecording() {
 // on. why is the answer to an order to sleep.
 func (m *machine) resume(why error) {
 	m.Launch.Stage, m.Launch.ending, m.Facts.Ending = Serving, "", ""
+	if m.Launch.inDoubt {
+		m.Launch.Stage = Rechecking
+	}
 	if why != nil {
 		m.answerSleep(why)
 	}

@@ -101,6 +101,7 @@ type Launch struct {
 	StartedAt time.Time
 	ReadyAt   time.Time // zero until it has been ready
 
+	inDoubt  bool      // it refused a connection, and is being probed again
 	ending   Cause     // why it is leaving; set from Draining on
 	closedAt time.Time // when the gate closed for that
 }
@@ -160,12 +161,17 @@ func (s State) Serving() name.Release {
 	return s.Launch.Version.Release
 }
 
+// Active reports whether a launch is up, or will be without further demand.
+func (s State) Active() bool {
+	return s.Config.Halt == "" && (s.demand.Cause != "" || s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
+}
+
 // Pending reports whether the instance has yet to take up its Config's version:
 // to settle on it, or to sleep with it installed.
 func (s State) Pending() bool {
 	l := s.Launch
 	switch {
-	case s.Config.Halt != "" || s.Phase() == PhaseAsleep:
+	case !s.Active():
 		return false
 	case l.Version != s.Config.Version || !s.settled():
 		return true

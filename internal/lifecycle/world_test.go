@@ -82,7 +82,7 @@ func (w *world) step(ev Event) {
 			queue = append(queue, Look{})
 		}
 	}
-	if w.open && (!w.ready || w.signalled) {
+	if w.open && (!w.ready || w.probing || w.signalled) {
 		w.t.Fatalf("the gate is open to a launch that is unready or stopping: %+v", w.state)
 	}
 	if w.state.AtRest() { // As the supervisor does, keep nothing else.
@@ -112,6 +112,9 @@ func (w *world) carryOut(effect Effect) Event {
 		w.process, w.probing = e.Launch, true
 		w.note("start %s", e.Launch.Version.Release)
 	case Probe:
+		if w.probing {
+			w.t.Fatalf("asked for a second probe: %+v", w.state)
+		}
 		w.probing = true
 		w.note("probe")
 	case Stop:

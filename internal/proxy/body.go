@@ -13,12 +13,19 @@ import (
 // so that the visitor can read the response before the connection is closed.
 const linger = time.Second
 
+// maxStall is how long a body of known length may pause. One of unknown length
+// may be a stream, and can pause for as long as the app allows.
+const maxStall = time.Minute
+
 // body is a visitor's request body. Another goroutine may read it while the
 // handler relays the response, until it is detached.
 type body struct {
-	source   io.Reader
-	complete atomic.Bool // it has been read to its end
-	broken   atomic.Bool // reading it failed
+	source      io.Reader
+	control     http.ResponseController
+	stall       time.Duration // zero for no limit
+	interrupted atomic.Bool
+	complete    atomic.Bool // it has been read to its end
+	broken      atomic.Bool // reading it failed
 
 	mu       sync.Mutex // held during a read
 	detached bool
@@ -30,7 +37,11 @@ type body struct {
 func (b *body) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.detached {
+	if b.stall > 0 && !b.detached && !b.complete.Load() {
+		_ = b.control.SetReadDeadline(time.Now().Add(b.stall)) // The server lifts it at the body's end.
+	}
+	// Checked second, in case that has undone the interruption.
+	if b.detached || b.interrupted.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := b.source.Read(p)
@@ -57,20 +68,21 @@ func (b *body) readAhead() error {
 }
 
 // interrupt makes a read that is under way return.
-func (b *body) interrupt(w http.ResponseWriter) {
+func (b *body) interrupt() {
 	if !b.complete.Load() {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
+		b.interrupted.Store(true)
+		_ = b.control.SetReadDeadline(time.Unix(1, 0))
 	}
 }
 
 // detach waits until nobody reads the body, and keeps anybody from doing so.
-func (b *body) detach(w http.ResponseWriter) {
-	b.interrupt(w)
+func (b *body) detach() {
+	b.interrupt()
 	b.mu.Lock()
 	b.detached = true
 	b.mu.Unlock()
 	if !b.complete.Load() {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(linger))
+		_ = b.control.SetReadDeadline(time.Now().Add(linger))
 	}
 	if b.buffer != nil {
 		buffers.Put(b.buffer)

@@ -53,7 +53,10 @@ func NewExchange(w http.ResponseWriter, r *http.Request) (*Exchange, error) {
 		!httpguts.HeaderValuesContainsToken(r.Header["Upgrade"], "h2c") {
 		x.upgrade = strings.Join(r.Header["Upgrade"], ", ")
 	}
-	x.body.source = r.Body
+	x.body.source, x.body.control = r.Body, *http.NewResponseController(w)
+	if r.ContentLength > 0 {
+		x.body.stall = maxStall
+	}
 	x.body.complete.Store(r.ContentLength == 0)
 	return x, nil
 }
@@ -79,7 +82,7 @@ func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
 }
 
 // Close ends the exchange's use of the request.
-func (x *Exchange) Close() { x.body.detach(x.w) }
+func (x *Exchange) Close() { x.body.detach() }
 
 // Responding must be called before a response's header is written, by anyone.
 // If the body has not been read to its end, it marks the connection for

@@ -39,7 +39,7 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	}
 	received := resp.Body
 	defer func() {
-		x.body.interrupt(x.w) // Close waits for the transport to finish with the request.
+		x.body.interrupt() // Close waits for the transport to finish with the request.
 		_ = received.Close()
 	}()
 	// An empty response must stay one frame: gRPC puts its status there.

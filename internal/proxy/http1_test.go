@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -250,5 +251,21 @@ func TestUnreadBodyIsNeverTakenForTheNextRequest(t *testing.T) {
 	defer mu.Unlock()
 	if len(rest) > 0 || !slices.Equal(targets, []string{"/outer"}) {
 		t.Errorf("the app saw %v, and the visitor then got %q", targets, rest)
+	}
+}
+
+func TestStalledBodyIsGivenUpOn(t *testing.T) {
+	f := newFront(t, serve(t, http.HandlerFunc(mirror)), manifest.HTTP)
+	addr := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x, _ := NewExchange(w, r)
+		defer x.Close()
+		x.body.stall /= maxStall / time.Millisecond
+		err := x.Send(context.WithoutCancel(r.Context()), f)
+		x.Responding()
+		_, _ = fmt.Fprint(w, errors.Is(err, ErrBadRequest))
+	}))
+	_, r := sendRaw(t, addr, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n")
+	if _, body := readResponse(t, r); body != "true" {
+		t.Errorf("it ended as a bad request: %s", body)
 	}
 }

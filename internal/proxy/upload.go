@@ -98,7 +98,7 @@ func (up *upload) finish() bool {
 	}
 	broken := up.x.body.broken.Load()
 	up.c.abort()
-	up.x.body.interrupt(up.x.w)
+	up.x.body.interrupt()
 	up.running.Wait()
 	up.x.body.broken.Store(broken) // The interruption is not the visitor's fault.
 	return false

@@ -19,34 +19,34 @@ func Run(ctx context.Context, r Runner, spec Spec, emit func(at time.Time, lines
 	if err != nil {
 		return Exit{}, err
 	}
-	err = Tail(ctx, l, l.Exited(), emit)
+	Tail(ctx, l, l.Exited(), emit)
+	cause := context.Cause(ctx)
 	if err := l.Stop(ctx, "KILL", 0); err != nil {
 		return Exit{}, err
 	}
-	return l.Exit(), errors.Join(err, l.CopyOutput(emit), l.Remove())
+	_ = l.CopyOutput(emit) // Lost output does not undo what the command did.
+	return l.Exit(), errors.Join(cause, l.Remove())
 }
 
-// Tail passes on a launch's output until done is closed or ctx ends.
-func Tail(ctx context.Context, l Launch, done <-chan struct{}, emit func(at time.Time, lines []string)) error {
+// Tail passes on a launch's output until done is closed or ctx ends. An error,
+// such as from a full disk, is tried again with the next look.
+func Tail(ctx context.Context, l Launch, done <-chan struct{}, emit func(at time.Time, lines []string)) {
 	pause := minOutputPause
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	for {
 		select {
 		case <-done:
-			return nil
+			return
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return
 		case <-timer.C:
 		}
 		pause = min(2*pause, maxOutputPause)
-		err := l.CopyOutput(func(at time.Time, lines []string) {
+		_ = l.CopyOutput(func(at time.Time, lines []string) {
 			pause = minOutputPause
 			emit(at, lines)
 		})
-		if err != nil {
-			return err
-		}
 		timer.Reset(pause)
 	}
 }

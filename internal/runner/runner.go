@@ -48,7 +48,7 @@ type Launch interface {
 	// CopyOutput emits the output that no earlier call has, without waiting for more.
 	CopyOutput(emit func(at time.Time, lines []string)) error
 
-	// Stop sends signal to every process, and kills what is left after grace
+	// Stop sees that signal reaches the app, whatever wraps it, and kills what is left after grace
 	// or once ctx ends. It returns nil only when the launch is gone, and may
 	// be repeated.
 	Stop(ctx context.Context, signal string, grace time.Duration) error

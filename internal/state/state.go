@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
@@ -116,7 +117,14 @@ func Open(ctx context.Context, dir Dir) (*State, error) {
 func (s *State) Close() error { return s.lock.Close() }
 
 // AllowEntry lets other users pass through the directory, though not list it.
+// One that also holds other files is left as it is, since it may be guarding them.
 func (s *State) AllowEntry() error {
+	entries, err := os.ReadDir(string(s.Dir))
+	if err != nil || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return !slices.Contains([]string{"lock", privateDir, "apps", "run", "lost+found"}, e.Name())
+	}) {
+		return err
+	}
 	info, err := os.Stat(string(s.Dir))
 	if err != nil {
 		return err

@@ -58,7 +58,7 @@ func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 		}
 		entry.Events = append(entry.Events, event)
 	}
-	i.sup.verdicts.noteFailure(i.resolved, r.Facts)
+	i.sup.verdicts.note(i.resolved, r.Facts)
 	if r.Write != 0 {
 		entry.Done = func(err error) { i.send(lifecycle.Recorded{Write: r.Write, Err: err}) }
 	}

@@ -82,7 +82,7 @@ func (l *launch) run() {
 	var helpers sync.WaitGroup
 	gone := make(chan struct{})
 	helpers.Go(l.probeWhenAsked)
-	helpers.Go(func() { l.output.check(runner.Tail(context.Background(), l.running, gone, l.output.fromApp)) })
+	helpers.Go(func() { runner.Tail(context.Background(), l.running, gone, l.output.fromApp) })
 
 	select {
 	case <-l.running.Exited():
@@ -139,7 +139,7 @@ func (l *launch) fail(detail string, timedOut bool) {
 func (l *launch) flushOutput() {
 	select {
 	case <-l.spawned:
-		// An error is Tail's to report, or means that the launch has been removed.
+		// The last copy reports a lasting error, and the launch may have been removed.
 		_ = l.running.CopyOutput(l.output.fromApp)
 	default:
 	}

@@ -29,6 +29,7 @@ type Progress struct {
 	Failed  name.Instance
 	Failure *lifecycle.Failure
 	Warning string
+	Settled name.Release // the latest to have settled on the channel
 }
 
 // Progress looks at live instances only: a sleeper takes a change when it wakes.
@@ -38,10 +39,10 @@ func (s *Supervisor) Progress(scope Scope) Progress {
 		i.mu.Lock()
 		state, channel := i.state, i.resolved.Channel
 		i.mu.Unlock()
-		if !scope.has(i.name, channel) || state.Config.Halt != "" {
+		if !scope.has(i.name, channel) {
 			continue
 		}
-		if state.Phase() != lifecycle.PhaseAsleep {
+		if state.Active() {
 			p.Running++
 		}
 		if state.Pending() {
@@ -53,7 +54,7 @@ func (s *Supervisor) Progress(scope Scope) Progress {
 	return p
 }
 
-// verdicts remembers the latest failure and warning on each channel. They can
+// verdicts remembers the latest outcomes on each channel. They can
 // outlast the liveness of the instance that met them.
 type verdicts struct {
 	mu     sync.Mutex
@@ -71,6 +72,7 @@ type verdict struct {
 	warned   name.Instance
 	warning  string
 	warnedAt time.Time
+	settled  name.Release
 }
 
 func (v *verdicts) update(r catalog.Resolved, change func(*verdict)) {
@@ -85,10 +87,13 @@ func (v *verdicts) update(r catalog.Resolved, change func(*verdict)) {
 	v.latest[key] = entry
 }
 
-// noteFailure notes the failure in facts, if it tells against what is installed.
-// A crash after settling does not.
-func (v *verdicts) noteFailure(r catalog.Resolved, facts lifecycle.Facts) {
+// note notes what facts say for or against what is installed. A crash after
+// settling says nothing.
+func (v *verdicts) note(r catalog.Resolved, facts lifecycle.Facts) {
 	f, installed := facts.Failure, Installed(r)
+	if facts.Good == installed.Release {
+		v.update(r, func(entry *verdict) { entry.settled = facts.Good })
+	}
 	if f == nil || f.Version != installed || f.WasReady && facts.Good == installed.Release {
 		return
 	}
@@ -106,6 +111,7 @@ func (v *verdicts) noteWarning(r catalog.Resolved, text string) {
 func (v *verdicts) report(scope Scope, p *Progress) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	p.Settled = v.latest[channelKey{app: scope.App, channel: scope.Channel}].settled
 	for key, entry := range v.latest {
 		if entry.failure != nil && scope.has(entry.failed, key.channel) && entry.failure.At.After(scope.Since) {
 			p.Failed, p.Failure = entry.failed, entry.failure

@@ -33,7 +33,7 @@ func lookPath(program, dir, path string, user *runner.User) (string, error) {
 	if filepath.IsAbs(program) {
 		where = "on this machine"
 	} else if !strings.Contains(program, "/") {
-		candidates, where = nil, "on the app's PATH, which `serve --app-path` sets"
+		candidates, where = nil, "on the app's PATH, "+path
 		for _, entry := range filepath.SplitList(path) {
 			candidates = append(candidates, filepath.Join(entry, program))
 		}
@@ -126,7 +126,7 @@ func explainExit(status int, spec runner.Spec) string {
 		}
 	}
 	if status == 127 {
-		return "command not found; `serve --app-path` sets an app's PATH"
+		return "command not found on the app's PATH, " + path
 	}
 	return ""
 }

@@ -1,10 +1,7 @@
 package process
 
 import (
-	"errors"
-	"os"
 	"slices"
-	"syscall"
 )
 
 // markerVariable is in every launch's environment, and so in its descendants'.
@@ -79,42 +76,4 @@ func (l *launch) Gone() (bool, error) {
 		}
 	}
 	return true, nil
-}
-
-// signal sends sig once to every member.
-func (l *launch) signal(sig syscall.Signal) error {
-	pids, err := l.members()
-	if err != nil {
-		return err
-	}
-	// A handle pins a process. One that is still a member after its handle
-	// was taken is not a stranger that was given a member's id.
-	var handles []*os.Process
-	for _, pid := range pids {
-		if p, err := os.FindProcess(pid); err == nil {
-			defer func() { _ = p.Release() }()
-			handles = append(handles, p)
-		}
-	}
-	if pids, err = l.members(); err != nil {
-		return err
-	}
-	inLeadersGroup := false
-	for _, p := range handles {
-		if !slices.Contains(pids, p.Pid) {
-			continue
-		}
-		if group, _ := syscall.Getpgid(p.Pid); group == l.Leader.PID && group > 1 {
-			inLeadersGroup = true
-		} else if failure := p.Signal(sig); !errors.Is(failure, os.ErrProcessDone) {
-			err = errors.Join(err, failure)
-		}
-	}
-	// A signal to a group also reaches a child that is being forked just now.
-	if inLeadersGroup {
-		if failure := syscall.Kill(-l.Leader.PID, sig); !errors.Is(failure, syscall.ESRCH) {
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
 }

@@ -70,6 +70,13 @@ func markerOf(pid int) string {
 	return getenv(strings.Split(string(environ), "\x00"), markerVariable)
 }
 
+// programOf returns a process's first argument, which for a script is its interpreter.
+func programOf(pid int) string {
+	cmdline, _ := os.ReadFile(procFile(pid, "cmdline")) // One that has gone has none.
+	program, _, _ := strings.Cut(string(cmdline), "\x00")
+	return program
+}
+
 func holdsSocket(pid int, inode uint64) (bool, error) {
 	entries, err := os.ReadDir(procFile(pid, "fd"))
 	want := fmt.Sprintf("socket:[%d]", inode)

@@ -75,6 +75,30 @@ func TestStrangerOnTheLaunchsPortGetsNoConnection(t *testing.T) {
 	})
 }
 
+func TestWrapperThatPassesTheSignalOnIsNotSecondGuessed(t *testing.T) {
+	eachMode(t, func(s *runnertest.Suite) {
+		// Under another name a shell stands for npm. It forwards another signal, to tell the two apart.
+		wrapper := filepath.Join(s.TempDir(), "npm")
+		s.Check(os.Symlink("/bin/sh", wrapper))
+		spec := s.Spec("", manifest.ListenPort)
+		spec.Command = manifest.Command{Args: []string{wrapper, "-c",
+			`"$APP" & trap 'sleep 0.1; kill -KILL $!; wait $!; echo "status $?"; exit' TERM; echo trapping; wait`}}
+		l := s.Start(spec)
+		s.AwaitLine(l, "listening")
+		s.AwaitLine(l, "trapping")
+		s.Check(l.Stop(s.Context(), "TERM", time.Minute))
+		s.AwaitLine(l, "status 137")
+	})
+}
+
+func TestSignalGetsPastAWrapperThatKeepsIt(t *testing.T) {
+	s := runnertest.New(t, opener(false))
+	l := s.Start(s.Spec(`trap : TERM; "$APP"; true`, manifest.ListenPort))
+	s.AwaitLine(l, "listening")
+	s.Check(l.Stop(s.Context(), "TERM", 24*time.Hour))
+	s.AwaitLine(l, "terminated")
+}
+
 func TestAppThatBindsOnlyIPv6LoopbackIsFound(t *testing.T) {
 	probe, err := net.Listen("tcp", "[::1]:0")
 	need.Part(t, err == nil && probe.Close() == nil, "IPv6 on loopback")

@@ -19,10 +19,11 @@ const (
 )
 
 func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) error {
-	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL && l.signal(sig) == nil {
+	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL {
+		c := cascade{launch: l, signal: sig, impatientAt: time.Now().Add(grace / 2)}
 		ctx, cancel := context.WithTimeout(ctx, grace)
 		defer cancel()
-		if l.awaitGone(ctx, func() error { return nil }) == nil {
+		if l.awaitGone(ctx, c.advance) == nil {
 			return nil
 		}
 	}
@@ -39,7 +40,11 @@ func (l *launch) kill() error {
 	if l.Cgroup != "" && l.Cgroup.Kill() == nil {
 		return nil
 	}
-	return l.signal(syscall.SIGKILL)
+	tree, err := l.tree()
+	for _, p := range tree {
+		err = errors.Join(err, p.signal(syscall.SIGKILL))
+	}
+	return err
 }
 
 // awaitGone calls urge until the launch is proven gone and its leader reaped.

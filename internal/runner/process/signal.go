@@ -1,0 +1,99 @@
+package process
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+var shells = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
+
+// cascade delivers a stop signal down a launch's tree, to each process once.
+//
+// Many programs pass the signal on, or stop their workers in their own way, and
+// a second signal often means "exit now". So a process gets it only when no
+// parent is left to do that: a shell does not count, as it passes nothing on.
+// From impatientAt the rest get it too. What the launch starts in order to
+// clean up is left alone while its parent lives.
+type cascade struct {
+	launch      *launch
+	signal      syscall.Signal
+	impatientAt time.Time
+	original    map[identity]bool // the members when it began
+	sent        map[identity]bool
+}
+
+// advance signals the processes whose turn has come.
+func (c *cascade) advance() error {
+	tree, err := c.launch.tree()
+	if err != nil {
+		return err
+	}
+	if c.original == nil {
+		c.original, c.sent = make(map[identity]bool), make(map[identity]bool)
+		for _, p := range tree {
+			c.original[p.identity] = true
+		}
+	}
+	var due []identity
+	for _, p := range tree {
+		if !c.sent[p.identity] && c.isDue(p, tree) {
+			c.sent[p.identity], due = true, append(due, p.identity)
+		}
+	}
+	for _, id := range due {
+		err = errors.Join(err, id.signal(c.signal))
+	}
+	return err
+}
+
+func (c *cascade) isDue(p process, tree map[int]process) bool {
+	parent, hasParent := tree[p.parent]
+	switch {
+	case !hasParent:
+		return true
+	case !c.original[p.identity]:
+		return false
+	case !time.Now().Before(c.impatientAt):
+		return true
+	}
+	return slices.Contains(shells, filepath.Base(programOf(parent.PID))) && c.isDue(parent, tree)
+}
+
+// tree returns the launch's running processes by id.
+func (l *launch) tree() (map[int]process, error) {
+	pids, err := l.members()
+	if err != nil {
+		return nil, err
+	}
+	tree := make(map[int]process)
+	for _, pid := range pids {
+		if p, err := inspect(pid); err == nil {
+			tree[pid] = p
+		}
+	}
+	// One that is still a member is no stranger that was given a member's id meanwhile.
+	pids, err = l.members()
+	maps.DeleteFunc(tree, func(pid int, _ process) bool { return !slices.Contains(pids, pid) })
+	return tree, err
+}
+
+// signal signals that very process, if it is running.
+func (id identity) signal(sig syscall.Signal) error {
+	handle, err := os.FindProcess(id.PID) // It pins the process, which is then checked.
+	if err != nil {
+		return err
+	}
+	defer func() { _ = handle.Release() }()
+	if !id.running() {
+		return nil
+	}
+	if err := handle.Signal(sig); !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	return nil
+}
