@@ -8,15 +8,20 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/socket"
 )
 
 const (
 	// A connection in doubt is looked at often at first, then less.
 	minLookPause = 2 * time.Millisecond
 	maxLookPause = 250 * time.Millisecond
+	// watchDelay is how long a request runs before a hang-up is looked for.
+	watchDelay = 20 * time.Millisecond
 	// statusStart is how every HTTP/1 response begins.
 	statusStart = "H"
 )
@@ -31,8 +36,13 @@ const (
 type visitor struct {
 	net.Conn
 	tcp    *net.TCPConn
+	quick  io.ReadWriter
 	ctx    context.Context // ends when the visitor is gone
 	cancel context.CancelFunc
+
+	accepted    time.Time
+	watchDelay  *time.Timer
+	interrupted chan struct{} // has a token once a read has been interrupted
 
 	writing sync.Mutex // held during a write; guards the next two
 	writes  int        // of the final response
@@ -51,7 +61,10 @@ func (l visitorListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &visitor{Conn: tcp, tcp: tcp}
+	v := &visitor{
+		Conn: tcp, tcp: tcp, quick: socket.Quick(tcp),
+		accepted: time.Now(), watchDelay: time.NewTimer(watchDelay), interrupted: make(chan struct{}, 1),
+	}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	return v, nil
 }
@@ -72,7 +85,12 @@ func visitorOf(r *http.Request) *visitor {
 }
 
 func (v *visitor) Read(p []byte) (int, error) {
-	n, err := v.Conn.Read(p)
+	if len(p) == 1 {
+		v.putOffWatching()
+	} else {
+		runtime.Gosched() // Under load, the next request has often come by our next turn.
+	}
+	n, err := v.quick.Read(p)
 	switch {
 	case errors.Is(err, io.EOF):
 		v.mu.Lock()
@@ -85,6 +103,28 @@ func (v *visitor) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// putOffWatching delays the one-byte read with which net/http watches for a
+// hang-up during each request. Most end sooner, and so save a system call.
+func (v *visitor) putOffWatching() {
+	v.watchDelay.Reset(watchDelay)
+	select {
+	case <-v.watchDelay.C:
+	case <-v.interrupted:
+		v.watchDelay.Stop()
+	}
+}
+
+func (v *visitor) SetReadDeadline(t time.Time) error {
+	err := v.Conn.SetReadDeadline(t)
+	if !t.IsZero() && t.Before(v.accepted) { // That is how a read is interrupted.
+		select {
+		case v.interrupted <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
 func (v *visitor) Write(p []byte) (n int, err error) {
 	v.writing.Lock()
 	defer v.writing.Unlock()
@@ -94,7 +134,7 @@ func (v *visitor) Write(p []byte) (n int, err error) {
 	if v.ahead && len(p) > 0 {
 		v.ahead, p, n = false, p[len(statusStart):], len(statusStart)
 	}
-	written, err := v.Conn.Write(p)
+	written, err := v.quick.Write(p)
 	if err != nil {
 		v.cancel()
 	}

@@ -3,10 +3,13 @@ package proxy
 import (
 	"bufio"
 	"errors"
+	"io"
 	"net"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/socket"
 )
 
 // maxResponseHead bounds what an app may send before a response's body.
@@ -17,9 +20,11 @@ var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10
 // conn is an HTTP/1.1 connection to an app, used by one exchange at a time.
 type conn struct {
 	net.Conn
+	quick     io.ReadWriter
 	reader    *bufio.Reader // reads through conn.Read
 	raw       syscall.RawConn
 	idleSince time.Time // zero until it has carried a request
+	suspect   bool      // its last response could have no body, and some apps send one anyway
 
 	received   int    // bytes read during this exchange
 	inBody     bool   // whether the response's head has been read
@@ -31,11 +36,11 @@ type conn struct {
 	peekErr error
 }
 
-func newConn(socket net.Conn) *conn {
-	c := &conn{Conn: socket, reader: readers.Get().(*bufio.Reader)}
+func newConn(nc net.Conn) *conn {
+	c := &conn{Conn: nc, quick: socket.Quick(nc), reader: readers.Get().(*bufio.Reader)}
 	c.reader.Reset(c)
-	c.abort = func() { _ = socket.Close() }
-	if sc, ok := socket.(syscall.Conn); ok {
+	c.abort = func() { _ = nc.Close() }
+	if sc, ok := nc.(syscall.Conn); ok {
 		c.raw, _ = sc.SyscallConn() // Without it the connection is never reused.
 	}
 	var one [1]byte
@@ -50,10 +55,12 @@ func (c *conn) Read(p []byte) (int, error) {
 	if c.beforeWait != nil {
 		c.beforeWait()
 	}
-	n, err := c.Conn.Read(p)
+	n, err := c.quick.Read(p)
 	c.received += n
 	return n, err
 }
+
+func (c *conn) Write(p []byte) (int, error) { return c.quick.Write(p) }
 
 // quiet reports whether the app has neither closed the connection nor written
 // out of turn, which the next request would take for its response.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // errStale means that a kept-alive connection failed, and that the request may
@@ -18,11 +19,11 @@ func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error 
 			return err
 		}
 	}
-	maxAge := justUsed
+	trustedAge, maxAge := time.Duration(0), justUsed
 	if x.replayable() {
-		maxAge = idleTimeout
+		trustedAge, maxAge = stillWarm, idleTimeout
 	}
-	if c := u.pool.get(maxAge); c != nil {
+	if c := u.pool.get(trustedAge, maxAge); c != nil {
 		if err := x.roundTrip(ctx, u, c, pass); !errors.Is(err, errStale) {
 			return err
 		}
@@ -91,7 +92,7 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 		return x.tunnel(resp, c, pass)
 	}
 	// Whatever has arrived is passed on before waiting for more, and no sooner.
-	c.beforeWait = x.flush
+	c.beforeWait, c.suspect = x.flush, resp.Body == http.NoBody
 	stream, err := x.relay(resp, pass, c.abort)
 	reusable = err == nil && writeErr == nil && !resp.Close && !stream
 	return err

@@ -134,7 +134,7 @@ func TestPoolHandsOutOnlyConnectionsThatAreOpenQuietAndRecent(t *testing.T) {
 		ours.idleSince = time.Now()
 		p := pool{idle: []*conn{ours}}
 		tc.spoil(ours, theirs)
-		if got := p.get(patience) != nil; got != tc.want {
+		if got := p.get(0, patience) != nil; got != tc.want {
 			t.Errorf("%s: handed out is %v, want %v", what, got, tc.want)
 		}
 	}

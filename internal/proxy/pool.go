@@ -14,6 +14,9 @@ const (
 	// justUsed is how long a connection may have been idle to carry a request
 	// that cannot be replayed.
 	justUsed = 50 * time.Millisecond
+	// stillWarm is how long a connection may have been idle to carry one that
+	// can be, without a check. The check is a twentieth of a request's cost.
+	stillWarm = 2 * time.Millisecond
 )
 
 // pool holds idle connections.
@@ -24,8 +27,9 @@ type pool struct {
 	closed  bool
 }
 
-// get returns an open connection that has been idle for less than maxAge, or nil.
-func (p *pool) get(maxAge time.Duration) *conn {
+// get returns a connection that has been idle for less than maxAge, or nil.
+// Unless that is less than trustedAge too, it has been checked to be open.
+func (p *pool) get(trustedAge, maxAge time.Duration) *conn {
 	for {
 		p.mu.Lock()
 		n := len(p.idle)
@@ -37,7 +41,7 @@ func (p *pool) get(maxAge time.Duration) *conn {
 		p.idle[n-1], p.idle = nil, p.idle[:n-1]
 		p.mu.Unlock()
 
-		if time.Since(c.idleSince) < maxAge && c.quiet() {
+		if age := time.Since(c.idleSince); age < trustedAge && !c.suspect || age < maxAge && c.quiet() {
 			return c
 		}
 		// Left open, it could occupy a server that takes one connection at a time.
