@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/schedule"
 )
 
 // File is the manifest's name in an app's directory.
@@ -27,6 +28,9 @@ type Manifest struct {
 	Ready        Ready       `toml:"ready" json:"ready"`
 	Stop         Stop        `toml:"stop" json:"stop"`
 	Deploy       Deploy      `toml:"deploy" json:"deploy"`
+	Schedules    []Schedule  `toml:"schedule" json:"schedule"`
+	Workers      []Worker    `toml:"worker" json:"worker"`
+	Handshake    *Handshake  `toml:"handshake" json:"handshake"` // nil for none
 }
 
 // Default returns a manifest with every default and no name or command.
@@ -37,7 +41,9 @@ func Default() *Manifest {
 		Hosts:        []name.Host{},
 		InstanceHost: "{instance}.{app}.{domain}",
 		Env:          Env{},
-		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Ignore: []Ignore{}},
+		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Ignore: []Ignore{}, Warm: []schedule.Window{}},
+		Schedules:    []Schedule{},
+		Workers:      []Worker{},
 		Wake:         Wake{MaxWait: Duration(time.Minute), PageAfter: Duration(2 * time.Second)},
 		Ready:        Ready{Check: CheckHTTP, Path: "/", Timeout: Duration(5 * time.Minute)},
 		Stop:         Stop{Signal: "TERM", Grace: Duration(20 * time.Second)},
@@ -56,6 +62,7 @@ const (
 	ListenPort Listen = "port" // the app binds $HOST:$PORT
 	ListenUnix Listen = "unix" // the app binds $SOCKET
 	ListenFD   Listen = "fd"   // the app inherits a listener, as from systemd
+	ListenNone Listen = "none" // the app takes no requests
 )
 
 // Protocol is what the edge speaks to an app.
@@ -69,8 +76,13 @@ const (
 
 // Sleep says when an instance sleeps.
 type Sleep struct {
-	Idle   Duration `toml:"idle" json:"idle"` // may be Never
-	Ignore []Ignore `toml:"ignore" json:"ignore"`
+	Idle   Duration          `toml:"idle" json:"idle"` // may be Never
+	Ignore []Ignore          `toml:"ignore" json:"ignore"`
+	Warm   []schedule.Window `toml:"warm" json:"warm"`
+	// IdleCommand, if there is one, must exit 0 before each sleep.
+	IdleCommand Command `toml:"idle_command" json:"idle_command"`
+	// NextDue, unless empty, is the path that says when the app next has work.
+	NextDue string `toml:"next_due" json:"next_due,omitempty"`
 }
 
 // Ignore describes requests that neither wake an instance nor keep it awake,
