@@ -11,6 +11,8 @@ import (
 // maxArgument is the longest argument that Linux passes to a program.
 const maxArgument = 128<<10 - 1
 
+const maxPath = 2048
+
 func checkChoice[S ~string](k key, got S, choices ...S) error {
 	if slices.Contains(choices, got) {
 		return nil
@@ -63,10 +65,15 @@ func checkCommand(k key, c Command) error {
 	return nil
 }
 
-// checkLocalPath refuses anything but a path, with or without a query, that
-// can follow the app's address in a request as it is.
+// CheckLocalPath refuses anything but a path of at most 2048 bytes, with or
+// without a query, that can follow the app's address in a request as it is.
+func CheckLocalPath(path string) error { return checkLocalPath("path", path) }
+
 func checkLocalPath(k key, path string) error {
 	unsafe := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || r == '#' }
+	if len(path) > maxPath {
+		return k.errorf("is over the limit of %d bytes: shorten it", maxPath)
+	}
 	if !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") {
 		return k.errorf(`is %.80q: write a path that starts with one /, such as "/healthz"`, path)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/schedule"
 )
 
 // decode stores a document in m by the toml tags of its fields, and records in
@@ -28,8 +29,15 @@ func (d decoder) value(k key, v *value, target reflect.Value) error {
 		return d.duration(k, v, target)
 	case *Env:
 		return d.env(k, v, *target)
+	case *schedule.Window:
+		return d.window(k, v, target)
 	}
 	switch target.Kind() {
+	case reflect.Pointer:
+		target.Set(reflect.New(target.Type().Elem()))
+		return d.value(k, v, target.Elem())
+	case reflect.Bool:
+		return d.boolean(k, v, target)
 	case reflect.Struct:
 		return d.table(k, v, target)
 	case reflect.Slice:
@@ -60,6 +68,9 @@ func (d decoder) table(k key, v *value, target reflect.Value) error {
 }
 
 func (d decoder) array(k key, v *value, target reflect.Value) error {
+	if v.kind == unstable.Table && k.parent() == "" && target.Type().Elem().Kind() == reflect.Struct {
+		return mismatch(k, v, fmt.Sprintf("[[%s]], in double brackets, above each one", k))
+	}
 	if v.kind != unstable.Array {
 		return mismatch(k, v, "a list in square brackets")
 	}
@@ -90,6 +101,21 @@ func (decoder) integer(k key, v *value, target reflect.Value) error {
 	}
 	target.SetInt(n)
 	return nil
+}
+
+func (decoder) boolean(k key, v *value, target reflect.Value) error {
+	if v.kind != unstable.Bool {
+		return mismatch(k, v, "true or false without quotes")
+	}
+	target.SetBool(v.text == "true")
+	return nil
+}
+
+func (decoder) window(k key, v *value, target *schedule.Window) error {
+	if v.kind != unstable.String {
+		return mismatch(k, v, `a window in quotes, such as "Mon-Fri 08:00-18:00"`)
+	}
+	return k.wrap(target.UnmarshalText([]byte(v.text)))
 }
 
 func (decoder) duration(k key, v *value, target *Duration) error {
@@ -158,11 +184,14 @@ func (v *value) describe() string {
 
 func fieldByTag(table reflect.Value, tag string) (reflect.Value, bool) {
 	for field, v := range table.Fields() {
-		if tagOf(field) == tag {
+		if isKey(field) && tagOf(field) == tag {
 			return v, true
 		}
 	}
 	return reflect.Value{}, false
 }
+
+// isKey reports whether a file may set the field.
+func isKey(field reflect.StructField) bool { return field.IsExported() && tagOf(field) != "-" }
 
 func tagOf(field reflect.StructField) string { return field.Tag.Get("toml") }

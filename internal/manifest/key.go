@@ -34,6 +34,14 @@ func (k key) errorf(format string, args ...any) error {
 	return k.blame(fault.Invalid.Errorf("%s %w", k, fmt.Errorf(format, args...)))
 }
 
+// wrap puts the key's name before an error that does not have it. Nil stays nil.
+func (k key) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return k.blame(fault.Invalid.Errorf("%s: %w", k, err))
+}
+
 // blame ties err to the key.
 func (k key) blame(err error) error { return keyError{key: k, error: err} }
 

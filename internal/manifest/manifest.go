@@ -111,7 +111,8 @@ type Ready struct {
 	Samples int `toml:"samples" json:"samples,omitempty"`
 }
 
-// Check is a kind of readiness check. Each needs the listener to accept.
+// Check is a kind of readiness check. Each needs the listener, if there is
+// one, to accept.
 type Check string
 
 // The readiness checks.

@@ -44,10 +44,14 @@ func (m *Manifest) load(root *value, given lines) error {
 	if err := m.normalize(given); err != nil {
 		return err
 	}
-	return m.validate(given)
+	if err := m.validate(given); err != nil {
+		return err
+	}
+	return m.setSpecs()
 }
 
-// normalize gives one spelling to what users may write in several.
+// normalize gives one spelling to what users may write in several, and
+// fills in the defaults that [Default] cannot know.
 func (m *Manifest) normalize(given lines) (err error) {
 	m.InstanceHost = strings.TrimSuffix(strings.ToLower(m.InstanceHost), ".")
 	m.Stop.Signal = strings.TrimPrefix(strings.ToUpper(m.Stop.Signal), "SIG")
@@ -55,6 +59,15 @@ func (m *Manifest) normalize(given lines) (err error) {
 		if !given.has(key("sleep.ignore").item(i).child("status")) {
 			m.Sleep.Ignore[i].Status = defaultStatus
 		}
+	}
+	for i := range m.Schedules {
+		m.Schedules[i].setDefaults()
+	}
+	if m.Handshake != nil {
+		m.Handshake.setDefaults(given)
+	}
+	if m.Listen == ListenNone {
+		m.setUnlistenedDefaults(given)
 	}
 	m.Hosts, err = distinctHosts(m.Hosts)
 	return err

@@ -17,7 +17,7 @@ var knownKeys = keysOf("", reflect.TypeFor[Manifest]())
 
 // keysOf lists a table's keys, and after them those of the tables within it.
 func keysOf(table key, t reflect.Type) []knownKey {
-	if t.Kind() == reflect.Slice {
+	if t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	if t.Kind() != reflect.Struct || t == reflect.TypeFor[Command]() {
@@ -25,6 +25,9 @@ func keysOf(table key, t reflect.Type) []knownKey {
 	}
 	var own, inner []knownKey
 	for field := range t.Fields() {
+		if !isKey(field) {
+			continue
+		}
 		own = append(own, knownKey{table: table, name: tagOf(field)})
 		inner = append(inner, keysOf(table.child(tagOf(field)), field.Type)...)
 	}
@@ -46,6 +49,8 @@ func suggest(table key, name string) string {
 		return `did you mean "` + meant.name + `"?`
 	case meant.table == "":
 		return meant.name + " belongs at the top, above the first [table]"
+	case meant.table == "schedule", meant.table == "worker":
+		return meant.name + " belongs under [[" + meant.table.String() + "]]"
 	case meant.table.parent() != "":
 		return meant.name + " belongs in an item of " + meant.table.String()
 	}

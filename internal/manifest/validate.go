@@ -13,6 +13,7 @@ const (
 	maxHosts       = 100
 	maxIgnoreRules = 100
 	maxIgnoreBody  = 64 << 10
+	maxWindows     = 20
 	maxSamples     = 100
 )
 
@@ -27,7 +28,8 @@ func (m *Manifest) validate(given lines) error {
 		m.checkRequired(),
 		checkCommand("command", m.Command),
 		checkCommand("build", m.Build),
-		checkChoice("listen", m.Listen, ListenPort, ListenUnix, ListenFD),
+		checkChoice("listen", m.Listen, ListenPort, ListenUnix, ListenFD, ListenNone),
+		m.checkUnlistened(),
 		checkChoice("protocol", m.Protocol, HTTP, H2C),
 		m.checkPort(given),
 		m.checkHosts(),
@@ -41,6 +43,9 @@ func (m *Manifest) validate(given lines) error {
 		checkDuration("stop.grace", m.Stop.Grace, 0, hour),
 		checkDuration("deploy.settle", m.Deploy.Settle, 0, hour),
 		checkDuration("deploy.drain", m.Deploy.Drain, 0, day),
+		m.checkSchedules(given),
+		m.checkWorkers(),
+		m.checkHandshake(),
 	)
 }
 
@@ -51,8 +56,13 @@ func (m *Manifest) checkRequired() error {
 	if _, err := name.ParseApp(string(m.Name)); err != nil {
 		return key("name").blame(err)
 	}
-	if m.Command.IsZero() {
+	switch {
+	case !m.Command.IsZero():
+		return nil
+	case m.Listen != ListenNone:
 		return key("command").errorf(`is missing: put a line like command = "./server --port $PORT" at the top`)
+	case len(m.Workers) == 0 && len(m.Schedules) == 0:
+		return key("command").errorf("is missing, so nothing would run: add it, a [[worker]] or a [[schedule]]")
 	}
 	return nil
 }
@@ -115,7 +125,21 @@ func (s Sleep) validate() error {
 			return err
 		}
 	}
-	return checkDurationOrNever("sleep.idle", s.Idle, 100*millisecond, day)
+	if len(s.Warm) > maxWindows {
+		return key("sleep.warm").errorf("has %d windows: keep at most %d, with lists of days to cover several", len(s.Warm), maxWindows)
+	}
+	return cmp.Or(
+		checkDurationOrNever("sleep.idle", s.Idle, 100*millisecond, day),
+		checkCommand("sleep.idle_command", s.IdleCommand),
+		s.checkNextDue(),
+	)
+}
+
+func (s Sleep) checkNextDue() error {
+	if s.NextDue == "" {
+		return nil
+	}
+	return checkLocalPath("sleep.next_due", s.NextDue)
 }
 
 func (r *Ignore) validate(k key) error {
