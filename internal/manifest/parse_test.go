@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/schedule"
 )
 
 const minimal = "name = 'blog'\ncommand = './app'\n"
@@ -120,7 +121,9 @@ func TestEveryKeyIsReadAndNormalised(t *testing.T) {
 		Hosts:        []name.Host{"blog.example.com", "*.example.org"},
 		InstanceHost: "{instance}-{app}.example.com",
 		Env:          manifest.Env{"TEXT": "café", "COUNT": "3", "VERSION": "1.10", "DEBUG": "true"},
-		Sleep: manifest.Sleep{Idle: 5400 * second, Ignore: []manifest.Ignore{
+		Schedules:    []manifest.Schedule{},
+		Workers:      []manifest.Worker{},
+		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Idle: 5400 * second, Ignore: []manifest.Ignore{
 			{Path: "/healthz", Status: 200},
 			{UserAgent: "Uptime", Status: 404, Body: "no"},
 		}},
@@ -201,7 +204,7 @@ func TestValuesOutOfBoundsAreRefused(t *testing.T) {
 		{"build = ['', 'a']", "3: build names no program: start it with the one to run"},
 		{`build = "a\u0000"`, "3: build has a NUL character, which no program can be given: remove it"},
 		{"build = '" + strings.Repeat("a", 128<<10) + "'", "3: build is over 128 KiB, more than a program can be given: put it in a script"},
-		{"listen = 'tcp'", `3: listen is "tcp": use "port", "unix" or "fd"`},
+		{"listen = 'tcp'", `3: listen is "tcp": use "port", "unix", "fd" or "none"`},
 		{"protocol = 'h3'", `3: protocol is "h3": use "http" or "h2c"`},
 		{"port = 0", "3: port is 0: use 1 to 65535"},
 		{"port = 65536", "3: port is 65536: use 1 to 65535"},
@@ -266,6 +269,7 @@ func TestOnlyNamedInstancesUseTheHostTemplate(t *testing.T) {
 func FuzzManifestsSurviveJSONOrAreRefusedInOneLine(f *testing.F) {
 	f.Add(minimal)
 	f.Add(complete)
+	f.Add(background)
 	f.Fuzz(func(t *testing.T, text string) {
 		want, err := parse(text)
 		if err != nil {
