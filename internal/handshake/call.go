@@ -82,7 +82,7 @@ func (c *Client) exchange(ctx context.Context, k call, query url.Values, body []
 	if err != nil {
 		return reply{}, err
 	}
-	defer resp.Body.Close()
+	defer func() { _ = resp.Body.Close() }()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
 	return reply{to: k, status: resp.StatusCode, body: data}, err
 }

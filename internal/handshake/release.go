@@ -67,6 +67,8 @@ func (c *Client) findOwner(ctx context.Context) (string, error) {
 	}
 	err = r.decode(&s)
 	switch {
+	case r.status == http.StatusNotFound: // Whatever became of the Take.
+		return "", nil
 	case s.Draining == nil && !c.drain.suspected && r.foreign():
 		return "", nil
 	case err != nil:
