@@ -147,6 +147,16 @@ func (s server) getWhy(out *reply, in *request) error {
 	return sendResult(out, why, err)
 }
 
+func (s server) getTimers(out *reply, in *request) error {
+	timers, err := s.control.Timers(in.Context(), in.instance)
+	return sendResult(out, timers, err)
+}
+
+func (s server) runSchedule(out *reply, in *request) error {
+	run, err := s.control.RunSchedule(in.instance, in.PathValue("schedule"))
+	return sendResult(out, run, err)
+}
+
 func (s server) saveInstance(out *reply, in *request) error {
 	change, err := decode[control.InstanceChange](in, maxBody)
 	if err != nil {

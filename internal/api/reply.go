@@ -6,37 +6,12 @@ import (
 	"iter"
 	"net/http"
 
-	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/problem"
 )
-
-// Problem is an error, as RFC 9457 has it.
-type Problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-var statuses = map[fault.Kind]int{
-	fault.Internal: http.StatusInternalServerError,
-	fault.Invalid:  http.StatusBadRequest,
-	fault.NotFound: http.StatusNotFound,
-	fault.Conflict: http.StatusConflict,
-	fault.Failed:   http.StatusFailedDependency,
-}
-
-// Err returns the error that the problem stands for.
-func (p Problem) Err() error {
-	for kind, status := range statuses {
-		if status == p.Status {
-			return kind.Errorf("%s", p.Detail)
-		}
-	}
-	return fault.Internal.Errorf("%s", p.Detail)
-}
 
 // StreamError is the last line of a stream that has failed after it began.
 type StreamError struct {
-	Error *Problem `json:"error,omitzero"`
+	Error *problem.Problem `json:"error,omitzero"`
 }
 
 // reply writes one document, or a stream of them a line each.
@@ -51,14 +26,11 @@ func (r *reply) begin(status int, contentType string) {
 }
 
 func (r *reply) fail(err error) {
-	status := statuses[fault.KindOf(err)]
-	problem := &Problem{Title: http.StatusText(status), Status: status, Detail: err.Error()}
 	if r.streaming {
-		_ = sendLines(r, []StreamError{{Error: problem}}) // There is nobody else to tell.
+		_ = sendLines(r, []StreamError{{Error: problem.Of(err)}}) // There is nobody else to tell.
 		return
 	}
-	r.begin(status, "application/problem+json")
-	_ = json.NewEncoder(r.w).Encode(problem)
+	problem.Of(err).Write(r.w)
 }
 
 // sendResult answers with result, unless there is an error to return.

@@ -46,6 +46,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err = cmp.Or(err, c.out.failure()); err == nil {
 		return exitDone
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	c.progress.linef("torpor: %v", err)
 	if !c.began {
 		c.progress.linef("Usage: %s\nRun `%s --help` for more.", cmd.UseLine(), cmd.CommandPath())
@@ -74,6 +77,7 @@ func (c *cli) root() *cobra.Command {
 	addGroup(root, "Run a node:", c.serve(), c.try(), c.autosleep())
 	addGroup(root, "Deploy:", c.check(), c.deploy(), c.releases(), c.env(), c.instance(), c.rm(), c.app())
 	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events())
+	addGroup(root, "Background work:", c.schedule(), c.exec())
 	addGroup(root, "Tell an instance to:", c.orders()...)
 	root.AddCommand(c.version())
 	return root

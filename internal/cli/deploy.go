@@ -44,6 +44,9 @@ func (c *cli) readSource(dir string) (source, error) {
 		return source{}, err
 	}
 	m, err := manifest.Parse(path, data)
+	if err == nil {
+		c.warn(m.Warnings())
+	}
 	return source{dir: dir, manifest: m}, err
 }
 
@@ -64,7 +67,7 @@ func (c *cli) check() *cobra.Command {
 				return err
 			}
 			return show(c, s.manifest, func() {
-				c.out.linef("%s is valid: %s runs `%s`", filepath.Join(s.dir, manifest.File), s.manifest.Name, s.manifest.Command)
+				c.out.linef("%s is valid, for the app %s", filepath.Join(s.dir, manifest.File), s.manifest.Name)
 			})
 		},
 	})
@@ -120,12 +123,12 @@ func (c *cli) watchDeploy(ctx context.Context, node *client.Client, p control.Pr
 
 func describePromotion(p control.Promoted, settled bool) string {
 	switch {
-	case p.URL == nil:
+	case p.Instances == 0:
 		return fmt.Sprintf("%s %s is on channel %s, which no instance follows", p.App, p.Release, p.Channel)
 	case !settled:
-		return fmt.Sprintf("%s %s is installed, but has not proved itself yet, at %s", p.App, p.Release, *p.URL)
+		return fmt.Sprintf("%s %s is installed, but has not proved itself yet, %s", p.App, p.Release, at(p.URL))
 	}
-	return fmt.Sprintf("%s %s is deployed at %s", p.App, p.Release, *p.URL)
+	return fmt.Sprintf("%s %s is deployed %s", p.App, p.Release, at(p.URL))
 }
 
 func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source, channel name.Channel, p control.Promotion) (control.Promoted, error) {

@@ -85,6 +85,8 @@ func describeEvent(e journal.Event) string {
 		text = fmt.Sprintf("did not start %s: %s", e.Release, e.Detail)
 	case lifecycle.Crashed:
 		text = "crashed: " + e.Detail
+	case lifecycle.Ticked:
+		text = fmt.Sprintf("%s %s, in %s", e.Cause, e.Detail, took)
 	case lifecycle.TakenOver:
 		text = "was still running when " + e.Detail
 	}

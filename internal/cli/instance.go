@@ -58,7 +58,7 @@ func (c *cli) instanceAdd() *cobra.Command {
 			if !saved.Created {
 				c.progress.linef("note: %s existed already", n)
 			}
-			return show(c, saved, func() { c.out.linef("%s is at %s", n, saved.URL) })
+			return show(c, saved, func() { c.out.linef("%s is %s", n, at(saved.URL)) })
 		}),
 	})
 	flags.addTo(cmd)

@@ -42,7 +42,7 @@ func (c *cli) printList(statuses []control.Status) {
 		if s.Failure != nil {
 			phase += " (failed)"
 		}
-		rows = append(rows, []string{string(s.Instance), phase, s.Installed.String(), strconv.Itoa(s.InFlight), timeLeft(s.SleepsAt), s.URL})
+		rows = append(rows, []string{string(s.Instance), phase, s.Installed.String(), strconv.Itoa(s.InFlight), timeLeft(s.SleepsAt), orDash(s.URL)})
 	}
 	c.out.table(rows)
 }
@@ -72,7 +72,7 @@ func (c *cli) printStatus(s control.Status) {
 	rows := [][]string{
 		{"instance", string(s.Instance)},
 		{"phase", string(s.Phase)},
-		{"url", s.URL},
+		{"url", orDash(s.URL)},
 		{"hosts", join(s.Hosts)},
 		{"release", fmt.Sprintf("installed %s (%s), serving %s, good %s", s.Installed, s.Channel, releaseOrDash(s.Serving), releaseOrDash(s.Good))},
 		{"requests", fmt.Sprintf("%d in flight, %d waiting", s.InFlight, s.Waiting)},
@@ -83,6 +83,9 @@ func (c *cli) printStatus(s control.Status) {
 	}
 	if s.SleepsAt != nil {
 		rows = append(rows, []string{"sleeps in", timeLeft(s.SleepsAt)})
+	}
+	if s.NextWakeAt != nil {
+		rows = append(rows, []string{"next timer", "in " + timeLeft(s.NextWakeAt)})
 	}
 	c.out.table(rows)
 	if f := s.Failure; f != nil {

@@ -75,6 +75,16 @@ func showLine[T any](c *cli, element T, text func(T) string) error {
 	return c.out.failure()
 }
 
+func orDash(s *string) string { return *cmp.Or(s, new("-")) }
+
+// at says where an instance is.
+func at(url *string) string {
+	if url == nil {
+		return "with no address"
+	}
+	return "at " + *url
+}
+
 func releaseOrDash(r name.Release) string {
 	if r == 0 {
 		return "-"

@@ -58,6 +58,7 @@ func addSettings(f *pflag.FlagSet, cfg *node.Config) {
 	f.StringVar(&cfg.AppPath, "app-path", "", "apps' `PATH` (default: the node's)")
 	f.BoolVar(&cfg.RunAsSelf, "run-as-self", false, "as root, run apps as root and not each as a user of its own")
 	f.BoolVar(&cfg.NoCgroups, "no-cgroups", false, "track apps' processes by session even where cgroups would work")
+	f.Var(countFlag(&cfg.TimerWakes), "timer-wakes", "how many instances timers may wake at once")
 	f.Var(durationFlag(&cfg.BuildTimeout), "build-timeout", "how long a build may take")
 	f.Var(sizeFlag(&cfg.MaxHeader), "max-header", "limit on a request's headers")
 	f.Var(durationFlag(&cfg.HeaderTimeout), "header-timeout", "how long a request's headers may take")
@@ -83,16 +84,14 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 	}
 	for _, s := range sources {
 		if status, unchanged := c.installed(ctx, node, s); unchanged {
-			c.out.linef("%s %s is at %s", s.manifest.Name, status.Installed, status.URL)
+			c.out.linef("%s %s is %s", s.manifest.Name, status.Installed, at(status.URL))
 			continue
 		}
 		promoted, err := c.shipAndPromote(ctx, node, s, name.Stable, control.Promotion{})
 		if report(s, err); err != nil {
 			continue
 		}
-		if promoted.URL != nil {
-			c.out.linef("%s %s is at %s", promoted.App, promoted.Release, *promoted.URL)
-		}
+		c.out.linef("%s %s is %s", promoted.App, promoted.Release, at(promoted.URL))
 		watches.Go(func() { report(s, c.watch(ctx, node, scopeOf(promoted), func(string) {})) })
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/torpor-host/torpor/internal/route"
 	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/timers"
 	"github.com/torpor-host/torpor/internal/workspace"
 )
 
@@ -33,6 +34,7 @@ type Config struct {
 	Runner     runner.Runner
 	Site       route.Site
 	Supervisor *supervisor.Supervisor
+	Timers     *timers.Service
 	Workspace  *workspace.Workspace
 
 	BundleLimits bundle.Limits

@@ -65,7 +65,7 @@ func (c *Control) Promote(ctx context.Context, app name.App, channel name.Channe
 		return cmp.Or(compareBool(a.Stopped, b.Stopped), cmp.Compare(a.Name, b.Name))
 	})
 	if r, ok := c.cfg.Catalog.Resolve(first.Name); ok {
-		result.URL = new(c.cfg.Site.URL(r))
+		result.URL = c.cfg.Site.URL(r)
 		result.Trying = c.cfg.Supervisor.Progress(supervisor.Scope{App: app, Channel: channel}).Running > 0
 		if !result.Trying && !p.NoWake && !r.Stopped {
 			result.Trying = true
@@ -96,7 +96,7 @@ func (c *Control) planChannel(channel name.Channel, m *manifest.Manifest) ([]*ca
 	}
 	followers = slices.DeleteFunc(followers, func(i *catalog.Instance) bool { return i.Channel != channel })
 	if old := c.cfg.Catalog.Installed(m.Name, channel); old != nil &&
-		old.Manifest.InstanceHost == m.InstanceHost && slices.Equal(old.Manifest.Hosts, m.Hosts) {
+		old.Manifest.Listen == m.Listen && old.Manifest.InstanceHost == m.InstanceHost && slices.Equal(old.Manifest.Hosts, m.Hosts) {
 		return followers, nil
 	}
 	claims := c.newClaims()

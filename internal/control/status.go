@@ -32,7 +32,7 @@ type Status struct {
 	IdleMS       *int64          `json:"idle_ms"`
 	SleepsAt     *time.Time      `json:"sleeps_at"`
 	NextWakeAt   *time.Time      `json:"next_wake_at"`
-	URL          string          `json:"url"`
+	URL          *string         `json:"url"`
 	DataDir      string          `json:"data_dir"`
 	AwakeBecause []Hold          `json:"awake_because"`
 	Failure      *Failure        `json:"failure"`
@@ -104,9 +104,12 @@ func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOut
 		Failure: c.describeFailure(r, state.Facts.Failure, withOutput),
 	}
 	for _, h := range state.Holds(in) {
-		if h.Until.IsZero() || h.Until.After(in.Now) {
-			s.AwakeBecause = append(s.AwakeBecause, Hold{Code: h.Code, Detail: state.Explain(h, in)})
+		if detail := state.Explain(h, in); detail != "" {
+			s.AwakeBecause = append(s.AwakeBecause, Hold{Code: h.Code, Detail: detail})
 		}
+	}
+	if !in.Timers.Due.IsZero() && !r.Stopped {
+		s.NextWakeAt = new(in.Timers.Due.UTC())
 	}
 	if s.Phase != lifecycle.PhaseAwake {
 		return s

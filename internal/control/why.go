@@ -47,6 +47,16 @@ func (c *Control) Why(ctx context.Context, n name.Instance) (Why, error) {
 		}
 	}
 	w.Sentences = slices.Concat([]string{w.present()}, w.past(o), []string{w.future(o)})
+	if w.NextWakeAt != nil {
+		w.Sentences = append(w.Sentences, fmt.Sprintf("Its next timer: %s, at %s.",
+			o.Input.Timers.Describe(o.Input.Now), w.NextWakeAt.Format(time.RFC3339)))
+	}
+	for _, side := range o.State.Sides {
+		if side.Role == lifecycle.RoleWorker {
+			w.Sentences = append(w.Sentences, fmt.Sprintf("Worker %s has been running for %s.",
+				side.Name, human.Duration(o.Input.Now.Sub(side.StartedAt))))
+		}
+	}
 	return w, nil
 }
 
@@ -82,16 +92,22 @@ func (w Why) future(o supervisor.Observation) string {
 	switch {
 	case config.Halt == lifecycle.ByStop:
 		return fmt.Sprintf("Nothing wakes it until `torpor start %s`.", w.Instance)
+	case w.SleepsAt != nil && config.MustProve:
+		return fmt.Sprintf("It will be asked in %s whether it may sleep.", human.Duration(max(w.SleepsAt.Sub(o.Input.Now), 0)))
 	case w.SleepsAt != nil:
 		return fmt.Sprintf("It will sleep in %s unless a request comes.", human.Duration(max(w.SleepsAt.Sub(o.Input.Now), 0)))
 	case w.Phase == lifecycle.PhaseWaking:
 		return "Requests wait until it is ready."
 	case w.Phase != lifecycle.PhaseAwake && config.AutowakeOff:
 		return "Automatic wake is off on this node, so only `torpor wake` or a deploy wakes it."
+	case w.Phase != lifecycle.PhaseAwake && w.URL == nil:
+		return "It takes no requests, so only a timer or a command wakes it."
 	case w.Phase != lifecycle.PhaseAwake:
 		return "The next request will wake it."
 	case config.NeverSleep || config.AutosleepOff:
 		return "It will not sleep by itself."
+	case w.InFlight == 0:
+		return "It will not sleep while that lasts."
 	}
 	return fmt.Sprintf("It will sleep %s after its last request ends.", human.Duration(config.Idle))
 }

@@ -41,7 +41,7 @@ func (s *site) Enter(_ name.Instance, visit bool) *Pass { return s.gate.Enter(vi
 func (s *site) Unhealthy(name.Instance) *gate.Refusal   { return s.unhealthy.Load() }
 
 func (s *site) Wait(ctx context.Context, _ name.Instance, what string) (*Pass, error) {
-	return s.gate.Wait(ctx, what)
+	return s.gate.Wait(ctx, gate.Want{Visit: true, Detail: what})
 }
 
 func newSite(t *testing.T, settings string) *site {
@@ -132,7 +132,7 @@ func TestHeldRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
 	s := newSite(t, "")
 	conn := s.send("POST /form?secret=1", "", "hello")
 	s.await(1, 0)
-	if got := s.gate.Observe().WaitingFor; got != "POST /form" {
+	if got := s.gate.Observe().WaitingFor.Detail; got != "POST /form" {
 		t.Errorf("it is described as %q", got)
 	}
 	s.open(echo)

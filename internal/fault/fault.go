@@ -20,6 +20,8 @@ const (
 	NotFound
 	// Conflict means that the node's present state rules the request out.
 	Conflict
+	// TooMany means that a limit on how many there may be has been reached.
+	TooMany
 	// Failed means that the request was tried and the app did not cooperate.
 	Failed
 )

@@ -42,7 +42,7 @@ func New[T comparable](lobby *Lobby, notify func()) *Gate[T] {
 }
 
 // Enter admits a request if it need not wait, and returns nil otherwise. Only
-// a visit, as opposed to a request that is ignored, moves the idle clock.
+// a visit, as opposed to a tick or an ignored request, moves the idle clock.
 func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -52,11 +52,17 @@ func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 	return g.admit(visit)
 }
 
-// Wait admits a visit once the gate is open and those before it are through.
+// Want describes a request that may have to wait.
+type Want struct {
+	Visit         bool
+	Cause, Detail string // for whoever observes the gate
+}
+
+// Wait admits a request once the gate is open and those before it are through.
 // It returns a [*Refusal] if the gate or the lobby turns it away, and the
-// context's cause if that ends first. what describes the request to [Traffic].
-func (g *Gate[T]) Wait(ctx context.Context, what string) (*Pass[T], error) {
-	w, first := g.join(what)
+// context's cause if that ends first.
+func (g *Gate[T]) Wait(ctx context.Context, want Want) (*Pass[T], error) {
+	w, first := g.join(want)
 	if first {
 		g.notify()
 	}
@@ -74,7 +80,7 @@ type Traffic struct {
 	Waiting      int
 	LastVisit    time.Time // when the last visit ended; zero if none has
 	WaitingSince time.Time // when the oldest waiter came
-	WaitingFor   string    // what the oldest waiter asked for
+	WaitingFor   Want      // what the oldest waiter asked for
 }
 
 // Observe reports the traffic. If any is in flight, the gate will notify once
@@ -85,7 +91,7 @@ func (g *Gate[T]) Observe() Traffic {
 	g.watched = g.lane.inFlight > 0
 	t := Traffic{InFlight: g.lane.inFlight, Waiting: g.queue.Len(), LastVisit: g.lastVisit}
 	if w := g.oldest(); w != nil {
-		t.WaitingSince, t.WaitingFor = w.since, w.what
+		t.WaitingSince, t.WaitingFor = w.since, w.want
 	}
 	return t
 }

@@ -25,7 +25,7 @@ func newGate(lobby *Lobby) (*Gate[string], *atomic.Int32) {
 func wait(ctx context.Context, g *Gate[string], what string) <-chan outcome {
 	done := make(chan outcome, 1)
 	go func() {
-		pass, err := g.Wait(ctx, what)
+		pass, err := g.Wait(ctx, Want{Visit: true, Detail: what})
 		done <- outcome{pass, err}
 	}()
 	synctest.Wait()
@@ -43,7 +43,7 @@ func TestWaitersShareOneWakeAndGoThroughInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, notified := newGate(NewLobby(10, 10))
 		waiters := []<-chan outcome{wait(t.Context(), g, "first"), wait(t.Context(), g, "second"), wait(t.Context(), g, "third")}
-		if got := g.Observe(); notified.Load() != 1 || got.Waiting != 3 || got.WaitingFor != "first" {
+		if got := g.Observe(); notified.Load() != 1 || got.Waiting != 3 || got.WaitingFor.Detail != "first" {
 			t.Fatalf("notified %d times with %+v, want once with three waiting for the first", notified.Load(), got)
 		}
 		g.Open("launch")
@@ -97,11 +97,11 @@ func TestFullLobbyRefusesAtOnce(t *testing.T) {
 		b, _ := newGate(lobby)
 		wait(t.Context(), a, "")
 		wait(t.Context(), a, "")
-		if _, err := a.Wait(t.Context(), ""); reasonOf(err) != Overloaded {
+		if _, err := a.Wait(t.Context(), Want{}); reasonOf(err) != Overloaded {
 			t.Errorf("past the gate's limit: got %v", err)
 		}
 		wait(t.Context(), b, "")
-		if _, err := b.Wait(t.Context(), ""); reasonOf(err) != Overloaded {
+		if _, err := b.Wait(t.Context(), Want{}); reasonOf(err) != Overloaded {
 			t.Errorf("past the node's limit: got %v", err)
 		}
 		a.Refuse(&Refusal{Reason: Stopped})
@@ -116,7 +116,7 @@ func TestRefusalAnswersWaitersAndStandsUntilLifted(t *testing.T) {
 		g, _ := newGate(NewLobby(10, 10))
 		early := wait(t.Context(), g, "")
 		g.Refuse(&Refusal{Reason: WakeFailed})
-		_, late := g.Wait(t.Context(), "")
+		_, late := g.Wait(t.Context(), Want{})
 		if got := []Reason{reasonOf((<-early).err), reasonOf(late)}; !slices.Equal(got, []Reason{WakeFailed, WakeFailed}) {
 			t.Errorf("got %v", got)
 		}

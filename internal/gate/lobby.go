@@ -8,7 +8,7 @@ import (
 // Lobby bounds the requests that wait at all of a node's gates.
 type Lobby struct {
 	perGate, total int
-	seated         atomic.Int64
+	seated, visits atomic.Int64
 }
 
 // NewLobby returns a lobby with total seats, of which one gate may fill perGate.
@@ -19,19 +19,30 @@ func NewLobby(perGate, total int) *Lobby {
 // Seated returns how many requests are waiting.
 func (l *Lobby) Seated() int { return int(l.seated.Load()) }
 
+// Visits returns how many of them are visits.
+func (l *Lobby) Visits() int { return int(l.visits.Load()) }
+
 // seat takes a seat for a gate that has queued waiters already, if one is free.
-func (l *Lobby) seat(queued int) bool {
+func (l *Lobby) seat(queued int, want Want) bool {
 	if queued >= l.perGate {
 		return false
 	}
 	if l.seated.Add(1) > int64(l.total) {
-		l.vacate()
+		l.seated.Add(-1)
 		return false
+	}
+	if want.Visit {
+		l.visits.Add(1)
 	}
 	return true
 }
 
-func (l *Lobby) vacate() { l.seated.Add(-1) }
+func (l *Lobby) vacate(want Want) {
+	l.seated.Add(-1)
+	if want.Visit {
+		l.visits.Add(-1)
+	}
+}
 
 // Reason says why a request was turned away, in the words of the
 // Torpor-Reason header.

@@ -10,7 +10,7 @@ const maxTurn = 10 * time.Millisecond
 
 type waiter[T comparable] struct {
 	since time.Time
-	what  string
+	want  Want
 	place *list.Element // nil once it has been answered
 
 	done chan struct{} // closed once pass or err is set
@@ -28,16 +28,16 @@ type pace[T comparable] struct {
 
 // join answers a request at once or queues it. first reports that it now
 // waits alone at a closed gate.
-func (g *Gate[T]) join(what string) (w *waiter[T], first bool) {
-	w = &waiter[T]{since: time.Now(), what: what, done: make(chan struct{})}
+func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
+	w = &waiter[T]{since: time.Now(), want: want, done: make(chan struct{})}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
 	case g.open && g.queue.Len() == 0:
-		g.answer(w, g.admit(true), nil)
+		g.answer(w, g.admit(want.Visit), nil)
 	case g.refusal != nil:
 		g.answer(w, nil, g.refusal)
-	case !g.lobby.seat(g.queue.Len()):
+	case !g.lobby.seat(g.queue.Len(), want):
 		g.answer(w, nil, &Refusal{Reason: Overloaded})
 	default:
 		w.place = g.queue.PushBack(w)
@@ -77,7 +77,7 @@ func (g *Gate[T]) oldest() *waiter[T] {
 func (g *Gate[T]) answer(w *waiter[T], pass *Pass[T], err error) {
 	if w.place != nil {
 		g.queue.Remove(w.place)
-		g.lobby.vacate()
+		g.lobby.vacate(w.want)
 		w.place = nil
 	}
 	w.pass, w.err = pass, err
@@ -92,7 +92,7 @@ func (g *Gate[T]) letThrough() {
 		g.pace.turn = nil
 	}
 	for g.open && g.pace.turn == nil && g.queue.Len() > 0 {
-		pass := g.admit(true)
+		pass := g.admit(g.oldest().want.Visit)
 		if g.pace.left > 0 && g.queue.Len() > 1 {
 			g.pace.left--
 			pass.paced = true

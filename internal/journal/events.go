@@ -116,20 +116,16 @@ func (j *Journal) eventsAfter(ctx context.Context, q Query, after int64) (page [
 
 func (j *Journal) oldestKept() int64 { return time.Now().Add(-j.limits.Age).UnixMicro() }
 
-// putEvents adds events, and drops those that the limits no longer allow.
-func (j *Journal) putEvents(ctx context.Context, tx *sql.Tx, events []Event) error {
-	if len(events) == 0 {
-		return nil
-	}
+func (w *writer) putEvents(events []Event) {
 	for _, e := range events {
-		_, err := tx.ExecContext(ctx, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+		w.exec("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
 			e.At.UnixMicro(), e.Instance, e.Kind, e.Cause, e.Detail, e.Release, e.TookMS)
-		if err != nil {
-			return err
-		}
 	}
-	_, err := tx.ExecContext(ctx, `DELETE FROM events WHERE seq < max(
-		last_insert_rowid() - ? + 1,
-		coalesce((SELECT seq FROM events WHERE at >= ? ORDER BY seq LIMIT 1), 0))`, j.limits.Count, j.oldestKept())
-	return err
+}
+
+// dropEvents keeps at most count events, and none from before oldest.
+func (w *writer) dropEvents(count int, oldest int64) {
+	w.exec(`DELETE FROM events WHERE seq < max(
+		(SELECT max(seq) FROM events) - ? + 1,
+		coalesce((SELECT seq FROM events WHERE at >= ? ORDER BY seq LIMIT 1), 0))`, count, oldest)
 }

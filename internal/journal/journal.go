@@ -1,5 +1,5 @@
 // Package journal records what has happened on this node: the facts about each
-// instance, the events that users see, and the node's own settings.
+// instance, its timers, the events that users see, and the node's own settings.
 package journal
 
 import (
@@ -27,6 +27,13 @@ var schema = sqlitedb.Schema{`
 	CREATE TABLE users (app TEXT PRIMARY KEY, uid INTEGER NOT NULL UNIQUE) WITHOUT ROWID;
 	CREATE TABLE autosleep (sleep INTEGER NOT NULL, wake INTEGER NOT NULL);
 	INSERT INTO autosleep VALUES (1, 1);
+`, `
+	CREATE TABLE timers (
+		instance TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, spec TEXT NOT NULL, path TEXT NOT NULL,
+		at INTEGER NOT NULL, next INTEGER NOT NULL, last INTEGER NOT NULL, attempts INTEGER NOT NULL,
+		PRIMARY KEY (instance, kind, name)) WITHOUT ROWID;
+	CREATE TABLE runs (seq INTEGER PRIMARY KEY, instance TEXT NOT NULL, series TEXT NOT NULL, run TEXT NOT NULL);
+	CREATE INDEX runs_by_series ON runs (instance, series, seq);
 `}
 
 // Limits bounds the events that are kept.

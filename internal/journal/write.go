@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -24,13 +25,19 @@ type Entry struct {
 	// Instance, unless zero, gets Facts in place of those that it had.
 	Instance name.ID
 	Facts    lifecycle.Facts
-	Events   []Event
+	// Forget deletes the instance's timers and runs too.
+	Forget bool
+	Events []Event
+	Timers []TimerChange
+	Run    *Run
 	// Done, unless nil, hears the outcome of the first attempt. It must not
 	// wait for the journal. An entry that fails is tried again all the same.
 	Done func(error)
 }
 
-func (e Entry) empty() bool { return e.Instance == 0 && len(e.Events) == 0 }
+func (e Entry) empty() bool {
+	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil
+}
 
 // Append queues an entry and returns at once. It fails, without calling Done,
 // only if the queue is full.
@@ -62,11 +69,11 @@ func (j *Journal) Flush(ctx context.Context) error {
 	}
 }
 
-// Forget deletes the facts about instances that no longer exist.
+// Forget deletes the facts, timers and runs of instances that no longer exist.
 func (j *Journal) Forget(ctx context.Context, instances []name.ID) error {
 	for chunk := range slices.Chunk(instances, maxQueue/10) {
 		for _, id := range chunk {
-			if err := j.Append(Entry{Instance: id}); err != nil {
+			if err := j.Append(Entry{Instance: id, Forget: true}); err != nil {
 				return err
 			}
 		}
@@ -136,15 +143,18 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 		return nil
 	}
 	err := sqlitedb.Transact(ctx, j.db, false, func(tx *sql.Tx) error {
+		w, hasEvents := &writer{ctx: ctx, tx: tx, prepared: make(map[string]*sql.Stmt)}, false
 		for _, e := range batch {
-			if err := putFacts(ctx, tx, e); err != nil {
-				return err
-			}
-			if err := j.putEvents(ctx, tx, e.Events); err != nil {
-				return err
-			}
+			w.putFacts(e)
+			w.putEvents(e.Events)
+			w.putTimers(e.Timers)
+			w.putRun(e.Run)
+			hasEvents = hasEvents || len(e.Events) > 0
 		}
-		return nil
+		if hasEvents {
+			w.dropEvents(j.limits.Count, j.oldestKept())
+		}
+		return w.err
 	})
 	if err != nil {
 		return fmt.Errorf("write the journal: %w", err)
@@ -152,18 +162,40 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 	return nil
 }
 
-func putFacts(ctx context.Context, tx *sql.Tx, e Entry) error {
-	if e.Instance == 0 {
-		return nil
+// writer runs the statements of one transaction, parsing each only once. After
+// an error it does nothing.
+type writer struct {
+	ctx      context.Context
+	tx       *sql.Tx
+	prepared map[string]*sql.Stmt // the transaction closes them
+	err      error
+}
+
+func (w *writer) exec(query string, args ...any) {
+	if w.err == nil && w.prepared[query] == nil {
+		w.prepared[query], w.err = w.tx.PrepareContext(w.ctx, query)
 	}
-	if e.Facts == (lifecycle.Facts{}) {
-		_, err := tx.ExecContext(ctx, "DELETE FROM facts WHERE instance = ?", e.Instance.String())
-		return err
+	if w.err == nil {
+		_, w.err = w.prepared[query].ExecContext(w.ctx, args...)
 	}
-	text, err := json.Marshal(e.Facts)
-	if err != nil {
-		return err
+}
+
+func (w *writer) encode(record any) string {
+	text, err := json.Marshal(record)
+	w.err = cmp.Or(w.err, err)
+	return string(text)
+}
+
+func (w *writer) putFacts(e Entry) {
+	switch {
+	case e.Instance == 0:
+	case e.Facts == lifecycle.Facts{}:
+		w.exec("DELETE FROM facts WHERE instance = ?", e.Instance.String())
+	default:
+		w.exec("INSERT OR REPLACE INTO facts VALUES (?, ?)", e.Instance.String(), w.encode(e.Facts))
 	}
-	_, err = tx.ExecContext(ctx, "INSERT OR REPLACE INTO facts VALUES (?, ?)", e.Instance.String(), string(text))
-	return err
+	if e.Forget {
+		w.exec("DELETE FROM timers WHERE instance = ?", e.Instance.String())
+		w.exec("DELETE FROM runs WHERE instance = ?", e.Instance.String())
+	}
 }

@@ -3,6 +3,8 @@ package keys
 
 import (
 	"bytes"
+	"crypto/ed25519"
+	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -10,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 
 	"filippo.io/age"
 
@@ -20,8 +23,9 @@ const tokenKeySize = 32
 
 // Keys seals secrets and derives instances' tokens.
 type Keys struct {
-	sealing *age.X25519Identity
-	token   []byte
+	sealing   *age.X25519Identity
+	token     []byte
+	handshake ed25519.PrivateKey
 }
 
 // stored is the form of the key file.
@@ -54,7 +58,11 @@ func Parse(data []byte) (*Keys, error) {
 	if len(s.Token) != tokenKeySize {
 		return nil, fmt.Errorf("the token key has %d bytes, not %d", len(s.Token), tokenKeySize)
 	}
-	return &Keys{sealing: identity, token: s.Token}, nil
+	seed, err := hkdf.Key(sha256.New, s.Token, nil, "torpor handshake", ed25519.SeedSize)
+	if err != nil {
+		return nil, err
+	}
+	return &Keys{sealing: identity, token: s.Token, handshake: ed25519.NewKeyFromSeed(seed)}, nil
 }
 
 // Seal encrypts variables for the catalog.
@@ -92,6 +100,16 @@ func (k *Keys) Unseal(sealed []byte) (map[string]string, error) {
 	}
 	return variables, nil
 }
+
+// TokenOwner returns the instance that a token claims to be from. It proves nothing.
+func TokenOwner(token string) name.Instance {
+	claim, _, _ := strings.Cut(token, ".")
+	owner, _ := base64.RawURLEncoding.DecodeString(claim) // Nonsense names no instance.
+	return name.Instance(owner)
+}
+
+// Handshake returns the key that signs the calls of the sleep handshake.
+func (k *Keys) Handshake() ed25519.PrivateKey { return k.handshake }
 
 // Token returns an instance's stable secret. It is derived, so it costs a
 // sleeper nothing, and it says whose it is.

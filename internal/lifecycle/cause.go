@@ -5,21 +5,30 @@ type Cause string
 
 // The causes.
 const (
-	ByRequest  Cause = "request"
-	ByCommand  Cause = "manual"
-	ByDeploy   Cause = "deploy"
-	ByEnv      Cause = "env"
-	ByRestart  Cause = "restart"
-	ByAlwaysOn Cause = "never_sleeps"
-	ByIdleness Cause = "idle"
-	ByStop     Cause = "stop"
-	ByRemoval  Cause = "remove"
-	ByShutdown Cause = "shutdown"
-	ByFailure  Cause = "failure"
+	ByRequest   Cause = "request"
+	ByCommand   Cause = "manual"
+	ByDeploy    Cause = "deploy"
+	ByEnv       Cause = "env"
+	ByRestart   Cause = "restart"
+	ByAlwaysOn  Cause = "never_sleeps"
+	ByTimer     Cause = "timer"
+	ByExec      Cause = "exec"
+	ByWarmth    Cause = "warm"
+	ByNoProof   Cause = "unproven"
+	ByFinishing Cause = "finished"
+	ByWorker    Cause = "worker"
+	ByIdleness  Cause = "idle"
+	ByStop      Cause = "stop"
+	ByRemoval   Cause = "remove"
+	ByShutdown  Cause = "shutdown"
+	ByFailure   Cause = "failure"
 )
 
 // isSleep reports whether a launch that ends for c leaves its instance asleep.
-func (c Cause) isSleep() bool { return c == ByIdleness || c == ByCommand }
+func (c Cause) isSleep() bool { return c == ByIdleness || c == ByCommand || c == ByFinishing }
+
+// earnsWindow reports whether a launch that starts for c gets an idle window with no visit.
+func (c Cause) earnsWindow() bool { return c != ByTimer && c != ByExec && c != ByWarmth }
 
 // isSwap reports whether a launch that ends for c is to be replaced.
 func (c Cause) isSwap() bool { return c == ByDeploy || c == ByEnv || c == ByRestart }
@@ -36,7 +45,7 @@ type Reason struct {
 // String returns a phrase to follow "it woke" or "it stopped".
 func (r Reason) String() string {
 	switch r.Cause {
-	case ByRequest:
+	case ByRequest, ByTimer, ByExec:
 		return "for " + r.Detail
 	case ByCommand, ByStop:
 		return "on command"
@@ -48,13 +57,19 @@ func (r Reason) String() string {
 		return "for a restart"
 	case ByAlwaysOn:
 		return "as it never sleeps"
+	case ByWarmth:
+		return "for its warm period"
+	case ByNoProof:
+		return "as it had ended without naming its deadlines"
+	case ByFinishing:
+		return "as it had finished"
 	case ByIdleness:
 		return "as it was idle"
 	case ByRemoval:
 		return "as it was removed"
 	case ByShutdown:
 		return "as the node shut down"
-	case ByFailure:
+	case ByFailure, ByWorker:
 	}
 	return "after a failure"
 }

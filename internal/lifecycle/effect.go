@@ -26,6 +26,25 @@ type Probe struct {
 // Stop signals a launch and, after its grace period, kills it. The outcome is [Gone].
 type Stop struct{ Launch name.ID }
 
+// StartSide spawns a side launch. The outcome is [SideEnded].
+type StartSide struct{ Side Side }
+
+// StopSide stops a side launch, as [Stop] does a server.
+type StopSide struct{ ID name.ID }
+
+// Prove asks an app whether it may sleep, once this step's [Record] is durable.
+// The outcome is [Proved], unless a Release or a Stop cuts it short.
+type Prove struct {
+	Launch  name.ID
+	Attempt uint64
+}
+
+// Release ends a proof that did not lead to a stop. The outcome is [Released].
+type Release struct{ Launch name.ID }
+
+// SetAlarm replaces the instance's standing alarm, no later than this step's [Record].
+type SetAlarm struct{ Alarm Alarm }
+
 // OpenGate admits requests to a launch.
 type OpenGate struct{ Launch name.ID }
 
@@ -59,6 +78,11 @@ type Answer struct {
 func (Start) effect()          {}
 func (Probe) effect()          {}
 func (Stop) effect()           {}
+func (StartSide) effect()      {}
+func (StopSide) effect()       {}
+func (Prove) effect()          {}
+func (Release) effect()        {}
+func (SetAlarm) effect()       {}
 func (OpenGate) effect()       {}
 func (HoldGate) effect()       {}
 func (HoldGateIfIdle) effect() {}
@@ -86,5 +110,6 @@ const (
 	Halted    Kind = "stop"
 	NotWoken  Kind = "fail"
 	Crashed   Kind = "crash"
+	Ticked    Kind = "tick"
 	TakenOver Kind = "adopt"
 )

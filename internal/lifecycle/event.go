@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"slices"
+
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -18,10 +20,10 @@ type Configured struct{ Config Config }
 
 func (e Configured) apply(m *machine) {
 	if e.Config.Version != m.Config.Version {
-		m.backoff, m.dozing = backoff{}, false
+		m.backoff, m.dozing, m.pauses = backoff{}, false, nil
 		m.windowFrom = m.Now
 	}
-	m.dozing = m.dozing && e.Config.NeverSleep
+	m.dozing = m.dozing && (e.Config.NeverSleep || m.Now.Before(m.Timers.WarmUntil))
 	if m.orders.halt && e.Config.Halt == "" {
 		m.answer(OrderHalt, supersededBy(ByCommand))
 		m.orders.halt = false
@@ -60,6 +62,21 @@ func (e Failed) apply(m *machine) {
 	}
 }
 
+// Finished says that a main process which takes no requests has exited with
+// status 0. That is success: it settles its release.
+type Finished struct{ Launch name.ID }
+
+func (e Finished) apply(m *machine) {
+	switch {
+	case e.Launch != m.Launch.ID || m.Launch.Stage == Stopping:
+	case m.Launch.Stage == Starting:
+		m.fail("the process exited before it was ready", false)
+	default:
+		m.settle()
+		m.stop(ByFinishing)
+	}
+}
+
 // Unreachable says that a launch that was ready has refused a connection.
 type Unreachable struct{ Launch name.ID }
 
@@ -95,15 +112,19 @@ type Gone struct{ Launch name.ID }
 
 func (e Gone) apply(m *machine) {
 	if e.Launch == m.Launch.ID && m.Launch.Stage == Stopping {
-		m.bury()
+		m.Launch.gone = true
 	}
 }
 
 // Recovered is the first event after the node has restarted, for an instance
-// that was not at rest. Running is the launch that was found alive, if any.
-type Recovered struct{ Running Launch }
+// that was not at rest. It has the launches that were found alive, if any.
+type Recovered struct {
+	Running Launch
+	Sides   []Side
+}
 
 func (e Recovered) apply(m *machine) {
+	m.Sides = slices.Clone(e.Sides)
 	if m.Facts.Launch != 0 && m.Facts.Launch != e.Running.ID {
 		m.buryUnseen()
 	}
@@ -122,10 +143,12 @@ func (e Recovered) apply(m *machine) {
 		m.Launch.Stage = Starting
 		m.do(Probe{Launch: e.Running.ID, FirstRun: !m.settled()})
 	case m.Facts.Ending != "":
-		// The signal may have been sent, so there is no way back.
-		m.Launch.ReadyAt = m.Now
+		// The signal may have been sent, so there is no way back. But the app
+		// has run unwatched since its proof, which no longer counts.
+		m.Launch.ReadyAt, m.Facts.Proving = m.Now, false
 		m.stop(m.Facts.Ending)
 	default:
-		m.Launch.Stage, m.Launch.ReadyAt = Serving, m.Now
+		m.Launch.ReadyAt = m.Now
+		m.resume(nil)
 	}
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/fault"
@@ -48,7 +49,10 @@ func (e Ordered) apply(m *machine) {
 		m.orderWake()
 	case OrderRestart:
 		m.orders.restarting, m.orders.restart = true, m.Launch.ID
-		m.writeAgain = time.Time{}
+		m.writeAgain, m.pauses = time.Time{}, nil
+		for n := range m.Sides {
+			m.Sides[n].outdated = true
+		}
 		m.orderWake()
 	case OrderSleep:
 		m.orderSleep()
@@ -120,7 +124,7 @@ func (m *machine) answerSleep(err error) {
 // answerHalt answers the orders that a halt decides.
 func (m *machine) answerHalt() {
 	m.answerAwake(supersededBy(m.Config.Halt))
-	if m.orders.halt && m.Launch.Stage == Absent {
+	if m.orders.halt && m.Launch.Stage == Absent && !slices.ContainsFunc(m.Sides, m.isHalted) {
 		m.answer(OrderHalt, nil)
 		m.orders.halt = false
 	}

@@ -2,7 +2,10 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/fault"
 )
 
 const (
@@ -19,14 +22,15 @@ func (m *machine) serve(must Cause) {
 	if must == "" && m.Launch.Stage == Serving {
 		m.answerAwake(nil)
 		if !m.settled() && m.reached(m.settlesAt()) {
-			m.Facts.Good, m.Facts.Failure = m.Launch.Version.Release, nil
+			m.settle()
 		}
 	}
 	switch {
 	case must.isHalt():
 		m.drain(must)
 	case must != "":
-		if m.reached(m.writeAgain) {
+		// The old launch serves on while its tasks use up their drain time.
+		if m.reached(m.writeAgain) && !slices.ContainsFunc(m.Sides, Side.isTask) {
 			m.drain(must)
 		}
 	case m.Launch.Stage != Serving:
@@ -69,7 +73,7 @@ func (m *machine) endFor(why Cause) {
 }
 
 // leave takes a launch from its closed gate to its signal, or back to serving.
-// The order is: drain, journal, signal.
+// The order is: drain, proof, journal, signal.
 func (m *machine) leave(must Cause) {
 	l := &m.Launch
 	if must != "" {
@@ -80,12 +84,16 @@ func (m *machine) leave(must Cause) {
 		m.resume(nil) // Whatever required its end has been withdrawn.
 	case l.ending == ByIdleness && m.orders.sleep != l.ID && !m.stillIdle():
 		m.resume(nil)
+	case l.ending.isSleep() && len(m.firmHolds(m.Input)) > 0:
+		m.resume(fault.Conflict.Errorf("it stays awake: %s", m.Explain(m.firmHolds(m.Input)[0], m.Input)))
 	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(drainPatience)):
 		m.resume(errVisited)
 	case m.gateOpen:
 		m.LookAt = m.Now // Count again once the gate has closed.
 	case l.Stage == Draining:
 		m.finishDrain()
+	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
+		m.record()
 	case m.recorded:
 		m.finishRecording()
 	}
@@ -108,7 +116,15 @@ func (m *machine) finishDrain() {
 			return
 		}
 	}
-	l.Stage, m.Facts.Ending = Recording, l.ending
+	if l.ending.isSleep() && m.Config.MustProve {
+		m.prove()
+		return
+	}
+	m.record()
+}
+
+func (m *machine) record() {
+	m.Launch.Stage, m.Facts.Ending = Recording, m.Launch.ending
 	m.writes++
 }
 
@@ -131,7 +147,9 @@ func (m *machine) finishRecording() {
 // on. why is the answer to an order to sleep.
 func (m *machine) resume(why error) {
 	m.Launch.Stage, m.Launch.ending, m.Facts.Ending = Serving, "", ""
-	if m.Launch.inDoubt {
+	if m.Facts.Proving {
+		m.release()
+	} else if m.Launch.inDoubt {
 		m.Launch.Stage = Rechecking
 	}
 	if why != nil {
@@ -160,7 +178,10 @@ func (m *machine) bury() {
 		}
 	case why.isSleep():
 		m.announce(News{Kind: Slept, Reason: Reason{Cause: why}})
-		m.Facts.Awake, m.dozing = false, m.Config.NeverSleep && why == ByCommand
+		m.Facts.Awake, m.dozing = false, m.Config.NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
+		if m.Facts.Proving {
+			m.keepProof()
+		}
 	case m.Facts.Awake:
 		m.announce(News{Kind: Halted, Reason: Reason{Cause: why}})
 		m.Facts.Awake = false
@@ -170,6 +191,8 @@ func (m *machine) bury() {
 	}
 	m.answerSleep(nil)
 	m.Launch, m.Facts.Launch, m.Facts.Ending = Launch{}, 0, ""
+	m.Facts.Vetoes, m.Facts.Proving, m.Facts.Alarm, m.stay, m.objection = nil, false, nil, Stay{}, Objection{}
+	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return !p.worker.Always })
 }
 
 // buryUnseen records the end of a launch that went while no node was watching.

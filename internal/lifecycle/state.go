@@ -19,7 +19,8 @@ import (
 type State struct {
 	Config Config
 	Facts  Facts
-	Launch Launch // zero when there is none
+	Launch Launch // the server; zero when there is none
+	Sides  []Side
 
 	// LookAt is when the caller must step again even if nothing happens.
 	// It is zero when nothing is due.
@@ -27,11 +28,17 @@ type State struct {
 
 	demand     Reason    // why a launch is wanted; zero when none is
 	orders     orders    // commands that await their outcome
-	windowFrom time.Time // the idle window starts no earlier than this
+	windowFrom time.Time // the idle window starts no earlier; zero if only a visit starts one
 	gate       gate.Reason
 	gateOpen   bool
 	backoff    backoff
-	dozing     bool // an instance that never sleeps was told to
+	dozing     bool // an instance that never sleeps was told to, or has finished
+	stay       Stay
+	pauses     []pause
+
+	attempts   uint64    // numbers the proofs
+	objection  Objection // to the last one
+	objectedAt time.Time
 
 	writes     uint64    // numbers the journal writes that something waits for
 	writeError string    // why the last such write failed
@@ -48,6 +55,11 @@ type Config struct {
 	NeverSleep bool
 	Settle     time.Duration
 	Drain      time.Duration
+
+	Workers []Worker
+	// MustProve says that the app is asked before each sleep. KeepsTime adds
+	// that it then names its next deadline, which is unknown if it ends unasked.
+	MustProve, KeepsTime bool
 
 	AutosleepOff bool
 	AutowakeOff  bool
@@ -71,7 +83,18 @@ type Facts struct {
 	Ending Cause `json:"ending,omitzero"`
 	// Failure is the latest, until a launch has proved itself since.
 	Failure *Failure `json:"failure,omitzero"`
+
+	Vetoes *Vetoes `json:"vetoes,omitzero"`
+	// Proving is set before the app is asked for its proof, until it has been
+	// released or is gone. Alarm is what that proof has found.
+	Proving bool   `json:"proving,omitzero"`
+	Alarm   *Alarm `json:"alarm,omitzero"`
+	// Unproven is set while an app that keeps time may have deadlines that the node does not know.
+	Unproven bool `json:"unproven,omitzero"`
 }
+
+// Unfinished reports whether a node that finds these facts has something to do.
+func (f Facts) Unfinished() bool { return f.Awake || f.Launch != 0 || f.Unproven }
 
 // Validate refuses facts that this code could not have written.
 func (f Facts) Validate() error {
@@ -101,9 +124,12 @@ type Launch struct {
 	StartedAt time.Time
 	ReadyAt   time.Time // zero until it has been ready
 
-	inDoubt  bool      // it refused a connection, and is being probed again
-	ending   Cause     // why it is leaving; set from Draining on
-	closedAt time.Time // when the gate closed for that
+	proved    bool      // its proof holds
+	releasing bool      // a Release is under way
+	gone      bool      // it is, though its workers may not be
+	inDoubt   bool      // it refused a connection, and is being probed again
+	ending    Cause     // why it is leaving; set from Draining on
+	closedAt  time.Time // when the gate closed for that
 }
 
 // Stage is how far a launch has come.
@@ -117,6 +143,8 @@ const (
 	Serving          // the gate is open
 	Rechecking       // it refused a connection, and must prove itself ready again
 	Draining         // the gate is closed; requests in flight may finish
+	Proving          // the app is being asked whether it may sleep
+	Releasing        // that was cut short, and the app is being told to admit work again
 	Recording        // the journal is writing down that it will be stopped
 	Stopping         // signalled, and not yet proven gone
 )
@@ -138,7 +166,7 @@ func (s State) Phase() Phase {
 	switch s.Launch.Stage {
 	case Starting, Rechecking:
 		return PhaseWaking
-	case Serving:
+	case Serving, Proving, Releasing:
 		return PhaseAwake
 	case Draining, Recording, Stopping:
 		return PhaseStopping
@@ -182,5 +210,5 @@ func (s State) Pending() bool {
 // AtRest reports whether the state holds nothing but Config and Facts, so that
 // the caller may drop it and begin again from those two.
 func (s State) AtRest() bool {
-	return s.Launch.Stage == Absent && s.LookAt.IsZero() && !s.dozing
+	return s.Launch.Stage == Absent && s.LookAt.IsZero() && !s.dozing && len(s.Sides)+len(s.pauses) == 0
 }

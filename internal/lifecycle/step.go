@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/gate"
@@ -15,13 +16,15 @@ const maxLateness = 2 * time.Second
 type Input struct {
 	Now     time.Time // with a monotonic reading
 	Traffic gate.Traffic
+	Timers  Timers
 	FreshID name.ID // for a launch, should one start
 }
 
 // Step returns the state that follows ev and the work that it calls for.
 func Step(s State, ev Event, in Input) (State, []Effect) {
 	m := machine{State: s, Input: in}
-	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness {
+	m.Sides, m.pauses = slices.Clone(s.Sides), slices.Clone(s.pauses)
+	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness && s.hasIdleWindow(in) {
 		m.windowFrom = in.Now
 	}
 	m.LookAt = time.Time{}
@@ -30,7 +33,12 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 	if m.Launch.Stage != Absent {
 		m.steerLaunch()
 	}
+	m.stopSides()
+	if m.Launch.gone && !slices.ContainsFunc(m.Sides, Side.followsServer) {
+		m.bury()
+	}
 	m.steerDemand()
+	m.startWorkers()
 	m.steerGate()
 	if m.Facts != s.Facts || len(m.news) > 0 || m.writes != s.writes {
 		record := Record{Facts: m.Facts, News: m.news}
@@ -83,15 +91,15 @@ func (m *machine) steerLaunch() {
 		if must != "" {
 			m.stop(must)
 		}
-	case Serving, Rechecking:
+	case Serving, Rechecking, Releasing:
 		m.serve(must)
 	case Stopping:
 		if must != "" && m.Launch.ending != ByFailure {
 			m.endFor(must)
 		}
-	case Absent, Draining, Recording:
+	case Absent, Draining, Proving, Recording:
 	}
-	if m.Launch.Stage == Draining || m.Launch.Stage == Recording {
+	if stage := m.Launch.Stage; stage == Draining || stage == Proving || stage == Recording {
 		m.leave(must)
 	}
 }

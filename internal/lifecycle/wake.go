@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/gate"
@@ -52,25 +53,39 @@ func (m *machine) steerDemand() {
 	case m.orders.wake != "":
 		m.demand = Reason{Cause: m.orders.wake}
 	case m.Traffic.Waiting > 0 && m.refusal().Reason == "":
-		m.demand = Reason{Cause: ByRequest, Detail: m.Traffic.WaitingFor}
+		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail}
 	}
-	if m.Launch.Stage != Absent {
+	if m.Launch.Stage != Absent || m.oldLaunchesRemain() || slices.ContainsFunc(m.Sides, Side.followsServer) {
 		return
 	}
-	switch {
+	switch standing := m.standingDemand(); {
 	case m.demand.Cause != "":
 		if m.backoff.refusal.Reason == "" || m.reached(m.backoff.until) {
 			m.start(m.demand)
 		}
-	case m.Config.NeverSleep && !m.dozing && !m.Config.AutowakeOff:
-		if m.reached(m.backoff.until) {
-			m.start(Reason{Cause: ByAlwaysOn})
-		}
+	case standing != "" && m.reached(m.backoff.until):
+		m.start(Reason{Cause: standing})
 	}
 }
 
+// standingDemand returns why the instance should be awake though nobody asks, if so.
+func (m *machine) standingDemand() Cause {
+	switch {
+	case m.Config.AutowakeOff || m.dozing:
+	case m.Config.NeverSleep:
+		return ByAlwaysOn
+	case m.Config.KeepsTime && m.Facts.Unproven:
+		return ByNoProof
+	case m.Now.Before(m.Timers.WarmUntil):
+		return ByWarmth
+	}
+	return ""
+}
+
+func nextDelay(last time.Duration) time.Duration { return min(max(2*last, minBackoff), maxBackoff) }
+
 func (m *machine) start(why Reason) {
-	m.demand, m.dozing = Reason{}, false
+	m.demand, m.dozing, m.windowFrom = Reason{}, false, time.Time{}
 	m.Launch = Launch{ID: m.FreshID, Version: m.Config.Version, Stage: Starting, Why: why, StartedAt: m.Now}
 	m.do(Start{Launch: m.Launch, FirstRun: !m.settled()})
 }
@@ -90,8 +105,13 @@ func (m *machine) becomeReady() {
 		m.Facts.Failure = nil
 	}
 	m.backoff.refusal = gate.Refusal{}
-	m.windowFrom = m.Now
+	m.Facts.Unproven = m.Config.KeepsTime
+	if m.Launch.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
+		m.windowFrom = m.Now
+	}
 }
+
+func (m *machine) settle() { m.Facts.Good, m.Facts.Failure = m.Launch.Version.Release, nil }
 
 // settled reports whether the current launch runs the good release.
 func (s State) settled() bool { return s.Launch.Version.Release == s.Facts.Good }
@@ -102,7 +122,7 @@ func (m *machine) fail(detail string, timedOut bool) {
 		At: m.Now, Launch: m.Launch.ID, Version: m.Launch.Version,
 		Detail: detail, WasReady: !m.Launch.ReadyAt.IsZero(), TimedOut: timedOut,
 	}
-	delay := min(max(2*m.backoff.delay, minBackoff), maxBackoff)
+	delay := nextDelay(m.backoff.delay)
 	m.backoff = backoff{delay: delay, until: m.Now.Add(delay)}
 	news := News{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: detail}}
 	if m.Launch.ending.isSwap() {

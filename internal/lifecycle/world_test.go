@@ -187,7 +187,7 @@ func (w *world) visit() {
 		w.refused++
 	default:
 		if w.traffic.Waiting++; w.traffic.Waiting == 1 {
-			w.traffic.WaitingSince, w.traffic.WaitingFor = w.now, "GET /"
+			w.traffic.WaitingSince, w.traffic.WaitingFor = w.now, gate.Want{Visit: true, Cause: string(ByRequest), Detail: "GET /"}
 			w.step(Look{})
 		}
 	}

@@ -3,6 +3,7 @@ package node
 import (
 	"log/slog"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/bundle"
@@ -26,6 +27,7 @@ type Config struct {
 	HeaderTimeout      time.Duration
 	MaxWaiting         int
 	MaxWaitingInstance int
+	TimerWakes         int
 	BuildTimeout       time.Duration
 	Bundle             bundle.Limits
 	Logs               logs.Limits
@@ -46,6 +48,7 @@ func DefaultConfig() Config {
 		HeaderTimeout:      30 * time.Second,
 		MaxWaiting:         20_000,
 		MaxWaitingInstance: 2048,
+		TimerWakes:         2 * runtime.NumCPU(),
 		BuildTimeout:       30 * time.Minute,
 		Bundle:             bundle.Limits{Bytes: 4 << 30, Files: 500_000},
 		Logs:               logs.Limits{Instance: 20 << 20, Node: 2 << 30},

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
@@ -22,6 +23,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runner/process"
 	"github.com/torpor-host/torpor/internal/state"
 	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/timers"
 	"github.com/torpor-host/torpor/internal/unixsock"
 	"github.com/torpor-host/torpor/internal/workspace"
 )
@@ -34,6 +36,9 @@ type Node struct {
 	state      *state.State
 	visitors   *net.TCPListener
 	admins     net.Listener
+	apps       net.Listener
+	appSocket  string
+	timers     *timers.Service
 	site       route.Site
 	catalog    *catalog.Catalog
 	journal    *journal.Journal
@@ -70,6 +75,10 @@ func (n *Node) Journal() *journal.Journal { return n.journal }
 
 // Weaknesses says, a sentence each, what this machine keeps the node from promising.
 func (n *Node) Weaknesses() []string { return n.runner.Weaknesses() }
+
+type closerFunc func()
+
+func (f closerFunc) Close() error { f(); return nil }
 
 // keep notes that the node is to close c, unless opening it failed.
 func (n *Node) keep(c io.Closer, err error) error {
@@ -108,7 +117,15 @@ func (n *Node) listen(ctx context.Context) error {
 	n.site = route.Site{Domain: n.cfg.Domain, Port: l.Addr().(*net.TCPAddr).Port, Solo: n.cfg.InPlace != nil}
 
 	n.admins, err = unixsock.Listen(n.state.Socket(), 0o600)
-	return n.keep(n.admins, err)
+	if n.keep(n.admins, err) != nil {
+		return err
+	}
+	var remove func()
+	if n.appSocket, remove, err = n.state.ControlSocket(); n.keep(closerFunc(remove), err) != nil {
+		return err
+	}
+	n.apps, err = unixsock.Listen(n.appSocket, 0o666) // Every app's user may connect; a token is needed.
+	return n.keep(n.apps, err)
 }
 
 func (n *Node) openStores(ctx context.Context) error {
@@ -130,7 +147,10 @@ func (n *Node) openStores(ctx context.Context) error {
 }
 
 func (n *Node) openRuntime(ctx context.Context) (err error) {
-	cfg := workspace.Config{Dir: n.state.Apps(), Keys: n.state.Keys, Site: n.site, Path: n.cfg.AppPath, InPlace: n.cfg.InPlace}
+	cfg := workspace.Config{
+		Dir: n.state.Apps(), Keys: n.state.Keys, Site: n.site,
+		Path: n.cfg.AppPath, ControlSocket: n.appSocket, InPlace: n.cfg.InPlace,
+	}
 	if n.cfg.isolates() {
 		if cfg.Users, err = workspace.LoadUsers(ctx, n.journal); err != nil {
 			return err
@@ -148,9 +168,14 @@ func (n *Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.catalog, Journal: n.journal, Wakes: n.cfg.TimerWakes, Now: time.Now})
+	if err != nil {
+		return err
+	}
 	n.supervisor, err = supervisor.Start(ctx, supervisor.Config{
 		Catalog: n.catalog, Journal: n.journal, Runner: n.runner, Workspace: n.workspace, Logs: n.logs,
 		Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting), Site: n.site, Log: n.cfg.Log,
+		Timers: n.timers, Keys: n.state.Keys,
 	})
 	if err != nil {
 		return err
@@ -158,7 +183,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	n.control = control.New(control.Config{
 		Node: hostname, Catalog: n.catalog, Journal: n.journal, Keys: n.state.Keys, Logs: n.logs,
 		Routes: n.routes, Runner: n.runner, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
-		BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
+		Timers: n.timers, BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
 	})
 	return nil
 }

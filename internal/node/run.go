@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/api"
+	"github.com/torpor-host/torpor/internal/appapi"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/edge"
 )
@@ -45,6 +46,9 @@ func (n *Node) Run(ctx, hurry context.Context, watch func(context.Context)) erro
 		BaseContext: func(net.Listener) context.Context { return calls },
 		ErrorLog:    slog.NewLogLogger(n.cfg.Log.Handler(), slog.LevelWarn),
 	}
+	apps := &http.Server{ReadHeaderTimeout: n.cfg.HeaderTimeout, IdleTimeout: time.Minute, ErrorLog: admins.ErrorLog, Handler: &appapi.Handler{
+		Catalog: n.catalog, Control: n.control, Keys: n.state.Keys, Site: n.site, Supervisor: n.supervisor, Timers: n.timers,
+	}}
 
 	parts, failed := errgroup.WithContext(ctx)
 	parts.Go(func() error { return n.catalog.Follow(lasting, n.changed) })
@@ -54,22 +58,32 @@ func (n *Node) Run(ctx, hurry context.Context, watch func(context.Context)) erro
 			n.cfg.Log.Warn("some files of removed apps or failed deploys remain", "error", err)
 		}
 		parts.Go(func() error { watch(lasting); return nil })
-		if err := admins.Serve(n.admins); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
+		return serve(admins, n.admins)
 	})
+	parts.Go(func() error { return serve(apps, n.apps) })
+	var ticking sync.WaitGroup
+	ticking.Go(func() { n.timers.Run(failed, n.supervisor) })
 
 	<-failed.Done()
 	endCalls(errShutdown)
 	n.shutDown(hurry, visitors, admins)
+	ticking.Wait()
+	_ = apps.Close()           // It served apps until they were gone.
 	_ = n.journal.Flush(hurry) // So that watch sees the last events. The journal reports its own trouble.
 	finish()
 	return errors.Join(parts.Wait(), n.close())
 }
 
+func serve(s *http.Server, l net.Listener) error {
+	if err := s.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
 func (n *Node) changed(change catalog.Change) {
 	n.routes.Apply(change)
+	n.timers.Changed(change)
 	n.supervisor.Changed(change)
 }
 

@@ -22,7 +22,8 @@ func hopByHop(key string, h http.Header) bool {
 
 // reserved reports whether only the node may set a request header.
 func reserved(key string) bool {
-	return hasPrefix(key, "torpor-") || hasPrefix(key, "x-forwarded-") || key == "Forwarded" || key == "X-Real-Ip"
+	return hasPrefix(key, "torpor-") || hasPrefix(key, "x-forwarded-") || key == "Forwarded" || key == "X-Real-Ip" ||
+		hasPrefix(key, "x-paperclip-cloud-control")
 }
 
 // hasPrefix compares as CGI and its heirs do, to which case means nothing and

@@ -84,6 +84,34 @@ func NewTransport(protocol manifest.Protocol, dial func(context.Context) (net.Co
 	return t
 }
 
+// NewRequest returns a request of the node's own, with no body, that names the
+// host and scheme as a visitor's would.
+func NewRequest(ctx context.Context, method, scheme, host, path string) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://app"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Host = host
+	req.Header = http.Header{
+		"User-Agent": {"torpor"}, "Accept": {"*/*"},
+		"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {host}, "X-Forwarded-Proto": {scheme},
+	}
+	return req, nil
+}
+
+// RoundTrip makes a request of the node's own, such as a tick. It is sent at most once.
+func (u *Upstream) RoundTrip(req *http.Request) (*http.Response, error) {
+	transport := u.h2c
+	if transport == nil {
+		transport = NewTransport(manifest.HTTP, u.connect)
+	}
+	resp, err := transport.RoundTrip(req)
+	if errors.Is(err, ErrUnreachable) {
+		u.cfg.Unreachable()
+	}
+	return resp, err
+}
+
 // Close closes the idle connections, and the others as they become so. Some
 // servers do not exit while one is open.
 func (u *Upstream) Close() {

@@ -39,10 +39,12 @@ type Probe struct {
 	Protocol       manifest.Protocol
 	Scheme, Host   string // as a visitor's request would have them
 
-	Dial func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
-	// Run runs Ready.Command, as [runner.Run] does.
-	Run func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error)
+	Dial func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]; nil for an app with no listener
+	Run  Run                                     // runs Ready.Command
 }
+
+// Run runs a command, as [runner.Run] does.
+type Run func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error)
 
 // Await returns once enough checks in a row have passed, with the last one's
 // HTTP status if it had one. If ctx ends first, it returns why the last failed.
@@ -75,19 +77,20 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 
 // check checks once, and returns how long to pause before the next.
 func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err error) {
-	conn, err := p.Dial(ctx)
-	if err != nil {
-		return 0, listenerPause, err
+	if p.Dial != nil {
+		conn, err := p.Dial(ctx)
+		if err != nil {
+			return 0, listenerPause, err
+		}
+		if p.Check == manifest.CheckHTTP || p.Check == manifest.CheckHTTPStrict {
+			status, err = p.request(ctx, conn)
+		}
+		if _ = conn.Close(); status != 0 || err != nil {
+			return status, requestPause, err
+		}
 	}
-	defer func() { _ = conn.Close() }()
-	switch p.Check {
-	case manifest.CheckHTTP, manifest.CheckHTTPStrict:
-		status, err = p.request(ctx, conn)
-		return status, requestPause, err
-	case manifest.CheckCommand:
-		_ = conn.Close() // A server may take one connection at a time.
-		return 0, commandPause, p.command(ctx)
-	case manifest.CheckTCP, manifest.CheckRunning:
+	if p.Check == manifest.CheckCommand {
+		return 0, commandPause, Succeeds(ctx, "ready.command", p.Run)
 	}
 	return 0, requestPause, nil
 }
@@ -95,15 +98,11 @@ func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err 
 func (p Probe) request(ctx context.Context, conn net.Conn) (int, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://app"+p.Path, nil)
+	req, err := proxy.NewRequest(ctx, http.MethodGet, p.Scheme, p.Host, p.Path)
 	if err != nil {
 		return 0, err
 	}
-	req.Host = p.Host
-	req.Header = http.Header{
-		"User-Agent": {"torpor-probe"}, "Accept": {"*/*"},
-		"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {p.Host}, "X-Forwarded-Proto": {p.Scheme},
-	}
+	req.Header.Set("User-Agent", "torpor-probe")
 	transport := proxy.NewTransport(p.Protocol, func(context.Context) (net.Conn, error) { return conn, nil })
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
@@ -120,16 +119,18 @@ func (p Probe) request(ctx context.Context, conn net.Conn) (int, error) {
 	return status, nil
 }
 
-func (p Probe) command(ctx context.Context) error {
+// Succeeds runs the command of a manifest key, and unless it exits 0 returns
+// how it ended, with its last line.
+func Succeeds(ctx context.Context, key string, run Run) error {
 	var lastWords string
-	exit, err := p.Run(ctx, func(_ time.Time, lines []string) {
+	exit, err := run(ctx, func(_ time.Time, lines []string) {
 		lastWords = fmt.Sprintf(": %.*s", maxQuote, lines[len(lines)-1])
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("ready.command: %w", err)
+		return fmt.Errorf("%s: %w", key, err)
 	case !exit.OK():
-		return fmt.Errorf("ready.command %s%s", exit, lastWords)
+		return fmt.Errorf("%s %s%s", key, exit, lastWords)
 	}
 	return nil
 }

@@ -21,6 +21,9 @@ type Site struct {
 // Hosts returns an instance's hosts under a manifest: the one that follows
 // from its name, and then the custom ones.
 func (s Site) Hosts(i *catalog.Instance, m *manifest.Manifest) []name.Host {
+	if m.Listen == manifest.ListenNone {
+		return []name.Host{}
+	}
 	if s.Solo {
 		return []name.Host{s.Domain, name.AnyHost}
 	}
@@ -41,6 +44,9 @@ func (s Site) Hosts(i *catalog.Instance, m *manifest.Manifest) []name.Host {
 // first custom host, if it has one that is no wildcard.
 func (s Site) Authority(r catalog.Resolved) string {
 	hosts := s.Hosts(r.Instance, r.Release.Manifest)
+	if len(hosts) == 0 {
+		return ""
+	}
 	host := hosts[slices.IndexFunc(hosts[1:], func(h name.Host) bool { return !h.IsWildcard() })+1]
 	if s.Port == 80 {
 		return string(host)
@@ -51,5 +57,10 @@ func (s Site) Authority(r catalog.Resolved) string {
 // Scheme returns the scheme that visitors use.
 func (s Site) Scheme() string { return "http" }
 
-// URL returns an instance's public address.
-func (s Site) URL(r catalog.Resolved) string { return s.Scheme() + "://" + s.Authority(r) }
+// URL returns an instance's public address, or nil if it takes no requests.
+func (s Site) URL(r catalog.Resolved) *string {
+	if authority := s.Authority(r); authority != "" {
+		return new(s.Scheme() + "://" + authority)
+	}
+	return nil
+}

@@ -79,7 +79,7 @@ func (t *Table) set(n name.Instance, hosts []name.Host) {
 	for _, h := range hosts {
 		t.owners[h] = n
 	}
-	if t.hosts[n] = hosts; hosts == nil {
+	if t.hosts[n] = hosts; len(hosts) == 0 {
 		delete(t.hosts, n)
 	}
 }

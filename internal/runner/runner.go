@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -76,6 +77,11 @@ type Spec struct {
 
 	Listen manifest.Listen // empty for a launch that takes no connections
 	Port   int             // zero lets the runner choose
+
+	// Stdio, unless nil, are the command's standard files, in place of its output being kept.
+	Stdio *[3]*os.File
+	// KeepExit lets a successor that adopts the launch learn how it exited.
+	KeepExit bool
 }
 
 // User is an identity that owns nothing but one app's files.
@@ -84,26 +90,21 @@ type User struct{ UID, GID int }
 // Label says what a launch is. It is stored with the launch, for a successor.
 type Label struct {
 	ID         name.ID           `json:"id"`
-	Role       Role              `json:"role"`
+	Role       lifecycle.Role    `json:"role"`
 	Instance   name.Instance     `json:"instance"`
 	InstanceID name.ID           `json:"instance_id,omitzero"`
 	Version    lifecycle.Version `json:"version,omitzero"`
 	Why        lifecycle.Reason  `json:"why,omitzero"`
 	StartedAt  time.Time         `json:"started_at,omitzero"`
+
+	// Name is a worker's, or a job's schedule's. A job is for one Occurrence, in Unix seconds.
+	Name       string `json:"name,omitzero"`
+	Always     bool   `json:"always,omitzero"`
+	Occurrence int64  `json:"occurrence,omitzero"`
 }
 
-// Role is what a launch is for.
-type Role string
-
-// The roles.
-const (
-	Server Role = "server"
-	Build  Role = "build"
-	Check  Role = "check" // one run of a readiness command
-)
-
 // Exit is how a launch's first process ended. The zero value is unknown, as it
-// is for a launch that was adopted.
+// is for a launch that was adopted, unless [Spec.KeepExit].
 type Exit struct {
 	Known  bool
 	Status int

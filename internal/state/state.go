@@ -1,6 +1,7 @@
 // Package state is the directory in which a node keeps everything:
 //
 //	lock      held by the node that is running
+//	control.sock  what apps call
 //	private/  keys, catalog, journal, logs and the admin socket; the node's alone
 //	apps/     see package workspace
 //	run/      see package process
@@ -121,7 +122,7 @@ func (s *State) Close() error { return s.lock.Close() }
 func (s *State) AllowEntry() error {
 	entries, err := os.ReadDir(string(s.Dir))
 	if err != nil || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		return !slices.Contains([]string{"lock", privateDir, "apps", "run", "lost+found"}, e.Name())
+		return !slices.Contains([]string{"lock", controlSocket, privateDir, "apps", "run", "lost+found"}, e.Name())
 	}) {
 		return err
 	}

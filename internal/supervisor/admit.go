@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/proxy"
 )
@@ -32,7 +33,7 @@ func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what string) (*g
 	}
 	i := s.pin(r)
 	defer i.unpin()
-	return i.gate.Wait(ctx, what)
+	return i.gate.Wait(ctx, gate.Want{Visit: true, Cause: string(lifecycle.ByRequest), Detail: what})
 }
 
 // Unhealthy returns why an instance that is not awake could not be woken, as

@@ -20,6 +20,18 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 		i.launch.probes <- e // The core asks again only after an answer.
 	case lifecycle.Stop:
 		i.launch.stop()
+	case lifecycle.StartSide:
+		i.startSide(e.Side)
+	case lifecycle.StopSide:
+		i.sides[e.ID].stop()
+	case lifecycle.Prove:
+		i.launch.beginProof(e.Attempt)
+	case lifecycle.Release:
+		i.launch.beginRelease()
+	case lifecycle.SetAlarm:
+		if i.state.Config.Halt != lifecycle.ByRemoval {
+			i.sup.cfg.Timers.SetAlarm(i.resolved.Instance, e.Alarm)
+		}
 	case lifecycle.OpenGate:
 		i.gate.Open(i.launch.upstream)
 	case lifecycle.HoldGate:

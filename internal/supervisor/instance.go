@@ -23,9 +23,10 @@ type instance struct {
 
 	mu        sync.Mutex // guards the rest
 	state     lifecycle.State
-	resolved  catalog.Resolved // what state.Config was made from
-	launch    *launch          // of state.Launch; nil if there is none
-	timer     *time.Timer      // for state.LookAt
+	resolved  catalog.Resolved  // what state.Config was made from
+	launch    *launch           // of state.Launch; nil if there is none
+	sides     map[name.ID]*side // of state.Sides
+	timer     *time.Timer       // for state.LookAt
 	listeners map[lifecycle.Order][]chan<- error
 	retired   bool // it is no longer live, and ignores news
 }
@@ -101,7 +102,10 @@ func (i *instance) readConfig() lifecycle.Config {
 }
 
 func (i *instance) input() lifecycle.Input {
-	return lifecycle.Input{Traffic: i.gate.Observe(), Now: time.Now(), FreshID: name.NewID()}
+	traffic := i.gate.Observe()
+	in := i.sup.inputFor(i.resolved)
+	in.Traffic, in.FreshID = traffic, name.NewID()
+	return in
 }
 
 // step runs the core on ev, and on whatever follows at once.

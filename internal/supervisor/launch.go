@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -13,35 +12,27 @@ import (
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-// stopRetry is the pause before another attempt at a launch that will not die.
-const stopRetry = time.Second
-
-// launch does the slow work for one launch, on its own goroutine, from the
+// launch does the slow work for one server, on its own goroutine, from the
 // spawn to the proof that it is gone.
 type launch struct {
 	instance *instance
 	label    runner.Label
 	resolved catalog.Resolved // with the release that the launch runs
 	upstream *proxy.Upstream
-	output   *output
-	probes   chan lifecycle.Probe
-
-	wanted context.Context // ends when the core says to stop
-	stop   context.CancelFunc
-
-	spawned chan struct{} // closed once running is set
-	running runner.Launch
+	process
+	probes  chan lifecycle.Probe
+	prover  prover
+	helpers sync.WaitGroup // none begins once it is to stop
 }
 
 func (i *instance) newLaunch(core lifecycle.Launch, r catalog.Resolved) *launch {
 	l := &launch{
-		instance: i, resolved: r, probes: make(chan lifecycle.Probe, 1), spawned: make(chan struct{}),
+		instance: i, resolved: r, probes: make(chan lifecycle.Probe, 1), process: newProcess(),
 		label: runner.Label{
-			ID: core.ID, Role: runner.Server, Instance: i.name, InstanceID: i.id,
+			ID: core.ID, Role: lifecycle.RoleServer, Instance: i.name, InstanceID: i.id,
 			Version: core.Version, Why: core.Why, StartedAt: core.StartedAt,
 		},
 	}
-	l.wanted, l.stop = context.WithCancel(context.Background())
 	l.output = i.sup.outputOf(l.label)
 	l.upstream = proxy.NewUpstream(proxy.Config{
 		Dial:        func(ctx context.Context) (net.Conn, error) { return l.running.Dial(ctx) },
@@ -54,16 +45,11 @@ func (i *instance) newLaunch(core lifecycle.Launch, r catalog.Resolved) *launch 
 
 func (l *launch) manifest() *manifest.Manifest { return l.resolved.Release.Manifest }
 
-func (l *launch) attach(running runner.Launch) {
-	l.running = running
-	close(l.spawned)
-}
-
 func (l *launch) spawnAndRun() {
 	cfg := l.instance.sup.cfg
 	spec, err := cfg.Workspace.Server(l.wanted, l.resolved)
-	var running runner.Launch
-	if err == nil {
+	var running runner.Launch = noServer{label: l.label}
+	if err == nil && !spec.Command.IsZero() {
 		spec.Label = l.label
 		running, err = cfg.Runner.Start(l.wanted, spec)
 	}
@@ -74,26 +60,29 @@ func (l *launch) spawnAndRun() {
 		return
 	}
 	l.attach(running)
+	if m := l.manifest(); m.Listen == manifest.ListenNone && m.Ready.Check == manifest.CheckRunning {
+		// It is ready by having started, even if it has already finished.
+		l.instance.send(lifecycle.Ready{Launch: (<-l.probes).Launch})
+	}
 	l.run()
 }
 
 // run watches a launch until the core says to stop it, and then does so.
 func (l *launch) run() {
-	var helpers sync.WaitGroup
 	gone := make(chan struct{})
-	helpers.Go(l.probeWhenAsked)
-	helpers.Go(func() { runner.Tail(context.Background(), l.running, gone, l.output.fromApp) })
+	l.helpers.Go(l.probeWhenAsked)
+	l.helpers.Go(func() { runner.Tail(context.Background(), l.running, gone, l.output.fromApp) })
 
 	select {
 	case <-l.running.Exited():
-		l.fail(describeExit(l.running.Exit()), false)
+		l.reportExit(l.running.Exit())
 		<-l.wanted.Done()
 	case <-l.wanted.Done():
 	}
 	l.upstream.Close()
-	stopped := l.stopProcesses()
+	stopped := l.instance.sup.stopProcesses(l.running, l.manifest().Stop)
 	close(gone)
-	helpers.Wait()
+	l.helpers.Wait()
 	if !stopped {
 		return // Its record stays, for the next node.
 	}
@@ -101,27 +90,14 @@ func (l *launch) run() {
 	l.instance.send(lifecycle.Gone{Launch: l.label.ID})
 }
 
-func describeExit(exit runner.Exit) string {
-	if exit.OK() {
-		return "the process exited with status 0; a server must stay in the foreground"
-	}
-	return "the process " + exit.String()
-}
-
-// stopProcesses tries until the launch is gone, or the node must exit.
-func (l *launch) stopProcesses() bool {
-	s, how := l.instance.sup, l.manifest().Stop
-	for {
-		err := l.running.Stop(s.hurried, how.Signal, how.Grace.Std())
-		if err == nil {
-			return true
-		}
-		s.cfg.Log.Error("a launch will not stop; its instance waits for it", "instance", l.label.Instance, "error", err)
-		select {
-		case <-s.hurried.Done():
-			return false
-		case <-time.After(stopRetry):
-		}
+func (l *launch) reportExit(exit runner.Exit) {
+	switch {
+	case !exit.OK():
+		l.fail("the process "+exit.String(), false)
+	case l.manifest().Listen == manifest.ListenNone:
+		l.instance.send(lifecycle.Finished{Launch: l.label.ID})
+	default:
+		l.fail("the process exited with status 0; a server must stay in the foreground", false)
 	}
 }
 
@@ -133,14 +109,4 @@ func (l *launch) fail(detail string, timedOut bool) {
 	l.flushOutput()
 	l.output.fromNode(detail)
 	l.instance.send(lifecycle.Failed{Launch: l.label.ID, Detail: detail, TimedOut: timedOut})
-}
-
-// flushOutput moves what the app has printed so far to the log.
-func (l *launch) flushOutput() {
-	select {
-	case <-l.spawned:
-		// The last copy reports a lasting error, and the launch may have been removed.
-		_ = l.running.CopyOutput(l.output.fromApp)
-	default:
-	}
 }

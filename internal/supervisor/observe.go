@@ -6,6 +6,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/schedule"
 )
 
 // Observation is an instance at one moment.
@@ -22,7 +23,16 @@ func (s *Supervisor) Observe(r catalog.Resolved) Observation {
 	if i != nil {
 		return i.observe()
 	}
-	return Observation{State: lifecycle.State{Config: s.configFor(r), Facts: facts}, Input: lifecycle.Input{Now: time.Now()}}
+	return Observation{State: lifecycle.State{Config: s.configFor(r), Facts: facts}, Input: s.inputFor(r)}
+}
+
+// inputFor returns the time, and what the clock has in store for an instance.
+func (s *Supervisor) inputFor(r catalog.Resolved) lifecycle.Input {
+	in := lifecycle.Input{Timers: s.cfg.Timers.Earliest(r.ID), Now: time.Now()}
+	if from, until := schedule.Warm(r.Release.Manifest.Sleep.Warm, in.Now); !from.After(in.Now) {
+		in.Timers.WarmUntil = until
+	}
+	return in
 }
 
 func (i *instance) observe() Observation {
@@ -35,10 +45,16 @@ func (i *instance) observe() Observation {
 func (s *Supervisor) FlushOutput(id name.ID) {
 	if i := s.lookup(id); i != nil {
 		i.mu.Lock()
-		l := i.launch
+		var all []*process
+		if i.launch != nil {
+			all = append(all, &i.launch.process)
+		}
+		for _, side := range i.sides {
+			all = append(all, &side.process)
+		}
 		i.mu.Unlock()
-		if l != nil {
-			l.flushOutput()
+		for _, p := range all {
+			p.flushOutput()
 		}
 	}
 }

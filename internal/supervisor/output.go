@@ -24,6 +24,9 @@ func (o *output) fromNode(text string) { o.append(time.Now(), logs.Node, []strin
 func (o *output) append(at time.Time, source logs.Source, texts []string) {
 	lines := make([]logs.Line, len(texts))
 	for n, text := range texts {
+		if source == logs.App && o.label.Name != "" {
+			text = o.label.Name + ": " + text
+		}
 		lines[n] = logs.Line{At: at, Launch: o.label.ID, Release: o.label.Version.Release, Source: source, Text: text}
 	}
 	o.check(o.sup.cfg.Logs.Append(o.label.InstanceID, lines))

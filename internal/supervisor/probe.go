@@ -8,6 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/ready"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -36,7 +37,10 @@ func (l *launch) probe(p lifecycle.Probe) {
 	probe := ready.Probe{
 		Ready: m.Ready, Protocol: m.Protocol,
 		Scheme: s.cfg.Site.Scheme(), Host: s.cfg.Site.Authority(l.resolved),
-		Dial: l.running.Dial, Run: l.runCheck,
+		Run: l.check(m.Ready.Command),
+	}
+	if m.Listen != manifest.ListenNone {
+		probe.Dial = l.running.Dial
 	}
 	if probe.Samples == 0 && p.FirstRun {
 		probe.Samples = firstRunSamples
@@ -59,15 +63,17 @@ func (l *launch) probe(p lifecycle.Probe) {
 	l.instance.send(lifecycle.Ready{Launch: l.label.ID})
 }
 
-// runCheck runs the readiness command once, as a launch beside the server.
-func (l *launch) runCheck(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
-	cfg := l.instance.sup.cfg
-	spec, err := cfg.Workspace.Server(ctx, l.resolved)
-	if err != nil {
-		return runner.Exit{}, err
+// check returns a way to run a command once, as a launch beside the server.
+func (l *launch) check(command manifest.Command) ready.Run {
+	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
+		cfg := l.instance.sup.cfg
+		spec, err := cfg.Workspace.Server(ctx, l.resolved)
+		if err != nil {
+			return runner.Exit{}, err
+		}
+		spec.Label = runner.Label{ID: name.NewID(), Role: lifecycle.RoleCheck, Instance: l.label.Instance}
+		spec.Command, spec.Listen = command, ""
+		spec.Env = append(spec.Env, l.running.Address()...)
+		return runner.Run(ctx, cfg.Runner, spec, emit)
 	}
-	spec.Label = runner.Label{ID: name.NewID(), Role: runner.Check, Instance: l.label.Instance}
-	spec.Command, spec.Listen = l.manifest().Ready.Command, ""
-	spec.Env = append(spec.Env, l.running.Address()...)
-	return runner.Run(ctx, cfg.Runner, spec, emit)
 }

@@ -15,12 +15,14 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/route"
 	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/timers"
 )
 
 // Workspace says how to run an instance's server.
@@ -34,6 +36,8 @@ type Config struct {
 	Journal   *journal.Journal
 	Runner    runner.Runner
 	Workspace Workspace
+	Timers    *timers.Service
+	Keys      *keys.Keys
 	Logs      *logs.Store
 	Lobby     *gate.Lobby
 	Site      route.Site
@@ -42,9 +46,10 @@ type Config struct {
 
 // Supervisor runs a node's instances.
 type Supervisor struct {
-	cfg      Config
-	launches sync.WaitGroup
-	verdicts verdicts
+	cfg         Config
+	launches    sync.WaitGroup
+	verdicts    verdicts
+	adoptedJobs sync.Map // jobKey to *side, until its tick is delivered again
 
 	// hurried ends when a shutdown has no more time for drains and grace periods.
 	hurried context.Context
@@ -80,21 +85,27 @@ func (s *Supervisor) Changed(change catalog.Change) {
 }
 
 // refresh brings an instance into line with the catalog. A sleeper has nothing
-// to do unless it is one that never sleeps.
+// to do unless something of it runs unasked.
 func (s *Supervisor) refresh(n name.Instance) {
 	r, ok := s.cfg.Catalog.Resolve(n)
-	if ok && (s.lookup(r.ID) != nil || neverSleeps(r.Release)) {
+	if ok && (s.lookup(r.ID) != nil || s.unproven(r.ID) || runsUnasked(r.Release)) {
 		i := s.pin(r)
 		defer i.unpin()
 		i.reconfigure()
 	}
 }
 
-// startAlwaysOn starts the instances of app that never sleep. It looks at them
+func (s *Supervisor) unproven(id name.ID) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.resting[id].Unproven
+}
+
+// startAlwaysOn starts the instances of app that run unasked. It looks at them
 // one by one only if the app has a release of that kind installed.
 func (s *Supervisor) startAlwaysOn(app name.App) {
 	for channel := range s.cfg.Catalog.Channels(app) {
-		if neverSleeps(s.cfg.Catalog.Installed(app, channel)) {
+		if runsUnasked(s.cfg.Catalog.Installed(app, channel)) {
 			for _, i := range s.cfg.Catalog.Instances(app) {
 				s.refresh(i.Name)
 			}
@@ -103,8 +114,10 @@ func (s *Supervisor) startAlwaysOn(app name.App) {
 	}
 }
 
-func neverSleeps(r *catalog.Release) bool {
-	return r != nil && r.Manifest.Sleep.Idle == manifest.Never
+// runsUnasked reports whether a release never sleeps, or has a worker that always runs.
+func runsUnasked(r *catalog.Release) bool {
+	return r != nil && (r.Manifest.Sleep.Idle == manifest.Never ||
+		slices.ContainsFunc(r.Manifest.Workers, func(w manifest.Worker) bool { return w.Always }))
 }
 
 // Autosleep returns the node's setting.
@@ -126,7 +139,9 @@ func (s *Supervisor) SetAutosleep(ctx context.Context, a journal.Autosleep) erro
 	s.mu.Unlock()
 	s.reconfigureAll()
 	for _, app := range s.cfg.Catalog.Apps() {
-		s.startAlwaysOn(app)
+		for _, i := range s.cfg.Catalog.Instances(app) {
+			s.refresh(i.Name)
+		}
 	}
 	return nil
 }
@@ -177,15 +192,20 @@ func (s *Supervisor) configFor(r catalog.Resolved) lifecycle.Config {
 	defer s.mu.RUnlock()
 	c := lifecycle.Config{
 		Version: Installed(r),
-		Idle:    m.Sleep.Idle.Std(), NeverSleep: neverSleeps(r.Release),
+		Idle:    m.Sleep.Idle.Std(), NeverSleep: m.Sleep.Idle == manifest.Never,
 		Settle: m.Deploy.Settle.Std(), Drain: m.Deploy.Drain.Std(),
 		AutosleepOff: !s.autosleep.Sleep, AutowakeOff: !s.autosleep.Wake,
 	}
+	c.KeepsTime = m.Handshake != nil || m.Sleep.NextDue != ""
+	c.MustProve = c.KeepsTime || !m.Sleep.IdleCommand.IsZero()
+	for _, w := range m.Workers {
+		c.Workers = append(c.Workers, lifecycle.Worker{Name: w.Name, Always: w.Always})
+	}
 	switch {
-	case r.Stopped:
-		c.Halt = lifecycle.ByStop
 	case s.shuttingDown:
 		c.Halt = lifecycle.ByShutdown
+	case r.Stopped:
+		c.Halt = lifecycle.ByStop
 	}
 	if s.hurried.Err() != nil {
 		c.Drain = 0

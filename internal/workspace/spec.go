@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"maps"
 	"os"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/handshake"
+	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -45,12 +48,18 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 		return runner.Spec{}, err
 	}
 	maps.Copy(env, environment{
-		"DATA_DIR":          data,
-		"TORPOR_INSTANCE":   string(r.Name),
-		"TORPOR_RELEASE":    r.Release.Number.String(),
-		"TORPOR_PUBLIC_URL": w.cfg.Site.URL(r),
-		"TORPOR_TOKEN":      w.cfg.Keys.Token(r.Name, r.ID),
+		"DATA_DIR":              data,
+		"TORPOR_INSTANCE":       string(r.Name),
+		"TORPOR_RELEASE":        r.Release.Number.String(),
+		"TORPOR_CONTROL_SOCKET": w.cfg.ControlSocket,
+		"TORPOR_TOKEN":          w.cfg.Keys.Token(r.Name, r.ID),
 	})
+	if url := w.cfg.Site.URL(r); url != nil {
+		env["TORPOR_PUBLIC_URL"] = *url
+	}
+	if m.Handshake != nil {
+		maps.Copy(env, handshake.Env(m.Handshake, string(r.Name), w.cfg.Keys.Handshake().Public().(ed25519.PublicKey)))
+	}
 	if w.cfg.InPlace == nil {
 		env["HOME"] = filepath.Join(data, homeDir)
 	}
@@ -82,7 +91,7 @@ func (w *Workspace) Build(ctx context.Context, id name.ID, m *manifest.Manifest,
 	}
 	env["CACHE_DIR"], env["HOME"] = cache, filepath.Join(cache, homeDir)
 	return runner.Spec{
-		Label:   runner.Label{ID: name.NewID(), Role: runner.Build, Instance: m.Name.Default()},
+		Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleBuild, Instance: m.Name.Default()},
 		Command: m.Build, Dir: dir, Env: env.list(), User: user,
 	}, nil
 }

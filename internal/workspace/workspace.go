@@ -30,11 +30,12 @@ const homeDir = ".home"
 
 // Config configures a [Workspace].
 type Config struct {
-	Dir   string
-	Users *Users // nil runs every app as the node's own user
-	Keys  *keys.Keys
-	Site  route.Site
-	Path  string // apps' $PATH
+	Dir           string
+	Users         *Users // nil runs every app as the node's own user
+	Keys          *keys.Keys
+	Site          route.Site
+	Path          string // apps' $PATH
+	ControlSocket string
 	// InPlace, unless nil, replaces every release's directory and clean environment.
 	InPlace *InPlace
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -156,6 +157,32 @@ func (c *Client) SaveInstance(ctx context.Context, n name.Instance, change contr
 // Do carries out a command and waits for its outcome.
 func (c *Client) Do(ctx context.Context, n name.Instance, command control.Command) (control.Status, error) {
 	return fetch[control.Status](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/" + string(command)})
+}
+
+// Timers lists an instance's timers.
+func (c *Client) Timers(ctx context.Context, n name.Instance) (control.Timers, error) {
+	return fetch[control.Timers](ctx, c, get(instancePath(n)+"/timers", nil))
+}
+
+// RunSchedule runs a schedule now and waits for the outcome.
+func (c *Client) RunSchedule(ctx context.Context, n name.Instance, schedule string) (journal.Run, error) {
+	return fetch[journal.Run](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/schedules/" + schedule + "/run"})
+}
+
+// Exec runs a command beside an instance, and returns its exit status.
+func (c *Client) Exec(ctx context.Context, n name.Instance, args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+	var exit *int
+	run := call{method: http.MethodPost, path: instancePath(n) + "/exec", query: url.Values{"arg": args}, body: io.NopCloser(stdin)}
+	err := stream(ctx, c, run, func(line api.ExecLine) error {
+		exit = line.Exit
+		_, outErr := stdout.Write(line.Stdout)
+		_, errErr := stderr.Write(line.Stderr)
+		return errors.Join(outErr, errErr)
+	})
+	if exit == nil {
+		return 0, cmp.Or(err, lost(io.EOF))
+	}
+	return *exit, nil
 }
 
 // RemoveInstance removes an instance.

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/api"
+	"github.com/torpor-host/torpor/internal/problem"
 	"github.com/torpor-host/torpor/internal/state"
 	"github.com/torpor-host/torpor/internal/unixsock"
 )
@@ -70,11 +71,11 @@ func (c *Client) read(ctx context.Context, call call, consume func(*json.Decoder
 	if resp.StatusCode < 300 {
 		return lost(consume(dec))
 	}
-	var problem api.Problem
-	if dec.Decode(&problem) != nil || problem.Detail == "" {
+	var p problem.Problem
+	if dec.Decode(&p) != nil || p.Detail == "" {
 		return fmt.Errorf("the node answered %s", resp.Status)
 	}
-	return problem.Err()
+	return p.Err()
 }
 
 // lost puts a broken connection into words.

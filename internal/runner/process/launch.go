@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -76,6 +77,7 @@ func (l *launch) watch(child *os.Process, spec runner.Spec) {
 		}
 	}
 	if child == nil {
+		l.exit = l.keptExit()
 		return
 	}
 	state, err := child.Wait()
@@ -87,6 +89,13 @@ func (l *launch) watch(child *os.Process, spec runner.Spec) {
 		l.exit.Signal = unix.SignalName(status.Signal())
 	}
 	l.exit.Hint = explainExit(l.exit.Status, spec)
+}
+
+// keptExit returns the exit that the launch has left in a file, if it has.
+func (l *launch) keptExit() runner.Exit {
+	text, _ := os.ReadFile(l.file(exitFile)) // With none, the exit is unknown.
+	status, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return runner.Exit{Known: err == nil, Status: status}
 }
 
 func (l *launch) Remove() error {

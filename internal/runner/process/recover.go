@@ -132,6 +132,7 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 	if l.ownsSession = l.Leader.running(); l.ownsSession {
 		go l.watch(nil, runner.Spec{})
 	} else {
+		l.exit = l.keptExit()
 		close(l.exited)
 	}
 	return l, nil

@@ -5,6 +5,7 @@
 //
 //	launch.json  its record, written before it is spawned
 //	output       what it prints
+//	exit         a job's exit status
 //	tmp/         its $TMPDIR
 //	sock/        where its $SOCKET is, if that path is short enough
 package process

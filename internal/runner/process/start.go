@@ -16,7 +16,10 @@ import (
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-const outputFile = "output"
+const (
+	outputFile = "output"
+	exitFile   = "exit"
+)
 
 // command is a process to spawn, with all that must be in place before any of
 // its code runs.
@@ -24,7 +27,8 @@ type command struct {
 	path       string
 	args, env  []string
 	dir        string
-	files      []*os.File
+	files      []*os.File // closed once it is spawned
+	stdio      []*os.File // if not nil, used instead of files, and left open
 	user       *runner.User
 	cgroup     cgroup.Group
 	unconfined bool
@@ -114,10 +118,39 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	}
 	if l.Listen == manifest.ListenFD {
 		// Only the child knows its id before the exec.
-		cmd.args = slices.Concat([]string{"sh", "-c", `export LISTEN_PID=$$; exec "$@"`, "sh", cmd.path}, cmd.args[1:])
-		cmd.path, cmd.env = "/bin/sh", append(cmd.env, "LISTEN_FDS=1")
+		cmd.underShell(`export LISTEN_PID=$$; exec "$@"`)
+		cmd.env = append(cmd.env, "LISTEN_FDS=1")
+	}
+	if spec.Stdio != nil {
+		cmd.stdio = spec.Stdio[:]
+	}
+	for _, f := range cmd.stdio {
+		if cmd.user != nil {
+			_ = f.Chown(cmd.user.UID, cmd.user.GID) // Only opening /dev/stdout depends on it.
+		}
+	}
+	if spec.KeepExit {
+		return l.keepExit(cmd)
 	}
 	return nil
+}
+
+// keepExit puts cmd under a shell that writes its exit status to a file. The
+// shell outlasts a stop signal, to report on a command that handles it.
+func (l *launch) keepExit(cmd *command) error {
+	f, err := os.OpenFile(l.file(exitFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	const script = `trap : HUP INT QUIT TERM USR1 USR2; "$@" 3>&-; status=$?; echo $status >&3; exit $status`
+	cmd.files = append(cmd.files, f)
+	cmd.underShell(script)
+	return nil
+}
+
+// underShell makes cmd the arguments of a script.
+func (cmd *command) underShell(script string) {
+	cmd.path, cmd.args = "/bin/sh", slices.Concat([]string{"sh", "-c", script, "sh", cmd.path}, cmd.args[1:])
 }
 
 // openOutput gives cmd its three standard files.

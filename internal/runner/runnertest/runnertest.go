@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -86,7 +87,7 @@ func (s *Suite) Spec(script string, listen manifest.Listen) runner.Spec {
 	self, err := os.Executable()
 	s.Check(err)
 	return runner.Spec{
-		Label:   runner.Label{ID: name.NewID(), Role: runner.Server, Instance: "blog"},
+		Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleServer, Instance: "blog"},
 		Command: manifest.Command{Shell: script}, Dir: "/", Listen: listen,
 		Env: []string{"PATH=/usr/bin:/bin", "APP=" + self, appVariable + "=1", "GORACE=atexit_sleep_ms=0"},
 	}

@@ -1,0 +1,99 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+// ExecLine is a line of the stream that answers an exec: what the command
+// writes, byte for byte, and then its exit status as a shell would give it.
+type ExecLine struct {
+	Stdout []byte `json:"stdout,omitzero"`
+	Stderr []byte `json:"stderr,omitzero"`
+	Exit   *int   `json:"exit,omitzero"`
+}
+
+// postExec runs the command in the query. The request's body is its standard input.
+func (s server) postExec(out *reply, in *request) error {
+	ours, theirs, err := stdioPipes()
+	defer closeAll(ours)
+	defer closeAll(theirs)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(in.Context())
+	defer cancel()
+	// The input need not end, so the response must neither wait for it nor be followed by another.
+	out.w.Header().Set("Connection", "close")
+	var input, output sync.WaitGroup
+	input.Go(func() { feed(ours[0], in.Body, cancel) })
+
+	var sending sync.Mutex
+	relay := func(from *os.File, line func([]byte) ExecLine) {
+		for buffer := make([]byte, 32<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			sending.Lock()
+			if sendLines(out, []ExecLine{line(buffer[:n])}) != nil {
+				cancel()
+			}
+			sending.Unlock()
+		}
+	}
+	output.Go(func() { relay(ours[1], func(b []byte) ExecLine { return ExecLine{Stdout: b} }) })
+	output.Go(func() { relay(ours[2], func(b []byte) ExecLine { return ExecLine{Stderr: b} }) })
+
+	exit, err := s.control.Exec(ctx, in.instance, in.query["arg"], theirs)
+	closeAll(theirs)
+	output.Wait()
+	_ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) // It ends feed.
+	input.Wait()
+	if err != nil {
+		return err
+	}
+	return sendLines(out, []ExecLine{{Exit: new(shellStatus(exit))}})
+}
+
+// feed copies the caller's input to the command. Once the command has stopped
+// reading, it reads on, as only that shows whether the caller has gone.
+func feed(command *os.File, caller io.Reader, callerGone func()) {
+	_, _ = io.Copy(command, caller) // A read error repeats below.
+	_ = command.Close()
+	if _, err := io.Copy(io.Discard, caller); err != nil {
+		callerGone()
+	}
+}
+
+func stdioPipes() (ours, theirs [3]*os.File, err error) {
+	var errs [3]error
+	theirs[0], ours[0], errs[0] = os.Pipe()
+	ours[1], theirs[1], errs[1] = os.Pipe()
+	ours[2], theirs[2], errs[2] = os.Pipe()
+	return ours, theirs, errors.Join(errs[:]...)
+}
+
+func closeAll(files [3]*os.File) {
+	for _, f := range files {
+		_ = f.Close() // It may be nil or closed already.
+	}
+}
+
+func shellStatus(exit runner.Exit) int {
+	if exit.Signal != "" || !exit.Known {
+		return 128 + int(cmp.Or(unix.SignalNum(exit.Signal), syscall.SIGKILL))
+	}
+	return exit.Status
+}

@@ -1,0 +1,175 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/handshake"
+	"github.com/torpor-host/torpor/internal/human"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/ready"
+)
+
+const (
+	// askTimeout bounds an idle command, and a request for the next due time.
+	askTimeout   = 30 * time.Second
+	maxDueReply  = 4 << 10
+	releaseRetry = 250 * time.Millisecond
+)
+
+// prover asks one launch whether it may sleep. Its fields are set under the
+// instance's lock; each piece of work waits for the one before.
+type prover struct {
+	cancel    context.CancelFunc // of the proof under way
+	idle      <-chan struct{}    // closed when the last piece of work has ended; nil before the first
+	handshake *handshake.Client  // nil if the app has none
+}
+
+// enqueue runs work after the prover's earlier work. The caller holds the instance's lock.
+func (l *launch) enqueue(work func()) {
+	if m := l.manifest(); l.prover.handshake == nil && m.Handshake != nil {
+		cfg := l.instance.sup.cfg
+		l.prover.handshake = &handshake.Client{
+			Config: m.Handshake, Subject: string(l.label.Instance), Key: cfg.Keys.Handshake(), Transport: l.upstream,
+			Scheme: cfg.Site.Scheme(), Host: cfg.Site.Authority(l.resolved), StopTime: m.Stop.Grace.Std(),
+		}
+	}
+	earlier, done := l.prover.idle, make(chan struct{})
+	l.prover.idle = done
+	l.helpers.Go(func() {
+		defer close(done)
+		if earlier != nil {
+			<-earlier
+		}
+		// The step that asked for this has a record to append before it lets go.
+		l.instance.look()
+		work()
+	})
+}
+
+func (l *launch) beginProof(attempt uint64) {
+	ctx, cancel := context.WithCancel(l.wanted)
+	l.prover.cancel = cancel
+	l.enqueue(func() {
+		defer cancel()
+		objection := l.prove(ctx, attempt)
+		l.instance.send(lifecycle.Proved{Attempt: attempt, Objection: objection})
+	})
+}
+
+// prove asks in each way that the manifest names. The handshake goes last, so
+// that its proof is fresh when the app is stopped.
+func (l *launch) prove(ctx context.Context, attempt uint64) lifecycle.Objection {
+	m := l.manifest()
+	for _, ask := range []struct {
+		code    lifecycle.HoldCode
+		applies bool
+		do      func(context.Context) error
+	}{
+		{lifecycle.HoldIdleCommand, !m.Sleep.IdleCommand.IsZero(), l.askIdleCommand},
+		{lifecycle.HoldNextDue, m.Sleep.NextDue != "", l.askNextDue},
+		{lifecycle.HoldHandshake, m.Handshake != nil, func(ctx context.Context) error { return l.shakeHands(ctx, attempt) }},
+	} {
+		if !ask.applies {
+			continue
+		}
+		if err := ask.do(ctx); err != nil {
+			return lifecycle.Objection{Code: ask.code, Detail: err.Error()}
+		}
+	}
+	return lifecycle.Objection{}
+}
+
+func withAskTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer in %s", human.Duration(askTimeout)))
+}
+
+func (l *launch) askIdleCommand(ctx context.Context) error {
+	ctx, cancel := withAskTimeout(ctx)
+	defer cancel()
+	return ready.Succeeds(ctx, "sleep.idle_command", l.check(l.manifest().Sleep.IdleCommand))
+}
+
+// askNextDue sets the alarm that the app names. If that is soon, it is then the
+// alarm that keeps the instance awake.
+func (l *launch) askNextDue(ctx context.Context) error {
+	ctx, cancel := withAskTimeout(ctx)
+	defer cancel()
+	s, sleep := l.instance.sup, l.manifest().Sleep
+	resp, err := s.call(ctx, l.resolved, l.upstream, http.MethodGet, sleep.NextDue, nil)
+	if err != nil {
+		return fmt.Errorf("GET %s: %w", sleep.NextDue, cmp.Or(context.Cause(ctx), err))
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("GET %s answered %d", sleep.NextDue, resp.StatusCode)
+	}
+	due, err := parseDue(io.LimitReader(resp.Body, maxDueReply))
+	if err != nil {
+		return fmt.Errorf("GET %s %w", sleep.NextDue, err)
+	}
+	var alarm lifecycle.Alarm
+	if !due.IsZero() {
+		// Nothing says when the work ends, so it gets an idle window from its time.
+		alarm = lifecycle.Alarm{Wake: due, Deadline: time.Now().Add(max(time.Until(due), 0) + sleep.Idle.Std())}
+	}
+	s.cfg.Timers.SetAlarm(l.resolved.Instance, alarm)
+	return s.cfg.Journal.Flush(ctx)
+}
+
+// parseDue reads {"due": UNIX}. It returns the zero time for 0.
+func parseDue(r io.Reader) (time.Time, error) {
+	const year5000 = 1e11 // A larger number is surely in milliseconds.
+	var reply struct {
+		Due *float64 `json:"due"`
+	}
+	if json.NewDecoder(r).Decode(&reply) != nil || reply.Due == nil || *reply.Due < 0 || *reply.Due > year5000 {
+		return time.Time{}, errors.New(`did not answer {"due": UNIX_SECONDS}`)
+	}
+	if *reply.Due == 0 {
+		return time.Time{}, nil
+	}
+	return time.UnixMilli(int64(*reply.Due * 1000)), nil
+}
+
+func (l *launch) shakeHands(ctx context.Context, attempt uint64) error {
+	journal := l.instance.sup.cfg.Journal
+	// A successor must know that there may be a drain to release.
+	if err := journal.Flush(ctx); err != nil {
+		return err
+	}
+	err := l.prover.handshake.Prove(ctx, func(deadline time.Time) error {
+		var alarm lifecycle.Alarm
+		if !deadline.IsZero() {
+			alarm = lifecycle.Alarm{Wake: deadline.Add(-l.manifest().Handshake.WakeLead.Std()), Deadline: deadline}
+		}
+		l.instance.send(lifecycle.Armed{Attempt: attempt, Alarm: alarm})
+		return journal.Flush(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("the handshake refused: %w", err)
+	}
+	return nil
+}
+
+func (l *launch) beginRelease() {
+	if l.prover.cancel != nil {
+		l.prover.cancel()
+	}
+	l.enqueue(func() {
+		for client := l.prover.handshake; client != nil && client.Release(l.wanted) != nil; {
+			select {
+			case <-l.wanted.Done():
+				return
+			case <-time.After(releaseRetry):
+			}
+		}
+		l.instance.send(lifecycle.Released{Launch: l.label.ID})
+	})
+}

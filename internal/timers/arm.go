@@ -1,0 +1,173 @@
+package timers
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/schedule"
+)
+
+const (
+	maxOnce  = 1000
+	maxAhead = 400 * 24 * time.Hour
+	// declareChunk is how many instances are armed before others get the lock.
+	declareChunk = 500
+	alarmName    = "alarm"
+)
+
+// Changed arms what the manifests now declare. It returns once that is durable
+// or cannot be, so that no occurrence after a deploy is lost to a crash.
+func (s *Service) Changed(change catalog.Change) {
+	names := slices.Clone(change.Instances)
+	for _, app := range change.Apps {
+		for _, i := range s.cfg.Catalog.Instances(app) {
+			names = append(names, i.Name)
+		}
+	}
+	b := s.begin()
+	for _, id := range change.Removed {
+		b.deleteAll(id)
+	}
+	b.end()
+	wrote := false
+	for chunk := range slices.Chunk(names, declareChunk) {
+		b := s.begin()
+		for _, n := range chunk {
+			b.declare(n)
+		}
+		b.end()
+		wrote = wrote || len(b.changes) > 0
+	}
+	if wrote {
+		_ = s.cfg.Journal.Flush(context.Background()) // It reports its own trouble, and tries again.
+	}
+}
+
+// declare brings an instance's schedules and warm period into line with its manifest.
+func (b *batch) declare(n name.Instance) {
+	r, ok := b.cfg.Catalog.Resolve(n)
+	if !ok {
+		return
+	}
+	m := r.Release.Manifest
+	for _, t := range slices.Clone(b.timersOf(r.ID)) {
+		switch {
+		case t.Kind == journal.Schedule && m.Schedule(t.Name) == nil, t.Kind == journal.Warm && len(m.Sleep.Warm) == 0:
+			b.delete(t)
+		case t.unreached && !r.Stopped: // The change may be what it was waiting for.
+			t.Next = b.now.UnixMilli()
+			b.place(t)
+		}
+	}
+	for _, declared := range m.Schedules {
+		t, identity := b.obtain(r.Instance, journal.Schedule, declared.Name), declared.Spec.Identity()
+		if t.spec = declared.Spec; t.Spec != identity || t.deleted {
+			t.Spec = intern(identity)
+			b.advance(t, b.now)
+		}
+	}
+	if from, _ := schedule.Warm(m.Sleep.Warm, b.now); !from.IsZero() {
+		b.set(b.obtain(r.Instance, journal.Warm, ""), from, from)
+	}
+}
+
+// advance arms a schedule for its first occurrence after the given time, and
+// after the last that it had, whatever the clock says.
+func (b *batch) advance(t *timer, after time.Time) {
+	next := t.occurrenceAfter(after)
+	b.set(t, next, next)
+}
+
+func (t *timer) occurrenceAfter(after time.Time) time.Time {
+	return t.spec.Next(time.UnixMilli(max(after.UnixMilli(), t.Last)), uint64(t.owner.id))
+}
+
+// rewind pulls in the timers that were armed by a clock which has since been set back.
+func (b *batch) rewind() {
+	for _, t := range slices.Clone(b.due) {
+		switch {
+		case t.Attempts > 0 || t.unreached:
+			t.Next = min(t.Next, b.now.Add(retryAfter(t.Attempts)).UnixMilli())
+			b.place(t)
+		case t.Kind == journal.Schedule && t.occurrenceAfter(b.now).UnixMilli() < t.At:
+			b.advance(t, b.now)
+		}
+	}
+}
+
+// SetOnce sets or replaces a once timer, and returns when it is durable.
+func (s *Service) SetOnce(ctx context.Context, r catalog.Resolved, name string, at time.Time, path string) error {
+	if err := cmp.Or(manifest.CheckTimerName(name), manifest.CheckLocalPath(path), checkOnce(r, name)); err != nil {
+		return err
+	}
+	b := s.begin()
+	err := b.setOnce(r, name, at, path)
+	b.end()
+	if err = cmp.Or(err, b.err); err != nil {
+		return err
+	}
+	return s.cfg.Journal.Flush(ctx)
+}
+
+func checkOnce(r catalog.Resolved, name string) error {
+	switch m := r.Release.Manifest; {
+	case m.Schedule(name) != nil:
+		return fault.Conflict.Errorf("%s is a schedule in torpor.toml: choose another name", name)
+	case m.Listen == manifest.ListenNone:
+		return fault.Invalid.Errorf(`an app with listen = "none" cannot be sent a tick`)
+	}
+	return nil
+}
+
+func (b *batch) setOnce(r catalog.Resolved, name string, at time.Time, path string) error {
+	others := 0
+	for _, t := range b.timersOf(r.ID) {
+		if t.Kind == journal.Once && t.Name != name && !t.deleted {
+			others++
+		}
+	}
+	switch {
+	case at.Sub(b.now) > maxAhead || at.Unix() <= 0:
+		return fault.Invalid.Errorf("at is %s: it may be at most 400 days ahead, and not before 1970", at.Format(time.RFC3339))
+	case others >= maxOnce:
+		return fault.TooMany.Errorf("an instance may have %d once timers: delete some, or keep one for the earliest work", maxOnce)
+	}
+	t := b.obtain(r.Instance, journal.Once, name)
+	t.Path = path
+	b.set(t, at, at)
+	return nil
+}
+
+// DeleteOnce deletes a once timer if there is one, and returns when that is durable.
+func (s *Service) DeleteOnce(ctx context.Context, r catalog.Resolved, name string) error {
+	b := s.begin()
+	t := b.find(r.ID, journal.Once, name)
+	if t != nil {
+		b.delete(t)
+	}
+	b.end()
+	if t == nil && r.Release.Manifest.Schedule(name) != nil {
+		return checkOnce(r, name)
+	}
+	return cmp.Or(b.err, s.cfg.Journal.Flush(ctx))
+}
+
+// SetAlarm replaces an instance's one alarm. It does not wait for the journal.
+func (s *Service) SetAlarm(i *catalog.Instance, alarm lifecycle.Alarm) {
+	b := s.begin()
+	defer b.end()
+	t := b.obtain(i, journal.Alarm, alarmName)
+	if t.Last = 0; alarm.Deadline.IsZero() {
+		b.delete(t)
+		return
+	}
+	b.set(t, alarm.Deadline, alarm.Wake)
+}
