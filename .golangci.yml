@@ -21,7 +21,7 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
-      ignore-enum-types: 'fs\.FileMode|reflect\.Kind|unstable\.Kind'
+      ignore-types: 'fs\.FileMode|reflect\.Kind|unstable\.Kind'
     funlen:
       lines: 70
       statements: -1

@@ -50,7 +50,7 @@ type Node struct {
 	Addr   string   // the edge's; once set by Start, it is kept for restarts
 
 	cmd    *exec.Cmd
-	exited chan error
+	exited chan struct{}
 }
 
 // State returns the state directory.
@@ -90,8 +90,11 @@ func (n *Node) Start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // cmd.ProcessState says how it ended.
+		close(exited)
+	}()
 	n.cmd, n.exited = cmd, exited
 
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
@@ -113,7 +116,7 @@ func (n *Node) Start() error {
 // Kill ends the node's process with no warning. Its apps run on.
 func (n *Node) Kill() {
 	_ = n.cmd.Process.Kill() // It may have exited.
-	<-n.exited               //nolint:errcheck // How it ended is known.
+	<-n.exited              
 	n.cmd = nil
 }
 
@@ -125,9 +128,10 @@ func (n *Node) Stop() error {
 	}
 	_ = n.cmd.Process.Signal(syscall.SIGTERM) // If it has exited, the wait says how.
 	select {
-	case err := <-n.exited:
-		if n.cmd = nil; err != nil {
-			return fmt.Errorf("the node exited: %w\n%s", err, n.Output())
+	case <-n.exited:
+		state := n.cmd.ProcessState
+		if n.cmd = nil; !state.Success() {
+			return fmt.Errorf("the node exited: %s\n%s", state, n.Output())
 		}
 		return nil
 	case <-time.After(patience):
