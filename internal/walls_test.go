@@ -19,7 +19,7 @@ func dependencies(t *testing.T, pkg string) []string {
 }
 
 func TestPurePackagesCanDoNoIO(t *testing.T) {
-	for _, pkg := range []string{"lifecycle", "gate", "manifest", "name", "envfile", "roster"} {
+	for _, pkg := range []string{"lifecycle", "gate", "schedule", "manifest", "name", "envfile", "roster"} {
 		for _, dep := range dependencies(t, prefix+pkg) {
 			if slices.Contains([]string{"database/sql", "net", "net/http", "os/exec"}, dep) {
 				t.Errorf("%s depends on %s", pkg, dep)
@@ -38,11 +38,13 @@ func TestOnlyTheNodeChoosesImplementations(t *testing.T) {
 	}
 }
 
-func TestGuestbookNeedsOnlyTheStandardLibrary(t *testing.T) {
-	deps := dependencies(t, "../examples/guestbook")
-	for _, dep := range deps[:len(deps)-1] {
-		if first, _, _ := strings.Cut(dep, "/"); strings.Contains(first, ".") {
-			t.Errorf("it depends on %s", dep)
+func TestGuestbookAndSDKNeedOnlyTheStandardLibrary(t *testing.T) {
+	for _, pkg := range []string{"../examples/guestbook", "../sdk"} {
+		deps := dependencies(t, pkg)
+		for _, dep := range deps[:len(deps)-1] {
+			if first, _, _ := strings.Cut(dep, "/"); strings.Contains(first, ".") {
+				t.Errorf("%s depends on %s", pkg, dep)
+			}
 		}
 	}
 }

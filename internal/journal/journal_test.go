@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -123,5 +124,26 @@ func TestFollowerGetsAllThatWasWrittenBeforeItsContextEnded(t *testing.T) {
 	}))
 	if !slices.Equal(got, []string{"new"}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestJournalFromBeforeTimersOpensWhole(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal.db")
+	check(t, schema[:1].Create(t.Context(), path))
+	db, err := schema[:1].Open(t.Context(), path)
+	check(t, err)
+	_, err = db.ExecContext(t.Context(), `INSERT INTO facts VALUES ('0000000000000001', '{"good":"v3"}')`)
+	check(t, errors.Join(err, db.Close()))
+
+	j, err := Open(t.Context(), path, Limits{Age: time.Hour, Count: 1}, slog.New(slog.DiscardHandler))
+	check(t, err)
+	defer func() { check(t, j.Close()) }()
+	for n := range keptRuns + 5 {
+		check(t, j.Append(Entry{Run: &Run{Instance: 1, Kind: Schedule, Name: "sweep", Attempt: n}}))
+	}
+	runs, err := j.Runs(t.Context(), 1)
+	facts, factsErr := j.Facts(t.Context())
+	if check(t, errors.Join(err, factsErr)); facts[1].Good != 3 || len(runs) != keptRuns || runs[0].Attempt != keptRuns+4 {
+		t.Errorf("got %v and %v", facts, runs)
 	}
 }

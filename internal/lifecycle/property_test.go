@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -23,6 +24,12 @@ func (w *world) disturb(r *rand.Rand) {
 		when(w.signalled, w.vanish), when(w.signalled, w.vanish),
 		when(alive && r.IntN(3) == 0, w.exit),
 		when(w.open, func() { w.step(Unreachable{Launch: w.process.ID}) }),
+		when(w.asked != 0, func() { w.answer([]HoldCode{"", "", HoldHandshake}[r.IntN(3)]) }),
+		when(w.releasing, w.released),
+		when(r.IntN(3) == 0, func() { w.task([]Role{RoleJob, RoleExec}[r.IntN(2)], strconv.Itoa(r.Int())) }),
+		when(len(w.sides) > 0, func() { w.endSide(w.sides[r.IntN(len(w.sides))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
+		w.clearStoppedSides,
+		when(r.IntN(3) == 0, func() { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }),
 		func() { w.write(nil) }, func() { w.write(nil) }, func() { w.write(errDiskFull) },
 		func() { w.pass(time.Duration(r.Int64N(int64(time.Second)))) },
 		func() { w.pass(time.Duration(r.Int64N(int64(2 * idle)))) },
@@ -42,18 +49,37 @@ func (w *world) disturb(r *rand.Rand) {
 	moves[r.IntN(len(moves))]()
 }
 
+func (w *world) clearStoppedSides() {
+	for _, side := range slices.Clone(w.sides) {
+		if side.stopping {
+			w.endSide(side.Name, "killed")
+		}
+	}
+}
+
 // The world checks at every step that no two launches overlap, that traffic
 // goes only to one that is ready, and that nothing sleeps while in use.
 func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 	for seed := range uint64(3000) {
 		w := newWorld(seeded{T: t, seed: seed})
 		r := rand.New(rand.NewPCG(seed, 0))
-		for range 120 {
+		w.configure(func(c *Config) {
+			c.MustProve, c.KeepsTime = seed%2 == 0, seed%4 == 0
+			c.Workers = []Worker{{Name: "mailer"}, {Name: "bot", Always: true}}[:seed%3]
+		})
+		for range 150 {
 			w.disturb(r)
 		}
 
 		w.configure(func(c *Config) { c.Halt, c.NeverSleep, c.AutosleepOff, c.AutowakeOff = "", false, false, false })
-		for range 12 {
+		w.configure(func(c *Config) { c.Workers = nil; deploy(c) })
+		for range 20 {
+			if w.clearStoppedSides(); w.asked != 0 {
+				w.answer("")
+			}
+			if w.releasing {
+				w.released()
+			}
 			if w.finishRequests(); w.probing {
 				w.getReady()
 			}

@@ -21,12 +21,13 @@ type failer interface {
 // world stands in for the supervisor. It carries out effects on a model of the
 // gate, the processes and the journal, and checks what must always hold.
 type world struct {
-	t       failer
-	state   State
-	config  Config
-	now     time.Time
-	nextID  name.ID
-	traffic gate.Traffic
+	t           failer
+	state       State
+	config      Config
+	now         time.Time
+	restartedAt time.Time
+	nextID      name.ID
+	traffic     gate.Traffic
 
 	open      bool
 	refusal   gate.Reason
@@ -34,6 +35,12 @@ type world struct {
 	ready     bool
 	probing   bool
 	signalled bool
+	sides     []Side // those that exist; stopping once signalled
+	timers    Timers
+	asked     uint64 // the proof under way; zero if none
+	drained   bool   // the app admits no work
+	releasing bool
+	alarm     Alarm
 	stored    Facts    // what the journal holds
 	unwritten []Record // what it has yet to write
 	heard     int      // how many of those have been told of a failure
@@ -62,12 +69,14 @@ func awakeWorld(t failer) *world {
 	return w
 }
 
-func (w *world) input() Input { return Input{Now: w.now, Traffic: w.traffic, FreshID: w.nextID} }
+func (w *world) input() Input {
+	return Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, FreshID: w.nextID}
+}
 
 func (w *world) step(ev Event) {
 	w.t.Helper()
 	for queue, steps := []Event{ev}, 0; len(queue) > 0; queue = queue[1:] {
-		if steps++; steps > 10 {
+		if steps++; steps > 20 {
 			w.t.Fatalf("the core keeps asking for another step: %+v", w.state)
 		}
 		w.nextID++
@@ -82,8 +91,8 @@ func (w *world) step(ev Event) {
 			queue = append(queue, Look{})
 		}
 	}
-	if w.open && (!w.ready || w.probing || w.signalled) {
-		w.t.Fatalf("the gate is open to a launch that is unready or stopping: %+v", w.state)
+	if w.open && (!w.ready || w.probing || w.signalled || w.drained) {
+		w.t.Fatalf("the gate is open to a launch that is unready, drained or stopping: %+v", w.state)
 	}
 	if w.state.AtRest() { // As the supervisor does, keep nothing else.
 		if w.traffic.Waiting > 0 || len(w.pending) > 0 {
@@ -109,6 +118,7 @@ func (w *world) carryOut(effect Effect) Event {
 		if w.process.ID != 0 || w.config.Halt != "" || e.Launch.Version != w.config.Version {
 			w.t.Fatalf("started %+v beside %+v under %+v", e.Launch, w.process, w.config)
 		}
+		w.checkAlone(e.Launch.Version)
 		w.process, w.probing = e.Launch, true
 		w.note("start %s", e.Launch.Version.Release)
 	case Probe:
@@ -119,7 +129,7 @@ func (w *world) carryOut(effect Effect) Event {
 		w.note("probe")
 	case Stop:
 		w.checkStop(e)
-		w.signalled, w.probing = true, false
+		w.signalled, w.probing, w.asked, w.releasing = true, false, 0, false
 		w.note("signal")
 	case OpenGate:
 		w.open, w.refusal = true, ""
@@ -139,6 +149,26 @@ func (w *world) carryOut(effect Effect) Event {
 		w.open, w.refusal = false, e.Refusal.Reason
 		w.refused, w.traffic.Waiting = w.refused+w.traffic.Waiting, 0
 		w.note("refuse %s", w.refusal)
+	case StartSide:
+		w.checkAlone(e.Side.Version)
+		w.sides = append(w.sides, e.Side)
+		w.note("start %s", e.Side.Name)
+	case StopSide:
+		side := &w.sides[slices.IndexFunc(w.sides, func(s Side) bool { return s.ID == e.ID })]
+		side.stopping = true
+		w.note("signal %s", side.Name)
+	case Prove:
+		if w.drained {
+			w.t.Fatalf("asked an app that is still drained: %+v", w.state)
+		}
+		w.asked, w.drained = e.Attempt, true
+		w.note("prove")
+	case Release:
+		w.asked, w.releasing = 0, true
+		w.note("release")
+	case SetAlarm:
+		w.alarm = e.Alarm
+		w.note("alarm")
 	case EndStreams:
 		w.note("end streams")
 	case Record:
@@ -156,12 +186,22 @@ func (w *world) carryOut(effect Effect) Event {
 	return nil
 }
 
+// checkAlone checks that nothing of another version uses the data directory.
+func (w *world) checkAlone(v Version) {
+	w.t.Helper()
+	if w.process.ID != 0 && w.process.Version != v || slices.ContainsFunc(w.sides, func(s Side) bool { return s.Version != v }) {
+		w.t.Fatalf("started %v beside %+v and %+v", v, w.process, w.sides)
+	}
+}
+
 func (w *world) checkStop(e Stop) {
 	w.t.Helper()
 	l := w.state.Launch
 	switch {
 	case e.Launch != w.process.ID:
 		w.t.Fatalf("signalled %s, but %s runs", e.Launch, w.process.ID)
+	case l.ending.isSleep() && l.StartedAt.After(w.restartedAt) && (w.config.MustProve && !l.proved || len(w.state.firmHolds(w.input())) > 0):
+		w.t.Fatalf("slept without leave: %+v", w.state)
 	case l.ending.isSleep() && (w.traffic.InFlight > 0 || w.stored.Ending == ""):
 		w.t.Fatalf("slept with %+v and %+v in the journal", w.traffic, w.stored)
 	}
@@ -228,7 +268,7 @@ func (w *world) exit() {
 func (w *world) vanish() {
 	w.t.Helper()
 	id := w.process.ID
-	w.process, w.ready, w.signalled, w.traffic.InFlight = Launch{}, false, false, 0
+	w.process, w.ready, w.signalled, w.drained, w.traffic.InFlight = Launch{}, false, false, false, 0
 	w.step(Gone{Launch: id})
 }
 
@@ -241,7 +281,9 @@ func (w *world) write(err error) {
 		for _, r := range batch {
 			w.stored = r.Facts
 			for _, n := range r.News {
-				w.news = append(w.news, n.Kind)
+				if n.Cause != ByWorker {
+					w.news = append(w.news, n.Kind)
+				}
 			}
 		}
 	}
@@ -267,6 +309,7 @@ func (w *world) order(o Order) {
 // restartNode loses all but the journal's content and the process.
 func (w *world) restartNode() {
 	w.t.Helper()
+	w.drained = w.drained && w.stored.Proving // The app is asked only once that is durable.
 	w.hangUp()
 	clear(w.pending)
 	w.traffic, w.open, w.refusal, w.probing, w.unwritten, w.heard = gate.Traffic{}, false, "", false, nil, 0
@@ -274,5 +317,43 @@ func (w *world) restartNode() {
 	running := w.process
 	running.Stage = Absent
 	w.log = nil
-	w.step(Recovered{Running: running})
+	w.asked, w.releasing, w.restartedAt = 0, false, w.now
+	for n := range w.sides {
+		w.sides[n].stopping = false
+	}
+	w.step(Recovered{Running: running, Sides: w.sides})
+}
+
+// answer ends the proof under way.
+func (w *world) answer(objection HoldCode) {
+	w.t.Helper()
+	attempt := w.asked
+	w.asked = 0
+	w.step(Proved{Attempt: attempt, Objection: Objection{Code: objection, Detail: "it has work"}})
+}
+
+func (w *world) released() {
+	w.t.Helper()
+	w.releasing, w.drained = false, false
+	w.step(Released{Launch: w.process.ID})
+}
+
+func (w *world) task(role Role, name string) {
+	w.t.Helper()
+	w.nextID++
+	w.step(Task{ID: w.nextID, Role: role, Name: name})
+}
+
+func (w *world) endSide(name, failure string) {
+	w.t.Helper()
+	at := slices.IndexFunc(w.sides, func(s Side) bool { return s.Name == name })
+	id := w.sides[at].ID
+	w.sides = slices.Delete(w.sides, at, at+1)
+	w.step(SideEnded{ID: id, Failure: failure})
+}
+
+func (w *world) arm(due time.Time) {
+	w.t.Helper()
+	w.timers.Due, w.timers.What = due, "schedule sweep"
+	w.step(Look{})
 }
