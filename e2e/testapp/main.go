@@ -7,8 +7,12 @@
 //	deaf      it does not listen yet
 //	unready   it answers 503 to every probe
 //	linger    once signalled, it does not exit
-//	hold      its slow responses do not end
+//	hold      its slow responses, ticks and jobs do not end
+//	due       it answers /due with the file's text, and without it 500
 //
+// Its side of the sleep handshake has more switches: see [drain].
+//
+// `testapp worker` runs until it is signalled, and `testapp job` until it is not held.
 // `testapp check` is a readiness command, `testapp child` a process that only
 // waits for a signal, and `testapp become UID COMMAND...` drops privileges.
 package main
@@ -45,6 +49,10 @@ func main() {
 		record("child", "")
 		record("child-signal", (<-signals).String())
 		waitWhile("linger")
+	case "worker":
+		work()
+	case "job":
+		runJob()
 	case "become":
 		become(os.Args[2], os.Args[3:])
 	default:
@@ -54,11 +62,7 @@ func main() {
 
 func serve() {
 	signals := notify()
-	lock, err := os.OpenFile(dataFile("lock"), os.O_RDWR|os.O_CREATE, 0o644)
-	must(err)
-	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		record("overlap", "")
-	}
+	lock := claim("lock")
 	record("start", os.Getenv("TORPOR_RELEASE"))
 	if isOn("fail") {
 		log.Fatal("told to fail")
@@ -82,6 +86,16 @@ func serve() {
 	waitWhile("linger")
 	record("exit", "")
 	must(lock.Close())
+}
+
+// claim locks a file in the data directory, and records if another process has it.
+func claim(name string) *os.File {
+	lock, err := os.OpenFile(dataFile(name), os.O_RDWR|os.O_CREATE, 0o644)
+	must(err)
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		record("overlap", "")
+	}
+	return lock
 }
 
 func listen() (net.Listener, error) {
@@ -136,6 +150,12 @@ func record(kind, detail string) {
 func isOn(name string) bool {
 	_, err := os.Stat(filepath.Join(os.Getenv("SWITCHES"), name))
 	return err == nil
+}
+
+// setting returns the text of a switch, or "" if it is off.
+func setting(name string) string {
+	text, _ := os.ReadFile(filepath.Join(os.Getenv("SWITCHES"), name))
+	return string(text)
 }
 
 func waitWhile(name string) {

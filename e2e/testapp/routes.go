@@ -17,12 +17,15 @@ import (
 
 // routes does without a ServeMux, which would clean paths and redirect.
 func routes() http.HandlerFunc {
+	var d drain
 	byPath := map[string]http.HandlerFunc{
 		"/deliver": deliver, "/slow": slow, "/socket": socket, "/request": describeRequest,
 		"/env": environment, "/say": say, "/attempt": attempt,
 		"/crash":  func(http.ResponseWriter, *http.Request) { os.Exit(3) },
 		"/uid":    func(w http.ResponseWriter, _ *http.Request) { reply(w, os.Getuid()) },
 		"/status": answerStatus,
+		"/tick":   tick, "/due": nextDue,
+		"/headers": func(w http.ResponseWriter, r *http.Request) { replyJSON(w, r.Header) },
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("App-Pid", strconv.Itoa(os.Getpid()))
@@ -36,6 +39,10 @@ func routes() http.HandlerFunc {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case host != "" && strings.Split(r.Host, ":")[0] != host:
 			w.WriteHeader(http.StatusBadRequest)
+		case r.URL.Path == "/.well-known/torpor/drain" || r.URL.Path == "/api/instance/task-drain":
+			d.serve(w, r)
+		case !isProbe && d.owner() != "":
+			w.WriteHeader(http.StatusServiceUnavailable)
 		case byPath[r.URL.Path] != nil:
 			byPath[r.URL.Path](w, r)
 		case r.URL.Query().Has("describe"):
@@ -47,6 +54,8 @@ func routes() http.HandlerFunc {
 }
 
 func reply(w io.Writer, value any) { _, _ = fmt.Fprint(w, value) } // The visitor may have gone.
+
+func replyJSON(w io.Writer, value any) { _ = json.NewEncoder(w).Encode(value) }
 
 // deliver records the request's number, and answers with its body's digest.
 func deliver(w http.ResponseWriter, r *http.Request) {
@@ -106,7 +115,7 @@ func environment(w http.ResponseWriter, _ *http.Request) {
 		key, value, _ := strings.Cut(variable, "=")
 		variables[key] = value
 	}
-	_ = json.NewEncoder(w).Encode(variables)
+	replyJSON(w, variables)
 }
 
 func say(_ http.ResponseWriter, r *http.Request) { log.Print(r.URL.Query().Get("text")) }

@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"context"
+	"os"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+func TestExecPassesEverythingThrough(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.sleeper("blog")
+	input := make([]byte, 1<<20)
+	for i := range input {
+		input[i] = byte(i ^ i>>8)
+	}
+	r := n.Try(string(input), "exec", a.name, "--", "sh", "-c", `cat; printf %s "$DATA_DIR" >&2; exit 42`)
+	equal(t, "the output is the input", r.Stdout == string(input), true)
+	equal(t, "standard error", r.Stderr, a.status().DataDir)
+	equal(t, "exit status", r.Status, 42)
+
+	r = n.Try("", "exec", a.name, "--", "no-such-program")
+	equal(t, "it failed", r.Status > 0, true)
+	contains(t, r.Stderr, "no-such-program")
+}
+
+func TestExecOnAStoppedInstance(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	a.order("stop")
+	equal(t, "output", n.run("exec", a.name, "--", "printenv", "TORPOR_INSTANCE"), "blog\n")
+	equal(t, "phase", a.status().Phase, lifecycle.PhaseStopped)
+	a.assertLife("start signal exit")
+}
+
+func TestExecKeepsItAwakeUntilItsClientIsKilled(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		a := n.deploy("blog", `sleep.idle = "100ms"`)
+		a.awaitPhase(lifecycle.PhaseAsleep)
+		client := n.Command(t.Context(), "exec", a.name, "--", testApp, "child")
+		must(t, client.Start())
+		command := a.await("child", 1)
+		a.awaitHold(lifecycle.HoldExec)
+		contains(t, a.refusesSleep(), "exec")
+
+		must(t, client.Process.Kill())
+		_ = client.Wait() // It reports the kill.
+		eventually(t, "the command has ended", func() bool { return !alive(command.pid) })
+		a.awaitPhase(lifecycle.PhaseAsleep)
+	})
+}
+
+func TestExecReturnsWithItsInputOpen(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	input, open, err := os.Pipe()
+	must(t, err)
+	defer func() { _, _ = input.Close(), open.Close() }()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	client := n.Command(ctx, "exec", a.name, "--", "echo", "done")
+	client.Stdin = input
+	output, err := client.Output()
+	must(t, err)
+	equal(t, "output", string(output), "done\n")
+}

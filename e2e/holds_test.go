@@ -1,0 +1,115 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+func TestBusyVeto(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	c := a.caller()
+	c.expect(http.StatusNoContent, http.MethodPut, "/busy/export", `{"ttl": "1h"}`)
+	contains(t, a.refusesSleep(), "export")
+	contains(t, a.order("why"), "veto export")
+
+	n.kill()
+	n.start()
+	contains(t, a.awaitHold(lifecycle.HoldBusy), "export")
+	contains(t, a.refusesSleep(), "export")
+	c.expect(http.StatusNoContent, http.MethodDelete, "/busy/export", "")
+	a.order("sleep")
+	a.assertLife("start signal exit")
+}
+
+func TestBusyVetoEndsWithItsTimeOrItsLaunch(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog", `sleep.idle = "100ms"`)
+	c := a.caller()
+	finish := a.beginSlow("text/plain")
+	start := time.Now()
+	c.expect(http.StatusNoContent, http.MethodPut, "/busy/export", `{"ttl": "800ms"}`)
+	a.turnOff("hold")
+	finish()
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	atLeast(t, "veto", time.Since(start), 800*time.Millisecond)
+
+	finish = a.beginSlow("text/plain")
+	c.expect(http.StatusNoContent, http.MethodPut, "/busy/export", `{"ttl": "1h"}`)
+	a.turnOff("hold")
+	finish()
+	a.order("restart")
+	a.awaitPhase(lifecycle.PhaseAsleep)
+}
+
+func TestIdleCommand(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).app("blog", `sleep.idle = "100ms"`, "sleep.idle_command = "+testAppAs("job"))
+	a.turnOn("job-fail")
+	a.deploy()
+	contains(t, a.awaitHold(lifecycle.HoldIdleCommand), "sleep.idle_command", "7")
+	a.visit("/")
+	a.assertLife("start")
+	a.turnOff("job-fail")
+	a.awaitPhase(lifecycle.PhaseAsleep)
+}
+
+func TestNextDue(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog", `sleep.next_due = "/due"`)
+	c := a.caller()
+	contains(t, a.refusesSleep(), "answered 500")
+	contains(t, a.awaitHold(lifecycle.HoldNextDue), "/due")
+	equal(t, "authorization", a.await("due", 1).detail, "Bearer "+c.token)
+	a.set("due", `{}`)
+	contains(t, a.refusesSleep(), "UNIX_SECONDS")
+	a.assertLife("start")
+
+	due := time.Now().Add(2 * time.Hour).Truncate(time.Second)
+	a.set("due", fmt.Sprintf(`{"due": %d}`, due.Unix()))
+	a.order("sleep")
+	a.assertAlarm(due)
+
+	a.visit("/")
+	a.set("due", `{"due": 0}`)
+	a.order("sleep")
+	equal(t, "timers", len(a.timers()), 0)
+}
+
+func TestNextDueWakes(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).app("blog", `sleep.next_due = "/due"`, `sleep.idle = "100ms"`)
+	a.deploy()
+	// If the time comes before the app is asleep, it is given another.
+	eventually(t, "an alarm has woken it", func() bool {
+		due := time.Now().Add(3 * time.Second).Truncate(time.Second)
+		a.set("due", fmt.Sprintf(`{"due": %d}`, due.Unix()))
+		eventually(t, "it sleeps or the time has come", func() bool { return a.count("exit") > 0 || time.Now().After(due) })
+		return a.count("exit") > 0
+	})
+	equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByTimer)
+	lacks(t, a.history(), "tick")
+}
+
+func TestWarmWindow(t *testing.T) {
+	t.Parallel()
+	window := func(from, until time.Duration) string {
+		now := time.Now().UTC()
+		return fmt.Sprintf(`sleep.warm = ["%s-%s"]`, now.Add(from).Format("15:04"), now.Add(until).Format("15:04"))
+	}
+	n := startNode(t)
+	warm := n.deploy("warm", `sleep.idle = "100ms"`, window(-time.Hour, time.Hour))
+	cold := n.deploy("cold", `sleep.idle = "100ms"`, window(time.Hour, 2*time.Hour))
+	cold.awaitPhase(lifecycle.PhaseAsleep)
+	warm.awaitHold(lifecycle.HoldWarm)
+	contains(t, warm.refusesSleep(), "warm")
+	n.stop()
+	n.start()
+	warm.await("start", 2)
+	cold.assertLife("start signal exit")
+}

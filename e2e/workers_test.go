@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+const unlistened = `listen = "none"`
+
+func worker(always bool) string {
+	return fmt.Sprintf(`worker = [{ name = "queue", command = %s, always = %t }]`, testAppAs("worker"), always)
+}
+
+func (a *app) assertWorkers(want string) {
+	a.t.Helper()
+	equal(a.t, "workers of "+a.name, a.sequence("worker", "worker-exit", "overlap"), want)
+}
+
+func TestWorkerFollowsItsInstance(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		a := n.deploy("blog", worker(false))
+		first := a.await("worker", 1)
+		a.order("sleep")
+		eventually(t, "the worker has gone", func() bool { return !alive(first.pid) })
+		a.visit("/")
+		second := a.await("worker", 2)
+
+		n.kill()
+		n.start()
+		a.visit("/")
+		equal(t, "the worker is adopted", alive(second.pid), true)
+		a.order("stop")
+		a.assertWorkers("worker worker-exit worker worker-exit")
+		n.assertNothingRuns()
+	})
+}
+
+func TestAlwaysWorkerRunsWhileTheInstanceSleeps(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.sleeper("blog", worker(true))
+	first := a.await("worker", 1)
+	n.kill()
+	n.start()
+	equal(t, "the worker is adopted", alive(first.pid), true)
+	n.stop()
+	a.assertWorkers("worker worker-exit")
+	n.start()
+	a.await("worker", 2)
+	a.order("stop")
+	a.assertWorkers("worker worker-exit worker worker-exit")
+	a.assertLife("start signal exit")
+	a.order("start")
+	a.await("worker", 3)
+}
+
+func TestCrashedWorkerRestarts(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog", worker(false))
+	first := a.await("worker", 1)
+	must(t, syscall.Kill(first.pid, syscall.SIGKILL))
+	equal(t, "release", a.await("worker", 2).detail, first.detail)
+	contains(t, a.awaitEvent(lifecycle.Crashed, 1).Detail, "worker queue")
+	a.assertLife("start")
+}
+
+func TestDeployReplacesWorkersWithNoOverlap(t *testing.T) {
+	t.Parallel()
+	for _, always := range []bool{false, true} {
+		t.Run(fmt.Sprint("always=", always), func(t *testing.T) {
+			t.Parallel()
+			n := startNode(t)
+			a := n.deploy("blog", worker(always))
+			a.await("worker", 1)
+			a.turnOn("worker-linger")
+			write(t, a.dir, "change", "")
+			deploy := n.begin("deploy", a.dir)
+			a.await("worker-signal", 1)
+			a.await("exit", 1)
+			a.turnOff("worker-linger")
+			equal(t, "exit status", deploy().Status, 0)
+			equal(t, "release", a.await("worker", 2).detail, a.await("start", 2).detail)
+			equal(t, "order", a.sequence("start", "worker-exit"), "start worker-exit start")
+			a.assertWorkers("worker worker-exit worker")
+		})
+	}
+}
+
+func TestSelfEarnsNoCreditAndNeverWakes(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", sweep(rarely, `path = "/tick"`))
+	c := a.caller()
+	a.order("sleep")
+	c.expect(http.StatusServiceUnavailable, http.MethodGet, "/self/", "")
+	a.assertLife("start signal exit")
+
+	a.turnOn("hold")
+	run := n.begin("schedule", "run", a.name, "sweep")
+	a.await("tick", 1)
+	contains(t, c.expect(http.StatusOK, http.MethodGet, "/self/request?x=1", ""), " /request?x=1 host="+a.host)
+	a.turnOff("hold")
+	run()
+	a.awaitPhase(lifecycle.PhaseAsleep)
+}
+
+func TestAppWithNoListener(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("bot", unlistened, "command = "+testAppAs("worker"))
+	a.await("worker", 1)
+	equal(t, "hosts", len(a.status().Hosts), 0)
+	equal(t, "a visitor's status", a.get("/").status, http.StatusNotFound)
+	a.awaitHold(lifecycle.HoldNeverSleeps)
+	n.stop()
+	n.start()
+	a.await("worker", 2)
+}
+
+func TestOneShotSettles(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("once", unlistened, "command = "+testAppAs("job"), `deploy.settle = "1h"`)
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	s := a.status()
+	equal(t, "good release", s.Good, s.Installed)
+	equal(t, "failure", s.Failure, nil)
+	equal(t, "runs", a.count("job"), 1)
+}
+
+func TestAppWithOnlyAJob(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.app("backup")
+	write(t, a.dir, "torpor.toml", strings.Join([]string{
+		`name = "backup"`, unlistened, `deploy.settle = "0s"`, fmt.Sprintf("env.SWITCHES = %q", a.switches), sweep(rarely, "command = "+testAppAs("job")),
+	}, "\n"))
+	a.deploy()
+	a.order("sleep")
+	n.run("schedule", "run", a.name, "sweep")
+	equal(t, "runs", a.count("job-end"), 1)
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	n.assertNothingRuns()
+}
+
+func TestJobReportsItsStatusAndOutput(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.sleeper("blog", sweep(rarely, "command = "+testAppAs("job")))
+	n.run("schedule", "run", a.name, "sweep")
+	equal(t, "schedule", a.await("job", 1).detail, "sweep")
+	eventually(t, "the job's output is logged", func() bool { return strings.Contains(a.order("logs"), "the job has begun") })
+	a.awaitPhase(lifecycle.PhaseAsleep)
+
+	a.turnOn("job-fail")
+	contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "7")
+	timer := a.timers()[0]
+	equal(t, "last status", timer.LastStatus, new(7))
+	equal(t, "outcomes", []journal.Outcome{timer.Runs[0].Outcome, timer.Runs[1].Outcome}, []journal.Outcome{journal.Failed, journal.Done})
+}
+
+func TestJobIsAdopted(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		a := n.sleeper("blog", sweep(rarely, "command = "+testAppAs("job")))
+		a.turnOn("hold")
+		run := n.begin("schedule", "run", a.name, "sweep")
+		a.await("job", 1)
+		contains(t, a.refusesSleep(), "sweep")
+		n.kill()
+		run()
+		n.start()
+		contains(t, a.awaitHold(lifecycle.HoldJob), "sweep")
+		n.exits(1, "schedule", "run", a.name, "sweep")
+		a.turnOff("hold")
+		eventually(t, "the job holds it no more", func() bool { return !slices.Contains(a.holds(), lifecycle.HoldJob) })
+		equal(t, "runs", a.sequence("job", "job-end"), "job job-end")
+	})
+}
