@@ -30,21 +30,25 @@ var benchmarks = []benchmark{
 	{"warm", "requests to an app that is awake", warm},
 	{"wake", "the first request to an app that sleeps", wake},
 	{"sleepers", "the cost of many sleeping instances", sleepers},
+	{"ticks", "how late a timer reaches an app that is awake", ticks},
+	{"timers", "the cost of many armed timers", timers},
+	{"cron", "many sleeping tenants on one cron minute", cron},
 }
 
 // options say how much to measure.
 type options struct {
-	rounds, samples, instances int
-	duration, idle             time.Duration
+	rounds, samples, instances, tenants int
+	duration, idle                      time.Duration
 }
 
 func main() {
 	var opts options
 	flag.IntVar(&opts.rounds, "rounds", 7, "warm: rounds for each proxy")
 	flag.DurationVar(&opts.duration, "duration", 3*time.Second, "warm: the length of a round")
-	flag.IntVar(&opts.samples, "samples", 200, "wake: samples of each kind")
-	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers: instances to import")
-	flag.DurationVar(&opts.idle, "idle", 20*time.Second, "sleepers: the length of the idle stretch")
+	flag.IntVar(&opts.samples, "samples", 200, "wake, ticks: samples of each kind")
+	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers: instances to import")
+	flag.DurationVar(&opts.idle, "idle", 20*time.Second, "sleepers, timers: the length of the idle stretch")
+	flag.IntVar(&opts.tenants, "tenants", 10_000, "cron: instances that share the minute")
 	flag.Usage = usage
 	flag.Parse()
 
@@ -64,7 +68,7 @@ func usage() {
 }
 
 func run(names []string, opts options) error {
-	if min(opts.rounds, opts.samples, opts.instances) <= 0 || min(opts.duration, opts.idle) <= 0 {
+	if min(opts.rounds, opts.samples, opts.instances, opts.tenants) <= 0 || min(opts.duration, opts.idle) <= 0 {
 		return errors.New("every count and duration must be above zero")
 	}
 	chosen, err := choose(names)

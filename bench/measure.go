@@ -84,6 +84,12 @@ func (m measure) ratioAtLeast(ratio float64) measure {
 	return m
 }
 
+func (m measure) ratioAtMost(ratio float64) measure {
+	m.comparison = times.format(m.figure / m.baseline)
+	m.target, m.met = "at most "+times.format(ratio), m.figure/m.baseline <= ratio
+	return m
+}
+
 func (m measure) verdict() string {
 	switch {
 	case math.IsNaN(m.figure):

@@ -18,6 +18,8 @@ func TestVerdicts(t *testing.T) {
 		{compare("", mebibytes, 151, 10).atMost(150), "+141.0 MiB", "MISSED"},
 		{compare("", percent, 0.2, 0).under(0.2), "+0.20%", "MISSED"},
 		{compare("", percent, math.NaN(), math.NaN()).under(0.2), "-", "not measured"},
+		{compare("", seconds, 4, 2).ratioAtMost(2), "2.00x", "met"},
+		{compare("", seconds, 5, 2).ratioAtMost(2), "2.50x", "MISSED"},
 		{compare("", seconds, 1, 2), "-1.00 s", ""},
 	} {
 		if m := c.measure; m.comparison != c.comparison || m.verdict() != c.verdict {

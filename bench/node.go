@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/state"
 )
 
-// app is the one app of every node.
+// app is the app that is measured.
 const app name.App = "bench"
 
 // appHost is the host of its default instance.
@@ -23,10 +23,11 @@ const appHost = string(app) + ".localhost"
 
 const manifestFormat = `name = %q
 command = ["./%s"]
-
-[deploy]
-settle = "200ms"
+%s
 `
+
+// briefSettle keeps a deploy short.
+const briefSettle = "deploy.settle = '200ms'\n"
 
 // node is the shipped binary, running with its default settings.
 type node struct {
@@ -34,8 +35,9 @@ type node struct {
 	api *client.Client
 }
 
-// startNode starts a node and deploys a server's binary to it, as [app].
-func (l *lab) startNode(ctx context.Context, server string) (*node, error) {
+// startNode starts a node and deploys a server's binary to it, as [app], with
+// settings for its manifest.
+func (l *lab) startNode(ctx context.Context, server, settings string) (*node, error) {
 	torpor, err := l.build(ctx, "cmd/torpor")
 	if err != nil {
 		return nil, err
@@ -58,12 +60,12 @@ func (l *lab) startNode(ctx context.Context, server string) (*node, error) {
 		}
 		return n.Stop()
 	})
-	return n, n.deploy(server)
+	return n, n.deploy(app, server, settings)
 }
 
-func (n *node) deploy(server string) error {
+func (n *node) deploy(as name.App, server, settings string) error {
 	dir := filepath.Dir(server)
-	text := fmt.Appendf(nil, manifestFormat, app, filepath.Base(server))
+	text := fmt.Appendf(nil, manifestFormat, as, filepath.Base(server), settings)
 	if err := os.WriteFile(filepath.Join(dir, manifest.File), text, 0o644); err != nil {
 		return err
 	}

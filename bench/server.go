@@ -46,6 +46,13 @@ func newApp(binary string) (*server, error) {
 	return s, err
 }
 
+// again returns a server like s, on the same port, that has not been started.
+func (s *server) again() *server {
+	cmd := exec.Command(s.cmd.Path, s.cmd.Args[1:]...)
+	cmd.Env, cmd.Stderr, cmd.SysProcAttr = s.cmd.Env, s.cmd.Stderr, s.cmd.SysProcAttr
+	return &server{addr: s.addr, cmd: cmd}
+}
+
 // start starts the program and polls until it answers. It returns when the
 // first byte came. The caller must call stop, even after an error.
 func (s *server) start(ctx context.Context) (time.Time, error) {

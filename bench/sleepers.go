@@ -28,13 +28,7 @@ func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
 	}
 	one, many := &fleet{size: 1}, &fleet{size: opts.instances}
 	for _, f := range []*fleet{one, many} {
-		if f.node, err = l.startNode(ctx, binary); err != nil {
-			return report{}, err
-		}
-		if err := f.populate(ctx); err != nil {
-			return report{}, err
-		}
-		if err := f.restart(ctx); err != nil {
+		if err := f.start(ctx, l, binary, briefSettle); err != nil {
 			return report{}, err
 		}
 	}
@@ -50,9 +44,24 @@ func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
 			compare("idle CPU, of a core", percent, many.idleCPU, one.idleCPU).under(0.2),
 			compare("exec to first response", seconds, many.restartTime.Seconds(), one.restartTime.Seconds()).atMost(3),
 		},
-		method: fmt.Sprintf("%d instances. Memory is RssAnon. Idle for %s, over which CPU is counted in steps of %s.",
-			opts.instances, opts.idle, percent.format(100.0/ticksPerSecond/opts.idle.Seconds())),
+		method: fleetMethod(opts),
 	}, nil
+}
+
+func fleetMethod(opts options) string {
+	return fmt.Sprintf("%d instances. Memory is RssAnon. Idle for %s, over which CPU is counted in steps of %s.",
+		opts.instances, opts.idle, percent.format(100.0/ticksPerSecond/opts.idle.Seconds()))
+}
+
+// start gives f a node, and measures it through an import and a restart.
+func (f *fleet) start(ctx context.Context, l *lab, server, settings string) (err error) {
+	if f.node, err = l.startNode(ctx, server, settings); err != nil {
+		return err
+	}
+	if err := f.populate(ctx); err != nil {
+		return err
+	}
+	return f.restart(ctx)
 }
 
 func tenant(number int) string { return fmt.Sprintf("tenant-%06d", number) }

@@ -47,6 +47,16 @@ func (v *visitor) check() error {
 	return nil
 }
 
+// send makes one request on a new connection.
+func send(ctx context.Context, addr string, request []byte) error {
+	v, err := dial(ctx, addr, patience)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = v.Close() }()
+	return v.exchange(request)
+}
+
 // firstByte makes one request on a new connection, and returns when the response began.
 func firstByte(ctx context.Context, addr, host string) (time.Time, error) {
 	v, err := dial(ctx, addr, patience)

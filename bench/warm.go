@@ -21,7 +21,7 @@ func warm(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	n, err := l.startNode(ctx, binary)
+	n, err := l.startNode(ctx, binary, briefSettle)
 	if err != nil {
 		return report{}, err
 	}

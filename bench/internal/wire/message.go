@@ -25,6 +25,11 @@ func Post(host string) []byte {
 		"Content-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n\r\n%s", host, len(Form), Form)
 }
 
+// Put returns a PUT request with no body.
+func Put(host, path string) []byte {
+	return fmt.Appendf(nil, "PUT %s HTTP/1.1\r\n"+requestHeaders+"Content-Length: 0\r\n\r\n", path, host)
+}
+
 // Response returns a response with a status such as "200 OK".
 func Response(status, body string) []byte {
 	return fmt.Appendf(nil, "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", status, len(body), body)
