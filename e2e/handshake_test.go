@@ -186,22 +186,58 @@ func TestNodeKilledDuringTheHandshake(t *testing.T) {
 	}
 }
 
-func TestNodeKilledAfterTheProvenAppIsSignalled(t *testing.T) {
-	t.Parallel()
+// killedAfterTheSignal returns an app that has given its proof and lingers, with its node down.
+func killedAfterTheSignal(t *testing.T) (a *app, alarm time.Time) {
+	t.Helper()
 	n := startNode(t)
-	a := n.deploy("blog", shakesHands, `stop.grace = "2m"`)
-	alarm := a.setDeadline(2 * time.Hour)
+	a = n.deploy("blog", shakesHands, `stop.grace = "2m"`)
+	alarm = a.setDeadline(2 * time.Hour)
 	a.turnOn("linger")
 	sleep := n.begin("sleep", a.name)
 	a.await("signal", 1)
 	n.Kill()
 	sleep()
-	n.start()
+	return a, alarm
+}
+
+func TestProofStandsIfTheAppExitsWhileTheNodeIsDown(t *testing.T) {
+	t.Parallel()
+	a, alarm := killedAfterTheSignal(t)
 	a.turnOff("linger")
+	pid := a.await("exit", 1).pid
+	eventually(t, "the app has gone", func() bool { return !alive(pid) && len(processesIn(a.node.Dir)) == 0 })
+	a.node.start()
 	a.awaitEvent(lifecycle.Slept, 1)
 	a.assertAlarm(alarm)
 	a.assertLife("start signal exit")
-	a.visit("/")
+}
+
+// Its drain may have expired meanwhile, so its proof no longer counts.
+func TestAppFoundStillExitingMustProveAgain(t *testing.T) {
+	t.Parallel()
+	a, alarm := killedAfterTheSignal(t)
+	a.node.start()
+	a.awaitEvent(lifecycle.TakenOver, 1)
+	a.turnOff("linger")
+	equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByNoProof)
+	a.assertLife("start signal exit start")
+	a.order("sleep")
+	a.assertAlarm(alarm)
+}
+
+func TestAlarmRingsAfterTheHandshakeIsRemoved(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.app("blog", `handshake.wake_lead = "1h"`, `sleep.idle = "100ms"`)
+	a.set("deadline", "1h3s")
+	a.deploy()
+	a.awaitEvent(lifecycle.Slept, 1)
+	a.configure(`sleep.idle = "100ms"`)
+	a.deploy()
+	n.stop()
+	n.start()
+	contains(t, a.awaitHold(lifecycle.HoldTimerDue), "alarm")
+	a.awaitPhase(lifecycle.PhaseAwake)
 }
 
 func TestAppThatEndedWithoutProofIsWokenAgain(t *testing.T) {

@@ -86,7 +86,7 @@ func TestNextDueWakes(t *testing.T) {
 	a := startNode(t).app("blog", `sleep.next_due = "/due"`, `sleep.idle = "100ms"`)
 	a.deploy()
 	// If the time comes before the app is asleep, it is given another.
-	eventually(t, "an alarm has woken it", func() bool {
+	eventually(t, "it has slept", func() bool {
 		due := time.Now().Add(3 * time.Second).Truncate(time.Second)
 		a.set("due", fmt.Sprintf(`{"due": %d}`, due.Unix()))
 		eventually(t, "it sleeps or the time has come", func() bool { return a.count("exit") > 0 || time.Now().After(due) })

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +44,8 @@ func TestControlSocketRefusals(t *testing.T) {
 func TestControlSocketUnderALongStatePath(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.Dir = filepath.Dir(write(t, n.Dir, strings.Repeat("long", 40)+"/file", ""))
+	n.Dir = filepath.Join(n.Dir, strings.Repeat("long", 40))
+	must(t, os.Mkdir(n.Dir, 0o755))
 	n.start()
 	a := n.deploy("blog")
 	c := a.caller()
