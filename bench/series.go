@@ -12,8 +12,8 @@ func (s series) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
-// percentile returns the least value that p percent of them do not exceed, for p from 1 to 100.
-func (s series) percentile(p int) float64 {
-	rank := (len(s)*p + 99) / 100
+// p99 returns the least value that 99 percent of them do not exceed.
+func (s series) p99() float64 {
+	rank := (len(s)*99 + 99) / 100
 	return s.sorted()[rank-1]
 }

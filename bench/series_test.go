@@ -16,7 +16,7 @@ func TestMedianAndPercentile(t *testing.T) {
 		{series{4, 1, 9, 2}, 3, 9},
 		{countdown, 100.5, 198},
 	} {
-		if median, p99 := c.values.median(), c.values.percentile(99); median != c.median || p99 != c.p99 {
+		if median, p99 := c.values.median(), c.values.p99(); median != c.median || p99 != c.p99 {
 			t.Errorf("%v: got %v and %v, want %v and %v", c.values, median, p99, c.median, c.p99)
 		}
 	}

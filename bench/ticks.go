@@ -52,7 +52,7 @@ func ticks(ctx context.Context, l *lab, opts options) (report, error) {
 		baseline: "bare timer",
 		measures: []measure{
 			compare("lateness, median", milliseconds, onces.median(), sleeps.median()),
-			compare("lateness, p99", milliseconds, onces.percentile(99), sleeps.percentile(99)).atMost(50),
+			compare("lateness, p99", milliseconds, onces.p99(), sleeps.p99()).atMost(50),
 		},
 		method: fmt.Sprintf("%d interleaved samples of each, set %s ahead and timed to the app's handler.\n"+
 			"The bare timer is in this process, and posts on a new connection.", opts.samples, lead),

@@ -27,7 +27,7 @@ func timers(ctx context.Context, l *lab, opts options) (report, error) {
 			compare("import", seconds, armed.importTime.Seconds(), none.importTime.Seconds()),
 			compare("memory after the import", mebibytes, armed.importedMemory, none.importedMemory).atMostOver(40),
 			compare("memory after a restart", mebibytes, armed.restartedMemory, none.restartedMemory).atMostOver(40),
-			compare("idle CPU, of a core", percent, armed.idleCPU, none.idleCPU).under(0.2),
+			compare("idle CPU, of a core", percent, armed.idleCPU, none.idleCPU).atMostOver(0.1),
 			compare("exec to first response", seconds, armed.restartTime.Seconds(), none.restartTime.Seconds()),
 		},
 		method: "Each instance has one schedule, due in six months.\n" + fleetMethod(opts),

@@ -41,7 +41,7 @@ func wake(ctx context.Context, l *lab, opts options) (report, error) {
 		baseline: "bare exec",
 		measures: []measure{
 			compare("first byte, median", milliseconds, wakes.median(), execs.median()).atMostOver(5),
-			compare("first byte, p99", milliseconds, wakes.percentile(99), execs.percentile(99)),
+			compare("first byte, p99", milliseconds, wakes.p99(), execs.p99()),
 		},
 		method: fmt.Sprintf("%d interleaved samples of each, on new connections; the bare server is polled every %s.",
 			opts.samples, pollEvery),
