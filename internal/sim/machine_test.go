@@ -172,10 +172,24 @@ type handle struct {
 	alive context.Context
 }
 
-func (h handle) Label() runner.Label                      { return h.label }
-func (handle) Address() []string                          { return nil }
-func (h handle) Exited() <-chan struct{}                  { return h.exited }
-func (handle) CopyOutput(func(time.Time, []string)) error { return nil }
+func (h handle) Label() runner.Label     { return h.label }
+func (handle) Address() []string         { return nil }
+func (h handle) Exited() <-chan struct{} { return h.exited }
+
+// CopyOutput has nothing to copy. Unlike a real one it waits for the end, which
+// spares a week a million polls.
+func (h handle) CopyOutput(func(time.Time, []string)) error {
+	h.await()
+	return nil
+}
+
+// await returns once the launch has ended or the node has crashed.
+func (h handle) await() {
+	select {
+	case <-h.exited:
+	case <-h.alive.Done():
+	}
+}
 
 func (h handle) Exit() runner.Exit {
 	h.mu.Lock()
@@ -215,10 +229,7 @@ func (h handle) Stop(context.Context, string, time.Duration) error {
 		time.Sleep(stopTime)
 		h.end(runner.Exit{Known: true, Signal: "TERM"})
 	})
-	select {
-	case <-h.exited:
-	case <-h.alive.Done():
-	}
+	h.await()
 	return nil
 }
 
