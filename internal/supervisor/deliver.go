@@ -161,7 +161,10 @@ func (i *instance) finishJob(job *side) timers.Result {
 	job.await(ctx)
 	i.stayFor(job.resolved.Release.Manifest.Schedule(job.label.Name))
 
-	result := timers.Result{Outcome: journal.Failed, Release: job.label.Version.Release, Detail: "the job " + job.exit.String()}
+	result := timers.Result{
+		Outcome: journal.Failed, Detail: "the job " + job.exit.String(),
+		Release: job.label.Version.Release, Began: job.label.StartedAt,
+	}
 	if job.exit.Known && job.exit.Signal == "" {
 		result.Status = &job.exit.Status
 	}

@@ -18,6 +18,9 @@ import (
 const (
 	maxOnce  = 1000
 	maxAhead = 400 * 24 * time.Hour
+	// maxSetBack is the longest that a schedule waits for a clock that was set
+	// back to catch up with it. Beyond that, the earlier time must have been wrong.
+	maxSetBack = 48 * time.Hour
 	// declareChunk is how many instances are armed before others get the lock.
 	declareChunk = 500
 	alarmName    = "alarm"
@@ -80,14 +83,17 @@ func (b *batch) declare(n name.Instance) {
 }
 
 // advance arms a schedule for its first occurrence after the given time, and
-// after the last that it had, whatever the clock says.
+// after the last that it had.
 func (b *batch) advance(t *timer, after time.Time) {
 	next := t.occurrenceAfter(after)
 	b.set(t, next, next)
 }
 
 func (t *timer) occurrenceAfter(after time.Time) time.Time {
-	return t.spec.Next(time.UnixMilli(max(after.UnixMilli(), t.Last)), uint64(t.owner.id))
+	if last := time.UnixMilli(t.Last); last.After(after) && last.Sub(after) <= maxSetBack {
+		after = last
+	}
+	return t.spec.Next(after, uint64(t.owner.id))
 }
 
 // rewind pulls in the timers that were armed by a clock which has since been set back.

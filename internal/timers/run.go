@@ -3,6 +3,7 @@ package timers
 import (
 	"container/heap"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,6 +47,7 @@ type Result struct {
 	Status  *int
 	Detail  string
 	Release name.Release
+	Began   time.Time // if not zero, when the work began: a job may date from an earlier node
 }
 
 // Target is where ticks go.
@@ -180,7 +182,11 @@ func (l *lane) deliver(ctx context.Context, t *timer) {
 	}
 	b = l.begin()
 	defer b.end()
-	b.conclude(t, tick, result, began)
+	if !result.Began.IsZero() && result.Began.Before(began) {
+		began = result.Began
+	}
+	// The clock may have been set back meanwhile.
+	b.conclude(t, tick, result, slices.MinFunc([]time.Time{began.Round(0), b.now.Round(0)}, time.Time.Compare))
 }
 
 func (t *timer) tick() Tick {
