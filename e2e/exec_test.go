@@ -69,3 +69,19 @@ func TestExecReturnsWithItsInputOpen(t *testing.T) {
 	must(t, err)
 	equal(t, "output", string(output), "done\n")
 }
+
+func TestExecEndsWithItsClientThoughItsInputIsBackedUp(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	endless, err := os.Open("/dev/zero")
+	must(t, err)
+	defer func() { _ = endless.Close() }()
+	client := n.Command(t.Context(), "exec", a.name, "--", testApp, "child")
+	client.Stdin = endless
+	must(t, client.Start())
+	command := a.await("child", 1)
+	must(t, client.Process.Kill())
+	_ = client.Wait() // It reports the kill.
+	eventually(t, "the command has ended", func() bool { return !alive(command.pid) })
+}

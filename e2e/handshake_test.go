@@ -323,3 +323,13 @@ func TestRemindersExampleSleepsAndMissesNothing(t *testing.T) {
 		return slices.ContainsFunc(a.eventsOf(lifecycle.Woke), func(e journal.Event) bool { return e.Cause == lifecycle.ByTimer })
 	})
 }
+
+func TestBrokenHandshakeDoesNotKeepVisitorsOut(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog", shakesHands)
+	a.turnOn("broken")
+	a.refusesSleep()
+	a.visit("/")
+	contains(t, a.awaitHold(lifecycle.HoldHandshake), "could not be released")
+	a.assertLife("start")
+}

@@ -184,3 +184,14 @@ func TestJobIsAdopted(t *testing.T) {
 		equal(t, "runs", a.sequence("job", "job-end"), "job job-end")
 	})
 }
+
+func TestJobThatIsCutShortIsNotDoneThoughItExitsCleanly(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", `deploy.drain = "0s"`, sweep(rarely, `command = "trap 'exit 0' TERM; echo trapped; sleep 60 & wait"`))
+	run := n.begin("schedule", "run", a.name, "sweep")
+	eventually(t, "the job is under way", func() bool { return strings.Contains(a.order("logs"), "trapped") })
+	a.order("restart")
+	contains(t, run().Stderr, "cut short")
+	equal(t, "outcome", a.timers()[0].Runs[0].Outcome, journal.Unreached)
+}

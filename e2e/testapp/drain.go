@@ -19,6 +19,7 @@ const isoTime = "2006-01-02T15:04:05.000Z"
 //	no-proof    it leaves out the deadline proof
 //	unsteady    each read has another generation
 //	lose-reply  it takes the drain, and cuts the connection
+//	broken      it answers every call with 500
 type drain struct {
 	mu   sync.Mutex
 	held hold
@@ -47,6 +48,8 @@ func (d *drain) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	switch owner, named := d.owner(), r.URL.Query().Get("ownerId"); {
+	case isOn("broken"):
+		w.WriteHeader(http.StatusInternalServerError)
 	case r.Method == http.MethodGet && named == "":
 		replyJSON(w, map[string]any{"draining": owner != "", "ownerId": owner})
 	case named != owner:

@@ -17,7 +17,7 @@ import (
 )
 
 // ExecLine is a line of the stream that answers an exec: what the command
-// writes, byte for byte, and then its exit status as a shell would give it.
+// writes, byte for byte, and then its exit status as a shell would give it. A line may be empty.
 type ExecLine struct {
 	Stdout []byte `json:"stdout,omitzero"`
 	Stderr []byte `json:"stderr,omitzero"`
@@ -40,23 +40,28 @@ func (s server) postExec(out *reply, in *request) error {
 	input.Go(func() { feed(ours[0], in.Body, cancel) })
 
 	var sending sync.Mutex
+	send := func(line ExecLine) {
+		sending.Lock()
+		defer sending.Unlock()
+		if sendLines(out, []ExecLine{line}) != nil {
+			cancel()
+		}
+	}
 	relay := func(from *os.File, line func([]byte) ExecLine) {
 		for buffer := make([]byte, 32<<10); ; {
 			n, err := from.Read(buffer)
 			if err != nil {
 				return
 			}
-			sending.Lock()
-			if sendLines(out, []ExecLine{line(buffer[:n])}) != nil {
-				cancel()
-			}
-			sending.Unlock()
+			send(line(buffer[:n]))
 		}
 	}
 	output.Go(func() { relay(ours[1], func(b []byte) ExecLine { return ExecLine{Stdout: b} }) })
 	output.Go(func() { relay(ours[2], func(b []byte) ExecLine { return ExecLine{Stderr: b} }) })
+	output.Go(func() { beat(ctx, send) })
 
 	exit, err := s.control.Exec(ctx, in.instance, in.query["arg"], theirs)
+	cancel()
 	closeAll(theirs)
 	output.Wait()
 	_ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) // It ends feed.
@@ -65,6 +70,19 @@ func (s server) postExec(out *reply, in *request) error {
 		return err
 	}
 	return sendLines(out, []ExecLine{{Exit: new(shellStatus(exit))}})
+}
+
+// beat sends empty lines until ctx ends. While the command is not reading its
+// input, only a write can show that the caller has gone.
+func beat(ctx context.Context, send func(ExecLine)) {
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-ticks:
+			send(ExecLine{})
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // feed copies the caller's input to the command. Once the command has stopped

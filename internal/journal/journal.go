@@ -30,7 +30,7 @@ var schema = sqlitedb.Schema{`
 `, `
 	CREATE TABLE timers (
 		instance TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, spec TEXT NOT NULL, path TEXT NOT NULL,
-		at INTEGER NOT NULL, next INTEGER NOT NULL, last INTEGER NOT NULL, attempts INTEGER NOT NULL,
+		at INTEGER NOT NULL, next INTEGER NOT NULL, sent INTEGER NOT NULL, last INTEGER NOT NULL, attempts INTEGER NOT NULL,
 		PRIMARY KEY (instance, kind, name)) WITHOUT ROWID;
 	CREATE TABLE runs (seq INTEGER PRIMARY KEY, instance TEXT NOT NULL, series TEXT NOT NULL, run TEXT NOT NULL);
 	CREATE INDEX runs_by_series ON runs (instance, series, seq);

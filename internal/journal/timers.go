@@ -34,6 +34,7 @@ type Timer struct {
 	// These are Unix milliseconds.
 	At   int64 // the occurrence that is pending, or an alarm's deadline
 	Next int64 // when to try it
+	Sent int64 // when At was first sent; zero if it has not been
 	Last int64 // the occurrence before; zero if none
 
 	Attempts int // spent on At
@@ -74,12 +75,12 @@ type Run struct {
 
 // Timers calls each for every stored timer.
 func (j *Journal) Timers(ctx context.Context, each func(name.ID, Timer)) error {
-	rows, err := j.db.QueryContext(ctx, "SELECT instance, kind, name, spec, path, at, next, last, attempts FROM timers")
+	rows, err := j.db.QueryContext(ctx, "SELECT instance, kind, name, spec, path, at, next, sent, last, attempts FROM timers")
 	if err == nil {
 		err = sqlitedb.Each(rows, func() error {
 			var key string
 			var t Timer
-			if err := rows.Scan(&key, &t.Kind, &t.Name, &t.Spec, &t.Path, &t.At, &t.Next, &t.Last, &t.Attempts); err != nil {
+			if err := rows.Scan(&key, &t.Kind, &t.Name, &t.Spec, &t.Path, &t.At, &t.Next, &t.Sent, &t.Last, &t.Attempts); err != nil {
 				return err
 			}
 			if t.Kind != Schedule && t.Kind != Once && t.Kind != Alarm {
@@ -122,8 +123,8 @@ func (w *writer) putTimers(changes []TimerChange) {
 			w.exec("DELETE FROM timers WHERE instance = ? AND kind = ? AND name = ?", c.Instance.String(), c.Kind, c.Name)
 			continue
 		}
-		w.exec("INSERT OR REPLACE INTO timers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			c.Instance.String(), c.Kind, c.Name, c.Spec, c.Path, c.At, c.Next, c.Last, c.Attempts)
+		w.exec("INSERT OR REPLACE INTO timers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+			c.Instance.String(), c.Kind, c.Name, c.Spec, c.Path, c.At, c.Next, c.Sent, c.Last, c.Attempts)
 	}
 }
 

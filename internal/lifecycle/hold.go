@@ -39,6 +39,7 @@ const (
 	HoldExec         HoldCode = "exec"
 	HoldIdleCommand  HoldCode = "idle_command"
 	HoldNextDue      HoldCode = "next_due"
+	HoldReleasing    HoldCode = "releasing"
 	HoldHandshake    HoldCode = "handshake"
 )
 
@@ -64,7 +65,8 @@ func (s State) Holds(in Input) []Hold {
 	hold(s.Config.AutosleepOff, Hold{Code: HoldAutosleepOff})
 	hold(s.writeError != "" && in.Now.Before(s.writeAgain), Hold{Code: HoldJournal, Until: s.writeAgain})
 	hold(in.Now.Before(s.stay.Until), Hold{Code: HoldStay, Until: s.stay.Until, Subject: s.stay.Schedule})
-	hold(s.objection.Code != "", Hold{Code: s.objection.Code, Until: s.askAgainAt()})
+	hold(s.objection.Code != "", Hold{Code: s.objection.Code, Until: s.askAgainAt})
+	hold(l.Stage == Releasing, Hold{Code: HoldReleasing})
 	holds = append(holds, s.firmHolds(in)...)
 	if s.Config.NeverSleep {
 		return holds
@@ -150,6 +152,8 @@ func (s State) Explain(h Hold, in Input) string {
 		return "the journal could not record a stop: " + s.writeError
 	case HoldIdleWindow:
 		return fmt.Sprintf("%s of its %s idle window is left", left, human.Duration(s.Config.Idle))
+	case HoldReleasing:
+		return "its sleep was called off, and requests wait until it admits work again"
 	case HoldTimerDue:
 		return in.Timers.Describe(in.Now)
 	case HoldStay:

@@ -11,6 +11,8 @@ import (
 const (
 	minAskAgain = time.Second
 	maxAskAgain = 30 * time.Second
+	// After a release that went wrong, asking costs visitors a wait, so it is done seldom.
+	troubledAskAgain = 5 * time.Minute
 )
 
 // Alarm is when an app that sleeps must be awake again. The zero value is none.
@@ -52,22 +54,25 @@ func (e Proved) apply(m *machine) {
 		m.Launch.proved = true
 		return
 	}
-	m.objectedAt = m.Now
+	m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(min(max(m.Config.Idle, minAskAgain), maxAskAgain))
 	m.resume(fault.Conflict.Errorf("it stays awake: %s", e.Objection.Detail))
 }
 
-func (s State) askAgainAt() time.Time {
-	return s.objectedAt.Add(min(max(s.Config.Idle, minAskAgain), maxAskAgain))
-}
-
 // Released is the outcome of [Release]: the app admits work again.
-type Released struct{ Launch name.ID }
+type Released struct {
+	Launch  name.ID
+	Trouble string // why the app never confirmed that, if it did not
+}
 
 func (e Released) apply(m *machine) {
 	if e.Launch != m.Launch.ID || !m.Launch.releasing {
 		return
 	}
 	m.Launch.releasing, m.Facts.Proving = false, false
+	if e.Trouble != "" {
+		m.objection = Objection{Code: HoldHandshake, Detail: e.Trouble}
+		m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(troubledAskAgain)
+	}
 	if m.Launch.Stage == Releasing {
 		m.resume(nil)
 	}

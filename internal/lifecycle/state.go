@@ -36,9 +36,9 @@ type State struct {
 	stay       Stay
 	pauses     []pause
 
-	attempts   uint64    // numbers the proofs
-	objection  Objection // to the last one
-	objectedAt time.Time
+	attempts               uint64    // numbers the proofs
+	objection              Objection // to the last one
+	objectedAt, askAgainAt time.Time
 
 	writes     uint64    // numbers the journal writes that something waits for
 	writeError string    // why the last such write failed

@@ -115,7 +115,8 @@ func (h *history) verify(t *testing.T, runs []*run) {
 			t.Errorf("%s: that time was not due", r)
 		}
 		if i > 0 {
-			h.verifyOrder(t, runs[i-1], r)
+			first := slices.IndexFunc(runs, func(f *run) bool { return f.occurrence.Equal(runs[i-1].occurrence) })
+			h.verifyOrder(t, runs[first], runs[i-1], r)
 		}
 	}
 	for due := h.first; time.Since(due) > 2*workTime; due = due.Add(h.interval) {
@@ -128,7 +129,8 @@ func (h *history) verify(t *testing.T, runs []*run) {
 	}
 }
 
-func (h *history) verifyOrder(t *testing.T, before, r *run) {
+// verifyOrder checks r against the run before it, whose occurrence was first sent in first.
+func (h *history) verifyOrder(t *testing.T, first, before, r *run) {
 	t.Helper()
 	switch {
 	case r.occurrence.Equal(before.occurrence):
@@ -137,8 +139,8 @@ func (h *history) verifyOrder(t *testing.T, before, r *run) {
 		}
 	case !before.finished:
 		t.Errorf("%s was cut short, and came again as %s", before, r)
-	case r.occurrence.Before(before.began.Add(-time.Second)): // A wake takes a moment.
-		t.Errorf("%s: %s had already stood for it", r, before)
+	case r.occurrence.Before(first.began.Add(-time.Second)): // A wake takes a moment.
+		t.Errorf("%s: %s had already stood for it", r, first)
 	}
 }
 

@@ -55,6 +55,9 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 	if r.Stopped {
 		return unreached("the instance is stopped")
 	}
+	if tick.Kind == journal.Once && r.Release.Manifest.Listen == manifest.ListenNone {
+		return timers.Result{Outcome: journal.Refused, Detail: "the app no longer takes requests"}
+	}
 	i := s.pin(r)
 	defer i.unpin()
 	if job := s.claimAdoptedJob(tick); job != nil {
@@ -72,6 +75,8 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 	switch {
 	case tick.Kind == journal.Alarm || tick.Kind == journal.Warm:
 		return timers.Result{Outcome: journal.Done}
+	case !tick.Sending():
+		return timers.Result{}
 	case tick.Kind == journal.Once:
 		return s.post(r, pass, tick, tick.Path)
 	case declared == nil:
@@ -156,9 +161,7 @@ func (i *instance) beginJob(tick timers.Tick, command manifest.Command) *side {
 }
 
 func (i *instance) finishJob(job *side) timers.Result {
-	ctx, cancel := context.WithDeadline(context.Background(), job.label.StartedAt.Add(maxTick))
-	defer cancel()
-	job.await(ctx)
+	<-job.done
 	i.stayFor(job.resolved.Release.Manifest.Schedule(job.label.Name))
 
 	result := timers.Result{
@@ -171,10 +174,12 @@ func (i *instance) finishJob(job *side) timers.Result {
 	switch {
 	case job.err != nil:
 		result.Detail = "the job could not start: " + job.err.Error()
+	case job.overran:
+		result.Detail = "the job was stopped, as " + errTickTooLong.Error()
+	case job.interrupted: // Whatever its status, it had not finished, and that is not its fault.
+		result.Outcome, result.Detail = journal.Unreached, "the job was cut short by a swap or a stop"
 	case job.exit.OK():
 		result.Outcome = journal.Done
-	case ctx.Err() != nil:
-		result.Detail = "the job was stopped, as " + errTickTooLong.Error()
 	}
 	return result
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/handshake"
 	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/proxy"
 	"github.com/torpor-host/torpor/internal/ready"
 )
 
@@ -21,6 +22,8 @@ const (
 	askTimeout   = 30 * time.Second
 	maxDueReply  = 4 << 10
 	releaseRetry = 250 * time.Millisecond
+	// releasePatience is how long a release may fail before other evidence will do.
+	releasePatience = 2 * time.Second
 )
 
 // prover asks one launch whether it may sleep. Its fields are set under the
@@ -162,14 +165,43 @@ func (l *launch) beginRelease() {
 	if l.prover.cancel != nil {
 		l.prover.cancel()
 	}
-	l.enqueue(func() {
-		for client := l.prover.handshake; client != nil && client.Release(l.wanted) != nil; {
-			select {
-			case <-l.wanted.Done():
-				return
-			case <-time.After(releaseRetry):
-			}
+	l.enqueue(func() { l.instance.send(lifecycle.Released{Launch: l.label.ID, Trouble: l.release()}) })
+}
+
+// release returns once the app admits work again or is to stop, with what went
+// wrong if the app never said so itself.
+func (l *launch) release() (trouble string) {
+	for began := time.Now(); l.prover.handshake != nil; {
+		err := l.prover.handshake.Release(l.wanted)
+		if err == nil {
+			break
 		}
-		l.instance.send(lifecycle.Released{Launch: l.label.ID})
-	})
+		if time.Since(began) > releasePatience && l.answersVisitors() {
+			return "the handshake could not be released: " + err.Error()
+		}
+		select {
+		case <-l.wanted.Done():
+			return ""
+		case <-time.After(releaseRetry):
+		}
+	}
+	return ""
+}
+
+// answersVisitors reports whether the app is not drained, going by its home
+// page, which a drained app answers with 503.
+func (l *launch) answersVisitors() bool {
+	ctx, cancel := context.WithTimeout(l.wanted, releasePatience)
+	defer cancel()
+	site := l.instance.sup.cfg.Site
+	req, err := proxy.NewRequest(ctx, http.MethodGet, site.Scheme(), site.Authority(l.resolved), "/")
+	if err != nil {
+		return false
+	}
+	resp, err := l.upstream.RoundTrip(req)
+	if err != nil {
+		return false
+	}
+	_ = resp.Body.Close()
+	return resp.StatusCode < http.StatusInternalServerError
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -21,9 +22,10 @@ type side struct {
 	adjust func(*runner.Spec, *manifest.Manifest)
 	process
 
-	done chan struct{} // closed once it is gone, and the next two are set
-	exit runner.Exit
-	err  error // why it could not be spawned
+	done                 chan struct{} // closed once it is gone, and the rest is set
+	interrupted, overran bool          // it was told to stop; it is a job that ran out of time
+	exit                 runner.Exit
+	err                  error // why it could not be spawned
 }
 
 // newSide files a side launch with its instance. The caller holds i.mu.
@@ -74,9 +76,19 @@ func (s *side) run() {
 	var tail sync.WaitGroup
 	gone := make(chan struct{})
 	tail.Go(func() { runner.Tail(context.Background(), s.running, gone, s.output.fromApp) })
+	var limit <-chan time.Time
+	if s.label.Role == lifecycle.RoleJob {
+		limit = time.After(time.Until(s.label.StartedAt.Add(maxTick)))
+	}
 	select {
 	case <-s.running.Exited():
 	case <-s.wanted.Done():
+	case <-limit:
+	}
+	select {
+	case <-s.running.Exited():
+	default:
+		s.interrupted, s.overran = s.wanted.Err() != nil, s.wanted.Err() == nil
 	}
 	sup := s.instance.sup
 	stopped := sup.stopProcesses(s.running, s.resolved.Release.Manifest.Stop)

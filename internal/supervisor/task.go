@@ -36,7 +36,9 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 		}
 		switch {
 		case task != nil:
-			task.await(ctx)
+			stopWatching := context.AfterFunc(ctx, task.stop)
+			<-task.done
+			stopWatching()
 			return task.exit, task.err
 		case halt != "" && halt != lifecycle.ByStop:
 			return runner.Exit{}, fault.Conflict.Errorf("%s is going away %s", r.Name, lifecycle.Reason{Cause: halt})
@@ -63,10 +65,4 @@ func (i *instance) beginTask(label runner.Label, adjust func(*runner.Spec, *mani
 		return nil, i.state.Config.Halt
 	}
 	return task, ""
-}
-
-// await waits until a task is gone, and stops it if ctx ends first.
-func (s *side) await(ctx context.Context) {
-	defer context.AfterFunc(ctx, s.stop)()
-	<-s.done
 }

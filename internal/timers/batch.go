@@ -64,7 +64,7 @@ func intern[S ~string](s S) S { return unique.Make(s).Value() }
 
 // set arms t afresh for the occurrence at, to be tried at next.
 func (b *batch) set(t *timer, at, next time.Time) {
-	t.At, t.Next, t.Attempts = at.UnixMilli(), next.UnixMilli(), 0
+	t.At, t.Next, t.Sent, t.Attempts = at.UnixMilli(), next.UnixMilli(), 0, 0
 	t.changed, t.deleted, t.unreached = t.out, false, false
 	b.store(t)
 }

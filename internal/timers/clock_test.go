@@ -77,3 +77,15 @@ func TestScheduleGoesOnOnceAFastClockIsCorrected(t *testing.T) {
 		})
 	}
 }
+
+func TestTickUnderAFastClockDoesNotSilenceTheSchedule(t *testing.T) {
+	withNode(t, func(_ *testing.T, n *node) {
+		n.deploy(hourly)
+		n.runUntil(30 * time.Minute)
+		n.jump(30 * day)
+		n.runUntil(90 * time.Minute)
+		n.jump(-30 * day)
+		n.runUntil(2 * time.Hour)
+		n.expect("1:00 #1 at 0:30:10", "721:00 #1 at 1:00", "2:00 #1 at 2:00")
+	})
+}

@@ -46,11 +46,12 @@ type delivery struct {
 // node is a running [timers.Service] on real stores, and its [timers.Target].
 type node struct {
 	*timers.Service
-	t       *testing.T
-	catalog *catalog.Catalog
-	journal *journal.Journal
-	stop    func()
-	skew    atomic.Int64 // how far the wall clock is ahead
+	t         *testing.T
+	catalog   *catalog.Catalog
+	journal   *journal.Journal
+	stop      func()
+	skew      atomic.Int64 // how far the wall clock is ahead
+	wakeTakes atomic.Int64
 
 	mu         sync.Mutex // guards the rest
 	answer     func(timers.Tick) journal.Outcome
@@ -167,6 +168,10 @@ func (n *node) answerWith(outcome journal.Outcome, after time.Duration) {
 }
 
 func (n *node) Deliver(tick timers.Tick) timers.Result {
+	time.Sleep(time.Duration(n.wakeTakes.Load()))
+	if !tick.Sending() {
+		return timers.Result{}
+	}
 	n.mu.Lock()
 	n.deliveries = append(n.deliveries, delivery{tick, time.Now()})
 	answer := n.answer

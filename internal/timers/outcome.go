@@ -24,6 +24,14 @@ func retryAfter(attempts int) time.Duration {
 	return min(firstRetry<<(attempts-1), maxRetry)
 }
 
+// earlier compares by the wall clock.
+func earlier(a, b time.Time) time.Time {
+	if a.UnixNano() < b.UnixNano() {
+		return a
+	}
+	return b
+}
+
 // takeBack puts a timer that was out where it belongs, and reports whether it
 // is still the timer that went out.
 func (b *batch) takeBack(t *timer) (same bool) {
@@ -38,7 +46,7 @@ func (b *batch) takeBack(t *timer) (same bool) {
 
 // conclude moves a timer on after an attempt that began at began.
 func (b *batch) conclude(t *timer, tick Tick, result Result, began time.Time) {
-	if tick.Kind != journal.Warm && tick.Kind != journal.Alarm && (result.Outcome != journal.Unreached || !t.unreached) {
+	if result.Outcome != "" && tick.Kind != journal.Warm && tick.Kind != journal.Alarm && (result.Outcome != journal.Unreached || !t.unreached) {
 		b.record(tick, result, began)
 	}
 	if !b.takeBack(t) {
@@ -54,8 +62,11 @@ func (b *batch) conclude(t *timer, tick Tick, result Result, began time.Time) {
 		t.Next = b.now.Add(retryAfter(t.Attempts)).UnixMilli()
 		b.store(t)
 	case t.Kind == journal.Schedule:
-		// This run stands for every occurrence before it began. Those since become one more.
-		t.Last = t.At
+		// This tick stands for every occurrence before it was first sent. Those
+		// since become one more, as the app may have taken a retry for a repeat.
+		if t.Last = t.At; t.Sent != 0 {
+			began = earlier(began, time.UnixMilli(t.Sent))
+		}
 		b.advance(t, began)
 	case t.Kind == journal.Alarm && t.At > b.now.UnixMilli():
 		t.Last, t.Next = t.Next, t.At

@@ -3,7 +3,6 @@ package timers
 import (
 	"container/heap"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,9 +17,11 @@ const (
 	clockCheck = 10 * time.Second
 	// maxDrift is how far the wall clock may fall behind before that counts as a jump.
 	maxDrift = 2 * time.Second
-	// awakeTicks is how many ticks go at once to instances that are awake.
+	// ownTicks is how many ticks one instance gets at once.
+	ownTicks = 32
+	// awakeTicks is how many instances that are awake get ticks at once.
 	awakeTicks = 256
-	// maxTurn is how long one delivery counts against such a bound. Longer, and
+	// maxTurn is how long one instance counts against such a bound. Longer, and
 	// a few slow apps could hold up everyone's timers.
 	maxTurn = 5 * time.Second
 	// courtesy is how long each wake for a timer holds back while visitors wait.
@@ -36,6 +37,11 @@ type Tick struct {
 	Path     string // of a once timer
 	At       time.Time
 	Attempt  int // from 1
+
+	// Sending must be called once the instance is awake, before the app hears of
+	// the tick. If it returns false, the timer has been changed or deleted
+	// meanwhile: send nothing, and return the zero Result.
+	Sending func() bool
 }
 
 // What names the tick's timer, as in "schedule sweep".
@@ -86,9 +92,9 @@ func (s *Service) Run(ctx context.Context, target Target) {
 		due, wait := s.takeDue(now)
 		for _, t := range due {
 			if target.Awake(t.owner.id) {
-				awake.add(t)
+				awake.add(ctx, t)
 			} else {
-				asleep.add(t)
+				asleep.add(ctx, t)
 			}
 		}
 		select {
@@ -112,81 +118,6 @@ func (s *Service) takeDue(now time.Time) (due []*timer, again <-chan time.Time) 
 		again = time.After(min(time.UnixMilli(s.due[0].Next).Sub(now), clockCheck))
 	}
 	return due, again
-}
-
-// lane delivers timers in order, a bounded number at once.
-type lane struct {
-	*Service
-	target Target
-	all    *sync.WaitGroup
-	polite bool
-	turns  chan struct{} // holds a token for each delivery that counts
-	added  chan struct{}
-	queue  []*timer // guarded by the service's lock; bounded by the number of timers
-}
-
-func (l *lane) add(t *timer) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.queue = append(l.queue, t)
-	select {
-	case l.added <- struct{}{}:
-	default:
-	}
-}
-
-func (l *lane) run(ctx context.Context) {
-	for {
-		select {
-		case <-l.added:
-		case <-ctx.Done():
-			return
-		}
-		l.mu.Lock()
-		queue := l.queue
-		l.queue = nil
-		l.mu.Unlock()
-		for _, t := range queue {
-			select {
-			case l.turns <- struct{}{}:
-			case <-ctx.Done():
-				return
-			}
-			if l.polite && l.target.VisitorsWait() {
-				time.Sleep(courtesy)
-			}
-			l.all.Go(func() {
-				endTurn := sync.OnceFunc(func() { <-l.turns })
-				defer endTurn()
-				defer time.AfterFunc(maxTurn, endTurn).Stop()
-				l.deliver(ctx, t)
-			})
-		}
-	}
-}
-
-func (l *lane) deliver(ctx context.Context, t *timer) {
-	defer l.target.Rearmed(t.owner.id)
-	b := l.begin()
-	tick, began, current := t.tick(), b.now, !t.changed
-	if !current {
-		b.takeBack(t)
-	}
-	b.end()
-	if !current {
-		return
-	}
-	result := l.target.Deliver(tick)
-	if ctx.Err() != nil && result.Outcome != journal.Done && result.Outcome != journal.Refused {
-		return // The shutdown may have caused it. It stays due for the next node.
-	}
-	b = l.begin()
-	defer b.end()
-	if !result.Began.IsZero() && result.Began.Before(began) {
-		began = result.Began
-	}
-	// The clock may have been set back meanwhile.
-	b.conclude(t, tick, result, slices.MinFunc([]time.Time{began.Round(0), b.now.Round(0)}, time.Time.Compare))
 }
 
 func (t *timer) tick() Tick {
@@ -213,7 +144,7 @@ func (s *Service) RunNow(r catalog.Resolved, schedule string, target Target) (jo
 	tick, began := t.tick(), s.cfg.Now()
 	s.mu.Unlock()
 
-	tick.At, tick.Attempt = began.Truncate(time.Second), 1
+	tick.At, tick.Attempt, tick.Sending = began.Truncate(time.Second), 1, func() bool { return true }
 	result := target.Deliver(tick)
 	defer target.Rearmed(r.ID)
 	b := s.begin()

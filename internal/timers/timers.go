@@ -42,9 +42,10 @@ type Service struct {
 
 // owner is an instance that has timers.
 type owner struct {
-	id     name.ID
-	name   name.Instance
-	timers []*timer
+	id      name.ID
+	name    name.Instance
+	timers  []*timer
+	backlog *backlog // nil while none is due
 }
 
 type timer struct {
