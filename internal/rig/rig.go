@@ -116,7 +116,7 @@ func (n *Node) Start() error {
 // Kill ends the node's process with no warning. Its apps run on.
 func (n *Node) Kill() {
 	_ = n.cmd.Process.Kill() // It may have exited.
-	<-n.exited              
+	<-n.exited
 	n.cmd = nil
 }
 
