@@ -32,7 +32,7 @@ func TestAppGetsACleanEnvironment(t *testing.T) {
 	env, data := a.environment(), a.status().DataDir
 	equal(t, "variables", slices.Sorted(maps.Keys(env)), []string{
 		"DATA_DIR", "HOME", "HOST", "LANG", "OWN", "PATH", "PORT", "SWITCHES", "TMPDIR",
-		"TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ",
+		"TORPOR_CONTROL_SOCKET", "TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ",
 	})
 	equal(t, "parent of HOME", filepath.Dir(env["HOME"]), data)
 	for _, key := range []string{"DATA_DIR", "HOME", "TMPDIR"} {
