@@ -162,7 +162,7 @@ func (i *instance) beginJob(tick timers.Tick, command manifest.Command) *side {
 
 func (i *instance) finishJob(job *side) timers.Result {
 	<-job.done
-	i.stayFor(job.resolved.Release.Manifest.Schedule(job.label.Name))
+	i.stayFor(job.manifest().Schedule(job.label.Name))
 
 	result := timers.Result{
 		Outcome: journal.Failed, Detail: "the job " + job.exit.String(),

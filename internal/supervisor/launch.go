@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"net"
-	"sync"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -15,24 +14,15 @@ import (
 // launch does the slow work for one server, on its own goroutine, from the
 // spawn to the proof that it is gone.
 type launch struct {
-	instance *instance
-	label    runner.Label
-	resolved catalog.Resolved // with the release that the launch runs
+	*process
 	upstream *proxy.Upstream
-	process
-	probes  chan lifecycle.Probe
-	prover  prover
-	helpers sync.WaitGroup // none begins once it is to stop
+	probes   chan lifecycle.Probe
+	prover   prover
 }
 
 func (i *instance) newLaunch(core lifecycle.Launch, r catalog.Resolved) *launch {
-	l := &launch{
-		instance: i, resolved: r, probes: make(chan lifecycle.Probe, 1), process: newProcess(),
-		label: runner.Label{
-			ID: core.ID, Role: lifecycle.RoleServer, Instance: i.name, InstanceID: i.id,
-			Version: core.Version, Why: core.Why, StartedAt: core.StartedAt,
-		},
-	}
+	label := runner.Label{ID: core.ID, Role: lifecycle.RoleServer, Version: core.Version, Why: core.Why, StartedAt: core.StartedAt}
+	l := &launch{process: i.newProcess(label, r), probes: make(chan lifecycle.Probe, 1)}
 	l.output = i.sup.outputOf(l.label)
 	l.upstream = proxy.NewUpstream(proxy.Config{
 		Dial:        func(ctx context.Context) (net.Conn, error) { return l.running.Dial(ctx) },
@@ -42,8 +32,6 @@ func (i *instance) newLaunch(core lifecycle.Launch, r catalog.Resolved) *launch 
 	})
 	return l
 }
-
-func (l *launch) manifest() *manifest.Manifest { return l.resolved.Release.Manifest }
 
 func (l *launch) spawnAndRun() {
 	cfg := l.instance.sup.cfg
@@ -69,10 +57,13 @@ func (l *launch) spawnAndRun() {
 
 // run watches a launch until the core says to stop it, and then does so.
 func (l *launch) run() {
-	gone := make(chan struct{})
 	l.helpers.Go(l.probeWhenAsked)
-	l.helpers.Go(func() { runner.Tail(context.Background(), l.running, gone, l.output.fromApp) })
+	if l.oversee(l.watch) {
+		l.instance.send(lifecycle.Gone{Launch: l.label.ID})
+	}
+}
 
+func (l *launch) watch() {
 	select {
 	case <-l.running.Exited():
 		l.reportExit(l.running.Exit())
@@ -80,14 +71,6 @@ func (l *launch) run() {
 	case <-l.wanted.Done():
 	}
 	l.upstream.Close()
-	stopped := l.instance.sup.stopProcesses(l.running, l.manifest().Stop)
-	close(gone)
-	l.helpers.Wait()
-	if !stopped {
-		return // Its record stays, for the next node.
-	}
-	l.instance.sup.discard(l.running, l.output)
-	l.instance.send(lifecycle.Gone{Launch: l.label.ID})
 }
 
 func (l *launch) reportExit(exit runner.Exit) {

@@ -47,10 +47,10 @@ func (s *Supervisor) FlushOutput(id name.ID) {
 		i.mu.Lock()
 		var all []*process
 		if i.launch != nil {
-			all = append(all, &i.launch.process)
+			all = append(all, i.launch.process)
 		}
 		for _, side := range i.sides {
-			all = append(all, &side.process)
+			all = append(all, side.process)
 		}
 		i.mu.Unlock()
 		for _, p := range all {

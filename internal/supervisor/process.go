@@ -3,8 +3,10 @@ package supervisor
 import (
 	"context"
 	"net"
+	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/runner"
 )
@@ -14,7 +16,11 @@ const stopRetry = time.Second
 
 // process is what servers and side launches have in common.
 type process struct {
-	output *output
+	instance *instance
+	label    runner.Label
+	resolved catalog.Resolved // with the release that it runs
+	output   *output
+	helpers  sync.WaitGroup // none begins once it is to stop
 
 	wanted context.Context // ends when it is to stop
 	stop   context.CancelFunc
@@ -23,11 +29,14 @@ type process struct {
 	running runner.Launch
 }
 
-func newProcess() process {
-	p := process{spawned: make(chan struct{})}
+func (i *instance) newProcess(label runner.Label, r catalog.Resolved) *process {
+	label.Instance, label.InstanceID = i.name, i.id
+	p := &process{instance: i, label: label, resolved: r, spawned: make(chan struct{})}
 	p.wanted, p.stop = context.WithCancel(context.Background())
 	return p
 }
+
+func (p *process) manifest() *manifest.Manifest { return p.resolved.Release.Manifest }
 
 func (p *process) attach(running runner.Launch) {
 	p.running = running
@@ -44,14 +53,31 @@ func (p *process) flushOutput() {
 	}
 }
 
-// stopProcesses tries until a launch is gone, or the node must exit.
-func (s *Supervisor) stopProcesses(l runner.Launch, how manifest.Stop) bool {
+// oversee copies the launch's output until watch returns, and then stops the
+// launch and removes it. It reports false if the node must exit before the
+// launch is gone; its record then stays, for the next node.
+func (p *process) oversee(watch func()) bool {
+	gone := make(chan struct{})
+	p.helpers.Go(func() { runner.Tail(context.Background(), p.running, gone, p.output.fromApp) })
+	watch()
+	stopped := p.stopProcesses()
+	close(gone)
+	p.helpers.Wait()
+	if stopped {
+		p.instance.sup.discard(p.running, p.output)
+	}
+	return stopped
+}
+
+// stopProcesses tries until the launch is gone, or the node must exit.
+func (p *process) stopProcesses() bool {
+	s, how := p.instance.sup, p.manifest().Stop
 	for {
-		err := l.Stop(s.hurried, how.Signal, how.Grace.Std())
+		err := p.running.Stop(s.hurried, how.Signal, how.Grace.Std())
 		if err == nil {
 			return true
 		}
-		s.cfg.Log.Error("a launch will not stop; its instance waits for it", "instance", l.Label().Instance, "error", err)
+		s.cfg.Log.Error("a launch will not stop; its instance waits for it", "instance", p.label.Instance, "error", err)
 		select {
 		case <-s.hurried.Done():
 			return false

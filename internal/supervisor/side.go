@@ -1,12 +1,9 @@
 package supervisor
 
 import (
-	"context"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
@@ -15,12 +12,9 @@ import (
 
 // side does the slow work for a worker, a job or an exec, on its own goroutine.
 type side struct {
-	instance *instance
-	label    runner.Label
-	resolved catalog.Resolved
+	*process
 	// adjust turns the server's spec into this launch's.
 	adjust func(*runner.Spec, *manifest.Manifest)
-	process
 
 	done                 chan struct{} // closed once it is gone, and the rest is set
 	interrupted, overran bool          // it was told to stop; it is a job that ran out of time
@@ -30,8 +24,7 @@ type side struct {
 
 // newSide files a side launch with its instance. The caller holds i.mu.
 func (i *instance) newSide(label runner.Label) *side {
-	label.Instance, label.InstanceID = i.name, i.id
-	s := &side{instance: i, label: label, resolved: i.resolved, process: newProcess(), done: make(chan struct{})}
+	s := &side{process: i.newProcess(label, i.resolved), done: make(chan struct{})}
 	if i.sides == nil {
 		i.sides = make(map[name.ID]*side)
 	}
@@ -61,7 +54,7 @@ func (s *side) spawnAndRun() {
 	var running runner.Launch
 	if err == nil {
 		spec.Label, spec.Listen, spec.Port = s.label, "", 0
-		s.adjust(&spec, s.resolved.Release.Manifest)
+		s.adjust(&spec, s.manifest())
 		running, err = cfg.Runner.Start(s.wanted, spec)
 	}
 	if s.err = err; err != nil {
@@ -73,9 +66,19 @@ func (s *side) spawnAndRun() {
 }
 
 func (s *side) run() {
-	var tail sync.WaitGroup
-	gone := make(chan struct{})
-	tail.Go(func() { runner.Tail(context.Background(), s.running, gone, s.output.fromApp) })
+	if !s.oversee(s.watch) {
+		close(s.done)
+		return
+	}
+	if s.exit = s.running.Exit(); s.exit.OK() {
+		s.end("")
+	} else {
+		s.end("the process " + s.exit.String())
+	}
+}
+
+// watch returns once the launch has exited or is to stop, and notes which.
+func (s *side) watch() {
 	var limit <-chan time.Time
 	if s.label.Role == lifecycle.RoleJob {
 		limit = time.After(time.Until(s.label.StartedAt.Add(maxTick)))
@@ -89,20 +92,6 @@ func (s *side) run() {
 	case <-s.running.Exited():
 	default:
 		s.interrupted, s.overran = s.wanted.Err() != nil, s.wanted.Err() == nil
-	}
-	sup := s.instance.sup
-	stopped := sup.stopProcesses(s.running, s.resolved.Release.Manifest.Stop)
-	close(gone)
-	tail.Wait()
-	if !stopped {
-		close(s.done)
-		return
-	}
-	sup.discard(s.running, s.output)
-	if s.exit = s.running.Exit(); s.exit.OK() {
-		s.end("")
-	} else {
-		s.end("the process " + s.exit.String())
 	}
 }
 
