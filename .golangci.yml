@@ -34,8 +34,10 @@ linters:
         linters: [funlen, unparam]
 
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, goimports, gci]
   settings:
+    gci:
+      sections: [standard, default, localmodule]
     goimports:
       local-prefixes: [github.com/torpor-host/torpor]
 

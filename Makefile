@@ -1,17 +1,28 @@
 # The linter is a tool of its own module, so that its dependencies are not torpor's.
 LINTER = $$(go -C tools tool -n golangci-lint)
 FUZZTIME ?= 10s
+SEEDS ?= 3000
 
-.PHONY: build test race lint fmt cross fuzz bench ci clean
+.PHONY: build dist test race race-quick lint fmt cross fuzz sim mutants screenshots bench soak ci clean
 
 build: ## Build bin/torpor
 	CGO_ENABLED=0 go build -trimpath -o bin/torpor ./cmd/torpor
+
+dist: ## Make archives and Debian packages in dist/, as VERSION or as Go names the commit
+	rm -rf dist
+	go run -buildvcs=true ./packaging $(if $(VERSION),-version $(VERSION))
 
 test: ## Run the tests
 	go test ./...
 
 race: ## Run the tests with the race detector
-	go test -race ./...
+	go test -race -timeout=30m ./...
+
+CONCURRENT = budget catalog edge gate journal launcher meter proxy timers turnstile
+UNDER_LOAD = UnderLoad|UnderRequests|MovesAndDrains|UpgradeInMid|Budget|Webhooks|MetricsAre
+race-quick: ## Likewise for the packages that are most concurrent, and for nodes under load
+	go test -race -count=1 -vet=off $(addprefix ./internal/,$(CONCURRENT))
+	go test -race -count=1 -vet=off ./e2e -run '$(UNDER_LOAD)'
 
 lint: ## Check formatting, go.mod, go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run 'make fmt' on: $$unformatted"; exit 1; }
@@ -32,11 +43,23 @@ fuzz: ## Run each fuzz test for FUZZTIME
 		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$test\$$" -fuzztime $(FUZZTIME) || exit 1; \
 	done
 
+sim: ## Run SEEDS seeds of each simulation: of a node, and of a cluster
+	go test ./internal/sim ./internal/sim/nodes -count=1 -timeout=0 -seeds $(SEEDS)
+
+mutants: ## Break each guard in turn, and see it caught
+	go run ./mutants
+
+screenshots: ## Make the README's pictures of the console
+	go run ./internal/console/screenshots
+
 bench: ## Measure against the baselines
 	go run ./bench
+
+soak: ## Run mixed traffic, deploys and kills for 30 minutes
+	go run ./soak
 
 ci: ## Do all that CI does
 	.ci/run
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

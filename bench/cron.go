@@ -13,6 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/bench/internal/wire"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 const (
@@ -82,7 +83,7 @@ func (f *fleet) tickAll(ctx context.Context, w witness, binary string) (rush, er
 	if time.Now().After(minute) {
 		return rush{}, errors.New("the deploy lasted beyond the minute that it scheduled")
 	}
-	if err := pause(ctx, time.Until(minute)); err != nil {
+	if err := wait.For(ctx, time.Until(minute)); err != nil {
 		return rush{}, err
 	}
 	return f.watch(ctx, minute, func() error {
@@ -102,7 +103,7 @@ func (n *node) watch(ctx context.Context, began time.Time, work func() error) (r
 	var visitor sync.WaitGroup
 	working, done := context.WithCancel(ctx)
 	visitor.Go(func() {
-		for more := true; more; more = pause(working, visitEvery) == nil {
+		for more := true; more; more = wait.For(working, visitEvery) == nil {
 			asked := time.Now()
 			if send(ctx, n.Addr, wire.Get(string(neighbour)+".localhost")) != nil {
 				r.failures++

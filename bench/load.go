@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,37 +16,47 @@ const (
 	postEvery   = 5 // one request in so many is a POST
 )
 
-// load keeps one request in flight on each connection for d. It returns how
+// usualMix is what an app's visitors send.
+var usualMix = append(slices.Repeat([][]byte{wire.Get(appHost)}, postEvery-1), wire.Post(appHost))
+
+// load keeps one request in flight on each connection for d, taking those of mix in turn.
+// It returns how
 // many were answered and how long they took, the last ones included.
-func load(ctx context.Context, addr string, d time.Duration) (requests int64, took time.Duration, err error) {
+func load(ctx context.Context, addr string, mix [][]byte, d time.Duration) (requests int64, took time.Duration, err error) {
+	began := time.Now()
+	round, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	requests, err = keepBusy(ctx, round, addr, mix, d+patience, nil)
+	return requests, time.Since(began), err
+}
+
+// keepBusy is load until round ends, which must be within limit. Unless note is
+// nil, it hears how long each request took, and how much of that it waited at the gate.
+func keepBusy(ctx, round context.Context, addr string, mix [][]byte, limit time.Duration, note func(took, waited time.Duration)) (requests int64, err error) {
 	visitors := make([]*visitor, connections)
 	for i := range visitors {
-		if visitors[i], err = dial(ctx, addr, d+patience); err != nil {
-			return 0, 0, err
+		if visitors[i], err = dial(ctx, addr, limit); err != nil {
+			return 0, err
 		}
 		defer func() { _ = visitors[i].Close() }()
 	}
 
-	get, post := wire.Get(appHost), wire.Post(appHost)
 	var sent atomic.Int64
-	began := time.Now()
-	round, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
 	group, round := errgroup.WithContext(round)
 	for _, v := range visitors {
 		group.Go(func() error {
 			for round.Err() == nil {
-				request := get
-				if sent.Add(1)%postEvery == 0 {
-					request = post
-				}
+				request, began := mix[sent.Add(1)%int64(len(mix))], time.Now()
 				if err := v.exchange(request); err != nil {
 					return err
+				}
+				if note != nil {
+					note(time.Since(began), v.responses.Waited())
 				}
 			}
 			return ctx.Err()
 		})
 	}
 	err = group.Wait()
-	return sent.Load(), time.Since(began), err
+	return sent.Load(), err
 }

@@ -15,9 +15,14 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
+
+// patience bounds a wait for something that should take a moment.
+const patience = 30 * time.Second
 
 // benchmark is one subject of measurement. Whatever run starts or makes, it
 // gets from the lab, which clears it away.
@@ -28,27 +33,53 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"warm", "requests to an app that is awake", warm},
+	{"bulk", "a large download and upload", bulk},
 	{"wake", "the first request to an app that sleeps", wake},
+	{"nap", "the first request to an app that naps", nap},
+	{"herd", "many sleepers woken at once", herd},
+	{"parked", "the first request to an app whose data is in the bucket", parked},
 	{"sleepers", "the cost of many sleeping instances", sleepers},
+	{"idle", "the cost of a node whose few apps sleep", idle},
 	{"ticks", "how late a timer reaches an app that is awake", ticks},
 	{"timers", "the cost of many armed timers", timers},
 	{"cron", "many sleeping tenants on one cron minute", cron},
+	{"swaps", "deploys under load", swaps},
+	{"promote", "a promotion to many sleeping instances", promote},
+	{"container", "a container's wake", containerWake},
+	{"tenants", "kept paths, and a new tenant's first request", tenants},
+	{"static", "a small static file", staticFiles},
+	{"tcp", "a published TCP port", tcpPort},
+	{"tls", "requests over TLS", tlsRequests},
+	{"access", "the cost of access rules", accessRules},
+	{"upgrades", "replacing the node under load", upgrades},
+	{"console", "the overview of many instances, and what watching costs", console},
+	{"forward", "a request through another node's edge", forwarded},
+	{"moves", "moves under load, and failover", moves},
+	{"cluster", "many sleeping instances on three nodes", clusterOfSleepers},
 }
 
 // options say how much to measure.
 type options struct {
-	rounds, samples, instances, tenants int
-	duration, idle                      time.Duration
+	rounds, samples, instances, tenants, swaps int
+	duration, idle                             time.Duration
+	herd, bulkMiB                              int
+	sizes                                      []int  // if any, in place of instances for sleepers
+	chart                                      string // a file, or empty for no chart
 }
 
 func main() {
 	var opts options
-	flag.IntVar(&opts.rounds, "rounds", 7, "warm: rounds for each proxy")
-	flag.DurationVar(&opts.duration, "duration", 3*time.Second, "warm: the length of a round")
-	flag.IntVar(&opts.samples, "samples", 200, "wake, ticks: samples of each kind")
-	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers: instances to import")
-	flag.DurationVar(&opts.idle, "idle", 20*time.Second, "sleepers, timers: the length of the idle stretch")
+	flag.IntVar(&opts.rounds, "rounds", 7, "warm, bulk, herd, static, tcp, tls, access: rounds for each contender")
+	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, static, tcp, tls, access: the length of a round")
+	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
+	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers, promote: instances to import")
+	flag.DurationVar(&opts.idle, "idle", 40*time.Second, "sleepers, idle, timers: the length of the idle stretch")
 	flag.IntVar(&opts.tenants, "tenants", 10_000, "cron: instances that share the minute")
+	flag.IntVar(&opts.swaps, "swaps", 100, "swaps: how many of each kind")
+	flag.IntVar(&opts.herd, "herd", 200, "herd: sleepers to wake at once")
+	flag.IntVar(&opts.bulkMiB, "mib", 1024, "bulk: the size of a transfer, in MiB")
+	flag.Func("sizes", "sleepers: several `counts` of instances to compare, such as 10000,100000,1000000", opts.setSizes)
+	flag.StringVar(&opts.chart, "chart", "", "warm: write an SVG chart to this `file`")
 	flag.Usage = usage
 	flag.Parse()
 
@@ -56,6 +87,17 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+func (o *options) setSizes(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		size, err := strconv.Atoi(text)
+		if err != nil || size < 2 {
+			return fmt.Errorf("%q is not a count above one", text)
+		}
+		o.sizes = append(o.sizes, size)
+	}
+	return nil
 }
 
 func usage() {
@@ -68,7 +110,7 @@ func usage() {
 }
 
 func run(names []string, opts options) error {
-	if min(opts.rounds, opts.samples, opts.instances, opts.tenants) <= 0 || min(opts.duration, opts.idle) <= 0 {
+	if min(opts.rounds, opts.samples, opts.instances, opts.tenants, opts.swaps, opts.herd, opts.bulkMiB) <= 0 || min(opts.duration, opts.idle) <= 0 {
 		return errors.New("every count and duration must be above zero")
 	}
 	chosen, err := choose(names)

@@ -11,11 +11,14 @@ type unit string
 
 const (
 	count        unit = "%.0f"
+	fraction     unit = "%.2f"
 	times        unit = "%.2fx"
 	percent      unit = "%.2f%%"
 	seconds      unit = "%.2f s"
 	milliseconds unit = "%.2f ms"
 	microseconds unit = "%.1f µs"
+	throughput   unit = "%.0f MiB/s"
+	bytesEach    unit = "%.0f B"
 	mebibytes    unit = "%.1f MiB"
 )
 
@@ -54,7 +57,7 @@ func compare(name string, u unit, figure, baseline float64) measure {
 	return measure{name: name, unit: u, figure: figure, baseline: baseline, comparison: u.formatSigned(figure - baseline)}
 }
 
-// compareMedians compares two series by the ratio of their medians.
+// compareMedians compares two series of milliseconds by the ratio of their medians.
 func compareMedians(name string, u unit, figures, baselines series) measure {
 	m := compare(name, u, figures.median(), baselines.median())
 	m.comparison = times.format(m.figure / m.baseline)
@@ -63,6 +66,16 @@ func compareMedians(name string, u unit, figures, baselines series) measure {
 	}
 	return m
 }
+
+// compareTypical compares two series of milliseconds by the difference of their medians.
+func compareTypical(name string, figures, baselines series) measure {
+	m := compareMedians(name, milliseconds, figures, baselines)
+	m.comparison = milliseconds.formatSigned(m.figure - m.baseline)
+	return m
+}
+
+// notMeasured stands for a figure that needs a program which the machine lacks.
+func notMeasured(name string) measure { return compare(name, count, math.NaN(), math.NaN()) }
 
 func (m measure) atMost(limit float64) measure {
 	m.target, m.met = "at most "+m.unit.format(limit), m.figure <= limit
@@ -101,3 +114,6 @@ func (m measure) verdict() string {
 	}
 	return "MISSED"
 }
+
+// alone is a figure that has no baseline.
+func alone(name string, u unit, figure float64) measure { return compare(name, u, figure, math.NaN()) }

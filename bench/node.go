@@ -38,6 +38,23 @@ type node struct {
 // startNode starts a node and deploys a server's binary to it, as [app], with
 // settings for its manifest.
 func (l *lab) startNode(ctx context.Context, server, settings string) (*node, error) {
+	n, err := l.startEmptyNode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return n, n.deploy(app, server, settings)
+}
+
+func (l *lab) startEmptyNode(ctx context.Context) (*node, error) {
+	n, err := l.newNode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return n, n.Start()
+}
+
+// newNode returns one that has not been started.
+func (l *lab) newNode(ctx context.Context) (*node, error) {
 	torpor, err := l.build(ctx, "cmd/torpor")
 	if err != nil {
 		return nil, err
@@ -51,16 +68,13 @@ func (l *lab) startNode(ctx context.Context, server, settings string) (*node, er
 	}
 	n := &node{Node: &rig.Node{Binary: torpor, Dir: dir}}
 	n.api = client.New(state.Dir(n.State()))
-	if err := n.Start(); err != nil {
-		return nil, err
-	}
 	l.onClose(func() error {
-		if !n.Running() { // It stopped, and a restart failed.
+		if !n.Running() {
 			return nil
 		}
 		return n.Stop()
 	})
-	return n, n.deploy(app, server, settings)
+	return n, nil
 }
 
 func (n *node) deploy(as name.App, server, settings string) error {

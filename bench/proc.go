@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 )
 
@@ -13,6 +14,20 @@ const ticksPerSecond = 100
 
 // cpuSeconds returns the CPU time that a process has used, without its children's.
 func cpuSeconds(pid int) (float64, error) { return readProc(pid, "stat", parseCPUSeconds) }
+
+// children returns the processes that a process has started. With no /proc it finds none.
+func children(parent int) (pids []int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // It may have exited.
+			if field(string(status), "PPid") == strconv.Itoa(parent) {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
+}
 
 // anonymousMiB returns a process's resident memory that no file backs.
 func anonymousMiB(pid int) (float64, error) {

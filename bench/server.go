@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -20,11 +21,12 @@ const (
 type server struct {
 	addr string
 	cmd  *exec.Cmd
+	poll time.Duration // between attempts to reach it as it starts
 }
 
 // newServer picks a port for a program, but does not start it.
 func newServer(binary string, args ...string) (*server, error) {
-	listener, err := net.Listen("tcp", loopback+":0")
+	listener, err := listenOnSparePort()
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +35,18 @@ func newServer(binary string, args ...string) (*server, error) {
 	cmd := exec.Command(binary, args...)
 	cmd.Env = append(os.Environ(), "HOST="+loopback, "PORT="+port)
 	cmd.Stderr = os.Stderr
-	return &server{addr: addr, cmd: cmd}, errors.Join(err, listener.Close())
+	return &server{addr: addr, cmd: cmd, poll: pollEvery}, errors.Join(err, listener.Close())
+}
+
+// listenOnSparePort takes one from below the range for outgoing connections, any of which could otherwise get it next.
+func listenOnSparePort() (listener net.Listener, err error) {
+	const first, count = 12000, 8000
+	for range 100 {
+		if listener, err = net.Listen("tcp", fmt.Sprint(loopback, ":", first+rand.IntN(count))); err == nil {
+			break
+		}
+	}
+	return listener, err
 }
 
 // newApp is [newServer] for a program that stands in for one of a node's apps.
@@ -50,7 +63,7 @@ func newApp(binary string) (*server, error) {
 func (s *server) again() *server {
 	cmd := exec.Command(s.cmd.Path, s.cmd.Args[1:]...)
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = s.cmd.Env, s.cmd.Stderr, s.cmd.SysProcAttr
-	return &server{addr: s.addr, cmd: cmd}
+	return &server{addr: s.addr, cmd: cmd, poll: s.poll}
 }
 
 // start starts the program and polls until it answers. It returns when the
@@ -59,7 +72,7 @@ func (s *server) start(ctx context.Context) (time.Time, error) {
 	if err := s.cmd.Start(); err != nil {
 		return time.Time{}, err
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(pollEvery) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(s.poll) {
 		if at, err := firstByte(ctx, s.addr, appHost); !errors.Is(err, syscall.ECONNREFUSED) {
 			return at, err
 		}
@@ -80,4 +93,19 @@ func (l *lab) keep(ctx context.Context, s *server) error {
 	l.onClose(func() error { s.stop(); return nil })
 	_, err := s.start(ctx)
 	return err
+}
+
+// keepApp starts a copy of an app for a peer to stand in front of.
+func (l *lab) keepApp(ctx context.Context, binary string) (*server, error) {
+	s, err := newApp(binary)
+	if err != nil {
+		return nil, err
+	}
+	return s, l.keep(ctx, s)
+}
+
+// installed reports whether the machine has a program.
+func installed(binary string) bool {
+	_, err := exec.LookPath(binary)
+	return err == nil
 }

@@ -2,23 +2,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 )
 
-// beforeIdle lets the nodes finish the work of their last sleep.
-const beforeIdle = 2 * time.Second
+// The target for memory is so many MiB for so many sleepers, and in proportion for more.
+const sleepersMiB, sleepersCount = 100, 100_000
 
-// fleet is a node whose instances all sleep, and what has been measured of it.
-type fleet struct {
-	*node
-	size int
-
-	importTime, restartTime         time.Duration
-	importedMemory, restartedMemory float64 // MiB
-	idleCPU                         float64 // percent of a core
+// dormitory is a fleet whose every instance has a good release and a schedule.
+type dormitory struct {
+	fleet
+	wakes  stopwatch
+	memory float64 // MiB, after the wakes and the idle stretch
 }
 
 func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
@@ -26,113 +22,83 @@ func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	one, many := &fleet{size: 1}, &fleet{size: opts.instances}
-	for _, f := range []*fleet{one, many} {
-		if err := f.start(ctx, l, binary, briefSettle); err != nil {
-			return report{}, err
-		}
+	sizes := opts.sizes
+	if sizes == nil {
+		sizes = []int{opts.instances}
 	}
-	if err := leaveIdle(ctx, opts.idle, one, many); err != nil {
+	var (
+		all     []*dormitory
+		fleets  []*fleet
+		watches []*stopwatch
+	)
+	for _, size := range append([]int{1}, sizes...) {
+		d := &dormitory{fleet: fleet{size: size}}
+		if err := d.fill(ctx, l, binary); err != nil {
+			return report{}, fmt.Errorf("%d instances: %w", size, err)
+		}
+		all, fleets, watches = append(all, d), append(fleets, &d.fleet), append(watches, &d.wakes)
+	}
+	if err := errors.Join(sampleAll(wakeWarmUps, opts.samples, watches...), leaveIdle(ctx, opts.idle, fleets...)); err != nil {
 		return report{}, err
 	}
-	return report{
+	result := report{
 		baseline: "one instance",
-		measures: []measure{
-			compare("import", seconds, many.importTime.Seconds(), one.importTime.Seconds()),
-			compare("memory after the import", mebibytes, many.importedMemory, one.importedMemory).atMost(150),
-			compare("memory after a restart", mebibytes, many.restartedMemory, one.restartedMemory).atMost(150),
-			compare("idle CPU, of a core", percent, many.idleCPU, one.idleCPU).under(0.2),
-			compare("exec to first response", seconds, many.restartTime.Seconds(), one.restartTime.Seconds()).atMost(3),
-		},
-		method: fleetMethod(opts),
-	}, nil
-}
-
-func fleetMethod(opts options) string {
-	return fmt.Sprintf("%d instances. Memory is RssAnon. Idle for %s, over which CPU is counted in steps of %s.",
-		opts.instances, opts.idle, percent.format(100.0/ticksPerSecond/opts.idle.Seconds()))
-}
-
-// start gives f a node, and measures it through an import and a restart.
-func (f *fleet) start(ctx context.Context, l *lab, server, settings string) (err error) {
-	if f.node, err = l.startNode(ctx, server, settings); err != nil {
-		return err
+		method: fmt.Sprintf("Each instance has a good release, and a schedule that is due in six months. %d interleaved wakes of the last.\n%s",
+			opts.samples, idleMethod(opts)),
 	}
-	if err := f.populate(ctx); err != nil {
-		return err
-	}
-	return f.restart(ctx)
-}
-
-func tenant(number int) string { return fmt.Sprintf("tenant-%06d", number) }
-
-// populate replaces the app's default instance with imported ones.
-func (f *fleet) populate(ctx context.Context) (err error) {
-	if _, err := f.api.RemoveInstance(ctx, app.Default(), true); err != nil {
-		return err
-	}
-	list := []byte("name\n")
-	for number := 1; number <= f.size; number++ {
-		list = fmt.Appendln(list, tenant(number))
-	}
-	file := filepath.Join(f.Dir, "instances.csv")
-	if err := os.WriteFile(file, list, 0o644); err != nil {
-		return err
-	}
-	began := time.Now()
-	if _, err := f.Run("instance", "import", string(app), file); err != nil {
-		return err
-	}
-	f.importTime = time.Since(began)
-	f.importedMemory, err = anonymousMiB(f.PID())
-	return err
-}
-
-// restart stops and starts the node, and visits the instance that sorts last,
-// which only a node that has read them all can know. It leaves that one asleep.
-func (f *fleet) restart(ctx context.Context) error {
-	last, err := app.Instance(tenant(f.size))
-	if err != nil {
-		return err
-	}
-	if err := f.Stop(); err != nil {
-		return err
-	}
-	began := time.Now()
-	if err := f.Start(); err != nil {
-		return err
-	}
-	answered, err := firstByte(ctx, f.Addr, last.Local()+"."+appHost)
-	if err != nil {
-		return err
-	}
-	f.restartTime = answered.Sub(began)
-	if f.restartedMemory, err = anonymousMiB(f.PID()); err != nil {
-		return err
-	}
-	return f.sleep(ctx, last)
-}
-
-// leaveIdle measures the nodes' use of the CPU over one and the same stretch.
-func leaveIdle(ctx context.Context, d time.Duration, fleets ...*fleet) (err error) {
-	if err := pause(ctx, beforeIdle); err != nil {
-		return err
-	}
-	before := make([]float64, len(fleets))
-	for i, f := range fleets {
-		if before[i], err = cpuSeconds(f.PID()); err != nil {
-			return err
+	for i, d := range all {
+		if d.memory, err = anonymousMiB(d.PID()); err != nil {
+			return report{}, err
+		}
+		if i > 0 {
+			result.measures = append(result.measures, d.beside(all[0], all[i-1])...)
 		}
 	}
-	if err := pause(ctx, d); err != nil {
+	return result, nil
+}
+
+func (d *dormitory) fill(ctx context.Context, l *lab, binary string) error {
+	d.wakes = stopwatch{
+		name: fmt.Sprint(d.size, " instances"),
+		time: func() (time.Duration, error) { return timeWake(ctx, d.node, tenantInstance(d.size)) },
+	}
+	if err := d.start(ctx, l, binary, noSettle+yearly(time.Now().AddDate(0, 6, 0))); err != nil {
 		return err
 	}
-	for i, f := range fleets {
-		after, err := cpuSeconds(f.PID())
-		if err != nil {
-			return err
-		}
-		f.idleCPU = 100 * (after - before[i]) / d.Seconds()
+	if err := d.Stop(); err != nil {
+		return err
 	}
-	return nil
+	if err := d.copyFacts(ctx); err != nil {
+		return err
+	}
+	if err := d.restart(ctx); err != nil {
+		return err
+	}
+	status, err := d.api.Status(ctx, tenantInstance(1))
+	if err == nil && status.Good != status.Installed {
+		return fmt.Errorf("%s has no good release", status.Instance)
+	}
+	return errors.Join(err, d.checkArmed(ctx))
+}
+
+func (d *dormitory) costEach(one *dormitory) float64 {
+	return (d.memory - one.memory) * (1 << 20) / float64(d.size)
+}
+
+func (d *dormitory) beside(one, smaller *dormitory) []measure {
+	of := func(what string) string { return fmt.Sprintf("%d: %s", d.size, what) }
+	limit := sleepersMiB * max(1, float64(d.size)/sleepersCount)
+	each := alone(of("which is, for each"), bytesEach, d.costEach(one))
+	if smaller != one { // It grows linearly if each costs no more than among fewer.
+		each = compare(of("which is, for each, beside fewer"), bytesEach, d.costEach(one), smaller.costEach(one)).ratioAtMost(1.1)
+	}
+	return []measure{
+		compare(of("memory after a restart"), mebibytes, d.restartedMemory, one.restartedMemory).atMost(limit),
+		compare(of("memory at the end"), mebibytes, d.memory, one.memory).atMost(limit),
+		each,
+		compareMedians(of("wake"), milliseconds, d.wakes.taken, one.wakes.taken).ratioAtMost(1.1),
+		compare(of("idle CPU, of a core"), percent, d.idleCPU, one.idleCPU),
+		compare(of("import"), seconds, d.importTime.Seconds(), one.importTime.Seconds()),
+		compare(of("exec to first response"), seconds, d.restartTime.Seconds(), one.restartTime.Seconds()),
+	}
 }

@@ -30,7 +30,7 @@ func timers(ctx context.Context, l *lab, opts options) (report, error) {
 			compare("idle CPU, of a core", percent, armed.idleCPU, none.idleCPU).atMostOver(0.1),
 			compare("exec to first response", seconds, armed.restartTime.Seconds(), none.restartTime.Seconds()),
 		},
-		method: "Each instance has one schedule, due in six months.\n" + fleetMethod(opts),
+		method: fmt.Sprintf("%d instances, each with one schedule that is due in six months.\n%s", opts.instances, idleMethod(opts)),
 	}, armed.checkArmed(ctx)
 }
 
@@ -41,10 +41,7 @@ func yearly(at time.Time) string {
 
 // checkArmed makes sure that there were timers to measure.
 func (f *fleet) checkArmed(ctx context.Context) error {
-	last, err := app.Instance(tenant(f.size))
-	if err != nil {
-		return err
-	}
+	last := tenantInstance(f.size)
 	list, err := f.api.Timers(ctx, last)
 	if err == nil && len(list.Timers) != 1 {
 		return fmt.Errorf("%s has %d timers, and should have one", last, len(list.Timers))

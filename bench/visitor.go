@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -14,21 +15,28 @@ import (
 type visitor struct {
 	net.Conn
 	responses *wire.Reader
+	redial    func() (*visitor, error)
 }
 
 // dial connects a visitor, whose every read and write must be done within limit from now.
 func dial(ctx context.Context, addr string, limit time.Duration) (*visitor, error) {
-	dialer := net.Dialer{Timeout: patience}
-	conn, err := dialer.DialContext(ctx, "tcp", addr)
+	conn, err := connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Now().Add(limit)) // It fails only on a closed connection.
-	return &visitor{Conn: conn, responses: wire.NewReader(conn)}, nil
+	return &visitor{Conn: conn, responses: wire.NewReader(conn), redial: func() (*visitor, error) { return dial(ctx, addr, limit) }}, nil
 }
 
-// exchange sends a request and checks the response.
+// exchange sends a request and checks the response. It connects again only if the last one said to.
 func (v *visitor) exchange(request []byte) error {
+	if v.responses.Last() {
+		next, err := v.redial()
+		if err = errors.Join(err, v.Close()); err != nil {
+			return err
+		}
+		*v = *next
+	}
 	if _, err := v.Write(request); err != nil {
 		return err
 	}
@@ -55,6 +63,20 @@ func send(ctx context.Context, addr string, request []byte) error {
 	}
 	defer func() { _ = v.Close() }()
 	return v.exchange(request)
+}
+
+// fetch makes one request on a new connection, and returns the response's body.
+func fetch(ctx context.Context, addr string, request []byte) (string, error) {
+	v, err := dial(ctx, addr, patience)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = v.Close() }()
+	if _, err := v.Write(request); err != nil {
+		return "", err
+	}
+	_, body, err := v.responses.Next()
+	return string(body), err
 }
 
 // firstByte makes one request on a new connection, and returns when the response began.

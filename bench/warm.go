@@ -3,17 +3,26 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
+	"os"
 )
 
-const warmUp = time.Second
+// rival is a proxy that warm requests are compared with.
+type rival struct {
+	name    string
+	present bool
+	ratio   float64 // that torpor should reach; zero if there is no target
+	start   func() (*contender, error)
 
-// contender is a process under load, with one figure of each kind for each round.
-type contender struct {
-	name, addr string
-	pid        int
-	rates      series // requests a second
-	costs      series // µs of its CPU time a request
+	*contender // nil until it has been started
+}
+
+func rivals(ctx context.Context, l *lab, backend string) []*rival {
+	return []*rival{
+		{name: "ReverseProxy", present: true, ratio: 1.5, start: func() (*contender, error) { return startReverseProxy(ctx, l, backend) }},
+		{name: "Caddy", present: installed(caddyBinary), ratio: 2.3, start: func() (*contender, error) { return startCaddy(ctx, l, backend, nil) }},
+		{name: "nginx", present: installed(nginxBinary), start: func() (*contender, error) { return startNginxProxy(ctx, l, backend, "") }},
+		{name: "haproxy", present: installed(haproxyBinary), start: func() (*contender, error) { return startHaproxy(ctx, l, backend, haproxyHTTP) }},
+	}
 }
 
 func warm(ctx context.Context, l *lab, opts options) (report, error) {
@@ -25,83 +34,49 @@ func warm(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	backend, proxy, err := startReverseProxy(ctx, l, binary)
+	backend, err := l.keepApp(ctx, binary)
 	if err != nil {
 		return report{}, err
 	}
-	torpor := &contender{name: "torpor", addr: n.Addr, pid: n.PID()}
-	baseline := &contender{name: "ReverseProxy", addr: proxy.addr, pid: proxy.cmd.Process.Pid}
-	direct := &contender{name: "no proxy", addr: backend.addr, pid: backend.cmd.Process.Pid}
-
+	torpor, direct, peers := n.contender(), backend.contender("no proxy"), rivals(ctx, l, binary)
+	all := []*contender{torpor}
+	for _, r := range peers {
+		if !r.present {
+			continue
+		}
+		if r.contender, err = r.start(); err != nil {
+			return report{}, fmt.Errorf("start %s: %w", r.name, err)
+		}
+		all = append(all, r.contender)
+	}
 	if err := direct.round(ctx, opts.duration); err != nil {
 		return report{}, err
 	}
-	if err := race(ctx, torpor, baseline, opts); err != nil {
+	if err := race(ctx, opts, all...); err != nil {
 		return report{}, err
 	}
-	return report{
-		baseline: baseline.name,
-		measures: []measure{
-			compareMedians("requests a second", count, torpor.rates, baseline.rates).ratioAtLeast(1.3),
-			compareMedians("proxy's CPU a request", microseconds, torpor.costs, baseline.costs),
-		},
-		method: fmt.Sprintf("Median (range) of %d interleaved rounds of %s; %d connections; 1 request in %d a POST.\n"+
+	result := report{
+		baseline: "peer",
+		method: fmt.Sprintf("Median (range) of %d interleaved rounds of %s; %d connections; 1 request in %d a POST. CPU is the proxy's own.\n"+
 			"With no proxy, the same load and backend reach %s requests a second.",
 			opts.rounds, opts.duration, connections, postEvery, count.format(direct.rates.median())),
-	}, nil
+	}
+	for _, r := range peers {
+		result.measures = append(result.measures, r.beside(torpor)...)
+	}
+	if opts.chart != "" {
+		err = os.WriteFile(opts.chart, chart(all), 0o644)
+	}
+	return result, err
 }
 
-// startReverseProxy starts the baseline, in front of its own copy of the backend.
-func startReverseProxy(ctx context.Context, l *lab, backendBinary string) (backend, proxy *server, err error) {
-	binary, err := l.build(ctx, "bench/internal/reverseproxy")
-	if err != nil {
-		return nil, nil, err
+func (r *rival) beside(torpor *contender) []measure {
+	if !r.present {
+		return []measure{notMeasured(r.name + ": not installed")}
 	}
-	if backend, err = newApp(backendBinary); err != nil {
-		return nil, nil, err
+	rate := compareMedians(r.name+": requests a second", count, torpor.rates, r.rates)
+	if r.ratio > 0 {
+		rate = rate.ratioAtLeast(r.ratio)
 	}
-	if err := l.keep(ctx, backend); err != nil {
-		return nil, nil, err
-	}
-	if proxy, err = newServer(binary, backend.addr); err != nil {
-		return nil, nil, err
-	}
-	return backend, proxy, l.keep(ctx, proxy)
-}
-
-// race warms both up and then runs their rounds. They take turns to go first,
-// so that a drift in the machine's speed favours neither.
-func race(ctx context.Context, a, b *contender, opts options) error {
-	for _, c := range []*contender{a, b} {
-		if _, _, err := load(ctx, c.addr, warmUp); err != nil {
-			return fmt.Errorf("warm up %s: %w", c.name, err)
-		}
-	}
-	for range opts.rounds {
-		for _, c := range []*contender{a, b} {
-			if err := c.round(ctx, opts.duration); err != nil {
-				return err
-			}
-		}
-		a, b = b, a
-	}
-	return nil
-}
-
-func (c *contender) round(ctx context.Context, d time.Duration) error {
-	before, err := cpuSeconds(c.pid)
-	if err != nil {
-		return err
-	}
-	requests, took, err := load(ctx, c.addr, d)
-	if err != nil {
-		return fmt.Errorf("load %s: %w", c.name, err)
-	}
-	after, err := cpuSeconds(c.pid)
-	if err != nil {
-		return err
-	}
-	c.rates = append(c.rates, float64(requests)/took.Seconds())
-	c.costs = append(c.costs, (after-before)*1e6/float64(requests))
-	return nil
+	return []measure{rate, compareMedians(r.name+": CPU a request", microseconds, torpor.costs, r.costs)}
 }

@@ -1,28 +1,16 @@
 package e2e
 
 import (
-	"database/sql"
+	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	_ "modernc.org/sqlite" // The driver.
-
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
-
-// execSQL changes one of the node's databases behind its back.
-func (n *node) execSQL(file, statements string) {
-	n.t.Helper()
-	db, err := sql.Open("sqlite", "file:"+filepath.Join(n.State(), "private", file)+"?mode=rw&_pragma=busy_timeout(60000)")
-	must(n.t, err)
-	_, err = db.ExecContext(n.t.Context(), statements)
-	must(n.t, err)
-	must(n.t, db.Close())
-}
 
 func TestRequestsResetTheIdleClockThenItSleepsAndWakes(t *testing.T) {
 	t.Parallel()
@@ -140,4 +128,33 @@ func TestIdleInstanceSleepsOnlyOnceTheJournalCanRecordIt(t *testing.T) {
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	a.assertLife("start signal exit")
 	a.assertHistory("wake sleep")
+}
+
+func TestDeploysARollbackAndAReleaseThatNeverGetsReadyLoseNoWrite(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", `deploy.settle = "20ms"`)
+	visitors := a.startPosting(4)
+	awaitServedBy := func(release int) {
+		t.Helper()
+		visitors.await(fmt.Sprintf("v%d takes a write", release), func(r reply) bool { return r.release() == fmt.Sprint("v", release) })
+	}
+	for release := 2; release <= 21; release++ {
+		mode := []rollout.Mode{rollout.Overlap, rollout.Hold}[release%2]
+		a.deploy("--swap", string(mode))
+		a.assertSwappedBy(mode)
+		awaitServedBy(release)
+	}
+	a.order("rollback")
+	awaitServedBy(20)
+
+	// With a hold release in between, the next would be held too.
+	a.deploy()
+	a.configure(`ready.timeout = "500ms"`)
+	a.turnOn("unready@v23")
+	contains(t, a.failsToDeploy(), "v23 did not start", "v22 is serving")
+	awaitServedBy(22)
+
+	a.assertDeliveredOnce(visitors.stop())
+	lacks(t, a.story("delivery"), "v23")
 }

@@ -57,8 +57,9 @@ func (n *node) sleeper(appName string, settings ...string) *app {
 func (a *app) configure(settings ...string) {
 	a.t.Helper()
 	lines := slices.Clone(settings)
+	appName, _, _ := strings.Cut(a.name, "/")
 	for _, standard := range []string{
-		fmt.Sprintf("name = %q", a.name), fmt.Sprintf("command = [%q]", testApp),
+		fmt.Sprintf("name = %q", appName), fmt.Sprintf("command = [%q]", testApp),
 		fmt.Sprintf("env.SWITCHES = %q", a.switches), `deploy.settle = "0s"`,
 	} {
 		key, _, _ := strings.Cut(standard, "=")
@@ -126,14 +127,17 @@ func (a *app) awaitPhase(phase lifecycle.Phase) {
 
 func (a *app) awaitWaiting(count int) {
 	a.t.Helper()
-	eventually(a.t, fmt.Sprintf("%d requests wait", count), func() bool { return a.status().Waiting == count })
+	eventually(a.t, fmt.Sprintf("%d requests wait", count), func() bool { return *a.status().Waiting == count })
 }
 
+// events returns what has happened to the instance, without who asked for it.
 func (a *app) events() (events []journal.Event) {
 	a.t.Helper()
 	query := journal.Query{Instance: name.Instance(a.name), Last: -1}
 	must(a.t, a.node.api().Events(a.t.Context(), query, func(e journal.Event) error {
-		events = append(events, e)
+		if e.Kind != control.Changed {
+			events = append(events, e)
+		}
 		return nil
 	}))
 	return events
@@ -162,23 +166,23 @@ func (a *app) assertHistory(want string) {
 
 // entry is a line of the test app's record.
 type entry struct {
-	pid          int
-	kind, detail string
+	pid                   int
+	release, kind, detail string
 }
 
 // recorded returns the test app's entries of the given kinds, in order.
 func (a *app) recorded(kinds ...string) (entries []entry) {
 	a.t.Helper()
 	if a.data == "" {
-		a.data = a.status().DataDir
+		a.data = a.dataDir()
 	}
 	text, _ := os.ReadFile(filepath.Join(a.data, "record")) // None yet is none.
 	for line := range strings.Lines(string(text)) {
 		line, whole := strings.CutSuffix(line, "\n")
-		if fields := strings.SplitN(line, " ", 3); whole && slices.Contains(kinds, fields[1]) {
+		if fields := strings.SplitN(line, " ", 4); whole && slices.Contains(kinds, fields[2]) {
 			pid, err := strconv.Atoi(fields[0])
 			must(a.t, err)
-			entries = append(entries, entry{pid: pid, kind: fields[1], detail: fields[2]})
+			entries = append(entries, entry{pid: pid, release: fields[1], kind: fields[2], detail: fields[3]})
 		}
 	}
 	return entries
@@ -206,3 +210,5 @@ func (a *app) assertLife(want string) {
 	}
 	equal(a.t, "life of "+a.name, strings.Join(kinds, " "), want)
 }
+
+func (a *app) dataDir() string { return *a.status().DataDir }

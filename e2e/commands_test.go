@@ -63,9 +63,9 @@ func TestJSONHasTheFieldsThatScriptsRelyOn(t *testing.T) {
 
 	asleep := map[string]string{
 		"instance": `"blog/acme"`, "app": `"blog"`, "hosts": `["acme.blog.localhost"]`, "node": fmt.Sprintf("%q", hostname),
-		"phase": `"asleep"`, "installed": `"v1"`, "serving": "null", "good": "null", "in_flight": "0", "idle_ms": "null",
+		"phase": `"asleep"`, "installed": `"v1"`, "serving": "null", "good": "null", "replicas": "0", "in_flight": "0", "idle_ms": "null",
 		"sleeps_at": "null", "next_wake_at": "null", "url": `"http://acme.blog.localhost:` + n.port() + `"`,
-		"data_dir": fmt.Sprintf("%q", a.status().DataDir), "awake_because": "[]",
+		"data_dir": fmt.Sprintf("%q", a.dataDir()), "awake_because": "[]",
 	}
 	assertFields(decode[object](t, n.run("status", a.name, "--json")), asleep)
 	assertFields(decode[[]object](t, n.run("ls", "--json"))[1], asleep)
@@ -77,8 +77,8 @@ func TestJSONHasTheFieldsThatScriptsRelyOn(t *testing.T) {
 	equal(t, "code", holds[len(holds)-1]["code"], "idle_window")
 	contains(t, holds[len(holds)-1]["detail"], "15m")
 
-	event := decode[object](t, n.run("events", a.name, "--json"))
-	assertFields(event, map[string]string{"instance": `"blog/acme"`, "kind": `"wake"`, "cause": `"request"`})
+	event := decode[object](t, n.run("events", a.name, "--json", "--tail", "1"))
+	assertFields(event, map[string]string{"instance": `"blog/acme"`, "kind": `"wake"`, "cause": `"request"`, "by": "null"})
 	equal(t, "at", decode[time.Time](t, string(event["at"])), a.lastEvent().At)
 	contains(t, a.order("why"), "blog/acme is awake", "for GET /page.", "It will sleep")
 }
@@ -157,7 +157,7 @@ func TestTryRunsAServerInPlaceOnEveryHostAndLeavesNothing(t *testing.T) {
 	equal(t, "uid", a.visit("/uid").body, fmt.Sprint(os.Geteuid()))
 	equal(t, "writing in place", a.attempt("write", "index.html"), "done")
 
-	root := n.cgroup()
+	root := n.Cgroup()
 	must(t, stop())
 	equal(t, "state or cgroup left", exists(n.State()) || exists(root), false)
 }

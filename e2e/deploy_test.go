@@ -7,39 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rig"
 )
-
-func (a *app) assertServes(release string) {
-	a.t.Helper()
-	equal(a.t, "release of "+a.name, a.visit("/").header.Get("App-Release"), release)
-}
-
-func (a *app) releases() (releases []string) {
-	a.t.Helper()
-	for _, r := range decode[[]control.Release](a.t, a.node.run("releases", a.name, "--json")) {
-		releases = append(releases, r.Release.String())
-	}
-	return releases
-}
-
-func TestSwapsUnderNumberedPostsLoseNone(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog")
-	visitors := a.startPosting(4)
-	for _, args := range [][]string{{"deploy", a.dir}, {"env", "set", "blog", "KEY=1"}, {"restart", "blog"}, {"deploy", a.dir}} {
-		visitors.awaitServed()
-		n.run(args...)
-	}
-	visitors.awaitServed()
-	a.assertDeliveredOnce(visitors.stop())
-	a.assertServes("v3")
-	a.assertHistory("wake swap swap swap swap")
-	a.assertLife(strings.Repeat("start signal exit ", 4) + "start")
-}
 
 func TestOldReleaseServesThroughASlowBuildAndAFailedOne(t *testing.T) {
 	t.Parallel()
@@ -83,7 +53,7 @@ func TestBuildThatOutlivesItsNodeIsCollected(t *testing.T) {
 		n.kill()
 		equal(t, "exit status", deploy().Status, 1)
 		n.start()
-		eventually(t, "the build is gone", func() bool { return processesIn(n.Dir) == nil })
+		eventually(t, "the build is gone", func() bool { return rig.ProcessesIn(n.Dir) == nil })
 		equal(t, "instances", n.instances(), nil)
 	})
 }
@@ -91,27 +61,20 @@ func TestBuildThatOutlivesItsNodeIsCollected(t *testing.T) {
 func TestFailedDeployShowsTheOutputAndTheNextOneMendsIt(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	a := n.deploy("blog")
-	a.configure(`command = "echo bad config; exit 1"`)
-	contains(t, n.exits(1, "deploy", a.dir), "v2 did not start", "bad config", "torpor logs blog")
+	const broken = `command = "echo bad config; exit 1"`
+	a := n.app("blog", broken)
+	contains(t, n.exits(1, "deploy", a.dir), "v1 did not start", "bad config", "Nothing serves blog", "torpor logs blog")
+	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-failed")
 	a.configure()
 	a.deploy()
-	a.assertServes("v3")
-}
+	a.assertServes("v2")
 
-func TestSleepersTakeAReleaseAtTheirNextWake(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).deploy("blog")
-	acme := a.add("acme")
+	a.configure(broken)
+	contains(t, n.exits(1, "deploy", a.dir), "v3 did not start", "bad config", "v2 is serving", "torpor promote blog v3 --retry")
+	a.assertServes("v2")
+	a.configure()
 	a.deploy()
-	equal(t, "phase", acme.status().Phase, lifecycle.PhaseAsleep)
-	acme.assertServes("v2")
-
-	a.order("sleep")
-	acme.order("sleep")
-	a.deploy("--no-wake")
-	a.node.assertNothingRuns()
-	a.assertServes("v3")
+	a.assertServes("v4")
 }
 
 func TestInstanceFollowsItsChannel(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/need"
 )
@@ -54,6 +55,46 @@ func TestFullDiskRefusesChangesAndTheAppServesOn(t *testing.T) {
 	a.assertServes("v2")
 }
 
+func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	n, _ := onSmallDisk(t)
+	must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=16m"))
+	n.useS3()
+	n.start()
+	l := n.ledger("blog", replicated, parksSoon)
+	l.store(1)
+	served(t, l.post("/pad?mb=2", ""))
+	snapshot := l.snapshot()
+	l.store(2)
+	l.order("sleep")
+	l.awaitEvent(data.Parked, 1)
+
+	filler := leaveRoom(t, n.State(), 1<<20)
+	contains(t, n.exits(1, "wake", "blog"), "restore its data", "no space left")
+	equal(t, "its directory exists", exists(l.dataDir()), false)
+	contains(t, l.order("status"), "no space left")
+	equal(t, "what the restore left", filesIn(t, filepath.Join(n.State(), "apps", "blog", "seeds")), nil)
+	must(t, os.Remove(filler))
+	l.order("wake")
+	l.assertHas("1 2", "")
+
+	l.awaitMended()
+	filler = leaveRoom(t, n.State(), 1<<20)
+	contains(t, n.exits(1, "data", "restore", "blog", snapshot), "no space left")
+	l.assertHas("1 2", "")
+	must(t, os.Remove(filler))
+	n.run("data", "restore", "blog", snapshot)
+	l.assertHas("1", "")
+}
+
+// leaveRoom fills all but some bytes of a disk, and returns the file to remove.
+func leaveRoom(t *testing.T, dir string, room int64) string {
+	t.Helper()
+	var disk syscall.Statfs_t
+	must(t, syscall.Statfs(dir, &disk))
+	return write(t, dir, "filler", string(make([]byte, int64(disk.Bavail)*disk.Bsize-room)))
+}
+
 func TestFirstStartOnAFullDiskFailsAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	n, fill := onSmallDisk(t)
@@ -65,4 +106,35 @@ func TestFirstStartOnAFullDiskFailsAndCanBeRepeated(t *testing.T) {
 	must(t, os.Remove(filler))
 	n.start()
 	n.deploy("blog").visit("/")
+}
+
+func TestFailureThatAFullDiskAndACrashHidIsNotForgotten(t *testing.T) {
+	t.Parallel()
+	for swap, check := range map[string]func(*app){
+		byOverlap: func(a *app) { a.assertServes("v1") },
+		byHold:    func(a *app) { a.assertDown(2) },
+	} {
+		t.Run(swap, func(t *testing.T) {
+			t.Parallel()
+			n, fill := onSmallDisk(t)
+			n.start()
+			a := n.deploy("blog", swap)
+			a.turnOn("deaf@v2")
+			a.deploy("--detach")
+			doomed := a.await("start", 2)
+			n.run("events", "--tail", "0") // The journal catches up.
+			filler := fill()
+			must(t, syscall.Kill(doomed.pid, syscall.SIGKILL))
+			eventually(t, "the release is halted", func() bool { return a.status().Halt != nil })
+			n.Kill()
+			must(t, os.Remove(filler))
+			lacks(t, n.querySQL("journal.db", "SELECT book FROM books"), "records")
+
+			a.turnOff("deaf@v2")
+			n.start()
+			check(a)
+			contains(t, n.exits(1, "promote", "blog", "v2"), "halted")
+			equal(t, "starts", a.story("start"), "start v1, start v2")
+		})
+	}
 }

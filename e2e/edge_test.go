@@ -52,3 +52,19 @@ func TestWebSocketIsUntouchedWhileAnotherAppComesAndGoes(t *testing.T) {
 	}
 	a.assertHistory("wake")
 }
+
+func TestPublishedPortObeysTheInstalledAddressLists(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	address := n.freeAddress()
+	a := n.sleeper("mail", greets, publishes(address))
+	for _, rule := range []string{`access.deny = ["127.0.0.0/8"]`, `access.allow = ["203.0.113.0/24"]`} {
+		a.configure(greets, publishes(address), rule)
+		a.deploy("--no-wake")
+		dial(t, address).isClosed()
+	}
+	a.assertHistory("wake sleep")
+	a.configure(greets, publishes(address), `access.allow = ["127.0.0.0/8"]`)
+	a.deploy("--no-wake")
+	assertGreets(t, address, "mail")
+}

@@ -29,7 +29,7 @@ func TestAppGetsACleanEnvironment(t *testing.T) {
 	n.Env = []string{"OPERATORS_SECRET=private", "LANG=en_IE.UTF-8", "TZ=Europe/Dublin"}
 	n.start()
 	a := n.deploy("blog", `env.OWN = "plain"`)
-	env, data := a.environment(), a.status().DataDir
+	env, data := a.environment(), a.dataDir()
 	equal(t, "variables", slices.Sorted(maps.Keys(env)), []string{
 		"DATA_DIR", "HOME", "HOST", "LANG", "OWN", "PATH", "PORT", "SWITCHES", "TMPDIR",
 		"TORPOR_CONTROL_SOCKET", "TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ",
@@ -130,4 +130,19 @@ func TestSecretsAreNeitherShownNorStoredInPlainText(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestGoodReleaseNeverGetsSecretsStagedForOneThatFailed(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.run("env", "set", "blog", "KEY=old")
+	a := n.deploy("blog")
+	n.run("env", "set", "blog", "KEY=new", "--stage")
+	a.turnOn("fail@v2")
+	a.failsToDeploy()
+	a.assertSees(map[string]string{"KEY": "old"})
+	a.order("sleep")
+	a.assertSees(map[string]string{"KEY": "old"})
+	a.deploy()
+	a.assertSees(map[string]string{"KEY": "new"})
 }

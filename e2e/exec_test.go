@@ -18,7 +18,7 @@ func TestExecPassesEverythingThrough(t *testing.T) {
 	}
 	r := n.Try(string(input), "exec", a.name, "--", "sh", "-c", `cat; printf %s "$DATA_DIR" >&2; exit 42`)
 	equal(t, "the output is the input", r.Stdout == string(input), true)
-	equal(t, "standard error", r.Stderr, a.status().DataDir)
+	equal(t, "standard error", r.Stderr, a.dataDir())
 	equal(t, "exit status", r.Status, 42)
 
 	r = n.Try("", "exec", a.name, "--", "no-such-program")

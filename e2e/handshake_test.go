@@ -205,7 +205,7 @@ func TestProofStandsIfTheAppExitsWhileTheNodeIsDown(t *testing.T) {
 	a, alarm := killedAfterTheSignal(t)
 	a.turnOff("linger")
 	pid := a.await("exit", 1).pid
-	eventually(t, "the app has gone", func() bool { return !alive(pid) && len(processesIn(a.node.Dir)) == 0 })
+	eventually(t, "the app has gone", func() bool { return !alive(pid) && len(rig.ProcessesIn(a.node.Dir)) == 0 })
 	a.node.start()
 	a.awaitEvent(lifecycle.Slept, 1)
 	a.assertAlarm(alarm)
@@ -302,7 +302,7 @@ func TestRemindersExampleSleepsAndMissesNothing(t *testing.T) {
 		t.Fatalf("got %v; want a reminder", r)
 	}
 
-	file, due := filepath.Join(a.status().DataDir, "reminders.json"), map[string][]time.Time{}
+	file, due := filepath.Join(a.dataDir(), "reminders.json"), map[string][]time.Time{}
 	eventually(t, "all the work is done", func() bool {
 		text, err := os.ReadFile(file)
 		must(t, err)

@@ -54,6 +54,24 @@ func TestSilentWebSocketOutlastsTheIdleWindow(t *testing.T) {
 	a.assertSleepsAWindowAfter(ended)
 }
 
+func TestIgnoredStreamsDoNotKeepItAwake(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).sleeper("chat", `sleep.streams = "ignore"`, shortIdleSetting)
+	finishDownload := a.beginSlow("application/zip")
+	conn := a.openSocket()
+	time.Sleep(3 * shortIdle)
+	assertEchoes(t, conn)
+	a.turnOff("hold")
+	finishDownload()
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	if _, _, err := conn.Read(t.Context()); err == nil {
+		t.Error("the WebSocket outlived the launch")
+	}
+	a.beginSlow("text/event-stream")
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	a.assertHistory("wake sleep wake sleep wake sleep")
+}
+
 func TestDroppedWebSocketsAreClosedAtTheAppAndItSleeps(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("chat", shortIdleSetting)
@@ -61,7 +79,7 @@ func TestDroppedWebSocketsAreClosedAtTheAppAndItSleeps(t *testing.T) {
 	for range 50 {
 		conns = append(conns, a.openSocket())
 	}
-	equal(t, "in flight", a.status().InFlight, 50)
+	equal(t, "in flight", *a.status().InFlight, 50)
 	for _, conn := range conns {
 		must(t, conn.CloseNow())
 	}

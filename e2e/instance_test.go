@@ -29,7 +29,7 @@ func TestRemovedInstancesDataIsKeptAndReusedOnlyWhenAsked(t *testing.T) {
 	a := n.sleeper("blog")
 	acme := a.add("acme")
 	acme.visit("/deliver")
-	data := acme.status().DataDir
+	data := acme.dataDir()
 	equal(t, "output", acme.order("rm"), "removed blog/acme\nkept its data in "+data+"\n")
 	n.assertNothingRuns()
 	answered(t, acme.get("/"), http.StatusNotFound, "unknown-host")
@@ -45,7 +45,7 @@ func TestDataIsDeletedOnlyWithConsent(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog")
-	data := a.status().DataDir
+	data := a.dataDir()
 	contains(t, n.exits(2, "rm", "blog", "--delete-data"), "--yes")
 	a.assertLife("start")
 
@@ -63,7 +63,7 @@ func TestAppRemovalTakesAllButTheData(t *testing.T) {
 	acme := a.add("acme")
 	a.visit("/deliver")
 	acme.visit("/")
-	data, acmesData := a.status().DataDir, acme.status().DataDir
+	data, acmesData := a.dataDir(), acme.dataDir()
 	contains(t, n.run("app", "rm", "blog"), data, acmesData)
 	n.assertNothingRuns()
 	n.kill()

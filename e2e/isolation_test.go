@@ -29,7 +29,7 @@ func TestEachAppHasAUserThatReachesNothingElse(t *testing.T) {
 
 	private := filepath.Join(n.State(), "private")
 	for path, verb := range map[string]string{
-		filepath.Join(other.status().DataDir, "record"):         "read",
+		filepath.Join(other.dataDir(), "record"):                "read",
 		other.environment()["TMPDIR"]:                           "read",
 		fmt.Sprintf("/proc/%d/environ", other.visit("/").pid()): "read",
 		filepath.Join(private, "keys.json"):                     "read",
@@ -101,7 +101,7 @@ func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
 		t.Parallel()
 		n, uid := newNode(t), os.Geteuid()
 		if uid == 0 {
-			n.Binary, uid = torporAsNobody, nobody
+			n.Binary, n.Client, uid = torporAsNobody, torporAsNobody, nobody
 			must(t, os.Chown(n.Dir, nobody, nobody))
 		}
 		n.start()

@@ -22,7 +22,7 @@ import (
 const nobody = 65534
 
 // The programs that TestMain makes.
-var torpor, torporAsNobody, testApp string
+var torpor, torporClient, torporWithCrashPoints, torporAsNobody, testApp, ledgerApp string
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -44,11 +44,8 @@ func run(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, remove()) }()
-	torpor, torporAsNobody, testApp = filepath.Join(dir, "torpor"), filepath.Join(dir, "as-nobody"), filepath.Join(dir, "testapp")
 	err = errors.Join(
-		rig.Build(context.Background(), "cmd/torpor", torpor, buildFlags...),
-		rig.Build(context.Background(), "e2e/testapp", testApp),
-		os.WriteFile(torporAsNobody, fmt.Appendf(nil, "#!/bin/sh\nexec %s become %d %s \"$@\"\n", testApp, nobody, torpor), 0o755),
+		buildPrograms(dir),
 		os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"),
 		os.Unsetenv("TORPOR_URL"),
 	)
@@ -56,4 +53,22 @@ func run(m *testing.M) (err error) {
 		m.Run() // The test binary exits with its result.
 	}
 	return err
+}
+
+// buildPrograms gives the race detector, if the tests have it, to nodes alone. It
+// triples the cost of a command, and delays each exit of an app by a second.
+func buildPrograms(dir string) (err error) {
+	build := func(file, pkg string, flags ...string) string {
+		path := filepath.Join(dir, file)
+		err = errors.Join(err, rig.Build(context.Background(), pkg, path, flags...))
+		return path
+	}
+	testApp = build("testapp", "e2e/testapp", "-race=false")
+	ledgerApp = build("ledger", "e2e/testapp/ledger", "-race=false")
+	torporClient = build("client", "cmd/torpor", "-race=false")
+	torpor = build("torpor", "cmd/torpor", buildFlags...)
+	torporWithCrashPoints = build("with-crash-points", "cmd/torpor", "-tags=crashpoints", "-race=false") // It is started hundreds of times.
+	torporAsNobody = filepath.Join(dir, "as-nobody")
+	script := fmt.Appendf(nil, "#!/bin/sh\nexec %s become %d %s \"$@\"\n", testApp, nobody, torpor)
+	return errors.Join(err, os.WriteFile(torporAsNobody, script, 0o755))
 }

@@ -2,14 +2,12 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -38,7 +36,7 @@ func newNode(t *testing.T, flags ...string) *node {
 	dir, remove, err := rig.TempDir()
 	must(t, err)
 	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, DisableCompression: true}}
-	n.Node = &rig.Node{Binary: torpor, Dir: dir, Addr: ownAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
+	n.Node = &rig.Node{Binary: torpor, Client: torporClient, Dir: dir, Addr: rig.OwnAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
 	t.Cleanup(func() {
 		n.finish(dir)
 		must(t, remove())
@@ -51,17 +49,6 @@ func startNode(t *testing.T, flags ...string) *node {
 	n := newNode(t, flags...)
 	n.start()
 	return n
-}
-
-var addresses atomic.Int32
-
-// ownAddress returns an address that no other test takes while its node is down.
-func ownAddress() string {
-	serial, pid := int(addresses.Add(1)), os.Getpid()
-	if runtime.GOOS != "linux" { // Only Linux answers on all of 127/8.
-		return fmt.Sprintf("127.0.0.1:%d", 10000+(pid*200+serial)%10000)
-	}
-	return fmt.Sprintf("127.%d.%d.%d:0", 1+pid/256%250, pid%256, 1+serial%250)
 }
 
 func (n *node) start() {
@@ -87,8 +74,8 @@ func (n *node) kill() {
 func (n *node) finish(dir string) {
 	n.visitors.CloseIdleConnections()
 	_ = os.RemoveAll(filepath.Join(n.Dir, "switches")) // Nothing is to linger.
-	root := n.cgroup()
-	if !n.Running() && (len(processesIn(dir)) > 0 || exists(root)) {
+	root := n.Cgroup()
+	if !n.Running() && (len(rig.ProcessesIn(dir)) > 0 || exists(root)) {
 		if err := n.Start(); err != nil {
 			n.t.Error(err)
 		}
@@ -98,7 +85,7 @@ func (n *node) finish(dir string) {
 			n.t.Error(err)
 		}
 	}
-	for _, pid := range processesIn(dir) {
+	for _, pid := range rig.ProcessesIn(dir) {
 		n.t.Errorf("process %d outlived its node", pid)
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
@@ -110,35 +97,6 @@ func (n *node) finish(dir string) {
 	}
 }
 
-// cgroup returns the directory of the cgroup that holds the node's launches, if any.
-func (n *node) cgroup() string {
-	files, _ := filepath.Glob(filepath.Join(n.State(), "run", "*", "cgroup"))
-	for _, file := range files {
-		if path, err := os.ReadFile(file); err == nil {
-			return string(path)
-		}
-	}
-	return ""
-}
-
-// processesIn returns the live processes that work in dir or have their data
-// there. It finds none on a system without /proc.
-func processesIn(dir string) (pids []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
-		env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-		if strings.HasPrefix(cwd, dir+"/") || bytes.Contains(env, []byte("DATA_DIR="+dir+"/")) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
 // alive reports whether a process exists and is no zombie.
 func alive(pid int) bool {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -147,7 +105,7 @@ func alive(pid int) bool {
 
 func (n *node) assertNothingRuns() {
 	n.t.Helper()
-	equal(n.t, "processes left", processesIn(n.Dir), nil)
+	equal(n.t, "processes left", rig.ProcessesIn(n.Dir), nil)
 }
 
 // withAndWithoutCgroups runs a test once for each way of tracking processes.
@@ -155,7 +113,7 @@ func withAndWithoutCgroups(t *testing.T, test func(*testing.T, *node)) {
 	t.Run("cgroups", func(t *testing.T) {
 		t.Parallel()
 		n := startNode(t)
-		need.Part(t, n.cgroup() != "", "cgroups")
+		need.Part(t, n.Cgroup() != "", "cgroups")
 		test(t, n)
 	})
 	t.Run("sessions", func(t *testing.T) {
@@ -198,3 +156,22 @@ func (n *node) instances() (names []name.Instance) {
 }
 
 func (n *node) port() string { return n.Addr[strings.LastIndex(n.Addr, ":")+1:] }
+
+// powerOff ends the node and all that it runs with no warning, and removes its cgroups, as a reboot would.
+func (n *node) powerOff() {
+	n.t.Helper()
+	root := n.Cgroup()
+	n.Kill()
+	n.visitors.CloseIdleConnections()
+	eventually(n.t, "the node's processes have gone", func() bool {
+		left := rig.ProcessesIn(n.Dir)
+		for _, pid := range left {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+		launches, _ := filepath.Glob(filepath.Join(cmp.Or(root, n.Dir+"/none"), "*"))
+		for _, dir := range append(launches, root) {
+			_ = syscall.Rmdir(dir) // Most are files, and one may not be empty yet.
+		}
+		return left == nil && !exists(root)
+	})
+}

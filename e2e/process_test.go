@@ -149,10 +149,10 @@ func TestAwakeAppIsAdoptedAndItsOutputStillReachesTheLog(t *testing.T) {
 func TestLaunchGetsACgroupOfItsOwn(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	need.Part(t, n.cgroup() != "", "cgroups")
+	need.Part(t, n.Cgroup() != "", "cgroups")
 	a := n.deploy("blog")
 	groups := func() []string {
-		files, err := filepath.Glob(filepath.Join(n.cgroup(), "*", "cgroup.procs"))
+		files, err := filepath.Glob(filepath.Join(n.Cgroup(), "*", "cgroup.procs"))
 		must(t, err)
 		return files
 	}

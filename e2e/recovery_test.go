@@ -125,10 +125,10 @@ func TestShutdownDrainsAndThenStopsEveryApp(t *testing.T) {
 	busy.assertHistory("wake stop wake")
 }
 
-func TestSwapThatOutlivesItsNodeIsFinished(t *testing.T) {
+func TestHoldSwapThatOutlivesItsNodeIsFinished(t *testing.T) {
 	t.Parallel()
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
-		a := n.deploy("blog", `stop.grace = "10m"`)
+		a := n.deploy("blog", byHold, `stop.grace = "10m"`)
 		a.turnOn("linger")
 		a.deploy("--detach")
 		a.await("signal", 1)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rig"
 )
 
 func TestPortInUseIsAClearError(t *testing.T) {
@@ -19,7 +20,7 @@ func TestSecondNodeOnOneStateIsRefusedAndDisturbsNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog")
-	contains(t, n.exits(1, "serve", "--http", ownAddress()), "another node", n.State())
+	contains(t, n.exits(1, "serve", "--http", rig.OwnAddress()), "another node", n.State())
 	a.visit("/")
 	a.assertHistory("wake")
 }

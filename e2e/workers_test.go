@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -72,13 +73,13 @@ func TestCrashedWorkerRestarts(t *testing.T) {
 	a.assertLife("start")
 }
 
-func TestDeployReplacesWorkersWithNoOverlap(t *testing.T) {
+func TestHoldSwapWaitsForTheOldWorker(t *testing.T) {
 	t.Parallel()
 	for _, always := range []bool{false, true} {
 		t.Run(fmt.Sprint("always=", always), func(t *testing.T) {
 			t.Parallel()
 			n := startNode(t)
-			a := n.deploy("blog", worker(always))
+			a := n.deploy("blog", byHold, worker(always))
 			a.await("worker", 1)
 			a.turnOn("worker-linger")
 			write(t, a.dir, "change", "")
@@ -173,11 +174,13 @@ func TestJobIsAdopted(t *testing.T) {
 		a.turnOn("hold")
 		run := n.begin("schedule", "run", a.name, "sweep")
 		a.await("job", 1)
+		began := time.Now().Unix()
 		contains(t, a.refusesSleep(), "sweep")
 		n.kill()
 		run()
 		n.start()
 		contains(t, a.awaitHold(lifecycle.HoldJob), "sweep")
+		eventually(t, "another run would be another occurrence", func() bool { return time.Now().Unix() > began })
 		n.exits(1, "schedule", "run", a.name, "sweep")
 		a.turnOff("hold")
 		eventually(t, "the job holds it no more", func() bool { return !slices.Contains(a.holds(), lifecycle.HoldJob) })
@@ -188,7 +191,7 @@ func TestJobIsAdopted(t *testing.T) {
 func TestJobThatIsCutShortIsNotDoneThoughItExitsCleanly(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	a := n.deploy("blog", `deploy.drain = "0s"`, sweep(rarely, `command = "trap 'exit 0' TERM; echo trapped; sleep 60 & wait"`))
+	a := n.deploy("blog", byHold, `deploy.drain = "0s"`, sweep(rarely, `command = "trap 'exit 0' TERM; echo trapped; sleep 60 & wait"`))
 	run := n.begin("schedule", "run", a.name, "sweep")
 	eventually(t, "the job is under way", func() bool { return strings.Contains(a.order("logs"), "trapped") })
 	a.order("restart")

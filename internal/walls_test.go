@@ -1,4 +1,4 @@
-// Package internal holds only the test of its packages' walls.
+// Package internal holds only the tests of the code as a whole.
 package internal
 
 import (
@@ -19,7 +19,7 @@ func dependencies(t *testing.T, pkg string) []string {
 }
 
 func TestPurePackagesCanDoNoIO(t *testing.T) {
-	for _, pkg := range []string{"lifecycle", "gate", "schedule", "manifest", "name", "envfile", "roster"} {
+	for _, pkg := range []string{"lifecycle", "rollout", "scale", "readonly", "gate", "schedule", "manifest", "name", "envfile", "roster", "token"} {
 		for _, dep := range dependencies(t, prefix+pkg) {
 			if slices.Contains([]string{"database/sql", "net", "net/http", "os/exec"}, dep) {
 				t.Errorf("%s depends on %s", pkg, dep)
@@ -29,9 +29,9 @@ func TestPurePackagesCanDoNoIO(t *testing.T) {
 }
 
 func TestOnlyTheNodeChoosesImplementations(t *testing.T) {
-	for _, pkg := range []string{"supervisor", "control", "edge", "api"} {
+	for _, pkg := range []string{"supervisor", "launcher", "control", "edge", "api"} {
 		for _, dep := range dependencies(t, prefix+pkg) {
-			if dep == prefix+"runner/process" || dep == prefix+"catalog/sqlite" {
+			if dep == prefix+"runner/process" || dep == prefix+"runner/docker" || dep == prefix+"catalog/sqlite" {
 				t.Errorf("%s depends on %s", pkg, dep)
 			}
 		}

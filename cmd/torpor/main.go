@@ -6,6 +6,10 @@ import (
 	"os"
 
 	"github.com/torpor-host/torpor/internal/cli"
+	"github.com/torpor-host/torpor/internal/stream"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	stream.BecomeAgent()
+	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

@@ -5,6 +5,10 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/sdk"
 )
 
 // tick records a tick, and once it is not held answers with the query's code, if any.
@@ -22,6 +26,20 @@ func tick(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// remind sets a once timer, named n, that makes a delivery of n after the query's duration.
+func remind(w http.ResponseWriter, r *http.Request) {
+	n := r.URL.Query().Get("n")
+	after, err := time.ParseDuration(r.URL.Query().Get("after"))
+	must(err)
+	client, err := newClient()
+	must(err)
+	if err := client.SetTimer(r.Context(), n, time.Now().Add(after), "/deliver?n="+n); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
+}
+
+var newClient = sync.OnceValues(sdk.NewClient)
+
 func nextDue(w http.ResponseWriter, r *http.Request) {
 	record("due", r.Header.Get("Authorization"))
 	if !isOn("due") {
@@ -32,8 +50,11 @@ func nextDue(w http.ResponseWriter, r *http.Request) {
 
 func work() {
 	signals := notify()
-	lock := claim("worker-lock")
-	record("worker", os.Getenv("TORPOR_RELEASE"))
+	lock, _ := claim("worker-lock")
+	enter("worker", os.Getenv("TORPOR_RELEASE"))
+	if isOn("worker-fail") {
+		log.Fatal("the worker was told to fail")
+	}
 	<-signals
 	record("worker-signal", "")
 	waitWhile("worker-linger")
@@ -42,11 +63,22 @@ func work() {
 }
 
 func runJob() {
-	record("job", os.Getenv("TORPOR_SCHEDULE"))
+	enter("job", os.Getenv("TORPOR_SCHEDULE"))
 	log.Print("the job has begun")
 	waitWhile("hold")
 	record("job-end", "")
 	if isOn("job-fail") {
 		os.Exit(7)
 	}
+}
+
+func migrate() {
+	lock, _ := claim("lock")
+	enter("migrate", "")
+	waitWhile("migrate-hold")
+	if isOn("migrate-fail") {
+		log.Fatal("the migration was told to fail")
+	}
+	record("migrated", "")
+	must(lock.Close())
 }

@@ -1,25 +1,26 @@
 // Command testapp is the server that the end-to-end tests deploy.
 //
-// It appends what happens to it to $DATA_DIR/record, as lines of "PID KIND
+// It appends what happens to it to $DATA_DIR/record, as lines of "PID RELEASE KIND
 // DETAIL". A test steers it by making and removing files in $SWITCHES:
 //
-//	fail      it exits 1 as it starts
+//	fail      it exits 1 as it starts, as it does if $BROKEN is set
+//	jealous   it exits 1 as it starts if another server has its data
 //	deaf      it does not listen yet
 //	unready   it answers 503 to every probe
 //	linger    once signalled, it does not exit
 //	hold      its slow responses, ticks and jobs do not end
 //	due       it answers /due with the file's text, and without it 500
 //
-// Its side of the sleep handshake has more switches: see [drain].
+// A switch named as in fail@v2 or fail@blog.acme is for that release or instance
+// alone. There are more for the sleep handshake, in [drain], and for other roles.
 //
 // `testapp worker` runs until it is signalled, and `testapp job` until it is not held.
-// `testapp check` is a readiness command, `testapp child` a process that only
-// waits for a signal, and `testapp become UID COMMAND...` drops privileges.
+// `testapp migrate` is a migration, `testapp check` a readiness command, `testapp child`
+// a process that only waits for a signal, and `testapp become UID COMMAND...` drops privileges.
 package main
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"net"
 	"net/http"
@@ -27,7 +28,9 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -53,6 +56,8 @@ func main() {
 		work()
 	case "job":
 		runJob()
+	case "migrate":
+		migrate()
 	case "become":
 		become(os.Args[2], os.Args[3:])
 	default:
@@ -62,14 +67,19 @@ func main() {
 
 func serve() {
 	signals := notify()
-	lock := claim("lock")
-	record("start", os.Getenv("TORPOR_RELEASE"))
-	if isOn("fail") {
+	lock, alone := claim("lock")
+	enter("start", os.Getenv("TORPOR_RELEASE"))
+	switch {
+	case isOn("fail") || os.Getenv("BROKEN") != "":
 		log.Fatal("told to fail")
+	case isOn("jealous") && !alone:
+		log.Fatal("the data is locked")
 	}
 	startChild()
+	greetBeside()
 
 	server := &http.Server{Handler: routes(), Protocols: new(http.Protocols)}
+	server.IdleTimeout, _ = time.ParseDuration(os.Getenv("IDLE_TIMEOUT")) // By default there is none.
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	go func() {
@@ -77,6 +87,9 @@ func serve() {
 		l, err := listen()
 		must(err)
 		record("listen", l.Addr().String())
+		if os.Getenv("GREET") == "only" {
+			greet(l)
+		}
 		_ = server.Serve(l) // It ends with the shutdown.
 	}()
 
@@ -86,16 +99,6 @@ func serve() {
 	waitWhile("linger")
 	record("exit", "")
 	must(lock.Close())
-}
-
-// claim locks a file in the data directory, and records if another process has it.
-func claim(name string) *os.File {
-	lock, err := os.OpenFile(dataFile(name), os.O_RDWR|os.O_CREATE, 0o644)
-	must(err)
-	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		record("overlap", "")
-	}
-	return lock
 }
 
 func listen() (net.Listener, error) {
@@ -137,19 +140,12 @@ func notify() <-chan os.Signal {
 	return signals
 }
 
-func dataFile(name string) string { return filepath.Join(os.Getenv("DATA_DIR"), name) }
-
-func record(kind, detail string) {
-	f, err := os.OpenFile(dataFile("record"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	must(err)
-	_, err = fmt.Fprintf(f, "%d %s %s\n", os.Getpid(), kind, detail)
-	must(err)
-	must(f.Close())
-}
-
 func isOn(name string) bool {
-	_, err := os.Stat(filepath.Join(os.Getenv("SWITCHES"), name))
-	return err == nil
+	instance := strings.ReplaceAll(os.Getenv("TORPOR_INSTANCE"), "/", ".")
+	return slices.ContainsFunc([]string{name, name + "@" + os.Getenv("TORPOR_RELEASE"), name + "@" + instance}, func(file string) bool {
+		_, err := os.Stat(filepath.Join(os.Getenv("SWITCHES"), file))
+		return err == nil
+	})
 }
 
 // setting returns the text of a switch, or "" if it is off.

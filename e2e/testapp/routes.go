@@ -24,7 +24,7 @@ func routes() http.HandlerFunc {
 		"/crash":  func(http.ResponseWriter, *http.Request) { os.Exit(3) },
 		"/uid":    func(w http.ResponseWriter, _ *http.Request) { reply(w, os.Getuid()) },
 		"/status": answerStatus,
-		"/tick":   tick, "/due": nextDue,
+		"/tick":   tick, "/due": nextDue, "/remind": remind,
 		"/headers": func(w http.ResponseWriter, r *http.Request) { replyJSON(w, r.Header) },
 	}
 	return func(w http.ResponseWriter, r *http.Request) {

@@ -4,82 +4,113 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 
 	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/deadline"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/peer"
+	"github.com/torpor-host/torpor/internal/token"
 )
 
 // DefaultInstance stands in a path for an app's default instance.
 const DefaultInstance = "-"
 
-// NewHandler returns the API of the node that c controls. It trusts its callers.
-func NewHandler(c *control.Control) http.Handler {
-	s := server{control: c}
-	const app, instance = "/v1/apps/{app}", "/v1/apps/{app}/instances/{instance}"
-	mux := http.NewServeMux()
-	for pattern, h := range map[string]handler{
-		"GET /v1/autosleep":                              s.getAutosleep,
-		"PUT /v1/autosleep":                              s.putAutosleep,
-		"GET /v1/events":                                 s.getEvents,
-		"GET /v1/instances":                              s.listInstances,
-		"DELETE " + app:                                  s.deleteApp,
-		"GET " + app + "/releases":                       s.listReleases,
-		"POST " + app + "/releases":                      s.postRelease,
-		"PUT " + app + "/channels/{channel}":             s.putChannel,
-		"GET " + app + "/progress":                       s.getProgress,
-		"GET " + app + "/env":                            s.getEnv,
-		"PATCH " + app + "/env":                          s.patchEnv,
-		"GET " + app + "/instances":                      s.listInstances,
-		"POST " + app + "/instances":                     s.importInstances,
-		"GET " + instance:                                s.getInstance,
-		"PUT " + instance:                                s.saveInstance,
-		"PATCH " + instance:                              s.saveInstance,
-		"DELETE " + instance:                             s.deleteInstance,
-		"GET " + instance + "/why":                       s.getWhy,
-		"GET " + instance + "/logs":                      s.getLogs,
-		"GET " + instance + "/env":                       s.getEnv,
-		"PATCH " + instance + "/env":                     s.patchEnv,
-		"GET " + instance + "/timers":                    s.getTimers,
-		"POST " + instance + "/schedules/{schedule}/run": s.runSchedule,
-		"POST " + instance + "/exec":                     s.postExec,
-		"POST " + instance + "/{command}":                s.postCommand,
-		"/":                                              noRoute,
-	} {
-		mux.Handle(pattern, h)
-	}
-	return mux
+// API is a node's API, before it is known who calls it.
+type API struct {
+	server
+	mux http.ServeMux
 }
 
-type server struct{ control *control.Control }
+// New returns the API of the node that c controls.
+func New(c *control.Control, n Node, peers *peer.Network) *API {
+	a := &API{server: server{control: c, node: n, peers: peers}}
+	peers.Mount("/v1/", http.HandlerFunc(a.serveRelayed))
+	for _, r := range append(a.routes(), route{"/", token.Viewer, anything, noRoute}) {
+		a.mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { a.serve(r, w, req) })
+	}
+	a.mux.HandleFunc("GET /v1/health", func(w http.ResponseWriter, _ *http.Request) {
+		send(&reply{w: w}, http.StatusOK, Health{OK: true})
+	})
+	return a
+}
+
+type server struct {
+	control *control.Control
+	node    Node
+	peers   *peer.Network
+}
 
 func noRoute(_ *reply, r *request) error {
 	return fault.NotFound.Errorf("the API has no %s %s; the node may be older than this client", r.Method, r.URL.EscapedPath())
 }
 
+// forPreviews makes a handler act on the scope of all of an app's previews.
+func forPreviews(h handler) handler {
+	return func(out *reply, in *request) error {
+		in.instance = in.app.Previews()
+		return h(out, in)
+	}
+}
+
 // handler answers a request, or returns the error to answer with.
 type handler func(*reply, *request) error
 
-func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
+	w, req, release := deadline.Bind(w, req)
+	defer release()
 	out := &reply{w: w}
-	in, err := parseRequest(r)
-	if err == nil {
-		err = h(out, in)
+	if before := s.control.Revision(); req.Method != http.MethodGet {
+		out.succeeding = func() { s.control.Spread(req.Context(), before) }
 	}
-	if err != nil {
+	in, err := parseRequest(req)
+	if err == nil {
+		err = s.permit(r, in)
+	}
+	if err == nil {
+		err = r.handle(out, in)
+	}
+	switch cause := context.Cause(req.Context()); {
+	case fault.KindOf(cause) != fault.Internal && (err != nil || out.following):
+		out.fail(cause) // It says why the call was ended.
+	case err == nil:
+	case fault.KindOf(err) == fault.Internal && in != nil && in.isViewer():
+		out.fail(errHidden)
+	default:
 		out.fail(err)
 	}
+}
+
+// record makes an event of a change to what the request names.
+func (s server) record(in *request, action control.Action, release name.Release, format string, args ...any) {
+	change := control.Change{Instance: in.instance, Action: action, Release: release, Detail: fmt.Sprintf(format, args...)}
+	if in.instance.IsShared() {
+		change.Instance = in.app.Default()
+	}
+	s.control.Record(in.caller, change)
+}
+
+// recordAhead is record for what may last long, or act and yet fail.
+func (s server) recordAhead(in *request, action control.Action, format string, args ...any) error {
+	err := s.control.Exists(in.instance)
+	if err == nil {
+		s.record(in, action, 0, format, args...)
+	}
+	return err
 }
 
 // request is a request whose names, in path or query, have been validated.
 type request struct {
 	*http.Request
+	caller   control.Caller
 	query    url.Values
 	app      name.App      // empty if it names none
 	instance name.Instance // the app's default one if it names none
@@ -87,7 +118,7 @@ type request struct {
 }
 
 func parseRequest(r *http.Request) (in *request, err error) {
-	in = &request{Request: r, query: r.URL.Query()}
+	in = &request{Request: r, caller: control.CallerOf(r.Context()), query: r.URL.Query()}
 	if app := r.PathValue("app"); app != "" {
 		if in.app, err = name.ParseApp(app); err != nil {
 			return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
@@ -26,6 +28,10 @@ type ExecLine struct {
 
 // postExec runs the command in the query. The request's body is its standard input.
 func (s server) postExec(out *reply, in *request) error {
+	// The arguments could hold a secret.
+	if err := s.recordAhead(in, control.ActExec, "ran a command"); err != nil {
+		return err
+	}
 	ours, theirs, err := stdioPipes()
 	defer closeAll(ours)
 	defer closeAll(theirs)
@@ -61,6 +67,7 @@ func (s server) postExec(out *reply, in *request) error {
 	output.Go(func() { beat(ctx, send) })
 
 	exit, err := s.control.Exec(ctx, in.instance, in.query["arg"], theirs)
+	err = cmp.Or(err, context.Cause(in.Context())) // The node ended it, and its status would not say why.
 	cancel()
 	closeAll(theirs)
 	output.Wait()
@@ -68,6 +75,9 @@ func (s server) postExec(out *reply, in *request) error {
 	input.Wait()
 	if err != nil {
 		return err
+	}
+	if exit.OutOfMemory {
+		send(ExecLine{Stderr: fmt.Appendf(nil, "torpor: the command %s\n", exit)})
 	}
 	return sendLines(out, []ExecLine{{Exit: new(shellStatus(exit))}})
 }

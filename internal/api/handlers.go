@@ -1,14 +1,17 @@
 package api
 
 import (
+	"errors"
 	"net/http"
-	"time"
+	"slices"
 
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/logs"
-	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/turnstile"
 )
 
 // The limits on request bodies, other than a bundle.
@@ -16,13 +19,6 @@ const (
 	maxBody   = 8 << 20
 	maxImport = 512 << 20
 )
-
-// ShipLine is a line of the stream that answers a bundle: first what the build
-// prints, then the release.
-type ShipLine struct {
-	Output  *string          `json:"output,omitzero"`
-	Release *control.Release `json:"release,omitzero"`
-}
 
 func (s server) getAutosleep(out *reply, _ *request) error {
 	return sendResult(out, s.control.Autosleep(), nil)
@@ -38,7 +34,10 @@ func (s server) putAutosleep(out *reply, in *request) error {
 		return fault.Invalid.Errorf("give both sleep and wake")
 	}
 	setting := journal.Autosleep{Sleep: *body.Sleep, Wake: *body.Wake}
-	return sendResult(out, setting, s.control.SetAutosleep(in.Context(), setting))
+	if err = s.control.SetAutosleep(in.Context(), setting); err == nil {
+		s.record(in, control.ActAutosleep, 0, "set autosleep to sleep: %t, wake: %t", setting.Sleep, setting.Wake)
+	}
+	return sendResult(out, setting, err)
 }
 
 func (s server) getEvents(out *reply, in *request) (err error) {
@@ -49,7 +48,17 @@ func (s server) getEvents(out *reply, in *request) (err error) {
 	if q.Last, q.Follow, err = in.window(); err != nil {
 		return err
 	}
-	return s.control.Events(in.Context(), q, func(events []journal.Event) error { return sendLines(out, events) })
+	if q.Instance != "" && !in.caller.Covers(q.Instance.App(), s.control.MayBePreview(q.Instance)) {
+		return fault.Forbidden.Errorf("%s does not cover %s", in.caller.Name, q.Instance)
+	}
+	out.follow(in, q.Follow)
+	return s.control.Events(in.Context(), q, func(events []journal.Event) error {
+		events = slices.DeleteFunc(events, func(e journal.Event) bool { return !s.control.Sees(in.caller, e) })
+		for n := 0; n < len(events) && in.isViewer(); n++ {
+			events[n] = control.RedactEvent(events[n])
+		}
+		return sendLines(out, events)
+	})
 }
 
 func (s server) getLogs(out *reply, in *request) error {
@@ -57,49 +66,8 @@ func (s server) getLogs(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
+	out.follow(in, follow)
 	return s.control.Logs(in.Context(), in.instance, last, follow, func(lines []logs.Line) error { return sendLines(out, lines) })
-}
-
-func (s server) listReleases(out *reply, in *request) error {
-	releases, err := s.control.Releases(in.app)
-	return sendResult(out, releases, err)
-}
-
-func (s server) postRelease(out *reply, in *request) error {
-	release, err := s.control.Ship(in.Context(), control.Shipment{
-		App: in.app, Channel: in.channel, Bundle: in.Body,
-		Output: func(texts []string) {
-			lines := make([]ShipLine, len(texts))
-			for n := range texts {
-				lines[n].Output = &texts[n]
-			}
-			_ = sendLines(out, lines) // If the caller has gone, the context ends the build.
-		},
-	})
-	if err != nil {
-		return err
-	}
-	return sendLines(out, []ShipLine{{Release: &release}})
-}
-
-func (s server) putChannel(out *reply, in *request) error {
-	promotion, err := decode[control.Promotion](in, maxBody)
-	if err != nil {
-		return err
-	}
-	promoted, err := s.control.Promote(in.Context(), in.app, in.channel, promotion)
-	return sendResult(out, promoted, err)
-}
-
-func (s server) getProgress(out *reply, in *request) (err error) {
-	scope := supervisor.Scope{App: in.app, Channel: in.channel}
-	if scope.Instance, err = in.filter(); err != nil {
-		return err
-	}
-	if scope.Since, err = time.Parse(time.RFC3339Nano, in.query.Get("since")); err != nil {
-		return fault.Invalid.Errorf("since must be the RFC 3339 time that the change returned")
-	}
-	return sendResult(out, s.control.Progress(scope), nil)
 }
 
 func (s server) getEnv(out *reply, in *request) error {
@@ -117,15 +85,45 @@ func (s server) patchEnv(out *reply, in *request) error {
 		return err
 	}
 	changed, err := s.control.ChangeEnv(in.Context(), in.instance, change)
+	if changed.Changed && err == nil {
+		s.record(in, control.ActEnv, 0, "%s", describeEnvChange(in.instance, change))
+	}
 	return sendResult(out, changed, err)
 }
 
-func (s server) listInstances(out *reply, in *request) error {
-	statuses, err := s.control.List(in.app)
-	if err == nil {
-		sendArray(out, statuses)
+// describeEnvChange counts the secrets, as even their names are not for viewers.
+func describeEnvChange(scope name.Instance, change control.EnvChange) string {
+	verb, whose := "changed ", ""
+	if change.Stage {
+		verb = "staged "
 	}
-	return err
+	if scope == scope.App().Previews() {
+		whose = " of the previews"
+	}
+	return verb + human.Count(len(change.Set)+len(change.Unset), "secret", "secrets") + whose
+}
+
+// shown returns a status as the caller may see it.
+func (r *request) shown(status control.Status) control.Status {
+	if r.isViewer() {
+		return status.Redacted()
+	}
+	return status
+}
+
+func (s server) listInstances(out *reply, in *request) error {
+	statuses, err := s.control.List(in.Context(), in.app)
+	if err != nil {
+		return err
+	}
+	sendArray(out, func(yield func(control.Status) bool) {
+		for status := range statuses {
+			if in.caller.Covers(status.App, status.Preview) && !yield(in.shown(status)) {
+				return
+			}
+		}
+	})
+	return nil
 }
 
 func (s server) importInstances(out *reply, in *request) error {
@@ -134,26 +132,35 @@ func (s server) importInstances(out *reply, in *request) error {
 		return err
 	}
 	imported, err := s.control.Import(in.Context(), in.app, list)
+	if imported.Added > 0 && err == nil {
+		s.record(in, control.ActInstance, 0, "imported %s", human.Count(imported.Added, "instance", "instances"))
+	}
 	return sendResult(out, imported, err)
 }
 
 func (s server) getInstance(out *reply, in *request) error {
-	status, err := s.control.Status(in.instance)
-	return sendResult(out, status, err)
+	status, err := s.control.Status(in.Context(), in.instance)
+	return sendResult(out, in.shown(status), err)
 }
 
 func (s server) getWhy(out *reply, in *request) error {
-	why, err := s.control.Why(in.Context(), in.instance)
+	why, err := s.control.Why(in.Context(), in.instance, in.isViewer())
 	return sendResult(out, why, err)
 }
 
 func (s server) getTimers(out *reply, in *request) error {
 	timers, err := s.control.Timers(in.Context(), in.instance)
+	if in.isViewer() {
+		timers = timers.Redacted()
+	}
 	return sendResult(out, timers, err)
 }
 
 func (s server) runSchedule(out *reply, in *request) error {
 	run, err := s.control.RunSchedule(in.instance, in.PathValue("schedule"))
+	if err == nil {
+		s.record(in, control.ActSchedule, 0, "ran schedule %s", run.Name)
+	}
 	return sendResult(out, run, err)
 }
 
@@ -163,16 +170,34 @@ func (s server) saveInstance(out *reply, in *request) error {
 		return err
 	}
 	saved, err := s.control.SaveInstance(in.Context(), in.instance, change, in.Method == http.MethodPut)
-	if err == nil && saved.Created {
+	switch {
+	case err != nil:
+		return err
+	case saved.Created:
+		s.record(in, control.ActInstance, 0, "made the instance")
 		send(out, http.StatusCreated, saved)
 		return nil
+	case saved.Changed:
+		s.record(in, control.ActInstance, 0, "changed the instance")
 	}
-	return sendResult(out, saved, err)
+	return sendResult(out, saved, nil)
 }
 
-func (s server) postCommand(out *reply, in *request) error {
-	status, err := s.control.Do(in.Context(), in.instance, control.Command(in.PathValue("command")))
-	return sendResult(out, status, err)
+func (s server) postCommand(command control.Command) handler {
+	return func(out *reply, in *request) error {
+		if err := s.recordAhead(in, control.Action(command), "told it to %s", command); err != nil {
+			return err
+		}
+		if command == control.Wake { // A start may take minutes, and a second order adds nothing.
+			turnstile.Interruptible(in.Context())
+		}
+		status, err := s.control.Do(in.Context(), in.instance, command)
+		if errors.Is(err, turnstile.ErrHandedOver) {
+			turnstile.Repeat(in.Context())
+			return nil
+		}
+		return sendResult(out, status, err)
+	}
 }
 
 func (s server) deleteInstance(out *reply, in *request) error {
@@ -180,7 +205,12 @@ func (s server) deleteInstance(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
+	// A preview's data always goes. What is kept under its name was a tenant's.
+	deleteData = deleteData && !in.caller.Previews
 	removed, err := s.control.RemoveInstance(in.Context(), in.instance, deleteData)
+	if err == nil {
+		s.record(in, control.ActRemove, 0, "removed the instance%s", withData(deleteData))
+	}
 	return sendResult(out, removed, err)
 }
 
@@ -190,5 +220,15 @@ func (s server) deleteApp(out *reply, in *request) error {
 		return err
 	}
 	removed, err := s.control.RemoveApp(in.Context(), in.app, deleteData)
+	if err == nil {
+		s.record(in, control.ActRemove, 0, "removed the app%s", withData(deleteData))
+	}
 	return sendResult(out, removed, err)
+}
+
+func withData(deleted bool) string {
+	if deleted {
+		return " and its data"
+	}
+	return ""
 }

@@ -7,6 +7,12 @@ import (
 	"net/http"
 
 	"github.com/torpor-host/torpor/internal/problem"
+	"github.com/torpor-host/torpor/internal/turnstile"
+)
+
+const (
+	linesType   = "application/x-ndjson"
+	archiveType = "application/gzip"
 )
 
 // StreamError is the last line of a stream that has failed after it began.
@@ -18,6 +24,16 @@ type StreamError struct {
 type reply struct {
 	w         http.ResponseWriter
 	streaming bool
+	following bool // the stream has no end of its own
+	// succeeding, unless nil, is called before a document is sent.
+	succeeding func()
+}
+
+// follow says whether the stream is to go on until the call is ended.
+func (r *reply) follow(in *request, following bool) {
+	if r.following = following; following {
+		turnstile.Interruptible(in.Context())
+	}
 }
 
 func (r *reply) begin(status int, contentType string) {
@@ -42,6 +58,9 @@ func sendResult[T any](r *reply, result T, err error) error {
 }
 
 func send[T any](r *reply, status int, document T) {
+	if r.succeeding != nil {
+		r.succeeding()
+	}
 	r.begin(status, "application/json")
 	_ = json.NewEncoder(r.w).Encode(document) // It fails only if the caller has gone.
 }
@@ -66,7 +85,7 @@ func sendArray[T any](r *reply, elements iter.Seq[T]) {
 func sendLines[T any](r *reply, lines []T) error {
 	if !r.streaming {
 		r.streaming = true
-		r.begin(http.StatusOK, "application/x-ndjson")
+		r.begin(http.StatusOK, linesType)
 	}
 	enc := json.NewEncoder(r.w)
 	for _, line := range lines {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/deadline"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/manifest"
@@ -30,7 +31,7 @@ const (
 
 // Handler serves the control socket.
 type Handler struct {
-	Catalog    *catalog.Catalog
+	Catalog    catalog.Part
 	Control    *control.Control
 	Keys       *keys.Keys
 	Site       route.Site
@@ -49,18 +50,25 @@ type call struct {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	caller, known := h.authenticate(r)
 	if !known {
+		deadline.Dismiss(w, r)
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		problem.New(http.StatusUnauthorized, "send Authorization: Bearer $TORPOR_TOKEN").Write(w)
 		return
 	}
 	// No ServeMux: it would clean the paths under /self/.
 	resource, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	if resource == "self" {
+		h.self(call{w: w, Request: r, caller: caller})
+		return
+	}
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyWait)) // It may be closed.
+	}
+	w, r, release := deadline.Bind(w, r)
+	defer release()
 	c := call{w: w, Request: r, caller: caller, name: name}
 	var err error
 	switch route := r.Method + " " + resource; {
-	case resource == "self":
-		h.self(c)
-		return
 	case route == "GET schedule" && name == "":
 		if err = h.list(c); err == nil {
 			return
@@ -127,7 +135,6 @@ func (h *Handler) putVeto(c call) error {
 }
 
 func decode[T any](c call, example string) (body T, err error) {
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(bodyWait))
 	dec := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, maxBody))
 	dec.DisallowUnknownFields()
 	if err := dec.Decode(&body); err != nil {

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/fault"
-	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/problem"
 	"github.com/torpor-host/torpor/internal/proxy"
+	"github.com/torpor-host/torpor/internal/turnstile"
 )
 
 // self passes a request to the caller's own server, with no wake and no idle credit.
@@ -18,7 +18,7 @@ func (h *Handler) self(c call) {
 	inner.RequestURI = "/" + strings.TrimPrefix(strings.TrimPrefix(c.URL.RequestURI(), "/self"), "/")
 	inner.Host, inner.RemoteAddr = h.Site.Authority(c.caller), "127.0.0.1:0"
 	var err error
-	if inner.URL, err = url.ParseRequestURI(inner.RequestURI); err != nil || c.caller.Release.Manifest.Listen == manifest.ListenNone {
+	if inner.URL, err = url.ParseRequestURI(inner.RequestURI); err != nil || !c.caller.Release.Manifest.Serves() {
 		problem.Of(fault.Invalid.Errorf("the path is malformed, or the app has no server")).Write(c.w)
 		return
 	}
@@ -28,9 +28,11 @@ func (h *Handler) self(c call) {
 		return
 	}
 	defer x.Close()
+	x.Origin.Scheme = h.Site.Scheme()
 	err = proxy.ErrUnreachable
 	if pass := h.Supervisor.Enter(c.caller.Name, false); pass != nil {
 		defer pass.Leave()
+		turnstile.StepAside(c.Context())
 		err = x.Send(c.Context(), pass)
 	}
 	if errors.Is(err, proxy.ErrCutShort) {

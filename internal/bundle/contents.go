@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/torpor-host/torpor/internal/fault"
 )
@@ -73,6 +74,8 @@ func (c *contents) add(path string, info fs.FileInfo) (err error) {
 	}
 	e := entry{path: path, kind: fileKind(info.Mode()), modified: info.ModTime()}
 	switch info.Mode().Type() {
+	case 0:
+		e.size = info.Size()
 	case fs.ModeDir:
 		e.kind = directory
 	case fs.ModeSymlink:
@@ -85,7 +88,9 @@ func (c *contents) add(path string, info fs.FileInfo) (err error) {
 		return err
 	}
 	c.entries = append(c.entries, e)
-	if e.kind == directory {
+	if e.kind == directory && slices.Contains(c.filter.kept, path) {
+		c.leftOut = append(c.leftOut, path+"/")
+	} else if e.kind == directory {
 		return c.addChildren(path)
 	}
 	return nil

@@ -12,18 +12,23 @@ const manifestFile = "torpor.toml"
 
 // filter decides what in a directory stays out of its bundle.
 type filter struct {
-	dir    string
-	builds bool
-	skip   []fs.FileInfo
-	rules  []rule
+	dir        string
+	builds     bool
+	skip       []fs.FileInfo
+	rules      []rule
+	all        bool
+	generated  bool // whether the manifest comes from elsewhere
+	kept, only []string
 }
 
 func newFilter(dir string, opts PackOptions) (*filter, error) {
-	rules, err := readRules(dir)
-	if err != nil {
-		return nil, err
+	f := &filter{dir: dir, builds: opts.Builds, all: opts.All, kept: opts.Kept, only: opts.Only, generated: opts.Manifest != nil}
+	if !opts.All {
+		var err error
+		if f.rules, err = readRules(dir); err != nil {
+			return nil, err
+		}
 	}
-	f := &filter{dir: dir, builds: opts.Builds, rules: rules}
 	for _, path := range opts.Skip {
 		// A link is skipped along with its target. What cannot be reached
 		// cannot be packed either.
@@ -45,15 +50,27 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 	switch {
 	case info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 		return true
-	case path == manifestFile:
-		return false
+	case path == manifestFile && !f.all:
+		return f.generated
 	case f.skips(info):
 		return true
+	case f.all:
+		return f.only != nil && !slices.ContainsFunc(f.only, func(kept string) bool {
+			return isData(path, kept) || strings.HasPrefix(path, kept+"/") || strings.HasPrefix(kept, path+"/")
+		})
+	case slices.ContainsFunc(f.kept, func(kept string) bool { return isData(path, kept) }):
+		return info.Mode().IsRegular() // A link stays, to be refused.
 	}
 	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {
 		return !r.negated
 	}
 	return f.leavesOutByDefault(path, info)
+}
+
+// isData reports whether path is a kept one, or what SQLite keeps beside that.
+func isData(path, kept string) bool {
+	suffix, ok := strings.CutPrefix(path, kept)
+	return ok && slices.Contains([]string{"", "-wal", "-shm", "-journal"}, suffix)
 }
 
 func (f *filter) leavesOutByDefault(path string, info fs.FileInfo) bool {

@@ -3,6 +3,7 @@ package bundle
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -22,6 +23,20 @@ type PackOptions struct {
 	// Skip lists directories and files to leave out, however they are spelled
 	// and whatever .torporignore says. They need not exist.
 	Skip []string
+	// Kept lists paths below the directory whose content is data, and is left out
+	// whatever .torporignore says. A directory stays, empty.
+	Kept []string
+
+	// All packs what would be left out by default or by .torporignore.
+	// Only, unless empty, packs nothing but what Kept would leave out.
+	All  bool
+	Only []string
+
+	// Manifest, unless nil, is packed as torpor.toml, in place of any that is there.
+	Manifest []byte
+
+	// Progress, unless nil, hears again and again how many bytes have been packed.
+	Progress func(done, total int64)
 }
 
 // Pack writes dir to w as a bundle. It leaves out .git, .env and .env.* files,
@@ -43,20 +58,26 @@ func Pack(w io.Writer, dir string, opts PackOptions) (sum Summary, leftOut []str
 	if err != nil {
 		return Summary{}, nil, err
 	}
-	if sum, err = writeBundle(w, root, c.entries); err != nil {
+	if sum, err = writeBundle(w, root, c.entries, opts); err != nil {
 		return Summary{}, nil, err
 	}
 	return sum, c.leftOut, nil
 }
 
-func writeBundle(w io.Writer, root *os.Root, entries []entry) (Summary, error) {
+func writeBundle(w io.Writer, root *os.Root, entries []entry, opts PackOptions) (Summary, error) {
 	buffered := bufio.NewWriterSize(w, 64<<10)                 // gzip writes a few hundred bytes at a time.
 	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // The level is valid.
-	p := packer{root: root, archive: tar.NewWriter(zipped)}
+	p := packer{root: root, archive: tar.NewWriter(zipped), progress: opts.Progress}
+	for _, e := range entries {
+		p.total += e.size
+	}
 	for _, e := range entries {
 		if err := p.write(e); err != nil {
 			return Summary{}, err
 		}
+	}
+	if err := p.writeManifest(opts.Manifest); err != nil {
+		return Summary{}, err
 	}
 	for _, finish := range []func() error{p.archive.Close, zipped.Close, buffered.Flush} {
 		if err := finish(); err != nil {
@@ -71,6 +92,17 @@ type packer struct {
 	root    *os.Root
 	archive *tar.Writer
 	tally   tally
+
+	progress    func(done, total int64)
+	done, total int64
+}
+
+// Write adds to the content of the latest file.
+func (p *packer) Write(content []byte) (int, error) {
+	if p.done += int64(len(content)); p.progress != nil {
+		p.progress(p.done, max(p.done, p.total))
+	}
+	return p.archive.Write(content)
 }
 
 func (p *packer) write(e entry) error {
@@ -91,12 +123,23 @@ func (p *packer) write(e entry) error {
 	if err := p.writeHeader(e); err != nil {
 		return err
 	}
-	if err = p.tally.addFile(e, p.archive, file); errors.Is(err, errShort) {
+	if err = p.tally.addFile(e, p, file); errors.Is(err, errShort) {
 		return fault.Invalid.Errorf("%q shrank while it was being packed: stop what writes to it, or name it in %s", e.path, ignoreFile)
 	} else if err != nil {
 		return fmt.Errorf("pack %q: %w", e.path, err)
 	}
 	return nil
+}
+
+func (p *packer) writeManifest(text []byte) error {
+	if text == nil {
+		return nil
+	}
+	e := entry{path: manifestFile, kind: plainFile, size: int64(len(text))}
+	if err := p.writeHeader(e); err != nil {
+		return err
+	}
+	return p.tally.addFile(e, p, bytes.NewReader(text))
 }
 
 func (p *packer) writeHeader(e entry) error {

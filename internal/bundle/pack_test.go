@@ -48,6 +48,23 @@ func wantLeftOut(t *testing.T, dir string, opts PackOptions, want ...string) {
 	}
 }
 
+func TestKeptPathsStayOutOfABundleAndAloneMakeASeed(t *testing.T) {
+	dir := tree{"app.py": "", "db": "", "db-wal": "", "dbx": "", "var/media/.env": "", "var/other": "", ".torporignore": "!db\n*.env\n"}.make(t)
+	kept := []string{"db", "var/media"}
+	copied, _, leftOut := ship(t, dir, PackOptions{Kept: kept})
+	if inside, err := os.ReadDir(filepath.Join(copied, "var/media")); err != nil || len(inside) > 0 || !slices.Equal(leftOut, []string{"db", "db-wal", "var/media/"}) {
+		t.Errorf("left out %q, and var/media has %v, %v", leftOut, inside, err)
+	}
+	wantLeftOut(t, dir, PackOptions{All: true, Only: kept}, ".torporignore", "app.py", "dbx", "var/other")
+}
+
+func TestDigestOfAnUnpackedTreeIsTheBundles(t *testing.T) {
+	copied, sum, _ := ship(t, tree{"bin/run*": "#!", "a/b/c": "x", "empty/": "", "run": "-> bin/run"}.make(t), PackOptions{})
+	if got, err := Digest(t.Context(), copied); err != nil || got != sum.Digest {
+		t.Errorf("got %s, %v; want %s", got, err, sum.Digest)
+	}
+}
+
 func TestTreeArrivesWhole(t *testing.T) {
 	long := strings.Repeat("n", 255)
 	dir := tree{"bin/run*": "#!", "café.txt": "hello", "empty/": "", long: "", "run": "-> bin/run", "later": "-> dist/x"}.make(t)

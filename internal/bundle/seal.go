@@ -28,17 +28,32 @@ func Seal(dir string, builder *Owner) error {
 		entries++
 		return seal(it, builder)
 	})
-	switch {
-	case err != nil:
-	case entries <= smallTree:
-		err = syncEach(dir)
-	default:
-		err = syncFilesystem(dir)
+	if err == nil {
+		err = syncTree(dir, entries)
 	}
 	if err != nil {
 		return fmt.Errorf("seal %s: %w", dir, err)
 	}
 	return nil
+}
+
+// Sync makes dir and everything in it durable.
+func Sync(dir string) error {
+	entries := 0
+	if err := walk(dir, func(item) error { entries++; return nil }); err != nil {
+		return err
+	}
+	return syncTree(dir, entries)
+}
+
+// SyncDir makes the names in a directory durable.
+func SyncDir(dir string) error { return syncAndClose(os.Open(dir)) }
+
+func syncTree(dir string, entries int) error {
+	if entries <= smallTree {
+		return syncEach(dir)
+	}
+	return syncFilesystem(dir)
 }
 
 func seal(it item, builder *Owner) error {

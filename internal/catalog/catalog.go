@@ -1,5 +1,5 @@
 // Package catalog holds what users have asked for: apps, releases, channels,
-// instances and secrets.
+// instances, secrets and tokens.
 //
 // Reads come from a mirror in memory, which follows the store. A change is
 // validated against the mirror and committed only if the store has not moved
@@ -7,43 +7,67 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/token"
 )
 
 // Catalog is the typed view of a [Store].
 type Catalog struct {
 	store    Store
+	trust    Trust
 	updating chan struct{} // holds a token while an Update runs
 
-	mu       sync.RWMutex // guards the rest
-	apps     map[name.App]*app
-	head     Revision      // of the key that every change rewrites
-	applied  Revision      // what the mirror and its follower reflect
-	advanced chan struct{} // closed and replaced when applied rises
+	mu          sync.RWMutex // guards the rest
+	apps        map[name.App]*app
+	tokens      map[name.Token]*token.Token
+	nodes       map[name.ID]*Node
+	invitations map[name.ID]*Invitation
+	owned       map[name.ID]int     // how many instances each node has
+	edition     uint64              // counts changes to releases and channels
+	serial      uint64              // the highest that any pointer or retry has had
+	serials     map[name.App]uint64 // the highest of each app's pointers
+	offered     []offered           // in the commit that is being applied
+	head        Revision            // of the key that every change rewrites
+	applied     Revision            // what the mirror and its follower reflect
+	advanced    chan struct{}       // closed and replaced when applied rises
 }
 
 // Change says which records a commit touched.
 type Change struct {
-	Instances []name.Instance // added, changed or removed, or their own secrets were
+	Instances []name.Instance // added, changed or removed, or their own secrets or retry were
 	Removed   []name.ID       // the ids of those that were removed or replaced
-	Apps      []name.App      // a channel moved, or the app's secrets changed
+	Moved     []*Instance     // those that have another epoch, as they are now
+	Apps      []name.App      // its releases, channels or secrets changed
+	Leftovers []name.App      // one of its leftovers changed
+	Nodes     bool            // one was added, changed or removed
 }
 
 // Open reads the whole store. Updates wait until [Catalog.Follow] runs.
-func Open(ctx context.Context, store Store) (*Catalog, error) {
+func Open(ctx context.Context, store Store, trust Trust) (*Catalog, error) {
 	c := &Catalog{
-		store:    store,
-		updating: make(chan struct{}, 1),
-		apps:     make(map[name.App]*app),
-		advanced: make(chan struct{}),
+		store:       store,
+		trust:       trust,
+		serials:     make(map[name.App]uint64),
+		updating:    make(chan struct{}, 1),
+		apps:        make(map[name.App]*app),
+		tokens:      make(map[name.Token]*token.Token),
+		nodes:       make(map[name.ID]*Node),
+		invitations: make(map[name.ID]*Invitation),
+		owned:       make(map[name.ID]int),
+		advanced:    make(chan struct{}),
+	}
+	for app, book := range trust.Seen {
+		c.serials[app], c.serial = book.Serial, max(c.serial, book.Serial)
 	}
 	revision, err := store.List(ctx, func(e Entry) error { return c.apply(e, nil) })
-	if err == nil {
+	if c.trust.Seen = nil; err == nil {
+		c.admitPointers()
 		err = c.checkReferences()
 	}
 	if err != nil {
@@ -88,33 +112,41 @@ func (c *Catalog) Update(ctx context.Context, fn func(*Tx) error) error {
 	for {
 		c.mu.RLock()
 		guard, seen := Guard{Key: headKey, Revision: c.head}, c.applied
+		tx := Tx{trust: c.trust, serial: c.serial}
 		c.mu.RUnlock()
 		if guard.Revision > seen { // The follower is in the middle of a change.
-			if err := c.await(ctx, guard.Revision); err != nil {
+			if err := c.Await(ctx, guard.Revision); err != nil {
 				return err
 			}
 			continue
 		}
 
-		var tx Tx
-		if err := fn(&tx); err != nil || len(tx.writes) == 0 {
+		if err := cmp.Or(fn(&tx), tx.err); err != nil || len(tx.writes) == 0 {
 			return err
 		}
-		tx.put(headKey, head{Format: format})
+		tx.put(headKey, head{Format: format, Serial: tx.serial})
 		revision, err := c.store.Commit(ctx, guard, tx.writes)
 		switch {
 		case err == nil:
-			return c.await(ctx, revision)
+			return c.Await(ctx, revision)
 		case !errors.Is(err, ErrStale):
 			return fmt.Errorf("write the catalog: %w", err)
 		}
-		if err := c.await(ctx, seen+1); err != nil {
+		if err := c.Await(ctx, seen+1); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *Catalog) await(ctx context.Context, revision Revision) error {
+// Revision returns the revision that the mirror and its follower reflect.
+func (c *Catalog) Revision() Revision {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.applied
+}
+
+// Await returns once [Catalog.Revision] has reached a revision.
+func (c *Catalog) Await(ctx context.Context, revision Revision) error {
 	for {
 		c.mu.RLock()
 		applied, advanced := c.applied, c.advanced

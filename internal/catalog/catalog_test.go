@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"errors"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -9,8 +10,10 @@ import (
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 	"github.com/torpor-host/torpor/internal/route"
 )
 
@@ -40,8 +43,16 @@ func follow(t *testing.T, c *catalog.Catalog, changed func(catalog.Change)) {
 	t.Cleanup(follower.Wait)
 }
 
+var newRoot = sync.OnceValues(keys.NewRoot)
+
+func trust(t *testing.T) catalog.Trust {
+	root, err := newRoot()
+	check(t, err)
+	return catalog.Trust{Root: root, Log: slog.New(slog.DiscardHandler)}
+}
+
 func open(t *testing.T, store catalog.Store) *catalog.Catalog {
-	c, err := catalog.Open(t.Context(), store)
+	c, err := catalog.Open(t.Context(), store, trust(t))
 	check(t, err)
 	return c
 }
@@ -50,7 +61,7 @@ func deploy(tx *catalog.Tx, app name.App, number name.Release, hosts ...name.Hos
 	m := manifest.Default()
 	m.Name, m.Hosts = app, hosts
 	tx.PutRelease(&catalog.Release{App: app, Number: number, Manifest: m})
-	tx.PutChannel(app, name.Stable, catalog.Channel{Release: number})
+	tx.PutChannel(app, name.Stable, rollout.Pointer{Release: number, Serial: tx.NextSerial()})
 	tx.PutInstance(&catalog.Instance{Name: app.Default(), ID: 1, Channel: name.Stable})
 }
 
@@ -100,7 +111,7 @@ func TestCatalogThatIsNotUnderstoodIsRefused(t *testing.T) {
 		store := newStore(t)
 		_, err := store.Commit(t.Context(), catalog.Guard{}, []catalog.Write{{Key: tc.key, Value: []byte(tc.value)}})
 		check(t, err)
-		if _, err := catalog.Open(t.Context(), store); err == nil || !strings.Contains(err.Error(), tc.want) {
+		if _, err := catalog.Open(t.Context(), store, trust(t)); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", tc.value, err, tc.want)
 		}
 	}

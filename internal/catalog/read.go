@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/token"
 )
 
 // noApp stands in for an app that has no records. It is never written.
@@ -28,6 +30,43 @@ func (c *Catalog) Resolve(n name.Instance) (Resolved, bool) {
 	return c.app(n.App()).resolve(n)
 }
 
+// Offer is Resolve, with the orders that are in force for the instance.
+func (c *Catalog) Offer(n name.Instance) (r Resolved, offer rollout.Offer, ok bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	a := c.app(n.App())
+	if r, ok = a.resolve(n); ok {
+		offer = rollout.Offer{Version: r.Version(), Pointer: a.channels[r.Channel], Retry: a.retries[n]}
+		offer.EnvFor, offer.OwnFor = r.AppSecrets.StagedFor, r.OwnSecrets.StagedFor
+	}
+	return r, offer, ok
+}
+
+// As returns r with a version in place of the installed one. It reports false
+// if that release no longer exists.
+func (c *Catalog) As(r Resolved, v rollout.Version) (Resolved, bool) {
+	release := c.Release(r.Name.App(), v.Release)
+	r.Release, r.AppSecrets, r.OwnSecrets = cmp.Or(release, r.Release), r.AppSecrets.At(v.Env), r.OwnSecrets.At(v.Own)
+	return r, release != nil
+}
+
+// Edition is an app's releases and channels at one moment.
+type Edition struct {
+	Number   uint64
+	Releases map[name.Release]*Release
+	Channels map[name.Channel]rollout.Pointer
+}
+
+// EditionAfter returns an app's edition, unless it is still the one of that number.
+func (c *Catalog) EditionAfter(app name.App, number uint64) (_ Edition, changed bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if a := c.app(app); a.edition != number {
+		return Edition{Number: a.edition, Releases: maps.Clone(a.releases), Channels: maps.Clone(a.channels)}, true
+	}
+	return Edition{}, false
+}
+
 // Instances returns an app's instances in no particular order.
 func (c *Catalog) Instances(app name.App) []*Instance {
 	c.mu.RLock()
@@ -35,11 +74,40 @@ func (c *Catalog) Instances(app name.App) []*Instance {
 	return slices.Collect(maps.Values(c.app(app).instances))
 }
 
-// CountInstances returns how many instances an app has.
-func (c *Catalog) CountInstances(app name.App) int {
+// CountLasting returns how many instances an app has, other than previews.
+func (c *Catalog) CountLasting(app name.App) int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return len(c.app(app).instances)
+	return len(c.app(app).instances) - len(c.app(app).previews)
+}
+
+// Previews returns every app's previews in no particular order.
+func (c *Catalog) Previews() (all []*Instance) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, a := range c.apps {
+		all = slices.AppendSeq(all, maps.Values(a.previews))
+	}
+	return all
+}
+
+// PreviewOn returns the preview that a channel belongs to, or "".
+func (c *Catalog) PreviewOn(app name.App, channel name.Channel) name.Instance {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for n, preview := range c.app(app).previews {
+		if preview.Channel == channel {
+			return n
+		}
+	}
+	return ""
+}
+
+// Numbering returns what an app's next release follows.
+func (c *Catalog) Numbering(app name.App) Numbering {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.app(app).numbering
 }
 
 // Release returns a release, or nil if there is none of that number.
@@ -62,12 +130,11 @@ func (c *Catalog) Releases(app name.App) []*Release {
 func (c *Catalog) Installed(app name.App, channel name.Channel) *Release {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	a := c.app(app)
-	return a.releases[a.channels[channel].Release]
+	return c.app(app).installed(channel)
 }
 
 // Channels returns an app's channels.
-func (c *Catalog) Channels(app name.App) map[name.Channel]Channel {
+func (c *Catalog) Channels(app name.App) map[name.Channel]rollout.Pointer {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return maps.Clone(c.app(app).channels)
@@ -95,4 +162,18 @@ func (c *Catalog) Leftovers(app name.App) []Leftover {
 	return slices.SortedFunc(maps.Values(c.app(app).leftovers), func(a, b Leftover) int {
 		return a.Removed.Compare(b.Removed)
 	})
+}
+
+// Token returns a token, or nil if there is none of that name.
+func (c *Catalog) Token(n name.Token) *token.Token {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.tokens[n]
+}
+
+// Tokens returns the tokens, by name.
+func (c *Catalog) Tokens() []*token.Token {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(c.tokens), func(a, b *token.Token) int { return cmp.Compare(a.Name, b.Name) })
 }

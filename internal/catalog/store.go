@@ -12,7 +12,8 @@ type Store interface {
 	List(ctx context.Context, fn func(Entry) error) (Revision, error)
 
 	// Commit applies all of the writes or none, durably, and returns the new
-	// revision. It returns [ErrStale] unless the guard holds.
+	// revision. It returns [ErrStale] unless the guard holds. After any error
+	// but [ErrUnknown], nothing has changed.
 	Commit(ctx context.Context, guard Guard, writes []Write) (Revision, error)
 
 	// Watch calls fn with what has changed after the given revision, again and
@@ -21,7 +22,7 @@ type Store interface {
 	Watch(ctx context.Context, after Revision, fn func([]Entry, Revision) error) error
 }
 
-// Revision counts a store's commits.
+// Revision orders a store's commits. It may rise by more than one.
 type Revision int64
 
 // Write sets a key, or with a nil Value deletes it.
@@ -46,4 +47,10 @@ type Guard struct {
 var (
 	ErrStale     = errors.New("the catalog changed meanwhile")
 	ErrCompacted = errors.New("the catalog no longer has that revision")
+	// ErrLive refuses a commit that was to be made only while a node has no lease.
+	ErrLive = errors.New("the node has a lease again")
+	// ErrUnknown marks a failed commit that may have been made all the same.
+	ErrUnknown = errors.New("the change may have been made or not, so look before you repeat it")
+	// ErrDiverged means that a store's history is not the one that has been read from it.
+	ErrDiverged = errors.New("it is not the catalog that this node has followed")
 )

@@ -1,5 +1,6 @@
-// Package cgroup contains processes in version 2 control groups, on machines
-// with a unified or a hybrid hierarchy.
+// Package cgroup contains and limits processes with control groups. Version 2
+// does the containing. The limits come from it too, except on a hybrid machine,
+// where version 1 has the controllers.
 package cgroup
 
 import (
@@ -19,41 +20,10 @@ import (
 // exist counts as empty.
 type Group string
 
-// Own returns the group of the calling process.
-func Own() (Group, error) {
-	membership, err := os.ReadFile("/proc/self/cgroup")
-	if err != nil {
-		return "", errors.New("this system has no cgroups")
-	}
-	mounts, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
-		return "", err
-	}
-	return locate(string(membership), string(mounts))
-}
-
-func locate(membership, mounts string) (Group, error) {
-	var path string
-	for line := range strings.Lines(membership) {
-		if rest, ok := strings.CutPrefix(line, "0::"); ok {
-			path = strings.TrimSuffix(rest, "\n")
-		}
-	}
-	for line := range strings.Lines(mounts) {
-		// ID PARENT DEVICE ROOT MOUNTPOINT OPTIONS... - TYPE SOURCE OPTIONS
-		fields := strings.Fields(line)
-		if path == "" || len(fields) < 5 || !strings.Contains(line, " - cgroup2 ") {
-			continue
-		}
-		if rel, err := filepath.Rel(fields[3], path); err == nil && filepath.IsLocal(rel) {
-			return Group(filepath.Join(fields[4], rel)), nil
-		}
-	}
-	return "", errors.New("no cgroup v2 hierarchy is mounted")
-}
-
 // Child returns the group of that name below g, which need not exist.
 func (g Group) Child(name string) Group { return Group(g.file(name)) }
+
+func (g Group) parent() Group { return Group(filepath.Dir(string(g))) }
 
 func (g Group) file(name string) string { return filepath.Join(string(g), name) }
 
@@ -82,19 +52,26 @@ func (g Group) Children() ([]Group, error) {
 	return children, ignoreMissing(err)
 }
 
-// Processes returns the ids of the processes in g and below it.
-func (g Group) Processes() ([]int, error) {
+// residents returns the ids of the processes directly in g. One that is outside
+// our pid namespace shows as 0.
+func (g Group) residents() ([]int, error) {
 	text, err := os.ReadFile(g.file("cgroup.procs"))
-	if err != nil {
-		return nil, ignoreMissing(err)
-	}
 	var pids []int
 	for field := range bytes.FieldsSeq(text) {
-		// A process outside our pid namespace shows as 0.
-		if pid, err := strconv.Atoi(string(field)); err == nil && pid > 0 {
+		if pid, err := strconv.Atoi(string(field)); err == nil {
 			pids = append(pids, pid)
 		}
 	}
+	return pids, ignoreMissing(err)
+}
+
+// Processes returns the ids of the processes in g and below it.
+func (g Group) Processes() ([]int, error) {
+	pids, err := g.residents()
+	if err != nil {
+		return nil, err
+	}
+	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == 0 })
 	children, err := g.Children()
 	if err != nil {
 		return nil, err
@@ -120,12 +97,42 @@ func (g Group) Empty() (bool, error) {
 
 // Kill sends SIGKILL to every process in g and below it, at one stroke. It
 // fails on kernels before 5.14.
-func (g Group) Kill() error {
-	f, err := os.OpenFile(g.file("cgroup.kill"), os.O_WRONLY, 0)
+func (g Group) Kill() error { return g.write("cgroup.kill", "1") }
+
+// SetFrozen halts the processes in g and below it, or lets them go on. It does not wait for either.
+func (g Group) SetFrozen(frozen bool) error {
+	if frozen {
+		return g.write("cgroup.freeze", "1")
+	}
+	return ignoreMissing(g.write("cgroup.freeze", "0"))
+}
+
+// Reclaim has the kernel take back what it can of g's memory. It fails unless g has version 2's memory controller.
+func (g Group) Reclaim() error {
+	used, err := os.ReadFile(g.file("memory.current"))
+	if err != nil {
+		return err
+	} else if err := g.write("memory.reclaim", string(used)); !errors.Is(err, syscall.EAGAIN) { // Some always stays.
+		return err
+	}
+	return nil
+}
+
+// admit moves a process into g.
+func (g Group) admit(pid int) error { return g.write("cgroup.procs", strconv.Itoa(pid)) }
+
+// words returns the words in one of g's files, or none if it cannot be read.
+func (g Group) words(file string) []string {
+	text, _ := os.ReadFile(g.file(file))
+	return strings.Fields(string(text))
+}
+
+func (g Group) write(file, value string) error {
+	f, err := os.OpenFile(g.file(file), os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteString("1")
+	_, err = f.WriteString(value)
 	return errors.Join(err, f.Close())
 }
 

@@ -1,6 +1,9 @@
 package cgroup
 
-import "testing"
+import (
+	"maps"
+	"testing"
+)
 
 func TestOwnGroupIsFoundInEveryLayout(t *testing.T) {
 	const v1 = "30 25 0:26 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n"
@@ -14,8 +17,20 @@ func TestOwnGroupIsFoundInEveryLayout(t *testing.T) {
 		{"0::/elsewhere\n", "9 8 0:25 /docker/abc /sys/fs/cgroup ro - cgroup2 cgroup rw\n", ""},
 		{"4:memory:/x\n", v1, ""},
 	} {
-		if got, err := locate(tc.membership, tc.mounts); got != tc.want || (err == nil) != (tc.want != "") {
+		if got, err := parseMembership(tc.membership, tc.mounts); got.Group != tc.want || (err == nil) != (tc.want != "") {
 			t.Errorf("%q: got %q, %v; want %q", tc.membership, got, err, tc.want)
 		}
+	}
+}
+
+func TestControllersOfVersion1AreFoundWhereverTheyAreMounted(t *testing.T) {
+	got, err := parseMembership("5:cpuset:/\n4:memory:/a/b:c\n3:cpu,cpuacct:/a\n2:pids:/unmounted\n1:name=systemd:/a\n0::/a\n", `
+28 25 0:24 / /cg/cpuset rw - cgroup cgroup rw,cpuset
+29 25 0:25 / /cg/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct
+30 25 0:26 /a /cg/memory rw - cgroup cgroup rw,memory
+31 25 0:27 / /cg/unified rw - cgroup2 cgroup2 rw
+`)
+	if want := (map[Controller]Group{Memory: "/cg/memory/b:c", CPU: "/cg/cpu,cpuacct/a"}); err != nil || !maps.Equal(got.V1, want) {
+		t.Errorf("got %v, %v; want %v", got.V1, err, want)
 	}
 }

@@ -74,9 +74,11 @@ func (c *cli) root() *cobra.Command {
 		"the node's state `directory` (default: $TORPOR_STATE, else /var/lib/torpor for root, else ~/.local/state/torpor)")
 	_ = root.MarkPersistentFlagDirname("state") // It fails only for an unknown flag.
 
-	addGroup(root, "Run a node:", c.serve(), c.try(), c.autosleep())
-	addGroup(root, "Deploy:", c.check(), c.deploy(), c.releases(), c.env(), c.instance(), c.rm(), c.app())
-	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events())
+	addGroup(root, "Run a node:", c.serve(), c.try(), c.upgrade(), c.autosleep(), c.token(), c.backup(), c.restore(), c.keys(), c.node(), c.move())
+	addGroup(root, "Set up a machine:", c.machineCommands()...)
+	addGroup(root, "Deploy:", c.init(), c.check(), c.deploy(), c.compose(), c.ship(), c.promote(), c.rollback(), c.retry(), c.releases(), c.channel())
+	addGroup(root, "Manage:", c.env(), c.instance(), c.data(), c.rm(), c.app())
+	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events(), c.savings(), c.console())
 	addGroup(root, "Background work:", c.schedule(), c.exec())
 	addGroup(root, "Tell an instance to:", c.orders()...)
 	root.AddCommand(c.version())
@@ -119,9 +121,11 @@ func (c *cli) stateDir() (state.Dir, error) {
 }
 
 func (c *cli) client() (*client.Client, error) {
-	if os.Getenv("TORPOR_URL") != "" {
-		// Ignoring it would send a command that was meant for another node to this one.
-		return nil, fault.Invalid.Errorf("TORPOR_URL is set, but this torpor reaches only the node on its own machine")
+	if address := os.Getenv("TORPOR_URL"); address != "" {
+		if c.stateFlag != "" { // A guess could send a command to the wrong node.
+			return nil, fault.Invalid.Errorf("--state names a node on this machine, and TORPOR_URL another: leave one out")
+		}
+		return client.NewRemote(address, os.Getenv("TORPOR_API_TOKEN"))
 	}
 	dir, err := c.stateDir()
 	if err != nil {
@@ -151,18 +155,26 @@ func calling[S any](c *cli, parse func(string) (S, error),
 	}
 }
 
-// readInput reads a file that the user named, or standard input for "-". It
-// reads one byte past limit, so that the parser can refuse a longer one.
-func (c *cli) readInput(path string, limit int64) ([]byte, error) {
-	r := c.stdin
-	if path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return nil, fault.Invalid.Errorf("%w", err)
-		}
-		defer func() { _ = f.Close() }()
-		r = f
+// openInput opens a file that the user named, or standard input for "-".
+func (c *cli) openInput(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(c.stdin), nil
 	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	return f, nil
+}
+
+// readInput reads what openInput opens. It reads one byte past limit, so that
+// the parser can refuse a longer one.
+func (c *cli) readInput(path string, limit int64) ([]byte, error) {
+	r, err := c.openInput(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = r.Close() }()
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		return nil, fault.Invalid.Errorf("%w", pathErr)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,20 +20,22 @@ const maxConfig = 64 << 10
 // applyConfigFile sets the flags that a TOML file names, except those that
 // were given on the command line. A key is a flag's name, with _ or -.
 func (c *cli) applyConfigFile(flags *pflag.FlagSet, path string) error {
+	text, err := c.readConfig(path)
+	return cmp.Or(err, applyConfig(flags, path, text))
+}
+
+func (c *cli) readConfig(path string) (string, error) {
 	if path == "" {
-		return nil
+		return "", nil
 	}
 	data, err := c.readInput(path, maxConfig)
-	if err == nil {
-		err = textfile.CheckSize(path, data, maxConfig)
+	if err = cmp.Or(err, textfile.CheckSize(path, data, maxConfig)); err != nil {
+		return "", err
 	}
-	if err != nil {
-		return err
-	}
-	text, err := textfile.Decode(path, data)
-	if err != nil {
-		return err
-	}
+	return textfile.Decode(path, data)
+}
+
+func applyConfig(flags *pflag.FlagSet, path, text string) error {
 	var settings map[string]any // Their shape is the flags'.
 	if err := toml.Unmarshal([]byte(text), &settings); err != nil {
 		line := 0
@@ -54,15 +57,24 @@ func applySetting(flags *pflag.FlagSet, key string, value any) error {
 	if flag == nil || flag.Name == "config" || flag.Name == "help" {
 		return errors.New("there is no such setting; `torpor serve --help` lists them")
 	}
-	switch value.(type) {
-	case string, int64, bool:
-	default:
-		return errors.New("give one value: a quoted string, a whole number, true or false")
+	values, isList := value.([]any)
+	if _, repeats := flag.Value.(repeatable); !isList || !repeats {
+		values = []any{value}
 	}
-	if flag.Changed {
-		return nil
+	for _, value := range values {
+		switch value.(type) {
+		case string, int64, bool:
+		default:
+			return errors.New("give one value: a quoted string, a whole number, true or false")
+		}
+		if flag.Changed {
+			continue
+		}
+		if err := flag.Value.Set(fmt.Sprint(value)); err != nil {
+			return err
+		}
 	}
-	return flag.Value.Set(fmt.Sprint(value))
+	return nil
 }
 
 // lineOfKey returns the line on which a top-level key or table is, or zero.

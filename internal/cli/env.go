@@ -19,15 +19,38 @@ const mask = "********"
 func (c *cli) env() *cobra.Command {
 	cmd := family("env", "Keep an app's secrets", c.envSet(), c.envUnset(), c.envImport(), c.envList())
 	cmd.Long = "Keep secrets, which are sealed at rest and given to launches as environment variables.\n" +
-		"NAME is an app, for all its instances, or APP/NAME for one. A change restarts those that are awake."
+		"NAME is an app, for all its instances, or APP/NAME for one. A change swaps those that are awake, as a\n" +
+		"deploy would, and they go back to the last values that worked if it fails."
 	return cmd
+}
+
+// scopeParser gives a command the --previews flag, and returns how to read its first argument.
+func scopeParser(cmd *cobra.Command) func(string) (name.Instance, error) {
+	previews := cmd.Flags().Bool("previews", false, "for all of the app's previews, which have none of its other secrets")
+	return func(text string) (name.Instance, error) {
+		scope, err := name.ParseInstance(text)
+		switch {
+		case err != nil || !*previews:
+			return scope, err
+		case !scope.IsDefault():
+			return "", fault.Invalid.Errorf("--previews is for an app: give %s, or leave it out for %s alone", scope.App(), scope)
+		}
+		return scope.App().Previews(), nil
+	}
+}
+
+func describeScope(scope name.Instance) string {
+	if scope == scope.App().Previews() {
+		return "the previews of " + string(scope.App())
+	}
+	return string(scope)
 }
 
 // envChange completes a command that changes secrets as read says.
 func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (control.EnvChange, error)) *cobra.Command {
 	var stage bool
 	cmd.Flags().BoolVar(&stage, "stage", false, "take effect at the next deploy")
-	cmd.RunE = calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, scope name.Instance, args []string) error {
+	cmd.RunE = calling(c, scopeParser(cmd), func(cmd *cobra.Command, node *client.Client, scope name.Instance, args []string) error {
 		change, err := read(args)
 		if err != nil {
 			return err
@@ -37,21 +60,25 @@ func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (control.En
 		if err != nil {
 			return err
 		}
+		if h := result.Halt; h != nil {
+			c.progress.linef("note: %s. This does not lift that. %s", h.Summary(), h.Remedy)
+		}
 		count := human.Count(len(change.Set)+len(change.Unset), "variable", "variables")
 		switch {
 		case !result.Changed:
-			c.out.linef("nothing changed for %s", scope)
+			c.out.linef("nothing changed for %s", describeScope(scope))
 			return nil
 		case stage:
 			c.out.linef("staged %s for the next deploy of %s", count, scope.App())
 			return nil
 		}
-		c.out.linef("changed %s for %s", count, scope)
+		c.out.linef("changed %s for %s", count, describeScope(scope))
 		watched := supervisor.Scope{App: scope.App(), Since: result.At}
-		if !scope.IsDefault() {
+		if !scope.IsShared() {
 			watched.Instance = scope
 		}
-		return c.watchAloud(cmd.Context(), node, watched, defaultWatchTimeout)
+		_, err = c.watchAloud(cmd.Context(), node, watched, defaultWatchTimeout)
+		return err
 	})
 	return cmd
 }
@@ -138,27 +165,27 @@ func (c *cli) envList() *cobra.Command {
 	cmd := c.withJSON(&cobra.Command{
 		Use: "ls NAME", Short: "List secrets",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
-		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, scope name.Instance, _ []string) error {
-			variables, err := node.Env(cmd.Context(), scope, reveal)
-			if err != nil {
-				return err
+	})
+	cmd.RunE = calling(c, scopeParser(cmd), func(cmd *cobra.Command, node *client.Client, scope name.Instance, _ []string) error {
+		variables, err := node.Env(cmd.Context(), scope, reveal)
+		if err != nil {
+			return err
+		}
+		values := make(map[string]string)
+		for _, v := range variables {
+			if values[v.Name] = mask; v.Value != nil {
+				values[v.Name] = *v.Value
 			}
-			values := make(map[string]string)
+		}
+		return show(c, values, func() {
 			for _, v := range variables {
-				if values[v.Name] = mask; v.Value != nil {
-					values[v.Name] = *v.Value
+				note := ""
+				if v.Staged {
+					note = "  # staged"
 				}
+				c.out.linef("%s=%s%s", v.Name, quoteValue(values[v.Name]), note)
 			}
-			return show(c, values, func() {
-				for _, v := range variables {
-					note := ""
-					if v.Staged {
-						note = "  # staged"
-					}
-					c.out.linef("%s=%s%s", v.Name, quoteValue(values[v.Name]), note)
-				}
-			})
-		}),
+		})
 	})
 	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the values")
 	return cmd

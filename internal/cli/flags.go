@@ -2,9 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"net"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -51,7 +54,12 @@ func durationFlag(value *time.Duration) parsed[time.Duration] {
 func sizeFlag(value *int64) parsed[int64] {
 	return parsed[int64]{
 		value: value, kind: "size",
-		format: func(n int64) string { return humanize.IBytes(uint64(n)) },
+		format: func(n int64) string {
+			if n == 0 {
+				return ""
+			}
+			return humanize.IBytes(uint64(n))
+		},
 		parse: func(text string) (int64, error) {
 			n, err := humanize.ParseBytes(text)
 			if err != nil || n < 8<<10 || n > math.MaxInt64/2 {
@@ -103,4 +111,54 @@ func domainFlag(value *name.Host) parsed[name.Host] {
 
 func channelFlag(value *name.Channel) parsed[name.Channel] {
 	return parsed[name.Channel]{value: value, kind: "channel", format: asText[name.Channel], parse: name.ParseChannel}
+}
+
+func swapFlag(value *manifest.Swap) parsed[manifest.Swap] {
+	return parsed[manifest.Swap]{
+		value: value, kind: "mode", format: asText[manifest.Swap],
+		parse: func(text string) (manifest.Swap, error) {
+			if swap := manifest.Swap(text); swap == manifest.SwapAuto || swap == manifest.SwapOverlap || swap == manifest.SwapHold {
+				return swap, nil
+			}
+			return "", errors.New("give overlap, hold or auto")
+		},
+	}
+}
+
+// repeatable is a flag that may be given several times, and is a list in a config file.
+type repeatable interface{ repeats() }
+
+// listFlag is a flag that takes one value each time that it is given.
+type listFlag[T any] struct {
+	values *[]T
+	kind   string
+	parse  func(string) (T, error)
+}
+
+func (listFlag[T]) repeats()         {}
+func (f listFlag[T]) Type() string   { return f.kind }
+func (f listFlag[T]) String() string { return strings.Trim(fmt.Sprint(*f.values), "[]") }
+
+func (f listFlag[T]) Set(text string) error {
+	value, err := f.parse(text)
+	if err == nil {
+		*f.values = append(*f.values, value)
+	}
+	return err
+}
+
+// dirsFlag is a flag that takes one directory each time that it is given.
+type dirsFlag struct{ dirs *[]string }
+
+func (dirsFlag) repeats()         {}
+func (dirsFlag) Type() string     { return "directory" }
+func (f dirsFlag) String() string { return strings.Join(*f.dirs, ", ") }
+
+func (f dirsFlag) Set(text string) error {
+	dir, err := filepath.Abs(text)
+	if text == "" {
+		return errors.New("give a directory")
+	}
+	*f.dirs = append(*f.dirs, dir)
+	return err
 }

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/api/client"
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -41,26 +44,23 @@ func (c *cli) logs() *cobra.Command {
 }
 
 func describeLine(line logs.Line) string {
-	text := plain(line.Text)
+	text := human.Colourless(line.Text)
 	if line.Source == logs.Node {
 		text = "torpor: " + text
 	}
 	return line.At.Local().Format(stampFormat) + " " + text
 }
 
-var colours = regexp.MustCompile("\x1b\\[[0-9;]*m")
-
-// plain drops the colours from an app's output, which would be shown escaped.
-func plain(text string) string { return colours.ReplaceAllString(text, "") }
-
 func (c *cli) events() *cobra.Command {
 	var w window
 	return w.addFlags(c.withJSON(&cobra.Command{
-		Use: "events [NAME]", Short: "Print wakes, sleeps, swaps and failures",
+		Use: "events [NAME]", Short: "Print wakes, sleeps, swaps, failures, and who changed what",
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
 			return node.Events(cmd.Context(), journal.Query{Instance: n, Last: w.last, Follow: w.follow}, func(e journal.Event) error {
-				return showLine(c, e, func(e journal.Event) string { return e.At.Local().Format(stampFormat) + "  " + describeEvent(e) })
+				return showLine(c, e, func(e journal.Event) string {
+					return strings.TrimSpace(e.At.Local().Format(stampFormat)+"  "+e.Node) + "  " + describeEvent(e)
+				})
 			})
 		}),
 	}))
@@ -77,9 +77,21 @@ func describeEvent(e journal.Event) string {
 		text = fmt.Sprintf("woke in %s %s", took, e.Reason())
 	case lifecycle.Slept:
 		text = fmt.Sprintf("is asleep %s", e.Reason())
+	case lifecycle.Napped:
+		text = "is napping"
+	case lifecycle.Thawed:
+		text = fmt.Sprintf("thawed %s", e.Reason())
 	case lifecycle.Swapped:
-		text = fmt.Sprintf("started %s in %s %s", e.Release, took, e.Reason())
+		if text = fmt.Sprintf("started %s in %s %s, by %s", e.Release, took, e.Reason(), e.Detail); took == "" {
+			text = fmt.Sprintf("switched back to %s", e.Release)
+		}
+	case lifecycle.Rescaled:
+		text = "went " + e.Detail
+	case lifecycle.Migrated:
+		text = fmt.Sprintf("migrated to %s in %s", e.Release, took)
 	case lifecycle.Halted:
+		text = fmt.Sprintf("halted a change, after its launch of %s failed: %s", e.Release, e.Detail)
+	case lifecycle.Stopped:
 		text = fmt.Sprintf("stopped %s", e.Reason())
 	case lifecycle.NotWoken:
 		text = fmt.Sprintf("did not start %s: %s", e.Release, e.Detail)
@@ -87,8 +99,16 @@ func describeEvent(e journal.Event) string {
 		text = "crashed: " + e.Detail
 	case lifecycle.Ticked:
 		text = fmt.Sprintf("%s %s, in %s", e.Cause, e.Detail, took)
+	case control.Changed:
+		return fmt.Sprintf("%-6s %s: %s %s", e.Kind, cmp.Or(e.Instance, "the node"), orDash(e.By), e.Detail)
+	case control.Incomplete:
+		return "warning: " + e.Detail
+	case lifecycle.WentDown:
+		text = "is down: " + e.Detail
+	case lifecycle.Restored, data.Troubled, data.Parked, data.Unparked, data.SetAside:
+		return fmt.Sprintf("%-6s %s: %s", e.Kind, e.Instance, e.Detail)
 	case lifecycle.TakenOver:
 		text = "was still running when " + e.Detail
 	}
-	return fmt.Sprintf("%-5s  %s %s", e.Kind, e.Instance, text)
+	return fmt.Sprintf("%-6s %s %s", e.Kind, e.Instance, text)
 }

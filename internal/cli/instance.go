@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/human"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/roster"
 	"github.com/torpor-host/torpor/internal/supervisor"
@@ -44,10 +46,17 @@ func (f *instanceFlags) change() control.InstanceChange {
 
 func (c *cli) instanceAdd() *cobra.Command {
 	var flags instanceFlags
+	var from name.Instance
+	var fork control.Fork
 	cmd := c.withJSON(&cobra.Command{
 		Use: "add APP/NAME", Short: "Add an instance, with its own hosts and data",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
+			if from != "" {
+				return c.fork(cmd.Context(), node, from, n, fork)
+			} else if fork != (control.Fork{}) {
+				return fault.Invalid.Errorf("--snapshot, --at and --ttl go with --from")
+			}
 			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), true)
 			if err != nil {
 				return err
@@ -63,7 +72,28 @@ func (c *cli) instanceAdd() *cobra.Command {
 	})
 	flags.addTo(cmd)
 	cmd.Flags().BoolVar(&flags.ReuseData, "reuse-data", false, reuseDataUsage)
+	cmd.Flags().Var(parsed[name.Instance]{value: &from, kind: "name", parse: name.ParseInstance, format: asText[name.Instance]},
+		"from", "make it a preview, with this instance's release and a copy of its data")
+	cmd.Flags().Var(durationFlag((*time.Duration)(&fork.TTL)), "ttl", "how long that preview lasts")
+	cmd.Flags().Lookup("ttl").DefValue = manifest.Duration(control.DefaultTTL).String()
+	addMomentFlags(cmd, &fork.Moment)
+	for _, other := range []string{"channel", "add-host", "reuse-data"} {
+		cmd.MarkFlagsMutuallyExclusive("from", other)
+	}
 	return cmd
+}
+
+func (c *cli) fork(ctx context.Context, node *client.Client, from, n name.Instance, fork control.Fork) error {
+	if fork.Name = n.Local(); n.App() != from.App() || n.IsDefault() {
+		return fault.Invalid.Errorf("a copy of %s needs a name such as %s/test", from, from.App())
+	}
+	made, err := node.Fork(ctx, from, fork)
+	if err != nil {
+		return err
+	}
+	return show(c, made, func() {
+		c.out.linef("%s is %s, with %s and a copy of the data of %s; it goes at %s", n, at(made.URL), made.Release, from, localTime(*made.ExpiresAt))
+	})
 }
 
 func (c *cli) instanceSet() *cobra.Command {
@@ -77,8 +107,11 @@ func (c *cli) instanceSet() *cobra.Command {
 			}
 			scope := supervisor.Scope{App: n.App(), Instance: n, Since: time.Now()}
 			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), false)
+			if saved.Notice != "" {
+				c.progress.linef("note: %s", saved.Notice)
+			}
 			if err == nil && flags.Channel != "" {
-				err = c.watchAloud(cmd.Context(), node, scope, defaultWatchTimeout)
+				_, err = c.watchAloud(cmd.Context(), node, scope, defaultWatchTimeout)
 			}
 			if err != nil {
 				return err

@@ -13,40 +13,6 @@ import (
 	"github.com/torpor-host/torpor/internal/name"
 )
 
-func (c *cli) ls() *cobra.Command {
-	return c.withJSON(&cobra.Command{
-		Use: "ls [APP]", Short: "List instances",
-		Args: cobra.MaximumNArgs(1), ValidArgsFunction: c.completeApps,
-		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, _ []string) error {
-			statuses := []control.Status{}
-			err := node.List(cmd.Context(), app, func(s control.Status) error {
-				statuses = append(statuses, s)
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-			return show(c, statuses, func() { c.printList(statuses) })
-		}),
-	})
-}
-
-func (c *cli) printList(statuses []control.Status) {
-	if len(statuses) == 0 {
-		c.progress.linef("There are no instances. `torpor deploy` makes one.")
-		return
-	}
-	rows := [][]string{{"INSTANCE", "PHASE", "RELEASE", "IN FLIGHT", "SLEEPS IN", "URL"}}
-	for _, s := range statuses {
-		phase := string(s.Phase)
-		if s.Failure != nil {
-			phase += " (failed)"
-		}
-		rows = append(rows, []string{string(s.Instance), phase, s.Installed.String(), strconv.Itoa(s.InFlight), timeLeft(s.SleepsAt), orDash(s.URL)})
-	}
-	c.out.table(rows)
-}
-
 func timeLeft(at *time.Time) string {
 	if at == nil {
 		return "-"
@@ -72,11 +38,36 @@ func (c *cli) printStatus(s control.Status) {
 	rows := [][]string{
 		{"instance", string(s.Instance)},
 		{"phase", string(s.Phase)},
+		{"node", s.Node},
 		{"url", orDash(s.URL)},
 		{"hosts", join(s.Hosts)},
 		{"release", fmt.Sprintf("installed %s (%s), serving %s, good %s", s.Installed, s.Channel, releaseOrDash(s.Serving), releaseOrDash(s.Good))},
-		{"requests", fmt.Sprintf("%d in flight, %d waiting", s.InFlight, s.Waiting)},
-		{"data", s.DataDir},
+		{"requests", fmt.Sprintf("%s in flight, %s waiting", countOrDash(s.InFlight), countOrDash(s.Waiting))},
+		{"data", orDash(s.DataDir)},
+	}
+	if d := s.Replication; d != nil {
+		if rows = append(rows, []string{"copy", d.Summary()}); d.Error != nil {
+			rows = append(rows, []string{"copy error", human.Colourless(*d.Error)})
+		}
+	}
+	if f := s.Failover; f != nil && f.Armed {
+		rows = append(rows, []string{"failover", "another node would take it over"})
+	} else if f != nil {
+		rows = append(rows, []string{"failover", "not yet, as " + orDash(f.Reason)})
+	}
+	if swap := s.Swap; swap != nil && swap.Declined != nil {
+		rows = append(rows, []string{"swap", fmt.Sprintf("%s (%s): %s", swap.Mode, swap.Declined.Code, swap.Declined.Detail)})
+	} else if swap != nil {
+		rows = append(rows, []string{"swap", string(swap.Mode)})
+	}
+	if s.Replicas != nil && *s.Replicas > 1 {
+		rows = append(rows, []string{"replicas", strconv.Itoa(*s.Replicas)})
+	}
+	if s.ExpiresAt != nil {
+		rows = append(rows, []string{"preview", "it goes in " + timeLeft(s.ExpiresAt)})
+	}
+	if s.Marker != 0 {
+		rows = append(rows, []string{"marker", s.Marker.String() + " may have migrated the data, and has not settled"})
 	}
 	for _, h := range s.AwakeBecause {
 		rows = append(rows, []string{"awake as", h.Detail})
@@ -88,8 +79,22 @@ func (c *cli) printStatus(s control.Status) {
 		rows = append(rows, []string{"next timer", "in " + timeLeft(s.NextWakeAt)})
 	}
 	c.out.table(rows)
+	if s.Incomplete != nil {
+		c.out.linef("\nThis is incomplete: %s.", *s.Incomplete)
+	}
+	if s.Replication != nil && s.Replication.OnNode {
+		c.out.linef("\nwarning: its copy is on the node's own disk, and would be lost with that: give the node a --bucket elsewhere.")
+	}
+	if warning := s.BypassWarning(); warning != "" {
+		c.out.linef("\nwarning: %s.", warning)
+	}
 	if f := s.Failure; f != nil {
-		c.out.linef("\nAt %s, %s.%s", f.At.Local().Format(time.DateTime), f.Summary(), plain(control.QuoteOutput(f.Output)))
+		c.out.linef("\nAt %s, %s.%s", f.At.Local().Format(time.DateTime), f.Summary(), human.Colourless(control.QuoteOutput(f.Output)))
+	}
+	if s.Down != nil {
+		c.out.linef("\n%s", *s.Down)
+	} else if s.Halt != nil {
+		c.out.linef("\nIt stays on what last worked: %s.\n%s", s.Halt.Summary(), s.Halt.Remedy)
 	}
 }
 
@@ -104,7 +109,7 @@ func (c *cli) why() *cobra.Command {
 			}
 			return show(c, why, func() {
 				for _, sentence := range why.Sentences {
-					c.out.linef("%s", plain(sentence))
+					c.out.linef("%s", human.Colourless(sentence))
 				}
 			})
 		}),

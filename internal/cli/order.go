@@ -17,7 +17,7 @@ func (c *cli) orders() []*cobra.Command {
 		c.order(control.Sleep, "Drain an instance and put it to sleep; the next request wakes it"),
 		c.order(control.Stop, "Stop an instance; nothing wakes it until `start`"),
 		c.order(control.Start, "Lift a stop, and wake the instance"),
-		c.order(control.Restart, "Replace an instance's launch while requests wait"),
+		c.order(control.Restart, "Replace an instance's launch, dropping no request"),
 	}
 }
 
@@ -31,7 +31,7 @@ func (c *cli) order(command control.Command, short string) *cobra.Command {
 				return err
 			}
 			return show(c, s, func() {
-				if command == control.Sleep && s.Phase != lifecycle.PhaseAsleep && s.Phase != lifecycle.PhaseStopped {
+				if command == control.Sleep && (s.Phase == lifecycle.PhaseWaking || s.Phase == lifecycle.PhaseAwake) {
 					c.out.linef("%s slept, and a request has woken it again", n)
 					return
 				}

@@ -55,6 +55,9 @@ func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error
 			for _, dir := range removed.KeptData {
 				c.out.linef("kept its data in %s", dir)
 			}
+			if removed.Notice != "" {
+				c.progress.linef("note: %s", removed.Notice)
+			}
 		})
 	})
 	return c.withJSON(cmd)

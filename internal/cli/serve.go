@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/torpor-host/torpor/internal/api/client"
+	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/node"
@@ -24,11 +25,24 @@ func (c *cli) serve() *cobra.Command {
 		Use:   "serve [DIR...]",
 		Short: "Run a node in the foreground, and deploy the directories given",
 		Long: "Run a node in the foreground, and deploy the directories given, unless they are unchanged.\n\n" +
-			"SIGINT or SIGTERM drains and stops every app; a second one kills them.",
+			"SIGINT or SIGTERM drains and stops every app; a second one kills them.\n" +
+			"SIGHUP hands over to the binary and the config that are now on disk, as `torpor upgrade` does.",
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, dirs []string) (err error) {
-			if err := c.applyConfigFile(cmd.Flags(), configFile); err != nil {
+			if err := findPredecessor(&cfg); err != nil {
 				return err
+			}
+			switch before := cfg.Predecessor; {
+			case before != nil && (before.Offer.Failed != "" || configFile == "-"):
+				cfg.Text = before.Offer.Config
+			default:
+				cfg.Text, err = c.readConfig(configFile)
+			}
+			if err = cmp.Or(err, applyConfig(cmd.Flags(), configFile, cfg.Text)); err != nil {
+				return err
+			}
+			if cfg.Predecessor != nil {
+				dirs = nil // They were deployed when the node started.
 			}
 			if cfg.State, err = c.stateDir(); err != nil {
 				return err
@@ -53,15 +67,19 @@ func (c *cli) serve() *cobra.Command {
 
 func addSettings(f *pflag.FlagSet, cfg *node.Config) {
 	f.SortFlags = false
-	f.Var(addressFlag(&cfg.HTTP), "http", "where visitors connect")
-	f.Var(domainFlag(&cfg.Domain), "domain", "apps get the host APP.DOMAIN")
-	f.StringVar(&cfg.AppPath, "app-path", "", "apps' `PATH` (default: the node's)")
-	f.BoolVar(&cfg.RunAsSelf, "run-as-self", false, "as root, run apps as root and not each as a user of its own")
-	f.BoolVar(&cfg.NoCgroups, "no-cgroups", false, "track apps' processes by session even where cgroups would work")
+	addEdgeSettings(f, &cfg.EdgeConfig)
+	f.Var(apiFlag(&cfg.API), "api", "where the API listens for the bearers of tokens, or off")
+	addRuntimeSettings(f, &cfg.RuntimeConfig)
+	f.StringVar(&cfg.Bucket, "bucket", "", "where replicated data goes: a directory, or s3://BUCKET/PREFIX (default: a directory in the state)")
+	addClusterSettings(f, &cfg.ClusterConfig)
+	// It is not validated here, since a flag's error would repeat any secret in it.
+	f.StringVar(&cfg.Webhook.URL, "webhook", "", "post halts, instances that are down, failed ticks and replication errors to this `URL`")
+	f.Var(fileFlag(&cfg.Webhook.SecretFile), "webhook-secret-file", "where the secret is that signs them")
+	f.Var(sizeFlag(&cfg.MemoryBudget), "memory-budget", "have idle instances sleep early, to keep apps within this much memory")
+	f.Var(countFlag(&cfg.MaxStarts), "max-starts", "how many instances may be starting at once")
 	f.Var(countFlag(&cfg.TimerWakes), "timer-wakes", "how many instances timers may wake at once")
 	f.Var(durationFlag(&cfg.BuildTimeout), "build-timeout", "how long a build may take")
-	f.Var(sizeFlag(&cfg.MaxHeader), "max-header", "limit on a request's headers")
-	f.Var(durationFlag(&cfg.HeaderTimeout), "header-timeout", "how long a request's headers may take")
+	f.Var(countFlag(&cfg.KeepReleases), "keep-releases", "how many of each app's newest releases are kept, besides those in use")
 	f.Var(countFlag(&cfg.MaxWaiting), "max-waiting", "limit on waiting requests")
 	f.Var(countFlag(&cfg.MaxWaitingInstance), "max-waiting-instance", "limit on one instance's waiting requests")
 	f.Var(sizeFlag(&cfg.Bundle.Bytes), "max-bundle", "limit on an unpacked bundle")
@@ -70,6 +88,18 @@ func addSettings(f *pflag.FlagSet, cfg *node.Config) {
 	f.Var(sizeFlag(&cfg.Logs.Instance), "max-logs-instance", "limit on one instance's log")
 	f.Var(countFlag(&cfg.Events.Count), "max-events", "limit on the events that are kept")
 	f.Var(durationFlag(&cfg.Events.Age), "max-event-age", "how long events are kept")
+}
+
+func apiFlag(value *string) parsed[string] {
+	flag := addressFlag(value)
+	parseAddress := flag.parse
+	flag.parse = func(text string) (string, error) {
+		if text == node.NoAPI {
+			return text, nil
+		}
+		return parseAddress(text)
+	}
+	return flag
 }
 
 // deployAll deploys what has changed. A failure is reported and the node goes
@@ -87,23 +117,32 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 			c.out.linef("%s %s is %s", s.manifest.Name, status.Installed, at(status.URL))
 			continue
 		}
-		promoted, err := c.shipAndPromote(ctx, node, s, name.Stable, control.Promotion{})
+		promoted, err := c.shipAndPromote(ctx, node, s, deployment{channel: name.Stable})
 		if report(s, err); err != nil {
 			continue
 		}
 		c.out.linef("%s %s is %s", promoted.App, promoted.Release, at(promoted.URL))
-		watches.Go(func() { report(s, c.watch(ctx, node, scopeOf(promoted), func(string) {})) })
+		if promoted.Notice != "" {
+			c.progress.linef("note: %s", promoted.Notice)
+		}
+		watches.Go(func() {
+			last, err := c.watch(ctx, node, scopeOf(promoted, ""), func(control.Progress) {})
+			if report(s, err); last.Warning != "" {
+				c.progress.linef("warning: %s", last.Warning)
+			}
+		})
 	}
 }
 
 // installed returns the default instance's status, if it has s as it is now.
 func (c *cli) installed(ctx context.Context, node *client.Client, s source) (control.Status, bool) {
 	status, err := node.Status(ctx, s.manifest.Name.Default())
-	if err != nil || status.Failure != nil {
+	if err != nil || status.Failure != nil && status.Good == 0 {
 		return status, false
 	}
 	releases, _ := node.Releases(ctx, s.manifest.Name) // If these fail, so will the deploy, and say why.
-	summary, _, _ := c.pack(io.Discard, s)
+	opts, _ := c.packOptions(s)
+	summary, _, _ := bundle.Pack(io.Discard, s.dir, opts)
 	return status, slices.ContainsFunc(releases, func(r control.Release) bool {
 		return r.Release == status.Installed && r.Digest == summary.Digest
 	})

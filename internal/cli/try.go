@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
@@ -114,7 +115,7 @@ func (c *cli) tryOut(ctx context.Context, node *control.Control, m *manifest.Man
 		return node.Logs(ctx, m.Name.Default(), -1, true, func(lines []logs.Line) error {
 			for _, line := range lines {
 				if line.Source == logs.App {
-					c.progress.linef("  | %s", plain(line.Text))
+					c.progress.linef("  | %s", human.Colourless(line.Text))
 				}
 			}
 			return nil

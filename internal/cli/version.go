@@ -7,8 +7,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version returns what the Go toolchain recorded of the source's version.
+// stamp is the version that `make dist` has had the linker put in, if any.
+var stamp string
+
+// version returns that, or else what the Go toolchain recorded of the source's version.
 func version() string {
+	if stamp != "" {
+		return stamp
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

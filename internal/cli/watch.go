@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/api/client"
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 const (
@@ -20,53 +24,44 @@ const (
 	maxWatchPause = 100 * time.Millisecond
 )
 
-func scopeOf(p control.Promoted) supervisor.Scope {
-	return supervisor.Scope{App: p.App, Channel: p.Channel, Since: p.At}
-}
-
-// watchAloud is watch with its progress printed, and a time limit.
-func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope supervisor.Scope, timeout time.Duration) error {
+// watchAloud is watch with its progress shown. A signal or the time limit ends
+// the watch, and not the change.
+func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope supervisor.Scope, timeout time.Duration) (control.Progress, error) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	last := "no answer came"
-	err := c.watch(ctx, node, scope, func(pending string) {
-		last = pending
-		c.progress.linef("%s", pending)
-	})
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("stopped watching after %s, though the change goes on: %s", human.Duration(timeout), last)
+	board := newBoard(c.progress)
+	defer board.erase()
+
+	last, err := c.watch(ctx, node, scope, board.show)
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return last, err
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return last, fmt.Errorf("stopped watching after %s, though the change goes on: %s", human.Duration(timeout), describePending(last))
 	}
-	return err
+	return last, fmt.Errorf("stopped watching, though the change goes on; `torpor ls %s` shows how far it has come", scope.App)
 }
 
-// watch returns once every instance has taken a change, or one has failed to.
-// It calls report when what is pending changes.
-func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.Scope, report func(pending string)) error {
-	var reported, warned string
+// watch returns once every instance has taken a change, one has failed to, or
+// the channel has moved again. It passes each answer to show, and returns the last.
+func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.Scope, show func(control.Progress)) (last control.Progress, _ error) {
 	for pause := minWatchPause; ; pause = min(2*pause, maxWatchPause) {
 		p, err := node.Progress(ctx, scope)
 		if err != nil {
-			return err
-		}
-		if p.Warning != warned {
-			warned = p.Warning
-			c.progress.linef("warning: %s", warned)
+			return last, err
 		}
 		if f := p.Failure; f != nil {
-			return fmt.Errorf("%s: %s%s\nNothing serves %[1]s now. `torpor logs %[1]s` shows more; fix it and deploy again",
-				f.Instance, f.Summary(), plain(control.QuoteOutput(f.Output)))
+			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(control.QuoteOutput(f.Output)), p.Outcome)
 		}
-		if p.Pending == 0 {
-			return nil
+		moved := last.Installed != 0 && p.Installed != last.Installed
+		if show(p); p.Pending == 0 || moved {
+			return p, nil
 		}
-		if pending := describePending(p); pending != reported {
-			reported = pending
-			report(pending)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		last = p
+		if wait.For(ctx, pause) != nil {
+			return last, ctx.Err()
 		}
 	}
 }
@@ -78,6 +73,8 @@ func describePending(p control.Progress) string {
 	}
 	if more := p.Pending - len(p.Examples); more > 0 {
 		parts = append(parts, fmt.Sprintf("%d more", more))
+	} else if parts == nil {
+		return "no answer came"
 	}
 	return strings.Join(parts, "; ")
 }

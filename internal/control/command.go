@@ -1,8 +1,8 @@
 package control
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -40,17 +40,18 @@ func (c *Control) Do(ctx context.Context, n name.Instance, command Command) (Sta
 			return Status{}, err
 		}
 	}
-	r, err := c.resolve(n)
+	r, err := c.own(n)
 	if err != nil {
 		return Status{}, err
 	}
 	err = c.cfg.Supervisor.Order(ctx, r, order)
-	if failed, ok := errors.AsType[*lifecycle.StartError](err); ok {
-		return Status{}, fault.Failed.Errorf("%s: %w%s", n, err, QuoteOutput(c.describeFailure(r, failed.Failure, true).Output))
-	} else if err != nil {
-		return Status{}, fmt.Errorf("%s %s: %w", command, n, err)
+	if err != nil {
+		return Status{}, cmp.Or(c.explain(r, err), fmt.Errorf("%s %s: %w", command, n, err))
 	}
-	return c.Status(n)
+	if command == Sleep || command == Stop {
+		c.cfg.Data.AwaitCopy(ctx, r.ID)
+	}
+	return c.Status(ctx, n)
 }
 
 func (c *Control) setStopped(ctx context.Context, n name.Instance, stopped bool) error {

@@ -5,20 +5,29 @@ package control
 
 import (
 	"context"
-	"errors"
+	"log/slog"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/cluster"
+	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/day"
+	"github.com/torpor-host/torpor/internal/depot"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/meter"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/ownership"
+	"github.com/torpor-host/torpor/internal/peer"
 	"github.com/torpor-host/torpor/internal/route"
 	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/tcp"
 	"github.com/torpor-host/torpor/internal/timers"
 	"github.com/torpor-host/torpor/internal/workspace"
 )
@@ -26,31 +35,97 @@ import (
 // Config holds what a [Control] works with.
 type Config struct {
 	Node       string // the node's name
+	Version    string // of torpor
 	Catalog    *catalog.Catalog
-	Journal    *journal.Journal
+	Data       *data.Service
+	Cluster    *cluster.Cluster   // nil on a node that stands alone
+	Ownership  *ownership.Service // likewise
+	Depot      *depot.Depot       // likewise
+	Peers      *peer.Network
+	Journal    Journal
+	History    Days
+	Meter      *meter.Meter
+	Files      Files
+	Images     Images
+	Root       *keys.Root
 	Keys       *keys.Keys
 	Logs       *logs.Store
+	Ports      *tcp.Publisher
 	Routes     *route.Table
 	Runner     runner.Runner
 	Site       route.Site
+	State      State
 	Supervisor *supervisor.Supervisor
 	Timers     *timers.Service
 	Workspace  *workspace.Workspace
 
 	BundleLimits bundle.Limits
 	BuildTimeout time.Duration
+	KeepReleases int // how many of each app's newest are never pruned
+	Log          *slog.Logger
+}
+
+// Journal is the part of [journal.Journal] that users ask about and add to.
+type Journal interface {
+	Append(journal.Entry) error
+	Events(context.Context, journal.Query, func([]journal.Event) error) error
+	EventPage(context.Context, journal.Query, journal.Cursor) (journal.Page, error)
+	Runs(context.Context, name.ID) ([]journal.Run, error)
+	Flush(context.Context) error
+}
+
+// Days is the part of [journal.Journal] that knows how instances have spent their time.
+type Days interface {
+	Days(context.Context, []name.Instance) (map[name.Instance]day.Day, error)
+}
+
+// Files is the part of [workspace.Workspace] that looks after finished releases.
+type Files interface {
+	Verify(context.Context, *catalog.Release) error
+	RemoveRelease(*catalog.Release) error
+	RetireViews(app name.App, wanted func(release, instance name.ID) bool) error
+	Sweep(name.App) error
+	Prune(app name.App, keep []name.ID) error
 }
 
 // Control carries out users' requests.
 type Control struct {
 	cfg      Config
+	calls    calls
+	codes    codes
+	signIns  signIns
+	removals removals
 	building chan struct{} // holds a token for each build under way
 	files    fileLocks
+	pending  pendingPreviews
+	pruning  pruning
+	upkeep   upkeep
+	renewed  chan struct{} // has a token when a preview's time has been set
+	swept    sync.Once     // Run comes again after a failed upgrade, when a removal may be under way.
 }
 
 // New returns a Control.
 func New(cfg Config) *Control {
-	return &Control{cfg: cfg, building: make(chan struct{}, max(2, runtime.NumCPU()))}
+	c := &Control{
+		cfg: cfg, building: make(chan struct{}, max(2, runtime.NumCPU())),
+		renewed: make(chan struct{}, 1),
+		pruning: pruning{added: make(chan struct{}, 1), apps: make(map[name.App]bool)},
+	}
+	c.removals.due = make(chan struct{}, 1)
+	c.calls = c.defineCalls(cfg.Peers)
+	return c
+}
+
+// Run does what nobody asks for, until ctx ends: it prunes, removes previews whose time is up
+// and dependencies that a crash left behind, and does this node's part in other nodes' changes.
+func (c *Control) Run(ctx context.Context) {
+	var all sync.WaitGroup
+	all.Go(func() { c.clearWhenDue(ctx) })
+	all.Go(func() { c.pruneWhenDue(ctx) })
+	all.Go(func() { c.expirePreviews(ctx) })
+	all.Go(func() { c.swept.Do(func() { c.removeStranded(ctx) }) })
+	c.cfg.Depot.Run(ctx, c.discardCopies)
+	all.Wait()
 }
 
 func (c *Control) resolve(n name.Instance) (catalog.Resolved, error) {
@@ -73,31 +148,24 @@ func (c *Control) SetAutosleep(ctx context.Context, a journal.Autosleep) error {
 	return c.cfg.Supervisor.SetAutosleep(ctx, a)
 }
 
-// Events reads the journal, which also remembers instances that have been removed.
-func (c *Control) Events(ctx context.Context, q journal.Query, emit func([]journal.Event) error) error {
-	if _, unknown := c.resolve(q.Instance); q.Instance != "" && unknown != nil {
-		last, err := c.lastEvents(ctx, q.Instance, 1)
-		if err != nil || len(last) == 0 {
-			return errors.Join(err, unknown)
-		}
-	}
-	return c.cfg.Journal.Events(ctx, q, emit)
-}
-
-func (c *Control) lastEvents(ctx context.Context, n name.Instance, count int) (events []journal.Event, err error) {
-	err = c.cfg.Journal.Events(ctx, journal.Query{Instance: n, Last: count}, func(page []journal.Event) error {
-		events = append(events, page...)
-		return nil
-	})
-	return events, err
-}
-
 // Logs reads an instance's log, as [logs.Store.Read] does. It calls emit at least once.
 func (c *Control) Logs(ctx context.Context, n name.Instance, last int, follow bool, emit func([]logs.Line) error) error {
-	r, err := c.resolve(n)
+	r, err := c.own(n)
 	if err != nil {
 		return err
 	}
+	if follow && c.cfg.Ownership != nil {
+		held, release := c.cfg.Ownership.WhileHeld(ctx, r.Instance)
+		defer release()
+		if err = c.readLogs(held, r, last, follow, emit); ctx.Err() == nil && held.Err() != nil {
+			err = context.Cause(held)
+		}
+		return err
+	}
+	return c.readLogs(ctx, r, last, follow, emit)
+}
+
+func (c *Control) readLogs(ctx context.Context, r catalog.Resolved, last int, follow bool, emit func([]logs.Line) error) error {
 	c.cfg.Supervisor.FlushOutput(r.ID)
 	if err := emit(nil); err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 )
 
 // fileLocks keeps an app's files from being deleted while they are being
-// added to. Both can take minutes, so the second comer is refused, not queued.
+// added to or backed up. Both can take minutes, so the second comer is refused, not queued.
 type fileLocks struct {
 	mu       sync.Mutex
 	shipping map[name.App]int
@@ -42,7 +42,7 @@ func (l *fileLocks) forDeleting(app name.App) (unlock func(), err error) {
 	case l.deleting[app]:
 		return nil, errBeingRemoved(app)
 	case l.shipping[app] > 0:
-		return nil, fault.Conflict.Errorf("%s is being deployed: try again when that has ended", app)
+		return nil, fault.Conflict.Errorf("%s is being deployed or backed up: try again when that has ended", app)
 	case l.deleting == nil:
 		l.deleting = make(map[name.App]bool)
 	}

@@ -39,8 +39,8 @@ func (c *Control) Import(ctx context.Context, app name.App, list Import) (result
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		batch := importBatch{
-			Control: c, tx: tx, app: app, reuseData: list.ReuseData,
-			claims: c.newClaims(), kept: c.keptData(app), seen: make(map[name.Instance]bool, len(list.Rows)),
+			Control: c, tx: tx, app: app, reuseData: list.ReuseData, placer: c.newPlacer(),
+			claims: c.claimsOf(CallerOf(ctx).Grant), kept: c.keptData(app), seen: make(map[name.Instance]bool, len(list.Rows)),
 		}
 		for _, row := range list.Rows {
 			if err := batch.add(row); err != nil {
@@ -59,6 +59,7 @@ type importBatch struct {
 	app       name.App
 	reuseData bool
 	claims    claims
+	placer    *placer
 	kept      keptData
 	seen      map[name.Instance]bool
 	result    Imported
@@ -79,6 +80,8 @@ func (b *importBatch) add(row roster.Row) error {
 	switch {
 	case err != nil:
 		return err
+	case exists && before.IsPreview():
+		return errIsPreview(n)
 	case exists && sameSettings(before.Instance, after):
 		b.result.Unchanged++
 		return nil
@@ -90,5 +93,5 @@ func (b *importBatch) add(row roster.Row) error {
 		return err
 	}
 	b.result.Added++
-	return b.put(b.tx, b.claims, after)
+	return b.put(b.tx, b.claims, b.placer, after)
 }

@@ -3,11 +3,14 @@ package control
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 const maxHosts = 100
@@ -18,6 +21,8 @@ type InstanceChange struct {
 	Hosts       []name.Host  `json:"hosts,omitzero"` // replaces its custom hosts
 	AddHosts    []name.Host  `json:"add_hosts,omitzero"`
 	RemoveHosts []name.Host  `json:"remove_hosts,omitzero"`
+	// Env sets secrets of its own, so that it never runs without them.
+	Env map[string]string `json:"env,omitzero"`
 	// ReuseData gives a new instance the data kept from its latest namesake.
 	ReuseData bool `json:"reuse_data,omitzero"`
 }
@@ -26,6 +31,7 @@ type InstanceChange struct {
 type Saved struct {
 	Status
 	Created bool   `json:"created"`
+	Changed bool   `json:"changed"` // false for a call that was repeated
 	Notice  string `json:"notice,omitzero"`
 }
 
@@ -37,23 +43,52 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 		if missing != nil && !create {
 			return missing
 		}
-		saved.Created = missing != nil
+		if saved.Created = missing != nil; create && !saved.Created && before.IsPreview() {
+			return errIsPreview(n)
+		}
 		after, err := change.applyTo(*cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))
+		if err == nil && len(change.Env) > 0 {
+			saved.Changed, err = c.changeSecrets(tx, n, EnvChange{Set: change.Env})
+		}
 		if err != nil || !saved.Created && sameSettings(before.Instance, after) {
 			return err
 		}
-		if saved.Created {
+		if saved.Changed = true; saved.Created {
 			if saved.Notice, err = c.keptData(n.App()).assign(tx, after, change.ReuseData); err != nil {
 				return err
 			}
+			if shared := writtenOutside(c.cfg.Catalog.Installed(n.App(), after.Channel)); shared != "" {
+				saved.Notice = strings.TrimSpace(fmt.Sprintf("%s shares %s with the app's other instances, and may write to it. %s", n, shared, saved.Notice))
+			}
+		} else if after.Channel != before.Channel {
+			if saved.Notice, err = c.surveyTransfer(ctx, after); err != nil {
+				return err
+			}
 		}
-		return c.put(tx, c.newClaims(), after)
+		return c.put(tx, c.claimsOf(CallerOf(ctx).Grant), c.newPlacer(), after)
 	})
 	if err != nil {
 		return Saved{}, err
 	}
-	saved.Status, err = c.Status(n)
+	saved.Status, err = c.Status(ctx, n)
 	return saved, err
+}
+
+// surveyTransfer treats an instance's move to another channel as a promotion on it alone.
+func (c *Control) surveyTransfer(ctx context.Context, i *catalog.Instance) (notice string, err error) {
+	p, err := c.channel(i.Name.App(), i.Channel)
+	if err != nil {
+		return "", err
+	}
+	if err := c.checkPlaces(c.cfg.Catalog.Installed(i.Name.App(), i.Channel), i); err != nil {
+		return "", err
+	}
+	standing, _, _ := c.takeCensus(ctx, i.Name.App()).standing(i)
+	if (rollout.Case{Standing: &standing, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
+		return "", fault.Conflict.Errorf("%s has run on the data of %s and may have migrated it, so %s of channel %s may not run there "+
+			"and nothing was changed: first roll back or fix the channel that it follows", standing.Marker.Release, i.Name, p.Release, i.Channel)
+	}
+	return migrationNotice(standing.Migrated.Newest, p.Release), nil
 }
 
 // applyTo validates the change and returns i with it made.
@@ -93,16 +128,17 @@ func sameSettings(a, b *catalog.Instance) bool {
 	return a.Channel == b.Channel && slices.Equal(a.Hosts, b.Hosts)
 }
 
-// put stores an instance, if it has a release to run and can claim its hosts.
-func (c *Control) put(tx *catalog.Tx, claims claims, i *catalog.Instance) error {
+// put stores an instance, if it has a release to run and a node, and can claim its hosts.
+func (c *Control) put(tx *catalog.Tx, claims claims, nodes *placer, i *catalog.Instance) error {
 	app := i.Name.App()
 	release := c.cfg.Catalog.Installed(app, i.Channel)
-	switch {
-	case release != nil:
-		tx.PutInstance(i)
-		return claims.claim(i, release.Manifest)
-	case len(c.cfg.Catalog.Channels(app)) == 0:
-		return errNoApp(app)
+	if release == nil {
+		_, err := c.channel(app, i.Channel)
+		return cmp.Or(err, errNoApp(app))
 	}
-	return fault.NotFound.Errorf("%s has no channel %s; `torpor deploy --channel %[2]s` makes it", app, i.Channel)
+	if err := nodes.place(i, release, false); err != nil {
+		return err
+	}
+	tx.PutInstance(i)
+	return cmp.Or(c.checkChannelChange(i), claims.claim(i, release.Manifest))
 }

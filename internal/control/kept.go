@@ -2,6 +2,7 @@ package control
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
@@ -20,7 +21,7 @@ func (c *Control) keptData(app name.App) keptData {
 	kept := make(keptData)
 	for _, l := range c.cfg.Catalog.Leftovers(app) {
 		if !l.Delete {
-			kept[l.Instance] = keptDir{Leftover: l, dir: c.dataDir(l)}
+			kept[l.Instance] = keptDir{Leftover: l, dir: c.whereIs(l)}
 		}
 	}
 	return kept
@@ -30,9 +31,10 @@ func (c *Control) keptData(app name.App) keptData {
 // notice if that passes over data which the user may have meant to have.
 func (k keptData) assign(tx *catalog.Tx, i *catalog.Instance, reuse bool) (notice string, err error) {
 	l, exists := k[i.Name]
+	i.Created = time.Now().UnixMilli()
 	switch {
 	case reuse && exists:
-		i.ID = l.ID
+		i.ID, i.Node, i.Epoch, i.Reused = l.ID, l.Node, l.Epoch, true
 		tx.DeleteLeftover(l.Leftover)
 		return "", nil
 	case reuse:

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -37,7 +38,7 @@ type Timers struct {
 
 // Timers lists an instance's schedules, once timers and alarm.
 func (c *Control) Timers(ctx context.Context, n name.Instance) (Timers, error) {
-	r, err := c.resolve(n)
+	r, err := c.own(n)
 	if err != nil {
 		return Timers{}, err
 	}
@@ -72,7 +73,7 @@ func orNull(s string) *string {
 
 // RunSchedule runs a schedule now, besides its own times, and waits for the outcome.
 func (c *Control) RunSchedule(n name.Instance, schedule string) (journal.Run, error) {
-	r, err := c.resolve(n)
+	r, err := c.own(n)
 	if err != nil {
 		return journal.Run{}, err
 	}
@@ -81,12 +82,16 @@ func (c *Control) RunSchedule(n name.Instance, schedule string) (journal.Run, er
 
 // Exec runs a command beside an instance, with the given standard files, until it or ctx ends.
 func (c *Control) Exec(ctx context.Context, n name.Instance, args []string, stdio [3]*os.File) (runner.Exit, error) {
-	r, err := c.resolve(n)
+	r, err := c.own(n)
 	if err != nil {
 		return runner.Exit{}, err
 	}
 	if len(args) == 0 || args[0] == "" {
 		return runner.Exit{}, fault.Invalid.Errorf("give a command to run")
 	}
-	return c.cfg.Supervisor.Exec(ctx, r, args, stdio)
+	exit, err := c.cfg.Supervisor.Exec(ctx, r, args, stdio)
+	if err != nil {
+		err = cmp.Or(c.explain(r, err), err)
+	}
+	return exit, err
 }

@@ -1,34 +1,26 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"slices"
+	"runtime"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/cluster"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 	"github.com/torpor-host/torpor/internal/runner"
 )
-
-// Release describes a release.
-type Release struct {
-	App      name.App       `json:"app"`
-	Release  name.Release   `json:"release"`
-	Created  time.Time      `json:"created"`
-	Digest   string         `json:"digest"`
-	Files    int            `json:"files"`
-	Bytes    int64          `json:"bytes"`
-	Channels []name.Channel `json:"channels"` // those that point to it
-}
 
 // Shipment is a bundle that is to become a release.
 type Shipment struct {
@@ -37,53 +29,101 @@ type Shipment struct {
 	// Channel, unless empty, is where the release is meant to go. Hosts that it
 	// could not claim there are refused before the build.
 	Channel name.Channel
-	Output  func(lines []string) // gets what the build prints
+	// Preview, unless empty, is the preview that it is for, in place of Channel.
+	// It is then built with the previews' user, secrets and cache.
+	Preview name.Instance
+	Swap    manifest.Swap // unless empty, replaces the manifest's
+	// Digest is called once the bundle has been read. It returns what the sender
+	// computed, or "" if it did not.
+	Digest func() string
+	Output func(lines []string) // gets what the build prints
 }
 
-// Ship unpacks, builds and stores a release. It touches nothing that serves,
+// Ship unpacks, builds, publishes and stores a release. It touches nothing that serves,
 // and after an error nothing of the release is left.
 func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
+	if err := c.cfg.Root.CanSign(); err != nil {
+		return Release{}, err
+	}
+	if s.Preview != "" {
+		var end func()
+		ctx, end = c.pending.begin(ctx, s.Preview)
+		defer end()
+	}
 	unlock, err := c.files.forShipping(s.App)
 	if err != nil {
 		return Release{}, err
 	}
 	defer unlock()
-	release := &catalog.Release{App: s.App, ID: name.NewID()}
+	release := &catalog.Release{App: s.App, ID: name.NewID(), Preview: s.Preview}
+	defer c.cfg.Depot.Hold(release)()
 	dir, err := c.cfg.Workspace.NewRelease(ctx, s.App, release.ID)
 	if err != nil {
 		return Release{}, err
 	}
-	if err := c.makeFiles(ctx, s, release, dir); err != nil {
+	var stored Release
+	warnings, err := c.makeFiles(ctx, s, release, dir)
+	if err = cmp.Or(context.Cause(ctx), err); err == nil {
+		// The outcome must be known, or the files of a stored release could be removed.
+		stored, err = c.AddRelease(context.WithoutCancel(ctx), release)
+	}
+	if errors.Is(err, catalog.ErrUnknown) { // If it was not stored, Tidy removes the files.
+		return Release{}, err
+	} else if err != nil {
+		c.cfg.Depot.Abandon(release)
+		c.dropImages(release)
 		return Release{}, errors.Join(err, bundle.Remove(dir))
 	}
-	// The outcome must be known, or the files of a stored release could be removed.
-	stored, err := c.AddRelease(context.WithoutCancel(ctx), release)
-	if err != nil {
-		return Release{}, errors.Join(err, bundle.Remove(dir))
-	}
+	c.pruneSoon(s.App)
+	stored.Warnings = warnings
 	return stored, nil
 }
 
-func (c *Control) makeFiles(ctx context.Context, s Shipment, release *catalog.Release, dir string) error {
+func (c *Control) makeFiles(ctx context.Context, s Shipment, release *catalog.Release, dir string) (warnings []string, err error) {
+	if err := c.unpack(s, release, dir); err != nil {
+		return nil, err
+	}
+	limits := CallerOf(ctx).Grant
+	if err := c.checkReach(limits, release.Manifest); err != nil {
+		return nil, err
+	}
+	// What would be refused later is refused before the build.
+	if mv := (move{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}); s.Channel != "" || s.Preview != "" {
+		if _, err := c.planFollowers(mv, release.Manifest); err != nil {
+			return nil, err
+		}
+	}
+	if warnings, err = c.cfg.Workspace.CheckMounts(ctx, release.Manifest, s.Preview != ""); err != nil {
+		return nil, err
+	}
+	if !release.Manifest.Build.IsZero() || release.Manifest.IsContainer() {
+		if err := c.build(ctx, release, s.Output); err != nil {
+			return nil, err
+		}
+	}
+	if release.Sealed, err = c.cfg.Workspace.SealRelease(ctx, release); err != nil {
+		return nil, err
+	}
+	return warnings, c.publish(ctx, release)
+}
+
+func (c *Control) unpack(s Shipment, release *catalog.Release, dir string) error {
 	summary, err := bundle.Unpack(s.Bundle, dir, c.cfg.BundleLimits)
 	if err != nil {
 		return err
 	}
+	if sent := s.Digest(); sent != "" && sent != summary.Digest {
+		return fault.Invalid.Errorf("the bundle was damaged on its way: it was sent with the digest %.80q, and has %s; send it again", sent, summary.Digest)
+	}
 	release.Digest, release.Files, release.Bytes = summary.Digest, summary.Files, summary.Bytes
-	if release.Manifest, err = readManifest(dir, s.App); err != nil {
+	if release.Manifest, err = readManifest(dir, s.App); err != nil || s.Swap == "" {
 		return err
 	}
-	if s.Channel != "" {
-		if _, err := c.planChannel(s.Channel, release.Manifest); err != nil {
-			return err
-		}
+	release.Manifest.Deploy.Swap = s.Swap
+	if err := release.Manifest.Validate(); err != nil {
+		return fmt.Errorf("--swap: %w", err)
 	}
-	if !release.Manifest.Build.IsZero() {
-		if err := c.build(ctx, release, s.Output); err != nil {
-			return err
-		}
-	}
-	return c.cfg.Workspace.SealRelease(ctx, s.App, release.ID)
+	return nil
 }
 
 func readManifest(dir string, app name.App) (*manifest.Manifest, error) {
@@ -116,8 +156,14 @@ func (c *Control) build(ctx context.Context, release *catalog.Release, output fu
 		fmt.Errorf("it took more than %s, which `serve --build-timeout` sets", human.Duration(c.cfg.BuildTimeout)))
 	defer cancel()
 
-	secrets := c.cfg.Catalog.Secrets(release.App.Default())
-	spec, err := c.cfg.Workspace.Build(ctx, release.ID, release.Manifest, secrets.Next())
+	if release.Manifest.IsContainer() {
+		return c.makeImage(ctx, release, output)
+	}
+	scope := release.App.Default()
+	if release.Preview != "" {
+		scope = release.App.Previews()
+	}
+	spec, err := c.cfg.Workspace.Build(ctx, release, c.cfg.Catalog.Secrets(scope).Next())
 	if err != nil {
 		return err
 	}
@@ -134,39 +180,15 @@ func (c *Control) build(ctx context.Context, release *catalog.Release, output fu
 // AddRelease numbers and stores a release whose files are in place.
 func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Release, error) {
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		release.Number, release.Created = 1, time.Now().UTC()
-		if earlier := c.cfg.Catalog.Releases(release.App); len(earlier) > 0 {
-			release.Number = earlier[len(earlier)-1].Number + 1
+		numbering := c.cfg.Catalog.Numbering(release.App)
+		if numbering.Last++; release.Manifest.Holds() {
+			numbering.LastHold = numbering.Last
 		}
+		release.Platform = string(cluster.Platform(runtime.GOOS, runtime.GOARCH))
+		release.Number, release.LastHold, release.Created = numbering.Last, numbering.LastHold, time.Now().UTC()
+		tx.PutNumbering(release.App, numbering)
 		tx.PutRelease(release)
 		return nil
 	})
-	return describeRelease(release, nil), err
-}
-
-// Releases returns an app's releases, oldest first.
-func (c *Control) Releases(app name.App) ([]Release, error) {
-	channels := c.cfg.Catalog.Channels(app)
-	var all []Release
-	for _, r := range c.cfg.Catalog.Releases(app) {
-		all = append(all, describeRelease(r, channels))
-	}
-	if all == nil {
-		return nil, errNoApp(app)
-	}
-	return all, nil
-}
-
-func describeRelease(r *catalog.Release, channels map[name.Channel]catalog.Channel) Release {
-	d := Release{
-		App: r.App, Release: r.Number, Created: r.Created,
-		Digest: r.Digest, Files: r.Files, Bytes: r.Bytes, Channels: []name.Channel{},
-	}
-	for channel, pointer := range channels {
-		if pointer.Release == r.Number {
-			d.Channels = append(d.Channels, channel)
-		}
-	}
-	slices.Sort(d.Channels)
-	return d
+	return describeRelease(release, rollout.Book{}), err
 }

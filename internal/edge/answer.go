@@ -17,6 +17,8 @@ import (
 // defaultRetry is the Retry-After, in seconds, of a refusal with no known end.
 const defaultRetry = 5
 
+const ignoredReason = "ignored"
+
 // answer is a response of torpor's own. It shows nothing of the app's output
 // or of the node.
 type answer struct {
@@ -29,17 +31,25 @@ type answer struct {
 }
 
 var (
-	healthy     = answer{status: http.StatusOK, reason: "health", text: "ok"}
-	badRequest  = answer{status: http.StatusBadRequest, reason: "bad-request", text: "The request is malformed or incomplete."}
-	unknownHost = answer{status: http.StatusNotFound, reason: "unknown-host", text: "No app has this host name."}
-	brokenOff   = answer{status: http.StatusBadGateway, reason: "upstream", text: "The app broke off the request."}
-	waking      = answer{
+	healthy      = answer{status: http.StatusOK, reason: "health", text: "ok"}
+	badRequest   = answer{status: http.StatusBadRequest, reason: "bad-request", text: "The request is malformed or incomplete."}
+	unknownHost  = answer{status: http.StatusNotFound, reason: "unknown-host", text: "No app has this host name."}
+	notFound     = answer{status: http.StatusNotFound, reason: "not-found", text: "There is no such file."}
+	notAllowed   = answer{status: http.StatusMethodNotAllowed, reason: "method", text: "Files can only be read."}
+	toHTTPS      = answer{status: http.StatusPermanentRedirect, reason: "https", text: "This app is served over HTTPS."}
+	needsHTTPS   = answer{status: http.StatusForbidden, reason: "https", text: "The API is served only over HTTPS."}
+	noPassword   = answer{status: http.StatusUnauthorized, reason: "auth", text: "This app needs a user name and a password."}
+	wrongAddress = answer{status: http.StatusForbidden, reason: "address", text: "This app is not open to your address."}
+	tooFast      = answer{status: http.StatusTooManyRequests, reason: "rate", text: "There have been too many requests. Try again shortly."}
+	brokenOff    = answer{status: http.StatusBadGateway, reason: "upstream", text: "The app broke off the request."}
+	waking       = answer{
 		status: http.StatusServiceUnavailable, reason: "waking", retryAfter: defaultRetry, reload: true,
 		text: "This app is waking up. The page will load by itself in a moment.",
 	}
 )
 
 var refusalTexts = map[gate.Reason]string{
+	gate.Down:        "This app is down.",
 	gate.Overloaded:  "Too many requests are waiting for this app.",
 	gate.Stopped:     "This app has been stopped.",
 	gate.WakeFailed:  "This app could not be started.",
@@ -66,10 +76,12 @@ func answerTo(err error) *answer {
 		text: refusalTexts[refusal.Reason], retryAfter: defaultRetry,
 	}
 	if !refusal.RetryAt.IsZero() {
-		a.retryAfter = max(1, int(math.Ceil(time.Until(refusal.RetryAt).Seconds())))
+		a.retryAfter = wholeSeconds(time.Until(refusal.RetryAt))
 	}
 	return a
 }
+
+func wholeSeconds(d time.Duration) int { return max(1, int(math.Ceil(d.Seconds()))) }
 
 //go:embed page.html
 var pageSource string
@@ -81,7 +93,8 @@ type pageData struct {
 	Reload      bool
 }
 
-func (a *answer) write(w http.ResponseWriter, r *http.Request) {
+// write sends the answer, as the app's own page unless that is nil.
+func (a *answer) write(w http.ResponseWriter, r *http.Request, ownPage []byte) {
 	h := w.Header()
 	h.Set("Torpor-Reason", a.reason)
 	h.Set("Cache-Control", "no-store")
@@ -94,6 +107,11 @@ func (a *answer) write(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case a.body != "":
 		body.WriteString(a.body)
+	case ownPage != nil:
+		h.Set("Content-Type", "text/html; charset=utf-8")
+		if body = *bytes.NewBuffer(ownPage); a.reload {
+			h.Set("Refresh", "1")
+		}
 	case acceptsHTML(r):
 		h.Set("Content-Type", "text/html; charset=utf-8")
 		data := pageData{Title: http.StatusText(a.status), Text: a.text, Reload: a.reload}

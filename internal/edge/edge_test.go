@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
@@ -28,6 +29,8 @@ const patience = 30 * time.Second
 // site is an edge with one instance at app.test, whose gate the test works by hand.
 type site struct {
 	t         *testing.T
+	server    *Server
+	listener  *net.TCPListener
 	addr      string
 	manifest  *manifest.Manifest
 	gate      *gate.Gate[*proxy.Upstream]
@@ -40,11 +43,15 @@ func (s *site) Lookup(host name.Host) (name.Instance, *manifest.Manifest, bool) 
 func (s *site) Enter(_ name.Instance, visit bool) *Pass { return s.gate.Enter(visit) }
 func (s *site) Unhealthy(name.Instance) *gate.Refusal   { return s.unhealthy.Load() }
 
-func (s *site) Wait(ctx context.Context, _ name.Instance, what string) (*Pass, error) {
-	return s.gate.Wait(ctx, gate.Want{Visit: true, Detail: what})
+func (s *site) Shown(name.Instance) (catalog.Resolved, bool) {
+	return catalog.Resolved{Release: &catalog.Release{Manifest: s.manifest}}, true
 }
 
-func newSite(t *testing.T, settings string) *site {
+func (s *site) Wait(ctx context.Context, _ name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error) {
+	return s.gate.Wait(ctx, gate.Want{Visit: true, Patience: patience, Detail: what.Request})
+}
+
+func newSite(t *testing.T, settings string, adjust ...func(*Config)) *site {
 	m, err := manifest.Parse(manifest.File, []byte("name = 'app'\ncommand = 'x'\n"+settings))
 	if err != nil {
 		t.Fatal(err)
@@ -54,11 +61,24 @@ func newSite(t *testing.T, settings string) *site {
 		t.Fatal(err)
 	}
 	s := &site{t: t, addr: l.Addr().String(), manifest: m, gate: gate.New[*proxy.Upstream](gate.NewLobby(100, 100), func() {})}
-	server := New(Config{Routes: s, Gates: s, MaxHeader: 64 << 10, HeaderTimeout: patience, Log: slog.New(slog.DiscardHandler)})
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(l) })
-	t.Cleanup(func() { server.Shutdown(t.Context()); serving.Wait() })
+	cfg := Config{Routes: s, Gates: s, MaxConnections: 100, MaxHeader: 64 << 10, HeaderTimeout: patience, Log: slog.New(slog.DiscardHandler)}
+	for _, f := range adjust {
+		f(&cfg)
+	}
+	s.server, s.listener = New(cfg), l
+	s.serve(func() error { return s.server.Serve(l) })
 	return s
+}
+
+// serve runs one of the server's listeners until the test ends.
+func (s *site) serve(listen func() error) {
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := listen(); err != nil {
+			s.t.Error(err)
+		}
+	})
+	s.t.Cleanup(func() { s.server.Shutdown(s.t.Context()); serving.Wait() })
 }
 
 // open opens the gate to an app that h is.
@@ -71,7 +91,7 @@ func (s *site) open(h http.HandlerFunc) {
 }
 
 func (s *site) openTo(dial func(context.Context) (net.Conn, error)) {
-	u := proxy.NewUpstream(proxy.Config{Dial: dial, MaxWait: patience, Unreachable: s.gate.Hold})
+	u := proxy.NewUpstream(proxy.Config{Dial: dial, MaxWait: patience, Unreachable: func() { s.gate.Hold(0) }})
 	s.t.Cleanup(u.Close)
 	s.gate.Open(u)
 }
@@ -84,20 +104,30 @@ func echo(w http.ResponseWriter, r *http.Request) {
 // send writes a request on a new connection. Its headers end with newlines.
 func (s *site) send(line, headers, body string) *net.TCPConn {
 	s.t.Helper()
-	conn, err := net.Dial("tcp", s.addr)
+	conn := s.dial("tcp", s.addr)
+	ask(conn, line, headers, body)
+	return conn.(*net.TCPConn)
+}
+
+func (s *site) dial(network, address string) net.Conn {
+	s.t.Helper()
+	conn, err := net.Dial(network, address)
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
-	if !strings.Contains(headers, "Host:") {
+	return conn
+}
+
+func ask(conn net.Conn, line, headers, body string) {
+	if !strings.Contains("\n"+headers, "\nHost:") {
 		headers += "Host: APP.test.:8080\n"
 	}
 	if body != "" {
 		headers += fmt.Sprintf("Content-Length: %d\n", len(body))
 	}
 	_, _ = io.WriteString(conn, strings.ReplaceAll(line+" HTTP/1.1\n"+headers+"\n", "\n", "\r\n")+body)
-	return conn.(*net.TCPConn)
 }
 
 // expect reads a response, and checks its status, its reason and part of its body.

@@ -11,10 +11,10 @@ import (
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/proxy"
+	"github.com/torpor-host/torpor/internal/static"
 )
 
 const (
-	healthPath = "/.torpor/health"
 	// redeliveryPause keeps a request from spinning between a gate that is
 	// open and a launch that takes no connections.
 	redeliveryPause = 2 * time.Millisecond
@@ -27,57 +27,14 @@ var (
 	errShowPage    = errors.New("time for the waking page")
 )
 
-// request is one visitor's request on its way to an instance.
-type request struct {
-	*http.Request
-	exchange *proxy.Exchange
-	visitor  *visitor // nil for HTTP/2
-	instance name.Instance
-	manifest *manifest.Manifest
-	held     time.Time // when it began to wait; zero if it has not
-}
-
-// ServeHTTP answers a request with the app's response, or with one of torpor's own.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x, err := proxy.NewExchange(w, r)
-	if err != nil {
-		badRequest.write(w, r)
-		return
-	}
-	defer x.Close()
-	ctx, req := r.Context(), request{Request: r, exchange: x}
-	if req.visitor = visitorOf(r); req.visitor != nil {
-		ctx = req.visitor.begin()
-		defer req.visitor.end()
-	}
-	if own := s.serve(ctx, &req); own != nil {
-		x.Responding()
-		own.write(w, r)
-	}
-}
-
-// serve returns the answer to give, or nil if the app has given its own.
+// serve passes a request that the rules admit to its instance. It returns the
+// answer to give, or nil if the app has given its own.
 func (s *Server) serve(ctx context.Context, r *request) *answer {
-	if r.URL.Path == healthPath {
-		return &healthy
-	}
-	var known bool
-	if r.instance, r.manifest, known = s.cfg.Routes.Lookup(name.RequestHost(r.Host)); !known {
-		return &unknownHost
-	}
 	rule := r.manifest.Sleep.Ignores(r.URL.Path, r.UserAgent())
 	for {
-		var err error
-		pass := s.cfg.Gates.Enter(r.instance, rule == nil)
-		switch {
-		case pass != nil:
-		case rule != nil:
-			return s.ignored(r.instance, rule)
-		default:
-			pass, err = s.wait(ctx, r)
-		}
-		if err == nil {
-			err = send(ctx, r.exchange, pass)
+		own, done, err := s.try(ctx, r, rule)
+		if done {
+			return own
 		}
 		switch {
 		case err == nil:
@@ -89,41 +46,98 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 		case r.hold() > r.manifest.Wake.MaxWait.Std():
 			return answerTo(errWakeTimeout)
 		}
-		// The launch died under the request, which goes back to the gate for the next.
+		// The launch died under the request, or the instance is between nodes.
 		time.Sleep(redeliveryPause)
 	}
 }
 
-func send(ctx context.Context, x *proxy.Exchange, pass *Pass) error {
+// try makes one attempt at a request. If it is done, own is as serve's.
+func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (own *answer, done bool, err error) {
+	if s.cfg.Peers != nil {
+		var way proxy.Pass
+		if way, r.exchange.Route = s.cfg.Peers.Way(r.instance); way != nil {
+			if !r.held.IsZero() && r.hold() > r.manifest.Wake.PageAfter.Std() && isNavigation(r.Request) {
+				return nil, false, errShowPage
+			}
+			return nil, false, r.exchange.Send(ctx, way)
+		}
+	}
+	// It may be the next release that has a file for it.
+	if own, done := s.serveFile(r); done {
+		return own, true, nil
+	}
+	pass := s.cfg.Gates.Enter(r.instance, rule == nil)
+	switch {
+	case pass != nil:
+	case rule != nil:
+		return s.ignored(r.instance, rule), true, nil
+	default:
+		if pass, err = s.wait(ctx, r); err != nil {
+			return nil, false, err
+		}
+	}
+	return nil, false, r.send(ctx, pass)
+}
+
+func (r *request) send(ctx context.Context, pass *Pass) error {
 	defer pass.Leave()
-	return x.Send(ctx, pass)
+	if r.manifest.Sleep.Streams == manifest.IgnoreStreams {
+		pass.IgnoreStream()
+	}
+	return r.exchange.Send(ctx, pass)
+}
+
+// serveFile is serve for a request that is not for the app's server, and otherwise not done.
+func (s *Server) serveFile(r *request) (own *answer, done bool) {
+	shown, ok := s.cfg.Gates.Shown(r.instance)
+	if !ok || len(shown.Release.Manifest.Statics) == 0 {
+		return nil, false
+	}
+	switch s.cfg.Static.Serve(r.w, r.Request, shown) {
+	case static.Served:
+		return nil, true
+	case static.NotFound:
+		return &notFound, true
+	case static.NotAllowed:
+		r.w.Header().Set("Allow", "GET, HEAD")
+		return &notAllowed, true
+	case static.Failed:
+		return answerTo(proxy.ErrOverloaded), true
+	case static.ForApp:
+	}
+	return nil, false
 }
 
 func (s *Server) ignored(instance name.Instance, rule *manifest.Ignore) *answer {
 	if refusal := s.cfg.Gates.Unhealthy(instance); refusal != nil {
 		return answerTo(refusal)
 	}
-	return &answer{status: rule.Status, reason: "ignored", text: "This app is asleep.", body: rule.Body}
+	return &answer{status: rule.Status, reason: ignoredReason, text: "This app is asleep.", body: rule.Body}
 }
 
 // wait holds a request at the gate for as long as its kind may wait.
 func (s *Server) wait(ctx context.Context, r *request) (*Pass, error) {
-	patience, cause := r.manifest.Wake.MaxWait, error(errWakeTimeout)
-	if after := r.manifest.Wake.PageAfter; after < patience && isNavigation(r.Request) {
-		patience, cause = after, errShowPage
+	wake := r.manifest.Wake
+	if wake.PageAfter < wake.MaxWait && isNavigation(r.Request) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, wake.PageAfter.Std()-r.hold(), errShowPage)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience.Std()-r.hold(), cause)
-	defer cancel()
 	if r.visitor != nil && r.ContentLength != 0 {
 		r.visitor.watchBehindBody()
 	}
-	what := r.Method + " " + r.URL.EscapedPath() // The query could hold a secret.
-	if len(what) > maxWhat {
-		what = what[:maxWhat] + "..."
-	}
-	pass, err := s.cfg.Gates.Wait(ctx, r.instance, what)
+	// The query could hold a secret.
+	what := gate.Visitor{Request: clip(r.Method + " " + r.URL.EscapedPath()), Agent: strings.ToValidUTF8(clip(r.UserAgent()), "")}
+	pass, err := s.cfg.Gates.Wait(ctx, r.instance, what, max(wake.MaxWait.Std()-r.hold(), 1))
 	r.exchange.Waited = r.hold()
 	return pass, err
+}
+
+func clip(text string) string {
+	if len(text) > maxWhat {
+		return text[:maxWhat] + "..."
+	}
+	return text
 }
 
 // hold returns how long the request has been held, counting from the first call.

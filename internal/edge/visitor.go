@@ -6,14 +6,14 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/socket"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 const (
@@ -26,8 +26,9 @@ const (
 	statusStart = "H"
 )
 
-// visitor is a visitor's connection. Over HTTP/1 it tells a visitor who has
-// hung up from one who has only finished writing, which net/http does not.
+// visitor is a connection as HTTP/1 uses it, above TLS if there is any. It tells
+// a visitor who has hung up from one who has only finished writing, which
+// net/http does not.
 //
 // Both send the same FIN. So when one comes before the response has begun,
 // the visitor is sent the first byte of the status line, which is the same for
@@ -35,13 +36,13 @@ const (
 // later gets the rest, and sees nothing unusual.
 type visitor struct {
 	net.Conn
-	tcp    *net.TCPConn
-	quick  io.ReadWriter
-	ctx    context.Context // ends when the visitor is gone
-	cancel context.CancelFunc
+	peer *peer
+	// head belongs to the connection's goroutine, which alone reads while the peer is quiet.
+	head head
 
 	accepted    time.Time
 	watchDelay  *time.Timer
+	expired     atomic.Bool   // the read deadline is long past
 	interrupted chan struct{} // has a token once a read has been interrupted
 
 	writing sync.Mutex // held during a write; guards the next two
@@ -54,43 +55,26 @@ type visitor struct {
 	unwatch  func()     // stops and joins the watcher; nil if there is none
 }
 
-type visitorListener struct{ *net.TCPListener }
-
-func (l visitorListener) Accept() (net.Conn, error) {
-	tcp, err := l.AcceptTCP()
-	if err != nil {
-		return nil, err
-	}
-	v := &visitor{
-		Conn: tcp, tcp: tcp, quick: socket.Quick(tcp),
+// newVisitor makes the visitor of p, who speaks through conn.
+func newVisitor(p *peer, conn net.Conn) *visitor {
+	p.visitor = &visitor{
+		Conn: conn, peer: p,
 		accepted: time.Now(), watchDelay: time.NewTimer(watchDelay), interrupted: make(chan struct{}, 1),
 	}
-	v.ctx, v.cancel = context.WithCancel(context.Background())
-	return v, nil
-}
-
-type visitorKey struct{}
-
-func withVisitor(ctx context.Context, c net.Conn) context.Context {
-	return context.WithValue(ctx, visitorKey{}, c)
-}
-
-// visitorOf returns the connection of an HTTP/1 request, and nil for any other.
-func visitorOf(r *http.Request) *visitor {
-	if r.ProtoMajor != 1 {
-		return nil
-	}
-	v, _ := r.Context().Value(visitorKey{}).(*visitor)
-	return v
+	return p.visitor
 }
 
 func (v *visitor) Read(p []byte) (int, error) {
-	if len(p) == 1 {
-		v.putOffWatching()
-	} else {
+	if len(p) != 1 {
 		runtime.Gosched() // Under load, the next request has often come by our next turn.
+	} else if v.putOffWatching(); v.expired.Load() {
+		return 0, os.ErrDeadlineExceeded // So would the layers below say, at more cost.
 	}
-	n, err := v.quick.Read(p)
+	n, err := v.Conn.Read(p)
+	if len(p) > 1 && v.peer.isQuiet() && !v.watchHead(p[:n]) {
+		_ = v.Close()
+		return 0, io.EOF
+	}
 	switch {
 	case errors.Is(err, io.EOF):
 		v.mu.Lock()
@@ -98,7 +82,7 @@ func (v *visitor) Read(p []byte) (int, error) {
 		v.finished = true
 		v.startWatching()
 	case err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
-		v.cancel()
+		v.peer.cancel()
 	}
 	return n, err
 }
@@ -116,11 +100,9 @@ func (v *visitor) putOffWatching() {
 
 func (v *visitor) SetReadDeadline(t time.Time) error {
 	err := v.Conn.SetReadDeadline(t)
-	if !t.IsZero() && t.Before(v.accepted) { // That is how a read is interrupted.
-		select {
-		case v.interrupted <- struct{}{}:
-		default:
-		}
+	expired := !t.IsZero() && t.Before(v.accepted) // That is how a read is interrupted.
+	if v.expired.Store(expired); expired {
+		wait.Nudge(v.interrupted)
 	}
 	return err
 }
@@ -134,10 +116,7 @@ func (v *visitor) Write(p []byte) (n int, err error) {
 	if v.ahead && len(p) > 0 {
 		v.ahead, p, n = false, p[len(statusStart):], len(statusStart)
 	}
-	written, err := v.quick.Write(p)
-	if err != nil {
-		v.cancel()
-	}
+	written, err := v.Conn.Write(p)
 	return n + written, err
 }
 
@@ -146,15 +125,11 @@ func isInterim(p []byte) bool {
 	return bytes.HasPrefix(p, []byte("HTTP/1.1 1")) && !bytes.HasPrefix(p, []byte("HTTP/1.1 101")) && bytes.HasSuffix(p, []byte("\r\n\r\n"))
 }
 
-func (v *visitor) CloseWrite() error { return v.tcp.CloseWrite() }
-
-func (v *visitor) Close() error {
-	v.cancel()
-	return v.Conn.Close()
-}
+func (v *visitor) CloseWrite() error { return v.Conn.(halfCloser).CloseWrite() }
 
 // begin notes that a request has come, and returns its context.
 func (v *visitor) begin() context.Context {
+	v.peer.http1.Store(true)
 	v.writing.Lock()
 	v.writes = 0
 	v.writing.Unlock()
@@ -165,11 +140,12 @@ func (v *visitor) begin() context.Context {
 	if v.finished {
 		v.startWatching()
 	}
-	return v.ctx
+	return v.peer.ctx
 }
 
 // end notes that the handler is done.
 func (v *visitor) end() {
+	v.head = head{later: true}
 	v.mu.Lock()
 	unwatch := v.unwatch
 	v.busy, v.unwatch = false, nil
@@ -192,11 +168,11 @@ func (v *visitor) startWatching() {
 	if !v.busy || v.unwatch != nil {
 		return
 	}
-	ctx, stop := context.WithCancel(v.ctx)
+	ctx, stop := context.WithCancel(v.peer.ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		if v.hangsUp(ctx) {
-			v.cancel()
+			v.peer.cancel()
 		}
 	})
 	v.unwatch = func() { stop(); watcher.Wait() }
@@ -239,32 +215,21 @@ func (v *visitor) hasFinished() bool {
 	v.mu.Lock()
 	finished := v.finished
 	v.mu.Unlock()
-	return finished || v.ask(hasFIN)
+	return finished || v.peer.ask(hasFIN)
 }
 
 func (v *visitor) wasReset() bool {
-	return v.ask(func(fd int) bool {
+	return v.peer.ask(func(fd int) bool {
 		_, err := syscall.Getpeername(fd)
 		return err != nil
 	})
 }
 
-// ask puts a question about the socket, to which a closed one answers yes.
-func (v *visitor) ask(question func(fd int) bool) bool {
-	yes := true
-	if raw, err := v.tcp.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { yes = question(int(fd)) })
-	}
-	return yes
-}
-
 // until polls cond, and reports whether it held before ctx ended.
 func until(ctx context.Context, cond func() bool) bool {
 	for pause := minLookPause; !cond(); pause = min(2*pause, maxLookPause) {
-		select {
-		case <-ctx.Done():
+		if wait.For(ctx, pause) != nil {
 			return false
-		case <-time.After(pause):
 		}
 	}
 	return true

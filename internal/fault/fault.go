@@ -24,6 +24,12 @@ const (
 	TooMany
 	// Failed means that the request was tried and the app did not cooperate.
 	Failed
+	// Unavailable means that the node lacks something that the request needs.
+	Unavailable
+	// Unauthorized means that the caller has not shown who it is.
+	Unauthorized
+	// Forbidden means that the caller may not do this.
+	Forbidden
 )
 
 // Errorf formats an error of this kind, as [fmt.Errorf] does.

@@ -4,8 +4,10 @@
 package gate
 
 import (
+	"cmp"
 	"container/list"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -17,12 +19,13 @@ type Gate[T comparable] struct {
 
 	mu        sync.Mutex // guards the rest, and the lanes and passes that it made
 	open      bool
-	lane      *lane[T]  // of the latest target; never nil
-	refusal   error     // if not nil, what a closed gate answers instead of holding
-	queue     list.List // of *waiter[T], oldest first
+	lane      *lane[T]      // of the latest target; never nil
+	former    []*lane[T]    // of earlier targets, while they have requests in flight
+	refusal   error         // if not nil, what a closed gate answers instead of holding
+	patience  time.Duration // if not zero, it replaces that of each waiter that has any
+	queue     list.List     // of *waiter[T], oldest first
 	pace      pace[T]
 	lastVisit time.Time
-	watched   bool // whether to notify when the last request leaves
 }
 
 // lane is the traffic to one target. Requests that outlive their target, such
@@ -30,13 +33,16 @@ type Gate[T comparable] struct {
 type lane[T comparable] struct {
 	target   T
 	inFlight int
+	ignored  int // streams that are open, but do not count as in flight
 	streams  map[*Pass[T]]func()
+	used     bool // whether it has ever had a request
 	ending   bool // whether streams are ended as soon as they begin
+	watched  bool // whether to notify when the last request leaves
 }
 
 // New returns a gate whose waiters sit in lobby. It calls notify, holding no
 // lock, when a request begins to wait at a closed gate, and when the last
-// request leaves after [Gate.Observe] reported some in flight.
+// request to a target leaves after some were reported in flight.
 func New[T comparable](lobby *Lobby, notify func()) *Gate[T] {
 	return &Gate[T]{lobby: lobby, notify: notify, lane: new(lane[T])}
 }
@@ -54,13 +60,17 @@ func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 
 // Want describes a request that may have to wait.
 type Want struct {
-	Visit         bool
-	Cause, Detail string // for whoever observes the gate
+	Visit                bool
+	Patience             time.Duration // how long it may wait; zero for ever
+	Cause, Detail, Agent string        // for whoever observes the gate
 }
 
+// Visitor describes a request that may wake an instance.
+type Visitor struct{ Request, Agent string }
+
 // Wait admits a request once the gate is open and those before it are through.
-// It returns a [*Refusal] if the gate or the lobby turns it away, and the
-// context's cause if that ends first.
+// It returns a [*Refusal] if the gate or the lobby turns it away or its
+// patience runs out, and the context's cause if that ends first.
 func (g *Gate[T]) Wait(ctx context.Context, want Want) (*Pass[T], error) {
 	w, first := g.join(want)
 	if first {
@@ -76,7 +86,9 @@ func (g *Gate[T]) Wait(ctx context.Context, want Want) (*Pass[T], error) {
 
 // Traffic is what a gate saw at one moment.
 type Traffic struct {
-	InFlight     int
+	InFlight     int  // to the latest target
+	Lingering    int  // in flight to earlier targets, and streams that are ignored
+	Admitted     bool // whether the latest target has ever had a request
 	Waiting      int
 	LastVisit    time.Time // when the last visit ended; zero if none has
 	WaitingSince time.Time // when the oldest waiter came
@@ -88,31 +100,114 @@ type Traffic struct {
 func (g *Gate[T]) Observe() Traffic {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.watched = g.lane.inFlight > 0
-	t := Traffic{InFlight: g.lane.inFlight, Waiting: g.queue.Len(), LastVisit: g.lastVisit}
+	t := Traffic{InFlight: g.lane.watch(), Admitted: g.lane.used, Lingering: g.lane.ignored, Waiting: g.queue.Len(), LastVisit: g.lastVisit}
+	for _, l := range g.former {
+		t.Lingering += l.watch() + l.ignored
+	}
 	if w := g.oldest(); w != nil {
 		t.WaitingSince, t.WaitingFor = w.since, w.want
 	}
 	return t
 }
 
-// Open admits requests to target, beginning with those that wait.
+// Busy reports whether requests to a target are in flight. If so, the gate will
+// notify once when none is.
+func (g *Gate[T]) Busy(target T) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := g.laneTo(target)
+	return l != nil && l.watch()+l.ignored > 0
+}
+
+// Count returns how many requests a target has, ignored streams included.
+func (g *Gate[T]) Count(target T) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if l := g.laneTo(target); l != nil {
+		return l.inFlight + l.ignored
+	}
+	return 0
+}
+
+// Carry counts a visit to a target that another process let through, whether or not the gate is open.
+func (g *Gate[T]) Carry(target T) *Pass[T] {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := g.laneTo(target)
+	if l == nil {
+		l = &lane[T]{target: target}
+		g.former = append(g.former, l)
+	}
+	l.inFlight++
+	return &Pass[T]{gate: g, lane: l, visit: true}
+}
+
+// Aim makes a closed gate count a target's requests as its latest's, as if it had been open to it.
+func (g *Gate[T]) Aim(target T) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.aim(target)
+}
+
+// aim needs g.mu held.
+func (g *Gate[T]) aim(target T) {
+	if next := cmp.Or(g.laneTo(target), &lane[T]{target: target}); next != g.lane {
+		g.former = slices.DeleteFunc(append(g.former, g.lane), func(l *lane[T]) bool { return l == next || l.inFlight+l.ignored == 0 })
+		g.lane = next
+	}
+}
+
+// watch returns how many requests are in flight, and asks to hear when none is.
+func (l *lane[T]) watch() int {
+	l.watched = l.inFlight+l.ignored > 0
+	return l.inFlight
+}
+
+// laneTo returns a target's lane, or nil. The caller holds g.mu.
+func (g *Gate[T]) laneTo(target T) *lane[T] {
+	if g.lane.target == target {
+		return g.lane
+	}
+	if at := slices.IndexFunc(g.former, func(l *lane[T]) bool { return l.target == target }); at >= 0 {
+		return g.former[at]
+	}
+	return nil
+}
+
+// Open admits requests to target, beginning with those that wait. Requests in
+// flight to another target go on.
 func (g *Gate[T]) Open(target T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.lane.target != target {
-		g.lane = &lane[T]{target: target}
-	}
-	g.open, g.refusal, g.lane.ending = true, nil, false
+	g.aim(target)
+	g.open, g.refusal, g.patience, g.lane.ending = true, nil, 0, false
 	g.pace.left = g.queue.Len()
 	g.letThrough()
 }
 
-// Hold makes new requests wait.
-func (g *Gate[T]) Hold() {
+// Hold makes new requests wait. Unless patience is zero, it is how long each
+// may wait, those that are waiting already included.
+func (g *Gate[T]) Hold(patience time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.open, g.refusal = false, nil
+	g.open, g.refusal, g.patience = false, nil, patience
+	for w := range g.impatient {
+		if patience > 0 {
+			w.expiry.Reset(time.Until(w.since.Add(patience)))
+		}
+	}
+}
+
+// Extend gives each waiter its patience afresh, unless it has had that once already.
+func (g *Gate[T]) Extend() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for w := range g.impatient {
+		if !w.extended {
+			w.extended = true
+			w.expiry.Reset(w.want.Patience)
+		}
+	}
 }
 
 // HoldIfIdle is Hold, provided that nothing is in flight or waiting and that
@@ -139,12 +234,14 @@ func (g *Gate[T]) Refuse(r *Refusal) {
 	}
 }
 
-// EndStreams ends the requests that would never drain, and those that turn
-// out to be such before the next Open. See [Pass.Stream].
-func (g *Gate[T]) EndStreams() {
+// EndStreams ends the requests to a target that would never drain, and those
+// that turn out to be such before it is opened to again. See [Pass.Stream].
+func (g *Gate[T]) EndStreams(target T) {
+	var streams map[*Pass[T]]func()
 	g.mu.Lock()
-	streams := g.lane.streams
-	g.lane.streams, g.lane.ending = nil, true
+	if l := g.laneTo(target); l != nil {
+		streams, l.streams, l.ending = l.streams, nil, true
+	}
 	g.mu.Unlock()
 	for _, end := range streams {
 		end()

@@ -120,7 +120,7 @@ func TestRefusalAnswersWaitersAndStandsUntilLifted(t *testing.T) {
 		if got := []Reason{reasonOf((<-early).err), reasonOf(late)}; !slices.Equal(got, []Reason{WakeFailed, WakeFailed}) {
 			t.Errorf("got %v", got)
 		}
-		g.Hold()
+		g.Hold(0)
 		if w := wait(t.Context(), g, ""); len(w) != 0 {
 			t.Errorf("after Hold: got %v, want to wait", (<-w).err)
 		}
@@ -196,7 +196,7 @@ func TestStreamsAreEndedAlsoIfTheyBeginDuringTheDrain(t *testing.T) {
 	stream(open, "open")
 	stream(finished, "finished")
 	finished.Leave()
-	g.EndStreams()
+	g.EndStreams("launch")
 	stream(late, "late")
 	g.Open("launch")
 	stream(g.Enter(true), "after reopening")
@@ -215,4 +215,66 @@ func TestRequestsToAnOldLaunchDoNotCountAgainstTheNew(t *testing.T) {
 	if got := g.Observe().InFlight; got != 1 || straggler.Target() != "old" {
 		t.Errorf("%d in flight, and the straggler went to %s; want 1 and old", got, straggler.Target())
 	}
+}
+
+func TestEachTargetDrainsByItselfAndCanGetTheGateBack(t *testing.T) {
+	g, notified := newGate(NewLobby(1, 1))
+	g.Open("old")
+	stream, ended := g.Enter(true), false
+	stream.Stream(func() { ended = true })
+	g.Open("new")
+	request := g.Enter(true)
+	g.EndStreams("new")
+	if got := g.Observe(); !g.Busy("old") || got.Lingering != 1 || ended {
+		t.Fatalf("after the switch: %+v, with the old stream ended: %v", got, ended)
+	}
+	g.Open("old")
+	if got := g.Observe(); got.InFlight != 1 || got.Lingering != 1 {
+		t.Fatalf("after switching back: %+v", got)
+	}
+	request.Leave()
+	if g.Busy("new") || notified.Load() != 1 {
+		t.Errorf("once new had drained, it was busy: %v, with %d notifications", g.Busy("new"), notified.Load())
+	}
+}
+
+func TestPatienceIsReplacedByAHoldAndExtendedOnlyOnce(t *testing.T) {
+	extendTwice := func(g *Gate[string]) { g.Extend(); time.Sleep(time.Second); g.Extend() }
+	for want, meanwhile := range map[time.Duration]func(*Gate[string]){
+		time.Minute:      func(g *Gate[string]) { g.Hold(0) },
+		time.Hour:        func(g *Gate[string]) { g.Hold(time.Hour) },
+		20 * time.Second: func(g *Gate[string]) { g.Hold(20 * time.Second) },
+		70 * time.Second: extendTwice,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g, _ := newGate(NewLobby(1, 1))
+			began := time.Now()
+			time.AfterFunc(10*time.Second, func() { meanwhile(g) })
+			_, err := g.Wait(t.Context(), Want{Patience: time.Minute})
+			if waited := time.Since(began); waited != want || reasonOf(err) != WakeTimeout || g.Observe().Waiting != 0 {
+				t.Errorf("got %v after %v, want a timeout after %v", err, waited, want)
+			}
+		})
+	}
+}
+
+func TestIgnoredStreamIsAVisitUntilItBeginsAndThenOnlyDrains(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, notified := newGate(NewLobby(1, 1))
+		g.Open("launch")
+		stream, began := g.Enter(true), time.Now()
+		stream.IgnoreStream()
+		if g.Observe().InFlight != 1 {
+			t.Fatal("it did not count before it was a stream")
+		}
+		stream.Stream(func() {})
+		if got := g.Observe(); got.InFlight != 0 || got.Lingering != 1 || !g.Busy("launch") || notified.Load() != 1 || !g.HoldIfIdle(began) {
+			t.Fatalf("as a stream: %+v, after %d notifications", got, notified.Load())
+		}
+		time.Sleep(time.Hour)
+		stream.Leave()
+		if got := g.Observe(); !got.LastVisit.Equal(began) || got.Lingering != 0 || notified.Load() != 2 {
+			t.Errorf("at its end: %+v, after %d notifications", got, notified.Load())
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 )
@@ -50,6 +51,8 @@ type Reason string
 
 // The reasons.
 const (
+	Down        Reason = "down"
+	HandedOver  Reason = "handed-over" // ask the node's new process; no visitor sees it
 	Overloaded  Reason = "overloaded"
 	Stopped     Reason = "stopped"
 	WakeFailed  Reason = "wake-failed"
@@ -64,3 +67,9 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return "request refused: " + string(r.Reason) }
+
+// IsHandedOver reports whether err is a refusal for that reason.
+func IsHandedOver(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Reason == HandedOver
+}

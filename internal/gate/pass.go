@@ -8,11 +8,14 @@ type Pass[T comparable] struct {
 	lane  *lane[T]
 	visit bool
 	paced bool // whether the next waiter waits for this one
+
+	ignorable, ignored bool // as a stream
 }
 
 // admit counts a request in. The caller holds g.mu.
 func (g *Gate[T]) admit(visit bool) *Pass[T] {
 	g.lane.inFlight++
+	g.lane.used = true
 	return &Pass[T]{gate: g, lane: g.lane, visit: visit}
 }
 
@@ -27,40 +30,60 @@ func (p *Pass[T]) Sent() {
 	}
 }
 
+// IgnoreStream makes the request stop counting, both as in flight and as a
+// visit, if it turns out to be a stream. Call it before the request is sent.
+func (p *Pass[T]) IgnoreStream() { p.ignorable = true }
+
 // Stream says that the request has no natural end. [Gate.EndStreams] calls
 // end, which must not block.
 func (p *Pass[T]) Stream(end func()) {
 	g, l := p.gate, p.lane
 	g.mu.Lock()
-	ending := l.ending
+	ending, emptied := l.ending, false
 	if !ending {
 		if l.streams == nil {
 			l.streams = make(map[*Pass[T]]func())
 		}
 		l.streams[p] = end
 	}
+	if p.ignorable {
+		emptied, p.ignored = p.land(), true
+		l.ignored++
+	}
 	g.mu.Unlock()
 	if ending {
 		end()
+	}
+	if emptied {
+		g.notify()
 	}
 }
 
 // Leave ends the request. Call it exactly once.
 func (p *Pass[T]) Leave() {
 	p.Sent()
-	g, l := p.gate, p.lane
-	g.mu.Lock()
-	l.inFlight--
-	delete(l.streams, p)
-	if p.visit {
-		g.lastVisit = time.Now()
-	}
-	emptied := g.watched && g.lane.inFlight == 0
+	p.gate.mu.Lock()
+	delete(p.lane.streams, p)
+	emptied := p.land()
+	p.gate.mu.Unlock()
 	if emptied {
-		g.watched = false
+		p.gate.notify()
 	}
-	g.mu.Unlock()
-	if emptied {
-		g.notify()
+}
+
+// land stops counting the request, and reports whether to notify. The caller holds the gate's lock.
+func (p *Pass[T]) land() (emptied bool) {
+	l := p.lane
+	if p.ignored {
+		l.ignored--
+		emptied = l.watched && l.inFlight+l.ignored == 0
+	} else {
+		l.inFlight--
+		emptied = l.watched && l.inFlight == 0
 	}
+	if p.visit && !p.ignored {
+		p.gate.lastVisit = time.Now()
+	}
+	l.watched = l.watched && !emptied
+	return emptied
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"container/list"
 	"time"
 )
@@ -12,6 +13,9 @@ type waiter[T comparable] struct {
 	since time.Time
 	want  Want
 	place *list.Element // nil once it has been answered
+
+	expiry   *time.Timer // nil if it may wait for ever
+	extended bool
 
 	done chan struct{} // closed once pass or err is set
 	pass *Pass[T]
@@ -27,7 +31,7 @@ type pace[T comparable] struct {
 }
 
 // join answers a request at once or queues it. first reports that it now
-// waits alone at a closed gate.
+// waits alone at a closed gate, or behind one of another kind, such as a tick.
 func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
 	w = &waiter[T]{since: time.Now(), want: want, done: make(chan struct{})}
 	g.mu.Lock()
@@ -41,7 +45,10 @@ func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
 		g.answer(w, nil, &Refusal{Reason: Overloaded})
 	default:
 		w.place = g.queue.PushBack(w)
-		first = g.queue.Len() == 1
+		first = g.queue.Len() == 1 || g.oldest().want.Cause != want.Cause
+		if want.Patience != 0 {
+			w.expiry = time.AfterFunc(cmp.Or(g.patience, want.Patience), func() { _, _ = g.abandon(w, &Refusal{Reason: WakeTimeout}) })
+		}
 	}
 	return w, first
 }
@@ -74,7 +81,19 @@ func (g *Gate[T]) oldest() *waiter[T] {
 	return nil
 }
 
+// impatient yields the waiters that will not wait for ever.
+func (g *Gate[T]) impatient(yield func(*waiter[T]) bool) {
+	for e := g.queue.Front(); e != nil; e = e.Next() {
+		if w := e.Value.(*waiter[T]); w.expiry != nil && !yield(w) {
+			return
+		}
+	}
+}
+
 func (g *Gate[T]) answer(w *waiter[T], pass *Pass[T], err error) {
+	if w.expiry != nil {
+		w.expiry.Stop()
+	}
 	if w.place != nil {
 		g.queue.Remove(w.place)
 		g.lobby.vacate(w.want)

@@ -16,7 +16,7 @@ import (
 // holds no transaction open.
 const eventPage = 500
 
-// Event is something that happened to an instance.
+// Event is something that happened to an instance or, if it names none, to the node.
 type Event struct {
 	At       time.Time       `json:"at"`
 	Instance name.Instance   `json:"instance"`
@@ -24,7 +24,12 @@ type Event struct {
 	Cause    lifecycle.Cause `json:"cause"`
 	Detail   string          `json:"detail"`
 	Release  name.Release    `json:"release"`
-	TookMS   *float64        `json:"took_ms"` // of a start
+	TookMS   *float64        `json:"took_ms"`          // of a start
+	By       *string         `json:"by"`               // who asked for a change
+	Agent    string          `json:"agent,omitzero"`   // of the request that woke it
+	Outcome  Outcome         `json:"outcome,omitzero"` // of a tick
+	Node     string          `json:"node,omitzero"`    // where it happened, in a cluster; not stored
+	Vacant   bool            `json:"-"`                // as in [lifecycle.News]; not stored
 }
 
 // Reason returns why the event happened.
@@ -32,49 +37,75 @@ func (e Event) Reason() lifecycle.Reason { return lifecycle.Reason{Cause: e.Caus
 
 // Query selects events.
 type Query struct {
-	Instance name.Instance // empty for all
-	Last     int           // how many past events; negative for all
-	ThisRun  bool          // in place of Last: all since the journal was opened
-	Follow   bool          // go on with new ones until the context ends
+	Instance name.Instance  // empty for all
+	Last     int            // how many past events; negative for all
+	Kind     lifecycle.Kind // empty for all
+	ThisRun  bool           // in place of Last: all since the journal was opened
+	Follow   bool           // go on with new ones until the context ends
 }
 
 // Events calls emit with the events that q selects, oldest first, and at least
 // once. A follower whose context ends still gets what was written by then.
 func (j *Journal) Events(ctx context.Context, q Query, emit func([]Event) error) error {
-	_ = j.Flush(ctx) // What has been written is worth reading even if the rest cannot be.
-	reading := context.WithoutCancel(ctx)
-	after, err := j.seqBefore(reading, q)
-	if err != nil {
-		return fmt.Errorf("read events: %w", err)
-	}
+	var from Cursor
 	for {
+		last := !q.Follow || ctx.Err() != nil
+		page, err := j.EventPage(ctx, Query{Instance: q.Instance, Kind: q.Kind, Last: q.Last, ThisRun: q.ThisRun, Follow: q.Follow && from.Set}, from)
+		if err != nil {
+			return err
+		}
+		if err := emit(page.Events); err != nil || last && !page.More {
+			return err
+		}
+		from = page.Next
+	}
+}
+
+// Cursor is a place among one journal's events. The zero one is not set yet.
+type Cursor struct {
+	Set   bool  `json:"set"`
+	After int64 `json:"after"`
+}
+
+// Page is some events, and where the next begin.
+type Page struct {
+	Events []Event `json:"events"`
+	Next   Cursor  `json:"next"`
+	More   bool    `json:"more"` // they may have been written already
+}
+
+// EventPage returns the events that q selects, a few at a time. With q.Follow it waits for one, until ctx ends.
+func (j *Journal) EventPage(ctx context.Context, q Query, from Cursor) (p Page, err error) {
+	reading := context.WithoutCancel(ctx)
+	if p.Next = (Cursor{Set: true, After: from.After}); !from.Set {
+		_ = j.Flush(ctx) // What has been written is worth reading even if the rest cannot be.
+		p.Next.After, err = j.seqBefore(reading, q)
+	}
+	for err == nil {
 		j.mu.Lock()
 		written := j.written
 		j.mu.Unlock()
 		last := !q.Follow || ctx.Err() != nil
-
-		var page []Event
-		if page, after, err = j.eventsAfter(reading, q, after); err != nil {
-			return fmt.Errorf("read events: %w", err)
-		}
-		if err := emit(page); err != nil || last && len(page) < eventPage {
-			return err
-		}
-		if len(page) < eventPage {
+		if p.Events, p.Next.After, err = j.eventsAfter(reading, q, p.Next.After); err == nil && (last || len(p.Events) > 0) {
+			p.More = len(p.Events) == eventPage
+			return p, nil
+		} else if err == nil {
 			select {
 			case <-written:
 			case <-ctx.Done():
 			}
 		}
 	}
+	return Page{}, fmt.Errorf("read events: %w", err)
 }
 
-// where returns the condition that selects q's instance, given as parameter 1.
+// where returns the condition that selects q's instance and kind, given as parameters 1 and 2.
 func (q Query) where() string {
+	const kind = " AND ?2 IN ('', kind)"
 	if q.Instance == "" {
-		return "?1 = ''"
+		return "?1 = ''" + kind
 	}
-	return "instance = ?1"
+	return "instance = ?1" + kind
 }
 
 // seqBefore returns the number of the event just before the first that q selects.
@@ -86,7 +117,7 @@ func (j *Journal) seqBefore(ctx context.Context, q Query) (seq int64, err error)
 		return 0, nil
 	}
 	err = j.db.QueryRowContext(ctx,
-		"SELECT seq FROM events WHERE "+q.where()+" ORDER BY seq DESC LIMIT 1 OFFSET ?2", q.Instance, q.Last).Scan(&seq)
+		"SELECT seq FROM events WHERE "+q.where()+" ORDER BY seq DESC LIMIT 1 OFFSET ?3", q.Instance, q.Kind, q.Last).Scan(&seq)
 	if errors.Is(err, sql.ErrNoRows) {
 		return 0, nil
 	}
@@ -95,8 +126,8 @@ func (j *Journal) seqBefore(ctx context.Context, q Query) (seq int64, err error)
 
 func (j *Journal) eventsAfter(ctx context.Context, q Query, after int64) (page []Event, last int64, err error) {
 	rows, err := j.db.QueryContext(ctx,
-		"SELECT seq, at, instance, kind, cause, detail, release, took_ms FROM events WHERE "+q.where()+
-			" AND seq > ?2 AND at >= ?3 ORDER BY seq LIMIT ?4", q.Instance, after, j.oldestKept(), eventPage)
+		"SELECT seq, at, instance, kind, cause, detail, release, took_ms, caller, agent, outcome FROM events WHERE "+q.where()+
+			" AND seq > ?3 AND at >= ?4 ORDER BY seq LIMIT ?5", q.Instance, q.Kind, after, j.oldestKept(), eventPage)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -104,7 +135,7 @@ func (j *Journal) eventsAfter(ctx context.Context, q Query, after int64) (page [
 	err = sqlitedb.Each(rows, func() error {
 		var e Event
 		var at int64
-		if err := rows.Scan(&last, &at, &e.Instance, &e.Kind, &e.Cause, &e.Detail, &e.Release, &e.TookMS); err != nil {
+		if err := rows.Scan(&last, &at, &e.Instance, &e.Kind, &e.Cause, &e.Detail, &e.Release, &e.TookMS, &e.By, &e.Agent, &e.Outcome); err != nil {
 			return err
 		}
 		e.At = time.UnixMicro(at).UTC()
@@ -118,8 +149,9 @@ func (j *Journal) oldestKept() int64 { return time.Now().Add(-j.limits.Age).Unix
 
 func (w *writer) putEvents(events []Event) {
 	for _, e := range events {
-		w.exec("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-			e.At.UnixMicro(), e.Instance, e.Kind, e.Cause, e.Detail, e.Release, e.TookMS)
+		w.exec("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+			e.At.UnixMicro(), e.Instance, e.Kind, e.Cause, e.Detail, e.Release, e.TookMS, e.By, e.Agent, e.Outcome)
+		w.putDay(e)
 	}
 }
 

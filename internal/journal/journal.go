@@ -1,5 +1,5 @@
 // Package journal records what has happened on this node: the facts about each
-// instance, its timers, the events that users see, and the node's own settings.
+// instance, its timers, each app's failure book, the events that users see, and the node's own settings.
 package journal
 
 import (
@@ -34,6 +34,19 @@ var schema = sqlitedb.Schema{`
 		PRIMARY KEY (instance, kind, name)) WITHOUT ROWID;
 	CREATE TABLE runs (seq INTEGER PRIMARY KEY, instance TEXT NOT NULL, series TEXT NOT NULL, run TEXT NOT NULL);
 	CREATE INDEX runs_by_series ON runs (instance, series, seq);
+`, `
+	CREATE TABLE books (app TEXT PRIMARY KEY, book TEXT NOT NULL) WITHOUT ROWID;
+`, `
+	ALTER TABLE events ADD COLUMN caller TEXT;
+`, `
+	CREATE TABLE custodies (instance TEXT PRIMARY KEY, custody TEXT NOT NULL) WITHOUT ROWID;
+`, `
+	ALTER TABLE events ADD COLUMN agent TEXT NOT NULL DEFAULT '';
+	ALTER TABLE events ADD COLUMN outcome TEXT NOT NULL DEFAULT '';
+	CREATE TABLE days (instance TEXT PRIMARY KEY, stale_at INTEGER, day BLOB NOT NULL);
+	CREATE INDEX days_by_staleness ON days (stale_at);
+	CREATE TABLE footprints (app TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID;
+	CREATE TABLE cursors (reader TEXT PRIMARY KEY, after INTEGER NOT NULL) WITHOUT ROWID;
 `}
 
 // Limits bounds the events that are kept.
@@ -54,13 +67,17 @@ type Journal struct {
 	closing chan struct{}
 	closed  chan struct{}
 
-	mu      sync.Mutex // guards the rest
-	queue   []Entry
-	written chan struct{} // closed and replaced at each commit
+	mu        sync.Mutex // guards the rest
+	queue     []Entry
+	lingering bool          // a timer will have the queue written
+	written   chan struct{} // closed and replaced at each commit
 }
 
 // Create makes an empty journal.
 func Create(ctx context.Context, path string) error { return schema.Create(ctx, path) }
+
+// IsCurrent reports whether Open would leave the file's format as it is.
+func IsCurrent(ctx context.Context, path string) (bool, error) { return schema.IsCurrent(ctx, path) }
 
 // Open opens a journal that Create made.
 func Open(ctx context.Context, path string, limits Limits, log *slog.Logger) (*Journal, error) {
@@ -119,6 +136,23 @@ func (j *Journal) Facts(ctx context.Context) (map[name.ID]lifecycle.Facts, error
 		return nil, fmt.Errorf("read the journal: %w", err)
 	}
 	return all, nil
+}
+
+// MarkStopped makes the copy of a running node's journal that of a node which has shut down.
+func MarkStopped(ctx context.Context, path string) (err error) {
+	j := new(Journal)
+	if j.db, err = schema.Open(ctx, path); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, j.db.Close()) }()
+	all, err := j.Facts(ctx)
+	var batch []Entry
+	for id, facts := range all {
+		if stopped := facts.Stopped(); stopped != facts {
+			batch = append(batch, Entry{Instance: id, Facts: stopped})
+		}
+	}
+	return errors.Join(err, j.commit(ctx, batch))
 }
 
 // decodeFacts refuses what it does not understand: a guess could start a

@@ -14,6 +14,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 func check(t *testing.T, err error) {
@@ -46,21 +47,41 @@ func details(t *testing.T, j *Journal, q Query) (all []string) {
 	return all
 }
 
+func good(r name.Release) lifecycle.Facts {
+	return lifecycle.Facts{Standing: rollout.Standing{Good: rollout.Version{Release: r}}}
+}
+
+func TestNewestBookWinsAndANewerFormatIsRefused(t *testing.T) {
+	j := openNew(t, 10)
+	for seq := range uint64(50) {
+		check(t, j.Append(Entry{Book: &AppBook{App: "blog", Book: rollout.Book{Seq: seq}}}))
+	}
+	check(t, j.Flush(t.Context()))
+	if books, err := j.Books(t.Context()); err != nil || books["blog"].Seq != 49 {
+		t.Fatalf("got %+v, %v", books, err)
+	}
+	_, err := j.db.ExecContext(t.Context(), `UPDATE books SET book = '{"format":2}'`)
+	check(t, err)
+	if _, err := j.Books(t.Context()); err == nil || !strings.Contains(err.Error(), "book of blog: its format is 2") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNewestFactsWinAndForgottenOnesGo(t *testing.T) {
 	j := openNew(t, 10)
 	for release := range name.Release(50) {
-		check(t, j.Append(Entry{Instance: 1, Facts: lifecycle.Facts{Good: release + 1}}))
+		check(t, j.Append(Entry{Instance: 1, Facts: good(release + 1)}))
 		check(t, j.Append(Entry{Instance: 2, Facts: lifecycle.Facts{Awake: true}}))
 	}
 	check(t, j.Forget(t.Context(), []name.ID{2}))
 	got, err := j.Facts(t.Context())
-	if want := (map[name.ID]lifecycle.Facts{1: {Good: 50}}); err != nil || !maps.Equal(got, want) {
+	if want := (map[name.ID]lifecycle.Facts{1: good(50)}); err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 }
 
 func TestFactsThatAreNotUnderstoodAreRefused(t *testing.T) {
-	for _, facts := range []string{`{"ending":"hibernate"}`, `{"hibernate":true}`} {
+	for _, facts := range []string{`{"ending":"hibernate"}`, `{"hibernate":true}`, `{"swap":{"mode":"hibernate"}}`} {
 		j := openNew(t, 10)
 		_, err := j.db.ExecContext(t.Context(), "INSERT INTO facts VALUES ('0000000000000001', ?)", facts)
 		check(t, err)
@@ -132,7 +153,7 @@ func TestJournalFromBeforeTimersOpensWhole(t *testing.T) {
 	check(t, schema[:1].Create(t.Context(), path))
 	db, err := schema[:1].Open(t.Context(), path)
 	check(t, err)
-	_, err = db.ExecContext(t.Context(), `INSERT INTO facts VALUES ('0000000000000001', '{"good":"v3"}')`)
+	_, err = db.ExecContext(t.Context(), `INSERT INTO facts VALUES ('0000000000000001', '{"good":{"release":"v3"}}')`)
 	check(t, errors.Join(err, db.Close()))
 
 	j, err := Open(t.Context(), path, Limits{Age: time.Hour, Count: 1}, slog.New(slog.DiscardHandler))
@@ -143,7 +164,7 @@ func TestJournalFromBeforeTimersOpensWhole(t *testing.T) {
 	}
 	runs, err := j.Runs(t.Context(), 1)
 	facts, factsErr := j.Facts(t.Context())
-	if check(t, errors.Join(err, factsErr)); facts[1].Good != 3 || len(runs) != keptRuns || runs[0].Attempt != keptRuns+4 {
+	if check(t, errors.Join(err, factsErr)); facts[1].Good.Release != 3 || len(runs) != keptRuns || runs[0].Attempt != keptRuns+4 {
 		t.Errorf("got %v and %v", facts, runs)
 	}
 }

@@ -10,14 +10,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/crashpoint"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/sqlitedb"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 const (
 	maxQueue   = 100_000
 	retryPause = time.Second
+	// linger is how long an entry that nobody awaits is held back. A wake's commit would otherwise compete with its first request.
+	linger = 20 * time.Millisecond
 )
 
 // Entry is written in one transaction, after every entry appended before it.
@@ -26,33 +30,47 @@ type Entry struct {
 	Instance name.ID
 	Facts    lifecycle.Facts
 	// Forget deletes the instance's timers and runs too.
-	Forget bool
-	Events []Event
-	Timers []TimerChange
-	Run    *Run
+	Forget    bool
+	Book      *AppBook // unless nil, replaces the one that the app had
+	Events    []Event
+	Timers    []TimerChange
+	Run       *Run
+	Custody   *Custody
+	Footprint *Footprint
 	// Done, unless nil, hears the outcome of the first attempt. It must not
 	// wait for the journal. An entry that fails is tried again all the same.
 	Done func(error)
 }
 
 func (e Entry) empty() bool {
-	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil
+	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.Book == nil && e.Custody == nil && e.Footprint == nil
 }
 
 // Append queues an entry and returns at once. It fails, without calling Done,
-// only if the queue is full.
+// only if the queue is full or the journal closed.
 func (j *Journal) Append(e Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	select {
+	case <-j.closed:
+		return errors.New("write the journal: it has been closed")
+	default:
+	}
 	if len(j.queue) >= maxQueue {
 		return errors.New("write the journal: too many writes are waiting")
 	}
 	j.queue = append(j.queue, e)
-	select {
-	case j.queued <- struct{}{}:
-	default:
+	if e.Done != nil {
+		j.nudge()
+	} else if !j.lingering {
+		j.lingering = true
+		time.AfterFunc(linger, j.nudge)
 	}
 	return nil
+}
+
+func (j *Journal) nudge() {
+	wait.Nudge(j.queued)
 }
 
 // Flush waits until what has been appended is written.
@@ -112,7 +130,7 @@ func (j *Journal) writeUntilClosed() {
 func (j *Journal) writeQueued() error {
 	j.mu.Lock()
 	batch := j.queue
-	j.queue = nil
+	j.queue, j.lingering = nil, false
 	j.mu.Unlock()
 
 	var listeners []func(error)
@@ -142,6 +160,8 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 	if len(batch) == 0 {
 		return nil
 	}
+	crashpoint.Reach("before a journal commit")
+	defer crashpoint.Reach("after a journal commit")
 	err := sqlitedb.Transact(ctx, j.db, false, func(tx *sql.Tx) error {
 		w, hasEvents := &writer{ctx: ctx, tx: tx, prepared: make(map[string]*sql.Stmt)}, false
 		for _, e := range batch {
@@ -149,10 +169,13 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putEvents(e.Events)
 			w.putTimers(e.Timers)
 			w.putRun(e.Run)
+			w.putCustody(e.Custody)
+			w.putFootprint(e.Footprint)
 			hasEvents = hasEvents || len(e.Events) > 0
 		}
-		if hasEvents {
+		if w.putBooks(batch); hasEvents {
 			w.dropEvents(j.limits.Count, j.oldestKept())
+			w.dropDays(time.Now())
 		}
 		return w.err
 	})
@@ -171,12 +194,20 @@ type writer struct {
 	err      error
 }
 
-func (w *writer) exec(query string, args ...any) {
+// statement returns nil after an error.
+func (w *writer) statement(query string) *sql.Stmt {
 	if w.err == nil && w.prepared[query] == nil {
 		w.prepared[query], w.err = w.tx.PrepareContext(w.ctx, query)
 	}
-	if w.err == nil {
-		_, w.err = w.prepared[query].ExecContext(w.ctx, args...)
+	if w.err != nil {
+		return nil
+	}
+	return w.prepared[query]
+}
+
+func (w *writer) exec(query string, args ...any) {
+	if s := w.statement(query); s != nil {
+		_, w.err = s.ExecContext(w.ctx, args...)
 	}
 }
 

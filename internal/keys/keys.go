@@ -6,13 +6,13 @@ import (
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"filippo.io/age"
 
@@ -23,15 +23,16 @@ const tokenKeySize = 32
 
 // Keys seals secrets and derives instances' tokens.
 type Keys struct {
-	sealing   *age.X25519Identity
+	sealing   atomic.Pointer[[]*age.X25519Identity] // the first seals; the rest are retired
 	token     []byte
 	handshake ed25519.PrivateKey
 }
 
 // stored is the form of the key file.
 type stored struct {
-	Sealing string `json:"sealing"` // an age identity
-	Token   []byte `json:"token"`
+	Sealing string   `json:"sealing"`           // an age identity
+	Retired []string `json:"retired,omitempty"` // those before it, while something may still be sealed with them
+	Token   []byte   `json:"token"`
 }
 
 // Generate returns the content of a new key file.
@@ -40,9 +41,7 @@ func Generate() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("generate keys: %w", err)
 	}
-	s := stored{Sealing: identity.String(), Token: make([]byte, tokenKeySize)}
-	_, _ = rand.Read(s.Token) // It never fails.
-	return json.Marshal(s)
+	return json.Marshal(stored{Sealing: identity.String(), Token: newTokenKey()})
 }
 
 // Parse reads a key file.
@@ -51,9 +50,13 @@ func Parse(data []byte) (*Keys, error) {
 	if err := json.Unmarshal(data, &s); err != nil {
 		return nil, err
 	}
-	identity, err := age.ParseX25519Identity(s.Sealing)
-	if err != nil {
-		return nil, err
+	var identities []*age.X25519Identity
+	for _, text := range append([]string{s.Sealing}, s.Retired...) {
+		identity, err := age.ParseX25519Identity(text)
+		if err != nil {
+			return nil, err
+		}
+		identities = append(identities, identity)
 	}
 	if len(s.Token) != tokenKeySize {
 		return nil, fmt.Errorf("the token key has %d bytes, not %d", len(s.Token), tokenKeySize)
@@ -62,13 +65,17 @@ func Parse(data []byte) (*Keys, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Keys{sealing: identity, token: s.Token, handshake: ed25519.NewKeyFromSeed(seed)}, nil
+	k := &Keys{token: s.Token, handshake: ed25519.NewKeyFromSeed(seed)}
+	k.sealing.Store(&identities)
+	return k, nil
 }
+
+func (k *Keys) identities() []*age.X25519Identity { return *k.sealing.Load() }
 
 // Seal encrypts variables for the catalog.
 func (k *Keys) Seal(variables map[string]string) ([]byte, error) {
 	var sealed bytes.Buffer
-	w, err := age.Encrypt(&sealed, k.sealing.Recipient())
+	w, err := age.Encrypt(&sealed, k.identities()[0].Recipient())
 	if err == nil {
 		err = json.NewEncoder(w).Encode(variables)
 	}
@@ -88,7 +95,11 @@ func (k *Keys) Unseal(sealed []byte) (map[string]string, error) {
 		return variables, nil
 	}
 	var plain []byte
-	r, err := age.Decrypt(bytes.NewReader(sealed), k.sealing)
+	var identities []age.Identity
+	for _, identity := range k.identities() {
+		identities = append(identities, identity)
+	}
+	r, err := age.Decrypt(bytes.NewReader(sealed), identities...)
 	if err == nil {
 		plain, err = io.ReadAll(r)
 	}
@@ -118,4 +129,11 @@ func (k *Keys) Token(instance name.Instance, id name.ID) string {
 	mac.Write([]byte(string(instance) + "@" + id.String()))
 	encode := base64.RawURLEncoding.EncodeToString
 	return encode([]byte(instance)) + "." + encode(mac.Sum(nil))
+}
+
+// Vouch returns what proves that a node wrote a console's session. Rotating the keys changes it.
+func (k *Keys) Vouch(session []byte) []byte {
+	mac := hmac.New(sha256.New, []byte("torpor console "+k.identities()[0].String()))
+	mac.Write(session)
+	return mac.Sum(nil)
 }

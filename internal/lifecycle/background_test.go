@@ -70,7 +70,7 @@ func TestInstanceHeldByTimersStillTakesARelease(t *testing.T) {
 	w.configure(deploy)
 	w.write(nil)
 	w.vanish()
-	w.expect("end streams", "hold", "journal", "signal", "start v2")
+	w.expect("journal", "end streams", "hold", "signal", "start v2")
 }
 
 func TestFirmHoldsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
@@ -106,7 +106,7 @@ func TestVetoEndsWithItsLaunch(t *testing.T) {
 // provingWorld returns an instance with a handshake that has just been asked.
 func provingWorld(t *testing.T) *world {
 	w := newWorld(t)
-	w.configure(func(c *Config) { c.MustProve, c.KeepsTime = true, true })
+	w.configure(func(c *settings) { c.MustProve, c.KeepsTime = true, true })
 	w.order(OrderWake)
 	w.getReady()
 	w.log = nil
@@ -122,7 +122,7 @@ func TestAlarmIsReplacedOnlyOnceTheSleepHasCompleted(t *testing.T) {
 	w.answer("")
 	w.write(nil)
 	w.expect("journal", "signal")
-	w.process, w.signalled = Launch{}, false // It ends while no node runs.
+	w.process = process{} // It ends while no node runs.
 	w.restartNode()
 	w.expect("alarm", "news sleep/idle")
 	if !w.alarm.Deadline.Equal(w.now.Add(time.Hour)) || !w.state.AtRest() {
@@ -166,7 +166,7 @@ func TestAppThatRefusedIsAskedAgainLater(t *testing.T) {
 func TestAppThatEndedWithoutItsProofIsWokenAgain(t *testing.T) {
 	for what, end := range map[string]func(*world){
 		"crash":  func(w *world) { w.exit(); w.vanish(); w.pass(minBackoff) },
-		"reboot": func(w *world) { w.process = Launch{}; w.restartNode() },
+		"reboot": func(w *world) { w.process = process{}; w.restartNode() },
 		"stop that a successor had to finish": func(w *world) {
 			w.answer("")
 			w.write(nil)
@@ -175,7 +175,7 @@ func TestAppThatEndedWithoutItsProofIsWokenAgain(t *testing.T) {
 		},
 	} {
 		w := provingWorld(t)
-		if end(w); w.process.Why.Cause != ByNoProof {
+		if end(w); w.Why.Cause != ByNoProof {
 			t.Errorf("%s: %q", what, w.log)
 		}
 	}
@@ -183,7 +183,7 @@ func TestAppThatEndedWithoutItsProofIsWokenAgain(t *testing.T) {
 
 func workerWorld(t *testing.T) *world {
 	w := newWorld(t)
-	w.configure(func(c *Config) { c.Workers = []Worker{{Name: "mailer"}, {Name: "bot", Always: true}} })
+	w.configure(func(c *settings) { c.Workers = []Worker{{Name: "mailer"}, {Name: "bot", Always: true}} })
 	w.visit()
 	w.getReady()
 	w.finishRequests()
@@ -207,17 +207,19 @@ func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
 	w.task(RoleJob, "sweep")
 	w.task(RoleJob, "sweep") // It never overlaps itself.
 	w.configure(deploy)
+	w.write(nil)
 	w.task(RoleExec, "sh")
 	w.pass(w.config.Drain - 1)
-	w.expect("start sweep")
+	w.expect("start sweep", "journal")
 	w.pass(1)
 	w.endSide("sweep", "killed")
 	w.write(nil)
 	w.vanish()
 	w.endSide("mailer", "killed")
-	w.expect("signal sweep", "end streams", "hold", "journal", "signal", "signal bot", "signal mailer")
+	w.expect("signal sweep", "end streams", "hold", "signal", "signal bot", "signal mailer")
 	w.endSide("bot", "killed")
-	w.expect("start v2", "start bot")
+	w.getReady()
+	w.expect("start v2", "start mailer", "start bot", "open", "news swap/deploy")
 }
 
 func TestCrashedWorkerRestartsWithBackoffAndAFinishedOneDoesNot(t *testing.T) {
@@ -236,14 +238,15 @@ func TestCrashedWorkerRestartsWithBackoffAndAFinishedOneDoesNot(t *testing.T) {
 
 func TestOneShotThatFinishesSettlesAndIsNotRunAgain(t *testing.T) {
 	w := newWorld(t)
-	w.configure(func(c *Config) { deploy(c); c.NeverSleep = true })
+	w.configure(func(c *settings) { deploy(c); c.NeverSleep = true })
+	w.write(nil)
 	w.getReady()
 	w.stored.Ending = ByFinishing // Nothing is left to record beforehand.
-	w.step(Finished{Launch: w.process.ID})
+	w.step(Finished{Launch: w.ID})
 	w.vanish()
 	w.pass(idle)
-	w.expect("start v2", "open", "news wake/never_sleeps", "signal", "hold", "news sleep/finished")
-	if w.state.Facts.Good != 2 {
-		t.Errorf("good is %s", w.state.Facts.Good)
+	w.expect("journal", "start v2", "open", "news wake/never_sleeps", "signal", "hold", "news sleep/finished")
+	if w.state.Facts.Good.Release != 2 {
+		t.Errorf("good is %s", w.state.Facts.Good.Release)
 	}
 }

@@ -10,6 +10,7 @@ const (
 	ByDeploy    Cause = "deploy"
 	ByEnv       Cause = "env"
 	ByRestart   Cause = "restart"
+	ByFallback  Cause = "fallback"
 	ByAlwaysOn  Cause = "never_sleeps"
 	ByTimer     Cause = "timer"
 	ByExec      Cause = "exec"
@@ -17,35 +18,57 @@ const (
 	ByNoProof   Cause = "unproven"
 	ByFinishing Cause = "finished"
 	ByWorker    Cause = "worker"
+	ByNeed      Cause = "needed"
+	ByLoad      Cause = "load"
+	ByReplica   Cause = "replica"
 	ByIdleness  Cause = "idle"
+	ByMemory    Cause = "memory"
+	ByWork      Cause = "busy"
 	ByStop      Cause = "stop"
 	ByRemoval   Cause = "remove"
 	ByShutdown  Cause = "shutdown"
+	ByData      Cause = "data"
+	ByMove      Cause = "move"
+	ByLease     Cause = "lease"
 	ByFailure   Cause = "failure"
 )
 
 // isSleep reports whether a launch that ends for c leaves its instance asleep.
-func (c Cause) isSleep() bool { return c == ByIdleness || c == ByCommand || c == ByFinishing }
+func (c Cause) isSleep() bool { return c.isUnasked() || c == ByCommand || c == ByFinishing }
+
+// isUnasked reports whether c is a sleep that the node has chosen, and that any visitor cancels.
+func (c Cause) isUnasked() bool { return c == ByIdleness || c == ByMemory }
 
 // earnsWindow reports whether a launch that starts for c gets an idle window with no visit.
-func (c Cause) earnsWindow() bool { return c != ByTimer && c != ByExec && c != ByWarmth }
+func (c Cause) earnsWindow() bool {
+	return c != ByTimer && c != ByExec && c != ByWarmth && c != ByWorker && c != ByNeed
+}
 
-// isSwap reports whether a launch that ends for c is to be replaced.
-func (c Cause) isSwap() bool { return c == ByDeploy || c == ByEnv || c == ByRestart }
+// IsSwap reports whether a launch that ends for c is to be replaced.
+func (c Cause) IsSwap() bool { return c == ByDeploy || c == ByEnv || c == ByRestart || c == ByFallback }
+
+// isAwaited reports whether somebody waits for a launch that starts for c.
+func (c Cause) isAwaited() bool {
+	return c == ByRequest || c == ByCommand || c == ByExec || c == ByNeed || c.IsPause()
+}
 
 // isHalt reports whether a launch that ends for c ends on a standing order.
-func (c Cause) isHalt() bool { return c == ByStop || c == ByRemoval || c == ByShutdown }
+func (c Cause) isHalt() bool { return c == ByStop || c == ByRemoval || c == ByShutdown || c.IsPause() }
+
+// IsPause reports whether c is a halt during which requests wait.
+func (c Cause) IsPause() bool { return c == ByData || c == ByMove || c == ByLease }
 
 // Reason is a cause with its particulars.
 type Reason struct {
 	Cause  Cause  `json:"cause"`
 	Detail string `json:"detail,omitzero"`
+	Agent  string `json:"agent,omitzero"` // a request's
 }
 
 // String returns a phrase to follow "it woke" or "it stopped".
 func (r Reason) String() string {
 	switch r.Cause {
-	case ByRequest, ByTimer, ByExec:
+	case ByRequest, ByTimer, ByExec, ByNeed:
 		return "for " + r.Detail
 	case ByCommand, ByStop:
 		return "on command"
@@ -65,11 +88,25 @@ func (r Reason) String() string {
 		return "as it had finished"
 	case ByIdleness:
 		return "as it was idle"
+	case ByMemory:
+		return "to make room in memory"
+	case ByWork:
+		return "as it has work to do"
 	case ByRemoval:
 		return "as it was removed"
 	case ByShutdown:
 		return "as the node shut down"
-	case ByFailure, ByWorker:
+	case ByData:
+		return "for a snapshot or a restore"
+	case ByMove:
+		return "for a move"
+	case ByLease:
+		return "as its node had lost its lease"
+	case ByFallback:
+		return "to fall back on what last worked"
+	case ByWorker:
+		return "to try its release for a worker that always runs"
+	case ByFailure, ByLoad, ByReplica:
 	}
 	return "after a failure"
 }

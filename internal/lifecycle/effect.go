@@ -5,15 +5,27 @@ import (
 
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // Effect is work for the caller of [Step], to be begun in the order given.
 type Effect interface{ effect() }
 
-// Start spawns a launch and probes it. The outcome is [Ready] or [Failed].
+// Check verifies a release's files. The outcome is [Checked].
+type Check struct {
+	Release name.Release
+	// CopyAhead says that a snapshot will be owed, of data that is in use now.
+	CopyAhead bool
+}
+
+// Undo restores the snapshot from before an attempt. The outcome is [Undone].
+type Undo struct{ Attempt name.ID }
+
+// Start prepares a server, spawns it unless [Spawning] says otherwise, and
+// probes it. The outcome is [Ready] or [Failed].
 type Start struct {
 	Launch   Launch
-	FirstRun bool // the release has not settled on this instance
+	FirstRun bool // its version is not the good one
 }
 
 // Probe probes a launch that is already running. The outcome is as for [Start].
@@ -26,7 +38,7 @@ type Probe struct {
 // Stop signals a launch and, after its grace period, kills it. The outcome is [Gone].
 type Stop struct{ Launch name.ID }
 
-// StartSide spawns a side launch. The outcome is [SideEnded].
+// StartSide spawns a side launch, as [Start] does a server. The outcome is [SideEnded].
 type StartSide struct{ Side Side }
 
 // StopSide stops a side launch, as [Stop] does a server.
@@ -42,29 +54,45 @@ type Prove struct {
 // Release ends a proof that did not lead to a stop. The outcome is [Released].
 type Release struct{ Launch name.ID }
 
+// Freeze halts a server and some workers where they are. If that cannot be, the outcome is [Disturbed].
+type Freeze struct{ Launches []name.ID }
+
+// Thaw undoes Freeze. Whatever is asked of the launches afterwards, a request included, waits for it.
+type Thaw struct{ Launches []name.ID }
+
 // SetAlarm replaces the instance's standing alarm, no later than this step's [Record].
 type SetAlarm struct{ Alarm Alarm }
 
 // OpenGate admits requests to a launch.
 type OpenGate struct{ Launch name.ID }
 
-// HoldGate makes requests wait.
-type HoldGate struct{}
+// HoldGate makes requests wait: for Patience, or if that is zero for as long as each would.
+type HoldGate struct{ Patience time.Duration }
+
+// ExtendWaits gives the requests that wait their time afresh, once.
+type ExtendWaits struct{}
 
 // HoldGateIfIdle makes requests wait, unless there has been traffic since
-// LastVisit. The outcome, before any other event, is [Idled] or [Look].
-type HoldGateIfIdle struct{ LastVisit time.Time }
+// LastVisit. The outcome, before any other event, is Then or [Look].
+type HoldGateIfIdle struct {
+	LastVisit time.Time
+	Then      Idled
+}
 
 // RefuseAtGate turns away the waiters and, until further notice, new requests.
 type RefuseAtGate struct{ Refusal gate.Refusal }
 
-// EndStreams ends the requests that would never drain.
-type EndStreams struct{}
+// EndStreams ends a server's requests that would never drain.
+type EndStreams struct{ Launch name.ID }
 
-// Record writes facts and the events that led to them in one transaction.
+// IgnoreRetry reports that the offer's retry is not valid.
+type IgnoreRetry struct{ Why error }
+
+// Record writes facts, the app's book and the events that led to them in one transaction.
 // If Write is not zero, the outcome is [Recorded].
 type Record struct {
 	Facts Facts
+	Book  rollout.Book
 	News  []News
 	Write uint64
 }
@@ -75,6 +103,12 @@ type Answer struct {
 	Err   error
 }
 
+func (Freeze) effect()         {}
+func (Thaw) effect()           {}
+func (Undo) effect()           {}
+func (Check) effect()          {}
+func (ExtendWaits) effect()    {}
+func (IgnoreRetry) effect()    {}
 func (Start) effect()          {}
 func (Probe) effect()          {}
 func (Stop) effect()           {}
@@ -96,7 +130,9 @@ type News struct {
 	Kind Kind
 	Reason
 	Release name.Release
-	Took    time.Duration // of a start; zero otherwise
+	Took    time.Duration // of a start or a migration; zero otherwise
+	// Vacant says of a failure that it has left nothing serving.
+	Vacant bool
 }
 
 // Kind is what a piece of news is about.
@@ -106,10 +142,17 @@ type Kind string
 const (
 	Woke      Kind = "wake"
 	Slept     Kind = "sleep"
+	Napped    Kind = "nap"
+	Thawed    Kind = "thaw"
 	Swapped   Kind = "swap"
-	Halted    Kind = "stop"
+	Stopped   Kind = "stop"
+	Halted    Kind = "halt" // a rollout
+	Rescaled  Kind = "scale"
+	Migrated  Kind = "migrate"
 	NotWoken  Kind = "fail"
 	Crashed   Kind = "crash"
 	Ticked    Kind = "tick"
+	Restored  Kind = "restore"
 	TakenOver Kind = "adopt"
+	WentDown  Kind = "down"
 )

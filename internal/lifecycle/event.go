@@ -1,16 +1,18 @@
 package lifecycle
 
 import (
-	"slices"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/name"
 )
 
-// Event is news for [Step]. News about any launch but the current one is late,
-// and is dropped.
+// needGrace spans the gap between two launches of an instance that needs another, as in a hold swap.
+const needGrace = 10 * time.Second
+
+// Event is news for [Step]. News about a launch that is gone is late, and is dropped.
 type Event interface{ apply(*machine) }
 
-// Look carries no news beyond the [Input]: the time has come, or traffic changed.
+// Look carries no news beyond the [Input]: the time has come, or traffic or the book has changed.
 type Look struct{}
 
 func (Look) apply(*machine) {}
@@ -19,46 +21,50 @@ func (Look) apply(*machine) {}
 type Configured struct{ Config Config }
 
 func (e Configured) apply(m *machine) {
-	if e.Config.Version != m.Config.Version {
-		m.backoff, m.dozing, m.pauses = backoff{}, false, nil
-		m.windowFrom = m.Now
-	}
-	m.dozing = m.dozing && (e.Config.NeverSleep || m.Now.Before(m.Timers.WarmUntil))
 	if m.orders.halt && e.Config.Halt == "" {
 		m.answer(OrderHalt, supersededBy(ByCommand))
 		m.orders.halt = false
 	}
-	m.Config = e.Config
+	if m.Config.Needers > 0 && e.Config.Needers == 0 {
+		m.neededUntil = m.Now.Add(min(m.Plan().Idle, needGrace))
+	}
+	m.configure(e.Config)
+	m.aim()
+	m.dozing = m.dozing && (m.Plan().NeverSleep || m.Now.Before(m.Timers.WarmUntil))
 }
 
-// Ready says that a launch has passed its readiness check.
+func (m *machine) configure(c Config) {
+	old, retry := m.Config.Offer.Retry, c.Offer.Retry
+	if m.Config = c; retry != nil && (old == nil || *old != *retry) {
+		if err := m.rollout().AcceptRetry(c.ID, m.Now); err != nil {
+			m.do(IgnoreRetry{Why: err})
+		}
+	}
+}
+
+// Ready says that a server has passed its readiness check.
 type Ready struct{ Launch name.ID }
 
 func (e Ready) apply(m *machine) {
-	if e.Launch != m.Launch.ID {
+	l := m.server(e.Launch)
+	if l == nil {
 		return
 	}
-	m.Launch.inDoubt = false
-	switch m.Launch.Stage {
-	case Starting:
-		m.becomeReady()
-	case Rechecking:
-		m.Launch.Stage = Serving
+	switch l.inDoubt = false; {
+	case l.Stage == Rechecking:
+		l.Stage = Serving
+	case l.Stage != Starting || m.mustNotStart(*l) != "": // It is about to be stopped, and must get no traffic.
+	case l == &m.Launch:
+		l.Stage, l.ReadyAt, l.settleFrom = Serving, m.Now, m.Now
+		if m.takeGate(l.Why); l.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
+			m.windowFrom = m.Now
+		}
+	case m.endCause(*l) == "" && (m.Launch.Stage == Serving || m.Launch.Stage == Rechecking):
+		next := m.Next
+		next.ReadyAt, next.settleFrom, m.Next = m.Now, m.Now, Launch{}
+		m.switchTo(next, next.Why)
 	default:
-	}
-}
-
-// Failed says that a launch could not be spawned, has exited, or did not get
-// ready in time.
-type Failed struct {
-	Launch   name.ID
-	Detail   string
-	TimedOut bool
-}
-
-func (e Failed) apply(m *machine) {
-	if e.Launch == m.Launch.ID && m.Launch.Stage != Stopping {
-		m.fail(e.Detail, e.TimedOut)
+		m.do(Probe{Launch: l.ID}) // The old one cannot give up the gate just now.
 	}
 }
 
@@ -67,17 +73,17 @@ func (e Failed) apply(m *machine) {
 type Finished struct{ Launch name.ID }
 
 func (e Finished) apply(m *machine) {
-	switch {
-	case e.Launch != m.Launch.ID || m.Launch.Stage == Stopping:
-	case m.Launch.Stage == Starting:
-		m.fail("the process exited before it was ready", false)
-	default:
-		m.settle()
-		m.stop(ByFinishing)
+	if e.Launch != m.Launch.ID || !m.Launch.ready() {
+		Failed{Launch: e.Launch, Detail: "the process exited before it was ready"}.apply(m)
+		return
 	}
+	if m.onTrial(m.Launch) {
+		m.settle()
+	}
+	m.stop(ByFinishing)
 }
 
-// Unreachable says that a launch that was ready has refused a connection.
+// Unreachable says that a server that was ready has refused a connection.
 type Unreachable struct{ Launch name.ID }
 
 func (e Unreachable) apply(m *machine) {
@@ -88,67 +94,25 @@ func (e Unreachable) apply(m *machine) {
 }
 
 // Idled says that [HoldGateIfIdle] closed the gate.
-type Idled struct{}
-
-func (Idled) apply(m *machine) {
-	m.gateOpen = false
-	m.drain(ByIdleness)
+type Idled struct {
+	Sleep Cause // why the launch is to sleep; empty if it is to nap
 }
 
-// Recorded is the outcome of a [Record].
-type Recorded struct {
-	Write uint64
-	Err   error
-}
-
-func (e Recorded) apply(m *machine) {
-	if e.Write == m.writes && m.Launch.Stage == Recording {
-		m.recorded, m.recordErr = true, e.Err
+func (e Idled) apply(m *machine) {
+	if m.gate = (gateSetting{}); e.Sleep != "" {
+		m.drain(e.Sleep)
+	} else {
+		m.nap()
 	}
 }
 
-// Gone says that nothing of a launch is left running.
+// Gone says that nothing of a server is left running.
 type Gone struct{ Launch name.ID }
 
 func (e Gone) apply(m *machine) {
-	if e.Launch == m.Launch.ID && m.Launch.Stage == Stopping {
+	if e.Launch != m.Launch.ID {
+		m.dropFormer(e.Launch)
+	} else if m.Launch.Stage == Stopping {
 		m.Launch.gone = true
-	}
-}
-
-// Recovered is the first event after the node has restarted, for an instance
-// that was not at rest. It has the launches that were found alive, if any.
-type Recovered struct {
-	Running Launch
-	Sides   []Side
-}
-
-func (e Recovered) apply(m *machine) {
-	m.Sides = slices.Clone(e.Sides)
-	if m.Facts.Launch != 0 && m.Facts.Launch != e.Running.ID {
-		m.buryUnseen()
-	}
-	if e.Running.ID == 0 {
-		if m.Facts.Awake { // The node died in the middle of a swap.
-			m.demand = Reason{Cause: ByRestart}
-		}
-		return
-	}
-	m.demand = Reason{}
-	m.Launch = e.Running
-	m.windowFrom = m.Now
-	m.announce(News{Kind: TakenOver, Reason: Reason{Cause: ByRestart, Detail: "the node restarted"}})
-	switch {
-	case m.Facts.Launch != e.Running.ID:
-		m.Launch.Stage = Starting
-		m.do(Probe{Launch: e.Running.ID, FirstRun: !m.settled()})
-	case m.Facts.Ending != "":
-		// The signal may have been sent, so there is no way back. But the app
-		// has run unwatched since its proof, which no longer counts.
-		m.Launch.ReadyAt, m.Facts.Proving = m.Now, false
-		m.stop(m.Facts.Ending)
-	default:
-		m.Launch.ReadyAt = m.Now
-		m.resume(nil)
 	}
 }

@@ -36,6 +36,9 @@ const (
 	HoldWarm         HoldCode = "warm"
 	HoldBusy         HoldCode = "busy"
 	HoldJob          HoldCode = "job"
+	HoldMigration    HoldCode = "migration"
+	HoldNeeded       HoldCode = "needed"
+	HoldScaling      HoldCode = "scaling"
 	HoldExec         HoldCode = "exec"
 	HoldIdleCommand  HoldCode = "idle_command"
 	HoldNextDue      HoldCode = "next_due"
@@ -46,7 +49,9 @@ const (
 // Holds returns everything that keeps the instance from sleeping.
 func (s State) Holds(in Input) []Hold {
 	l := s.Launch
-	if l.Stage == Absent || l.Stage == Stopping && !l.ending.isSwap() {
+	if l.Stage == Absent && s.Facts.Intent != nil {
+		return append([]Hold{{Code: HoldSwap}}, s.firmHolds(in)...)
+	} else if l.Stage == Absent || l.Stage == Stopping && !l.ending.IsSwap() {
 		return nil
 	}
 	var holds []Hold
@@ -55,27 +60,39 @@ func (s State) Holds(in Input) []Hold {
 			holds = append(holds, h)
 		}
 	}
-	ready := !l.ReadyAt.IsZero()
-	hold(l.ending.isSwap() || l.Version != s.Config.Version || l.Stage == Starting && s.Facts.Awake, Hold{Code: HoldSwap})
+	ready, plan := !l.ReadyAt.IsZero(), s.Plan()
+	hold(s.swapping() || len(s.Former) > 0 || l.Stage == Starting && s.Facts.Awake, Hold{Code: HoldSwap})
 	hold(l.Stage == Starting || l.Stage == Rechecking, Hold{Code: HoldStarting})
+	hold(ready && l.scaling, Hold{Code: HoldScaling})
+	hold(in.Now.Before(s.neededUntil) && s.Config.Needers == 0, Hold{Code: HoldNeeded, Until: s.neededUntil})
 	hold(in.Traffic.InFlight > 0, Hold{Code: HoldInFlight})
 	hold(in.Traffic.Waiting > 0, Hold{Code: HoldWaiting})
-	hold(ready && !s.settled(), Hold{Code: HoldSettling, Until: s.settlesAt()})
-	hold(s.Config.NeverSleep, Hold{Code: HoldNeverSleeps})
+	if settling := (Hold{Code: HoldSettling}); ready && !s.settled() {
+		if s.onTrial(l) && s.settlesAt().After(in.Now) {
+			settling.Until = s.settlesAt()
+		}
+		holds = append(holds, settling)
+	}
+	hold(plan.NeverSleep, Hold{Code: HoldNeverSleeps})
 	hold(s.Config.AutosleepOff, Hold{Code: HoldAutosleepOff})
-	hold(s.writeError != "" && in.Now.Before(s.writeAgain), Hold{Code: HoldJournal, Until: s.writeAgain})
+	hold(in.Now.Before(s.writes.again), Hold{Code: HoldJournal, Until: s.writes.again})
 	hold(in.Now.Before(s.stay.Until), Hold{Code: HoldStay, Until: s.stay.Until, Subject: s.stay.Schedule})
 	hold(s.objection.Code != "", Hold{Code: s.objection.Code, Until: s.askAgainAt})
 	hold(l.Stage == Releasing, Hold{Code: HoldReleasing})
 	holds = append(holds, s.firmHolds(in)...)
-	if s.Config.NeverSleep {
+	if plan.NeverSleep || s.isEvicted(in) {
 		return holds
 	}
-	hold(ready && s.hasIdleWindow(in), Hold{Code: HoldIdleWindow, Until: s.IdleSince(in).Add(s.Config.Idle)})
+	hold(ready && s.hasIdleWindow(in), Hold{Code: HoldIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
 	// Sleeping just before a timer would only add a start.
-	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastOf(holds, in.Now).Add(s.Config.Idle))
+	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastOf(holds, in.Now).Add(plan.Idle))
 	hold(dueSoon, Hold{Code: HoldTimerDue, Subject: in.Timers.What})
 	return holds
+}
+
+// swapping reports whether the current launch is being replaced, or is to be.
+func (s State) swapping() bool {
+	return s.Launch.ending.IsSwap() || s.swapCause(s.Launch) != "" || s.Next.Stage != Absent
 }
 
 // firmHolds returns the holds that even an order to sleep does not override.
@@ -88,7 +105,10 @@ func (s State) firmHolds(in Input) (holds []Hold) {
 	for _, v := range s.Facts.Vetoes.InForce(in.Now) {
 		holds = append(holds, Hold{Code: HoldBusy, Until: v.Until, Subject: v.Name})
 	}
-	if in.Now.Before(in.Timers.WarmUntil) {
+	if s.Config.Needers > 0 {
+		holds = append(holds, Hold{Code: HoldNeeded, Subject: string(s.Config.Needer)})
+	}
+	if in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) {
 		holds = append(holds, Hold{Code: HoldWarm, Until: in.Timers.WarmUntil})
 	}
 	return holds
@@ -122,49 +142,6 @@ func (s State) hasIdleWindow(in Input) bool {
 // IdleSince returns since when the instance has had no visitor, as far as is known.
 func (s State) IdleSince(in Input) time.Time {
 	return slices.MaxFunc([]time.Time{in.Traffic.LastVisit, s.windowFrom, s.Launch.ReadyAt}, time.Time.Compare)
-}
-
-// Explain describes a hold in a phrase. It returns "" for one that has ended.
-func (s State) Explain(h Hold, in Input) string {
-	left := human.Duration(max(h.Until.Sub(in.Now), 0))
-	if h.Code == s.objection.Code {
-		return fmt.Sprintf("%s ago, %s (it is asked again in %s)", human.Duration(in.Now.Sub(s.objectedAt)), s.objection.Detail, left)
-	}
-	if !h.Until.IsZero() && !h.Until.After(in.Now) {
-		return ""
-	}
-	switch h.Code {
-	case HoldStarting:
-		return fmt.Sprintf("%s has not passed its readiness check yet", s.Launch.Version.Release)
-	case HoldSwap:
-		return fmt.Sprintf("it is swapping to a new launch of %s", s.Config.Version.Release)
-	case HoldInFlight:
-		return human.Count(in.Traffic.InFlight, "request is", "requests are") + " in flight"
-	case HoldWaiting:
-		return human.Count(in.Traffic.Waiting, "request is", "requests are") + " waiting"
-	case HoldSettling:
-		return fmt.Sprintf("%s settles in %s", s.Launch.Version.Release, left)
-	case HoldNeverSleeps:
-		return `sleep.idle is "never"`
-	case HoldAutosleepOff:
-		return "autosleep is off on this node"
-	case HoldJournal:
-		return "the journal could not record a stop: " + s.writeError
-	case HoldIdleWindow:
-		return fmt.Sprintf("%s of its %s idle window is left", left, human.Duration(s.Config.Idle))
-	case HoldReleasing:
-		return "its sleep was called off, and requests wait until it admits work again"
-	case HoldTimerDue:
-		return in.Timers.Describe(in.Now)
-	case HoldStay:
-		return fmt.Sprintf("schedule %s keeps it for another %s", h.Subject, left)
-	case HoldWarm:
-		return fmt.Sprintf("its warm period ends in %s", left)
-	case HoldBusy:
-		return fmt.Sprintf("its veto %s lasts another %s", h.Subject, left)
-	default:
-		return fmt.Sprintf("%s %s has been running for %s", h.Code, h.Subject, human.Duration(in.Now.Sub(h.Since)))
-	}
 }
 
 // Timers is what the clock has in store for an instance. Its times are the wall clock's.

@@ -8,6 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // maxSettleWait is how long an order to sleep waits for a release to settle.
@@ -21,7 +22,7 @@ type Order int
 const (
 	// OrderWake is answered once a launch serves.
 	OrderWake Order = iota
-	// OrderRestart is answered once a new launch serves.
+	// OrderRestart is answered once a new launch serves, and the old one is gone.
 	OrderRestart
 	// OrderSleep is answered once the present launch is gone.
 	OrderSleep
@@ -37,22 +38,21 @@ type Ordered struct {
 
 // orders holds those that await an answer.
 type orders struct {
-	wake             Cause
-	restarting, halt bool
-	restart, sleep   name.ID // the launch that is to end
+	wake          Cause
+	restart, halt bool
+	sleep         name.ID // the launch that is to end
 }
 
 func (e Ordered) apply(m *machine) {
 	switch e.Order {
 	case OrderWake:
-		m.orders.wake = cmp.Or(e.Cause, ByCommand)
+		if m.orders.wake != ByCommand { // Somebody waits for the answer to that.
+			m.orders.wake = cmp.Or(e.Cause, ByCommand)
+		}
 		m.orderWake()
 	case OrderRestart:
-		m.orders.restarting, m.orders.restart = true, m.Launch.ID
-		m.writeAgain, m.pauses = time.Time{}, nil
-		for n := range m.Sides {
-			m.Sides[n].outdated = true
-		}
+		m.orders.restart, m.writes.again, m.pauses = true, time.Time{}, nil
+		m.outdate(true)
 		m.orderWake()
 	case OrderSleep:
 		m.orderSleep()
@@ -62,6 +62,25 @@ func (e Ordered) apply(m *machine) {
 			return
 		}
 		m.orders.halt = true
+	}
+}
+
+// outdate marks every launch as one to replace, or takes that back.
+func (m *machine) outdate(outdated bool) {
+	for _, l := range m.Servers() {
+		m.server(l.ID).outdated = outdated
+	}
+	for n := range m.Sides {
+		m.Sides[n].outdated = outdated
+	}
+}
+
+// failRestart calls a restart off. What runs goes on.
+func (m *machine) failRestart(err error) {
+	if m.orders.restart {
+		m.answer(OrderRestart, err)
+		m.orders.restart = false
+		m.outdate(false)
 	}
 }
 
@@ -82,8 +101,10 @@ func (m *machine) orderSleep() {
 	switch {
 	case l.Stage == Absent:
 		m.answer(OrderSleep, nil)
-	case l.Stage != Stopping && m.Config.Halt == "" && m.mustEnd() != "" || l.ending.isSwap():
+	case m.Config.Halt == "" && m.swapping():
 		m.answer(OrderSleep, fault.Conflict.Errorf("it is in the middle of a swap: try again in a moment"))
+	case !m.settled() && l.Stage != Stopping && !m.onTrial(l):
+		m.answer(OrderSleep, fault.Conflict.Errorf("%s has not settled, and nothing else may run: roll back, retry or deploy", l.Version.Release))
 	case !m.settled() && l.Stage != Stopping && m.settleLeft() > maxSettleWait:
 		m.answer(OrderSleep, fault.Conflict.Errorf("%s has %s left to settle, and cannot sleep before then",
 			l.Version.Release, human.Duration(m.settleLeft())))
@@ -94,7 +115,7 @@ func (m *machine) orderSleep() {
 
 func (m *machine) settleLeft() time.Duration {
 	if m.Launch.ReadyAt.IsZero() {
-		return m.Config.Settle
+		return m.Plan().Settle
 	}
 	return m.settlesAt().Sub(m.Now)
 }
@@ -108,10 +129,13 @@ func (m *machine) answerAwake(err error) {
 	if m.orders.wake != "" {
 		m.answer(OrderWake, err)
 	}
-	if m.orders.restarting {
-		m.answer(OrderRestart, err)
+	m.orders.wake = ""
+	if err != nil {
+		m.failRestart(err)
+	} else if m.orders.restart && !m.Launch.outdated && len(m.Former) == 0 {
+		m.answer(OrderRestart, nil)
+		m.orders.restart = false
 	}
-	m.orders.wake, m.orders.restarting, m.orders.restart = "", false, 0
 }
 
 func (m *machine) answerSleep(err error) {
@@ -124,18 +148,21 @@ func (m *machine) answerSleep(err error) {
 // answerHalt answers the orders that a halt decides.
 func (m *machine) answerHalt() {
 	m.answerAwake(supersededBy(m.Config.Halt))
-	if m.orders.halt && m.Launch.Stage == Absent && !slices.ContainsFunc(m.Sides, m.isHalted) {
+	if m.orders.halt && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.Sides, m.isHalted) {
 		m.answer(OrderHalt, nil)
 		m.orders.halt = false
 	}
 }
 
 // StartError is the answer to an order whose launch did not get ready.
-type StartError struct{ Failure *Failure }
+type StartError struct{ Failure rollout.Failure }
 
 func (e *StartError) Error() string {
 	return e.Failure.Version.Release.String() + " did not start: " + e.Failure.Detail
 }
+
+// ErrDown is the answer to an order that needs a launch, when none may be started.
+var ErrDown = fault.Conflict.Errorf("it is down")
 
 var (
 	errVisited = fault.Conflict.Errorf("a request arrived while it was draining, so it stays awake")
@@ -153,6 +180,12 @@ func supersededBy(c Cause) error {
 		return fault.Conflict.Errorf("it is stopped; `torpor start` lets it run again")
 	case ByRemoval:
 		return fault.Conflict.Errorf("it has been removed")
+	case ByData:
+		return fault.Conflict.Errorf("its data is being copied or replaced: try again in a moment")
+	case ByMove:
+		return fault.Conflict.Errorf("it is moving to another node: try again in a moment")
+	case ByLease:
+		return fault.Unavailable.Errorf("it has data.failover, and its node has no lease from etcd")
 	case ByShutdown:
 		return fault.Conflict.Errorf("the node is shutting down")
 	case ByCommand:

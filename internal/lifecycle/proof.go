@@ -54,7 +54,7 @@ func (e Proved) apply(m *machine) {
 		m.Launch.proved = true
 		return
 	}
-	m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(min(max(m.Config.Idle, minAskAgain), maxAskAgain))
+	m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(min(max(m.Plan().Idle, minAskAgain), maxAskAgain))
 	m.resume(fault.Conflict.Errorf("it stays awake: %s", e.Objection.Detail))
 }
 

@@ -10,7 +10,7 @@ import (
 
 // disturb does one thing that the world might, if it can just now.
 func (w *world) disturb(r *rand.Rand) {
-	alive := w.process.ID != 0 && !w.signalled
+	alive := w.ID != 0 && !w.signalled
 	when := func(possible bool, do func()) func() {
 		if possible {
 			return do
@@ -23,28 +23,29 @@ func (w *world) disturb(r *rand.Rand) {
 		when(w.probing, w.getReady), when(w.probing, w.getReady),
 		when(w.signalled, w.vanish), when(w.signalled, w.vanish),
 		when(alive && r.IntN(3) == 0, w.exit),
-		when(w.open, func() { w.step(Unreachable{Launch: w.process.ID}) }),
+		when(w.open, func() { w.step(Unreachable{Launch: w.ID}) }),
 		when(w.asked != 0, func() { w.answer([]HoldCode{"", "", HoldHandshake}[r.IntN(3)]) }),
 		when(w.releasing, w.released),
 		when(r.IntN(3) == 0, func() { w.task([]Role{RoleJob, RoleExec}[r.IntN(2)], strconv.Itoa(r.Int())) }),
 		when(len(w.sides) > 0, func() { w.endSide(w.sides[r.IntN(len(w.sides))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
 		w.clearStoppedSides,
+		func() { w.step(Evicted{}) },
 		when(r.IntN(3) == 0, func() { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }),
 		func() { w.write(nil) }, func() { w.write(nil) }, func() { w.write(errDiskFull) },
 		func() { w.pass(time.Duration(r.Int64N(int64(time.Second)))) },
 		func() { w.pass(time.Duration(r.Int64N(int64(2 * idle)))) },
 		func() { w.order(Order(r.IntN(int(OrderHalt) + 1))) },
 		func() {
-			w.configure([]func(*Config){
+			w.configure([]func(*settings){
 				deploy,
-				func(c *Config) { c.Version.Env++ },
-				func(c *Config) { c.Halt = halts[r.IntN(len(halts))] },
-				func(c *Config) { c.NeverSleep = r.IntN(4) == 0 },
-				func(c *Config) { c.AutosleepOff = r.IntN(3) == 0; c.AutowakeOff = c.AutosleepOff && r.IntN(2) == 0 },
+				func(c *settings) { c.Version.Env++ },
+				func(c *settings) { c.Halt = halts[r.IntN(len(halts))] },
+				func(c *settings) { c.NeverSleep = r.IntN(4) == 0 },
+				func(c *settings) { c.AutosleepOff = r.IntN(3) == 0; c.AutowakeOff = c.AutosleepOff && r.IntN(2) == 0 },
 			}[r.IntN(5)])
 		},
 		// What a node had signalled but not recorded, its successor takes for a server.
-		when(r.IntN(3) == 0, func() { w.signalled = false; w.restartNode() }),
+		when(r.IntN(3) == 0, func() { w.signalled, w.frozen = false, false; w.restartNode() }),
 	}
 	moves[r.IntN(len(moves))]()
 }
@@ -63,17 +64,23 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 	for seed := range uint64(3000) {
 		w := newWorld(seeded{T: t, seed: seed})
 		r := rand.New(rand.NewPCG(seed, 0))
-		w.configure(func(c *Config) {
+		w.configure(func(c *settings) {
 			c.MustProve, c.KeepsTime = seed%2 == 0, seed%4 == 0
+			if seed%5 < 2 && !c.MustProve {
+				c.Nap = []time.Duration{time.Second / 4, time.Minute}[seed%5]
+			}
 			c.Workers = []Worker{{Name: "mailer"}, {Name: "bot", Always: true}}[:seed%3]
 		})
 		for range 150 {
 			w.disturb(r)
 		}
 
-		w.configure(func(c *Config) { c.Halt, c.NeverSleep, c.AutosleepOff, c.AutowakeOff = "", false, false, false })
-		w.configure(func(c *Config) { c.Workers = nil; deploy(c) })
-		for range 20 {
+		w.configure(func(c *settings) { c.Halt, c.NeverSleep, c.AutosleepOff, c.AutowakeOff = "", false, false, false })
+		w.configure(func(c *settings) { c.Workers = nil; deploy(c) })
+		for _, side := range slices.Clone(w.sides) {
+			w.endSide(side.Name, "killed")
+		}
+		for range 30 {
 			if w.clearStoppedSides(); w.asked != 0 {
 				w.answer("")
 			}
@@ -88,7 +95,7 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 			}
 			w.pass(idle)
 		}
-		if !w.state.AtRest() || w.process.ID != 0 || len(w.pending) > 0 || w.came != w.admitted+w.refused {
+		if !w.state.AtRest() || w.ID != 0 || len(w.pending) > 0 || w.came != w.admitted+w.refused {
 			w.t.Fatalf("once faults ended, it came to %+v with orders %v, and %d of %d requests answered",
 				w.state, w.pending, w.admitted+w.refused, w.came)
 		}
@@ -99,15 +106,27 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 func checkNewsAlternates(w *world) {
 	awake := false
 	for n, kind := range w.news {
-		ends := kind == Slept || kind == Halted
-		if kind == Woke && awake || (ends || kind == Swapped) && !awake {
+		ends := kind == Slept || kind == Stopped
+		// A failure may or may not be of the launch that serves.
+		failed := slices.ContainsFunc(w.news[lastStart(w.news[:n]):n], func(k Kind) bool { return k == Crashed || k == NotWoken })
+		if kind == Woke && awake && !failed || (ends || kind == Swapped) && !awake {
 			w.t.Fatalf("event %d is out of turn: %v", n, w.news)
 		}
-		awake = kind == Woke || awake && !ends && kind != Crashed && kind != NotWoken
+		awake = kind == Woke || awake && !ends && kind != Crashed
 	}
-	if awake {
+	if last := w.news[lastStart(w.news):]; awake && !slices.Contains(last, NotWoken) {
 		w.t.Fatalf("the last wake has no end: %v", w.news)
 	}
+}
+
+// lastStart returns where the last wake or swap is, or zero.
+func lastStart(news []Kind) int {
+	for n, kind := range slices.Backward(news) {
+		if kind == Woke || kind == Swapped {
+			return n
+		}
+	}
+	return 0
 }
 
 type seeded struct {

@@ -6,46 +6,51 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
-const (
-	// drainPatience is how long a visitor waits for a sleep that was ordered
-	// before cancelling it. With none, the order could never succeed under
-	// steady traffic. An automatic sleep yields at once.
-	drainPatience = 250 * time.Millisecond
-	// writeRetry is the pause after the journal could not record a stop.
-	writeRetry = 2 * time.Second
-)
+// drainPatience is how long a visitor waits for a sleep that was ordered before
+// cancelling it. With none, the order could never succeed under steady traffic.
+// An automatic sleep yields at once.
+const drainPatience = 250 * time.Millisecond
 
 // serve decides whether a launch that is up should begin to leave.
 func (m *machine) serve(must Cause) {
 	if must == "" && m.Launch.Stage == Serving {
 		m.answerAwake(nil)
-		if !m.settled() && m.reached(m.settlesAt()) {
-			m.settle()
-		}
+		m.watchSettling()
+	}
+	if why := m.swapCause(m.Launch); why != "" {
+		m.answerSleep(supersededBy(why))
 	}
 	switch {
 	case must.isHalt():
 		m.drain(must)
 	case must != "":
-		// The old launch serves on while its tasks use up their drain time.
-		if m.reached(m.writeAgain) && !slices.ContainsFunc(m.Sides, Side.isTask) {
+		// The old launch serves on while its tasks and forerunners use up their drain time.
+		if m.reached(m.writes.again) && len(m.Former) == 0 && !slices.ContainsFunc(m.Sides, Side.isTask) {
 			m.drain(must)
 		}
 	case m.Launch.Stage != Serving:
-	case m.orders.sleep == m.Launch.ID && m.settled():
+	case m.orders.sleep == m.Launch.ID && m.settled() && len(m.Former) == 0:
 		m.drain(ByCommand)
-	case !m.gateOpen:
-		m.LookAt = m.Now // Idleness is judged at an open gate.
+	case m.gate.openTo != m.Launch.ID:
+		m.again() // Idleness is judged at an open gate.
 	default:
-		if at, ok := m.SleepsAt(m.Input); ok && m.reached(at) {
-			m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit})
-		}
+		m.idle()
 	}
 }
 
-func (s State) settlesAt() time.Time { return s.Launch.ReadyAt.Add(s.Config.Settle) }
+// idle closes the gate once it is time to sleep or to nap.
+func (m *machine) idle() {
+	if at, ok := m.SleepsAt(m.Input); ok && m.reached(at) {
+		m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
+	} else if at, ok := m.NapsAt(m.Input); ok && m.reached(at) {
+		m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit})
+	}
+}
+
+func (s State) settlesAt() time.Time { return s.Launch.settleFrom.Add(s.Plan().Settle) }
 
 // drain closes the gate. The traffic of this step was observed while it was
 // still open, so the count of requests in flight is taken at the next.
@@ -64,10 +69,13 @@ func (m *machine) endFor(why Cause) {
 	if m.Facts.Ending != "" {
 		m.Facts.Ending = why
 	}
-	if why.isSwap() || why.isHalt() {
-		m.do(EndStreams{})
+	if why.IsSwap() || why.isHalt() {
+		m.endStreams(l)
 	}
-	if why.isSwap() {
+	if why.IsSwap() {
+		if m.Facts.Intent == nil && m.cleared() {
+			m.Facts.Swap = rollout.Swap{Mode: rollout.Hold, Declined: m.swapTo(m.Target).Declined}
+		}
 		m.answerSleep(supersededBy(why))
 	}
 }
@@ -82,19 +90,21 @@ func (m *machine) leave(must Cause) {
 	switch {
 	case must == "" && !l.ending.isSleep():
 		m.resume(nil) // Whatever required its end has been withdrawn.
-	case l.ending == ByIdleness && m.orders.sleep != l.ID && !m.stillIdle():
+	case l.ending.isSleep() && m.swapping():
+		m.resume(supersededBy(m.swapCause(*l)))
+	case l.ending.isUnasked() && m.orders.sleep != l.ID && !m.stillIdle():
 		m.resume(nil)
 	case l.ending.isSleep() && len(m.firmHolds(m.Input)) > 0:
 		m.resume(fault.Conflict.Errorf("it stays awake: %s", m.Explain(m.firmHolds(m.Input)[0], m.Input)))
 	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(drainPatience)):
 		m.resume(errVisited)
-	case m.gateOpen:
-		m.LookAt = m.Now // Count again once the gate has closed.
+	case m.gate.openTo != 0:
+		m.again() // Count again once the gate has closed.
 	case l.Stage == Draining:
 		m.finishDrain()
 	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
 		m.record()
-	case m.recorded:
+	case l.Stage == Recording && (m.writes.isDone(l.write) || m.writes.hasFailed(l.write)):
 		m.finishRecording()
 	}
 }
@@ -108,46 +118,47 @@ func (m *machine) stillIdle() bool {
 func (m *machine) finishDrain() {
 	l := &m.Launch
 	if m.Traffic.InFlight > 0 {
-		if !m.reached(l.closedAt.Add(m.Config.Drain)) {
+		if !m.reached(l.closedAt.Add(m.DrainTime())) {
 			return
 		}
 		if l.ending.isSleep() {
-			m.resume(errStillBusy(m.Traffic.InFlight, m.Config.Drain))
+			m.resume(errStillBusy(m.Traffic.InFlight, m.DrainTime()))
 			return
 		}
 	}
-	if l.ending.isSleep() && m.Config.MustProve {
-		m.prove()
-		return
+	if m.Traffic.Lingering > 0 {
+		m.endStreams(l) // They do not count, but the app would wait for them.
 	}
-	m.record()
+	switch {
+	case l.ending.isSleep() && m.Plan().MustProve:
+		m.prove()
+	case l.ending.IsSwap() && m.holdsForTrial():
+		m.stop(l.ending) // The intent tells a successor as much as a record would, and requests are waiting.
+	default:
+		m.record()
+	}
 }
 
 func (m *machine) record() {
-	m.Launch.Stage, m.Facts.Ending = Recording, m.Launch.ending
-	m.writes++
+	m.Launch.Stage, m.Launch.write, m.Facts.Ending = Recording, m.write(), m.Launch.ending
 }
 
 func (m *machine) finishRecording() {
 	// A halt needs no record: the catalog holds it, or the node is going away.
-	if m.recordErr == nil || m.Launch.ending.isHalt() {
-		m.writeError = ""
+	if m.writes.isDone(m.Launch.write) || m.Launch.ending.isHalt() {
 		m.stop(m.Launch.ending)
 		return
 	}
-	m.writeError, m.writeAgain = m.recordErr.Error(), m.Now.Add(writeRetry)
-	err := fmt.Errorf("it serves on, because the journal could not record the stop: %w", m.recordErr)
-	if m.orders.restart == m.Launch.ID {
-		m.answerAwake(err)
-	}
+	err := fmt.Errorf("it serves on, because the journal could not record the stop: %w", m.writes.err)
+	m.failRestart(err)
 	m.resume(err)
 }
 
 // resume cancels a launch's leaving before the signal: the same launch serves
 // on. why is the answer to an order to sleep.
 func (m *machine) resume(why error) {
-	m.Launch.Stage, m.Launch.ending, m.Facts.Ending = Serving, "", ""
-	if m.Facts.Proving {
+	m.Launch.Stage, m.Launch.ending, m.Launch.streamless, m.Facts.Ending = Serving, "", false, ""
+	if m.Launch.evictedAt = (time.Time{}); m.Facts.Proving {
 		m.release()
 	} else if m.Launch.inDoubt {
 		m.Launch.Stage = Rechecking
@@ -155,11 +166,18 @@ func (m *machine) resume(why error) {
 	if why != nil {
 		m.answerSleep(why)
 	}
-	m.LookAt = m.Now // Decide afresh once the gate is open.
+	m.again() // Decide afresh once the gate is open.
 }
 
 // stop sends the signal. From here there is no way back.
 func (m *machine) stop(why Cause) {
+	if m.onTrial(m.Launch) {
+		m.cancelTrial()
+	}
+	if next := m.Next; next.Stage != Absent {
+		m.Next = Launch{}
+		m.discard(next, why)
+	}
 	m.Launch.Stage = Stopping
 	if m.Facts.Launch == m.Launch.ID {
 		m.Facts.Ending = why
@@ -171,36 +189,34 @@ func (m *machine) stop(why Cause) {
 // bury records that the current launch is gone.
 func (m *machine) bury() {
 	switch why := m.Launch.ending; {
-	case why.isSwap() && m.Config.Halt == "":
+	case why.IsSwap() && m.Config.Halt == "":
 		m.demand = Reason{Cause: why}
 		if !m.Facts.Awake {
 			m.demand = m.Launch.Why // The wake that was cut short goes on.
 		}
 	case why.isSleep():
 		m.announce(News{Kind: Slept, Reason: Reason{Cause: why}})
-		m.Facts.Awake, m.dozing = false, m.Config.NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
+		m.Facts.Awake, m.dozing = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
 		if m.Facts.Proving {
 			m.keepProof()
 		}
+		m.dozing = m.dozing || why == ByMemory && m.standingDemand() == ByWarmth
 	case m.Facts.Awake:
-		m.announce(News{Kind: Halted, Reason: Reason{Cause: why}})
+		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why}})
 		m.Facts.Awake = false
 	}
-	if m.Launch.ending != ByFailure {
+	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {
 		m.backoff = backoff{}
 	}
-	m.answerSleep(nil)
-	m.Launch, m.Facts.Launch, m.Facts.Ending = Launch{}, 0, ""
-	m.Facts.Vetoes, m.Facts.Proving, m.Facts.Alarm, m.stay, m.objection = nil, false, nil, Stay{}, Objection{}
-	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return !p.worker.Always })
+	if m.forgetLaunch(); len(m.Sides) > 0 {
+		m.again() // They were judged while it was still there.
+	}
 }
 
-// buryUnseen records the end of a launch that went while no node was watching.
-func (m *machine) buryUnseen() {
-	m.Launch = Launch{ID: m.Facts.Launch, ending: m.Facts.Ending}
-	if m.Facts.Ending == "" {
-		m.announce(News{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
-		m.Facts.Awake = false
-	}
-	m.bury()
+// forgetLaunch drops the current launch, and all that was about it.
+func (m *machine) forgetLaunch() {
+	m.answerSleep(nil)
+	m.Launch, m.Facts.Launch, m.Facts.Ending = Launch{}, 0, ""
+	m.Facts.Proving, m.Facts.Alarm, m.stay, m.objection = false, nil, Stay{}, Objection{}
+	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return !p.worker.Always })
 }

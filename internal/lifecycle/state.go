@@ -7,142 +7,106 @@
 package lifecycle
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // State is all that is known about one instance. A sleeper's state can be
-// rebuilt from its Config and Facts; see [State.AtRest].
+// rebuilt with [Resting]; see [State.AtRest].
 type State struct {
 	Config Config
 	Facts  Facts
-	Launch Launch // the server; zero when there is none
+	// Target is what the instance is to run. It is zero if nothing may: the instance is down.
+	Target rollout.Version
+
+	Launch Launch   // the server that has the gate, or is to; zero when there is none
+	Next   Launch   // one that is starting beside it, to take the gate over
+	Former []Launch // those that have lost the gate, and are not gone yet
 	Sides  []Side
 
 	// LookAt is when the caller must step again even if nothing happens.
 	// It is zero when nothing is due.
 	LookAt time.Time
 
-	demand     Reason    // why a launch is wanted; zero when none is
-	orders     orders    // commands that await their outcome
-	windowFrom time.Time // the idle window starts no earlier; zero if only a visit starts one
-	gate       gate.Reason
-	gateOpen   bool
-	backoff    backoff
-	dozing     bool // an instance that never sleeps was told to, or has finished
-	stay       Stay
-	pauses     []pause
+	demand      Reason    // why a launch is wanted; zero when none is
+	orders      orders    // commands that await their outcome
+	windowFrom  time.Time // the idle window starts no earlier; zero if only a visit starts one
+	gate        gateSetting
+	trial       trial
+	undo        Undoing
+	writes      writes
+	backoff     backoff
+	dozing      bool // an instance that never sleeps was told to, or has finished
+	stay        Stay
+	neededUntil time.Time // it stays awake a little after its last needer has gone
+	pauses      []pause
 
 	attempts               uint64    // numbers the proofs
 	objection              Objection // to the last one
 	objectedAt, askAgainAt time.Time
-
-	writes     uint64    // numbers the journal writes that something waits for
-	writeError string    // why the last such write failed
-	writeAgain time.Time // when to try after that
 }
 
-// Config is what the catalog and the node ask of an instance.
-type Config struct {
-	Version Version
-	// Halt, when set, is why nothing may run: [ByStop], [ByRemoval] or [ByShutdown].
-	Halt Cause
-
-	Idle       time.Duration
-	NeverSleep bool
-	Settle     time.Duration
-	Drain      time.Duration
-
-	Workers []Worker
-	// MustProve says that the app is asked before each sleep. KeepsTime adds
-	// that it then names its next deadline, which is unknown if it ends unasked.
-	MustProve, KeepsTime bool
-
-	AutosleepOff bool
-	AutowakeOff  bool
+// gateSetting is what the gate was last told.
+type gateSetting struct {
+	openTo   name.ID
+	refusal  gate.Reason
+	patience time.Duration
 }
 
-// Version is what a launch runs. A change of either part calls for a swap.
-type Version struct {
-	Release name.Release `json:"release"`
-	Env     name.ID      `json:"env,omitzero"`
-}
-
-// Facts is the part of the state that the journal keeps.
-type Facts struct {
-	// Good is the release that last settled.
-	Good name.Release `json:"good,omitzero"`
-	// Awake is set from a wake event until the event that ends it. It spans swaps.
-	Awake bool `json:"awake,omitzero"`
-	// Launch is the launch that last became ready, until it is gone.
-	Launch name.ID `json:"launch,omitzero"`
-	// Ending is set, before the signal is sent, to why that launch is ending.
-	Ending Cause `json:"ending,omitzero"`
-	// Failure is the latest, until a launch has proved itself since.
-	Failure *Failure `json:"failure,omitzero"`
-
-	Vetoes *Vetoes `json:"vetoes,omitzero"`
-	// Proving is set before the app is asked for its proof, until it has been
-	// released or is gone. Alarm is what that proof has found.
-	Proving bool   `json:"proving,omitzero"`
-	Alarm   *Alarm `json:"alarm,omitzero"`
-	// Unproven is set while an app that keeps time may have deadlines that the node does not know.
-	Unproven bool `json:"unproven,omitzero"`
-}
-
-// Unfinished reports whether a node that finds these facts has something to do.
-func (f Facts) Unfinished() bool { return f.Awake || f.Launch != 0 || f.Unproven }
-
-// Validate refuses facts that this code could not have written.
-func (f Facts) Validate() error {
-	if c := f.Ending; c != "" && c != ByFailure && !c.isSleep() && !c.isSwap() && !c.isHalt() {
-		return fmt.Errorf("its launch is ending for the unknown cause %q", c)
-	}
-	return nil
-}
-
-// Failure is a launch that ended, or had to be ended, against the node's will.
-// It is never changed once made.
-type Failure struct {
-	At       time.Time `json:"at"`
-	Launch   name.ID   `json:"launch"`
-	Version  Version   `json:"version"`
-	Detail   string    `json:"detail"`
-	WasReady bool      `json:"was_ready,omitzero"`
-	TimedOut bool      `json:"timed_out,omitzero"`
+// Resting returns the state of an instance of which nothing runs.
+func Resting(config Config, facts Facts, book rollout.Book) State {
+	return State{Config: config, Facts: facts, Target: rollout.Case{Book: &book, Standing: &facts.Standing, Offer: config.Offer}.Choose()}
 }
 
 // Launch is one run of one release.
 type Launch struct {
 	ID        name.ID
-	Version   Version
+	Version   rollout.Version
 	Stage     Stage
 	Why       Reason // it was started
 	StartedAt time.Time
 	ReadyAt   time.Time // zero until it has been ready
+	Replicas  int       // that are ready; zero for a server that has none
 
-	proved    bool      // its proof holds
-	releasing bool      // a Release is under way
-	gone      bool      // it is, though its workers may not be
-	inDoubt   bool      // it refused a connection, and is being probed again
-	ending    Cause     // why it is leaving; set from Draining on
-	closedAt  time.Time // when the gate closed for that
+	scaling    bool
+	spawned    bool      // it has had leave to execute
+	outdated   bool      // a restart was ordered after it began
+	settleFrom time.Time // when the last of it and its workers came up
+	napAgainAt time.Time // it does not nap before then
+	evictedAt  time.Time // when it was asked to make room
+	proved     bool      // its proof holds
+	releasing  bool      // a Release is under way
+	gone       bool      // it is, though its workers may not be
+	inDoubt    bool      // it refused a connection, and is being probed again
+	ending     Cause     // why it is leaving; set from Draining on
+	closedAt   time.Time // when the gate closed for that
+	streamless bool      // its streams have been ended
+	write      uint64    // the journal write that records its leaving
 }
+
+// up reports whether the launch exists, and has not been signalled.
+func (l Launch) up() bool { return l.Stage != Absent && l.Stage != Stopping }
+
+// ready reports whether the launch is up, and has been ready.
+func (l Launch) ready() bool { return l.up() && !l.ReadyAt.IsZero() }
 
 // Stage is how far a launch has come.
 type Stage int
 
-// The stages, in their usual order. Until Stopping, a launch that is leaving
+// The stages, in their usual order. Until Stopping, a launch that has the gate
 // can return to Serving.
 const (
 	Absent     Stage = iota
 	Starting         // spawned or about to be; not yet ready
 	Serving          // the gate is open
+	Napping          // it is frozen, with its workers, and requests wait
 	Rechecking       // it refused a connection, and must prove itself ready again
-	Draining         // the gate is closed; requests in flight may finish
+	Standby          // a newer launch has the gate, and gives it back if it fails
+	Draining         // it gets no more requests; those in flight may finish
 	Proving          // the app is being asked whether it may sleep
 	Releasing        // that was cut short, and the app is being told to admit work again
 	Recording        // the journal is writing down that it will be stopped
@@ -157,8 +121,11 @@ const (
 	PhaseAsleep   Phase = "asleep"
 	PhaseWaking   Phase = "waking"
 	PhaseAwake    Phase = "awake"
+	PhaseNapping  Phase = "napping"
 	PhaseStopping Phase = "stopping"
+	PhaseParked   Phase = "parked" // asleep, with its data in the bucket only
 	PhaseStopped  Phase = "stopped"
+	PhaseDown     Phase = "down"
 )
 
 // Phase returns the instance's phase.
@@ -168,11 +135,15 @@ func (s State) Phase() Phase {
 		return PhaseWaking
 	case Serving, Proving, Releasing:
 		return PhaseAwake
-	case Draining, Recording, Stopping:
-		return PhaseStopping
-	case Absent:
+	case Napping:
+		return PhaseNapping
+	case Draining, Recording, Stopping, Standby, Absent:
 	}
 	switch {
+	case s.Config.Halt == "" && s.IsDown():
+		return PhaseDown
+	case s.Launch.Stage != Absent || len(s.Former) > 0 && s.demand.Cause == "":
+		return PhaseStopping
 	case s.Config.Halt == ByStop:
 		return PhaseStopped
 	case s.demand.Cause != "":
@@ -181,9 +152,12 @@ func (s State) Phase() Phase {
 	return PhaseAsleep
 }
 
+// IsDown reports whether nothing serves, and nothing may be started.
+func (s State) IsDown() bool { return s.Target.Release == 0 && !s.Launch.up() && !s.undo.Due }
+
 // Serving returns the release that takes requests now, if any does.
 func (s State) Serving() name.Release {
-	if s.Launch.ReadyAt.IsZero() || s.Launch.Stage == Stopping {
+	if !s.Launch.ready() {
 		return 0
 	}
 	return s.Launch.Version.Release
@@ -191,24 +165,44 @@ func (s State) Serving() name.Release {
 
 // Active reports whether a launch is up, or will be without further demand.
 func (s State) Active() bool {
-	return s.Config.Halt == "" && (s.demand.Cause != "" || s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
-}
-
-// Pending reports whether the instance has yet to take up its Config's version:
-// to settle on it, or to sleep with it installed.
-func (s State) Pending() bool {
-	l := s.Launch
-	switch {
-	case !s.Active():
-		return false
-	case l.Version != s.Config.Version || !s.settled():
-		return true
-	}
-	return l.ReadyAt.IsZero() && l.Why.Cause.isSwap()
+	return s.Config.Halt == "" && (s.demand.Cause != "" || s.trial.awaitsTurn || s.trial.checking != 0 ||
+		s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
 }
 
 // AtRest reports whether the state holds nothing but Config and Facts, so that
 // the caller may drop it and begin again from those two.
 func (s State) AtRest() bool {
-	return s.Launch.Stage == Absent && s.LookAt.IsZero() && !s.dozing && len(s.Sides)+len(s.pauses) == 0
+	return s.Launch.Stage == Absent && !s.Active() && s.LookAt.IsZero() && !s.dozing && !s.undo.Due && len(s.Former)+len(s.Sides)+len(s.pauses) == 0
+}
+
+// Servers returns every server of the instance.
+func (s State) Servers() []Launch {
+	return slices.DeleteFunc(append([]Launch{s.Launch, s.Next}, s.Former...), func(l Launch) bool { return l.Stage == Absent })
+}
+
+// Has reports whether a launch, in any role, is still the instance's.
+func (s State) Has(id name.ID) bool { return s.server(id) != nil || s.side(id) != nil }
+
+// server returns the server with that id, or nil.
+func (s *State) server(id name.ID) *Launch {
+	switch at := slices.IndexFunc(s.Former, func(l Launch) bool { return l.ID == id }); {
+	case at >= 0:
+		return &s.Former[at]
+	case id == s.Next.ID:
+		return &s.Next
+	case id == s.Launch.ID:
+		return &s.Launch
+	}
+	return nil
+}
+
+// Running returns the version of every launch, in any role.
+func (s State) Running() (versions []rollout.Version) {
+	for _, l := range s.Servers() {
+		versions = append(versions, l.Version)
+	}
+	for _, side := range s.Sides {
+		versions = append(versions, side.Version)
+	}
+	return versions
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // maxLateness is how late a step may come before the node must assume that it
@@ -16,36 +17,48 @@ const maxLateness = 2 * time.Second
 type Input struct {
 	Now     time.Time // with a monotonic reading
 	Traffic gate.Traffic
+	Busy    []name.ID // the former servers that have requests in flight
 	Timers  Timers
-	FreshID name.ID // for a launch, should one start
+	FreshID name.ID // it and those that follow it are unused
+
+	// These are the app's. Nothing else may change them until the caller has
+	// stored this step's [Record] and [State.Claim].
+	Book   rollout.Book
+	Cohort *rollout.Cohort
 }
 
 // Step returns the state that follows ev and the work that it calls for.
 func Step(s State, ev Event, in Input) (State, []Effect) {
 	m := machine{State: s, Input: in}
-	m.Sides, m.pauses = slices.Clone(s.Sides), slices.Clone(s.pauses)
+	m.Former, m.Sides, m.pauses = slices.Clone(s.Former), slices.Clone(s.Sides), slices.Clone(s.pauses)
 	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness && s.hasIdleWindow(in) {
 		m.windowFrom = in.Now
 	}
 	m.LookAt = time.Time{}
 
+	m.reviewUndo()
 	ev.apply(&m)
-	if m.Launch.Stage != Absent {
-		m.steerLaunch()
-	}
+	m.aim()
+	m.reviewTrial()
+	m.reviewUndo()
+	m.steerNext()
+	m.steerLaunch()
+	m.steerFormer()
 	m.stopSides()
 	if m.Launch.gone && !slices.ContainsFunc(m.Sides, Side.followsServer) {
 		m.bury()
 	}
 	m.steerDemand()
-	m.startWorkers()
+	if m.beginUndo(); !m.undo.Due {
+		m.beginTrial()
+		m.startServer()
+		m.startWorkers()
+	}
 	m.steerGate()
-	if m.Facts != s.Facts || len(m.news) > 0 || m.writes != s.writes {
-		record := Record{Facts: m.Facts, News: m.news}
-		if m.writes != s.writes {
-			record.Write = m.writes
-		}
-		m.do(record)
+
+	m.noteServers()
+	if m.Facts != s.Facts || len(m.news) > 0 || m.awaited != 0 || m.Book.Seq != in.Book.Seq {
+		m.do(Record{Facts: m.Facts, Book: m.Book, News: m.news, Write: m.awaited})
 	}
 	// Answers go last, so that whoever hears one finds its news in the journal.
 	return m.State, append(m.effects, m.answers...)
@@ -59,17 +72,22 @@ type machine struct {
 	effects []Effect
 	answers []Effect
 	news    []News
-
-	recorded  bool // the awaited journal write has ended, with recordErr
-	recordErr error
+	awaited uint64 // this step's journal write, if anything waits for it
 }
 
 func (m *machine) do(e Effect) { m.effects = append(m.effects, e) }
 
-// announce adds news about the current launch.
+// announce adds news, by default about the current launch's release.
 func (m *machine) announce(n News) {
-	n.Release = m.Launch.Version.Release
+	if n.Release == 0 {
+		n.Release = m.Launch.Version.Release
+	}
 	m.news = append(m.news, n)
+}
+
+func (m *machine) newID() name.ID {
+	m.FreshID++
+	return m.FreshID - 1
 }
 
 // reached reports whether t has come. If not, it arranges a step for then.
@@ -83,66 +101,62 @@ func (m *machine) reached(t time.Time) bool {
 	return false
 }
 
+// again asks for another step as soon as this one's effects have begun.
+func (m *machine) again() { m.LookAt = m.Now }
+
 // steerLaunch moves the current launch on as far as the facts allow.
 func (m *machine) steerLaunch() {
-	must := m.mustEnd()
-	switch m.Launch.Stage {
+	if m.Launch.Stage == Napping {
+		m.steerNap()
+	}
+	switch l := m.Launch; l.Stage {
 	case Starting:
-		if must != "" {
-			m.stop(must)
+		if why := m.mustNotStart(l); why != "" {
+			m.stop(why)
 		}
 	case Serving, Rechecking, Releasing:
-		m.serve(must)
+		m.serve(m.mustEnd())
 	case Stopping:
-		if must != "" && m.Launch.ending != ByFailure {
-			m.endFor(must)
+		if why := m.endCause(l); why != "" && l.ending != ByFailure {
+			m.endFor(why)
 		}
-	case Absent, Draining, Proving, Recording:
+	case Absent, Napping, Standby, Draining, Proving, Recording:
 	}
 	if stage := m.Launch.Stage; stage == Draining || stage == Proving || stage == Recording {
-		m.leave(must)
+		m.leave(m.mustEnd())
 	}
-}
-
-// mustEnd returns why the current launch may not go on, if it may not.
-func (m *machine) mustEnd() Cause {
-	switch {
-	case m.Config.Halt != "":
-		return m.Config.Halt
-	case m.Launch.Version.Release != m.Config.Version.Release:
-		return ByDeploy
-	case m.Launch.Version.Env != m.Config.Version.Env:
-		return ByEnv
-	case m.orders.restart == m.Launch.ID:
-		return ByRestart
-	}
-	return ""
 }
 
 // steerGate brings the gate into line with the state.
 func (m *machine) steerGate() {
-	open, refusal := m.Launch.Stage == Serving, m.refusal()
-	switch {
-	case open == m.gateOpen && refusal.Reason == m.gate:
-		return
-	case open:
-		m.do(OpenGate{Launch: m.Launch.ID})
+	var want gateSetting
+	var effect Effect
+	switch refusal := m.refusal(); {
+	case m.Launch.Stage == Serving:
+		want.openTo, effect = m.Launch.ID, OpenGate{Launch: m.Launch.ID}
 	case refusal.Reason != "":
-		m.do(RefuseAtGate{Refusal: refusal})
+		want.refusal, effect = refusal.Reason, RefuseAtGate{Refusal: refusal}
 	default:
-		m.do(HoldGate{})
+		want.patience = m.holdPatience()
+		effect = HoldGate{Patience: want.patience}
 	}
-	m.gateOpen, m.gate = open, refusal.Reason
+	if want != m.gate {
+		m.gate = want
+		m.do(effect)
+	}
 }
 
 // refusal returns why requests should be turned away and not held, if so.
 func (m *machine) refusal() gate.Refusal {
-	switch stage := m.Launch.Stage; {
+	switch {
+	case m.Config.Halt.IsPause():
 	case m.Config.Halt != "":
 		return gate.Refusal{Reason: gate.Stopped}
-	case stage != Absent && stage != Stopping || m.demand.Cause != "":
+	case m.IsDown():
+		return gate.Refusal{Reason: gate.Down}
+	case m.Launch.up() || m.demand.Cause != "":
 		return gate.Refusal{}
-	case m.Config.AutowakeOff:
+	case m.Config.AutowakeOff && m.Config.Needers == 0:
 		return gate.Refusal{Reason: gate.WakeOff}
 	case m.backingOff():
 		return m.backoff.refusal

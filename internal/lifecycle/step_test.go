@@ -5,12 +5,17 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 var errDiskFull = errors.New("disk full")
 
-func deploy(c *Config) { c.Version.Release++ }
-func stop(c *Config)   { c.Halt = ByStop }
+func deploy(c *settings) {
+	c.Version.Release++
+	c.Offer.Pointer = rollout.Pointer{Serial: c.Offer.Pointer.Serial + 1}
+}
+func stop(c *settings) { c.Halt = ByStop }
 
 func (w *world) holds() (codes []HoldCode) {
 	for _, h := range w.state.Holds(w.input()) {
@@ -153,7 +158,7 @@ func TestCrashDelaysNoRequest(t *testing.T) {
 
 func TestLaunchThatRefusesConnectionsGetsNoTrafficUntilItIsReadyAgain(t *testing.T) {
 	w := awakeWorld(t)
-	w.step(Unreachable{Launch: w.process.ID})
+	w.step(Unreachable{Launch: w.ID})
 	w.visit()
 	w.expect("probe", "hold")
 	w.getReady()
@@ -162,7 +167,7 @@ func TestLaunchThatRefusesConnectionsGetsNoTrafficUntilItIsReadyAgain(t *testing
 
 func TestLateNewsIsDropped(t *testing.T) {
 	w := awakeWorld(t)
-	old := w.process.ID + 1000
+	old := w.ID + 1000
 	for _, ev := range []Event{Ready{Launch: old}, Failed{Launch: old}, Gone{Launch: old}, Unreachable{Launch: old}, Recorded{Write: 7}} {
 		w.step(ev)
 	}
@@ -171,20 +176,21 @@ func TestLateNewsIsDropped(t *testing.T) {
 
 func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
 	w := newWorld(t)
-	w.configure(func(c *Config) { deploy(c); c.Idle = time.Second })
+	w.configure(func(c *settings) { deploy(c); c.Idle = time.Second })
 	w.order(OrderWake)
+	w.write(nil)
 	w.getReady()
 	w.order(OrderSleep)
 	w.log = nil
 	w.pass(w.config.Settle - 1)
 	w.expect()
-	if !slices.Contains(w.holds(), HoldSettling) || w.state.Facts.Good != 1 || !w.state.Pending() {
+	if !slices.Contains(w.holds(), HoldSettling) || w.state.Facts.Good.Release != 1 || w.state.Pending(w.input()) == "" {
 		t.Errorf("holds %v with facts %+v", w.holds(), w.state.Facts)
 	}
 	w.pass(1)
 	w.expect("hold", "journal")
-	if w.state.Facts.Good != 2 {
-		t.Errorf("good is %s, want v2", w.state.Facts.Good)
+	if w.state.Facts.Good.Release != 2 {
+		t.Errorf("good is %s, want v2", w.state.Facts.Good.Release)
 	}
 }
 
@@ -192,8 +198,9 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w := awakeWorld(t)
 	w.visit()
 	w.configure(deploy)
+	w.write(nil)
 	w.visit()
-	w.expect("end streams", "hold")
+	w.expect("journal", "end streams", "hold")
 	if !slices.Contains(w.holds(), HoldSwap) {
 		t.Errorf("holds are %v", w.holds())
 	}
@@ -201,7 +208,7 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.getReady()
-	w.expect("journal", "signal", "start v2", "open", "news swap/deploy")
+	w.expect("signal", "start v2", "open", "news swap/deploy")
 }
 
 func TestDrainIsBounded(t *testing.T) {
@@ -212,14 +219,12 @@ func TestDrainIsBounded(t *testing.T) {
 	w.expect("end streams", "hold", "journal")
 }
 
-func TestOldLaunchServesOnIfTheSwapCannotBeRecorded(t *testing.T) {
+func TestOldLaunchServesOnIfARestartCannotBeRecorded(t *testing.T) {
 	w := awakeWorld(t)
-	w.configure(deploy)
+	w.order(OrderRestart)
 	w.write(errDiskFull)
-	w.expect("end streams", "hold", "journal", "open")
 	w.pass(writeRetry)
-	w.write(nil)
-	w.expect("end streams", "hold", "journal", "signal")
+	w.expect("end streams", "hold", "journal", "open", "answer it serves on, because the journal could not record the stop: disk full")
 }
 
 func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
@@ -227,8 +232,8 @@ func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
 	w.visit()
 	w.configure(stop)
 	w.order(OrderHalt)
-	w.step(Ready{Launch: w.process.ID})
-	w.expect("start v1", "end streams", "signal", "refuse stopped")
+	w.step(Ready{Launch: w.ID})
+	w.expect("start v1", "signal", "refuse stopped")
 	w.vanish()
 	w.visit()
 	w.expect("answer <nil>")
@@ -239,15 +244,16 @@ func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
 
 func TestSupersededSleepHasNoSleepEvent(t *testing.T) {
 	for what, tc := range map[string]struct {
-		change func(*Config)
+		change func(*settings)
 		want   []Kind
-	}{"stop": {stop, []Kind{Woke, Halted}}, "deploy": {deploy, []Kind{Woke, Swapped}}} {
+	}{"stop": {stop, []Kind{Woke, Stopped}}, "deploy": {deploy, []Kind{Woke, Swapped}}} {
 		t.Run(what, func(t *testing.T) {
 			w := awakeWorld(t)
 			w.pass(idle)
 			w.write(nil)
 			w.configure(tc.change)
-			if w.vanish(); w.process.ID != 0 {
+			w.vanish()
+			if w.write(nil); w.ID != 0 {
 				w.getReady()
 			}
 			if w.write(nil); !slices.Equal(w.news, tc.want) {
@@ -280,7 +286,7 @@ func TestOrderedSleepDrainsFirstAndYieldsToAVisitorWhoHasWaited(t *testing.T) {
 
 func TestAutosleepOffLeavesOrdersWorking(t *testing.T) {
 	w := awakeWorld(t)
-	w.configure(func(c *Config) { c.AutosleepOff, c.AutowakeOff = true, true })
+	w.configure(func(c *settings) { c.AutosleepOff, c.AutowakeOff = true, true })
 	w.pass(10 * idle)
 	w.expect()
 	w.order(OrderSleep)
@@ -294,7 +300,7 @@ func TestAutosleepOffLeavesOrdersWorking(t *testing.T) {
 
 func TestAlwaysOnStartsByItselfAndRestartsWithBackoff(t *testing.T) {
 	w := newWorld(t)
-	w.configure(func(c *Config) { c.NeverSleep = true })
+	w.configure(func(c *settings) { c.NeverSleep = true })
 	w.expect("start v1")
 	for _, delay := range []time.Duration{minBackoff, 2 * minBackoff, 4 * minBackoff} {
 		w.getReady()
@@ -348,13 +354,22 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.restartNode()
 		w.expect("news sleep/idle")
 	})
-	t.Run("a swap goes on", func(t *testing.T) {
+	t.Run("a hold whose old server remains goes on", func(t *testing.T) {
+		w := awakeWorld(t)
+		w.configure(deploy)
+		w.write(nil)
+		w.restartNode()
+		w.vanish()
+		w.write(nil)
+		w.expect("end streams", "signal", adopted, "journal", "start v2")
+	})
+	t.Run("a first run that cannot be found has failed, and may have migrated", func(t *testing.T) {
 		w := awakeWorld(t)
 		w.configure(deploy)
 		w.write(nil)
 		w.vanish()
-		w.process = Launch{}
+		w.process = process{}
 		w.restartNode()
-		w.expect("start v2")
+		w.expect("refuse down", "news fail/deploy", "news halt/failure")
 	})
 }

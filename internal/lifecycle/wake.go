@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // After each failure in a row, the next start waits twice as long.
@@ -23,58 +24,60 @@ type backoff struct {
 	refusal gate.Refusal // zero after a crash, which delays no request
 }
 
+func nextDelay(last time.Duration) time.Duration { return min(max(2*last, minBackoff), maxBackoff) }
+
 // backingOff reports whether the next start is too far off to wait for.
 func (m *machine) backingOff() bool {
 	return m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until.Add(-backoffPatience))
 }
 
-// steerDemand notes who wants a launch, and starts one when it may.
+// steerDemand notes who wants a launch.
 func (m *machine) steerDemand() {
 	if m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
 		m.backoff = backoff{}
 	}
-	if m.Config.Halt != "" {
-		if m.Facts.Awake && m.Launch.Stage == Absent { // It was between the launches of a swap.
-			m.announce(News{Kind: Halted, Reason: Reason{Cause: m.Config.Halt}})
-			m.Facts.Awake = false
-		}
-		m.demand, m.dozing = Reason{}, false
-		m.answerHalt()
-		return
+	if m.Target.Release == 0 {
+		m.failRestart(ErrDown)
 	}
-	if m.Launch.Stage != Absent && m.Launch.Stage != Stopping {
-		return
-	}
-	// Demand outlives what made it: a wake goes on if its waiter hangs up.
 	switch {
-	case m.demand.Cause != "":
-	case m.orders.restarting:
+	case m.Config.Halt != "":
+		m.dropDemand(m.Config.Halt)
+		m.answerHalt()
+	case m.IsDown():
+		m.dropDemand(ByFailure)
+		m.answerAwake(ErrDown)
+	case m.Launch.up() || m.demand.Cause != "":
+		// Demand outlives what made it: a wake goes on if its waiter hangs up.
+	case m.orders.restart:
 		m.demand = Reason{Cause: ByRestart}
 	case m.orders.wake != "":
 		m.demand = Reason{Cause: m.orders.wake}
 	case m.Traffic.Waiting > 0 && m.refusal().Reason == "":
-		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail}
+		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail, Agent: m.Traffic.WaitingFor.Agent}
+	case m.Launch.Stage == Absent && m.standingDemand() != "" && m.reached(m.backoff.until):
+		m.demand = Reason{Cause: m.standingDemand(), Detail: string(m.Config.Needer)}
+	case m.triesTarget(): // The launch that it was to replace has crashed. Every attempt must have an outcome.
+		m.demand = Reason{Cause: ByDeploy}
 	}
-	if m.Launch.Stage != Absent || m.oldLaunchesRemain() || slices.ContainsFunc(m.Sides, Side.followsServer) {
-		return
+}
+
+func (m *machine) dropDemand(why Cause) {
+	if m.Facts.Awake && m.Launch.Stage == Absent { // It was between the launches of a swap.
+		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why}})
+		m.Facts.Awake = false
 	}
-	switch standing := m.standingDemand(); {
-	case m.demand.Cause != "":
-		if m.backoff.refusal.Reason == "" || m.reached(m.backoff.until) {
-			m.start(m.demand)
-		}
-	case standing != "" && m.reached(m.backoff.until):
-		m.start(Reason{Cause: standing})
-	}
+	m.demand, m.dozing = Reason{}, false
 }
 
 // standingDemand returns why the instance should be awake though nobody asks, if so.
 func (m *machine) standingDemand() Cause {
-	switch {
+	switch plan := m.planOf(m.Target); {
+	case m.Config.Needers > 0:
+		return ByNeed
 	case m.Config.AutowakeOff || m.dozing:
-	case m.Config.NeverSleep:
+	case plan.NeverSleep:
 		return ByAlwaysOn
-	case m.Config.KeepsTime && m.Facts.Unproven:
+	case plan.KeepsTime && m.Facts.Unproven:
 		return ByNoProof
 	case m.Now.Before(m.Timers.WarmUntil):
 		return ByWarmth
@@ -82,69 +85,80 @@ func (m *machine) standingDemand() Cause {
 	return ""
 }
 
-func nextDelay(last time.Duration) time.Duration { return min(max(2*last, minBackoff), maxBackoff) }
-
-func (m *machine) start(why Reason) {
+// startServer starts the server that is wanted, or the migration before it, once it may.
+func (m *machine) startServer() {
+	switch {
+	case m.Config.Halt != "" || len(m.Former) >= maxFormer || m.failedServersRemain():
+		return
+	case m.Launch.Stage != Absent:
+		if m.swapCause(m.Launch) != "" && m.reached(m.backoff.until) {
+			m.startNext()
+		}
+		return
+	case m.demand.Cause == "" || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
+		return
+	case slices.ContainsFunc(m.Sides, func(s Side) bool { return s.followsServer() || s.Role == RoleMigration }):
+		return
+	}
+	v := m.Target
+	switch {
+	case m.clearing():
+		return
+	case !m.cleared():
+		if v = m.Facts.Good; !m.mayServeMeanwhile(v) {
+			return
+		}
+	case m.triesTarget() && m.planOf(v).Migrates && m.rollout().OwesMigration(v.Release):
+		m.startSide(Side{ID: m.newID(), Role: RoleMigration, Name: "migrate", Version: v, Attempt: m.Facts.Intent.Seq})
+		return
+	}
+	why := m.demand
 	m.demand, m.dozing, m.windowFrom = Reason{}, false, time.Time{}
-	m.Launch = Launch{ID: m.FreshID, Version: m.Config.Version, Stage: Starting, Why: why, StartedAt: m.Now}
-	m.do(Start{Launch: m.Launch, FirstRun: !m.settled()})
+	m.Launch = m.start(v, why)
 }
 
-func (m *machine) becomeReady() {
-	if m.mustEnd() != "" {
-		return // It is about to be stopped, and must get no traffic.
+// mayServeMeanwhile reports whether the good version should start, as the target's first run has to wait.
+func (m *machine) mayServeMeanwhile(good rollout.Version) bool {
+	paused := m.Now.Before(m.writes.again) || m.Now.Before(m.trial.checkAgain)
+	delayed := m.trial.awaitsTurn || m.Facts.Intent == nil && m.trial.checking == 0 && paused
+	return delayed && m.rollout().Permits(good) && len(m.Former) == 0 &&
+		!slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Version != good })
+}
+
+func (m *machine) start(v rollout.Version, why Reason) Launch {
+	l := Launch{Version: v, Stage: Starting, Why: why, StartedAt: m.Now}
+	if v == m.Facts.Good {
+		l.ID = m.newID()
+	} else {
+		l.ID, m.trial.started = m.Facts.Intent.Launch, true
 	}
-	news := News{Kind: Woke, Reason: m.Launch.Why, Took: m.Now.Sub(m.Launch.StartedAt)}
+	m.do(Start{Launch: l, FirstRun: v != m.Facts.Good})
+	return l
+}
+
+// IsAwaited reports whether somebody waits for the launch that is yet to be spawned, whatever it was started for.
+func (s State) IsAwaited(in Input) bool {
+	visitors := in.Traffic.Waiting > 1 || in.Traffic.Waiting == 1 && Cause(in.Traffic.WaitingFor.Cause).isAwaited()
+	return s.Launch.Stage == Starting && !s.Launch.spawned &&
+		(visitors || s.Launch.Why.Cause.isAwaited() || s.orders.wake != "" || s.Config.Needers > 0)
+}
+
+// takeGate notes that the current launch now serves.
+func (m *machine) takeGate(why Reason) {
+	l := m.Launch
+	news := News{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
 	if m.Facts.Awake {
-		news.Kind = Swapped
+		news.Kind, news.Detail = Swapped, string(m.Facts.Swap.Mode)
+	}
+	if !l.ReadyAt.Equal(m.Now) {
+		news.Took = 0 // It is the standby.
 	}
 	m.announce(news)
-	m.Launch.Stage, m.Launch.ReadyAt = Serving, m.Now
-	m.Facts.Awake, m.Facts.Launch = true, m.Launch.ID
-	if f := m.Facts.Failure; f != nil && (m.settled() || !f.WasReady || f.Version != m.Launch.Version) {
+	m.Facts.Awake, m.Facts.Launch, m.Facts.Unproven = true, l.ID, m.Plan().KeepsTime
+	// A failed first run stays on show while the good version stands in for it.
+	standsIn := l.Version != m.Config.Offer.Version
+	if f := m.Facts.Failure; f != nil && (!f.FirstRun || !standsIn) && (m.settled() || !f.WasReady || f.Version != l.Version) {
 		m.Facts.Failure = nil
 	}
-	m.backoff.refusal = gate.Refusal{}
-	m.Facts.Unproven = m.Config.KeepsTime
-	if m.Launch.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
-		m.windowFrom = m.Now
-	}
-}
-
-func (m *machine) settle() { m.Facts.Good, m.Facts.Failure = m.Launch.Version.Release, nil }
-
-// settled reports whether the current launch runs the good release.
-func (s State) settled() bool { return s.Launch.Version.Release == s.Facts.Good }
-
-// fail records that the current launch has failed, and clears it away.
-func (m *machine) fail(detail string, timedOut bool) {
-	failure := &Failure{
-		At: m.Now, Launch: m.Launch.ID, Version: m.Launch.Version,
-		Detail: detail, WasReady: !m.Launch.ReadyAt.IsZero(), TimedOut: timedOut,
-	}
-	delay := nextDelay(m.backoff.delay)
-	m.backoff = backoff{delay: delay, until: m.Now.Add(delay)}
-	news := News{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: detail}}
-	if m.Launch.ending.isSwap() {
-		m.demand = Reason{Cause: m.Launch.ending}
-	}
-	if !failure.WasReady {
-		news = News{Kind: NotWoken, Reason: Reason{Cause: m.Launch.Why.Cause, Detail: detail}}
-		m.backoff.refusal = gate.Refusal{Reason: failure.Reason(), RetryAt: m.backoff.until}
-		m.do(RefuseAtGate{Refusal: m.backoff.refusal})
-		m.gate = m.backoff.refusal.Reason
-		m.Traffic.Waiting = 0
-		m.answerAwake(&StartError{Failure: failure})
-	}
-	m.announce(news)
-	m.Facts.Awake, m.Facts.Failure = false, failure
-	m.stop(ByFailure)
-}
-
-// Reason returns what the waiters for a failed start are told.
-func (f *Failure) Reason() gate.Reason {
-	if f.TimedOut {
-		return gate.WakeTimeout
-	}
-	return gate.WakeFailed
+	m.backoff.refusal, m.objection = gate.Refusal{}, Objection{}
 }

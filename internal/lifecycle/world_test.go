@@ -7,11 +7,34 @@ import (
 
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 const idle = 15 * time.Minute
 
-var baseConfig = Config{Version: Version{Release: 1}, Idle: idle, Settle: 10 * time.Second, Drain: 30 * time.Second}
+// settings is a Config in which every release has the same plan.
+type settings struct {
+	Config
+	Plan
+	Version rollout.Version
+}
+
+var baseSettings = settings{
+	Version: rollout.Version{Release: 1},
+	Plan:    Plan{Idle: idle, Settle: 10 * time.Second, Drain: 30 * time.Second, HoldTimeout: time.Minute, Concurrency: 1, Holds: true},
+}
+
+func (s settings) config() Config {
+	c := s.Config
+	c.Offer.Version, c.Offer.Pointer.Release, c.Plans = s.Version, s.Version.Release, map[name.Release]*Plan{s.Version.Release: &s.Plan}
+	return c
+}
+
+// process is a server that exists.
+type process struct {
+	Launch
+	ready, probing, signalled, frozen bool
+}
 
 type failer interface {
 	Helper()
@@ -23,27 +46,29 @@ type failer interface {
 type world struct {
 	t           failer
 	state       State
-	config      Config
+	config      settings
 	now         time.Time
 	restartedAt time.Time
 	nextID      name.ID
 	traffic     gate.Traffic
 
-	open      bool
-	refusal   gate.Reason
-	process   Launch // the one that exists; zero if none
-	ready     bool
-	probing   bool
-	signalled bool
-	sides     []Side // those that exist; stopping once signalled
-	timers    Timers
-	asked     uint64 // the proof under way; zero if none
-	drained   bool   // the app admits no work
-	releasing bool
-	alarm     Alarm
-	stored    Facts    // what the journal holds
-	unwritten []Record // what it has yet to write
-	heard     int      // how many of those have been told of a failure
+	open             bool
+	refusal          gate.Reason
+	process          // the newest; zero if none
+	older            []process
+	openTo           name.ID
+	lingering        int // requests in flight to older ones
+	book, storedBook rollout.Book
+	cohort           rollout.Cohort
+	sides            []Side // those that exist; stopping once signalled
+	timers           Timers
+	asked            uint64 // the proof under way; zero if none
+	drained          bool   // the app admits no work
+	releasing        bool
+	alarm            Alarm
+	stored           Facts    // what the journal holds
+	unwritten        []Record // what it has yet to write
+	heard            int      // how many of those have been told of a failure
 
 	log                     []string // what has happened since the last expect
 	news                    []Kind   // what the journal holds
@@ -53,8 +78,9 @@ type world struct {
 
 // newWorld returns a sleeper whose release is good.
 func newWorld(t failer) *world {
-	w := &world{t: t, config: baseConfig, now: time.Unix(1e9, 0), stored: Facts{Good: 1}, pending: map[Order]bool{}}
-	w.state = State{Config: w.config, Facts: w.stored}
+	w := &world{t: t, config: baseSettings, now: time.Unix(1e9, 0), pending: map[Order]bool{}}
+	w.stored.Good = w.config.Version
+	w.state = Resting(w.config.config(), w.stored, w.book)
 	return w
 }
 
@@ -70,7 +96,13 @@ func awakeWorld(t failer) *world {
 }
 
 func (w *world) input() Input {
-	return Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, FreshID: w.nextID}
+	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, FreshID: w.nextID, Book: w.book, Cohort: &w.cohort}
+	for _, p := range w.older {
+		if w.lingering > 0 {
+			in.Busy = append(in.Busy, p.ID)
+		}
+	}
+	return in
 }
 
 func (w *world) step(ev Event) {
@@ -79,7 +111,7 @@ func (w *world) step(ev Event) {
 		if steps++; steps > 20 {
 			w.t.Fatalf("the core keeps asking for another step: %+v", w.state)
 		}
-		w.nextID++
+		w.nextID += 10
 		var effects []Effect
 		w.state, effects = Step(w.state, queue[0], w.input())
 		for _, e := range effects {
@@ -91,8 +123,8 @@ func (w *world) step(ev Event) {
 			queue = append(queue, Look{})
 		}
 	}
-	if w.open && (!w.ready || w.probing || w.signalled || w.drained) {
-		w.t.Fatalf("the gate is open to a launch that is unready, drained or stopping: %+v", w.state)
+	if p := w.find(w.openTo); w.open && (p == nil || !p.ready || p.probing || p.signalled || p.frozen || w.drained) {
+		w.t.Fatalf("the gate is open to a launch that is unready, frozen, drained or stopping: %+v", w.state)
 	}
 	if w.state.AtRest() { // As the supervisor does, keep nothing else.
 		if w.traffic.Waiting > 0 || len(w.pending) > 0 {
@@ -100,7 +132,7 @@ func (w *world) step(ev Event) {
 		}
 		w.refusal = ""
 		var effects []Effect
-		w.state, effects = Step(State{Facts: w.state.Facts}, Configured{Config: w.config}, w.input())
+		w.state, effects = Step(State{Facts: w.state.Facts}, Configured{Config: w.config.config()}, w.input())
 		logged := len(w.log)
 		for _, e := range effects {
 			w.carryOut(e)
@@ -114,51 +146,74 @@ func (w *world) note(format string, args ...any) { w.log = append(w.log, fmt.Spr
 func (w *world) carryOut(effect Effect) Event {
 	w.t.Helper()
 	switch e := effect.(type) {
+	case Check:
+		return Checked{Release: e.Release}
 	case Start:
-		if w.process.ID != 0 || w.config.Halt != "" || e.Launch.Version != w.config.Version {
-			w.t.Fatalf("started %+v beside %+v under %+v", e.Launch, w.process, w.config)
-		}
-		w.checkAlone(e.Launch.Version)
-		w.process, w.probing = e.Launch, true
-		w.note("start %s", e.Launch.Version.Release)
+		w.start(e.Launch)
+		return Spawning{ID: e.Launch.ID}
 	case Probe:
-		if w.probing {
+		if w.find(e.Launch).probing {
 			w.t.Fatalf("asked for a second probe: %+v", w.state)
 		}
-		w.probing = true
+		w.find(e.Launch).probing = true
 		w.note("probe")
 	case Stop:
-		w.checkStop(e)
-		w.signalled, w.probing, w.asked, w.releasing = true, false, 0, false
-		w.note("signal")
+		w.signal(e.Launch)
 	case OpenGate:
-		w.open, w.refusal = true, ""
+		if w.openTo != e.Launch && len(w.older) > 0 {
+			w.lingering, w.traffic.InFlight = w.traffic.InFlight, 0
+		}
+		w.open, w.openTo, w.refusal = true, e.Launch, ""
 		w.admitted, w.traffic.InFlight, w.traffic.Waiting = w.admitted+w.traffic.Waiting, w.traffic.InFlight+w.traffic.Waiting, 0
 		w.note("open")
+	case ExtendWaits:
+		w.note("extend")
 	case HoldGate:
+		if w.open || w.refusal != "" {
+			w.note("hold")
+		}
 		w.open, w.refusal = false, ""
-		w.note("hold")
 	case HoldGateIfIdle:
-		if w.traffic.InFlight+w.traffic.Waiting > 0 || !w.open || w.now.Sub(w.traffic.LastVisit) < w.config.Idle {
+		if w.traffic.InFlight+w.traffic.Waiting > 0 || !w.open || w.now.Sub(w.traffic.LastVisit) < map[Cause]time.Duration{"": w.config.Nap, ByIdleness: w.config.Idle}[e.Then.Sleep] {
 			w.t.Fatalf("decided to sleep with %+v at %v", w.traffic, w.now)
 		}
 		w.open = false
 		w.note("hold if idle")
-		return Idled{}
+		return e.Then
 	case RefuseAtGate:
 		w.open, w.refusal = false, e.Refusal.Reason
 		w.refused, w.traffic.Waiting = w.refused+w.traffic.Waiting, 0
 		w.note("refuse %s", w.refusal)
+	default:
+		return w.carryOutAside(effect)
+	}
+	return nil
+}
+
+// carryOutAside carries out what concerns neither the gate nor the life of a server.
+func (w *world) carryOutAside(effect Effect) Event {
+	w.t.Helper()
+	switch e := effect.(type) {
 	case StartSide:
 		w.checkAlone(e.Side.Version)
 		w.sides = append(w.sides, e.Side)
 		w.note("start %s", e.Side.Name)
+		return Spawning{ID: e.Side.ID}
 	case StopSide:
 		side := &w.sides[slices.IndexFunc(w.sides, func(s Side) bool { return s.ID == e.ID })]
 		side.stopping = true
 		w.note("signal %s", side.Name)
+	case Freeze:
+		if w.open || !w.state.settled() || len(w.state.firmHolds(w.input())) > 0 {
+			w.t.Fatalf("frozen while in use: %+v", w.state)
+		}
+		w.find(e.Launches[0]).frozen = true
+		w.note("freeze %d", len(e.Launches))
+	case Thaw:
+		w.find(e.Launches[0]).frozen = false
+		w.note("thaw %d", len(e.Launches))
 	case Prove:
-		if w.drained {
+		if w.drained || w.find(e.Launch).frozen {
 			w.t.Fatalf("asked an app that is still drained: %+v", w.state)
 		}
 		w.asked, w.drained = e.Attempt, true
@@ -172,7 +227,7 @@ func (w *world) carryOut(effect Effect) Event {
 	case EndStreams:
 		w.note("end streams")
 	case Record:
-		w.unwritten = append(w.unwritten, e)
+		w.unwritten, w.book = append(w.unwritten, e), e.Book
 		for _, n := range e.News {
 			w.note("news %s/%s", n.Kind, n.Cause)
 		}
@@ -186,24 +241,58 @@ func (w *world) carryOut(effect Effect) Event {
 	return nil
 }
 
-// checkAlone checks that nothing of another version uses the data directory.
-func (w *world) checkAlone(v Version) {
+// find returns a server that exists, or nil.
+func (w *world) find(id name.ID) *process {
+	if at := slices.IndexFunc(w.older, func(p process) bool { return p.ID == id }); at >= 0 {
+		return &w.older[at]
+	} else if id == w.ID && id != 0 {
+		return &w.process
+	}
+	return nil
+}
+
+func (w *world) start(l Launch) {
 	w.t.Helper()
-	if w.process.ID != 0 && w.process.Version != v || slices.ContainsFunc(w.sides, func(s Side) bool { return s.Version != v }) {
+	if w.ID != 0 && w.config.Holds || w.config.Halt != "" {
+		w.t.Fatalf("started %+v beside %+v under %+v", l, w.process, w.config)
+	}
+	if intent := w.stored.Intent; l.Version != w.state.Facts.Good && (intent == nil || intent.Launch != l.ID) {
+		w.t.Fatalf("started a first run with the intent %+v in the journal", intent)
+	}
+	if w.checkAlone(l.Version); w.ID != 0 {
+		w.older = append(w.older, w.process)
+	}
+	w.process = process{Launch: l, probing: true}
+	w.note("start %s", l.Version.Release)
+}
+
+// checkAlone checks that nothing of another version uses the data directory of an app that holds.
+func (w *world) checkAlone(v rollout.Version) {
+	w.t.Helper()
+	others := w.ID != 0 && w.Version != v || slices.ContainsFunc(w.sides, func(s Side) bool { return s.Version != v })
+	if others && w.config.Holds {
 		w.t.Fatalf("started %v beside %+v and %+v", v, w.process, w.sides)
 	}
 }
 
-func (w *world) checkStop(e Stop) {
+func (w *world) signal(id name.ID) {
 	w.t.Helper()
-	l := w.state.Launch
+	l, p := w.state.Launch, w.find(id)
 	switch {
-	case e.Launch != w.process.ID:
-		w.t.Fatalf("signalled %s, but %s runs", e.Launch, w.process.ID)
+	case p == nil:
+		w.t.Fatalf("signalled %s, but %s runs", id, w.ID)
 	case l.ending.isSleep() && l.StartedAt.After(w.restartedAt) && (w.config.MustProve && !l.proved || len(w.state.firmHolds(w.input())) > 0):
 		w.t.Fatalf("slept without leave: %+v", w.state)
+	case p.frozen && l.ending != ByFailure:
+		w.t.Fatalf("signalled while frozen: %+v", w.state)
 	case l.ending.isSleep() && (w.traffic.InFlight > 0 || w.stored.Ending == ""):
 		w.t.Fatalf("slept with %+v and %+v in the journal", w.traffic, w.stored)
+	}
+	p.signalled, p.probing, w.asked, w.releasing = true, false, 0, false
+	if len(w.older) > 0 {
+		w.note("signal %s", p.Version.Release)
+	} else {
+		w.note("signal")
 	}
 }
 
@@ -214,146 +303,4 @@ func (w *world) expect(want ...string) {
 		w.t.Fatalf("\n got %q\nwant %q", w.log, want)
 	}
 	w.log = nil
-}
-
-func (w *world) visit() {
-	w.t.Helper()
-	w.came++
-	switch {
-	case w.open:
-		w.admitted++
-		w.traffic.InFlight++
-	case w.refusal != "":
-		w.refused++
-	default:
-		if w.traffic.Waiting++; w.traffic.Waiting == 1 {
-			w.traffic.WaitingSince, w.traffic.WaitingFor = w.now, gate.Want{Visit: true, Cause: string(ByRequest), Detail: "GET /"}
-			w.step(Look{})
-		}
-	}
-}
-
-func (w *world) hangUp() { w.came, w.traffic.Waiting = w.came-w.traffic.Waiting, 0 }
-
-func (w *world) finishRequests() {
-	if w.traffic.InFlight > 0 {
-		w.traffic.InFlight, w.traffic.LastVisit = 0, w.now
-		w.step(Look{})
-	}
-}
-
-// pass lets time go by, stepping whenever the core asked for it.
-func (w *world) pass(d time.Duration) {
-	w.t.Helper()
-	end := w.now.Add(d)
-	for at := w.state.LookAt; !at.IsZero() && !at.After(end); at = w.state.LookAt {
-		w.now = at
-		w.step(Look{})
-	}
-	w.now = end
-}
-
-func (w *world) getReady() {
-	w.t.Helper()
-	w.ready, w.probing = true, false
-	w.step(Ready{Launch: w.process.ID})
-}
-
-func (w *world) exit() {
-	w.t.Helper()
-	w.probing = false
-	w.step(Failed{Launch: w.process.ID, Detail: "exit 1"})
-}
-
-func (w *world) vanish() {
-	w.t.Helper()
-	id := w.process.ID
-	w.process, w.ready, w.signalled, w.drained, w.traffic.InFlight = Launch{}, false, false, false, 0
-	w.step(Gone{Launch: id})
-}
-
-// write ends the journal's writes. Those that fail stay for the next attempt.
-func (w *world) write(err error) {
-	w.t.Helper()
-	batch, heard := w.unwritten, w.heard
-	if w.heard = len(batch); err == nil {
-		w.unwritten, w.heard = nil, 0
-		for _, r := range batch {
-			w.stored = r.Facts
-			for _, n := range r.News {
-				if n.Cause != ByWorker {
-					w.news = append(w.news, n.Kind)
-				}
-			}
-		}
-	}
-	for _, r := range batch[heard:] {
-		if r.Write != 0 {
-			w.step(Recorded{Write: r.Write, Err: err})
-		}
-	}
-}
-
-func (w *world) configure(change func(*Config)) {
-	w.t.Helper()
-	change(&w.config)
-	w.step(Configured{Config: w.config})
-}
-
-func (w *world) order(o Order) {
-	w.t.Helper()
-	w.pending[o] = true
-	w.step(Ordered{Order: o})
-}
-
-// restartNode loses all but the journal's content and the process.
-func (w *world) restartNode() {
-	w.t.Helper()
-	w.drained = w.drained && w.stored.Proving // The app is asked only once that is durable.
-	w.hangUp()
-	clear(w.pending)
-	w.traffic, w.open, w.refusal, w.probing, w.unwritten, w.heard = gate.Traffic{}, false, "", false, nil, 0
-	w.state = State{Config: w.config, Facts: w.stored}
-	running := w.process
-	running.Stage = Absent
-	w.log = nil
-	w.asked, w.releasing, w.restartedAt = 0, false, w.now
-	for n := range w.sides {
-		w.sides[n].stopping = false
-	}
-	w.step(Recovered{Running: running, Sides: w.sides})
-}
-
-// answer ends the proof under way.
-func (w *world) answer(objection HoldCode) {
-	w.t.Helper()
-	attempt := w.asked
-	w.asked = 0
-	w.step(Proved{Attempt: attempt, Objection: Objection{Code: objection, Detail: "it has work"}})
-}
-
-func (w *world) released() {
-	w.t.Helper()
-	w.releasing, w.drained = false, false
-	w.step(Released{Launch: w.process.ID})
-}
-
-func (w *world) task(role Role, name string) {
-	w.t.Helper()
-	w.nextID++
-	w.step(Task{ID: w.nextID, Role: role, Name: name})
-}
-
-func (w *world) endSide(name, failure string) {
-	w.t.Helper()
-	at := slices.IndexFunc(w.sides, func(s Side) bool { return s.Name == name })
-	id := w.sides[at].ID
-	w.sides = slices.Delete(w.sides, at, at+1)
-	w.step(SideEnded{ID: id, Failure: failure})
-}
-
-func (w *world) arm(due time.Time) {
-	w.t.Helper()
-	w.timers.Due, w.timers.What = due, "schedule sweep"
-	w.step(Look{})
 }

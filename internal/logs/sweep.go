@@ -11,16 +11,14 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 // spend counts n written bytes against the node's limit. Nothing is counted
 // back when a log drops a file: the next sweep finds that room.
 func (s *Store) spend(n int64) {
 	if s.room.Add(-n) < 0 {
-		select {
-		case s.full <- struct{}{}:
-		default:
-		}
+		wait.Nudge(s.full)
 	}
 }
 

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"strconv"
 
@@ -29,8 +30,17 @@ func (d decoder) value(k key, v *value, target reflect.Value) error {
 		return d.duration(k, v, target)
 	case *Env:
 		return d.env(k, v, *target)
+	case *Labels:
+		return d.labels(k, v, target)
 	case *schedule.Window:
 		return d.window(k, v, target)
+	case *netip.Prefix:
+		return d.network(k, v, target)
+	case *Need:
+		if v.kind == unstable.String {
+			target.App = name.App(v.text)
+			return nil
+		}
 	}
 	switch target.Kind() {
 	case reflect.Pointer:
@@ -46,6 +56,8 @@ func (d decoder) value(k key, v *value, target reflect.Value) error {
 		return d.text(k, v, target)
 	case reflect.Int:
 		return d.integer(k, v, target)
+	case reflect.Float64:
+		return d.number(k, v, target)
 	}
 	panic(fmt.Sprintf("manifest: no decoder for %s, the type of %s", target.Type(), k))
 }
@@ -68,7 +80,7 @@ func (d decoder) table(k key, v *value, target reflect.Value) error {
 }
 
 func (d decoder) array(k key, v *value, target reflect.Value) error {
-	if v.kind == unstable.Table && k.parent() == "" && target.Type().Elem().Kind() == reflect.Struct {
+	if v.kind == unstable.Table && k.parent() == "" && k != "needs" && target.Type().Elem().Kind() == reflect.Struct {
 		return mismatch(k, v, fmt.Sprintf("[[%s]], in double brackets, above each one", k))
 	}
 	if v.kind != unstable.Array {
@@ -103,6 +115,15 @@ func (decoder) integer(k key, v *value, target reflect.Value) error {
 	return nil
 }
 
+func (decoder) number(k key, v *value, target reflect.Value) error {
+	n, err := strconv.ParseFloat(v.text, 64)
+	if v.kind != unstable.Integer && v.kind != unstable.Float || err != nil {
+		return mismatch(k, v, "a number without quotes")
+	}
+	target.SetFloat(n)
+	return nil
+}
+
 func (decoder) boolean(k key, v *value, target reflect.Value) error {
 	if v.kind != unstable.Bool {
 		return mismatch(k, v, "true or false without quotes")
@@ -116,6 +137,14 @@ func (decoder) window(k key, v *value, target *schedule.Window) error {
 		return mismatch(k, v, `a window in quotes, such as "Mon-Fri 08:00-18:00"`)
 	}
 	return k.wrap(target.UnmarshalText([]byte(v.text)))
+}
+
+func (decoder) network(k key, v *value, target *netip.Prefix) (err error) {
+	if v.kind != unstable.String {
+		return mismatch(k, v, `an address or a range in quotes, such as "203.0.113.0/24"`)
+	}
+	*target, err = ParseNetwork(v.text)
+	return k.wrap(err)
 }
 
 func (decoder) duration(k key, v *value, target *Duration) error {
@@ -156,6 +185,23 @@ func (d decoder) env(k key, v *value, target Env) error {
 		default:
 			return mismatch(k, v, "text in quotes")
 		}
+	}
+	return nil
+}
+
+func (d decoder) labels(k key, v *value, target *Labels) error {
+	if v.kind != unstable.Table {
+		return mismatch(k, v, `a table, as in { disk = "ssd" }`)
+	}
+	*target = make(Labels)
+	for _, label := range v.names {
+		k, v := k.child(label), v.fields[label]
+		if d.given[k] = v.line; v.kind != unstable.String {
+			return mismatch(k, v, "text in quotes")
+		} else if err := name.CheckNodeLabel(label, v.text); err != nil {
+			return k.blame(err)
+		}
+		(*target)[label] = v.text
 	}
 	return nil
 }

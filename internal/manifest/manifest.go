@@ -17,9 +17,18 @@ type Manifest struct {
 	Name         name.App    `toml:"name" json:"name"`
 	Command      Command     `toml:"command" json:"command"`
 	Build        Command     `toml:"build" json:"build"`
+	Image        string      `toml:"image" json:"image,omitempty"`
+	Dockerfile   Place       `toml:"dockerfile" json:"dockerfile,omitempty"`
+	Entrypoint   Command     `toml:"entrypoint" json:"entrypoint,omitzero"`
+	User         string      `toml:"user" json:"user,omitempty"`
+	Devices      []string    `toml:"devices" json:"devices,omitempty"`
+	ShmSize      Size        `toml:"shm_size" json:"shm_size,omitempty"`
+	Limits       Limits      `toml:"limits" json:"limits,omitzero"`
 	Listen       Listen      `toml:"listen" json:"listen"`
 	Protocol     Protocol    `toml:"protocol" json:"protocol"`
 	Port         int         `toml:"port" json:"port,omitempty"` // zero: the node chooses
+	Public       bool        `toml:"public" json:"public"`
+	Needs        []Need      `toml:"needs" json:"needs"`
 	Hosts        []name.Host `toml:"hosts" json:"hosts"`
 	InstanceHost string      `toml:"instance_host" json:"instance_host"`
 	Env          Env         `toml:"env" json:"env"`
@@ -28,6 +37,14 @@ type Manifest struct {
 	Ready        Ready       `toml:"ready" json:"ready"`
 	Stop         Stop        `toml:"stop" json:"stop"`
 	Deploy       Deploy      `toml:"deploy" json:"deploy"`
+	Data         Data        `toml:"data" json:"data"`
+	Placement    Placement   `toml:"placement" json:"placement,omitzero"`
+	Mounts       []Mount     `toml:"mount" json:"mount"`
+	Statics      []Static    `toml:"static" json:"static"`
+	Access       Access      `toml:"access" json:"access,omitzero"`
+	Pages        Pages       `toml:"pages" json:"pages,omitzero"`
+	TCP          []TCP       `toml:"tcp" json:"tcp"`
+	Scale        Scale       `toml:"scale" json:"scale"`
 	Schedules    []Schedule  `toml:"schedule" json:"schedule"`
 	Workers      []Worker    `toml:"worker" json:"worker"`
 	Handshake    *Handshake  `toml:"handshake" json:"handshake"` // nil for none
@@ -41,15 +58,28 @@ func Default() *Manifest {
 		Hosts:        []name.Host{},
 		InstanceHost: "{instance}.{app}.{domain}",
 		Env:          Env{},
-		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Ignore: []Ignore{}, Warm: []schedule.Window{}},
+		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Nap: Never, Streams: CountStreams, Ignore: []Ignore{}, Warm: []schedule.Window{}},
+		Data:         Data{Keep: []Place{}, Scratch: []Place{}, CopyEvery: Duration(5 * time.Minute), ParkAfter: Never},
+		Mounts:       []Mount{},
+		Statics:      []Static{},
+		Public:       true,
+		Needs:        []Need{},
+		TCP:          []TCP{},
+		Scale:        defaultScale,
 		Schedules:    []Schedule{},
 		Workers:      []Worker{},
 		Wake:         Wake{MaxWait: Duration(time.Minute), PageAfter: Duration(2 * time.Second)},
 		Ready:        Ready{Check: CheckHTTP, Path: "/", Timeout: Duration(5 * time.Minute)},
 		Stop:         Stop{Signal: "TERM", Grace: Duration(20 * time.Second)},
-		Deploy:       Deploy{Settle: Duration(10 * time.Second), Drain: Duration(30 * time.Second)},
+		Deploy: Deploy{
+			Swap: SwapAuto, Settle: Duration(10 * time.Second), Drain: Duration(30 * time.Second),
+			HoldTimeout: Duration(5 * time.Minute), Concurrency: 1, Snapshot: true, OnFailure: StayDown,
+		},
 	}
 }
+
+// HasMain reports whether the app has a main process.
+func (m *Manifest) HasMain() bool { return !m.Command.IsZero() || m.IsContainer() }
 
 // Env holds an app's plain environment variables by name.
 type Env map[string]string
@@ -76,14 +106,25 @@ const (
 
 // Sleep says when an instance sleeps.
 type Sleep struct {
-	Idle   Duration          `toml:"idle" json:"idle"` // may be Never
-	Ignore []Ignore          `toml:"ignore" json:"ignore"`
-	Warm   []schedule.Window `toml:"warm" json:"warm"`
+	Idle    Duration          `toml:"idle" json:"idle"` // may be Never
+	Nap     Duration          `toml:"nap" json:"nap"`   // Never, unless it is set
+	Streams Streams           `toml:"streams" json:"streams"`
+	Ignore  []Ignore          `toml:"ignore" json:"ignore"`
+	Warm    []schedule.Window `toml:"warm" json:"warm"`
 	// IdleCommand, if there is one, must exit 0 before each sleep.
 	IdleCommand Command `toml:"idle_command" json:"idle_command"`
 	// NextDue, unless empty, is the path that says when the app next has work.
 	NextDue string `toml:"next_due" json:"next_due,omitempty"`
 }
+
+// Streams says whether an open WebSocket or event stream keeps an instance awake.
+type Streams string
+
+// The two answers.
+const (
+	CountStreams  Streams = "count"
+	IgnoreStreams Streams = "ignore"
+)
 
 // Ignore describes requests that neither wake an instance nor keep it awake,
 // and what a sleeper answers to them.
@@ -120,6 +161,8 @@ const (
 	CheckHTTP       Check = "http"        // a status under 500
 	CheckHTTPStrict Check = "http-strict" // 2xx or 3xx
 	CheckTCP        Check = "tcp"
+	CheckPostgres   Check = "postgres" // it is no longer starting up
+	CheckRedis      Check = "redis"    // it is no longer loading
 	CheckRunning    Check = "running"
 	CheckCommand    Check = "command" // Ready.Command exits 0
 )
@@ -128,10 +171,4 @@ const (
 type Stop struct {
 	Signal string   `toml:"signal" json:"signal"` // upper case, without "SIG"
 	Grace  Duration `toml:"grace" json:"grace"`
-}
-
-// Deploy says how one release replaces another.
-type Deploy struct {
-	Settle Duration `toml:"settle" json:"settle"`
-	Drain  Duration `toml:"drain" json:"drain"`
 }

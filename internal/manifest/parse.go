@@ -66,7 +66,13 @@ func (m *Manifest) normalize(given lines) (err error) {
 	if m.Handshake != nil {
 		m.Handshake.setDefaults(given)
 	}
-	if m.Listen == ListenNone {
+	if !given.has("scale.max") {
+		m.Scale.Max = max(m.Scale.Min, 1)
+	}
+	m.Access.normalize(given)
+	m.Pages.normalize()
+	m.normalizePlaces()
+	if m.normalizeTCP(given); !m.Serves() {
 		m.setUnlistenedDefaults(given)
 	}
 	m.Hosts, err = distinctHosts(m.Hosts)

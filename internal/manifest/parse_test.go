@@ -29,6 +29,10 @@ instance_host = "{instance}-{app}.Example.com"
 wake = { max_wait = "30s", page_after = "never" }
 deploy.settle = "0s"
 deploy.drain = "1m"
+deploy.swap = "hold"
+deploy.hold_timeout = "2m"
+deploy.concurrency = 4
+deploy.migrate = "./migrate"
 
 [env]
 TEXT = "café"
@@ -123,7 +127,14 @@ func TestEveryKeyIsReadAndNormalised(t *testing.T) {
 		Env:          manifest.Env{"TEXT": "café", "COUNT": "3", "VERSION": "1.10", "DEBUG": "true"},
 		Schedules:    []manifest.Schedule{},
 		Workers:      []manifest.Worker{},
-		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Idle: 5400 * second, Ignore: []manifest.Ignore{
+		Data:         manifest.Default().Data,
+		Mounts:       []manifest.Mount{},
+		Statics:      []manifest.Static{},
+		Public:       true,
+		Needs:        []manifest.Need{},
+		TCP:          []manifest.TCP{},
+		Scale:        manifest.Default().Scale,
+		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Streams: manifest.CountStreams, Idle: 5400 * second, Nap: manifest.Never, Ignore: []manifest.Ignore{
 			{Path: "/healthz", Status: 200},
 			{UserAgent: "Uptime", Status: 404, Body: "no"},
 		}},
@@ -132,8 +143,11 @@ func TestEveryKeyIsReadAndNormalised(t *testing.T) {
 			Check: manifest.CheckCommand, Command: manifest.Command{Shell: "./ready"},
 			Path: "/up?full=1", Timeout: 10 * second, Samples: 2,
 		},
-		Stop:   manifest.Stop{Signal: "INT"},
-		Deploy: manifest.Deploy{Drain: 60 * second},
+		Stop: manifest.Stop{Signal: "INT"},
+		Deploy: manifest.Deploy{
+			Swap: manifest.SwapHold, Drain: 60 * second, HoldTimeout: 120 * second, Concurrency: 4, Migrate: manifest.Command{Shell: "./migrate"},
+			Snapshot: true, OnFailure: manifest.StayDown,
+		},
 	})
 }
 
@@ -235,6 +249,10 @@ func TestValuesOutOfBoundsAreRefused(t *testing.T) {
 		{"stop.signal = 'STOP'", `3: stop.signal is "STOP": use "TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH" or "KILL"`},
 		{"stop.grace = '61m'", "3: stop.grace is 1h1m: use 0s to 1h"},
 		{"deploy.settle = '2h'", "3: deploy.settle is 2h: use 0s to 1h"},
+		{"deploy.swap = 'blue'", `3: deploy.swap is "blue": use "auto", "overlap" or "hold"`},
+		{"deploy.swap = 'overlap'\ndeploy.migrate = './m'", `3: deploy.swap is "overlap", which would keep the old release on data that deploy.migrate has changed: use "hold" or "auto"`},
+		{"deploy.concurrency = 0", "3: deploy.concurrency is 0: use 1 to 10000"},
+		{"deploy.hold_timeout = '0s'", "3: deploy.hold_timeout is 0s: use 1ms to 24h"},
 		{"deploy.drain = '2d'", "3: deploy.drain is 2d: use 0s to 24h"},
 	})
 }

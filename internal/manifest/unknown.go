@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/fault"
@@ -49,8 +50,10 @@ func suggest(table key, name string) string {
 		return `did you mean "` + meant.name + `"?`
 	case meant.table == "":
 		return meant.name + " belongs at the top, above the first [table]"
-	case meant.table == "schedule", meant.table == "worker":
+	case slices.Contains([]key{"schedule", "worker", "mount", "static", "tcp"}, meant.table):
 		return meant.name + " belongs under [[" + meant.table.String() + "]]"
+	case meant.table == "access.rate":
+		return meant.name + " belongs in rate = { ... }, under [access]"
 	case meant.table.parent() != "":
 		return meant.name + " belongs in an item of " + meant.table.String()
 	}

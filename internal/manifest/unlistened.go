@@ -1,36 +1,55 @@
 package manifest
 
-// setUnlistenedDefaults sets the defaults of an app with [ListenNone]. No
-// request can wake it, so unless told otherwise it sleeps only if a schedule can.
+// setUnlistenedDefaults sets the defaults of an app that has no server for
+// requests. None can wake it, so unless told otherwise it sleeps only if a
+// schedule can, or if it is nothing but files.
 func (m *Manifest) setUnlistenedDefaults(given lines) {
+	onlyFiles := !m.HasMain() && len(m.Workers)+len(m.Schedules) == 0
 	if !given.has("ready.check") {
-		m.Ready.Check = CheckRunning
+		if m.Ready.Check = CheckRunning; len(m.TCP) > 0 {
+			m.Ready.Check = m.databaseCheck()
+		}
 	}
-	if !given.has("sleep.idle") && len(m.Schedules) == 0 {
+	if !given.has("deploy.settle") && onlyFiles {
+		m.Deploy.Settle = 0
+	}
+	switch {
+	case given.has("sleep.idle") || len(m.TCP) > 0:
+	case onlyFiles:
+		m.Sleep.Idle = minIdle
+	case len(m.Schedules) == 0:
 		m.Sleep.Idle = Never
 	}
 }
 
 // checkUnlistened refuses what needs a listener in an app that has none.
 func (m *Manifest) checkUnlistened() error {
-	const noUse = `has no use with listen = "none": remove one of the two`
+	with, remedy := `with listen = "none"`, "remove one of the two"
+	if m.Listen != ListenNone {
+		with, remedy = "with no command", "remove it"
+	}
+	noUse := func(k key) error { return k.errorf("has no use %s: %s", with, remedy) }
 	switch {
-	case m.Listen != ListenNone:
+	case m.Serves():
 		return nil
-	case len(m.Hosts) > 0:
-		return key("hosts").errorf(noUse)
+	case m.Listen == ListenNone && len(m.Hosts) > 0:
+		return noUse("hosts")
+	case m.Listen == ListenNone && len(m.Statics) > 0:
+		return noUse("static")
 	case len(m.Sleep.Ignore) > 0:
-		return key("sleep.ignore").errorf(noUse)
+		return noUse("sleep.ignore")
 	case m.Sleep.NextDue != "":
-		return key("sleep.next_due").errorf(noUse)
+		return noUse("sleep.next_due")
 	case m.Handshake != nil:
-		return key("handshake").errorf(noUse)
-	case m.Ready.Check != CheckRunning && m.Ready.Check != CheckCommand:
-		return key("ready.check").errorf(`is %.40q: with listen = "none", use "running" or "command"`, m.Ready.Check)
+		return noUse("handshake")
+	case len(m.TCP) > 0 && (m.Ready.Check == CheckHTTP || m.Ready.Check == CheckHTTPStrict):
+		return key("ready.check").errorf(`is %q: with no HTTP, use "tcp" or "command"`, m.Ready.Check)
+	case len(m.TCP) == 0 && m.Ready.Check != CheckRunning && m.Ready.Check != CheckCommand:
+		return key("ready.check").errorf(`is %.40q: %s, use "running" or "command"`, m.Ready.Check, with)
 	}
 	for i, s := range m.Schedules {
 		if s.Path != "" {
-			return key("schedule").item(i).child("path").errorf(`has no use with listen = "none": give the schedule a command instead`)
+			return key("schedule").item(i).child("path").errorf(`has no use %s: give the schedule a command instead`, with)
 		}
 	}
 	return nil

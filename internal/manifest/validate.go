@@ -10,12 +10,15 @@ import (
 )
 
 const (
+	minIdle        = 100 * millisecond
 	maxHosts       = 100
 	maxIgnoreRules = 100
 	maxIgnoreBody  = 64 << 10
 	maxWindows     = 20
 	maxSamples     = 100
 )
+
+var stopSignals = []string{"TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "KILL"}
 
 // Validate reports the first thing wrong with a manifest that was built in
 // code from [Default]. It changes nothing, so it wants each value spelled as
@@ -29,6 +32,7 @@ func (m *Manifest) validate(given lines) error {
 		checkCommand("command", m.Command),
 		checkCommand("build", m.Build),
 		checkChoice("listen", m.Listen, ListenPort, ListenUnix, ListenFD, ListenNone),
+		m.checkContainer(),
 		m.checkUnlistened(),
 		checkChoice("protocol", m.Protocol, HTTP, H2C),
 		m.checkPort(given),
@@ -39,10 +43,18 @@ func (m *Manifest) validate(given lines) error {
 		checkDuration("wake.max_wait", m.Wake.MaxWait, millisecond, hour),
 		checkDurationOrNever("wake.page_after", m.Wake.PageAfter, 0, hour),
 		m.Ready.validate(given),
-		checkChoice("stop.signal", m.Stop.Signal, "TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "KILL"),
+		checkChoice("stop.signal", m.Stop.Signal, stopSignals...),
 		checkDuration("stop.grace", m.Stop.Grace, 0, hour),
-		checkDuration("deploy.settle", m.Deploy.Settle, 0, hour),
-		checkDuration("deploy.drain", m.Deploy.Drain, 0, day),
+		m.Deploy.validate(),
+		m.checkPlaces(),
+		m.checkStatics(),
+		m.checkReplication(),
+		m.checkTCP(given),
+		m.checkNeeds(),
+		m.checkPrivate(),
+		m.checkAccess(given),
+		m.checkPages(),
+		m.checkScale(),
 		m.checkSchedules(given),
 		m.checkWorkers(),
 		m.checkHandshake(),
@@ -57,7 +69,7 @@ func (m *Manifest) checkRequired() error {
 		return key("name").blame(err)
 	}
 	switch {
-	case !m.Command.IsZero():
+	case m.HasMain() || len(m.Statics) > 0:
 		return nil
 	case m.Listen != ListenNone:
 		return key("command").errorf(`is missing: put a line like command = "./server --port $PORT" at the top`)
@@ -129,7 +141,9 @@ func (s Sleep) validate() error {
 		return key("sleep.warm").errorf("has %d windows: keep at most %d, with lists of days to cover several", len(s.Warm), maxWindows)
 	}
 	return cmp.Or(
-		checkDurationOrNever("sleep.idle", s.Idle, 100*millisecond, day),
+		checkDurationOrNever("sleep.idle", s.Idle, minIdle, day),
+		checkDurationOrNever("sleep.nap", s.Nap, minNap, day),
+		checkChoice("sleep.streams", s.Streams, CountStreams, IgnoreStreams),
 		checkCommand("sleep.idle_command", s.IdleCommand),
 		s.checkNextDue(),
 	)
@@ -158,7 +172,7 @@ func (r *Ignore) validate(k key) error {
 
 func (r Ready) validate(given lines) error {
 	return cmp.Or(
-		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckRunning, CheckCommand),
+		checkChoice("ready.check", r.Check, CheckHTTP, CheckHTTPStrict, CheckTCP, CheckPostgres, CheckRedis, CheckRunning, CheckCommand),
 		checkLocalPath("ready.path", r.Path),
 		r.checkCommand(),
 		checkDuration("ready.timeout", r.Timeout, millisecond, day),

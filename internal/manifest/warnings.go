@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"fmt"
+	"path"
+	"slices"
 
 	"github.com/torpor-host/torpor/internal/schedule"
 )
@@ -12,9 +14,23 @@ func (m *Manifest) HoldsAwake(s *Schedule) bool {
 	return m.Sleep.Idle != Never && schedule.HoldsAwake(m.Sleep.Idle.Std(), s.Spec)
 }
 
-// Warnings returns a sentence for each schedule that holds the app awake, or
-// one for them all if they do so only together. Each must have its Spec.
+// Warnings returns a sentence for each thing that is valid, but unlikely to be meant.
 func (m *Manifest) Warnings() []string {
+	return slices.Concat(m.keepWarnings(), m.scheduleWarnings(), m.napWarnings())
+}
+
+func (m *Manifest) keepWarnings() (warnings []string) {
+	for _, keep := range m.Data.Keep {
+		if !keep.IsDir() && path.Ext(keep.Path()) == "" {
+			warnings = append(warnings, fmt.Sprintf("data.keep takes %q for a file, unless the build makes it: if it is a directory, write %q", keep, keep+"/"))
+		}
+	}
+	return warnings
+}
+
+// scheduleWarnings has one for each schedule that holds the app awake, or one
+// for them all if they do so only together. Each must have its Spec.
+func (m *Manifest) scheduleWarnings() []string {
 	if m.Sleep.Idle == Never {
 		return nil
 	}

@@ -4,6 +4,7 @@
 package name
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/fault"
@@ -22,6 +23,9 @@ func ParseApp(s string) (App, error) {
 
 // Default returns the app's default instance.
 func (a App) Default() Instance { return Instance(a) }
+
+// Previews returns the scope of the secrets that the app's previews have in place of its own. It names no instance.
+func (a App) Previews() Instance { return Instance(a) + "/*previews" }
 
 // Instance returns the app's instance with the given local name.
 func (a App) Instance(local string) (Instance, error) {
@@ -57,6 +61,9 @@ func (i Instance) Local() string {
 // IsDefault reports whether this is its app's default instance.
 func (i Instance) IsDefault() bool { return i.Local() == "" }
 
+// IsShared reports whether, as a scope of secrets, it stands for many instances.
+func (i Instance) IsShared() bool { return i.IsDefault() || i == i.App().Previews() }
+
 // Channel names one of an app's pointers to a release.
 type Channel string
 
@@ -66,6 +73,28 @@ const Stable Channel = "stable"
 // ParseChannel validates a channel's name.
 func ParseChannel(s string) (Channel, error) {
 	return Channel(s), checkLabel("channel", s)
+}
+
+// Token names an API token. It is not the secret.
+type Token string
+
+// ParseToken validates a token's name.
+func ParseToken(s string) (Token, error) { return Token(s), checkLabel("token", s) }
+
+// Node is the name of a node.
+type Node string
+
+// ParseNode validates a node's name.
+func ParseNode(s string) (Node, error) { return Node(s), checkLabel("node", s) }
+
+var nodeLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
+
+// CheckNodeLabel validates one of the labels by which instances choose their nodes.
+func CheckNodeLabel(key, value string) error {
+	if !nodeLabel.MatchString(key) || !nodeLabel.MatchString(value) {
+		return fault.Invalid.Errorf("a label is KEY=VALUE, each of up to 63 letters, digits and ._/- with a letter or digit first")
+	}
+	return nil
 }
 
 func checkLabel(what, s string) error {

@@ -10,21 +10,36 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"syscall"
+	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/api"
+	"github.com/torpor-host/torpor/internal/bucket"
+	"github.com/torpor-host/torpor/internal/budget"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/cluster"
+	"github.com/torpor-host/torpor/internal/console"
 	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/depot"
+	"github.com/torpor-host/torpor/internal/edge"
 	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/handover"
 	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/launcher"
 	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/memory"
+	"github.com/torpor-host/torpor/internal/needs"
+	"github.com/torpor-host/torpor/internal/peer"
 	"github.com/torpor-host/torpor/internal/route"
+	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/runner/docker"
 	"github.com/torpor-host/torpor/internal/runner/process"
 	"github.com/torpor-host/torpor/internal/state"
 	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/tcp"
 	"github.com/torpor-host/torpor/internal/timers"
-	"github.com/torpor-host/torpor/internal/unixsock"
 	"github.com/torpor-host/torpor/internal/workspace"
 )
 
@@ -33,39 +48,70 @@ type Node struct {
 	cfg     Config
 	closers []io.Closer // in the order opened
 
-	state      *state.State
-	visitors   *net.TCPListener
-	admins     net.Listener
-	apps       net.Listener
-	appSocket  string
-	timers     *timers.Service
-	site       route.Site
-	catalog    *catalog.Catalog
-	journal    *journal.Journal
-	logs       *logs.Store
-	routes     *route.Table
-	runner     *process.Runner
-	workspace  *workspace.Workspace
-	supervisor *supervisor.Supervisor
-	control    *control.Control
+	sockets     handover.Sockets
+	state       *state.State
+	front       front
+	back        back
+	membership  membership
+	owning      owning
+	watching    watching
+	appSocket   string
+	boxedSocket string // the control socket as containers have it
+	timers      *timers.Service
+	site        route.Site
+	store       *sqlite.Store
+	catalog     *catalog.Catalog
+	cluster     *cluster.Cluster // nil on a node that stands alone
+	journal     *journal.Journal
+	logs        *logs.Store
+	routes      *route.Table
+	processes   *process.Runner
+	containers  *docker.Runner
+	workspace   *workspace.Workspace
+	bucket      bucket.Bucket
+	data        *data.Service
+	depot       *depot.Depot // nil on a node that stands alone
+	connections *tcp.Server
+	ports       *tcp.Publisher
+	budget      *budget.Budget
+	launcher    *launcher.Launcher
+	supervisor  *supervisor.Supervisor
+	relay       *handover.Relay
+	control     *control.Control
+
+	supervising chan struct{} // closed once supervisor is set
+	tidied      chan struct{} // closed once it takes commands
+	stopping    chan struct{} // closed once it has begun to shut down or hand over
+	upgrades    chan upgrade
+	upgrading   sync.Mutex // held during one
 }
 
 // Open locks the state, listens, and takes over from the node before. Unless
 // it fails, the caller must call [Node.Run].
 func Open(ctx context.Context, cfg Config) (*Node, error) {
-	n := &Node{cfg: cfg}
-	// The supervisor comes last, as it alone acts.
-	for _, step := range []func(context.Context) error{n.openState, n.listen, n.openStores, n.openRuntime, n.supervise} {
+	if err := cfg.checkCluster(); err != nil {
+		return nil, err
+	}
+	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgrade)}
+	// The supervisor comes after all that can fail, as it alone acts.
+	for _, step := range []func(context.Context) error{
+		n.openState, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.openStores, n.openCluster,
+		n.loadHoldings, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
+	} {
 		if err := step(ctx); err != nil {
+			if cfg.Predecessor != nil { // It will try another successor.
+				n.forget(n.back.removeAppSocket)
+			}
 			return nil, errors.Join(err, n.close())
 		}
 	}
-	debug.FreeOSMemory() // Loading makes as much garbage as it keeps.
+	n.sockets.CloseSpare() // Those of a predecessor's that the settings no longer ask for.
+	n.announce()
+	if cfg.Predecessor == nil { // Otherwise requests are waiting.
+		debug.FreeOSMemory() // Loading makes as much garbage as it keeps.
+	}
 	return n, nil
 }
-
-// Addr returns the address that the edge listens on.
-func (n *Node) Addr() net.Addr { return n.visitors.Addr() }
 
 // Control returns what the API calls.
 func (n *Node) Control() *control.Control { return n.control }
@@ -74,16 +120,42 @@ func (n *Node) Control() *control.Control { return n.control }
 func (n *Node) Journal() *journal.Journal { return n.journal }
 
 // Weaknesses says, a sentence each, what this machine keeps the node from promising.
-func (n *Node) Weaknesses() []string { return n.runner.Weaknesses() }
+func (n *Node) Weaknesses() []string {
+	all := n.processes.Weaknesses()
+	if n.back.weakness != "" {
+		all = append(all, n.back.weakness)
+	}
+	if n.state.Root.CanSign() != nil {
+		all = append(all, "private/root.key is missing, so what is deployed runs, but nothing can be shipped, promoted or retried")
+	}
+	return all
+}
 
-type closerFunc func()
+// HandedOver reports whether another process has taken over, or is about to.
+func (n *Node) HandedOver() bool { return n.supervisor.HandedOver() }
 
-func (f closerFunc) Close() error { f(); return nil }
+type cleanup struct{ do func() }
+
+func (c *cleanup) Close() error { c.do(); return nil }
 
 // keep notes that the node is to close c, unless opening it failed.
 func (n *Node) keep(c io.Closer, err error) error {
 	if err == nil {
 		n.closers = append(n.closers, c)
+	}
+	return err
+}
+
+// forget undoes keep.
+func (n *Node) forget(closers ...io.Closer) {
+	n.closers = slices.DeleteFunc(n.closers, func(c io.Closer) bool { return slices.Contains(closers, c) })
+}
+
+// release closes some of what the node keeps, ahead of the rest.
+func (n *Node) release(closers ...io.Closer) (err error) {
+	n.forget(closers...)
+	for _, c := range closers {
+		err = errors.Join(err, c.Close())
 	}
 	return err
 }
@@ -98,69 +170,43 @@ func (n *Node) close() (err error) {
 }
 
 func (n *Node) openState(ctx context.Context) (err error) {
-	n.state, err = state.Open(ctx, n.cfg.State)
+	if n.cfg.Predecessor != nil {
+		n.state, err = n.takeOver(ctx)
+	} else {
+		n.state, err = state.Open(ctx, n.cfg.State)
+	}
 	if n.keep(n.state, err) == nil && n.cfg.isolates() {
 		return n.state.AllowEntry()
 	}
 	return err
 }
 
-// listen comes early, so that a visitor during start-up waits and is not refused.
-func (n *Node) listen(ctx context.Context) error {
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", n.cfg.HTTP)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return fmt.Errorf("listen on %s: the address is already in use: stop what holds it, or choose another with --http", n.cfg.HTTP)
-	} else if n.keep(l, err) != nil {
-		return err
-	}
-	n.visitors = l.(*net.TCPListener)
-	n.site = route.Site{Domain: n.cfg.Domain, Port: l.Addr().(*net.TCPAddr).Port, Solo: n.cfg.InPlace != nil}
-
-	n.admins, err = unixsock.Listen(n.state.Socket(), 0o600)
-	if n.keep(n.admins, err) != nil {
-		return err
-	}
-	var remove func()
-	if n.appSocket, remove, err = n.state.ControlSocket(); n.keep(closerFunc(remove), err) != nil {
-		return err
-	}
-	n.apps, err = unixsock.Listen(n.appSocket, 0o666) // Every app's user may connect; a token is needed.
-	return n.keep(n.apps, err)
-}
-
 func (n *Node) openStores(ctx context.Context) error {
-	store, err := sqlite.Open(ctx, n.state.Catalog())
-	if n.keep(store, err) != nil {
-		return err
-	}
-	if n.catalog, err = catalog.Open(ctx, store); err != nil {
-		return fmt.Errorf("%s: %w", n.state.Catalog(), err)
-	}
-	if n.routes, err = route.NewTable(n.site, n.catalog); err != nil {
-		return err
-	}
+	var err error
 	if n.journal, err = journal.Open(ctx, n.state.Journal(), n.cfg.Events, n.cfg.Log); n.keep(n.journal, err) != nil {
 		return err
 	}
-	n.logs, err = logs.Open(n.state.Logs(), n.cfg.Logs)
-	return n.keep(n.logs, err)
-}
-
-func (n *Node) openRuntime(ctx context.Context) (err error) {
-	cfg := workspace.Config{
-		Dir: n.state.Apps(), Keys: n.state.Keys, Site: n.site,
-		Path: n.cfg.AppPath, ControlSocket: n.appSocket, InPlace: n.cfg.InPlace,
+	trust := catalog.Trust{Root: n.state.Root, Log: n.cfg.Log}
+	if trust.Seen, err = n.journal.Books(ctx); err != nil {
+		return fmt.Errorf("%s: %w", n.state.Journal(), err)
 	}
-	if n.cfg.isolates() {
-		if cfg.Users, err = workspace.LoadUsers(ctx, n.journal); err != nil {
-			return err
-		}
-	}
-	if n.workspace, err = workspace.Open(cfg); err != nil {
+	if n.store, err = sqlite.Open(ctx, n.state.Catalog()); n.keep(n.store, err) != nil {
 		return err
 	}
-	n.runner, err = process.Open(process.Config{Dir: n.state.Run(), Node: n.state.Node, NoCgroups: n.cfg.NoCgroups})
-	return n.keep(n.runner, err)
+	store, err := n.catalogStore()
+	if err != nil {
+		return err
+	}
+	if n.catalog, err = catalog.Open(ctx, store, trust); err != nil {
+		return fmt.Errorf("%s: %w", n.state.Catalog(), err)
+	}
+	n.routes, err = route.NewTable(n.site, n.catalog)
+	return err
+}
+
+func (n *Node) openLogs(context.Context) (err error) {
+	n.logs, err = logs.Open(n.state.Logs(), n.cfg.Logs)
+	return n.keep(n.logs, err)
 }
 
 func (n *Node) supervise(ctx context.Context) error {
@@ -168,22 +214,63 @@ func (n *Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.catalog, Journal: n.journal, Wakes: n.cfg.TimerWakes, Now: time.Now})
+	n.connections = tcp.New(n.held(), &n.sockets, n.cfg.Log)
+	n.closers = append(n.closers, n.connections)
+	broker := needs.New(n.state.Node, n.connections, n.containers.Gateway)
+	if err := n.startSupervisor(ctx, broker); err != nil {
+		return err
+	}
+	gates, err := n.beginOwnership(ctx)
 	if err != nil {
 		return err
 	}
-	n.supervisor, err = supervisor.Start(ctx, supervisor.Config{
-		Catalog: n.catalog, Journal: n.journal, Runner: n.runner, Workspace: n.workspace, Logs: n.logs,
-		Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting), Site: n.site, Log: n.cfg.Log,
-		Timers: n.timers, Keys: n.state.Keys,
-	})
-	if err != nil {
-		return err
-	}
+	n.back.network = peer.New(n.catalog, n.cluster)
+	n.relay = &handover.Relay{Supervisor: gates, Catalog: n.catalog, Socket: n.state.EdgeRelay()}
+	n.ports = tcp.NewPublisher(n.connections, n.supervisor)
 	n.control = control.New(control.Config{
-		Node: hostname, Catalog: n.catalog, Journal: n.journal, Keys: n.state.Keys, Logs: n.logs,
-		Routes: n.routes, Runner: n.runner, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
+		Node: hostname, Catalog: n.catalog, Data: n.data, Journal: n.journal, Keys: n.state.Keys, Logs: n.logs,
+		Routes: n.routes, Runner: n.processes, Images: n.containers, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
 		Timers: n.timers, BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
+		State: n.state, Root: n.state.Root, Files: n.workspace, KeepReleases: n.cfg.KeepReleases, Log: n.cfg.Log, Ports: n.ports,
+		Cluster: n.cluster, Depot: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
+		History: n.journal, Meter: n.watching.meter,
 	})
+	broker.Begin(n.supervisor, n.control)
+	n.connections.Begin(n.supervisor)
+	n.back.api = api.New(n.control, n, n.back.network)
+	n.back.console = console.New(n.control, n.back.api.As)
 	return nil
 }
+
+func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err error) {
+	n.budget = budget.New(budget.Config{
+		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.watching.meter, IsShort: func() bool { return memory.Read().IsShort() },
+	})
+	timing := timers.Config{Catalog: n.held(), Journal: n.journal, Wakes: n.cfg.TimerWakes, Now: time.Now}
+	launching := launcher.Config{
+		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
+		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,
+	}
+	supervising := supervisor.Config{
+		Catalog: n.held(), Journal: n.journal, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
+	}
+	if owner := n.owning.service; owner != nil {
+		timing.Witness, launching.Fence, supervising.Witness = owner, owner, owner
+	}
+	if before := n.cfg.Predecessor; before != nil {
+		timing.Predecessor, launching.Predecessor = before, before
+		supervising.Inherited, supervising.EndInheritedStreams = before.Estate.Estate, before.EndStreams
+	}
+	if n.timers, err = timers.Open(ctx, timing); err != nil {
+		return err
+	}
+	launching.Timers, launching.Depot = n.timers, n.depot
+	n.launcher = launcher.New(launching)
+	supervising.Timers, supervising.Launcher = n.timers, n.launcher
+	if n.supervisor, err = supervisor.Start(ctx, supervising); err == nil {
+		close(n.supervising)
+	}
+	return err
+}
+
+func (n *Node) gates() edge.Gates { return n.relay }

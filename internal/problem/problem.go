@@ -16,12 +16,15 @@ type Problem struct {
 }
 
 var statuses = map[fault.Kind]int{
-	fault.Internal: http.StatusInternalServerError,
-	fault.Invalid:  http.StatusBadRequest,
-	fault.NotFound: http.StatusNotFound,
-	fault.Conflict: http.StatusConflict,
-	fault.TooMany:  http.StatusTooManyRequests,
-	fault.Failed:   http.StatusFailedDependency,
+	fault.Internal:     http.StatusInternalServerError,
+	fault.Invalid:      http.StatusBadRequest,
+	fault.NotFound:     http.StatusNotFound,
+	fault.Conflict:     http.StatusConflict,
+	fault.TooMany:      http.StatusTooManyRequests,
+	fault.Failed:       http.StatusFailedDependency,
+	fault.Unavailable:  http.StatusServiceUnavailable,
+	fault.Unauthorized: http.StatusUnauthorized,
+	fault.Forbidden:    http.StatusForbidden,
 }
 
 // New returns a problem with the given status.
@@ -45,6 +48,9 @@ func (p *Problem) Err() error {
 // Write sends the problem as the whole response.
 func (p *Problem) Write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/problem+json")
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // There is nobody else to tell.
 }

@@ -40,12 +40,23 @@ func newConn(nc net.Conn) *conn {
 	c := &conn{Conn: nc, quick: socket.Quick(nc), reader: readers.Get().(*bufio.Reader)}
 	c.reader.Reset(c)
 	c.abort = func() { _ = nc.Close() }
-	if sc, ok := nc.(syscall.Conn); ok {
+	if sc, ok := Bottom(nc).(syscall.Conn); ok {
 		c.raw, _ = sc.SyscallConn() // Without it the connection is never reused.
 	}
 	var one [1]byte
 	c.peek = func(fd uintptr) { _, c.peekErr = syscall.Read(int(fd), one[:]) }
 	return c
+}
+
+// Bottom returns the socket below a connection that wraps one, as TLS does.
+func Bottom(c net.Conn) net.Conn {
+	for {
+		wrapper, ok := c.(interface{ NetConn() net.Conn })
+		if !ok {
+			return c
+		}
+		c = wrapper.NetConn()
+	}
 }
 
 func (c *conn) Read(p []byte) (int, error) {

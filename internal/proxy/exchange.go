@@ -6,15 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 )
-
-const bufferSize = 32 << 10
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Pass is an exchange's admission, as [gate.Pass] is.
 type Pass interface {
@@ -27,6 +22,10 @@ type Pass interface {
 type Exchange struct {
 	// Waited, unless zero, is reported to the visitor in Server-Timing.
 	Waited time.Duration
+	// Origin is what the app is told. It begins as what the connection shows.
+	Origin Origin
+	// Route, unless empty, is for the next node: see [RouteHeader].
+	Route string
 
 	w       http.ResponseWriter
 	r       *http.Request
@@ -39,7 +38,7 @@ type Exchange struct {
 // [ErrBadRequest] for a request that HTTP/1.1 cannot carry. Call
 // [Exchange.Close] before the handler returns.
 func NewExchange(w http.ResponseWriter, r *http.Request) (*Exchange, error) {
-	x := &Exchange{w: w, r: r, target: r.RequestURI}
+	x := &Exchange{Origin: OriginOf(r), w: w, r: r, target: r.RequestURI}
 	if !strings.HasPrefix(x.target, "/") && x.target != "*" {
 		x.target = r.URL.RequestURI() // It was in absolute form.
 	}
@@ -65,7 +64,11 @@ func NewExchange(w http.ResponseWriter, r *http.Request) (*Exchange, error) {
 // ends when the visitor has gone. After [ErrUnreachable] it may be called again.
 // After any error but [ErrCutShort], no response has been written.
 func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
-	u := pass.Target()
+	u := pass.Target().acquire()
+	if u == nil {
+		return ErrUnreachable
+	}
+	defer pass.Target().release(u)
 	if u.h2c != nil {
 		err = x.sendH2C(ctx, u, pass)
 	} else {

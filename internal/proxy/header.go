@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,9 +20,22 @@ func hopByHop(key string, h http.Header) bool {
 }
 
 // reserved reports whether only the node may set a request header.
-func reserved(key string) bool {
-	return hasPrefix(key, "torpor-") || hasPrefix(key, "x-forwarded-") || key == "Forwarded" || key == "X-Real-Ip" ||
-		hasPrefix(key, "x-paperclip-cloud-control")
+func (o *Origin) reserved(key string) bool {
+	if hasPrefix(key, "x-forwarded-") {
+		return !o.Vouched || strings.Contains(key, "_") || key == ForwardedFor || key == ForwardedHost || key == ForwardedProto
+	}
+	return hasPrefix(key, "torpor-") || hasPrefix(key, "x-paperclip-cloud-control") || namesClient(key)
+}
+
+// clientHeaders are what some framework would take for the client's address.
+// Many proxies pass them on unseen, so nobody's are believed.
+var clientHeaders = []string{
+	"forwarded", "forwarded-for", "x-forwarded", "x-real-ip", "client-ip", "x-client-ip", "x-cluster-client-ip",
+	"true-client-ip", "cf-connecting-ip", "fastly-client-ip",
+}
+
+func namesClient(key string) bool {
+	return slices.ContainsFunc(clientHeaders, func(known string) bool { return len(key) == len(known) && hasPrefix(key, known) })
 }
 
 // hasPrefix compares as CGI and its heirs do, to which case means nothing and
@@ -38,7 +50,7 @@ func hasPrefix(key, prefix string) bool {
 func (x *Exchange) eachHeader(add func(key, value string)) {
 	r := x.r
 	for key, values := range r.Header {
-		if key == "Content-Length" || key == "Host" || hopByHop(key, r.Header) || reserved(key) {
+		if key == "Content-Length" || key == "Host" || hopByHop(key, r.Header) || x.Origin.reserved(key) {
 			continue
 		}
 		for _, value := range values {
@@ -48,14 +60,13 @@ func (x *Exchange) eachHeader(add func(key, value string)) {
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
 		add("Te", "trailers")
 	}
-	if ip, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
-		add("X-Forwarded-For", ip)
+	if x.Origin.Client != "" {
+		add(ForwardedFor, x.Origin.Client)
 	}
-	add("X-Forwarded-Host", r.Host)
-	if r.TLS != nil {
-		add("X-Forwarded-Proto", "https")
-	} else {
-		add("X-Forwarded-Proto", "http")
+	add(ForwardedHost, x.Origin.Host)
+	add(ForwardedProto, x.Origin.Scheme)
+	if x.Route != "" {
+		add(RouteHeader, x.Route)
 	}
 }
 
@@ -63,7 +74,9 @@ func (x *Exchange) eachHeader(add func(key, value string)) {
 // values only once the body has been read.
 func (x *Exchange) trailers() http.Header {
 	trailers := x.r.Trailer.Clone()
-	maps.DeleteFunc(trailers, func(key string, _ []string) bool { return reserved(key) || !httpguts.ValidTrailerHeader(key) })
+	maps.DeleteFunc(trailers, func(key string, _ []string) bool {
+		return new(Origin).reserved(key) || !httpguts.ValidTrailerHeader(key)
+	})
 	return trailers
 }
 
@@ -71,3 +84,6 @@ func (x *Exchange) trailers() http.Header {
 func announce(trailers http.Header) string {
 	return strings.Join(slices.Sorted(maps.Keys(trailers)), ", ")
 }
+
+// RouteHeader tells a node why another has passed a request on to it. No app sees it, and no visitor can set it.
+const RouteHeader = "Torpor-Route"

@@ -19,9 +19,9 @@ func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error 
 			return err
 		}
 	}
-	trustedAge, maxAge := time.Duration(0), justUsed
+	trustedAge, maxAge := time.Duration(0), u.justUsed
 	if x.replayable() {
-		trustedAge, maxAge = stillWarm, idleTimeout
+		trustedAge, maxAge = stillWarm, u.pool.idleTimeout
 	}
 	if c := u.pool.get(trustedAge, maxAge); c != nil {
 		if err := x.roundTrip(ctx, u, c, pass); !errors.Is(err, errStale) {

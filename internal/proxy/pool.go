@@ -11,6 +11,9 @@ const (
 	// idleTimeout is shorter than any common server's, so that it is seldom
 	// the app that closes first. A new connection costs little on one machine.
 	idleTimeout = time.Second
+	// remoteIdle is both that and justUsed for another node's edge. It is under
+	// the second after which one that is shutting down closes a quiet connection.
+	remoteIdle = 750 * time.Millisecond
 	// justUsed is how long a connection may have been idle to carry a request
 	// that cannot be replayed.
 	justUsed = 50 * time.Millisecond
@@ -21,6 +24,8 @@ const (
 
 // pool holds idle connections.
 type pool struct {
+	idleTimeout time.Duration
+
 	mu      sync.Mutex // guards the rest
 	idle    []*conn    // the most recently used last
 	sweeper *time.Timer
@@ -56,7 +61,7 @@ func (p *pool) put(c *conn) {
 	if keep {
 		p.idle = append(p.idle, c)
 		if p.sweeper == nil {
-			p.sweeper = time.AfterFunc(idleTimeout, p.sweep)
+			p.sweeper = time.AfterFunc(p.idleTimeout, p.sweep)
 		}
 	}
 	p.mu.Unlock()
@@ -71,7 +76,7 @@ func (p *pool) sweep() {
 	p.mu.Lock()
 	var stale []*conn
 	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
-		old := p.closed || time.Since(c.idleSince) >= idleTimeout
+		old := p.closed || time.Since(c.idleSince) >= p.idleTimeout
 		if old {
 			stale = append(stale, c)
 		}
@@ -82,7 +87,7 @@ func (p *pool) sweep() {
 		p.sweeper = nil
 	}
 	if len(p.idle) > 0 {
-		p.sweeper = time.AfterFunc(max(idleTimeout-time.Since(p.idle[0].idleSince), idleTimeout/10), p.sweep)
+		p.sweeper = time.AfterFunc(max(p.idleTimeout-time.Since(p.idle[0].idleSince), p.idleTimeout/10), p.sweep)
 	}
 	p.mu.Unlock()
 	for _, c := range stale {

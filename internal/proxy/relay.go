@@ -1,9 +1,7 @@
 package proxy
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -33,7 +31,7 @@ func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream boo
 		ended = flag
 		pass.Stream(func() { flag.Store(true); cut() })
 	}
-	if err := x.copyBody(resp.Body); err != nil {
+	if err := copyBody(x.w, resp.Body); err != nil {
 		if stream && ended.Load() {
 			return true, nil // A browser reconnects when an event stream ends.
 		}
@@ -47,26 +45,6 @@ func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream boo
 		}
 	}
 	return stream, nil
-}
-
-func (x *Exchange) copyBody(body io.Reader) error {
-	if body == http.NoBody {
-		return nil
-	}
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	for {
-		n, err := body.Read(buffer[:])
-		if _, err := x.w.Write(buffer[:n]); err != nil && n > 0 {
-			return err
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
 }
 
 // relayInterim passes on a 1xx response, such as early hints.

@@ -62,12 +62,11 @@ func (up *upload) run() error {
 }
 
 func (up *upload) copy() error {
+	if !up.x.chunked() {
+		return copyBody(up.c, &up.x.body)
+	}
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	if !up.x.chunked() {
-		_, err := io.CopyBuffer(up.c, &up.x.body, buffer[:])
-		return err
-	}
 	w := bufio.NewWriterSize(up.c, bufferSize+32)
 	chunks := httputil.NewChunkedWriter(w)
 	for {

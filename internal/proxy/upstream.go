@@ -42,7 +42,11 @@ var (
 // Config describes an upstream.
 type Config struct {
 	Dial     func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
+	DialPort func(context.Context, int) (net.Conn, error)
 	Protocol manifest.Protocol
+	// Remote says that it is another node's edge, which keeps connections open and has room
+	// for many at once. Dial then bounds itself, and MaxWait is not used.
+	Remote bool
 	// MaxWait bounds the wait for room in the app's backlog.
 	MaxWait time.Duration
 	// Unreachable is called before a request fails with [ErrUnreachable].
@@ -51,15 +55,20 @@ type Config struct {
 
 // Upstream is the way to one launch.
 type Upstream struct {
-	cfg     Config
-	dialing chan struct{}   // holds a token while a connection is being made
-	pool    pool            // for HTTP/1.1
-	h2c     *http.Transport // nil for HTTP/1.1
+	balance
+	cfg      Config
+	dialing  chan struct{} // holds a token while a connection is being made
+	justUsed time.Duration
+	pool     pool            // for HTTP/1.1
+	h2c      *http.Transport // nil for HTTP/1.1
 }
 
 // NewUpstream returns an upstream, which connects when first used.
 func NewUpstream(cfg Config) *Upstream {
 	u := &Upstream{cfg: cfg, dialing: make(chan struct{}, 1)}
+	if u.pool.idleTimeout, u.justUsed = idleTimeout, justUsed; cfg.Remote {
+		u.pool.idleTimeout, u.justUsed = remoteIdle, remoteIdle
+	}
 	if cfg.Protocol == manifest.H2C {
 		u.h2c = NewTransport(cfg.Protocol, u.connect)
 	}
@@ -94,7 +103,7 @@ func NewRequest(ctx context.Context, method, scheme, host, path string) (*http.R
 	req.Host = host
 	req.Header = http.Header{
 		"User-Agent": {"torpor"}, "Accept": {"*/*"},
-		"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {host}, "X-Forwarded-Proto": {scheme},
+		ForwardedFor: {"127.0.0.1"}, ForwardedHost: {host}, ForwardedProto: {scheme},
 	}
 	return req, nil
 }
@@ -116,6 +125,12 @@ func (u *Upstream) RoundTrip(req *http.Request) (*http.Response, error) {
 // servers do not exit while one is open.
 func (u *Upstream) Close() {
 	u.pool.close()
+	u.Rest()
+}
+
+// Rest closes the idle connections that would be trusted after any pause. An app's own timeout for
+// one may pass while it is frozen, and it would then close that under the request which thaws it.
+func (u *Upstream) Rest() {
 	if u.h2c != nil {
 		u.h2c.CloseIdleConnections()
 	}
@@ -125,6 +140,18 @@ func (u *Upstream) Close() {
 // then drops only the first packet of one attempt, which is safe to repeat;
 // were several under way, it could drop one that we take for established.
 func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
+	if !u.cfg.Remote {
+		return u.connectTo(ctx, 0)
+	}
+	conn, err := u.cfg.Dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return conn, nil
+}
+
+// connectTo is connect for one of the app's other ports, unless port is zero.
+func (u *Upstream) connectTo(ctx context.Context, port int) (net.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, u.cfg.MaxWait, ErrOverloaded)
 	defer cancel()
 	select {
@@ -134,7 +161,7 @@ func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
 		return nil, context.Cause(ctx)
 	}
 	for wait := minConnectWait; ; wait = min(2*wait, maxConnectWait) {
-		conn, err := u.tryConnect(ctx, wait)
+		conn, err := u.tryConnect(ctx, port, wait)
 		switch {
 		case err == nil:
 			return conn, nil
@@ -149,10 +176,14 @@ func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
 }
 
 // tryConnect returns a connection, or [runner.ErrBusy] once wait has passed.
-func (u *Upstream) tryConnect(ctx context.Context, wait time.Duration) (net.Conn, error) {
+func (u *Upstream) tryConnect(ctx context.Context, port int, wait time.Duration) (conn net.Conn, err error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	conn, err := u.cfg.Dial(ctx)
+	if port == 0 {
+		conn, err = u.cfg.Dial(ctx)
+	} else {
+		conn, err = u.cfg.DialPort(ctx, port)
+	}
 	if errors.Is(err, runner.ErrBusy) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
 		<-ctx.Done()
 		return nil, runner.ErrBusy

@@ -2,6 +2,8 @@
 package ready
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/proxy"
 	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 // The pause between checks never grows, and depends on what a check costs the app.
@@ -27,17 +30,19 @@ const (
 	// that neither one lost request nor a slow first page fails the start.
 	firstPatience = 2 * time.Second
 	// A response is read this far, as some servers log an error if it is not.
-	maxBody     = 1 << 20
-	maxBodyWait = 50 * time.Millisecond
+	maxBody         = 1 << 20
+	maxBodyWait     = 50 * time.Millisecond
+	firstRunSamples = 3
 	// maxQuote bounds what an error repeats of a command's output.
 	maxQuote = 200
 )
 
 // Probe is the readiness check of one launch.
 type Probe struct {
-	manifest.Ready // a Samples of zero means one
-	Protocol       manifest.Protocol
-	Scheme, Host   string // as a visitor's request would have them
+	manifest.Ready
+	FirstRun     bool // it decides what a Samples of zero means
+	Protocol     manifest.Protocol
+	Scheme, Host string // as a visitor's request would have them
 
 	Dial func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]; nil for an app with no listener
 	Run  Run                                     // runs Ready.Command
@@ -50,6 +55,10 @@ type Run func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit,
 // HTTP status if it had one. If ctx ends first, it returns why the last failed.
 func (p Probe) Await(ctx context.Context) (status int, err error) {
 	failure, patience := errors.New("its first check had not ended"), firstPatience
+	samples := p.Samples
+	if samples == 0 && p.FirstRun {
+		samples = firstRunSamples
+	}
 	for passes := 0; ; {
 		attempt, cancel := context.WithTimeout(ctx, patience)
 		status, pause, err := p.check(attempt)
@@ -57,20 +66,21 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 		cancel()
 		switch {
 		case err == nil:
-			if passes++; passes >= p.Samples {
+			if passes++; passes >= samples {
 				return status, nil
 			}
-			failure = fmt.Errorf("only %d of %d checks in a row had passed", passes, p.Samples)
+			failure = fmt.Errorf("only %d of %d checks in a row had passed", passes, samples)
+			if p.Samples == 0 && ctx.Err() == nil {
+				continue // Requests may be waiting. An app that asks for samples gets them spread out.
+			}
 		case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) && !expired:
 		case expired:
 			passes, failure, patience = 0, fmt.Errorf("its check got no answer in %s", patience), 2*patience
 		default:
 			passes, failure = 0, err
 		}
-		select {
-		case <-ctx.Done():
+		if wait.For(ctx, pause) != nil {
 			return 0, failure
-		case <-time.After(pause):
 		}
 	}
 }
@@ -82,8 +92,14 @@ func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err 
 		if err != nil {
 			return 0, listenerPause, err
 		}
-		if p.Check == manifest.CheckHTTP || p.Check == manifest.CheckHTTPStrict {
+		switch p.Check {
+		case manifest.CheckHTTP, manifest.CheckHTTPStrict:
 			status, err = p.request(ctx, conn)
+		case manifest.CheckPostgres:
+			err = askPostgres(ctx, conn)
+		case manifest.CheckRedis:
+			err = askRedis(ctx, conn)
+		case manifest.CheckTCP, manifest.CheckRunning, manifest.CheckCommand:
 		}
 		if _ = conn.Close(); status != 0 || err != nil {
 			return status, requestPause, err
@@ -103,8 +119,7 @@ func (p Probe) request(ctx context.Context, conn net.Conn) (int, error) {
 		return 0, err
 	}
 	req.Header.Set("User-Agent", "torpor-probe")
-	transport := proxy.NewTransport(p.Protocol, func(context.Context) (net.Conn, error) { return conn, nil })
-	resp, err := transport.RoundTrip(req)
+	resp, err := p.roundTrip(req, conn)
 	if err != nil {
 		return 0, fmt.Errorf("GET %s: %w", p.Path, err)
 	}
@@ -117,6 +132,23 @@ func (p Probe) request(ctx context.Context, conn net.Conn) (int, error) {
 		return status, fmt.Errorf("GET %s answered %d", p.Path, status)
 	}
 	return status, nil
+}
+
+// roundTrip spares HTTP/1.1 a transport's three goroutines, as a visitor may be waiting.
+func (p Probe) roundTrip(req *http.Request, conn net.Conn) (*http.Response, error) {
+	if p.Protocol == manifest.H2C {
+		return proxy.NewTransport(p.Protocol, func(context.Context) (net.Conn, error) { return conn, nil }).RoundTrip(req)
+	}
+	context.AfterFunc(req.Context(), func() { _ = conn.Close() })
+	req.Close = true
+	if err := req.Write(conn); err != nil {
+		return nil, err
+	}
+	for answers := bufio.NewReader(io.LimitReader(conn, 2*maxBody)); ; {
+		if resp, err := http.ReadResponse(answers, req); err != nil || resp.StatusCode >= http.StatusOK {
+			return resp, cmp.Or(req.Context().Err(), err)
+		}
+	}
 }
 
 // Succeeds runs the command of a manifest key, and unless it exits 0 returns

@@ -26,7 +26,7 @@ const patience = 90 * time.Second
 
 // Build compiles a package of the project to the file out.
 func Build(ctx context.Context, pkg, out string, flags ...string) error {
-	args := append(append([]string{"build", "-o", out}, flags...), Module+"/"+pkg)
+	args := append(append([]string{"build", "-ldflags=-w", "-o", out}, flags...), Module+"/"+pkg)
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}
@@ -34,8 +34,9 @@ func Build(ctx context.Context, pkg, out string, flags ...string) error {
 }
 
 // TempDir makes a directory that apps' users can enter, unlike [testing.T.TempDir].
+// It is not in /tmp, where a node's state would keep apps from making files.
 func TempDir() (dir string, remove func() error, err error) {
-	if dir, err = os.MkdirTemp("/tmp", "torpor-rig-"); err != nil {
+	if dir, err = os.MkdirTemp("/var/tmp", "torpor-rig-"); err != nil {
 		return "", nil, err
 	}
 	return dir, func() error { return bundle.Remove(dir) }, os.Chmod(dir, 0o755)
@@ -44,6 +45,7 @@ func TempDir() (dir string, remove func() error, err error) {
 // Node is a `torpor serve` process and the state that outlives it.
 type Node struct {
 	Binary string
+	Client string   // if set, runs the commands that are not themselves a node
 	Dir    string   // gets its state and its output
 	Flags  []string // for serve
 	Env    []string // added to the environment of it and of commands
@@ -57,7 +59,10 @@ type Node struct {
 func (n *Node) State() string { return filepath.Join(n.Dir, "state") }
 
 // PID returns the id of the node's process.
-func (n *Node) PID() int { return n.cmd.Process.Pid }
+func (n *Node) PID() int {
+	pids := n.PIDs()
+	return pids[len(pids)-1]
+}
 
 // Output returns what the node has printed since it was last started.
 func (n *Node) Output() string {
@@ -67,7 +72,11 @@ func (n *Node) Output() string {
 
 // Command returns a torpor command for this node.
 func (n *Node) Command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, n.Binary, args...)
+	binary := n.Binary
+	if n.Client != "" && len(args) > 0 && args[0] != "serve" && args[0] != "try" {
+		binary = n.Client
+	}
+	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Env = append(append(os.Environ(), "TORPOR_STATE="+n.State()), n.Env...)
 	return cmd
 }
@@ -85,7 +94,7 @@ func (n *Node) Start() error {
 	if addr == "" {
 		addr = "127.0.0.1:0"
 	}
-	cmd := n.Command(context.Background(), append([]string{"serve", "--http", addr}, n.Flags...)...)
+	cmd := n.Command(context.Background(), append([]string{"serve", "--http", addr, "--api", "off"}, n.Flags...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return err
@@ -115,8 +124,10 @@ func (n *Node) Start() error {
 
 // Kill ends the node's process with no warning. Its apps run on.
 func (n *Node) Kill() {
+	n.signalSuccessors(syscall.SIGKILL)
 	_ = n.cmd.Process.Kill() // It may have exited.
 	<-n.exited
+	_ = n.awaitSuccessors() // None can outlive that signal for long.
 	n.cmd = nil
 }
 
@@ -126,14 +137,15 @@ func (n *Node) Stop() error {
 	if n.cmd == nil {
 		return errors.New("the node is not running")
 	}
+	n.signalSuccessors(syscall.SIGTERM)
 	_ = n.cmd.Process.Signal(syscall.SIGTERM) // If it has exited, the wait says how.
 	select {
 	case <-n.exited:
-		state := n.cmd.ProcessState
+		state, err := n.cmd.ProcessState, n.awaitSuccessors()
 		if n.cmd = nil; !state.Success() {
 			return fmt.Errorf("the node exited: %s\n%s", state, n.Output())
 		}
-		return nil
+		return err
 	case <-time.After(patience):
 		n.Kill()
 		return fmt.Errorf("the node did not stop:\n%s", n.Output())

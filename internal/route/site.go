@@ -14,6 +14,9 @@ import (
 type Site struct {
 	Domain name.Host
 	Port   int
+	HTTPS  bool
+	// APIHost, unless empty, belongs to the API, and so to no instance.
+	APIHost name.Host
 	// Solo gives every host name to the node's only instance.
 	Solo bool
 }
@@ -21,7 +24,7 @@ type Site struct {
 // Hosts returns an instance's hosts under a manifest: the one that follows
 // from its name, and then the custom ones.
 func (s Site) Hosts(i *catalog.Instance, m *manifest.Manifest) []name.Host {
-	if m.Listen == manifest.ListenNone {
+	if !m.HasHosts() {
 		return []name.Host{}
 	}
 	if s.Solo {
@@ -45,22 +48,32 @@ func (s Site) Hosts(i *catalog.Instance, m *manifest.Manifest) []name.Host {
 func (s Site) Authority(r catalog.Resolved) string {
 	hosts := s.Hosts(r.Instance, r.Release.Manifest)
 	if len(hosts) == 0 {
-		return ""
+		return "localhost"
 	}
 	host := hosts[slices.IndexFunc(hosts[1:], func(h name.Host) bool { return !h.IsWildcard() })+1]
-	if s.Port == 80 {
+	return s.AuthorityOf(host)
+}
+
+// AuthorityOf returns a host with the port that visitors use, unless their scheme implies it.
+func (s Site) AuthorityOf(host name.Host) string {
+	if s.Port == 80 && !s.HTTPS || s.Port == 443 && s.HTTPS {
 		return string(host)
 	}
 	return net.JoinHostPort(string(host), strconv.Itoa(s.Port))
 }
 
 // Scheme returns the scheme that visitors use.
-func (s Site) Scheme() string { return "http" }
+func (s Site) Scheme() string {
+	if s.HTTPS {
+		return "https"
+	}
+	return "http"
+}
 
-// URL returns an instance's public address, or nil if it takes no requests.
+// URL returns an instance's public address, or nil if it has none.
 func (s Site) URL(r catalog.Resolved) *string {
-	if authority := s.Authority(r); authority != "" {
-		return new(s.Scheme() + "://" + authority)
+	if r.Release.Manifest.HasHosts() {
+		return new(s.Scheme() + "://" + s.Authority(r))
 	}
 	return nil
 }

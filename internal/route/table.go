@@ -18,6 +18,9 @@ type Table struct {
 	site    Site
 	catalog *catalog.Catalog
 
+	// applied holds the manifests that the maps were made from. Only Apply uses it.
+	applied map[name.App]map[name.Channel]*manifest.Manifest
+
 	mu     sync.RWMutex // guards the maps
 	owners map[name.Host]name.Instance
 	hosts  map[name.Instance][]name.Host
@@ -27,10 +30,11 @@ type Table struct {
 // makes two instances claim one host.
 func NewTable(site Site, c *catalog.Catalog) (*Table, error) {
 	t := &Table{
-		site: site, catalog: c,
+		site: site, catalog: c, applied: make(map[name.App]map[name.Channel]*manifest.Manifest),
 		owners: make(map[name.Host]name.Instance), hosts: make(map[name.Instance][]name.Host),
 	}
 	for _, app := range c.Apps() {
+		t.hostsMoved(app)
 		for _, i := range c.Instances(app) {
 			hosts := t.current(i.Name)
 			for _, h := range hosts {
@@ -51,10 +55,28 @@ func (t *Table) Apply(change catalog.Change) {
 		t.set(n, t.current(n))
 	}
 	for _, app := range change.Apps {
+		if !t.hostsMoved(app) {
+			continue
+		}
 		for _, i := range t.catalog.Instances(app) {
 			t.set(i.Name, t.current(i.Name))
 		}
 	}
+}
+
+// hostsMoved notes an app's installed manifests, and reports whether any gives other hosts than before.
+func (t *Table) hostsMoved(app name.App) (moved bool) {
+	before, now := t.applied[app], make(map[name.Channel]*manifest.Manifest)
+	for channel := range t.catalog.Channels(app) {
+		if r := t.catalog.Installed(app, channel); r != nil {
+			now[channel] = r.Manifest
+			moved = moved || before[channel] != nil && !before[channel].SameHosts(r.Manifest)
+		}
+	}
+	if t.applied[app] = now; len(now) == 0 {
+		delete(t.applied, app)
+	}
+	return moved
 }
 
 func (t *Table) current(n name.Instance) []name.Host {

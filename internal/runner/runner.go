@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // Runner starts launches, which outlive the node's process.
@@ -39,6 +41,20 @@ type Launch interface {
 	// holds its address. It returns [ErrBusy] if the backlog is full.
 	Dial(ctx context.Context) (net.Conn, error)
 
+	// DialPort is Dial for another TCP port that the app has chosen.
+	DialPort(ctx context.Context, port int) (net.Conn, error)
+
+	// Usage measures the whole launch.
+	Usage() (Usage, error)
+
+	// Freeze halts every process where it is, and Thaw undoes that. Both may be repeated. Stop thaws
+	// first, and afterwards Freeze does nothing. A successor's Thaw undoes its predecessor's Freeze.
+	Freeze() error
+	Thaw() error
+
+	// PageOut asks the kernel to swap out what it can of the launch's memory.
+	PageOut(context.Context) error
+
 	// Exited is closed once the launch's first process has ended. Exit then says how.
 	Exited() <-chan struct{}
 	Exit() Exit
@@ -58,6 +74,13 @@ type Launch interface {
 	Remove() error
 }
 
+// Surveyor is a [Runner] whose launches share the machine's network, and so can listen where anyone can connect.
+type Surveyor interface {
+	// PublicListeners returns the TCP addresses other than loopback that the launches
+	// of the given instances listen on, or those of all if none is given.
+	PublicListeners(instances ...name.ID) (map[name.ID][]netip.AddrPort, error)
+}
+
 // The errors of [Launch.Dial].
 var (
 	ErrNotListening = errors.New("nothing is listening")
@@ -68,12 +91,28 @@ var (
 type Spec struct {
 	Label   Label
 	Command manifest.Command
-	Dir     string
-	Env     []string // NAME=VALUE; the runner adds the address and TMPDIR
-	User    *User    // nil for the node's own
+	// Container, unless nil, makes it a container, which takes the place of all from Dir to ReadOnly but Env.
+	Container *Container
+
+	Dir  string
+	Env  []string // NAME=VALUE; the runner adds the address and TMPDIR
+	User *User    // nil for the node's own
 	// Unconfined leaves a launch under the node's user all of that user's
 	// powers. Otherwise even root cannot write to a read-only file.
 	Unconfined bool
+	// Own runs the node's own program, whatever has become of its file, with Command as its arguments.
+	// It has none of root's powers and, where the machine can see to it, no file but libraries and Writes.
+	Own bool
+
+	// Reads and Writes are what it may use of the node's state, where the machine can hide the rest.
+	Reads, Writes []string
+	// Alone says that User has no data but this launch's, so that modes already hide what matters.
+	Alone bool
+	// ReadOnly lists directories, with no link in their paths, that it must be unable to write to.
+	ReadOnly []string
+
+	// Limits are in force before any of the command's code runs, or else Start fails.
+	Limits manifest.Limits
 
 	Listen manifest.Listen // empty for a launch that takes no connections
 	Port   int             // zero lets the runner choose
@@ -82,6 +121,24 @@ type Spec struct {
 	Stdio *[3]*os.File
 	// KeepExit lets a successor that adopts the launch learn how it exited.
 	KeepExit bool
+
+	// Permit, unless nil, is called after all preparation, just before any of the
+	// command's code could run. If it returns an error, so does Start.
+	Permit func() error
+}
+
+// Usage is what a launch has used.
+type Usage struct {
+	CPU    time.Duration // since it started
+	Memory int64         // in bytes, now
+}
+
+// Link is a port on which the node takes a launch's connections to a dependency.
+type Link struct {
+	Instance name.Instance `json:"instance"`
+	Index    int           `json:"index"` // among that one's TCP ports; negative for HTTP
+	Port     int           `json:"port"`
+	Host     netip.Addr    `json:"host,omitzero"` // if it is not loopback
 }
 
 // User is an identity that owns nothing but one app's files.
@@ -89,18 +146,22 @@ type User struct{ UID, GID int }
 
 // Label says what a launch is. It is stored with the launch, for a successor.
 type Label struct {
-	ID         name.ID           `json:"id"`
-	Role       lifecycle.Role    `json:"role"`
-	Instance   name.Instance     `json:"instance"`
-	InstanceID name.ID           `json:"instance_id,omitzero"`
-	Version    lifecycle.Version `json:"version,omitzero"`
-	Why        lifecycle.Reason  `json:"why,omitzero"`
-	StartedAt  time.Time         `json:"started_at,omitzero"`
+	ID         name.ID          `json:"id"`
+	Role       lifecycle.Role   `json:"role"`
+	Instance   name.Instance    `json:"instance"`
+	InstanceID name.ID          `json:"instance_id,omitzero"`
+	Version    rollout.Version  `json:"version,omitzero"`
+	Why        lifecycle.Reason `json:"why,omitzero"`
+	StartedAt  time.Time        `json:"started_at,omitzero"`
 
 	// Name is a worker's, or a job's schedule's. A job is for one Occurrence, in Unix seconds.
 	Name       string `json:"name,omitzero"`
 	Always     bool   `json:"always,omitzero"`
 	Occurrence int64  `json:"occurrence,omitzero"`
+	Attempt    uint64 `json:"attempt,omitzero"` // that a migration belongs to
+
+	Set   name.ID `json:"set,omitzero"` // the server that it is a replica of
+	Links []Link  `json:"links,omitempty"`
 }
 
 // Exit is how a launch's first process ended. The zero value is unknown, as it
@@ -110,6 +171,8 @@ type Exit struct {
 	Status int
 	Signal string // set if a signal ended it
 	Hint   string // the likely cause and its remedy, if the runner can tell
+	// OutOfMemory says that it failed after the kernel had killed one of the launch's processes for memory.
+	OutOfMemory bool
 }
 
 // OK reports whether the process exited with status 0.
@@ -118,6 +181,8 @@ func (e Exit) OK() bool { return e.Known && e.Status == 0 && e.Signal == "" }
 // String completes the sentence "the process ...".
 func (e Exit) String() string {
 	switch {
+	case e.OutOfMemory:
+		return "was killed for running out of memory (raise limits.memory, or have it use less)"
 	case !e.Known:
 		return "exited"
 	case e.Signal != "":

@@ -1,243 +1,124 @@
 package sim
 
 import (
-	"bufio"
-	"context"
-	"errors"
-	"io"
-	"maps"
-	"net"
-	"net/http"
 	"slices"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-// How long every app takes to listen, to do a tick or a job, and to stop.
-const (
-	bootTime = 10 * time.Millisecond
-	workTime = 20 * time.Second
-	stopTime = 100 * time.Millisecond
+var (
+	exitOK     = runner.Exit{Known: true}
+	exitFailed = runner.Exit{Known: true, Status: 1}
+	exitKilled = runner.Exit{Known: true, Signal: "TERM"}
 )
 
-// moment is something that begins on the machine, in which a node may crash.
-type moment int
-
-const (
-	starting moment = iota
-	working
-	stopping
-	moments // how many there are
-)
-
-// run is a tick or a job as the app saw it.
-type run struct {
-	occurrence time.Time
-	began      time.Time
-	finished   bool // its answer was taken, or it exited by itself
-}
-
-// machine is what outlives a node: the launches, and what they have seen.
-type machine struct {
-	moments [moments]chan struct{} // heard only by whoever is waiting
-	busy    sync.WaitGroup
-
-	mu       sync.Mutex // guards the rest, and the runs
-	launches map[name.ID]*launch
-	runs     []*run
-	starts   int           // of servers
-	awake    time.Duration // of servers that have ended
-}
-
-func newMachine() *machine {
-	m := &machine{launches: make(map[name.ID]*launch)}
-	for i := range m.moments {
-		m.moments[i] = make(chan struct{})
-	}
-	return m
-}
-
-func (m *machine) announce(what moment) {
-	select {
-	case m.moments[what] <- struct{}{}:
-	default:
-	}
-}
-
-// launch is a pretended process.
-type launch struct {
-	*machine
+// process is a launch on the machine. It outlives a node, and can be found
+// until one removes it.
+type process struct {
+	*world
+	title  string
 	label  runner.Label
-	began  time.Time
-	exited chan struct{}
-	ending sync.Once
-	exit   runner.Exit // set once exited is closed
+	launch *launch // of the node that watches it; nil if none does
+
+	listening, signalled, exited bool
+	exit                         runner.Exit
 }
 
-func (m *machine) spawn(label runner.Label) *launch {
-	l := &launch{machine: m, label: label, began: time.Now(), exited: make(chan struct{})}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.launches[label.ID] = l
-	if label.Role == lifecycle.RoleJob {
-		m.busy.Go(func() {
-			l.work(label.Occurrence, func() error { l.end(runner.Exit{Known: true}); return nil })
-		})
-	} else {
-		m.starts++
-		m.announce(starting)
-	}
-	return l
-}
-
-func (l *launch) end(exit runner.Exit) {
-	l.ending.Do(func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.label.Role == lifecycle.RoleServer {
-			l.awake += time.Since(l.began)
+// spawn executes a launch, which from then on behaves as its release does.
+func (w *world) spawn(l *launch) *process {
+	p := &process{world: w, title: l.title, label: l.Label, launch: l}
+	w.logf("%s: executes", p.title)
+	w.oracle.spawned(p)
+	w.processes = append(w.processes, p)
+	switch r := w.releases[p.label.Version.Release]; p.label.Role {
+	case lifecycle.RoleServer:
+		p.serve(r, l.hasBadSecrets())
+	case lifecycle.RoleWorker:
+		if r.shows(workerCrashes) {
+			p.endAfter(w.upTo(settle), exitFailed)
+		} else if w.oneIn(8) && !w.calm {
+			p.endAfter(w.upTo(time.Second, idle), exitOK)
 		}
-		l.exit = exit
-		close(l.exited)
+	case lifecycle.RoleMigration:
+		if r.shows(migrationFails) {
+			p.endAfter(w.upTo(time.Second), exitFailed)
+		} else if !r.shows(migrationHangs) {
+			p.endAfter(w.upTo(50*time.Millisecond, 5*time.Second), exitOK)
+		}
+	default:
+		w.oracle.tickSent(p.label.InstanceID, p.label.Name, p.label.Occurrence)
+		p.endAfter(w.workTime(), exitOK)
+	}
+	return p
+}
+
+func (p *process) serve(r *release, badSecrets bool) {
+	boot := p.upTo(20*time.Millisecond, 200*time.Millisecond, 3*time.Second)
+	switch {
+	case r.shows(crashesAtStart) || badSecrets && !p.calm:
+		p.endAfter(boot, exitFailed)
+		return
+	case r.shows(neverReady):
+		return
+	case r.shows(crashesSoon):
+		p.endAfter(boot+p.upTo(settle), exitFailed)
+	case r.shape == unlistened && p.oneIn(8) && !p.calm:
+		p.endAfter(p.upTo(settle, idle), exitOK)
+	}
+	p.listenAfter(boot)
+}
+
+// workTime returns how long a request, a tick or a job takes. A few outlast the drain time.
+func (w *world) workTime() time.Duration {
+	if w.oneIn(6) && !w.calm {
+		return w.upTo(2 * idle)
+	}
+	return w.upTo(50*time.Millisecond, time.Second)
+}
+
+func (p *process) listenAfter(d time.Duration) {
+	p.after(d, func() {
+		if p.listening = !p.exited && !p.signalled; p.listening && p.launch != nil {
+			p.launch.answerProbe()
+		}
 	})
 }
 
-// work does the work of an occurrence and then reports it, unless it is stopped first.
-func (l *launch) work(occurrence int64, report func() error) {
-	r := &run{occurrence: time.Unix(occurrence, 0), began: time.Now()}
-	l.mu.Lock()
-	l.runs = append(l.runs, r)
-	l.mu.Unlock()
-	l.announce(working)
-	select {
-	case <-l.exited:
-	case <-time.After(workTime):
-		err := report()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		r.finished = err == nil
-	}
-}
+func (p *process) endAfter(d time.Duration, exit runner.Exit) { p.after(d, func() { p.end(exit) }) }
 
-// serve answers one request.
-func (l *launch) serve(conn net.Conn) {
-	req, err := http.ReadRequest(bufio.NewReader(conn))
-	if err != nil {
+func (p *process) end(exit runner.Exit) {
+	if p.exited {
 		return
 	}
-	answer := func() error {
-		_, err := io.WriteString(conn, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
-		return err
-	}
-	if occurrence, err := strconv.ParseInt(req.Header.Get("Torpor-Schedule-At"), 10, 64); err == nil {
-		l.work(occurrence, answer)
-	} else {
-		_ = answer() // A probe need not wait for it.
+	p.logf("%s: %s", p.title, exit)
+	p.exited, p.listening, p.exit = true, false, exit
+	p.oracle.exited(p)
+	if l := p.launch; l != nil {
+		l.noticeExit()
 	}
 }
 
-var errCrashed = errors.New("the node has crashed")
-
-// view is one node's [runner.Runner]. Once the node has crashed, its
-// connections break and nothing that it does reaches the machine.
-type view struct {
-	machine *machine
-	alive   context.Context
-}
-
-func (v view) Start(_ context.Context, spec runner.Spec) (runner.Launch, error) {
-	if v.alive.Err() != nil {
-		return nil, errCrashed
+// signal tells a process to stop. A few are slow to die.
+func (p *process) signal() {
+	if p.signalled || p.exited {
+		return
 	}
-	return handle{v.machine.spawn(spec.Label), v.alive}, nil
-}
-
-func (v view) Recover(context.Context) (found []runner.Launch, _ error) {
-	v.machine.mu.Lock()
-	defer v.machine.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(v.machine.launches)) {
-		found = append(found, handle{v.machine.launches[id], v.alive})
+	p.signalled, p.listening = true, false
+	took := p.upTo(10*time.Millisecond, 500*time.Millisecond)
+	if p.oneIn(15) && !p.calm {
+		took = p.upTo(drain)
+		p.oracle.instances[p.label.InstanceID].troubledAt = time.Now().Add(took)
 	}
-	return found, nil
+	p.endAfter(took, exitKilled)
 }
 
-// handle is a launch through a node's view.
-type handle struct {
-	*launch
-	alive context.Context
+func (p *process) remove() {
+	p.processes = slices.DeleteFunc(p.processes, func(other *process) bool { return other == p })
 }
 
-func (h handle) Label() runner.Label     { return h.label }
-func (handle) Address() []string         { return nil }
-func (h handle) Exited() <-chan struct{} { return h.exited }
-
-// CopyOutput has nothing to copy. Unlike a real one it waits for the end, which
-// spares a week a million polls.
-func (h handle) CopyOutput(func(time.Time, []string)) error {
-	h.await()
-	return nil
-}
-
-// await returns once the launch has ended or the node has crashed.
-func (h handle) await() {
-	select {
-	case <-h.exited:
-	case <-h.alive.Done():
-	}
-}
-
-func (h handle) Exit() runner.Exit {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.exit
-}
-
-func (h handle) Gone() (bool, error) {
-	select {
-	case <-h.exited:
-		return true, nil
-	default:
-		return false, nil
-	}
-}
-
-func (h handle) Dial(context.Context) (net.Conn, error) {
-	if gone, _ := h.Gone(); gone || h.alive.Err() != nil || time.Since(h.began) < bootTime {
-		return nil, runner.ErrNotListening
-	}
-	nodeEnd, appEnd := net.Pipe()
-	h.busy.Go(func() {
-		hangUp := func() { _ = appEnd.Close() }
-		defer hangUp()
-		defer context.AfterFunc(h.alive, hangUp)()
-		h.serve(appEnd)
-	})
-	return nodeEnd, nil
-}
-
-func (h handle) Stop(context.Context, string, time.Duration) error {
-	if gone, _ := h.Gone(); gone || h.alive.Err() != nil {
-		return nil
-	}
-	h.announce(stopping)
-	h.busy.Go(func() { // The signal has been sent, whatever becomes of the node.
-		time.Sleep(stopTime)
-		h.end(runner.Exit{Known: true, Signal: "TERM"})
-	})
-	h.await()
-	return nil
-}
-
-func (h handle) Remove() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.alive.Err() == nil {
-		delete(h.launches, h.label.ID)
-	}
-	return nil
+// running returns the processes that have not exited, oldest first.
+func (w *world) running() []*process {
+	return slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.exited })
 }

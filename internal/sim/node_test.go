@@ -2,163 +2,234 @@ package sim
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
+	"errors"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
-	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
-	"github.com/torpor-host/torpor/internal/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/gate"
-	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/keys"
-	"github.com/torpor-host/torpor/internal/logs"
-	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/route"
-	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/supervisor"
 	"github.com/torpor-host/torpor/internal/timers"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+// fromNode is the sender of the supervisor's effects. One goroutine at a time
+// steps it, so they keep their order.
+const fromNode = "a node"
 
-// fastDir returns a temporary directory, in memory if it can, where a sync is cheap.
-func fastDir(t *testing.T) string {
-	dir, err := os.MkdirTemp("/dev/shm", "torpor-sim-")
-	if err != nil {
-		return t.TempDir()
-	}
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	return dir
-}
+const (
+	shutdownPatience = 55 * time.Second
+	// maxIdleNudges is how many in a row that leave no trace are taken for a busy loop.
+	maxIdleNudges = 50
+)
 
-type noWorkspace struct{}
+var errCrashed = errors.New("the node has crashed")
 
-func (noWorkspace) Server(_ context.Context, r catalog.Resolved) (runner.Spec, error) {
-	return runner.Spec{Command: r.Release.Manifest.Command, Listen: r.Release.Manifest.Listen}, nil
-}
-
-// node is a series of nodes on one state and one machine.
+// node is one life of the node's process.
 type node struct {
-	t       *testing.T
-	dir     string
-	keys    *keys.Keys
-	machine *machine
+	*world
+	alive, serving context.Context // serving ends first, when a shutdown begins
+	kill, endCalls context.CancelFunc
+	stopFollowing  context.CancelFunc
+	parts          sync.WaitGroup // its goroutines
 
-	// These are of the one that runs.
-	catalog  *catalog.Catalog
-	fence    func()
-	shutDown func()
+	store    *store
+	journal  *writer
+	launcher *launcher
+	lobby    *gate.Lobby
+
+	catalog *catalog.Catalog
+	timers  *timers.Service
+	sup     *supervisor.Supervisor
+	control *control.Control
+
+	nudges     int // that are on their way
+	idleNudges int // since the trace last grew
+	nudgedAt   int // its length then
+
+	calls   int  // commands that have not been answered
+	pruning bool // one of them is a pruning
 }
 
-func startNode(t *testing.T) *node {
-	n := &node{t: t, dir: fastDir(t), machine: newMachine()}
-	text, err := keys.Generate()
-	check(t, err)
-	n.keys, err = keys.Parse(text)
-	check(t, err)
-	check(t, sqlite.Create(t.Context(), n.path("catalog.db")))
-	check(t, journal.Create(t.Context(), n.path("journal.db")))
-	n.start()
-	t.Cleanup(n.stop)
-	return n
+// startNode starts a node on what the last one left.
+func (w *world) startNode() { w.startNodeWith(supervisor.Estate{}) }
+
+func (w *world) startNodeWith(estate supervisor.Estate) {
+	w.logf("node: starts")
+	n := &node{world: w, lobby: gate.NewLobby(1000, 1000)}
+	n.alive, n.kill = context.WithCancel(context.Background())
+	n.serving, n.endCalls = context.WithCancel(n.alive)
+	n.store = &store{commits: &w.commits, node: n, committed: make(chan struct{}, 1)}
+	n.journal, n.launcher = &writer{node: n}, &launcher{node: n, drained: make(chan struct{})}
+	w.node = n
+	if err := n.open(estate); err != nil {
+		w.t.Fatalf("start a node: %v", err)
+	}
+	n.tell(fromNode, w.oracle.recovered)
 }
 
-func (n *node) path(file string) string { return filepath.Join(n.dir, file) }
-
-func (n *node) start() {
-	t, ctx, log := n.t, n.t.Context(), slog.New(slog.DiscardHandler)
-	store, err := sqlite.Open(ctx, n.path("catalog.db"))
-	check(t, err)
-	c, err := catalog.Open(ctx, store)
-	check(t, err)
-	j, err := journal.Open(ctx, n.path("journal.db"), journal.Limits{Age: week, Count: 1000}, log)
-	check(t, err)
-	output, err := logs.Open(n.path("logs"), logs.Limits{Instance: 1 << 20, Node: 1 << 30})
-	check(t, err)
-	service, err := timers.Open(ctx, timers.Config{Catalog: c, Journal: j, Wakes: 4, Now: time.Now})
-	check(t, err)
-	alive, fence := context.WithCancel(context.Background())
-	sup, err := supervisor.Start(ctx, supervisor.Config{
-		Catalog: c, Journal: j, Runner: view{n.machine, alive}, Workspace: noWorkspace{}, Timers: service,
-		Keys: n.keys, Logs: output, Lobby: gate.NewLobby(100, 100), Site: route.Site{Domain: "localhost", Port: 80}, Log: log,
+func (n *node) open(estate supervisor.Estate) (err error) {
+	log, site := slog.New(slog.DiscardHandler), route.Site{Domain: "localhost", Port: 80}
+	trust := catalog.Trust{Root: n.kit.root, Log: log}
+	if trust.Seen, err = n.journal.Books(n.alive); err != nil {
+		return err
+	}
+	if n.catalog, err = catalog.Open(n.alive, n.store, trust); err != nil {
+		return err
+	}
+	routes, err := route.NewTable(site, n.catalog)
+	if err != nil {
+		return err
+	}
+	n.oracle.restarted()
+	if n.timers, err = timers.Open(n.alive, timers.Config{Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Wakes: 100, Now: time.Now}); err != nil {
+		return err
+	}
+	n.sup, err = supervisor.Start(n.alive, supervisor.Config{
+		Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Launcher: n.launcher, Timers: n.timers, Lobby: n.lobby, Log: log,
+		Inherited: estate, After: n.afterFunc, NewID: func() name.ID { return name.ID(n.ids.Add(1000)) },
 	})
-	check(t, err)
+	if err != nil {
+		return err
+	}
+	n.control = control.New(control.Config{
+		Catalog: n.catalog, Journal: n.journal, Supervisor: n.sup, Timers: n.timers, Routes: routes, Site: site, Log: log,
+		Root: n.kit.root, Keys: n.kit.keys, Logs: n.kit.logs, Workspace: n.kit.workspace, Files: noFiles{}, KeepReleases: 1,
+		Data: data.New(data.Config{Catalog: catalog.Part{Catalog: n.catalog}, Workspace: n.kit.workspace}),
+	})
 
-	var parts sync.WaitGroup
-	running, stop := context.WithCancel(context.Background())
-	parts.Go(func() { service.Run(running, sup) })
-	parts.Go(func() {
-		if err := c.Follow(running, func(change catalog.Change) { service.Changed(change); sup.Changed(change) }); err != nil {
-			t.Error(err)
+	var following context.Context
+	following, n.stopFollowing = context.WithCancel(context.Background())
+	n.parts.Go(func() {
+		err := n.catalog.Follow(following, func(change catalog.Change) {
+			n.tell(fromNode, n.oracle.readOrders)
+			routes.Apply(change)
+			n.sup.Changed(change)
+		})
+		if err != nil {
+			n.t.Error(err)
 		}
 	})
-	n.catalog, n.fence = c, fence
-	n.shutDown = sync.OnceFunc(func() {
-		stop()
-		sup.Shutdown(alive)
-		parts.Wait()
-		fence()
-		check(t, output.Close())
-		check(t, j.Close())
-		check(t, store.Close())
-	})
+	n.parts.Go(func() { n.timers.Run(n.serving, courier{n}) })
+	return nil
 }
 
-// stop shuts the node down in good order, after which the machine is still.
-func (n *node) stop() {
-	n.shutDown()
-	n.machine.busy.Wait()
-}
+// after and tell are the scheduler's, but nothing comes of them once the node has crashed.
+func (n *node) after(d time.Duration, do func()) { n.scheduler.after(d, n.whileAlive(do)) }
 
-// crash ends the node after lag, and loses what it would have written meanwhile.
-func (n *node) crash(lag time.Duration) {
-	synctest.Wait()
-	n.forEachWrite("CREATE TRIGGER %[1]s_%[2]s BEFORE %[2]s ON %[1]s BEGIN SELECT RAISE(ABORT, 'crashed'); END;")
-	time.Sleep(lag)
-	synctest.Wait()
-	n.fence()
-	n.shutDown()
-	n.forEachWrite("DROP TRIGGER %s_%s;")
-}
+func (n *node) tell(from string, do func()) { n.scheduler.tell(from, n.whileAlive(do)) }
 
-// forEachWrite runs a statement on the journal for each table and way to write it.
-func (n *node) forEachWrite(format string) {
-	var script strings.Builder
-	for _, table := range []string{"facts", "events", "timers", "runs"} {
-		for _, write := range []string{"INSERT", "DELETE"} {
-			fmt.Fprintf(&script, format, table, write)
+func (n *node) whileAlive(do func()) func() {
+	return func() {
+		if n.alive.Err() == nil {
+			do()
 		}
 	}
-	db, err := sql.Open("sqlite", n.path("journal.db"))
-	check(n.t, err)
-	_, err = db.ExecContext(n.t.Context(), "BEGIN;"+script.String()+"COMMIT;")
-	check(n.t, err)
-	check(n.t, db.Close())
 }
 
-// deploy installs an app with one instance, asleep. Its id puts an interval a minute past the hour.
-func (n *node) deploy(idle, schedule string) {
-	const app, id = name.App("app"), name.ID(60)
-	const format = "name = %q\ncommand = './server'\n[sleep]\nidle = %q\n[[schedule]]\nname = 'sweep'\n%s\n"
-	m, err := manifest.Parse(manifest.File, fmt.Appendf(nil, format, app, idle, schedule))
-	check(n.t, err)
-	check(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error {
-		tx.PutRelease(&catalog.Release{App: app, Number: 1, Manifest: m})
-		tx.PutChannel(app, name.Stable, catalog.Channel{Release: 1})
-		tx.PutInstance(&catalog.Instance{Name: app.Default(), ID: id, Channel: name.Stable})
-		return nil
-	}))
+// park holds a goroutine of the node's until the scheduler gives it a step of its own.
+func (n *node) park(who string) {
+	turn := make(chan struct{})
+	n.tell(who, func() { n.after(n.moment(), func() { close(turn) }) })
+	n.await(turn)
 }
+
+func (n *node) await(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-n.alive.Done():
+	}
+}
+
+// afterFunc is the supervisor's [time.AfterFunc].
+func (n *node) afterFunc(d time.Duration, f func()) (stop func() bool) {
+	e := &event{at: time.Now().Add(d), do: n.whileAlive(f)}
+	n.tell(fromNode, func() {
+		if d == 0 {
+			n.nudge(f)
+		} else {
+			n.add(e)
+		}
+	})
+	return func() bool { return !e.cancelled.Swap(true) }
+}
+
+// nudge soon has the supervisor look at something.
+func (n *node) nudge(look func()) {
+	if n.idleNudges++; len(n.trace) != n.nudgedAt {
+		n.idleNudges, n.nudgedAt = 0, len(n.trace)
+	}
+	n.require(n.idleNudges < maxIdleNudges, nothingPutOff, "it looks again and again, to no effect")
+	n.nudges++
+	n.after(n.delay(), func() {
+		n.nudges--
+		look()
+	})
+}
+
+// lookAgain checks that no instance has left undone what it could have done.
+// Such work would wait for the next event, which might never come.
+func (n *node) lookAgain() {
+	if n.nudges > 0 || n.store.behind() {
+		return
+	}
+	for _, i := range n.oracle.present() {
+		before := len(n.trace)
+		n.sup.Rearmed(i.id)
+		n.endStep()
+		n.require(len(n.trace) == before, nothingPutOff, "%s acts on a look that brings no news", i.name)
+	}
+}
+
+// shutDown ends the node in good order, and then calls next.
+func (n *node) shutDown(next func()) {
+	n.logf("node: shuts down")
+	began := time.Now()
+	n.endCalls()
+	patience, hurry := context.WithCancel(context.Background())
+	n.after(shutdownPatience, hurry)
+	n.parts.Go(func() {
+		n.park("shutdown")
+		n.sup.Shutdown(patience)
+		n.park("shutdown")
+		err := n.journal.Flush(n.alive)
+		n.tell("shutdown", func() {
+			n.oracle.shutDown(began, err == nil && !n.journal.refused)
+			n.after(0, func() { n.exit(); next() })
+		})
+	})
+}
+
+// exit ends the node's process at once. What is not durable is lost.
+//
+// Its goroutines have to end too, so it is shut down where the world cannot see it.
+func (n *node) exit() {
+	n.loseNode()
+
+	now, hurry := context.WithCancel(context.Background())
+	hurry()
+	n.parts.Go(func() { n.sup.Shutdown(now) })
+	synctest.Wait()
+	n.kill()
+	synctest.Wait()
+	n.journal.abandon()
+	synctest.Wait()
+	n.launcher.abandon()
+	synctest.Wait()
+	n.stopFollowing()
+	n.parts.Wait()
+}
+
+// noFiles is [control.Files] for releases that have none.
+type noFiles struct{}
+
+func (noFiles) Verify(context.Context, *catalog.Release) error      { return nil }
+func (noFiles) RemoveRelease(*catalog.Release) error                { return nil }
+func (noFiles) RetireViews(name.App, func(_, _ name.ID) bool) error { return nil }
+func (noFiles) Sweep(name.App) error                                { return nil }
+func (noFiles) Prune(name.App, []name.ID) error                     { return nil }

@@ -35,15 +35,8 @@ func (s Schema) Open(ctx context.Context, path string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	var format int
-	err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&format)
-	switch {
-	case err != nil:
-	case format <= 0:
-		err = errors.New("it is empty, or not torpor's")
-	case format > len(s):
-		err = fmt.Errorf("its format is %d and this torpor reads up to %d: run a newer torpor", format, len(s))
-	case format < len(s):
+	format, err := s.formatOf(ctx, db)
+	if err == nil && format < len(s) {
 		err = s.migrate(ctx, db, format)
 	}
 	if err != nil {
@@ -51,6 +44,43 @@ func (s Schema) Open(ctx context.Context, path string) (*sql.DB, error) {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	return db, nil
+}
+
+// IsCurrent reports whether [Schema.Open] would leave a database as it is, and fails as that would.
+func (s Schema) IsCurrent(ctx context.Context, path string) (bool, error) {
+	db, err := open(path, "rw")
+	if err != nil {
+		return false, err
+	}
+	format, err := s.formatOf(ctx, db)
+	if err = errors.Join(err, db.Close()); err != nil {
+		return false, fmt.Errorf("open %s: %w", path, err)
+	}
+	return format == len(s), nil
+}
+
+func (s Schema) formatOf(ctx context.Context, db *sql.DB) (format int, err error) {
+	switch err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&format); {
+	case err != nil:
+	case format <= 0:
+		err = errors.New("it is empty, or not torpor's")
+	case format > len(s):
+		err = fmt.Errorf("its format is %d and this torpor reads up to %d: run a newer torpor", format, len(s))
+	}
+	return format, err
+}
+
+// Copy writes a database, which may be in use, to a new file as it is at one moment.
+func Copy(ctx context.Context, from, to string) error {
+	db, err := open(from, "rw")
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, "VACUUM INTO ?", to)
+	if err = errors.Join(err, db.Close()); err != nil {
+		return fmt.Errorf("copy %s: %w", from, err)
+	}
+	return nil
 }
 
 func open(path, mode string) (*sql.DB, error) {

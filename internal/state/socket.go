@@ -32,3 +32,9 @@ func (s *State) ControlSocket() (path string, remove func(), err error) {
 	}
 	return filepath.Join(dir, controlSocket), func() { _ = os.RemoveAll(dir) }, os.Chmod(dir, 0o711)
 }
+
+// ContainerSocket returns where the control socket is for containers, in a directory that they can be given.
+func (s *State) ContainerSocket() (string, error) {
+	dir := filepath.Join(s.Containers(), "control")
+	return filepath.Join(dir, controlSocket), errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o711))
+}

@@ -8,7 +8,9 @@
 package state
 
 import (
+	"cmp"
 	"context"
+	"crypto/ed25519"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +20,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/keys"
@@ -31,6 +34,8 @@ const (
 	privateDir  = "private"
 	nodeFile    = "node.json"
 	keysFile    = "keys.json"
+	rootFile    = "root.key"
+	trustedFile = "root.pub"
 	catalogFile = "catalog.db"
 	journalFile = "journal.db"
 )
@@ -58,11 +63,29 @@ func (d Dir) join(elem ...string) string { return filepath.Join(string(d), filep
 // Socket returns the path of the admin socket.
 func (d Dir) Socket() string { return d.join(privateDir, "admin.sock") }
 
+// EdgeRelay returns the path of the socket on which a predecessor passes on visitors' requests.
+func (d Dir) EdgeRelay() string { return d.join(privateDir, "edge.sock") }
+
+// BearerRelay is EdgeRelay for calls to the API that need a token.
+func (d Dir) BearerRelay() string { return d.join(privateDir, "bearer.sock") }
+
 // Catalog returns the path of the catalog's database.
 func (d Dir) Catalog() string { return d.join(privateDir, catalogFile) }
 
 // Journal returns the path of the journal's database.
 func (d Dir) Journal() string { return d.join(privateDir, journalFile) }
+
+// Containers returns the directory of the runner for containers.
+func (d Dir) Containers() string { return d.join(privateDir, "containers") }
+
+// Certificates returns the directory of the certificates that the node has obtained.
+func (d Dir) Certificates() string { return d.join(privateDir, "certificates") }
+
+// Snapshots returns the directory of the snapshots that the node has of instances' data.
+func (d Dir) Snapshots() string { return d.join(privateDir, "snapshots") }
+
+// Bucket returns the directory that stands in for a bucket on a node that is given none.
+func (d Dir) Bucket() string { return d.join(privateDir, "bucket") }
 
 // Logs returns the directory of instances' logs.
 func (d Dir) Logs() string { return d.join(privateDir, "logs") }
@@ -78,6 +101,11 @@ type State struct {
 	Dir
 	Node name.ID
 	Keys *keys.Keys
+	Root *keys.Root
+
+	Cluster name.ID            // zero on a node that stands alone
+	PeerKey ed25519.PrivateKey // nil until it has needed one
+
 	lock *os.File
 }
 
@@ -89,19 +117,12 @@ type nodeRecord struct {
 // Open locks a state directory, and fills it in if it is new. A directory with
 // anything missing is refused: starting empty would look like losing everything.
 func Open(ctx context.Context, dir Dir) (*State, error) {
-	if err := os.MkdirAll(filepath.Dir(string(dir)), 0o755); err != nil {
-		return nil, fmt.Errorf("make the state directory: %w", err)
-	}
-	if err := os.Mkdir(string(dir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, fmt.Errorf("make the state directory: %w", err)
-	}
-	s := &State{Dir: dir}
-	err := s.takeLock()
+	s, err := lock(dir)
 	if err != nil {
 		return nil, err
 	}
 	if _, err = os.Lstat(dir.join(privateDir)); errors.Is(err, fs.ErrNotExist) {
-		err = s.create(ctx)
+		err = s.create(ctx, name.NewID(), generateKeys)
 	} else if err == nil {
 		err = s.checkOwner()
 	}
@@ -113,6 +134,28 @@ func Open(ctx context.Context, dir Dir) (*State, error) {
 	}
 	return s, nil
 }
+
+// lock makes a state directory if need be, and locks it.
+func lock(dir Dir) (*State, error) {
+	if err := os.MkdirAll(filepath.Dir(string(dir)), 0o755); err != nil {
+		return nil, fmt.Errorf("make the state directory: %w", err)
+	}
+	if err := os.Mkdir(string(dir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("make the state directory: %w", err)
+	}
+	s := &State{Dir: dir}
+	return s, s.takeLock()
+}
+
+// Inherit reads a state that another process has locked, and keeps the copy of
+// that one's lock that it is given. With nil it only reads, and must not be closed.
+func Inherit(dir Dir, locked *os.File) (*State, error) {
+	s := &State{Dir: dir, lock: locked}
+	return s, cmp.Or(s.checkOwner(), s.load())
+}
+
+// Lock returns the file that is locked. The lock lasts until every copy of it has been closed.
+func (s *State) Lock() *os.File { return s.lock }
 
 // Close releases the lock.
 func (s *State) Close() error { return s.lock.Close() }
@@ -160,36 +203,40 @@ func (s *State) checkOwner() error {
 	return nil
 }
 
-// create makes the private directory whole, and only then gives it its name.
-func (s *State) create(ctx context.Context) error {
+// create makes the private directory whole, and only then gives it its name. fill adds the keys.
+func (s *State) create(ctx context.Context, id name.ID, fill func(draft string) error) error {
 	for _, dir := range []string{s.Apps(), s.Run()} {
 		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
-			return fmt.Errorf("%s has files but %s is missing: restore it from a backup, or choose another --state",
+			return fmt.Errorf("%s has files but %s is missing: bring it back with `torpor restore`, or choose another --state",
 				dir, s.join(privateDir))
 		}
 	}
-	draft := s.join(privateDir + ".new")
-	node, _ := json.Marshal(nodeRecord{Format: format, ID: name.NewID()}) // It cannot fail.
+	draft := s.join(privateDir + draftSuffix)
+	node, _ := json.Marshal(nodeRecord{Format: format, ID: id}) // It cannot fail.
 	steps := []func() error{
 		func() error { return os.RemoveAll(draft) },
 		func() error { return os.Mkdir(draft, 0o700) },
 		func() error { return writeDurably(filepath.Join(draft, nodeFile), node) },
-		func() error {
-			content, err := keys.Generate()
-			return errors.Join(err, writeDurably(filepath.Join(draft, keysFile), content))
-		},
 		func() error { return sqlite.Create(ctx, filepath.Join(draft, catalogFile)) },
 		func() error { return journal.Create(ctx, filepath.Join(draft, journalFile)) },
-		func() error { return syncDir(draft) },
+		func() error { return fill(draft) },
+		func() error { return bundle.SyncDir(draft) },
 		func() error { return os.Rename(draft, s.join(privateDir)) },
-		func() error { return syncDir(string(s.Dir)) },
+		func() error { return bundle.SyncDir(string(s.Dir)) },
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
-			return fmt.Errorf("set up %s: %w", s.Dir, err)
+			return fmt.Errorf("set up %s: %w", s.Dir, errors.Join(err, os.RemoveAll(draft)))
 		}
 	}
 	return nil
+}
+
+func generateKeys(dir string) error {
+	content, err := keys.Generate()
+	private, public, rootErr := keys.GenerateRoot()
+	return errors.Join(err, rootErr, writeDurably(filepath.Join(dir, keysFile), content),
+		writeDurably(filepath.Join(dir, rootFile), private), writeDurably(filepath.Join(dir, trustedFile), public))
 }
 
 func (s *State) load() error {
@@ -204,10 +251,26 @@ func (s *State) load() error {
 		return err
 	}
 	s.Node = node.ID
-	return s.read(keysFile, func(data []byte) (err error) {
+	err = s.read(keysFile, func(data []byte) (err error) {
 		s.Keys, err = keys.Parse(data)
 		return err
 	})
+	return cmp.Or(err, s.loadRoot(), s.loadCluster())
+}
+
+// loadRoot does without the private key: what was signed with it still runs.
+func (s *State) loadRoot() error {
+	err := s.read(trustedFile, func(data []byte) (err error) {
+		s.Root, err = keys.ParseRoot(data)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.read(rootFile, s.Root.SignWith); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 func (s *State) read(file string, parse func([]byte) error) error {
@@ -229,12 +292,4 @@ func writeDurably(path string, data []byte) error {
 	}
 	_, err = f.Write(data)
 	return errors.Join(err, f.Sync(), f.Close())
-}
-
-func syncDir(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -26,14 +26,19 @@ func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstre
 }
 
 // Wait wakes an instance if need be and admits a visit, as [gate.Gate.Wait] does.
-func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what string) (*gate.Pass[*proxy.Upstream], error) {
+func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
+	return s.Admit(ctx, n, gate.Want{Visit: true, Patience: patience, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
+}
+
+// Admit is Wait for whatever want describes.
+func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
 	r, ok := s.cfg.Catalog.Resolve(n)
 	if !ok {
 		return nil, &gate.Refusal{Reason: gate.Stopped} // It was removed just now.
 	}
 	i := s.pin(r)
 	defer i.unpin()
-	return i.gate.Wait(ctx, gate.Want{Visit: true, Cause: string(lifecycle.ByRequest), Detail: what})
+	return i.gate.Wait(ctx, want)
 }
 
 // Unhealthy returns why an instance that is not awake could not be woken, as
@@ -43,11 +48,14 @@ func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
 	if !ok {
 		return &gate.Refusal{Reason: gate.Stopped}
 	}
-	switch state := s.Observe(r).State; {
-	case state.Config.Halt != "":
+	state := s.Observe(r).State
+	switch f := state.Facts.Failure; {
+	case state.Config.Halt != "" && !state.Config.Halt.IsPause():
 		return &gate.Refusal{Reason: gate.Stopped}
-	case state.Facts.Failure != nil && !state.Facts.Failure.WasReady:
-		return &gate.Refusal{Reason: state.Facts.Failure.Reason()}
+	case state.IsDown():
+		return &gate.Refusal{Reason: gate.Down}
+	case f != nil && !f.WasReady && f.Version == state.Target:
+		return &gate.Refusal{Reason: lifecycle.RefusalFor(*f)}
 	}
 	return nil
 }

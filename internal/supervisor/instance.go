@@ -1,9 +1,11 @@
 package supervisor
 
 import (
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/gate"
@@ -12,32 +14,44 @@ import (
 	"github.com/torpor-host/torpor/internal/proxy"
 )
 
-// instance is a live instance. It has no goroutine: whoever has news takes its
-// lock, steps the core and begins the effects, none of which blocks.
+// instance is a live instance. Whoever has news takes its lock, steps the core
+// and begins the effects, none of which blocks.
 type instance struct {
-	sup  *Supervisor
-	name name.Instance
-	id   name.ID
-	gate *gate.Gate[*proxy.Upstream]
-	pins atomic.Int32 // callers who need it to stay live; raised only under sup.mu
+	sup   *Supervisor
+	app   *app
+	name  name.Instance
+	id    name.ID
+	gate  *gate.Gate[*proxy.Upstream]
+	pins  atomic.Int32                    // callers who need it to stay live; raised only under sup.mu
+	shown atomic.Pointer[catalog.Release] // see [Supervisor.Shown]; as of the last step; nil before the first
 
 	mu        sync.Mutex // guards the rest
 	state     lifecycle.State
 	resolved  catalog.Resolved  // what state.Config was made from
-	launch    *launch           // of state.Launch; nil if there is none
-	sides     map[name.ID]*side // of state.Sides
-	timer     *time.Timer       // for state.LookAt
+	launches  map[name.ID]*task // of the state's servers and sides
+	asked     *Order            // the task that this step is about
+	stopTimer func() bool       // of the one for state.LookAt; nil if none
 	listeners map[lifecycle.Order][]chan<- error
-	retired   bool // it is no longer live, and ignores news
+	needers   []name.Instance // one for each launch that needs it
+	seized    lifecycle.Cause // of its [Seizure]; empty if it has none
+	recorded  lifecycle.Facts // the last that the journal was given
+	retired   bool            // it is no longer live, and ignores news
+}
+
+// task is a launch with what it was ordered to be.
+type task struct {
+	Launch
+	order   Order
+	awaited chan struct{} // the order's, until it has been closed
 }
 
 // pin returns r's instance, which stays live at least until unpin.
 func (s *Supervisor) pin(r catalog.Resolved) *instance { return s.pinWith(r, nil) }
 
-// pinWith is pin. If the instance has to be made live, first runs before
-// anything else can step it, with its lock held.
+// pinWith is pin. If the instance has to be made live, first gives it its first
+// event, with its lock held.
 func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instance {
-	fresh := &instance{sup: s, name: r.Name, id: r.ID, resolved: r}
+	fresh := &instance{sup: s, app: s.app(r.Name.App()), name: r.Name, id: r.ID, resolved: r, launches: make(map[name.ID]*task)}
 	fresh.gate = gate.New[*proxy.Upstream](s.cfg.Lobby, fresh.look)
 	fresh.mu.Lock()
 	defer fresh.mu.Unlock()
@@ -45,7 +59,8 @@ func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instanc
 	s.mu.Lock()
 	i, wasLive := s.live[r.ID]
 	if !wasLive {
-		i, s.live[r.ID], fresh.state.Facts = fresh, fresh, s.resting[r.ID]
+		i, s.live[r.ID], fresh.state.Facts = fresh, fresh, s.restingFacts(r.ID)
+		fresh.recorded = fresh.state.Facts
 		delete(s.resting, r.ID)
 	}
 	i.pins.Add(1)
@@ -55,7 +70,6 @@ func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instanc
 	switch {
 	case wasLive:
 	case first != nil:
-		i.state.Config = i.readConfig()
 		first(i)
 	default:
 		i.step(lifecycle.Configured{Config: i.readConfig()})
@@ -90,21 +104,43 @@ func (i *instance) reconfigure() {
 
 // readConfig reads the catalog. Under the lock, an older read cannot overtake a newer.
 func (i *instance) readConfig() lifecycle.Config {
-	r, ok := i.sup.cfg.Catalog.Resolve(i.name)
-	if ok = ok && r.ID == i.id; ok {
-		i.resolved = r
-	}
-	config := i.sup.configFor(i.resolved)
+	r, config, ok := i.app.configFor(i.name, i.id)
 	if !ok {
-		config.Halt = lifecycle.ByRemoval
+		return i.sup.removedConfig(i.resolved, i.state.Config)
 	}
-	return config
+	switch i.resolved = r; {
+	case config.Halt == lifecycle.ByShutdown:
+	case i.seized != "":
+		config.Halt = i.seized
+	case config.Halt == "" && i.sup.isFenced() && i.failsOver():
+		config.Halt, config.Hurried = lifecycle.ByLease, true
+	}
+	return i.addNeeders(config, r.Stopped)
 }
 
+// failsOver reports whether another node may take the instance over.
+func (i *instance) failsOver() bool {
+	good := i.sup.cfg.Catalog.Release(i.name.App(), i.state.Facts.Good.Release)
+	return i.resolved.Release.Manifest.Data.Failover || good != nil && good.Manifest.Data.Failover
+}
+
+func (s *Supervisor) isFenced() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.fenced
+}
+
+// input returns all of the core's input but the app's part.
 func (i *instance) input() lifecycle.Input {
 	traffic := i.gate.Observe()
-	in := i.sup.inputFor(i.resolved)
-	in.Traffic, in.FreshID = traffic, name.NewID()
+	r, _ := i.sup.cfg.Catalog.As(i.resolved, i.state.Target)
+	in := i.sup.inputFor(r)
+	in.Traffic = traffic
+	for _, l := range i.state.Former {
+		if i.gate.Busy(i.launches[l.ID].Upstream()) {
+			in.Busy = append(in.Busy, l.ID)
+		}
+	}
 	return in
 }
 
@@ -112,34 +148,49 @@ func (i *instance) input() lifecycle.Input {
 func (i *instance) step(ev lifecycle.Event) {
 	if i.retired {
 		return
+	} else if i.sup.HandedOver() {
+		i.gate.Refuse(&gate.Refusal{Reason: gate.HandedOver})
+		return
 	}
 	for queue := []lifecycle.Event{ev}; len(queue) > 0; queue = queue[1:] {
 		in := i.input()
-		var effects []lifecycle.Effect
-		i.state, effects = lifecycle.Step(i.state, queue[0], in)
-		for _, effect := range effects {
-			if outcome := i.begin(effect); outcome != nil {
-				queue = append(queue, outcome)
-			}
-		}
+		queue = append(queue, i.stepOnce(queue[0], in)...)
 		if at := i.state.LookAt; len(queue) == 1 && !at.IsZero() && !at.After(in.Now) {
 			queue = append(queue, lifecycle.Look{})
 		}
 	}
-	if i.state.Launch.Stage == lifecycle.Absent {
-		i.launch = nil
-	}
+	maps.DeleteFunc(i.launches, func(id name.ID, _ *task) bool { return !i.state.Has(id) })
+	i.show()
 	i.setTimer()
 	i.retireIfAtRest()
 }
 
+// stepOnce returns the outcomes that are known at once.
+func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []lifecycle.Event) {
+	a, before := i.app, i.state
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	in.FreshID, in.Book, in.Cohort = i.sup.cfg.NewID(), a.book, &a.cohort
+	var effects []lifecycle.Effect
+	i.state, effects = lifecycle.Step(before, ev, in)
+	for _, effect := range effects {
+		if outcome := i.begin(effect); outcome != nil {
+			outcomes = append(outcomes, outcome)
+		}
+	}
+	i.hasten(in)
+	a.stepped(i, before, in.Book)
+	i.announceDown(before)
+	return outcomes
+}
+
 func (i *instance) setTimer() {
-	if i.timer != nil {
-		i.timer.Stop()
-		i.timer = nil
+	if i.stopTimer != nil {
+		i.stopTimer()
+		i.stopTimer = nil
 	}
 	if !i.state.LookAt.IsZero() {
-		i.timer = time.AfterFunc(time.Until(i.state.LookAt), i.look)
+		i.stopTimer = i.sup.cfg.After(time.Until(i.state.LookAt), i.look)
 	}
 }
 
@@ -154,7 +205,7 @@ func (i *instance) retireIfAtRest() {
 	if i.retired = i.pins.Load() == 0; i.retired {
 		delete(s.live, i.id)
 		if facts := i.state.Facts; facts != (lifecycle.Facts{}) && i.state.Config.Halt != lifecycle.ByRemoval {
-			s.resting[i.id] = facts
+			s.resting[i.id] = unique.Make(facts)
 		}
 	}
 }

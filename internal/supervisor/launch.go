@@ -1,95 +1,78 @@
 package supervisor
 
 import (
-	"context"
-	"net"
+	"errors"
 
-	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/manifest"
-	"github.com/torpor-host/torpor/internal/proxy"
+	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-// launch does the slow work for one server, on its own goroutine, from the
-// spawn to the proof that it is gone.
-type launch struct {
-	*process
-	upstream *proxy.Upstream
-	probes   chan lifecycle.Probe
-	prover   prover
+var errNotPermitted = errors.New("its release may no longer run")
+
+// orderFor returns the order for a launch. The caller holds i.mu.
+func (i *instance) orderFor(label runner.Label) Order {
+	label.Instance, label.InstanceID = i.name, i.id
+	r, exists := i.sup.cfg.Catalog.As(i.resolved, label.Version)
+	return Order{
+		Label: label, Resolved: r, Report: i.send, Replicas: i.state.Facts.Replicas,
+		Steady: func() bool { return i.observe().State.Steady(label.ID) },
+		Warn:   func(text string) { i.app.warn(r, text) },
+		Permit: func() error {
+			if !exists || !i.permits(label.ID) {
+				return errNotPermitted
+			}
+			return nil
+		},
+	}
 }
 
-func (i *instance) newLaunch(core lifecycle.Launch, r catalog.Resolved) *launch {
-	label := runner.Label{ID: core.ID, Role: lifecycle.RoleServer, Version: core.Version, Why: core.Why, StartedAt: core.StartedAt}
-	l := &launch{process: i.newProcess(label, r), probes: make(chan lifecycle.Probe, 1)}
-	l.output = i.sup.outputOf(l.label)
-	l.upstream = proxy.NewUpstream(proxy.Config{
-		Dial:        func(ctx context.Context) (net.Conn, error) { return l.running.Dial(ctx) },
-		Protocol:    l.manifest().Protocol,
-		MaxWait:     l.manifest().Wake.MaxWait.Std(),
-		Unreachable: func() { i.send(lifecycle.Unreachable{Launch: core.ID}) },
+// permits asks the core, with the catalog and the book as they are at this moment.
+func (i *instance) permits(id name.ID) bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.step(lifecycle.Configured{Config: i.readConfig()})
+	i.step(lifecycle.Spawning{ID: id})
+	return i.state.Wants(id)
+}
+
+// The methods below need i.mu held.
+
+func (i *instance) start(order Order) *task {
+	if attempt, owed := i.state.OwesSnapshot(order.Label.ID); owed {
+		order.SnapshotFor = attempt
+	}
+	t := &task{Launch: i.sup.cfg.Launcher.Start(order), order: order}
+	i.launches[order.Label.ID] = t
+	return t
+}
+
+func (i *instance) startServer(e lifecycle.Start) {
+	l := e.Launch
+	order := i.orderFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
+	order.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
+	var awaited chan struct{}
+	if intent := i.state.Facts.Intent; !l.Why.Cause.IsSwap() && (intent == nil || intent.Launch != l.ID || !intent.Marks) {
+		awaited = make(chan struct{})
+	}
+	order.Awaited = awaited
+	i.start(order).awaited = awaited
+}
+
+// hasten tells a server that may be waiting for its turn when somebody has come to wait for it.
+func (i *instance) hasten(in lifecycle.Input) {
+	if t := i.launches[i.state.Launch.ID]; t != nil && t.awaited != nil && i.state.IsAwaited(in) {
+		close(t.awaited)
+		t.awaited = nil
+	}
+}
+
+func (i *instance) startSide(s lifecycle.Side) {
+	order := i.orderFor(runner.Label{
+		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, Attempt: s.Attempt, StartedAt: s.StartedAt,
 	})
-	return l
-}
-
-func (l *launch) spawnAndRun() {
-	cfg := l.instance.sup.cfg
-	spec, err := cfg.Workspace.Server(l.wanted, l.resolved)
-	var running runner.Launch = noServer{label: l.label}
-	if err == nil && !spec.Command.IsZero() {
-		spec.Label = l.label
-		running, err = cfg.Runner.Start(l.wanted, spec)
+	if asked := i.asked; asked != nil && asked.Label.ID == s.ID {
+		order.Label.Occurrence, order.Args, order.Stdio = asked.Label.Occurrence, asked.Args, asked.Stdio
 	}
-	if err != nil {
-		l.fail(err.Error(), false)
-		<-l.wanted.Done()
-		l.instance.send(lifecycle.Gone{Launch: l.label.ID})
-		return
-	}
-	l.attach(running)
-	if m := l.manifest(); m.Listen == manifest.ListenNone && m.Ready.Check == manifest.CheckRunning {
-		// It is ready by having started, even if it has already finished.
-		l.instance.send(lifecycle.Ready{Launch: (<-l.probes).Launch})
-	}
-	l.run()
-}
-
-// run watches a launch until the core says to stop it, and then does so.
-func (l *launch) run() {
-	l.helpers.Go(l.probeWhenAsked)
-	if l.oversee(l.watch) {
-		l.instance.send(lifecycle.Gone{Launch: l.label.ID})
-	}
-}
-
-func (l *launch) watch() {
-	select {
-	case <-l.running.Exited():
-		l.reportExit(l.running.Exit())
-		<-l.wanted.Done()
-	case <-l.wanted.Done():
-	}
-	l.upstream.Close()
-}
-
-func (l *launch) reportExit(exit runner.Exit) {
-	switch {
-	case !exit.OK():
-		l.fail("the process "+exit.String(), false)
-	case l.manifest().Listen == manifest.ListenNone:
-		l.instance.send(lifecycle.Finished{Launch: l.label.ID})
-	default:
-		l.fail("the process exited with status 0; a server must stay in the foreground", false)
-	}
-}
-
-// fail reports a failure, after putting it in the log behind the app's last words.
-func (l *launch) fail(detail string, timedOut bool) {
-	if l.wanted.Err() != nil {
-		return // It is the stop that caused it.
-	}
-	l.flushOutput()
-	l.output.fromNode(detail)
-	l.instance.send(lifecycle.Failed{Launch: l.label.ID, Detail: detail, TimedOut: timedOut})
+	i.start(order)
 }

@@ -17,36 +17,44 @@ func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecy
 	return i.order(ctx, order)
 }
 
-// Prove wakes an instance to try its release, and does not wait.
-func (s *Supervisor) Prove(r catalog.Resolved) {
+// Try wakes an instance to try its release, and does not wait.
+func (s *Supervisor) Try(r catalog.Resolved) { s.Rouse(r, lifecycle.ByDeploy) }
+
+// Rouse wakes an instance, and does not wait.
+func (s *Supervisor) Rouse(r catalog.Resolved, why lifecycle.Cause) {
 	i := s.pin(r)
 	defer i.unpin()
-	i.send(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByDeploy})
+	i.send(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: why})
 }
 
 // Forget waits until nothing runs of instances that have left the catalog, and
 // then deletes their facts and logs.
 func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
 	for _, id := range ids {
-		s.mu.Lock()
-		i := s.live[id]
-		if i != nil {
-			i.pins.Add(1)
+		if err := s.awaitGone(ctx, id); err != nil {
+			return err
 		}
-		delete(s.resting, id)
-		s.mu.Unlock()
-		if i != nil {
-			err := i.order(ctx, lifecycle.OrderHalt)
-			i.unpin()
-			if err != nil {
-				return err
-			}
-		}
-		if err := s.cfg.Logs.Remove(id); err != nil {
+		if err := s.cfg.Launcher.Forget(id); err != nil {
 			return err
 		}
 	}
 	return s.cfg.Journal.Forget(ctx, ids)
+}
+
+// awaitGone waits until nothing runs of an instance that has left the catalog, and drops its facts.
+func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
+	s.mu.Lock()
+	i := s.live[id]
+	if i != nil {
+		i.pins.Add(1)
+	}
+	delete(s.resting, id)
+	s.mu.Unlock()
+	if i == nil {
+		return nil
+	}
+	defer i.unpin()
+	return i.order(ctx, lifecycle.OrderHalt)
 }
 
 func (i *instance) order(ctx context.Context, order lifecycle.Order) error {

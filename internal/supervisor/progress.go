@@ -1,123 +1,93 @@
 package supervisor
 
 import (
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
+
+// maxNotes is how many of an app's warnings and failed starts are remembered.
+const maxNotes = 32
 
 // Scope selects the instances that a change concerns.
 type Scope struct {
 	App      name.App
 	Channel  name.Channel  // empty for any
 	Instance name.Instance // empty for any
+	Previews bool          // only those that are previews
 	Since    time.Time     // when the change was made
 }
 
-func (s Scope) has(n name.Instance, channel name.Channel) bool {
-	return n.App() == s.App && (s.Channel == "" || s.Channel == channel) && (s.Instance == "" || s.Instance == n)
+// Has reports whether an instance of the scope's app is within it.
+func (s Scope) Has(i *catalog.Instance) bool {
+	return (s.Channel == "" || s.Channel == i.Channel) && (s.Instance == "" || s.Instance == i.Name) && (!s.Previews || i.IsPreview())
 }
 
 // Progress is how far the instances of a scope have come with a change.
 type Progress struct {
-	Running int // those that are up or on their way up
-	Pending map[name.Instance]lifecycle.State
-	// Failed, unless empty, is an instance on which the change has failed.
-	Failed  name.Instance
-	Failure *lifecycle.Failure
-	Warning string
-	Settled name.Release // the latest to have settled on the channel
+	Running int       // those that are up or on their way up
+	Pending []Pending // by name
+	Notes   []Note    // since the change, oldest first
+}
+
+// Pending is an instance that has not finished with a change.
+type Pending struct {
+	Instance name.Instance `json:"instance"`
+	Doing    string        `json:"doing"`
+	Queued   bool          `json:"queued"` // it waits for its turn
+}
+
+// Note is what a watch should hear of, even if the instance is at rest again by then.
+type Note struct {
+	At       time.Time
+	Instance name.Instance
+	Warning  string
+	Failure  *rollout.Failure  // of a start that the book does not judge
+	about    *catalog.Instance // as it was then
 }
 
 // Progress looks at live instances only: a sleeper takes a change when it wakes.
-func (s *Supervisor) Progress(scope Scope) Progress {
-	p := Progress{Pending: make(map[name.Instance]lifecycle.State)}
-	for _, i := range s.liveInstances() {
-		i.mu.Lock()
-		state, channel := i.state, i.resolved.Channel
-		i.mu.Unlock()
-		if !scope.has(i.name, channel) {
+func (s *Supervisor) Progress(scope Scope) (p Progress) {
+	for _, i := range s.liveInstances(scope.App) {
+		if r, ok := s.cfg.Catalog.Resolve(i.name); !ok || !scope.Has(r.Instance) {
 			continue
 		}
-		if state.Active() {
+		o := i.observe()
+		if o.State.Active() {
 			p.Running++
 		}
-		if state.Pending() {
-			p.Pending[i.name] = state
+		if doing := o.State.Pending(o.Input); doing != "" {
+			p.Pending = append(p.Pending, Pending{Instance: i.name, Doing: doing, Queued: o.State.Claim().Awaiting != rollout.Round{}})
 		}
 	}
 	// Read last: an instance that has just stopped pending may have failed.
-	s.verdicts.report(scope, &p)
+	a := s.app(scope.App)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.Notes = slices.DeleteFunc(slices.Clone(a.notes), func(n Note) bool { return !scope.Has(n.about) || !n.At.After(scope.Since) })
 	return p
 }
 
-// verdicts remembers the latest outcomes on each channel. They can
-// outlast the liveness of the instance that met them.
-type verdicts struct {
-	mu     sync.Mutex
-	latest map[channelKey]verdict
+// note remembers something about an instance. The caller holds a.mu.
+func (a *app) note(r catalog.Resolved, n Note) {
+	n.At, n.Instance, n.about = time.Now(), r.Name, r.Instance
+	a.notes = append(a.notes[max(0, len(a.notes)+1-maxNotes):], n)
 }
 
-type channelKey struct {
-	app     name.App
-	channel name.Channel
-}
-
-type verdict struct {
-	failed   name.Instance
-	failure  *lifecycle.Failure
-	warned   name.Instance
-	warning  string
-	warnedAt time.Time
-	settled  name.Release
-}
-
-func (v *verdicts) update(r catalog.Resolved, change func(*verdict)) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.latest == nil {
-		v.latest = make(map[channelKey]verdict)
+// noteFailure notes that what is installed could not be started, if so. A crash
+// after readiness says nothing about a change. The caller holds a.mu.
+func (a *app) noteFailure(r catalog.Resolved, state lifecycle.State) {
+	if f := state.Facts.Failure; f != nil && !f.FirstRun && !f.WasReady && f.Version == state.Config.Offer.Version {
+		a.note(r, Note{Failure: f})
 	}
-	key := channelKey{app: r.Name.App(), channel: r.Channel}
-	entry := v.latest[key]
-	change(&entry)
-	v.latest[key] = entry
 }
 
-// note notes what facts say for or against what is installed. A crash after
-// settling says nothing.
-func (v *verdicts) note(r catalog.Resolved, facts lifecycle.Facts) {
-	f, installed := facts.Failure, Installed(r)
-	if facts.Good == installed.Release {
-		v.update(r, func(entry *verdict) { entry.settled = facts.Good })
-	}
-	if f == nil || f.Version != installed || f.WasReady && facts.Good == installed.Release {
-		return
-	}
-	v.update(r, func(entry *verdict) {
-		if entry.failure == nil || f.At.After(entry.failure.At) {
-			entry.failed, entry.failure = r.Name, f
-		}
-	})
-}
-
-func (v *verdicts) noteWarning(r catalog.Resolved, text string) {
-	v.update(r, func(entry *verdict) { entry.warned, entry.warning, entry.warnedAt = r.Name, text, time.Now() })
-}
-
-func (v *verdicts) report(scope Scope, p *Progress) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	p.Settled = v.latest[channelKey{app: scope.App, channel: scope.Channel}].settled
-	for key, entry := range v.latest {
-		if entry.failure != nil && scope.has(entry.failed, key.channel) && entry.failure.At.After(scope.Since) {
-			p.Failed, p.Failure = entry.failed, entry.failure
-		}
-		if scope.has(entry.warned, key.channel) && entry.warnedAt.After(scope.Since) {
-			p.Warning = entry.warning
-		}
-	}
+func (a *app) warn(r catalog.Resolved, text string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.note(r, Note{Warning: text})
 }

@@ -1,123 +1,113 @@
 // Package supervisor feeds events to the lifecycle core and carries out its
-// effects on the gate, the runner and the journal.
+// effects on the gate, the journal and the launcher.
 //
-// Only an instance that is doing something is live. A sleeper is its catalog
-// record and a few facts, with no goroutine, timer, socket or file.
+// It has no goroutine and does no I/O of its own, so that a simulation can run
+// it as it is. Only an instance that is doing something is live. A sleeper is
+// its catalog record and a few facts, with no timer, socket or file.
+//
+// Locks are taken in this order: Supervisor.declaring, instance.mu, app.mu, Supervisor.mu.
 package supervisor
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
+	"unique"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/gate"
 	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/logs"
-	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/route"
-	"github.com/torpor-host/torpor/internal/runner"
-	"github.com/torpor-host/torpor/internal/timers"
+	"github.com/torpor-host/torpor/internal/proxy"
+	"github.com/torpor-host/torpor/internal/rollout"
 )
-
-// Workspace says how to run an instance's server.
-type Workspace interface {
-	Server(context.Context, catalog.Resolved) (runner.Spec, error)
-}
 
 // Config holds what a [Supervisor] works with.
 type Config struct {
-	Catalog   *catalog.Catalog
-	Journal   *journal.Journal
-	Runner    runner.Runner
-	Workspace Workspace
-	Timers    *timers.Service
-	Keys      *keys.Keys
-	Logs      *logs.Store
-	Lobby     *gate.Lobby
-	Site      route.Site
-	Log       *slog.Logger
+	Catalog  catalog.Part
+	Journal  Journal
+	Launcher Launcher
+	Timers   Timers
+	Lobby    *gate.Lobby
+	Log      *slog.Logger
+	Witness  Witness // nil on a node that stands alone
+
+	// Inherited is what a predecessor has handed over, if one has.
+	// EndInheritedStreams then has it end its streams to a server, and must not block.
+	Inherited           Estate
+	EndInheritedStreams func(server name.ID)
+
+	// After and NewID are [time.AfterFunc] and [name.NewID] unless given.
+	After func(time.Duration, func()) (stop func() bool)
+	NewID func() name.ID
+}
+
+// Journal is where facts are kept. See [journal.Journal].
+type Journal interface {
+	Facts(context.Context) (map[name.ID]lifecycle.Facts, error)
+	Books(context.Context) (map[name.App]rollout.Book, error)
+	Append(journal.Entry) error
+	Flush(context.Context) error
+	Forget(context.Context, []name.ID) error
+	Autosleep(context.Context) (journal.Autosleep, error)
+	SetAutosleep(context.Context, journal.Autosleep) error
+}
+
+// Witness keeps some instances' facts off the node as well.
+type Witness interface {
+	// Witness hears of a write to the journal, and must not block. It returns what the
+	// journal is to call in place of done, which may be nil.
+	Witness(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
+}
+
+// Timers keeps the instances' timers. See [timers.Service].
+type Timers interface {
+	Declare(iter.Seq[catalog.Resolved]) (wrote bool)
+	Remove([]name.ID)
+	Earliest(name.ID) lifecycle.Timers
+	SetAlarm(*catalog.Instance, lifecycle.Alarm)
 }
 
 // Supervisor runs a node's instances.
 type Supervisor struct {
 	cfg         Config
-	launches    sync.WaitGroup
-	verdicts    verdicts
-	adoptedJobs sync.Map // jobKey to *side, until its tick is delivered again
+	adoptedJobs sync.Map // jobKey to *task, until its tick is delivered again
 
-	// hurried ends when a shutdown has no more time for drains and grace periods.
-	hurried context.Context
-	hurry   context.CancelFunc
+	handedOver atomic.Bool
+	carrying   sync.Mutex                                // guards carried
+	carried    map[name.ID][]*gate.Pass[*proxy.Upstream] // stand for a predecessor's requests, by server
 
 	settingAutosleep sync.Mutex // orders the writes of that setting
+	declaring        sync.Mutex // keeps an older view of what will run from overtaking a newer
 
-	mu           sync.RWMutex // guards the rest; taken after an instance's lock, never before
-	live         map[name.ID]*instance
-	resting      map[name.ID]lifecycle.Facts // of those that are not live
-	autosleep    journal.Autosleep
-	shuttingDown bool
+	mu   sync.RWMutex // guards the rest
+	apps map[name.App]*app
+	live map[name.ID]*instance
+	// resting has the facts of those that are not live. Most have the same few.
+	resting               map[name.ID]unique.Handle[lifecycle.Facts]
+	autosleep             journal.Autosleep
+	shuttingDown, hurried bool
+	fenced                bool
 }
 
-// Changed makes the instances that a catalog change concerns act on it.
-func (s *Supervisor) Changed(change catalog.Change) {
-	for _, id := range change.Removed {
-		if i := s.lookup(id); i != nil {
-			i.reconfigure()
-		}
+func newSupervisor(cfg Config) *Supervisor {
+	if cfg.After == nil {
+		cfg.After = func(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
 	}
-	for _, n := range change.Instances {
-		s.refresh(n)
+	if cfg.NewID == nil {
+		cfg.NewID = name.NewID
 	}
-	for _, app := range change.Apps {
-		for _, i := range s.liveInstances() {
-			if i.name.App() == app {
-				i.reconfigure()
-			}
-		}
-		s.startAlwaysOn(app)
+	return &Supervisor{
+		cfg: cfg, apps: make(map[name.App]*app), live: make(map[name.ID]*instance),
+		resting: make(map[name.ID]unique.Handle[lifecycle.Facts]), carried: make(map[name.ID][]*gate.Pass[*proxy.Upstream]),
 	}
-}
-
-// refresh brings an instance into line with the catalog. A sleeper has nothing
-// to do unless something of it runs unasked.
-func (s *Supervisor) refresh(n name.Instance) {
-	r, ok := s.cfg.Catalog.Resolve(n)
-	if ok && (s.lookup(r.ID) != nil || s.unproven(r.ID) || runsUnasked(r.Release)) {
-		i := s.pin(r)
-		defer i.unpin()
-		i.reconfigure()
-	}
-}
-
-func (s *Supervisor) unproven(id name.ID) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.resting[id].Unproven
-}
-
-// startAlwaysOn starts the instances of app that run unasked. It looks at them
-// one by one only if the app has a release of that kind installed.
-func (s *Supervisor) startAlwaysOn(app name.App) {
-	for channel := range s.cfg.Catalog.Channels(app) {
-		if runsUnasked(s.cfg.Catalog.Installed(app, channel)) {
-			for _, i := range s.cfg.Catalog.Instances(app) {
-				s.refresh(i.Name)
-			}
-			return
-		}
-	}
-}
-
-// runsUnasked reports whether a release never sleeps, or has a worker that always runs.
-func runsUnasked(r *catalog.Release) bool {
-	return r != nil && (r.Manifest.Sleep.Idle == manifest.Never ||
-		slices.ContainsFunc(r.Manifest.Workers, func(w manifest.Worker) bool { return w.Always }))
 }
 
 // Autosleep returns the node's setting.
@@ -134,81 +124,67 @@ func (s *Supervisor) SetAutosleep(ctx context.Context, a journal.Autosleep) erro
 	if err := s.cfg.Journal.SetAutosleep(ctx, a); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	s.autosleep = a
-	s.mu.Unlock()
-	s.reconfigureAll()
+	s.setForAll(func() { s.autosleep = a })
 	for _, app := range s.cfg.Catalog.Apps() {
-		for _, i := range s.cfg.Catalog.Instances(app) {
-			s.refresh(i.Name)
-		}
+		s.app(app).refreshAll()
 	}
 	return nil
 }
 
 // Shutdown drains and stops every launch. Once ctx ends it kills what is left.
 func (s *Supervisor) Shutdown(ctx context.Context) {
-	s.mu.Lock()
-	s.shuttingDown = true
-	s.mu.Unlock()
-	s.reconfigureAll()
-
+	s.setForAll(func() { s.shuttingDown = true })
 	stopHurrying := context.AfterFunc(ctx, func() {
-		s.hurry()
-		s.reconfigureAll()
+		s.cfg.Launcher.Hurry()
+		s.setForAll(func() { s.hurried = true })
 	})
 	defer stopHurrying()
-	s.launches.Wait()
+	s.cfg.Launcher.Wait()
 }
 
-func (s *Supervisor) reconfigureAll() {
-	for _, i := range s.liveInstances() {
+// SetFenced says whether the node lacks a lease. While it does, nothing with data.failover runs.
+func (s *Supervisor) SetFenced(fenced bool) { s.setForAll(func() { s.fenced = fenced }) }
+
+// setForAll changes one of the node's settings, and tells the live instances.
+func (s *Supervisor) setForAll(set func()) {
+	s.mu.Lock()
+	set()
+	s.mu.Unlock()
+	for _, i := range s.liveInstances("") {
 		i.reconfigure()
 	}
 }
 
-func (s *Supervisor) liveInstances() []*instance {
+// liveInstances returns an app's, or all if it is empty, by name.
+func (s *Supervisor) liveInstances(app name.App) []*instance {
 	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.Collect(maps.Values(s.live))
+	all := slices.Collect(maps.Values(s.live))
+	s.mu.RUnlock()
+	all = slices.DeleteFunc(all, func(i *instance) bool { return app != "" && i.name.App() != app })
+	slices.SortFunc(all, func(a, b *instance) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.id, b.id)) })
+	return all
 }
 
 // lookup returns an instance if it is live, and nil otherwise.
 func (s *Supervisor) lookup(id name.ID) *instance {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.live[id]
+	i, _ := s.find(id)
+	return i
 }
 
-// Installed returns the version that an instance's next launch will run.
-func Installed(r catalog.Resolved) lifecycle.Version {
-	return lifecycle.Version{Release: r.Release.Number, Env: r.EnvVersion()}
-}
-
-// configFor returns what the catalog and the node ask of an instance.
-func (s *Supervisor) configFor(r catalog.Resolved) lifecycle.Config {
-	m := r.Release.Manifest
+// find returns an instance if it is live, and otherwise its facts.
+func (s *Supervisor) find(id name.ID) (*instance, lifecycle.Facts) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	c := lifecycle.Config{
-		Version: Installed(r),
-		Idle:    m.Sleep.Idle.Std(), NeverSleep: m.Sleep.Idle == manifest.Never,
-		Settle: m.Deploy.Settle.Std(), Drain: m.Deploy.Drain.Std(),
-		AutosleepOff: !s.autosleep.Sleep, AutowakeOff: !s.autosleep.Wake,
+	if i := s.live[id]; i != nil {
+		return i, lifecycle.Facts{}
 	}
-	c.KeepsTime = m.Handshake != nil || m.Sleep.NextDue != ""
-	c.MustProve = c.KeepsTime || !m.Sleep.IdleCommand.IsZero()
-	for _, w := range m.Workers {
-		c.Workers = append(c.Workers, lifecycle.Worker{Name: w.Name, Always: w.Always})
+	return nil, s.restingFacts(id)
+}
+
+// restingFacts needs s.mu held.
+func (s *Supervisor) restingFacts(id name.ID) lifecycle.Facts {
+	if facts, ok := s.resting[id]; ok {
+		return facts.Value()
 	}
-	switch {
-	case s.shuttingDown:
-		c.Halt = lifecycle.ByShutdown
-	case r.Stopped:
-		c.Halt = lifecycle.ByStop
-	}
-	if s.hurried.Err() != nil {
-		c.Drain = 0
-	}
-	return c
+	return lifecycle.Facts{}
 }

@@ -3,6 +3,7 @@ package timers
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -21,45 +22,55 @@ const (
 	// maxSetBack is the longest that a schedule waits for a clock that was set
 	// back to catch up with it. Beyond that, the earlier time must have been wrong.
 	maxSetBack = 48 * time.Hour
-	// declareChunk is how many instances are armed before others get the lock.
-	declareChunk = 500
-	alarmName    = "alarm"
+	// maxChunk is how many instances are armed before others get the lock.
+	maxChunk  = 500
+	alarmName = "alarm"
 )
 
-// Changed arms what the manifests now declare. It returns once that is durable
-// or cannot be, so that no occurrence after a deploy is lost to a crash.
-func (s *Service) Changed(change catalog.Change) {
-	names := slices.Clone(change.Instances)
-	for _, app := range change.Apps {
-		for _, i := range s.cfg.Catalog.Instances(app) {
-			names = append(names, i.Name)
-		}
-	}
-	b := s.begin()
-	for _, id := range change.Removed {
-		b.deleteAll(id)
-	}
-	b.end()
-	wrote := false
-	for chunk := range slices.Chunk(names, declareChunk) {
+// Declare arms what each instance's release declares, and disarms the schedules
+// that it does not. It reports whether it has given the journal anything to write.
+func (s *Service) Declare(instances iter.Seq[catalog.Resolved]) (wrote bool) {
+	var chunk []catalog.Resolved
+	declareChunk := func() {
 		b := s.begin()
-		for _, n := range chunk {
-			b.declare(n)
+		defer b.end()
+		for _, r := range chunk {
+			b.declare(r)
 		}
-		b.end()
-		wrote = wrote || len(b.changes) > 0
+		wrote, chunk = wrote || len(b.changes) > 0, chunk[:0]
 	}
-	if wrote {
-		_ = s.cfg.Journal.Flush(context.Background()) // It reports its own trouble, and tries again.
+	for r := range instances {
+		if chunk = append(chunk, r); len(chunk) == maxChunk {
+			declareChunk()
+		}
+	}
+	declareChunk()
+	return wrote
+}
+
+// Adopt arms the timers that an instance had on another node, and those that its release declares.
+func (s *Service) Adopt(r catalog.Resolved, stored []journal.Timer) {
+	b := s.begin()
+	defer b.end()
+	for _, each := range stored {
+		t := b.load(r.Instance, each)
+		t.changed, t.deleted = t.out, false // One from an earlier stay here may still be out.
+		b.store(t)
+	}
+	b.declare(r)
+}
+
+// Remove deletes the timers of instances that no longer exist.
+func (s *Service) Remove(ids []name.ID) {
+	b := s.begin()
+	defer b.end()
+	for _, id := range ids {
+		b.deleteAll(id)
 	}
 }
 
 // declare brings an instance's schedules and warm period into line with its manifest.
-func (b *batch) declare(n name.Instance) {
-	r, ok := b.cfg.Catalog.Resolve(n)
-	if !ok {
-		return
-	}
+func (b *batch) declare(r catalog.Resolved) {
 	m := r.Release.Manifest
 	for _, t := range slices.Clone(b.timersOf(r.ID)) {
 		switch {
@@ -97,7 +108,9 @@ func (t *timer) occurrenceAfter(after time.Time) time.Time {
 }
 
 // rewind pulls in the timers that were armed by a clock which has since been set back.
-func (b *batch) rewind() {
+func (s *Service) rewind() {
+	b := s.begin()
+	defer b.end()
 	for _, t := range slices.Clone(b.due) {
 		switch {
 		case t.Attempts > 0 || t.unreached:
@@ -120,15 +133,23 @@ func (s *Service) SetOnce(ctx context.Context, r catalog.Resolved, name string, 
 	if err = cmp.Or(err, b.err); err != nil {
 		return err
 	}
-	return s.cfg.Journal.Flush(ctx)
+	return s.secure(ctx, r)
+}
+
+// secure returns once an instance's timers are durable.
+func (s *Service) secure(ctx context.Context, r catalog.Resolved) error {
+	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Witness == nil {
+		return err
+	}
+	return s.cfg.Witness.AwaitTimers(ctx, r)
 }
 
 func checkOnce(r catalog.Resolved, name string) error {
 	switch m := r.Release.Manifest; {
 	case m.Schedule(name) != nil:
 		return fault.Conflict.Errorf("%s is a schedule in torpor.toml: choose another name", name)
-	case m.Listen == manifest.ListenNone:
-		return fault.Invalid.Errorf(`an app with listen = "none" cannot be sent a tick`)
+	case !m.Serves():
+		return fault.Invalid.Errorf("an app with no server cannot be sent a tick")
 	}
 	return nil
 }
@@ -163,7 +184,7 @@ func (s *Service) DeleteOnce(ctx context.Context, r catalog.Resolved, name strin
 	if t == nil && r.Release.Manifest.Schedule(name) != nil {
 		return checkOnce(r, name)
 	}
-	return cmp.Or(b.err, s.cfg.Journal.Flush(ctx))
+	return cmp.Or(b.err, s.secure(ctx, r))
 }
 
 // SetAlarm replaces an instance's one alarm. It does not wait for the journal.

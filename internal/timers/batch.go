@@ -9,6 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 // batch is a change to the timers, made under the service's lock. It reaches
@@ -31,10 +32,7 @@ func (b *batch) end() {
 	if b.entry.Timers = b.changes; len(b.changes) > 0 || b.entry.Run != nil {
 		b.err = b.cfg.Journal.Append(b.entry)
 	}
-	select {
-	case b.moved <- struct{}{}:
-	default:
-	}
+	wait.Nudge(b.moved)
 }
 
 // obtain returns an instance's timer of that kind and name, making it if need be.
@@ -52,12 +50,13 @@ func (b *batch) obtain(i *catalog.Instance, kind journal.TimerKind, name string)
 	return t
 }
 
-func (b *batch) load(i *catalog.Instance, stored journal.Timer) {
+func (b *batch) load(i *catalog.Instance, stored journal.Timer) *timer {
 	// Thousands of tenants have the same few names.
 	stored.Kind, stored.Name, stored.Spec = intern(stored.Kind), intern(stored.Name), intern(stored.Spec)
 	t := b.obtain(i, stored.Kind, stored.Name)
 	t.Timer = stored
 	b.place(t)
+	return t
 }
 
 func intern[S ~string](s S) S { return unique.Make(s).Value() }
@@ -73,7 +72,14 @@ func (b *batch) set(t *timer, at, next time.Time) {
 func (b *batch) store(t *timer) {
 	b.place(t)
 	if t.Kind != journal.Warm {
-		b.changes = append(b.changes, journal.TimerChange{Instance: t.owner.id, Timer: t.Timer})
+		b.write(t, false)
+	}
+}
+
+func (b *batch) write(t *timer, deleted bool) {
+	b.changes = append(b.changes, journal.TimerChange{Instance: t.owner.id, Timer: t.Timer, Delete: deleted})
+	if b.cfg.Witness != nil {
+		b.cfg.Witness.TimersChanged(t.owner.name)
 	}
 }
 
@@ -86,7 +92,7 @@ func (b *batch) place(t *timer) {
 // delete disarms t. One that is out is forgotten when it comes back.
 func (b *batch) delete(t *timer) {
 	if !t.deleted && t.Kind != journal.Warm {
-		b.changes = append(b.changes, journal.TimerChange{Instance: t.owner.id, Timer: t.Timer, Delete: true})
+		b.write(t, true)
 	}
 	b.due.remove(t)
 	if t.deleted, t.changed = true, t.out; t.out {

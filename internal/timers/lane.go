@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 // lane gives instances their turns in order, a bounded number at once. A turn
@@ -39,10 +40,7 @@ func (l *lane) add(ctx context.Context, t *timer) {
 	}
 	t.owner.backlog = &backlog{owner: t.owner, timers: []*timer{t}}
 	l.queue = append(l.queue, t.owner.backlog)
-	select {
-	case l.added <- struct{}{}:
-	default:
-	}
+	wait.Nudge(l.added)
 }
 
 func (l *lane) run(ctx context.Context) {
@@ -106,13 +104,13 @@ func (l *lane) deliver(ctx context.Context, t *timer) {
 	if !current {
 		return
 	}
-	tick.Sending = func() bool { return l.sending(t) }
-	result := l.target.Deliver(tick)
-	if ctx.Err() != nil && result.Outcome != journal.Done && result.Outcome != journal.Refused {
-		return // The shutdown may have caused it. It stays due for the next node.
-	}
+	tick.Sending = func() bool { return l.sending(t, tick.occurrence()) }
+	result := l.send(tick)
 	b = l.begin()
 	defer b.end()
+	if b.passOn(t, result) || ctx.Err() != nil && !result.isFinal() {
+		return // It stays due for the next node, as a shutdown may have caused any failure.
+	}
 	if !result.Began.IsZero() {
 		began = earlier(began, result.Began)
 	}
@@ -120,12 +118,15 @@ func (l *lane) deliver(ctx context.Context, t *timer) {
 }
 
 // sending is [Tick.Sending].
-func (s *Service) sending(t *timer) bool {
+func (s *Service) sending(t *timer, o Occurrence) bool {
 	b := s.begin()
 	defer b.end()
-	if !t.changed && t.Kind == journal.Schedule && t.Sent == 0 {
+	if t.changed || s.heir != nil {
+		return false
+	}
+	if s.sent[t] = o; t.Kind == journal.Schedule && t.Sent == 0 {
 		t.Sent = b.now.UnixMilli()
 		b.store(t)
 	}
-	return !t.changed
+	return true
 }

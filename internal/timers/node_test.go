@@ -15,8 +15,10 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
 	"github.com/torpor-host/torpor/internal/timers"
 )
 
@@ -70,7 +72,9 @@ func withNode(t *testing.T, test func(*testing.T, *node)) {
 		store, err := sqlite.Open(ctx, catalogFile)
 		check(t, err)
 		defer func() { check(t, store.Close()) }()
-		n.catalog, err = catalog.Open(ctx, store)
+		root, err := keys.NewRoot()
+		check(t, err)
+		n.catalog, err = catalog.Open(ctx, store, catalog.Trust{Root: root, Log: slog.Default()})
 		check(t, err)
 		n.journal, err = journal.Open(ctx, journalFile, journal.Limits{Age: day, Count: 100}, slog.Default())
 		check(t, err)
@@ -87,18 +91,37 @@ func withNode(t *testing.T, test func(*testing.T, *node)) {
 
 func (n *node) start() {
 	check(n.t, n.journal.Flush(n.t.Context()))
-	service, err := timers.Open(n.t.Context(), timers.Config{Catalog: n.catalog, Journal: n.journal, Wakes: wakes, Now: n.now})
+	service, err := timers.Open(n.t.Context(), timers.Config{Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Wakes: wakes, Now: n.now})
 	check(n.t, err)
 	var parts sync.WaitGroup
 	ctx, cancel := context.WithCancel(n.t.Context())
 	n.Service, n.stop = service, func() { cancel(); parts.Wait() }
+	n.declare(catalog.Change{Apps: n.catalog.Apps()})
 	parts.Go(func() { service.Run(ctx, n) })
 	parts.Go(func() {
-		if err := n.catalog.Follow(ctx, service.Changed); err != nil {
+		if err := n.catalog.Follow(ctx, n.declare); err != nil {
 			n.t.Error(err)
 		}
 	})
 	synctest.Wait()
+}
+
+// declare does the supervisor's part.
+func (n *node) declare(change catalog.Change) {
+	names := change.Instances
+	for _, app := range change.Apps {
+		for _, i := range n.catalog.Instances(app) {
+			names = append(names, i.Name)
+		}
+	}
+	n.Remove(change.Removed)
+	n.Declare(func(yield func(catalog.Resolved) bool) {
+		for _, instance := range names {
+			if r, ok := n.catalog.Resolve(instance); ok && !yield(r) {
+				return
+			}
+		}
+	})
 }
 
 func (n *node) restartAfter(d time.Duration) {
@@ -131,7 +154,7 @@ func (n *node) deploy(when string) {
 	number := name.Release(len(n.catalog.Releases(app)) + 1)
 	n.update(func(tx *catalog.Tx) {
 		tx.PutRelease(&catalog.Release{App: app, Number: number, Manifest: m})
-		tx.PutChannel(app, name.Stable, catalog.Channel{Release: number})
+		tx.PutChannel(app, name.Stable, rollout.Pointer{Release: number, Serial: tx.NextSerial()})
 	})
 }
 

@@ -104,6 +104,6 @@ func (b *batch) record(tick Tick, result Result, began time.Time) {
 	b.entry.Events = []journal.Event{{
 		At: b.now, Instance: tick.Instance, Kind: lifecycle.Ticked, Cause: lifecycle.Cause(tick.Kind),
 		Detail:  fmt.Sprintf("%s %s: %s", tick.Name, result.Outcome, result.Detail),
-		Release: result.Release, TookMS: new(float64(took.Microseconds()) / 1000),
+		Outcome: result.Outcome, Release: result.Release, TookMS: new(float64(took.Microseconds()) / 1000),
 	}}
 }

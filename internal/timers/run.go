@@ -3,11 +3,13 @@ package timers
 import (
 	"container/heap"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/name"
 )
@@ -27,6 +29,12 @@ const (
 	// courtesy is how long each wake for a timer holds back while visitors wait.
 	courtesy = 20 * time.Millisecond
 )
+
+// MaxRun is how long a tick or a job may run.
+const MaxRun = 30 * time.Minute
+
+// ErrOverran is why one that ran for longer was ended.
+var ErrOverran = fmt.Errorf("it ran for more than %s", human.Duration(MaxRun))
 
 // Tick is one attempt at a timer's occurrence.
 type Tick struct {
@@ -49,11 +57,11 @@ func (t Tick) What() string { return describe(t.Kind, t.Name) }
 
 // Result is how a delivery ended.
 type Result struct {
-	Outcome journal.Outcome
-	Status  *int
-	Detail  string
-	Release name.Release
-	Began   time.Time // if not zero, when the work began: a job may date from an earlier node
+	Outcome journal.Outcome `json:"outcome"`
+	Status  *int            `json:"status"`
+	Detail  string          `json:"detail"`
+	Release name.Release    `json:"release"`
+	Began   time.Time       `json:"began,omitzero"` // if not zero, when the work began: a job may date from an earlier node
 }
 
 // Target is where ticks go.
@@ -79,13 +87,12 @@ func (s *Service) Run(ctx context.Context, target Target) {
 	}
 	awake, asleep := newLane(awakeTicks, false), newLane(s.cfg.Wakes, true)
 
+	s.rewind()
 	wall, steady := s.cfg.Now().Round(0), time.Now()
 	for {
 		now := s.cfg.Now().Round(0)
 		if time.Since(steady)-now.Sub(wall) > maxDrift {
-			b := s.begin()
-			b.rewind()
-			b.end()
+			s.rewind()
 		}
 		wall, steady = now, time.Now()
 

@@ -23,11 +23,29 @@ import (
 
 // Config holds what a [Service] works with.
 type Config struct {
-	Catalog *catalog.Catalog
-	Journal *journal.Journal
+	Catalog catalog.Part
+	Journal Journal
+	Witness Witness // nil on a node that stands alone
 	// Wakes is how many instances may be woken for timers at once.
 	Wakes int
 	Now   func() time.Time // the wall clock
+	// Predecessor is nil unless the node has taken over from one.
+	Predecessor Predecessor
+}
+
+// Journal is where timers are kept. See [journal.Journal].
+type Journal interface {
+	Timers(ctx context.Context, each func(name.ID, journal.Timer)) error
+	Append(journal.Entry) error
+	Flush(context.Context) error
+}
+
+// Witness keeps some instances' timers off the node as well.
+type Witness interface {
+	// TimersChanged must not block.
+	TimersChanged(name.Instance)
+	// AwaitTimers returns once it has r's timers as they are now, if it keeps them.
+	AwaitTimers(context.Context, catalog.Resolved) error
 }
 
 // Service holds a node's timers.
@@ -35,9 +53,11 @@ type Service struct {
 	cfg   Config
 	moved chan struct{} // has a token when the earliest due time may have
 
-	mu     sync.Mutex // guards the rest, and the timers; no call leaves the package under it but to the journal
+	mu     sync.Mutex // guards the rest, and the timers; no call leaves the package under it but to the journal and the witness
 	due    dueHeap
 	owners map[name.ID]*owner
+	sent   map[*timer]Occurrence // the ticks that apps have been told of, and have not answered
+	heir   chan Ended            // nil until HandOver
 }
 
 // owner is an instance that has timers.
@@ -61,9 +81,9 @@ type timer struct {
 	unreached bool // its last attempt reached no app
 }
 
-// Open loads the stored timers and arms the schedules that have none.
+// Open loads the stored timers. Every instance must be declared before [Service.Run].
 func Open(ctx context.Context, cfg Config) (*Service, error) {
-	s := &Service{cfg: cfg, moved: make(chan struct{}, 1), owners: make(map[name.ID]*owner)}
+	s := &Service{cfg: cfg, moved: make(chan struct{}, 1), owners: make(map[name.ID]*owner), sent: make(map[*timer]Occurrence)}
 	stored := make(map[name.ID][]journal.Timer)
 	if err := cfg.Journal.Timers(ctx, func(id name.ID, t journal.Timer) { stored[id] = append(stored[id], t) }); err != nil {
 		return nil, err
@@ -76,7 +96,6 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 				b.load(i, t)
 			}
 			delete(stored, i.ID)
-			b.declare(i.Name)
 		}
 	}
 	for id, orphans := range stored {
@@ -84,7 +103,6 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 			b.changes = append(b.changes, journal.TimerChange{Instance: id, Timer: t, Delete: true})
 		}
 	}
-	b.rewind()
 	return s, nil
 }
 

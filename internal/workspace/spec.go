@@ -32,23 +32,19 @@ func (e environment) list() []string {
 }
 
 // Server returns how to run an instance's server, less the label, and makes
-// its data directory if need be.
+// its data directory and its view if need be.
 func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec, error) {
-	app, m := r.Name.App(), r.Release.Manifest
-	user, err := w.prepare(ctx, app)
+	m := r.Release.Manifest
+	spec, err := w.setting(ctx, r)
 	if err != nil {
 		return runner.Spec{}, err
-	}
-	data := w.DataDir(r.Name, r.ID)
-	if err := ensureOwned(data, user); err != nil {
-		return runner.Spec{}, fmt.Errorf("prepare the data directory: %w", err)
 	}
 	env, err := w.environment(m, r.AppSecrets.Live, r.OwnSecrets.Live)
 	if err != nil {
 		return runner.Spec{}, err
 	}
 	maps.Copy(env, environment{
-		"DATA_DIR":              data,
+		"DATA_DIR":              w.DataDir(r.Name, r.ID),
 		"TORPOR_INSTANCE":       string(r.Name),
 		"TORPOR_RELEASE":        r.Release.Number.String(),
 		"TORPOR_CONTROL_SOCKET": w.cfg.ControlSocket,
@@ -60,23 +56,70 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 	if m.Handshake != nil {
 		maps.Copy(env, handshake.Env(m.Handshake, string(r.Name), w.cfg.Keys.Handshake().Public().(ed25519.PublicKey)))
 	}
-	if w.cfg.InPlace == nil {
-		env["HOME"] = filepath.Join(data, homeDir)
+	if m.IsContainer() {
+		env["DATA_DIR"], env["TORPOR_CONTROL_SOCKET"] = manifest.ContainerData, manifest.ContainerControl+"/"+filepath.Base(w.cfg.ContainerSocket)
+	} else if w.cfg.InPlace == nil {
+		env["HOME"] = filepath.Join(env["DATA_DIR"], homeDir)
 	}
-	return runner.Spec{
-		Command: m.Command, Dir: w.ReleaseDir(app, r.Release.ID), Env: env.list(),
-		User: user, Unconfined: w.cfg.InPlace != nil, Listen: m.Listen, Port: m.Port,
-	}, nil
+	spec.Command, spec.Env, spec.Limits = m.Command, env.list(), m.Limits
+	spec.Listen, spec.Port = m.MainListener()
+	return spec, nil
+}
+
+// setting returns the part of a spec that says where, and as whom, an instance's launches run.
+func (w *Workspace) setting(ctx context.Context, r catalog.Resolved) (spec runner.Spec, _ error) {
+	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
+	if err != nil {
+		return spec, err
+	}
+	if r.Release.Manifest.IsContainer() {
+		spec.Container, err = w.container(r)
+		return spec, err
+	}
+	spec.Dir, spec.User, spec.Unconfined = w.appDir(r), user, w.cfg.InPlace != nil
+	// A build may have linked to its cache, as to an interpreter that it fetched.
+	spec.Reads = []string{w.path(r.Name.App(), "releases"), w.path(r.Name.App(), cacheDir(r.IsPreview()))}
+	spec.Writes = []string{w.DataDir(r.Name, r.ID)}
+	if r.Release.Manifest.NeedsView() {
+		spec.Writes = append(spec.Writes, spec.Dir)
+	}
+	spec.Alone = user != nil && r.Name.Local() == "" && !w.hasTenants(r.Name.App())
+	if spec.ReadOnly, err = w.readOnlyMounts(r.Release.Manifest); err != nil {
+		return spec, err
+	}
+	return spec, w.prepareFiles(ctx, r, user)
+}
+
+func (w *Workspace) prepareFiles(ctx context.Context, r catalog.Resolved, user *runner.User) error {
+	if err := ensureOwned(w.DataDir(r.Name, r.ID), user); err != nil {
+		return fmt.Errorf("prepare the data directory: %w", err)
+	}
+	if !r.Release.Manifest.NeedsView() {
+		return nil
+	}
+	if err := w.ensureView(ctx, r, user); err != nil {
+		return err
+	}
+	defer w.viewLocks.Lock(r.ID)()
+	return w.planView(r, user).PrepareData()
+}
+
+func cacheDir(preview bool) string {
+	if preview {
+		return "preview-cache"
+	}
+	return "cache"
 }
 
 // Build returns how to build an unpacked release, and hands its files to the
-// app's user until [Workspace.SealRelease]. sealed holds the app's secrets.
-func (w *Workspace) Build(ctx context.Context, id name.ID, m *manifest.Manifest, sealed []byte) (runner.Spec, error) {
-	user, err := w.prepare(ctx, m.Name)
+// app's user until [Workspace.SealRelease]. sealed holds its secrets.
+func (w *Workspace) Build(ctx context.Context, r *catalog.Release, sealed []byte) (runner.Spec, error) {
+	m := r.Manifest
+	user, err := w.userOf(ctx, r.App, r.Preview != "")
 	if err != nil {
 		return runner.Spec{}, err
 	}
-	dir, cache := w.ReleaseDir(m.Name, id), w.path(m.Name, "cache")
+	dir, cache := w.ReleaseDir(r.App, r.ID), w.path(r.App, cacheDir(r.Preview != ""))
 	if err := ensureOwned(cache, user); err != nil {
 		return runner.Spec{}, fmt.Errorf("prepare the build cache: %w", err)
 	}
@@ -93,6 +136,7 @@ func (w *Workspace) Build(ctx context.Context, id name.ID, m *manifest.Manifest,
 	return runner.Spec{
 		Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleBuild, Instance: m.Name.Default()},
 		Command: m.Build, Dir: dir, Env: env.list(), User: user,
+		Reads: []string{w.path(r.App, "releases")}, Writes: []string{dir, cache}, Alone: user != nil && !w.hasTenants(r.App),
 	}, nil
 }
 
@@ -100,7 +144,9 @@ func (w *Workspace) Build(ctx context.Context, id name.ID, m *manifest.Manifest,
 // over a clean base.
 func (w *Workspace) environment(m *manifest.Manifest, sealed ...[]byte) (environment, error) {
 	env := environment{"PATH": w.cfg.Path, "LANG": cmp.Or(os.Getenv("LANG"), "C.UTF-8"), "TZ": cmp.Or(os.Getenv("TZ"), "UTC")}
-	if w.cfg.InPlace != nil {
+	if m.IsContainer() {
+		clear(env) // The image has its own.
+	} else if w.cfg.InPlace != nil {
 		clear(env)
 		for _, variable := range w.cfg.InPlace.Env {
 			key, value, _ := strings.Cut(variable, "=")

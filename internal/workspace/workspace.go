@@ -4,10 +4,15 @@
 //
 //	APP/releases/ID     read-only once built
 //	APP/data/NAME.ID    an instance's $DATA_DIR
+//	APP/views/RELEASE.ID  an instance's view of a release
+//	APP/seeds/ID        what is to fill a data directory
+//	APP/aside/...       data of instances that another node has taken over
 //	APP/cache           its builds' $CACHE_DIR
+//	APP/preview-cache   that of its previews' builds
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,18 +20,26 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/keys"
+	"github.com/torpor-host/torpor/internal/locks"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/route"
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-// homeDir is $HOME, below a data or cache directory.
-const homeDir = ".home"
+const (
+	// homeDir is $HOME, below a data or cache directory.
+	homeDir = ".home"
+	// defaultName begins the name of a default instance's data directory.
+	defaultName = "default"
+)
 
 // Config configures a [Workspace].
 type Config struct {
@@ -36,6 +49,9 @@ type Config struct {
 	Site          route.Site
 	Path          string // apps' $PATH
 	ControlSocket string
+	// ContainerSocket is the control socket again, in a directory that has nothing else.
+	ContainerSocket string
+	AllowMounts     []string // the directories that mounts may be in
 	// InPlace, unless nil, replaces every release's directory and clean environment.
 	InPlace *InPlace
 }
@@ -50,11 +66,19 @@ type InPlace struct {
 type Workspace struct {
 	cfg      Config
 	prepared sync.Map // name.App to *runner.User, for apps whose directories are made
+
+	verified  sync.Map // of the ids of releases whose files have matched their digest
+	verifying singleflight.Group
+
+	seeds       sync.Map   // when each of this node's was made, by name
+	draftPrefix string     // of the views and releases that this node is making
+	viewLocks   locks.ByID // by instance
+	sweeping    sync.Mutex // held while releases or views are deleted
 }
 
 // Open makes the workspace's directory if need be.
 func Open(cfg Config) (*Workspace, error) {
-	return &Workspace{cfg: cfg}, ensureDir(cfg.Dir, 0o711)
+	return &Workspace{cfg: cfg, draftPrefix: draftPrefix + name.NewID().String()}, ensureDir(cfg.Dir, 0o711)
 }
 
 func (w *Workspace) path(app name.App, elem ...string) string {
@@ -71,11 +95,39 @@ func (w *Workspace) ReleaseDir(app name.App, id name.ID) string {
 
 // DataDir returns an instance's data directory, which its first launch makes.
 func (w *Workspace) DataDir(instance name.Instance, id name.ID) string {
-	local := instance.Local()
-	if local == "" {
-		local = "default"
+	return w.path(instance.App(), "data", cmp.Or(instance.Local(), defaultName)+"."+id.String())
+}
+
+// hasTenants reports whether an app may have data other than one default instance's.
+func (w *Workspace) hasTenants(app name.App) bool {
+	dir, err := os.Open(w.path(app, "data"))
+	if err != nil {
+		return true
 	}
-	return w.path(instance.App(), "data", local+"."+id.String())
+	defer func() { _ = dir.Close() }()
+	names, _ := dir.Readdirnames(2) // With none, the error is io.EOF.
+	return len(names) > 1 || len(names) == 1 && !strings.HasPrefix(names[0], defaultName+".")
+}
+
+// userOf returns the user that an app's launches run as. Its previews have one
+// of their own, in the same group, which may read its releases but not its data.
+func (w *Workspace) userOf(ctx context.Context, app name.App, preview bool) (*runner.User, error) {
+	user, err := w.prepare(ctx, app)
+	if err != nil || user == nil || !preview {
+		return user, err
+	}
+	own, err := w.cfg.Users.of(ctx, name.App(app.Previews()))
+	if err != nil {
+		return nil, err
+	}
+	return &runner.User{UID: own.UID, GID: user.GID}, nil
+}
+
+func ownerOf(user *runner.User) bundle.Owner {
+	if user == nil {
+		return bundle.Owner{UID: os.Geteuid(), GID: os.Getegid()}
+	}
+	return bundle.Owner(*user)
 }
 
 // prepare makes an app's directories and returns its user.
@@ -96,7 +148,7 @@ func (w *Workspace) prepare(ctx context.Context, app name.App) (*runner.User, er
 		}
 	}
 	// Some runtimes list every directory above their own. Only this app gets here.
-	err = errors.Join(ensureDir(w.path(app, "releases"), 0o755), ensureDir(w.path(app, "data"), 0o711))
+	err = errors.Join(ensureDir(w.path(app, "releases"), 0o755), ensureDir(w.path(app, "data"), 0o711), ensureDir(w.path(app, "views"), 0o755))
 	if err != nil {
 		return nil, err
 	}
@@ -113,15 +165,6 @@ func (w *Workspace) NewRelease(ctx context.Context, app name.App, id name.ID) (s
 	return dir, ensureDir(dir, 0o755)
 }
 
-// SealRelease makes a release's files read-only and durable.
-func (w *Workspace) SealRelease(ctx context.Context, app name.App, id name.ID) error {
-	user, err := w.prepare(ctx, app)
-	if err != nil {
-		return err
-	}
-	return bundle.Seal(w.ReleaseDir(app, id), (*bundle.Owner)(user))
-}
-
 // Apps returns the apps that have a directory.
 func (w *Workspace) Apps() ([]name.App, error) {
 	entries, err := os.ReadDir(w.cfg.Dir)
@@ -135,13 +178,12 @@ func (w *Workspace) Apps() ([]name.App, error) {
 }
 
 // Prune deletes an app's releases other than keep. With none to keep it also
-// deletes the build cache and, unless data remains, the app's directory.
+// deletes the build caches and views and, unless data remains, the app's directory.
 // Nothing may be shipping or running what it deletes.
 func (w *Workspace) Prune(app name.App, keep []name.ID) error {
-	entries, err := os.ReadDir(w.path(app, "releases"))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
+	w.sweeping.Lock()
+	defer w.sweeping.Unlock()
+	entries, err := readDir(w.path(app, "releases"))
 	for _, e := range entries {
 		if id, failure := name.ParseID(e.Name()); failure == nil && !slices.Contains(keep, id) {
 			err = errors.Join(err, bundle.Remove(w.path(app, "releases", e.Name())))
@@ -151,7 +193,9 @@ func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 		return err
 	}
 	w.prepared.Delete(app)
-	err = errors.Join(err, bundle.Remove(w.path(app, "cache")))
+	for _, dir := range []string{cacheDir(false), cacheDir(true), "views", "seeds"} {
+		err = errors.Join(err, bundle.Remove(w.path(app, dir)))
+	}
 	for _, dir := range []string{"releases", "data", ""} {
 		_ = syscall.Rmdir(w.path(app, dir)) // It fails, as it should, unless the directory is empty.
 	}
@@ -172,10 +216,7 @@ func ensureOwned(dir string, user *runner.User) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	owner := bundle.Owner{UID: os.Geteuid(), GID: os.Getegid()}
-	if user != nil {
-		owner = bundle.Owner(*user)
-	}
+	owner := ownerOf(user)
 	// Neither call follows a link that the app may have put there.
 	home := filepath.Join(dir, homeDir)
 	if err := os.Mkdir(home, 0o700); err == nil && user != nil {

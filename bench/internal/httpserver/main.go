@@ -1,4 +1,4 @@
-// Command httpserver is a small app as people write them, on $HOST:$PORT.
+// Command httpserver is a small app as people write them, on $HOST:$PORT or on a socket from systemd.
 package main
 
 import (
@@ -15,5 +15,16 @@ func main() {
 	http.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, wire.Page) // The visitor checks what arrives.
 	})
-	log.Fatal(http.ListenAndServe(net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")), nil))
+	listener, err := listen()
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Fatal(http.Serve(listener, nil))
+}
+
+func listen() (net.Listener, error) {
+	if os.Getenv("LISTEN_FDS") == "1" {
+		return net.FileListener(os.NewFile(3, "listener"))
+	}
+	return net.Listen("tcp", net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")))
 }

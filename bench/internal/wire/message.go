@@ -15,8 +15,11 @@ const (
 const requestHeaders = "Host: %s\r\nUser-Agent: torpor-bench\r\nAccept: */*\r\n"
 
 // Get returns a GET request for host.
-func Get(host string) []byte {
-	return fmt.Appendf(nil, "GET / HTTP/1.1\r\n"+requestHeaders+"\r\n", host)
+func Get(host string) []byte { return GetPath(host, "/") }
+
+// GetPath returns a GET request for a path.
+func GetPath(host, path string) []byte {
+	return fmt.Appendf(nil, "GET %s HTTP/1.1\r\n"+requestHeaders+"\r\n", path, host)
 }
 
 // Post returns a request that posts [Form] to host.

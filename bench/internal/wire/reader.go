@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"time"
 )
 
 const maxBody = 64 << 10
@@ -16,6 +17,8 @@ const maxBody = 64 << 10
 type Reader struct {
 	in          *bufio.Reader
 	first, body []byte
+	waited      time.Duration
+	last        bool
 }
 
 // NewReader returns a reader of the messages on a connection.
@@ -33,7 +36,7 @@ func (r *Reader) Next() (first, body []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r.first = append(r.first[:0], line...)
+	r.first, r.waited, r.last = append(r.first[:0], line...), 0, false
 	length, err := r.headers()
 	if err != nil {
 		return nil, nil, fmt.Errorf("after %q: %w", r.first, err)
@@ -42,6 +45,12 @@ func (r *Reader) Next() (first, body []byte, err error) {
 	_, err = io.ReadFull(r.in, r.body)
 	return r.first, r.body, err
 }
+
+// Waited returns how long torpor says that the last response's request was held.
+func (r *Reader) Waited() time.Duration { return r.waited }
+
+// Last reports whether the message said that no other follows on its connection.
+func (r *Reader) Last() bool { return r.last }
 
 // headers reads to the end of the headers, and returns the body's length.
 func (r *Reader) headers() (length int, err error) {
@@ -55,6 +64,12 @@ func (r *Reader) headers() (length int, err error) {
 			if length, err = strconv.Atoi(string(bytes.TrimSpace(value))); err != nil || length < 0 || length > maxBody {
 				return 0, fmt.Errorf("%q is not a length up to %d", value, maxBody)
 			}
+		case bytes.EqualFold(key, []byte("Server-Timing")):
+			if r.waited, err = time.ParseDuration(string(bytes.TrimPrefix(value, []byte(" wake;dur="))) + "ms"); err != nil {
+				return 0, err
+			}
+		case bytes.EqualFold(key, []byte("Connection")):
+			r.last = bytes.EqualFold(bytes.TrimSpace(value), []byte("close"))
 		case bytes.EqualFold(key, []byte("Transfer-Encoding")):
 			return 0, errors.New("the body is chunked")
 		}

@@ -11,20 +11,25 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/api"
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/supervisor"
 )
 
 func appPath(app name.App) string { return "/v1/apps/" + string(app) }
 
 func instancePath(n name.Instance) string {
 	return appPath(n.App()) + "/instances/" + cmp.Or(n.Local(), api.DefaultInstance)
+}
+
+func envPath(scope name.Instance) string {
+	if scope == scope.App().Previews() {
+		return appPath(scope.App()) + "/preview-env"
+	}
+	return instancePath(scope) + "/env"
 }
 
 func get(path string, query url.Values) call {
@@ -66,47 +71,14 @@ func (c *Client) Logs(ctx context.Context, n name.Instance, last int, follow boo
 	return stream(ctx, c, get(instancePath(n)+"/logs", window(last, follow)), each)
 }
 
-// Ship uploads a bundle and waits for its build.
-func (c *Client) Ship(ctx context.Context, s control.Shipment) (release control.Release, err error) {
-	upload := call{method: http.MethodPost, path: appPath(s.App) + "/releases", body: s.Bundle}
-	upload.query = url.Values{"channel": {string(s.Channel)}}
-	err = stream(ctx, c, upload, func(line api.ShipLine) error {
-		if line.Output != nil {
-			s.Output([]string{*line.Output})
-		}
-		release = *cmp.Or(line.Release, &release)
-		return nil
-	})
-	if err == nil && release.Release == 0 {
-		err = errors.New("the node named no release")
-	}
-	return release, err
-}
-
-// Releases returns an app's releases.
-func (c *Client) Releases(ctx context.Context, app name.App) ([]control.Release, error) {
-	return fetch[[]control.Release](ctx, c, get(appPath(app)+"/releases", nil))
-}
-
-// Promote moves a channel.
-func (c *Client) Promote(ctx context.Context, app name.App, channel name.Channel, p control.Promotion) (control.Promoted, error) {
-	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPut, appPath(app)+"/channels/"+string(channel), p))
-}
-
-// Progress says how far a change has come.
-func (c *Client) Progress(ctx context.Context, scope supervisor.Scope) (control.Progress, error) {
-	query := url.Values{"channel": {string(scope.Channel)}, "since": {scope.Since.Format(time.RFC3339Nano)}}
-	return fetch[control.Progress](ctx, c, get(appPath(scope.App)+"/progress", narrow(query, scope.Instance)))
-}
-
 // Env returns a scope's secrets.
 func (c *Client) Env(ctx context.Context, scope name.Instance, reveal bool) ([]control.Variable, error) {
-	return fetch[[]control.Variable](ctx, c, get(instancePath(scope)+"/env", flag("reveal", reveal)))
+	return fetch[[]control.Variable](ctx, c, get(envPath(scope), flag("reveal", reveal)))
 }
 
 // ChangeEnv changes a scope's secrets.
 func (c *Client) ChangeEnv(ctx context.Context, scope name.Instance, change control.EnvChange) (control.EnvChanged, error) {
-	return fetch[control.EnvChanged](ctx, c, withJSON(http.MethodPatch, instancePath(scope)+"/env", change))
+	return fetch[control.EnvChanged](ctx, c, withJSON(http.MethodPatch, envPath(scope), change))
 }
 
 // List calls each for an app's instances, or for all if app is empty.

@@ -11,19 +11,36 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/api"
+	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/problem"
 	"github.com/torpor-host/torpor/internal/state"
 	"github.com/torpor-host/torpor/internal/unixsock"
 )
 
+const maxProblem = 1 << 20
+
 // ErrNoNode means that no node is running on the state directory.
 var ErrNoNode = errors.New("no node is running")
 
+var errLost = errors.New("the node went away before it had answered")
+
+// IsAway reports whether a call failed as it does while a node restarts.
+func IsAway(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && failed.Op == "dial" || errors.Is(err, ErrNoNode) || errors.Is(err, errLost) || fault.KindOf(err) == fault.Unavailable
+}
+
 // Client calls one node.
-type Client struct{ transport *http.Transport }
+type Client struct {
+	transport http.RoundTripper
+	base      url.URL
+	secret    string // empty for the node on this machine
+}
 
 // New returns a client for the node on this machine that uses dir.
 func New(dir state.Dir) *Client {
@@ -34,10 +51,37 @@ func New(dir state.Dir) *Client {
 			return nil, fmt.Errorf("the node on %s belongs to another user: run this as that user", dir)
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
 			return nil, fmt.Errorf("%w on %s: start one with `torpor serve`, or give another --state", ErrNoNode, dir)
+		case err != nil:
+			return nil, err
 		}
-		return conn, err
+		return &answerFirst{Conn: conn, closed: make(chan struct{})}, nil
 	}
-	return &Client{transport: &http.Transport{DialContext: dial, DisableCompression: true, DisableKeepAlives: true}}
+	return &Client{
+		base:      url.URL{Scheme: "http", Host: "node"},
+		transport: &http.Transport{DialContext: dial, DisableCompression: true, DisableKeepAlives: true},
+	}
+}
+
+// answerFirst is a connection whose failed write waits until reading has ended.
+// A node that refuses an upload closes without reading it, and the transport
+// would otherwise report the broken pipe in place of the reason.
+type answerFirst struct {
+	net.Conn
+	closing sync.Once
+	closed  chan struct{}
+}
+
+func (c *answerFirst) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if err != nil {
+		<-c.closed
+	}
+	return n, err
+}
+
+func (c *answerFirst) Close() error {
+	c.closing.Do(func() { close(c.closed) })
+	return c.Conn.Close()
 }
 
 // call is one request to the API.
@@ -45,6 +89,7 @@ type call struct {
 	method, path string
 	query        url.Values
 	body         io.Reader
+	trailer      http.Header // complete once the body has been read
 }
 
 func withJSON[T any](method, path string, body T) call {
@@ -57,31 +102,44 @@ func withJSON[T any](method, path string, body T) call {
 
 // read makes a call, and hands the body of a successful response to consume.
 func (c *Client) read(ctx context.Context, call call, consume func(*json.Decoder) error) error {
-	target := url.URL{Scheme: "http", Host: "node", Path: call.path, RawQuery: call.query.Encode()}
-	req, err := http.NewRequestWithContext(ctx, call.method, target.String(), call.body)
+	resp, err := c.do(ctx, call)
 	if err != nil {
 		return err
 	}
+	defer func() { _ = resp.Body.Close() }()
+	return lost(consume(json.NewDecoder(resp.Body)))
+}
+
+// do returns a successful response, whose body the caller must close.
+func (c *Client) do(ctx context.Context, call call) (*http.Response, error) {
+	target := c.base
+	target.Path, target.RawQuery = c.base.Path+call.path, call.query.Encode()
+	req, err := http.NewRequestWithContext(ctx, call.method, target.String(), call.body)
+	if err != nil {
+		return nil, err
+	}
+	if req.Trailer = call.trailer; c.secret != "" {
+		req.Header.Set("Authorization", "Bearer "+c.secret)
+	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return lost(err)
+		return nil, c.unreached(err)
+	}
+	if resp.StatusCode < 300 && strings.HasPrefix(resp.Header.Get("Content-Type"), "application/") {
+		return resp, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	dec := json.NewDecoder(resp.Body)
-	if resp.StatusCode < 300 {
-		return lost(consume(dec))
-	}
 	var p problem.Problem
-	if dec.Decode(&p) != nil || p.Detail == "" {
-		return fmt.Errorf("the node answered %s", resp.Status)
+	if json.NewDecoder(io.LimitReader(resp.Body, maxProblem)).Decode(&p) != nil || p.Detail == "" {
+		return nil, c.strangeAnswer(resp)
 	}
-	return p.Err()
+	return nil, p.Err()
 }
 
 // lost puts a broken connection into words.
 func lost(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
-		return errors.New("the node went away before it had answered")
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		return errLost
 	}
 	return err
 }

@@ -33,6 +33,9 @@ type Store struct {
 // Create makes an empty store.
 func Create(ctx context.Context, path string) error { return schema.Create(ctx, path) }
 
+// IsCurrent reports whether Open would leave the file's format as it is.
+func IsCurrent(ctx context.Context, path string) (bool, error) { return schema.IsCurrent(ctx, path) }
+
 // Open opens a store that Create made.
 func Open(ctx context.Context, path string) (*Store, error) {
 	db, err := schema.Open(ctx, path)

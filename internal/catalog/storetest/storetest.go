@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,25 @@ func Run(t *testing.T, open func(*testing.T) catalog.Store) {
 		"a watch sees the past, then what is new": watches,
 	} {
 		t.Run(what, func(t *testing.T) { test(suite{T: t, store: open(t)}) })
+	}
+}
+
+// Faults are what can befall a store that is elsewhere.
+type Faults struct {
+	Compact func()   // makes it forget its history
+	Breaks  []func() // each breaks every watch, and returns once the store is back
+}
+
+// RunFaults is Run for a store that can meet with faults.
+func RunFaults(t *testing.T, open func(*testing.T) (catalog.Store, Faults)) {
+	for what, test := range map[string]func(suite, Faults){
+		"a watch of what is forgotten says so":      reportsCompaction,
+		"a broken watch resumes and misses nothing": resumesWatches,
+	} {
+		t.Run(what, func(t *testing.T) {
+			store, faults := open(t)
+			test(suite{T: t, store: store}, faults)
+		})
 	}
 }
 
@@ -124,5 +144,40 @@ func watches(s suite) {
 	})
 	if want := map[string]string{"a": "1", "doomed": "deleted", "b": "2", "c": "2"}; !errors.Is(err, done) || !maps.Equal(got, want) {
 		s.Errorf("got %v (%v), want %v", got, err, want)
+	}
+}
+
+func reportsCompaction(s suite, faults Faults) {
+	old, latest := s.commit(set("a", "1")), s.commit(catalog.Write{Key: "a"}, set("b", "1"))
+	faults.Compact()
+	delivered := errors.New("a change was delivered")
+	deliver := func([]catalog.Entry, catalog.Revision) error { return delivered }
+	if err := s.store.Watch(s.Context(), old, deliver); !errors.Is(err, catalog.ErrCompacted) {
+		s.Errorf("got %v, want %v", err, catalog.ErrCompacted)
+	}
+	s.expect(latest, map[string]string{"b": "1"})
+}
+
+func resumesWatches(s suite, faults Faults) {
+	at := s.commit(set("a", "0"))
+	s.commit(set("a", "1"))
+	var got, want []string
+	done := errors.New("done")
+	for err := error(nil); !errors.Is(err, done); {
+		err = s.store.Watch(s.Context(), at, func(entries []catalog.Entry, revision catalog.Revision) error {
+			at, got, want = revision, append(got, string(entries[0].Value)), append(want, strconv.Itoa(len(want)+1))
+			if len(got) > len(faults.Breaks) {
+				return done
+			}
+			faults.Breaks[len(got)-1]()
+			s.commit(set("a", strconv.Itoa(len(got)+1)))
+			return nil
+		})
+		if errors.Is(err, catalog.ErrCompacted) || errors.Is(err, catalog.ErrDiverged) {
+			s.Fatal(err)
+		}
+	}
+	if !slices.Equal(got, want) {
+		s.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -18,6 +18,7 @@ var loopbacks = [...]netip.Addr{netip.MustParseAddr(loopback), netip.IPv6Loopbac
 
 // listener is what the kernel says of a listening socket.
 type listener struct {
+	addr   netip.AddrPort
 	inode  uint64
 	uid    int
 	cgroup uint64 // zero if the kernel does not say
@@ -29,9 +30,13 @@ func (l *launch) Dial(ctx context.Context) (net.Conn, error) {
 	if l.Socket != "" {
 		return l.dialSocket(ctx)
 	}
+	return l.DialPort(ctx, l.Port)
+}
+
+func (l *launch) DialPort(ctx context.Context, port int) (net.Conn, error) {
 	err := runner.ErrNotListening
 	for _, ip := range loopbacks {
-		conn, failure := l.dialPort(ctx, netip.AddrPortFrom(ip, uint16(l.Port)))
+		conn, failure := l.dialAddress(ctx, netip.AddrPortFrom(ip, uint16(port)))
 		if failure == nil {
 			return conn, nil
 		}
@@ -41,12 +46,12 @@ func (l *launch) Dial(ctx context.Context) (net.Conn, error) {
 			return nil, failure
 		}
 	}
-	return nil, fmt.Errorf("%w on port %d", err, l.Port)
+	return nil, fmt.Errorf("%w on port %d", err, port)
 }
 
 var errStranger = fmt.Errorf("%w but another program", runner.ErrNotListening)
 
-func (l *launch) dialPort(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+func (l *launch) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	if err := l.verify(addr); err != nil {
 		return nil, err
 	}
@@ -88,7 +93,7 @@ func (l *launch) verify(addr netip.AddrPort) error {
 }
 
 func (l *launch) owns(s listener) (bool, error) {
-	if l.Cgroup != "" && s.cgroup != 0 && s.cgroup == l.Cgroup.ID() {
+	if l.Group != "" && s.cgroup != 0 && s.cgroup == l.Group.ID() {
 		return true, nil
 	}
 	// The leader is the likely holder, and listing the rest can be slow.

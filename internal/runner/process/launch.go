@@ -36,6 +36,7 @@ type launch struct {
 	exit   runner.Exit // set before exited is closed
 	gone   atomic.Bool
 
+	freezer  runner.Freezer
 	verified atomic.Uint64 // the inode of the listener last proven ours
 
 	mu   sync.Mutex        // guards seen
@@ -71,24 +72,35 @@ func (l *launch) CopyOutput(emit func(at time.Time, lines []string)) error {
 // joined by Stop.
 func (l *launch) watch(child *os.Process, spec runner.Spec) {
 	defer close(l.exited)
+	stopGuarding := l.guardMemory()
 	if awaitExit(l.Leader) != nil {
 		for l.Leader.running() {
 			time.Sleep(exitPoll)
 		}
 	}
+	stopGuarding()
 	if child == nil {
-		l.exit = l.keptExit()
-		return
+		l.noteExit(l.keptExit())
+	} else {
+		l.noteExit(reap(child, spec))
 	}
+}
+
+func (l *launch) noteExit(exit runner.Exit) {
+	exit.OutOfMemory = !exit.OK() && l.RanOutOfMemory()
+	l.exit = exit
+}
+
+func reap(child *os.Process, spec runner.Spec) runner.Exit {
 	state, err := child.Wait()
 	if err != nil {
-		return
+		return runner.Exit{}
 	}
-	l.exit = runner.Exit{Known: true, Status: state.ExitCode()}
+	exit := runner.Exit{Known: true, Status: state.ExitCode(), Hint: explainExit(state.ExitCode(), spec)}
 	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		l.exit.Signal = unix.SignalName(status.Signal())
+		exit.Signal = unix.SignalName(status.Signal())
 	}
-	l.exit.Hint = explainExit(l.exit.Status, spec)
+	return exit
 }
 
 // keptExit returns the exit that the launch has left in a file, if it has.
@@ -99,13 +111,14 @@ func (l *launch) keptExit() runner.Exit {
 }
 
 func (l *launch) Remove() error {
+	l.runner.live.remove(l)
 	l.releasePort()
 	var err error
 	if l.spool != nil {
 		err = l.spool.Close()
 	}
-	if l.Cgroup != "" {
-		err = errors.Join(err, l.Cgroup.Remove())
+	if l.Group != "" {
+		err = errors.Join(err, l.Box.Remove())
 	}
 	if l.Socket != "" && !strings.HasPrefix(l.Socket, l.dir) {
 		err = errors.Join(err, bundle.Remove(filepath.Dir(l.Socket)))

@@ -1,7 +1,10 @@
 package process
 
 import (
+	"errors"
 	"slices"
+
+	"github.com/torpor-host/torpor/internal/runner"
 )
 
 // markerVariable is in every launch's environment, and so in its descendants'.
@@ -25,8 +28,8 @@ func (id identity) running() bool {
 
 // members returns the ids of the launch's running processes.
 func (l *launch) members() ([]int, error) {
-	if l.Cgroup != "" {
-		return l.Cgroup.Processes()
+	if l.Group != "" {
+		return l.Group.Processes()
 	}
 	table, err := listProcesses()
 	if err != nil {
@@ -63,8 +66,8 @@ func (l *launch) members() ([]int, error) {
 }
 
 func (l *launch) Gone() (bool, error) {
-	if l.Cgroup != "" {
-		return l.Cgroup.Empty()
+	if l.Group != "" {
+		return l.Group.Empty()
 	}
 	if l.Leader.running() {
 		return false, nil
@@ -76,4 +79,23 @@ func (l *launch) Gone() (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+func (l *launch) Usage() (total runner.Usage, _ error) {
+	pids, err := l.members()
+	if err != nil {
+		return total, err
+	}
+	for _, pid := range pids {
+		switch used, err := usageOf(pid); {
+		case errors.Is(err, errors.ErrUnsupported):
+			return total, err
+		case err == nil: // Any other has just exited, and counts for its parent.
+			total.CPU, total.Memory = total.CPU+used.CPU, total.Memory+used.Memory
+		}
+	}
+	if total.Memory == 0 {
+		return total, errors.New("it has no process to measure")
+	}
+	return total, nil
 }

@@ -18,7 +18,7 @@ func FuzzProcessCannotDisguiseItselfByItsName(f *testing.F) {
 }
 
 func FuzzDiagReplyIsAListenerOrAnError(f *testing.F) {
-	f.Add(diagRequest(netip.MustParseAddrPort("127.0.0.1:80")))
+	f.Add(diagRequest(netip.MustParseAddrPort("127.0.0.1:80"), 0))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		if found, err := parseDiagReply(reply); (err == nil) != (found.inode != 0) {
 			t.Errorf("got %+v, %v", found, err)

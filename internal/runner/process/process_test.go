@@ -25,16 +25,19 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func opener(cgroups bool) runnertest.Open {
+func opener(cgroups bool) runnertest.Open { return openerWith(Config{NoCgroups: !cgroups}) }
+
+func openerWith(base Config) runnertest.Open {
 	return func(t *testing.T) func() runner.Runner {
-		cfg := Config{Dir: filepath.Join(t.TempDir(), "run"), Node: name.NewID(), NoCgroups: !cgroups}
+		cfg := base
+		cfg.Dir, cfg.Node = filepath.Join(t.TempDir(), "run"), name.NewID()
 		var last *Runner
 		t.Cleanup(func() {
 			if err := last.Close(); err != nil {
 				t.Error(err)
 			}
-			if _, err := os.Stat(string(last.root)); err == nil {
-				t.Errorf("cgroup %s is left", last.root)
+			if last.cgroups != nil && last.cgroups.Root.ID() != 0 {
+				t.Errorf("cgroup %s is left", last.cgroups.Root)
 			}
 		})
 		return func() runner.Runner {
@@ -42,7 +45,7 @@ func opener(cgroups bool) runnertest.Open {
 			if last, err = Open(cfg); err != nil {
 				t.Fatal(err)
 			}
-			need.Part(t, !cgroups || last.root != "", "a cgroup v2 hierarchy that it may write")
+			need.Part(t, cfg.NoCgroups || last.cgroups != nil, "a cgroup v2 hierarchy that it may write")
 			return last
 		}
 	}
@@ -126,7 +129,7 @@ func TestSuccessorCollectsItsOwnStraysAndNothingElse(t *testing.T) {
 		stray := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort)).(*launch)
 		s.AwaitLine(stray, "listening")
 		s.Check(os.RemoveAll(stray.dir))
-		neighbours := runnertest.New(s.T, opener(stray.Cgroup != ""))
+		neighbours := runnertest.New(s.T, opener(stray.Group != ""))
 		neighbour := neighbours.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
 		neighbours.AwaitLine(neighbour, "listening")
 

@@ -22,15 +22,15 @@ const (
 // its file before the spawn, and again with the leader after it. It is never
 // synced, as it means nothing after a reboot, and it holds no secret.
 type record struct {
-	Format int             `json:"format"`
-	Label  runner.Label    `json:"label"`
-	UID    int             `json:"uid"`
-	Cgroup cgroup.Group    `json:"cgroup,omitzero"`
-	Listen manifest.Listen `json:"listen,omitzero"`
-	Port   int             `json:"port,omitzero"`
-	Socket string          `json:"socket,omitzero"`
-	Inode  uint64          `json:"inode,omitzero"` // of a listener that the node made
-	Leader identity        `json:"leader,omitzero"`
+	Format     int             `json:"format"`
+	Label      runner.Label    `json:"label"`
+	UID        int             `json:"uid"`
+	Listen     manifest.Listen `json:"listen,omitzero"`
+	Port       int             `json:"port,omitzero"`
+	Socket     string          `json:"socket,omitzero"`
+	Inode      uint64          `json:"inode,omitzero"` // of a listener that the node made
+	Leader     identity        `json:"leader,omitzero"`
+	cgroup.Box                 // zero without cgroups
 }
 
 // identity tells a process from a later one with the same id.

@@ -66,8 +66,8 @@ func (r *Runner) traces() (map[name.ID]bool, error) {
 	for _, e := range entries {
 		note(e.Name())
 	}
-	if r.root != "" {
-		groups, err := r.root.Children()
+	if r.cgroups != nil {
+		groups, err := r.cgroups.Root.Children()
 		for _, g := range groups {
 			note(filepath.Base(string(g)))
 		}
@@ -89,8 +89,8 @@ func (r *Runner) collect(ctx context.Context, ids []name.ID) error {
 	for _, id := range ids {
 		batch.Go(func() error {
 			l := r.newLaunch(record{Label: runner.Label{ID: id}})
-			if r.root != "" {
-				l.Cgroup = r.root.Child(id.String())
+			if r.cgroups != nil {
+				l.Box = r.cgroups.Stray(id.String())
 			}
 			close(l.exited)
 			if err := l.Stop(ctx, "KILL", 0); err != nil {
@@ -130,9 +130,11 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 		l.releasePort = release
 	}
 	if l.ownsSession = l.Leader.running(); l.ownsSession {
+		l.restoreLimits()
+		r.live.add(l)
 		go l.watch(nil, runner.Spec{})
 	} else {
-		l.exit = l.keptExit()
+		l.noteExit(l.keptExit())
 		close(l.exited)
 	}
 	return l, nil

@@ -33,6 +33,11 @@ type Config struct {
 	Node name.ID
 	// NoCgroups uses sessions even where cgroups would work.
 	NoCgroups bool
+	// MayMove lets the runner move its whole process to another cgroup until Close,
+	// which limits need on a machine with only version 2.
+	MayMove bool
+	// Hidden lists the directories in which a launch may use only what its spec names.
+	Hidden []string
 }
 
 // Runner is a [runner.Runner] for processes.
@@ -40,13 +45,17 @@ type Runner struct {
 	owner string // marks the directories, cgroups and processes that are ours
 	dir   string
 	ports ports
+	live  roster
 
-	root      cgroup.Group // empty if launches get no cgroup
+	cgroups   *cgroup.Tree // nil if launches get no cgroup
 	noCgroups error        // why not
 	noLookup  error        // why listeners' owners cannot be looked up, if so
+	hidden    []string     // with no link in their paths; nil if nothing is, or can be
+	landlock  Landlock
 }
 
-// Open prepares a runner. Only one may use a directory at a time.
+// Open prepares a runner. Only one may use a directory at a time, though the
+// process of the one before may live on.
 func Open(cfg Config) (*Runner, error) {
 	if err := makeDir(cfg.Dir, 0o711, nil); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
@@ -55,18 +64,26 @@ func Open(cfg Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{owner: owner, dir: filepath.Join(cfg.Dir, owner), noLookup: checkLookup()}
+	r := &Runner{owner: owner, dir: filepath.Join(cfg.Dir, owner), noLookup: checkLookup(), landlock: FindLandlock()}
 	if err := makeDir(r.dir, 0o711, nil); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
+	if r.landlock.confines() {
+		if r.hidden, err = realPaths(cfg.Hidden); err != nil {
+			return nil, err
+		}
+	}
 	r.noCgroups = errors.New("they are turned off")
 	if !cfg.NoCgroups {
-		r.root, r.noCgroups = r.findRoot()
+		r.cgroups, r.noCgroups = r.findCgroups()
 	}
-	if r.root == "" {
+	if r.cgroups == nil {
 		return r, nil
 	}
-	if err := os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.root), 0o600); err != nil {
+	if cfg.MayMove {
+		r.cgroups.EnterLeaf()
+	}
+	if err := os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.cgroups.Root), 0o600); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
@@ -88,30 +105,28 @@ func ownerOf(cfg Config) (string, error) {
 	return fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), nil
 }
 
-// findRoot returns a cgroup below which launches can be spawned: the one that
-// a predecessor used, or else a new one below the node's own.
-func (r *Runner) findRoot() (cgroup.Group, error) {
-	if path, err := os.ReadFile(filepath.Join(r.dir, rootFile)); err == nil {
-		if root := cgroup.Group(path); filepath.Base(string(root)) == r.rootName() && tryRoot(root) == nil {
-			return root, nil
-		}
-	}
+// findCgroups returns a tree in which launches can be spawned: the one that a
+// predecessor used, or else a new one below the node's own cgroup.
+func (r *Runner) findCgroups() (*cgroup.Tree, error) {
 	own, err := cgroup.Own()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	root := own.Child(r.rootName())
+	if path, err := os.ReadFile(filepath.Join(r.dir, rootFile)); err == nil {
+		if root := cgroup.Group(path); root.IsRootOf(r.owner) && tryRoot(root) == nil {
+			return own.Tree(root), nil
+		}
+	}
+	root := own.Root(r.owner)
 	if err := root.Create(); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
+		return nil, err
 	}
 	if err := tryRoot(root); err != nil {
 		_ = root.Remove() // Only tidiness: it is empty unless a predecessor could use it.
-		return "", err
+		return nil, err
 	}
-	return root, nil
+	return own.Tree(root), nil
 }
-
-func (r *Runner) rootName() string { return "torpor-" + r.owner }
 
 // tryRoot spawns a process below root. Permissions, old kernels and seccomp
 // filters can each forbid that, and only trying tells.
@@ -120,7 +135,7 @@ func tryRoot(root cgroup.Group) error {
 	if err := group.Create(); err != nil {
 		return err
 	}
-	p, err := spawn(command{path: "/bin/sh", args: []string{"sh", "-c", ":"}, cgroup: group, unconfined: true})
+	p, err := spawn(command{path: "/bin/sh", args: []string{"sh", "-c", ":"}, box: cgroup.Box{Group: group}, unconfined: true})
 	if err == nil {
 		_, err = p.Wait()
 	}
@@ -131,23 +146,27 @@ func tryRoot(root cgroup.Group) error {
 func (r *Runner) Weaknesses() []string {
 	var all []string
 	if r.noCgroups != nil {
-		all = append(all, fmt.Sprintf("apps run without cgroups (%v), so a process that leaves its session "+
-			"and clears its environment can outlive its app", r.noCgroups))
+		all = append(all, fmt.Sprintf("apps run without cgroups (%v), so none can have limits, and a process that "+
+			"leaves its session and clears its environment can outlive its app", r.noCgroups))
 	}
 	if r.noLookup != nil {
 		all = append(all, fmt.Sprintf("a port's owner cannot be looked up (%v), so another program "+
 			"that takes an app's port could get its requests", r.noLookup))
+	}
+	if weakness := r.landlock.Weakness(); weakness != "" {
+		all = append(all, weakness)
+	}
+	if r.closesTmp() {
+		all = append(all, "the state is in /tmp, so an app that is confined cannot make files directly there, and one with "+
+			"a user of its own is confined only if it has tenants when it starts; a --state elsewhere avoids both")
 	}
 	return all
 }
 
 // Close removes the root cgroup, unless launches remain for a successor.
 func (r *Runner) Close() error {
-	if r.root == "" {
+	if r.cgroups == nil {
 		return nil
 	}
-	if children, err := r.root.Children(); err != nil || len(children) > 0 {
-		return err
-	}
-	return r.root.Remove()
+	return r.cgroups.Close()
 }

@@ -22,6 +22,9 @@ const (
 	tcpListen       = 10 // TCP_LISTEN
 )
 
+// diagPageSize is the most that the kernel sends at once.
+const diagPageSize = 32 << 10
+
 var native = binary.NativeEndian
 
 // checkLookup reports whether lookupListener works here. A kernel without the
@@ -48,7 +51,7 @@ func lookupListener(addr netip.AddrPort) (listener, error) {
 	defer func() { _ = unix.Close(fd) }()
 	// The kernel answers during the write, so the read cannot block.
 	reply := make([]byte, 512)
-	n, err := unix.Write(fd, diagRequest(addr))
+	n, err := unix.Write(fd, diagRequest(addr, 0))
 	if err == nil {
 		n, err = unix.Read(fd, reply)
 	}
@@ -58,11 +61,51 @@ func lookupListener(addr netip.AddrPort) (listener, error) {
 	return parseDiagReply(reply[:n])
 }
 
-func diagRequest(addr netip.AddrPort) []byte {
+// listListeners returns every listening TCP socket.
+func listListeners() ([]listener, error) {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	v4, err := dumpListeners(fd, netip.IPv4Unspecified())
+	if err != nil {
+		return nil, err
+	}
+	v6, err := dumpListeners(fd, netip.IPv6Unspecified())
+	return append(v4, v6...), err
+}
+
+func dumpListeners(fd int, family netip.Addr) (all []listener, _ error) {
+	if _, err := unix.Write(fd, diagRequest(netip.AddrPortFrom(family, 0), unix.NLM_F_DUMP)); err != nil {
+		return nil, err
+	}
+	// The kernel makes each page of its answer during the read before, so none can block.
+	for page := make([]byte, diagPageSize); ; {
+		n, err := unix.Read(fd, page)
+		if err != nil {
+			return nil, err
+		}
+		messages, err := syscall.ParseNetlinkMessage(page[:n])
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range messages {
+			if m.Header.Type == unix.NLMSG_DONE || m.Header.Type == unix.NLMSG_ERROR { // The error is for a family that is turned off.
+				return all, nil
+			}
+			if found, err := parseListener(m); err == nil {
+				all = append(all, found)
+			}
+		}
+	}
+}
+
+func diagRequest(addr netip.AddrPort, flags uint16) []byte {
 	msg := make([]byte, unix.SizeofNlMsghdr+diagRequestSize)
 	native.PutUint32(msg, uint32(len(msg)))
 	native.PutUint16(msg[4:], unix.SOCK_DIAG_BY_FAMILY)
-	native.PutUint16(msg[6:], unix.NLM_F_REQUEST)
+	native.PutUint16(msg[6:], unix.NLM_F_REQUEST|flags)
 
 	req, ip := msg[unix.SizeofNlMsghdr:], addr.Addr().Unmap()
 	req[0], req[1] = unix.AF_INET6, unix.IPPROTO_TCP
@@ -81,14 +124,23 @@ func parseDiagReply(reply []byte) (listener, error) {
 	if err != nil || len(messages) == 0 {
 		return listener{}, errors.New("malformed socket diagnostics")
 	}
-	data := messages[0].Data
-	if messages[0].Header.Type == unix.NLMSG_ERROR || len(data) < diagReplySize || data[1] != tcpListen {
+	return parseListener(messages[0])
+}
+
+func parseListener(message syscall.NetlinkMessage) (listener, error) {
+	data := message.Data
+	if message.Header.Type == unix.NLMSG_ERROR || len(data) < diagReplySize || data[1] != tcpListen {
 		return listener{}, runner.ErrNotListening
 	}
 	found := listener{uid: int(native.Uint32(data[64:])), inode: uint64(native.Uint32(data[68:]))}
 	if found.inode == 0 { // It is being closed.
 		return listener{}, runner.ErrNotListening
 	}
+	ip := netip.AddrFrom16([16]byte(data[8:]))
+	if data[0] == unix.AF_INET {
+		ip = netip.AddrFrom4([4]byte(data[8:]))
+	}
+	found.addr = netip.AddrPortFrom(ip.Unmap(), binary.BigEndian.Uint16(data[4:]))
 	for attrs := data[diagReplySize:]; len(attrs) >= unix.SizeofRtAttr; {
 		size, kind := int(native.Uint16(attrs)), native.Uint16(attrs[2:])
 		if size < unix.SizeofRtAttr || size > len(attrs) {

@@ -1,7 +1,10 @@
 package process
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"syscall"
 )
 
@@ -9,10 +12,38 @@ import (
 func spawn(cmd command) (*os.Process, error) {
 	attr := &os.ProcAttr{Dir: cmd.dir, Env: cmd.env, Files: cmd.files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	if cmd.stdio != nil {
-		attr.Files = cmd.stdio
+		attr.Files = slices.Concat(cmd.stdio, cmd.files[len(cmd.stdio):])
 	}
 	if cmd.user != nil {
 		attr.Sys.Credential = &syscall.Credential{Uid: uint32(cmd.user.UID), Gid: uint32(cmd.user.GID)}
 	}
+	if cmd.box.NeedsPlacing() {
+		return startHeld(cmd, attr)
+	}
 	return startProcess(cmd, attr)
+}
+
+// startHeld starts a shell that becomes cmd only once it has been placed in its
+// box. If the node dies before that, the shell exits.
+func startHeld(cmd command, attr *os.ProcAttr) (*os.Process, error) {
+	hold, release, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _, _ = hold.Close(), release.Close() }()
+	cmd.underShell(fmt.Sprintf(`read -r torpor_placed <&%d && exec "$@" %[1]d<&-`, len(attr.Files)))
+	attr.Files = append(slices.Clip(attr.Files), hold)
+	p, err := startProcess(cmd, attr)
+	if err != nil {
+		return nil, err
+	}
+	if err = cmd.box.Place(p.Pid); err == nil {
+		_, err = release.WriteString("\n")
+	}
+	if err != nil {
+		killed := p.Kill()
+		_, reaped := p.Wait()
+		return nil, errors.Join(err, killed, reaped)
+	}
+	return p, nil
 }

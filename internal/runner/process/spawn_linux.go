@@ -1,6 +1,7 @@
 package process
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -9,52 +10,92 @@ import (
 )
 
 func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
-	if cmd.cgroup != "" {
-		fd, err := unix.Open(string(cmd.cgroup), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if cmd.box.Group != "" {
+		fd, err := unix.Open(string(cmd.box.Group), unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
-			return nil, fmt.Errorf("open cgroup %s: %w", cmd.cgroup, err)
+			return nil, fmt.Errorf("open cgroup %s: %w", cmd.box.Group, err)
 		}
 		defer func() { _ = unix.Close(fd) }()
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, fd
 	}
-	if cmd.unconfined || cmd.user != nil || os.Geteuid() != 0 {
+	staysRoot := !cmd.unconfined && cmd.user == nil && os.Geteuid() == 0
+	isRoot := staysRoot || cmd.user != nil && cmd.user.UID == 0
+	if !isRoot && cmd.confinement.isZero() {
 		return os.StartProcess(cmd.path, cmd.args, attr)
 	}
 
-	// A child inherits its thread's restrictions, which cannot be undone. The
-	// goroutine never unlocks the thread, so the thread ends with it.
+	// A child inherits its thread's restrictions, which cannot be undone.
 	var p *os.Process
-	failure := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := obeyFileModes()
-		if err == nil {
-			p, err = os.StartProcess(cmd.path, cmd.args, attr)
+	err := onThrowawayThread(func() (err error) {
+		if err := cmd.confinement.enforce(); err != nil {
+			return err
 		}
-		failure <- err
-	}()
-	err := <-failure
+		if isRoot {
+			if err := humbleRoot(cmd.powerless); err != nil {
+				return err
+			}
+		}
+		p, err = os.StartProcess(cmd.path, cmd.args, attr)
+		return err
+	})
 	return p, err
 }
 
-// obeyFileModes keeps root's power to write to read-only files from the
-// programs that this thread starts.
-func obeyFileModes() error {
-	if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_DAC_OVERRIDE, 0, 0, 0); err == nil && held == 0 {
-		return nil
+// useOwnProgram hands the program over as an open file, which takes no leave to reach its path.
+func (cmd *command) useOwnProgram() error {
+	if cmd.user != nil && cmd.user.UID == 0 && !FindLandlock().confines() {
+		return errors.New("without Landlock, as in Linux 5.19 and later, a process of root's cannot be confined: run the container as another user")
+	}
+	program, err := os.Open(ownProgram)
+	if err == nil {
+		cmd.path, cmd.files = fmt.Sprintf("/proc/self/fd/%d", len(cmd.files)), append(cmd.files, program)
+	}
+	return err
+}
+
+// onThrowawayThread calls f on a thread that ends with it.
+func onThrowawayThread(f func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			result <- f()
+			return
+		}
+		// The main thread never ends, and stands for the node when the kernel
+		// decides who may look into it. While it is held here, f gets another.
+		defer runtime.UnlockOSThread()
+		result <- onThrowawayThread(f)
+	}()
+	return <-result
+}
+
+// humbleRoot keeps from the programs that this thread starts root's power to write
+// to read-only files, and the two that let it read any process's environment; or else all.
+func humbleRoot(wholly bool) error {
+	for power := range uintptr(64) {
+		if !wholly && power != unix.CAP_DAC_OVERRIDE && power != unix.CAP_SYS_ADMIN && power != unix.CAP_PERFMON {
+			continue
+		}
+		if err := dropCapability(power); err != nil {
+			return fmt.Errorf("take capability %d from an app that runs as root: %w", power, err)
+		}
+	}
+	return nil
+}
+
+func dropCapability(power uintptr) error {
+	if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, power, 0, 0, 0); errors.Is(err, unix.EINVAL) || err == nil && held == 0 {
+		return nil // The kernel is older than it, or it is gone already.
 	}
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var sets [2]unix.CapUserData
-	err := unix.Capget(&header, &sets[0])
-	if err == nil {
-		sets[0].Inheritable &^= 1 << unix.CAP_DAC_OVERRIDE
-		err = unix.Capset(&header, &sets[0])
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
 	}
-	if err == nil {
-		err = unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_DAC_OVERRIDE, 0, 0, 0)
+	sets[power/32].Inheritable &^= 1 << (power % 32)
+	if err := unix.Capset(&header, &sets[0]); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("make the release read-only for root: %w", err)
-	}
-	return nil
+	return unix.Prctl(unix.PR_CAPBSET_DROP, power, 0, 0, 0)
 }

@@ -3,7 +3,6 @@ package process
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/cgroup"
+	"github.com/torpor-host/torpor/internal/crashpoint"
 	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -24,14 +24,16 @@ const (
 // command is a process to spawn, with all that must be in place before any of
 // its code runs.
 type command struct {
-	path       string
-	args, env  []string
-	dir        string
-	files      []*os.File // closed once it is spawned
-	stdio      []*os.File // if not nil, used instead of files, and left open
-	user       *runner.User
-	cgroup     cgroup.Group
-	unconfined bool
+	path        string
+	args, env   []string
+	dir         string
+	files       []*os.File // closed once it is spawned
+	stdio       []*os.File // if not nil, used instead of the first three files, and left open
+	user        *runner.User
+	box         cgroup.Box
+	unconfined  bool
+	powerless   bool // even as root
+	confinement confinement
 }
 
 // Start implements [runner.Runner].
@@ -40,8 +42,9 @@ func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, er
 	if spec.User != nil {
 		l.UID = spec.User.UID
 	}
-	if r.root != "" {
-		l.Cgroup = r.root.Child(spec.Label.ID.String())
+	var err error
+	if l.Box, err = r.boxFor(spec); err != nil {
+		return nil, err
 	}
 	if err := makeDir(l.dir, 0o711, nil); err != nil {
 		return nil, err
@@ -55,7 +58,7 @@ func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, er
 func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	cmd := command{
 		args: spec.Command.Argv(), dir: spec.Dir,
-		user: spec.User, cgroup: l.Cgroup, unconfined: spec.Unconfined,
+		user: spec.User, box: l.Box, unconfined: spec.Unconfined, powerless: spec.Own,
 	}
 	defer func() {
 		for _, f := range cmd.files {
@@ -65,10 +68,18 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	if err := l.prepare(&cmd, spec); err != nil {
 		return err
 	}
+	cmd.confinement = l.confine(spec)
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
+	if spec.Permit != nil {
+		if err := spec.Permit(); err != nil {
+			return err
+		}
+	}
+	crashpoint.Reach("before a spawn")
 	p, err := spawn(cmd)
+	crashpoint.Reach("after a spawn")
 	if err != nil {
 		return explainSpawn(err, cmd)
 	}
@@ -81,6 +92,7 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	// Without this record a successor takes the oldest member for the leader.
 	_ = l.appendTo(l.file(recordFile))
 	l.ownsSession = true
+	l.runner.live.add(l)
 	go l.watch(p, spec)
 	return nil
 }
@@ -97,9 +109,9 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	if err := l.appendTo(l.file(recordFile)); err != nil {
 		return err
 	}
-	if l.Cgroup != "" {
-		if err := l.Cgroup.Create(); err != nil {
-			return fmt.Errorf("make a cgroup: %w", err)
+	if l.Group != "" {
+		if err := l.runner.cgroups.Make(l.Box); err != nil {
+			return err
 		}
 	}
 	if l.Socket != "" {
@@ -113,7 +125,12 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	cmd.env = overlay(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
 
 	var err error
-	if cmd.path, err = lookPath(cmd.args[0], cmd.dir, getenv(cmd.env, "PATH"), cmd.user); err != nil {
+	if spec.Own {
+		err = cmd.useOwnProgram()
+	} else {
+		cmd.path, err = lookPath(cmd.args[0], cmd.dir, getenv(cmd.env, "PATH"), cmd.user)
+	}
+	if err != nil {
 		return err
 	}
 	if l.Listen == manifest.ListenFD {

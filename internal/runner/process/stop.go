@@ -19,6 +19,8 @@ const (
 )
 
 func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) error {
+	l.freezer.Seal()
+	_ = l.Thaw() // One that stays frozen is killed after its grace.
 	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL {
 		c := cascade{launch: l, signal: sig, impatientAt: time.Now().Add(grace / 2)}
 		ctx, cancel := context.WithTimeout(ctx, grace)
@@ -37,7 +39,7 @@ func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) e
 }
 
 func (l *launch) kill() error {
-	if l.Cgroup != "" && l.Cgroup.Kill() == nil {
+	if l.Group != "" && l.Group.Kill() == nil {
 		return nil
 	}
 	tree, err := l.tree()

@@ -6,14 +6,31 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/runner"
 )
 
 // macOS is for development. It has no cgroups, does not say who holds a port,
 // and a launch's members are its process group and their descendants.
 
 func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
+	if len(cmd.confinement.readOnly) > 0 {
+		return nil, errors.New("a read-only mount cannot be enforced on macOS: remove read_only")
+	}
 	return os.StartProcess(cmd.path, cmd.args, attr)
 }
+
+func (cmd *command) useOwnProgram() (err error) {
+	cmd.path, err = os.Executable()
+	return err
+}
+
+// FindLandlock returns the version that the kernel has, which here is none.
+func FindLandlock() Landlock { return 0 }
+
+func listListeners() ([]listener, error) { return nil, errors.ErrUnsupported }
+
+func usageOf(int) (runner.Usage, error) { return runner.Usage{}, errors.ErrUnsupported }
 
 func bootID() (string, error) { return unix.Sysctl("kern.bootsessionuuid") }
 

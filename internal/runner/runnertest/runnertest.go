@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -29,7 +30,10 @@ const patience = 30 * time.Second
 type Open func(*testing.T) func() runner.Runner
 
 // Run tests the runners that open gives.
-func Run(t *testing.T, open Open) {
+func Run(t *testing.T, open Open) { RunInImage(t, "", open) }
+
+// RunInImage is Run for containers, unless image is empty. That must have /bin/sh and the test binary.
+func RunInImage(t *testing.T, image string, open Open) {
 	for what, test := range map[string]func(*Suite){
 		"reports the exit and the output":         reportsExit,
 		"leaves nothing of a start that failed":   cleansUpFailedStart,
@@ -39,11 +43,14 @@ func Run(t *testing.T, open Open) {
 		"is not gone while a descendant runs":     outlivesLeader,
 		"a successor adopts it and loses no line": adopts,
 		"a successor finds one that ended unseen": findsEnded,
+		"a successor thaws it, as does a stop":    freezes,
 		"a command that is cancelled is killed":   cancelsRun,
 	} {
 		t.Run(what, func(t *testing.T) {
 			t.Parallel()
-			test(New(t, open))
+			s := New(t, open)
+			s.image = image
+			test(s)
 		})
 	}
 }
@@ -53,6 +60,7 @@ type Suite struct {
 	*testing.T
 	Runner runner.Runner
 	reopen func() runner.Runner
+	image  string // empty for processes
 
 	mu     sync.Mutex
 	output []string
@@ -86,11 +94,15 @@ func (s *Suite) TakeOver() []runner.Launch {
 func (s *Suite) Spec(script string, listen manifest.Listen) runner.Spec {
 	self, err := os.Executable()
 	s.Check(err)
-	return runner.Spec{
+	spec := runner.Spec{
 		Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleServer, Instance: "blog"},
 		Command: manifest.Command{Shell: script}, Dir: "/", Listen: listen,
 		Env: []string{"PATH=/usr/bin:/bin", "APP=" + self, appVariable + "=1", "GORACE=atexit_sleep_ms=0"},
 	}
+	if s.image != "" {
+		spec.Container, spec.Port = &runner.Container{Image: s.image}, 8080
+	}
+	return spec
 }
 
 // Start starts a launch, which the test's cleanup removes.
@@ -159,10 +171,14 @@ func (s *Suite) expectNothingLeft() {
 
 func reportsExit(s *Suite) {
 	exit, err := runner.Run(s.Context(), s.Runner, s.Spec(`echo out; echo err >&2; printf unfinished; exit 3`, ""), s.collect)
+	if s.image != "" { // The engine reads the two streams apart.
+		text := strings.Join(s.output, " ")
+		s.output = slices.DeleteFunc([]string{"out", "err", "unfinished"}, func(word string) bool { return strings.Count(text, word) != 1 })
+	}
 	if err != nil || exit.String() != "exited with status 3" || !slices.Equal(s.output, []string{"out", "err", "unfinished"}) {
 		s.Errorf("it %s (%v) after %q", exit, err, s.output)
 	}
-	if exit, err := runner.Run(s.Context(), s.Runner, s.Spec(`kill -9 $$`, ""), s.collect); exit.String() != "was killed by SIGKILL" {
+	if exit, err := runner.Run(s.Context(), s.Runner, s.Spec(`kill -9 $$`, ""), s.collect); s.image == "" && exit.String() != "was killed by SIGKILL" {
 		s.Errorf("it %s (%v)", exit, err)
 	}
 	s.expectNothingLeft()
@@ -178,7 +194,11 @@ func cleansUpFailedStart(s *Suite) {
 }
 
 func connects(s *Suite) {
-	for _, listen := range []manifest.Listen{manifest.ListenPort, manifest.ListenUnix, manifest.ListenFD} {
+	ways := []manifest.Listen{manifest.ListenPort, manifest.ListenUnix, manifest.ListenFD}
+	if s.image != "" {
+		ways = ways[:1]
+	}
+	for _, listen := range ways {
 		l := s.Start(s.Spec(`exec "$APP"`, listen))
 		s.Await("a greeting over "+string(listen), func() bool { return s.Greet(l) == nil })
 		s.Check(l.Stop(s.Context(), "TERM", patience))
@@ -212,7 +232,10 @@ func killsAfterGrace(s *Suite) {
 
 func outlivesLeader(s *Suite) {
 	l := s.Start(s.Spec(`"$APP" daemon &`, manifest.ListenPort))
-	<-l.Exited()
+	if <-l.Exited(); s.image != "" { // Nothing outlives a container's first process.
+		s.expectGone(l, true)
+		return
+	}
 	s.AwaitLine(l, "listening")
 	s.expectGone(l, false)
 	s.Check(l.Stop(s.Context(), "TERM", patience))
@@ -223,7 +246,7 @@ func adopts(s *Suite) {
 	before := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
 	s.AwaitLine(before, "listening")
 	found := s.TakeOver()
-	if len(found) != 1 || found[0].Label() != before.Label() {
+	if len(found) != 1 || !reflect.DeepEqual(found[0].Label(), before.Label()) {
 		s.Fatalf("found %v", found)
 	}
 	l := found[0]
@@ -235,6 +258,28 @@ func adopts(s *Suite) {
 		s.Errorf("the output is %q, want %q", s.output, want)
 	}
 	s.Check(l.Remove())
+	s.expectNothingLeft()
+}
+
+func freezes(s *Suite) {
+	before := s.Start(s.Spec(`"$APP"; echo after`, manifest.ListenPort))
+	s.AwaitLine(before, "listening")
+	s.Check(errors.Join(before.Thaw(), before.Freeze(), before.Freeze()))
+	s.Await("it to say nothing", func() bool {
+		conn, err := before.Dial(s.Context())
+		s.Check(err)
+		defer func() { _ = conn.Close() }()
+		s.Check(conn.SetDeadline(time.Now().Add(200 * time.Millisecond)))
+		_, err = conn.Read(make([]byte, 1))
+		return errors.Is(err, os.ErrDeadlineExceeded)
+	})
+	l := s.TakeOver()[0]
+	s.Check(errors.Join(l.Thaw(), l.Thaw()))
+	s.Check(s.Greet(l))
+	s.Check(l.Freeze())
+	s.Check(l.Stop(s.Context(), "TERM", patience))
+	s.AwaitLine(l, "terminated")
+	s.Check(errors.Join(l.Freeze(), l.Remove()))
 	s.expectNothingLeft()
 }
 

@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/runner/process"
+)
+
+// agents returns the node's processes that stream databases.
+func (n *node) agents() (pids []int) {
+	for _, pid := range rig.ProcessesIn(n.Dir) {
+		if args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); strings.Contains(string(args), "\x00stream-agent\x00") {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// agent returns the only one, once it has sent everything.
+func (l ledger) agent() int {
+	l.t.Helper()
+	l.awaitStreamed()
+	pids := l.node.agents()
+	if len(pids) != 1 {
+		l.t.Fatalf("got the agents %v, want one", pids)
+	}
+	return pids[0]
+}
+
+func statusField(t *testing.T, pid int, key string) string {
+	t.Helper()
+	_, rest, _ := strings.Cut(readText(t, fmt.Sprintf("/proc/%d/status", pid)), "\n"+key+":")
+	return strings.Fields(rest)[0]
+}
+
+// openFiles returns what a process has open.
+func openFiles(pid int) (targets []string) {
+	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	for _, link := range links {
+		if target, err := os.Readlink(link); err == nil {
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
+func TestAgentRunsAsTheAppWithNoCredentialsAndOnlyWhileThatIsAwake(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	need.Part(t, process.FindLandlock() > 1, "Landlock")
+	n, server := startNodeOnS3(t)
+	l := n.ledger("blog", replicated, `env.OF_THE_APP = "1"`)
+	l.store(1)
+	agent, dir := l.agent(), l.dataDir()
+
+	info, err := os.Stat(filepath.Join(dir, "ledger.db"))
+	must(t, err)
+	uid := info.Sys().(*syscall.Stat_t).Uid
+	equal(t, "the app is root", uid == 0, false)
+	equal(t, "the agent's uid", statusField(t, agent, "Uid"), fmt.Sprint(uid))
+	equal(t, "its capabilities", strings.Trim(statusField(t, agent, "CapEff"), "0"), "")
+	equal(t, "it can gain no privileges", statusField(t, agent, "NoNewPrivs"), "1")
+	given := readText(t, fmt.Sprintf("/proc/%d/environ", agent)) + readText(t, fmt.Sprintf("/proc/%d/cmdline", agent))
+	for _, secret := range []string{"AWS_", server.Getenv("AWS_SECRET_ACCESS_KEY"), server.Address(), "OF_THE_APP"} {
+		lacks(t, given, secret)
+	}
+	held := strings.Join(openFiles(agent), "\n")
+	contains(t, held, dir+"/ledger.db")
+	lacks(t, held, "socket:")
+	lacks(t, held, n.private(""))
+
+	l.order("sleep")
+	n.assertNothingRuns()
+	lacks(t, strings.Join(openFiles(n.PID()), "\n"), dir)
+	equal(t, "a sleeper's files", filesIn(t, dir), []string{dir + "/ledger.db"})
+}
+
+func TestSleeperCostsNoGoroutine(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated, `data.park_after = "1h"`)
+	l.store(1)
+	l.awaitStreamed()
+	l.order("sleep")
+	equal(t, "the copy is current", l.status().Replication.Current, true)
+	pid := n.PID()
+	must(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
+	eventually(t, "the node has exited", func() bool { return !alive(pid) })
+	n.Kill()
+	stacks := n.Output()
+	contains(t, stacks, "internal/data.(*Service).Run(")
+	equal(t, "goroutines of the data service", strings.Count(stacks, "internal/data."), 1)
+	lacks(t, stacks, "internal/stream.")
+}
+
+func TestAgentThatDiesIsReplacedAndNothingIsLost(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated)
+	l.store(1)
+	must(t, syscall.Kill(l.agent(), syscall.SIGKILL))
+	l.store(2)
+	contains(t, l.awaitCopyError(), "agent has ended")
+	l.awaitMended()
+	l.loseData()
+	l.assertHas("1 2", "")
+}

@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/logs"
+)
+
+func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "30s")
+	here, owner := c.nodes[0], c.nodes[1]
+	a := here.deploy("blog", `schedule = [{ name = "sweep", every = "1h", path = "/tick" }]`)
+	a.moveTo(owner)
+	a.order("sleep")
+	assertEchoes(t, a.openSocket())
+	equal(t, "requests that the owner counts", *a.status().InFlight, 1)
+	contains(t, a.visit("/headers").body, `"X-Forwarded-Host":["blog.localhost"]`)
+	lacks(t, a.visit("/headers").body, "Torpor-")
+
+	a.visit("/say?text=hello")
+	eventually(t, "it is in the log", func() bool { return strings.Contains(a.order("logs"), "hello") })
+	contains(t, a.order("why"), "blog is awake")
+	result := here.Try("some input", "exec", "blog", "--", "sh", "-c", "cat; echo $DATA_DIR; exit 3")
+	contains(t, result.Stdout, "some input", owner.State())
+	equal(t, "exit status", result.Status, 3)
+	here.run("schedule", "run", "blog", "sweep")
+	pulled := filepath.Join(here.Dir, "pulled")
+	here.run("data", "pull", "blog", pulled)
+	here.run("data", "push", "blog", pulled)
+	a.order("stop")
+	answered(t, a.get("/"), http.StatusServiceUnavailable, "stopped")
+	a.order("start")
+	contains(t, here.run("events", "blog"), "n2  change blog: user", "told it to start", "n1  change blog: user", "promoted v1")
+
+	begun := make(chan struct{})
+	ended := background(func() error {
+		once := sync.OnceFunc(func() { close(begun) })
+		defer once()
+		return here.api().Logs(t.Context(), "blog", 1, true, func(logs.Line) error { once(); return nil })
+	})
+	<-begun
+	a.moveTo(here)
+	contains(t, fmt.Sprint(ended()), "has moved to node n1")
+	a.moveTo(owner)
+
+	kept := a.dataDir()
+	contains(t, here.run("rm", "blog"), kept)
+	owner.assertNothingRuns()
+	contains(t, here.exits(1, "node", "rm", "n2"), "keeps the data of blog")
+	a.deploy("--reuse-data")
+	equal(t, "data", a.dataDir(), kept)
+	here.run("app", "rm", "blog", "--delete-data", "--yes")
+	equal(t, "the data exists", exists(kept), false)
+	here.run("node", "rm", "n2")
+}
+
+func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "30s")
+	here, other := c.nodes[0], c.nodes[1]
+	a := here.deploy("blog")
+	acme, gone := a.add("acme"), a.add("gone")
+	a.moveTo(here)
+	for _, tenant := range []*app{acme, gone} {
+		tenant.moveTo(other)
+		tenant.visit("/")
+	}
+	a.deploy()
+	equal(t, "releases", []string{a.status().Good.String(), acme.status().Good.String()}, []string{"v2", "v2"})
+	a.order("sleep")
+	a.configure(`command = "echo no good; exit 1"`)
+	contains(t, here.exits(1, "deploy", a.dir), "no good", "v2 is serving")
+	contains(t, here.run("releases", "blog"), "halted")
+	contains(t, here.run("rollback", "blog"), "v2")
+
+	data := gone.dataDir()
+	other.kill()
+	a.configure()
+	contains(t, here.exits(1, "deploy", a.dir, "--timeout", "300ms"), "blog/acme: unknown, as node n2 does not answer")
+	s := acme.status()
+	equal(t, "what is known", []bool{s.Phase == control.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
+	contains(t, acme.order("status"), "incomplete: node n2 does not answer")
+	contains(t, here.Try("", "ls").Stderr, "incomplete: node n2 does not answer")
+	contains(t, here.run("events"), "the events of node n2 are missing")
+	contains(t, here.exits(1, "logs", acme.name), "node n2 does not answer")
+	contains(t, here.exits(1, "move", acme.name, "n1"), "node n2 does not answer")
+	contains(t, here.Try("", "rm", gone.name, "--delete-data", "--yes").Stderr, "once it is back")
+
+	other.start()
+	eventually(t, "it has caught up", func() bool { return acme.status().Good == 4 && !exists(data) })
+	acme.awaitPhase(lifecycle.PhaseAwake)
+}
+
+func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "30s")
+	l := c.nodes[0].ledger("blog")
+	both := []ledger{l, {l.add("acme")}}
+	for n, each := range both {
+		each.moveTo(c.nodes[n])
+		each.store(n + 1)
+	}
+	l.configure(negating())
+	l.deploy()
+	both[1].assertHas("-2", "")
+	contains(t, l.node.Try("", "rollback", "blog", "--restore-data").Stderr, "blog/acme")
+	both[0].assertHas("1", "")
+	both[1].assertHas("2", "")
+}
+
+func TestUpgradeOfAnyNodeDropsNoForwardedRequest(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "30s")
+	l := c.nodes[0].ledger("blog", replicated, failsOver)
+	load := l.startStoringThrough(c.nodes...)
+	for _, m := range c.nodes {
+		load.awaitServed()
+		must(t, m.Upgrade())
+	}
+	load.awaitServed()
+	l.assertStoredOnce(load.stop())
+}

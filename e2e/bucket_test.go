@@ -1,0 +1,221 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+// useS3 gives a node that has not started a bucket on a real server.
+func (n *node) useS3() *s3test.Server {
+	n.t.Helper()
+	server := s3test.New(n.t)
+	n.t.Cleanup(func() { n.finish(n.Dir) }) // While it still has its bucket.
+	n.Flags, n.Env = append(n.Flags, "--bucket", server.URL()), server.Env()
+	return server
+}
+
+func startNodeOnS3(t *testing.T) (*node, *s3test.Server) {
+	t.Helper()
+	n := newNode(t)
+	server := n.useS3()
+	n.start()
+	return n, server
+}
+
+// awaitMended returns once the bucket has every commit so far, and status shows no trouble.
+func (a *app) awaitMended() {
+	a.t.Helper()
+	a.awaitStreamed()
+	eventually(a.t, "the copy's trouble is over", func() bool { return a.status().Replication.Error == nil })
+}
+
+// loseData cuts the node's power, and starts it again without the instance's data directory.
+func (a *app) loseData() {
+	a.t.Helper()
+	dir := a.dataDir()
+	a.node.run("events", "--tail", "0") // The journal catches up.
+	a.node.powerOff()
+	must(a.t, bundle.Remove(dir))
+	a.node.start()
+}
+
+func (l ledger) assertOnNode() {
+	l.t.Helper()
+	status := l.status()
+	equal(l.t, "phase", status.Phase, lifecycle.PhaseAsleep)
+	equal(l.t, "the copy is current", status.Replication.Current, false)
+	equal(l.t, "its database exists", exists(*status.DataDir+"/ledger.db"), true)
+}
+
+var bucketFaults = map[s3test.Fault]string{s3test.Down: "cannot be reached", s3test.Slow: "has not responded", s3test.Full: "is full"}
+
+func TestAppServesWhileItsBucketFailsAndStatusSaysHowFarBehindTheCopyIs(t *testing.T) {
+	t.Parallel()
+	for fault, cause := range bucketFaults {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			n, server := startNodeOnS3(t)
+			l := n.ledger("blog", replicated)
+			l.store(1)
+			l.awaitMended()
+			server.Set(fault)
+			l.store(2)
+			stored := time.Now()
+			contains(t, l.awaitCopyError(), cause)
+			l.store(3)
+			behind := time.Since(stored)
+			atLeast(t, "the lag", time.Duration(*l.status().Replication.LagMS+1)*time.Millisecond, behind)
+			contains(t, l.order("status"), "behind", "copy error", cause)
+
+			server.Set(s3test.Healthy)
+			l.awaitMended()
+			l.loseData()
+			l.assertHas("1 2 3", "")
+		})
+	}
+}
+
+func TestInstanceSwapsSleepsAndWakesWithItsBucketDownAndIsParkedOnlyOnceThatIsBack(t *testing.T) {
+	t.Parallel()
+	n, server := startNodeOnS3(t)
+	l := n.ledger("blog", replicated, parksSoon, negating())
+	l.store(1)
+	l.awaitStreamed()
+	server.Set(s3test.Down)
+	l.store(2)
+	l.deploy()
+	l.order("sleep")
+	contains(t, l.awaitCopyError(), "cannot be reached")
+	l.assertOnNode()
+	n.stop()
+	n.start()
+	l.store(3)
+	l.order("sleep")
+	n.assertNothingRuns()
+	l.assertOnNode()
+
+	server.Set(s3test.Healthy)
+	l.awaitEvent(data.Parked, 1)
+	server.Set(s3test.Down)
+	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
+	contains(t, l.order("status"), "restore its data", "cannot be reached")
+	equal(t, "its directory exists", exists(l.dataDir()), false)
+	server.Set(s3test.Healthy)
+	l.order("wake")
+	l.assertHas("-1 -2 3", "")
+}
+
+func TestBucketThatCannotBeUsedIsExplainedAndNothingIsParked(t *testing.T) {
+	t.Parallel()
+	const wrongSecret = "not-the-secret"
+	for cause, spoil := range map[string]func(*node, *s3test.Server){
+		"does not accept the credentials": func(n *node, _ *s3test.Server) { n.Env = append(n.Env, "AWS_SECRET_ACCESS_KEY="+wrongSecret) },
+		"conditional writes":              func(_ *node, s *s3test.Server) { s.Set(s3test.Unconditional) },
+		"no such bucket": func(n *node, s *s3test.Server) {
+			n.Flags = append(n.Flags, "--bucket", strings.Replace(s.URL(), "s3://", "s3://not-", 1))
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			n := newNode(t)
+			server := n.useS3()
+			spoil(n, server)
+			n.start()
+			l := n.ledger("blog", replicated, parksSoon)
+			l.store(1)
+			contains(t, l.awaitCopyError(), cause)
+			l.order("sleep")
+			l.assertOnNode()
+			said := l.order("status")
+			contains(t, said, "none yet", cause)
+			lacks(t, said+n.Output(), wrongSecret)
+			lacks(t, said+n.Output(), server.Getenv("AWS_SECRET_ACCESS_KEY"))
+
+			n.stop()
+			server.Set(s3test.Healthy)
+			n.Env, n.Flags = server.Env(), append(n.Flags, "--bucket", server.URL())
+			n.start()
+			l.awaitEvent(data.Parked, 1)
+			l.assertHas("1", "")
+		})
+	}
+}
+
+func TestMistypedBucketIsRefusedAndNotTakenForADirectory(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	for bucket, cause := range map[string]string{"s3:/torpor": "has the form", "gs://torpor": "has the form", write(t, n.Dir, "file", ""): "is a file"} {
+		contains(t, n.exits(2, "serve", "--http", n.Addr, "--api", "off", "--bucket", bucket), "--bucket", cause)
+	}
+	here, err := filepath.Abs("copies")
+	must(t, err)
+	contains(t, n.run("install", "--print", "--config", filepath.Join(n.Dir, "none"), "--bucket", "copies"), here)
+}
+
+func TestWriteWhoseReplyIsLostIsNotTakenForAnotherNodes(t *testing.T) {
+	t.Parallel()
+	n, server := startNodeOnS3(t)
+	l := n.ledger("blog", replicated)
+	l.store(1)
+	l.awaitMended()
+	server.Set(s3test.LostReply)
+	l.store(2)
+	l.awaitStreamed()
+	lacks(t, n.Output(), "falling behind")
+	l.loseData()
+	l.assertHas("1 2", "")
+}
+
+func TestRestoreThatFailsIsNoVerdictOnWhatWasToRun(t *testing.T) {
+	t.Parallel()
+	for what, change := range map[string]func(ledger){
+		"release": func(l ledger) { l.node.run("deploy", l.dir, "--no-wake") },
+		"migration": func(l ledger) {
+			l.configure(replicated, parksSoon, `deploy.migrate = "true"`)
+			l.node.run("deploy", l.dir, "--no-wake")
+		},
+		"secret": func(l ledger) { l.node.run("env", "set", "blog", "MOOD=fine") },
+	} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			n, bucket := newNode(t), filepath.Join(t.TempDir(), "bucket")
+			n.Flags = append(n.Flags, "--bucket", bucket)
+			n.start()
+			l := n.ledger("blog", replicated, parksSoon)
+			l.store(1)
+			l.order("sleep")
+			l.awaitEvent(data.Parked, 1)
+			must(t, os.Rename(bucket, bucket+".away"))
+			change(l)
+			answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
+			status := l.status()
+			equal(t, "halted or marked", status.Halt != nil || status.Marker != 0, false)
+
+			must(t, os.Rename(bucket+".away", bucket))
+			l.order("wake")
+			equal(t, "serving", l.status().Serving, status.Installed)
+			l.assertHas("1", "")
+			n.stop()
+		})
+	}
+}
+
+func TestStatusWarnsOfABucketThatGoesWithTheNode(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated)
+	contains(t, l.order("status"), "own disk", "--bucket")
+	n.stop()
+	n.Flags = append(n.Flags, "--bucket", filepath.Join(n.Dir, "copies"))
+	n.start()
+	lacks(t, l.order("status"), "own disk")
+}

@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/certs/certstest"
+)
+
+func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	first, second := c.nodes[0], c.prepare(newNode(t, "--label", "zone=b"))
+	first.run("token", "create", "ci")
+	token, expired := first.run("node", "token"), first.run("node", "token", "--ttl", "1ms")
+	join := second.links.JoinCommand
+
+	contains(t, second.exits(2, join(token[:len(token)-5])...), "not a whole join token")
+	contains(t, second.exits(1, join(expired)...), "expired")
+	contains(t, second.exits(1, append(join(token), "--name", "n1")...), "a node n1 already")
+	contains(t, second.exits(2, "node", "join", token, "--peer", ":8082"), "--advertise")
+	contains(t, first.exits(1, join(token)...), "state already")
+	equal(t, "it has a state", exists(filepath.Join(second.State(), "private")), false)
+	contains(t, first.exits(1, "keys", "rotate"), "share their keys")
+	first.awaitStates("n1 up")
+
+	contains(t, second.run(join(token)...), "torpor serve --state "+second.State(), "--catalog etcd://", "--bucket "+c.Bucket)
+	contains(t, newNode(t).exits(1, append(join(token), "--name", "n3")...), "has been used")
+	first.awaitStates("n1 up, n2 down")
+	second.start()
+	c.awaitAllUp()
+	contains(t, second.run("token", "ls"), "ci")
+	eventually(t, "its label shows", func() bool { return strings.Contains(first.run("node", "ls"), "zone=b") })
+
+	backup := second.run("backup", "-")
+	second.stop()
+	first.run("token", "create", "later")
+	must(t, bundle.Remove(second.State()))
+	contains(t, second.Try(backup, "restore", "-").Stdout, "restored")
+	second.start()
+	eventually(t, "it has caught up", func() bool { return strings.Contains(second.run("token", "ls"), "later") })
+}
+
+func TestNodesSeeEachOtherComeAndGo(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	first, second, third := c.nodes[0], c.nodes[1], c.nodes[2]
+	third.links.ToEtcd.Cut()
+	first.awaitStates("n1 up, n2 up, n3 cut-off")
+	third.partition()
+	second.pause()
+	first.awaitStates("n1 up, n2 down, n3 down")
+	third.awaitStates("n1 unreachable, n2 unreachable, n3 up")
+	c.heal()
+	second.resume()
+	c.awaitAllUp()
+	must(t, second.Upgrade())
+	third.restart()
+	c.awaitAllUp()
+
+	contains(t, first.exits(1, "node", "rm", "n4"), "no node n4")
+	second.run("node", "rm", "n3")
+	first.awaitStates("n1 up, n2 up")
+	eventually(t, "it says so", func() bool { return strings.Contains(third.Output(), "has been removed") })
+	contains(t, third.exits(1, "token", "create", "ci"), "has been removed")
+}
+
+func TestNodeThatOwnsAnInstanceIsNotRemoved(t *testing.T) {
+	t.Parallel()
+	c, n := newCluster(t), startNode(t)
+	n.sleeper("blog")
+	n.stop()
+	c.prepare(n).start()
+	contains(t, n.exits(1, "node", "rm", "n1"), "only node")
+	second := c.prepare(newNode(t))
+	second.run(second.links.JoinCommand(n.run("node", "token"))...)
+	contains(t, n.exits(1, "node", "rm", "n1"), "owns 1 instance", "torpor node drain n1")
+	n.run("node", "rm", "n2")
+}
+
+func TestPeerListenerRefusesAStrangersKey(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1).nodes[0]
+	cert, key := filepath.Join(n.Dir, "cert"), filepath.Join(n.Dir, "key")
+	_, err := certstest.Write(cert, key, "stranger")
+	must(t, err)
+	pair, err := tls.LoadX509KeyPair(cert, key)
+	must(t, err)
+	conn, err := tls.Dial("tcp", n.links.FromPeers.Addr(), &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"torpor-report"}, InsecureSkipVerify: true})
+	must(t, err)
+	defer func() { _ = conn.Close() }()
+	_, _ = io.WriteString(conn, "{}\n") // It may have been closed already.
+	answer, _ := io.ReadAll(conn)
+	lacks(t, string(answer), "version")
+}
+
+func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
+	t.Parallel()
+	slowEngine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(500 * time.Millisecond)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}))
+	t.Cleanup(slowEngine.Close)
+	c := newCluster(t)
+	add := func() *member {
+		n := newNode(t)
+		n.Env = []string{"DOCKER_HOST=tcp://" + slowEngine.Listener.Addr().String()}
+		return c.enrol(n, c.Add)
+	}
+	assertKnowsAll := func(m *member) {
+		t.Helper()
+		for _, other := range m.members().Nodes {
+			contains(t, fmt.Sprint(other.Capabilities), runtime.GOOS+"/"+runtime.GOARCH)
+		}
+	}
+	first := add()
+	assertKnowsAll(first)
+	first.deploy("blog").visit("/")
+
+	assertKnowsAll(add())
+	c.awaitAllUp()
+	assertKnowsAll(first)
+	first.restart()
+	assertKnowsAll(first)
+}

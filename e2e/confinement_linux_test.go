@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/need"
+)
+
+func TestTenantOpensItsOwnFilesAndNoOthers(t *testing.T) {
+	t.Parallel()
+	need.Part(t, hasLandlock(), "Landlock")
+	asEachUser(t, func(t *testing.T, n *node) {
+		n.start()
+		a := n.deploy("blog", `data.scratch = ["tmp/"]`, `build = "echo made >$CACHE_DIR/tool && ln -s $CACHE_DIR/tool tool"`)
+		tenant, shop := a.add("acme"), n.deploy("shop")
+		tenant.does("write", "tmp/mine", filepath.Join(tenant.environment()["TMPDIR"], "mine"))
+		process := fmt.Sprintf("/proc/%d/", tenant.visit("/").pid())
+		view, _ := os.Readlink(process + "cwd")
+		data, temporary := tenant.dataDir(), tenant.environment()["TMPDIR"]
+
+		const denied = "permission denied"
+		a.cannot("read", denied, data, data+"/record", temporary+"/mine", view+"/tmp/mine", temporary+"/../output",
+			process+"environ", process+"cwd/tmp/mine", process+"root"+data+"/record", process+"fd/1",
+			shop.dataDir()+"/record", n.State()+"/private/keys.json", "/proc/"+strconv.Itoa(n.PID())+"/environ")
+		a.cannot("write", denied, data+"/new", view+"/tmp/new", "tool", n.State()+"/private/new")
+		a.cannot("remove", denied, data+"/record")
+		a.does("read", "tool", "/etc/passwd", "/proc/self/environ")
+
+		shared := filepath.Join("/tmp", filepath.Base(n.Dir))
+		t.Cleanup(func() { must(t, os.RemoveAll(shared)) })
+		const moves = `cd "$DATA_DIR" && mkdir a b && : >a/file && ln a/file b/link && mv a b && : >"$TMPDIR/t" && ln "$TMPDIR/t" t && : >"$0"`
+		n.run("exec", "blog", "--", "sh", "-c", moves, shared)
+		contains(t, n.exits(1, "exec", "blog", "--", "cat", data+"/record"), "Permission denied")
+		for _, key := range []string{"build", "deploy.migrate"} {
+			contains(t, n.exits(1, "deploy", n.app("blog", fmt.Sprintf(`%s = "cat %s/record"`, key, data)).dir), "Permission denied")
+		}
+	})
+}
+
+func TestStateInTmpClosesItOnlyToAppsThatMustBeConfined(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	need.Part(t, hasLandlock(), "Landlock")
+	dir, err := os.MkdirTemp("/tmp", "torpor-rig-")
+	must(t, errors.Join(err, os.Chmod(dir, 0o777)))
+	t.Cleanup(func() { must(t, bundle.Remove(dir)) })
+	n := newNode(t)
+	must(t, os.Mkdir(dir+"/state", 0o700))
+	must(t, os.Symlink(dir+"/state", n.State()))
+	n.start()
+	contains(t, n.Output(), "the state is in /tmp")
+
+	a := n.deploy("blog")
+	a.does("write", dir+"/alone")
+	tenant := a.add("acme")
+	tenant.cannot("read", "permission denied", a.dataDir()+"/record")
+	a.order("restart")
+	a.cannot("read", "permission denied", tenant.dataDir()+"/record")
+}
+
+func TestRunningOutOfMemoryIsReportedAsThat(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	n := startNode(t)
+	need.Part(t, n.Cgroup() != "", "cgroups")
+	const hog = `until [ -e $SWITCHES/hog ]; do sleep 0.05; done; s=0123456789abcdef; for i in $(seq 24); do s=$s$s; done`
+	a := n.app("blog", fmt.Sprintf(`command = "(%s) & exec %s"`, hog, testApp), `limits = { memory = "64MiB", cpu = 2, pids = 500 }`)
+	if r := n.Try("", "deploy", a.dir); r.Status != 0 {
+		contains(t, r.Stderr, "cannot be enforced")
+		need.Part(t, false, "a cgroup that can have limits")
+	}
+	a.turnOn("hog")
+	eventually(t, "it has failed", func() bool { return a.status().Failure != nil })
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	for _, command := range []string{"status", "why", "logs", "events"} {
+		contains(t, a.order(command), "out of memory", "limits.memory")
+	}
+	a.turnOff("hog")
+	contains(t, n.exits(137, "exec", "blog", "--", "sh", "-c", "s=0123456789abcdef; for i in $(seq 24); do s=$s$s; done"), "out of memory")
+}
+
+func TestLimitThatCannotBeEnforcedRefusesTheStart(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--no-cgroups")
+	a := n.app("blog", "limits.pids = 100")
+	contains(t, n.exits(1, "deploy", a.dir), "limits cannot be enforced", "they are turned off")
+	equal(t, "starts", a.count("start"), 0)
+}
+
+func TestStatusWarnsOfAListenerThatBypassesTheEdge(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	open, closed := n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp)), n.deploy("closed")
+	port := open.environment()["PORT"]
+	contains(t, open.order("status"), "warning: open listens on", ":"+port, "$HOST")
+	contains(t, n.run("ls", "open", "--json"), ":"+port+`"`)
+	lacks(t, closed.order("status"), "warning")
+	open.order("sleep")
+	equal(t, "a sleeper's listeners", len(open.status().PublicListeners), 0)
+}

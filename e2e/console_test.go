@@ -1,0 +1,201 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+const markup = `<img src=x onerror="document.title='run'">`
+
+// consoleApp deploys an app on a node from startConsoleNode.
+func (n *node) consoleApp(appName string, settings ...string) *app {
+	n.t.Helper()
+	a := n.deploy(appName, settings...)
+	a.host = appName + ".apps.test"
+	return a
+}
+
+func (n *node) countChanges(what string) int {
+	return strings.Count(strings.Join(n.changes(), "\n"), what)
+}
+
+func TestOwnerSignsInWatchesAWakeAndReadsLogs(t *testing.T) {
+	t.Parallel()
+	n := startConsoleNode(t)
+	b, link := n.openConsole(), n.run("console")
+	b.signIn(link)
+	b.await("main", "Nothing is deployed yet")
+	b.assertLooksRight()
+
+	a := n.consoleApp("blog", `schedule = [{ name = "sweep", cron = "0 0 1 1 *", path = "/tick" }]`)
+	a.add(strings.Repeat("long", 14))
+	b.await("#row-blog", "MiB")
+	b.await("#memory", "saved")
+	b.await("#nodes", "up")
+	b.assertLooksRight()
+	a.order("sleep")
+	b.await("#row-blog", "asleep")
+	a.turnOn("unready")
+	visit := background(func() reply { return a.get("/%3Cb%3Efeed", "User-Agent", "Reader"+markup) })
+	b.await("#row-blog", "waking")
+	a.turnOff("unready")
+	served(t, visit())
+	b.await("#row-blog", "awake")
+
+	b.click("#row-blog th a")
+	b.await("#why", "It will sleep in")
+	b.await("#wakers", `{ path = "/<b>feed" }`)
+	b.await("#wakers", "Reader<img")
+	b.await("#wakes", "The last 2 wakes")
+	a.visit("/say?text=" + url.QueryEscape(markup))
+	b.await("#log", markup)
+	n.run("schedule", "run", "blog", "sweep")
+	eventually(t, "the run shows", func() bool { return !strings.Contains(b.Text("#timers"), "none yet") })
+	equal(t, "elements that text has made", evaluate[int](b, `document.querySelectorAll("main img, #wakers b").length`), 0)
+	b.assertLooksRight()
+
+	a.configure(`schedule = [{ name = "poll", every = "5m", path = "/tick" }]`)
+	a.deploy()
+	b.await("#timers", "holds it awake")
+	b.assertLooksRight()
+	must(t, n.Upgrade())
+	a.order("stop")
+	b.await("#phase", "stopped")
+
+	b.click("header button")
+	b.await("main", "paste a token")
+	b.signIn(link)
+	b.await("main", "this link has been used")
+	b.assertLooksRight()
+}
+
+func TestActionsArePendingOnceAndStayWithTheirInstance(t *testing.T) {
+	t.Parallel()
+	n := startConsoleNode(t)
+	a := n.consoleApp("blog")
+	b, second := n.openConsole(), a.add("second")
+	b.signIn(n.run("console"))
+	b.await("#rows", "blog/second")
+	form := evaluate[string](b, `document.getElementById("wake-blog/second").action`)
+	resend := fmt.Sprintf(`fetch(%q, {method: "POST"}).then((r) => r.status)`, form)
+
+	a.turnOn("unready")
+	b.press("wake", "blog/second")
+	b.await("[id='row-blog/second']", "Waking…")
+	equal(t, "status of a second press", evaluate[int](b, resend), 409)
+	a.add("first")
+	b.await("#rows", "blog/first")
+	lacks(t, b.Text("[id='row-blog/first']"), "Waking")
+	b.open("/apps/blog/instances/second")
+	b.await("#title", "Waking…")
+	a.turnOff("unready")
+	b.await("#title", "Restart")
+	eventually(t, "it is no longer pending", func() bool { return !strings.Contains(b.Text("#title"), "…") })
+	equal(t, "status of the old form", evaluate[int](b, resend), 409)
+	equal(t, "orders", n.countChanges("wake blog/second"), 1)
+
+	b.press("stop", "blog/second")
+	b.await("#confirm", "Stop blog/second?")
+	must(t, b.Type("\r")) // Cancel has the focus.
+	eventually(t, "the question has gone", func() bool { return !evaluate[bool](b, `document.getElementById("confirm").open`) })
+	equal(t, "orders", n.countChanges("stop blog/second"), 0)
+	must(t, b.Type("\r")) // Stop has it again.
+	b.await("#confirm[open]", "Stop blog/second?")
+	must(t, b.Type("\t\r"))
+	second.awaitPhase(lifecycle.PhaseStopped)
+
+	b.open("/")
+	evaluate[bool](b, `document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "/", bubbles: true}))`)
+	must(t, b.Type("FIR"))
+	b.await("#paging", "1 to 1 of 1")
+	equal(t, "the search", evaluate[string](b, "document.activeElement.value"), "FIR")
+}
+
+func TestStopIsTheWayOutOfAWakeThatHangs(t *testing.T) {
+	t.Parallel()
+	n := startConsoleNode(t)
+	a := n.consoleApp("blog")
+	b, second := n.openConsole(), a.add("second")
+	b.signIn(n.run("console"))
+	b.await("#rows", "blog/second")
+	b.open("/apps/blog/instances/second")
+	a.turnOn("unready")
+	b.press("wake", "blog/second")
+	b.await("#title", "Waking…")
+	b.press("stop", "blog/second")
+	b.await("#confirm[open]", "Stop blog/second?")
+	b.click("#yes")
+	second.awaitPhase(lifecycle.PhaseStopped)
+}
+
+func TestFailedReleaseIsShownAndRolledBack(t *testing.T) {
+	t.Parallel()
+	n := startConsoleNode(t)
+	a, b := n.consoleApp("blog"), n.openConsole()
+	b.signIn(n.run("console"))
+	b.await("#rows", "blog")
+	b.open("/apps/blog")
+	a.configure(fmt.Sprintf(`deploy.migrate = ["sh", "-c", %q]`, "while [ -e $SWITCHES/hold ]; do sleep 0.05; done; echo '<i>no such table'; exit 1"))
+	a.turnOn("hold")
+	a.deploy("--detach")
+	b.await("#channel-stable", "0 of 1 have it")
+	a.turnOff("hold")
+	b.await("#halt-v2", "<i>no such table")
+	b.await("#row-blog", "down")
+	b.assertLooksRight()
+
+	b.press("lift", "blog (stable)")
+	b.click("#yes")
+	b.await("#channel-stable [role=alert]", "v2 did not start")
+	b.press("rollback", "blog (stable)")
+	b.await("#confirm[open]", "back to v1")
+	b.click("#yes")
+	b.await("#row-blog", "awake")
+	equal(t, "release", a.visit("/").header.Get("App-Release"), "v1")
+}
+
+func TestViewerAndOtherOriginsAreRefused(t *testing.T) {
+	t.Parallel()
+	n := startConsoleNode(t)
+	a := n.consoleApp("blog")
+	n.consoleApp("shop")
+	a.order("sleep")
+	a.visit("/private-path")
+	const stop = "/act?do=stop&instance=blog&turn=0"
+
+	b := n.openConsole()
+	b.open("/apps/blog")
+	b.click("#secret")
+	must(t, b.Type(n.bearer("guest", "--role", "viewer", "--app", "blog").secret+"\r"))
+	b.await("#rows", "blog")
+	lacks(t, b.Text("main"), "shop")
+	b.open("/apps/shop")
+	b.await("main", "does not cover the app shop")
+	b.open("/apps/blog/instances/-")
+	b.await("#logs", "A viewer cannot read logs")
+	lacks(t, b.Text("main"), "private-path")
+	equal(t, "buttons that work", evaluate[int](b, `document.querySelectorAll("main button:enabled").length`), 0)
+	equal(t, "status of a viewer's form", evaluate[int](b, fmt.Sprintf(`fetch(%q, {method: "POST"}).then((r) => r.status)`, b.console+stop)), 403)
+	n.run("token", "revoke", "guest")
+	b.await("main", "paste a token")
+
+	b.signIn(n.run("console"))
+	b.await("#rows", "shop")
+	must(t, b.Open("http://blog.apps.test:"+n.port()))
+	evaluate[bool](b, fmt.Sprintf(`document.body.innerHTML = '<form method="post" action=%q></form>'; document.forms[0].submit(); true`, b.console+stop))
+	b.await("main", "a page of another origin")
+	equal(t, "orders", n.countChanges("stop blog"), 0)
+
+	a.configure(`wake.page_after = "1ms"`)
+	a.deploy()
+	a.order("sleep")
+	a.turnOn("unready")
+	must(t, b.Open("http://blog.apps.test:"+n.port()))
+	b.await("main", "waking up")
+	a.turnOff("unready")
+	b.await("body", "blog")
+}

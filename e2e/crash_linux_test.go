@@ -1,0 +1,161 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/rig"
+)
+
+// doomedDeploy is a deploy of v2 over a good v1, during which the node dies.
+type doomedDeploy struct {
+	title string
+	holds bool
+	fault string // the switch that makes v2 fail, if it is to
+}
+
+func TestNodeKilledAtEveryPointOfADeploy(t *testing.T) {
+	t.Parallel()
+	for _, d := range []doomedDeploy{
+		{title: "overlap"},
+		{title: "overlap that fails", fault: "fail@v2"},
+		{title: "hold", holds: true},
+		{title: "hold whose migration fails", holds: true, fault: "migrate-fail@v2"},
+		{title: "hold whose server fails", holds: true, fault: "fail@v2"},
+	} {
+		// Counting each kind of point by itself misses none, however commits are batched.
+		for _, point := range []string{"before a journal commit", "after a journal commit", "before a spawn", "after a spawn"} {
+			t.Run(d.title+"/"+point, func(t *testing.T) {
+				t.Parallel()
+				d.crashAtEach(newNode(t), point)
+			})
+		}
+		// Without a cgroup, a launch that is not fully recorded is the hardest to find.
+		t.Run(d.title+"/after a spawn with no cgroup", func(t *testing.T) {
+			t.Parallel()
+			d.crashAtEach(newNode(t, "--no-cgroups"), "after a spawn")
+		})
+	}
+}
+
+// crashAtEach repeats the deploy, with a new app and a later crash each time,
+// until the node gets through it and the shutdown after it.
+func (d doomedDeploy) crashAtEach(n *node, point string) {
+	t, trigger := n.t, filepath.Join(n.Dir, "crash")
+	n.Binary, n.Env = torporWithCrashPoints, []string{"TORPOR_CRASH_FILE=" + trigger}
+	n.start()
+	for count := 1; !t.Failed(); count++ {
+		a := d.prepare(n, fmt.Sprint("crash-", count))
+		write(t, n.Dir, "crash", fmt.Sprint(count, " ", point))
+		n.Try("", "promote", a.name, "v2") // It may or may not see the end.
+		err := n.Stop()
+		if exists(trigger) {
+			must(t, err)
+			must(t, os.Remove(trigger))
+			equal(t, "the point was ever reached", count > 1, true)
+			t.Logf("the node was killed %d times", count-1)
+			return
+		}
+		contains(t, fmt.Sprint(err), "signal: killed")
+		n.visitors.CloseIdleConnections()
+		if n.start(); a.status().Installed != 2 { // It died at a commit that was not the deploy's, such as a measurement's.
+			n.Try("", "promote", a.name, "v2")
+		}
+		d.checkOutcome(a)
+		d.mend(a, count%2 == 0)
+		a.assertNoOrphan()
+		if d.holds {
+			a.assertNeverShared()
+		}
+		n.run("app", "rm", a.name)
+		n.assertNothingRuns()
+	}
+}
+
+func (d doomedDeploy) prepare(n *node, appName string) *app {
+	swap := byOverlap
+	if d.holds {
+		swap = migrating()
+	}
+	a := n.deploy(appName, swap, worker(false))
+	a.await("worker", 1)
+	if d.fault != "" {
+		a.turnOn(d.fault)
+	}
+	a.ship()
+	a.events() // It waits for the journal, so that earlier commits are not counted.
+	n.t.Cleanup(func() {
+		if n.t.Failed() && exists(a.data) {
+			n.t.Logf("%s: %s", a.name, a.story("start", "exit", "migrate", "migrated", "worker", "worker-exit", "mixed", "overlap"))
+		}
+	})
+	return a
+}
+
+// checkOutcome waits for a verdict on v2, and checks that nothing forbidden has run.
+func (d doomedDeploy) checkOutcome(a *app) {
+	t := a.t
+	eventually(t, a.name+" has a verdict on v2", func() bool {
+		a.get("/") // The node may have died on its way down, with v2 untried.
+		s := a.status()
+		return s.Good == 2 || s.Halt != nil
+	})
+	switch halted := a.status().Halt != nil; {
+	case !halted:
+		equal(t, "fault of a release that settled", d.fault, "")
+		a.assertServes("v2")
+	case d.holds:
+		a.assertDown(2)
+	default:
+		a.assertServes("v1")
+	}
+
+	runs := a.recorded("start", "migrate", "worker")
+	if first := slices.IndexFunc(runs, func(e entry) bool { return e.release == "v2" }); d.holds && first >= 0 {
+		equal(t, "v1 ran after v2", slices.ContainsFunc(runs[first:], func(e entry) bool { return e.release == "v1" }), false)
+	}
+	story := a.story("start", "migrate")
+	if strings.Count(story, "migrate v2") > 1 || d.fault != "" && strings.Count(story, "start v2") > 1 {
+		t.Errorf("%s repeated a migration or a failed start: %s", a.name, story)
+	}
+}
+
+// mend gets a halted app going again, by a rollback or a retry.
+func (d doomedDeploy) mend(a *app, rollBack bool) {
+	switch {
+	case a.status().Halt == nil:
+	case rollBack:
+		a.order("rollback")
+		a.assertServes("v1")
+	default:
+		if d.fault != "" {
+			a.turnOff(d.fault)
+		}
+		a.order("retry")
+		a.assertServes("v2")
+	}
+}
+
+// assertNoOrphan waits until the node's only apps are this one's server and one worker of its release.
+func (a *app) assertNoOrphan() {
+	a.t.Helper()
+	server := a.visit("/")
+	eventually(a.t, "only the server and the worker of "+a.name+" run", func() bool {
+		workers := a.recorded("worker")
+		last, pids := workers[len(workers)-1], rig.ProcessesIn(a.node.Dir)
+		others := slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return pid == server.pid() || pid == last.pid || pid == parentOf(last.pid) })
+		return last.release == server.release() && slices.Contains(pids, last.pid) && len(others) == 0
+	})
+}
+
+// parentOf returns a process's parent, which for a worker is the shell that reports its exit.
+func parentOf(pid int) (parent int) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	_, rest, _ := strings.Cut(string(stat), ") ")
+	_, _ = fmt.Sscanf(rest, "%s %d", new(string), &parent) // One that has gone has none.
+	return parent
+}

@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/need"
+)
+
+// ask runs a database's own client, and returns what it printed.
+func ask(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
+	t.Parallel()
+	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // The pattern is sound.
+	wrappers, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
+	need.Part(t, len(servers) > 0 && len(wrappers) > 0, "PostgreSQL, and nss_wrapper to give initdb's user a name")
+	bin, n := filepath.Dir(servers[0]), startNode(t)
+	address := n.freeAddress()
+	n.run("env", "set", "db", "PASSWORD=secret")
+	db := n.deploy("db", publishes(address), idlesSoon, `stop.signal = "INT"`, fmt.Sprintf(`command = '''
+		test -d $DATA_DIR/pg || {
+			echo "db:x:$(id -u):$(id -g)::/:" > $DATA_DIR/passwd
+			echo "$PASSWORD" > $DATA_DIR/password
+			LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=$DATA_DIR/passwd NSS_WRAPPER_GROUP=/etc/group \
+				%[1]s/initdb -D $DATA_DIR/pg -U postgres -A scram-sha-256 --pwfile $DATA_DIR/password --no-sync
+		}
+		exec %[1]s/postgres -D $DATA_DIR/pg -h $HOST -p $PORT -k ""'''`, bin))
+	query := func(sql string) string {
+		return ask(t, bin+"/psql", "-XAtq", "postgres://postgres:secret@"+address+"/postgres", "-c", sql)
+	}
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	n.deploy("web", needsDB, idlesSoon, `env.PGPASSWORD = "secret"`,
+		fmt.Sprintf(`deploy.migrate = '%s/psql -X -h $DB_HOST -p $DB_PORT -U postgres -c "create table notes (n int)"'`, bin))
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	query("insert into notes values (42)")
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	equal(t, "row", query("select n from notes"), "42")
+
+	n.run("env", "set", "db", "KEY=new")
+	equal(t, "row after a swap", query("select n from notes"), "42")
+	lacks(t, db.order("logs"), "postmaster.pid")
+	lacks(t, db.history(), "fail")
+}
+
+func TestRedisSleepsAndWakesForItsClient(t *testing.T) {
+	t.Parallel()
+	need.Part(t, exists("/usr/bin/redis-server"), "Redis")
+	n := startNode(t)
+	address := n.freeAddress()
+	cache := n.deploy("cache", publishes(address), idlesSoon,
+		`command = "exec redis-server --bind $HOST --port $PORT --dir $DATA_DIR --save 60 1"`)
+	cache.awaitPhase(lifecycle.PhaseAsleep)
+	equal(t, "reply", ask(t, "redis-cli", "-u", "redis://"+address, "set", "answer", "42"), "OK")
+	cache.awaitPhase(lifecycle.PhaseAsleep)
+	equal(t, "reply", ask(t, "redis-cli", "-u", "redis://"+address, "get", "answer"), "42")
+	cache.awaitPhase(lifecycle.PhaseAsleep)
+	cache.assertHistory("wake sleep wake sleep wake sleep")
+}

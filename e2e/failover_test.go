@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+)
+
+const failsOver = "data.failover = true"
+
+func (a *app) awaitArmed() {
+	a.t.Helper()
+	eventually(a.t, "another node would take it over", func() bool { f := a.status().Failover; return f != nil && f.Armed })
+}
+
+// awaitTakenFrom returns once an instance is held by another node.
+func (a *app) awaitTakenFrom(m *member) {
+	a.t.Helper()
+	eventually(a.t, "it has been taken over", func() bool { s := a.status(); return s.Node != m.name && s.Incomplete == nil })
+}
+
+// assertOneWriterAtATime checks that no launch acknowledged a request that was sent after another had acknowledged its first.
+func assertOneWriterAtATime(t *testing.T, samples []sample) {
+	t.Helper()
+	samples = slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return !s.isServed() })
+	slices.SortFunc(samples, func(a, b sample) int { return a.ended.Compare(b.ended) })
+	var launches []string
+	began := make(map[string]time.Time)
+	for _, s := range samples {
+		launch := s.header.Get("App-Launch")
+		if !slices.Contains(launches, launch) {
+			launches, began[launch] = append(launches, launch), s.ended
+		} else if latest := launches[len(launches)-1]; launch != latest && s.sent.After(began[latest]) {
+			t.Fatalf("launch %s acknowledged request %d after %s had taken over", launch, s.number, latest)
+		}
+	}
+	if len(launches) < 2 {
+		t.Fatalf("only the launches %q acknowledged anything", launches)
+	}
+}
+
+func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
+	t.Parallel()
+	for how, mishap := range map[string]struct{ lose, mend func(*member) }{
+		"killed":      {func(m *member) { m.Kill() }, func(m *member) { m.start() }},
+		"partitioned": {(*member).partition, func(m *member) { m.cluster.heal() }},
+		"paused":      {(*member).pause, (*member).resume},
+	} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			c := startCluster(t, 3, "--lease", "4s")
+			witness, owner := c.nodes[0], c.nodes[1]
+			l := witness.ledger("shop", replicated, failsOver)
+			l.moveTo(owner)
+			l.awaitArmed()
+			load := l.startStoringThrough(c.nodes...)
+			load.awaitServed()
+			l.awaitStreamed()
+			asked := time.Now()
+			safeUntil := asked.Add(-time.Duration(*l.status().Replication.LagMS+1) * time.Millisecond)
+
+			mishap.lose(owner)
+			l.awaitTakenFrom(owner)
+			l.store(-1)
+			takenOver := time.Now()
+			mishap.mend(owner)
+			c.awaitAllUp()
+			l.on(owner).store(-2)
+			load.awaitServed()
+			samples, stored := load.stop(), l.counts()
+
+			assertOneWriterAtATime(t, samples)
+			equal(t, "writes since the takeover", []int{stored[-1], stored[-2]}, []int{1, 1})
+			for _, s := range samples {
+				if mayBeLost := !s.isServed() || s.ended.After(safeUntil) && s.sent.Before(takenOver); stored[s.number] > 1 || stored[s.number] == 0 && !mayBeLost {
+					t.Fatalf("request %d was stored %d times: %v", s.number, stored[s.number], s.reply)
+				}
+			}
+			_, aside, _ := strings.Cut(l.awaitEvent(data.SetAside, 1).Detail, " is in ")
+			equal(t, "its own copy is kept", exists(filepath.Join(aside, "ledger.db")), true)
+			owner.assertNothingRuns()
+		})
+	}
+}
+
+func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "4s")
+	witness, owner := c.nodes[0], c.nodes[1]
+	a, pinned := witness.deploy("blog", replicated, failsOver), witness.ledger("shop", replicated)
+	a.moveTo(owner)
+	pinned.moveTo(owner)
+	pinned.store(1)
+	pinned.order("sleep")
+	a.awaitArmed()
+	a.turnOn("hold")
+	a.caller().setOnce("remind", time.Now().Add(time.Second), "/tick")
+	owner.powerOff()
+	a.turnOff("hold")
+
+	a.awaitTakenFrom(owner)
+	a.data = ""
+	a.awaitTick(1)
+	eventually(t, "the timer is done", func() bool { return len(a.timers()) == 0 })
+	equal(t, "the pinned one", pinned.status().Node+" "+string(pinned.status().Phase), "n2 "+string(control.PhaseUnknown))
+
+	contains(t, witness.exits(1, "node", "drain", "n2"), "--force")
+	contains(t, witness.exits(1, "node", "rm", "n1", "--force"), "n1 is running")
+	contains(t, witness.run("node", "rm", "n2", "--force"), "gave 1 instance")
+	pinned.assertHas("1", "")
+}
+
+func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "4s")
+	edge, owner := c.nodes[0], c.nodes[1]
+	pinned, fenced := edge.deploy("blog"), edge.ledger("shop", replicated, failsOver, `wake.max_wait = "3s"`)
+	pinned.moveTo(owner)
+	fenced.moveTo(owner)
+	fenced.store(1)
+	caller := pinned.caller()
+	pinned.order("sleep")
+	before, err := c.Etcd.Revision()
+	must(t, err)
+	fenced.order("sleep")
+	fenced.store(2)
+	pinned.visit("/")
+	pinned.order("sleep")
+	after, err := c.Etcd.Revision()
+	must(t, err)
+	equal(t, "writes to etcd by requests, wakes and sleeps", after-before, 0)
+
+	c.Etcd.Stop()
+	eventually(t, "the fenced one has stopped", func() bool { return fenced.status().Phase != lifecycle.PhaseAwake })
+	equal(t, "it acknowledges a write", fenced.post("/?n=3", "").isServed(), false)
+	owner.restart()
+	caller.setOnce("remind", time.Now(), "/tick")
+	pinned.awaitTick(1)
+	pinned.order("sleep")
+	pinned.visit("/")
+	contains(t, edge.exits(1, "move", "blog", "n1"), "cannot be reached")
+
+	must(t, c.Etcd.Start())
+	eventually(t, "the fenced one serves again", func() bool { return fenced.get("/").isServed() })
+	fenced.assertHas("1 2", "")
+}
+
+func TestFailoverIsNotArmedWhileNoNodeWouldTakeOver(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "30s")
+	owner := c.nodes[0]
+	owner.database("db")
+	web, blog := owner.deploy("web", needsDB, replicated, failsOver), owner.deploy("blog", replicated, failsOver)
+	blog.moveTo(owner)
+	blog.awaitArmed()
+	awaitReason := func(a *app, reason string) {
+		eventually(t, "status says that "+reason, func() bool { return strings.Contains(a.order("status"), reason) })
+	}
+	awaitReason(web, "it must stay with db")
+	owner.run("node", "drain", "n2")
+	awaitReason(blog, "n2 is drained")
+}

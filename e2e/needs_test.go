@@ -1,0 +1,291 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+const needsDB = `needs = ["db"]`
+
+// database deploys a greeter that only its needers can reach.
+func (n *node) database(appName string, settings ...string) *app {
+	n.t.Helper()
+	a := n.deploy(appName, append(settings, greets, privateTCP, idlesSoon)...)
+	a.awaitPhase(lifecycle.PhaseAsleep)
+	return a
+}
+
+// wayTo returns the address at which the app finds a dependency.
+func (a *app) wayTo(prefix string) string {
+	a.t.Helper()
+	env := a.environment()
+	return env[prefix+"_HOST"] + ":" + env[prefix+"_PORT"]
+}
+
+func TestDatabaseThenMigrationThenAppStartInThatOrder(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.app("web", needsDB, fmt.Sprintf(`deploy.migrate = [%q, "migrate"]`, testApp))
+	web.deploy("--no-wake")
+	db.turnOn("deaf")
+	visit := web.beginVisit("/")
+	db.await("start", 2)
+	equal(t, "before the database is ready", web.story("migrate", "start"), "")
+	db.turnOff("deaf")
+	served(t, visit())
+	web.order("sleep")
+	web.visit("/")
+	equal(t, "migrations", web.count("migrate"), 1)
+	equal(t, "first", web.recorded("migrated", "start")[0].kind, "migrated")
+}
+
+func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db, api := n.database("db"), n.sleeper("search-api", "public = false", idlesSoon)
+	answered(t, api.get("/"), http.StatusNotFound, "unknown-host")
+	equal(t, "has a URL or hosts", api.status().URL != nil || len(api.status().Hosts) > 0, false)
+	web := n.sleeper("web", `needs = [{ app = "db", as = "store" }, "search-api"]`)
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	api.awaitPhase(lifecycle.PhaseAsleep)
+
+	db.turnOn("deaf")
+	api.turnOn("deaf")
+	visit := web.beginVisit("/")
+	db.await("start", 3)
+	api.await("start", 3)
+	db.turnOff("deaf")
+	db.awaitPhase(lifecycle.PhaseAwake)
+	equal(t, "starts while one is not ready", web.count("start"), 1)
+	api.turnOff("deaf")
+	served(t, visit())
+
+	assertGreets(t, web.wayTo("STORE"), "db")
+	equal(t, "URL", web.variable("SEARCH_API_URL"), "http://"+web.wayTo("SEARCH_API"))
+	resp, err := http.Get(web.variable("SEARCH_API_URL"))
+	must(t, err)
+	must(t, resp.Body.Close())
+	equal(t, "who answered", resp.Header.Get("App-Pid"), fmt.Sprint(api.await("start", 3).pid))
+
+	db.awaitOnlyHold(lifecycle.HoldNeeded)
+	contains(t, db.order("why"), "web")
+	contains(t, n.exits(1, "sleep", "db"), "web")
+	web.order("sleep")
+	db.awaitPhase(lifecycle.PhaseAsleep)
+}
+
+func TestTenantsAndPreviewsGetTheirOwnDependencyUnlessItIsShared(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.run("env", "set", "db", "KEY=live")
+	db := n.database("db")
+	n.database("cache")
+	web := n.deploy("web", `needs = ["db", { app = "cache", shared = true }]`)
+	acme := web.add("acme")
+	preview, _ := web.preview("pr")
+	for needer, own := range map[*app]string{web: "db", acme: "db/acme", preview: "db/pr"} {
+		assertGreets(t, needer.wayTo("DB"), own)
+		assertGreets(t, needer.wayTo("CACHE"), "cache")
+	}
+	equal(t, "the tenant's secret", n.run("exec", "db/acme", "--", "sh", "-c", "echo $KEY"), "live\n")
+	equal(t, "the preview's secret", n.run("exec", "db/pr", "--", "sh", "-c", "echo $KEY"), "\n")
+	contains(t, n.exits(1, "rm", "db/acme"), "web/acme needs db/acme")
+	contains(t, n.exits(1, "rm", "cache"), "web needs cache")
+	contains(t, n.exits(1, "app", "rm", "db"), "web needs db")
+
+	acmesData, previewsData := db.instance("acme").dataDir(), db.instance("pr").dataDir()
+	acme.order("rm")
+	preview.order("rm")
+	equal(t, "instances", n.instances(), []name.Instance{"cache", "db", "web"})
+	equal(t, "the tenant's and the preview's data exist", []bool{exists(acmesData), exists(previewsData)}, []bool{true, false})
+	web.add("acme", "--reuse-data").visit("/")
+	equal(t, "reused data", db.instance("acme").dataDir(), acmesData)
+	n.run("app", "rm", "web")
+	equal(t, "instances", n.instances(), []name.Instance{"cache", "db"})
+}
+
+func TestMissingDependencyAndCycleAreRefused(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	web := n.app("web", needsDB)
+	contains(t, n.exits(1, "deploy", web.dir), "web needs db", "deploy that first")
+	equal(t, "instances", n.instances(), nil)
+	db := n.deploy("db")
+	web.deploy()
+	db.configure(`needs = ["web"]`)
+	contains(t, n.exits(1, "deploy", db.dir), "db -> web -> db", "nothing was changed")
+	db.assertServes("v1")
+}
+
+func TestDependencyThatDoesNotStartIsNamed(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.sleeper("web", needsDB)
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.turnOn("fail")
+	answered(t, web.get("/"), http.StatusServiceUnavailable, "wake-failed")
+	contains(t, web.order("status"), "it needs db", "exited with status 1")
+	db.turnOff("fail")
+	db.order("stop")
+	contains(t, n.exits(1, "wake", "web"), "it needs db", "stopped")
+	equal(t, "starts", web.count("start"), 1)
+	db.order("start")
+	web.order("wake")
+}
+
+func TestDependencyIsFoundAgainAfterItsCrashAndItsSwap(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.deploy("web", needsDB)
+	way := web.wayTo("DB")
+	must(t, syscall.Kill(db.await("start", 2).pid, syscall.SIGKILL))
+	db.await("start", 3)
+	assertGreets(t, way, "db")
+	db.deploy()
+	assertGreets(t, way, "db")
+	web.assertLife("start")
+}
+
+func TestDependencyOutlastsItsNeederInAShutdown(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.deploy("web", needsDB)
+	way := web.wayTo("DB")
+	web.await("start", 1)
+	db.await("start", 2)
+	web.turnOn("linger")
+	stopped := background(n.Stop)
+	web.await("signal", 1)
+	assertGreets(t, way, "db")
+	equal(t, "the database's signals", db.count("signal"), 1)
+	web.turnOff("linger")
+	must(t, stopped())
+	db.assertLife("start signal exit start signal exit")
+	n.assertNothingRuns()
+}
+
+func TestSuccessorKeepsTheWayToADependency(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.deploy("web", needsDB)
+	way := web.wayTo("DB")
+	n.kill()
+	n.start()
+	db.awaitOnlyHold(lifecycle.HoldNeeded)
+	assertGreets(t, way, "db")
+	web.assertLife("start")
+	equal(t, "the database's starts", db.count("start"), 2)
+	web.order("sleep")
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	lacks(t, db.history(), "fail")
+}
+
+func TestChainOfDependenciesGoesWithAPreviewThatExpires(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.database("db")
+	n.deploy("api", "public = false", needsDB)
+	web := n.deploy("web", `needs = ["api"]`)
+	web.preview("pr")
+	equal(t, "instances", len(n.instances()), 6)
+	web.preview("pr", "--ttl", "1s", "--no-wake")
+	eventually(t, "only production remains", func() bool { return len(n.instances()) == 3 })
+}
+
+func TestDependenciesGoThoughTheNodeDiesRemovingTheirNeeder(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	n.deploy("api", "public = false", needsDB)
+	web := n.deploy("web", `needs = ["api"]`)
+	web.add("stays").visit("/")
+	db.add("own")
+	n.deploy("shop").add("acme")
+	before := n.instances()
+
+	acme := web.add("acme")
+	acme.visit("/")
+	preview, _ := web.preview("pr")
+	acmesData, previewsData := db.instance("acme").dataDir(), db.instance("pr").dataDir()
+	acme.dieRemoving()
+	preview.dieRemoving()
+	eventually(t, "only theirs have gone", func() bool { return slices.Equal(n.instances(), before) && !exists(previewsData) })
+	equal(t, "the tenant's data is kept", exists(acmesData), true)
+}
+
+func TestDependencyGoesOnlyWithOneThatUsedIt(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web, admin, shop := n.deploy("web", needsDB), n.deploy("admin", needsDB), n.deploy("shop")
+	web.add("acme").visit("/")
+	admin.add("acme").visit("/")
+	data := db.instance("acme").dataDir()
+	assertKept := func(after string) {
+		t.Helper()
+		equal(t, "it and its data after "+after, []bool{slices.Contains(n.instances(), "db/acme"), exists(data)}, []bool{true, true})
+	}
+
+	n.run("rm", "web/acme", "--delete-data", "--yes")
+	assertKept("the first needer's removal")
+	admin.configure()
+	admin.deploy()
+	n.kill()
+	n.start()
+	shop.add("acme")
+	n.run("rm", "shop/acme", "--delete-data", "--yes")
+	assertKept("a restart with no need for it, and a stranger's removal")
+	n.run("rm", "admin/acme", "--delete-data", "--yes")
+	equal(t, "it and its data at last", []bool{slices.Contains(n.instances(), "db/acme"), exists(data)}, []bool{false, false})
+}
+
+func TestDependencyMayTakeLongerThanItsOwnVisitorsWouldWait(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db", `wake.max_wait = "50ms"`)
+	web := n.sleeper("web", needsDB)
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.turnOn("deaf")
+	visit := web.beginVisit("/")
+	db.await("start", 3)
+	time.Sleep(300 * time.Millisecond)
+	db.turnOff("deaf")
+	served(t, visit())
+}
+
+func TestStopWhileADependencyStartsLetsItSleepAgain(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.sleeper("web", needsDB)
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.turnOn("deaf")
+	visit := web.beginVisit("/")
+	db.await("start", 3)
+	web.order("stop")
+	answered(t, visit(), http.StatusServiceUnavailable, "stopped")
+	db.turnOff("deaf")
+	db.awaitPhase(lifecycle.PhaseAsleep)
+	equal(t, "starts", web.count("start"), 1)
+}
+
+func TestDependencyThatWritesOutsideItsDataIsNeverCopied(t *testing.T) {
+	t.Parallel()
+	outside := t.TempDir()
+	n := startNode(t, "--allow-mount", outside)
+	n.deploy("db", fmt.Sprintf("mount = [{ source = %q }]", outside))
+	a := n.deploy("web", `needs = ["db"]`)
+	contains(t, n.exits(1, "deploy", a.dir, "--preview", "pr"), "a second db would write to "+outside, "shared = true")
+}

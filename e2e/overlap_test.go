@@ -1,0 +1,221 @@
+package e2e
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/rollout"
+)
+
+func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	a.turnOn("unready@v2")
+	deploy := n.begin("deploy", a.dir)
+	a.await("listen", 2)
+	a.assertServes("v1")
+	a.awaitHold(lifecycle.HoldSwap)
+
+	a.turnOff("unready@v2")
+	equal(t, "last line", deploy().Stdout, "blog v2 is deployed at http://blog.localhost:"+n.port()+"\n")
+	a.assertServes("v2")
+	a.await("exit", 1)
+	a.assertStory("start v1, start v2, exit v1")
+	equal(t, "releases that shared the data", a.await("mixed", 1).detail, "start beside v1")
+	a.assertSwappedBy(rollout.Overlap)
+	a.assertHistory("wake swap")
+}
+
+func TestOldLaunchStaysUntilTheNewOneHasSettled(t *testing.T) {
+	t.Parallel()
+	const settle = 500 * time.Millisecond
+	a := startNode(t).deploy("blog")
+	a.configure(`deploy.settle = "500ms"`)
+	a.turnOn("unready@v2")
+	a.deploy("--detach")
+	a.await("listen", 2)
+	ready := time.Now()
+	a.turnOff("unready@v2")
+	a.await("signal", 1)
+	atLeast(t, "time from readiness to the old launch's signal", time.Since(ready), settle)
+	equal(t, "good release", a.status().Good, 2)
+}
+
+func TestCrashBeforeSettlingSwitchesStraightBack(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	old := a.visit("/").pid()
+	a.configure(unsettling)
+	deploy := n.begin("deploy", a.dir)
+	a.awaitServing(2)
+	a.assertServes("v2")
+	a.post("/crash", "")
+
+	result := deploy()
+	equal(t, "exit status", result.Status, 1)
+	contains(t, result.Stderr, "v2 crashed", "status 3", "halted", "v1 is serving")
+	equal(t, "process", a.visit("/").pid(), old)
+	a.assertStory("start v1, start v2")
+	a.assertHistory("wake swap crash halt swap")
+}
+
+func TestCrashAfterSettlingIsNoVerdictOnTheRelease(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog")
+	a.deploy()
+	a.post("/crash", "")
+	a.awaitEvent(lifecycle.Crashed, 1)
+	a.assertServes("v2")
+	equal(t, "halt", a.status().Halt, nil)
+}
+
+func TestRollbackBeforeSettlingReturnsToTheSameProcess(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog")
+	old := a.visit("/").pid()
+	a.configure(unsettling)
+	a.deploy("--detach")
+	a.awaitServing(2)
+	a.order("rollback")
+	equal(t, "process", a.visit("/").pid(), old)
+	a.await("exit", 1)
+	a.assertStory("start v1, start v2, exit v2")
+}
+
+func TestOverlapLetsSocketsAndStreamsFinish(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog", `deploy.drain = "1h"`)
+	socket, finish := a.openSocket(), a.beginSlow("text/event-stream")
+	a.deploy()
+	a.assertServes("v2")
+	assertEchoes(t, socket)
+	a.turnOff("hold")
+	finish()
+	assertEchoes(t, socket)
+	equal(t, "signals", a.count("signal"), 0)
+
+	must(t, socket.CloseNow())
+	equal(t, "release that exits", a.await("exit", 1).release, "v1")
+}
+
+func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
+	t.Parallel()
+	const drain = 400 * time.Millisecond
+	n := startNode(t)
+	a := n.deploy("blog", `deploy.drain = "400ms"`)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	a.turnOn("hold")
+	socket := a.openSocket()
+	stream, err := n.open(ctx, http.MethodGet, a.host, "/slow?type=text/event-stream", nil)
+	must(t, err)
+	defer func() { _ = stream.Body.Close() }()
+
+	release, start := a.ship(), time.Now()
+	n.run("promote", "blog", release, "--detach")
+	streamLasted := background(func() time.Duration {
+		_, _ = io.Copy(io.Discard, stream.Body) // It may end either way.
+		return time.Since(start)
+	})
+	_, _, _ = socket.Read(ctx) // Nothing comes but its end.
+	atLeast(t, "life of the socket", time.Since(start), drain)
+	atLeast(t, "life of the stream", streamLasted(), drain)
+	must(t, ctx.Err())
+	equal(t, "release that exits", a.await("exit", 1).release, "v1")
+}
+
+func TestFailureBesideTheOldReleaseSuggestsHold(t *testing.T) {
+	t.Parallel()
+	const hint = `set deploy.swap = "hold"`
+	a := startNode(t).deploy("blog")
+	a.turnOn("jealous")
+	contains(t, a.failsToDeploy(), "the data is locked", hint)
+	a.assertServes("v1")
+	a.deploy("--swap", "hold")
+	a.assertServes("v3")
+
+	a.order("sleep")
+	a.turnOn("fail@v4")
+	lacks(t, a.failsToDeploy(), hint)
+}
+
+func TestFixedPortDeclinesToOverlap(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("blog", "port = "+freePort(t))
+	visitors := a.startPosting(2)
+	a.deploy()
+	visitors.awaitServed()
+	a.assertDeliveredOnce(visitors.stop())
+	a.assertStory("start v1, exit v1, start v2")
+	swap := a.status().Swap
+	if swap == nil || swap.Mode != rollout.Hold || swap.Declined == nil || swap.Declined.Code != rollout.FixedPort {
+		t.Errorf("last swap: got %+v, want a hold for the fixed port", swap)
+	}
+	contains(t, a.order("status"), "fixed port")
+}
+
+func TestOverlapThatOutlivesItsNodeCanStillSwitchBack(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		a := n.deploy("blog")
+		old := a.visit("/").pid()
+		a.configure(unsettling)
+		a.deploy("--detach")
+		a.awaitServing(2)
+		n.kill()
+		n.start()
+		a.assertServes("v2")
+		a.post("/crash", "")
+		a.awaitServing(1)
+		equal(t, "process", a.visit("/").pid(), old)
+		a.assertStory("start v1, start v2")
+	})
+}
+
+func TestChangeOfSecretsAndRestartDropNothing(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []rollout.Mode{rollout.Overlap, rollout.Hold} {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			n := startNode(t)
+			a := n.deploy("blog", "deploy.swap = "+strconv.Quote(string(mode)))
+			visitors := a.startPosting(4)
+			for _, command := range []string{"deploy " + a.dir, "env set blog KEY=1", "restart blog", "deploy " + a.dir} {
+				visitors.awaitServed()
+				n.run(strings.Fields(command)...)
+				a.assertSwappedBy(mode)
+			}
+			visitors.awaitServed()
+			a.assertDeliveredOnce(visitors.stop())
+			a.assertSees(map[string]string{"KEY": "1", "TORPOR_RELEASE": "v3"})
+			a.assertHistory("wake swap swap swap swap")
+			if a.await("exit", 4); mode == rollout.Hold {
+				a.assertLife(strings.Repeat("start signal exit ", 4) + "start")
+			}
+		})
+	}
+}
+
+// freePort returns a loopback port below those that the system hands out by itself.
+func freePort(t *testing.T) string {
+	t.Helper()
+	for range 100 {
+		port := strconv.Itoa(20000 + rand.IntN(10000))
+		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil {
+			must(t, l.Close())
+			return port
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
+}

@@ -1,0 +1,279 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/backup"
+	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/runner/process"
+)
+
+func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
+	t.Parallel()
+	asEachUser(t, func(t *testing.T, n *node) {
+		n.useS3()
+		n.start()
+		l := n.ledger("blog", replicated, `env.FLUSH = "3s"`)
+		l.store(1)
+		l.jot("hello")
+		l.order("sleep")
+		status := l.status()
+		equal(t, "the copy is current", status.Replication.Current, true)
+		n.assertNothingRuns()
+		must(t, bundle.Remove(*status.DataDir))
+		l.assertHas("1 999", "hello")
+		l.awaitMended() // Its agent works for this user too.
+		equal(t, "databases", l.status().Replication.Databases, []string{"ledger.db"})
+		n.powerOff() // It need not flush again.
+	})
+}
+
+func TestLostDiskLosesNoStreamedCommitAndFilesGoBackToTheirLastCopy(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--bucket", t.TempDir())
+	l := n.ledger("blog", replicated, `data.copy_every = "1h"`)
+	saved := n.run("backup", "-")
+	l.jot("copied")
+	served(t, l.post("/pad?mb=3", "")) // Its next stream then rests on the copy's chunks.
+	l.order("sleep")
+	l.store(1, 2)
+	l.jot("not copied")
+	l.awaitStreamed()
+	contains(t, l.order("status"), "other files would go back")
+	n.lose()
+
+	equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
+	n.start()
+	l.assertHas("1 2", "copied")
+}
+
+func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--bucket", t.TempDir())
+	l := n.ledger("blog", replicated, parksSoon)
+	l.store(1)
+	l.order("sleep")
+	l.awaitEvent(data.Parked, 1)
+	unused := ledger{n.ledger("shop", replicated).add("acme")}
+	saved := n.run("backup", "-")
+	unused.store(7)
+	unused.order("sleep")
+	l.configure(replicated, negating())
+	l.deploy()
+	l.order("sleep")
+	n.lose()
+
+	equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
+	n.start()
+	unused.assertHas("7", "")
+	contains(t, n.exits(1, "wake", "blog"), "v2 has run on the copy", "--at now")
+	n.run("data", "restore", "blog", "--at", "now")
+	l.deploy()
+	l.assertHas("-1", "")
+}
+
+// lose ends a node and its apps with no warning, and deletes its state.
+func (n *node) lose() {
+	n.t.Helper()
+	n.powerOff()
+	must(n.t, bundle.Remove(n.State()))
+}
+
+func TestDatabasesAreRestoredToAPointInTime(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated, `data.copy_every = "100ms"`)
+	l.store(1)
+	l.jot("then")
+	l.awaitStreamed()
+	l.awaitCopied()
+	then := time.Now().Format(time.RFC3339Nano)
+	l.store(2)
+	l.awaitStreamed()
+
+	earlier := ledger{l.add("earlier", "--from", "blog", "--at", then)}
+	earlier.assertHas("1", "then")
+	equal(t, "stops of the source", l.history(), "wake")
+	contains(t, n.run("data", "restore", "blog", "--at", then), "other than databases")
+	l.assertHas("1", "then")
+	contains(t, n.exits(1, "data", "restore", "blog", "--at", "24h"), "nothing of blog from as early as")
+	contains(t, n.exits(2, "data", "restore", "blog", "--at", "2999-01-01 00:00"), "yet to come")
+}
+
+func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated, parksSoon, sweep(rarely, `path = "/?n=2"`))
+	l.store(1)
+	l.jot("hello")
+	snapshot := l.snapshot()
+	l.order("sleep")
+	l.awaitPhase(lifecycle.PhaseParked)
+	l.awaitEvent(data.Parked, 1)
+	equal(t, "its directory exists", exists(l.dataDir()), false)
+	equal(t, "snapshots on the node", filesIn(t, n.private("snapshots")), nil)
+	contains(t, n.exits(1, "deploy", l.dir, "--seed", t.TempDir()), "has data in the bucket")
+
+	n.stop()
+	n.start()
+	equal(t, "phase", l.status().Phase, lifecycle.PhaseParked)
+	n.run("schedule", "run", "blog", "sweep")
+	l.awaitPhase(lifecycle.PhaseParked)
+	l.assertHas("1 2", "hello")
+	l.order("sleep")
+	l.awaitPhase(lifecycle.PhaseParked)
+	n.run("data", "restore", "blog", snapshot)
+	l.assertHas("1", "hello")
+
+	l.order("sleep")
+	l.awaitPhase(lifecycle.PhaseParked)
+	contains(t, n.run("rm", "blog"), n.private("bucket"))
+	l.deploy("--reuse-data")
+	l.assertHas("1", "hello")
+	n.run("app", "rm", "blog", "--delete-data", "--yes")
+	equal(t, "objects", filesIn(t, n.private("bucket")), nil)
+}
+
+func TestParkingUnderRequestsLosesNoWrite(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated, parksSoon)
+	visitors := l.startStoring(0)
+	for round := range 12 {
+		visitors.once()
+		slept := n.begin("sleep", "blog")
+		eventually(t, "it has stopped", func() bool { return l.status().Serving == 0 })
+		time.Sleep(time.Duration(round*round) * time.Millisecond) // So that the request meets every step of the parking.
+		visitors.once()
+		slept()
+	}
+	l.assertStoredOnce(visitors.stop())
+}
+
+func TestWarmCopyIsNotDownloadedAndASleeperIsCopiedWhenReplicationBegins(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog")
+	l.store(1)
+	l.order("sleep")
+	l.configure(replicated)
+	l.deploy("--no-wake")
+	eventually(t, "it has been copied", func() bool { return l.status().Replication.Current })
+	must(t, os.RemoveAll(n.private("bucket")))
+	l.assertHas("1", "")
+	l.order("sleep")
+	equal(t, "copies in a bucket that had lost them", len(l.snapshots(backup.Asleep)), 1)
+	equal(t, "restores", len(l.eventsOf(data.Unparked)), 0)
+}
+
+func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
+	t.Parallel()
+	n, server := startNodeOnS3(t)
+	l := n.ledger("blog", replicated, parksSoon)
+	l.store(1)
+	l.order("sleep")
+	l.awaitEvent(data.Parked, 1)
+	bucket, aside := filepath.Join(server.Dir, "instances"), filepath.Join(server.Dir, "aside")
+	must(t, os.Rename(bucket, aside))
+	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
+	contains(t, l.order("status"), "should have a copy")
+
+	must(t, os.Rename(aside, bucket))
+	chunks, err := filepath.Glob(filepath.Join(bucket, "*", "chunks", "*"))
+	must(t, err)
+	heads, err := filepath.Glob(filepath.Join(bucket, "*", "head"))
+	must(t, err)
+	for _, paths := range [][]string{chunks, heads} {
+		mend := rot(t, paths)
+		contains(t, n.exits(1, "wake", "blog"), "damaged")
+		equal(t, "its directory exists", exists(l.dataDir()), false)
+		mend()
+	}
+	l.order("wake")
+	l.assertHas("1", "")
+}
+
+// rot changes the first byte of each file, and returns a function that changes them back.
+func rot(t *testing.T, paths []string) (mend func()) {
+	flip := func() {
+		for _, path := range paths {
+			content, err := os.ReadFile(path)
+			must(t, err)
+			content[0] ^= 0xff
+			must(t, os.WriteFile(path, content, 0o600))
+		}
+	}
+	flip()
+	return flip
+}
+
+func TestRottenCopyIsMendedBeforeTheDirectoryIsDropped(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated)
+	l.store(1)
+	l.order("sleep")
+	for _, path := range filesIn(t, n.private("bucket")) {
+		if strings.Contains(path, "/chunks/") {
+			write(t, filepath.Dir(path), filepath.Base(path), "rot")
+		}
+	}
+	l.configure(replicated, parksSoon)
+	l.deploy("--no-wake")
+	l.awaitPhase(lifecycle.PhaseParked)
+	l.assertHas("1", "")
+}
+
+func TestStreamGoesOnAfterAnUpgradeAndACrash(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := n.ledger("blog", replicated)
+	l.store(1)
+	n.upgrade()
+	l.store(2)
+	n.awaitOneProcess()
+	n.kill()
+	n.start()
+	l.store(3)
+	l.awaitStreamed()
+	l.loseData()
+	l.assertHas("1 2 3", "")
+}
+
+func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
+	t.Parallel()
+	need.Part(t, process.FindLandlock() > 1, "Landlock")
+	for _, user := range []string{"0:0", "1234:1234"} {
+		t.Run(user, func(t *testing.T) {
+			t.Parallel()
+			n := startDockerNode(t)
+			image := n.engine.Make(dockertest.Image{
+				Programs: []string{ledgerApp}, Changes: []string{fmt.Sprintf("CMD [%q]", ledgerApp), "EXPOSE 3000", "USER " + user},
+			})
+			l := ledger{n.container("blog", fmt.Sprintf("image = %q", image), replicated, parksSoon)}
+			l.deploy()
+			l.store(1)
+			l.jot("hello")
+			l.awaitMended()
+			then := time.Now().Format(time.RFC3339Nano)
+			l.order("sleep")
+			l.awaitEvent(data.Parked, 1)
+			l.store(2)
+			l.assertHas("1 2", "hello")
+			n.run("data", "restore", "blog", "--at", then)
+			l.store(3)
+			equal(t, "numbers", l.visit("/").body, "1 3")
+			l.awaitMended()
+		})
+	}
+}

@@ -1,0 +1,104 @@
+// Command ledger is a server that keeps numbers in SQLite, for the tests and benchmarks of data.
+//
+//	POST /?n=N        stores a number
+//	GET /             lists them in the order stored
+//	PUT, GET /note    writes and reads a plain file
+//	POST /pad?mb=N    makes the database so much larger
+//
+// `ledger migrate` negates every number and, if $BROKEN is set, then fails. With $FLUSH,
+// the server takes that long to exit, and stores one last number, 999, as it does.
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	_ "modernc.org/sqlite" // The driver.
+)
+
+func main() {
+	if err := run(context.Background(), os.Getenv("DATA_DIR")); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, dir string) error {
+	db, err := sql.Open("sqlite", "file:"+filepath.Join(dir, "ledger.db")+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	db.SetMaxOpenConns(1)
+	if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS numbers (n INTEGER); CREATE TABLE IF NOT EXISTS padding (b BLOB)"); err != nil {
+		return err
+	}
+	if len(os.Args) > 1 {
+		if _, err = db.ExecContext(ctx, "UPDATE numbers SET n = -n"); os.Getenv("BROKEN") != "" {
+			err = errors.New("told to fail")
+		}
+		return err
+	}
+
+	signalled, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer stop()
+	server := &http.Server{Addr: net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")), Handler: routes(db, filepath.Join(dir, "note"))}
+	context.AfterFunc(signalled, func() { _ = server.Close() })
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	if flush, _ := time.ParseDuration(os.Getenv("FLUSH")); flush > 0 {
+		time.Sleep(flush)
+		_, err = db.ExecContext(ctx, "INSERT INTO numbers VALUES (999)")
+	}
+	return err
+}
+
+func routes(db *sql.DB, note string) http.Handler {
+	mux := http.NewServeMux()
+	handle := func(pattern string, do func(r *http.Request) (string, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("App-Release", os.Getenv("TORPOR_RELEASE"))
+			w.Header().Set("App-Launch", os.Getenv("TORPOR_LAUNCH"))
+			if text, err := do(r); err != nil {
+				http.Error(w, err.Error(), http.StatusInternalServerError)
+			} else {
+				_, _ = io.WriteString(w, text) // The visitor may have gone.
+			}
+		})
+	}
+	handle("POST /{$}", func(r *http.Request) (string, error) {
+		_, err := db.ExecContext(r.Context(), "INSERT INTO numbers VALUES (?)", r.URL.Query().Get("n"))
+		return "", err
+	})
+	handle("GET /{$}", func(r *http.Request) (all string, err error) {
+		err = db.QueryRowContext(r.Context(), "SELECT coalesce(group_concat(n, ' ' ORDER BY rowid), '') FROM numbers").Scan(&all)
+		return all, err
+	})
+	handle("POST /pad", func(r *http.Request) (string, error) {
+		_, err := db.ExecContext(r.Context(), "INSERT INTO padding VALUES (randomblob(? * 1000000))", r.URL.Query().Get("mb"))
+		return "", err
+	})
+	handle("POST /lock", func(*http.Request) (string, error) { // It commits 7, and keeps the write lock.
+		_, err := db.ExecContext(context.Background(), "INSERT INTO numbers VALUES (7); BEGIN EXCLUSIVE; INSERT INTO numbers VALUES (8)")
+		return "", err
+	})
+	handle("PUT /note", func(r *http.Request) (string, error) {
+		text, err := io.ReadAll(r.Body)
+		return "", errors.Join(err, os.WriteFile(note, text, 0o600))
+	})
+	handle("GET /note", func(*http.Request) (string, error) {
+		text, _ := os.ReadFile(note) // None is empty.
+		return string(text), nil
+	})
+	return mux
+}

@@ -1,0 +1,342 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/rollout"
+)
+
+func (n *node) upgrade(flags ...string) {
+	n.t.Helper()
+	must(n.t, n.Upgrade(flags...))
+}
+
+func (n *node) awaitOneProcess() {
+	n.t.Helper()
+	n.visitors.CloseIdleConnections()
+	for _, pid := range n.PIDs()[:len(n.PIDs())-1] {
+		eventually(n.t, fmt.Sprintf("process %d has left", pid), func() bool { return !alive(pid) })
+	}
+}
+
+// startReplaceable starts a node by a link, and returns a function that puts a shell script in the link's place.
+func startReplaceable(t *testing.T, flags ...string) (n *node, install func(script string)) {
+	t.Helper()
+	n = newNode(t, flags...)
+	link := filepath.Join(n.Dir, "torpor")
+	must(t, os.Symlink(torpor, link))
+	n.Binary = link
+	n.start()
+	n.Binary = torpor
+	return n, func(script string) {
+		t.Helper()
+		// Written by another process: a child forked here meanwhile would keep the file busy.
+		draft := write(t, n.Dir, "script", "#!/bin/sh\n"+script+"\n")
+		ask(t, "install", draft, link+".new")
+		must(t, os.Rename(link+".new", link))
+	}
+}
+
+func TestBinaryThatTakesThreeSecondsToStartReplacesTheNodeUnderLoad(t *testing.T) {
+	t.Parallel()
+	n, install := startReplaceable(t)
+	a, sleeper := n.deploy("blog"), n.sleeper("shop")
+	visitors, old := a.startPosting(4), n.PID()
+	began := filepath.Join(n.Dir, "began")
+	install(fmt.Sprintf("touch %s; sleep 3; exec %s \"$@\"", began, torpor))
+	must(t, syscall.Kill(old, syscall.SIGHUP))
+	eventually(t, "the new binary has begun", func() bool { return exists(began) })
+	sleeper.visit("/")
+	must(t, n.AwaitSuccessorOf(old))
+	visitors.awaitServed()
+
+	install(fmt.Sprintf("exec %s \"$@\"", torpor))
+	for range 3 {
+		n.upgrade()
+	}
+	visitors.awaitServed()
+	a.assertDeliveredOnce(visitors.stop())
+	a.assertLife("start")
+	sleeper.assertLife("start signal exit start")
+	contains(t, n.run("events"), "SIGHUP upgraded torpor", "was still running when the node was upgraded")
+	n.awaitOneProcess()
+	a.order("sleep")
+}
+
+func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
+	t.Parallel()
+	config := write(t, t.TempDir(), "node.toml", "")
+	n, install := startReplaceable(t, "--config", config)
+	a := n.deploy("blog", `hosts = ["shop.other.test"]`)
+	n.deploy("shop")
+	visitors, pid := a.startPosting(1), n.PID()
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer func() { _ = taken.Close() }()
+
+	for settings, want := range map[string]string{
+		"max_waiting = [":                       "node.toml:1",
+		`domain = "other.test"`:                 "would belong to both",
+		fmt.Sprintf("https = %q", taken.Addr()): "already in use",
+		fmt.Sprintf("https = %q", ":"+n.port()): "takes a restart",
+	} {
+		write(t, filepath.Dir(config), "node.toml", settings)
+		contains(t, n.exits(1, "upgrade"), want, "The node serves on")
+	}
+	write(t, filepath.Dir(config), "node.toml", `domain = "apps.test"`)
+	for script, want := range map[string]string{"echo not torpor >&2": "not torpor", "kill -9 $$": "killed"} {
+		install(script)
+		contains(t, n.exits(1, "upgrade"), want, "The node serves on")
+	}
+	install("exec sleep 1000")
+	contains(t, n.exits(1, "upgrade", "--timeout", "100ms"), "took more than 100ms")
+	visitors.awaitServed()
+	a.assertDeliveredOnce(visitors.stop())
+	equal(t, "process", n.PID(), pid)
+
+	install(fmt.Sprintf("exec %s \"$@\"", torpor))
+	n.upgrade()
+	n.awaitOneProcess() // A connection to the old one has the old hosts.
+	served(t, n.get("blog.apps.test"))
+	a.assertLife("start")
+}
+
+func TestSuccessorThatFailsAfterItsCheckGivesWayToTheOldBinaryAndConfig(t *testing.T) {
+	t.Parallel()
+	need.Part(t, runtime.GOOS == "linux", "Linux")
+	config := write(t, t.TempDir(), "node.toml", `domain = "apps.test"`)
+	n, install := startReplaceable(t, "--config", config)
+	a, done := n.deploy("blog"), n.deploy("once", "command = "+testAppAs("job"), `listen = "none"`)
+	done.awaitPhase(lifecycle.PhaseAsleep)
+	a.host = "blog.apps.test"
+	visitors, old := a.startPosting(2), n.PID()
+
+	// It says that it has checked itself, and dies as the first listener comes.
+	install(`printf '\0\0\0\021{"checked":"bad"}' >&3; until [ "$seen" = listener ]; do seen=$(dd bs=4096 count=1 <&3 2>/dev/null | grep -ao listener | head -1); done; echo no room >&2`)
+	write(t, filepath.Dir(config), "node.toml", "domain = [")
+	contains(t, n.exits(1, "upgrade"), "no room", "The node serves on")
+	must(t, n.AwaitSuccessorOf(old))
+	visitors.awaitServed()
+	a.assertDeliveredOnce(visitors.stop())
+	a.assertLife("start")
+	equal(t, "runs of the app that had finished", done.count("job"), 1)
+	contains(t, n.run("events"), "tried to upgrade torpor to bad")
+}
+
+func TestWorkThatFinishesAfterAnUpgradeHasNotCrashed(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	once := n.app("once", "command = "+testAppAs("job"), `listen = "none"`, `deploy.settle = "1h"`)
+	once.turnOn("hold")
+	once.deploy("--detach")
+	once.await("job", 1)
+	n.upgrade()
+	once.turnOff("hold")
+	once.awaitGood(1)
+	equal(t, "runs", once.count("job"), 1)
+}
+
+func TestUpgradeInMidWakeServesTheWaitersFromTheSameStart(t *testing.T) {
+	t.Parallel()
+	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
+		address := n.freeAddress()
+		a, mail := n.sleeper("blog"), n.sleeper("mail", greets, publishes(address))
+		a.turnOn("unready")
+		mail.turnOn("deaf")
+		waiter := background(func() reply { return a.post("/deliver?n=1", strings.Repeat("x", 1<<20)) })
+		caller, command := dial(t, address), n.begin("wake", "blog")
+		a.await("listen", 2)
+		a.awaitWaiting(1)
+		mail.awaitWaiting(1)
+
+		n.upgrade()
+		n.upgrade()
+		a.awaitWaiting(1)
+		mail.awaitWaiting(1)
+		a.turnOff("unready")
+		mail.turnOff("deaf")
+		served(t, waiter())
+		equal(t, "exit status of wake", command().Status, 0)
+		equal(t, "deliveries", a.count("delivery"), 1)
+		a.assertLife("start signal exit start")
+		a.assertHistory("wake sleep adopt adopt wake")
+		n.awaitOneProcess()
+		caller.hears("mail")
+		caller.hangUp()
+	})
+}
+
+func TestUpgradeAtEachStageOfAHoldSwap(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", migrating(), patientStop, `deploy.drain = "1h"`)
+	finish := a.beginSlow("text/plain")
+	for _, stage := range []string{"linger", "migrate-hold", "unready"} {
+		a.turnOn(stage)
+	}
+	deploy := n.begin("deploy", a.dir)
+	a.awaitPhase(lifecycle.PhaseStopping)
+	waiter := background(func() reply { return a.post("/deliver?n=1", "") })
+	upgrade := func() {
+		t.Helper()
+		a.awaitWaiting(1)
+		n.upgrade()
+		a.awaitWaiting(1)
+	}
+	upgrade()
+	equal(t, "in flight, and signals", []int{*a.status().InFlight, a.count("signal")}, []int{1, 0})
+	a.turnOff("hold")
+	finish()
+
+	a.await("signal", 1)
+	upgrade()
+	equal(t, "marker while the old release runs", a.status().Marker, 0)
+	a.turnOff("linger")
+	a.await("migrate", 2)
+	upgrade()
+	a.turnOff("migrate-hold")
+	a.await("listen", 2)
+	upgrade()
+	a.turnOff("unready")
+
+	equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
+	equal(t, "exit status of deploy", deploy().Status, 0)
+	a.assertStory("migrate v1, start v1, exit v1, migrate v2, start v2")
+	a.assertNeverShared()
+	a.assertSwappedBy(rollout.Hold)
+	equal(t, "marker once settled", a.status().Marker, 0)
+}
+
+func TestUpgradeAtEachStageOfAnOverlapSwap(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", `deploy.drain = "1h"`, "scale.min = 2")
+	finish, visitors := a.beginSlow("text/plain"), a.startPosting(2)
+	a.turnOn("unready@v2")
+	deploy := n.begin("deploy", a.dir)
+	a.await("listen", 4)
+	n.upgrade()
+	a.turnOff("unready@v2")
+	a.awaitGood(2)
+	n.upgrade()
+	visitors.awaitServed()
+	a.turnOff("hold")
+	finish()
+	a.await("exit", 2)
+	equal(t, "exit status of deploy", deploy().Status, 0)
+	a.assertDeliveredOnce(visitors.stop())
+	equal(t, "starts", a.count("start"), 4)
+	lacks(t, a.history(), "crash")
+}
+
+func TestUpgradeBeforeAFirstRunHasBegunIsNoFailure(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.sleeper("db")
+	db.turnOn("unready")
+	a := n.app("blog", `needs = ["db"]`, byHold)
+	deploy := n.begin("deploy", a.dir)
+	db.await("listen", 2)
+	n.upgrade()
+	db.turnOff("unready")
+	equal(t, "exit status of deploy", deploy().Status, 0)
+	a.assertHistory("wake")
+
+	way := a.variable("DB_URL")
+	n.upgrade()
+	n.awaitOneProcess()
+	resp, err := http.Get(way)
+	must(t, err)
+	must(t, resp.Body.Close())
+	equal(t, "answer by the way to the dependency", resp.StatusCode, http.StatusOK)
+}
+
+func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrained(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.run("autosleep", "off")
+	a, chat := n.deploy("blog", idlesSoon, `deploy.drain = "100ms"`), n.deploy("chat", byHold, `deploy.drain = "1h"`)
+	finish, brief, lasting := a.beginSlow("text/plain"), a.openSocket(), chat.openSocket()
+	n.run("autosleep", "on")
+	n.upgrade()
+	n.upgrade()
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, _, _ = brief.Read(ctx) // Nothing comes but its end.
+	a.awaitOnlyHold(lifecycle.HoldInFlight)
+	eventually(t, "one request is in flight", func() bool { return *a.status().InFlight == 1 })
+	time.Sleep(500 * time.Millisecond)
+	a.turnOff("hold")
+	finish()
+	a.awaitPhase(lifecycle.PhaseAsleep)
+
+	assertEchoes(t, lasting)
+	chat.deploy()
+	_, _, _ = lasting.Read(ctx)
+	must(t, ctx.Err())
+	n.awaitOneProcess()
+}
+
+func TestTickUnderWayIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", worker(false))
+	a.turnOn("hold")
+	a.caller().setOnce("remind", time.Now(), "/tick")
+	a.awaitTick(1)
+	n.upgrade()
+	n.upgrade()
+	a.turnOff("hold")
+	contains(t, a.awaitEvent(lifecycle.Ticked, 1).Detail, "answered 200")
+	equal(t, "ticks, workers and timers", []int{a.count("tick"), a.count("worker"), len(a.timers())}, []int{1, 1, 0})
+	n.awaitOneProcess()
+	a.caller().setOnce("again", time.Now(), "/tick")
+	a.awaitTick(2)
+}
+
+func TestUpgradeWaitsForACommandUnlessForced(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	a.turnOn("hold")
+	job := n.begin("exec", "blog", "--", testApp, "job")
+	a.await("job", 1)
+	eventually(t, "an upgrade gives up on the exec", func() bool {
+		return strings.Contains(n.exits(1, "upgrade", "--timeout", "2s"), "/exec has been under way")
+	})
+	a.add("acme")
+	n.upgrade("--force")
+	contains(t, job().Stderr, "forced upgrade")
+}
+
+func TestServiceManagerHearsWhichProcessIsTheNode(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	path := filepath.Join(n.Dir, "notify")
+	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
+	must(t, err)
+	defer func() { _ = manager.Close() }()
+	must(t, manager.SetDeadline(time.Now().Add(2*patience)))
+	n.Env = append(n.Env, "NOTIFY_SOCKET="+path)
+	n.start()
+	n.upgrade()
+	for _, pid := range n.PIDs() {
+		heard := make([]byte, 100)
+		size, err := manager.Read(heard)
+		must(t, err)
+		equal(t, "notification", string(heard[:size]), fmt.Sprintf("MAINPID=%d\nREADY=1", pid))
+	}
+}

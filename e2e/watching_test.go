@@ -1,0 +1,311 @@
+package e2e
+
+import (
+	"bufio"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/webhook"
+)
+
+func TestSavingsRestOnMeasuredUseAndOutlastTheNode(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	contains(t, n.Try("", "savings").Stderr, "no instances")
+	a := n.deploy("blog")
+	a.add("acme")
+	a.add("off").order("stop")
+	n.app("unrun").deploy("--no-wake")
+	savings := func() control.Savings { return decode[control.Savings](t, n.run("savings", "--json")) }
+	var s control.Savings
+	eventually(t, "it has been measured", func() bool { s = savings(); return s.InUseBytes > 1<<20 })
+	blog := s.Apps[0]
+	equal(t, "instances, running and unmeasured", []int{blog.Instances, blog.Running, s.Unmeasured}, []int{2, 1, 1})
+	equal(t, "always on", s.AlwaysOnBytes, s.InUseBytes+*blog.EachBytes)
+	n.stop()
+	n.start()
+	s = savings()
+	equal(t, "in use, and always on", []int64{s.InUseBytes, s.AlwaysOnBytes}, []int64{0, 2 * *s.Apps[0].EachBytes})
+	contains(t, n.run("savings"), "(100%)")
+}
+
+func TestListWatchPrintsEachChange(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog")
+	watch := n.Command(t.Context(), "ls", "--watch")
+	out, err := watch.StdoutPipe()
+	must(t, err)
+	watch.Stderr = watch.Stdout
+	must(t, watch.Start())
+	lines := bufio.NewScanner(out)
+	await := func(text string) {
+		for !strings.Contains(lines.Text(), text) {
+			equal(t, "it goes on until "+text, lines.Scan(), true)
+		}
+	}
+	await("blog is awake, at v1")
+	a.order("sleep")
+	await("blog is asleep")
+	n.stop()
+	await("the node has gone away")
+	n.start()
+	a.visit("/")
+	await("blog is awake")
+	must(t, watch.Process.Signal(os.Interrupt))
+	must(t, watch.Wait())
+}
+
+func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	a := n.deploy("blog", replicated, `schedule = [{ name = "sweep", cron = "0 0 1 1 *", path = "/tick" }]`)
+	a.deploy()
+	n.run("schedule", "run", "blog", "sweep")
+	acme := a.add("acme")
+	a.add("idle")
+	a.turnOn("unready")
+	visit := acme.beginVisit("/")
+	acme.awaitWaiting(1)
+	prometheus := n.bearer("prometheus", "--role", "viewer")
+	scraped := prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", "")
+	contains(t, scraped,
+		`torpor_instances{app="blog",phase="awake"} 1`, `torpor_instances{app="blog",phase="waking"} 1`, `torpor_instances{app="blog",phase="asleep"} 1`,
+		`torpor_waiting_requests{app="blog"} 1`, `torpor_wake_seconds_count{app="blog"} 1`, `torpor_swaps_total{app="blog",mode="overlap"} 1`,
+		`torpor_ticks_total{app="blog",outcome="done"} 1`, `torpor_replication_lag_seconds{app="blog"}`,
+		`torpor_halts_total{app="blog",cause="failure"} 0`, `torpor_ticks_total{app="blog",outcome="failed"} 0`)
+	lacks(t, scraped, "acme")
+	a.turnOff("unready")
+	served(t, visit())
+	contains(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), `torpor_wakes_total{app="blog",cause="request"} 1`, `torpor_wake_seconds_count{app="blog"} 2`)
+	n.run("app", "rm", "blog")
+	lacks(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), "blog")
+}
+
+// receiver takes webhooks, once it is let.
+type receiver struct {
+	t      *testing.T
+	secret string
+
+	mu       sync.Mutex // guards the rest
+	open     bool
+	attempts map[string]int // by id
+	types    []string
+}
+
+func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	body, _ := io.ReadAll(req.Body) // Its signature shows whether it is whole.
+	id, mac := req.Header.Get("Webhook-Id"), hmac.New(sha256.New, []byte(r.secret))
+	_, _ = fmt.Fprintf(mac, "%s.%s.%s", id, req.Header.Get("Webhook-Timestamp"), body)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.attempts[id]++; !r.open || req.Header.Get("Webhook-Signature") != "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	var m webhook.Message
+	if json.Unmarshal(body, &m) == nil {
+		r.types = append(r.types, m.Type+" "+string(m.Data.Instance))
+	}
+}
+
+func (r *receiver) await(what string, holds func() bool) {
+	r.t.Helper()
+	eventually(r.t, what, func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return holds()
+	})
+}
+
+func TestWebhooksAreSignedAndRetriedAcrossARestart(t *testing.T) {
+	t.Parallel()
+	r := &receiver{t: t, secret: "a secret of some length", attempts: make(map[string]int)}
+	server := httptest.NewServer(r)
+	t.Cleanup(server.Close)
+	n := newNode(t, "--webhook", server.URL+"/sesame")
+	contains(t, n.refusal(), "--webhook-secret-file")
+	bucket := filepath.Join(n.Dir, "bucket")
+	n.Flags = append(n.Flags, "--bucket", bucket, "--webhook-secret-file", write(t, n.Dir, "secret", "\ufeff"+r.secret+"\r\n"))
+	n.start()
+
+	a := n.deploy("blog", `schedule = [{ name = "sweep", cron = "0 0 1 1 *", command = "false" }]`)
+	n.Try("", "schedule", "run", "blog", "sweep")
+	a.configure(`deploy.migrate = "false"`)
+	n.exits(1, "deploy", a.dir)
+	must(t, os.RemoveAll(bucket))
+	write(t, n.Dir, "bucket", "in the way")
+	n.deploy("shop", replicated).awaitCopyError()
+	r.await("one has been tried again", func() bool { return slices.Max(append(slices.Collect(maps.Values(r.attempts)), 0)) > 1 })
+	lacks(t, n.Output(), "sesame")
+	n.stop()
+
+	must(t, os.Remove(bucket))
+	r.await("it is let", func() bool { r.open = true; return true })
+	n.start()
+	r.await("all have come", func() bool { return len(r.types) >= 4 })
+	r.await("they are in order", func() bool {
+		equal(t, "webhooks", r.types[:4], []string{"tick.failed blog", "rollout.halted blog", "instance.down blog", "replication.failed shop"})
+		return true
+	})
+}
+
+func TestAPIRefusesAnotherOriginsPageWhateverItsToken(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	admin := n.bearer("admin", "--role", "admin")
+	for want, all := range map[int][][]string{
+		http.StatusForbidden: {{"Sec-Fetch-Site", "same-site"}, {"Sec-Fetch-Site", "cross-site"}, {"Origin", "http://blog.localhost"}, {"Origin", "null"}},
+		http.StatusOK:        {{"Sec-Fetch-Site", "same-origin"}, {"Origin", admin.url}},
+	} {
+		for _, header := range all {
+			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, admin.url+"/v1/instances", nil)
+			must(t, err)
+			req.Header = http.Header{header[0]: header[1:], "Authorization": {"Bearer " + admin.secret}}
+			resp, err := n.visitors.RoundTrip(req)
+			must(t, err)
+			must(t, resp.Body.Close())
+			equal(t, fmt.Sprint("status with ", header), resp.StatusCode, want)
+		}
+	}
+}
+
+func TestOverviewAndSignInWorkAcrossNodes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	here, other := c.add("--lease", "30s", "--api", rig.OwnAddress()), c.add("--lease", "30s", "--api", rig.OwnAddress())
+	c.awaitAllUp()
+	a := here.deploy("blog")
+	a.moveTo(other)
+	overview := func() control.Overview {
+		o, err := here.api().Overview(t.Context(), control.OverviewQuery{Search: "blog.localhost"})
+		must(t, err)
+		return o
+	}
+	eventually(t, "it has been measured", func() bool { return overview().Instances[0].MemoryBytes != nil })
+	awake, _ := overview().Instances[0].Day.Totals()
+	equal(t, "it has been awake", awake > 0, true)
+
+	code := decode[control.SignIn](t, other.run("console", "--json")).Code
+	jar, err := cookiejar.New(nil)
+	must(t, err)
+	resp, err := (&http.Client{Jar: jar, Transport: here.visitors}).PostForm(here.bearer("any").url+"/console/sign-in", url.Values{"secret": {code}})
+	must(t, err)
+	page, err := io.ReadAll(resp.Body)
+	must(t, errors.Join(err, resp.Body.Close()))
+	contains(t, string(page), `id="row-blog"`, `id="node-n2"`)
+
+	other.stop()
+	o := overview()
+	equal(t, "unknown instances, and why", fmt.Sprint(o.Phases[control.PhaseUnknown], o.Savings.Incomplete), "1 [node n2 does not answer]")
+}
+
+func TestDownIsAnnouncedOnceForEachFailure(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.downed("blog")
+	assertDowns := func(when string, want int) {
+		t.Helper()
+		a.awaitPhase(lifecycle.PhaseDown)
+		n.exits(1, "wake", "blog")
+		equal(t, "down events "+when, len(a.eventsOf(lifecycle.WentDown)), want)
+	}
+	assertDowns("after the deploy", 1)
+	n.run("data", "snapshot", "blog")
+	assertDowns("after a snapshot", 1)
+	n.stop()
+	n.start()
+	assertDowns("after a restart", 1)
+	n.exits(1, "retry", "blog")
+	assertDowns("after a retry", 2)
+
+	a.turnOn("unready")
+	a.deploy("--detach")
+	eventually(t, "v3 has migrated and started", func() bool { return strings.HasSuffix(a.story("start"), "start v3") })
+	a.events() // It waits for the journal.
+	n.powerOff()
+	n.start()
+	assertDowns("after a power cut in a first run", 3)
+}
+
+func TestDownIsAnnouncedOfASleeperWhoseSiblingFails(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a := n.deploy("blog", migrating())
+	late := a.add("late")
+	late.assertServes("v1")
+	late.order("sleep")
+	a.turnOn("unready@v2")
+	a.deploy("--detach")
+	a.await("start", 2)
+	a.order("stop")
+	a.turnOn("migrate-fail")
+	n.exits(1, "wake", "blog/late")
+	n.Try("", "start", "blog")
+	a.awaitPhase(lifecycle.PhaseDown)
+	equal(t, "down events", len(a.eventsOf(lifecycle.WentDown)), 1)
+}
+
+func TestTokenForPreviewsSeesNoOtherInstancesFailure(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	a := n.deploy("blog")
+	a.preview("pr")
+	a.turnOn(a.own("fail"))
+	n.exits(1, "promote", "blog", "v2")
+	const releases = "/v1/apps/blog/releases"
+	contains(t, n.bearer("team", "--app", "blog").expect(http.StatusOK, http.MethodGet, releases, ""), `"halt"`)
+	lacks(t, n.bearer("pull", "--app", "blog", "--previews").expect(http.StatusOK, http.MethodGet, releases, ""), `"halt"`)
+}
+
+// signedIn returns a client that has a session, and the console's address.
+func (b bearer) signedIn() (*http.Client, string) {
+	t := b.node.t
+	jar, err := cookiejar.New(nil)
+	must(t, err)
+	client := &http.Client{Jar: jar, Transport: b.node.visitors}
+	resp, err := client.PostForm(b.url+"/console/sign-in", url.Values{"secret": {b.secret}})
+	must(t, err)
+	must(t, resp.Body.Close())
+	return client, b.url + "/console"
+}
+
+func TestWakeFromTheConsoleDoesNotHoldUpAnUpgrade(t *testing.T) {
+	t.Parallel()
+	n := startAPINode(t)
+	a := n.deploy("blog")
+	a.order("sleep")
+	a.turnOn("unready")
+	client, console := n.bearer("owner").signedIn()
+	pressed := background(func() string {
+		resp, err := client.PostForm(console+"/act?do=wake&instance=blog&turn=0", nil)
+		if err != nil {
+			return err.Error()
+		}
+		page, err := io.ReadAll(resp.Body)
+		return fmt.Sprint(string(page), err, resp.Body.Close())
+	})
+	a.awaitPhase(lifecycle.PhaseWaking)
+	must(t, n.Upgrade())
+	a.turnOff("unready")
+	contains(t, pressed(), `id="phase"><span class="phase awake">`)
+}

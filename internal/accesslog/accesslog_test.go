@@ -1,0 +1,75 @@
+package accesslog
+
+import (
+	"bytes"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectFile(t *testing.T, path, want string) {
+	t.Helper()
+	if got, err := os.ReadFile(path); string(got) != want {
+		t.Errorf("%s has %q, %v; want %q", filepath.Base(path), got, err, want)
+	}
+}
+
+func TestFileFollowsItsPathAndKeepsToItsLimit(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	f := file{path: path, limit: 4}
+	defer f.close()
+	must(t, f.append([]byte("a\n")))
+	must(t, os.Rename(path, path+".moved"))
+	must(t, f.append([]byte("b\n")))
+	must(t, os.Truncate(path, 0))
+	for _, line := range []string{"c\n", "d\n", "e\n"} {
+		must(t, f.append([]byte(line)))
+	}
+	expectFile(t, path+".moved", "a\n")
+	expectFile(t, path+".1", "c\nd\n")
+	expectFile(t, path, "e\n")
+}
+
+func TestVisitorsTextStaysShortAndOnItsLine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	l, err := Open(path, 1<<20, slog.Default())
+	must(t, err)
+	l.Add(&Entry{UserAgent: "\"}\n\x1b[2J\u009b\u202e\xff", Path: strings.Repeat("x", 60_000)})
+	must(t, l.Close())
+	line, _ := os.ReadFile(path)
+	if len(line) > 2*maxText || bytes.Count(line, []byte("\n")) != 1 || !bytes.Contains(line, []byte("\"\\\"}\ufffd\ufffd[2J\ufffd\ufffd\ufffd\"")) {
+		t.Errorf("got %q", line)
+	}
+}
+
+func TestStuckFileMakesNoRequestWait(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	must(t, syscall.Mkfifo(path, 0o600))
+	reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	must(t, err)
+	defer func() { _ = reader.Close() }()
+	l, err := Open(path, 1<<20, slog.New(slog.DiscardHandler))
+	must(t, err)
+	const added = 3 * maxQueued
+	for range added {
+		l.Add(&Entry{})
+	}
+	closed := make(chan error)
+	go func() { closed <- l.Close() }()
+	text, _ := io.ReadAll(reader)
+	must(t, <-closed)
+	if lines := bytes.Count(text, []byte("\n")); lines == 0 || lines >= added {
+		t.Errorf("%d of %d lines were kept", lines, added)
+	}
+}

@@ -1,0 +1,3324 @@
+components:
+  responses:
+    Problem:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: An error, as RFC 9457 has it
+  schemas:
+    AppSavings:
+      properties:
+        always_on_bytes:
+          nullable: true
+          type: integer
+        app:
+          type: string
+        each_bytes:
+          nullable: true
+          type: integer
+        in_use_bytes:
+          type: integer
+        instances:
+          type: integer
+        running:
+          type: integer
+      required:
+        - app
+        - instances
+        - running
+        - in_use_bytes
+        - each_bytes
+        - always_on_bytes
+      type: object
+    Autosleep:
+      properties:
+        sleep:
+          type: boolean
+        wake:
+          type: boolean
+      required:
+        - sleep
+        - wake
+      type: object
+    Channel:
+      properties:
+        channel:
+          type: string
+        instances:
+          type: integer
+        previous:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+      required:
+        - channel
+        - release
+        - previous
+        - instances
+      type: object
+    Declined:
+      properties:
+        code:
+          type: string
+        detail:
+          type: string
+      required:
+        - code
+        - detail
+      type: object
+    Destination:
+      properties:
+        node:
+          type: string
+      type: object
+    EnvChange:
+      properties:
+        set:
+          additionalProperties:
+            type: string
+          type: object
+        stage:
+          type: boolean
+        unset:
+          items:
+            type: string
+          type: array
+      type: object
+    EnvChanged:
+      properties:
+        at:
+          format: date-time
+          type: string
+        changed:
+          type: boolean
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+      required:
+        - changed
+        - at
+        - halt
+      type: object
+    Event:
+      properties:
+        agent:
+          type: string
+        at:
+          format: date-time
+          type: string
+        by:
+          nullable: true
+          type: string
+        cause:
+          type: string
+        detail:
+          type: string
+        instance:
+          type: string
+        kind:
+          type: string
+        node:
+          type: string
+        outcome:
+          type: string
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        took_ms:
+          nullable: true
+          type: number
+      required:
+        - at
+        - instance
+        - kind
+        - cause
+        - detail
+        - release
+        - took_ms
+        - by
+      type: object
+    ExecLine:
+      properties:
+        exit:
+          nullable: true
+          type: integer
+        stderr:
+          format: byte
+          type: string
+        stdout:
+          format: byte
+          type: string
+      type: object
+    Failover:
+      properties:
+        armed:
+          type: boolean
+        reason:
+          nullable: true
+          type: string
+      required:
+        - armed
+        - reason
+      type: object
+    Failure:
+      properties:
+        at:
+          format: date-time
+          type: string
+        crashed:
+          type: boolean
+        detail:
+          type: string
+        instance:
+          type: string
+        output:
+          items:
+            type: string
+          type: array
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+      required:
+        - instance
+        - at
+        - release
+        - crashed
+        - detail
+      type: object
+    Fork:
+      properties:
+        at:
+          format: date-time
+          type: string
+        name:
+          type: string
+        snapshot:
+          type: string
+        ttl:
+          type: string
+      type: object
+    Halt:
+      properties:
+        at:
+          format: date-time
+          type: string
+        crashed:
+          type: boolean
+        detail:
+          type: string
+        instance:
+          type: string
+        output:
+          items:
+            type: string
+          type: array
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        remedy:
+          type: string
+        secrets:
+          type: boolean
+      required:
+        - instance
+        - at
+        - release
+        - crashed
+        - detail
+        - secrets
+        - remedy
+      type: object
+    Health:
+      properties:
+        ok:
+          type: boolean
+      required:
+        - ok
+      type: object
+    History:
+      properties:
+        day:
+          $ref: '#/components/schemas/Strip'
+        memory_bytes:
+          nullable: true
+          type: integer
+        wakers:
+          items:
+            $ref: '#/components/schemas/Waker'
+          type: array
+        wakes:
+          items:
+            $ref: '#/components/schemas/Woken'
+          type: array
+      required:
+        - day
+        - memory_bytes
+        - wakes
+        - wakers
+      type: object
+    Hold:
+      properties:
+        code:
+          type: string
+        detail:
+          type: string
+      required:
+        - code
+        - detail
+      type: object
+    Import:
+      properties:
+        file:
+          type: string
+        reuse_data:
+          type: boolean
+        rows:
+          items:
+            $ref: '#/components/schemas/Row'
+          type: array
+      type: object
+    Imported:
+      properties:
+        added:
+          type: integer
+        unchanged:
+          type: integer
+      required:
+        - added
+        - unchanged
+      type: object
+    InstanceChange:
+      properties:
+        add_hosts:
+          items:
+            type: string
+          type: array
+        channel:
+          type: string
+        env:
+          additionalProperties:
+            type: string
+          type: object
+        hosts:
+          items:
+            type: string
+          type: array
+        remove_hosts:
+          items:
+            type: string
+          type: array
+        reuse_data:
+          type: boolean
+      type: object
+    Invitation:
+      properties:
+        expires_at:
+          format: date-time
+          type: string
+        token:
+          type: string
+      required:
+        - token
+        - expires_at
+      type: object
+    InvitationRequest:
+      properties:
+        ttl:
+          type: string
+      type: object
+    Line:
+      properties:
+        at:
+          format: date-time
+          type: string
+        launch:
+          type: string
+        line:
+          type: string
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        source:
+          type: string
+      required:
+        - at
+        - launch
+        - release
+        - source
+        - line
+      type: object
+    Moment:
+      properties:
+        at:
+          format: date-time
+          type: string
+        snapshot:
+          type: string
+      type: object
+    Moved:
+      properties:
+        from:
+          type: string
+        instances:
+          items:
+            type: string
+          type: array
+        to:
+          type: string
+      required:
+        - instances
+        - from
+        - to
+      type: object
+    Node:
+      properties:
+        address:
+          type: string
+        capabilities:
+          items:
+            type: string
+          type: array
+        draining:
+          type: boolean
+        free_memory:
+          type: integer
+        instances:
+          type: integer
+        labels:
+          additionalProperties:
+            type: string
+          type: object
+        name:
+          type: string
+        revision:
+          type: integer
+        self:
+          type: boolean
+        state:
+          type: string
+        version:
+          type: string
+      required:
+        - name
+        - self
+        - state
+        - draining
+        - instances
+        - free_memory
+        - revision
+        - version
+      type: object
+    Nodes:
+      properties:
+        clustered:
+          type: boolean
+        nodes:
+          items:
+            $ref: '#/components/schemas/Node'
+          type: array
+        trouble:
+          type: string
+      required:
+        - nodes
+        - clustered
+      type: object
+    Overview:
+      properties:
+        instances:
+          items:
+            $ref: '#/components/schemas/OverviewRow'
+          type: array
+        matching:
+          type: integer
+        phases:
+          additionalProperties:
+            type: integer
+          type: object
+        savings:
+          $ref: '#/components/schemas/Savings'
+        skipped:
+          type: integer
+      required:
+        - instances
+        - matching
+        - skipped
+        - phases
+        - savings
+      type: object
+    OverviewRow:
+      properties:
+        app:
+          type: string
+        awake_because:
+          items:
+            $ref: '#/components/schemas/Hold'
+          type: array
+        channel:
+          type: string
+        data_dir:
+          nullable: true
+          type: string
+        day:
+          $ref: '#/components/schemas/Strip'
+        down:
+          nullable: true
+          type: string
+        expires_at:
+          format: date-time
+          nullable: true
+          type: string
+        failover:
+          allOf:
+            - $ref: '#/components/schemas/Failover'
+          nullable: true
+        failure:
+          allOf:
+            - $ref: '#/components/schemas/Failure'
+          nullable: true
+        good:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+        hosts:
+          items:
+            type: string
+          type: array
+        idle_ms:
+          nullable: true
+          type: integer
+        in_flight:
+          nullable: true
+          type: integer
+        incomplete:
+          nullable: true
+          type: string
+        installed:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        instance:
+          type: string
+        marker:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        memory_bytes:
+          nullable: true
+          type: integer
+        naps_at:
+          format: date-time
+          nullable: true
+          type: string
+        next_wake_at:
+          format: date-time
+          nullable: true
+          type: string
+        node:
+          type: string
+        phase:
+          type: string
+        preview:
+          type: boolean
+        public_listeners:
+          items:
+            type: string
+          nullable: true
+          type: array
+        replicas:
+          nullable: true
+          type: integer
+        replication:
+          allOf:
+            - $ref: '#/components/schemas/Replication'
+          nullable: true
+        serving:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        sleeps_at:
+          format: date-time
+          nullable: true
+          type: string
+        swap:
+          allOf:
+            - $ref: '#/components/schemas/Swap'
+          nullable: true
+        url:
+          nullable: true
+          type: string
+        waiting:
+          nullable: true
+          type: integer
+      required:
+        - instance
+        - app
+        - channel
+        - hosts
+        - node
+        - phase
+        - installed
+        - serving
+        - good
+        - replicas
+        - in_flight
+        - waiting
+        - idle_ms
+        - naps_at
+        - sleeps_at
+        - next_wake_at
+        - url
+        - data_dir
+        - replication
+        - failover
+        - preview
+        - expires_at
+        - awake_because
+        - failure
+        - halt
+        - marker
+        - swap
+        - down
+        - public_listeners
+        - incomplete
+        - memory_bytes
+        - day
+      type: object
+    Pending:
+      properties:
+        doing:
+          type: string
+        instance:
+          type: string
+        queued:
+          type: boolean
+      required:
+        - instance
+        - doing
+        - queued
+      type: object
+    Preview:
+      properties:
+        if_newest:
+          type: boolean
+        no_wake:
+          type: boolean
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        retry:
+          type: boolean
+        reuse_data:
+          type: boolean
+        seed:
+          type: string
+        ttl:
+          type: string
+      type: object
+    Problem:
+      properties:
+        detail:
+          type: string
+        status:
+          type: integer
+        title:
+          type: string
+      required:
+        - title
+        - status
+        - detail
+      type: object
+    Progress:
+      properties:
+        examples:
+          items:
+            $ref: '#/components/schemas/Pending'
+          type: array
+        failure:
+          allOf:
+            - $ref: '#/components/schemas/Failure'
+          nullable: true
+        installed:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        outcome:
+          type: string
+        pending:
+          type: integer
+        running:
+          type: integer
+        settled:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        warning:
+          type: string
+      required:
+        - running
+        - pending
+        - examples
+        - installed
+        - settled
+        - failure
+      type: object
+    Promoted:
+      properties:
+        app:
+          type: string
+        at:
+          format: date-time
+          type: string
+        channel:
+          type: string
+        expires_at:
+          format: date-time
+          nullable: true
+          type: string
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+        instance:
+          type: string
+        instances:
+          type: integer
+        notice:
+          type: string
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        restored:
+          items:
+            $ref: '#/components/schemas/Restored'
+          type: array
+        trying:
+          type: boolean
+        untried:
+          type: integer
+        url:
+          nullable: true
+          type: string
+      required:
+        - app
+        - channel
+        - release
+        - at
+        - instances
+        - url
+        - expires_at
+        - untried
+        - trying
+        - halt
+      type: object
+    Promotion:
+      properties:
+        if_newest:
+          type: boolean
+        no_wake:
+          type: boolean
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        retry:
+          type: boolean
+        reuse_data:
+          type: boolean
+        seed:
+          type: string
+      type: object
+    Release:
+      properties:
+        app:
+          type: string
+        bytes:
+          type: integer
+        channels:
+          items:
+            type: string
+          type: array
+        created:
+          format: date-time
+          type: string
+        digest:
+          type: string
+        files:
+          type: integer
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+        preview:
+          type: string
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        state:
+          type: string
+        swap:
+          type: string
+        warnings:
+          items:
+            type: string
+          type: array
+      required:
+        - app
+        - release
+        - created
+        - digest
+        - files
+        - bytes
+        - channels
+        - swap
+        - state
+      type: object
+    Removed:
+      properties:
+        instances:
+          type: integer
+        kept_data:
+          items:
+            type: string
+          type: array
+        notice:
+          type: string
+      required:
+        - instances
+        - kept_data
+      type: object
+    Replication:
+      properties:
+        bucket:
+          type: string
+        copied_at:
+          format: date-time
+          nullable: true
+          type: string
+        current:
+          type: boolean
+        databases:
+          items:
+            type: string
+          type: array
+        error:
+          nullable: true
+          type: string
+        lag_ms:
+          nullable: true
+          type: integer
+        on_node:
+          type: boolean
+        parked:
+          type: boolean
+      required:
+        - bucket
+        - on_node
+        - parked
+        - current
+        - lag_ms
+        - copied_at
+        - databases
+        - error
+      type: object
+    Restored:
+      properties:
+        at:
+          format: date-time
+          nullable: true
+          type: string
+        changed:
+          nullable: true
+          type: integer
+        examples:
+          items:
+            type: string
+          type: array
+        files_at:
+          format: date-time
+          nullable: true
+          type: string
+        instance:
+          type: string
+        kept:
+          nullable: true
+          type: string
+        notice:
+          type: string
+      required:
+        - instance
+        - at
+        - files_at
+        - kept
+        - changed
+        - examples
+      type: object
+    Rollback:
+      properties:
+        force:
+          type: boolean
+        no_wake:
+          type: boolean
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        restore_data:
+          type: boolean
+        retry:
+          type: boolean
+      type: object
+    Rotated:
+      properties:
+        sealed:
+          type: integer
+        signed:
+          type: integer
+      required:
+        - signed
+        - sealed
+      type: object
+    Rotation:
+      properties:
+        distrust:
+          type: boolean
+      type: object
+    Row:
+      properties:
+        channel:
+          type: string
+        hosts:
+          items:
+            type: string
+          type: array
+        instance:
+          type: string
+        line:
+          type: integer
+      type: object
+    Run:
+      properties:
+        at:
+          format: date-time
+          type: string
+        attempt:
+          type: integer
+        detail:
+          type: string
+        kind:
+          type: string
+        ms:
+          type: integer
+        name:
+          type: string
+        occurrence:
+          format: date-time
+          type: string
+        outcome:
+          type: string
+        status:
+          nullable: true
+          type: integer
+      required:
+        - kind
+        - name
+        - occurrence
+        - at
+        - attempt
+        - outcome
+        - status
+        - ms
+        - detail
+      type: object
+    Saved:
+      properties:
+        app:
+          type: string
+        awake_because:
+          items:
+            $ref: '#/components/schemas/Hold'
+          type: array
+        changed:
+          type: boolean
+        channel:
+          type: string
+        created:
+          type: boolean
+        data_dir:
+          nullable: true
+          type: string
+        down:
+          nullable: true
+          type: string
+        expires_at:
+          format: date-time
+          nullable: true
+          type: string
+        failover:
+          allOf:
+            - $ref: '#/components/schemas/Failover'
+          nullable: true
+        failure:
+          allOf:
+            - $ref: '#/components/schemas/Failure'
+          nullable: true
+        good:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+        hosts:
+          items:
+            type: string
+          type: array
+        idle_ms:
+          nullable: true
+          type: integer
+        in_flight:
+          nullable: true
+          type: integer
+        incomplete:
+          nullable: true
+          type: string
+        installed:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        instance:
+          type: string
+        marker:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        naps_at:
+          format: date-time
+          nullable: true
+          type: string
+        next_wake_at:
+          format: date-time
+          nullable: true
+          type: string
+        node:
+          type: string
+        notice:
+          type: string
+        phase:
+          type: string
+        preview:
+          type: boolean
+        public_listeners:
+          items:
+            type: string
+          nullable: true
+          type: array
+        replicas:
+          nullable: true
+          type: integer
+        replication:
+          allOf:
+            - $ref: '#/components/schemas/Replication'
+          nullable: true
+        serving:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        sleeps_at:
+          format: date-time
+          nullable: true
+          type: string
+        swap:
+          allOf:
+            - $ref: '#/components/schemas/Swap'
+          nullable: true
+        url:
+          nullable: true
+          type: string
+        waiting:
+          nullable: true
+          type: integer
+      required:
+        - instance
+        - app
+        - channel
+        - hosts
+        - node
+        - phase
+        - installed
+        - serving
+        - good
+        - replicas
+        - in_flight
+        - waiting
+        - idle_ms
+        - naps_at
+        - sleeps_at
+        - next_wake_at
+        - url
+        - data_dir
+        - replication
+        - failover
+        - preview
+        - expires_at
+        - awake_because
+        - failure
+        - halt
+        - marker
+        - swap
+        - down
+        - public_listeners
+        - incomplete
+        - created
+        - changed
+      type: object
+    Savings:
+      properties:
+        always_on_bytes:
+          type: integer
+        apps:
+          items:
+            $ref: '#/components/schemas/AppSavings'
+          type: array
+        in_use_bytes:
+          type: integer
+        incomplete:
+          items:
+            type: string
+          type: array
+        unmeasured:
+          type: integer
+      required:
+        - in_use_bytes
+        - always_on_bytes
+        - unmeasured
+        - apps
+        - incomplete
+      type: object
+    Seed:
+      properties:
+        seed:
+          type: string
+      required:
+        - seed
+      type: object
+    ShipLine:
+      properties:
+        output:
+          nullable: true
+          type: string
+        release:
+          allOf:
+            - $ref: '#/components/schemas/Release'
+          nullable: true
+      type: object
+    SignIn:
+      properties:
+        code:
+          type: string
+        expires_at:
+          format: date-time
+          type: string
+        url:
+          nullable: true
+          type: string
+      required:
+        - code
+        - url
+        - expires_at
+      type: object
+    Snapshot:
+      properties:
+        at:
+          format: date-time
+          type: string
+        bytes:
+          type: integer
+        files:
+          type: integer
+        id:
+          type: string
+        in_bucket:
+          type: boolean
+        kind:
+          type: string
+        notice:
+          type: string
+        on_node:
+          type: boolean
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+      required:
+        - id
+        - at
+        - kind
+        - release
+        - files
+        - bytes
+        - on_node
+        - in_bucket
+      type: object
+    Snapshots:
+      properties:
+        databases_from:
+          format: date-time
+          nullable: true
+          type: string
+        incomplete:
+          nullable: true
+          type: string
+        snapshots:
+          items:
+            $ref: '#/components/schemas/Snapshot'
+          type: array
+      required:
+        - snapshots
+        - databases_from
+        - incomplete
+      type: object
+    Status:
+      properties:
+        app:
+          type: string
+        awake_because:
+          items:
+            $ref: '#/components/schemas/Hold'
+          type: array
+        channel:
+          type: string
+        data_dir:
+          nullable: true
+          type: string
+        down:
+          nullable: true
+          type: string
+        expires_at:
+          format: date-time
+          nullable: true
+          type: string
+        failover:
+          allOf:
+            - $ref: '#/components/schemas/Failover'
+          nullable: true
+        failure:
+          allOf:
+            - $ref: '#/components/schemas/Failure'
+          nullable: true
+        good:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+        hosts:
+          items:
+            type: string
+          type: array
+        idle_ms:
+          nullable: true
+          type: integer
+        in_flight:
+          nullable: true
+          type: integer
+        incomplete:
+          nullable: true
+          type: string
+        installed:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        instance:
+          type: string
+        marker:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        naps_at:
+          format: date-time
+          nullable: true
+          type: string
+        next_wake_at:
+          format: date-time
+          nullable: true
+          type: string
+        node:
+          type: string
+        phase:
+          type: string
+        preview:
+          type: boolean
+        public_listeners:
+          items:
+            type: string
+          nullable: true
+          type: array
+        replicas:
+          nullable: true
+          type: integer
+        replication:
+          allOf:
+            - $ref: '#/components/schemas/Replication'
+          nullable: true
+        serving:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        sleeps_at:
+          format: date-time
+          nullable: true
+          type: string
+        swap:
+          allOf:
+            - $ref: '#/components/schemas/Swap'
+          nullable: true
+        url:
+          nullable: true
+          type: string
+        waiting:
+          nullable: true
+          type: integer
+      required:
+        - instance
+        - app
+        - channel
+        - hosts
+        - node
+        - phase
+        - installed
+        - serving
+        - good
+        - replicas
+        - in_flight
+        - waiting
+        - idle_ms
+        - naps_at
+        - sleeps_at
+        - next_wake_at
+        - url
+        - data_dir
+        - replication
+        - failover
+        - preview
+        - expires_at
+        - awake_because
+        - failure
+        - halt
+        - marker
+        - swap
+        - down
+        - public_listeners
+        - incomplete
+      type: object
+    Strip:
+      properties:
+        awake_ms:
+          items:
+            type: integer
+          type: array
+        from:
+          format: date-time
+          type: string
+        napping_ms:
+          items:
+            type: integer
+          type: array
+        slot_ms:
+          type: integer
+      required:
+        - from
+        - slot_ms
+        - awake_ms
+        - napping_ms
+      type: object
+    Swap:
+      properties:
+        declined:
+          allOf:
+            - $ref: '#/components/schemas/Declined'
+          nullable: true
+        mode:
+          type: string
+      required:
+        - mode
+        - declined
+      type: object
+    Timer:
+      properties:
+        attempts:
+          type: integer
+        command:
+          nullable: true
+          type: string
+        holds_awake:
+          type: boolean
+        kind:
+          type: string
+        last_at:
+          format: date-time
+          nullable: true
+          type: string
+        last_ms:
+          nullable: true
+          type: integer
+        last_status:
+          nullable: true
+          type: integer
+        name:
+          type: string
+        next_at:
+          format: date-time
+          type: string
+        path:
+          nullable: true
+          type: string
+        runs:
+          items:
+            $ref: '#/components/schemas/Run'
+          type: array
+        spec:
+          nullable: true
+          type: string
+        timezone:
+          nullable: true
+          type: string
+      required:
+        - name
+        - kind
+        - spec
+        - timezone
+        - path
+        - command
+        - next_at
+        - last_at
+        - last_status
+        - last_ms
+        - attempts
+        - holds_awake
+        - runs
+      type: object
+    Timers:
+      properties:
+        timers:
+          items:
+            $ref: '#/components/schemas/Timer'
+          type: array
+        warnings:
+          items:
+            type: string
+          type: array
+      required:
+        - timers
+        - warnings
+      type: object
+    Token:
+      properties:
+        apps:
+          items:
+            type: string
+          type: array
+        by:
+          type: string
+        created:
+          format: date-time
+          type: string
+        expires_at:
+          format: date-time
+          nullable: true
+          type: string
+        name:
+          type: string
+        previews:
+          type: boolean
+        role:
+          type: string
+        token:
+          type: string
+      required:
+        - name
+        - role
+        - apps
+        - previews
+        - created
+        - by
+        - expires_at
+      type: object
+    TokenRequest:
+      properties:
+        apps:
+          items:
+            type: string
+          type: array
+        name:
+          type: string
+        previews:
+          type: boolean
+        role:
+          type: string
+        ttl:
+          type: string
+      type: object
+    Upgrade:
+      properties:
+        force:
+          type: boolean
+        timeout:
+          type: string
+      type: object
+    Upgraded:
+      properties:
+        from:
+          type: string
+        pid:
+          type: integer
+        version:
+          type: string
+      required:
+        - from
+        - version
+        - pid
+      type: object
+    Variable:
+      properties:
+        name:
+          type: string
+        staged:
+          type: boolean
+        value:
+          nullable: true
+          type: string
+      required:
+        - name
+        - value
+        - staged
+      type: object
+    Waker:
+      properties:
+        ignore:
+          nullable: true
+          type: string
+        kind:
+          type: string
+        wakes:
+          type: integer
+        what:
+          type: string
+      required:
+        - kind
+        - what
+        - wakes
+        - ignore
+      type: object
+    Why:
+      properties:
+        app:
+          type: string
+        awake_because:
+          items:
+            $ref: '#/components/schemas/Hold'
+          type: array
+        channel:
+          type: string
+        data_dir:
+          nullable: true
+          type: string
+        down:
+          nullable: true
+          type: string
+        expires_at:
+          format: date-time
+          nullable: true
+          type: string
+        failover:
+          allOf:
+            - $ref: '#/components/schemas/Failover'
+          nullable: true
+        failure:
+          allOf:
+            - $ref: '#/components/schemas/Failure'
+          nullable: true
+        good:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        halt:
+          allOf:
+            - $ref: '#/components/schemas/Halt'
+          nullable: true
+        hosts:
+          items:
+            type: string
+          type: array
+        idle_ms:
+          nullable: true
+          type: integer
+        in_flight:
+          nullable: true
+          type: integer
+        incomplete:
+          nullable: true
+          type: string
+        installed:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        instance:
+          type: string
+        last_sleep:
+          allOf:
+            - $ref: '#/components/schemas/Event'
+          nullable: true
+        last_wake:
+          allOf:
+            - $ref: '#/components/schemas/Event'
+          nullable: true
+        marker:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        naps_at:
+          format: date-time
+          nullable: true
+          type: string
+        next_wake_at:
+          format: date-time
+          nullable: true
+          type: string
+        node:
+          type: string
+        phase:
+          type: string
+        preview:
+          type: boolean
+        public_listeners:
+          items:
+            type: string
+          nullable: true
+          type: array
+        replicas:
+          nullable: true
+          type: integer
+        replication:
+          allOf:
+            - $ref: '#/components/schemas/Replication'
+          nullable: true
+        sentences:
+          items:
+            type: string
+          type: array
+        serving:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        sleeps_at:
+          format: date-time
+          nullable: true
+          type: string
+        swap:
+          allOf:
+            - $ref: '#/components/schemas/Swap'
+          nullable: true
+        url:
+          nullable: true
+          type: string
+        waiting:
+          nullable: true
+          type: integer
+      required:
+        - instance
+        - app
+        - channel
+        - hosts
+        - node
+        - phase
+        - installed
+        - serving
+        - good
+        - replicas
+        - in_flight
+        - waiting
+        - idle_ms
+        - naps_at
+        - sleeps_at
+        - next_wake_at
+        - url
+        - data_dir
+        - replication
+        - failover
+        - preview
+        - expires_at
+        - awake_because
+        - failure
+        - halt
+        - marker
+        - swap
+        - down
+        - public_listeners
+        - incomplete
+        - last_wake
+        - last_sleep
+        - sentences
+      type: object
+    Woken:
+      properties:
+        at:
+          format: date-time
+          type: string
+        cause:
+          type: string
+        took_ms:
+          type: number
+      required:
+        - at
+        - took_ms
+        - cause
+      type: object
+  securitySchemes:
+    token:
+      scheme: bearer
+      type: http
+info:
+  description: |-
+    Every call but the health check needs a token with the role in x-role, or a higher one.
+    In a path, the instance "-" is an app's default one.
+    A stream has one object a line. If it fails after it has begun, its last is {"error": Problem}.
+  title: torpor
+  version: "1"
+openapi: 3.0.3
+paths:
+  /metrics:
+    get:
+      operationId: getMetrics
+      responses:
+        "200":
+          content:
+            text/plain:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get this node's metrics, for Prometheus
+      x-role: viewer
+  /v1/apps/{app}:
+    delete:
+      operationId: removeApp
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Delete the data too
+          in: query
+          name: delete_data
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Removed'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Remove an app
+      x-role: admin
+  /v1/apps/{app}/channels:
+    get:
+      operationId: listChannels
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Channel'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the channels
+      x-role: viewer
+  /v1/apps/{app}/channels/{channel}:
+    delete:
+      operationId: removeChannel
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: channel
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Channel'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Remove a channel that nothing follows
+      x-role: deployer
+    put:
+      operationId: promote
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: channel
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Promotion'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Promoted'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Point a channel to a release
+      x-role: deployer
+  /v1/apps/{app}/channels/{channel}/rollback:
+    post:
+      operationId: rollBack
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: channel
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Rollback'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Promoted'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Move a channel back
+      x-role: deployer
+  /v1/apps/{app}/env:
+    get:
+      operationId: getAppEnv
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Give the values
+          in: query
+          name: reveal
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Variable'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the secrets of an app
+      x-role: deployer
+    patch:
+      operationId: changeAppEnv
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EnvChange'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EnvChanged'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Change the secrets of an app
+      x-role: deployer
+  /v1/apps/{app}/instances:
+    get:
+      operationId: listAppInstances
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Status'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List an app's instances
+      x-role: viewer
+    post:
+      operationId: importInstances
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Import'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Imported'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Add instances, all or none
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}:
+    delete:
+      operationId: removeInstance
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - description: Delete the data too
+          in: query
+          name: delete_data
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Removed'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Remove an instance
+      x-role: deployer
+    get:
+      operationId: getStatus
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get an instance's status
+      x-role: viewer
+    patch:
+      operationId: changeInstance
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/InstanceChange'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Saved'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Change an instance
+      x-role: deployer
+    put:
+      operationId: saveInstance
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/InstanceChange'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Saved'
+          description: Done
+        "201":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Saved'
+          description: Made
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make or change an instance; safe to repeat
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/data:
+    get:
+      operationId: pullData
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - description: As in this snapshot
+          in: query
+          name: snapshot
+          schema:
+            type: string
+        - description: As it was at this RFC 3339 time
+          in: query
+          name: at
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/gzip:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get an instance's data, as it is or was; a failure leaves the archive unfinished
+      x-role: deployer
+    put:
+      operationId: pushData
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/gzip:
+            schema:
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Restored'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Replace an instance's data with a gzipped tar
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/env:
+    get:
+      operationId: getInstanceEnv
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - description: Give the values
+          in: query
+          name: reveal
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Variable'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the secrets of an instance
+      x-role: deployer
+    patch:
+      operationId: changeInstanceEnv
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EnvChange'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EnvChanged'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Change the secrets of an instance
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/exec:
+    post:
+      operationId: exec
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - description: The command and its arguments
+          in: query
+          name: arg
+          schema:
+            items:
+              type: string
+            type: array
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/ExecLine'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Run a command, with the body as its input
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/fork:
+    post:
+      operationId: fork
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Fork'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Promoted'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make a preview with a copy of an instance's data
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/history:
+    get:
+      operationId: getHistory
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/History'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get an instance's last day and latest wakes
+      x-role: viewer
+  /v1/apps/{app}/instances/{instance}/logs:
+    get:
+      operationId: getLogs
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - description: Begin with only this many of the latest
+          in: query
+          name: last
+          schema:
+            type: integer
+        - description: Go on with new ones
+          in: query
+          name: follow
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/Line'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Stream an instance's log
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/move:
+    post:
+      operationId: move
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Destination'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Moved'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Give an instance to another node, while requests wait
+      x-role: admin
+  /v1/apps/{app}/instances/{instance}/restart:
+    post:
+      operationId: restart
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Replace an instance's launches, and wait for the outcome
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/restore:
+    post:
+      operationId: restoreData
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Moment'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Restored'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Put an instance's data back as it was
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/retry:
+    post:
+      operationId: retry
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Promoted'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Let an instance try a failed release again
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/schedules/{schedule}/run:
+    post:
+      operationId: runSchedule
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: schedule
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Run'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Run a schedule now, and wait for the outcome
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/seeds:
+    post:
+      operationId: addSeed
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/gzip:
+            schema:
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Seed'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Upload a gzipped tar for one promotion, within a day, to plant
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/sleep:
+    post:
+      operationId: sleep
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Drain an instance and put it to sleep, and wait for the outcome
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/snapshots:
+    get:
+      operationId: listSnapshots
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Snapshots'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List an instance's snapshots
+      x-role: deployer
+    post:
+      operationId: takeSnapshot
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Snapshot'
+          description: Done
+        "201":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Snapshot'
+          description: Made
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Copy an instance's data
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/snapshots/{snapshot}:
+    delete:
+      operationId: removeSnapshot
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: snapshot
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Snapshot'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Delete a snapshot
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/start:
+    post:
+      operationId: start
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Undo a stop, and wait for the outcome
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/stop:
+    post:
+      operationId: stop
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Stop an instance, so that nothing wakes it, and wait for the outcome
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/timers:
+    get:
+      operationId: getTimers
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Timers'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List an instance's timers
+      x-role: viewer
+  /v1/apps/{app}/instances/{instance}/wake:
+    post:
+      operationId: wake
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Wake an instance, and wait for the outcome
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/why:
+    get:
+      operationId: getWhy
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Why'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Explain an instance's phase
+      x-role: viewer
+  /v1/apps/{app}/overview:
+    get:
+      operationId: getAppOverview
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Part of a name or of a custom host, or a whole host
+          in: query
+          name: search
+          schema:
+            type: string
+        - description: Only those in this phase; asleep takes in parked
+          in: query
+          name: phase
+          schema:
+            type: string
+        - description: Begin after this name
+          in: query
+          name: after
+          schema:
+            type: string
+        - description: End before this name
+          in: query
+          name: before
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Overview'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: The same for one app
+      x-role: viewer
+  /v1/apps/{app}/preview-env:
+    get:
+      operationId: getPreviewEnv
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Give the values
+          in: query
+          name: reveal
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Variable'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the secrets of an app's previews
+      x-role: deployer
+    patch:
+      operationId: changePreviewEnv
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EnvChange'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EnvChanged'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Change the secrets of an app's previews
+      x-role: deployer
+  /v1/apps/{app}/previews/{instance}:
+    put:
+      operationId: deployPreview
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Preview'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Promoted'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make or update a preview
+      x-role: deployer
+  /v1/apps/{app}/progress:
+    get:
+      operationId: getProgress
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: The time that the change returned; required
+          in: query
+          name: since
+          schema:
+            type: string
+        - description: Only this channel
+          in: query
+          name: channel
+          schema:
+            type: string
+        - description: Only this instance, as APP or APP/NAME
+          in: query
+          name: instance
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Progress'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Say how far a change has come
+      x-role: deployer
+  /v1/apps/{app}/releases:
+    get:
+      operationId: listReleases
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Release'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the releases, oldest first
+      x-role: viewer
+    post:
+      operationId: ship
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: Where it is meant to go, so that conflicts show before the build
+          in: query
+          name: channel
+          schema:
+            type: string
+        - description: The preview that it is for
+          in: query
+          name: preview
+          schema:
+            type: string
+        - description: In place of the manifest's deploy.swap
+          in: query
+          name: swap
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/gzip:
+            schema:
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/ShipLine'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make a release of a gzipped tar, which the trailer Torpor-Digest may follow
+      x-role: deployer
+  /v1/autosleep:
+    get:
+      operationId: getAutosleep
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Autosleep'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Say whether the node sleeps and wakes apps by itself
+      x-role: viewer
+    put:
+      operationId: setAutosleep
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Autosleep'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Autosleep'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Change that; give both fields
+      x-role: admin
+  /v1/backup:
+    get:
+      operationId: backUp
+      responses:
+        "200":
+          content:
+            application/gzip:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get the node's state, keys and releases; a failure leaves the archive unfinished
+      x-role: admin
+  /v1/events:
+    get:
+      operationId: getEvents
+      parameters:
+        - description: Only this instance, as APP or APP/NAME
+          in: query
+          name: instance
+          schema:
+            type: string
+        - description: Begin with only this many of the latest
+          in: query
+          name: last
+          schema:
+            type: integer
+        - description: Go on with new ones
+          in: query
+          name: follow
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/Event'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Stream events, oldest first
+      x-role: viewer
+  /v1/health:
+    get:
+      operationId: getHealth
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      security: []
+      summary: Say that the node answers
+  /v1/instances:
+    get:
+      operationId: listInstances
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Status'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List every instance
+      x-role: viewer
+  /v1/invitations:
+    post:
+      operationId: invite
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/InvitationRequest'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Invitation'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make a token with which one machine can join
+      x-role: admin
+  /v1/keys/rotate:
+    post:
+      operationId: rotateKeys
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Rotation'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Rotated'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Replace the keys that sign and seal
+      x-role: admin
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Nodes'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the nodes, as this one sees them
+      x-role: viewer
+  /v1/nodes/{node}:
+    delete:
+      operationId: removeNode
+      parameters:
+        - in: path
+          name: node
+          required: true
+          schema:
+            type: string
+        - description: 'It is lost: give its instances to others, with what the bucket has of their data'
+          in: query
+          name: force
+          schema:
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Node'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Remove a node that has nothing
+      x-role: admin
+  /v1/nodes/{node}/drain:
+    delete:
+      operationId: undrainNode
+      parameters:
+        - in: path
+          name: node
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Node'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Let a node take new instances again
+      x-role: admin
+    post:
+      operationId: drainNode
+      parameters:
+        - in: path
+          name: node
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/Moved'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Keep new instances from a node, and move those that it has
+      x-role: admin
+  /v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      responses:
+        "200":
+          content:
+            application/yaml:
+              schema:
+                format: binary
+                type: string
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get this file
+      x-role: viewer
+  /v1/overview:
+    get:
+      operationId: getOverview
+      parameters:
+        - description: Part of a name or of a custom host, or a whole host
+          in: query
+          name: search
+          schema:
+            type: string
+        - description: Only those in this phase; asleep takes in parked
+          in: query
+          name: phase
+          schema:
+            type: string
+        - description: Begin after this name
+          in: query
+          name: after
+          schema:
+            type: string
+        - description: End before this name
+          in: query
+          name: before
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Overview'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List a page of instances with their last day, and count them all
+      x-role: viewer
+  /v1/savings:
+    get:
+      operationId: getSavings
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Savings'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Compare the memory in use with what always-on would take
+      x-role: viewer
+  /v1/sign-ins:
+    post:
+      operationId: offerSignIn
+      responses:
+        "201":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SignIn'
+          description: Made
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make a link that lets one browser into the console, as the caller
+      x-role: viewer
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/Token'
+                type: array
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: List the tokens
+      x-role: admin
+    post:
+      operationId: createToken
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/TokenRequest'
+      responses:
+        "201":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Token'
+          description: Made
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Make a token, whose secret only this answer has
+      x-role: admin
+  /v1/tokens/{token}:
+    delete:
+      operationId: revokeToken
+      parameters:
+        - in: path
+          name: token
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Token'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Remove a token
+      x-role: admin
+  /v1/upgrade:
+    post:
+      operationId: upgrade
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Upgrade'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Upgraded'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Hand over to the binary on the node's disk
+      x-role: admin
+security:
+  - token: []

@@ -1,0 +1,5 @@
+package s3
+
+import "time"
+
+func (b *Bucket) SetPatience(d time.Duration) { b.patience = d }

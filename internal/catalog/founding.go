@@ -1,0 +1,39 @@
+package catalog
+
+import (
+	"context"
+)
+
+// Founding returns the writes that make an empty store hold this catalog as a
+// cluster's, with the founder as the owner of all that has none. It changes
+// nothing, and the catalog must not change meanwhile.
+func (c *Catalog) Founding(ctx context.Context, founder *Node) ([]Write, error) {
+	tx := Tx{trust: c.trust}
+	if _, err := c.store.List(ctx, func(e Entry) error { tx.writes = append(tx.writes, e.Write); return nil }); err != nil {
+		return nil, err
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, a := range c.apps {
+		for _, i := range a.instances {
+			if owned := *i; owned.Node == 0 {
+				owned.Node = founder.ID
+				tx.PutInstance(&owned)
+			}
+		}
+		for _, l := range a.leftovers {
+			if l.Node == 0 {
+				l.Node = founder.ID
+				tx.PutLeftover(l)
+			}
+		}
+	}
+	tx.PutNode(founder)
+	tx.put(headKey, head{Format: format, Serial: c.serial})
+	return tx.writes, tx.err
+}
+
+// Export lists the store, as [Store.List] does, for another node to begin its copy with.
+func (c *Catalog) Export(ctx context.Context, fn func(Entry) error) (Revision, error) {
+	return c.store.List(ctx, fn)
+}

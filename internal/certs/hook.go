@@ -1,0 +1,50 @@
+package certs
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mholt/acmez/v3/acme"
+)
+
+const (
+	cleanupTimeout = 30 * time.Second
+	maxHookOutput  = 1024
+)
+
+// hook is a program that answers DNS challenges. It is called with "present" or
+// "cleanup", the name of a TXT record and its value, and returns once that is so.
+type hook string
+
+func (h hook) Present(ctx context.Context, c acme.Challenge) error { return h.run(ctx, "present", c) }
+
+func (h hook) CleanUp(ctx context.Context, c acme.Challenge) error {
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout) // It outlasts the order's.
+	defer cancel()
+	return h.run(ctx, "cleanup", c)
+}
+
+func (h hook) run(ctx context.Context, action string, c acme.Challenge) error {
+	var output tail
+	cmd := exec.CommandContext(ctx, string(h), action, c.DNS01TXTRecordName()+".", c.DNS01KeyAuthorization())
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s %s: %w: %q", h, action, err, strings.TrimSpace(string(output)))
+	}
+	return nil
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(len(*t)-maxHookOutput, 0):]
+	return len(p), nil
+}

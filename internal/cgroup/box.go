@@ -1,0 +1,156 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+const (
+	cpuPeriod = 100_000 // in microseconds: the kernel's default
+	maxPIDs   = 1 << 22 // the most that the kernel takes
+)
+
+// Limits bound the processes in a [Box] together. Zero is no limit.
+type Limits struct {
+	Memory int64   `json:"memory,omitzero"` // in bytes
+	CPU    float64 `json:"cpu,omitzero"`    // in cores
+	PIDs   int     `json:"pids,omitzero"`
+}
+
+func (l Limits) controllers() []Controller {
+	has := map[Controller]bool{Memory: l.Memory != 0, CPU: l.CPU != 0, PIDs: l.PIDs != 0}
+	return slices.DeleteFunc(slices.Clone(controllers), func(c Controller) bool { return !has[c] })
+}
+
+// setting is a value for one of a group's files.
+type setting struct {
+	file, value string
+	optional    bool // a kernel that does not count swap lacks the file
+}
+
+// settings returns what makes c enforce its limit, in order. Swap is no way around one on memory.
+func (l Limits) settings(c Controller, v1 bool) []setting {
+	memory, quota, period := strconv.FormatInt(l.Memory, 10), strconv.Itoa(int(l.CPU*cpuPeriod)), strconv.Itoa(cpuPeriod)
+	switch {
+	case c == Memory && v1:
+		return []setting{
+			{file: "memory.limit_in_bytes", value: memory},
+			{file: "memory.swappiness", value: "0"},
+			{file: "memory.memsw.limit_in_bytes", value: memory, optional: true},
+		}
+	case c == Memory:
+		return []setting{{file: "memory.max", value: memory}, {file: "memory.swap.max", value: "0", optional: true}}
+	case c == CPU && v1:
+		return []setting{{file: "cpu.cfs_period_us", value: period}, {file: "cpu.cfs_quota_us", value: quota}}
+	case c == CPU:
+		return []setting{{file: "cpu.max", value: quota + " " + period}}
+	}
+	return []setting{{file: "pids.max", value: strconv.Itoa(min(l.PIDs, maxPIDs))}}
+}
+
+// Box is the groups of one launch. It is a value, to be recorded before they are made.
+type Box struct {
+	Group  Group                `json:"cgroup,omitzero"`
+	V1     map[Controller]Group `json:"cgroups_v1,omitempty"`
+	Limits Limits               `json:"limits,omitzero"`
+}
+
+// Box returns the box of that name with those limits, which does not exist yet.
+func (t *Tree) Box(name string, limits Limits) Box {
+	return Box{Group: t.Root.Child(name), V1: t.v1Groups(name, limits.controllers()), Limits: limits}
+}
+
+// Stray returns all that a box of that name may have, for removing one whose record is lost.
+func (t *Tree) Stray(name string) Box {
+	return Box{Group: t.Root.Child(name), V1: t.v1Groups(name, controllers)}
+}
+
+// v1Groups are directly below the node's own, so there is no more to remember or remove.
+func (t *Tree) v1Groups(name string, wanted []Controller) map[Controller]Group {
+	groups := make(map[Controller]Group)
+	for _, c := range wanted {
+		if own := t.own.V1[c]; own != "" {
+			groups[c] = own.Child(filepath.Base(string(t.Root)) + "-" + name)
+		}
+	}
+	return groups
+}
+
+// Make makes a box's groups, with its limits. After an error the caller removes it.
+func (t *Tree) Make(b Box) error {
+	if err := b.Group.Create(); err != nil {
+		return fmt.Errorf("make a cgroup: %w", err)
+	}
+	return t.Limit(b)
+}
+
+// Limit puts a box's limits in force. It may be repeated.
+func (t *Tree) Limit(b Box) error {
+	for _, c := range b.Limits.controllers() {
+		if err := t.limit(b, c); errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("limits.%s cannot be enforced: %w; run the node as root, or remove the limit", c, err)
+		} else if err != nil {
+			return fmt.Errorf("limits.%s cannot be enforced: %w", c, err)
+		}
+	}
+	return nil
+}
+
+func (t *Tree) limit(b Box, c Controller) (err error) {
+	group, v1 := b.V1[c]
+	if !v1 {
+		group, err = b.Group, t.enable(c)
+	} else if err = group.Create(); errors.Is(err, fs.ErrExist) {
+		err = nil // Controllers may share a hierarchy.
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range b.Limits.settings(c, v1) {
+		if err := group.write(s.file, s.value); err != nil && (!s.optional || !errors.Is(err, fs.ErrNotExist)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// NeedsPlacing reports whether a process that is born in b.Group is not limited until [Box.Place].
+func (b Box) NeedsPlacing() bool { return len(b.V1) > 0 }
+
+// Place moves a process into the groups that it cannot be born in.
+func (b Box) Place(pid int) error {
+	for c, group := range b.V1 {
+		if err := group.admit(pid); err != nil {
+			return fmt.Errorf("limits.%s cannot be enforced: %w", c, err)
+		}
+	}
+	return nil
+}
+
+// RanOutOfMemory reports whether b has a limit on memory, and the kernel has killed a process in it for lack of that.
+func (b Box) RanOutOfMemory() bool {
+	if b.Limits.Memory == 0 {
+		return false
+	}
+	group, file := b.Group, "memory.events"
+	if v1, ok := b.V1[Memory]; ok {
+		group, file = v1, "memory.oom_control"
+	}
+	counts := group.words(file)
+	at := slices.Index(counts, "oom_kill")
+	return at >= 0 && at+1 < len(counts) && counts[at+1] != "0"
+}
+
+// Remove removes a box's groups. The kernel refuses unless they are empty.
+func (b Box) Remove() (err error) {
+	// Version 2's goes last, as by it a successor finds the others.
+	for _, group := range append(slices.Collect(maps.Values(b.V1)), b.Group) {
+		err = errors.Join(err, group.Remove())
+	}
+	return err
+}

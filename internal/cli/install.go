@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/node"
+	"github.com/torpor-host/torpor/internal/service"
+	"github.com/torpor-host/torpor/internal/textfile"
+)
+
+// installation is what `torpor install` writes.
+type installation struct {
+	service.Unit
+	config, unit string // the files' text
+	settings     node.Config
+}
+
+func (c *cli) install() *cobra.Command {
+	var machine service.Machine
+	var onlyPrint bool
+	var settings givenSettings
+	configPath := service.ConfigPath
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Run a node as a service of systemd, now and at every boot",
+		Long: "Write a config and a systemd unit, and enable and start the service. It takes the settings of `torpor serve`.\n\n" +
+			"Run it again to change a setting: the rest of the config stays as it is, and a running node is upgraded in place.",
+		Example: "  sudo torpor install --http :80 --https :443 --domain apps.example.com",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			plan, err := c.planInstallation(machine, configPath, settings)
+			if err != nil {
+				return err
+			}
+			if onlyPrint {
+				c.printInstallation(plan)
+				return nil
+			}
+			return c.carryOut(cmd.Context(), machine, plan)
+		},
+	}
+	addSettings(cmd.Flags(), new(node.DefaultConfig()))
+	settings = recordSettings(cmd.Flags())
+	cmd.Flags().StringVar(&configPath, "config", configPath, "the `file` that gets these settings")
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "change nothing; print the unit, with the config as comments")
+	cmd.Flags().StringVar(&machine.Root, "root", "", "install in the system image at this `directory`, and start nothing")
+	return cmd
+}
+
+func (c *cli) planInstallation(machine service.Machine, configPath string, changes givenSettings) (plan installation, err error) {
+	if plan.Config, err = filepath.Abs(configPath); err != nil {
+		return plan, err
+	}
+	if plan.Binary, err = ownPath(); err != nil {
+		return plan, err
+	}
+	named, err := c.namedState()
+	if err != nil {
+		return plan, err
+	} else if named != "" {
+		changes = append(changes, &givenSetting{key: "state", texts: []string{named}})
+	}
+	existing := machine.Path(plan.Config)
+	if plan.config, err = c.readText(existing); errors.Is(err, fs.ErrNotExist) {
+		plan.config, existing = service.NewConfig, ""
+	} else if err != nil {
+		return plan, err
+	}
+	if plan.settings, err = c.serviceSettings(existing, changes); err != nil {
+		return plan, err
+	}
+	if plan.config, err = changes.applyTo(plan.config); err != nil {
+		return plan, err
+	}
+	plan.State = string(plan.settings.State)
+	plan.unit, err = plan.Text()
+	return plan, err
+}
+
+func (c *cli) readText(config string) (string, error) {
+	data, err := c.readInput(config, maxConfig)
+	if err != nil {
+		return "", err
+	}
+	return textfile.Decode(config, data)
+}
+
+// printInstallation prints what is itself a valid unit.
+func (c *cli) printInstallation(plan installation) {
+	c.out.linef("%s\n# %q:\n#", plan.unit, plan.Config)
+	for line := range strings.Lines(plan.config) {
+		c.out.linef("#   %s", strings.TrimRight(line, "\r\n\\"))
+	}
+}
+
+func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan installation) error {
+	if err := machine.Check(); err != nil {
+		return err
+	}
+	if machine.Root == "" { // The files that an image's settings name are not here.
+		if err := plan.settings.CheckSettings(); err != nil {
+			return err
+		}
+	}
+	if strings.Contains(plan.Binary, "/go-build") {
+		return fault.Invalid.Errorf("`go run` keeps no binary for a service to run: use `go install ./cmd/torpor`, and run that")
+	}
+	for _, file := range [][2]string{{plan.Config, plan.config}, {service.UnitPath, plan.unit}} {
+		if err := machine.Write(file[0], file[1]); err != nil {
+			return err
+		}
+		c.progress.linef("wrote %s", machine.Path(file[0]))
+	}
+	if err := machine.Enable(ctx); err != nil {
+		return err
+	}
+	if machine.Root != "" {
+		c.out.linef("torpor will start when the system in %s boots", machine.Root)
+		return nil
+	}
+	if err := service.Start(ctx); err != nil {
+		return err
+	}
+	c.out.linef("torpor is running as a service, with its state in %s. `torpor doctor` checks the machine.", plan.State)
+	if plan.State != service.StatePath {
+		c.progress.linef("note: other commands need that directory as --state or $TORPOR_STATE")
+	}
+	return nil
+}

@@ -1,0 +1,7 @@
+package cluster
+
+import (
+	"golang.org/x/sys/unix"
+)
+
+const steadyClock = unix.CLOCK_BOOTTIME

@@ -1,0 +1,71 @@
+package control
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/human"
+)
+
+// Replication is how the bucket's copy of an instance's data stands.
+type Replication struct {
+	Bucket  string `json:"bucket"`
+	OnNode  bool   `json:"on_node"` // the bucket is in the state directory, and would be lost with that
+	Parked  bool   `json:"parked"`
+	Current bool   `json:"current"` // the bucket has all of it
+	// LagMS is the age of the oldest commit to a database that the bucket may lack.
+	LagMS *int64 `json:"lag_ms"`
+	// CopiedAt is the time that files other than databases would go back to.
+	CopiedAt  *time.Time `json:"copied_at"`
+	Databases []string   `json:"databases"` // that are streaming
+	Error     *string    `json:"error"`     // why it is falling behind
+}
+
+func (c *Control) replicationOf(r catalog.Resolved) *Replication {
+	status := c.cfg.Data.Status(r.ID)
+	if !r.Release.Manifest.Data.Replicate && !status.Parked {
+		return nil
+	}
+	d := &Replication{
+		Bucket: c.cfg.Data.Bucket(), OnNode: c.cfg.Data.IsBucketOnNode(), Parked: status.Parked, Current: status.Current,
+		CopiedAt: timeOrNil(status.CopiedAt), Databases: append([]string{}, status.Databases...),
+	}
+	if status.Current {
+		d.LagMS = new(int64(0))
+	} else if !status.SafeAt.IsZero() {
+		d.LagMS = new(max(time.Since(status.SafeAt).Milliseconds(), 0))
+	}
+	if status.Err != nil {
+		d.Error = new(status.Err.Error())
+	}
+	return d
+}
+
+// Summary says in a phrase what the loss of the node would lose.
+func (d *Replication) Summary() string {
+	switch {
+	case d.Parked:
+		return "the only one is in " + d.Bucket
+	case d.Current:
+		return "current, in " + d.Bucket
+	case d.CopiedAt == nil:
+		return "none yet in " + d.Bucket
+	}
+	databases := "are behind by an unknown time"
+	if d.LagMS != nil {
+		databases = "are " + human.Duration(time.Duration(*d.LagMS)*time.Millisecond) + " behind"
+	}
+	return fmt.Sprintf("in %s; databases %s, and other files would go back %s", d.Bucket, databases, human.Duration(max(time.Since(*d.CopiedAt), 0)))
+}
+
+func (d *Replication) redacted() *Replication {
+	if d == nil {
+		return nil
+	}
+	shown := &Replication{Bucket: withheld, OnNode: d.OnNode, Parked: d.Parked, Current: d.Current, LagMS: d.LagMS, CopiedAt: d.CopiedAt, Databases: []string{}}
+	if d.Error != nil {
+		shown.Error = new(withheld)
+	}
+	return shown
+}

@@ -1,0 +1,165 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/backup"
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/manifest"
+)
+
+const (
+	// maxResting is how many sleepers are copied at once.
+	maxResting = 8
+	// After a failure the pause doubles from the first of these to the second.
+	minRetry = time.Second
+	maxRetry = time.Minute
+	// briefCopy bounds a use of the bucket that requests wait for, and could do without.
+	briefCopy = 5 * time.Second
+)
+
+// rest copies an instance that nothing uses, and parks it if that is due.
+func (s *Service) rest(ctx, _ context.Context, k *keeper) {
+	if lock(s.slots).take(ctx) != nil {
+		return
+	}
+	defer lock(s.slots).release()
+	r, custody := s.resolvedOf(k), s.Custody(k.id)
+	installed, exists := s.installed(custody)
+	var err error
+	switch parkAt := parkTime(custody, installed); {
+	case custody.Parked || custody.Bound != 0:
+	case !s.IsOnNode(r.Instance):
+		err = fmt.Errorf("%s is missing; the next wake restores it", s.dir(r.Instance))
+	case exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding():
+		err = s.park(ctx, k, installed)
+	case custody.Dirty && (replicates(r) || exists && replicates(installed)):
+		err = s.copyWhole(ctx, k, r, false)
+	}
+	if err != nil && ctx.Err() == nil {
+		s.fail(r.Instance, err)
+	}
+}
+
+func (s *Service) isEnding() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ending
+}
+
+// fail notes what went wrong, and returns how long to wait before trying again.
+func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
+	s.note(i, func(rec *record) {
+		if rec.failures == 0 {
+			s.cfg.Log.Warn("an instance's copy in the bucket is falling behind", "instance", i.Name, "error", err)
+		}
+		pause = min(minRetry<<min(rec.failures, 16), maxRetry)
+		rec.trouble, rec.failures, rec.retryAt = err, rec.failures+1, time.Now().Add(pause)
+	})
+	s.alarm(i)
+	return pause
+}
+
+func (rec *record) mend() {
+	rec.trouble, rec.failures, rec.retryAt, rec.alarmed = nil, 0, time.Time{}, false
+}
+
+// copyWhole copies a directory that nothing uses. If something begins to, ctx must end first.
+func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, verify bool) error {
+	order := backup.Order{Dir: s.dir(r.Instance), Kind: backup.Asleep, Imprint: s.cfg.Standing(r.ID).Prospect()}
+	return s.withRemote(ctx, k, r, func(repo *backup.Repo) error {
+		var c backup.Copy
+		take := func() (err error) {
+			if c, err = repo.Take(ctx, order); err == nil && verify {
+				err = repo.Verify(ctx, c)
+			}
+			return err
+		}
+		err := take()
+		if errors.Is(err, backup.ErrDamaged) {
+			order.Afresh = true
+			err = take()
+		}
+		if err != nil {
+			return err
+		}
+		s.note(r.Instance, func(rec *record) {
+			rec.CopiedAt, rec.Dirty = c.At, ctx.Err() != nil
+			rec.mend()
+		})
+		s.sweep(ctx, r, repo)
+		return nil
+	})
+}
+
+// copyBriefly gives the bucket a directory that has just been replaced, if it can do so soon. The caller has the turn.
+func (s *Service) copyBriefly(ctx context.Context, k *keeper, r catalog.Resolved) {
+	ctx, cancel := context.WithTimeout(ctx, briefCopy)
+	defer cancel()
+	if err := s.copyWhole(ctx, k, r, false); err != nil {
+		s.fail(r.Instance, err)
+	}
+}
+
+// park drops a directory, once the bucket has been seen to have it and its snapshots.
+func (s *Service) park(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	if err := s.copyWhole(ctx, k, r, true); err != nil {
+		return err
+	}
+	if err := s.sendSnapshots(ctx, k, r); err != nil {
+		return err
+	}
+	// A launch that comes now either has ended ctx, or finds it parked and waits for this chore.
+	parked := false
+	err := s.commit(ctx, r.Instance, func(rec *record) { parked = ctx.Err() == nil; rec.Parked = parked })
+	if err != nil || !parked {
+		s.note(r.Instance, func(rec *record) { rec.Parked = false })
+		return errors.Join(err, s.cfg.Journal.Flush(context.WithoutCancel(ctx)))
+	}
+	if err := s.dropDir(context.WithoutCancel(ctx), r); err != nil {
+		return fmt.Errorf("drop the node's copy: %w", err)
+	}
+	s.note(r.Instance, func(*record) {}, event(r.Instance, Parked, "its data is now only in the bucket"))
+	return nil
+}
+
+func (s *Service) dropDir(ctx context.Context, r catalog.Resolved) error {
+	seed, err := s.cfg.Workspace.DropData(ctx, r)
+	return errors.Join(err, s.cfg.Workspace.RemoveSeed(r.Name.App(), seed))
+}
+
+// sendSnapshots moves the node's snapshots of an instance to the bucket.
+func (s *Service) sendSnapshots(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	return s.withLocal(ctx, k, func(local *backup.Repo) error {
+		if !local.Exists() {
+			return nil
+		}
+		err := s.withRemote(ctx, k, r, func(remote *backup.Repo) error {
+			for _, c := range local.Copies() {
+				if c.Kind == backup.Export {
+					continue
+				}
+				if err := remote.Import(ctx, local, c); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return backup.Delete(context.WithoutCancel(ctx), s.cfg.Snapshots, k.id)
+	})
+}
+
+// parkTime returns when a sleeper is to be parked, or zero for never.
+func parkTime(c journal.Custody, installed catalog.Resolved) time.Time {
+	if installed.Release == nil || c.Parked || installed.Release.Manifest.Data.ParkAfter == manifest.Never {
+		return time.Time{}
+	}
+	return c.IdleFrom.Add(installed.Release.Manifest.Data.ParkAfter.Std())
+}

@@ -1,0 +1,121 @@
+package depot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/name"
+)
+
+// orphanAge is how long the bucket keeps a release that this node has never
+// seen in the catalog. Another node may be in the middle of shipping it.
+const orphanAge = 24 * time.Hour
+
+// Publish puts a release that this node has built in the bucket. Unless the
+// catalog then records it, the caller should call [Depot.Abandon].
+func (d *Depot) Publish(ctx context.Context, r *catalog.Release) error {
+	if d == nil {
+		return nil
+	}
+	for _, k := range kindsOf(r) {
+		if err := d.publish(ctx, r, k); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Depot) publish(ctx context.Context, r *catalog.Release, k kind) error {
+	ctx, cancel := context.WithTimeout(ctx, transferPatience)
+	defer cancel()
+	if err := d.shelf.upload(ctx, k.of(r), func(to io.Writer) error { return d.send(ctx, r, k, to) }); err != nil {
+		return fmt.Errorf("share the release's %s with the other nodes: %w", k, err)
+	}
+	return nil
+}
+
+// Abandon has a release that the catalog will never record withdrawn, in the background.
+func (d *Depot) Abandon(r *catalog.Release) {
+	if d == nil {
+		return
+	}
+	d.mu.Lock()
+	d.noteSeen(r)
+	d.mu.Unlock()
+	d.sharing.add(r.App)
+}
+
+// noteSeen needs d.mu held.
+func (d *Depot) noteSeen(r *catalog.Release) {
+	if d.seen[r.App] == nil {
+		d.seen[r.App] = make(map[name.ID]bool)
+	}
+	d.seen[r.App][r.ID] = true
+}
+
+// share makes the bucket agree with the catalog about an app, as far as this node can.
+func (d *Depot) share(ctx context.Context, app name.App) error {
+	// Both come before the listing, which then shows all that was published for them.
+	recorded := d.cfg.Catalog.Releases(app)
+	d.mu.Lock()
+	seen := maps.Clone(d.seen[app])
+	d.mu.Unlock()
+	all, err := d.shelf.list(ctx, d.shelf.appDir(app))
+	if err != nil {
+		return err
+	}
+	for _, r := range recorded {
+		err = errors.Join(err, d.complete(ctx, r, all[app][r.ID]))
+	}
+	current := d.cfg.Trouble() == nil
+	for id, s := range all[app] {
+		if !seen[id] && current && time.Since(s.written) > orphanAge && !d.isRecorded(app, id) {
+			err = errors.Join(err, d.shelf.clear(ctx, app, id))
+		}
+	}
+	for id := range seen {
+		if !d.isRecorded(app, id) {
+			err = errors.Join(err, d.withdraw(ctx, app, id))
+		}
+	}
+	return err
+}
+
+// complete publishes what the bucket lacks of a release and this node has: one
+// from before there was a cluster, or one that the bucket has lost.
+func (d *Depot) complete(ctx context.Context, r *catalog.Release, s stock) error {
+	if has, err := d.has(ctx, r, files); !has {
+		return err
+	}
+	defer d.Hold(r)()
+	for _, k := range kindsOf(r) {
+		if s.whole[k] || !d.isRecorded(r.App, r.ID) {
+			continue
+		}
+		has, err := d.has(ctx, r, k)
+		if has {
+			err = d.publish(ctx, r, k)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.Number, err)
+		}
+	}
+	return nil
+}
+
+func (d *Depot) withdraw(ctx context.Context, app name.App, id name.ID) error {
+	if err := d.shelf.clear(ctx, app, id); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if delete(d.seen[app], id); len(d.seen[app]) == 0 {
+		delete(d.seen, app)
+	}
+	return nil
+}

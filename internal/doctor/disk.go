@@ -1,0 +1,55 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+)
+
+// With less than these free, changes are about to fail; with less than ten times as much, they may soon.
+const (
+	minFreeBytes = 200 << 20
+	minFreeFiles = 5000
+)
+
+func checkDisk(state string) Finding {
+	var stat unix.Statfs_t
+	dir := state
+	for errors.Is(unix.Statfs(dir, &stat), fs.ErrNotExist) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir) // The node would make the rest.
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fail(dir+" is not a directory that can be opened", "choose another --state")
+	}
+	if err := unix.Access(dir, unix.W_OK); err != nil {
+		return fail(fmt.Sprintf("%s cannot be written: %v", dir, err), "run this as the node's user, or choose another --state")
+	}
+	files := stat.Ffree
+	if stat.Files == 0 { // The file system makes them as it goes.
+		files = 1<<64 - 1
+	}
+	return judgeDisk(state, stat.Bavail*uint64(stat.Bsize), files)
+}
+
+func judgeDisk(state string, bytes, files uint64) Finding {
+	const remedy = "make room: remove kept data that nobody needs, or lower keep_releases and max_logs"
+	free := fmt.Sprintf("%s is free for %s", humanize.IBytes(bytes), state)
+	if files < 10*minFreeFiles {
+		free += fmt.Sprintf(", but there is room for only %d more files", files)
+	}
+	switch {
+	case bytes < minFreeBytes || files < minFreeFiles:
+		return fail(free, remedy)
+	case bytes < 10*minFreeBytes || files < 10*minFreeFiles:
+		return warn(free, remedy)
+	case strings.HasPrefix(state, "/tmp/"):
+		return warn(free+", but /tmp may be emptied, and confined apps can make no file in it while the state is there", "choose another --state")
+	}
+	return ok(free)
+}

@@ -1,0 +1,49 @@
+package edge
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// drainQuiet is how long a kept-alive connection must have been silent
+	// before a shutdown closes it. A busier one is told with its next response.
+	drainQuiet = time.Second
+	drainPoll  = 10 * time.Millisecond
+)
+
+// Shutdown stops accepting, and returns once every connection has ended. A
+// request that comes on one meanwhile is served, as its last. Once ctx ends,
+// Shutdown closes those that are left.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.stopAccepting()
+	// net/http's own Shutdown drops an HTTP/1 request that it reads after it has
+	// begun. So it is left only HTTP/2, whose clients are told what to send again.
+	for s.closeIdle() && ctx.Err() == nil {
+		time.Sleep(drainPoll)
+	}
+	_ = s.http.Shutdown(ctx) // Its only error is ctx's.
+	s.crowd.closeAll()
+}
+
+func (s *Server) stopAccepting() {
+	s.mu.Lock()
+	s.draining.Store(true)
+	listeners := s.listeners
+	s.mu.Unlock()
+	for _, l := range listeners {
+		_ = l.Close() // Its owner may have done so.
+	}
+	s.accepting.Wait()
+}
+
+// closeIdle closes the silent HTTP/1 connections, and reports whether there were any at all.
+func (s *Server) closeIdle() bool {
+	idle, anyHTTP1 := s.crowd.survey(drainQuiet)
+	for _, p := range idle {
+		if !p.hasBegun() {
+			_ = p.Close()
+		}
+	}
+	return anyHTTP1
+}

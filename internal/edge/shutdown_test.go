@@ -1,0 +1,73 @@
+package edge
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+)
+
+func (s *site) awaitPeers(what string, count int, counts func(*peer) bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		got := 0
+		s.server.crowd.mu.Lock()
+		for p := range s.server.crowd.all {
+			if counts(p) {
+				got++
+			}
+		}
+		s.server.crowd.mu.Unlock()
+		if got == count {
+			return
+		}
+		if time.Now().After(deadline) {
+			s.t.Fatalf("%d connections are %s, want %d", got, what, count)
+		}
+	}
+}
+
+func TestShutdownServesEveryConnectionThatWasAccepted(t *testing.T) {
+	s := newSite(t, "")
+	s.open(echo)
+	idle, slow, silent := s.send("GET /", "", ""), s.send("GET /", "", ""), s.dial("tcp", s.addr)
+	s.expect(idle, 200, "", "GET")
+	s.expect(slow, 200, "", "GET")
+	s.awaitPeers("quiet", 3, (*peer).isQuiet)
+	_, _ = io.WriteString(slow, "PO")
+	_ = s.listener.Close()
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var shutdown sync.WaitGroup
+	shutdown.Go(func() { s.server.Shutdown(ctx) })
+	if _, err := idle.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Fatalf("the idle connection got %v, want its end", err)
+	}
+	ask(slow, "ST /", "", "late")
+	s.expect(slow, 200, "", "POST late")
+	ask(silent, "POST /", "", "later")
+	s.expect(silent, 200, "", "POST later")
+	if shutdown.Wait(); ctx.Err() != nil {
+		t.Error("the shutdown did not end with its last request")
+	}
+}
+
+func TestShutdownDoesNotWaitForAnIdleHTTP2Connection(t *testing.T) {
+	s := newSite(t, "")
+	h2c := &http.Transport{Protocols: new(http.Protocols)}
+	h2c.Protocols.SetUnencryptedHTTP2(true)
+	resp, err := (&http.Client{Transport: h2c}).Get("http://" + s.addr + healthPath)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = resp.Body.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	if s.server.Shutdown(ctx); ctx.Err() != nil {
+		t.Error("it waited")
+	}
+}

@@ -1,0 +1,59 @@
+package journal
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/sqlitedb"
+)
+
+// Custody is how an instance's data stands with the bucket. It outlasts the instance, as kept data does.
+type Custody struct {
+	ID       name.ID       `json:"-"`
+	Instance name.Instance `json:"instance"`       // empty deletes the record
+	Epoch    uint64        `json:"epoch,omitzero"` // that this node writes in
+	// CopiedAt is when the files were last copied. Unless it is zero, the bucket must have a copy.
+	CopiedAt time.Time `json:"copied_at,omitzero"`
+	Dirty    bool      `json:"dirty,omitzero"` // something has run since the last whole copy
+	IdleFrom time.Time `json:"idle_from,omitzero"`
+	Parked   bool      `json:"parked,omitzero"`
+	// Bound, unless zero, is the node that the instance is on its way to.
+	Bound name.ID `json:"bound,omitzero"`
+}
+
+// Custodies calls each for every record.
+func (j *Journal) Custodies(ctx context.Context, each func(Custody)) error {
+	rows, err := j.db.QueryContext(ctx, "SELECT instance, custody FROM custodies")
+	if err == nil {
+		err = sqlitedb.Each(rows, func() (err error) {
+			var key string
+			var text []byte
+			var c Custody
+			if err := rows.Scan(&key, &text); err != nil {
+				return err
+			}
+			if c.ID, err = name.ParseID(key); err == nil {
+				err = json.Unmarshal(text, &c)
+			}
+			each(c)
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("read the journal: %w", err)
+	}
+	return nil
+}
+
+func (w *writer) putCustody(c *Custody) {
+	switch {
+	case c == nil:
+	case c.Instance == "":
+		w.exec("DELETE FROM custodies WHERE instance = ?", c.ID.String())
+	default:
+		w.exec("INSERT OR REPLACE INTO custodies VALUES (?, ?)", c.ID.String(), w.encode(c))
+	}
+}

@@ -1,0 +1,84 @@
+package launcher
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/human"
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/ready"
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+// recheckTimeout is how long a launch that has closed its listener gets to open
+// it again, before it is replaced.
+const recheckTimeout = 10 * time.Second
+
+// Probe never blocks, as the core asks again only after an answer.
+func (p *launch) Probe(ask lifecycle.Probe) { p.probes <- ask }
+
+func (p *launch) probeWhenAsked() {
+	for {
+		select {
+		case ask := <-p.probes:
+			p.probe(ask)
+		case <-p.wanted.Done():
+			return
+		}
+	}
+}
+
+func (p *launch) probe(ask lifecycle.Probe) {
+	m := p.manifest()
+	probe := ready.Probe{
+		Ready: m.Ready, FirstRun: ask.FirstRun, Protocol: m.Protocol,
+		Scheme: p.cfg.Site.Scheme(), Host: p.cfg.Site.Authority(p.Resolved),
+		Run: p.check(m.Ready.Command),
+	}
+	if m.Listens() {
+		probe.Dial = p.running.Dial
+	}
+	timeout, problem := m.Ready.Timeout.Std(), "it was not ready after %s: %v"
+	if ask.Again {
+		timeout, problem = min(timeout, recheckTimeout), "it stopped taking connections for %s: %v"
+	}
+	ctx, cancel := context.WithTimeout(p.wanted, timeout)
+	defer cancel()
+	_ = p.awaitThawed(ctx) // If time is up, the probe says so.
+	status, err := probe.Await(ctx)
+	defer p.endTurn()
+	if err != nil {
+		p.fail(fmt.Sprintf(problem, human.Duration(timeout), err), true)
+		return
+	}
+	if status == http.StatusBadRequest {
+		p.Warn(fmt.Sprintf(
+			"the readiness check passed with 400 Bad Request: if the app checks host names, allow %s", name.RequestHost(probe.Host)))
+	}
+	p.Report(lifecycle.Ready{Launch: p.Label.ID})
+}
+
+// check returns a way to run a command once, as a launch beside the server.
+func (p *launch) check(command manifest.Command) ready.Run {
+	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
+		if inside, ok := p.running.(runner.Enterer); ok {
+			return inside.Enter(ctx, command, emit)
+		}
+		cfg := p.cfg
+		spec, err := cfg.Workspace.Server(ctx, p.Resolved)
+		if err != nil {
+			return runner.Exit{}, err
+		}
+		spec.Label = runner.Label{ID: name.NewID(), Role: lifecycle.RoleCheck, Instance: p.Label.Instance}
+		spec.Command, spec.Listen = command, ""
+		spec.Env = append(spec.Env, p.running.Address()...)
+		if p.lease != nil {
+			spec.Env = withDefaults(spec.Env, p.lease.Env)
+		}
+		return runner.Run(ctx, cfg.Runner, spec, emit)
+	}
+}

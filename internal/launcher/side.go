@@ -1,0 +1,49 @@
+package launcher
+
+import (
+	"time"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/timers"
+)
+
+func (p *launch) runSide() { p.oversee(p.watchSide, p.reportSide) }
+
+func (p *launch) reportSide() {
+	if p.ending.Exit = p.running.Exit(); p.ending.Exit.OK() {
+		p.endSide("")
+	} else {
+		p.endSide(p.diagnose("the process " + p.ending.Exit.String()))
+	}
+}
+
+// watchSide returns once the launch has exited or is to stop, and notes which.
+func (p *launch) watchSide() {
+	var limit <-chan time.Time
+	if p.Label.Role == lifecycle.RoleJob {
+		limit = time.After(time.Until(p.Label.StartedAt.Add(timers.MaxRun)))
+	}
+	select {
+	case <-p.running.Exited():
+	case <-p.wanted.Done():
+	case <-limit:
+	}
+	select {
+	case <-p.running.Exited():
+	default:
+		p.ending.Interrupted, p.ending.Overran = p.wanted.Err() != nil, p.wanted.Err() == nil
+	}
+}
+
+func (p *launch) endSide(failure string) {
+	if failure != "" && p.wanted.Err() == nil && p.Label.Role != lifecycle.RoleExec {
+		p.output.fromNode(string(p.Label.Role) + " " + p.Label.Name + ": " + failure)
+	}
+	p.Report(lifecycle.SideEnded{ID: p.Label.ID, Failure: failure, Blameless: p.blameless})
+}
+
+func (p *launch) Wait() supervisor.Ending {
+	<-p.done
+	return p.ending
+}

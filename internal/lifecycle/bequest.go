@@ -1,0 +1,45 @@
+package lifecycle
+
+import "slices"
+
+// Bequest is what a node that hands over knows of an instance besides its facts.
+// With it a successor goes on where, after a crash, it would have to presume the worst.
+type Bequest struct {
+	Demand Reason `json:"demand,omitzero"` // why a launch is wanted, if none has been spawned for that
+	Wake   Cause  `json:"wake,omitzero"`   // of an order to wake that has had no answer
+	Dozing bool   `json:"dozing,omitzero"`
+	// Between says that the open attempt has nothing running only because its next step has not begun.
+	Between bool    `json:"between,omitzero"`
+	Undo    Undoing `json:"undo,omitzero"`
+}
+
+// Bequest returns what to tell a successor, provided that no further step is taken.
+func (s State) Bequest() Bequest {
+	b := Bequest{Demand: s.demand, Wake: s.orders.wake, Dozing: s.dozing}
+	// A successor cannot tell whether requests went through this node's gate.
+	if u := s.undo; u.begun || !u.opened && s.gate.openTo != u.Attempt {
+		b.Undo = Undoing{Attempt: u.Attempt, Before: u.Before, Due: u.Due}
+	}
+	if s.Launch.Stage == Starting && !s.findable(s.Launch) {
+		b.Demand = s.Launch.Why
+	}
+	if l := s.trialServer(); s.Facts.Intent != nil && (l == nil || !s.findable(*l)) {
+		b.Between = !slices.ContainsFunc(s.Sides, func(side Side) bool { return side.spawned && s.migratesForTrial(side) })
+	}
+	return b
+}
+
+// Doubted returns what still holds of b once another successor has had it, and may have acted on it.
+func (b Bequest) Doubted() Bequest { return Bequest{Demand: b.Demand, Wake: b.Wake, Dozing: b.Dozing} }
+
+// findable reports whether a successor will find a server, unless it has ended by itself.
+func (s State) findable(l Launch) bool {
+	return l.spawned && (l.Stage != Starting || !s.planOf(l.Version).Serverless)
+}
+
+func (m *machine) inherit(b Bequest) {
+	m.orders.wake, m.dozing, m.undo = b.Wake, b.Dozing, b.Undo
+	if b.Demand.Cause != "" {
+		m.demand = b.Demand
+	}
+}

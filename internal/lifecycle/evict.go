@@ -1,0 +1,34 @@
+package lifecycle
+
+// Evicted asks an instance that is [State.Evictable] to sleep now. That overrides its idle window,
+// a warm period and a timer that is due soon, and nothing else. Any visitor or objection cancels it.
+type Evicted struct{}
+
+func (Evicted) apply(m *machine) {
+	if m.Evictable(m.Input) {
+		m.Launch.evictedAt = m.Now
+	}
+}
+
+// Evictable reports whether the instance would begin to sleep at once, were it evicted.
+func (s State) Evictable(in Input) bool {
+	if stage := s.Launch.Stage; stage != Serving && stage != Napping {
+		return false
+	}
+	s.Launch.evictedAt = in.Now
+	at, ok := s.SleepsAt(in)
+	return ok && !at.After(in.Now)
+}
+
+// isEvicted reports whether the launch has been evicted, and nobody has used it since.
+func (s State) isEvicted(in Input) bool {
+	return !s.Launch.evictedAt.IsZero() && !s.IdleSince(in).After(s.Launch.evictedAt)
+}
+
+// sleepCause returns why the launch would sleep if it did so now, unasked.
+func (m *machine) sleepCause() Cause {
+	if m.isEvicted(m.Input) {
+		return ByMemory
+	}
+	return ByIdleness
+}

@@ -1,0 +1,42 @@
+package lifecycle
+
+import "time"
+
+// writeRetry is the pause after the journal could not make a write that was awaited.
+const writeRetry = 2 * time.Second
+
+// writes numbers the journal writes that something waits for. The journal
+// keeps their order, and goes on trying one that has failed.
+type writes struct {
+	asked, done, failed uint64    // the latest of each
+	err                 error     // why that failed, unless one has been done since
+	again               time.Time // when to ask for another after that
+}
+
+// Recorded is the outcome of a [Record].
+type Recorded struct {
+	Write uint64
+	Err   error
+}
+
+func (e Recorded) apply(m *machine) {
+	switch w := &m.writes; {
+	case e.Write > w.asked:
+	case e.Err == nil:
+		w.done, w.err, w.again = max(w.done, e.Write), nil, time.Time{}
+	default:
+		w.failed, w.err, w.again = max(w.failed, e.Write), e.Err, m.Now.Add(writeRetry)
+	}
+}
+
+// write asks to hear when this step's facts are durable, and returns the write's number.
+func (m *machine) write() uint64 {
+	if m.awaited == 0 {
+		m.writes.asked++
+		m.awaited = m.writes.asked
+	}
+	return m.awaited
+}
+
+func (w writes) isDone(n uint64) bool    { return n != 0 && n <= w.done }
+func (w writes) hasFailed(n uint64) bool { return n > w.done && n <= w.failed }

@@ -1,0 +1,202 @@
+package manifest
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	maxPlaces    = 100
+	maxPlacePath = 1023
+)
+
+// Data says which paths in the app's directory can be written, and where else the data is kept.
+type Data struct {
+	Keep    []Place `toml:"keep" json:"keep"`       // they really live in the data directory
+	Scratch []Place `toml:"scratch" json:"scratch"` // each instance has a copy for the life of the release
+
+	Replicate bool `toml:"replicate" json:"replicate"`
+	// CopyEvery is how often the files other than databases are copied while the instance is awake.
+	CopyEvery Duration `toml:"copy_every" json:"copy_every"`
+	ParkAfter Duration `toml:"park_after" json:"park_after"`
+	// Failover lets another node take an instance over when its own is lost.
+	Failover bool `toml:"failover" json:"failover"`
+}
+
+// Mount brings a directory into the app's.
+type Mount struct {
+	// Source is in the data directory unless it is absolute.
+	Source string `toml:"source" json:"source"`
+	// Target is absolute in a container. For a process it is empty, or the same
+	// as Source, if the app uses that where it is.
+	Target   Place `toml:"target" json:"target"`
+	ReadOnly bool  `toml:"read_only" json:"read_only"`
+}
+
+// IsOutside reports whether the source is a directory of the machine's.
+func (m Mount) IsOutside() bool { return path.IsAbs(m.Source) }
+
+// IsLinked reports whether the mount appears in the app's directory.
+func (m Mount) IsLinked() bool { return m.Target != "" && !path.IsAbs(string(m.Target)) }
+
+// Place is a clean path below the app's directory. A final slash says that it is a directory.
+type Place string
+
+// Path returns the place without a final slash.
+func (p Place) Path() string { return strings.TrimSuffix(string(p), "/") }
+
+// IsDir reports whether the place is said to be a directory.
+func (p Place) IsDir() bool { return strings.HasSuffix(string(p), "/") }
+
+// Holds reports whether a clean path is the place, or below it.
+func (p Place) Holds(other string) bool {
+	rest, ok := strings.CutPrefix(other, p.Path())
+	return p == "." || ok && (rest == "" || rest[0] == '/')
+}
+
+// clean accepts "./media/" and, as typed on Windows, `media\`.
+func (p Place) clean() Place {
+	text := strings.ReplaceAll(string(p), `\`, "/")
+	cleaned := path.Clean(text)
+	switch {
+	case text == "":
+		return ""
+	case strings.HasSuffix(text, "/") && cleaned != "." && cleaned != "/":
+		return Place(cleaned + "/")
+	}
+	return Place(cleaned)
+}
+
+func (p Place) check(k key) error {
+	switch text := p.Path(); {
+	case p == "":
+		return k.errorf(`is empty: write a path in the app's directory, such as "media/"`)
+	case len(p) > maxPlacePath || strings.ContainsFunc(text, unicode.IsControl) || p != p.clean():
+		return k.errorf("has %.80q, which is not a plain path", p)
+	case path.IsAbs(string(p)) || text == ".." || strings.HasPrefix(text, "../"):
+		return k.errorf("has %.80q, which leaves its directory: write a path below it, with no leading / or ..", p)
+	}
+	return nil
+}
+
+// NeedsView reports whether each instance needs an app's directory of its own.
+func (m *Manifest) NeedsView() bool {
+	return len(m.Data.Keep)+len(m.Data.Scratch) > 0 || slices.ContainsFunc(m.Mounts, Mount.IsLinked)
+}
+
+func (m *Manifest) normalizePlaces() {
+	for _, list := range [][]Place{m.Data.Keep, m.Data.Scratch} {
+		for i := range list {
+			list[i] = list[i].clean()
+		}
+	}
+	for i := range m.Mounts {
+		mount := &m.Mounts[i]
+		mount.Source, mount.Target = Place(mount.Source).clean().Path(), Place(mount.Target.clean().Path())
+		if m.IsContainer() && mount.Target == "" && mount.IsOutside() {
+			mount.Target = Place(mount.Source)
+		}
+	}
+	m.Dockerfile = m.Dockerfile.clean()
+	for i := range m.Statics {
+		m.Statics[i].normalize()
+	}
+}
+
+// claim is a place with the key that names it.
+type claim struct {
+	key
+	Place
+}
+
+func (m *Manifest) claims() (all []claim) {
+	for i, p := range m.Data.Keep {
+		all = append(all, claim{key("data.keep").item(i), p})
+	}
+	for i, p := range m.Data.Scratch {
+		all = append(all, claim{key("data.scratch").item(i), p})
+	}
+	for i, mount := range m.Mounts {
+		if mount.IsLinked() {
+			all = append(all, claim{key("mount").item(i).child("target"), mount.Target})
+		}
+	}
+	return all
+}
+
+// Writable yields each place that a view makes, with the key that names it.
+func (m *Manifest) Writable(yield func(key string, p Place) bool) {
+	for _, c := range m.claims() {
+		if !yield(c.String(), c.Place) {
+			return
+		}
+	}
+}
+
+func (m *Manifest) checkPlaces() error {
+	claims := m.claims()
+	if len(claims) > maxPlaces || len(m.Mounts) > maxPlaces {
+		return key("data").errorf("and [[mount]] name more than %d paths: name the directories that hold them", maxPlaces)
+	}
+	for i, mount := range m.Mounts {
+		k := key("mount").item(i)
+		err := mount.checkSource(k)
+		if m.IsContainer() {
+			err = cmp.Or(err, checkContainerMount(k, mount, m.Mounts[:i]))
+		} else {
+			err = cmp.Or(err, mount.check(k))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i, c := range claims {
+		if err := cmp.Or(c.check(c.key), c.checkAmong(claims[:i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c claim) checkAmong(earlier []claim) error {
+	switch {
+	case c.Path() == "." || c.Path() == File:
+		return c.errorf("has %q: name the files or directories in it that the app writes", c.Place)
+	case strings.ContainsAny(c.Path(), "*?"):
+		return c.errorf("has %.80q, but patterns are not matched: name a file, or the directory that holds them", c.Place)
+	}
+	for _, other := range earlier {
+		// In a scratch directory the app could replace the link to what lasts, and lose that at the next deploy.
+		if c.Holds(other.Path()) || other.Holds(c.Path()) {
+			return c.errorf("has %.80q, which overlaps %.80q in %s: keep one", c.Place, other.Place, other.key)
+		}
+	}
+	return nil
+}
+
+func (m Mount) checkSource(k key) error {
+	switch source := k.child("source"); {
+	case m.Source == "":
+		return source.errorf(`is missing: add a line like source = "/srv/photos"`)
+	case strings.ContainsFunc(m.Source, unicode.IsControl) || len(m.Source) > maxPlacePath:
+		return source.errorf("is %.80q, which is not a plain path", m.Source)
+	}
+	return nil
+}
+
+// check checks a process's mount.
+func (m Mount) check(k key) error {
+	source, target := k.child("source"), k.child("target")
+	switch {
+	case m.IsOutside() && (m.IsLinked() || m.Target == "" || string(m.Target) == m.Source):
+		return nil
+	case !m.IsLinked():
+		return target.errorf(`is %.80q: a process sees the machine's own paths, so write a path in the app's directory, such as "photos"`, m.Target)
+	case m.ReadOnly:
+		return k.child("read_only").errorf("cannot be enforced in the data directory, which is the app's own: remove it")
+	}
+	return Place(m.Source).check(source)
+}

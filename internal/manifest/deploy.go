@@ -1,0 +1,57 @@
+package manifest
+
+import (
+	"cmp"
+	"slices"
+)
+
+const maxConcurrency = 10_000
+
+// Deploy says how one release replaces another.
+type Deploy struct {
+	Swap        Swap     `toml:"swap" json:"swap"`
+	Settle      Duration `toml:"settle" json:"settle"`
+	Drain       Duration `toml:"drain" json:"drain"`
+	HoldTimeout Duration `toml:"hold_timeout" json:"hold_timeout"`
+	Concurrency int      `toml:"concurrency" json:"concurrency"`
+	// Migrate, if there is one, runs once for each instance before the release first does.
+	Migrate Command `toml:"migrate" json:"migrate"`
+	// Snapshot says that a hold swap copies the data before the new release runs.
+	Snapshot  bool      `toml:"snapshot" json:"snapshot"`
+	OnFailure OnFailure `toml:"on_failure" json:"on_failure"`
+}
+
+// Swap is the way of swapping that an app asks for.
+type Swap string
+
+// The ways to swap.
+const (
+	SwapAuto    Swap = "auto"
+	SwapOverlap Swap = "overlap"
+	SwapHold    Swap = "hold"
+)
+
+// Holds reports whether the release must have the data directory to itself.
+func (m *Manifest) Holds() bool {
+	writes := !m.Deploy.Migrate.IsZero() || len(m.Data.Keep)+len(m.TCP) > 0 || slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return !mount.ReadOnly })
+	return m.Deploy.Swap == SwapHold || m.Deploy.Swap == SwapAuto && writes
+}
+
+// SameHosts reports whether every instance has the same hosts under both manifests.
+func (m *Manifest) SameHosts(other *Manifest) bool {
+	return m.HasHosts() == other.HasHosts() && m.InstanceHost == other.InstanceHost && slices.Equal(m.Hosts, other.Hosts)
+}
+
+func (d Deploy) validate() error {
+	if d.Swap == SwapOverlap && !d.Migrate.IsZero() {
+		return key("deploy.swap").errorf(`is "overlap", which would keep the old release on data that deploy.migrate has changed: use "hold" or "auto"`)
+	}
+	return cmp.Or(
+		checkChoice("deploy.swap", d.Swap, SwapAuto, SwapOverlap, SwapHold),
+		checkDuration("deploy.settle", d.Settle, 0, hour),
+		checkDuration("deploy.drain", d.Drain, 0, day),
+		checkDuration("deploy.hold_timeout", d.HoldTimeout, millisecond, day),
+		checkNumber("deploy.concurrency", d.Concurrency, 1, maxConcurrency),
+		checkCommand("deploy.migrate", d.Migrate),
+	)
+}

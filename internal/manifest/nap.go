@@ -1,0 +1,27 @@
+package manifest
+
+import "fmt"
+
+const minNap = 10 * millisecond
+
+// KeepsTime reports whether the app has deadlines of its own, which it names before each sleep.
+func (m *Manifest) KeepsTime() bool { return m.Handshake != nil || m.Sleep.NextDue != "" }
+
+// IsAsked reports whether the app is asked before each sleep, since only it knows whether it is at work.
+func (m *Manifest) IsAsked() bool { return m.KeepsTime() || !m.Sleep.IdleCommand.IsZero() }
+
+// Naps reports whether an instance that has been idle for sleep.nap is frozen.
+func (m *Manifest) Naps() bool { return m.Sleep.Nap < m.Sleep.Idle && !m.IsAsked() }
+
+// napWarnings says why sleep.nap is set in vain, if it is.
+func (m *Manifest) napWarnings() []string {
+	switch {
+	case m.Sleep.Nap == Never || m.Naps():
+		return nil
+	case m.KeepsTime():
+		return []string{"sleep.nap has no effect: an app with a handshake or sleep.next_due would miss its own deadlines while frozen"}
+	case m.IsAsked():
+		return []string{"sleep.nap has no effect: an app with sleep.idle_command may be at work with no request, and would be frozen unasked"}
+	}
+	return []string{fmt.Sprintf("sleep.nap (%s) has no effect: the app sleeps first, after sleep.idle (%s)", m.Sleep.Nap, m.Sleep.Idle)}
+}

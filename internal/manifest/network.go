@@ -1,0 +1,33 @@
+package manifest
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Networks is a list of ranges of IP addresses.
+type Networks []netip.Prefix
+
+// Contains reports whether an address is in any of the ranges.
+func (n Networks) Contains(address netip.Addr) bool {
+	address = address.Unmap().WithZone("")
+	return slices.ContainsFunc(n, func(p netip.Prefix) bool { return p.Contains(address) })
+}
+
+// ParseNetwork reads a range in CIDR notation, or a single address.
+func ParseNetwork(text string) (netip.Prefix, error) {
+	text = strings.TrimSpace(text)
+	network, err := netip.ParsePrefix(text)
+	if address, notOne := netip.ParseAddr(text); notOne == nil && address.Zone() == "" {
+		network, err = netip.PrefixFrom(address, address.BitLen()), nil
+	}
+	switch {
+	case err != nil:
+		return network, fmt.Errorf(`%.60q is not an address or a range: write one like "203.0.113.7", "203.0.113.0/24" or "2001:db8::/32"`, text)
+	case network.Addr().Is4In6():
+		return network, fmt.Errorf("%q would match nobody: drop the ::ffff: and write it as IPv4", text)
+	}
+	return network.Masked(), nil
+}

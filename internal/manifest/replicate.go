@@ -1,0 +1,57 @@
+package manifest
+
+import (
+	"cmp"
+	"slices"
+)
+
+// OnFailure is what follows when a hold release fails.
+type OnFailure string
+
+// The choices.
+const (
+	StayDown OnFailure = "down"
+	// Restore undoes the release, if no request, tick or worker has run on it.
+	Restore OnFailure = "restore"
+)
+
+// Placement says which nodes of a cluster may have an app's instances.
+type Placement struct {
+	Labels Labels `toml:"labels" json:"labels,omitempty"` // that a node must have
+}
+
+// Labels are a node's, by key.
+type Labels map[string]string
+
+func (m *Manifest) checkReplication() error {
+	parks := m.Data.ParkAfter != Never
+	switch {
+	case parks && !m.Data.Replicate:
+		return key("data.park_after").errorf("drops the node's copy of the data, so it needs data.replicate = true")
+	case m.Data.Failover && !m.Data.Replicate:
+		return key("data.failover").errorf("restores the bucket's copy of the data, so it needs data.replicate = true")
+	case m.Data.Failover && slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.IsOutside() && !mount.ReadOnly }):
+		return key("data.failover").errorf("would leave behind what is written to a mount outside the data directory: make that read_only")
+	case parks && m.ServesKeptFiles():
+		return key("data.park_after").errorf("would take away the kept files that [[static]] serves with no wake: remove one of them")
+	case m.Deploy.OnFailure == Restore && !m.Deploy.Snapshot:
+		return key("deploy.on_failure").errorf(`is "restore", which needs the snapshot that deploy.snapshot turns off`)
+	}
+	return cmp.Or(
+		checkChoice("deploy.on_failure", m.Deploy.OnFailure, StayDown, Restore),
+		checkDurationOrNever("data.park_after", m.Data.ParkAfter, 0, 400*day),
+		checkDuration("data.copy_every", m.Data.CopyEvery, 100*millisecond, day),
+	)
+}
+
+// ServesKeptFiles reports whether the edge reads the data directory, with no wake.
+func (m *Manifest) ServesKeptFiles() bool {
+	return slices.ContainsFunc(m.Statics, func(s Static) bool {
+		return slices.ContainsFunc(m.Data.Keep, func(keep Place) bool {
+			return keep.Holds(s.Dir.Path()) || s.Dir != "." && s.Dir.Holds(keep.Path())
+		})
+	})
+}
+
+// Undoes reports whether a hold release that fails before it has done any work is undone.
+func (d Deploy) Undoes() bool { return d.OnFailure == Restore }

@@ -1,0 +1,61 @@
+package manifest
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// RuleForPath returns an element of sleep.ignore that matches a path as an event has it: escaped, and
+// ending in ... if it was cut short. It returns "" if no rule could match just that, if one does already,
+// and for the front page, which is for visitors.
+func (s Sleep) RuleForPath(escaped string) string {
+	escaped, cut := strings.CutSuffix(escaped, "...")
+	path, err := url.PathUnescape(escaped)
+	if err != nil || path == "/" || climbs(path) || !isPlain(path) || strings.Contains(path, "*") || s.Ignores(path, "") != nil {
+		return ""
+	} else if cut {
+		path += "*"
+	}
+	return `{ path = "` + path + `" }`
+}
+
+// RuleForAgent is RuleForPath for what [AgentName] returns.
+func (s Sleep) RuleForAgent(agent string) string {
+	if agent == "" || !isPlain(agent) || s.Ignores("", agent) != nil || couldBeBrowser(agent) {
+		return ""
+	}
+	return `{ user_agent = "` + agent + `" }`
+}
+
+// browserWords is what people's browsers say. A visitor chooses its agent, and could otherwise prompt a rule that shuts them out.
+const browserWords = "mozilla/5.0 (windows nt 10.0; win64; x64) (macintosh; intel mac os x 10_15_7) (x11; ubuntu; linux x86_64; rv:) " +
+	"(x11; cros x86_64) (linux; android 10; k; wv) (iphone; cpu iphone os 18_0 like mac os x) (ipad; cpu os 18_0 like mac os x) " +
+	"applewebkit/537.36 applewebkit/605.1.15 (khtml, like gecko) gecko/20100101 version/ mobile safari/ chrome/ crios/ " +
+	"firefox/ fxios/ edg/ edga/ opr/ opera mini/ samsungbrowser/"
+
+func couldBeBrowser(agent string) bool {
+	return !strings.ContainsFunc(agent, unicode.IsLetter) || strings.Contains(browserWords, strings.ToLower(agent))
+}
+
+// isPlain reports whether text can stand between TOML's double quotes as it is.
+func isPlain(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return r == '"' || r == '\\' || !unicode.IsPrint(r) })
+}
+
+var (
+	robot   = regexp.MustCompile(`(?i)compatible; ?([a-z][^/;)+]*)|([\w.-]*(?:bot|crawler|spider|monitor))[/;) ]`)
+	product = regexp.MustCompile(`^[^/(]*`)
+)
+
+// AgentName returns the part of a User-Agent that names a program, such as Googlebot or curl. For a browser it returns "".
+func AgentName(agent string) string {
+	if !strings.HasPrefix(agent, "Mozilla/") {
+		return strings.TrimSpace(product.FindString(agent))
+	} else if found := robot.FindStringSubmatch(agent); found != nil && !strings.HasPrefix(found[1], "MSIE") {
+		return strings.TrimSpace(found[1] + found[2])
+	}
+	return ""
+}

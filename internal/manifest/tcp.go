@@ -1,0 +1,123 @@
+package manifest
+
+import (
+	"cmp"
+	"net/netip"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const maxTCP = 20
+
+// TCP is a port on which the app speaks something other than HTTP.
+type TCP struct {
+	Port int `toml:"port" json:"port,omitempty"` // zero: the node chooses, and says which in $PORT
+	// Publish, unless empty, is where the node takes connections for the default instance.
+	Publish string `toml:"publish" json:"publish,omitempty"`
+}
+
+// Address returns where the port is published, if it is.
+func (t TCP) Address() (address netip.AddrPort, published bool) {
+	address, err := netip.ParseAddrPort(t.Publish)
+	return address, err == nil
+}
+
+// Listens reports whether the app's main process takes connections of any kind.
+func (m *Manifest) Listens() bool { return m.Serves() || len(m.TCP) > 0 }
+
+// MainListener returns how the main process listens where readiness is checked:
+// for HTTP if it serves that, and otherwise on its first TCP port.
+func (m *Manifest) MainListener() (_ Listen, fixedPort int) {
+	if !m.Serves() && len(m.TCP) > 0 {
+		return ListenPort, m.TCP[0].Port
+	}
+	return m.Listen, m.Port
+}
+
+// FixedPort returns a port that two of the app's processes could not share, or zero.
+func (m *Manifest) FixedPort() int {
+	if m.IsContainer() {
+		return 0
+	}
+	port := m.Port
+	for _, t := range m.TCP {
+		port = cmp.Or(port, t.Port)
+	}
+	return port
+}
+
+func (m *Manifest) normalizeTCP(given lines) {
+	for i := range m.TCP {
+		t := &m.TCP[i]
+		switch host, port, hasHost := strings.Cut(t.Publish, ":"); {
+		case !hasHost && host != "":
+			t.Publish = "127.0.0.1:" + host
+		case host == "localhost":
+			t.Publish = "127.0.0.1:" + port
+		case hasHost && host == "":
+			t.Publish = "0.0.0.0:" + port
+		}
+	}
+	if len(m.TCP) > 0 && !given.has("listen") && m.Port == 0 && (m.TCP[0].Port == 0 || m.IsContainer() || m.databaseCheck() != CheckTCP) {
+		m.Listen = ListenNone
+	}
+}
+
+// databaseCheck knows the servers that accept connections before they can answer them.
+func (m *Manifest) databaseCheck() Check {
+	programs := m.Command.Words()
+	runs := func(program string) bool {
+		return slices.ContainsFunc(programs, func(word string) bool { return path.Base(word) == program })
+	}
+	switch {
+	case m.TCP[0].Port == 5432 || runs("postgres"):
+		return CheckPostgres
+	case m.TCP[0].Port == 6379 || runs("redis-server") || runs("valkey-server"):
+		return CheckRedis
+	}
+	return CheckTCP
+}
+
+func (m *Manifest) checkTCP(given lines) error {
+	const list key = "tcp"
+	if len(m.TCP) > maxTCP {
+		return list.item(maxTCP).errorf("is given %d times: keep at most %d", len(m.TCP), maxTCP)
+	}
+	for i, t := range m.TCP {
+		k, earlier := list.item(i), m.TCP[:i]
+		port, publish := k.child("port"), k.child("publish")
+		address, published := t.Address()
+		switch {
+		case !m.HasMain():
+			return k.errorf("has no use with no command: remove it")
+		case t.Port != 0 && checkNumber(port, t.Port, 1, 65535) != nil, t.Port == 0 && given.has(port):
+			return checkNumber(port, t.Port, 1, 65535)
+		case t.Port == 0 && (i > 0 || m.Serves()):
+			return port.errorf("is missing: $PORT can name only one, so give this its number")
+		case t.Port != 0 && slices.ContainsFunc(earlier, func(other TCP) bool { return other.Port == t.Port }):
+			return port.errorf("%d is used twice: give each its own", t.Port)
+		case t.Publish == "":
+		case !published || address.Port() == 0 || address.Addr().Zone() != "":
+			return publish.errorf(`is %.80q: write an address and a port, such as "127.0.0.1:5432" or "0.0.0.0:2222"`, t.Publish)
+		case slices.ContainsFunc(earlier, func(other TCP) bool { return other.Publish == t.Publish }):
+			return publish.errorf("%s is used twice: give each its own", t.Publish)
+		case !m.IsContainer() && m.bindsItself(int(address.Port())):
+			return publish.errorf("has the port %d, on which the app itself listens: use another, or leave out port and listen on $PORT", address.Port())
+		}
+	}
+	return nil
+}
+
+func (m *Manifest) bindsItself(port int) bool {
+	return m.Port == port || slices.ContainsFunc(m.TCP, func(t TCP) bool { return t.Port == port })
+}
+
+// String names the port for users.
+func (t TCP) String() string {
+	if t.Port == 0 {
+		return "its TCP port"
+	}
+	return "port " + strconv.Itoa(t.Port)
+}

@@ -1,0 +1,64 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/torpor-host/torpor/internal/bucket"
+	"github.com/torpor-host/torpor/internal/bucket/s3"
+	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/stream"
+)
+
+// checkBucket leaves the credentials out, as a service has another environment than whoever installs it.
+func (c Config) checkBucket() error {
+	if s3.IsAddress(c.Bucket) {
+		if err := s3.CheckAddress(c.Bucket); err != nil {
+			return fault.Invalid.Errorf("--bucket: %w", err)
+		}
+	} else if info, err := os.Stat(c.Bucket); err == nil && !info.IsDir() {
+		return fault.Invalid.Errorf("--bucket: %s is a file: give a directory, or s3://BUCKET/PREFIX", c.Bucket)
+	}
+	return nil
+}
+
+// openBucket contacts nothing: a node must start while its bucket is down.
+func (c Config) openBucket() (bucket.Bucket, error) {
+	if err := c.checkBucket(); err != nil {
+		return nil, err
+	}
+	if s3.IsAddress(c.Bucket) {
+		remote, err := s3.Open(c.Bucket, os.Getenv)
+		if err != nil {
+			return nil, fault.Invalid.Errorf("--bucket: %w", err)
+		}
+		return remote, nil
+	}
+	dir, err := filepath.Abs(cmp.Or(c.Bucket, c.State.Bucket()))
+	return bucket.Dir(dir), err
+}
+
+func (n *Node) newAgents() *stream.Agents {
+	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent}
+}
+
+func (n *Node) openData(ctx context.Context) (err error) {
+	if n.bucket, err = n.cfg.openBucket(); err != nil {
+		return err
+	}
+	n.data = data.New(data.Config{
+		Bucket: n.bucket, BucketOnNode: n.cfg.Bucket == "", Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
+		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
+		Standing: func(id name.ID) rollout.Standing {
+			<-n.supervising // A launch that is being adopted may ask before then.
+			standing, _ := n.supervisor.Standing(id)
+			return standing
+		},
+	})
+	return n.data.Load(ctx)
+}

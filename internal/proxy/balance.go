@@ -1,0 +1,84 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync/atomic"
+)
+
+// balance is what an upstream knows of its own load, and of its replicas if it has any.
+type balance struct {
+	inFlight, requests atomic.Int64
+
+	replicas atomic.Pointer[[]*Upstream] // nil for a launch's own upstream
+	turn     atomic.Uint32
+}
+
+// NewBalanced returns an upstream that has no launch of its own, and sends each
+// request to the least loaded of those that it is given by [Upstream.Route].
+func NewBalanced(unreachable func()) *Upstream {
+	u := &Upstream{cfg: Config{Unreachable: unreachable}}
+	u.Route(nil)
+	return u
+}
+
+// Route replaces the replicas. Once it has returned, one that it left out gets
+// no request that its [Upstream.Load] does not show.
+func (u *Upstream) Route(replicas []*Upstream) { u.replicas.Store(new(slices.Clone(replicas))) }
+
+// Load returns how many requests and connections a replica has now, and how many it has ever had.
+func (u *Upstream) Load() (inFlight, total int64) { return u.inFlight.Load(), u.requests.Load() }
+
+// acquire returns the upstream to use, or nil if there is none. The caller must release that.
+func (u *Upstream) acquire() *Upstream {
+	for {
+		routed := u.replicas.Load()
+		if routed == nil {
+			return u
+		}
+		var best *Upstream
+		first := int(u.turn.Add(1)) // Equals take turns.
+		for n := range *routed {
+			if next := (*routed)[(first+n)%len(*routed)]; best == nil || next.inFlight.Load() < best.inFlight.Load() {
+				best = next
+			}
+		}
+		if best == nil {
+			u.cfg.Unreachable()
+			return nil
+		}
+		if best.inFlight.Add(1); u.replicas.Load() == routed {
+			best.requests.Add(1)
+			return best
+		}
+		best.inFlight.Add(-1)
+	}
+}
+
+func (u *Upstream) release(acquired *Upstream) {
+	if acquired != u {
+		acquired.inFlight.Add(-1)
+	}
+}
+
+// Splice connects to one of the app's ports, or for zero to its main listener,
+// and passes the connection to use. It fails as [Exchange.Send] does.
+func (u *Upstream) Splice(ctx context.Context, port int, use func(net.Conn)) error {
+	to := u.acquire()
+	if to == nil {
+		return ErrUnreachable
+	}
+	defer u.release(to)
+	conn, err := to.connectTo(ctx, port)
+	if err != nil {
+		if port == 0 && errors.Is(err, ErrUnreachable) { // Readiness says nothing of the others.
+			to.cfg.Unreachable()
+		}
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	use(conn)
+	return nil
+}

@@ -1,0 +1,114 @@
+// Package browser drives headless Chromium, for tests and screenshots.
+package browser
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+)
+
+const program = "chromium"
+
+// patience bounds each step. It is far beyond what a loaded machine needs.
+const patience = 90 * time.Second
+
+// Installed reports whether there is a Chromium to run.
+func Installed() bool {
+	_, err := exec.LookPath(program)
+	return err == nil
+}
+
+// Browser is one tab of a browser of its own.
+type Browser struct {
+	tab   context.Context
+	close func()
+}
+
+// Start starts one that reaches only loopback, by address or by the first of the pairs of a pattern and an address that matches.
+func Start(hosts ...[2]string) (*Browser, error) {
+	var rules []string
+	for _, host := range hosts {
+		rules = append(rules, "MAP "+host[0]+" "+host[1])
+	}
+	rules = append(rules, "MAP * ~NOTFOUND", "EXCLUDE 127.*")
+	process, kill := chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], launcher(), []chromedp.ExecAllocatorOption{
+		chromedp.NoSandbox, chromedp.DisableGPU,
+		chromedp.Flag("allow-pre-commit-input", true), // Or a click that comes before a page's first frame is dropped.
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", strings.Join(rules, ", ")),
+	})...)
+	tab, closeTab := chromedp.NewContext(process, chromedp.WithErrorf(func(string, ...any) {})) // It reports events that it does not know.
+	b := &Browser{tab: tab, close: func() { closeTab(); kill() }}
+	defer time.AfterFunc(patience, b.close).Stop()
+	if err := chromedp.Do(tab); err != nil {
+		b.close()
+		return nil, fmt.Errorf("start Chromium: %w", err)
+	}
+	return b, nil
+}
+
+// Close ends the browser, and waits for that.
+func (b *Browser) Close() {
+	ctx, cancel := context.WithTimeout(b.tab, patience)
+	defer cancel()
+	_ = chromedp.Cancel(ctx) // It is killed next.
+	b.close()
+}
+
+func run[T any](b *Browser, action chromedp.Action[T]) (T, error) {
+	ctx, cancel := context.WithTimeout(b.tab, patience)
+	defer cancel()
+	return chromedp.Run(ctx, action)
+}
+
+func (b *Browser) do(action chromedp.Action[chromedp.Void]) error {
+	_, err := run(b, action)
+	return err
+}
+
+// Open goes to an address.
+func (b *Browser) Open(address string) error { return b.do(chromedp.Navigate(address)) }
+
+// Click presses the mouse on an element, once that shows.
+func (b *Browser) Click(selector string) error { return b.do(chromedp.Click(chromedp.CSS(selector))) }
+
+// Type presses keys, wherever the focus is.
+func (b *Browser) Type(keys string) error { return b.do(chromedp.KeyEvent(keys)) }
+
+// Evaluate runs a script in the page, and awaits its result.
+func Evaluate[T any](b *Browser, script string) (T, error) {
+	return run(b, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
+}
+
+// Text returns what an element shows, or "" if there is none or the page is changing.
+func (b *Browser) Text(selector string) string {
+	text, _ := Evaluate[string](b, fmt.Sprintf("document.querySelector(%q)?.innerText ?? ''", selector))
+	return text
+}
+
+// Await returns once an element shows a text.
+func (b *Browser) Await(selector, text string) error {
+	for deadline := time.Now().Add(patience); !strings.Contains(b.Text(selector), text); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%s does not show %q; the page has:\n%s", selector, text, b.Text("body"))
+		}
+	}
+	return nil
+}
+
+// Look sets the window's width, and its scheme to light or dark.
+func (b *Browser) Look(width int64, scheme string) error {
+	return b.do(chromedp.Steps(chromedp.EmulateViewport(width, 720), chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+		_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+		return err
+	})))
+}
+
+// Screenshot returns the whole page as a PNG.
+func (b *Browser) Screenshot() ([]byte, error) { return run(b, chromedp.FullScreenshot(100)) }

@@ -1,0 +1,47 @@
+package docker_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/runner/docker"
+	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/runner/runnertest"
+)
+
+func TestMain(m *testing.M) {
+	runnertest.App()
+	m.Run()
+}
+
+func TestContract(t *testing.T) {
+	engine := dockertest.Need(t)
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	image := engine.Make(dockertest.Image{Programs: []string{"/bin/sh", self}})
+	runnertest.RunInImage(t, image, func(t *testing.T) func() runner.Runner {
+		cfg := docker.Config{Dir: t.TempDir(), Node: name.NewID()}
+		var current *docker.Runner
+		end := func() {
+			if current != nil {
+				_ = current.Close() // Clear sees to what it leaves.
+			}
+		}
+		t.Cleanup(func() {
+			end()
+			engine.Clear(cfg.Node.String())
+		})
+		return func() runner.Runner {
+			end()
+			var err error
+			if current, err = docker.Open(cfg); err != nil {
+				t.Fatal(err)
+			}
+			return current
+		}
+	})
+}

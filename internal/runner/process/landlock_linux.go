@@ -1,0 +1,172 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The rights to read, those to change anything, and those that a file can have.
+const (
+	readRights  = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_EXECUTE
+	writeRights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE |
+		unix.LANDLOCK_ACCESS_FS_REFER | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
+		unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK |
+		unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_MAKE_SYM
+	fileRights = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE |
+		unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+)
+
+// FindLandlock returns the version that the kernel has.
+func FindLandlock() Landlock { return kernelLandlock() }
+
+var kernelLandlock = sync.OnceValue(func() Landlock {
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0
+	}
+	return Landlock(version)
+})
+
+// enforce confines this thread, and the programs that it starts. They can then
+// also look into no process but their own, so /proc is no way around it.
+func (c confinement) enforce() error {
+	rights := uint64(readRights | writeRights)
+	if FindLandlock() < landlockTruncates {
+		if rights &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE; len(c.readOnly) > 0 {
+			return errors.New("a read-only mount needs Landlock, as in Linux 6.2 and later: remove read_only, and protect the directory by its modes")
+		}
+	}
+	// Both are made before either is enforced, as making one reads directories.
+	var layers []ruleset
+	for _, forbidden := range []struct {
+		rights               uint64
+		below, reads, writes []string
+	}{{rights, c.hidden, c.reads, c.writes}, {rights: writeRights, below: c.readOnly}} {
+		if len(forbidden.below) == 0 {
+			continue
+		}
+		rules, err := newRuleset(forbidden.rights)
+		if err != nil {
+			return err
+		}
+		defer rules.close()
+		err = errors.Join(rules.allowAllBut("/", forbidden.below), rules.allowEach(forbidden.reads, readRights), rules.allowEach(forbidden.writes, rights))
+		if err != nil {
+			return fmt.Errorf("confine the app: %w", err)
+		}
+		layers = append(layers, rules)
+	}
+	for _, rules := range layers {
+		if err := rules.enforce(); err != nil {
+			return fmt.Errorf("confine the app: %w", err)
+		}
+	}
+	return nil
+}
+
+// ruleset forbids some rights everywhere, except where it is told to allow them.
+type ruleset struct {
+	fd     uintptr
+	rights uint64
+}
+
+func newRuleset(rights uint64) (ruleset, error) {
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: rights}
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr.Handled_access_fs), 0)
+	if errno != 0 {
+		return ruleset{}, fmt.Errorf("make a Landlock ruleset: %w", errno)
+	}
+	return ruleset{fd: fd, rights: rights}, nil
+}
+
+func (r ruleset) close() { _ = unix.Close(int(r.fd)) }
+
+func (r ruleset) enforce() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, r.fd, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// allowAllBut allows all that is in dir, except below some directories.
+//
+// A rule holds for everything below its directory, so this allows what lies beside
+// the way to each. The directories on that way get no right themselves.
+func (r ruleset) allowAllBut(dir string, excepted []string) error {
+	if slices.Contains(excepted, dir) {
+		return nil
+	}
+	var onTheWay []string
+	for _, path := range excepted {
+		if rest, below := strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/"); below {
+			step, _, _ := strings.Cut(rest, "/")
+			onTheWay = append(onTheWay, step)
+		}
+	}
+	slices.Sort(onTheWay)
+	err := r.allowEntries(dir, onTheWay)
+	for _, step := range slices.Compact(onTheWay) {
+		err = errors.Join(err, r.allowAllBut(filepath.Join(dir, step), excepted))
+	}
+	return err
+}
+
+func (r ruleset) allowEntries(dir string, except []string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return ignoreUnreachable(err)
+	}
+	defer func() { _ = f.Close() }()
+	entries, err := f.ReadDir(-1)
+	for _, e := range entries {
+		if e.Type() != os.ModeSymlink && !slices.Contains(except, e.Name()) {
+			err = errors.Join(err, r.allow(int(f.Fd()), e.Name(), unix.O_NOFOLLOW, r.rights))
+		}
+	}
+	return err
+}
+
+func (r ruleset) allowEach(paths []string, rights uint64) (err error) {
+	for _, path := range paths {
+		err = errors.Join(err, r.allow(unix.AT_FDCWD, path, 0, rights))
+	}
+	return err
+}
+
+// allow passes over what has vanished or takes no rule, which then stays forbidden.
+func (r ruleset) allow(dir int, path string, flags int, rights uint64) error {
+	fd, err := unix.Openat(dir, path, unix.O_PATH|unix.O_CLOEXEC|flags, 0)
+	if err != nil {
+		return ignoreUnreachable(err)
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if r.addRule(fd, rights) == unix.EINVAL { // It is no directory.
+		_ = r.addRule(fd, rights&fileRights)
+	}
+	return nil
+}
+
+func (r ruleset) addRule(fd int, rights uint64) unix.Errno {
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(fd)}
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, r.fd, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	return errno
+}
+
+// ignoreUnreachable keeps only an error that is the node's trouble and not the file's.
+func ignoreUnreachable(err error) error {
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+// container returns what an instance's containers are made of, and makes their directories.
+func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
+	m, data := r.Release.Manifest, w.DataDir(r.Name, r.ID)
+	c := &runner.Container{
+		Image: r.Release.Image, Entrypoint: m.Entrypoint, User: m.User, Devices: m.Devices, ShmSize: m.ShmSize.Bytes(),
+		Mounts: []runner.Mount{{Source: filepath.Dir(w.cfg.ContainerSocket), Target: manifest.ContainerControl, ReadOnly: true}},
+	}
+	if err := errors.Join(w.checkDevices(m), makeOpenDir(data)); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(m.Mounts, func(mount manifest.Mount) bool { return mount.Target == manifest.ContainerData }) {
+		c.Mounts = append(c.Mounts, runner.Mount{Source: data, Target: manifest.ContainerData, Populate: true})
+	}
+	for _, mount := range m.Mounts {
+		source, err := w.sourceOf(data, mount)
+		if err != nil {
+			return nil, err
+		}
+		c.Mounts = append(c.Mounts, runner.Mount{Source: source, Target: mount.Target.Path(), ReadOnly: mount.ReadOnly, Populate: !mount.IsOutside()})
+	}
+	return c, nil
+}
+
+// sourceOf returns the real path of a container's mount. The engine would follow
+// a link that the app had put in its data, so there may be none on the way.
+func (w *Workspace) sourceOf(data string, mount manifest.Mount) (string, error) {
+	if mount.IsOutside() {
+		return w.allowedSource(mount.Source)
+	}
+	source := data
+	for step := range strings.SplitSeq(path.Clean(mount.Source), "/") {
+		source = filepath.Join(source, step)
+		if err := makeOpenDir(source); err != nil {
+			return "", fmt.Errorf("prepare %s in the data directory: %w", mount.Source, err)
+		}
+	}
+	return source, nil
+}
+
+const openDirMode = 0o777
+
+// makeOpenDir makes a directory that any user of a container can write to,
+// unless there is one. Those above it keep the machine's own users out.
+func makeOpenDir(dir string) error {
+	switch info, err := os.Lstat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return ensureDir(dir, openDirMode)
+	case err == nil && !info.IsDir():
+		return fmt.Errorf("%s is a link or a file, and not a directory", dir)
+	default:
+		return err
+	}
+}
+
+// checkDevices holds a device to the same rule as a mount.
+func (w *Workspace) checkDevices(m *manifest.Manifest) error {
+	for _, device := range m.Devices {
+		if _, err := w.allowedSource(device); err != nil {
+			return fmt.Errorf("devices has %s, which needs the same leave as a mount: %w", device, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cgroup"
+	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/state"
+	"github.com/torpor-host/torpor/internal/unixsock"
+	"github.com/torpor-host/torpor/internal/wait"
+)
+
+const mebibyte = 1 << 20
+
+// usage is what a node holds.
+type usage struct {
+	goroutines, descriptors, cgroups, processes float64
+	memory, disk                                float64 // MiB
+}
+
+func (u usage) isQuiet() bool { return u.processes == 0 }
+
+// growth is one resource at the start and the end of a run.
+type growth struct {
+	name              string
+	start, end, limit float64
+}
+
+// since allows for caches and pools, and on disk for the history that a node keeps.
+func (u usage) since(start usage, length time.Duration) []growth {
+	return []growth{
+		{"goroutines", start.goroutines, u.goroutines, start.goroutines + 10},
+		{"descriptors", start.descriptors, u.descriptors, start.descriptors + 12},
+		{"cgroups", start.cgroups, u.cgroups, start.cgroups},
+		{"app processes", start.processes, u.processes, 0},
+		{"memory, MiB", start.memory, u.memory, start.memory + 40},
+		{"disk, MiB", start.disk, u.disk, start.disk + 16 + 2*length.Minutes()},
+	}
+}
+
+func (u usage) leaksSince(start usage, length time.Duration) (leaks []error) {
+	for _, g := range u.since(start, length) {
+		if g.end > g.limit {
+			leaks = append(leaks, fmt.Errorf("a leak of %s: from %.0f to %.0f", g.name, g.start, g.end))
+		}
+	}
+	return leaks
+}
+
+// usageAtRest puts the apps to sleep and measures, again and again until the
+// figures are good enough or its patience ends, as a timer may wake an app.
+func (s *site) usageAtRest(ctx context.Context, enough func(usage) bool) (u usage, err error) {
+	const lastTimer = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	defer cancel()
+	if err := wait.For(ctx, lastTimer); err != nil {
+		return u, err
+	}
+	await(ctx, func() bool {
+		err = nil
+		for _, a := range apps {
+			_, failure := s.api.Do(ctx, a.name.Default(), control.Sleep)
+			err = errors.Join(err, failure)
+		}
+		if err = errors.Join(err, wait.For(ctx, 300*time.Millisecond)); err == nil {
+			u, err = s.usage(ctx)
+		}
+		return err == nil && enough(u)
+	})
+	return u, err
+}
+
+func (s *site) usage(ctx context.Context) (u usage, err error) {
+	metrics, err := s.metrics(ctx)
+	if err != nil {
+		return u, err
+	}
+	var errs [5]error
+	u.goroutines, errs[0] = metric(metrics, "go_goroutines")
+	u.descriptors, errs[1] = metric(metrics, "process_open_fds")
+	u.memory, errs[2] = metric(metrics, "process_resident_memory_bytes")
+	u.memory /= mebibyte
+	u.disk, errs[3] = s.diskMiB()
+	u.processes = float64(len(rig.ProcessesIn(s.node.Dir)))
+	if root := s.node.Cgroup(); root != "" {
+		var groups []cgroup.Group
+		groups, errs[4] = cgroup.Group(root).Children()
+		u.cgroups = float64(len(groups))
+	}
+	return u, errors.Join(errs[:]...)
+}
+
+func (s *site) metrics(ctx context.Context) (string, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return unixsock.Dial(ctx, state.Dir(s.node.State()).Socket())
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://node/metrics", nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return "", err
+	}
+	text, err := io.ReadAll(io.LimitReader(resp.Body, mebibyte))
+	return string(text), errors.Join(err, resp.Body.Close())
+}
+
+func metric(metrics, name string) (value float64, _ error) {
+	_, rest, _ := strings.Cut(metrics, "\n"+name+" ")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		return 0, fmt.Errorf("read the metric %s: %w", name, err)
+	}
+	return value, nil
+}
+
+// diskMiB adds up the state's files, but for the apps' records and their copies in snapshots.
+func (s *site) diskMiB() (total float64, _ error) {
+	err := filepath.WalkDir(s.node.State(), func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Name() == "record" {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			total += float64(info.Size()) / mebibyte
+		}
+		return err
+	})
+	return total, err
+}
