@@ -49,7 +49,11 @@ func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
 		a := n.deploy("blog", napsSoon, `sleep.ignore = [{ path = "/healthz" }]`, `schedule = [{ name = "sweep", cron = "0 0 1 1 *", path = "/tick" }]`,
 			fmt.Sprintf(`worker = [{ name = "mailer", command = [%q, "worker"] }]`, testApp))
-		server, worker := a.visit("/").pid(), a.await("worker", 1).pid
+		eventually(t, "the worker has begun", func() bool {
+			a.visit("/") // A nap halts it wherever it is.
+			return a.count("worker") > 0
+		})
+		server, worker := a.visit("/").pid(), a.recorded("worker")[0].pid
 		for _, want := range []func(){
 			func() { answered(t, a.get("/healthz"), http.StatusOK, "ignored") },
 			func() { equal(t, "process", served(t, a.post("/deliver?n=1", "payload")).pid(), server) },
