@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"os"
 	"path"
 	"path/filepath"
@@ -72,11 +71,7 @@ func TestImageIsPulledWithTheLoginOfTheNodesUser(t *testing.T) {
 // relayEngine returns a socket that leads to the engine, and hangs while it is told to.
 func relayEngine(t *testing.T, n dockerNode, hangs *atomic.Bool) (socket string) {
 	socket = filepath.Join(n.Dir, "engine.sock")
-	relay := &httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "engine" },
-		Transport:     &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return n.engine.Dialer()(ctx) }},
-		FlushInterval: -1, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
-	}
+	relay := n.engine.Relay()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // Only then is a client's leaving noticed.
 		for r.Body = io.NopCloser(bytes.NewReader(body)); hangs.Load() && r.Context().Err() == nil; {

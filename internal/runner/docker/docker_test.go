@@ -18,12 +18,19 @@ func TestMain(m *testing.M) {
 
 func TestContract(t *testing.T) {
 	engine := dockertest.Need(t)
+	runnertest.RunInImage(t, appImage(t, engine), openOn(engine))
+}
+
+func appImage(t *testing.T, engine dockertest.Engine) string {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
-	image := engine.Make(dockertest.Image{Programs: []string{"/bin/sh", self}})
-	runnertest.RunInImage(t, image, func(t *testing.T) func() runner.Runner {
+	return engine.Make(dockertest.Image{Programs: []string{"/bin/sh", self}})
+}
+
+func openOn(engine dockertest.Engine) runnertest.Open {
+	return func(t *testing.T) func() runner.Runner {
 		cfg := docker.Config{Dir: t.TempDir(), Node: name.NewID()}
 		var current *docker.Runner
 		end := func() {
@@ -43,5 +50,5 @@ func TestContract(t *testing.T) {
 			}
 			return current
 		}
-	})
+	}
 }

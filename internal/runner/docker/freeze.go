@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/memory"
@@ -12,8 +14,19 @@ import (
 
 const frozenFile = "frozen"
 
+// The engine notes that a container is paused, or is not, both as it answers a call and again when its
+// runtime reports the change. After two quick changes the first report undoes the second's note, and until
+// the next report the engine refuses what it should do. Such a refusal counts once it has stood for lagPatience.
+const (
+	lagPatience = 5 * time.Second
+	lagPoll     = 10 * time.Millisecond
+)
+
 func (l *launch) Freeze() error {
 	return l.freezer.Freeze(l.file(frozenFile), func() error {
+		if l.paused {
+			return nil
+		}
 		return l.setPaused(true, func(ctx context.Context) error {
 			_, err := l.runner.engine.ContainerPause(ctx, l.Container.ID, client.ContainerPauseOptions{})
 			return err
@@ -32,15 +45,28 @@ func (l *launch) Thaw() error {
 
 // setPaused takes no error for one if the container is as wanted, or has ended.
 func (l *launch) setPaused(paused bool, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), quickCall)
+	ctx, cancel := context.WithTimeout(context.Background(), lagPatience+quickCall)
 	defer cancel()
-	err := call(ctx)
-	if err == nil {
-		return nil
-	} else if found, failure := l.inspect(ctx); failure == nil && (found.State.Paused == paused || !found.State.Running) {
-		return nil
+	for began := time.Now(); ; time.Sleep(lagPoll) {
+		refusal := call(ctx)
+		if refusal == nil {
+			break
+		}
+		found, err := l.inspect(ctx)
+		if err != nil {
+			return l.runner.explain(refusal)
+		}
+		// A refusal to unpause has no status of its own, so it is doubted if it contradicts what the node has done.
+		mayLag := errdefs.IsConflict(refusal) || l.paused
+		if mayLag && found.State.Running && time.Since(began) < lagPatience {
+			continue
+		} else if found.State.Running && found.State.Paused != paused {
+			return l.runner.explain(refusal)
+		}
+		break
 	}
-	return l.runner.explain(err)
+	l.paused = paused
+	return nil
 }
 
 func (l *launch) PageOut(ctx context.Context) error {

@@ -28,6 +28,8 @@ func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error
 	defer cancel()
 	for _, rec := range records {
 		l := r.newLaunch(rec)
+		_, unmarked := os.Lstat(l.file(frozenFile))
+		l.paused = unmarked == nil
 		if !l.IP.IsValid() { // The node died around the start.
 			_ = l.locate(ctx) // One that cannot be dialled is replaced.
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -59,14 +60,19 @@ func (l *launch) signal(ctx context.Context, signal string) error {
 }
 
 // broadcast has a shell signal every process in the container but the first.
+// Just after a thaw the engine may still take the container for paused: see lagPatience.
 func (l *launch) broadcast(ctx context.Context, shell, signal string) error {
-	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	ctx, cancel := context.WithTimeout(ctx, lagPatience+quickCall)
 	defer cancel()
-	created, err := l.runner.engine.ExecCreate(ctx, l.Container.ID, client.ExecCreateOptions{User: "0", Cmd: []string{shell, "-c", `kill -s "$0" -- -1`, signal}})
-	if err == nil {
-		_, err = l.runner.engine.ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
+	for {
+		created, err := l.runner.engine.ExecCreate(ctx, l.Container.ID, client.ExecCreateOptions{User: "0", Cmd: []string{shell, "-c", `kill -s "$0" -- -1`, signal}})
+		if err == nil {
+			_, err = l.runner.engine.ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
+		}
+		if !errdefs.IsConflict(err) || l.awaitExit(ctx, lagPoll) {
+			return err
+		}
 	}
-	return err
 }
 
 func (l *launch) kill(ctx context.Context, signal string) error {

@@ -28,7 +28,7 @@ func App() {
 	if os.Getenv(appVariable) == "" {
 		return
 	}
-	time.AfterFunc(2*patience, func() { os.Exit(1) }) // In case the test has died.
+	time.AfterFunc(2*Patience, func() { os.Exit(1) }) // In case the test has died.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM)
 	var err error

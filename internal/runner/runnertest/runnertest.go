@@ -22,8 +22,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-// patience only keeps a broken test from hanging.
-const patience = 30 * time.Second
+// Patience only keeps a broken test from hanging.
+const Patience = 30 * time.Second
 
 // Open returns a function that opens a runner on one fresh state. Each call
 // after the first stands for a node that has taken over.
@@ -48,9 +48,7 @@ func RunInImage(t *testing.T, image string, open Open) {
 	} {
 		t.Run(what, func(t *testing.T) {
 			t.Parallel()
-			s := New(t, open)
-			s.image = image
-			test(s)
+			test(NewInImage(t, image, open))
 		})
 	}
 }
@@ -67,8 +65,11 @@ type Suite struct {
 }
 
 // New returns a suite on a fresh state.
-func New(t *testing.T, open Open) *Suite {
-	s := &Suite{T: t, reopen: open(t)}
+func New(t *testing.T, open Open) *Suite { return NewInImage(t, "", open) }
+
+// NewInImage is New for containers, of an image as for [RunInImage].
+func NewInImage(t *testing.T, image string, open Open) *Suite {
+	s := &Suite{T: t, reopen: open(t), image: image}
 	s.TakeOver()
 	return s
 }
@@ -120,7 +121,7 @@ func (s *Suite) Start(spec runner.Spec) runner.Launch {
 // Await waits until cond holds.
 func (s *Suite) Await(what string, cond func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !cond(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); !cond(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting for %s; the output is %q", what, s.output)
 		}
@@ -148,6 +149,7 @@ func (s *Suite) Greet(l runner.Launch) error {
 	if err != nil {
 		return err
 	}
+	s.Check(conn.SetDeadline(time.Now().Add(Patience)))
 	reply, err := io.ReadAll(conn)
 	if err := errors.Join(err, conn.Close()); err != nil || string(reply) != greeting {
 		return fmt.Errorf("got %q: %w", reply, err)
@@ -201,7 +203,7 @@ func connects(s *Suite) {
 	for _, listen := range ways {
 		l := s.Start(s.Spec(`exec "$APP"`, listen))
 		s.Await("a greeting over "+string(listen), func() bool { return s.Greet(l) == nil })
-		s.Check(l.Stop(s.Context(), "TERM", patience))
+		s.Check(l.Stop(s.Context(), "TERM", Patience))
 		s.Await("a refusal over "+string(listen), func() bool { return errors.Is(s.Greet(l), runner.ErrNotListening) })
 	}
 }
@@ -210,7 +212,7 @@ func signalsBehindWrapper(s *Suite) {
 	l := s.Start(s.Spec(`"$APP" regroup; echo after`, manifest.ListenPort))
 	s.AwaitLine(l, "listening")
 	s.Check(s.Greet(l))
-	s.Check(l.Stop(s.Context(), "TERM", patience))
+	s.Check(l.Stop(s.Context(), "TERM", Patience))
 	s.expectGone(l, true)
 	s.AwaitLine(l, "terminated")
 }
@@ -238,7 +240,7 @@ func outlivesLeader(s *Suite) {
 	}
 	s.AwaitLine(l, "listening")
 	s.expectGone(l, false)
-	s.Check(l.Stop(s.Context(), "TERM", patience))
+	s.Check(l.Stop(s.Context(), "TERM", Patience))
 	s.AwaitLine(l, "terminated")
 }
 
@@ -252,7 +254,7 @@ func adopts(s *Suite) {
 	l := found[0]
 	s.Check(s.Greet(l))
 	s.expectGone(l, false)
-	s.Check(l.Stop(s.Context(), "TERM", patience))
+	s.Check(l.Stop(s.Context(), "TERM", Patience))
 	s.AwaitLine(l, "terminated")
 	if want := []string{"listening", "terminated"}; !slices.Equal(s.output, want) {
 		s.Errorf("the output is %q, want %q", s.output, want)
@@ -277,7 +279,7 @@ func freezes(s *Suite) {
 	s.Check(errors.Join(l.Thaw(), l.Thaw()))
 	s.Check(s.Greet(l))
 	s.Check(l.Freeze())
-	s.Check(l.Stop(s.Context(), "TERM", patience))
+	s.Check(l.Stop(s.Context(), "TERM", Patience))
 	s.AwaitLine(l, "terminated")
 	s.Check(errors.Join(l.Freeze(), l.Remove()))
 	s.expectNothingLeft()
