@@ -10,12 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -68,29 +65,21 @@ func TestImageIsPulledWithTheLoginOfTheNodesUser(t *testing.T) {
 	equal(t, "tags", len(n.engine.Tags(n.id())), 1)
 }
 
-// relayEngine returns a socket that leads to the engine, and hangs while it is told to.
-func relayEngine(t *testing.T, n dockerNode, hangs *atomic.Bool) (socket string) {
-	socket = filepath.Join(n.Dir, "engine.sock")
+// relayEngine returns a DOCKER_HOST that leads to the engine, and hangs while it is told to.
+func relayEngine(t *testing.T, n dockerNode, hangs *atomic.Bool) string {
 	relay := n.engine.Relay()
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	host := n.engine.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // Only then is a client's leaving noticed.
 		for r.Body = io.NopCloser(bytes.NewReader(body)); hangs.Load() && r.Context().Err() == nil; {
 			time.Sleep(10 * time.Millisecond)
 		}
 		relay.ServeHTTP(w, r)
 	}))
-	must(t, server.Listener.Close())
-	var err error
-	server.Listener, err = new(net.ListenConfig).Listen(t.Context(), "unix", socket)
-	must(t, err)
-	server.Start()
-	t.Cleanup(func() { // Before the node's own, which needs the engine.
+	t.Cleanup(func() { // Before the relay's, as the node needs the engine to stop.
 		hangs.Store(false)
 		n.stop()
-		server.Close()
-		_ = os.Remove(socket)
 	})
-	return socket
+	return host
 }
 
 func TestEngineThatHangsHoldsUpOnlyContainersThatMustStart(t *testing.T) {
@@ -98,7 +87,7 @@ func TestEngineThatHangsHoldsUpOnlyContainersThatMustStart(t *testing.T) {
 	n := startDockerNode(t)
 	var hangs atomic.Bool
 	n.stop()
-	n.Env = []string{"DOCKER_HOST=unix://" + relayEngine(t, n, &hangs)}
+	n.Env = []string{"DOCKER_HOST=" + relayEngine(t, n, &hangs)}
 	n.start()
 	awake, asleep, process := n.container("awake"), n.container("asleep"), n.sleeper("process")
 	awake.deploy()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/memory"
@@ -16,10 +17,11 @@ const frozenFile = "frozen"
 
 // The engine notes that a container is paused, or is not, both as it answers a call and again when its
 // runtime reports the change. After two quick changes the first report undoes the second's note, and until
-// the next report the engine refuses what it should do. Such a refusal counts once it has stood for lagPatience.
+// the next report the engine refuses what it should do. So such a refusal is believed only after some tries.
+// They are counted and not timed, since the slower the engine, the later its reports.
 const (
-	lagPatience = 5 * time.Second
-	lagPoll     = 10 * time.Millisecond
+	lagTries = 150
+	lagPause = 20 * time.Millisecond
 )
 
 func (l *launch) Freeze() error {
@@ -45,28 +47,32 @@ func (l *launch) Thaw() error {
 
 // setPaused takes no error for one if the container is as wanted, or has ended.
 func (l *launch) setPaused(paused bool, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), lagPatience+quickCall)
-	defer cancel()
-	for began := time.Now(); ; time.Sleep(lagPoll) {
-		refusal := call(ctx)
-		if refusal == nil {
-			break
-		}
-		found, err := l.inspect(ctx)
-		if err != nil {
+	for tries := 1; ; tries++ {
+		found, refusal := l.try(call)
+		// A refusal to unpause has no status of its own, so it is doubted if the container was left paused.
+		doubted := tries < lagTries && (errdefs.IsConflict(refusal) || l.paused)
+		switch {
+		case refusal == nil, found != nil && (!found.Running || found.Paused == paused && !doubted):
+			l.paused = paused
+			return nil
+		case found == nil || !doubted:
 			return l.runner.explain(refusal)
 		}
-		// A refusal to unpause has no status of its own, so it is doubted if it contradicts what the node has done.
-		mayLag := errdefs.IsConflict(refusal) || l.paused
-		if mayLag && found.State.Running && time.Since(began) < lagPatience {
-			continue
-		} else if found.State.Running && found.State.Paused != paused {
-			return l.runner.explain(refusal)
-		}
-		break
+		time.Sleep(lagPause)
 	}
-	l.paused = paused
-	return nil
+}
+
+// try makes a call. If that fails it also returns the container's state, unless the engine does not say.
+func (l *launch) try(call func(context.Context) error) (*container.State, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), quickCall)
+	defer cancel()
+	refusal := call(ctx)
+	if refusal != nil {
+		if found, err := l.inspect(ctx); err == nil {
+			return found.State, refusal
+		}
+	}
+	return nil, refusal
 }
 
 func (l *launch) PageOut(ctx context.Context) error {

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"path"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -49,8 +50,6 @@ func (e *laggard) refusal(call string) (status int) {
 		status = http.StatusConflict
 	case !shown && call == "unpause", call == "pause" && (e.paused || e.cannotPause):
 		status = http.StatusInternalServerError
-	case call == "pause" || call == "unpause":
-		e.paused, e.refusals = call == "pause", 3
 	}
 	if status != 0 && e.refusals > 0 {
 		e.refusals--
@@ -66,28 +65,29 @@ func (e *laggard) isPaused() bool {
 	return e.paused
 }
 
-// misreport has an inspection agree with the refusals.
-func (e *laggard) misreport(reply *http.Response) error {
-	if call := reply.Request.URL.Path; !strings.Contains(call, "/containers/") || path.Base(call) != "json" {
-		return nil
-	}
-	body, err := io.ReadAll(reply.Body)
-	_ = reply.Body.Close() // All of it has been read.
+// overhear notes each change that the engine has made, and has an inspection agree with the refusals.
+func (e *laggard) overhear(reply *http.Response) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	reply.Body = io.NopCloser(bytes.NewReader(pausedField.ReplaceAll(body, fmt.Appendf(nil, `"Paused":%t`, e.shown()))))
-	reply.Header.Del("Content-Length")
-	return err
+	switch dir, call := path.Split(reply.Request.URL.Path); {
+	case reply.StatusCode == http.StatusNoContent && (call == "pause" || call == "unpause"):
+		e.paused, e.refusals = call == "pause", 3
+	case call == "json" && strings.Contains(dir, "/containers/"):
+		body, err := io.ReadAll(reply.Body)
+		_ = reply.Body.Close() // All of it has been read.
+		reply.Body = io.NopCloser(bytes.NewReader(pausedField.ReplaceAll(body, fmt.Appendf(nil, `"Paused":%t`, e.shown()))))
+		reply.Header.Del("Content-Length")
+		return err
+	}
+	return nil
 }
 
 // start starts the app behind a shell, which does not pass a signal on.
 func (e *laggard) start(t *testing.T) (*runnertest.Suite, runner.Launch) {
 	engine := dockertest.Need(t)
 	relay := engine.Relay()
-	e.engine, relay.ModifyResponse = relay, e.misreport
-	server := httptest.NewServer(e)
-	t.Cleanup(server.Close)
-	t.Setenv("DOCKER_HOST", "tcp://"+server.Listener.Addr().String())
+	e.engine, relay.ModifyResponse = relay, e.overhear
+	t.Setenv("DOCKER_HOST", engine.Serve(e))
 	s := runnertest.NewInImage(t, appImage(t, engine), openOn(engine))
 	l := s.Start(s.Spec(`"$APP"; echo after`, manifest.ListenPort))
 	s.AwaitLine(l, "listening")
@@ -121,6 +121,22 @@ func TestEngineThatCannotPauseLeavesItsContainerRunning(t *testing.T) {
 	if err := l.Freeze(); err == nil || !strings.Contains(err.Error(), "pause is refused") {
 		t.Errorf("got %v", err)
 	}
+	s.Check(l.Thaw())
+	s.Check(s.Greet(l))
+}
+
+func TestContainerThatWasUnpausedByHandCountsAsThawed(t *testing.T) {
+	t.Parallel()
+	engine := dockertest.Need(t)
+	image := appImage(t, engine)
+	s := runnertest.NewInImage(t, image, openOn(engine))
+	l := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
+	s.AwaitLine(l, "listening")
+	s.Check(l.Freeze())
+	own, err := engine.ContainerList(t.Context(), client.ContainerListOptions{Filters: client.Filters{}.Add("ancestor", image)})
+	s.Check(err)
+	_, err = engine.ContainerUnpause(t.Context(), own.Items[0].ID, client.ContainerUnpauseOptions{})
+	s.Check(err)
 	s.Check(l.Thaw())
 	s.Check(s.Greet(l))
 }

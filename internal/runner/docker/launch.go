@@ -35,7 +35,7 @@ type launch struct {
 	inDoubt bool     // whether it started is not known
 
 	freezer runner.Freezer
-	paused  bool // as the node or its predecessor left it; guarded by freezer
+	paused  bool // by this node, or perhaps by its predecessor; guarded by freezer
 	exited  chan struct{}
 	exit    runner.Exit // set before exited is closed
 	gone    atomic.Bool

@@ -60,19 +60,23 @@ func (l *launch) signal(ctx context.Context, signal string) error {
 }
 
 // broadcast has a shell signal every process in the container but the first.
-// Just after a thaw the engine may still take the container for paused: see lagPatience.
 func (l *launch) broadcast(ctx context.Context, shell, signal string) error {
-	ctx, cancel := context.WithTimeout(ctx, lagPatience+quickCall)
-	defer cancel()
-	for {
-		created, err := l.runner.engine.ExecCreate(ctx, l.Container.ID, client.ExecCreateOptions{User: "0", Cmd: []string{shell, "-c", `kill -s "$0" -- -1`, signal}})
-		if err == nil {
-			_, err = l.runner.engine.ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
-		}
-		if !errdefs.IsConflict(err) || l.awaitExit(ctx, lagPoll) {
+	for tries := 1; ; tries++ { // Just after a thaw, the engine may still take the container for paused.
+		err := l.startAsRoot(ctx, shell, "-c", `kill -s "$0" -- -1`, signal)
+		if !errdefs.IsConflict(err) || tries == lagTries || l.awaitExit(ctx, lagPause) {
 			return err
 		}
 	}
+}
+
+func (l *launch) startAsRoot(ctx context.Context, command ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	created, err := l.runner.engine.ExecCreate(ctx, l.Container.ID, client.ExecCreateOptions{User: "0", Cmd: command})
+	if err == nil {
+		_, err = l.runner.engine.ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
+	}
+	return err
 }
 
 func (l *launch) kill(ctx context.Context, signal string) error {

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"os"
 	"os/exec"
@@ -66,6 +67,23 @@ func (e Engine) Relay() *httputil.ReverseProxy {
 		Transport:     &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return e.Dialer()(ctx) }},
 		FlushInterval: -1, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
+}
+
+// Serve has a handler stand in for the engine, and returns its DOCKER_HOST. Only its own user can reach it.
+func (e Engine) Serve(handler http.Handler) (host string) {
+	e.t.Helper()
+	dir, err := os.MkdirTemp("", "torpor-engine-") // A test's own may be too long for a socket.
+	e.check(err)
+	socket := filepath.Join(dir, "socket")
+	listener, err := new(net.ListenConfig).Listen(e.t.Context(), "unix", socket)
+	e.check(err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	e.t.Cleanup(func() {
+		server.Close()
+		e.check(os.RemoveAll(dir))
+	})
+	return "unix://" + socket
 }
 
 // Image says what to make an image of.
