@@ -41,6 +41,7 @@ type launch struct {
 	lease   *needs.Lease // may be nil if it needs nothing
 	naps    naps
 	letGo   func() // of the data, once it is gone; nil until it has that
+	untrack func() // takes it off the meter; may be repeated
 	dir     string // that it starts in; empty if it was adopted
 	// blameless says that it never ran, for want of its files or its data.
 	blameless bool
@@ -201,9 +202,10 @@ func (p *launch) attach(running runner.Launch) {
 }
 
 func (p *launch) run() {
-	if p.cfg.Meter != nil {
-		defer p.cfg.Meter.Track(p.Label, p)()
+	if p.untrack = func() {}; p.cfg.Meter != nil {
+		p.untrack = p.cfg.Meter.Track(p.Label, p)
 	}
+	defer p.untrack()
 	if p.cfg.Budget != nil {
 		p.cfg.Budget.Stir()
 	}
@@ -263,6 +265,7 @@ func (p *launch) oversee(watch, ended func()) {
 		p.launcher.whileAttached(func() {
 			p.launcher.discard(p.running, p.output)
 			p.letGo()
+			p.untrack() // Or the budget would take the instance's next start for one that is counted already.
 			ended()
 		})
 	}

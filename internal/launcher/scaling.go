@@ -109,12 +109,13 @@ func (k *keeper) report() {
 			k.Report(lifecycle.ReplicaFailed(f))
 		}
 	}
-	if isReady {
-		k.Report(lifecycle.Ready{Launch: k.Label.ID})
-	}
-	if size != k.reported || isReady {
+	if size != k.reported { // First, so that whoever waits for it to be ready finds its size.
 		k.reported = size
 		k.Report(size)
+	}
+	if isReady {
+		k.Report(lifecycle.Ready{Launch: k.Label.ID})
+		k.Report(size) // Only now is its goal recorded.
 	}
 }
 
