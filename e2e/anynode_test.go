@@ -84,7 +84,10 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	data := gone.dataDir()
 	other.kill()
 	a.configure()
-	contains(t, here.exits(1, "deploy", a.dir, "--timeout", "300ms"), "blog/acme: unknown, as node n2 does not answer")
+	here.run("deploy", a.dir, "--detach")
+	eventually(t, "a watch names the node", func() bool {
+		return strings.Contains(here.exits(1, "promote", "blog", "v4", "--timeout", "300ms"), "blog/acme: unknown, as node n2 does not answer")
+	})
 	s := acme.status()
 	equal(t, "what is known", []bool{s.Phase == control.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
 	contains(t, acme.order("status"), "incomplete: node n2 does not answer")

@@ -76,11 +76,11 @@ func TestHoldTimeoutEndsAMigration(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog")
-	a.configure(migrating(), `deploy.hold_timeout = "1s"`)
+	a.configure(migrating(), `deploy.hold_timeout = "5s"`, `deploy.snapshot = false`) // It must have begun by then.
 	a.turnOn("migrate-hold")
 	start := time.Now()
 	contains(t, a.failsToDeploy(), "deploy.hold_timeout", "blog is down")
-	atLeast(t, "time that the migration had", time.Since(start), time.Second)
+	atLeast(t, "time that the migration had", time.Since(start), 5*time.Second)
 	a.assertDown(2)
 	eventually(t, "the migration has gone", func() bool { return rig.ProcessesIn(n.Dir) == nil })
 }

@@ -181,8 +181,11 @@ func TestSuccessorKeepsTheWayToADependency(t *testing.T) {
 	db := n.database("db")
 	web := n.deploy("web", needsDB)
 	way := web.wayTo("DB")
+	n.run("autosleep", "off") // A node may take longer to start than the database to idle.
 	n.kill()
 	n.start()
+	eventually(t, "it is needed", func() bool { return slices.Contains(db.holds(), lifecycle.HoldNeeded) })
+	n.run("autosleep", "on")
 	db.awaitOnlyHold(lifecycle.HoldNeeded)
 	assertGreets(t, way, "db")
 	web.assertLife("start")
@@ -200,7 +203,7 @@ func TestChainOfDependenciesGoesWithAPreviewThatExpires(t *testing.T) {
 	web := n.deploy("web", `needs = ["api"]`)
 	web.preview("pr")
 	equal(t, "instances", len(n.instances()), 6)
-	web.preview("pr", "--ttl", "1s", "--no-wake")
+	web.deploy("--preview", "pr", "--ttl", "1s", "--detach")
 	eventually(t, "only production remains", func() bool { return len(n.instances()) == 3 })
 }
 

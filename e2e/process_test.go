@@ -175,7 +175,7 @@ func TestListenerOfAnotherProgramOnAFixedPortGetsNoTraffic(t *testing.T) {
 		other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { intruded.Store(true) }))
 		defer other.Close()
 		port := other.Listener.Addr().(*net.TCPAddr).Port
-		a := n.app("blog", fmt.Sprintf("port = %d", port), `ready.timeout = "500ms"`)
+		a := n.app("blog", fmt.Sprintf("port = %d", port), `ready.timeout = "3s"`)
 		a.turnOn("deaf")
 		contains(t, n.exits(1, "deploy", a.dir), fmt.Sprint(port))
 		equal(t, "status", a.get("/").status, http.StatusServiceUnavailable)

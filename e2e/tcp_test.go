@@ -182,9 +182,11 @@ func TestIgnoredConnectionIsEndedBySleep(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	address := n.freeAddress()
-	a := n.deploy("mail", greets, publishes(address), `sleep.streams = "ignore"`, `sleep.idle = "1s"`)
+	n.run("autosleep", "off")
+	a := n.deploy("mail", greets, publishes(address), `sleep.streams = "ignore"`, idlesSoon)
 	c := dial(t, address)
 	c.hears("mail")
+	n.run("autosleep", "on")
 	c.isClosed()
 	a.awaitPhase(lifecycle.PhaseAsleep)
 }

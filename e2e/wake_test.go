@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/rig"
 )
 
 func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
@@ -132,8 +133,7 @@ func TestStartThatTimesOutIsRemovedAndALaterOneServes(t *testing.T) {
 	began := time.Now()
 	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-timeout")
 	atLeast(t, "wait", time.Since(began), 3*time.Second)
-	slow := a.await("start", 1)
-	eventually(t, "the slow process is gone", func() bool { return !alive(slow.pid) })
+	eventually(t, "the slow process is gone", func() bool { return rig.ProcessesIn(a.node.Dir) == nil })
 	contains(t, a.order("why"), "not ready after 3s")
 
 	a.turnOff("deaf")
