@@ -110,9 +110,11 @@ function ask(question, label) {
   const dialog = document.getElementById("confirm");
   document.getElementById("question").textContent = question;
   document.getElementById("yes").textContent = label;
-  dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+  return new Promise((resolve) => { // Not by "close", which comes a frame later, perhaps during the next question.
+    dialog.onsubmit = ({ submitter }) => resolve(submitter.value === "yes");
+    dialog.oncancel = () => resolve(false);
+  });
 }
 
 async function act(form, controls) {
