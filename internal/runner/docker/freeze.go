@@ -22,6 +22,7 @@ const frozenFile = "frozen"
 const (
 	lagTries = 150
 	lagPause = 20 * time.Millisecond
+	lagLimit = 30 * time.Second // for them all, after which nothing is believed
 )
 
 func (l *launch) Freeze() error {
@@ -47,8 +48,10 @@ func (l *launch) Thaw() error {
 
 // setPaused takes no error for one if the container is as wanted, or has ended.
 func (l *launch) setPaused(paused bool, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), lagLimit)
+	defer cancel()
 	for tries := 1; ; tries++ {
-		found, refusal := l.try(call)
+		found, refusal := l.try(ctx, call)
 		// A refusal to unpause has no status of its own, so it is doubted if the container was left paused.
 		doubted := tries < lagTries && (errdefs.IsConflict(refusal) || l.paused)
 		switch {
@@ -63,8 +66,8 @@ func (l *launch) setPaused(paused bool, call func(context.Context) error) error 
 }
 
 // try makes a call. If that fails it also returns the container's state, unless the engine does not say.
-func (l *launch) try(call func(context.Context) error) (*container.State, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), quickCall)
+func (l *launch) try(ctx context.Context, call func(context.Context) error) (*container.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*quickCall) // It may be two calls.
 	defer cancel()
 	refusal := call(ctx)
 	if refusal != nil {
