@@ -211,4 +211,11 @@ func (a *app) assertLife(want string) {
 	equal(a.t, "life of "+a.name, strings.Join(kinds, " "), want)
 }
 
-func (a *app) dataDir() string { return *a.status().DataDir }
+func (a *app) dataDir() string {
+	a.t.Helper()
+	s := a.status()
+	if s.DataDir == nil {
+		a.t.Fatalf("the status of %s has no data directory: %+v", a.name, s)
+	}
+	return *s.DataDir
+}

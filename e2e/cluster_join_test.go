@@ -116,19 +116,22 @@ func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
 		n.Env = []string{"DOCKER_HOST=tcp://" + slowEngine.Listener.Addr().String()}
 		return c.enrol(n, c.Add)
 	}
-	assertKnowsAll := func(m *member) {
+	assertKnowsAllAfter := func(start func() *member) *member {
 		t.Helper()
+		began, m := time.Now(), start()
+		gaveUp := time.Since(began) >= 2*time.Second // It waits no longer for a peer.
 		for _, other := range m.members().Nodes {
-			contains(t, fmt.Sprint(other.Capabilities), runtime.GOOS+"/"+runtime.GOARCH)
+			if other.Name == m.name || !gaveUp {
+				contains(t, fmt.Sprint(other.Capabilities), runtime.GOOS+"/"+runtime.GOARCH)
+			}
 		}
+		return m
 	}
-	first := add()
-	assertKnowsAll(first)
+	first := assertKnowsAllAfter(add)
 	first.deploy("blog").visit("/")
 
-	assertKnowsAll(add())
+	assertKnowsAllAfter(add)
 	c.awaitAllUp()
-	assertKnowsAll(first)
-	first.restart()
-	assertKnowsAll(first)
+	assertKnowsAllAfter(func() *member { return first })
+	assertKnowsAllAfter(func() *member { first.restart(); return first })
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/api/client"
 	"github.com/torpor-host/torpor/internal/control"
@@ -35,7 +36,8 @@ func newNode(t *testing.T, flags ...string) *node {
 	t.Helper()
 	dir, remove, err := rig.TempDir()
 	must(t, err)
-	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, DisableCompression: true}}
+	// A node that leaves closes a connection that has been quiet for a second, and a POST that meets that is not sent again.
+	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 500 * time.Millisecond, DisableCompression: true}}
 	n.Node = &rig.Node{Binary: torpor, Client: torporClient, Dir: dir, Addr: rig.OwnAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
 	t.Cleanup(func() {
 		n.finish(dir)

@@ -294,6 +294,7 @@ func TestTickUnderWayIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog", worker(false))
+	a.await("worker", 1)
 	a.turnOn("hold")
 	a.caller().setOnce("remind", time.Now(), "/tick")
 	a.awaitTick(1)

@@ -20,6 +20,10 @@ import (
 	"github.com/torpor-host/torpor/internal/wait"
 )
 
+// maxQuiet is how long a connection is kept between requests. A node that leaves
+// closes one after a second, and HTTP has no way to save a request that meets that.
+const maxQuiet = 500 * time.Millisecond
+
 // visitor sends requests to one app. It keeps its own connection, since an
 // [http.Transport] would hide a lost request by sending it again.
 type visitor struct {
@@ -31,7 +35,8 @@ type visitor struct {
 	conn      net.Conn // nil if it has none
 	responses *bufio.Reader
 	connected time.Time
-	server    int // the process that answered last
+	sent      time.Time // its last request
+	server    int       // the process that answered last
 }
 
 func (s *soak) newVisitor(a app, random *rand.Rand) *visitor {
@@ -75,9 +80,10 @@ func (v *visitor) browse() {
 // visit makes one numbered request, and enters its outcome in the ledger.
 func (v *visitor) visit(k kind) {
 	r := request{kind: k, app: v.app.name, number: v.ledger.nextNumber(), span: span{from: time.Now()}}
-	if k == socket {
+	if k == socket || r.from.Sub(v.sent) > maxQuiet {
 		v.hangUp()
 	}
+	v.sent = r.from
 	if v.conn == nil {
 		v.connected = r.from
 	}

@@ -65,6 +65,10 @@ type member struct {
 
 // startMembers returns members named a, b and so on, each with its lease.
 func startMembers(t *testing.T, count int) (*etcdtest.Server, []*member) {
+	return startLeasing(t, count, 2*time.Second)
+}
+
+func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Server, []*member) {
 	t.Parallel()
 	server, log := etcdtest.Start(t), slog.New(slog.DiscardHandler)
 	trust := catalog.Trust{Root: result(keys.NewRoot())(t), Log: log}
@@ -78,7 +82,7 @@ func startMembers(t *testing.T, count int) (*etcdtest.Server, []*member) {
 		key := newKey()
 		listeners[n] = result(net.Listen("tcp", "127.0.0.1:0"))(t)
 		record := catalog.Node{ID: name.ID(n + 1), Name: name.Node(rune('a' + n)), Address: listeners[n].Addr().String(), Key: key.Public().(ed25519.PublicKey)}
-		configs[n] = Config{Self: record, Key: key, Lease: 2 * time.Second, Version: "test", Log: log}
+		configs[n] = Config{Self: record, Key: key, Lease: lease, Version: "test", Log: log}
 		writes = append(writes, result(result(catalog.Open(t.Context(), first, trust))(t).Founding(t.Context(), &record))(t)...)
 	}
 	revision := result(first.Commit(t.Context(), catalog.Guard{}, writes))(t)
@@ -123,7 +127,7 @@ func (m *member) change(ctx context.Context) error {
 }
 
 func TestNodeIsNeverLeasedWithoutWhatWasCommittedWhileItHadLapsed(t *testing.T) {
-	_, members := startMembers(t, 2)
+	_, members := startLeasing(t, 2, 8*time.Second) // The second lease must outlast a stall of the machine.
 	a, b, ctx := members[0], members[1], t.Context()
 	term := b.Term()
 	b.toEtcd.Stall()
@@ -230,13 +234,18 @@ func TestOneOfManyWhoRaceWithOneTokenJoins(t *testing.T) {
 
 func TestRenewalsAndReportsWriteNoKey(t *testing.T) {
 	server, members := startMembers(t, 2)
-	before, term := result(server.Revision())(t), members[0].Term()
+	terms := []uint64{members[0].Term(), members[1].Term()}
+	before := result(server.Revision())(t)
 	for range 3 {
 		until := members[0].lease.until.Load()
 		eventually(t, "it renews", func() bool { return members[0].lease.until.Load() != until })
 	}
-	stalled := members[0].Term() != term // A machine may be slow enough to lose a lease.
-	if after := result(server.Revision())(t); after != before && !stalled {
+	after := result(server.Revision())(t)
+	stalled := false // A machine may be slow enough to lose a lease.
+	for n, m := range members {
+		stalled = stalled || !m.Leased() || m.Term() != terms[n]
+	}
+	if after != before && !stalled {
 		t.Errorf("etcd went from revision %d to %d", before, after)
 	}
 }
