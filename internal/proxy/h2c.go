@@ -30,7 +30,7 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 			return nil
 		},
 	})
-	resp, err := u.h2c.RoundTrip(x.h2cRequest(ctx))
+	resp, err := x.offerH2C(ctx, u)
 	mu.Lock()
 	interim = false
 	mu.Unlock()
@@ -50,7 +50,19 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	return err
 }
 
-func (x *Exchange) h2cRequest(ctx context.Context) *http.Request {
+// offerH2C sends the request again if the app turns it away.
+func (x *Exchange) offerH2C(ctx context.Context, u *Upstream) (*http.Response, error) {
+	body := &recorder{source: &x.body}
+	for sends := 1; ; sends++ {
+		resp, err := u.h2c.RoundTrip(x.h2cRequest(ctx, body.fromStart()))
+		// The transport has done with the body of a request that was turned away, unless ctx has ended.
+		if !turnedAway(err) || ctx.Err() != nil || body.overflew || sends == maxSends {
+			return resp, err
+		}
+	}
+}
+
+func (x *Exchange) h2cRequest(ctx context.Context, body io.Reader) *http.Request {
 	target := *x.r.URL
 	target.Scheme, target.Host, target.User = "http", "app", nil
 	if path, _, _ := strings.Cut(x.target, "?"); !strings.HasPrefix(path, "//") {
@@ -66,19 +78,20 @@ func (x *Exchange) h2cRequest(ctx context.Context) *http.Request {
 	}
 	if x.r.ContentLength != 0 {
 		out.Trailer = x.trailers()
-		out.Body = io.NopCloser(withTrailers{x: x, into: out.Trailer})
+		out.Body = io.NopCloser(withTrailers{body: body, x: x, into: out.Trailer})
 	}
 	return out.WithContext(ctx)
 }
 
 // withTrailers reads an exchange's body, and at its end fills in the trailers.
 type withTrailers struct {
+	body io.Reader
 	x    *Exchange
 	into http.Header // nil if none were announced
 }
 
 func (t withTrailers) Read(p []byte) (int, error) {
-	n, err := t.x.body.Read(p)
+	n, err := t.body.Read(p)
 	if errors.Is(err, io.EOF) && t.into != nil {
 		maps.Copy(t.into, t.x.trailers())
 	}

@@ -1,0 +1,45 @@
+package proxy
+
+import (
+	"bytes"
+	"io"
+	"strings"
+)
+
+const (
+	// maxResent is how much of a body is kept in case an HTTP/2 app turns the request away.
+	maxResent = 64 << 10
+	// maxSends is how many times such a request is offered.
+	maxSends = 3
+)
+
+// turnedAway reports whether an app has said that it did nothing with a request that had a body: it was retiring the
+// connection, or refused the stream. The transport says so only in words. Given [http.Request.GetBody] it would
+// resend by itself, but also after a protocol error, when the app may have acted.
+func turnedAway(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, cause, _ := strings.Cut(err.Error(), "cannot retry err")
+	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM")
+}
+
+// recorder keeps what is read of a body, unless that is more than maxResent.
+type recorder struct {
+	source   io.Reader
+	kept     []byte
+	overflew bool
+}
+
+func (r *recorder) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if r.overflew = r.overflew || len(r.kept)+n > maxResent; r.overflew {
+		r.kept = nil
+	} else {
+		r.kept = append(r.kept, p[:n]...)
+	}
+	return n, err
+}
+
+// fromStart returns the whole body, which the reader before must have done with.
+func (r *recorder) fromStart() io.Reader { return io.MultiReader(bytes.NewReader(r.kept), r) }
