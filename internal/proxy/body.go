@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -65,6 +66,21 @@ func (b *body) readAhead() error {
 		return nil
 	}
 	return err
+}
+
+// unread has the next reads give taken, and then go on.
+func (b *body) unread(taken []byte) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.source = io.MultiReader(bytes.NewReader(taken), b.source)
+}
+
+// unreadAhead undoes any readAhead.
+func (b *body) unreadAhead() {
+	if b.buffer != nil {
+		b.unread(b.ahead)
+		b.buffer, b.ahead = nil, nil // Its bytes are in use, so it does not go back to the pool.
+	}
 }
 
 // interrupt makes a read that is under way return.

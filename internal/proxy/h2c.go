@@ -50,15 +50,17 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	return err
 }
 
-// offerH2C sends the request again if the app turns it away.
+// offerH2C sends the request again if the app turns it away. If the app cannot be reached, the body is left whole.
 func (x *Exchange) offerH2C(ctx context.Context, u *Upstream) (*http.Response, error) {
-	body := &recorder{source: &x.body}
+	x.body.unreadAhead()
 	for sends := 1; ; sends++ {
-		resp, err := u.h2c.RoundTrip(x.h2cRequest(ctx, body.fromStart()))
+		sent := &recorder{source: &x.body}
+		resp, err := u.h2c.RoundTrip(x.h2cRequest(ctx, sent))
 		// The transport has done with the body of a request that was turned away, unless ctx has ended.
-		if !turnedAway(err) || ctx.Err() != nil || body.overflew || sends == maxSends {
+		if !turnedAway(err) || ctx.Err() != nil || sent.overflew || x.body.broken.Load() || sends == maxSends {
 			return resp, err
 		}
+		x.body.unread(sent.kept)
 	}
 }
 

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"io"
 	"strings"
 )
@@ -21,7 +20,8 @@ func turnedAway(err error) bool {
 		return false
 	}
 	_, cause, _ := strings.Cut(err.Error(), "cannot retry err")
-	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM")
+	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM") ||
+		strings.HasPrefix(err.Error(), "net/http: cannot rewind body") // It was retired before the head was written.
 }
 
 // recorder keeps what is read of a body, unless that is more than maxResent.
@@ -40,6 +40,3 @@ func (r *recorder) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-// fromStart returns the whole body, which the reader before must have done with.
-func (r *recorder) fromStart() io.Reader { return io.MultiReader(bytes.NewReader(r.kept), r) }

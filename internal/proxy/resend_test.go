@@ -10,10 +10,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 
 	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 // rebuff is how an app ends a stream without answering.
@@ -25,16 +28,22 @@ func reset(code http2.ErrCode) rebuff {
 	return func(f *http2.Framer, stream uint32) error { return f.WriteRSTStream(stream, code) }
 }
 
+// greetH2C begins an app's side of a connection, which ends with the test.
+func greetH2C(t *testing.T, conn net.Conn, r *bufio.Reader) (*http2.Framer, error) {
+	context.AfterFunc(t.Context(), func() { _ = conn.Close() }) // The proxy may not yet take it for idle.
+	f := http2.NewFramer(conn, r)
+	_, err := r.Discard(len(http2.ClientPreface))
+	return f, errors.Join(err, f.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 20}), f.WriteWindowUpdate(0, 1<<20))
+}
+
 // serveRebuffing runs an h2c app that reads each request whole, and rebuffs the first few.
 // It answers a later one with 200 if it has the body that it wants.
 func serveRebuffing(t *testing.T, how rebuff, times int32, want string) (addr string, offers *atomic.Int32) {
 	const status200, status500 = 0x88, 0x8e // in HPACK's static table
 	offers = new(atomic.Int32)
 	return serveRaw(t, func(conn *net.TCPConn, r *bufio.Reader) {
-		context.AfterFunc(t.Context(), func() { _ = conn.Close() }) // The proxy may not yet take it for idle.
-		f, got := http2.NewFramer(conn, r), ""
-		_, err := r.Discard(len(http2.ClientPreface))
-		err = errors.Join(err, f.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 20}), f.WriteWindowUpdate(0, 1<<20))
+		f, err := greetH2C(t, conn, r)
+		got := ""
 		for err == nil {
 			var frame http2.Frame
 			frame, err = f.ReadFrame()
@@ -85,5 +94,86 @@ func TestPostIsSentAgainOnlyIfAnH2CAppDidNothingWithIt(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// successor is a front whose app is replaced once it cannot be reached.
+type successor struct {
+	*front
+	next *Upstream
+}
+
+func (s *successor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x, err := NewExchange(w, r)
+	if err == nil {
+		defer x.Close()
+		if err = x.Send(r.Context(), s); errors.Is(err, ErrUnreachable) {
+			s.upstream = s.next
+			err = x.Send(r.Context(), s)
+		}
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	}
+}
+
+func TestNextLaunchGetsTheWholeBodyThatOneWhichLeftDidNotTake(t *testing.T) {
+	const body = "all of the body"
+	echo := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		got, _ := io.ReadAll(r.Body) // An error shows as a short echo.
+		_, _ = w.Write(got)
+	}))
+	eachPath(t, func(t *testing.T, first, second manifest.Protocol) {
+		for _, length := range []int64{int64(len(body)), -1} {
+			leaver, _ := serveRebuffing(t, goAway, 1, body)
+			var dials atomic.Int32
+			leaving := NewUpstream(Config{Protocol: first, MaxWait: patience, Unreachable: func() {}, Dial: func(ctx context.Context) (net.Conn, error) {
+				if first == manifest.H2C && dials.Add(1) == 1 {
+					return dialer(leaver)(ctx)
+				}
+				return nil, runner.ErrNotListening
+			}})
+			t.Cleanup(leaving.Close)
+			edge := serve(t, &successor{front: &front{upstream: leaving}, next: newFront(t, echo, second).upstream})
+			req := newRequest(t, http.MethodPost, "/", strings.NewReader(body))
+			req.ContentLength = length
+			resp, err := newClient(t, edge, manifest.HTTP).RoundTrip(req)
+			check(t, err)
+			got, err := io.ReadAll(resp.Body)
+			if check(t, errors.Join(err, resp.Body.Close())); string(got) != body {
+				t.Errorf("with a length of %d: got %s %q", length, resp.Status, got)
+			}
+		}
+	})
+}
+
+func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
+	var offers atomic.Int32
+	turned := make(chan struct{}, 1)
+	app := serveRaw(t, func(conn *net.TCPConn, r *bufio.Reader) {
+		f, err := greetH2C(t, conn, r)
+		for err == nil {
+			var frame http2.Frame
+			switch frame, err = f.ReadFrame(); frame := frame.(type) {
+			case *http2.HeadersFrame:
+				offers.Add(1)
+			case *http2.DataFrame:
+				err = errors.Join(f.WriteRSTStream(frame.StreamID, http2.ErrCodeRefusedStream), f.WritePing(false, [8]byte{}))
+			case *http2.PingFrame: // So the proxy has read the refusal.
+				wait.Nudge(turned)
+			}
+		}
+	})
+	conn, replies := sendRaw(t, newFront(t, app, manifest.H2C).addr, "POST / HTTP/1.1\r\nHost: app\r\nContent-Length: 9\r\n\r\npart")
+	select {
+	case <-turned:
+	case <-time.After(patience):
+		t.Fatal("the app did not get the request")
+	}
+	check(t, conn.CloseWrite())
+	resp, err := http.ReadResponse(replies, nil)
+	check(t, err)
+	if check(t, resp.Body.Close()); resp.StatusCode != http.StatusBadRequest || offers.Load() != 1 {
+		t.Errorf("got %s after %d offers", resp.Status, offers.Load())
 	}
 }
