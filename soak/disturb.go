@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -85,11 +84,7 @@ func killProcess(ctx context.Context, pid int) error {
 	if err := process.Kill(); err != nil {
 		return err
 	}
-	gone := await(ctx, func() bool {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		return err != nil || bytes.Contains(status, []byte("State:\tZ")) && bytes.Contains(status, []byte("Threads:\t1\n"))
-	})
-	if !gone {
+	if !await(ctx, func() bool { return !rig.HasThreads(pid) }) {
 		return fmt.Errorf("process %d outlived SIGKILL", pid)
 	}
 	return nil

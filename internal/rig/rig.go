@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -124,10 +125,13 @@ func (n *Node) Start() error {
 
 // Kill ends the node's process with no warning. Its apps run on.
 func (n *Node) Kill() {
+	killed := n.successors()
 	n.signalSuccessors(syscall.SIGKILL)
 	_ = n.cmd.Process.Kill() // It may have exited.
 	<-n.exited
-	_ = n.awaitSuccessors() // None can outlive that signal for long.
+	// None can outlive that signal for long.
+	_ = n.await("end", func() bool { return !slices.ContainsFunc(killed, HasThreads) })
+	_ = n.awaitSuccessors()
 	n.cmd = nil
 }
 

@@ -60,6 +60,12 @@ func (n *Node) successors() []int {
 	})
 }
 
+// HasThreads reports whether Linux knows of a thread of a process that has not ended. Until then it has its files.
+func HasThreads(pid int) bool {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return err == nil && (!bytes.Contains(status, []byte("State:\tZ")) || !bytes.Contains(status, []byte("Threads:\t1\n")))
+}
+
 func (n *Node) signalSuccessors(signal syscall.Signal) {
 	for _, pid := range n.successors() {
 		_ = syscall.Kill(pid, signal) // It may have exited just now.

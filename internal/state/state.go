@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog/sqlite"
@@ -176,12 +177,20 @@ func (s *State) AllowEntry() error {
 	return os.Chmod(string(s.Dir), info.Mode()|0o011)
 }
 
+// lockPatience lets a node start at once after one was killed. The lock outlasts that
+// for as long as a thread is writing to the disk, or a child is yet to run its program.
+const lockPatience = 2 * time.Second
+
 func (s *State) takeLock() (err error) {
 	if s.lock, err = os.OpenFile(s.join("lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return fmt.Errorf("lock the state directory: %w", err)
 	}
-	if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
-		return nil
+	for began := time.Now(); ; time.Sleep(lockPatience / 100) {
+		if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+			return nil
+		} else if !errors.Is(err, syscall.EWOULDBLOCK) || time.Since(began) > lockPatience {
+			break
+		}
 	}
 	_ = s.lock.Close()
 	if errors.Is(err, syscall.EWOULDBLOCK) {
