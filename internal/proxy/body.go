@@ -73,6 +73,9 @@ func (b *body) unread(taken []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.source = io.MultiReader(bytes.NewReader(taken), b.source)
+	if b.stall > 0 && !b.complete.Load() {
+		_ = b.control.SetReadDeadline(time.Time{}) // A wait for the next launch is not the visitor's pause.
+	}
 }
 
 // unreadAhead undoes any readAhead.

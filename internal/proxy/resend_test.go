@@ -177,3 +177,27 @@ func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
 		t.Errorf("got %s after %d offers", resp.Status, offers.Load())
 	}
 }
+
+// deadlineWriter remembers the last deadline that it was given.
+type deadlineWriter struct {
+	http.ResponseWriter
+	deadline time.Time
+}
+
+func (w *deadlineWriter) SetReadDeadline(at time.Time) error {
+	w.deadline = at
+	return nil
+}
+
+func TestBodyThatIsPutBackHasNoDeadlineUntilItIsRead(t *testing.T) {
+	w, part := new(deadlineWriter), make([]byte, 2)
+	b := body{source: strings.NewReader("body"), control: *http.NewResponseController(w), stall: maxStall}
+	for range 2 {
+		if _, err := b.Read(part); err != nil || string(part) != "bo" || w.deadline.IsZero() {
+			t.Fatalf("read %q (%v) with the deadline %v", part, err, w.deadline)
+		}
+		if b.unread([]byte("bo")); !w.deadline.IsZero() {
+			t.Fatalf("its deadline is still %v", w.deadline)
+		}
+	}
+}
