@@ -171,7 +171,7 @@ func TestHoldReleaseThatHasServedIsNotUndone(t *testing.T) {
 	a.deploy("--detach")
 	a.awaitServing(2)
 	served(t, a.post("/deliver?n=1", ""))
-	answered(t, a.post("/crash", ""), http.StatusBadGateway, "upstream")
+	answered(t, a.post("/crash?slowly", ""), http.StatusBadGateway, "upstream")
 	a.assertDown(2)
 	equal(t, "deliveries", a.count("delivery"), 1)
 }

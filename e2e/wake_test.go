@@ -215,3 +215,16 @@ func TestCrashedAppIsStartedAgainByTheNextRequest(t *testing.T) {
 	a.visit("/")
 	a.assertHistory("wake crash wake")
 }
+
+func TestGetThatACrashLeavesInTheBacklogGoesToTheNextLaunch(t *testing.T) {
+	t.Parallel()
+	for _, setting := range []string{`protocol = "http"`, `protocol = "h2c"`, `listen = "unix"`, `listen = "fd"`} {
+		t.Run(setting, func(t *testing.T) {
+			t.Parallel()
+			a := startNode(t).deploy("blog", setting)
+			answered(t, a.post("/crash?slowly", ""), http.StatusBadGateway, "upstream")
+			a.visit("/")
+			a.assertHistory("wake crash wake")
+		})
+	}
+}

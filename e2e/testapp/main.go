@@ -17,6 +17,7 @@
 // `testapp worker` runs until it is signalled, and `testapp job` until it is not held.
 // `testapp migrate` is a migration, `testapp check` a readiness command, `testapp child`
 // a process that only waits for a signal, and `testapp become UID COMMAND...` drops privileges.
+// `testapp dying` is the end of a [crash].
 package main
 
 import (
@@ -52,6 +53,8 @@ func main() {
 		record("child", "")
 		record("child-signal", (<-signals).String())
 		waitWhile("linger")
+	case "dying":
+		die()
 	case "worker":
 		work()
 	case "job":

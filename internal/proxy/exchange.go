@@ -32,6 +32,7 @@ type Exchange struct {
 	target  string // the request line's, as the visitor wrote it
 	upgrade string // the protocol asked for, if any
 	body    body
+	resets  int // how often it has been sent again after errReset
 }
 
 // NewExchange prepares to proxy r. It reads nothing of the body, and returns
@@ -69,10 +70,14 @@ func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
 		return ErrUnreachable
 	}
 	defer pass.Target().release(u)
+	send := x.sendHTTP1
 	if u.h2c != nil {
-		err = x.sendH2C(ctx, u, pass)
-	} else {
-		err = x.sendHTTP1(ctx, u, pass)
+		send = x.sendH2C
+	}
+	err = send(ctx, u, pass)
+	for errors.Is(err, errReset) && x.resets < maxResets && ctx.Err() == nil {
+		x.resets++
+		err = send(ctx, u, pass)
 	}
 	switch {
 	case err == nil || errors.Is(err, ErrCutShort):

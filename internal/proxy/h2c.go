@@ -34,7 +34,10 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	mu.Lock()
 	interim = false
 	mu.Unlock()
-	if err != nil {
+	switch {
+	case errors.Is(err, errNoGreeting) && x.replayable():
+		return errReset
+	case err != nil:
 		return err
 	}
 	received := resp.Body

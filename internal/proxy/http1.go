@@ -85,6 +85,8 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 	switch {
 	case err != nil && reused && c.received == 0 && x.replayable() && ctx.Err() == nil:
 		return errStale
+	case err != nil && c.received == 0 && (written == 0 || x.replayable()) && (isReset(err) || isReset(writeErr)):
+		return errReset
 	case err != nil:
 		return fmt.Errorf("read the app's response: %w", err)
 	case resp.StatusCode == http.StatusSwitchingProtocols:

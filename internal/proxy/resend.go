@@ -12,8 +12,8 @@ const (
 	maxSends = 3
 )
 
-// turnedAway reports whether an app has said that it did nothing with a request that had a body: it was retiring the
-// connection, or refused the stream. The transport says so only in words. Given [http.Request.GetBody] it would
+// turnedAway reports whether an app is known to have done nothing with a request: it was retiring the connection,
+// refused the stream, or hung up first. The transport says so only in words. Given [http.Request.GetBody] it would
 // resend by itself, but also after a protocol error, when the app may have acted.
 func turnedAway(err error) bool {
 	if err == nil {
@@ -21,7 +21,8 @@ func turnedAway(err error) bool {
 	}
 	_, cause, _ := strings.Cut(err.Error(), "cannot retry err")
 	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM") ||
-		strings.HasPrefix(err.Error(), "net/http: cannot rewind body") // It was retired before the head was written.
+		// The connection was retired, or closed, before the head was written.
+		strings.HasPrefix(err.Error(), "net/http: cannot rewind body") || err.Error() == "http2: client conn could not be established"
 }
 
 // recorder keeps what is read of a body, unless that is more than maxResent.

@@ -70,7 +70,7 @@ func NewUpstream(cfg Config) *Upstream {
 		u.pool.idleTimeout, u.justUsed = remoteIdle, remoteIdle
 	}
 	if cfg.Protocol == manifest.H2C {
-		u.h2c = NewTransport(cfg.Protocol, u.connect)
+		u.h2c = NewTransport(cfg.Protocol, u.connectH2C)
 	}
 	return u
 }
