@@ -34,10 +34,7 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	mu.Lock()
 	interim = false
 	mu.Unlock()
-	switch {
-	case errors.Is(err, errNoGreeting) && x.replayable():
-		return errReset
-	case err != nil:
+	if err != nil {
 		return err
 	}
 	received := resp.Body
@@ -58,7 +55,7 @@ func (x *Exchange) offerH2C(ctx context.Context, u *Upstream) (*http.Response, e
 	x.body.unreadAhead()
 	for sends := 1; ; sends++ {
 		sent := &recorder{source: &x.body}
-		resp, err := u.h2c.RoundTrip(x.h2cRequest(ctx, sent))
+		resp, err := u.roundTripH2C(x.h2cRequest(ctx, sent), x.replayable())
 		// The transport has done with the body of a request that was turned away, unless ctx has ended.
 		if !turnedAway(err) || ctx.Err() != nil || sent.overflew || x.body.broken.Load() || sends == maxSends {
 			return resp, err

@@ -3,8 +3,9 @@ package proxy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptrace"
 	"sync/atomic"
 	"syscall"
 )
@@ -13,21 +14,40 @@ import (
 // all launches together, since it may be the request that ends them.
 const maxResets = 2
 
-var (
-	// errReset means that a connection was dropped as one in the backlog of a dying process is, and that the request may be
-	// sent again. Such a process's listener goes on taking connections for a moment after its other sockets have closed.
-	errReset = errors.New("the app reset the connection")
-	// errNoGreeting marks the failure of a connection on which an h2c app has sent nothing, not even its settings.
-	errNoGreeting = errors.New("the app never spoke")
-)
+// errReset means that a connection was dropped as one in the backlog of a dying process is, and that the request may be
+// sent again. Such a process's listener goes on taking connections for a moment after its other sockets have closed.
+var errReset = errors.New("the app reset the connection")
 
 // isReset reports whether err is what comes of a connection that was closed unread.
 func isReset(err error) bool {
 	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-// connectH2C is connect for a connection that can fail with errNoGreeting. A reset
-// would say less: an HTTP/2 app that has read a request often has other frames unread.
+// roundTripH2C is the transport's RoundTrip, but for errReset. A reset of the socket says
+// too little here: an HTTP/2 app that has read a request often has other frames unread.
+func (u *Upstream) roundTripH2C(req *http.Request, replayable bool) (*http.Response, error) {
+	var used net.Conn
+	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { used = got.Conn }}
+	resp, err := u.h2c.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	switch {
+	case err == nil || errors.Is(err, ErrUnreachable) || turnedAway(err):
+	case used == nil && isReset(err), replayable && isMute(used):
+		return nil, errReset
+	}
+	return resp, err
+}
+
+// h2cConn is a connection to an h2c app.
+type h2cConn struct {
+	net.Conn
+	greeted atomic.Bool // the app has sent something, as it must on accepting
+}
+
+func isMute(conn net.Conn) bool {
+	c, ok := conn.(*h2cConn)
+	return ok && !c.greeted.Load()
+}
+
 func (u *Upstream) connectH2C(ctx context.Context) (net.Conn, error) {
 	conn, err := u.connect(ctx)
 	if err != nil {
@@ -36,27 +56,10 @@ func (u *Upstream) connectH2C(ctx context.Context) (net.Conn, error) {
 	return &h2cConn{Conn: conn}, nil
 }
 
-type h2cConn struct {
-	net.Conn
-	greeted atomic.Bool
-}
-
 func (c *h2cConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.greeted.Store(true)
 	}
-	return n, c.mark(err)
-}
-
-func (c *h2cConn) Write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
-	return n, c.mark(err)
-}
-
-func (c *h2cConn) mark(err error) error {
-	if err == nil || c.greeted.Load() {
-		return err
-	}
-	return fmt.Errorf("%w: %w", errNoGreeting, err)
+	return n, err
 }

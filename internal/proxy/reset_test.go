@@ -7,12 +7,15 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"golang.org/x/net/http2"
+	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -27,13 +30,25 @@ type doomed struct {
 
 func (d *doomed) Write(p []byte) (int, error) {
 	if d.writes == 0 {
-		_ = d.listener.Close()
+		d.die()
 	}
 	n, err := d.Conn.Write(p)
 	if d.writes--; d.writes == 0 {
-		_ = d.listener.Close()
+		d.die()
 	}
 	return n, err
+}
+
+// die returns once the reset has arrived, and leaves it to be found.
+func (d *doomed) die() {
+	_ = d.listener.Close()
+	if raw, err := d.Conn.(syscall.Conn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+				_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(patience.Milliseconds()))
+			}
+		})
+	}
 }
 
 // dying returns the way to a launch that accepts nothing, and is gone after a number of writes.
@@ -76,14 +91,15 @@ func TestRequestInTheBacklogOfADyingLaunchGoesToTheNextIfThatIsSafe(t *testing.T
 		protocol       manifest.Protocol
 		writes, status int
 	}{
-		"GET, unsent":              {http.MethodGet, manifest.HTTP, 0, http.StatusOK},
-		"GET, sent":                {http.MethodGet, manifest.HTTP, 1, http.StatusOK},
-		"POST, sent":               {http.MethodPost, manifest.HTTP, 1, http.StatusBadGateway},
-		"POST, unsent":             {http.MethodPost, manifest.HTTP, 0, http.StatusOK},
-		"h2c GET, with no preface": {http.MethodGet, manifest.H2C, 0, http.StatusOK},
-		"h2c GET, unsent":          {http.MethodGet, manifest.H2C, 1, http.StatusOK},
-		"h2c GET, sent":            {http.MethodGet, manifest.H2C, 2, http.StatusOK},
-		"h2c POST, sent":           {http.MethodPost, manifest.H2C, 3, http.StatusBadGateway},
+		"GET, unsent":               {http.MethodGet, manifest.HTTP, 0, http.StatusOK},
+		"GET, sent":                 {http.MethodGet, manifest.HTTP, 1, http.StatusOK},
+		"POST, sent":                {http.MethodPost, manifest.HTTP, 1, http.StatusBadGateway},
+		"POST, unsent":              {http.MethodPost, manifest.HTTP, 0, http.StatusOK},
+		"h2c GET, with no preface":  {http.MethodGet, manifest.H2C, 0, http.StatusOK},
+		"h2c GET, unsent":           {http.MethodGet, manifest.H2C, 1, http.StatusOK},
+		"h2c GET, sent":             {http.MethodGet, manifest.H2C, 2, http.StatusOK},
+		"h2c POST, with no preface": {http.MethodPost, manifest.H2C, 0, http.StatusOK},
+		"h2c POST, sent":            {http.MethodPost, manifest.H2C, 3, http.StatusBadGateway},
 	} {
 		for _, network := range []string{"tcp", "unix"} {
 			t.Run(what+" over "+network, func(t *testing.T) {
@@ -95,6 +111,25 @@ func TestRequestInTheBacklogOfADyingLaunchGoesToTheNextIfThatIsSafe(t *testing.T
 			})
 		}
 	}
+}
+
+// The transport fails them with another error than it does the one whose write failed.
+func TestGetsThatShareAConnectionInTheBacklogAreAllSentAgain(t *testing.T) {
+	u := dying(t, "tcp", manifest.H2C, 2)
+	var all sync.WaitGroup
+	for range 8 {
+		all.Go(func() {
+			x, err := NewExchange(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+			if err == nil {
+				defer x.Close()
+				err = x.Send(t.Context(), &front{upstream: u})
+			}
+			if !errors.Is(err, ErrUnreachable) {
+				t.Errorf("got %v, want %v", err, ErrUnreachable)
+			}
+		})
+	}
+	all.Wait()
 }
 
 func TestGetIsNotSentAgainToAnH2CAppThatMayHaveReadIt(t *testing.T) {
