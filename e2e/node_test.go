@@ -1,12 +1,11 @@
 package e2e
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -99,10 +98,12 @@ func (n *node) finish(dir string) {
 	}
 }
 
-// alive reports whether a process exists and is no zombie.
+// alive reports whether a process has yet to end. Without /proc, a zombie counts.
 func alive(pid int) bool {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return syscall.Kill(pid, 0) == nil && !bytes.Contains(stat, []byte(") Z "))
+	if runtime.GOOS == "linux" {
+		return rig.HasThreads(pid)
+	}
+	return syscall.Kill(pid, 0) == nil
 }
 
 func (n *node) assertNothingRuns() {

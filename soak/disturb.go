@@ -67,6 +67,10 @@ func (s *soak) killApp(ctx context.Context, a app) error {
 		}
 		began := time.Now()
 		if err := killProcess(ctx, v.server); !errors.Is(err, os.ErrProcessDone) {
+			if a.h2c { // The node's connection to it is in use until the node has seen that end, as it has after this.
+				v.visit(get)
+				v.hangUp()
+			}
 			s.ledger.noteKill(kill{app: a.name, span: span{began, time.Now()}})
 			return err
 		}
