@@ -70,7 +70,7 @@ func TestInstanceHeldByTimersStillTakesARelease(t *testing.T) {
 	w.configure(deploy)
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "end streams", "hold", "signal", "start v2")
+	w.expect("journal", "hold", "end streams", "signal", "start v2")
 }
 
 func TestFirmHoldsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
@@ -216,7 +216,7 @@ func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.endSide("mailer", "killed")
-	w.expect("signal sweep", "end streams", "hold", "signal", "signal bot", "signal mailer")
+	w.expect("signal sweep", "hold", "end streams", "signal", "signal bot", "signal mailer")
 	w.endSide("bot", "killed")
 	w.getReady()
 	w.expect("start v2", "start mailer", "start bot", "open", "news swap/deploy")

@@ -51,11 +51,17 @@ func (m *machine) signal(l *Launch) {
 	m.do(Stop{Launch: l.ID})
 }
 
+// endStreams closes the gate to a launch first, or a visitor who came straight back would be cut off again.
 func (m *machine) endStreams(l *Launch) {
-	if !l.streamless && !l.ReadyAt.IsZero() {
-		l.streamless = true
-		m.do(EndStreams{Launch: l.ID})
+	if l.streamless || l.ReadyAt.IsZero() {
+		return
 	}
+	if m.gate.openTo == l.ID {
+		m.heldEarly = true
+		m.do(HoldGate{})
+	}
+	l.streamless = true
+	m.do(EndStreams{Launch: l.ID})
 }
 
 // steerFormer sees the former servers out.

@@ -73,6 +73,9 @@ type machine struct {
 	answers []Effect
 	news    []News
 	awaited uint64 // this step's journal write, if anything waits for it
+	// heldEarly says that the gate has been closed ahead of steerGate. State.gate
+	// does not, as it must show how the gate stood when the traffic was observed.
+	heldEarly bool
 }
 
 func (m *machine) do(e Effect) { m.effects = append(m.effects, e) }
@@ -140,7 +143,7 @@ func (m *machine) steerGate() {
 		want.patience = m.holdPatience()
 		effect = HoldGate{Patience: want.patience}
 	}
-	if want != m.gate {
+	if want != m.gate || m.heldEarly {
 		m.gate = want
 		m.do(effect)
 	}

@@ -200,7 +200,7 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.configure(deploy)
 	w.write(nil)
 	w.visit()
-	w.expect("journal", "end streams", "hold")
+	w.expect("journal", "hold", "end streams")
 	if !slices.Contains(w.holds(), HoldSwap) {
 		t.Errorf("holds are %v", w.holds())
 	}
@@ -216,7 +216,7 @@ func TestDrainIsBounded(t *testing.T) {
 	w.visit()
 	w.order(OrderRestart)
 	w.pass(w.config.Drain)
-	w.expect("end streams", "hold", "journal")
+	w.expect("hold", "end streams", "journal")
 }
 
 func TestOldLaunchServesOnIfARestartCannotBeRecorded(t *testing.T) {
@@ -224,7 +224,7 @@ func TestOldLaunchServesOnIfARestartCannotBeRecorded(t *testing.T) {
 	w.order(OrderRestart)
 	w.write(errDiskFull)
 	w.pass(writeRetry)
-	w.expect("end streams", "hold", "journal", "open", "answer it serves on, because the journal could not record the stop: disk full")
+	w.expect("hold", "end streams", "journal", "open", "answer it serves on, because the journal could not record the stop: disk full")
 }
 
 func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {

@@ -44,7 +44,7 @@ func TestOverlapStopsTheOldOnceTheNewHasSettledAndTheOldHasDrained(t *testing.T)
 func TestFailureBeforeSettlingSwitchesStraightBack(t *testing.T) {
 	w := switchedWorld(t)
 	w.exit()
-	w.expect("end streams", "signal v2", "open", "news crash/failure", "news halt/failure", "news swap/fallback")
+	w.expect("hold", "end streams", "signal v2", "open", "news crash/failure", "news halt/failure", "news swap/fallback")
 	w.vanish()
 	w.pass(time.Minute)
 	if w.expect(); w.state.Serving() != 1 || !w.state.Facts.Failure.Beside {
@@ -109,7 +109,7 @@ func TestReleaseDoesNotRunUntilItsIntentIsDurable(t *testing.T) {
 	w.pass(writeRetry)
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "end streams", "hold", "signal", "start v2")
+	w.expect("journal", "hold", "end streams", "signal", "start v2")
 }
 
 // migratingWorld returns an instance whose migration to v2 has just begun, with a request waiting.
@@ -119,7 +119,7 @@ func migratingWorld(t *testing.T) *world {
 	w.write(nil)
 	w.visit()
 	w.vanish()
-	w.expect("journal", "end streams", "hold", "signal", "start migrate")
+	w.expect("journal", "hold", "end streams", "signal", "start migrate")
 	return w
 }
 
@@ -132,7 +132,7 @@ func TestMigrationRunsAloneAndOnceAcrossARestartOfTheNode(t *testing.T) {
 	w.order(OrderRestart)
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "end streams", "hold", "signal", "start v2")
+	w.expect("journal", "hold", "end streams", "signal", "start v2")
 }
 
 func TestFailedHoldLeavesItDown(t *testing.T) {
@@ -165,7 +165,7 @@ func TestFixedPortDeclinesToOverlap(t *testing.T) {
 	w := awakeWorld(t)
 	w.configure(func(c *settings) { overlap(c); deploy(c); c.Port = 3000 })
 	w.write(nil)
-	w.expect("journal", "end streams", "hold", "signal")
+	w.expect("journal", "hold", "end streams", "signal")
 	if got := w.stored.Swap; got != (rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}) {
 		t.Errorf("the journal has %+v", got)
 	}
@@ -176,7 +176,7 @@ func TestFirstRunHoldsIfAReleaseThatWasSkippedDid(t *testing.T) {
 	w.configure(func(c *settings) { overlap(c); deploy(c); deploy(c); c.LastHold = 2 })
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "end streams", "hold", "signal", "start v3")
+	w.expect("journal", "hold", "end streams", "signal", "start v3")
 }
 
 func TestSleeperThatWakesBeforeTheFirstHasSettledRunsItsGoodRelease(t *testing.T) {

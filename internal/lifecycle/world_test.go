@@ -225,6 +225,9 @@ func (w *world) carryOutAside(effect Effect) Event {
 		w.alarm = e.Alarm
 		w.note("alarm")
 	case EndStreams:
+		if w.open && w.openTo == e.Launch {
+			w.t.Fatalf("ended the streams to a launch that the gate is open to: %+v", w.state)
+		}
 		w.note("end streams")
 	case Record:
 		w.unwritten, w.book = append(w.unwritten, e), e.Book
