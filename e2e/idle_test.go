@@ -89,8 +89,13 @@ func TestDroppedWebSocketsAreClosedAtTheAppAndItSleeps(t *testing.T) {
 
 func TestStartWithNoTrafficEndsInSleep(t *testing.T) {
 	t.Parallel()
-	a := startNode(t).deploy("blog", shortIdleSetting)
-	a.assertSleepsAWindowAfter(a.events()[0].At.Add(-time.Millisecond))
+	a := startNode(t).app("blog", shortIdleSetting)
+	a.turnOn("unready")
+	a.deploy("--detach")
+	a.await("probe", 1)
+	ready := time.Now()
+	a.turnOff("unready")
+	a.assertSleepsAWindowAfter(ready)
 	woken := time.Now()
 	a.order("wake")
 	a.assertSleepsAWindowAfter(woken)

@@ -3,11 +3,11 @@ package e2e
 import (
 	"context"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -206,11 +206,13 @@ func TestChangeOfSecretsAndRestartDropNothing(t *testing.T) {
 	}
 }
 
-// freePort returns a loopback port below those that the system hands out by itself.
+var fixedPorts atomic.Int32
+
+// freePort returns a loopback port below those that the system, the nodes and the other tests hand out.
 func freePort(t *testing.T) string {
 	t.Helper()
 	for range 100 {
-		port := strconv.Itoa(20000 + rand.IntN(10000))
+		port := strconv.Itoa(9000 + int(fixedPorts.Add(1)%2000))
 		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil {
 			must(t, l.Close())
 			return port

@@ -27,12 +27,23 @@ func (a *app) variable(key string) string {
 }
 
 // assertOnlyProductionRemains checks that an app's previews have left nothing but events.
+// entries counts what the app has in the directories of its data, its releases and its views.
+func (a *app) entries() (counts [3]int) {
+	for n, dir := range []string{"data", "releases", "views"} {
+		left, _ := filepath.Glob(filepath.Join(a.node.State(), "apps", a.name, dir, "*")) // The pattern is sound.
+		counts[n] = len(left)
+	}
+	return counts
+}
+
+func (a *app) awaitOnlyProductionsFiles() {
+	a.t.Helper()
+	eventually(a.t, "only production has files", func() bool { return a.entries() == [3]int{1, 1, 1} })
+}
+
 func (a *app) assertOnlyProductionRemains() {
 	a.t.Helper()
-	for _, dir := range []string{"data", "releases", "views"} {
-		left, _ := filepath.Glob(filepath.Join(a.node.State(), "apps", a.name, dir, "*")) // The pattern is sound.
-		equal(a.t, "entries in "+dir, len(left), 1)
-	}
+	equal(a.t, "entries in data, releases and views", a.entries(), [3]int{1, 1, 1})
 	equal(a.t, "instances", a.node.instances(), []name.Instance{name.Instance(a.name)})
 	equal(a.t, "releases", a.releases(), []string{"v1"})
 	equal(a.t, "channels", len(decode[[]control.Channel](a.t, a.node.run("channel", "ls", a.name, "--json"))), 1)
@@ -92,7 +103,7 @@ func TestPreviewGoesWhenItsTimeEndsUnlessRenewed(t *testing.T) {
 	a.deploy("--preview", "pr", "--ttl", "1s", "--detach")
 	n.kill()
 	n.start()
-	eventually(t, "it has gone", func() bool { return len(a.releaseDirs()) == 1 && len(a.views()) == 1 })
+	a.awaitOnlyProductionsFiles()
 	a.assertOnlyProductionRemains()
 	equal(t, "the next release", a.ship(), "v5")
 }
@@ -116,7 +127,7 @@ func TestPreviewsReleasesGoThoughTheNodeDiesRemovingIt(t *testing.T) {
 	a := n.deploy("blog", keepsFiles)
 	preview, _ := a.preview("pr")
 	preview.dieRemoving()
-	eventually(t, "it has gone", func() bool { return len(a.releaseDirs()) == 1 && len(a.views()) == 1 })
+	a.awaitOnlyProductionsFiles()
 	a.assertOnlyProductionRemains()
 }
 

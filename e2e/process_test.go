@@ -126,6 +126,7 @@ func TestAwakeAppIsAdoptedAndItsOutputStillReachesTheLog(t *testing.T) {
 		a := n.deploy("blog")
 		before := a.visit("/say?text=said-before")
 		direct := url.URL{Scheme: "http", Host: a.await("listen", 1).detail, Path: "/say", RawQuery: "text=said-between"}
+		a.order("logs") // A kill in the midst of copying a line would repeat it.
 		n.kill()
 		resp, err := http.Get(direct.String())
 		must(t, err)

@@ -22,6 +22,7 @@ func TestOverlapNeverRunsTheWorkersOfTwoReleases(t *testing.T) {
 			a.turnOn("worker-linger")
 			deploy := n.begin("deploy", a.dir)
 			a.await("worker-signal", 1)
+			a.awaitServing(2)
 			a.assertServes("v2")
 			equal(t, "good release while its worker is owed", a.status().Good, 1)
 			a.turnOff("worker-linger")

@@ -82,7 +82,7 @@ func TestRequestDuringASlowExitWaitsForTheNextLaunch(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).app("blog", `sleep.idle = "100ms"`, `stop.grace = "10m"`)
 	a.turnOn("linger")
-	a.deploy()
+	a.deploy("--detach") // A watch that found it stopping would wait for it.
 	old := a.await("signal", 1)
 	visit := a.beginVisit("/deliver")
 	a.awaitWaiting(1)
@@ -144,7 +144,10 @@ func TestVisitorWhoWaitsTooLongIsRefusedWhileTheWakeGoesOn(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).sleeper("blog", `wake.max_wait = "200ms"`)
 	a.turnOn("unready")
-	answered(t, a.post("/deliver", "late"), http.StatusServiceUnavailable, "wake-timeout")
+	eventually(t, "a visitor has begun a wake", func() bool { // One may give up before a busy node has seen it.
+		answered(t, a.post("/deliver", "late"), http.StatusServiceUnavailable, "wake-timeout")
+		return a.status().Phase == lifecycle.PhaseWaking
+	})
 	a.turnOff("unready")
 	a.awaitPhase(lifecycle.PhaseAwake)
 	a.assertHistory("wake sleep wake")

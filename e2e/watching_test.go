@@ -86,6 +86,7 @@ func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
 	a.turnOn("unready")
 	visit := acme.beginVisit("/")
 	acme.awaitWaiting(1)
+	acme.awaitPhase(lifecycle.PhaseWaking)
 	prometheus := n.bearer("prometheus", "--role", "viewer")
 	scraped := prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", "")
 	contains(t, scraped,

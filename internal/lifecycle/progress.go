@@ -35,6 +35,9 @@ func (s State) Pending(in Input) string {
 	case l.ready() && s.onTrial(l):
 		return fmt.Sprintf("serving %s and settling", target)
 	case s.Active() && !l.ready() && (s.Target != s.Facts.Good || s.Facts.Awake || isForSwap(s.demand, l.Why)):
+		if l.Stage == Stopping {
+			return fmt.Sprintf("stopping %s", l.Version.Release)
+		}
 		return fmt.Sprintf("starting %s", target)
 	}
 	for _, former := range s.Former {

@@ -45,6 +45,9 @@ func TestSleepComesAWholeWindowAfterTheLastRequestAndInOrder(t *testing.T) {
 	w.expect("hold if idle", "journal")
 	w.write(nil)
 	w.expect("signal")
+	if pending := w.state.Pending(w.input()); pending != "stopping v1" {
+		t.Errorf("a watch is told %q", pending)
+	}
 	w.vanish()
 	w.expect("news sleep/idle")
 	if !w.state.AtRest() {
