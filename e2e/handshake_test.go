@@ -234,10 +234,12 @@ func TestAlarmRingsAfterTheHandshakeIsRemoved(t *testing.T) {
 	a.awaitEvent(lifecycle.Slept, 1)
 	a.configure(`sleep.idle = "100ms"`)
 	a.deploy()
-	n.stop()
-	n.start()
-	contains(t, a.awaitHold(lifecycle.HoldTimerDue), "alarm")
-	a.awaitPhase(lifecycle.PhaseAwake)
+	for range 2 { // The second time it has rung already, and its deadline is still to come.
+		n.stop()
+		n.start()
+		contains(t, a.awaitHold(lifecycle.HoldTimerDue), "alarm")
+		a.awaitPhase(lifecycle.PhaseAwake)
+	}
 }
 
 func TestAppThatEndedWithoutProofIsWokenAgain(t *testing.T) {

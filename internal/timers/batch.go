@@ -54,7 +54,9 @@ func (b *batch) load(i *catalog.Instance, stored journal.Timer) *timer {
 	// Thousands of tenants have the same few names.
 	stored.Kind, stored.Name, stored.Spec = intern(stored.Kind), intern(stored.Name), intern(stored.Spec)
 	t := b.obtain(i, stored.Kind, stored.Name)
-	t.Timer = stored
+	if t.Timer = stored; t.Kind == journal.Alarm && t.Last != 0 {
+		t.Next, t.Last = t.Last, 0 // It rings again, as the launch that it woke may have gone.
+	}
 	b.place(t)
 	return t
 }
