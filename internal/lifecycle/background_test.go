@@ -14,7 +14,7 @@ func tickedWorld(t *testing.T) *world {
 	w.traffic = gate.Traffic{Waiting: 1, WaitingFor: gate.Want{Cause: string(ByTimer)}}
 	w.step(Look{})
 	w.getReady()
-	w.expect("start v1", "open", "news wake/timer")
+	w.expect("start v1", "news wake/timer", "open")
 	return w
 }
 
@@ -187,7 +187,7 @@ func workerWorld(t *testing.T) *world {
 	w.visit()
 	w.getReady()
 	w.finishRequests()
-	w.expect("start bot", "start v1", "start mailer", "open", "news wake/request")
+	w.expect("start bot", "start v1", "start mailer", "news wake/request", "open")
 	return w
 }
 
@@ -219,7 +219,7 @@ func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
 	w.expect("signal sweep", "hold", "end streams", "signal", "signal bot", "signal mailer")
 	w.endSide("bot", "killed")
 	w.getReady()
-	w.expect("start v2", "start mailer", "start bot", "open", "news swap/deploy")
+	w.expect("start v2", "start mailer", "start bot", "news swap/deploy", "open")
 }
 
 func TestCrashedWorkerRestartsWithBackoffAndAFinishedOneDoesNot(t *testing.T) {
@@ -245,7 +245,7 @@ func TestOneShotThatFinishesSettlesAndIsNotRunAgain(t *testing.T) {
 	w.step(Finished{Launch: w.ID})
 	w.vanish()
 	w.pass(idle)
-	w.expect("journal", "start v2", "open", "news wake/never_sleeps", "signal", "hold", "news sleep/finished")
+	w.expect("journal", "start v2", "news wake/never_sleeps", "open", "signal", "hold", "news sleep/finished")
 	if w.state.Facts.Good.Release != 2 {
 		t.Errorf("good is %s", w.state.Facts.Good.Release)
 	}

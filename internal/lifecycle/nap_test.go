@@ -21,12 +21,12 @@ func TestRequestThawsANapperAndBeginsItsWindowsAgain(t *testing.T) {
 	w := nappingWorld(t)
 	w.pass(idle - 2*napTime)
 	w.visit()
-	w.expect("thaw 1", "open", "news thaw/request")
+	w.expect("thaw 1", "news thaw/request", "open")
 	w.finishRequests()
 	w.pass(idle - 1)
 	w.expect("hold if idle", "freeze 1", "news nap/idle")
 	w.pass(1)
-	w.expect("thaw 1", "open", "news thaw/idle", "hold if idle", "journal")
+	w.expect("thaw 1", "news thaw/idle", "open", "hold if idle", "journal")
 }
 
 func TestWhateverWantsANapperThawsItFirst(t *testing.T) {

@@ -60,7 +60,10 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 	if m.Facts != s.Facts || len(m.news) > 0 || m.awaited != 0 || m.Book.Seq != in.Book.Seq {
 		m.do(Record{Facts: m.Facts, Book: m.Book, News: m.news, Write: m.awaited})
 	}
-	// Answers go last, so that whoever hears one finds its news in the journal.
+	// Visitors and answers go last, so that whoever is served or hears one finds the news in the journal.
+	if m.opening != nil {
+		m.do(m.opening)
+	}
 	return m.State, append(m.effects, m.answers...)
 }
 
@@ -70,6 +73,7 @@ type machine struct {
 	Input
 
 	effects []Effect
+	opening Effect // an [OpenGate], if this step has one
 	answers []Effect
 	news    []News
 	awaited uint64 // this step's journal write, if anything waits for it
@@ -143,8 +147,12 @@ func (m *machine) steerGate() {
 		want.patience = m.holdPatience()
 		effect = HoldGate{Patience: want.patience}
 	}
-	if want != m.gate || m.heldEarly {
-		m.gate = want
+	if want == m.gate && !m.heldEarly {
+		return
+	}
+	if m.gate = want; want.openTo != 0 {
+		m.opening = effect
+	} else {
 		m.do(effect)
 	}
 }

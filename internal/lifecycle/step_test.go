@@ -30,7 +30,7 @@ func TestRequestsShareOneStartAndWaitForReadiness(t *testing.T) {
 	w.visit()
 	w.expect("start v1")
 	w.getReady()
-	w.expect("open", "news wake/request")
+	w.expect("news wake/request", "open")
 }
 
 func TestSleepComesAWholeWindowAfterTheLastRequestAndInOrder(t *testing.T) {
@@ -97,7 +97,7 @@ func TestWakeGoesOnWhenItsWaiterHangsUp(t *testing.T) {
 	w.hangUp()
 	w.getReady()
 	w.pass(idle)
-	w.expect("start v1", "open", "news wake/request", "hold if idle", "journal")
+	w.expect("start v1", "news wake/request", "open", "hold if idle", "journal")
 }
 
 func TestUnobservedTimeIsNotIdle(t *testing.T) {
@@ -211,7 +211,7 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.getReady()
-	w.expect("signal", "start v2", "open", "news swap/deploy")
+	w.expect("signal", "start v2", "news swap/deploy", "open")
 }
 
 func TestDrainIsBounded(t *testing.T) {
@@ -328,18 +328,18 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.visit()
 		w.restartNode()
 		w.getReady()
-		w.expect("probe", adopted, "open", "news wake/request")
+		w.expect("probe", adopted, "news wake/request", "open")
 	})
 	t.Run("a server serves on", func(t *testing.T) {
 		w := awakeWorld(t)
 		w.restartNode()
-		w.expect("open", adopted)
+		w.expect(adopted, "open")
 	})
 	t.Run("a decision to sleep is not reused", func(t *testing.T) {
 		w := awakeWorld(t)
 		w.pass(idle)
 		w.restartNode()
-		w.expect("open", adopted)
+		w.expect(adopted, "open")
 	})
 	t.Run("a stop is repeated", func(t *testing.T) {
 		w := awakeWorld(t)

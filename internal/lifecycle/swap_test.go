@@ -19,7 +19,7 @@ func switchedWorld(t *testing.T) *world {
 	w.write(nil)
 	w.expect("start v2")
 	w.getReady()
-	w.expect("open", "news swap/deploy")
+	w.expect("news swap/deploy", "open")
 	w.write(nil)
 	return w
 }
@@ -44,7 +44,7 @@ func TestOverlapStopsTheOldOnceTheNewHasSettledAndTheOldHasDrained(t *testing.T)
 func TestFailureBeforeSettlingSwitchesStraightBack(t *testing.T) {
 	w := switchedWorld(t)
 	w.exit()
-	w.expect("hold", "end streams", "signal v2", "open", "news crash/failure", "news halt/failure", "news swap/fallback")
+	w.expect("hold", "end streams", "signal v2", "news crash/failure", "news halt/failure", "news swap/fallback", "open")
 	w.vanish()
 	w.pass(time.Minute)
 	if w.expect(); w.state.Serving() != 1 || !w.state.Facts.Failure.Beside {
@@ -67,7 +67,7 @@ func TestCrashAfterSettlingIsNoVerdict(t *testing.T) {
 func TestRollbackBeforeSettlingStartsNothing(t *testing.T) {
 	w := switchedWorld(t)
 	w.configure(func(c *settings) { c.Version.Release, c.Offer.Pointer.Serial = 1, 9 })
-	w.expect("open", "news swap/deploy", "journal")
+	w.expect("news swap/deploy", "journal", "open")
 }
 
 func TestSuccessorKeepsTheStandbyAndWatchesTheWholeSettleTime(t *testing.T) {
@@ -75,7 +75,7 @@ func TestSuccessorKeepsTheStandbyAndWatchesTheWholeSettleTime(t *testing.T) {
 	w.pass(w.config.Settle - 1)
 	w.restartNode()
 	w.pass(w.config.Settle - 1)
-	w.expect("open", "news adopt/restart")
+	w.expect("news adopt/restart", "open")
 	w.exit()
 	if w.state.Serving() != 1 {
 		t.Errorf("%s serves after %q", w.state.Serving(), w.log)
@@ -93,7 +93,7 @@ func TestFirstWakeFallsBackOnlyOnceTheFailedLaunchIsGone(t *testing.T) {
 	w.expect("journal", "start v2", "extend", "signal", "news fail/request", "news halt/failure")
 	w.vanish()
 	w.getReady()
-	if w.expect("start v1", "open", "news wake/request"); w.admitted != 1 {
+	if w.expect("start v1", "news wake/request", "open"); w.admitted != 1 {
 		t.Errorf("%d requests were admitted", w.admitted)
 	}
 }
@@ -104,7 +104,7 @@ func TestReleaseDoesNotRunUntilItsIntentIsDurable(t *testing.T) {
 	w.visit()
 	w.write(errDiskFull)
 	w.getReady()
-	w.expect("journal", "start v1", "open", "news wake/request")
+	w.expect("journal", "start v1", "news wake/request", "open")
 	w.finishRequests()
 	w.pass(writeRetry)
 	w.write(nil)
@@ -128,7 +128,7 @@ func TestMigrationRunsAloneAndOnceAcrossARestartOfTheNode(t *testing.T) {
 	w.restartNode()
 	w.endSide("migrate", "")
 	w.getReady()
-	w.expect("start v2", "news migrate/deploy", "open", "news swap/deploy")
+	w.expect("start v2", "news migrate/deploy", "news swap/deploy", "open")
 	w.order(OrderRestart)
 	w.write(nil)
 	w.vanish()
@@ -185,7 +185,7 @@ func TestSleeperThatWakesBeforeTheFirstHasSettledRunsItsGoodRelease(t *testing.T
 	w.configure(deploy)
 	w.visit()
 	w.getReady()
-	w.expect("start v1", "open", "news wake/request")
+	w.expect("start v1", "news wake/request", "open")
 	w.cohort.Update(99, rollout.Claim{})
 	w.step(Look{})
 	w.expect("journal")
