@@ -265,7 +265,8 @@ func (p *launch) oversee(watch, ended func()) {
 		p.launcher.whileAttached(func() {
 			p.launcher.discard(p.running, p.output)
 			p.letGo()
-			p.untrack() // Or the budget would take the instance's next start for one that is counted already.
+			p.releaseNeeds() // Whoever hears that it has gone may put those to sleep.
+			p.untrack()      // Or the budget would take the instance's next start for one that is counted already.
 			ended()
 		})
 	}
