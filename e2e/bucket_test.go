@@ -103,8 +103,9 @@ func TestInstanceSwapsSleepsAndWakesWithItsBucketDownAndIsParkedOnlyOnceThatIsBa
 	n.assertNothingRuns()
 	l.assertOnNode()
 
+	parked := len(l.eventsOf(data.Parked)) // It may have been, between the first migration and the server.
 	server.Set(s3test.Healthy)
-	l.awaitEvent(data.Parked, 1)
+	l.awaitEvent(data.Parked, parked+1)
 	server.Set(s3test.Down)
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
 	contains(t, l.order("status"), "restore its data", "cannot be reached")

@@ -108,9 +108,12 @@ func TestContainerOutlivesItsNodeAndLosesNoLine(t *testing.T) {
 	n := startDockerNode(t)
 	a := n.container("blog")
 	a.deploy()
-	for _, line := range []string{"before", "after"} {
-		served(t, a.visit("/say?text="+line))
-		eventually(t, "it is logged", func() bool { return strings.Contains(n.run("logs", "blog"), line) })
+	for round, line := range []string{"before", "after"} {
+		// The last line that was copied before a kill may be repeated.
+		for _, text := range []string{line, fmt.Sprint("filler-", round)} {
+			served(t, a.visit("/say?text="+text))
+			eventually(t, "it is logged", func() bool { return strings.Contains(n.run("logs", "blog"), text) })
+		}
 		n.kill()
 		n.start()
 	}
