@@ -15,7 +15,7 @@ import (
 
 func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	here, owner := c.nodes[0], c.nodes[1]
 	a := here.deploy("blog", `schedule = [{ name = "sweep", every = "1h", path = "/tick" }]`)
 	a.moveTo(owner)
@@ -64,7 +64,7 @@ func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
 
 func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	here, other := c.nodes[0], c.nodes[1]
 	a := here.deploy("blog")
 	acme, gone := a.add("acme"), a.add("gone")
@@ -102,9 +102,18 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	acme.awaitPhase(lifecycle.PhaseAwake)
 }
 
+func TestDeploySaysSoIfTheNodeThatIsToTryItIsSilent(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2)
+	a := c.nodes[0].deploy("blog")
+	a.moveTo(c.nodes[1])
+	c.nodes[1].kill()
+	contains(t, a.node.Try("", "deploy", a.dir, "--detach").Stderr, "blog may not have been woken to try v2, as node n2 does not answer")
+}
+
 func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	l := c.nodes[0].ledger("blog")
 	both := []ledger{l, {l.add("acme")}}
 	for n, each := range both {
@@ -121,7 +130,7 @@ func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
 
 func TestUpgradeOfAnyNodeDropsNoForwardedRequest(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	l := c.nodes[0].ledger("blog", replicated, failsOver)
 	load := l.startStoringThrough(c.nodes...)
 	for _, m := range c.nodes {

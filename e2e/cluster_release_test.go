@@ -75,7 +75,7 @@ func ownerAndMode(t *testing.T, release, file string) string {
 
 func TestReleaseThatCannotBeFetchedIsNotHaltedAndFollowsOnceItCanBe(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	builder, owner := c.nodes[0], c.nodes[1]
 	a := builder.deploy("blog")
 	a.moveTo(owner)

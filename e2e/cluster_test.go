@@ -40,7 +40,7 @@ func newCluster(t *testing.T) *cluster {
 	return c
 }
 
-// startCluster returns once each node sees all as up. Each has the flags, and a lease of 2 s unless they say otherwise.
+// startCluster returns once each node sees all as up. Each has the flags, and unless they say otherwise a lease that outlasts a stall.
 func startCluster(t *testing.T, size int, flags ...string) *cluster {
 	t.Helper()
 	c := newCluster(t)
@@ -66,7 +66,7 @@ func (c *cluster) prepare(n *node) *member {
 func (c *cluster) enrol(n *node, how func(*rig.Node, string) (*rig.Member, error)) *member {
 	c.t.Helper()
 	m := &member{node: n, cluster: c, name: fmt.Sprintf("n%d", len(c.nodes)+1)}
-	n.Flags = append([]string{"--lease", "2s"}, n.Flags...)
+	n.Flags = append([]string{"--lease", "30s"}, n.Flags...)
 	c.t.Cleanup(func() {
 		if c.Heal(); n.Running() {
 			_ = n.Resume() // If it has died, stopping it says so.

@@ -157,7 +157,7 @@ func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T
 
 func TestFailoverIsNotArmedWhileNoNodeWouldTakeOver(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	owner := c.nodes[0]
 	owner.database("db")
 	web, blog := owner.deploy("web", needsDB, replicated, failsOver), owner.deploy("blog", replicated, failsOver)

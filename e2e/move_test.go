@@ -38,7 +38,7 @@ func (l ledger) startStoringThrough(edges ...*member) *sampler {
 
 func TestMovesAndDrainsLoseNoWriteThroughAnyEdge(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, "--lease", "30s")
+	c := startCluster(t, 3)
 	first, second, third := c.nodes[0], c.nodes[1], c.nodes[2]
 	streamed, plain := first.ledger("shop", replicated), second.ledger("blog")
 	streamed.jot("kept")
@@ -68,7 +68,7 @@ func TestMovesAndDrainsLoseNoWriteThroughAnyEdge(t *testing.T) {
 
 func TestTimersGoodReleaseAndMarkerGoAlong(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	first, second := c.nodes[0], c.nodes[1]
 	a := first.deploy("blog", `schedule = [{ name = "sweep", every = "1h", path = "/tick" }]`, `sleep.next_due = "/due"`)
 	a.moveTo(first)
@@ -100,7 +100,7 @@ func TestTimersGoodReleaseAndMarkerGoAlong(t *testing.T) {
 
 func TestInstancesThatNeedEachOtherStayTogether(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	first, second := c.nodes[0], c.nodes[1]
 	db := second.database("db")
 	web := first.deploy("web", needsDB)
@@ -122,9 +122,9 @@ func TestInstancesThatNeedEachOtherStayTogether(t *testing.T) {
 func TestPlacementSpreadsInstancesOverTheNodesWithTheirLabels(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	first := c.add("--lease", "30s")
-	c.add("--lease", "30s", "--label", "disk=ssd")
-	c.add("--lease", "30s", "--label", "disk=ssd")
+	first := c.add()
+	c.add("--label", "disk=ssd")
+	c.add("--label", "disk=ssd")
 	c.awaitAllUp()
 	a := first.app("blog", `placement.labels = { disk = "tape" }`)
 	contains(t, first.exits(1, "deploy", a.dir), "no node can take it", "n1 lacks the label disk=tape")
@@ -141,7 +141,7 @@ func TestPlacementSpreadsInstancesOverTheNodesWithTheirLabels(t *testing.T) {
 
 func TestInstanceWhoseOnlyCopyIsMissingDoesNotArriveEmpty(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2, "--lease", "30s")
+	c := startCluster(t, 2)
 	l := c.nodes[0].ledger("blog", replicated, parksSoon)
 	l.moveTo(c.nodes[0])
 	l.store(1)
@@ -155,7 +155,7 @@ func TestInstanceWhoseOnlyCopyIsMissingDoesNotArriveEmpty(t *testing.T) {
 func TestTokenHasTheSameRoleThroughAnotherNode(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	here, owner := c.add("--lease", "30s", "--api", rig.OwnAddress()), c.add("--lease", "30s")
+	here, owner := c.add("--api", rig.OwnAddress()), c.add()
 	c.awaitAllUp()
 	a := here.deploy("blog")
 	a.moveTo(owner)

@@ -193,7 +193,7 @@ func TestAPIRefusesAnotherOriginsPageWhateverItsToken(t *testing.T) {
 func TestOverviewAndSignInWorkAcrossNodes(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	here, other := c.add("--lease", "30s", "--api", rig.OwnAddress()), c.add("--lease", "30s", "--api", rig.OwnAddress())
+	here, other := c.add("--api", rig.OwnAddress()), c.add("--api", rig.OwnAddress())
 	c.awaitAllUp()
 	a := here.deploy("blog")
 	a.moveTo(other)

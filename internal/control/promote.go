@@ -127,8 +127,11 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 	}
 	if found.halt != nil {
 		result.Halt = c.describeHalt(ctx, *found.halt, m.channel)
-	} else {
-		result.Trying = c.try(ctx, m, found)
+		return result, nil
+	}
+	var unheard string
+	if result.Trying, unheard = c.try(ctx, m, found); unheard != "" {
+		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
 	}
 	return result, nil
 }

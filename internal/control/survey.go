@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -66,10 +67,10 @@ func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance)
 }
 
 // try wakes the instances that a rollback or a retry revives, or else one if none
-// is awake to try the release. It reports whether any will.
-func (c *Control) try(ctx context.Context, m move, o outlook) bool {
+// is awake to try the release. It reports whether any will, and a notice if a node may not have heard.
+func (c *Control) try(ctx context.Context, m move, o outlook) (trying bool, notice string) {
 	awake := c.Progress(ctx, supervisor.Scope{App: m.app, Channel: m.channel, Since: time.Now()})
-	trying := awake.Running > 0
+	trying = awake.Running > 0
 	if m.Retry && o.untried > 0 {
 		trying = awake.Pending > 0 // Those that are awake may have settled on it before it failed elsewhere.
 	}
@@ -78,11 +79,14 @@ func (c *Control) try(ctx context.Context, m move, o outlook) bool {
 	}
 	owners := c.byOwner(slices.Sorted(slices.Values(o.revived)))
 	if m.NoWake || len(owners) == 0 {
-		return trying
+		return trying, ""
 	}
-	// The watch says so if a node is silent.
-	c.calls.try.CallEach(ctx, slices.Collect(maps.Keys(owners)), func(node name.ID) []name.Instance { return owners[node] })
-	return true
+	for _, reply := range c.calls.try.CallEach(ctx, slices.Sorted(maps.Keys(owners)), func(node name.ID) []name.Instance { return owners[node] }) {
+		if reply.Err != nil {
+			return true, fmt.Sprintf("%s may not have been woken to try %s, as %v", owners[reply.Node][0], m.Release, reply.Err)
+		}
+	}
+	return true, ""
 }
 
 func (c *Control) tryHere(_ context.Context, names []name.Instance) (none, error) {
