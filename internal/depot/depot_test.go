@@ -126,8 +126,8 @@ func TestPrunedReleaseGoesEverywhereUnlessItIsRunningOrBeingShipped(t *testing.T
 	builder, other := c.add().run(), c.add().run()
 	idle, running, kept := builder.ship("blog", 0), builder.ship("blog", 0), builder.ship("blog", 0)
 	shipping, endShipment := builder.build("blog")
-	check(t, errors.Join(builder.Publish(t.Context(), shipping), other.Fetch(t.Context(), idle), other.Fetch(t.Context(), running)))
 	stop := other.Hold(running)
+	check(t, errors.Join(builder.Publish(t.Context(), shipping), other.Fetch(t.Context(), idle), other.Fetch(t.Context(), running)))
 
 	builder.prune(idle, running)
 	eventually(t, "what is pruned has gone", func() bool {

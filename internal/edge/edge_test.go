@@ -185,7 +185,7 @@ func TestBodyIsNotAskedForWhileTheRequestWaits(t *testing.T) {
 }
 
 func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
-	s := newSite(t, "[wake]\npage_after = '0s'\nmax_wait = '20ms'")
+	s := newSite(t, "[wake]\npage_after = '0s'")
 	const html = "Accept: text/html,*/*\n"
 	for _, headers := range []string{html, html + "Sec-Fetch-Mode: navigate\n"} {
 		h := s.expect(s.send("GET /", headers, ""), 503, "waking", `http-equiv="refresh"`)
@@ -194,6 +194,8 @@ func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
 		}
 	}
 	s.expect(s.send("HEAD /", html+"Connection: close\n", ""), 503, "waking", "")
+
+	s = newSite(t, "[wake]\npage_after = '0s'\nmax_wait = '20ms'")
 	for _, other := range [][2]string{
 		{"GET /", "Accept: */*\n"}, {"POST /", html + "Sec-Fetch-Mode: navigate\n"}, {"GET /", html + "Sec-Fetch-Mode: cors\n"},
 		{"GET /", html + "X-Requested-With: XMLHttpRequest\n"}, {"GET /", html + "Connection: upgrade\nUpgrade: websocket\n"},

@@ -112,10 +112,15 @@ func TestAgreesWithReverseProxy(t *testing.T) {
 		app := serve(t, http.HandlerFunc(mirror))
 		toApp := newClient(t, app, out)
 		toApp.DisableKeepAlives = false
-		reference := serve(t, &httputil.ReverseProxy{Transport: toApp, Rewrite: func(r *httputil.ProxyRequest) {
+		standard := &httputil.ReverseProxy{Transport: toApp, Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Trailer = "http", "app", r.In.Trailer
 			r.SetXForwarded()
-		}})
+		}}
+		reference := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			// Or its response closes the body, which its transport may yet read once more, and take for a failure.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			standard.ServeHTTP(w, r)
+		}))
 		ours, theirs := newClient(t, newFront(t, app, out).addr, in), newClient(t, reference, in)
 		ours.DisableKeepAlives, theirs.DisableKeepAlives = false, false
 		for seed := range uint64(250) {

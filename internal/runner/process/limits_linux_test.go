@@ -91,7 +91,7 @@ func limitsComeFirst(s *runnertest.Suite) {
 	spec := s.Spec(`while read -r line; do echo "$line"; done </proc/self/cgroup; [ -e /proc/self/fd/4 ] && exit 4; exit 3`, "")
 	spec.Limits, spec.KeepExit = allLimits, true
 	var groups string
-	exit, err := runner.Run(s.Context(), s.Runner, spec, func(_ time.Time, lines []string) { groups += strings.Join(lines, "\n") })
+	exit, err := runner.Run(s.Context(), s.Runner, spec, func(_ time.Time, lines []string) { groups += strings.Join(lines, "\n") + "\n" })
 	if err != nil || exit.Status != 3 {
 		s.Errorf("it %v: %v", exit, err)
 	}

@@ -133,9 +133,10 @@ func TestSuccessorCollectsItsOwnStraysAndNothingElse(t *testing.T) {
 		neighbour := neighbours.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
 		neighbours.AwaitLine(neighbour, "listening")
 
-		if found := s.TakeOver(); len(found) != 0 || stray.Leader.running() {
-			s.Errorf("found %v; the stray is running: %v", found, stray.Leader.running())
+		if found := s.TakeOver(); len(found) != 0 {
+			s.Errorf("found %v", found)
 		}
+		s.Await("the stray's end", func() bool { return !stray.Leader.running() }) // It leaves its cgroup a moment before.
 		s.Check(s.Greet(neighbour))
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"reflect"
 	"slices"
@@ -143,9 +144,19 @@ func (s *Suite) AwaitLine(l runner.Launch, line string) {
 	})
 }
 
+// dial tries again after [runner.ErrBusy], which a stall of the machine can cause.
+func (s *Suite) dial(l runner.Launch) (conn net.Conn, err error) {
+	s.Helper()
+	s.Await("room in its backlog", func() bool {
+		conn, err = l.Dial(s.Context())
+		return !errors.Is(err, runner.ErrBusy)
+	})
+	return conn, err
+}
+
 // Greet connects to the test's app, which greets back.
 func (s *Suite) Greet(l runner.Launch) error {
-	conn, err := l.Dial(s.Context())
+	conn, err := s.dial(l)
 	if err != nil {
 		return err
 	}
@@ -268,7 +279,7 @@ func freezes(s *Suite) {
 	s.AwaitLine(before, "listening")
 	s.Check(errors.Join(before.Thaw(), before.Freeze(), before.Freeze()))
 	s.Await("it to say nothing", func() bool {
-		conn, err := before.Dial(s.Context())
+		conn, err := s.dial(before)
 		s.Check(err)
 		defer func() { _ = conn.Close() }()
 		s.Check(conn.SetDeadline(time.Now().Add(200 * time.Millisecond)))
