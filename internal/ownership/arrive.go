@@ -118,6 +118,9 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 			s.cfg.Log.Warn("an instance has arrived without its data", "instance", r.Name, "error", err)
 		}
 	}
+	s.opening.Store(r.ID, nil)
+	defer s.news.raise()
+	defer s.opening.Delete(r.ID)
 	s.hold(r.Instance, r.Epoch, func() { s.node.Timers.Adopt(r, d.Timers) })
 	s.notes.add(r.ID, r.Name)
 	s.moves.add(r.ID, r.Name) // It may have moved on meanwhile.

@@ -100,6 +100,7 @@ type Service struct {
 	witness  witness
 	writing  locks.ByID // held from describing an instance until its dossier is written
 	packed   sync.Map   // has the ids of those that a move has described, until it ends
+	opening  sync.Map   // has the ids of those that have arrived, until they are announced and roused
 }
 
 // New returns a service. Call [Service.Begin] before it gets a change, or runs.
@@ -193,7 +194,7 @@ func (s *Service) AwaitSettled(ctx context.Context, n name.Instance) error {
 	for {
 		raised := s.news.next()
 		r, ok := s.cfg.Catalog.Resolve(n)
-		if !ok || r.Node != s.cfg.Cluster.Self() || s.Holds(r.Instance) {
+		if !ok || r.Node != s.cfg.Cluster.Self() || s.Holds(r.Instance) && !s.isOpening(r.ID) {
 			return nil
 		}
 		select {
@@ -202,6 +203,11 @@ func (s *Service) AwaitSettled(ctx context.Context, n name.Instance) error {
 			return errInTransit(n, s.moves.trouble(r.ID))
 		}
 	}
+}
+
+func (s *Service) isOpening(id name.ID) bool {
+	_, opening := s.opening.Load(id)
+	return opening
 }
 
 // WhileHeld returns a context that ends when the node ceases to hold an instance which is another's now.
