@@ -67,6 +67,7 @@ func TestAppServesWhileItsBucketFailsAndStatusSaysHowFarBehindTheCopyIs(t *testi
 			l := n.ledger("blog", replicated)
 			l.store(1)
 			l.awaitMended()
+			eventually(t, "its files have a copy too", func() bool { return l.status().Replication.CopiedAt != nil })
 			server.Set(fault)
 			l.store(2)
 			stored := time.Now()

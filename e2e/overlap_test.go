@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -212,7 +213,7 @@ var fixedPorts atomic.Int32
 func freePort(t *testing.T) string {
 	t.Helper()
 	for range 100 {
-		port := strconv.Itoa(9000 + int(fixedPorts.Add(1)%2000))
+		port := strconv.Itoa(9000 + (100*os.Getpid()+int(fixedPorts.Add(1)))%1000)
 		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil {
 			must(t, l.Close())
 			return port

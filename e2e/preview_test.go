@@ -26,7 +26,6 @@ func (a *app) variable(key string) string {
 	return decode[map[string]string](a.t, a.visit("/env").body)[key]
 }
 
-// assertOnlyProductionRemains checks that an app's previews have left nothing but events.
 // entries counts what the app has in the directories of its data, its releases and its views.
 func (a *app) entries() (counts [3]int) {
 	for n, dir := range []string{"data", "releases", "views"} {
@@ -41,6 +40,7 @@ func (a *app) awaitOnlyProductionsFiles() {
 	eventually(a.t, "only production has files", func() bool { return a.entries() == [3]int{1, 1, 1} })
 }
 
+// assertOnlyProductionRemains checks that an app's previews have left nothing but events.
 func (a *app) assertOnlyProductionRemains() {
 	a.t.Helper()
 	equal(a.t, "entries in data, releases and views", a.entries(), [3]int{1, 1, 1})

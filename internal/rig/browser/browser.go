@@ -85,9 +85,9 @@ func Evaluate[T any](b *Browser, script string) (T, error) {
 	return run(b, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
 }
 
-// Text returns what an element shows, or "" if there is none or the page is changing.
+// Text returns what an element shows, or "" if there is none, or the page's styles and scripts have yet to load.
 func (b *Browser) Text(selector string) string {
-	text, _ := Evaluate[string](b, fmt.Sprintf("document.querySelector(%q)?.innerText ?? ''", selector))
+	text, _ := Evaluate[string](b, fmt.Sprintf(`document.readyState === "complete" && document.querySelector(%q)?.innerText || ""`, selector))
 	return text
 }
 
