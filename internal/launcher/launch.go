@@ -70,6 +70,15 @@ func (p *launch) manifest() *manifest.Manifest { return p.Resolved.Release.Manif
 
 func (p *launch) isServer() bool { return p.Label.Role == lifecycle.RoleServer }
 
+func (p *launch) hasSpawned() bool {
+	select {
+	case <-p.spawned:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *launch) Stop() { p.stop() }
 
 func (p *launch) spawnAndRun() {
@@ -231,11 +240,9 @@ func (p *launch) neverRan(err error) {
 }
 
 func (p *launch) FlushOutput() {
-	select {
-	case <-p.spawned:
+	if p.hasSpawned() {
 		// The last copy reports a lasting error, and the launch may have been removed.
 		_ = p.running.CopyOutput(p.output.fromApp)
-	default:
 	}
 }
 

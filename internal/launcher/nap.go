@@ -53,9 +53,11 @@ func (p *launch) beginNap(before *nap, during func(context.Context)) {
 		}
 		select {
 		case <-p.spawned:
+		case <-ctx.Done():
+		}
+		if p.hasSpawned() { // Even if ctx has ended: an earlier node may have left it frozen.
 			during(ctx)
 			p.thaw()
-		case <-ctx.Done():
 		}
 	})
 }
