@@ -95,7 +95,7 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
 	const loop = "internal/data.(*Service).Run("
-	contains(t, n.Output(), loop)
+	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 1)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
 		// One that has finished its work may not have had the time to exit.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {

@@ -60,7 +60,9 @@ func TestListWatchPrintsEachChange(t *testing.T) {
 	lines := bufio.NewScanner(out)
 	await := func(text string) {
 		for !strings.Contains(lines.Text(), text) {
-			equal(t, "it goes on until "+text, lines.Scan(), true)
+			if !lines.Scan() {
+				t.Fatalf("it ended before it had said %q", text)
+			}
 		}
 	}
 	await("blog is awake, at v1")
@@ -78,7 +80,7 @@ func TestListWatchPrintsEachChange(t *testing.T) {
 func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
 	t.Parallel()
 	n := startAPINode(t)
-	a := n.deploy("blog", replicated, `schedule = [{ name = "sweep", cron = "0 0 1 1 *", path = "/tick" }]`)
+	a := n.deploy("blog", replicated, `schedule = [{ name = "sweep", `+rarely+`, path = "/tick" }]`)
 	a.deploy()
 	n.run("schedule", "run", "blog", "sweep")
 	acme := a.add("acme")
@@ -125,7 +127,8 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	var m webhook.Message
 	if json.Unmarshal(body, &m) == nil {
-		r.types = append(r.types, m.Type+" "+string(m.Data.Instance))
+		// One that was on its way as the node stopped may come twice.
+		r.types = slices.Compact(append(r.types, m.Type+" "+string(m.Data.Instance)))
 	}
 }
 
@@ -149,7 +152,7 @@ func TestWebhooksAreSignedAndRetriedAcrossARestart(t *testing.T) {
 	n.Flags = append(n.Flags, "--bucket", bucket, "--webhook-secret-file", write(t, n.Dir, "secret", "\ufeff"+r.secret+"\r\n"))
 	n.start()
 
-	a := n.deploy("blog", `schedule = [{ name = "sweep", cron = "0 0 1 1 *", command = "false" }]`)
+	a := n.deploy("blog", `schedule = [{ name = "sweep", `+rarely+`, command = "false" }]`)
 	n.Try("", "schedule", "run", "blog", "sweep")
 	a.configure(`deploy.migrate = "false"`)
 	n.exits(1, "deploy", a.dir)
