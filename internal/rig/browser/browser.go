@@ -39,7 +39,7 @@ func Start(hosts ...[2]string) (*Browser, error) {
 	rules = append(rules, "MAP * ~NOTFOUND", "EXCLUDE 127.*")
 	process, kill := chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], launcher(), []chromedp.ExecAllocatorOption{
 		chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.Flag("allow-pre-commit-input", true), // Or a click that comes before a page's first frame is dropped.
+		chromedp.Flag("allow-pre-commit-input", true), // Or a key that comes before a page's first frame is dropped.
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", strings.Join(rules, ", ")),
 	})...)
 	tab, closeTab := chromedp.NewContext(process, chromedp.WithErrorf(func(string, ...any) {})) // It reports events that it does not know.
@@ -74,8 +74,24 @@ func (b *Browser) do(action chromedp.Action[chromedp.Void]) error {
 // Open goes to an address.
 func (b *Browser) Open(address string) error { return b.do(chromedp.Navigate(address)) }
 
-// Click presses the mouse on an element, once that shows.
-func (b *Browser) Click(selector string) error { return b.do(chromedp.Click(chromedp.CSS(selector))) }
+// clickIfInReach aims and clicks in one turn of the page, which could otherwise be redrawn in between.
+const clickIfInReach = `((target) => {
+	if (!target || document.readyState !== "complete") return false;
+	target.scrollIntoView({block: "nearest"});
+	const [box] = target.getClientRects();
+	if (!box || !target.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))) return false;
+	target.focus();
+	target.click();
+	return true;
+})(document.querySelector(%q))`
+
+// Click clicks an element, once a mouse could.
+func (b *Browser) Click(selector string) error {
+	return b.poll(selector+" cannot be clicked", func() bool {
+		clicked, _ := Evaluate[bool](b, fmt.Sprintf(clickIfInReach, selector)) // It fails while the page is changing.
+		return clicked
+	})
+}
 
 // Type presses keys, wherever the focus is.
 func (b *Browser) Type(keys string) error { return b.do(chromedp.KeyEvent(keys)) }
@@ -93,9 +109,13 @@ func (b *Browser) Text(selector string) string {
 
 // Await returns once an element shows a text.
 func (b *Browser) Await(selector, text string) error {
-	for deadline := time.Now().Add(patience); !strings.Contains(b.Text(selector), text); time.Sleep(25 * time.Millisecond) {
+	return b.poll(fmt.Sprintf("%s does not show %q", selector, text), func() bool { return strings.Contains(b.Text(selector), text) })
+}
+
+func (b *Browser) poll(failure string, done func() bool) error {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%s does not show %q; the page has:\n%s", selector, text, b.Text("body"))
+			return fmt.Errorf("%s; the page has:\n%s", failure, b.Text("body"))
 		}
 	}
 	return nil
