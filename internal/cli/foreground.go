@@ -139,6 +139,7 @@ func watchSignals(upgradable bool) *signals {
 		}
 	})
 	s.first, s.second, s.stop = first, second, func() {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM) // It is about to exit, with a status of its own.
 		signal.Stop(stops)
 		close(stops)
 		listener.Wait()
