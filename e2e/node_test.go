@@ -35,7 +35,7 @@ func newNode(t *testing.T, flags ...string) *node {
 	t.Helper()
 	dir, remove, err := rig.TempDir()
 	must(t, err)
-	// A node that leaves closes a connection that has been quiet for a second, and a POST that meets that is not sent again.
+	// A node that leaves closes a connection that has been quiet for 2 s, and a POST that meets that is not sent again.
 	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 500 * time.Millisecond, DisableCompression: true}}
 	n.Node = &rig.Node{Binary: torpor, Client: torporClient, Dir: dir, Addr: rig.OwnAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
 	t.Cleanup(func() {

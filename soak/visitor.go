@@ -21,7 +21,7 @@ import (
 )
 
 // maxQuiet is how long a connection is kept between requests. A node that leaves
-// closes one after a second, and HTTP has no way to save a request that meets that.
+// closes one after 2 s, and HTTP has no way to save a request that meets that.
 const maxQuiet = 500 * time.Millisecond
 
 // visitor sends requests to one app. It keeps its own connection, since an

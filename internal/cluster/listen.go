@@ -67,7 +67,7 @@ func (c *Cluster) serve(ctx, lingering context.Context, secure *tls.Conn, truste
 		defer context.AfterFunc(ctx, hangUp)()
 		c.serveReports(ctx, tracked)
 	default:
-		c.listeners[s].offer(lingering, c.track(secure, peer))
+		c.listeners[s].offer(c.track(secure, peer))
 	}
 }
 
@@ -117,13 +117,12 @@ func newListener(s Service) *listener {
 	return &listener{service: s, conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
-// offer closes a connection that nobody accepts.
-func (l *listener) offer(ctx context.Context, c net.Conn) {
+// offer closes a connection that nobody accepts. It outlasts a handover, since the peer may have sent its request.
+func (l *listener) offer(c net.Conn) {
 	select {
 	case l.conns <- c:
 		return
 	case <-l.closed:
-	case <-ctx.Done():
 	case <-time.After(patience):
 	}
 	_ = c.Close() // Nothing has been read.

@@ -8,7 +8,7 @@ import (
 const (
 	// drainQuiet is how long a kept-alive connection must have been silent
 	// before a shutdown closes it. A busier one is told with its next response.
-	drainQuiet = time.Second
+	drainQuiet = 2 * time.Second
 	drainPoll  = 10 * time.Millisecond
 )
 

@@ -11,8 +11,8 @@ const (
 	// idleTimeout is shorter than any common server's, so that it is seldom
 	// the app that closes first. A new connection costs little on one machine.
 	idleTimeout = time.Second
-	// remoteIdle is both that and justUsed for another node's edge. It is under
-	// the second after which one that is shutting down closes a quiet connection.
+	// remoteIdle is both that and justUsed for another node's edge. It is well under
+	// the time after which one that is shutting down closes a quiet connection.
 	remoteIdle = 750 * time.Millisecond
 	// justUsed is how long a connection may have been idle to carry a request
 	// that cannot be replayed.
