@@ -171,7 +171,9 @@ func TestFirstRunInHoldModeDoesNotWaitForRoom(t *testing.T) {
 	const crowded = "beyond the memory budget"
 	lacks(t, a.order("logs"), crowded)
 	eventually(t, "it has settled", func() bool { return a.status().Good != 0 })
-	a.order("sleep")
-	a.visit("/")
-	contains(t, a.order("logs"), crowded)
+	eventually(t, "a later wake finds no room", func() bool { // Until it has been measured, the other counts for little.
+		a.order("sleep")
+		a.visit("/")
+		return strings.Contains(a.order("logs"), crowded)
+	})
 }

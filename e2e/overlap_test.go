@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strconv"
@@ -214,8 +213,7 @@ func freePort(t *testing.T) string {
 	t.Helper()
 	for range 100 {
 		port := strconv.Itoa(9000 + (100*os.Getpid()+int(fixedPorts.Add(1)))%1000)
-		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil {
-			must(t, l.Close())
+		if isFree("127.0.0.1:" + port) {
 			return port
 		}
 	}

@@ -130,10 +130,12 @@ func TestTCPBesideHTTPWakesByEitherAndOutlastsTheNode(t *testing.T) {
 
 func assertFreed(t *testing.T, address string) {
 	t.Helper()
-	eventually(t, address+" is free", func() bool {
-		l, err := net.Listen("tcp", address)
-		return err == nil && l.Close() == nil
-	})
+	eventually(t, address+" is free", func() bool { return isFree(address) })
+}
+
+func isFree(address string) bool {
+	l, err := net.Listen("tcp", address)
+	return err == nil && l.Close() == nil
 }
 
 func TestTakenAddressIsRefusedAndChangesNothing(t *testing.T) {
@@ -154,6 +156,7 @@ func TestTakenAddressIsRefusedAndChangesNothing(t *testing.T) {
 	a.assertLife("start")
 
 	must(t, stranger.Close())
+	assertFreed(t, second) // A child that another test is starting may have it too.
 	a.deploy()
 	assertGreets(t, second, "mail")
 	assertFreed(t, first)
