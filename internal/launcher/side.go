@@ -28,6 +28,12 @@ func (p *launch) watchSide() {
 	case <-p.running.Exited():
 	case <-p.wanted.Done():
 	case <-limit:
+		if isGone(p.running) { // One that ended while no node ran may be slow to say how.
+			select {
+			case <-p.running.Exited():
+			case <-p.wanted.Done():
+			}
+		}
 	}
 	select {
 	case <-p.running.Exited():
