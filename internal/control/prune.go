@@ -46,7 +46,9 @@ func (c *Control) pruneWhenDue(ctx context.Context) {
 		clear(c.pruning.apps)
 		c.pruning.mu.Unlock()
 		for _, app := range apps {
-			if err := c.Prune(ctx, app); err != nil && ctx.Err() == nil {
+			if err := c.Prune(ctx, app); ctx.Err() != nil { // It runs again if an upgrade is called off.
+				c.pruneSoon(app)
+			} else if err != nil {
 				c.cfg.Log.Warn("old releases could not be pruned", "app", app, "error", err)
 			}
 		}

@@ -99,7 +99,9 @@ func (s *Service) Run(ctx context.Context) {
 		clear(s.review)
 		s.mu.Unlock()
 		for _, app := range apps {
-			s.reviewApp(ctx, app)
+			if s.reviewApp(ctx, app); ctx.Err() != nil { // It runs again if an upgrade is called off.
+				s.Changed(catalog.Change{Apps: []name.App{app}})
+			}
 		}
 		var next <-chan time.Time
 		if wait, has := s.beginDue(); has {

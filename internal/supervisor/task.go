@@ -27,6 +27,9 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 	program := filepath.Base(args[0])
 	for {
 		pass, _ := i.gate.Wait(ctx, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program})
+		if pass == nil && ctx.Err() != nil {
+			return runner.Exit{}, context.Cause(ctx)
+		}
 		task, state := i.beginTask(Order{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
 		if pass != nil {
 			pass.Leave()
