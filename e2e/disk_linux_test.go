@@ -66,8 +66,9 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	served(t, l.post("/pad?mb=2", ""))
 	snapshot := l.snapshot()
 	l.store(2)
+	parked := len(l.eventsOf(data.Parked)) // It may have been, while the snapshot had stopped it.
 	l.order("sleep")
-	l.awaitEvent(data.Parked, 1)
+	l.awaitEvent(data.Parked, parked+1)
 
 	filler := leaveRoom(t, n.State(), 1<<20)
 	contains(t, n.exits(1, "wake", "blog"), "restore its data", "no space left")

@@ -78,6 +78,9 @@ func (c *Control) clearUnasked(ctx context.Context) (err error) {
 		fresh := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !instances[l.ID] })
 		err = errors.Join(err, c.clearLeftovers(ctx, app, fresh), c.pruneViews(ctx, app))
 	}
+	if ctx.Err() != nil { // It runs again if an upgrade is called off.
+		c.Changed(catalog.Change{Leftovers: slices.Collect(maps.Keys(apps)), Removed: slices.Collect(maps.Keys(instances))})
+	}
 	return err
 }
 

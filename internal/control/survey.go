@@ -70,10 +70,11 @@ func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance)
 // is awake to try the release. It reports whether any will, and a notice if a node may not have heard.
 func (c *Control) try(ctx context.Context, m move, o outlook) (trying bool, notice string) {
 	awake := c.Progress(ctx, supervisor.Scope{App: m.app, Channel: m.channel, Since: time.Now()})
-	trying = awake.Running > 0 || o.untried > 0 && awake.Settled == m.Release // A short job may have run already.
+	trying = awake.Running > 0
 	if m.Retry && o.untried > 0 {
 		trying = awake.Pending > 0 // Those that are awake may have settled on it before it failed elsewhere.
 	}
+	trying = trying || o.untried > 0 && awake.Settled == m.Release // A short job may have run already.
 	if !trying && len(o.revived) == 0 {
 		o.revived = append(o.revived, o.prover)
 	}

@@ -21,7 +21,7 @@ import (
 const (
 	shutdownWaiters  = 10 * time.Second
 	shutdownPatience = 55 * time.Second
-	shutdownLinger   = 2 * time.Second
+	shutdownLinger   = 3 * time.Second
 )
 
 var errShutdown = errors.New("the node is shutting down")

@@ -76,7 +76,7 @@ func (b *Browser) Open(address string) error { return b.do(chromedp.Navigate(add
 
 // clickIfInReach aims and clicks in one turn of the page, which could otherwise be redrawn in between.
 const clickIfInReach = `((target) => {
-	if (!target || document.readyState !== "complete") return false;
+	if (!target || target.disabled || document.readyState !== "complete") return false;
 	target.scrollIntoView({block: "nearest"});
 	const [box] = target.getClientRects();
 	if (!box || !target.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))) return false;
