@@ -117,9 +117,11 @@ func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
 	l.store(1)
 	l.jot("hello")
 	snapshot := l.snapshot()
+	l.order("wake")
+	parked := len(l.eventsOf(data.Parked)) // It may have been, while the snapshot had stopped it.
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
-	l.awaitEvent(data.Parked, 1)
+	l.awaitEvent(data.Parked, parked+1)
 	equal(t, "its directory exists", exists(l.dataDir()), false)
 	equal(t, "snapshots on the node", filesIn(t, n.private("snapshots")), nil)
 	contains(t, n.exits(1, "deploy", l.dir, "--seed", t.TempDir()), "has data in the bucket")
