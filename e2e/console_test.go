@@ -31,7 +31,7 @@ func TestOwnerSignsInWatchesAWakeAndReadsLogs(t *testing.T) {
 	b.await("main", "Nothing is deployed yet")
 	b.assertLooksRight()
 
-	a := n.consoleApp("blog", `schedule = [{ name = "sweep", `+rarely+`, path = "/tick" }]`)
+	a := n.consoleApp("blog", sweep(rarely, `path = "/tick"`))
 	a.add(strings.Repeat("long", 14))
 	b.await("#row-blog", "MiB")
 	b.await("#memory", "saved")

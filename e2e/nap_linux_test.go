@@ -47,7 +47,7 @@ func (a *app) awaitFrozen(pids ...int) {
 func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 	t.Parallel()
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
-		a := n.deploy("blog", napsSoon, `sleep.ignore = [{ path = "/healthz" }]`, `schedule = [{ name = "sweep", `+rarely+`, path = "/tick" }]`,
+		a := n.deploy("blog", napsSoon, `sleep.ignore = [{ path = "/healthz" }]`, sweep(rarely, `path = "/tick"`),
 			fmt.Sprintf(`worker = [{ name = "mailer", command = [%q, "worker"] }]`, testApp))
 		eventually(t, "the worker has begun", func() bool {
 			a.visit("/") // A nap halts it wherever it is.

@@ -80,7 +80,7 @@ func TestListWatchPrintsEachChange(t *testing.T) {
 func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
 	t.Parallel()
 	n := startAPINode(t)
-	a := n.deploy("blog", replicated, `schedule = [{ name = "sweep", `+rarely+`, path = "/tick" }]`)
+	a := n.deploy("blog", replicated, sweep(rarely, `path = "/tick"`))
 	a.deploy()
 	n.run("schedule", "run", "blog", "sweep")
 	acme := a.add("acme")
@@ -152,7 +152,7 @@ func TestWebhooksAreSignedAndRetriedAcrossARestart(t *testing.T) {
 	n.Flags = append(n.Flags, "--bucket", bucket, "--webhook-secret-file", write(t, n.Dir, "secret", "\ufeff"+r.secret+"\r\n"))
 	n.start()
 
-	a := n.deploy("blog", `schedule = [{ name = "sweep", `+rarely+`, command = "false" }]`)
+	a := n.deploy("blog", sweep(rarely, `command = "false"`))
 	n.Try("", "schedule", "run", "blog", "sweep")
 	a.configure(`deploy.migrate = "false"`)
 	n.exits(1, "deploy", a.dir)
