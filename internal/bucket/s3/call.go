@@ -13,15 +13,11 @@ import (
 
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"github.com/minio/minio-go/v7/pkg/signer"
-
-	"github.com/torpor-host/torpor/internal/wait"
 )
 
 const (
 	// patience is how long a request may make no progress.
-	patience   = 5 * time.Second
-	maxTries   = 3
-	retryPause = 100 * time.Millisecond
+	patience = 5 * time.Second
 
 	emptyHash = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 )
@@ -35,25 +31,10 @@ type call struct {
 
 	content     io.ReadSeeker
 	start, size int64
-	hash        string
+	hash        string // the content's SHA-256, in hex
+	md5         string // its MD5, in base64
 
 	inDoubt bool // a try has failed that may have had its effect
-}
-
-// do returns a successful response. It tries again only after a failure that came quickly.
-func (b *Bucket) do(ctx context.Context, c *call) (*http.Response, error) {
-	began := time.Now()
-	for tries := 1; ; tries++ {
-		resp, err := b.try(ctx, c)
-		status := statusOf(err)
-		if err == nil || !isPassing(status) || tries == maxTries || time.Since(began) > b.patience/2 {
-			return resp, err
-		}
-		c.inDoubt = c.inDoubt || status != http.StatusConflict && status != http.StatusTooManyRequests
-		if wait.For(ctx, time.Duration(tries)*retryPause) != nil {
-			return nil, context.Cause(ctx)
-		}
-	}
 }
 
 func (b *Bucket) try(ctx context.Context, c *call) (*http.Response, error) {
@@ -77,7 +58,7 @@ func (b *Bucket) try(ctx context.Context, c *call) (*http.Response, error) {
 	}
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		defer func() { _ = resp.Body.Close(); cancel(nil) }()
-		return nil, refusalOf(resp)
+		return nil, b.refusalOf(resp)
 	}
 	resp.Body = &download{watchdog: w, body: resp.Body}
 	return resp, nil
@@ -91,6 +72,9 @@ func (b *Bucket) sign(ctx context.Context, c *call) *http.Request {
 	u.Path = cmp.Or(u.Path, "/")
 	u.RawPath, u.RawQuery = s3utils.EncodePath(u.Path), s3utils.QueryEncode(c.query)
 	req := http.Request{Method: c.method, URL: &u, Host: u.Host, Header: http.Header{"X-Amz-Content-Sha256": {cmp.Or(c.hash, emptyHash)}}}
+	if c.md5 != "" {
+		req.Header.Set("Content-Md5", c.md5)
+	}
 	signed := signer.SignV4(req, b.keys.id, b.keys.secret, b.keys.token, b.region)
 	maps.Copy(signed.Header, c.header) // Only the host and Amazon's own headers need signing.
 	return signed.WithContext(ctx)

@@ -8,31 +8,73 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
 
 	"github.com/torpor-host/torpor/internal/bucket"
 )
 
-const maxRefusal = 16 << 10
+const (
+	maxRefusal = 16 << 10
+	// maxQuoted is how many characters of a server's own words an error repeats.
+	maxQuoted = 240
+)
 
 var errNotS3 = errors.New("the server's answer is not one of S3's: check the endpoint")
 
-// refusal is a response that is no success. The server's own message is left out, as it may quote the request.
+// refusal is a response that is no success.
 type refusal struct {
-	status int
-	Code   string
+	status     int
+	retryAfter time.Duration // zero if the server has named no time
+	Code       string
+	Message    string
 }
 
-func refusalOf(resp *http.Response) *refusal {
-	r := &refusal{status: resp.StatusCode}
+func (b *Bucket) refusalOf(resp *http.Response) *refusal {
+	r := &refusal{status: resp.StatusCode, retryAfter: retryAfter(resp.Header)}
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
 	_ = xml.Unmarshal(text, r) // Without a code, the status speaks.
+	r.Code = b.quotable(r.Code)
+	r.Message = b.quotable(r.Message)
 	return r
+}
+
+var signature = regexp.MustCompile(`(?i)signature=[0-9a-f]+`)
+
+// quotable makes a server's words safe to show. They may repeat the request, with its credentials.
+func (b *Bucket) quotable(text string) string {
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	for _, secret := range []string{b.keys.token, b.keys.secret, b.keys.id} {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	text = signature.ReplaceAllString(text, "Signature=***")
+	if letters := []rune(text); len(letters) > maxQuoted {
+		return string(letters[:maxQuoted]) + "..."
+	}
+	return text
+}
+
+// isThrottle reports whether the server has turned the request away because there are too many.
+func (r *refusal) isThrottle() bool {
+	return r.status == http.StatusTooManyRequests || r.Code == "SlowDown"
 }
 
 // Is takes only the server's word for a missing object: a bare 404 can come from any proxy.
 func (r *refusal) Is(target error) bool { return target == bucket.ErrNotFound && r.Code == "NoSuchKey" }
 
 func (r *refusal) Error() string {
+	if r.Message == "" || r.Code == "NoSuchKey" {
+		return r.advice()
+	}
+	return fmt.Sprintf("%s (it says %q)", r.advice(), r.Message)
+}
+
+// advice says what has gone wrong, and what the user can do about it.
+func (r *refusal) advice() string {
 	switch r.Code {
 	case "NoSuchKey":
 		return bucket.ErrNotFound.Error()
@@ -50,6 +92,9 @@ func (r *refusal) Error() string {
 	if r.status == http.StatusInsufficientStorage || r.Code == "QuotaExceeded" || r.Code == "XMinioAdminBucketQuotaExceeded" {
 		return "the bucket is full: make room, or raise its quota"
 	}
+	if r.isThrottle() {
+		return "the server asks for fewer requests: wait, or raise its limit"
+	}
 	return fmt.Sprintf("the server answers %d %.60q: check the endpoint, and the server's log", r.status, r.Code)
 }
 
@@ -59,16 +104,6 @@ func statusOf(err error) int {
 		return r.status
 	}
 	return 0
-}
-
-// isPassing reports whether another try may fare better than one with that status, or with none.
-func isPassing(status int) bool {
-	switch status {
-	case 0, http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
-	}
-	return false
 }
 
 func (b *Bucket) tooSlow() error {

@@ -2,49 +2,46 @@ package s3
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/md5"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/torpor-host/torpor/internal/bucket"
 )
 
-var errUnconditional = errors.New("the server ignores If-Match or If-None-Match, so two nodes could overwrite " +
-	"each other's copies: upgrade it, or use one that has conditional writes")
-
 // Put implements [bucket.Bucket] in one request, which Amazon limits to 5 GiB.
 // [bucket.ErrChanged] means that nothing was written; after any other error the write may have landed.
+//
+// It sends nothing to a server that fails [Bucket.Check], even without a condition:
+// no upload counts until a conditional write has named it.
 func (b *Bucket) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
-	err := checkKey(key)
-	if err == nil && only.Set {
-		err = b.probe(ctx)
+	if err := checkKey(key); err != nil {
+		return "", err
 	}
+	form, err := b.learnForm(ctx)
 	if err != nil {
 		return "", err
 	}
-	return b.put(ctx, key, content, size, only)
+	return b.put(ctx, key, content, size, form.header(only))
 }
 
-func (b *Bucket) put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (_ bucket.Version, err error) {
-	c := &call{method: http.MethodPut, key: key, content: content, size: size}
+// put writes an object if the conditions in the header hold.
+func (b *Bucket) put(ctx context.Context, key string, content io.ReadSeeker, size int64, conditions http.Header) (_ bucket.Version, err error) {
+	c := &call{method: http.MethodPut, key: key, header: conditions, content: content, size: size}
 	if c.start, err = content.Seek(0, io.SeekCurrent); err != nil {
 		return "", err
 	}
-	if c.hash, err = hashOf(content, size); err != nil {
+	checksum := md5.New() // A bucket with Object Lock refuses a write that has no checksum.
+	if c.hash, err = hashOf(io.TeeReader(content, checksum), size); err != nil {
 		return "", err
 	}
-	if only.Set && only.Version == "" {
-		c.header = http.Header{"If-None-Match": {"*"}}
-	} else if only.Set {
-		c.header = http.Header{"If-Match": {`"` + string(only.Version) + `"`}}
-	}
+	c.md5 = base64.StdEncoding.EncodeToString(checksum.Sum(nil))
 	resp, err := b.do(ctx, c)
-	unmet := only.Set && (statusOf(err) == http.StatusPreconditionFailed || errors.Is(err, bucket.ErrNotFound))
+	unmet := conditions != nil && (statusOf(err) == http.StatusPreconditionFailed || errors.Is(err, bucket.ErrNotFound))
 	switch {
 	case unmet && c.inDoubt:
 		return b.settle(ctx, c)
@@ -78,38 +75,4 @@ func (b *Bucket) settle(ctx context.Context, c *call) (bucket.Version, error) {
 		return "", errors.New(unknown + "the object now holds another")
 	}
 	return object.Version, nil
-}
-
-// probe makes sure, once, that the server refuses a write whose condition does not hold.
-func (b *Bucket) probe(ctx context.Context) error {
-	if b.probed.Load() {
-		return nil
-	}
-	// However many wait, none does for long.
-	waiting, cancel := context.WithTimeoutCause(ctx, b.patience, b.tooSlow())
-	defer cancel()
-	select {
-	case b.probing <- struct{}{}:
-		defer func() { <-b.probing }()
-	case <-waiting.Done():
-		return context.Cause(waiting)
-	}
-	if b.probed.Load() {
-		return nil
-	}
-	key := "probe-" + rand.Text()
-	if _, err := b.put(ctx, key, strings.NewReader("a"), 1, bucket.Condition{}); err != nil {
-		return err
-	}
-	defer func() { _ = b.Delete(ctx, key) }() // One byte may stay.
-	for _, wrong := range []bucket.Version{"", bucket.Version(strings.Repeat("0", 32))} {
-		switch _, err := b.put(ctx, key, strings.NewReader("b"), 1, bucket.Unchanged(wrong)); {
-		case err == nil, statusOf(err) == http.StatusNotImplemented:
-			return errUnconditional
-		case !errors.Is(err, bucket.ErrChanged):
-			return fmt.Errorf("try a conditional write: %w", err)
-		}
-	}
-	b.probed.Store(true)
-	return nil
 }

@@ -34,8 +34,8 @@ type Bucket struct {
 	transport *http.Transport
 	patience  time.Duration
 
-	probing chan struct{} // full during a probe
-	probed  atomic.Bool   // the server is known to honour conditions
+	probing chan struct{}           // full during a probe
+	probed  atomic.Pointer[verdict] // the outcome of the last probe; nil before the first
 }
 
 func (b *Bucket) String() string { return b.name }
@@ -47,11 +47,19 @@ func checkKey(key string) error {
 	return nil
 }
 
-// Get implements [bucket.Bucket].
+// Get implements [bucket.Bucket]. A download that stalls or breaks goes on from where it was.
 func (b *Bucket) Get(ctx context.Context, key string, offset int64) (io.ReadCloser, bucket.Object, error) {
 	if err := checkKey(key); err != nil {
 		return nil, bucket.Object{}, err
 	}
+	body, object, err := b.get(ctx, key, offset)
+	if err != nil {
+		return nil, object, err
+	}
+	return &resuming{ctx: ctx, bucket: b, object: object, offset: offset, body: body}, object, nil
+}
+
+func (b *Bucket) get(ctx context.Context, key string, offset int64) (io.ReadCloser, bucket.Object, error) {
 	c := &call{method: http.MethodGet, key: key}
 	if offset > 0 {
 		c.header = http.Header{"Range": {fmt.Sprintf("bytes=%d-", offset)}}
@@ -121,17 +129,22 @@ func (b *Bucket) List(ctx context.Context, prefix string, each func(bucket.Objec
 	}
 }
 
+// page asks again for a page whose download has stalled or broken.
 func (b *Bucket) page(ctx context.Context, query url.Values) (p page, _ error) {
-	resp, err := b.do(ctx, &call{method: http.MethodGet, query: query})
-	if err != nil {
-		return p, err
+	for resumes := 0; ; resumes++ {
+		resp, err := b.do(ctx, &call{method: http.MethodGet, query: query})
+		if err != nil {
+			return p, err
+		}
+		text, err := io.ReadAll(io.LimitReader(resp.Body, maxPage))
+		_ = resp.Body.Close() // The read has said how it went.
+		switch {
+		case err == nil && xml.Unmarshal(text, &p) != nil:
+			return p, errNotS3
+		case err == nil || resumes == maxResumes:
+			return p, err
+		}
 	}
-	defer func() { _ = resp.Body.Close() }()
-	text, err := io.ReadAll(io.LimitReader(resp.Body, maxPage))
-	if err == nil && xml.Unmarshal(text, &p) != nil {
-		err = errNotS3
-	}
-	return p, err
 }
 
 // Delete implements [bucket.Bucket].

@@ -55,7 +55,7 @@ func TestKeepsTheContract(t *testing.T) {
 func TestEachFaultIsExplainedAndPasses(t *testing.T) {
 	s := s3test.New(t)
 	for fault, text := range map[s3test.Fault]string{
-		s3test.Down: "cannot be reached", s3test.Full: "is full", s3test.Unconditional: "ignores If-Match",
+		s3test.Down: "cannot be reached", s3test.Full: "is full",
 	} {
 		b := open(t, s.URL(), s.Getenv)
 		s.Set(fault)
