@@ -45,6 +45,10 @@ func TestBackupOfARunningNodeBringsItBackOnAnEmptyDisk(t *testing.T) {
 
 		n.start()
 		served(t, n.get("acme.test"))
+		for _, lost := range []string{"blog", "shop"} { // The backup has none of their data.
+			contains(t, n.exits(1, "wake", lost), "torpor data reset "+lost)
+			n.run("data", "reset", lost)
+		}
 		equal(t, "secrets", []string{acme.variable("KEY"), a.variable("TORPOR_TOKEN")}, []string{"secret", token})
 		a.does("read", "deep/file")
 		equal(t, "timers", len(a.timers()), 1)

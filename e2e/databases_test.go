@@ -24,15 +24,16 @@ func ask(t *testing.T, program string, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
-	t.Parallel()
+// postgres deploys PostgreSQL as the app db, and returns where its programs are.
+func (n *node) postgres() (db *app, bin string, query func(sql string) string) {
+	t := n.t
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // The pattern is sound.
 	wrappers, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
 	need.Part(t, len(servers) > 0 && len(wrappers) > 0, "PostgreSQL, and nss_wrapper to give initdb's user a name")
-	bin, n := filepath.Dir(servers[0]), startNode(t)
+	bin = filepath.Dir(servers[0])
 	address := n.freeAddress()
 	n.run("env", "set", "db", "PASSWORD=secret")
-	db := n.deploy("db", publishes(address), idlesSoon, `stop.signal = "INT"`, fmt.Sprintf(`command = '''
+	db = n.deploy("db", publishes(address), idlesSoon, `stop.signal = "INT"`, fmt.Sprintf(`command = '''
 		test -d $DATA_DIR/pg || {
 			echo "db:x:$(id -u):$(id -g)::/:" > $DATA_DIR/passwd
 			echo "$PASSWORD" > $DATA_DIR/password
@@ -40,10 +41,17 @@ func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
 				%[1]s/initdb -D $DATA_DIR/pg -U postgres -A scram-sha-256 --pwfile $DATA_DIR/password --no-sync
 		}
 		exec %[1]s/postgres -D $DATA_DIR/pg -h $HOST -p $PORT -k ""'''`, bin))
-	query := func(sql string) string {
+	query = func(sql string) string {
 		return ask(t, bin+"/psql", "-XAtq", "postgres://postgres:secret@"+address+"/postgres", "-c", sql)
 	}
 	db.awaitPhase(lifecycle.PhaseAsleep)
+	return db, bin, query
+}
+
+func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db, bin, query := n.postgres()
 	n.deploy("web", needsDB, idlesSoon, `env.PGPASSWORD = "secret"`,
 		fmt.Sprintf(`deploy.migrate = '%s/psql -X -h $DB_HOST -p $DB_PORT -U postgres -c "create table notes (n int)"'`, bin))
 	db.awaitPhase(lifecycle.PhaseAsleep)

@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/ownership"
 )
 
 const failsOver = "data.failover = true"
@@ -85,6 +86,44 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 			_, aside, _ := strings.Cut(l.awaitEvent(data.SetAside, 1).Detail, " is in ")
 			equal(t, "its own copy is kept", exists(filepath.Join(aside, "ledger.db")), true)
 			owner.assertNothingRuns()
+		})
+	}
+}
+
+func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
+	t.Parallel()
+	for _, when := range []string{"after it is back", "while it is away"} {
+		t.Run(when, func(t *testing.T) {
+			t.Parallel()
+			c := startCluster(t, 2, "--lease", "4s")
+			witness, owner := c.nodes[0], c.nodes[1]
+			l := witness.ledger("shop", replicated, failsOver)
+			l.moveTo(owner)
+			l.store(1)
+			l.snapshot()
+			l.awaitArmed()
+			l.awaitStreamed()
+			owner.powerOff()
+			l.awaitTakenFrom(owner)
+			if when == "after it is back" {
+				owner.start()
+				c.awaitAllUp()
+				l.awaitEvent(data.SetAside, 1)
+				witness.run("rm", "shop", "--delete-data", "--yes")
+			} else {
+				contains(t, witness.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, owner.name, "once it is back")
+				owner.start()
+				c.awaitAllUp()
+			}
+			for _, m := range c.nodes {
+				eventually(t, "nothing of it is on "+m.name, func() bool {
+					apps := filepath.Join(m.State(), "apps", "shop")
+					return len(slices.Concat(filesIn(t, apps+"/data"), filesIn(t, apps+"/aside"), filesIn(t, m.private("snapshots")))) == 0
+				})
+			}
+			l.deploy()
+			l.assertHas("", "")
+			equal(t, "a namesake's events of the failover", len(l.eventsOf(data.SetAside))+len(l.eventsOf(ownership.Moved)), 0)
 		})
 	}
 }

@@ -6,10 +6,12 @@ import (
 	"os"
 
 	"github.com/torpor-host/torpor/internal/cli"
+	"github.com/torpor-host/torpor/internal/integrity"
 	"github.com/torpor-host/torpor/internal/stream"
 )
 
 func main() {
 	stream.BecomeAgent()
+	integrity.BecomeChecker()
 	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

@@ -37,15 +37,28 @@ func (s server) deleteSnapshot(out *reply, in *request) error {
 }
 
 func (s server) postRestore(out *reply, in *request) error {
-	moment, err := decode[data.Moment](in, maxBody)
+	asked, err := decode[control.Restore](in, maxBody)
 	if err != nil {
 		return err
 	}
-	restored, err := s.control.RestoreData(in.Context(), in.instance, moment)
+	restored, err := s.control.RestoreData(in.Context(), in.instance, asked)
 	if err == nil {
 		s.record(in, control.ActData, 0, "restored the data to %s", restored.At.Format(time.RFC3339))
 	}
 	return sendResult(out, restored, err)
+}
+
+func (s server) postReset(out *reply, in *request) error {
+	restored, err := s.control.ResetData(in.Context(), in.instance)
+	if err == nil {
+		s.record(in, control.ActData, 0, "emptied the data")
+	}
+	return sendResult(out, restored, err)
+}
+
+func (s server) postVerify(out *reply, in *request) error {
+	verified, err := s.control.VerifyData(in.Context(), in.instance)
+	return sendResult(out, verified, err)
 }
 
 func (s server) getData(out *reply, in *request) (err error) {

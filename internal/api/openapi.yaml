@@ -357,14 +357,6 @@ components:
         - source
         - line
       type: object
-    Moment:
-      properties:
-        at:
-          format: date-time
-          type: string
-        snapshot:
-          type: string
-      type: object
     Moved:
       properties:
         from:
@@ -557,6 +549,10 @@ components:
           allOf:
             - $ref: '#/components/schemas/Swap'
           nullable: true
+        uncopied:
+          items:
+            $ref: '#/components/schemas/Uncopied'
+          type: array
         url:
           nullable: true
           type: string
@@ -583,6 +579,7 @@ components:
         - url
         - data_dir
         - replication
+        - uncopied
         - failover
         - preview
         - expires_at
@@ -837,6 +834,16 @@ components:
         - databases
         - error
       type: object
+    Restore:
+      properties:
+        at:
+          format: date-time
+          type: string
+        partial:
+          type: boolean
+        snapshot:
+          type: string
+      type: object
     Restored:
       properties:
         at:
@@ -846,6 +853,10 @@ components:
         changed:
           nullable: true
           type: integer
+        dependencies:
+          items:
+            type: string
+          type: array
         examples:
           items:
             type: string
@@ -1049,6 +1060,10 @@ components:
           allOf:
             - $ref: '#/components/schemas/Swap'
           nullable: true
+        uncopied:
+          items:
+            $ref: '#/components/schemas/Uncopied'
+          type: array
         url:
           nullable: true
           type: string
@@ -1075,6 +1090,7 @@ components:
         - url
         - data_dir
         - replication
+        - uncopied
         - failover
         - preview
         - expires_at
@@ -1292,6 +1308,10 @@ components:
           allOf:
             - $ref: '#/components/schemas/Swap'
           nullable: true
+        uncopied:
+          items:
+            $ref: '#/components/schemas/Uncopied'
+          type: array
         url:
           nullable: true
           type: string
@@ -1318,6 +1338,7 @@ components:
         - url
         - data_dir
         - replication
+        - uncopied
         - failover
         - preview
         - expires_at
@@ -1478,6 +1499,19 @@ components:
         ttl:
           type: string
       type: object
+    Uncopied:
+      properties:
+        kind:
+          type: string
+        name:
+          type: string
+        reason:
+          type: string
+      required:
+        - kind
+        - name
+        - reason
+      type: object
     Upgrade:
       properties:
         force:
@@ -1511,6 +1545,30 @@ components:
         - name
         - value
         - staged
+      type: object
+    Verified:
+      properties:
+        at:
+          format: date-time
+          nullable: true
+          type: string
+        bytes:
+          type: integer
+        databases:
+          type: integer
+        files:
+          type: integer
+        instance:
+          type: string
+        unchecked:
+          type: integer
+      required:
+        - instance
+        - at
+        - files
+        - bytes
+        - databases
+        - unchecked
       type: object
     Waker:
       properties:
@@ -1638,6 +1696,10 @@ components:
           allOf:
             - $ref: '#/components/schemas/Swap'
           nullable: true
+        uncopied:
+          items:
+            $ref: '#/components/schemas/Uncopied'
+          type: array
         url:
           nullable: true
           type: string
@@ -1664,6 +1726,7 @@ components:
         - url
         - data_dir
         - replication
+        - uncopied
         - failover
         - preview
         - expires_at
@@ -2352,6 +2415,31 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: Give an instance to another node, while requests wait
       x-role: admin
+  /v1/apps/{app}/instances/{instance}/reset:
+    post:
+      operationId: resetData
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Restored'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Give an instance an empty data directory
+      x-role: deployer
   /v1/apps/{app}/instances/{instance}/restart:
     post:
       operationId: restart
@@ -2395,7 +2483,7 @@ paths:
         content:
           application/json:
             schema:
-              $ref: '#/components/schemas/Moment'
+              $ref: '#/components/schemas/Restore'
       responses:
         "200":
           content:
@@ -2678,6 +2766,31 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: List an instance's timers
       x-role: viewer
+  /v1/apps/{app}/instances/{instance}/verify:
+    post:
+      operationId: verifyData
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Verified'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Restore the bucket's latest copy to scratch, and check it
+      x-role: deployer
   /v1/apps/{app}/instances/{instance}/wake:
     post:
       operationId: wake

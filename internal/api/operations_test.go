@@ -4,7 +4,6 @@ import (
 	"reflect"
 
 	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/logs"
 )
@@ -148,7 +147,9 @@ var operations = map[string]operation{
 	"GET " + instancePath + "/snapshots":               {id: "listSnapshots", summary: "List an instance's snapshots", result: document[control.Snapshots]()},
 	"POST " + instancePath + "/snapshots":              {id: "takeSnapshot", summary: "Copy an instance's data", created: true, result: document[control.Snapshot]()},
 	"DELETE " + instancePath + "/snapshots/{snapshot}": {id: "removeSnapshot", summary: "Delete a snapshot", result: document[control.Snapshot]()},
-	"POST " + instancePath + "/restore":                {id: "restoreData", summary: "Put an instance's data back as it was", body: document[data.Moment](), result: document[control.Restored]()},
+	"POST " + instancePath + "/restore":                {id: "restoreData", summary: "Put an instance's data back as it was", body: document[control.Restore](), result: document[control.Restored]()},
+	"POST " + instancePath + "/reset":                  {id: "resetData", summary: "Give an instance an empty data directory", result: document[control.Restored]()},
+	"POST " + instancePath + "/verify":                 {id: "verifyData", summary: "Restore the bucket's latest copy to scratch, and check it", result: document[control.Verified]()},
 	"POST " + instancePath + "/fork":                   {id: "fork", summary: "Make a preview with a copy of an instance's data", body: document[control.Fork](), result: document[control.Promoted]()},
 
 	"POST " + instancePath + "/wake":    command("wake", "Wake an instance"),

@@ -77,6 +77,8 @@ func (s server) routes() []route {
 		{"POST " + instancePath + "/snapshots", deployer, oneInstance, s.atOwner(s.postSnapshot)},
 		{"DELETE " + instancePath + "/snapshots/{snapshot}", deployer, oneInstance, s.atOwner(s.deleteSnapshot)},
 		{"POST " + instancePath + "/restore", deployer, oneInstance, s.atOwner(s.postRestore)},
+		{"POST " + instancePath + "/reset", deployer, oneInstance, s.atOwner(s.postReset)},
+		{"POST " + instancePath + "/verify", deployer, oneInstance, s.atOwner(s.postVerify)},
 		{"POST " + instancePath + "/fork", deployer, wholeApp, s.atOwner(s.postFork)},
 		{"POST " + instancePath + "/move", admin, wholeNode, s.postMove},
 		{"POST " + instancePath + "/retry", deployer, oneInstance, s.atOwner(s.postRetry)},

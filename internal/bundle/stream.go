@@ -25,6 +25,8 @@ const (
 type stream struct {
 	inflated io.LimitedReader
 	archive  *tar.Reader
+	latest   *tar.Header // of the entry that next returned last
+	top      *tar.Header // of the top directory; nil if the bundle has none
 }
 
 func openStream(r io.Reader) (*stream, error) {
@@ -60,8 +62,10 @@ func (s *stream) next() (entry, error) {
 		if e.path != "." {
 			s.allow(headerAllowance)
 			s.allow(e.size)
+			s.latest = h
 			return e, nil
 		}
+		s.top = h
 	}
 }
 

@@ -26,17 +26,14 @@ type Limits struct {
 // Whatever is wrong with the bundle is [fault.Invalid]; a failure to write is
 // not. After any error the caller must remove dir, and follow no link in it.
 func Unpack(r io.Reader, dir string, limits Limits) (Summary, error) {
-	root, err := os.OpenRoot(dir)
+	u := unpacker{limits: limits}
+	err := u.run(r, dir, func(entry) {}, func() error {
+		if err := u.layout.checkLinks(); err != nil {
+			return err
+		}
+		return u.dateDirectories()
+	})
 	if err != nil {
-		return Summary{}, fmt.Errorf("unpack bundle: %w", err)
-	}
-	defer func() { _ = root.Close() }()
-	stream, err := openStream(r)
-	if err != nil {
-		return Summary{}, err
-	}
-	u := unpacker{root: root, stream: stream, limits: limits}
-	if err := u.run(); err != nil {
 		return Summary{}, err
 	}
 	return u.tally.summary(), nil
@@ -51,22 +48,27 @@ type unpacker struct {
 	tally  tally
 }
 
-func (u *unpacker) run() error {
+// run calls added after it has made each entry, and finish once the whole stream has proved sound.
+func (u *unpacker) run(r io.Reader, dir string, added func(entry), finish func() error) (err error) {
+	if u.root, err = os.OpenRoot(dir); err != nil {
+		return fmt.Errorf("unpack bundle: %w", err)
+	}
+	defer func() { _ = u.root.Close() }()
+	if u.stream, err = openStream(r); err != nil {
+		return err
+	}
 	for {
 		e, err := u.stream.next()
 		if errors.Is(err, io.EOF) {
-			break
+			return finish()
 		} else if err != nil {
 			return err
 		}
 		if err := u.add(e); err != nil {
 			return err
 		}
+		added(e)
 	}
-	if err := u.layout.checkLinks(); err != nil {
-		return err
-	}
-	return u.dateDirectories()
 }
 
 func (u *unpacker) add(e entry) error {

@@ -26,7 +26,7 @@ import (
 
 func (c *cli) data() *cobra.Command {
 	return family("data", "Snapshot, restore and copy an instance's data",
-		c.dataSnapshot(), c.dataList(), c.dataRestore(), c.dataPull(), c.dataPush(), c.dataRemove())
+		c.dataSnapshot(), c.dataList(), c.dataRestore(), c.dataPull(), c.dataPush(), c.dataRemove(), c.dataReset(), c.dataVerify())
 }
 
 func addMomentFlags(cmd *cobra.Command, m *data.Moment) {
@@ -139,25 +139,47 @@ func (c *cli) dataRemove() *cobra.Command {
 }
 
 func (c *cli) dataRestore() *cobra.Command {
-	var moment data.Moment
+	var asked control.Restore
 	cmd := c.withJSON(&cobra.Command{
 		Use: "restore NAME [SNAPSHOT]", Short: "Put an instance's data back as it was, keeping a snapshot of what that replaces",
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) (err error) {
 			if len(args) > 0 {
-				if moment.Snapshot, err = data.ParseSnapshot(args[0]); err != nil {
+				if asked.Snapshot, err = data.ParseSnapshot(args[0]); err != nil {
 					return err
 				}
 			}
-			restored, err := node.RestoreData(cmd.Context(), n, moment)
+			restored, err := node.RestoreData(cmd.Context(), n, asked)
 			if c.note(restored.Notice); err != nil {
 				return err
 			}
 			return show(c, restored, func() { c.out.linef("%s", describeRestored(restored)) })
 		}),
 	})
-	addMomentFlags(cmd, &moment)
+	addMomentFlags(cmd, &asked.Moment)
+	cmd.Flags().BoolVar(&asked.Partial, "partial", false, "go on though a dependency or a mount has no copy of that moment, and leave that as it is")
 	return cmd
+}
+
+func (c *cli) dataReset() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "reset NAME", Short: "Start an instance afresh on an empty directory, keeping a snapshot of what that replaces",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
+		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
+			restored, err := node.ResetData(cmd.Context(), n)
+			if err != nil {
+				return err
+			}
+			return show(c, restored, func() { c.out.linef("%s has an empty data directory%s", n, describeKept(restored)) })
+		}),
+	})
+}
+
+func describeKept(r control.Restored) string {
+	if r.Kept == nil {
+		return ""
+	}
+	return fmt.Sprintf("\n  `torpor data restore %s %s` brings back what was replaced", r.Instance, r.Kept)
 }
 
 func describeRestored(r control.Restored) string {
@@ -173,10 +195,10 @@ func describeRestored(r control.Restored) string {
 			text += fmt.Sprintf(", and %d more", *r.Changed-len(r.Examples))
 		}
 	}
-	if r.Kept != nil {
-		text += fmt.Sprintf("\n  `torpor data restore %s %s` brings back what was replaced", r.Instance, r.Kept)
+	if len(r.Dependencies) > 0 {
+		text += "\n  restored with it: " + join(r.Dependencies)
 	}
-	return text
+	return text + describeKept(r)
 }
 
 func (c *cli) dataPull() *cobra.Command {
@@ -254,8 +276,9 @@ func (c *cli) push(ctx context.Context, node *client.Client, n name.Instance, di
 		return restored, err
 	}
 	err = pipe(func(w io.Writer) error {
-		_, _, err := c.packAloud(w, n.App(), dir, bundle.PackOptions{All: true, Skip: []string{string(state)}})
-		return err
+		progress, erase := c.uploadProgress(n.App())
+		defer erase()
+		return bundle.Repack(w, dir, bundle.PackOptions{Skip: []string{string(state)}, Progress: progress})
 	}, func(r io.Reader) (err error) {
 		restored, err = node.PushData(ctx, n, r)
 		return err

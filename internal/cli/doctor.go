@@ -91,6 +91,9 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	defer cancel()
 	err := client.New(cfg.State).List(ctx, "", func(s control.Status) error {
 		p.AddInstance(s.Instance, s.Hosts, s.PublicListeners)
+		for _, u := range s.Uncopied {
+			p.AddUncopied(u.Name, u.Reason)
+		}
 		return nil
 	})
 	if p.Running = !errors.Is(err, client.ErrNoNode); p.Running {

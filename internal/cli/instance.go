@@ -91,6 +91,7 @@ func (c *cli) fork(ctx context.Context, node *client.Client, from, n name.Instan
 	if err != nil {
 		return err
 	}
+	c.note(made.Notice)
 	return show(c, made, func() {
 		c.out.linef("%s is %s, with %s and a copy of the data of %s; it goes at %s", n, at(made.URL), made.Release, from, localTime(*made.ExpiresAt))
 	})

@@ -50,6 +50,9 @@ func (c *cli) printStatus(s control.Status) {
 			rows = append(rows, []string{"copy error", human.Colourless(*d.Error)})
 		}
 	}
+	for _, u := range s.Uncopied {
+		rows = append(rows, []string{"only here", human.Colourless(fmt.Sprintf("the %s %s has no copy elsewhere: %s", u.Kind, u.Name, u.Reason))})
+	}
 	if f := s.Failover; f != nil && f.Armed {
 		rows = append(rows, []string{"failover", "another node would take it over"})
 	} else if f != nil {

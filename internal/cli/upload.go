@@ -135,9 +135,16 @@ func keptPaths(m *manifest.Manifest) (paths []string) {
 
 // packAloud packs a directory, and shows how far it has come if that takes a while.
 func (c *cli) packAloud(w io.Writer, app name.App, dir string, opts bundle.PackOptions) (bundle.Summary, []string, error) {
+	progress, erase := c.uploadProgress(app)
+	defer erase()
+	opts.Progress = progress
+	return bundle.Pack(w, dir, opts)
+}
+
+// uploadProgress returns a function that shows how far an upload has come, and one that erases that.
+func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), erase func()) {
 	board, shown := newBoard(c.progress), time.Now()
-	defer board.erase()
-	opts.Progress = func(done, total int64) {
+	return func(done, total int64) {
 		live := board.width > 0
 		if since := time.Since(shown); since < redrawEvery || !live && since < logEvery {
 			return
@@ -149,8 +156,7 @@ func (c *cli) packAloud(w io.Writer, app name.App, dir string, opts bundle.PackO
 		} else {
 			c.progress.linef("%s", line)
 		}
-	}
-	return bundle.Pack(w, dir, opts)
+	}, board.erase
 }
 
 func (c *cli) reportPacked(m *manifest.Manifest, leftOut []string) {

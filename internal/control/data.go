@@ -1,21 +1,17 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/fault"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // Snapshot is a copy of an instance's data.
@@ -65,40 +61,35 @@ func (c *Control) Snapshots(ctx context.Context, n name.Instance) (Snapshots, er
 	return list, err
 }
 
-// TakeSnapshot copies an instance's data. One that is awake is stopped for
-// as long as it takes to copy what has just changed, while requests wait.
+// TakeSnapshot copies the data of an instance and of its own dependencies. Those that are awake
+// are stopped for as long as it takes to copy what has just changed, while requests wait.
 func (c *Control) TakeSnapshot(ctx context.Context, n name.Instance) (Snapshot, error) {
 	r, err := c.own(n)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	taken, err := c.snapshot(ctx, r, backup.Manual)
+	group := c.cfg.Data.GroupOf(r)
+	taken, err := c.cfg.Data.Snapshot(ctx, group, backup.Manual)
 	if err != nil {
 		return Snapshot{}, err
 	}
 	s := describeCopy(data.Copy{Copy: taken, OnNode: true})
-	if r.Release.Manifest.Data.Replicate {
-		if err := c.cfg.Data.Share(ctx, r, taken); err != nil {
-			s.Notice = fmt.Sprintf("it is only on the node: %v", err)
-		}
-		s.InBucket = s.Notice == ""
+	var notices []string
+	if err := c.cfg.Data.Share(ctx, group, taken); err != nil {
+		notices = append(notices, fmt.Sprintf("it is only on the node: %v", err))
 	}
+	s.InBucket = r.Release.Manifest.Data.Replicate && len(notices) == 0
+	for _, dependency := range group.Dependencies {
+		notices = append(notices, fmt.Sprintf("%s was copied with it", dependency.Name))
+	}
+	for _, what := range group.Uncovered {
+		notices = append(notices, "it does not cover "+what)
+	}
+	s.Notice = strings.Join(notices, "; ")
 	return s, nil
 }
 
-func (c *Control) snapshot(ctx context.Context, r catalog.Resolved, kind backup.Kind) (backup.Copy, error) {
-	if _, running := c.cfg.Supervisor.Standing(r.ID); len(running) > 0 {
-		c.cfg.Data.CopyAhead(ctx, r)
-	}
-	seizure, err := c.cfg.Supervisor.Seize(ctx, r, lifecycle.ByData)
-	if err != nil {
-		return backup.Copy{}, err
-	}
-	defer seizure.Release()
-	return c.cfg.Data.Snapshot(ctx, r, kind)
-}
-
-// RemoveSnapshot deletes a snapshot.
+// RemoveSnapshot deletes a snapshot, with its dependencies' part.
 func (c *Control) RemoveSnapshot(ctx context.Context, n name.Instance, id name.ID) (Snapshot, error) {
 	r, err := c.own(n)
 	if err != nil {
@@ -108,20 +99,23 @@ func (c *Control) RemoveSnapshot(ctx context.Context, n name.Instance, id name.I
 	return describeCopy(data.Copy{Copy: dropped}), err
 }
 
-// stage puts together an instance's data as it was at a moment, or for the zero one as it is.
-func (c *Control) stage(ctx context.Context, r catalog.Resolved, m data.Moment) (data.Staged, error) {
+func checkMoment(m data.Moment) error {
 	switch {
 	case m.Snapshot != 0 && !m.At.IsZero():
-		return data.Staged{}, fault.Invalid.Errorf("give a snapshot or a time, not both")
+		return fault.Invalid.Errorf("give a snapshot or a time, not both")
 	case m.At.After(time.Now().Add(time.Minute)):
-		return data.Staged{}, fault.Invalid.Errorf("%s is yet to come", m.At.Format(time.RFC3339))
-	case m == data.Moment{} && !c.cfg.Data.Status(r.ID).Parked:
-		taken, err := c.snapshot(ctx, r, backup.Export)
-		if m.Snapshot = taken.ID; err != nil {
-			return data.Staged{}, err
-		}
+		return fault.Invalid.Errorf("%s is yet to come", m.At.Format(time.RFC3339))
 	}
-	return c.cfg.Data.Stage(ctx, r, m)
+	return nil
+}
+
+// export returns the moment from which to copy a group. For the zero one it takes a snapshot.
+func (c *Control) export(ctx context.Context, g data.Group, m data.Moment) (data.Moment, error) {
+	if m != (data.Moment{}) || len(g.Dependencies) == 0 && c.cfg.Data.Status(g.Own.ID).Parked {
+		return m, checkMoment(m)
+	}
+	taken, err := c.cfg.Data.Snapshot(ctx, g, backup.Export)
+	return data.Moment{Snapshot: taken.ID}, err
 }
 
 // PullData writes an instance's data, as it was at a moment or for the zero one as it is, as a gzipped tar.
@@ -130,53 +124,35 @@ func (c *Control) PullData(ctx context.Context, n name.Instance, m data.Moment, 
 	if err != nil {
 		return err
 	}
-	staged, err := c.stage(ctx, r, m)
+	if m, err = c.export(ctx, data.Group{Own: r}, m); err != nil {
+		return err
+	}
+	staged, err := c.cfg.Data.Stage(ctx, r, m)
 	if err != nil {
 		return err
 	}
 	defer c.cfg.Data.Discard(staged)
-	return bundle.Archive(w, staged.Dir)
+	return bundle.Archive(w, staged.Dir, data.KeepsOwners(r))
 }
 
-// Fork asks for a preview with a copy of another instance's data.
-type Fork struct {
-	Name string `json:"name"` // the part after APP/
-	data.Moment
-	TTL manifest.Duration `json:"ttl,omitzero"` // as in [Preview]
+// Verified says that the bucket's latest copy of an instance has been restored, and is sound.
+type Verified struct {
+	Instance name.Instance `json:"instance"`
+	// At is the time that the copy shows. It is null if the instance has never run, and so has none.
+	At        *time.Time `json:"at"`
+	Files     int        `json:"files"`
+	Bytes     int64      `json:"bytes"`
+	Databases int        `json:"databases"` // that passed SQLite's integrity check
+	// Unchecked counts those that only the app's own SQLite can check, as when they need its collations.
+	Unchecked int `json:"unchecked"`
 }
 
-// Fork makes a preview that runs an instance's release, on a copy of its data.
-func (c *Control) Fork(ctx context.Context, source name.Instance, f Fork) (Promoted, error) {
-	from, missing := c.own(source)
-	n, err := source.App().Instance(f.Name)
-	if err = cmp.Or(err, missing); err != nil {
-		return Promoted{}, err
-	} else if _, exists := c.cfg.Catalog.Resolve(n); exists {
-		return Promoted{}, fault.Conflict.Errorf("%s exists, and keeps its data: remove it first, or choose another name", n)
-	}
-	if _, err := c.previewAs(n, DefaultTTL); err != nil {
-		return Promoted{}, err
-	}
-	staged, err := c.stage(ctx, from, f.Moment)
+// VerifyData restores the bucket's latest copy of an instance to a scratch directory, and checks it.
+func (c *Control) VerifyData(ctx context.Context, n name.Instance) (Verified, error) {
+	r, err := c.own(n)
 	if err != nil {
-		return Promoted{}, err
+		return Verified{}, err
 	}
-	defer c.cfg.Data.Discard(staged)
-	release := max(staged.Imprint.Good.Release, staged.Imprint.Marker)
-	if c.cfg.Catalog.Release(n.App(), release) == nil {
-		release = from.Release.Number
-	}
-	return c.preview(ctx, n, Preview{Promotion: Promotion{Release: release, NoWake: true}, TTL: f.TTL}, &staged)
-}
-
-// plantCopy gives a preview that is yet to be made its data, and the record of what has migrated that.
-func (c *Control) plantCopy(ctx context.Context, i *catalog.Instance, release *catalog.Release, staged data.Staged) error {
-	r := catalog.Resolved{Instance: i, Release: release}
-	if _, exists := c.cfg.Catalog.Resolve(i.Name); exists {
-		return fault.Conflict.Errorf("%s has been made meanwhile, and keeps its data", i.Name)
-	}
-	if err := c.cfg.Supervisor.Endow(ctx, i, lifecycle.Facts{Standing: rollout.Standing{Migrated: staged.Imprint.Migrated}}, nil); err != nil {
-		return err
-	}
-	return c.cfg.Workspace.ReplaceData(ctx, r, staged.Seed())
+	v, err := c.cfg.Data.Verify(ctx, r)
+	return Verified{Instance: n, At: timeOrNil(v.At), Files: v.Files, Bytes: v.Bytes, Databases: v.Databases, Unchecked: v.Unchecked}, err
 }

@@ -33,7 +33,16 @@ func (c *Control) Events(ctx context.Context, q journal.Query, emit func([]journ
 			return errors.Join(err, unknown)
 		}
 	}
-	return c.readEvents(ctx, q, emit)
+	return c.readEvents(ctx, q, func(page []journal.Event) error { return emit(c.withoutNamesakes(q.Instance, page)) })
+}
+
+// withoutNamesakes drops the events of earlier instances of a name, unless the present one has their data.
+func (c *Control) withoutNamesakes(n name.Instance, page []journal.Event) []journal.Event {
+	r, exists := c.cfg.Catalog.Resolve(n)
+	if !exists || r.Reused {
+		return page
+	}
+	return slices.DeleteFunc(page, func(e journal.Event) bool { return !r.Existed(e.At) })
 }
 
 type eventReader func(context.Context, journal.Query, func([]journal.Event) error) error

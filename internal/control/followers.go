@@ -70,9 +70,9 @@ func (c *Control) enrol(tx *catalog.Tx, m move, release *catalog.Release, follow
 
 // plant fills the data directory of the preview or the default instance. It
 // comes last in a move, as it cannot be taken back.
-func (c *Control) plant(ctx context.Context, m move, release *catalog.Release, followers []*catalog.Instance) error {
+func (c *Control) plant(ctx context.Context, tx *catalog.Tx, m move, release *catalog.Release, followers []*catalog.Instance) error {
 	if m.copied != nil {
-		return c.plantCopy(ctx, followers[0], release, *m.copied)
+		return c.plantCopies(ctx, tx, catalog.Resolved{Instance: followers[0], Release: release}, m.copied)
 	} else if m.Seed == 0 {
 		return nil
 	}

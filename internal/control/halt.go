@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
@@ -143,7 +144,11 @@ func (c *Control) explainDown(r catalog.Resolved, o supervisor.Observation) stri
 		text += ", which takes every instance on the channel back, migrated or not"
 	}
 	if judge.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
-		text += "; if it is not, add --restore-data"
+		if uncovered := c.cfg.Data.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
+			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
+		} else {
+			text += "; if it is not, add --restore-data"
+		}
 	}
 	if judge.Halt() != nil {
 		text += fmt.Sprintf("; or try %s again with `torpor retry %s`", r.Release.Number, r.Name)

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/cluster"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/wait"
 )
@@ -76,7 +76,7 @@ func (c *Control) clearUnasked(ctx context.Context) (err error) {
 	r.mu.Unlock()
 	for _, app := range slices.Sorted(maps.Keys(apps)) {
 		fresh := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !instances[l.ID] })
-		err = errors.Join(err, c.clearLeftovers(ctx, app, fresh), c.pruneViews(ctx, app))
+		err = errors.Join(err, c.clearLeftovers(ctx, app, fresh, false), c.pruneViews(ctx, app))
 	}
 	if ctx.Err() != nil { // It runs again if an upgrade is called off.
 		c.Changed(catalog.Change{Leftovers: slices.Collect(maps.Keys(apps)), Removed: slices.Collect(maps.Keys(instances))})
@@ -95,7 +95,7 @@ func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []strin
 		delete(r.instances, l.ID)
 	}
 	r.mu.Unlock()
-	err := c.clearLeftovers(context.WithoutCancel(ctx), asked.App, fresh)
+	err := c.clearLeftovers(context.WithoutCancel(ctx), asked.App, fresh, true)
 	for _, l := range fresh {
 		if !asked.DeleteData && !l.Delete && len(kept) < maxKeptListed && c.hasData(l) {
 			kept = append(kept, c.whereIs(l))
@@ -109,8 +109,8 @@ func (c *Control) ownLeftovers(app name.App) []catalog.Leftover {
 }
 
 // clearLeftovers ends all that runs of fresh ones, deletes the data that is marked
-// for it, and drops the records of those among fresh that never had any.
-func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []catalog.Leftover) error {
+// for it, and drops the records of those among fresh that never had any. asked says that a user waits for it.
+func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []catalog.Leftover, asked bool) error {
 	doomed := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !l.Delete })
 	// Another removal may still be stopping some of the doomed.
 	if err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(slices.Concat(fresh, doomed))); err != nil {
@@ -121,9 +121,16 @@ func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []cata
 			return fmt.Errorf("delete the data of %s: %w", l.Instance, err)
 		}
 	}
+	absent := c.deleteElsewhere(ctx, doomed)
 	return c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		for _, l := range doomed {
-			tx.DeleteLeftover(l)
+			switch {
+			case absent == 0 || l.Epoch == 0:
+				tx.DeleteLeftover(l)
+			case asked || !c.isLive(absent): // Two live nodes that cannot reach each other must not pass it to and fro.
+				l.Node = absent // It deletes its part when it is back, and asks the others again.
+				tx.PutLeftover(l)
+			}
 		}
 		for _, l := range fresh {
 			if !c.hasData(l) {
@@ -134,10 +141,41 @@ func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []cata
 	})
 }
 
+// deleteElsewhere has the other nodes delete what they have kept of instances that
+// have changed owners. It returns a node that did not answer, or zero if all did.
+func (c *Control) deleteElsewhere(ctx context.Context, doomed []catalog.Leftover) (absent name.ID) {
+	moved := slices.DeleteFunc(slices.Clone(doomed), func(l catalog.Leftover) bool { return l.Epoch == 0 })
+	if len(moved) == 0 {
+		return 0
+	}
+	others := c.everyNode()[1:]
+	for n, reply := range c.calls.deleteKept.CallAll(ctx, others, moved) {
+		if reply.Err != nil {
+			c.cfg.Log.Warn("a node has yet to delete what it has of a removed instance", "node", c.nameOf(others[n]), "error", reply.Err)
+			absent = others[n]
+		}
+	}
+	return absent
+}
+
+func (c *Control) isLive(node name.ID) bool {
+	return slices.ContainsFunc(c.cfg.Cluster.Members(), func(m cluster.Member) bool { return m.ID == node && m.Live })
+}
+
+// deleteKept deletes the data and the logs that this node has of instances which another owned last.
+func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Leftover) (none, error) {
+	err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(doomed))
+	for _, l := range doomed {
+		if err == nil {
+			err = c.cfg.Data.Forget(ctx, l)
+		}
+	}
+	return none{}, errors.Join(err, c.cfg.Journal.Flush(ctx))
+}
+
 func (c *Control) deleteData(ctx context.Context, l catalog.Leftover) error {
 	mayHaveDossier := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.Custody(l.ID).ID != 0)
-	err := c.cfg.Data.Forget(ctx, l) // First, as a copy may be reading the directory.
-	if err = errors.Join(err, bundle.Remove(c.dataDir(l))); err != nil || !mayHaveDossier {
+	if err := c.cfg.Data.Forget(ctx, l); err != nil || !mayHaveDossier {
 		return err
 	}
 	return c.cfg.Ownership.Forget(ctx, l.ID)

@@ -24,16 +24,13 @@ func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need 
 			if _, exists := c.cfg.Catalog.Resolve(n); exists {
 				return nil
 			}
-			made := &catalog.Instance{
-				Name: n, ID: name.NewID(), Channel: name.Stable, Created: time.Now().UnixMilli(),
-				Node: needer.Node, MadeFor: needer.Name.App(), ForPreview: needer.IsPreview(),
-			}
+			channel := name.Stable
 			if model, ok := c.cfg.Catalog.Resolve(need.App.Default()); ok {
-				made.Channel = model.Channel
+				channel = model.Channel
 			}
-			if shared := writtenOutside(c.cfg.Catalog.Installed(need.App, made.Channel)); shared != "" {
-				return fault.Conflict.Errorf("a second %s would write to %s as the first does: need it with shared = true, "+
-					"or keep its data in its data directory", need.App, shared)
+			made, err := c.newDependency(needer, need, channel)
+			if err != nil {
+				return err
 			}
 			if kept, ok := c.keptData(need.App)[n]; ok && needer.Reused {
 				made.ID, made.Node, made.Epoch, made.Reused = kept.ID, kept.Node, kept.Epoch, true
@@ -55,6 +52,18 @@ func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need 
 		err = fault.Conflict.Errorf("only one of the two is a preview, so they may not share data: give one of them another name")
 	}
 	return r, err
+}
+
+// newDependency returns the record of a dependency that is to be made for one instance.
+func (c *Control) newDependency(needer catalog.Resolved, need manifest.Need, channel name.Channel) (*catalog.Instance, error) {
+	if shared := writtenOutside(c.cfg.Catalog.Installed(need.App, channel)); shared != "" {
+		return nil, fault.Conflict.Errorf("a second %s would write to %s as the first does: need it with shared = true, "+
+			"or keep its data in its data directory", need.App, shared)
+	}
+	return &catalog.Instance{
+		Name: need.For(needer.Name), ID: name.NewID(), Channel: channel, Created: time.Now().UnixMilli(),
+		Node: needer.Node, MadeFor: needer.Name.App(), ForPreview: needer.IsPreview(),
+	}, nil
 }
 
 // writtenOutside returns a path that every instance of a release may write to, or "".

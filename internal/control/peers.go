@@ -28,6 +28,7 @@ type calls struct {
 	arrival      peer.Method[name.Instance, none]
 	checkUndoing peer.Method[dataRollback, none]
 	clear        peer.Method[removal, []string]
+	deleteKept   peer.Method[[]catalog.Leftover, none]
 	events       peer.Method[eventsWanted, journal.Page]
 	halt         peer.Method[haltWanted, *Halt]
 	knowledge    peer.Method[name.App, knowledge]
@@ -49,6 +50,7 @@ func (c *Control) defineCalls(n *peer.Network) calls {
 		arrival:      peer.Define(n, "arrival", peer.Act, c.awaitArrival),
 		checkUndoing: peer.Define(n, "check-undoing", peer.Act, c.checkUndoing),
 		clear:        peer.Define(n, "clear", peer.Act, c.clearRemoved),
+		deleteKept:   peer.Define(n, "delete-kept", peer.Act, c.deleteKept),
 		events:       peer.Define(n, "events", peer.Glance, c.eventPage),
 		halt:         peer.Define(n, "halt", peer.Glance, c.ownHalt),
 		knowledge:    peer.Define(n, "knowledge", peer.Read, c.shareKnowledge),

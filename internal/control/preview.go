@@ -34,7 +34,7 @@ func (c *Control) Preview(ctx context.Context, n name.Instance, p Preview) (Prom
 	return c.preview(ctx, n, p, nil)
 }
 
-func (c *Control) preview(ctx context.Context, n name.Instance, p Preview, copied *data.Staged) (Promoted, error) {
+func (c *Control) preview(ctx context.Context, n name.Instance, p Preview, copied []data.Part) (Promoted, error) {
 	ttl := cmp.Or(p.TTL.Std(), DefaultTTL)
 	if ttl < 0 || ttl > maxTTL {
 		return Promoted{}, fault.Invalid.Errorf("a preview's time to live is %s: use at most 400d", p.TTL)

@@ -70,9 +70,9 @@ type move struct {
 	rollback, force bool
 	preview         name.Instance // that is to be made or renewed
 	ttl             time.Duration
-	copied          *data.Staged // unless nil, the data of a preview that is to be made
-	limits          token.Grant  // the caller's
-	moved           func()       // unless nil, is called before anything is woken
+	copied          []data.Part // unless nil, the data of a preview that is to be made, and of its dependencies
+	limits          token.Grant // the caller's
+	moved           func()      // unless nil, is called before anything is woken
 }
 
 func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
@@ -108,7 +108,7 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 		if found, err = known.survey(m, pointer, followers); err != nil {
 			return err
 		}
-		return c.plant(ctx, m, release, followers)
+		return c.plant(ctx, tx, m, release, followers)
 	})
 	if err != nil {
 		return Promoted{}, err

@@ -154,6 +154,11 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 			err = errors.Join(err, reply.Err)
 		}
 	}
+	for _, l := range c.cfg.Catalog.Leftovers(app) {
+		if l.Delete && !keepers[l.Node] && removed.Notice == "" && deleteData {
+			removed.Notice = fmt.Sprintf("node %s may still have data of %s, and deletes it once it is back", c.nameOf(l.Node), l.Instance)
+		}
+	}
 	removed.KeptData = removed.KeptData[:min(len(removed.KeptData), maxKeptListed)]
 	return removed, err
 }
@@ -173,7 +178,7 @@ func (c *Control) Tidy(ctx context.Context) error {
 		for _, r := range c.cfg.Catalog.Releases(app) {
 			keep = append(keep, r.ID)
 		}
-		err = errors.Join(err, c.clearLeftovers(ctx, app, nil), c.cfg.Workspace.Prune(app, keep))
+		err = errors.Join(err, c.clearLeftovers(ctx, app, nil, false), c.cfg.Workspace.Prune(app, keep))
 		unlock()
 		c.pruneSoon(app)
 	}

@@ -45,6 +45,8 @@ func (c *Control) replicationOf(r catalog.Resolved) *Replication {
 // Summary says in a phrase what the loss of the node would lose.
 func (d *Replication) Summary() string {
 	switch {
+	case d.Parked && !d.Current:
+		return "it is parked, and its only copy has not been seen in " + d.Bucket
 	case d.Parked:
 		return "the only one is in " + d.Bucket
 	case d.Current:

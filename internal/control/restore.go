@@ -1,19 +1,18 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/fault"
-	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rollout"
-	"github.com/torpor-host/torpor/internal/supervisor"
 )
 
 const maxChangedListed = 20
@@ -31,44 +30,62 @@ type Restored struct {
 	Changed  *int     `json:"changed"`
 	Examples []string `json:"examples"`
 	Notice   string   `json:"notice,omitzero"`
+	// Dependencies are those that were restored with it.
+	Dependencies []name.Instance `json:"dependencies,omitzero"`
 }
 
-// RestoreData puts an instance's data back as it was at a moment, while requests wait.
-func (c *Control) RestoreData(ctx context.Context, n name.Instance, m data.Moment) (Restored, error) {
+// Restore asks for an instance's data as it was at a moment.
+type Restore struct {
+	data.Moment
+	// Partial restores what it can, though something that the instance writes to has no copy of that moment.
+	Partial bool `json:"partial,omitzero"`
+}
+
+// RestoreData puts an instance and its own dependencies back as they were at a moment, while requests wait.
+func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restore) (Restored, error) {
 	r, err := c.own(n)
-	if err != nil {
+	if err = cmp.Or(err, checkMoment(asked.Moment)); err != nil {
 		return Restored{}, err
-	} else if m == (data.Moment{}) {
+	} else if asked.Moment == (data.Moment{}) {
 		return Restored{}, fault.Invalid.Errorf("give a snapshot or a time; `torpor data ls %s` lists them", n)
 	}
-	staged, err := c.stage(ctx, r, m)
+	plan, err := c.cfg.Data.Plan(ctx, r, asked.Moment)
+	if err != nil {
+		return Restored{}, err
+	} else if plan.Gaps() != "" && !asked.Partial {
+		return Restored{}, fault.Conflict.Errorf("that copy of %s does not cover %s, so nothing was changed: add --partial to restore the rest", n, plan.Gaps())
+	}
+	if err := c.cfg.Data.StageAll(ctx, plan.Parts); err != nil {
+		return Restored{}, err
+	}
+	defer c.cfg.Data.DiscardAll(plan.Parts)
+	locks, err := c.cfg.Data.Lock(ctx, plan.Instances())
 	if err != nil {
 		return Restored{}, err
 	}
-	defer c.cfg.Data.Discard(staged)
-	seizure, err := c.cfg.Supervisor.Seize(ctx, r, lifecycle.ByData)
+	err = c.cfg.Data.Replace(ctx, plan.Parts, locks)
+	locks.Release()
 	if err != nil {
 		return Restored{}, err
 	}
-	release := sync.OnceFunc(seizure.Release)
-	defer release()
-	restored, err := c.replace(ctx, r, seizure, staged, staged.Imprint)
-	if release(); err != nil {
-		return Restored{}, err
-	}
-	c.compare(ctx, r, &restored, m.Snapshot)
-	switch was := staged.Imprint.Newest(); {
+	restored := c.describeRestore(ctx, plan.Parts)
+	var notices []string
+	switch was := plan.Parts[0].Staged.Imprint.Newest(); {
 	case was == 0:
 	case was < r.Release.Number:
-		restored.Notice = fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy", was, r.Release.Number)
+		notices = append(notices, fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy", was, r.Release.Number))
 	case was > r.Release.Number:
-		restored.Notice = fmt.Sprintf("%s has run on this data and may have migrated it, and %s is installed", was, r.Release.Number)
+		notices = append(notices, fmt.Sprintf("%s has run on this data and may have migrated it, and %s is installed", was, r.Release.Number))
 	}
+	if plan.Gaps() != "" {
+		notices = append(notices, "not restored: "+plan.Gaps())
+	}
+	restored.Notice = strings.Join(notices, "; ")
 	return restored, nil
 }
 
-// PushData replaces an instance's data with a bundle, while requests wait. The
-// bundle is taken to be fit for the same releases as what it replaces.
+// PushData replaces an instance's data with an archive, while requests wait. The
+// archive is taken to be fit for the same releases as what it replaces.
 func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader) (Restored, error) {
 	r, err := c.own(n)
 	if err != nil {
@@ -78,22 +95,51 @@ func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader
 	if err != nil {
 		return Restored{}, err
 	}
-	defer c.cfg.Data.Discard(staged)
-	seizure, err := c.cfg.Supervisor.Seize(ctx, r, lifecycle.ByData)
+	return c.replaceAlone(ctx, data.Part{Resolved: r, Staged: staged}, data.Lock.Imprint)
+}
+
+// ResetData gives an instance an empty directory, on which its release starts as it did at first.
+// Its dependencies keep their data.
+func (c *Control) ResetData(ctx context.Context, n name.Instance) (Restored, error) {
+	r, err := c.own(n)
 	if err != nil {
 		return Restored{}, err
 	}
-	defer seizure.Release()
-	return c.replace(ctx, r, seizure, staged, seizure.Imprint())
+	staged, err := c.cfg.Data.Blank(ctx, r)
+	if err != nil {
+		return Restored{}, err
+	}
+	return c.replaceAlone(ctx, data.Part{Resolved: r, Staged: staged}, func(data.Lock) rollout.Imprint { return rollout.Imprint{} })
 }
 
-func (c *Control) replace(ctx context.Context, r catalog.Resolved, seizure *supervisor.Seizure, staged data.Staged, imprint rollout.Imprint) (Restored, error) {
-	kept, err := c.cfg.Data.Replace(ctx, r, staged, func(swap func() error) error { return seizure.Replace(ctx, imprint, swap) })
-	restored := Restored{Instance: r.Name, At: timeOrNil(staged.At), FilesAt: timeOrNil(staged.FilesAt), Examples: []string{}}
-	if kept != 0 {
-		restored.Kept = &kept
+// replaceAlone replaces one instance's data with what has been staged. imprint says what has run on that.
+func (c *Control) replaceAlone(ctx context.Context, part data.Part, imprint func(data.Lock) rollout.Imprint) (Restored, error) {
+	defer c.cfg.Data.Discard(part.Staged)
+	locks, err := c.cfg.Data.Lock(ctx, []catalog.Resolved{part.Resolved})
+	if err != nil {
+		return Restored{}, err
 	}
-	return restored, err
+	defer locks.Release()
+	part.Staged.Imprint = imprint(locks[0])
+	parts := []data.Part{part}
+	if err := c.cfg.Data.Replace(ctx, parts, locks); err != nil {
+		return Restored{}, err
+	}
+	return c.describeRestore(ctx, parts), nil
+}
+
+// describeRestore says what replacing the parts has done.
+func (c *Control) describeRestore(ctx context.Context, parts []data.Part) Restored {
+	own := parts[0]
+	restored := Restored{Instance: own.Name, At: timeOrNil(own.Staged.At), FilesAt: timeOrNil(own.Staged.FilesAt), Examples: []string{}}
+	if own.Kept != 0 {
+		restored.Kept = &own.Kept
+	}
+	for _, part := range parts[1:] {
+		restored.Dependencies = append(restored.Dependencies, part.Name)
+	}
+	c.compare(ctx, own.Resolved, &restored, own.Moment.Snapshot)
+	return restored
 }
 
 func timeOrNil(t time.Time) *time.Time {

@@ -36,6 +36,7 @@ type Status struct {
 	URL          *string         `json:"url"`
 	DataDir      *string         `json:"data_dir"`
 	Replication  *Replication    `json:"replication"` // null unless it replicates
+	Uncopied     []Uncopied      `json:"uncopied"`    // what it can write to that has no copy elsewhere
 	Failover     *Failover       `json:"failover"`    // null unless it asks for that, in a cluster
 	Preview      bool            `json:"preview"`
 	ExpiresAt    *time.Time      `json:"expires_at"`
@@ -102,6 +103,7 @@ func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOut
 	s.Phase, s.Serving, s.Good = state.Phase(), state.Serving(), state.Facts.Good.Release
 	s.Replicas, s.InFlight, s.Waiting = new(0), new(in.Traffic.InFlight+in.Traffic.Lingering), new(in.Traffic.Waiting)
 	s.DataDir, s.Replication, s.Failover = new(c.cfg.Workspace.DataDir(r.Name, r.ID)), c.replicationOf(r), c.failoverOf(r)
+	s.Uncopied = c.uncopiedOf(r, withOutput)
 	if s.Phase == lifecycle.PhaseAsleep && s.Replication != nil && s.Replication.Parked {
 		s.Phase = lifecycle.PhaseParked
 	}

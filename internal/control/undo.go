@@ -12,9 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/fault"
-	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/supervisor"
 )
 
 // atOnce bounds the instances that a rollback or a drain works on together.
@@ -22,11 +20,9 @@ const atOnce = 8
 
 // undoing is a follower whose data a rollback restores.
 type undoing struct {
-	r        catalog.Resolved
-	snapshot name.ID
-	staged   data.Staged
-	seizure  *supervisor.Seizure
-	restored Restored
+	r     catalog.Resolved
+	plan  data.Plan
+	locks data.Locks
 }
 
 // dataRollback asks a node for its part in a rollback of the data.
@@ -102,10 +98,8 @@ func (c *Control) rollBackDataHere(ctx context.Context, asked dataRollback) (Pro
 	}
 	letGo := sync.OnceFunc(func() {
 		for _, u := range all {
-			if u.seizure != nil {
-				u.seizure.Release()
-			}
-			c.cfg.Data.Discard(u.staged)
+			u.locks.Release()
+			c.cfg.Data.DiscardAll(u.plan.Parts)
 		}
 	})
 	defer letGo()
@@ -118,8 +112,7 @@ func (c *Control) rollBackDataHere(ctx context.Context, asked dataRollback) (Pro
 	}
 	promoted, err := c.passOnRollback(ctx, asked, letGo, len(all) > 0)
 	for _, u := range all {
-		c.compare(ctx, u.r, &u.restored, u.snapshot)
-		promoted.Restored = append(promoted.Restored, u.restored)
+		promoted.Restored = append(promoted.Restored, c.describeRestore(ctx, u.plan.Parts))
 	}
 	return promoted, err
 }
@@ -142,23 +135,29 @@ func (c *Control) passOnRollback(ctx context.Context, asked dataRollback, letGo 
 
 func (c *Control) prepareUndoing(ctx context.Context, u *undoing, target name.Release) (err error) {
 	if err = c.findSnapshot(ctx, u, target); err == nil {
-		u.staged, err = c.cfg.Data.Stage(ctx, u.r, data.Moment{Snapshot: u.snapshot})
+		err = c.cfg.Data.StageAll(ctx, u.plan.Parts)
 	}
 	return err
 }
 
 func (c *Control) findSnapshot(ctx context.Context, u *undoing, target name.Release) error {
 	history, err := c.cfg.Data.History(ctx, u.r)
-	if u.snapshot = history.Before(target); u.snapshot == 0 {
+	snapshot := history.Before(target)
+	if snapshot == 0 {
 		return cmp.Or(err, history.Unread, fault.Conflict.Errorf("%s has no snapshot from when it last went past %s; "+
 			"`torpor data ls %[1]s` lists those that `torpor data restore` can bring back", u.r.Name, target))
 	}
-	return nil
+	u.plan, err = c.cfg.Data.Plan(ctx, u.r, data.Moment{Snapshot: snapshot})
+	if err == nil && u.plan.Gaps() != "" {
+		return fault.Conflict.Errorf("the snapshot of %s does not cover %s: once that is fit for %s, run `torpor data restore %[1]s %[4]s --partial` "+
+			"on the stopped instance, and roll back without --restore-data", u.r.Name, u.plan.Gaps(), target, snapshot)
+	}
+	return err
 }
 
 func (c *Control) undo(ctx context.Context, u *undoing) (err error) {
-	if u.seizure, err = c.cfg.Supervisor.Seize(ctx, u.r, lifecycle.ByData); err == nil {
-		u.restored, err = c.replace(ctx, u.r, u.seizure, u.staged, u.staged.Imprint)
+	if u.locks, err = c.cfg.Data.Lock(ctx, u.plan.Instances()); err == nil {
+		err = c.cfg.Data.Replace(ctx, u.plan.Parts, u.locks)
 	}
 	if err != nil {
 		return fmt.Errorf("restore %s: %w", u.r.Name, err)

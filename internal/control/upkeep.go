@@ -84,6 +84,7 @@ func (c *Control) Backup(ctx context.Context, w io.Writer) error {
 					dirs = append(dirs, c.cfg.Workspace.ReleaseDir(app, r.ID))
 				}
 			}
+			c.cfg.Data.LookForNewData() // A node restored from it must know which instances have data to miss.
 			if err := c.cfg.Journal.Flush(ctx); err != nil {
 				return err
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
@@ -44,17 +45,25 @@ func (s *Service) installed(c journal.Custody) (catalog.Resolved, bool) {
 // dueTime returns when a sleeper next has something to do, or zero for never.
 func (s *Service) dueTime(rec *record) time.Time {
 	r, exists := s.installed(rec.Custody)
-	if !exists || rec.Parked || !replicates(r) {
+	if !exists || !rec.Parked && !replicates(r) {
 		return time.Time{}
 	}
 	at := parkTime(rec.Custody, r)
-	if rec.Dirty {
+	if rec.Dirty && !rec.Parked || s.owesCheck(rec) {
 		at = time.Now()
 	}
 	if !at.IsZero() && at.Before(rec.retryAt) {
 		return rec.retryAt
 	}
 	return at
+}
+
+// owesCheck reports whether a sleeper is to be compared with the bucket, or to take the bucket's data.
+func (s *Service) owesCheck(rec *record) bool {
+	if rec.Bound != 0 {
+		return false
+	}
+	return rec.Bucket != s.Bucket() || !rec.Parked && (rec.age == older || rec.age == unchecked && !rec.askedAtRest)
 }
 
 // plan gives a sleeper its place in the agenda. One that it has is kept if that comes
@@ -93,6 +102,9 @@ func (s *Service) Changed(change catalog.Change) {
 // Run copies and parks sleepers as that falls due, until ctx ends. Every launch
 // that is running must have been adopted first.
 func (s *Service) Run(ctx context.Context) {
+	var looking sync.WaitGroup
+	defer looking.Wait()
+	looking.Go(func() { s.watchContents(ctx) })
 	for {
 		s.mu.Lock()
 		apps := slices.Collect(maps.Keys(s.review))
@@ -123,15 +135,15 @@ func (s *Service) reviewApp(ctx context.Context, app name.App) {
 		r := s.cfg.Catalog.Installed(app, channel)
 		replicated = replicated || r != nil && r.Manifest.Data.Replicate
 	}
-	if !replicated {
-		return
-	}
 	for _, i := range s.cfg.Catalog.Instances(app) {
-		r, ok := s.cfg.Catalog.Resolve(i.Name)
-		if !ok || !replicates(r) || ctx.Err() != nil {
+		if !replicated && !s.Custody(i.ID).Parked {
 			continue
 		}
-		if s.Custody(r.ID).ID == 0 && s.IsOnNode(r.Instance) {
+		r, ok := s.cfg.Catalog.Resolve(i.Name)
+		if !ok || ctx.Err() != nil {
+			continue
+		}
+		if replicates(r) && s.Custody(r.ID).ID == 0 && s.IsOnNode(r.Instance) {
 			s.note(r.Instance, func(rec *record) { rec.Dirty, rec.IdleFrom = true, time.Now().UTC() })
 		}
 		s.mu.Lock()

@@ -110,7 +110,7 @@ func (s *Service) steer(k *keeper) {
 	case k.chore != nil, k.callers > 0:
 	case s.closed:
 	case follows:
-		s.begin(k, true, s.follow)
+		s.begin(k, true, s.followAndWatch)
 	case k.users > 0:
 	case k.owed:
 		k.owed = false

@@ -3,11 +3,8 @@ package data
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/backup"
@@ -48,15 +45,36 @@ type Staged struct {
 // Seed returns the seed that holds it.
 func (st Staged) Seed() name.ID { return st.seed }
 
-// Receive stages a bundle.
-func (s *Service) Receive(ctx context.Context, r catalog.Resolved, files io.Reader, limits bundle.Limits) (st Staged, err error) {
+// Receive stages an archive, with its modes and times. A container's files also get the owners that a pull recorded.
+func (s *Service) Receive(ctx context.Context, r catalog.Resolved, files io.Reader, limits bundle.Limits) (Staged, error) {
+	return s.stageFiles(ctx, r, func(dir string) (bool, error) { return bundle.UnpackData(files, dir, limits, KeepsOwners(r)) })
+}
+
+// Blank stages a directory with nothing in it, on which nothing has run.
+func (s *Service) Blank(ctx context.Context, r catalog.Resolved) (Staged, error) {
+	return s.stageFiles(ctx, r, func(string) (bool, error) { return false, nil })
+}
+
+// KeepsOwners reports whether an instance's files have owners of their own, which the node can set.
+// Any other instance's files all belong to its user.
+func KeepsOwners(r catalog.Resolved) bool {
+	return os.Geteuid() == 0 && r.Release.Manifest.IsContainer()
+}
+
+func (s *Service) stageFiles(ctx context.Context, r catalog.Resolved, fill func(dir string) (owned bool, _ error)) (st Staged, err error) {
 	st.app = r.Name.App()
-	if st.seed, err = s.cfg.Workspace.AddSeed(ctx, st.app, files, limits); err == nil && r.Release.Manifest.IsContainer() {
-		if err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed); err != nil {
-			s.Discard(st)
-		}
+	if st.seed, st.Dir, err = s.cfg.Workspace.NewSeed(ctx, st.app); err != nil {
+		return Staged{}, err
 	}
-	return st, err
+	owned, err := fill(st.Dir)
+	if err == nil && !owned && r.Release.Manifest.IsContainer() {
+		err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed)
+	}
+	if err != nil {
+		s.Discard(st)
+		return Staged{}, err
+	}
+	return st, nil
 }
 
 // Discard deletes staged data, or what it has replaced.
@@ -133,90 +151,4 @@ func (s *Service) stage(ctx context.Context, r catalog.Resolved, repo *backup.Re
 	}
 	st.At = cmp.Or(shows, st.At)
 	return st, nil
-}
-
-// Replace puts staged data in place of an instance's, of which it keeps and returns
-// a snapshot, unless the node had none. Nothing of the instance may be running.
-// around must call its argument, which makes the change in one step.
-func (s *Service) Replace(ctx context.Context, r catalog.Resolved, st Staged, around func(swap func() error) error) (kept name.ID, _ error) {
-	k, leave, err := s.enter(ctx, r)
-	if err != nil {
-		return 0, err
-	}
-	defer leave()
-	if !s.Custody(r.ID).Parked && s.IsOnNode(r.Instance) {
-		c, err := s.snapshot(ctx, k, r, backup.Replaced)
-		if kept = c.ID; err != nil {
-			return 0, fmt.Errorf("keep the data that would be replaced: %w; nothing was changed", err)
-		}
-	}
-	if err := around(func() error { return s.swap(ctx, k, r, st) }); err != nil {
-		return kept, err
-	}
-	if !st.At.IsZero() { // What is pushed is from no time in the data's past.
-		s.markUndone(ctx, k, r, st.Imprint.Newest())
-	}
-	if replicates(r) {
-		s.copyBriefly(ctx, k, r)
-	}
-	return kept, nil
-}
-
-func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st Staged) error {
-	if err := s.cfg.Workspace.ReplaceData(ctx, r, st.seed); err != nil || !s.usesBucket(r) {
-		return err
-	}
-	s.change(k, func() { k.owed = true })
-	wasParked := s.Custody(r.ID).Parked
-	err := s.commit(ctx, r.Instance, func(rec *record) {
-		rec.Parked, rec.Dirty, rec.IdleFrom, rec.safeAt = false, true, time.Now().UTC(), time.Time{}
-	})
-	if !wasParked {
-		return nil // The journal goes on trying, and the change has been made.
-	} else if err != nil {
-		s.note(r.Instance, func(rec *record) { rec.Parked = true })
-	}
-	return err
-}
-
-// Undo restores the snapshot from before an attempt, of which nothing may be running.
-func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID) error {
-	h, err := s.History(ctx, r)
-	at := slices.IndexFunc(h.Copies, func(c Copy) bool { return c.Attempt == attempt })
-	if err != nil || at < 0 {
-		return cmp.Or(err, h.Unread, errors.New("no snapshot was taken"))
-	}
-	st, err := s.Stage(ctx, r, Moment{Snapshot: h.Copies[at].ID})
-	if err != nil {
-		return err
-	}
-	defer s.Discard(st)
-	k, leave, err := s.enter(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	if _, err := s.snapshot(ctx, k, r, backup.Replaced); err != nil { // It holds nothing but what the failed release did.
-		s.cfg.Log.Warn("what a failed release left of the data is not kept", "instance", r.Name, "error", err)
-	}
-	if err := s.swap(ctx, k, r, st); err != nil {
-		return err
-	}
-	s.markUndone(ctx, k, r, st.Imprint.Newest())
-	return nil
-}
-
-// markUndone keeps rollbacks from the snapshots of the swaps that a restore has gone
-// back over. It comes after the restore, so that one which is cut short can be repeated.
-func (s *Service) markUndone(ctx context.Context, k *keeper, r catalog.Resolved, back name.Release) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefCopy)
-	defer cancel()
-	mark := func(repo *backup.Repo) error { return repo.MarkUndone(ctx, back) }
-	err := s.withLocal(ctx, k, mark)
-	if s.usesBucket(r) {
-		err = errors.Join(err, s.withRemote(ctx, k, r, mark))
-	}
-	if err != nil {
-		s.cfg.Log.Warn("a later rollback may take a snapshot from before this restore", "instance", r.Name, "error", err)
-	}
 }

@@ -28,21 +28,75 @@ func (s *Service) rest(ctx, _ context.Context, k *keeper) {
 		return
 	}
 	defer lock(s.slots).release()
-	r, custody := s.resolvedOf(k), s.Custody(k.id)
-	installed, exists := s.installed(custody)
-	var err error
-	switch parkAt := parkTime(custody, installed); {
-	case custody.Parked || custody.Bound != 0:
-	case !s.IsOnNode(r.Instance):
-		err = fmt.Errorf("%s is missing; the next wake restores it", s.dir(r.Instance))
-	case exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding():
-		err = s.park(ctx, k, installed)
-	case custody.Dirty && (replicates(r) || exists && replicates(installed)):
-		err = s.copyWhole(ctx, k, r, false)
-	}
-	if err != nil && ctx.Err() == nil {
+	r := s.resolvedOf(k)
+	if err := s.bringToRest(ctx, k, r); err != nil && ctx.Err() == nil {
 		s.fail(r.Instance, err)
 	}
+}
+
+func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	custody := s.Custody(k.id)
+	installed, exists := s.installed(custody)
+	replicated := replicates(r) || exists && replicates(installed)
+	switch {
+	case custody.Bound != 0, custody.Parked && custody.Bucket == s.Bucket(), !custody.Parked && !replicated:
+		return nil
+	case custody.Parked:
+		return s.check(ctx, k, r)
+	case !s.IsOnNode(r.Instance) || s.hasLostFiles(r.Instance):
+		return s.checkLost(ctx, k, r)
+	}
+	if err := s.checkAtRest(ctx, k, r); err != nil {
+		return err
+	}
+	custody = s.Custody(k.id)
+	if parkAt := parkTime(custody, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding() {
+		return s.park(ctx, k, installed)
+	} else if custody.Dirty {
+		return s.copyWhole(ctx, k, r, false)
+	}
+	return nil
+}
+
+// checkLost looks for the copy of a sleeper whose directory is missing or empty, and leaves the restore to its next wake.
+func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	if !s.Custody(k.id).Dirty {
+		if err := s.check(ctx, k, r); err != nil && !errors.Is(err, ErrOlder) {
+			return err
+		}
+	}
+	if s.Custody(k.id).Dirty {
+		return fmt.Errorf("%s is missing or empty; the next wake restores it", s.dir(r.Instance))
+	}
+	s.note(r.Instance, func(rec *record) {
+		rec.mend()
+		rec.Bucket, rec.age, rec.askedAtRest = s.Bucket(), unchecked, true
+	})
+	return nil
+}
+
+// checkAtRest compares a sleeper with the bucket if that is owed, and takes the bucket's data if that is newer.
+func (s *Service) checkAtRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	custody := s.Custody(k.id)
+	moved := custody.Bucket != s.Bucket()
+	if known := s.knownAge(r); !moved && (known == same || known == newer) {
+		return nil
+	}
+	err := s.check(ctx, k, r)
+	if ctx.Err() == nil {
+		s.note(r.Instance, func(rec *record) { rec.askedAtRest = true })
+	}
+	switch {
+	case errors.Is(err, ErrOlder) && !s.isInUse(k): // A launch that comes now finds it older, and waits for this chore.
+		return s.restoreLatest(ctx, k, r, true)
+	case err == nil && s.Custody(k.id).Bucket != s.Bucket():
+		s.note(r.Instance, func(rec *record) { rec.Dirty = true })
+	case err == nil && !s.Custody(k.id).Dirty:
+		s.note(r.Instance, (*record).mend)
+	case err != nil && !moved && !custody.Dirty && !errors.Is(err, ErrOlder):
+		return nil // Its copy was seen in this bucket, and its first wake asks again.
+	}
+	return err
 }
 
 func (s *Service) isEnding() bool {
@@ -89,6 +143,7 @@ func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, 
 		}
 		s.note(r.Instance, func(rec *record) {
 			rec.CopiedAt, rec.Dirty = c.At, ctx.Err() != nil
+			s.noteEntry(rec, repo)
 			rec.mend()
 		})
 		s.sweep(ctx, r, repo)

@@ -22,6 +22,7 @@ import (
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/stream"
 	"github.com/torpor-host/torpor/internal/workspace"
 )
@@ -38,30 +39,37 @@ type Config struct {
 	Agents       *stream.Agents
 	// Standing returns what has run on an instance's data.
 	Standing func(name.ID) rollout.Standing
-	Log      *slog.Logger
+	// Lock stops an instance, and lets nothing of it start until the lock is released.
+	Lock func(context.Context, catalog.Resolved) (Lock, error)
+	// Runner starts the confined processes that check databases.
+	Runner runner.Runner
+	Log    *slog.Logger
 }
 
 // Journal is the part of [journal.Journal] that keeps custodies.
 type Journal interface {
 	Custodies(context.Context, func(journal.Custody)) error
+	Contents(context.Context) (map[name.ID]journal.Contents, error)
 	Append(journal.Entry) error
 	Flush(context.Context) error
 }
 
 // Service looks after a node's data directories.
 type Service struct {
-	cfg    Config
-	chores sync.WaitGroup
-	slots  chan struct{} // holds a token for each sleeper that is being copied
-	nudged chan struct{} // has a token when there is news for Run
+	cfg      Config
+	chores   sync.WaitGroup
+	slots    chan struct{} // holds a token for each sleeper that is being copied
+	nudged   chan struct{} // has a token when there is news for Run
+	launched chan struct{} // has a token when a launch has begun to use a directory
 
-	mu      sync.Mutex // guards the rest, and keepers' fields
-	records map[name.ID]*record
-	keepers map[name.ID]*keeper
-	agenda  agenda
-	review  map[name.App]bool // whose sleepers may have something new to do
-	ending  bool              // nothing more is parked or tried again
-	closed  bool              // no chore begins
+	mu       sync.Mutex // guards the rest, and keepers' fields
+	records  map[name.ID]*record
+	keepers  map[name.ID]*keeper
+	contents map[name.ID]journal.Contents // as the journal has them
+	agenda   agenda
+	review   map[name.App]bool // whose sleepers may have something new to do
+	ending   bool              // nothing more is parked or tried again
+	closed   bool              // no chore begins
 }
 
 // record is a custody, and what is known of it only until the node exits.
@@ -73,18 +81,29 @@ type record struct {
 	failures int       // in a row
 	retryAt  time.Time
 	dueAt    time.Time // of its place in the agenda; zero if it has none
+
+	age         age  // of the node's directory, against the bucket's copy
+	askedAtWake bool // a wake has tried to learn its age
+	askedAtRest bool // so has a chore
 }
 
 // New returns a service. Call [Service.Load] before anything else.
 func New(cfg Config) *Service {
+	cfg.Snapshots = reserving{cfg.Snapshots}
+	if _, isDir := cfg.Bucket.(bucket.Dir); isDir || cfg.BucketOnNode {
+		cfg.Bucket = reserving{cfg.Bucket}
+	}
 	return &Service{
-		cfg: cfg, slots: make(chan struct{}, maxResting), nudged: make(chan struct{}, 1),
+		cfg: cfg, slots: make(chan struct{}, maxResting), nudged: make(chan struct{}, 1), launched: make(chan struct{}, 1),
 		records: make(map[name.ID]*record), keepers: make(map[name.ID]*keeper), review: make(map[name.App]bool),
 	}
 }
 
 // Load reads the journal.
-func (s *Service) Load(ctx context.Context) error {
+func (s *Service) Load(ctx context.Context) (err error) {
+	if s.contents, err = s.cfg.Journal.Contents(ctx); err != nil {
+		return err
+	}
 	for _, app := range s.cfg.Catalog.Apps() {
 		s.review[app] = true
 	}
@@ -137,7 +156,7 @@ func (s *Service) note(i *catalog.Instance, change func(*record), events ...jour
 func (s *Service) noteLocked(i *catalog.Instance, change func(*record), events ...journal.Event) {
 	rec := s.records[i.ID]
 	if rec == nil {
-		rec = new(record)
+		rec = &record{Custody: journal.Custody{Bucket: s.Bucket()}}
 		s.records[i.ID] = rec
 	}
 	before := rec.Custody
@@ -166,6 +185,7 @@ func (s *Service) forgetRecord(id name.ID, events ...journal.Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.records, id)
+	s.recordContents(id, journal.NoFiles)
 	return s.cfg.Journal.Append(journal.Entry{Custody: &journal.Custody{ID: id}, Events: events})
 }
 

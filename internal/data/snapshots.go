@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,14 +10,37 @@ import (
 	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
 // maxManual is how many snapshots that were asked for an instance may have on the node.
 const maxManual = 100
 
-// Snapshot copies a directory that nothing uses to the node's repo.
-func (s *Service) Snapshot(ctx context.Context, r catalog.Resolved, kind backup.Kind) (backup.Copy, error) {
+// Snapshot copies a group to the node's repos, and returns the instance's own copy. Members
+// that are awake are stopped for as long as it takes to copy what has just changed.
+func (s *Service) Snapshot(ctx context.Context, g Group, kind backup.Kind) (backup.Copy, error) {
+	for _, member := range g.Members() {
+		s.copyAhead(ctx, member)
+	}
+	locks, err := s.Lock(ctx, g.Members())
+	if err != nil {
+		return backup.Copy{}, err
+	}
+	defer locks.Release()
+	moment := name.NewID()
+	if err := s.snapshotDependencies(ctx, g, kind, moment); err != nil {
+		return backup.Copy{}, err
+	}
+	c, err := s.snapshotAtRest(ctx, g.Own, kind, moment, false)
+	if err != nil {
+		s.abandon(ctx, g, moment)
+	}
+	return c, err
+}
+
+// snapshotAtRest copies an instance that is locked. With orEmpty, one that has never run gets an empty snapshot.
+func (s *Service) snapshotAtRest(ctx context.Context, r catalog.Resolved, kind backup.Kind, moment name.ID, orEmpty bool) (backup.Copy, error) {
 	k, leave, err := s.enter(ctx, r)
 	if err != nil {
 		return backup.Copy{}, err
@@ -26,33 +50,47 @@ func (s *Service) Snapshot(ctx context.Context, r catalog.Resolved, kind backup.
 		return backup.Copy{}, err
 	}
 	if !s.IsOnNode(r.Instance) {
-		return backup.Copy{}, fault.Conflict.Errorf("%s has no data, as it has never run", r.Name)
+		if !orEmpty {
+			return backup.Copy{}, fault.Conflict.Errorf("%s has no data, as it has never run", r.Name)
+		} else if err := s.cfg.Workspace.MakeData(ctx, r); err != nil {
+			return backup.Copy{}, err
+		}
 	}
-	return s.snapshot(ctx, k, r, kind)
+	return s.snapshot(ctx, k, r, kind, moment)
 }
 
-func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, kind backup.Kind) (c backup.Copy, _ error) {
+func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, kind backup.Kind, moment name.ID) (c backup.Copy, _ error) {
 	return c, s.withLocal(ctx, k, func(repo *backup.Repo) (err error) {
 		manual := slices.DeleteFunc(repo.Copies(), func(c backup.Copy) bool { return c.Kind != backup.Manual })
 		if kind == backup.Manual && len(manual) >= maxManual {
 			return fault.Conflict.Errorf("%s has %d snapshots, which is the limit: `torpor data rm` deletes one", r.Name, maxManual)
 		}
 		s.sweep(ctx, r, repo)
-		c, err = repo.Take(ctx, backup.Order{Dir: s.dir(r.Instance), Kind: kind, Imprint: s.cfg.Standing(r.ID).Prospect()})
+		c, err = repo.Take(ctx, backup.Order{Dir: s.dir(r.Instance), Kind: kind, Imprint: s.cfg.Standing(r.ID).Prospect(), Attempt: moment})
 		return err
 	})
 }
 
-// Share gives the bucket a snapshot that the node has.
-func (s *Service) Share(ctx context.Context, r catalog.Resolved, c backup.Copy) error {
+// Share gives the bucket each replicated member's part of a snapshot that the node has.
+func (s *Service) Share(ctx context.Context, g Group, own backup.Copy) (err error) {
+	for _, r := range g.Members() {
+		if replicates(r) {
+			err = errors.Join(err, s.share(ctx, r, own.Attempt))
+		}
+	}
+	return err
+}
+
+func (s *Service) share(ctx context.Context, r catalog.Resolved, moment name.ID) error {
 	k, release := s.hold(r)
 	defer release()
 	return s.withLocal(ctx, k, func(local *backup.Repo) error {
-		if _, has := find(local, isCopy(c.ID)); !has { // It has been parked since.
+		c, has := find(local, func(c backup.Copy) bool { return c.Attempt == moment })
+		if !has { // It has been parked since.
 			return nil
 		}
 		s.note(r.Instance, func(*record) {})
-		return s.withRemote(ctx, k, r, func(remote *backup.Repo) error { return remote.Import(ctx, local, c) })
+		return s.withClaimed(ctx, k, r, func(remote *backup.Repo) error { return remote.Import(ctx, local, c) })
 	})
 }
 
@@ -117,6 +155,15 @@ func (s *Service) usesBucket(r catalog.Resolved) bool {
 
 // locate returns a copy and the repo to read it from.
 func (s *Service) locate(ctx context.Context, r catalog.Resolved, id name.ID) (*backup.Repo, backup.Copy, error) {
+	repo, c, err := s.search(ctx, r, isCopy(id))
+	if err == nil && repo == nil {
+		err = fault.NotFound.Errorf("%s has no snapshot %s; `torpor data ls %[1]s` lists them", r.Name, id)
+	}
+	return repo, c, err
+}
+
+// search returns the newest copy that matches, from the node if that has one. The repo is nil if there is none.
+func (s *Service) search(ctx context.Context, r catalog.Resolved, matches func(backup.Copy) bool) (*backup.Repo, backup.Copy, error) {
 	for n, b := range []bucket.Bucket{s.cfg.Snapshots, s.cfg.Bucket} {
 		if n > 0 && !s.usesBucket(r) {
 			break
@@ -125,11 +172,11 @@ func (s *Service) locate(ctx context.Context, r catalog.Resolved, id name.ID) (*
 		if err != nil {
 			return nil, backup.Copy{}, err
 		}
-		if c, has := find(repo, isCopy(id)); has {
+		if c, has := find(repo, matches); has {
 			return repo, c, nil
 		}
 	}
-	return nil, backup.Copy{}, fault.NotFound.Errorf("%s has no snapshot %s; `torpor data ls %[1]s` lists them", r.Name, id)
+	return nil, backup.Copy{}, nil
 }
 
 // Differences returns the paths of the files that two copies do not have alike.
@@ -145,8 +192,16 @@ func (s *Service) Differences(ctx context.Context, r catalog.Resolved, one, othe
 	return backup.Changes(ctx, from, before, to, after)
 }
 
-// Drop deletes a snapshot, wherever it is.
+// Drop deletes a snapshot wherever it is, with those that its dependencies got at the same moment.
 func (s *Service) Drop(ctx context.Context, r catalog.Resolved, id name.ID) (backup.Copy, error) {
+	c, err := s.drop(ctx, r, id)
+	if err != nil {
+		return c, err
+	}
+	return c, s.dropFromDependencies(ctx, s.GroupOf(r, c.Imprint.Good.Release, c.Next), c.Attempt)
+}
+
+func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (backup.Copy, error) {
 	_, c, err := s.locate(ctx, r, id)
 	if err != nil {
 		return c, err
@@ -164,14 +219,14 @@ func (s *Service) Drop(ctx context.Context, r catalog.Resolved, id name.ID) (bac
 		return repo.Sweep(ctx)
 	}
 	if s.usesBucket(r) {
-		if err := s.withRemote(ctx, k, r, drop); err != nil {
+		if err := s.withClaimed(ctx, k, r, drop); err != nil {
 			return c, fmt.Errorf("delete %s: %w", id, err)
 		}
 	}
 	return c, s.withLocal(ctx, k, drop)
 }
 
-// Forget deletes every copy of an instance that has been removed.
+// Forget deletes all the data of an instance that has been removed: its directory, any that were set aside, and every copy.
 func (s *Service) Forget(ctx context.Context, l catalog.Leftover) error {
 	k, leave, err := s.enter(ctx, catalog.Resolved{Instance: &catalog.Instance{Name: l.Instance, ID: l.ID}})
 	if err != nil {
@@ -179,6 +234,10 @@ func (s *Service) Forget(ctx context.Context, l catalog.Leftover) error {
 	}
 	defer leave()
 	s.change(k, func() { k.owed = false })
+	if err := s.cfg.Workspace.DeleteData(l.Instance, l.ID); err != nil {
+		return err
+	}
+	s.setContents(l.ID, journal.NoFiles)
 	if err := backup.Delete(ctx, s.cfg.Snapshots, l.ID); err != nil || s.Custody(l.ID).ID == 0 && l.Epoch == 0 {
 		return err
 	}

@@ -29,8 +29,11 @@ func (s *Service) Status(id name.ID) Status {
 		return Status{}
 	}
 	status := Status{
-		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && (rec.Parked || !rec.CopiedAt.IsZero()),
+		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && rec.age != older && (rec.Parked || !rec.CopiedAt.IsZero()),
 		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.trouble,
+	}
+	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // Nothing of it has been seen in this bucket yet.
+		status.Current, status.CopiedAt, status.SafeAt = false, time.Time{}, time.Time{}
 	}
 	if k := s.keepers[id]; k != nil && k.session != nil {
 		live := k.session.Status()

@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/rollout"
 )
 
-// SetAside is the kind of the event that says where a node has put the data of an instance that was taken from it.
+// SetAside is the kind of the event that says where a node has put data that newer data has superseded.
 const SetAside lifecycle.Kind = "aside"
 
 // SendAhead gives the bucket most of a directory that is in use, so that [Service.Send] is quick.
@@ -46,8 +46,12 @@ func (s *Service) Send(ctx context.Context, r catalog.Resolved) error {
 		return err
 	}
 	defer leave()
-	if s.Custody(r.ID).Parked || !s.IsOnNode(r.Instance) {
+	if s.Custody(r.ID).Parked {
 		return nil
+	}
+	// The next node must not take a lost or an older directory for the instance's data.
+	if err := s.bringHome(ctx, k, r); err != nil || !s.IsOnNode(r.Instance) {
+		return err
 	}
 	if err := s.copyWhole(ctx, k, r, true); err != nil {
 		return err
@@ -107,6 +111,7 @@ func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.Impr
 func (s *Service) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
 	return s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Epoch, rec.Parked, rec.IdleFrom = r.Epoch, inBucket, time.Now().UTC()
+		rec.Bucket = s.Bucket()
 	})
 }
 

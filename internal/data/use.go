@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/wait"
 )
 
 // ErrRestore begins the error for a directory that could not be brought back from the bucket.
@@ -23,9 +24,10 @@ var ErrRestore = errors.New("restore its data")
 // release, which must not be called before the launch is gone. Unless snapshotFor is
 // zero, nothing else may be running, and a snapshot is taken for that attempt first.
 func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error) {
-	if snapshotFor == 0 && (!replicates(r) || s.IsOnNode(r.Instance)) {
+	if snapshotFor == 0 && (!replicates(r) || s.IsOnNode(r.Instance)) && !s.hasLostFiles(r.Instance) {
 		s.mu.Lock()
-		if k, rec := s.keepers[r.ID], s.records[r.ID]; (k == nil || k.callers == 0) && (rec == nil || !rec.Parked) {
+		k, rec := s.keepers[r.ID], s.records[r.ID]
+		if (k == nil || k.callers == 0) && (rec == nil || !rec.Parked) && (!replicates(r) || rec.mayWake()) {
 			defer s.mu.Unlock()
 			return s.addUser(r), nil
 		}
@@ -69,7 +71,9 @@ func (s *Service) addUser(r catalog.Resolved) (release func()) {
 		s.noteLocked(r.Instance, soil)
 	}
 	s.steer(k)
+	wait.Nudge(s.launched)
 	return sync.OnceFunc(func() {
+		s.noteWhatWasLeft(r)
 		s.change(k, func() {
 			if k.users--; k.users == 0 && s.records[r.ID] != nil {
 				k.owed = true
@@ -87,15 +91,31 @@ func soil(rec *record) {
 	rec.Dirty = true
 }
 
-// bringHome restores a directory that is parked, or has been lost. The caller has the turn.
+// bringHome restores a directory that is parked, has been lost or is older than the bucket's
+// copy. It refuses one that is lost and has no copy. The caller has the turn.
 func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) error {
-	custody := s.Custody(r.ID)
-	if !custody.Parked && (!replicates(r) || s.IsOnNode(r.Instance)) {
+	custody, lost := s.Custody(r.ID), s.hasLostFiles(r.Instance)
+	switch present := s.IsOnNode(r.Instance); {
+	case custody.Parked:
+	case present && s.isInUse(k): // A directory is never replaced under a launch.
 		return nil
+	case !replicates(r) && lost:
+		return fmt.Errorf("%w: %w", ErrRestore, s.errLostFiles(r))
+	case !replicates(r):
+		return nil
+	case present && !lost:
+		s.checkBeforeWake(ctx, k, r)
+		if s.knownAge(r) != older {
+			return nil
+		}
 	}
-	expected := custody.Parked || !custody.CopiedAt.IsZero()
-	if !expected && s.cfg.Standing(r.ID).Imprint().Newest() == 0 && !s.seemsCopied(ctx, r) {
-		return nil // It has never run.
+	expected := custody.Parked || lost || !custody.CopiedAt.IsZero()
+	if !expected && !s.IsOnNode(r.Instance) && s.cfg.Standing(r.ID).Imprint().Newest() == 0 && !s.seemsCopied(ctx, r) {
+		// It has never run. If the bucket has data of it after all, that is the newer.
+		s.note(r.Instance, func(rec *record) {
+			rec.Bucket, rec.Entry, rec.EntryAt, rec.askedAtWake = s.Bucket(), 0, time.Time{}, true
+		})
+		return nil
 	}
 	err := s.restoreLatest(ctx, k, r, expected)
 	if ctx.Err() == nil {
@@ -122,11 +142,14 @@ func isAsLeft(c journal.Custody, p backup.Point) bool {
 	return c.Parked && (c.CopiedAt.IsZero() || len(p.Streams) == 0 && !p.Copy.At.After(c.CopiedAt))
 }
 
+// restoreLatest puts the bucket's latest point in place of whatever the node has. Nothing may be using that.
 func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolved, expected bool) error {
 	var staged Staged
 	var point backup.Point
-	err := s.withRemote(ctx, k, r, func(repo *backup.Repo) (err error) {
-		switch point = repo.PointAt(time.Time{}); {
+	var source *backup.Repo
+	err := s.withClaimed(ctx, k, r, func(repo *backup.Repo) (err error) {
+		source, point = repo, repo.PointAt(time.Time{})
+		switch {
 		case point.IsEmpty() && expected:
 			return s.errNoCopy(r)
 		case point.IsEmpty():
@@ -142,12 +165,24 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 		return err
 	}
 	defer s.Discard(staged)
+	contents := contentsOf(staged.Dir)
+	if !s.Custody(r.ID).Parked && s.hasLostFiles(r.Instance) && contents < s.recordedContents(r.ID) {
+		return fault.Conflict.Errorf("%s had data, and both its directory and its latest copy are empty: `torpor data restore %[1]s --at TIME` "+
+			"brings back an earlier one, and `torpor data reset %[1]s` starts it afresh", r.Name)
+	}
+	if err := s.setAsideOlder(r); err != nil {
+		return err
+	}
 	if err := s.cfg.Workspace.ReplaceData(ctx, r, staged.seed); err != nil {
 		return err
 	}
+	s.setContents(r.ID, contents)
 	// Were it still parked in the journal, the next node would restore it over what is written now.
 	err = s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Parked, rec.Dirty, rec.IdleFrom, rec.CopiedAt = false, len(point.Streams) > 0, time.Now().UTC(), cmp.Or(staged.FilesAt, staged.At)
+		rec.Writing, rec.StreamingAt = 0, time.Now().UTC()
+		s.noteEntry(rec, source)
+		rec.mend()
 	}, event(r.Instance, Unparked, "its data is back from the bucket"))
 	if err != nil {
 		s.note(r.Instance, func(rec *record) { rec.Parked = true })
@@ -157,8 +192,26 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 	return err
 }
 
+// setAsideOlder keeps the files that a restore is about to replace, unless parking had copied them.
+func (s *Service) setAsideOlder(r catalog.Resolved) error {
+	custody := s.Custody(r.ID)
+	if custody.Parked || contentsOf(s.dir(r.Instance)) == journal.NoFiles {
+		return nil
+	}
+	dir, err := s.cfg.Workspace.SetAside(r.Instance, custody.Epoch)
+	if err == nil {
+		s.note(r.Instance, func(*record) {}, event(r.Instance, SetAside, "the bucket has newer data; the data that it had here is in "+dir))
+	}
+	return err
+}
+
 func (s *Service) errNoCopy(r catalog.Resolved) error {
-	return fault.Failed.Errorf("%s should have a copy of %s and has none: check --bucket, or give it other data with `torpor data push %[2]s DIR`", s.cfg.Bucket, r.Name)
+	last := ""
+	if was := s.Custody(r.ID).Bucket; was != "" && was != s.Bucket() {
+		last = fmt.Sprintf(", which was %s before", was)
+	}
+	return fault.Failed.Errorf("%s should have a copy of %s and has none: check --bucket%s, or give it other data with "+
+		"`torpor data push %[2]s DIR`; `torpor data reset %[2]s` starts it afresh", s.cfg.Bucket, r.Name, last)
 }
 
 // knownNewest returns the latest release that the node knows may have changed an instance's data.
@@ -166,19 +219,36 @@ func (s *Service) knownNewest(r catalog.Resolved) name.Release {
 	return max(s.cfg.Standing(r.ID).Imprint().Newest(), r.Release.Number)
 }
 
-// snapshotSwap takes the snapshot for an attempt, unless another of its launches has.
+// snapshotSwap takes the snapshots for an attempt, unless another of its launches has.
+// It stops the instance's dependencies for as long as that takes.
 func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolved, attempt name.ID) error {
 	if !s.IsOnNode(r.Instance) {
 		return nil
 	}
-	err := s.withLocal(ctx, k, func(repo *backup.Repo) (err error) {
-		if _, taken := find(repo, func(c backup.Copy) bool { return c.Attempt == attempt }); !taken {
-			s.sweep(ctx, r, repo)
-			_, err = repo.Take(ctx, backup.Order{
-				Dir: s.dir(r.Instance), Kind: backup.Swap, Imprint: s.cfg.Standing(r.ID).Imprint(), Attempt: attempt, Next: r.Release.Number,
-			})
+	imprint := s.cfg.Standing(r.ID).Imprint()
+	err := s.withLocal(ctx, k, func(repo *backup.Repo) error {
+		if _, taken := find(repo, func(c backup.Copy) bool { return c.Attempt == attempt }); taken {
+			return nil
 		}
-		return err
+		g, kind := s.GroupOf(r, imprint.Good.Release), Needed
+		if imprint.Marker != 0 { // An earlier attempt has failed, and the snapshots from before that must stay.
+			kind = backup.Swap
+		}
+		locks, err := s.Lock(ctx, g.Dependencies)
+		if err != nil {
+			return err
+		}
+		defer locks.Release()
+		incomplete := s.snapshotDependencies(ctx, g, kind, attempt)
+		if incomplete != nil && !errors.Is(incomplete, os.ErrPermission) {
+			return incomplete
+		}
+		s.sweep(ctx, r, repo)
+		_, err = repo.Take(ctx, backup.Order{Dir: s.dir(r.Instance), Kind: backup.Swap, Imprint: imprint, Attempt: attempt, Next: r.Release.Number})
+		if err != nil {
+			s.abandon(ctx, g, attempt)
+		}
+		return cmp.Or(err, incomplete)
 	})
 	switch {
 	case err == nil:
@@ -191,12 +261,18 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 	return fmt.Errorf("take a snapshot of its data, which deploy.snapshot = false does without: %w", err)
 }
 
-// CopyAhead makes the next snapshot of a directory that is in use a quick one. It reports
+// CopyAhead makes the next snapshot of an instance and its dependencies a quick one. It reports
 // no error, as that snapshot would meet any that matters.
 func (s *Service) CopyAhead(ctx context.Context, r catalog.Resolved) {
+	for _, member := range s.GroupOf(r).Members() {
+		s.copyAhead(ctx, member)
+	}
+}
+
+func (s *Service) copyAhead(ctx context.Context, r catalog.Resolved) {
 	k, release := s.hold(r)
 	defer release()
-	if s.IsOnNode(r.Instance) {
+	if s.isInUse(k) && s.IsOnNode(r.Instance) {
 		_ = s.withLocal(ctx, k, func(repo *backup.Repo) error {
 			_, err := repo.Take(ctx, backup.Order{Dir: s.dir(r.Instance), Kind: backup.Ahead})
 			s.sweep(ctx, r, repo) // So that the snapshot need not.

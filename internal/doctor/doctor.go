@@ -55,6 +55,7 @@ type Patient struct {
 	custom, derived hostSample
 	exposed         []Finding
 	moreExposed     int
+	uncopied        []uncopied
 }
 
 // AddInstance notes an instance of a running node. The first of its hosts is the one that follows from its name.
@@ -96,6 +97,7 @@ func Examine(ctx context.Context, p Patient) Report {
 	add("disk", checkDisk(p.State))
 	add("clock", checkClock())
 	add("listeners", p.checkListeners()...)
+	add("copies", p.checkUncopied()...)
 	return Report{OK: !slices.ContainsFunc(all, func(f Finding) bool { return f.Verdict == Fail }), Findings: all}
 }
 

@@ -22,6 +22,18 @@ type Custody struct {
 	Parked   bool      `json:"parked,omitzero"`
 	// Bound, unless zero, is the node that the instance is on its way to.
 	Bound name.ID `json:"bound,omitzero"`
+
+	// Bucket names the bucket that this disk last wrote to or restored from. An earlier torpor left it empty.
+	Bucket string `json:"bucket,omitzero"`
+	// Entry is the copy or stream that this disk last wrote or restored, and EntryAt is when that began.
+	Entry   name.ID   `json:"entry,omitzero"`
+	EntryAt time.Time `json:"entry_at,omitzero"`
+	// Writing, unless zero, is the place in the head of an entry that this disk may have written since.
+	Writing uint64 `json:"writing,omitzero"`
+	// StreamingAt is the last time at which this disk is known to have fed the bucket.
+	StreamingAt time.Time `json:"streaming_at,omitzero"`
+	// Replaced says that a user has replaced the data since, which makes it newer than any in the bucket.
+	Replaced bool `json:"replaced,omitzero"`
 }
 
 // Custodies calls each for every record.

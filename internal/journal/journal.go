@@ -47,6 +47,8 @@ var schema = sqlitedb.Schema{`
 	CREATE INDEX days_by_staleness ON days (stale_at);
 	CREATE TABLE footprints (app TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID;
 	CREATE TABLE cursors (reader TEXT PRIMARY KEY, after INTEGER NOT NULL) WITHOUT ROWID;
+`, `
+	CREATE TABLE contents (instance TEXT PRIMARY KEY, contents INTEGER NOT NULL) WITHOUT ROWID;
 `}
 
 // Limits bounds the events that are kept.

@@ -36,6 +36,7 @@ type Entry struct {
 	Timers    []TimerChange
 	Run       *Run
 	Custody   *Custody
+	Contents  *ContentsChange
 	Footprint *Footprint
 	// Done, unless nil, hears the outcome of the first attempt. It must not
 	// wait for the journal. An entry that fails is tried again all the same.
@@ -43,7 +44,7 @@ type Entry struct {
 }
 
 func (e Entry) empty() bool {
-	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.Book == nil && e.Custody == nil && e.Footprint == nil
+	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.Book == nil && e.Custody == nil && e.Contents == nil && e.Footprint == nil
 }
 
 // Append queues an entry and returns at once. It fails, without calling Done,
@@ -170,6 +171,7 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putTimers(e.Timers)
 			w.putRun(e.Run)
 			w.putCustody(e.Custody)
+			w.putContents(e.Contents)
 			w.putFootprint(e.Footprint)
 			hasEvents = hasEvents || len(e.Events) > 0
 		}

@@ -8,8 +8,10 @@ import (
 
 	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/bucket/s3"
+	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rollout"
 	"github.com/torpor-host/torpor/internal/stream"
@@ -54,6 +56,11 @@ func (n *Node) openData(ctx context.Context) (err error) {
 	n.data = data.New(data.Config{
 		Bucket: n.bucket, BucketOnNode: n.cfg.Bucket == "", Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
+		Runner: n.processes,
+		Lock: func(ctx context.Context, r catalog.Resolved) (data.Lock, error) {
+			<-n.supervising
+			return n.supervisor.Seize(ctx, r, lifecycle.ByData)
+		},
 		Standing: func(id name.ID) rollout.Standing {
 			<-n.supervising // A launch that is being adopted may ask before then.
 			standing, _ := n.supervisor.Standing(id)

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/runner"
 )
 
 // NewSeed makes an empty seed, and returns its directory.
@@ -46,6 +47,17 @@ func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name
 	return nil
 }
 
+// LendSeed gives a seed to an instance's user, and returns that user, which is nil for the node's own.
+func (w *Workspace) LendSeed(ctx context.Context, r catalog.Resolved, id name.ID) (*runner.User, error) {
+	seed := w.seedDir(r.Name.App(), id)
+	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
+	if err != nil {
+		return nil, err
+	}
+	// As in the directory of all data directories, a name can be followed there but none can be listed.
+	return user, errors.Join(os.Chmod(seed, 0o700), bundle.Chown(seed, ownerOf(user)), os.Chmod(filepath.Dir(seed), 0o711))
+}
+
 // DropData removes an instance's data directory in one step, and returns the seed that then holds it.
 func (w *Workspace) DropData(ctx context.Context, r catalog.Resolved) (name.ID, error) {
 	id, dir, err := w.NewSeed(ctx, r.Name.App())
@@ -76,10 +88,10 @@ func (w *Workspace) ReadyForContainer(i *catalog.Instance, id name.ID) error {
 	return errors.Join(err, os.Chmod(seed, openDirMode))
 }
 
-// SetAside moves an instance's data directory to where nothing uses or deletes it, and returns that place.
+// SetAside moves an instance's data directory to where nothing uses it, and returns that place.
 func (w *Workspace) SetAside(i *catalog.Instance, epoch uint64) (string, error) {
 	data := w.DataDir(i.Name, i.ID)
-	aside := w.path(i.Name.App(), "aside", fmt.Sprintf("%s.%d.%d", filepath.Base(data), epoch, time.Now().Unix()))
+	aside := w.path(i.Name.App(), "aside", fmt.Sprintf("%s.%d.%d", filepath.Base(data), epoch, time.Now().UnixMilli()))
 	if err := ensureDir(filepath.Dir(aside), 0o700); err != nil {
 		return "", err
 	}

@@ -6,7 +6,7 @@
 //	APP/data/NAME.ID    an instance's $DATA_DIR
 //	APP/views/RELEASE.ID  an instance's view of a release
 //	APP/seeds/ID        what is to fill a data directory
-//	APP/aside/...       data of instances that another node has taken over
+//	APP/aside/...       data that newer data has superseded
 //	APP/cache           its builds' $CACHE_DIR
 //	APP/preview-cache   that of its previews' builds
 package workspace
@@ -196,7 +196,7 @@ func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 	for _, dir := range []string{cacheDir(false), cacheDir(true), "views", "seeds"} {
 		err = errors.Join(err, bundle.Remove(w.path(app, dir)))
 	}
-	for _, dir := range []string{"releases", "data", ""} {
+	for _, dir := range []string{"releases", "data", "aside", ""} {
 		_ = syscall.Rmdir(w.path(app, dir)) // It fails, as it should, unless the directory is empty.
 	}
 	return err

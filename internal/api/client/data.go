@@ -28,8 +28,18 @@ func (c *Client) RemoveSnapshot(ctx context.Context, n name.Instance, id name.ID
 }
 
 // RestoreData puts an instance's data back as it was at a moment.
-func (c *Client) RestoreData(ctx context.Context, n name.Instance, m data.Moment) (control.Restored, error) {
-	return fetch[control.Restored](ctx, c, withJSON(http.MethodPost, instancePath(n)+"/restore", m))
+func (c *Client) RestoreData(ctx context.Context, n name.Instance, asked control.Restore) (control.Restored, error) {
+	return fetch[control.Restored](ctx, c, withJSON(http.MethodPost, instancePath(n)+"/restore", asked))
+}
+
+// ResetData gives an instance an empty data directory.
+func (c *Client) ResetData(ctx context.Context, n name.Instance) (control.Restored, error) {
+	return fetch[control.Restored](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/reset"})
+}
+
+// VerifyData restores the bucket's latest copy of an instance to scratch, and checks it.
+func (c *Client) VerifyData(ctx context.Context, n name.Instance) (control.Verified, error) {
+	return fetch[control.Verified](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/verify"})
 }
 
 // PullData copies an instance's data to w as a gzipped tar, and checks that it is whole.

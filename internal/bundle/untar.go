@@ -2,48 +2,15 @@ package bundle
 
 import (
 	"archive/tar"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"slices"
 )
 
-// Archive writes all of dir as a gzipped tar. Unlike a bundle, that keeps modes, and links that lead anywhere.
-// It follows no link, and after an error what it wrote is unfinished.
-func Archive(w io.Writer, dir string) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = root.Close() }()
-	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
-	archive := tar.NewWriter(zipped)
-	if err := archive.AddFS(anyName{root}); err != nil {
-		return err
-	}
-	return errors.Join(archive.Close(), zipped.Close())
-}
-
-// anyName is a root as a file system whose names need not be UTF-8.
-type anyName struct{ *os.Root }
-
-func (r anyName) Open(name string) (fs.File, error)    { return r.Root.Open(name) }
-func (r anyName) ReadLink(name string) (string, error) { return r.Readlink(name) }
-
-// Extract writes what [Archive] made into dir, which must be empty, and writes nothing outside it.
-func Extract(r io.Reader, dir string) (Summary, error) {
-	zipped, err := gzip.NewReader(r)
-	if err != nil {
-		return Summary{}, err
-	}
-	return ExtractTar(zipped, dir)
-}
-
-// ExtractTar is [Extract] for what [WriteTar] made.
+// ExtractTar writes what [WriteTar] made into dir, which must be empty, and writes nothing outside it.
 func ExtractTar(r io.Reader, dir string) (sum Summary, _ error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {

@@ -1,0 +1,66 @@
+package data
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/backup"
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/integrity"
+)
+
+// Verified describes a copy that has been restored and found sound.
+type Verified struct {
+	At time.Time // what it shows; zero if the instance has never run, and so has no copy
+	integrity.Report
+}
+
+// Verify restores the bucket's latest point of an instance to a scratch directory, which checks every
+// checksum, and then has SQLite check each database there. It changes neither the instance nor the bucket.
+func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
+	if !replicates(r) && !s.Custody(r.ID).Parked {
+		return Verified{}, fault.Conflict.Errorf("%s has no copy in the bucket to verify: deploy it with data.replicate = true", r.Name)
+	}
+	s.awaitSync(ctx, r.ID, time.Now())
+	repo, err := backup.Open(ctx, s.cfg.Bucket, r.ID)
+	if err != nil {
+		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
+	}
+	point := repo.PointAt(time.Time{})
+	if point.IsEmpty() {
+		s.LookForData(r.Instance)
+		if custody := s.Custody(r.ID); custody.Parked || !custody.CopiedAt.IsZero() || s.HasData(r.ID) {
+			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", s.cfg.Bucket, r.Name)
+		}
+		return Verified{}, nil
+	}
+	verified, err := s.verifyPoint(ctx, r, repo, point)
+	if err != nil {
+		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
+	}
+	return verified, nil
+}
+
+func (s *Service) verifyPoint(ctx context.Context, r catalog.Resolved, repo *backup.Repo, point backup.Point) (Verified, error) {
+	if point.Copy != nil {
+		if err := checkRoom(s.dir(r.Instance), point.Copy.Bytes); err != nil {
+			return Verified{}, err
+		}
+	}
+	staged, err := s.stage(ctx, r, repo, point)
+	if err != nil {
+		return Verified{}, err
+	}
+	defer s.Discard(staged)
+	user, err := s.cfg.Workspace.LendSeed(ctx, r, staged.seed)
+	if err != nil {
+		return Verified{}, err
+	}
+	report, err := integrity.Check(ctx, s.cfg.Runner, r.Instance, staged.Dir, user)
+	if err == nil && report.Damage != "" {
+		err = fmt.Errorf("SQLite finds damage in %s; its checksums hold, so the node's own file may be damaged too; `torpor data ls %s` lists earlier copies", report.Damage, r.Name)
+	}
+	return Verified{At: staged.At, Report: report}, err
+}

@@ -1,0 +1,50 @@
+package data
+
+import (
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func (n *node) makeDatabase(path string) {
+	db, err := sql.Open("sqlite", path)
+	n.must(err)
+	_, err = db.ExecContext(n.t.Context(), "CREATE TABLE t (b BLOB); INSERT INTO t VALUES (zeroblob(20000))")
+	n.must(errors.Join(err, db.Close()))
+}
+
+func TestVerifyChecksChecksumsAndDatabases(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", replicated)
+	verified, err := n.Verify(t.Context(), blog)
+	n.must(err)
+	equal(t, "before it has run", verified, Verified{})
+
+	n.write(blog, "hello")
+	database := filepath.Join(n.dir(blog.Instance), "app.db")
+	n.makeDatabase(database)
+	n.must(n.Send(t.Context(), blog))
+	verified, err = n.Verify(t.Context(), blog)
+	n.must(err)
+	equal(t, "files and databases", []int{verified.Files, verified.Databases}, []int{2, 1})
+
+	n.must(os.Truncate(database, 8192))
+	n.must(n.Send(t.Context(), blog))
+	_, err = n.Verify(t.Context(), blog)
+	failsWith(t, err, `damage in "app.db"`)
+
+	chunks, err := filepath.Glob(filepath.Join(n.bucket.String(), "instances", "*", "chunks", "*"))
+	n.must(err)
+	for _, chunk := range chunks {
+		n.must(os.WriteFile(chunk, []byte("rot"), 0o600))
+	}
+	_, err = n.Verify(t.Context(), blog)
+	failsWith(t, err, "the copy is damaged")
+	equal(t, "scratch files", n.filesIn(filepath.Join(n.disk, "apps", "blog", "seeds")), nil)
+
+	n.must(os.RemoveAll(n.bucket.String()))
+	_, err = n.Verify(t.Context(), blog)
+	failsWith(t, err, "has no copy of blog")
+}
