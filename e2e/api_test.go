@@ -101,7 +101,7 @@ func packed(t *testing.T, dir string) string {
 // step is a call that succeeds if those before it have been made.
 type step struct {
 	id, names, body string
-	refused         bool // it needs a cluster, and so conflicts
+	refused         bool // it needs a cluster or a bucket elsewhere, and so conflicts
 }
 
 // everyCall returns a call of each operation. names has the query, and what the path's wildcards stand for.
@@ -134,7 +134,8 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "getOverview", names: "?search=blog&after=a"}, {id: "getAppOverview", names: "?phase=awake&before=z"}, {id: "getSavings"}, {id: "getHistory"},
 		{id: "getMetrics"}, {id: "offerSignIn"},
 		{id: "listInstances"}, {id: "listAppInstances"},
-		{id: "retry", names: "app=broken"}, {id: "backUp"}, {id: "rotateKeys", body: `{"distrust": true}`},
+		{id: "retry", names: "app=broken"}, {id: "backUp"}, {id: "getRecovery"}, {id: "exportRecoveryKey", body: `{}`, refused: true},
+		{id: "rotateKeys", body: `{"distrust": true}`},
 		{id: "removeInstance", names: acme + "?delete_data=true"}, {id: "removeApp"}, {id: "upgrade", body: `{"timeout": "1m"}`},
 	}
 }

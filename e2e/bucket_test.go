@@ -139,15 +139,39 @@ func TestBucketThatCannotBeUsedIsExplainedAndNothingIsParked(t *testing.T) {
 			l.assertOnNode()
 			said := l.order("status")
 			contains(t, said, "none yet", cause)
+			contains(t, n.Output(), "the bucket cannot be used")
+			contains(t, n.finding("bucket").Detail, cause)
+			contains(t, n.finding("recovery").Detail, "not reaching the bucket", cause)
 			lacks(t, said+n.Output(), wrongSecret)
 			lacks(t, said+n.Output(), server.Getenv("AWS_SECRET_ACCESS_KEY"))
 
 			n.stop()
+			contains(t, n.finding("bucket", n.Flags...).Detail, cause)
 			server.Set(s3test.Healthy)
 			n.Env, n.Flags = server.Env(), append(n.Flags, "--bucket", server.URL())
 			n.start()
 			l.awaitEvent(data.Parked, 1)
 			l.assertHas("1", "")
+		})
+	}
+}
+
+func TestNodeCopiesAndRestoresWithEachProvidersWays(t *testing.T) {
+	t.Parallel()
+	for provider, fault := range map[string]s3test.Fault{"Ceph": s3test.BareETags, "R2": s3test.OneWriteASecond, "Object Lock": s3test.ObjectLock} {
+		t.Run(provider, func(t *testing.T) {
+			t.Parallel()
+			n := newNode(t)
+			n.useS3().Set(fault)
+			n.start()
+			l := n.ledger("blog", replicated)
+			l.store(1)
+			l.awaitMended()
+			l.store(2)
+			l.awaitMended()
+			l.loseData()
+			l.assertHas("1 2", "")
+			lacks(t, n.Output(), "taken")
 		})
 	}
 }
@@ -202,6 +226,8 @@ func TestRestoreThatFailsIsNoVerdictOnWhatWasToRun(t *testing.T) {
 			status := l.status()
 			equal(t, "halted or marked", status.Halt != nil || status.Marker != 0, false)
 
+			n.awaitStateUploaded()
+			must(t, bundle.Remove(bucket)) // The node has begun another there, with only its own state.
 			must(t, os.Rename(bucket+".away", bucket))
 			l.order("wake")
 			equal(t, "serving", l.status().Serving, status.Installed)

@@ -156,6 +156,7 @@ func TestWebhooksAreSignedAndRetriedAcrossARestart(t *testing.T) {
 	n.Try("", "schedule", "run", "blog", "sweep")
 	a.configure(`deploy.migrate = "false"`)
 	n.exits(1, "deploy", a.dir)
+	n.awaitStateUploaded() // An upload would make the directory again.
 	must(t, os.RemoveAll(bucket))
 	write(t, n.Dir, "bucket", "in the way")
 	n.deploy("shop", replicated).awaitCopyError()

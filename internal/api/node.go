@@ -17,6 +17,10 @@ type Node interface {
 	Upgrade(ctx context.Context, by control.Caller, u Upgrade) (Upgraded, error)
 	// ConsoleURL returns the scheme and host at which a browser reaches the console, or "" if none can.
 	ConsoleURL() string
+	// Recovery asks the bucket whether the node could be rebuilt from it.
+	Recovery(context.Context) Recovery
+	// ExportRecoveryKey returns the key that such a rebuild needs.
+	ExportRecoveryKey(context.Context, KeyRequest) (RecoveryKey, error)
 	// ServeMetrics answers a scrape, or returns why it cannot.
 	ServeMetrics(http.ResponseWriter, *http.Request) error
 }

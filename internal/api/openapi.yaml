@@ -335,6 +335,11 @@ components:
         ttl:
           type: string
       type: object
+    KeyRequest:
+      properties:
+        new:
+          type: boolean
+      type: object
     Line:
       properties:
         at:
@@ -739,6 +744,44 @@ components:
           type: boolean
         seed:
           type: string
+      type: object
+    Recovery:
+      properties:
+        bucket:
+          type: string
+        bucket_error:
+          nullable: true
+          type: string
+        current:
+          type: boolean
+        error:
+          nullable: true
+          type: string
+        exported:
+          type: boolean
+        mode:
+          type: string
+      required:
+        - mode
+        - bucket
+        - bucket_error
+        - exported
+        - current
+        - error
+      type: object
+    RecoveryKey:
+      properties:
+        bucket:
+          type: string
+        error:
+          nullable: true
+          type: string
+        key:
+          type: string
+      required:
+        - key
+        - bucket
+        - error
       type: object
     Release:
       properties:
@@ -3185,6 +3228,25 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: Make a token with which one machine can join
       x-role: admin
+  /v1/keys/recovery:
+    post:
+      operationId: exportRecoveryKey
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/KeyRequest'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RecoveryKey'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Get the key that such a rebuild needs
+      x-role: admin
   /v1/keys/rotate:
     post:
       operationId: rotateKeys
@@ -3332,6 +3394,20 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: List a page of instances with their last day, and count them all
       x-role: viewer
+  /v1/recovery:
+    get:
+      operationId: getRecovery
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Recovery'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Say whether the node could be rebuilt from its bucket
+      x-role: admin
   /v1/savings:
     get:
       operationId: getSavings

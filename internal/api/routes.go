@@ -28,6 +28,8 @@ func (s server) routes() []route {
 		{"POST /v1/upgrade", admin, wholeNode, s.postUpgrade},
 		{"GET /v1/backup", admin, wholeNode, s.getBackup},
 		{"POST /v1/keys/rotate", admin, wholeNode, s.postRotation},
+		{"POST /v1/keys/recovery", admin, wholeNode, s.postRecoveryKey},
+		{"GET /v1/recovery", admin, wholeNode, s.getRecovery},
 		{"GET /v1/tokens", admin, wholeNode, s.listTokens},
 		{"POST /v1/tokens", admin, wholeNode, s.postToken},
 		{"DELETE /v1/tokens/{token}", admin, wholeNode, s.deleteToken},

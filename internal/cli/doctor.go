@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/torpor-host/torpor/internal/api"
 	"github.com/torpor-host/torpor/internal/api/client"
+	"github.com/torpor-host/torpor/internal/bucket/s3"
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/doctor"
 	"github.com/torpor-host/torpor/internal/human"
@@ -27,8 +29,8 @@ func (c *cli) doctor() *cobra.Command {
 	cmd := c.withJSON(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine is fit to be a node",
-		Long: "Check cgroups, Landlock, Docker, ports, DNS names, the disk, the clock and apps' listeners, and say what to do\n" +
-			"about each that is wrong. It changes nothing, needs no running node, and exits 1 if a check fails.\n\n" +
+		Long: "Check cgroups, Landlock, Docker, ports, DNS names, the disk, the bucket, the clock and apps' listeners, and say what to do\n" +
+			"about each that is wrong. It changes nothing but for one trial object in the bucket, needs no running node, and exits 1 if a check fails.\n\n" +
 			"It goes by the installed config, or --config, and by any of the flags of `torpor serve`.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -99,7 +101,18 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	if p.Running = !errors.Is(err, client.ErrNoNode); p.Running {
 		p.Unanswered = err
 	}
+	describeBucket(ctx, cfg, &p)
 	return p
+}
+
+// describeBucket prefers a running node's word to a trial of its own, since the node has the credentials that count.
+func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Patient) {
+	if !p.Running {
+		p.Bucket.Asked, p.Bucket.Err = cfg.CheckBucket(ctx)
+	} else if r, err := client.New(cfg.State).Recovery(ctx); err == nil { // A node from before an upgrade has no such call.
+		p.Recovery = &r
+		p.Bucket.Asked = r.Mode != api.RecoveryDrill && s3.IsAddress(r.Bucket)
+	}
 }
 
 func (c *cli) report(r doctor.Report) error {

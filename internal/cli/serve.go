@@ -70,7 +70,7 @@ func addSettings(f *pflag.FlagSet, cfg *node.Config) {
 	addEdgeSettings(f, &cfg.EdgeConfig)
 	f.Var(apiFlag(&cfg.API), "api", "where the API listens for the bearers of tokens, or off")
 	addRuntimeSettings(f, &cfg.RuntimeConfig)
-	f.StringVar(&cfg.Bucket, "bucket", "", "where replicated data goes: a directory, or s3://BUCKET/PREFIX (default: a directory in the state)")
+	f.StringVar(&cfg.Bucket, "bucket", "", "where replicated data and the node's own state go: a directory, or s3://BUCKET/PREFIX (default: a directory in the state)")
 	addClusterSettings(f, &cfg.ClusterConfig)
 	// It is not validated here, since a flag's error would repeat any secret in it.
 	f.StringVar(&cfg.Webhook.URL, "webhook", "", "post halts, instances that are down, failed ticks and replication errors to this `URL`")

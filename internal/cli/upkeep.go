@@ -14,6 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/human"
+	"github.com/torpor-host/torpor/internal/node"
+	"github.com/torpor-host/torpor/internal/recovery"
 	"github.com/torpor-host/torpor/internal/state"
 )
 
@@ -60,30 +62,48 @@ func (c *cli) backUpTo(ctx context.Context, node *client.Client, path string) er
 }
 
 func (c *cli) restore() *cobra.Command {
-	var overData bool
+	var cfg node.Config
+	var request recovery.Request
+	var keyFile string
 	cmd := &cobra.Command{
-		Use: "restore FILE", Short: "Put a backup into a state directory that has no node's state",
-		Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			dir, err := c.ownStateDir()
-			if err != nil {
+		Use: "restore {FILE | --bucket URL --key FILE}", Short: "Bring a node back from a backup or from its bucket, in a state directory that has none",
+		Long: "Bring a node back from a backup or from its bucket, in a state directory that has no node's state.\n\n" +
+			"A restore from the bucket shuts the old node out of it. To try one out while that node serves, add --drill.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if cfg.State, err = c.ownStateDir(); err != nil {
 				return err
 			}
-			backup, err := c.openInput(args[0])
-			if err != nil {
-				return err
+			switch {
+			case len(args) == 1 && cfg.Bucket == "" && keyFile == "" && !request.Drill:
+				return c.restoreBackup(cfg.State, args[0], request.OverData)
+			case len(args) == 1:
+				return fault.Invalid.Errorf("--bucket, --key and --drill are for a restore from the bucket: leave either them or the backup out")
+			case cfg.Bucket == "" || keyFile == "":
+				return fault.Invalid.Errorf("give a backup's file, or both --bucket URL and --key FILE with what `torpor keys export-recovery` printed")
 			}
-			defer func() { _ = backup.Close() }()
-			releases, err := state.Restore(dir, backup, overData)
-			if err == nil {
-				c.out.linef("restored the node's state and %s to %s\nPut each instance's data back in apps/APP/data there, and then start the node.",
-					human.Count(releases, "release", "releases"), dir)
-			}
-			return err
+			return c.restoreFromBucket(cmd.Context(), cfg, keyFile, request)
 		},
 	}
-	cmd.Flags().BoolVar(&overData, "over-data", false, "go on though instances' data is there, which no later release has migrated")
+	cmd.Flags().StringVar(&cfg.Bucket, "bucket", "", "the node's bucket: a directory, or s3://BUCKET/PREFIX")
+	cmd.Flags().StringVar(&keyFile, "key", "", "a `file` with the recovery key, or - for standard input")
+	cmd.Flags().BoolVar(&request.Drill, "drill", false, "make a node that only reads the bucket and fires no timers, and leave the old one be")
+	cmd.Flags().BoolVar(&request.OverData, "over-data", false, "go on though instances' data is there, which no later release has migrated")
 	return cmd
+}
+
+func (c *cli) restoreBackup(dir state.Dir, path string, overData bool) error {
+	backup, err := c.openInput(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = backup.Close() }()
+	releases, err := state.Restore(dir, backup, overData)
+	if err == nil {
+		c.out.linef("restored the node's state and %s to %s\nPut each instance's data back in apps/APP/data there, and then start the node.",
+			human.Count(releases, "release", "releases"), dir)
+	}
+	return err
 }
 
 // ownStateDir is stateDir for a command that cannot be sent to another machine.
@@ -114,7 +134,7 @@ func (c *cli) keys() *cobra.Command {
 		},
 	})
 	rotate.Flags().BoolVar(&rotation.Distrust, "distrust", false, "no longer believe what the old root keys sign, as after a leak")
-	return family("keys", "Replace the node's keys", rotate, &cobra.Command{
+	return family("keys", "Export or replace the node's keys", c.exportRecovery(), rotate, &cobra.Command{
 		Use: "rotate-instance-tokens", Short: "Give every instance a new TORPOR_TOKEN, while the node is stopped", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			dir, err := c.ownStateDir()

@@ -1,4 +1,5 @@
-// Package depot shares releases among a cluster's nodes, through the bucket.
+// Package depot shares releases among a cluster's nodes, through the bucket. A node that
+// stands alone keeps its releases there in the same way, for the node that may have to replace it.
 //
 // The node that builds a release publishes it before the catalog records it. Any
 // other fetches it when it first has a use for it, and from then on needs no bucket.
@@ -34,9 +35,9 @@ type Images interface {
 
 // Config holds what a [Depot] works with.
 type Config struct {
-	Node      name.ID
+	Node      name.ID // zero for a node that stands alone
 	Bucket    bucket.Bucket
-	Keys      *keys.Keys
+	Vault     keys.Vault
 	Catalog   *catalog.Catalog
 	Trouble   func() error // why the catalog may be out of date, or nil
 	Workspace *workspace.Workspace
@@ -44,8 +45,8 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// Depot is one node's part in the sharing. On a nil Depot, which a node that
-// stands alone has, every exported method does nothing.
+// Depot is one node's part in the sharing. On a nil Depot, which a node has
+// if its bucket is on its own disk, every exported method does nothing.
 type Depot struct {
 	cfg   Config
 	shelf shelf
@@ -60,6 +61,7 @@ type Depot struct {
 	mu      sync.Mutex // guards the rest, and additions to fetching
 	here    map[asset]bool
 	fetches map[asset]*fetch
+	failing map[name.App]error            // why each app's releases could not be brought up to date in the bucket
 	holds   map[name.ID]int               // by release
 	seen    map[name.App]map[name.ID]bool // the releases that the catalog has had, until they are withdrawn
 }
@@ -67,14 +69,17 @@ type Depot struct {
 // New contacts nothing.
 func New(cfg Config) *Depot {
 	d := &Depot{
-		cfg: cfg, shelf: shelf{bucket: cfg.Bucket, vault: cfg.Keys.Vault("releases")},
+		cfg: cfg, shelf: shelf{bucket: cfg.Bucket, vault: cfg.Vault},
 		tidying: newChore(), prefetching: newChore(), sharing: newChore(), turns: make(chan struct{}, downloadsAtOnce),
-		here: make(map[asset]bool), fetches: make(map[asset]*fetch), holds: make(map[name.ID]int), seen: make(map[name.App]map[name.ID]bool),
+		failing: make(map[name.App]error),
+		here:    make(map[asset]bool), fetches: make(map[asset]*fetch), holds: make(map[name.ID]int), seen: make(map[name.App]map[name.ID]bool),
 	}
 	d.open, d.close = context.WithCancel(context.Background())
 	d.Changed(catalog.Change{Apps: cfg.Catalog.Apps()})
 	return d
 }
+
+func (d *Depot) isAlone() bool { return d.cfg.Node == 0 }
 
 // Close ends the fetches that are under way.
 func (d *Depot) Close() error {

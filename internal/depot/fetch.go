@@ -117,8 +117,15 @@ func (d *Depot) obtain(r *catalog.Release, k kind) error {
 	return d.shelf.download(ctx, k.of(r), func(content io.Reader) error { return d.receive(ctx, r, k, content) })
 }
 
-// prefetch fetches the installed releases of an app that this node may be asked to run.
+// prefetch fetches the installed releases of an app that this node may be asked to run. A node that
+// stands alone fetches them all, so that after a restore it needs the bucket no more than it did before.
 func (d *Depot) prefetch(ctx context.Context, app name.App) (err error) {
+	if d.isAlone() {
+		for _, r := range slices.Backward(d.cfg.Catalog.Releases(app)) {
+			err = errors.Join(err, d.Fetch(ctx, r))
+		}
+		return err
+	}
 	for channel := range d.cfg.Catalog.Channels(app) {
 		r := d.cfg.Catalog.Installed(app, channel)
 		if r == nil || d.isHere(r) {

@@ -123,7 +123,7 @@ func (c *cluster) add() *node {
 	n.images, err = docker.Open(docker.Config{Dir: dir, Node: n.id})
 	check(t, err)
 	n.Depot = depot.New(depot.Config{
-		Node: n.id, Bucket: c.bucket, Keys: c.keys, Catalog: n.catalog, Workspace: n.workspace, Images: n.images, Log: c.trust.Log,
+		Node: n.id, Bucket: c.bucket, Vault: c.keys.Vault("releases"), Catalog: n.catalog, Workspace: n.workspace, Images: n.images, Log: c.trust.Log,
 		Trouble: func() error {
 			if n.stale.Load() {
 				return errors.New("etcd is away")

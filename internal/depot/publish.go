@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -18,12 +21,18 @@ const orphanAge = 24 * time.Hour
 
 // Publish puts a release that this node has built in the bucket. Unless the
 // catalog then records it, the caller should call [Depot.Abandon].
+//
+// A node that stands alone must be able to deploy while its bucket is down.
+// There a failure is not returned, and [Depot.Run] publishes the release later.
 func (d *Depot) Publish(ctx context.Context, r *catalog.Release) error {
 	if d == nil {
 		return nil
 	}
 	for _, k := range kindsOf(r) {
-		if err := d.publish(ctx, r, k); err != nil {
+		if err := d.publish(ctx, r, k); err != nil && d.isAlone() {
+			d.noteOutcome(r.App, err)
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}
@@ -34,7 +43,7 @@ func (d *Depot) publish(ctx context.Context, r *catalog.Release, k kind) error {
 	ctx, cancel := context.WithTimeout(ctx, transferPatience)
 	defer cancel()
 	if err := d.shelf.upload(ctx, k.of(r), func(to io.Writer) error { return d.send(ctx, r, k, to) }); err != nil {
-		return fmt.Errorf("share the release's %s with the other nodes: %w", k, err)
+		return fmt.Errorf("put the release's %s in the bucket: %w", k, err)
 	}
 	return nil
 }
@@ -58,8 +67,50 @@ func (d *Depot) noteSeen(r *catalog.Release) {
 	d.seen[r.App][r.ID] = true
 }
 
+func (d *Depot) noteOutcome(app name.App, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err == nil {
+		delete(d.failing, app)
+	} else {
+		d.failing[app] = err
+	}
+}
+
+// Trouble says why the bucket may lack a release, or returns nil.
+func (d *Depot) Trouble() error {
+	if d == nil {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.failing) == 0 {
+		return nil
+	}
+	app := slices.Min(slices.Collect(maps.Keys(d.failing)))
+	return fmt.Errorf("the releases of %s: %w", app, d.failing[app])
+}
+
+// Lacking returns the releases of a catalog that a bucket does not have whole.
+func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.Catalog) (lacking []*catalog.Release, _ error) {
+	s := shelf{bucket: b, vault: vault}
+	all, err := s.list(ctx, s.top())
+	if err != nil {
+		return nil, err
+	}
+	for _, app := range c.Apps() {
+		for _, r := range c.Releases(app) {
+			if slices.ContainsFunc(kindsOf(r), func(k kind) bool { return !all[app][r.ID].whole[k] }) {
+				lacking = append(lacking, r)
+			}
+		}
+	}
+	return lacking, nil
+}
+
 // share makes the bucket agree with the catalog about an app, as far as this node can.
-func (d *Depot) share(ctx context.Context, app name.App) error {
+func (d *Depot) share(ctx context.Context, app name.App) (err error) {
+	defer func() { d.noteOutcome(app, err) }()
 	// Both come before the listing, which then shows all that was published for them.
 	recorded := d.cfg.Catalog.Releases(app)
 	d.mu.Lock()

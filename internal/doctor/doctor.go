@@ -1,5 +1,5 @@
 // Package doctor checks that a machine is fit to be a node. It changes nothing,
-// and calls nobody but the machine's Docker engine and its DNS server.
+// and itself calls nobody but the machine's Docker engine and its DNS server.
 package doctor
 
 import (
@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/api"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -51,6 +52,9 @@ type Patient struct {
 
 	Running    bool
 	Unanswered error // why a node that is running has not listed its instances
+
+	Recovery *api.Recovery // nil unless a node has answered
+	Bucket   BucketCheck
 
 	custom, derived hostSample
 	exposed         []Finding
@@ -95,6 +99,8 @@ func Examine(ctx context.Context, p Patient) Report {
 	}
 	add("dns", p.checkNames(ctx)...)
 	add("disk", checkDisk(p.State))
+	add("bucket", p.checkBucket()...)
+	add("recovery", p.checkRecovery()...)
 	add("clock", checkClock())
 	add("listeners", p.checkListeners()...)
 	add("copies", p.checkUncopied()...)

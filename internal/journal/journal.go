@@ -73,6 +73,7 @@ type Journal struct {
 	queue     []Entry
 	lingering bool          // a timer will have the queue written
 	written   chan struct{} // closed and replaced at each commit
+	changes   changes
 }
 
 // Create makes an empty journal.

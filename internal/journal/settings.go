@@ -27,6 +27,7 @@ func (j *Journal) SetAutosleep(ctx context.Context, a Autosleep) error {
 	if _, err := j.db.ExecContext(ctx, "UPDATE autosleep SET sleep = ?, wake = ?", a.Sleep, a.Wake); err != nil {
 		return fmt.Errorf("write the journal: %w", err)
 	}
+	j.noteSettings()
 	return nil
 }
 
@@ -55,5 +56,6 @@ func (j *Journal) AddUser(ctx context.Context, app name.App, uid int) error {
 	if _, err := j.db.ExecContext(ctx, "INSERT INTO users VALUES (?, ?)", app, uid); err != nil {
 		return fmt.Errorf("write the journal: %w", err)
 	}
+	j.noteSettings()
 	return nil
 }

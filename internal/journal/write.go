@@ -147,6 +147,7 @@ func (j *Journal) writeQueued() error {
 	if err != nil {
 		j.queue = append(batch, j.queue...)
 	} else if len(batch) > 0 {
+		j.changes.note(batch)
 		close(j.written)
 		j.written = make(chan struct{})
 	}

@@ -10,9 +10,9 @@ import (
 )
 
 // ErrBrokenSeal means that something was not sealed with these keys under that label, or has changed since.
-var ErrBrokenSeal = errors.New("it is damaged, or was not written by this cluster")
+var ErrBrokenSeal = errors.New("it is damaged, or was not written by this node or its cluster")
 
-// Vault seals what a cluster's nodes leave for each other in etcd or the bucket,
+// Vault seals what nodes leave in etcd or the bucket,
 // so that nobody else can read or forge it.
 type Vault struct {
 	name string
@@ -20,10 +20,12 @@ type Vault struct {
 }
 
 // Vault returns the vault for a purpose. It is the same on every node that has these keys.
-func (k *Keys) Vault(purpose string) Vault {
+func (k *Keys) Vault(purpose string) Vault { return newVault(k.token, purpose) }
+
+func newVault(secret []byte, purpose string) Vault {
 	const keySize, nameSize = 32, 8
 	// With these sizes, none of the three can fail.
-	derived, _ := hkdf.Key(sha256.New, k.token, nil, "torpor vault "+purpose, keySize+nameSize)
+	derived, _ := hkdf.Key(sha256.New, secret, nil, "torpor vault "+purpose, keySize+nameSize)
 	block, _ := aes.NewCipher(derived[:keySize])
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return Vault{name: hex.EncodeToString(derived[keySize:]), aead: aead}

@@ -36,6 +36,8 @@ func (n *Node) PeerAddr() net.Addr {
 func (n *Node) checkMembership() error {
 	if n.state.Cluster != 0 && !n.cfg.inCluster() {
 		return fault.Invalid.Errorf("the state in %s belongs to a cluster: give the --catalog and --bucket that its nodes use, or choose another --state", n.state.Dir)
+	} else if n.isDrill() && n.cfg.inCluster() {
+		return fault.Invalid.Errorf("the state in %s is a drill's, and cannot be part of a cluster: leave --catalog out", n.state.Dir)
 	}
 	return nil
 }

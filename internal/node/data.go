@@ -49,12 +49,12 @@ func (n *Node) newAgents() *stream.Agents {
 	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent}
 }
 
-func (n *Node) openData(ctx context.Context) (err error) {
-	if n.bucket, err = n.cfg.openBucket(); err != nil {
+func (n *Node) openData(ctx context.Context) error {
+	if err := n.chooseBucket(); err != nil {
 		return err
 	}
 	n.data = data.New(data.Config{
-		Bucket: n.bucket, BucketOnNode: n.cfg.Bucket == "", Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
+		Bucket: n.bucket, BucketOnNode: n.cfg.isBucketOnNode(), Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
 		Runner: n.processes,
 		Lock: func(ctx context.Context, r catalog.Resolved) (data.Lock, error) {

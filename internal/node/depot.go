@@ -6,8 +6,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/torpor-host/torpor/internal/api"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/depot"
+	"github.com/torpor-host/torpor/internal/recovery"
 	"github.com/torpor-host/torpor/internal/static"
 )
 
@@ -15,13 +17,23 @@ import (
 const staticPatience = 30 * time.Second
 
 func (n *Node) openDepot(context.Context) error {
-	if n.cluster == nil {
-		return nil
-	}
-	n.depot = depot.New(depot.Config{
-		Node: n.state.Node, Bucket: n.bucket, Keys: n.state.Keys, Catalog: n.catalog, Trouble: n.membership.store.Trouble,
+	cfg := depot.Config{
+		Bucket: n.bucket, Vault: recovery.ReleasesVault(n.state.Recovery().Releases), Catalog: n.catalog,
 		Workspace: n.workspace, Images: n.containers, Log: n.cfg.Log,
-	})
+	}
+	switch n.recovering.mode {
+	case api.RecoveryOff:
+		return nil
+	case api.RecoveryOn:
+		cfg.Trouble = n.recovering.uploader.Doubt
+	case api.RecoveryDrill:
+		cfg.Trouble = func() error { return nil }
+	case api.RecoveryCluster:
+		cfg.Node = n.state.Node
+		cfg.Vault = n.state.Keys.Vault("releases")
+		cfg.Trouble = n.membership.store.Trouble
+	}
+	n.depot = depot.New(cfg)
 	return n.keep(n.depot, nil)
 }
 

@@ -55,6 +55,7 @@ type Node struct {
 	membership  membership
 	owning      owning
 	watching    watching
+	recovering  recovering
 	appSocket   string
 	boxedSocket string // the control socket as containers have it
 	timers      *timers.Service
@@ -70,7 +71,7 @@ type Node struct {
 	workspace   *workspace.Workspace
 	bucket      bucket.Bucket
 	data        *data.Service
-	depot       *depot.Depot // nil on a node that stands alone
+	depot       *depot.Depot // nil if the bucket is in the state directory
 	connections *tcp.Server
 	ports       *tcp.Publisher
 	budget      *budget.Budget
@@ -127,6 +128,12 @@ func (n *Node) Weaknesses() []string {
 	}
 	if n.state.Root.CanSign() != nil {
 		all = append(all, "private/root.key is missing, so what is deployed runs, but nothing can be shipped, promoted or retried")
+	}
+	switch own := n.state.Recovery(); {
+	case own.Drill:
+		all = append(all, "this node is a drill: it only reads the bucket, and fires no timers or webhooks")
+	case n.recovering.uploader != nil && !own.Exported:
+		all = append(all, "the bucket can bring this node back only with its recovery key: run `torpor keys export-recovery`, and keep that elsewhere")
 	}
 	return all
 }
@@ -246,7 +253,7 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	n.budget = budget.New(budget.Config{
 		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.watching.meter, IsShort: func() bool { return memory.Read().IsShort() },
 	})
-	timing := timers.Config{Catalog: n.held(), Journal: n.journal, Wakes: n.cfg.TimerWakes, Now: time.Now}
+	timing := timers.Config{Catalog: n.held(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
 	launching := launcher.Config{
 		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
 		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,

@@ -128,6 +128,9 @@ func (r *running) beginChores() {
 	var chores sync.WaitGroup
 	chores.Go(func() { r.control.Run(ctx) })
 	chores.Go(func() { r.data.Run(ctx) })
+	chores.Go(func() { r.checkServer(ctx) })
+	chores.Go(func() { r.uploadState(ctx) })
+	chores.Go(func() { r.fetchServedData(ctx) })
 	r.endChores = func() { cancel(); chores.Wait() }
 }
 
@@ -135,6 +138,9 @@ func (n *Node) changed(change catalog.Change) {
 	n.membersChanged(change)
 	n.routes.Apply(change)
 	n.forgetFootprints(change)
+	if n.recovering.uploader != nil {
+		n.recovering.uploader.Notify()
+	}
 	if n.cluster == nil {
 		n.heldChanged(change)
 		return
@@ -176,6 +182,7 @@ func (r *running) shutDown(hurry context.Context) error {
 	r.lasting.Wait()
 	_ = r.apps.Close()         // It can only report the listeners.
 	_ = r.journal.Flush(hurry) // So that watch sees the last events. The journal reports its own trouble.
+	r.uploadLastState(hurry)
 	r.finish()
 	return errors.Join(r.parts.Wait(), r.close())
 }

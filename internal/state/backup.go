@@ -48,7 +48,10 @@ func (s *State) Backup(ctx context.Context, w io.Writer, still func(snapshot fun
 	for _, file := range []string{journalFile, catalogFile} {
 		a.add(filepath.Join(scratch, file), filepath.Join(privateDir, file))
 	}
-	for _, path := range append([]string{s.join(privateDir, rootFile), s.join(privateDir, clusterFile), s.join(privateDir, peerFile), s.Certificates()}, releases...) {
+	for _, file := range []string{rootFile, clusterFile, peerFile, recoveryFile} {
+		a.addIfThere(s.join(privateDir, file), filepath.Join(privateDir, file))
+	}
+	for _, path := range append([]string{s.Certificates()}, releases...) {
 		relative, _ := filepath.Rel(string(s.Dir), path) // Both are absolute.
 		a.addIfThere(path, relative)
 	}

@@ -14,6 +14,9 @@ import (
 // deleted and, with distrust, the old root key no longer believed. Whatever
 // fails or crashes when, all that is stored can still be read.
 func (s *State) RotateKeys(distrust bool, rewrite func() error) error {
+	if s.KeysRotated != nil {
+		defer s.KeysRotated()
+	}
 	saveKeys, saveTrusted := s.saver(keysFile), s.saver(trustedFile)
 	steps := []func() error{
 		func() error { return s.Root.Rotate(saveTrusted, s.saver(rootFile)) },

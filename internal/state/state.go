@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -107,7 +108,13 @@ type State struct {
 	Cluster name.ID            // zero on a node that stands alone
 	PeerKey ed25519.PrivateKey // nil until it has needed one
 
+	// KeysRotated, unless nil, is called after each attempt to rotate the keys.
+	KeysRotated func()
+
 	lock *os.File
+
+	recoveryMu sync.Mutex // guards recovery
+	recovery   Recovery
 }
 
 type nodeRecord struct {
@@ -212,7 +219,7 @@ func (s *State) checkOwner() error {
 	return nil
 }
 
-// create makes the private directory whole, and only then gives it its name. fill adds the keys.
+// create is makePrivate for a directory in which no node has run.
 func (s *State) create(ctx context.Context, id name.ID, fill func(draft string) error) error {
 	for _, dir := range []string{s.Apps(), s.Run()} {
 		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
@@ -220,6 +227,11 @@ func (s *State) create(ctx context.Context, id name.ID, fill func(draft string) 
 				dir, s.join(privateDir))
 		}
 	}
+	return s.makePrivate(ctx, id, fill)
+}
+
+// makePrivate makes the private directory whole, and only then gives it its name. fill adds the keys.
+func (s *State) makePrivate(ctx context.Context, id name.ID, fill func(draft string) error) error {
 	draft := s.join(privateDir + draftSuffix)
 	node, _ := json.Marshal(nodeRecord{Format: format, ID: id}) // It cannot fail.
 	steps := []func() error{
@@ -264,7 +276,7 @@ func (s *State) load() error {
 		s.Keys, err = keys.Parse(data)
 		return err
 	})
-	return cmp.Or(err, s.loadRoot(), s.loadCluster())
+	return cmp.Or(err, s.loadRoot(), s.loadCluster(), s.loadRecovery())
 }
 
 // loadRoot does without the private key: what was signed with it still runs.

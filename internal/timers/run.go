@@ -78,6 +78,9 @@ type Target interface {
 // Run delivers timers as they come due until ctx ends, and then waits for the
 // deliveries under way.
 func (s *Service) Run(ctx context.Context, target Target) {
+	if s.cfg.Paused {
+		return
+	}
 	var all sync.WaitGroup
 	defer all.Wait()
 	newLane := func(width int, polite bool) *lane {

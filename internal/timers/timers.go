@@ -26,6 +26,8 @@ type Config struct {
 	Catalog catalog.Part
 	Journal Journal
 	Witness Witness // nil on a node that stands alone
+	// Paused keeps every timer from coming due. They can still be listed, set and run by hand.
+	Paused bool
 	// Wakes is how many instances may be woken for timers at once.
 	Wakes int
 	Now   func() time.Time // the wall clock
@@ -116,7 +118,7 @@ func (s *Service) Earliest(id name.ID) (earliest lifecycle.Timers) {
 			first = t
 		}
 	}
-	if first == nil {
+	if first == nil || s.cfg.Paused {
 		return earliest
 	}
 	return lifecycle.Timers{Due: time.UnixMilli(first.dueAt()), What: describe(first.Kind, first.Name)}

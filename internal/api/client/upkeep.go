@@ -43,6 +43,16 @@ func (c *Client) RotateKeys(ctx context.Context, r control.Rotation) (control.Ro
 	return fetch[control.Rotated](ctx, c, withJSON(http.MethodPost, "/v1/keys/rotate", r))
 }
 
+// Recovery says whether the node could be rebuilt from its bucket.
+func (c *Client) Recovery(ctx context.Context) (api.Recovery, error) {
+	return fetch[api.Recovery](ctx, c, get("/v1/recovery", nil))
+}
+
+// ExportRecoveryKey returns the key that such a rebuild needs.
+func (c *Client) ExportRecoveryKey(ctx context.Context, r api.KeyRequest) (api.RecoveryKey, error) {
+	return fetch[api.RecoveryKey](ctx, c, withJSON(http.MethodPost, "/v1/keys/recovery", r))
+}
+
 // CreateToken makes a token.
 func (c *Client) CreateToken(ctx context.Context, r control.TokenRequest) (control.Token, error) {
 	return fetch[control.Token](ctx, c, withJSON(http.MethodPost, "/v1/tokens", r))

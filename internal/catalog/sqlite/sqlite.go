@@ -53,6 +53,19 @@ func (s *Store) List(ctx context.Context, fn func(catalog.Entry) error) (catalog
 	return s.read(ctx, fn, "SELECT key, value, revision FROM entries WHERE value IS NOT NULL AND +revision > ?", 0)
 }
 
+// Since calls fn for the entries that have been set or deleted after a revision, or for zero for all
+// that exist. It returns the present revision, or [catalog.ErrCompacted] if deletions may have been forgotten.
+func (s *Store) Since(ctx context.Context, after catalog.Revision, fn func(catalog.Entry) error) (catalog.Revision, error) {
+	if after == 0 {
+		return s.List(ctx, fn)
+	}
+	now, err := s.read(ctx, fn, "SELECT key, value, revision FROM entries WHERE revision > ?", after)
+	if err == nil && now-after > history {
+		err = catalog.ErrCompacted
+	}
+	return now, err
+}
+
 // Watch implements [catalog.Store].
 func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]catalog.Entry, catalog.Revision) error) error {
 	for {
