@@ -72,7 +72,8 @@ func TestAgentRunsAsTheAppWithNoCredentialsAndOnlyWhileThatIsAwake(t *testing.T)
 		lacks(t, given, secret)
 	}
 	held := strings.Join(openFiles(agent), "\n")
-	contains(t, held, dir+"/ledger.db")
+	contains(t, held, dir+"/ledger.db-wal")
+	lacks(t, held+"\n", dir+"/ledger.db\n")
 	lacks(t, held, "socket:")
 	lacks(t, held, n.private(""))
 
@@ -110,10 +111,10 @@ func TestAgentThatDiesIsReplacedAndNothingIsLost(t *testing.T) {
 	n := startNode(t)
 	l := n.ledger("blog", replicated)
 	l.store(1)
-	must(t, syscall.Kill(l.agent(), syscall.SIGKILL))
+	killed := l.agent()
+	must(t, syscall.Kill(killed, syscall.SIGKILL))
 	l.store(2)
-	contains(t, l.awaitCopyError(), "agent has ended")
-	l.awaitMended()
+	equal(t, "it is the same agent", l.agent() == killed, false)
 	l.loseData()
 	l.assertHas("1 2", "")
 }

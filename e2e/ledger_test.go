@@ -89,16 +89,6 @@ func (a *app) awaitStreamed() {
 	})
 }
 
-// awaitCopied returns once the bucket has every other file as it is now.
-func (a *app) awaitCopied() {
-	a.t.Helper()
-	from := time.Now()
-	eventually(a.t, "the files have been copied", func() bool {
-		at := a.status().Replication.CopiedAt
-		return at != nil && at.After(from)
-	})
-}
-
 func (a *app) awaitCopyError() string {
 	a.t.Helper()
 	var d *control.Replication

@@ -130,14 +130,12 @@ func TestNapDoesNotKeepACommitFromTheBucket(t *testing.T) {
 	l.store(1)
 	l.awaitPhase(lifecycle.PhaseNapping)
 	l.awaitStreamed()
-	l.order("restart") // A new stream needs the write lock.
+	l.order("restart")
 	served(t, l.post("/lock", ""))
-	locked := time.Now()
-	eventually(t, "the bucket has the commit, or the nap has been ended", func() bool {
-		since, s := time.Since(locked), l.status()
-		streamed := s.Replication.LagMS != nil && time.Duration(*s.Replication.LagMS+1)*time.Millisecond < since
-		return streamed || s.Phase == lifecycle.PhaseAwake && strings.Contains(l.order("logs"), "its nap was ended")
-	})
+	l.awaitPhase(lifecycle.PhaseNapping) // With the write lock.
+	l.awaitStreamed()
+	l.loseData()
+	l.assertHas("1 7", "")
 }
 
 func TestBudgetHasIdleInstancesSleepEarlyAndLosesNoRequest(t *testing.T) {

@@ -38,23 +38,23 @@ func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
 	})
 }
 
-func TestLostDiskLosesNoStreamedCommitAndFilesGoBackToTheirLastCopy(t *testing.T) {
+func TestLostDiskLosesNoStreamedCommitOrFile(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--bucket", t.TempDir())
-	l := n.ledger("blog", replicated, `data.copy_every = "1h"`)
+	l := n.ledger("blog", replicated)
 	saved := n.run("backup", "-")
 	l.jot("copied")
 	served(t, l.post("/pad?mb=3", "")) // Its next stream then rests on the copy's chunks.
 	l.order("sleep")
 	l.store(1, 2)
-	l.jot("not copied")
+	l.jot("streamed")
 	l.awaitStreamed()
-	contains(t, l.order("status"), "other files would go back")
+	contains(t, l.order("status"), " behind")
 	n.lose()
 
 	equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
 	n.start()
-	l.assertHas("1 2", "copied")
+	l.assertHas("1 2", "streamed")
 }
 
 func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
@@ -89,22 +89,22 @@ func (n *node) lose() {
 	must(n.t, bundle.Remove(n.State()))
 }
 
-func TestDatabasesAreRestoredToAPointInTime(t *testing.T) {
+func TestDatabasesAndFilesAreRestoredToAPointInTime(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	l := n.ledger("blog", replicated, `data.copy_every = "100ms"`)
+	l := n.ledger("blog", replicated, `data.sync_every = "100ms"`)
 	l.store(1)
 	l.jot("then")
 	l.awaitStreamed()
-	l.awaitCopied()
 	then := time.Now().Format(time.RFC3339Nano)
 	l.store(2)
+	l.jot("later")
 	l.awaitStreamed()
 
 	earlier := ledger{l.add("earlier", "--from", "blog", "--at", then)}
 	earlier.assertHas("1", "then")
 	equal(t, "stops of the source", l.history(), "wake")
-	contains(t, n.run("data", "restore", "blog", "--at", then), "other than databases")
+	lacks(t, n.run("data", "restore", "blog", "--at", then), "other than databases")
 	l.assertHas("1", "then")
 	contains(t, n.exits(1, "data", "restore", "blog", "--at", "24h"), "nothing of blog from as early as")
 	contains(t, n.exits(2, "data", "restore", "blog", "--at", "2999-01-01 00:00"), "yet to come")

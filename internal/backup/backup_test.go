@@ -180,50 +180,32 @@ func TestCopySendsOnlyTheChunksThatTheLastLacks(t *testing.T) {
 	l.wantRestored(first, was)
 }
 
+func TestCopyKeepsWhatAFailedOneHasSent(t *testing.T) {
+	l := newLab(t)
+	l.write("large", noise(10*ChunkSize))
+	l.bucket.refuses = "/head"
+	_, err := l.repo.Take(t.Context(), Order{Dir: l.dir, Kind: Asleep})
+	l.wantError("the first copy", err, errRefused)
+	l.bucket.refuses = ""
+	l.bucket.chunks.Store(0)
+	l.wantRestored(l.take(Asleep), l.describe(l.dir))
+	if sent := l.bucket.chunks.Load(); sent >= listAfter {
+		t.Errorf("%d chunks were sent again", sent)
+	}
+}
+
 func TestChangeThatKeepsSizeAndTimeIsCopied(t *testing.T) {
 	l := newLab(t)
 	l.write("file", "old")
 	path := filepath.Join(l.dir, "file")
 	info, err := os.Stat(path)
 	l.must(err)
-	time.Sleep(2 * settled) // Or it would be read again in any case.
+	time.Sleep(2 * Settled) // Or it would be read again in any case.
 	before := l.take(Asleep)
 	l.write("file", "new")
 	l.must(os.Chtimes(path, time.Time{}, info.ModTime()))
 	if changed, err := Changes(t.Context(), l.repo, before, l.repo, l.take(Asleep)); err != nil || !slices.Equal(changed, []string{"file"}) {
 		t.Errorf("got the changes %q, %v", changed, err)
-	}
-}
-
-func TestCopyOfARunningInstanceTakesItsDatabasesFromTheLastWholeOne(t *testing.T) {
-	l := newLab(t)
-	database := func() string { return "SQLite format 3\x00" + noise(512-16) }
-	l.write("db", database())
-	whole := l.take(Asleep)
-	for _, file := range []string{"db", "db-wal", "new.db"} {
-		l.write(file, database())
-	}
-	l.write("note", "new")
-	l.take(Ahead)
-	if changed, err := Changes(t.Context(), l.repo, whole, l.repo, l.take(Interval)); err != nil || !slices.Equal(changed, []string{"note"}) {
-		t.Errorf("got the changes %q, %v", changed, err)
-	}
-	l.wantRestored(l.take(Asleep), l.describe(l.dir))
-}
-
-func TestCopyOfARunningInstanceIsNotRepeatedWhileNothingChanges(t *testing.T) {
-	l := newLab(t)
-	l.write("note", "old")
-	first := l.take(Interval)
-	if again := l.take(Interval); again.ID != first.ID {
-		t.Errorf("got %+v after %+v", again, first)
-	}
-	l.write("note", "new")
-	l.wantRestored(l.take(Interval), l.describe(l.dir))
-	_, err := l.repo.AddStream(t.Context(), rollout.Imprint{Marker: 2})
-	l.must(err)
-	if l.take(Interval); l.repo.PointAt(time.Time{}).Imprint().Marker != 0 {
-		t.Error("the stream's imprint outlasts a later copy's")
 	}
 }
 
@@ -268,7 +250,7 @@ func TestAnyMissingOrCorruptObjectIsDamageThatACopyAfreshMends(t *testing.T) {
 func TestHeadThatCannotBeReadIsNeverTakenForNone(t *testing.T) {
 	l := newLab(t)
 	l.take(Asleep)
-	for text, want := range map[string]string{"": "damaged", `{"format": 1`: "damaged", "{}": "damaged", `{"format": 2}`: "newer torpor"} {
+	for text, want := range map[string]string{"": "damaged", `{"format": 1`: "damaged", "{}": "damaged", `{"format": 3}`: "newer torpor"} {
 		l.must(os.WriteFile(filepath.Join(l.bucket.String(), prefixOf(instance), "head"), []byte(text), 0o600))
 		if _, err := Open(t.Context(), l.bucket, instance); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -292,7 +274,7 @@ func TestLaterEpochFencesOffEveryWriteOfAnEarlier(t *testing.T) {
 	l.write("file", "late")
 	_, err := old.Take(ctx, Order{Dir: l.dir, Kind: Asleep})
 	l.wantError("a copy", err, ErrFenced)
-	_, err = old.AddStream(ctx, rollout.Imprint{})
+	_, _, err = old.BeginStream(ctx, rollout.Imprint{})
 	l.wantError("a stream", err, ErrFenced)
 	l.wantError("a drop", old.Drop(ctx, first.ID), ErrFenced)
 	l.wantError("a sweep", old.Sweep(ctx), ErrFenced)
@@ -338,13 +320,14 @@ func TestSweepDeletesOnlyWhatNothingNeeds(t *testing.T) {
 	l.write("shared", "shared")
 	l.write("file", "kept")
 	kept, want := l.take(Manual), l.describe(l.dir)
-	s, err := l.repo.AddStream(t.Context(), rollout.Imprint{})
-	l.must(err)
-	_, err = l.bucket.Put(t.Context(), l.repo.StreamPrefix(s)+"index", strings.NewReader("x"), 1, bucket.Condition{})
-	l.must(err)
+	log := l.begin()
+	draft := log.NewDraft(t.Context(), never)
+	streamed := &Change{File: File{Path: []byte("streamed"), Size: 1}}
+	streamed.Edit(0, Edit{Hash: draft.AddChunk([]byte("x"))})
+	l.must(draft.Commit(t.Context(), []*Change{streamed}, time.Now()))
 	before := l.objects()
 	l.write("file", "dropped")
-	l.must(errors.Join(l.repo.Drop(t.Context(), l.take(Manual).ID), l.repo.Sweep(t.Context())))
+	l.must(errors.Join(l.repo.Drop(t.Context(), l.take(Manual).ID), l.repo.Sweep(t.Context()))) // That copy has ended the stream.
 	if got := l.objects(); !slices.Equal(got, before) {
 		t.Errorf("objects:\n got %q\nwant %q", got, before)
 	}

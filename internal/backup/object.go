@@ -19,14 +19,15 @@ import (
 const (
 	// ChunkSize is a multiple of every SQLite page size, so a changed page changes one chunk.
 	ChunkSize = 1 << 20
-	maxFiles  = 1_000_000
-	maxList   = 1 << 30
+	// MaxFiles is how many files and directories an instance may have.
+	MaxFiles = 1_000_000
+	maxList  = 1 << 30
 	// transfers is how many objects are on their way at once.
 	transfers = 8
 )
 
-// file is a file, a directory or a link. Names are bytes, as they need not be UTF-8.
-type file struct {
+// File is a file, a directory or a link. Names are bytes, as they need not be UTF-8.
+type File struct {
 	Path     []byte      `json:"path"`
 	Mode     fs.FileMode `json:"mode"`
 	UID      int         `json:"uid"`
@@ -36,10 +37,11 @@ type file struct {
 	Size     int64       `json:"size,omitzero"`
 	Chunks   []string    `json:"chunks,omitempty"`
 	// Stamp changes whenever the content may have. If it is zero, the content must be read again.
-	Stamp stamp `json:"stamp,omitzero"`
+	Stamp Stamp `json:"stamp,omitzero"`
 }
 
-type stamp struct {
+// Stamp is a file's inode and the time of its last change, which no program can set.
+type Stamp struct {
 	Inode   uint64 `json:"inode"`
 	Changed int64  `json:"changed"`
 }
@@ -62,10 +64,10 @@ func HashOf(content []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Pack returns a chunk as it is stored.
-func Pack(content []byte) []byte { return encoder().EncodeAll(content, nil) }
+// compress returns content as it is stored.
+func compress(content []byte) []byte { return encoder().EncodeAll(content, nil) }
 
-// Unpack undoes [Pack], if that gives content with the hash.
+// Unpack returns a stored object's content, if that has the hash.
 func Unpack(packed []byte, hash string) ([]byte, error) {
 	content, err := decoder().DecodeAll(packed, nil)
 	if err != nil || HashOf(content) != hash {
@@ -78,8 +80,11 @@ func chunkKey(hash string) string { return "chunks/" + hash }
 
 func listKey(c Copy) string { return fmt.Sprintf("e%d/copies/%s", c.Epoch, c.ID) }
 
-func (r *Repo) put(ctx context.Context, key string, content []byte) error {
-	packed := Pack(content)
+func (r location) put(ctx context.Context, key string, content []byte) error {
+	return r.putPacked(ctx, key, compress(content))
+}
+
+func (r location) putPacked(ctx context.Context, key string, packed []byte) error {
 	if _, err := r.bucket.Put(ctx, r.prefix+key, bytes.NewReader(packed), int64(len(packed)), bucket.Condition{}); err != nil {
 		return fmt.Errorf("write to %s: %w", r.bucket, err)
 	}
@@ -87,12 +92,10 @@ func (r *Repo) put(ctx context.Context, key string, content []byte) error {
 }
 
 // get returns an object's content only if that has the given hash.
-func (r *Repo) get(ctx context.Context, key, hash string) ([]byte, error) {
+func (r location) get(ctx context.Context, key, hash string) ([]byte, error) {
 	packed, _, err := bucket.Read(ctx, r.bucket, r.prefix+key, maxList)
-	if errors.Is(err, bucket.ErrNotFound) {
-		return nil, r.damaged(key, errors.New("it is missing"))
-	} else if err != nil {
-		return nil, fmt.Errorf("read from %s: %w", r.bucket, err)
+	if err != nil {
+		return nil, r.unread(key, err)
 	}
 	content, err := Unpack(packed, hash)
 	if err != nil {
@@ -101,8 +104,16 @@ func (r *Repo) get(ctx context.Context, key, hash string) ([]byte, error) {
 	return content, nil
 }
 
+// unread explains why an object that should be there was not read.
+func (r location) unread(key string, err error) error {
+	if errors.Is(err, bucket.ErrNotFound) {
+		return r.damaged(key, errors.New("it is missing"))
+	}
+	return fmt.Errorf("read from %s: %w", r.bucket, err)
+}
+
 // filesOf returns a copy's files, each directory before what it holds.
-func (r *Repo) filesOf(ctx context.Context, c Copy) (files []file, _ error) {
+func (r *Repo) filesOf(ctx context.Context, c Copy) (files []File, _ error) {
 	text, err := r.get(ctx, listKey(c), c.Digest)
 	if err != nil {
 		return nil, err
@@ -114,7 +125,7 @@ func (r *Repo) filesOf(ctx context.Context, c Copy) (files []file, _ error) {
 }
 
 // add stores a list of files whose chunks are in the bucket, and makes it count.
-func (r *Repo) add(ctx context.Context, c Copy, files []file) (Copy, error) {
+func (r *Repo) add(ctx context.Context, c Copy, files []File) (Copy, error) {
 	text, err := json.Marshal(files)
 	if err != nil {
 		return c, err
@@ -125,18 +136,13 @@ func (r *Repo) add(ctx context.Context, c Copy, files []file) (Copy, error) {
 			c.Files, c.Bytes = c.Files+1, c.Bytes+f.Size
 		}
 	}
-	if n := len(r.head.Copies); c.Kind == Interval && n > 0 {
-		if last := r.head.Copies[n-1]; last.Kind == Interval && last.Seq == r.head.Seq && last.Digest == c.Digest && last.Imprint == c.Imprint {
-			return last, nil // Another like it would only crowd out one that differs.
-		}
-	}
 	if err := r.put(ctx, listKey(c), text); err != nil {
 		return c, err
 	}
 	return c, r.update(ctx, func(h *head) { h.admit(c) })
 }
 
-func chunksOf(files []file) map[string]bool {
+func chunksOf(files []File) map[string]bool {
 	all := make(map[string]bool)
 	for _, f := range files {
 		for _, hash := range f.Chunks {

@@ -3,7 +3,7 @@
 //	head                     lists the copies and the streams; written only on condition
 //	chunks/HASH              a piece of a file, compressed; shared by all copies
 //	eEPOCH/copies/ID         which files a copy has, and their chunks
-//	eEPOCH/streams/ID/...    see package stream
+//	eEPOCH/streams/ID/...    what changed while it was awake; see [Log]
 //
 // Nothing counts until the head names it. Each writer has an epoch, and one whose
 // epoch is no longer the head's can change nothing.
@@ -24,9 +24,11 @@ import (
 )
 
 const (
-	// format versions the head, the lists of files and the chunks together.
-	format  = 1
-	maxHead = 4 << 20
+	// A head has the first format until it lists a stream of deltas. A torpor that
+	// would overlook such a stream, and restore old data, then refuses the head.
+	firstFormat = 1
+	deltaFormat = 2
+	maxHead     = 4 << 20
 )
 
 // The errors of a [Repo].
@@ -41,7 +43,7 @@ type Kind string
 // The kinds.
 const (
 	Asleep   Kind = "sleep"    // after the instance's last launch had gone
-	Interval Kind = "interval" // while it ran; its databases are those of the copy before
+	Interval Kind = "interval" // beside a stream of format 1, whose databases it lacks; none is taken now
 	Swap     Kind = "swap"     // before a hold swap's first launch
 	Manual   Kind = "manual"
 	Replaced Kind = "replaced" // before a restore or a push
@@ -67,13 +69,6 @@ type Copy struct {
 	Digest string `json:"digest"` // of its list of files
 }
 
-// Stream describes the databases' changes during one spell awake.
-type Stream struct {
-	Entry
-	Base  name.ID   `json:"base,omitzero"`  // a copy that is kept as long as it is, and whose chunks it may name
-	Until time.Time `json:"until,omitzero"` // when a whole copy or stream followed it
-}
-
 // Entry is what copies and streams have in common.
 type Entry struct {
 	ID      name.ID         `json:"id"`
@@ -93,10 +88,15 @@ type head struct {
 	Litter int `json:"litter"`
 }
 
+// location is where an instance's objects are. Unlike a [Repo], it is safe for concurrent use.
+type location struct {
+	bucket bucket.Bucket
+	prefix string
+}
+
 // Repo is one instance's part of a bucket, as it was when opened. It is for one caller at a time.
 type Repo struct {
-	bucket  bucket.Bucket
-	prefix  string
+	location
 	head    head
 	version bucket.Version // empty while there is no head
 }
@@ -105,7 +105,7 @@ func prefixOf(instance name.ID) string { return "instances/" + instance.String()
 
 // Open reads an instance's head, if it has one.
 func Open(ctx context.Context, b bucket.Bucket, instance name.ID) (*Repo, error) {
-	r := &Repo{bucket: b, prefix: prefixOf(instance), head: head{Format: format}}
+	r := &Repo{location: location{bucket: b, prefix: prefixOf(instance)}, head: head{Format: firstFormat}}
 	text, version, err := bucket.Read(ctx, b, r.prefix+"head", maxHead)
 	switch {
 	case errors.Is(err, bucket.ErrNotFound):
@@ -116,10 +116,10 @@ func Open(ctx context.Context, b bucket.Bucket, instance name.ID) (*Repo, error)
 	r.version, r.head = version, head{}
 	if err := json.Unmarshal(text, &r.head); err != nil {
 		return nil, r.damaged("head", err)
-	} else if r.head.Format == 0 {
+	} else if r.head.Format < firstFormat {
 		return nil, r.damaged("head", errors.New("it has no format"))
-	} else if r.head.Format != format {
-		return nil, fmt.Errorf("%shead in %s has the format %d, and this torpor reads %d: run a newer torpor", r.prefix, b, r.head.Format, format)
+	} else if r.head.Format > deltaFormat {
+		return nil, fmt.Errorf("%shead in %s has the format %d, and this torpor reads %d: run a newer torpor", r.prefix, b, r.head.Format, deltaFormat)
 	}
 	return r, nil
 }
@@ -136,7 +136,7 @@ func Delete(ctx context.Context, b bucket.Bucket, instance name.ID) error {
 	return nil
 }
 
-func (r *Repo) damaged(key string, why error) error {
+func (r location) damaged(key string, why error) error {
 	return fmt.Errorf("%w: %s%s in %s: %w", ErrDamaged, r.prefix, key, r.bucket, why)
 }
 
@@ -177,20 +177,6 @@ func (r *Repo) MarkUndone(ctx context.Context, back name.Release) error {
 	})
 }
 
-// Streams returns the streams, oldest first.
-func (r *Repo) Streams() []Stream { return slices.Clone(r.head.Streams) }
-
-// AddStream notes that a stream begins.
-func (r *Repo) AddStream(ctx context.Context, imprint rollout.Imprint) (Stream, error) {
-	s := Stream{Entry: r.newEntry(imprint), Base: r.head.lastAsleep()}
-	return s, r.update(ctx, func(h *head) { h.Seq, h.Streams = s.Seq, append(h.Streams, s) })
-}
-
-// StreamPrefix returns where in the bucket a stream's objects are.
-func (r *Repo) StreamPrefix(s Stream) string {
-	return fmt.Sprintf("%se%d/streams/%s/", r.prefix, s.Epoch, s.ID)
-}
-
 func (r *Repo) newEntry(imprint rollout.Imprint) Entry {
 	return Entry{ID: name.NewID(), At: time.Now().UTC(), Epoch: r.head.Epoch, Seq: r.head.Seq + 1, Imprint: imprint}
 }
@@ -215,7 +201,7 @@ func (r *Repo) update(ctx context.Context, change func(*head)) error {
 	return nil
 }
 
-// Point is the data as it was at some time: a copy, and the databases of later streams.
+// Point is the data as it was at some time: a copy, and the streams that came after it.
 type Point struct {
 	Copy    *Copy     // nil if there was none yet
 	Streams []Stream  // newest first
@@ -247,7 +233,7 @@ func (p Point) IsEmpty() bool { return p.Copy == nil && len(p.Streams) == 0 }
 // Imprint returns what had run on the data.
 func (p Point) Imprint() rollout.Imprint {
 	if len(p.Streams) > 0 && (p.Copy == nil || p.Streams[0].Seq > p.Copy.Seq) {
-		return p.Streams[0].Imprint
+		return p.Streams[0].imprintAt(p.At)
 	}
 	return p.Copy.Imprint
 }

@@ -20,24 +20,42 @@ func (r *Repo) Restore(ctx context.Context, c Copy, dir string, owners bool) err
 	if err != nil {
 		return err
 	}
+	return r.restore(ctx, &tree{base: files}, dir, owners)
+}
+
+// RestoreStreamed is [Repo.Restore] for the last state that a point's streams of deltas have.
+// It returns the time of that state. If they have none it returns zero, and writes nothing.
+func (r *Repo) RestoreStreamed(ctx context.Context, p Point, dir string, owners bool) (time.Time, error) {
+	t, err := r.streamedTree(ctx, p)
+	if t == nil {
+		return time.Time{}, err
+	}
+	return t.at, r.restore(ctx, t, dir, owners)
+}
+
+func (r *Repo) restore(ctx context.Context, t *tree, dir string, owners bool) error {
+	files := t.files()
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = root.Close() }()
 
-	downloads, ctx := errgroup.WithContext(ctx)
+	downloads, filling := errgroup.WithContext(ctx)
 	downloads.SetLimit(transfers)
 	for _, f := range files {
-		if err = errors.Join(create(root, f), context.Cause(ctx)); err != nil {
+		if err = errors.Join(create(root, f), context.Cause(filling)); err != nil {
 			break
 		}
 		for n, hash := range f.Chunks {
-			downloads.Go(func() error { return r.fill(ctx, root, f, int64(n)*ChunkSize, hash) })
+			downloads.Go(func() error { return r.fill(filling, root, f, int64(n)*ChunkSize, hash) })
 		}
 	}
 	if failure := downloads.Wait(); failure != nil {
 		return failure
+	}
+	if err == nil {
+		err = r.eachPatch(ctx, t, func(c *Change, patches []placedPatch, pack []byte) error { return patch(root, c, patches, pack) })
 	}
 	for _, f := range slices.Backward(files) {
 		if err == nil {
@@ -47,7 +65,7 @@ func (r *Repo) Restore(ctx context.Context, c Copy, dir string, owners bool) err
 	return err
 }
 
-func create(root *os.Root, f file) error {
+func create(root *os.Root, f File) error {
 	switch at := string(f.Path); {
 	case at == ".":
 		return nil
@@ -64,7 +82,10 @@ func create(root *os.Root, f file) error {
 	}
 }
 
-func (r *Repo) fill(ctx context.Context, root *os.Root, f file, offset int64, hash string) error {
+func (r *Repo) fill(ctx context.Context, root *os.Root, f File, offset int64, hash string) error {
+	if hash == "" { // Patches make all of it.
+		return nil
+	}
 	chunk, err := r.get(ctx, chunkKey(hash), hash)
 	if err != nil || len(bytes.TrimLeft(chunk, "\x00")) == 0 { // A hole stays one.
 		return err
@@ -73,11 +94,29 @@ func (r *Repo) fill(ctx context.Context, root *os.Root, f file, offset int64, ha
 	if err != nil {
 		return err
 	}
-	_, err = to.WriteAt(chunk, offset)
+	return errors.Join(writeWithin(to, f.Size, chunk, offset), to.Close())
+}
+
+func patch(root *os.Root, c *Change, patches []placedPatch, pack []byte) error {
+	to, err := root.OpenFile(string(c.Path), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	for _, p := range patches {
+		if err == nil {
+			err = writeWithin(to, c.Size, p.in(pack), int64(p.chunk)*ChunkSize+int64(p.Offset))
+		}
+	}
 	return errors.Join(err, to.Close())
 }
 
-func finish(root *os.Root, f file, owners bool) error {
+// writeWithin leaves out what lies beyond a file's size: the file may have shrunk since the content was stored.
+func writeWithin(to *os.File, size int64, content []byte, offset int64) error {
+	_, err := to.WriteAt(content[:max(0, min(int64(len(content)), size-offset))], offset)
+	return err
+}
+
+func finish(root *os.Root, f File, owners bool) error {
 	at, mode, modified := string(f.Path), f.Mode.Perm(), time.Unix(0, f.Modified)
 	if owners {
 		if err := root.Lchown(at, f.UID, f.GID); err != nil {
@@ -98,7 +137,7 @@ func (r *Repo) Verify(ctx context.Context, c Copy) error {
 	return err
 }
 
-func (r *Repo) eachChunk(ctx context.Context, c Copy, use func(context.Context, string, []byte) error) ([]file, error) {
+func (r *Repo) eachChunk(ctx context.Context, c Copy, use func(context.Context, string, []byte) error) ([]File, error) {
 	files, err := r.filesOf(ctx, c)
 	if err != nil {
 		return nil, err

@@ -2,12 +2,9 @@ package backup
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -55,7 +52,7 @@ func (h *head) endStreams(seq uint64, now time.Time) {
 	h.Litter += before - len(h.Copies) - len(h.Streams)
 }
 
-// Supersede notes that a stream has every database, so that earlier ones may go in their turn.
+// Supersede notes that a stream has all of the data, so that earlier ones may go in their turn.
 func (r *Repo) Supersede(ctx context.Context, by Stream) error {
 	if !slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return s.Seq < by.Seq && s.Until.IsZero() }) {
 		return nil
@@ -109,46 +106,4 @@ func (r *Repo) Drop(ctx context.Context, id name.ID) error {
 	return r.update(ctx, func(h *head) {
 		h.Copies, h.Litter = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.ID == id }), h.Litter+h.sweepsAt()
 	})
-}
-
-// sweepsAt grows with the streams, since a sweep lists each and reads its base.
-func (h *head) sweepsAt() int { return max(maxLitter, len(h.Streams)/4) }
-
-// Sweep deletes the objects that nothing in the head needs, if there may be enough
-// of them. Nothing else may be writing copies of the instance.
-func (r *Repo) Sweep(ctx context.Context) error {
-	if r.head.Litter < r.head.sweepsAt() {
-		return nil
-	}
-	// Listed first, and the head then proved current, so that nothing of a later epoch's can be among them.
-	var keys []string
-	if err := r.bucket.List(ctx, r.prefix, func(o bucket.Object) error { keys = append(keys, o.Key); return nil }); err != nil {
-		return fmt.Errorf("list %s: %w", r.bucket, err)
-	}
-	needed, err := r.needed(ctx)
-	if err == nil {
-		err = r.update(ctx, func(h *head) { h.Litter = 0 })
-	}
-	for _, key := range keys {
-		inStream := slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return strings.HasPrefix(key, r.StreamPrefix(s)) })
-		if err == nil && !inStream && !needed[strings.TrimPrefix(key, r.prefix)] {
-			err = r.bucket.Delete(ctx, key)
-		}
-	}
-	return err
-}
-
-func (r *Repo) needed(ctx context.Context) (map[string]bool, error) {
-	keys := map[string]bool{"head": true}
-	for _, c := range r.head.Copies {
-		files, err := r.filesOf(ctx, c)
-		if err != nil {
-			return nil, err
-		}
-		keys[listKey(c)] = true
-		for hash := range chunksOf(files) {
-			keys[chunkKey(hash)] = true
-		}
-	}
-	return keys, nil
 }

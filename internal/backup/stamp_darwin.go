@@ -5,7 +5,8 @@ import (
 	"syscall"
 )
 
-func stampOf(info fs.FileInfo) stamp {
+// StampOf returns the stamp that a file has now.
+func StampOf(info fs.FileInfo) Stamp {
 	stat := info.Sys().(*syscall.Stat_t)
-	return stamp{Inode: stat.Ino, Changed: stat.Ctimespec.Nano()}
+	return Stamp{Inode: stat.Ino, Changed: stat.Ctimespec.Nano()}
 }

@@ -10,12 +10,12 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rollout"
 )
@@ -23,14 +23,21 @@ import (
 // How old a file's last change must be for a later one to be sure to get another
 // time. A write through a mapping gets none until its page has been written back.
 const (
-	settled     = 50 * time.Millisecond
-	writtenBack = 2 * time.Minute
+	Settled     = 50 * time.Millisecond
+	WrittenBack = 2 * time.Minute
+)
+
+// A copy lists the bucket's chunks once it has found so many that the last copy lacks, and one
+// more for each chunksPerPage that it has. A stream or a failed copy may have sent the rest.
+const (
+	listAfter     = 2
+	chunksPerPage = 1000
 )
 
 // Order says what copy to make.
 type Order struct {
 	Dir     string
-	Kind    Kind // unless it is [Interval] or [Ahead], nothing may be writing to Dir
+	Kind    Kind // unless it is [Ahead], nothing may be writing to Dir
 	Imprint rollout.Imprint
 	Attempt name.ID
 	Next    name.Release
@@ -39,18 +46,19 @@ type Order struct {
 }
 
 // Take copies a directory. It reads only the files that may have changed since
-// the last copy, sends only the chunks which that lacks, and follows no link.
+// the last copy, sends only the chunks that the bucket lacks, and follows no link.
 func (r *Repo) Take(ctx context.Context, o Order) (Copy, error) {
 	root, err := os.OpenRoot(o.Dir)
 	if err != nil {
 		return Copy{}, err
 	}
 	defer func() { _ = root.Close() }()
-	t := &taking{Repo: r, root: root, kind: o.Kind, before: make(map[string]file), stored: make(map[string]bool)}
+	t := &taking{Repo: r, root: root, kind: o.Kind, before: make(map[string]File), stored: make(map[string]bool)}
 	if !o.Afresh {
 		if err := t.recall(ctx); err != nil {
 			return Copy{}, err
 		}
+		t.untilListing = listAfter + len(t.stored)/chunksPerPage
 	}
 	c := Copy{Entry: r.newEntry(o.Imprint), Kind: o.Kind, Attempt: o.Attempt, Next: o.Next}
 	var sending context.Context
@@ -70,15 +78,17 @@ type taking struct {
 	*Repo
 	root    *os.Root
 	kind    Kind
-	before  map[string]file // the last copy's, by path
+	before  map[string]File // the last copy's, by path
 	stored  map[string]bool // chunks that are in the bucket, or on their way
 	uploads *errgroup.Group
-	files   []file
+	files   []File
+	// untilListing counts down the chunks to send before the bucket is asked what it has. Zero is never.
+	untilListing int
 }
 
 func (t *taking) recall(ctx context.Context) error {
 	for _, last := range slices.Backward(t.head.Copies) {
-		if last.Seq == 0 || last.Kind == Ahead && t.kind == Interval { // It would lend that its databases.
+		if last.Seq == 0 {
 			continue
 		}
 		files, err := t.filesOf(ctx, last)
@@ -95,12 +105,12 @@ func (t *taking) recall(ctx context.Context) error {
 }
 
 func (t *taking) visit(ctx context.Context, at string) error {
-	if len(t.files) == maxFiles {
-		return fmt.Errorf("it has more than %d files", maxFiles)
+	if len(t.files) == MaxFiles {
+		return fmt.Errorf("it has more than %d files", MaxFiles)
 	}
 	info, err := t.root.Lstat(at)
 	if err == nil {
-		switch f := describe(at, info); info.Mode().Type() {
+		switch f := Describe(at, info); info.Mode().Type() {
 		case fs.ModeDir:
 			err = t.visitDir(ctx, f)
 		case fs.ModeSymlink:
@@ -120,17 +130,18 @@ func (t *taking) visit(ctx context.Context, at string) error {
 	return err
 }
 
-func describe(at string, info fs.FileInfo) file {
+// Describe returns all that a copy keeps of a file but for its content.
+func Describe(at string, info fs.FileInfo) File {
 	stat := info.Sys().(*syscall.Stat_t)
-	return file{Path: []byte(at), Mode: info.Mode(), UID: int(stat.Uid), GID: int(stat.Gid), Modified: info.ModTime().UnixNano()}
+	return File{Path: []byte(at), Mode: info.Mode(), UID: int(stat.Uid), GID: int(stat.Gid), Modified: info.ModTime().UnixNano()}
 }
 
 // open does not wait for a pipe that the app has put in a file's place.
-func (t *taking) open(f file) (*os.File, error) {
+func (t *taking) open(f File) (*os.File, error) {
 	return t.root.OpenFile(string(f.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
-func (t *taking) visitDir(ctx context.Context, f file) error {
+func (t *taking) visitDir(ctx context.Context, f File) error {
 	dir, err := t.open(f)
 	if err != nil {
 		return err
@@ -142,62 +153,21 @@ func (t *taking) visitDir(ctx context.Context, f file) error {
 	t.files = append(t.files, f)
 	slices.Sort(names)
 	for _, child := range names {
-		at := path.Join(string(f.Path), child)
-		if t.kind == Interval && t.borrowDatabase(at, names) {
-			continue
-		}
-		if err := t.visit(ctx, at); err != nil {
+		if err := t.visit(ctx, path.Join(string(f.Path), child)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// DatabaseSuffixes follow a database's name in those of its other files.
-var DatabaseSuffixes = []string{"-wal", "-shm", "-journal"}
-
-// borrowDatabase takes a database that is in use from the copy before, with its
-// other files. It reports whether at is any of those.
-func (t *taking) borrowDatabase(at string, siblings []string) bool {
-	for _, suffix := range DatabaseSuffixes {
-		if main, ok := strings.CutSuffix(at, suffix); ok && slices.Contains(siblings, path.Base(main)) && t.isDatabase(main) {
-			return true
-		}
-	}
-	if !t.isDatabase(at) {
-		return false
-	}
-	for _, suffix := range append([]string{""}, DatabaseSuffixes...) {
-		if old, ok := t.before[at+suffix]; ok && old.Mode.IsRegular() {
-			t.files = append(t.files, old)
-		}
-	}
-	return true
-}
-
-func (t *taking) isDatabase(at string) bool {
-	const magic = "SQLite format 3\x00"
-	if info, err := t.root.Lstat(at); err != nil || !info.Mode().IsRegular() || info.Size()%512 != 0 {
-		return false
-	}
-	f, err := t.open(file{Path: []byte(at)})
-	if err != nil {
-		return false
-	}
-	defer func() { _ = f.Close() }()
-	start := make([]byte, len(magic))
-	_, _ = io.ReadFull(f, start) // A shorter file is no database.
-	return string(start) == magic
-}
-
-func (t *taking) visitFile(ctx context.Context, f file, info fs.FileInfo) error {
-	now := stampOf(info)
+func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error {
+	now := StampOf(info)
 	if old, ok := t.before[string(f.Path)]; ok && old.Stamp == now && old.Size == info.Size() && old.Modified == f.Modified {
 		f.Size, f.Chunks, f.Stamp = old.Size, old.Chunks, now
 		t.files = append(t.files, f)
 		return nil
 	}
-	if age := time.Since(time.Unix(0, now.Changed)); age > settled && t.kind.IsWhole() || age > writtenBack {
+	if age := time.Since(time.Unix(0, now.Changed)); age > Settled && t.kind.IsWhole() || age > WrittenBack {
 		f.Stamp = now
 	}
 	content, err := t.open(f)
@@ -223,18 +193,33 @@ func (t *taking) visitFile(ctx context.Context, f file, info fs.FileInfo) error 
 }
 
 func (t *taking) send(ctx context.Context, chunk []byte) (hash string) {
-	if hash = HashOf(chunk); !t.stored[hash] {
+	hash = HashOf(chunk)
+	if !t.stored[hash] && t.untilListing > 0 {
+		t.untilListing--
+		if t.untilListing == 0 {
+			t.listChunks(ctx)
+		}
+	}
+	if !t.stored[hash] {
 		t.stored[hash] = true
 		t.uploads.Go(func() error { return t.put(ctx, chunkKey(hash), chunk) })
 	}
 	return hash
 }
 
+// listChunks reports no error: a chunk that it misses is sent again.
+func (t *taking) listChunks(ctx context.Context) {
+	_ = t.bucket.List(ctx, t.ChunkPrefix(), func(o bucket.Object) error {
+		t.stored[path.Base(o.Key)] = true
+		return nil
+	})
+}
+
 // Changes returns the paths of the files that differ between two copies.
 func Changes(ctx context.Context, from *Repo, before Copy, to *Repo, after Copy) (paths []string, _ error) {
 	olds, errOld := from.filesOf(ctx, before)
 	news, errNew := to.filesOf(ctx, after)
-	byPath := make(map[string]file)
+	byPath := make(map[string]File)
 	for _, f := range olds {
 		byPath[string(f.Path)] = f
 	}

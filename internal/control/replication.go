@@ -14,11 +14,11 @@ type Replication struct {
 	OnNode  bool   `json:"on_node"` // the bucket is in the state directory, and would be lost with that
 	Parked  bool   `json:"parked"`
 	Current bool   `json:"current"` // the bucket has all of it
-	// LagMS is the age of the oldest commit to a database that the bucket may lack.
+	// LagMS is the age of the oldest write that the bucket may lack.
 	LagMS *int64 `json:"lag_ms"`
-	// CopiedAt is the time that files other than databases would go back to.
+	// CopiedAt is the time that the data would go back to.
 	CopiedAt  *time.Time `json:"copied_at"`
-	Databases []string   `json:"databases"` // that are streaming
+	Databases []string   `json:"databases"` // up to 100 SQLite databases that its stream has found
 	Error     *string    `json:"error"`     // why it is falling behind
 }
 
@@ -54,11 +54,10 @@ func (d *Replication) Summary() string {
 	case d.CopiedAt == nil:
 		return "none yet in " + d.Bucket
 	}
-	databases := "are behind by an unknown time"
-	if d.LagMS != nil {
-		databases = "are " + human.Duration(time.Duration(*d.LagMS)*time.Millisecond) + " behind"
+	if d.LagMS == nil {
+		return "in " + d.Bucket + ", behind by an unknown time"
 	}
-	return fmt.Sprintf("in %s; databases %s, and other files would go back %s", d.Bucket, databases, human.Duration(max(time.Since(*d.CopiedAt), 0)))
+	return fmt.Sprintf("in %s, %s behind", d.Bucket, human.Duration(time.Duration(*d.LagMS)*time.Millisecond))
 }
 
 func (d *Replication) redacted() *Replication {

@@ -2,6 +2,8 @@ package data
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,6 +16,10 @@ import (
 const (
 	// followPoll is how soon a stream that has ended is begun again, and a new imprint recorded.
 	followPoll = time.Second
+	// headCheck is how often a follower makes sure that the head still lists its stream.
+	headCheck = time.Minute
+	// sweepPause is the least time between two sweeps while a stream runs, as it waits for each.
+	sweepPause = time.Hour
 	// A stream gets so long to send what is left, or if somebody waits for it only the shorter time.
 	finishPatience = 30 * time.Second
 	finishHaste    = time.Second
@@ -22,31 +28,30 @@ const (
 // follower keeps the bucket's copy of a running instance current.
 type follower struct {
 	*Service
-	k       *keeper
-	stream  backup.Stream // the latest
-	written bool          // whether a session has written to that
+	k *keeper
+
+	// These are of the latest stream. Its session is nil once it has ended.
+	log     *backup.Log
 	session *stream.Session
-	synced  bool               // whether that has been seen to have every database
-	kill    context.CancelFunc // its agent
-	imprint rollout.Imprint    // the last that the bucket was told
-	latest  rollout.Imprint    // the node's
-	since   time.Time          // when that was first seen
-	copyAt  time.Time
+	kill    context.CancelFunc
+	synced  bool // whether it has been seen to have all of the data
+
+	imprint rollout.Imprint // the last that the bucket was told
+	latest  rollout.Imprint // the node's
+	since   time.Time       // when that was first seen
+
+	checkedAt, sweptAt time.Time
 }
 
-// follow streams an instance's databases, and copies its other files at intervals, until ctx ends.
+// follow streams an instance's data until ctx ends.
 func (s *Service) follow(ctx, hurried context.Context, k *keeper) {
 	f, r := &follower{Service: s, k: k}, s.resolvedOf(k)
 	defer f.finish(hurried)
-	if copied := s.Custody(r.ID).CopiedAt; !copied.IsZero() {
-		f.copyAt = time.Now().Add(r.Release.Manifest.Data.CopyEvery.Std())
-	}
 	for ctx.Err() == nil {
 		wait := followPoll
 		if err := f.step(ctx, s.resolvedOf(k)); err != nil && ctx.Err() == nil {
 			wait = min(s.fail(r.Instance, err), 5*followPoll)
 		} else {
-			wait = min(wait, time.Until(f.copyAt))
 			s.alarm(r.Instance) // A stream tries again by itself.
 		}
 		select {
@@ -68,70 +73,111 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 			return err
 		}
 	}
-	if err := f.noteFirstSync(ctx, r); err != nil {
-		return err
-	}
-	imprint := f.latest
-	if f.session.Status().SyncedAt.Before(f.since) { // The bucket may not have what a migration wrote.
-		imprint = f.imprint.Either(f.latest)
-	}
-	if time.Now().Before(f.copyAt) && imprint == f.imprint {
-		return nil
-	}
-	began := time.Now()
-	err := f.withRemote(ctx, f.k, r, func(repo *backup.Repo) error {
-		_, err := repo.Take(ctx, backup.Order{Dir: f.dir(r.Instance), Kind: backup.Interval, Imprint: imprint})
-		if err == nil {
-			f.sweep(ctx, r, repo)
+	for _, do := range []func(context.Context, catalog.Resolved) error{f.noteFirstSync, f.markImprint, f.checkHead} {
+		if err := do(ctx, r); err != nil {
+			return err
 		}
-		return err
-	})
-	if err == nil {
-		f.imprint, f.copyAt = imprint, time.Now().Add(r.Release.Manifest.Data.CopyEvery.Std())
-		f.note(r.Instance, func(rec *record) { rec.CopiedAt = began.UTC(); rec.mend() })
 	}
-	return err
+	if f.synced {
+		f.note(r.Instance, (*record).mend)
+	}
+	return nil
 }
 
-// beginStream uses the last stream again if that is empty, so that an agent which cannot start adds none.
 func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
-	var place stream.Place
-	var shared map[string]bool
+	var start backup.Start
 	imprint := f.latest
 	err := f.withRemote(ctx, f.k, r, func(repo *backup.Repo) (err error) {
 		if before := repo.PointAt(time.Time{}); !before.IsEmpty() {
 			imprint = before.Imprint().Either(imprint)
 		}
-		listed := slices.ContainsFunc(repo.Streams(), func(s backup.Stream) bool { return s.ID == f.stream.ID })
-		if !listed || f.written || f.stream.Imprint != imprint {
-			if f.stream, err = repo.AddStream(ctx, imprint); err != nil {
-				return err
-			}
-			f.written = false
-		}
-		place = f.placeOf(repo, f.stream)
-		shared, err = repo.BaseChunks(ctx, f.stream)
+		f.log, start, err = repo.BeginStream(ctx, imprint)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	life, kill := context.WithCancel(context.WithoutCancel(ctx)) // It has work to finish after the instance has stopped.
-	f.session, f.kill, f.imprint, f.synced = f.cfg.Agents.Start(life, r, place, shared), kill, imprint, false
+	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.k) }, f.log, start)
+	f.kill, f.imprint, f.synced, f.checkedAt = kill, imprint, false, time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.k.session = f.session
 	return nil
 }
 
-// noteFirstSync ends the trouble of earlier sessions, and the need for their streams.
+// noteFirstSync records that the bucket has a copy, and ends the need for earlier streams.
 func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error {
-	if f.synced || f.session.Status().SyncedAt.IsZero() {
+	syncedAt := f.session.Status().SyncedAt
+	if f.synced || syncedAt.IsZero() {
 		return nil
 	}
-	err := f.withRemote(ctx, f.k, r, func(repo *backup.Repo) error { return repo.Supersede(ctx, f.stream) })
-	if f.synced = err == nil; f.synced {
-		f.note(r.Instance, (*record).mend)
+	f.note(r.Instance, func(rec *record) { rec.CopiedAt = syncedAt.UTC() })
+	err := f.withClaimed(ctx, f.k, r, func(repo *backup.Repo) error { return repo.Supersede(ctx, f.log.Stream()) })
+	f.synced = err == nil
+	return err
+}
+
+// markImprint tells the bucket what has run on the data, if that has changed.
+func (f *follower) markImprint(ctx context.Context, r catalog.Resolved) error {
+	imprint := f.latest
+	if f.session.Status().SyncedAt.Before(f.since) { // The bucket may not have what a migration wrote.
+		imprint = f.imprint.Either(f.latest)
+	}
+	if imprint == f.imprint {
+		return nil
+	}
+	err := f.withStream(ctx, r, func(repo *backup.Repo) error { return repo.Mark(ctx, f.log.Stream().ID, imprint) })
+	if err == nil {
+		f.imprint = imprint
+	}
+	return err
+}
+
+// checkHead finds out whether the stream still counts, which its own writes do not show, and frees room in the bucket.
+func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
+	if time.Since(f.checkedAt) < headCheck {
+		return nil
+	}
+	needsSweep := f.log.HasGarbage()
+	err := f.withStream(ctx, r, func(repo *backup.Repo) error {
+		needsSweep = needsSweep || repo.NeedsSweep()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	f.checkedAt = time.Now()
+	if !needsSweep || time.Since(f.sweptAt) < sweepPause {
+		return nil
+	}
+	waiting, cancel := context.WithTimeout(ctx, 5*followPoll) // A stream that is behind has better things to do.
+	defer cancel()
+	f.session.Sweep(waiting, func() {
+		f.sweptAt = time.Now()
+		err := f.withClaimed(ctx, f.k, r, func(repo *backup.Repo) error { return repo.SweepNow(ctx) })
+		if err != nil && ctx.Err() == nil {
+			f.cfg.Log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
+		}
+	})
+	return nil
+}
+
+// withStream is withClaimed for a repo that lists the follower's stream. If that no longer counts, it ends the session.
+func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(*backup.Repo) error) error {
+	isListed := true
+	err := f.withClaimed(ctx, f.k, r, func(repo *backup.Repo) error {
+		isListed = slices.ContainsFunc(repo.Streams(), func(s backup.Stream) bool { return s.ID == f.log.Stream().ID })
+		if !isListed {
+			return fmt.Errorf("%s has lost the instance's stream, so another is begun", f.cfg.Bucket)
+		}
+		return use(repo)
+	})
+	if !isListed || errors.Is(err, backup.ErrFenced) {
+		f.kill()
+		<-f.session.Done()
+		f.drop()
+		f.note(r.Instance, func(rec *record) { rec.safeAt = time.Time{} })
 	}
 	return err
 }
@@ -155,7 +201,7 @@ func (f *follower) finish(hurried context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), finishPatience)
 	defer cancel()
-	if len(f.session.Status().Databases) == 0 { // It would begin by sending all of each, as the next copy does.
+	if f.session.Status().SyncedAt.IsZero() { // It would begin by reading all that the next copy or stream reads.
 		f.kill()
 	}
 	defer context.AfterFunc(hurried, func() { time.AfterFunc(finishHaste, cancel) })()
@@ -172,6 +218,6 @@ func (f *follower) drop() stream.Status {
 	if rec := f.records[f.k.id]; rec != nil && status.SyncedAt.After(rec.safeAt) {
 		rec.safeAt = status.SyncedAt
 	}
-	f.session, f.k.session, f.written = nil, nil, status.Wrote
+	f.session, f.k.session = nil, nil
 	return status
 }

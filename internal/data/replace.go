@@ -1,7 +1,6 @@
 package data
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rollout"
-	"github.com/torpor-host/torpor/internal/stream"
 )
 
 // Moment names a state of an instance's data: by a snapshot, or else by a time.
@@ -111,44 +109,4 @@ func (s *Service) Stage(ctx context.Context, r catalog.Resolved, m Moment) (Stag
 			s.cfg.Bucket, r.Name, m.At.Format(time.RFC3339))
 	}
 	return s.stage(ctx, r, repo, point)
-}
-
-// awaitSync gives a stream a moment to reach a time that has just passed.
-func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
-	const patience, poll = 5 * time.Second, 20 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for s.AwaitCopy(ctx, id); ctx.Err() == nil; time.Sleep(poll) {
-		if status := s.Status(id); !status.Streaming || !status.SafeAt.Before(at) {
-			return
-		}
-	}
-}
-
-func (s *Service) stage(ctx context.Context, r catalog.Resolved, repo *backup.Repo, point backup.Point) (st Staged, err error) {
-	st = Staged{app: r.Name.App(), Imprint: point.Imprint()}
-	if st.seed, st.Dir, err = s.cfg.Workspace.NewSeed(ctx, st.app); err != nil {
-		return Staged{}, err
-	}
-	if point.Copy != nil {
-		st.At, st.FilesAt = point.Copy.At, point.Copy.At
-		err = repo.Restore(ctx, *point.Copy, st.Dir, os.Geteuid() == 0 && r.Release.Manifest.IsContainer())
-	} else if st.At = point.Streams[0].At; r.Release.Manifest.IsContainer() {
-		err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed)
-	}
-	restored := make(map[string]bool)
-	var shows time.Time // by the newest stream that has anything
-	for _, each := range point.Streams {
-		if err == nil {
-			var latest time.Time
-			latest, err = stream.Restore(ctx, s.placeOf(repo, each), point.At, st.Dir, restored)
-			shows = cmp.Or(shows, latest)
-		}
-	}
-	if err != nil {
-		s.Discard(st)
-		return Staged{}, err
-	}
-	st.At = cmp.Or(shows, st.At)
-	return st, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
-	"github.com/torpor-host/torpor/internal/stream"
 )
 
 // withLocal gives use the node's repo of an instance's snapshots. If use fails, what it had stored is deleted.
@@ -76,10 +75,6 @@ func (s *Service) withClaimed(ctx context.Context, k *keeper, r catalog.Resolved
 		return err
 	}
 	return use(repo)
-}
-
-func (s *Service) placeOf(remote *backup.Repo, of backup.Stream) stream.Place {
-	return stream.Place{Bucket: s.cfg.Bucket, Prefix: remote.StreamPrefix(of), ChunkPrefix: remote.ChunkPrefix()}
 }
 
 // sweep frees the room of what a repo has dropped. No copy depends on its success.

@@ -14,7 +14,7 @@ type Status struct {
 	Parked    bool
 	Current   bool      // the bucket has all of it
 	CopiedAt  time.Time // when its files were last copied; zero for never
-	SafeAt    time.Time // the bucket has every commit from before then; zero if unknown
+	SafeAt    time.Time // the bucket has every write from before then; zero if unknown
 	Streaming bool
 	Databases []string
 	Err       error // why it is falling behind
@@ -41,12 +41,12 @@ func (s *Service) Status(id name.ID) Status {
 		if live.SyncedAt.After(status.SafeAt) {
 			status.SafeAt = live.SyncedAt
 		}
+		if live.SyncedAt.After(status.CopiedAt) {
+			status.CopiedAt = live.SyncedAt
+		}
 	}
 	return status
 }
-
-// SafeAt returns the time before which the bucket has every commit to an instance's databases.
-func (s *Service) SafeAt(id name.ID) time.Time { return s.Status(id).SafeAt }
 
 // alarm makes an event if an instance's trouble is new.
 func (s *Service) alarm(i *catalog.Instance) {

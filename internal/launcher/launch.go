@@ -36,13 +36,14 @@ type launch struct {
 	ordered context.Context // ends only when it is to stop
 	stop    func()
 
-	spawned chan struct{} // closed once running is set
-	running runner.Launch
-	lease   *needs.Lease // may be nil if it needs nothing
-	naps    naps
-	letGo   func() // of the data, once it is gone; nil until it has that
-	untrack func() // takes it off the meter; may be repeated
-	dir     string // that it starts in; empty if it was adopted
+	spawned   chan struct{} // closed once running is set
+	running   runner.Launch
+	lease     *needs.Lease // may be nil if it needs nothing
+	naps      naps
+	frozenFor frozenFor
+	letGo     func() // of the data, once it is gone; nil until it has that
+	untrack   func() // takes it off the meter; may be repeated
+	dir       string // that it starts in; empty if it was adopted
 	// blameless says that it never ran, for want of its files or its data.
 	blameless bool
 
@@ -215,6 +216,7 @@ func (p *launch) run() {
 		p.untrack = p.cfg.Meter.Track(p.Label, p)
 	}
 	defer p.untrack()
+	defer p.launcher.register(p)()
 	if p.cfg.Budget != nil {
 		p.cfg.Budget.Stir()
 	}

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/budget"
 	"github.com/torpor-host/torpor/internal/catalog"
@@ -36,7 +35,6 @@ type Workspace interface {
 type Data interface {
 	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
 	Adopt(catalog.Resolved) (release func())
-	SafeAt(instance name.ID) time.Time
 	CopyAhead(context.Context, catalog.Resolved)
 	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID) error
 }
@@ -89,13 +87,14 @@ type Launcher struct {
 	detach   context.CancelFunc
 	fence    sync.RWMutex // taken before any instance's lock
 
-	mu       sync.Mutex // guards stopping
+	mu       sync.Mutex // guards the rest
 	stopping map[name.ID]bool
+	running  map[name.ID]map[*launch]bool // by instance
 }
 
 // New returns a launcher.
 func New(cfg Config) *Launcher {
-	l := &Launcher{cfg: cfg, stopping: make(map[name.ID]bool)}
+	l := &Launcher{cfg: cfg, stopping: make(map[name.ID]bool), running: make(map[name.ID]map[*launch]bool)}
 	l.attached, l.detach = context.WithCancel(context.Background())
 	l.hurried, l.hurry = context.WithCancel(context.Background())
 	return l

@@ -13,9 +13,6 @@ import (
 const (
 	// thawPatience is how long a dial waits for a thaw before it says that the launch is busy.
 	thawPatience = 250 * time.Millisecond
-	// streamPatience is how long after a freeze the stream of a launch's databases may take to catch up.
-	streamPatience = 5 * time.Second
-	streamPoll     = 250 * time.Millisecond
 	// pageOutAfter is how long a nap lasts before its memory is swapped out, which slows the thaw.
 	pageOutAfter = 10 * time.Second
 )
@@ -57,7 +54,7 @@ func (p *launch) beginNap(before *nap, during func(context.Context)) {
 		}
 		if p.hasSpawned() { // Even if ctx has ended: an earlier node may have left it frozen.
 			during(ctx)
-			p.thaw()
+			p.thaw(&p.frozenFor.nap)
 		}
 	})
 }
@@ -69,12 +66,8 @@ func (p *launch) freezeUntil(ctx context.Context) {
 	} else if p.isServer() {
 		p.upstream.Rest()
 	}
-	if err := p.running.Freeze(); err != nil {
+	if err := p.freeze(&p.frozenFor.nap); err != nil {
 		p.disturb("it could not be frozen for a nap: " + err.Error())
-		return
-	}
-	if p.isServer() && p.manifest().Data.Replicate && !p.streamCatchesUp(ctx) {
-		p.disturb("its nap was ended, as the stream of its databases did not catch up: it may have been frozen with a lock")
 		return
 	}
 	select {
@@ -96,25 +89,10 @@ func (p *launch) disturb(why string) {
 	p.Report(lifecycle.Disturbed{Launch: p.Label.ID})
 }
 
-// streamCatchesUp reports false if the bucket does not soon have all that was committed before now. Once it has, no lock matters.
-func (p *launch) streamCatchesUp(ctx context.Context) bool {
-	for frozenAt, poll := time.Now(), time.Tick(streamPoll); !p.cfg.Data.SafeAt(p.Label.InstanceID).After(frozenAt); {
-		if time.Since(frozenAt) > streamPatience {
-			return false
-		}
-		select {
-		case <-ctx.Done():
-			return true
-		case <-poll:
-		}
-	}
-	return true
-}
-
-// thaw returns once the launch runs, or is no longer wanted.
-func (p *launch) thaw() {
+// thaw returns once the launch is no longer frozen for a reason, or is no longer wanted.
+func (p *launch) thaw(reason *bool) {
 	for p.wanted.Err() == nil {
-		err := p.running.Thaw()
+		err := p.unfreeze(reason)
 		if err == nil {
 			return
 		}

@@ -19,7 +19,9 @@ type Data struct {
 	Scratch []Place `toml:"scratch" json:"scratch"` // each instance has a copy for the life of the release
 
 	Replicate bool `toml:"replicate" json:"replicate"`
-	// CopyEvery is how often the files other than databases are copied while the instance is awake.
+	// SyncEvery is how often changes are sent while the instance is awake. See [Data.SyncInterval].
+	SyncEvery Duration `toml:"sync_every" json:"sync_every,omitzero"`
+	// CopyEvery is how often the instance may be paused for long, if nothing else gives one moment of its files.
 	CopyEvery Duration `toml:"copy_every" json:"copy_every"`
 	ParkAfter Duration `toml:"park_after" json:"park_after"`
 	// Failover lets another node take an instance over when its own is lost.

@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // OnFailure is what follows when a hold release fails.
@@ -40,9 +41,13 @@ func (m *Manifest) checkReplication() error {
 	return cmp.Or(
 		checkChoice("deploy.on_failure", m.Deploy.OnFailure, StayDown, Restore),
 		checkDurationOrNever("data.park_after", m.Data.ParkAfter, 0, 400*day),
+		checkDuration("data.sync_every", Duration(m.Data.SyncInterval()), 10*millisecond, hour),
 		checkDuration("data.copy_every", m.Data.CopyEvery, 100*millisecond, day),
 	)
 }
+
+// SyncInterval returns SyncEvery, or its default.
+func (d Data) SyncInterval() time.Duration { return cmp.Or(d.SyncEvery.Std(), time.Second) }
 
 // ServesKeptFiles reports whether the edge reads the data directory, with no wake.
 func (m *Manifest) ServesKeptFiles() bool {

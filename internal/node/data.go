@@ -46,7 +46,10 @@ func (c Config) openBucket() (bucket.Bucket, error) {
 }
 
 func (n *Node) newAgents() *stream.Agents {
-	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent}
+	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Pause: func(id name.ID) (func(), error) {
+		<-n.supervising // The launcher is there by then.
+		return n.launcher.Pause(id)
+	}}
 }
 
 func (n *Node) openData(ctx context.Context) error {

@@ -101,7 +101,7 @@ type Spec struct {
 	// powers. Otherwise even root cannot write to a read-only file.
 	Unconfined bool
 	// Own runs the node's own program, whatever has become of its file, with Command as its arguments.
-	// It has none of root's powers and, where the machine can see to it, no file but libraries and Writes.
+	// It has none of root's powers and, where the machine can see to it, no file but libraries, Reads and Writes.
 	Own bool
 
 	// Reads and Writes are what it may use of the node's state, where the machine can hide the rest.

@@ -2,146 +2,156 @@ package stream
 
 import (
 	"bufio"
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/wal"
 )
 
 const agentArgument = "stream-agent"
+
+// An agent looks at a log after a tenth of the time since that last changed, within these bounds.
+// It must come by once while SQLite fills the log, which as a rule is 4 MB, or else frames are lost.
+const (
+	minLookPause = 5 * time.Millisecond
+	maxLookPause = 250 * time.Millisecond
+)
 
 // BecomeAgent returns unless this process was started as an agent. A program that uses [Agents] calls it first.
 func BecomeAgent() {
 	if len(os.Args) != 3 || os.Args[1] != agentArgument {
 		return
 	}
-	slog.SetDefault(slog.New(slog.DiscardHandler)) // Litestream also returns what matters.
 	signal.Ignore(syscall.SIGPIPE)
-	a := &agent{dir: os.Args[2], sources: make(map[string]*source)}
-	if err := a.run(os.Stdin, os.Stdout); err != nil {
+	runtime.GOMAXPROCS(2)
+	debug.SetGCPercent(20) // There may be an agent for each awake instance, so memory matters more than time.
+	debug.FreeOSMemory()
+	a := &agent{dir: os.Args[2], logs: make(map[string]*followedLog), buffer: make([]byte, wal.BufferSize), active: make(chan struct{}, 1)}
+	go a.readAhead()
+	if err := a.serve(os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-// agent holds an instance's databases open. It works in its $TMPDIR.
+// agent follows the write-ahead logs of an instance's databases, and keeps their
+// committed pages in its $TMPDIR until the node takes them. It opens no database.
 type agent struct {
-	dir string
+	dir    string
+	active chan struct{} // has a token when a request has found a log in use
 
-	mu      sync.Mutex // guards sources; never held while waiting for the node
-	sources map[string]*source
+	mu        sync.Mutex // guards the rest; never held while waiting for the node
+	logs      map[string]*followedLog
+	buffer    []byte
+	changedAt time.Time // when any log last had a commit
 }
 
-// run answers requests until the node hangs up.
-func (a *agent) run(in io.Reader, out io.Writer) error {
-	if err := os.Chdir(os.TempDir()); err != nil {
-		return err
+type followedLog struct {
+	reader *wal.Reader
+	spool  *spool
+	isLost bool
+}
+
+// readAhead reads the logs between the node's requests, for as long as the process lasts.
+func (a *agent) readAhead() {
+	for timer := time.NewTimer(0); ; {
+		select {
+		case <-timer.C:
+		case <-a.active:
+		}
+		a.mu.Lock()
+		for _, l := range a.logs {
+			a.read(l)
+		}
+		pause := min(max(time.Since(a.changedAt)/10, minLookPause), maxLookPause)
+		a.mu.Unlock()
+		timer.Reset(pause)
 	}
-	defer a.keepOnly(nil)
-	ctx, cancel := context.WithCancel(context.Background())
-	var tending sync.WaitGroup
-	defer tending.Wait()
-	defer cancel()
-	tending.Go(func() { a.tend(ctx) })
-	for requests := bufio.NewReader(in); ; {
-		var req request
-		if err := receive(requests, &req); errors.Is(err, io.EOF) {
+}
+
+// read needs a.mu held.
+func (a *agent) read(l *followedLog) {
+	if l.isLost {
+		return
+	}
+	before := l.spool.commits
+	l.isLost = l.reader.Read(a.buffer, l.spool) != nil
+	if l.spool.commits != before {
+		a.changedAt = time.Now()
+	}
+	if l.isLost {
+		l.close() // A deleted log takes up room while it is open.
+	}
+}
+
+func (l *followedLog) close() {
+	_ = l.reader.Close() // It was only read, and may have been closed before.
+	l.spool.close()
+}
+
+// serve answers requests until the node hangs up.
+func (a *agent) serve(in io.Reader, out io.Writer) error {
+	requests, replies := bufio.NewReaderSize(in, maxMessage), bufio.NewWriterSize(out, 64<<10)
+	for {
+		req, err := receive[request](requests)
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := a.answer(ctx, req, out); err != nil {
+		answer, pages := a.answer(req)
+		err = send(replies, answer)
+		if pages != nil {
+			err = errors.Join(err, pages.writeTo(replies))
+			pages.close()
+		}
+		if err := errors.Join(err, replies.Flush()); err != nil {
 			return err
 		}
 	}
 }
 
-// tend goes on capturing while the node waits for the bucket, so that no write-ahead log grows meanwhile.
-func (a *agent) tend(ctx context.Context) {
-	for ticker := time.NewTicker(interval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		a.mu.Lock()
-		for _, s := range a.sources {
-			if time.Since(s.capturedAt) > 2*interval && s.isCurrent() {
-				_ = s.capture(ctx) // The next request tries again, and tells.
-			}
-		}
-		a.mu.Unlock()
-	}
-}
-
-func (a *agent) answer(ctx context.Context, req request, out io.Writer) error {
-	a.keepOnly(req.Paths)
-	answer, files := a.collect(ctx, req.Paths)
-	err := send(out, answer)
-	for _, name := range files {
-		if err == nil {
-			err = copyFile(out, name)
-		}
-	}
-	return err
-}
-
-func copyFile(to io.Writer, name string) error {
-	f, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, f)
-	return errors.Join(err, f.Close())
-}
-
-// keepOnly closes all other databases, and those that have been replaced. It must come
-// before any is opened: closing a file that has been renamed would drop its new locks.
-func (a *agent) keepOnly(paths [][]byte) {
+// answer returns the reply to a request, and the pages that are to follow it, if any.
+func (a *agent) answer(req request) (reply, *spool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for at, s := range a.sources {
-		if !s.isCurrent() || !slices.ContainsFunc(paths, func(p []byte) bool { return string(p) == at }) {
-			s.close()
-			delete(a.sources, at)
+	at := string(req.Path)
+	if l := a.logs[at]; l != nil && req.Verb != take {
+		l.close()
+		delete(a.logs, at)
+	}
+	if req.Verb == follow {
+		reader, err := wal.Open(filepath.Join(a.dir, at) + walSuffix)
+		if err != nil {
+			return reply{Lost: true}, nil
 		}
+		a.logs[at], a.changedAt = &followedLog{reader: reader, spool: &spool{pageSize: reader.PageSize()}}, time.Now()
 	}
-}
-
-func (a *agent) collect(ctx context.Context, paths [][]byte) (answer reply, files []string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for n, at := range paths {
-		c, file, err := a.changeOf(ctx, string(at))
-		if c.Database = n; err != nil {
-			answer.Trouble = cmp.Or(answer.Trouble, fmt.Sprintf("stream %s: %v", at, err))
-		} else if file != "" {
-			answer.Changes, files = append(answer.Changes, c), append(files, file)
-		}
+	l := a.logs[at]
+	if l == nil {
+		return reply{Lost: true}, nil
 	}
-	return answer, files
-}
-
-func (a *agent) changeOf(ctx context.Context, at string) (_ change, file string, err error) {
-	s := a.sources[at]
-	if s == nil {
-		if s, err = openSource(filepath.Join(a.dir, at)); err != nil {
-			return change{}, "", err
-		}
-		a.sources[at] = s
+	a.read(l)
+	if l.isLost {
+		delete(a.logs, at)
+		return reply{Lost: true}, nil
 	}
-	if err := s.capture(ctx); err != nil {
-		return change{}, "", err
+	wait.Nudge(a.active)
+	if req.Verb == follow {
+		return reply{PageSize: l.spool.pageSize}, nil
 	}
-	return s.stack.cut(ctx)
+	taken := l.spool
+	l.spool = &spool{pageSize: taken.pageSize}
+	return reply{PageSize: taken.pageSize, Pages: taken.pages, Count: taken.count()}, taken
 }

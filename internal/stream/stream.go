@@ -1,68 +1,65 @@
-// Package stream sends SQLite databases to a bucket as they change.
+// Package stream keeps a bucket's copy of a directory current while an app uses the
+// directory, without the app being able to tell: nothing here writes, locks or opens SQLite.
 //
-// The node finds the databases, and once a second asks an agent for their changes.
-// The agent, a confined process, captures those with Litestream and knows no bucket.
-// The node stores what it gets under keys of its own making:
+// A session works in rounds. Each reads what has changed since the last, proves that
+// what it has read is one moment of the directory, and gives that to a [backup.Log].
 //
-//	index        every database's segments; nothing counts until it is named here
-//	parts/HASH   a piece of a segment, which is a file in Litestream's LTX format
-//	chunks/HASH  a piece of a database's first state that the last copy lacks
+//   - The kernel says which files have changed. Those are compared block by block (compare.go).
+//   - An open SQLite database in WAL mode is not read at all. An agent, a confined process,
+//     follows its log and hands over the committed pages (logs.go, agent.go).
+//   - Any other SQLite database is read between two transactions (database.go).
+//   - If files go on changing while they are read, the app is paused for the rest (round.go).
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket"
+	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/watch"
 )
 
-// interval is the time between rounds.
-const interval = time.Second
-
-// Agents starts the processes that read apps' databases.
+// Agents starts streams. It must not be copied.
 type Agents struct {
 	Runner runner.Runner // of processes
 	// Setting returns an instance's data directory and its user, which is nil for the node's own.
 	Setting func(context.Context, catalog.Resolved) (dir string, _ *runner.User, _ error)
+	// Pause freezes all that runs of an instance, until resume is called. It need not wait for that to take hold.
+	Pause func(instance name.ID) (resume func(), _ error)
 
-	interval time.Duration // zero for the usual
+	watches watch.Service
+	blind   bool // for tests: it does without the kernel's notices
 }
 
-// Place is where a stream is kept.
-type Place struct {
-	Bucket      bucket.Bucket
-	Prefix      string // of its own objects
-	ChunkPrefix string // of the chunks of the instance's copies
-}
-
-// Start streams the databases in an instance's data directory, and those that appear
-// there later, to a place that is empty. It does not send the chunks whose hashes are in
-// shared, which must last as long as the stream. Ending ctx kills the agent.
-func (a *Agents) Start(ctx context.Context, r catalog.Resolved, to Place, shared map[string]bool) *Session {
+// Start streams an instance's data directory to a log that has just begun. It calls current
+// for the instance's latest settings. Ending ctx ends the session at once.
+func (a *Agents) Start(ctx context.Context, current func() catalog.Resolved, log *backup.Log, start backup.Start) *Session {
 	ctx, kill := context.WithCancelCause(ctx)
-	s := &Session{kill: kill, done: make(chan struct{})}
+	s := &Session{kill: kill, done: make(chan struct{}), wanted: make(chan struct{}, 1), sweeps: make(chan sweepRequest)}
 	s.finishing, s.finish = context.WithCancel(ctx)
-	p := &pump{agents: a, instance: r, session: s, interval: cmp.Or(a.interval, interval)}
-	p.store = &store{Place: to, shared: shared, pause: p.interval, session: s}
+	p := &pump{agents: a, current: current, session: s, log: log}
 	go func() {
 		defer close(s.done)
 		defer kill(nil)
-		s.fail(p.run(ctx))
+		s.fail(p.run(ctx, start))
 	}()
 	return s
 }
 
-// Session is one agent's stream.
+// Session is one stream that is being written.
 type Session struct {
 	kill      context.CancelCauseFunc
 	finishing context.Context // ends when the session is to
 	finish    context.CancelFunc
 	done      chan struct{}
+	wanted    chan struct{} // has a token when somebody waits for a round
+	sweeps    chan sweepRequest
 
 	mu     sync.Mutex // guards status
 	status Status
@@ -71,8 +68,7 @@ type Session struct {
 // Status is how a session stands.
 type Status struct {
 	Databases []string  // relative to the data directory
-	SyncedAt  time.Time // the bucket has every commit from before then; zero until the first sync
-	Wrote     bool      // false while the prefix is sure to be empty
+	SyncedAt  time.Time // the bucket has every write from before then; zero until the first sync
 	Err       error     // why it is falling behind, or has ended
 }
 
@@ -91,8 +87,27 @@ func (s *Session) note(change func(*Status)) {
 
 func (s *Session) fail(err error) { s.note(func(status *Status) { status.Err = err }) }
 
-// Finish sends what is left, unless the bucket fails, and has the agent exit.
-// It returns once that is gone, whatever happens.
+// SyncSoon has the next round begin without waiting for the interval.
+func (s *Session) SyncSoon() { wait.Nudge(s.wanted) }
+
+type sweepRequest struct {
+	sweep func()
+	done  chan struct{}
+}
+
+// Sweep calls sweep between two rounds, at a time when a delta names every chunk that the session
+// still needs. It returns after that call, or without it if the session or ctx ends first.
+func (s *Session) Sweep(ctx context.Context, sweep func()) {
+	req := sweepRequest{sweep: sweep, done: make(chan struct{})}
+	select {
+	case s.sweeps <- req:
+		<-req.done
+	case <-s.done:
+	case <-ctx.Done():
+	}
+}
+
+// Finish sends what is left, unless the bucket fails or ctx ends. It returns once the session has ended, whatever happens.
 func (s *Session) Finish(ctx context.Context) error {
 	s.finish()
 	defer context.AfterFunc(ctx, func() { s.kill(errors.Join(s.Status().Err, context.Cause(ctx))) })()

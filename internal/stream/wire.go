@@ -8,40 +8,49 @@ import (
 )
 
 const (
-	maxDatabases = 100
-	maxMessage   = 1 << 20
+	// maxFollowed is how many logs an agent follows. Any more databases are read as files.
+	maxFollowed = 100
+	maxMessage  = 64 << 10
+	// maxDatabase bounds what an agent may claim, and what it keeps.
+	maxDatabase = 1 << 40
 )
 
-// request asks an agent for all that has been committed to some databases. It closes any others.
+// verb is what the node asks of an agent.
+type verb string
+
+const (
+	// follow begins to read a database's log, from its first frame.
+	follow verb = "follow"
+	// take asks for the pages that have been committed since then, or since the last take.
+	take verb = "take"
+	// forget ends the following.
+	forget verb = "forget"
+)
+
 type request struct {
-	Paths [][]byte // bytes, as they need not be UTF-8
+	Verb verb
+	Path []byte // of the database; bytes, as it need not be UTF-8
 }
 
-// reply is followed by the content of each change.
+// reply is followed by Count pages in rising order, each after its number as four big-endian bytes.
 type reply struct {
-	Changes []change
-	Trouble string // why some commit may be missing
+	// Lost says that the log is not being followed: it cannot be read, or frames were missed.
+	Lost bool
+
+	PageSize int
+	Pages    uint32 // the database's size after the last commit; zero if there was none
+	Count    int
 }
 
-// change describes a segment: the pages of a database that differ from an earlier state.
-type change struct {
-	Database int // its place in the request
-	Depth    int // how many of the segments that made the last state it goes on top of
-	Level    int
-	Size     int64
-}
+func send[M request | reply](w io.Writer, message M) error { return json.NewEncoder(w).Encode(message) }
 
-func send(w io.Writer, message any) error { return json.NewEncoder(w).Encode(message) }
-
-func receive(r *bufio.Reader, message any) error {
-	var line []byte
-	for more := true; more; {
-		piece, isPrefix, err := r.ReadLine()
-		if err != nil {
-			return err
-		} else if line, more = append(line, piece...), isPrefix; len(line) > maxMessage {
-			return fmt.Errorf("a message has more than %d bytes", maxMessage)
-		}
+func receive[M request | reply](r *bufio.Reader) (message M, _ error) {
+	line, err := r.ReadSlice('\n')
+	if err != nil {
+		return message, err
 	}
-	return json.Unmarshal(line, message)
+	if json.Unmarshal(line, &message) != nil { // These are an agent's last words.
+		return message, fmt.Errorf("it said %.200q", line)
+	}
+	return message, nil
 }

@@ -48,7 +48,7 @@ func (c confinement) isZero() bool { return len(c.hidden)+len(c.readOnly) == 0 }
 
 func (l *launch) confine(spec runner.Spec) confinement {
 	if spec.Own && l.runner.landlock.confines() {
-		return confinement{hidden: []string{"/"}, reads: ownReads, writes: append(slices.Clip(spec.Writes), l.file("tmp"))}
+		return confinement{hidden: []string{"/"}, reads: slices.Concat(ownReads, spec.Reads), writes: append(slices.Clip(spec.Writes), l.file("tmp"))}
 	}
 	c := confinement{readOnly: spec.ReadOnly}
 	if spec.Unconfined || spec.Alone && l.runner.closesTmp() {

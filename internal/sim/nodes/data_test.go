@@ -105,9 +105,6 @@ func (c *custodian) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (rel
 	return func() {}, err
 }
 
-// SafeAt is for naps, which no app here takes.
-func (*custodian) SafeAt(name.ID) time.Time { return time.Time{} }
-
 // Adopt and CopyAhead have nothing to do, as nothing is parked by age and no snapshot is taken.
 func (*custodian) Adopt(catalog.Resolved) (release func())     { return func() {} }
 func (*custodian) CopyAhead(context.Context, catalog.Resolved) {}

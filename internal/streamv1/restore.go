@@ -1,4 +1,11 @@
-package stream
+// Package streamv1 restores the streams of format 1, which buckets may still hold. Nothing writes them.
+//
+// Such a stream has only SQLite databases, and these objects:
+//
+//	index        every database's segments; nothing counts until it is named here
+//	parts/HASH   a piece of a segment, which is a file in the LTX format
+//	chunks/HASH  a piece of a database's first state that the copy before it lacks
+package streamv1
 
 import (
 	"cmp"
@@ -17,6 +24,23 @@ import (
 	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/runner"
 )
+
+const (
+	partSize   = 4 << 20
+	maxSegment = 256 << 30
+	transfers  = 8 // at once
+)
+
+// Place is where a stream is kept.
+type Place struct {
+	Bucket      bucket.Bucket
+	Prefix      string // of its own objects
+	ChunkPrefix string // of the chunks of the instance's copies
+}
+
+func hashOf(part []byte) string { return backup.HashOf(part)[:32] }
+
+func partKey(hash string) string { return "parts/" + hash }
 
 // Restore writes the databases of a stream into dir as they were at a time, or
 // for zero at its end, in place of any that are there with their -wal, -shm and
@@ -85,7 +109,7 @@ func (r restoration) readIndex(ctx context.Context) (index, error) {
 
 func (r restoration) restore(ctx context.Context, h *history, chain []segment) error {
 	at := string(h.Path)
-	for _, suffix := range append([]string{""}, backup.DatabaseSuffixes...) {
+	for _, suffix := range []string{"", "-wal", "-shm", "-journal"} {
 		if err := r.root.Remove(at + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

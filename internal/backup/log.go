@@ -1,0 +1,110 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/rollout"
+)
+
+// Log writes one stream. Below the stream's prefix it makes these objects:
+//
+//	deltas/TO-FROM-TIME-CHUNKS   what takes the directory from one state to a later one
+//	packs/ID                     patches that are too many for their delta's own object
+//
+// Each state is one moment of the whole directory. A delta is written after all that it
+// names, and counts as soon as it exists, so steady writing costs one request for each state.
+// No other writer uses the prefix, and no object changes, so no write needs a condition.
+//
+// [Log.Compact] may run beside the other methods, which are for one caller at a time.
+type Log struct {
+	location
+	stream Stream
+	known  map[string]bool // chunks that are in the bucket, or on their way
+	merged int             // the last state that Compact has dealt with
+
+	mu      sync.Mutex         // guards the rest
+	last    int                // the newest state
+	deltas  map[span][]name.ID // with their packs
+	garbage bool               // a delta that named chunks has been deleted since the last sweep
+}
+
+// Start is what the bucket has of a directory as a stream begins.
+type Start struct {
+	// Files is the latest state. A chunk that has been patched has an empty hash, and its file no stamp.
+	Files []File
+	// Changes lead from the stream's base to Files, but for the patched chunks. The first delta must have them.
+	Changes []*Change
+	// Incomplete says that an earlier stream may have more than Files shows.
+	Incomplete bool
+}
+
+// BeginStream adds a stream to the head.
+func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint) (*Log, Start, error) {
+	s := Stream{Entry: r.newEntry(imprint), Deltas: true, Base: r.head.lastAsleep()}
+	point := r.PointAt(time.Time{})
+	t, err := r.streamedTree(ctx, point)
+	if err != nil && !errors.Is(err, ErrDamaged) {
+		return nil, Start{}, err
+	}
+	start := Start{Incomplete: err != nil || t == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })}
+	if t == nil {
+		t = &tree{baseID: s.Base}
+		t.base, err = r.baseFiles(ctx, s.Base)
+		if errors.Is(err, ErrDamaged) { // The stream then stands alone.
+			t.baseID = 0
+		} else if err != nil {
+			return nil, Start{}, err
+		}
+	}
+	s.Base = t.baseID
+	start.Files, start.Changes = t.withoutPatches()
+	err = r.update(ctx, func(h *head) { h.Format, h.Seq, h.Streams = deltaFormat, s.Seq, append(h.Streams, s) })
+	if err != nil {
+		return nil, Start{}, err
+	}
+	return &Log{location: r.location, stream: s, known: chunksOf(start.Files), deltas: make(map[span][]name.ID)}, start, nil
+}
+
+// withoutPatches returns a tree as [Start] describes it. Patches belong to their stream, and a new one cannot name them.
+func (t *tree) withoutPatches() (files []File, changes []*Change) {
+	files = t.files()
+	for n, f := range files {
+		c := t.changes[string(f.Path)]
+		if c == nil {
+			continue
+		}
+		for chunk, e := range c.Edits {
+			if len(e.Patches) > 0 {
+				f.Chunks[chunk], files[n].Stamp = "", Stamp{}
+				delete(c.Edits, chunk)
+			}
+		}
+	}
+	for _, c := range t.changes {
+		changes = append(changes, c)
+	}
+	return files, changes
+}
+
+// Stream returns the stream as it began.
+func (l *Log) Stream() Stream { return l.stream }
+
+// HasGarbage reports whether a sweep may find chunks that only deleted deltas named.
+func (l *Log) HasGarbage() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.garbage
+}
+
+// Swept tells the log that the bucket may have lost every chunk but those of the latest state.
+func (l *Log) Swept(kept map[string]bool) {
+	l.known = kept
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.garbage = false
+}

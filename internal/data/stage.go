@@ -1,0 +1,76 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/backup"
+	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/streamv1"
+)
+
+// awaitSync gives a stream a moment to reach a time that has just passed.
+func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
+	const patience, poll = 5 * time.Second, 20 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s.AwaitCopy(ctx, id)
+	for asked := false; ctx.Err() == nil; time.Sleep(poll) {
+		if status := s.Status(id); !status.Streaming || !status.SafeAt.Before(at) {
+			return
+		}
+		s.mu.Lock()
+		if k := s.keepers[id]; !asked && k != nil && k.session != nil {
+			k.session.SyncSoon()
+			asked = true
+		}
+		s.mu.Unlock()
+	}
+}
+
+// stage puts a point of a repo together in a new seed.
+func (s *Service) stage(ctx context.Context, r catalog.Resolved, repo *backup.Repo, point backup.Point) (st Staged, err error) {
+	st = Staged{app: r.Name.App(), Imprint: point.Imprint()}
+	if st.seed, st.Dir, err = s.cfg.Workspace.NewSeed(ctx, st.app); err != nil {
+		return Staged{}, err
+	}
+	owners := os.Geteuid() == 0 && r.Release.Manifest.IsContainer()
+	st.At, err = repo.RestoreStreamed(ctx, point, st.Dir, owners)
+	st.FilesAt = st.At
+	if err == nil && st.At.IsZero() {
+		err = s.stageCopy(ctx, r, repo, point, &st, owners)
+	}
+	if err != nil {
+		s.Discard(st)
+		return Staged{}, err
+	}
+	return st, nil
+}
+
+// stageCopy restores a point's copy, and over that the databases of any streams of format 1.
+func (s *Service) stageCopy(ctx context.Context, r catalog.Resolved, repo *backup.Repo, point backup.Point, st *Staged, owners bool) (err error) {
+	if point.Copy != nil {
+		st.At, st.FilesAt = point.Copy.At, point.Copy.At
+		err = repo.Restore(ctx, *point.Copy, st.Dir, owners)
+	} else {
+		st.At = point.Streams[0].At
+		if r.Release.Manifest.IsContainer() {
+			err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed)
+		}
+	}
+	restored := make(map[string]bool)
+	var shows time.Time // by the newest stream that has anything
+	for _, each := range point.Streams {
+		if err == nil && !each.Deltas {
+			var latest time.Time
+			from := streamv1.Place{Bucket: s.cfg.Bucket, Prefix: repo.StreamPrefix(each), ChunkPrefix: repo.ChunkPrefix()}
+			latest, err = streamv1.Restore(ctx, from, point.At, st.Dir, restored)
+			shows = cmp.Or(shows, latest)
+		}
+	}
+	st.At = cmp.Or(shows, st.At)
+	return err
+}

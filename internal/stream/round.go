@@ -1,0 +1,162 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/backup"
+	"github.com/torpor-host/torpor/internal/wait"
+)
+
+const (
+	// A round tries so often, or for so long, to find a moment while the app runs.
+	maxTries   = 8
+	tryingTime = 100 * time.Millisecond
+
+	// maxPause bounds a pause of the app. Some servers kill a worker that has been silent for 30 s.
+	maxPause = 10 * time.Second
+	// After a pause the app runs for restPerPause times as long, or after a long one for data.copy_every.
+	restPerPause = 20
+	longPause    = time.Second
+	// maxPauseRest is how soon a round looks whether the app has gone quiet, while it may not be paused.
+	maxPauseRest = 15 * time.Second
+
+	// behindFor is how long something may be left out of the rounds before the status says why.
+	behindFor = 10 * time.Second
+)
+
+var errEmptied = errors.New("the data directory has been emptied or deleted, and the bucket keeps what it had")
+
+// round gives the bucket the directory's next state, if it can find one. It returns an error only if the session cannot go on.
+func (p *pump) round(ctx context.Context) error {
+	defer time.AfterFunc(longRound, func() {
+		p.session.note(func(s *Status) { s.Err = cmp.Or(s.Err, errLongRound) })
+	}).Stop()
+	t := p.tracker
+	if t.draft == nil {
+		t.draft = p.log.NewDraft(ctx, p.retry)
+	}
+	t.sample()
+	tries := maxTries
+	if p.paused {
+		tries = 1
+	}
+	m := t.capture(ctx, tries)
+	p.paused = m.isMoving()
+	if p.paused && !time.Now().Before(p.pauseFrom) {
+		m = p.capturePaused(ctx, m)
+	}
+	if err := cmp.Or(context.Cause(ctx), t.draft.Err()); err != nil {
+		return err
+	}
+	if t.isEmptied() {
+		m.leftOut = errEmptied
+	} else if m.moving == "" && !t.wouldRegress() {
+		if err := t.commit(ctx); err != nil {
+			return err
+		}
+		wait.Nudge(p.committed)
+	}
+	p.report(m)
+	return nil
+}
+
+// capturePaused reads what is left while the app cannot write. If that cannot be paused, it returns what was found before.
+func (p *pump) capturePaused(ctx context.Context, before moment) moment {
+	t, r, began := p.tracker, p.current(), time.Now()
+	thaw, err := p.agents.Pause(r.ID)
+	if err != nil {
+		before.unpaused = err
+		return before
+	}
+	var took time.Duration
+	resume := sync.OnceFunc(func() {
+		thaw()
+		took = time.Since(began)
+	})
+	defer time.AfterFunc(maxPause, resume).Stop()
+	t.draft.Suspend(resume) // The app must not wait for the bucket.
+	if !t.complete {        // Only its age then shows that a file has stopped changing.
+		time.Sleep(backup.Settled)
+	}
+	// This proves its result as any capture does, so it is right even if the app goes on early.
+	m := t.capture(ctx, maxTries)
+	resume()
+	t.draft.Resume()
+
+	rest := restPerPause * took
+	if took > longPause {
+		rest = r.Release.Manifest.Data.CopyEvery.Std()
+	}
+	p.pauseFrom = time.Now().Add(rest)
+	return m
+}
+
+// report tells the status how far a round has come.
+func (p *pump) report(m moment) {
+	behind := m.leftOut
+	if m.moving != "" {
+		behind = fmt.Errorf("%s: %w", m.moving, errMoving)
+	}
+	if p.behind == nil {
+		p.behindSince = time.Now()
+	}
+	p.behind = behind
+	isPassing := errors.Is(behind, errMoving) || errors.Is(behind, errUnfinished)
+	err := behind
+	switch {
+	case isPassing && time.Since(p.behindSince) < behindFor:
+		err = nil
+	case m.unpaused != nil:
+		err = fmt.Errorf("%w, and the app cannot be paused: %w", behind, m.unpaused)
+	case m.isMoving() && time.Now().Before(p.pauseFrom):
+		err = fmt.Errorf("%w, and the app is next paused for a copy at %s", behind, p.pauseFrom.UTC().Format(time.RFC3339))
+	}
+	databases := p.tracker.listDatabases()
+	p.session.note(func(s *Status) {
+		s.Databases, s.Err = databases, err
+		if behind == nil {
+			s.SyncedAt = m.since
+		}
+	})
+}
+
+// moment is the outcome of a capture.
+type moment struct {
+	since time.Time // the tracker has every write from before then, but for what is left out
+	// moving is a file that changed during every try. Unless it is empty, the tracker has no one moment.
+	moving string
+	// leftOut is why some file keeps the state that the bucket had of it.
+	leftOut error
+	// movingDatabase says that a database was left out because it changed during every try.
+	movingDatabase bool
+	unpaused       error // why the app could not be paused
+}
+
+// isMoving reports whether a pause of the app would help.
+func (m moment) isMoving() bool { return m.moving != "" || m.movingDatabase }
+
+// capture brings the tracker up to one moment of the directory.
+//
+// It reads the files that have changed, then the databases, and then looks at the files again.
+// If that finds nothing but additions, each file that the databases can name is as it was when they were read.
+func (t *tracker) capture(ctx context.Context, tries int) (m moment) {
+	m.since = time.Now()
+	t.collect(ctx)
+	for began := time.Now(); ctx.Err() == nil; {
+		t.readDatabases(ctx)
+		next := time.Now()
+		m.moving = t.collect(ctx)
+		m.leftOut, m.movingDatabase = t.whyLeftOut()
+		tries--
+		if !m.isMoving() || tries == 0 || time.Since(began) > tryingTime {
+			break
+		}
+		m.since = next
+	}
+	return m
+}
