@@ -113,7 +113,7 @@ func (n *node) start() {
 	n.Service = New(Config{
 		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
 		Journal: n.journal, Workspace: files, Runner: processes, Log: log,
-		Agents:   &stream.Agents{Runner: processes, Setting: files.Agent, Pause: func(name.ID) (func(), error) { return func() {}, nil }},
+		Agents:   &stream.Agents{Runner: processes, Setting: files.Agent, Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
 		Standing: func(name.ID) rollout.Standing { return rollout.Standing{} },
 		Lock: func(_ context.Context, r catalog.Resolved) (Lock, error) {
 			n.locked <- r.Name

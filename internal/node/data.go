@@ -46,7 +46,7 @@ func (c Config) openBucket() (bucket.Bucket, error) {
 }
 
 func (n *Node) newAgents() *stream.Agents {
-	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Pause: func(id name.ID) (func(), error) {
+	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Log: n.cfg.Log, Pause: func(id name.ID) (func(), error) {
 		<-n.supervising // The launcher is there by then.
 		return n.launcher.Pause(id)
 	}}

@@ -102,6 +102,9 @@ func (l *followedLog) close() {
 
 // serve answers requests until the node hangs up.
 func (a *agent) serve(in io.Reader, out io.Writer) error {
+	if err := os.Chdir(os.TempDir()); err != nil {
+		return err
+	}
 	requests, replies := bufio.NewReaderSize(in, maxMessage), bufio.NewWriterSize(out, 64<<10)
 	for {
 		req, err := receive[request](requests)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path"
@@ -92,7 +93,7 @@ func newLab(t *testing.T) *lab {
 	l.must(err)
 	t.Cleanup(func() { l.must(processes.Close()) })
 	l.runner = &spy{Runner: processes}
-	l.agents = &Agents{Runner: l.runner, Pause: l.pause}
+	l.agents = &Agents{Runner: l.runner, Pause: l.pause, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	l.agents.Setting = func(context.Context, catalog.Resolved) (string, *runner.User, error) { return l.dir, nil, nil }
 	l.app.Store(startApp(t, l.dir))
 	return l

@@ -3,9 +3,12 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
@@ -18,27 +21,40 @@ const restartPause = 10 * time.Second
 // logs is the write-ahead logs that a session has its agent follow. An agent only saves
 // reading: whatever it cannot do, for whatever reason, is done by reading the database's files.
 type logs struct {
-	runner   runner.Runner
+	agents   *Agents
 	instance catalog.Resolved
 	dir      string
 	user     *runner.User
 
 	agent     *link // nil until it is needed
 	startFrom time.Time
+	warning   rate.Sometimes
 	followed  map[string]bool // by the database's path
+}
+
+func newLogs(agents *Agents, r catalog.Resolved, dir string, user *runner.User) *logs {
+	return &logs{agents: agents, instance: r, dir: dir, user: user, warning: rate.Sometimes{Interval: time.Hour}, followed: make(map[string]bool)}
 }
 
 // ask returns a reply that is lost if the agent fails, and then drops the agent.
 func (l *logs) ask(v verb, at string) reply {
 	answer, err := l.agent.ask(v, at)
 	if err != nil {
-		_ = l.stop() // The next node collects what stays.
+		l.fail(err)
 		return reply{Lost: true}
 	}
 	if answer.Lost {
 		delete(l.followed, at)
 	}
 	return answer
+}
+
+// fail drops an agent that is of no more use.
+func (l *logs) fail(err error) {
+	err = errors.Join(err, l.stop())
+	l.warning.Do(func() {
+		l.agents.Log.Warn("databases are compared whole until the stream has an agent again", "instance", l.instance.Name, "error", err)
+	})
 }
 
 // follow has a database's log read from its first frame, and returns the size of its pages, or zero if that cannot be.
@@ -48,7 +64,8 @@ func (l *logs) follow(ctx context.Context, at string, info fs.FileInfo) (pageSiz
 	}
 	if l.agent == nil {
 		var err error
-		if l.agent, err = startAgent(ctx, l.runner, l.instance, l.dir, l.userFor(info)); err != nil {
+		if l.agent, err = startAgent(ctx, l.agents.Runner, l.instance, l.dir, l.userFor(info)); err != nil {
+			l.fail(err)
 			l.startFrom = time.Now().Add(restartPause)
 			return 0
 		}
@@ -144,13 +161,15 @@ func (t *tracker) takePages(e *entry) bool {
 	if answer.Lost || answer.Pages == 0 && answer.Count == 0 {
 		return !answer.Lost
 	}
-	e.Stamp = backup.Stamp{}
-	if answer.PageSize == e.blockSize {
-		t.resize(e, int64(answer.Pages)*int64(answer.PageSize))
-		if t.logs.agent.readPages(answer, func(offset int64, content []byte) { t.patch(e, offset, content) }) == nil {
-			return true
-		}
+	if answer.PageSize != e.blockSize {
+		t.logs.fail(errors.New("the stream's agent sent pages of another size"))
+		return false
 	}
-	_ = t.logs.stop() // The next node collects what stays.
-	return false
+	e.Stamp = backup.Stamp{}
+	t.resize(e, int64(answer.Pages)*int64(answer.PageSize))
+	err := t.logs.agent.readPages(answer, func(offset int64, content []byte) { t.patch(e, offset, content) })
+	if err != nil {
+		t.logs.fail(err)
+	}
+	return err == nil
 }

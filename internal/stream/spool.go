@@ -25,7 +25,7 @@ func (s *spool) Page(number uint32, content []byte) (err error) {
 		return errors.New("the database is far too large")
 	}
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", ""); err != nil {
+		if s.file, err = os.CreateTemp(".", ""); err != nil {
 			return err
 		}
 		if err := os.Remove(s.file.Name()); err != nil {

@@ -14,6 +14,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -32,6 +33,7 @@ type Agents struct {
 	Setting func(context.Context, catalog.Resolved) (dir string, _ *runner.User, _ error)
 	// Pause freezes all that runs of an instance, until resume is called. It need not wait for that to take hold.
 	Pause func(instance name.ID) (resume func(), _ error)
+	Log   *slog.Logger
 
 	watches watch.Service
 	blind   bool // for tests: it does without the kernel's notices

@@ -72,7 +72,7 @@ func (p *pump) newTracker(ctx context.Context, start backup.Start) (*tracker, er
 		return nil, err
 	}
 	t := &tracker{
-		root: root, logs: &logs{runner: p.agents.Runner, instance: r, dir: dir, user: user, followed: make(map[string]bool)},
+		root: root, logs: newLogs(p.agents, r, dir, user),
 		entries: make(map[string]*entry), staged: make(map[string]*backup.Change), leftOut: make(map[string]error),
 		inherited: make(map[string]bool), inheritsAll: start.Incomplete, notices: make(map[string]watch.Op),
 		mapped: make(map[string]time.Time), databases: make(map[string]*database), unread: make(map[string]bool),
