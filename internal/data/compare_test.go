@@ -164,7 +164,7 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 			n.write(blog, "hello")
 			n.makeDatabase(filepath.Join(n.dir(blog.Instance), "app.db"))
 			sleep, woke := n.wake(blog), time.Now()
-			n.await("it has been streamed", func() bool { return n.SafeAt(blog.ID).After(woke) })
+			n.await("it has been streamed", func() bool { return n.Status(blog.ID).SafeAt.After(woke) })
 			n.Detach()
 			sleep()
 			n.editRecord(blog, func(custody *journal.Custody) { custody.StreamingAt = custody.StreamingAt.Add(-c.ago) })
