@@ -130,7 +130,7 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "getStatus"}, {id: "getWhy"}, {id: "getLogs", names: "?last=5"}, {id: "getEvents", names: "?last=50"},
 		{id: "takeSnapshot"}, {id: "listSnapshots"}, {id: "pullData", names: "?snapshot=" + snapshot}, {id: "pushData", body: seed},
 		{id: "restoreData", body: `{"snapshot": "` + snapshot + `"}`}, {id: "fork", body: `{"name": "copy", "ttl": "1h"}`},
-		{id: "removeSnapshot", names: "snapshot=" + snapshot},
+		{id: "removeSnapshot", names: "snapshot=" + snapshot}, {id: "resetData"}, {id: "verifyData", refused: true},
 		{id: "getOverview", names: "?search=blog&after=a"}, {id: "getAppOverview", names: "?phase=awake&before=z"}, {id: "getSavings"}, {id: "getHistory"},
 		{id: "getMetrics"}, {id: "offerSignIn"},
 		{id: "listInstances"}, {id: "listAppInstances"},

@@ -93,6 +93,9 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	defer cancel()
 	err := client.New(cfg.State).List(ctx, "", func(s control.Status) error {
 		p.AddInstance(s.Instance, s.Hosts, s.PublicListeners)
+		if s.Incomplete != nil {
+			p.AddUncopied(string(s.Instance), "none is known, as its node has not answered for it")
+		}
 		for _, u := range s.Uncopied {
 			p.AddUncopied(u.Name, u.Reason)
 		}

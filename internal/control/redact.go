@@ -27,7 +27,13 @@ func (s Status) Redacted() Status {
 		Installed: s.Installed, Serving: s.Serving, Good: s.Good, Replicas: s.Replicas, InFlight: s.InFlight, Waiting: s.Waiting,
 		IdleMS: s.IdleMS, NapsAt: s.NapsAt, SleepsAt: s.SleepsAt, NextWakeAt: s.NextWakeAt, URL: s.URL, Preview: s.Preview, ExpiresAt: s.ExpiresAt,
 		Marker: s.Marker, Swap: s.Swap, Down: s.Down, Replication: s.Replication.redacted(),
-		DataDir: new(withheld), AwakeBecause: []Hold{}, Failure: s.Failure.redacted(),
+		DataDir: new(withheld), AwakeBecause: []Hold{}, Uncopied: []Uncopied{}, Failure: s.Failure.redacted(),
+	}
+	for _, u := range s.Uncopied {
+		if u.Kind != UncopiedInstance { // It is a path on the node, or an app that the viewer may not see.
+			u.Name = withheld
+		}
+		shown.Uncopied = append(shown.Uncopied, u)
 	}
 	for _, h := range s.AwakeBecause {
 		if !slices.Contains(plainHolds, h.Code) {

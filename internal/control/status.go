@@ -149,7 +149,7 @@ func (c *Control) describeRecord(r catalog.Resolved) Status {
 	return Status{
 		Instance: r.Name, App: r.Name.App(), Channel: r.Channel, Node: c.nameOf(r.Node), Installed: r.Release.Number,
 		Hosts: c.cfg.Site.Hosts(r.Instance, r.Release.Manifest), URL: c.cfg.Site.URL(r),
-		Preview: r.IsPreview(), ExpiresAt: expiryOf(r.Instance), AwakeBecause: []Hold{},
+		Preview: r.IsPreview(), ExpiresAt: expiryOf(r.Instance), AwakeBecause: []Hold{}, Uncopied: []Uncopied{},
 	}
 }
 

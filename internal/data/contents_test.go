@@ -81,6 +81,16 @@ func TestDirectoryThatIsDeletedUnderARunningAppIsMissed(t *testing.T) {
 	failsWith(t, err, "missing or empty")
 }
 
+func TestSecondLaunchDoesNotStartOnADirectoryThatWasEmptiedUnderTheFirst(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog")
+	n.write(blog, "hello")
+	defer n.wake(blog)()
+	n.must(errors.Join(os.RemoveAll(n.dir(blog.Instance)), os.Mkdir(n.dir(blog.Instance), 0o700)))
+	_, err := n.Use(t.Context(), blog, 0)
+	failsWith(t, err, "missing or empty")
+}
+
 func TestAppThatKeepsNoFileIsNotRefused(t *testing.T) {
 	n := newNode(t)
 	blog := n.deploy("blog")

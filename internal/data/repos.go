@@ -23,7 +23,11 @@ func (s *Service) withLocal(ctx context.Context, k *keeper, use func(*backup.Rep
 		return err
 	}
 	err = use(repo)
-	return errors.Join(err, store.end(ctx, err != nil))
+	err = errors.Join(err, store.end(ctx, err != nil))
+	if errors.Is(err, syscall.ENOSPC) {
+		err = errors.Join(err, repo.Reclaim(ctx))
+	}
+	return err
 }
 
 // withRemote gives use the bucket's repo, in the epoch of this node's custody, unless that has newer

@@ -36,6 +36,11 @@ func TestCopyThatRunsOutOfSpaceLeavesOnlyWhatWasThere(t *testing.T) {
 	n.must(err)
 	n.write(blog, "hello") // The snapshot that fails stores the first one's chunk again, and must not delete it.
 	before := n.filesIn(snapshots)
+	n.must(os.WriteFile(filepath.Join(snapshots, "instances", blog.ID.String(), "chunks", "left by a crash"), nil, 0o600))
+	sleep := n.wake(blog)
+	n.must(os.WriteFile(filepath.Join(n.dir(blog.Instance), "photo"), []byte("copied ahead"), 0o600))
+	n.CopyAhead(t.Context(), blog)
+	sleep()
 	noise := make([]byte, 2*smallDisk)
 	_, _ = rand.Read(noise)
 	n.must(os.WriteFile(filepath.Join(n.dir(blog.Instance), "video"), noise, 0o600))

@@ -97,7 +97,7 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 	custody, lost := s.Custody(r.ID), s.hasLostFiles(r.Instance)
 	switch present := s.IsOnNode(r.Instance); {
 	case custody.Parked:
-	case present && s.isInUse(k): // A directory is never replaced under a launch.
+	case present && s.isInUse(k) && (!lost || s.cfg.Workspace.IsIntact(r)): // What is there is the running launch's doing.
 		return nil
 	case !replicates(r) && lost:
 		return fmt.Errorf("%w: %w", ErrRestore, s.errLostFiles(r))

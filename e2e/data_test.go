@@ -9,8 +9,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
 )
 
 func TestFailedMigrationOfPostgreSQLIsUndoneAndOneThatSucceededIsRolledBack(t *testing.T) {
@@ -154,4 +158,44 @@ func TestPostgreSQLStartsOnDataThatWasPulledAndPushed(t *testing.T) {
 	n.run("data", "push", "db", pulled)
 	equal(t, "files", describeTree(t, db.dataDir()), before)
 	equal(t, "row", query("select n from notes"), "42")
+}
+
+func TestContainersDataKeepsItsOwnersThroughAPullAndAPush(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	n := startDockerNode(t)
+	image := n.engine.Make(dockertest.Image{
+		Programs: []string{ledgerApp}, Changes: []string{fmt.Sprintf("CMD [%q]", ledgerApp), "EXPOSE 3000", "USER 1234:1235"},
+	})
+	l := ledger{n.container("blog", fmt.Sprintf("image = %q", image))}
+	l.deploy()
+	l.store(1)
+	l.jot("hello")
+	l.order("sleep")
+	before, pulled := describeTree(t, l.dataDir()), filepath.Join(t.TempDir(), "pulled")
+	n.run("data", "pull", "blog", pulled)
+	n.run("data", "reset", "blog")
+	n.run("data", "push", "blog", pulled)
+	equal(t, "files", describeTree(t, l.dataDir()), before)
+	l.store(2)
+	l.assertHas("1 2", "hello")
+}
+
+func TestNodeOnAnOlderDiskServesTheBucketsData(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--bucket", t.TempDir())
+	l := n.ledger("blog", replicated)
+	l.store(1)
+	n.stop()
+	image := filepath.Join(n.Dir, "image")
+	ask(t, "cp", "-a", n.State(), image)
+	n.start()
+	l.store(2)
+	n.stop()
+	must(t, bundle.Remove(n.State()))
+	must(t, os.Rename(image, n.State()))
+	n.start()
+	l.assertHas("1 2", "")
+	_, aside, _ := strings.Cut(l.awaitEvent(data.SetAside, 1).Detail, " is in ")
+	equal(t, "sum of what was set aside", querySQL(t, filepath.Join(aside, "ledger.db"), "SELECT sum(n) FROM numbers"), "1")
 }
