@@ -19,9 +19,13 @@ const (
 	channelPath  = appPath + "/channels/{channel}"
 )
 
-func (s server) routes() []route {
-	const viewer, deployer, admin = token.Viewer, token.Deployer, token.Admin
-	routes := []route{
+const viewer, deployer, admin = token.Viewer, token.Deployer, token.Admin
+
+func (s server) routes() []route { return append(s.nodeRoutes(), s.appRoutes()...) }
+
+// nodeRoutes returns the routes whose paths name no app.
+func (s server) nodeRoutes() []route {
+	return []route{
 		{"GET /v1/openapi.yaml", viewer, anything, getOpenAPI},
 		{"GET /v1/autosleep", viewer, anything, s.getAutosleep},
 		{"PUT /v1/autosleep", admin, wholeNode, s.putAutosleep},
@@ -44,7 +48,12 @@ func (s server) routes() []route {
 		{"GET /metrics", viewer, wholeNode, s.getMetrics},
 		{"POST /v1/sign-ins", viewer, anything, s.postSignIn},
 		{"GET /v1/instances", viewer, anything, s.listInstances},
+	}
+}
 
+// appRoutes returns the routes of apps and their instances.
+func (s server) appRoutes() []route {
+	routes := []route{
 		{"DELETE " + appPath, admin, wholeApp, s.deleteApp},
 		{"GET " + appPath + "/overview", viewer, partOfApp, s.getOverview},
 		{"GET " + appPath + "/releases", viewer, partOfApp, s.listReleases},
