@@ -15,6 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/need"
 	"github.com/torpor-host/torpor/internal/rig"
 )
 
@@ -102,6 +103,32 @@ func TestFormat1StateOpensWhole(t *testing.T) {
 	equal(t, "swap snapshot", notes.pulledFormat1("--snapshot", notes.snapshots(backup.Swap)[0].ID.String()), "0 1 2; a.txt=A")
 	equal(t, "middle of the stream", notes.pulledFormat1("--at", facts.Middle), "0 1 2 3 4 5; a.txt=A b.txt=B")
 	n.assertServesFormat1()
+}
+
+func TestFormat1StateOpensForANodeThatIsNotRoot(t *testing.T) {
+	t.Parallel()
+	need.Root(t) // Without it, every test of the fixture is such a one.
+	n, _ := format1Node(t)
+	must(t, bundle.Chown(n.Dir, bundle.Owner{UID: nobody, GID: nobody}))
+	n.Binary = torporAsNobody
+	n.start()
+	n.assertServesFormat1()
+}
+
+func TestFormat1NodeIsRebuiltFromItsBucketOnceItHasBeenUpgraded(t *testing.T) {
+	t.Parallel()
+	old, _ := format1Node(t)
+	old.start()
+	key := old.exportKey()
+	eventually(t, "the bucket has the four releases", func() bool {
+		whole, _ := filepath.Glob(filepath.Join(old.Dir, "bucket/releases/*/*/*/files/index")) // The pattern is valid.
+		return len(whole) == 4
+	})
+	old.stop()
+	n := rebuilt(t, filepath.Join(old.Dir, "bucket"), key)
+	equal(t, "answer of the tenant", served(t, n.get("acme.test")).body, "0 7; z.txt=Z; own")
+	equal(t, "answer of the parked app", served(t, n.get("attic.localhost")).body, "0 1 2; a.txt=A b.txt=B; ")
+	answered(t, n.get("plain.localhost"), http.StatusServiceUnavailable, "wake-failed")
 }
 
 func TestFormat1BucketBringsLostDataBack(t *testing.T) {

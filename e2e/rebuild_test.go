@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/doctor"
@@ -355,4 +356,66 @@ func TestRestoredNodeCanFoundAClusterAndItsKeyThenOpensNothing(t *testing.T) {
 	contains(t, n.exits(1, "keys", "export-recovery"), "etcd")
 	eventually(t, "the node has forgotten its key", func() bool { return readFile(t, n.private("recovery.json")) == "{}" })
 	contains(t, newNode(t).exits(1, "restore", "--bucket", bucket, "--key", key), "founded a cluster")
+}
+
+func TestRestoredNodeServesKeptFilesWithNoWake(t *testing.T) {
+	t.Parallel()
+	asEachUser(t, func(t *testing.T, n *node) {
+		bucket := filepath.Join(n.Dir, "bucket")
+		n.Flags = append(n.Flags, "--bucket", bucket)
+		n.start()
+		a := n.app("blog", replicated, `data.keep = ["media/"]`, `static = [{ path = "/media", dir = "media" }]`)
+		write(t, a.dir, "media/a.txt", "seeded")
+		a.deploy("--seed", a.dir)
+		key := n.run("keys", "export-recovery")
+		n.stop()
+		must(t, bundle.Remove(n.State()))
+
+		n.Client = "" // The node's user must own what is restored.
+		contains(t, n.Try(key, "restore", "--bucket", bucket, "--key", "-").Stdout, "1 app")
+		n.start()
+		eventually(t, "its data is back", func() bool { return !a.status().Replication.Parked })
+		equal(t, "the file", a.visit("/media/a.txt").body, "seeded")
+		lacks(t, a.history(), "wake")
+	})
+}
+
+func TestContainersImageComesBackFromTheBucket(t *testing.T) {
+	t.Parallel()
+	bucket := newBucketDir(t)
+	n := startDockerNode(t, "--bucket", bucket)
+	a := n.container("blog", `dockerfile = "Dockerfile"`)
+	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nENV BUILT="+n.id()+"\n")
+	a.deploy()
+	a.visit("/")
+	key, first := n.exportKey(), n.id()
+	n.stop()
+	n.engine.Clear(first)
+	must(t, bundle.Remove(n.State()))
+
+	n.run("restore", "--bucket", bucket, "--key", key)
+	n.start()
+	second := n.id()
+	t.Cleanup(func() {
+		n.finish(n.Dir)
+		n.engine.Clear(second)
+	})
+	n.run("data", "reset", "blog")
+	a.assertSees(map[string]string{"BUILT": first})
+}
+
+func TestDeployGoesOnWithTheBucketDownAndItsReleaseFollows(t *testing.T) {
+	t.Parallel()
+	n, server := startNodeOnS3(t)
+	key := n.exportKey()
+	server.Set(s3test.Full)
+	a := n.sleeper("blog", replicated)
+	eventually(t, "the doctor fails", func() bool { return n.finding("recovery").Verdict == doctor.Fail })
+	server.Set(s3test.Healthy)
+	a.awaitCurrent()
+	n.awaitStateUploaded()
+	n.loseDisk()
+	lacks(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "warning")
+	n.start()
+	a.assertServes("v1")
 }

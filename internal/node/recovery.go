@@ -21,7 +21,8 @@ const (
 	lastUploadTimeout = 10 * time.Second
 	// bucketCheckTimeout bounds the questions that the node asks its bucket for `torpor doctor`.
 	bucketCheckTimeout = 30 * time.Second
-	retirePause        = 10 * time.Second
+	// retryPause follows a failure of work that is done once, when the node starts.
+	retryPause = 10 * time.Second
 )
 
 // recovering is the part of a node that lets it be rebuilt from its bucket.
@@ -114,7 +115,7 @@ func (n *Node) uploadState(ctx context.Context) {
 		n.recovering.uploader.Run(ctx)
 	}
 	for n.cluster != nil && recovery.Retire(ctx, n.bucket, n.state) != nil { // Each copy of an instance reports a bucket that fails.
-		if wait.For(ctx, retirePause) != nil {
+		if wait.For(ctx, retryPause) != nil {
 			return
 		}
 	}
@@ -132,20 +133,24 @@ func (n *Node) uploadLastState(ctx context.Context) {
 	}
 }
 
-// fetchServedData brings back, on a node that was restored, the data that the edge serves with no wake.
+// fetchServedData brings back, on a node that was restored, the data that the edge serves
+// with no wake. It tries until it has all of that, or ctx ends.
 func (n *Node) fetchServedData(ctx context.Context) {
 	if n.state.Recovery().Bucket == "" {
 		return
 	}
-	for _, app := range n.catalog.Apps() {
-		for _, i := range n.catalog.Instances(app) {
-			r, ok := n.held().Resolve(i.Name)
-			if !ok || !r.Release.Manifest.ServesKeptFiles() || !n.data.Status(r.ID).Parked {
-				continue
+	for {
+		var failure error // The status of each instance shows its own.
+		for _, app := range n.catalog.Apps() {
+			for _, i := range n.catalog.Instances(app) {
+				r, ok := n.held().Resolve(i.Name)
+				if ok && r.Release.Manifest.ServesKeptFiles() && n.data.Status(r.ID).Parked {
+					failure = cmp.Or(n.data.Fetch(ctx, r), failure)
+				}
 			}
-			if err := n.data.Fetch(ctx, r); err != nil && ctx.Err() == nil { // Its status says so, and a wake tries again.
-				n.cfg.Log.Warn("an instance's data has not come back from the bucket", "instance", r.Name, "error", err)
-			}
+		}
+		if failure == nil || wait.For(ctx, retryPause) != nil {
+			return
 		}
 	}
 }
