@@ -220,15 +220,14 @@ func TestRestoreThatFailsIsNoVerdictOnWhatWasToRun(t *testing.T) {
 			l.store(1)
 			l.order("sleep")
 			l.awaitEvent(data.Parked, 1)
-			must(t, os.Rename(bucket, bucket+".away"))
+			copies := filepath.Join(bucket, "instances")
+			must(t, os.Rename(copies, bucket+".away"))
 			change(l)
 			answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
 			status := l.status()
 			equal(t, "halted or marked", status.Halt != nil || status.Marker != 0, false)
 
-			n.awaitStateUploaded()
-			must(t, bundle.Remove(bucket)) // The node has begun another there, with only its own state.
-			must(t, os.Rename(bucket+".away", bucket))
+			must(t, os.Rename(bucket+".away", copies))
 			l.order("wake")
 			equal(t, "serving", l.status().Serving, status.Installed)
 			l.assertHas("1", "")
