@@ -69,6 +69,12 @@ type tentative struct {
 
 // Put implements [bucket.Bucket].
 func (b *tentative) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
+	b.mu.Lock()
+	ended := b.ended
+	b.mu.Unlock()
+	if ended { // A stream goes on writing through the bucket that began it.
+		return b.Bucket.Put(ctx, key, content, size, only)
+	}
 	old, _, absent := b.Get(ctx, key, 0)
 	if absent == nil {
 		_ = old.Close() // Nothing was read from it.
