@@ -38,6 +38,7 @@ var benchmarks = []benchmark{
 	{"nap", "the first request to an app that naps", nap},
 	{"herd", "many sleepers woken at once", herd},
 	{"parked", "the first request to an app whose data is in the bucket", parked},
+	{"replication", "an app that writes to SQLite, with replication and without", replication},
 	{"sleepers", "the cost of many sleeping instances", sleepers},
 	{"idle", "the cost of a node whose few apps sleep", idle},
 	{"ticks", "how late a timer reaches an app that is awake", ticks},
@@ -61,7 +62,7 @@ var benchmarks = []benchmark{
 // options say how much to measure.
 type options struct {
 	rounds, samples, instances, tenants, swaps int
-	duration, idle                             time.Duration
+	duration, idle, writing                    time.Duration
 	herd, bulkMiB                              int
 	sizes                                      []int  // if any, in place of instances for sleepers
 	chart                                      string // a file, or empty for no chart
@@ -74,6 +75,7 @@ func main() {
 	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
 	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers, promote: instances to import")
 	flag.DurationVar(&opts.idle, "idle", 40*time.Second, "sleepers, idle, timers: the length of the idle stretch")
+	flag.DurationVar(&opts.writing, "writing", 40*time.Second, "replication: how long each app writes steadily, and then flat out")
 	flag.IntVar(&opts.tenants, "tenants", 10_000, "cron: instances that share the minute")
 	flag.IntVar(&opts.swaps, "swaps", 100, "swaps: how many of each kind")
 	flag.IntVar(&opts.herd, "herd", 200, "herd: sleepers to wake at once")
@@ -103,14 +105,14 @@ func (o *options) setSizes(list string) error {
 func usage() {
 	fmt.Fprint(os.Stderr, "Usage: go run ./bench [FLAG...] [NAME...]\n\nBenchmarks (default: all):\n")
 	for _, b := range benchmarks {
-		fmt.Fprintf(os.Stderr, "  %-10s%s\n", b.name, b.about)
+		fmt.Fprintf(os.Stderr, "  %-13s%s\n", b.name, b.about)
 	}
 	fmt.Fprint(os.Stderr, "\nFlags:\n")
 	flag.PrintDefaults()
 }
 
 func run(names []string, opts options) error {
-	if min(opts.rounds, opts.samples, opts.instances, opts.tenants, opts.swaps, opts.herd, opts.bulkMiB) <= 0 || min(opts.duration, opts.idle) <= 0 {
+	if min(opts.rounds, opts.samples, opts.instances, opts.tenants, opts.swaps, opts.herd, opts.bulkMiB) <= 0 || min(opts.duration, opts.idle, opts.writing) <= 0 {
 		return errors.New("every count and duration must be above zero")
 	}
 	chosen, err := choose(names)

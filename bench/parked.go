@@ -33,7 +33,7 @@ func parked(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	remote, err := l.startNodeOnS3(ctx)
+	remote, _, err := l.startNodeOnS3(ctx)
 	if err != nil {
 		return report{}, err
 	}
@@ -66,22 +66,23 @@ func parked(ctx context.Context, l *lab, opts options) (report, error) {
 	}, nil
 }
 
-func (l *lab) startNodeOnS3(ctx context.Context) (*node, error) {
+// startNodeOnS3 also returns the directory in which the server keeps the objects.
+func (l *lab) startNodeOnS3(ctx context.Context) (_ *node, objects string, _ error) {
 	dir, err := os.MkdirTemp(l.dir, "s3-")
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	server, err := s3test.Start(ctx, dir)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	l.onClose(func() error { server.Close(); return nil })
 	n, err := l.startEmptyNode(ctx)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	n.Flags, n.Env = []string{"--bucket", server.URL()}, server.Env()
-	return n, errors.Join(n.Stop(), n.Start())
+	return n, server.Dir, errors.Join(n.Stop(), n.Start())
 }
 
 // sleeper is an app with a database, and its wakes in milliseconds.

@@ -4,15 +4,19 @@
 //	GET /             lists them in the order stored
 //	PUT, GET /note    writes and reads a plain file
 //	POST /pad?mb=N    makes the database so much larger
+//	PUT /row          stores a random row under a random key, and answers $ANSWER
 //
+// $JOURNAL_MODE and $SYNCHRONOUS set those pragmas.
 // `ledger migrate` negates every number and, if $BROKEN is set, then fails. With $FLUSH,
 // the server takes that long to exit, and stores one last number, 999, as it does.
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -33,13 +37,17 @@ func main() {
 }
 
 func run(ctx context.Context, dir string) error {
-	db, err := sql.Open("sqlite", "file:"+filepath.Join(dir, "ledger.db")+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)")
+	pragmas := fmt.Sprintf("?_pragma=busy_timeout(30000)&_pragma=journal_mode(%s)&_pragma=synchronous(%s)",
+		cmp.Or(os.Getenv("JOURNAL_MODE"), "wal"), cmp.Or(os.Getenv("SYNCHRONOUS"), "full"))
+	db, err := sql.Open("sqlite", "file:"+filepath.Join(dir, "ledger.db")+pragmas)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Close() }()
 	db.SetMaxOpenConns(1)
-	if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS numbers (n INTEGER); CREATE TABLE IF NOT EXISTS padding (b BLOB)"); err != nil {
+	const tables = `CREATE TABLE IF NOT EXISTS numbers (n INTEGER); CREATE TABLE IF NOT EXISTS padding (b BLOB);
+		CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, value BLOB)`
+	if _, err := db.ExecContext(ctx, tables); err != nil {
 		return err
 	}
 	if len(os.Args) > 1 {
@@ -87,6 +95,10 @@ func routes(db *sql.DB, note string) http.Handler {
 	handle("POST /pad", func(r *http.Request) (string, error) {
 		_, err := db.ExecContext(r.Context(), "INSERT INTO padding VALUES (randomblob(? * 1000000))", r.URL.Query().Get("mb"))
 		return "", err
+	})
+	handle("PUT /row", func(r *http.Request) (string, error) {
+		_, err := db.ExecContext(r.Context(), "INSERT INTO rows VALUES (randomblob(16), randomblob(200))")
+		return os.Getenv("ANSWER"), err
 	})
 	handle("POST /lock", func(*http.Request) (string, error) { // It commits 7, and keeps the write lock.
 		_, err := db.ExecContext(context.Background(), "INSERT INTO numbers VALUES (7); BEGIN EXCLUSIVE; INSERT INTO numbers VALUES (8)")

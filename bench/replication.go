@@ -1,0 +1,217 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/bench/internal/wire"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/wait"
+)
+
+const (
+	largeMegabytes = 1080 // a little over 1 GiB
+	padMegabytes   = largeMegabytes / 10
+	// steadyRate is how many commits a second an app makes while the work of replicating is measured.
+	steadyRate = 200
+	lagSample  = 50 * time.Millisecond
+)
+
+func replication(ctx context.Context, l *lab, opts options) (report, error) {
+	ledger, err := l.build(ctx, "e2e/testapp/ledger")
+	if err != nil {
+		return report{}, err
+	}
+	n, objects, err := l.startNodeOnS3(ctx)
+	if err != nil {
+		return report{}, err
+	}
+	result := report{baseline: "baseline", method: fmt.Sprintf(
+		"Each commit adds a row of 200 random bytes under a random key, with synchronous=NORMAL. The S3 server is versitygw, on this machine.\n"+
+			"Rates and lags: %d connections for %s, against the same app without replication. The lag is sampled every %s.\n"+
+			"Work: %d commits a second for %s, with %d MB against %d MB. Processor time is the node's and the agent's.",
+		connections, opts.writing, lagSample, steadyRate, opts.writing, largeMegabytes, padMegabytes)}
+	for _, mode := range []string{"wal", "delete"} {
+		w := writers{node: n, objects: objects, ledger: ledger, mode: mode, duration: opts.writing}
+		measures, err := w.measure(ctx)
+		if err != nil {
+			return report{}, fmt.Errorf("journal mode %s: %w", mode, err)
+		}
+		result.measures = append(result.measures, measures...)
+	}
+	return result, nil
+}
+
+// writers are apps that write to SQLite in one journal mode. One is awake at a time.
+type writers struct {
+	node     *node
+	objects  string // the directory in which the S3 server keeps them
+	ledger   string
+	mode     string
+	duration time.Duration
+}
+
+// writing is what was measured of one app.
+type writing struct {
+	rate                 float64
+	lags                 series // in seconds
+	cpu, kibibytes, puts float64
+	agentMiB             float64
+}
+
+func (w writers) measure(ctx context.Context) ([]measure, error) {
+	plain, err := w.run(ctx, "plain", briefSettle, largeMegabytes)
+	if err != nil {
+		return nil, err
+	}
+	small, err := w.run(ctx, "small", replicates, padMegabytes)
+	if err != nil {
+		return nil, err
+	}
+	large, err := w.run(ctx, "large", replicates, largeMegabytes)
+	if err != nil {
+		return nil, err
+	}
+	label := func(what string) string { return w.mode + ": " + what }
+	rate := compare(label("commits a second, 1 GiB"), count, large.rate, plain.rate)
+	rate.comparison = times.format(large.rate / plain.rate)
+	return []measure{
+		rate.ratioAtLeast(0.9),
+		alone(label("lag, p99, 1 GiB"), seconds, large.lags.p99()).under(2),
+		alone(label("lag, p99, a tenth of that"), seconds, small.lags.p99()),
+		compare(label("work at 10x: processor"), percent, large.cpu, small.cpu).ratioAtMost(2),
+		compare(label("work at 10x: KiB sent a second"), count, large.kibibytes, small.kibibytes).ratioAtMost(2),
+		alone(label("PUTs a second"), fraction, small.puts).atMost(1.1),
+		alone(label("the agent's own memory"), mebibytes, large.agentMiB).atMost(10),
+	}, nil
+}
+
+func (w writers) run(ctx context.Context, app name.App, settings string, megabytes int) (result writing, err error) {
+	env := fmt.Sprintf("env = {JOURNAL_MODE = %q, SYNCHRONOUS = 'normal', ANSWER = %q}\n", w.mode, wire.Page)
+	s := &sleeper{node: w.node, app: app, settings: settings + env}
+	if err := w.node.deploy(app, w.ledger, s.settings); err != nil {
+		return result, err
+	}
+	defer func() {
+		_, failure := w.node.Run("app", "rm", string(app), "--delete-data", "--yes")
+		err = errors.Join(err, failure)
+	}()
+	for range megabytes / padMegabytes {
+		if err := s.call(ctx, http.MethodPost, fmt.Sprint("/pad?mb=", padMegabytes), ""); err != nil {
+			return result, err
+		}
+	}
+	if _, err := w.node.Run("sleep", string(app)); err != nil {
+		return result, err
+	}
+	if err := s.call(ctx, http.MethodPut, "/row", wire.Page); err != nil {
+		return result, err
+	}
+	if settings != replicates {
+		return result, w.flatOut(ctx, s, &result)
+	}
+	if err := w.awaitStream(ctx, app); err != nil {
+		return result, err
+	}
+	if err := w.steadily(ctx, s, &result); err != nil {
+		return result, err
+	}
+	return result, w.flatOut(ctx, s, &result)
+}
+
+// lag returns NaN while the node does not know it.
+func (w writers) lag(ctx context.Context, app name.App) (float64, error) {
+	status, err := w.node.api.Status(ctx, app.Default())
+	if err != nil || status.Replication == nil || status.Replication.LagMS == nil {
+		return math.NaN(), err
+	}
+	return float64(*status.Replication.LagMS) / 1e3, nil
+}
+
+// awaitStream returns once the bucket has all that has been written so far.
+func (w writers) awaitStream(ctx context.Context, app name.App) error {
+	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	defer cancel()
+	for began := time.Now(); ; {
+		since := time.Since(began).Seconds()
+		if lag, err := w.lag(ctx, app); err != nil || lag < since {
+			return err
+		}
+		if err := wait.For(ctx, lagSample); err != nil {
+			return err
+		}
+	}
+}
+
+func (w writers) flatOut(ctx context.Context, s *sleeper, result *writing) error {
+	var sampling errgroup.Group
+	loaded, stop := context.WithCancel(ctx)
+	sampling.Go(func() error {
+		for wait.For(loaded, lagSample) == nil {
+			lag, err := w.lag(ctx, s.app)
+			if err != nil {
+				return err
+			}
+			result.lags = append(result.lags, lag)
+		}
+		return nil
+	})
+	commits, took, err := load(ctx, w.node.Addr, [][]byte{wire.Put(s.host(), "/row")}, w.duration)
+	stop()
+	result.rate, result.agentMiB = float64(commits)/took.Seconds(), math.NaN()
+	for _, agent := range w.agents() {
+		result.agentMiB, _ = anonymousMiB(agent) // NaN stands for one that has gone.
+	}
+	return errors.Join(err, sampling.Wait())
+}
+
+func (w writers) steadily(ctx context.Context, s *sleeper, result *writing) error {
+	v, err := dial(ctx, w.node.Addr, w.duration+patience)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = v.Close() }()
+	cpuBefore, began := w.cpuSeconds(), time.Now()
+	for tick := time.Tick(time.Second / steadyRate); time.Since(began) < w.duration; <-tick {
+		if err := v.exchange(wire.Put(s.host(), "/row")); err != nil {
+			return err
+		}
+	}
+	took := time.Since(began).Seconds()
+	result.cpu = 100 * (w.cpuSeconds() - cpuBefore) / took
+	// A stream deletes nothing in its first five minutes, so all that it has sent is still there.
+	return filepath.Walk(filepath.Join(w.objects, "instances"), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() && info.ModTime().After(began) {
+			result.puts += 1 / took
+			result.kibibytes += float64(info.Size()) / 1024 / took
+		}
+		return err
+	})
+}
+
+func (w writers) agents() (pids []int) {
+	for _, pid := range children(w.node.PID()) {
+		if args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); strings.Contains(string(args), "stream-agent") {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (w writers) cpuSeconds() (sum float64) {
+	for _, pid := range append(w.agents(), w.node.PID()) {
+		used, _ := cpuSeconds(pid) // An agent may have gone.
+		sum += used
+	}
+	return sum
+}
