@@ -47,7 +47,7 @@ func TestStreamOfABusyPostgreSQLRestoresToOneMoment(t *testing.T) {
 
 func TestBusyRollbackJournalDatabaseIsStreamedWithNoRequestLost(t *testing.T) {
 	t.Parallel()
-	settings := []string{replicated, `data.sync_every = "100ms"`, `env = {JOURNAL_MODE = "delete", SYNCHRONOUS = "off"}`}
+	settings := []string{replicated, `data.sync_every = "100ms"`, `env.JOURNAL_MODE = "delete"`, `env.SYNCHRONOUS = "off"`}
 	for kind, deploy := range map[string]func(*testing.T) ledger{
 		"process": func(t *testing.T) ledger { return startNode(t).ledger("blog", settings...) },
 		"container": func(t *testing.T) ledger {

@@ -97,6 +97,8 @@ func (t *tracker) collect(ctx context.Context) (moving string) {
 	for _, at := range slices.Sorted(maps.Keys(c.notices)) { // A directory comes before what it holds.
 		if parent := t.entries[path.Dir(at)]; at == "." || parent != nil && parent.Mode.IsDir() {
 			c.visit(at)
+		} else {
+			t.remove(at)
 		}
 	}
 	t.poll()
@@ -113,6 +115,7 @@ func (c *collection) visit(at string) {
 		c.compared += lookCost
 	}
 	if main, isSidecar := cutSidecar(at); isSidecar && c.isSidecar(at, main) {
+		delete(c.leftOut, at) // It now shares its database's lot.
 		if c.notices[at] != 0 || c.walks && c.hasChanged(at) {
 			db := c.database(main)
 			db.inUse, c.unread[main] = db.inUse || c.notices[at] != 0, true
@@ -152,6 +155,8 @@ func (c *collection) look(at string) error {
 	if e := c.entries[at]; e != nil && e.Mode.Type() != kind {
 		c.remove(at)
 		c.moving = at
+	} else if kind != 0 {
+		c.dropDatabase(at)
 	}
 	if len(c.entries) >= backup.MaxFiles && c.entries[at] == nil {
 		return fmt.Errorf("there are more than %d files", backup.MaxFiles)

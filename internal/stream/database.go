@@ -94,15 +94,19 @@ func (t *tracker) readDatabase(ctx context.Context, at string) error {
 		return err
 	}
 	defer func() { _ = f.Close() }()
+	info, errStat := f.Stat()
 	held, err := lockOn(f)
-	if err != nil {
+	if err = cmp.Or(errStat, err); err != nil {
 		return err
+	}
+	if e := t.entries[at]; !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() { // Likewise.
+		return errMoving
 	}
 	// Each connection to a database in WAL mode keeps a lock. With none, the
 	// log is a file like any other, and a restore must give it back as one.
 	if db := t.databases[at]; held != unlocked {
 		db.inUse = true
-		if followed, err := t.followLog(ctx, at, f); followed {
+		if followed, err := t.followLog(ctx, at, f, info); followed {
 			db.isWhole = true
 			return err
 		}
@@ -209,7 +213,8 @@ func (t *tracker) readSidecar(ctx context.Context, at string, matters bool) (rea
 	}
 	defer func() { _ = f.Close() }()
 	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
+	if e := t.entries[at]; err != nil || !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() {
+		t.remove(at)
 		return false, cmp.Or(err, errMoving)
 	}
 	e := t.describe(at, info, false)

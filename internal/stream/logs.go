@@ -111,11 +111,7 @@ func (l *logs) stop() error {
 // While the agent has missed no frame, its pages are all that has changed. Otherwise the agent starts
 // again at the log's first frame, and the database's file is compared. Checkpoints may write to
 // that meanwhile, but only pages that the agent has too, and the agent's go on top.
-func (t *tracker) followLog(ctx context.Context, at string, f *os.File) (followed bool, _ error) {
-	info, err := f.Stat()
-	if err != nil {
-		return true, err
-	}
+func (t *tracker) followLog(ctx context.Context, at string, f *os.File, info fs.FileInfo) (followed bool, err error) {
 	if e := t.entries[at]; t.logs.followed[at] && e != nil && e.seen.Inode == backup.StampOf(info).Inode && t.takePages(e) {
 		t.describe(at, info, false)
 		return true, nil

@@ -184,6 +184,21 @@ func TestUploadsInSQLitesFormatComeBackByteForByteAndCostTheAppsDatabaseNothing(
 	}
 }
 
+func TestDatabasesThatComeAndGoLeaveNothingBehind(t *testing.T) {
+	l := newLab(t)
+	l.do(execute("model", insert), closing("model"))
+	l.start()
+	for end := time.Now().Add(50 * l.manifest.Data.SyncInterval()); time.Now().Before(end); {
+		dir := strconv.FormatInt(time.Now().UnixNano(), 10)
+		l.do(action{Do: "write", File: dir + "/note"}, action{Do: "copy", File: "model", Text: dir + "/incoming"},
+			action{Do: "rename", File: dir + "/incoming", Text: dir + "/db"}, action{Do: "delete", File: dir})
+	}
+	l.wantSame()
+	if s := l.Status(); !slices.Equal(s.Databases, []string{"model"}) {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestEveryPointOfAnotherKindOfDatabaseIsOneMoment(t *testing.T) {
 	l := newLab(t)
 	l.do(action{Do: "write", File: "heap", Size: 1}, action{Do: "write", File: "log", Size: 1})

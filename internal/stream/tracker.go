@@ -116,6 +116,9 @@ func (t *tracker) insert(e *entry) {
 
 // remove forgets a path and all that is below it, and reports whether there was anything.
 func (t *tracker) remove(at string) bool {
+	t.dropDatabase(at)
+	delete(t.mapped, at)
+	delete(t.leftOut, at)
 	e := t.entries[at]
 	if e == nil {
 		return false
@@ -123,16 +126,20 @@ func (t *tracker) remove(at string) bool {
 	for child := range e.children {
 		t.remove(child)
 	}
+	if e.Mode.IsDir() {
+		for unread := range t.unread { // A database has no entry until it has been read.
+			if path.Dir(unread) == at {
+				t.remove(unread)
+			}
+		}
+	}
 	if parent := t.entries[path.Dir(at)]; parent != nil {
 		delete(parent.children, at)
 	}
 	if e.Mode.IsDir() && t.watch != nil {
 		t.watch.Remove(at)
 	}
-	t.dropDatabase(at)
 	delete(t.entries, at)
-	delete(t.mapped, at)
-	delete(t.leftOut, at)
 	t.staged[at] = &backup.Change{File: backup.File{Path: e.Path}, Deleted: true}
 	return true
 }
