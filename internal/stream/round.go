@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// A round tries so often, or for so long, to find a moment while the app runs.
+	// A round tries to find a moment while the app runs: at least minTries times, and then for tryingTime, up to maxTries.
+	minTries   = 3
 	maxTries   = 8
 	tryingTime = 100 * time.Millisecond
 
@@ -147,13 +148,13 @@ func (m moment) isMoving() bool { return m.moving != "" || m.movingDatabase }
 func (t *tracker) capture(ctx context.Context, tries int) (m moment) {
 	m.since = time.Now()
 	t.collect(ctx)
-	for began := time.Now(); ctx.Err() == nil; {
+	began := time.Now()
+	for try := 1; ctx.Err() == nil; try++ {
 		t.readDatabases(ctx)
 		next := time.Now()
 		m.moving = t.collect(ctx)
 		m.leftOut, m.movingDatabase = t.whyLeftOut()
-		tries--
-		if !m.isMoving() || tries == 0 || time.Since(began) > tryingTime {
+		if !m.isMoving() || try == tries || try >= minTries && time.Since(began) > tryingTime {
 			break
 		}
 		m.since = next
