@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -65,16 +64,7 @@ func (l *Log) merge(ctx context.Context, from, to int) error {
 	}
 	draft := l.NewDraft(ctx, func(error) bool { return false })
 	defer draft.Close()
-	var adding sync.Mutex // guards draft and the changes
-	err = l.eachPatch(ctx, t, func(c *Change, patches []placedPatch, pack []byte) error {
-		adding.Lock()
-		defer adding.Unlock()
-		for _, p := range patches { // Each takes the place of the one that it is a copy of.
-			c.Edit(p.chunk, Edit{Patches: []Patch{draft.AddPatch(p.Offset, p.in(pack))}})
-		}
-		return draft.Err()
-	})
-	if err != nil {
+	if err := draft.copyPatches(ctx, t); err != nil {
 		return err
 	}
 	return draft.commit(ctx, slices.Collect(maps.Values(t.changes)), span{from: from, to: to, at: spans[len(spans)-1].at})

@@ -67,6 +67,14 @@ func (c *Change) Edit(chunk int, later Edit) {
 	c.Edits[chunk] = e
 }
 
+func (c *Change) clone() *Change {
+	other := &Change{File: c.File, Deleted: c.Deleted}
+	for chunk, e := range c.Edits {
+		other.Edit(chunk, e)
+	}
+	return other
+}
+
 // CountChunks returns how many chunks a file of that size has.
 func CountChunks(size int64) int { return int((size + ChunkSize - 1) / ChunkSize) }
 

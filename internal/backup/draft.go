@@ -3,6 +3,9 @@ package backup
 import (
 	"bytes"
 	"context"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -52,6 +55,16 @@ func (d *Draft) AddChunk(content []byte) string {
 	return hash
 }
 
+var zerosHash = sync.OnceValue(func() string { return HashOf(make([]byte, ChunkSize)) })
+
+// AddZeros is [Draft.AddChunk] for a whole chunk of zeros, and quick.
+func (d *Draft) AddZeros() string {
+	if d.log.known[zerosHash()] {
+		return zerosHash()
+	}
+	return d.AddChunk(make([]byte, ChunkSize))
+}
+
 // AddPatch stores the content of the block at an offset in its chunk. The caller may reuse content.
 func (d *Draft) AddPatch(offset int, content []byte) Patch {
 	if len(d.tail)+len(content) > packSize {
@@ -62,6 +75,33 @@ func (d *Draft) AddPatch(offset int, content []byte) Patch {
 	p := Patch{Offset: offset, Size: len(content), Pack: len(d.packs), At: len(d.tail)}
 	d.tail = append(d.tail, content...)
 	return p
+}
+
+// copyPatches stores the patches of a tree anew, and has its changes name those.
+func (d *Draft) copyPatches(ctx context.Context, t *tree) error {
+	var adding sync.Mutex // guards the draft and the changes
+	return d.log.eachPatch(ctx, t, func(c *Change, patches []placedPatch, pack []byte) error {
+		adding.Lock()
+		defer adding.Unlock()
+		for _, p := range patches { // Each takes the place of the one that it is a copy of.
+			c.Edit(p.chunk, Edit{Patches: []Patch{d.AddPatch(p.Offset, p.in(pack))}})
+		}
+		return d.Err()
+	})
+}
+
+// Carry returns the changes with which a stream's first delta keeps some paths as the stream before had them.
+func (d *Draft) Carry(ctx context.Context, start Start, paths []string) ([]*Change, error) {
+	if start.before == nil {
+		return nil, nil
+	}
+	some := &tree{changes: make(map[string]*Change), packs: start.before.packs}
+	for _, at := range paths {
+		if c := start.before.changes[at]; c != nil {
+			some.changes[at] = c.clone()
+		}
+	}
+	return slices.Collect(maps.Values(some.changes)), d.copyPatches(ctx, some)
 }
 
 func (d *Draft) send(key string, content []byte) {

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -39,8 +40,10 @@ type Start struct {
 	Files []File
 	// Changes lead from the stream's base to Files, but for the patched chunks. The first delta must have them.
 	Changes []*Change
-	// Incomplete says that an earlier stream may have more than Files shows.
-	Incomplete bool
+	// AfterDamage says that the stream before cannot be restored, and AfterFormat1 that it has databases which Files lacks.
+	AfterDamage, AfterFormat1 bool
+
+	before *tree // what the stream before had, with its patches; nil if there is none
 }
 
 // BeginStream adds a stream to the head.
@@ -51,8 +54,9 @@ func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint) (*Log, 
 	if err != nil && !errors.Is(err, ErrDamaged) {
 		return nil, Start{}, err
 	}
-	start := Start{Incomplete: err != nil || t == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })}
+	start := Start{AfterDamage: err != nil, before: t}
 	if t == nil {
+		start.AfterFormat1 = err == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })
 		t = &tree{baseID: s.Base}
 		t.base, err = r.baseFiles(ctx, s.Base)
 		if errors.Is(err, ErrDamaged) { // The stream then stands alone.
@@ -73,8 +77,12 @@ func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint) (*Log, 
 // withoutPatches returns a tree as [Start] describes it. Patches belong to their stream, and a new one cannot name them.
 func (t *tree) withoutPatches() (files []File, changes []*Change) {
 	files = t.files()
+	stripped := make(map[string]*Change)
+	for at, c := range t.changes {
+		stripped[at] = c.clone()
+	}
 	for n, f := range files {
-		c := t.changes[string(f.Path)]
+		c := stripped[string(f.Path)]
 		if c == nil {
 			continue
 		}
@@ -85,10 +93,7 @@ func (t *tree) withoutPatches() (files []File, changes []*Change) {
 			}
 		}
 	}
-	for _, c := range t.changes {
-		changes = append(changes, c)
-	}
-	return files, changes
+	return files, slices.Collect(maps.Values(stripped))
 }
 
 // Stream returns the stream as it began.

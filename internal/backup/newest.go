@@ -2,11 +2,9 @@ package backup
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -32,16 +30,13 @@ func (r *Repo) Lists(id name.ID) bool {
 		slices.ContainsFunc(r.Streams(), func(s Stream) bool { return s.ID == id })
 }
 
-// LastWrite returns when a stream was last added to, by the bucket's clock.
+// LastWrite returns the time of a stream's last state, by the clock of the node that wrote it. It is zero if it has no delta.
 func (r *Repo) LastWrite(ctx context.Context, s Stream) (last time.Time, _ error) {
-	err := r.bucket.List(ctx, r.StreamPrefix(s), func(o bucket.Object) error {
-		if o.Modified.After(last) {
-			last = o.Modified
+	spans, err := r.spansOf(ctx, s)
+	for _, sp := range spans {
+		if at := time.Unix(0, sp.at); at.After(last) {
+			last = at
 		}
-		return nil
-	})
-	if err != nil {
-		return last, fmt.Errorf("list %s: %w", r.bucket, err)
 	}
-	return last, nil
+	return last, err
 }

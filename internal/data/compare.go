@@ -38,13 +38,13 @@ const (
 // ageOf compares a record with a head. It does not look inside a stream.
 func ageOf(c journal.Custody, repo *backup.Repo) age {
 	switch newest := repo.Newest(); {
-	case newest.ID == 0 || c.Replaced:
+	case newest.ID == 0 || c.Replaced: // The bucket has nothing, or a user has chosen the disk's data over it.
 		return newer
-	case newest.ID == c.Entry, newest.Seq == c.Writing:
+	case newest.ID == c.Entry, newest.Seq == c.Writing: // A crash may have kept this disk from noting what it had written.
 		return same
-	case c.Bucket == "":
+	case c.Bucket == "": // The record is of format 1.
 		return ageByCopyTime(c, repo)
-	case repo.Lists(c.Entry), newest.At.After(c.EntryAt):
+	case repo.Lists(c.Entry), newest.At.After(c.EntryAt): // The history has gone on from this disk's entry, or is a later one.
 		return older
 	}
 	return newer
@@ -65,22 +65,13 @@ func ageByCopyTime(c journal.Custody, repo *backup.Repo) age {
 }
 
 // hasOutlivedDisk reports whether the newest stream went on after this disk's last note of it.
-func (s *Service) hasOutlivedDisk(ctx context.Context, r catalog.Resolved, c journal.Custody, repo *backup.Repo) (bool, error) {
-	point, limit := repo.PointAt(time.Time{}), c.StreamingAt.Add(streamingSlack)
-	if c.StreamingAt.IsZero() || len(point.Streams) == 0 {
+func hasOutlivedDisk(ctx context.Context, c journal.Custody, repo *backup.Repo) (bool, error) {
+	streams := repo.PointAt(time.Time{}).Streams
+	if c.StreamingAt.IsZero() || len(streams) == 0 {
 		return false, nil
 	}
-	last, err := repo.LastWrite(ctx, point.Streams[0])
-	if err != nil || !last.After(limit) {
-		return false, err
-	}
-	// The bucket's clock may be ahead. The stream's own times are by the node's.
-	staged, err := s.stage(ctx, r, repo, point)
-	if errors.Is(err, backup.ErrDamaged) {
-		return false, nil
-	}
-	s.Discard(staged)
-	return staged.At.After(limit), err
+	last, err := repo.LastWrite(ctx, streams[0])
+	return last.After(c.StreamingAt.Add(streamingSlack)), err
 }
 
 // compare returns [ErrOlder] if the node's disk must not be written to the bucket, and marks the
@@ -100,7 +91,7 @@ func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *backup.
 	case known != unchecked && found == older: // A write of this node's has landed after its error.
 		found = same
 	case known == unchecked && found == same:
-		outlived, err := s.hasOutlivedDisk(ctx, r, c, repo)
+		outlived, err := hasOutlivedDisk(ctx, c, repo)
 		if err != nil {
 			return err
 		} else if outlived {

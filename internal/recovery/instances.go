@@ -136,7 +136,7 @@ func (r Request) custodyOf(h *holder, onDisk bool) journal.Custody {
 	if inBucket || h.records.Instance != "" || h.epoch != 0 {
 		custody.Instance = h.name
 	}
-	custody.Parked = inBucket && (!onDisk || h.records.Parked)
+	custody.Parked = inBucket && !onDisk // It may have been woken since the records said that it was parked.
 	if custody.Parked && !h.latest.IsEmpty() {
 		custody.Bucket = r.Bucket.String()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/bucket"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/state"
 )
 
 const (
@@ -44,6 +45,9 @@ func (u *upload) send(ctx context.Context) error {
 	if err != nil || len(records) == 0 {
 		return err
 	}
+	if err := allowUntil(u.reader.cfg.State, next.At); err != nil {
+		return err
+	}
 	next.Revision = u.reader.revision
 	next.Recent = merge(next.Recent, records)
 	if whole || sizeOf(next.Recent) > maxRecent {
@@ -60,6 +64,18 @@ func (u *upload) send(ctx context.Context) error {
 	}
 	u.maxParts = len(next.Parts) + maxAddedParts
 	return u.place.deletePartsBut(ctx, next.Parts)
+}
+
+// allowUntil records, before an upload, that this disk is at least as new as that. It allows
+// some time ahead, so that a burst of uploads costs one write to the disk.
+func allowUntil(s *state.State, at time.Time) error {
+	const ahead = 5 * time.Second
+	own := s.Recovery()
+	if !at.After(own.Until) {
+		return nil
+	}
+	own.Until = at.Add(ahead)
+	return s.SetRecovery(own)
 }
 
 // merge returns the later records after those of the earlier that they do not replace.

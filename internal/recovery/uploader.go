@@ -168,7 +168,8 @@ func (u *Uploader) begin(ctx context.Context) (*upload, error) {
 	if err := u.cfg.Bucket.learn(h, asked); err != nil {
 		return nil, err
 	}
-	if h.Retired || h.Process != u.process && h.Revision > u.cfg.Revision {
+	isLater := h.Revision > u.cfg.Revision || !own.Until.IsZero() && h.At.After(own.Until)
+	if h.Retired || h.Process != u.process && isLater {
 		// This is recorded, because further changes would make the catalog look the newer after a restart.
 		own.Behind = p.bucket.String()
 		return nil, errors.Join(u.errBehind(), u.cfg.State.SetRecovery(own))

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -98,5 +99,29 @@ func TestHeadThatIsDamagedOrLostIsWrittenAfreshAtTheNextChange(t *testing.T) {
 		must(t, u.cfg.Journal.AddUser(t.Context(), name.App(fmt.Sprint("app", round)), 40_000+round))
 		must(t, u.Flush(t.Context()))
 		assertSame(t, u, p)
+	}
+}
+
+func TestOlderDiskUploadsNothingOverALaterStateThoughTheCatalogIsTheSame(t *testing.T) {
+	u, p := newUploader(t)
+	must(t, u.Flush(t.Context()))
+	must(t, NewUploader(u.cfg).Flush(t.Context())) // A restart on the same disk.
+
+	image := u.cfg.State.Recovery()
+	image.Until = image.Until.Add(-time.Hour)
+	must(t, u.cfg.State.SetRecovery(image))
+	_, before, err := p.readHead(t.Context())
+	must(t, err)
+	failure := NewUploader(u.cfg).Flush(t.Context())
+	if _, after, _ := p.readHead(t.Context()); !errors.Is(failure, ErrBehind) || after != before {
+		t.Errorf("got %v; the head has changed: %v", failure, after != before)
+	}
+}
+
+func TestDirectoryOnTheDiskIsUsedThoughTheRecordsSayThatItWasParked(t *testing.T) {
+	h := &holder{id: 1, name: "blog", replicates: true, records: &journal.InstanceExport{Parked: true}}
+	r := Request{Bucket: bucket.Dir(t.TempDir())}
+	if with, without := r.custodyOf(h, true), r.custodyOf(h, false); with.Parked || !with.Dirty || !without.Parked {
+		t.Errorf("got %+v with a directory, and %+v without", with, without)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/name"
@@ -26,6 +27,8 @@ type Recovery struct {
 	Former keys.RecoveryKey `json:"former,omitzero"`
 	// Releases seals the node's releases. It is part of the copy, and never changes.
 	Releases keys.RecoveryKey `json:"releases,omitzero"`
+	// Until is a time that no upload from this disk has gone past. A later copy was made from a later state of the disk.
+	Until time.Time `json:"until,omitzero"`
 	// Behind, unless empty, names a bucket that was found to have a later state of this node than the disk.
 	Behind string `json:"behind,omitzero"`
 

@@ -49,10 +49,14 @@ func (t *tracker) sample() {
 	t.sampled = t.sampled[len(some):]
 	var changed []string
 	for _, at := range some {
-		if e := t.entries[at]; e != nil && e.Mode.IsRegular() && t.databases[at] == nil {
-			if info, err := t.root.Lstat(at); err == nil && backup.StampOf(info) != e.seen {
-				changed = append(changed, at)
-			}
+		e := t.entries[at]
+		if e == nil || !e.Mode.IsRegular() || t.databases[at] != nil {
+			continue
+		}
+		if info, err := t.root.Lstat(at); err == nil && backup.StampOf(info) != e.seen {
+			changed = append(changed, at)
+		} else if e.mayBeMapped && age(e.seen) > backup.WrittenBack {
+			t.notices[at] |= watch.Written
 		}
 	}
 	t.poll()
@@ -76,11 +80,11 @@ type collection struct {
 	grown  string // a file that has only grown
 }
 
-// collect reads the files that have changed, and notes which databases may have. It returns
-// a path unless all that it has found could have happened after the databases were last read.
+// collect reads the files that have changed, and notes which databases may have. It returns "" if the
+// tracker then has one moment of the files, and otherwise a path that keeps it from that.
 //
-// That is true of new files, and of one file that has only grown: the state is then that of the moment
-// at which its size was taken, with some later files. It is not true of two, as their order is unknown.
+// Two kinds of change do no harm. New files are extras that nothing older can name. And one file may have
+// grown, if no other changed while the collect ran: the moment is then that at which its size was taken.
 func (t *tracker) collect(ctx context.Context) (moving string) {
 	t.poll()
 	c := &collection{tracker: t, ctx: ctx, notices: t.notices, walks: !t.complete, visited: make(map[string]bool)}
@@ -103,7 +107,21 @@ func (t *tracker) collect(ctx context.Context) (moving string) {
 	}
 	t.poll()
 	t.started = true
+	if c.moving == "" && c.grown != "" && t.mayHaveChangedBeside(c.grown) {
+		return c.grown
+	}
 	return c.moving
+}
+
+// mayHaveChangedBeside reports whether a collect may have missed a change to any file but one, other than a database in use.
+func (t *tracker) mayHaveChangedBeside(file string) bool {
+	for at := range t.notices {
+		main, isSidecar := cutSidecar(at)
+		if db := t.databases[at]; at != file && (db == nil || !db.inUse) && (!isSidecar || t.databases[main] == nil) {
+			return true
+		}
+	}
+	return !t.complete
 }
 
 func (c *collection) visit(at string) {
@@ -138,7 +156,8 @@ func (c *collection) vanish(at string) error {
 	if at == "." {
 		return errors.New("the data directory is gone")
 	}
-	// A file that came and went may have been there when the databases were read. One that was renamed is found by its new name.
+	// A file that came and went may have been there when the databases were read. One that
+	// was only renamed is not lost: this collect or the next finds it by its new name.
 	c.poll()
 	if c.remove(at) || (c.notices[at]|c.tracker.notices[at])&watch.Deleted != 0 {
 		c.moving = at
@@ -254,7 +273,9 @@ func (t *tracker) hasChanged(at string) bool {
 
 func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	written, known := c.notices[at]&watch.Written != 0, c.entries[at]
-	if known.isCurrent(info) && !written && c.leftOut[at] == nil {
+	closed := c.notices[at]&watch.Closed != 0
+	mustRead := written || c.leftOut[at] != nil || closed && known != nil && known.mayBeMapped
+	if known.isCurrent(info) && !mustRead {
 		c.describe(at, info, false)
 		if !c.started && info.Size()%512 == 0 && c.isDatabase(at) { // For the status.
 			c.database(at).isWhole = true
@@ -278,19 +299,20 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	}
 	c.dropDatabase(at)
 	e := c.describe(at, info, true)
+	seen := e.seen
 	// Hashes of blocks are kept only for a file that is seen to change, as most never do.
 	changed, err := c.compare(c.ctx, e, f, info, plainBlockSize, known != nil && c.started)
-	if _, isMapped := c.mapped[at]; isMapped {
-		e.Stamp = backup.Stamp{}
-		if changed {
-			c.mapped[at] = time.Now()
-		}
+	wasRecheck := e.mayBeMapped && !closed && backup.StampOf(info) == seen
+	e.mayBeMapped = !closed && age(e.seen) < backup.WrittenBack
+	if _, isMapped := c.mapped[at]; changed && (isMapped || wasRecheck) {
+		c.mapped[at] = time.Now()
 	}
-	switch {
-	case !changed || known == nil:
-	case e.rewritten || c.grown != "":
+	if !changed || known == nil { // A new file does no harm.
+		return err
+	}
+	if e.rewritten || c.grown != "" {
 		c.moving = at
-	default:
+	} else {
 		c.grown = at
 	}
 	return err

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/torpor-host/torpor/internal/backup"
 )
 
@@ -33,12 +35,18 @@ func hashBlocks(content []byte, blockSize int) []uint64 {
 	return hashes
 }
 
+// age returns how long ago a file with that stamp last changed.
+func age(s backup.Stamp) time.Duration { return time.Since(time.Unix(0, s.Changed)) }
+
 // compare reads a file, stages what differs from its entry, and reports whether anything does.
 // It reads as much as info says, and proves nothing about writes meanwhile.
 // With remember it keeps the blocks' hashes, so that the next change is sent as patches.
 func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.FileInfo, blockSize int, remember bool) (changed bool, _ error) {
+	if info.Size() > maxFile {
+		return false, errors.New("it is larger than 1 TiB")
+	}
 	stamp := backup.StampOf(info)
-	isSettled := time.Since(time.Unix(0, stamp.Changed)) > backup.Settled
+	isSettled := age(stamp) > backup.Settled
 	e.Stamp, e.seen = backup.Stamp{}, stamp
 	e.setBlockSize(blockSize)
 	if t.buffer == nil {
@@ -46,6 +54,10 @@ func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.Fil
 	}
 	size := info.Size()
 	for offset := int64(0); offset < size; offset += backup.ChunkSize {
+		if size-offset >= backup.ChunkSize && isHole(f, offset) {
+			changed = t.compareHole(e, offset) || changed
+			continue
+		}
 		n, err := f.ReadAt(t.buffer[:min(backup.ChunkSize, size-offset)], offset)
 		if errors.Is(err, io.EOF) { // It has shrunk.
 			size, err = offset+int64(n), nil
@@ -65,6 +77,27 @@ func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.Fil
 		e.Stamp = stamp
 	}
 	return changed, nil
+}
+
+// isHole reports whether the disk has nothing of the chunk at an offset, which is then all zeros and need not be read.
+func isHole(f *os.File, offset int64) bool {
+	next, err := f.Seek(offset, unix.SEEK_DATA)
+	return errors.Is(err, unix.ENXIO) || err == nil && next >= offset+backup.ChunkSize
+}
+
+func (t *tracker) compareHole(e *entry, offset int64) (changed bool) {
+	chunk, hash := int(offset/backup.ChunkSize), t.draft.AddZeros()
+	if offset+backup.ChunkSize <= e.Size && e.Chunks[chunk] == hash {
+		return false
+	}
+	e.rewritten = e.rewritten || offset < e.Size
+	t.resize(e, max(e.Size, offset+backup.ChunkSize))
+	e.Chunks[chunk] = hash
+	if chunk < len(e.blocks) {
+		e.blocks[chunk] = nil
+	}
+	t.stage(e).Edit(chunk, backup.Edit{Hash: hash})
+	return true
 }
 
 func (t *tracker) compareChunk(e *entry, offset int64, content []byte, remember bool) (changed bool) {

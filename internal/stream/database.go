@@ -77,6 +77,9 @@ func (t *tracker) isDatabase(at string) bool {
 // readDatabases brings each database that may have changed up to a committed state, or else leaves it out.
 func (t *tracker) readDatabases(ctx context.Context) {
 	for _, at := range slices.Sorted(maps.Keys(t.unread)) {
+		if !t.unread[at] { // It has turned out to be a sidecar of the one before.
+			continue
+		}
 		if err := t.readDatabase(ctx, at); err != nil {
 			t.leftOut[at] = err
 			continue
@@ -155,7 +158,8 @@ func (t *tracker) readFiles(ctx context.Context, at string, f *os.File) error {
 	}
 	db, header := t.databases[at], readHeader(f)
 	isWhole := journal != cold || before.log != nil || header.fits(before.main.Size())
-	if !before.isRecoverable(journal) || !isWhole && db.isWhole && isYoung(before.main) {
+	isBeingReplaced := !isWhole && db.isWhole && isYoung(before.main)
+	if isBeingReplaced || !before.isRecoverable(journal) {
 		return errUnfinished
 	}
 	e, read := t.describe(at, before.main, false), false
@@ -176,7 +180,8 @@ func (t *tracker) readFiles(ctx context.Context, at string, f *os.File) error {
 	if err != nil {
 		return err
 	}
-	if written := t.takeWrites(at); written || !before.sameAs(after, journal) || read && !t.complete && !before.areSettled(began) {
+	mayHideAWrite := read && !t.complete && !before.areSettled(began) // With no notices, only the stamps can tell.
+	if t.takeWrites(at) || !before.sameAs(after, journal) || mayHideAWrite {
 		return errMoving
 	}
 	db.isWhole = isWhole
@@ -264,6 +269,4 @@ func (s files) areSettled(at time.Time) bool {
 	})
 }
 
-func isYoung(info fs.FileInfo) bool {
-	return time.Since(time.Unix(0, backup.StampOf(info).Changed)) < replacementTime
-}
+func isYoung(info fs.FileInfo) bool { return age(backup.StampOf(info)) < replacementTime }

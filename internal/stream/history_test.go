@@ -25,7 +25,6 @@ var (
 const (
 	mainDB    = "app.db"
 	uploadsDB = "index/uploads.db" // Its rows name files, and it is never replaced.
-	steps     = 120
 )
 
 var journalModes = []string{"delete", "truncate", "persist", "memory", "off", "wal", "wal", "wal"}
@@ -51,7 +50,10 @@ func TestRandomHistoriesLookTheSameToTheAppAndEveryPointWasCommitted(t *testing.
 		t.Run(fmt.Sprint("seed ", number), func(t *testing.T) {
 			h := &history{lab: newLab(t), random: rand.New(rand.NewPCG(uint64(number), 0)), twinDir: t.TempDir(), states: []string{"missing"}}
 			h.twin = startApp(t, h.twinDir)
-			h.agents.blind = number%6 == 0
+			steps := 120
+			if number%6 == 0 { // Without notices every write costs a pause, and a rest after that.
+				h.agents.blind, steps = true, 40
+			}
 			h.both(action{Do: "write", File: "index/readme", Size: 10})
 			h.start()
 			h.connect()

@@ -68,7 +68,7 @@ func (l *link) ask(v verb, database string) (reply, error) {
 		return answer, fmt.Errorf("the stream's agent has ended: %w", err)
 	}
 	size := answer.PageSize
-	if !answer.Lost && (size < 512 || backup.ChunkSize%size != 0 || int64(answer.Pages)*int64(size) > maxDatabase) {
+	if !answer.Lost && (size < 512 || backup.ChunkSize%size != 0 || int64(answer.Pages)*int64(size) > maxFile) {
 		return answer, fmt.Errorf("the stream's agent sent the impossible reply %+v", answer)
 	}
 	return answer, nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -32,10 +34,10 @@ type pump struct {
 	session *Session
 	log     *backup.Log
 
-	tracker   *tracker
-	committed chan struct{} // has a token when there may be deltas to merge
-	pauseFrom time.Time     // the app is not paused again before then
-	paused    bool          // the last round needed a pause
+	tracker     *tracker
+	committed   chan struct{} // has a token when there may be deltas to merge
+	pauseFrom   time.Time     // the app is not paused again before then
+	neededPause bool          // the last round did
 	// behind is why the last round left something out, if it did, and behindSince when rounds began to.
 	behind      error
 	behindSince time.Time
@@ -45,6 +47,13 @@ func (p *pump) interval() time.Duration { return p.current().Release.Manifest.Da
 
 // run returns nil only if a last round has sent everything.
 func (p *pump) run(ctx context.Context, start backup.Start) (err error) {
+	// A session's input is whatever an app does with its files. A bug that this meets must not end every other app's node.
+	defer func() {
+		if bug := recover(); bug != nil {
+			p.agents.Log.Error("a stream has met a bug, and begins again", "panic", bug, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the stream has met a bug: %v", bug)
+		}
+	}()
 	if p.tracker, err = p.newTracker(ctx, start); err != nil {
 		return err
 	}
@@ -99,7 +108,7 @@ func (p *pump) await(due time.Time) (last bool) {
 // nextRound keeps the interval, unless a round has cost so much that the machine or the app needs more rest.
 func (p *pump) nextRound(began time.Time) time.Time {
 	rest := max(p.interval(), time.Duration(float64(p.tracker.compared)/compareRate*float64(time.Second)))
-	if p.paused { // The next will probably need a pause too.
+	if p.neededPause { // The next will probably need a pause too.
 		rest = max(rest, min(p.pauseFrom.Sub(began), maxPauseRest))
 	}
 	p.tracker.compared = 0

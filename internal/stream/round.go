@@ -30,8 +30,6 @@ const (
 	behindFor = 10 * time.Second
 )
 
-var errEmptied = errors.New("the data directory has been emptied or deleted, and the bucket keeps what it had")
-
 // round gives the bucket the directory's next state, if it can find one. It returns an error only if the session cannot go on.
 func (p *pump) round(ctx context.Context) error {
 	defer time.AfterFunc(longRound, func() {
@@ -43,20 +41,20 @@ func (p *pump) round(ctx context.Context) error {
 	}
 	t.sample()
 	tries := maxTries
-	if p.paused {
+	if p.neededPause {
 		tries = 1
 	}
 	m := t.capture(ctx, tries)
-	p.paused = m.isMoving()
-	if p.paused && !time.Now().Before(p.pauseFrom) {
+	p.neededPause = m.needsPause()
+	if p.neededPause && !time.Now().Before(p.pauseFrom) {
 		m = p.capturePaused(ctx, m)
 	}
 	if err := cmp.Or(context.Cause(ctx), t.draft.Err()); err != nil {
 		return err
 	}
-	if t.isEmptied() {
-		m.leftOut = errEmptied
-	} else if m.moving == "" && !t.wouldRegress() {
+	if err := t.whyNoCommit(); err != nil {
+		m.leftOut = err
+	} else if m.moving == "" {
 		if err := t.commit(ctx); err != nil {
 			return err
 		}
@@ -79,6 +77,7 @@ func (p *pump) capturePaused(ctx context.Context, before moment) moment {
 		thaw()
 		took = time.Since(began)
 	})
+	defer resume()
 	defer time.AfterFunc(maxPause, resume).Stop()
 	t.draft.Suspend(resume) // The app must not wait for the bucket.
 	if !t.complete {        // Only its age then shows that a file has stopped changing.
@@ -114,7 +113,7 @@ func (p *pump) report(m moment) {
 		err = nil
 	case m.unpaused != nil:
 		err = fmt.Errorf("%w, and the app cannot be paused: %w", behind, m.unpaused)
-	case m.isMoving() && time.Now().Before(p.pauseFrom):
+	case m.needsPause() && time.Now().Before(p.pauseFrom):
 		err = fmt.Errorf("%w, and the app is next paused for a copy at %s", behind, p.pauseFrom.UTC().Format(time.RFC3339))
 	}
 	databases := p.tracker.listDatabases()
@@ -132,14 +131,12 @@ type moment struct {
 	// moving is a file that changed during every try. Unless it is empty, the tracker has no one moment.
 	moving string
 	// leftOut is why some file keeps the state that the bucket had of it.
-	leftOut error
-	// movingDatabase says that a database was left out because it changed during every try.
-	movingDatabase bool
-	unpaused       error // why the app could not be paused
+	leftOut  error
+	unpaused error // why the app could not be paused
 }
 
-// isMoving reports whether a pause of the app would help.
-func (m moment) isMoving() bool { return m.moving != "" || m.movingDatabase }
+// needsPause reports whether a pause of the app would help.
+func (m moment) needsPause() bool { return m.moving != "" || errors.Is(m.leftOut, errMoving) }
 
 // capture brings the tracker up to one moment of the directory.
 //
@@ -153,8 +150,8 @@ func (t *tracker) capture(ctx context.Context, tries int) (m moment) {
 		t.readDatabases(ctx)
 		next := time.Now()
 		m.moving = t.collect(ctx)
-		m.leftOut, m.movingDatabase = t.whyLeftOut()
-		if !m.isMoving() || try == tries || try >= minTries && time.Since(began) > tryingTime {
+		m.leftOut = t.whyLeftOut()
+		if !m.needsPause() || try == tries || try >= minTries && time.Since(began) > tryingTime {
 			break
 		}
 		m.since = next

@@ -21,7 +21,7 @@ type spool struct {
 
 func (s *spool) Page(number uint32, content []byte) (err error) {
 	index := int(number - 1)
-	if int64(index)*int64(s.pageSize) >= maxDatabase {
+	if int64(index)*int64(s.pageSize) >= maxFile {
 		return errors.New("the database is far too large")
 	}
 	if s.file == nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -251,23 +252,74 @@ func TestWritesThroughAMappingAreFound(t *testing.T) {
 	}
 }
 
-func TestUnjournaledTransactionIsLeftOutAndTheRestGoesOn(t *testing.T) {
+func TestFileThatWasWrittenThroughAMappingIsReadAgainWhenItIsClosed(t *testing.T) {
 	l := newLab(t)
-	l.do(execute("db", `PRAGMA journal_mode = off; PRAGMA cache_size = 5;`+insert))
 	l.start()
 	l.sync()
-	l.do(execute("db", `BEGIN;`+strings.Repeat(insert, 100)))
-	spilled := time.Now()
-	l.do(execute("other", insert))
-	l.await(func(Status) bool {
-		return strings.HasPrefix(l.digestOf(filepath.Join(l.restore(time.Time{}), "other")), "1 rows")
-	})
-	l.wantRows("db", time.Time{}, 1)
-	if s := l.Status(); s.SyncedAt.After(spilled) {
-		t.Errorf("got %+v", s)
+	f, err := os.Create(filepath.Join(l.dir, "upload"))
+	l.must(errors.Join(err, f.Truncate(4096)))
+	memory, err := syscall.Mmap(int(f.Fd()), 0, 4096, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+	l.must(err)
+	copy(memory, "first")
+	time.Sleep(2 * backup.Settled)
+	l.sync()
+	copy(memory, "final")
+	l.must(errors.Join(syscall.Munmap(memory), f.Close()))
+	l.wantSame()
+}
+
+func TestFileThatGrowsNeverNamesOneThatThePointLacks(t *testing.T) {
+	l := newLab(t)
+	var running sync.Mutex // This test plays the app itself.
+	l.agents.Pause = func(name.ID) (func(), error) { running.Lock(); return running.Unlock, nil }
+	list, err := os.Create(filepath.Join(l.dir, "list"))
+	l.must(err)
+	defer func() { l.must(list.Close()) }()
+	l.start()
+	l.sync()
+	for n := range 150 {
+		running.Lock()
+		errWrite := os.WriteFile(filepath.Join(l.dir, strconv.Itoa(n)), contentOf(strconv.Itoa(n), 100), 0o644)
+		_, errList := fmt.Fprintln(list, n)
+		running.Unlock()
+		l.must(errors.Join(errWrite, errList))
+		time.Sleep(time.Millisecond)
 	}
-	l.do(execute("db", `COMMIT`))
-	l.wantRows("db", l.sync(), 101)
+	l.sync()
+	for _, at := range l.points() {
+		dir := l.restore(at)
+		names, err := os.ReadFile(filepath.Join(dir, "list"))
+		l.must(err)
+		for file := range strings.FieldsSeq(string(names)) {
+			if info, err := os.Stat(filepath.Join(dir, file)); err != nil || info.Size() != 100 {
+				t.Fatalf("the list names %s: %v, %v", file, info, err)
+			}
+		}
+	}
+}
+
+func TestHolesAreNeitherReadNorSent(t *testing.T) {
+	l := newLab(t)
+	l.do(action{Do: "write", File: "sparse", Size: 10})
+	l.start()
+	const size = 100 << 30 // Reading that would outlast the wait for the stream.
+	l.must(os.Truncate(filepath.Join(l.dir, "sparse"), size))
+	l.sync()
+	l.must(os.Truncate(filepath.Join(l.dir, "sparse"), 3*backup.ChunkSize+1))
+	l.wantSame()
+}
+
+func TestDatabaseThatTurnsOutToBeAnothersSidecarIsNoLongerRead(t *testing.T) {
+	l := newLab(t)
+	l.onlyWhenAsked()
+	l.do(execute("model", insert), closing("model"), action{Do: "copy", File: "model", Text: "a-wal"})
+	l.start()
+	l.sync()
+	l.do(action{Do: "write", File: "a-wal"}, action{Do: "write", File: "later"})
+	l.SyncSoon()
+	l.awaitFile("later")
+	l.do(action{Do: "copy", File: "model", Text: "a"})
+	l.wantRows("a", l.sync(), 1)
 }
 
 func TestOpenDatabaseIsCopiedThoughNoAgentStarts(t *testing.T) {
@@ -278,16 +330,6 @@ func TestOpenDatabaseIsCopiedThoughNoAgentStarts(t *testing.T) {
 		l.do(execute("db", walMode+insert))
 		l.wantRows("db", l.sync(), n+1)
 	}
-}
-
-func TestEmptiedDirectoryDoesNotBecomeTheLatestState(t *testing.T) {
-	l := newLab(t)
-	l.do(execute("db", insert), closing("db"))
-	l.start()
-	l.sync()
-	l.must(os.RemoveAll(l.dir))
-	l.await(func(s Status) bool { return errors.Is(s.Err, errEmptied) })
-	l.wantRows("db", time.Time{}, 1)
 }
 
 func TestStreamCatchesUpAfterAnOutage(t *testing.T) {

@@ -3,8 +3,6 @@ package stream
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -29,10 +27,7 @@ type tracker struct {
 	// leftOut has the paths whose entries are no state that the file ever had, and why.
 	// The next delta leaves them, and a database's other files with it, as they were.
 	leftOut map[string]error
-	// inherited has the paths for which an earlier stream has more than this one's base. Without
-	// them, the first delta would take the data back in time. inheritsAll is for when they are unknown.
-	inherited   map[string]bool
-	inheritsAll bool
+	start   *backup.Start // nil once the first delta has been written
 
 	notices  map[string]watch.Op  // the paths that the next collect is to look at
 	complete bool                 // notices has every change
@@ -59,6 +54,9 @@ type entry struct {
 	blocks    [][]uint64 // the hashes of each chunk's blocks; nil where they are not known
 	// rewritten says that it has changed other than by growing.
 	rewritten bool
+	// mayBeMapped says that it was read while a program may have had it open. A write through a mapping
+	// may then have changed no stamp, so it is read once more when it is closed, or its pages have been written back.
+	mayBeMapped bool
 }
 
 func (p *pump) newTracker(ctx context.Context, start backup.Start) (*tracker, error) {
@@ -74,7 +72,7 @@ func (p *pump) newTracker(ctx context.Context, start backup.Start) (*tracker, er
 	t := &tracker{
 		root: root, logs: newLogs(p.agents, r, dir, user),
 		entries: make(map[string]*entry), staged: make(map[string]*backup.Change), leftOut: make(map[string]error),
-		inherited: make(map[string]bool), inheritsAll: start.Incomplete, notices: make(map[string]watch.Op),
+		start: &start, notices: make(map[string]watch.Op),
 		mapped: make(map[string]time.Time), databases: make(map[string]*database), unread: make(map[string]bool),
 	}
 	if !p.agents.blind {
@@ -84,9 +82,9 @@ func (p *pump) newTracker(ctx context.Context, start backup.Start) (*tracker, er
 		t.insert(&entry{File: f, seen: f.Stamp})
 	}
 	for _, c := range start.Changes {
-		t.staged[string(c.Path)], t.inherited[string(c.Path)] = c, true
+		t.staged[string(c.Path)] = c
 	}
-	if top := t.entries["."]; top != nil && start.Incomplete { // Until it has a delta, restores would use the earlier stream.
+	if top := t.entries["."]; top != nil && (start.AfterDamage || start.AfterFormat1) { // Until it has a delta, restores would use the earlier stream.
 		t.stage(top)
 	}
 	return t, nil
@@ -152,85 +150,6 @@ func (t *tracker) stage(e *entry) *backup.Change {
 		t.staged[string(e.Path)] = c
 	}
 	return c
-}
-
-func (t *tracker) isLeftOut(at string) bool {
-	if e := t.entries[at]; e != nil && e.Mode.IsDir() { // One that cannot be listed keeps what it was known to hold.
-		return false
-	}
-	main, isSidecar := cutSidecar(at)
-	return t.leftOut[at] != nil || isSidecar && t.leftOut[main] != nil
-}
-
-// wouldRegress reports whether the next delta would lack something that an earlier stream has.
-func (t *tracker) wouldRegress() bool {
-	for at := range t.leftOut {
-		if t.inheritsAll || t.inherited[at] || t.inherited[at+walSuffix] || t.inherited[at+journalSuffix] {
-			return true
-		}
-	}
-	return false
-}
-
-// isEmptied reports whether the next delta would delete all that the directory has, as when that has been deleted by mistake.
-func (t *tracker) isEmptied() bool {
-	if top := t.entries["."]; top != nil && len(top.children) > 0 {
-		return false
-	}
-	for _, c := range t.staged {
-		if c.Deleted {
-			return true
-		}
-	}
-	return false
-}
-
-// whyLeftOut returns the trouble of the first path that is left out, and whether a pause would help with any.
-func (t *tracker) whyLeftOut() (first error, moving bool) {
-	for _, at := range slices.Sorted(maps.Keys(t.leftOut)) {
-		if first == nil {
-			first = fmt.Errorf("%.200s: %w", at, t.leftOut[at])
-		}
-		moving = moving || errors.Is(t.leftOut[at], errMoving)
-	}
-	return first, moving
-}
-
-// commit writes the next delta, unless that would change nothing.
-func (t *tracker) commit(ctx context.Context) error {
-	now := time.Now()
-	var changes []*backup.Change
-	for at, c := range t.staged {
-		e := t.entries[at]
-		if t.isLeftOut(at) {
-			t.unpatch(e, c)
-			continue
-		}
-		if e != nil {
-			c.File = e.File
-			c.Chunks = nil
-		}
-		changes = append(changes, c)
-		delete(t.staged, at)
-	}
-	draft := t.draft
-	t.draft, t.buffer, t.inherited, t.inheritsAll = nil, nil, nil, false
-	if len(changes) == 0 {
-		return draft.Discard()
-	}
-	return draft.Commit(ctx, changes, now)
-}
-
-// unpatch takes the patches out of a change that has to wait for a later delta, which will have
-// other packs. Their blocks count as unknown, so that the file's next reading sends them again.
-func (t *tracker) unpatch(e *entry, c *backup.Change) {
-	for chunk, edit := range c.Edits {
-		for _, p := range edit.Patches {
-			e.setBlock(chunk, p.Offset, unknownBlock)
-			e.Stamp = backup.Stamp{}
-		}
-		c.Edits[chunk] = backup.Edit{Hash: edit.Hash}
-	}
 }
 
 // chunks returns the hashes of the chunks that the entries have.

@@ -11,8 +11,8 @@ const (
 	// maxFollowed is how many logs an agent follows. Any more databases are read as files.
 	maxFollowed = 100
 	maxMessage  = 64 << 10
-	// maxDatabase bounds what an agent may claim, and what it keeps.
-	maxDatabase = 1 << 40
+	// maxFile bounds a file, and so what an agent may claim or keep.
+	maxFile = 1 << 40
 )
 
 // verb is what the node asks of an agent.

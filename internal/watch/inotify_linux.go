@@ -104,6 +104,8 @@ func opOf(mask uint32) Op {
 		return Touched | Written
 	case mask&unix.IN_DELETE != 0:
 		return Touched | Deleted
+	case mask&unix.IN_CLOSE_WRITE != 0:
+		return Touched | Closed
 	}
 	return Touched
 }

@@ -14,7 +14,7 @@ const maxPending = 100_000
 // Op is a set of things that have happened to a path.
 type Op uint8
 
-// The things.
+// The members of an [Op].
 const (
 	// Touched is any change.
 	Touched Op = 1 << iota
@@ -22,6 +22,8 @@ const (
 	Written
 	// Deleted says that it has been deleted, and not just renamed.
 	Deleted
+	// Closed says that a program which could write to it has closed it, and has no mapping of it left.
+	Closed
 )
 
 // Service serves any number of trees from one inotify instance, since a user may have only

@@ -38,7 +38,7 @@ func TestEachTreeHearsOfItsOwnChangesAsSoonAsTheyHaveReturned(t *testing.T) {
 	add(t, other, ".", t.TempDir())
 	at := func(file string) string { return filepath.Join(dir, file) }
 	must(t, errors.Join(os.WriteFile(at("empty"), nil, 0o600), os.WriteFile(at("a"), []byte("a"), 0o600), os.Mkdir(at("dir"), 0o700)))
-	want(t, one, map[string]Op{"empty": Touched, "a": Touched | Written, "dir": Touched | Written})
+	want(t, one, map[string]Op{"empty": Touched | Closed, "a": Touched | Written | Closed, "dir": Touched | Written})
 	must(t, errors.Join(os.Rename(at("a"), at("b")), os.Remove(at("empty"))))
 	want(t, one, map[string]Op{"a": Touched, "b": Touched | Written, "empty": Touched | Deleted})
 	want(t, other, nil)
@@ -52,7 +52,7 @@ func TestRenamedDirectoryStaysWatchedWhenItsOldPathIsRemoved(t *testing.T) {
 	add(t, tree, "new", dir)
 	tree.Remove("old")
 	must(t, os.WriteFile(filepath.Join(dir, "file"), nil, 0o600))
-	want(t, tree, map[string]Op{"new/file": Touched})
+	want(t, tree, map[string]Op{"new/file": Touched | Closed})
 }
 
 func TestTreeIsIncompleteAfterAnOverflowAndWhileADirectoryIsUnwatched(t *testing.T) {
