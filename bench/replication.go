@@ -85,15 +85,18 @@ func (w writers) measure(ctx context.Context) ([]measure, error) {
 	label := func(what string) string { return w.mode + ": " + what }
 	rate := compare(label("commits a second, 1 GiB"), count, large.rate, plain.rate)
 	rate.comparison = times.format(large.rate / plain.rate)
-	return []measure{
+	measures := []measure{
 		rate.ratioAtLeast(0.9),
 		alone(label("lag, p99, 1 GiB"), seconds, large.lags.p99()).under(2),
 		alone(label("lag, p99, a tenth of that"), seconds, small.lags.p99()),
 		compare(label("work at 10x: processor"), percent, large.cpu, small.cpu).ratioAtMost(2),
 		compare(label("work at 10x: KiB sent a second"), count, large.kibibytes, small.kibibytes).ratioAtMost(2),
 		alone(label("PUTs a second"), fraction, small.puts).atMost(1.1),
-		alone(label("the agent's own memory"), mebibytes, large.agentMiB).atMost(10),
-	}, nil
+	}
+	if w.mode == "wal" { // Nothing else needs an agent.
+		measures = append(measures, alone(label("the agent's own memory"), mebibytes, large.agentMiB).atMost(10))
+	}
+	return measures, nil
 }
 
 func (w writers) run(ctx context.Context, app name.App, settings string, megabytes int) (result writing, err error) {

@@ -95,8 +95,8 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	must(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
-	const loop = "internal/data.(*Service).Run("
-	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 1)
+	const loop = "internal/data.(*Service).Run" // One goroutine keeps the agenda, and one looks for instances' first files.
+	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
 		// One that has finished its work may not have had the time to exit.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {

@@ -71,10 +71,11 @@ func (t *tracker) sample() {
 // collection is one look at all that may have changed.
 type collection struct {
 	*tracker
-	ctx     context.Context
-	notices map[string]watch.Op
-	walks   bool // it looks at every path, for want of notices
-	visited map[string]bool
+	ctx          context.Context
+	notices      map[string]watch.Op
+	lacksNotices bool // they may not have every change
+	walks        bool // it looks at every path where it is now
+	visited      map[string]bool
 
 	moving string // a path that has changed other than by an addition
 	grown  string // a file that has only grown
@@ -87,7 +88,7 @@ type collection struct {
 // grown, if no other changed while the collect ran: the moment is then that at which its size was taken.
 func (t *tracker) collect(ctx context.Context) (moving string) {
 	t.poll()
-	c := &collection{tracker: t, ctx: ctx, notices: t.notices, walks: !t.complete, visited: make(map[string]bool)}
+	c := &collection{tracker: t, ctx: ctx, notices: t.notices, lacksNotices: !t.complete, walks: !t.complete, visited: make(map[string]bool)}
 	t.notices, t.complete = make(map[string]watch.Op), t.watch != nil
 	for at := range t.mapped {
 		c.notices[at] |= watch.Written
@@ -218,6 +219,12 @@ func (c *collection) lookAtDir(at string, info fs.FileInfo) error {
 	if !isNew && !c.walks {
 		return nil
 	}
+	if stamp := backup.StampOf(info); stamp != e.seen {
+		e.seen = stamp
+		if c.lacksNotices { // A file may have come and gone.
+			c.moving = at
+		}
+	}
 	dir, err := c.open(at)
 	if err != nil {
 		return err
@@ -287,10 +294,11 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 		return err
 	}
 	defer func() { _ = f.Close() }()
+	isDatabase := hasMagic(f)
 	if info, err = f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return cmp.Or(err, fs.ErrNotExist)
 	}
-	if hasMagic(f) || c.databases[at] != nil && info.Size() == 0 && isYoung(info) {
+	if isDatabase || c.databases[at] != nil && isYoung(info) { // A copy over a database begins by emptying it.
 		if written && known != nil {
 			known.Stamp = backup.Stamp{}
 		}
