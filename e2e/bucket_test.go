@@ -76,6 +76,10 @@ func TestAppServesWhileItsBucketFailsAndStatusSaysHowFarBehindTheCopyIs(t *testi
 			behind := time.Since(stored)
 			atLeast(t, "the lag", time.Duration(*l.status().Replication.LagMS+1)*time.Millisecond, behind)
 			contains(t, l.order("status"), "behind", "copy error", cause)
+			if fault == s3test.Full { // The doctor would wait for a server that is down or slow.
+				contains(t, n.finding("copies").Detail, "blog", "behind")
+				contains(t, n.finding("bucket").Detail, cause)
+			}
 
 			server.Set(s3test.Healthy)
 			l.awaitMended()

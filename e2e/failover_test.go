@@ -128,6 +128,22 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 	}
 }
 
+func TestDeletedDataLeavesTheBucketThoughItsNodeNeverComesBack(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "4s")
+	witness, owner := c.nodes[0], c.nodes[1]
+	l := witness.ledger("shop", replicated)
+	l.moveTo(owner)
+	l.store(1)
+	l.awaitStreamed()
+	owner.powerOff()
+	contains(t, witness.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, "once it is back")
+	copies := filepath.Join(c.Bucket, "instances")
+	equal(t, "the bucket has it", len(filesIn(t, copies)) > 0, true)
+	witness.run("node", "rm", owner.name, "--force")
+	eventually(t, "the bucket has nothing of it", func() bool { return !exists(copies) })
+}
+
 func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 2, "--lease", "4s")

@@ -174,6 +174,7 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 	l.rebuiltOn(heir).store(2)
 
 	contains(t, old.finding("recovery").Detail, "shut out", "torpor restore")
+	contains(t, old.finding("bucket").Detail, "shut out")
 	l.store(3)
 	l.order("sleep")
 	eventually(t, "the old node's status says why", func() bool {
@@ -266,7 +267,7 @@ func TestWakesAndSleepsUploadNoStateAndAnUpgradeLosesNoChange(t *testing.T) {
 	n.run("token", "create", "after")
 	n.stop() // It does not wait for its next turn to upload.
 	must(t, bundle.Remove(n.State()))
-	contains(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "no data of these instances", "blog")
+	contains(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "no current data of these instances", "blog")
 	n.start()
 	contains(t, n.run("token", "ls"), "before", "during", "after")
 	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-failed")

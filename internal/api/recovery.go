@@ -19,7 +19,7 @@ const (
 type Recovery struct {
 	Mode   RecoveryMode `json:"mode"`
 	Bucket string       `json:"bucket"`
-	// BucketError says why the bucket's server cannot be written to.
+	// BucketError says why the bucket cannot be written to.
 	BucketError *string `json:"bucket_error"`
 	// Exported says that a user has been given the recovery key.
 	Exported bool `json:"exported"`

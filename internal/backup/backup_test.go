@@ -274,7 +274,7 @@ func TestLaterEpochFencesOffEveryWriteOfAnEarlier(t *testing.T) {
 	l.write("file", "late")
 	_, err := old.Take(ctx, Order{Dir: l.dir, Kind: Asleep})
 	l.wantError("a copy", err, ErrFenced)
-	_, _, err = old.BeginStream(ctx, rollout.Imprint{})
+	_, _, err = old.BeginStream(ctx, rollout.Imprint{}, false)
 	l.wantError("a stream", err, ErrFenced)
 	l.wantError("a drop", old.Drop(ctx, first.ID), ErrFenced)
 	l.wantError("a sweep", old.Sweep(ctx), ErrFenced)

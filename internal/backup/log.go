@@ -46,32 +46,38 @@ type Start struct {
 	before *tree // what the stream before had, with its patches; nil if there is none
 }
 
-// BeginStream adds a stream to the head.
-func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint) (*Log, Start, error) {
-	s := Stream{Entry: r.newEntry(imprint), Deltas: true, Base: r.head.lastAsleep()}
-	point := r.PointAt(time.Time{})
-	t, err := r.streamedTree(ctx, point)
-	if err != nil && !errors.Is(err, ErrDamaged) {
-		return nil, Start{}, err
-	}
-	start := Start{AfterDamage: err != nil, before: t}
-	if t == nil {
-		start.AfterFormat1 = err == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })
-		t = &tree{baseID: s.Base}
-		t.base, err = r.baseFiles(ctx, s.Base)
-		if errors.Is(err, ErrDamaged) { // The stream then stands alone.
-			t.baseID = 0
-		} else if err != nil {
+// BeginStream adds a stream to the head. With afresh it believes nothing that the bucket has, and so mends it.
+func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint, afresh bool) (_ *Log, start Start, err error) {
+	t := new(tree)
+	if !afresh {
+		if t, err = r.latestTree(ctx, &start); err != nil {
 			return nil, Start{}, err
 		}
 	}
-	s.Base = t.baseID
+	s := Stream{Entry: r.newEntry(imprint), Deltas: true, Base: t.baseID}
 	start.Files, start.Changes = t.withoutPatches()
 	err = r.update(ctx, func(h *head) { h.Format, h.Seq, h.Streams = deltaFormat, s.Seq, append(h.Streams, s) })
 	if err != nil {
 		return nil, Start{}, err
 	}
 	return &Log{location: r.location, stream: s, known: chunksOf(start.Files), deltas: make(map[span][]name.ID)}, start, nil
+}
+
+// latestTree returns the newest state that a stream can start from, and notes in start what came before.
+func (r *Repo) latestTree(ctx context.Context, start *Start) (*tree, error) {
+	point := r.PointAt(time.Time{})
+	t, err := r.streamedTree(ctx, point)
+	start.before, start.AfterDamage = t, errors.Is(err, ErrDamaged)
+	if t != nil || err != nil && !start.AfterDamage {
+		return t, err
+	}
+	start.AfterFormat1 = err == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })
+	t = &tree{baseID: r.head.lastAsleep()}
+	t.base, err = r.baseFiles(ctx, t.baseID)
+	if errors.Is(err, ErrDamaged) { // The stream then stands alone.
+		return new(tree), nil
+	}
+	return t, err
 }
 
 // withoutPatches returns a tree as [Start] describes it. Patches belong to their stream, and a new one cannot name them.

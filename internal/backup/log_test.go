@@ -20,7 +20,7 @@ func never(error) bool { return false }
 
 func (l *lab) begin() *Log {
 	l.Helper()
-	log, _, err := l.repo.BeginStream(l.Context(), rollout.Imprint{})
+	log, _, err := l.repo.BeginStream(l.Context(), rollout.Imprint{}, false)
 	l.must(err)
 	return log
 }
@@ -144,7 +144,7 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 func TestStreamWithNoDeltaLeavesTheDataAsTheOneBeforeHadIt(t *testing.T) {
 	p := newPatched(t, 1024)
 	p.commit(512, 0)
-	_, start, err := p.repo.BeginStream(t.Context(), rollout.Imprint{})
+	_, start, err := p.repo.BeginStream(t.Context(), rollout.Imprint{}, false)
 	p.must(err)
 	p.wantAt(time.Time{}, p.content)
 	if f := start.Files[1]; len(start.Changes) != 1 || f.Chunks[0] != "" || f.Stamp != (Stamp{}) {

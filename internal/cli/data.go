@@ -116,7 +116,7 @@ func (c *cli) printSnapshots(n name.Instance, list control.Snapshots) {
 		c.progress.linef("%s has no snapshots. `torpor data snapshot %[1]s` takes one.", n)
 	}
 	if list.DatabasesFrom != nil {
-		c.out.linef("\nWith --at, its databases can be restored to a time since %s.", localTime(*list.DatabasesFrom))
+		c.out.linef("\nWith --at, its data can be restored to a time since %s.", localTime(*list.DatabasesFrom))
 	}
 }
 

@@ -94,7 +94,7 @@ func (c *cli) restoreFromBucket(ctx context.Context, cfg node.Config, keyFile st
 	for _, release := range done.Lacking {
 		releases = append(releases, fmt.Sprintf("%s %s", release.App, release.Number))
 	}
-	c.warnOf("the bucket has no data of these instances, which will not wake until `torpor data push` gives them some or `torpor data reset` starts them afresh", instances)
+	c.warnOf("the bucket has no current data of these instances, which will not wake until `torpor data restore` or `torpor data push` gives them some, or `torpor data reset` starts them afresh", instances)
 	c.warnOf("the bucket lacks these releases, so deploy their apps again if they are in use", releases)
 	return nil
 }

@@ -35,7 +35,7 @@ func describeCopy(c data.Copy) Snapshot {
 // Snapshots is what can be restored of an instance.
 type Snapshots struct {
 	Snapshots []Snapshot `json:"snapshots"` // oldest first
-	// DatabasesFrom is the earliest time to which its databases can be restored, other than by a snapshot.
+	// DatabasesFrom is the earliest time to which its data can be restored, other than by a snapshot.
 	DatabasesFrom *time.Time `json:"databases_from"`
 	// Incomplete says why those in the bucket are missing, if they are.
 	Incomplete *string `json:"incomplete"`

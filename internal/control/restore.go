@@ -73,7 +73,7 @@ func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restor
 	switch was := plan.Parts[0].Staged.Imprint.Newest(); {
 	case was == 0:
 	case was < r.Release.Number:
-		notices = append(notices, fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy", was, r.Release.Number))
+		notices = append(notices, fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy, unless that release is halted", was, r.Release.Number))
 	case was > r.Release.Number:
 		notices = append(notices, fmt.Sprintf("%s has run on this data and may have migrated it, and %s is installed", was, r.Release.Number))
 	}

@@ -60,6 +60,8 @@ func (c *Control) whyUncopied(r catalog.Resolved) string {
 		return "the bucket is on the node's own disk"
 	case !status.Current && status.CopiedAt.IsZero() && status.SafeAt.IsZero():
 		return "the bucket has no copy of it yet"
+	case status.Err != nil:
+		return "its copy is behind or damaged, and `torpor status` says why"
 	}
 	return ""
 }

@@ -35,6 +35,7 @@ type follower struct {
 	session *stream.Session
 	kill    context.CancelFunc
 	synced  bool // whether it has been seen to have all of the data
+	afresh  bool // whether it believes nothing that the bucket had
 
 	imprint rollout.Imprint // the last that the bucket was told
 	latest  rollout.Imprint // the node's
@@ -68,6 +69,9 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 	if now := f.cfg.Standing(r.ID).Prospect(); now != f.latest || f.since.IsZero() {
 		f.latest, f.since = now, time.Now()
 	}
+	if f.session != nil && f.Custody(r.ID).Damaged && (f.synced || !f.afresh) {
+		f.abandon(r)
+	}
 	if f.session == nil {
 		if err := f.beginStream(ctx, r); err != nil {
 			return err
@@ -87,11 +91,12 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	var start backup.Start
 	imprint := f.latest
+	f.afresh = f.Custody(r.ID).Damaged
 	err := f.withRemote(ctx, f.k, r, func(repo *backup.Repo) (err error) {
 		if before := repo.PointAt(time.Time{}); !before.IsEmpty() {
 			imprint = before.Imprint().Either(imprint)
 		}
-		f.log, start, err = repo.BeginStream(ctx, imprint)
+		f.log, start, err = repo.BeginStream(ctx, imprint, f.afresh)
 		return err
 	})
 	if err != nil {
@@ -112,7 +117,7 @@ func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error 
 	if f.synced || syncedAt.IsZero() {
 		return nil
 	}
-	f.note(r.Instance, func(rec *record) { rec.CopiedAt = syncedAt.UTC() })
+	f.note(r.Instance, func(rec *record) { rec.CopiedAt, rec.Damaged = syncedAt.UTC(), rec.Damaged && !f.afresh })
 	err := f.withClaimed(ctx, f.k, r, func(repo *backup.Repo) error { return repo.Supersede(ctx, f.log.Stream()) })
 	f.synced = err == nil
 	return err
@@ -174,12 +179,17 @@ func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(
 		return use(repo)
 	})
 	if !isListed || errors.Is(err, backup.ErrFenced) {
-		f.kill()
-		<-f.session.Done()
-		f.drop()
-		f.note(r.Instance, func(rec *record) { rec.safeAt = time.Time{} })
+		f.abandon(r)
 	}
 	return err
+}
+
+// abandon ends a session whose stream is of no use.
+func (f *follower) abandon(r catalog.Resolved) {
+	f.kill()
+	<-f.session.Done()
+	f.drop()
+	f.note(r.Instance, func(rec *record) { rec.safeAt = time.Time{} })
 }
 
 // reap returns why the stream has ended by itself, if it has.

@@ -125,6 +125,7 @@ func (rec *record) mend() {
 // copyWhole copies a directory that nothing uses. If something begins to, ctx must end first.
 func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, verify bool) error {
 	order := backup.Order{Dir: s.dir(r.Instance), Kind: backup.Asleep, Imprint: s.cfg.Standing(r.ID).Prospect()}
+	order.Afresh = s.Custody(r.ID).Damaged
 	return s.withRemote(ctx, k, r, func(repo *backup.Repo) error {
 		var c backup.Copy
 		take := func() (err error) {
@@ -142,7 +143,8 @@ func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, 
 			return err
 		}
 		s.note(r.Instance, func(rec *record) {
-			rec.CopiedAt, rec.Dirty = c.At, ctx.Err() != nil
+			rec.Damaged = rec.Damaged && !order.Afresh
+			rec.CopiedAt, rec.Dirty = c.At, ctx.Err() != nil || rec.Damaged
 			s.noteEntry(rec, repo)
 			rec.mend()
 		})

@@ -30,13 +30,13 @@ import (
 // Config holds what a [Service] works with.
 type Config struct {
 	Bucket bucket.Bucket
-	// BucketOnNode says that it is in the state directory.
-	BucketOnNode bool
-	Snapshots    bucket.Bucket // on the node
-	Catalog      catalog.Part
-	Journal      Journal
-	Workspace    *workspace.Workspace
-	Agents       *stream.Agents
+	// BucketIsDir says that it is a directory, and BucketOnNode that this is in the state directory.
+	BucketIsDir, BucketOnNode bool
+	Snapshots                 bucket.Bucket // on the node
+	Catalog                   catalog.Part
+	Journal                   Journal
+	Workspace                 *workspace.Workspace
+	Agents                    *stream.Agents
 	// Standing returns what has run on an instance's data.
 	Standing func(name.ID) rollout.Standing
 	// Lock stops an instance, and lets nothing of it start until the lock is released.
@@ -90,7 +90,7 @@ type record struct {
 // New returns a service. Call [Service.Load] before anything else.
 func New(cfg Config) *Service {
 	cfg.Snapshots = reserving{cfg.Snapshots}
-	if _, isDir := cfg.Bucket.(bucket.Dir); isDir || cfg.BucketOnNode {
+	if cfg.BucketIsDir {
 		cfg.Bucket = reserving{cfg.Bucket}
 	}
 	return &Service{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/name"
 )
@@ -44,6 +45,9 @@ func (s *Service) Status(id name.ID) Status {
 		if live.SyncedAt.After(status.CopiedAt) {
 			status.CopiedAt = live.SyncedAt
 		}
+	}
+	if rec.Damaged {
+		status.Current, status.SafeAt, status.Err = false, time.Time{}, cmp.Or(status.Err, backup.ErrDamaged)
 	}
 	return status
 }

@@ -180,7 +180,7 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 	// Were it still parked in the journal, the next node would restore it over what is written now.
 	err = s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Parked, rec.Dirty, rec.IdleFrom, rec.CopiedAt = false, len(point.Streams) > 0, time.Now().UTC(), cmp.Or(staged.FilesAt, staged.At)
-		rec.Writing, rec.StreamingAt = 0, time.Now().UTC()
+		rec.Writing, rec.StreamingAt, rec.Damaged = 0, time.Now().UTC(), false
 		s.noteEntry(rec, source)
 		rec.mend()
 	}, event(r.Instance, Unparked, "its data is back from the bucket"))

@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -18,7 +19,7 @@ type Verified struct {
 }
 
 // Verify restores the bucket's latest point of an instance to a scratch directory, which checks every
-// checksum, and then has SQLite check each database there. It changes neither the instance nor the bucket.
+// checksum, and then has SQLite check each database there. If the copy is damaged, the node sends its data afresh.
 func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
 	if !replicates(r) && !s.Custody(r.ID).Parked {
 		return Verified{}, fault.Conflict.Errorf("%s has no copy in the bucket to verify: deploy it with data.replicate = true", r.Name)
@@ -37,10 +38,27 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 		return Verified{}, nil
 	}
 	verified, err := s.verifyPoint(ctx, r, repo, point)
+	if damaged := errors.Is(err, backup.ErrDamaged); damaged || err == nil {
+		s.noteDamage(r, damaged)
+		if damaged && !s.Custody(r.ID).Parked {
+			err = fmt.Errorf("%w; the node is sending its own data afresh, so verify again when `torpor status %s` shows no copy error", err, r.Name)
+		}
+	}
 	if err != nil {
 		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
 	}
 	return verified, nil
+}
+
+// noteDamage records the outcome of a check. The next stream or copy of a damaged one believes nothing that the bucket has.
+func (s *Service) noteDamage(r catalog.Resolved, damaged bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteLocked(r.Instance, func(rec *record) {
+		rec.Damaged = damaged
+		rec.Dirty = rec.Dirty || damaged && !rec.Parked
+	})
+	s.plan(r.ID)
 }
 
 func (s *Service) verifyPoint(ctx context.Context, r catalog.Resolved, repo *backup.Repo, point backup.Point) (Verified, error) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func (n *node) makeDatabase(path string) {
@@ -47,4 +48,32 @@ func TestVerifyChecksChecksumsAndDatabases(t *testing.T) {
 	n.must(os.RemoveAll(n.bucket.String()))
 	_, err = n.Verify(t.Context(), blog)
 	failsWith(t, err, "has no copy of blog")
+}
+
+func TestCopyThatIsFoundDamagedIsNotCurrentUntilItHasBeenSentAfresh(t *testing.T) {
+	for state, awake := range map[string]bool{"asleep": false, "awake": true} {
+		t.Run(state, func(t *testing.T) {
+			n := newNode(t)
+			blog := n.deploy("blog", replicated, `data.sync_every = "10ms"`)
+			n.write(blog, "hello")
+			time.Sleep(100 * time.Millisecond) // So that later copies rely on the file's stamp.
+			n.must(n.Send(t.Context(), blog))
+			if awake {
+				defer n.wake(blog)()
+			}
+			chunks, err := filepath.Glob(filepath.Join(n.bucket.String(), "instances", "*", "chunks", "*"))
+			n.must(errors.Join(err, os.WriteFile(chunks[0], []byte("rot"), 0o600)))
+			_, err = n.Verify(t.Context(), blog)
+			failsWith(t, err, "afresh")
+			if !awake { // Nothing is sent until the service runs.
+				status := n.Status(blog.ID)
+				equal(t, "current", status.Current, false)
+				failsWith(t, status.Err, "damaged")
+				n.run()
+			}
+			n.await("it has been sent afresh", func() bool { return n.Status(blog.ID).Err == nil })
+			_, err = n.Verify(t.Context(), blog)
+			n.must(err)
+		})
+	}
 }

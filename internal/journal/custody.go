@@ -20,6 +20,8 @@ type Custody struct {
 	Dirty    bool      `json:"dirty,omitzero"` // something has run since the last whole copy
 	IdleFrom time.Time `json:"idle_from,omitzero"`
 	Parked   bool      `json:"parked,omitzero"`
+	// Damaged says that a check has found the copy damaged, and nothing has been sent afresh since.
+	Damaged bool `json:"damaged,omitzero"`
 	// Bound, unless zero, is the node that the instance is on its way to.
 	Bound name.ID `json:"bound,omitzero"`
 

@@ -57,7 +57,8 @@ func (n *Node) openData(ctx context.Context) error {
 		return err
 	}
 	n.data = data.New(data.Config{
-		Bucket: n.bucket, BucketOnNode: n.cfg.isBucketOnNode(), Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
+		Bucket: n.bucket, BucketIsDir: !s3.IsAddress(n.cfg.Bucket) && !n.isDrill(), BucketOnNode: n.cfg.isBucketOnNode(),
+		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
 		Runner: n.processes,
 		Lock: func(ctx context.Context, r catalog.Resolved) (data.Lock, error) {

@@ -3,9 +3,11 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/api"
@@ -161,15 +163,24 @@ func (n *Node) Recovery(ctx context.Context) api.Recovery {
 	defer cancel()
 	r := n.recovering
 	status := api.Recovery{Mode: r.mode, Bucket: n.bucket.String(), Exported: n.state.Recovery().Exported}
-	if r.server != nil {
-		status.BucketError = textOf(r.server.Check(ctx))
-	}
 	if r.uploader != nil {
 		current, trouble := r.uploader.Status()
 		status.Error = textOf(cmp.Or(r.uploader.CheckOwner(ctx), trouble, n.depot.Trouble()))
 		status.Current = current && status.Error == nil
 	}
+	if r.mode != api.RecoveryDrill {
+		status.BucketError = textOf(tryWrite(ctx, n.bucket))
+	}
 	return status
+}
+
+// tryWrite writes and deletes one small object. With an S3 server that includes the test of its conditional writes.
+func tryWrite(ctx context.Context, b bucket.Bucket) error {
+	key := "probe-" + rand.Text()
+	if _, err := b.Put(ctx, key, strings.NewReader("a"), 1, bucket.Condition{}); err != nil {
+		return err
+	}
+	return b.Delete(ctx, key)
 }
 
 func textOf(err error) *string {

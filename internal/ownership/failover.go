@@ -159,7 +159,12 @@ func (s *Service) scatter(tx *catalog.Tx, from name.ID, groups []Group) (unplace
 func (s *Service) Abandon(tx *catalog.Tx, node name.ID) error {
 	for _, app := range s.cfg.Catalog.Apps() {
 		for _, l := range s.cfg.Catalog.Leftovers(app) {
-			if l.Node == node {
+			switch self := s.cfg.Cluster.Self(); {
+			case l.Node != node:
+			case l.Delete && self != node: // The bucket may still have its data, so this node takes the deletion over.
+				l.Node, l.Epoch = self, l.Epoch+1
+				tx.PutLeftover(l)
+			default:
 				tx.DeleteLeftover(l)
 			}
 		}

@@ -23,7 +23,8 @@ func (t *tracker) whyNoCommit() error {
 	return nil
 }
 
-var errEmptied = errors.New("the data directory has been emptied or deleted, and the bucket keeps what it had")
+var errEmptied = errors.New("the data directory has been emptied or deleted. The bucket keeps what it had until the app writes again, " +
+	"and after that `torpor data restore NAME --at TIME` brings it back")
 
 // isEmptied reports whether the next delta would delete all that the directory has, as when that has been deleted by mistake.
 func (t *tracker) isEmptied() bool {

@@ -133,7 +133,7 @@ func (l *lab) sleep() {
 
 func (l *lab) start() {
 	l.Helper()
-	log, start, err := l.repo().BeginStream(l.Context(), rollout.Imprint{})
+	log, start, err := l.repo().BeginStream(l.Context(), rollout.Imprint{}, false)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
 	ctx, cancel := context.WithCancel(l.Context())

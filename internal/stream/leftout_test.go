@@ -76,7 +76,7 @@ func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndHoldsNothingUp(t
 func TestPagesThatWereTakenBeforeAnErrorAreSentAgain(t *testing.T) {
 	l := newLab(t)
 	l.do(execute("db", walMode+insert))
-	log, start, err := l.repo().BeginStream(t.Context(), rollout.Imprint{})
+	log, start, err := l.repo().BeginStream(t.Context(), rollout.Imprint{}, false)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
 	p := &pump{agents: l.agents, current: func() catalog.Resolved { return r }, session: new(Session), log: log}

@@ -73,8 +73,11 @@ func parse(address string) (*url.URL, url.Values, error) {
 		return nil, nil, errors.New("the bucket's URL must hold no credentials, nor any @: " + whereKeysGo)
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "s3" || u.Fragment != "" || u.Port() != "" || s3utils.CheckValidBucketName(u.Host) != nil {
+	if err != nil || u.Scheme != "s3" || u.Fragment != "" || u.Port() != "" || u.Host == "" {
 		return nil, nil, errors.New("a bucket is a directory, or has the form " + form)
+	}
+	if err := s3utils.CheckValidBucketName(u.Host); err != nil {
+		return nil, nil, fmt.Errorf("S3 does not allow the bucket's name: %w. The URL has the form %s", err, form)
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
