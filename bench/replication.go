@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,7 +25,9 @@ const (
 	padMegabytes   = largeMegabytes / 10
 	// steadyRate is how many commits a second an app makes while the work of replicating is measured.
 	steadyRate = 200
-	lagSample  = 50 * time.Millisecond
+	// turns is how often the apps with and without replication take turns at writing flat out.
+	turns     = 4
+	lagSample = 50 * time.Millisecond
 )
 
 func replication(ctx context.Context, l *lab, opts options) (report, error) {
@@ -38,7 +41,7 @@ func replication(ctx context.Context, l *lab, opts options) (report, error) {
 	}
 	result := report{baseline: "baseline", method: fmt.Sprintf(
 		"Each commit adds a row of 200 random bytes under a random key, with synchronous=NORMAL. The S3 server is versitygw, on this machine.\n"+
-			"Rates and lags: %d connections for %s, against the same app without replication. The lag is sampled every %s.\n"+
+			"Rates and lags: %d connections for %s, in turns with the same app without replication. The lag is sampled every %s.\n"+
 			"Work: %d commits a second for %s, with %d MB against %d MB. Processor time is the node's and the agent's.",
 		connections, opts.writing, lagSample, steadyRate, opts.writing, largeMegabytes, padMegabytes)}
 	for _, mode := range []string{"wal", "delete"} {
@@ -52,7 +55,7 @@ func replication(ctx context.Context, l *lab, opts options) (report, error) {
 	return result, nil
 }
 
-// writers are apps that write to SQLite in one journal mode. One is awake at a time.
+// writers are apps that write to SQLite in one journal mode. One writes at a time.
 type writers struct {
 	node     *node
 	objects  string // the directory in which the S3 server keeps them
@@ -61,30 +64,58 @@ type writers struct {
 	duration time.Duration
 }
 
-// writing is what was measured of one app.
-type writing struct {
-	rate                 float64
+// writer is one app, and what was measured of it.
+type writer struct {
+	*sleeper
+	rates                series // in commits a second
 	lags                 series // in seconds
 	cpu, kibibytes, puts float64
-	agentMiB             float64
 }
 
-func (w writers) measure(ctx context.Context) ([]measure, error) {
-	plain, err := w.run(ctx, "plain", briefSettle, largeMegabytes)
-	if err != nil {
-		return nil, err
+func (w writers) measure(ctx context.Context) (_ []measure, err error) {
+	var all []*writer
+	defer func() {
+		for _, each := range all {
+			_, failure := w.node.Run("app", "rm", string(each.app), "--delete-data", "--yes")
+			err = errors.Join(err, failure)
+		}
+	}()
+	for _, app := range []struct {
+		name      name.App
+		settings  string
+		megabytes int
+	}{{"plain", briefSettle, largeMegabytes}, {"small", replicates, padMegabytes}, {"large", replicates, largeMegabytes}} {
+		each, err := w.prepare(ctx, app.name, app.settings, app.megabytes)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", app.name, err)
+		}
+		all = append(all, each)
 	}
-	small, err := w.run(ctx, "small", replicates, padMegabytes)
-	if err != nil {
-		return nil, err
+	syscall.Sync() // What has been written so far must not slow the apps' own syncs.
+	plain, small, large := all[0], all[1], all[2]
+	for _, step := range []func() error{
+		func() error { return w.steadily(ctx, small) },
+		func() error { return w.flatOut(ctx, small, w.duration) },
+		func() error { return w.node.sleep(ctx, small.app.Default()) },
+		func() error { return w.steadily(ctx, large) },
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
 	}
-	large, err := w.run(ctx, "large", replicates, largeMegabytes)
-	if err != nil {
-		return nil, err
+	for range turns {
+		if err := errors.Join(w.flatOut(ctx, plain, w.duration/turns), w.flatOut(ctx, large, w.duration/turns)); err != nil {
+			return nil, err
+		}
 	}
+	return w.compare(plain, small, large)
+}
+
+func (w writers) compare(plain, small, large *writer) ([]measure, error) {
 	label := func(what string) string { return w.mode + ": " + what }
-	rate := compare(label("commits a second, 1 GiB"), count, large.rate, plain.rate)
-	rate.comparison = times.format(large.rate / plain.rate)
+	rate := compareMedians(label("commits a second, 1 GiB"), count, large.rates, plain.rates)
+	rate.figure, rate.baseline = large.rates.mean(), plain.rates.mean() // A median would hide the turns that have a merge.
+	rate.comparison = times.format(rate.figure / rate.baseline)
 	measures := []measure{
 		rate.ratioAtLeast(0.9),
 		alone(label("lag, p99, 1 GiB"), seconds, large.lags.p99()).under(2),
@@ -93,43 +124,38 @@ func (w writers) measure(ctx context.Context) ([]measure, error) {
 		compare(label("work at 10x: KiB sent a second"), count, large.kibibytes, small.kibibytes).ratioAtMost(2),
 		alone(label("PUTs a second"), fraction, small.puts).atMost(1.1),
 	}
-	if w.mode == "wal" { // Nothing else needs an agent.
-		measures = append(measures, alone(label("the agent's own memory"), mebibytes, large.agentMiB).atMost(10))
+	for _, agent := range w.agents() { // Only WAL mode needs one.
+		used, err := anonymousMiB(agent)
+		if err != nil {
+			return nil, err
+		}
+		measures = append(measures, alone(label("the agent's own memory"), mebibytes, used).atMost(10))
 	}
 	return measures, nil
 }
 
-func (w writers) run(ctx context.Context, app name.App, settings string, megabytes int) (result writing, err error) {
-	env := fmt.Sprintf("env = {JOURNAL_MODE = %q, SYNCHRONOUS = 'normal', ANSWER = %q}\n", w.mode, wire.Page)
-	s := &sleeper{node: w.node, app: app, settings: settings + env}
-	if err := w.node.deploy(app, w.ledger, s.settings); err != nil {
-		return result, err
+// prepare returns an app that sleeps, with a database of that size.
+func (w writers) prepare(ctx context.Context, app name.App, settings string, megabytes int) (*writer, error) {
+	env := fmt.Sprintf("sleep.idle = '1h'\nenv = {JOURNAL_MODE = %q, SYNCHRONOUS = 'normal', ANSWER = %q}\n", w.mode, wire.Page)
+	s := &sleeper{node: w.node, app: app, settings: settings}
+	if err := w.node.deploy(app, w.ledger, settings+env); err != nil {
+		return nil, err
 	}
-	defer func() {
-		_, failure := w.node.Run("app", "rm", string(app), "--delete-data", "--yes")
-		err = errors.Join(err, failure)
-	}()
 	for range megabytes / padMegabytes {
 		if err := s.call(ctx, http.MethodPost, fmt.Sprint("/pad?mb=", padMegabytes), ""); err != nil {
-			return result, err
+			return nil, err
 		}
 	}
-	if _, err := w.node.Run("sleep", string(app)); err != nil {
-		return result, err
+	_, err := w.node.Run("sleep", string(app))
+	return &writer{sleeper: s}, err
+}
+
+// settle wakes an app, and returns once the bucket has all that it has written.
+func (w writers) settle(ctx context.Context, s *writer) error {
+	if err := s.call(ctx, http.MethodPut, "/row", wire.Page); err != nil || s.settings != replicates {
+		return err
 	}
-	if err := s.call(ctx, http.MethodPut, "/row", wire.Page); err != nil {
-		return result, err
-	}
-	if settings != replicates {
-		return result, w.flatOut(ctx, s, &result)
-	}
-	if err := w.awaitStream(ctx, app); err != nil {
-		return result, err
-	}
-	if err := w.steadily(ctx, s, &result); err != nil {
-		return result, err
-	}
-	return result, w.flatOut(ctx, s, &result)
+	return w.awaitStream(ctx, s.app)
 }
 
 // lag returns NaN while the node does not know it.
@@ -156,7 +182,11 @@ func (w writers) awaitStream(ctx context.Context, app name.App) error {
 	}
 }
 
-func (w writers) flatOut(ctx context.Context, s *sleeper, result *writing) error {
+// flatOut returns once the bucket has what the app wrote, so that the next app does not pay for that.
+func (w writers) flatOut(ctx context.Context, s *writer, d time.Duration) error {
+	if err := w.settle(ctx, s); err != nil {
+		return err
+	}
 	var sampling errgroup.Group
 	loaded, stop := context.WithCancel(ctx)
 	sampling.Go(func() error {
@@ -165,20 +195,20 @@ func (w writers) flatOut(ctx context.Context, s *sleeper, result *writing) error
 			if err != nil {
 				return err
 			}
-			result.lags = append(result.lags, lag)
+			s.lags = append(s.lags, lag)
 		}
 		return nil
 	})
-	commits, took, err := load(ctx, w.node.Addr, [][]byte{wire.Put(s.host(), "/row")}, w.duration)
+	commits, took, err := load(ctx, w.node.Addr, [][]byte{wire.Put(s.host(), "/row")}, d)
 	stop()
-	result.rate, result.agentMiB = float64(commits)/took.Seconds(), math.NaN()
-	for _, agent := range w.agents() {
-		result.agentMiB, _ = anonymousMiB(agent) // NaN stands for one that has gone.
-	}
-	return errors.Join(err, sampling.Wait())
+	s.rates = append(s.rates, float64(commits)/took.Seconds())
+	return errors.Join(err, sampling.Wait(), w.settle(ctx, s))
 }
 
-func (w writers) steadily(ctx context.Context, s *sleeper, result *writing) error {
+func (w writers) steadily(ctx context.Context, s *writer) error {
+	if err := w.settle(ctx, s); err != nil {
+		return err
+	}
 	v, err := dial(ctx, w.node.Addr, w.duration+patience)
 	if err != nil {
 		return err
@@ -191,12 +221,12 @@ func (w writers) steadily(ctx context.Context, s *sleeper, result *writing) erro
 		}
 	}
 	took := time.Since(began).Seconds()
-	result.cpu = 100 * (w.cpuSeconds() - cpuBefore) / took
+	s.cpu = 100 * (w.cpuSeconds() - cpuBefore) / took
 	// A stream deletes nothing in its first five minutes, so all that it has sent is still there.
 	return filepath.Walk(filepath.Join(w.objects, "instances"), func(_ string, info fs.FileInfo, err error) error {
 		if err == nil && !info.IsDir() && info.ModTime().After(began) {
-			result.puts += 1 / took
-			result.kibibytes += float64(info.Size()) / 1024 / took
+			s.puts += 1 / took
+			s.kibibytes += float64(info.Size()) / 1024 / took
 		}
 		return err
 	})

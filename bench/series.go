@@ -12,6 +12,13 @@ func (s series) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
+func (s series) mean() (mean float64) {
+	for _, value := range s {
+		mean += value / float64(len(s))
+	}
+	return mean
+}
+
 // p99 returns the least value that 99 percent of them do not exceed.
 func (s series) p99() float64 {
 	rank := (len(s)*99 + 99) / 100

@@ -20,11 +20,14 @@ import (
 
 const agentArgument = "stream-agent"
 
-// An agent looks at a log after a tenth of the time since that last changed, within these bounds.
-// It must come by once while SQLite fills the log, which as a rule is 4 MB, or else frames are lost.
+// An agent must come by once while SQLite fills a log, which as a rule is 4 MB, or else frames are lost.
+// It looks again after a tenth of the time since a log last changed, within the last two of these
+// bounds. If it has just read more than busyBytes, it looks again after the first.
 const (
-	minLookPause = 5 * time.Millisecond
-	maxLookPause = 250 * time.Millisecond
+	busyLookPause = 8 * time.Millisecond
+	minLookPause  = 20 * time.Millisecond
+	maxLookPause  = 250 * time.Millisecond
+	busyBytes     = 512 << 10
 )
 
 // BecomeAgent returns unless this process was started as an agent. A program that uses [Agents] calls it first.
@@ -71,28 +74,34 @@ func (a *agent) readAhead() {
 		case <-a.active:
 		}
 		a.mu.Lock()
+		most := 0
 		for _, l := range a.logs {
-			a.read(l)
+			most = max(most, a.read(l))
 		}
 		pause := min(max(time.Since(a.changedAt)/10, minLookPause), maxLookPause)
+		if most > busyBytes {
+			pause = busyLookPause
+		}
 		a.mu.Unlock()
 		timer.Reset(pause)
 	}
 }
 
-// read needs a.mu held.
-func (a *agent) read(l *followedLog) {
+// read returns how many bytes a log has gained. The caller holds a.mu.
+func (a *agent) read(l *followedLog) (gained int) {
 	if l.isLost {
-		return
+		return 0
 	}
-	before := l.spool.commits
+	before := l.reader.Delivered()
 	l.isLost = l.reader.Read(a.buffer, l.spool) != nil
-	if l.spool.commits != before {
+	gained = int(l.reader.Delivered() - before)
+	if gained > 0 {
 		a.changedAt = time.Now()
 	}
 	if l.isLost {
 		l.close() // A deleted log takes up room while it is open.
 	}
+	return gained
 }
 
 func (l *followedLog) close() {

@@ -16,7 +16,6 @@ type spool struct {
 	file     *os.File // nil until there is a page; it has no name
 	has      []uint64 // a bit for each page, from page one
 	pages    uint32   // the database's size after the last commit
-	commits  int
 }
 
 func (s *spool) Page(number uint32, content []byte) (err error) {
@@ -40,7 +39,7 @@ func (s *spool) Page(number uint32, content []byte) (err error) {
 	return err
 }
 
-func (s *spool) Commit(pages uint32) { s.pages, s.commits = pages, s.commits+1 }
+func (s *spool) Commit(pages uint32) { s.pages = pages }
 
 // indexes returns, from zero, the pages that it has and that the database has not lost by shrinking.
 func (s *spool) indexes() iter.Seq[int] {

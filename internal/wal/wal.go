@@ -15,7 +15,7 @@ import (
 )
 
 // BufferSize is the size of the buffer that [Reader.Read] needs.
-const BufferSize = 256 << 10
+const BufferSize = 512 << 10
 
 // ErrLost means that the database may have changed in a way that the reader has not seen.
 var ErrLost = errors.New("the write-ahead log has been replaced, cut or overwritten")
@@ -30,11 +30,12 @@ type Sink interface {
 
 // Reader follows the log at one path.
 type Reader struct {
-	path   string
-	file   *os.File // It stays open, so no later file can have its inode.
-	info   fs.FileInfo
-	header header
-	at     position // after the last commit that has been read
+	path      string
+	file      *os.File // It stays open, so no later file can have its inode.
+	info      fs.FileInfo
+	header    header
+	at        position // after the last commit that has been read
+	delivered int64
 	// isCut says that the last frames to be read ran into a part of one at the
 	// end of the file. PRAGMA journal_size_limit leaves an old generation so.
 	isCut bool
@@ -71,6 +72,9 @@ func (r *Reader) Close() error { return r.file.Close() }
 
 // PageSize returns the size of the database's pages.
 func (r *Reader) PageSize() int { return r.header.pageSize() }
+
+// Delivered returns the size of all the frames that have been read so far, in bytes.
+func (r *Reader) Delivered() int64 { return r.delivered }
 
 // readHeader tries again if it finds an invalid header, as it may have met the write of a new one.
 func (r *Reader) readHeader() (h header, _ error) {
@@ -237,6 +241,6 @@ func (r *Reader) deliver(frames []frame, to Sink) error {
 	if pages := frames[len(frames)-1].commit(); pages != 0 {
 		to.Commit(pages)
 	}
-	r.at = r.at.after(frames)
+	r.at, r.delivered = r.at.after(frames), r.delivered+int64(len(frames)*r.header.frameSize())
 	return nil
 }
