@@ -49,6 +49,7 @@ type Start struct {
 // BeginStream adds a stream to the head. With afresh it believes nothing that the bucket has, and so mends it.
 func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint, afresh bool) (_ *Log, start Start, err error) {
 	t := new(tree)
+	start.AfterDamage = afresh
 	if !afresh {
 		if t, err = r.latestTree(ctx, &start); err != nil {
 			return nil, Start{}, err

@@ -33,6 +33,19 @@ func (r *Repo) RestoreStreamed(ctx context.Context, p Point, dir string, owners 
 	return t.at, r.restore(ctx, t, dir, owners)
 }
 
+// SizeOf returns about how many bytes a point has, leaving out what streams of format 1 add.
+func (r *Repo) SizeOf(ctx context.Context, p Point) (size int64, _ error) {
+	t, err := r.streamedTree(ctx, p)
+	if t != nil {
+		for _, f := range t.files() {
+			size += f.Size
+		}
+	} else if p.Copy != nil {
+		size = p.Copy.Bytes
+	}
+	return size, err
+}
+
 func (r *Repo) restore(ctx context.Context, t *tree, dir string, owners bool) error {
 	files := t.files()
 	root, err := os.OpenRoot(dir)

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/fault"
 )
 
 // An archive of data is a gzipped tar. Unlike a bundle, it keeps modes, and links that lead anywhere.
@@ -68,6 +70,9 @@ func UnpackData(r io.Reader, dir string, limits Limits, owners bool) (owned bool
 	u := unpacker{limits: limits}
 	var all []attributes
 	err := u.run(r, dir, func(entry) { all = append(all, attributesOf(u.stream.latest)) }, func() error {
+		if hasPulledFile(all) {
+			return fault.Invalid.Errorf("the archive has %s, so it was made from a pulled directory: push that directory itself", pulledFile)
+		}
 		owned = owners && hasOwners(u.stream.top)
 		err := applyAll(u.root, all, owned)
 		if err == nil && owned {

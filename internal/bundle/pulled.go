@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/torpor-host/torpor/internal/fault"
 )
@@ -39,6 +40,9 @@ func Extract(r io.Reader, dir string) (Summary, error) {
 	u := unpacker{limits: Limits{Bytes: math.MaxInt64, Files: math.MaxInt}}
 	var all []attributes
 	err := u.run(r, dir, func(entry) { all = append(all, attributesOf(u.stream.latest)) }, func() error {
+		if hasPulledFile(all) {
+			return fault.Conflict.Errorf("the data has a file of its own named %s: pull it to - instead", pulledFile)
+		}
 		record := pulled{Owners: hasOwners(u.stream.top)}
 		if record.Owners {
 			record.Files = append(record.Files, attributesOf(u.stream.top))
@@ -52,6 +56,10 @@ func Extract(r io.Reader, dir string) (Summary, error) {
 		return errors.Join(writePulled(u.root, record), applyAll(u.root, all, false))
 	})
 	return u.tally.summary(), err
+}
+
+func hasPulledFile(all []attributes) bool {
+	return slices.ContainsFunc(all, func(a attributes) bool { return string(a.Path) == pulledFile })
 }
 
 func writePulled(root *os.Root, record pulled) error {

@@ -46,7 +46,11 @@ func (c *Control) Fork(ctx context.Context, source name.Instance, f Fork) (Promo
 	plan, err := c.cfg.Data.Plan(ctx, from, moment)
 	if err != nil {
 		return Promoted{}, err
-	} else if len(plan.Missing) > 0 {
+	}
+	if len(plan.Missing) == 0 && len(plan.Parts) < len(group.Members()) { // What a push or a reset kept is of one instance.
+		plan.Missing = []string{"its dependencies"}
+	}
+	if len(plan.Missing) > 0 {
 		return Promoted{}, fault.Conflict.Errorf("that copy of %s does not cover %s, so nothing was made: leave out --snapshot and --at", source, strings.Join(plan.Missing, "; "))
 	}
 	if err := c.cfg.Data.StageAll(ctx, plan.Parts); err != nil {

@@ -46,7 +46,7 @@ func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 			dependency, exists := s.cfg.Catalog.Resolve(need.For(n))
 			if need.Shared {
 				g.uncover(fmt.Sprintf("the shared dependency %s", need.For(n)))
-			} else if exists && !seen[dependency.Name] {
+			} else if exists && dependency.IsPreview() == r.IsPreview() && !seen[dependency.Name] { // A preview never uses another instance's data.
 				seen[dependency.Name] = true
 				visit(dependency.Name, dependency.Release.Manifest)
 				needed = append(needed, dependency)

@@ -33,6 +33,19 @@ func TestGroupHasOnlyTheDependenciesThatNobodyElseNeeds(t *testing.T) {
 	})
 }
 
+func TestPreviewsGroupLeavesOutATenantThatHasItsName(t *testing.T) {
+	n := newNode(t)
+	n.deploy("db")
+	n.deploy("web", `needs = ["db"]`)
+	n.must(n.catalog.Update(t.Context(), func(tx *catalog.Tx) error {
+		tx.PutInstance(&catalog.Instance{Name: "db/acme", ID: name.NewID(), Channel: name.Stable})
+		tx.PutInstance(&catalog.Instance{Name: "web/acme", ID: name.NewID(), Channel: name.Stable, ForPreview: true})
+		return nil
+	}))
+	preview, _ := n.catalog.Resolve("web/acme")
+	equal(t, "members", namesOf(n.GroupOf(preview).Members()), []name.Instance{"web/acme"})
+}
+
 // failedSwap takes the snapshots for an attempt, which then changes each instance's file.
 func (n *node) failedSwap(r catalog.Resolved, changes ...catalog.Resolved) (attempt name.ID) {
 	attempt = name.NewID()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/streamv1"
 )
@@ -55,11 +56,8 @@ func (s *Service) stageCopy(ctx context.Context, r catalog.Resolved, repo *backu
 	if point.Copy != nil {
 		st.At, st.FilesAt = point.Copy.At, point.Copy.At
 		err = repo.Restore(ctx, *point.Copy, st.Dir, owners)
-	} else {
-		st.At = point.Streams[0].At
-		if r.Release.Manifest.IsContainer() {
-			err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed)
-		}
+	} else if r.Release.Manifest.IsContainer() {
+		err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed)
 	}
 	restored := make(map[string]bool)
 	var shows time.Time // by the newest stream that has anything
@@ -72,5 +70,9 @@ func (s *Service) stageCopy(ctx context.Context, r catalog.Resolved, repo *backu
 		}
 	}
 	st.At = cmp.Or(shows, st.At)
+	if err == nil && st.At.IsZero() { // The head lists a stream before that has sent anything.
+		return fault.NotFound.Errorf("the first copy of %s had not reached %s by then: `torpor data push %[1]s DIR` gives it "+
+			"other data, and `torpor data reset %[1]s` starts it afresh", r.Name, s.cfg.Bucket)
+	}
 	return err
 }

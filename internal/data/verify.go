@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,9 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 	}
 	s.awaitSync(ctx, r.ID, time.Now())
 	repo, err := backup.Open(ctx, s.cfg.Bucket, r.ID)
+	if errors.Is(err, backup.ErrDamaged) {
+		s.noteDamage(r, true)
+	}
 	if err != nil {
 		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
 	}
@@ -33,6 +37,7 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 	if point.IsEmpty() {
 		s.LookForData(r.Instance)
 		if custody := s.Custody(r.ID); custody.Parked || !custody.CopiedAt.IsZero() || s.HasData(r.ID) {
+			s.noteDamage(r, true)
 			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", s.cfg.Bucket, r.Name)
 		}
 		return Verified{}, nil
@@ -62,10 +67,9 @@ func (s *Service) noteDamage(r catalog.Resolved, damaged bool) {
 }
 
 func (s *Service) verifyPoint(ctx context.Context, r catalog.Resolved, repo *backup.Repo, point backup.Point) (Verified, error) {
-	if point.Copy != nil {
-		if err := checkRoom(s.dir(r.Instance), point.Copy.Bytes); err != nil {
-			return Verified{}, err
-		}
+	size, err := repo.SizeOf(ctx, point)
+	if err = cmp.Or(err, checkRoom(s.dir(r.Instance), size)); err != nil {
+		return Verified{}, err
 	}
 	staged, err := s.stage(ctx, r, repo, point)
 	if err != nil {

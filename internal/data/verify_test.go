@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 func (n *node) makeDatabase(path string) {
@@ -48,6 +50,8 @@ func TestVerifyChecksChecksumsAndDatabases(t *testing.T) {
 	n.must(os.RemoveAll(n.bucket.String()))
 	_, err = n.Verify(t.Context(), blog)
 	failsWith(t, err, "has no copy of blog")
+	n.run()
+	n.await("it has been sent again", func() bool { return n.Status(blog.ID).Current && n.repo(blog).Exists() })
 }
 
 func TestCopyThatIsFoundDamagedIsNotCurrentUntilItHasBeenSentAfresh(t *testing.T) {
@@ -76,4 +80,15 @@ func TestCopyThatIsFoundDamagedIsNotCurrentUntilItHasBeenSentAfresh(t *testing.T
 			n.must(err)
 		})
 	}
+}
+
+func TestStreamThatHasSentNothingIsNoCopy(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", replicated)
+	_, _, err := n.repo(blog).BeginStream(t.Context(), rollout.Imprint{}, false)
+	n.must(err)
+	_, err = n.Verify(t.Context(), blog)
+	failsWith(t, err, "had not reached")
+	_, err = n.Stage(t.Context(), blog, Moment{At: time.Now()})
+	failsWith(t, err, "torpor data reset blog")
 }

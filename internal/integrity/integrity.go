@@ -99,8 +99,10 @@ func examine(dir string) (Report, error) {
 		case failure != nil && (failure.Code()&0xff == sqlite3.SQLITE_CORRUPT || failure.Code()&0xff == sqlite3.SQLITE_NOTADB):
 			report.Damage = fmt.Sprintf("%.200q: %.200q", path, err)
 			return report, nil
-		default:
+		case failure != nil && failure.Code()&0xff == sqlite3.SQLITE_ERROR: // It needs a collation, a function or a module of the app's.
 			report.Unchecked++
+		default:
+			return report, fmt.Errorf("check %.200q: %w", path, err)
 		}
 	}
 	return report, nil

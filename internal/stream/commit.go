@@ -17,7 +17,7 @@ func (t *tracker) whyNoCommit() error {
 	if t.isEmptied() {
 		return errEmptied
 	}
-	if at := t.leftOutDatabase(); at != "" && t.start != nil && t.start.AfterFormat1 {
+	if at := t.leftOutDatabase(); at != "" && t.start != nil && (t.start.AfterFormat1 || t.start.AfterDamage) {
 		return fmt.Errorf("nothing is copied until %.200s has been read once: %w", at, t.leftOut[at])
 	}
 	return nil
@@ -63,17 +63,23 @@ func (t *tracker) isLeftOut(at string) bool {
 	if e := t.entries[at]; e != nil && e.Mode.IsDir() { // One that cannot be listed keeps what it was known to hold.
 		return false
 	}
+	// What an earlier stream had patched is staged without those patches, and counts on being read.
+	for dir := at; t.start != nil && dir != "."; {
+		dir = path.Dir(dir)
+		if t.leftOut[dir] != nil {
+			return true
+		}
+	}
 	main, isSidecar := cutSidecar(at)
 	return t.leftOut[at] != nil || isSidecar && t.leftOut[main] != nil
 }
 
 // mayStay reports whether a delta can do without the deletion of a path.
 func (t *tracker) mayStay(at string) bool {
-	if main, isSidecar := cutSidecar(at); isSidecar && t.entries[main] != nil { // SQLite would apply it to the database.
-		return false
-	}
-	for t.entries[at] == nil && at != "." {
-		at = path.Dir(at)
+	for ; t.entries[at] == nil && at != "."; at = path.Dir(at) { // Every directory on the way to it has to stay too.
+		if main, isSidecar := cutSidecar(at); isSidecar && t.entries[main] != nil { // SQLite would apply it to the database.
+			return false
+		}
 	}
 	return t.entries[at] != nil && t.entries[at].Mode.IsDir()
 }
@@ -89,6 +95,7 @@ func (t *tracker) commit(ctx context.Context) error {
 		e := t.entries[at]
 		if t.isLeftOut(at) || c.Deleted && keepsDeleted && t.mayStay(at) {
 			t.unpatch(e, c)
+			t.logs.forget(at) // Its next pages would go on top of patches that the bucket never got.
 			unchanged = append(unchanged, at)
 			continue
 		}
@@ -101,9 +108,6 @@ func (t *tracker) commit(ctx context.Context) error {
 		}
 		changes = append(changes, c)
 		delete(t.staged, at)
-	}
-	for at := range t.leftOut {
-		t.logs.forget(at) // Its next pages would go on top of patches that the bucket never got.
 	}
 	if t.start != nil {
 		carried, err := t.draft.Carry(ctx, *t.start, unchanged)

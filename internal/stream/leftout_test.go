@@ -2,9 +2,11 @@ package stream
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,11 +47,12 @@ func TestUnjournaledTransactionIsLeftOutAndTheRestGoesOn(t *testing.T) {
 
 func TestDatabaseThatIsLeftOutKeepsTheFilesThatItsRowsName(t *testing.T) {
 	l := newLab(t)
-	l.do(action{Do: "write", File: "uploads/named", Size: 10}, action{Do: "write", File: "dir/replaced"}, execute("db", insert))
+	l.do(action{Do: "write", File: "uploads/named", Size: 10}, action{Do: "write", File: "dir/replaced"}, action{Do: "write", File: "later-wal/file"},
+		execute("db", insert))
 	l.start()
 	l.sync()
 	l.do(execute("db", unreadable+`DELETE FROM t`), action{Do: "delete", File: "uploads"},
-		action{Do: "delete", File: "dir"}, action{Do: "write", File: "dir"}, action{Do: "write", File: "later"})
+		action{Do: "delete", File: "dir"}, action{Do: "write", File: "dir"}, action{Do: "delete", File: "later-wal"}, action{Do: "write", File: "later"})
 	_, err := os.Stat(filepath.Join(l.awaitFile("later"), "uploads/named"))
 	l.must(err)
 	l.wantRows("db", time.Time{}, 1)
@@ -73,22 +76,53 @@ func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndHoldsNothingUp(t
 	l.wantSame()
 }
 
-func TestPagesThatWereTakenBeforeAnErrorAreSentAgain(t *testing.T) {
-	l := newLab(t)
-	l.do(execute("db", walMode+insert))
-	log, start, err := l.repo().BeginStream(t.Context(), rollout.Imprint{}, false)
+// newPump returns a stream whose steps the test takes itself.
+func (l *lab) newPump(afresh bool) *pump {
+	log, start, err := l.repo().BeginStream(l.Context(), rollout.Imprint{}, afresh)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
 	p := &pump{agents: l.agents, current: func() catalog.Resolved { return r }, session: new(Session), log: log}
-	p.tracker, err = p.newTracker(t.Context(), start)
+	p.tracker, err = p.newTracker(l.Context(), start)
 	l.must(err)
-	defer func() { l.must(p.tracker.close()) }()
+	l.Cleanup(func() { l.must(p.tracker.close()) })
+	return p
+}
+
+func TestFilesOfADirectoryThatCannotBeListedKeepWhatTheLastStreamHad(t *testing.T) {
+	l := newLab(t)
+	l.do(action{Do: "write", File: "dir/note"}, execute("dir/db", insert))
+	l.start()
+	l.sync()
+	l.do(execute("dir/db", insert))
+	l.sync()
+	l.crash()
+	p := l.newPump(false)
+	p.tracker.draft = p.log.NewDraft(t.Context(), p.retry)
+	p.tracker.leftOut["dir"] = syscall.EMFILE
+	l.must(p.tracker.commit(t.Context()))
+	l.wantRows("dir/db", time.Time{}, 2)
+}
+
+func TestStreamThatIsSentAfreshHasNoPointWithoutItsDatabase(t *testing.T) {
+	l := newLab(t)
+	l.do(execute("db", unreadable+insert), action{Do: "write", File: "upload"})
+	p := l.newPump(true)
+	l.must(p.round(t.Context()))
+	if points := l.points(); len(points) > 0 || !strings.Contains(fmt.Sprint(p.behind), "nothing is copied") {
+		t.Errorf("got the points %v, and %v", points, p.behind)
+	}
+}
+
+func TestPagesThatWereTakenBeforeAnErrorAreSentAgain(t *testing.T) {
+	l := newLab(t)
+	l.do(execute("db", walMode+insert))
+	p := l.newPump(false)
 	l.must(p.round(t.Context()))
 
 	l.do(execute("db", strings.Repeat(insert, 10)))
-	p.tracker.draft = log.NewDraft(t.Context(), func(error) bool { return false })
+	p.tracker.draft = p.log.NewDraft(t.Context(), p.retry)
 	p.tracker.capture(t.Context(), 1)
-	p.tracker.leftOut["db"] = errors.New("too many open files")
+	p.tracker.leftOut["db"] = syscall.EMFILE
 	l.must(errors.Join(p.tracker.commit(t.Context()), p.round(t.Context())))
 	l.wantRows("db", time.Time{}, 11)
 }
