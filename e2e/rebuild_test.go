@@ -45,7 +45,7 @@ func (n *node) awaitStateUploaded() {
 	n.t.Helper()
 	n.run("events", "--tail", "0") // The journal catches up.
 	eventually(n.t, "the bucket has the node's state", func() bool {
-		r, err := n.api().Recovery(n.t.Context())
+		r, err := n.api().Recovery(n.t.Context(), false)
 		must(n.t, err)
 		return r.Current
 	})

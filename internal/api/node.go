@@ -18,7 +18,7 @@ type Node interface {
 	// ConsoleURL returns the scheme and host at which a browser reaches the console, or "" if none can.
 	ConsoleURL() string
 	// Recovery asks the bucket whether the node could be rebuilt from it.
-	Recovery(context.Context) Recovery
+	Recovery(ctx context.Context, tryWrite bool) Recovery
 	// ExportRecoveryKey returns the key that such a rebuild needs.
 	ExportRecoveryKey(context.Context, KeyRequest) (RecoveryKey, error)
 	// ServeMetrics answers a scrape, or returns why it cannot.

@@ -3397,6 +3397,12 @@ paths:
   /v1/recovery:
     get:
       operationId: getRecovery
+      parameters:
+        - description: Also write and delete one small object in the bucket
+          in: query
+          name: try_write
+          schema:
+            type: boolean
       responses:
         "200":
           content:

@@ -81,7 +81,10 @@ var operations = map[string]operation{
 	"GET /v1/events":                   {id: "getEvents", summary: "Stream events, oldest first", query: []parameter{only, last, follow}, result: lines[journal.Event]()},
 	"GET /v1/instances":                {id: "listInstances", summary: "List every instance", result: document[[]control.Status]()},
 
-	"GET /v1/recovery":       {id: "getRecovery", summary: "Say whether the node could be rebuilt from its bucket", result: document[Recovery]()},
+	"GET /v1/recovery": {
+		id: "getRecovery", summary: "Say whether the node could be rebuilt from its bucket", result: document[Recovery](),
+		query: []parameter{{"try_write", "boolean", "Also write and delete one small object in the bucket"}},
+	},
 	"POST /v1/keys/recovery": {id: "exportRecoveryKey", summary: "Get the key that such a rebuild needs", body: document[KeyRequest](), result: document[RecoveryKey]()},
 
 	"GET /v1/nodes": {id: "listNodes", summary: "List the nodes, as this one sees them", result: document[control.Nodes]()},

@@ -19,7 +19,7 @@ const (
 type Recovery struct {
 	Mode   RecoveryMode `json:"mode"`
 	Bucket string       `json:"bucket"`
-	// BucketError says why the bucket cannot be written to.
+	// BucketError says why the bucket cannot be written to. Unless a write was tried, it goes by the test of its server.
 	BucketError *string `json:"bucket_error"`
 	// Exported says that a user has been given the recovery key.
 	Exported bool `json:"exported"`
@@ -43,7 +43,11 @@ type RecoveryKey struct {
 }
 
 func (s server) getRecovery(out *reply, in *request) error {
-	return sendResult(out, s.node.Recovery(in.Context()), nil)
+	tryWrite, err := in.flag("try_write")
+	if err != nil {
+		return err
+	}
+	return sendResult(out, s.node.Recovery(in.Context(), tryWrite), nil)
 }
 
 func (s server) postRecoveryKey(out *reply, in *request) error {

@@ -112,7 +112,7 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Patient) {
 	if !p.Running {
 		p.Bucket.Asked, p.Bucket.Err = cfg.CheckBucket(ctx)
-	} else if r, err := client.New(cfg.State).Recovery(ctx); err == nil { // A node from before an upgrade has no such call.
+	} else if r, err := client.New(cfg.State).Recovery(ctx, true); err == nil { // A node from before an upgrade has no such call.
 		p.Recovery = &r
 		p.Bucket.Asked = r.Mode != api.RecoveryDrill && s3.IsAddress(r.Bucket)
 	}

@@ -158,7 +158,7 @@ func (n *Node) fetchServedData(ctx context.Context) {
 }
 
 // Recovery implements [api.Node].
-func (n *Node) Recovery(ctx context.Context) api.Recovery {
+func (n *Node) Recovery(ctx context.Context, tryWrite bool) api.Recovery {
 	ctx, cancel := context.WithTimeoutCause(ctx, bucketCheckTimeout, errors.New("the bucket does not answer: check its server and the network"))
 	defer cancel()
 	r := n.recovering
@@ -168,14 +168,16 @@ func (n *Node) Recovery(ctx context.Context) api.Recovery {
 		status.Error = textOf(cmp.Or(r.uploader.CheckOwner(ctx), trouble, n.depot.Trouble()))
 		status.Current = current && status.Error == nil
 	}
-	if r.mode != api.RecoveryDrill {
-		status.BucketError = textOf(tryWrite(ctx, n.bucket))
+	if tryWrite && r.mode != api.RecoveryDrill {
+		status.BucketError = textOf(writeProbe(ctx, n.bucket))
+	} else if r.server != nil {
+		status.BucketError = textOf(r.server.Check(ctx))
 	}
 	return status
 }
 
-// tryWrite writes and deletes one small object. With an S3 server that includes the test of its conditional writes.
-func tryWrite(ctx context.Context, b bucket.Bucket) error {
+// writeProbe writes and deletes one small object. With an S3 server that includes the test of its conditional writes.
+func writeProbe(ctx context.Context, b bucket.Bucket) error {
 	key := "probe-" + rand.Text()
 	if _, err := b.Put(ctx, key, strings.NewReader("a"), 1, bucket.Condition{}); err != nil {
 		return err

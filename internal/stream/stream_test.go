@@ -246,7 +246,7 @@ func TestWritesThroughAMappingAreFound(t *testing.T) {
 	l.start()
 	l.sync()
 	for n := range 3 { // Only the first write to the page changes the file's times.
-		memory[n]++
+		memory[n] = 0
 		l.sync() // The round under way may have taken its sample already.
 		l.wantSame()
 	}

@@ -44,8 +44,8 @@ func (c *Client) RotateKeys(ctx context.Context, r control.Rotation) (control.Ro
 }
 
 // Recovery says whether the node could be rebuilt from its bucket.
-func (c *Client) Recovery(ctx context.Context) (api.Recovery, error) {
-	return fetch[api.Recovery](ctx, c, get("/v1/recovery", nil))
+func (c *Client) Recovery(ctx context.Context, tryWrite bool) (api.Recovery, error) {
+	return fetch[api.Recovery](ctx, c, get("/v1/recovery", flag("try_write", tryWrite)))
 }
 
 // ExportRecoveryKey returns the key that such a rebuild needs.
