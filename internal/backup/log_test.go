@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -130,9 +131,17 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 		if _, err := p.restoreAt(time.Time{}); !strings.Contains(path, "0002-1-") { // The loss of the last looks like its lag.
 			p.wantError("without "+path, err, ErrDamaged)
 		}
-		flipped := slices.Clone(whole)
-		flipped[20] ^= 1
-		for _, spoilt := range [][]byte{whole[:2], whole[:20], whole[:len(whole)-1], flipped} {
+		// Compressed data has spare bits, whose change is no damage. A bit of a checksum or of random content is none of those.
+		flip := func(at int) []byte {
+			flipped := slices.Clone(whole)
+			flipped[at] ^= 1
+			return flipped
+		}
+		checksum := len(whole) - 1
+		if strings.Contains(path, "/deltas/") { // That of the header.
+			checksum = 3 + int(binary.BigEndian.Uint32(whole))
+		}
+		for _, spoilt := range [][]byte{whole[:2], whole[:20], whole[:len(whole)-1], flip(checksum), flip(len(whole) - 100)} {
 			p.must(os.WriteFile(path, spoilt, 0o600))
 			_, err := p.restoreAt(time.Time{})
 			p.wantError("with a spoilt "+path, err, ErrDamaged)
