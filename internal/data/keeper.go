@@ -26,6 +26,9 @@ type keeper struct {
 	session *stream.Session  // nil if none
 }
 
+// needsStream reports whether the instance runs and replicates. The caller holds Service.mu.
+func (k *keeper) needsStream() bool { return k.users > 0 && replicates(k.r) }
+
 // chore is what a keeper does unasked: following an instance that runs, or seeing one to rest.
 type chore struct {
 	follows     bool
@@ -103,7 +106,7 @@ func (s *Service) change(k *keeper, do func()) {
 
 // steer starts or stops the chore that a keeper's state calls for. The caller holds s.mu.
 func (s *Service) steer(k *keeper) {
-	follows := k.users > 0 && replicates(k.r)
+	follows := k.needsStream()
 	switch {
 	case k.chore != nil && (k.chore.follows && !follows || !k.chore.follows && k.users > 0):
 		k.chore.stop()

@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/stream"
 	"github.com/torpor-host/torpor/internal/streamv1"
 )
 
@@ -20,16 +21,26 @@ func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
 	defer cancel()
 	s.AwaitCopy(ctx, id)
 	for asked := false; ctx.Err() == nil; time.Sleep(poll) {
-		if status := s.Status(id); !status.Streaming || !status.SafeAt.Before(at) {
+		session, expected := s.sessionOf(id)
+		if !expected || !s.Status(id).SafeAt.Before(at) {
 			return
 		}
-		s.mu.Lock()
-		if k := s.keepers[id]; !asked && k != nil && k.session != nil {
-			k.session.SyncSoon()
+		if !asked && session != nil {
+			session.SyncSoon()
 			asked = true
 		}
-		s.mu.Unlock()
 	}
+}
+
+// sessionOf returns an instance's stream, or nil. Just after a wake there is none yet, though one is expected.
+func (s *Service) sessionOf(id name.ID) (_ *stream.Session, expected bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k := s.keepers[id]
+	if k == nil {
+		return nil, false
+	}
+	return k.session, k.session != nil || k.needsStream()
 }
 
 // stage puts a point of a repo together in a new seed.

@@ -16,7 +16,6 @@ type Status struct {
 	Current   bool      // the bucket has all of it
 	CopiedAt  time.Time // when its files were last copied; zero for never
 	SafeAt    time.Time // the bucket has every write from before then; zero if unknown
-	Streaming bool
 	Databases []string
 	Err       error // why it is falling behind
 }
@@ -38,7 +37,7 @@ func (s *Service) Status(id name.ID) Status {
 	}
 	if k := s.keepers[id]; k != nil && k.session != nil {
 		live := k.session.Status()
-		status.Streaming, status.Databases, status.Err = true, live.Databases, cmp.Or(live.Err, status.Err)
+		status.Databases, status.Err = live.Databases, cmp.Or(live.Err, status.Err)
 		if live.SyncedAt.After(status.SafeAt) {
 			status.SafeAt = live.SyncedAt
 		}

@@ -82,6 +82,16 @@ func TestCopyThatIsFoundDamagedIsNotCurrentUntilItHasBeenSentAfresh(t *testing.T
 	}
 }
 
+func TestWaitForASyncJustAfterAWakeOutlastsTheStreamsStart(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", replicated)
+	n.write(blog, "before the wake")
+	defer n.wake(blog)()
+	n.must(os.WriteFile(n.fileOf(blog), []byte("after it"), 0o600))
+	n.awaitSync(t.Context(), blog.ID, time.Now())
+	equal(t, "in the bucket", n.inBucket(blog), "after it")
+}
+
 func TestStreamThatHasSentNothingIsNoCopy(t *testing.T) {
 	n := newNode(t)
 	blog := n.deploy("blog", replicated)
