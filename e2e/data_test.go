@@ -60,6 +60,10 @@ func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
 	n.run("data", "restore", "web", restored.Kept.String())
 	db.assertHas("10 20", "")
 	n.run("rm", "web/test")
+
+	// A reset replaces one instance's data, so what it keeps has no dependency's to go with it.
+	alone := decode[control.Restored](t, n.run("data", "reset", "web", "--json")).Kept
+	contains(t, n.exits(1, "instance", "add", "web/test", "--from", "web", "--snapshot", alone.String()), "does not cover its dependencies")
 	equal(t, "instances", fmt.Sprint(n.instances()), "[db web]")
 }
 

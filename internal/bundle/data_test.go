@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -80,5 +81,18 @@ func TestOwnersOfAnyOtherArchiveAreNotKept(t *testing.T) {
 	succeed(t, Repack(&archive, t.TempDir(), PackOptions{}))
 	if owned, err := UnpackData(&archive, t.TempDir(), Limits{}, true); err != nil || owned {
 		t.Fatalf("got %v and the error %v, want no owners", owned, err)
+	}
+}
+
+func TestFileOfTheAppsIsNeverTakenForTheRecordOfAPull(t *testing.T) {
+	data := t.TempDir()
+	var archive bytes.Buffer
+	succeed(t, os.WriteFile(filepath.Join(data, pulledFile), []byte("{}"), 0o600), Archive(&archive, data, false))
+	_, errPull := Extract(bytes.NewReader(archive.Bytes()), t.TempDir())
+	_, errPush := UnpackData(&archive, t.TempDir(), Limits{Bytes: 100, Files: 10}, false)
+	for _, err := range []error{errPull, errPush} {
+		if err == nil || !strings.Contains(err.Error(), pulledFile) {
+			t.Errorf("got the error %v, want one that names %s", err, pulledFile)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"os"
@@ -15,9 +16,8 @@ import (
 
 const smallDisk = 4 << 20
 
-func mountSmallDisk(t *testing.T) string {
+func mountSmallDisk(t *testing.T, dir string) string {
 	need.Root(t)
-	dir := t.TempDir()
 	need.Part(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=4m") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() { equal(t, "unmount", syscall.Unmount(dir, syscall.MNT_DETACH), nil) })
 	return dir
@@ -25,7 +25,7 @@ func mountSmallDisk(t *testing.T) string {
 
 func TestCopyThatRunsOutOfSpaceLeavesOnlyWhatWasThere(t *testing.T) {
 	n := newNode(t)
-	snapshots, copies := mountSmallDisk(t), mountSmallDisk(t)
+	snapshots, copies := mountSmallDisk(t, t.TempDir()), mountSmallDisk(t, t.TempDir())
 	n.cfg.Snapshots, n.cfg.Bucket = reserving{bucket.Dir(snapshots)}, reserving{bucket.Dir(copies)}
 	blog := n.deploy("blog")
 	n.write(blog, "hello")
@@ -58,7 +58,18 @@ func TestCopyThatRunsOutOfSpaceLeavesOnlyWhatWasThere(t *testing.T) {
 
 func TestReserveIsKeptThoughTheWriteWouldFit(t *testing.T) {
 	t.Parallel()
-	dir := filepath.Join(mountSmallDisk(t), "not", "yet")
+	dir := filepath.Join(mountSmallDisk(t, t.TempDir()), "not", "yet")
 	equal(t, "error for half of the disk", checkRoom(dir, smallDisk/2), nil)
 	failsWith(t, checkRoom(dir, smallDisk-4096), "kept for apps")
+}
+
+func TestVerifyCountsWhatWasStreamedAgainstTheDisk(t *testing.T) {
+	n := newNode(t)
+	mountSmallDisk(t, filepath.Join(n.disk, "apps"))
+	blog := n.deploy("blog", replicated, `data.sync_every = "10ms"`)
+	n.write(blog, "hello")
+	defer n.wake(blog)()
+	n.must(os.WriteFile(n.fileOf(blog), bytes.Repeat([]byte("x"), smallDisk*5/8), 0o600))
+	_, err := n.Verify(t.Context(), blog)
+	failsWith(t, err, "kept for apps")
 }
