@@ -26,7 +26,9 @@ const (
 	// steadyRate is how many commits a second an app makes while the work of replicating is measured.
 	steadyRate = 200
 	// turns is how often the apps with and without replication take turns at writing flat out.
-	turns     = 4
+	turns = 4
+	// lull comes before each turn, since a sudden burst is the hardest to follow.
+	lull      = 3 * time.Second
 	lagSample = 50 * time.Millisecond
 )
 
@@ -184,7 +186,7 @@ func (w writers) awaitStream(ctx context.Context, app name.App) error {
 
 // flatOut returns once the bucket has what the app wrote, so that the next app does not pay for that.
 func (w writers) flatOut(ctx context.Context, s *writer, d time.Duration) error {
-	if err := w.settle(ctx, s); err != nil {
+	if err := errors.Join(w.settle(ctx, s), wait.For(ctx, lull)); err != nil {
 		return err
 	}
 	var sampling errgroup.Group

@@ -16,17 +16,17 @@ import (
 
 	"github.com/torpor-host/torpor/internal/wait"
 	"github.com/torpor-host/torpor/internal/wal"
+	"github.com/torpor-host/torpor/internal/watch"
 )
 
 const agentArgument = "stream-agent"
 
 // An agent must come by once while SQLite fills a log, which as a rule is 4 MB, or else frames are lost.
-// It looks again after a tenth of the time since a log last changed, within the last two of these
-// bounds. If it has just read more than busyBytes, it looks again after the first.
+// It looks as soon as a log may have been written to, and then rests for lookPause, or
+// for busyLookPause if it has read more than busyBytes.
 const (
+	lookPause     = 20 * time.Millisecond
 	busyLookPause = 8 * time.Millisecond
-	minLookPause  = 20 * time.Millisecond
-	maxLookPause  = 250 * time.Millisecond
 	busyBytes     = 512 << 10
 )
 
@@ -39,7 +39,7 @@ func BecomeAgent() {
 	runtime.GOMAXPROCS(2)
 	debug.SetGCPercent(20) // There may be an agent for each awake instance, so memory matters more than time.
 	debug.FreeOSMemory()
-	a := &agent{dir: os.Args[2], logs: make(map[string]*followedLog), buffer: make([]byte, wal.BufferSize), active: make(chan struct{}, 1)}
+	a := &agent{dir: os.Args[2], logs: make(map[string]*followedLog), buffer: make([]byte, wal.BufferSize), added: make(chan struct{}, 1)}
 	go a.readAhead()
 	if err := a.serve(os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -51,40 +51,63 @@ func BecomeAgent() {
 // agent follows the write-ahead logs of an instance's databases, and keeps their
 // committed pages in its $TMPDIR until the node takes them. It opens no database.
 type agent struct {
-	dir    string
-	active chan struct{} // has a token when a request has found a log in use
+	dir   string
+	added chan struct{} // has a token when there is a new log to follow
 
-	mu        sync.Mutex // guards the rest; never held while waiting for the node
-	logs      map[string]*followedLog
-	buffer    []byte
-	changedAt time.Time // when any log last had a commit
+	mu     sync.Mutex // guards the rest; never held while waiting for the node
+	logs   map[string]*followedLog
+	buffer []byte
 }
 
 type followedLog struct {
 	reader *wal.Reader
+	dir    *os.File // that it is in; nil if the agent may not list that
 	spool  *spool
 	isLost bool
 }
 
+func openLog(path string) (*followedLog, error) {
+	reader, err := wal.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	dir, _ := os.OpenFile(filepath.Dir(path), os.O_RDONLY|syscall.O_DIRECTORY, 0) // Without it the log is polled.
+	return &followedLog{reader: reader, dir: dir, spool: &spool{pageSize: reader.PageSize()}}, nil
+}
+
 // readAhead reads the logs between the node's requests, for as long as the process lasts.
 func (a *agent) readAhead() {
-	for timer := time.NewTimer(0); ; {
-		select {
-		case <-timer.C:
-		case <-a.active:
-		}
-		a.mu.Lock()
-		most := 0
-		for _, l := range a.logs {
-			most = max(most, a.read(l))
-		}
-		pause := min(max(time.Since(a.changedAt)/10, minLookPause), maxLookPause)
+	written := make(chan os.Signal, 1)
+	signal.Notify(written, syscall.SIGIO)
+	for {
+		most, willBeTold := a.readAll()
 		if most > busyBytes {
-			pause = busyLookPause
+			time.Sleep(busyLookPause)
+		} else {
+			time.Sleep(lookPause)
 		}
-		a.mu.Unlock()
-		timer.Reset(pause)
+		if willBeTold {
+			select {
+			case <-written:
+			case <-a.added:
+			}
+		}
 	}
+}
+
+// readAll returns the most bytes that a log has gained, and whether the next write to any will cause a signal.
+func (a *agent) readAll() (most int, willBeTold bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	willBeTold = true
+	for _, l := range a.logs {
+		// This comes before the reading, so that no write falls between the two.
+		if !l.isLost && watch.SignalNextWrite(l.dir) != nil {
+			willBeTold = false
+		}
+		most = max(most, a.read(l))
+	}
+	return most, willBeTold
 }
 
 // read returns how many bytes a log has gained. The caller holds a.mu.
@@ -94,18 +117,14 @@ func (a *agent) read(l *followedLog) (gained int) {
 	}
 	before := l.reader.Delivered()
 	l.isLost = l.reader.Read(a.buffer, l.spool) != nil
-	gained = int(l.reader.Delivered() - before)
-	if gained > 0 {
-		a.changedAt = time.Now()
-	}
 	if l.isLost {
 		l.close() // A deleted log takes up room while it is open.
 	}
-	return gained
+	return int(l.reader.Delivered() - before)
 }
 
 func (l *followedLog) close() {
-	_ = l.reader.Close() // It was only read, and may have been closed before.
+	_, _ = l.reader.Close(), l.dir.Close() // They were only read, and may have been closed before.
 	l.spool.close()
 }
 
@@ -144,11 +163,12 @@ func (a *agent) answer(req request) (reply, *spool) {
 		delete(a.logs, at)
 	}
 	if req.Verb == follow {
-		reader, err := wal.Open(filepath.Join(a.dir, at) + walSuffix)
+		l, err := openLog(filepath.Join(a.dir, at) + walSuffix)
 		if err != nil {
 			return reply{Lost: true}, nil
 		}
-		a.logs[at], a.changedAt = &followedLog{reader: reader, spool: &spool{pageSize: reader.PageSize()}}, time.Now()
+		a.logs[at] = l
+		wait.Nudge(a.added)
 	}
 	l := a.logs[at]
 	if l == nil {
@@ -159,7 +179,6 @@ func (a *agent) answer(req request) (reply, *spool) {
 		delete(a.logs, at)
 		return reply{Lost: true}, nil
 	}
-	wait.Nudge(a.active)
 	if req.Verb == follow {
 		return reply{PageSize: l.spool.pageSize}, nil
 	}

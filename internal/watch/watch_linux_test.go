@@ -4,8 +4,11 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"testing"
+	"time"
 )
 
 func must(t *testing.T, err error) {
@@ -69,4 +72,22 @@ func TestTreeIsIncompleteAfterAnOverflowAndWhileADirectoryIsUnwatched(t *testing
 		t.Errorf("complete while unwatched: %v; after an overflow: %v", whileUnwatched, afterOverflow)
 	}
 	want(t, tree, nil)
+}
+
+func TestEachRequestForASignalBringsOne(t *testing.T) {
+	written := make(chan os.Signal, 1)
+	signal.Notify(written, syscall.SIGIO)
+	defer signal.Stop(written)
+	dir, err := os.Open(t.TempDir())
+	must(t, err)
+	defer func() { must(t, dir.Close()) }()
+	for range 3 {
+		must(t, SignalNextWrite(dir))
+		must(t, os.WriteFile(filepath.Join(dir.Name(), "file"), []byte("x"), 0o600))
+		select {
+		case <-written:
+		case <-time.After(time.Minute):
+			t.Fatal("no signal came")
+		}
+	}
 }
