@@ -21,15 +21,6 @@ import (
 
 const agentArgument = "stream-agent"
 
-// An agent must come by once while SQLite fills a log, which as a rule is 4 MB, or else frames are lost.
-// It looks as soon as a log may have been written to, and then rests for lookPause, or
-// for busyLookPause if it has read more than busyBytes.
-const (
-	lookPause     = 20 * time.Millisecond
-	busyLookPause = 8 * time.Millisecond
-	busyBytes     = 512 << 10
-)
-
 // BecomeAgent returns unless this process was started as an agent. A program that uses [Agents] calls it first.
 func BecomeAgent() {
 	if len(os.Args) != 3 || os.Args[1] != agentArgument {
@@ -61,7 +52,7 @@ type agent struct {
 
 type followedLog struct {
 	reader *wal.Reader
-	dir    *os.File // that it is in; nil if the agent may not list that
+	dir    *os.File // the log's directory, kept open for its signals; if it is nil, the log is polled
 	spool  *spool
 	isLost bool
 }
@@ -76,17 +67,14 @@ func openLog(path string) (*followedLog, error) {
 }
 
 // readAhead reads the logs between the node's requests, for as long as the process lasts.
+// It must come by once while SQLite fills a log, which as a rule is 4 MB, or else frames are lost.
 func (a *agent) readAhead() {
 	written := make(chan os.Signal, 1)
 	signal.Notify(written, syscall.SIGIO)
 	for {
-		most, willBeTold := a.readAll()
-		if most > busyBytes {
-			time.Sleep(busyLookPause)
-		} else {
-			time.Sleep(lookPause)
-		}
-		if willBeTold {
+		last := a.readAll()
+		time.Sleep(last.rest())
+		if !last.mustPoll {
 			select {
 			case <-written:
 			case <-a.added:
@@ -95,19 +83,51 @@ func (a *agent) readAhead() {
 	}
 }
 
-// readAll returns the most bytes that a log has gained, and whether the next write to any will cause a signal.
-func (a *agent) readAll() (most int, willBeTold bool) {
+// look is the outcome of one reading of every log.
+type look struct {
+	gained   int // the most bytes that any log had gained
+	took     time.Duration
+	mustPoll bool // a write to some log would cause no signal
+}
+
+const (
+	lookPause = 20 * time.Millisecond
+	// busyPause takes its place once a log has gained more than busyBytes.
+	busyPause = 8 * time.Millisecond
+	busyBytes = 512 << 10
+	// pollPause takes its place while logs that must be polled are quiet.
+	pollPause = 250 * time.Millisecond
+	// restPerLook bounds the share of time that goes to looks which find nothing. They can be
+	// slow: each checks all of a transaction that is still open, however large.
+	restPerLook = 50
+)
+
+// rest returns the least time until the next look.
+func (l look) rest() time.Duration {
+	switch {
+	case l.gained > busyBytes:
+		return busyPause
+	case l.gained > 0:
+		return lookPause
+	case l.mustPoll:
+		return max(pollPause, restPerLook*l.took)
+	}
+	return max(lookPause, restPerLook*l.took)
+}
+
+func (a *agent) readAll() (result look) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	willBeTold = true
+	began := time.Now()
 	for _, l := range a.logs {
-		// This comes before the reading, so that no write falls between the two.
-		if !l.isLost && watch.SignalNextWrite(l.dir) != nil {
-			willBeTold = false
+		// The request comes before the reading, so that no write falls between the two.
+		if !l.isLost && watch.SignalNextChange(l.dir) != nil {
+			result.mustPoll = true
 		}
-		most = max(most, a.read(l))
+		result.gained = max(result.gained, a.read(l))
 	}
-	return most, willBeTold
+	result.took = time.Since(began)
+	return result
 }
 
 // read returns how many bytes a log has gained. The caller holds a.mu.

@@ -6,15 +6,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SignalNextWrite has the kernel send this process one SIGIO when a file in an open directory is next written to.
-// It uses dnotify, which unlike inotify takes nothing from the few instances that a user may have.
-func SignalNextWrite(directory *os.File) error {
-	const modify = 0x2 // DN_MODIFY
+// SignalNextChange has the kernel send this process one SIGIO when a file in an open directory is next written to
+// or deleted. It uses dnotify, which unlike inotify takes nothing from the few instances that a user may have.
+func SignalNextChange(directory *os.File) error {
+	const dnModify, dnDelete = 0x2, 0x8
 
-	// Otherwise the signal would be addressed to the calling thread, and lost unless that is the first.
+	// F_NOTIFY alone addresses the signal to the calling thread, and only the main thread would get it.
 	if _, err := unix.FcntlInt(directory.Fd(), unix.F_SETOWN, os.Getpid()); err != nil {
 		return os.NewSyscallError("fcntl", err)
 	}
-	_, err := unix.FcntlInt(directory.Fd(), unix.F_NOTIFY, modify)
+	_, err := unix.FcntlInt(directory.Fd(), unix.F_NOTIFY, dnModify|dnDelete)
 	return os.NewSyscallError("fcntl", err)
 }

@@ -7,5 +7,5 @@ import (
 	"os"
 )
 
-// SignalNextWrite needs Linux.
-func SignalNextWrite(*os.File) error { return errors.ErrUnsupported }
+// SignalNextChange needs Linux.
+func SignalNextChange(*os.File) error { return errors.ErrUnsupported }

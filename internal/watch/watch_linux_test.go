@@ -82,7 +82,7 @@ func TestEachRequestForASignalBringsOne(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, dir.Close()) }()
 	for range 3 {
-		must(t, SignalNextWrite(dir))
+		must(t, SignalNextChange(dir))
 		must(t, os.WriteFile(filepath.Join(dir.Name(), "file"), []byte("x"), 0o600))
 		select {
 		case <-written:
