@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -17,8 +18,15 @@ func (t *tracker) whyNoCommit() error {
 	if t.isEmptied() {
 		return errEmptied
 	}
-	if at := t.leftOutDatabase(); at != "" && t.start != nil && (t.start.AfterFormat1 || t.start.AfterDamage) {
-		return fmt.Errorf("nothing is copied until %.200s has been read once: %w", at, t.leftOut[at])
+	if t.start == nil || !t.start.AfterFormat1 && !t.start.AfterDamage {
+		return nil
+	}
+	// This stream cannot carry over what the bucket had of a path, so its first delta would lose that. It does not
+	// wait for a path that the node has no right to read, such as lost+found: the rest would never be copied.
+	for _, at := range slices.Sorted(maps.Keys(t.leftOut)) {
+		if t.databases[at] != nil || !errors.Is(t.leftOut[at], fs.ErrPermission) {
+			return fmt.Errorf("nothing is copied until %.200s has been read once: %w", at, t.leftOut[at])
+		}
 	}
 	return nil
 }
@@ -39,14 +47,13 @@ func (t *tracker) isEmptied() bool {
 	return false
 }
 
-// leftOutDatabase returns the path of any database that is left out, or "".
-func (t *tracker) leftOutDatabase() string {
+func (t *tracker) leavesOutADatabase() bool {
 	for at := range t.leftOut {
 		if t.databases[at] != nil {
-			return at
+			return true
 		}
 	}
-	return ""
+	return false
 }
 
 // whyLeftOut returns the trouble of a path that is left out, or nil. It prefers one that a pause would help with.
@@ -63,7 +70,8 @@ func (t *tracker) isLeftOut(at string) bool {
 	if e := t.entries[at]; e != nil && e.Mode.IsDir() { // One that cannot be listed keeps what it was known to hold.
 		return false
 	}
-	// What an earlier stream had patched is staged without those patches, and counts on being read.
+	// A stream begins with its files staged without the last stream's patches, which reading them makes up for.
+	// Those in a directory that could not be listed have not been read, so the first delta must leave them out.
 	for dir := at; t.start != nil && dir != "."; {
 		dir = path.Dir(dir)
 		if t.leftOut[dir] != nil {
@@ -88,7 +96,7 @@ func (t *tracker) mayStay(at string) bool {
 func (t *tracker) commit(ctx context.Context) error {
 	now := time.Now()
 	// A database that keeps its old state may have rows that name files which have been deleted since.
-	keepsDeleted := t.leftOutDatabase() != ""
+	keepsDeleted := t.leavesOutADatabase()
 	var changes []*backup.Change
 	var unchanged []string
 	for at, c := range t.staged {

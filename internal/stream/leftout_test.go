@@ -113,6 +113,17 @@ func TestStreamThatIsSentAfreshHasNoPointWithoutItsDatabase(t *testing.T) {
 	}
 }
 
+func TestStreamThatIsSentAfreshWaitsForADirectoryUnlessItMayNeverListThat(t *testing.T) {
+	l := newLab(t)
+	p := l.newPump(true)
+	p.tracker.leftOut["dir"] = syscall.EMFILE
+	if err := p.tracker.whyNoCommit(); !errors.Is(err, syscall.EMFILE) {
+		t.Errorf("got %v, want the directory's error", err)
+	}
+	p.tracker.leftOut["dir"] = syscall.EACCES
+	l.must(p.tracker.whyNoCommit())
+}
+
 func TestPagesThatWereTakenBeforeAnErrorAreSentAgain(t *testing.T) {
 	l := newLab(t)
 	l.do(execute("db", walMode+insert))
