@@ -19,7 +19,8 @@ const (
 type Recovery struct {
 	Mode   RecoveryMode `json:"mode"`
 	Bucket string       `json:"bucket"`
-	// BucketError says why the bucket cannot be written to. Unless a write was tried, it goes by the test of its server.
+	// BucketError says why the bucket cannot be written to. Unless a write was tried, it comes from
+	// the check that the S3 server honours conditional writes.
 	BucketError *string `json:"bucket_error"`
 	// Exported says that a user has been given the recovery key.
 	Exported bool `json:"exported"`

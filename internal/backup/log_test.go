@@ -131,7 +131,7 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 		if _, err := p.restoreAt(time.Time{}); !strings.Contains(path, "0002-1-") { // The loss of the last looks like its lag.
 			p.wantError("without "+path, err, ErrDamaged)
 		}
-		// Compressed data has spare bits, whose change is no damage. A bit of a checksum or of random content is none of those.
+		// Compressed data has spare bits, so this flips one in a checksum or in random content, where every bit matters.
 		flip := func(at int) []byte {
 			flipped := slices.Clone(whole)
 			flipped[at] ^= 1

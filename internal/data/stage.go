@@ -3,12 +3,14 @@ package data
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/stream"
 	"github.com/torpor-host/torpor/internal/streamv1"
@@ -81,9 +83,16 @@ func (s *Service) stageCopy(ctx context.Context, r catalog.Resolved, repo *backu
 		}
 	}
 	st.At = cmp.Or(shows, st.At)
-	if err == nil && st.At.IsZero() { // The head lists a stream before that has sent anything.
-		return fault.NotFound.Errorf("the first copy of %s had not reached %s by then: `torpor data push %[1]s DIR` gives it "+
-			"other data, and `torpor data reset %[1]s` starts it afresh", r.Name, s.cfg.Bucket)
+	if err == nil && st.At.IsZero() { // A stream is listed in the head before it has sent its first delta.
+		return s.errBeforeFirstCopy(r)
 	}
 	return err
+}
+
+func (s *Service) errBeforeFirstCopy(r catalog.Resolved) error {
+	advice := fmt.Sprintf("the node still has its data, and `torpor status %s` shows how far the copy has come", r.Name)
+	if contentsOf(s.dir(r.Instance)) == journal.NoFiles {
+		advice = fmt.Sprintf("`torpor data push %s DIR` gives it other data, and `torpor data reset %[1]s` starts it afresh", r.Name)
+	}
+	return fault.NotFound.Errorf("the first copy of %s had not reached %s by then: %s", r.Name, s.cfg.Bucket, advice)
 }
