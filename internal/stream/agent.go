@@ -85,16 +85,14 @@ func (a *agent) readAhead() {
 
 // look is the outcome of one reading of every log.
 type look struct {
-	gained   int // the most bytes that any log had gained
+	gained   bool // some log had new commits
 	took     time.Duration
 	mustPoll bool // a write to some log would cause no signal
 }
 
 const (
-	lookPause = 20 * time.Millisecond
-	// busyPause takes its place once a log has gained more than busyBytes.
-	busyPause = 8 * time.Millisecond
-	busyBytes = 512 << 10
+	// lookPause is well under the 20 ms in which a busy app can fill a log.
+	lookPause = 8 * time.Millisecond
 	// pollPause takes its place while logs that must be polled are quiet.
 	pollPause = 250 * time.Millisecond
 	// restPerLook bounds the share of time that goes to looks which find nothing. They can be
@@ -105,9 +103,7 @@ const (
 // rest returns the least time until the next look.
 func (l look) rest() time.Duration {
 	switch {
-	case l.gained > busyBytes:
-		return busyPause
-	case l.gained > 0:
+	case l.gained:
 		return lookPause
 	case l.mustPoll:
 		return max(pollPause, restPerLook*l.took)
@@ -124,23 +120,25 @@ func (a *agent) readAll() (result look) {
 		if !l.isLost && watch.SignalNextChange(l.dir) != nil {
 			result.mustPoll = true
 		}
-		result.gained = max(result.gained, a.read(l))
+		if a.read(l) {
+			result.gained = true
+		}
 	}
 	result.took = time.Since(began)
 	return result
 }
 
-// read returns how many bytes a log has gained. The caller holds a.mu.
-func (a *agent) read(l *followedLog) (gained int) {
+// read reports whether a log had new commits. The caller holds a.mu.
+func (a *agent) read(l *followedLog) (gained bool) {
 	if l.isLost {
-		return 0
+		return false
 	}
 	before := l.reader.Delivered()
 	l.isLost = l.reader.Read(a.buffer, l.spool) != nil
 	if l.isLost {
 		l.close() // A deleted log takes up room while it is open.
 	}
-	return int(l.reader.Delivered() - before)
+	return l.reader.Delivered() > before
 }
 
 func (l *followedLog) close() {

@@ -67,11 +67,10 @@ func TestIdleAgentReadsNothingUntilALogIsWrittenOrDeleted(t *testing.T) {
 func TestAgentRestsLongerAfterASlowLookOnlyIfThatFoundNothing(t *testing.T) {
 	const slow = 100 * time.Millisecond
 	for last, want := range map[look]time.Duration{
-		{}:                                  lookPause,
-		{mustPoll: true}:                    pollPause,
-		{took: slow}:                        5 * time.Second,
-		{took: slow, gained: 1}:             lookPause,
-		{took: slow, gained: 2 * busyBytes}: busyPause,
+		{}:                         lookPause,
+		{mustPoll: true}:           pollPause,
+		{took: slow}:               5 * time.Second,
+		{took: slow, gained: true}: lookPause,
 	} {
 		if got := last.rest(); got != want {
 			t.Errorf("after %+v: got %v, want %v", last, got, want)
