@@ -7,6 +7,17 @@ import (
 	"strings"
 )
 
+// Network says who may connect to an app's own ports. The zero value means [NetworkGuarded].
+type Network string
+
+// The two kinds of network.
+const (
+	// NetworkGuarded admits the node, the app's own instance, the apps that need it, and local programs that are no app's.
+	NetworkGuarded Network = "guarded"
+	// NetworkHost admits whoever can reach the port.
+	NetworkHost Network = "host"
+)
+
 // Networks is a list of ranges of IP addresses.
 type Networks []netip.Prefix
 

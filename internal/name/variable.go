@@ -11,8 +11,16 @@ import (
 // maxVariable is the longest NAME=VALUE that Linux passes to a program.
 const maxVariable = 128<<10 - 1
 
-// reserved lists the variables, besides TORPOR_*, that the node sets itself.
+// reserved lists the variables, besides TORPOR_*, that the node sets itself for a process.
 var reserved = []string{"PORT", "HOST", "SOCKET", "DATA_DIR", "HOME", "TMPDIR", "LISTEN_FDS", "LISTEN_PID"}
+
+// CheckProcessVariable refuses a name that only an app in a container may set.
+func CheckProcessVariable(key string) error {
+	if slices.Contains(reserved, key) {
+		return fault.Invalid.Errorf("torpor sets %s itself: leave it out", key)
+	}
+	return nil
+}
 
 // CheckVariable reports why a user may not give an app this environment
 // variable, if so. The error never contains the value.

@@ -114,6 +114,9 @@ type Spec struct {
 	// Limits are in force before any of the command's code runs, or else Start fails.
 	Limits manifest.Limits
 
+	// Reach says who may connect to it, and to which other launches it may connect.
+	Reach Reach
+
 	Listen manifest.Listen // empty for a launch that takes no connections
 	Port   int             // zero lets the runner choose
 
