@@ -63,6 +63,12 @@ func (c *Control) changeSecrets(tx *catalog.Tx, scope name.Instance, change EnvC
 		if err := name.CheckVariable(key, change.Set[key]); err != nil {
 			return false, err
 		}
+		// A staged secret may be meant for a release that is a container.
+		if r, ok := c.cfg.Catalog.Resolve(scope); ok && !change.Stage && !r.Release.Manifest.IsContainer() {
+			if err := name.CheckProcessVariable(key); err != nil {
+				return false, err
+			}
+		}
 	}
 	s := c.cfg.Catalog.Secrets(scope)
 	var next []byte

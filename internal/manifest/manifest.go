@@ -19,6 +19,10 @@ type Manifest struct {
 	Build        Command     `toml:"build" json:"build"`
 	Image        string      `toml:"image" json:"image,omitempty"`
 	Dockerfile   Place       `toml:"dockerfile" json:"dockerfile,omitempty"`
+	BuildTarget  string      `toml:"build_target" json:"build_target,omitempty"`
+	BuildArgs    []string    `toml:"build_args" json:"build_args,omitempty"` // NAME=VALUE
+	WorkingDir   string      `toml:"working_dir" json:"working_dir,omitempty"`
+	PlainEnv     *bool       `toml:"plain_env" json:"plain_env,omitempty"` // see [Manifest.ForcesPlainEnv]
 	Entrypoint   Command     `toml:"entrypoint" json:"entrypoint,omitzero"`
 	User         string      `toml:"user" json:"user,omitempty"`
 	Devices      []string    `toml:"devices" json:"devices,omitempty"`
@@ -28,6 +32,7 @@ type Manifest struct {
 	Protocol     Protocol    `toml:"protocol" json:"protocol"`
 	Port         int         `toml:"port" json:"port,omitempty"` // zero: the node chooses
 	Public       bool        `toml:"public" json:"public"`
+	Network      Network     `toml:"network" json:"network,omitempty"`
 	Needs        []Need      `toml:"needs" json:"needs"`
 	Hosts        []name.Host `toml:"hosts" json:"hosts"`
 	InstanceHost string      `toml:"instance_host" json:"instance_host"`
