@@ -44,6 +44,9 @@ func (c *Control) Do(ctx context.Context, n name.Instance, command Command) (Sta
 	if err != nil {
 		return Status{}, err
 	}
+	if command == Restart {
+		c.cfg.Data.LookForData(r.Instance) // That decides how it swaps.
+	}
 	err = c.cfg.Supervisor.Order(ctx, r, order)
 	if err != nil {
 		return Status{}, cmp.Or(c.explain(r, err), fmt.Errorf("%s %s: %w", command, n, err))

@@ -167,7 +167,8 @@ func (c *Control) explainOutcome(record rollout.Record, channel name.Channel) st
 		remedy = "If it failed only because the old server was running beside it (a lock, a port), set deploy.swap = \"hold\".\n" + remedy
 	}
 	what := "Its last working secrets are in use"
-	switch o := c.cfg.Supervisor.Observe(r); {
+	o := c.cfg.Supervisor.Observe(r)
+	switch {
 	case o.State.IsDown():
 		return c.explainDown(r, o)
 	case o.State.Facts.Good.Release == 0:
@@ -178,7 +179,8 @@ func (c *Control) explainOutcome(record rollout.Record, channel name.Channel) st
 	default:
 		what = o.State.Facts.Good.Release.String() + " will serve at the next wake"
 	}
-	if failed := c.cfg.Catalog.Release(r.Name.App(), record.Blamed.Release); failed != nil && failed.Manifest.Deploy.Undoes() && failed.Manifest.Holds() && !record.OfSecrets() {
+	failed := c.cfg.Catalog.Release(r.Name.App(), record.Blamed.Release)
+	if failed != nil && failed.Manifest.Undoes() && o.State.Facts.Swap.Marks() && !record.OfSecrets() {
 		return fmt.Sprintf("The rollout is halted. %s on %s, with its data as it was before.\n%s", what, r.Name, remedy)
 	}
 	return fmt.Sprintf("The rollout is halted. %s on %s.\n%s", what, r.Name, remedy)

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/journal"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/wait"
 )
@@ -253,7 +254,7 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, os.ErrPermission) && !r.Release.Manifest.Deploy.Undoes():
+	case errors.Is(err, os.ErrPermission) && r.Release.Manifest.Deploy.OnFailure != manifest.Restore:
 		// A node that is not root cannot read what a container keeps to itself.
 		s.cfg.Log.Warn("a swap goes on without its snapshot", "instance", r.Name, "error", err)
 		return nil

@@ -89,8 +89,16 @@ func (c *Client) take(ctx context.Context, ttl time.Duration) error {
 func validOwner(id string) bool { return id != "" && len(id) <= maxOwner }
 
 func (c *Client) read(ctx context.Context) (proof, error) {
-	if err := context.Cause(ctx); err != nil {
+	s, err := c.readStatus(ctx)
+	if err != nil {
 		return proof{}, err
+	}
+	return s.proof(c.drain.owner, c.wantsDeadlines())
+}
+
+func (c *Client) readStatus(ctx context.Context) (s status, _ error) {
+	if err := context.Cause(ctx); err != nil {
+		return s, err
 	}
 	query := url.Values{"idleSleepSafety": {"1"}, "ownerId": {c.drain.owner}}
 	if c.wantsDeadlines() {
@@ -98,13 +106,10 @@ func (c *Client) read(ctx context.Context) (proof, error) {
 	}
 	r, err := c.send(ctx, readCall, query, nil)
 	if err != nil {
-		return proof{}, err
+		return s, err
 	}
-	var s status
-	if err := r.decode(&s); err != nil {
-		return proof{}, err
-	}
-	return s.proof(c.drain.owner, c.wantsDeadlines())
+	err = r.decode(&s)
+	return s, err
 }
 
 // checkTimes fails unless there is time to stop the app, and to let it sleep

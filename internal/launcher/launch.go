@@ -11,6 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/budget"
 	"github.com/torpor-host/torpor/internal/data"
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/needs"
@@ -46,6 +47,7 @@ type launch struct {
 	dir       string // that it starts in; empty if it was adopted
 	// blameless says that it never ran, for want of its files or its data.
 	blameless bool
+	stopNote  string // see [lifecycle.Gone]; set before it is gone
 
 	// A server's.
 	upstream *proxy.Upstream
@@ -149,6 +151,9 @@ func (p *launch) spawn() (err error) {
 	if err := p.awaitTurn(); err != nil {
 		return err
 	}
+	if err := p.awaitRecorded(); err != nil {
+		return err
+	}
 	var running runner.Launch = noServer{label: p.Label}
 	switch {
 	case p.isServer() && !p.manifest().HasMain():
@@ -173,6 +178,20 @@ func (p *launch) awaitTurn() (err error) {
 		p.turn, err = p.cfg.Budget.Await(p.wanted, budget.Start{Instance: p.Label.Instance, Urgent: p.Awaited, Delayed: p.output.fromNode})
 	}
 	return err
+}
+
+// awaitRecorded holds back a launch that may migrate the data until the journal says that it is about to.
+func (p *launch) awaitRecorded() error {
+	if p.Recorded == nil {
+		return nil
+	}
+	p.Report(lifecycle.Prepared{ID: p.Label.ID})
+	select {
+	case <-p.Recorded:
+		return nil
+	case <-p.wanted.Done():
+		return context.Cause(p.wanted)
+	}
 }
 
 func (p *launch) endTurn() {
@@ -281,12 +300,25 @@ func (p *launch) oversee(watch, ended func()) {
 	}
 }
 
+// noteKill tells the user if a stop has taken the whole grace period, and so has ended with a kill.
+func (p *launch) noteKill(took time.Duration) {
+	how := p.manifest().Stop
+	if how.Signal == "KILL" || how.Grace == 0 || took < how.Grace.Std() {
+		return
+	}
+	p.stopNote = fmt.Sprintf("it was killed, as it was still running %s after SIG%s: have it exit on that signal, or change stop.signal or stop.grace",
+		human.Duration(how.Grace.Std()), how.Signal)
+	p.FlushOutput()
+	p.output.fromNode(p.stopNote)
+}
+
 // stopUntilGone gives up only if the node must exit.
 func (p *launch) stopUntilGone() bool {
 	hurried, how := p.launcher.hurried, p.manifest().Stop
-	for {
+	for began := time.Now(); ; {
 		err := p.running.Stop(hurried, how.Signal, how.Grace.Std())
 		if err == nil {
+			p.noteKill(time.Since(began))
 			return true
 		}
 		p.cfg.Log.Error("a launch will not stop; its instance waits for it", "instance", p.Label.Instance, "error", err)

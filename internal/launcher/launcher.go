@@ -35,6 +35,7 @@ type Workspace interface {
 type Data interface {
 	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
 	Adopt(catalog.Resolved) (release func())
+	LookForData(*catalog.Instance)
 	CopyAhead(context.Context, catalog.Resolved)
 	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID) error
 }
@@ -119,6 +120,7 @@ func (l *Launcher) Check(r catalog.Resolved, copyAhead bool, done func(error)) {
 			return supervisor.BlamelessError{Err: err}
 		}
 		err := l.cfg.Workspace.Prepare(ctx, r)
+		l.cfg.Data.LookForData(r.Instance) // That decides how it swaps.
 		if err == nil && copyAhead && r.Release.Manifest.Deploy.Snapshot {
 			l.cfg.Data.CopyAhead(ctx, r)
 		}

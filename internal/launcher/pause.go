@@ -53,12 +53,17 @@ func (l *Launcher) register(p *launch) (unregister func()) {
 	}
 }
 
+// launchesOf returns those of an instance's launches that have spawned.
+func (l *Launcher) launchesOf(instance name.ID) []*launch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.running[instance]))
+}
+
 // Pause freezes every launch of an instance until resume is called, so that its data can be read as
 // one moment. Requests wait in the launches' sockets. Calls for one instance must not overlap.
 func (l *Launcher) Pause(instance name.ID) (resume func(), err error) {
-	l.mu.Lock()
-	launches := slices.Collect(maps.Keys(l.running[instance]))
-	l.mu.Unlock()
+	launches := l.launchesOf(instance)
 	resume = func() {
 		for _, p := range launches {
 			if p.unfreeze(&p.frozenFor.copy) != nil {

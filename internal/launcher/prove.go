@@ -163,6 +163,23 @@ func (p *launch) shakeHands(ctx context.Context, attempt uint64) error {
 	return nil
 }
 
+func (p *launch) AwaitRuns() {
+	ctx, cancel := context.WithCancel(p.wanted)
+	p.prover.cancel = cancel
+	p.enqueue(func() {
+		defer cancel()
+		// A successor must know that there may be a drain to release.
+		err := cmp.Or(p.awaitThawed(ctx), p.cfg.Journal.Flush(ctx))
+		if err == nil {
+			err = p.prover.handshake.AwaitRuns(ctx)
+		}
+		if err != nil {
+			p.output.fromNode("the swap does not wait any longer for its runs: " + err.Error())
+		}
+		p.Report(lifecycle.RunsEnded{Launch: p.Label.ID})
+	})
+}
+
 func (p *launch) Release() {
 	if p.prover.cancel != nil {
 		p.prover.cancel()

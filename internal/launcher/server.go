@@ -51,7 +51,7 @@ func (p *launch) runServer() {
 		p.Probe(*p.FirstProbe)
 	}
 	p.helpers.Go(p.probeWhenAsked)
-	p.oversee(p.watchServer, func() { p.Report(lifecycle.Gone{Launch: p.Label.ID}) })
+	p.oversee(p.watchServer, func() { p.Report(lifecycle.Gone{Launch: p.Label.ID, Note: p.stopNote}) })
 }
 
 func (p *launch) watchServer() {

@@ -90,7 +90,7 @@ func (s *set) hear(r *replica, event lifecycle.Event) {
 		}
 	case lifecycle.Gone:
 		s.replicas = slices.DeleteFunc(s.replicas, func(other *replica) bool { return other == r })
-	default: // It is about a proof or a nap, which is the whole set's.
+	default: // It is about the preparation, a proof or a nap, which is the whole set's.
 		s.mu.Unlock()
 		defer s.mu.Lock()
 		s.Report(ofSet(event, s.Label.ID))
@@ -106,6 +106,9 @@ func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 		return e
 	case lifecycle.Disturbed:
 		e.Launch = id
+		return e
+	case lifecycle.Prepared:
+		e.ID = id
 		return e
 	}
 	return event
@@ -160,6 +163,9 @@ func (s *set) Prove(attempt uint64) {
 		s.Report(lifecycle.Proved{Attempt: attempt, Objection: lifecycle.Objection{Code: lifecycle.HoldScaling, Detail: "no replica is ready to be asked"}})
 	})
 }
+
+// AwaitRuns is never called, as an app with replicas has no handshake.
+func (*set) AwaitRuns() {}
 
 // Release has nothing to undo, as an app with replicas has no handshake.
 func (s *set) Release() {

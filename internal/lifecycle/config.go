@@ -36,7 +36,9 @@ type Plan struct {
 	Idle       time.Duration
 	Nap        time.Duration // zero for never
 	NeverSleep bool
-	Workers    []Worker
+	// WatchesWork says that it stays up while it uses the CPU or the disk.
+	WatchesWork bool
+	Workers     []Worker
 	// MustProve says that the app is asked before each sleep. KeepsTime adds
 	// that it then names its next deadline, which is unknown if it ends unasked.
 	MustProve, KeepsTime bool
@@ -44,6 +46,8 @@ type Plan struct {
 	Settle, Drain, HoldTimeout time.Duration
 	Concurrency                int
 	Holds, Migrates            bool
+	HoldsForData               bool         // it holds too if [Input.HasData]
+	CountsRuns                 bool         // see [AwaitRuns]
 	Undoes                     bool         // see [Undoing]
 	LastHold                   name.Release // the latest release up to this one that holds
 
@@ -57,6 +61,9 @@ type Worker struct {
 	Name   string
 	Always bool
 }
+
+// worksUnasked reports whether a server that is ready has work of its own, which no request shows.
+func (p *Plan) worksUnasked() bool { return p.Unlistened && !p.Serverless || p.MustProve }
 
 func (p *Plan) hasAlwaysWorker() bool {
 	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.Always })

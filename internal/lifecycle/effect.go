@@ -51,8 +51,18 @@ type Prove struct {
 	Attempt uint64
 }
 
-// Release ends a proof that did not lead to a stop. The outcome is [Released].
+// AwaitRuns has a server that a swap replaces admit no more work of its own, once this step's [Record] is durable.
+// The outcome is [RunsEnded], unless a Release or a Stop cuts it short.
+type AwaitRuns struct{ Launch name.ID }
+
+// Release ends a proof, or an AwaitRuns, that did not lead to a stop. The outcome is [Released].
 type Release struct{ Launch name.ID }
+
+// Measure watches how hard a server, which comes first, and some workers work for a time. The outcome is [Measured].
+type Measure struct {
+	Launches []name.ID
+	Span     time.Duration
+}
 
 // Freeze halts a server and some workers where they are. If that cannot be, the outcome is [Disturbed].
 type Freeze struct{ Launches []name.ID }
@@ -104,6 +114,7 @@ type Answer struct {
 }
 
 func (Freeze) effect()         {}
+func (Measure) effect()        {}
 func (Thaw) effect()           {}
 func (Undo) effect()           {}
 func (Check) effect()          {}
@@ -115,6 +126,7 @@ func (Stop) effect()           {}
 func (StartSide) effect()      {}
 func (StopSide) effect()       {}
 func (Prove) effect()          {}
+func (AwaitRuns) effect()      {}
 func (Release) effect()        {}
 func (SetAlarm) effect()       {}
 func (OpenGate) effect()       {}

@@ -107,12 +107,15 @@ func (e Idled) apply(m *machine) {
 }
 
 // Gone says that nothing of a server is left running.
-type Gone struct{ Launch name.ID }
+type Gone struct {
+	Launch name.ID
+	Note   string // says so if it had to be killed
+}
 
 func (e Gone) apply(m *machine) {
 	if e.Launch != m.Launch.ID {
 		m.dropFormer(e.Launch)
 	} else if m.Launch.Stage == Stopping {
-		m.Launch.gone = true
+		m.Launch.gone, m.Launch.stopNote = true, e.Note
 	}
 }

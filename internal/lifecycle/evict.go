@@ -20,6 +20,9 @@ func (s State) Evictable(in Input) bool {
 	return ok && !at.After(in.Now)
 }
 
+// IsYielding reports whether the instance has been evicted, and sleeps unless it proves to be working.
+func (s State) IsYielding(in Input) bool { return s.isEvicted(in) && s.Launch.work.measuring }
+
 // isEvicted reports whether the launch has been evicted, and nobody has used it since.
 func (s State) isEvicted(in Input) bool {
 	return !s.Launch.evictedAt.IsZero() && !s.IdleSince(in).After(s.Launch.evictedAt)

@@ -45,6 +45,8 @@ func (s State) Explain(h Hold, in Input) string {
 		return "its sleep was called off, and requests wait until it admits work again"
 	case HoldTimerDue:
 		return in.Timers.Describe(in.Now)
+	case HoldWorking:
+		return fmt.Sprintf(`it is working: %s (sleep.working = "ignore" would let it sleep)`, h.Subject)
 	case HoldScaling:
 		return "a replica is starting or leaving"
 	case HoldNeeded:

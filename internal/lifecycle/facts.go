@@ -28,7 +28,7 @@ type Facts struct {
 	Replicas int `json:"replicas,omitzero"`
 
 	Vetoes *Vetoes `json:"vetoes,omitzero"`
-	// Proving is set before the app is asked for its proof, until it has been
+	// Proving is set before the app is asked for its proof or about its runs, until it has been
 	// released or is gone. Alarm is what that proof has found.
 	Proving bool   `json:"proving,omitzero"`
 	Alarm   *Alarm `json:"alarm,omitzero"`

@@ -86,7 +86,7 @@ func (m *machine) steerFormer() {
 		}
 		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.closedAt.Add(m.DrainTime()))
 		// A halt needs no record: the catalog holds it, or the node is going away.
-		if drained && (m.writes.isDone(l.write) || m.Config.Halt != "") {
+		if drained && (m.writes.isDone(l.write) || m.Config.Halt != "") && !m.awaitRuns(l) {
 			m.signal(l)
 		}
 	}

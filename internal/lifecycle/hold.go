@@ -13,7 +13,7 @@ import (
 type Hold struct {
 	Code    HoldCode
 	Until   time.Time // when it ends by itself; zero if that is not known
-	Subject string    // which timer, veto or task
+	Subject string    // which timer, veto, task or work
 	Since   time.Time // of a task
 }
 
@@ -44,6 +44,7 @@ const (
 	HoldNextDue      HoldCode = "next_due"
 	HoldReleasing    HoldCode = "releasing"
 	HoldHandshake    HoldCode = "handshake"
+	HoldWorking      HoldCode = "working"
 )
 
 // Holds returns everything that keeps the instance from sleeping.
@@ -79,6 +80,7 @@ func (s State) Holds(in Input) []Hold {
 	hold(in.Now.Before(s.stay.Until), Hold{Code: HoldStay, Until: s.stay.Until, Subject: s.stay.Schedule})
 	hold(s.objection.Code != "", Hold{Code: s.objection.Code, Until: s.askAgainAt})
 	hold(l.Stage == Releasing, Hold{Code: HoldReleasing})
+	hold(l.work.found != "", Hold{Code: HoldWorking, Subject: l.work.found})
 	holds = append(holds, s.firmHolds(in)...)
 	if plan.NeverSleep || s.isEvicted(in) {
 		return holds

@@ -49,6 +49,9 @@ func (m *machine) nap() {
 func (m *machine) steerNap() {
 	if why := m.thawReason(); why.Cause != "" {
 		m.Launch.Stage = Serving
+		if why.Cause.isUnasked() { // It is thawed only to sleep, and has done nothing since it was found quiet.
+			m.Launch.work.since, m.Launch.work.quietAt = m.Now, m.Now
+		}
 		m.do(Thaw{Launches: m.nappers()})
 		m.announce(News{Kind: Thawed, Reason: why})
 	}

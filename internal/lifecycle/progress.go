@@ -28,6 +28,8 @@ func (s State) Pending(in Input) string {
 		return fmt.Sprintf("starting %s anew beside its old server", target)
 	case s.Next.Stage != Absent:
 		return fmt.Sprintf("starting %s beside %s", target, l.Version.Release)
+	case l.ending.IsSwap() && l.Stage == Draining && l.runs == runsAwaited:
+		return fmt.Sprintf("letting the runs of %s end while requests wait", l.Version.Release)
 	case l.ending.IsSwap():
 		return fmt.Sprintf("stopping %s while requests wait", l.Version.Release)
 	case l.up() && s.swapCause(l) != "":

@@ -99,6 +99,8 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 		// So nothing new has executed. The intent stood in for a record of the stop.
 		m.Facts.Ending = ByDeploy
 		m.cancelTrial()
+	case m.Facts.Intent.Preparing: // Nothing of it has executed, so it can simply begin again.
+		m.cancelTrial()
 	default:
 		m.rollout().PresumeExecuted()
 		m.failBeforeServer(rollout.Failure{

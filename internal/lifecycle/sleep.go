@@ -43,9 +43,15 @@ func (m *machine) serve(must Cause) {
 
 // idle closes the gate once it is time to sleep or to nap.
 func (m *machine) idle() {
-	if at, ok := m.SleepsAt(m.Input); ok && m.reached(at) {
-		m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
-	} else if at, ok := m.NapsAt(m.Input); ok && m.reached(at) {
+	m.followWork()
+	sleepAt, sleeps := m.SleepsAt(m.Input)
+	napAt, naps := m.NapsAt(m.Input)
+	switch {
+	case sleeps && (!naps || !napAt.Before(sleepAt) || !m.Now.Before(sleepAt)):
+		if m.isQuietAt(sleepAt) {
+			m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
+		}
+	case naps && m.isQuietAt(napAt):
 		m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit})
 	}
 }
@@ -102,6 +108,8 @@ func (m *machine) leave(must Cause) {
 		m.again() // Count again once the gate has closed.
 	case l.Stage == Draining:
 		m.finishDrain()
+	case l.Stage == Proving && !l.proved && m.mustAwaitRuns(*l):
+		m.resume(nil) // A swap has overtaken the proof, and asks in its own way.
 	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
 		m.record()
 	case l.Stage == Recording && (m.writes.isDone(l.write) || m.writes.hasFailed(l.write)):
@@ -132,6 +140,7 @@ func (m *machine) finishDrain() {
 	switch {
 	case l.ending.isSleep() && m.Plan().MustProve:
 		m.prove()
+	case m.awaitRuns(l):
 	case l.ending.IsSwap() && m.holdsForTrial():
 		m.stop(l.ending) // The intent tells a successor as much as a record would, and requests are waiting.
 	default:
@@ -158,7 +167,8 @@ func (m *machine) finishRecording() {
 // on. why is the answer to an order to sleep.
 func (m *machine) resume(why error) {
 	m.Launch.Stage, m.Launch.ending, m.Launch.streamless, m.Facts.Ending = Serving, "", false, ""
-	if m.Launch.evictedAt = (time.Time{}); m.Facts.Proving {
+	m.Launch.evictedAt, m.Launch.runs = time.Time{}, runsUnasked
+	if m.Facts.Proving {
 		m.release()
 	} else if m.Launch.inDoubt {
 		m.Launch.Stage = Rechecking
@@ -195,14 +205,14 @@ func (m *machine) bury() {
 			m.demand = m.Launch.Why // The wake that was cut short goes on.
 		}
 	case why.isSleep():
-		m.announce(News{Kind: Slept, Reason: Reason{Cause: why}})
+		m.announce(News{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
 		m.Facts.Awake, m.dozing = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
 		if m.Facts.Proving {
 			m.keepProof()
 		}
 		m.dozing = m.dozing || why == ByMemory && m.standingDemand() == ByWarmth
 	case m.Facts.Awake:
-		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why}})
+		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
 		m.Facts.Awake = false
 	}
 	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {

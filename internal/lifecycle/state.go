@@ -80,9 +80,12 @@ type Launch struct {
 	evictedAt  time.Time // when it was asked to make room
 	proved     bool      // its proof holds
 	releasing  bool      // a Release is under way
+	runs       runs      // whether a swap waits for them
+	work       work
 	gone       bool      // it is, though its workers may not be
 	inDoubt    bool      // it refused a connection, and is being probed again
 	ending     Cause     // why it is leaving; set from Draining on
+	stopNote   string    // see [Gone]
 	closedAt   time.Time // when the gate closed for that
 	streamless bool      // its streams have been ended
 	write      uint64    // the journal write that records its leaving

@@ -373,6 +373,6 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.vanish()
 		w.process = process{}
 		w.restartNode()
-		w.expect("refuse down", "news fail/deploy", "news halt/failure")
+		w.expect("refuse down", "news fail/restart", "news halt/failure")
 	})
 }

@@ -58,11 +58,11 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 		return running.Release != v.Release && (m.crossesHold(running, v) || running != good && m.Facts.Swap.Mode == rollout.Hold)
 	}
 	inTheWay := func(l Launch) bool {
-		isTheOne := l.ID == m.Launch.ID && l.Version == v && m.swapCause(l) == ""
+		isTheOne := (l.ID == m.Launch.ID || l.ID == m.Next.ID) && l.Version == v && m.swapCause(l) == ""
 		return !isTheOne && m.planOf(l.Version).Port == plan.Port
 	}
 	switch {
-	case plan.Holds || m.crossesHold(good, v) || m.rollout().Restraint() != nil || slices.ContainsFunc(m.Running(), mayConflict):
+	case plan.Holds || m.holdsForData(v) || m.crossesHold(good, v) || m.rollout().Restraint() != nil || slices.ContainsFunc(m.Running(), mayConflict):
 		return rollout.Swap{Mode: rollout.Hold}
 	case plan.Port != 0 && slices.ContainsFunc(m.Servers(), inTheWay):
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}
@@ -70,6 +70,14 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.NoListener}
 	}
 	return rollout.Swap{Mode: rollout.Overlap}
+}
+
+// holdsForData reports whether the instance's files rule out an overlap to v. They do so only until the
+// swap has begun: an overlap goes on as one if a first file is written in the middle of it.
+func (m *machine) holdsForData(v rollout.Version) bool {
+	runs := func(l Launch) bool { return l.up() && l.Version == v && !l.outdated }
+	begun := v == m.Target && m.triesTarget() || runs(m.Next) || runs(m.Launch) && m.swapCause(m.Launch) == ""
+	return m.HasData && m.planOf(v).HoldsForData && !begun
 }
 
 // crossesHold reports whether a release that holds came after the older of two, and no later than the newer.

@@ -213,3 +213,18 @@ func TestWakeIsAnsweredThoughADeployJoinsItAndFails(t *testing.T) {
 		t.Errorf("the orders are %v after %q", w.pending, w.log)
 	}
 }
+
+func TestFixedPortOverlapsAReleaseThatHadAnother(t *testing.T) {
+	w := awakeWorld(t)
+	old := w.config.Plan
+	overlap(&w.config)
+	deploy(&w.config)
+	w.config.Port = 3000
+	w.followPointer()
+	config := w.config.config()
+	config.Plans[1] = &old
+	w.step(Configured{Config: config})
+	w.write(nil)
+	w.step(Look{})
+	w.expect("journal", "start v2")
+}

@@ -21,7 +21,8 @@ type trial struct {
 	checkAgain        time.Time // after a check that was blameless
 	write             uint64    // of Facts.Intent
 	durable           bool
-	started           bool // its server has been
+	prepared          uint64 // the write that ends the intent's preparation
+	started           bool   // its server has been
 }
 
 func (m *machine) rollout() rollout.Case {
@@ -77,7 +78,7 @@ func (m *machine) reviewTrial() {
 	}
 	m.trial.durable = m.trial.durable || m.writes.isDone(m.trial.write)
 	switch l := m.trialServer(); {
-	case !m.trial.durable && m.writes.hasFailed(m.trial.write):
+	case !m.trial.durable && m.writes.hasFailed(m.trial.write), m.writes.hasFailed(m.trial.prepared):
 		m.cancelTrial()
 		m.cannotBegin(fmt.Errorf("the journal could not record its first run: %w", m.writes.err))
 	case m.Config.Halt != "" || !m.triesTarget() && (l == nil || !l.ready()):
@@ -144,7 +145,7 @@ func (m *machine) beginTrial() {
 			return
 		}
 		m.trial.checking = m.Target.Release
-		m.do(Check{Release: m.Target.Release, CopyAhead: m.Launch.ready() && m.swapTo(m.Target) == rollout.Swap{Mode: rollout.Hold}})
+		m.do(Check{Release: m.Target.Release, CopyAhead: m.Launch.ready() && m.swapTo(m.Target).Marks()})
 	case len(m.Former) < maxFormer && (m.reached(m.writes.again) || m.needsTrialToServe()):
 		if !m.Launch.up() && m.demand.Cause == "" {
 			m.demand = Reason{Cause: why}
@@ -210,6 +211,31 @@ func (e Checked) apply(m *machine) {
 	}
 }
 
+// Prepared says that a launch for which [State.MustPrepare] holds has all that it needs. It then waits until
+// that no longer holds. So the journal knows whether a node that dies during a snapshot has run anything.
+type Prepared struct{ ID name.ID }
+
+func (e Prepared) apply(m *machine) {
+	if m.MustPrepare(e.ID) && m.trial.prepared == 0 {
+		m.rollout().EndPreparation()
+		m.trial.prepared = m.write()
+	}
+}
+
+// MustPrepare reports whether a launch would leave a marker, and the journal does not yet say that it may be about to.
+func (s State) MustPrepare(id name.ID) bool {
+	return s.wouldMark(id) && !s.writes.isDone(s.trial.prepared)
+}
+
+// wouldMark reports whether a launch is the first to execute of an attempt that leaves a marker.
+func (s State) wouldMark(id name.ID) bool {
+	intent, side := s.Facts.Intent, s.side(id)
+	if intent == nil || !intent.Marks || intent.Executed {
+		return false
+	}
+	return id == intent.Launch || side != nil && s.migratesForTrial(*side)
+}
+
 // Spawning says that a launch is about to execute, all preparation done. It
 // may only if [State.Wants] it after this step.
 type Spawning struct{ ID name.ID }
@@ -217,6 +243,9 @@ type Spawning struct{ ID name.ID }
 func (e Spawning) apply(m *machine) {
 	m.aim()
 	m.reviewTrial()
+	if m.MustPrepare(e.ID) {
+		return
+	}
 	ofTrial := false
 	if l := m.server(e.ID); l != nil && l.Stage == Starting && m.mustNotStart(*l) == "" {
 		l.spawned, ofTrial = true, m.onTrial(*l)

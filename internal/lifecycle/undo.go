@@ -20,11 +20,10 @@ type Undoing struct {
 // OwesSnapshot reports whether a snapshot must be taken before a launch executes,
 // and returns the server of the attempt that it is for.
 func (s State) OwesSnapshot(id name.ID) (attempt name.ID, owed bool) {
-	intent, side := s.Facts.Intent, s.side(id)
-	if intent == nil || !intent.Marks || intent.Executed || s.Facts.Good.Release == 0 {
+	if !s.wouldMark(id) || s.Facts.Good.Release == 0 {
 		return 0, false
 	}
-	return intent.Launch, id == intent.Launch || side != nil && s.migratesForTrial(*side)
+	return s.Facts.Intent.Launch, true
 }
 
 // armUndo comes just before a launch of the open attempt executes.
@@ -37,9 +36,11 @@ func (m *machine) armUndo(id name.ID) {
 // reviewUndo gives the way back up once the new release may have done any work.
 func (m *machine) reviewUndo() {
 	u, intent := &m.undo, m.Facts.Intent
-	u.opened = u.opened || u.Attempt != 0 && m.gate.openTo == u.Attempt
+	isOpen := u.Attempt != 0 && m.gate.openTo == u.Attempt
+	u.opened = u.opened || isOpen
 	ended := !u.Due && (intent == nil || intent.Launch != u.Attempt)
-	if !u.begun && (ended || u.opened && m.Traffic.Admitted || m.Config.Halt != "") {
+	worked := u.opened && m.Traffic.Admitted || isOpen && m.Plan().worksUnasked()
+	if !u.begun && (ended || worked || m.Config.Halt != "") {
 		*u = Undoing{}
 	}
 }

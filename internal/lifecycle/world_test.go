@@ -65,6 +65,10 @@ type world struct {
 	asked            uint64 // the proof under way; zero if none
 	drained          bool   // the app admits no work
 	releasing        bool
+	hasData          bool
+	preparing        name.ID       // the launch that has yet to report Prepared
+	slowSnapshots    bool          // the test has it do so
+	measuring        time.Duration // the span of the measurement under way
 	alarm            Alarm
 	stored           Facts    // what the journal holds
 	unwritten        []Record // what it has yet to write
@@ -96,7 +100,7 @@ func awakeWorld(t failer) *world {
 }
 
 func (w *world) input() Input {
-	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, FreshID: w.nextID, Book: w.book, Cohort: &w.cohort}
+	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, Book: w.book, Cohort: &w.cohort}
 	for _, p := range w.older {
 		if w.lingering > 0 {
 			in.Busy = append(in.Busy, p.ID)
@@ -122,6 +126,9 @@ func (w *world) step(ev Event) {
 		if at := w.state.LookAt; len(queue) == 1 && !at.IsZero() && !at.After(w.now) {
 			queue = append(queue, Look{})
 		}
+	}
+	if w.preparing != 0 && !w.slowSnapshots {
+		w.endPreparation(nil)
 	}
 	if p := w.find(w.openTo); w.open && (p == nil || !p.ready || p.probing || p.signalled || p.frozen || w.drained) {
 		w.t.Fatalf("the gate is open to a launch that is unready, frozen, drained or stopping: %+v", w.state)
@@ -150,7 +157,7 @@ func (w *world) carryOut(effect Effect) Event {
 		return Checked{Release: e.Release}
 	case Start:
 		w.start(e.Launch)
-		return Spawning{ID: e.Launch.ID}
+		return w.spawn(e.Launch.ID)
 	case Probe:
 		if w.find(e.Launch).probing {
 			w.t.Fatalf("asked for a second probe: %+v", w.state)
@@ -198,7 +205,7 @@ func (w *world) carryOutAside(effect Effect) Event {
 		w.checkAlone(e.Side.Version)
 		w.sides = append(w.sides, e.Side)
 		w.note("start %s", e.Side.Name)
-		return Spawning{ID: e.Side.ID}
+		return w.spawn(e.Side.ID)
 	case StopSide:
 		side := &w.sides[slices.IndexFunc(w.sides, func(s Side) bool { return s.ID == e.ID })]
 		side.stopping = true
@@ -218,6 +225,14 @@ func (w *world) carryOutAside(effect Effect) Event {
 		}
 		w.asked, w.drained = e.Attempt, true
 		w.note("prove")
+	case AwaitRuns:
+		w.drained = w.drained || e.Launch == w.ID
+		w.note("await runs")
+	case Measure:
+		w.measuring = e.Span
+		w.note("measure %s", e.Span)
+	case Undo:
+		w.note("undo")
 	case Release:
 		w.asked, w.releasing = 0, true
 		w.note("release")
@@ -242,6 +257,26 @@ func (w *world) carryOutAside(effect Effect) Event {
 		w.note("answer %v", e.Err)
 	}
 	return nil
+}
+
+// spawn returns the next that is heard of a launch that has been ordered.
+func (w *world) spawn(id name.ID) Event {
+	if w.state.MustPrepare(id) {
+		w.preparing = id
+		return nil
+	}
+	return Spawning{ID: id}
+}
+
+// endPreparation takes a launch from its snapshot to its spawn, by way of a write with that outcome.
+func (w *world) endPreparation(written error) {
+	w.t.Helper()
+	id, logged := w.preparing, len(w.log)
+	w.preparing = 0
+	w.step(Prepared{ID: id})
+	w.log = w.log[:logged]
+	w.write(written)
+	w.step(Spawning{ID: id})
 }
 
 // find returns a server that exists, or nil.

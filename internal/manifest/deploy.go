@@ -34,8 +34,12 @@ const (
 // Holds reports whether the release must have the data directory to itself.
 func (m *Manifest) Holds() bool {
 	writes := !m.Deploy.Migrate.IsZero() || len(m.Data.Keep)+len(m.TCP) > 0 || slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return !mount.ReadOnly })
-	return m.Deploy.Swap == SwapHold || m.Deploy.Swap == SwapAuto && writes
+	return m.Deploy.Swap == SwapHold || m.Deploy.Swap == SwapAuto && (writes || m.Handshake != nil)
 }
+
+// HoldsForData reports whether the release holds on an instance whose data directory has a file in it.
+// Many apps migrate as they start, and say so nowhere. One with replicas is made to share its data.
+func (m *Manifest) HoldsForData() bool { return m.Deploy.Swap == SwapAuto && !m.HasReplicas() }
 
 // SameHosts reports whether every instance has the same hosts under both manifests.
 func (m *Manifest) SameHosts(other *Manifest) bool {

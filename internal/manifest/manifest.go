@@ -63,7 +63,7 @@ func Default() *Manifest {
 		Hosts:        []name.Host{},
 		InstanceHost: "{instance}.{app}.{domain}",
 		Env:          Env{},
-		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Nap: Never, Streams: CountStreams, Ignore: []Ignore{}, Warm: []schedule.Window{}},
+		Sleep:        Sleep{Idle: Duration(15 * time.Minute), Nap: Never, Streams: CountStreams, Working: CountWork, Ignore: []Ignore{}, Warm: []schedule.Window{}},
 		Data:         Data{Keep: []Place{}, Scratch: []Place{}, CopyEvery: Duration(5 * time.Minute), ParkAfter: Never},
 		Mounts:       []Mount{},
 		Statics:      []Static{},
@@ -78,7 +78,7 @@ func Default() *Manifest {
 		Stop:         Stop{Signal: "TERM", Grace: Duration(20 * time.Second)},
 		Deploy: Deploy{
 			Swap: SwapAuto, Settle: Duration(10 * time.Second), Drain: Duration(30 * time.Second),
-			HoldTimeout: Duration(5 * time.Minute), Concurrency: 1, Snapshot: true, OnFailure: StayDown,
+			HoldTimeout: Duration(5 * time.Minute), Concurrency: 1, Snapshot: true, OnFailure: AutoRestore,
 		},
 	}
 }
@@ -114,6 +114,7 @@ type Sleep struct {
 	Idle    Duration          `toml:"idle" json:"idle"` // may be Never
 	Nap     Duration          `toml:"nap" json:"nap"`   // Never, unless it is set
 	Streams Streams           `toml:"streams" json:"streams"`
+	Working Working           `toml:"working" json:"working"`
 	Ignore  []Ignore          `toml:"ignore" json:"ignore"`
 	Warm    []schedule.Window `toml:"warm" json:"warm"`
 	// IdleCommand, if there is one, must exit 0 before each sleep.
@@ -129,6 +130,15 @@ type Streams string
 const (
 	CountStreams  Streams = "count"
 	IgnoreStreams Streams = "ignore"
+)
+
+// Working says whether use of the CPU or the disk keeps an instance awake.
+type Working string
+
+// The two answers.
+const (
+	CountWork  Working = "count"
+	IgnoreWork Working = "ignore"
 )
 
 // Ignore describes requests that neither wake an instance nor keep it awake,

@@ -134,7 +134,7 @@ func TestEveryKeyIsReadAndNormalised(t *testing.T) {
 		Needs:        []manifest.Need{},
 		TCP:          []manifest.TCP{},
 		Scale:        manifest.Default().Scale,
-		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Streams: manifest.CountStreams, Idle: 5400 * second, Nap: manifest.Never, Ignore: []manifest.Ignore{
+		Sleep: manifest.Sleep{Warm: []schedule.Window{}, Streams: manifest.CountStreams, Working: manifest.CountWork, Idle: 5400 * second, Nap: manifest.Never, Ignore: []manifest.Ignore{
 			{Path: "/healthz", Status: 200},
 			{UserAgent: "Uptime", Status: 404, Body: "no"},
 		}},
@@ -146,7 +146,7 @@ func TestEveryKeyIsReadAndNormalised(t *testing.T) {
 		Stop: manifest.Stop{Signal: "INT"},
 		Deploy: manifest.Deploy{
 			Swap: manifest.SwapHold, Drain: 60 * second, HoldTimeout: 120 * second, Concurrency: 4, Migrate: manifest.Command{Shell: "./migrate"},
-			Snapshot: true, OnFailure: manifest.StayDown,
+			Snapshot: true, OnFailure: manifest.AutoRestore,
 		},
 	})
 }

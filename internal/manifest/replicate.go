@@ -11,7 +11,9 @@ type OnFailure string
 
 // The choices.
 const (
-	StayDown OnFailure = "down"
+	// AutoRestore is Restore, unless the manifest says that the release changes more than a snapshot covers.
+	AutoRestore OnFailure = "auto"
+	StayDown    OnFailure = "down"
 	// Restore undoes the release, if no request, tick or worker has run on it.
 	Restore OnFailure = "restore"
 )
@@ -31,7 +33,7 @@ func (m *Manifest) checkReplication() error {
 		return key("data.park_after").errorf("drops the node's copy of the data, so it needs data.replicate = true")
 	case m.Data.Failover && !m.Data.Replicate:
 		return key("data.failover").errorf("restores the bucket's copy of the data, so it needs data.replicate = true")
-	case m.Data.Failover && slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.IsOutside() && !mount.ReadOnly }):
+	case m.Data.Failover && m.writesOutside():
 		return key("data.failover").errorf("would leave behind what is written to a mount outside the data directory: make that read_only")
 	case parks && m.ServesKeptFiles():
 		return key("data.park_after").errorf("would take away the kept files that [[static]] serves with no wake: remove one of them")
@@ -39,7 +41,7 @@ func (m *Manifest) checkReplication() error {
 		return key("deploy.on_failure").errorf(`is "restore", which needs the snapshot that deploy.snapshot turns off`)
 	}
 	return cmp.Or(
-		checkChoice("deploy.on_failure", m.Deploy.OnFailure, StayDown, Restore),
+		checkChoice("deploy.on_failure", m.Deploy.OnFailure, AutoRestore, StayDown, Restore),
 		checkDurationOrNever("data.park_after", m.Data.ParkAfter, 0, 400*day),
 		checkDuration("data.sync_every", Duration(m.Data.SyncInterval()), 10*millisecond, hour),
 		checkDuration("data.copy_every", m.Data.CopyEvery, 100*millisecond, day),
@@ -59,4 +61,12 @@ func (m *Manifest) ServesKeptFiles() bool {
 }
 
 // Undoes reports whether a hold release that fails before it has done any work is undone.
-func (d Deploy) Undoes() bool { return d.OnFailure == Restore }
+// A migration command may change a database elsewhere, so "auto" does not undo one.
+func (m *Manifest) Undoes() bool {
+	d := m.Deploy
+	return d.OnFailure == Restore || d.OnFailure == AutoRestore && d.Snapshot && d.Migrate.IsZero() && !m.writesOutside()
+}
+
+func (m *Manifest) writesOutside() bool {
+	return slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.IsOutside() && !mount.ReadOnly })
+}

@@ -51,12 +51,12 @@ func (m *Manifest) checkScale() error {
 	case !m.HasReplicas():
 	case !m.Serves():
 		return most.errorf("is %d, but the app has no HTTP server to copy: remove [scale]", s.Max)
+	case m.Handshake != nil:
+		return most.errorf("is %d, but the handshake is with one server: remove one of the two", s.Max)
 	case m.Holds():
 		return most.errorf(`is %d, but the app swaps by hold, which needs its data to itself: set deploy.swap = "overlap" if its servers can share it`, s.Max)
 	case m.FixedPort() != 0:
 		return most.errorf("is %d, but replicas cannot share port %d: listen on $PORT alone", s.Max, m.FixedPort())
-	case m.Handshake != nil:
-		return most.errorf("is %d, but the handshake is with one server: remove one of the two", s.Max)
 	}
 	return cmp.Or(
 		checkNumber("scale.min", s.Min, 1, maxReplicas),

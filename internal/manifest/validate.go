@@ -144,6 +144,7 @@ func (s Sleep) validate() error {
 		checkDurationOrNever("sleep.idle", s.Idle, minIdle, day),
 		checkDurationOrNever("sleep.nap", s.Nap, minNap, day),
 		checkChoice("sleep.streams", s.Streams, CountStreams, IgnoreStreams),
+		checkChoice("sleep.working", s.Working, CountWork, IgnoreWork),
 		checkCommand("sleep.idle_command", s.IdleCommand),
 		s.checkNextDue(),
 	)

@@ -259,7 +259,7 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,
 	}
 	supervising := supervisor.Config{
-		Catalog: n.held(), Journal: n.journal, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
+		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
 	}
 	if owner := n.owning.service; owner != nil {
 		timing.Witness, launching.Fence, supervising.Witness = owner, owner, owner

@@ -89,17 +89,30 @@ func (c Case) Begin(v Version, launch name.ID, swap Swap) {
 		c.Book.Seq = max(c.Book.Seq, c.Marker.Seq)
 	}
 	c.Book.Seq++
+	marks := swap.Marks() && v.Release != c.Good.Release
 	c.Swap, c.Intent = swap, &Intent{
 		Seq: c.Book.Seq, Serial: max(c.Book.Serial, c.Pardon.Serial), Version: v, Launch: launch,
-		Marks: swap.Mode == Hold && swap.Declined != NoListener && v.Release != c.Good.Release,
+		Marks: marks, Preparing: marks,
 	}
+}
+
+// EndPreparation notes that the open attempt has its snapshot and all else that it needs.
+// Nothing of it may execute until that is durable.
+func (c Case) EndPreparation() {
+	intent := *c.Intent
+	intent.Preparing = false
+	c.Intent = &intent
 }
 
 // Execute notes that code of the open attempt is about to run.
 func (c Case) Execute() { c.execute(max(c.Intent.Serial, c.Book.Serial)) }
 
 // PresumeExecuted is Execute for an attempt that an earlier node left open.
-func (c Case) PresumeExecuted() { c.execute(c.Intent.Serial) }
+func (c Case) PresumeExecuted() {
+	if !c.Intent.Preparing {
+		c.execute(c.Intent.Serial)
+	}
+}
 
 func (c Case) execute(serial uint64) {
 	intent := *c.Intent

@@ -38,6 +38,9 @@ type Swap struct {
 	Declined Decline `json:"declined,omitzero"`
 }
 
+// Marks reports whether a new release that comes in this way may change the data beyond the old one's use.
+func (s Swap) Marks() bool { return s.Mode == Hold && s.Declined != NoListener }
+
 // Mode is a kind of swap.
 type Mode string
 
@@ -64,8 +67,10 @@ type Intent struct {
 	Version Version `json:"version"`
 	Launch  name.ID `json:"launch"` // its server's
 	// Marks says that it leaves a marker if it executes.
-	Marks    bool `json:"marks,omitzero"`
-	Executed bool `json:"executed,omitzero"`
+	Marks bool `json:"marks,omitzero"`
+	// Preparing says that nothing of it can have executed: an attempt that marks is first recorded without this.
+	Preparing bool `json:"preparing,omitzero"`
+	Executed  bool `json:"executed,omitzero"`
 }
 
 // Marker says that a release may have migrated the data.

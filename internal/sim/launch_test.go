@@ -28,6 +28,9 @@ type launch struct {
 	failed        bool // it has been reported so
 	stopped       bool // it has been told to
 	ended, frozen bool
+	drained       bool // it admits no work, since it was asked about its runs
+	drains        int  // how often it has been
+	working       bool // as its last measurement found
 
 	work []*work // in flight to it
 	use  use
@@ -47,6 +50,28 @@ func (l *launch) hasBadSecrets() bool {
 	shared, _ := l.kit.keys.Unseal(l.Resolved.AppSecrets.Live)
 	own, _ := l.kit.keys.Unseal(l.Resolved.OwnSecrets.Live)
 	return shared[badSecret] != "" || own[badSecret] != ""
+}
+
+// awaitRecorded ends the slow part of the preparation.
+func (l *launch) awaitRecorded() {
+	if l.Recorded == nil || l.stopped {
+		l.askLeave()
+		return
+	}
+	l.Report(lifecycle.Prepared{ID: l.Label.ID})
+	var look func()
+	look = func() {
+		select {
+		case <-l.Recorded:
+		default:
+			if !l.stopped {
+				l.after(time.Millisecond+l.upTo(50*time.Millisecond), look)
+				return
+			}
+		}
+		l.askLeave()
+	}
+	l.tell(fromNode, look)
 }
 
 // askLeave ends the preparation.
@@ -241,8 +266,38 @@ func (l *launch) Prove(attempt uint64) {
 	})
 }
 
+func (l *launch) AwaitRuns() {
+	l.tell(fromNode, func() {
+		l.logf("%s: is asked about its runs", l.title)
+		l.reached["wait for runs"]++
+		l.drains++
+		l.drained = true
+		drain := l.drains
+		l.after(l.upTo(time.Second, time.Minute), func() {
+			if !l.ended && l.drained && l.drains == drain {
+				l.Report(lifecycle.RunsEnded{Launch: l.Label.ID})
+			}
+		})
+	})
+}
+
+func (l *launch) Measure(e lifecycle.Measure) {
+	l.tell(fromNode, func() {
+		measured := lifecycle.Measured{Launch: l.Label.ID}
+		if l.oneIn(8) && !l.calm && l.Label.Why.Cause != lifecycle.ByTimer {
+			l.reached["work found"]++
+			measured.Work = "it computes"
+		}
+		l.after(e.Span, func() {
+			l.working = measured.Work != ""
+			l.Report(measured)
+		})
+	})
+}
+
 func (l *launch) Release() {
 	l.tell(fromNode, func() {
+		l.drained = false
 		l.after(l.moment(), func() { l.Report(lifecycle.Released{Launch: l.Label.ID}) })
 	})
 }
@@ -256,6 +311,7 @@ func (l *launch) SetFrozen(frozen bool) {
 		l.logf("%s: frozen is %t", l.title, frozen)
 		if l.frozen = frozen; frozen {
 			l.reached["nap"]++
+			l.require(!l.working, onlyIdleSleeps, "%s is frozen while it works", l.title)
 			l.require(len(l.work) == 0, onlyIdleSleeps, "%s is frozen with %d in flight", l.title, len(l.work))
 			if l.oneIn(10) && !l.calm {
 				l.after(l.moment(), func() { l.Report(lifecycle.Disturbed{Launch: l.Label.ID}) })

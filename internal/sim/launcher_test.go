@@ -37,13 +37,23 @@ func (m *launcher) Start(order supervisor.Order) supervisor.Launch {
 		l.title = fmt.Sprintf("%s %s %s #%d", l.Label.Instance, l.Label.Role, m.describe(l.Label.Version), m.started)
 		m.launches = append(m.launches, l)
 		m.logf("%s: is prepared", l.title)
-		m.after(m.delay(), l.askLeave)
+		m.after(m.delay(), l.awaitRecorded)
 	})
 	return l
 }
 
-func (m *launcher) Undo(catalog.Resolved, name.ID, func(error)) {
-	m.t.Error("no simulated release asks to be undone")
+func (m *launcher) Undo(r catalog.Resolved, attempt name.ID, done func(error)) {
+	m.tell(fromNode, func() {
+		m.oracle.undoing(r.ID, attempt)
+		m.after(m.delay(), func() {
+			if m.mishap() {
+				done(errDamaged)
+				return
+			}
+			m.oracle.undone(r.ID)
+			done(nil)
+		})
+	})
 }
 
 func (m *launcher) Check(r catalog.Resolved, _ bool, done func(error)) {

@@ -91,7 +91,7 @@ func (n *node) open(estate supervisor.Estate) (err error) {
 		return err
 	}
 	n.sup, err = supervisor.Start(n.alive, supervisor.Config{
-		Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Launcher: n.launcher, Timers: n.timers, Lobby: n.lobby, Log: log,
+		Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Launcher: n.launcher, Timers: n.timers, Data: n.world, Lobby: n.lobby, Log: log,
 		Inherited: estate, After: n.afterFunc, NewID: func() name.ID { return name.ID(n.ids.Add(1000)) },
 	})
 	if err != nil {

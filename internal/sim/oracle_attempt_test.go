@@ -18,9 +18,11 @@ type attempt struct {
 	seq     uint64
 	serial  uint64 // of the last order before it
 	holds   bool
+	onFiles bool // the instance had some when it began
 	began   time.Time
 
 	executed   bool
+	worked     bool // its server has had a request
 	bequeathed bool // the node is being upgraded, between two of its launches
 	readyAt    time.Time
 	vouched    bool // something of it has exited with status 0, which settles an app with no listener
@@ -74,6 +76,8 @@ func (o *oracle) opened(i *instance, intent *rollout.Intent, swap rollout.Swap) 
 	o.logf("%s: intends %s by %s", i.name, o.describe(intent.Version), swap.Mode)
 	o.reached["first run by "+string(swap.Mode)]++
 	a := &attempt{version: intent.Version, server: intent.Launch, seq: intent.Seq, serial: o.serial, holds: swap.Mode == rollout.Hold, began: time.Now()}
+	a.onFiles = o.hasFiles.Load()
+	o.require(a.holds || !a.onFiles, holdsAreAlone, "%s has files, and overlaps", i.name)
 	a.swapping = i.server != nil && !i.server.failed && !i.server.stopped
 
 	round, trying, swapping := rollout.Round{Release: a.version.Release, Env: a.version.Env}, 0, 0

@@ -44,7 +44,7 @@ func (o *oracle) permittedFirstRun(i *instance, l *launch) {
 		o.require(i.migrated[number], migrationFirst, "%s may execute", l.title)
 	}
 	skipsHold := good != 0 && o.holdsBetween(good, number)
-	if !a.executed && number != good && (r.holds || skipsHold || i.mark != nil) {
+	if !a.executed && number != good && (r.holds || a.onFiles || skipsHold || i.mark != nil) {
 		o.reached["marker"]++
 		i.mark = &mark{release: number, seq: a.seq, serial: o.serial}
 	}
@@ -52,6 +52,21 @@ func (o *oracle) permittedFirstRun(i *instance, l *launch) {
 		o.reached["hold for a skipped release"]++
 	}
 	a.executed = true
+}
+
+// undoing checks that a restore of the data from before an attempt loses nothing.
+func (o *oracle) undoing(id, server name.ID) {
+	i, a := o.instances[id], o.attempts[server]
+	o.require(!a.worked && !o.releases[a.version.Release].migrates, undoLosesNothing, "%s is undone on %s", a.version.Release, i.name)
+	for _, p := range o.running() {
+		o.require(p.label.InstanceID != id, undoLosesNothing, "%s runs while its data is replaced", p.title)
+	}
+}
+
+func (o *oracle) undone(id name.ID) {
+	o.logf("%s: has its data from before", o.instances[id].name)
+	o.reached["undo"]++
+	o.instances[id].mark = nil
 }
 
 // spawned checks a new process against those that have the same data directory.

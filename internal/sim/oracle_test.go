@@ -24,6 +24,7 @@ const (
 	workersAreAlone   invariant = "no worker runs twice, or beside one of another version"
 	nothingPutOff     invariant = "the node has done all that it can, and then rests"
 	markersBind       invariant = "no release runs past a marker"
+	undoLosesNothing  invariant = "only a release that has done no work is undone"
 	recordsBind       invariant = "no release runs past a failure record"
 	intentComesFirst  invariant = "a first run follows its durable intent"
 	migrationFirst    invariant = "a server follows its migration"

@@ -63,8 +63,11 @@ func (o *oracle) exited(p *process) {
 }
 
 func (o *oracle) admitted(l *launch, request string) {
-	o.require(o.ready[l.Label.ID] && !l.stopped && !l.failed && !l.frozen, onlyReadyServers, "%s goes to %s", request, l.title)
+	o.require(o.ready[l.Label.ID] && !l.stopped && !l.failed && !l.frozen && !l.drained, onlyReadyServers, "%s goes to %s", request, l.title)
 	l.use.admittedAt = time.Now()
+	if a := o.attempts[l.Label.ID]; a != nil {
+		a.worked = true
+	}
 }
 
 func (o *oracle) refused(r *request, why gate.Reason) {
@@ -131,6 +134,7 @@ func (o *oracle) announced(i *instance, e journal.Event) {
 	}
 	o.require(l.use.cut == 0, onlyIdleSleeps, "%s was stopped with %d in flight", l.title, l.use.cut)
 	if quiet := l.use.stoppedAt.Sub(l.use.visitedAt); e.Cause == lifecycle.ByIdleness {
+		o.require(!l.working, onlyIdleSleeps, "%s was stopped while it worked", l.title)
 		o.require(quiet >= idle, onlyIdleSleeps, "%s was stopped %s after a visit", l.title, quiet)
 	}
 }

@@ -56,6 +56,7 @@ type release struct {
 	worker, alwaysWorker       bool
 	ticks, job                 bool // at most one
 	neverSleeps, proves, naps  bool
+	handshake                  bool
 	concurrency                int
 
 	flaw   flaw
@@ -79,7 +80,8 @@ func (w *world) randomRelease() *release {
 	}
 	r.migrates = r.migrates || r.flaw == migrationFails || r.flaw == migrationHangs
 	r.worker = r.worker || r.flaw == workerCrashes || w.shape == serverless && !r.job
-	r.holds = r.holds || r.migrates
+	r.handshake = r.proves && w.oneIn(2)
+	r.holds = r.holds || r.migrates || r.handshake
 	return r
 }
 
@@ -107,6 +109,7 @@ func (r *release) manifest() (*manifest.Manifest, error) {
 	line(!r.neverSleeps, "sleep.idle = '%s'", idle)
 	line(r.naps, "sleep.nap = '%s'", idle/10)
 	line(r.proves, "sleep.idle_command = './idle'")
+	line(r.handshake, "handshake.catalog = 'none'")
 	line(true, "[deploy]\nsettle = '%s'\ndrain = '%s'\nhold_timeout = '%s'\nconcurrency = %d", settle, drain, holdTimeout, r.concurrency)
 	line(r.holds, "swap = 'hold'")
 	line(r.migrates, "migrate = './migrate'")
@@ -134,6 +137,7 @@ func (r *release) String() string {
 	add(r.neverSleeps, "never sleeps")
 	add(r.naps, "naps")
 	add(r.proves, "idle command")
+	add(r.handshake, "handshake")
 	add(r.flaw != sound, fmt.Sprintf("%s (%d times)", r.flaw, r.spells))
 	return strings.Join(traits, ", ")
 }

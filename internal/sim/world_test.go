@@ -31,6 +31,8 @@ type world struct {
 	holdRarity, flawRarity int
 	mishapRarity           int // zero for never
 
+	hasFiles atomic.Bool // the instances' directories have
+
 	calm bool // the faults have ended
 	fuse int  // unless zero, the node crashes when the trace is this long
 
@@ -56,6 +58,9 @@ func newWorld(t *testing.T, k *kit, seed uint64) *world {
 	w.oracle = newOracle(w)
 	return w
 }
+
+// HasData implements [supervisor.Data].
+func (w *world) HasData(name.ID) bool { return w.hasFiles.Load() }
 
 // run takes the world from its first deploy, through its faults, to rest.
 func (w *world) run() {
@@ -137,6 +142,7 @@ func (w *world) chooseActions() (actions []func(*node)) {
 	add(some(3), (*node).upsetApp)
 	add(some(3), func(n *node) { n.sup.Evict(n.anyInstance().name) })
 	add(some(3), (*node).upsetDisk)
+	add(some(1), func(n *node) { n.hasFiles.Store(true) })
 	add(some(4), func(n *node) { n.fuse = len(n.trace) + 1 + n.random.IntN(25) })
 	add(some(1), func(n *node) { n.shutDown(n.restartSoon) })
 	return actions

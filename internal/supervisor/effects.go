@@ -30,8 +30,12 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 		i.launches[e.ID].Stop()
 	case lifecycle.Prove:
 		i.launches[e.Launch].Prove(e.Attempt)
+	case lifecycle.AwaitRuns:
+		i.launches[e.Launch].AwaitRuns()
 	case lifecycle.Release:
 		i.launches[e.Launch].Release()
+	case lifecycle.Measure:
+		i.launches[e.Launches[0]].Measure(e)
 	case lifecycle.Freeze:
 		i.setFrozen(e.Launches, true)
 	case lifecycle.Thaw:

@@ -22,7 +22,7 @@ func (s *Supervisor) Residents() (all []Resident) {
 		o := i.observe()
 		if state, in := o.State, o.Input; !state.Launch.ReadyAt.IsZero() {
 			all = append(all, Resident{
-				Instance: i.name, Leaving: state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
+				Instance: i.name, Leaving: state.IsYielding(in) || state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
 				Evictable: state.Evictable(in), Pinned: state.Plan().NeverSleep || state.Config.AutosleepOff,
 				ReadyAt: state.Launch.ReadyAt, IdleSince: state.IdleSince(in),
 			})

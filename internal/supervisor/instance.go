@@ -41,8 +41,9 @@ type instance struct {
 // task is a launch with what it was ordered to be.
 type task struct {
 	Launch
-	order   Order
-	awaited chan struct{} // the order's, until it has been closed
+	order Order
+	// These are the order's, until they have been closed.
+	awaited, recorded chan struct{}
 }
 
 // pin returns r's instance, which stays live at least until unpin.
@@ -135,7 +136,7 @@ func (i *instance) input() lifecycle.Input {
 	traffic := i.gate.Observe()
 	r, _ := i.sup.cfg.Catalog.As(i.resolved, i.state.Target)
 	in := i.sup.inputFor(r)
-	in.Traffic = traffic
+	in.Traffic, in.HasData = traffic, i.sup.cfg.Data.HasData(i.id)
 	for _, l := range i.state.Former {
 		if i.gate.Busy(i.launches[l.ID].Upstream()) {
 			in.Busy = append(in.Busy, l.ID)
@@ -179,6 +180,7 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 		}
 	}
 	i.hasten(in)
+	i.releasePrepared()
 	a.stepped(i, before, in.Book)
 	i.announceDown(before)
 	return outcomes

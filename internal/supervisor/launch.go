@@ -42,9 +42,24 @@ func (i *instance) start(order Order) *task {
 	if attempt, owed := i.state.OwesSnapshot(order.Label.ID); owed {
 		order.SnapshotFor = attempt
 	}
-	t := &task{Launch: i.sup.cfg.Launcher.Start(order), order: order}
+	t := new(task)
+	if i.state.MustPrepare(order.Label.ID) {
+		t.recorded = make(chan struct{})
+		order.Recorded = t.recorded
+	}
+	t.Launch, t.order = i.sup.cfg.Launcher.Start(order), order
 	i.launches[order.Label.ID] = t
 	return t
+}
+
+// releasePrepared lets the launches go on that no longer have to wait for the journal.
+func (i *instance) releasePrepared() {
+	for id, t := range i.launches {
+		if t.recorded != nil && !i.state.MustPrepare(id) {
+			close(t.recorded)
+			t.recorded = nil
+		}
+	}
 }
 
 func (i *instance) startServer(e lifecycle.Start) {
@@ -52,7 +67,7 @@ func (i *instance) startServer(e lifecycle.Start) {
 	order := i.orderFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
 	order.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
 	var awaited chan struct{}
-	if intent := i.state.Facts.Intent; !l.Why.Cause.IsSwap() && (intent == nil || intent.Launch != l.ID || !intent.Marks) {
+	if !l.Why.Cause.IsSwap() {
 		awaited = make(chan struct{})
 	}
 	order.Awaited = awaited

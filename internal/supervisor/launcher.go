@@ -46,8 +46,11 @@ type Order struct {
 	SnapshotFor name.ID // unless zero, the attempt for which the data is copied first
 
 	// Awaited is closed once somebody waits for a server that is being woken. It is nil for a launch that
-	// must not wait its turn: one that is no wake, or that would leave its instance down if the node died meanwhile.
+	// is no wake, and so does not wait its turn.
 	Awaited <-chan struct{}
+	// Recorded, unless nil, says to report [lifecycle.Prepared] after all slow preparation, and
+	// to wait until it is closed before calling Permit.
+	Recorded <-chan struct{}
 	// Permit must be called just before the spawn, which its error forbids.
 	Permit func() error
 	// Steady reports whether a server may change its number of replicas now.
@@ -58,12 +61,14 @@ type Order struct {
 	Warn func(string)
 }
 
-// Launch is a launch in any role. Its first six methods carry out the effects
+// Launch is a launch in any role. Its first methods carry out the effects
 // of their names, and do not block.
 type Launch interface {
 	Probe(lifecycle.Probe)
 	Prove(attempt uint64)
+	AwaitRuns()
 	Release()
+	Measure(lifecycle.Measure)
 	SetFrozen(bool)
 	Stop()
 	Upstream() *proxy.Upstream // a server's

@@ -35,6 +35,7 @@ type Config struct {
 	Journal  Journal
 	Launcher Launcher
 	Timers   Timers
+	Data     Data
 	Lobby    *gate.Lobby
 	Log      *slog.Logger
 	Witness  Witness // nil on a node that stands alone
@@ -58,6 +59,12 @@ type Journal interface {
 	Forget(context.Context, []name.ID) error
 	Autosleep(context.Context) (journal.Autosleep, error)
 	SetAutosleep(context.Context, journal.Autosleep) error
+}
+
+// Data knows which instances have files. See [data.Service].
+type Data interface {
+	// HasData must not block.
+	HasData(instance name.ID) bool
 }
 
 // Witness keeps some instances' facts off the node as well.

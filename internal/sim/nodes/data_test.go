@@ -105,8 +105,12 @@ func (c *custodian) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (rel
 	return func() {}, err
 }
 
-// Adopt and CopyAhead have nothing to do, as nothing is parked by age and no snapshot is taken.
+// HasData is false, so that releases hold only if their manifests say so.
+func (*custodian) HasData(name.ID) bool { return false }
+
+// Adopt, LookForData and CopyAhead have nothing to do, as nothing is parked by age and no snapshot is taken.
 func (*custodian) Adopt(catalog.Resolved) (release func())     { return func() {} }
+func (*custodian) LookForData(*catalog.Instance)               {}
 func (*custodian) CopyAhead(context.Context, catalog.Resolved) {}
 
 func (*custodian) Undo(context.Context, catalog.Resolved, name.ID) error {

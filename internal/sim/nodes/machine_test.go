@@ -91,7 +91,7 @@ func (n *node) open() {
 	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Witness: n.ownership, Wakes: 4, Now: time.Now})
 	check(t, err)
 	n.supervisor, err = supervisor.Start(ctx, supervisor.Config{
-		Catalog: n.held, Journal: n.journal, Timers: n.timers, Witness: n.ownership, Lobby: gate.NewLobby(1000, 1000), Log: silence,
+		Catalog: n.held, Journal: n.journal, Timers: n.timers, Data: n.data, Witness: n.ownership, Lobby: gate.NewLobby(1000, 1000), Log: silence,
 		Launcher: launcher.New(launcher.Config{
 			Runner: spawner{n}, Workspace: noFiles{}, Data: n.data, Fence: n.ownership, Timers: n.timers,
 			Keys: n.keys, Logs: n.logs, Site: route.Site{Domain: "localhost", Port: 80}, Log: silence,

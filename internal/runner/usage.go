@@ -1,0 +1,50 @@
+package runner
+
+import (
+	"bytes"
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Work is a launch's running totals. Only the difference between two readings means anything.
+type Work struct {
+	CPU time.Duration
+	IO  int64 // bytes read from a disk, or written anywhere
+}
+
+// Gauge is a [Launch] that can say cheaply how much work it has done.
+type Gauge interface{ Work() (Work, error) }
+
+// Lister is a [Launch] that can say where it takes TCP connections.
+type Lister interface {
+	Listeners() ([]netip.AddrPort, error)
+}
+
+// WorkOf adds up what Linux counts for some processes, and for the children that they have reaped.
+// What it cannot read, as of a process that has just ended, counts for nothing.
+func WorkOf(pids []int) (total Work) {
+	const firstTime, lastTime = 11, 14 // among the fields after the name
+	const tick = 10 * time.Millisecond // on every architecture that Go runs on
+	for _, pid := range pids {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > lastTime {
+			for _, field := range fields[firstTime : lastTime+1] {
+				ticks, _ := strconv.ParseInt(field, 10, 64)
+				total.CPU += time.Duration(ticks) * tick
+			}
+		}
+		counters, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+		for line := range strings.Lines(string(counters)) {
+			// write_bytes would count a whole folio, which can be 2 MiB, for each small write that is synced.
+			if counter, value, _ := strings.Cut(strings.TrimSpace(line), ": "); counter == "read_bytes" || counter == "wchar" {
+				size, _ := strconv.ParseInt(value, 10, 64)
+				total.IO += size
+			}
+		}
+	}
+	return total
+}
