@@ -1,7 +1,7 @@
 // Package budget shares out a node's memory and its starts.
 //
-// A wake waits for its turn: first those that somebody waits for, each in order. With a limit on
-// memory it also waits for room, which the budget makes by having idle instances sleep early.
+// A wake waits for its turn: first those that somebody waits for, and among those the apps
+// take turns, so that one with many tenants holds up no other. With a limit on memory it also waits for room, which the budget makes by having idle instances sleep early.
 // The limit yields before a wake starves, as all that is awake may be busy for ever.
 package budget
 
@@ -50,9 +50,9 @@ type Budget struct {
 	stirred chan struct{} // has a token when Run has something new to look at
 
 	mu           sync.Mutex // guards the rest, and the turns
-	urgent, rest list.List  // of *Turn, oldest first
+	urgent, rest line
 	starting     map[*Turn]bool
-	slots        int       // that are taken
+	slots        slots
 	blockedAt    time.Time // since when the line has lacked room; zero if it does not
 	urgentRun    int       // how many urgent turns in a row have been granted
 	pinned       int64     // the memory that no eviction could free, when Run last looked
@@ -60,7 +60,7 @@ type Budget struct {
 
 // New returns a budget. The caller runs [Budget.Run].
 func New(cfg Config) *Budget {
-	return &Budget{cfg: cfg, stirred: make(chan struct{}, 1), starting: make(map[*Turn]bool)}
+	return &Budget{cfg: cfg, stirred: make(chan struct{}, 1), starting: make(map[*Turn]bool), slots: slots{held: make(map[name.App][]*Turn)}}
 }
 
 // Start is a wake.
@@ -76,7 +76,7 @@ type Turn struct {
 	Start
 	budget  *Budget
 	since   time.Time
-	line    *list.List
+	line    *line
 	place   *list.Element // nil once it has left the line
 	granted chan struct{}
 	crowded bool        // it was granted without room
@@ -86,7 +86,7 @@ type Turn struct {
 // Await returns once a start may begin. The caller ends the turn when that is ready, or has failed.
 func (b *Budget) Await(ctx context.Context, s Start) (*Turn, error) {
 	t := &Turn{Start: s, budget: b, since: time.Now(), line: &b.rest, granted: make(chan struct{})}
-	b.change(func() { t.place = t.line.PushBack(t) })
+	b.change(func() { t.line.push(t) })
 	for urgent := s.Urgent; ; urgent = nil {
 		select {
 		case <-urgent:
@@ -131,7 +131,16 @@ func (b *Budget) Stir() {
 // The methods below need b.mu held.
 
 func (b *Budget) grantAll() {
-	for t := b.first(); t != nil && b.slots < b.cfg.Starts && b.admits(t); t = b.first() {
+	for t := b.first(); t != nil && b.slots.taken < b.cfg.Starts && b.admits(t); t = b.first() {
+		b.grant(t)
+	}
+	for b.slots.taken >= b.cfg.Starts {
+		t := b.urgent.modest(b.slots)
+		yielder := b.yielderTo(t)
+		if yielder == nil || !b.admits(t) {
+			break
+		}
+		yielder.freeSlot()
 		b.grant(t)
 	}
 	if b.first() == nil {
@@ -139,14 +148,32 @@ func (b *Budget) grantAll() {
 	}
 }
 
+// yielderTo returns a start that must give its slot to t, or nil. Visitors to an app that has
+// no slot do not wait for an app that has more starts, all of which may hang.
+func (b *Budget) yielderTo(t *Turn) (yielder *Turn) {
+	if t == nil {
+		return nil
+	}
+	most := 1
+	for app, held := range b.slots.held {
+		if starts := len(held) + b.urgent.count(app); starts > most && starts > b.urgent.count(t.app()) {
+			yielder, most = held[0], starts
+		}
+	}
+	return yielder
+}
+
 func (b *Budget) grant(t *Turn) {
 	if b.urgentRun++; t.line != &b.urgent {
 		b.urgentRun = 0
 	}
-	if t.leaveLine(); !t.crowded {
+	t.line.moveToBack(t.app())
+	t.leaveLine()
+	if !t.crowded {
 		b.blockedAt = time.Time{}
 	}
-	b.slots, b.starting[t] = b.slots+1, true
+	b.slots.take(t)
+	b.starting[t] = true
 	t.slot = time.AfterFunc(turnTime, func() { b.change(t.freeSlot) })
 	close(t.granted)
 }
@@ -155,34 +182,29 @@ func (t *Turn) hasten() {
 	if t.place != nil {
 		t.leaveLine()
 		t.line = &t.budget.urgent
-		t.place = t.line.PushBack(t)
+		t.line.push(t)
 	}
 }
 
 func (t *Turn) leaveLine() {
 	if t.place != nil {
-		t.line.Remove(t.place)
-		t.place = nil
+		t.line.remove(t)
 	}
 }
 
 func (t *Turn) freeSlot() {
 	if t.slot != nil {
 		t.slot.Stop()
-		t.slot, t.budget.slots = nil, t.budget.slots-1
+		t.slot = nil
+		t.budget.slots.free(t)
 	}
 }
 
-func front(line *list.List) *Turn {
-	if line.Len() == 0 {
-		return nil
-	}
-	return line.Front().Value.(*Turn)
-}
+func (t *Turn) app() name.App { return t.Instance.App() }
 
 // first returns the next to start, or nil.
 func (b *Budget) first() *Turn {
-	urgent, other := front(&b.urgent), front(&b.rest)
+	urgent, other := b.urgent.next(b.slots), b.rest.next(b.slots)
 	if urgent == nil || other != nil && time.Since(other.since) >= ripeAge && b.urgentRun >= ripeShare-1 {
 		return other
 	}
@@ -239,9 +261,13 @@ func (b *Budget) ledger() ledger {
 // wanted returns the memory that the first few in line need.
 func (b *Budget) wanted(l ledger) (bytes int64) {
 	counted := 0
-	for _, line := range []*list.List{&b.urgent, &b.rest} {
-		for e := line.Front(); e != nil && counted < b.cfg.Starts; e, counted = e.Next(), counted+1 {
-			bytes += l.needOf(e.Value.(*Turn).Instance)
+	for _, waiting := range []*line{&b.urgent, &b.rest} {
+		for t := range waiting.all {
+			if counted == b.cfg.Starts {
+				return bytes
+			}
+			bytes += l.needOf(t.Instance)
+			counted++
 		}
 	}
 	return bytes
