@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/catalog"
@@ -35,7 +36,15 @@ func (c *Control) ownCensus(app name.App) census {
 	return census{control: c, books: map[name.ID]rollout.Book{c.self(): c.cfg.Supervisor.Book(app)}}
 }
 
-// takeCensus does without the nodes that do not answer.
+// refreshed returns the census with this node's book as it is now.
+func (s census) refreshed(app name.App) census {
+	s.books = maps.Clone(s.books)
+	s.books[s.control.self()] = s.control.cfg.Supervisor.Book(app)
+	return s
+}
+
+// takeCensus does without the nodes that do not answer. It must not be called inside a change to the
+// catalog, which would keep every other change waiting for those.
 func (c *Control) takeCensus(ctx context.Context, app name.App) census {
 	all := c.ownCensus(app)
 	all.others = make(map[name.ID]*alike)

@@ -2,11 +2,9 @@ package control
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/catalog"
-	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 )
@@ -59,6 +57,7 @@ func (c *Control) enrol(tx *catalog.Tx, m move, release *catalog.Release, follow
 		return "", nil
 	case followers[0].ID == 0:
 		if notice, err = c.keptData(m.app).assign(tx, followers[0], m.ReuseData && m.preview == ""); err == nil {
+			m.ids.keep(followers[0])
 			err = c.newPlacer().place(followers[0], release, m.Seed != 0 || m.copied != nil)
 		}
 	case m.preview == "":
@@ -66,23 +65,4 @@ func (c *Control) enrol(tx *catalog.Tx, m move, release *catalog.Release, follow
 	}
 	tx.PutInstance(followers[0])
 	return notice, err
-}
-
-// plant fills the data directory of the preview or the default instance. It
-// comes last in a move, as it cannot be taken back.
-func (c *Control) plant(ctx context.Context, tx *catalog.Tx, m move, release *catalog.Release, followers []*catalog.Instance) error {
-	if m.copied != nil {
-		return c.plantCopies(ctx, tx, catalog.Resolved{Instance: followers[0], Release: release}, m.copied)
-	} else if m.Seed == 0 {
-		return nil
-	}
-	target := cmp.Or(m.preview, m.app.Default())
-	at := slices.IndexFunc(followers, func(i *catalog.Instance) bool { return i.Name == target })
-	if at < 0 {
-		return fault.Conflict.Errorf("a seed is for the instance %s, and no such one follows channel %s", target, m.channel)
-	}
-	if err := c.checkEmpty(followers[at]); err != nil {
-		return err
-	}
-	return c.cfg.Workspace.PlantSeed(ctx, followers[at], m.Seed)
 }

@@ -10,10 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/data"
 	"github.com/torpor-host/torpor/internal/fault"
-	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rollout"
 )
 
 // Fork asks for a preview with a copy of another instance's data.
@@ -76,35 +74,26 @@ func (c *Control) checkUnused(n name.Instance) error {
 	return nil
 }
 
-// plantCopies gives a preview that is yet to be made its data, and makes its dependencies with theirs.
-func (c *Control) plantCopies(ctx context.Context, tx *catalog.Tx, preview catalog.Resolved, parts []data.Part) error {
+// enrolCopies makes the dependencies of a preview that is yet to be made. It returns an instance for each of the move's parts.
+func (c *Control) enrolCopies(tx *catalog.Tx, m move, preview catalog.Resolved) ([]catalog.Resolved, error) {
 	if err := c.checkUnused(preview.Name); err != nil {
-		return err
+		return nil, err
 	}
 	copies := []catalog.Resolved{preview}
-	for _, part := range parts[1:] {
+	for _, part := range m.copied[1:] {
 		need := manifest.Need{App: part.Name.App()}
 		needer := slices.IndexFunc(copies, func(r catalog.Resolved) bool {
 			return slices.ContainsFunc(r.Release.Manifest.Needs, func(n manifest.Need) bool { return n.App == need.App })
 		})
 		made, err := c.newDependency(copies[max(needer, 0)], need, part.Channel)
-		if err == nil {
-			err = cmp.Or(c.checkUnused(made.Name), c.put(tx, c.newClaims(), c.newPlacer(), made))
-		}
 		if err != nil {
-			return err
+			return nil, err
+		}
+		m.ids.keep(made)
+		if err := cmp.Or(c.checkUnused(made.Name), c.put(tx, c.newClaims(), c.newPlacer(), made)); err != nil {
+			return nil, err
 		}
 		copies = append(copies, catalog.Resolved{Instance: made, Release: part.Release})
 	}
-	for n, r := range copies {
-		staged := parts[n].Staged
-		if err := c.cfg.Supervisor.Endow(ctx, r.Instance, lifecycle.Facts{Standing: rollout.Standing{Migrated: staged.Imprint.Migrated}}, nil); err != nil {
-			return err
-		}
-		if err := c.cfg.Workspace.ReplaceData(ctx, r, staged.Seed()); err != nil {
-			return err
-		}
-		c.cfg.Data.LookForData(r.Instance)
-	}
-	return nil
+	return copies, nil
 }

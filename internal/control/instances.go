@@ -38,6 +38,10 @@ type Saved struct {
 // SaveInstance changes an instance, and with create makes it if it is absent.
 // Repeating a call changes nothing.
 func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change InstanceChange, create bool) (saved Saved, err error) {
+	known := c.ownCensus(n.App())
+	if r, exists := c.cfg.Catalog.Resolve(n); exists && change.Channel != "" && change.Channel != r.Channel {
+		known = c.takeCensus(ctx, n.App())
+	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		before, missing := c.resolve(n)
 		if missing != nil && !create {
@@ -61,7 +65,7 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 				saved.Notice = strings.TrimSpace(fmt.Sprintf("%s shares %s with the app's other instances, and may write to it. %s", n, shared, saved.Notice))
 			}
 		} else if after.Channel != before.Channel {
-			if saved.Notice, err = c.surveyTransfer(ctx, after); err != nil {
+			if saved.Notice, err = c.surveyTransfer(known, after); err != nil {
 				return err
 			}
 		}
@@ -75,7 +79,7 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 }
 
 // surveyTransfer treats an instance's move to another channel as a promotion on it alone.
-func (c *Control) surveyTransfer(ctx context.Context, i *catalog.Instance) (notice string, err error) {
+func (c *Control) surveyTransfer(known census, i *catalog.Instance) (notice string, err error) {
 	p, err := c.channel(i.Name.App(), i.Channel)
 	if err != nil {
 		return "", err
@@ -83,7 +87,7 @@ func (c *Control) surveyTransfer(ctx context.Context, i *catalog.Instance) (noti
 	if err := c.checkPlaces(c.cfg.Catalog.Installed(i.Name.App(), i.Channel), i); err != nil {
 		return "", err
 	}
-	standing, _, _ := c.takeCensus(ctx, i.Name.App()).standing(i)
+	standing, _, _ := known.standing(i)
 	if (rollout.Case{Standing: &standing, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
 		return "", fault.Conflict.Errorf("%s has run on the data of %s and may have migrated it, so %s of channel %s may not run there "+
 			"and nothing was changed: first roll back or fix the channel that it follows", standing.Marker.Release, i.Name, p.Release, i.Channel)

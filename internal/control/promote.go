@@ -71,6 +71,7 @@ type move struct {
 	preview         name.Instance // that is to be made or renewed
 	ttl             time.Duration
 	copied          []data.Part // unless nil, the data of a preview that is to be made, and of its dependencies
+	ids             newIDs
 	limits          token.Grant // the caller's
 	moved           func()      // unless nil, is called before anything is woken
 }
@@ -89,26 +90,26 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 	}
 	result := Promoted{App: m.app, Channel: m.channel, Release: m.Release}
 	var found outlook
-	var known census
-	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+	known := c.takeCensus(ctx, m.app)
+	m.ids = make(newIDs)
+	err = c.plantAndCommit(ctx, m, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
 		followers, pointer, err := c.planMove(m, release)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		pointer.Serial = tx.NextSerial()
 		tx.PutChannel(m.app, m.channel, pointer)
 		if result.Notice, err = c.enrol(tx, m, release, followers); err != nil {
-			return err
+			return nil, err
 		}
 		if !m.rollback {
 			c.applyStaged(tx, m, followers)
 		}
-		known = c.takeCensus(ctx, m.app)
 		result.At, result.Instances = time.Now().UTC(), len(followers)
-		if found, err = known.survey(m, pointer, followers); err != nil {
-			return err
+		if found, err = known.refreshed(m.app).survey(m, pointer, followers); err != nil {
+			return nil, err
 		}
-		return c.plant(ctx, tx, m, release, followers)
+		return c.recipients(tx, m, release, followers)
 	})
 	if err != nil {
 		return Promoted{}, err

@@ -59,8 +59,14 @@ func (c *Control) pruneWhenDue(ctx context.Context) {
 // earlier secrets, unless an instance may need them.
 func (c *Control) Prune(ctx context.Context, app name.App) error {
 	var doomed []*catalog.Release
+	asked := c.cfg.Catalog.Revision()
+	known := c.censusForPruning(ctx, app)
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		used, releases := c.inUse(c.censusForPruning(ctx, app), app), c.cfg.Catalog.Releases(app)
+		if len(known.others) > 0 && c.cfg.Catalog.Revision() != asked { // Another node may have begun to use a release since.
+			known = c.ownCensus(app)
+			c.pruneSoon(app)
+		}
+		used, releases := c.inUse(known.refreshed(app), app), c.cfg.Catalog.Releases(app)
 		if doomed = nil; !used.complete {
 			return c.retireViews(app, used)
 		}
@@ -86,7 +92,7 @@ func (c *Control) Prune(ctx context.Context, app name.App) error {
 	return errors.Join(c.removeReleases(doomed), c.cfg.Files.Sweep(app), c.removeIfBare(app, len(doomed) > 0))
 }
 
-// censusForPruning does not keep other changes waiting for an owner that is known to be silent.
+// censusForPruning does not wait for an owner that is known to be silent.
 func (c *Control) censusForPruning(ctx context.Context, app name.App) census {
 	if c.cfg.Cluster == nil || slices.ContainsFunc(c.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool { return !c.cfg.Cluster.Answers(i.Node) }) {
 		return c.ownCensus(app)
