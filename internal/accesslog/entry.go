@@ -26,6 +26,7 @@ type Entry struct {
 	Instance  name.Instance `json:"instance,omitempty"`
 	Status    int           `json:"status,omitempty"` // zero if the visitor left before there was one
 	Reason    string        `json:"reason,omitempty"` // of an answer of torpor's own
+	Cause     string        `json:"cause,omitempty"`  // why the app's response was missing or cut short
 	Bytes     int64         `json:"bytes"`            // of the response's body
 	MS        float64       `json:"ms"`
 	WaitedMS  float64       `json:"waited_ms,omitempty"`
@@ -34,7 +35,7 @@ type Entry struct {
 // bound makes what a visitor chose short and safe to show. It copies, as a part
 // of a string would keep the whole request in memory.
 func (e *Entry) bound() {
-	for _, field := range [...]*string{&e.User, &e.Host, &e.Method, &e.Path, &e.Protocol, &e.UserAgent} {
+	for _, field := range [...]*string{&e.User, &e.Host, &e.Method, &e.Path, &e.Protocol, &e.UserAgent, &e.Reason, &e.Cause} {
 		*field = strings.Clone(strings.Map(printable, (*field)[:min(len(*field), maxText)]))
 	}
 }

@@ -47,6 +47,10 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 			return refusal
 		}
 	}
+	if !s.cfg.Shares.Take(r.instance) {
+		return &overShare
+	}
+	defer s.cfg.Shares.Return(r.instance)
 	return s.serve(ctx, r)
 }
 
@@ -66,7 +70,7 @@ func (s *Server) admit(r *request) *answer {
 	case access.Address:
 		return &wrongAddress
 	case access.Auth:
-		r.w.Header().Set("WWW-Authenticate", `Basic realm="restricted", charset="UTF-8"`)
+		r.w.Header()["WWW-Authenticate"] = []string{`Basic realm="restricted", charset="UTF-8"`} // Set would change the spelling.
 		return &noPassword
 	case access.Rate:
 		limited := tooFast

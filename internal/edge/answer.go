@@ -22,12 +22,12 @@ const ignoredReason = "ignored"
 // answer is a response of torpor's own. It shows nothing of the app's output
 // or of the node.
 type answer struct {
-	status     int
-	reason     string
-	text       string
-	body       string // if not empty, sent as it is in place of text
-	retryAfter int    // in seconds
-	reload     bool
+	status      int
+	reason      string
+	text        string
+	body        string // if not empty, sent as it is in place of text
+	retryAfter  int    // in seconds
+	reloadAfter int    // in seconds; zero if a browser is to stay on the page
 }
 
 var (
@@ -42,8 +42,12 @@ var (
 	wrongAddress = answer{status: http.StatusForbidden, reason: "address", text: "This app is not open to your address."}
 	tooFast      = answer{status: http.StatusTooManyRequests, reason: "rate", text: "There have been too many requests. Try again shortly."}
 	brokenOff    = answer{status: http.StatusBadGateway, reason: "upstream", text: "The app broke off the request."}
-	waking       = answer{
-		status: http.StatusServiceUnavailable, reason: "waking", retryAfter: defaultRetry, reload: true,
+	overShare    = answer{
+		status: http.StatusServiceUnavailable, reason: string(gate.Overloaded), retryAfter: defaultRetry,
+		text: "This app has too many requests open.",
+	}
+	waking = answer{
+		status: http.StatusServiceUnavailable, reason: "waking", retryAfter: defaultRetry, reloadAfter: 1,
 		text: "This app is waking up. The page will load by itself in a moment.",
 	}
 )
@@ -90,13 +94,13 @@ var page = template.Must(template.New("page").Parse(pageSource))
 
 type pageData struct {
 	Title, Text string
-	Reload      bool
+	Reload      int // as [answer.reloadAfter]
 }
 
 // write sends the answer, as the app's own page unless that is nil.
 func (a *answer) write(w http.ResponseWriter, r *http.Request, ownPage []byte) {
 	h := w.Header()
-	h.Set("Torpor-Reason", a.reason)
+	h.Set(proxy.ReasonHeader, a.reason)
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Content-Type", "text/plain; charset=utf-8")
@@ -109,13 +113,14 @@ func (a *answer) write(w http.ResponseWriter, r *http.Request, ownPage []byte) {
 		body.WriteString(a.body)
 	case ownPage != nil:
 		h.Set("Content-Type", "text/html; charset=utf-8")
-		if body = *bytes.NewBuffer(ownPage); a.reload {
-			h.Set("Refresh", "1")
+		body = *bytes.NewBuffer(ownPage)
+		if a.reloadAfter > 0 {
+			h.Set("Refresh", strconv.Itoa(a.reloadAfter))
 		}
 	case acceptsHTML(r):
 		h.Set("Content-Type", "text/html; charset=utf-8")
-		data := pageData{Title: http.StatusText(a.status), Text: a.text, Reload: a.reload}
-		if a.reload {
+		data := pageData{Title: http.StatusText(a.status), Text: a.text, Reload: a.reloadAfter}
+		if a.reason == waking.reason {
 			data.Title = "Waking up"
 		}
 		if err := page.Execute(&body, data); err != nil {

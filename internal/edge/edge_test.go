@@ -3,30 +3,45 @@ package edge
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/accesslog"
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/proxy"
 	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/unixsock"
 )
 
 // patience only keeps a broken test from hanging.
 const patience = 30 * time.Second
 
-// site is an edge with one instance at app.test, whose gate the test works by hand.
+const instanceID name.ID = 7
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// site is an edge with an instance at app.test, whose gate the test works by hand.
+// Each host below app.test is another instance, behind the same gate.
 type site struct {
 	t         *testing.T
 	server    *Server
@@ -35,16 +50,20 @@ type site struct {
 	manifest  *manifest.Manifest
 	gate      *gate.Gate[*proxy.Upstream]
 	unhealthy atomic.Pointer[gate.Refusal]
+	accessLog string // its path
 }
 
 func (s *site) Lookup(host name.Host) (name.Instance, *manifest.Manifest, bool) {
+	if tenant, ok := strings.CutSuffix(string(host), ".app.test"); ok {
+		return name.Instance("app/" + tenant), s.manifest, true
+	}
 	return "app", s.manifest, host == "app.test"
 }
 func (s *site) Enter(_ name.Instance, visit bool) *Pass { return s.gate.Enter(visit) }
 func (s *site) Unhealthy(name.Instance) *gate.Refusal   { return s.unhealthy.Load() }
 
 func (s *site) Shown(name.Instance) (catalog.Resolved, bool) {
-	return catalog.Resolved{Release: &catalog.Release{Manifest: s.manifest}}, true
+	return catalog.Resolved{Instance: &catalog.Instance{ID: instanceID}, Release: &catalog.Release{Manifest: s.manifest}}, true
 }
 
 func (s *site) Wait(ctx context.Context, _ name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error) {
@@ -61,13 +80,27 @@ func newSite(t *testing.T, settings string, adjust ...func(*Config)) *site {
 		t.Fatal(err)
 	}
 	s := &site{t: t, addr: l.Addr().String(), manifest: m, gate: gate.New[*proxy.Upstream](gate.NewLobby(100, 100), func() {})}
-	cfg := Config{Routes: s, Gates: s, MaxConnections: 100, MaxHeader: 64 << 10, HeaderTimeout: patience, Log: slog.New(slog.DiscardHandler)}
+	cfg := Config{
+		Routes: s, Gates: s, Installed: s.Shown, Shares: gate.NewShares(100),
+		MaxConnections: 100, MaxHeader: 64 << 10, HeaderTimeout: patience, Log: slog.New(slog.DiscardHandler),
+	}
+	s.openLogs(&cfg)
 	for _, f := range adjust {
 		f(&cfg)
 	}
 	s.server, s.listener = New(cfg), l
 	s.serve(func() error { return s.server.Serve(l) })
 	return s
+}
+
+func (s *site) openLogs(cfg *Config) {
+	var err error
+	s.accessLog = filepath.Join(s.t.TempDir(), "access.log")
+	cfg.AccessLog, err = accesslog.Open(s.accessLog, 1<<20, cfg.Log)
+	check(s.t, err)
+	cfg.Logs, err = logs.Open(s.t.TempDir(), logs.Limits{Instance: 1 << 20, Node: 1 << 30})
+	check(s.t, err)
+	s.t.Cleanup(func() { check(s.t, errors.Join(cfg.AccessLog.Close(), cfg.Logs.Close())) })
 }
 
 // serve runs one of the server's listeners until the test ends.
@@ -83,7 +116,11 @@ func (s *site) serve(listen func() error) {
 
 // open opens the gate to an app that h is.
 func (s *site) open(h http.HandlerFunc) {
-	app := httptest.NewServer(h)
+	app := httptest.NewUnstartedServer(h)
+	app.Config.Protocols = new(http.Protocols)
+	app.Config.Protocols.SetHTTP1(true)
+	app.Config.Protocols.SetUnencryptedHTTP2(true)
+	app.Start()
 	s.t.Cleanup(app.Close)
 	s.openTo(func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", app.Listener.Addr().String())
@@ -91,7 +128,7 @@ func (s *site) open(h http.HandlerFunc) {
 }
 
 func (s *site) openTo(dial func(context.Context) (net.Conn, error)) {
-	u := proxy.NewUpstream(proxy.Config{Dial: dial, MaxWait: patience, Unreachable: func() { s.gate.Hold(0) }})
+	u := proxy.NewUpstream(proxy.Config{Dial: dial, Protocol: s.manifest.Protocol, MaxWait: patience, Unreachable: func() { s.gate.Hold(0) }})
 	s.t.Cleanup(u.Close)
 	s.gate.Open(u)
 }
@@ -111,13 +148,20 @@ func (s *site) send(line, headers, body string) *net.TCPConn {
 
 func (s *site) dial(network, address string) net.Conn {
 	s.t.Helper()
-	conn, err := net.Dial(network, address)
+	conn, err := connect(s.t.Context(), network, address)
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	return conn
+}
+
+func connect(ctx context.Context, network, address string) (net.Conn, error) {
+	if network == "unix" {
+		return unixsock.Dial(ctx, address) // The path may be too long for a socket.
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
 func ask(conn net.Conn, line, headers, body string) {
@@ -159,65 +203,73 @@ func (s *site) await(waiting, inFlight int) {
 }
 
 func TestHeldRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
-	s := newSite(t, "")
-	conn := s.send("POST /form?secret=1", "", "hello")
-	s.await(1, 0)
-	if got := s.gate.Observe().WaitingFor.Detail; got != "POST /form" {
-		t.Errorf("it is described as %q", got)
-	}
-	s.open(echo)
-	if timing := s.expect(conn, 200, "", "POST hello").Get("Server-Timing"); !strings.HasPrefix(timing, "wake;dur=") {
-		t.Errorf("Server-Timing is %q", timing)
-	}
-	if timing := s.expect(s.send("GET /", "", ""), 200, "", "GET").Get("Server-Timing"); timing != "" {
-		t.Errorf("a request that did not wait has Server-Timing %q", timing)
-	}
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "")
+		conn := s.send("POST /form?secret=1", "", "hello")
+		s.await(1, 0)
+		if got := s.gate.Observe().WaitingFor.Detail; got != "POST /form" {
+			t.Errorf("it is described as %q", got)
+		}
+		s.open(echo)
+		if timing := s.expect(conn, 200, "", "POST hello").Get("Server-Timing"); !strings.HasPrefix(timing, "wake;dur=") {
+			t.Errorf("Server-Timing is %q", timing)
+		}
+		if timing := s.expect(s.send("GET /", "", ""), 200, "", "GET").Get("Server-Timing"); timing != "" {
+			t.Errorf("a request that did not wait has Server-Timing %q", timing)
+		}
+	})
 }
 
 func TestBodyIsNotAskedForWhileTheRequestWaits(t *testing.T) {
-	s := newSite(t, "")
-	conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
-	s.await(1, 0)
-	s.gate.Refuse(&gate.Refusal{Reason: gate.WakeFailed, RetryAt: time.Now().Add(time.Hour)})
-	if retry := s.expect(conn, 503, "wake-failed", "could not be started").Get("Retry-After"); len(retry) != 4 {
-		t.Errorf("Retry-After is %q, want about 3600", retry)
-	}
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "")
+		conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
+		s.await(1, 0)
+		s.gate.Refuse(&gate.Refusal{Reason: gate.WakeFailed, RetryAt: time.Now().Add(time.Hour)})
+		if retry := s.expect(conn, 503, "wake-failed", "could not be started").Get("Retry-After"); len(retry) != 4 {
+			t.Errorf("Retry-After is %q, want about 3600", retry)
+		}
+	})
 }
 
 func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
-	s := newSite(t, "[wake]\npage_after = '0s'")
-	const html = "Accept: text/html,*/*\n"
-	for _, headers := range []string{html, html + "Sec-Fetch-Mode: navigate\n"} {
-		h := s.expect(s.send("GET /", headers, ""), 503, "waking", `http-equiv="refresh"`)
-		if h.Get("Retry-After") != "5" || h.Get("Content-Type") != "text/html; charset=utf-8" {
-			t.Errorf("the page has %v", h)
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "[wake]\npage_after = '0s'")
+		const html = "Accept: text/html,*/*\n"
+		for _, headers := range []string{html, html + "Sec-Fetch-Mode: navigate\n"} {
+			h := s.expect(s.send("GET /", headers, ""), 503, "waking", `http-equiv="refresh"`)
+			if h.Get("Retry-After") != "5" || h.Get("Content-Type") != "text/html; charset=utf-8" {
+				t.Errorf("the page has %v", h)
+			}
 		}
-	}
-	s.expect(s.send("HEAD /", html+"Connection: close\n", ""), 503, "waking", "")
+		s.expect(s.send("HEAD /", html+"Connection: close\n", ""), 503, "waking", "")
 
-	s = newSite(t, "[wake]\npage_after = '0s'\nmax_wait = '20ms'")
-	for _, other := range [][2]string{
-		{"GET /", "Accept: */*\n"}, {"POST /", html + "Sec-Fetch-Mode: navigate\n"}, {"GET /", html + "Sec-Fetch-Mode: cors\n"},
-		{"GET /", html + "X-Requested-With: XMLHttpRequest\n"}, {"GET /", html + "Connection: upgrade\nUpgrade: websocket\n"},
-	} {
-		s.expect(s.send(other[0], other[1], ""), 503, "wake-timeout", "too long")
-	}
+		s = w.newSite(t, "[wake]\npage_after = '0s'\nmax_wait = '20ms'")
+		for _, other := range [][2]string{
+			{"GET /", "Accept: */*\n"}, {"POST /", html + "Sec-Fetch-Mode: navigate\n"}, {"GET /", html + "Sec-Fetch-Mode: cors\n"},
+			{"GET /", html + "X-Requested-With: XMLHttpRequest\n"}, {"GET /", html + "Connection: upgrade\nUpgrade: websocket\n"},
+		} {
+			s.expect(s.send(other[0], other[1], ""), 503, "wake-timeout", "too long")
+		}
+	})
 }
 
 func TestIgnoredRequestStartsNothingAndEarnsNoCredit(t *testing.T) {
-	s := newSite(t, "[sleep]\nignore = [{path = '/healthz'}, {path = '/wp-*', status = 404, body = 'no'}, {user_agent = 'Uptime'}]")
-	s.expect(s.send("GET /healthz?x", "", ""), 200, "ignored", "asleep")
-	s.expect(s.send("GET /wp-admin/a", "", ""), 404, "ignored", "no")
-	s.expect(s.send("GET /", "User-Agent: my-uptime/1\n", ""), 200, "ignored", "asleep")
-	s.unhealthy.Store(&gate.Refusal{Reason: gate.WakeFailed})
-	s.expect(s.send("GET /healthz", "", ""), 503, "wake-failed", "")
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "[sleep]\nignore = [{path = '/healthz'}, {path = '/wp-*', status = 404, body = 'no'}, {user_agent = 'Uptime'}]")
+		s.expect(s.send("GET /healthz?x", "", ""), 200, "ignored", "asleep")
+		s.expect(s.send("GET /wp-admin/a", "", ""), 404, "ignored", "no")
+		s.expect(s.send("GET /", "User-Agent: my-uptime/1\n", ""), 200, "ignored", "asleep")
+		s.unhealthy.Store(&gate.Refusal{Reason: gate.WakeFailed})
+		s.expect(s.send("GET /healthz", "", ""), 503, "wake-failed", "")
 
-	s.open(echo)
-	s.expect(s.send("GET /healthz", "", ""), 200, "", "GET")
-	s.await(0, 0)
-	if got := s.gate.Observe().LastVisit; !got.IsZero() {
-		t.Errorf("the idle clock moved to %v", got)
-	}
+		s.open(echo)
+		s.expect(s.send("GET /healthz", "", ""), 200, "", "GET")
+		s.await(0, 0)
+		if got := s.gate.Observe().LastVisit; !got.IsZero() {
+			t.Errorf("the idle clock moved to %v", got)
+		}
+	})
 }
 
 func TestOwnAnswers(t *testing.T) {
@@ -231,73 +283,83 @@ func TestOwnAnswers(t *testing.T) {
 }
 
 func TestRequestToALaunchThatJustDiedGoesToTheNext(t *testing.T) {
-	s := newSite(t, "")
-	s.openTo(func(context.Context) (net.Conn, error) { return nil, runner.ErrNotListening })
-	conn := s.send("POST /", "", "hello")
-	s.await(1, 0)
-	s.open(echo)
-	s.expect(conn, 200, "", "POST hello")
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "")
+		s.openTo(func(context.Context) (net.Conn, error) { return nil, runner.ErrNotListening })
+		conn := s.send("POST /", "", "hello")
+		s.await(1, 0)
+		s.open(echo)
+		s.expect(conn, 200, "", "POST hello")
+	})
 }
 
 func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
-	s := newSite(t, "")
-	for _, body := range []string{"", "small", strings.Repeat("x", 20_000)} {
-		conn := s.send("POST /", "", body)
-		s.await(1, 0)
-		_ = conn.Close()
-		s.await(0, 0)
-	}
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "")
+		for _, body := range []string{"", "small", strings.Repeat("x", 20_000), strings.Repeat("x", 40_000)} {
+			conn := s.send("POST /", "", body)
+			s.await(1, 0)
+			_ = conn.Close()
+			s.await(0, 0)
+		}
+	})
 }
 
 func TestVisitorWhoOnlyStoppedWritingGetsTheResponse(t *testing.T) {
-	for _, body := range []string{"", "hello"} {
-		s := newSite(t, "")
-		conn := s.send("POST /", "", body)
-		_ = conn.CloseWrite()
-		r := bufio.NewReader(conn)
-		if _, err := r.Peek(1); err != nil { // By now the edge has noticed.
-			t.Fatal(err)
+	eachWay(t, func(t *testing.T, w way) {
+		for _, body := range []string{"", "hello"} {
+			s := w.newSite(t, "")
+			conn := s.send("POST /", "", body)
+			_ = conn.CloseWrite()
+			r := bufio.NewReader(conn)
+			if _, err := r.Peek(1); err != nil { // By now the edge has noticed.
+				t.Fatal(err)
+			}
+			s.await(1, 0)
+			s.open(echo)
+			if got, _ := io.ReadAll(r); !strings.HasPrefix(string(got), "HTTP/1.1 200 OK\r\n") || !strings.HasSuffix(string(got), "POST "+body) {
+				t.Errorf("got %q", got)
+			}
 		}
-		s.await(1, 0)
-		s.open(echo)
-		if got, _ := io.ReadAll(r); !strings.HasPrefix(string(got), "HTTP/1.1 200 OK\r\n") || !strings.HasSuffix(string(got), "POST "+body) {
-			t.Errorf("got %q", got)
-		}
-	}
+	})
 }
 
 func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
-	s, tested := newSite(t, ""), make(chan struct{})
-	s.open(func(w http.ResponseWriter, r *http.Request) {
-		echo(w, r)
-		select {
-		case <-tested:
-		case <-r.Context().Done():
+	eachWay(t, func(t *testing.T, w way) {
+		s, tested := w.newSite(t, ""), make(chan struct{})
+		s.open(func(w http.ResponseWriter, r *http.Request) {
+			echo(w, r)
+			select {
+			case <-tested:
+			case <-r.Context().Done():
+			}
+		})
+		conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
+		s.expect(conn, 100, "", "")
+		_, _ = io.WriteString(conn, "hello")
+		_ = conn.CloseWrite()
+		r := bufio.NewReader(conn)
+		_, _ = r.Peek(1)
+		close(tested)
+		if got, _ := io.ReadAll(r); !strings.HasSuffix(string(got), "POST hello") {
+			t.Errorf("got %q", got)
 		}
 	})
-	conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
-	s.expect(conn, 100, "", "")
-	_, _ = io.WriteString(conn, "hello")
-	_ = conn.CloseWrite()
-	r := bufio.NewReader(conn)
-	_, _ = r.Peek(1)
-	close(tested)
-	if got, _ := io.ReadAll(r); !strings.HasSuffix(string(got), "POST hello") {
-		t.Errorf("got %q", got)
-	}
 }
 
 func TestVisitorWhoLeavesASilentStreamEndsIt(t *testing.T) {
-	s := newSite(t, "")
-	s.open(func(w http.ResponseWriter, r *http.Request) {
-		w.(http.Flusher).Flush()
-		<-r.Context().Done()
+	eachWay(t, func(t *testing.T, w way) {
+		s := w.newSite(t, "")
+		s.open(func(w http.ResponseWriter, r *http.Request) {
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		})
+		conn := s.send("GET /", "", "")
+		if _, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil {
+			t.Fatal(err)
+		}
+		s.await(0, 1)
+		_ = conn.Close()
+		s.await(0, 0)
 	})
-	conn := s.send("GET /", "", "")
-	if _, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil {
-		t.Fatal(err)
-	}
-	s.await(0, 1)
-	_ = conn.Close()
-	s.await(0, 0)
 }

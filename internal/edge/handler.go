@@ -39,10 +39,19 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 		switch {
 		case err == nil:
 			return nil
-		case ctx.Err() != nil || errors.Is(err, proxy.ErrCutShort):
+		case ctx.Err() != nil:
+			panic(http.ErrAbortHandler)
+		case errors.Is(err, proxy.ErrCutShort):
+			if !errors.Is(err, proxy.ErrVisitorGone) {
+				s.noteCause(r, err)
+			}
 			panic(http.ErrAbortHandler) // The visitor must not take a part for the whole.
 		case !errors.Is(err, proxy.ErrUnreachable):
-			return answerTo(err)
+			own := answerTo(err)
+			if own == &brokenOff || errors.Is(err, proxy.ErrOverloaded) {
+				s.noteCause(r, err)
+			}
+			return own
 		case r.hold() > r.manifest.Wake.MaxWait.Std():
 			return answerTo(errWakeTimeout)
 		}
@@ -59,7 +68,7 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 			if !r.held.IsZero() && r.hold() > r.manifest.Wake.PageAfter.Std() && isNavigation(r.Request) {
 				return nil, false, errShowPage
 			}
-			return nil, false, r.exchange.Send(ctx, way)
+			return nil, false, r.send(ctx, way)
 		}
 	}
 	// It may be the next release that has a file for it.
@@ -76,13 +85,21 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 			return nil, false, err
 		}
 	}
-	return nil, false, r.send(ctx, pass)
+	return nil, false, r.deliver(ctx, pass)
 }
 
-func (r *request) send(ctx context.Context, pass *Pass) error {
+func (r *request) deliver(ctx context.Context, pass *Pass) error {
 	defer pass.Leave()
 	if r.manifest.Sleep.Streams == manifest.IgnoreStreams {
 		pass.IgnoreStream()
+	}
+	return r.send(ctx, pass)
+}
+
+func (r *request) send(ctx context.Context, pass proxy.Pass) error {
+	// Another edge may hold the request for long, and takes none of the body meanwhile.
+	if r.visitor != nil && r.exchange.Uploads() && pass.Target().IsRemote() {
+		r.visitor.watchBehindBody()
 	}
 	return r.exchange.Send(ctx, pass)
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+
+	"github.com/torpor-host/torpor/internal/proxy"
 )
 
 const (
@@ -31,9 +33,12 @@ type head struct {
 	lines                  int // that are not blank
 	ended                  bool
 	hasLength, hasEncoding bool
+
+	spelling proxy.Spelling
 }
 
 func (h *head) scan(data []byte) {
+	h.spelling.Scan(data)
 	for whole := true; whole && !h.ended; {
 		var line []byte
 		line, data, whole = bytes.Cut(data, []byte("\n"))

@@ -3,7 +3,6 @@ package edge
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/route"
+	"github.com/torpor-host/torpor/internal/unixsock"
 )
 
 func trusting(networks ...string) func(*Config) {
@@ -62,9 +62,8 @@ func TestClientIsTheRightmostUntrustedEntry(t *testing.T) {
 
 // openRelay returns the path of a relay socket.
 func (s *site) openRelay() string {
-	s.t.Chdir(s.t.TempDir()) // The whole path may be too long for a socket.
-	path := filepath.Join(".", "relay")
-	l, err := net.Listen("unix", path)
+	path := filepath.Join(s.t.TempDir(), "relay")
+	l, err := unixsock.Listen(path, 0o600)
 	if err != nil {
 		s.t.Fatal(err)
 	}

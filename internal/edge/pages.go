@@ -28,7 +28,7 @@ func (a *answer) pageIn(pages manifest.Pages) manifest.Place {
 	switch {
 	case a.reason == ignoredReason:
 		return ""
-	case a.reload:
+	case a.reason == waking.reason:
 		return pages.Waking
 	case a.status >= http.StatusInternalServerError:
 		return pages.Error

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/proxy"
 	"github.com/torpor-host/torpor/internal/socket"
 )
 
@@ -116,9 +117,10 @@ func (p *peer) hasBegun() bool {
 }
 
 // ask puts a question about the socket, to which a closed one answers yes.
+// Another node's connection has its socket below a layer of TLS.
 func (p *peer) ask(question func(fd int) bool) bool {
 	yes := true
-	if conn, ok := p.Conn.(syscall.Conn); ok {
+	if conn, ok := proxy.Bottom(p.Conn).(syscall.Conn); ok {
 		if raw, err := conn.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { yes = question(int(fd)) })
 		}

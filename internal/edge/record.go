@@ -2,6 +2,7 @@ package edge
 
 import (
 	"bufio"
+	"cmp"
 	"net"
 	"net/http"
 	"time"
@@ -46,10 +47,11 @@ func (s *Server) record(r *request, w *recorder) {
 	e := &accesslog.Entry{
 		At: w.began.UTC(), Client: r.origin.Client, User: r.user, Scheme: r.origin.Scheme, Host: r.Host,
 		Method: r.Method, Path: r.URL.EscapedPath(), Protocol: r.Proto, UserAgent: r.UserAgent(),
-		Instance: r.instance, Status: w.status, Reason: r.reason, Bytes: w.bytes, MS: milliseconds(time.Since(w.began)),
+		Instance: r.instance, Status: w.status, Reason: r.reason, Cause: r.cause, Bytes: w.bytes, MS: milliseconds(time.Since(w.began)),
 	}
 	if r.exchange != nil {
 		e.WaitedMS = milliseconds(r.exchange.Waited)
+		e.Reason, e.Cause = cmp.Or(e.Reason, r.exchange.Reason), cmp.Or(e.Cause, r.exchange.Cause)
 	}
 	s.cfg.AccessLog.Add(e)
 }

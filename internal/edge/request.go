@@ -28,6 +28,7 @@ type request struct {
 	user     string
 	held     time.Time // when it began to wait; zero if it has not
 	reason   string    // of torpor's own answer, if it gave one
+	cause    string    // why the app's response is missing or cut short, if it is
 }
 
 // ServeHTTP answers a request with the app's response, or with one of torpor's own.
@@ -71,10 +72,13 @@ func (s *Server) handle(ctx context.Context, r *request) {
 		s.limitLeftovers(r)
 	default:
 		defer r.exchange.Close()
-		r.exchange.Origin = r.origin
+		r.exchange.Origin, r.exchange.FromEdge = r.origin, r.peer.door == relay
+		if r.visitor != nil {
+			r.exchange.Spelling = &r.visitor.head.spelling
+		}
 		if own := s.route(ctx, r); own != nil {
 			r.exchange.Responding()
-			s.give(r, own)
+			s.give(r, s.keepTrying(r, own))
 		}
 	}
 }
@@ -83,6 +87,9 @@ func (s *Server) handle(ctx context.Context, r *request) {
 func (s *Server) give(r *request, own *answer) {
 	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(s.cfg.HeaderTimeout)) // It may be closed.
 	r.reason = own.reason
+	if r.cause != "" && r.exchange.FromEdge {
+		r.w.Header().Set(proxy.CauseHeader, r.cause)
+	}
 	own.write(r.w, r.Request, s.pageFor(r, own))
 }
 

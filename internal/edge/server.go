@@ -19,6 +19,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/certs"
 	"github.com/torpor-host/torpor/internal/gate"
+	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/proxy"
@@ -78,11 +79,13 @@ type Config struct {
 	Challenges     *certs.Store // unless nil, answers a certificate authority's HTTP challenges
 	TrustedProxies manifest.Networks
 
+	Shares         *gate.Shares // of the requests that may be open
 	MaxConnections int
 	MaxHeader      int // in bytes
 	HeaderTimeout  time.Duration
 
 	AccessLog *accesslog.Log // nil for none
+	Logs      *logs.Store    // the instances'
 	Log       *slog.Logger
 }
 
@@ -95,6 +98,8 @@ type Server struct {
 	draining atomic.Bool // Shutdown has begun
 
 	acceptWarning, pageWarning rate.Sometimes
+	causes                     causeLimit
+	failedWakes                failedWakes
 
 	mu        sync.Mutex // guards listeners, and is held while draining is set
 	listeners []net.Listener

@@ -4,6 +4,7 @@ package forward
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ const (
 	// A peer's connections are cut when it cannot be reached and has no lease, or has been unreachable for maxSilence.
 	surveyEvery = 500 * time.Millisecond
 	maxSilence  = 15 * time.Second
+	// keepWay is how long an instance's own way is kept after its last request began.
+	keepWay = time.Minute
 )
 
 // Peers is an [edge.Peers].
@@ -45,10 +48,42 @@ func New(c *catalog.Catalog, members *cluster.Cluster, retired func() bool) *Pee
 
 // peer is the way to one node, until that is cut.
 type peer struct {
-	http1, h2c way
-	open       context.Context
-	cut        context.CancelFunc
-	heard      time.Time // only Run uses it
+	cfg   proxy.Config
+	http1 way
+	open  context.Context
+	cut   context.CancelFunc
+	heard time.Time // only Run uses it
+
+	mu  sync.Mutex // guards h2c
+	h2c map[name.Instance]usedWay
+}
+
+type usedWay struct {
+	way
+	at time.Time
+}
+
+// h2cWay returns an instance's own way. The streams of an HTTP/2 connection share one window,
+// so on a common one the unread bodies of one instance's requests would hold up every other's.
+func (p *peer) h2cWay(n name.Instance) way {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	used, known := p.h2c[n]
+	if !known {
+		cfg := p.cfg
+		cfg.Protocol = manifest.H2C
+		used.way = way{proxy.NewUpstream(cfg)}
+	}
+	used.at = time.Now()
+	p.h2c[n] = used
+	return used.way
+}
+
+// forgetUnused drops the ways that have not been asked for lately. Their connections close by themselves once they are idle.
+func (p *peer) forgetUnused() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.h2c, func(_ name.Instance, used usedWay) bool { return time.Since(used.at) > keepWay })
 }
 
 // way is a [proxy.Pass] that counts nothing: it is the owner that sees every request.
@@ -67,7 +102,7 @@ func (p *Peers) Way(n name.Instance) (_ proxy.Pass, route string) {
 	}
 	to, route := p.peer(r.Node), fmt.Sprintf("%s %d %d", n, r.Epoch, revision)
 	if r.Release.Manifest.Protocol == manifest.H2C {
-		return to.h2c, route
+		return to.h2cWay(n), route
 	}
 	return to.http1, route
 }
@@ -112,12 +147,11 @@ func (p *Peers) peer(id name.ID) *peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.peers[id] == nil {
-		to := &peer{heard: time.Now()}
+		to := &peer{heard: time.Now(), h2c: make(map[name.Instance]usedWay)}
 		to.open, to.cut = context.WithCancel(context.Background())
-		cfg := proxy.Config{Remote: true, Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, id, to) }, Unreachable: func() {}}
-		to.http1 = way{proxy.NewUpstream(cfg)}
-		cfg.Protocol = manifest.H2C
-		to.h2c, p.peers[id] = way{proxy.NewUpstream(cfg)}, to
+		to.cfg = proxy.Config{Remote: true, Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, id, to) }, Unreachable: func() {}}
+		to.http1 = way{proxy.NewUpstream(to.cfg)}
+		p.peers[id] = to
 	}
 	return p.peers[id]
 }
@@ -176,6 +210,7 @@ func (p *Peers) survey() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for id, to := range p.peers {
+		to.forgetUnused()
 		at := slices.IndexFunc(members, func(m cluster.Member) bool { return m.ID == id })
 		if at >= 0 && members[at].Reachable {
 			to.heard = time.Now()

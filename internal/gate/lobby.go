@@ -23,12 +23,12 @@ func (l *Lobby) Seated() int { return int(l.seated.Load()) }
 // Visits returns how many of them are visits.
 func (l *Lobby) Visits() int { return int(l.visits.Load()) }
 
-// seat takes a seat for a gate that has queued waiters already, if one is free.
+// seat takes a seat for a gate that has queued waiters already, unless it has its share.
 func (l *Lobby) seat(queued int, want Want) bool {
 	if queued >= l.perGate {
 		return false
 	}
-	if l.seated.Add(1) > int64(l.total) {
+	if used := int(l.seated.Add(1)) - 1; !hasRoom(queued, used, l.total) {
 		l.seated.Add(-1)
 		return false
 	}

@@ -2,12 +2,10 @@ package handover
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
@@ -17,7 +15,6 @@ import (
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/problem"
 	"github.com/torpor-host/torpor/internal/proxy"
-	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/unixsock"
 )
 
@@ -70,10 +67,10 @@ func (r *Relay) gate(n name.Instance) *gate.Gate[*proxy.Upstream] {
 	if g := r.gates[n]; g != nil {
 		return g
 	}
-	cfg, drain := proxy.Config{Dial: r.dial, MaxWait: time.Minute, Unreachable: func() {}}, time.Duration(0)
+	cfg, drain := proxy.Config{Dial: r.dial, Remote: true, Unreachable: func() {}}, time.Duration(0)
 	if resolved, ok := r.Catalog.Resolve(n); ok {
 		m := resolved.Release.Manifest
-		cfg.Protocol, cfg.MaxWait, drain = m.Protocol, m.Wake.MaxWait.Std(), m.Deploy.Drain.Std()
+		cfg.Protocol, drain = m.Protocol, m.Deploy.Drain.Std()
 	}
 	g, upstream := gate.New[*proxy.Upstream](nil, func() {}), proxy.NewUpstream(cfg)
 	g.Open(upstream)
@@ -85,16 +82,7 @@ func (r *Relay) gate(n name.Instance) *gate.Gate[*proxy.Upstream] {
 	return g
 }
 
-func (r *Relay) dial(ctx context.Context) (net.Conn, error) {
-	conn, err := unixsock.Dial(ctx, r.Socket)
-	switch {
-	case errors.Is(err, syscall.EAGAIN):
-		return nil, runner.ErrBusy
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return nil, runner.ErrNotListening
-	}
-	return conn, err
-}
+func (r *Relay) dial(ctx context.Context) (net.Conn, error) { return unixsock.Dial(ctx, r.Socket) }
 
 // Busy reports whether any request is being passed on.
 func (r *Relay) Busy() bool {

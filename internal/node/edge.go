@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/accesslog"
 	"github.com/torpor-host/torpor/internal/certs"
 	"github.com/torpor-host/torpor/internal/edge"
+	"github.com/torpor-host/torpor/internal/gate"
 )
 
 // front is the part of a node that visitors meet.
@@ -18,6 +19,7 @@ type front struct {
 	secure       *net.TCPListener // nil with no HTTPS, as is certificates
 	certificates *certs.Store
 	accessLog    *accesslog.Log // nil for none
+	shares       *gate.Shares   // of the requests and TCP connections that may be open
 	server       *edge.Server
 }
 
@@ -50,6 +52,7 @@ func (n *Node) listenForVisitors(ctx context.Context) (err error) {
 		tlsPort = n.TLSAddr().(*net.TCPAddr).Port
 	}
 	n.site = cfg.site(n.Addr().(*net.TCPAddr).Port, tlsPort)
+	n.front.shares = gate.NewShares(cfg.connectionLimit())
 	n.site.Solo = n.cfg.InPlace != nil
 	return n.openAccessLog()
 }
@@ -96,7 +99,7 @@ func (n *Node) openEdge(context.Context) error {
 		Static: n.newStatic(), API: n.remoteAPI(),
 		Redirect: n.front.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
 		MaxConnections: n.cfg.connectionLimit(), MaxHeader: int(n.cfg.MaxHeader), HeaderTimeout: n.cfg.HeaderTimeout,
-		AccessLog: n.front.accessLog, Log: n.cfg.Log,
+		Shares: n.front.shares, AccessLog: n.front.accessLog, Logs: n.logs, Log: n.cfg.Log,
 	})
 	return nil
 }

@@ -50,6 +50,10 @@ func (b *body) Read(p []byte) (int, error) {
 		b.complete.Store(true)
 	} else if err != nil {
 		b.broken.Store(true)
+	} else if b.stall > 0 {
+		// The wait for the app to take these bytes is not the visitor's pause. Over
+		// HTTP/2, a deadline that passes between two reads would end the body.
+		_ = b.control.SetReadDeadline(time.Time{})
 	}
 	return n, err
 }
@@ -73,9 +77,6 @@ func (b *body) unread(taken []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.source = io.MultiReader(bytes.NewReader(taken), b.source)
-	if b.stall > 0 && !b.complete.Load() {
-		_ = b.control.SetReadDeadline(time.Time{}) // A wait for the next launch is not the visitor's pause.
-	}
 }
 
 // unreadAhead undoes any readAhead.

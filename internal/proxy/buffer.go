@@ -18,6 +18,9 @@ var (
 	wideInUse   = make(chan struct{}, maxWide)
 )
 
+// writeError is a failure of the side that a body is copied to.
+type writeError struct{ error }
+
 // copyBody copies from src until it ends.
 func copyBody(dst io.Writer, src io.Reader) error {
 	narrow := buffers.Get().(*[bufferSize]byte)
@@ -49,7 +52,7 @@ func copyWide(dst io.Writer, src io.Reader) error {
 func copyOnce(dst io.Writer, src io.Reader, buffer []byte) (n int, ended bool, err error) {
 	if n, err = src.Read(buffer); n > 0 {
 		if _, err := dst.Write(buffer[:n]); err != nil {
-			return n, true, err
+			return n, true, writeError{err}
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -26,9 +26,10 @@ type conn struct {
 	idleSince time.Time // zero until it has carried a request
 	suspect   bool      // its last response could have no body, and some apps send one anyway
 
-	received   int    // bytes read during this exchange
-	inBody     bool   // whether the response's head has been read
-	beforeWait func() // if not nil, called before each read from the socket
+	received   int      // bytes read during this exchange
+	inBody     bool     // whether the response's head has been read
+	beforeWait func()   // if not nil, called before each read from the socket
+	spelling   Spelling // of the latest response's head
 
 	// Made once, so that an exchange allocates no closure for them.
 	abort   func() // closes the socket; any goroutine may call it
@@ -68,6 +69,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	n, err := c.quick.Read(p)
 	c.received += n
+	c.spelling.Scan(p[:n])
 	return n, err
 }
 
@@ -77,6 +79,15 @@ func (c *conn) Write(p []byte) (int, error) { return c.quick.Write(p) }
 // out of turn, which the next request would take for its response.
 func (c *conn) quiet() bool {
 	return c.raw != nil && c.raw.Control(c.peek) == nil && errors.Is(c.peekErr, syscall.EAGAIN)
+}
+
+// retire is release for an idle connection. Requests that cannot be repeated use up a connection
+// each, and if each kept its port for a minute, a few hundred a second would leave none free.
+func (c *conn) retire() {
+	if c.raw != nil {
+		socket.SkipTimeWait(c.raw)
+	}
+	c.release()
 }
 
 // release closes the connection and gives up its buffer.

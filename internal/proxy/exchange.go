@@ -26,20 +26,27 @@ type Exchange struct {
 	Origin Origin
 	// Route, unless empty, is for the next node: see [RouteHeader].
 	Route string
+	// Spelling is that of the request's head. It begins as the customary one.
+	Spelling *Spelling
+	// FromEdge says that another edge passed the request on, and so may be told a cause.
+	FromEdge bool
+	// Reason and Cause are set if another edge has given an answer of its own: see [ReasonHeader] and [CauseHeader].
+	Reason, Cause string
 
 	w       http.ResponseWriter
 	r       *http.Request
 	target  string // the request line's, as the visitor wrote it
 	upgrade string // the protocol asked for, if any
 	body    body
-	resets  int // how often it has been sent again after errReset
+	resets  int  // how often it has been sent again after errReset
+	remote  bool // the latest target was another edge
 }
 
 // NewExchange prepares to proxy r. It reads nothing of the body, and returns
 // [ErrBadRequest] for a request that HTTP/1.1 cannot carry. Call
 // [Exchange.Close] before the handler returns.
 func NewExchange(w http.ResponseWriter, r *http.Request) (*Exchange, error) {
-	x := &Exchange{Origin: OriginOf(r), w: w, r: r, target: r.RequestURI}
+	x := &Exchange{Origin: OriginOf(r), Spelling: customary, w: w, r: r, target: r.RequestURI}
 	if !strings.HasPrefix(x.target, "/") && x.target != "*" {
 		x.target = r.URL.RequestURI() // It was in absolute form.
 	}
@@ -70,6 +77,7 @@ func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
 		return ErrUnreachable
 	}
 	defer pass.Target().release(u)
+	x.remote = u.cfg.Remote
 	send := x.sendHTTP1
 	if u.h2c != nil {
 		send = x.sendH2C
@@ -89,6 +97,9 @@ func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
 	return err
 }
 
+// PassedOn reports whether the request was last sent to another torpor process, and not to the app.
+func (x *Exchange) PassedOn() bool { return x.remote }
+
 // Close ends the exchange's use of the request.
 func (x *Exchange) Close() { x.body.detach() }
 
@@ -99,6 +110,12 @@ func (x *Exchange) Responding() {
 	if x.r.ProtoMajor == 1 && !x.body.complete.Load() {
 		x.w.Header().Set("Connection", "close")
 	}
+}
+
+// Uploads reports whether the body may lie unread after the request has been sent.
+// Any other body is small, and is read before that.
+func (x *Exchange) Uploads() bool {
+	return x.r.ContentLength > bufferSize || x.chunked() || x.expectsContinue()
 }
 
 func (x *Exchange) expectsContinue() bool {

@@ -25,7 +25,7 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 			mu.Lock()
 			defer mu.Unlock()
 			if interim && code != http.StatusContinue {
-				x.relayInterim(code, http.Header(header))
+				x.relayInterim(code, http.Header(header), customary)
 			}
 			return nil
 		},
@@ -46,7 +46,7 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	if resp.ContentLength != 0 {
 		resp.Body = flushFirst{ReadCloser: received, flush: x.flush}
 	}
-	_, err = x.relay(resp, pass, cancel)
+	_, err = x.relay(resp, customary, pass, cancel)
 	return err
 }
 
@@ -74,7 +74,7 @@ func (x *Exchange) h2cRequest(ctx context.Context, body io.Reader) *http.Request
 		Method: x.r.Method, URL: &target, Host: x.r.Host, ContentLength: x.r.ContentLength,
 		Header: make(http.Header, len(x.r.Header)+3),
 	}
-	x.eachHeader(out.Header.Add)
+	x.eachHeader(customary, out.Header.Add)
 	if _, ok := out.Header["User-Agent"]; !ok {
 		out.Header["User-Agent"] = []string{""} // Or the transport adds its own.
 	}

@@ -47,14 +47,15 @@ func hasPrefix(key, prefix string) bool {
 
 // eachHeader calls add for every header that the app is to see, except those
 // that name the host or frame the body.
-func (x *Exchange) eachHeader(add func(key, value string)) {
+func (x *Exchange) eachHeader(spelling *Spelling, add func(key, value string)) {
 	r := x.r
 	for key, values := range r.Header {
 		if key == "Content-Length" || key == "Host" || hopByHop(key, r.Header) || x.Origin.reserved(key) {
 			continue
 		}
+		name := spelling.of(key)
 		for _, value := range values {
-			add(key, value)
+			add(name, value)
 		}
 	}
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
@@ -87,3 +88,9 @@ func announce(trailers http.Header) string {
 
 // RouteHeader tells a node why another has passed a request on to it. No app sees it, and no visitor can set it.
 const RouteHeader = "Torpor-Route"
+
+// ReasonHeader marks a response that is torpor's own, and says which.
+const ReasonHeader = "Torpor-Reason"
+
+// CauseHeader tells the process that passed a request on why it failed, for its access log. No visitor sees it.
+const CauseHeader = "Torpor-Cause"

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"time"
 )
 
 // errStale means that a kept-alive connection failed, and that the request may
@@ -14,16 +13,12 @@ import (
 var errStale = errors.New("the app closed a kept-alive connection")
 
 func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error {
-	if n := x.r.ContentLength; n > 0 && n <= bufferSize && !x.chunked() && !x.expectsContinue() {
+	if x.r.ContentLength > 0 && !x.Uploads() {
 		if err := x.body.readAhead(); err != nil {
 			return err
 		}
 	}
-	trustedAge, maxAge := time.Duration(0), u.justUsed
-	if x.replayable() {
-		trustedAge, maxAge = stillWarm, u.pool.idleTimeout
-	}
-	if c := u.pool.get(trustedAge, maxAge); c != nil {
+	if c := x.reuse(u); c != nil {
 		if err := x.roundTrip(ctx, u, c, pass); !errors.Is(err, errStale) {
 			return err
 		}
@@ -33,6 +28,22 @@ func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error 
 		return err
 	}
 	return x.roundTrip(ctx, u, newConn(socket), pass)
+}
+
+// reuse returns an idle connection that may carry the request, or nil.
+//
+// An app may close a kept-alive connection at any moment, as gunicorn does when it
+// replaces a worker, and nothing then shows whether it acted on a request. So one that
+// cannot be repeated gets a new connection. Another edge always announces a close.
+func (x *Exchange) reuse(u *Upstream) *conn {
+	switch {
+	case x.replayable():
+		return u.pool.get(stillWarm)
+	case u.cfg.Remote:
+		return u.pool.get(0)
+	}
+	u.pool.makeRoom()
+	return nil
 }
 
 // replayable reports whether the app may get the request twice.
@@ -95,7 +106,7 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 	}
 	// Whatever has arrived is passed on before waiting for more, and no sooner.
 	c.beforeWait, c.suspect = x.flush, resp.Body == http.NoBody
-	stream, err := x.relay(resp, pass, c.abort)
+	stream, err := x.relay(resp, &c.spelling, pass, c.abort)
 	reusable = err == nil && writeErr == nil && !resp.Close && !stream
 	return err
 }
@@ -110,7 +121,7 @@ func (x *Exchange) writeHead(c *conn) (int, error) {
 	}
 	b = append(append(append(append(b, r.Method...), ' '), x.target...), " HTTP/1.1\r\n"...)
 	add("Host", r.Host)
-	x.eachHeader(add)
+	x.eachHeader(x.Spelling, add)
 	if x.upgrade != "" {
 		add("Connection", "Upgrade")
 		add("Upgrade", x.upgrade)
@@ -130,6 +141,8 @@ func (x *Exchange) writeHead(c *conn) (int, error) {
 // readResponse returns the app's final response, passing on interim ones.
 func (x *Exchange) readResponse(c *conn, up *upload) (*http.Response, error) {
 	for {
+		c.spelling = Spelling{names: c.spelling.names[:0]}
+		c.spelling.Scan(pending(c.reader))
 		resp, err := http.ReadResponse(c.reader, x.r)
 		switch {
 		case err != nil:
@@ -143,7 +156,7 @@ func (x *Exchange) readResponse(c *conn, up *upload) (*http.Response, error) {
 		case resp.StatusCode == http.StatusContinue:
 			up.proceed(true) // The first read of the body tells the visitor.
 		default:
-			x.relayInterim(resp.StatusCode, resp.Header)
+			x.relayInterim(resp.StatusCode, resp.Header, &c.spelling)
 		}
 	}
 }

@@ -132,23 +132,22 @@ func TestPoolHandsOutOnlyConnectionsThatAreOpenQuietAndRecent(t *testing.T) {
 	} {
 		ours, theirs := socketPair(t)
 		ours.idleSince = time.Now()
-		p := pool{idle: []*conn{ours}}
+		p := pool{idleTimeout: patience, idle: []*conn{ours}}
 		tc.spoil(ours, theirs)
-		if got := p.get(0, patience) != nil; got != tc.want {
+		if got := p.get(0) != nil; got != tc.want {
 			t.Errorf("%s: handed out is %v, want %v", what, got, tc.want)
 		}
 	}
 }
 
-func TestPostAfterAPauseGoesOnANewConnection(t *testing.T) {
+func TestPostIsNeverRiskedOnAConnectionThatMayBeClosing(t *testing.T) {
 	app, _ := fickle(t)
 	conn, r := sendRaw(t, newFront(t, app, manifest.HTTP).addr, "")
-	for range 3 {
-		_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n")
+	for _, method := range []string{"POST", "POST", "GET", "PUT", "GET", "GET", "DELETE", "PATCH"} {
+		_, _ = io.WriteString(conn, method+" / HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n")
 		if resp, body := readResponse(t, r); resp.StatusCode != http.StatusOK {
-			t.Fatalf("%s %s", resp.Status, body)
+			t.Fatalf("%s: %s %s", method, resp.Status, body)
 		}
-		time.Sleep(justUsed + finishWait)
 	}
 }
 

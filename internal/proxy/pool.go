@@ -11,14 +11,11 @@ const (
 	// idleTimeout is shorter than any common server's, so that it is seldom
 	// the app that closes first. A new connection costs little on one machine.
 	idleTimeout = time.Second
-	// remoteIdle is both that and justUsed for another node's edge. It is well under
+	// remoteIdle is the same for another torpor process's edge. It is well under
 	// the time after which one that is shutting down closes a quiet connection.
 	remoteIdle = 750 * time.Millisecond
-	// justUsed is how long a connection may have been idle to carry a request
-	// that cannot be replayed.
-	justUsed = 50 * time.Millisecond
-	// stillWarm is how long a connection may have been idle to carry one that
-	// can be, without a check. The check is a twentieth of a request's cost.
+	// stillWarm is how long a connection may have been idle to carry a request that
+	// can be replayed, without a check. The check is a twentieth of a request's cost.
 	stillWarm = 2 * time.Millisecond
 )
 
@@ -32,26 +29,37 @@ type pool struct {
 	closed  bool
 }
 
-// get returns a connection that has been idle for less than maxAge, or nil.
-// Unless that is less than trustedAge too, it has been checked to be open.
-func (p *pool) get(trustedAge, maxAge time.Duration) *conn {
-	for {
-		p.mu.Lock()
-		n := len(p.idle)
-		if n == 0 {
-			p.mu.Unlock()
-			return nil
-		}
-		c := p.idle[n-1]
-		p.idle[n-1], p.idle = nil, p.idle[:n-1]
-		p.mu.Unlock()
-
-		if age := time.Since(c.idleSince); age < trustedAge && !c.suspect || age < maxAge && c.quiet() {
+// get returns an idle connection, or nil. Unless it has been idle for less than
+// trustedAge, it has been checked to be open.
+func (p *pool) get(trustedAge time.Duration) *conn {
+	for c := p.pop(); c != nil; c = p.pop() {
+		if age := time.Since(c.idleSince); age < trustedAge && !c.suspect || age < p.idleTimeout && c.quiet() {
 			return c
 		}
-		// Left open, it could occupy a server that takes one connection at a time.
-		c.release()
+		c.retire()
 	}
+	return nil
+}
+
+// makeRoom closes an idle connection, if there is one, before a new one is made.
+// Left open, it could occupy a server that takes one connection at a time.
+func (p *pool) makeRoom() {
+	if c := p.pop(); c != nil {
+		c.retire()
+	}
+}
+
+// pop takes out the connection that was used last, or returns nil.
+func (p *pool) pop() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := len(p.idle)
+	if n == 0 {
+		return nil
+	}
+	c := p.idle[n-1]
+	p.idle[n-1], p.idle = nil, p.idle[:n-1]
+	return c
 }
 
 func (p *pool) put(c *conn) {
@@ -66,7 +74,7 @@ func (p *pool) put(c *conn) {
 	}
 	p.mu.Unlock()
 	if !keep {
-		c.release()
+		c.retire()
 	}
 }
 
@@ -91,7 +99,7 @@ func (p *pool) sweep() {
 	}
 	p.mu.Unlock()
 	for _, c := range stale {
-		c.release()
+		c.retire()
 	}
 }
 

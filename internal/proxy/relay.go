@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -10,7 +12,7 @@ import (
 
 // relay passes a final response on to the visitor. If it is a stream, the gate
 // may end it through cut, even after relay has returned.
-func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream bool, err error) {
+func (x *Exchange) relay(resp *http.Response, spelling *Spelling, pass Pass, cut func()) (stream bool, err error) {
 	h := x.w.Header()
 	copyHeader(h, resp.Header)
 	contentType := h["Content-Type"]
@@ -21,8 +23,15 @@ func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream boo
 	if announced > 0 {
 		h.Set("Trailer", announce(resp.Trailer))
 	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		x.takeCause(h)
+	}
 	x.addTiming(h)
 	x.Responding()
+	if x.r.ProtoMajor == 1 {
+		offerUpgrade(h, resp)
+		spelling.restore(h)
+	}
 	x.w.WriteHeader(resp.StatusCode)
 
 	var ended *atomic.Bool
@@ -34,6 +43,9 @@ func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream boo
 	if err := copyBody(x.w, resp.Body); err != nil {
 		if stream && ended.Load() {
 			return true, nil // A browser reconnects when an event stream ends.
+		}
+		if _, failed := errors.AsType[writeError](err); failed {
+			return stream, ErrVisitorGone
 		}
 		return stream, fmt.Errorf("%w: %w", ErrCutShort, err)
 	}
@@ -47,15 +59,41 @@ func (x *Exchange) relay(resp *http.Response, pass Pass, cut func()) (stream boo
 	return stream, nil
 }
 
-// relayInterim passes on a 1xx response, such as early hints.
-func (x *Exchange) relayInterim(status int, header http.Header) {
+// takeCause notes what another edge says of its own answer, and keeps the cause from the visitor.
+func (x *Exchange) takeCause(h http.Header) {
+	if x.remote {
+		x.Reason, x.Cause = h.Get(ReasonHeader), h.Get(CauseHeader)
+	}
+	if !x.remote || !x.FromEdge {
+		delete(h, CauseHeader)
+	}
+}
+
+// offerUpgrade passes on the protocols that a 426 asks for. The header is about one
+// connection, but a request for such an upgrade would reach the app.
+func offerUpgrade(h http.Header, resp *http.Response) {
+	if resp.StatusCode == http.StatusUpgradeRequired && resp.Header["Upgrade"] != nil {
+		h["Upgrade"] = resp.Header["Upgrade"]
+		h.Add("Connection", "Upgrade")
+	}
+}
+
+// relayInterim passes on a 1xx response, such as early hints. What the edge has
+// set already, such as "Connection: close", is kept for the final response.
+func (x *Exchange) relayInterim(status int, header http.Header, spelling *Spelling) {
 	if !x.r.ProtoAtLeast(1, 1) {
 		return
 	}
 	h := x.w.Header()
+	own := maps.Clone(h)
+	clear(h)
 	copyHeader(h, header)
+	if x.r.ProtoMajor == 1 {
+		spelling.restore(h)
+	}
 	x.w.WriteHeader(status)
 	clear(h)
+	maps.Copy(h, own)
 }
 
 func (x *Exchange) addTiming(h http.Header) {

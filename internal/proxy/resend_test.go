@@ -178,26 +178,28 @@ func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
 	}
 }
 
-// deadlineWriter remembers the last deadline that it was given.
+// deadlineWriter remembers the deadlines that it was given.
 type deadlineWriter struct {
 	http.ResponseWriter
-	deadline time.Time
+	deadlines []time.Time
 }
 
 func (w *deadlineWriter) SetReadDeadline(at time.Time) error {
-	w.deadline = at
+	w.deadlines = append(w.deadlines, at)
 	return nil
 }
 
-func TestBodyThatIsPutBackHasNoDeadlineUntilItIsRead(t *testing.T) {
+func TestBodyHasADeadlineOnlyWhileItIsRead(t *testing.T) {
 	w, part := new(deadlineWriter), make([]byte, 2)
 	b := body{source: strings.NewReader("body"), control: *http.NewResponseController(w), stall: maxStall}
 	for range 2 {
-		if _, err := b.Read(part); err != nil || string(part) != "bo" || w.deadline.IsZero() {
-			t.Fatalf("read %q (%v) with the deadline %v", part, err, w.deadline)
+		w.deadlines = nil
+		if _, err := b.Read(part); err != nil || string(part) != "bo" {
+			t.Fatalf("read %q and %v", part, err)
 		}
-		if b.unread([]byte("bo")); !w.deadline.IsZero() {
-			t.Fatalf("its deadline is still %v", w.deadline)
+		b.unread([]byte("bo"))
+		if len(w.deadlines) != 2 || w.deadlines[0].IsZero() || !w.deadlines[1].IsZero() {
+			t.Fatalf("the deadlines were %v, want one and then none", w.deadlines)
 		}
 	}
 }

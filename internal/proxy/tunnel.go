@@ -35,6 +35,7 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 		return fmt.Errorf("take over the visitor's connection: %w", err)
 	}
 	x.addTiming(resp.Header)
+	app.spelling.restore(resp.Header)
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = resp.Header.Write(head) // A buffer takes any write.
 	head.WriteString("\r\n")
@@ -45,10 +46,16 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 		t.patience = halfOpenWebSocket
 	}
 	defer t.close()
+	// The head goes first, since all that follows may end the connection at once.
+	_ = visitor.SetWriteDeadline(time.Now().Add(t.patience))
+	if _, err := visitor.Write(head.Bytes()); err != nil {
+		return ErrVisitorGone
+	}
+	_ = visitor.SetWriteDeadline(time.Time{})
 	pass.Stream(t.close)
 	var toApp sync.WaitGroup
 	toApp.Go(func() { t.pump(t.app, t.visitor, pending(buffered.Reader)) })
-	t.pump(t.visitor, t.app, head.Bytes())
+	t.pump(t.visitor, t.app, nil)
 	toApp.Wait()
 	return nil
 }
@@ -75,23 +82,43 @@ func (t *splice) close() {
 func (t *splice) pump(dst, src net.Conn, first []byte) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	_, err := dst.Write(first)
-	for err == nil {
+	var readErr error
+	for data := first; ; {
+		if !write(dst, data) {
+			// What dst sent before it hung up is still to reach src, so the other pump gets some time.
+			t.windDown(dst)
+			_ = src.SetWriteDeadline(time.Now().Add(t.patience))
+			return
+		}
+		if readErr != nil {
+			break
+		}
 		if t.halfClosed.Load() {
 			_ = src.SetReadDeadline(time.Now().Add(t.patience))
 		}
 		var n int
-		if n, err = src.Read(buffer[:]); n > 0 {
-			if _, failure := dst.Write(buffer[:n]); failure != nil {
-				err = failure
-			}
-		}
+		n, readErr = src.Read(buffer[:])
+		data = buffer[:n]
 	}
 	half, ok := dst.(interface{ CloseWrite() error })
-	if !errors.Is(err, io.EOF) || !ok || half.CloseWrite() != nil {
+	if !errors.Is(readErr, io.EOF) || !ok || half.CloseWrite() != nil {
 		t.close()
 		return
 	}
+	t.windDown(dst)
+}
+
+// windDown bounds the silences of the one side that is still being read.
+func (t *splice) windDown(remaining net.Conn) {
 	t.halfClosed.Store(true)
-	_ = dst.SetReadDeadline(time.Now().Add(t.patience))
+	_ = remaining.SetReadDeadline(time.Now().Add(t.patience))
+}
+
+// write reports whether dst took all of data.
+func write(dst net.Conn, data []byte) bool {
+	if len(data) == 0 {
+		return true
+	}
+	_, err := dst.Write(data)
+	return err == nil
 }

@@ -46,12 +46,16 @@ func (up *upload) proceed(wanted bool) {
 
 func (up *upload) run() error {
 	if up.x.expectsContinue() {
+		var timeout <-chan time.Time
+		if !up.x.remote { // Another edge always answers, though perhaps only after a wake.
+			timeout = time.After(continueWait)
+		}
 		select {
 		case wanted := <-up.verdict:
 			if !wanted {
 				return errors.New("the app refused the body")
 			}
-		case <-time.After(continueWait):
+		case <-timeout:
 		}
 	}
 	err := up.copy()

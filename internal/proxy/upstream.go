@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -37,6 +38,8 @@ var (
 	ErrBadRequest = errors.New("bad request")
 	// ErrCutShort means that the response had begun. The handler must abort it.
 	ErrCutShort = errors.New("the response was cut short")
+	// ErrVisitorGone is the [ErrCutShort] for which the app is not to blame.
+	ErrVisitorGone = fmt.Errorf("%w: the visitor has gone", ErrCutShort)
 )
 
 // Config describes an upstream.
@@ -44,7 +47,7 @@ type Config struct {
 	Dial     func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
 	DialPort func(context.Context, int) (net.Conn, error)
 	Protocol manifest.Protocol
-	// Remote says that it is another node's edge, which keeps connections open and has room
+	// Remote says that it is another torpor process's edge, which keeps connections open and has room
 	// for many at once. Dial then bounds itself, and MaxWait is not used.
 	Remote bool
 	// MaxWait bounds the wait for room in the app's backlog.
@@ -56,24 +59,30 @@ type Config struct {
 // Upstream is the way to one launch.
 type Upstream struct {
 	balance
-	cfg      Config
-	dialing  chan struct{} // holds a token while a connection is being made
-	justUsed time.Duration
-	pool     pool            // for HTTP/1.1
-	h2c      *http.Transport // nil for HTTP/1.1
+	cfg     Config
+	dialing chan struct{}   // holds a token while a connection is being made
+	pool    pool            // for HTTP/1.1
+	h2c     *http.Transport // nil for HTTP/1.1
 }
 
 // NewUpstream returns an upstream, which connects when first used.
 func NewUpstream(cfg Config) *Upstream {
 	u := &Upstream{cfg: cfg, dialing: make(chan struct{}, 1)}
-	if u.pool.idleTimeout, u.justUsed = idleTimeout, justUsed; cfg.Remote {
-		u.pool.idleTimeout, u.justUsed = remoteIdle, remoteIdle
+	u.pool.idleTimeout = idleTimeout
+	if cfg.Remote {
+		u.pool.idleTimeout = remoteIdle
 	}
 	if cfg.Protocol == manifest.H2C {
 		u.h2c = NewTransport(cfg.Protocol, u.connectH2C)
+		if cfg.Remote { // Another edge always answers, though perhaps only after a wake.
+			u.h2c.ExpectContinueTimeout = math.MaxInt64
+		}
 	}
 	return u
 }
+
+// IsRemote reports whether the upstream leads to another edge.
+func (u *Upstream) IsRemote() bool { return u.cfg.Remote }
 
 // NewTransport returns a standard client for one app. Over HTTP/1.1 it makes a
 // connection for each request, so it never replays one.

@@ -3,7 +3,11 @@ package socket
 import (
 	"io"
 	"net"
+	"syscall"
 )
 
 // Quick returns c. Only Linux lets a program make its own system calls.
 func Quick(c net.Conn) io.ReadWriter { return c }
+
+// SkipTimeWait does nothing. Only Linux has the option.
+func SkipTimeWait(syscall.RawConn) {}

@@ -85,3 +85,10 @@ func (q *quick) Write(p []byte) (written int, err error) {
 	}
 	return written, err
 }
+
+// SkipTimeWait makes a TCP socket give up its port as soon as its close has been
+// acknowledged, and not a minute later. The peer still reads an ordinary end of file.
+func SkipTimeWait(raw syscall.RawConn) {
+	// These fail for a unix socket and for a closed one, and neither has a port.
+	_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_LINGER2, -1) })
+}
