@@ -8,17 +8,19 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/torpor-host/torpor/internal/fault"
 )
 
 // contents is a directory sorted into what its bundle has and lacks.
 type contents struct {
-	root    *os.Root
-	filter  *filter
-	layout  layout
-	entries []entry
-	leftOut []string
+	root        *os.Root
+	filter      *filter
+	layout      layout
+	entries     []entry
+	leftOut     []string
+	unpublished []string // the topmost paths that are packed, and not to be served
 }
 
 func listContents(root *os.Root, opts PackOptions) (*contents, error) {
@@ -37,6 +39,9 @@ func listContents(root *os.Root, opts PackOptions) (*contents, error) {
 	c := &contents{root: root, filter: filter}
 	if err := c.addChildren("."); err != nil {
 		return nil, err
+	}
+	if filter.published != nil && filter.published.git.err != nil {
+		return nil, filter.published.git.err
 	}
 	if err := c.layout.checkLinks(); err != nil {
 		return nil, fmt.Errorf("%w: replace it with a copy, or name it in %s", err, ignoreFile)
@@ -88,10 +93,18 @@ func (c *contents) add(path string, info fs.FileInfo) (err error) {
 		return err
 	}
 	c.entries = append(c.entries, e)
+	if !c.isUnpublished(path) && c.filter.withholds(path, info) {
+		c.unpublished = append(c.unpublished, path)
+	}
 	if e.kind == directory && slices.Contains(c.filter.kept, path) {
 		c.leftOut = append(c.leftOut, path+"/")
 	} else if e.kind == directory {
 		return c.addChildren(path)
 	}
 	return nil
+}
+
+// isUnpublished reports whether a directory above a path is. The walk is depth first, so that would be the latest.
+func (c *contents) isUnpublished(path string) bool {
+	return len(c.unpublished) > 0 && strings.HasPrefix(path, c.unpublished[len(c.unpublished)-1]+"/")
 }

@@ -19,6 +19,7 @@ type filter struct {
 	all        bool
 	generated  bool // whether the manifest comes from elsewhere
 	kept, only []string
+	published  *published
 }
 
 func newFilter(dir string, opts PackOptions) (*filter, error) {
@@ -26,6 +27,9 @@ func newFilter(dir string, opts PackOptions) (*filter, error) {
 	if !opts.All {
 		var err error
 		if f.rules, err = readRules(dir); err != nil {
+			return nil, err
+		}
+		if f.published, err = newPublished(dir, opts); err != nil {
 			return nil, err
 		}
 	}
@@ -52,7 +56,7 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 		return true
 	case path == manifestFile && !f.all:
 		return f.generated
-	case f.skips(info):
+	case f.skips(info), path == unpublishedFile && !f.all:
 		return true
 	case f.all:
 		return f.only != nil && !slices.ContainsFunc(f.only, func(kept string) bool {
@@ -64,7 +68,22 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {
 		return !r.negated
 	}
-	return f.leavesOutByDefault(path, info)
+	// A build may make the same paths anew, and those are to be served.
+	return f.leavesOutByDefault(path, info) || f.builds && f.withholds(path, info)
+}
+
+// withholds reports whether the edge is not to serve a path. A negation in .torporignore
+// has it served, as does one for a directory above it that git ignores.
+func (f *filter) withholds(path string, info fs.FileInfo) bool {
+	if f.published == nil || path == manifestFile || !f.published.withholds(path, info.IsDir()) {
+		return false
+	}
+	for name, isDir := path, info.IsDir(); name != "."; name, isDir = filepath.Dir(name), true {
+		if r, ok := lastMatch(f.rules, name, isDir); ok && r.negated && f.published.withholds(name, isDir) {
+			return false
+		}
+	}
+	return true
 }
 
 // isData reports whether path is a kept one, or what SQLite keeps beside that.

@@ -26,6 +26,11 @@ type PackOptions struct {
 	// Kept lists paths below the directory whose content is data, and is left out
 	// whatever .torporignore says. A directory stays, empty.
 	Kept []string
+	// Published lists the directories that the edge serves. What git ignores in them is left out
+	// if there is a build, and otherwise packed with a note that [IsUnpublished] reads.
+	Published []string
+	// Withheld, unless nil, hears of the topmost paths in that note, if there are any.
+	Withheld func(paths []string)
 
 	// All packs what would be left out by default or by .torporignore.
 	// Only, unless empty, packs nothing but what Kept would leave out.
@@ -58,25 +63,32 @@ func Pack(w io.Writer, dir string, opts PackOptions) (sum Summary, leftOut []str
 	if err != nil {
 		return Summary{}, nil, err
 	}
-	if sum, err = writeBundle(w, root, c.entries, opts); err != nil {
+	if sum, err = writeBundle(w, c, opts); err != nil {
 		return Summary{}, nil, err
+	}
+	if opts.Withheld != nil && len(c.unpublished) > 0 {
+		opts.Withheld(c.unpublished)
 	}
 	return sum, c.leftOut, nil
 }
 
-func writeBundle(w io.Writer, root *os.Root, entries []entry, opts PackOptions) (Summary, error) {
+func writeBundle(w io.Writer, c *contents, opts PackOptions) (Summary, error) {
+	unpublished, err := listUnpublished(c.unpublished)
+	if err != nil {
+		return Summary{}, err
+	}
 	buffered := bufio.NewWriterSize(w, 64<<10)                 // gzip writes a few hundred bytes at a time.
 	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // The level is valid.
-	p := packer{root: root, archive: tar.NewWriter(zipped), progress: opts.Progress}
-	for _, e := range entries {
+	p := packer{root: c.root, archive: tar.NewWriter(zipped), progress: opts.Progress}
+	for _, e := range c.entries {
 		p.total += e.size
 	}
-	for _, e := range entries {
+	for _, e := range c.entries {
 		if err := p.write(e); err != nil {
 			return Summary{}, err
 		}
 	}
-	if err := p.writeManifest(opts.Manifest); err != nil {
+	if err := errors.Join(p.writeGenerated(manifestFile, opts.Manifest), p.writeGenerated(unpublishedFile, unpublished)); err != nil {
 		return Summary{}, err
 	}
 	for _, finish := range []func() error{p.archive.Close, zipped.Close, buffered.Flush} {
@@ -131,11 +143,12 @@ func (p *packer) write(e entry) error {
 	return nil
 }
 
-func (p *packer) writeManifest(text []byte) error {
+// writeGenerated adds a file that is not in the directory, unless text is nil.
+func (p *packer) writeGenerated(path string, text []byte) error {
 	if text == nil {
 		return nil
 	}
-	e := entry{path: manifestFile, kind: plainFile, size: int64(len(text))}
+	e := entry{path: path, kind: plainFile, size: int64(len(text))}
 	if err := p.writeHeader(e); err != nil {
 		return err
 	}

@@ -37,9 +37,10 @@ func (c *cli) upload(ctx context.Context, node *client.Client, s source, to cont
 	to.App, to.Swap, to.Digest = s.manifest.Name, s.swap, func() string { return summary.Digest }
 	to.Output = func(lines []string) { c.progress.linef("  | %s", human.Colourless(strings.Join(lines, "\n  | "))) }
 	err = pipe(func(w io.Writer) (err error) {
-		var leftOut []string
+		var leftOut, withheld []string
+		opts.Withheld = func(paths []string) { withheld = paths }
 		if summary, leftOut, err = c.packAloud(w, s.manifest.Name, s.dir, opts); err == nil {
-			c.reportPacked(s.manifest, leftOut)
+			c.reportPacked(s.manifest, leftOut, withheld)
 		}
 		return err
 	}, func(r io.Reader) (err error) {
@@ -120,6 +121,9 @@ func (c *cli) packOptions(s source) (bundle.PackOptions, error) {
 	state, err := c.stateDir()
 	opts := bundle.PackOptions{Builds: !s.manifest.Build.IsZero(), Kept: keptPaths(s.manifest), Skip: []string{string(state)}}
 	opts.Manifest = s.generated
+	for _, rule := range s.manifest.Statics {
+		opts.Published = append(opts.Published, rule.Dir.Path())
+	}
 	if s.seed != "" && !s.seedsFromItself() {
 		opts.Skip = append(opts.Skip, s.seed)
 	}
@@ -159,12 +163,20 @@ func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), er
 	}, board.erase
 }
 
-func (c *cli) reportPacked(m *manifest.Manifest, leftOut []string) {
-	if more := len(leftOut) - maxLeftOutListed; more > 0 {
-		leftOut = append(leftOut[:maxLeftOutListed], fmt.Sprintf("and %d more", more))
+// listPaths names the first few.
+func listPaths(paths []string) string {
+	if more := len(paths) - maxLeftOutListed; more > 0 {
+		paths = append(paths[:maxLeftOutListed], fmt.Sprintf("and %d more", more))
 	}
+	return join(paths)
+}
+
+func (c *cli) reportPacked(m *manifest.Manifest, leftOut, withheld []string) {
 	if len(leftOut) > 0 {
-		c.progress.linef("%s: left out %s", m.Name, join(leftOut))
+		c.progress.linef("%s: left out %s", m.Name, listPaths(leftOut))
+	}
+	if len(withheld) > 0 {
+		c.progress.linef("%s: not publishing what git ignores: %s", m.Name, listPaths(withheld))
 	}
 	if !m.Build.IsZero() {
 		with := fmt.Sprintf(" with `%s`", m.Build)

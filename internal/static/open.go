@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/manifest"
 )
 
@@ -107,18 +108,44 @@ func (s site) openReleased(name string) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	if private, err := release.Stat(manifest.File); err == nil && os.SameFile(info, private) {
-		return nil, errors.Join(errMissing, f.Close())
+	if err := s.checkPublished(release, name, info); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
 	if info.Size() > maxSmall {
-		return describe(f, info, s.Release.ID.String()), nil
+		return describe(f, info, s.Release.ID.String(), s.modified()), nil
 	}
 	defer func() { _ = f.Close() }()
 	content, err := io.ReadAll(io.LimitReader(f, maxSmall))
-	small := describe(nil, info, "")
+	small := describe(nil, info, "", s.modified())
 	// A tag from the content stays valid across releases.
 	small.content, small.size, small.etag = content, int64(len(content)), []string{fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))}
 	return small, err
+}
+
+// checkPublished returns errMissing for a file of the release that is not for visitors.
+func (s site) checkPublished(release *os.Root, name string, info fs.FileInfo) error {
+	if private, err := release.Stat(manifest.File); err == nil && os.SameFile(info, private) {
+		return errMissing
+	}
+	if s.rule == wholeRelease { // The manifest names each page by itself.
+		return nil
+	}
+	resolved, err := resolve(release, path.Join(s.rule.Dir.Path(), name))
+	if err != nil {
+		return err
+	}
+	unpublished, err := bundle.IsUnpublished(release, resolved)
+	if unpublished {
+		return errMissing
+	}
+	return err
+}
+
+// modified returns the Last-Modified of all of a release's files. Their own times would not do,
+// since a reproducible build gives every version of a file the same. It is in the minute before the
+// release was made, and its seconds count releases, so that two made in one second differ too.
+func (s site) modified() time.Time {
+	return s.Release.Created.Truncate(time.Minute).Add(time.Duration(s.Release.Number%60)*time.Second - time.Minute)
 }
 
 func openKept(dataDir, dir, name string) (*file, error) {
@@ -135,14 +162,14 @@ func openKept(dataDir, dir, name string) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	return describe(f, info, fmt.Sprintf("%x", info.Sys().(*syscall.Stat_t).Ino)), nil
+	return describe(f, info, fmt.Sprintf("%x", info.Sys().(*syscall.Stat_t).Ino), info.ModTime()), nil
 }
 
-func describe(opened *os.File, info fs.FileInfo, origin string) *file {
+func describe(opened *os.File, info fs.FileInfo, origin string, modified time.Time) *file {
 	return &file{
-		opened: opened, size: info.Size(), modified: info.ModTime(),
+		opened: opened, size: info.Size(), modified: modified,
 		etag:         []string{fmt.Sprintf(`"%s-%x-%x"`, origin, info.ModTime().UnixNano(), info.Size())},
-		lastModified: []string{info.ModTime().UTC().Format(http.TimeFormat)},
+		lastModified: []string{modified.UTC().Format(http.TimeFormat)},
 	}
 }
 

@@ -76,8 +76,8 @@ func (s *Server) Serve(w http.ResponseWriter, req *http.Request, r catalog.Resol
 	if errors.Is(err, errIsDir) {
 		err = site.redirect(w, req, wanted)
 	}
-	if errors.Is(err, errMissing) && servable && rule.Fallback != "" && (!shared || strings.Contains(req.Header.Get("Accept"), "text/html")) {
-		err = site.sendFallback(w, req)
+	if errors.Is(err, errMissing) && servable && site.fallsBack(req, shared) {
+		err = site.send(w, req, rule.Fallback.Path(), site.fallbackStatus())
 	}
 	switch {
 	case err == nil:
@@ -128,9 +128,29 @@ func (s site) redirect(w http.ResponseWriter, req *http.Request, dir string) err
 	return nil
 }
 
-func (s site) sendFallback(w http.ResponseWriter, req *http.Request) error {
-	if path.Base(s.rule.Fallback.Path()) == notFoundPage {
-		return s.send(w, req, s.rule.Fallback.Path(), http.StatusNotFound)
+// fallsBack reports whether a request for a missing file gets the rule's fallback. A page
+// with 200 must not stand in for a script or an image, such as one of the last release's.
+func (s site) fallsBack(req *http.Request, shared bool) bool {
+	acceptsHTML := strings.Contains(req.Header.Get("Accept"), "text/html")
+	switch {
+	case s.rule.Fallback == "" || shared && !acceptsHTML:
+		return false
+	case s.fallbackStatus() == http.StatusNotFound:
+		return true
 	}
-	return s.send(w, req, s.rule.Fallback.Path(), http.StatusOK)
+	switch req.Header.Get("Sec-Fetch-Dest") {
+	case "document", "frame", "iframe":
+		return true
+	case "", "empty": // Over plain HTTP browsers do not say, and a script's own request may be for anything.
+		extension := path.Ext(req.URL.Path)
+		return acceptsHTML || extension == "" || extension == ".html"
+	}
+	return false
+}
+
+func (s site) fallbackStatus() int {
+	if path.Base(s.rule.Fallback.Path()) == notFoundPage {
+		return http.StatusNotFound
+	}
+	return http.StatusOK
 }

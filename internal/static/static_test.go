@@ -39,7 +39,7 @@ func newApp(t *testing.T, settings string, files ...string) *app {
 	m, err := manifest.Parse(manifest.File, []byte("name = 'app'\n"+settings))
 	check(t, err)
 	a := &app{t: t, dir: t.TempDir()}
-	a.server, a.Instance, a.Release = New(a), &catalog.Instance{Name: "app"}, &catalog.Release{ID: 1, Manifest: m}
+	a.server, a.Instance, a.Release = New(a), &catalog.Instance{Name: "app"}, &catalog.Release{ID: 1, Number: 1, Created: time.Now(), Manifest: m}
 	for _, file := range append(files, "release/"+manifest.File) {
 		if path, target, isLink := strings.Cut(file, " -> "); isLink {
 			check(t, os.Symlink(strings.ReplaceAll(target, "TOP", a.dir), a.path(path)))
@@ -137,6 +137,15 @@ func TestServerGetsWhatARuleDoesNotAnswer(t *testing.T) {
 	a.expect(map[string]string{"GET /": "app"}, "Upgrade: websocket")
 }
 
+func TestMissingAssetIsNeverAnsweredWithThePage(t *testing.T) {
+	const page = "200 release/dist/index.html"
+	a := newApp(t, "[[static]]\ndir = 'dist'\nfallback = 'index.html'", "release/dist/index.html")
+	a.expect(map[string]string{"GET /assets/cart-a1b2c3.js": "not found", "GET /chunk": "not found"}, "Accept: */*", "Sec-Fetch-Dest: script")
+	a.expect(map[string]string{"GET /assets/cart-a1b2c3.js": "not found", "GET /data.json": "not found", "GET /cart/7": page}, "Accept: */*")
+	a.expect(map[string]string{"GET /users/j.doe": page}, "Accept: text/html,*/*")
+	a.expect(map[string]string{"GET /users/j.doe": page}, "Sec-Fetch-Dest: document")
+}
+
 func TestRangesAndValidatorsWorkForSmallAndLargeFiles(t *testing.T) {
 	for _, size := range []int{10, maxSmall + 1} {
 		a := newApp(t, "[[static]]\ndir = '.'\nmax_age = '1h'")
@@ -162,6 +171,9 @@ func TestRangesAndValidatorsWorkForSmallAndLargeFiles(t *testing.T) {
 		a.write("release/f.css", "9"+content[1:])
 		check(t, os.Chtimes(a.path("release/f.css"), time.Time{}, before.ModTime()))
 		a.Release.ID++
+		a.Release.Number++
+		expect("200 9"+content[1:], "If-Modified-Since: "+h.Get("Last-Modified"))
+		expect("200 9"+content[1:], "Range: bytes=2-4", "If-Range: "+h.Get("Last-Modified"))
 		expect("200 9"+content[1:], "If-None-Match: "+h.Get("Etag"))
 	}
 }
