@@ -5,10 +5,7 @@ package api
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -160,14 +157,4 @@ func (r *request) window() (last int, follow bool, err error) {
 	}
 	follow, err = r.flag("follow")
 	return last, follow, err
-}
-
-// decode reads a JSON body of at most limit bytes. An empty one leaves the zero value.
-func decode[T any](r *request, limit int64) (body T, err error) {
-	dec := json.NewDecoder(http.MaxBytesReader(nil, r.Body, limit))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(&body); err != nil && !errors.Is(err, io.EOF) {
-		return body, fault.Invalid.Errorf("read the request's JSON, of at most %d MiB: %w", limit>>20, err)
-	}
-	return body, nil
 }

@@ -14,12 +14,6 @@ import (
 	"github.com/torpor-host/torpor/internal/turnstile"
 )
 
-// The limits on request bodies, other than a bundle.
-const (
-	maxBody   = 8 << 20
-	maxImport = 512 << 20
-)
-
 func (s server) getAutosleep(out *reply, _ *request) error {
 	return sendResult(out, s.control.Autosleep(), nil)
 }
@@ -127,7 +121,7 @@ func (s server) listInstances(out *reply, in *request) error {
 }
 
 func (s server) importInstances(out *reply, in *request) error {
-	list, err := decode[control.Import](in, maxImport)
+	list, err := decodeImport(in)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ const (
 	// maxHops ends a chase after an instance that keeps moving.
 	maxHops         = 3
 	maxRelayedLines = 256
+	// maxRelayedDocument bounds an answer about one instance.
+	maxRelayedDocument = 64 << 20
 )
 
 // relayed is what a node says of a call that it passes on.
@@ -59,9 +61,13 @@ func (s server) atOwner(h handler) handler {
 // atSeed is atOwner for a promotion, if that names a seed: the owner has been sent it.
 func (s server) atSeed(h handler) handler {
 	return func(out *reply, in *request) error {
-		text, err := io.ReadAll(io.LimitReader(in.Body, maxBody+1))
+		source, err := in.limited(maxBody)
 		if err != nil {
-			return fault.Invalid.Errorf("read the request: %w", err)
+			return err
+		}
+		text, err := io.ReadAll(source)
+		if err != nil {
+			return unreadable(err)
 		}
 		in.Body, in.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
 		var p control.Promotion
@@ -125,7 +131,7 @@ func (r *reply) repeat(resp *http.Response) error {
 	case linesType:
 		return r.repeatLines(bufio.NewReader(resp.Body))
 	default:
-		document, err := io.ReadAll(io.LimitReader(resp.Body, maxImport))
+		document, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxRelayedDocument))
 		if err == nil {
 			r.begin(resp.StatusCode, media)
 			_, _ = r.w.Write(document) // It fails only if the caller has gone.

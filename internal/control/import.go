@@ -31,9 +31,6 @@ type Imported struct {
 
 // Import adds every row's instance, or none.
 func (c *Control) Import(ctx context.Context, app name.App, list Import) (result Imported, err error) {
-	if len(list.Rows) > roster.MaxRows {
-		return result, fault.Invalid.Errorf("the import has %d rows; the limit is %d", len(list.Rows), roster.MaxRows)
-	}
 	if len(list.Rows) >= bulkImport {
 		defer debug.FreeOSMemory()
 	}
