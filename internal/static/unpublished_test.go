@@ -22,7 +22,7 @@ func (a *app) ship(builds bool, files map[string]string) {
 	var packed bytes.Buffer
 	_, _, err := bundle.Pack(&packed, filepath.Join(a.dir, "repo/app"), opts)
 	check(a.t, err)
-	check(a.t, os.RemoveAll(a.path("release")))
+	check(a.t, os.Remove(a.path("release/torpor.toml")))
 	_, err = bundle.Unpack(&packed, a.path("release"), bundle.Limits{Bytes: 1 << 20, Files: 100})
 	check(a.t, err)
 }
