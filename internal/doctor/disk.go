@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,7 @@ const (
 	minFreeFiles = 5000
 )
 
-func checkDisk(state string) Finding {
+func checkDisk(ctx context.Context, state string) Finding {
 	var stat unix.Statfs_t
 	dir := state
 	for errors.Is(unix.Statfs(dir, &stat), fs.ErrNotExist) && dir != filepath.Dir(dir) {
@@ -34,14 +35,21 @@ func checkDisk(state string) Finding {
 	if stat.Files == 0 { // The file system makes them as it goes.
 		files = 1<<64 - 1
 	}
-	return judgeDisk(state, stat.Bavail*uint64(stat.Bsize), files)
+	return judgeDisk(state, stat.Bavail*uint64(stat.Bsize), files, func() []appUse { return largestApps(ctx, state, files < minFreeFiles) })
 }
 
-func judgeDisk(state string, bytes, files uint64) Finding {
-	const remedy = "make room: remove kept data that nobody needs, or lower keep_releases and max_logs"
+// judgeDisk calls largest, which is slow, only if the disk is short of room.
+func judgeDisk(state string, bytes, files uint64, largest func() []appUse) Finding {
+	remedy := "make room: remove kept data that nobody needs, or lower keep_releases and max_logs"
 	free := fmt.Sprintf("%s is free for %s", humanize.IBytes(bytes), state)
 	if files < 10*minFreeFiles {
 		free += fmt.Sprintf(", but there is room for only %d more files", files)
+	}
+	if bytes < 10*minFreeBytes || files < 10*minFreeFiles {
+		if apps := largest(); len(apps) > 0 {
+			free += "; the apps that take most are " + list(apps)
+			remedy = fmt.Sprintf("`torpor stop %s` keeps that from taking more, and `torpor exec %[1]s` can delete its files; or %s", apps[0].app, remedy)
+		}
 	}
 	switch {
 	case bytes < minFreeBytes || files < minFreeFiles:

@@ -98,7 +98,7 @@ func Examine(ctx context.Context, p Patient) Report {
 		add("ports", port.check(ctx, p.Running))
 	}
 	add("dns", p.checkNames(ctx)...)
-	add("disk", checkDisk(p.State))
+	add("disk", checkDisk(ctx, p.State))
 	add("bucket", p.checkBucket()...)
 	add("recovery", p.checkRecovery()...)
 	add("clock", checkClock())

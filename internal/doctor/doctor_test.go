@@ -94,12 +94,13 @@ func TestPortInUseFailsUnlessTheNodeRuns(t *testing.T) {
 
 func TestDiskIsJudgedByBytesAndFiles(t *testing.T) {
 	const plenty = 1 << 40
+	none := func() []appUse { return nil }
 	expect(t, []Finding{
-		judgeDisk("/s", plenty, plenty), judgeDisk("/s", 1<<30, plenty), judgeDisk("/s", 1<<20, plenty),
-		judgeDisk("/s", plenty, 10), judgeDisk("/tmp/s", plenty, plenty),
+		judgeDisk("/s", plenty, plenty, none), judgeDisk("/s", 1<<30, plenty, none), judgeDisk("/s", 1<<20, plenty, none),
+		judgeDisk("/s", plenty, 10, none), judgeDisk("/tmp/s", plenty, plenty, none),
 	}, "ok", "warn 1.0 GiB is free", "fail", "fail 1.0 TiB is free for /s, but there is room for only 10", "warn")
-	expect(t, []Finding{checkDisk("doctor_test.go")}, "fail doctor_test.go is not a directory")
-	if f := checkDisk(t.TempDir() + "/not/yet"); !strings.Contains(f.Detail, "is free") {
+	expect(t, []Finding{checkDisk(t.Context(), "doctor_test.go")}, "fail doctor_test.go is not a directory")
+	if f := checkDisk(t.Context(), t.TempDir() + "/not/yet"); !strings.Contains(f.Detail, "is free") {
 		t.Errorf("for a state that is not made yet: %v", f)
 	}
 }

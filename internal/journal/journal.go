@@ -15,6 +15,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/reserve"
 	"github.com/torpor-host/torpor/internal/sqlitedb"
 )
 
@@ -59,9 +60,10 @@ type Limits struct {
 
 // Journal is the node's own database.
 type Journal struct {
-	db     *sql.DB
-	limits Limits
-	log    *slog.Logger
+	reserve reserve.Reserve
+	db      *sql.DB
+	limits  Limits
+	log     *slog.Logger
 
 	openedAfter int64 // the number of the last event of earlier runs
 
@@ -89,7 +91,7 @@ func Open(ctx context.Context, path string, limits Limits, log *slog.Logger) (*J
 		return nil, err
 	}
 	j := &Journal{
-		db: db, limits: limits, log: log,
+		db: db, reserve: reserve.Beside(path), limits: limits, log: log,
 		queued: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 		written: make(chan struct{}),
 	}

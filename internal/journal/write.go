@@ -141,7 +141,7 @@ func (j *Journal) writeQueued() error {
 		}
 	}
 	batch = slices.DeleteFunc(batch, Entry.empty)
-	err := j.commit(context.Background(), batch)
+	err := j.reserve.Retry(func() error { return j.commit(context.Background(), batch) })
 
 	j.mu.Lock()
 	if err != nil {

@@ -27,6 +27,7 @@ import (
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/keys"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/reserve"
 )
 
 // format versions the directory's layout and its files other than the databases.
@@ -76,6 +77,9 @@ func (d Dir) Catalog() string { return d.join(privateDir, catalogFile) }
 
 // Journal returns the path of the journal's database.
 func (d Dir) Journal() string { return d.join(privateDir, journalFile) }
+
+// Reserve returns the room that is set aside for when the disk is full. The databases draw on it by themselves.
+func (d Dir) Reserve() reserve.Reserve { return reserve.Beside(d.Journal()) }
 
 // Containers returns the directory of the runner for containers.
 func (d Dir) Containers() string { return d.join(privateDir, "containers") }

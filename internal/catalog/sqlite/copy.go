@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/torpor-host/torpor/internal/catalog"
-	"github.com/torpor-host/torpor/internal/sqlitedb"
 )
 
 // These keep the file as a copy of another store, with that one's revisions. A copy cannot be watched.
@@ -23,7 +22,7 @@ func (s *Store) Get(ctx context.Context, key string) (catalog.Entry, error) {
 
 // Advance takes the copy from one revision to a later one. It returns [catalog.ErrStale] if it is at another.
 func (s *Store) Advance(ctx context.Context, from, to catalog.Revision, changes []catalog.Entry) error {
-	return sqlitedb.Transact(ctx, s.db, false, func(tx *sql.Tx) error {
+	return s.update(ctx, func(tx *sql.Tx) error {
 		var at catalog.Revision
 		if err := tx.QueryRowContext(ctx, "SELECT revision FROM clock").Scan(&at); err != nil {
 			return err
@@ -36,7 +35,7 @@ func (s *Store) Advance(ctx context.Context, from, to catalog.Revision, changes 
 
 // Replace makes the file a copy of those entries, whatever it held.
 func (s *Store) Replace(ctx context.Context, revision catalog.Revision, entries []catalog.Entry) error {
-	return sqlitedb.Transact(ctx, s.db, false, func(tx *sql.Tx) error {
+	return s.update(ctx, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, "DELETE FROM entries"); err != nil {
 			return err
 		}

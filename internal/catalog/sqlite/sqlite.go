@@ -8,12 +8,17 @@ import (
 	"sync"
 
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/reserve"
 	"github.com/torpor-host/torpor/internal/sqlitedb"
 )
 
 // history is for how many commits a deleted key stays as a row with no value,
 // which is how a watch learns of the deletion.
 const history = 10_000
+
+// logSuffix names the write-ahead log, which is all that a commit must write. SQLite holds no lock on
+// that file, so opening and closing it here releases none.
+const logSuffix = "-wal"
 
 var schema = sqlitedb.Schema{`
 	CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB, revision INTEGER NOT NULL) WITHOUT ROWID;
@@ -24,7 +29,8 @@ var schema = sqlitedb.Schema{`
 
 // Store is a [catalog.Store] in one file, which only one process may write.
 type Store struct {
-	db *sql.DB
+	db   *sql.DB
+	path string
 
 	mu        sync.Mutex
 	committed chan struct{} // closed and replaced at each commit
@@ -42,7 +48,8 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{db: db, committed: make(chan struct{})}, nil
+	reserve.Extend(path + logSuffix)
+	return &Store{db: db, path: path, committed: make(chan struct{})}, nil
 }
 
 // Close closes the file.
@@ -123,7 +130,7 @@ func (s *Store) Commit(ctx context.Context, guard catalog.Guard, writes []catalo
 	}
 	// Once begun, a commit runs to its end, so that an error means that nothing changed.
 	ctx = context.WithoutCancel(ctx)
-	err = sqlitedb.Transact(ctx, s.db, false, func(tx *sql.Tx) error {
+	err = s.update(ctx, func(tx *sql.Tx) error {
 		if err := check(ctx, tx, guard); err != nil {
 			return err
 		}
@@ -140,6 +147,12 @@ func (s *Store) Commit(ctx context.Context, guard catalog.Guard, writes []catalo
 	close(s.committed)
 	s.committed = make(chan struct{})
 	return now, nil
+}
+
+// update commits a transaction even on a disk that an app has filled, since that is how the app is stopped or removed.
+func (s *Store) update(ctx context.Context, fn func(*sql.Tx) error) error {
+	defer reserve.Extend(s.path + logSuffix)
+	return reserve.Beside(s.path).Retry(func() error { return sqlitedb.Transact(ctx, s.db, false, fn) })
 }
 
 func check(ctx context.Context, tx *sql.Tx, guard catalog.Guard) error {
