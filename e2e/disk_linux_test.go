@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/state"
 )
 
 // onSmallDisk returns a node whose state has a filesystem to itself, and a
@@ -33,24 +33,54 @@ func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 	}
 }
 
-func TestFullDiskRefusesChangesAndTheAppServesOn(t *testing.T) {
+// useUpReserve leaves a node that is running nothing to draw on.
+func (n *node) useUpReserve() { must(n.t, os.RemoveAll(string(state.Dir(n.State()).Reserve()))) }
+
+func TestAppThatFillsTheDiskCanBeFoundAndStoppedAndHarmsNoWake(t *testing.T) {
+	t.Parallel()
+	n, _ := onSmallDisk(t)
+	must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
+	n.start()
+	blog, hog := n.sleeper("blog"), n.deploy("hog")
+	fill := func() {
+		t.Helper()
+		contains(t, n.exits(1, "exec", "hog", "--", "sh", "-c", `exec cat /dev/zero >> "$DATA_DIR/huge"`), "No space left")
+	}
+	fill()
+	contains(t, n.Try("", "doctor", "--http", n.Addr).Stdout, "the apps that take most are hog (", "torpor stop hog")
+	blog.visit("/")
+	fill()
+	blog.order("sleep")
+	fill()
+	hog.order("stop")
+	fill()
+	n.stop()
+	fill = func() { _ = os.WriteFile(filepath.Join(n.State(), "apps", "hog", "more"), make([]byte, 16<<20), 0o600) } // It fails.
+	fill()
+	n.start()
+	blog.visit("/")
+	n.run("rm", "hog", "--delete-data")
+	blog.deploy()
+	blog.assertServes("v2")
+}
+
+func TestFullDiskWithNoReserveLeftRefusesChangesAndTheAppServesOn(t *testing.T) {
 	t.Parallel()
 	n, fill := onSmallDisk(t)
 	n.start()
 	a := n.deploy("blog")
 	a.assertHistory("wake")
+	n.useUpReserve()
 	filler := fill()
 
 	contains(t, n.exits(1, "deploy", a.dir), "no space left")
-	contains(t, n.exits(1, "instance", "add", "blog/acme"), "disk is full")
-	contains(t, n.exits(1, "env", "set", "blog", "KEY=1"), "disk is full")
 	contains(t, n.exits(1, "sleep", "blog"), "disk is full")
 	a.visit("/")
 	a.assertLife("start")
+	a.order("stop") // The catalog has a little room of its own.
 
 	must(t, os.Remove(filler))
-	equal(t, "instances", n.instances(), []name.Instance{"blog"})
-	a.order("sleep")
+	a.order("start")
 	a.deploy()
 	a.assertServes("v2")
 }
@@ -124,6 +154,7 @@ func TestFailureThatAFullDiskAndACrashHidIsNotForgotten(t *testing.T) {
 			a.deploy("--detach")
 			doomed := a.await("start", 2)
 			n.run("events", "--tail", "0") // The journal catches up.
+			n.useUpReserve()
 			filler := fill()
 			must(t, syscall.Kill(doomed.pid, syscall.SIGKILL))
 			eventually(t, "the release is halted", func() bool { return a.status().Halt != nil })

@@ -48,6 +48,16 @@ func nextDue(w http.ResponseWriter, r *http.Request) {
 	reply(w, setting("due"))
 }
 
+// compute answers 202, and then uses a core for as long as it is held.
+func compute(w http.ResponseWriter, _ *http.Request) {
+	w.WriteHeader(http.StatusAccepted)
+	go func() {
+		for isOn("hold") {
+		}
+		record("computed", "")
+	}()
+}
+
 func work() {
 	signals := notify()
 	lock, _ := claim("worker-lock")

@@ -16,6 +16,7 @@ const isoTime = "2006-01-02T15:04:05.000Z"
 //	hold-STEP   it does not answer that step yet
 //	deadline    its next work: a time, or a duration from each take
 //	busy        it refuses
+//	running     it has an active run
 //	no-proof    it leaves out the deadline proof
 //	unsteady    each read has another generation
 //	lose-reply  it takes the drain, and cuts the connection
@@ -102,11 +103,15 @@ func (d *drain) read(w http.ResponseWriter) {
 			"version": 2, "kind": "domain_deadlines", "catalog": catalog, "generation": generation, "nextWakeAt": h.deadline,
 		}
 	}
+	runs := 0
+	if isOn("running") {
+		runs = 1
+	}
 	if isOn("busy") {
 		safety = map[string]any{"version": 1, "backgroundWork": "present"}
 	}
 	replyJSON(w, map[string]any{
 		"ownerId": h.owner, "draining": true, "startedAt": h.started, "expiresAt": h.expires,
-		"activeRuns": 0, "pendingWakes": 0, "idleSleepSafety": safety,
+		"activeRuns": runs, "pendingWakes": 0, "idleSleepSafety": safety,
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/budget"
@@ -55,8 +56,9 @@ type launch struct {
 	probes   chan lifecycle.Probe
 	prover   prover
 
-	done   chan struct{}     // closed when its goroutine ends
-	ending supervisor.Ending // a side launch's, set by then
+	done     chan struct{}     // closed when its goroutine ends
+	ending   supervisor.Ending // a side launch's, set by then
+	exposure error             // why a worker was stopped for listening publicly, if it was
 }
 
 func (l *Launcher) newLaunch(order supervisor.Order) *launch {
@@ -140,7 +142,11 @@ func (p *launch) spawn() (err error) {
 	} else if err != nil {
 		return err
 	}
-	spec, err := p.cfg.Workspace.Server(p.wanted, p.Resolved)
+	var spec runner.Spec
+	err = p.cfg.Reserve.Retry(func() (err error) {
+		spec, err = p.cfg.Workspace.Server(p.wanted, p.Resolved)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -160,16 +166,28 @@ func (p *launch) spawn() (err error) {
 		err = p.Permit()
 	case p.isServer():
 		spec.KeepExit = !p.manifest().Listens() // It may finish, and a successor must not take that for a crash.
-		running, err = p.cfg.Runner.Start(p.ordered, spec)
+		running, err = p.start(spec)
 	default:
 		if err = p.adjust(&spec); err == nil {
-			running, err = p.cfg.Runner.Start(p.ordered, spec)
+			running, err = p.start(spec)
 		}
 	}
 	if err == nil {
 		p.attach(running)
 	}
 	return err
+}
+
+// start draws on the reserve first if the disk is full, since the app too needs room, for its output.
+func (p *launch) start(spec runner.Spec) (running runner.Launch, err error) {
+	p.cfg.Reserve.Draw()
+	_ = p.cfg.Reserve.Retry(func() error {
+		if running, err = p.cfg.Runner.Start(p.ordered, spec); errors.Is(err, syscall.ENOSPC) {
+			return err
+		}
+		return nil // Any other failure would only be repeated.
+	})
+	return running, err
 }
 
 // awaitTurn holds back a wake until the node has room for it.

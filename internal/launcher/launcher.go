@@ -18,6 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/meter"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/needs"
+	"github.com/torpor-host/torpor/internal/reserve"
 	"github.com/torpor-host/torpor/internal/route"
 	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/supervisor"
@@ -65,6 +66,7 @@ type Config struct {
 	Depot     *depot.Depot   // likewise
 	Meter     Meter          // nil for none
 	Budget    *budget.Budget // nil for none
+	Reserve   reserve.Reserve
 	Needs     *needs.Broker
 	Timers    *timers.Service
 	Keys      *keys.Keys

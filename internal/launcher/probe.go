@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -49,10 +50,18 @@ func (p *launch) probe(ask lifecycle.Probe) {
 	ctx, cancel := context.WithTimeout(p.wanted, timeout)
 	defer cancel()
 	_ = p.awaitThawed(ctx) // If time is up, the probe says so.
-	status, err := probe.Await(ctx)
+	status, err := p.awaitReady(ctx, probe)
 	defer p.endTurn()
+	if wrongPort, ok := errors.AsType[wrongPortError](err); ok {
+		p.fail(wrongPort.Error(), false)
+		return
+	}
 	if err != nil {
 		p.fail(fmt.Sprintf(problem, human.Duration(timeout), err), true)
+		return
+	}
+	if err := p.checkPrivate(); err != nil {
+		p.fail(err.Error(), false)
 		return
 	}
 	if status == http.StatusBadRequest {
@@ -60,6 +69,28 @@ func (p *launch) probe(ask lifecycle.Probe) {
 			"the readiness check passed with 400 Bad Request: if the app checks host names, allow %s", name.RequestHost(probe.Host)))
 	}
 	p.Report(lifecycle.Ready{Launch: p.Label.ID})
+}
+
+// wrongPortError says that a server will never be ready, as it listens elsewhere.
+type wrongPortError struct{ error }
+
+// awaitReady is [ready.Probe.Await], cut short if the server turns out to listen elsewhere.
+func (p *launch) awaitReady(ctx context.Context, probe ready.Probe) (status int, err error) {
+	if probe.Dial == nil {
+		return probe.Await(ctx)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	p.helpers.Go(func() {
+		if err := p.watchWrongPort(ctx, probe); err != nil {
+			cancel(wrongPortError{err})
+		}
+	})
+	status, err = probe.Await(ctx)
+	if wrongPort, ok := errors.AsType[wrongPortError](context.Cause(ctx)); ok && err != nil {
+		return 0, wrongPort
+	}
+	return status, err
 }
 
 // check returns a way to run a command once, as a launch beside the server.

@@ -51,6 +51,7 @@ func (p *launch) runServer() {
 		p.Probe(*p.FirstProbe)
 	}
 	p.helpers.Go(p.probeWhenAsked)
+	p.helpers.Go(func() { p.watchPrivate(p.wanted, func(err error) { p.fail(err.Error(), false) }) })
 	p.oversee(p.watchServer, func() { p.Report(lifecycle.Gone{Launch: p.Label.ID, Note: p.stopNote}) })
 }
 

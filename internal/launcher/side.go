@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"context"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
@@ -11,9 +12,13 @@ import (
 func (p *launch) runSide() { p.oversee(p.watchSide, p.reportSide) }
 
 func (p *launch) reportSide() {
-	if p.ending.Exit = p.running.Exit(); p.ending.Exit.OK() {
+	p.ending.Exit = p.running.Exit()
+	switch {
+	case p.exposure != nil:
+		p.endSide(p.exposure.Error())
+	case p.ending.Exit.OK():
 		p.endSide("")
-	} else {
+	default:
 		p.endSide(p.diagnose("the process " + p.ending.Exit.String()))
 	}
 }
@@ -24,9 +29,16 @@ func (p *launch) watchSide() {
 	if p.Label.Role == lifecycle.RoleJob {
 		limit = time.After(time.Until(p.Label.StartedAt.Add(timers.MaxRun)))
 	}
+	exposed := make(chan error, 1)
+	if p.Label.Role == lifecycle.RoleWorker {
+		ctx, cancel := context.WithCancel(p.wanted)
+		defer cancel()
+		p.helpers.Go(func() { p.watchPrivate(ctx, func(err error) { exposed <- err }) })
+	}
 	select {
 	case <-p.running.Exited():
 	case <-p.wanted.Done():
+	case p.exposure = <-exposed:
 	case <-limit:
 		if isGone(p.running) { // One that ended while no node ran may be slow to say how.
 			select {
@@ -38,7 +50,7 @@ func (p *launch) watchSide() {
 	select {
 	case <-p.running.Exited():
 	default:
-		p.ending.Interrupted, p.ending.Overran = p.wanted.Err() != nil, p.wanted.Err() == nil
+		p.ending.Interrupted, p.ending.Overran = p.wanted.Err() != nil, p.wanted.Err() == nil && p.exposure == nil
 	}
 }
 

@@ -7,9 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"os/user"
-	"strconv"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -46,6 +43,7 @@ type back struct {
 	boxed   net.Listener // the control socket as containers have it
 	edge    net.Listener // visitors' requests that a predecessor passes on
 
+	adminSecret     string // empty if callers on the admin socket need none
 	removeAppSocket *cleanup
 	weakness        string // of the TCP listener, if any
 }
@@ -65,6 +63,9 @@ func (n *Node) listenForCalls(ctx context.Context) (err error) {
 		return err
 	}
 	if n.boxedSocket, err = n.state.ContainerSocket(); err != nil {
+		return err
+	}
+	if err := n.makeAdminSecret(); err != nil {
 		return err
 	}
 	const owner, anyone = 0o600, 0o666 // Every app's user may connect; a token is needed.
@@ -105,17 +106,6 @@ func (n *Node) listenForBearers(ctx context.Context) error {
 // remoteAPI returns the API as it is served to the bearers of tokens, with the console.
 func (n *Node) remoteAPI() http.Handler {
 	return n.back.turnstile.Handler(n.back.console.Before(n.back.api.Remote()), handover.Forward(n.state.BearerRelay()))
-}
-
-func (n *Node) localAPI() http.Handler {
-	owner := strconv.Itoa(os.Geteuid())
-	if u, err := user.LookupId(owner); err == nil {
-		owner = u.Username
-	}
-	both := http.NewServeMux()
-	both.Handle("/", n.back.api.Local(owner))
-	both.Handle(peer.Prefix+"/", n.back.network) // For the calls that a predecessor passes on.
-	return n.back.turnstile.Handler(both, handover.Forward(n.state.Socket()))
 }
 
 func (n *Node) appAPI() http.Handler {

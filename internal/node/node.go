@@ -96,7 +96,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgrade)}
 	// The supervisor comes after all that can fail, as it alone acts.
 	for _, step := range []func(context.Context) error{
-		n.openState, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.openStores, n.openCluster,
+		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.openStores, n.openCluster,
 		n.loadHoldings, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
 	} {
 		if err := step(ctx); err != nil {
@@ -188,6 +188,17 @@ func (n *Node) openState(ctx context.Context) (err error) {
 	return err
 }
 
+// openReserve makes room to start in if the disk is full, and otherwise sets room aside.
+func (n *Node) openReserve(context.Context) error {
+	room := n.state.Reserve()
+	room.Draw()
+	room.Fill()
+	ctx, cancel := context.WithCancel(context.Background())
+	var refilling sync.WaitGroup
+	refilling.Go(func() { room.Refill(ctx) })
+	return n.keep(&cleanup{do: func() { cancel(); refilling.Wait() }}, nil)
+}
+
 func (n *Node) openStores(ctx context.Context) error {
 	var err error
 	if n.journal, err = journal.Open(ctx, n.state.Journal(), n.cfg.Events, n.cfg.Log); n.keep(n.journal, err) != nil {
@@ -257,6 +268,7 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	launching := launcher.Config{
 		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
 		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,
+		Reserve: n.state.Reserve(),
 	}
 	supervising := supervisor.Config{
 		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),

@@ -94,5 +94,5 @@ func (r *running) takePart(ctx context.Context) {
 
 // peerAPI returns what the other nodes call.
 func (n *Node) peerAPI() http.Handler {
-	return n.back.turnstile.Handler(n.back.network, handover.Forward(n.state.Socket()))
+	return n.back.turnstile.Handler(n.back.network, n.toSuccessor())
 }

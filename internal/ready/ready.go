@@ -85,6 +85,16 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 	}
 }
 
+// AnswersOn reports whether the check passes on another listener. A check that
+// any listener would pass, as a debugger's does, says no.
+func (p Probe) AnswersOn(ctx context.Context, dial func(context.Context) (net.Conn, error)) bool {
+	ctx, cancel := context.WithTimeout(ctx, firstPatience)
+	defer cancel()
+	p.Dial = dial
+	status, _, err := p.check(ctx)
+	return err == nil && (status != 0 || p.Check == manifest.CheckPostgres || p.Check == manifest.CheckRedis)
+}
+
 // check checks once, and returns how long to pause before the next.
 func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err error) {
 	if p.Dial != nil {

@@ -44,22 +44,45 @@ type Client struct {
 
 // New returns a client for the node on this machine that uses dir.
 func New(dir state.Dir) *Client {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		conn, err := unixsock.Dial(ctx, dir.Socket())
-		switch {
-		case errors.Is(err, fs.ErrPermission):
-			return nil, fmt.Errorf("the node on %s belongs to another user: run this as that user", dir)
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
-			return nil, fmt.Errorf("%w on %s: start one with `torpor serve`, or give another --state", ErrNoNode, dir)
-		case err != nil:
-			return nil, err
+	return &Client{base: url.URL{Scheme: "http", Host: "node"}, transport: Local(dir)}
+}
+
+// Local is a transport to the admin socket of the node that uses a state directory.
+type Local state.Dir
+
+// RoundTrip connects before it reads the node's secret, which a node that is starting makes before it listens.
+func (l Local) RoundTrip(req *http.Request) (*http.Response, error) {
+	conn, err := l.dial(req.Context())
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close() // A transport does so whatever happens.
 		}
-		return &answerFirst{Conn: conn, closed: make(chan struct{})}, nil
+		return nil, err
 	}
-	return &Client{
-		base:      url.URL{Scheme: "http", Host: "node"},
-		transport: &http.Transport{DialContext: dial, DisableCompression: true, DisableKeepAlives: true},
+	if secret := state.Dir(l).AdminSecret(); secret != "" {
+		req = req.WithContext(req.Context())
+		req.Header = req.Header.Clone()
+		req.Header.Set("Authorization", "Bearer "+secret)
 	}
+	connected := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	resp, err := (&http.Transport{DialContext: connected, DisableCompression: true, DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		_ = conn.Close() // The transport may not have taken it.
+	}
+	return resp, err
+}
+
+func (l Local) dial(ctx context.Context) (net.Conn, error) {
+	conn, err := unixsock.Dial(ctx, state.Dir(l).Socket())
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("the node on %s belongs to another user: run this as that user", l)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOTDIR):
+		return nil, fmt.Errorf("%w on %s: start one with `torpor serve`, or give another --state", ErrNoNode, l)
+	case err != nil:
+		return nil, err
+	}
+	return &answerFirst{Conn: conn, closed: make(chan struct{})}, nil
 }
 
 // answerFirst is a connection whose failed write waits until reading has ended.

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/runner/process"
+	"github.com/torpor-host/torpor/internal/state"
+	"github.com/torpor-host/torpor/internal/unixsock"
+)
+
+func TestAppThatIgnoresItsPortFailsSoonAndIsToldWhatToChange(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).app("astray", fmt.Sprintf(`command = "echo its last words; PORT=0 exec %s"`, testApp))
+	failure := a.failsToDeploy()
+	address := a.recorded("listen")[0].detail
+	_, port, _ := net.SplitHostPort(address)
+	contains(t, failure, "it listens on "+address, "have it listen on $HOST and $PORT, or set port = "+port, "| its last words")
+}
+
+func TestContainerThatListensOnLoopbackFailsSoonAndIsToldWhatToChange(t *testing.T) {
+	t.Parallel()
+	a := startDockerNode(t).container("astray", `env.HOST = "127.0.0.1"`)
+	contains(t, a.failsToDeploy(), "it listens on 127.0.0.1:", "have it listen on 0.0.0.0")
+}
+
+func TestAppThatOpensAnotherPortFirstIsOnlyWarned(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).app("slow", `env.GREET = "0"`)
+	a.turnOn("deaf")
+	deployed := a.node.begin("deploy", a.dir)
+	eventually(t, "it is warned", func() bool { return strings.Contains(a.node.Try("", "logs", a.name).Stdout, "it listens on 127.0.0.1:") })
+	a.turnOff("deaf")
+	equal(t, "the deploy's status", deployed().Status, 0)
+}
+
+func TestPrivateAppThatListensPubliclyIsStoppedWhereNothingGuardsIt(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--no-cgroups")
+	const allows = `access.allow = ["127.0.0.1"]`
+	everywhere := fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp)
+	contains(t, n.app("admin", everywhere, allows).failsToDeploy(), "it was stopped, as it listens on", "its [access] rules", "listen on $HOST")
+	contains(t, n.app("internal", everywhere, "public = false").failsToDeploy(), "it was stopped", "public = false")
+	n.assertNothingRuns()
+	for app, settings := range map[string][]string{"open": {everywhere}, "local": {allows}, "firewalled": {everywhere, allows, `network = "host"`}} {
+		equal(t, "the phase of "+app, n.deploy(app, settings...).status().Phase, lifecycle.PhaseAwake)
+	}
+
+	a := n.deploy("late", allows, fmt.Sprintf(`command = "(until [ -e $SWITCHES/open ]; do sleep 0.05; done; HOST=0.0.0.0 PORT=0 exec %s) & exec %[1]s"`, testApp))
+	a.turnOn("open")
+	eventually(t, "it is stopped", func() bool { return a.lastEvent().Kind == lifecycle.Crashed })
+	contains(t, a.lastEvent().Detail, "it was stopped, as it listens on")
+}
+
+func TestAppUnderTheNodesUserCannotUseTheAdminSocket(t *testing.T) {
+	t.Parallel()
+	need.Part(t, process.FindLandlock() > 0, "Landlock")
+	n := startNode(t, "--run-as-self")
+	dir := state.Dir(n.State())
+	contains(t, n.deploy("blog").attempt("read", dir.AdminSecretFile()), "permission denied")
+
+	transport := &http.Transport{
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return unixsock.Dial(ctx, dir.Socket()) },
+		DisableKeepAlives: true,
+	}
+	for secret, want := range map[string]int{"": http.StatusForbidden, "guess": http.StatusForbidden, dir.AdminSecret(): http.StatusOK} {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://node/v1/instances", nil)
+		must(t, err)
+		req.Header.Set("Authorization", "Bearer "+secret)
+		resp, err := transport.RoundTrip(req)
+		must(t, err)
+		_, _ = io.Copy(io.Discard, resp.Body)
+		must(t, resp.Body.Close())
+		equal(t, fmt.Sprintf("the status with %q", secret), resp.StatusCode, want)
+	}
+}

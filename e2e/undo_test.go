@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/rollout"
+)
+
+// selfMigrating is an app that keeps SQLite in $DATA_DIR, and renames its one column as it starts.
+const selfMigrating = `import os, sqlite3, sys
+from flask import Flask, request
+COLUMN, BROKEN = %q, %d
+def connect(): return sqlite3.connect(os.environ["DATA_DIR"] + "/notes.db", isolation_level=None)
+db = connect()
+db.execute(f"CREATE TABLE IF NOT EXISTS notes ({COLUMN} INTEGER)")
+old = db.execute("PRAGMA table_info(notes)").fetchone()[1]
+if old != COLUMN: db.execute(f"ALTER TABLE notes RENAME COLUMN {old} TO {COLUMN}")
+if BROKEN: sys.exit("it has migrated, and is broken")
+app = Flask(__name__)
+@app.post("/")
+def store():
+    connect().execute(f"INSERT INTO notes ({COLUMN}) VALUES (?)", (int(request.data),))
+    return "stored"
+app.run(os.environ["HOST"], int(os.environ["PORT"]))
+`
+
+func TestReleaseThatMigratesAsItStartsAndFailsIsUndoneWithNoSettings(t *testing.T) {
+	t.Parallel()
+	needPython(t, "flask, sqlite3")
+	a := startNode(t).app("notes", `command = "python3 app.py"`)
+	write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "n", 0))
+	a.deploy()
+	visitors := startSampler(t, 2, func(number int) reply { return a.post("/", strconv.Itoa(number)) })
+	visitors.awaitServed()
+
+	write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "number", 1))
+	contains(t, a.failsToDeploy(), "it has migrated, and is broken", "v1", "with its data as it was before")
+	visitors.awaitServed()
+	write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "serial", 0))
+	a.deploy()
+	visitors.awaitServed()
+
+	var acknowledged []int
+	for _, s := range visitors.stop() {
+		served(t, s.reply)
+		acknowledged = append(acknowledged, s.number)
+	}
+	slices.Sort(acknowledged)
+	stored := querySQL(t, filepath.Join(a.dataDir(), "notes.db"), "SELECT json_group_array(serial ORDER BY serial) FROM notes")
+	equal(t, "rows", decode[[]int](t, stored), acknowledged)
+}
+
+func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
+	t.Parallel()
+	needPython(t, "http.server")
+	n := startNode(t)
+	swapOf := func(a *app) rollout.Mode {
+		a.deploy()
+		n.run("events", "--tail", "0") // The journal catches up.
+		id := strings.TrimPrefix(filepath.Ext(a.dataDir()), ".")
+		facts := decode[lifecycle.Facts](t, n.querySQL("journal.db", "SELECT facts FROM facts WHERE instance = '"+id+"'"))
+		return facts.Swap.Mode
+	}
+	site := n.deploy("site", `command = "exec python3 -B -m http.server --bind $HOST $PORT"`)
+	equal(t, "with no files", swapOf(site), rollout.Overlap)
+	write(t, site.dataDir(), "just-written", "")
+	equal(t, "with a file", swapOf(site), rollout.Hold)
+	equal(t, "with replicas", swapOf(n.deploy("wide", "scale.max = 2")), rollout.Overlap)
+}
+
+func TestDeployGoesOnAfterTheNodeIsKilledDuringItsSnapshot(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.database("db")
+	web := n.deploy("web", needsDB)
+	stops := db.count("signal")
+	db.turnOn("linger") // The snapshot waits for it to stop.
+	web.deploy("--detach")
+	db.await("signal", stops+1)
+	n.kill()
+	db.turnOff("linger")
+
+	n.start()
+	web.assertServes("v2")
+	equal(t, "starts", web.story("start"), "start v1, start v2")
+	lacks(t, web.history(), "halt")
+}
+
+func TestDeployWaitsForTheRunsOfAnAppWithAHandshake(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).deploy("agent", `handshake.min_sleep = "5m"`, `deploy.drain = "1h"`)
+	a.turnOn("running")
+	deployed := a.node.begin("deploy", a.dir)
+	a.await("read-3", 1)
+	visit := a.beginVisit("/")
+	a.awaitWaiting(1)
+	equal(t, "signals while it has a run", a.count("signal"), 0)
+	a.turnOff("running")
+	equal(t, "the deploy's status", deployed().Status, 0)
+	equal(t, "the release that took the request", served(t, visit()).release(), "v2")
+}
