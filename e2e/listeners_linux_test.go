@@ -36,7 +36,9 @@ func TestAppThatOpensAnotherPortFirstIsOnlyWarned(t *testing.T) {
 	a := startNode(t).app("slow", `env.GREET = "0"`)
 	a.turnOn("deaf")
 	deployed := a.node.begin("deploy", a.dir)
-	eventually(t, "it is warned", func() bool { return strings.Contains(a.node.Try("", "logs", a.name).Stdout, "it listens on 127.0.0.1:") })
+	eventually(t, "it is warned", func() bool {
+		return strings.Contains(a.node.Try("", "logs", a.name).Stdout, "it listens on 127.0.0.1:")
+	})
 	a.turnOff("deaf")
 	equal(t, "the deploy's status", deployed().Status, 0)
 }

@@ -168,4 +168,24 @@ var mutants = []mutant{
 		old:     "m.do(Thaw{Launches: m.nappers()})",
 		new:     "",
 	},
+	{
+		name: "an instance with files overlaps", catcher: simulation, file: "internal/lifecycle/swap.go",
+		old: "plan.Holds || m.holdsForData(v) || ",
+		new: "plan.Holds || ",
+	},
+	{
+		name: "a release executes before the journal says that it may", catcher: simulation, file: "internal/lifecycle/trial.go",
+		old: "s.wouldMark(id) && !s.writes.isDone(s.trial.prepared)",
+		new: "s.wouldMark(id) && s.trial.prepared == 0",
+	},
+	{
+		name: "a release that has had a request is undone", catcher: simulation, file: "internal/lifecycle/undo.go",
+		old: "u.opened && m.Traffic.Admitted || ",
+		new: "",
+	},
+	{
+		name: "a launch sleeps while it works", catcher: simulation, file: "internal/lifecycle/work.go",
+		old: `case e.Work == "":`,
+		new: "case true:",
+	},
 }

@@ -100,7 +100,7 @@ func TestDiskIsJudgedByBytesAndFiles(t *testing.T) {
 		judgeDisk("/s", plenty, 10, none), judgeDisk("/tmp/s", plenty, plenty, none),
 	}, "ok", "warn 1.0 GiB is free", "fail", "fail 1.0 TiB is free for /s, but there is room for only 10", "warn")
 	expect(t, []Finding{checkDisk(t.Context(), "doctor_test.go")}, "fail doctor_test.go is not a directory")
-	if f := checkDisk(t.Context(), t.TempDir() + "/not/yet"); !strings.Contains(f.Detail, "is free") {
+	if f := checkDisk(t.Context(), t.TempDir()+"/not/yet"); !strings.Contains(f.Detail, "is free") {
 		t.Errorf("for a state that is not made yet: %v", f)
 	}
 }

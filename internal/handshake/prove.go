@@ -32,7 +32,7 @@ func (c *Client) Prove(ctx context.Context, arm func(deadline time.Time) error) 
 		return err
 	}
 	// The app starts counting later, so its drain lasts at least until ends.
-	ttl := min(max(usualDrain, c.StopTime+time.Minute), longestDrain)
+	ttl := c.drainTime()
 	ends := time.Now().Add(ttl)
 	if err := c.take(context.WithoutCancel(ctx), ttl); err != nil {
 		return err
@@ -55,6 +55,11 @@ func (c *Client) Prove(ctx context.Context, arm func(deadline time.Time) error) 
 		return err
 	}
 	return c.checkTimes(last, ends)
+}
+
+// drainTime returns how long a drain to ask for.
+func (c *Client) drainTime() time.Duration {
+	return min(max(usualDrain, c.StopTime+time.Minute), longestDrain)
 }
 
 func (c *Client) take(ctx context.Context, ttl time.Duration) error {

@@ -22,7 +22,7 @@ func (c *Client) AwaitRuns(ctx context.Context) error {
 			if err := context.Cause(ctx); err != nil {
 				return err
 			}
-			if err := c.take(context.WithoutCancel(ctx), longestDrain); err != nil {
+			if err := c.take(context.WithoutCancel(ctx), c.drainTime()); err != nil {
 				return err
 			}
 		}

@@ -63,6 +63,7 @@ func TestAutoHoldsForWhatIsWrittenAndLasts(t *testing.T) {
 	for settings, want := range map[string]bool{
 		"data.scratch = ['tmp/']": false, "mount = [{ source = '/s', read_only = true }]": false, "data.keep = ['a']\ndeploy.swap = 'overlap'": false,
 		"data.keep = ['a']": true, "mount = [{ source = '/s' }]": true, "deploy.migrate = 'x'": true, "deploy.swap = 'hold'": true,
+		"handshake.min_sleep = '5m'": true,
 	} {
 		if m, err := parse(server + settings); err != nil || m.Holds() != want {
 			t.Errorf("%s: got %v, want it to hold: %v", settings, err, want)
@@ -86,5 +87,25 @@ func TestKeptPathThatLooksLikeADirectoryGetsAWarning(t *testing.T) {
 	}
 	if got := m.Warnings(); len(got) != 1 || !strings.Contains(got[0], `write "uploads/"`) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAutoHoldsForDataUnlessThereAreReplicas(t *testing.T) {
+	for settings, want := range map[string]bool{"": true, "scale.max = 2": false, "deploy.swap = 'overlap'": false} {
+		if m, err := parse(server + settings); err != nil || m.HoldsForData() != want {
+			t.Errorf("%s: got %v, want it to hold: %v", settings, err, want)
+		}
+	}
+}
+
+func TestAutoUndoesOnlyWhatASnapshotCovers(t *testing.T) {
+	for settings, want := range map[string]bool{
+		"": true, "data.keep = ['a']": true, "mount = [{ source = '/s', read_only = true }]": true,
+		"deploy = { migrate = 'x', on_failure = 'restore' }": true,
+		"deploy.migrate = 'x'":                               false, "mount = [{ source = '/s' }]": false, "deploy.snapshot = false": false, "deploy.on_failure = 'down'": false,
+	} {
+		if m, err := parse(server + settings); err != nil || m.Undoes() != want {
+			t.Errorf("%s: got %v, want it to be undone: %v", settings, err, want)
+		}
 	}
 }
