@@ -97,7 +97,7 @@ func TestLimitThatCannotBeEnforcedRefusesTheStart(t *testing.T) {
 func TestStatusWarnsOfAListenerThatBypassesTheEdge(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	open, closed := n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp)), n.deploy("closed")
+	open, closed := n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp), `network = "host"`), n.deploy("closed")
 	port := open.environment()["PORT"]
 	contains(t, open.order("status"), "warning: open listens on", ":"+port, "$HOST")
 	contains(t, n.run("ls", "open", "--json"), ":"+port+`"`)

@@ -85,7 +85,7 @@ func TestDoctorWorksWithAndWithoutANode(t *testing.T) {
 	equal(t, "the doctor made a state", exists(n.State()), false)
 
 	n.start()
-	n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp))
+	n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp), `network = "host"`)
 	contains(t, n.diagnosis("ports", "--http", n.Addr), "ok: "+n.Addr)
 	contains(t, n.diagnosis("listeners", "--http", n.Addr), "warn: open listens on")
 }

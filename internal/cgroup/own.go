@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -30,8 +31,19 @@ type Membership struct {
 }
 
 // Own returns the membership of the calling process.
-func Own() (Membership, error) {
-	groups, err := os.ReadFile("/proc/self/cgroup")
+func Own() (Membership, error) { return membershipOf("self") }
+
+// Of returns the group of version 2 that a process is in.
+func Of(pid int) (Group, error) {
+	m, err := membershipOf(strconv.Itoa(pid))
+	return m.Group, err
+}
+
+// Top returns the group that all others of version 2 are below.
+func (m Membership) Top() Group { return m.top }
+
+func membershipOf(process string) (Membership, error) {
+	groups, err := os.ReadFile("/proc/" + process + "/cgroup")
 	if err != nil {
 		return Membership{}, errors.New("this system has no cgroups")
 	}

@@ -93,6 +93,7 @@ func Examine(ctx context.Context, p Patient) Report {
 	}
 	add("cgroups", p.checkCgroups())
 	add("landlock", checkLandlock())
+	add("reach", p.checkReach())
 	add("docker", checkDocker(ctx))
 	for _, port := range p.Ports {
 		add("ports", port.check(ctx, p.Running))

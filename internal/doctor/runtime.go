@@ -2,9 +2,11 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/torpor-host/torpor/internal/cgroup"
+	"github.com/torpor-host/torpor/internal/reach"
 	"github.com/torpor-host/torpor/internal/runner/docker"
 	"github.com/torpor-host/torpor/internal/runner/process"
 )
@@ -38,6 +40,23 @@ func checkLandlock() Finding {
 		return warn(weakness, "boot Linux 6.2 or later, with landlock in its lsm= list if it has one")
 	}
 	return ok(fmt.Sprintf("version %d", version))
+}
+
+func (p Patient) checkReach() Finding {
+	const remedy = "run the node as root, with cgroups, on Linux 5.12 or later; until then, have apps listen on $HOST, and give databases passwords"
+	if p.NoCgroups {
+		return warn(reach.Lack(errors.New("cgroups are turned off")), remedy)
+	}
+	own, err := cgroup.Own()
+	if err != nil {
+		return warn(reach.Lack(err), remedy)
+	}
+	guard, err := reach.Open("doctor", own.Group)
+	if err != nil {
+		return warn(reach.Lack(err), remedy)
+	}
+	_ = guard.Close() // It has protected nothing.
+	return ok("the kernel keeps other machines and other apps from apps' ports")
 }
 
 func checkDocker(ctx context.Context) Finding {

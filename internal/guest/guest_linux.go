@@ -64,7 +64,7 @@ func Init() {
 	if test == "" || os.Getpid() != 1 {
 		return
 	}
-	if err := errors.Join(mountAll(), runTest(test)); err != nil {
+	if err := errors.Join(mountAll(), raiseLoopback(), runTest(test)); err != nil {
 		fmt.Println(err)
 	} else {
 		fmt.Println(passed)
@@ -74,10 +74,23 @@ func Init() {
 }
 
 func mountAll() (err error) {
-	for _, m := range [][2]string{{"proc", "/proc"}, {"devtmpfs", "/dev"}, {"tmpfs", "/tmp"}, {"cgroup2", filepath.Dir(Home)}} {
+	for _, m := range [][2]string{{"proc", "/proc"}, {"devtmpfs", "/dev"}, {"tmpfs", "/tmp"}, {"sysfs", "/sys"}, {"cgroup2", filepath.Dir(Home)}} {
 		err = errors.Join(err, os.MkdirAll(m[1], 0o755), syscall.Mount(m[0], m[1], m[0], 0, ""))
 	}
 	return errors.Join(err, os.Mkdir(Home, 0o755), os.WriteFile(Home+"/../cgroup.subtree_control", []byte("+memory +cpu +pids"), 0))
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	request, err := unix.NewIfreq("lo")
+	if err == nil {
+		request.SetUint16(unix.IFF_UP)
+		err = unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	}
+	return errors.Join(err, unix.Close(socket))
 }
 
 func runTest(name string) error {

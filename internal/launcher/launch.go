@@ -109,7 +109,7 @@ func (p *launch) adopt(running runner.Launch) {
 	p.attach(running)
 	p.thawAdopted()
 	// At once, since a predecessor's listeners are closed if nothing claims them.
-	lease, err := p.cfg.Needs.Reopen(running.Label().Links)
+	lease, err := p.reopenNeeds(running)
 	p.lease, p.letGo = lease, p.cfg.Data.Adopt(p.Resolved)
 	letReleaseGo := p.cfg.Depot.Hold(p.Resolved.Release)
 	p.launcher.work.Go(func() {

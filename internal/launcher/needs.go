@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/needs"
 	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/workspace"
 )
 
 // acquireNeeds waits for the launch's dependencies, and tells spec the way to
@@ -26,6 +28,16 @@ func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
 		spec.Container.Peers = p.lease.Peers
 	}
 	return nil
+}
+
+// reopenNeeds returns the lease of an adopted launch. It also guards that launch, if an older node started it with no guard.
+func (p *launch) reopenNeeds(running runner.Launch) (*needs.Lease, error) {
+	if protector, ok := running.(runner.Protector); ok {
+		if err := protector.Protect(workspace.Reach(p.Resolved)); err != nil {
+			p.cfg.Log.Warn("a launch's ports are not guarded; restart it", "instance", p.Label.Instance, "error", err)
+		}
+	}
+	return p.cfg.Needs.Reopen(running.Label().Links)
 }
 
 func withDefaults(env, defaults []string) []string {

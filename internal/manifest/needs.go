@@ -8,7 +8,8 @@ import (
 	"github.com/torpor-host/torpor/internal/name"
 )
 
-const maxNeeds = 20
+// MaxNeeds is how many apps one may need.
+const MaxNeeds = 20
 
 // Need is another app, which is awake whenever any launch of this one runs.
 type Need struct {
@@ -41,8 +42,8 @@ func (n Need) For(needer name.Instance) name.Instance {
 
 func (m *Manifest) checkNeeds() error {
 	const list key = "needs"
-	if len(m.Needs) > maxNeeds {
-		return list.errorf("has %d apps: keep at most %d", len(m.Needs), maxNeeds)
+	if len(m.Needs) > MaxNeeds {
+		return list.errorf("has %d apps: keep at most %d", len(m.Needs), MaxNeeds)
 	}
 	for i, need := range m.Needs {
 		k := list.item(i)
@@ -61,6 +62,9 @@ func (m *Manifest) checkNeeds() error {
 }
 
 func (m *Manifest) checkPrivate() error {
+	if err := checkChoice("network", cmp.Or(m.Network, NetworkGuarded), NetworkGuarded, NetworkHost); err != nil {
+		return err
+	}
 	switch {
 	case m.Public:
 	case len(m.Hosts) > 0:

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/reach"
 	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/tcp"
 )
@@ -30,6 +31,7 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 type doors struct {
 	node   name.ID // keeps two nodes on a machine from choosing the same ports
 	server *tcp.Server
+	guard  *reach.Guard // nil if nothing keeps other apps from a door
 
 	mu   sync.Mutex
 	open map[way]*door
@@ -77,12 +79,26 @@ func (d *doors) listen(target way, port int) (_ *door, err error) {
 		tried := cmp.Or(port, firstPort+(int(hash.Sum32()%portCount)+n)%portCount)
 		var l *tcp.Listener
 		if l, err = d.server.Listen(netip.AddrPortFrom(cmp.Or(target.host, loopback), uint16(tried)), target.Target); err == nil {
-			return &door{Listener: l, port: tried}, nil
+			return d.protect(&door{Listener: l, port: tried}, target.Instance)
 		} else if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
 	return nil, err
+}
+
+// protect keeps out of a door whoever could not connect to its instance directly.
+func (d *doors) protect(opened *door, instance name.Instance) (*door, error) {
+	if d.guard == nil {
+		return opened, nil
+	}
+	// A listener that takes no filter was inherited from an older node, and launches depend on it.
+	err := d.guard.ProtectListener(opened, instance)
+	if err != nil && !errors.Is(err, syscall.EOPNOTSUPP) && !errors.Is(err, syscall.ENOPROTOOPT) {
+		opened.Close()
+		return nil, err
+	}
+	return opened, nil
 }
 
 func targetsOf(r catalog.Resolved) (targets []tcp.Target) {

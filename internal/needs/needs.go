@@ -15,6 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/reach"
 	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/tcp"
 )
@@ -42,8 +43,9 @@ type Broker struct {
 
 // New returns a broker whose launches reach their dependencies through server.
 // gateway returns the node's address as containers see it.
-func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.Addr, error)) *Broker {
-	return &Broker{doors: doors{node: node, server: server, open: make(map[way]*door)}, gateway: gateway, begun: make(chan struct{})}
+// guard, unless nil, keeps other apps from those ways.
+func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.Addr, error), guard *reach.Guard) *Broker {
+	return &Broker{doors: doors{node: node, server: server, guard: guard, open: make(map[way]*door)}, gateway: gateway, begun: make(chan struct{})}
 }
 
 // Begin must be called once, when the supervisor has taken over.

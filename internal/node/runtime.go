@@ -43,6 +43,6 @@ func (n *Node) openRuntime(ctx context.Context) (err error) {
 	if n.keep(n.processes, err) != nil {
 		return err
 	}
-	n.containers, err = docker.Open(docker.Config{Dir: n.state.Containers(), Node: n.state.Node})
+	n.containers, err = docker.Open(docker.Config{Dir: n.state.Containers(), Node: n.state.Node, Guard: n.processes.Guard()})
 	return n.keep(n.containers, err)
 }

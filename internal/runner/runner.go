@@ -77,7 +77,8 @@ type Launch interface {
 // Surveyor is a [Runner] whose launches share the machine's network, and so can listen where anyone can connect.
 type Surveyor interface {
 	// PublicListeners returns the TCP addresses other than loopback that the launches
-	// of the given instances listen on, or those of all if none is given.
+	// of the given instances listen on, or those of all if none is given. It leaves out
+	// launches that the kernel keeps other machines from.
 	PublicListeners(instances ...name.ID) (map[name.ID][]netip.AddrPort, error)
 }
 

@@ -91,7 +91,7 @@ func (s *Server) Listen(address netip.AddrPort, target Target) (*Listener, error
 		network = "tcp4" // Or 0.0.0.0 would take in IPv6 too.
 	}
 	key := fmt.Sprintf("tcp %s %s", address, target.Instance)
-	inner, err := s.sockets.Listen(key, func() (net.Listener, error) { return net.Listen(network, address.String()) })
+	inner, err := s.sockets.Listen(key, func() (net.Listener, error) { return listenPlain(s.open, network, address.String()) })
 	if err != nil {
 		return nil, err
 	}

@@ -63,7 +63,18 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 	}
 	spec.Command, spec.Env, spec.Limits = m.Command, env.list(), m.Limits
 	spec.Listen, spec.Port = m.MainListener()
+	spec.Reach = Reach(r)
 	return spec, nil
+}
+
+// Reach returns who may connect to an instance's launches, and which instances those may connect to.
+func Reach(r catalog.Resolved) runner.Reach {
+	m := r.Release.Manifest
+	reach := runner.Reach{Instance: r.Name, Open: m.Network == manifest.NetworkHost}
+	for _, need := range m.Needs {
+		reach.Needs = append(reach.Needs, need.For(r.Name))
+	}
+	return reach
 }
 
 // setting returns the part of a spec that says where, and as whom, an instance's launches run.

@@ -30,6 +30,11 @@ func appImage(t *testing.T, engine dockertest.Engine) string {
 }
 
 func openOn(engine dockertest.Engine) runnertest.Open {
+	return openWith(engine, func(*docker.Config) {})
+}
+
+// openWith calls adjust before it opens each runner.
+func openWith(engine dockertest.Engine, adjust func(*docker.Config)) runnertest.Open {
 	return func(t *testing.T) func() runner.Runner {
 		cfg := docker.Config{Dir: t.TempDir(), Node: name.NewID()}
 		var current *docker.Runner
@@ -44,6 +49,7 @@ func openOn(engine dockertest.Engine) runnertest.Open {
 		})
 		return func() runner.Runner {
 			end()
+			adjust(&cfg)
 			var err error
 			if current, err = docker.Open(cfg); err != nil {
 				t.Fatal(err)

@@ -34,6 +34,8 @@ type launch struct {
 	streams *streams // nil unless it has standard files of its own
 	inDoubt bool     // whether it started is not known
 
+	protected atomic.Bool // the kernel enforces its reach
+
 	freezer runner.Freezer
 	paused  bool // by this node, or perhaps by its predecessor; guarded by freezer
 	exited  chan struct{}
@@ -188,6 +190,9 @@ func (l *launch) Gone() (bool, error) {
 func (l *launch) Remove() (err error) {
 	if l.streams != nil {
 		l.streams.close()
+	}
+	if l.Group != "" {
+		_ = l.Group.Remove() // The engine has, unless it never started the container there.
 	}
 	err = errors.Join(l.output.close(), os.RemoveAll(l.dir))
 	unwanted := l.Container

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/cgroup"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
 )
@@ -30,7 +31,8 @@ type record struct {
 	Label     runner.Label `json:"label"`
 	Container made         `json:"container"`
 	Port      int          `json:"port,omitzero"`
-	Began     time.Time    `json:"began"` // what the container printed before is an earlier launch's
+	Group     cgroup.Group `json:"cgroup,omitzero"` // that the node made for it, if it did
+	Began     time.Time    `json:"began"`           // what the container printed before is an earlier launch's
 
 	// These are known once it has started.
 	IP     netip.Addr `json:"ip,omitzero"`

@@ -17,12 +17,14 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/reach"
 )
 
 // OwnerLabel marks a node's containers and network. Its value begins with the node's id.
@@ -49,6 +51,8 @@ const (
 type Config struct {
 	Dir  string // absolute
 	Node name.ID
+	// Guard, unless nil, protects containers' ports.
+	Guard *reach.Guard
 }
 
 // Runner is a [runner.Runner] for containers.
@@ -58,7 +62,9 @@ type Runner struct {
 	owner   string
 	session string
 	bridge  bridge
-	keeping sync.Mutex // guards the files in keptDir
+	guard   *reach.Guard            // may be nil
+	placing atomic.Pointer[placing] // nil until it is needed
+	keeping sync.Mutex              // guards the files in keptDir
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
@@ -73,7 +79,7 @@ func Open(cfg Config) (*Runner, error) {
 	}
 	// A copy of a state directory has the original's node id, and must not take its containers.
 	sum := sha256.Sum256([]byte(cfg.Dir))
-	r := &Runner{engine: engine, dir: cfg.Dir, owner: fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), session: name.NewID().String()}
+	r := &Runner{engine: engine, dir: cfg.Dir, guard: cfg.Guard, owner: fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), session: name.NewID().String()}
 	r.bridge.turn = make(chan struct{}, 1)
 	r.open, r.close = context.WithCancel(context.Background())
 	return r, nil

@@ -43,7 +43,7 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 		return nil, err
 	}
 	l := r.newLaunch(record{Format: recordFormat, Label: spec.Label, Container: c, Port: spec.Port, Began: time.Now()})
-	if err := l.prepare(ctx, spec); err != nil {
+	if err := l.prepare(ctx, spec, gateway); err != nil {
 		return nil, errors.Join(err, l.Remove())
 	}
 	// Even if nobody waits for it any more, the outcome must be known.
@@ -51,6 +51,9 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 	defer cancel()
 	if _, err = r.engine.ContainerStart(starting, c.ID, client.ContainerStartOptions{}); err == nil {
 		err = l.locate(starting)
+	}
+	if err == nil {
+		err = l.Protect(spec.Reach)
 	}
 	switch {
 	case err == nil:
@@ -98,11 +101,19 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 }
 
 // prepare does all that must come before the start.
-func (l *launch) prepare(ctx context.Context, spec runner.Spec) (err error) {
+func (l *launch) prepare(ctx context.Context, spec runner.Spec, gateway netip.Addr) (err error) {
+	if l.runner.guard != nil {
+		if l.Group, err = l.runner.expectedGroup(ctx, l.Container.ID); err != nil {
+			return err
+		}
+	}
 	if err := os.Mkdir(l.dir, 0o700); err != nil {
 		return err
 	}
 	if err := errors.Join(save(l.file(recordFile), l.record), l.openOutput()); err != nil {
+		return err
+	}
+	if err := l.protectAhead(spec.Reach, gateway); err != nil {
 		return err
 	}
 	if spec.Stdio != nil {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/runner"
 	"github.com/torpor-host/torpor/internal/unixsock"
 )
 
@@ -34,14 +36,15 @@ func (l *launch) Address() []string {
 }
 
 // chooseAddress decides where the launch will listen.
-func (l *launch) chooseAddress(cmd *command, fixedPort int) (err error) {
+func (l *launch) chooseAddress(cmd *command, spec runner.Spec) (err error) {
+	fixedPort := spec.Port
 	switch {
 	case l.Listen == manifest.ListenUnix:
 		if l.Socket = l.file("sock/app.sock"); len(l.Socket) > unixsock.MaxPath {
 			l.Socket = filepath.Join("/tmp", "torpor-"+l.record.Label.ID.String(), "app.sock")
 		}
 	case l.Listen == manifest.ListenFD:
-		return l.makeListener(cmd)
+		return l.makeListener(cmd, spec.Reach)
 	case l.Listen == manifest.ListenPort && fixedPort != 0:
 		l.Port = fixedPort
 		if err := tryBind(fixedPort, true); errors.Is(err, syscall.EADDRINUSE) {
@@ -59,12 +62,18 @@ func (l *launch) chooseAddress(cmd *command, fixedPort int) (err error) {
 
 // makeListener gives cmd a listener as its descriptor 3. The node keeps no
 // copy, so connections are refused once the app has gone.
-func (l *launch) makeListener(cmd *command) error {
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback)})
+func (l *launch) makeListener(cmd *command, reach runner.Reach) error {
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false)
+	made, err := plain.Listen(context.Background(), "tcp4", loopback+":0")
 	if err != nil {
 		return err
 	}
+	listener := made.(*net.TCPListener)
 	defer func() { _ = listener.Close() }()
+	if err := l.protectListener(listener, reach); err != nil {
+		return err
+	}
 	f, err := listener.File()
 	if err != nil {
 		return err

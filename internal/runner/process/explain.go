@@ -49,7 +49,7 @@ func lookPath(program, dir, path string, user *runner.User) (string, error) {
 		}
 		if info.Mode()&0o111 == 0 {
 			err = fmt.Errorf("%s is not executable: run `chmod +x` on it and deploy again", program)
-		} else if err = reach(candidate, user); err == nil {
+		} else if err = checkReachable(candidate, user); err == nil {
 			return candidate, nil
 		}
 		if failure == nil {
@@ -64,8 +64,8 @@ func lookPath(program, dir, path string, user *runner.User) (string, error) {
 
 var errNoCommand = errors.New("command not found")
 
-// reach returns a [*blockedError] if user may not enter or execute path.
-func reach(path string, user *runner.User) error {
+// checkReachable returns a [*blockedError] if user may not enter or execute path.
+func checkReachable(path string, user *runner.User) error {
 	if user == nil {
 		return nil
 	}
@@ -99,7 +99,7 @@ func mayExecute(info fs.FileInfo, user *runner.User) bool {
 
 // explainSpawn turns the kernel's terse refusal into the cause, where it can.
 func explainSpawn(err error, cmd command) error {
-	if cause := reach(cmd.dir, cmd.user); cause != nil {
+	if cause := checkReachable(cmd.dir, cmd.user); cause != nil {
 		return cause
 	}
 	if cause := checkInterpreter(cmd.path, cmd.dir, getenv(cmd.env, "PATH"), cmd.user); cause != nil {

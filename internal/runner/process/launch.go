@@ -36,6 +36,9 @@ type launch struct {
 	exit   runner.Exit // set before exited is closed
 	gone   atomic.Bool
 
+	protected atomic.Bool // the kernel enforces its reach
+	shielded  atomic.Bool // and that is not open
+
 	freezer  runner.Freezer
 	verified atomic.Uint64 // the inode of the listener last proven ours
 

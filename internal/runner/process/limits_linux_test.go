@@ -42,6 +42,8 @@ func TestLimitsOnPureVersion2(t *testing.T) {
 	t.Run("other processes beside the node refuse the start", refusesSharedCgroup)
 	t.Run("a successor that starts in the leaf finds the same root", findsRootFromLeaf)
 	t.Run("a service manager can start a successor, which restores the limits", restoresLimits)
+	t.Run("ports are guarded", TestPortsAreGuarded)
+	t.Run("so are those of another node", TestAnotherNodesAppsAreKeptOutWhileNoNodeRuns)
 	t.Run("an older Landlock confines", TestLaunchOpensOnlyItsOwnPartOfWhatIsHidden)
 
 	own, err := cgroup.Own()

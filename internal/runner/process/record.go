@@ -28,7 +28,8 @@ type record struct {
 	Listen     manifest.Listen `json:"listen,omitzero"`
 	Port       int             `json:"port,omitzero"`
 	Socket     string          `json:"socket,omitzero"`
-	Inode      uint64          `json:"inode,omitzero"` // of a listener that the node made
+	Inode      uint64          `json:"inode,omitzero"`    // of a listener that the node made
+	Filtered   bool            `json:"filtered,omitzero"` // that listener is guarded
 	Leader     identity        `json:"leader,omitzero"`
 	cgroup.Box                 // zero without cgroups
 }

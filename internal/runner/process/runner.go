@@ -21,6 +21,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cgroup"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/reach"
 )
 
 // rootFile remembers the root cgroup for a successor, whose own may differ.
@@ -49,6 +50,8 @@ type Runner struct {
 
 	cgroups   *cgroup.Tree // nil if launches get no cgroup
 	noCgroups error        // why not
+	guard     *reach.Guard // nil if launches' ports are not guarded
+	noGuard   error        // why not
 	noLookup  error        // why listeners' owners cannot be looked up, if so
 	hidden    []string     // with no link in their paths; nil if nothing is, or can be
 	landlock  Landlock
@@ -77,6 +80,7 @@ func Open(cfg Config) (*Runner, error) {
 	if !cfg.NoCgroups {
 		r.cgroups, r.noCgroups = r.findCgroups()
 	}
+	r.guard, r.noGuard = r.openGuard()
 	if r.cgroups == nil {
 		return r, nil
 	}
@@ -149,6 +153,9 @@ func (r *Runner) Weaknesses() []string {
 		all = append(all, fmt.Sprintf("apps run without cgroups (%v), so none can have limits, and a process that "+
 			"leaves its session and clears its environment can outlive its app", r.noCgroups))
 	}
+	if r.noGuard != nil {
+		all = append(all, reach.Lack(r.noGuard))
+	}
 	if r.noLookup != nil {
 		all = append(all, fmt.Sprintf("a port's owner cannot be looked up (%v), so another program "+
 			"that takes an app's port could get its requests", r.noLookup))
@@ -165,8 +172,12 @@ func (r *Runner) Weaknesses() []string {
 
 // Close removes the root cgroup, unless launches remain for a successor.
 func (r *Runner) Close() error {
-	if r.cgroups == nil {
-		return nil
+	var err error
+	if r.guard != nil {
+		err = r.guard.Close()
 	}
-	return r.cgroups.Close()
+	if r.cgroups != nil {
+		err = errors.Join(err, r.cgroups.Close())
+	}
+	return err
 }

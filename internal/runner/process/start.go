@@ -102,7 +102,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	if err := l.openOutput(cmd); err != nil {
 		return err
 	}
-	if err := l.chooseAddress(cmd, spec.Port); err != nil {
+	if err := l.chooseAddress(cmd, spec); err != nil {
 		return err
 	}
 	// From here on there are things outside the directory to find again.
@@ -111,6 +111,9 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	}
 	if l.Group != "" {
 		if err := l.runner.cgroups.Make(l.Box); err != nil {
+			return err
+		}
+		if err := l.protectGroup(spec); err != nil {
 			return err
 		}
 	}

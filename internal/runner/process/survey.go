@@ -43,6 +43,7 @@ func (r *roster) of(instances []name.ID) []*launch {
 // PublicListeners implements [runner.Surveyor]. It asks the kernel once, and not at all about sleepers.
 func (r *Runner) PublicListeners(instances ...name.ID) (map[name.ID][]netip.AddrPort, error) {
 	found, launches := make(map[name.ID][]netip.AddrPort), r.live.of(instances)
+	launches = slices.DeleteFunc(launches, func(l *launch) bool { return l.shielded.Load() })
 	if len(launches) == 0 {
 		return found, nil
 	}

@@ -15,6 +15,7 @@ func TestPublicListenersAreFoundByInstance(t *testing.T) {
 		start := func(script string) *launch {
 			spec := s.Spec(script, manifest.ListenPort)
 			spec.Label.InstanceID = name.NewID()
+			spec.Reach.Open = true
 			l := s.Start(spec).(*launch)
 			s.Await("its listener", func() bool { return s.Greet(l) == nil })
 			return l

@@ -1,6 +1,7 @@
 package runnertest
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -16,6 +17,10 @@ import (
 const (
 	appVariable = "RUNNERTEST_APP"
 	greeting    = "hello"
+
+	dialArgument = "dial"
+	connected    = "connected"
+	unanswered   = "unanswered"
 )
 
 // App never returns if this process was started as the app under test, which
@@ -24,11 +29,17 @@ const (
 //	regroup   leave the process group
 //	daemon    leave the session
 //	stubborn  ignore SIGTERM
+//
+// With the arguments of [DialCommand] it is a client instead.
 func App() {
 	if os.Getenv(appVariable) == "" {
 		return
 	}
 	time.AfterFunc(2*Patience, func() { os.Exit(1) }) // In case the test has died.
+	if len(os.Args) == 4 && os.Args[1] == dialArgument {
+		fmt.Println(dial(os.Args[2], os.Args[3]))
+		os.Exit(0)
+	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM)
 	var err error
@@ -67,4 +78,17 @@ func listen() (net.Listener, error) {
 		return net.Listen("unix", os.Getenv("SOCKET"))
 	}
 	return net.Listen("tcp", net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")))
+}
+
+func dial(address, timeout string) string {
+	limit, err := time.ParseDuration(timeout)
+	if err == nil {
+		_, err = net.DialTimeout("tcp", address, limit)
+	}
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
+		return unanswered
+	} else if err != nil {
+		return err.Error()
+	}
+	return connected
 }
