@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -16,15 +17,17 @@ const (
 	// maxBacklog is the most that one call of Drain reads.
 	maxBacklog = 20 << 20
 	// freeStep is how much consumed output may pile up before it is freed.
-	freeStep = 1 << 20
+	freeStep = 256 << 10
 )
 
-// Spool is the node's end of the file that a launch appends its output to.
-// Unlike a pipe, the file neither breaks nor fills while no node is running.
-// A Spool is safe for concurrent use.
+// Spool is the file in which a launch's output waits for the node to drain it, even while no node is running.
+// Output is appended to it, or comes by [Spool.Feed]. A Spool is safe for concurrent use.
 type Spool struct {
 	// punch frees the start of the file and leaves its size alone.
 	punch func(f *os.File, length int64) error
+
+	feed    *feed        // nil unless it is fed from a pipe
+	drained atomic.Int64 // the offset of mark, for those who cannot wait for mu
 
 	mu      sync.Mutex // Makes calls take turns, and guards the rest.
 	file    *os.File
@@ -48,7 +51,11 @@ func OpenSpool(path string) (*Spool, error) {
 func (s *Spool) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.file.Close()
+	var err error
+	if s.feed != nil {
+		err = s.feed.close()
+	}
+	return errors.Join(err, s.file.Close())
 }
 
 // Drain emits, in bounded batches, the lines finished since the last call by
@@ -61,7 +68,11 @@ func (s *Spool) Close() error {
 func (s *Spool) Drain(final bool, emit func(at time.Time, lines []string)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.drain(final, emit); err != nil {
+	var lost error
+	if s.feed != nil {
+		lost = s.feed.flush(final)
+	}
+	if err := errors.Join(lost, s.drain(final, emit)); err != nil {
 		return fmt.Errorf("drain spool: %w", err)
 	}
 	return nil
@@ -71,6 +82,7 @@ func (s *Spool) drain(final bool, emit func(time.Time, []string)) error {
 	if err := s.findPlace(); err != nil {
 		return err
 	}
+	defer func() { s.drained.Store(s.mark.offset) }()
 	info, err := s.file.Stat()
 	if err != nil || info.Size() <= s.mark.offset {
 		return err
@@ -99,8 +111,8 @@ func (s *Spool) drain(final bool, emit func(time.Time, []string)) error {
 
 func (s *Spool) markPath() string { return s.file.Name() + ".offset" }
 
-// findPlace makes the bookmark true of the file as it is now. An app that
-// opens /dev/stderr for writing, as a shell's ">" does, truncates the file.
+// findPlace makes the bookmark true of the file as it is now. A writer
+// that has the file itself, and not a pipe to it, can truncate it.
 func (s *Spool) findPlace() (err error) {
 	if !s.resumed {
 		if s.mark, err = loadBookmark(s.markPath()); err != nil {
@@ -197,9 +209,13 @@ func (s *Spool) free() error {
 	return err
 }
 
-// truncateIfCaughtUp is second best to a hole: it loses whatever the app
-// writes between the look at the size and the truncation.
+// truncateIfCaughtUp is second best to a hole: it loses whatever another
+// process appends between the look at the size and the truncation.
 func (s *Spool) truncateIfCaughtUp() error {
+	if s.feed != nil {
+		s.feed.mu.Lock()
+		defer s.feed.mu.Unlock()
+	}
 	info, err := s.file.Stat()
 	if err != nil || info.Size() != s.mark.offset {
 		return err

@@ -251,3 +251,20 @@ func TestConcurrentDrainsEmitEachLineOnce(t *testing.T) {
 	drains.Wait()
 	wantTexts(t, got, want...)
 }
+
+func TestPipeIsEmptiedEvenIfTheSpoolCannotBeWritten(t *testing.T) {
+	l := newLaunch(t)
+	readOnly, err := os.Open(l.path)
+	check(t, errors.Join(err, l.spool.file.Close()))
+	l.spool.file = readOnly
+	pipe, app, err := os.Pipe()
+	check(t, err)
+	ended, err := l.spool.Feed(pipe, func() int64 { return pipeSize })
+	check(t, err)
+	_, err = app.Write(make([]byte, 10*pipeSize))
+	check(t, errors.Join(err, app.Close()))
+	<-ended
+	if err := l.spool.Drain(true, func(time.Time, []string) {}); err == nil || !strings.Contains(err.Error(), "keep output") {
+		t.Errorf("got %v, want the loss reported", err)
+	}
+}

@@ -10,6 +10,9 @@ import (
 	"github.com/torpor-host/torpor/internal/name"
 )
 
+// DefaultInstanceLimit is the usual size of an instance's log, in bytes.
+const DefaultInstanceLimit = 20 << 20
+
 // Limits bounds the size of logs, in bytes.
 type Limits struct {
 	// Instance bounds each instance's log. A full log drops its oldest quarter.

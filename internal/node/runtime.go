@@ -36,13 +36,13 @@ func (n *Node) openRuntime(ctx context.Context) (err error) {
 		return err
 	}
 	n.processes, err = process.Open(process.Config{
-		Dir: n.state.Run(), Node: n.state.Node, NoCgroups: n.cfg.NoCgroups, MayMove: true,
+		Dir: n.state.Run(), Node: n.state.Node, NoCgroups: n.cfg.NoCgroups, MayMove: true, Standby: true, LogLimit: n.cfg.Logs.Instance,
 		// Any of the parts may be a link to another disk.
 		Hidden: []string{string(n.state.Dir), n.state.Apps(), n.state.Run(), filepath.Dir(n.state.Catalog())},
 	})
 	if n.keep(n.processes, err) != nil {
 		return err
 	}
-	n.containers, err = docker.Open(docker.Config{Dir: n.state.Containers(), Node: n.state.Node, Guard: n.processes.Guard()})
+	n.containers, err = docker.Open(docker.Config{Dir: n.state.Containers(), Node: n.state.Node, Guard: n.processes.Guard(), LogLimit: n.cfg.Logs.Instance})
 	return n.keep(n.containers, err)
 }

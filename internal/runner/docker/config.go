@@ -15,6 +15,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/runner"
 )
@@ -38,8 +39,9 @@ func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.Container
 	}
 	host := &container.HostConfig{
 		NetworkMode: container.NetworkMode(r.networkName()), ShmSize: c.ShmSize, Resources: resources(spec.Limits, c.Devices), Mounts: r.mounts(c.Mounts),
+		OomScoreAdj: runner.OOMScore,
 		// The node copies the log as it is written, so this holds only what it misses while it is away.
-		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "5m", "max-file": "2"}},
+		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": strconv.FormatInt(logs.Share(r.logLimit, 1), 10), "max-file": "2"}},
 	}
 	endpoint := new(network.EndpointSettings)
 	if spec.Label.Role == lifecycle.RoleServer {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -18,6 +19,9 @@ import (
 const (
 	outputFile = "output"
 	sinceFile  = "output.since"
+
+	// assumedLaunches makes a container's share of waiting output a small one, since the engine keeps more besides.
+	assumedLaunches = 8
 )
 
 // output takes a container's log from the engine into a spool, and remembers how far it has come.
@@ -72,6 +76,21 @@ func (o *output) Write(message []byte) (int, error) {
 	return len(message), err
 }
 
+// pacedOutput writes no faster than the spool is drained. The engine does not slow a
+// container that prints faster than that: it drops the oldest of what it keeps.
+type pacedOutput struct {
+	ctx    context.Context
+	output *output
+	share  int64
+}
+
+func (p pacedOutput) Write(message []byte) (int, error) {
+	if err := p.output.spool.AwaitRoom(p.ctx, func() int64 { return p.share }); err != nil {
+		return 0, err
+	}
+	return p.output.Write(message)
+}
+
 // follow copies the log as it is written, until ctx ends.
 func (l *launch) follow(ctx context.Context) {
 	for again := true; again; again = wait.For(ctx, enginePause) == nil {
@@ -87,7 +106,11 @@ func (l *launch) fetch(ctx context.Context, follow bool) error {
 	if err != nil {
 		return err
 	}
-	_, err = stdcopy.StdCopy(l.output, l.output, log)
+	var to io.Writer = l.output
+	if follow { // What is left at the end is no more than the engine keeps, and nobody may be draining the spool.
+		to = pacedOutput{ctx: ctx, output: l.output, share: logs.Share(l.runner.logLimit, assumedLaunches)}
+	}
+	_, err = stdcopy.StdCopy(to, to, log)
 	return errors.Join(err, log.Close())
 }
 

@@ -58,21 +58,25 @@ func (l *launch) protectAhead(wanted runner.Reach, gateway netip.Addr) error {
 	return l.runner.guard.Protect(l.Group, wanted, gateway)
 }
 
-// Protect implements [runner.Protector]. It is also what guards a new container
-// that the engine, by its own settings, has started in another cgroup than the one expected.
-func (l *launch) Protect(wanted runner.Reach) error {
-	if l.runner.guard == nil || !l.Leader.isRunning() {
-		return nil
+// ownGroup returns the cgroup that a running container has to itself. An old runtime may have given it none of version 2.
+func (l *launch) ownGroup() (cgroup.Group, bool) {
+	if !l.Leader.isRunning() {
+		return "", false
 	}
 	group, err := cgroup.Of(l.Leader.PID)
 	before, after, own := strings.Cut(string(group), l.Container.ID)
-	if err != nil || !own {
-		return nil // It has ended, or an old runtime has given it cgroups of version 1 only.
+	after, _, _ = strings.Cut(after, "/") // It may have made cgroups below its own.
+	return cgroup.Group(before + l.Container.ID + after), err == nil && own
+}
+
+// Protect implements [runner.Protector]. It is also what guards a new container
+// that the engine, by its own settings, has started in another cgroup than the one expected.
+func (l *launch) Protect(wanted runner.Reach) error {
+	group, ok := l.ownGroup()
+	if l.runner.guard == nil || !ok {
+		return nil
 	}
-	if strings.HasPrefix(after, "/") || strings.HasPrefix(after, ".scope/") { // It has made cgroups below its own.
-		after, _, _ = strings.Cut(after, "/")
-		group = cgroup.Group(before + l.Container.ID + after)
-	}
+	before, after, _ := strings.Cut(string(group), l.Container.ID)
 	l.runner.placing.Store(&placing{before: before, after: after})
 	if !reach.IsProtected(group) {
 		gateway, err := l.runner.gateway(l.runner.open, false)

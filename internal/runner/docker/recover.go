@@ -36,6 +36,7 @@ func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error
 		if err := l.openOutput(); err != nil {
 			return nil, fmt.Errorf("adopt a launch of %s: %w", rec.Label.Instance, err)
 		}
+		l.offerToOOMKiller()
 		r.work.Go(l.watch)
 		launches = append(launches, l)
 	}
@@ -45,6 +46,16 @@ func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error
 		}
 	})
 	return launches, nil
+}
+
+// offerToOOMKiller does for an older node's container what the engine does for a new one.
+func (l *launch) offerToOOMKiller() {
+	if group, ok := l.ownGroup(); ok {
+		pids, _ := group.Processes() // One that is ending may have none.
+		for _, pid := range pids {
+			runner.OfferToOOMKiller(pid)
+		}
+	}
 }
 
 // readAll returns the launches' records, and the ids of their containers and of the kept ones.

@@ -10,6 +10,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -23,6 +24,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/reach"
 )
@@ -53,6 +55,8 @@ type Config struct {
 	Node name.ID
 	// Guard, unless nil, protects containers' ports.
 	Guard *reach.Guard
+	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
+	LogLimit int64
 }
 
 // Runner is a [runner.Runner] for containers.
@@ -65,6 +69,8 @@ type Runner struct {
 	guard   *reach.Guard            // may be nil
 	placing atomic.Pointer[placing] // nil until it is needed
 	keeping sync.Mutex              // guards the files in keptDir
+
+	logLimit int64
 
 	open  context.Context // ends with Close
 	close context.CancelFunc
@@ -80,6 +86,7 @@ func Open(cfg Config) (*Runner, error) {
 	// A copy of a state directory has the original's node id, and must not take its containers.
 	sum := sha256.Sum256([]byte(cfg.Dir))
 	r := &Runner{engine: engine, dir: cfg.Dir, guard: cfg.Guard, owner: fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), session: name.NewID().String()}
+	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
 	r.bridge.turn = make(chan struct{}, 1)
 	r.open, r.close = context.WithCancel(context.Background())
 	return r, nil

@@ -55,7 +55,7 @@ func (l *launch) confine(spec runner.Spec) confinement {
 		return c
 	}
 	// The output is opened again by whoever writes to /dev/stdout.
-	c.hidden, c.reads, c.writes = l.runner.hidden, spec.Reads, append(slices.Clip(spec.Writes), l.file("tmp"), l.file(outputFile))
+	c.hidden, c.reads, c.writes = l.runner.hidden, spec.Reads, append(slices.Clip(spec.Writes), l.file("tmp"), l.file(pipeFile))
 	if l.Socket != "" {
 		c.writes = append(c.writes, filepath.Dir(l.Socket))
 	}

@@ -75,6 +75,7 @@ func (l *launch) CopyOutput(emit func(at time.Time, lines []string)) error {
 // joined by Stop.
 func (l *launch) watch(child *os.Process, spec runner.Spec) {
 	defer close(l.exited)
+	defer time.AfterFunc(oomSearchDelay, l.offerAllToOOMKiller).Stop()
 	stopGuarding := l.guardMemory()
 	if awaitExit(l.Leader) != nil {
 		for l.Leader.running() {
@@ -115,6 +116,7 @@ func (l *launch) keptExit() runner.Exit {
 
 func (l *launch) Remove() error {
 	l.runner.live.remove(l)
+	l.runner.standby.release(l)
 	l.releasePort()
 	var err error
 	if l.spool != nil {

@@ -21,6 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	BecomeRelief()
 	runnertest.App()
 	m.Run()
 }
@@ -148,7 +149,7 @@ func TestCopyOfTheStateTakesNoLaunches(t *testing.T) {
 	original := s.Runner.(*Runner)
 	node, _, _ := strings.Cut(original.owner, "-")
 	cfg := Config{Dir: filepath.Join(t.TempDir(), "copy"), NoCgroups: true}
-	s.Check(errors.Join(cfg.Node.UnmarshalText([]byte(node)), os.CopyFS(cfg.Dir, os.DirFS(filepath.Dir(original.dir)))))
+	s.Check(errors.Join(cfg.Node.UnmarshalText([]byte(node)), exec.CommandContext(t.Context(), "cp", "-R", filepath.Dir(original.dir), cfg.Dir).Run()))
 	twin, err := Open(cfg)
 	s.Check(err)
 	if found, err := twin.Recover(t.Context()); len(found) != 0 || err != nil {

@@ -47,7 +47,7 @@ func (r *Runner) Recover(ctx context.Context) ([]runner.Launch, error) {
 			return nil, fmt.Errorf("adopt a launch of %s: %w", rec.Label.Instance, err)
 		}
 	}
-	return launches, nil
+	return launches, r.standby.announce()
 }
 
 // traces returns the id of every launch of ours that has a directory, a cgroup
@@ -124,6 +124,9 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 		}
 	}
 	if l.spool, err = logs.OpenSpool(l.file(outputFile)); err != nil {
+		return nil, err
+	}
+	if err := l.feedSpool(); err != nil {
 		return nil, err
 	}
 	if release, err := claimPort(l.Port); err == nil {

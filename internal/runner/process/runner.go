@@ -4,22 +4,26 @@
 // A launch keeps all that a successor needs in one directory:
 //
 //	launch.json  its record, written before it is spawned
-//	output       what it prints
+//	pipe         what it prints to
+//	output       where that waits to be copied to its log
 //	exit         a job's exit status
 //	tmp/         its $TMPDIR
 //	sock/        where its $SOCKET is, if that path is short enough
 package process
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/cgroup"
+	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/reach"
 )
@@ -39,6 +43,10 @@ type Config struct {
 	MayMove bool
 	// Hidden lists the directories in which a launch may use only what its spec names.
 	Hidden []string
+	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
+	LogLimit int64
+	// Standby keeps launches' output flowing after this process has ended. The program must call [BecomeRelief].
+	Standby bool
 }
 
 // Runner is a [runner.Runner] for processes.
@@ -47,6 +55,9 @@ type Runner struct {
 	dir   string
 	ports ports
 	live  roster
+
+	logLimit int64
+	standby  *standby // may be nil
 
 	cgroups   *cgroup.Tree // nil if launches get no cgroup
 	noCgroups error        // why not
@@ -81,13 +92,18 @@ func Open(cfg Config) (*Runner, error) {
 		r.cgroups, r.noCgroups = r.findCgroups()
 	}
 	r.guard, r.noGuard = r.openGuard()
-	if r.cgroups == nil {
-		return r, nil
+	if r.cgroups != nil {
+		if cfg.MayMove {
+			r.cgroups.EnterLeaf()
+		}
+		err = os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.cgroups.Root), 0o600)
 	}
-	if cfg.MayMove {
-		r.cgroups.EnterLeaf()
+	// The standby comes after the move, or it would be in the way of limits.
+	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
+	if err == nil && cfg.Standby && runtime.GOOS == "linux" {
+		r.standby, err = startStandby(r.dir, r.logLimit)
 	}
-	if err := os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.cgroups.Root), 0o600); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
@@ -172,6 +188,7 @@ func (r *Runner) Weaknesses() []string {
 
 // Close removes the root cgroup, unless launches remain for a successor.
 func (r *Runner) Close() error {
+	r.standby.close()
 	var err error
 	if r.guard != nil {
 		err = r.guard.Close()

@@ -11,15 +11,11 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cgroup"
 	"github.com/torpor-host/torpor/internal/crashpoint"
-	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
-const (
-	outputFile = "output"
-	exitFile   = "exit"
-)
+const exitFile = "exit"
 
 // command is a process to spawn, with all that must be in place before any of
 // its code runs.
@@ -86,6 +82,7 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 
 	// The child is not reaped before watch, so this is no other process.
 	l.Leader.PID = p.Pid
+	runner.OfferToOOMKiller(p.Pid)
 	if found, err := inspect(p.Pid); err == nil {
 		l.Leader.Start = found.Start
 	}
@@ -99,7 +96,7 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 
 // prepare records the launch, makes what it needs and completes cmd.
 func (l *launch) prepare(cmd *command, spec runner.Spec) error {
-	if err := l.openOutput(cmd); err != nil {
+	if err := l.openOutput(cmd, spec); err != nil {
 		return err
 	}
 	if err := l.chooseAddress(cmd, spec); err != nil {
@@ -171,27 +168,6 @@ func (l *launch) keepExit(cmd *command) error {
 // underShell makes cmd the arguments of a script.
 func (cmd *command) underShell(script string) {
 	cmd.path, cmd.args = "/bin/sh", slices.Concat([]string{"sh", "-c", script, "sh", cmd.path}, cmd.args[1:])
-}
-
-// openOutput gives cmd its three standard files.
-func (l *launch) openOutput(cmd *command) error {
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
-	}
-	cmd.files = append(cmd.files, null)
-	out, err := os.OpenFile(l.file(outputFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	cmd.files = append(cmd.files, out, out)
-	if cmd.user != nil { // Or it could not open /dev/stdout.
-		if err := out.Chown(cmd.user.UID, cmd.user.GID); err != nil {
-			return err
-		}
-	}
-	l.spool, err = logs.OpenSpool(out.Name())
-	return err
 }
 
 // makeDir makes a directory with exactly that mode, owned by user unless nil.

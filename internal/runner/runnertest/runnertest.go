@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/need"
 	"github.com/torpor-host/torpor/internal/runner"
 )
 
@@ -45,6 +47,8 @@ func RunInImage(t *testing.T, image string, open Open) {
 		"a successor adopts it and loses no line": adopts,
 		"a successor finds one that ended unseen": findsEnded,
 		"a successor thaws it, as does a stop":    freezes,
+		"keeps what is written to /dev/stderr":    keepsNamedStreams,
+		"is killed before the node for memory":    goesFirst,
 		"a command that is cancelled is killed":   cancelsRun,
 	} {
 		t.Run(what, func(t *testing.T) {
@@ -315,4 +319,20 @@ func cancelsRun(s *Suite) {
 		s.Errorf("got %v", err)
 	}
 	s.expectNothingLeft()
+}
+
+func keepsNamedStreams(s *Suite) {
+	_, err := runner.Run(s.Context(), s.Runner, s.Spec(`echo one; echo two >/dev/stderr; echo three >/dev/stdout`, ""), s.collect)
+	if s.image != "" { // The engine reads the two streams apart.
+		slices.SortFunc(s.output, func(a, b string) int { return strings.Index("one two three", a) - strings.Index("one two three", b) })
+	}
+	if err != nil || !slices.Equal(s.output, []string{"one", "two", "three"}) {
+		s.Errorf("the output is %q (%v)", s.output, err)
+	}
+}
+
+func goesFirst(s *Suite) {
+	need.Part(s, runtime.GOOS == "linux", "Linux")
+	const child = `(until read score </proc/self/oom_score_adj && [ $score = 1000 ]; do :; done; echo marked) & wait`
+	s.AwaitLine(s.Start(s.Spec(child, "")), "marked")
 }

@@ -1,0 +1,88 @@
+package process
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/runner"
+)
+
+const (
+	outputFile = "output"
+	pipeFile   = "pipe"
+)
+
+// openOutput gives cmd its three standard files.
+//
+// On Linux the launch writes to a named pipe. A file would be emptied by whoever opened /dev/stderr
+// for writing, and could be filled faster than it is drained. The launch has the pipe open for
+// reading too, so a write never fails for lack of a reader.
+func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	cmd.files = append(cmd.files, null)
+	if l.spool, err = logs.OpenSpool(l.file(outputFile)); err != nil {
+		return err
+	}
+	path, flags := l.file(outputFile), syscall.O_WRONLY|syscall.O_APPEND
+	if runtime.GOOS == "linux" && spec.Stdio == nil {
+		path, flags = l.file(pipeFile), syscall.O_RDWR
+		if err := syscall.Mkfifo(path, 0o600); err != nil {
+			return &fs.PathError{Op: "mkfifo", Path: path, Err: err}
+		}
+	}
+	fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, 0) // os.OpenFile would make a pipe non-blocking.
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	out := os.NewFile(uintptr(fd), path)
+	cmd.files = append(cmd.files, out, out)
+	if cmd.user != nil { // Or it could not open /dev/stdout.
+		if err := out.Chown(cmd.user.UID, cmd.user.GID); err != nil {
+			return err
+		}
+	}
+	return l.feedSpool()
+}
+
+// feedSpool has the launch's spool read its pipe. One with no pipe writes to the spool itself.
+func (l *launch) feedSpool() error {
+	pipe, err := openPipe(l.file(pipeFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := l.spool.Feed(pipe, l.outputShare); err != nil {
+		return err
+	}
+	l.runner.standby.hold(l, pipe)
+	return nil
+}
+
+// openPipe opens a named pipe's reading end.
+func openPipe(path string) (*os.File, error) {
+	pipe, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	// The kernel tells a reader that the last writer has gone only if it has seen one, and the launch may have ended.
+	writer, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, errors.Join(&fs.PathError{Op: "open", Path: path, Err: err}, pipe.Close())
+	}
+	_ = syscall.Close(writer) // Nothing was written.
+	return pipe, nil
+}
+
+func (l *launch) outputShare() int64 {
+	siblings := l.runner.live.of([]name.ID{l.record.Label.InstanceID})
+	return logs.Share(l.runner.logLimit, len(siblings))
+}
