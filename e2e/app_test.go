@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -58,13 +59,22 @@ func (a *app) configure(settings ...string) {
 	a.t.Helper()
 	lines := slices.Clone(settings)
 	appName, _, _ := strings.Cut(a.name, "/")
-	for _, standard := range []string{
-		fmt.Sprintf("name = %q", appName), fmt.Sprintf("command = [%q]", testApp),
-		fmt.Sprintf("env.SWITCHES = %q", a.switches), `deploy.settle = "0s"`,
-	} {
+	byDefault := func(standard string) {
 		key, _, _ := strings.Cut(standard, "=")
 		if !slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, key) }) {
 			lines = append(lines, standard)
+		}
+	}
+	byDefault(fmt.Sprintf("name = %q", appName))
+	byDefault(fmt.Sprintf("command = [%q]", testApp))
+	byDefault(fmt.Sprintf("env.SWITCHES = %q", a.switches))
+	byDefault(`deploy.settle = "0s"`)
+	// The test app's record is in its data directory, but it is a test's witness: no reason to hold, and never to be undone.
+	text := strings.Join(lines, "\n")
+	if m, err := manifest.Parse(manifest.File, []byte(text)); err == nil && (strings.Contains(text, testApp) || m.IsContainer()) {
+		byDefault(`deploy.on_failure = "down"`)
+		if !m.Holds() {
+			byDefault(byOverlap)
 		}
 	}
 	write(a.t, a.dir, "torpor.toml", strings.Join(lines, "\n")+"\n")

@@ -12,6 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/rollout"
 )
 
+const byAuto = `deploy.swap = "auto"`
+
 // selfMigrating is an app that keeps SQLite in $DATA_DIR, and renames its one column as it starts.
 const selfMigrating = `import os, sqlite3, sys
 from flask import Flask, request
@@ -71,14 +73,14 @@ func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
 	equal(t, "with no files", swapOf(site), rollout.Overlap)
 	write(t, site.dataDir(), "just-written", "")
 	equal(t, "with a file", swapOf(site), rollout.Hold)
-	equal(t, "with replicas", swapOf(n.deploy("wide", "scale.max = 2")), rollout.Overlap)
+	equal(t, "with replicas", swapOf(n.deploy("wide", byAuto, "scale.max = 2")), rollout.Overlap)
 }
 
 func TestDeployGoesOnAfterTheNodeIsKilledDuringItsSnapshot(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	db := n.database("db")
-	web := n.deploy("web", needsDB)
+	web := n.deploy("web", needsDB, byAuto)
 	stops := db.count("signal")
 	db.turnOn("linger") // The snapshot waits for it to stop.
 	web.deploy("--detach")
