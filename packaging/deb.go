@@ -27,9 +27,13 @@ set -e
 [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ] || exit 0
 grep -qs '^ExecStart=:/usr/bin/torpor ' /etc/systemd/system/torpor.service || exit 0
 `
-	postinst = isOurs + `if [ "$1" = configure ] && systemctl is-active --quiet torpor; then
-	systemctl reload torpor || echo "The old torpor is still serving: see journalctl -u torpor" >&2
+	// The new units come second, since they are for the new binary.
+	postinst = isOurs + `[ "$1" = configure ] || exit 0
+if systemctl is-active --quiet torpor && ! systemctl reload torpor; then
+	echo "The old torpor is still serving: see journalctl -u torpor" >&2
+	exit 0
 fi
+/usr/bin/torpor install --refresh || echo "The service keeps its old units: run torpor install" >&2
 `
 	prerm = isOurs + `if [ "$1" = remove ]; then
 	systemctl disable --now torpor

@@ -74,6 +74,7 @@ func applySetting(flags *pflag.FlagSet, key string, value any) error {
 			return err
 		}
 	}
+	flag.Changed = true
 	return nil
 }
 

@@ -40,7 +40,7 @@ func (c *cli) runNode(cfg node.Config, begin func(context.Context, *node.Node) e
 	answering.Go(func() { c.answerSignals(ctx, n, signals) })
 
 	var beginErr error
-	err = n.Run(ctx, signals.second, func(lasting context.Context) {
+	err = n.Run(ctx, signals.second, signals.leave, func(lasting context.Context) {
 		c.out.linef("%s", describeStart(n, cfg))
 		beginning, end := context.WithCancel(ctx)
 		var begun sync.WaitGroup
@@ -106,6 +106,7 @@ func (c *cli) answerSignals(ctx context.Context, n *node.Node, s *signals) {
 // signals is what a node has been told by signal.
 type signals struct {
 	first, second context.Context // end at the first signal to stop, and at the second
+	leave         context.Context // ends at SIGUSR2, the signal to exit and leave the apps running
 	hangUps       chan os.Signal
 	stop          func()
 }
@@ -114,7 +115,9 @@ type signals struct {
 func watchSignals(upgradable bool) *signals {
 	s, stops := &signals{hangUps: make(chan os.Signal, 1)}, make(chan os.Signal, 2)
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	s.leave = context.Background()
 	if upgradable {
+		s.leave, _ = signal.NotifyContext(s.leave, syscall.SIGUSR2) // It lasts as long as the process.
 		signal.Notify(s.hangUps, syscall.SIGHUP)
 	} else if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
 		signal.Notify(stops, syscall.SIGHUP)

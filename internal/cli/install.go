@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,17 +25,26 @@ type installation struct {
 
 func (c *cli) install() *cobra.Command {
 	var machine service.Machine
-	var onlyPrint bool
+	var onlyPrint, refresh bool
 	var settings givenSettings
 	configPath := service.ConfigPath
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Run a node as a service of systemd, now and at every boot",
-		Long: "Write a config and a systemd unit, and enable and start the service. It takes the settings of `torpor serve`.\n\n" +
+		Long: "Write a config and systemd's units, and enable and start the service. It takes the settings of `torpor serve`.\n\n" +
 			"Run it again to change a setting: the rest of the config stays as it is, and a running node is upgraded in place.",
 		Example: "  sudo torpor install --http :80 --https :443 --domain apps.example.com",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if refresh {
+				return c.refreshUnits(cmd.Context(), machine, settings)
+			}
+			named, err := c.namedState()
+			if err != nil {
+				return err
+			} else if named != "" {
+				settings = append(settings, &givenSetting{key: "state", texts: []string{named}})
+			}
 			plan, err := c.planInstallation(machine, configPath, settings)
 			if err != nil {
 				return err
@@ -49,8 +59,11 @@ func (c *cli) install() *cobra.Command {
 	addSettings(cmd.Flags(), new(node.DefaultConfig()))
 	settings = recordSettings(cmd.Flags())
 	cmd.Flags().StringVar(&configPath, "config", configPath, "the `file` that gets these settings")
-	cmd.Flags().BoolVar(&onlyPrint, "print", false, "change nothing; print the unit, with the config as comments")
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "change nothing; print the unit, with the other files as comments")
+	cmd.Flags().BoolVar(&refresh, "refresh", false, "only write the installed service's units afresh, as this version has them")
 	cmd.Flags().StringVar(&machine.Root, "root", "", "install in the system image at this `directory`, and start nothing")
+	cmd.MarkFlagsMutuallyExclusive("refresh", "print")
+	cmd.MarkFlagsMutuallyExclusive("refresh", "config")
 	return cmd
 }
 
@@ -60,12 +73,6 @@ func (c *cli) planInstallation(machine service.Machine, configPath string, chang
 	}
 	if plan.Binary, err = ownPath(); err != nil {
 		return plan, err
-	}
-	named, err := c.namedState()
-	if err != nil {
-		return plan, err
-	} else if named != "" {
-		changes = append(changes, &givenSetting{key: "state", texts: []string{named}})
 	}
 	existing := machine.Path(plan.Config)
 	if plan.config, err = c.readText(existing); errors.Is(err, fs.ErrNotExist) {
@@ -80,8 +87,61 @@ func (c *cli) planInstallation(machine service.Machine, configPath string, chang
 		return plan, err
 	}
 	plan.State = string(plan.settings.State)
+	if err := plan.addSockets(); err != nil {
+		return plan, err
+	}
 	plan.unit, err = plan.Text()
 	return plan, err
+}
+
+func (plan *installation) addSockets() error {
+	err := plan.Listen("http", plan.settings.HTTP)
+	if plan.settings.HTTPS != "" {
+		err = errors.Join(err, plan.Listen("https", plan.settings.HTTPS))
+	}
+	if plan.settings.API != node.NoAPI {
+		err = errors.Join(err, plan.Listen("api", plan.settings.API))
+	}
+	return err
+}
+
+// refreshUnits leaves the config as it is, and the service enabled or not, and running or not.
+func (c *cli) refreshUnits(ctx context.Context, machine service.Machine, settings givenSettings) error {
+	if slices.ContainsFunc(settings, func(s *givenSetting) bool { return len(s.texts) > 0 }) {
+		return fault.Invalid.Errorf("--refresh changes no setting: leave it out")
+	}
+	if err := machine.Check(); err != nil {
+		return err
+	}
+	config, err := machine.InstalledConfig()
+	if err != nil {
+		return err
+	}
+	plan, err := c.planInstallation(machine, config, nil)
+	if err != nil {
+		return err
+	}
+	return c.writeUnits(ctx, machine, plan)
+}
+
+func (c *cli) writeUnits(ctx context.Context, machine service.Machine, plan installation) error {
+	if err := machine.RemoveSockets(ctx, plan.Sockets()); err != nil {
+		return err
+	}
+	for _, file := range append(plan.Sockets(), service.File{Path: service.UnitPath, Text: plan.unit}) {
+		if err := c.writeFile(machine, file); err != nil {
+			return err
+		}
+	}
+	return machine.Reread(ctx)
+}
+
+func (c *cli) writeFile(machine service.Machine, file service.File) error {
+	err := machine.Write(file.Path, file.Text)
+	if err == nil {
+		c.progress.linef("wrote %s", machine.Path(file.Path))
+	}
+	return err
 }
 
 func (c *cli) readText(config string) (string, error) {
@@ -94,9 +154,12 @@ func (c *cli) readText(config string) (string, error) {
 
 // printInstallation prints what is itself a valid unit.
 func (c *cli) printInstallation(plan installation) {
-	c.out.linef("%s\n# %q:\n#", plan.unit, plan.Config)
-	for line := range strings.Lines(plan.config) {
-		c.out.linef("#   %s", strings.TrimRight(line, "\r\n\\"))
+	c.out.linef("%s", strings.TrimSuffix(plan.unit, "\n"))
+	for _, file := range append(plan.Sockets(), service.File{Path: plan.Config, Text: plan.config}) {
+		c.out.linef("\n# %q:\n#", file.Path)
+		for line := range strings.Lines(file.Text) {
+			c.out.linef("#   %s", strings.TrimRight(line, "\r\n\\"))
+		}
 	}
 }
 
@@ -112,11 +175,11 @@ func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan instal
 	if strings.Contains(plan.Binary, "/go-build") {
 		return fault.Invalid.Errorf("`go run` keeps no binary for a service to run: use `go install ./cmd/torpor`, and run that")
 	}
-	for _, file := range [][2]string{{plan.Config, plan.config}, {service.UnitPath, plan.unit}} {
-		if err := machine.Write(file[0], file[1]); err != nil {
-			return err
-		}
-		c.progress.linef("wrote %s", machine.Path(file[0]))
+	if err := c.writeFile(machine, service.File{Path: plan.Config, Text: plan.config}); err != nil {
+		return err
+	}
+	if err := c.writeUnits(ctx, machine, plan); err != nil {
+		return err
 	}
 	if err := machine.Enable(ctx); err != nil {
 		return err
@@ -129,6 +192,10 @@ func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan instal
 		return err
 	}
 	c.out.linef("torpor is running as a service, with its state in %s. `torpor doctor` checks the machine.", plan.State)
+	if !service.IsHeld(ctx, &plan.Unit) {
+		c.progress.linef("note: systemd takes over the node's ports at its next start, such as by `systemctl restart torpor`; " +
+			"only from then on do connections queue while it is down")
+	}
 	if plan.State != service.StatePath {
 		c.progress.linef("note: other commands need that directory as --state or $TORPOR_STATE")
 	}

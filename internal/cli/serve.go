@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/api/client"
 	"github.com/torpor-host/torpor/internal/bundle"
 	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/handover"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/node"
 )
@@ -26,7 +27,8 @@ func (c *cli) serve() *cobra.Command {
 		Short: "Run a node in the foreground, and deploy the directories given",
 		Long: "Run a node in the foreground, and deploy the directories given, unless they are unchanged.\n\n" +
 			"SIGINT or SIGTERM drains and stops every app; a second one kills them.\n" +
-			"SIGHUP hands over to the binary and the config that are now on disk, as `torpor upgrade` does.",
+			"SIGHUP hands over to the binary and the config that are now on disk, as `torpor upgrade` does.\n" +
+			"SIGUSR2 ends the node and leaves its apps running, for the next node to adopt.",
 		ValidArgsFunction: completeDirs,
 		RunE: func(cmd *cobra.Command, dirs []string) (err error) {
 			if err := findPredecessor(&cfg); err != nil {
@@ -39,6 +41,9 @@ func (c *cli) serve() *cobra.Command {
 				cfg.Text, err = c.readConfig(configFile)
 			}
 			if err = cmp.Or(err, applyConfig(cmd.Flags(), configFile, cfg.Text)); err != nil {
+				return err
+			}
+			if err := c.usePassed(&cfg, cmd.Flags()); err != nil {
 				return err
 			}
 			if cfg.Predecessor != nil {
@@ -63,6 +68,22 @@ func (c *cli) serve() *cobra.Command {
 	cmd.Flags().StringVar(&configFile, "config", "", "a TOML `file` of these settings, which the flags override")
 	addSettings(cmd.Flags(), &cfg)
 	return cmd
+}
+
+// usePassed takes the listeners that the service manager has given to this process, or to its predecessor.
+func (c *cli) usePassed(cfg *node.Config, settings *pflag.FlagSet) error {
+	passed, err := handover.TakePassed()
+	if err != nil {
+		return err
+	}
+	if cfg.Predecessor != nil {
+		passed = cfg.Predecessor.Offer.Passed
+	}
+	unused, err := cfg.UsePassed(passed, settings.Changed)
+	for _, why := range unused {
+		c.progress.linef("note: %s", why)
+	}
+	return err
 }
 
 func addSettings(f *pflag.FlagSet, cfg *node.Config) {

@@ -68,7 +68,7 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 			if !r.held.IsZero() && r.hold() > r.manifest.Wake.PageAfter.Std() && isNavigation(r.Request) {
 				return nil, false, errShowPage
 			}
-			return nil, false, r.send(ctx, way)
+			return nil, false, s.send(ctx, r, way)
 		}
 	}
 	// It may be the next release that has a file for it.
@@ -85,23 +85,43 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 			return nil, false, err
 		}
 	}
-	return nil, false, r.deliver(ctx, pass)
+	return nil, false, s.deliver(ctx, r, pass)
 }
 
-func (r *request) deliver(ctx context.Context, pass *Pass) error {
+func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
 	defer pass.Leave()
 	if r.manifest.Sleep.Streams == manifest.IgnoreStreams {
 		pass.IgnoreStream()
 	}
-	return r.send(ctx, pass)
+	return s.send(ctx, r, pass)
 }
 
-func (r *request) send(ctx context.Context, pass proxy.Pass) error {
+func (s *Server) send(ctx context.Context, r *request, pass proxy.Pass) error {
 	// Another edge may hold the request for long, and takes none of the body meanwhile.
 	if r.visitor != nil && r.exchange.Uploads() && pass.Target().IsRemote() {
 		r.visitor.watchBehindBody()
 	}
-	return r.exchange.Send(ctx, pass)
+	r.pass = edgePass{Pass: pass, streams: s.streams}
+	defer r.pass.release()
+	return r.exchange.Send(ctx, &r.pass)
+}
+
+// edgePass is a pass whose stream the edge can end, as well as the gate.
+type edgePass struct {
+	proxy.Pass
+	streams context.Context
+	stop    func() bool // nil unless the request has become a stream
+}
+
+func (p *edgePass) Stream(end func()) {
+	p.stop = context.AfterFunc(p.streams, end)
+	p.Pass.Stream(end)
+}
+
+func (p *edgePass) release() {
+	if p.stop != nil {
+		p.stop()
+	}
 }
 
 // serveFile is serve for a request that is not for the app's server, and otherwise not done.

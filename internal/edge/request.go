@@ -22,6 +22,7 @@ type request struct {
 	origin   proxy.Origin
 	client   netip.Addr // origin's; not valid if it is unknown
 	exchange *proxy.Exchange
+	pass     edgePass // of the latest attempt
 
 	instance name.Instance
 	manifest *manifest.Manifest // the installed one; nil until the host is known

@@ -97,6 +97,9 @@ type Server struct {
 	crowd    *crowd
 	draining atomic.Bool // Shutdown has begun
 
+	streams    context.Context // ends when they are to
+	endStreams context.CancelFunc
+
 	acceptWarning, pageWarning rate.Sometimes
 	causes                     causeLimit
 	failedWakes                failedWakes
@@ -109,6 +112,7 @@ type Server struct {
 // New returns a server that is not yet serving.
 func New(cfg Config) *Server {
 	s := &Server{cfg: cfg, guard: access.NewGuard(max(runtime.GOMAXPROCS(0)/2, 1)), crowd: newCrowd(cfg.MaxConnections)}
+	s.streams, s.endStreams = context.WithCancel(context.Background())
 	s.acceptWarning.Interval, s.pageWarning.Interval = time.Minute, time.Minute
 	s.http = http.Server{
 		Handler:                      s,

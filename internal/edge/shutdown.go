@@ -26,6 +26,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.crowd.closeAll()
 }
 
+// EndStreams ends the WebSockets and event streams that are open, and any that begin later.
+func (s *Server) EndStreams() { s.endStreams() }
+
 func (s *Server) stopAccepting() {
 	s.mu.Lock()
 	s.draining.Store(true)

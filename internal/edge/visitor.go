@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/socket"
 	"github.com/torpor-host/torpor/internal/wait"
 )
 
@@ -215,7 +216,7 @@ func (v *visitor) hasFinished() bool {
 	v.mu.Lock()
 	finished := v.finished
 	v.mu.Unlock()
-	return finished || v.peer.ask(hasFIN)
+	return finished || v.peer.ask(socket.HasFIN)
 }
 
 func (v *visitor) wasReset() bool {

@@ -32,12 +32,14 @@ type Successor struct {
 	cmd    *exec.Cmd
 	output lastWords
 	exited chan struct{}
+	died   chan struct{} // see [Successor.Died]
+	reap   func()        // waits for the process, after which cmd.ProcessState says how it ended
 }
 
 // Start runs a binary with this process's arguments, and returns once it has
 // checked itself. The caller must go on to [Successor.Bequeath] or [Successor.Abort].
 func Start(ctx context.Context, binary string, offer Offer) (*Successor, error) {
-	s := &Successor{exited: make(chan struct{})}
+	s := &Successor{exited: make(chan struct{}), died: make(chan struct{})}
 	if err := s.spawn(binary); err != nil {
 		return nil, fmt.Errorf("start the new binary: %w", err)
 	}
@@ -79,12 +81,21 @@ func (s *Successor) spawn(binary string) error {
 	if err := s.cmd.Start(); err != nil {
 		return errors.Join(err, s.wire.conn.Close())
 	}
+	s.reap = sync.OnceFunc(func() { _ = s.cmd.Wait() })
 	go func() {
-		_ = s.cmd.Wait() // cmd.ProcessState says how it ended.
-		close(s.exited)
+		defer close(s.exited)
+		if endsBadly(s.cmd.Process.Pid) {
+			close(s.died)
+		} else {
+			s.reap()
+		}
 	}()
 	return nil
 }
+
+// Died is closed if the successor is killed or fails. It is then left unreaped: it is this
+// process's child, so systemd can learn of its end only by inheriting it when this process exits.
+func (s *Successor) Died() <-chan struct{} { return s.died }
 
 // converse runs an exchange until ctx ends. If that fails, it ends the successor and says why.
 func (s *Successor) converse(ctx context.Context, exchange func() error) error {
@@ -110,6 +121,7 @@ func (s *Successor) Abort() {
 		_ = s.cmd.Process.Kill() // It may have exited just now.
 		<-s.exited
 	}
+	s.reap()
 }
 
 // Bequeath gives the successor the surrendered listeners, the state's lock and

@@ -44,7 +44,8 @@ type Offer struct {
 	Protocol int      `json:"protocol"`
 	Binary   string   `json:"binary"` // where the next one will be
 	State    string   `json:"state"`
-	Sockets  []string `json:"sockets"` // the keys of the listeners
+	Sockets  []string `json:"sockets"`         // the keys of the listeners
+	Passed   []Passed `json:"passed,omitzero"` // those of them that came from the service manager
 
 	By      string `json:"by"`      // who asked for the upgrade
 	Version string `json:"version"` // the old process's

@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/accesslog"
 	"github.com/torpor-host/torpor/internal/certs"
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/handover"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/route"
@@ -36,6 +37,8 @@ type EdgeConfig struct {
 	MaxConnections int
 	MaxHeader      int64
 	HeaderTimeout  time.Duration
+
+	passed []handover.Passed // set by [Config.UsePassed]
 }
 
 func defaultEdge() EdgeConfig {

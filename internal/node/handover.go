@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -122,11 +123,18 @@ func (r *running) finishFor(hurry context.Context, heir *handover.Successor, est
 	servers.Go(func() { r.linger(ctx, maxLinger); close(lingered) })
 	defer servers.Wait()
 
+	var died <-chan struct{}
+	if os.Getenv(notifySocket) != "" { // No node is started again until this process has gone.
+		died = heir.Died()
+	}
 	told, owed := handover.Work{InFlight: estate.InFlight, Stopping: estate.Stopping}, len(estate.Ticks)
 	for poll := time.Tick(workPoll); lingered != nil || owed+len(told.InFlight)+len(told.Stopping) > 0 || r.relay.Busy(); {
 		select {
 		case <-ctx.Done():
 			return
+		case <-died:
+			died = nil
+			time.AfterFunc(shutdownLinger, cancel)
 		case <-lingered:
 			lingered = nil
 		case ended := <-ticks:

@@ -13,7 +13,12 @@ import (
 
 // listenTCP listens on the address that a setting gives. The node closes the listener.
 func (n *Node) listenTCP(ctx context.Context, setting, address string) (*net.TCPListener, error) {
-	l, err := n.sockets.Listen(tcpKey(setting, address), func() (net.Listener, error) { return bind(ctx, setting, address) })
+	l, err := n.sockets.Listen(tcpKey(setting, address), func() (net.Listener, error) {
+		if passed := n.cfg.passedListener(setting); passed != nil {
+			return passed, nil
+		}
+		return bind(ctx, setting, address)
+	})
 	if n.keep(l, err) != nil {
 		return nil, err
 	}

@@ -46,16 +46,18 @@ type running struct {
 }
 
 // Run serves until ctx ends, and then drains and stops every launch. If hurry
-// ends too, it kills them instead. Or it serves until an upgrade, and then leaves
-// them running. watch runs beside the node, from when it takes commands until it
+// ends too, it kills them instead. Or it serves until an upgrade or until leave
+// ends, and then leaves them running. watch runs beside the node, from when it takes commands until it
 // has no launches left.
-func (n *Node) Run(ctx, hurry context.Context, watch func(context.Context)) error {
+func (n *Node) Run(ctx, hurry, leave context.Context, watch func(context.Context)) error {
 	r := n.start(ctx, watch)
 	defer r.endFollowing()
 	for {
 		select {
 		case <-r.failed.Done():
 			return r.shutDown(hurry)
+		case <-leave.Done():
+			return r.leave(hurry)
 		case u := <-n.upgrades:
 			heir, err := r.prepare(u)
 			if err == nil {

@@ -16,6 +16,9 @@ import (
 	"github.com/torpor-host/torpor/internal/state"
 )
 
+// notifySocket is the variable in which systemd says where it listens.
+const notifySocket = "NOTIFY_SOCKET"
+
 // takeOver gets the state from the process that is running, once this one is sure of itself.
 func (n *Node) takeOver(ctx context.Context) (*state.State, error) {
 	if err := check(ctx, n.cfg); err != nil {
@@ -68,7 +71,7 @@ func check(ctx context.Context, cfg Config) (err error) {
 // announce tells the service manager, and then any predecessor, that this process serves.
 // It is this one that knows how an upgrade has ended.
 func (n *Node) announce() {
-	err := notify(os.Getenv("NOTIFY_SOCKET"), fmt.Sprintf("MAINPID=%d\nREADY=1", os.Getpid()))
+	err := notify(os.Getenv(notifySocket), fmt.Sprintf("MAINPID=%d\nREADY=1", os.Getpid()))
 	if before := n.cfg.Predecessor; before != nil {
 		err = errors.Join(err, before.Serving())
 		detail := fmt.Sprintf("upgraded torpor from %s to %s", before.Offer.Version, n.cfg.Version)

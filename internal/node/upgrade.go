@@ -66,7 +66,8 @@ func (r *running) prepare(u upgrade) (*handover.Successor, error) {
 	defer context.AfterFunc(r.failed, cancel)()
 
 	r.offer = handover.Offer{
-		Binary: r.cfg.Binary, State: string(r.cfg.State), Sockets: r.sockets.Keys(), By: u.by.Name, Version: r.cfg.Version, Config: r.cfg.Text,
+		Binary: r.cfg.Binary, State: string(r.cfg.State), Sockets: r.sockets.Keys(), Passed: r.cfg.passed,
+		By: u.by.Name, Version: r.cfg.Version, Config: r.cfg.Text,
 	}
 	heir, err := handover.Start(ctx, r.cfg.Binary, r.offer)
 	if err == nil {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"io"
 	"strings"
 )
@@ -12,12 +13,15 @@ const (
 	maxSends = 3
 )
 
+// errClosedFirst means that an HTTP/2 connection had ended before any of a request was written to it.
+var errClosedFirst = errors.New("the app had closed the connection")
+
 // turnedAway reports whether an app is known to have done nothing with a request: it was retiring the connection,
 // refused the stream, or hung up first. The transport says so only in words. Given [http.Request.GetBody] it would
 // resend by itself, but also after a protocol error, when the app may have acted.
 func turnedAway(err error) bool {
-	if err == nil {
-		return false
+	if err == nil || errors.Is(err, errClosedFirst) {
+		return err != nil
 	}
 	_, cause, _ := strings.Cut(err.Error(), "cannot retry err")
 	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM") ||

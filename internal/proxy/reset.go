@@ -8,6 +8,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/torpor-host/torpor/internal/socket"
 )
 
 // maxResets is how many times a request is sent again after errReset. It is for
@@ -27,14 +29,30 @@ func isReset(err error) bool {
 // too little here: an HTTP/2 app that has read a request often has other frames unread.
 func (u *Upstream) roundTripH2C(req *http.Request, replayable bool) (*http.Response, error) {
 	var used net.Conn
-	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { used = got.Conn }}
+	var wasClosed bool
+	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { used, wasClosed = got.Conn, got.Reused && isClosed(got.Conn) }}
 	resp, err := u.h2c.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
 	switch {
 	case err == nil || errors.Is(err, ErrUnreachable) || turnedAway(err):
 	case used == nil && isReset(err), replayable && isMute(used):
 		return nil, errReset
+	case wasClosed:
+		return nil, errClosedFirst
 	}
 	return resp, err
+}
+
+// isClosed reports whether either side has closed a connection. The transport may be a moment late to notice.
+func isClosed(conn net.Conn) bool {
+	sc, ok := Bottom(conn).(syscall.Conn)
+	if !ok {
+		return false
+	}
+	closed := true
+	if raw, err := sc.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { closed = socket.HasFIN(int(fd)) }) // It fails only if this side has.
+	}
+	return closed
 }
 
 // h2cConn is a connection to an h2c app.
@@ -42,6 +60,8 @@ type h2cConn struct {
 	net.Conn
 	greeted atomic.Bool // the app has sent something, as it must on accepting
 }
+
+func (c *h2cConn) NetConn() net.Conn { return c.Conn }
 
 func isMute(conn net.Conn) bool {
 	c, ok := conn.(*h2cConn)

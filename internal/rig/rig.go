@@ -52,8 +52,9 @@ type Node struct {
 	Env    []string // added to the environment of it and of commands
 	Addr   string   // the edge's; once set by Start, it is kept for restarts
 
-	cmd    *exec.Cmd
-	exited chan struct{}
+	listener *os.File // see [Node.HoldListener]
+	cmd      *exec.Cmd
+	exited   chan struct{}
 }
 
 // State returns the state directory.
@@ -97,6 +98,7 @@ func (n *Node) Start() error {
 	}
 	cmd := n.Command(context.Background(), append([]string{"serve", "--http", addr, "--api", "off"}, n.Flags...)...)
 	cmd.Stdout, cmd.Stderr = log, log
+	n.passListener(cmd)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -137,12 +139,17 @@ func (n *Node) Kill() {
 
 // Stop shuts the node down, and with it every app. A node that is not running
 // is an error, as apps may then be left.
-func (n *Node) Stop() error {
+func (n *Node) Stop() error { return n.end(syscall.SIGTERM) }
+
+// Leave ends the node as for a restart. Its apps run on.
+func (n *Node) Leave() error { return n.end(syscall.SIGUSR2) }
+
+func (n *Node) end(signal syscall.Signal) error {
 	if n.cmd == nil {
 		return errors.New("the node is not running")
 	}
-	n.signalSuccessors(syscall.SIGTERM)
-	_ = n.cmd.Process.Signal(syscall.SIGTERM) // If it has exited, the wait says how.
+	n.signalSuccessors(signal)
+	_ = n.cmd.Process.Signal(signal) // If it has exited, the wait says how.
 	select {
 	case <-n.exited:
 		state, err := n.cmd.ProcessState, n.awaitSuccessors()

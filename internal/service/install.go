@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/bundle"
@@ -66,6 +67,55 @@ func (m Machine) Write(path, text string) error {
 	return bundle.SyncDir(filepath.Dir(path))
 }
 
+// InstalledConfig returns the path of the config that the machine's unit names.
+func (m Machine) InstalledConfig() (string, error) {
+	text, err := os.ReadFile(m.Path(UnitPath))
+	if err != nil {
+		return "", fmt.Errorf("find the installed service: %w", err)
+	}
+	config, ok := configOf(string(text))
+	if !ok {
+		return "", fmt.Errorf("%s is not a unit that `torpor install` wrote", m.Path(UnitPath))
+	}
+	return config, nil
+}
+
+// RemoveSockets closes and deletes the installed sockets that differ from the wanted ones.
+// A node that is running has descriptors of its own, and goes on listening.
+func (m Machine) RemoveSockets(ctx context.Context, wanted []File) error {
+	for _, name := range socketNames {
+		path := socketPath(name)
+		text, err := os.ReadFile(m.Path(path))
+		if errors.Is(err, fs.ErrNotExist) || slices.Contains(wanted, File{Path: path, Text: string(text)}) {
+			continue
+		}
+		if m.Root == "" && isActive(ctx, socketUnit(name)) {
+			if err := systemctl(ctx, "stop", socketUnit(name)); err != nil {
+				return err
+			}
+		}
+		if err := os.Remove(m.Path(path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Reread has systemd read the units again.
+func (m Machine) Reread(ctx context.Context) error {
+	if m.Root != "" {
+		return nil
+	}
+	return systemctl(ctx, "daemon-reload")
+}
+
+// IsHeld reports whether systemd holds all of a unit's sockets. It cannot open one while the node has that port.
+func IsHeld(ctx context.Context, u *Unit) bool {
+	return !slices.ContainsFunc(u.sockets, func(s Socket) bool { return !isActive(ctx, socketUnit(s.name)) })
+}
+
+func isActive(ctx context.Context, unit string) bool { return systemctl(ctx, "is-active", unit) == nil }
+
 // Enable has the service start with the machine.
 func (m Machine) Enable(ctx context.Context) error {
 	if m.Root != "" {
@@ -76,9 +126,6 @@ func (m Machine) Enable(ctx context.Context) error {
 
 // Start returns once the service is ready. If it is running, it is upgraded in place.
 func Start(ctx context.Context) error {
-	if err := systemctl(ctx, "daemon-reload"); err != nil {
-		return err
-	}
 	if err := systemctl(ctx, "reload-or-restart", unitName); err != nil {
 		return fmt.Errorf("%w\n`journalctl -u torpor` has the node's own words, and `torpor doctor` checks the machine", err)
 	}

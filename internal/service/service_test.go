@@ -16,13 +16,24 @@ func TestSystemdAcceptsTheUnitAndReadsItsPathsAsText(t *testing.T) {
 	need.Part(t, missing == nil, "systemd-analyze")
 	dir := t.TempDir()
 	unit := Unit{Binary: dir + "/a b %n $HOME", Config: `/etc/"a" %h ${B} \n ; c`, State: "/it's\nExecStart=/bin/false"}
+	if err := errors.Join(unit.Listen("http", ":80"), unit.Listen("https", "[::1]:443"), unit.Listen("api", "127.0.0.1:0")); err != nil {
+		t.Fatal(err)
+	}
+	for _, socket := range unit.Sockets() {
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(socket.Path)), []byte(socket.Text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
 	text, err := unit.Text()
+	if config, _ := configOf(text); config != unit.Config {
+		t.Errorf("the config is read back as %q", config)
+	}
 	file := filepath.Join(dir, unitName)
 	if err := errors.Join(err, os.WriteFile(file, []byte(text), 0o644), os.WriteFile(unit.Binary, nil, 0o755)); err != nil {
 		t.Fatal(err)
 	}
 	verify := func(level string) string {
-		cmd := exec.CommandContext(t.Context(), "systemd-analyze", "verify", file)
+		cmd := exec.CommandContext(t.Context(), "systemd-analyze", "verify", file, filepath.Join(dir, socketUnit("http")), filepath.Join(dir, socketUnit("https")))
 		cmd.Env = append(os.Environ(), "SYSTEMD_LOG_LEVEL="+level)
 		output, err := cmd.CombinedOutput()
 		if err != nil {
@@ -30,7 +41,7 @@ func TestSystemdAcceptsTheUnitAndReadsItsPathsAsText(t *testing.T) {
 		}
 		return string(output)
 	}
-	if output := verify("info"); strings.Contains(output, unitName) {
+	if output := verify("info"); strings.Contains(output, "torpor") {
 		t.Errorf("it remarks on the unit:\n%s", output)
 	}
 	// It shows each command as a shell would take it.
@@ -38,6 +49,7 @@ func TestSystemdAcceptsTheUnitAndReadsItsPathsAsText(t *testing.T) {
 	for _, want := range []string{
 		`a b %n \$HOME" serve --config "/etc/\"a\" %h \${B} \\n ; c"`, `upgrade --state "/it's\nExecStart=/bin/false"`,
 		"Type: notify", "NotifyAccess: all", "KillMode: process", "Delegate: yes",
+		"Wants: torpor-https.socket", "ListenStream: [::1]:443", "FileDescriptorName: http\n", "StopWhenUnneeded: yes",
 	} {
 		if !strings.Contains(dump, want) {
 			t.Errorf("systemd did not read %s from:\n%s", want, text)
@@ -46,7 +58,7 @@ func TestSystemdAcceptsTheUnitAndReadsItsPathsAsText(t *testing.T) {
 }
 
 func TestBinaryThatSystemdWouldNotRunIsRefused(t *testing.T) {
-	if _, err := (Unit{Binary: `/it's/torpor`}).Text(); err == nil {
+	if _, err := (&Unit{Binary: `/it's/torpor`}).Text(); err == nil {
 		t.Error("got a unit")
 	}
 }

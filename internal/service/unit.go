@@ -3,6 +3,7 @@ package service
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -37,8 +38,13 @@ NotifyAccess=all
 User=root
 ExecStart=%s
 ExecReload=%s
+Sockets=%s
+# For a restart the node gets SIGUSR2, and leaves its apps running. SIGTERM has it stop them.
 # By itself, systemd would not wait for a process that an upgrade started, but kill it at once.
-ExecStop=:/bin/sh -c 'if [ -n "$MAINPID" ] && kill $MAINPID; then while kill -0 $MAINPID 2>/dev/null; do sleep 0.1; done; fi'
+ExecStop=:/bin/sh -c 'signal=TERM; \
+  if systemctl list-jobs --no-legend %%n | grep -qw restart; then signal=USR2; fi; \
+  if [ -n "$MAINPID" ] && kill -$signal $MAINPID; then while kill -0 $MAINPID 2>/dev/null; do sleep 0.1; done; fi'
+RestartKillSignal=SIGUSR2
 Restart=always
 RestartSec=1
 # The first bounds a reload too. A node takes up to a minute to stop its apps.
@@ -57,20 +63,43 @@ ExecStopPost=%s
 WantedBy=multi-user.target
 `
 
-// Unit has the absolute paths that the service's unit names.
-type Unit struct{ Binary, Config, State string }
+// Unit has the absolute paths and the sockets that the service's unit names.
+type Unit struct {
+	Binary, Config, State string
+
+	sockets []Socket
+}
+
+// File is one that an installation writes.
+type File struct{ Path, Text string }
 
 // Text returns the unit's file.
-func (u Unit) Text() (string, error) {
+func (u *Unit) Text() (string, error) {
 	if strings.ContainsAny(u.Binary, `"'\`) || strings.ContainsFunc(u.Binary, unicode.IsControl) {
 		return "", fault.Invalid.Errorf("systemd runs no program with a quote, a backslash or a control character in its path, "+
 			"as %q has: copy torpor to /usr/local/bin, and run that", u.Binary)
+	}
+	var sockets []string
+	for _, s := range u.sockets {
+		sockets = append(sockets, socketUnit(s.name))
 	}
 	// A colon keeps systemd from expanding variables, and a hyphen from minding a failure.
 	return fmt.Sprintf(unitTemplate,
 		commandLine(":"+u.Binary, "serve", "--config", u.Config),
 		commandLine(":"+u.Binary, "upgrade", "--state", u.State),
+		strings.Join(sockets, " "),
 		commandLine("-:"+u.Binary, ReopenCommand)), nil
+}
+
+// configOf returns the path of the config that a unit's text names.
+func configOf(text string) (path string, ok bool) {
+	_, command, _ := strings.Cut(text, "\nExecStart=")
+	command, _, _ = strings.Cut(command, "\n")
+	_, path, ok = strings.Cut(command, " serve --config ")
+	if unquoted, err := strconv.Unquote(path); err == nil {
+		path = unquoted
+	}
+	return strings.ReplaceAll(path, "%%", "%"), ok
 }
 
 func commandLine(words ...string) string {
