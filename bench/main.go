@@ -33,6 +33,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"warm", "requests to an app that is awake", warm},
+	{"methods", "GETs and POSTs apart", methods},
 	{"bulk", "a large download and upload", bulk},
 	{"wake", "the first request to an app that sleeps", wake},
 	{"nap", "the first request to an app that naps", nap},
@@ -66,12 +67,13 @@ type options struct {
 	herd, bulkMiB                              int
 	sizes                                      []int  // if any, in place of instances for sleepers
 	chart                                      string // a file, or empty for no chart
+	baseline                                   string // another torpor binary, or empty for none
 }
 
 func main() {
 	var opts options
-	flag.IntVar(&opts.rounds, "rounds", 7, "warm, bulk, herd, static, tcp, tls, access: rounds for each contender")
-	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, static, tcp, tls, access: the length of a round")
+	flag.IntVar(&opts.rounds, "rounds", 7, "warm, methods, bulk, herd, static, tcp, tls, access: rounds for each contender")
+	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, methods, static, tcp, tls, access: the length of a round")
 	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
 	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers, promote: instances to import")
 	flag.DurationVar(&opts.idle, "idle", 40*time.Second, "sleepers, idle, timers: the length of the idle stretch")
@@ -82,6 +84,7 @@ func main() {
 	flag.IntVar(&opts.bulkMiB, "mib", 1024, "bulk: the size of a transfer, in MiB")
 	flag.Func("sizes", "sleepers: several `counts` of instances to compare, such as 10000,100000,1000000", opts.setSizes)
 	flag.StringVar(&opts.chart, "chart", "", "warm: write an SVG chart to this `file`")
+	flag.StringVar(&opts.baseline, "baseline", "", "methods: compare with the torpor binary in this `file`")
 	flag.Usage = usage
 	flag.Parse()
 
