@@ -55,8 +55,9 @@ screenshots: ## Make the README's pictures of the console
 bench: ## Measure against the baselines
 	go run ./bench
 
-soak: ## Run mixed traffic, deploys and kills for 30 minutes
-	go run ./soak
+soak: ## Run mixed traffic, deploys and kills for 30 minutes, on one node and then on three
+	go run ./soak -for 15m
+	go run ./soak -for 15m -nodes 3
 
 ci: ## Do all that CI does
 	.ci/run

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rig"
 	"github.com/torpor-host/torpor/internal/wait"
 )
@@ -20,35 +22,66 @@ const (
 	holdDeploy    disturbance = "hold deploy"
 	appKill       disturbance = "app kill"
 	upgrade       disturbance = "upgrade"
+	restart       disturbance = "restart"
 	nodeKill      disturbance = "node kill"
+	move          disturbance = "move"
 )
 
-var (
-	keepingTheNode = []disturbance{overlapDeploy, holdDeploy, appKill}
-	disturbances   = append(slices.Clone(keepingTheNode), upgrade, nodeKill)
-)
+// keepingTheNodes returns the disturbances that replace no node's process.
+func (s *site) keepingTheNodes() []disturbance {
+	all := []disturbance{overlapDeploy, holdDeploy, appKill}
+	if len(s.nodes) > 1 {
+		all = append(all, move)
+	}
+	return all
+}
+
+func (s *site) disturbances() []disturbance {
+	return append(s.keepingTheNodes(), upgrade, restart, nodeKill)
+}
 
 func (s *soak) disturb(ctx context.Context, how disturbance) error {
+	a, node := apps[s.random.IntN(len(apps))], s.random.IntN(len(s.nodes))
 	switch how {
 	case overlapDeploy, holdDeploy:
 		fitting := slices.DeleteFunc(slices.Clone(apps), func(a app) bool { return a.holds != (how == holdDeploy) })
 		return s.deploy(fitting[s.random.IntN(len(fitting))])
 	case appKill:
-		return s.killApp(ctx, apps[s.random.IntN(len(apps))])
+		return s.killApp(ctx, a)
+	case move:
+		began := time.Now()
+		err := s.move(a, (s.owners[a.name]+1+s.random.IntN(len(s.nodes)-1))%len(s.nodes))
+		s.ledger.noteKill(kill{span: span{began, time.Now()}, apps: []name.App{a.name}, cause: endedStream})
+		return err
 	case upgrade:
-		return s.node.Upgrade()
+		return cmp.Or(s.nodes[node].Upgrade(), s.awaitAllUp(ctx))
 	default:
-		return s.killNode()
+		return cmp.Or(s.replaceNode(node, how), s.awaitAllUp(ctx))
 	}
 }
 
-func (s *soak) killNode() error {
-	began := time.Now()
-	s.node.Kill()
+// replaceNode ends a node's process, and starts another a moment later.
+// A request that comes in between has to wait, and must not be lost.
+func (s *soak) replaceNode(index int, how disturbance) error {
+	n := s.nodes[index]
+	k := kill{span: span{from: time.Now()}, edge: n.Addr, cause: killedNode}
+	for _, a := range apps {
+		if s.owners[a.name] == index {
+			k.apps = append(k.apps, a.name)
+		}
+	}
+	if how == nodeKill {
+		n.Kill()
+	} else {
+		k.cause = endedStream
+		if err := n.Leave(); err != nil {
+			return err
+		}
+	}
+	k.to = time.Now()
+	s.ledger.noteKill(k)
 	time.Sleep(upTo(s.random, 200*time.Millisecond))
-	err := s.node.Start()
-	s.ledger.noteKill(kill{span: span{began, time.Now()}})
-	return err
+	return n.Start()
 }
 
 // killApp kills an app's server a moment after it has answered, when it may be
@@ -62,16 +95,12 @@ func (s *soak) killApp(ctx context.Context, a app) error {
 		if err := wait.For(ctx, delay); err != nil {
 			return err
 		}
-		if !slices.Contains(rig.ProcessesIn(s.node.Dir), v.server) {
+		if !slices.Contains(rig.ProcessesIn(s.dir), v.server) {
 			continue
 		}
 		began := time.Now()
 		if err := killProcess(ctx, v.server); !errors.Is(err, os.ErrProcessDone) {
-			if a.h2c { // The node's connection to it is in use until the node has seen that end, as it has after this.
-				v.visit(get)
-				v.hangUp()
-			}
-			s.ledger.noteKill(kill{app: a.name, span: span{began, time.Now()}})
+			s.ledger.noteKill(kill{span: span{began, time.Now()}, apps: []name.App{a.name}, cause: killedApp})
 			return err
 		}
 	}

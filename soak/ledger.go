@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,7 @@ func (s span) overlaps(other span) bool { return !s.to.Before(other.from) && !ot
 type request struct {
 	span
 	connected time.Time // when its connection was opened
+	edge      string
 	kind      kind
 	app       name.App
 	number    int
@@ -36,16 +38,18 @@ type request struct {
 }
 
 func (r request) String() string {
-	return fmt.Sprintf("%s %d to %s, at %s for %s: %v", r.kind, r.number, r.app, r.from.Format(time.StampMilli), r.to.Sub(r.from), r.err)
+	return fmt.Sprintf("%s %d to %s through %s, at %s for %s: %v", r.kind, r.number, r.app, r.edge, r.from.Format(time.StampMilli), r.to.Sub(r.from), r.err)
 }
 
 // hang is how long a request has to have taken before a kill, for that to be no excuse.
 const hang = 15 * time.Second
 
-// kill lasts until an app's process has gone, or until a node has started again.
+// kill lasts until a process has gone. A restart and a move count as kills for WebSockets, which they end by design.
 type kill struct {
 	span
-	app name.App // empty for the node
+	cause cause
+	apps  []name.App // whose requests passed through the process
+	edge  string     // the address at which it took visitors, if it was a node
 }
 
 // cause is why a request was lost.
@@ -54,6 +58,7 @@ type cause string
 const (
 	killedApp   cause = "app killed"
 	killedNode  cause = "node killed"
+	endedStream cause = "restart or move"
 	unexplained cause = "unexplained"
 )
 
@@ -105,25 +110,22 @@ func (l *ledger) explain(r request) cause {
 	for _, k := range l.kills {
 		switch {
 		case k.from.Sub(r.from) > hang: // The kill only ended it.
-		case k.app == "" && k.overlaps(span{r.connected, r.to}): // A connection dies with its node.
-			return killedNode
-		case k.app == r.app && k.overlaps(r.span):
-			return killedApp
+		case k.cause == endedStream && r.kind != socket:
+		case k.edge == r.edge && k.overlaps(span{r.connected, r.to}): // A connection dies with its node.
+			return k.cause
+		case slices.Contains(k.apps, r.app) && k.overlaps(r.span):
+			return k.cause
 		}
 	}
 	return unexplained
 }
 
-// sinceKill says how a request stands to the last kill before it, as a clue to a loss.
+// sinceKill says how a request stands to the last kill on its way, as a clue to a loss.
 func (l *ledger) sinceKill(r request) string {
 	clue := "before any kill"
 	for _, k := range l.kills {
-		if (k.app == "" || k.app == r.app) && k.from.Before(r.to) {
-			victim := "it"
-			if k.app == "" {
-				victim = "the node"
-			}
-			clue = fmt.Sprintf("%s after a kill of %s", r.from.Sub(k.to), victim)
+		if (k.edge == r.edge || slices.Contains(k.apps, r.app)) && k.from.Before(r.to) {
+			clue = fmt.Sprintf("%s after %q", r.from.Sub(k.to), k.cause)
 		}
 	}
 	return clue

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"text/tabwriter"
 	"time"
@@ -28,7 +29,7 @@ type report struct {
 }
 
 func (r report) write(w io.Writer) error {
-	text := fmt.Appendf(nil, "\nRequests\tsent\tlost: %s\t%s\t%s\n", killedApp, killedNode, unexplained)
+	text := fmt.Appendf(nil, "\nRequests\tsent\tlost: %s\t%s\t%s\t%s\n", killedApp, killedNode, endedStream, unexplained)
 	for _, k := range kinds {
 		lost := make(map[cause]int)
 		for _, request := range r.ledger.lost {
@@ -36,11 +37,11 @@ func (r report) write(w io.Writer) error {
 				lost[r.ledger.explain(request)]++
 			}
 		}
-		text = fmt.Appendf(text, "  %s\t%d\t%d\t%d\t%d\n", k, r.ledger.sent[k], lost[killedApp], lost[killedNode], lost[unexplained])
+		text = fmt.Appendf(text, "  %s\t%d\t%d\t%d\t%d\t%d\n", k, r.ledger.sent[k], lost[killedApp], lost[killedNode], lost[endedStream], lost[unexplained])
 	}
 	text = fmt.Appendf(text, "  the slowest took\t%s\n", r.ledger.slowest.Round(time.Millisecond))
 	text = fmt.Appendf(text, "\nIn %s\ttimes\n", r.length.Round(time.Second))
-	for _, how := range disturbances {
+	for _, how := range slices.Sorted(maps.Keys(r.done)) {
 		text = fmt.Appendf(text, "  %s\t%d\n", how, r.done[how])
 	}
 	for _, event := range expected {

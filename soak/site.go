@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -47,29 +48,38 @@ const buildPatience = 10 * time.Minute
 
 // site owns a run's files and processes. One goroutine at a time may use it.
 type site struct {
-	node    *rig.Node
-	api     *client.Client
-	edge    string
-	deploys int
-	remove  func() error
+	dir      string
+	nodes    []*rig.Node
+	owners   map[name.App]int // indexes in nodes
+	api      *client.Client   // the first node's
+	edges    []string         // each node's address
+	deploys  int
+	cleanups []func() error // close runs them, the latest first
 }
 
-func newSite() (*site, error) {
+func newSite(size int) (*site, error) {
 	dir, remove, err := rig.TempDir()
 	if err != nil {
 		return nil, err
 	}
-	node := &rig.Node{Binary: filepath.Join(dir, "torpor"), Dir: dir, Addr: rig.OwnAddress()}
-	return &site{node: node, api: client.New(state.Dir(node.State())), remove: remove}, nil
+	s := &site{dir: dir, owners: make(map[name.App]int), cleanups: []func() error{remove}}
+	for index := range size {
+		s.nodes = append(s.nodes, &rig.Node{Binary: s.torpor(), Dir: filepath.Join(dir, nodeName(index)), Addr: rig.OwnAddress()})
+	}
+	s.api = apiOf(s.nodes[0])
+	return s, nil
 }
 
-func (s *site) testApp() string { return filepath.Join(s.node.Dir, "testapp") }
+func apiOf(n *rig.Node) *client.Client { return client.New(state.Dir(n.State())) }
 
-// open builds the programs, starts the node and deploys the apps.
+func (s *site) torpor() string  { return filepath.Join(s.dir, "torpor") }
+func (s *site) testApp() string { return filepath.Join(s.dir, "testapp") }
+
+// open builds the programs, starts the nodes and deploys the apps.
 func (s *site) open(ctx context.Context) error {
 	syscall.Umask(0o022) // Apps' users must be able to run what is built.
 	// An interrupted build's files go with the site.
-	if err := os.Setenv("GOTMPDIR", s.node.Dir); err != nil {
+	if err := os.Setenv("GOTMPDIR", s.dir); err != nil {
 		return err
 	}
 	defer func() { _ = os.Unsetenv("GOTMPDIR") }()
@@ -77,22 +87,45 @@ func (s *site) open(ctx context.Context) error {
 	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildPatience)
 	defer cancel()
 	// The race detector's own memory would hide a leak.
-	if err := errors.Join(rig.Build(lasting, "cmd/torpor", s.node.Binary, "-race=false"), ctx.Err()); err != nil {
+	if err := errors.Join(rig.Build(lasting, "cmd/torpor", s.torpor(), "-race=false"), ctx.Err()); err != nil {
 		return err
 	}
 	if err := errors.Join(rig.Build(lasting, "e2e/testapp", s.testApp(), "-race=false"), os.Unsetenv("TORPOR_URL"), ctx.Err()); err != nil {
 		return err
 	}
-	if err := s.node.Start(); err != nil {
+	if err := s.startNodes(ctx); err != nil {
 		return err
 	}
-	s.edge = s.node.Addr
-	for _, a := range apps {
+	for n, a := range apps {
 		if err := s.deploy(a); err != nil {
+			return err
+		}
+		if len(s.nodes) == 1 {
+			continue
+		}
+		if err := s.move(a, n%len(s.nodes)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// startNodes gives each node a listener that outlives its process, as systemd does.
+func (s *site) startNodes(ctx context.Context) error {
+	for _, n := range s.nodes {
+		if err := os.Mkdir(n.Dir, 0o755); err != nil {
+			return err
+		}
+		release, err := n.HoldListener()
+		if err != nil {
+			return err
+		}
+		s.cleanups, s.edges = append(s.cleanups, release), append(s.edges, n.Addr)
+	}
+	if len(s.nodes) == 1 {
+		return s.nodes[0].Start()
+	}
+	return s.startCluster(ctx)
 }
 
 // deploy returns once a new release has settled.
@@ -106,36 +139,46 @@ func (s *site) deploy(a app) error {
 	if a.h2c {
 		protocol, idleTimeout = manifest.H2C, "500ms" // That passes during some of its naps.
 	}
-	dir := filepath.Join(s.node.Dir, "source", string(a.name))
+	dir := filepath.Join(s.dir, "source", string(a.name))
 	text := fmt.Appendf(nil, manifestFormat, a.name, s.testApp(), protocol, s.deploys, idleTimeout, a.nap, a.idle, swap)
 	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, manifest.File), text, 0o644)); err != nil {
 		return err
 	}
-	_, err := s.node.Run("deploy", dir)
+	_, err := s.nodes[s.deploys%len(s.nodes)].Run("deploy", dir)
 	return err
 }
 
-func (s *site) lastOutput() string {
+func (s *site) lastOutput() (all string) {
 	const most = 3000
-	output := s.node.Output()
-	return output[max(0, len(output)-most):]
+	for index, n := range s.nodes {
+		output := n.Output()
+		all += fmt.Sprintf("the last output of %s:\n%s", nodeName(index), output[max(0, len(output)-most):])
+	}
+	return all
 }
 
-// close ends and removes everything. Whatever outlives the node is an error.
+// close ends and removes everything.
 func (s *site) close() (err error) {
-	if s.node.Running() {
-		err = s.node.Stop()
+	for _, n := range s.nodes {
+		err = errors.Join(err, stop(n))
 	}
-	root := s.node.Cgroup()
-	remains := func() bool {
-		_, absent := os.Stat(root)
-		return absent == nil || rig.ProcessesIn(s.node.Dir) != nil
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		err = errors.Join(err, cleanup())
 	}
-	if remains() { // Another node adopts what is left, and ends it.
-		err = errors.Join(err, errors.New("processes or cgroups outlived the node"), s.node.Start(), s.node.Stop())
+	return err
+}
+
+// stop ends a node. Whatever outlives it is an error.
+func stop(n *rig.Node) (err error) {
+	if n.Running() {
+		err = n.Stop()
 	}
-	for _, pid := range rig.ProcessesIn(s.node.Dir) {
+	_, absent := os.Stat(n.Cgroup())
+	if absent == nil || rig.ProcessesIn(n.Dir) != nil { // Another node adopts what is left, and ends it.
+		err = errors.Join(err, errors.New("processes or cgroups outlived the node"), n.Start(), n.Stop())
+	}
+	for _, pid := range rig.ProcessesIn(n.Dir) {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have exited.
 	}
-	return errors.Join(err, s.remove())
+	return err
 }

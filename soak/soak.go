@@ -10,17 +10,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/wait"
 )
 
 const (
 	// maxLength bounds the ledger, which remembers every POST.
 	maxLength = 12 * time.Hour
+	maxNodes  = 5
 	// patience bounds a wait for something that should take a moment.
 	patience = time.Minute
 )
 
-// soak is one run. Its visitors use only the ledger and the edge.
+// soak is one run. Its visitors use only the ledger and the edges.
 type soak struct {
 	*site
 	ledger *ledger
@@ -28,12 +30,12 @@ type soak struct {
 	done   map[disturbance]int
 }
 
-func run(ctx context.Context, length time.Duration, seed uint64, out io.Writer) (err error) {
+func run(ctx context.Context, length time.Duration, nodes int, seed uint64, out io.Writer) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("it needs Linux, whose /proc shows what is left behind")
 	}
-	_, _ = fmt.Fprintf(out, "Soaking for %s, with seed %d.\n", length, seed)
-	place, err := newSite()
+	_, _ = fmt.Fprintf(out, "Soaking %s for %s, with seed %d.\n", human.Count(nodes, "node", "nodes"), length, seed)
+	place, err := newSite(nodes)
 	if err != nil {
 		return err
 	}
@@ -43,7 +45,7 @@ func run(ctx context.Context, length time.Duration, seed uint64, out io.Writer) 
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	} else if err != nil {
-		return fmt.Errorf("%w\nthe node's last output:\n%s", err, s.lastOutput())
+		return fmt.Errorf("%w\n%s", err, s.lastOutput())
 	}
 	return errors.Join(result.write(out), result.verdict())
 }
@@ -54,17 +56,17 @@ func (s *soak) perform(ctx context.Context, length time.Duration) (r report, err
 	}
 	began := time.Now()
 	// What a node makes once, at first use, is not to count as a leak.
-	if err := s.stretch(ctx, began, keepingTheNode); err != nil {
+	if err := s.stretch(ctx, began, s.keepingTheNodes()); err != nil {
 		return r, err
 	}
 	if r.start, err = s.usageAtRest(ctx, usage.isQuiet); err != nil {
 		return r, err
 	}
 	// A new process has leaked nothing yet, so one lasts for all of the second half.
-	if err := s.stretch(ctx, began.Add(length/2), disturbances); err != nil {
+	if err := s.stretch(ctx, began.Add(length/2), s.disturbances()); err != nil {
 		return r, err
 	}
-	if err := s.stretch(ctx, began.Add(length), keepingTheNode); err != nil {
+	if err := s.stretch(ctx, began.Add(length), s.keepingTheNodes()); err != nil {
 		return r, err
 	}
 	r.length = time.Since(began)

@@ -5,32 +5,50 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/need"
 )
 
-func TestAMinuteLosesAndLeaksNothing(t *testing.T) {
+func TestAShortRunLosesAndLeaksNothing(t *testing.T) {
 	if testing.Short() || runtime.GOOS != "linux" {
 		t.Skip("it takes a minute, and Linux")
 	}
-	if err := run(t.Context(), time.Minute, 1, t.Output()); err != nil {
-		t.Fatal(err)
+	for called, nodes := range map[string]int{"one node": 1, "three nodes": 3} {
+		t.Run(called, func(t *testing.T) {
+			need.Part(t, nodes == 1 || etcdtest.Installed(), "etcd")
+			if err := run(t.Context(), 20*time.Second, nodes, 1, t.Output()); err != nil {
+				t.Fatal(err)
+			}
+		})
 	}
 }
 
-func TestOnlyAnOverlappingKillExplainsALoss(t *testing.T) {
+func TestOnlyAnOverlappingKillOnItsWayExplainsALoss(t *testing.T) {
 	seconds := func(from, to int64) span { return span{time.Unix(from, 0), time.Unix(to, 0)} }
-	l := &ledger{kills: []kill{{seconds(10, 12), "a"}, {seconds(20, 22), ""}}}
+	l := &ledger{kills: []kill{
+		{seconds(10, 12), killedApp, []name.App{"a"}, ""},
+		{seconds(20, 22), killedNode, []name.App{"a"}, "n1"},
+		{seconds(30, 32), endedStream, []name.App{"a"}, "n1"},
+	}}
 	for i, c := range []struct {
 		request   request
 		connected int64
 		want      cause
 	}{
-		{request{span: seconds(9, 11), app: "a", err: io.EOF}, 9, killedApp},
-		{request{span: seconds(9, 11), app: "b", err: io.EOF}, 9, unexplained},
-		{request{span: seconds(9, 11), app: "a", err: errWrongAnswer}, 9, unexplained},
-		{request{span: seconds(-9, 11), app: "a", err: io.EOF}, -9, unexplained},
-		{request{span: seconds(13, 14), app: "a", err: io.EOF}, 9, unexplained},
-		{request{span: seconds(23, 24), app: "b", err: io.EOF}, 19, killedNode},
-		{request{span: seconds(23, 24), app: "b", err: io.EOF}, 23, unexplained},
+		{request{span: seconds(9, 11), app: "a", edge: "n1", err: io.EOF}, 9, killedApp},
+		{request{span: seconds(9, 11), app: "b", edge: "n1", err: io.EOF}, 9, unexplained},
+		{request{span: seconds(9, 11), app: "a", edge: "n1", err: errWrongAnswer}, 9, unexplained},
+		{request{span: seconds(-9, 11), app: "a", edge: "n1", err: io.EOF}, -9, unexplained},
+		{request{span: seconds(13, 14), app: "a", edge: "n1", err: io.EOF}, 9, unexplained},
+		{request{span: seconds(23, 24), app: "b", edge: "n1", err: io.EOF}, 19, killedNode},
+		{request{span: seconds(23, 24), app: "b", edge: "n1", err: io.EOF}, 23, unexplained},
+		{request{span: seconds(19, 21), app: "a", edge: "n2", err: io.EOF}, 19, killedNode},
+		{request{span: seconds(19, 21), app: "b", edge: "n2", err: io.EOF}, 19, unexplained},
+		{request{span: seconds(23, 24), app: "a", edge: "n2", err: io.EOF}, 19, unexplained},
+		{request{span: seconds(29, 31), app: "a", edge: "n1", kind: post, err: io.EOF}, 29, unexplained},
+		{request{span: seconds(29, 31), app: "a", edge: "n1", kind: socket, err: io.EOF}, 29, endedStream},
 	} {
 		c.request.connected = time.Unix(c.connected, 0)
 		if got := l.explain(c.request); got != c.want {
@@ -62,11 +80,11 @@ func TestAuditFindsWhatIsMissingOrDoubled(t *testing.T) {
 }
 
 func TestClearGrowthIsALeak(t *testing.T) {
-	start := usage{goroutines: 30, descriptors: 20, memory: 50, disk: 5}
+	start := usage{nodes: 1, goroutines: 30, descriptors: 20, memory: 50, disk: 5}
 	if leaks := start.leaksSince(start, time.Minute); leaks != nil {
 		t.Errorf("with no growth: got %v", leaks)
 	}
-	end := usage{goroutines: 60, descriptors: 50, cgroups: 1, processes: 1, memory: 150, disk: 50}
+	end := usage{nodes: 1, goroutines: 60, descriptors: 50, cgroups: 1, processes: 1, memory: 150, disk: 50}
 	if leaks := end.leaksSince(start, time.Minute); len(leaks) != 6 {
 		t.Errorf("with growth in everything: got %v", leaks)
 	}

@@ -22,8 +22,9 @@ import (
 
 const mebibyte = 1 << 20
 
-// usage is what a node holds.
+// usage is what the nodes hold together.
 type usage struct {
+	nodes                                       float64
 	goroutines, descriptors, cgroups, processes float64
 	memory, disk                                float64 // MiB
 }
@@ -39,12 +40,12 @@ type growth struct {
 // since allows for caches and pools, and on disk for the history that a node keeps.
 func (u usage) since(start usage, length time.Duration) []growth {
 	return []growth{
-		{"goroutines", start.goroutines, u.goroutines, start.goroutines + 10},
-		{"descriptors", start.descriptors, u.descriptors, start.descriptors + 12},
+		{"goroutines", start.goroutines, u.goroutines, start.goroutines + 10*u.nodes},
+		{"descriptors", start.descriptors, u.descriptors, start.descriptors + 12*u.nodes},
 		{"cgroups", start.cgroups, u.cgroups, start.cgroups},
 		{"app processes", start.processes, u.processes, 0},
-		{"memory, MiB", start.memory, u.memory, start.memory + 40},
-		{"disk, MiB", start.disk, u.disk, start.disk + 16 + 2*length.Minutes()},
+		{"memory, MiB", start.memory, u.memory, start.memory + 40*u.nodes},
+		{"disk, MiB", start.disk, u.disk, start.disk + (16+2*length.Minutes())*u.nodes},
 	}
 }
 
@@ -80,8 +81,25 @@ func (s *site) usageAtRest(ctx context.Context, enough func(usage) bool) (u usag
 	return u, err
 }
 
-func (s *site) usage(ctx context.Context) (u usage, err error) {
-	metrics, err := s.metrics(ctx)
+func (s *site) usage(ctx context.Context) (total usage, _ error) {
+	for _, n := range s.nodes {
+		u, err := usageOf(ctx, n)
+		if err != nil {
+			return total, err
+		}
+		total.nodes++
+		total.goroutines += u.goroutines
+		total.descriptors += u.descriptors
+		total.cgroups += u.cgroups
+		total.processes += u.processes
+		total.memory += u.memory
+		total.disk += u.disk
+	}
+	return total, nil
+}
+
+func usageOf(ctx context.Context, n *rig.Node) (u usage, err error) {
+	metrics, err := metricsOf(ctx, n)
 	if err != nil {
 		return u, err
 	}
@@ -90,9 +108,9 @@ func (s *site) usage(ctx context.Context) (u usage, err error) {
 	u.descriptors, errs[1] = metric(metrics, "process_open_fds")
 	u.memory, errs[2] = metric(metrics, "process_resident_memory_bytes")
 	u.memory /= mebibyte
-	u.disk, errs[3] = s.diskMiB()
-	u.processes = float64(len(rig.ProcessesIn(s.node.Dir)))
-	if root := s.node.Cgroup(); root != "" {
+	u.disk, errs[3] = diskMiB(n)
+	u.processes = float64(len(rig.ProcessesIn(n.Dir)))
+	if root := n.Cgroup(); root != "" {
 		var groups []cgroup.Group
 		groups, errs[4] = cgroup.Group(root).Children()
 		u.cgroups = float64(len(groups))
@@ -100,9 +118,9 @@ func (s *site) usage(ctx context.Context) (u usage, err error) {
 	return u, errors.Join(errs[:]...)
 }
 
-func (s *site) metrics(ctx context.Context) (string, error) {
+func metricsOf(ctx context.Context, n *rig.Node) (string, error) {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return unixsock.Dial(ctx, state.Dir(s.node.State()).Socket())
+		return unixsock.Dial(ctx, state.Dir(n.State()).Socket())
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://node/metrics", nil)
 	if err != nil {
@@ -125,8 +143,8 @@ func metric(metrics, name string) (value float64, _ error) {
 }
 
 // diskMiB adds up the state's files, but for the apps' records and their copies in snapshots.
-func (s *site) diskMiB() (total float64, _ error) {
-	err := filepath.WalkDir(s.node.State(), func(_ string, entry fs.DirEntry, err error) error {
+func diskMiB(n *rig.Node) (total float64, _ error) {
+	err := filepath.WalkDir(n.State(), func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Name() == "record" {
 			return err
 		}

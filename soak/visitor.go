@@ -28,7 +28,8 @@ const maxQuiet = 500 * time.Millisecond
 // [http.Transport] would hide a lost request by sending it again.
 type visitor struct {
 	app    app
-	edge   string
+	edges  []string
+	edge   string // the one of them that it uses
 	ledger *ledger
 	random *rand.Rand
 
@@ -40,21 +41,21 @@ type visitor struct {
 }
 
 func (s *soak) newVisitor(a app, random *rand.Rand) *visitor {
-	return &visitor{app: a, edge: s.edge, ledger: s.ledger, random: offshoot(random)}
+	return &visitor{app: a, edges: s.edges, edge: s.edges[random.IntN(len(s.edges))], ledger: s.ledger, random: offshoot(random)}
 }
 
 func offshoot(random *rand.Rand) *rand.Rand {
 	return rand.New(rand.NewPCG(random.Uint64(), random.Uint64()))
 }
 
-// comeAndGo sends crowds of visitors like v, with gaps that end on either side of a nap and of a sleep.
+// comeAndGo sends crowds of visitors like v through every edge, with gaps that end on either side of a nap and of a sleep.
 func (v *visitor) comeAndGo(ctx context.Context) {
 	gaps := []time.Duration{20 * time.Millisecond, 20 * time.Millisecond, 150 * time.Millisecond, 150 * time.Millisecond, time.Second}
 	for wait.For(ctx, upTo(v.random, gaps[v.random.IntN(len(gaps))])) == nil {
 		var crowd sync.WaitGroup
 		for range 1 + v.random.IntN(4) {
 			other := *v
-			other.random = offshoot(v.random)
+			other.random, other.edge = offshoot(v.random), v.edges[v.random.IntN(len(v.edges))]
 			crowd.Go(other.browse)
 		}
 		crowd.Wait()
@@ -79,7 +80,7 @@ func (v *visitor) browse() {
 
 // visit makes one numbered request, and enters its outcome in the ledger.
 func (v *visitor) visit(k kind) {
-	r := request{kind: k, app: v.app.name, number: v.ledger.nextNumber(), span: span{from: time.Now()}}
+	r := request{kind: k, edge: v.edge, app: v.app.name, number: v.ledger.nextNumber(), span: span{from: time.Now()}}
 	if k == socket || r.from.Sub(v.sent) > maxQuiet {
 		v.hangUp()
 	}
