@@ -59,7 +59,7 @@ func TestAppThatFillsTheDiskCanBeFoundAndStoppedAndHarmsNoWake(t *testing.T) {
 	fill()
 	n.start()
 	blog.visit("/")
-	n.run("rm", "hog", "--delete-data")
+	n.run("rm", "hog", "--delete-data", "--yes")
 	blog.deploy()
 	blog.assertServes("v2")
 }

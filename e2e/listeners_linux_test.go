@@ -11,6 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/rig"
 	"github.com/torpor-host/torpor/internal/runner/process"
 	"github.com/torpor-host/torpor/internal/state"
 	"github.com/torpor-host/torpor/internal/unixsock"
@@ -50,7 +51,7 @@ func TestPrivateAppThatListensPubliclyIsStoppedWhereNothingGuardsIt(t *testing.T
 	everywhere := fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp)
 	contains(t, n.app("admin", everywhere, allows).failsToDeploy(), "it was stopped, as it listens on", "its [access] rules", "listen on $HOST")
 	contains(t, n.app("internal", everywhere, "public = false").failsToDeploy(), "it was stopped", "public = false")
-	n.assertNothingRuns()
+	eventually(t, "both are gone", func() bool { return len(rig.ProcessesIn(n.Dir)) == 0 })
 	for app, settings := range map[string][]string{"open": {everywhere}, "local": {allows}, "firewalled": {everywhere, allows, `network = "host"`}} {
 		equal(t, "the phase of "+app, n.deploy(app, settings...).status().Phase, lifecycle.PhaseAwake)
 	}

@@ -82,7 +82,7 @@ func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 
 func TestNapsAndSwapsUnderRequestsLoseNone(t *testing.T) {
 	t.Parallel()
-	a := startNode(t).deploy("blog", `sleep.nap = "10ms"`)
+	a := startNode(t).deploy("blog", `sleep.nap = "10ms"`, `sleep.working = "ignore"`) // A measurement would outlast the gaps.
 	visitors := startSampler(t, 1, func(number int) reply {
 		time.Sleep(time.Duration(number%20) * time.Millisecond) // So that requests meet each moment of a freeze.
 		return a.post("/deliver?n="+strconv.Itoa(number), "payload")
@@ -159,19 +159,15 @@ func TestBudgetCountsAppsThatDeploysHaveStarted(t *testing.T) {
 	equal(t, "why it slept", first.awaitEvent(lifecycle.Slept, 1).Cause, lifecycle.ByMemory)
 }
 
-func TestFirstRunInHoldModeDoesNotWaitForRoom(t *testing.T) {
+func TestFirstRunInHoldModeWaitsForRoomLikeAnyWake(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--memory-budget", "1MiB")
 	n.deploy("busy", `sleep.idle = "never"`)
-	a := n.app("blog", `deploy.swap = "hold"`)
-	a.deploy("--no-wake")
-	a.visit("/")
-	const crowded = "beyond the memory budget"
-	lacks(t, a.order("logs"), crowded)
-	eventually(t, "it has settled", func() bool { return a.status().Good != 0 })
-	eventually(t, "a later wake finds no room", func() bool { // Until it has been measured, the other counts for little.
-		a.order("sleep")
+	a := n.app("blog", byHold)
+	eventually(t, "a first run finds no room", func() bool { // Until it has been measured, the other counts for little.
+		a.deploy("--no-wake")
 		a.visit("/")
-		return strings.Contains(a.order("logs"), crowded)
+		a.order("sleep")
+		return strings.Contains(a.order("logs"), "beyond the memory budget")
 	})
 }
