@@ -232,7 +232,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.connections = tcp.New(n.held(), &n.sockets, n.cfg.Log)
+	n.connections = tcp.New(n.held(), &n.sockets, n.front.shares, n.cfg.Log)
 	n.closers = append(n.closers, n.connections)
 	broker := needs.New(n.state.Node, n.connections, n.containers.Gateway, n.processes.Guard())
 	if err := n.startSupervisor(ctx, broker); err != nil {

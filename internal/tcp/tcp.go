@@ -45,6 +45,7 @@ type Target struct {
 type Server struct {
 	log     *slog.Logger
 	gates   Gates
+	shares  *gate.Shares
 	begun   chan struct{}
 	sockets Sockets
 	catalog catalog.Part
@@ -55,9 +56,9 @@ type Server struct {
 	work  sync.WaitGroup
 }
 
-// New returns a server with no listeners.
-func New(c catalog.Part, sockets Sockets, log *slog.Logger) *Server {
-	s := &Server{catalog: c, sockets: sockets, log: log, begun: make(chan struct{})}
+// New returns a server with no listeners. Each connection takes a place in shares.
+func New(c catalog.Part, sockets Sockets, shares *gate.Shares, log *slog.Logger) *Server {
+	s := &Server{catalog: c, sockets: sockets, shares: shares, log: log, begun: make(chan struct{})}
 	s.open, s.close = context.WithCancel(context.Background())
 	return s
 }
@@ -147,9 +148,10 @@ func (s *Server) accept(l *Listener) {
 func (s *Server) serve(client *net.TCPConn, target Target) {
 	defer func() { _ = client.Close() }()
 	r, ok := s.gates.Shown(target.Instance)
-	if !ok || !s.admits(target, client) {
+	if !ok || !s.admits(target, client) || !s.shares.Take(target.Instance) {
 		return
 	}
+	defer s.shares.Return(target.Instance)
 	want := gate.Want{Visit: target.Visit, Cause: "request", Detail: "a connection to " + client.LocalAddr().String()}
 	for deadline := time.Now().Add(r.Release.Manifest.Wake.MaxWait.Std()); time.Now().Before(deadline); time.Sleep(redeliveryPause) {
 		want.Patience = max(time.Until(deadline), 1)
@@ -165,9 +167,12 @@ func (s *Server) serve(client *net.TCPConn, target Target) {
 
 // admits applies the installed release's address lists to visitors. Apps that need the instance are none.
 func (s *Server) admits(target Target, client *net.TCPConn) bool {
+	if !target.Visit {
+		return true
+	}
 	from, _ := client.RemoteAddr().(*net.TCPAddr)
 	installed, exists := s.catalog.Resolve(target.Instance)
-	return !target.Visit || exists && installed.Release.Manifest.Access.Admits(from.AddrPort().Addr())
+	return exists && installed.Release.Manifest.Access.Admits(from.AddrPort().Addr())
 }
 
 var errNoPort = errors.New("the release that serves has no such port")
