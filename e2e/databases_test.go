@@ -28,17 +28,14 @@ func ask(t *testing.T, program string, args ...string) string {
 func (n *node) postgres(settings ...string) (db *app, bin string, query func(sql string) string) {
 	t := n.t
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // The pattern is sound.
-	wrappers, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
-	need.Part(t, len(servers) > 0 && len(wrappers) > 0, "PostgreSQL, and nss_wrapper to give initdb's user a name")
+	need.Part(t, len(servers) > 0, "PostgreSQL")
 	bin = filepath.Dir(servers[0])
 	address := n.freeAddress()
 	n.run("env", "set", "db", "PASSWORD=secret")
 	db = n.deploy("db", append(settings, publishes(address), idlesSoon, `stop.signal = "INT"`, fmt.Sprintf(`command = '''
 		test -d $DATA_DIR/pg || {
-			echo "db:x:$(id -u):$(id -g)::/:" > $DATA_DIR/passwd
 			echo "$PASSWORD" > $DATA_DIR/password
-			LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=$DATA_DIR/passwd NSS_WRAPPER_GROUP=/etc/group \
-				%[1]s/initdb -D $DATA_DIR/pg -U postgres -A scram-sha-256 --pwfile $DATA_DIR/password --no-sync
+			%[1]s/initdb -D $DATA_DIR/pg -U postgres -A scram-sha-256 --pwfile $DATA_DIR/password --no-sync
 		}
 		exec %[1]s/postgres -D $DATA_DIR/pg -h $HOST -p $PORT -k ""'''`, bin))...)
 	query = func(sql string) string {

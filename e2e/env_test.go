@@ -31,8 +31,8 @@ func TestAppGetsACleanEnvironment(t *testing.T) {
 	a := n.deploy("blog", `env.OWN = "plain"`)
 	env, data := a.environment(), a.dataDir()
 	equal(t, "variables", slices.Sorted(maps.Keys(env)), []string{
-		"DATA_DIR", "HOME", "HOST", "LANG", "OWN", "PATH", "PORT", "SWITCHES", "TMPDIR",
-		"TORPOR_CONTROL_SOCKET", "TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ",
+		"DATA_DIR", "HOME", "HOST", "LANG", "LOGNAME", "OWN", "PATH", "PORT", "SWITCHES", "TMPDIR",
+		"TORPOR_CONTROL_SOCKET", "TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ", "USER",
 	})
 	equal(t, "parent of HOME", filepath.Dir(env["HOME"]), data)
 	for _, key := range []string{"DATA_DIR", "HOME", "TMPDIR"} {

@@ -98,6 +98,8 @@ type Spec struct {
 	Dir  string
 	Env  []string // NAME=VALUE; the runner adds the address and TMPDIR
 	User *User    // nil for the node's own
+	// UserName, unless empty, is the name that the launch finds for User, where the machine can see to that.
+	UserName string
 	// Unconfined leaves a launch under the node's user all of that user's
 	// powers. Otherwise even root cannot write to a read-only file.
 	Unconfined bool

@@ -60,6 +60,7 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 		env["DATA_DIR"], env["TORPOR_CONTROL_SOCKET"] = manifest.ContainerData, manifest.ContainerControl+"/"+filepath.Base(w.cfg.ContainerSocket)
 	} else if w.cfg.InPlace == nil {
 		env["HOME"] = filepath.Join(env["DATA_DIR"], homeDir)
+		spec.UserName = w.nameUser(env, r.Name.App())
 	}
 	spec.Command, spec.Env, spec.Limits = m.Command, env.list(), m.Limits
 	spec.Listen, spec.Port = m.MainListener()
@@ -144,9 +145,10 @@ func (w *Workspace) Build(ctx context.Context, r *catalog.Release, sealed []byte
 		return runner.Spec{}, err
 	}
 	env["CACHE_DIR"], env["HOME"] = cache, filepath.Join(cache, homeDir)
+	userName := w.nameUser(env, r.App)
 	return runner.Spec{
 		Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleBuild, Instance: m.Name.Default()},
-		Command: m.Build, Dir: dir, Env: env.list(), User: user,
+		Command: m.Build, Dir: dir, Env: env.list(), User: user, UserName: userName,
 		Reads: []string{w.path(r.App, "releases")}, Writes: []string{dir, cache}, Alone: user != nil && !w.hasTenants(r.App),
 	}, nil
 }

@@ -110,3 +110,26 @@ func inSystem(id int) bool {
 	_, noGroup := user.LookupGroupId(strconv.Itoa(id))
 	return noUser == nil || noGroup == nil
 }
+
+// ownName is that of the node's user, or "" if it has none.
+var ownName = sync.OnceValue(func() string {
+	if own, err := user.Current(); err == nil {
+		return own.Username
+	}
+	return ""
+})
+
+// nameUser returns the name of the user that an app's processes run as, and puts it in
+// the variables that programs look at first, unless the app has set those.
+func (w *Workspace) nameUser(env environment, app name.App) string {
+	userName := "torpor-" + string(app) // An app may have the name of one of the machine's users.
+	if w.cfg.Users == nil {
+		userName = ownName()
+	}
+	for _, key := range []string{"USER", "LOGNAME"} {
+		if _, set := env[key]; !set && userName != "" {
+			env[key] = userName
+		}
+	}
+	return userName
+}

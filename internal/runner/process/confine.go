@@ -37,25 +37,32 @@ const ownProgram = "/proc/self/exe"
 // ownReads is what it takes to start the node's own program, even if that is linked dynamically.
 var ownReads = []string{ownProgram, "/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/etc/ld.so.cache", "/dev/urandom"}
 
-// confinement is what a process is kept from. No path in hidden or readOnly has a link in it.
+// confinement is what a process is kept from. No path in readOnly has a link in it.
 type confinement struct {
-	hidden        []string
-	reads, writes []string // the exceptions to hidden
+	hiding        *hiding  // nil if nothing is hidden
+	reads, writes []string // the exceptions to that
 	readOnly      []string
 }
 
-func (c confinement) isZero() bool { return len(c.hidden)+len(c.readOnly) == 0 }
+func (c confinement) isZero() bool { return c.hiding == nil && len(c.readOnly) == 0 }
 
-func (l *launch) confine(spec runner.Spec) confinement {
-	if spec.Own && l.runner.landlock.confines() {
-		return confinement{hidden: []string{"/"}, reads: slices.Concat(ownReads, spec.Reads), writes: append(slices.Clip(spec.Writes), l.file("tmp"))}
+// hiddenFrom returns the directories in which a launch may use only what it is given.
+func (r *Runner) hiddenFrom(spec runner.Spec) []string {
+	switch {
+	case spec.Own && r.landlock.confines():
+		return []string{"/"}
+	case spec.Unconfined || spec.Alone && r.closesTmp():
+		return nil
 	}
-	c := confinement{readOnly: spec.ReadOnly}
-	if spec.Unconfined || spec.Alone && l.runner.closesTmp() {
-		return c
+	return r.hidden
+}
+
+func (l *launch) confine(spec runner.Spec, h *hiding) confinement {
+	// The pipe is opened again by whoever writes to /dev/stdout.
+	c := confinement{hiding: h, reads: spec.Reads, writes: append(slices.Clip(spec.Writes), l.file("tmp"), l.file(pipeFile)), readOnly: spec.ReadOnly}
+	if spec.Own {
+		c.reads = slices.Concat(ownReads, spec.Reads)
 	}
-	// The output is opened again by whoever writes to /dev/stdout.
-	c.hidden, c.reads, c.writes = l.runner.hidden, spec.Reads, append(slices.Clip(spec.Writes), l.file("tmp"), l.file(pipeFile))
 	if l.Socket != "" {
 		c.writes = append(c.writes, filepath.Dir(l.Socket))
 	}

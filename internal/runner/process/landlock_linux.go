@@ -35,33 +35,84 @@ var kernelLandlock = sync.OnceValue(func() Landlock {
 	return Landlock(version)
 })
 
+// hiding is a ruleset that keeps a process out of some directories. Making one reads every directory on
+// the way to those, which is the slowest part of a start, so it is done beside the rest.
+type hiding struct {
+	made  chan struct{} // closed once rules and err are set
+	rules ruleset
+	err   error
+}
+
+// beginHiding returns nil if there is nothing to hide. The caller must close what it returns.
+func beginHiding(dirs []string) *hiding {
+	if len(dirs) == 0 {
+		return nil
+	}
+	rights := uint64(readRights | writeRights)
+	if FindLandlock() < landlockTruncates {
+		rights &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	}
+	h := &hiding{made: make(chan struct{})}
+	go func() {
+		defer close(h.made)
+		h.rules, h.err = forbidBelow(dirs, rights)
+	}()
+	return h
+}
+
+func (h *hiding) close() {
+	if h == nil {
+		return
+	}
+	<-h.made
+	if h.err == nil {
+		h.rules.close()
+	}
+}
+
+// except returns the ruleset once it is made, with some paths allowed again.
+func (h *hiding) except(reads, writes []string) (ruleset, error) {
+	<-h.made
+	if h.err != nil {
+		return ruleset{}, h.err
+	}
+	return h.rules, errors.Join(h.rules.allowEach(reads, readRights), h.rules.allowEach(writes, h.rules.rights))
+}
+
+// forbidBelow returns a ruleset that forbids some rights in the given directories, and nowhere else.
+func forbidBelow(dirs []string, rights uint64) (ruleset, error) {
+	rules, err := newRuleset(rights)
+	if err != nil {
+		return ruleset{}, err
+	}
+	if err := rules.allowAllBut("/", dirs); err != nil {
+		rules.close()
+		return ruleset{}, err
+	}
+	return rules, nil
+}
+
 // enforce confines this thread, and the programs that it starts. They can then
 // also look into no process but their own, so /proc is no way around it.
 func (c confinement) enforce() error {
-	rights := uint64(readRights | writeRights)
-	if FindLandlock() < landlockTruncates {
-		if rights &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE; len(c.readOnly) > 0 {
-			return errors.New("a read-only mount needs Landlock, as in Linux 6.2 and later: remove read_only, and protect the directory by its modes")
-		}
+	if len(c.readOnly) > 0 && FindLandlock() < landlockTruncates {
+		return errors.New("a read-only mount needs Landlock, as in Linux 6.2 and later: remove read_only, and protect the directory by its modes")
 	}
 	// Both are made before either is enforced, as making one reads directories.
 	var layers []ruleset
-	for _, forbidden := range []struct {
-		rights               uint64
-		below, reads, writes []string
-	}{{rights, c.hidden, c.reads, c.writes}, {rights: writeRights, below: c.readOnly}} {
-		if len(forbidden.below) == 0 {
-			continue
-		}
-		rules, err := newRuleset(forbidden.rights)
-		if err != nil {
-			return err
-		}
-		defer rules.close()
-		err = errors.Join(rules.allowAllBut("/", forbidden.below), rules.allowEach(forbidden.reads, readRights), rules.allowEach(forbidden.writes, rights))
+	if c.hiding != nil {
+		rules, err := c.hiding.except(c.reads, c.writes)
 		if err != nil {
 			return fmt.Errorf("confine the app: %w", err)
 		}
+		layers = append(layers, rules)
+	}
+	if len(c.readOnly) > 0 {
+		rules, err := forbidBelow(c.readOnly, writeRights)
+		if err != nil {
+			return fmt.Errorf("confine the app: %w", err)
+		}
+		defer rules.close()
 		layers = append(layers, rules)
 	}
 	for _, rules := range layers {

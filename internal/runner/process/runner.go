@@ -7,6 +7,7 @@
 //	pipe         what it prints to
 //	output       where that waits to be copied to its log
 //	exit         a job's exit status
+//	passwd       the lists of users, and in group of groups, that it sees
 //	tmp/         its $TMPDIR
 //	sock/        where its $SOCKET is, if that path is short enough
 package process

@@ -20,13 +20,14 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	}
 	staysRoot := !cmd.unconfined && cmd.user == nil && os.Geteuid() == 0
 	isRoot := staysRoot || cmd.user != nil && cmd.user.UID == 0
-	if !isRoot && cmd.confinement.isZero() {
+	if !isRoot && cmd.confinement.isZero() && len(cmd.covers) == 0 {
 		return os.StartProcess(cmd.path, cmd.args, attr)
 	}
 
 	// A child inherits its thread's restrictions, which cannot be undone.
 	var p *os.Process
 	err := onThrowawayThread(func() (err error) {
+		mountCovers(cmd.covers)
 		if err := cmd.confinement.enforce(); err != nil {
 			return err
 		}

@@ -30,6 +30,7 @@ type command struct {
 	unconfined  bool
 	powerless   bool // even as root
 	confinement confinement
+	covers      []cover
 }
 
 // Start implements [runner.Runner].
@@ -61,10 +62,12 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 			_ = f.Close() // The child has its own copies.
 		}
 	}()
+	hiding := beginHiding(l.runner.hiddenFrom(spec))
+	defer hiding.close()
 	if err := l.prepare(&cmd, spec); err != nil {
 		return err
 	}
-	cmd.confinement = l.confine(spec)
+	cmd.confinement = l.confine(spec, hiding)
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -125,6 +128,9 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	cmd.env = overlay(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
 
 	var err error
+	if cmd.covers, err = l.writeAccount(spec); err != nil {
+		return err
+	}
 	if spec.Own {
 		err = cmd.useOwnProgram()
 	} else {

@@ -20,6 +20,13 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	return os.StartProcess(cmd.path, cmd.args, attr)
 }
 
+// hiding is never made, as there is no Landlock.
+type hiding struct{}
+
+func beginHiding([]string) *hiding { return nil }
+
+func (*hiding) close() {}
+
 func (cmd *command) useOwnProgram() (err error) {
 	cmd.path, err = os.Executable()
 	return err
