@@ -133,7 +133,7 @@ func TestComposeAdoptsAVolumeOnlyWhenToldAndThenKeepsIt(t *testing.T) {
 	write(t, made.Volume.Mountpoint, "row", "kept")
 	n := startDockerNode(t, "--allow-mount", made.Volume.Mountpoint)
 	dir := n.project("shop", tree{"compose.yaml": fmt.Sprintf(
-		`{services: {web: {image: %q, ports: ["3000"], volumes: ["data:/db"]}}, volumes: {data: {name: %s}}}`, n.image, volume)}).dir
+		`{services: {web: {image: %q, ports: ["3000"], environment: {PORT: 3000, DATA_DIR: /data}, volumes: ["data:/db"]}}, volumes: {data: {name: %s}}}`, n.image, volume)}).dir
 	contains(t, n.exits(2, "compose", dir), volume, "--adopt-volumes", "--fresh")
 
 	user, err := engine.ContainerCreate(t.Context(), client.ContainerCreateOptions{

@@ -55,7 +55,7 @@ func (n dockerNode) container(appName string, settings ...string) *app {
 	if !strings.HasPrefix(strings.Join(settings, ""), "image") && !strings.HasPrefix(strings.Join(settings, ""), "dockerfile") {
 		settings = append(settings, fmt.Sprintf("image = %q", n.image))
 	}
-	a.configure(append(settings, "command = []", fmt.Sprintf("mount = [{ source = %q, read_only = true }]", a.switches))...)
+	a.configure(append(settings, "command = []", "plain_env = true", fmt.Sprintf("mount = [{ source = %q, read_only = true }]", a.switches))...)
 	return a
 }
 

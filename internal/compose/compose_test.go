@@ -90,7 +90,8 @@ func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	equal(t, "needs", web.Needs, []manifest.Need{{App: "shop-db", As: "db"}})
 	equal(t, "limits", web.Limits, manifest.Limits{Memory: "256MiB", CPU: 0.1})
 	equal(t, "stop", web.Stop, manifest.Stop{Signal: "INT", Grace: manifest.Duration(90 * time.Second)})
-	equal(t, "variables", plan.Apps[1].Variables, []string{"DATABASE_URL", "MODE"})
+	equal(t, "variables", plan.Apps[1].Variables, []string{"DATABASE_URL", "MODE", "PORT"})
+	equal(t, "only TORPOR_ names are added", web.GetsOnlyPrefixedEnv(), true)
 	equal(t, "secret", plan.Apps[1].Set["DATABASE_URL"], "postgres://shop:hunter2@db/shop")
 
 	equal(t, "db is public", db.Public, false)
@@ -112,22 +113,22 @@ func TestFilesAreReadAsWindowsSavesThem(t *testing.T) {
 
 func TestWhatCannotBeHonouredIsNamed(t *testing.T) {
 	for keys, want := range map[string]string{
-		`privileged: true, cap_add: [NET_ADMIN], working_dir: /a`:       "cannot honour cap_add, privileged, working_dir",
-		`build: {context: ., target: prod, args: {A: b}}`:               "cannot honour build.args, build.target",
+		`privileged: true, cap_add: [NET_ADMIN]`:                        "cannot honour cap_add, privileged",
+		`build: {context: ., labels: {a: b}}`:                           "cannot honour build.labels",
 		`deploy: {replicas: 2, resources: {reservations: {cpus: "1"}}}`: "deploy.replicas, deploy.resources.reservations",
 		`healthcheck: {test: [CMD, "true"], interval: 5s}`:              "healthcheck.interval",
-		`network_mode: host`:                       "network_mode",
-		`ports: ["53:53/udp"]`:                     "53/udp",
-		`ports: ["127.0.0.1:80:80"]`:               "not kept to 127.0.0.1",
-		`ports: ["5432"]`:                          "5432 is not published",
-		`environment: {HOME: /a}`:                  "HOME is not passed on",
-		`environment: {A: $NO_SUCH_VARIABLE}`:      "NO_SUCH_VARIABLE",
-		`environment: {URL: "redis://my_db:6379"}`: "mentions my_db",
-		`depends_on: [my_db]`:                      "reach it as my-db",
-		`volumes: ["data:/data"]`:                  "cannot be shared with my_db",
-		`volumes: [{type: tmpfs, target: /t}]`:     "tmpfs mount at /t",
-		`devices: ["/dev/a:/dev/b"]`:               "/dev/a is left out",
-		`profiles: [debug]`:                        "a: left out",
+		`network_mode: host`:                                            "network_mode",
+		`ports: ["53:53/udp"]`:                                          "53/udp",
+		`ports: ["127.0.0.1:80:80"]`:                                    "not kept to 127.0.0.1",
+		`ports: ["5432"]`:                                               "5432 is not published",
+		`environment: {TORPOR_A: b}`:                                    "TORPOR_A is not passed on",
+		`environment: {A: $NO_SUCH_VARIABLE}`:                           "NO_SUCH_VARIABLE",
+		`environment: {URL: "redis://my_db:6379"}`:                      "mentions my_db",
+		`depends_on: [my_db]`:                                           "reach it as my-db",
+		`volumes: ["data:/data"]`:                                       "cannot be shared with my_db",
+		`volumes: [{type: tmpfs, target: /t}]`:                          "tmpfs mount at /t",
+		`devices: ["/dev/a:/dev/b"]`:                                    "/dev/a is left out",
+		`profiles: [debug]`:                                             "a: left out",
 
 		`depends_on: {my_db: {condition: service_completed_successfully}}`: "my_db: left out",
 	} {
@@ -143,12 +144,28 @@ func TestADependencyIsKnownByTheNameThatIsUsed(t *testing.T) {
 	equal(t, "needs", plan.Apps[2].Manifest.Needs, []manifest.Need{{App: "shop-cache", As: "redis"}, {App: "shop-db", As: "store"}})
 }
 
+func TestStageArgumentsDirectoryAndOwnVariablesAreHonoured(t *testing.T) {
+	app := mustConvert(t, Options{}, `services: {web: {build: {context: ., target: live, args: [API=a=b, KEY=$PASSWORD, UNSET]},
+  working_dir: /srv, environment: {HOST: db, HOME: /h, DATA_DIR: /var/data}}}`).Apps[0]
+	equal(t, "target", app.Manifest.BuildTarget, "live")
+	equal(t, "args", app.Manifest.BuildArgs, []string{"API=a=b", "KEY=hunter2"})
+	equal(t, "directory", app.Manifest.WorkingDir, "/srv")
+	equal(t, "secrets", app.Variables, []string{"HOME", "HOST"})
+	equal(t, "plain", app.Manifest.Env, manifest.Env{"DATA_DIR": "/var/data"})
+}
+
 func TestBadProjectsAreRefused(t *testing.T) {
 	for services, want := range map[string]string{
 		`a: {image: i, depends_on: [b]}, b: {image: i, depends_on: [a]}`: "cycle",
 		`a_b: {image: i}, a-b: {image: i}`:                               "both be the app shop-a-b",
 		`a: {build: "https://example.com/a.git"}`:                        "clone it",
 		`a: {build: {context: ., dockerfile: ../Dockerfile}}`:            "outside the context",
+		`a: {build: {context: ., additional_contexts: {b: .}}}`:          "build.additional_contexts cannot be honoured",
+		`a: {build: {context: ., ssh: [default]}}`:                       "build.ssh cannot be honoured",
+		`a: {image: i, post_start: [{command: x}]}`:                      "post_start cannot be honoured",
+		`a: {image: i, platform: linux/s390x}`:                           "platform: linux/s390x",
+		`a: {image: i, pull_policy: never}`:                              "pull_policy",
+		`a: {image: i, command: []}`:                                     "empty entrypoint or command",
 		`a: {image: i, mem_limit: 1k}`:                                   "limits.memory",
 		`a: {image: i, imgae: i}`:                                        "imgae",
 	} {

@@ -3,19 +3,26 @@ package compose
 // document is the part of a manifest that a service can fill, for writing as
 // TOML. It leaves out what is zero, so that the manifest's defaults apply.
 type document struct {
-	Name       string   `toml:"name"`
-	Image      string   `toml:"image,omitempty"`
-	Dockerfile string   `toml:"dockerfile,omitempty"`
-	Entrypoint []string `toml:"entrypoint,omitempty"`
-	Command    []string `toml:"command,omitempty"`
-	User       string   `toml:"user,omitempty"`
-	Devices    []string `toml:"devices,omitempty"`
-	ShmSize    string   `toml:"shm_size,omitempty"`
-	Port       int      `toml:"port,omitempty"`
-	Listen     string   `toml:"listen,omitempty"`
-	Public     *bool    `toml:"public,omitempty"`
-	Needs      []need   `toml:"needs,inline,omitempty"`
+	Name        string   `toml:"name"`
+	Image       string   `toml:"image,omitempty"`
+	Dockerfile  string   `toml:"dockerfile,omitempty"`
+	BuildTarget string   `toml:"build_target,omitempty"`
+	BuildArgs   []string `toml:"build_args,omitempty"`
+	WorkingDir  string   `toml:"working_dir,omitempty"`
+	PlainEnv    bool     `toml:"plain_env"` // always false: a service has the environment that its file gives it
+	Entrypoint  []string `toml:"entrypoint,omitempty"`
+	Command     []string `toml:"command,omitempty"`
+	User        string   `toml:"user,omitempty"`
+	Devices     []string `toml:"devices,omitempty"`
+	ShmSize     string   `toml:"shm_size,omitempty"`
+	Port        int      `toml:"port,omitempty"`
+	Listen      string   `toml:"listen,omitempty"`
+	Public      *bool    `toml:"public,omitempty"`
+	Needs       []need   `toml:"needs,inline,omitempty"`
 
+	Env struct {
+		DataDir *string `toml:"DATA_DIR,omitempty"`
+	} `toml:"env,omitempty"`
 	Limits struct {
 		Memory string  `toml:"memory,omitempty"`
 		CPU    float32 `toml:"cpu,omitempty"`

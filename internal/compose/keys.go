@@ -7,15 +7,29 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/torpor-host/torpor/internal/fault"
 )
 
 // converted lists the keys that a conversion honours or warns of by itself.
 // Any other is named, so one that Compose adds later cannot be dropped unseen.
 var converted = strings.Fields(`
-	build.context build.dockerfile command configs cpus depends_on deploy.resources.limits.cpus
+	build.args build.context build.dockerfile build.target command configs cpus depends_on deploy.resources.limits.cpus
 	deploy.resources.limits.memory deploy.resources.limits.pids devices entrypoint env_file environment
 	expose healthcheck.disable healthcheck.test image links mem_limit pids_limit ports profiles restart
-	secrets shm_size stop_grace_period stop_signal user volumes`)
+	secrets shm_size stop_grace_period stop_signal user volumes working_dir`)
+
+// harmlessBuild lists the keys of a build that can be dropped with a warning, as the same thing is built without them.
+var harmlessBuild = strings.Fields(`
+	cache_from cache_to extra_hosts isolation labels network no_cache provenance pull sbom shm_size tags ulimits`)
+
+// changesWhatRuns reports whether dropping a key would build or run something other than was written.
+func changesWhatRuns(key string) bool {
+	if within, ok := strings.CutPrefix(key, "build."); ok {
+		return !slices.Contains(harmlessBuild, within)
+	}
+	return slices.Contains([]string{"post_start", "pre_start", "pre_stop", "provider", "runtime"}, key)
+}
 
 func (c *conversion) nameOtherKeys() error {
 	s := c.service
@@ -30,7 +44,15 @@ func (c *conversion) nameOtherKeys() error {
 	if err := json.Unmarshal(text, &tree); err != nil {
 		return fmt.Errorf("list its keys: %w", err)
 	}
-	if others := otherKeys("", tree); len(others) > 0 {
+	others := otherKeys("", tree)
+	if at := slices.IndexFunc(others, changesWhatRuns); at >= 0 {
+		remedy := "remove it"
+		if strings.HasPrefix(others[at], "build.") {
+			remedy = "remove it, or run `docker compose build` and put the image's name in place of build"
+		}
+		return fault.Invalid.Errorf("%s cannot be honoured, and without it something else would be built or run: %s", others[at], remedy)
+	}
+	if len(others) > 0 {
 		c.warnf("cannot honour %s", strings.Join(others, ", "))
 	}
 	return nil

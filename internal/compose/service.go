@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +40,9 @@ func (c *conversion) convert() (App, error) {
 	if err := c.setMounts(); err != nil {
 		return App{}, err
 	}
-	c.setProcess()
+	if err := c.setProcess(); err != nil {
+		return App{}, err
+	}
 	c.setLimits()
 	c.setReady()
 	c.setPorts()
@@ -72,6 +75,10 @@ func (c *conversion) warnf(format string, args ...any) {
 func (c *conversion) setSource() (dir string, err error) {
 	build := c.service.Build
 	switch {
+	case c.service.PullPolicy == types.PullPolicyNever && build == nil:
+		return "", fault.Invalid.Errorf("pull_policy: never cannot be honoured: remove it, as an image that was built here is not pulled in any case")
+	case c.service.Platform != "" && c.service.Platform != "linux/"+runtime.GOARCH:
+		return "", fault.Invalid.Errorf("platform: %s cannot be honoured, as a node runs images for its own: remove it", c.service.Platform)
 	case build == nil && c.service.Image == "":
 		return "", fault.Invalid.Errorf("it has neither image nor build: give it one")
 	case build == nil:
@@ -87,21 +94,28 @@ func (c *conversion) setSource() (dir string, err error) {
 	if !filepath.IsLocal(c.doc.Dockerfile) {
 		return "", fault.Invalid.Errorf("build.dockerfile %s is outside the context, which is all that is shipped: move it in", file)
 	}
+	c.doc.BuildTarget = build.Target
+	for _, arg := range slices.Sorted(maps.Keys(build.Args)) {
+		if value := build.Args[arg]; value != nil { // One with no value keeps the Dockerfile's.
+			c.doc.BuildArgs = append(c.doc.BuildArgs, arg+"="+*value)
+		}
+	}
 	if c.service.Image != "" {
 		c.warnf("image: what is built is not tagged %s; remove build to run that image", c.service.Image)
 	}
 	return build.Context, nil
 }
 
-func (c *conversion) setProcess() {
+func (c *conversion) setProcess() error {
 	s := c.service
+	c.doc.WorkingDir = s.WorkingDir
 	c.doc.Entrypoint, c.doc.Command, c.doc.User = s.Entrypoint, s.Command, s.User
 	if s.Entrypoint != nil && len(s.Entrypoint) == 0 {
 		// An entrypoint replaces the image's command too, so this runs the same.
 		c.doc.Entrypoint, c.doc.Command = s.Command, nil
 	}
 	if len(c.doc.Entrypoint)+len(c.doc.Command) == 0 && (s.Entrypoint != nil || s.Command != nil) {
-		c.warnf("an empty entrypoint or command cannot be honoured: the image's own is used")
+		return fault.Invalid.Errorf("an empty entrypoint or command cannot be honoured, and the image's own would run: write out the command")
 	}
 	c.doc.Stop.Signal = s.StopSignal
 	if s.StopGracePeriod != nil {
@@ -117,6 +131,7 @@ func (c *conversion) setProcess() {
 	if s.Restart == types.RestartPolicyNo {
 		c.warnf(`restart: "no" cannot be honoured: an app that ends is started again`)
 	}
+	return nil
 }
 
 func (c *conversion) setLimits() {

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -36,21 +36,18 @@ func (c *conversion) variables() map[string]string {
 	set := make(map[string]string)
 	for _, variable := range slices.Sorted(maps.Keys(c.service.Environment)) {
 		value := c.service.Environment[variable]
-		if value == nil || c.setsAnyway(variable, *value) {
+		if value == nil {
 			continue
 		}
 		if err := name.CheckVariable(variable, *value); err != nil {
 			c.warnf("environment: %s is not passed on (%v)", variable, err)
 		} else if variable == RecordVariable {
 			c.warnf("environment: %s is not passed on (torpor sets it itself)", variable)
+		} else if variable == manifest.DataVariable { // The node checks it before it has the secrets.
+			c.doc.Env.DataDir = value
 		} else {
 			set[variable] = *value
 		}
 	}
 	return set
-}
-
-// setsAnyway reports whether the node gives a variable this very value.
-func (c *conversion) setsAnyway(variable, value string) bool {
-	return c.doc.Port != 0 && (variable == "PORT" && value == strconv.Itoa(c.doc.Port) || variable == "HOST" && value == "0.0.0.0")
 }

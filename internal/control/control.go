@@ -95,7 +95,7 @@ type Control struct {
 	codes    codes
 	signIns  signIns
 	removals removals
-	building chan struct{} // holds a token for each build under way
+	builds   *buildQueue
 	files    fileLocks
 	pending  pendingPreviews
 	pruning  pruning
@@ -107,7 +107,7 @@ type Control struct {
 // New returns a Control.
 func New(cfg Config) *Control {
 	c := &Control{
-		cfg: cfg, building: make(chan struct{}, max(2, runtime.NumCPU())),
+		cfg: cfg, builds: newBuildQueue(max(2, runtime.NumCPU())),
 		renewed: make(chan struct{}, 1),
 		pruning: pruning{added: make(chan struct{}, 1), apps: make(map[name.App]bool)},
 	}

@@ -16,8 +16,8 @@ type Images interface {
 }
 
 // makeImage fixes a release's image, and completes its manifest from that.
-func (c *Control) makeImage(ctx context.Context, release *catalog.Release, output func([]string)) error {
-	id, facts, err := c.cfg.Images.MakeImage(ctx, release, c.cfg.Workspace.ReleaseDir(release.App, release.ID), output)
+func (c *Control) makeImage(ctx context.Context, s Shipment, release *catalog.Release) error {
+	id, facts, err := c.cfg.Images.MakeImage(ctx, release, c.cfg.Workspace.ReleaseDir(release.App, release.ID), s.Output)
 	if err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
@@ -25,7 +25,7 @@ func (c *Control) makeImage(ctx context.Context, release *catalog.Release, outpu
 	if err := release.Manifest.Complete(facts); err != nil {
 		return fmt.Errorf("with the image's own ports and volumes: %w", err)
 	}
-	return nil
+	return c.checkDataStaysInSight(s, release.Manifest, facts)
 }
 
 // dropImages lets the engine remove the images of releases that are no more.

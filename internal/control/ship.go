@@ -97,14 +97,14 @@ func (c *Control) makeFiles(ctx context.Context, s Shipment, release *catalog.Re
 		return nil, err
 	}
 	if !release.Manifest.Build.IsZero() || release.Manifest.IsContainer() {
-		if err := c.build(ctx, release, s.Output); err != nil {
+		if err := c.build(ctx, s, release); err != nil {
 			return nil, err
 		}
 	}
 	if release.Sealed, err = c.cfg.Workspace.SealRelease(ctx, release); err != nil {
 		return nil, err
 	}
-	return warnings, c.publish(ctx, release)
+	return append(warnings, c.unusedSecrets(release)...), c.publish(ctx, release)
 }
 
 func (c *Control) unpack(s Shipment, release *catalog.Release, dir string) error {
@@ -145,29 +145,24 @@ func readManifest(dir string, app name.App) (*manifest.Manifest, error) {
 	return m, err
 }
 
-func (c *Control) build(ctx context.Context, release *catalog.Release, output func([]string)) error {
-	select {
-	case c.building <- struct{}{}:
-		defer func() { <-c.building }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+func (c *Control) build(ctx context.Context, s Shipment, release *catalog.Release) error {
+	leave, err := c.builds.enter(ctx, release.App, s.Output)
+	if err != nil {
+		return err
 	}
+	defer leave()
 	ctx, cancel := context.WithTimeoutCause(ctx, c.cfg.BuildTimeout,
 		fmt.Errorf("it took more than %s, which `serve --build-timeout` sets", human.Duration(c.cfg.BuildTimeout)))
 	defer cancel()
 
 	if release.Manifest.IsContainer() {
-		return c.makeImage(ctx, release, output)
+		return c.makeImage(ctx, s, release)
 	}
-	scope := release.App.Default()
-	if release.Preview != "" {
-		scope = release.App.Previews()
-	}
-	spec, err := c.cfg.Workspace.Build(ctx, release, c.cfg.Catalog.Secrets(scope).Next())
+	spec, err := c.cfg.Workspace.Build(ctx, release, c.cfg.Catalog.Secrets(secretsScope(release)).Next())
 	if err != nil {
 		return err
 	}
-	exit, err := runner.Run(ctx, c.cfg.Runner, spec, func(_ time.Time, lines []string) { output(lines) })
+	exit, err := runner.Run(ctx, c.cfg.Runner, spec, func(_ time.Time, lines []string) { s.Output(lines) })
 	if err == nil && !exit.OK() {
 		err = fmt.Errorf("it %s", exit)
 	}

@@ -3,6 +3,7 @@
 package envfile
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 
@@ -21,8 +22,9 @@ var wellFormed = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 //	PLAIN = trimmed text  # a comment needs a space before it
 //	export SINGLE='taken as it is, over any number of lines'
 //	DOUBLE="likewise, but for \n \r \t \" \\ and \$"
+//	URL=https://${PLAIN}/
 //
-// Nothing is interpolated. A name may repeat only with the same value.
+// Outside single quotes, ${NAME} is the value on an earlier line. A name may repeat only with the same value.
 func Parse(file string, data []byte) (map[string]string, error) {
 	if err := textfile.CheckSize(file, data, MaxSize); err != nil {
 		return nil, err
@@ -33,7 +35,8 @@ func Parse(file string, data []byte) (map[string]string, error) {
 	}
 	variables := map[string]string{}
 	lineOf := map[string]int{}
-	for s := (scanner{rest: text, line: 1}); s.more(); {
+	size := 0
+	for s := (scanner{rest: text, line: 1, earlier: variables}); s.more(); {
 		line := s.line
 		key, value, err := s.pair()
 		if err == nil {
@@ -44,6 +47,10 @@ func Parse(file string, data []byte) (map[string]string, error) {
 		}
 		if earlier, ok := variables[key]; ok && earlier != value {
 			return nil, textfile.Errorf(file, line, "%.40s has another value on line %d: keep one of the two", key, lineOf[key])
+		}
+		size += len(value)
+		if size > MaxSize {
+			return nil, textfile.Errorf(file, line, "with their variables filled in, the values up to here are over 1 MiB: shorten them")
 		}
 		variables[key], lineOf[key] = value, line
 	}
@@ -56,5 +63,5 @@ func check(key, value string) error {
 	if !wellFormed.MatchString(key) {
 		return errors.New("the text before = is not a variable name: use letters, digits and underscores, and no digit first")
 	}
-	return name.CheckVariable(key, value)
+	return cmp.Or(name.CheckVariable(key, value), refuse(value, foreignValue))
 }

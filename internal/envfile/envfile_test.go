@@ -19,7 +19,9 @@ func TestValuesAreReadAsDotenvWritesThem(t *testing.T) {
 		"A=a#b\t# comment":             "a#b",
 		"A=a=b==":                      "a=b==",
 		`A=it's "so"\n`:                `it's "so"\n`,
-		"A=$B ${C}":                    "$B ${C}",
+		"A=$2y$10$N9qo8u pa$word$":     "$2y$10$N9qo8u pa$word$",
+		`A=Server=x;Database=y`:        "Server=x;Database=y",
+		`A=C:\bin\tool`:                `C:\bin\tool`,
 		"  export\tA  =  one two  ":    "one two",
 		"# comment\n\n  # B=2\nA=1\n":  "1",
 		"A=1\nA='1'":                   "1",
@@ -54,7 +56,7 @@ func TestFaultsAreRefusedByLineWithoutShowingSecrets(t *testing.T) {
 		{"A='secret\nB='secret'", ".env:1: the quote that opens here closes in the middle of line 2: close it where the value ends"},
 		{`A="sec"ret`, `.env:1: there is text after the closing quote: quote the whole value, and write a " within double quotes as \"`},
 		{"A=secret\n\nA=other", ".env:3: A has another value on line 1: keep one of the two"},
-		{"PORT=secret", ".env:1: torpor sets PORT itself: leave it out"},
+		{"TORPOR_TOKEN=secret", ".env:1: torpor sets TORPOR_TOKEN itself: leave it out"},
 		{"A=1\nB=secr\xe9t", ".env:2: this line is not UTF-8 text: save the file as plain text in UTF-8"},
 		{strings.Repeat("#", envfile.MaxSize+1), ".env: the file is over the limit of 1 MiB: make it smaller"},
 	} {
@@ -65,9 +67,47 @@ func TestFaultsAreRefusedByLineWithoutShowingSecrets(t *testing.T) {
 	}
 }
 
+func TestReferenceIsTheValueOnAnEarlierLine(t *testing.T) {
+	got, err := envfile.Parse(".env", []byte("N='a$B'\nBARE=${N}/x\nDOUBLE=\"${N} \\${N}\"\nSINGLE='${N}'"))
+	want := map[string]string{"N": "a$B", "BARE": "a$B/x", "DOUBLE": "a$B ${N}", "SINGLE": "${N}"}
+	if !maps.Equal(got, want) || err != nil {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestSyntaxThatDialectsReadDifferentlyIsRefusedByLine(t *testing.T) {
+	for line, want := range map[string]string{
+		"A=`secret`":                        "backticks",
+		`A=$'secret\n'`:                     "shell's",
+		"A=“secret”":                        "curly quotes",
+		"A=secret\\\nB=2":                   "ends with a backslash",
+		`A=secret\ too`:                     "backslash outside quotes",
+		"export A=secret B=2":               "several variables",
+		"A=secret; export B=2":              "several variables",
+		"A=${secret}":                       "no earlier line",
+		`A="${N:-secret}"`:                  "more than a name",
+		"A=$(cat secret)":                   "more than a name",
+		"A=$$2y$$10$$secret":                "more than a name",
+		"A=$HOME/secret":                    "write ${NAME}",
+		`A="$n/secret"`:                     "write ${NAME}",
+		`A="secret\u00e9"`:                  "escape",
+		`A="secret\'s"`:                     "escape",
+		"A=\"secret\\\ntoo\"":               "escape",
+		"A: secret":                         "not NAME=value",
+		`A="""secret"""`:                    "after the closing quote",
+		"A=ENC[AES256_GCM,secret]":          "encrypted",
+		"A=" + strings.Repeat("${n}", 2000): "over 1 MiB",
+	} {
+		_, err := envfile.Parse(".env", []byte("n="+strings.Repeat("x", 1000)+"\n"+line))
+		if err == nil || !strings.HasPrefix(err.Error(), ".env:2: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%.40q: got %v, want line 2 and %q", line, err, want)
+		}
+	}
+}
+
 func FuzzVariablesSurviveBeingWrittenAgain(f *testing.F) {
 	f.Add("# c\nexport A = 1 # c\nB='x\ny'\nC=\"\\\"\\r\"\n")
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\r", `\r`)
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "\r", `\r`)
 	f.Fuzz(func(t *testing.T, text string) {
 		want, err := envfile.Parse(".env", []byte(text))
 		if err != nil {

@@ -11,14 +11,14 @@ var (
 	errNotPair    = errors.New("this line is not NAME=value: start a comment with #, and put a value of several lines in quotes")
 	errUnclosed   = errors.New("the quote that opens here is never closed: add the closing one")
 	errAfterQuote = errors.New(`there is text after the closing quote: quote the whole value, and write a " within double quotes as \"`)
-
-	unescape = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
 )
 
 // scanner takes an env file apart.
 type scanner struct {
 	rest string // what is still to read
 	line int    // the line on which rest starts
+
+	earlier map[string]string // the variables that a value may refer to
 }
 
 // more skips blank lines and comments, and reports whether anything is left.
@@ -40,7 +40,9 @@ func (s *scanner) pair() (key, value string, err error) {
 		return "", "", errNotPair
 	}
 	key = strings.TrimSpace(before)
-	if words := strings.Fields(key); len(words) == 2 && words[0] == "export" {
+	words := strings.Fields(key)
+	exported := len(words) == 2 && words[0] == "export"
+	if exported {
 		key = words[1]
 	}
 	s.skip(len(before) + len("="))
@@ -48,11 +50,24 @@ func (s *scanner) pair() (key, value string, err error) {
 	trimmed := strings.TrimLeftFunc(after, unicode.IsSpace)
 	if !strings.HasPrefix(trimmed, `"`) && !strings.HasPrefix(trimmed, `'`) {
 		s.skip(len(after))
-		return key, strings.TrimSpace(cutComment(after)), nil
+		value, err = s.bare(strings.TrimSpace(cutComment(after)), exported)
+		return key, value, err
 	}
 	s.skip(len(after) - len(trimmed))
 	value, err = s.quoted()
 	return key, value, err
+}
+
+// bare reads a value that has no quotes.
+func (s *scanner) bare(text string, exported bool) (string, error) {
+	err := refuse(text, foreignBare)
+	if err == nil && exported {
+		err = refuse(text, foreignExported)
+	}
+	if err != nil {
+		return "", err
+	}
+	return expand(text, reference, s.earlier)
 }
 
 // quoted reads a value from its opening quote to the end of its last line.
@@ -62,14 +77,15 @@ func (s *scanner) quoted() (string, error) {
 		return "", errUnclosed
 	}
 	value := s.rest[1:end]
+	var err error
 	if s.rest[0] == '"' {
-		value = unescape.Replace(value)
+		value, err = expand(value, special, s.earlier)
 	}
 	opened := s.line
 	s.skip(end + 1)
 	switch {
 	case strings.TrimSpace(cutComment(s.restOfLine())) == "":
-		return value, nil
+		return value, err
 	case s.line != opened:
 		return "", fmt.Errorf("the quote that opens here closes in the middle of line %d: close it where the value ends", s.line)
 	}

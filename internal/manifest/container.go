@@ -2,10 +2,13 @@ package manifest
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/torpor-host/torpor/internal/name"
 )
 
 const (
@@ -26,6 +29,12 @@ type ImageFacts struct {
 	Ports      []int    // TCP, in order
 	Volumes    []string // in order
 	StopSignal string
+	Env        Env
+}
+
+// HasVolumeAt reports whether the image declares a volume at a place.
+func (f ImageFacts) HasVolumeAt(target Place) bool {
+	return slices.ContainsFunc(f.Volumes, func(volume string) bool { return Place(path.Clean("/"+volume)) == target })
 }
 
 // Complete fills in what the manifest leaves to its image. Each of the image's
@@ -40,6 +49,9 @@ func (m *Manifest) Complete(image ImageFacts) error {
 		}
 	}
 	if m.Serves() && m.Port == 0 {
+		m.Port = m.portByEnv(image)
+	}
+	if m.Serves() && m.Port == 0 {
 		m.Port = containerPort
 		if free := slices.DeleteFunc(slices.Clone(image.Ports), m.bindsItself); len(free) == 1 {
 			m.Port = free[0]
@@ -47,6 +59,7 @@ func (m *Manifest) Complete(image ImageFacts) error {
 			m.Port = 80
 		}
 	}
+	m.completeEnv(image)
 	for _, volume := range image.Volumes {
 		target := Place(path.Clean("/" + volume))
 		switch {
@@ -71,7 +84,7 @@ func VolumeSource(target Place) string {
 
 func (m *Manifest) checkContainer() error {
 	if !m.IsContainer() {
-		return cmp.Or(m.checkNoContainerKeys(), m.Limits.check())
+		return cmp.Or(m.checkNoContainerKeys(), m.checkProcessEnv(), m.checkBuildKeys(), m.Limits.check())
 	}
 	noUse := func(k key, remedy string) error { return k.errorf("has no use in a container: %s", remedy) }
 	switch {
@@ -89,10 +102,12 @@ func (m *Manifest) checkContainer() error {
 		return key("listen").errorf(`is %q: a container listens on a port, so remove it`, m.Listen)
 	case m.Dockerfile != "" && m.Dockerfile.check("dockerfile") != nil:
 		return m.Dockerfile.check("dockerfile")
+	case m.WorkingDir != "" && (!path.IsAbs(m.WorkingDir) || strings.ContainsFunc(m.WorkingDir, unicode.IsControl)):
+		return key("working_dir").errorf(`is %.80q: write a path in the container, such as "/app"`, m.WorkingDir)
 	case len(m.TCP) > 0 && m.TCP[0].Port == 0:
 		return key("tcp").item(0).child("port").errorf("is missing: give the number that the container listens on")
 	}
-	return cmp.Or(checkCommand("entrypoint", m.Entrypoint), m.ShmSize.check("shm_size", 1), m.checkDevices(), m.Limits.check())
+	return cmp.Or(checkCommand("entrypoint", m.Entrypoint), m.ShmSize.check("shm_size", 1), m.checkDevices(), m.checkBuildKeys(), m.Limits.check())
 }
 
 func (m *Manifest) checkNoContainerKeys() error {
@@ -101,11 +116,43 @@ func (m *Manifest) checkNoContainerKeys() error {
 		given bool
 	}{
 		{"user", m.User != ""}, {"entrypoint", !m.Entrypoint.IsZero()}, {"devices", len(m.Devices) > 0},
-		{"shm_size", m.ShmSize != ""},
+		{"shm_size", m.ShmSize != ""}, {"working_dir", m.WorkingDir != ""}, {"plain_env", m.PlainEnv != nil},
 	} {
 		if c.given {
 			return c.errorf("is for containers: add image or dockerfile, or remove it")
 		}
+	}
+	return nil
+}
+
+func (m *Manifest) checkProcessEnv() error {
+	for _, variable := range slices.Sorted(maps.Keys(m.Env)) {
+		if err := name.CheckProcessVariable(variable); err != nil {
+			return key("env").child(variable).blame(err)
+		}
+	}
+	return nil
+}
+
+func (m *Manifest) checkBuildKeys() error {
+	const args, target key = "build_args", "build_target"
+	switch {
+	case m.Dockerfile == "" && m.BuildTarget != "":
+		return target.errorf("is for a Dockerfile: add dockerfile, or remove it")
+	case m.Dockerfile == "" && len(m.BuildArgs) > 0:
+		return args.errorf("is for a Dockerfile: add dockerfile, or remove it")
+	case strings.ContainsFunc(m.BuildTarget, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }):
+		return target.errorf("is %.40q: write the name that follows AS in the Dockerfile", m.BuildTarget)
+	}
+	given := make(map[string]bool)
+	for i, arg := range m.BuildArgs {
+		argName, _, hasValue := strings.Cut(arg, "=")
+		if !hasValue || argName == "" || strings.ContainsFunc(argName, unicode.IsSpace) {
+			return args.item(i).errorf(`has an item that is not NAME=value: write one such as "MODE=live"`)
+		} else if given[argName] {
+			return args.item(i).errorf("has %.40s twice: keep one", argName)
+		}
+		given[argName] = true
 	}
 	return nil
 }

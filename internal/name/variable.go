@@ -28,7 +28,7 @@ func CheckVariable(key, value string) error {
 	switch {
 	case !isVariable(key):
 		return fault.Invalid.Errorf("%.40q is not a variable name: use letters, digits and underscores, and no digit first", key)
-	case slices.Contains(reserved, key) || strings.HasPrefix(key, "TORPOR_"):
+	case strings.HasPrefix(key, "TORPOR_"):
 		return fault.Invalid.Errorf("torpor sets %s itself: leave it out", key)
 	case strings.ContainsRune(value, 0) || !utf8.ValidString(value):
 		return fault.Invalid.Errorf("the value of %s is not UTF-8 text: encode it, as base64 for example", key)

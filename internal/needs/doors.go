@@ -114,8 +114,8 @@ func targetsOf(r catalog.Resolved) (targets []tcp.Target) {
 
 // variables returns those that lead to one port of a dependency. The first of
 // its ports also gives the plain ones.
-func variables(need manifest.Need, m *manifest.Manifest, index int, host string, number int) (env []string) {
-	prefix, port := need.Prefix(), strconv.Itoa(number)
+func variables(prefix string, m *manifest.Manifest, index int, host string, number int) (env []string) {
+	port := strconv.Itoa(number)
 	if index == 0 || len(m.TCP) == 0 {
 		env = append(env, prefix+"HOST="+host, prefix+"PORT="+port)
 	}

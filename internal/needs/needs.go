@@ -121,13 +121,17 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 	if shown, ok := b.keeper.Shown(dependency.Name); ok {
 		dependency = shown
 	}
+	prefix := need.Prefix()
+	if r.Release.Manifest.GetsOnlyPrefixedEnv() {
+		prefix = "TORPOR_" + prefix
+	}
 	var host netip.Addr
 	switch m := dependency.Release.Manifest; {
 	case !r.Release.Manifest.IsContainer():
 	case m.IsContainer(): // They share a network.
 		lease.addPeer(runner.Peer{Name: need.Name(), Instance: dependency.ID})
 		for _, target := range targetsOf(dependency) {
-			lease.add(func() {}, nil, variables(need, m, target.Index, need.Name(), ownPort(m, target.Index)))
+			lease.add(func() {}, nil, variables(prefix, m, target.Index, need.Name(), ownPort(m, target.Index)))
 		}
 		return nil
 	default:
@@ -141,7 +145,7 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 		if err != nil {
 			return err
 		}
-		lease.add(release, []runner.Link{link}, variables(need, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
+		lease.add(release, []runner.Link{link}, variables(prefix, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
 	}
 	return nil
 }

@@ -17,6 +17,9 @@ type Container struct {
 	Devices    []string
 	ShmSize    int64
 	Peers      []Peer
+	WorkingDir string // empty for the image's
+	// PlainAddress tells it where to listen by HOST and PORT, and not by TORPOR_HOST and TORPOR_PORT.
+	PlainAddress bool
 }
 
 // Mount brings a path of the machine's into a container.

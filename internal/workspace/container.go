@@ -20,6 +20,7 @@ func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 	m, data := r.Release.Manifest, w.DataDir(r.Name, r.ID)
 	c := &runner.Container{
 		Image: r.Release.Image, Entrypoint: m.Entrypoint, User: m.User, Devices: m.Devices, ShmSize: m.ShmSize.Bytes(),
+		WorkingDir: m.WorkingDir, PlainAddress: m.ForcesPlainEnv(),
 		Mounts: []runner.Mount{{Source: filepath.Dir(w.cfg.ContainerSocket), Target: manifest.ContainerControl, ReadOnly: true}},
 	}
 	if err := errors.Join(w.checkDevices(m), makeOpenDir(data)); err != nil {
@@ -36,6 +37,36 @@ func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 		c.Mounts = append(c.Mounts, runner.Mount{Source: source, Target: mount.Target.Path(), ReadOnly: mount.ReadOnly, Populate: !mount.IsOutside()})
 	}
 	return c, nil
+}
+
+// addContainerEnv adds the variables that are paths in a container.
+func (w *Workspace) addContainerEnv(env environment, m *manifest.Manifest) {
+	env["TORPOR_CONTROL_SOCKET"] = manifest.ContainerControl + "/" + filepath.Base(w.cfg.ContainerSocket)
+	if m.ForcesPlainEnv() {
+		env[manifest.DataVariable] = manifest.ContainerData
+	} else {
+		env["TORPOR_"+manifest.DataVariable] = manifest.ContainerData
+	}
+}
+
+// HasUnmountedFiles reports whether an instance's data directory has a file that none of its mounts leads to,
+// $HOME aside, and whether that directory is here at all.
+func (w *Workspace) HasUnmountedFiles(r catalog.Resolved) (has, present bool) {
+	dir := w.DataDir(r.Name, r.ID)
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		missing := errors.Is(err, fs.ErrNotExist)
+		return !missing, !missing
+	}
+	mounted := []string{homeDir, "volumes", "image-volumes"} // Those two may hold the sources of earlier releases' mounts.
+	for _, mount := range r.Release.Manifest.Mounts {
+		top, _, _ := strings.Cut(path.Clean(mount.Source), "/")
+		mounted = append(mounted, top)
+	}
+	left := maxSearched
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return !slices.Contains(mounted, e.Name()) && (!e.IsDir() || hasFile(filepath.Join(dir, e.Name()), "", &left))
+	}), true
 }
 
 // sourceOf returns the real path of a container's mount. The engine would follow

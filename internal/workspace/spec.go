@@ -44,7 +44,6 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 		return runner.Spec{}, err
 	}
 	maps.Copy(env, environment{
-		"DATA_DIR":              w.DataDir(r.Name, r.ID),
 		"TORPOR_INSTANCE":       string(r.Name),
 		"TORPOR_RELEASE":        r.Release.Number.String(),
 		"TORPOR_CONTROL_SOCKET": w.cfg.ControlSocket,
@@ -56,9 +55,13 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 	if m.Handshake != nil {
 		maps.Copy(env, handshake.Env(m.Handshake, string(r.Name), w.cfg.Keys.Handshake().Public().(ed25519.PublicKey)))
 	}
-	if m.IsContainer() {
-		env["DATA_DIR"], env["TORPOR_CONTROL_SOCKET"] = manifest.ContainerData, manifest.ContainerControl+"/"+filepath.Base(w.cfg.ContainerSocket)
-	} else if w.cfg.InPlace == nil {
+	switch {
+	case m.IsContainer():
+		w.addContainerEnv(env, m)
+	case w.cfg.InPlace != nil:
+		env["DATA_DIR"] = w.DataDir(r.Name, r.ID)
+	default:
+		env["DATA_DIR"] = w.DataDir(r.Name, r.ID)
 		env["HOME"] = filepath.Join(env["DATA_DIR"], homeDir)
 		spec.UserName = w.nameUser(env, r.Name.App())
 	}
@@ -171,6 +174,9 @@ func (w *Workspace) environment(m *manifest.Manifest, sealed ...[]byte) (environ
 		secrets, err := w.cfg.Keys.Unseal(s)
 		if err != nil {
 			return nil, err
+		}
+		if !m.IsContainer() { // They may have been set before the app was deployed, or while it was a container.
+			maps.DeleteFunc(secrets, func(key, _ string) bool { return name.CheckProcessVariable(key) != nil })
 		}
 		maps.Copy(env, secrets)
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/moby/moby/client"
@@ -17,18 +18,24 @@ import (
 	"github.com/moby/patternmatcher/ignorefile"
 
 	"github.com/torpor-host/torpor/internal/fault"
+	"github.com/torpor-host/torpor/internal/manifest"
 )
 
-const ignoreFile = ".dockerignore"
+const (
+	ignoreFile    = ".dockerignore"
+	maxDockerfile = 1 << 20
+)
 
-func (r *Runner) build(ctx context.Context, dir, dockerfile, tag string, say func([]string)) error {
+func (r *Runner) build(ctx context.Context, dir string, m *manifest.Manifest, tag string, say func([]string)) error {
+	dockerfile := m.Dockerfile.Path()
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = root.Close() }()
-	if _, err := root.Stat(dockerfile); err != nil {
-		return fault.Invalid.Errorf("dockerfile is %q, which was not uploaded: check its name, and that no ignore file leaves it out", dockerfile)
+	args, err := buildArgs(root, m)
+	if err != nil {
+		return err
 	}
 	ignored, err := readIgnored(root, dockerfile)
 	if err != nil {
@@ -44,7 +51,8 @@ func (r *Runner) build(ctx context.Context, dir, dockerfile, tag string, say fun
 	defer packer.Wait()
 	defer func() { _ = files.Close() }()
 	built, err := r.engine.ImageBuild(ctx, files, client.ImageBuildOptions{
-		Dockerfile: dockerfile, Tags: []string{tag}, Remove: true, ForceRemove: true, AuthConfigs: config.logins(ctx),
+		Dockerfile: dockerfile, Target: m.BuildTarget, BuildArgs: args,
+		Tags: []string{tag}, Remove: true, ForceRemove: true, AuthConfigs: config.logins(ctx),
 	})
 	if err == nil {
 		err = relay(built.Body, say)
@@ -55,8 +63,39 @@ func (r *Runner) build(ctx context.Context, dir, dockerfile, tag string, say fun
 	return nil
 }
 
+// buildArgs checks the Dockerfile, and returns the arguments to build it with.
+func buildArgs(root *os.Root, m *manifest.Manifest) (map[string]*string, error) {
+	dockerfile := m.Dockerfile.Path()
+	if info, err := root.Stat(dockerfile); err != nil {
+		return nil, fault.Invalid.Errorf("dockerfile is %q, which was not uploaded: check its name, and that no ignore file leaves it out", dockerfile)
+	} else if !info.Mode().IsRegular() || info.Size() > maxDockerfile {
+		return nil, fault.Invalid.Errorf("dockerfile is %q, which is no file of up to 1 MiB: name the Dockerfile itself", dockerfile)
+	}
+	text, err := root.ReadFile(dockerfile)
+	if err != nil {
+		return nil, err
+	}
+	automatic, err := readDockerfile(string(text))
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%s, %w", dockerfile, err)
+	}
+	args := make(map[string]*string)
+	for key, value := range automatic {
+		args[key] = &value
+	}
+	for _, arg := range m.BuildArgs {
+		key, value, _ := strings.Cut(arg, "=")
+		args[key] = &value
+	}
+	return args, nil
+}
+
+// readIgnored prefers the Dockerfile's own ignore file, as BuildKit does.
 func readIgnored(root *os.Root, dockerfile string) (*patternmatcher.PatternMatcher, error) {
-	text, err := root.ReadFile(ignoreFile)
+	text, err := root.ReadFile(dockerfile + ignoreFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = root.ReadFile(ignoreFile)
+	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

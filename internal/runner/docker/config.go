@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
@@ -21,18 +22,31 @@ import (
 )
 
 // address returns the variables that tell a container where to listen.
-func address(port int) []string {
+func address(port int, plain bool) []string {
 	if port == 0 {
 		return nil
 	}
-	return []string{"HOST=0.0.0.0", "PORT=" + strconv.Itoa(port)}
+	prefix := "TORPOR_"
+	if plain {
+		prefix = ""
+	}
+	return []string{prefix + "HOST=0.0.0.0", prefix + "PORT=" + strconv.Itoa(port)}
+}
+
+// withAddress returns env with the variables of address in place of their namesakes.
+func withAddress(env, address []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		key, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(address, func(own string) bool { return strings.HasPrefix(own, key+"=") })
+	})
+	return append(kept, address...)
 }
 
 // describe returns the container that runs a spec, less its name and labels.
 func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.ContainerCreateOptions {
 	c, attached := spec.Container, spec.Stdio != nil
 	config := &container.Config{
-		Image: c.Image, User: c.User, Env: slices.Concat(spec.Env, address(spec.Port)),
+		Image: c.Image, User: c.User, WorkingDir: c.WorkingDir, Env: withAddress(spec.Env, address(spec.Port, c.PlainAddress)),
 		Entrypoint: c.Entrypoint.Argv(), Cmd: spec.Command.Argv(),
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, // Its requests would go uncounted.
 		OpenStdin:   attached, StdinOnce: attached, AttachStdin: attached,

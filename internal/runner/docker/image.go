@@ -14,6 +14,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/moby/moby/api/pkg/authconfig"
+	imagetypes "github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 
@@ -42,7 +43,7 @@ func (r *Runner) MakeImage(ctx context.Context, release *catalog.Release, dir st
 	}
 	m, tag := release.Manifest, r.tagOf(release)
 	if m.Dockerfile != "" {
-		err = r.build(ctx, dir, m.Dockerfile.Path(), tag, say)
+		err = r.build(ctx, dir, m, tag, say)
 	} else if err = r.fetchImage(ctx, m.Image, say); err == nil {
 		_, err = r.engine.ImageTag(ctx, client.ImageTagOptions{Source: m.Image, Target: tag})
 	}
@@ -63,6 +64,11 @@ func factsOf(image client.ImageInspectResult) (facts manifest.ImageFacts) {
 		}
 	}
 	slices.Sort(facts.Ports)
+	facts.Env = make(manifest.Env)
+	for _, variable := range image.Config.Env {
+		key, value, _ := strings.Cut(variable, "=")
+		facts.Env[key] = value
+	}
 	facts.Volumes, facts.StopSignal = slices.Sorted(maps.Keys(image.Config.Volumes)), image.Config.StopSignal
 	return facts
 }
@@ -76,8 +82,10 @@ func (r *Runner) fetchImage(ctx context.Context, image string, say func([]string
 		return fault.Invalid.Errorf(`image is %.200q: write a name such as "postgres:17" (%w)`, image, invalid)
 	case missing != nil && !errdefs.IsNotFound(missing):
 		return missing
-	case missing == nil && (invalid != nil || strings.Contains(image, "@") ||
-		!slices.ContainsFunc(local.RepoDigests, func(d string) bool { return strings.HasPrefix(d, reference.FamiliarName(ref)+"@") })):
+	case missing == nil && (invalid != nil || strings.Contains(image, "@")):
+		return nil
+	case missing == nil && !r.isFromRegistry(ctx, ref, local):
+		say([]string{fmt.Sprintf("using the image %s that is here, as it is not known to have come from its registry", image)})
 		return nil
 	}
 	switch err := r.pull(ctx, ref, say); {
@@ -93,16 +101,41 @@ func (r *Runner) fetchImage(ctx context.Context, image string, say func([]string
 	return nil
 }
 
-func (r *Runner) pull(ctx context.Context, ref reference.Named, say func([]string)) error {
+// isFromRegistry reports whether an image is one that its registry has had, so that a pull replaces no local build.
+func (r *Runner) isFromRegistry(ctx context.Context, ref reference.Named, local client.ImageInspectResult) bool {
+	at := slices.IndexFunc(local.RepoDigests, func(d string) bool { return strings.HasPrefix(d, reference.FamiliarName(ref)+"@") })
+	switch {
+	case at < 0:
+		return false
+	case local.Descriptor == nil: // The classic store gives an image a digest only when it is pulled or pushed.
+		return true
+	case local.Identity != nil && slices.Contains(local.Identity.Pull, imagetypes.PullIdentity{Repository: ref.Name()}):
+		return true
+	}
+	// In containerd's store every image has a digest, so the registry is asked whether it knows this one.
+	ctx, cancel := context.WithTimeout(ctx, slowCall)
+	defer cancel()
+	login, err := encodedLogin(ctx, ref)
+	if err == nil {
+		_, err = r.engine.DistributionInspect(ctx, local.RepoDigests[at], client.DistributionInspectOptions{EncodedRegistryAuth: login})
+	}
+	return err == nil
+}
+
+func encodedLogin(ctx context.Context, ref reference.Named) (string, error) {
 	config, err := readUserConfig()
 	if err != nil {
-		return err
+		return "", err
 	}
 	login, err := config.login(ctx, reference.Domain(ref))
 	if err != nil {
-		return err
+		return "", err
 	}
-	encoded, err := authconfig.Encode(login)
+	return authconfig.Encode(login)
+}
+
+func (r *Runner) pull(ctx context.Context, ref reference.Named, say func([]string)) error {
+	encoded, err := encodedLogin(ctx, ref)
 	if err != nil {
 		return err
 	}

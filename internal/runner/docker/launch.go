@@ -51,7 +51,7 @@ func (r *Runner) newLaunch(rec record) *launch {
 func (l *launch) file(name string) string { return filepath.Join(l.dir, name) }
 
 func (l *launch) Label() runner.Label     { return l.record.Label }
-func (l *launch) Address() []string       { return address(l.Port) }
+func (l *launch) Address() []string       { return address(l.Port, false) }
 func (l *launch) Exited() <-chan struct{} { return l.exited }
 
 func (l *launch) hasExited() bool {

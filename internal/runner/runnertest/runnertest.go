@@ -106,7 +106,7 @@ func (s *Suite) Spec(script string, listen manifest.Listen) runner.Spec {
 		Env: []string{"PATH=/usr/bin:/bin", "APP=" + self, appVariable + "=1", "GORACE=atexit_sleep_ms=0"},
 	}
 	if s.image != "" {
-		spec.Container, spec.Port = &runner.Container{Image: s.image}, 8080
+		spec.Container, spec.Port = &runner.Container{Image: s.image, PlainAddress: true}, 8080
 	}
 	return spec
 }

@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+)
+
+// ownVariables returns what a container of an app's has of the variables that many images have their own use for.
+func (n dockerNode) ownVariables(instance string) string {
+	const script = `echo ${DATA_DIR-unset} ${HOST-unset} ${PORT-unset} ${API_PORT-unset} $TORPOR_DATA_DIR ${TORPOR_API_HOST:+api} $PWD`
+	return strings.TrimSpace(n.run("exec", instance, "--", "/bin/sh", "-c", script))
+}
+
+func TestImageKeepsItsOwnVariablesAndNoDeployHidesItsData(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	image := n.engine.Make(dockertest.Image{Programs: []string{"/bin/sh", "/bin/sleep"}, Changes: []string{"ENV HOST=db"}})
+	settings := []string{fmt.Sprintf("image = %q", image), `command = ["/bin/sleep", "600"]`, `listen = "none"`, `working_dir = "/tmp"`}
+	a := n.app("board", settings...)
+	a.deploy()
+	n.run("env", "set", "board", "PORT=5432")
+	equal(t, "with no mount", n.ownVariables("board"), "/data db 5432 unset /data /tmp")
+	n.run("exec", "board", "--", "/bin/sh", "-c", "echo row >$DATA_DIR/db")
+
+	n.deploy("api")
+	settings = append(settings, `mount = [{ source = "files", target = "/files" }]`, `needs = ["api"]`)
+	a.configure(settings...)
+	contains(t, n.exits(1, "deploy", a.dir), "board has data in /data", `env.DATA_DIR = "/data"`, "nothing was changed")
+	a.configure(append(settings, `env.DATA_DIR = "/data"`)...)
+	a.deploy()
+	n.run("exec", "board", "--", "/bin/sh", "-c", "test -s $DATA_DIR/db")
+
+	n.app("fresh", settings...).deploy()
+	equal(t, "with a mount", n.ownVariables("fresh"), "unset db unset unset /data api /tmp")
+}
+
+func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
+	t.Parallel()
+	n := startDockerNode(t)
+	dockerfile := "FROM " + n.image + " AS live\nARG API=unset\nENV STAGE=live API=$API\nFROM live AS dev\nENV STAGE=development\n"
+	project := n.project("store", tree{
+		"compose.yaml": `services: {web: {build: {context: ., target: live, args: {API: api.example.test}}, ports: ["3000:3000"],
+			environment: {PORT: 3000, DATA_DIR: /tmp}}}`,
+		"Dockerfile":   dockerfile + "RUN <<EOF\ntrue\nEOF\n",
+	})
+	contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit")
+	write(t, project.dir, "Dockerfile", dockerfile)
+	n.Try("", "compose", project.dir, "--timeout", "1ms") // It need not be watched until it has settled.
+	equal(t, "built", n.run("exec", "store-web", "--", "/bin/sh", "-c", "echo $STAGE $API ${HOST-unset}"), "live api.example.test unset\n")
+}
+
+func TestSecretThatOnlyAContainerMayHaveIsNotGivenToAProcess(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.run("env", "set", "blog", "SOCKET=/elsewhere")
+	a := n.app("blog")
+	contains(t, n.exits(0, "deploy", a.dir), "the secret SOCKET is not used")
+	equal(t, "SOCKET", a.variable("SOCKET"), "")
+}
