@@ -46,6 +46,7 @@ type way struct {
 type door struct {
 	*tcp.Listener
 	port, users int
+	unguarded   bool // it was inherited and takes no filter, so no new launch is sent to it
 }
 
 // use returns a door to a target: on a port, unless that is zero.
@@ -53,7 +54,7 @@ func (d *doors) use(target way, port int) (_ runner.Link, release func(), err er
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	used := d.open[target]
-	if used == nil || port != 0 && port != used.port {
+	if used == nil || port != 0 && port != used.port || port == 0 && used.unguarded {
 		if used, err = d.listen(target, port); err != nil {
 			return runner.Link{}, nil, fmt.Errorf("open a way to %s: %w", target.Instance, err)
 		}
@@ -94,7 +95,8 @@ func (d *doors) protect(opened *door, instance name.Instance) (*door, error) {
 	}
 	// A listener that takes no filter was inherited from an older node, and launches depend on it.
 	err := d.guard.ProtectListener(opened, instance)
-	if err != nil && !errors.Is(err, syscall.EOPNOTSUPP) && !errors.Is(err, syscall.ENOPROTOOPT) {
+	opened.unguarded = errors.Is(err, syscall.EOPNOTSUPP) || errors.Is(err, syscall.ENOPROTOOPT)
+	if err != nil && !opened.unguarded {
 		opened.Close()
 		return nil, err
 	}
