@@ -38,7 +38,7 @@ func TestNewLaunchIsNotSentToAnInheritedDoorThatCannotBeGuarded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := tcp.New(catalog.Part{}, &inheritance{left}, slog.Default())
+	server := tcp.New(catalog.Part{}, &inheritance{left}, nil, slog.Default())
 	defer func() { _ = server.Close() }()
 	d := doors{server: server, guard: guard, open: make(map[way]*door)}
 	target := way{Target: tcp.Target{Instance: "db"}}
