@@ -61,7 +61,9 @@ func TestReserveOutlastsAnAppThatGoesOnFillingAndIsMadeUpAfterwards(t *testing.T
 
 func TestReserveHasFilesToGiveToo(t *testing.T) {
 	r, dir := onSmallDisk(t)
-	for n := 0; os.WriteFile(filepath.Join(dir, strconv.Itoa(n)), nil, 0o600) == nil; n++ {
+	var full error
+	for n := 0; full == nil; n++ {
+		full = os.WriteFile(filepath.Join(dir, strconv.Itoa(n)), nil, 0o600)
 	}
 	if err := r.Retry(func() error { return os.MkdirAll(filepath.Join(dir, "launch", "tmp"), 0o700) }); err != nil {
 		t.Error(err)
