@@ -46,7 +46,7 @@ func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
 			environment: {PORT: 3000, DATA_DIR: /tmp}}}`,
 		"Dockerfile":   dockerfile + "RUN <<EOF\ntrue\nEOF\n",
 	})
-	contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit")
+	contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit", "Nothing was deployed")
 	write(t, project.dir, "Dockerfile", dockerfile)
 	n.Try("", "compose", project.dir, "--timeout", "1ms") // It need not be watched until it has settled.
 	equal(t, "built", n.run("exec", "store-web", "--", "/bin/sh", "-c", "echo $STAGE $API ${HOST-unset}"), "live api.example.test unset\n")

@@ -155,6 +155,8 @@ func TestDockerfileIsBuiltAndAFailedBuildChangesNothing(t *testing.T) {
 
 	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nRUN echo no good; exit 1\n")
 	contains(t, n.exits(1, "deploy", a.dir), "no good", "the build failed", "nothing was changed")
+	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nCOPY --exclude=unwanted . /src\n")
+	contains(t, n.exits(2, "deploy", a.dir), "Dockerfile, line 2: COPY --exclude needs BuildKit", "nothing was changed")
 	contains(t, n.exits(1, "deploy", n.container("blog", `image = "127.0.0.1:1/missing"`).dir), "could not be pulled", "docker login", "nothing was changed")
 	a.assertServes("v1")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/runner/docker"
 )
 
 // composing is one run of `torpor compose`.
@@ -173,12 +174,12 @@ func readRecords(ctx context.Context, node *client.Client, apps []name.App) (map
 	return records, nil
 }
 
-// checkPaths finds what is missing before the first app is deployed. Whether
+// checkPaths finds what is missing, or cannot be built, before the first app is deployed. Whether
 // a path may be mounted is the node's to say.
 func checkPaths(plan compose.Plan) error {
 	for _, app := range plan.Apps {
 		if app.Context != "" {
-			if _, err := os.Stat(app.Context + "/" + app.Manifest.Dockerfile.Path()); err != nil {
+			if err := docker.CheckDockerfile(app.Context, app.Manifest.Dockerfile.Path()); err != nil {
 				return fault.Invalid.Errorf("service %s: build: %w", app.Service, err)
 			}
 		}

@@ -39,13 +39,14 @@ func (c *conversion) variables() map[string]string {
 		if value == nil {
 			continue
 		}
-		if err := name.CheckVariable(variable, *value); err != nil {
+		switch err := name.CheckVariable(variable, *value); {
+		case err != nil:
 			c.warnf("environment: %s is not passed on (%v)", variable, err)
-		} else if variable == RecordVariable {
+		case variable == RecordVariable:
 			c.warnf("environment: %s is not passed on (torpor sets it itself)", variable)
-		} else if variable == manifest.DataVariable { // The node checks it before it has the secrets.
+		case variable == manifest.DataVariable: // The node checks it before it has the secrets.
 			c.doc.Env.DataDir = value
-		} else {
+		default:
 			set[variable] = *value
 		}
 	}

@@ -101,7 +101,7 @@ func unescape(match string) (string, error) {
 		return meant, nil
 	}
 	isCode := len(match) > 2 && (match[1] == 'u' || match[1] == 'x')
-	if isCode || strings.Contains("0abfv'`\n", match[1:]) {
+	if isCode || strings.ContainsAny(match[1:], "0abfv'`\n") {
 		return "", errEscape
 	}
 	return match, nil

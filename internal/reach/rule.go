@@ -84,16 +84,16 @@ func (g *Guard) identify(instance name.Instance) uint64 {
 	return binary.LittleEndian.Uint64(sum[:]) | 1
 }
 
-// networkOf returns the IPv4 network on which this machine has an address.
+// networkOf returns the one of this machine's IPv4 networks that has an address.
 func networkOf(address netip.Addr) (netip.Prefix, error) {
 	all, err := net.InterfaceAddrs()
 	if err != nil {
 		return netip.Prefix{}, err
 	}
 	for _, own := range all {
-		if network, err := netip.ParsePrefix(own.String()); err == nil && address.Is4() && network.Addr() == address {
+		if network, err := netip.ParsePrefix(own.String()); err == nil && address.Is4() && network.Contains(address) {
 			return network.Masked(), nil
 		}
 	}
-	return netip.Prefix{}, fmt.Errorf("no interface of this machine has the address %s", address)
+	return netip.Prefix{}, fmt.Errorf("no interface of this machine is on the network of %s", address)
 }

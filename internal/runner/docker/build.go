@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"strings"
 	"sync"
 
@@ -63,21 +64,36 @@ func (r *Runner) build(ctx context.Context, dir string, m *manifest.Manifest, ta
 	return nil
 }
 
-// buildArgs checks the Dockerfile, and returns the arguments to build it with.
-func buildArgs(root *os.Root, m *manifest.Manifest) (map[string]*string, error) {
-	dockerfile := m.Dockerfile.Path()
-	if info, err := root.Stat(dockerfile); err != nil {
-		return nil, fault.Invalid.Errorf("dockerfile is %q, which was not uploaded: check its name, and that no ignore file leaves it out", dockerfile)
+// CheckDockerfile refuses a Dockerfile in dir that is missing, or that a node would not build as it is written.
+func CheckDockerfile(dir, dockerfile string) error {
+	_, err := loadDockerfile(os.DirFS(dir), dockerfile)
+	return err
+}
+
+// loadDockerfile returns what readDockerfile does.
+func loadDockerfile(files fs.FS, dockerfile string) (map[string]string, error) {
+	dockerfile = path.Clean(dockerfile)
+	if info, err := fs.Stat(files, dockerfile); err != nil {
+		return nil, fault.Invalid.Errorf("dockerfile is %q, which is not among the files: check its name, and that no ignore file leaves it out", dockerfile)
 	} else if !info.Mode().IsRegular() || info.Size() > maxDockerfile {
 		return nil, fault.Invalid.Errorf("dockerfile is %q, which is no file of up to 1 MiB: name the Dockerfile itself", dockerfile)
 	}
-	text, err := root.ReadFile(dockerfile)
+	text, err := fs.ReadFile(files, dockerfile)
 	if err != nil {
 		return nil, err
 	}
 	automatic, err := readDockerfile(string(text))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%s, %w", dockerfile, err)
+	}
+	return automatic, nil
+}
+
+// buildArgs checks the Dockerfile, and returns the arguments to build it with.
+func buildArgs(root *os.Root, m *manifest.Manifest) (map[string]*string, error) {
+	automatic, err := loadDockerfile(root.FS(), m.Dockerfile.Path())
+	if err != nil {
+		return nil, err
 	}
 	args := make(map[string]*string)
 	for key, value := range automatic {

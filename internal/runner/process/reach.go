@@ -22,6 +22,10 @@ func (r *Runner) openGuard() (*reach.Guard, error) {
 
 // Protect implements [runner.Protector].
 func (l *launch) Protect(wanted runner.Reach) error {
+	if l.Guarded {
+		l.noteProtected(wanted, true)
+		return nil
+	}
 	if l.runner.guard == nil || l.Group == "" {
 		return nil
 	}
@@ -31,7 +35,7 @@ func (l *launch) Protect(wanted runner.Reach) error {
 		}
 	}
 	// A listener that the node made is outside the launch's cgroup, and it is too late to give it a filter.
-	l.noteProtected(wanted, l.Listen != manifest.ListenFD || l.Filtered || wanted.Open)
+	l.noteProtected(wanted, l.Listen != manifest.ListenFD || wanted.Open)
 	return nil
 }
 
@@ -45,7 +49,7 @@ func (l *launch) noteProtected(wanted runner.Reach, protected bool) {
 
 // protectGroup guards the cgroup of a launch that has yet to be spawned.
 func (l *launch) protectGroup(spec runner.Spec) error {
-	if l.runner.guard == nil || spec.Own {
+	if !l.Guarded {
 		return nil
 	}
 	if err := l.runner.guard.Protect(l.Group, spec.Reach, netip.Addr{}); err != nil {
@@ -57,9 +61,8 @@ func (l *launch) protectGroup(spec runner.Spec) error {
 
 // protectListener guards the listener that a launch is to inherit.
 func (l *launch) protectListener(listener *net.TCPListener, wanted runner.Reach) error {
-	if l.runner.guard == nil || wanted.Open {
+	if !l.Guarded || wanted.Open {
 		return nil
 	}
-	l.Filtered = true
 	return l.runner.guard.ProtectListener(listener, wanted.Instance)
 }

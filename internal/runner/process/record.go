@@ -28,8 +28,8 @@ type record struct {
 	Listen     manifest.Listen `json:"listen,omitzero"`
 	Port       int             `json:"port,omitzero"`
 	Socket     string          `json:"socket,omitzero"`
-	Inode      uint64          `json:"inode,omitzero"`    // of a listener that the node made
-	Filtered   bool            `json:"filtered,omitzero"` // that listener is guarded
+	Inode      uint64          `json:"inode,omitzero"`   // of a listener that the node made
+	Guarded    bool            `json:"guarded,omitzero"` // from its start, that listener included
 	Leader     identity        `json:"leader,omitzero"`
 	cgroup.Box                 // zero without cgroups
 }

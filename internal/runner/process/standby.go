@@ -19,7 +19,7 @@ const (
 	readersFile = "readers"
 
 	// maxParcels is how many messages may pile up in the standby's socket, besides those that it needs.
-	maxParcels = 32
+	maxParcels = 128
 	// parcelSize is how many descriptors one message takes. The kernel allows 253.
 	parcelSize = 250
 )

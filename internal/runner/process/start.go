@@ -36,6 +36,7 @@ type command struct {
 // Start implements [runner.Runner].
 func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, error) {
 	l := r.newLaunch(record{Format: recordFormat, Label: spec.Label, UID: os.Geteuid(), Listen: spec.Listen})
+	l.Guarded = r.guard != nil && !spec.Own
 	if spec.User != nil {
 		l.UID = spec.User.UID
 	}
