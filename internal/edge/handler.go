@@ -130,7 +130,7 @@ func (s *Server) serveFile(r *request) (own *answer, done bool) {
 	if !ok || len(shown.Release.Manifest.Statics) == 0 {
 		return nil, false
 	}
-	switch s.cfg.Static.Serve(r.w, r.Request, shown) {
+	switch s.cfg.Static.Serve(usualETag{r.w}, r.Request, shown) {
 	case static.Served:
 		return nil, true
 	case static.NotFound:
@@ -143,6 +143,18 @@ func (s *Server) serveFile(r *request) (own *answer, done bool) {
 	case static.ForApp:
 	}
 	return nil, false
+}
+
+// usualETag sends that header with the spelling that some clients insist on. Until
+// then it has net/http's, under which [http.ServeContent] looks for it.
+type usualETag struct{ http.ResponseWriter }
+
+func (w usualETag) WriteHeader(status int) {
+	if h := w.Header(); h["Etag"] != nil {
+		h["ETag"] = h["Etag"]
+		delete(h, "Etag")
+	}
+	w.ResponseWriter.WriteHeader(status)
 }
 
 func (s *Server) ignored(instance name.Instance, rule *manifest.Ignore) *answer {

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,7 +18,9 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/static"
 )
 
 // versatile is an app with a route for each kind of request.
@@ -282,6 +286,22 @@ func TestWellKnownHeaderFromHTTP2GetsItsUsualSpelling(t *testing.T) {
 	check(t, err)
 	_ = resp.Body.Close()
 	assertLines(t, <-heads, "SOAPAction: a\n")
+}
+
+// oneDir is every release's directory and every instance's.
+type oneDir string
+
+func (d oneDir) ReleaseDir(name.App, name.ID) string   { return string(d) }
+func (d oneDir) DataDir(name.Instance, name.ID) string { return string(d) }
+
+func TestEdgesOwnHeadersHaveTheirUsualSpelling(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "a.txt"), nil, 0o644))
+	const settings = "access.basic_auth = ['a:{SHA}hvfkN/qlp/zhXR3cuerq6jd2Z7g=']\n[[static]]\ndir = '.'"
+	s := newSite(t, settings, func(cfg *Config) { cfg.Static = static.New(oneDir(dir)) })
+	for headers, want := range map[string]string{"": "WWW-Authenticate: ", "Authorization: Basic YTph\n": "ETag: "} {
+		assertLines(t, readHead(bufio.NewReader(s.send("GET /a.txt", headers, ""))), want)
+	}
 }
 
 func TestUpgradeRequiredNamesItsProtocol(t *testing.T) {
