@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/api/client"
 	"github.com/torpor-host/torpor/internal/cgroup"
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/state"
-	"github.com/torpor-host/torpor/internal/unixsock"
 	"github.com/torpor-host/torpor/internal/wait"
 )
 
@@ -119,14 +117,11 @@ func usageOf(ctx context.Context, n *rig.Node) (u usage, err error) {
 }
 
 func metricsOf(ctx context.Context, n *rig.Node) (string, error) {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return unixsock.Dial(ctx, state.Dir(n.State()).Socket())
-	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://node/metrics", nil)
 	if err != nil {
 		return "", err
 	}
-	resp, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(req)
+	resp, err := client.Local(n.State()).RoundTrip(req)
 	if err != nil {
 		return "", err
 	}

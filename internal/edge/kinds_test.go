@@ -219,7 +219,9 @@ func (s *site) openRaw(response string) <-chan string {
 	app.Go(func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 			_ = conn.SetDeadline(time.Now().Add(patience))
-			heads <- readHead(bufio.NewReader(conn))
+			if head := readHead(bufio.NewReader(conn)); head != "" { // The edge drops a connection that was slow to open.
+				heads <- head
+			}
 			_, _ = io.WriteString(conn, strings.ReplaceAll(response, "\n", "\r\n"))
 			_ = conn.Close()
 		}

@@ -25,7 +25,7 @@ func TestPageReloadsAfterAFailedWakeAsTheBackoffAllows(t *testing.T) {
 			s.gate.Refuse(&gate.Refusal{Reason: reason})
 			resp, err := http.ReadResponse(bufio.NewReader(s.send(request, html, "")), nil)
 			check(t, err)
-			if page, _ := io.ReadAll(resp.Body); resp.StatusCode != 503 || strings.Contains(string(page), "refresh") {
+			if page, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusServiceUnavailable || strings.Contains(string(page), "refresh") {
 				t.Errorf("%s, when %s: got %s:\n%s", request, reason, resp.Status, page)
 			}
 		}

@@ -184,6 +184,9 @@ func (v *visitor) hangsUp(ctx context.Context) bool {
 	if !until(ctx, v.hasFinished) {
 		return false
 	}
+	if v.peer.door == relay { // Another edge finishes writing only by hanging up.
+		return true
+	}
 	tested, writes := v.test()
 	lastWrite := time.Now()
 	return until(ctx, func() bool {

@@ -46,11 +46,12 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := b.source.Read(p)
-	if errors.Is(err, io.EOF) {
+	switch {
+	case errors.Is(err, io.EOF):
 		b.complete.Store(true)
-	} else if err != nil {
+	case err != nil:
 		b.broken.Store(true)
-	} else if b.stall > 0 {
+	case b.stall > 0:
 		// The wait for the app to take these bytes is not the visitor's pause. Over
 		// HTTP/2, a deadline that passes between two reads would end the body.
 		_ = b.control.SetReadDeadline(time.Time{})
