@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/rollout"
 )
 
@@ -73,6 +75,7 @@ func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
 	equal(t, "with no files", swapOf(site), rollout.Overlap)
 	write(t, site.dataDir(), "just-written", "")
 	equal(t, "with a file", swapOf(site), rollout.Hold)
+	equal(t, "what the releases say", decode[[]control.Release](t, n.run("releases", "site", "--json"))[0].Swap, manifest.SwapAuto)
 	equal(t, "with replicas", swapOf(n.deploy("wide", byAuto, "scale.max = 2")), rollout.Overlap)
 }
 

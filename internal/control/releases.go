@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/rollout"
 )
@@ -20,7 +21,7 @@ type Release struct {
 	Files    int            `json:"files"`
 	Bytes    int64          `json:"bytes"`
 	Channels []name.Channel `json:"channels"` // those that point to it
-	Swap     rollout.Mode   `json:"swap"`     // that it asks for
+	Swap     manifest.Swap  `json:"swap"`     // "auto" if that depends on whether an instance has files
 	State    ReleaseState   `json:"state"`
 	Halt     *Halt          `json:"halt,omitzero"`     // if it is halted, by an instance that the caller may see
 	Preview  name.Instance  `json:"preview,omitzero"`  // that it was built for
@@ -58,10 +59,12 @@ func (c *Control) Releases(ctx context.Context, app name.App) ([]Release, error)
 func describeRelease(r *catalog.Release, book rollout.Book) Release {
 	d := Release{
 		App: r.App, Release: r.Number, Created: r.Created,
-		Digest: r.Digest, Files: r.Files, Bytes: r.Bytes, Channels: []name.Channel{}, Swap: rollout.Overlap, State: Untried, Preview: r.Preview,
+		Digest: r.Digest, Files: r.Files, Bytes: r.Bytes, Channels: []name.Channel{}, Swap: manifest.SwapOverlap, State: Untried, Preview: r.Preview,
 	}
 	if r.Manifest.Holds() {
-		d.Swap = rollout.Hold
+		d.Swap = manifest.SwapHold
+	} else if r.Manifest.HoldsForData() {
+		d.Swap = manifest.SwapAuto
 	}
 	if book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.Pardon{}) != nil {
 		d.State = Halted
