@@ -18,9 +18,10 @@ const (
 	pipeSize = 64 << 10
 	// maxPipeSize is the most that a writer with no special powers can ask for.
 	maxPipeSize = 1 << 20
-	// trickleRest is the pause after a little output, so that an app which prints a
-	// line for each request does not wake the reader for each.
-	trickleRest = 10 * time.Millisecond
+	// The reader rests after each move, so that an app which prints a line for each
+	// request does not wake it for each. The fuller it finds the pipe, the less it rests.
+	minRest = 100 * time.Microsecond
+	maxRest = 10 * time.Millisecond
 	// roomPause is how often a full spool is looked at.
 	roomPause = 5 * time.Millisecond
 )
@@ -57,6 +58,7 @@ func (s *Spool) hasRoom(share func() int64) bool {
 type feed struct {
 	pipe  *os.File
 	raw   syscall.RawConn
+	bell  *bell
 	spool *Spool
 	stop  context.CancelFunc
 	ended chan struct{}
@@ -75,15 +77,19 @@ func (s *Spool) Feed(pipe *os.File, share func() int64) (ended <-chan struct{}, 
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close())
 	}
+	bell, err := newBell()
+	if err != nil {
+		return nil, errors.Join(err, pipe.Close())
+	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.feed = &feed{pipe: pipe, raw: raw, spool: s, stop: stop, ended: make(chan struct{})}
+	s.feed = &feed{pipe: pipe, raw: raw, bell: bell, spool: s, stop: stop, ended: make(chan struct{})}
 	go s.feed.run(ctx, share)
 	return s.feed.ended, nil
 }
 
 func (f *feed) run(ctx context.Context, share func() int64) {
 	defer close(f.ended)
-	for {
+	for rest := maxRest; ; {
 		for !f.spool.hasRoom(share) && !f.isAbandoned() {
 			if wait.For(ctx, roomPause) != nil {
 				return
@@ -91,14 +97,21 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 		}
 		var moved int
 		var end error
-		closed := f.raw.Read(func(fd uintptr) bool {
-			moved, end = f.move(int(fd))
-			return !errors.Is(end, syscall.EAGAIN)
+		// The pipe is closed only once this has returned.
+		_ = f.raw.Control(func(fd uintptr) {
+			if end = f.bell.await(int(fd)); end == nil {
+				moved, end = f.move(int(fd))
+			}
 		})
-		if closed != nil || end != nil {
+		if end != nil && !errors.Is(end, syscall.EAGAIN) {
 			return
 		}
-		if moved < pipeSize/8 && wait.For(ctx, trickleRest) != nil {
+		if moved > pipeSize/2 {
+			rest = max(rest/4, minRest)
+		} else {
+			rest = min(rest*2, maxRest)
+		}
+		if wait.For(ctx, rest) != nil {
 			return
 		}
 	}
@@ -106,7 +119,7 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 
 // isAbandoned reports whether the pipe's last writer has gone, so that what is in it is all that will come.
 func (f *feed) isAbandoned() (abandoned bool) {
-	_ = f.raw.Control(func(fd uintptr) { abandoned = isHungUp(int(fd)) }) // If it is closed, run is about to end.
+	_ = f.raw.Control(func(fd uintptr) { abandoned = isHungUp(int(fd)) }) // It is open while run is.
 	return abandoned
 }
 
@@ -143,7 +156,7 @@ func (f *feed) flush(final bool) error {
 
 func (f *feed) close() error {
 	f.stop()
-	err := f.pipe.Close()
+	err := f.bell.close()
 	<-f.ended
-	return err
+	return errors.Join(err, f.pipe.Close())
 }

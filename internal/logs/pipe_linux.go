@@ -30,3 +30,44 @@ func appendFromPipe(file *os.File, pipe int) (int, error) {
 	}
 	return int(moved), err
 }
+
+// bell waits for a pipe to have output. Go's poller would do that too, but it
+// wakes the process at every write to the pipe, whether or not anyone is waiting.
+type bell struct {
+	epoll   *os.File // itself in Go's poller
+	watches bool     // it has been given the pipe
+}
+
+func newBell() (*bell, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	return &bell{epoll: os.NewFile(uintptr(fd), "epoll")}, nil
+}
+
+// await returns once the pipe can be read, or with an error once the bell is closed. It must always be given the same pipe.
+func (b *bell) await(pipe int) error {
+	raw, err := b.epoll.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Read(func(fd uintptr) bool {
+		_, _ = unix.EpollWait(int(fd), make([]unix.EpollEvent, 1), 0) // Taking the event turns the watch off.
+		if isReadable(pipe) {
+			return true
+		}
+		change := unix.EPOLL_CTL_MOD
+		if !b.watches {
+			change = unix.EPOLL_CTL_ADD
+		}
+		err := unix.EpollCtl(int(fd), change, pipe, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
+		b.watches = b.watches || err == nil
+		return err != nil // With no watch, the caller looks again after its rest.
+	})
+}
+
+func (b *bell) close() error { return b.epoll.Close() }

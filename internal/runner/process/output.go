@@ -67,18 +67,22 @@ func (l *launch) feedSpool() error {
 	return nil
 }
 
-// openPipe opens a named pipe's reading end.
+// openPipe opens a named pipe's reading end. It does not block, and is not in Go's poller, which every write would wake.
 func openPipe(path string) (*os.File, error) {
-	pipe, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	const flags = syscall.O_NONBLOCK | syscall.O_NOFOLLOW | syscall.O_CLOEXEC
+	reader, err := syscall.Open(path, syscall.O_RDONLY|flags, 0)
 	if err != nil {
-		return nil, err
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	// The kernel tells a reader that the last writer has gone only if it has seen one, and the launch may have ended.
-	writer, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
-	if err != nil {
+	writer, err := syscall.Open(path, syscall.O_WRONLY|flags, 0)
+	if err == nil {
+		err = errors.Join(syscall.Close(writer), syscall.SetNonblock(reader, false)) // NewFile leaves one that blocks out of the poller.
+	}
+	pipe := os.NewFile(uintptr(reader), path)
+	if err := errors.Join(err, syscall.SetNonblock(reader, true)); err != nil {
 		return nil, errors.Join(&fs.PathError{Op: "open", Path: path, Err: err}, pipe.Close())
 	}
-	_ = syscall.Close(writer) // Nothing was written.
 	return pipe, nil
 }
 
