@@ -44,7 +44,7 @@ func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
 	project := n.project("store", tree{
 		"compose.yaml": `services: {web: {build: {context: ., target: live, args: {API: api.example.test}}, ports: ["3000:3000"],
 			environment: {PORT: 3000, DATA_DIR: /tmp}}}`,
-		"Dockerfile":   dockerfile + "RUN <<EOF\ntrue\nEOF\n",
+		"Dockerfile": dockerfile + "RUN <<EOF\ntrue\nEOF\n",
 	})
 	contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit", "Nothing was deployed")
 	write(t, project.dir, "Dockerfile", dockerfile)
