@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/manifest"
@@ -58,6 +60,73 @@ func TestReleaseThatMigratesAsItStartsAndFailsIsUndoneWithNoSettings(t *testing.
 	slices.Sort(acknowledged)
 	stored := querySQL(t, filepath.Join(a.dataDir(), "notes.db"), "SELECT json_group_array(serial ORDER BY serial) FROM notes")
 	equal(t, "rows", decode[[]int](t, stored), acknowledged)
+}
+
+// notesApp deploys a selfMigrating app, and stores a row.
+func (n *node) notesApp(settings ...string) *app {
+	n.t.Helper()
+	needPython(n.t, "flask, sqlite3")
+	a := n.app("notes", append(settings, `command = "python3 app.py"`)...)
+	write(n.t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "n", 0))
+	a.deploy()
+	served(n.t, a.post("/", "1"))
+	return a
+}
+
+func (a *app) migratesAndFails() {
+	a.t.Helper()
+	write(a.t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "number", 1))
+	contains(a.t, a.failsToDeploy(), "with its data as it was before")
+}
+
+func TestReleaseIsUndoneOnAParkedInstanceThatHasMoved(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2)
+	a := c.nodes[0].notesApp(replicated, parksSoon)
+	a.moveTo(c.nodes[0])
+	a.order("sleep")
+	eventually(t, "it is parked", func() bool { return a.status().Replication.Parked })
+	a.moveTo(c.nodes[1])
+	a.migratesAndFails()
+	served(t, a.post("/", "2"))
+}
+
+func TestCopyAfterAnUndoIsOfTheGoodRelease(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).notesApp(replicated)
+	a.order("sleep")
+	before := len(a.snapshots(backup.Asleep))
+	a.migratesAndFails()
+	a.order("sleep")
+	copies := a.snapshots(backup.Asleep)
+	equal(t, "there is a new copy", len(copies) > before, true)
+	equal(t, "the release of the last", copies[len(copies)-1].Release, 1)
+}
+
+func TestUndoLeavesADependencyThatHasVisitorsOfItsOwn(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	db := n.ledger("db")
+	web := n.deploy("web", needsDB, byAuto, `deploy.on_failure = "auto"`)
+	db.store(1)
+	web.turnOn("deaf@v2")
+	web.deploy("--detach")
+	starting := web.await("start", 2)
+	db.store(2)
+	must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
+	contains(t, web.awaitEvent(lifecycle.Restored, 1).Detail, "could not be restored", "its dependency db takes visitors")
+	web.assertDown(2)
+	db.assertHas("1 2", "")
+}
+
+func TestFirstRunHoldsPastASkippedReleaseThatWouldHave(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).sleeper("blog", byAuto)
+	a.deploy("--no-wake")
+	a.deploy("--swap", "overlap")
+	a.assertSwappedBy(rollout.Hold)
+	a.deploy("--swap", "overlap")
+	a.assertSwappedBy(rollout.Overlap)
 }
 
 func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {

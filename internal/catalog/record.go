@@ -13,19 +13,21 @@ import (
 
 // Release is an app's files and manifest.
 type Release struct {
-	App      name.App           `json:"app"`
-	Number   name.Release       `json:"number"`
-	ID       name.ID            `json:"id"`                 // names its directory, which is made before it has a number
-	Digest   string             `json:"digest"`             // of its bundle
-	Sealed   string             `json:"sealed"`             // the digest of its files, once built
-	Image    string             `json:"image,omitzero"`     // the id of its containers' image
-	Platform string             `json:"platform,omitzero"`  // of the node that made it, as in linux/amd64
-	LastHold name.Release       `json:"last_hold,omitzero"` // the latest up to this one that holds, even if pruned since
-	Files    int                `json:"files"`
-	Bytes    int64              `json:"bytes"`
-	Created  time.Time          `json:"created"`
-	Preview  name.Instance      `json:"preview,omitzero"` // that it was built for, with the previews' secrets
-	Manifest *manifest.Manifest `json:"manifest"`
+	App      name.App     `json:"app"`
+	Number   name.Release `json:"number"`
+	ID       name.ID      `json:"id"`                 // names its directory, which is made before it has a number
+	Digest   string       `json:"digest"`             // of its bundle
+	Sealed   string       `json:"sealed"`             // the digest of its files, once built
+	Image    string       `json:"image,omitzero"`     // the id of its containers' image
+	Platform string       `json:"platform,omitzero"`  // of the node that made it, as in linux/amd64
+	LastHold name.Release `json:"last_hold,omitzero"` // the latest up to this one that holds, even if pruned since
+	// LastDataHold is likewise the latest that holds on an instance with files.
+	LastDataHold name.Release       `json:"last_data_hold,omitzero"`
+	Files        int                `json:"files"`
+	Bytes        int64              `json:"bytes"`
+	Created      time.Time          `json:"created"`
+	Preview      name.Instance      `json:"preview,omitzero"` // that it was built for, with the previews' secrets
+	Manifest     *manifest.Manifest `json:"manifest"`
 }
 
 // Instance is one addressable copy of an app.
@@ -64,8 +66,9 @@ func (i *Instance) OwnsChannel() bool { return i.Expires != 0 }
 
 // Numbering is what an app's next release follows. It outlasts pruning.
 type Numbering struct {
-	Last     name.Release `json:"last"`
-	LastHold name.Release `json:"last_hold,omitzero"`
+	Last         name.Release `json:"last"`
+	LastHold     name.Release `json:"last_hold,omitzero"`
+	LastDataHold name.Release `json:"last_data_hold,omitzero"`
 	// Abandoned were built for previews that have been removed, and go once nothing uses them.
 	Abandoned []name.Release `json:"abandoned,omitempty"`
 }

@@ -179,6 +179,10 @@ func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Rel
 		if numbering.Last++; release.Manifest.Holds() {
 			numbering.LastHold = numbering.Last
 		}
+		if release.Manifest.HoldsForData() {
+			numbering.LastDataHold = numbering.Last
+		}
+		release.LastDataHold = numbering.LastDataHold
 		release.Platform = string(cluster.Platform(runtime.GOOS, runtime.GOARCH))
 		release.Number, release.LastHold, release.Created = numbering.Last, numbering.LastHold, time.Now().UTC()
 		tx.PutNumbering(release.App, numbering)

@@ -34,8 +34,14 @@ func (s *Service) recordedContents(id name.ID) journal.Contents {
 	return s.contents[id]
 }
 
-// HasData reports whether an instance has been seen to have files. It does not block.
-func (s *Service) HasData(id name.ID) bool { return s.recordedContents(id) != journal.NoFiles }
+// HasData reports whether an instance has been seen to have files, or may have some in the bucket,
+// as one does that has come from another node. It does not block.
+func (s *Service) HasData(id name.ID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rec := s.records[id]
+	return s.contents[id] != journal.NoFiles || rec != nil && rec.Parked
+}
 
 // hasLostFiles reports whether an instance's directory lacks all the files that it was last seen with.
 func (s *Service) hasLostFiles(i *catalog.Instance) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
+	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -60,12 +61,34 @@ func (n *node) failedSwap(r catalog.Resolved, changes ...catalog.Resolved) (atte
 
 func TestUndoRestoresTheDependenciesToo(t *testing.T) {
 	n := newNode(t)
-	db, unused := n.deploy("db"), n.deploy("cache")
+	db, unused := n.deploy("db", "public = false"), n.deploy("cache", "public = false")
 	web := n.deploy("web", `needs = ["db", "cache"]`)
 	n.write(db, "rows")
 	n.write(web, "uploads")
-	n.must(n.Undo(t.Context(), web, n.failedSwap(web, web, db, unused)))
+	noted := 0
+	n.must(n.Undo(t.Context(), web, n.failedSwap(web, web, db, unused), func() { noted++ }))
+	equal(t, "times that it was noted", noted, 1)
 	equal(t, "data", []string{n.read(web), n.read(db), n.read(unused)}, []string{"uploads", "rows", ""})
+}
+
+func TestUndoRestoresADependencyThatOthersCanWriteToOnlyIfAsked(t *testing.T) {
+	for setting, use := range map[string]string{
+		"public = true":                 "takes visitors",
+		`tcp = [{ publish = "15432" }]`: "has a published port",
+		"public = false\nworker = [{ name = 'queue', command = 'x' }]": "has schedules or workers",
+	} {
+		n := newNode(t)
+		db, web := n.deploy("db", setting), n.deploy("web", `needs = ["db"]`)
+		n.write(db, "rows")
+		n.write(web, "uploads")
+		attempt := n.failedSwap(web, web, db)
+		failsWith(t, n.Undo(t.Context(), web, attempt, nil), "its dependency db "+use)
+		equal(t, "its data", n.read(db), "migrated")
+
+		web.Release.Manifest.Deploy.OnFailure = manifest.Restore
+		n.must(n.Undo(t.Context(), web, attempt, func() {}))
+		equal(t, "its data once a restore is asked for", n.read(db), "rows")
+	}
 }
 
 func TestUndoChangesNothingIfADependencyIsShared(t *testing.T) {
@@ -73,7 +96,7 @@ func TestUndoChangesNothingIfADependencyIsShared(t *testing.T) {
 	db := n.deploy("db")
 	web := n.deploy("web", `needs = [{ app = "db", shared = true }]`)
 	n.write(web, "uploads")
-	failsWith(t, n.Undo(t.Context(), web, n.failedSwap(web, web, db)), "does not cover the shared dependency db")
+	failsWith(t, n.Undo(t.Context(), web, n.failedSwap(web, web, db), nil), "does not cover the shared dependency db")
 	equal(t, "data", []string{n.read(web), n.read(db)}, []string{"migrated", "migrated"})
 }
 

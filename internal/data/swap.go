@@ -18,8 +18,7 @@ func (s *Service) Replace(ctx context.Context, parts []Part, locks Locks) error 
 	return s.replace(ctx, parts, locks, false)
 }
 
-// replace takes a nil lock for an instance whose lifecycle records the change itself. With
-// disposable, the data holds only what a failed release did, and is replaced even if it cannot be kept.
+// replace is Replace. With disposable, the data holds only what a failed release did, and is replaced even if it cannot be kept.
 func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, disposable bool) error {
 	keepers, moment := make([]*keeper, len(parts)), name.NewID()
 	for n := range parts {
@@ -70,9 +69,6 @@ func (s *Service) swapAll(ctx context.Context, parts []Part, keepers []*keeper, 
 				return err
 			}
 			return s.swap(ctx, keepers[n], parts[n].Resolved, parts[n].Staged)
-		}
-		if locks[n] == nil {
-			return change()
 		}
 		return locks[n].Replace(ctx, parts[n].Staged.Imprint, change)
 	}

@@ -1,7 +1,6 @@
 package data
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/backup"
 	"github.com/torpor-host/torpor/internal/catalog"
-	"github.com/torpor-host/torpor/internal/fault"
 	"github.com/torpor-host/torpor/internal/name"
 )
 
@@ -145,29 +143,4 @@ func (s *Service) DiscardAll(parts []Part) {
 	for _, part := range parts {
 		s.Discard(part.Staged)
 	}
-}
-
-// Undo restores the snapshots from before an attempt, of which nothing may be running.
-// It changes nothing if the attempt may have written to something that they do not cover.
-func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID) error {
-	id, err := s.snapshotOf(ctx, r, attempt)
-	if id == 0 {
-		return cmp.Or(err, errors.New("no snapshot was taken"))
-	}
-	plan, err := s.Plan(ctx, r, Moment{Snapshot: id})
-	if err != nil {
-		return err
-	} else if gaps := plan.Gaps(); gaps != "" {
-		return fault.Conflict.Errorf("its snapshot does not cover %s", gaps)
-	}
-	if err := s.StageAll(ctx, plan.Parts); err != nil {
-		return err
-	}
-	defer s.DiscardAll(plan.Parts)
-	locks, err := s.Lock(ctx, plan.Instances()[1:])
-	if err != nil {
-		return err
-	}
-	defer locks.Release()
-	return s.replace(ctx, plan.Parts, append(Locks{nil}, locks...), true)
 }

@@ -38,7 +38,7 @@ type Data interface {
 	Adopt(catalog.Resolved) (release func())
 	LookForData(*catalog.Instance)
 	CopyAhead(context.Context, catalog.Resolved)
-	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID) error
+	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error
 }
 
 // Fence keeps a launch that another node may take over from acting once that may have happened.
@@ -132,7 +132,12 @@ func (l *Launcher) Check(r catalog.Resolved, copyAhead bool, done func(error)) {
 
 // Undo implements [supervisor.Launcher].
 func (l *Launcher) Undo(r catalog.Resolved, attempt name.ID, done func(error)) {
-	l.inBackground(done, func(ctx context.Context) error { return l.cfg.Data.Undo(ctx, r, attempt) })
+	failed := func(err error) {
+		if err != nil {
+			done(err)
+		}
+	}
+	l.inBackground(failed, func(ctx context.Context) error { return l.cfg.Data.Undo(ctx, r, attempt, func() { done(nil) }) })
 }
 
 // inBackground does work that a successor would do again, and so need not be finished.

@@ -50,6 +50,7 @@ type Plan struct {
 	CountsRuns                 bool         // see [AwaitRuns]
 	Undoes                     bool         // see [Undoing]
 	LastHold                   name.Release // the latest release up to this one that holds
+	LastDataHold               name.Release // likewise, that holds for data
 
 	Port       int  // if it is fixed
 	Unlistened bool // it takes no requests

@@ -114,3 +114,14 @@ func TestReleaseDoesNotExecuteUntilTheJournalSaysThatItMay(t *testing.T) {
 	w.vanish()
 	w.expect("start v1")
 }
+
+func TestFirstRunHoldsIfAReleaseThatWasSkippedWouldHaveForTheFiles(t *testing.T) {
+	for hasData, want := range map[bool]rollout.Mode{true: rollout.Hold, false: rollout.Overlap} {
+		w := awakeWorld(t)
+		w.hasData = hasData
+		w.configure(func(c *settings) { overlap(c); deploy(c); deploy(c); c.LastDataHold = 2 })
+		if got := w.state.Facts.Swap.Mode; got != want {
+			t.Errorf("with files %t, it swaps by %s", hasData, got)
+		}
+	}
+}

@@ -77,7 +77,9 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 func (m *machine) holdsForData(v rollout.Version) bool {
 	runs := func(l Launch) bool { return l.up() && l.Version == v && !l.outdated }
 	begun := v == m.Target && m.triesTarget() || runs(m.Next) || runs(m.Launch) && m.swapCause(m.Launch) == ""
-	return m.HasData && m.planOf(v).HoldsForData && !begun
+	older, newer := min(v.Release, m.Facts.Good.Release), max(v.Release, m.Facts.Good.Release)
+	crosses := older != 0 && m.planOf(rollout.Version{Release: newer}).LastDataHold > older // A release in between may have added a migration.
+	return m.HasData && (m.planOf(v).HoldsForData || crosses) && !begun
 }
 
 // crossesHold reports whether a release that holds came after the older of two, and no later than the newer.

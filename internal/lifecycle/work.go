@@ -35,12 +35,13 @@ type Measured struct {
 }
 
 func (e Measured) apply(m *machine) {
-	l := &m.Launch
-	if e.Launch != l.ID {
+	l := m.server(e.Launch)
+	if l == nil {
 		return
 	}
 	l.work = work{since: l.work.since}
 	switch {
+	case l != &m.Launch: // It is a standby, and is measured afresh if it gets the gate back.
 	case m.Traffic.InFlight > 0 || m.IdleSince(m.Input).After(l.work.since): // It has measured a visitor's request.
 	case e.Work == "":
 		l.work.quietAt = m.Now

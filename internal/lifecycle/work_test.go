@@ -84,3 +84,20 @@ func TestOrderToSleepOverridesWork(t *testing.T) {
 		t.Errorf("it is not stopped: %q", w.log)
 	}
 }
+
+func TestStandbyThatMissedItsMeasurementSleepsAfterItIsBack(t *testing.T) {
+	w := watchedWorld(t)
+	w.pass(idle - maxWorkSpan)
+	old := w.ID
+	w.configure(func(c *settings) { overlap(c); deploy(c) })
+	w.write(nil)
+	w.getReady()
+	w.step(Measured{Launch: old})
+	w.exit()
+	w.vanish()
+	w.write(nil)
+	w.log = nil
+	w.pass(idle - maxWorkSpan)
+	w.endMeasurement("")
+	w.expect("measure 5s", "hold if idle", "journal")
+}

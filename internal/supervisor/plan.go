@@ -15,7 +15,7 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 	p := &lifecycle.Plan{
 		Idle: m.Sleep.Idle.Std(), NeverSleep: m.Sleep.Idle == manifest.Never,
 		Settle: m.Deploy.Settle.Std(), Drain: m.Deploy.Drain.Std(), HoldTimeout: m.Deploy.HoldTimeout.Std(),
-		Concurrency: m.Deploy.Concurrency, Holds: m.Holds(), Migrates: !m.Deploy.Migrate.IsZero(), LastHold: r.LastHold,
+		Concurrency: m.Deploy.Concurrency, Holds: m.Holds(), Migrates: !m.Deploy.Migrate.IsZero(), LastHold: r.LastHold, LastDataHold: r.LastDataHold,
 		HoldsForData: m.HoldsForData(), CountsRuns: m.Handshake != nil, Undoes: m.Undoes(),
 		Port: m.FixedPort(), Unlistened: m.Listen == manifest.ListenNone && !m.Listens(), Serverless: !m.HasMain(),
 		KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,

@@ -113,7 +113,7 @@ func (*custodian) Adopt(catalog.Resolved) (release func())     { return func() {
 func (*custodian) LookForData(*catalog.Instance)               {}
 func (*custodian) CopyAhead(context.Context, catalog.Resolved) {}
 
-func (*custodian) Undo(context.Context, catalog.Resolved, name.ID) error {
+func (*custodian) Undo(context.Context, catalog.Resolved, name.ID, func()) error {
 	return errors.ErrUnsupported
 }
 
