@@ -77,17 +77,19 @@ func TestUndoRestoresADependencyThatOthersCanWriteToOnlyIfAsked(t *testing.T) {
 		`tcp = [{ publish = "15432" }]`: "has a published port",
 		"public = false\nworker = [{ name = 'queue', command = 'x' }]": "has schedules or workers",
 	} {
-		n := newNode(t)
-		db, web := n.deploy("db", setting), n.deploy("web", `needs = ["db"]`)
-		n.write(db, "rows")
-		n.write(web, "uploads")
-		attempt := n.failedSwap(web, web, db)
-		failsWith(t, n.Undo(t.Context(), web, attempt, nil), "its dependency db "+use)
-		equal(t, "its data", n.read(db), "migrated")
+		t.Run(use, func(t *testing.T) {
+			n := newNode(t)
+			db, web := n.deploy("db", setting), n.deploy("web", `needs = ["db"]`)
+			n.write(db, "rows")
+			n.write(web, "uploads")
+			attempt := n.failedSwap(web, web, db)
+			failsWith(t, n.Undo(t.Context(), web, attempt, nil), "its dependency db "+use)
+			equal(t, "its data", n.read(db), "migrated")
 
-		web.Release.Manifest.Deploy.OnFailure = manifest.Restore
-		n.must(n.Undo(t.Context(), web, attempt, func() {}))
-		equal(t, "its data once a restore is asked for", n.read(db), "rows")
+			web.Release.Manifest.Deploy.OnFailure = manifest.Restore
+			n.must(n.Undo(t.Context(), web, attempt, func() {}))
+			equal(t, "its data once a restore is asked for", n.read(db), "rows")
+		})
 	}
 }
 
