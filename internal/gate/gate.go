@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/name"
 )
 
 // Gate admits requests to a target of type T. A new gate holds them.
@@ -60,6 +62,7 @@ func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 
 // Want describes a request that may have to wait.
 type Want struct {
+	App                  name.App // whose share of the lobby it takes; those that name none have one share between them
 	Visit                bool
 	Patience             time.Duration // how long it may wait; zero for ever
 	Cause, Detail, Agent string        // for whoever observes the gate

@@ -2,19 +2,25 @@ package gate
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/name"
 )
 
 // Lobby bounds the requests that wait at all of a node's gates.
 type Lobby struct {
 	perGate, total int
+
+	mu             sync.Mutex // guards ofApp, and changes to the two totals; it is taken after a gate's
+	ofApp          counts[name.App]
 	seated, visits atomic.Int64
 }
 
 // NewLobby returns a lobby with total seats, of which one gate may fill perGate.
 func NewLobby(perGate, total int) *Lobby {
-	return &Lobby{perGate: perGate, total: total}
+	return &Lobby{perGate: perGate, total: total, ofApp: make(counts[name.App])}
 }
 
 // Seated returns how many requests are waiting.
@@ -23,15 +29,15 @@ func (l *Lobby) Seated() int { return int(l.seated.Load()) }
 // Visits returns how many of them are visits.
 func (l *Lobby) Visits() int { return int(l.visits.Load()) }
 
-// seat takes a seat for a gate that has queued waiters already, unless it has its share.
+// seat takes a seat for a gate that has queued waiters already, unless it or its app has its share.
 func (l *Lobby) seat(queued int, want Want) bool {
-	if queued >= l.perGate {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if queued >= l.perGate || !hasRoom(queued, l.ofApp[want.App], l.Seated(), l.total) {
 		return false
 	}
-	if used := int(l.seated.Add(1)) - 1; !hasRoom(queued, used, l.total) {
-		l.seated.Add(-1)
-		return false
-	}
+	l.ofApp[want.App]++
+	l.seated.Add(1)
 	if want.Visit {
 		l.visits.Add(1)
 	}
@@ -39,6 +45,9 @@ func (l *Lobby) seat(queued int, want Want) bool {
 }
 
 func (l *Lobby) vacate(want Want) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ofApp.decrement(want.App)
 	l.seated.Add(-1)
 	if want.Visit {
 		l.visits.Add(-1)

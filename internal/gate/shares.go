@@ -6,38 +6,56 @@ import (
 	"github.com/torpor-host/torpor/internal/name"
 )
 
-// hasRoom reports whether an instance that has own of the used places may take
-// another. The first three quarters of a limit go to whoever asks. Beyond them an
-// instance gets a place only while it has less than an eighth of what is still free,
-// so each one that hangs leaves most of the remainder to the others.
-func hasRoom(own, used, limit int) bool {
+// hasRoom reports whether an instance may take another place, when it has own of the
+// used ones and its app has ofApp. A limit is given out in three parts:
+//
+//   - The first three quarters go to whoever asks.
+//   - The next eighth goes to instances that have less than an eighth of what is left of it.
+//     So an instance that hangs leaves room for its app's other instances.
+//   - The rest goes only to instances that have less than an eighth of what is free, in apps that
+//     have less than a quarter. So an app that hangs leaves room for other apps, however many instances it has.
+func hasRoom(own, ofApp, used, limit int) bool {
 	free := limit - used
-	return free > limit/4 || own*8 < free
+	return free > limit/4 || own*8 < free-limit/8 || own*8 < free && ofApp*4 < free
 }
 
-// Shares divides the requests and connections that a node can have open among its instances.
+// counts holds no zeros, so that whatever has no place takes no memory.
+type counts[K comparable] map[K]int
+
+func (c counts[K]) decrement(key K) {
+	if n := c[key]; n > 1 {
+		c[key] = n - 1
+	} else {
+		delete(c, key)
+	}
+}
+
+// Shares divides the requests and connections that a node can have open among its apps and their instances.
 type Shares struct {
 	limit int
 
-	mu   sync.Mutex // guards the rest
-	used int
-	own  map[name.Instance]int // has no zeros
+	mu    sync.Mutex // guards the rest
+	used  int
+	own   counts[name.Instance]
+	ofApp counts[name.App]
 }
 
 // NewShares returns shares of limit places in all.
 func NewShares(limit int) *Shares {
-	return &Shares{limit: limit, own: make(map[name.Instance]int)}
+	return &Shares{limit: limit, own: make(counts[name.Instance]), ofApp: make(counts[name.App])}
 }
 
-// Take gives an instance one more place, unless it has its share already.
+// Take gives an instance one more place, unless it or its app has its share already.
 func (s *Shares) Take(instance name.Instance) bool {
+	app := instance.App()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	own := s.own[instance]
-	if !hasRoom(own, s.used, s.limit) {
+	own, ofApp := s.own[instance], s.ofApp[app]
+	if !hasRoom(own, ofApp, s.used, s.limit) {
 		return false
 	}
 	s.own[instance] = own + 1
+	s.ofApp[app] = ofApp + 1
 	s.used++
 	return true
 }
@@ -47,9 +65,6 @@ func (s *Shares) Return(instance name.Instance) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.used--
-	if own := s.own[instance]; own > 1 {
-		s.own[instance] = own - 1
-	} else {
-		delete(s.own, instance)
-	}
+	s.own.decrement(instance)
+	s.ofApp.decrement(instance.App())
 }
