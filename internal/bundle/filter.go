@@ -29,7 +29,7 @@ func newFilter(dir string, opts PackOptions) (*filter, error) {
 		if f.rules, err = readRules(dir); err != nil {
 			return nil, err
 		}
-		if f.published, err = newPublished(dir, opts); err != nil {
+		if f.published, err = newPublished(dir, f.rules, opts); err != nil {
 			return nil, err
 		}
 	}
@@ -56,7 +56,7 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 		return true
 	case path == manifestFile && !f.all:
 		return f.generated
-	case f.skips(info), path == unpublishedFile && !f.all:
+	case f.skips(info), (path == unpublishedFile || path == gitRulesFile) && !f.all:
 		return true
 	case f.all:
 		return f.only != nil && !slices.ContainsFunc(f.only, func(kept string) bool {
@@ -68,22 +68,13 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {
 		return !r.negated
 	}
-	// A build may make the same paths anew, and those are to be served.
+	// A build makes anew whatever it needs of what git ignores.
 	return f.leavesOutByDefault(path, info) || f.builds && f.withholds(path, info)
 }
 
-// withholds reports whether the edge is not to serve a path. A negation in .torporignore
-// has it served, as does one for a directory above it that git ignores.
+// withholds reports whether the edge is not to serve a path.
 func (f *filter) withholds(path string, info fs.FileInfo) bool {
-	if f.published == nil || path == manifestFile || !f.published.withholds(path, info.IsDir()) {
-		return false
-	}
-	for name, isDir := path, info.IsDir(); name != "."; name, isDir = filepath.Dir(name), true {
-		if r, ok := lastMatch(f.rules, name, isDir); ok && r.negated && f.published.withholds(name, isDir) {
-			return false
-		}
-	}
-	return true
+	return f.published != nil && path != manifestFile && f.published.withholds(path, info.IsDir())
 }
 
 // isData reports whether path is a kept one, or what SQLite keeps beside that.

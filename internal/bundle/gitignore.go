@@ -18,11 +18,14 @@ import (
 type gitignore struct {
 	dirs map[string]*gitDir // those that have been read
 	err  error              // the first failure to read a file
+	// saved is nil, except in a release. There it has the patterns that directories had when they were packed.
+	saved map[string][]string
 }
 
 // gitDir is what git knows of one directory.
 type gitDir struct {
 	path    string
+	prefix  string  // in a release, what its rules see ahead of a path below it
 	parent  *gitDir // nil at the top
 	rules   []rule
 	ignored bool // it is, and so is all that is in it
@@ -62,10 +65,22 @@ func (g *gitignore) dir(path string) *gitDir {
 	}
 	d := &gitDir{path: path, parent: g.dir(filepath.Dir(path)), ignored: g.ignores(path, true)}
 	if !d.ignored {
-		d.rules = g.read(filepath.Join(path, ".gitignore"))
+		d.rules = g.rulesOf(path)
 	}
 	g.dirs[path] = d
 	return d
+}
+
+// rulesOf returns the rules of a directory below the top. In a release, a build may have added them.
+func (g *gitignore) rulesOf(dir string) []rule {
+	if patterns, ok := g.saved[dir]; ok {
+		return validRules(patterns)
+	}
+	file := filepath.Join(dir, ".gitignore")
+	if _, err := os.Readlink(file); err == nil && g.saved != nil {
+		return nil // A build's link could lead to any of the node's files.
+	}
+	return g.read(file)
 }
 
 // ignores decides about a path below the top. The nearest file with a matching rule wins.
@@ -75,7 +90,7 @@ func (g *gitignore) ignores(path string, isDir bool) bool {
 		return true
 	}
 	for ; d != nil; d = d.parent {
-		if r, ok := lastMatch(d.rules, strings.TrimPrefix(path[len(d.path):], "/"), isDir); ok {
+		if r, ok := lastMatch(d.rules, d.prefix+strings.TrimPrefix(path[len(d.path):], "/"), isDir); ok {
 			return !r.negated
 		}
 	}
@@ -88,14 +103,17 @@ func (g *gitignore) ignoresAllOf(dir string) bool {
 	if !g.ignores(filepath.Join(dir, anyName), false) {
 		return false
 	}
+	if g.dir(dir).ignored {
+		return true
+	}
 	children, _ := os.ReadDir(dir) // Packing reports one that cannot be read.
 	return !slices.ContainsFunc(children, func(child fs.DirEntry) bool {
 		return !strings.HasPrefix(child.Name(), ".") && !g.ignores(filepath.Join(dir, child.Name()), child.IsDir())
 	})
 }
 
-// read returns a file's rules. Like git, it passes over a line that is no valid pattern.
-func (g *gitignore) read(path string) (rules []rule) {
+// read returns a file's rules.
+func (g *gitignore) read(path string) []rule {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
@@ -103,7 +121,12 @@ func (g *gitignore) read(path string) (rules []rule) {
 	if err != nil && g.err == nil {
 		g.err = fault.Invalid.Errorf("find out what git ignores, and [[static]] must not publish: %w", err)
 	}
-	for line := range strings.SplitSeq(text, "\n") {
+	return validRules(strings.Split(text, "\n"))
+}
+
+// validRules passes over a line that is no valid pattern, as git does.
+func validRules(lines []string) (rules []rule) {
+	for _, line := range lines {
 		parsed, _ := parseRules(line)
 		rules = append(rules, parsed...)
 	}

@@ -27,6 +27,7 @@ type rule struct {
 	anchored bool     // If not, the only glob is for the last name.
 	dirOnly  bool
 	negated  bool
+	pattern  string // as it was written
 }
 
 // readRules returns the rules in dir's ignore file, if it has one.
@@ -65,6 +66,7 @@ func parseRules(text string) ([]rule, error) {
 }
 
 func parseRule(pattern string) (r rule, err error) {
+	r.pattern = pattern
 	pattern, r.negated = strings.CutPrefix(pattern, "!")
 	pattern, r.dirOnly = strings.CutSuffix(pattern, "/")
 	r.anchored = strings.Contains(pattern, "/")
@@ -82,6 +84,7 @@ func parseRule(pattern string) (r rule, err error) {
 }
 
 var (
+	escaped       = regexp.MustCompile(`\\.`)
 	escapeOrClass = regexp.MustCompile(`\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*\]`)
 	namedClasses  = strings.NewReplacer(
 		"[:alnum:]", "0-9A-Za-z", "[:alpha:]", "A-Za-z", "[:digit:]", "0-9", "[:xdigit:]", "0-9A-Fa-f",
@@ -106,6 +109,11 @@ func translateClass(class string) string {
 		body = body[:len(body)-1] + `\-`
 	}
 	return open + namedClasses.Replace(body) + "]"
+}
+
+// isLiteral reports whether the rule spells a name or a path out, with no wildcard.
+func (r rule) isLiteral() bool {
+	return !strings.ContainsAny(escaped.ReplaceAllString(r.pattern, ""), "*?[")
 }
 
 // lastMatch returns the rule that decides about a path, if any does.

@@ -27,7 +27,7 @@ type PackOptions struct {
 	// whatever .torporignore says. A directory stays, empty.
 	Kept []string
 	// Published lists the directories that the edge serves. What git ignores in them is left out
-	// if there is a build, and otherwise packed with a note that [IsUnpublished] reads.
+	// if there is a build, and otherwise packed. Either way a note tells [IsUnpublished] of it.
 	Published []string
 	// Withheld, unless nil, hears of the topmost paths in that note, if there are any.
 	Withheld func(paths []string)
@@ -77,6 +77,10 @@ func writeBundle(w io.Writer, c *contents, opts PackOptions) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
+	rules, err := c.filter.published.saveRules(opts)
+	if err != nil {
+		return Summary{}, err
+	}
 	buffered := bufio.NewWriterSize(w, 64<<10)                 // gzip writes a few hundred bytes at a time.
 	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // The level is valid.
 	p := packer{root: c.root, archive: tar.NewWriter(zipped), progress: opts.Progress}
@@ -88,7 +92,8 @@ func writeBundle(w io.Writer, c *contents, opts PackOptions) (Summary, error) {
 			return Summary{}, err
 		}
 	}
-	if err := errors.Join(p.writeGenerated(manifestFile, opts.Manifest), p.writeGenerated(unpublishedFile, unpublished)); err != nil {
+	err = errors.Join(p.writeGenerated(manifestFile, opts.Manifest), p.writeGenerated(unpublishedFile, unpublished), p.writeGenerated(gitRulesFile, rules))
+	if err != nil {
 		return Summary{}, err
 	}
 	for _, finish := range []func() error{p.archive.Close, zipped.Close, buffered.Flush} {

@@ -17,6 +17,8 @@ type cacheKey struct {
 	release name.ID
 	dir     manifest.Place
 	name    string
+	// verdict marks an entry that says only whether a path of the release is published.
+	verdict bool
 }
 
 // answer is a small file, or why there is none.

@@ -134,11 +134,20 @@ func (s site) checkPublished(release *os.Root, name string, info fs.FileInfo) er
 	if err != nil {
 		return err
 	}
-	unpublished, err := bundle.IsUnpublished(release, resolved)
-	if unpublished {
-		return errMissing
+	// A large file is opened for each request, and the rules take longer to apply than that.
+	key := cacheKey{release: s.Release.ID, name: resolved, verdict: true}
+	verdict, known := s.cache.get(key)
+	if !known {
+		unpublished, err := bundle.IsUnpublished(release, resolved)
+		if err != nil {
+			return err
+		}
+		if unpublished {
+			verdict.err = errMissing
+		}
+		s.cache.put(key, verdict)
 	}
-	return err
+	return verdict.err
 }
 
 // modified returns the Last-Modified of all of a release's files. Their own times would not do,

@@ -75,9 +75,29 @@ func TestRepositoryThatIgnoresTheWholeAppHasNoSay(t *testing.T) {
 	a.expectPublished("/", "/key")
 }
 
-func TestWhatTheNodesBuildMakesIsPublishedThoughGitIgnoresIt(t *testing.T) {
-	a := newApp(t, "[[static]]\ndir = 'public'")
-	a.ship(true, map[string]string{".gitignore": "/public/assets\n*.sql", "public/index.html": "", "public/dump.sql": "", "public/assets/a.js": "old"})
-	a.write("release/public/assets/a.js", "built")
-	a.expectPublished("/ /assets/a.js", "/dump.sql")
+func TestOnlyADeliberateNegationPublishesWhatGitIgnores(t *testing.T) {
+	for _, builds := range []bool{false, true} {
+		a := newApp(t, "[[static]]\ndir = '.'")
+		a.ship(builds, map[string]string{
+			".gitignore": "secrets.json\nchosen.json\nkey.pem\nlib", ".torporignore": "*\n!*.html\n!*.json\n!key.pem\n!*/\n!chosen.json",
+			"index.html": "", "data.json": "", "secrets.json": "", "chosen.json": "", "key.pem": "", "lib/a.json": "",
+		})
+		a.expectPublished("/ /data.json /chosen.json", "/secrets.json /key.pem /lib/a.json")
+		_, err := os.Stat(a.path("release/secrets.json"))
+		check(t, err)
+	}
+}
+
+func TestWhatTheBuildMakesIsNotPublishedIfGitIgnoresIt(t *testing.T) {
+	a := newApp(t, "[[static]]\ndir = '.'\n[[static]]\npath = '/built'\ndir = 'dist'")
+	a.ship(true, map[string]string{
+		"../.git/info/exclude": "mine.txt", "../.gitignore": "/app/secrets.json", ".gitignore": "*.log\nnode_modules/\ndist\n/assets\n*.sql",
+		"sub/.gitignore": "draft.html", ".torporignore": ".gitignore\n!/assets\n!node_modules", "index.html": "", "dump.sql": "",
+	})
+	const served, withheld = "/made.html /draft.html /assets/a.js /assets/a.log", "/build.log /node_modules/x.js /secrets.json /mine.txt /sub/draft.html /venv/a.py"
+	for path := range strings.FieldsSeq(served + " " + withheld + " /dist/a.log") {
+		a.write("release"+path, "built")
+	}
+	a.write("release/venv/.gitignore", "*")
+	a.expectPublished(served+" /built/a.log", withheld+" /dump.sql")
 }
