@@ -29,7 +29,7 @@ type API struct {
 
 // New returns the API of the node that c controls.
 func New(c *control.Control, n Node, peers *peer.Network) *API {
-	a := &API{server: server{control: c, node: n, peers: peers}}
+	a := &API{server: server{control: c, node: n, peers: peers, imports: new(importRoom)}}
 	peers.Mount("/v1/", http.HandlerFunc(a.serveRelayed))
 	for _, r := range append(a.routes(), route{"/", token.Viewer, anything, noRoute}) {
 		a.mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { a.serve(r, w, req) })
@@ -44,6 +44,7 @@ type server struct {
 	control *control.Control
 	node    Node
 	peers   *peer.Network
+	imports *importRoom
 }
 
 func noRoute(_ *reply, r *request) error {

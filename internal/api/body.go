@@ -53,15 +53,18 @@ func decode[T any](r *request, limit int64) (body T, err error) {
 }
 
 // decodeImport is decode for an import. It stops at the first row that is past a limit.
-func decodeImport(r *request) (control.Import, error) {
+// The caller releases claim once it no longer holds the rows.
+func decodeImport(r *request, claim *importClaim) (control.Import, error) {
 	source, err := r.limited(roster.MaxSize)
 	if err != nil {
 		return control.Import{}, err
 	}
-	d := &importDecoder{source: source}
+	d := &importDecoder{source: source, claim: claim}
 	d.json = json.NewDecoder(d)
 	d.json.DisallowUnknownFields()
-	if err := d.readObject(); err != nil {
+	if err := d.readObject(); errors.Is(err, errImportsBusy) {
+		return control.Import{}, errImportsBusy
+	} else if err != nil {
 		return control.Import{}, unreadable(err)
 	}
 	return d.list, nil
@@ -69,21 +72,29 @@ func decodeImport(r *request) (control.Import, error) {
 
 // importDecoder reads a [control.Import].
 type importDecoder struct {
-	source io.Reader
-	read   int64 // how many bytes have come from source
-	json   *json.Decoder
-	list   control.Import
-	hosts  int
+	source  io.Reader
+	claim   *importClaim
+	read    int64 // how many bytes have come from source
+	json    *json.Decoder
+	list    control.Import
+	hosts   int
+	refused error // why there was no room for more bytes
 }
 
 // Read feeds the JSON decoder, which would hold a value of any length.
 func (d *importDecoder) Read(p []byte) (int, error) {
+	if d.refused != nil { // The JSON decoder reads again after an error, and would miss what was dropped.
+		return 0, d.refused
+	}
 	room := maxRow - (d.read - d.json.InputOffset())
 	if room <= 0 {
 		return 0, fmt.Errorf("a row or a value is over the limit of %d MiB", maxRow>>20)
 	}
 	n, err := d.source.Read(p[:min(int64(len(p)), room)])
 	d.read += int64(n)
+	if d.refused = d.claim.grow(importSize{bytes: n}); d.refused != nil {
+		return 0, d.refused
+	}
 	return n, err
 }
 
@@ -137,6 +148,9 @@ func (d *importDecoder) readRows() error {
 		d.hosts += len(row.Hosts)
 		if d.hosts > maxImportHosts {
 			return fmt.Errorf("the import is over the limit of %d hosts: split it", maxImportHosts)
+		}
+		if err := d.claim.grow(importSize{rows: 1, hosts: len(row.Hosts)}); err != nil {
+			return err
 		}
 		d.list.Rows = append(d.list.Rows, row)
 	}

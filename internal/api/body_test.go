@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"reflect"
@@ -30,12 +31,14 @@ func withBody(body io.Reader, length int64) *request {
 	return &request{Request: &http.Request{Body: io.NopCloser(body), ContentLength: length}}
 }
 
+func alone() *importClaim { return &importClaim{room: new(importRoom)} }
+
 func TestImportIsReadAsItWasWritten(t *testing.T) {
 	want := control.Import{File: "a.csv", ReuseData: true, Rows: []roster.Row{
 		{Line: 2, Instance: "app/a", Hosts: []name.Host{"a.test"}, Channel: "beta"}, {Line: 3, Instance: "app/b"},
 	}}
 	text, _ := json.Marshal(want)
-	if got, err := decodeImport(withBody(bytes.NewReader(text), -1)); err != nil || !reflect.DeepEqual(got, want) {
+	if got, err := decodeImport(withBody(bytes.NewReader(text), -1), alone()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v and %v", got, err)
 	}
 	bad := []string{`[]`, `{"rows": {}}`, `{"other": 1}`, `{"rows": [{"other": 1}]}`, `{"rows": [{} {}]}`}
@@ -43,7 +46,7 @@ func TestImportIsReadAsItWasWritten(t *testing.T) {
 		bad = append(bad, string(text[:cut]))
 	}
 	for _, body := range bad {
-		if got, err := decodeImport(withBody(strings.NewReader(body), -1)); err == nil {
+		if got, err := decodeImport(withBody(strings.NewReader(body), -1), alone()); err == nil {
 			t.Errorf("%s was read as %+v", body, got)
 		}
 	}
@@ -51,7 +54,7 @@ func TestImportIsReadAsItWasWritten(t *testing.T) {
 
 func TestBodyThatSaysItIsTooLongIsNotRead(t *testing.T) {
 	body := &endless{text: " "}
-	_, importErr := decodeImport(withBody(body, 261<<20))
+	_, importErr := decodeImport(withBody(body, 261<<20), alone())
 	_, otherErr := decode[control.EnvChange](withBody(body, 9<<20), maxBody)
 	for limit, err := range map[string]error{"256 MiB": importErr, "8 MiB": otherErr} {
 		if err == nil || !strings.Contains(err.Error(), limit) || body.taken > 0 {
@@ -73,9 +76,37 @@ func TestEndlessImportIsRefusedAtTheFirstLimitThatItPasses(t *testing.T) {
 		{`{`, strings.Repeat(" ", 100_000), "1 MiB", 1 << 20},
 	} {
 		rest := &endless{text: c.repeated}
-		_, err := decodeImport(withBody(io.MultiReader(strings.NewReader(c.start), rest), -1))
+		_, err := decodeImport(withBody(io.MultiReader(strings.NewReader(c.start), rest), -1), alone())
 		if err == nil || !strings.Contains(err.Error(), c.limit) || rest.taken > c.most {
 			t.Errorf("%s%.20s: got %v after %d bytes, want the limit of %s", c.start, c.repeated, err, rest.taken, c.limit)
+		}
+	}
+}
+
+func TestImportsUnderWayShareTheLimitsOfOne(t *testing.T) {
+	const body = `{"rows":[{"instance":"app/a","hosts":["a.test"]},{"instance":"app/b","hosts":["b.test"]}]}`
+	for _, most := range []importSize{{bytes: roster.MaxSize - len(body)}, {rows: roster.MaxRows - 2}, {hosts: maxImportHosts - 2}} {
+		large := alone()
+		if err := large.grow(most); err != nil {
+			t.Fatal(err)
+		}
+		read := func() (*importClaim, error) {
+			claim := &importClaim{room: large.room}
+			_, err := decodeImport(withBody(strings.NewReader(body), -1), claim)
+			return claim, err
+		}
+		fitting, err := read()
+		if err != nil {
+			t.Errorf("beside %+v, one that fits got %v", most, err)
+		}
+		refused, err := read()
+		if !errors.Is(err, errImportsBusy) {
+			t.Errorf("beside %+v, one too many got %v", most, err)
+		}
+		refused.release()
+		fitting.release()
+		if large.room.used != most {
+			t.Errorf("%+v is still taken, want %+v", large.room.used, most)
 		}
 	}
 }

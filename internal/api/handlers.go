@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/control"
 	"github.com/torpor-host/torpor/internal/fault"
@@ -121,10 +122,16 @@ func (s server) listInstances(out *reply, in *request) error {
 }
 
 func (s server) importInstances(out *reply, in *request) error {
-	list, err := decodeImport(in)
+	claim := &importClaim{room: s.imports}
+	defer claim.release()
+	// Only a call from within this process, or on a closed connection, can have no deadline.
+	connection := http.NewResponseController(out.w)
+	_ = connection.SetReadDeadline(time.Now().Add(importTimeout))
+	list, err := decodeImport(in, claim)
 	if err != nil {
 		return err
 	}
+	_ = connection.SetReadDeadline(time.Time{})
 	imported, err := s.control.Import(in.Context(), in.app, list)
 	if imported.Added > 0 && err == nil {
 		s.record(in, control.ActInstance, 0, "imported %s", human.Count(imported.Added, "instance", "instances"))
