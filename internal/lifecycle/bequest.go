@@ -11,6 +11,8 @@ type Bequest struct {
 	// Between says that the open attempt has nothing running only because its next step has not begun.
 	Between bool    `json:"between,omitzero"`
 	Undo    Undoing `json:"undo,omitzero"`
+	// Restart says that the node left for a restart, and not for an upgrade.
+	Restart bool `json:"restart,omitzero"`
 }
 
 // Bequest returns what to tell a successor, provided that no further step is taken.

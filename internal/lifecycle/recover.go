@@ -40,6 +40,8 @@ func (e Recovered) apply(m *machine) {
 	how := "the node restarted"
 	if e.Bequest != nil {
 		m.inherit(*e.Bequest)
+	}
+	if e.Bequest != nil && !e.Bequest.Restart {
 		how = "the node was upgraded"
 	}
 	if m.Launch.Stage == Absent && m.Next.Stage != Absent {
@@ -74,6 +76,8 @@ func (m *machine) adopt(l Launch) {
 	case l.ID == m.Facts.Standby:
 		l.Stage, l.ReadyAt, l.closedAt = Standby, m.Now, m.Now
 		m.Former = append(m.Former, l)
+	case slices.Contains(m.Facts.Leaving[:], l.ID) && m.planOf(l.Version).CountsRuns && l.Version.Release <= m.Facts.Good.Release:
+		m.stopAfterRuns(l)
 	case m.Next.Stage != Absent || slices.Contains(m.Facts.Leaving[:], l.ID):
 		m.discard(l, ByDeploy)
 	default: // Its start landed, and is not repeated.
@@ -97,8 +101,8 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 	case between: // It goes on from there.
 	case oldRemains && m.Facts.Swap.Mode == rollout.Hold:
 		// So nothing new has executed. The intent stood in for a record of the stop.
-		m.Facts.Ending = ByDeploy
 		m.cancelTrial()
+		m.endOldServer()
 	case m.Facts.Intent.Preparing: // Nothing of it has executed, so it can simply begin again.
 		m.cancelTrial()
 	default:
@@ -108,6 +112,25 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 			Detail: "the node died during its first run, and found nothing of it running afterwards",
 		})
 	}
+}
+
+// endOldServer ends the server that a hold was replacing. It may have been signalled, so it never serves again.
+func (m *machine) endOldServer() {
+	old := m.Launch
+	if m.Facts.Ending != "" || !m.planOf(old.Version).CountsRuns { // An end is recorded only after the wait for runs.
+		m.Facts.Ending = ByDeploy
+		return
+	}
+	m.Launch.ending = ByDeploy
+	m.bury()
+	m.stopAfterRuns(old)
+}
+
+// stopAfterRuns makes l a former server, which gets no request and is signalled once its runs have ended or
+// its drain time has. That is safe even if it has had a signal already: it is only asked, and a hold waits until it is gone.
+func (m *machine) stopAfterRuns(l Launch) {
+	l.closedAt = m.Now
+	m.Former = append(m.Former, m.dismissed(l, ByDeploy))
 }
 
 // buryUnseen records the end of a launch that went while no node was watching.

@@ -28,8 +28,10 @@ import (
 	"github.com/torpor-host/torpor/internal/handover"
 	"github.com/torpor-host/torpor/internal/journal"
 	"github.com/torpor-host/torpor/internal/launcher"
+	"github.com/torpor-host/torpor/internal/lifecycle"
 	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/memory"
+	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/needs"
 	"github.com/torpor-host/torpor/internal/peer"
 	"github.com/torpor-host/torpor/internal/route"
@@ -50,6 +52,7 @@ type Node struct {
 
 	sockets     handover.Sockets
 	state       *state.State
+	handoff     map[name.ID]lifecycle.Bequest // from a node that left for a restart, until the supervisor has it
 	front       front
 	back        back
 	membership  membership
@@ -96,7 +99,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgrade)}
 	// The supervisor comes after all that can fail, as it alone acts.
 	for _, step := range []func(context.Context) error{
-		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.openStores, n.openCluster,
+		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
 		n.loadHoldings, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
 	} {
 		if err := step(ctx); err != nil {
@@ -273,6 +276,8 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	supervising := supervisor.Config{
 		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
 	}
+	supervising.Inherited.Bequests = n.handoff
+	n.handoff = nil
 	if owner := n.owning.service; owner != nil {
 		timing.Witness, launching.Fence, supervising.Witness = owner, owner, owner
 	}
