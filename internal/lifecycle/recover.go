@@ -129,6 +129,7 @@ func (m *machine) endOldServer() {
 // stopAfterRuns makes l a former server, which gets no request and is signalled once its runs have ended or
 // its drain time has. That is safe even if it has had a signal already: it is only asked, and a hold waits until it is gone.
 func (m *machine) stopAfterRuns(l Launch) {
+	m.do(Release{Launch: l.ID}) // The node before may have asked, and an app gives out one drain at a time.
 	l.closedAt = m.Now
 	m.Former = append(m.Former, m.dismissed(l, ByDeploy))
 }
