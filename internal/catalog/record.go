@@ -28,6 +28,8 @@ type Release struct {
 	Created      time.Time          `json:"created"`
 	Preview      name.Instance      `json:"preview,omitzero"` // that it was built for, with the previews' secrets
 	Manifest     *manifest.Manifest `json:"manifest"`
+	// NoDataDir says that its containers are not told that DATA_DIR is /data, nor by their manifest of any other place.
+	NoDataDir bool `json:"no_data_dir,omitzero"`
 }
 
 // Instance is one addressable copy of an app.

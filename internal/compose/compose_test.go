@@ -132,7 +132,7 @@ func TestWhatCannotBeHonouredIsNamed(t *testing.T) {
 
 		`depends_on: {my_db: {condition: service_completed_successfully}}`: "my_db: left out",
 	} {
-		plan := mustConvert(t, Options{}, `{volumes: {data: {}}, services: {my_db: {image: i, volumes: ["data:/d"]}, a: {image: i, `+keys+`}}}`)
+		plan := mustConvert(t, Options{}, `{volumes: {data: {}}, services: {my_db: {image: db, volumes: ["data:/d"]}, a: {image: i, `+keys+`}}}`)
 		contains(t, strings.Join(plan.Warnings, "\n"), want)
 	}
 }
@@ -163,6 +163,7 @@ func TestBadProjectsAreRefused(t *testing.T) {
 		`a: {build: {context: ., additional_contexts: {b: .}}}`:          "build.additional_contexts cannot be honoured",
 		`a: {build: {context: ., ssh: [default]}}`:                       "build.ssh cannot be honoured",
 		`a: {image: i, post_start: [{command: x}]}`:                      "post_start cannot be honoured",
+		`a: {image: "app:latest"}, b: {build: ., image: app}`:            "what the service b builds",
 		`a: {image: i, platform: linux/s390x}`:                           "platform: linux/s390x",
 		`a: {image: i, pull_policy: never}`:                              "pull_policy",
 		`a: {image: i, command: []}`:                                     "empty entrypoint or command",

@@ -77,10 +77,13 @@ func (c *conversion) setSource() (dir string, err error) {
 	switch {
 	case c.service.PullPolicy == types.PullPolicyNever && build == nil:
 		return "", fault.Invalid.Errorf("pull_policy: never cannot be honoured: remove it, as an image that was built here is not pulled in any case")
-	case c.service.Platform != "" && c.service.Platform != "linux/"+runtime.GOARCH:
+	case c.service.Platform != "" && !isOwnPlatform(c.service.Platform):
 		return "", fault.Invalid.Errorf("platform: %s cannot be honoured, as a node runs images for its own: remove it", c.service.Platform)
 	case build == nil && c.service.Image == "":
 		return "", fault.Invalid.Errorf("it has neither image nor build: give it one")
+	case build == nil && c.project.builderOf(c.service.Image) != "":
+		return "", fault.Invalid.Errorf("image: %s is what the service %s builds, which is not tagged here, so another image would run: give this service the same build",
+			c.service.Image, c.project.builderOf(c.service.Image))
 	case build == nil:
 		c.doc.Image = c.service.Image
 		return "", nil
@@ -104,6 +107,25 @@ func (c *conversion) setSource() (dir string, err error) {
 		c.warnf("image: what is built is not tagged %s; remove build to run that image", c.service.Image)
 	}
 	return build.Context, nil
+}
+
+// isOwnPlatform reports whether a platform, in any spelling that Docker takes, is Linux on this machine's processor.
+func isOwnPlatform(platform string) bool {
+	spellings := map[string][]string{"amd64": {"x86_64", "x86-64", "amd64/v1"}, "arm64": {"aarch64", "arm64/v8"}}
+	processor := strings.TrimPrefix(strings.ToLower(platform), "linux/")
+	return processor == "linux" || processor == runtime.GOARCH || slices.Contains(spellings[runtime.GOARCH], processor)
+}
+
+// builderOf returns a service that builds an image of that name, or "".
+func (p *Project) builderOf(image string) string {
+	untagged := func(image string) string { return strings.TrimSuffix(image, ":latest") }
+	for _, service := range slices.Sorted(maps.Keys(p.spec.Services)) {
+		s := p.spec.Services[service]
+		if s.Build != nil && untagged(cmp.Or(s.Image, p.spec.Name+"-"+service)) == untagged(image) {
+			return service
+		}
+	}
+	return ""
 }
 
 func (c *conversion) setProcess() error {

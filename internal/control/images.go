@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/torpor-host/torpor/internal/catalog"
 	"github.com/torpor-host/torpor/internal/manifest"
@@ -25,7 +26,8 @@ func (c *Control) makeImage(ctx context.Context, s Shipment, release *catalog.Re
 	if err := release.Manifest.Complete(facts); err != nil {
 		return fmt.Errorf("with the image's own ports and volumes: %w", err)
 	}
-	return c.checkDataStaysInSight(s, release.Manifest, facts)
+	release.NoDataDir = ignoresData(release.Manifest, facts)
+	return c.checkDataStaysInSight(release, slices.DeleteFunc(c.cfg.Catalog.Instances(s.App), func(i *catalog.Instance) bool { return !s.isFor(i) }))
 }
 
 // dropImages lets the engine remove the images of releases that are no more.

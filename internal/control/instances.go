@@ -40,6 +40,9 @@ type Saved struct {
 func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change InstanceChange, create bool) (saved Saved, err error) {
 	known := c.ownCensus(n.App())
 	if r, exists := c.cfg.Catalog.Resolve(n); exists && change.Channel != "" && change.Channel != r.Channel {
+		if err := c.checkDataStaysInSight(c.cfg.Catalog.Installed(n.App(), change.Channel), []*catalog.Instance{r.Instance}); err != nil {
+			return Saved{}, err
+		}
 		known = c.takeCensus(ctx, n.App())
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {

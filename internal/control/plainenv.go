@@ -11,16 +11,22 @@ import (
 	"github.com/torpor-host/torpor/internal/name"
 )
 
-// checkDataStaysInSight refuses a container that would no longer be told of the files that its app has put in $DATA_DIR.
-func (c *Control) checkDataStaysInSight(s Shipment, m *manifest.Manifest, image manifest.ImageFacts) error {
+// ignoresData reports whether a container is left with no word of /data, and its owner has not chosen that.
+func ignoresData(m *manifest.Manifest, image manifest.ImageFacts) bool {
 	_, chosen := m.Env[manifest.DataVariable]
-	told, set := m.ValueIn(image, manifest.DataVariable)
-	if chosen || told == manifest.ContainerData || !set && image.HasVolumeAt(manifest.ContainerData) {
+	told, _ := m.ValueIn(image, manifest.DataVariable)
+	return !chosen && told != manifest.ContainerData
+}
+
+// checkDataStaysInSight refuses a release for instances that have files in $DATA_DIR, of which it would not be told.
+// It looks at the disk, so it comes before a change to the catalog.
+func (c *Control) checkDataStaysInSight(release *catalog.Release, instances []*catalog.Instance) error {
+	if release == nil || !release.NoDataDir {
 		return nil
 	}
-	for _, i := range c.cfg.Catalog.Instances(s.App) {
+	for _, i := range instances {
 		r, exists := c.cfg.Catalog.Resolve(i.Name)
-		if !exists || !s.isFor(i) || !wasToldOfData(r.Release.Manifest) {
+		if !exists || !wasToldOfData(r.Release.Manifest) {
 			continue
 		}
 		// What is parked, or is on another node, cannot be looked at.

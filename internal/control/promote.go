@@ -85,6 +85,11 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 	if err != nil {
 		return Promoted{}, cmp.Or(c.outrun(m), err)
 	}
+	if !m.rollback && release.NoDataDir {
+		if err := c.checkDataStaysInSight(release, c.followers(m.app, m.channel)); err != nil {
+			return Promoted{}, err
+		}
+	}
 	if err := c.prepareOwners(ctx, m, release); err != nil {
 		return Promoted{}, err
 	}

@@ -19,7 +19,7 @@ const (
 	// maxPipeSize is the most that a writer with no special powers can ask for.
 	maxPipeSize = 1 << 20
 	// The reader rests after each move, so that an app which prints a line for each
-	// request does not wake it for each. The fuller it finds the pipe, the less it rests.
+	// request does not wake it for each. It hardly rests while the app prints a lot.
 	minRest = 100 * time.Microsecond
 	maxRest = 10 * time.Millisecond
 	// roomPause is how often a full spool is looked at.
@@ -107,7 +107,7 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 			return
 		}
 		if moved > pipeSize/2 {
-			rest = max(rest/4, minRest)
+			rest = minRest
 		} else {
 			rest = min(rest*2, maxRest)
 		}

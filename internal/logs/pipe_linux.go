@@ -71,3 +71,9 @@ func (b *bell) await(pipe int) error {
 }
 
 func (b *bell) close() error { return b.epoll.Close() }
+
+// Enlarge lets a pipe hold a burst of output, if the kernel allows. That is for a writer that does not block, as Node's
+// does not, nor then any process that shares it: what does not fit at once may be refused, or lost when it exits.
+func Enlarge(pipe int) {
+	_, _ = unix.FcntlInt(uintptr(pipe), unix.F_SETPIPE_SZ, maxPipeSize) // At its usual size it still works.
+}

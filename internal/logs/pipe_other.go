@@ -14,3 +14,6 @@ func newBell() (*bell, error) { return new(bell), nil }
 func (*bell) await(int) error { return nil }
 
 func (*bell) close() error { return nil }
+
+// Enlarge does nothing here, where a pipe's size is fixed.
+func Enlarge(int) {}

@@ -32,11 +32,6 @@ type ImageFacts struct {
 	Env        Env
 }
 
-// HasVolumeAt reports whether the image declares a volume at a place.
-func (f ImageFacts) HasVolumeAt(target Place) bool {
-	return slices.ContainsFunc(f.Volumes, func(volume string) bool { return Place(path.Clean("/"+volume)) == target })
-}
-
 // Complete fills in what the manifest leaves to its image. Each of the image's
 // volumes gets a place in the data directory.
 func (m *Manifest) Complete(image ImageFacts) error {

@@ -10,6 +10,8 @@ import (
 
 // Container is the part of a [Spec] that only a container has.
 type Container struct {
+	// Launches is how many servers and workers its instance can have, which share the engine's room for their output.
+	Launches   int
 	Image      string // its immutable id
 	Entrypoint manifest.Command
 	User       string

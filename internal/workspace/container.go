@@ -20,7 +20,7 @@ func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 	m, data := r.Release.Manifest, w.DataDir(r.Name, r.ID)
 	c := &runner.Container{
 		Image: r.Release.Image, Entrypoint: m.Entrypoint, User: m.User, Devices: m.Devices, ShmSize: m.ShmSize.Bytes(),
-		WorkingDir: m.WorkingDir, PlainAddress: m.ForcesPlainEnv(),
+		Launches: m.Scale.Max + len(m.Workers), WorkingDir: m.WorkingDir, PlainAddress: m.ForcesPlainEnv(),
 		Mounts: []runner.Mount{{Source: filepath.Dir(w.cfg.ContainerSocket), Target: manifest.ContainerControl, ReadOnly: true}},
 	}
 	if err := errors.Join(w.checkDevices(m), makeOpenDir(data)); err != nil {
@@ -53,20 +53,25 @@ func (w *Workspace) addContainerEnv(env environment, m *manifest.Manifest) {
 // $HOME aside, and whether that directory is here at all.
 func (w *Workspace) HasUnmountedFiles(r catalog.Resolved) (has, present bool) {
 	dir := w.DataDir(r.Name, r.ID)
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		missing := errors.Is(err, fs.ErrNotExist)
-		return !missing, !missing
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		return false, false
 	}
 	mounted := []string{homeDir, "volumes", "image-volumes"} // Those two may hold the sources of earlier releases' mounts.
 	for _, mount := range r.Release.Manifest.Mounts {
-		top, _, _ := strings.Cut(path.Clean(mount.Source), "/")
-		mounted = append(mounted, top)
+		mounted = append(mounted, path.Clean(mount.Source))
 	}
 	left := maxSearched
-	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		return !slices.Contains(mounted, e.Name()) && (!e.IsDir() || hasFile(filepath.Join(dir, e.Name()), "", &left))
-	}), true
+	err := fs.WalkDir(os.DirFS(dir), ".", func(file string, e fs.DirEntry, err error) error {
+		left--
+		switch {
+		case slices.Contains(mounted, file) && e != nil && e.IsDir():
+			return fs.SkipDir
+		case err == nil && (!e.IsDir() || left < 0):
+			return fs.ErrExist
+		}
+		return err
+	})
+	return err != nil, true // What cannot be read may have a file.
 }
 
 // sourceOf returns the real path of a container's mount. The engine would follow

@@ -55,7 +55,7 @@ func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.Container
 		NetworkMode: container.NetworkMode(r.networkName()), ShmSize: c.ShmSize, Resources: resources(spec.Limits, c.Devices), Mounts: r.mounts(c.Mounts),
 		OomScoreAdj: runner.OOMScore,
 		// The node copies the log as it is written, so this holds only what it misses while it is away.
-		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": strconv.FormatInt(logs.Share(r.logLimit, 1), 10), "max-file": "2"}},
+		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": strconv.FormatInt(logs.Share(r.logLimit, c.Launches), 10), "max-file": "2"}},
 	}
 	endpoint := new(network.EndpointSettings)
 	if spec.Label.Role == lifecycle.RoleServer {

@@ -15,6 +15,9 @@ import (
 const (
 	outputFile = "output"
 	pipeFile   = "pipe"
+
+	// maxLargePipes is half of what Linux allows a user other than root. Past all of that, it makes the user's new pipes tiny.
+	maxLargePipes = 32
 )
 
 // openOutput gives cmd its three standard files.
@@ -41,6 +44,9 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 	fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, 0) // os.OpenFile would make a pipe non-blocking.
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	if flags == syscall.O_RDWR && (os.Geteuid() == 0 || len(l.runner.live.of(nil)) < maxLargePipes) {
+		logs.Enlarge(fd)
 	}
 	out := os.NewFile(uintptr(fd), path)
 	cmd.files = append(cmd.files, out, out)

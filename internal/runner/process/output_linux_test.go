@@ -118,3 +118,16 @@ func TestReliefLeavesOnceANodeReadsAgain(t *testing.T) {
 	s.Check(l.Stop(t.Context(), "KILL", 0))
 	s.Check(l.Remove())
 }
+
+func TestBurstFromAWriterThatDoesNotBlockIsKeptWhole(t *testing.T) {
+	const burst = 512 << 10
+	s := withStandby(t)
+	l := s.Start(s.Spec(fmt.Sprintf("exec dd if=/dev/zero bs=%d count=1 oflag=nonblock status=none", burst), ""))
+	if <-l.Exited(); !l.Exit().OK() {
+		t.Errorf("the writer %s", l.Exit())
+	}
+	s.Await("all of it in the spool", func() bool {
+		total, _ := spooled(s, l)
+		return total == burst
+	})
+}

@@ -25,7 +25,8 @@ const (
 )
 
 // standby is a shell that waits for the node's process to end, and then becomes the relief, which
-// reads the launches' pipes until another node does. So an app neither blocks nor loses output meanwhile.
+// reads the launches' pipes until another node does. So an app loses no output meanwhile, and is slowed only
+// once its share is waiting.
 //
 // A pipe forgets what is in it when its last descriptor is closed, as when the app exits just after the
 // node. So the node sends each pipe to a socket that the standby has and never reads. A descriptor
