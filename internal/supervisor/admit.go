@@ -38,6 +38,7 @@ func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want)
 	}
 	i := s.pin(r)
 	defer i.unpin()
+	want.App = n.App()
 	return i.gate.Wait(ctx, want)
 }
 
