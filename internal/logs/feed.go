@@ -56,12 +56,13 @@ func (s *Spool) hasRoom(share func() int64) bool {
 
 // feed moves what a launch writes to a named pipe into its spool.
 type feed struct {
-	pipe  *os.File
-	raw   syscall.RawConn
-	bell  *bell
-	spool *Spool
-	stop  context.CancelFunc
-	ended chan struct{}
+	pipe   *os.File
+	raw    syscall.RawConn
+	writer *os.File // see [Spool.Feed]
+	bell   *bell
+	spool  *Spool
+	stop   context.CancelFunc
+	ended  chan struct{}
 
 	mu   sync.Mutex // held while output is moved; guards lost
 	lost error      // why output was last thrown away, until Drain has reported it
@@ -71,8 +72,11 @@ type feed struct {
 // While more than share is waiting to be drained, the pipe is left to fill, and so slows its writer.
 // ended is closed once the pipe has had writers and has none, and is empty. Call Feed before any other method.
 //
+// writer, unless nil, shares its flags with the launch's own end, and is then owned too. It is kept blocking. Node.js
+// would turn that off for all the launch's processes, and queue in memory, or lose, what the pipe has no room for.
+//
 // Any number of processes may feed one spool from one pipe at once, and any may be killed, with no loss.
-func (s *Spool) Feed(pipe *os.File, share func() int64) (ended <-chan struct{}, _ error) {
+func (s *Spool) Feed(pipe, writer *os.File, share func() int64) (ended <-chan struct{}, _ error) {
 	raw, err := pipe.SyscallConn()
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close())
@@ -82,7 +86,7 @@ func (s *Spool) Feed(pipe *os.File, share func() int64) (ended <-chan struct{}, 
 		return nil, errors.Join(err, pipe.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.feed = &feed{pipe: pipe, raw: raw, bell: bell, spool: s, stop: stop, ended: make(chan struct{})}
+	s.feed = &feed{pipe: pipe, raw: raw, writer: writer, bell: bell, spool: s, stop: stop, ended: make(chan struct{})}
 	go s.feed.run(ctx, share)
 	return s.feed.ended, nil
 }
@@ -105,6 +109,9 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 		})
 		if end != nil && !errors.Is(end, syscall.EAGAIN) {
 			return
+		}
+		if f.writer != nil {
+			_ = syscall.SetNonblock(int(f.writer.Fd()), false) // It is open while run is.
 		}
 		if moved > pipeSize/2 {
 			rest = minRest
@@ -158,5 +165,8 @@ func (f *feed) close() error {
 	f.stop()
 	err := f.bell.close()
 	<-f.ended
+	if f.writer != nil {
+		err = errors.Join(err, f.writer.Close())
+	}
 	return errors.Join(err, f.pipe.Close())
 }

@@ -259,7 +259,7 @@ func TestPipeIsEmptiedEvenIfTheSpoolCannotBeWritten(t *testing.T) {
 	l.spool.file = readOnly
 	pipe, app, err := os.Pipe()
 	check(t, err)
-	ended, err := l.spool.Feed(pipe, func() int64 { return pipeSize })
+	ended, err := l.spool.Feed(pipe, nil, func() int64 { return pipeSize })
 	check(t, err)
 	_, err = app.Write(make([]byte, 10*pipeSize))
 	check(t, errors.Join(err, app.Close()))

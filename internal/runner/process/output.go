@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/torpor-host/torpor/internal/logs"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -55,18 +57,31 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 			return err
 		}
 	}
-	return l.feedSpool()
+	if flags != syscall.O_RDWR {
+		return nil
+	}
+	writer, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "dup", Path: path, Err: err}
+	}
+	return l.feedSpool(os.NewFile(uintptr(writer), path))
 }
 
 // feedSpool has the launch's spool read its pipe. One with no pipe writes to the spool itself.
-func (l *launch) feedSpool() error {
+// writer is as for [logs.Spool.Feed], and is closed after an error.
+func (l *launch) feedSpool(writer *os.File) (err error) {
+	defer func() {
+		if err != nil && writer != nil {
+			_ = writer.Close() // Nothing was written to it.
+		}
+	}()
 	pipe, err := openPipe(l.file(pipeFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if _, err := l.spool.Feed(pipe, l.outputShare); err != nil {
+	if _, err := l.spool.Feed(pipe, writer, l.outputShare); err != nil {
 		return err
 	}
 	l.runner.standby.hold(l, pipe)

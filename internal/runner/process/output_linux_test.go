@@ -131,3 +131,14 @@ func TestBurstFromAWriterThatDoesNotBlockIsKeptWhole(t *testing.T) {
 		return total == burst
 	})
 }
+
+func TestWriterThatTurnsBlockingOffIsSlowedAllTheSame(t *testing.T) {
+	s := withStandby(t)
+	const isBlocking = `[ $(( $(sed -n 's/^flags:[^0-9]*//p' /proc/$$/fdinfo/2) & 04000 )) = 0 ]`
+	l := s.Start(s.Spec("echo first | dd oflag=nonblock status=none; until "+isBlocking+"; do sleep 0.01; done; exec yes", ""))
+	s.Await("a full spool", func() bool {
+		total, _ := spooled(s, l)
+		return total >= testLogLimit/4
+	})
+	s.Check(l.Stop(t.Context(), "KILL", 0))
+}

@@ -126,7 +126,7 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 	if l.spool, err = logs.OpenSpool(l.file(outputFile)); err != nil {
 		return nil, err
 	}
-	if err := l.feedSpool(); err != nil {
+	if err := l.feedSpool(nil); err != nil {
 		return nil, err
 	}
 	if release, err := claimPort(l.Port); err == nil {

@@ -96,5 +96,5 @@ func feedOne(dir string, share int64) (ended <-chan struct{}, _ error) {
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close())
 	}
-	return spool.Feed(pipe, func() int64 { return share })
+	return spool.Feed(pipe, nil, func() int64 { return share })
 }
