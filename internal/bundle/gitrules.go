@@ -80,6 +80,10 @@ func loadPublished(release *os.Root) (*published, error) {
 	}
 	p := &published{top: top, kept: saved.Kept, git: git, own: validRules(saved.Own)}
 	p.findDirs(saved.Served)
+	// What a build puts in a directory that is set apart for publishing is meant for that, as Rails' public/assets is.
+	for dir := range p.dirs {
+		p.dirs[dir] = p.dirs[dir] || dir != "."
+	}
 	return p, nil
 }
 

@@ -160,7 +160,5 @@ func (s djangoSettings) serveStatic(pl *plan, py interpreter) (lines, build []st
 		dir, lines = "collected-static", []string{`STATIC_ROOT = "collected-static"`}
 	}
 	pl.statics = append(pl.statics, static{path: prefix, dir: dir})
-	// Unless git ignores all of the directory, a rule such as "lib/" or "dist/" would keep a package's assets from being served.
-	ignoreAll := "echo '*' > " + manifest.Quote(dir+"/.gitignore")
-	return lines, []string{"mkdir -p " + manifest.Quote(dir), ignoreAll, py.path + " manage.py collectstatic --noinput"}
+	return lines, []string{"mkdir -p " + manifest.Quote(dir), py.path + " manage.py collectstatic --noinput"}
 }

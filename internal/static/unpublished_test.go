@@ -101,3 +101,10 @@ func TestWhatTheBuildMakesIsNotPublishedIfGitIgnoresIt(t *testing.T) {
 	a.write("release/venv/.gitignore", "*")
 	a.expectPublished(served+" /built/a.log", withheld+" /dump.sql")
 }
+
+func TestWhatTheBuildPutsInADirectoryForPublishingIsPublished(t *testing.T) {
+	a := newApp(t, "[[static]]\ndir = 'public'")
+	a.ship(true, map[string]string{".gitignore": "/public/assets\n*.sql", "public/index.html": "", "public/dump.sql": "", "public/assets/a.js": "old"})
+	a.write("release/public/assets/a.js", "built")
+	a.expectPublished("/ /assets/a.js", "/dump.sql")
+}
