@@ -26,6 +26,22 @@ func TestAppThatIgnoresItsPortFailsSoonAndIsToldWhatToChange(t *testing.T) {
 	contains(t, failure, "it listens on "+address, "have it listen on $HOST and $PORT, or set port = "+port, "| its last words")
 }
 
+func TestAppThatListensOnAnotherAddressFailsSoonToo(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).app("astray", fmt.Sprintf(`command = "HOST=127.0.0.2 exec %s"`, testApp))
+	contains(t, a.failsToDeploy(), "it listens on 127.0.0.2:", "have it listen on $HOST and $PORT (if")
+}
+
+func TestDeploySaysWhyAReleaseIsNotReady(t *testing.T) {
+	t.Parallel()
+	a := startNode(t).app("blog")
+	a.turnOn("unready")
+	deploy := a.watchDeploy()
+	eventually(t, "the watch says why", func() bool { return strings.Contains(deploy.printed(), "v1 is not ready yet, as GET / answered 503") })
+	a.turnOff("unready")
+	equal(t, "the deploy's status", deploy.wait(), 0)
+}
+
 func TestContainerThatListensOnLoopbackFailsSoonAndIsToldWhatToChange(t *testing.T) {
 	t.Parallel()
 	a := startDockerNode(t).container("astray", `env.HOST = "127.0.0.1"`)

@@ -133,6 +133,7 @@ func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
 	t.Parallel()
 	needPython(t, "http.server")
 	n := startNode(t)
+	const stateless = `command = "exec python3 -B -m http.server --bind $HOST $PORT"`
 	swapOf := func(a *app) rollout.Mode {
 		a.deploy()
 		n.run("events", "--tail", "0") // The journal catches up.
@@ -140,11 +141,14 @@ func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
 		facts := decode[lifecycle.Facts](t, n.querySQL("journal.db", "SELECT facts FROM facts WHERE instance = '"+id+"'"))
 		return facts.Swap.Mode
 	}
-	site := n.deploy("site", `command = "exec python3 -B -m http.server --bind $HOST $PORT"`)
+	site := n.deploy("site", stateless)
 	equal(t, "with no files", swapOf(site), rollout.Overlap)
 	write(t, site.dataDir(), "just-written", "")
 	equal(t, "with a file", swapOf(site), rollout.Hold)
 	equal(t, "what the releases say", decode[[]control.Release](t, n.run("releases", "site", "--json"))[0].Swap, manifest.SwapAuto)
+	n.database("db")
+	equal(t, "with a database of its own", swapOf(n.deploy("web", stateless, needsDB)), rollout.Hold)
+	equal(t, "with a shared one", swapOf(n.deploy("sharer", stateless, `needs = [{ app = "db", shared = true }]`)), rollout.Overlap)
 	equal(t, "with replicas", swapOf(n.deploy("wide", byAuto, "scale.max = 2")), rollout.Overlap)
 }
 

@@ -259,7 +259,7 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 		s.cfg.Log.Warn("a swap goes on without its snapshot", "instance", r.Name, "error", err)
 		return nil
 	}
-	return fmt.Errorf("take a snapshot of its data, which deploy.snapshot = false does without: %w", err)
+	return fmt.Errorf("its data could not be snapshotted first: %w (deploy.snapshot = false does without)", err)
 }
 
 // CopyAhead makes the next snapshot of an instance and its dependencies a quick one. It reports

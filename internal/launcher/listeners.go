@@ -83,7 +83,12 @@ func (p *launch) answersOnAny(ctx context.Context, probe ready.Probe, others []n
 		if m.IsContainer() && address.Addr().IsLoopback() { // The node cannot ask it, so only the right port tells.
 			return int(address.Port()) == m.Port
 		}
-		return probe.AnswersOn(ctx, func(ctx context.Context) (net.Conn, error) { return p.running.DialPort(ctx, int(address.Port())) })
+		return probe.AnswersOn(ctx, func(ctx context.Context) (net.Conn, error) {
+			if m.IsContainer() || address.Addr().IsUnspecified() {
+				return p.running.DialPort(ctx, int(address.Port()))
+			}
+			return new(net.Dialer).DialContext(ctx, "tcp", address.String())
+		})
 	})
 }
 
@@ -93,6 +98,8 @@ func portRemedy(m *manifest.Manifest, others []netip.AddrPort) string {
 		return "have it listen on 0.0.0.0"
 	case m.IsContainer():
 		return fmt.Sprintf("set port = %d in %s", port, manifest.File)
+	case !others[0].Addr().IsUnspecified() && others[0].Addr() != netip.IPv6Loopback() && others[0].Addr() != netip.AddrFrom4([4]byte{127, 0, 0, 1}):
+		return "have it listen on $HOST and $PORT"
 	case m.Listen != manifest.ListenPort:
 		return fmt.Sprintf("have it use the listener that listen = %q gives it, or remove that line and set port = %d", m.Listen, port)
 	default:

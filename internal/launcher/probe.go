@@ -19,6 +19,9 @@ import (
 // it again, before it is replaced.
 const recheckTimeout = 10 * time.Second
 
+// failingWarning is how long a first run fails its check before the user is told why.
+const failingWarning = 3 * time.Second
+
 // Probe never blocks, as the core asks again only after an answer.
 func (p *launch) Probe(ask lifecycle.Probe) { p.probes <- ask }
 
@@ -42,6 +45,9 @@ func (p *launch) probe(ask lifecycle.Probe) {
 	}
 	if m.Listens() {
 		probe.Dial = p.running.Dial
+	}
+	if ask.FirstRun {
+		probe.Failing = p.warnOnceFailingFor(failingWarning)
 	}
 	timeout, problem := m.Ready.Timeout.Std(), "it was not ready after %s: %v"
 	if ask.Again {
@@ -69,6 +75,25 @@ func (p *launch) probe(ask lifecycle.Probe) {
 			"the readiness check passed with 400 Bad Request: if the app checks host names, allow %s", name.RequestHost(probe.Host)))
 	}
 	p.Report(lifecycle.Ready{Launch: p.Label.ID})
+}
+
+// warnOnceFailingFor returns a function that hears of failed checks, and tells whoever watches a deploy once they have gone on for a time.
+func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
+	var since time.Time
+	var warned bool
+	return func(err error) {
+		if since.IsZero() {
+			since = time.Now()
+		}
+		if warned || time.Since(since) < limit {
+			return
+		}
+		warned = true
+		warning := fmt.Sprintf("%s is not ready yet, as %v; it gets ready.timeout, %s, unless you deploy a fix or roll back",
+			p.Label.Version.Release, err, human.Duration(p.manifest().Ready.Timeout.Std()))
+		p.output.fromNode(warning)
+		p.Warn(warning + ". `torpor logs " + string(p.Label.Instance) + "` has its output")
+	}
 }
 
 // wrongPortError says that a server will never be ready, as it listens elsewhere.

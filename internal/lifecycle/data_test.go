@@ -125,3 +125,25 @@ func TestFirstRunHoldsIfAReleaseThatWasSkippedWouldHaveForTheFiles(t *testing.T)
 		}
 	}
 }
+
+func TestReleaseThatNeverGotReadyIsUndoneBeforeAnotherStarts(t *testing.T) {
+	for next, replace := range map[string]func(*settings){
+		"start v3": deploy,
+		"start v1": func(c *settings) {
+			c.Version.Release, c.Offer.Pointer.Rollback, c.Offer.Pointer.Serial = 1, true, 9
+		},
+	} {
+		w := worldWithFiles(t)
+		w.configure(deploy)
+		w.write(nil)
+		w.vanish()
+		w.configure(replace)
+		w.log = nil
+		w.vanish()
+		w.expect("undo")
+		w.step(Undone{})
+		if w.write(nil); !slices.Contains(w.log, next) {
+			t.Errorf("want %q in %q", next, w.log)
+		}
+	}
+}

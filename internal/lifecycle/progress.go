@@ -36,7 +36,7 @@ func (s State) Pending(in Input) string {
 		return fmt.Sprintf("still serving %s", l.Version.Release)
 	case l.ready() && s.onTrial(l):
 		return fmt.Sprintf("serving %s and settling", target)
-	case s.Active() && !l.ready() && (s.Target != s.Facts.Good || s.Facts.Awake || isForSwap(s.demand, l.Why)):
+	case s.Active() && !l.ready() && (s.Target != s.Facts.Good || s.Facts.Awake || s.orders.wake == ByDeploy || isForSwap(s.demand, l.Why)):
 		if l.Stage == Stopping {
 			return fmt.Sprintf("stopping %s", l.Version.Release)
 		}

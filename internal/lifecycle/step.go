@@ -19,7 +19,7 @@ type Input struct {
 	Traffic gate.Traffic
 	Busy    []name.ID // the former servers that have requests in flight
 	Timers  Timers
-	HasData bool    // the instance's directory has a file in it
+	HasData bool    // its directory, or that of a dependency of its own, has a file in it
 	FreshID name.ID // it and those that follow it are unused
 
 	// These are the app's. Nothing else may change them until the caller has

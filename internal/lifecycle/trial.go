@@ -86,7 +86,11 @@ func (m *machine) reviewTrial() {
 	}
 }
 
+// cancelTrial ends the open attempt with no verdict. If another release is to follow one that never got ready, that is undone first.
 func (m *machine) cancelTrial() {
+	if m.undo.Attempt == m.Facts.Intent.Launch && !m.undo.opened && m.Config.Halt == "" {
+		m.undo.Due = true
+	}
 	m.rollout().Cancel(*m.Facts.Intent)
 	m.endTrial()
 }

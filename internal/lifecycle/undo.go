@@ -11,7 +11,7 @@ import (
 type Undoing struct {
 	Attempt name.ID         `json:"attempt"` // the server of the attempt; zero if there is no way back
 	Before  rollout.Imprint `json:"before"`
-	Due     bool            `json:"due"` // the attempt has failed
+	Due     bool            `json:"due"` // the attempt has failed, or was given up
 
 	opened bool // its server has had the gate
 	begun  bool

@@ -45,7 +45,9 @@ type Probe struct {
 	Scheme, Host string // as a visitor's request would have them
 
 	Dial func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]; nil for an app with no listener
-	Run  Run                                     // runs Ready.Command
+	// Failing, unless nil, hears of each check that the launch has answered and failed.
+	Failing func(error)
+	Run     Run // runs Ready.Command
 }
 
 // Run runs a command, as [runner.Run] does.
@@ -78,6 +80,9 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 			passes, failure, patience = 0, fmt.Errorf("its check got no answer in %s", patience), 2*patience
 		default:
 			passes, failure = 0, err
+			if p.Failing != nil && !errors.Is(err, runner.ErrNotListening) {
+				p.Failing(err)
+			}
 		}
 		if wait.For(ctx, pause) != nil {
 			return 0, failure

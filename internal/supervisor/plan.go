@@ -30,6 +30,17 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 	return p
 }
 
+// maxNeedDepth bounds a walk down an instance's dependencies.
+const maxNeedDepth = 8
+
+// hasData reports whether an instance has files, or a dependency has that it does not share. It may migrate either as it starts.
+func (s *Supervisor) hasData(r catalog.Resolved, depth int) bool {
+	return s.cfg.Data.HasData(r.ID) || depth > 0 && slices.ContainsFunc(r.Release.Manifest.Needs, func(need manifest.Need) bool {
+		dependency, exists := s.cfg.Catalog.Resolve(need.For(r.Name))
+		return exists && !need.Shared && s.hasData(dependency, depth-1)
+	})
+}
+
 // runsUnasked reports whether a release never sleeps, or has a worker that always runs.
 func runsUnasked(r *catalog.Release) bool {
 	return r.Manifest.Sleep.Idle == manifest.Never || slices.ContainsFunc(r.Manifest.Workers, func(w manifest.Worker) bool { return w.Always })
