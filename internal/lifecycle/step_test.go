@@ -376,3 +376,16 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.expect("refuse down", "news fail/restart", "news halt/failure")
 	})
 }
+
+// An instance that has moved away cannot come back until its earlier self is at rest.
+func TestRemovedInstanceComesToRestAtOnceThoughItHasJustCrashed(t *testing.T) {
+	w := awakeWorld(t)
+	w.configure(func(c *settings) { c.Workers = []Worker{{Name: "bot", Always: true}} })
+	w.endSide("bot", "exit 1")
+	w.exit()
+	w.vanish()
+	w.configure(func(c *settings) { c.Halt = ByRemoval })
+	if !w.state.AtRest() {
+		t.Errorf("it is looked at again in %s, and has the pauses %+v", w.state.LookAt.Sub(w.now), w.state.pauses)
+	}
+}

@@ -33,7 +33,8 @@ func (m *machine) backingOff() bool {
 
 // steerDemand notes who wants a launch.
 func (m *machine) steerDemand() {
-	if m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
+	// An instance that has left the node must come to rest at once, or it could not come back.
+	if m.Config.Halt == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
 		m.backoff = backoff{}
 	}
 	if m.Target.Release == 0 {
