@@ -3,8 +3,8 @@ package control
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/name"
 	"github.com/torpor-host/torpor/internal/runner"
 )
@@ -34,10 +34,6 @@ func (s Status) BypassWarning() string {
 	if len(s.PublicListeners) == 0 {
 		return ""
 	}
-	addresses := make([]string, len(s.PublicListeners))
-	for n, address := range s.PublicListeners {
-		addresses[n] = address.String()
-	}
 	return fmt.Sprintf("%s listens on %s, where visitors bypass the edge with its TLS and access rules, and do not keep it awake: "+
-		"have it listen on $HOST, or close that port with a firewall", s.Instance, strings.Join(addresses, " and "))
+		"have it listen on $HOST, or close that port with a firewall", s.Instance, human.And(s.PublicListeners))
 }

@@ -72,7 +72,7 @@ func writtenOutside(release *catalog.Release) string {
 		return ""
 	}
 	for _, mount := range release.Manifest.Mounts {
-		if mount.IsOutside() && !mount.ReadOnly {
+		if mount.WritesOutside() {
 			return mount.Source
 		}
 	}

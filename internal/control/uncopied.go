@@ -36,7 +36,7 @@ func (c *Control) uncopiedOf(r catalog.Resolved, look bool) []Uncopied {
 			all = append(all, Uncopied{Kind: kind, Name: string(each.Name), Reason: reason})
 		}
 		for _, mount := range each.Release.Manifest.Mounts {
-			if mount.IsOutside() && !mount.ReadOnly {
+			if mount.WritesOutside() {
 				all = append(all, Uncopied{Kind: UncopiedMount, Name: mount.Source, Reason: "torpor does not copy mounts"})
 			}
 		}

@@ -38,7 +38,7 @@ func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 	var visit func(name.Instance, *manifest.Manifest)
 	visit = func(n name.Instance, m *manifest.Manifest) {
 		for _, mount := range m.Mounts {
-			if mount.IsOutside() && !mount.ReadOnly {
+			if mount.WritesOutside() {
 				g.uncover("the mount " + mount.Source)
 			}
 		}

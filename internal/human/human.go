@@ -39,6 +39,15 @@ func twoUnits(d, major, minor time.Duration, majorName, minorName string) string
 	return s
 }
 
+// And lists values with "and" between them.
+func And[T fmt.Stringer](values []T) string {
+	texts := make([]string, len(values))
+	for n, value := range values {
+		texts[n] = value.String()
+	}
+	return strings.Join(texts, " and ")
+}
+
 // Count returns n followed by the words that suit it.
 func Count(n int, one, many string) string {
 	if n == 1 {

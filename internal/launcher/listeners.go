@@ -7,9 +7,9 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/human"
 	"github.com/torpor-host/torpor/internal/manifest"
 	"github.com/torpor-host/torpor/internal/ready"
 	"github.com/torpor-host/torpor/internal/runner"
@@ -36,14 +36,6 @@ func (p *launch) listeners() []netip.AddrPort {
 	return slices.Compact(addresses)
 }
 
-func joinAddresses(addresses []netip.AddrPort) string {
-	texts := make([]string, len(addresses))
-	for n, address := range addresses {
-		texts[n] = address.String()
-	}
-	return strings.Join(texts, " and ")
-}
-
 // watchWrongPort looks at a server that is starting, until ctx ends, for one that listens where it was not told to.
 // An app may open a port for its metrics long before its own, so that is only a warning. The error is for a
 // first run that has plainly finished starting.
@@ -60,13 +52,15 @@ func (p *launch) watchWrongPort(ctx context.Context, probe ready.Probe) error {
 			astray, settled = 0, 0
 			continue
 		}
-		advice := fmt.Sprintf("it listens on %s, but %v: %s", joinAddresses(others), err, portRemedy(p.manifest(), others))
-		if astray++; astray == warnAfter {
+		advice := fmt.Sprintf("it listens on %s, but %v: %s", human.And(others), err, portRemedy(p.manifest(), others))
+		astray++
+		if astray == warnAfter {
 			p.FlushOutput()
 			p.output.fromNode(advice)
 			p.Warn(advice)
 		}
-		if settled++; !mayFail || p.workSince(work) != "" || !p.answersOnAny(ctx, probe, others) {
+		settled++
+		if !mayFail || p.workSince(work) != "" || !p.answersOnAny(ctx, probe, others) {
 			settled = 0
 		} else if settled == failAfter {
 			return fmt.Errorf("%s (if it only opens that later, raise ready.timeout)", advice)
@@ -128,7 +122,7 @@ func (p *launch) checkPrivate() error {
 		rule = "public = false"
 	}
 	return fmt.Errorf("it was stopped, as it listens on %s, where other machines get past %s and this node cannot keep them out: "+
-		`have it listen on $HOST, run the node as root, or set network = "host" if a firewall closes that port`, joinAddresses(public), rule)
+		`have it listen on $HOST, run the node as root, or set network = "host" if a firewall closes that port`, human.And(public), rule)
 }
 
 // watchPrivate returns once ctx has ended, or it has called exposed with an error of checkPrivate.

@@ -72,8 +72,8 @@ type feed struct {
 // While more than share is waiting to be drained, the pipe is left to fill, and so slows its writer.
 // ended is closed once the pipe has had writers and has none, and is empty. Call Feed before any other method.
 //
-// writer, unless nil, shares its flags with the launch's own end, and is then owned too. It is kept blocking. Node.js
-// would turn that off for all the launch's processes, and queue in memory, or lose, what the pipe has no room for.
+// writer, unless nil, shares its flags with the launch's own end, and is then owned too; it counts as a writer until Close.
+// It is kept blocking. Node.js would turn that off for all the launch's processes, and queue in memory, or lose, what the pipe has no room for.
 //
 // Any number of processes may feed one spool from one pipe at once, and any may be killed, with no loss.
 func (s *Spool) Feed(pipe, writer *os.File, share func() int64) (ended <-chan struct{}, _ error) {

@@ -41,6 +41,9 @@ type Mount struct {
 // IsOutside reports whether the source is a directory of the machine's.
 func (m Mount) IsOutside() bool { return path.IsAbs(m.Source) }
 
+// WritesOutside reports whether the mount lets the app write to a directory of the machine's.
+func (m Mount) WritesOutside() bool { return m.IsOutside() && !m.ReadOnly }
+
 // IsLinked reports whether the mount appears in the app's directory.
 func (m Mount) IsLinked() bool { return m.Target != "" && !path.IsAbs(string(m.Target)) }
 

@@ -67,6 +67,4 @@ func (m *Manifest) Undoes() bool {
 	return d.OnFailure == Restore || d.OnFailure == AutoRestore && d.Snapshot && d.Migrate.IsZero() && !m.writesOutside()
 }
 
-func (m *Manifest) writesOutside() bool {
-	return slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.IsOutside() && !mount.ReadOnly })
-}
+func (m *Manifest) writesOutside() bool { return slices.ContainsFunc(m.Mounts, Mount.WritesOutside) }

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -24,18 +25,30 @@ type Lister interface {
 	Listeners() ([]netip.AddrPort, error)
 }
 
+// UsageOf returns what Linux counts for one process. Its CPU includes that of the children that it has reaped.
+func UsageOf(pid int) (Usage, error) {
+	const firstTime, lastTime, resident = 11, 14, 21 // counted from after the name
+	const tick = 10 * time.Millisecond               // on every architecture that Go runs on
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if err != nil || len(fields) <= resident {
+		return Usage{}, errors.Join(err, fmt.Errorf("process %d has no status line", pid))
+	}
+	pages, err := strconv.ParseInt(fields[resident], 10, 64)
+	used := Usage{Memory: pages * int64(os.Getpagesize())}
+	for _, field := range fields[firstTime : lastTime+1] {
+		ticks, failure := strconv.ParseInt(field, 10, 64)
+		used.CPU, err = used.CPU+time.Duration(ticks)*tick, errors.Join(err, failure)
+	}
+	return used, err
+}
+
 // WorkOf adds up what Linux counts for some processes, and for the children that they have reaped.
 // What it cannot read, as of a process that has just ended, counts for nothing.
 func WorkOf(pids []int) (total Work) {
-	const firstTime, lastTime = 11, 14 // among the fields after the name
-	const tick = 10 * time.Millisecond // on every architecture that Go runs on
 	for _, pid := range pids {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > lastTime {
-			for _, field := range fields[firstTime : lastTime+1] {
-				ticks, _ := strconv.ParseInt(field, 10, 64)
-				total.CPU += time.Duration(ticks) * tick
-			}
+		if used, err := UsageOf(pid); err == nil {
+			total.CPU += used.CPU
 		}
 		counters, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
 		for line := range strings.Lines(string(counters)) {

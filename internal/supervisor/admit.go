@@ -38,7 +38,12 @@ func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want)
 	}
 	i := s.pin(r)
 	defer i.unpin()
-	want.App = n.App()
+	return i.wait(ctx, want)
+}
+
+// wait waits at the instance's gate, as one of its app's share of the node's waiters.
+func (i *instance) wait(ctx context.Context, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
+	want.App = i.name.App()
 	return i.gate.Wait(ctx, want)
 }
 

@@ -54,7 +54,7 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 		return i.finishJob(job)
 	}
 	// The start's own time limit bounds this wait.
-	pass, err := i.gate.Wait(context.Background(), gate.Want{Cause: string(lifecycle.ByTimer), Detail: tick.What(), App: i.name.App()})
+	pass, err := i.wait(context.Background(), gate.Want{Cause: string(lifecycle.ByTimer), Detail: tick.What()})
 	if err != nil {
 		return unreached("the instance did not wake: " + err.Error())
 	}

@@ -18,7 +18,7 @@ func (s *Supervisor) Keep(r catalog.Resolved, needer name.Instance) (ready func(
 	i := s.pin(r)
 	i.changeNeeders(func() { i.needers = append(i.needers, needer) })
 	ready = func(ctx context.Context) error {
-		pass, err := i.gate.Wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(needer), App: i.name.App()})
+		pass, err := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(needer)})
 		if err != nil {
 			return i.explainRefusal(err)
 		}

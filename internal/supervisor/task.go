@@ -26,7 +26,7 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 	defer i.unpin()
 	program := filepath.Base(args[0])
 	for {
-		pass, _ := i.gate.Wait(ctx, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program, App: i.name.App()})
+		pass, _ := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program})
 		if pass == nil && ctx.Err() != nil {
 			return runner.Exit{}, context.Cause(ctx)
 		}

@@ -37,7 +37,8 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 		return err
 	}
 	path, flags := l.file(outputFile), syscall.O_WRONLY|syscall.O_APPEND
-	if runtime.GOOS == "linux" && spec.Stdio == nil {
+	piped := runtime.GOOS == "linux" && spec.Stdio == nil
+	if piped {
 		path, flags = l.file(pipeFile), syscall.O_RDWR
 		if err := syscall.Mkfifo(path, 0o600); err != nil {
 			return &fs.PathError{Op: "mkfifo", Path: path, Err: err}
@@ -47,7 +48,7 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	if flags == syscall.O_RDWR && (os.Geteuid() == 0 || len(l.runner.live.of(nil)) < maxLargePipes) {
+	if piped && (os.Geteuid() == 0 || len(l.runner.live.of(nil)) < maxLargePipes) {
 		logs.Enlarge(fd)
 	}
 	out := os.NewFile(uintptr(fd), path)
@@ -57,7 +58,7 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 			return err
 		}
 	}
-	if flags != syscall.O_RDWR {
+	if !piped {
 		return nil
 	}
 	writer, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -47,22 +46,7 @@ func parseStat(pid int, stat []byte) (process, error) {
 }
 
 // usageOf counts the time of the children that a process has waited for too.
-func usageOf(pid int) (runner.Usage, error) {
-	const firstTime, lastTime, resident = 11, 14, 21 // counted from after the name
-	const tick = 10 * time.Millisecond               // on every architecture that Go runs on
-	stat, err := os.ReadFile(procFile(pid, "stat"))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if err != nil || len(fields) <= resident {
-		return runner.Usage{}, errors.Join(err, fmt.Errorf("process %d has no status line", pid))
-	}
-	pages, err := strconv.ParseInt(fields[resident], 10, 64)
-	used := runner.Usage{Memory: pages * int64(os.Getpagesize())}
-	for _, field := range fields[firstTime : lastTime+1] {
-		ticks, failure := strconv.ParseInt(field, 10, 64)
-		used.CPU, err = used.CPU+time.Duration(ticks)*tick, errors.Join(err, failure)
-	}
-	return used, err
-}
+func usageOf(pid int) (runner.Usage, error) { return runner.UsageOf(pid) }
 
 func listProcesses() ([]process, error) {
 	entries, err := os.ReadDir("/proc")
