@@ -65,17 +65,24 @@ func TestStateInTmpClosesItOnlyToAppsThatMustBeConfined(t *testing.T) {
 	a.cannot("read", "permission denied", tenant.dataDir()+"/record")
 }
 
+// deployWithLimits deploys the test app, and skips the test if this machine cannot enforce the limits among its settings.
+func (n *node) deployWithLimits(appName string, settings ...string) *app {
+	n.t.Helper()
+	need.Root(n.t)
+	need.Part(n.t, n.Cgroup() != "", "cgroups")
+	a := n.app(appName, settings...)
+	if r := n.Try("", "deploy", a.dir); r.Status != 0 {
+		contains(n.t, r.Stderr, "cannot be enforced")
+		need.Part(n.t, false, "a cgroup that can have limits")
+	}
+	return a
+}
+
 func TestRunningOutOfMemoryIsReportedAsThat(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
 	n := startNode(t)
-	need.Part(t, n.Cgroup() != "", "cgroups")
 	const hog = `until [ -e $SWITCHES/hog ]; do sleep 0.05; done; s=0123456789abcdef; for i in $(seq 24); do s=$s$s; done`
-	a := n.app("blog", fmt.Sprintf(`command = "(%s) & exec %s"`, hog, testApp), `limits = { memory = "64MiB", cpu = 2, pids = 500 }`)
-	if r := n.Try("", "deploy", a.dir); r.Status != 0 {
-		contains(t, r.Stderr, "cannot be enforced")
-		need.Part(t, false, "a cgroup that can have limits")
-	}
+	a := n.deployWithLimits("blog", fmt.Sprintf(`command = "(%s) & exec %s"`, hog, testApp), `limits = { memory = "64MiB", cpu = 2, pids = 500 }`)
 	a.turnOn("hog")
 	eventually(t, "it has failed", func() bool { return a.status().Failure != nil })
 	a.awaitPhase(lifecycle.PhaseAsleep)

@@ -13,6 +13,10 @@ func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {
 	const window = `sleep.idle = "1s"`
 	for what, deploy := range map[string]func(*testing.T) *app{
 		"process": func(t *testing.T) *app { return startNode(t).deploy("batch", window, `sleep.nap = "500ms"`) },
+		"starved": func(t *testing.T) *app {
+			const sliver = "limits.cpu = 0.01" // The kernel counts at most one tick of that before a nap.
+			return startNode(t).deployWithLimits("batch", window, `sleep.nap = "500ms"`, sliver)
+		},
 		"container": func(t *testing.T) *app {
 			a := startDockerNode(t).container("batch", window)
 			a.deploy()
@@ -25,7 +29,7 @@ func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {
 			a.turnOn("hold")
 			equal(t, "status", a.get("/compute").status, http.StatusAccepted)
 			eventually(t, "it is seen to work", func() bool { return slices.Equal(a.holds(), []lifecycle.HoldCode{lifecycle.HoldWorking}) })
-			contains(t, a.order("why"), "it is working", "of a core")
+			contains(t, a.order("why"), "it is working", "a core")
 			a.turnOff("hold")
 			a.awaitPhase(lifecycle.PhaseAsleep)
 			equal(t, "computations that ended", a.count("computed"), 1)

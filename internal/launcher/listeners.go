@@ -60,7 +60,7 @@ func (p *launch) watchWrongPort(ctx context.Context, probe ready.Probe) error {
 			p.Warn(advice)
 		}
 		settled++
-		if !mayFail || p.workSince(work) != "" || !p.answersOnAny(ctx, probe, others) {
+		if !mayFail || p.workSince(work) != "" || p.isBusy() || !p.answersOnAny(ctx, probe, others) {
 			settled = 0
 		} else if settled == failAfter {
 			return fmt.Errorf("%s (if it only opens that later, raise ready.timeout)", advice)

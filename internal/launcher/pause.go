@@ -34,6 +34,13 @@ func (p *launch) unfreeze(reason *bool) error {
 	return p.running.Thaw()
 }
 
+// isPaused reports whether the launch is frozen for a copy of its data.
+func (p *launch) isPaused() bool {
+	p.frozenFor.mu.Lock()
+	defer p.frozenFor.mu.Unlock()
+	return p.frozenFor.copy
+}
+
 // register lets [Launcher.Pause] find a launch that has spawned, until the returned function is called.
 func (l *Launcher) register(p *launch) (unregister func()) {
 	id := p.Resolved.ID

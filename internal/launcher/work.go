@@ -25,6 +25,15 @@ const (
 	cpuTick = 10 * time.Millisecond
 )
 
+// On a crowded machine, a launch that works may get too little of the CPU or the disk to reach those levels.
+// So a measurement ends with samples of whether the launch is busy, and some of them must find it at rest.
+// One would not do, since work that passes between two threads can slip through a sample.
+const (
+	samplingTime = 200 * time.Millisecond
+	busySamples  = 8
+	restsNeeded  = 3
+)
+
 func (p *launch) Measure(e lifecycle.Measure) { p.launcher.measure(p.wanted, p.Order, e) }
 func (s *set) Measure(e lifecycle.Measure)    { s.launcher.measure(s.wanted, s.Order, e) }
 
@@ -34,19 +43,53 @@ func (l *Launcher) measure(ctx context.Context, server supervisor.Order, e lifec
 		launches := slices.DeleteFunc(l.launchesOf(server.Label.InstanceID), func(p *launch) bool {
 			return !slices.Contains(e.Launches, cmp.Or(p.Label.Set, p.Label.ID))
 		})
-		var readings []workReading
-		for _, p := range launches {
-			readings = append(readings, p.readWork())
+		if found, err := findWork(ctx, launches, e.Span); err == nil {
+			server.Report(lifecycle.Measured{Launch: server.Label.ID, Work: found})
 		}
-		if wait.For(ctx, e.Span) != nil {
-			return
-		}
-		var found string
-		for n, p := range launches {
-			found = cmp.Or(found, p.workSince(readings[n]))
-		}
-		server.Report(lifecycle.Measured{Launch: server.Label.ID, Work: found})
 	})
+}
+
+// findWork watches launches for a span of time. It says in a phrase how one of them has worked, or "" if all were quiet.
+func findWork(ctx context.Context, launches []*launch, span time.Duration) (string, error) {
+	var readings []workReading
+	for _, p := range launches {
+		readings = append(readings, p.readWork())
+	}
+	if err := wait.For(ctx, max(span-samplingTime, 0)); err != nil {
+		return "", err
+	}
+	rests := make([]int, len(launches))
+	for range busySamples {
+		if err := wait.For(ctx, samplingTime/busySamples); err != nil {
+			return "", err
+		}
+		for n, p := range launches {
+			if rests[n] < restsNeeded && !p.isBusy() {
+				rests[n]++
+			}
+		}
+	}
+	for n, p := range launches {
+		found := p.workSince(readings[n])
+		if found == "" && rests[n] < restsNeeded {
+			found = "is waiting for its turn on a core or the disk"
+		}
+		switch {
+		case found == "":
+		case p.isServer():
+			return "it " + found, nil
+		default:
+			return fmt.Sprintf("its worker %s %s", p.Label.Name, found), nil
+		}
+	}
+	return "", nil
+}
+
+// isBusy reports whether the launch wants a core or the disk at this moment.
+// One that is paused for a copy of its data cannot show that, and is taken to.
+func (p *launch) isBusy() bool {
+	gauge, ok := p.running.(runner.Gauge)
+	return ok && (gauge.IsBusy() || p.isPaused())
 }
 
 // workReading is a launch's totals at one moment. It is zero if they could not be read.
@@ -70,13 +113,8 @@ func (p *launch) workSince(before workReading) string {
 	if before.at.IsZero() || after.at.IsZero() {
 		return ""
 	}
-	found := describeWork(runner.Work{CPU: after.CPU - before.CPU, IO: after.IO - before.IO}, after.at.Sub(before.at), p.manifest().Limits)
-	if found == "" {
-		return ""
-	} else if p.isServer() {
-		return "it " + found
-	}
-	return fmt.Sprintf("its worker %s %s", p.Label.Name, found)
+	done := runner.Work{CPU: after.CPU - before.CPU, IO: after.IO - before.IO}
+	return describeWork(done, after.at.Sub(before.at), p.manifest().Limits)
 }
 
 func describeWork(done runner.Work, span time.Duration, limits manifest.Limits) string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -18,7 +19,12 @@ type Work struct {
 }
 
 // Gauge is a [Launch] that can say cheaply how much work it has done.
-type Gauge interface{ Work() (Work, error) }
+type Gauge interface {
+	Work() (Work, error)
+	// IsBusy reports whether one of the launch's threads is running at this moment, or is waiting
+	// for a core or for the disk. It is false if that cannot be seen.
+	IsBusy() bool
+}
 
 // Lister is a [Launch] that can say where it takes TCP connections.
 type Lister interface {
@@ -29,8 +35,7 @@ type Lister interface {
 func UsageOf(pid int) (Usage, error) {
 	const firstTime, lastTime, resident = 11, 14, 21 // counted from after the name
 	const tick = 10 * time.Millisecond               // on every architecture that Go runs on
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	fields, err := readStat(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil || len(fields) <= resident {
 		return Usage{}, errors.Join(err, fmt.Errorf("process %d has no status line", pid))
 	}
@@ -60,4 +65,25 @@ func WorkOf(pids []int) (total Work) {
 		}
 	}
 	return total
+}
+
+// AnyIsBusy reports whether Linux has a thread of one of the processes as runnable, or as waiting for the disk.
+func AnyIsBusy(pids []int) bool {
+	const runnable, inDiskWait = "R", "D"
+	for _, pid := range pids {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)) // The pattern is sound.
+		for _, thread := range threads {
+			fields, _ := readStat(thread) // A thread that has ended has none.
+			if len(fields) > 0 && (fields[0] == runnable || fields[0] == inDiskWait) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// readStat returns the fields that follow the name in the stat file of a process or a thread.
+func readStat(path string) ([]string, error) {
+	stat, err := os.ReadFile(path)
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])), err
 }

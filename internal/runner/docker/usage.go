@@ -23,6 +23,11 @@ func (l *launch) Work() (runner.Work, error) {
 	return runner.Work{CPU: used.CPU}, err
 }
 
+// IsBusy implements [runner.Gauge].
+func (l *launch) IsBusy() bool {
+	return l.Leader.isRunning() && runner.AnyIsBusy(withDescendants(l.Leader.PID))
+}
+
 func withDescendants(pid int) []int {
 	pids := []int{pid}
 	for n := 0; n < len(pids); n++ {

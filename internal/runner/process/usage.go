@@ -15,6 +15,12 @@ func (l *launch) Work() (runner.Work, error) {
 	return runner.WorkOf(pids), err
 }
 
+// IsBusy implements [runner.Gauge].
+func (l *launch) IsBusy() bool {
+	pids, err := l.members()
+	return err == nil && runner.AnyIsBusy(pids)
+}
+
 // Listeners implements [runner.Lister].
 func (l *launch) Listeners() ([]netip.AddrPort, error) {
 	if l.runner.noLookup != nil {

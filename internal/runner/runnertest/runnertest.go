@@ -49,6 +49,7 @@ func RunInImage(t *testing.T, image string, open Open) {
 		"a successor thaws it, as does a stop":    freezes,
 		"keeps what is written to /dev/stderr":    keepsNamedStreams,
 		"is killed before the node for memory":    goesFirst,
+		"is busy only while a descendant works":   showsBusy,
 		"a command that is cancelled is killed":   cancelsRun,
 	} {
 		t.Run(what, func(t *testing.T) {
@@ -335,4 +336,18 @@ func goesFirst(s *Suite) {
 	need.Part(s, runtime.GOOS == "linux", "Linux")
 	const child = `(until read score </proc/self/oom_score_adj && [ $score = 1000 ]; do :; done; echo marked) & wait`
 	s.AwaitLine(s.Start(s.Spec(child, "")), "marked")
+}
+
+func showsBusy(s *Suite) {
+	need.Part(s, runtime.GOOS == "linux", "Linux")
+	spinner := s.Start(s.Spec(`(echo spinning; while :; do :; done) & wait`, ""))
+	s.AwaitLine(spinner, "spinning")
+	if !spinner.(runner.Gauge).IsBusy() {
+		s.Error("a launch whose child spins is not busy")
+	}
+	s.Check(spinner.Stop(s.Context(), "KILL", 0))
+
+	server := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
+	s.AwaitLine(server, "listening")
+	s.Await("the server to be at rest", func() bool { return !server.(runner.Gauge).IsBusy() })
 }
