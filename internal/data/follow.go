@@ -83,7 +83,7 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 		}
 	}
 	if f.synced {
-		f.note(r.Instance, (*record).mend)
+		f.note(r.Instance, (*record).clearFailures) // The stream may still have trouble of its own, which has been reported.
 	}
 	return nil
 }

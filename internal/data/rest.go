@@ -118,8 +118,17 @@ func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
 	return pause
 }
 
+// mend records that nothing is wrong with the copy, so that the next trouble is reported as new.
 func (rec *record) mend() {
-	rec.trouble, rec.failures, rec.retryAt, rec.alarmed = nil, 0, time.Time{}, false
+	rec.clearFailures()
+	rec.alarmed = false
+}
+
+// clearFailures forgets what [Service.fail] has noted.
+func (rec *record) clearFailures() {
+	rec.trouble = nil
+	rec.failures = 0
+	rec.retryAt = time.Time{}
 }
 
 // copyWhole copies a directory that nothing uses. If something begins to, ctx must end first.
