@@ -12,10 +12,13 @@ import (
 	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
 )
 
+// pausesOften lets a stream catch up on a slow machine too, where a pause takes over a second.
+const pausesOften = `data.copy_every = "1s"`
+
 func TestStreamOfABusyPostgreSQLRestoresToOneMoment(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	db, _, query := n.postgres(replicated, `data.sync_every = "100ms"`)
+	db, _, query := n.postgres(replicated, pausesOften, `data.sync_every = "100ms"`)
 	query("create table accounts as select n, 0 as balance from generate_series(1, 20000) n; create unique index on accounts (n)")
 	query("create table transfers (amount int)")
 	// Each transaction changes both tables, and checkpoints write them to their files all the while.
@@ -47,7 +50,7 @@ func TestStreamOfABusyPostgreSQLRestoresToOneMoment(t *testing.T) {
 
 func TestBusyRollbackJournalDatabaseIsStreamedWithNoRequestLost(t *testing.T) {
 	t.Parallel()
-	settings := []string{replicated, `data.sync_every = "100ms"`, `env.JOURNAL_MODE = "delete"`, `env.SYNCHRONOUS = "off"`}
+	settings := []string{replicated, pausesOften, `data.sync_every = "100ms"`, `env.JOURNAL_MODE = "delete"`, `env.SYNCHRONOUS = "off"`}
 	for kind, deploy := range map[string]func(*testing.T) ledger{
 		"process": func(t *testing.T) ledger { return startNode(t).ledger("blog", settings...) },
 		"container": func(t *testing.T) ledger {
