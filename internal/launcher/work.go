@@ -72,7 +72,7 @@ func findWork(ctx context.Context, launches []*launch, span time.Duration) (stri
 	for n, p := range launches {
 		found := p.workSince(readings[n])
 		if found == "" && rests[n] < restsNeeded {
-			found = "is waiting for its turn on a core or the disk"
+			found = "keeps running, or waiting for a core or the disk"
 		}
 		switch {
 		case found == "":

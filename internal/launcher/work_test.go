@@ -54,7 +54,7 @@ func starvedLaunch(role lifecycle.Role, script string) *launch {
 }
 
 func TestLaunchThatIsSeldomAtRestIsWorkingHoweverLittleItGetsDone(t *testing.T) {
-	const waiting = "is waiting for its turn on a core or the disk"
+	const waiting = "keeps running, or waiting for a core or the disk"
 	for what, c := range map[string]struct {
 		server, worker string
 		paused         bool

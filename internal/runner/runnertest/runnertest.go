@@ -342,9 +342,17 @@ func showsBusy(s *Suite) {
 	need.Part(s, runtime.GOOS == "linux", "Linux")
 	spinner := s.Start(s.Spec(`(echo spinning; while :; do :; done) & wait`, ""))
 	s.AwaitLine(spinner, "spinning")
-	if !spinner.(runner.Gauge).IsBusy() {
+	gauge := spinner.(runner.Gauge)
+	if !gauge.IsBusy() {
 		s.Error("a launch whose child spins is not busy")
 	}
+	before, err := gauge.Work()
+	s.Check(err)
+	s.Await("the child's CPU time to be counted", func() bool {
+		after, err := gauge.Work()
+		s.Check(err)
+		return after.CPU > before.CPU
+	})
 	s.Check(spinner.Stop(s.Context(), "KILL", 0))
 
 	server := s.Start(s.Spec(`exec "$APP"`, manifest.ListenPort))
