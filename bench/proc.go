@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+
+	"github.com/torpor-host/torpor/internal/runner"
 )
 
 // ticksPerSecond is the unit of CPU times in /proc, whatever the kernel's own clock.
@@ -54,7 +56,7 @@ func readProc(pid int, file string, parse func(string) (float64, error)) (float6
 func parseCPUSeconds(stat string) (float64, error) {
 	// Count from the end of the program's name, which may hold any character.
 	const user, system = 11, 12
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	fields := runner.StatFields(stat)
 	if len(fields) <= system {
 		return 0, fmt.Errorf("%q has too few fields", stat)
 	}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -35,7 +34,8 @@ type Lister interface {
 func UsageOf(pid int) (Usage, error) {
 	const firstTime, lastTime, resident = 11, 14, 21 // counted from after the name
 	const tick = 10 * time.Millisecond               // on every architecture that Go runs on
-	fields, err := readStat(fmt.Sprintf("/proc/%d/stat", pid))
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := StatFields(string(stat))
 	if err != nil || len(fields) <= resident {
 		return Usage{}, errors.Join(err, fmt.Errorf("process %d has no status line", pid))
 	}
@@ -73,7 +73,8 @@ func AnyIsBusy(pids []int) bool {
 	for _, pid := range pids {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)) // The pattern is sound.
 		for _, thread := range threads {
-			fields, _ := readStat(thread) // A thread that has ended has none.
+			stat, _ := os.ReadFile(thread) // A thread that has ended has none.
+			fields := StatFields(string(stat))
 			if len(fields) > 0 && (fields[0] == runnable || fields[0] == inDiskWait) {
 				return true
 			}
@@ -82,8 +83,8 @@ func AnyIsBusy(pids []int) bool {
 	return false
 }
 
-// readStat returns the fields that follow the name in the stat file of a process or a thread.
-func readStat(path string) ([]string, error) {
-	stat, err := os.ReadFile(path)
-	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])), err
+// StatFields splits the stat file of a process or a thread, and returns the fields that follow its name.
+// The process chose that name, so it may have spaces and parentheses in it.
+func StatFields(stat string) []string {
+	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 }

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/runner"
 )
 
 // leader is a container's first process, which can be looked at with no call to
@@ -41,7 +43,7 @@ func (l leader) startTime() (string, error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
 		return "", nil
 	}
-	if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > started && fields[state] != "Z" {
+	if fields := runner.StatFields(stat); len(fields) > started && fields[state] != "Z" {
 		return fields[started], nil
 	}
 	return "", err

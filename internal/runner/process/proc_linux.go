@@ -1,7 +1,6 @@
 package process
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,7 +31,7 @@ func inspect(pid int) (process, error) {
 // parseStat reads /proc/PID/stat, whose second field is a name that the process chose.
 func parseStat(pid int, stat []byte) (process, error) {
 	const state, parent, session, threads, start = 0, 1, 3, 17, 19 // counted from after the name
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	fields := runner.StatFields(string(stat))
 	if len(fields) <= start {
 		return process{}, fmt.Errorf("process %d has a short status line", pid)
 	}
