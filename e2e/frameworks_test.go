@@ -130,7 +130,7 @@ func TestStaticSitesAreServedAsInitWroteWithNoProcess(t *testing.T) {
 // radicaleManifest returns the one in the documentation, so that what readers copy is what was run.
 func radicaleManifest(t *testing.T) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join("..", "docs", "frameworks.md"))
+	page, err := os.ReadFile(filepath.Join("..", "docs", "getting-started", "frameworks.md"))
 	must(t, err)
 	const start = `name = "calendar"`
 	_, rest, _ := strings.Cut(string(page), start)
