@@ -18,7 +18,7 @@ test: ## Run the tests
 race: ## Run the tests with the race detector
 	go test -race -timeout=30m ./...
 
-CONCURRENT = budget catalog edge gate journal launcher meter proxy timers turnstile
+CONCURRENT = core/gate ingress/edge ingress/proxy server/quiesce store/catalog store/journal $(addprefix supervise/,budget launcher meter timers)
 UNDER_LOAD = UnderLoad|UnderRequests|MovesAndDrains|UpgradeInMid|Budget|Webhooks|MetricsAre
 race-quick: ## Likewise for the packages that are most concurrent, and for nodes under load
 	go test -race -count=1 -vet=off $(addprefix ./internal/,$(CONCURRENT))
@@ -44,13 +44,13 @@ fuzz: ## Run each fuzz test for FUZZTIME
 	done
 
 sim: ## Run SEEDS seeds of each simulation: of a node, and of a cluster
-	go test ./internal/sim ./internal/sim/nodes -count=1 -timeout=0 -seeds $(SEEDS)
+	go test ./internal/testkit/sim ./internal/testkit/sim/nodes -count=1 -timeout=0 -seeds $(SEEDS)
 
 mutants: ## Break each guard in turn, and see it caught
 	go run ./mutants
 
 screenshots: ## Make the README's pictures of the console
-	go run ./internal/console/screenshots
+	go run ./internal/testkit/screenshots
 
 bench: ## Measure against the baselines
 	go run ./bench

@@ -11,9 +11,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 const (

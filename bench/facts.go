@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/catalog"
-	"github.com/torpor-host/torpor/internal/catalog/sqlite"
-	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/state"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/state"
 )
 
 // factsAtOnce is well within what a journal will queue.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 // beforeIdle lets the nodes finish the work of their last sleep.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 const idleApps = 10

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // buildPatience allows for an empty build cache on a slow machine.

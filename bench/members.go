@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 // members is a cluster of nodes called n0, n1 and so on, with default settings and nothing between them.

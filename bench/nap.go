@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 const napper name.App = "napper"

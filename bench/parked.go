@@ -9,11 +9,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 const (

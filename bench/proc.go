@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/runner"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
 // ticksPerSecond is the unit of CPU times in /proc, whatever the kernel's own clock.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/bench/internal/wire"
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 var (

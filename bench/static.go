@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/torpor-host/torpor/bench/internal/wire"
-	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
 func staticFiles(ctx context.Context, l *lab, opts options) (report, error) {

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/certs/certstest"
+	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
 )
 
 // overTLS begins an address at which visitors speak TLS.

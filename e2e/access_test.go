@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/accesslog"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/ingress/accesslog"
 )
 
 // onlyAnn lets in ann, whose password is "secret".

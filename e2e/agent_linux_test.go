@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/runner/process"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // agents returns the node's processes that stream databases.
@@ -95,13 +95,13 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	must(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
-	const loop = "internal/data.(*Service).Run" // One goroutine keeps the agenda, and one looks for instances' first files.
+	const loop = "internal/data/data.(*Service).Run" // One goroutine keeps the agenda, and one looks for instances' first files.
 	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
 		// One that has finished its work may not have had the time to exit.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {
-			lacks(t, stack, "internal/data.")
-			lacks(t, stack, "internal/stream.")
+			lacks(t, stack, "internal/data/data.")
+			lacks(t, stack, "internal/data/stream.")
 		}
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
 func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/bundle"
+	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
 func readFile(t *testing.T, path string) string {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
-	chromium "github.com/torpor-host/torpor/internal/rig/browser"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+	chromium "github.com/torpor-host/torpor/internal/testkit/rig/browser"
 )
 
 // consoleHost is a sibling of the apps' hosts, on a node from startConsoleNode.

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
 // useS3 gives a node that has not started a bucket on a real server.

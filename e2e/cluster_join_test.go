@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/certs/certstest"
+	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
+	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
 func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {

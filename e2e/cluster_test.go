@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // cluster is one test's nodes, with an etcd and a bucket of their own.

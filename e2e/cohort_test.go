@@ -6,9 +6,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/supervisor"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // cohort is all of an app's instances, the default one first.

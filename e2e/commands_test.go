@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/logs"
+	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
 func TestExitStatusTellsFailureFromBadUsage(t *testing.T) {

@@ -11,12 +11,12 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/torpor-host/torpor/internal/compose"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/manifest"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/cli/compose"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestComposePrintsManifestsWithNoNodeAndNoSecrets(t *testing.T) {

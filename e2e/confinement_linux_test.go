@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func TestTenantOpensItsOwnFilesAndNoOthers(t *testing.T) {

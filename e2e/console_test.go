@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 const markup = `<img src=x onerror="document.title='run'">`

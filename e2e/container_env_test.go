@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 )
 
 // ownVariables returns what a container of an app's has of the variables that many images have their own use for.

@@ -14,9 +14,9 @@ import (
 	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/runner/docker"
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 )
 
 // dockerNode is a node whose containers, network and images go when the test ends.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // doomedDeploy is a deploy of v2 over a good v1, during which the node dies.

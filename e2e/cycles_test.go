@@ -6,9 +6,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/fault"
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func TestThousandCyclesUnderConcurrentRequestsLoseNone(t *testing.T) {

@@ -9,12 +9,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func TestFailedMigrationOfPostgreSQLIsUndoneAndOneThatSucceededIsRolledBack(t *testing.T) {

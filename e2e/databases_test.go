@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // ask runs a database's own client, and returns what it printed.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestOldReleaseServesThroughASlowBuildAndAFailedOne(t *testing.T) {

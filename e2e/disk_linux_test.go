@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/state"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // onSmallDisk returns a node whose state has a filesystem to itself, and a

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func TestFailedMigrationLeavesTheInstanceDownAndTellsItsWaiters(t *testing.T) {

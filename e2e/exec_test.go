@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func TestExecPassesEverythingThrough(t *testing.T) {

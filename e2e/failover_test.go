@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/ownership"
+	"github.com/torpor-host/torpor/internal/cluster/ownership"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const failsOver = "data.failover = true"

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 const keepsFiles = `data = { keep = ["db", "media/"], scratch = ["tmp/"] }`

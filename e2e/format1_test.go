@@ -11,12 +11,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/torpor-host/torpor/internal/backup"
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // format1 holds what an earlier torpor stored. Its README says what is in each file.

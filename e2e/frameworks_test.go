@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/manifest"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // layout copies a project from testdata.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestAppsUserHasANameInItsBuildAndItsLaunches(t *testing.T) {

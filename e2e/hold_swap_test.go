@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/detect"
-	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/cli/detect"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
 // tree is a project's files, by path.

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 func TestImportAddsAllRowsOrNone(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // attempt has the app read, write, remove or dial a file. It returns "done" or the error.

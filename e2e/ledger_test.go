@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/backup"
-	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const (

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/runner/process"
-	"github.com/torpor-host/torpor/internal/state"
-	"github.com/torpor-host/torpor/internal/unixsock"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
+	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestAppThatIgnoresItsPortFailsSoonAndIsToldWhatToChange(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/doctor"
-	"github.com/torpor-host/torpor/internal/service"
+	"github.com/torpor-host/torpor/internal/cli/doctor"
+	"github.com/torpor-host/torpor/internal/cli/service"
 )
 
 func readText(t *testing.T, path string) string {

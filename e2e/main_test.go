@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // nobody is the uid of the node that root runs as an ordinary user.

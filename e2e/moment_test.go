@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 )
 
 // pausesOften lets a stream catch up on a slow machine too, where a pause takes over a second.

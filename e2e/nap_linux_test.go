@@ -15,8 +15,8 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 
-	"github.com/torpor-host/torpor/internal/cgroup"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
 const napsSoon = `sleep.nap = "50ms"`

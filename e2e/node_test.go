@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/api/client"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/state"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // appPath leaves out version managers' shims, which apps' users cannot reach.

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
 func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func TestBinaryFromTheDebianPackageDoesTheMainJob(t *testing.T) {

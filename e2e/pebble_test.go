@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 var pebbleProgram = sync.OnceValues(func() (string, error) {

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func TestSignalReachesTheServerBehindAShellAndNothingIsLeft(t *testing.T) {

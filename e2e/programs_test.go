@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/manifest"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // needProgram returns where apps find a program.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestShipChangesNothingUntilThePromotion(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // The servers' configurations take their address, the node's, a certificate and its key.

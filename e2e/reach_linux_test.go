@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 // reaches fails the test unless a command of the app's gets an answer from an address, or none, as wanted.

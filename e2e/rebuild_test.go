@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/doctor"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/cli/doctor"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // newBucketDir returns a directory bucket that outlasts the nodes that are made after it.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func TestStopDuringAWakeLeavesItStopped(t *testing.T) {

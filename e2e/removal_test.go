@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 func TestRemovedInstanceLeavesNoProcessRouteOrTimer(t *testing.T) {

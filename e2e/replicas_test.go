@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func scalesAtOnce(metric string, target float64, downAfter string) string {

@@ -9,13 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/backup"
-	"github.com/torpor-host/torpor/internal/bundle"
-	"github.com/torpor-host/torpor/internal/data"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/runner/docker/dockertest"
-	"github.com/torpor-host/torpor/internal/runner/process"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func TestReleaseThatFailsAfterTheNodeRestartsIsStillUndone(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 // startWithHeldListener starts a node as systemd would, with a listener that outlives its process.

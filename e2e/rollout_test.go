@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // Settings for the tests of deploys.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/control"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func TestControlSocketRefusals(t *testing.T) {

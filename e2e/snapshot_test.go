@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/backup"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const undoing = `deploy.on_failure = "restore"`

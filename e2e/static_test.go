@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 // site writes the source of an app that has no command.

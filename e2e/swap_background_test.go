@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
 func TestOverlapNeverRunsTheWorkersOfTwoReleases(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 const (

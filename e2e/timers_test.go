@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
 func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {

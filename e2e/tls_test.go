@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/torpor-host/torpor/internal/certs/certstest"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 var spareAddresses atomic.Int32

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestDeployFromAnotherMachine(t *testing.T) {

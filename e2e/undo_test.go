@@ -9,11 +9,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/backup"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/manifest"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const byAuto = `deploy.swap = "auto"`

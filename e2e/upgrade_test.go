@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/need"
-	"github.com/torpor-host/torpor/internal/rollout"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func (n *node) upgrade(flags ...string) {

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {

@@ -21,10 +21,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/lifecycle"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/webhook"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/webhook"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestSavingsRestOnMeasuredUseAndOutlastTheNode(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
 const unlistened = `listen = "none"`

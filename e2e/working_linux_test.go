@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
 func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {

@@ -29,8 +29,8 @@ type catcher struct {
 const seedsTest = "TestSeedsKeepEveryInvariant"
 
 var (
-	simulation = catcher{pkg: "internal/sim", test: seedsTest}
-	cluster    = catcher{pkg: "internal/sim/nodes", test: seedsTest}
+	simulation = catcher{pkg: "internal/testkit/sim", test: seedsTest}
+	cluster    = catcher{pkg: "internal/testkit/sim/nodes", test: seedsTest}
 	// longCluster is for guards that only a seed or two in a hundred need.
 	longCluster = catcher{pkg: cluster.pkg, test: seedsTest, seeds: 500}
 	// brokenInvariant matches the simulation's report of its lowest failing seed.

@@ -107,7 +107,7 @@ func build(ctx context.Context, version, arch string) ([]byte, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", dir,
-		"-ldflags", "-s -w -X "+module+"/internal/cli.stamp="+version, module+"/cmd/torpor")
+		"-ldflags", "-s -w -X "+module+"/internal/cli/cli.stamp="+version, module+"/cmd/torpor")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch), os.Stderr
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("build for %s: %w", arch, err)

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
-	"github.com/torpor-host/torpor/internal/cli"
+	"github.com/torpor-host/torpor/internal/cli/cli"
 )
 
 // makeManual returns all that is installed beside the binary.

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
 func timers(n int) Source[int] {

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/handshake"
-	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/supervise/handshake"
 )
 
 // direct is a transport that calls a handler with no network.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/journal"
-	"github.com/torpor-host/torpor/internal/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
 // audit is how the apps' own records compare with the ledger.

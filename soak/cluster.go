@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func nodeName(index int) string { return fmt.Sprint("n", index+1) }

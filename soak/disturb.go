@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // disturbance is something that is done to the node under traffic, one at a time.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/name"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 type kind string

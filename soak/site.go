@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/api/client"
-	"github.com/torpor-host/torpor/internal/manifest"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/state"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // app is a copy of the test app, with its own way to rest.

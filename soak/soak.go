@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/human"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/name"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func TestAShortRunLosesAndLeaksNothing(t *testing.T) {

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/api/client"
-	"github.com/torpor-host/torpor/internal/cgroup"
-	"github.com/torpor-host/torpor/internal/control"
-	"github.com/torpor-host/torpor/internal/rig"
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 const mebibyte = 1 << 20

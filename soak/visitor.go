@@ -17,7 +17,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/torpor-host/torpor/internal/wait"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 // maxQuiet is how long a connection is kept between requests. A node that leaves

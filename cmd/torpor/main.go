@@ -5,10 +5,10 @@ package main
 import (
 	"os"
 
-	"github.com/torpor-host/torpor/internal/cli"
-	"github.com/torpor-host/torpor/internal/integrity"
-	"github.com/torpor-host/torpor/internal/runner/process"
-	"github.com/torpor-host/torpor/internal/stream"
+	"github.com/torpor-host/torpor/internal/cli/cli"
+	"github.com/torpor-host/torpor/internal/data/integrity"
+	"github.com/torpor-host/torpor/internal/data/stream"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 )
 
 func main() {

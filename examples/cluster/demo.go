@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 const nodes = 3

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/need"
+	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/testkit/need"
 )
 
 func TestClusterServesItsAppAndLeavesNothingEvenOfKilledNodes(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/rig"
+	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 // downtime is how long a node that has been killed stays down. It is enough for another to take over.

@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/handshake"
-	"github.com/torpor-host/torpor/internal/manifest"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/supervise/handshake"
 )
 
 const wakeLead = 2 * time.Minute

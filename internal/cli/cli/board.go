@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
+)
+
+// board shows each instance's progress. A terminal gets lines that are redrawn
+// in place, and anything else a line for each change.
+type board struct {
+	out           *printer
+	width, height int // of the terminal; zero if there is none
+	drawn         int // lines to erase
+
+	rows   map[name.Instance]row
+	warned string
+}
+
+type row struct {
+	doing  string
+	queued bool
+	since  time.Time
+}
+
+func newBoard(out *printer) *board {
+	b := &board{out: out, rows: make(map[name.Instance]row)}
+	b.measure()
+	return b
+}
+
+func (b *board) measure() {
+	if f, ok := b.out.w.(*os.File); ok && os.Getenv("TERM") != "dumb" {
+		b.width, b.height, _ = term.GetSize(int(f.Fd())) // It fails for all but a terminal.
+	}
+}
+
+func (b *board) show(p control.Progress) {
+	b.erase()
+	if p.Warning != b.warned {
+		b.warned = p.Warning
+		b.out.linef("warning: %s", p.Warning)
+	}
+	before, live := b.rows, b.width > 0
+	b.rows = make(map[name.Instance]row)
+	var lines []string
+	for _, e := range p.Examples {
+		r := before[e.Instance]
+		if r.doing != e.Doing {
+			if r = (row{doing: e.Doing, queued: e.Queued, since: time.Now()}); !live {
+				b.out.linef("%s: %s", e.Instance, e.Doing)
+			}
+		}
+		b.rows[e.Instance] = r
+		delete(before, e.Instance)
+		lines = append(lines, describeRow(e.Instance, r))
+	}
+	for _, n := range slices.Sorted(maps.Keys(before)) {
+		if !before[n].queued { // Or it may have been halted, or have dropped off the list.
+			b.out.linef("%s: done", n)
+		}
+	}
+	if live {
+		b.draw(lines, p.Pending)
+	}
+}
+
+func describeRow(n name.Instance, r row) string {
+	if took := time.Since(r.since).Truncate(time.Second); took > 0 {
+		return fmt.Sprintf("%s: %s (%s)", n, r.doing, human.Duration(took))
+	}
+	return fmt.Sprintf("%s: %s", n, r.doing)
+}
+
+// draw prints no more than fits, as a line that wraps or scrolls away cannot be erased.
+func (b *board) draw(lines []string, total int) {
+	if lines = lines[:min(len(lines), max(b.height-2, 1))]; total > len(lines) {
+		lines = append(lines, fmt.Sprintf("and %d more", total-len(lines)))
+	}
+	for _, line := range lines {
+		b.out.linef("%.*s", b.width-1, strings.ReplaceAll(line, "\n", " "))
+	}
+	b.drawn = len(lines)
+}
+
+func (b *board) erase() {
+	if b.drawn > 0 {
+		_, _ = io.WriteString(b.out, fmt.Sprintf("\x1b[%dA\x1b[J", b.drawn)) // The printer keeps the error.
+		b.drawn = 0
+	}
+}

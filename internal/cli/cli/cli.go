@@ -1,0 +1,185 @@
+// Package cli is the torpor command line. Apart from running a node, all that
+// it does goes through the node's API.
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+// The exit statuses.
+const (
+	exitDone    = 0
+	exitFailed  = 1
+	exitInvalid = 2
+)
+
+// cli is one invocation.
+type cli struct {
+	stdin    io.Reader
+	out      *printer // for results
+	progress *printer // for everything else
+
+	stateFlag string
+	json      bool
+	began     bool // whether the command line was accepted
+}
+
+// Main runs one command and returns its exit status.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	c := &cli{stdin: stdin, out: &printer{w: stdout}, progress: &printer{w: stderr}}
+	root := c.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteC()
+	if err = cmp.Or(err, c.out.failure()); err == nil {
+		return exitDone
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	c.progress.linef("torpor: %v", err)
+	if !c.began {
+		c.progress.linef("Usage: %s\nRun `%s --help` for more.", cmd.UseLine(), cmd.CommandPath())
+		return exitInvalid
+	}
+	if fault.KindOf(err) == fault.Invalid {
+		return exitInvalid
+	}
+	return exitFailed
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "torpor",
+		Short:         "Host web apps on your own machine, and run each only while it is needed",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		// It runs once the flags and the number of arguments have been accepted.
+		PersistentPreRun: func(*cobra.Command, []string) { c.began = true },
+	}
+	root.PersistentFlags().StringVar(&c.stateFlag, "state", "",
+		"the node's state `directory` (default: $TORPOR_STATE, else /var/lib/torpor for root, else ~/.local/state/torpor)")
+	_ = root.MarkPersistentFlagDirname("state") // It fails only for an unknown flag.
+
+	addGroup(root, "Run a node:", c.serve(), c.try(), c.upgrade(), c.autosleep(), c.token(), c.backup(), c.restore(), c.keys(), c.node(), c.move())
+	addGroup(root, "Set up a machine:", c.machineCommands()...)
+	addGroup(root, "Deploy:", c.init(), c.check(), c.deploy(), c.compose(), c.ship(), c.promote(), c.rollback(), c.retry(), c.releases(), c.channel())
+	addGroup(root, "Manage:", c.env(), c.instance(), c.data(), c.rm(), c.app())
+	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events(), c.savings(), c.console())
+	addGroup(root, "Background work:", c.schedule(), c.exec())
+	addGroup(root, "Tell an instance to:", c.orders()...)
+	root.AddCommand(c.version())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// family returns a command that only holds others.
+func family(use, short string, members ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return fault.Invalid.Errorf("%s needs a subcommand\n\n%s", use, cmd.UsageString())
+		},
+	}
+	cmd.AddCommand(members...)
+	return cmd
+}
+
+// withJSON gives a command the --json flag.
+func (c *cli) withJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON")
+	return cmd
+}
+
+func (c *cli) stateDir() (state.Dir, error) {
+	dir := cmp.Or(c.stateFlag, os.Getenv("TORPOR_STATE"))
+	if dir == "" {
+		return state.Default()
+	}
+	abs, err := filepath.Abs(dir)
+	return state.Dir(abs), err
+}
+
+func (c *cli) client() (*client.Client, error) {
+	if address := os.Getenv("TORPOR_URL"); address != "" {
+		if c.stateFlag != "" { // A guess could send a command to the wrong node.
+			return nil, fault.Invalid.Errorf("--state names a node on this machine, and TORPOR_URL another: leave one out")
+		}
+		return client.NewRemote(address, os.Getenv("TORPOR_API_TOKEN"))
+	}
+	dir, err := c.stateDir()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(dir), nil
+}
+
+// calling adapts a function that calls the node about the subject named by its
+// first argument. With no argument, the subject is the zero value.
+func calling[S any](c *cli, parse func(string) (S, error),
+	run func(cmd *cobra.Command, node *client.Client, subject S, rest []string) error,
+) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		var subject S
+		if len(args) > 0 {
+			if subject, err = parse(args[0]); err != nil {
+				return err
+			}
+			args = args[1:]
+		}
+		node, err := c.client()
+		if err != nil {
+			return err
+		}
+		return run(cmd, node, subject, args)
+	}
+}
+
+// openInput opens a file that the user named, or standard input for "-".
+func (c *cli) openInput(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(c.stdin), nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	return f, nil
+}
+
+// readInput reads what openInput opens. It reads one byte past limit, so that
+// the parser can refuse a longer one.
+func (c *cli) readInput(path string, limit int64) ([]byte, error) {
+	r, err := c.openInput(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = r.Close() }()
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return nil, fault.Invalid.Errorf("%w", pathErr)
+	} else if err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return data, nil
+}

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+)
+
+// source is an app's directory on the user's side.
+type source struct {
+	dir      string
+	manifest *manifest.Manifest
+	swap     manifest.Swap // from the command line
+	seed     string        // the same
+
+	generated []byte // unless nil, the manifest to ship in place of the directory's
+}
+
+// readSource reads the manifest in dir, which may also name the manifest itself.
+func (c *cli) readSource(dir string) (source, error) {
+	if filepath.Base(dir) == manifest.File {
+		dir = filepath.Dir(dir)
+	}
+	path := filepath.Join(dir, manifest.File)
+	data, err := c.readInput(path, manifest.MaxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return source{}, fault.Invalid.Errorf("there is no %s; `torpor init` writes one, and the least it needs is two lines:\n"+
+			"  name = \"blog\"\n  command = \"./server --port $PORT\"", path)
+	} else if err != nil {
+		return source{}, err
+	}
+	m, err := manifest.Parse(path, data)
+	if err == nil {
+		c.warn(m.Warnings())
+	}
+	return source{dir: dir, manifest: m}, err
+}
+
+func dirArg(args []string) string {
+	if len(args) == 0 {
+		return "."
+	}
+	return args[0]
+}
+
+func (c *cli) check() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "check [DIR]", Short: "Validate an app's torpor.toml",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
+		RunE: func(_ *cobra.Command, args []string) error {
+			s, err := c.readSource(dirArg(args))
+			if err != nil {
+				return err
+			}
+			return show(c, s.manifest, func() {
+				c.out.linef("%s is valid, for the app %s", filepath.Join(s.dir, manifest.File), s.manifest.Name)
+			})
+		},
+	})
+}
+
+func (c *cli) ship() *cobra.Command {
+	cmd := c.withJSON(&cobra.Command{
+		Use: "ship [DIR]", Short: "Make a release of a directory and print its name, changing nothing that serves",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
+	})
+	cmd.RunE = c.shipping(cmd, func(ctx context.Context, node *client.Client, s source) error {
+		release, err := c.upload(ctx, node, s, control.Shipment{})
+		if err != nil {
+			return err
+		}
+		return show(c, release, func() { c.out.linef("%s", release.Release) })
+	})
+	return cmd
+}
+
+func (c *cli) deploy() *cobra.Command {
+	d, seed := deployment{ttl: control.DefaultTTL}, ""
+	cmd := c.withJSON(&cobra.Command{
+		Use: "deploy [DIR]", Short: "Ship a directory, promote the release, and watch instances take it",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
+	})
+	f, flags := newFollowing(cmd).withChannel(cmd, &d.NoWake), cmd.Flags()
+	flags.BoolVar(&d.ReuseData, "reuse-data", false, "give a new default instance the data kept from an earlier one")
+	flags.StringVar(&seed, "seed", "", "fill an empty data directory from this `directory`; the app's own gives its data.keep paths")
+	flags.StringVar(&d.preview, "preview", "", "make or update the preview APP/`NAME`, and change nothing else")
+	flags.Var(durationFlag(&d.ttl), "ttl", "how long the preview lasts after this deploy")
+	cmd.RunE = c.shipping(cmd, func(ctx context.Context, node *client.Client, s source) error {
+		switch {
+		case d.preview == "" && (flags.Changed("preview") || flags.Changed("ttl")):
+			return fault.Invalid.Errorf("give the preview a name, as in --preview pr-42; nothing was deployed")
+		case d.preview != "" && (flags.Changed("channel") || d.ReuseData):
+			return fault.Invalid.Errorf("a preview has a channel and data of its own: leave out --channel and --reuse-data")
+		}
+		s.seed, d.channel = seed, f.channel
+		promoted, err := c.shipAndPromote(ctx, node, s, d)
+		if err != nil {
+			return err
+		}
+		return c.follow(ctx, node, promoted, f)
+	})
+	return cmd
+}
+
+// shipping completes a command that ships the directory named by its argument.
+func (c *cli) shipping(cmd *cobra.Command, run func(context.Context, *client.Client, source) error) func(*cobra.Command, []string) error {
+	var swap manifest.Swap
+	cmd.Flags().Var(swapFlag(&swap), "swap", "overlap, hold or auto, in place of the manifest's deploy.swap for this release")
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := c.readSource(dirArg(args))
+		if err != nil {
+			return err
+		}
+		node, err := c.client()
+		if err != nil {
+			return err
+		}
+		s.swap = swap
+		return run(cmd.Context(), node, s)
+	}
+}
+
+// deployment says what to do with a release once it is made.
+type deployment struct {
+	control.Promotion
+	channel name.Channel
+	preview string // its name within the app
+	ttl     time.Duration
+}
+
+func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source, d deployment) (none control.Promoted, err error) {
+	target, to := s.manifest.Name.Default(), control.Shipment{Channel: d.channel}
+	if d.preview != "" {
+		if target, err = s.manifest.Name.Instance(d.preview); err != nil {
+			return none, err
+		}
+		to = control.Shipment{Preview: target}
+	}
+	if err := s.checkSeed(); err != nil {
+		return none, err
+	}
+	release, err := c.upload(ctx, node, s, to)
+	if err != nil {
+		return none, err
+	}
+	if d.Release, d.IfNewest = release.Release, true; s.seed != "" {
+		seed, err := c.uploadSeed(ctx, node, s, target)
+		if d.Seed = seed.ID; err != nil {
+			return none, err
+		}
+	}
+	if d.preview != "" {
+		return node.Preview(ctx, target, control.Preview{Promotion: d.Promotion, TTL: manifest.Duration(d.ttl)})
+	}
+	return node.Promote(ctx, release.App, d.channel, d.Promotion)
+}

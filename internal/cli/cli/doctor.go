@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/torpor-host/torpor/internal/cli/doctor"
+	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/node"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3"
+)
+
+// listPatience is how long the doctor waits for a node to list its instances.
+const listPatience = time.Minute
+
+func (c *cli) doctor() *cobra.Command {
+	cfg, settings := node.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	var configFile, resolver string
+	cmd := c.withJSON(&cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine is fit to be a node",
+		Long: "Check cgroups, Landlock, Docker, ports, DNS names, the disk, the bucket, the clock and apps' listeners, and say what to do\n" +
+			"about each that is wrong. It changes nothing but for one trial object in the bucket, needs no running node, and exits 1 if a check fails.\n\n" +
+			"It goes by the installed config, or --config, and by any of the flags of `torpor serve`.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if configFile == "" {
+				if configFile, err = c.installedConfig(); err != nil {
+					return err
+				}
+			}
+			if err := c.applyConfigFile(cmd.Flags(), configFile); err != nil {
+				return err
+			}
+			if cfg.State, err = c.stateDir(); err != nil {
+				return err
+			}
+			patient := describePatient(cmd.Context(), cfg, settings)
+			patient.Resolver = resolver
+			return c.report(doctor.Examine(cmd.Context(), patient))
+		},
+	})
+	cmd.Flags().StringVar(&configFile, "config", "", "the node's config `file` (default: "+service.ConfigPath+")")
+	cmd.Flags().Var(addressFlag(&resolver), "resolver", "the DNS server to ask (default: this machine's)")
+	addSettings(settings, &cfg)
+	settings.VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	cmd.Flags().AddFlagSet(settings)
+	return cmd
+}
+
+// installedConfig returns the service's config and adopts its state directory, unless
+// there is no service or the user has named another node.
+func (c *cli) installedConfig() (string, error) {
+	if _, err := os.Stat(service.ConfigPath); err != nil {
+		return "", nil
+	}
+	named, err := c.namedState()
+	if err != nil {
+		return "", err
+	}
+	installed, err := c.serviceSettings(service.ConfigPath, nil)
+	if named != "" && named != string(installed.State) {
+		return "", nil
+	}
+	c.stateFlag = string(installed.State)
+	return service.ConfigPath, err
+}
+
+func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagSet) doctor.Patient {
+	p := doctor.Patient{
+		State: string(cfg.State), Refused: cfg.CheckSettings(),
+		Domain: cfg.Domain, NoCgroups: cfg.NoCgroups, Proxied: len(cfg.TrustedProxies) > 0,
+	}
+	if cfg.APIHost != "" {
+		p.AddHost(cfg.APIHost)
+	}
+	settings.VisitAll(func(f *pflag.Flag) {
+		if _, _, err := net.SplitHostPort(f.Value.String()); err == nil && f.Value.Type() == "address" {
+			p.Ports = append(p.Ports, doctor.Port{Setting: f.Name, Address: f.Value.String(), Optional: f.Name == "api" && cfg.API == node.DefaultAPI})
+		}
+	})
+	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	defer cancel()
+	err := client.New(cfg.State).List(ctx, "", func(s control.Status) error {
+		p.AddInstance(s.Instance, s.Hosts, s.PublicListeners)
+		if s.Incomplete != nil {
+			p.AddUncopied(string(s.Instance), "none is known, as its node has not answered for it")
+		}
+		for _, u := range s.Uncopied {
+			p.AddUncopied(u.Name, u.Reason)
+		}
+		return nil
+	})
+	if p.Running = !errors.Is(err, client.ErrNoNode); p.Running {
+		p.Unanswered = err
+	}
+	describeBucket(ctx, cfg, &p)
+	return p
+}
+
+// describeBucket prefers a running node's word to a trial of its own, since the node has the credentials that count.
+func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Patient) {
+	if !p.Running {
+		p.Bucket.Asked, p.Bucket.Err = cfg.CheckBucket(ctx)
+	} else if r, err := client.New(cfg.State).Recovery(ctx, true); err == nil { // A node from before an upgrade has no such call.
+		p.Recovery = &r
+		p.Bucket.Asked = r.Mode != api.RecoveryDrill && s3.IsAddress(r.Bucket)
+	}
+}
+
+func (c *cli) report(r doctor.Report) error {
+	err := show(c, r, func() {
+		var rows [][]string
+		for _, f := range r.Findings {
+			if rows = append(rows, []string{string(f.Verdict), f.Check, human.Colourless(f.Detail)}); f.Remedy != "" {
+				rows = append(rows, []string{"", "", "-> " + human.Colourless(f.Remedy)})
+			}
+		}
+		c.out.table(rows)
+	})
+	if err == nil && !r.OK {
+		return exitStatus(exitFailed)
+	}
+	return err
+}

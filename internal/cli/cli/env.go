@@ -1,0 +1,202 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/core/envfile"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+const mask = "********"
+
+func (c *cli) env() *cobra.Command {
+	cmd := family("env", "Keep an app's secrets", c.envSet(), c.envUnset(), c.envImport(), c.envList())
+	cmd.Long = "Keep secrets, which are sealed at rest and given to launches as environment variables.\n" +
+		"NAME is an app, for all its instances, or APP/NAME for one. A change swaps those that are awake, as a\n" +
+		"deploy would, and they go back to the last values that worked if it fails."
+	return cmd
+}
+
+// scopeParser gives a command the --previews flag, and returns how to read its first argument.
+func scopeParser(cmd *cobra.Command) func(string) (name.Instance, error) {
+	previews := cmd.Flags().Bool("previews", false, "for all of the app's previews, which have none of its other secrets")
+	return func(text string) (name.Instance, error) {
+		scope, err := name.ParseInstance(text)
+		switch {
+		case err != nil || !*previews:
+			return scope, err
+		case !scope.IsDefault():
+			return "", fault.Invalid.Errorf("--previews is for an app: give %s, or leave it out for %s alone", scope.App(), scope)
+		}
+		return scope.App().Previews(), nil
+	}
+}
+
+func describeScope(scope name.Instance) string {
+	if scope == scope.App().Previews() {
+		return "the previews of " + string(scope.App())
+	}
+	return string(scope)
+}
+
+// envChange completes a command that changes secrets as read says.
+func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (control.EnvChange, error)) *cobra.Command {
+	var stage bool
+	cmd.Flags().BoolVar(&stage, "stage", false, "take effect at the next deploy")
+	cmd.RunE = calling(c, scopeParser(cmd), func(cmd *cobra.Command, node *client.Client, scope name.Instance, args []string) error {
+		change, err := read(args)
+		if err != nil {
+			return err
+		}
+		change.Stage = stage
+		result, err := node.ChangeEnv(cmd.Context(), scope, change)
+		if err != nil {
+			return err
+		}
+		if h := result.Halt; h != nil {
+			c.progress.linef("note: %s. This does not lift that. %s", h.Summary(), h.Remedy)
+		}
+		count := human.Count(len(change.Set)+len(change.Unset), "variable", "variables")
+		switch {
+		case !result.Changed:
+			c.out.linef("nothing changed for %s", describeScope(scope))
+			return nil
+		case stage:
+			c.out.linef("staged %s for the next deploy of %s", count, scope.App())
+			return nil
+		}
+		c.out.linef("changed %s for %s", count, describeScope(scope))
+		watched := supervisor.Scope{App: scope.App(), Since: result.At}
+		if !scope.IsShared() {
+			watched.Instance = scope
+		}
+		_, err = c.watchAloud(cmd.Context(), node, watched, defaultWatchTimeout)
+		return err
+	})
+	return cmd
+}
+
+func (c *cli) envSet() *cobra.Command {
+	var fromStdin bool
+	cmd := c.envChange(&cobra.Command{
+		Use: "set NAME KEY=VALUE...", Short: "Set secrets",
+		Example: "  torpor env set blog API_KEY=abc123\n  torpor env set blog TLS_KEY --stdin < key.pem\n  torpor env set blog --stdin < .env",
+		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: c.completeInstances,
+	}, func(args []string) (control.EnvChange, error) {
+		switch {
+		case !fromStdin:
+			return parseAssignments(args)
+		case len(args) == 0:
+			return c.readEnvFile("-")
+		case len(args) > 1 || strings.Contains(args[0], "="):
+			return control.EnvChange{}, fault.Invalid.Errorf("with --stdin, give one KEY for a value, or none for an env file")
+		}
+		value, err := c.readValue()
+		if err != nil {
+			return control.EnvChange{}, err
+		}
+		return parseAssignments([]string{args[0] + "=" + value})
+	})
+	cmd.Flags().BoolVar(&fromStdin, "stdin", false, "read KEY's value, or with no KEY an env file, from standard input")
+	return cmd
+}
+
+func parseAssignments(args []string) (control.EnvChange, error) {
+	change := control.EnvChange{Set: make(map[string]string)}
+	if len(args) == 0 {
+		return change, fault.Invalid.Errorf("give at least one KEY=VALUE")
+	}
+	for n, arg := range args {
+		key, value, ok := strings.Cut(arg, "=")
+		if !ok { // It may be a secret, so it is not repeated.
+			return change, fault.Invalid.Errorf("variable %d has no =: write KEY=VALUE, or KEY --stdin", n+1)
+		}
+		// JSON would change a value that is not UTF-8 before the node could refuse it.
+		if err := name.CheckVariable(key, value); err != nil {
+			return change, err
+		}
+		change.Set[key] = value
+	}
+	return change, nil
+}
+
+// readValue reads standard input byte for byte, but for the newline that ends
+// a single line, which echo or a keyboard has added.
+func (c *cli) readValue() (string, error) {
+	data, err := c.readInput("-", envfile.MaxSize)
+	value := string(data)
+	if line, rest, found := strings.Cut(value, "\n"); found && rest == "" {
+		value = strings.TrimSuffix(line, "\r")
+	}
+	return value, err
+}
+
+func (c *cli) readEnvFile(path string) (change control.EnvChange, err error) {
+	data, err := c.readInput(path, envfile.MaxSize)
+	if err == nil {
+		change.Set, err = envfile.Parse(path, data)
+	}
+	return change, err
+}
+
+func (c *cli) envUnset() *cobra.Command {
+	return c.envChange(&cobra.Command{
+		Use: "unset NAME KEY...", Short: "Remove secrets",
+		Args: cobra.MinimumNArgs(2), ValidArgsFunction: c.completeInstances,
+	}, func(keys []string) (control.EnvChange, error) { return control.EnvChange{Unset: keys}, nil })
+}
+
+func (c *cli) envImport() *cobra.Command {
+	return c.envChange(&cobra.Command{
+		Use: "import NAME FILE", Short: "Set the secrets in an env file; - is standard input",
+		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeInstances),
+	}, func(args []string) (control.EnvChange, error) { return c.readEnvFile(args[0]) })
+}
+
+func (c *cli) envList() *cobra.Command {
+	var reveal bool
+	cmd := c.withJSON(&cobra.Command{
+		Use: "ls NAME", Short: "List secrets",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
+	})
+	cmd.RunE = calling(c, scopeParser(cmd), func(cmd *cobra.Command, node *client.Client, scope name.Instance, _ []string) error {
+		variables, err := node.Env(cmd.Context(), scope, reveal)
+		if err != nil {
+			return err
+		}
+		values := make(map[string]string)
+		for _, v := range variables {
+			if values[v.Name] = mask; v.Value != nil {
+				values[v.Name] = *v.Value
+			}
+		}
+		return show(c, values, func() {
+			for _, v := range variables {
+				note := ""
+				if v.Staged {
+					note = "  # staged"
+				}
+				c.out.linef("%s=%s%s", v.Name, quoteValue(values[v.Name]), note)
+			}
+		})
+	})
+	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the values")
+	return cmd
+}
+
+var valueEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
+
+// quoteValue writes a value as an env file has it.
+func quoteValue(value string) string {
+	if escaped := valueEscaper.Replace(value); escaped != value || strings.ContainsAny(value, " #'`") {
+		return `"` + escaped + `"`
+	}
+	return value
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/node"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// runNode runs a node until a signal comes, begin fails or it has been upgraded,
+// and prints its events. begin runs once the node takes commands, until it starts to stop.
+func (c *cli) runNode(cfg node.Config, begin func(context.Context, *node.Node) error) error {
+	cfg.Log, cfg.Version = slog.New(slog.NewTextHandler(c.progress, nil)), version()
+	slog.SetDefault(cfg.Log)
+	signals := watchSignals(cfg.InPlace == nil)
+	defer signals.stop()
+	ctx, fail := context.WithCancel(signals.first)
+	defer fail()
+
+	n, err := node.Open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	for _, weakness := range n.Weaknesses() {
+		c.progress.linef("note: %s", weakness)
+	}
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	defer fail()
+	answering.Go(func() { c.answerSignals(ctx, n, signals) })
+
+	var beginErr error
+	err = n.Run(ctx, signals.second, signals.leave, func(lasting context.Context) {
+		c.out.linef("%s", describeStart(n, cfg))
+		beginning, end := context.WithCancel(ctx)
+		var begun sync.WaitGroup
+		defer begun.Wait()
+		defer end()
+		begun.Go(func() {
+			if err := begin(beginning, n); err != nil && beginning.Err() == nil {
+				beginErr = err
+				fail()
+			}
+		})
+		c.printEvents(lasting, n.Journal())
+	})
+	return errors.Join(beginErr, err)
+}
+
+func describeStart(n *node.Node, cfg node.Config) string {
+	text := fmt.Sprintf("torpor is listening on %s, ", n.Addr())
+	if secure := n.TLSAddr(); secure != nil {
+		text += fmt.Sprintf("for HTTPS on %s, ", secure)
+	}
+	if api := n.APIAddr(); api != nil {
+		text += fmt.Sprintf("for the API on %s, ", api)
+	}
+	if peers := n.PeerAddr(); peers != nil {
+		text += fmt.Sprintf("for other nodes on %s, ", peers)
+	}
+	if text += fmt.Sprintf("with its state in %s", cfg.State); cfg.Predecessor != nil {
+		return fmt.Sprintf("torpor %s has taken over, as process %d\n%s", cfg.Version, os.Getpid(), text)
+	}
+	return text
+}
+
+func (c *cli) printEvents(ctx context.Context, j *journal.Journal) {
+	err := j.Events(ctx, journal.Query{ThisRun: true, Follow: true}, func(events []journal.Event) error {
+		for _, e := range events {
+			c.out.linef("%s  %s", e.At.Local().Format(time.TimeOnly), describeEvent(e))
+		}
+		return nil
+	})
+	if err != nil {
+		c.progress.linef("torpor: %v", err)
+	}
+}
+
+// answerSignals upgrades the node at each SIGHUP, until ctx ends.
+func (c *cli) answerSignals(ctx context.Context, n *node.Node, s *signals) {
+	for {
+		select {
+		case <-s.hangUps:
+			if _, err := n.Upgrade(ctx, control.Caller{Name: "SIGHUP"}, api.Upgrade{}); err != nil {
+				c.progress.linef("torpor: upgrade: %v", err)
+			}
+		case <-ctx.Done():
+			if s.first.Err() != nil && !n.HandedOver() {
+				c.progress.linef("stopping every app; interrupt again to kill them")
+			}
+			return
+		}
+	}
+}
+
+// signals is what a node has been told by signal.
+type signals struct {
+	first, second context.Context // end at the first signal to stop, and at the second
+	leave         context.Context // ends at SIGUSR2, the signal to exit and leave the apps running
+	hangUps       chan os.Signal
+	stop          func()
+}
+
+// watchSignals takes SIGHUP for a signal to stop, unless the node can be upgraded.
+func watchSignals(upgradable bool) *signals {
+	s, stops := &signals{hangUps: make(chan os.Signal, 1)}, make(chan os.Signal, 2)
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	s.leave = context.Background()
+	if upgradable {
+		s.leave, _ = signal.NotifyContext(s.leave, syscall.SIGUSR2) // It lasts as long as the process.
+		signal.Notify(s.hangUps, syscall.SIGHUP)
+	} else if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
+		signal.Notify(stops, syscall.SIGHUP)
+	}
+	// A node must outlive whatever reads its output. Apps would inherit an ignored signal.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	second, endSecond := context.WithCancel(context.Background())
+	first, endFirst := context.WithCancel(second)
+	var listener sync.WaitGroup
+	listener.Go(func() {
+		// A terminal, a wrapper and a supervisor may each pass on one keypress.
+		const echo = 500 * time.Millisecond
+		var firstAt time.Time
+		for range stops {
+			if firstAt.IsZero() {
+				firstAt = time.Now()
+				endFirst()
+			} else if time.Since(firstAt) > echo {
+				endSecond()
+			}
+		}
+	})
+	s.first, s.second, s.stop = first, second, func() {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM) // It is about to exit, with a status of its own.
+		signal.Stop(stops)
+		close(stops)
+		listener.Wait()
+		endFirst()
+		endSecond()
+	}
+	return s
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+const stampFormat = "2006-01-02T15:04:05.000Z07:00"
+
+// window is how much of a stream to print.
+type window struct {
+	last   int
+	follow bool
+}
+
+func (w *window) addFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVarP(&w.follow, "follow", "f", false, "go on printing new ones")
+	cmd.Flags().IntVarP(&w.last, "tail", "n", -1, "begin with only this `many` of the latest; -1 for all")
+	return cmd
+}
+
+func (c *cli) logs() *cobra.Command {
+	var w window
+	return w.addFlags(c.withJSON(&cobra.Command{
+		Use: "logs NAME", Short: "Print what an instance has printed",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
+		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
+			return node.Logs(cmd.Context(), n, w.last, w.follow, func(line logs.Line) error { return showLine(c, line, describeLine) })
+		}),
+	}))
+}
+
+func describeLine(line logs.Line) string {
+	text := human.Colourless(line.Text)
+	if line.Source == logs.Node {
+		text = "torpor: " + text
+	}
+	return line.At.Local().Format(stampFormat) + " " + text
+}
+
+func (c *cli) events() *cobra.Command {
+	var w window
+	return w.addFlags(c.withJSON(&cobra.Command{
+		Use: "events [NAME]", Short: "Print wakes, sleeps, swaps, failures, and who changed what",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: c.completeInstances,
+		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
+			return node.Events(cmd.Context(), journal.Query{Instance: n, Last: w.last, Follow: w.follow}, func(e journal.Event) error {
+				return showLine(c, e, func(e journal.Event) string {
+					return strings.TrimSpace(e.At.Local().Format(stampFormat)+"  "+e.Node) + "  " + describeEvent(e)
+				})
+			})
+		}),
+	}))
+}
+
+func describeEvent(e journal.Event) string {
+	var took string
+	if e.TookMS != nil {
+		took = human.Duration(time.Duration(*e.TookMS * float64(time.Millisecond)))
+	}
+	text := e.Detail
+	switch e.Kind {
+	case lifecycle.Woke:
+		text = fmt.Sprintf("woke in %s %s", took, e.Reason())
+	case lifecycle.Slept:
+		text = fmt.Sprintf("is asleep %s", e.Reason())
+	case lifecycle.Napped:
+		text = "is napping"
+	case lifecycle.Thawed:
+		text = fmt.Sprintf("thawed %s", e.Reason())
+	case lifecycle.Swapped:
+		if text = fmt.Sprintf("started %s in %s %s, by %s", e.Release, took, e.Reason(), e.Detail); took == "" {
+			text = fmt.Sprintf("switched back to %s", e.Release)
+		}
+	case lifecycle.Rescaled:
+		text = "went " + e.Detail
+	case lifecycle.Migrated:
+		text = fmt.Sprintf("migrated to %s in %s", e.Release, took)
+	case lifecycle.Halted:
+		text = fmt.Sprintf("halted a change, after its launch of %s failed: %s", e.Release, e.Detail)
+	case lifecycle.Stopped:
+		text = fmt.Sprintf("stopped %s", e.Reason())
+	case lifecycle.NotWoken:
+		text = fmt.Sprintf("did not start %s: %s", e.Release, e.Detail)
+	case lifecycle.Crashed:
+		text = "crashed: " + e.Detail
+	case lifecycle.Ticked:
+		text = fmt.Sprintf("%s %s, in %s", e.Cause, e.Detail, took)
+	case control.Changed:
+		return fmt.Sprintf("%-6s %s: %s %s", e.Kind, cmp.Or(e.Instance, "the node"), orDash(e.By), e.Detail)
+	case control.Incomplete:
+		return "warning: " + e.Detail
+	case lifecycle.WentDown:
+		text = "is down: " + e.Detail
+	case lifecycle.Restored, data.Troubled, data.Parked, data.Unparked, data.SetAside:
+		return fmt.Sprintf("%-6s %s: %s", e.Kind, e.Instance, e.Detail)
+	case lifecycle.TakenOver:
+		text = "was still running when " + e.Detail
+	}
+	return fmt.Sprintf("%-6s %s %s", e.Kind, e.Instance, text)
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/cli/detect"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+func (c *cli) init() *cobra.Command {
+	var (
+		typedName        string
+		force, onlyPrint bool
+	)
+	cmd := c.withJSON(&cobra.Command{
+		Use: "init [DIR]", Short: "Write a torpor.toml for the project in a directory",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
+	})
+	cmd.Flags().StringVar(&typedName, "name", "", "the app's `name` (default: the directory's)")
+	cmd.Flags().BoolVar(&force, "force", false, "replace a torpor.toml that is there")
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the manifest, and write nothing")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir := dirArg(args)
+		app, err := name.ParseApp(typedName)
+		if !cmd.Flags().Changed("name") {
+			app, err = nameAfter(dir)
+		}
+		if err != nil {
+			return err
+		}
+		if onlyPrint {
+			return c.printManifest(app, dir)
+		}
+		return c.writeManifest(app, dir, force)
+	}
+	return cmd
+}
+
+func nameAfter(dir string) (name.App, error) {
+	abs, err := filepath.Abs(dir)
+	return detect.Name(filepath.Base(abs)), err
+}
+
+// recognise follows no link out of dir, as a deploy would not.
+func recognise(app name.App, dir string) (detect.Result, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return detect.Result{}, fault.Invalid.Errorf("%w", err)
+	}
+	defer func() { _ = root.Close() }()
+	return detect.Project(app, root.FS(), os.DirFS("/"))
+}
+
+func (c *cli) printManifest(app name.App, dir string) error {
+	found, err := recognise(app, dir)
+	if err != nil {
+		return err
+	}
+	c.warn(found.Warnings)
+	return show(c, found, func() { _, _ = io.WriteString(c.out, found.Manifest) }) // See failure.
+}
+
+func (c *cli) writeManifest(app name.App, dir string, force bool) error {
+	path := filepath.Join(dir, manifest.File)
+	if _, err := os.Lstat(path); err == nil && !force {
+		return fault.Invalid.Errorf("%s is there already, and is unchanged: --print shows what init would write, and --force replaces it", path)
+	}
+	found, err := recognise(app, dir)
+	if err != nil {
+		return err
+	}
+	if err := createFile(path, found.Manifest, force); err != nil {
+		return fmt.Errorf("write the manifest: %w", err)
+	}
+	c.warn(found.Warnings)
+	return show(c, found, func() {
+		where := ""
+		if dir != "." {
+			where = " " + manifest.Quote(dir)
+		}
+		c.out.linef("Found: %s\nWrote %s, for the app %s. Read it, and then run one of:", found.Kind, path, app)
+		c.out.table([][]string{
+			{"  torpor deploy" + where, "if a node is running"},
+			{"  torpor serve " + manifest.Quote(dir), "to start one with this app"},
+		})
+	})
+}
+
+// createFile replaces a link at path, and never writes through it.
+func createFile(path, text string, replace bool) error {
+	if replace {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/textfile"
+	"github.com/torpor-host/torpor/internal/server/node"
+)
+
+// installation is what `torpor install` writes.
+type installation struct {
+	service.Unit
+	config, unit string // the files' text
+	settings     node.Config
+}
+
+func (c *cli) install() *cobra.Command {
+	var machine service.Machine
+	var onlyPrint, refresh bool
+	var settings givenSettings
+	configPath := service.ConfigPath
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Run a node as a service of systemd, now and at every boot",
+		Long: "Write a config and systemd's units, and enable and start the service. It takes the settings of `torpor serve`.\n\n" +
+			"Run it again to change a setting: the rest of the config stays as it is, and a running node is upgraded in place.",
+		Example: "  sudo torpor install --http :80 --https :443 --domain apps.example.com",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if refresh {
+				return c.refreshUnits(cmd.Context(), machine, settings)
+			}
+			named, err := c.namedState()
+			if err != nil {
+				return err
+			} else if named != "" {
+				settings = append(settings, &givenSetting{key: "state", texts: []string{named}})
+			}
+			plan, err := c.planInstallation(machine, configPath, settings)
+			if err != nil {
+				return err
+			}
+			if onlyPrint {
+				c.printInstallation(plan)
+				return nil
+			}
+			return c.carryOut(cmd.Context(), machine, plan)
+		},
+	}
+	addSettings(cmd.Flags(), new(node.DefaultConfig()))
+	settings = recordSettings(cmd.Flags())
+	cmd.Flags().StringVar(&configPath, "config", configPath, "the `file` that gets these settings")
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "change nothing; print the unit, with the other files as comments")
+	cmd.Flags().BoolVar(&refresh, "refresh", false, "only write the installed service's units afresh, as this version has them")
+	cmd.Flags().StringVar(&machine.Root, "root", "", "install in the system image at this `directory`, and start nothing")
+	cmd.MarkFlagsMutuallyExclusive("refresh", "print")
+	cmd.MarkFlagsMutuallyExclusive("refresh", "config")
+	return cmd
+}
+
+func (c *cli) planInstallation(machine service.Machine, configPath string, changes givenSettings) (plan installation, err error) {
+	if plan.Config, err = filepath.Abs(configPath); err != nil {
+		return plan, err
+	}
+	if plan.Binary, err = ownPath(); err != nil {
+		return plan, err
+	}
+	existing := machine.Path(plan.Config)
+	if plan.config, err = c.readText(existing); errors.Is(err, fs.ErrNotExist) {
+		plan.config, existing = service.NewConfig, ""
+	} else if err != nil {
+		return plan, err
+	}
+	if plan.settings, err = c.serviceSettings(existing, changes); err != nil {
+		return plan, err
+	}
+	if plan.config, err = changes.applyTo(plan.config); err != nil {
+		return plan, err
+	}
+	plan.State = string(plan.settings.State)
+	if err := plan.addSockets(); err != nil {
+		return plan, err
+	}
+	plan.unit, err = plan.Text()
+	return plan, err
+}
+
+func (plan *installation) addSockets() error {
+	err := plan.Listen("http", plan.settings.HTTP)
+	if plan.settings.HTTPS != "" {
+		err = errors.Join(err, plan.Listen("https", plan.settings.HTTPS))
+	}
+	if plan.settings.API != node.NoAPI {
+		err = errors.Join(err, plan.Listen("api", plan.settings.API))
+	}
+	return err
+}
+
+// refreshUnits leaves the config as it is, and the service enabled or not, and running or not.
+func (c *cli) refreshUnits(ctx context.Context, machine service.Machine, settings givenSettings) error {
+	if slices.ContainsFunc(settings, func(s *givenSetting) bool { return len(s.texts) > 0 }) {
+		return fault.Invalid.Errorf("--refresh changes no setting: leave it out")
+	}
+	if err := machine.Check(); err != nil {
+		return err
+	}
+	config, err := machine.InstalledConfig()
+	if err != nil {
+		return err
+	}
+	plan, err := c.planInstallation(machine, config, nil)
+	if err != nil {
+		return err
+	}
+	return c.writeUnits(ctx, machine, plan)
+}
+
+func (c *cli) writeUnits(ctx context.Context, machine service.Machine, plan installation) error {
+	if err := machine.RemoveSockets(ctx, plan.Sockets()); err != nil {
+		return err
+	}
+	for _, file := range append(plan.Sockets(), service.File{Path: service.UnitPath, Text: plan.unit}) {
+		if err := c.writeFile(machine, file); err != nil {
+			return err
+		}
+	}
+	return machine.Reread(ctx)
+}
+
+func (c *cli) writeFile(machine service.Machine, file service.File) error {
+	err := machine.Write(file.Path, file.Text)
+	if err == nil {
+		c.progress.linef("wrote %s", machine.Path(file.Path))
+	}
+	return err
+}
+
+func (c *cli) readText(config string) (string, error) {
+	data, err := c.readInput(config, maxConfig)
+	if err != nil {
+		return "", err
+	}
+	return textfile.Decode(config, data)
+}
+
+// printInstallation prints what is itself a valid unit.
+func (c *cli) printInstallation(plan installation) {
+	c.out.linef("%s", strings.TrimSuffix(plan.unit, "\n"))
+	for _, file := range append(plan.Sockets(), service.File{Path: plan.Config, Text: plan.config}) {
+		c.out.linef("\n# %q:\n#", file.Path)
+		for line := range strings.Lines(file.Text) {
+			c.out.linef("#   %s", strings.TrimRight(line, "\r\n\\"))
+		}
+	}
+}
+
+func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan installation) error {
+	if err := machine.Check(); err != nil {
+		return err
+	}
+	if machine.Root == "" { // The files that an image's settings name are not here.
+		if err := plan.settings.CheckSettings(); err != nil {
+			return err
+		}
+	}
+	if strings.Contains(plan.Binary, "/go-build") {
+		return fault.Invalid.Errorf("`go run` keeps no binary for a service to run: use `go install ./cmd/torpor`, and run that")
+	}
+	if err := c.writeFile(machine, service.File{Path: plan.Config, Text: plan.config}); err != nil {
+		return err
+	}
+	if err := c.writeUnits(ctx, machine, plan); err != nil {
+		return err
+	}
+	if err := machine.Enable(ctx); err != nil {
+		return err
+	}
+	if machine.Root != "" {
+		c.out.linef("torpor will start when the system in %s boots", machine.Root)
+		return nil
+	}
+	if err := service.Start(ctx); err != nil {
+		return err
+	}
+	c.out.linef("torpor is running as a service, with its state in %s. `torpor doctor` checks the machine.", plan.State)
+	if !service.IsHeld(ctx, &plan.Unit) {
+		c.progress.linef("note: systemd takes over the node's ports at its next start, such as by `systemctl restart torpor`; " +
+			"only from then on do connections queue while it is down")
+	}
+	if plan.State != service.StatePath {
+		c.progress.linef("note: other commands need that directory as --state or $TORPOR_STATE")
+	}
+	return nil
+}

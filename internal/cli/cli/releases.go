@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+)
+
+func (c *cli) releases() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "releases APP", Short: "List an app's releases",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
+		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, _ []string) error {
+			releases, err := node.Releases(cmd.Context(), app)
+			if err != nil {
+				return err
+			}
+			return show(c, releases, func() {
+				rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "SWAP", "STATE", "CHANNELS"}}
+				for _, r := range releases {
+					rows = append(rows, []string{
+						r.Release.String(), r.Created.Local().Format(time.DateTime), humanize.IBytes(uint64(r.Bytes)),
+						fmt.Sprintf("%.19s", r.Digest), string(r.Swap), string(r.State), join(r.Channels),
+					})
+				}
+				c.out.table(rows)
+			})
+		}),
+	})
+}
+
+func (c *cli) channel() *cobra.Command {
+	return family("channel", "List and remove the channels that `deploy` and `promote` make", c.channelList(), c.channelRemove())
+}
+
+func (c *cli) channelList() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "ls APP", Short: "List an app's channels",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
+		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, _ []string) error {
+			channels, err := node.Channels(cmd.Context(), app)
+			if err != nil {
+				return err
+			}
+			return show(c, channels, func() {
+				rows := [][]string{{"CHANNEL", "RELEASE", "PREVIOUS", "INSTANCES"}}
+				for _, ch := range channels {
+					rows = append(rows, []string{string(ch.Channel), ch.Release.String(), releaseOrDash(ch.Previous), strconv.Itoa(ch.Instances)})
+				}
+				c.out.table(rows)
+			})
+		}),
+	})
+}
+
+func (c *cli) channelRemove() *cobra.Command {
+	return &cobra.Command{
+		Use: "rm APP CHANNEL", Short: "Remove a channel that no instance follows",
+		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeApps,
+		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, args []string) error {
+			channel, err := name.ParseChannel(args[0])
+			if err != nil {
+				return err
+			}
+			if _, err = node.RemoveChannel(cmd.Context(), app, channel); err == nil {
+				c.out.linef("removed channel %s of %s", channel, app)
+			}
+			return err
+		}),
+	}
+}

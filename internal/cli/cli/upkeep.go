@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/data/recovery"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/node"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+func (c *cli) backup() *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Save the node's own state, keys and releases, but not instances' data",
+		Long: "Save the node's own state, keys and releases, but not instances' data, while it runs. FILE may be - for standard output.\n" +
+			"Whoever has the file has every secret.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			node, err := c.client()
+			switch out, _ := c.out.w.(io.Reader); {
+			case err != nil:
+				return err
+			case args[0] != "-":
+				return c.backUpTo(cmd.Context(), node, args[0])
+			case isTerminal(out):
+				return fault.Invalid.Errorf("a backup is not text: give a file, or a pipe")
+			}
+			return node.Backup(cmd.Context(), c.out)
+		},
+	}
+}
+
+// backUpTo replaces a file only with a whole backup.
+func (c *cli) backUpTo(ctx context.Context, node *client.Client, path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fault.Invalid.Errorf("%s is not a file: name one, or give - and redirect the output", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.new")
+	if err != nil {
+		return fault.Invalid.Errorf("write %s: %w", path, errors.Unwrap(err))
+	}
+	defer func() { _ = os.Remove(draft.Name()) }() // It is gone if all went well.
+	err = node.Backup(ctx, draft)
+	size, _ := draft.Seek(0, io.SeekCurrent) // It is only for show.
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err == nil {
+		c.progress.linef("saved %s, %s. It holds every key and secret, and no instance's data", path, humanize.IBytes(uint64(size)))
+	}
+	return err
+}
+
+func (c *cli) restore() *cobra.Command {
+	var cfg node.Config
+	var request recovery.Request
+	var keyFile string
+	cmd := &cobra.Command{
+		Use: "restore {FILE | --bucket URL --key FILE}", Short: "Bring a node back from a backup or from its bucket, in a state directory that has none",
+		Long: "Bring a node back from a backup or from its bucket, in a state directory that has no node's state.\n\n" +
+			"A restore from the bucket shuts the old node out of it. To try one out while that node serves, add --drill.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if cfg.State, err = c.ownStateDir(); err != nil {
+				return err
+			}
+			switch {
+			case len(args) == 1 && cfg.Bucket == "" && keyFile == "" && !request.Drill:
+				return c.restoreBackup(cfg.State, args[0], request.OverData)
+			case len(args) == 1:
+				return fault.Invalid.Errorf("--bucket, --key and --drill are for a restore from the bucket: leave either them or the backup out")
+			case cfg.Bucket == "" || keyFile == "":
+				return fault.Invalid.Errorf("give a backup's file, or both --bucket URL and --key FILE with what `torpor keys export-recovery` printed")
+			}
+			return c.restoreFromBucket(cmd.Context(), cfg, keyFile, request)
+		},
+	}
+	cmd.Flags().StringVar(&cfg.Bucket, "bucket", "", "the node's bucket: a directory, or s3://BUCKET/PREFIX")
+	cmd.Flags().StringVar(&keyFile, "key", "", "a `file` with the recovery key, or - for standard input")
+	cmd.Flags().BoolVar(&request.Drill, "drill", false, "make a node that only reads the bucket and fires no timers, and leave the old one be")
+	cmd.Flags().BoolVar(&request.OverData, "over-data", false, "go on though instances' data is there, which no later release has migrated")
+	return cmd
+}
+
+func (c *cli) restoreBackup(dir state.Dir, path string, overData bool) error {
+	backup, err := c.openInput(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = backup.Close() }()
+	releases, err := state.Restore(dir, backup, overData)
+	if err == nil {
+		c.out.linef("restored the node's state and %s to %s\nPut each instance's data back in apps/APP/data there, and then start the node.",
+			human.Count(releases, "release", "releases"), dir)
+	}
+	return err
+}
+
+// ownStateDir is stateDir for a command that cannot be sent to another machine.
+func (c *cli) ownStateDir() (state.Dir, error) {
+	if os.Getenv("TORPOR_URL") != "" {
+		return "", fault.Invalid.Errorf("TORPOR_URL is set, but this works on the node's files: run it on that machine")
+	}
+	return c.stateDir()
+}
+
+func (c *cli) keys() *cobra.Command {
+	var rotation control.Rotation
+	rotate := c.withJSON(&cobra.Command{
+		Use: "rotate", Short: "Replace the keys that sign releases and seal secrets, while the node runs", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			node, err := c.client()
+			if err != nil {
+				return err
+			}
+			done, err := node.RotateKeys(cmd.Context(), rotation)
+			if err != nil {
+				return err
+			}
+			return show(c, done, func() {
+				c.out.linef("the keys are new: signed %s and sealed %s again. Older backups still hold the old keys",
+					human.Count(done.Signed, "record", "records"), human.Count(done.Sealed, "set of secrets", "sets of secrets"))
+			})
+		},
+	})
+	rotate.Flags().BoolVar(&rotation.Distrust, "distrust", false, "no longer believe what the old root keys sign, as after a leak")
+	return family("keys", "Export or replace the node's keys", c.exportRecovery(), rotate, &cobra.Command{
+		Use: "rotate-instance-tokens", Short: "Give every instance a new TORPOR_TOKEN, while the node is stopped", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			dir, err := c.ownStateDir()
+			if err == nil {
+				err = state.RotateInstanceTokens(dir)
+			}
+			if err == nil {
+				c.out.linef("every instance gets a new token, and the handshake a new key, when the node next starts")
+			}
+			return err
+		},
+	})
+}

@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+)
+
+const (
+	maxLeftOutListed = 10
+	// An upload's progress is redrawn often on a terminal, and logged seldom elsewhere.
+	redrawEvery = 100 * time.Millisecond
+	logEvery    = 5 * time.Second
+)
+
+// upload makes a release of a directory. to says where it is meant to go.
+func (c *cli) upload(ctx context.Context, node *client.Client, s source, to control.Shipment) (release control.Release, err error) {
+	opts, err := c.packOptions(s)
+	if err != nil {
+		return release, err
+	}
+	var summary bundle.Summary // set before the stream ends
+	to.App, to.Swap, to.Digest = s.manifest.Name, s.swap, func() string { return summary.Digest }
+	to.Output = func(lines []string) { c.progress.linef("  | %s", human.Colourless(strings.Join(lines, "\n  | "))) }
+	err = pipe(func(w io.Writer) (err error) {
+		var leftOut, withheld []string
+		opts.Withheld = func(paths []string) { withheld = paths }
+		if summary, leftOut, err = c.packAloud(w, s.manifest.Name, s.dir, opts); err == nil {
+			c.reportPacked(s.manifest, leftOut, withheld)
+		}
+		return err
+	}, func(r io.Reader) (err error) {
+		to.Bundle = r
+		release, err = node.Ship(ctx, to)
+		return err
+	})
+	if err == nil {
+		c.progress.linef("%s: made %s (%s, %s)", release.App, release.Release,
+			human.Count(release.Files, "file", "files"), humanize.IBytes(uint64(release.Bytes)))
+		c.warn(release.Warnings)
+	}
+	return release, err
+}
+
+// uploadSeed sends what is to fill an instance's data directory: all of the
+// seed's directory or, if that is the app's own, its kept paths.
+func (c *cli) uploadSeed(ctx context.Context, node *client.Client, s source, n name.Instance) (seed control.Seed, err error) {
+	opts, err := c.packOptions(s)
+	if err != nil {
+		return seed, err
+	}
+	opts = bundle.PackOptions{All: true, Skip: opts.Skip[:1]}
+	if s.seedsFromItself() {
+		opts.Only = keptPaths(s.manifest)
+	}
+	err = pipe(func(w io.Writer) error {
+		summary, _, err := c.packAloud(w, n.App(), s.seed, opts)
+		if err == nil {
+			c.progress.linef("%s: seeding with %s (%s)", n, human.Count(summary.Files, "file", "files"), humanize.IBytes(uint64(summary.Bytes)))
+		}
+		return err
+	}, func(r io.Reader) (err error) {
+		seed, err = node.AddSeed(ctx, n, r)
+		return err
+	})
+	return seed, err
+}
+
+func (s source) seedsFromItself() bool {
+	app, _ := os.Stat(s.dir) // Nothing is the same as what is missing.
+	seed, _ := os.Stat(s.seed)
+	return os.SameFile(app, seed)
+}
+
+func (s source) checkSeed() error {
+	switch info, err := os.Stat(s.seed); {
+	case s.seed == "":
+	case err != nil:
+		return fault.Invalid.Errorf("--seed: %w", err)
+	case !info.IsDir():
+		return fault.Invalid.Errorf("--seed: %s is not a directory: give one that holds what the data directory is to", s.seed)
+	case s.seedsFromItself() && len(s.manifest.Data.Keep) == 0:
+		return fault.Invalid.Errorf("--seed: %s is the app's own directory, of which a seed takes the paths in data.keep, and there are none", s.seed)
+	}
+	return nil
+}
+
+// pipe lets send read what pack writes, as it goes.
+func pipe(pack func(io.Writer) error, send func(io.Reader) error) error {
+	r, w := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		err := pack(w)
+		packed <- err
+		w.CloseWithError(err)
+	}()
+	err := send(r)
+	_ = r.Close() // It never fails, and ends the packing if the node has stopped reading.
+	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
+		return packErr
+	}
+	return err
+}
+
+// packOptions skips first the node's state, which holds its keys and may be inside the app's directory.
+func (c *cli) packOptions(s source) (bundle.PackOptions, error) {
+	state, err := c.stateDir()
+	opts := bundle.PackOptions{Builds: !s.manifest.Build.IsZero(), Kept: keptPaths(s.manifest), Skip: []string{string(state)}}
+	opts.Manifest = s.generated
+	for _, rule := range s.manifest.Statics {
+		opts.Published = append(opts.Published, rule.Dir.Path())
+	}
+	if s.seed != "" && !s.seedsFromItself() {
+		opts.Skip = append(opts.Skip, s.seed)
+	}
+	return opts, err
+}
+
+func keptPaths(m *manifest.Manifest) (paths []string) {
+	for _, keep := range m.Data.Keep {
+		paths = append(paths, keep.Path())
+	}
+	return paths
+}
+
+// packAloud packs a directory, and shows how far it has come if that takes a while.
+func (c *cli) packAloud(w io.Writer, app name.App, dir string, opts bundle.PackOptions) (bundle.Summary, []string, error) {
+	progress, erase := c.uploadProgress(app)
+	defer erase()
+	opts.Progress = progress
+	return bundle.Pack(w, dir, opts)
+}
+
+// uploadProgress returns a function that shows how far an upload has come, and one that erases that.
+func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), erase func()) {
+	board, shown := newBoard(c.progress), time.Now()
+	return func(done, total int64) {
+		live := board.width > 0
+		if since := time.Since(shown); since < redrawEvery || !live && since < logEvery {
+			return
+		}
+		shown = time.Now()
+		line := fmt.Sprintf("%s: uploaded %s of %s", app, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
+		if board.erase(); live {
+			board.draw([]string{line}, 1)
+		} else {
+			c.progress.linef("%s", line)
+		}
+	}, board.erase
+}
+
+// listPaths names the first few.
+func listPaths(paths []string) string {
+	if more := len(paths) - maxLeftOutListed; more > 0 {
+		paths = append(paths[:maxLeftOutListed], fmt.Sprintf("and %d more", more))
+	}
+	return join(paths)
+}
+
+func (c *cli) reportPacked(m *manifest.Manifest, leftOut, withheld []string) {
+	if len(leftOut) > 0 {
+		c.progress.linef("%s: left out %s", m.Name, listPaths(leftOut))
+	}
+	if len(withheld) > 0 {
+		c.progress.linef("%s: not publishing what git ignores: %s", m.Name, listPaths(withheld))
+	}
+	if !m.Build.IsZero() {
+		with := fmt.Sprintf(" with `%s`", m.Build)
+		if strings.Contains(with, "\n") {
+			with = ""
+		}
+		c.progress.linef("%s: building%s; the first build is the slowest", m.Name, with)
+	}
+}

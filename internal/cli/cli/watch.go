@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	defaultWatchTimeout = 15 * time.Minute
+	// The watch looks often at first, since many swaps take milliseconds.
+	minWatchPause = 5 * time.Millisecond
+	maxWatchPause = 100 * time.Millisecond
+)
+
+// watchAloud is watch with its progress shown. A signal or the time limit ends
+// the watch, and not the change.
+func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope supervisor.Scope, timeout time.Duration) (control.Progress, error) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	board := newBoard(c.progress)
+	defer board.erase()
+
+	last, err := c.watch(ctx, node, scope, board.show)
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return last, err
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return last, fmt.Errorf("stopped watching after %s, though the change goes on: %s", human.Duration(timeout), describePending(last))
+	}
+	return last, fmt.Errorf("stopped watching, though the change goes on; `torpor ls %s` shows how far it has come", scope.App)
+}
+
+// watch returns once every instance has taken a change, one has failed to, or
+// the channel has moved again. It passes each answer to show, and returns the last.
+func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.Scope, show func(control.Progress)) (last control.Progress, _ error) {
+	for pause := minWatchPause; ; pause = min(2*pause, maxWatchPause) {
+		p, err := node.Progress(ctx, scope)
+		if err != nil {
+			return last, err
+		}
+		if f := p.Failure; f != nil {
+			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(control.QuoteOutput(f.Output)), p.Outcome)
+		}
+		moved := last.Installed != 0 && p.Installed != last.Installed
+		if show(p); p.Pending == 0 || moved {
+			return p, nil
+		}
+		last = p
+		if wait.For(ctx, pause) != nil {
+			return last, ctx.Err()
+		}
+	}
+}
+
+func describePending(p control.Progress) string {
+	var parts []string
+	for _, e := range p.Examples {
+		parts = append(parts, fmt.Sprintf("%s: %s", e.Instance, e.Doing))
+	}
+	if more := p.Pending - len(p.Examples); more > 0 {
+		parts = append(parts, fmt.Sprintf("%d more", more))
+	} else if parts == nil {
+		return "no answer came"
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,105 @@
+// Package detect works out from a project's files how to run it, and writes
+// that down as a manifest. It runs nothing, and bounds what it reads.
+package detect
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Result is what was found in a project.
+type Result struct {
+	Name     name.App `json:"name"`
+	Kind     string   `json:"kind"`     // such as "Django"
+	Manifest string   `json:"manifest"` // its text, which is valid
+	Warnings []string `json:"warnings"` // each is also a comment in the manifest
+}
+
+// recognisers each return nil for a project that is not of their kind, and a
+// plan that serves nothing if they know only how to build it. Node is late,
+// since projects of every other kind have a package.json for their assets.
+var recognisers = []func(*project) *plan{django, rails, php, golang, rack, python, generatedSite, node}
+
+// Project recognises the project in dir. machine is the root of the system that
+// is to run it, and is looked at only for what is installed there.
+func Project(app name.App, dir, machine fs.FS) (Result, error) {
+	p := open(app, dir, machine)
+	found, err := recognise(p)
+	if err == nil {
+		if found.serverAdvice != "" {
+			found.warnf("%s", found.serverAdvice)
+		}
+		found.warnOfBackgroundWork(p)
+	}
+	if err = cmp.Or(p.err, err); err != nil {
+		return Result{}, err
+	}
+	text := found.render(app)
+	if _, err := manifest.Parse("the manifest for this "+found.kind+" project", []byte(text)); err != nil {
+		return Result{}, fmt.Errorf("%w; write %s by hand", err, manifest.File)
+	}
+	return Result{Name: app, Kind: found.kind, Manifest: text, Warnings: append([]string{}, found.warnings...)}, nil
+}
+
+func recognise(p *project) (*plan, error) {
+	processes := readProcfile(p)
+	var partial *plan
+	for _, recogniser := range recognisers {
+		switch found := recogniser(p); {
+		case found == nil:
+		case len(processes) > 0:
+			return found.withProcfile(p, processes), nil
+		case found.serves():
+			return found, nil
+		case partial == nil:
+			partial = found
+		}
+	}
+	if len(processes) > 0 {
+		return new(plan).withProcfile(p, processes), nil
+	}
+	if found := plainSite(p); found != nil {
+		return found, nil
+	}
+	if p.has("Dockerfile") {
+		return dockerfile(p), nil
+	}
+	what := "found no Go, Node, Python, Ruby or PHP app, Procfile, Dockerfile or index.html here"
+	if partial != nil {
+		what = "found a " + partial.kind + " project, but not how to start its server"
+	}
+	return nil, byHand(p, what)
+}
+
+func byHand(p *project, why string) error {
+	return fault.Invalid.Errorf("%s; write %s by hand, which takes two lines:\n  name = %q\n  command = \"./server --port $PORT\"",
+		why, manifest.File, p.app)
+}
+
+// Name makes an app's name of any text, such as a directory's name.
+func Name(text string) name.App {
+	const longest = 63
+	plain := strings.Map(func(r rune) rune {
+		switch r = unicode.ToLower(r); {
+		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
+			return r
+		case unicode.Is(unicode.Mn, r): // An accent, parted from its letter.
+			return -1
+		}
+		return ' '
+	}, norm.NFKD.String(text))
+	label := strings.Join(strings.Fields(plain), "-")
+	if label == "" {
+		return "app"
+	}
+	return name.App(strings.TrimRight(label[:min(len(label), longest)], "-"))
+}

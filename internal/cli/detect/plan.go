@@ -1,0 +1,122 @@
+package detect
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+)
+
+// plan is a manifest in the making.
+type plan struct {
+	kind         string
+	dockerfile   string
+	command      string
+	commandNote  string
+	build        []string // lines of sh, each of which must succeed
+	buildNote    string
+	migrate      string
+	env          []variable
+	keep         []string
+	scratch      []string
+	statics      []static
+	workers      []process
+	warnings     []string
+	serverAdvice string // a warning about command, which goes if that is replaced
+	// adapt, unless nil, makes a command that was written for another host find what the build installed.
+	adapt func(command string) string
+}
+
+type variable struct{ name, value string }
+
+type static struct{ path, dir, fallback string }
+
+func (pl *plan) serves() bool { return pl.command != "" || pl.dockerfile != "" || len(pl.statics) > 0 }
+
+func (pl *plan) warnf(format string, args ...any) {
+	pl.warnings = append(pl.warnings, fmt.Sprintf(format, args...))
+}
+
+const mustListen = "The server must listen on $HOST:$PORT, which differs from launch to launch."
+
+var readsPort = regexp.MustCompile(`\bPORT\b`)
+
+// runOwnServer sets a command that cannot be told where to listen, so that the app's code has to ask.
+func (pl *plan) runOwnServer(command string, code []source) {
+	pl.command, pl.commandNote, pl.serverAdvice = command, mustListen, ""
+	if !readsPort.MatchString(command) && !anyMatch(code, readsPort) {
+		pl.serverAdvice = "nothing here seems to read $PORT: make the server listen on $HOST:$PORT, or name its own port with a line like port = 3000"
+	}
+}
+
+// runForeign sets a command that was written for another host.
+func (pl *plan) runForeign(p *project, command string) {
+	pl.runOwnServer(pl.adapted(command), p.sources)
+	if listensUnasked.MatchString(command) {
+		pl.serverAdvice = ""
+	}
+}
+
+// listensUnasked matches the servers that read $PORT themselves.
+var listensUnasked = regexp.MustCompile(`\b(?:gunicorn|puma|rails|next|npm|yarn|pnpm)\b`)
+
+func (pl *plan) adapted(command string) string {
+	if pl.adapt == nil {
+		return command
+	}
+	return pl.adapt(command)
+}
+
+// onPath makes a command find programs in a directory of the app's.
+func onPath(dir, command string) string {
+	return `export PATH="$PWD/` + dir + `:$PATH"; ` + command
+}
+
+var plainPath = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_./ -]*$`)
+
+// local cleans a path that is plainly below the app's directory, and returns "" for any other.
+func local(file string) string {
+	if file = path.Clean(file); plainPath.MatchString(file) && fs.ValidPath(file) && file != "." {
+		return file
+	}
+	return ""
+}
+
+// addKeep keeps a clean path, unless it overlaps one that is kept already.
+func (pl *plan) addKeep(file string) {
+	const most = 20
+	place := manifest.Place(file)
+	overlaps := func(kept string) bool {
+		return manifest.Place(kept).Holds(place.Path()) || place.Holds(manifest.Place(kept).Path())
+	}
+	if place.Path() != "" && len(pl.keep) < most && !slices.ContainsFunc(pl.keep, overlaps) {
+		pl.keep = append(pl.keep, file)
+	}
+}
+
+var (
+	databaseFile = regexp.MustCompile(`["'](?:sqlite:(?:///)?|file:)?([\w./-]+\.(?:db|sqlite3?))["'?]`)
+	aboutSQLite  = regexp.MustCompile(`(?i)sqlite`)
+	uploadsDir   = regexp.MustCompile(`["'](?:\.?/)?((?:(?:static|public)/)?uploads)/?["']`)
+)
+
+// keepWhatCodeNames keeps the SQLite files and upload directories that the code names by relative paths.
+func (pl *plan) keepWhatCodeNames(code []source) {
+	for _, s := range code {
+		text := uncommented(s.text)
+		if aboutSQLite.MatchString(text) {
+			for _, match := range databaseFile.FindAllStringSubmatch(text, -1) {
+				pl.addKeep(local(match[1]))
+			}
+		}
+		// A kept directory is not uploaded, so it must not be one of code.
+		dir := capture(uploadsDir, text) + "/"
+		if !slices.ContainsFunc(code, func(s source) bool { return strings.HasPrefix(s.path, dir) }) {
+			pl.addKeep(dir)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// By default etcd takes 128 operations and 1.5 MiB in a request.
+const (
+	maxOps     = 120
+	batchBytes = 384 << 10 // a small commit has them twice, once as base64
+	maxValue   = 1 << 20
+	// writeBytes is what a write adds to a request, besides its key and value.
+	writeBytes = 64
+
+	// maxAttempts bounds how often others may overtake a commit whose guard still holds.
+	maxAttempts = 100
+)
+
+// Commit implements [catalog.Store]. It also obeys [WhileLapsed].
+func (c *Client) Commit(ctx context.Context, guard catalog.Guard, writes []catalog.Write) (catalog.Revision, error) {
+	distinct, err := lastOfEach(writes)
+	if err != nil {
+		return 0, err
+	}
+	for range maxAttempts {
+		last, err := c.prepare(ctx, guard)
+		if err != nil {
+			return 0, err
+		}
+		if revision, err := c.append(ctx, last.then(distinct)); !errors.Is(err, catalog.ErrStale) {
+			return revision, err
+		}
+	}
+	return 0, catalog.ErrStale
+}
+
+// prepare returns the latest commit, finished, if the guard holds after it.
+func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, error) {
+	reads := []clientv3.Op{c.get(commitKey), c.get(entryDir + guard.Key), c.get(stageDir, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1))}
+	if node, ok := lapsedIn(ctx); ok {
+		reads = append(reads, c.get(leaseDir+node.String()))
+	}
+	for finished := catalog.Revision(0); ; {
+		found, err := c.read(ctx, reads...)
+		if err != nil {
+			return commit{}, unchanged(err)
+		}
+		last, lastErr := decodeCommit(found.one(0))
+		guarded, err := decodeEntry(guard.Key, found.one(1))
+		switch err = errors.Join(err, lastErr); {
+		case err != nil:
+			return last, err
+		case last.Stage != 0 && found.one(2) != nil && last.revision != finished:
+			if finished, err = last.revision, c.finish(ctx, last); err != nil {
+				return last, unchanged(err)
+			}
+		case len(reads) > 3 && found.one(3) != nil:
+			return last, catalog.ErrLive
+		case guarded.Revision != guard.Revision:
+			return last, catalog.ErrStale
+		default:
+			return last, nil
+		}
+	}
+}
+
+func unchanged(err error) error { return fmt.Errorf("%w; nothing was changed", err) }
+
+// append makes next the latest commit, if that is still the one that it follows.
+// Every other stage is then of no use, and goes.
+func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, error) {
+	ops := []clientv3.Op{c.putWitness(next)}
+	if len(next.Writes) <= maxOps && c.sizeOf(next.Writes...) <= batchBytes {
+		ops = append(append(ops, c.entryOps(next.Writes, 0)...), c.delete(stageDir, clientv3.WithPrefix()))
+	} else {
+		id, err := c.stage(ctx, next.Follows, next.Writes)
+		if err != nil {
+			return 0, unchanged(err)
+		}
+		next.Stage, next.Writes, ops = id, nil, append(ops, c.sweepAllBut(id)...)
+	}
+	conditions := []clientv3.Cmp{c.isAt(commitKey, next.Follows)}
+	if node, ok := lapsedIn(ctx); ok {
+		conditions = append(conditions, c.isAt(leaseDir+node.String(), 0))
+	}
+	if err := context.Cause(ctx); err != nil {
+		return 0, err
+	}
+	// Once sent, it is waited for, so that its outcome is known if at all possible.
+	done, err := c.write(context.WithoutCancel(ctx), conditions, append(ops, c.put(commitKey, encode(next)))...)
+	if err != nil {
+		return 0, doubt(err)
+	}
+	if next.revision = done.revision(); next.Stage != 0 {
+		_ = c.finish(ctx, next) // It stands either way, and the next committer finishes it.
+	}
+	return next.revision, nil
+}
+
+func (c *Client) entryOps(writes []write, revision catalog.Revision) []clientv3.Op {
+	ops := make([]clientv3.Op, len(writes))
+	for n, w := range writes {
+		if w.Value == nil {
+			ops[n] = c.delete(entryDir + w.Key)
+		} else {
+			ops[n] = c.put(entryDir+w.Key, encodeEntry(w.Value, revision))
+		}
+	}
+	return ops
+}
+
+// lastOfEach leaves one write for each key, as etcd demands.
+func lastOfEach(writes []catalog.Write) ([]write, error) {
+	distinct, seen := make([]write, 0, len(writes)), make(map[string]bool, len(writes))
+	for _, w := range slices.Backward(writes) {
+		if len(w.Value) > maxValue {
+			return nil, fault.TooMany.Errorf("the record %s would have %d KiB, and a cluster's may have %d: make it smaller", w.Key, len(w.Value)>>10, maxValue>>10)
+		}
+		if !seen[w.Key] {
+			seen[w.Key], distinct = true, append(distinct, write(w))
+		}
+	}
+	slices.Reverse(distinct)
+	return distinct, nil
+}
+
+func (c *Client) sizeOf(writes ...write) (size int) {
+	for _, w := range writes {
+		size += len(c.prefix) + len(w.Key) + len(w.Value) + writeBytes
+	}
+	return size
+}
+
+// batches splits writes into lists of at most [batchBytes], or of one write.
+func (c *Client) batches(writes []write) iter.Seq[[]write] {
+	return func(yield func([]write) bool) {
+		start, size := 0, 0
+		for n, w := range writes {
+			if size += c.sizeOf(w); size > batchBytes && n > start {
+				if !yield(writes[start:n]) {
+					return
+				}
+				start, size = n, c.sizeOf(w)
+			}
+		}
+		yield(writes[start:])
+	}
+}
+
+type lapsedKey struct{}
+
+// WhileLapsed returns a context with which a commit is made only if the node
+// has no lease at that very revision. Otherwise it fails with [catalog.ErrLive].
+func WhileLapsed(ctx context.Context, node name.ID) context.Context {
+	return context.WithValue(ctx, lapsedKey{}, node)
+}
+
+func lapsedIn(ctx context.Context) (node name.ID, ok bool) {
+	node, ok = ctx.Value(lapsedKey{}).(name.ID)
+	return node, ok
+}

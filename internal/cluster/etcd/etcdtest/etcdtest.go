@@ -1,0 +1,214 @@
+// Package etcdtest runs a real etcd on loopback, for tests, benchmarks and demonstrations.
+package etcdtest
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
+)
+
+// patience bounds every wait. It is far beyond what a loaded machine needs.
+const patience = 90 * time.Second
+
+// Server is an etcd of one member, and the data that outlives its process.
+type Server struct {
+	Dir  string // gets its data and its output
+	Addr string // for clients; once set by Start, it is kept for restarts
+	// TLS makes it demand a client certificate. [Server.Certificate] serves for both sides.
+	TLS bool
+
+	peer     string
+	password string // root's, once it has one
+	cmd      *exec.Cmd
+	exited   chan struct{}
+}
+
+// Installed reports whether there is an etcd to run.
+func Installed() bool {
+	_, err := exec.LookPath("etcd")
+	return err == nil
+}
+
+// FreeAddress returns an address that nothing listens on. On Linux it has a
+// host of its own, so that no other program takes it meanwhile.
+func FreeAddress() (string, error) {
+	host := "127.0.0.1"
+	if runtime.GOOS == "linux" {
+		host = fmt.Sprintf("127.%d.%d.%d", 251+rand.N(4), rand.N(256), 1+rand.N(254))
+	}
+	l, err := net.Listen("tcp", host+":0")
+	if err != nil {
+		return "", err
+	}
+	return l.Addr().String(), l.Close()
+}
+
+// URL returns the value for --catalog.
+func (s *Server) URL() string { return "etcd://" + s.Addr }
+
+// Certificate returns the files of a certificate that is its own authority.
+func (s *Server) Certificate() (cert, key string) {
+	return filepath.Join(s.Dir, "cert.pem"), filepath.Join(s.Dir, "key.pem")
+}
+
+// Data returns its data directory, which may be removed or replaced while it is stopped.
+func (s *Server) Data() string { return filepath.Join(s.Dir, "data") }
+
+// Start starts or restarts it, and returns once it answers.
+func (s *Server) Start() error {
+	if s.peer == "" {
+		if err := s.setUp(); err != nil {
+			return err
+		}
+	}
+	output := filepath.Join(s.Dir, "etcd.log")
+	log, err := os.Create(output)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	cmd, exited := exec.Command("etcd", s.flags()...), make(chan struct{})
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("%w; on Debian, install etcd-server", err)
+	}
+	running, ended := context.WithCancel(context.Background())
+	go func() {
+		_ = cmd.Wait() // Its output says how it ended.
+		ended()
+		close(exited)
+	}()
+	s.cmd, s.exited = cmd, exited
+	if err := s.do(running, func(ctx context.Context, c *clientv3.Client) error { _, err := c.Get(ctx, "ready"); return err }); err != nil {
+		s.Stop()
+		text, _ := os.ReadFile(output) // It is only for show.
+		return fmt.Errorf("etcd did not start: %w\n%s", err, text)
+	}
+	return nil
+}
+
+func (s *Server) setUp() (err error) {
+	if s.Addr == "" {
+		s.Addr, err = FreeAddress()
+	}
+	if host, _, _ := net.SplitHostPort(s.Addr); err == nil && s.TLS {
+		cert, key := s.Certificate()
+		_, err = certstest.Write(cert, key, host)
+	}
+	if err == nil {
+		s.peer, err = FreeAddress()
+	}
+	return err
+}
+
+func (s *Server) flags() []string {
+	clients, peers := "http://"+s.Addr, "http://"+s.peer
+	flags := []string{"--heartbeat-interval=10", "--election-timeout=100", "--auto-compaction-retention=1h", "--bcrypt-cost=4"}
+	if cert, key := s.Certificate(); s.TLS {
+		clients = "https://" + s.Addr
+		flags = append(flags, "--cert-file="+cert, "--key-file="+key, "--trusted-ca-file="+cert, "--client-cert-auth")
+	}
+	return append(flags, "--data-dir="+s.Data(), "--listen-client-urls="+clients, "--advertise-client-urls="+clients,
+		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers)
+}
+
+// Stop kills it, if it is running.
+func (s *Server) Stop() {
+	if s.cmd != nil {
+		_ = s.cmd.Process.Kill() // It may have exited.
+		<-s.exited
+		s.cmd = nil
+	}
+}
+
+// Revision returns its revision, which every write to a key raises.
+func (s *Server) Revision() (revision int64, err error) {
+	err = s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
+		resp, err := c.Get(ctx, "revision")
+		if err == nil {
+			revision = resp.Header.Revision
+		}
+		return err
+	})
+	return revision, err
+}
+
+// Compact makes it forget all of its history, that of its latest write included.
+func (s *Server) Compact() error {
+	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
+		resp, err := c.Put(ctx, "compacted", "")
+		if err == nil {
+			_, err = c.Compact(ctx, resp.Header.Revision, clientv3.WithCompactPhysical())
+		}
+		return err
+	})
+}
+
+// Protect makes it demand a password, and adds a user who may use only the keys under a prefix.
+func (s *Server) Protect(user, password, prefix string) error {
+	defer func() { s.password = password }()
+	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
+		var all []error
+		note := func(_ any, err error) { all = append(all, err) }
+		for _, who := range []string{"root", user} {
+			note(c.UserAdd(ctx, who, password))
+			note(c.RoleAdd(ctx, who))
+			note(c.UserGrantRole(ctx, who, who))
+		}
+		note(c.RoleGrantPermission(ctx, user, prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
+		note(c.AuthEnable(ctx))
+		return errors.Join(all...)
+	})
+}
+
+// LogOut makes it forget who has logged in, as it does when a token expires or at some restarts.
+func (s *Server) LogOut() error {
+	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
+		_, err := c.AuthDisable(ctx)
+		if err == nil {
+			_, err = c.AuthEnable(ctx)
+		}
+		return err
+	})
+}
+
+// do calls fn with a client that may do anything.
+func (s *Server) do(ctx context.Context, fn func(context.Context, *clientv3.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	eager := grpc.ConnectParams{MinConnectTimeout: patience, Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1, MaxDelay: time.Second}}
+	cfg := clientv3.Config{
+		Endpoints: []string{s.Addr}, Context: ctx, Logger: zap.NewNop(), Username: "root", Password: s.password,
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(eager)},
+	}
+	if s.TLS {
+		pair, err := tls.LoadX509KeyPair(s.Certificate())
+		if err != nil {
+			return err
+		}
+		cfg.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
+		cfg.TLS.RootCAs.AddCert(pair.Leaf)
+	}
+	client, err := clientv3.New(cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }()
+	return fn(ctx, client)
+}

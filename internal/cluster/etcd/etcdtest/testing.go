@@ -1,0 +1,37 @@
+package etcdtest
+
+import (
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/need"
+)
+
+// New returns a server that has not started, and is stopped when the test ends. Without an etcd it skips the test.
+func New(t testing.TB) *Server {
+	t.Helper()
+	need.Part(t, Installed(), "etcd")
+	s := &Server{Dir: t.TempDir()}
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Start is New, and starts the server.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	s := New(t)
+	if err := s.Start(); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// StartProxy returns a proxy that is closed when the test ends.
+func StartProxy(t testing.TB, target string) *Proxy {
+	t.Helper()
+	p, err := NewProxy(target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}

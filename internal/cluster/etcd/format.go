@@ -1,0 +1,112 @@
+package etcd
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// format versions the keys and the forms of their values together.
+const format = 1
+
+// identity is the value of [clusterKey].
+type identity struct {
+	Format int     `json:"format"`
+	ID     name.ID `json:"id"`
+}
+
+// commit is the value of [commitKey]. It has either Writes or a Stage.
+type commit struct {
+	Number  uint64           `json:"number"`
+	Follows catalog.Revision `json:"follows"` // that of the commit before
+	Writes  []write          `json:"writes,omitempty"`
+	Stage   name.ID          `json:"stage,omitzero"`
+	Founder name.ID          `json:"founder,omitzero"` // set until the cluster has been used
+
+	revision catalog.Revision
+}
+
+// then returns the commit that makes those writes after c.
+func (c commit) then(writes []write) commit {
+	return commit{Number: c.Number + 1, Follows: c.revision, Writes: writes}
+}
+
+// write is the stored form of a [catalog.Write]. A part of a stage is a list of them.
+type write struct {
+	Key   string `json:"k"`
+	Value []byte `json:"v"`
+}
+
+func stageOf(id name.ID) string { return stageDir + id.String() + "/" }
+
+func encode[T identity | commit | witness | []write](v T) []byte {
+	text, _ := json.Marshal(v) // Each of those types encodes.
+	return text
+}
+
+func decode[T identity | commit | witness | []write](kv *mvccpb.KeyValue) (v T, err error) {
+	if err := json.Unmarshal(kv.GetValue(), &v); err != nil {
+		return v, errDamaged(kv)
+	}
+	return v, nil
+}
+
+func decodeCommit(kv *mvccpb.KeyValue) (commit, error) {
+	c, err := decode[commit](kv)
+	c.revision = catalog.Revision(kv.GetModRevision())
+	return c, err
+}
+
+// An entry's value follows the revision of its commit, which is zero if that is the key's own.
+const revisionSize = 8
+
+func encodeEntry(value []byte, revision catalog.Revision) []byte {
+	return slices.Concat(binary.BigEndian.AppendUint64(nil, uint64(revision)), value)
+}
+
+// decodeEntry gives an absent key a nil value and revision zero.
+func decodeEntry(key string, kv *mvccpb.KeyValue) (catalog.Entry, error) {
+	e := catalog.Entry{Write: catalog.Write{Key: key}}
+	if kv == nil {
+		return e, nil
+	} else if len(kv.Value) < revisionSize {
+		return e, errDamaged(kv)
+	}
+	if e.Value, e.Revision = kv.Value[revisionSize:], catalog.Revision(binary.BigEndian.Uint64(kv.Value)); e.Revision == 0 {
+		e.Revision = catalog.Revision(kv.ModRevision)
+	}
+	return e, nil
+}
+
+func errDamaged(kv *mvccpb.KeyValue) error {
+	if kv == nil {
+		return fmt.Errorf("one of the cluster's keys is missing from etcd: %w", catalog.ErrDiverged)
+	}
+	return fmt.Errorf("etcd's key %q is not as torpor wrote it: %w", kv.Key, catalog.ErrDiverged)
+}
+
+func (c *Client) decodeIdentity(kv *mvccpb.KeyValue) (identity, error) {
+	found, err := decode[identity](kv)
+	if err == nil && found.Format != format {
+		err = fault.Unavailable.Errorf("the cluster in %s has format %d and this torpor reads %d: run a newer torpor", c, found.Format, format)
+	}
+	return found, err
+}
+
+func (c *Client) checkIdentity(kv *mvccpb.KeyValue) error {
+	if kv == nil {
+		return fault.Unavailable.Errorf("%s holds no cluster under %s, as if it had been wiped: %w", c, c.prefix, catalog.ErrDiverged)
+	}
+	found, err := c.decodeIdentity(kv)
+	if err == nil && found.ID != c.cluster {
+		return fault.Unavailable.Errorf("%s holds cluster %s under %s, and this node is of cluster %s: %w", c, found.ID, c.prefix, c.cluster, catalog.ErrDiverged)
+	}
+	return err
+}

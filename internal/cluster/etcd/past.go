@@ -1,0 +1,52 @@
+package etcd
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// An etcd that has been restored from a snapshot gives out revisions a second
+// time. So each commit leaves a witness, which compaction spares, in a ring of this many.
+const witnesses = 10_000
+
+// witness is what a commit's first write was.
+type witness struct {
+	Key string `json:"key"`
+	Sum string `json:"sum"` // of the value
+}
+
+func witnessOf(w write) witness {
+	return witness{Key: w.Key, Sum: fmt.Sprintf("%.16x", sha256.Sum256(w.Value))}
+}
+
+func (c *Client) putWitness(of commit) clientv3.Op {
+	var first write
+	if len(of.Writes) > 0 {
+		first = of.Writes[0]
+	}
+	return c.put(fmt.Sprintf("%s%d", pastDir, of.Number%witnesses), encode(witnessOf(first)))
+}
+
+// Confirm returns [catalog.ErrDiverged] if a copy, in which get finds entries, is
+// not of the catalog at that revision. It cannot tell for one that is over 10,000 commits old.
+func (c *Client) Confirm(ctx context.Context, revision catalog.Revision, get func(context.Context, string) (catalog.Entry, error)) error {
+	found, err := c.read(ctx, c.get(pastDir, clientv3.WithPrefix(), clientv3.WithMaxModRev(int64(revision)),
+		clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortDescend), clientv3.WithLimit(1)))
+	if err != nil || found.one(0) == nil {
+		return err
+	}
+	theirs, err := decode[witness](found.one(0))
+	if err != nil {
+		return err
+	}
+	ours, err := get(ctx, theirs.Key)
+	if err == nil && (catalog.Revision(found.one(0).ModRevision) != revision || witnessOf(write(ours.Write)) != theirs) {
+		return c.errRewound()
+	}
+	return err
+}

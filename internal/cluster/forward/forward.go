@@ -1,0 +1,222 @@
+// Package forward passes visitors' requests on to the nodes that own their instances.
+package forward
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+const (
+	dialPatience = 2 * time.Second
+	// redialPause keeps the requests for a node that is down from spinning.
+	redialPause = 100 * time.Millisecond
+	// catchUp is how long a request waits for this node's catalog to be as new as its sender's.
+	catchUp = 5 * time.Second
+	// A peer's connections are cut when it cannot be reached and has no lease, or has been unreachable for maxSilence.
+	surveyEvery = 500 * time.Millisecond
+	maxSilence  = 15 * time.Second
+	// keepWay is how long an instance's own way is kept after its last request began.
+	keepWay = time.Minute
+)
+
+// Peers is an [edge.Peers].
+type Peers struct {
+	catalog *catalog.Catalog
+	cluster *cluster.Cluster
+	// retired reports whether a successor is to do the forwarding.
+	retired func() bool
+
+	mu    sync.RWMutex // guards peers
+	peers map[name.ID]*peer
+}
+
+// New returns the ways to a cluster's other nodes.
+func New(c *catalog.Catalog, members *cluster.Cluster, retired func() bool) *Peers {
+	return &Peers{catalog: c, cluster: members, retired: retired, peers: make(map[name.ID]*peer)}
+}
+
+// peer is the way to one node, until that is cut.
+type peer struct {
+	cfg   proxy.Config
+	http1 way
+	open  context.Context
+	cut   context.CancelFunc
+	heard time.Time // only Run uses it
+
+	mu  sync.Mutex // guards h2c
+	h2c map[name.Instance]usedWay
+}
+
+type usedWay struct {
+	way
+	at time.Time
+}
+
+// h2cWay returns an instance's own way. The streams of an HTTP/2 connection share one window,
+// so on a common one the unread bodies of one instance's requests would hold up every other's.
+func (p *peer) h2cWay(n name.Instance) way {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	used, known := p.h2c[n]
+	if !known {
+		cfg := p.cfg
+		cfg.Protocol = manifest.H2C
+		used.way = way{proxy.NewUpstream(cfg)}
+	}
+	used.at = time.Now()
+	p.h2c[n] = used
+	return used.way
+}
+
+// forgetUnused drops the ways that have not been asked for lately. Their connections close by themselves once they are idle.
+func (p *peer) forgetUnused() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.h2c, func(_ name.Instance, used usedWay) bool { return time.Since(used.at) > keepWay })
+}
+
+// way is a [proxy.Pass] that counts nothing: it is the owner that sees every request.
+type way struct{ upstream *proxy.Upstream }
+
+func (w way) Target() *proxy.Upstream { return w.upstream }
+func (way) Sent()                     {}
+func (way) Stream(func())             {}
+
+// Way implements [edge.Peers].
+func (p *Peers) Way(n name.Instance) (_ proxy.Pass, route string) {
+	revision := p.catalog.Revision() // First: it may then be older than the record, but never newer.
+	r, ok := p.catalog.Resolve(n)
+	if !ok || r.Node == p.cluster.Self() || p.retired() {
+		return nil, ""
+	}
+	to, route := p.peer(r.Node), fmt.Sprintf("%s %d %d", n, r.Epoch, revision)
+	if r.Release.Manifest.Protocol == manifest.H2C {
+		return to.h2cWay(n), route
+	}
+	return to.http1, route
+}
+
+// Agree implements [edge.Peers]. The owner serves even if its catalog is behind, as it is while cut
+// off from etcd. Any other node passes a request on only with a later epoch, so none goes in a circle.
+func (p *Peers) Agree(ctx context.Context, route string, lookUp func() (name.Instance, bool)) bool {
+	var meant name.Instance
+	var epoch uint64
+	var revision catalog.Revision
+	if _, err := fmt.Sscan(route, &meant, &epoch, &revision); err != nil {
+		return false
+	}
+	for deadline := time.Now().Add(catchUp); ; {
+		seen := p.catalog.Revision()
+		n, known := lookUp()
+		r, exists := p.catalog.Resolve(meant)
+		switch {
+		case known && n == meant && exists && (r.Epoch > epoch || r.Epoch == epoch && r.Node == p.cluster.Self()):
+			return true
+		case seen > revision && !known:
+			return true // It is told that there is no such host.
+		case seen > revision && n == meant && r.Node != p.cluster.Self() && r.Epoch == 0:
+			return true // It has been removed, and made again elsewhere.
+		case seen > revision && n != meant:
+			return false
+		}
+		waiting, cancel := context.WithDeadline(ctx, deadline)
+		err := p.catalog.Await(waiting, seen+1)
+		if cancel(); err != nil {
+			return false
+		}
+	}
+}
+
+func (p *Peers) peer(id name.ID) *peer {
+	p.mu.RLock()
+	known := p.peers[id]
+	if p.mu.RUnlock(); known != nil {
+		return known
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.peers[id] == nil {
+		to := &peer{heard: time.Now(), h2c: make(map[name.Instance]usedWay)}
+		to.open, to.cut = context.WithCancel(context.Background())
+		to.cfg = proxy.Config{Remote: true, Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, id, to) }, Unreachable: func() {}}
+		to.http1 = way{proxy.NewUpstream(to.cfg)}
+		p.peers[id] = to
+	}
+	return p.peers[id]
+}
+
+func (p *Peers) dial(ctx context.Context, id name.ID, to *peer) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	defer cancel()
+	defer context.AfterFunc(to.open, cancel)()
+	conn, err := p.cluster.Dial(ctx, id, cluster.Edge)
+	if err != nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(redialPause):
+		}
+		return nil, err
+	}
+	t := &tether{Conn: conn}
+	t.untie = context.AfterFunc(to.open, func() { _ = proxy.Bottom(conn).Close() }) // A polite close would wait.
+	return t, nil
+}
+
+// tether is a connection that is closed when its peer is cut.
+type tether struct {
+	net.Conn
+	untie func() bool
+}
+
+func (t *tether) Close() error {
+	t.untie()
+	return t.Conn.Close()
+}
+
+func (t *tether) NetConn() net.Conn { return t.Conn }
+
+func (t *tether) CloseWrite() error {
+	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return t.Close()
+}
+
+// Run cuts the connections to nodes that have gone silent, so that no request waits on one for ever. It returns when ctx ends.
+func (p *Peers) Run(ctx context.Context) {
+	for tick := time.Tick(surveyEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			p.survey()
+		}
+	}
+}
+
+func (p *Peers) survey() {
+	members := p.cluster.Members()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, to := range p.peers {
+		to.forgetUnused()
+		at := slices.IndexFunc(members, func(m cluster.Member) bool { return m.ID == id })
+		if at >= 0 && members[at].Reachable {
+			to.heard = time.Now()
+		} else if at < 0 || !members[at].Live && time.Since(to.heard) > dialPatience || time.Since(to.heard) > maxSilence {
+			to.cut()
+			delete(p.peers, id)
+		}
+	}
+}

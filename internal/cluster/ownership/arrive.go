@@ -1,0 +1,140 @@
+package ownership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// settle does whatever is left for an instance to be held by this node, or to be gone from it.
+func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err error) {
+	defer func() {
+		if err != nil && ctx.Err() == nil && s.moves.trouble(id) == nil {
+			s.cfg.Log.Warn("an instance is held up between two nodes; it is tried again", "instance", n, "error", err)
+		}
+	}()
+	r, exists := s.cfg.Catalog.Resolve(n)
+	exists = exists && r.ID == id
+	custody, mine := s.cfg.Data.Custody(id), exists && r.Node == s.cfg.Cluster.Self()
+	switch {
+	case mine && s.Holds(r.Instance), !exists && s.isKeptHere(custody):
+		return nil
+	case mine && custody.Bound != 0 && custody.Epoch == r.Epoch:
+		return s.handOver(ctx, custody.Bound, r)
+	}
+	if err := s.depart(ctx, &catalog.Instance{Name: n, ID: id}); err != nil || !mine {
+		return err
+	}
+	return s.arrive(ctx, r)
+}
+
+// isKeptHere reports whether a custody is that of a removed instance's kept data.
+func (s *Service) isKeptHere(c journal.Custody) bool {
+	return slices.ContainsFunc(s.cfg.Catalog.Leftovers(c.Instance.App()), func(l catalog.Leftover) bool {
+		return l.ID == c.ID && l.Node == s.cfg.Cluster.Self() && l.Epoch == c.Epoch
+	})
+}
+
+// depart ends all that the node has of an instance in an earlier epoch.
+func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
+	s.hold(i, noEpoch, func() {})
+	if err := s.node.Supervisor.Dismiss(ctx, i.ID); err != nil {
+		return err
+	}
+	return s.cfg.Data.Depart(ctx, i)
+}
+
+// arrive takes up an instance that the catalog has given this node.
+func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
+	var d dossier
+	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
+		if d = (dossier{Void: true}); stored != nil {
+			d = *stored
+		}
+		return new(d)
+	})
+	if errors.Is(err, errSuperseded) {
+		return nil // The catalog is about to say so too.
+	} else if err != nil {
+		return err
+	}
+	imprint, inBucket, err := s.cfg.Data.Claim(ctx, r)
+	if err != nil {
+		return err
+	}
+	facts := s.reconcile(r, d, imprint, inBucket)
+	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != d.Serial {
+		d.Halt = nil // It may have been lifted since.
+	}
+	if err := s.node.Supervisor.Endow(ctx, r.Instance, facts, d.Halt); err != nil {
+		return err
+	}
+	changes := make([]journal.TimerChange, len(d.Timers))
+	for n, t := range d.Timers {
+		changes[n] = journal.TimerChange{Instance: r.ID, Timer: t}
+	}
+	if err := s.cfg.Journal.Append(journal.Entry{Timers: changes}); err != nil {
+		return err
+	}
+	// From this write on, the next node to run here holds it.
+	if err := s.cfg.Data.Arrive(ctx, r, inBucket || d.Copied || !d.Sealed && d.Facts.Imprint().Newest() != 0); err != nil {
+		return err
+	}
+	s.open(ctx, r, d)
+	return nil
+}
+
+// reconcile returns the facts of an instance that has arrived. Unless its dossier is
+// sealed, either that or the data may be the later, and the facts must be safe for both.
+func (s *Service) reconcile(r catalog.Resolved, d dossier, imprint rollout.Imprint, inBucket bool) lifecycle.Facts {
+	facts := d.Facts
+	if d.Sealed || !inBucket {
+		return facts
+	}
+	if !d.Void {
+		imprint = imprint.Either(facts.Imprint())
+	}
+	if imprint != facts.Imprint() {
+		if s.cfg.Catalog.Release(r.Name.App(), imprint.Good.Release) == nil {
+			imprint.Good = rollout.Version{}
+		}
+		book := s.node.Supervisor.Book(r.Name.App())
+		rollout.Case{Book: &book, Standing: &facts.Standing}.Replace(imprint)
+	}
+	return facts
+}
+
+// open lets an instance that has arrived run.
+func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
+	if d.Sealed && !d.Parked || r.Release.Manifest.ServesKeptFiles() {
+		if err := s.cfg.Data.Fetch(ctx, r); err != nil && ctx.Err() == nil { // Its status says so, and a wake tries again.
+			s.cfg.Log.Warn("an instance has arrived without its data", "instance", r.Name, "error", err)
+		}
+	}
+	s.opening.Store(r.ID, nil)
+	defer s.news.raise()
+	defer s.opening.Delete(r.ID)
+	s.hold(r.Instance, r.Epoch, func() { s.node.Timers.Adopt(r, d.Timers) })
+	s.notes.add(r.ID, r.Name)
+	s.moves.add(r.ID, r.Name) // It may have moved on meanwhile.
+
+	from := "another node"
+	if writer := s.cfg.Catalog.Node(d.Writer); writer != nil {
+		from = string(writer.Name)
+	}
+	if d.Sealed {
+		s.announce(r.Instance, lifecycle.ByMove, fmt.Sprintf("came from %s", from))
+	} else {
+		s.announce(r.Instance, lifecycle.ByLease, fmt.Sprintf("was taken over from %s, with its data as the bucket has it", from))
+	}
+	if (d.Awake || d.Facts.Unproven) && !r.Stopped {
+		s.node.Supervisor.Rouse(r, lifecycle.ByMove)
+	}
+}

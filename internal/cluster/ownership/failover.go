@@ -1,0 +1,173 @@
+package ownership
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/placement"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	leasePoll = 250 * time.Millisecond
+	// leaseGrace is how long fenced launches run on without a lease, though nothing
+	// that they say is passed on. A node that has just started has none yet.
+	leaseGrace = 2 * time.Second
+	// standingTime is how long a node must have had its lease to take over from others. When etcd
+	// comes back after an outage, the first to hear of it must not take everything.
+	standingTime = 2 * time.Second
+	// What cannot be taken over at once is looked at again after a pause that doubles up to this.
+	maxRescuePause = 30 * time.Second
+	// rescueBatch is how many groups change their owner in one commit.
+	rescueBatch = 500
+)
+
+// watchLeases stops fenced launches while this node has no lease, and takes over from nodes that have lost theirs.
+func (s *Service) watchLeases(ctx context.Context) {
+	lapses := make(chan struct{}, 1)
+	var rescuing sync.WaitGroup
+	defer rescuing.Wait()
+	rescuing.Go(func() { s.rescueWhenDue(ctx, lapses) })
+
+	leased, since, fenced := false, time.Now(), false
+	for {
+		if now := s.cfg.Cluster.Leased(); now != leased {
+			leased, since = now, time.Now()
+			s.news.raise()
+		}
+		if now := !leased && time.Since(since) >= leaseGrace; now != fenced {
+			fenced = now
+			s.node.Supervisor.SetFenced(fenced)
+		}
+		standing := leased && time.Since(since) >= standingTime
+		if standing {
+			wait.Nudge(lapses)
+		}
+		var poll <-chan time.Time
+		if !fenced && !standing {
+			poll = time.After(leasePoll)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.cfg.Cluster.Changed():
+		case <-poll:
+		}
+	}
+}
+
+func (s *Service) rescueWhenDue(ctx context.Context, lapses <-chan struct{}) {
+	var again <-chan time.Time
+	for pause := leasePoll; ; pause = min(2*pause, maxRescuePause) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-lapses:
+			pause = leasePoll
+		case <-again:
+		}
+		again = nil
+		for _, m := range s.cfg.Cluster.Members() {
+			if m.Live || m.ID == s.cfg.Cluster.Self() || s.cfg.Catalog.Owned(m.ID) == 0 {
+				continue
+			}
+			again = time.After(pause)
+			if err := s.rescue(ctx, m.ID); err != nil && ctx.Err() == nil && pause == leasePoll {
+				s.cfg.Log.Warn("instances of a lost node could not be taken over", "node", m.Name, "error", err)
+			}
+		}
+	}
+}
+
+// rescue gives the fenced groups of a node that has no lease to others. Every node tries, and the catalog takes the first.
+func (s *Service) rescue(ctx context.Context, lost name.ID) error {
+	groups := slices.DeleteFunc(s.Groups(lost), func(g Group) bool {
+		return slices.ContainsFunc(g, func(r catalog.Resolved) bool { return !failsOver(r.Release) })
+	})
+	if len(groups) == 0 || !s.cfg.Cluster.Leased() {
+		return nil
+	}
+	if lapsed, err := s.cfg.Cluster.Lapsed(ctx, lost); err != nil || !lapsed {
+		return err
+	}
+	var unplaced error
+	for batch := range slices.Chunk(groups, rescueBatch) {
+		err := s.cfg.Catalog.Update(s.cfg.Cluster.WhileLapsed(ctx, lost), func(tx *catalog.Tx) error {
+			// Read within the update: an owner that unfences a dossier after this needs a lease to act on it.
+			fenced, err := s.fencedOf(ctx, batch)
+			unplaced = s.scatter(tx, lost, fenced)
+			return err
+		})
+		if errors.Is(err, catalog.ErrLive) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return unplaced
+}
+
+// fencedOf returns the groups that are as they were, and of which every dossier is fenced.
+func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error) {
+	fenced := make([]Group, len(groups))
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(workers)
+	for n, group := range groups {
+		reads.Go(func() error {
+			for _, r := range group {
+				if now, _ := s.cfg.Catalog.Resolve(r.Name); s.isOutdated(r) || !failsOver(now.Release) {
+					return nil
+				} else if d, _, err := s.readDossier(ctx, r.ID); err != nil || d == nil || !d.Fenced {
+					return err
+				}
+			}
+			fenced[n] = group
+			return nil
+		})
+	}
+	err := reads.Wait()
+	return slices.DeleteFunc(fenced, func(g Group) bool { return g == nil }), err
+}
+
+// scatter gives each group to the node that suits it best, and returns why any has none.
+func (s *Service) scatter(tx *catalog.Tx, from name.ID, groups []Group) (unplaced error) {
+	nodes := slices.DeleteFunc(s.Nodes(), func(n placement.Node) bool { return n.ID == from })
+	for _, group := range groups {
+		to, err := nodes.Place(group.Demands()...)
+		if err != nil {
+			unplaced = cmp.Or(unplaced, fmt.Errorf("%s: %w", group[0].Name, err))
+			continue
+		}
+		for _, r := range group {
+			s.reassign(tx, r.Name, to)
+		}
+	}
+	return unplaced
+}
+
+// Abandon gives all the instances of a node that is lost for good to others, fenced or
+// not, and forgets the data that it kept. It must be called within the update that removes it.
+func (s *Service) Abandon(tx *catalog.Tx, node name.ID) error {
+	for _, app := range s.cfg.Catalog.Apps() {
+		for _, l := range s.cfg.Catalog.Leftovers(app) {
+			switch self := s.cfg.Cluster.Self(); {
+			case l.Node != node:
+			case l.Delete && self != node: // The bucket may still have its data, so this node takes the deletion over.
+				l.Node, l.Epoch = self, l.Epoch+1
+				tx.PutLeftover(l)
+			default:
+				tx.DeleteLeftover(l)
+			}
+		}
+	}
+	return s.scatter(tx, node, s.Groups(node))
+}

@@ -1,0 +1,64 @@
+package ownership
+
+import (
+	"context"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// Gates is a supervisor's gates in a cluster. A request for an instance that is between nodes, or
+// is fenced on one with no lease, waits and is then told [proxy.ErrUnreachable]: to find the owner again.
+type Gates struct {
+	*supervisor.Supervisor
+	Service *Service
+}
+
+// isElsewhere reports whether an instance exists, and cannot be served by this node now.
+func (s *Service) isElsewhere(n name.Instance) bool {
+	leased := s.cfg.Cluster.Leased()
+	r, ok := s.cfg.Catalog.Resolve(n)
+	return ok && (!s.Holds(r.Instance) || !leased && failsOver(r.Release))
+}
+
+// Enter implements [edge.Gates].
+func (g Gates) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
+	if g.Service.isElsewhere(n) {
+		return nil
+	}
+	return g.Supervisor.Enter(n, visit)
+}
+
+// Wait implements [edge.Gates].
+func (g Gates) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
+	s := g.Service
+	raised := s.news.next()
+	switch before, _ := s.cfg.Catalog.Resolve(n); {
+	case g.HandedOver():
+		return nil, &gate.Refusal{Reason: gate.HandedOver}
+	case !s.isElsewhere(n):
+		pass, err := g.Supervisor.Wait(ctx, n, what, patience)
+		if now, ok := s.cfg.Catalog.Resolve(n); err == nil || ctx.Err() != nil || !ok || s.Holds(now.Instance) && before.Instance != nil && now.Epoch == before.Epoch {
+			return pass, err
+		}
+	case before.Node == s.cfg.Cluster.Self():
+		select {
+		case <-raised:
+		case <-time.After(min(patience, leasePoll)):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return nil, proxy.ErrUnreachable
+}
+
+// Unhealthy implements [edge.Gates].
+func (g Gates) Unhealthy(n name.Instance) *gate.Refusal {
+	if g.Service.isElsewhere(n) {
+		return nil
+	}
+	return g.Supervisor.Unhealthy(n)
+}

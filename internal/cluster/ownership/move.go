@@ -1,0 +1,109 @@
+package ownership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// Move gives a group that this node holds to another node, while requests wait. It returns
+// once the catalog says so. After an error that does not say otherwise, the group is still here.
+func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
+	for _, r := range group {
+		if err := s.cfg.Data.SendAhead(ctx, r); err != nil {
+			return fmt.Errorf("copy the data of %s: %w; nothing was moved", r.Name, err)
+		}
+	}
+	seizures := make([]*supervisor.Seizure, 0, len(group))
+	defer func() {
+		for _, seizure := range seizures {
+			seizure.Release()
+		}
+	}()
+	for _, r := range group {
+		seizure, err := s.node.Supervisor.Seize(ctx, r, lifecycle.ByMove)
+		if err != nil {
+			return err
+		}
+		seizures = append(seizures, seizure)
+	}
+	for n, r := range group {
+		defer s.notes.add(r.ID, r.Name) // If it stays, its dossier must not stay sealed.
+		defer s.writing.Lock(r.ID)()
+		s.packed.Store(r.ID, true)
+		defer s.packed.Delete(r.ID)
+		if err := s.pack(ctx, r, seizures[n].WasAwake()); err != nil {
+			return fmt.Errorf("send %s: %w; nothing was moved", r.Name, err)
+		}
+	}
+
+	// From here on the move only goes forward, even across a crash: once the catalog has been
+	// asked to change, this node may be unable to learn whether it has.
+	ctx = context.WithoutCancel(ctx)
+	var err error
+	for _, r := range group {
+		defer s.moves.add(r.ID, r.Name)
+		err = errors.Join(err, s.cfg.Data.Bind(ctx, r.Instance, to))
+		s.hold(r.Instance, noEpoch, func() {})
+	}
+	if err == nil {
+		err = s.handOver(ctx, to, group...)
+	}
+	if err != nil {
+		return fault.Unavailable.Errorf("%s has been stopped, and its move ends when this is mended: %w", group[0].Name, err)
+	}
+	return nil
+}
+
+// pack writes what the next owner needs of an instance that has been seized.
+func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) error {
+	if now, ok := s.held.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
+		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
+	}
+	d := s.describe(r)
+	d.Sealed, d.Awake, d.Parked = true, wasAwake, s.cfg.Data.Custody(r.ID).Parked
+	if err := s.cfg.Data.Send(ctx, r); err != nil {
+		return err
+	}
+	d.Copied = d.Parked || !s.cfg.Data.Custody(r.ID).CopiedAt.IsZero()
+	return s.changeDossier(ctx, r.Instance, func(*dossier) *dossier { return d })
+}
+
+// handOver changes the owner of instances that are bound for a node. If that
+// has left the cluster, they come back here in their next epoch.
+func (s *Service) handOver(ctx context.Context, to name.ID, group ...catalog.Resolved) error {
+	if err := s.cfg.Journal.Flush(ctx); err != nil { // That they are bound.
+		return err
+	}
+	return s.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		owner := to
+		if s.cfg.Catalog.Node(to) == nil {
+			owner = s.cfg.Cluster.Self()
+		}
+		for _, r := range slices.DeleteFunc(slices.Clone(group), s.isOutdated) {
+			s.reassign(tx, r.Name, owner)
+		}
+		return nil
+	})
+}
+
+// isOutdated reports whether an instance has been removed, or has had another owner, since r was read.
+func (s *Service) isOutdated(r catalog.Resolved) bool {
+	now, ok := s.cfg.Catalog.Resolve(r.Name)
+	return !ok || now.ID != r.ID || now.Epoch != r.Epoch
+}
+
+func (s *Service) reassign(tx *catalog.Tx, n name.Instance, to name.ID) {
+	if r, ok := s.cfg.Catalog.Resolve(n); ok {
+		i := *r.Instance
+		i.Node, i.Epoch = to, i.Epoch+1
+		tx.PutInstance(&i)
+	}
+}

@@ -1,0 +1,56 @@
+package day_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/day"
+)
+
+var midnight = time.Date(2027, 1, 5, 0, 0, 0, 0, time.UTC)
+
+func TestStripAgreesWithAMinuteByMinuteRecord(t *testing.T) {
+	for seed := range uint64(200) {
+		random, d, minutes := rand.New(rand.NewPCG(seed, 0)), day.Day{}, make([]day.Level, 24*60)
+		now := func() time.Time { return midnight.Add(time.Duration(len(minutes)) * time.Minute) }
+		for range 1 + random.IntN(30) {
+			level := day.Level(random.IntN(3))
+			d.Set(level, now())
+			d = day.Decode(d.Encode())
+			minutes = append(minutes, slices.Repeat([]day.Level{level}, random.IntN([]int{3, 31, 200, 3000}[random.IntN(4)]))...)
+		}
+		got := d.Strip(now())
+		want := map[day.Level][]int64{day.Asleep: make([]int64, day.Slots), day.Napping: make([]int64, day.Slots), day.Awake: make([]int64, day.Slots)}
+		for n, level := range minutes[int(got.From.Sub(midnight).Minutes()):] {
+			want[level][n/30] += 60_000
+		}
+		if !slices.Equal(got.AwakeMS, want[day.Awake]) || !slices.Equal(got.NappingMS, want[day.Napping]) {
+			t.Fatalf("seed %d: got %v, want %v", seed, got, want)
+		}
+	}
+}
+
+func TestClockThatGoesBackCountsNothingTwice(t *testing.T) {
+	var d day.Day
+	d.Set(day.Awake, midnight)
+	d.Set(day.Asleep, midnight.Add(time.Hour))
+	d.Set(day.Awake, midnight.Add(time.Minute))
+	d.Set(day.Asleep, midnight.Add(61*time.Minute))
+	strip := d.Strip(midnight.Add(2 * time.Hour))
+	if awake, _ := strip.Totals(); awake != 61*time.Minute {
+		t.Errorf("it was awake for %s", awake)
+	}
+}
+
+func TestStripsOfTwoNodesAddUpAcrossASlotsEnd(t *testing.T) {
+	var first, second day.Day
+	first.Set(day.Awake, midnight)
+	first.Set(day.Asleep, midnight.Add(10*time.Minute))
+	second.Set(day.Awake, midnight.Add(10*time.Minute))
+	strip := first.Strip(midnight.Add(day.Slot - time.Millisecond))
+	if strip.Add(second.Strip(midnight.Add(day.Slot + time.Second))); strip.AwakeMS[day.Slots-1] != strip.SlotMS {
+		t.Errorf("got %v", strip.AwakeMS)
+	}
+}

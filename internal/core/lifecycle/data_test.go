@@ -1,0 +1,149 @@
+package lifecycle
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// auto gives the releases the defaults of swap and on_failure.
+func auto(c *settings) { c.Holds, c.HoldsForData, c.Undoes = false, true, true }
+
+func worldWithFiles(t *testing.T) *world {
+	w := awakeWorld(t)
+	w.hasData = true
+	w.configure(auto)
+	return w
+}
+
+func TestInstanceWithFilesSwapsByHold(t *testing.T) {
+	for what, swap := range map[string]func(*world){
+		"deploy":  func(w *world) { w.configure(deploy) },
+		"secrets": func(w *world) { w.configure(func(c *settings) { c.Version.Env++ }) },
+		"restart": func(w *world) { w.order(OrderRestart) },
+	} {
+		w := worldWithFiles(t)
+		swap(w)
+		if w.write(nil); !w.signalled || len(w.older) > 0 || w.state.Facts.Swap.Mode != rollout.Hold {
+			t.Errorf("%s: swapped by %+v: %q", what, w.state.Facts.Swap, w.log)
+		}
+	}
+}
+
+func TestOverlapGoesOnIfTheFirstFileIsWrittenDuringIt(t *testing.T) {
+	w := awakeWorld(t)
+	w.configure(func(c *settings) { auto(c); deploy(c) })
+	w.write(nil)
+	w.hasData = true
+	w.step(Look{})
+	w.getReady()
+	w.expect("journal", "start v2", "news swap/deploy", "open")
+}
+
+func TestReleaseThatFailsBeforeAnyWorkIsUndone(t *testing.T) {
+	w := worldWithFiles(t)
+	w.configure(deploy)
+	w.write(nil)
+	w.visit()
+	w.vanish()
+	w.exit()
+	w.log = nil
+	w.vanish()
+	w.step(Undone{})
+	w.getReady()
+	if w.expect("undo", "start v1", "news restore/failure", "news wake/fallback", "open"); w.refused > 0 || w.state.Facts.Marker != nil {
+		t.Errorf("%d requests were refused, and the marker is %+v", w.refused, w.state.Facts.Marker)
+	}
+}
+
+func TestReleaseThatMayHaveWorkedIsNotUndone(t *testing.T) {
+	for what, work := range map[string]func(*world){
+		"it has had a request":  func(w *world) { w.traffic.Admitted = true },
+		"it takes no requests":  func(w *world) { w.config.Unlistened = true },
+		"it keeps its own time": func(w *world) { w.config.MustProve = true },
+	} {
+		w := worldWithFiles(t)
+		work(w)
+		w.configure(deploy)
+		w.write(nil)
+		w.vanish()
+		w.getReady()
+		w.exit()
+		if w.vanish(); slices.Contains(w.log, "undo") || w.state.Phase() != PhaseDown {
+			t.Errorf("%s: it is %s after %q", what, w.state.Phase(), w.log)
+		}
+	}
+}
+
+// snapshottingWorld returns an instance whose old server has gone, and whose snapshot for v2 is being taken.
+func snapshottingWorld(t *testing.T) *world {
+	w := worldWithFiles(t)
+	w.slowSnapshots = true
+	w.configure(deploy)
+	w.write(nil)
+	w.vanish()
+	w.write(nil)
+	w.log = nil
+	return w
+}
+
+func TestDeployGoesOnAfterTheNodeDiesDuringItsSnapshot(t *testing.T) {
+	w := snapshottingWorld(t)
+	w.process = process{}
+	w.restartNode()
+	w.write(nil)
+	if w.expect("journal", "start v2"); w.stored.Marker != nil || len(w.storedBook.Records) > 0 {
+		t.Errorf("the journal blames v2: %+v and %+v", w.stored, w.storedBook)
+	}
+}
+
+func TestBackupDuringASnapshotHasNoMarker(t *testing.T) {
+	if facts := snapshottingWorld(t).stored.Stopped(); facts.Marker != nil || facts.Intent != nil {
+		t.Errorf("it has %+v", facts)
+	}
+}
+
+func TestReleaseDoesNotExecuteUntilTheJournalSaysThatItMay(t *testing.T) {
+	w := snapshottingWorld(t)
+	id := w.preparing
+	if w.endPreparation(errDiskFull); w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.book.Records) > 0 {
+		t.Fatalf("it came to %+v", w.state)
+	}
+	w.log = nil
+	w.vanish()
+	w.expect("start v1")
+}
+
+func TestFirstRunHoldsIfAReleaseThatWasSkippedWouldHaveForTheFiles(t *testing.T) {
+	for hasData, want := range map[bool]rollout.Mode{true: rollout.Hold, false: rollout.Overlap} {
+		w := awakeWorld(t)
+		w.hasData = hasData
+		w.configure(func(c *settings) { overlap(c); deploy(c); deploy(c); c.LastDataHold = 2 })
+		if got := w.state.Facts.Swap.Mode; got != want {
+			t.Errorf("with files %t, it swaps by %s", hasData, got)
+		}
+	}
+}
+
+func TestReleaseThatNeverGotReadyIsUndoneBeforeAnotherStarts(t *testing.T) {
+	for next, replace := range map[string]func(*settings){
+		"start v3": deploy,
+		"start v1": func(c *settings) {
+			c.Version.Release, c.Offer.Pointer.Rollback, c.Offer.Pointer.Serial = 1, true, 9
+		},
+	} {
+		w := worldWithFiles(t)
+		w.configure(deploy)
+		w.write(nil)
+		w.vanish()
+		w.configure(replace)
+		w.log = nil
+		w.vanish()
+		w.expect("undo")
+		w.step(Undone{})
+		if w.write(nil); !slices.Contains(w.log, next) {
+			t.Errorf("want %q in %q", next, w.log)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// needGrace spans the gap between two launches of an instance that needs another, as in a hold swap.
+const needGrace = 10 * time.Second
+
+// Event is news for [Step]. News about a launch that is gone is late, and is dropped.
+type Event interface{ apply(*machine) }
+
+// Look carries no news beyond the [Input]: the time has come, or traffic or the book has changed.
+type Look struct{}
+
+func (Look) apply(*machine) {}
+
+// Configured brings a new Config.
+type Configured struct{ Config Config }
+
+func (e Configured) apply(m *machine) {
+	if m.orders.halt && e.Config.Halt == "" {
+		m.answer(OrderHalt, supersededBy(ByCommand))
+		m.orders.halt = false
+	}
+	if m.Config.Needers > 0 && e.Config.Needers == 0 {
+		m.neededUntil = m.Now.Add(min(m.Plan().Idle, needGrace))
+	}
+	m.configure(e.Config)
+	m.aim()
+	m.dozing = m.dozing && (m.Plan().NeverSleep || m.Now.Before(m.Timers.WarmUntil))
+}
+
+func (m *machine) configure(c Config) {
+	old, retry := m.Config.Offer.Retry, c.Offer.Retry
+	if m.Config = c; retry != nil && (old == nil || *old != *retry) {
+		if err := m.rollout().AcceptRetry(c.ID, m.Now); err != nil {
+			m.do(IgnoreRetry{Why: err})
+		}
+	}
+}
+
+// Ready says that a server has passed its readiness check.
+type Ready struct{ Launch name.ID }
+
+func (e Ready) apply(m *machine) {
+	l := m.server(e.Launch)
+	if l == nil {
+		return
+	}
+	switch l.inDoubt = false; {
+	case l.Stage == Rechecking:
+		l.Stage = Serving
+	case l.Stage != Starting || m.mustNotStart(*l) != "": // It is about to be stopped, and must get no traffic.
+	case l == &m.Launch:
+		l.Stage, l.ReadyAt, l.settleFrom = Serving, m.Now, m.Now
+		if m.takeGate(l.Why); l.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
+			m.windowFrom = m.Now
+		}
+	case m.endCause(*l) == "" && (m.Launch.Stage == Serving || m.Launch.Stage == Rechecking):
+		next := m.Next
+		next.ReadyAt, next.settleFrom, m.Next = m.Now, m.Now, Launch{}
+		m.switchTo(next, next.Why)
+	default:
+		m.do(Probe{Launch: l.ID}) // The old one cannot give up the gate just now.
+	}
+}
+
+// Finished says that a main process which takes no requests has exited with
+// status 0. That is success: it settles its release.
+type Finished struct{ Launch name.ID }
+
+func (e Finished) apply(m *machine) {
+	if e.Launch != m.Launch.ID || !m.Launch.ready() {
+		Failed{Launch: e.Launch, Detail: "the process exited before it was ready"}.apply(m)
+		return
+	}
+	if m.onTrial(m.Launch) {
+		m.settle()
+	}
+	m.stop(ByFinishing)
+}
+
+// Unreachable says that a server that was ready has refused a connection.
+type Unreachable struct{ Launch name.ID }
+
+func (e Unreachable) apply(m *machine) {
+	if e.Launch == m.Launch.ID && m.Launch.Stage == Serving {
+		m.Launch.Stage, m.Launch.inDoubt = Rechecking, true
+		m.do(Probe{Launch: e.Launch, Again: true})
+	}
+}
+
+// Idled says that [HoldGateIfIdle] closed the gate.
+type Idled struct {
+	Sleep Cause // why the launch is to sleep; empty if it is to nap
+}
+
+func (e Idled) apply(m *machine) {
+	if m.gate = (gateSetting{}); e.Sleep != "" {
+		m.drain(e.Sleep)
+	} else {
+		m.nap()
+	}
+}
+
+// Gone says that nothing of a server is left running.
+type Gone struct {
+	Launch name.ID
+	Note   string // says so if it had to be killed
+}
+
+func (e Gone) apply(m *machine) {
+	if e.Launch != m.Launch.ID {
+		m.dropFormer(e.Launch)
+	} else if m.Launch.Stage == Stopping {
+		m.Launch.gone, m.Launch.stopNote = true, e.Note
+	}
+}

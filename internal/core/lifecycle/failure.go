@@ -1,0 +1,166 @@
+package lifecycle
+
+import (
+	"cmp"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// Failed says that a server could not be spawned, has exited, or did not get
+// ready in time.
+type Failed struct {
+	Launch   name.ID
+	Of       name.ID // the replica, if it was one
+	Detail   string
+	TimedOut bool
+	// Blameless is as in [rollout.Failure].
+	Blameless bool
+}
+
+func (e Failed) apply(m *machine) {
+	f := rollout.Failure{Launch: cmp.Or(e.Of, e.Launch), Detail: e.Detail, TimedOut: e.TimedOut, Blameless: e.Blameless}
+	switch l := m.server(e.Launch); {
+	case l == nil || l.Stage == Stopping:
+	case l == &m.Launch:
+		m.failLaunch(f)
+	case l == &m.Next:
+		failed := m.Next
+		m.Next = Launch{}
+		m.failBeside(m.judge(f, failed), failed.Why.Cause)
+		m.discard(failed, ByFailure)
+	default:
+		m.signal(l)
+	}
+}
+
+// judged is a failure with what it means.
+type judged struct {
+	rollout.Failure
+	// another says that something is still to be tried: the good version, or the same after a retry.
+	another bool
+	halt    *News
+	vacant  bool // nothing is left to serve
+}
+
+// judge completes and records the failure of a server, or of what belongs to it.
+func (m *machine) judge(f rollout.Failure, l Launch) judged {
+	if f.Blameless && m.onTrial(l) {
+		m.cancelTrial()
+	}
+	f.At, f.Version, f.WasReady, f.FirstRun = m.Now, l.Version, !l.ReadyAt.IsZero(), m.onTrial(l)
+	f.Beside = l.spawned && (m.standby() != nil || m.Launch.ready() && m.Launch.ID != l.ID)
+	m.Facts.Failure = &f
+	j := judged{Failure: f}
+	if !f.FirstRun {
+		return j
+	}
+	m.undo.Due = m.undo.Attempt == m.Facts.Intent.Launch
+	verdict := m.rollout().Fail(*m.Facts.Intent, m.Config.Instance, f)
+	if verdict == rollout.Halted {
+		j.halt = &News{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
+	}
+	if m.endTrial(); verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
+		m.orders.wake = "" // It was woken only to find this out.
+	}
+	j.another = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
+	return j
+}
+
+// report announces a failure, and the halt that it may have caused.
+func (m *machine) report(f judged, startedFor Cause) {
+	news := News{Kind: NotWoken, Reason: Reason{Cause: startedFor, Detail: f.Detail}, Release: f.Version.Release, Vacant: f.vacant}
+	if f.WasReady {
+		news.Kind, news.Cause = Crashed, ByFailure
+	}
+	if m.announce(news); f.halt != nil {
+		m.announce(*f.halt)
+	}
+}
+
+// failBeside follows a failure that has left the current launch as it was.
+func (m *machine) failBeside(f judged, startedFor Cause) {
+	m.report(f, startedFor)
+	m.failRestart(&StartError{Failure: f.Failure})
+	if !f.another {
+		m.backOff()
+	}
+}
+
+// failBeforeServer ends the open attempt, whose server has not been started.
+func (m *machine) failBeforeServer(f rollout.Failure) {
+	intent := m.Facts.Intent
+	j := m.judge(f, Launch{ID: intent.Launch, Version: intent.Version})
+	if m.Launch.Stage != Absent {
+		m.failBeside(j, ByDeploy)
+		return
+	}
+	m.loseServer(j, cmp.Or(m.demand.Cause, ByDeploy))
+}
+
+// failLaunch clears the current launch away, and puts another in its place if there is one.
+func (m *machine) failLaunch(f rollout.Failure) {
+	failed := m.Launch
+	j := m.judge(f, failed)
+	if m.standby() == nil && m.Next.Stage == Absent {
+		m.loseServer(j, failed.Why.Cause)
+		m.stop(ByFailure)
+		return
+	}
+	m.report(j, failed.Why.Cause)
+	m.forgetLaunch()
+	m.discard(failed, ByFailure)
+	if m.standby() != nil {
+		m.Facts.Awake = true
+		m.switchTo(m.takeStandby(), Reason{Cause: ByFallback})
+		return
+	}
+	m.Launch, m.Next, m.Facts.Awake = m.Next, Launch{}, false
+}
+
+// loseServer follows a failure that has left nothing to serve.
+func (m *machine) loseServer(f judged, startedFor Cause) {
+	f.vacant = true
+	m.report(f, startedFor)
+	wasAwake := m.Facts.Awake
+	m.Facts.Awake, m.demand = false, Reason{}
+	switch {
+	case f.another: // Requests go on waiting, for that.
+		m.do(ExtendWaits{})
+		if m.failRestart(&StartError{Failure: f.Failure}); wasAwake {
+			m.demand = Reason{Cause: ByFallback}
+		}
+	case f.WasReady || m.Target.Release == 0:
+		if m.backOff(); m.Launch.ending.IsSwap() {
+			m.demand = Reason{Cause: m.Launch.ending}
+		}
+		if m.Target.Release == 0 {
+			m.answerAwake(&StartError{Failure: f.Failure})
+		}
+	default:
+		m.refuseWake(f.Failure)
+	}
+}
+
+// refuseWake fails everyone who waits for a start.
+func (m *machine) refuseWake(f rollout.Failure) {
+	m.backOff()
+	m.backoff.refusal = gate.Refusal{Reason: RefusalFor(f), RetryAt: m.backoff.until}
+	m.do(RefuseAtGate{Refusal: m.backoff.refusal})
+	m.gate, m.Traffic.Waiting = gateSetting{refusal: m.backoff.refusal.Reason}, 0
+	m.answerAwake(&StartError{Failure: f})
+}
+
+func (m *machine) backOff() {
+	delay := nextDelay(m.backoff.delay)
+	m.backoff = backoff{delay: delay, until: m.Now.Add(delay)}
+}
+
+// RefusalFor returns what the waiters for a failed start are told.
+func RefusalFor(f rollout.Failure) gate.Reason {
+	if f.TimedOut {
+		return gate.WakeTimeout
+	}
+	return gate.WakeFailed
+}

@@ -1,0 +1,116 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// maxFormer is how many former servers make the next start wait for one to go.
+const maxFormer = 4
+
+// standby returns the server to switch back to, or nil.
+func (s *State) standby() *Launch {
+	if at := slices.IndexFunc(s.Former, func(l Launch) bool { return l.Stage == Standby }); at >= 0 {
+		return &s.Former[at]
+	}
+	return nil
+}
+
+func (m *machine) takeStandby() Launch {
+	l := *m.standby()
+	m.dropFormer(l.ID)
+	return l
+}
+
+func (m *machine) dropFormer(id name.ID) {
+	m.Former = slices.DeleteFunc(m.Former, func(l Launch) bool { return l.ID == id })
+}
+
+// dismissed returns l on its way out. It is signalled once it has drained and
+// the journal says so, lest a successor switch back to it.
+func (m *machine) dismissed(l Launch, why Cause) Launch {
+	l.Stage, l.ending, l.write = Draining, why, m.write()
+	return l
+}
+
+// discard stops a server that has failed, or never had the gate.
+func (m *machine) discard(l Launch, why Cause) {
+	if m.onTrial(l) {
+		m.cancelTrial()
+	}
+	l.ending = why
+	m.signal(&l)
+	m.Former = append(m.Former, l)
+}
+
+func (m *machine) signal(l *Launch) {
+	m.endStreams(l)
+	l.Stage = Stopping
+	m.do(Stop{Launch: l.ID})
+}
+
+// endStreams closes the gate to a launch first, or a visitor who came straight back would be cut off again.
+func (m *machine) endStreams(l *Launch) {
+	if l.streamless || l.ReadyAt.IsZero() {
+		return
+	}
+	if m.gate.openTo == l.ID {
+		m.heldEarly = true
+		m.do(HoldGate{})
+	}
+	l.streamless = true
+	m.do(EndStreams{Launch: l.ID})
+}
+
+// steerFormer sees the former servers out.
+func (m *machine) steerFormer() {
+	if len(m.Former) == 0 {
+		return
+	}
+	urgent := m.Config.Halt != "" || m.clearing()
+	for n := range m.Former {
+		l := &m.Former[n]
+		if l.Stage == Standby && (urgent || !m.Launch.ready() || m.settled() || l.Version != m.Facts.Good) {
+			*l = m.dismissed(*l, ByDeploy)
+		}
+		if l.Stage != Draining {
+			continue
+		}
+		if urgent {
+			m.endStreams(l)
+		}
+		if m.writes.hasFailed(l.write) && m.reached(m.writes.again) {
+			l.write = m.write()
+		}
+		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.closedAt.Add(m.DrainTime()))
+		// A halt needs no record: the catalog holds it, or the node is going away.
+		if drained && (m.writes.isDone(l.write) || m.Config.Halt != "") && !m.awaitRuns(l) {
+			m.signal(l)
+		}
+	}
+}
+
+// failedServersRemain reports whether one has yet to be proven gone. Until then nothing new starts.
+func (s State) failedServersRemain() bool {
+	return slices.ContainsFunc(s.Former, func(l Launch) bool { return l.ending == ByFailure || l.ReadyAt.IsZero() })
+}
+
+// noteServers brings the facts about servers up to date.
+func (m *machine) noteServers() {
+	clear(m.Facts.Leaving[:])
+	m.Facts.Standby, m.Facts.Serving = 0, rollout.Version{}
+	if m.Facts.Launch == m.Launch.ID {
+		m.Facts.Serving = m.Launch.Version
+	}
+	leaving := m.Facts.Leaving[:]
+	for _, l := range m.Former {
+		if l.Stage == Standby {
+			m.Facts.Standby = l.ID
+		} else if len(leaving) > 0 {
+			leaving[0], leaving = l.ID, leaving[1:]
+		}
+	}
+	m.endOrphanedVetoes()
+}

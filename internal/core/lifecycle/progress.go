@@ -1,0 +1,60 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// Pending says in a phrase what the instance has yet to do before it has settled
+// on its target or sleeps with it installed. It returns "" if there is nothing.
+func (s State) Pending(in Input) string {
+	l, target := s.Launch, s.Target.Release
+	switch {
+	case s.Config.Halt != "" || s.IsDown():
+		return ""
+	case s.undo.Due:
+		return "restoring its data"
+	case s.trial.awaitsTurn:
+		return "waiting for its turn"
+	case s.trial.checking != 0:
+		return fmt.Sprintf("checking the files of %s", s.trial.checking)
+	case s.Facts.Intent == nil && s.swapCause(l) != "" && s.writes.err != nil:
+		return fmt.Sprintf("waiting, as it cannot %v", s.writes.err)
+	case slices.ContainsFunc(s.Sides, s.migratesForTrial):
+		return fmt.Sprintf("migrating to %s", target)
+	case s.Next.Stage != Absent && target == l.Version.Release:
+		return fmt.Sprintf("starting %s anew beside its old server", target)
+	case s.Next.Stage != Absent:
+		return fmt.Sprintf("starting %s beside %s", target, l.Version.Release)
+	case l.ending.IsSwap() && l.Stage == Draining && l.runs == runsAwaited:
+		return fmt.Sprintf("letting the runs of %s end while requests wait", l.Version.Release)
+	case l.ending.IsSwap():
+		return fmt.Sprintf("stopping %s while requests wait", l.Version.Release)
+	case l.up() && s.swapCause(l) != "":
+		return fmt.Sprintf("still serving %s", l.Version.Release)
+	case l.ready() && s.onTrial(l):
+		return fmt.Sprintf("serving %s and settling", target)
+	case s.Active() && !l.ready() && (s.Target != s.Facts.Good || s.Facts.Awake || s.orders.wake == ByDeploy || isForSwap(s.demand, l.Why)):
+		if l.Stage == Stopping {
+			return fmt.Sprintf("stopping %s", l.Version.Release)
+		}
+		return fmt.Sprintf("starting %s", target)
+	}
+	for _, former := range s.Former {
+		if !slices.Contains(in.Busy, former.ID) {
+			return fmt.Sprintf("stopping %s", former.Version.Release)
+		}
+	}
+	return ""
+}
+
+func isForSwap(reasons ...Reason) bool {
+	return slices.ContainsFunc(reasons, func(r Reason) bool { return r.Cause.IsSwap() })
+}
+
+// Rollout returns what decides which releases the instance may run. Changes to it go nowhere.
+func (s State) Rollout(in Input) rollout.Case {
+	return rollout.Case{Book: &in.Book, Standing: &s.Facts.Standing, Offer: s.Config.Offer}
+}

@@ -1,0 +1,209 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// Role is what a launch is for.
+type Role string
+
+// The roles.
+const (
+	RoleServer    Role = "server" // an instance's main process, even if it takes no requests
+	RoleWorker    Role = "worker"
+	RoleJob       Role = "job"
+	RoleExec      Role = "exec"
+	RoleMigration Role = "migration"
+	RoleBuild     Role = "build"
+	RoleCheck     Role = "check"  // one run of a readiness or idle command
+	RoleStream    Role = "stream" // reads an instance's databases for the node
+)
+
+// Side is a launch beside an instance's server: a worker, or a task, which is a
+// job, an exec or a migration.
+type Side struct {
+	ID        name.ID
+	Role      Role
+	Name      string
+	Version   rollout.Version
+	Always    bool   // a worker that runs while the instance sleeps too
+	Attempt   uint64 // the intent that a migration belongs to
+	StartedAt time.Time
+
+	spawned   bool      // it has had leave to execute
+	outdated  bool      // a restart was ordered after it began
+	afterStop bool      // an exec that began on a stopped instance
+	doomedAt  time.Time // since when a task has had to end
+	stopping  bool
+}
+
+func (s Side) isTask() bool { return s.Role != RoleWorker }
+
+// followsServer reports whether it starts and stops with the server.
+func (s Side) followsServer() bool { return s.Role == RoleWorker && !s.Always }
+
+// side returns the side launch with that id, or nil.
+func (s State) side(id name.ID) *Side {
+	if at := slices.IndexFunc(s.Sides, func(side Side) bool { return side.ID == id }); at >= 0 {
+		return &s.Sides[at]
+	}
+	return nil
+}
+
+// Task asks for a job or an exec. If it may run now, the outcome is [StartSide].
+type Task struct {
+	ID   name.ID
+	Role Role
+	Name string
+}
+
+func (e Task) apply(m *machine) {
+	m.aim()
+	side := Side{ID: e.ID, Role: e.Role, Name: e.Name, Version: m.taskVersion(), afterStop: m.Config.Halt == ByStop && e.Role == RoleExec}
+	switch {
+	case m.isHalted(side) || !m.rollout().Permits(side.Version) || m.clearing() || m.undo.Due:
+	case !m.Launch.ready() && (e.Role == RoleJob || m.Facts.Intent != nil):
+	case slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v != side.Version }) && m.swapTo(side.Version).Mode == rollout.Hold:
+	case e.Role == RoleJob && slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Role == RoleJob && s.Name == e.Name }):
+	default:
+		m.startSide(side)
+	}
+}
+
+// taskVersion returns the server's, or else the version that fits the data.
+func (m *machine) taskVersion() rollout.Version {
+	v := m.Target
+	switch marker, good := m.rollout().Restraint(), m.Facts.Good; {
+	case m.Launch.ready():
+		return m.Launch.Version
+	case v.Release == 0:
+	case marker != nil:
+		v.Release = marker.Release
+	case good.Release != 0 && good.Release != v.Release:
+		return good
+	}
+	return v
+}
+
+// SideEnded says that nothing of a side launch is left running.
+type SideEnded struct {
+	ID      name.ID
+	Failure string // empty if it exited with status 0
+	// Blameless is as in [rollout.Failure].
+	Blameless bool
+}
+
+func (e SideEnded) apply(m *machine) {
+	if m.side(e.ID) == nil {
+		return
+	}
+	side := *m.side(e.ID)
+	m.Sides = slices.DeleteFunc(m.Sides, func(s Side) bool { return s.ID == e.ID })
+	switch {
+	case side.stopping || side.Role == RoleExec:
+	case side.Role == RoleMigration:
+		m.endMigration(side, e)
+	case m.testifies(side) && e.Failure != "":
+		m.failLaunch(rollout.Failure{Launch: side.ID, Detail: fmt.Sprintf("%s %s: %s", side.Role, side.Name, e.Failure)})
+	default:
+		if m.testifies(side) && m.Plan().Serverless {
+			m.settle()
+		}
+		if side.Role == RoleWorker {
+			m.pauseWorker(side, e.Failure)
+		}
+	}
+}
+
+// testifies reports whether a side launch's end is a verdict on a first run. A
+// server is not given up for a job, nor for a worker if nothing could replace it.
+func (m *machine) testifies(side Side) bool {
+	return m.onTrial(m.Launch) && m.Launch.ready() && side.Version == m.Launch.Version && !side.StartedAt.Before(m.Launch.StartedAt) &&
+		(m.Plan().Serverless || side.Role == RoleWorker && m.Facts.Good.Release != 0)
+}
+
+func (s State) migratesForTrial(side Side) bool {
+	return side.Role == RoleMigration && s.Facts.Intent != nil && side.Attempt == s.Facts.Intent.Seq
+}
+
+func (m *machine) endMigration(side Side, e SideEnded) {
+	switch {
+	case e.Failure == "":
+		m.Facts.Migrated = m.Facts.Migrated.With(side.Version.Release)
+		m.announce(News{Kind: Migrated, Reason: Reason{Cause: ByDeploy}, Release: side.Version.Release, Took: m.Now.Sub(side.StartedAt)})
+	case m.migratesForTrial(side):
+		m.failBeforeServer(rollout.Failure{Launch: side.ID, Detail: "its migration failed: " + e.Failure, Blameless: e.Blameless})
+	}
+}
+
+func (m *machine) startSide(side Side) {
+	if side.StartedAt = m.Now; side.Role != RoleMigration {
+		m.undo = Undoing{}
+	}
+	m.Sides = append(m.Sides, side)
+	m.do(StartSide{Side: side})
+}
+
+func (m *machine) stopSide(side *Side) {
+	if !side.stopping {
+		side.stopping = true
+		m.do(StopSide{ID: side.ID})
+	}
+}
+
+// isOld reports whether a hold swap to the target must be rid of a side launch.
+func (m *machine) isOld(side Side) bool {
+	beforeMigration := m.triesTarget() && m.Facts.Intent.Marks && !m.trial.started
+	return !m.migratesForTrial(side) && (side.outdated || side.Version != m.Target || beforeMigration)
+}
+
+func (m *machine) isHalted(side Side) bool {
+	return m.Config.Halt != "" && (m.Config.Halt != ByStop || !side.afterStop)
+}
+
+// isDoomed reports whether a side launch may not go on.
+func (m *machine) isDoomed(side Side) bool {
+	switch {
+	case m.isHalted(side) || m.isOld(side) && m.clearing():
+		return true
+	case side.Role == RoleMigration:
+		return !m.migratesForTrial(side)
+	case side.Role == RoleWorker:
+		return side.Version != m.workerVersion(side.Always) || side.outdated && !m.Launch.outdated
+	}
+	return side.Version != m.Launch.Version && !m.rollout().Permits(side.Version)
+}
+
+// stopSides stops the side launches that may not go on. A task first gets the
+// drain time to finish, and a worker goes when its server does.
+func (m *machine) stopSides() {
+	for n := range m.Sides {
+		side := &m.Sides[n]
+		switch {
+		case side.stopping:
+		case m.migratesForTrial(*side) && m.reached(side.StartedAt.Add(m.planOf(side.Version).HoldTimeout)):
+			m.stopSide(side)
+			limit := human.Duration(m.planOf(side.Version).HoldTimeout)
+			m.failBeforeServer(rollout.Failure{Launch: side.ID, TimedOut: true, Detail: "its migration ran for longer than deploy.hold_timeout, " + limit})
+		case !m.isDoomed(*side):
+			side.doomedAt = time.Time{}
+		case !side.isTask():
+			if !m.Launch.ready() || m.mustEnd() == "" {
+				m.stopSide(side)
+			}
+		default:
+			if side.doomedAt.IsZero() {
+				side.doomedAt = m.Now
+			}
+			if !side.spawned || m.reached(side.doomedAt.Add(m.DrainTime())) {
+				m.stopSide(side)
+			}
+		}
+	}
+}

@@ -1,0 +1,232 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// drainPatience is how long a visitor waits for a sleep that was ordered before
+// cancelling it. With none, the order could never succeed under steady traffic.
+// An automatic sleep yields at once.
+const drainPatience = 250 * time.Millisecond
+
+// serve decides whether a launch that is up should begin to leave.
+func (m *machine) serve(must Cause) {
+	if must == "" && m.Launch.Stage == Serving {
+		m.answerAwake(nil)
+		m.watchSettling()
+	}
+	if why := m.swapCause(m.Launch); why != "" {
+		m.answerSleep(supersededBy(why))
+	}
+	switch {
+	case must.isHalt():
+		m.drain(must)
+	case must != "":
+		// The old launch serves on while its tasks and forerunners use up their drain time.
+		if m.reached(m.writes.again) && len(m.Former) == 0 && !slices.ContainsFunc(m.Sides, Side.isTask) {
+			m.drain(must)
+		}
+	case m.Launch.Stage != Serving:
+	case m.orders.sleep == m.Launch.ID && m.settled() && len(m.Former) == 0:
+		m.drain(ByCommand)
+	case m.gate.openTo != m.Launch.ID:
+		m.again() // Idleness is judged at an open gate.
+	default:
+		m.idle()
+	}
+}
+
+// idle closes the gate once it is time to sleep or to nap.
+func (m *machine) idle() {
+	m.followWork()
+	sleepAt, sleeps := m.SleepsAt(m.Input)
+	napAt, naps := m.NapsAt(m.Input)
+	switch {
+	case sleeps && (!naps || !napAt.Before(sleepAt) || !m.Now.Before(sleepAt)):
+		if m.isQuietAt(sleepAt) {
+			m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
+		}
+	case naps && m.isQuietAt(napAt):
+		m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit})
+	}
+}
+
+func (s State) settlesAt() time.Time { return s.Launch.settleFrom.Add(s.Plan().Settle) }
+
+// drain closes the gate. The traffic of this step was observed while it was
+// still open, so the count of requests in flight is taken at the next.
+func (m *machine) drain(why Cause) {
+	m.Launch.Stage, m.Launch.closedAt = Draining, m.Now
+	m.endFor(why)
+}
+
+// endFor sets why the launch is ending. A later cause supersedes an earlier.
+func (m *machine) endFor(why Cause) {
+	l := &m.Launch
+	if why == l.ending {
+		return
+	}
+	l.ending = why
+	if m.Facts.Ending != "" {
+		m.Facts.Ending = why
+	}
+	if why.IsSwap() || why.isHalt() {
+		m.endStreams(l)
+	}
+	if why.IsSwap() {
+		if m.Facts.Intent == nil && m.cleared() {
+			m.Facts.Swap = rollout.Swap{Mode: rollout.Hold, Declined: m.swapTo(m.Target).Declined}
+		}
+		m.answerSleep(supersededBy(why))
+	}
+}
+
+// leave takes a launch from its closed gate to its signal, or back to serving.
+// The order is: drain, proof, journal, signal.
+func (m *machine) leave(must Cause) {
+	l := &m.Launch
+	if must != "" {
+		m.endFor(must)
+	}
+	switch {
+	case must == "" && !l.ending.isSleep():
+		m.resume(nil) // Whatever required its end has been withdrawn.
+	case l.ending.isSleep() && m.swapping():
+		m.resume(supersededBy(m.swapCause(*l)))
+	case l.ending.isUnasked() && m.orders.sleep != l.ID && !m.stillIdle():
+		m.resume(nil)
+	case l.ending.isSleep() && len(m.firmHolds(m.Input)) > 0:
+		m.resume(fault.Conflict.Errorf("it stays awake: %s", m.Explain(m.firmHolds(m.Input)[0], m.Input)))
+	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(drainPatience)):
+		m.resume(errVisited)
+	case m.gate.openTo != 0:
+		m.again() // Count again once the gate has closed.
+	case l.Stage == Draining:
+		m.finishDrain()
+	case l.Stage == Proving && !l.proved && m.mustAwaitRuns(*l):
+		m.resume(nil) // A swap has overtaken the proof, and asks in its own way.
+	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
+		m.record()
+	case l.Stage == Recording && (m.writes.isDone(l.write) || m.writes.hasFailed(l.write)):
+		m.finishRecording()
+	}
+}
+
+// stillIdle reports whether nothing has come up since the decision to sleep.
+func (m *machine) stillIdle() bool {
+	at, ok := m.SleepsAt(m.Input)
+	return ok && !at.After(m.Now)
+}
+
+func (m *machine) finishDrain() {
+	l := &m.Launch
+	if m.Traffic.InFlight > 0 {
+		if !m.reached(l.closedAt.Add(m.DrainTime())) {
+			return
+		}
+		if l.ending.isSleep() {
+			m.resume(errStillBusy(m.Traffic.InFlight, m.DrainTime()))
+			return
+		}
+	}
+	if m.Traffic.Lingering > 0 {
+		m.endStreams(l) // They do not count, but the app would wait for them.
+	}
+	switch {
+	case l.ending.isSleep() && m.Plan().MustProve:
+		m.prove()
+	case m.awaitRuns(l):
+	case l.ending.IsSwap() && m.holdsForTrial():
+		m.stop(l.ending) // The intent tells a successor as much as a record would, and requests are waiting.
+	default:
+		m.record()
+	}
+}
+
+func (m *machine) record() {
+	m.Launch.Stage, m.Launch.write, m.Facts.Ending = Recording, m.write(), m.Launch.ending
+}
+
+func (m *machine) finishRecording() {
+	// A halt needs no record: the catalog holds it, or the node is going away.
+	if m.writes.isDone(m.Launch.write) || m.Launch.ending.isHalt() {
+		m.stop(m.Launch.ending)
+		return
+	}
+	err := fmt.Errorf("it serves on, because the journal could not record the stop: %w", m.writes.err)
+	m.failRestart(err)
+	m.resume(err)
+}
+
+// resume cancels a launch's leaving before the signal: the same launch serves
+// on. why is the answer to an order to sleep.
+func (m *machine) resume(why error) {
+	m.Launch.Stage, m.Launch.ending, m.Launch.streamless, m.Facts.Ending = Serving, "", false, ""
+	m.Launch.evictedAt, m.Launch.runs = time.Time{}, runsUnasked
+	if m.Facts.Proving {
+		m.release()
+	} else if m.Launch.inDoubt {
+		m.Launch.Stage = Rechecking
+	}
+	if why != nil {
+		m.answerSleep(why)
+	}
+	m.again() // Decide afresh once the gate is open.
+}
+
+// stop sends the signal. From here there is no way back.
+func (m *machine) stop(why Cause) {
+	if m.onTrial(m.Launch) {
+		m.cancelTrial()
+	}
+	if next := m.Next; next.Stage != Absent {
+		m.Next = Launch{}
+		m.discard(next, why)
+	}
+	m.Launch.Stage = Stopping
+	if m.Facts.Launch == m.Launch.ID {
+		m.Facts.Ending = why
+	}
+	m.endFor(why)
+	m.do(Stop{Launch: m.Launch.ID})
+}
+
+// bury records that the current launch is gone.
+func (m *machine) bury() {
+	switch why := m.Launch.ending; {
+	case why.IsSwap() && m.Config.Halt == "":
+		m.demand = Reason{Cause: why}
+		if !m.Facts.Awake {
+			m.demand = m.Launch.Why // The wake that was cut short goes on.
+		}
+	case why.isSleep():
+		m.announce(News{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
+		m.Facts.Awake, m.dozing = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
+		if m.Facts.Proving {
+			m.keepProof()
+		}
+		m.dozing = m.dozing || why == ByMemory && m.standingDemand() == ByWarmth
+	case m.Facts.Awake:
+		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
+		m.Facts.Awake = false
+	}
+	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {
+		m.backoff = backoff{}
+	}
+	if m.forgetLaunch(); len(m.Sides) > 0 {
+		m.again() // They were judged while it was still there.
+	}
+}
+
+// forgetLaunch drops the current launch, and all that was about it.
+func (m *machine) forgetLaunch() {
+	m.answerSleep(nil)
+	m.Launch, m.Facts.Launch, m.Facts.Ending = Launch{}, 0, ""
+	m.Facts.Proving, m.Facts.Alarm, m.stay, m.objection = false, nil, Stay{}, Objection{}
+	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return !p.worker.Always })
+}

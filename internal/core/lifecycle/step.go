@@ -1,0 +1,177 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// maxLateness is how late a step may come before the node must assume that it
+// was itself suspended, and so saw nothing.
+const maxLateness = 2 * time.Second
+
+// Input is the world as the caller sees it at a step.
+type Input struct {
+	Now     time.Time // with a monotonic reading
+	Traffic gate.Traffic
+	Busy    []name.ID // the former servers that have requests in flight
+	Timers  Timers
+	HasData bool    // its directory, or that of a dependency of its own, has a file in it
+	FreshID name.ID // it and those that follow it are unused
+
+	// These are the app's. Nothing else may change them until the caller has
+	// stored this step's [Record] and [State.Claim].
+	Book   rollout.Book
+	Cohort *rollout.Cohort
+}
+
+// Step returns the state that follows ev and the work that it calls for.
+func Step(s State, ev Event, in Input) (State, []Effect) {
+	m := machine{State: s, Input: in}
+	m.Former, m.Sides, m.pauses = slices.Clone(s.Former), slices.Clone(s.Sides), slices.Clone(s.pauses)
+	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness && s.hasIdleWindow(in) {
+		m.windowFrom = in.Now
+	}
+	m.LookAt = time.Time{}
+
+	m.reviewUndo()
+	ev.apply(&m)
+	m.aim()
+	m.reviewTrial()
+	m.reviewUndo()
+	m.steerNext()
+	m.steerLaunch()
+	m.steerFormer()
+	m.stopSides()
+	if m.Launch.gone && !slices.ContainsFunc(m.Sides, Side.followsServer) {
+		m.bury()
+	}
+	m.steerDemand()
+	if m.beginUndo(); !m.undo.Due {
+		m.beginTrial()
+		m.startServer()
+		m.startWorkers()
+	}
+	m.steerGate()
+
+	m.noteServers()
+	if m.Facts != s.Facts || len(m.news) > 0 || m.awaited != 0 || m.Book.Seq != in.Book.Seq {
+		m.do(Record{Facts: m.Facts, Book: m.Book, News: m.news, Write: m.awaited})
+	}
+	// Visitors and answers go last, so that whoever is served or hears one finds the news in the journal.
+	if m.opening != nil {
+		m.do(m.opening)
+	}
+	return m.State, append(m.effects, m.answers...)
+}
+
+// machine is a step in progress.
+type machine struct {
+	State
+	Input
+
+	effects []Effect
+	opening Effect // an [OpenGate], if this step has one
+	answers []Effect
+	news    []News
+	awaited uint64 // this step's journal write, if anything waits for it
+	// heldEarly says that the gate has been closed ahead of steerGate. State.gate
+	// does not, as it must show how the gate stood when the traffic was observed.
+	heldEarly bool
+}
+
+func (m *machine) do(e Effect) { m.effects = append(m.effects, e) }
+
+// announce adds news, by default about the current launch's release.
+func (m *machine) announce(n News) {
+	if n.Release == 0 {
+		n.Release = m.Launch.Version.Release
+	}
+	m.news = append(m.news, n)
+}
+
+func (m *machine) newID() name.ID {
+	m.FreshID++
+	return m.FreshID - 1
+}
+
+// reached reports whether t has come. If not, it arranges a step for then.
+func (m *machine) reached(t time.Time) bool {
+	if !m.Now.Before(t) {
+		return true
+	}
+	if m.LookAt.IsZero() || t.Before(m.LookAt) {
+		m.LookAt = t
+	}
+	return false
+}
+
+// again asks for another step as soon as this one's effects have begun.
+func (m *machine) again() { m.LookAt = m.Now }
+
+// steerLaunch moves the current launch on as far as the facts allow.
+func (m *machine) steerLaunch() {
+	if m.Launch.Stage == Napping {
+		m.steerNap()
+	}
+	switch l := m.Launch; l.Stage {
+	case Starting:
+		if why := m.mustNotStart(l); why != "" {
+			m.stop(why)
+		}
+	case Serving, Rechecking, Releasing:
+		m.serve(m.mustEnd())
+	case Stopping:
+		if why := m.endCause(l); why != "" && l.ending != ByFailure {
+			m.endFor(why)
+		}
+	case Absent, Napping, Standby, Draining, Proving, Recording:
+	}
+	if stage := m.Launch.Stage; stage == Draining || stage == Proving || stage == Recording {
+		m.leave(m.mustEnd())
+	}
+}
+
+// steerGate brings the gate into line with the state.
+func (m *machine) steerGate() {
+	var want gateSetting
+	var effect Effect
+	switch refusal := m.refusal(); {
+	case m.Launch.Stage == Serving:
+		want.openTo, effect = m.Launch.ID, OpenGate{Launch: m.Launch.ID}
+	case refusal.Reason != "":
+		want.refusal, effect = refusal.Reason, RefuseAtGate{Refusal: refusal}
+	default:
+		want.patience = m.holdPatience()
+		effect = HoldGate{Patience: want.patience}
+	}
+	if want == m.gate && !m.heldEarly {
+		return
+	}
+	if m.gate = want; want.openTo != 0 {
+		m.opening = effect
+	} else {
+		m.do(effect)
+	}
+}
+
+// refusal returns why requests should be turned away and not held, if so.
+func (m *machine) refusal() gate.Refusal {
+	switch {
+	case m.Config.Halt.IsPause():
+	case m.Config.Halt != "":
+		return gate.Refusal{Reason: gate.Stopped}
+	case m.IsDown():
+		return gate.Refusal{Reason: gate.Down}
+	case m.Launch.up() || m.demand.Cause != "":
+		return gate.Refusal{}
+	case m.Config.AutowakeOff && m.Config.Needers == 0:
+		return gate.Refusal{Reason: gate.WakeOff}
+	case m.backingOff():
+		return m.backoff.refusal
+	}
+	return gate.Refusal{}
+}

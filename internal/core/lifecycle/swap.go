@@ -1,0 +1,159 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// swapCause returns why a server is to be replaced, if it is. That may have to
+// wait until the target is cleared.
+func (s State) swapCause(l Launch) Cause {
+	switch {
+	case l.Stage == Absent || s.Target.Release == 0:
+	case l.Version.Release != s.Target.Release && s.Target.Release != s.Config.Offer.Version.Release:
+		return ByFallback
+	case l.Version.Release != s.Target.Release:
+		return ByDeploy
+	case l.Version != s.Target:
+		return ByEnv
+	case l.outdated:
+		return ByRestart
+	case l.Version != s.Facts.Good && !s.onTrial(l):
+		return ByDeploy // Its attempt was cancelled, so only a new launch can settle.
+	}
+	return ""
+}
+
+func (s State) endCause(l Launch) Cause { return cmp.Or(s.Config.Halt, s.swapCause(l)) }
+
+// mustEnd returns why the current launch must stop before another may start, if it must.
+func (m *machine) mustEnd() Cause {
+	if m.Config.Halt != "" || m.clearing() {
+		return m.endCause(m.Launch)
+	}
+	return ""
+}
+
+// mustNotStart returns why a server that is starting is no longer wanted, if so.
+// The good version goes on starting while the target is not cleared.
+func (m *machine) mustNotStart(l Launch) Cause {
+	switch {
+	case m.Config.Halt == "" && m.onTrial(l) && m.triesTarget():
+		return ""
+	case l.Version != m.Facts.Good || !m.rollout().Permits(l.Version):
+		return cmp.Or(m.endCause(l), ByFallback)
+	case m.Config.Halt != "" || m.cleared() || l.outdated:
+		return m.endCause(l)
+	}
+	return ""
+}
+
+// swapTo decides how a version would replace what runs now.
+func (m *machine) swapTo(v rollout.Version) rollout.Swap {
+	plan, good := m.planOf(v), m.Facts.Good
+	mayConflict := func(running rollout.Version) bool {
+		return running.Release != v.Release && (m.crossesHold(running, v) || running != good && m.Facts.Swap.Mode == rollout.Hold)
+	}
+	inTheWay := func(l Launch) bool {
+		isTheOne := (l.ID == m.Launch.ID || l.ID == m.Next.ID) && l.Version == v && m.swapCause(l) == ""
+		return !isTheOne && m.planOf(l.Version).Port == plan.Port
+	}
+	switch {
+	case plan.Holds || m.holdsForData(v) || m.crossesHold(good, v) || m.rollout().Restraint() != nil || slices.ContainsFunc(m.Running(), mayConflict):
+		return rollout.Swap{Mode: rollout.Hold}
+	case plan.Port != 0 && slices.ContainsFunc(m.Servers(), inTheWay):
+		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}
+	case plan.Unlistened:
+		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.NoListener}
+	}
+	return rollout.Swap{Mode: rollout.Overlap}
+}
+
+// holdsForData reports whether the instance's files rule out an overlap to v. They do so only until the
+// swap has begun: an overlap goes on as one if a first file is written in the middle of it.
+func (m *machine) holdsForData(v rollout.Version) bool {
+	runs := func(l Launch) bool { return l.up() && l.Version == v && !l.outdated }
+	begun := v == m.Target && m.triesTarget() || runs(m.Next) || runs(m.Launch) && m.swapCause(m.Launch) == ""
+	older, newer := min(v.Release, m.Facts.Good.Release), max(v.Release, m.Facts.Good.Release)
+	crosses := older != 0 && m.planOf(rollout.Version{Release: newer}).LastDataHold > older // A release in between may have added a migration.
+	return m.HasData && (m.planOf(v).HoldsForData || crosses) && !begun
+}
+
+// crossesHold reports whether a release that holds came after the older of two, and no later than the newer.
+func (m *machine) crossesHold(a, b rollout.Version) bool {
+	if a.Release > b.Release {
+		a, b = b, a
+	}
+	return a.Release != 0 && m.planOf(b).LastHold > a.Release
+}
+
+// clearing reports whether old launches must leave the data directory for the target.
+func (m *machine) clearing() bool {
+	return m.cleared() && m.oldLaunchesRemain() && (m.holdsForTrial() || m.swapTo(m.Target).Mode == rollout.Hold)
+}
+
+func (m *machine) holdsForTrial() bool { return m.triesTarget() && m.Facts.Swap.Mode == rollout.Hold }
+
+func (m *machine) oldLaunchesRemain() bool {
+	return m.swapCause(m.Launch) != "" || len(m.Former) > 0 || slices.ContainsFunc(m.Sides, m.isOld)
+}
+
+// holdPatience returns how long requests may wait for a hold swap or a
+// migration, and zero if they wait for neither.
+func (m *machine) holdPatience() time.Duration {
+	swapping := m.Facts.Awake && (m.Launch.ending.IsSwap() || m.Launch.Stage == Absent || m.Launch.Stage == Starting)
+	if swapping || m.undo.Due || slices.ContainsFunc(m.Sides, m.migratesForTrial) {
+		return m.planOf(m.Target).HoldTimeout
+	}
+	return 0
+}
+
+// startNext begins an overlap swap, if one is due.
+func (m *machine) startNext() {
+	why, stage := m.swapCause(m.Launch), m.Launch.Stage
+	if why != "" && (stage == Serving || stage == Rechecking) && m.Next.Stage == Absent && m.cleared() && !m.clearing() {
+		m.Next = m.start(m.Target, Reason{Cause: why})
+		m.Facts.Swap = rollout.Swap{Mode: rollout.Overlap}
+	}
+}
+
+// steerNext gives up a server that is starting for nothing, and goes straight
+// back to the standby if that is what is wanted.
+func (m *machine) steerNext() {
+	if l := m.Next; l.Stage != Absent {
+		if why := cmp.Or(m.endCause(l), m.mustNotStart(l)); why != "" {
+			m.Next = Launch{}
+			m.discard(l, why)
+		}
+	}
+	stage := m.Launch.Stage
+	if l := m.standby(); l != nil && l.Version == m.Target && m.Config.Halt == "" && (stage == Serving || stage == Rechecking) {
+		m.switchTo(m.takeStandby(), Reason{Cause: m.swapCause(m.Launch)})
+	}
+}
+
+// switchTo gives the gate to a server that is ready. The one that had it drains,
+// and is kept for as long as the new one is on trial.
+func (m *machine) switchTo(l Launch, why Reason) {
+	old := m.Launch
+	if old.ready() && m.onTrial(l) && m.settled() {
+		old.Stage, old.closedAt = Standby, m.Now
+		m.Former = append(m.Former, old)
+	} else if old.Stage != Absent {
+		old.closedAt = m.Now
+		m.Former = append(m.Former, m.dismissed(old, why.Cause))
+	}
+	if l.Stage, l.closedAt = Serving, (time.Time{}); l.inDoubt {
+		l.Stage = Rechecking
+	}
+	m.Launch = l
+	if m.onTrial(old) {
+		m.cancelTrial()
+	}
+	m.takeGate(why)
+	m.windowFrom = m.Now
+	m.again() // The old one's requests are counted once it can get no more.
+}

@@ -1,0 +1,291 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// fetchRetry is the pause after a release's files could not be fetched.
+const fetchRetry = 2 * time.Second
+
+// trial is the way to a first run: a run of any version but the good one. In
+// order, it needs a turn, a check of the release's files and a durable intent.
+// Until then nothing that serves is touched.
+type trial struct {
+	awaitsTurn        bool
+	checking, checked name.Release
+	checkAgain        time.Time // after a check that was blameless
+	write             uint64    // of Facts.Intent
+	durable           bool
+	prepared          uint64 // the write that ends the intent's preparation
+	started           bool   // its server has been
+}
+
+func (m *machine) rollout() rollout.Case {
+	return rollout.Case{Book: &m.Book, Standing: &m.Facts.Standing, Offer: m.Config.Offer}
+}
+
+// aim acts on new orders, and decides what the instance is to run.
+func (m *machine) aim() {
+	c := m.rollout()
+	if marker := c.Marker; marker != nil && c.Intent == nil &&
+		!slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v.Release == marker.Release }) {
+		c.AcceptRollback()
+	}
+	target := c.Choose()
+	// A sibling's failure keeps a release from starting. One that runs gets its own verdict.
+	if l := m.trialServer(); l != nil && l.spawned && !l.outdated && l.Version == c.Offer.Version {
+		target = l.Version
+	}
+	if target != m.Target {
+		m.Target, m.backoff, m.dozing = target, backoff{}, false
+		if m.Launch.Stage != Absent {
+			m.windowFrom = m.Now
+		}
+	}
+}
+
+// trialServer returns the server of the open attempt, or nil.
+func (s *State) trialServer() *Launch {
+	if s.Facts.Intent == nil {
+		return nil
+	}
+	return s.server(s.Facts.Intent.Launch)
+}
+
+func (s State) onTrial(l Launch) bool { return s.Facts.Intent != nil && s.Facts.Intent.Launch == l.ID }
+
+// triesTarget reports whether the open attempt is the one that is wanted.
+func (s State) triesTarget() bool {
+	l := s.trialServer()
+	return s.Facts.Intent != nil && s.Facts.Intent.Version == s.Target && (l == nil || !l.outdated)
+}
+
+// cleared reports whether the target may be started.
+func (s State) cleared() bool {
+	return s.Target.Release != 0 && (s.Target == s.Facts.Good || s.triesTarget() && s.trial.durable)
+}
+
+// reviewTrial follows the intent's write, and cancels an attempt that has lost
+// its purpose. One whose server is ready goes on until another replaces it.
+func (m *machine) reviewTrial() {
+	if m.Facts.Intent == nil {
+		return
+	}
+	m.trial.durable = m.trial.durable || m.writes.isDone(m.trial.write)
+	switch l := m.trialServer(); {
+	case !m.trial.durable && m.writes.hasFailed(m.trial.write), m.writes.hasFailed(m.trial.prepared):
+		m.cancelTrial()
+		m.cannotBegin(fmt.Errorf("the journal could not record its first run: %w", m.writes.err))
+	case m.Config.Halt != "" || !m.triesTarget() && (l == nil || !l.ready()):
+		m.cancelTrial()
+	}
+}
+
+// cancelTrial ends the open attempt with no verdict. If another release is to follow one that never got ready, that is undone first.
+func (m *machine) cancelTrial() {
+	if m.undo.Attempt == m.Facts.Intent.Launch && !m.undo.opened && m.Config.Halt == "" {
+		m.undo.Due = true
+	}
+	m.rollout().Cancel(*m.Facts.Intent)
+	m.endTrial()
+}
+
+// endTrial follows every outcome, each of which may change the target.
+func (m *machine) endTrial() {
+	m.trial = trial{checking: m.trial.checking, checked: m.trial.checked}
+	m.aim()
+}
+
+// cannotBegin tells those who wait for a first run that there will be none for
+// now, unless the good version can serve them meanwhile.
+func (m *machine) cannotBegin(err error) {
+	m.failRestart(err)
+	if m.needsTrialToServe() {
+		m.Facts.Failure = &rollout.Failure{At: m.Now, Version: m.Target, Detail: err.Error()}
+		m.loseServer(judged{Failure: *m.Facts.Failure}, m.demand.Cause)
+	}
+}
+
+// trialCause returns why the target should have its first run now, if it should.
+func (m *machine) trialCause() Cause {
+	switch l := m.Launch; {
+	case m.Config.Halt != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.triesTarget():
+	case l.up():
+		return m.swapCause(l)
+	case l.Stage != Absent || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
+	case m.demand.Cause != "":
+		return m.demand.Cause
+	case m.planOf(m.Target).hasAlwaysWorker() || slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Always }):
+		if m.reached(m.backoff.until) {
+			return m.workerCause()
+		}
+	}
+	return ""
+}
+
+// workerCause returns why a sleeper wakes for a worker that always runs: it
+// takes a server to prove a release. The one that goes first is awake for the
+// deploy, as any other app's would be, and the rest only for as long as they must.
+func (m *machine) workerCause() Cause {
+	if m.Book.HasProven(rollout.RoundOf(m.Target)) {
+		return ByWorker
+	}
+	return ByDeploy
+}
+
+// beginTrial takes the next step towards a first run.
+func (m *machine) beginTrial() {
+	why := m.trialCause()
+	m.trial.awaitsTurn = why != "" && m.trial.checking == 0 && !m.hasTurn()
+	switch {
+	case why == "" || m.trial.awaitsTurn || m.trial.checking != 0:
+	case m.trial.checked != m.Target.Release && m.Target.Release != m.Facts.Good.Release:
+		if !m.needsTrialToServe() && !m.reached(m.trial.checkAgain) {
+			return
+		}
+		m.trial.checking = m.Target.Release
+		m.do(Check{Release: m.Target.Release, CopyAhead: m.Launch.ready() && m.swapTo(m.Target).Marks()})
+	case len(m.Former) < maxFormer && (m.reached(m.writes.again) || m.needsTrialToServe()):
+		if !m.Launch.up() && m.demand.Cause == "" {
+			m.demand = Reason{Cause: why}
+		}
+		m.openIntent()
+		m.trial.write = m.write()
+	}
+}
+
+func (m *machine) openIntent() {
+	m.rollout().Begin(m.Target, m.newID(), m.swapTo(m.Target))
+	m.trial = trial{checked: m.trial.checked}
+	m.again() // An earlier attempt may have ended with this.
+}
+
+func (m *machine) needsTrialToServe() bool {
+	return !m.Launch.up() && !m.rollout().Permits(m.Facts.Good)
+}
+
+func (m *machine) hasTurn() bool {
+	return m.needsTrialToServe() || m.Cohort.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.Book,
+		m.Launch.up() || m.demand.Cause == "", m.planOf(m.Target).Concurrency)
+}
+
+// Claim returns the instance's part in its app's rollouts. It keeps its turn
+// while it checks the files, so that turns go in the order asked.
+func (s State) Claim() (claim rollout.Claim) {
+	switch intent := s.Facts.Intent; {
+	case intent != nil:
+		l := s.trialServer()
+		claim.Trying = rollout.RoundOf(intent.Version)
+		claim.Swapping = (l == nil || !l.ready()) && (s.Facts.Awake || s.demand.Cause == ByWorker || s.Launch.Why.Cause == ByWorker)
+	case s.trial.checking != 0 && s.Config.Halt == "":
+		claim.Trying, claim.Swapping = rollout.RoundOf(s.Target), s.Launch.up() || s.demand.Cause == ""
+	}
+	if s.trial.awaitsTurn {
+		claim.Awaiting = rollout.RoundOf(s.Target)
+	}
+	return claim
+}
+
+// Checked is the outcome of a [Check].
+type Checked struct {
+	Release name.Release
+	Err     error
+	// Blameless is as in [rollout.Failure].
+	Blameless bool
+}
+
+func (e Checked) apply(m *machine) {
+	m.trial.checking = 0
+	switch m.aim(); {
+	case e.Err == nil:
+		m.trial.checked = e.Release
+	case e.Release != m.Target.Release || m.trialCause() == "":
+	case e.Blameless:
+		m.trial.checkAgain = m.Now.Add(fetchRetry)
+		m.Facts.Failure = &rollout.Failure{At: m.Now, Version: m.Target, Detail: e.Err.Error()}
+		m.cannotBegin(e.Err)
+	default:
+		m.openIntent()
+		m.failBeforeServer(rollout.Failure{Detail: e.Err.Error()})
+	}
+}
+
+// Prepared says that a launch for which [State.MustPrepare] holds has all that it needs. It then waits until
+// that no longer holds. So the journal knows whether a node that dies during a snapshot has run anything.
+type Prepared struct{ ID name.ID }
+
+func (e Prepared) apply(m *machine) {
+	if m.MustPrepare(e.ID) && m.trial.prepared == 0 {
+		m.rollout().EndPreparation()
+		m.trial.prepared = m.write()
+	}
+}
+
+// MustPrepare reports whether a launch would leave a marker, and the journal does not yet say that it may be about to.
+func (s State) MustPrepare(id name.ID) bool {
+	return s.wouldMark(id) && !s.writes.isDone(s.trial.prepared)
+}
+
+// wouldMark reports whether a launch is the first to execute of an attempt that leaves a marker.
+func (s State) wouldMark(id name.ID) bool {
+	intent, side := s.Facts.Intent, s.side(id)
+	if intent == nil || !intent.Marks || intent.Executed {
+		return false
+	}
+	return id == intent.Launch || side != nil && s.migratesForTrial(*side)
+}
+
+// Spawning says that a launch is about to execute, all preparation done. It
+// may only if [State.Wants] it after this step.
+type Spawning struct{ ID name.ID }
+
+func (e Spawning) apply(m *machine) {
+	m.aim()
+	m.reviewTrial()
+	if m.MustPrepare(e.ID) {
+		return
+	}
+	ofTrial := false
+	if l := m.server(e.ID); l != nil && l.Stage == Starting && m.mustNotStart(*l) == "" {
+		l.spawned, ofTrial = true, m.onTrial(*l)
+	} else if side := m.side(e.ID); side != nil && !side.stopping && !m.isDoomed(*side) && m.rollout().Permits(side.Version) {
+		side.spawned, ofTrial = true, m.migratesForTrial(*side)
+	} else if side != nil {
+		m.stopSide(side)
+	}
+	if ofTrial {
+		m.armUndo(e.ID)
+		m.rollout().Execute()
+	}
+}
+
+// Wants reports whether a launch has leave to execute.
+func (s State) Wants(id name.ID) bool {
+	if l := s.server(id); l != nil {
+		return l.spawned && l.up()
+	}
+	side := s.side(id)
+	return side != nil && side.spawned && !side.stopping
+}
+
+// watchSettling settles the current launch once it and its workers have been up for long enough.
+func (m *machine) watchSettling() {
+	if m.onTrial(m.Launch) && m.Launch.Stage == Serving && !m.workersOwed() && m.reached(m.settlesAt()) {
+		m.settle()
+	}
+}
+
+func (m *machine) settle() {
+	m.rollout().Settle(*m.Facts.Intent)
+	m.Facts.Failure = nil
+	m.endTrial()
+	m.again()
+}
+
+// settled reports whether the current launch runs the good version.
+func (s State) settled() bool { return s.Launch.Version == s.Facts.Good }

@@ -1,0 +1,165 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// After each failure in a row, the next start waits twice as long.
+const (
+	minBackoff = 250 * time.Millisecond
+	maxBackoff = 30 * time.Second
+	// A request waits out this much of a backoff; more, and it is refused.
+	backoffPatience = time.Second
+	// Failures further apart than this are not in a row.
+	backoffMemory = 2 * maxBackoff
+)
+
+type backoff struct {
+	delay   time.Duration
+	until   time.Time
+	refusal gate.Refusal // zero after a crash, which delays no request
+}
+
+func nextDelay(last time.Duration) time.Duration { return min(max(2*last, minBackoff), maxBackoff) }
+
+// backingOff reports whether the next start is too far off to wait for.
+func (m *machine) backingOff() bool {
+	return m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until.Add(-backoffPatience))
+}
+
+// steerDemand notes who wants a launch.
+func (m *machine) steerDemand() {
+	// An instance that has left the node must come to rest at once, or it could not come back.
+	if m.Config.Halt == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
+		m.backoff = backoff{}
+	}
+	if m.Target.Release == 0 {
+		m.failRestart(ErrDown)
+	}
+	switch {
+	case m.Config.Halt != "":
+		m.dropDemand(m.Config.Halt)
+		m.answerHalt()
+	case m.IsDown():
+		m.dropDemand(ByFailure)
+		m.answerAwake(ErrDown)
+	case m.Launch.up() || m.demand.Cause != "":
+		// Demand outlives what made it: a wake goes on if its waiter hangs up.
+	case m.orders.restart:
+		m.demand = Reason{Cause: ByRestart}
+	case m.orders.wake != "":
+		m.demand = Reason{Cause: m.orders.wake}
+	case m.Traffic.Waiting > 0 && m.refusal().Reason == "":
+		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail, Agent: m.Traffic.WaitingFor.Agent}
+	case m.Launch.Stage == Absent && m.standingDemand() != "" && m.reached(m.backoff.until):
+		m.demand = Reason{Cause: m.standingDemand(), Detail: string(m.Config.Needer)}
+	case m.triesTarget(): // The launch that it was to replace has crashed. Every attempt must have an outcome.
+		m.demand = Reason{Cause: ByDeploy}
+	}
+}
+
+func (m *machine) dropDemand(why Cause) {
+	if m.Facts.Awake && m.Launch.Stage == Absent { // It was between the launches of a swap.
+		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why}})
+		m.Facts.Awake = false
+	}
+	m.demand, m.dozing = Reason{}, false
+}
+
+// standingDemand returns why the instance should be awake though nobody asks, if so.
+func (m *machine) standingDemand() Cause {
+	switch plan := m.planOf(m.Target); {
+	case m.Config.Needers > 0:
+		return ByNeed
+	case m.Config.AutowakeOff || m.dozing:
+	case plan.NeverSleep:
+		return ByAlwaysOn
+	case plan.KeepsTime && m.Facts.Unproven:
+		return ByNoProof
+	case m.Now.Before(m.Timers.WarmUntil):
+		return ByWarmth
+	}
+	return ""
+}
+
+// startServer starts the server that is wanted, or the migration before it, once it may.
+func (m *machine) startServer() {
+	switch {
+	case m.Config.Halt != "" || len(m.Former) >= maxFormer || m.failedServersRemain():
+		return
+	case m.Launch.Stage != Absent:
+		if m.swapCause(m.Launch) != "" && m.reached(m.backoff.until) {
+			m.startNext()
+		}
+		return
+	case m.demand.Cause == "" || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
+		return
+	case slices.ContainsFunc(m.Sides, func(s Side) bool { return s.followsServer() || s.Role == RoleMigration }):
+		return
+	}
+	v := m.Target
+	switch {
+	case m.clearing():
+		return
+	case !m.cleared():
+		if v = m.Facts.Good; !m.mayServeMeanwhile(v) {
+			return
+		}
+	case m.triesTarget() && m.planOf(v).Migrates && m.rollout().OwesMigration(v.Release):
+		m.startSide(Side{ID: m.newID(), Role: RoleMigration, Name: "migrate", Version: v, Attempt: m.Facts.Intent.Seq})
+		return
+	}
+	why := m.demand
+	m.demand, m.dozing, m.windowFrom = Reason{}, false, time.Time{}
+	m.Launch = m.start(v, why)
+}
+
+// mayServeMeanwhile reports whether the good version should start, as the target's first run has to wait.
+func (m *machine) mayServeMeanwhile(good rollout.Version) bool {
+	paused := m.Now.Before(m.writes.again) || m.Now.Before(m.trial.checkAgain)
+	delayed := m.trial.awaitsTurn || m.Facts.Intent == nil && m.trial.checking == 0 && paused
+	return delayed && m.rollout().Permits(good) && len(m.Former) == 0 &&
+		!slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Version != good })
+}
+
+func (m *machine) start(v rollout.Version, why Reason) Launch {
+	l := Launch{Version: v, Stage: Starting, Why: why, StartedAt: m.Now}
+	if v == m.Facts.Good {
+		l.ID = m.newID()
+	} else {
+		l.ID, m.trial.started = m.Facts.Intent.Launch, true
+	}
+	m.do(Start{Launch: l, FirstRun: v != m.Facts.Good})
+	return l
+}
+
+// IsAwaited reports whether somebody waits for the launch that is yet to be spawned, whatever it was started for.
+func (s State) IsAwaited(in Input) bool {
+	visitors := in.Traffic.Waiting > 1 || in.Traffic.Waiting == 1 && Cause(in.Traffic.WaitingFor.Cause).isAwaited()
+	return s.Launch.Stage == Starting && !s.Launch.spawned &&
+		(visitors || s.Launch.Why.Cause.isAwaited() || s.orders.wake != "" || s.Config.Needers > 0)
+}
+
+// takeGate notes that the current launch now serves.
+func (m *machine) takeGate(why Reason) {
+	l := m.Launch
+	news := News{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
+	if m.Facts.Awake {
+		news.Kind, news.Detail = Swapped, string(m.Facts.Swap.Mode)
+	}
+	if !l.ReadyAt.Equal(m.Now) {
+		news.Took = 0 // It is the standby.
+	}
+	m.announce(news)
+	m.Facts.Awake, m.Facts.Launch, m.Facts.Unproven = true, l.ID, m.Plan().KeepsTime
+	// A failed first run stays on show while the good version stands in for it.
+	standsIn := l.Version != m.Config.Offer.Version
+	if f := m.Facts.Failure; f != nil && (!f.FirstRun || !standsIn) && (m.settled() || !f.WasReady || f.Version != l.Version) {
+		m.Facts.Failure = nil
+	}
+	m.backoff.refusal, m.objection = gate.Refusal{}, Objection{}
+}

@@ -1,0 +1,87 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// An app may answer a request at once, and do the work in a thread. So a launch sleeps or naps only after
+// a measurement of its CPU and disk has found it quiet. Nothing is measured until that time is near.
+const (
+	// A measurement covers the last maxWorkSpan of the idle window, or all of a shorter one.
+	maxWorkSpan = 5 * time.Second
+	// It takes minWorkSpan if no window is left, as after a tick.
+	minWorkSpan = 200 * time.Millisecond
+	// A launch that works is measured again and again, for no less than this at a time.
+	minBusySpan = time.Second
+	// quietLife is how long a quiet measurement counts.
+	quietLife = time.Second
+)
+
+// work is what is known of a launch's use of the CPU and the disk.
+type work struct {
+	measuring bool
+	since     time.Time // when the latest measurement began
+	quietAt   time.Time // when it ended, if it found nothing
+	found     string    // what the last one to end has found
+}
+
+// Measured is the outcome of [Measure].
+type Measured struct {
+	Launch name.ID
+	// Work says in a phrase how hard it has been working. It is empty if it has been quiet.
+	Work string
+}
+
+func (e Measured) apply(m *machine) {
+	l := m.server(e.Launch)
+	if l == nil {
+		return
+	}
+	l.work = work{since: l.work.since}
+	switch {
+	case l != &m.Launch: // It is a standby, and is measured afresh if it gets the gate back.
+	case m.Traffic.InFlight > 0 || m.IdleSince(m.Input).After(l.work.since): // It has measured a visitor's request.
+	case e.Work == "":
+		l.work.quietAt = m.Now
+	default:
+		l.work.found, l.evictedAt = e.Work, time.Time{}
+	}
+}
+
+// isQuietAt reports whether the launch may sleep or nap now, given that nothing but its own work keeps it up after
+// a time. It begins a measurement that ends at that time.
+func (m *machine) isQuietAt(at time.Time) bool {
+	w := m.Launch.work
+	switch {
+	case !m.Plan().WatchesWork:
+		return m.reached(at)
+	case m.Now.Sub(w.quietAt) < quietLife && !m.IdleSince(m.Input).After(w.since):
+		return m.reached(at)
+	case m.reached(at.Add(-maxWorkSpan)):
+		m.measure(max(at.Sub(m.Now), minWorkSpan))
+	}
+	return false
+}
+
+// followWork goes on measuring a launch that was found to be working.
+func (m *machine) followWork() {
+	if m.Launch.work.found == "" {
+		return
+	}
+	span := maxWorkSpan
+	for _, window := range []time.Duration{m.Plan().Idle, m.Plan().Nap} {
+		if window > 0 {
+			span = min(span, max(window, minBusySpan))
+		}
+	}
+	m.measure(span)
+}
+
+func (m *machine) measure(span time.Duration) {
+	if w := &m.Launch.work; !w.measuring {
+		w.measuring, w.since, w.quietAt = true, m.Now, time.Time{}
+		m.do(Measure{Launches: m.nappers(), Span: span})
+	}
+}

@@ -1,0 +1,23 @@
+package manifest
+
+import (
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// HostOf returns the host that an instance has on a node with the given
+// domain, besides any custom ones. It does not validate: a template that joins
+// long names in one label can give a host that [name.ParseHost] would refuse.
+func (m *Manifest) HostOf(inst name.Instance, domain name.Host) name.Host {
+	if inst.IsDefault() {
+		return name.Host(string(inst.App()) + "." + string(domain))
+	}
+	return name.Host(fillHost(m.InstanceHost, inst, domain))
+}
+
+func fillHost(template string, inst name.Instance, domain name.Host) string {
+	host := strings.ReplaceAll(template, "{instance}", inst.Local())
+	host = strings.ReplaceAll(host, "{app}", string(inst.App()))
+	return strings.ReplaceAll(host, "{domain}", string(domain))
+}

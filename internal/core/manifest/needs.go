@@ -1,0 +1,79 @@
+package manifest
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// MaxNeeds is how many apps one may need.
+const MaxNeeds = 20
+
+// Need is another app, which is awake whenever any launch of this one runs.
+type Need struct {
+	App name.App `toml:"app" json:"app"`
+	// Shared says that every instance uses that app's default one, and not its namesake.
+	Shared bool `toml:"shared" json:"shared"`
+	// As, unless empty, is the name that this app knows it by.
+	As string `toml:"as" json:"as,omitempty"`
+}
+
+// Name returns what the app knows its dependency as.
+func (n Need) Name() string { return cmp.Or(n.As, string(n.App)) }
+
+// Prefix returns how the variables that lead to the dependency begin, as in "DB_".
+func (n Need) Prefix() string {
+	prefix := strings.ToUpper(strings.ReplaceAll(n.Name(), "-", "_")) + "_"
+	if prefix[0] <= '9' {
+		return "_" + prefix
+	}
+	return prefix
+}
+
+// For returns the instance of the dependency that an instance uses.
+func (n Need) For(needer name.Instance) name.Instance {
+	if n.Shared || needer.IsDefault() {
+		return n.App.Default()
+	}
+	return name.Instance(string(n.App) + "/" + needer.Local())
+}
+
+func (m *Manifest) checkNeeds() error {
+	const list key = "needs"
+	if len(m.Needs) > MaxNeeds {
+		return list.errorf("has %d apps: keep at most %d", len(m.Needs), MaxNeeds)
+	}
+	for i, need := range m.Needs {
+		k := list.item(i)
+		_, badApp := name.ParseApp(string(need.App))
+		_, badName := name.ParseApp(need.Name())
+		switch {
+		case badApp != nil || badName != nil:
+			return k.wrap(cmp.Or(badApp, badName))
+		case need.App == m.Name:
+			return k.errorf("has the app itself, which would be a cycle: remove it")
+		case slices.ContainsFunc(m.Needs[:i], func(other Need) bool { return other.Name() == need.Name() || other.App == need.App }):
+			return k.errorf("has %s twice: keep one", need.Name())
+		}
+	}
+	return nil
+}
+
+func (m *Manifest) checkPrivate() error {
+	if err := checkChoice("network", cmp.Or(m.Network, NetworkGuarded), NetworkGuarded, NetworkHost); err != nil {
+		return err
+	}
+	switch {
+	case m.Public:
+	case len(m.Hosts) > 0:
+		return key("hosts").errorf("has no use with public = false: remove one of the two")
+	case len(m.Statics) > 0:
+		return key("static").errorf("has no use with public = false: remove one of the two")
+	}
+	return nil
+}
+
+// HasHosts reports whether the edge routes requests to the app.
+func (m *Manifest) HasHosts() bool { return m.Public && m.Listen != ListenNone }

@@ -1,0 +1,97 @@
+package manifest
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/textfile"
+)
+
+// MaxSize is the size of the largest manifest, in bytes.
+const MaxSize = 1 << 20
+
+// defaultStatus is what a sleeper answers to an ignored request.
+const defaultStatus = 200
+
+// Parse returns the valid manifest in data, with defaults for what it leaves
+// out. An error gives the file's name, the line if there is one, and a remedy.
+func Parse(file string, data []byte) (*Manifest, error) {
+	if err := textfile.CheckSize(file, data, MaxSize); err != nil {
+		return nil, err
+	}
+	text, err := textfile.Decode(file, data)
+	if err != nil {
+		return nil, err
+	}
+	root, err := parseTOML(file, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	m, given := Default(), lines{}
+	if err := m.load(root, given); err != nil {
+		blamed, _ := errors.AsType[keyError](err)
+		return nil, textfile.Errorf(file, given.nearest(blamed.key), "%w", err)
+	}
+	return m, nil
+}
+
+// load sets m from a document, and records in given where each key was.
+func (m *Manifest) load(root *value, given lines) error {
+	if err := decode(root, m, given); err != nil {
+		return err
+	}
+	if err := m.normalize(given); err != nil {
+		return err
+	}
+	if err := m.validate(given); err != nil {
+		return err
+	}
+	return m.setSpecs()
+}
+
+// normalize gives one spelling to what users may write in several, and
+// fills in the defaults that [Default] cannot know.
+func (m *Manifest) normalize(given lines) (err error) {
+	m.InstanceHost = strings.TrimSuffix(strings.ToLower(m.InstanceHost), ".")
+	m.Stop.Signal = strings.TrimPrefix(strings.ToUpper(m.Stop.Signal), "SIG")
+	for i := range m.Sleep.Ignore {
+		if !given.has(key("sleep.ignore").item(i).child("status")) {
+			m.Sleep.Ignore[i].Status = defaultStatus
+		}
+	}
+	for i := range m.Schedules {
+		m.Schedules[i].setDefaults()
+	}
+	if m.Handshake != nil {
+		m.Handshake.setDefaults(given)
+	}
+	if !given.has("scale.max") {
+		m.Scale.Max = max(m.Scale.Min, 1)
+	}
+	m.Access.normalize(given)
+	m.Pages.normalize()
+	m.normalizePlaces()
+	if m.normalizeTCP(given); !m.Serves() {
+		m.setUnlistenedDefaults(given)
+	}
+	m.Hosts, err = distinctHosts(m.Hosts)
+	return err
+}
+
+// distinctHosts parses hosts as they were typed, and drops the repeats.
+func distinctHosts(typed []name.Host) ([]name.Host, error) {
+	hosts := []name.Host{}
+	seen := map[name.Host]bool{}
+	for i, s := range typed {
+		host, err := name.ParseHost(string(s))
+		if err != nil {
+			return nil, key("hosts").item(i).blame(err)
+		}
+		if !seen[host] {
+			seen[host] = true
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, nil
+}

@@ -1,0 +1,34 @@
+package manifest_test
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+)
+
+func TestPlacementLabelsAreRead(t *testing.T) {
+	m, err := parse(server + "[placement.labels]\ndisk = 'ssd'\n'example.com/zone' = 'b'")
+	if want := (manifest.Labels{"disk": "ssd", "example.com/zone": "b"}); err != nil || !maps.Equal(m.Placement.Labels, want) {
+		t.Errorf("got %v, %v; want %v", m, err, want)
+	}
+}
+
+func TestReplicationAndPlacementThatMakeNoSenseAreRefused(t *testing.T) {
+	for settings, want := range map[string]string{
+		"data.failover = true":                                                        "needs data.replicate",
+		"data.park_after = '1h'":                                                      "needs data.replicate",
+		"placement.labels = ['ssd']":                                                  "a table",
+		"placement.labels = { disk = 1 }":                                             "text in quotes",
+		"placement.labels = { disk = 'a b' }":                                         "KEY=VALUE",
+		"placement.lables = { disk = 'ssd' }":                                         "labels",
+		"deploy = { on_failure = 'restore', snapshot = false }":                       "needs the snapshot",
+		"data = { replicate = true, failover = true }\nmount = [{ source = '/srv' }]": "read_only",
+	} {
+		if _, err := parse(server + settings); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", settings, err, want)
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package manifest
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/schedule"
+)
+
+// HoldsAwake reports whether s alone keeps the app from ever sleeping. It is
+// false for an app that never sleeps anyway. s must have its Spec.
+func (m *Manifest) HoldsAwake(s *Schedule) bool {
+	return m.Sleep.Idle != Never && schedule.HoldsAwake(m.Sleep.Idle.Std(), s.Spec)
+}
+
+// Warnings returns a sentence for each thing that is valid, but unlikely to be meant.
+func (m *Manifest) Warnings() []string {
+	return slices.Concat(m.keepWarnings(), m.scheduleWarnings(), m.napWarnings())
+}
+
+func (m *Manifest) keepWarnings() (warnings []string) {
+	for _, keep := range m.Data.Keep {
+		if !keep.IsDir() && path.Ext(keep.Path()) == "" {
+			warnings = append(warnings, fmt.Sprintf("data.keep takes %q for a file, unless the build makes it: if it is a directory, write %q", keep, keep+"/"))
+		}
+	}
+	return warnings
+}
+
+// scheduleWarnings has one for each schedule that holds the app awake, or one
+// for them all if they do so only together. Each must have its Spec.
+func (m *Manifest) scheduleWarnings() []string {
+	if m.Sleep.Idle == Never {
+		return nil
+	}
+	const remedy = `shorten sleep.idle, or set it to "never" if that is what you want`
+	var warnings []string
+	var specs []*schedule.Spec
+	for _, s := range m.Schedules {
+		specs = append(specs, s.Spec)
+		if m.HoldsAwake(&s) {
+			warnings = append(warnings, fmt.Sprintf(
+				"schedule %q (%s) holds the app awake: its gaps never exceed sleep.idle (%s), so the app never sleeps; run it less often, %s",
+				s.Name, s.Spec, m.Sleep.Idle, remedy))
+		}
+	}
+	if len(warnings) == 0 && schedule.HoldsAwake(m.Sleep.Idle.Std(), specs...) {
+		warnings = append(warnings, fmt.Sprintf(
+			"the schedules together hold the app awake: the gaps between them never exceed sleep.idle (%s), so the app never sleeps; run them less often or at the same times, %s",
+			m.Sleep.Idle, remedy))
+	}
+	return warnings
+}

@@ -1,0 +1,203 @@
+// Package rollout decides which release may run where, and in what order
+// instances take it. It is pure: it has no clock, goroutine or I/O.
+//
+// Three things stand between an offer and a launch:
+//
+//   - A failure [Record], in the app's [Book], keeps a release that failed its
+//     first run from every instance that has a good one.
+//   - A [Marker], in the instance's [Standing], says that a release may have
+//     migrated its data, and keeps older releases from it.
+//   - An [Intent] is made durable before a first run. If the node dies, what
+//     it could not write down is presumed: a failure, and a marker.
+package rollout
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// format versions a stored book, together with the standings of its instances.
+const format = 1
+
+// Forgetting either of these costs one more cautious attempt, and no more.
+const (
+	maxEnvRecords = 64
+	maxProven     = 256
+)
+
+// Book is what one node knows about one app's releases. Copies share their
+// contents, so a change replaces a slice or a map, and never writes to one.
+type Book struct {
+	// Seq rises with every change. It orders attempts, markers and records.
+	Seq uint64 `json:"seq"`
+	// Pointers are the latest accepted, and Serial is the highest that any ever had.
+	Pointers map[name.Channel]Pointer `json:"pointers,omitempty"`
+	Serial   uint64                   `json:"serial"`
+
+	Records []Record       `json:"records,omitempty"`
+	Proven  []Round        `json:"proven,omitempty"`  // whose first instance has settled
+	Settled []name.Release `json:"settled,omitempty"` // on any instance, ever
+}
+
+// Record halts the rollout of a release, or of new secrets.
+type Record struct {
+	// Blamed is a release alone, or a good release with the one set of secrets that was new.
+	Blamed Version `json:"blamed"`
+	// Epoch tells this record from any before or after it.
+	Epoch    uint64        `json:"epoch"`
+	Instance name.Instance `json:"instance"`
+	Failure  Failure       `json:"failure"` // the latest
+}
+
+// OfSecrets reports whether the record blames secrets, and not a release.
+func (r Record) OfSecrets() bool { return r.Blamed != Version{Release: r.Blamed.Release} }
+
+// Failure is a launch that ended, or had to be ended, against the node's will.
+type Failure struct {
+	At       time.Time `json:"at"`
+	Launch   name.ID   `json:"launch"`
+	Version  Version   `json:"version"`
+	Detail   string    `json:"detail"`
+	WasReady bool      `json:"was_ready,omitzero"`
+	TimedOut bool      `json:"timed_out,omitzero"`
+	FirstRun bool      `json:"first_run,omitzero"`
+	Beside   bool      `json:"beside,omitzero"` // an older server was running too
+	// Blameless says that the node could not get the files or the data, and so that nothing ran.
+	Blameless bool `json:"-"`
+}
+
+// suspects returns the parts of v that are not known to be good, narrowest first.
+func suspects(v, good Version) (parts []Version) {
+	if v.Release != good.Release {
+		return []Version{{Release: v.Release}}
+	}
+	if v.Own != good.Own {
+		parts = append(parts, Version{Release: v.Release, Own: v.Own})
+	}
+	if v.Env != good.Env {
+		parts = append(parts, Version{Release: v.Release, Env: v.Env})
+	}
+	return parts
+}
+
+// Against returns a record that speaks against changing from good to v, other
+// than the one pardoned, or nil.
+func (b Book) Against(v, good Version, pardon Pardon) *Record {
+	if len(b.Records) == 0 {
+		return nil
+	}
+	for _, part := range suspects(v, good) {
+		if at := b.indexOf(part); at >= 0 && b.Records[at].Epoch != pardon.Epoch {
+			return &b.Records[at]
+		}
+	}
+	return nil
+}
+
+func (b Book) indexOf(blamed Version) int {
+	return slices.IndexFunc(b.Records, func(r Record) bool { return r.Blamed == blamed })
+}
+
+// Follow brings the book into line with the app's channels, and forgets the
+// releases that no longer exist.
+func (b *Book) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
+	next := *b
+	next.Records = without(b.Records, func(r Record) bool { return !exists(r.Blamed.Release) })
+	next.Proven = without(b.Proven, func(r Round) bool { return !exists(r.Release) })
+	next.Settled = without(b.Settled, func(r name.Release) bool { return !exists(r) })
+	changed := len(pointers) != len(b.Pointers) || next.size() != b.size()
+	for channel, p := range pointers {
+		if p.Serial == b.Pointers[channel].Serial {
+			continue
+		}
+		changed, next.Serial = true, max(next.Serial, p.Serial)
+		next.Proven = without(next.Proven, func(r Round) bool { return r.Release == p.Release })
+		next.Records = without(next.Records, func(r Record) bool { return p.Retry && r.Blamed.Release == p.Release })
+	}
+	if changed {
+		next.Seq, next.Pointers = b.Seq+1, maps.Clone(pointers)
+		*b = next
+	}
+}
+
+func (b Book) size() int { return len(b.Records) + len(b.Proven) + len(b.Settled) }
+
+// promotedSince reports whether a channel was pointed to a release after the order with that serial.
+func (b Book) promotedSince(release name.Release, serial uint64) bool {
+	for _, p := range b.Pointers {
+		if p.Release == release && p.Serial > serial {
+			return true
+		}
+	}
+	return false
+}
+
+// record files a failure, and reports whether it is the first against blamed.
+func (b *Book) record(r Record) (first bool) {
+	b.Seq++
+	b.Records = slices.Clone(b.Records)
+	if at := b.indexOf(r.Blamed); at >= 0 {
+		r.Epoch = b.Records[at].Epoch
+		b.Records[at] = r
+		return false
+	}
+	r.Epoch = b.Seq
+	b.Records = append(b.Records, r)
+	if len(without(b.Records, func(r Record) bool { return !r.OfSecrets() })) > maxEnvRecords {
+		oldest := slices.IndexFunc(b.Records, Record.OfSecrets)
+		b.Records = slices.Delete(b.Records, oldest, oldest+1)
+	}
+	return true
+}
+
+// Adopt files a record from another node's book, unless this one has its like.
+func (b *Book) Adopt(r Record) {
+	if b.indexOf(r.Blamed) < 0 {
+		b.record(r)
+	}
+}
+
+// HasProven reports whether a round's first instance has settled.
+func (b Book) HasProven(round Round) bool { return slices.Contains(b.Proven, round) }
+
+func (b *Book) prove(round Round) {
+	if b.HasProven(round) {
+		return
+	}
+	b.Seq++
+	b.Proven = slices.Concat(b.Proven[max(0, len(b.Proven)+1-maxProven):], []Round{round})
+	if !slices.Contains(b.Settled, round.Release) {
+		b.Settled = slices.Concat(b.Settled, []name.Release{round.Release})
+	}
+}
+
+func without[T any](list []T, drop func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), drop)
+}
+
+type storedBook struct {
+	Format int `json:"format"`
+	Book
+}
+
+// Encode returns the book's stored form.
+func (b Book) Encode() ([]byte, error) { return json.Marshal(storedBook{Format: format, Book: b}) }
+
+// DecodeBook refuses what it does not wholly understand: a record that it
+// overlooked would let a failed release run.
+func DecodeBook(data []byte) (Book, error) {
+	var stored storedBook
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	err := dec.Decode(&stored)
+	if stored.Format > format || stored.Format < format && err == nil {
+		err = fmt.Errorf("its format is %d and this torpor reads %d: run a newer torpor", stored.Format, format)
+	}
+	return stored.Book, err
+}

@@ -1,0 +1,119 @@
+package rollout
+
+import (
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Round is the rollout of a release with one version of the app's secrets.
+type Round struct {
+	Release name.Release `json:"release"`
+	Env     name.ID      `json:"env,omitzero"`
+}
+
+// RoundOf returns the round in which instances take v.
+func RoundOf(v Version) Round { return Round{Release: v.Release, Env: v.Env} }
+
+// Claim is an instance's part in its app's rollouts. The zero value is none.
+type Claim struct {
+	Trying   Round // of its open attempt
+	Swapping bool  // that attempt replaces a launch, and is not ready yet
+	Awaiting Round // in which it wants a turn
+}
+
+// Cohort gives an app's instances their turns: one goes first and must settle,
+// and then a few swap at a time. The zero value is empty.
+type Cohort struct {
+	claims           map[name.ID]Claim
+	trying, swapping map[Round]int
+	queues           []queue
+}
+
+type queue struct {
+	round   Round
+	waiting []name.ID // longest first
+}
+
+// Admits reports whether an instance may begin an attempt in a round. Only a
+// swap counts against concurrency: a visitor waits for a wake.
+func (c *Cohort) Admits(id name.ID, round Round, book Book, swap bool, concurrency int) bool {
+	trying, swapping := c.trying[round], c.swapping[round]
+	if own := c.claims[id]; own.Trying == round {
+		trying, swapping = trying-1, swapping-count(own.Swapping)
+	}
+	if !book.HasProven(round) {
+		return trying == 0
+	}
+	return !swap || swapping < concurrency
+}
+
+// Update replaces an instance's claim, and reports whether that may give another its turn.
+func (c *Cohort) Update(id name.ID, claim Claim) (freed bool) {
+	old := c.claims[id]
+	if claim == old {
+		return false
+	}
+	if c.claims == nil {
+		c.claims, c.trying, c.swapping = make(map[name.ID]Claim), make(map[Round]int), make(map[Round]int)
+	}
+	if c.claims[id] = claim; claim == (Claim{}) {
+		delete(c.claims, id)
+	}
+	c.tally(old, -1)
+	c.tally(claim, 1)
+	if claim.Awaiting != old.Awaiting {
+		c.dequeue(id, old.Awaiting)
+		c.enqueue(id, claim.Awaiting)
+	}
+	return old.Trying != Round{} && len(c.queues) > 0
+}
+
+// Heads returns, for each round, the instance that has waited longest.
+func (c *Cohort) Heads() (heads []name.ID) {
+	for _, q := range c.queues {
+		heads = append(heads, q.waiting[0])
+	}
+	return heads
+}
+
+func (c *Cohort) tally(claim Claim, sign int) {
+	add := func(counts map[Round]int, n int) {
+		if counts[claim.Trying] += n; counts[claim.Trying] == 0 {
+			delete(counts, claim.Trying)
+		}
+	}
+	if claim.Trying != (Round{}) {
+		add(c.trying, sign)
+		add(c.swapping, sign*count(claim.Swapping))
+	}
+}
+
+func (c *Cohort) enqueue(id name.ID, round Round) {
+	switch at := c.queueOf(round); {
+	case at >= 0:
+		c.queues[at].waiting = append(c.queues[at].waiting, id)
+	case round != Round{}:
+		c.queues = append(c.queues, queue{round: round, waiting: []name.ID{id}})
+	}
+}
+
+func (c *Cohort) dequeue(id name.ID, round Round) {
+	if at := c.queueOf(round); at >= 0 {
+		q := &c.queues[at]
+		if q.waiting = slices.DeleteFunc(q.waiting, func(other name.ID) bool { return other == id }); len(q.waiting) == 0 {
+			c.queues = slices.Delete(c.queues, at, at+1)
+		}
+	}
+}
+
+func (c *Cohort) queueOf(round Round) int {
+	return slices.IndexFunc(c.queues, func(q queue) bool { return q.round == round })
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

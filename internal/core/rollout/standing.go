@@ -1,0 +1,108 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Standing is what has run on one instance's data. It belongs to the instance,
+// and what it points to is never changed.
+type Standing struct {
+	Good     Version      `json:"good,omitzero"`     // what last settled
+	Previous name.Release `json:"previous,omitzero"` // the good release before that
+	Migrated Migrated     `json:"migrated,omitzero"`
+
+	Intent *Intent `json:"intent,omitzero"`
+	Marker *Marker `json:"marker,omitzero"`
+
+	Pardon  Pardon `json:"pardon,omitzero"`
+	Retried uint64 `json:"retried,omitzero"` // the serial of the last retry seen, valid or not
+
+	// Swap is how the last swap or first run was really done.
+	Swap Swap `json:"swap,omitzero"`
+}
+
+// Validate refuses a standing that this code could not have written.
+func (s Standing) Validate() error {
+	if m := s.Swap.Mode; m != "" && m != Overlap && m != Hold {
+		return fmt.Errorf("its last swap was of the unknown mode %q", m)
+	}
+	return nil
+}
+
+// Swap says how one launch replaces another.
+type Swap struct {
+	Mode Mode `json:"mode"`
+	// Declined, unless empty, is why an app that would overlap cannot.
+	Declined Decline `json:"declined,omitzero"`
+}
+
+// Marks reports whether a new release that comes in this way may change the data beyond the old one's use.
+func (s Swap) Marks() bool { return s.Mode == Hold && s.Declined != NoListener }
+
+// Mode is a kind of swap.
+type Mode string
+
+// The modes.
+const (
+	Overlap Mode = "overlap" // the new launch starts beside the old
+	Hold    Mode = "hold"    // every old launch is gone first, while requests wait
+)
+
+// Decline is a reason not to overlap.
+type Decline string
+
+// The reasons.
+const (
+	FixedPort  Decline = "fixed_port"
+	NoListener Decline = "no_listener" // there is no traffic to switch, and work would be done twice
+)
+
+// Intent is an attempt at a version that is not the instance's good one. It
+// ends with exactly one of [Case.Settle], [Case.Fail] and [Case.Cancel].
+type Intent struct {
+	Seq     uint64  `json:"seq"`
+	Serial  uint64  `json:"serial"` // of the last order before it began
+	Version Version `json:"version"`
+	Launch  name.ID `json:"launch"` // its server's
+	// Marks says that it leaves a marker if it executes.
+	Marks bool `json:"marks,omitzero"`
+	// Preparing says that nothing of it can have executed: an attempt that marks is first recorded without this.
+	Preparing bool `json:"preparing,omitzero"`
+	Executed  bool `json:"executed,omitzero"`
+}
+
+// Marker says that a release may have migrated the data.
+type Marker struct {
+	Release name.Release `json:"release"`
+	Seq     uint64       `json:"seq"`    // of the attempt that left it
+	Serial  uint64       `json:"serial"` // of the last order before it was left
+}
+
+// Pardon exempts an instance from one record, until it fails again.
+type Pardon struct {
+	Epoch  uint64 `json:"epoch"`
+	Serial uint64 `json:"serial"` // of the retry
+}
+
+// Migrated is the set of releases whose migration has succeeded on an
+// instance. Those 64 or more below the newest count as in it.
+type Migrated struct {
+	Newest name.Release `json:"newest"`
+	Bits   uint64       `json:"bits"` // bit n stands for Newest-n
+}
+
+// Has reports whether r is in the set.
+func (m Migrated) Has(r name.Release) bool {
+	return r <= m.Newest && (m.Newest-r >= 64 || m.Bits>>(m.Newest-r)&1 == 1)
+}
+
+// With returns the set with r in it.
+func (m Migrated) With(r name.Release) Migrated {
+	if r > m.Newest {
+		m = Migrated{Newest: r, Bits: m.Bits << (r - m.Newest)}
+	}
+	m.Bits |= 1 << (m.Newest - r)
+	return m
+}

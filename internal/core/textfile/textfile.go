@@ -1,0 +1,77 @@
+// Package textfile turns text as editors and spreadsheets save it into UTF-8
+// with LF line ends, and words the errors that point into it.
+package textfile
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+)
+
+// Read returns the text in r, as [Decode] does. It refuses more than limit
+// bytes, without reading the rest. The file's name is only for errors.
+func Read(file string, r io.Reader, limit int64) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err != nil {
+		return "", fmt.Errorf("read %s: %w", file, err)
+	}
+	if err := CheckSize(file, data, limit); err != nil {
+		return "", err
+	}
+	return Decode(file, data)
+}
+
+// CheckSize refuses data of more than limit bytes.
+func CheckSize(file string, data []byte, limit int64) error {
+	if int64(len(data)) <= limit {
+		return nil
+	}
+	size := fmt.Sprintf("%d bytes", limit)
+	if limit%(1<<20) == 0 {
+		size = fmt.Sprintf("%d MiB", limit>>20)
+	}
+	return Errorf(file, 0, "the file is over the limit of %s: make it smaller", size)
+}
+
+// Decode returns data as UTF-8 with no byte-order mark and only LF line ends.
+// It takes UTF-8 and UTF-16, marked or not, and refuses anything else.
+func Decode(file string, data []byte) (string, error) {
+	return clean(file, toUTF8(data))
+}
+
+// DecodeLegacy is like [Decode], but takes what is not Unicode for
+// Windows-1252. That is a guess, so it suits only files whose meaning is all
+// in their ASCII.
+func DecodeLegacy(file string, data []byte) (string, error) {
+	text := toUTF8(data)
+	if !utf8.ValidString(text) {
+		text = fromWindows1252(text)
+	}
+	return clean(file, text)
+}
+
+func clean(file, text string) (string, error) {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	text = strings.ReplaceAll(text, "\r", "\n")
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", Errorf(file, number, "this line is not UTF-8 text: save the file as plain text in UTF-8")
+		}
+	}
+	return text, nil
+}
+
+// Errorf returns an error of kind [fault.Invalid] that reads
+// "file:line: message", or "file: message" when line is 0.
+func Errorf(file string, line int, format string, args ...any) error {
+	err := fmt.Errorf(format, args...)
+	if line == 0 {
+		return fault.Invalid.Errorf("%s: %w", file, err)
+	}
+	return fault.Invalid.Errorf("%s:%d: %w", file, line, err)
+}

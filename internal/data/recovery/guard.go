@@ -1,0 +1,82 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+const (
+	// A node deletes only if it was the owner so short a time ago. A restore waits that long before it reads any data.
+	deleteLease = 2 * time.Second
+	// A write can do with an older answer, because the epoch of each instance's head makes a late one harmless.
+	writeLease = 10 * time.Second
+)
+
+// ErrShutOut means that another node has been restored from the bucket in this one's place.
+var ErrShutOut = errors.New("this node is shut out of the bucket")
+
+// Guard is a bucket that refuses every write and deletion once the node is no longer its owner.
+type Guard struct {
+	bucket.Bucket
+	state *state.State
+
+	mu      sync.Mutex // guards the rest
+	ownedAt time.Time  // the node was the owner then
+	shutOut error      // nil until it is known not to be
+}
+
+// NewGuard contacts nothing. The state must have a recovery key.
+func NewGuard(b bucket.Bucket, s *state.State) *Guard { return &Guard{Bucket: b, state: s} }
+
+// Put implements [bucket.Bucket].
+func (g *Guard) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
+	if err := g.confirm(ctx, writeLease); err != nil {
+		return "", err
+	}
+	return g.Bucket.Put(ctx, key, content, size, only)
+}
+
+// Delete implements [bucket.Bucket].
+func (g *Guard) Delete(ctx context.Context, key string) error {
+	if err := g.confirm(ctx, deleteLease); err != nil {
+		return err
+	}
+	return g.Bucket.Delete(ctx, key)
+}
+
+// confirm returns nil if the node was the owner within the lease. It asks the bucket if need be.
+func (g *Guard) confirm(ctx context.Context, lease time.Duration) error {
+	asked := time.Now()
+	g.mu.Lock()
+	ownedAt, shutOut := g.ownedAt, g.shutOut
+	g.mu.Unlock()
+	if shutOut != nil || asked.Sub(ownedAt) < lease {
+		return shutOut
+	}
+	h, _, err := placeOf(g.Bucket, g.state.Recovery().Key).readHead(ctx)
+	if err != nil && !errors.Is(err, errDamaged) { // Nobody can have been restored from a damaged head.
+		return err
+	}
+	return g.learn(h, asked)
+}
+
+// learn takes note of a head that was current at a time, and returns [ErrShutOut] if it has another owner.
+// A zero head has none.
+func (g *Guard) learn(h head, at time.Time) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if h.Owner != 0 && h.Owner != g.state.Node {
+		g.shutOut = fmt.Errorf("%w, since `torpor restore` put a node on %q in its place at %s: what its apps write is no longer copied, so stop it",
+			ErrShutOut, h.Host, h.Since.Format(time.RFC3339))
+	} else if at.After(g.ownedAt) {
+		g.ownedAt = at
+	}
+	return g.shutOut
+}

@@ -1,0 +1,155 @@
+// Package recovery keeps a node's own state in its bucket, and rebuilds a lost node from there.
+//
+// The state is a set of records: the catalog's entries, the keys, and what the journal
+// exports. Every object is compressed, and sealed with the node's recovery key:
+//
+//	nodes/VAULT/head      the node that owns the copy, the list of parts, and the latest records
+//	nodes/VAULT/parts/ID  earlier records
+//
+// VAULT is derived from the key, so nodes that share a bucket never meet. A change costs one
+// write, of the head, which is made on condition. Releases are left to package depot, and
+// instances' data to package data.
+package recovery
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
+)
+
+const (
+	// format versions the head, the parts and the records together.
+	format = 1
+	// maxObject bounds an object, both as it is stored and unpacked.
+	maxObject = 256 << 20
+	topDir    = "nodes/"
+)
+
+var errDamaged = errors.New("it is damaged")
+
+// head says what the copy consists of.
+type head struct {
+	Format int `json:"format"`
+	// Owner is the id of the only node that may write to the bucket. Host and Since say
+	// where and when that node was restored, and are zero for the first owner.
+	Owner name.ID   `json:"owner"`
+	Host  string    `json:"host,omitzero"`
+	Since time.Time `json:"since,omitzero"`
+	// Retired says that the owner no longer keeps its state under this key.
+	Retired bool `json:"retired,omitzero"`
+
+	Process  name.ID          `json:"process"` // that wrote the records
+	At       time.Time        `json:"at"`      // when they were read
+	Revision catalog.Revision `json:"revision"`
+	// A later record replaces an earlier one with its key. Those in Recent come after those in Parts.
+	Parts  []name.ID `json:"parts"`
+	Recent []record  `json:"recent"`
+}
+
+// record sets a key, or with no value deletes it.
+type record struct {
+	Key   string `json:"k"`
+	Value []byte `json:"v,omitempty"`
+}
+
+// place is the part of a bucket that one recovery key opens.
+type place struct {
+	bucket bucket.Bucket
+	vault  keys.Vault
+}
+
+func placeOf(b bucket.Bucket, key keys.RecoveryKey) place {
+	return place{bucket: b, vault: key.Vault("state")}
+}
+
+func (p place) headKey() string { return topDir + p.vault.Name() + "/head" }
+
+func (p place) partsDir() string { return topDir + p.vault.Name() + "/parts/" }
+
+func (p place) partKey(id name.ID) string { return p.partsDir() + id.String() }
+
+// readHead returns an empty version if there is no head. With [errDamaged] it returns the version all the same.
+func (p place) readHead(ctx context.Context) (head, bucket.Version, error) {
+	h, version, err := read[head](ctx, p, p.headKey())
+	if errors.Is(err, bucket.ErrNotFound) {
+		return head{}, "", nil
+	} else if err == nil && h.Format != format {
+		err = fmt.Errorf("%s in %s has the format %d, and this torpor reads %d: run a newer torpor", p.headKey(), p.bucket, h.Format, format)
+	}
+	return h, version, err
+}
+
+// writeHead replaces the head if that still has the given version.
+func (p place) writeHead(ctx context.Context, h head, version bucket.Version) (bucket.Version, error) {
+	h.Format = format
+	return p.write(ctx, p.headKey(), pack(h), bucket.Unchanged(version))
+}
+
+func (p place) write(ctx context.Context, key string, packed []byte, only bucket.Condition) (bucket.Version, error) {
+	sealed := p.vault.Seal(key, packed)
+	version, err := p.bucket.Put(ctx, key, bytes.NewReader(sealed), int64(len(sealed)), only)
+	if err != nil {
+		return "", fmt.Errorf("write to %s: %w", p.bucket, err)
+	}
+	return version, nil
+}
+
+// readRecords returns the values that a head's records come to, by key.
+func (p place) readRecords(ctx context.Context, h head) (map[string][]byte, error) {
+	values := make(map[string][]byte)
+	apply := func(records []record) {
+		for _, r := range records {
+			if r.Value == nil {
+				delete(values, r.Key)
+			} else {
+				values[r.Key] = r.Value
+			}
+		}
+	}
+	for _, id := range h.Parts {
+		records, _, err := read[[]record](ctx, p, p.partKey(id))
+		if err != nil {
+			return nil, err
+		}
+		apply(records)
+	}
+	apply(h.Recent)
+	return values, nil
+}
+
+func pack[T head | []record](content T) []byte {
+	var packed bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid.
+	_ = json.NewEncoder(zipped).Encode(content)               // Both types encode, and a buffer takes every write.
+	_ = zipped.Close()
+	return packed.Bytes()
+}
+
+func read[T head | []record](ctx context.Context, p place, key string) (content T, _ bucket.Version, _ error) {
+	sealed, version, err := bucket.Read(ctx, p.bucket, key, maxObject)
+	if err != nil {
+		return content, "", fmt.Errorf("read %s from %s: %w", key, p.bucket, err)
+	}
+	packed, err := p.vault.Open(key, sealed)
+	var zipped *gzip.Reader
+	if err == nil {
+		zipped, err = gzip.NewReader(bytes.NewReader(packed))
+	}
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(zipped, maxObject)).Decode(&content)
+	}
+	if err != nil {
+		return content, version, fmt.Errorf("read %s from %s: %w", key, p.bucket, errDamaged)
+	}
+	return content, version, nil
+}

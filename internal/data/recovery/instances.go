@@ -1,0 +1,184 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+// claimsAtOnce is how many instances' heads a restore reads and writes at a time.
+const claimsAtOnce = 32
+
+// holder is an instance that is being restored, or the data that a removed one has left.
+type holder struct {
+	id       name.ID
+	name     name.Instance
+	instance *catalog.Instance // nil if it has been removed
+	leftover catalog.Leftover  // zero unless it has been
+	records  *journal.InstanceExport
+	// replicates says that the bucket's copy is meant to be its latest data.
+	replicates bool
+
+	// These are set once it has been claimed.
+	epoch  uint64
+	latest backup.Point
+}
+
+// adoptInstances takes every instance's copy over, and writes the journal that tells the new node to fetch it.
+func (r Request) adoptInstances(ctx context.Context, draft state.Draft, c *catalog.Catalog, s *saved, done *Restored) error {
+	files, err := workspace.Open(workspace.Config{Dir: r.State.Apps()})
+	if err != nil {
+		return err
+	}
+	holders := holdersOf(c, s)
+	claims, claiming := errgroup.WithContext(ctx)
+	claims.SetLimit(claimsAtOnce)
+	for _, h := range holders {
+		if h.replicates || h.records.Instance != "" {
+			claims.Go(func() error { return r.claim(claiming, h) })
+		}
+	}
+	if err := claims.Wait(); err != nil {
+		return err
+	}
+
+	var entries []journal.Entry
+	for _, h := range holders {
+		_, absent := os.Lstat(files.DataDir(h.name, h.id))
+		custody := r.custodyOf(h, absent == nil)
+		if h.instance != nil {
+			done.Instances++
+			if absent != nil && (h.latest.IsEmpty() || !custody.Parked) {
+				done.noteWithoutData(h)
+			} else if custody.Parked && !h.latest.IsEmpty() {
+				s.reconcile(c, h)
+			}
+		}
+		entry := h.records.Entry(h.id)
+		entry.Custody = &custody
+		entries = append(entries, entry)
+	}
+	for app, book := range s.books {
+		entries = append(entries, journal.Entry{Book: &journal.AppBook{App: app, Book: book}})
+	}
+	slices.Sort(done.WithoutData)
+	return errors.Join(journal.Import(ctx, draft.Journal(), entries, s.settings), recordEpochs(ctx, c, holders))
+}
+
+func (done *Restored) noteWithoutData(h *holder) {
+	if h.records.Contents != journal.NoFiles {
+		done.WithoutData = append(done.WithoutData, h.name)
+	}
+}
+
+func holdersOf(c *catalog.Catalog, s *saved) (all []*holder) {
+	add := func(h holder) {
+		h.records = cmp.Or(s.instances[h.id], new(journal.InstanceExport))
+		if h.instance == nil {
+			h.replicates = h.records.Copied
+		}
+		all = append(all, &h)
+	}
+	for _, app := range c.Apps() {
+		for _, i := range c.Instances(app) {
+			r, ok := c.Resolve(i.Name)
+			add(holder{id: i.ID, name: i.Name, instance: i, epoch: i.Epoch, replicates: ok && r.Release.Manifest.Data.Replicate})
+		}
+		for _, l := range c.Leftovers(app) {
+			add(holder{id: l.ID, name: l.Instance, leftover: l, epoch: l.Epoch})
+		}
+	}
+	return all
+}
+
+// claim raises the epoch of an instance's head, after which the old node can change nothing that counts.
+func (r Request) claim(ctx context.Context, h *holder) (err error) {
+	for range maxRaces {
+		var repo *backup.Repo
+		repo, err = backup.Open(ctx, r.Bucket, h.id)
+		if errors.Is(err, backup.ErrDamaged) { // Its wake says so, and the other instances must not wait for it.
+			h.records.Parked = h.records.Parked || h.replicates
+			return nil
+		} else if err != nil || !repo.Exists() {
+			break
+		}
+		h.epoch = max(h.epoch, repo.Epoch()+1)
+		h.latest = repo.PointAt(time.Time{})
+		if err = repo.Claim(ctx, h.epoch); !errors.Is(err, backup.ErrFenced) {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("take over the copy of %s: %w", h.name, err)
+	}
+	return nil
+}
+
+// custodyOf returns the record of an instance's copy. One with no name in it records nothing.
+func (r Request) custodyOf(h *holder, onDisk bool) journal.Custody {
+	custody := journal.Custody{ID: h.id, Epoch: h.epoch, IdleFrom: time.Now().UTC()}
+	// A copy that should exist and does not still counts, so that the wake fails where it would otherwise start empty.
+	inBucket := h.records.Parked || h.replicates && (h.records.Copied || !h.latest.IsEmpty())
+	if inBucket || h.records.Instance != "" || h.epoch != 0 {
+		custody.Instance = h.name
+	}
+	custody.Parked = inBucket && !onDisk // It may have been woken since the records said that it was parked.
+	if custody.Parked && !h.latest.IsEmpty() {
+		custody.Bucket = r.Bucket.String()
+	}
+	custody.Dirty = onDisk && !custody.Parked
+	return custody
+}
+
+// reconcile makes an instance's facts safe for the bucket's data. The two
+// are uploaded apart, so either may know of a migration that the other lacks.
+func (s *saved) reconcile(c *catalog.Catalog, h *holder) {
+	app, facts := h.name.App(), &h.records.Facts
+	imprint := h.latest.Imprint().Either(facts.Imprint())
+	if imprint == facts.Imprint() {
+		return
+	}
+	if c.Release(app, imprint.Good.Release) == nil {
+		imprint.Good = rollout.Version{}
+	}
+	book := s.books[app]
+	rollout.Case{Book: &book, Standing: &facts.Standing}.Replace(imprint)
+	s.books[app] = book
+}
+
+// recordEpochs puts the new epochs in the catalog, where a cluster looks for them if the node ever founds one.
+func recordEpochs(ctx context.Context, c *catalog.Catalog, holders []*holder) error {
+	following, stop := context.WithCancel(ctx)
+	follower, updating := errgroup.WithContext(following)
+	follower.Go(func() error { return c.Follow(following, func(catalog.Change) {}) })
+	err := c.Update(updating, func(tx *catalog.Tx) error {
+		for _, h := range holders {
+			if h.instance != nil && h.instance.Epoch != h.epoch {
+				raised := *h.instance
+				raised.Epoch = h.epoch
+				tx.PutInstance(&raised)
+			} else if h.instance == nil && h.leftover.Epoch != h.epoch {
+				raised := h.leftover
+				raised.Epoch = h.epoch
+				tx.PutLeftover(raised)
+			}
+		}
+		return nil
+	})
+	stop()
+	return errors.Join(err, follower.Wait())
+}

@@ -1,0 +1,78 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+// EnsureKey gives a state its recovery key, unless it has one.
+func EnsureKey(s *state.State) error {
+	own := s.Recovery()
+	if own.Key.IsZero() {
+		own.Key = keys.NewRecoveryKey()
+		own.Releases = keys.NewRecoveryKey()
+	}
+	return s.SetRecovery(own)
+}
+
+// ExportKey returns the recovery key, and records that a user has it. With replace it makes a new one
+// first, and deletes what the old one opens. It uploads the state too; [Uploader.Status] says how that went.
+func (u *Uploader) ExportKey(ctx context.Context, replace bool) (key keys.RecoveryKey, _ error) {
+	err := u.inTurn(ctx, func() error {
+		if replace {
+			if err := u.replaceKey(ctx); err != nil {
+				return err
+			}
+		}
+		if err := u.flush(ctx); err != nil && ctx.Err() != nil {
+			return err
+		}
+		own := u.cfg.State.Recovery()
+		own.Exported = true
+		key = own.Key
+		return u.cfg.State.SetRecovery(own)
+	})
+	return key, err
+}
+
+// replaceKey needs the turn. The copy under the old key is deleted only once there is one under the new.
+func (u *Uploader) replaceKey(ctx context.Context) error {
+	err := u.CheckOwner(ctx)
+	if err == nil {
+		err = u.flush(ctx)
+	}
+	own := u.cfg.State.Recovery()
+	switch {
+	case errors.Is(err, ErrBehind): // That copy is the only one of the later state, so it stays.
+	case err != nil:
+		return fault.Conflict.Errorf("the recovery key was not replaced: %w", err)
+	default:
+		own.Former = own.Key
+	}
+	own.Key = keys.NewRecoveryKey()
+	own.Exported = false
+	own.Behind = ""
+	u.upload = nil
+	defer u.Notify()
+	return u.cfg.State.SetRecovery(own)
+}
+
+// Retire deletes the copy that a node kept while it stood alone, and forgets the key.
+// Restoring that copy would take a cluster's instances away from their owners.
+func Retire(ctx context.Context, b bucket.Bucket, s *state.State) error {
+	own := s.Recovery()
+	for _, key := range []keys.RecoveryKey{own.Former, own.Key} {
+		if key.IsZero() {
+			continue
+		}
+		if err := retire(ctx, placeOf(b, key), s.Node); err != nil {
+			return err
+		}
+	}
+	return s.SetRecovery(state.Recovery{})
+}

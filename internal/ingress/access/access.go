@@ -1,0 +1,76 @@
+// Package access applies an app's access rules to a request, in bounded time,
+// memory and CPU whatever visitors send.
+package access
+
+import (
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Reason says which rule refuses a request.
+type Reason string
+
+// The reasons.
+const (
+	Address Reason = "address"
+	Rate    Reason = "rate" // also when too many passwords wait to be checked
+	Auth    Reason = "auth"
+)
+
+// Verdict is what the rules say of one request.
+type Verdict struct {
+	Refused    Reason        // empty if it may go on
+	RetryAfter time.Duration // for Rate
+	User       string        // whose password it gave, if one was needed
+}
+
+// Guard keeps what the rules of all of a node's apps must remember.
+type Guard struct {
+	rates     *rates
+	passwords *passwords
+}
+
+// NewGuard returns a guard that checks so many passwords at once.
+func NewGuard(checkers int) *Guard {
+	return &Guard{rates: newRates(), passwords: newPasswords(checkers)}
+}
+
+// Check applies the cheapest rule first. So a refused address spends nobody's
+// rate, and the rate also limits guesses at a password.
+func (g *Guard) Check(instance name.Instance, rules *manifest.Access, client netip.Addr, r *http.Request) Verdict {
+	if !rules.Admits(client) {
+		return Verdict{Refused: Address}
+	}
+	if rules.Rate.PerSecond > 0 {
+		if wait := g.rates.spend(instance, holder(client), rules.Rate); wait > 0 {
+			return Verdict{Refused: Rate, RetryAfter: wait}
+		}
+	}
+	if len(rules.BasicAuth) == 0 {
+		return Verdict{}
+	}
+	user, password, given := r.BasicAuth()
+	if !given {
+		return Verdict{Refused: Auth}
+	}
+	switch right, err := g.passwords.check(asker{instance.App(), holder(client)}, rules.BasicAuth, user, password); {
+	case err != nil:
+		return Verdict{Refused: Rate, RetryAfter: time.Second}
+	case !right:
+		return Verdict{Refused: Auth}
+	}
+	return Verdict{User: user}
+}
+
+// holder returns the address that stands for all those of one client, who
+// commonly has a whole /64 of IPv6.
+func holder(client netip.Addr) netip.Addr {
+	if client.Is6() {
+		return netip.PrefixFrom(client, 64).Masked().Addr()
+	}
+	return client
+}

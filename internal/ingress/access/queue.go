@@ -1,0 +1,95 @@
+package access
+
+import (
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// The limits on passwords that wait to be checked.
+const (
+	maxPerClient = 8 // at one app
+	maxPerApp    = 64
+	maxCheckWait = 10 * time.Second
+)
+
+var errBusy = errors.New("too many passwords are waiting to be checked")
+
+// asker is who wants a password checked, and for which app.
+type asker struct {
+	app    name.App
+	client netip.Addr
+}
+
+// queue shares the checkers between apps. Each app has one place in the line for
+// a checker, so however many guess at one, another waits for a single check of theirs.
+type queue struct {
+	checkers chan struct{} // has a token for each check under way
+
+	mu    sync.Mutex // guards lanes, and the counts in each
+	lanes map[name.App]*lane
+}
+
+// lane is one app's askers. It exists only while there are some.
+type lane struct {
+	head    chan struct{} // has a token while one of them is at the front
+	total   int
+	clients map[netip.Addr]int
+}
+
+func newQueue(checkers int) *queue {
+	return &queue{checkers: make(chan struct{}, checkers), lanes: make(map[name.App]*lane)}
+}
+
+// enter waits for a checker, which leave gives back.
+func (q *queue) enter(who asker) (leave func(), err error) {
+	l := q.join(who)
+	if l == nil {
+		return nil, errBusy
+	}
+	timeout := time.After(maxCheckWait)
+	select {
+	case l.head <- struct{}{}:
+		select {
+		case q.checkers <- struct{}{}:
+			return func() { <-q.checkers; <-l.head; q.quit(who) }, nil
+		case <-timeout:
+			<-l.head
+		}
+	case <-timeout:
+	}
+	q.quit(who)
+	return nil, errBusy
+}
+
+// join returns the asker's lane, or nil if that has no room.
+func (q *queue) join(who asker) *lane {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := q.lanes[who.app]
+	if l == nil {
+		l = &lane{head: make(chan struct{}, 1), clients: make(map[netip.Addr]int)}
+		q.lanes[who.app] = l
+	}
+	if l.total == maxPerApp || l.clients[who.client] == maxPerClient {
+		return nil
+	}
+	l.total++
+	l.clients[who.client]++
+	return l
+}
+
+func (q *queue) quit(who asker) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := q.lanes[who.app]
+	if l.clients[who.client]--; l.clients[who.client] == 0 {
+		delete(l.clients, who.client)
+	}
+	if l.total--; l.total == 0 {
+		delete(q.lanes, who.app)
+	}
+}

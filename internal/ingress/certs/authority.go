@@ -1,0 +1,138 @@
+package certs
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/caddyserver/certmagic"
+	"go.uber.org/zap"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// ACME says where certificates are ordered.
+type ACME struct {
+	Directory string // the authority's URL; empty for Let's Encrypt
+	Roots     string // a PEM file by which to trust that URL; empty for the system's
+	Email     string
+	DNSHook   string // a program that sets DNS records; empty for no wildcards
+
+	Dir      string         // keeps the account and the certificates
+	Listener netip.AddrPort // the edge's, for TLS
+}
+
+// authority orders and stores certificates through certmagic. When to do so is
+// not left to that: in its on-demand mode it renews only during a handshake,
+// on goroutines that cannot be stopped.
+type authority struct {
+	hosts     *certmagic.Config
+	wildcards *certmagic.Config // nil with no DNS hook
+	storage   certmagic.Storage
+	key       string // the authority's, in storage
+
+	shared   *shared    // nil on a node that stands alone
+	adopting sync.Mutex // held while what another node has got is stored
+}
+
+func newAuthority(cfg ACME) (*authority, error) {
+	roots, err := readRoots(cfg.Roots)
+	if err != nil {
+		return nil, err
+	}
+	a := new(authority)
+	a.storage = relayingStorage{FileStorage: &certmagic.FileStorage{Path: cfg.Dir}, authority: a}
+	// certmagic would listen for challenges itself, unless it finds the address taken.
+	template := certmagic.ACMEIssuer{
+		CA: cmp.Or(cfg.Directory, certmagic.LetsEncryptProductionCA), TrustedRoots: roots, Email: cfg.Email, Agreed: true,
+		ListenHost: cfg.Listener.Addr().Unmap().String(), AltHTTPPort: int(cfg.Listener.Port()), AltTLSALPNPort: int(cfg.Listener.Port()),
+		Logger: zap.NewNop(),
+	}
+	a.hosts = a.configure(template)
+	a.key = a.hosts.Issuers[0].IssuerKey()
+	if cfg.DNSHook != "" {
+		if _, err := exec.LookPath(cfg.DNSHook); err != nil {
+			return nil, fmt.Errorf("the DNS hook cannot be run: %w", err)
+		}
+		template.DNS01Solver = hook(cfg.DNSHook)
+		a.wildcards = a.configure(template)
+	}
+	return a, nil
+}
+
+func (a *authority) configure(template certmagic.ACMEIssuer) (cfg *certmagic.Config) {
+	cache := certmagic.NewCache(certmagic.CacheOptions{
+		Logger: template.Logger, GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return cfg, nil },
+	})
+	cache.Stop() // One is required, but nothing is put in it.
+	cfg = certmagic.New(cache, certmagic.Config{Storage: a.storage, Logger: template.Logger, DisableARI: true})
+	cfg.Issuers = []certmagic.Issuer{unattended{certmagic.NewACMEIssuer(cfg, template)}}
+	return cfg
+}
+
+// unattended is an issuer that never asks for an email address on the terminal.
+type unattended struct{ *certmagic.ACMEIssuer }
+
+func (u unattended) PreCheck(ctx context.Context, names []string, _ bool) error {
+	return u.ACMEIssuer.PreCheck(ctx, names, false)
+}
+
+func (a *authority) hasWildcards() bool { return a.wildcards != nil }
+
+// order makes one attempt at a new certificate, and stores it. See [authority.orderInTurn] for a cluster.
+func (a *authority) order(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
+	if a.shared != nil {
+		return a.orderInTurn(ctx, subject)
+	}
+	cert, err := a.orderAlone(ctx, subject)
+	return cert, err == nil, err
+}
+
+func (a *authority) orderAlone(ctx context.Context, subject name.Host) (*tls.Certificate, error) {
+	cfg := a.hosts
+	if subject.IsWildcard() {
+		cfg = a.wildcards
+	}
+	if err := cfg.RenewCertSync(ctx, string(subject), true); err != nil { // It also gets the first.
+		return nil, err
+	}
+	return a.load(ctx, subject)
+}
+
+func (a *authority) load(ctx context.Context, subject name.Host) (*tls.Certificate, error) {
+	chain, err := a.storage.Load(ctx, certmagic.StorageKeys.SiteCert(a.key, string(subject)))
+	if err != nil {
+		return nil, err
+	}
+	key, err := a.storage.Load(ctx, certmagic.StorageKeys.SitePrivateKey(a.key, string(subject)))
+	if err != nil {
+		return nil, err
+	}
+	return parsePair(chain, key)
+}
+
+// stored returns the subjects that have been ordered before.
+func (a *authority) stored(ctx context.Context) (subjects []name.Host) {
+	keys, _ := a.storage.List(ctx, certmagic.StorageKeys.CertsPrefix(a.key), false) // At first there is no such directory.
+	for _, key := range keys {
+		if subject, err := name.ParseHost(strings.Replace(path.Base(key), "wildcard_", "*", 1)); err == nil {
+			subjects = append(subjects, subject)
+		}
+	}
+	return subjects
+}
+
+func (a *authority) remove(ctx context.Context, subject name.Host) error {
+	err := a.storage.Delete(ctx, certmagic.StorageKeys.CertsSitePrefix(a.key, string(subject)))
+	if a.shared != nil {
+		err = errors.Join(err, a.withdraw(ctx, subject))
+	}
+	return err
+}

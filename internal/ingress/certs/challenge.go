@@ -1,0 +1,97 @@
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"path"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+	"github.com/mholt/acmez/v3"
+	"github.com/mholt/acmez/v3/acme"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// ChallengeProtocol is what an authority asks for in a handshake that is a challenge.
+const ChallengeProtocol = acmez.ACMETLS1Protocol
+
+// Any visitor can make a node look for another's challenge.
+const (
+	lookupsAtOnce  = 8
+	lookupPatience = 5 * time.Second
+)
+
+// Proof returns the answer to an authority's HTTP challenge, if any node awaits one at that host and path.
+func (s *Store) Proof(ctx context.Context, host name.Host, path string) (proof string, awaited bool) {
+	challenge := s.challenge(ctx, host)
+	if challenge == nil || challenge.HTTP01ResourcePath() != path {
+		return "", false
+	}
+	return challenge.KeyAuthorization, true
+}
+
+// challengeCertificate is [Store.Proof] for a challenge in a handshake.
+func (s *Store) challengeCertificate(ctx context.Context, host name.Host) (*tls.Certificate, error) {
+	challenge := s.challenge(ctx, host)
+	if challenge == nil {
+		return nil, nil
+	}
+	return acmez.TLSALPN01ChallengeCert(*challenge)
+}
+
+// challenge returns the one that is open for a host, or nil.
+func (s *Store) challenge(ctx context.Context, host name.Host) *acme.Challenge {
+	if own, ok := certmagic.GetACMEChallenge(string(host)); ok {
+		return &own.Challenge
+	} else if s.authority == nil || s.authority.shared == nil {
+		return nil
+	} else if _, claimed := s.hosts.SubjectFor(host, false); !claimed {
+		return nil
+	}
+	shared := s.authority.shared
+	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	defer cancel()
+	select {
+	case shared.lookups <- struct{}{}:
+		defer func() { <-shared.lookups }()
+	case <-ctx.Done():
+		return nil
+	}
+	theirs, _, _ := read[acme.Challenge](ctx, shared, challengeRecord+certmagic.StorageKeys.Safe(string(host))+".json") // The node that orders reports a failure.
+	return theirs
+}
+
+// relayingStorage is certmagic's storage on the node, but for open challenges, which go to the other nodes if there are any.
+type relayingStorage struct {
+	*certmagic.FileStorage
+	authority *authority
+}
+
+func challengeRecordOf(key string) (_ string, isChallenge bool) {
+	return challengeRecord + path.Base(key), path.Base(path.Dir(key)) == "challenge_tokens"
+}
+
+func (r relayingStorage) Store(ctx context.Context, key string, value []byte) error {
+	record, isChallenge := challengeRecordOf(key)
+	if !isChallenge {
+		return r.FileStorage.Store(ctx, key, value)
+	}
+	var challenge acme.Challenge
+	if err := json.Unmarshal(value, &challenge); err != nil || r.authority.shared == nil {
+		return err
+	}
+	return write(ctx, r.authority.shared, record, challenge, func(*acme.Challenge) bool { return false })
+}
+
+func (r relayingStorage) Delete(ctx context.Context, key string) error {
+	record, isChallenge := challengeRecordOf(key)
+	if !isChallenge {
+		return r.FileStorage.Delete(ctx, key)
+	}
+	if s := r.authority.shared; s != nil {
+		_ = s.records.Delete(ctx, s.prefix+record) // The next replaces it, and an error would end certmagic's own cleaning up.
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// dossier is all that is stored of a certificate. It is shared as one record, so that its parts always match.
+type dossier struct {
+	Chain []byte `json:"chain"`
+	Key   []byte `json:"key"`
+	Meta  []byte `json:"meta"`
+}
+
+// parse returns nil for a dossier that is nil or damaged.
+func (d *dossier) parse() *tls.Certificate {
+	if d == nil {
+		return nil
+	}
+	cert, _ := parsePair(d.Chain, d.Key)
+	return cert
+}
+
+// outlasts reports whether a is a certificate that is valid for longer than b, which may be nil.
+func outlasts(a, b *tls.Certificate) bool {
+	return a != nil && (b == nil || a.Leaf.NotAfter.After(b.Leaf.NotAfter))
+}
+
+// adopt stores the cluster's certificate on this node, unless its own is as good.
+func (a *authority) adopt(ctx context.Context, subject name.Host, d *dossier) error {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if own, _ := a.load(ctx, subject); !outlasts(d.parse(), own) {
+		return nil
+	}
+	keys, site := certmagic.StorageKeys, string(subject)
+	return a.storeAll(ctx, []storedFile{{keys.SitePrivateKey(a.key, site), d.Key}, {keys.SiteCert(a.key, site), d.Chain}, {keys.SiteMeta(a.key, site), d.Meta}})
+}
+
+// offer shares this node's certificate, unless it has expired or the cluster's is as good.
+func (a *authority) offer(ctx context.Context, subject name.Host) error {
+	var d dossier
+	keys, site := certmagic.StorageKeys, string(subject)
+	// What is missing leaves nothing to offer, or is not needed to serve.
+	d.Chain, _ = a.storage.Load(ctx, keys.SiteCert(a.key, site))
+	d.Key, _ = a.storage.Load(ctx, keys.SitePrivateKey(a.key, site))
+	d.Meta, _ = a.storage.Load(ctx, keys.SiteMeta(a.key, site))
+	own := d.parse()
+	if own == nil || time.Now().After(own.Leaf.NotAfter) {
+		return nil
+	}
+	return write(ctx, a.shared, certificateRecord+site, d, func(theirs *dossier) bool { return !outlasts(own, theirs.parse()) })
+}
+
+// orderInTurn orders a certificate for the whole cluster, unless another node has by the time it is this one's turn.
+// With an error it may also return a certificate, which this node alone can use.
+func (a *authority) orderInTurn(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
+	end, err := a.shared.takeTurn(ctx, subject)
+	if err != nil {
+		return nil, false, fmt.Errorf("agree with the other nodes which is to order it: %w", err)
+	}
+	defer end()
+	theirs, _, err := read[dossier](ctx, a.shared, certificateRecord+string(subject))
+	if cert := theirs.parse(); cert != nil && untilDue(cert) > 0 {
+		return cert, false, a.adopt(ctx, subject, theirs)
+	}
+	if err == nil {
+		err = a.shareAccount(ctx)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	cert, err := a.orderAlone(ctx, subject)
+	if err != nil {
+		return nil, false, err
+	}
+	return cert, true, errors.Join(a.offer(ctx, subject), a.shareAccount(ctx))
+}
+
+// withdraw drops the cluster's certificate, unless a node that still has a use for it has renewed it.
+func (a *authority) withdraw(ctx context.Context, subject name.Host) error {
+	key := certificateRecord + string(subject)
+	theirs, _, err := read[dossier](ctx, a.shared, key)
+	if cert := theirs.parse(); err != nil || cert != nil && untilDue(cert) > 0 {
+		return err
+	}
+	return a.shared.records.Delete(ctx, a.shared.prefix+key)
+}

@@ -1,0 +1,66 @@
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// followPause is the wait before the cluster's certificates are read again, after a failure.
+const followPause = time.Second
+
+// follow copies each of the cluster's certificates to this node, and shares
+// those that only it has, until ctx ends. Handshakes need only the copies.
+func (i *issued) follow(ctx context.Context) {
+	a := i.authority
+	for warned := false; ; {
+		theirs := make(map[name.Host]time.Time) // when each expires; nil once they have been listed
+		err := a.shared.records.Follow(ctx, a.shared.prefix+certificateRecord, func(key string, sealed []byte) error {
+			d := unseal[dossier](a.shared, certificateRecord+key, sealed)
+			if cert := d.parse(); cert != nil {
+				if i.receive(ctx, name.Host(key), d, cert); theirs != nil {
+					theirs[name.Host(key)] = cert.Leaf.NotAfter
+				}
+			}
+			return nil
+		}, func() error {
+			err := a.offerAll(ctx, theirs)
+			theirs, warned = nil, warned && err != nil
+			return err
+		})
+		if wait.For(ctx, followPause) != nil {
+			return
+		} else if !warned {
+			warned = true
+			i.log.Warn("certificates are not being shared with the other nodes; this one serves those that it has", "error", err)
+		}
+	}
+}
+
+func (i *issued) receive(ctx context.Context, subject name.Host, d *dossier, cert *tls.Certificate) {
+	if err := i.authority.adopt(ctx, subject, d); err != nil {
+		i.log.Warn("another node's certificate could not be stored here", "for", subject, "error", err)
+	}
+	e := i.entry(ctx, subject)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if outlasts(cert, e.cert) {
+		e.cert, e.failures, e.notUntil = cert, 0, time.Now().Add(rest(cert))
+		i.noteChange()
+	}
+}
+
+// offerAll shares what this node got before it was in a cluster, or while it was cut off.
+func (a *authority) offerAll(ctx context.Context, theirs map[name.Host]time.Time) error {
+	for _, subject := range a.stored(ctx) {
+		if own, err := a.load(ctx, subject); err == nil && own.Leaf.NotAfter.After(theirs[subject]) {
+			if err := a.offer(ctx, subject); err != nil {
+				return err
+			}
+		}
+	}
+	return a.shareAccount(ctx)
+}

@@ -1,0 +1,76 @@
+package certs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/mholt/acmez/v3/acme"
+
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
+)
+
+// Records is where a cluster's nodes leave things for each other, as [etcd.Records] documents it.
+type Records interface {
+	Get(ctx context.Context, key string) ([]byte, catalog.Revision, error)
+	Put(ctx context.Context, key string, value []byte, ifRevision catalog.Revision) (catalog.Revision, error)
+	Delete(ctx context.Context, key string) error
+	Follow(ctx context.Context, dir string, each func(key string, value []byte) error, listed func() error) error
+}
+
+// The kinds of record. A key is acme/AUTHORITY/KIND, and then a name unless it is the account's.
+const (
+	accountRecord     = "account"
+	certificateRecord = "certificate/"
+	challengeRecord   = "challenge/"
+	turnRecord        = "turn/"
+)
+
+// maxPutAttempts bounds the writes of a record that others keep changing.
+const maxPutAttempts = 5
+
+// shared is what a cluster's nodes share for one authority. All of it is sealed.
+type shared struct {
+	records Records
+	vault   keys.Vault
+	prefix  string
+	lookups chan struct{} // holds a token for each look-up of a challenge
+}
+
+// record is a type that is shared.
+type record interface {
+	acme.Challenge | dossier | []storedFile
+}
+
+// read returns nil for a record that is absent. So it does for one that cannot be opened, which is then replaced.
+func read[T record](ctx context.Context, s *shared, key string) (*T, catalog.Revision, error) {
+	sealed, revision, err := s.records.Get(ctx, s.prefix+key)
+	return unseal[T](s, key, sealed), revision, err
+}
+
+func unseal[T record](s *shared, key string, sealed []byte) *T {
+	var value T
+	if text, err := s.vault.Open(s.prefix+key, sealed); err != nil || json.Unmarshal(text, &value) != nil {
+		return nil
+	}
+	return &value
+}
+
+// write stores a record, unless there is one that stands says is to stay.
+func write[T record](ctx context.Context, s *shared, key string, value T, stands func(*T) bool) (err error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	for range maxPutAttempts {
+		old, revision, failure := read[T](ctx, s, key)
+		if failure != nil || old != nil && stands(old) {
+			return failure
+		}
+		if _, err = s.records.Put(ctx, s.prefix+key, s.vault.Seal(s.prefix+key, text), revision); !errors.Is(err, catalog.ErrStale) {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,62 @@
+package certs
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// The node whose turn it is rewrites a record every turnBeat. One that sees no
+// change for turnPatience takes it for dead, so no two clocks are compared.
+const (
+	turnBeat     = 3 * time.Second
+	turnPatience = 15 * time.Second
+	turnPoll     = 250 * time.Millisecond
+)
+
+// takeTurn returns once no other node is ordering for a subject.
+func (s *shared) takeTurn(ctx context.Context, subject name.Host) (end func(), _ error) {
+	key := s.prefix + turnRecord + string(subject)
+	var seen catalog.Revision
+	for since := time.Now(); ; {
+		_, revision, err := s.records.Get(ctx, key)
+		if err != nil {
+			return nil, err
+		} else if revision != seen {
+			seen, since = revision, time.Now()
+		}
+		if revision == 0 || time.Since(since) >= turnPatience {
+			if own, err := s.records.Put(ctx, key, nil, revision); err == nil {
+				return s.keepTurn(ctx, key, own), nil
+			} else if !errors.Is(err, catalog.ErrStale) {
+				return nil, err
+			}
+		}
+		if wait.For(ctx, turnPoll) != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// keepTurn does not mind losing the turn: at worst, two certificates are ordered.
+func (s *shared) keepTurn(ctx context.Context, key string, own catalog.Revision) (end func()) {
+	lasting := context.WithoutCancel(ctx) // Each request has a bound, and its outcome must be known.
+	ctx, cancel := context.WithCancel(ctx)
+	var keeper sync.WaitGroup
+	keeper.Go(func() {
+		for wait.For(ctx, turnBeat) == nil {
+			if next, err := s.records.Put(lasting, key, nil, own); err == nil {
+				own = next
+			}
+		}
+		if _, revision, err := s.records.Get(lasting, key); err == nil && revision == own {
+			_ = s.records.Delete(lasting, key) // If it stays, the next node outwaits it.
+		}
+	})
+	return func() { cancel(); keeper.Wait() }
+}

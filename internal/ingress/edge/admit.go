@@ -1,0 +1,88 @@
+package edge
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/access"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+)
+
+const (
+	healthPath      = "/.torpor/health"
+	challengePrefix = "/.well-known/acme-challenge/"
+)
+
+// route does all that comes before an instance is touched, and then serves the
+// request. It returns the answer to give, or nil if another has been given.
+func (s *Server) route(ctx context.Context, r *request) *answer {
+	switch {
+	case r.URL.Path == healthPath:
+		return &healthy
+	case s.cfg.Challenges != nil && r.peer.door == plain && strings.HasPrefix(r.URL.Path, challengePrefix):
+		return s.prove(ctx, r.host, r.URL.Path)
+	case s.isAPIHost(r.host):
+		return &needsHTTPS // With a redirect, nobody would notice that tokens travel in the clear.
+	}
+	lookUp := func() (_ name.Instance, known bool) {
+		if r.instance, r.manifest, known = s.cfg.Routes.Lookup(r.host); !known {
+			r.manifest = nil
+		}
+		return r.instance, known
+	}
+	if r.peer.door == relay && s.cfg.Peers != nil && r.Header[proxy.RouteHeader] != nil {
+		if !s.cfg.Peers.Agree(ctx, r.Header.Get(proxy.RouteHeader), lookUp) {
+			return answerTo(proxy.ErrOverloaded)
+		}
+	} else {
+		lookUp()
+	}
+	if r.manifest == nil {
+		return &unknownHost
+	}
+	if r.peer.door != relay {
+		if refusal := s.admit(r); refusal != nil {
+			return refusal
+		}
+	}
+	if !s.cfg.Shares.Take(r.instance) {
+		return &overShare
+	}
+	defer s.cfg.Shares.Return(r.instance)
+	return s.serve(ctx, r)
+}
+
+// admit redirects first, so that nobody is asked for a password in the clear.
+func (s *Server) admit(r *request) *answer {
+	if s.cfg.Redirect && !r.isSecure() {
+		target := r.URL.RequestURI()
+		if !strings.HasPrefix(target, "/") { // Anything else would run on from the host.
+			target = "/"
+		}
+		r.w.Header().Set("Location", "https://"+s.cfg.Site.AuthorityOf(r.host)+target)
+		return &toHTTPS
+	}
+	verdict := s.guard.Check(r.instance, &r.manifest.Access, r.client, r.Request)
+	r.user = verdict.User
+	switch verdict.Refused {
+	case access.Address:
+		return &wrongAddress
+	case access.Auth:
+		r.w.Header()["WWW-Authenticate"] = []string{`Basic realm="restricted", charset="UTF-8"`} // Set would change the spelling.
+		return &noPassword
+	case access.Rate:
+		limited := tooFast
+		limited.retryAfter = wholeSeconds(verdict.RetryAfter)
+		return &limited
+	}
+	return nil
+}
+
+func (s *Server) prove(ctx context.Context, host name.Host, path string) *answer {
+	if proof, awaited := s.cfg.Challenges.Proof(ctx, host, path); awaited {
+		return &answer{status: http.StatusOK, reason: "challenge", body: proof}
+	}
+	return &notFound
+}

@@ -1,0 +1,70 @@
+package edge
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+const (
+	// maxCause bounds the text of a cause, which may quote the app.
+	maxCause = 300
+
+	// In each causeWindow, causesEach lines may go to the log of each of causeInstances instances.
+	causeWindow    = time.Minute
+	causesEach     = 10
+	causeInstances = 1000
+)
+
+// noteCause records why a request got no whole response. The visitor is never told.
+func (s *Server) noteCause(r *request, err error) {
+	cause := err.Error()
+	r.cause = human.Printable(strings.ToValidUTF8(cause[:min(len(cause), maxCause)], ""))
+	allowed, isLast := s.causes.allow(r.instance, time.Now())
+	if !allowed {
+		return
+	}
+	what := clip(r.Method + " " + r.URL.EscapedPath()) // The query could hold a secret.
+	if r.exchange.PassedOn() {                         // The instance's log is not this process's to write.
+		s.cfg.Log.Warn("a request that was passed on has failed", "instance", r.instance, "request", what, "error", r.cause)
+		return
+	}
+	installed, exists := s.cfg.Installed(r.instance)
+	if !exists {
+		return
+	}
+	line := logs.Line{At: time.Now(), Source: logs.Node, Text: fmt.Sprintf("%s failed: %s", what, r.cause)}
+	if isLast {
+		line.Text += "; for up to a minute, only the access log will have further failures"
+	}
+	if err := s.cfg.Logs.Append(installed.ID, []logs.Line{line}); err != nil {
+		s.cfg.Log.Warn("a request has failed", "instance", r.instance, "request", what, "error", r.cause, "log", err)
+	}
+}
+
+// causeLimit bounds the rate at which causes are logged. The zero value is ready.
+type causeLimit struct {
+	mu     sync.Mutex // guards the rest
+	since  time.Time  // when the window began
+	logged map[name.Instance]int
+}
+
+// allow reports whether an instance may have another line, and whether that is its last in this window.
+func (l *causeLimit) allow(instance name.Instance, now time.Time) (allowed, isLast bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now.Sub(l.since) >= causeWindow {
+		l.since, l.logged = now, make(map[name.Instance]int)
+	}
+	count := l.logged[instance]
+	if count == causesEach || count == 0 && len(l.logged) == causeInstances {
+		return false, false
+	}
+	l.logged[instance] = count + 1
+	return true, count+1 == causesEach
+}

@@ -1,0 +1,79 @@
+package edge
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+)
+
+// originOf returns where a request comes from. Its headers count only if the peer is trusted.
+func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin, netip.Addr) {
+	origin := proxy.OriginOf(r)
+	switch {
+	case p.door == relay:
+		return proxy.Origin{
+			Client: r.Header.Get(proxy.ForwardedFor), Vouched: true,
+			Host:   cmp.Or(r.Header.Get(proxy.ForwardedHost), origin.Host),
+			Scheme: cmp.Or(r.Header.Get(proxy.ForwardedProto), origin.Scheme),
+		}, netip.Addr{}
+	case !trusted.Contains(p.address):
+		return origin, p.address
+	}
+	if scheme := strings.ToLower(lastEntry(r.Header[proxy.ForwardedProto])); scheme == "http" || scheme == "https" {
+		origin.Scheme = scheme
+	}
+	if host := lastEntry(r.Header[proxy.ForwardedHost]); host != "" && httpguts.ValidHostHeader(host) {
+		origin.Host = host
+	}
+	client := clientBehind(p.address, r.Header[proxy.ForwardedFor], trusted)
+	if origin.Client, origin.Vouched = "", true; client.IsValid() {
+		origin.Client = client.String()
+	}
+	return origin, client
+}
+
+// clientBehind follows X-Forwarded-For from its right end for as long as whoever
+// wrote each entry is trusted. If one of those wrote no address, the client is
+// unknown: it must not pass for the proxy.
+func clientBehind(hop netip.Addr, lines []string, trusted manifest.Networks) netip.Addr {
+	for _, line := range slices.Backward(lines) {
+		for line != "" && trusted.Contains(hop) {
+			var entry string
+			if line, entry = cutLast(line); entry != "" {
+				hop = parseHop(entry)
+			}
+		}
+	}
+	return hop
+}
+
+// parseHop reads an address, to which some proxies add the port.
+func parseHop(entry string) netip.Addr {
+	address, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(entry, "["), "]"))
+	if err != nil {
+		withPort, _ := netip.ParseAddrPort(entry) // Otherwise it is not valid.
+		address = withPort.Addr()
+	}
+	return address.Unmap().WithZone("")
+}
+
+// lastEntry returns what the nearest proxy put in a header that lists one entry for each.
+func lastEntry(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	_, entry := cutLast(lines[len(lines)-1])
+	return entry
+}
+
+func cutLast(list string) (rest, last string) {
+	comma := strings.LastIndexByte(list, ',')
+	return list[:max(comma, 0)], strings.TrimSpace(list[comma+1:])
+}

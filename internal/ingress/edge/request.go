@@ -1,0 +1,116 @@
+package edge
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+)
+
+// request is one visitor's request on its way to an instance.
+type request struct {
+	*http.Request
+	w        http.ResponseWriter
+	peer     *peer
+	visitor  *visitor // nil for HTTP/2
+	host     name.Host
+	origin   proxy.Origin
+	client   netip.Addr // origin's; not valid if it is unknown
+	exchange *proxy.Exchange
+	pass     edgePass // of the latest attempt
+
+	instance name.Instance
+	manifest *manifest.Manifest // the installed one; nil until the host is known
+	user     string
+	held     time.Time // when it began to wait; zero if it has not
+	reason   string    // of torpor's own answer, if it gave one
+	cause    string    // why the app's response is missing or cut short, if it is
+}
+
+// ServeHTTP answers a request with the app's response, or with one of torpor's own.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, req := r.Context(), request{Request: r, w: w, peer: peerOfRequest(r), host: name.RequestHost(r.Host)}
+	req.origin, req.client = originOf(req.peer, r, s.cfg.TrustedProxies)
+	if r.ProtoMajor == 1 && req.peer.visitor != nil {
+		req.visitor = req.peer.visitor
+		ctx = req.visitor.begin()
+		defer req.visitor.end()
+	}
+	if req.peer.ctx.Err() != nil {
+		panic(http.ErrAbortHandler) // It is gone, or was closed to make room.
+	}
+	if s.cfg.AccessLog != nil && req.peer.door != relay {
+		recorded := &recorder{ResponseWriter: w, began: time.Now()}
+		req.w = recorded
+		defer s.record(&req, recorded)
+	}
+	if s.draining.Load() {
+		w.Header().Set("Connection", "close") // Over HTTP/2 this sends a GOAWAY.
+	}
+	s.handle(ctx, &req)
+}
+
+func (s *Server) handle(ctx context.Context, r *request) {
+	var err error
+	r.exchange, err = proxy.NewExchange(r.w, r.Request)
+	if r.visitor != nil && r.visitor.head.mayBeAmbiguous(r.Request) {
+		r.w.Header().Set("Connection", "close")
+	}
+	switch {
+	case r.visitor == nil && countLines(r.Header) > maxLines:
+		r.w.WriteHeader(http.StatusRequestHeaderFieldsTooLarge) // With no body, flow control cannot hold it up.
+	case err != nil || r.visitor != nil && r.visitor.head.isAmbiguous(r.Request):
+		r.w.Header().Set("Connection", "close")
+		s.give(r, &badRequest)
+		s.limitLeftovers(r)
+	case s.isAPIHost(r.host) && r.isSecure() && r.URL.Path != healthPath:
+		s.callAPI(r)
+		s.limitLeftovers(r)
+	default:
+		defer r.exchange.Close()
+		r.exchange.Origin, r.exchange.FromEdge = r.origin, r.peer.door == relay
+		if r.visitor != nil {
+			r.exchange.Spelling = &r.visitor.head.spelling
+		}
+		if own := s.route(ctx, r); own != nil {
+			r.exchange.Responding()
+			s.give(r, s.keepTrying(r, own))
+		}
+	}
+}
+
+// give sends an answer of torpor's own. A visitor who does not take it must not keep its connection busy.
+func (s *Server) give(r *request, own *answer) {
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(s.cfg.HeaderTimeout)) // It may be closed.
+	r.reason = own.reason
+	if r.cause != "" && r.exchange.FromEdge {
+		r.w.Header().Set(proxy.CauseHeader, r.cause)
+	}
+	own.write(r.w, r.Request, s.pageFor(r, own))
+}
+
+func (s *Server) isAPIHost(host name.Host) bool { return host != "" && host == s.cfg.Site.APIHost }
+
+// isSecure reports whether the visitor used TLS, to this edge or to a trusted proxy.
+func (r *request) isSecure() bool { return r.origin.Scheme == "https" }
+
+// callAPI gives the API the client's address, and not a proxy's.
+func (s *Server) callAPI(r *request) {
+	call := *r.Request
+	if r.origin.Vouched {
+		call.RemoteAddr = net.JoinHostPort(r.origin.Client, "0")
+	}
+	s.cfg.API.ServeHTTP(r.w, &call)
+}
+
+// limitLeftovers bounds the time that net/http spends discarding a body that nobody has read.
+func (s *Server) limitLeftovers(r *request) {
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(s.cfg.HeaderTimeout)) // It may be closed.
+	}
+}

@@ -1,0 +1,147 @@
+// Package edge is what visitors connect to. It finds a request's instance, applies
+// its rules, holds the request at the gate while it wakes, and proxies it.
+package edge
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/access"
+	"github.com/torpor-host/torpor/internal/ingress/accesslog"
+	"github.com/torpor-host/torpor/internal/ingress/certs"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/ingress/static"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/store/route"
+)
+
+const (
+	// keepAlive is how long a visitor's connection may be quiet between requests.
+	keepAlive = 2 * time.Minute
+	// headerSlack is what net/http allows beyond the limit that it is given.
+	headerSlack = 4096
+	// maxFrame is the least that HTTP/2 allows. Each connection keeps a buffer of that size.
+	maxFrame = 16 << 10
+)
+
+// Pass is a request's admission to a launch.
+type Pass = gate.Pass[*proxy.Upstream]
+
+// Routes says whose a host is.
+type Routes interface {
+	Lookup(name.Host) (name.Instance, *manifest.Manifest, bool)
+}
+
+// Gates admits requests to instances.
+type Gates interface {
+	// Enter admits a request that need not wait, and returns nil otherwise.
+	Enter(instance name.Instance, visit bool) *Pass
+	// Wait wakes an instance and admits a visit, as [gate.Gate.Wait] does.
+	Wait(ctx context.Context, instance name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error)
+	// Shown returns an instance with the release whose files it shows, unless it shows none.
+	Shown(instance name.Instance) (catalog.Resolved, bool)
+	// Unhealthy returns why an instance that is not awake could not be, or nil.
+	Unhealthy(instance name.Instance) *gate.Refusal
+}
+
+// Peers is the other nodes of a cluster.
+type Peers interface {
+	// Way returns the way to an instance's owner and what to tell that, or nil if this node is the one.
+	Way(name.Instance) (_ proxy.Pass, route string)
+	// Agree reports whether this node may deal with a request that came with a route, and waits
+	// a little for its catalog if need be. lookUp returns whose the request's host is.
+	Agree(ctx context.Context, route string, lookUp func() (name.Instance, bool)) bool
+}
+
+// Config configures a [Server].
+type Config struct {
+	Site      route.Site
+	Routes    Routes
+	Gates     Gates
+	Peers     Peers // nil on a node that stands alone
+	Installed func(name.Instance) (catalog.Resolved, bool)
+	Static    *static.Server
+	API       http.Handler // gets the requests for the site's API host
+
+	Redirect       bool         // send visitors who come in the clear to HTTPS
+	Challenges     *certs.Store // unless nil, answers a certificate authority's HTTP challenges
+	TrustedProxies manifest.Networks
+
+	Shares         *gate.Shares // of the requests that may be open
+	MaxConnections int
+	MaxHeader      int // in bytes
+	HeaderTimeout  time.Duration
+
+	AccessLog *accesslog.Log // nil for none
+	Logs      *logs.Store    // the instances'
+	Log       *slog.Logger
+}
+
+// Server serves HTTP/1.1 and HTTP/2.
+type Server struct {
+	cfg      Config
+	http     http.Server
+	guard    *access.Guard
+	crowd    *crowd
+	draining atomic.Bool // Shutdown has begun
+
+	streams    context.Context // ends when they are to
+	endStreams context.CancelFunc
+
+	acceptWarning, pageWarning rate.Sometimes
+	causes                     causeLimit
+	failedWakes                failedWakes
+
+	mu        sync.Mutex // guards listeners, and is held while draining is set
+	listeners []net.Listener
+	accepting sync.WaitGroup
+}
+
+// New returns a server that is not yet serving.
+func New(cfg Config) *Server {
+	s := &Server{cfg: cfg, guard: access.NewGuard(max(runtime.GOMAXPROCS(0)/2, 1)), crowd: newCrowd(cfg.MaxConnections)}
+	s.streams, s.endStreams = context.WithCancel(context.Background())
+	s.acceptWarning.Interval, s.pageWarning.Interval = time.Minute, time.Minute
+	s.http = http.Server{
+		Handler:                      s,
+		DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes:               max(cfg.MaxHeader-headerSlack, 1),
+		ReadHeaderTimeout:            cfg.HeaderTimeout,
+		IdleTimeout:                  keepAlive,
+		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: maxFrame, WriteByteTimeout: keepAlive},
+		ConnContext:                  withPeer,
+		ConnState:                    func(c net.Conn, state http.ConnState) { s.crowd.note(peerOf(c), state) },
+		// What it logs is nearly all visitors' mistakes, which anyone can make at will.
+		ErrorLog:  slog.NewLogLogger(cfg.Log.Handler(), slog.LevelDebug),
+		Protocols: new(http.Protocols),
+	}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetHTTP2(true)
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	return s
+}
+
+// Serve takes visitors from l, in the clear. It returns nil once l is closed,
+// by Shutdown or by the caller; the connections that it took are still served.
+func (s *Server) Serve(l *net.TCPListener) error {
+	return s.accept(l, plain, func(p *peer) { s.hand(newVisitor(p, p)) })
+}
+
+// ServeRelay is Serve for a private socket, on which another torpor process
+// passes on requests that its own edge has checked and logged. Their forwarded
+// headers reach the app as they are, and no rule or limit is applied again.
+func (s *Server) ServeRelay(l net.Listener) error {
+	return s.accept(l, relay, func(p *peer) { s.hand(newVisitor(p, p)) })
+}

@@ -1,0 +1,54 @@
+package edge
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+
+	"github.com/torpor-host/torpor/internal/ingress/certs"
+)
+
+const notTLSResponse = "HTTP/1.1 400 Bad Request\r\nTorpor-Reason: bad-request\r\nCache-Control: no-store\r\n" +
+	"Content-Type: text/plain; charset=utf-8\r\nConnection: close\r\n\r\nThis port is for HTTPS.\n"
+
+// ServeTLS is Serve for visitors who speak TLS.
+func (s *Server) ServeTLS(l *net.TCPListener, store *certs.Store) error {
+	cfg := &tls.Config{
+		GetCertificate: store.Certificate, MinVersion: tls.VersionTLS12,
+		NextProtos: []string{"h2", "http/1.1", certs.ChallengeProtocol},
+	}
+	// The crowd owns that goroutine: it ends once the peer is handed on or closed.
+	return s.accept(l, secure, func(p *peer) { go s.handshake(p, cfg) })
+}
+
+// handshake is not left to net/http, so that a visitor can lie above TLS.
+func (s *Server) handshake(p *peer, cfg *tls.Config) {
+	ctx, cancel := context.WithTimeout(p.ctx, s.cfg.HeaderTimeout)
+	defer cancel()
+	conn := tls.Server(p, cfg)
+	err := conn.HandshakeContext(ctx)
+	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
+		_, _ = io.WriteString(p, notTLSResponse) // An empty socket takes that much at once.
+	}
+	switch protocol := conn.ConnectionState().NegotiatedProtocol; {
+	case err != nil:
+		s.cfg.Log.Debug("a TLS handshake failed", "client", p.address, "error", err)
+		_ = p.Close()
+	case protocol == certs.ChallengeProtocol:
+		_ = conn.Close()
+	case protocol == "h2":
+		s.hand(conn)
+	default:
+		s.hand(secureVisitor{visitor: newVisitor(p, conn), conn: conn})
+	}
+}
+
+// secureVisitor tells net/http of the TLS below it.
+type secureVisitor struct {
+	*visitor
+	conn *tls.Conn
+}
+
+func (v secureVisitor) ConnectionState() tls.ConnectionState { return v.conn.ConnectionState() }

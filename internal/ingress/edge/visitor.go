@@ -1,0 +1,240 @@
+package edge
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/sys/socket"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// A connection in doubt is looked at often at first, then less.
+	minLookPause = 2 * time.Millisecond
+	maxLookPause = 250 * time.Millisecond
+	// watchDelay is how long a request runs before a hang-up is looked for.
+	watchDelay = 20 * time.Millisecond
+	// statusStart is how every HTTP/1 response begins.
+	statusStart = "H"
+)
+
+// visitor is a connection as HTTP/1 uses it, above TLS if there is any. It tells
+// a visitor who has hung up from one who has only finished writing, which
+// net/http does not.
+//
+// Both send the same FIN. So when one comes before the response has begun,
+// the visitor is sent the first byte of the status line, which is the same for
+// every response. One who is gone answers with a reset; one who is listening
+// later gets the rest, and sees nothing unusual.
+type visitor struct {
+	net.Conn
+	peer *peer
+	// head belongs to the connection's goroutine, which alone reads while the peer is quiet.
+	head head
+
+	accepted    time.Time
+	watchDelay  *time.Timer
+	expired     atomic.Bool   // the read deadline is long past
+	interrupted chan struct{} // has a token once a read has been interrupted
+
+	writing sync.Mutex // held during a write; guards the next two
+	writes  int        // of the final response
+	ahead   bool       // statusStart has been sent already
+
+	mu       sync.Mutex // guards the rest
+	busy     bool       // a handler is running
+	finished bool       // the FIN has come
+	unwatch  func()     // stops and joins the watcher; nil if there is none
+}
+
+// newVisitor makes the visitor of p, who speaks through conn.
+func newVisitor(p *peer, conn net.Conn) *visitor {
+	p.visitor = &visitor{
+		Conn: conn, peer: p,
+		accepted: time.Now(), watchDelay: time.NewTimer(watchDelay), interrupted: make(chan struct{}, 1),
+	}
+	return p.visitor
+}
+
+func (v *visitor) Read(p []byte) (int, error) {
+	if len(p) != 1 {
+		runtime.Gosched() // Under load, the next request has often come by our next turn.
+	} else if v.putOffWatching(); v.expired.Load() {
+		return 0, os.ErrDeadlineExceeded // So would the layers below say, at more cost.
+	}
+	n, err := v.Conn.Read(p)
+	if len(p) > 1 && v.peer.isQuiet() && !v.watchHead(p[:n]) {
+		_ = v.Close()
+		return 0, io.EOF
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.finished = true
+		v.startWatching()
+	case err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
+		v.peer.cancel()
+	}
+	return n, err
+}
+
+// putOffWatching delays the one-byte read with which net/http watches for a
+// hang-up during each request. Most end sooner, and so save a system call.
+func (v *visitor) putOffWatching() {
+	v.watchDelay.Reset(watchDelay)
+	select {
+	case <-v.watchDelay.C:
+	case <-v.interrupted:
+		v.watchDelay.Stop()
+	}
+}
+
+func (v *visitor) SetReadDeadline(t time.Time) error {
+	err := v.Conn.SetReadDeadline(t)
+	expired := !t.IsZero() && t.Before(v.accepted) // That is how a read is interrupted.
+	if v.expired.Store(expired); expired {
+		wait.Nudge(v.interrupted)
+	}
+	return err
+}
+
+func (v *visitor) Write(p []byte) (n int, err error) {
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	if v.writes > 0 || !isInterim(p) {
+		v.writes++
+	}
+	if v.ahead && len(p) > 0 {
+		v.ahead, p, n = false, p[len(statusStart):], len(statusStart)
+	}
+	written, err := v.Conn.Write(p)
+	return n + written, err
+}
+
+// isInterim reports whether p is a whole 1xx response, which another will follow.
+func isInterim(p []byte) bool {
+	return bytes.HasPrefix(p, []byte("HTTP/1.1 1")) && !bytes.HasPrefix(p, []byte("HTTP/1.1 101")) && bytes.HasSuffix(p, []byte("\r\n\r\n"))
+}
+
+func (v *visitor) CloseWrite() error { return v.Conn.(halfCloser).CloseWrite() }
+
+// begin notes that a request has come, and returns its context.
+func (v *visitor) begin() context.Context {
+	v.peer.http1.Store(true)
+	v.writing.Lock()
+	v.writes = 0
+	v.writing.Unlock()
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.busy = true
+	if v.finished {
+		v.startWatching()
+	}
+	return v.peer.ctx
+}
+
+// end notes that the handler is done.
+func (v *visitor) end() {
+	v.head = head{later: true}
+	v.mu.Lock()
+	unwatch := v.unwatch
+	v.busy, v.unwatch = false, nil
+	v.mu.Unlock()
+	if unwatch != nil {
+		unwatch()
+	}
+}
+
+// watchBehindBody looks out for a FIN that no read will meet, because it is
+// queued behind a body that is not being read.
+func (v *visitor) watchBehindBody() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.startWatching()
+}
+
+// startWatching needs v.mu held.
+func (v *visitor) startWatching() {
+	if !v.busy || v.unwatch != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(v.peer.ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		if v.hangsUp(ctx) {
+			v.peer.cancel()
+		}
+	})
+	v.unwatch = func() { stop(); watcher.Wait() }
+}
+
+// hangsUp waits until the visitor is gone or ctx ends, and reports which.
+func (v *visitor) hangsUp(ctx context.Context) bool {
+	if !until(ctx, v.hasFinished) {
+		return false
+	}
+	if v.peer.door == relay { // Another edge finishes writing only by hanging up.
+		return true
+	}
+	tested, writes := v.test()
+	lastWrite := time.Now()
+	return until(ctx, func() bool {
+		if tested {
+			return v.wasReset()
+		}
+		// The response had begun. Its own writes test the visitor, and if
+		// they cease, a hang-up is by far the likelier.
+		v.writing.Lock()
+		defer v.writing.Unlock()
+		if v.writes != writes {
+			writes, lastWrite = v.writes, time.Now()
+		}
+		return v.wasReset() || time.Since(lastWrite) > maxLookPause
+	})
+}
+
+// test sends the start of the status line, unless the response has begun.
+func (v *visitor) test() (tested bool, writes int) {
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	if v.writes == 0 && !v.ahead {
+		_, err := io.WriteString(v.Conn, statusStart)
+		v.ahead = err == nil
+	}
+	return v.ahead, v.writes
+}
+
+func (v *visitor) hasFinished() bool {
+	v.mu.Lock()
+	finished := v.finished
+	v.mu.Unlock()
+	return finished || v.peer.ask(socket.HasFIN)
+}
+
+func (v *visitor) wasReset() bool {
+	return v.peer.ask(func(fd int) bool {
+		_, err := syscall.Getpeername(fd)
+		return err != nil
+	})
+}
+
+// until polls cond, and reports whether it held before ctx ended.
+func until(ctx context.Context, cond func() bool) bool {
+	for pause := minLookPause; !cond(); pause = min(2*pause, maxLookPause) {
+		if wait.For(ctx, pause) != nil {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,201 @@
+// Package proxy carries one request to one app and its response back.
+//
+// For HTTP/1.1 the request is written and the response read on the handler's
+// own goroutine, over a pool of kept-alive connections. That saves the two
+// goroutine hand-offs that [net/http.Transport] makes for each request. Parsing
+// is the standard library's.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+// A connection that a full backlog has dropped is retried long before the
+// kernel would, after a second.
+const (
+	minConnectWait = 5 * time.Millisecond
+	maxConnectWait = 100 * time.Millisecond
+)
+
+// The errors of [Exchange.Send], besides those that mean a 502.
+var (
+	// ErrUnreachable means that the app refused a connection. Nothing has
+	// happened that rules out sending the request elsewhere.
+	ErrUnreachable = errors.New("the app takes no connections")
+	// ErrOverloaded means that no connection could be had in time.
+	ErrOverloaded = errors.New("no connection to the app could be had")
+	// ErrBadRequest means that the visitor's request was malformed or cut off.
+	ErrBadRequest = errors.New("bad request")
+	// ErrCutShort means that the response had begun. The handler must abort it.
+	ErrCutShort = errors.New("the response was cut short")
+	// ErrVisitorGone is the [ErrCutShort] for which the app is not to blame.
+	ErrVisitorGone = fmt.Errorf("%w: the visitor has gone", ErrCutShort)
+)
+
+// Config describes an upstream.
+type Config struct {
+	Dial     func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
+	DialPort func(context.Context, int) (net.Conn, error)
+	Protocol manifest.Protocol
+	// Remote says that it is another torpor process's edge, which keeps connections open and has room
+	// for many at once. Dial then bounds itself, and MaxWait is not used.
+	Remote bool
+	// MaxWait bounds the wait for room in the app's backlog.
+	MaxWait time.Duration
+	// Unreachable is called before a request fails with [ErrUnreachable].
+	Unreachable func()
+}
+
+// Upstream is the way to one launch.
+type Upstream struct {
+	balance
+	cfg     Config
+	dialing chan struct{}   // holds a token while a connection is being made
+	pool    pool            // for HTTP/1.1
+	h2c     *http.Transport // nil for HTTP/1.1
+}
+
+// NewUpstream returns an upstream, which connects when first used.
+func NewUpstream(cfg Config) *Upstream {
+	u := &Upstream{cfg: cfg, dialing: make(chan struct{}, 1)}
+	u.pool.idleTimeout = idleTimeout
+	if cfg.Remote {
+		u.pool.idleTimeout = remoteIdle
+	}
+	if cfg.Protocol == manifest.H2C {
+		u.h2c = NewTransport(cfg.Protocol, u.connectH2C)
+		if cfg.Remote { // Another edge always answers, though perhaps only after a wake.
+			u.h2c.ExpectContinueTimeout = math.MaxInt64
+		}
+	}
+	return u
+}
+
+// IsRemote reports whether the upstream leads to another edge.
+func (u *Upstream) IsRemote() bool { return u.cfg.Remote }
+
+// NewTransport returns a standard client for one app. Over HTTP/1.1 it makes a
+// connection for each request, so it never replays one.
+func NewTransport(protocol manifest.Protocol, dial func(context.Context) (net.Conn, error)) *http.Transport {
+	t := &http.Transport{
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DisableCompression:     true,
+		DisableKeepAlives:      protocol != manifest.H2C,
+		IdleConnTimeout:        time.Minute,
+		ExpectContinueTimeout:  continueWait,
+		MaxResponseHeaderBytes: maxResponseHead,
+	}
+	if protocol == manifest.H2C {
+		t.Protocols = new(http.Protocols)
+		t.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return t
+}
+
+// NewRequest returns a request of the node's own, with no body, that names the
+// host and scheme as a visitor's would.
+func NewRequest(ctx context.Context, method, scheme, host, path string) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://app"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Host = host
+	req.Header = http.Header{
+		"User-Agent": {"torpor"}, "Accept": {"*/*"},
+		ForwardedFor: {"127.0.0.1"}, ForwardedHost: {host}, ForwardedProto: {scheme},
+	}
+	return req, nil
+}
+
+// RoundTrip makes a request of the node's own, such as a tick. It is sent at most once.
+func (u *Upstream) RoundTrip(req *http.Request) (*http.Response, error) {
+	transport := u.h2c
+	if transport == nil {
+		transport = NewTransport(manifest.HTTP, u.connect)
+	}
+	resp, err := transport.RoundTrip(req)
+	if errors.Is(err, ErrUnreachable) {
+		u.cfg.Unreachable()
+	}
+	return resp, err
+}
+
+// Close closes the idle connections, and the others as they become so. Some
+// servers do not exit while one is open.
+func (u *Upstream) Close() {
+	u.pool.close()
+	u.Rest()
+}
+
+// Rest closes the idle connections that would be trusted after any pause. An app's own timeout for
+// one may pass while it is frozen, and it would then close that under the request which thaws it.
+func (u *Upstream) Rest() {
+	if u.h2c != nil {
+		u.h2c.CloseIdleConnections()
+	}
+}
+
+// connect makes connections one at a time, in the order asked. A full backlog
+// then drops only the first packet of one attempt, which is safe to repeat;
+// were several under way, it could drop one that we take for established.
+func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
+	if !u.cfg.Remote {
+		return u.connectTo(ctx, 0)
+	}
+	conn, err := u.cfg.Dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return conn, nil
+}
+
+// connectTo is connect for one of the app's other ports, unless port is zero.
+func (u *Upstream) connectTo(ctx context.Context, port int) (net.Conn, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, u.cfg.MaxWait, ErrOverloaded)
+	defer cancel()
+	select {
+	case u.dialing <- struct{}{}:
+		defer func() { <-u.dialing }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	for wait := minConnectWait; ; wait = min(2*wait, maxConnectWait) {
+		conn, err := u.tryConnect(ctx, port, wait)
+		switch {
+		case err == nil:
+			return conn, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case errors.Is(err, runner.ErrNotListening):
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		case !errors.Is(err, runner.ErrBusy):
+			return nil, fmt.Errorf("%w: %w", ErrOverloaded, err)
+		}
+	}
+}
+
+// tryConnect returns a connection, or [runner.ErrBusy] once wait has passed.
+func (u *Upstream) tryConnect(ctx context.Context, port int, wait time.Duration) (conn net.Conn, err error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	if port == 0 {
+		conn, err = u.cfg.Dial(ctx)
+	} else {
+		conn, err = u.cfg.DialPort(ctx, port)
+	}
+	if errors.Is(err, runner.ErrBusy) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		<-ctx.Done()
+		return nil, runner.ErrBusy
+	}
+	return conn, err
+}

@@ -1,0 +1,66 @@
+package static
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+const (
+	generationBytes = 16 << 20
+	entryOverhead   = 400
+)
+
+type cacheKey struct {
+	release name.ID
+	dir     manifest.Place
+	name    string
+	// verdict marks an entry that says only whether a path of the release is published.
+	verdict bool
+}
+
+// answer is a small file, or why there is none.
+type answer struct {
+	file *file
+	err  error
+}
+
+// cache remembers what releases have, which never changes. It keeps two
+// generations, and drops what was not asked for during the whole of the newer.
+type cache struct {
+	mu           sync.RWMutex
+	newer, older map[cacheKey]answer
+	bytes        int // in newer
+}
+
+func newCache() *cache { return &cache{newer: make(map[cacheKey]answer)} }
+
+func (c *cache) get(key cacheKey) (answer, bool) {
+	c.mu.RLock()
+	a, fresh := c.newer[key]
+	stale := false
+	if !fresh {
+		a, stale = c.older[key]
+	}
+	c.mu.RUnlock()
+	if stale {
+		c.put(key, a)
+	}
+	return a, fresh || stale
+}
+
+func (c *cache) put(key cacheKey, a answer) {
+	size := entryOverhead + len(key.name)
+	if a.file != nil {
+		size += cap(a.file.content)
+	}
+	key.name = strings.Clone(key.name) // It is part of a request, which may be large.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bytes += size; c.bytes > generationBytes {
+		c.older, c.newer, c.bytes = c.newer, make(map[cacheKey]answer), size
+	}
+	c.newer[key] = a
+}

@@ -1,0 +1,200 @@
+// Package tcp is the edge for protocols other than HTTP. A connection waits at
+// its instance's gate with nothing read from it, and is then joined to the app.
+package tcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+const (
+	// HTTP stands in a [Target] for the app's HTTP listener.
+	HTTP = -1
+
+	acceptPause     = 50 * time.Millisecond
+	redeliveryPause = 5 * time.Millisecond
+)
+
+// Gates admits connections to instances.
+type Gates interface {
+	Shown(name.Instance) (catalog.Resolved, bool)
+	Admit(context.Context, name.Instance, gate.Want) (*gate.Pass[*proxy.Upstream], error)
+}
+
+// Target is where a listener's connections go.
+type Target struct {
+	Instance name.Instance `json:"instance"`
+	Index    int           `json:"index"` // among the manifest's TCP ports, or [HTTP]
+	Visit    bool          `json:"visit"` // whether they move the idle clock
+}
+
+// Server carries connections. Until [Server.Begin] they wait in their listeners' backlogs.
+type Server struct {
+	log     *slog.Logger
+	gates   Gates
+	shares  *gate.Shares
+	begun   chan struct{}
+	sockets Sockets
+	catalog catalog.Part
+	pass    atomic.Pointer[func(Waiter)] // nil until HandOver
+
+	open  context.Context // ends with Close
+	close context.CancelFunc
+	work  sync.WaitGroup
+}
+
+// New returns a server with no listeners. Each connection takes a place in shares.
+func New(c catalog.Part, sockets Sockets, shares *gate.Shares, log *slog.Logger) *Server {
+	s := &Server{catalog: c, sockets: sockets, shares: shares, log: log, begun: make(chan struct{})}
+	s.open, s.close = context.WithCancel(context.Background())
+	return s
+}
+
+// Begin lets connections through. Call it once.
+func (s *Server) Begin(gates Gates) {
+	s.gates = gates
+	close(s.begun)
+}
+
+// Close closes every listener and connection, and waits for their ends.
+func (s *Server) Close() error {
+	s.close()
+	s.work.Wait()
+	return nil
+}
+
+// Listener takes connections for one target.
+type Listener struct {
+	inner  *net.TCPListener
+	forget func()
+
+	mu     sync.Mutex
+	target Target
+}
+
+// Listen opens a listener. Closing it leaves its connections alone.
+func (s *Server) Listen(address netip.AddrPort, target Target) (*Listener, error) {
+	network := "tcp"
+	if address.Addr().Is4() {
+		network = "tcp4" // Or 0.0.0.0 would take in IPv6 too.
+	}
+	key := fmt.Sprintf("tcp %s %s", address, target.Instance)
+	inner, err := s.sockets.Listen(key, func() (net.Listener, error) { return listenPlain(s.open, network, address.String()) })
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{inner: inner.(*net.TCPListener), target: target, forget: func() { s.sockets.Forget(key, inner) }}
+	s.work.Go(func() {
+		defer context.AfterFunc(s.open, l.Close)()
+		select {
+		case <-s.begun:
+			s.accept(l)
+		case <-s.open.Done():
+			l.Close()
+		}
+	})
+	return l, nil
+}
+
+// Close stops the listener.
+func (l *Listener) Close() {
+	l.forget()
+	_ = l.inner.Close() // It may be closed already.
+}
+
+// aim changes where later connections go.
+func (l *Listener) aim(target Target) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.target = target
+}
+
+func (s *Server) accept(l *Listener) {
+	for warned := false; ; {
+		conn, err := l.inner.AcceptTCP()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil && !warned:
+			s.log.Warn("connections cannot be accepted", "address", l.inner.Addr(), "error", err)
+			fallthrough
+		case err != nil:
+			warned = true
+			time.Sleep(acceptPause)
+			continue
+		}
+		l.mu.Lock()
+		target := l.target
+		l.mu.Unlock()
+		warned = false
+		s.work.Go(func() { s.serve(conn, target) })
+	}
+}
+
+// serve has no way to tell a client why it is refused, but to close.
+func (s *Server) serve(client *net.TCPConn, target Target) {
+	defer func() { _ = client.Close() }()
+	r, ok := s.gates.Shown(target.Instance)
+	if !ok || !s.admits(target, client) || !s.shares.Take(target.Instance) {
+		return
+	}
+	defer s.shares.Return(target.Instance)
+	want := gate.Want{Visit: target.Visit, Cause: "request", Detail: "a connection to " + client.LocalAddr().String()}
+	for deadline := time.Now().Add(r.Release.Manifest.Wake.MaxWait.Std()); time.Now().Before(deadline); time.Sleep(redeliveryPause) {
+		want.Patience = max(time.Until(deadline), 1)
+		pass, err := s.gates.Admit(s.open, target.Instance, want)
+		if gate.IsHandedOver(err) {
+			(*s.pass.Load())(Waiter{Conn: client, Target: target})
+		}
+		if err != nil || !errors.Is(s.join(client, target, pass), proxy.ErrUnreachable) {
+			return
+		}
+	}
+}
+
+// admits applies the installed release's address lists to visitors. Apps that need the instance are none.
+func (s *Server) admits(target Target, client *net.TCPConn) bool {
+	if !target.Visit {
+		return true
+	}
+	from, _ := client.RemoteAddr().(*net.TCPAddr)
+	installed, exists := s.catalog.Resolve(target.Instance)
+	return exists && installed.Release.Manifest.Access.Admits(from.AddrPort().Addr())
+}
+
+var errNoPort = errors.New("the release that serves has no such port")
+
+func (s *Server) join(client *net.TCPConn, target Target, pass *gate.Pass[*proxy.Upstream]) error {
+	defer pass.Leave()
+	r, ok := s.gates.Shown(target.Instance)
+	if !ok || target.Index >= len(r.Release.Manifest.TCP) {
+		return errNoPort
+	}
+	m, port := r.Release.Manifest, 0
+	if target.Index > 0 || target.Index == 0 && m.Serves() {
+		port = m.TCP[target.Index].Port
+	}
+	if m.Sleep.Streams == manifest.IgnoreStreams {
+		pass.IgnoreStream()
+	}
+	return pass.Target().Splice(s.open, port, func(app net.Conn) {
+		pass.Sent()
+		cut := func() { _, _ = client.Close(), app.Close() }
+		defer context.AfterFunc(s.open, cut)()
+		pass.Stream(cut)
+		splice(client, app)
+	})
+}

@@ -1,0 +1,111 @@
+package docker
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+// address returns the variables that tell a container where to listen.
+func address(port int, plain bool) []string {
+	if port == 0 {
+		return nil
+	}
+	prefix := "TORPOR_"
+	if plain {
+		prefix = ""
+	}
+	return []string{prefix + "HOST=0.0.0.0", prefix + "PORT=" + strconv.Itoa(port)}
+}
+
+// withAddress returns env with the variables of address in place of their namesakes.
+func withAddress(env, address []string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		key, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(address, func(own string) bool { return strings.HasPrefix(own, key+"=") })
+	})
+	return append(kept, address...)
+}
+
+// describe returns the container that runs a spec, less its name and labels.
+func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.ContainerCreateOptions {
+	c, attached := spec.Container, spec.Stdio != nil
+	config := &container.Config{
+		Image: c.Image, User: c.User, WorkingDir: c.WorkingDir, Env: withAddress(spec.Env, address(spec.Port, c.PlainAddress)),
+		Entrypoint: c.Entrypoint.Argv(), Cmd: spec.Command.Argv(),
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, // Its requests would go uncounted.
+		OpenStdin:   attached, StdinOnce: attached, AttachStdin: attached,
+	}
+	host := &container.HostConfig{
+		NetworkMode: container.NetworkMode(r.networkName()), ShmSize: c.ShmSize, Resources: resources(spec.Limits, c.Devices), Mounts: r.mounts(c.Mounts),
+		OomScoreAdj: runner.OOMScore,
+		// The node copies the log as it is written, so this holds only what it misses while it is away.
+		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": strconv.FormatInt(logs.Share(r.logLimit, c.Launches), 10), "max-file": "2"}},
+	}
+	endpoint := new(network.EndpointSettings)
+	if spec.Label.Role == lifecycle.RoleServer {
+		endpoint.Aliases = []string{aliasOf(spec.Label.InstanceID)}
+	} else { // The entrypoint is the server's.
+		config.Entrypoint, config.Cmd = config.Cmd, nil
+	}
+	if attached {
+		host.LogConfig = container.LogConfig{Type: "none"}
+	}
+	for _, peer := range slices.SortedFunc(slices.Values(c.Peers), func(a, b runner.Peer) int { return cmp.Compare(a.Name, b.Name) }) {
+		if peer.Instance == 0 {
+			host.ExtraHosts = append(host.ExtraHosts, peer.Name+":"+gateway.String())
+		} else {
+			endpoint.Links = append(endpoint.Links, aliasOf(peer.Instance)+":"+peer.Name)
+		}
+	}
+	slices.Sort(config.Env)
+	return client.ContainerCreateOptions{
+		Config: config, HostConfig: host,
+		NetworkingConfig: &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{r.networkName(): endpoint}},
+	}
+}
+
+func resources(limits manifest.Limits, devices []string) container.Resources {
+	memory := limits.Memory.Bytes()
+	all := container.Resources{Memory: memory, MemorySwap: memory, NanoCPUs: int64(limits.CPU * 1e9)}
+	if limits.PIDs != 0 {
+		all.PidsLimit = new(int64(limits.PIDs))
+	}
+	for _, device := range devices {
+		all.Devices = append(all.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rwm"})
+	}
+	return all
+}
+
+func (r *Runner) mounts(wanted []runner.Mount) (all []mount.Mount) {
+	for _, m := range wanted {
+		made := mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
+		if m.Populate { // The engine fills only volumes. Removing one that is bound to a directory leaves that as it is.
+			bound := &mount.Driver{Name: "local", Options: map[string]string{"type": "none", "o": "bind", "device": m.Source}}
+			made.Type, made.Source, made.VolumeOptions = mount.TypeVolume, "", &mount.VolumeOptions{DriverConfig: bound, Labels: map[string]string{OwnerLabel: r.owner}}
+		}
+		all = append(all, made)
+	}
+	return all
+}
+
+// fingerprint tells whether a kept container is the one that would be made now.
+func fingerprint(options client.ContainerCreateOptions) (string, error) {
+	text, err := json.Marshal(options)
+	return fmt.Sprintf("%x", sha256.Sum256(text)), err
+}

@@ -1,0 +1,92 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/torpor-host/torpor/internal/sys/memory"
+)
+
+const frozenFile = "frozen"
+
+// The engine notes that a container is paused, or is not, both as it answers a call and again when its
+// runtime reports the change. After two quick changes the first report undoes the second's note, and until
+// the next report the engine refuses what it should do. So such a refusal is believed only after some tries.
+// They are counted and not timed, since the slower the engine, the later its reports.
+const (
+	lagTries = 150
+	lagPause = 20 * time.Millisecond
+	lagLimit = 30 * time.Second // for them all, after which nothing is believed
+)
+
+func (l *launch) Freeze() error {
+	return l.freezer.Freeze(l.file(frozenFile), func() error {
+		if l.paused {
+			return nil
+		}
+		return l.setPaused(true, func(ctx context.Context) error {
+			_, err := l.runner.engine.ContainerPause(ctx, l.Container.ID, client.ContainerPauseOptions{})
+			return err
+		})
+	})
+}
+
+func (l *launch) Thaw() error {
+	return l.freezer.Thaw(l.file(frozenFile), func() error {
+		return l.setPaused(false, func(ctx context.Context) error {
+			_, err := l.runner.engine.ContainerUnpause(ctx, l.Container.ID, client.ContainerUnpauseOptions{})
+			return err
+		})
+	})
+}
+
+// setPaused takes no error for one if the container is as wanted, or has ended.
+func (l *launch) setPaused(paused bool, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), lagLimit)
+	defer cancel()
+	for tries := 1; ; tries++ {
+		found, refusal := l.try(ctx, call)
+		// A refusal to unpause has no status of its own, so it is doubted if the container was left paused.
+		doubted := tries < lagTries && (errdefs.IsConflict(refusal) || l.paused)
+		switch {
+		case refusal == nil, found != nil && (!found.Running || found.Paused == paused && !doubted):
+			l.paused = paused
+			return nil
+		case found == nil || !doubted:
+			return l.runner.explain(refusal)
+		}
+		time.Sleep(lagPause)
+	}
+}
+
+// try makes a call. If that fails it also returns the container's state, unless the engine does not say.
+func (l *launch) try(ctx context.Context, call func(context.Context) error) (*container.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*quickCall) // It may be two calls.
+	defer cancel()
+	refusal := call(ctx)
+	if refusal != nil {
+		if found, err := l.inspect(ctx); err == nil {
+			return found.State, refusal
+		}
+	}
+	return nil, refusal
+}
+
+func (l *launch) PageOut(ctx context.Context) error {
+	if !l.Leader.isRunning() {
+		return errors.New("the container's processes cannot be seen from here")
+	}
+	listed, err := l.runner.engine.ContainerTop(ctx, l.Container.ID, client.ContainerTopOptions{Arguments: []string{"-o", "pid"}})
+	for _, row := range listed.Processes {
+		if pid, notOne := strconv.Atoi(row[0]); notOne == nil {
+			err = errors.Join(err, memory.PageOut(ctx, pid))
+		}
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"strings"
+
+	"github.com/moby/moby/client"
+
+	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+)
+
+// placing is where the engine puts containers' cgroups: before and after a container's id in the path.
+type placing struct{ before, after string }
+
+// expectedGroup returns the cgroup that the engine is likely to start a container in.
+func (r *Runner) expectedGroup(ctx context.Context, id string) (cgroup.Group, error) {
+	known := r.placing.Load()
+	if known == nil {
+		own, err := cgroup.Own()
+		if err != nil {
+			return "", err
+		}
+		ctx, cancel := context.WithTimeout(ctx, slowCall)
+		defer cancel()
+		engine, err := r.engine.Info(ctx, client.InfoOptions{})
+		if err != nil {
+			return "", err
+		}
+		known = &placing{before: string(own.Top()) + "/docker/"}
+		if engine.Info.CgroupDriver == "systemd" {
+			known = &placing{before: string(own.Top()) + "/system.slice/docker-", after: ".scope"}
+		} else {
+			_ = cgroup.Group(known.before).Create() // The engine makes it with its first container.
+		}
+		r.placing.Store(known)
+	}
+	return cgroup.Group(known.before + id + known.after), nil
+}
+
+// protectAhead makes the container's cgroup and guards it, so that the container is never
+// without its guard. The engine starts it in that cgroup, and removes the cgroup when it ends.
+func (l *launch) protectAhead(wanted runner.Reach, gateway netip.Addr) error {
+	if l.Group == "" {
+		return nil
+	}
+	_ = l.Group.Remove() // One that an earlier run left would have that run's rule.
+	if err := l.Group.Create(); errors.Is(err, fs.ErrNotExist) {
+		return nil // The engine uses another parent. Protect follows the start.
+	} else if err != nil {
+		return fmt.Errorf("make its cgroup: %w", err)
+	}
+	return l.runner.guard.Protect(l.Group, wanted, gateway)
+}
+
+// ownGroup returns the cgroup that a running container has to itself. An old runtime may have given it none of version 2.
+func (l *launch) ownGroup() (cgroup.Group, bool) {
+	if !l.Leader.isRunning() {
+		return "", false
+	}
+	group, err := cgroup.Of(l.Leader.PID)
+	before, after, own := strings.Cut(string(group), l.Container.ID)
+	after, _, _ = strings.Cut(after, "/") // It may have made cgroups below its own.
+	return cgroup.Group(before + l.Container.ID + after), err == nil && own
+}
+
+// Protect implements [runner.Protector]. It is also what guards a new container
+// that the engine, by its own settings, has started in another cgroup than the one expected.
+func (l *launch) Protect(wanted runner.Reach) error {
+	group, ok := l.ownGroup()
+	if l.runner.guard == nil || !ok {
+		return nil
+	}
+	before, after, _ := strings.Cut(string(group), l.Container.ID)
+	l.runner.placing.Store(&placing{before: before, after: after})
+	if !reach.IsProtected(group) {
+		gateway, err := l.runner.gateway(l.runner.open, false)
+		if err == nil {
+			err = l.runner.guard.Protect(group, wanted, gateway)
+		}
+		if err != nil && l.Leader.isRunning() {
+			return err
+		}
+	}
+	l.protected.Store(true)
+	return nil
+}
+
+// Protected implements [runner.Protector].
+func (l *launch) Protected() bool { return l.protected.Load() }

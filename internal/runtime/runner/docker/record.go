@@ -1,0 +1,96 @@
+package docker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+)
+
+const (
+	recordFile   = "launch.json"
+	recordFormat = 1
+)
+
+// made is a container that the node has made.
+type made struct {
+	ID          string `json:"id"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+// record is what a successor needs to find a launch again. It holds no secret.
+type record struct {
+	Format    int          `json:"format"`
+	Label     runner.Label `json:"label"`
+	Container made         `json:"container"`
+	Port      int          `json:"port,omitzero"`
+	Group     cgroup.Group `json:"cgroup,omitzero"` // that the node made for it, if it did
+	Began     time.Time    `json:"began"`           // what the container printed before is an earlier launch's
+
+	// These are known once it has started.
+	IP     netip.Addr `json:"ip,omitzero"`
+	Leader leader     `json:"leader,omitzero"`
+}
+
+func (r *Runner) makeDirs() error {
+	return errors.Join(os.MkdirAll(r.path(launchesDir), 0o700), os.MkdirAll(r.path(keptDir), 0o700))
+}
+
+// save replaces a file whole. It is not synced: a reboot stops every container.
+func save[T record | made](path string, value T) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		err = os.WriteFile(path+".new", text, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// load returns the zero value for a file that is missing, or that a power cut has torn.
+func load[T record | made](path string) (value T, _ error) {
+	text, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && !json.Valid(text):
+		return value, nil
+	case err == nil:
+		err = json.Unmarshal(text, &value)
+	}
+	if err != nil {
+		return value, fmt.Errorf("read %s: %w", path, err)
+	}
+	return value, nil
+}
+
+// exchangeKept makes c the instance's kept container, or leaves it with none if
+// that is the zero value. It returns the one that it had.
+func (r *Runner) exchangeKept(instance name.ID, c made) (made, error) {
+	r.keeping.Lock()
+	defer r.keeping.Unlock()
+	path := r.path(keptDir, instance.String())
+	had, err := load[made](path)
+	switch {
+	case err != nil:
+	case c.ID != "":
+		err = save(path, c)
+	case had.ID != "":
+		err = os.Remove(path)
+	}
+	return had, err
+}
+
+// Forget removes the container that was kept for an instance. If the engine
+// cannot do that now, the next node has it do so.
+func (r *Runner) Forget(instance name.ID) error {
+	had, err := r.exchangeKept(instance, made{})
+	_ = r.remove(had.ID)
+	return err
+}

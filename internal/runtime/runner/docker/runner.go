@@ -1,0 +1,138 @@
+// Package docker runs launches as containers, on a bridge network of the node's
+// own, and makes their images. It publishes no port: the node dials each
+// container's address. A node that has never run one never calls the engine.
+//
+// Its directory has:
+//
+//	launches/ID/launch.json  a launch's record, written before it is started
+//	launches/ID/output       what it has printed, and .since, up to when
+//	kept/INSTANCE            a sleeper's stopped container
+package docker
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+// OwnerLabel marks a node's containers and network. Its value begins with the node's id.
+const OwnerLabel = "host.torpor.owner"
+
+// InstanceLabel has the name of the instance that a container is for.
+const InstanceLabel = "host.torpor.instance"
+
+const (
+	// sessionLabel tells this node's containers from its predecessors'.
+	sessionLabel = "host.torpor.session"
+
+	launchesDir = "launches"
+	keptDir     = "kept"
+
+	// slowCall bounds a call that makes or starts something, and quickCall any other.
+	slowCall  = time.Minute
+	quickCall = 5 * time.Second
+	// enginePause is the wait before a call that must succeed is made again.
+	enginePause = 250 * time.Millisecond
+)
+
+// Config configures a [Runner].
+type Config struct {
+	Dir  string // absolute
+	Node name.ID
+	// Guard, unless nil, protects containers' ports.
+	Guard *reach.Guard
+	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
+	LogLimit int64
+}
+
+// Runner is a [runner.Runner] for containers.
+type Runner struct {
+	engine  *client.Client
+	dir     string
+	owner   string
+	session string
+	bridge  bridge
+	guard   *reach.Guard            // may be nil
+	placing atomic.Pointer[placing] // nil until it is needed
+	keeping sync.Mutex              // guards the files in keptDir
+
+	logLimit int64
+
+	open  context.Context // ends with Close
+	close context.CancelFunc
+	work  sync.WaitGroup
+}
+
+// Open prepares a runner for the engine that $DOCKER_HOST names, or the usual one.
+func Open(cfg Config) (*Runner, error) {
+	engine, err := client.New(client.FromEnv)
+	if err != nil {
+		return nil, fmt.Errorf("the settings for Docker in the environment: %w", err)
+	}
+	// A copy of a state directory has the original's node id, and must not take its containers.
+	sum := sha256.Sum256([]byte(cfg.Dir))
+	r := &Runner{engine: engine, dir: cfg.Dir, guard: cfg.Guard, owner: fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), session: name.NewID().String()}
+	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
+	r.bridge.turn = make(chan struct{}, 1)
+	r.open, r.close = context.WithCancel(context.Background())
+	return r, nil
+}
+
+// EngineVersion asks the engine that a runner would use.
+func EngineVersion(ctx context.Context) (string, error) {
+	r, err := Open(Config{})
+	if err != nil {
+		return "", err
+	}
+	r.close()
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	version, err := r.engine.ServerVersion(ctx, client.ServerVersionOptions{})
+	return version.Version, errors.Join(r.explain(err), r.engine.Close())
+}
+
+// Close leaves any containers for a successor. With none, it removes the network.
+func (r *Runner) Close() error {
+	r.close()
+	r.work.Wait()
+	launches, _ := os.ReadDir(r.path(launchesDir)) // One that is missing is empty.
+	if kept, _ := os.ReadDir(r.path(keptDir)); r.wasUsed() && len(launches)+len(kept) == 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), quickCall)
+		defer cancel()
+		_, _ = r.engine.NetworkRemove(ctx, r.networkName(), client.NetworkRemoveOptions{}) // If it stays, a successor uses it.
+	}
+	return r.engine.Close()
+}
+
+func (r *Runner) path(elem ...string) string { return filepath.Join(r.dir, filepath.Join(elem...)) }
+
+func (r *Runner) wasUsed() bool {
+	_, err := os.Lstat(r.path(launchesDir))
+	return err == nil
+}
+
+// explain says what to do about an engine that cannot be reached, or is silent.
+func (r *Runner) explain(err error) error {
+	switch {
+	case client.IsErrConnectionFailed(err) || errors.Is(err, os.ErrPermission):
+		return fault.Failed.Errorf("the Docker engine cannot be reached at %s: start it, let the node's user use it, "+
+			"or name another in the node's DOCKER_HOST", r.engine.DaemonHost())
+	case errors.Is(err, context.DeadlineExceeded):
+		return fault.Failed.Errorf("the Docker engine at %s did not answer in time", r.engine.DaemonHost())
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+// Start implements [runner.Runner].
+func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, error) {
+	if spec.Permit != nil {
+		spec.Permit = sync.OnceValue(spec.Permit)
+	}
+	l, err := r.start(ctx, spec, false)
+	if errdefs.IsNotFound(err) { // Someone has removed the kept container, or the network.
+		r.work.Go(r.sweepVolumes)
+		l, err = r.start(ctx, spec, true)
+	}
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	return l, nil
+}
+
+func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*launch, error) {
+	gateway, err := r.gateway(ctx, afresh)
+	if err != nil {
+		return nil, err
+	}
+	c, err := r.obtain(ctx, spec, gateway)
+	if err != nil {
+		return nil, err
+	}
+	l := r.newLaunch(record{Format: recordFormat, Label: spec.Label, Container: c, Port: spec.Port, Began: time.Now()})
+	if err := l.prepare(ctx, spec, gateway); err != nil {
+		return nil, errors.Join(err, l.Remove())
+	}
+	// Even if nobody waits for it any more, the outcome must be known.
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), slowCall)
+	defer cancel()
+	if _, err = r.engine.ContainerStart(starting, c.ID, client.ContainerStartOptions{}); err == nil {
+		err = l.locate(starting)
+	}
+	if err == nil {
+		err = l.Protect(spec.Reach)
+	}
+	switch {
+	case err == nil:
+		r.work.Go(l.watch)
+	case r.remove(c.ID) == nil:
+		return nil, errors.Join(fmt.Errorf("start its container: %w", err), l.Remove())
+	default: // It may run, now or later. Only its removal will prove that it does not.
+		l.inDoubt, l.exit = true, runner.Exit{Known: true, Status: 125, Hint: r.explain(err).Error()}
+		close(l.exited)
+	}
+	return l, nil
+}
+
+// obtain returns a stopped container for a spec: the kept one, if that would do.
+func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Addr) (c made, err error) {
+	options := r.describe(spec, gateway)
+	if c.Fingerprint, err = fingerprint(options); err != nil {
+		return c, err
+	}
+	if spec.Label.Role == lifecycle.RoleServer {
+		kept, err := r.exchangeKept(spec.Label.InstanceID, made{})
+		if err != nil || kept.Fingerprint == c.Fingerprint {
+			return kept, err
+		}
+		r.work.Go(func() { _ = r.remove(kept.ID) }) // If it stays, the next node removes it.
+	}
+	options.Name = "torpor." + strings.ReplaceAll(string(spec.Label.Instance), "/", ".") + "." + spec.Label.ID.String()
+	options.Config.Labels = map[string]string{OwnerLabel: r.owner, sessionLabel: r.session, InstanceLabel: string(spec.Label.Instance)}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), slowCall)
+	defer cancel()
+	created, err := r.engine.ContainerCreate(ctx, options)
+	if errdefs.IsNotFound(err) && strings.Contains(err.Error(), "image") {
+		return c, errImageGone
+	} else if err != nil {
+		return c, fmt.Errorf("make its container: %w", err)
+	}
+	c.ID = created.ID
+	// A kernel that cannot enforce a limit gets only a warning from the engine.
+	for _, warning := range created.Warnings {
+		if strings.Contains(warning, "discarded") {
+			return c, errors.Join(fmt.Errorf("its limits cannot be enforced: %s", warning), r.remove(c.ID))
+		}
+	}
+	return c, nil
+}
+
+// prepare does all that must come before the start.
+func (l *launch) prepare(ctx context.Context, spec runner.Spec, gateway netip.Addr) (err error) {
+	if l.runner.guard != nil {
+		if l.Group, err = l.runner.expectedGroup(ctx, l.Container.ID); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(l.dir, 0o700); err != nil {
+		return err
+	}
+	if err := errors.Join(save(l.file(recordFile), l.record), l.openOutput()); err != nil {
+		return err
+	}
+	if err := l.protectAhead(spec.Reach, gateway); err != nil {
+		return err
+	}
+	if spec.Stdio != nil {
+		if l.streams, err = l.attach(ctx, *spec.Stdio); err != nil {
+			return err
+		}
+	}
+	if err := context.Cause(ctx); err != nil || spec.Permit == nil {
+		return err
+	}
+	return spec.Permit()
+}
+
+// locate notes where a container that has started is. One that has ended is nowhere.
+func (l *launch) locate(ctx context.Context) error {
+	found, err := l.inspect(ctx)
+	if err != nil || !found.State.Running {
+		return err
+	}
+	if endpoint := found.NetworkSettings.Networks[l.runner.networkName()]; endpoint != nil {
+		l.IP = endpoint.IPAddress
+	}
+	l.Leader = findLeader(found.State.Pid, l.Container.ID)
+	return save(l.file(recordFile), l.record)
+}
+
+// remove kills and removes a container, unless id is empty or there is none.
+func (r *Runner) remove(id string) error {
+	if id == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*quickCall)
+	defer cancel()
+	_, err := r.engine.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return r.explain(err)
+}

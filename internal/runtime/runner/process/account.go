@@ -1,0 +1,52 @@
+package process
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+// cover is a file that a launch sees in place of one of the machine's.
+type cover struct{ source, target string }
+
+// writeAccount gives a user that has no account a name. It copies the machine's lists of users and
+// of groups, each with one more line, for the launch alone to see. The machine's own are never changed.
+func (l *launch) writeAccount(spec runner.Spec) (covers []cover, _ error) {
+	if spec.User == nil || spec.UserName == "" {
+		return nil, nil
+	}
+	home := getenv(spec.Env, "HOME")
+	if strings.ContainsAny(home, ":\n") {
+		home = "/"
+	}
+	for _, list := range []struct{ path, line string }{
+		{"/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", spec.UserName, spec.User.UID, spec.User.GID, home)},
+		{"/etc/group", fmt.Sprintf("%s:x:%d:\n", spec.UserName, spec.User.GID)},
+	} {
+		known, err := os.ReadFile(list.path)
+		if err != nil {
+			continue // There is nothing to cover.
+		}
+		if len(known) > 0 && !bytes.HasSuffix(known, []byte("\n")) {
+			known = append(known, '\n')
+		}
+		copied := l.file(filepath.Base(list.path))
+		if err := writeForAll(copied, append(known, list.line...)); err != nil {
+			return nil, err
+		}
+		covers = append(covers, cover{source: copied, target: list.path})
+	}
+	return covers, nil
+}
+
+// writeForAll makes a file that anyone may read, whatever the umask.
+func writeForAll(path string, content []byte) error {
+	if err := os.WriteFile(path, content, 0o644); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o644)
+}

@@ -1,0 +1,139 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/unixsock"
+)
+
+const loopback = "127.0.0.1"
+
+// Ports come from below the range that kernels use for outgoing connections,
+// any of which could otherwise take a port before its app had bound it.
+const (
+	firstPort = 20000
+	portCount = 12000
+)
+
+func (l *launch) Address() []string {
+	switch {
+	case l.Socket != "":
+		return []string{"SOCKET=" + l.Socket}
+	case l.Port != 0:
+		return []string{"HOST=" + loopback, "PORT=" + strconv.Itoa(l.Port)}
+	}
+	return nil
+}
+
+// chooseAddress decides where the launch will listen.
+func (l *launch) chooseAddress(cmd *command, spec runner.Spec) (err error) {
+	fixedPort := spec.Port
+	switch {
+	case l.Listen == manifest.ListenUnix:
+		if l.Socket = l.file("sock/app.sock"); len(l.Socket) > unixsock.MaxPath {
+			l.Socket = filepath.Join("/tmp", "torpor-"+l.record.Label.ID.String(), "app.sock")
+		}
+	case l.Listen == manifest.ListenFD:
+		return l.makeListener(cmd, spec.Reach)
+	case l.Listen == manifest.ListenPort && fixedPort != 0:
+		l.Port = fixedPort
+		if err := tryBind(fixedPort, true); errors.Is(err, syscall.EADDRINUSE) {
+			return fmt.Errorf("port %d is in use: stop what holds it, or drop `port` and listen on $PORT", fixedPort)
+		}
+	case l.Listen == manifest.ListenPort:
+		port, release, err := l.runner.ports.take()
+		if err != nil {
+			return err
+		}
+		l.Port, l.releasePort = port, release
+	}
+	return nil
+}
+
+// makeListener gives cmd a listener as its descriptor 3. The node keeps no
+// copy, so connections are refused once the app has gone.
+func (l *launch) makeListener(cmd *command, reach runner.Reach) error {
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false)
+	made, err := plain.Listen(context.Background(), "tcp4", loopback+":0")
+	if err != nil {
+		return err
+	}
+	listener := made.(*net.TCPListener)
+	defer func() { _ = listener.Close() }()
+	if err := l.protectListener(listener, reach); err != nil {
+		return err
+	}
+	f, err := listener.File()
+	if err != nil {
+		return err
+	}
+	cmd.files = append(cmd.files, f)
+	var stat syscall.Stat_t
+	if err := syscall.Fstat(int(f.Fd()), &stat); err != nil {
+		return err
+	}
+	l.Port, l.Inode = listener.Addr().(*net.TCPAddr).Port, stat.Ino
+	return nil
+}
+
+// ports hands out ports in rotation, so that one is seldom reused soon.
+type ports struct {
+	mu   sync.Mutex
+	last int // zero before the first
+}
+
+func (p *ports) take() (port int, release func(), err error) {
+	for range portCount {
+		port = p.next()
+		if release, err = claimPort(port); err == nil {
+			if err = tryBind(port, false); err == nil {
+				return port, release, nil
+			}
+			release()
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			break
+		}
+	}
+	return 0, nil, fmt.Errorf("find a free port: %w", err)
+}
+
+func (p *ports) next() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.last == 0 {
+		p.last = rand.IntN(portCount)
+	}
+	p.last++
+	return firstPort + p.last%portCount
+}
+
+// tryBind reports whether an app could bind port. Without reuse, a port with
+// closed connections lingering counts as taken, as it does for some servers.
+func tryBind(port int, reuse bool) error {
+	// A child forked meanwhile would hold the port until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = syscall.Close(fd) }()
+	if reuse {
+		if err := syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err != nil {
+			return err
+		}
+	}
+	return syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}})
+}

@@ -1,0 +1,140 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+// loopbacks are where an app's port is sought. One that binds "localhost" may
+// get either.
+var loopbacks = [...]netip.Addr{netip.MustParseAddr(loopback), netip.IPv6Loopback()}
+
+// listener is what the kernel says of a listening socket.
+type listener struct {
+	addr   netip.AddrPort
+	inode  uint64
+	uid    int
+	cgroup uint64 // zero if the kernel does not say
+}
+
+var dialer = net.Dialer{KeepAlive: -1}
+
+func (l *launch) Dial(ctx context.Context) (net.Conn, error) {
+	if l.Socket != "" {
+		return l.dialSocket(ctx)
+	}
+	return l.DialPort(ctx, l.Port)
+}
+
+func (l *launch) DialPort(ctx context.Context, port int) (net.Conn, error) {
+	err := runner.ErrNotListening
+	for _, ip := range loopbacks {
+		conn, failure := l.dialAddress(ctx, netip.AddrPortFrom(ip, uint16(port)))
+		if failure == nil {
+			return conn, nil
+		}
+		if errors.Is(failure, errStranger) {
+			err = failure
+		} else if !errors.Is(failure, runner.ErrNotListening) {
+			return nil, failure
+		}
+	}
+	return nil, fmt.Errorf("%w on port %d", err, port)
+}
+
+var errStranger = fmt.Errorf("%w but another program", runner.ErrNotListening)
+
+func (l *launch) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	if err := l.verify(addr); err != nil {
+		return nil, err
+	}
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET),
+		errors.Is(err, syscall.EADDRNOTAVAIL), errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EAFNOSUPPORT):
+		return nil, runner.ErrNotListening
+	case err != nil:
+		return nil, err
+	}
+	// The port could have changed hands between the check and the connection.
+	if err := l.verify(addr); errors.Is(err, errStranger) {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// verify checks that the socket which would accept a connection to addr is the launch's.
+func (l *launch) verify(addr netip.AddrPort) error {
+	if l.runner.noLookup != nil {
+		return nil
+	}
+	found, err := lookupListener(addr)
+	switch {
+	case err != nil:
+		return err
+	case found.inode == l.Inode || found.inode == l.verified.Load():
+		return nil
+	}
+	if ours, err := l.owns(found); err != nil {
+		return err
+	} else if !ours {
+		return errStranger
+	}
+	l.verified.Store(found.inode)
+	return nil
+}
+
+func (l *launch) owns(s listener) (bool, error) {
+	if l.Group != "" && s.cgroup != 0 && s.cgroup == l.Group.ID() {
+		return true, nil
+	}
+	// The leader is the likely holder, and listing the rest can be slow.
+	if held, _ := holdsSocket(l.Leader.PID, s.inode); held && l.Leader.running() {
+		return true, nil
+	}
+	pids, err := l.members()
+	for _, pid := range pids {
+		held, err := holdsSocket(pid, s.inode)
+		// Where a process's descriptors are hidden from us, its user must do.
+		if held || errors.Is(err, fs.ErrPermission) && s.uid == l.UID {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
+func (l *launch) dialSocket(ctx context.Context) (net.Conn, error) {
+	conn, err := dialer.DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: l.Socket, Net: "unix"})
+	switch {
+	case errors.Is(err, syscall.EAGAIN):
+		return nil, runner.ErrBusy
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOENT):
+		return nil, fmt.Errorf("%w on $SOCKET", runner.ErrNotListening)
+	case err != nil:
+		return nil, err
+	}
+	// The app could have put a link to anyone's socket there, the node's included.
+	if uid, err := peerUID(conn); err != nil || uid != l.UID {
+		_ = conn.Close()
+		return nil, errors.Join(fmt.Errorf("%w on $SOCKET", errStranger), err)
+	}
+	return conn, nil
+}
+
+// peerUID returns the user that made the listener which conn is connected to.
+func peerUID(conn syscall.Conn) (uid int, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	failure := raw.Control(func(fd uintptr) { uid, err = socketPeerUID(int(fd)) })
+	return uid, errors.Join(failure, err)
+}

@@ -1,0 +1,132 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+// exitPoll is how often a process is looked at where there is no way to wait for it.
+const exitPoll = 20 * time.Millisecond
+
+// launch is a [runner.Launch]. Its record does not change once it is handed out.
+type launch struct {
+	record
+	runner *Runner
+	dir    string
+	spool  *logs.Spool
+	// ownsSession says that the session named after the leader is known to be
+	// this launch's, and not a later one with the same number.
+	ownsSession bool
+	releasePort func()
+
+	exited chan struct{}
+	exit   runner.Exit // set before exited is closed
+	gone   atomic.Bool
+
+	protected atomic.Bool // the kernel enforces its reach
+	shielded  atomic.Bool // and that is not open
+
+	freezer  runner.Freezer
+	verified atomic.Uint64 // the inode of the listener last proven ours
+
+	mu   sync.Mutex        // guards seen
+	seen map[identity]bool // the members when last listed without a cgroup
+}
+
+func (r *Runner) newLaunch(rec record) *launch {
+	return &launch{
+		record: rec, runner: r, dir: filepath.Join(r.dir, rec.Label.ID.String()),
+		releasePort: func() {}, exited: make(chan struct{}),
+	}
+}
+
+func (l *launch) file(name string) string { return filepath.Join(l.dir, name) }
+
+func (l *launch) Label() runner.Label     { return l.record.Label }
+func (l *launch) Exited() <-chan struct{} { return l.exited }
+
+func (l *launch) Exit() runner.Exit {
+	select {
+	case <-l.exited:
+		return l.exit
+	default:
+		return runner.Exit{}
+	}
+}
+
+func (l *launch) CopyOutput(emit func(at time.Time, lines []string)) error {
+	return l.spool.Drain(l.gone.Load(), emit)
+}
+
+// watch waits for the leader to end, and reaps it if it is our child. It is
+// joined by Stop.
+func (l *launch) watch(child *os.Process, spec runner.Spec) {
+	defer close(l.exited)
+	defer time.AfterFunc(oomSearchDelay, l.offerAllToOOMKiller).Stop()
+	stopGuarding := l.guardMemory()
+	if awaitExit(l.Leader) != nil {
+		for l.Leader.running() {
+			time.Sleep(exitPoll)
+		}
+	}
+	stopGuarding()
+	if child == nil {
+		l.noteExit(l.keptExit())
+	} else {
+		l.noteExit(reap(child, spec))
+	}
+}
+
+func (l *launch) noteExit(exit runner.Exit) {
+	exit.OutOfMemory = !exit.OK() && l.RanOutOfMemory()
+	l.exit = exit
+}
+
+func reap(child *os.Process, spec runner.Spec) runner.Exit {
+	state, err := child.Wait()
+	if err != nil {
+		return runner.Exit{}
+	}
+	exit := runner.Exit{Known: true, Status: state.ExitCode(), Hint: explainExit(state.ExitCode(), spec)}
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		exit.Signal = unix.SignalName(status.Signal())
+	}
+	return exit
+}
+
+// keptExit returns the exit that the launch has left in a file, if it has.
+func (l *launch) keptExit() runner.Exit {
+	text, _ := os.ReadFile(l.file(exitFile)) // With none, the exit is unknown.
+	status, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return runner.Exit{Known: err == nil, Status: status}
+}
+
+func (l *launch) Remove() error {
+	l.runner.live.remove(l)
+	l.runner.standby.release(l)
+	l.releasePort()
+	var err error
+	if l.spool != nil {
+		err = l.spool.Close()
+	}
+	if l.Group != "" {
+		err = errors.Join(err, l.Box.Remove())
+	}
+	if l.Socket != "" && !strings.HasPrefix(l.Socket, l.dir) {
+		err = errors.Join(err, bundle.Remove(filepath.Dir(l.Socket)))
+	}
+	return errors.Join(err, bundle.Remove(l.dir))
+}

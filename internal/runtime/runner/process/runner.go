@@ -1,0 +1,201 @@
+// Package process runs launches as process trees on this machine, each in a
+// cgroup of its own or, failing that, in a session of its own.
+//
+// A launch keeps all that a successor needs in one directory:
+//
+//	launch.json  its record, written before it is spawned
+//	pipe         what it prints to
+//	output       where that waits to be copied to its log
+//	exit         a job's exit status
+//	passwd       the lists of users, and in group of groups, that it sees
+//	tmp/         its $TMPDIR
+//	sock/        where its $SOCKET is, if that path is short enough
+package process
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+)
+
+// rootFile remembers the root cgroup for a successor, whose own may differ.
+const rootFile = "cgroup"
+
+// Config configures a [Runner].
+type Config struct {
+	// Dir holds the launches' directories, and nothing else.
+	Dir  string
+	Node name.ID
+	// NoCgroups uses sessions even where cgroups would work.
+	NoCgroups bool
+	// MayMove lets the runner move its whole process to another cgroup until Close,
+	// which limits need on a machine with only version 2.
+	MayMove bool
+	// Hidden lists the directories in which a launch may use only what its spec names.
+	Hidden []string
+	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
+	LogLimit int64
+	// Standby keeps launches' output flowing after this process has ended. The program must call [BecomeRelief].
+	Standby bool
+}
+
+// Runner is a [runner.Runner] for processes.
+type Runner struct {
+	owner string // marks the directories, cgroups and processes that are ours
+	dir   string
+	ports ports
+	live  roster
+
+	logLimit int64
+	standby  *standby // may be nil
+
+	cgroups   *cgroup.Tree // nil if launches get no cgroup
+	noCgroups error        // why not
+	guard     *reach.Guard // nil if launches' ports are not guarded
+	noGuard   error        // why not
+	noLookup  error        // why listeners' owners cannot be looked up, if so
+	hidden    []string     // with no link in their paths; nil if nothing is, or can be
+	landlock  Landlock
+}
+
+// Open prepares a runner. Only one may use a directory at a time, though the
+// process of the one before may live on.
+func Open(cfg Config) (*Runner, error) {
+	if err := makeDir(cfg.Dir, 0o711, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	owner, err := ownerOf(cfg)
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner{owner: owner, dir: filepath.Join(cfg.Dir, owner), noLookup: checkLookup(), landlock: FindLandlock()}
+	if err := makeDir(r.dir, 0o711, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	if r.landlock.confines() {
+		if r.hidden, err = realPaths(cfg.Hidden); err != nil {
+			return nil, err
+		}
+	}
+	r.noCgroups = errors.New("they are turned off")
+	if !cfg.NoCgroups {
+		r.cgroups, r.noCgroups = r.findCgroups()
+	}
+	r.guard, r.noGuard = r.openGuard()
+	if r.cgroups != nil {
+		if cfg.MayMove {
+			r.cgroups.EnterLeaf()
+		}
+		err = os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.cgroups.Root), 0o600)
+	}
+	// The standby comes after the move, or it would be in the way of limits.
+	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
+	if err == nil && cfg.Standby && runtime.GOOS == "linux" {
+		r.standby, err = startStandby(r.dir, r.logLimit)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+// ownerOf names this node, in this directory, since this boot. A copy of a
+// state directory has the original's node id, and must not take its launches;
+// and after a reboot, a recorded process id means nothing.
+func ownerOf(cfg Config) (string, error) {
+	var stat syscall.Stat_t
+	if err := syscall.Stat(cfg.Dir, &stat); err != nil {
+		return "", &fs.PathError{Op: "stat", Path: cfg.Dir, Err: err}
+	}
+	boot, err := bootID()
+	if err != nil {
+		return "", fmt.Errorf("identify this boot: %w", err)
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", stat.Dev, stat.Ino, boot))
+	return fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), nil
+}
+
+// findCgroups returns a tree in which launches can be spawned: the one that a
+// predecessor used, or else a new one below the node's own cgroup.
+func (r *Runner) findCgroups() (*cgroup.Tree, error) {
+	own, err := cgroup.Own()
+	if err != nil {
+		return nil, err
+	}
+	if path, err := os.ReadFile(filepath.Join(r.dir, rootFile)); err == nil {
+		if root := cgroup.Group(path); root.IsRootOf(r.owner) && tryRoot(root) == nil {
+			return own.Tree(root), nil
+		}
+	}
+	root := own.Root(r.owner)
+	if err := root.Create(); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	if err := tryRoot(root); err != nil {
+		_ = root.Remove() // Only tidiness: it is empty unless a predecessor could use it.
+		return nil, err
+	}
+	return own.Tree(root), nil
+}
+
+// tryRoot spawns a process below root. Permissions, old kernels and seccomp
+// filters can each forbid that, and only trying tells.
+func tryRoot(root cgroup.Group) error {
+	group := root.Child(name.NewID().String())
+	if err := group.Create(); err != nil {
+		return err
+	}
+	p, err := spawn(command{path: "/bin/sh", args: []string{"sh", "-c", ":"}, box: cgroup.Box{Group: group}, unconfined: true})
+	if err == nil {
+		_, err = p.Wait()
+	}
+	return errors.Join(err, group.Remove())
+}
+
+// Weaknesses says, a sentence each, what this machine keeps the runner from doing.
+func (r *Runner) Weaknesses() []string {
+	var all []string
+	if r.noCgroups != nil {
+		all = append(all, fmt.Sprintf("apps run without cgroups (%v), so none can have limits, and a process that "+
+			"leaves its session and clears its environment can outlive its app", r.noCgroups))
+	}
+	if r.noGuard != nil {
+		all = append(all, reach.Lack(r.noGuard))
+	}
+	if r.noLookup != nil {
+		all = append(all, fmt.Sprintf("a port's owner cannot be looked up (%v), so another program "+
+			"that takes an app's port could get its requests", r.noLookup))
+	}
+	if weakness := r.landlock.Weakness(); weakness != "" {
+		all = append(all, weakness)
+	}
+	if r.closesTmp() {
+		all = append(all, "the state is in /tmp, so an app that is confined cannot make files directly there, and one with "+
+			"a user of its own is confined only if it has tenants when it starts; a --state elsewhere avoids both")
+	}
+	return all
+}
+
+// Close removes the root cgroup, unless launches remain for a successor.
+func (r *Runner) Close() error {
+	r.standby.close()
+	var err error
+	if r.guard != nil {
+		err = r.guard.Close()
+	}
+	if r.cgroups != nil {
+		err = errors.Join(err, r.cgroups.Close())
+	}
+	return err
+}

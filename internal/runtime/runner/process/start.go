@@ -1,0 +1,206 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+	"github.com/torpor-host/torpor/internal/sys/crashpoint"
+)
+
+const exitFile = "exit"
+
+// command is a process to spawn, with all that must be in place before any of
+// its code runs.
+type command struct {
+	path        string
+	args, env   []string
+	dir         string
+	files       []*os.File // closed once it is spawned
+	stdio       []*os.File // if not nil, used instead of the first three files, and left open
+	user        *runner.User
+	box         cgroup.Box
+	unconfined  bool
+	powerless   bool // even as root
+	confinement confinement
+	covers      []cover
+}
+
+// Start implements [runner.Runner].
+func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, error) {
+	l := r.newLaunch(record{Format: recordFormat, Label: spec.Label, UID: os.Geteuid(), Listen: spec.Listen})
+	l.Guarded = r.guard != nil && !spec.Own
+	if spec.User != nil {
+		l.UID = spec.User.UID
+	}
+	var err error
+	if l.Box, err = r.boxFor(spec); err != nil {
+		return nil, err
+	}
+	if err := makeDir(l.dir, 0o711, nil); err != nil {
+		return nil, err
+	}
+	if err := l.start(ctx, spec); err != nil {
+		return nil, errors.Join(err, l.Remove())
+	}
+	return l, nil
+}
+
+func (l *launch) start(ctx context.Context, spec runner.Spec) error {
+	cmd := command{
+		args: spec.Command.Argv(), dir: spec.Dir,
+		user: spec.User, box: l.Box, unconfined: spec.Unconfined, powerless: spec.Own,
+	}
+	defer func() {
+		for _, f := range cmd.files {
+			_ = f.Close() // The child has its own copies.
+		}
+	}()
+	hiding := beginHiding(l.runner.hiddenFrom(spec))
+	defer hiding.close()
+	if err := l.prepare(&cmd, spec); err != nil {
+		return err
+	}
+	cmd.confinement = l.confine(spec, hiding)
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if spec.Permit != nil {
+		if err := spec.Permit(); err != nil {
+			return err
+		}
+	}
+	crashpoint.Reach("before a spawn")
+	p, err := spawn(cmd)
+	crashpoint.Reach("after a spawn")
+	if err != nil {
+		return explainSpawn(err, cmd)
+	}
+
+	// The child is not reaped before watch, so this is no other process.
+	l.Leader.PID = p.Pid
+	runner.OfferToOOMKiller(p.Pid)
+	if found, err := inspect(p.Pid); err == nil {
+		l.Leader.Start = found.Start
+	}
+	// Without this record a successor takes the oldest member for the leader.
+	_ = l.appendTo(l.file(recordFile))
+	l.ownsSession = true
+	l.runner.live.add(l)
+	go l.watch(p, spec)
+	return nil
+}
+
+// prepare records the launch, makes what it needs and completes cmd.
+func (l *launch) prepare(cmd *command, spec runner.Spec) error {
+	if err := l.openOutput(cmd, spec); err != nil {
+		return err
+	}
+	if err := l.chooseAddress(cmd, spec); err != nil {
+		return err
+	}
+	// From here on there are things outside the directory to find again.
+	if err := l.appendTo(l.file(recordFile)); err != nil {
+		return err
+	}
+	if l.Group != "" {
+		if err := l.runner.cgroups.Make(l.Box); err != nil {
+			return err
+		}
+		if err := l.protectGroup(spec); err != nil {
+			return err
+		}
+	}
+	if l.Socket != "" {
+		if err := makeDir(filepath.Dir(l.Socket), 0o700, spec.User); err != nil {
+			return err
+		}
+	}
+	if err := makeDir(l.file("tmp"), 0o700, spec.User); err != nil {
+		return err
+	}
+	cmd.env = overlay(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
+
+	var err error
+	if cmd.covers, err = l.writeAccount(spec); err != nil {
+		return err
+	}
+	if spec.Own {
+		err = cmd.useOwnProgram()
+	} else {
+		cmd.path, err = lookPath(cmd.args[0], cmd.dir, getenv(cmd.env, "PATH"), cmd.user)
+	}
+	if err != nil {
+		return err
+	}
+	if l.Listen == manifest.ListenFD {
+		// Only the child knows its id before the exec.
+		cmd.underShell(`export LISTEN_PID=$$; exec "$@"`)
+		cmd.env = append(cmd.env, "LISTEN_FDS=1")
+	}
+	if spec.Stdio != nil {
+		cmd.stdio = spec.Stdio[:]
+	}
+	for _, f := range cmd.stdio {
+		if cmd.user != nil {
+			_ = f.Chown(cmd.user.UID, cmd.user.GID) // Only opening /dev/stdout depends on it.
+		}
+	}
+	if spec.KeepExit {
+		return l.keepExit(cmd)
+	}
+	return nil
+}
+
+// keepExit puts cmd under a shell that writes its exit status to a file. The
+// shell outlasts a stop signal, to report on a command that handles it.
+func (l *launch) keepExit(cmd *command) error {
+	f, err := os.OpenFile(l.file(exitFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	const script = `trap : HUP INT QUIT TERM USR1 USR2; "$@" 3>&-; status=$?; echo $status >&3; exit $status`
+	cmd.files = append(cmd.files, f)
+	cmd.underShell(script)
+	return nil
+}
+
+// underShell makes cmd the arguments of a script.
+func (cmd *command) underShell(script string) {
+	cmd.path, cmd.args = "/bin/sh", slices.Concat([]string{"sh", "-c", script, "sh", cmd.path}, cmd.args[1:])
+}
+
+// makeDir makes a directory with exactly that mode, owned by user unless nil.
+func makeDir(path string, mode fs.FileMode, user *runner.User) error {
+	if err := os.Mkdir(path, mode); err != nil {
+		return err
+	}
+	if user != nil {
+		return os.Lchown(path, user.UID, user.GID)
+	}
+	return os.Chmod(path, mode)
+}
+
+// overlay returns env with the variables of top in place of their namesakes.
+func overlay(env, top []string) []string {
+	return append(slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		key, _, _ := strings.Cut(variable, "=")
+		return getenv(top, key) != ""
+	}), top...)
+}
+
+func getenv(env []string, key string) string {
+	for _, variable := range env {
+		if k, value, _ := strings.Cut(variable, "="); k == key {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,87 @@
+package process
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// roster is the launches that have been spawned or adopted, and not yet removed.
+type roster struct {
+	mu       sync.Mutex // guards launches
+	launches map[*launch]bool
+}
+
+func (r *roster) add(l *launch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.launches == nil {
+		r.launches = make(map[*launch]bool)
+	}
+	r.launches[l] = true
+}
+
+func (r *roster) remove(l *launch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.launches, l)
+}
+
+// of returns the launches of the given instances, or of all.
+func (r *roster) of(instances []name.ID) []*launch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(r.launches)), func(l *launch) bool {
+		return len(instances) > 0 && !slices.Contains(instances, l.record.Label.InstanceID)
+	})
+}
+
+// PublicListeners implements [runner.Surveyor]. It asks the kernel once, and not at all about sleepers.
+func (r *Runner) PublicListeners(instances ...name.ID) (map[name.ID][]netip.AddrPort, error) {
+	found, launches := make(map[name.ID][]netip.AddrPort), r.live.of(instances)
+	launches = slices.DeleteFunc(launches, func(l *launch) bool { return l.shielded.Load() })
+	if len(launches) == 0 {
+		return found, nil
+	}
+	if r.noLookup != nil {
+		return nil, r.noLookup
+	}
+	all, err := listListeners()
+	if err != nil {
+		return nil, fmt.Errorf("list listeners: %w", err)
+	}
+	public := slices.DeleteFunc(all, func(s listener) bool { return s.addr.Addr().IsLoopback() })
+	for _, l := range launches {
+		if addresses := l.addressesAmong(public); addresses != nil {
+			id := l.record.Label.InstanceID
+			found[id] = slices.Compact(slices.SortedFunc(slices.Values(append(found[id], addresses...)), netip.AddrPort.Compare))
+		}
+	}
+	return found, nil
+}
+
+// addressesAmong returns the addresses of those listeners that are the launch's.
+func (l *launch) addressesAmong(listeners []listener) (addresses []netip.AddrPort) {
+	group := sync.OnceValue(l.Group.ID)
+	members := sync.OnceValues(l.members)
+	for _, s := range listeners {
+		var ours bool
+		if l.Group != "" && s.cgroup != 0 {
+			ours = s.cgroup == group()
+		} else if s.uid == l.UID {
+			pids, _ := members() // A launch that is ending may have none.
+			ours = slices.ContainsFunc(pids, func(pid int) bool {
+				held, _ := holdsSocket(pid, s.inode)
+				return held
+			})
+		}
+		if ours {
+			addresses = append(addresses, s.addr)
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,47 @@
+package process
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+// Work implements [runner.Gauge].
+func (l *launch) Work() (runner.Work, error) {
+	pids, err := l.members()
+	return runner.WorkOf(pids), err
+}
+
+// IsBusy implements [runner.Gauge].
+func (l *launch) IsBusy() bool {
+	pids, err := l.members()
+	return err == nil && runner.AnyIsBusy(pids)
+}
+
+// Listeners implements [runner.Lister].
+func (l *launch) Listeners() ([]netip.AddrPort, error) {
+	if l.runner.noLookup != nil {
+		return nil, l.runner.noLookup
+	}
+	all, err := listListeners()
+	return l.addressesAmong(all), err
+}
+
+// LaunchDirs returns the directories of the launches under a runner's, by app. They hold the apps' temporary files.
+func LaunchDirs(dir string) map[name.App][]string {
+	dirs := make(map[name.App][]string)
+	owners, _ := os.ReadDir(dir) // What cannot be read has no launch to count.
+	for _, owner := range owners {
+		launches, _ := os.ReadDir(filepath.Join(dir, owner.Name()))
+		for _, l := range launches {
+			path := filepath.Join(dir, owner.Name(), l.Name())
+			if r, err := readRecord(filepath.Join(path, recordFile)); err == nil && r.Label.Instance != "" {
+				dirs[r.Label.Instance.App()] = append(dirs[r.Label.Instance.App()], path)
+			}
+		}
+	}
+	return dirs
+}

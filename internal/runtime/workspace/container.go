@@ -1,0 +1,116 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// container returns what an instance's containers are made of, and makes their directories.
+func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
+	m, data := r.Release.Manifest, w.DataDir(r.Name, r.ID)
+	c := &runner.Container{
+		Image: r.Release.Image, Entrypoint: m.Entrypoint, User: m.User, Devices: m.Devices, ShmSize: m.ShmSize.Bytes(),
+		Launches: m.Scale.Max + len(m.Workers), WorkingDir: m.WorkingDir, PlainAddress: m.ForcesPlainEnv(),
+		Mounts: []runner.Mount{{Source: filepath.Dir(w.cfg.ContainerSocket), Target: manifest.ContainerControl, ReadOnly: true}},
+	}
+	if err := errors.Join(w.checkDevices(m), makeOpenDir(data)); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(m.Mounts, func(mount manifest.Mount) bool { return mount.Target == manifest.ContainerData }) {
+		c.Mounts = append(c.Mounts, runner.Mount{Source: data, Target: manifest.ContainerData, Populate: true})
+	}
+	for _, mount := range m.Mounts {
+		source, err := w.sourceOf(data, mount)
+		if err != nil {
+			return nil, err
+		}
+		c.Mounts = append(c.Mounts, runner.Mount{Source: source, Target: mount.Target.Path(), ReadOnly: mount.ReadOnly, Populate: !mount.IsOutside()})
+	}
+	return c, nil
+}
+
+// addContainerEnv adds the variables that are paths in a container.
+func (w *Workspace) addContainerEnv(env environment, m *manifest.Manifest) {
+	env["TORPOR_CONTROL_SOCKET"] = manifest.ContainerControl + "/" + filepath.Base(w.cfg.ContainerSocket)
+	if m.ForcesPlainEnv() {
+		env[manifest.DataVariable] = manifest.ContainerData
+	} else {
+		env["TORPOR_"+manifest.DataVariable] = manifest.ContainerData
+	}
+}
+
+// HasUnmountedFiles reports whether an instance's data directory has a file that none of its mounts leads to,
+// $HOME aside, and whether that directory is here at all.
+func (w *Workspace) HasUnmountedFiles(r catalog.Resolved) (has, present bool) {
+	dir := w.DataDir(r.Name, r.ID)
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		return false, false
+	}
+	mounted := []string{homeDir, "volumes", "image-volumes"} // Those two may hold the sources of earlier releases' mounts.
+	for _, mount := range r.Release.Manifest.Mounts {
+		mounted = append(mounted, path.Clean(mount.Source))
+	}
+	left := maxSearched
+	err := fs.WalkDir(os.DirFS(dir), ".", func(file string, e fs.DirEntry, err error) error {
+		left--
+		switch {
+		case slices.Contains(mounted, file) && e != nil && e.IsDir():
+			return fs.SkipDir
+		case err == nil && (!e.IsDir() || left < 0):
+			return fs.ErrExist
+		}
+		return err
+	})
+	return err != nil, true // What cannot be read may have a file.
+}
+
+// sourceOf returns the real path of a container's mount. The engine would follow
+// a link that the app had put in its data, so there may be none on the way.
+func (w *Workspace) sourceOf(data string, mount manifest.Mount) (string, error) {
+	if mount.IsOutside() {
+		return w.allowedSource(mount.Source)
+	}
+	source := data
+	for step := range strings.SplitSeq(path.Clean(mount.Source), "/") {
+		source = filepath.Join(source, step)
+		if err := makeOpenDir(source); err != nil {
+			return "", fmt.Errorf("prepare %s in the data directory: %w", mount.Source, err)
+		}
+	}
+	return source, nil
+}
+
+const openDirMode = 0o777
+
+// makeOpenDir makes a directory that any user of a container can write to,
+// unless there is one. Those above it keep the machine's own users out.
+func makeOpenDir(dir string) error {
+	switch info, err := os.Lstat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return ensureDir(dir, openDirMode)
+	case err == nil && !info.IsDir():
+		return fmt.Errorf("%s is a link or a file, and not a directory", dir)
+	default:
+		return err
+	}
+}
+
+// checkDevices holds a device to the same rule as a mount.
+func (w *Workspace) checkDevices(m *manifest.Manifest) error {
+	for _, device := range m.Devices {
+		if _, err := w.allowedSource(device); err != nil {
+			return fmt.Errorf("devices has %s, which needs the same leave as a mount: %w", device, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package workspace
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// maxSearched bounds the directories that one search for a file opens.
+const maxSearched = 1000
+
+// HasFiles reports whether a data directory has a file or a link outside $HOME, and if not whether
+// it has one inside. It stops at the first. Whatever cannot be searched is taken to have files.
+func HasFiles(dir string) (data, home bool) {
+	left := maxSearched
+	if hasFile(dir, homeDir, &left) {
+		return true, false
+	}
+	return false, hasFile(filepath.Join(dir, homeDir), "", &left)
+}
+
+func hasFile(dir, except string, left *int) bool {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer func() { _ = f.Close() }()
+	for *left--; *left > 0; {
+		entries, err := f.ReadDir(32)
+		for _, e := range entries {
+			switch {
+			case e.Name() == except:
+			case e.Type().IsRegular(), e.Type() == fs.ModeSymlink:
+				return true
+			case e.IsDir() && hasFile(filepath.Join(dir, e.Name()), "", left):
+				return true
+			}
+		}
+		if err != nil {
+			return !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist)
+		}
+	}
+	return true
+}
+
+// IsIntact reports whether an instance's data directory still has what the node makes for every launch.
+func (w *Workspace) IsIntact(r catalog.Resolved) bool {
+	made := w.DataDir(r.Name, r.ID)
+	if !r.Release.Manifest.IsContainer() {
+		made = filepath.Join(made, homeDir)
+	}
+	_, err := os.Lstat(made)
+	return err == nil
+}
+
+// DeleteData deletes an instance's data directory, and every one of its that was set aside.
+func (w *Workspace) DeleteData(instance name.Instance, id name.ID) error {
+	data, aside := w.DataDir(instance, id), w.path(instance.App(), "aside")
+	entries, err := readDir(aside)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), filepath.Base(data)+".") {
+			err = errors.Join(err, bundle.Remove(filepath.Join(aside, e.Name())))
+		}
+	}
+	return errors.Join(err, bundle.Remove(data))
+}

@@ -1,0 +1,184 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/supervise/handshake"
+)
+
+// environment is a process's variables by name.
+type environment map[string]string
+
+func (e environment) list() []string {
+	list := make([]string, 0, len(e))
+	for _, key := range slices.Sorted(maps.Keys(e)) {
+		list = append(list, key+"="+e[key])
+	}
+	return list
+}
+
+// Server returns how to run an instance's server, less the label, and makes
+// its data directory and its view if need be.
+func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec, error) {
+	m := r.Release.Manifest
+	spec, err := w.setting(ctx, r)
+	if err != nil {
+		return runner.Spec{}, err
+	}
+	env, err := w.environment(m, r.AppSecrets.Live, r.OwnSecrets.Live)
+	if err != nil {
+		return runner.Spec{}, err
+	}
+	maps.Copy(env, environment{
+		"TORPOR_INSTANCE":       string(r.Name),
+		"TORPOR_RELEASE":        r.Release.Number.String(),
+		"TORPOR_CONTROL_SOCKET": w.cfg.ControlSocket,
+		"TORPOR_TOKEN":          w.cfg.Keys.Token(r.Name, r.ID),
+	})
+	if url := w.cfg.Site.URL(r); url != nil {
+		env["TORPOR_PUBLIC_URL"] = *url
+	}
+	if m.Handshake != nil {
+		maps.Copy(env, handshake.Env(m.Handshake, string(r.Name), w.cfg.Keys.Handshake().Public().(ed25519.PublicKey)))
+	}
+	switch {
+	case m.IsContainer():
+		w.addContainerEnv(env, m)
+	case w.cfg.InPlace != nil:
+		env["DATA_DIR"] = w.DataDir(r.Name, r.ID)
+	default:
+		env["DATA_DIR"] = w.DataDir(r.Name, r.ID)
+		env["HOME"] = filepath.Join(env["DATA_DIR"], homeDir)
+		spec.UserName = w.nameUser(env, r.Name.App())
+	}
+	spec.Command, spec.Env, spec.Limits = m.Command, env.list(), m.Limits
+	spec.Listen, spec.Port = m.MainListener()
+	spec.Reach = Reach(r)
+	return spec, nil
+}
+
+// Reach returns who may connect to an instance's launches, and which instances those may connect to.
+func Reach(r catalog.Resolved) runner.Reach {
+	m := r.Release.Manifest
+	reach := runner.Reach{Instance: r.Name, Open: m.Network == manifest.NetworkHost}
+	for _, need := range m.Needs {
+		reach.Needs = append(reach.Needs, need.For(r.Name))
+	}
+	return reach
+}
+
+// setting returns the part of a spec that says where, and as whom, an instance's launches run.
+func (w *Workspace) setting(ctx context.Context, r catalog.Resolved) (spec runner.Spec, _ error) {
+	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
+	if err != nil {
+		return spec, err
+	}
+	if r.Release.Manifest.IsContainer() {
+		spec.Container, err = w.container(r)
+		return spec, err
+	}
+	spec.Dir, spec.User, spec.Unconfined = w.appDir(r), user, w.cfg.InPlace != nil
+	// A build may have linked to its cache, as to an interpreter that it fetched.
+	spec.Reads = []string{w.path(r.Name.App(), "releases"), w.path(r.Name.App(), cacheDir(r.IsPreview()))}
+	spec.Writes = []string{w.DataDir(r.Name, r.ID)}
+	if r.Release.Manifest.NeedsView() {
+		spec.Writes = append(spec.Writes, spec.Dir)
+	}
+	spec.Alone = user != nil && r.Name.Local() == "" && !w.hasTenants(r.Name.App())
+	if spec.ReadOnly, err = w.readOnlyMounts(r.Release.Manifest); err != nil {
+		return spec, err
+	}
+	return spec, w.prepareFiles(ctx, r, user)
+}
+
+func (w *Workspace) prepareFiles(ctx context.Context, r catalog.Resolved, user *runner.User) error {
+	if err := ensureOwned(w.DataDir(r.Name, r.ID), user); err != nil {
+		return fmt.Errorf("prepare the data directory: %w", err)
+	}
+	if !r.Release.Manifest.NeedsView() {
+		return nil
+	}
+	if err := w.ensureView(ctx, r, user); err != nil {
+		return err
+	}
+	defer w.viewLocks.Lock(r.ID)()
+	return w.planView(r, user).PrepareData()
+}
+
+func cacheDir(preview bool) string {
+	if preview {
+		return "preview-cache"
+	}
+	return "cache"
+}
+
+// Build returns how to build an unpacked release, and hands its files to the
+// app's user until [Workspace.SealRelease]. sealed holds its secrets.
+func (w *Workspace) Build(ctx context.Context, r *catalog.Release, sealed []byte) (runner.Spec, error) {
+	m := r.Manifest
+	user, err := w.userOf(ctx, r.App, r.Preview != "")
+	if err != nil {
+		return runner.Spec{}, err
+	}
+	dir, cache := w.ReleaseDir(r.App, r.ID), w.path(r.App, cacheDir(r.Preview != ""))
+	if err := ensureOwned(cache, user); err != nil {
+		return runner.Spec{}, fmt.Errorf("prepare the build cache: %w", err)
+	}
+	if user != nil {
+		if err := bundle.Chown(dir, bundle.Owner(*user)); err != nil {
+			return runner.Spec{}, err
+		}
+	}
+	env, err := w.environment(m, sealed)
+	if err != nil {
+		return runner.Spec{}, err
+	}
+	env["CACHE_DIR"], env["HOME"] = cache, filepath.Join(cache, homeDir)
+	userName := w.nameUser(env, r.App)
+	return runner.Spec{
+		Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleBuild, Instance: m.Name.Default()},
+		Command: m.Build, Dir: dir, Env: env.list(), User: user, UserName: userName,
+		Reads: []string{w.path(r.App, "releases")}, Writes: []string{dir, cache}, Alone: user != nil && !w.hasTenants(r.App),
+	}, nil
+}
+
+// environment layers the manifest's variables, and then each set of secrets,
+// over a clean base.
+func (w *Workspace) environment(m *manifest.Manifest, sealed ...[]byte) (environment, error) {
+	env := environment{"PATH": w.cfg.Path, "LANG": cmp.Or(os.Getenv("LANG"), "C.UTF-8"), "TZ": cmp.Or(os.Getenv("TZ"), "UTC")}
+	if m.IsContainer() {
+		clear(env) // The image has its own.
+	} else if w.cfg.InPlace != nil {
+		clear(env)
+		for _, variable := range w.cfg.InPlace.Env {
+			key, value, _ := strings.Cut(variable, "=")
+			env[key] = value
+		}
+	}
+	maps.Copy(env, m.Env)
+	for _, s := range sealed {
+		secrets, err := w.cfg.Keys.Unseal(s)
+		if err != nil {
+			return nil, err
+		}
+		if !m.IsContainer() { // They may have been set before the app was deployed, or while it was a container.
+			maps.DeleteFunc(secrets, func(key, _ string) bool { return name.CheckProcessVariable(key) != nil })
+		}
+		maps.Copy(env, secrets)
+	}
+	return env, nil
+}

@@ -1,0 +1,99 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// NewSeed makes an empty seed, and returns its directory.
+func (w *Workspace) NewSeed(ctx context.Context, app name.App) (name.ID, string, error) {
+	if _, err := w.userOf(ctx, app, false); err != nil {
+		return 0, "", err
+	}
+	id := name.NewID()
+	w.seeds.Store(id.String(), time.Now())
+	return id, w.seedDir(app, id), os.MkdirAll(w.seedDir(app, id), 0o700)
+}
+
+// ReplaceData makes a seed an instance's data directory in one step, and leaves
+// what that held in the seed. Nothing of the instance may be running.
+func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name.ID) error {
+	seed, data := w.seedDir(r.Name.App(), id), w.DataDir(r.Name, r.ID)
+	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
+	if err == nil && !r.Release.Manifest.IsContainer() { // A container's files have owners of their own.
+		err = errors.Join(bundle.Chown(seed, ownerOf(user)), os.Chmod(seed, 0o700))
+	}
+	if err = errors.Join(err, bundle.Sync(seed), context.Cause(ctx)); err != nil {
+		return err
+	}
+	if err = exchange(seed, data); errors.Is(err, fs.ErrNotExist) {
+		err = os.Rename(seed, data)
+	}
+	if err != nil {
+		return &os.LinkError{Op: "exchange", Old: seed, New: data, Err: err}
+	}
+	_ = bundle.SyncDir(filepath.Dir(data)) // It has happened, and the caller must go on from there.
+	return nil
+}
+
+// LendSeed gives a seed to an instance's user, and returns that user, which is nil for the node's own.
+func (w *Workspace) LendSeed(ctx context.Context, r catalog.Resolved, id name.ID) (*runner.User, error) {
+	seed := w.seedDir(r.Name.App(), id)
+	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
+	if err != nil {
+		return nil, err
+	}
+	// As in the directory of all data directories, a name can be followed there but none can be listed.
+	return user, errors.Join(os.Chmod(seed, 0o700), bundle.Chown(seed, ownerOf(user)), os.Chmod(filepath.Dir(seed), 0o711))
+}
+
+// DropData removes an instance's data directory in one step, and returns the seed that then holds it.
+func (w *Workspace) DropData(ctx context.Context, r catalog.Resolved) (name.ID, error) {
+	id, dir, err := w.NewSeed(ctx, r.Name.App())
+	if err != nil {
+		return 0, err
+	}
+	data := w.DataDir(r.Name, r.ID)
+	return id, errors.Join(os.Rename(data, filepath.Join(dir, "dropped")), bundle.SyncDir(filepath.Dir(data)))
+}
+
+// MakeData makes an instance's data directory, if it has none.
+func (w *Workspace) MakeData(ctx context.Context, r catalog.Resolved) error {
+	_, err := w.setting(ctx, r)
+	return err
+}
+
+// ReadyForContainer gives a seed that has no owners of its own to whoever has the files in an instance's data directory.
+func (w *Workspace) ReadyForContainer(i *catalog.Instance, id name.ID) error {
+	seed := w.seedDir(i.Name.App(), id)
+	entries, err := readDir(w.DataDir(i.Name, i.ID))
+	if len(entries) > 0 && os.Geteuid() == 0 {
+		var info fs.FileInfo
+		if info, err = entries[0].Info(); err == nil {
+			stat := info.Sys().(*syscall.Stat_t)
+			err = bundle.Chown(seed, bundle.Owner{UID: int(stat.Uid), GID: int(stat.Gid)})
+		}
+	}
+	return errors.Join(err, os.Chmod(seed, openDirMode))
+}
+
+// SetAside moves an instance's data directory to where nothing uses it, and returns that place.
+func (w *Workspace) SetAside(i *catalog.Instance, epoch uint64) (string, error) {
+	data := w.DataDir(i.Name, i.ID)
+	aside := w.path(i.Name.App(), "aside", fmt.Sprintf("%s.%d.%d", filepath.Base(data), epoch, time.Now().UnixMilli()))
+	if err := ensureDir(filepath.Dir(aside), 0o700); err != nil {
+		return "", err
+	}
+	return aside, errors.Join(os.Rename(data, aside), bundle.SyncDir(filepath.Dir(data)), bundle.SyncDir(filepath.Dir(aside)))
+}

@@ -1,0 +1,122 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/deadline"
+	"github.com/torpor-host/torpor/internal/server/origin"
+	"github.com/torpor-host/torpor/internal/sys/problem"
+)
+
+// recheck is how long a call that is under way can outlast its token.
+const recheck = time.Second
+
+// Health is the answer to the one call that needs no token.
+type Health struct {
+	OK bool `json:"ok"`
+}
+
+func isHealthCheck(r *http.Request) bool {
+	return r.URL.Path == "/v1/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+}
+
+// Local returns the API for a socket that only the node's user, who is named, can open.
+func (a *API) Local(user string) http.Handler {
+	return a.As(control.Caller{Name: "user " + user, Grant: token.Grant{Role: token.Admin}})
+}
+
+// As returns the API for a caller who is known already.
+func (a *API) As(caller control.Caller) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		a.mux.ServeHTTP(w, r.WithContext(control.WithCaller(r.Context(), caller)))
+	})
+}
+
+// Remote returns the API for the bearers of tokens.
+func (a *API) Remote() http.Handler { return http.HandlerFunc(a.serveBearer) }
+
+func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if isHealthCheck(r) {
+		deadline.Dismiss(w, r)
+		a.mux.ServeHTTP(w, r)
+		return
+	}
+	if !origin.IsOwn(r) {
+		deadline.Dismiss(w, r)
+		problem.Of(origin.ErrForeign).Write(w)
+		return
+	}
+	var secret string
+	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		secret = strings.TrimSpace(rest)
+	}
+	caller, err := a.control.Authenticate(secret)
+	if err != nil {
+		deadline.Dismiss(w, r)
+		problem.Of(err).Write(w)
+		return
+	}
+	ctx, cancel := context.WithCancelCause(control.WithCaller(r.Context(), caller))
+	var watch sync.WaitGroup
+	defer watch.Wait()
+	defer cancel(nil)
+	watch.Go(func() { cancel(a.awaitRevocation(ctx, secret)) })
+	a.mux.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// awaitRevocation returns why a secret is no longer good, unless ctx ends first.
+func (a *API) awaitRevocation(ctx context.Context, secret string) error {
+	for ticks := time.Tick(recheck); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticks:
+			if _, err := a.control.Authenticate(secret); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// reach is what a call touches, all of which the caller's grant must cover.
+type reach int
+
+const (
+	wholeNode   reach = iota
+	wholeApp          // or what its previews must not change
+	partOfApp         // the handler keeps a caller that is limited to previews to those
+	oneInstance       // that the path names
+	anything          // the handler leaves out what the caller may not see
+)
+
+var errPreviewsOnly = fault.Forbidden.Errorf("this token is limited to previews, as `torpor deploy --preview NAME` makes")
+
+// permit refuses a call before anything is looked up that the refusal could reveal.
+func (s server) permit(r route, in *request) error {
+	switch caller := in.caller; {
+	case !caller.Role.Includes(r.role):
+		return fault.Forbidden.Errorf("this needs the role %s, and %s has the role %s", r.role, caller.Name, caller.Role)
+	case r.reach == wholeNode && caller.Limited():
+		return fault.Forbidden.Errorf("this concerns the whole node, and %s is limited to a part of it", caller.Name)
+	case in.app != "" && !caller.Names(in.app):
+		return fault.Forbidden.Errorf("%s does not cover the app %s", caller.Name, in.app)
+	case caller.Previews && (r.reach == wholeApp || r.reach == oneInstance && !s.control.MayBePreview(in.instance)):
+		return errPreviewsOnly
+	}
+	return nil
+}
+
+// isViewer reports whether the caller is to see nothing that an app, a visitor or the system has said.
+func (r *request) isViewer() bool { return !r.caller.Role.Includes(token.Deployer) }
+
+var errHidden = errors.New("the node could not answer; a deployer's token would show why")

@@ -1,0 +1,172 @@
+// Package client calls a node's API. Its methods are those of package control,
+// which documents them, and its errors keep their [fault.Kind].
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+func appPath(app name.App) string { return "/v1/apps/" + string(app) }
+
+func instancePath(n name.Instance) string {
+	return appPath(n.App()) + "/instances/" + cmp.Or(n.Local(), api.DefaultInstance)
+}
+
+func envPath(scope name.Instance) string {
+	if scope == scope.App().Previews() {
+		return appPath(scope.App()) + "/preview-env"
+	}
+	return instancePath(scope) + "/env"
+}
+
+func get(path string, query url.Values) call {
+	return call{method: http.MethodGet, path: path, query: query}
+}
+
+func flag(key string, value bool) url.Values { return url.Values{key: {strconv.FormatBool(value)}} }
+
+func window(last int, follow bool) url.Values {
+	query := flag("follow", follow)
+	query.Set("last", strconv.Itoa(last))
+	return query
+}
+
+func narrow(query url.Values, n name.Instance) url.Values {
+	if n != "" {
+		query.Set("instance", string(n))
+	}
+	return query
+}
+
+// Autosleep returns the node's setting.
+func (c *Client) Autosleep(ctx context.Context) (journal.Autosleep, error) {
+	return fetch[journal.Autosleep](ctx, c, get("/v1/autosleep", nil))
+}
+
+// SetAutosleep changes the node's setting.
+func (c *Client) SetAutosleep(ctx context.Context, a journal.Autosleep) (journal.Autosleep, error) {
+	return fetch[journal.Autosleep](ctx, c, withJSON(http.MethodPut, "/v1/autosleep", a))
+}
+
+// Events calls each for the events that q selects.
+func (c *Client) Events(ctx context.Context, q journal.Query, each func(journal.Event) error) error {
+	return stream(ctx, c, get("/v1/events", narrow(window(q.Last, q.Follow), q.Instance)), each)
+}
+
+// Logs calls each for an instance's last lines, and with follow for new ones.
+func (c *Client) Logs(ctx context.Context, n name.Instance, last int, follow bool, each func(logs.Line) error) error {
+	return stream(ctx, c, get(instancePath(n)+"/logs", window(last, follow)), each)
+}
+
+// Env returns a scope's secrets.
+func (c *Client) Env(ctx context.Context, scope name.Instance, reveal bool) ([]control.Variable, error) {
+	return fetch[[]control.Variable](ctx, c, get(envPath(scope), flag("reveal", reveal)))
+}
+
+// ChangeEnv changes a scope's secrets.
+func (c *Client) ChangeEnv(ctx context.Context, scope name.Instance, change control.EnvChange) (control.EnvChanged, error) {
+	return fetch[control.EnvChanged](ctx, c, withJSON(http.MethodPatch, envPath(scope), change))
+}
+
+// List calls each for an app's instances, or for all if app is empty.
+func (c *Client) List(ctx context.Context, app name.App, each func(control.Status) error) error {
+	path := "/v1/instances"
+	if app != "" {
+		path = appPath(app) + "/instances"
+	}
+	return c.read(ctx, get(path, nil), func(dec *json.Decoder) error {
+		_, err := dec.Token() // [
+		for err == nil && dec.More() {
+			var status control.Status
+			if err = dec.Decode(&status); err == nil {
+				err = each(status)
+			}
+		}
+		if err == nil {
+			_, err = dec.Token() // ]
+		}
+		return err
+	})
+}
+
+// Import adds instances, all or none.
+func (c *Client) Import(ctx context.Context, app name.App, list control.Import) (control.Imported, error) {
+	return fetch[control.Imported](ctx, c, withJSON(http.MethodPost, appPath(app)+"/instances", list))
+}
+
+// Status returns one instance's status.
+func (c *Client) Status(ctx context.Context, n name.Instance) (control.Status, error) {
+	return fetch[control.Status](ctx, c, get(instancePath(n), nil))
+}
+
+// Why explains an instance's phase.
+func (c *Client) Why(ctx context.Context, n name.Instance) (control.Why, error) {
+	return fetch[control.Why](ctx, c, get(instancePath(n)+"/why", nil))
+}
+
+// SaveInstance changes an instance, and with create makes it if it is absent.
+func (c *Client) SaveInstance(ctx context.Context, n name.Instance, change control.InstanceChange, create bool) (control.Saved, error) {
+	method := http.MethodPatch
+	if create {
+		method = http.MethodPut
+	}
+	return fetch[control.Saved](ctx, c, withJSON(method, instancePath(n), change))
+}
+
+// Do carries out a command and waits for its outcome.
+func (c *Client) Do(ctx context.Context, n name.Instance, command control.Command) (control.Status, error) {
+	return fetch[control.Status](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/" + string(command)})
+}
+
+// Timers lists an instance's timers.
+func (c *Client) Timers(ctx context.Context, n name.Instance) (control.Timers, error) {
+	return fetch[control.Timers](ctx, c, get(instancePath(n)+"/timers", nil))
+}
+
+// RunSchedule runs a schedule now and waits for the outcome.
+func (c *Client) RunSchedule(ctx context.Context, n name.Instance, schedule string) (journal.Run, error) {
+	return fetch[journal.Run](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/schedules/" + schedule + "/run"})
+}
+
+// Exec runs a command beside an instance, and returns its exit status.
+func (c *Client) Exec(ctx context.Context, n name.Instance, args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
+	var exit *int
+	run := call{method: http.MethodPost, path: instancePath(n) + "/exec", query: url.Values{"arg": args}, body: io.NopCloser(stdin)}
+	err := stream(ctx, c, run, func(line api.ExecLine) error {
+		exit = line.Exit
+		_, outErr := stdout.Write(line.Stdout)
+		_, errErr := stderr.Write(line.Stderr)
+		return errors.Join(outErr, errErr)
+	})
+	if exit == nil {
+		return 0, cmp.Or(err, lost(io.EOF))
+	}
+	return *exit, nil
+}
+
+// RemoveInstance removes an instance.
+func (c *Client) RemoveInstance(ctx context.Context, n name.Instance, deleteData bool) (control.Removed, error) {
+	return c.remove(ctx, instancePath(n), deleteData)
+}
+
+// RemoveApp removes an app.
+func (c *Client) RemoveApp(ctx context.Context, app name.App, deleteData bool) (control.Removed, error) {
+	return c.remove(ctx, appPath(app), deleteData)
+}
+
+func (c *Client) remove(ctx context.Context, path string, deleteData bool) (control.Removed, error) {
+	return fetch[control.Removed](ctx, c, call{method: http.MethodDelete, path: path, query: flag("delete_data", deleteData)})
+}

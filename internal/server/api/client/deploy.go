@@ -1,0 +1,92 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// Ship uploads a bundle and waits for its build.
+func (c *Client) Ship(ctx context.Context, s control.Shipment) (release control.Release, err error) {
+	upload := call{method: http.MethodPost, path: appPath(s.App) + "/releases", trailer: http.Header{api.DigestTrailer: nil}}
+	upload.query = url.Values{"channel": {string(s.Channel)}, "preview": {s.Preview.Local()}, "swap": {string(s.Swap)}}
+	upload.body = io.MultiReader(s.Bundle, atEnd(func() { upload.trailer.Set(api.DigestTrailer, s.Digest()) }))
+	err = stream(ctx, c, upload, func(line api.ShipLine) error {
+		if line.Output != nil {
+			s.Output([]string{*line.Output})
+		}
+		release = *cmp.Or(line.Release, &release)
+		return nil
+	})
+	if err == nil && release.Release == 0 {
+		err = errors.New("the node named no release")
+	}
+	return release, err
+}
+
+// atEnd is an empty reader that calls itself when it is reached.
+type atEnd func()
+
+func (f atEnd) Read([]byte) (int, error) {
+	f()
+	return 0, io.EOF
+}
+
+// Releases returns an app's releases.
+func (c *Client) Releases(ctx context.Context, app name.App) ([]control.Release, error) {
+	return fetch[[]control.Release](ctx, c, get(appPath(app)+"/releases", nil))
+}
+
+// Promote moves a channel.
+func (c *Client) Promote(ctx context.Context, app name.App, channel name.Channel, p control.Promotion) (control.Promoted, error) {
+	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPut, channelPath(app, channel), p))
+}
+
+func channelPath(app name.App, channel name.Channel) string {
+	return appPath(app) + "/channels/" + string(channel)
+}
+
+// Preview makes or updates a preview.
+func (c *Client) Preview(ctx context.Context, n name.Instance, p control.Preview) (control.Promoted, error) {
+	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPut, appPath(n.App())+"/previews/"+n.Local(), p))
+}
+
+// AddSeed uploads a bundle that is to fill an instance's data directory.
+func (c *Client) AddSeed(ctx context.Context, n name.Instance, files io.Reader) (control.Seed, error) {
+	return fetch[control.Seed](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/seeds", body: io.NopCloser(files)})
+}
+
+// Rollback moves a channel back.
+func (c *Client) Rollback(ctx context.Context, app name.App, channel name.Channel, r control.Rollback) (control.Promoted, error) {
+	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPost, channelPath(app, channel)+"/rollback", r))
+}
+
+// Retry lets one instance try a failed release again.
+func (c *Client) Retry(ctx context.Context, n name.Instance) (control.Promoted, error) {
+	return fetch[control.Promoted](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/retry"})
+}
+
+// Channels returns an app's channels.
+func (c *Client) Channels(ctx context.Context, app name.App) ([]control.Channel, error) {
+	return fetch[[]control.Channel](ctx, c, get(appPath(app)+"/channels", nil))
+}
+
+// RemoveChannel removes a channel.
+func (c *Client) RemoveChannel(ctx context.Context, app name.App, channel name.Channel) (control.Channel, error) {
+	return fetch[control.Channel](ctx, c, call{method: http.MethodDelete, path: channelPath(app, channel)})
+}
+
+// Progress says how far a change has come.
+func (c *Client) Progress(ctx context.Context, scope supervisor.Scope) (control.Progress, error) {
+	query := url.Values{"channel": {string(scope.Channel)}, "since": {scope.Since.Format(time.RFC3339Nano)}}
+	return fetch[control.Progress](ctx, c, get(appPath(scope.App)+"/progress", narrow(query, scope.Instance)))
+}

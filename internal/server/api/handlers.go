@@ -1,0 +1,235 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/logs"
+)
+
+func (s server) getAutosleep(out *reply, _ *request) error {
+	return sendResult(out, s.control.Autosleep(), nil)
+}
+
+func (s server) putAutosleep(out *reply, in *request) error {
+	type both struct{ Sleep, Wake *bool }
+	body, err := decode[both](in, maxBody)
+	if err != nil {
+		return err
+	}
+	if body.Sleep == nil || body.Wake == nil {
+		return fault.Invalid.Errorf("give both sleep and wake")
+	}
+	setting := journal.Autosleep{Sleep: *body.Sleep, Wake: *body.Wake}
+	if err = s.control.SetAutosleep(in.Context(), setting); err == nil {
+		s.record(in, control.ActAutosleep, 0, "set autosleep to sleep: %t, wake: %t", setting.Sleep, setting.Wake)
+	}
+	return sendResult(out, setting, err)
+}
+
+func (s server) getEvents(out *reply, in *request) (err error) {
+	var q journal.Query
+	if q.Instance, err = in.filter(); err != nil {
+		return err
+	}
+	if q.Last, q.Follow, err = in.window(); err != nil {
+		return err
+	}
+	if q.Instance != "" && !in.caller.Covers(q.Instance.App(), s.control.MayBePreview(q.Instance)) {
+		return fault.Forbidden.Errorf("%s does not cover %s", in.caller.Name, q.Instance)
+	}
+	out.follow(in, q.Follow)
+	return s.control.Events(in.Context(), q, func(events []journal.Event) error {
+		events = slices.DeleteFunc(events, func(e journal.Event) bool { return !s.control.Sees(in.caller, e) })
+		for n := 0; n < len(events) && in.isViewer(); n++ {
+			events[n] = control.RedactEvent(events[n])
+		}
+		return sendLines(out, events)
+	})
+}
+
+func (s server) getLogs(out *reply, in *request) error {
+	last, follow, err := in.window()
+	if err != nil {
+		return err
+	}
+	out.follow(in, follow)
+	return s.control.Logs(in.Context(), in.instance, last, follow, func(lines []logs.Line) error { return sendLines(out, lines) })
+}
+
+func (s server) getEnv(out *reply, in *request) error {
+	reveal, err := in.flag("reveal")
+	if err != nil {
+		return err
+	}
+	variables, err := s.control.Env(in.instance, reveal)
+	return sendResult(out, variables, err)
+}
+
+func (s server) patchEnv(out *reply, in *request) error {
+	change, err := decode[control.EnvChange](in, maxBody)
+	if err != nil {
+		return err
+	}
+	changed, err := s.control.ChangeEnv(in.Context(), in.instance, change)
+	if changed.Changed && err == nil {
+		s.record(in, control.ActEnv, 0, "%s", describeEnvChange(in.instance, change))
+	}
+	return sendResult(out, changed, err)
+}
+
+// describeEnvChange counts the secrets, as even their names are not for viewers.
+func describeEnvChange(scope name.Instance, change control.EnvChange) string {
+	verb, whose := "changed ", ""
+	if change.Stage {
+		verb = "staged "
+	}
+	if scope == scope.App().Previews() {
+		whose = " of the previews"
+	}
+	return verb + human.Count(len(change.Set)+len(change.Unset), "secret", "secrets") + whose
+}
+
+// shown returns a status as the caller may see it.
+func (r *request) shown(status control.Status) control.Status {
+	if r.isViewer() {
+		return status.Redacted()
+	}
+	return status
+}
+
+func (s server) listInstances(out *reply, in *request) error {
+	statuses, err := s.control.List(in.Context(), in.app)
+	if err != nil {
+		return err
+	}
+	sendArray(out, func(yield func(control.Status) bool) {
+		for status := range statuses {
+			if in.caller.Covers(status.App, status.Preview) && !yield(in.shown(status)) {
+				return
+			}
+		}
+	})
+	return nil
+}
+
+func (s server) importInstances(out *reply, in *request) error {
+	claim := &importClaim{room: s.imports}
+	defer claim.release()
+	// Only a call from within this process, or on a closed connection, can have no deadline.
+	connection := http.NewResponseController(out.w)
+	_ = connection.SetReadDeadline(time.Now().Add(importTimeout))
+	list, err := decodeImport(in, claim)
+	if err != nil {
+		return err
+	}
+	_ = connection.SetReadDeadline(time.Time{})
+	imported, err := s.control.Import(in.Context(), in.app, list)
+	if imported.Added > 0 && err == nil {
+		s.record(in, control.ActInstance, 0, "imported %s", human.Count(imported.Added, "instance", "instances"))
+	}
+	return sendResult(out, imported, err)
+}
+
+func (s server) getInstance(out *reply, in *request) error {
+	status, err := s.control.Status(in.Context(), in.instance)
+	return sendResult(out, in.shown(status), err)
+}
+
+func (s server) getWhy(out *reply, in *request) error {
+	why, err := s.control.Why(in.Context(), in.instance, in.isViewer())
+	return sendResult(out, why, err)
+}
+
+func (s server) getTimers(out *reply, in *request) error {
+	timers, err := s.control.Timers(in.Context(), in.instance)
+	if in.isViewer() {
+		timers = timers.Redacted()
+	}
+	return sendResult(out, timers, err)
+}
+
+func (s server) runSchedule(out *reply, in *request) error {
+	run, err := s.control.RunSchedule(in.instance, in.PathValue("schedule"))
+	if err == nil {
+		s.record(in, control.ActSchedule, 0, "ran schedule %s", run.Name)
+	}
+	return sendResult(out, run, err)
+}
+
+func (s server) saveInstance(out *reply, in *request) error {
+	change, err := decode[control.InstanceChange](in, maxBody)
+	if err != nil {
+		return err
+	}
+	saved, err := s.control.SaveInstance(in.Context(), in.instance, change, in.Method == http.MethodPut)
+	switch {
+	case err != nil:
+		return err
+	case saved.Created:
+		s.record(in, control.ActInstance, 0, "made the instance")
+		send(out, http.StatusCreated, saved)
+		return nil
+	case saved.Changed:
+		s.record(in, control.ActInstance, 0, "changed the instance")
+	}
+	return sendResult(out, saved, nil)
+}
+
+func (s server) postCommand(command control.Command) handler {
+	return func(out *reply, in *request) error {
+		if err := s.recordAhead(in, control.Action(command), "told it to %s", command); err != nil {
+			return err
+		}
+		if command == control.Wake { // A start may take minutes, and a second order adds nothing.
+			turnstile.Interruptible(in.Context())
+		}
+		status, err := s.control.Do(in.Context(), in.instance, command)
+		if errors.Is(err, turnstile.ErrHandedOver) {
+			turnstile.Repeat(in.Context())
+			return nil
+		}
+		return sendResult(out, status, err)
+	}
+}
+
+func (s server) deleteInstance(out *reply, in *request) error {
+	deleteData, err := in.flag("delete_data")
+	if err != nil {
+		return err
+	}
+	// A preview's data always goes. What is kept under its name was a tenant's.
+	deleteData = deleteData && !in.caller.Previews
+	removed, err := s.control.RemoveInstance(in.Context(), in.instance, deleteData)
+	if err == nil {
+		s.record(in, control.ActRemove, 0, "removed the instance%s", withData(deleteData))
+	}
+	return sendResult(out, removed, err)
+}
+
+func (s server) deleteApp(out *reply, in *request) error {
+	deleteData, err := in.flag("delete_data")
+	if err != nil {
+		return err
+	}
+	removed, err := s.control.RemoveApp(in.Context(), in.app, deleteData)
+	if err == nil {
+		s.record(in, control.ActRemove, 0, "removed the app%s", withData(deleteData))
+	}
+	return sendResult(out, removed, err)
+}
+
+func withData(deleted bool) string {
+	if deleted {
+		return " and its data"
+	}
+	return ""
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/roster"
+)
+
+// importTimeout is how long an import's body may take to arrive, so that one which stalls gives its room back.
+const importTimeout = 10 * time.Minute
+
+var errImportsBusy = fault.TooMany.Errorf("this import and the others under way are together over the limits of one, so nothing was imported: send it again when they have ended")
+
+// importSize measures what imports hold in memory.
+type importSize struct{ bytes, rows, hosts int }
+
+func (s importSize) plus(o importSize) importSize {
+	return importSize{bytes: s.bytes + o.bytes, rows: s.rows + o.rows, hosts: s.hosts + o.hosts}
+}
+
+func (s importSize) minus(o importSize) importSize {
+	return importSize{bytes: s.bytes - o.bytes, rows: s.rows - o.rows, hosts: s.hosts - o.hosts}
+}
+
+// importRoom keeps all the imports under way within the limits of a single one. Each takes room as
+// it is read, so small ones run side by side and none waits for a slow one. The zero value is empty.
+type importRoom struct {
+	mu   sync.Mutex // guards used, and the size of every claim
+	used importSize
+}
+
+// importClaim is the room that one import has taken.
+type importClaim struct {
+	room *importRoom
+	size importSize
+}
+
+// grow takes more room. If there is none it gives up the whole claim in the same step,
+// so that of two imports that meet at the limit only one is refused.
+func (c *importClaim) grow(by importSize) error {
+	c.room.mu.Lock()
+	defer c.room.mu.Unlock()
+	total := c.room.used.plus(by)
+	if total.bytes > roster.MaxSize || total.rows > roster.MaxRows || total.hosts > maxImportHosts {
+		c.releaseLocked()
+		return errImportsBusy
+	}
+	c.room.used = total
+	c.size = c.size.plus(by)
+	return nil
+}
+
+// release gives back all of the claim's room. It may be called again.
+func (c *importClaim) release() {
+	c.room.mu.Lock()
+	defer c.room.mu.Unlock()
+	c.releaseLocked()
+}
+
+func (c *importClaim) releaseLocked() {
+	c.room.used = c.room.used.minus(c.size)
+	c.size = importSize{}
+}

@@ -1,0 +1,160 @@
+package api
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/sys/problem"
+)
+
+const (
+	// relayHeader has a [relayed]. Only the handler for other nodes believes it.
+	relayHeader = "Torpor-Relay"
+	// maxHops ends a chase after an instance that keeps moving.
+	maxHops         = 3
+	maxRelayedLines = 256
+	// maxRelayedDocument bounds an answer about one instance.
+	maxRelayedDocument = 64 << 20
+)
+
+// relayed is what a node says of a call that it passes on.
+type relayed struct {
+	Caller control.Caller `json:"caller"`
+	Hops   int            `json:"hops"`
+}
+
+type hopsKey struct{}
+
+// serveRelayed answers a call whose caller another node has vouched for.
+func (a *API) serveRelayed(w http.ResponseWriter, r *http.Request) {
+	var about relayed
+	if err := json.Unmarshal([]byte(r.Header.Get(relayHeader)), &about); err != nil {
+		problem.Of(fault.Invalid.Errorf("read %s: %w", relayHeader, err)).Write(w)
+		return
+	}
+	a.mux.ServeHTTP(w, r.WithContext(context.WithValue(control.WithCaller(r.Context(), about.Caller), hopsKey{}, about.Hops)))
+}
+
+// atOwner has the node that owns a call's instance answer it.
+func (s server) atOwner(h handler) handler {
+	return func(out *reply, in *request) error {
+		owner, err := s.control.Locate(in.Context(), in.instance)
+		if err != nil {
+			return err
+		} else if owner == 0 {
+			return h(out, in)
+		}
+		return s.relay(out, in, owner)
+	}
+}
+
+// atSeed is atOwner for a promotion, if that names a seed: the owner has been sent it.
+func (s server) atSeed(h handler) handler {
+	return func(out *reply, in *request) error {
+		source, err := in.limited(maxBody)
+		if err != nil {
+			return err
+		}
+		text, err := io.ReadAll(source)
+		if err != nil {
+			return unreadable(err)
+		}
+		in.Body, in.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
+		var p control.Promotion
+		if json.Unmarshal(text, &p) != nil || p.Seed == 0 {
+			return h(out, in)
+		}
+		return s.atOwner(h)(out, in)
+	}
+}
+
+func (s server) relay(out *reply, in *request, owner name.ID) error {
+	hops, _ := in.Context().Value(hopsKey{}).(int)
+	if hops >= maxHops {
+		return fault.Unavailable.Errorf("the nodes do not agree yet on who owns %s: try again in a moment", in.instance)
+	}
+	passed, err := in.passOn(relayed{Caller: in.caller, Hops: hops + 1})
+	if err != nil {
+		return err
+	}
+	if _, follow, _ := in.window(); follow {
+		out.follow(in, true)
+	}
+	if in.ContentLength < 0 { // It need not end, so the response must neither wait for it nor be followed by another.
+		out.w.Header().Set("Connection", "close")
+		defer func() { _ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) }()
+	}
+	resp, err := s.peers.Send(owner, passed)
+	if err != nil {
+		return fmt.Errorf("%s is on another node: %w", in.instance, err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	return out.repeat(resp)
+}
+
+// passOn returns the request as another node is to get it.
+func (r *request) passOn(about relayed) (*http.Request, error) {
+	text, err := json.Marshal(about)
+	if err != nil {
+		return nil, err
+	}
+	passed, err := http.NewRequestWithContext(r.Context(), r.Method, r.URL.RequestURI(), http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	if passed.Header.Set(relayHeader, string(text)); r.ContentLength != 0 {
+		passed.Body, passed.ContentLength = io.NopCloser(r.Body), r.ContentLength
+	}
+	return passed, nil
+}
+
+// repeat answers as another node has.
+func (r *reply) repeat(resp *http.Response) error {
+	switch media := resp.Header.Get("Content-Type"); media {
+	case archiveType:
+		return sendArchive(r, func(w io.Writer) error {
+			if _, err := io.Copy(w, resp.Body); err != nil || resp.Trailer.Get(ErrorTrailer) == "" {
+				return err
+			}
+			return errors.New(resp.Trailer.Get(ErrorTrailer))
+		})
+	case linesType:
+		return r.repeatLines(bufio.NewReader(resp.Body))
+	default:
+		document, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxRelayedDocument))
+		if err == nil {
+			r.begin(resp.StatusCode, media)
+			_, _ = r.w.Write(document) // It fails only if the caller has gone.
+		}
+		return err
+	}
+}
+
+// repeatLines passes on whole lines, so that an error can follow any of them.
+func (r *reply) repeatLines(from *bufio.Reader) error {
+	for lines := []json.RawMessage{}; ; {
+		if from.Buffered() == 0 || len(lines) == maxRelayedLines {
+			if err := sendLines(r, lines); err != nil {
+				return err
+			}
+			lines = lines[:0]
+		}
+		line, err := from.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return sendLines(r, lines)
+		} else if err != nil {
+			return errors.Join(sendLines(r, lines), err)
+		}
+		lines = append(lines, line)
+	}
+}

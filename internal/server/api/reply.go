@@ -1,0 +1,97 @@
+package api
+
+import (
+	"bufio"
+	"encoding/json"
+	"iter"
+	"net/http"
+
+	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/sys/problem"
+)
+
+const (
+	linesType   = "application/x-ndjson"
+	archiveType = "application/gzip"
+)
+
+// StreamError is the last line of a stream that has failed after it began.
+type StreamError struct {
+	Error *problem.Problem `json:"error,omitzero"`
+}
+
+// reply writes one document, or a stream of them a line each.
+type reply struct {
+	w         http.ResponseWriter
+	streaming bool
+	following bool // the stream has no end of its own
+	// succeeding, unless nil, is called before a document is sent.
+	succeeding func()
+}
+
+// follow says whether the stream is to go on until the call is ended.
+func (r *reply) follow(in *request, following bool) {
+	if r.following = following; following {
+		turnstile.Interruptible(in.Context())
+	}
+}
+
+func (r *reply) begin(status int, contentType string) {
+	r.w.Header().Set("Content-Type", contentType)
+	r.w.WriteHeader(status)
+}
+
+func (r *reply) fail(err error) {
+	if r.streaming {
+		_ = sendLines(r, []StreamError{{Error: problem.Of(err)}}) // There is nobody else to tell.
+		return
+	}
+	problem.Of(err).Write(r.w)
+}
+
+// sendResult answers with result, unless there is an error to return.
+func sendResult[T any](r *reply, result T, err error) error {
+	if err == nil {
+		send(r, http.StatusOK, result)
+	}
+	return err
+}
+
+func send[T any](r *reply, status int, document T) {
+	if r.succeeding != nil {
+		r.succeeding()
+	}
+	r.begin(status, "application/json")
+	_ = json.NewEncoder(r.w).Encode(document) // It fails only if the caller has gone.
+}
+
+// sendArray writes an array without holding it in memory.
+func sendArray[T any](r *reply, elements iter.Seq[T]) {
+	r.begin(http.StatusOK, "application/json")
+	w := bufio.NewWriterSize(r.w, 32<<10)
+	enc, separator := json.NewEncoder(w), ""
+	_, _ = w.WriteString("[") // Encode and Flush report w's first error.
+	for e := range elements {
+		_, _ = w.WriteString(separator)
+		if separator = ","; enc.Encode(e) != nil {
+			return
+		}
+	}
+	_, _ = w.WriteString("]\n")
+	_ = w.Flush()
+}
+
+// sendLines adds to a stream, which the first call begins.
+func sendLines[T any](r *reply, lines []T) error {
+	if !r.streaming {
+		r.streaming = true
+		r.begin(http.StatusOK, linesType)
+	}
+	enc := json.NewEncoder(r.w)
+	for _, line := range lines {
+		if err := enc.Encode(line); err != nil {
+			return err
+		}
+	}
+	return http.NewResponseController(r.w).Flush()
+}

@@ -1,0 +1,273 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	actionPatience = 15 * time.Minute
+	progressPoll   = 200 * time.Millisecond
+	// How long a failure is shown, and how long a form that was sent is known for that.
+	failureShown = time.Minute
+	actionMemory = time.Hour
+	maxSubjects  = 10_000
+)
+
+// verb is something that a button does.
+type verb string
+
+// The verbs, besides each [control.Command].
+const (
+	retry    verb = "retry"    // on one instance
+	rollBack verb = "rollback" // a channel
+	lift     verb = "lift"     // a channel's halt, by promoting its release again
+)
+
+// wording is how a verb is shown. A question is asked first, with the subject and the release.
+type wording struct{ label, doing, question string }
+
+// overrules reports whether v may be sent while another is pending. Those that do are the ways out of one that hangs.
+func (v verb) overrules(pending verb) bool {
+	return v != pending && (v == verb(control.Stop) || v == rollBack)
+}
+
+var wordings = map[verb]wording{
+	verb(control.Wake):    {label: "Wake", doing: "Waking"},
+	verb(control.Sleep):   {label: "Sleep", doing: "Going to sleep"},
+	verb(control.Start):   {label: "Start", doing: "Starting"},
+	verb(control.Restart): {label: "Restart", doing: "Restarting", question: "Restart SUBJECT? What it holds only in memory is lost. No request is dropped."},
+	verb(control.Stop):    {label: "Stop", doing: "Stopping", question: "Stop SUBJECT? Visitors are refused and its timers do not run until it is started again."},
+	retry:                 {label: "Retry", doing: "Retrying", question: "Let SUBJECT try RELEASE again? It has failed before, and may migrate the data."},
+	lift:                  {label: "Retry RELEASE", doing: "Retrying", question: "Try RELEASE again on SUBJECT? It has failed before, and may migrate the data."},
+	rollBack: {
+		label: "Roll back to RELEASE", doing: "Rolling back",
+		question: "Roll SUBJECT back to RELEASE? It will run on the data as it is now, even if a later release has migrated that.",
+	},
+}
+
+// subject is an instance, or a channel of the app whose default instance that is.
+type subject struct {
+	Instance name.Instance
+	Channel  name.Channel
+}
+
+func (s subject) String() string {
+	if s.Channel == "" {
+		return string(s.Instance)
+	}
+	return string(s.Instance.App()) + " (" + string(s.Channel) + ")"
+}
+
+// order is what a form sends, in its address.
+type order struct {
+	subject
+	verb    verb
+	release name.Release
+	// turn is that of the subject's last action when the form was drawn. So a form works only once.
+	turn int64
+}
+
+func (o order) address() string {
+	query := url.Values{"do": {string(o.verb)}, "instance": {string(o.Instance)}, "turn": {strconv.FormatInt(o.turn, 10)}}
+	if o.Channel != "" {
+		query.Set("channel", string(o.Channel))
+		query.Set("release", o.release.String())
+	}
+	return root + "/act?" + query.Encode()
+}
+
+func parseOrder(query url.Values) (o order, err error) {
+	var errs [4]error
+	o.verb = verb(query.Get("do"))
+	o.Instance, errs[0] = name.ParseInstance(query.Get("instance"))
+	o.turn, errs[1] = strconv.ParseInt(query.Get("turn"), 10, 64)
+	if o.verb == rollBack || o.verb == lift {
+		o.Channel, errs[2] = name.ParseChannel(query.Get("channel"))
+		o.release, errs[3] = name.ParseRelease(query.Get("release"))
+	}
+	if _, known := wordings[o.verb]; !known || errors.Join(errs[:]...) != nil {
+		return o, fault.Invalid.Errorf("this is no form of the console's")
+	}
+	return o, nil
+}
+
+// action is a subject's latest.
+type action struct {
+	turn    int64
+	verb    verb
+	by      string
+	ended   time.Time // zero while it is pending
+	failure error
+}
+
+// actions lets each subject have one at a time, whichever page or browser asks.
+type actions struct {
+	mu      sync.Mutex // guards the rest
+	latest  map[subject]action
+	changed chan struct{} // closed when one begins or ends; nil if nobody waits
+}
+
+// next returns a channel that is closed once an action has begun or ended.
+func (a *actions) next() <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.changed == nil {
+		a.changed = make(chan struct{})
+	}
+	return a.changed
+}
+
+// set needs a.mu held.
+func (a *actions) set(s subject, now action) {
+	if a.latest == nil {
+		a.latest = make(map[subject]action)
+	}
+	if a.latest[s] = now; a.changed != nil {
+		close(a.changed)
+		a.changed = nil
+	}
+}
+
+func (a *actions) of(s subject) action {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.latest[s]
+}
+
+func (a action) isPending() bool { return a.turn != 0 && a.ended.IsZero() }
+
+func (a *actions) begin(o order, by string) (end func(error), _ error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.latest, func(_ subject, old action) bool { return !old.isPending() && time.Since(old.ended) > actionMemory })
+	switch last := a.latest[o.subject]; {
+	case last.turn != 0 && last.turn != o.turn:
+		return nil, fault.Conflict.Errorf("%s has been told to do something since this page was drawn, so this was not sent", o.subject)
+	case last.isPending() && !o.verb.overrules(last.verb):
+		return nil, fault.Conflict.Errorf("%s is still busy with what it was last told, so this was not sent", o.subject)
+	case len(a.latest) >= maxSubjects:
+		return nil, fault.TooMany.Errorf("the console has been used for %d instances within the hour: use the API", maxSubjects)
+	}
+	begun := action{turn: max(time.Now().UnixMicro(), o.turn+1), verb: o.verb, by: by}
+	a.set(o.subject, begun)
+	return func(failure error) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if begun.ended, begun.failure = time.Now(), failure; a.latest[o.subject].turn == begun.turn {
+			a.set(o.subject, begun)
+		}
+	}, nil
+}
+
+// act answers once an order has been carried out or has failed. Pages show either beside its subject.
+func (c *Console) act(w http.ResponseWriter, r *http.Request) {
+	v, err := c.visitOf(r)
+	if err != nil {
+		showError(w, nil, err)
+		return
+	}
+	o, err := parseOrder(r.URL.Query())
+	if err == nil {
+		err = v.checkMayOrder(o)
+	}
+	var end func(error)
+	if err == nil {
+		end, err = c.actions.begin(o, v.Caller.Name)
+	}
+	if err != nil {
+		showError(w, v, err)
+		return
+	}
+	ctx, cancel := outlastBrowser(r.Context())
+	defer cancel()
+	end(v.carryOut(ctx, o))
+	if o.verb == verb(control.Wake) && errors.Is(context.Cause(ctx), turnstile.ErrHandedOver) {
+		turnstile.Repeat(ctx)
+		return
+	}
+	back := instanceLink(o.Instance)
+	if o.Channel != "" {
+		back = appLink(o.Instance.App())
+	}
+	http.Redirect(w, r, back, http.StatusSeeOther)
+}
+
+// checkMayOrder keeps a caller from showing as pending what the API would refuse.
+func (v *visit) checkMayOrder(o order) (err error) {
+	switch {
+	case !v.MayAct():
+		return fault.Forbidden.Errorf("this needs the role %s, and %s has the role %s", token.Deployer, v.Caller.Name, v.Caller.Role)
+	case o.Channel != "":
+		_, err = v.node.Channels(v.Context(), o.Instance.App())
+	default:
+		_, err = v.node.Status(v.Context(), o.Instance)
+	}
+	return err
+}
+
+// outlastBrowser returns a context that ends with a request's only if the node has ended that.
+func outlastBrowser(request context.Context) (context.Context, func()) {
+	ctx, cancel := turnstile.Outlast(request)
+	timer := time.AfterFunc(actionPatience, func() { cancel(fault.Unavailable.Errorf("it is taking long, and goes on")) })
+	stop := context.AfterFunc(request, func() {
+		if cause := context.Cause(request); !errors.Is(cause, context.Canceled) {
+			cancel(cause)
+		}
+	})
+	return ctx, func() { timer.Stop(); stop(); cancel(nil) }
+}
+
+func (v *visit) carryOut(ctx context.Context, o order) (err error) {
+	var promoted control.Promoted
+	switch app := o.Instance.App(); o.verb {
+	case retry:
+		promoted, err = v.node.Retry(ctx, o.Instance)
+	case rollBack:
+		promoted, err = v.node.Rollback(ctx, app, o.Channel, control.Rollback{Release: o.release})
+	case lift:
+		promoted, err = v.node.Promote(ctx, app, o.Channel, control.Promotion{Release: o.release, Retry: true, IfNewest: true})
+	default:
+		_, err = v.node.Do(ctx, o.Instance, control.Command(o.verb))
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	turnstile.Interruptible(ctx) // It now only watches.
+	scope := supervisor.Scope{App: promoted.App, Channel: promoted.Channel, Since: promoted.At}
+	if o.verb == retry {
+		scope.Instance = o.Instance
+	}
+	return v.watch(ctx, scope)
+}
+
+func (v *visit) watch(ctx context.Context, scope supervisor.Scope) error {
+	for {
+		switch p, err := v.node.Progress(ctx, scope); {
+		case err != nil:
+			return err
+		case p.Failure != nil:
+			return fault.Failed.Errorf("%s: %s", p.Failure.Instance, p.Failure.Summary())
+		case p.Pending == 0:
+			return nil
+		}
+		if wait.For(ctx, progressPoll) != nil {
+			return context.Cause(ctx)
+		}
+	}
+}

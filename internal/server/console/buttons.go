@@ -1,0 +1,90 @@
+package console
+
+import (
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/control"
+)
+
+// controls is a subject's buttons, and what has come of the last that was pressed.
+type controls struct {
+	Subject subject
+	Turn    int64
+	Buttons []button
+	Doing   string // while an action is pending
+	Failure string
+	Allowed bool
+}
+
+type button struct {
+	Verb                     verb
+	Label, Address, Question string
+	Waits                    bool // for the pending action
+}
+
+// offer is a button that is yet to be worded.
+type offer struct {
+	verb    verb
+	release name.Release
+}
+
+func (v *visit) controls(s subject, offers ...offer) controls {
+	last := v.actions.of(s)
+	c := controls{Subject: s, Turn: last.turn, Allowed: v.MayAct()}
+	if last.isPending() {
+		c.Doing = wordings[last.verb].doing
+	} else if last.failure != nil && last.by == v.Caller.Name && time.Since(last.ended) < failureShown {
+		c.Failure = last.failure.Error()
+	}
+	for _, o := range offers {
+		w, fill := wordings[o.verb], strings.NewReplacer("SUBJECT", s.String(), "RELEASE", o.release.String())
+		address := order{subject: s, verb: o.verb, release: o.release, turn: last.turn}.address()
+		c.Buttons = append(c.Buttons, button{
+			Verb: o.verb, Label: fill.Replace(w.label), Address: address, Question: fill.Replace(w.question),
+			Waits: last.isPending() && !o.verb.overrules(last.verb),
+		})
+	}
+	return c
+}
+
+// offersFor returns what an instance can be told in its phase, the likeliest first.
+func offersFor(s control.Status) (all []offer) {
+	add := func(commands ...control.Command) {
+		for _, command := range commands {
+			all = append(all, offer{verb: verb(command)})
+		}
+	}
+	switch s.Phase {
+	case control.PhaseUnknown:
+		return nil
+	case lifecycle.PhaseStopped:
+		add(control.Start)
+	case lifecycle.PhaseAsleep, lifecycle.PhaseParked:
+		add(control.Wake, control.Stop)
+	case lifecycle.PhaseWaking, lifecycle.PhaseStopping, lifecycle.PhaseDown:
+		add(control.Stop)
+	default:
+		add(control.Sleep, control.Restart, control.Stop)
+	}
+	if s.Halt != nil {
+		all = append(all, offer{verb: retry, release: s.Halt.Release})
+	}
+	return all
+}
+
+// Controls returns all of an instance's buttons.
+func (v *visit) Controls(s control.Status) controls {
+	return v.controls(subject{Instance: s.Instance}, offersFor(s)...)
+}
+
+// RowControls returns the one that fits in a list, if it needs no question.
+func (v *visit) RowControls(s control.Status) controls {
+	offers := offersFor(s)
+	if len(offers) == 0 || wordings[offers[0].verb].question != "" || !v.MayAct() {
+		return v.controls(subject{Instance: s.Instance})
+	}
+	return v.controls(subject{Instance: s.Instance}, offers[0])
+}

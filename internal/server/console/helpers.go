@@ -1,0 +1,138 @@
+package console
+
+import (
+	"fmt"
+	"html/template"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/torpor-host/torpor/internal/core/day"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/server/control"
+)
+
+// helpers are the templates' functions.
+var helpers = template.FuncMap{
+	"appLink":      appLink,
+	"instanceLink": instanceLink,
+	"bytes":        human.Bytes,
+	"count":        human.Count,
+	"number":       func(n int) string { return humanize.Comma(int64(n)) },
+	"millis":       func(ms int64) string { return human.Duration(time.Duration(ms) * time.Millisecond) },
+	"stamp":        func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"relative":     relative,
+	"output":       func(lines []string) string { return plain(strings.Join(lines, "\n")) },
+	"plain":        plain,
+	"prose":        prose,
+	"share":        func(part, whole int64) float64 { return float64(part) / float64(max(whole, 1)) },
+	"strip":        drawStrip,
+	"chart":        drawChart,
+	"listed":       func(v *visit, l listing) drawing[listing] { return drawing[listing]{Visit: v, Data: l} },
+}
+
+func plain(text string) string { return human.Printable(human.Colourless(text)) }
+
+// relative returns as in "in 4m" or "3h ago".
+func relative(t time.Time) string {
+	d := time.Until(t).Round(time.Second)
+	if d == 0 {
+		return "now"
+	} else if d < 0 {
+		return human.Duration(-d) + " ago"
+	}
+	return "in " + human.Duration(d)
+}
+
+// phrase is part of a sentence.
+type phrase struct {
+	Text   string
+	IsCode bool
+}
+
+// prose splits a sentence at its backquotes.
+func prose(text string) (all []phrase) {
+	parts := strings.Split(plain(text), "`")
+	if len(parts)%2 == 0 {
+		return []phrase{{Text: plain(text)}}
+	}
+	for n, part := range parts {
+		all = append(all, phrase{Text: part, IsCode: n%2 == 1})
+	}
+	return all
+}
+
+// Drawings are so many units high, and a bar with its gap so many wide. A bar for anything at all has the least height.
+const (
+	height, leastHeight = 20.0, 2.5
+	pitch               = 4
+)
+
+// bar returns the path of the nth bar, between two heights.
+func bar(n int, from, to float64) string {
+	return fmt.Sprintf("M%d %.1fh%dV%.1fh-%[3]dz", n*pitch, height-from, pitch-1, height-to)
+}
+
+// strip is a day as bars: naps stand on top of the time awake.
+type strip struct {
+	Width          int
+	Awake, Napping string
+	Summary        string
+}
+
+func drawStrip(d day.Strip) strip {
+	var awake, napping strings.Builder
+	scale := func(ms int64, slot int) float64 {
+		length := min(d.SlotMS, time.Since(d.From).Milliseconds()-int64(slot)*d.SlotMS) // The last is not over.
+		return min(max(height*float64(ms)/float64(max(length, 1)), leastHeight), height)
+	}
+	for n := range d.AwakeMS {
+		var top float64
+		if d.AwakeMS[n] > 0 {
+			top = scale(d.AwakeMS[n], n)
+			awake.WriteString(bar(n, 0, top))
+		}
+		if d.NappingMS[n] > 0 {
+			napping.WriteString(bar(n, top, min(top+scale(d.NappingMS[n], n), height)))
+		}
+	}
+	s := strip{Width: day.Slots*pitch - 1, Awake: awake.String(), Napping: napping.String(), Summary: "Asleep for the last 24 hours"}
+	if up, napped := d.Totals(); napped > 0 {
+		s.Summary = fmt.Sprintf("Awake for %s and napping for %s of the last 24 hours", human.Duration(up), human.Duration(napped))
+	} else if up > 0 {
+		s.Summary = fmt.Sprintf("Awake for %s of the last 24 hours", human.Duration(up))
+	}
+	return s
+}
+
+// chartWakes is how many wakes a chart has room for.
+const chartWakes = 60
+
+// chart is the latest wakes as bars, the newest on the right.
+type chart struct {
+	Width           int
+	Bars            []chartBar
+	Median, Slowest string
+}
+
+type chartBar struct{ Path, Title string }
+
+func drawChart(wakes []control.Woken) chart {
+	wakes = wakes[max(0, len(wakes)-chartWakes):]
+	var times []time.Duration
+	for _, w := range wakes {
+		times = append(times, time.Duration(w.TookMS*float64(time.Millisecond)))
+	}
+	sorted := slices.Sorted(slices.Values(times))
+	slowest := max(sorted[len(sorted)-1], 1)
+	c := chart{Width: chartWakes*pitch - 1, Median: human.Duration(sorted[len(sorted)/2]), Slowest: human.Duration(slowest)}
+	for n, w := range wakes {
+		c.Bars = append(c.Bars, chartBar{
+			Path:  bar(chartWakes-len(wakes)+n, 0, max(height*float64(times[n])/float64(slowest), height/100)),
+			Title: fmt.Sprintf("%s, at %s (%s)", human.Duration(times[n]), w.At.UTC().Format(time.DateTime+" MST"), w.Cause),
+		})
+	}
+	return c
+}

@@ -1,0 +1,211 @@
+package console
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// Pages list at most so many of these.
+const (
+	appsListed     = 6
+	timersListed   = 30
+	channelsListed = 30
+)
+
+func appLink(app name.App) string { return root + "/apps/" + string(app) }
+
+func instanceLink(n name.Instance) string {
+	return appLink(n.App()) + "/instances/" + cmp.Or(n.Local(), api.DefaultInstance)
+}
+
+func noPage(*visit) (picture, error) {
+	return nil, fault.NotFound.Errorf("the console has no such page")
+}
+
+// listing is a page of instances, with the ways to the others.
+type listing struct {
+	control.Overview
+	Query          control.OverviewQuery
+	Total          int
+	Filters        []filter
+	Previous, Next string // empty if there is none
+}
+
+type filter struct {
+	Phase  lifecycle.Phase // empty for all
+	Count  int
+	Link   string
+	Chosen bool
+}
+
+// Last returns the place of the page's last instance among those that match, counting from one.
+func (l listing) Last() int { return l.Skipped + len(l.Instances) }
+
+// First is likewise.
+func (l listing) First() int { return l.Skipped + 1 }
+
+func (v *visit) list(app name.App) (l listing, err error) {
+	query := v.URL.Query()
+	l.Query = control.OverviewQuery{
+		App: app, Search: query.Get("search"), Phase: lifecycle.Phase(query.Get("phase")),
+		After: name.Instance(query.Get("after")), Before: name.Instance(query.Get("before")),
+	}
+	if l.Overview, err = v.node.Overview(v.Context(), l.Query); err != nil {
+		return l, err
+	}
+	link := func(phase lifecycle.Phase, side string, n name.Instance) string {
+		to := url.Values{"search": {l.Query.Search}, "phase": {string(phase)}, side: {string(n)}}
+		maps.DeleteFunc(to, func(_ string, values []string) bool { return values[0] == "" })
+		return v.URL.Path + "?" + to.Encode()
+	}
+	for _, phase := range phaseOrder {
+		if count := l.Phases[phase]; count > 0 || phase == l.Query.Phase || phase == lifecycle.PhaseAwake || phase == lifecycle.PhaseAsleep {
+			l.Total += count
+			l.Filters = append(l.Filters, filter{Phase: phase, Count: count, Link: link(phase, "", ""), Chosen: phase == l.Query.Phase})
+		}
+	}
+	l.Filters = slices.Insert(l.Filters, 0, filter{Count: l.Total, Link: link("", "", ""), Chosen: l.Query.Phase == ""})
+	if len(l.Instances) > 0 && l.Skipped > 0 {
+		l.Previous = link(l.Query.Phase, "before", l.Instances[0].Instance)
+	}
+	if len(l.Instances) > 0 && l.Last() < l.Matching {
+		l.Next = link(l.Query.Phase, "after", l.Instances[len(l.Instances)-1].Instance)
+	}
+	return l, nil
+}
+
+var phaseOrder = []lifecycle.Phase{
+	lifecycle.PhaseAwake, lifecycle.PhaseNapping, lifecycle.PhaseWaking, lifecycle.PhaseStopping, lifecycle.PhaseAsleep,
+	lifecycle.PhaseStopped, lifecycle.PhaseDown, control.PhaseUnknown,
+}
+
+type overview struct {
+	List  listing
+	Apps  []control.AppSavings // those that would take the most
+	Nodes *control.Nodes       // nil for a caller who is limited to some apps
+}
+
+func overviewPage(v *visit) (_ picture, err error) {
+	var o overview
+	if o.List, err = v.list(""); err != nil {
+		return nil, err
+	}
+	o.Apps = slices.DeleteFunc(slices.Clone(o.List.Savings.Apps), func(a control.AppSavings) bool { return a.AlwaysOnBytes == nil || a.Instances == 0 })
+	slices.SortStableFunc(o.Apps, func(a, b control.AppSavings) int { return cmp.Compare(*b.AlwaysOnBytes, *a.AlwaysOnBytes) })
+	if o.Apps = o.Apps[:min(len(o.Apps), appsListed)]; !v.Caller.Limited() {
+		o.Nodes = new(control.Nodes)
+		*o.Nodes, err = v.node.Nodes(v.Context())
+	}
+	return drawing[overview]{Template: "overview", Title: "Overview", Visit: v, Data: o}, err
+}
+
+type instance struct {
+	control.Why
+	History     control.History
+	Timers      control.Timers
+	LaterTimers int // that are left out
+}
+
+func instancePage(v *visit) (_ picture, err error) {
+	text := v.PathValue("app")
+	if local := v.PathValue("instance"); local != api.DefaultInstance {
+		text += "/" + local
+	}
+	n, err := name.ParseInstance(text)
+	if err != nil {
+		return nil, err
+	}
+	page := drawing[instance]{Template: "instance", Title: text, Visit: v}
+	i, ctx := &page.Data, v.Context()
+	if i.Status, err = v.node.Status(ctx, n); err != nil || i.Incomplete != nil {
+		return page, err
+	}
+	var errs [3]error
+	i.Why, errs[0] = v.node.Why(ctx, n)
+	i.History, errs[1] = v.node.History(ctx, n)
+	if i.Timers, errs[2] = v.node.Timers(ctx, n); v.MayAct() {
+		page.Logs = n
+	}
+	if i.LaterTimers = max(len(i.Timers.Timers)-timersListed, 0); i.LaterTimers > 0 {
+		i.Timers.Timers = i.Timers.Timers[:timersListed]
+	}
+	return page, cmp.Or(errs[:]...)
+}
+
+type app struct {
+	App      name.App
+	List     listing
+	Releases []control.Release // the newest first
+	Channels []channel
+	// MoreChannels is how many are left out.
+	MoreChannels int
+}
+
+type channel struct {
+	control.Channel
+	Halt     *control.Halt
+	Progress control.Progress // zero for a viewer
+	Controls controls
+}
+
+// Done returns how many of the channel's instances have its release, or sleep with it installed.
+func (c channel) Done() int { return max(c.Instances-c.Progress.Pending, 0) }
+
+func appPage(v *visit) (_ picture, err error) {
+	var a app
+	if a.App, err = name.ParseApp(v.PathValue("app")); err != nil {
+		return nil, err
+	}
+	var errs [3]error
+	a.List, errs[0] = v.list(a.App)
+	a.Releases, errs[1] = v.node.Releases(v.Context(), a.App)
+	if slices.Reverse(a.Releases); !v.Caller.Previews {
+		a.Channels, a.MoreChannels, errs[2] = v.channels(a.App, a.Releases)
+	}
+	return drawing[app]{Template: "app", Title: string(a.App), Visit: v, Data: a}, cmp.Or(errs[:]...)
+}
+
+// rank puts the stable channel first, and previews' last.
+func rank(c control.Channel) int {
+	if c.Channel == name.Stable {
+		return math.MaxInt
+	}
+	return c.Instances
+}
+
+// channels returns the most important.
+func (v *visit) channels(app name.App, releases []control.Release) (all []channel, more int, _ error) {
+	channels, err := v.node.Channels(v.Context(), app)
+	var anywhere control.Progress
+	if err == nil && v.MayAct() { // Most often one call shows that no channel has anything pending.
+		anywhere, err = v.node.Progress(v.Context(), supervisor.Scope{App: app, Since: time.Now()})
+	}
+	slices.SortStableFunc(channels, func(a, b control.Channel) int { return cmp.Compare(rank(b), rank(a)) })
+	for _, each := range channels[:min(len(channels), channelsListed)] {
+		c := channel{Channel: each}
+		if err == nil && anywhere.Pending > 0 {
+			c.Progress, err = v.node.Progress(v.Context(), supervisor.Scope{App: app, Channel: each.Channel, Since: time.Now()})
+		}
+		var offers []offer
+		if at := slices.IndexFunc(releases, func(r control.Release) bool { return r.Release == each.Release }); at >= 0 && releases[at].Halt != nil {
+			c.Halt, offers = releases[at].Halt, append(offers, offer{verb: lift, release: each.Release})
+		}
+		if each.Previous != 0 {
+			offers = append(offers, offer{verb: rollBack, release: each.Previous})
+		}
+		c.Controls = v.controls(subject{Instance: app.Default(), Channel: each.Channel}, offers...)
+		all = append(all, c)
+	}
+	return all, len(channels) - len(all), err
+}

@@ -1,0 +1,73 @@
+package control
+
+import (
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/route"
+)
+
+// claims checks that one catalog transaction leaves each host with one owner.
+type claims struct {
+	site     route.Site
+	routes   *route.Table
+	claimed  map[name.Host]name.Instance
+	released map[name.Instance]bool
+	// covers reports whether the caller may take hosts from an instance. It is nil if there is no limit.
+	covers func(name.Instance) bool
+}
+
+func (c *Control) newClaims() claims {
+	return claims{
+		site: c.cfg.Site, routes: c.cfg.Routes,
+		claimed: make(map[name.Host]name.Instance), released: make(map[name.Instance]bool),
+	}
+}
+
+// claimsOf is newClaims for a change that the holder of a grant asks for.
+func (c *Control) claimsOf(grant token.Grant) claims {
+	claims := c.newClaims()
+	if grant.Limited() {
+		claims.covers = func(n name.Instance) bool { return c.covers(grant, n) }
+	}
+	return claims
+}
+
+// release frees the hosts that an instance has now. It must then claim again.
+func (c claims) release(n name.Instance) { c.released[n] = true }
+
+// claim takes the hosts that i would have under m.
+func (c claims) claim(i *catalog.Instance, m *manifest.Manifest) error {
+	if _, err := name.ParseHost(string(m.HostOf(i.Name, c.site.Domain))); err != nil {
+		return fault.Invalid.Errorf("%s needs a shorter name or another instance_host: %w", i.Name, err)
+	}
+	for _, host := range c.site.Hosts(i, m) {
+		if host == c.site.APIHost {
+			return fault.Conflict.Errorf("%s cannot have the host %s, which is the node's --api-host", i.Name, host)
+		}
+		if c.isOutOfReach(host) {
+			return fault.Forbidden.Errorf("%s cannot have the host %s, which is served by an instance that this token does not cover", i.Name, host)
+		}
+		owner, taken := c.claimed[host]
+		if !taken {
+			owner, taken = c.routes.Owner(host)
+			taken = taken && !c.released[owner]
+		}
+		if taken && owner != i.Name {
+			return fault.Conflict.Errorf("%s cannot have the host %s, which belongs to %s", i.Name, host, owner)
+		}
+		c.claimed[host] = i.Name
+	}
+	return nil
+}
+
+// isOutOfReach reports whether a host's visitors now go, if only by a wildcard, to an instance that is not the caller's.
+func (c claims) isOutOfReach(host name.Host) bool {
+	if c.covers == nil {
+		return false
+	}
+	server, _, served := c.routes.Lookup(host)
+	return served && !c.covers(server)
+}

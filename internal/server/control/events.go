@@ -1,0 +1,181 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// Incomplete is the kind of an event that is never stored. It says that a node's events are missing from a stream.
+const Incomplete lifecycle.Kind = "incomplete"
+
+const (
+	// eventWait is how long a node holds back its answer to a follower, which is less than any call's patience.
+	eventWait = 2 * time.Second
+	// eventRetry is the pause before a silent node is asked again.
+	eventRetry = time.Second
+	eventBatch = 500
+)
+
+// Events reads the nodes' journals, which also remember instances that have been removed.
+func (c *Control) Events(ctx context.Context, q journal.Query, emit func([]journal.Event) error) error {
+	if _, unknown := c.resolve(q.Instance); q.Instance != "" && unknown != nil {
+		last, err := collectEvents(ctx, c.readEvents, journal.Query{Instance: q.Instance, Last: 1})
+		if err != nil || len(last) == 0 {
+			return errors.Join(err, unknown)
+		}
+	}
+	return c.readEvents(ctx, q, func(page []journal.Event) error { return emit(c.withoutNamesakes(q.Instance, page)) })
+}
+
+// withoutNamesakes drops the events of earlier instances of a name, unless the present one has their data.
+func (c *Control) withoutNamesakes(n name.Instance, page []journal.Event) []journal.Event {
+	r, exists := c.cfg.Catalog.Resolve(n)
+	if !exists || r.Reused {
+		return page
+	}
+	return slices.DeleteFunc(page, func(e journal.Event) bool { return !r.Existed(e.At) })
+}
+
+type eventReader func(context.Context, journal.Query, func([]journal.Event) error) error
+
+func collectEvents(ctx context.Context, read eventReader, q journal.Query) (events []journal.Event, err error) {
+	err = read(ctx, q, func(page []journal.Event) error {
+		events = append(events, page...)
+		return nil
+	})
+	return events, err
+}
+
+func (c *Control) readEvents(ctx context.Context, q journal.Query, emit func([]journal.Event) error) error {
+	if c.cfg.Cluster == nil {
+		return c.cfg.Journal.Events(ctx, q, emit)
+	}
+	var feeds []*feed
+	for _, node := range c.everyNode() {
+		feeds = append(feeds, &feed{control: c, node: node, wanted: eventsWanted{Instance: q.Instance, Last: q.Last}, more: true})
+	}
+	if err := mergePast(ctx, feeds, q.Last, emit); err != nil || !q.Follow {
+		return err
+	}
+	return follow(ctx, feeds, emit)
+}
+
+// mergePast emits the last events of all feeds in the order of their times, and then says whose are missing.
+func mergePast(ctx context.Context, feeds []*feed, last int, emit func([]journal.Event) error) error {
+	var batch []journal.Event
+	for {
+		var oldest *feed
+		for _, f := range feeds {
+			if len(f.events) == 0 && f.more {
+				f.fetch(ctx)
+			}
+			if len(f.events) > 0 && (oldest == nil || f.events[0].At.Before(oldest.events[0].At)) {
+				oldest = f
+			}
+		}
+		if oldest == nil {
+			break
+		}
+		batch, oldest.events = append(batch, oldest.events[0]), oldest.events[1:]
+		if last >= 0 {
+			batch = batch[max(0, len(batch)-last):]
+		} else if len(batch) == eventBatch {
+			if err := emit(batch); err != nil {
+				return err
+			}
+			batch = nil
+		}
+	}
+	for _, f := range feeds {
+		batch = append(batch, f.gap()...)
+	}
+	return emit(batch)
+}
+
+// follow emits each feed's new events as they come, until ctx ends.
+func follow(ctx context.Context, feeds []*feed, emit func([]journal.Event) error) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var all sync.WaitGroup
+	var emitting sync.Mutex // guards err too
+	for _, f := range feeds {
+		all.Go(func() {
+			for f.wanted.Follow = true; f.fetch(ctx); {
+				emitting.Lock()
+				if events := slices.Concat(f.events, f.gap()); err == nil && len(events) > 0 {
+					if err = emit(events); err != nil {
+						cancel()
+					}
+				}
+				emitting.Unlock()
+			}
+		})
+	}
+	all.Wait()
+	return err
+}
+
+// feed is one node's events, as far as they have been fetched.
+type feed struct {
+	control *Control
+	node    name.ID
+	wanted  eventsWanted
+
+	events []journal.Event
+	more   bool
+	err    error // of the last fetch
+	told   bool  // of that error
+}
+
+// fetch replaces the feed's events with the next, and reports false once ctx has ended.
+func (f *feed) fetch(ctx context.Context) bool {
+	if f.err != nil {
+		select {
+		case <-time.After(eventRetry):
+		case <-ctx.Done():
+		}
+	}
+	page, err := f.control.calls.events.Call(ctx, f.node, f.wanted)
+	if f.events, f.more, f.err = page.Events, page.More, err; err == nil {
+		f.wanted.From, f.told = page.Next, false
+	}
+	for n := range f.events {
+		f.events[n].Node = f.control.nameOf(f.node)
+	}
+	return ctx.Err() == nil
+}
+
+// gap returns an event if the node has just ceased to answer.
+func (f *feed) gap() []journal.Event {
+	if f.err == nil || f.told {
+		return nil
+	}
+	f.told = true
+	node := f.control.nameOf(f.node)
+	return []journal.Event{{At: time.Now().UTC(), Kind: Incomplete, Node: node, Detail: fmt.Sprintf("the events of node %s are missing, as it does not answer", node)}}
+}
+
+type eventsWanted struct {
+	Instance name.Instance  `json:"instance"`
+	Last     int            `json:"last"`
+	Follow   bool           `json:"follow"`
+	From     journal.Cursor `json:"from"`
+}
+
+func (c *Control) eventPage(ctx context.Context, w eventsWanted) (journal.Page, error) {
+	if w.Follow {
+		turnstile.Interruptible(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, eventWait)
+	defer cancel()
+	return c.cfg.Journal.EventPage(ctx, journal.Query{Instance: w.Instance, Last: w.Last, Follow: w.Follow}, w.From)
+}

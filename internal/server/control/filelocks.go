@@ -1,0 +1,59 @@
+package control
+
+import (
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// fileLocks keeps an app's files from being deleted while they are being
+// added to or backed up. Both can take minutes, so the second comer is refused, not queued.
+type fileLocks struct {
+	mu       sync.Mutex
+	shipping map[name.App]int
+	deleting map[name.App]bool
+}
+
+// forShipping may be held by any number at once.
+func (l *fileLocks) forShipping(app name.App) (unlock func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.deleting[app] {
+		return nil, errBeingRemoved(app)
+	}
+	if l.shipping == nil {
+		l.shipping = make(map[name.App]int)
+	}
+	l.shipping[app]++
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.shipping[app]--; l.shipping[app] == 0 {
+			delete(l.shipping, app)
+		}
+	}, nil
+}
+
+func (l *fileLocks) forDeleting(app name.App) (unlock func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.deleting[app]:
+		return nil, errBeingRemoved(app)
+	case l.shipping[app] > 0:
+		return nil, fault.Conflict.Errorf("%s is being deployed or backed up: try again when that has ended", app)
+	case l.deleting == nil:
+		l.deleting = make(map[name.App]bool)
+	}
+	l.deleting[app] = true
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.deleting, app)
+	}, nil
+}
+
+func errBeingRemoved(app name.App) error {
+	return fault.Conflict.Errorf("%s is being removed: try again when that has ended", app)
+}

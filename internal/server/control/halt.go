@@ -1,0 +1,203 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// failureLines is how much of a failed launch's output is shown with the failure.
+const failureLines = 15
+
+// Failure is a launch that did not start, or crashed.
+type Failure struct {
+	Instance name.Instance `json:"instance"`
+	At       time.Time     `json:"at"`
+	Release  name.Release  `json:"release"`
+	Crashed  bool          `json:"crashed"` // it had been ready
+	Detail   string        `json:"detail"`
+	Output   []string      `json:"output,omitzero"` // its last lines; not in lists
+}
+
+// Summary says in a phrase what happened.
+func (f *Failure) Summary() string {
+	if f.Crashed {
+		return f.Release.String() + " crashed: " + f.Detail
+	}
+	return f.Release.String() + " did not start: " + f.Detail
+}
+
+func describeFailure(n name.Instance, f *rollout.Failure) *Failure {
+	if f == nil {
+		return nil
+	}
+	return &Failure{Instance: n, At: f.At.UTC(), Release: f.Version.Release, Crashed: f.WasReady, Detail: f.Detail}
+}
+
+// quoteFailure is describeFailure with the launch's last output.
+func (c *Control) quoteFailure(n name.Instance, f *rollout.Failure) *Failure {
+	d := describeFailure(n, f)
+	r, exists := c.cfg.Catalog.Resolve(n)
+	if d == nil || !exists {
+		return d
+	}
+	c.cfg.Supervisor.FlushOutput(r.ID)
+	lines, _ := c.cfg.Logs.Tail(r.ID, 50*failureLines) // The failure is worth telling without them.
+	for _, line := range lines {
+		if line.Launch == f.Launch && line.Source == logs.App {
+			d.Output = append(d.Output, line.Text)
+		}
+	}
+	d.Output = d.Output[max(0, len(d.Output)-failureLines):]
+	return d
+}
+
+// Halt is a failed first run that keeps a release, or new secrets, from instances.
+type Halt struct {
+	*Failure
+	Secrets bool   `json:"secrets"` // it blames new secrets, and not the release
+	Remedy  string `json:"remedy"`
+}
+
+// Summary says in a phrase what is halted, and why.
+func (h *Halt) Summary() string {
+	what := "the rollout of " + h.Release.String()
+	if h.Secrets {
+		what = "the change of secrets"
+	}
+	return fmt.Sprintf("%s is halted, as on %s %s", what, h.Instance, h.Failure.Summary())
+}
+
+func haltOf(r rollout.Record, channel name.Channel) *Halt {
+	fix := "Deploy a fix"
+	if r.OfSecrets() {
+		fix = "Correct them with `torpor env set`"
+	}
+	return &Halt{
+		Failure: describeFailure(r.Instance, &r.Failure), Secrets: r.OfSecrets(),
+		Remedy: fmt.Sprintf("%s, or try again with `torpor promote %s %s%s --retry`, or on one instance with `torpor retry %s`.",
+			fix, r.Instance.App(), r.Blamed.Release, channelFlag(channel), r.Instance),
+	}
+}
+
+// describeHalt is haltOf with the failed launch's last output, if its node answers.
+func (c *Control) describeHalt(ctx context.Context, record rollout.Record, channel name.Channel) *Halt {
+	h := haltOf(record, channel)
+	if r, exists := c.cfg.Catalog.Resolve(record.Instance); exists {
+		quoted, _ := c.calls.quote.Call(ctx, r.Node, quotation{Instance: r.Name, Failure: record.Failure}) // The halt is worth telling without.
+		h.Failure = cmp.Or(quoted, h.Failure)
+	}
+	return h
+}
+
+type quotation struct {
+	Instance name.Instance   `json:"instance"`
+	Failure  rollout.Failure `json:"failure"`
+}
+
+func (c *Control) quoteHere(_ context.Context, q quotation) (*Failure, error) {
+	return c.quoteFailure(q.Instance, &q.Failure), nil
+}
+
+// haltedSecrets returns the halt of secrets that failed with another release, and
+// are still the latest. They may be what the new release needs, or may fail it too.
+func (c *Control) haltedSecrets(m move, known census) *Halt {
+	for _, record := range known.book().Records {
+		r, exists := c.cfg.Catalog.Resolve(record.Instance)
+		if !exists || !record.OfSecrets() || r.Channel != m.channel || record.Blamed.Release == m.Release {
+			continue
+		}
+		if standing, _, _ := known.standing(r.Instance); standing.Good.Release == record.Blamed.Release &&
+			(record.Blamed.Env == r.AppSecrets.Version && record.Blamed.Env != 0 || record.Blamed.Own == r.OwnSecrets.Version && record.Blamed.Own != 0) {
+			return haltOf(record, m.channel)
+		}
+	}
+	return nil
+}
+
+// explainDown says why nothing may run on an instance, and how to change that.
+func (c *Control) explainDown(r catalog.Resolved, o supervisor.Observation) string {
+	judge := o.State.Rollout(o.Input)
+	marker, good := judge.Restraint(), judge.Good.Release
+	if marker == nil {
+		return fmt.Sprintf("%s was down.", r.Name)
+	}
+	back, force := good, ""
+	if judge.Bars(r.Release.Number) && r.Release.Number != good {
+		back, force = r.Release.Number, " --force"
+	}
+	text := fmt.Sprintf("%s is down: %s has run on its data and may have migrated it, so %s may not start. "+
+		"If the data is fit for that, roll back with `torpor rollback %s %[3]s%[5]s%s`",
+		r.Name, marker.Release, back, r.Name.App(), channelFlag(r.Channel), force)
+	if c.cfg.Catalog.CountLasting(r.Name.App()) > 1 && !r.IsPreview() {
+		text += ", which takes every instance on the channel back, migrated or not"
+	}
+	if judge.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
+		if uncovered := c.cfg.Data.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
+			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
+		} else {
+			text += "; if it is not, add --restore-data"
+		}
+	}
+	if judge.Halt() != nil {
+		text += fmt.Sprintf("; or try %s again with `torpor retry %s`", r.Release.Number, r.Name)
+	}
+	return text + "; or deploy a fix."
+}
+
+// explainOutcome says what serves after a failed first run, and what to do next.
+func (c *Control) explainOutcome(record rollout.Record, channel name.Channel) string {
+	remedy := haltOf(record, channel).Remedy
+	r, exists := c.cfg.Catalog.Resolve(record.Instance)
+	if !exists || !c.holds(r.Instance) {
+		return remedy
+	}
+	if record.Failure.Beside {
+		remedy = "If it failed only because the old server was running beside it (a lock, a port), set deploy.swap = \"hold\".\n" + remedy
+	}
+	what := "Its last working secrets are in use"
+	o := c.cfg.Supervisor.Observe(r)
+	switch {
+	case o.State.IsDown():
+		return c.explainDown(r, o)
+	case o.State.Facts.Good.Release == 0:
+		return fmt.Sprintf("Nothing serves %s now. `torpor logs %[1]s` shows more; fix it and deploy again.", r.Name)
+	case record.OfSecrets():
+	case o.State.Serving() != 0:
+		what = o.State.Serving().String() + " is serving"
+	default:
+		what = o.State.Facts.Good.Release.String() + " will serve at the next wake"
+	}
+	failed := c.cfg.Catalog.Release(r.Name.App(), record.Blamed.Release)
+	if failed != nil && failed.Manifest.Undoes() && o.State.Facts.Swap.Marks() && !record.OfSecrets() {
+		return fmt.Sprintf("The rollout is halted. %s on %s, with its data as it was before.\n%s", what, r.Name, remedy)
+	}
+	return fmt.Sprintf("The rollout is halted. %s on %s.\n%s", what, r.Name, remedy)
+}
+
+// explain puts a failed start or a refusal to start into words that say what to
+// do. For any other error it returns nil.
+func (c *Control) explain(r catalog.Resolved, err error) error {
+	o := c.cfg.Supervisor.Observe(r)
+	failed, didNotStart := errors.AsType[*lifecycle.StartError](err)
+	switch {
+	case didNotStart && o.State.IsDown():
+		return fault.Failed.Errorf("%s: %w%s\n%s", r.Name, err, QuoteOutput(c.quoteFailure(r.Name, &failed.Failure).Output), c.explainDown(r, o))
+	case didNotStart:
+		return fault.Failed.Errorf("%s: %w%s", r.Name, err, QuoteOutput(c.quoteFailure(r.Name, &failed.Failure).Output))
+	case errors.Is(err, lifecycle.ErrDown):
+		return fault.Conflict.Errorf("%s", c.explainDown(r, o))
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// removal asks a node to do its part for instances that have left the catalog.
+type removal struct {
+	App        name.App           `json:"app"`
+	Leftovers  []catalog.Leftover `json:"leftovers"`
+	DeleteData bool               `json:"delete_data"`
+}
+
+// removals is what a node of a cluster has seen removed, and may not be asked to clear: the node that removed it can die.
+type removals struct {
+	due chan struct{} // has a token when there are any apps
+	// clearing is held for writing by work that nobody waits for, so that none goes on after a
+	// removal has returned. It could stop an instance that has reused the data since.
+	clearing sync.RWMutex
+
+	mu        sync.Mutex // guards the rest
+	apps      map[name.App]bool
+	instances map[name.ID]bool
+}
+
+// Changed takes note of a change that another node may have made. It does not block.
+func (c *Control) Changed(change catalog.Change) {
+	if len(change.Apps)+len(change.Moved) > 0 {
+		wait.Nudge(c.renewed)
+	}
+	r := &c.removals
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.apps == nil {
+		r.apps, r.instances = make(map[name.App]bool), make(map[name.ID]bool)
+	}
+	for _, id := range change.Removed {
+		r.instances[id] = true
+	}
+	for _, app := range slices.Concat(change.Apps, change.Leftovers) {
+		r.apps[app] = true
+		wait.Nudge(r.due)
+	}
+}
+
+func (c *Control) clearWhenDue(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.removals.due:
+		}
+		if err := c.clearUnasked(ctx); err != nil && ctx.Err() == nil {
+			c.cfg.Log.Warn("some files of removed instances or old releases remain until the node's next start", "error", err)
+		}
+	}
+}
+
+func (c *Control) clearUnasked(ctx context.Context) (err error) {
+	r := &c.removals
+	r.clearing.Lock()
+	defer r.clearing.Unlock()
+	r.mu.Lock()
+	apps, instances := r.apps, r.instances
+	r.apps, r.instances = nil, nil
+	r.mu.Unlock()
+	for _, app := range slices.Sorted(maps.Keys(apps)) {
+		fresh := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !instances[l.ID] })
+		err = errors.Join(err, c.clearLeftovers(ctx, app, fresh, false), c.pruneViews(ctx, app))
+	}
+	if ctx.Err() != nil { // It runs again if an upgrade is called off.
+		c.Changed(catalog.Change{Leftovers: slices.Collect(maps.Keys(apps)), Removed: slices.Collect(maps.Keys(instances))})
+	}
+	return err
+}
+
+// clearRemoved returns once nothing of this node's among the instances runs, and says where their data is kept.
+func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []string, _ error) {
+	r := &c.removals
+	r.clearing.RLock()
+	defer r.clearing.RUnlock()
+	fresh := slices.DeleteFunc(slices.Clone(asked.Leftovers), func(l catalog.Leftover) bool { return l.Node != c.self() })
+	r.mu.Lock()
+	for _, l := range fresh {
+		delete(r.instances, l.ID)
+	}
+	r.mu.Unlock()
+	err := c.clearLeftovers(context.WithoutCancel(ctx), asked.App, fresh, true)
+	for _, l := range fresh {
+		if !asked.DeleteData && !l.Delete && len(kept) < maxKeptListed && c.hasData(l) {
+			kept = append(kept, c.whereIs(l))
+		}
+	}
+	return kept, err
+}
+
+func (c *Control) ownLeftovers(app name.App) []catalog.Leftover {
+	return slices.DeleteFunc(c.cfg.Catalog.Leftovers(app), func(l catalog.Leftover) bool { return l.Node != c.self() })
+}
+
+// clearLeftovers ends all that runs of fresh ones, deletes the data that is marked
+// for it, and drops the records of those among fresh that never had any. asked says that a user waits for it.
+func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []catalog.Leftover, asked bool) error {
+	doomed := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !l.Delete })
+	// Another removal may still be stopping some of the doomed.
+	if err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(slices.Concat(fresh, doomed))); err != nil {
+		return err
+	}
+	for _, l := range doomed {
+		if err := c.deleteData(ctx, l); err != nil {
+			return fmt.Errorf("delete the data of %s: %w", l.Instance, err)
+		}
+	}
+	absent := c.deleteElsewhere(ctx, doomed)
+	return c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		for _, l := range doomed {
+			switch {
+			case absent == 0 || l.Epoch == 0:
+				tx.DeleteLeftover(l)
+			case asked || !c.isLive(absent): // Two live nodes that cannot reach each other must not pass it to and fro.
+				l.Node = absent // It deletes its part when it is back, and asks the others again.
+				tx.PutLeftover(l)
+			}
+		}
+		for _, l := range fresh {
+			if !c.hasData(l) {
+				tx.DeleteLeftover(l)
+			}
+		}
+		return nil
+	})
+}
+
+// deleteElsewhere has the other nodes delete what they have kept of instances that
+// have changed owners. It returns a node that did not answer, or zero if all did.
+func (c *Control) deleteElsewhere(ctx context.Context, doomed []catalog.Leftover) (absent name.ID) {
+	moved := slices.DeleteFunc(slices.Clone(doomed), func(l catalog.Leftover) bool { return l.Epoch == 0 })
+	if len(moved) == 0 {
+		return 0
+	}
+	others := c.everyNode()[1:]
+	for n, reply := range c.calls.deleteKept.CallAll(ctx, others, moved) {
+		if reply.Err != nil {
+			c.cfg.Log.Warn("a node has yet to delete what it has of a removed instance", "node", c.nameOf(others[n]), "error", reply.Err)
+			absent = others[n]
+		}
+	}
+	return absent
+}
+
+func (c *Control) isLive(node name.ID) bool {
+	return slices.ContainsFunc(c.cfg.Cluster.Members(), func(m cluster.Member) bool { return m.ID == node && m.Live })
+}
+
+// deleteKept deletes the data and the logs that this node has of instances which another owned last.
+func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Leftover) (none, error) {
+	err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(doomed))
+	for _, l := range doomed {
+		if err == nil {
+			err = c.cfg.Data.Forget(ctx, l)
+		}
+	}
+	return none{}, errors.Join(err, c.cfg.Journal.Flush(ctx))
+}
+
+func (c *Control) deleteData(ctx context.Context, l catalog.Leftover) error {
+	mayHaveDossier := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.Custody(l.ID).ID != 0)
+	if err := c.cfg.Data.Forget(ctx, l); err != nil || !mayHaveDossier {
+		return err
+	}
+	return c.cfg.Ownership.Forget(ctx, l.ID)
+}
+
+func (c *Control) dataDir(l catalog.Leftover) string {
+	return c.cfg.Workspace.DataDir(l.Instance, l.ID)
+}
+
+func (c *Control) hasData(l catalog.Leftover) bool {
+	return l.Epoch > 0 || c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) || c.cfg.Data.Status(l.ID).InBucket
+}
+
+// whereIs says where kept data is.
+func (c *Control) whereIs(l catalog.Leftover) string {
+	if l.Node != c.self() {
+		return "the keeping of node " + c.nameOf(l.Node)
+	} else if c.cfg.Data.Status(l.ID).Parked || l.Epoch > 0 && !c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) {
+		return c.cfg.Data.Bucket()
+	}
+	return c.dataDir(l)
+}
+
+func leftoverIDs(leftovers []catalog.Leftover) []name.ID {
+	ids := make([]name.ID, len(leftovers))
+	for n, l := range leftovers {
+		ids[n] = l.ID
+	}
+	return ids
+}

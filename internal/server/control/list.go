@@ -1,0 +1,150 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+const (
+	// listBatch is how many instances the other nodes are asked about at once.
+	listBatch = 1000
+	// statusPatience is how long the status of one instance waits for that to arrive.
+	statusPatience = 2 * time.Second
+)
+
+// Status returns one instance's status, as its owner has it.
+func (c *Control) Status(ctx context.Context, n name.Instance) (Status, error) {
+	for asked := name.ID(0); ; {
+		r, err := c.resolve(n)
+		if err != nil {
+			return Status{}, err
+		}
+		found, err := c.calls.statuses.Call(ctx, r.Node, statusesWanted{Instances: []name.Instance{n}, Full: true})
+		if s, ok := found[n]; ok {
+			return s, nil
+		} else if now, ok := c.cfg.Catalog.Resolve(n); ok && (now.Node == r.Node || asked != 0) {
+			return c.describeUnknown(now, cmp.Or(err, errMoving(n))), nil
+		}
+		asked = r.Node // It has just moved, or gone.
+	}
+}
+
+func errMoving(n name.Instance) error { return fault.Unavailable.Errorf("%s is moving", n) }
+
+// List returns, by name, the status of an app's instances, or of all if app is empty.
+func (c *Control) List(ctx context.Context, app name.App) (iter.Seq[Status], error) {
+	apps := c.cfg.Catalog.Apps()
+	if app != "" {
+		if !slices.Contains(apps, app) {
+			return nil, errNoApp(app)
+		}
+		apps = []name.App{app}
+	}
+	var names []name.Instance
+	for _, app := range apps {
+		from := len(names)
+		for _, i := range c.cfg.Catalog.Instances(app) {
+			names = append(names, i.Name)
+		}
+		slices.Sort(names[from:])
+	}
+	return c.statuses(ctx, names, make(map[name.ID]error)), nil
+}
+
+// statuses returns that of each instance that exists, in the order given, without what is slow to find.
+// It does not ask the nodes in silent.
+func (c *Control) statuses(ctx context.Context, names []name.Instance, silent map[name.ID]error) iter.Seq[Status] {
+	return func(yield func(Status) bool) {
+		public := c.publicListeners()
+		for batch := range slices.Chunk(names, listBatch) {
+			others := c.othersStatuses(ctx, batch, silent)
+			for _, n := range batch {
+				r, exists := c.cfg.Catalog.Resolve(n)
+				s, told := others[n]
+				switch {
+				case !exists:
+					continue
+				case r.Node == c.self():
+					s = c.describeOwn(r, public)
+				case !told:
+					s = c.describeUnknown(r, cmp.Or(silent[r.Node], errMoving(n)))
+				}
+				if !yield(s) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// othersStatuses asks the nodes that own any of the instances, but for those in silent, to which it adds.
+func (c *Control) othersStatuses(ctx context.Context, names []name.Instance, silent map[name.ID]error) map[name.Instance]Status {
+	if c.cfg.Cluster == nil {
+		return nil
+	}
+	byOwner, all := c.byOwner(names), make(map[name.Instance]Status)
+	maps.DeleteFunc(byOwner, func(node name.ID, _ []name.Instance) bool { return node == c.self() || silent[node] != nil })
+	ask := func(node name.ID) statusesWanted { return statusesWanted{Instances: byOwner[node]} }
+	for _, reply := range c.calls.statuses.CallEach(ctx, slices.Collect(maps.Keys(byOwner)), ask) {
+		silent[reply.Node] = reply.Err
+		maps.Copy(all, reply.Answer)
+	}
+	return all
+}
+
+// byOwner sorts instances by their nodes, and leaves out those that do not exist.
+func (c *Control) byOwner(names []name.Instance) map[name.ID][]name.Instance {
+	owned := make(map[name.ID][]name.Instance)
+	for _, n := range names {
+		if r, ok := c.cfg.Catalog.Resolve(n); ok {
+			owned[r.Node] = append(owned[r.Node], n)
+		}
+	}
+	return owned
+}
+
+type statusesWanted struct {
+	Instances []name.Instance `json:"instances"`
+	Full      bool            `json:"full,omitzero"`
+}
+
+// ownStatuses leaves out the instances that are not this node's.
+func (c *Control) ownStatuses(ctx context.Context, wanted statusesWanted) (map[name.Instance]Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	var public exposure
+	if !wanted.Full {
+		public = c.publicListeners()
+	}
+	all := make(map[name.Instance]Status, len(wanted.Instances))
+	for _, n := range wanted.Instances {
+		if wanted.Full {
+			_ = c.awaitSettled(ctx, n) // The status says what holds it up.
+		}
+		switch r, exists := c.cfg.Catalog.Resolve(n); {
+		case !exists || r.Node != c.self():
+		case wanted.Full && c.holds(r.Instance):
+			all[n] = c.describeFully(r, c.cfg.Supervisor.Observe(r))
+		default:
+			all[n] = c.describeOwn(r, public)
+		}
+	}
+	return all, nil
+}
+
+func (c *Control) describeOwn(r catalog.Resolved, public exposure) Status {
+	if err := c.checkHeld(r.Instance); err != nil {
+		return c.describeUnknown(r, err)
+	}
+	s := c.describe(r, c.cfg.Supervisor.Observe(r), false)
+	s.PublicListeners = public.of(r.ID)
+	return s
+}

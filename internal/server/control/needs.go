@@ -1,0 +1,150 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Dependency returns the instance that an instance's need is met by, and makes
+// it if it is absent. One made for a preview has the previews' user and secrets.
+func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need manifest.Need) (catalog.Resolved, error) {
+	n := need.For(needer.Name)
+	if _, exists := c.cfg.Catalog.Resolve(n); !exists && !n.IsDefault() {
+		err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+			if _, err := c.resolve(needer.Name); err != nil {
+				return err
+			}
+			if _, exists := c.cfg.Catalog.Resolve(n); exists {
+				return nil
+			}
+			channel := name.Stable
+			if model, ok := c.cfg.Catalog.Resolve(need.App.Default()); ok {
+				channel = model.Channel
+			}
+			made, err := c.newDependency(needer, need, channel)
+			if err != nil {
+				return err
+			}
+			if kept, ok := c.keptData(need.App)[n]; ok && needer.Reused {
+				made.ID, made.Node, made.Epoch, made.Reused = kept.ID, kept.Node, kept.Epoch, true
+				tx.DeleteLeftover(kept.Leftover)
+			}
+			return c.put(tx, c.newClaims(), c.newPlacer(), made)
+		})
+		if err != nil {
+			return catalog.Resolved{}, err
+		}
+	}
+	if err := c.awaitSettled(ctx, n); err != nil {
+		return catalog.Resolved{}, err
+	}
+	r, err := c.resolve(n)
+	if err == nil && r.Node != needer.Node {
+		err = c.errApart(needer.Instance, r.Instance)
+	} else if err == nil && !need.Shared && r.IsPreview() != needer.IsPreview() {
+		err = fault.Conflict.Errorf("only one of the two is a preview, so they may not share data: give one of them another name")
+	}
+	return r, err
+}
+
+// newDependency returns the record of a dependency that is to be made for one instance.
+func (c *Control) newDependency(needer catalog.Resolved, need manifest.Need, channel name.Channel) (*catalog.Instance, error) {
+	if shared := writtenOutside(c.cfg.Catalog.Installed(need.App, channel)); shared != "" {
+		return nil, fault.Conflict.Errorf("a second %s would write to %s as the first does: need it with shared = true, "+
+			"or keep its data in its data directory", need.App, shared)
+	}
+	return &catalog.Instance{
+		Name: need.For(needer.Name), ID: name.NewID(), Channel: channel, Created: time.Now().UnixMilli(),
+		Node: needer.Node, MadeFor: needer.Name.App(), ForPreview: needer.IsPreview(),
+	}, nil
+}
+
+// writtenOutside returns a path that every instance of a release may write to, or "".
+func writtenOutside(release *catalog.Release) string {
+	if release == nil {
+		return ""
+	}
+	for _, mount := range release.Manifest.Mounts {
+		if mount.WritesOutside() {
+			return mount.Source
+		}
+	}
+	return ""
+}
+
+// checkNeeds refuses a manifest whose dependencies are missing, or lead back to it.
+func (c *Control) checkNeeds(m *manifest.Manifest) error {
+	for _, need := range m.Needs {
+		if len(c.cfg.Catalog.Channels(need.App)) == 0 {
+			return fault.NotFound.Errorf("%s needs %s, which has not been deployed: deploy that first; nothing was changed", m.Name, need.App)
+		}
+	}
+	if cycle := c.findCycle([]string{string(m.Name)}, m.Needs, make(map[name.App]bool)); cycle != nil {
+		return fault.Conflict.Errorf("the needs make a cycle, %s, so nothing was changed: remove one of them", strings.Join(cycle, " -> "))
+	}
+	return nil
+}
+
+func (c *Control) findCycle(path []string, needs []manifest.Need, cleared map[name.App]bool) []string {
+	for _, need := range needs {
+		next := append(slices.Clip(path), string(need.App))
+		if string(need.App) == path[0] {
+			return next
+		}
+		if !cleared[need.App] {
+			cleared[need.App] = true
+			if cycle := c.findCycle(next, c.needsOf(need.App), cleared); cycle != nil {
+				return cycle
+			}
+		}
+	}
+	return nil
+}
+
+// needsOf returns what any of an app's installed releases needs.
+func (c *Control) needsOf(app name.App) (needs []manifest.Need) {
+	for channel := range c.cfg.Catalog.Channels(app) {
+		if r := c.cfg.Catalog.Installed(app, channel); r != nil {
+			needs = append(needs, r.Manifest.Needs...)
+		}
+	}
+	return needs
+}
+
+// neederOf returns an instance that needs n, or "".
+func (c *Control) neederOf(n name.Instance) name.Instance {
+	for _, app := range c.cfg.Catalog.Apps() {
+		for _, need := range c.needsOf(app) {
+			namesake := name.Instance(string(app) + strings.TrimPrefix(string(n), string(n.App())))
+			switch r, exists := c.cfg.Catalog.Resolve(namesake); {
+			case need.App != n.App():
+			case need.Shared && n.IsDefault():
+				return app.Default()
+			case exists && slices.ContainsFunc(r.Release.Manifest.Needs, func(own manifest.Need) bool { return own.For(namesake) == n }):
+				return namesake
+			}
+		}
+	}
+	return ""
+}
+
+func errNeeded[S ~string](subject S, needer name.Instance) error {
+	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove that first, or deploy it without the need", needer, subject)
+}
+
+// checkUnneeded refuses the removal of an app that another needs.
+func (c *Control) checkUnneeded(app name.App) error {
+	for _, other := range c.cfg.Catalog.Apps() {
+		if slices.ContainsFunc(c.needsOf(other), func(need manifest.Need) bool { return need.App == app }) {
+			return errNeeded(app, other.Default())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/day"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// PageSize is how many instances an overview lists.
+const PageSize = 50
+
+// OverviewQuery chooses a page of instances, by name.
+type OverviewQuery struct {
+	App    name.App        // empty for all
+	Search string          // part of a name or of a custom host, or a whole host
+	Phase  lifecycle.Phase // empty for any; asleep takes in parked
+	// The page begins just after After, or ends just before Before.
+	After, Before name.Instance
+}
+
+// Overview is a page of instances, with figures for all that the caller may see of the app or the node.
+type Overview struct {
+	Instances []OverviewRow           `json:"instances"`
+	Matching  int                     `json:"matching"`
+	Skipped   int                     `json:"skipped"` // how many of those come before the page
+	Phases    map[lifecycle.Phase]int `json:"phases"`
+	Savings   Savings                 `json:"savings"`
+}
+
+// OverviewRow is one instance of an overview.
+type OverviewRow struct {
+	Status
+	MemoryBytes *int64    `json:"memory_bytes"`
+	Day         day.Strip `json:"day"`
+}
+
+// Overview looks at each instance once, and sorts only a page of them.
+func (c *Control) Overview(ctx context.Context, q OverviewQuery) (Overview, error) {
+	if q.App != "" && !slices.Contains(c.cfg.Catalog.Apps(), q.App) {
+		return Overview{}, errNoApp(q.App)
+	}
+	apps, active := c.visible(ctx, q.App), c.surveyActivity(ctx)
+	o := Overview{Instances: []OverviewRow{}, Phases: make(map[lifecycle.Phase]int), Savings: active.savings(apps)}
+	page, matches := pager{after: q.After, before: q.Before}, c.matcher(q.Search)
+	for _, each := range apps {
+		for _, i := range each.instances {
+			phase := active.phaseOf(i)
+			if o.Phases[phase]++; (q.Phase == "" || q.Phase == phase) && matches(i) {
+				o.Matching++
+				page.offer(i.Name)
+			}
+		}
+	}
+	names, skipped := page.result()
+	strips := c.strips(ctx, names, active.silent)
+	for s := range c.statuses(ctx, names, active.silent) {
+		row := OverviewRow{Status: s, Day: strips[s.Instance]}
+		if bytes, measured := active.inUse[s.Instance]; measured {
+			row.MemoryBytes = &bytes
+		}
+		o.Instances = append(o.Instances, row)
+	}
+	o.Skipped = skipped
+	return o, nil
+}
+
+func (c *Control) matcher(search string) func(*catalog.Instance) bool {
+	search = strings.ToLower(strings.TrimSpace(search))
+	owner, _ := c.cfg.Routes.Owner(name.RequestHost(search))
+	inHost := func(h name.Host) bool { return strings.Contains(string(h), search) }
+	return func(i *catalog.Instance) bool {
+		return strings.Contains(string(i.Name), search) || i.Name == owner || slices.ContainsFunc(i.Hosts, inHost)
+	}
+}
+
+// pager finds one page among names that come in any order.
+type pager struct {
+	after, before name.Instance
+
+	best    []name.Instance // the nearest to the cursor first, up to PageSize; any more are unsorted
+	trimmed bool            // best has been sorted and cut
+	earlier int             // how many were not past after, or were before before
+}
+
+func (p *pager) order(a, b name.Instance) int {
+	if p.before != "" {
+		return cmp.Compare(b, a)
+	}
+	return cmp.Compare(a, b)
+}
+
+func (p *pager) offer(n name.Instance) {
+	switch {
+	case p.before != "" && n >= p.before:
+		return
+	case p.before != "":
+		p.earlier++
+	case n <= p.after:
+		p.earlier++
+		return
+	}
+	if p.trimmed && p.order(n, p.best[PageSize-1]) > 0 {
+		return
+	}
+	if p.best = append(p.best, n); len(p.best) == 2*PageSize {
+		slices.SortFunc(p.best, p.order)
+		p.best, p.trimmed = p.best[:PageSize], true
+	}
+}
+
+// result returns the page, and how many names come before it.
+func (p *pager) result() (page []name.Instance, skipped int) {
+	slices.SortFunc(p.best, p.order)
+	page = p.best[:min(len(p.best), PageSize)]
+	if slices.Sort(page); p.before != "" {
+		return page, p.earlier - len(page)
+	}
+	return page, p.earlier
+}
+
+// strips adds up what every node has seen of the instances' last day, but for those in silent.
+func (c *Control) strips(ctx context.Context, names []name.Instance, silent map[name.ID]error) map[name.Instance]day.Strip {
+	all, now := make(map[name.Instance]day.Strip, len(names)), time.Now()
+	nodes := slices.DeleteFunc(c.everyNode(), func(node name.ID) bool { return silent[node] != nil })
+	replies := c.calls.strips.CallAll(ctx, nodes, names)
+	for _, n := range names {
+		strip := new(day.Day).Strip(now)
+		for _, reply := range replies {
+			strip.Add(reply.Answer[n])
+		}
+		if r, exists := c.cfg.Catalog.Resolve(n); exists {
+			strip.ClearBefore(time.UnixMilli(r.Created))
+		}
+		all[n] = strip
+	}
+	return all
+}
+
+func (c *Control) ownStrips(ctx context.Context, names []name.Instance) (map[name.Instance]day.Strip, error) {
+	days, err := c.cfg.History.Days(ctx, names)
+	strips := make(map[name.Instance]day.Strip, len(days))
+	for n, d := range days {
+		strips[n] = d.Strip(time.Now())
+	}
+	return strips, err
+}

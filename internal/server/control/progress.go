@@ -1,0 +1,152 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+const maxPendingListed = 20
+
+// Progress is how far instances have come with a deploy or a change of secrets.
+type Progress struct {
+	Running  int                  `json:"running"`
+	Pending  int                  `json:"pending"`
+	Examples []supervisor.Pending `json:"examples"` // a few that are pending, those that wait for their turn last
+
+	Installed name.Release `json:"installed"` // on the channel, which another change may have moved
+	Settled   name.Release `json:"settled"`   // the same, once it has settled in the scope since its promotion
+
+	Failure *Failure `json:"failure"`
+	Outcome string   `json:"outcome,omitzero"` // after a failure: what serves now, and what to do next
+	Warning string   `json:"warning,omitzero"`
+}
+
+// Progress sends no request to any app. What it reports as finished is durable,
+// unless a journal cannot be written. The instances of a silent node are pending.
+func (c *Control) Progress(ctx context.Context, scope supervisor.Scope) Progress {
+	all := Progress{Installed: c.cfg.Catalog.Channels(scope.App)[scope.Channel].Release}
+	var pending []supervisor.Pending
+	for _, reply := range c.calls.progress.CallAll(ctx, c.everyNode(), progressWanted{Scope: scope, Age: time.Since(scope.Since)}) {
+		p := reply.Answer
+		if reply.Err != nil {
+			p = c.silentProgress(scope, reply.Node, reply.Err)
+		} else if reply.Node == c.self() {
+			all.Installed = p.Installed
+		}
+		all.Running, all.Pending, pending = all.Running+p.Running, all.Pending+p.Pending, append(pending, p.Examples...)
+		if all.Warning = cmp.Or(all.Warning, p.Warning); p.Settled == all.Installed {
+			all.Settled = p.Settled
+		}
+		if all.Failure == nil {
+			all.Failure, all.Outcome = p.Failure, p.Outcome
+		}
+	}
+	all.Examples = listPending(pending)
+	return all
+}
+
+func (c *Control) silentProgress(scope supervisor.Scope, node name.ID, why error) Progress {
+	var pending []supervisor.Pending
+	for _, i := range c.cfg.Catalog.Instances(scope.App) {
+		if i.Node == node && scope.Has(i) {
+			pending = append(pending, supervisor.Pending{Instance: i.Name, Doing: "unknown, as " + why.Error()})
+		}
+	}
+	slices.SortFunc(pending, func(a, b supervisor.Pending) int { return cmp.Compare(a.Instance, b.Instance) })
+	return Progress{Pending: len(pending), Examples: listPending(pending)}
+}
+
+type progressWanted struct {
+	Scope supervisor.Scope `json:"scope"`
+	Age   time.Duration    `json:"age"` // of the change, by the clock that gave it its time
+}
+
+func (c *Control) ownProgress(ctx context.Context, wanted progressWanted) (Progress, error) {
+	scope := wanted.Scope
+	if since := time.Now().Add(-wanted.Age); since.Before(scope.Since) { // This node's clock is behind.
+		scope.Since = since
+	}
+	found := c.cfg.Supervisor.Progress(scope)
+	if c.cfg.Ownership != nil {
+		for _, r := range c.cfg.Ownership.InTransit() {
+			if r.Name.App() == scope.App && scope.Has(r.Instance) {
+				found.Pending = append(found.Pending, supervisor.Pending{Instance: r.Name, Doing: "moving"})
+			}
+		}
+	}
+	book := c.cfg.Supervisor.Book(scope.App)
+	p := Progress{Running: found.Running, Pending: len(found.Pending), Installed: book.Pointers[scope.Channel].Release}
+	if c.hasSettled(scope, book) {
+		p.Settled = p.Installed
+	}
+	p.Examples = listPending(found.Pending)
+	for _, note := range found.Notes {
+		if note.Failure == nil {
+			p.Warning = note.Warning
+			continue
+		}
+		p.Failure, p.Outcome = c.quoteFailure(note.Instance, note.Failure), "`torpor logs "+string(note.Instance)+"` shows more."
+	}
+	if record := c.haltSince(scope, book); record != nil && c.fallsBack(record) {
+		p.Pending = max(p.Pending, 1)
+	} else if record != nil {
+		p.Failure, p.Outcome = c.quoteFailure(record.Instance, &record.Failure), c.explainOutcome(*record, scope.Channel)
+	}
+	if p.Pending == 0 || p.Failure != nil {
+		_ = c.cfg.Journal.Flush(ctx) // It reports its own trouble.
+	}
+	return p, nil
+}
+
+func (c *Control) hasSettled(scope supervisor.Scope, book rollout.Book) bool {
+	if r, ok := c.cfg.Catalog.Resolve(scope.Instance); ok {
+		standing, _ := c.cfg.Supervisor.Standing(r.ID)
+		return standing.Good == r.Version() && c.holds(r.Instance)
+	}
+	return slices.ContainsFunc(book.Proven, func(r rollout.Round) bool { return r.Release == book.Pointers[scope.Channel].Release })
+}
+
+func listPending(pending []supervisor.Pending) []supervisor.Pending {
+	list := []supervisor.Pending{}
+	for _, queued := range []bool{false, true} {
+		for _, p := range pending {
+			if p.Queued == queued && len(list) < maxPendingListed {
+				list = append(list, p)
+			}
+		}
+	}
+	return list
+}
+
+// haltSince returns the record of a failure that has stopped the change, if there is one.
+func (c *Control) haltSince(scope supervisor.Scope, book rollout.Book) *rollout.Record {
+	for _, record := range slices.Backward(book.Records) {
+		if !record.Failure.At.After(scope.Since) {
+			continue
+		}
+		r, exists := c.cfg.Catalog.Resolve(record.Instance)
+		switch blamed := record.Blamed.Release; {
+		case scope.Instance != "" && scope.Instance != record.Instance, scope.Previews && (!exists || !r.IsPreview()):
+		case scope.Channel != "" && blamed == book.Pointers[scope.Channel].Release,
+			scope.Channel == "" && exists && (record.OfSecrets() || blamed == r.Release.Number):
+			return &record
+		}
+	}
+	return nil
+}
+
+// fallsBack reports whether the instance that failed is still on its way back to what worked.
+func (c *Control) fallsBack(record *rollout.Record) bool {
+	r, exists := c.cfg.Catalog.Resolve(record.Instance)
+	if !exists || !c.holds(r.Instance) {
+		return false
+	}
+	o := c.cfg.Supervisor.Observe(r)
+	return o.State.Target != record.Failure.Version && o.State.Pending(o.Input) != ""
+}

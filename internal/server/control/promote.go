@@ -1,0 +1,203 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// maxEarlier is how far back a channel remembers what it named.
+	maxEarlier = 20
+	// maxRevived is how many instances a rollback or a retry wakes, to show that they work again.
+	maxRevived = 16
+)
+
+// Promotion asks for a channel to point to a release.
+type Promotion struct {
+	Release name.Release `json:"release"`
+	// Retry lifts the release's halt.
+	Retry bool `json:"retry,omitzero"`
+	// IfNewest refuses to replace a later release, which another deploy has promoted meanwhile.
+	IfNewest bool `json:"if_newest,omitzero"`
+	// NoWake leaves the release untried if every instance sleeps.
+	NoWake bool `json:"no_wake,omitzero"`
+	// ReuseData is as in [InstanceChange], should the default instance be made.
+	ReuseData bool `json:"reuse_data,omitzero"`
+	// Seed, from [Control.AddSeed], is to fill the default instance's or the preview's data directory.
+	Seed name.ID `json:"seed,omitzero"`
+}
+
+// Promoted is the result of a promotion, a rollback or a retry.
+type Promoted struct {
+	App       name.App      `json:"app"`
+	Channel   name.Channel  `json:"channel"`
+	Release   name.Release  `json:"release"`
+	At        time.Time     `json:"at"`                // to ask for progress since
+	Instances int           `json:"instances"`         // how many follow the channel
+	Instance  name.Instance `json:"instance,omitzero"` // the first of them
+	URL       *string       `json:"url"`               // its
+	ExpiresAt *time.Time    `json:"expires_at"`        // if it is a preview
+	Untried   int           `json:"untried"`           // how many of them have not settled on the release
+	Trying    bool          `json:"trying"`            // whether any of them is to run the release now
+	Halt      *Halt         `json:"halt"`              // an earlier failure that keeps the release from some of them
+	Notice    string        `json:"notice,omitzero"`
+	Restored  []Restored    `json:"restored,omitzero"` // by a rollback of the data too
+}
+
+// Promote moves a channel. An app with no instance gets its default one, and
+// staged secrets take effect. Instances swap in the background.
+func (c *Control) Promote(ctx context.Context, app name.App, channel name.Channel, p Promotion) (Promoted, error) {
+	return c.move(ctx, move{app: app, channel: channel, Promotion: p})
+}
+
+// move is a promotion or a rollback.
+type move struct {
+	app     name.App
+	channel name.Channel
+	Promotion
+	rollback, force bool
+	preview         name.Instance // that is to be made or renewed
+	ttl             time.Duration
+	copied          []data.Part // unless nil, the data of a preview that is to be made, and of its dependencies
+	ids             newIDs
+	limits          token.Grant // the caller's
+	moved           func()      // unless nil, is called before anything is woken
+}
+
+func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
+	m.limits = CallerOf(ctx).Grant
+	if m.Seed != 0 {
+		defer func() { _ = c.cfg.Workspace.RemoveSeed(m.app, m.Seed) }() // What remains is swept up later.
+	}
+	release, err := c.verifiedRelease(ctx, m.app, m.Release)
+	if err != nil {
+		return Promoted{}, cmp.Or(c.outrun(m), err)
+	}
+	if !m.rollback && release.NoDataDir {
+		if err := c.checkDataStaysInSight(release, c.followers(m.app, m.channel)); err != nil {
+			return Promoted{}, err
+		}
+	}
+	if err := c.prepareOwners(ctx, m, release); err != nil {
+		return Promoted{}, err
+	}
+	result := Promoted{App: m.app, Channel: m.channel, Release: m.Release}
+	var found outlook
+	known := c.takeCensus(ctx, m.app)
+	m.ids = make(newIDs)
+	err = c.plantAndCommit(ctx, m, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
+		followers, pointer, err := c.planMove(m, release)
+		if err != nil {
+			return nil, err
+		}
+		pointer.Serial = tx.NextSerial()
+		tx.PutChannel(m.app, m.channel, pointer)
+		if result.Notice, err = c.enrol(tx, m, release, followers); err != nil {
+			return nil, err
+		}
+		if !m.rollback {
+			c.applyStaged(tx, m, followers)
+		}
+		result.At, result.Instances = time.Now().UTC(), len(followers)
+		if found, err = known.refreshed(m.app).survey(m, pointer, followers); err != nil {
+			return nil, err
+		}
+		return c.recipients(tx, m, release, followers)
+	})
+	if err != nil {
+		return Promoted{}, err
+	}
+	if m.moved != nil {
+		m.moved()
+	}
+	c.pruneSoon(m.app)
+	wait.Nudge(c.renewed)
+	result.Untried, result.Notice = found.untried, cmp.Or(migrationNotice(found.migrated, m.Release), result.Notice)
+	if h := c.haltedSecrets(m, known); h != nil {
+		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", m.Release, h.Summary(), result.Notice))
+	}
+	if r, ok := c.cfg.Catalog.Resolve(found.first); ok {
+		result.Instance, result.URL, result.ExpiresAt = r.Name, c.cfg.Site.URL(r), expiryOf(r.Instance)
+	}
+	if found.halt != nil {
+		result.Halt = c.describeHalt(ctx, *found.halt, m.channel)
+		return result, nil
+	}
+	var unheard string
+	if result.Trying, unheard = c.try(ctx, m, found); unheard != "" {
+		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
+	}
+	return result, nil
+}
+
+// migrationNotice warns of a release that is to run on data that a later one has migrated.
+func migrationNotice(migrated, release name.Release) string {
+	if migrated <= release {
+		return ""
+	}
+	return fmt.Sprintf("the migration of %s is not undone: %s runs on the data as it is now", migrated, release)
+}
+
+// outrun explains that a deploy's release was pruned before it could be promoted, if it was.
+func (c *Control) outrun(m move) error {
+	releases := c.cfg.Catalog.Releases(m.app)
+	switch _, exists := c.cfg.Catalog.Resolve(m.preview); {
+	case !m.IfNewest || c.cfg.Catalog.Release(m.app, m.Release) != nil:
+		return nil
+	case m.preview != "" && !exists:
+		return errPreviewRemoved(m.preview)
+	case len(releases) == 0 || releases[len(releases)-1].Number < m.Release:
+		return nil
+	}
+	return fault.Conflict.Errorf("another deploy has made %s meanwhile, so %s was not promoted", releases[len(releases)-1].Number, m.Release)
+}
+
+// verifiedRelease returns a release whose files are sound, if a pointer to it can be signed.
+func (c *Control) verifiedRelease(ctx context.Context, app name.App, number name.Release) (*catalog.Release, error) {
+	if err := c.cfg.Root.CanSign(); err != nil {
+		return nil, err
+	}
+	switch release := c.cfg.Catalog.Release(app, number); {
+	case release != nil:
+		return release, c.ensureRelease(ctx, release)
+	case len(c.cfg.Catalog.Releases(app)) == 0:
+		return nil, errNoApp(app)
+	}
+	return nil, errNoRelease(app, number)
+}
+
+func errNoRelease(app name.App, number name.Release) error {
+	return fault.NotFound.Errorf("%s has no release %s; `torpor releases %[1]s` lists them", app, number)
+}
+
+// planMove returns the channel's followers, and its new pointer but for the serial.
+func (c *Control) planMove(m move, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
+	old := c.cfg.Catalog.Channels(m.app)[m.channel]
+	p := rollout.Pointer{Release: m.Release, ReleaseID: release.ID, Rollback: m.rollback, Force: m.force, Retry: m.Retry}
+	switch {
+	case c.cfg.Catalog.Release(m.app, m.Release) != release:
+		return nil, p, cmp.Or(c.outrun(m), errNoRelease(m.app, m.Release))
+	case m.IfNewest && old.Release > m.Release:
+		return nil, p, fault.Conflict.Errorf("another deploy has promoted %s meanwhile, so %s was not; `torpor promote %s %[2]s` would", old.Release, m.Release, m.app)
+	}
+	p.Earlier = slices.Concat([]name.Release{old.Release}, old.Earlier)
+	if at := slices.Index(p.Earlier, m.Release); m.rollback && at >= 0 {
+		p.Earlier = p.Earlier[at:] // The next rollback goes further back.
+	}
+	p.Earlier = slices.DeleteFunc(p.Earlier, func(r name.Release) bool { return r == m.Release || c.cfg.Catalog.Release(m.app, r) == nil })
+	p.Earlier = p.Earlier[:min(len(p.Earlier), maxEarlier)]
+	followers, err := c.planFollowers(m, release.Manifest)
+	return followers, p, err
+}

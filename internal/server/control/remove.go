@@ -1,0 +1,186 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Removed is the result of a removal.
+type Removed struct {
+	Instances int      `json:"instances"`
+	KeptData  []string `json:"kept_data"` // directories, or the bucket; at most the first 20
+	Notice    string   `json:"notice,omitzero"`
+}
+
+const maxKeptListed = 20
+
+// RemoveInstance removes an instance and waits until nothing of it runs. With
+// deleteData it deletes its data or, if there is no such instance any more,
+// the data that was kept under its name. A preview's data, channel and releases always go.
+func (c *Control) RemoveInstance(ctx context.Context, n name.Instance, deleteData bool) (Removed, error) {
+	aborted := false
+	for _, reply := range c.calls.abort.CallAll(ctx, c.everyNode(), n) {
+		if aborted = aborted || reply.Answer; ctx.Err() != nil {
+			return Removed{}, context.Cause(ctx)
+		}
+	}
+	removed, err := c.removeInstance(ctx, n, deleteData, nil)
+	shipped := slices.ContainsFunc(c.cfg.Catalog.Releases(n.App()), func(r *catalog.Release) bool { return r.Preview == n })
+	if fault.KindOf(err) == fault.NotFound && (aborted || shipped) { // A preview that was yet to be made.
+		ctx = context.WithoutCancel(ctx)
+		err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error { c.abandonReleases(tx, n); return nil })
+		return Removed{KeptData: []string{}}, errors.Join(err, c.Prune(ctx, n.App()))
+	}
+	return removed, err
+}
+
+// removeInstance removes nothing but an instance that matches, unless that is nil.
+func (c *Control) removeInstance(ctx context.Context, n name.Instance, deleteData bool, matches func(*catalog.Instance) bool) (Removed, error) {
+	removed, err := c.remove(ctx, n.App(), deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error) {
+		r, missing := c.resolve(n)
+		if matches != nil && (missing != nil || !matches(r.Instance)) {
+			return nil, nil, missing
+		}
+		c.abandonReleases(tx, n)
+		if missing == nil {
+			if needer := c.neederOf(n); needer != "" && !r.OwnsChannel() {
+				return nil, nil, errNeeded(n, needer)
+			}
+			if !n.IsDefault() { // The default instance's secrets are the app's.
+				tx.DeleteSecrets(n)
+			}
+			if r.OwnsChannel() {
+				tx.DeleteChannel(n.App(), r.Channel)
+			}
+			return []*catalog.Instance{r.Instance}, nil, nil
+		}
+		kept := slices.DeleteFunc(c.cfg.Catalog.Leftovers(n.App()), func(l catalog.Leftover) bool { return l.Instance != n })
+		if !deleteData || len(kept) == 0 {
+			return nil, nil, missing
+		}
+		return nil, kept, nil
+	})
+	if err != nil {
+		return removed, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	return removed, errors.Join(c.Prune(ctx, n.App()), c.removeMade(ctx, n, deleteData))
+}
+
+// RemoveApp is RemoveInstance for all of an app's instances, and also removes
+// its releases, channels and secrets.
+func (c *Control) RemoveApp(ctx context.Context, app name.App, deleteData bool) (Removed, error) {
+	unlock, err := c.files.forDeleting(app)
+	if err != nil {
+		return Removed{}, err
+	}
+	defer unlock()
+	var instances []*catalog.Instance
+	shipped := c.cfg.Catalog.Releases(app)
+	removed, err := c.remove(ctx, app, deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error) {
+		cat := c.cfg.Catalog
+		releases, secrets, kept := cat.Releases(app), cat.AllSecrets(app), cat.Leftovers(app)
+		if len(releases)+len(secrets) == 0 && (!deleteData || len(kept) == 0) {
+			return nil, nil, fault.NotFound.Errorf("there is no app %s", app)
+		}
+		if err := c.checkUnneeded(app); err != nil {
+			return nil, nil, err
+		}
+		for _, r := range releases {
+			tx.DeleteRelease(r)
+		}
+		for channel := range cat.Channels(app) {
+			tx.DeleteChannel(app, channel)
+		}
+		tx.PutNumbering(app, catalog.Numbering{})
+		for scope := range secrets {
+			tx.DeleteSecrets(scope)
+		}
+		instances = cat.Instances(app)
+		return instances, kept, nil
+	})
+	if err != nil {
+		return Removed{}, err
+	}
+	for _, i := range instances {
+		err = errors.Join(err, c.removeMade(context.WithoutCancel(ctx), i.Name, deleteData))
+	}
+	c.dropImages(shipped...)
+	return removed, errors.Join(err, c.cfg.Workspace.Prune(app, nil))
+}
+
+// remove removes the instances that choose returns, along with whatever it
+// deletes itself. It also returns the kept data that deleteData is to cover.
+// What must still be deleted is in the catalog first, so a crash loses nothing.
+func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
+	choose func(*catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error),
+) (Removed, error) {
+	ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
+	var fresh []catalog.Leftover
+	var keepers map[name.ID]bool
+	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		instances, kept, err := choose(tx)
+		fresh, keepers = nil, make(map[name.ID]bool)
+		for _, i := range instances {
+			if _, offer, _ := c.cfg.Catalog.Offer(i.Name); offer.Retry != nil {
+				tx.DeleteRetry(i.Name)
+			}
+			tx.DeleteInstance(i.Name)
+			fresh = append(fresh, catalog.Leftover{Instance: i.Name, ID: i.ID, Node: i.Node, Epoch: i.Epoch, Removed: time.Now().UTC(), Delete: i.IsPreview()})
+		}
+		for _, l := range slices.Concat(kept, fresh) {
+			l.Delete, keepers[l.Node] = l.Delete || deleteData, true
+			tx.PutLeftover(l)
+		}
+		return err
+	})
+	if err != nil {
+		return Removed{}, err
+	}
+	removed := Removed{Instances: len(fresh), KeptData: []string{}}
+	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(keepers)), removal{App: app, Leftovers: fresh, DeleteData: deleteData}) {
+		if removed.KeptData = append(removed.KeptData, reply.Answer...); errors.Is(reply.Err, peer.ErrSilent) {
+			removed.Notice = fmt.Sprintf("%v: it does its part of the removal once it is back", reply.Err)
+		} else {
+			err = errors.Join(err, reply.Err)
+		}
+	}
+	for _, l := range c.cfg.Catalog.Leftovers(app) {
+		if l.Delete && !keepers[l.Node] && removed.Notice == "" && deleteData {
+			removed.Notice = fmt.Sprintf("node %s may still have data of %s, and deletes it once it is back", c.nameOf(l.Node), l.Instance)
+		}
+	}
+	removed.KeptData = removed.KeptData[:min(len(removed.KeptData), maxKeptListed)]
+	return removed, err
+}
+
+// Tidy finishes the removals, and clears away the shipments, that the node
+// before this one died in the middle of.
+func (c *Control) Tidy(ctx context.Context) error {
+	apps, err := c.cfg.Workspace.Apps()
+	apps = append(apps, c.cfg.Catalog.Apps()...) // One whose data is only in the bucket may have no directory.
+	slices.Sort(apps)
+	for _, app := range slices.Compact(apps) {
+		unlock, busy := c.files.forDeleting(app)
+		if busy != nil {
+			continue
+		}
+		var keep []name.ID
+		for _, r := range c.cfg.Catalog.Releases(app) {
+			keep = append(keep, r.ID)
+		}
+		err = errors.Join(err, c.clearLeftovers(ctx, app, nil, false), c.cfg.Workspace.Prune(app, keep))
+		unlock()
+		c.pruneSoon(app)
+	}
+	return err
+}

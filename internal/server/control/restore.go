@@ -1,0 +1,160 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+const maxChangedListed = 20
+
+// Restored says how an instance's data was replaced.
+type Restored struct {
+	Instance name.Instance `json:"instance"`
+	// At is the time that its databases show, so every write since then is undone.
+	// FilesAt is that of its other files. Both are null after a push.
+	At      *time.Time `json:"at"`
+	FilesAt *time.Time `json:"files_at"`
+	// Kept is the snapshot of what was replaced. It is null if the node had nothing.
+	Kept *name.ID `json:"kept"`
+	// Changed counts the files that a snapshot's restore has changed, and Examples names a few.
+	Changed  *int     `json:"changed"`
+	Examples []string `json:"examples"`
+	Notice   string   `json:"notice,omitzero"`
+	// Dependencies are those that were restored with it.
+	Dependencies []name.Instance `json:"dependencies,omitzero"`
+}
+
+// Restore asks for an instance's data as it was at a moment.
+type Restore struct {
+	data.Moment
+	// Partial restores what it can, though something that the instance writes to has no copy of that moment.
+	Partial bool `json:"partial,omitzero"`
+}
+
+// RestoreData puts an instance and its own dependencies back as they were at a moment, while requests wait.
+func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restore) (Restored, error) {
+	r, err := c.own(n)
+	if err = cmp.Or(err, checkMoment(asked.Moment)); err != nil {
+		return Restored{}, err
+	} else if asked.Moment == (data.Moment{}) {
+		return Restored{}, fault.Invalid.Errorf("give a snapshot or a time; `torpor data ls %s` lists them", n)
+	}
+	plan, err := c.cfg.Data.Plan(ctx, r, asked.Moment)
+	if err != nil {
+		return Restored{}, err
+	} else if plan.Gaps() != "" && !asked.Partial {
+		return Restored{}, fault.Conflict.Errorf("that copy of %s does not cover %s, so nothing was changed: add --partial to restore the rest", n, plan.Gaps())
+	}
+	if err := c.cfg.Data.StageAll(ctx, plan.Parts); err != nil {
+		return Restored{}, err
+	}
+	defer c.cfg.Data.DiscardAll(plan.Parts)
+	locks, err := c.cfg.Data.Lock(ctx, plan.Instances())
+	if err != nil {
+		return Restored{}, err
+	}
+	err = c.cfg.Data.Replace(ctx, plan.Parts, locks)
+	locks.Release()
+	if err != nil {
+		return Restored{}, err
+	}
+	restored := c.describeRestore(ctx, plan.Parts)
+	var notices []string
+	switch was := plan.Parts[0].Staged.Imprint.Newest(); {
+	case was == 0:
+	case was < r.Release.Number:
+		notices = append(notices, fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy, unless that release is halted", was, r.Release.Number))
+	case was > r.Release.Number:
+		notices = append(notices, fmt.Sprintf("%s has run on this data and may have migrated it, and %s is installed", was, r.Release.Number))
+	}
+	if plan.Gaps() != "" {
+		notices = append(notices, "not restored: "+plan.Gaps())
+	}
+	restored.Notice = strings.Join(notices, "; ")
+	return restored, nil
+}
+
+// PushData replaces an instance's data with an archive, while requests wait. The
+// archive is taken to be fit for the same releases as what it replaces.
+func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader) (Restored, error) {
+	r, err := c.own(n)
+	if err != nil {
+		return Restored{}, err
+	}
+	staged, err := c.cfg.Data.Receive(ctx, r, files, c.cfg.BundleLimits)
+	if err != nil {
+		return Restored{}, err
+	}
+	return c.replaceAlone(ctx, data.Part{Resolved: r, Staged: staged}, data.Lock.Imprint)
+}
+
+// ResetData gives an instance an empty directory, on which its release starts as it did at first.
+// Its dependencies keep their data.
+func (c *Control) ResetData(ctx context.Context, n name.Instance) (Restored, error) {
+	r, err := c.own(n)
+	if err != nil {
+		return Restored{}, err
+	}
+	staged, err := c.cfg.Data.Blank(ctx, r)
+	if err != nil {
+		return Restored{}, err
+	}
+	return c.replaceAlone(ctx, data.Part{Resolved: r, Staged: staged}, func(data.Lock) rollout.Imprint { return rollout.Imprint{} })
+}
+
+// replaceAlone replaces one instance's data with what has been staged. imprint says what has run on that.
+func (c *Control) replaceAlone(ctx context.Context, part data.Part, imprint func(data.Lock) rollout.Imprint) (Restored, error) {
+	defer c.cfg.Data.Discard(part.Staged)
+	locks, err := c.cfg.Data.Lock(ctx, []catalog.Resolved{part.Resolved})
+	if err != nil {
+		return Restored{}, err
+	}
+	defer locks.Release()
+	part.Staged.Imprint = imprint(locks[0])
+	parts := []data.Part{part}
+	if err := c.cfg.Data.Replace(ctx, parts, locks); err != nil {
+		return Restored{}, err
+	}
+	return c.describeRestore(ctx, parts), nil
+}
+
+// describeRestore says what replacing the parts has done.
+func (c *Control) describeRestore(ctx context.Context, parts []data.Part) Restored {
+	own := parts[0]
+	restored := Restored{Instance: own.Name, At: timeOrNil(own.Staged.At), FilesAt: timeOrNil(own.Staged.FilesAt), Examples: []string{}}
+	if own.Kept != 0 {
+		restored.Kept = &own.Kept
+	}
+	for _, part := range parts[1:] {
+		restored.Dependencies = append(restored.Dependencies, part.Name)
+	}
+	c.compare(ctx, own.Resolved, &restored, own.Moment.Snapshot)
+	return restored
+}
+
+func timeOrNil(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC())
+}
+
+// compare says which files a snapshot's restore has changed, if that can be told.
+func (c *Control) compare(ctx context.Context, r catalog.Resolved, restored *Restored, snapshot name.ID) {
+	if restored.Kept == nil || snapshot == 0 {
+		return
+	}
+	if changed, err := c.cfg.Data.Differences(ctx, r, *restored.Kept, snapshot); err == nil {
+		restored.Changed, restored.Examples = new(len(changed)), append(restored.Examples, changed[:min(len(changed), maxChangedListed)]...)
+	}
+}

@@ -1,0 +1,130 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Rollback asks for a channel to go back, even on data that may have been migrated.
+type Rollback struct {
+	// Release, if left out, is the last that worked before the installed one.
+	Release name.Release `json:"release,omitzero"`
+	// Force lifts the markers of instances whose good release is another.
+	Force bool `json:"force,omitzero"`
+	// RestoreData also restores the snapshot that was taken when each instance left the release.
+	RestoreData bool `json:"restore_data,omitzero"`
+	// These are as in [Promotion].
+	Retry  bool `json:"retry,omitzero"`
+	NoWake bool `json:"no_wake,omitzero"`
+}
+
+// Rollback moves a channel back, and lifts markers. Staged secrets stay staged.
+func (c *Control) Rollback(ctx context.Context, app name.App, channel name.Channel, r Rollback) (Promoted, error) {
+	pointer, err := c.channel(app, channel)
+	if err != nil {
+		return Promoted{}, err
+	}
+	if r.Release == 0 {
+		if r.Release = c.rollbackTarget(c.takeCensus(ctx, app), app, c.followers(app, channel), pointer); r.Release == 0 {
+			return Promoted{}, fault.Conflict.Errorf("%s had no release that worked before %s on channel %s: deploy a fix, or name a release", app, pointer.Release, channel)
+		}
+	}
+	m := move{
+		app: app, channel: channel, rollback: true, force: r.Force, limits: CallerOf(ctx).Grant,
+		Promotion: Promotion{Release: r.Release, Retry: r.Retry, NoWake: r.NoWake},
+	}
+	if r.RestoreData {
+		return c.rollBackData(ctx, m)
+	}
+	return c.move(ctx, m)
+}
+
+// rollbackTarget returns the good release of a follower with a marker, since no
+// other would lift that, and otherwise what the channel last had that worked.
+func (c *Control) rollbackTarget(known census, app name.App, followers []*catalog.Instance, p rollout.Pointer) (target name.Release) {
+	for _, i := range followers {
+		if standing, _, _ := known.standing(i); standing.Marker != nil {
+			target = max(target, standing.Good.Release)
+		}
+	}
+	if target != 0 {
+		return target
+	}
+	return c.lastWorking(known.book(), app, p)
+}
+
+// lastWorking returns the latest earlier release of a channel that has settled
+// anywhere, or failing that has not failed. It returns zero if there is none.
+func (c *Control) lastWorking(book rollout.Book, app name.App, p rollout.Pointer) name.Release {
+	earlier := slices.DeleteFunc(slices.Clone(p.Earlier), func(r name.Release) bool {
+		failed := book.Against(rollout.Version{Release: r}, rollout.Version{}, rollout.Pardon{}) != nil
+		return c.cfg.Catalog.Release(app, r) == nil || failed && !slices.Contains(book.Settled, r)
+	})
+	if len(earlier) == 0 {
+		return 0
+	}
+	return earlier[max(0, slices.IndexFunc(earlier, func(r name.Release) bool { return slices.Contains(book.Settled, r) }))]
+}
+
+func errBarred(i *catalog.Instance, s rollout.Standing, m move) error {
+	const why = "%s has run on the data of %s and may have migrated it, so %s may not run there and nothing was changed: "
+	switch {
+	case m.Release == s.Good.Release:
+		return fault.Conflict.Errorf(why+"if the data is fit for it, `torpor rollback %s %[3]s%[5]s` says so",
+			s.Marker.Release, i.Name, m.Release, m.app, channelFlag(m.channel))
+	case s.Good.Release == 0:
+		return fault.Conflict.Errorf(why+"if the data is fit for it, `torpor rollback %s %[3]s%[5]s --force` says so",
+			s.Marker.Release, i.Name, m.Release, m.app, channelFlag(m.channel))
+	}
+	return fault.Conflict.Errorf(why+"roll back to its good release, %s, or use `torpor rollback %s %[3]s%[6]s --force`",
+		s.Marker.Release, i.Name, m.Release, s.Good.Release, m.app, channelFlag(m.channel))
+}
+
+// Retry lets one instance try what a failure has kept from it, and wakes it to do so.
+func (c *Control) Retry(ctx context.Context, n name.Instance) (result Promoted, err error) {
+	r, err := c.own(n)
+	if err != nil {
+		return result, err
+	}
+	if _, err := c.verifiedRelease(ctx, n.App(), r.Release.Number); err != nil {
+		return result, err
+	}
+	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		if r, err = c.own(n); err != nil {
+			return err
+		}
+		o := c.cfg.Supervisor.Observe(r)
+		record := o.Input.Book.Against(r.Version(), o.State.Facts.Good, rollout.Pardon{})
+		if record == nil {
+			return errNothingToRetry(r, o.Input.Book)
+		}
+		now := time.Now().UTC()
+		tx.PutRetry(n, rollout.Retry{Instance: r.ID, Release: record.Blamed.Release, Epoch: record.Epoch, Serial: tx.NextSerial(), At: now})
+		result = Promoted{
+			App: n.App(), Channel: r.Channel, Release: record.Blamed.Release, At: now,
+			Instance: n, Instances: 1, Untried: 1, ExpiresAt: expiryOf(r.Instance), URL: c.cfg.Site.URL(r), Trying: !r.Stopped,
+		}
+		return nil
+	})
+	if err == nil && result.Trying {
+		c.cfg.Supervisor.Try(r)
+	}
+	return result, err
+}
+
+func errNothingToRetry(r catalog.Resolved, book rollout.Book) error {
+	const nothing = "%s has nothing to retry: no failure keeps it from %s, which is installed"
+	for _, record := range slices.Backward(book.Records) {
+		if failed := record.Blamed.Release; failed != r.Release.Number && !record.OfSecrets() {
+			return fault.Conflict.Errorf(nothing+"; `torpor promote %s %s%s --retry` tries %[4]s again",
+				r.Name, r.Release.Number, r.Name.App(), failed, channelFlag(r.Channel))
+		}
+	}
+	return fault.Conflict.Errorf(nothing, r.Name, r.Release.Number)
+}

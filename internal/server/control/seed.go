@@ -1,0 +1,45 @@
+package control
+
+import (
+	"context"
+	"io"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Seed names files that have been uploaded to fill a data directory.
+type Seed struct {
+	ID name.ID `json:"seed"`
+}
+
+// AddSeed stores a bundle for a promotion to plant in an instance, which need
+// not exist yet. It refuses at once if that has data.
+func (c *Control) AddSeed(ctx context.Context, n name.Instance, files io.Reader) (seed Seed, err error) {
+	unlock, err := c.files.forShipping(n.App())
+	if err != nil {
+		return seed, err
+	}
+	defer unlock()
+	if len(c.cfg.Catalog.Releases(n.App())) == 0 {
+		return seed, errNoApp(n.App())
+	}
+	if r, exists := c.cfg.Catalog.Resolve(n); exists {
+		if err := c.checkEmpty(r.Instance); err != nil {
+			return seed, err
+		}
+	}
+	seed.ID, err = c.cfg.Workspace.AddSeed(ctx, n.App(), files, c.cfg.BundleLimits)
+	return seed, err
+}
+
+func (c *Control) checkEmpty(i *catalog.Instance) error {
+	if err := c.checkHeld(i); err != nil {
+		return err
+	}
+	if status := c.cfg.Data.Status(i.ID); status.Parked || status.InBucket && !c.cfg.Data.IsOnNode(i) {
+		return fault.Conflict.Errorf("%s has data in the bucket, so --seed was refused and nothing was deployed: leave it out", i.Name)
+	}
+	return c.cfg.Workspace.CheckEmpty(i)
+}

@@ -1,0 +1,167 @@
+package control
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/token"
+)
+
+const (
+	// SessionLife is how long a sign-in to the console lasts.
+	SessionLife = 12 * time.Hour
+	codeLife    = 5 * time.Minute
+	// maxCodes bounds the codes that one caller has and has not used.
+	maxCodes = 20
+)
+
+var (
+	errNoCode    = fault.Unauthorized.Errorf("this link has been used or has expired: `torpor console` prints another")
+	errNoSession = fault.Unauthorized.Errorf("the session has ended: sign in again")
+)
+
+// SignIn lets one browser into the console, as the caller who asked for it.
+type SignIn struct {
+	Code      string    `json:"code"`
+	URL       *string   `json:"url"` // with the code; null if the node does not know its own address
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// session is what a browser holds, with the proof that a node wrote it. So any node of a cluster takes it.
+type session struct {
+	Name    string     `json:"name"`
+	Token   name.Token `json:"token,omitzero"`
+	Created time.Time  `json:"created,omitzero"` // the token's, as a namesake must not inherit it
+	Expires time.Time  `json:"expires"`
+}
+
+// codes are the sign-ins that have yet to be used.
+type codes struct {
+	mu   sync.Mutex
+	open map[string]session // which expire when the code does
+}
+
+// signIns keeps viewers, who can make no other event, from pushing the rest out of the journal.
+type signIns struct {
+	mu     sync.Mutex
+	latest map[signIn]time.Time
+}
+
+type signIn struct{ by, how string }
+
+// isNews reports true once a minute for each caller and change.
+func (s *signIns) isNews(by string, change Change) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.latest, func(_ signIn, at time.Time) bool { return time.Since(at) > time.Minute })
+	key := signIn{by, change.Detail}
+	if _, recent := s.latest[key]; recent {
+		return false
+	} else if s.latest == nil {
+		s.latest = make(map[signIn]time.Time)
+	}
+	s.latest[key] = time.Now()
+	return true
+}
+
+func (c *Control) sessionOf(caller Caller, life time.Duration) session {
+	s := session{Name: caller.Name, Token: caller.Token, Expires: time.Now().UTC().Add(life)}
+	if t := c.cfg.Catalog.Token(caller.Token); t != nil {
+		s.Created = t.Created
+	}
+	return s
+}
+
+// OfferSignIn makes a code that works once, for a few minutes.
+func (c *Control) OfferSignIn(caller Caller) (SignIn, error) {
+	c.codes.mu.Lock()
+	defer c.codes.mu.Unlock()
+	own := 0
+	maps.DeleteFunc(c.codes.open, func(_ string, s session) bool { return time.Now().After(s.Expires) })
+	for _, s := range c.codes.open {
+		if s.Name == caller.Name {
+			own++
+		}
+	}
+	if own >= maxCodes {
+		return SignIn{}, fault.TooMany.Errorf("%s has %d sign-in links that have not been used: use one, or wait until they expire", caller.Name, own)
+	} else if c.codes.open == nil {
+		c.codes.open = make(map[string]session)
+	}
+	code, s := c.self().String()+"."+rand.Text(), c.sessionOf(caller, codeLife)
+	c.codes.open[code] = s
+	return SignIn{Code: code, ExpiresAt: s.Expires}, nil
+}
+
+func (c *Control) redeemHere(_ context.Context, code string) (session, error) {
+	c.codes.mu.Lock()
+	defer c.codes.mu.Unlock()
+	s, ok := c.codes.open[code]
+	if delete(c.codes.open, code); !ok || time.Now().After(s.Expires) {
+		return session{}, errNoCode
+	}
+	return s, nil
+}
+
+// BeginSession turns a code or a token's secret into a session.
+func (c *Control) BeginSession(ctx context.Context, secret string) (string, error) {
+	caller, err := c.callerFor(ctx, secret)
+	if err != nil {
+		return "", err
+	}
+	text, err := json.Marshal(c.sessionOf(caller, SessionLife))
+	if err != nil {
+		return "", err
+	}
+	c.Record(caller, Change{Action: ActSignIn, Detail: "signed in to the console"})
+	return base64.RawURLEncoding.EncodeToString(append(c.cfg.Keys.Vouch(text), text...)), nil
+}
+
+func (c *Control) callerFor(ctx context.Context, secret string) (Caller, error) {
+	maker, _, _ := strings.Cut(secret, ".")
+	for _, node := range c.everyNode() {
+		if node.String() == maker {
+			s, err := c.calls.redeem.Call(ctx, node, secret)
+			if err != nil {
+				return Caller{}, err
+			}
+			return c.callerOf(s)
+		}
+	}
+	return c.Authenticate(secret)
+}
+
+// Resume returns whose a session is, for as long as it and its token last.
+func (c *Control) Resume(cookie string) (Caller, error) {
+	var s session
+	signed, err := base64.RawURLEncoding.DecodeString(cookie)
+	if err != nil || len(signed) < sha256.Size {
+		return Caller{}, errNoSession
+	}
+	proof, text := signed[:sha256.Size], signed[sha256.Size:]
+	if !hmac.Equal(proof, c.cfg.Keys.Vouch(text)) || json.Unmarshal(text, &s) != nil || time.Now().After(s.Expires) {
+		return Caller{}, errNoSession
+	}
+	return c.callerOf(s)
+}
+
+func (c *Control) callerOf(s session) (Caller, error) {
+	if s.Token == "" {
+		return Caller{Name: s.Name, Grant: token.Grant{Role: token.Admin}}, nil
+	}
+	t := c.cfg.Catalog.Token(s.Token)
+	if t == nil || !t.Created.Equal(s.Created) || t.Expired(time.Now()) {
+		return Caller{}, errNoSession
+	}
+	return Caller{Name: s.Name, Grant: t.Grant, Token: t.Name}, nil
+}

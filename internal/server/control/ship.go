@@ -1,0 +1,193 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Shipment is a bundle that is to become a release.
+type Shipment struct {
+	App    name.App
+	Bundle io.Reader
+	// Channel, unless empty, is where the release is meant to go. Hosts that it
+	// could not claim there are refused before the build.
+	Channel name.Channel
+	// Preview, unless empty, is the preview that it is for, in place of Channel.
+	// It is then built with the previews' user, secrets and cache.
+	Preview name.Instance
+	Swap    manifest.Swap // unless empty, replaces the manifest's
+	// Digest is called once the bundle has been read. It returns what the sender
+	// computed, or "" if it did not.
+	Digest func() string
+	Output func(lines []string) // gets what the build prints
+}
+
+// Ship unpacks, builds, publishes and stores a release. It touches nothing that serves,
+// and after an error nothing of the release is left.
+func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
+	if err := c.cfg.Root.CanSign(); err != nil {
+		return Release{}, err
+	}
+	if s.Preview != "" {
+		var end func()
+		ctx, end = c.pending.begin(ctx, s.Preview)
+		defer end()
+	}
+	unlock, err := c.files.forShipping(s.App)
+	if err != nil {
+		return Release{}, err
+	}
+	defer unlock()
+	release := &catalog.Release{App: s.App, ID: name.NewID(), Preview: s.Preview}
+	defer c.cfg.Depot.Hold(release)()
+	dir, err := c.cfg.Workspace.NewRelease(ctx, s.App, release.ID)
+	if err != nil {
+		return Release{}, err
+	}
+	var stored Release
+	warnings, err := c.makeFiles(ctx, s, release, dir)
+	if err = cmp.Or(context.Cause(ctx), err); err == nil {
+		// The outcome must be known, or the files of a stored release could be removed.
+		stored, err = c.AddRelease(context.WithoutCancel(ctx), release)
+	}
+	if errors.Is(err, catalog.ErrUnknown) { // If it was not stored, Tidy removes the files.
+		return Release{}, err
+	} else if err != nil {
+		c.cfg.Depot.Abandon(release)
+		c.dropImages(release)
+		return Release{}, errors.Join(err, bundle.Remove(dir))
+	}
+	c.pruneSoon(s.App)
+	stored.Warnings = warnings
+	return stored, nil
+}
+
+func (c *Control) makeFiles(ctx context.Context, s Shipment, release *catalog.Release, dir string) (warnings []string, err error) {
+	if err := c.unpack(s, release, dir); err != nil {
+		return nil, err
+	}
+	limits := CallerOf(ctx).Grant
+	if err := c.checkReach(limits, release.Manifest); err != nil {
+		return nil, err
+	}
+	// What would be refused later is refused before the build.
+	if mv := (move{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}); s.Channel != "" || s.Preview != "" {
+		if _, err := c.planFollowers(mv, release.Manifest); err != nil {
+			return nil, err
+		}
+	}
+	if warnings, err = c.cfg.Workspace.CheckMounts(ctx, release.Manifest, s.Preview != ""); err != nil {
+		return nil, err
+	}
+	if !release.Manifest.Build.IsZero() || release.Manifest.IsContainer() {
+		if err := c.build(ctx, s, release); err != nil {
+			return nil, err
+		}
+	}
+	if release.Sealed, err = c.cfg.Workspace.SealRelease(ctx, release); err != nil {
+		return nil, err
+	}
+	return append(warnings, c.unusedSecrets(release)...), c.publish(ctx, release)
+}
+
+func (c *Control) unpack(s Shipment, release *catalog.Release, dir string) error {
+	summary, err := bundle.Unpack(s.Bundle, dir, c.cfg.BundleLimits)
+	if err != nil {
+		return err
+	}
+	if sent := s.Digest(); sent != "" && sent != summary.Digest {
+		return fault.Invalid.Errorf("the bundle was damaged on its way: it was sent with the digest %.80q, and has %s; send it again", sent, summary.Digest)
+	}
+	release.Digest, release.Files, release.Bytes = summary.Digest, summary.Files, summary.Bytes
+	if release.Manifest, err = readManifest(dir, s.App); err != nil || s.Swap == "" {
+		return err
+	}
+	release.Manifest.Deploy.Swap = s.Swap
+	if err := release.Manifest.Validate(); err != nil {
+		return fmt.Errorf("--swap: %w", err)
+	}
+	return nil
+}
+
+func readManifest(dir string, app name.App) (*manifest.Manifest, error) {
+	f, err := os.OpenInRoot(dir, manifest.File)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.Invalid.Errorf("the bundle has no %s at its top", manifest.File)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, manifest.MaxSize+1))
+	if err != nil {
+		return nil, fault.Invalid.Errorf("read the bundle's %s: %w", manifest.File, errors.Unwrap(err))
+	}
+	m, err := manifest.Parse(manifest.File, data)
+	if err == nil && m.Name != app {
+		err = fault.Invalid.Errorf("the bundle's %s names the app %s, not %s", manifest.File, m.Name, app)
+	}
+	return m, err
+}
+
+func (c *Control) build(ctx context.Context, s Shipment, release *catalog.Release) error {
+	leave, err := c.builds.enter(ctx, release.App, s.Output)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	ctx, cancel := context.WithTimeoutCause(ctx, c.cfg.BuildTimeout,
+		fmt.Errorf("it took more than %s, which `serve --build-timeout` sets", human.Duration(c.cfg.BuildTimeout)))
+	defer cancel()
+
+	if release.Manifest.IsContainer() {
+		return c.makeImage(ctx, s, release)
+	}
+	spec, err := c.cfg.Workspace.Build(ctx, release, c.cfg.Catalog.Secrets(secretsScope(release)).Next())
+	if err != nil {
+		return err
+	}
+	exit, err := runner.Run(ctx, c.cfg.Runner, spec, func(_ time.Time, lines []string) { s.Output(lines) })
+	if err == nil && !exit.OK() {
+		err = fmt.Errorf("it %s", exit)
+	}
+	if err != nil {
+		return fault.Failed.Errorf("the build failed: %w; nothing was changed", err)
+	}
+	return nil
+}
+
+// AddRelease numbers and stores a release whose files are in place.
+func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Release, error) {
+	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		numbering := c.cfg.Catalog.Numbering(release.App)
+		if numbering.Last++; release.Manifest.Holds() {
+			numbering.LastHold = numbering.Last
+		}
+		if release.Manifest.HoldsForData() {
+			numbering.LastDataHold = numbering.Last
+		}
+		release.LastDataHold = numbering.LastDataHold
+		release.Platform = string(cluster.Platform(runtime.GOOS, runtime.GOARCH))
+		release.Number, release.LastHold, release.Created = numbering.Last, numbering.LastHold, time.Now().UTC()
+		tx.PutNumbering(release.App, numbering)
+		tx.PutRelease(release)
+		return nil
+	})
+	return describeRelease(release, rollout.Book{}), err
+}

@@ -1,0 +1,199 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/placement"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// Status is an instance at one moment. What is unknown is null.
+type Status struct {
+	Instance     name.Instance   `json:"instance"`
+	App          name.App        `json:"app"`
+	Channel      name.Channel    `json:"channel"`
+	Hosts        []name.Host     `json:"hosts"`
+	Node         string          `json:"node"`
+	Phase        lifecycle.Phase `json:"phase"`
+	Installed    name.Release    `json:"installed"`
+	Serving      name.Release    `json:"serving"`
+	Good         name.Release    `json:"good"`
+	Replicas     *int            `json:"replicas"` // that take requests
+	InFlight     *int            `json:"in_flight"`
+	Waiting      *int            `json:"waiting"`
+	IdleMS       *int64          `json:"idle_ms"`
+	NapsAt       *time.Time      `json:"naps_at"`
+	SleepsAt     *time.Time      `json:"sleeps_at"`
+	NextWakeAt   *time.Time      `json:"next_wake_at"`
+	URL          *string         `json:"url"`
+	DataDir      *string         `json:"data_dir"`
+	Replication  *Replication    `json:"replication"` // null unless it replicates
+	Uncopied     []Uncopied      `json:"uncopied"`    // what it can write to that has no copy elsewhere
+	Failover     *Failover       `json:"failover"`    // null unless it asks for that, in a cluster
+	Preview      bool            `json:"preview"`
+	ExpiresAt    *time.Time      `json:"expires_at"`
+	AwakeBecause []Hold          `json:"awake_because"`
+	Failure      *Failure        `json:"failure"`
+	Halt         *Halt           `json:"halt"`   // what keeps the installed version from it
+	Marker       name.Release    `json:"marker"` // the release that may have migrated its data, and has not settled
+	Swap         *Swap           `json:"swap"`
+	Down         *string         `json:"down"` // why it is, and what to do
+	// PublicListeners are where its processes take connections that do not pass the edge.
+	PublicListeners []netip.AddrPort `json:"public_listeners"`
+	// Incomplete says why only what the catalog has is known, if so.
+	Incomplete *string `json:"incomplete"`
+}
+
+// PhaseUnknown is the phase in a status that is incomplete.
+const PhaseUnknown lifecycle.Phase = "unknown"
+
+// Failover says whether another node would take an instance over now.
+type Failover struct {
+	Armed  bool    `json:"armed"`
+	Reason *string `json:"reason"` // why not
+}
+
+// Hold is one reason why an instance is awake.
+type Hold struct {
+	Code   lifecycle.HoldCode `json:"code"`
+	Detail string             `json:"detail"`
+}
+
+// Swap is how an instance's last swap or first run was done.
+type Swap struct {
+	Mode rollout.Mode `json:"mode"`
+	// Declined is why it did not overlap, though the manifest allows that.
+	Declined *Declined `json:"declined"`
+}
+
+// Declined is a reason not to overlap.
+type Declined struct {
+	Code   rollout.Decline `json:"code"`
+	Detail string          `json:"detail"`
+}
+
+var declines = map[rollout.Decline]string{
+	rollout.FixedPort:  "two launches cannot listen on one fixed port",
+	rollout.NoListener: "it takes no requests, so an overlap would only do its work twice",
+}
+
+// describeFully adds what is too slow to find for each instance of a list.
+func (c *Control) describeFully(r catalog.Resolved, o supervisor.Observation) Status {
+	s := c.describe(r, o, true)
+	s.PublicListeners = c.publicListeners(r.ID).of(r.ID)
+	if s.Failover != nil && s.Failover.Armed {
+		if err := c.checkSuccessor(r); err != nil {
+			s.Failover = &Failover{Reason: new(err.Error())}
+		}
+	}
+	return s
+}
+
+func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOutput bool) Status {
+	state, in := o.State, o.Input
+	s := c.describeRecord(r)
+	s.Phase, s.Serving, s.Good = state.Phase(), state.Serving(), state.Facts.Good.Release
+	s.Replicas, s.InFlight, s.Waiting = new(0), new(in.Traffic.InFlight+in.Traffic.Lingering), new(in.Traffic.Waiting)
+	s.DataDir, s.Replication, s.Failover = new(c.cfg.Workspace.DataDir(r.Name, r.ID)), c.replicationOf(r), c.failoverOf(r)
+	s.Uncopied = c.uncopiedOf(r, withOutput)
+	if s.Phase == lifecycle.PhaseAsleep && s.Replication != nil && s.Replication.Parked {
+		s.Phase = lifecycle.PhaseParked
+	}
+	switch f := state.Facts.Failure; {
+	case f != nil && f.FirstRun && f.Version.Release != s.Installed: // The channel has moved on.
+	case withOutput:
+		s.Failure = c.quoteFailure(r.Name, f)
+	default:
+		s.Failure = describeFailure(r.Name, f)
+	}
+	if s.describeRollout(state.Rollout(in)); s.Phase == lifecycle.PhaseDown {
+		s.Down = new(c.explainDown(r, o))
+	}
+	for _, h := range state.Holds(in) {
+		if detail := state.Explain(h, in); detail != "" {
+			s.AwakeBecause = append(s.AwakeBecause, Hold{Code: h.Code, Detail: detail})
+		}
+	}
+	if s.Serving != 0 {
+		*s.Replicas = max(state.Launch.Replicas, 1)
+	}
+	if !in.Timers.Due.IsZero() && !r.Stopped {
+		s.NextWakeAt = new(in.Timers.Due.UTC())
+	}
+	if s.Phase != lifecycle.PhaseAwake && s.Phase != lifecycle.PhaseNapping {
+		return s
+	}
+	s.IdleMS = new(int64(0))
+	if *s.InFlight == 0 {
+		*s.IdleMS = in.Now.Sub(state.IdleSince(in)).Milliseconds()
+	}
+	if at, ok := state.NapsAt(in); ok && s.Phase == lifecycle.PhaseAwake {
+		s.NapsAt = new(at.UTC())
+	}
+	if at, ok := state.SleepsAt(in); ok {
+		s.SleepsAt = new(at.UTC())
+	}
+	return s
+}
+
+// describeRecord returns as much of a status as the catalog has.
+func (c *Control) describeRecord(r catalog.Resolved) Status {
+	return Status{
+		Instance: r.Name, App: r.Name.App(), Channel: r.Channel, Node: c.nameOf(r.Node), Installed: r.Release.Number,
+		Hosts: c.cfg.Site.Hosts(r.Instance, r.Release.Manifest), URL: c.cfg.Site.URL(r),
+		Preview: r.IsPreview(), ExpiresAt: expiryOf(r.Instance), AwakeBecause: []Hold{}, Uncopied: []Uncopied{},
+	}
+}
+
+func (c *Control) describeUnknown(r catalog.Resolved, why error) Status {
+	s := c.describeRecord(r)
+	s.Phase, s.Incomplete = PhaseUnknown, new(why.Error())
+	return s
+}
+
+func (c *Control) failoverOf(r catalog.Resolved) *Failover {
+	if c.cfg.Ownership == nil || !r.Release.Manifest.Data.Failover {
+		return nil
+	}
+	armed, whyNot := c.cfg.Ownership.Failover(r)
+	return &Failover{Armed: armed, Reason: orNull(whyNot)}
+}
+
+// checkSuccessor returns why no other node would be given an instance that is itself ready to be taken over.
+func (c *Control) checkSuccessor(r catalog.Resolved) error {
+	group := c.cfg.Ownership.GroupOf(r)
+	for _, member := range group {
+		if armed, _ := c.cfg.Ownership.Failover(member); !armed {
+			return fmt.Errorf("it must stay with %s, which would not be taken over", member.Name)
+		}
+	}
+	others := slices.DeleteFunc(c.cfg.Ownership.Nodes(), func(n placement.Node) bool { return n.ID == r.Node })
+	if len(others) == 0 {
+		return errors.New("there is no other node")
+	}
+	_, err := others.Place(group.Demands()...)
+	return err
+}
+
+// describeRollout says what has run on the instance's data, and what that rules out.
+func (s *Status) describeRollout(judge rollout.Case) {
+	if marker := judge.Restraint(); marker != nil {
+		s.Marker = marker.Release
+	}
+	if record := judge.Halt(); record != nil {
+		s.Halt = haltOf(*record, s.Channel)
+	}
+	if swap := judge.Swap; swap.Mode != "" {
+		if s.Swap = (&Swap{Mode: swap.Mode}); swap.Declined != "" {
+			s.Swap.Declined = &Declined{Code: swap.Declined, Detail: declines[swap.Declined]}
+		}
+	}
+}

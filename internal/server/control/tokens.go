@@ -1,0 +1,108 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+const maxTokens = 10_000
+
+// TokenRequest asks for an API token.
+type TokenRequest struct {
+	Name name.Token `json:"name"`
+	token.Grant
+	TTL manifest.Duration `json:"ttl,omitzero"` // it lasts until it is revoked, if left out
+}
+
+// Token describes an API token.
+type Token struct {
+	Name name.Token `json:"name"`
+	token.Grant
+	Created   time.Time  `json:"created"`
+	By        string     `json:"by"`
+	ExpiresAt *time.Time `json:"expires_at"`
+	Secret    string     `json:"token,omitzero"` // only when it has just been made
+}
+
+func describeToken(t *token.Token) Token {
+	d := Token{Name: t.Name, Grant: t.Grant, Created: t.Created, By: t.By}
+	if !t.Expires.IsZero() {
+		d.ExpiresAt = &t.Expires
+	}
+	return d
+}
+
+// CreateToken makes a token, and returns its secret, which is not kept.
+func (c *Control) CreateToken(ctx context.Context, by Caller, r TokenRequest) (Token, error) {
+	if _, err := name.ParseToken(string(r.Name)); err != nil {
+		return Token{}, err
+	} else if err := r.Validate(); err != nil {
+		return Token{}, err
+	} else if r.TTL < 0 || r.TTL == manifest.Never {
+		return Token{}, fault.Invalid.Errorf("a token's time to live is %s: leave it out for one that lasts", r.TTL)
+	}
+	t := &token.Token{Name: r.Name, Grant: r.Grant, Created: time.Now().UTC(), By: by.Name}
+	if t.Apps = append([]name.App{}, slices.Compact(slices.Sorted(slices.Values(r.Apps)))...); r.TTL > 0 {
+		t.Expires = t.Created.Add(r.TTL.Std())
+	}
+	made := describeToken(t)
+	made.Secret, t.Hash = token.NewSecret(t.Name)
+	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		if c.cfg.Catalog.Token(t.Name) != nil {
+			return fault.Conflict.Errorf("there is a token %s already: choose another name, or first run `torpor token revoke %[1]s`", t.Name)
+		}
+		if len(c.cfg.Catalog.Tokens()) >= maxTokens {
+			return fault.TooMany.Errorf("there are %d tokens, which is the limit: revoke some", maxTokens)
+		}
+		tx.PutToken(t)
+		return nil
+	})
+	if err != nil {
+		return Token{}, err
+	}
+	return made, nil
+}
+
+// Tokens returns the tokens, by name.
+func (c *Control) Tokens() []Token {
+	all := []Token{}
+	for _, t := range c.cfg.Catalog.Tokens() {
+		all = append(all, describeToken(t))
+	}
+	return all
+}
+
+// RevokeToken removes a token.
+func (c *Control) RevokeToken(ctx context.Context, n name.Token) (revoked Token, err error) {
+	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		t := c.cfg.Catalog.Token(n)
+		if t == nil {
+			return fault.NotFound.Errorf("there is no token %s; `torpor token ls` lists them", n)
+		}
+		revoked = describeToken(t)
+		tx.DeleteToken(n)
+		return nil
+	})
+	return revoked, err
+}
+
+// Authenticate returns the caller that a secret makes of its bearer.
+func (c *Control) Authenticate(secret string) (Caller, error) {
+	switch t := c.cfg.Catalog.Token(token.Claimed(secret)); {
+	case secret == "":
+		return Caller{}, fault.Unauthorized.Errorf("this needs a token: make one on the node with `torpor token create`, and set TORPOR_API_TOKEN")
+	case t == nil || !t.Matches(secret):
+		return Caller{}, fault.Unauthorized.Errorf("the token is not one of this node's, or has been revoked")
+	case t.Expired(time.Now()):
+		return Caller{}, fault.Unauthorized.Errorf("token %s expired at %s", t.Name, t.Expires.Format(time.RFC3339))
+	default:
+		return Caller{Name: "token " + string(t.Name), Grant: t.Grant, Token: t.Name}, nil
+	}
+}

@@ -1,0 +1,178 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/ownership"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Destination says where an instance is to go.
+type Destination struct {
+	Node name.Node `json:"node"`
+}
+
+// Moved is the result of a move, and a line of the stream that answers a drain.
+type Moved struct {
+	// Instances are those that went together, as they need each other. None did if they were there already.
+	Instances []name.Instance `json:"instances"`
+	From      string          `json:"from"`
+	To        string          `json:"to"`
+}
+
+// Move gives an instance to another node, with its data, timers and facts, while requests
+// wait. It returns once it has arrived, and every live node sends its requests there.
+func (c *Control) Move(ctx context.Context, n name.Instance, to Destination) (Moved, error) {
+	target, err := c.member(to.Node)
+	if err != nil {
+		return Moved{}, err
+	}
+	r, err := c.resolve(n)
+	if err != nil {
+		return Moved{}, err
+	}
+	moved, err := c.moveTo(ctx, r, target.ID)
+	if err != nil {
+		return Moved{}, err
+	}
+	return moved, c.cfg.Cluster.AwaitAcknowledged(ctx, c.Revision())
+}
+
+func (c *Control) moveTo(ctx context.Context, r catalog.Resolved, to name.ID) (moved Moved, err error) {
+	moved = Moved{Instances: []name.Instance{}, From: c.nameOf(r.Node), To: c.nameOf(to)}
+	if r.Node != to {
+		if moved.Instances, err = c.calls.send.Call(ctx, r.Node, sending{Instance: r.Name, To: to}); err != nil {
+			return moved, err
+		}
+	}
+	for _, n := range append([]name.Instance{r.Name}, moved.Instances...) {
+		if _, err := c.calls.arrival.Call(ctx, to, n); err != nil {
+			return moved, fmt.Errorf("%s belongs to %s now, but does not run there yet: %w", n, moved.To, err)
+		}
+	}
+	return moved, nil
+}
+
+type sending struct {
+	Instance name.Instance `json:"instance"`
+	To       name.ID       `json:"to"`
+}
+
+// send is the owner's part in a move. It returns the instances that have gone.
+func (c *Control) send(ctx context.Context, s sending) (gone []name.Instance, _ error) {
+	if err := cmp.Or(c.cfg.Cluster.Trouble(), c.awaitSettled(ctx, s.Instance)); err != nil {
+		return nil, err
+	}
+	r, err := c.own(s.Instance)
+	if err != nil {
+		return nil, err
+	}
+	group := c.cfg.Ownership.GroupOf(r)
+	if err := c.prepareFor(ctx, group, s.To); err != nil {
+		return nil, fmt.Errorf("%s was not moved: %w", r.Name, err)
+	}
+	for _, r := range group {
+		gone = append(gone, r.Name)
+	}
+	return gone, c.cfg.Ownership.Move(ctx, group, s.To)
+}
+
+// prepareFor checks that a node could run a group, and has it fetch the releases.
+func (c *Control) prepareFor(ctx context.Context, group ownership.Group, to name.ID) error {
+	node := c.cfg.Ownership.Nodes().Find(to)
+	if node == nil {
+		return fault.NotFound.Errorf("that node has been removed")
+	} else if err := node.Refusal(group.Demands()...); err != nil {
+		return fault.Conflict.Errorf("%w", err)
+	}
+	var wanted []preparation
+	for _, r := range group {
+		if dir := writtenOutside(r.Release); dir != "" {
+			return fault.Conflict.Errorf("%s writes to %s, which would not go along", r.Name, dir)
+		} else if err := c.checkHeld(r.Instance); err != nil {
+			return err
+		}
+		standing, _ := c.cfg.Supervisor.Standing(r.ID)
+		for _, number := range []name.Release{r.Release.Number, standing.Good.Release} {
+			if one := (preparation{App: r.Name.App(), Number: number, Ports: r.Name.IsDefault()}); number != 0 && !slices.Contains(wanted, one) {
+				wanted = append(wanted, one)
+			}
+		}
+	}
+	_, err := c.calls.prepare.Call(ctx, to, wanted)
+	return err
+}
+
+func (c *Control) awaitArrival(ctx context.Context, n name.Instance) (none, error) {
+	return none{}, c.awaitSettled(ctx, n)
+}
+
+// Drain keeps new instances from a node, and moves those that it has to others. It calls
+// emit after each move, one at a time. What cannot be moved does not hold up the rest.
+func (c *Control) Drain(ctx context.Context, n name.Node, emit func(Moved)) error {
+	from, err := c.setDraining(ctx, n, true)
+	if err != nil {
+		return err
+	} else if err := c.cfg.Cluster.AwaitAcknowledged(ctx, c.Revision()); err != nil {
+		return err
+	}
+	groups := c.cfg.Ownership.Groups(from.ID)
+	if len(groups) > 0 && !from.Reachable {
+		return fault.Unavailable.Errorf("node %s does not answer, so nothing was moved: bring it back, or if it is lost for good, `torpor node rm %[1]s --force`", n)
+	}
+	var mu sync.Mutex // guards these, and emit
+	var first error
+	nodes := c.cfg.Ownership.Nodes()
+	err = forEach(ctx, groups, func(ctx context.Context, group ownership.Group) error {
+		mu.Lock()
+		to, err := nodes.Place(group.Demands()...)
+		mu.Unlock()
+		var moved Moved
+		if err == nil {
+			moved, err = c.moveTo(ctx, group[0], to)
+		} else {
+			err = fault.Conflict.Errorf("%s: %w", group[0].Name, err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if first = cmp.Or(first, err); err == nil {
+			emit(moved)
+		}
+		return nil
+	})
+	if left := c.cfg.Catalog.Owned(from.ID); left > 0 {
+		first = cmp.Or(first, fault.Conflict.Errorf("they were made meanwhile: run this again"))
+		first = fmt.Errorf("%s takes no new instances, but still has %s: %w", n, human.Count(left, "instance", "instances"), first)
+	}
+	return errors.Join(cmp.Or(err, first), c.cfg.Cluster.AwaitAcknowledged(ctx, c.Revision()))
+}
+
+// Undrain lets a node take new instances again.
+func (c *Control) Undrain(ctx context.Context, n name.Node) (Node, error) {
+	m, err := c.setDraining(ctx, n, false)
+	if err != nil {
+		return Node{}, err
+	}
+	return c.describeNode(m, c.cfg.Catalog.Owned(m.ID)), nil
+}
+
+func (c *Control) setDraining(ctx context.Context, n name.Node, draining bool) (m cluster.Member, err error) {
+	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+		if m, err = c.member(n); err == nil && m.Draining != draining {
+			m.Node = new(*m.Node)
+			m.Draining = draining
+			tx.PutNode(m.Node)
+		}
+		return err
+	})
+	return m, err
+}

@@ -1,0 +1,67 @@
+package control
+
+import (
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Uncopied is data that has no copy away from its node, and would be lost with that.
+type Uncopied struct {
+	Kind   UncopiedKind `json:"kind"`
+	Name   string       `json:"name"` // of the instance, or the mount's source
+	Reason string       `json:"reason"`
+}
+
+// UncopiedKind says what an [Uncopied] is to the instance whose status lists it.
+type UncopiedKind string
+
+// The kinds.
+const (
+	UncopiedInstance   UncopiedKind = "instance"
+	UncopiedDependency UncopiedKind = "dependency"
+	UncopiedMount      UncopiedKind = "mount"
+)
+
+// uncopiedOf lists what an instance can write to that has no copy elsewhere.
+// With look it reads the directories, and otherwise goes by what was last seen in them.
+func (c *Control) uncopiedOf(r catalog.Resolved, look bool) []Uncopied {
+	all, seen := []Uncopied{}, map[name.Instance]bool{r.Name: true}
+	kind := UncopiedInstance
+	for todo := []catalog.Resolved{r}; len(todo) > 0; todo, kind = todo[1:], UncopiedDependency {
+		each := todo[0]
+		if look {
+			c.cfg.Data.LookForData(each.Instance)
+		}
+		if reason := c.whyUncopied(each); reason != "" {
+			all = append(all, Uncopied{Kind: kind, Name: string(each.Name), Reason: reason})
+		}
+		for _, mount := range each.Release.Manifest.Mounts {
+			if mount.WritesOutside() {
+				all = append(all, Uncopied{Kind: UncopiedMount, Name: mount.Source, Reason: "torpor does not copy mounts"})
+			}
+		}
+		for _, need := range each.Release.Manifest.Needs {
+			if needed, exists := c.cfg.Catalog.Resolve(need.For(each.Name)); exists && !seen[needed.Name] {
+				seen[needed.Name] = true
+				todo = append(todo, needed)
+			}
+		}
+	}
+	return all
+}
+
+// whyUncopied returns "" for an instance that has a copy elsewhere, or has no files to copy.
+func (c *Control) whyUncopied(r catalog.Resolved) string {
+	switch status := c.cfg.Data.Status(r.ID); {
+	case !status.Parked && !c.cfg.Data.HasData(r.ID):
+	case !status.Parked && !r.Release.Manifest.Data.Replicate:
+		return "it does not have data.replicate"
+	case c.cfg.Data.IsBucketOnNode():
+		return "the bucket is on the node's own disk"
+	case !status.Current && status.CopiedAt.IsZero() && status.SafeAt.IsZero():
+		return "the bucket has no copy of it yet"
+	case status.Err != nil:
+		return "its copy is behind or damaged, and `torpor status` says why"
+	}
+	return ""
+}

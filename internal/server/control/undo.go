@@ -1,0 +1,181 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// atOnce bounds the instances that a rollback or a drain works on together.
+const atOnce = 8
+
+// undoing is a follower whose data a rollback restores.
+type undoing struct {
+	r     catalog.Resolved
+	plan  data.Plan
+	locks data.Locks
+}
+
+// dataRollback asks a node for its part in a rollback of the data.
+type dataRollback struct {
+	App       name.App     `json:"app"`
+	Channel   name.Channel `json:"channel"`
+	Promotion Promotion    `json:"promotion"`
+	Force     bool         `json:"force"`
+	Caller    Caller       `json:"caller"`
+	// Next are the nodes that come after it. Each keeps its instances stopped while it asks the next, and the last moves the channel.
+	Next []name.ID `json:"next"`
+}
+
+// rollBackData restores the followers that a later release has run on, and moves the
+// channel before any of them runs again. Were the channel moved first, a crash
+// would leave the old release on migrated data.
+func (c *Control) rollBackData(ctx context.Context, m move) (Promoted, error) {
+	release, err := c.verifiedRelease(ctx, m.app, m.Release)
+	if err == nil {
+		_, _, err = c.planMove(m, release)
+	}
+	if err == nil {
+		err = c.prepareOwners(ctx, m, release)
+	}
+	if err != nil {
+		return Promoted{}, err
+	}
+	asked := dataRollback{App: m.app, Channel: m.channel, Promotion: m.Promotion, Force: m.force, Caller: CallerOf(ctx)}
+	for _, i := range c.followers(m.app, m.channel) {
+		if i.Node != c.self() && !slices.Contains(asked.Next, i.Node) {
+			asked.Next = append(asked.Next, i.Node)
+		}
+	}
+	for _, reply := range c.calls.checkUndoing.CallAll(ctx, asked.Next, asked) {
+		if reply.Err != nil {
+			return Promoted{}, fmt.Errorf("%w; nothing was changed", reply.Err)
+		}
+	}
+	return c.rollBackDataHere(ctx, asked)
+}
+
+// undoings returns the followers on this node that a later release has run on.
+func (c *Control) undoings(asked dataRollback) (all []*undoing, _ error) {
+	for _, i := range c.followers(asked.App, asked.Channel) {
+		if i.Node != c.self() {
+			continue
+		} else if err := c.checkHeld(i); err != nil {
+			return nil, err
+		}
+		standing, _ := c.cfg.Supervisor.Standing(i.ID)
+		imprint := standing.Prospect()
+		if r, ok := c.cfg.Catalog.Resolve(i.Name); ok && imprint.Newest() > asked.Promotion.Release {
+			all = append(all, &undoing{r: r})
+		}
+	}
+	slices.SortFunc(all, func(a, b *undoing) int { return cmp.Compare(a.r.Name, b.r.Name) })
+	return all, nil
+}
+
+// checkUndoing finds out, before any node has begun, whether this one has the snapshots.
+func (c *Control) checkUndoing(ctx context.Context, asked dataRollback) (none, error) {
+	all, err := c.undoings(asked)
+	if err != nil {
+		return none{}, err
+	}
+	return none{}, forEach(ctx, all, func(ctx context.Context, u *undoing) error { return c.findSnapshot(ctx, u, asked.Promotion.Release) })
+}
+
+func (c *Control) rollBackDataHere(ctx context.Context, asked dataRollback) (Promoted, error) {
+	all, err := c.undoings(asked)
+	if err != nil {
+		return Promoted{}, err
+	}
+	letGo := sync.OnceFunc(func() {
+		for _, u := range all {
+			u.locks.Release()
+			c.cfg.Data.DiscardAll(u.plan.Parts)
+		}
+	})
+	defer letGo()
+	if err := forEach(ctx, all, func(ctx context.Context, u *undoing) error { return c.prepareUndoing(ctx, u, asked.Promotion.Release) }); err != nil {
+		return Promoted{}, fmt.Errorf("%w; nothing was changed", err)
+	}
+	ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
+	if err := forEach(ctx, all, c.undo); err != nil {
+		return Promoted{}, fmt.Errorf("%w; the channel was not moved, and any instance that was restored takes its release again", err)
+	}
+	promoted, err := c.passOnRollback(ctx, asked, letGo, len(all) > 0)
+	for _, u := range all {
+		promoted.Restored = append(promoted.Restored, c.describeRestore(ctx, u.plan.Parts))
+	}
+	return promoted, err
+}
+
+// passOnRollback returns once the channel has been moved, by this node if it is the last.
+func (c *Control) passOnRollback(ctx context.Context, asked dataRollback, letGo func(), restored bool) (Promoted, error) {
+	defer letGo()
+	if len(asked.Next) == 0 {
+		m := move{app: asked.App, channel: asked.Channel, Promotion: asked.Promotion, rollback: true, force: asked.Force, moved: letGo}
+		return c.move(WithCaller(ctx, asked.Caller), m)
+	}
+	next := asked.Next[0]
+	asked.Next = asked.Next[1:]
+	promoted, err := c.calls.rollBackData.Call(ctx, next, asked)
+	if err != nil && restored {
+		err = fmt.Errorf("on node %s: %w. The instances on %s were restored, and take their channel's release again", c.nameOf(next), err, c.nameOf(c.self()))
+	}
+	return promoted, err
+}
+
+func (c *Control) prepareUndoing(ctx context.Context, u *undoing, target name.Release) (err error) {
+	if err = c.findSnapshot(ctx, u, target); err == nil {
+		err = c.cfg.Data.StageAll(ctx, u.plan.Parts)
+	}
+	return err
+}
+
+func (c *Control) findSnapshot(ctx context.Context, u *undoing, target name.Release) error {
+	history, err := c.cfg.Data.History(ctx, u.r)
+	snapshot := history.Before(target)
+	if snapshot == 0 {
+		return cmp.Or(err, history.Unread, fault.Conflict.Errorf("%s has no snapshot from when it last went past %s; "+
+			"`torpor data ls %[1]s` lists those that `torpor data restore` can bring back", u.r.Name, target))
+	}
+	u.plan, err = c.cfg.Data.Plan(ctx, u.r, data.Moment{Snapshot: snapshot})
+	if err == nil && u.plan.Gaps() != "" {
+		return fault.Conflict.Errorf("the snapshot of %s does not cover %s: once that is fit for %s, run `torpor data restore %[1]s %[4]s --partial` "+
+			"on the stopped instance, and roll back without --restore-data", u.r.Name, u.plan.Gaps(), target, snapshot)
+	}
+	return err
+}
+
+func (c *Control) undo(ctx context.Context, u *undoing) (err error) {
+	if u.locks, err = c.cfg.Data.Lock(ctx, u.plan.Instances()); err == nil {
+		err = c.cfg.Data.Replace(ctx, u.plan.Parts, u.locks)
+	}
+	if err != nil {
+		return fmt.Errorf("restore %s: %w", u.r.Name, err)
+	}
+	return nil
+}
+
+// forEach works on a few at once, and ends its context at the first error.
+func forEach[T any](ctx context.Context, all []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for _, each := range all {
+		group.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return do(ctx, each)
+		})
+	}
+	return group.Wait()
+}

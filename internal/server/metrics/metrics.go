@@ -1,0 +1,162 @@
+// Package metrics gives one node's figures to Prometheus. No label is finer than an app.
+//
+// All the work is a scrape's: it counts the journal's new events, and reads the gauges. A node that is not scraped does none.
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/supervise/meter"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+const maxScrapes = 4
+
+// Config holds what is measured.
+type Config struct {
+	Catalog    catalog.Part
+	Journal    *journal.Journal
+	Supervisor *supervisor.Supervisor
+	Data       *data.Service
+	Meter      *meter.Meter
+}
+
+// deployedApps leaves out those of which only secrets or kept data remain.
+func (c Config) deployedApps() []name.App {
+	return slices.DeleteFunc(c.Catalog.Apps(), func(app name.App) bool { return len(c.Catalog.Channels(app)) == 0 })
+}
+
+// Metrics is safe for concurrent use.
+type Metrics struct {
+	cfg     Config
+	handler http.Handler
+
+	wakeTime *prometheus.HistogramVec
+	counters map[lifecycle.Kind]counter
+
+	mu     sync.Mutex // guards the rest
+	cursor journal.Cursor
+	apps   map[name.App]bool // that have series
+}
+
+// counter counts one kind of event, by app and by one thing more.
+type counter struct {
+	*prometheus.CounterVec
+	by func(journal.Event) string
+	// alarms are the values whose series begin at zero, or an alert on a rise would miss the first.
+	alarms []string
+}
+
+func newCounter(called, help, label string, by func(journal.Event) string, alarms ...string) counter {
+	return counter{prometheus.NewCounterVec(prometheus.CounterOpts{Name: "torpor_" + called + "_total", Help: help}, []string{"app", label}), by, alarms}
+}
+
+// New returns metrics that begin at zero. Only a scrape reads the journal.
+func New(cfg Config) *Metrics {
+	cause := func(e journal.Event) string { return string(e.Cause) }
+	m := &Metrics{cfg: cfg, apps: make(map[name.App]bool), counters: map[lifecycle.Kind]counter{
+		lifecycle.Woke:   newCounter("wakes", "Wakes that got ready.", "cause", cause),
+		lifecycle.Thawed: newCounter("thaws", "Naps that ended.", "cause", cause),
+		lifecycle.Slept:  newCounter("sleeps", "Sleeps.", "cause", cause),
+		lifecycle.NotWoken: newCounter("failed_starts", "Launches that did not get ready.", "cause", cause,
+			string(lifecycle.ByRequest), string(lifecycle.ByTimer), string(lifecycle.ByDeploy)),
+		lifecycle.Crashed: newCounter("crashes", "Launches that ended by themselves.", "cause", cause, string(lifecycle.ByFailure)),
+		lifecycle.Halted:  newCounter("halts", "Rollouts that a failure halted.", "cause", cause, string(lifecycle.ByFailure)),
+		lifecycle.Swapped: newCounter("swaps", "Swaps that got ready.", "mode", func(e journal.Event) string { return e.Detail }),
+		lifecycle.Ticked: newCounter("ticks", "Runs of timers.", "outcome", func(e journal.Event) string { return string(e.Outcome) },
+			string(journal.Failed), string(journal.Refused), string(journal.Unreached)),
+	}}
+	m.wakeTime = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "torpor_wake_seconds", Help: "The time from a wake's start to its readiness.",
+		Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
+	}, []string{"app"})
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.wakeTime, gauges{cfg}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for _, c := range m.counters {
+		registry.MustRegister(c)
+	}
+	m.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})
+	return m
+}
+
+// Serve answers a scrape, or returns why it cannot.
+func (m *Metrics) Serve(w http.ResponseWriter, r *http.Request) error {
+	if err := m.catchUp(r.Context()); err != nil {
+		return err
+	}
+	m.handler.ServeHTTP(w, r)
+	return nil
+}
+
+// catchUp counts the events since the last scrape, and drops the series of apps that have gone.
+func (m *Metrics) catchUp(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_ = m.cfg.Journal.Flush(ctx) // It reports its own trouble.
+	for more := true; more; {
+		page, err := m.cfg.Journal.EventPage(ctx, journal.Query{ThisRun: true}, m.cursor)
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		for _, e := range page.Events {
+			m.count(e)
+		}
+		m.cursor, more = page.Next, page.More
+	}
+	present := m.cfg.deployedApps()
+	for _, app := range present {
+		m.track(app)
+	}
+	for app := range m.apps {
+		if _, found := slices.BinarySearch(present, app); !found {
+			m.forget(app)
+		}
+	}
+	return nil
+}
+
+func (m *Metrics) count(e journal.Event) {
+	c, counted := m.counters[e.Kind]
+	if !counted {
+		return
+	}
+	app := e.Instance.App()
+	m.track(app)
+	if c.WithLabelValues(string(app), c.by(e)).Inc(); e.Kind == lifecycle.Woke && e.TookMS != nil {
+		m.wakeTime.WithLabelValues(string(app)).Observe(*e.TookMS / 1000)
+	}
+}
+
+func (m *Metrics) track(app name.App) {
+	if m.apps[app] {
+		return
+	}
+	m.apps[app] = true
+	for _, c := range m.counters {
+		for _, value := range c.alarms {
+			c.WithLabelValues(string(app), value)
+		}
+	}
+}
+
+func (m *Metrics) forget(app name.App) {
+	delete(m.apps, app)
+	m.wakeTime.DeleteLabelValues(string(app))
+	for _, c := range m.counters {
+		c.DeletePartialMatch(prometheus.Labels{"app": string(app)})
+	}
+}

@@ -1,0 +1,124 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/appapi"
+	"github.com/torpor-host/torpor/internal/server/console"
+	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/turnstile"
+)
+
+const (
+	// DefaultAPI is where the API listens unless told otherwise, if that address is free.
+	DefaultAPI = "127.0.0.1:8081"
+	// NoAPI stands for an address in [Config.API], and turns that listener off.
+	NoAPI = "off"
+
+	maxAPIConnections = 1024
+	callIdle          = time.Minute
+)
+
+// back is the part of a node that its owner, the bearers of tokens and its apps call.
+type back struct {
+	turnstile turnstile.Turnstile
+	api       *api.API
+	console   *console.Console
+	network   *peer.Network
+
+	admins  net.Listener
+	bearers net.Listener // on TCP; nil if there is none
+	relayed net.Listener // bearers' calls that a predecessor passes on
+	apps    net.Listener
+	boxed   net.Listener // the control socket as containers have it
+	edge    net.Listener // visitors' requests that a predecessor passes on
+
+	adminSecret     string // empty if callers on the admin socket need none
+	removeAppSocket *cleanup
+	weakness        string // of the TCP listener, if any
+}
+
+// APIAddr returns the address that the API listens on, or nil.
+func (n *Node) APIAddr() net.Addr {
+	if n.back.bearers == nil {
+		return nil
+	}
+	return n.back.bearers.Addr()
+}
+
+func (n *Node) listenForCalls(ctx context.Context) (err error) {
+	b := &n.back
+	b.removeAppSocket = new(cleanup)
+	if n.appSocket, b.removeAppSocket.do, err = n.state.ControlSocket(); n.keep(b.removeAppSocket, err) != nil {
+		return err
+	}
+	if n.boxedSocket, err = n.state.ContainerSocket(); err != nil {
+		return err
+	}
+	if err := n.makeAdminSecret(); err != nil {
+		return err
+	}
+	const owner, anyone = 0o600, 0o666 // Every app's user may connect; a token is needed.
+	for _, s := range []struct {
+		listener *net.Listener
+		path     string
+		mode     fs.FileMode
+	}{
+		{&b.admins, n.state.Socket(), owner}, {&b.relayed, n.state.BearerRelay(), owner}, {&b.edge, n.state.EdgeRelay(), owner},
+		{&b.apps, n.appSocket, anyone}, {&b.boxed, n.boxedSocket, anyone},
+	} {
+		if *s.listener, err = n.listenUnix(s.path, s.mode); err != nil {
+			return err
+		}
+	}
+	return n.listenForBearers(ctx)
+}
+
+// listenForBearers does without the default address if it is taken, as by a second node on the machine.
+func (n *Node) listenForBearers(ctx context.Context) error {
+	if n.cfg.API == NoAPI || n.cfg.InPlace != nil {
+		return nil
+	}
+	l, err := n.listenTCP(ctx, "api", n.cfg.API)
+	switch {
+	case err != nil && n.cfg.API == DefaultAPI:
+		n.back.weakness = fmt.Sprintf("the API is not on TCP: %v", err)
+		return nil
+	case err != nil:
+		return err
+	case !l.Addr().(*net.TCPAddr).IP.IsLoopback():
+		n.back.weakness = fmt.Sprintf("the API on %s has no TLS, so whoever can read that network can read tokens and secrets; --api-host has TLS", l.Addr())
+	}
+	n.back.bearers = netutil.LimitListener(l, maxAPIConnections)
+	return nil
+}
+
+// remoteAPI returns the API as it is served to the bearers of tokens, with the console.
+func (n *Node) remoteAPI() http.Handler {
+	return n.back.turnstile.Handler(n.back.console.Before(n.back.api.Remote()), handover.Forward(n.state.BearerRelay()))
+}
+
+func (n *Node) appAPI() http.Handler {
+	return n.back.turnstile.Handler(&appapi.Handler{
+		Catalog: n.held(), Control: n.control, Keys: n.state.Keys, Site: n.site, Supervisor: n.supervisor, Timers: n.timers,
+	}, handover.Forward(n.appSocket))
+}
+
+// newServer returns a server whose calls end with ctx.
+func (n *Node) newServer(ctx context.Context, h http.Handler) *http.Server {
+	return &http.Server{
+		Handler: h, ReadHeaderTimeout: n.cfg.HeaderTimeout, IdleTimeout: callIdle, DisableGeneralOptionsHandler: true,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(n.cfg.Log.Handler(), slog.LevelWarn),
+	}
+}

@@ -1,0 +1,124 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/etcd"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/catalog/cached"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+)
+
+// membership is the part of a node that only one in a cluster has, besides [Node.cluster].
+type membership struct {
+	listener net.Listener
+	etcd     *etcd.Client
+	store    *cached.Store
+}
+
+// PeerAddr returns the address on which the node listens for the others, or nil.
+func (n *Node) PeerAddr() net.Addr {
+	if n.membership.listener == nil {
+		return nil
+	}
+	return n.membership.listener.Addr()
+}
+
+// checkMembership refuses to take a copy of a cluster's catalog for the node's own.
+func (n *Node) checkMembership() error {
+	if n.state.Cluster != 0 && !n.cfg.inCluster() {
+		return fault.Invalid.Errorf("the state in %s belongs to a cluster: give the --catalog and --bucket that its nodes use, or choose another --state", n.state.Dir)
+	} else if n.isDrill() && n.cfg.inCluster() {
+		return fault.Invalid.Errorf("the state in %s is a drill's, and cannot be part of a cluster: leave --catalog out", n.state.Dir)
+	}
+	return nil
+}
+
+func (n *Node) listenForPeers(ctx context.Context) error {
+	if err := n.checkMembership(); err != nil || !n.cfg.inCluster() {
+		return err
+	}
+	l, err := n.listenTCP(ctx, "peer", n.cfg.Peer)
+	if err == nil {
+		n.membership.listener = l
+	}
+	return err
+}
+
+// ownRecord returns the node's record as its settings have it.
+func (n *Node) ownRecord() catalog.Node { return n.cfg.record(n.state.Node, n.PeerAddr().String()) }
+
+// catalogStore returns the store that the catalog is to use. It contacts nothing.
+func (n *Node) catalogStore() (_ catalog.Store, err error) {
+	m := &n.membership
+	if n.state.Cluster == 0 {
+		return n.store, nil
+	}
+	if m.etcd, err = etcd.Dial(n.cfg.Catalog, n.state.Cluster); n.keep(m.etcd, err) != nil {
+		return nil, err
+	}
+	m.store = cached.New(n.store, m.etcd, n.cfg.Log)
+	return m.store, nil
+}
+
+// openCluster begins to keep the lease, which goes on until the node is closed.
+func (n *Node) openCluster(context.Context) (err error) {
+	if n.state.Cluster == 0 {
+		return nil
+	}
+	n.cluster, err = cluster.New(cluster.Config{
+		Self: n.ownRecord(), Key: n.state.PeerKey, Lease: n.cfg.Lease, Version: n.cfg.Version,
+		Catalog: n.catalog, Etcd: n.membership.etcd, Trouble: n.membership.store.Trouble,
+		Capabilities: n.capabilities, Welcome: n.welcome, Log: n.cfg.Log,
+	})
+	if err != nil {
+		return err
+	}
+	n.membersChanged(catalog.Change{Nodes: true})
+	ctx, cancel := context.WithCancel(context.Background())
+	var keeper sync.WaitGroup
+	keeper.Go(func() { n.cluster.KeepLease(ctx) })
+	return n.keep(&cleanup{do: func() { cancel(); keeper.Wait() }}, nil)
+}
+
+func (n *Node) membersChanged(change catalog.Change) {
+	if n.cluster == nil {
+		return
+	}
+	if n.cluster.Apply(change); change.Nodes && n.cluster.Removed() {
+		n.membership.store.Forbid(cluster.ErrRemoved)
+	}
+}
+
+func (n *Node) welcome() (cluster.Welcome, error) {
+	keys, err := n.state.SharedKeys()
+	if err != nil {
+		return cluster.Welcome{}, fmt.Errorf("read the keys that a new node needs: %w", err)
+	}
+	return cluster.Welcome{Keys: keys, Settings: n.cfg.sharedSettings()}, nil
+}
+
+func (n *Node) capabilities(ctx context.Context) []cluster.Capability {
+	all := []cluster.Capability{cluster.Platform(runtime.GOOS, runtime.GOARCH)}
+	if _, err := docker.EngineVersion(ctx); err == nil {
+		all = append(all, cluster.Containers)
+	}
+	if own, err := cgroup.Own(); err == nil && own.MayDivide() && !n.cfg.NoCgroups {
+		limits := map[cgroup.Controller]cluster.Capability{cgroup.Memory: cluster.MemoryLimit, cgroup.CPU: cluster.CPULimit, cgroup.PIDs: cluster.PidsLimit}
+		for controller, limit := range limits {
+			if !slices.Contains(own.Lacking(), controller) {
+				all = append(all, limit)
+			}
+		}
+	}
+	slices.Sort(all)
+	return all
+}

@@ -1,0 +1,75 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/stream"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/bucket/s3"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// checkBucket leaves the credentials out, as a service has another environment than whoever installs it.
+func (c Config) checkBucket() error {
+	if s3.IsAddress(c.Bucket) {
+		if err := s3.CheckAddress(c.Bucket); err != nil {
+			return fault.Invalid.Errorf("--bucket: %w", err)
+		}
+	} else if info, err := os.Stat(c.Bucket); err == nil && !info.IsDir() {
+		return fault.Invalid.Errorf("--bucket: %s is a file: give a directory, or s3://BUCKET/PREFIX", c.Bucket)
+	}
+	return nil
+}
+
+// openBucket contacts nothing: a node must start while its bucket is down.
+func (c Config) openBucket() (bucket.Bucket, error) {
+	if err := c.checkBucket(); err != nil {
+		return nil, err
+	}
+	if s3.IsAddress(c.Bucket) {
+		remote, err := s3.Open(c.Bucket, os.Getenv)
+		if err != nil {
+			return nil, fault.Invalid.Errorf("--bucket: %w", err)
+		}
+		return remote, nil
+	}
+	dir, err := filepath.Abs(cmp.Or(c.Bucket, c.State.Bucket()))
+	return bucket.Dir(dir), err
+}
+
+func (n *Node) newAgents() *stream.Agents {
+	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Log: n.cfg.Log, Pause: func(id name.ID) (func(), error) {
+		<-n.supervising // The launcher is there by then.
+		return n.launcher.Pause(id)
+	}}
+}
+
+func (n *Node) openData(ctx context.Context) error {
+	if err := n.chooseBucket(); err != nil {
+		return err
+	}
+	n.data = data.New(data.Config{
+		Bucket: n.bucket, BucketIsDir: !s3.IsAddress(n.cfg.Bucket) && !n.isDrill(), BucketOnNode: n.cfg.isBucketOnNode(),
+		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
+		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
+		Runner: n.processes,
+		Lock: func(ctx context.Context, r catalog.Resolved) (data.Lock, error) {
+			<-n.supervising
+			return n.supervisor.Seize(ctx, r, lifecycle.ByData)
+		},
+		Standing: func(id name.ID) rollout.Standing {
+			<-n.supervising // A launch that is being adopted may ask before then.
+			standing, _ := n.supervisor.Standing(id)
+			return standing
+		},
+	})
+	return n.data.Load(ctx)
+}

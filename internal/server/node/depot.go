@@ -1,0 +1,54 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/data/recovery"
+	"github.com/torpor-host/torpor/internal/ingress/static"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// staticPatience is how long a request for a file waits for its release to be fetched.
+const staticPatience = 30 * time.Second
+
+func (n *Node) openDepot(context.Context) error {
+	cfg := depot.Config{
+		Bucket: n.bucket, Vault: recovery.ReleasesVault(n.state.Recovery().Releases), Catalog: n.catalog,
+		Workspace: n.workspace, Images: n.containers, Log: n.cfg.Log,
+	}
+	switch n.recovering.mode {
+	case api.RecoveryOff:
+		return nil
+	case api.RecoveryOn:
+		cfg.Trouble = n.recovering.uploader.Doubt
+	case api.RecoveryDrill:
+		cfg.Trouble = func() error { return nil }
+	case api.RecoveryCluster:
+		cfg.Node = n.state.Node
+		cfg.Vault = n.state.Keys.Vault("releases")
+		cfg.Trouble = n.membership.store.Trouble
+	}
+	n.depot = depot.New(cfg)
+	return n.keep(n.depot, nil)
+}
+
+func (n *Node) newStatic() *static.Server {
+	server := static.New(n.workspace)
+	warning := rate.Sometimes{Interval: time.Minute}
+	server.Fetch = func(r *catalog.Release) error {
+		ctx, cancel := context.WithTimeout(context.Background(), staticPatience)
+		defer cancel()
+		n.depot.Doubt(r)
+		err := n.depot.FetchFiles(ctx, r)
+		if err != nil {
+			warning.Do(func() { n.cfg.Log.Warn("static files cannot be served", "app", r.App, "error", err) })
+		}
+		return err
+	}
+	return server
+}

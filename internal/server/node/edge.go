@@ -1,0 +1,118 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/ingress/accesslog"
+	"github.com/torpor-host/torpor/internal/ingress/certs"
+	"github.com/torpor-host/torpor/internal/ingress/edge"
+)
+
+// front is the part of a node that visitors meet.
+type front struct {
+	plain        *net.TCPListener
+	secure       *net.TCPListener // nil with no HTTPS, as is certificates
+	certificates *certs.Store
+	accessLog    *accesslog.Log // nil for none
+	shares       *gate.Shares   // of the requests and TCP connections that may be open
+	server       *edge.Server
+}
+
+// Addr returns the address that the edge listens on.
+func (n *Node) Addr() net.Addr { return n.front.plain.Addr() }
+
+// TLSAddr returns the address that the edge listens on for HTTPS, or nil.
+func (n *Node) TLSAddr() net.Addr {
+	if n.front.secure == nil {
+		return nil
+	}
+	return n.front.secure.Addr()
+}
+
+// listenForVisitors comes early, so that a visitor during start-up waits and is
+// not refused. It also does all of the edge's that can fail, before any app is touched.
+func (n *Node) listenForVisitors(ctx context.Context) (err error) {
+	cfg := n.cfg.EdgeConfig
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	if n.front.plain, err = n.listenTCP(ctx, "http", cfg.HTTP); err != nil {
+		return err
+	}
+	var tlsPort int
+	if cfg.HTTPS != "" {
+		if err := n.listenForTLS(ctx); err != nil {
+			return err
+		}
+		tlsPort = n.TLSAddr().(*net.TCPAddr).Port
+	}
+	n.site = cfg.site(n.Addr().(*net.TCPAddr).Port, tlsPort)
+	n.front.shares = gate.NewShares(cfg.connectionLimit())
+	n.site.Solo = n.cfg.InPlace != nil
+	return n.openAccessLog()
+}
+
+func (n *Node) listenForTLS(ctx context.Context) (err error) {
+	if n.front.secure, err = n.listenTCP(ctx, "https", n.cfg.HTTPS); err != nil {
+		return err
+	}
+	cfg := n.cfg.certificates()
+	if cfg.Log = n.cfg.Log; cfg.ACME != nil {
+		cfg.ACME.Dir = n.state.Certificates()
+		cfg.ACME.Listener = n.TLSAddr().(*net.TCPAddr).AddrPort()
+	}
+	n.front.certificates, err = certs.Open(cfg)
+	return err
+}
+
+func (n *Node) openAccessLog() (err error) {
+	if n.cfg.AccessLog == "" {
+		return nil
+	}
+	n.front.accessLog, err = accesslog.Open(n.cfg.AccessLog, n.cfg.MaxAccessLog, n.cfg.Log)
+	if n.keep(n.front.accessLog, err) != nil {
+		return fmt.Errorf("--access-log: %w", err)
+	}
+	return nil
+}
+
+func (n *Node) openEdge(context.Context) error {
+	if owner, taken := n.routes.Owner(n.site.APIHost); taken {
+		n.cfg.Log.Warn("--api-host takes a host from an instance", "host", n.site.APIHost, "instance", owner)
+	}
+	if n.front.certificates != nil {
+		n.front.certificates.Begin(n.routes)
+	}
+	var challenges *certs.Store
+	if n.cfg.ordersCertificates() {
+		if challenges = n.front.certificates; n.cluster != nil {
+			challenges.Share(n.membership.etcd.Records(), n.state.Keys)
+		}
+	}
+	n.front.server = edge.New(edge.Config{
+		Site: n.site, Routes: n.routes, Gates: n.gates(), Peers: n.edgePeers(), Installed: n.catalog.Resolve,
+		Static: n.newStatic(), API: n.remoteAPI(),
+		Redirect: n.front.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
+		MaxConnections: n.cfg.connectionLimit(), MaxHeader: int(n.cfg.MaxHeader), HeaderTimeout: n.cfg.HeaderTimeout,
+		Shares: n.front.shares, AccessLog: n.front.accessLog, Logs: n.logs, Log: n.cfg.Log,
+	})
+	return nil
+}
+
+// serveVisitors returns once the listeners are closed and, with HTTPS, ctx has
+// ended, which stops all work on certificates. Open connections are still served.
+func (n *Node) serveVisitors(ctx context.Context) error {
+	f := n.front
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return f.server.Serve(f.plain) })
+	if f.secure != nil {
+		parts.Go(func() error { return f.server.ServeTLS(f.secure, f.certificates) })
+		f.certificates.Run(ctx)
+	}
+	return parts.Wait()
+}

@@ -1,0 +1,166 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+)
+
+const (
+	// takeOverPatience is how long a successor may take from getting the state to serving.
+	takeOverPatience = 2 * time.Minute
+	// maxLinger is how long requests that are no streams may keep the old process.
+	maxLinger = time.Hour
+	// callLinger is how long a kept-alive connection to the API gets to be told to close.
+	callLinger = time.Second
+	workPoll   = 10 * time.Millisecond
+	// ownBinary is this process's, even once it has been replaced on disk.
+	ownBinary = "/proc/self/exe"
+)
+
+var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverPatience))
+
+// handOver gives the node to a successor that [running.prepare] returned, and
+// returns once this process has finished what it had begun.
+func (r *running) handOver(ctx, hurry context.Context, heir *handover.Successor, u upgrade) error {
+	serving := make(chan struct{})
+	r.connections.HandOver(func(w tcp.Waiter) {
+		if <-serving; heir != nil {
+			heir.Pass(w)
+		}
+	})
+	estate, ticks, err := r.freeze()
+	if err != nil {
+		r.cfg.Log.Error("the state was not closed cleanly; the new process takes it as after a crash", "error", err)
+	}
+	heir, err = r.bequeath(ctx, hurry, heir, estate)
+	r.sockets.CloseSpare()
+	closeErr := r.release(r.state)
+	close(serving)
+	u.answer(heir, err)
+	if heir == nil {
+		r.linger(ctx, shutdownLinger)
+		return errors.Join(err, r.close())
+	}
+	if ctx.Err() != nil { // The signal was meant for the node.
+		_ = syscall.Kill(heir.PID, syscall.SIGTERM) // It may have had its own.
+	}
+	r.finishFor(hurry, heir, estate, ticks)
+	return errors.Join(closeErr, r.close())
+}
+
+// freeze ends all that this process does to the state and to launches.
+func (r *running) freeze() (estate handover.Estate, ticks <-chan timers.Ended, _ error) {
+	close(r.stopping)
+	r.sockets.Surrender() // First, or this process could accept what it passes on.
+	r.back.turnstile.Redirect()
+	estate.Ticks, ticks = r.timers.HandOver()
+	r.endTicks()
+	r.endOwning()
+	r.launcher.Detach(func() {
+		estate.Estate = r.supervisor.HandOver()
+		r.sockets.Surrender() // A launch may have opened a way to a dependency meanwhile.
+	})
+	r.data.Detach()
+	estate.Stopping = r.launcher.Stopping()
+	r.ports.Close()
+	r.forget(r.processes, r.back.removeAppSocket) // What they would remove is the successor's now.
+
+	flushErr := r.journal.Flush(context.Background())
+	r.finish()
+	return estate, ticks, errors.Join(flushErr, r.parts.Wait(), r.release(r.logs, r.store, r.journal))
+}
+
+// bequeath returns the process that serves from now on. If that is not heir, it
+// also returns an error: it is then this binary again, or nil.
+func (r *running) bequeath(stop, hurry context.Context, heir *handover.Successor, estate handover.Estate) (*handover.Successor, error) {
+	ctx, cancel := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
+	defer cancel()
+	defer context.AfterFunc(stop, func() { time.AfterFunc(shutdownWaiters, cancel) })()
+	failure := heir.Bequeath(ctx, &r.sockets, r.state.Lock(), estate)
+	if failure == nil {
+		return heir, nil
+	}
+	failure = fmt.Errorf("torpor %s passed its check, but then did not start: %w", heir.Version, failure)
+	for id, bequest := range estate.Bequests {
+		estate.Bequests[id] = bequest.Doubted()
+	}
+	r.offer.Failed = heir.Version
+
+	again, cancelAgain := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
+	defer cancelAgain()
+	heir, err := handover.Start(again, ownBinary, r.offer)
+	if err == nil {
+		err = heir.Bequeath(again, &r.sockets, r.state.Lock(), estate)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\nNor did torpor %s again: %w\nApps are still running, but no node is: start one", failure, r.cfg.Version, err)
+	}
+	return heir, fmt.Errorf("%w\nThe node serves on, with torpor %s, as process %d", failure, r.cfg.Version, heir.PID)
+}
+
+// finishFor sees out the requests, stops and ticks under way, and keeps heir told of them.
+func (r *running) finishFor(hurry context.Context, heir *handover.Successor, estate handover.Estate, ticks <-chan timers.Ended) {
+	ctx, cancel := context.WithTimeout(hurry, maxLinger)
+	defer cancel()
+	var following, servers sync.WaitGroup
+	following.Go(func() { heir.Follow(r.supervisor.EndStreams) })
+	defer following.Wait()
+	defer func() { _ = heir.Close() }() // Nothing is lost with it.
+
+	lingered := make(chan struct{})
+	servers.Go(func() { r.linger(ctx, maxLinger); close(lingered) })
+	defer servers.Wait()
+
+	var died <-chan struct{}
+	if os.Getenv(notifySocket) != "" { // No node is started again until this process has gone.
+		died = heir.Died()
+	}
+	told, owed := handover.Work{InFlight: estate.InFlight, Stopping: estate.Stopping}, len(estate.Ticks)
+	for poll := time.Tick(workPoll); lingered != nil || owed+len(told.InFlight)+len(told.Stopping) > 0 || r.relay.Busy(); {
+		select {
+		case <-ctx.Done():
+			return
+		case <-died:
+			died = nil
+			time.AfterFunc(shutdownLinger, cancel)
+		case <-lingered:
+			lingered = nil
+		case ended := <-ticks:
+			heir.ReportTick(ended)
+			owed--
+		case <-poll:
+			now := handover.Work{InFlight: r.supervisor.InFlight(), Stopping: r.launcher.Stopping()}
+			if !maps.Equal(now.InFlight, told.InFlight) || !slices.Equal(now.Stopping, told.Stopping) {
+				heir.Report(now)
+				told = now
+			}
+		}
+	}
+}
+
+// linger serves the connections that are open until they have ended, or ctx or the limit has.
+func (r *running) linger(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = r.connections.Close() })() // It never fails.
+	var all sync.WaitGroup
+	all.Go(func() { r.front.server.Shutdown(ctx) })
+	all.Go(r.connections.Wait)
+	all.Go(func() {
+		time.Sleep(callLinger)
+		shutDownServers(ctx, r.admins, r.bearers, r.peers, r.apps)
+	})
+	all.Wait()
+}

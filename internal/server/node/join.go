@@ -1,0 +1,46 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"maps"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+// Join makes the state of a new member of the cluster that a token is for, and
+// returns the flags that serve then needs.
+func Join(ctx context.Context, dir state.Dir, token string, who Identity) (flags []string, err error) {
+	if err := cmp.Or(cluster.CheckToken(token), cluster.CheckAddress(cmp.Or(who.Advertise, who.Peer))); err != nil {
+		return nil, err
+	}
+	who.Name = who.NameOrHost()
+	var joined cluster.Joined
+	var refusal error
+	err = state.Join(ctx, dir, func(id name.ID, key ed25519.PrivateKey) (state.Membership, error) {
+		joined, refusal = cluster.Join(ctx, token, who.record(id, who.Peer), key)
+		return state.Membership{Cluster: joined.Cluster, Keys: joined.Keys, Entries: joined.Entries, Revision: joined.Revision}, refusal
+	})
+	switch {
+	case err != nil && joined.Cluster != 0:
+		return nil, cluster.Unfinished(who.Name, err)
+	case err != nil:
+		return nil, cmp.Or(refusal, err)
+	}
+	return append(joined.Settings, who.flags()...), nil
+}
+
+func (i Identity) flags() []string {
+	flags := []string{"--peer", i.Peer}
+	if i.Advertise != "" {
+		flags = append(flags, "--advertise", i.Advertise)
+	}
+	for _, key := range slices.Sorted(maps.Keys(i.Labels)) {
+		flags = append(flags, "--label", key+"="+i.Labels[key])
+	}
+	return flags
+}

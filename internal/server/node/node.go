@@ -1,0 +1,300 @@
+// Package node wires one node together and runs it.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/ingress/edge"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/console"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/store/route"
+	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/supervise/budget"
+	"github.com/torpor-host/torpor/internal/supervise/launcher"
+	"github.com/torpor-host/torpor/internal/supervise/needs"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+	"github.com/torpor-host/torpor/internal/sys/memory"
+)
+
+// Node is a node that has its state and its listeners.
+type Node struct {
+	cfg     Config
+	closers []io.Closer // in the order opened
+
+	sockets     handover.Sockets
+	state       *state.State
+	handoff     map[name.ID]lifecycle.Bequest // from a node that left for a restart, until the supervisor has it
+	front       front
+	back        back
+	membership  membership
+	owning      owning
+	watching    watching
+	recovering  recovering
+	appSocket   string
+	boxedSocket string // the control socket as containers have it
+	timers      *timers.Service
+	site        route.Site
+	store       *sqlite.Store
+	catalog     *catalog.Catalog
+	cluster     *cluster.Cluster // nil on a node that stands alone
+	journal     *journal.Journal
+	logs        *logs.Store
+	routes      *route.Table
+	processes   *process.Runner
+	containers  *docker.Runner
+	workspace   *workspace.Workspace
+	bucket      bucket.Bucket
+	data        *data.Service
+	depot       *depot.Depot // nil if the bucket is in the state directory
+	connections *tcp.Server
+	ports       *tcp.Publisher
+	budget      *budget.Budget
+	launcher    *launcher.Launcher
+	supervisor  *supervisor.Supervisor
+	relay       *handover.Relay
+	control     *control.Control
+
+	supervising chan struct{} // closed once supervisor is set
+	tidied      chan struct{} // closed once it takes commands
+	stopping    chan struct{} // closed once it has begun to shut down or hand over
+	upgrades    chan upgrade
+	upgrading   sync.Mutex // held during one
+}
+
+// Open locks the state, listens, and takes over from the node before. Unless
+// it fails, the caller must call [Node.Run].
+func Open(ctx context.Context, cfg Config) (*Node, error) {
+	if err := cfg.checkCluster(); err != nil {
+		return nil, err
+	}
+	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgrade)}
+	// The supervisor comes after all that can fail, as it alone acts.
+	for _, step := range []func(context.Context) error{
+		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
+		n.loadHoldings, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
+	} {
+		if err := step(ctx); err != nil {
+			if cfg.Predecessor != nil { // It will try another successor.
+				n.forget(n.back.removeAppSocket)
+			}
+			return nil, errors.Join(err, n.close())
+		}
+	}
+	n.sockets.CloseSpare() // Those of a predecessor's that the settings no longer ask for.
+	n.announce()
+	if cfg.Predecessor == nil { // Otherwise requests are waiting.
+		debug.FreeOSMemory() // Loading makes as much garbage as it keeps.
+	}
+	return n, nil
+}
+
+// Control returns what the API calls.
+func (n *Node) Control() *control.Control { return n.control }
+
+// Journal returns the node's journal, which is open until Run returns.
+func (n *Node) Journal() *journal.Journal { return n.journal }
+
+// Weaknesses says, a sentence each, what this machine keeps the node from promising.
+func (n *Node) Weaknesses() []string {
+	all := n.processes.Weaknesses()
+	if n.back.weakness != "" {
+		all = append(all, n.back.weakness)
+	}
+	if n.state.Root.CanSign() != nil {
+		all = append(all, "private/root.key is missing, so what is deployed runs, but nothing can be shipped, promoted or retried")
+	}
+	switch own := n.state.Recovery(); {
+	case own.Drill:
+		all = append(all, "this node is a drill: it only reads the bucket, and fires no timers or webhooks")
+	case n.recovering.uploader != nil && !own.Exported:
+		all = append(all, "the bucket can bring this node back only with its recovery key: run `torpor keys export-recovery`, and keep that elsewhere")
+	}
+	return all
+}
+
+// HandedOver reports whether another process has taken over, or is about to.
+func (n *Node) HandedOver() bool { return n.supervisor.HandedOver() }
+
+type cleanup struct{ do func() }
+
+func (c *cleanup) Close() error { c.do(); return nil }
+
+// keep notes that the node is to close c, unless opening it failed.
+func (n *Node) keep(c io.Closer, err error) error {
+	if err == nil {
+		n.closers = append(n.closers, c)
+	}
+	return err
+}
+
+// forget undoes keep.
+func (n *Node) forget(closers ...io.Closer) {
+	n.closers = slices.DeleteFunc(n.closers, func(c io.Closer) bool { return slices.Contains(closers, c) })
+}
+
+// release closes some of what the node keeps, ahead of the rest.
+func (n *Node) release(closers ...io.Closer) (err error) {
+	n.forget(closers...)
+	for _, c := range closers {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+func (n *Node) close() (err error) {
+	for _, c := range slices.Backward(n.closers) {
+		if failure := c.Close(); !errors.Is(failure, net.ErrClosed) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func (n *Node) openState(ctx context.Context) (err error) {
+	if n.cfg.Predecessor != nil {
+		n.state, err = n.takeOver(ctx)
+	} else {
+		n.state, err = state.Open(ctx, n.cfg.State)
+	}
+	if n.keep(n.state, err) == nil && n.cfg.isolates() {
+		return n.state.AllowEntry()
+	}
+	return err
+}
+
+// openReserve makes room to start in if the disk is full, and otherwise sets room aside.
+func (n *Node) openReserve(context.Context) error {
+	room := n.state.Reserve()
+	room.Draw()
+	room.Fill()
+	ctx, cancel := context.WithCancel(context.Background())
+	var refilling sync.WaitGroup
+	refilling.Go(func() { room.Refill(ctx) })
+	return n.keep(&cleanup{do: func() { cancel(); refilling.Wait() }}, nil)
+}
+
+func (n *Node) openStores(ctx context.Context) error {
+	var err error
+	if n.journal, err = journal.Open(ctx, n.state.Journal(), n.cfg.Events, n.cfg.Log); n.keep(n.journal, err) != nil {
+		return err
+	}
+	trust := catalog.Trust{Root: n.state.Root, Log: n.cfg.Log}
+	if trust.Seen, err = n.journal.Books(ctx); err != nil {
+		return fmt.Errorf("%s: %w", n.state.Journal(), err)
+	}
+	if n.store, err = sqlite.Open(ctx, n.state.Catalog()); n.keep(n.store, err) != nil {
+		return err
+	}
+	store, err := n.catalogStore()
+	if err != nil {
+		return err
+	}
+	if n.catalog, err = catalog.Open(ctx, store, trust); err != nil {
+		return fmt.Errorf("%s: %w", n.state.Catalog(), err)
+	}
+	n.routes, err = route.NewTable(n.site, n.catalog)
+	return err
+}
+
+func (n *Node) openLogs(context.Context) (err error) {
+	n.logs, err = logs.Open(n.state.Logs(), n.cfg.Logs)
+	return n.keep(n.logs, err)
+}
+
+func (n *Node) supervise(ctx context.Context) error {
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	n.connections = tcp.New(n.held(), &n.sockets, n.front.shares, n.cfg.Log)
+	n.closers = append(n.closers, n.connections)
+	broker := needs.New(n.state.Node, n.connections, n.containers.Gateway, n.processes.Guard())
+	if err := n.startSupervisor(ctx, broker); err != nil {
+		return err
+	}
+	gates, err := n.beginOwnership(ctx)
+	if err != nil {
+		return err
+	}
+	n.back.network = peer.New(n.catalog, n.cluster)
+	n.relay = &handover.Relay{Supervisor: gates, Catalog: n.catalog, Socket: n.state.EdgeRelay()}
+	n.ports = tcp.NewPublisher(n.connections, n.supervisor)
+	n.control = control.New(control.Config{
+		Node: hostname, Catalog: n.catalog, Data: n.data, Journal: n.journal, Keys: n.state.Keys, Logs: n.logs,
+		Routes: n.routes, Runner: n.processes, Images: n.containers, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
+		Timers: n.timers, BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
+		State: n.state, Root: n.state.Root, Files: n.workspace, KeepReleases: n.cfg.KeepReleases, Log: n.cfg.Log, Ports: n.ports,
+		Cluster: n.cluster, Depot: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
+		History: n.journal, Meter: n.watching.meter,
+	})
+	broker.Begin(n.supervisor, n.control)
+	n.connections.Begin(n.supervisor)
+	n.back.api = api.New(n.control, n, n.back.network)
+	n.back.console = console.New(n.control, n.back.api.As)
+	return nil
+}
+
+func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err error) {
+	n.budget = budget.New(budget.Config{
+		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.watching.meter, IsShort: func() bool { return memory.Read().IsShort() },
+	})
+	timing := timers.Config{Catalog: n.held(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
+	launching := launcher.Config{
+		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
+		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,
+		Reserve: n.state.Reserve(),
+	}
+	supervising := supervisor.Config{
+		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
+	}
+	supervising.Inherited.Bequests = n.handoff
+	n.handoff = nil
+	if owner := n.owning.service; owner != nil {
+		timing.Witness, launching.Fence, supervising.Witness = owner, owner, owner
+	}
+	if before := n.cfg.Predecessor; before != nil {
+		timing.Predecessor, launching.Predecessor = before, before
+		supervising.Inherited, supervising.EndInheritedStreams = before.Estate.Estate, before.EndStreams
+	}
+	if n.timers, err = timers.Open(ctx, timing); err != nil {
+		return err
+	}
+	launching.Timers, launching.Depot = n.timers, n.depot
+	n.launcher = launcher.New(launching)
+	supervising.Timers, supervising.Launcher = n.timers, n.launcher
+	if n.supervisor, err = supervisor.Start(ctx, supervising); err == nil {
+		close(n.supervising)
+	}
+	return err
+}
+
+func (n *Node) gates() edge.Gates { return n.relay }

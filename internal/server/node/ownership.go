@@ -1,0 +1,98 @@
+package node
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/forward"
+	"github.com/torpor-host/torpor/internal/cluster/ownership"
+	"github.com/torpor-host/torpor/internal/ingress/edge"
+	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// dossierPatience is how long a node that is going waits for etcd to have its instances' latest facts.
+const dossierPatience = time.Second
+
+// owning is the part of a node that deals with who runs what. On one that stands alone it is all nil.
+type owning struct {
+	holdings *ownership.Holdings
+	service  *ownership.Service
+	forward  *forward.Peers
+}
+
+// held returns the catalog with only those instances that this node is to run.
+func (n *Node) held() catalog.Part {
+	if n.owning.holdings == nil {
+		return catalog.Part{Catalog: n.catalog}
+	}
+	return catalog.Part{Catalog: n.catalog, Has: n.owning.holdings.Has}
+}
+
+func (n *Node) loadHoldings(ctx context.Context) (err error) {
+	if n.cluster != nil {
+		n.owning.holdings, err = ownership.LoadHoldings(ctx, n.cluster.Self(), n.journal)
+	}
+	return err
+}
+
+func (n *Node) openOwnership(context.Context) error {
+	if n.cluster != nil {
+		n.owning.service = ownership.New(ownership.Config{
+			Holdings: n.owning.holdings, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: n.cfg.Log,
+		})
+		n.owning.forward = forward.New(n.catalog, n.cluster, n.HandedOver)
+	}
+	return nil
+}
+
+// beginOwnership returns the gates that requests are to pass.
+func (n *Node) beginOwnership(ctx context.Context) (handover.Supervisor, error) {
+	if n.cluster == nil {
+		return n.supervisor, nil
+	}
+	err := n.owning.service.Begin(ctx, ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged})
+	return ownership.Gates{Supervisor: n.supervisor, Service: n.owning.service}, err
+}
+
+func (n *Node) edgePeers() edge.Peers {
+	if n.cluster == nil {
+		return nil
+	}
+	return n.owning.forward
+}
+
+// takePart serves the other nodes until ctx ends, and brings instances and sees them off until [running.endOwning].
+func (r *running) takePart(ctx context.Context) {
+	if r.endOwning = func() {}; r.cluster == nil {
+		return
+	}
+	visitors := r.cluster.Listener(cluster.Edge)
+	r.parts.Go(func() error { return r.front.server.ServeRelay(visitors) })
+	r.parts.Go(func() error { r.owning.forward.Run(ctx); return nil })
+	r.parts.Go(func() error {
+		r.cluster.Run(ctx, r.membership.listener)
+		_ = visitors.Close() // Neither can fail.
+		_ = r.cluster.Listener(cluster.API).Close()
+		return nil
+	})
+
+	owning, cancel := context.WithCancel(ctx)
+	var service sync.WaitGroup
+	service.Go(func() { r.owning.service.Run(owning) })
+	r.endOwning = func() {
+		flushing, giveUp := context.WithTimeout(owning, dossierPatience)
+		defer giveUp()
+		r.owning.service.Flush(flushing)
+		cancel()
+		service.Wait()
+	}
+}
+
+// peerAPI returns what the other nodes call.
+func (n *Node) peerAPI() http.Handler {
+	return n.back.turnstile.Handler(n.back.network, n.toSuccessor())
+}

@@ -1,0 +1,202 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/memory"
+)
+
+// A shutdown gives waiting requests a while to be served, and everything
+// together under a minute. Responses that are on their way get a little more.
+const (
+	shutdownWaiters  = 10 * time.Second
+	shutdownPatience = 55 * time.Second
+	shutdownLinger   = 3 * time.Second
+)
+
+var errShutdown = errors.New("the node is shutting down")
+
+// running is a node with its goroutines.
+type running struct {
+	*Node
+	parts  *errgroup.Group // they use the stores
+	failed context.Context // ends when the node is to stop, or a part has failed
+
+	finish    context.CancelFunc // ends the parts that outlast that: a removal under way still needs the catalog
+	calls     context.Context
+	endCalls  context.CancelCauseFunc
+	endChores func() // and waits for them
+	endOwning func() // likewise
+
+	admins, bearers, peers, apps *http.Server
+
+	endTicks, endFollowing context.CancelFunc
+	offer                  handover.Offer // the latest
+	lasting                sync.WaitGroup // what may outlast a handover: ticks, and the predecessor's work
+}
+
+// Run serves until ctx ends, and then drains and stops every launch. If hurry
+// ends too, it kills them instead. Or it serves until an upgrade or until leave
+// ends, and then leaves them running. watch runs beside the node, from when it takes commands until it
+// has no launches left.
+func (n *Node) Run(ctx, hurry, leave context.Context, watch func(context.Context)) error {
+	r := n.start(ctx, watch)
+	defer r.endFollowing()
+	for {
+		select {
+		case <-r.failed.Done():
+			return r.shutDown(hurry)
+		case <-leave.Done():
+			return r.leave(hurry)
+		case u := <-n.upgrades:
+			heir, err := r.prepare(u)
+			if err == nil {
+				return r.handOver(ctx, hurry, heir, u)
+			}
+			u.answer(nil, err)
+		}
+	}
+}
+
+func (n *Node) start(ctx context.Context, watch func(context.Context)) *running {
+	r := &running{Node: n}
+	var open, ticks, following context.Context
+	open, r.finish = context.WithCancel(context.Background())
+	r.calls, r.endCalls = context.WithCancelCause(context.Background())
+	r.parts, r.failed = errgroup.WithContext(ctx)
+	r.admins, r.bearers = n.newServer(r.calls, n.localAPI()), n.newServer(r.calls, n.remoteAPI())
+	r.peers = n.newServer(r.calls, n.peerAPI())
+	r.apps = n.newServer(context.Background(), n.appAPI()) // It serves apps until they are gone.
+	r.bearers.MaxHeaderBytes = int(n.cfg.MaxHeader)
+
+	r.parts.Go(func() error { return n.catalog.Follow(open, n.changed) })
+	r.takePart(open)
+	r.parts.Go(func() error { n.budget.Run(open, n.supervisor); return nil })
+	r.parts.Go(func() error { memory.GiveBackWhenQuiet(open); return nil })
+	r.parts.Go(func() error { n.postWebhooks(open); return nil })
+	r.parts.Go(func() error { return n.serveVisitors(open) })
+	r.parts.Go(func() error { return n.front.server.ServeRelay(n.back.edge) })
+	r.serve(r.apps, n.back.apps, n.back.boxed)
+	r.parts.Go(func() error {
+		if err := n.control.Tidy(r.calls); err != nil {
+			n.cfg.Log.Warn("some files of removed apps or failed deploys remain", "error", err)
+		}
+		if n.cluster != nil {
+			n.cluster.AwaitView(r.failed) // Commands place, move and abandon instances by it.
+			r.serve(r.peers, n.cluster.Listener(cluster.API))
+		}
+		r.serve(r.admins, n.back.admins)
+		r.serve(r.bearers, n.back.bearers, n.back.relayed)
+		close(n.tidied)
+		watch(open)
+		return nil
+	})
+	r.beginChores()
+	ticks, r.endTicks = context.WithCancel(r.calls)
+	r.lasting.Go(func() { n.timers.Run(ticks, n.supervisor) })
+	if following, r.endFollowing = context.WithCancel(context.Background()); n.cfg.Predecessor != nil {
+		r.lasting.Go(func() { n.followPredecessor(following) })
+	}
+	return r
+}
+
+// serve has s take calls on each listener that is not nil, until either is closed.
+func (r *running) serve(s *http.Server, listeners ...net.Listener) {
+	for _, l := range listeners {
+		if l == nil {
+			continue
+		}
+		r.parts.Go(func() error {
+			if err := s.Serve(l); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
+				return err
+			}
+			return nil
+		})
+	}
+}
+
+func (r *running) beginChores() {
+	ctx, cancel := context.WithCancel(r.calls)
+	var chores sync.WaitGroup
+	chores.Go(func() { r.control.Run(ctx) })
+	chores.Go(func() { r.data.Run(ctx) })
+	chores.Go(func() { r.checkServer(ctx) })
+	chores.Go(func() { r.uploadState(ctx) })
+	chores.Go(func() { r.fetchServedData(ctx) })
+	r.endChores = func() { cancel(); chores.Wait() }
+}
+
+func (n *Node) changed(change catalog.Change) {
+	n.membersChanged(change)
+	n.routes.Apply(change)
+	n.forgetFootprints(change)
+	if n.recovering.uploader != nil {
+		n.recovering.uploader.Notify()
+	}
+	if n.cluster == nil {
+		n.heldChanged(change)
+		return
+	}
+	n.owning.service.Changed(change)
+	n.control.Changed(change)
+}
+
+// heldChanged tells all that runs instances of a change.
+func (n *Node) heldChanged(change catalog.Change) {
+	n.supervisor.Changed(change)
+	n.ports.Apply(change)
+	n.data.Changed(change)
+	n.depot.Changed(change)
+}
+
+func (r *running) shutDown(hurry context.Context) error {
+	close(r.stopping)
+	r.endCalls(errShutdown)
+	ctx, cancel := context.WithTimeout(hurry, shutdownPatience)
+	defer cancel()
+	linger, endLinger := context.WithCancel(context.Background())
+	defer endLinger()
+
+	var servers sync.WaitGroup
+	servers.Go(func() { r.front.server.Shutdown(linger) })
+	servers.Go(func() { shutDownServers(linger, r.admins, r.bearers, r.peers) })
+	waiters, giveUp := context.WithTimeout(ctx, shutdownWaiters)
+	defer giveUp()
+	r.supervisor.AwaitWaiters(waiters)
+	r.supervisor.Shutdown(ctx)
+	defer time.AfterFunc(shutdownLinger, endLinger).Stop()
+	r.endOwning()
+	r.data.Close(ctx)
+	servers.Wait()
+
+	r.endChores()
+	r.endFollowing()
+	r.lasting.Wait()
+	_ = r.apps.Close()         // It can only report the listeners.
+	_ = r.journal.Flush(hurry) // So that watch sees the last events. The journal reports its own trouble.
+	r.uploadLastState(hurry)
+	r.finish()
+	return errors.Join(r.parts.Wait(), r.close())
+}
+
+// shutDownServers waits for the calls under way, and once ctx ends closes their connections.
+func shutDownServers(ctx context.Context, servers ...*http.Server) {
+	var all sync.WaitGroup
+	for _, s := range servers {
+		all.Go(func() {
+			_ = s.Shutdown(ctx) // Either ctx has ended, or a listener was closed already.
+			_ = s.Close()
+		})
+	}
+	all.Wait()
+}

@@ -1,0 +1,107 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/state"
+)
+
+// notifySocket is the variable in which systemd says where it listens.
+const notifySocket = "NOTIFY_SOCKET"
+
+// takeOver gets the state from the process that is running, once this one is sure of itself.
+func (n *Node) takeOver(ctx context.Context) (*state.State, error) {
+	if err := check(ctx, n.cfg); err != nil {
+		return nil, err
+	}
+	lock, err := n.cfg.Predecessor.TakeOver(n.cfg.Version, &n.sockets)
+	if err != nil {
+		return nil, err
+	}
+	return state.Inherit(n.cfg.State, lock)
+}
+
+// check does as much of [Open] as can be done beside a node that is running, and changes nothing.
+func check(ctx context.Context, cfg Config) (err error) {
+	offer := cfg.Predecessor.Offer
+	if offer.State != string(cfg.State) {
+		return fmt.Errorf("its state would be in %s, and the node's is in %s: that takes a restart", cfg.State, offer.State)
+	}
+	if err := cfg.CheckSettings(); err != nil {
+		return err
+	}
+	trial := &Node{cfg: cfg, site: cfg.site(0, 0)}
+	defer func() { err = errors.Join(err, trial.close()) }()
+	for _, a := range cfg.addresses() {
+		if slices.Contains(offer.Sockets, tcpKey(a.setting, a.address)) {
+			continue
+		}
+		if _, err := trial.listenTCP(ctx, a.setting, a.address); err != nil {
+			return fmt.Errorf("%w. If the node itself has that port, the change takes a restart", err)
+		}
+	}
+	if trial.state, err = state.Inherit(cfg.State, nil); err != nil {
+		return err
+	}
+	if err := trial.checkEntry(ctx); err != nil {
+		return err
+	}
+	journalIsCurrent, journalErr := journal.IsCurrent(ctx, cfg.State.Journal())
+	catalogIsCurrent, catalogErr := sqlite.IsCurrent(ctx, cfg.State.Catalog())
+	if !journalIsCurrent || !catalogIsCurrent { // Opening would migrate it under the node.
+		return errors.Join(journalErr, catalogErr)
+	}
+	if err := trial.openStores(ctx); err != nil {
+		return err
+	}
+	_, err = trial.journal.Facts(ctx)
+	return err
+}
+
+// announce tells the service manager, and then any predecessor, that this process serves.
+// It is this one that knows how an upgrade has ended.
+func (n *Node) announce() {
+	err := notify(os.Getenv(notifySocket), fmt.Sprintf("MAINPID=%d\nREADY=1", os.Getpid()))
+	if before := n.cfg.Predecessor; before != nil {
+		err = errors.Join(err, before.Serving())
+		detail := fmt.Sprintf("upgraded torpor from %s to %s", before.Offer.Version, n.cfg.Version)
+		if before.Offer.Failed != "" {
+			detail = fmt.Sprintf("tried to upgrade torpor to %s, which did not start", before.Offer.Failed)
+		}
+		n.control.Record(control.Caller{Name: before.Offer.By}, control.Change{Action: control.ActUpgrade, Detail: detail})
+	}
+	if err != nil {
+		n.cfg.Log.Warn("the node could not say that it is ready", "error", err)
+	}
+}
+
+// followPredecessor returns once the process before has finished its work, or ctx has ended.
+func (n *Node) followPredecessor(ctx context.Context) {
+	n.cfg.Predecessor.Follow(ctx, handover.Heir{InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take})
+	if ctx.Err() == nil {
+		debug.FreeOSMemory()
+	}
+}
+
+// notify speaks systemd's protocol, unless socket is empty.
+func notify(socket, text string) error {
+	if socket == "" {
+		return nil
+	}
+	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: socket})
+	if err != nil {
+		return err
+	}
+	_, err = conn.Write([]byte(text))
+	return errors.Join(err, conn.Close())
+}

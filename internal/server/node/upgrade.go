@@ -1,0 +1,102 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/server/api"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/handover"
+)
+
+// DefaultUpgradeTimeout is [api.Upgrade.Timeout] if that is left out.
+const DefaultUpgradeTimeout = 5 * time.Minute
+
+// upgrade is a request to [Node.Run].
+type upgrade struct {
+	api.Upgrade
+	ctx    context.Context
+	by     control.Caller
+	answer func(*handover.Successor, error)
+}
+
+// Upgrade implements [api.Node]. Once the new process has checked itself and no
+// call is under way, the upgrade goes on even if ctx ends.
+func (n *Node) Upgrade(ctx context.Context, by control.Caller, asked api.Upgrade) (upgraded api.Upgraded, err error) {
+	switch {
+	case asked.Timeout < 0 || asked.Timeout == manifest.Never:
+		return upgraded, fault.Invalid.Errorf("the timeout is %s: give a length of time, such as 5m", asked.Timeout)
+	case n.cfg.InPlace != nil:
+		return upgraded, fault.Conflict.Errorf("`torpor try` cannot be upgraded")
+	case os.Getpid() == 1:
+		return upgraded, fault.Conflict.Errorf("the node is process 1, whose end would take its successor and every app along: restart it instead")
+	case !n.upgrading.TryLock():
+		return upgraded, fault.Conflict.Errorf("another upgrade is under way")
+	}
+	defer n.upgrading.Unlock()
+	answered := make(chan struct{})
+	u := upgrade{Upgrade: asked, ctx: ctx, by: by, answer: func(heir *handover.Successor, failure error) {
+		if err = failure; err == nil {
+			upgraded = api.Upgraded{From: n.cfg.Version, Version: heir.Version, PID: heir.PID}
+		}
+		close(answered)
+	}}
+	select {
+	case n.upgrades <- u:
+		<-answered
+		return upgraded, err
+	case <-n.stopping:
+		return upgraded, fault.Conflict.Errorf("this process is leaving")
+	}
+}
+
+// prepare returns a successor that has checked itself, with the turnstile paused
+// and the chores ended. After an error the node is as it was.
+func (r *running) prepare(u upgrade) (*handover.Successor, error) {
+	timeout := cmp.Or(u.Timeout.Std(), DefaultUpgradeTimeout)
+	ctx, cancel := context.WithTimeoutCause(u.ctx, timeout, fmt.Errorf("it took more than %s", human.Duration(timeout)))
+	defer cancel()
+	defer context.AfterFunc(r.failed, cancel)()
+
+	r.offer = handover.Offer{
+		Binary: r.cfg.Binary, State: string(r.cfg.State), Sockets: r.sockets.Keys(), Passed: r.cfg.passed,
+		By: u.by.Name, Version: r.cfg.Version, Config: r.cfg.Text,
+	}
+	heir, err := handover.Start(ctx, r.cfg.Binary, r.offer)
+	if err == nil {
+		if err = r.becomeStill(ctx, u.Force); err != nil {
+			heir.Abort()
+		}
+	}
+	if err != nil {
+		return nil, fault.Conflict.Errorf("%w\nThe node serves on, with torpor %s", err, r.cfg.Version)
+	}
+	return heir, nil
+}
+
+// becomeStill ends or waits out all that changes the state, other than the supervisor.
+func (r *running) becomeStill(ctx context.Context, force bool) (err error) {
+	select {
+	case <-r.tidied:
+	case <-ctx.Done():
+		return fmt.Errorf("the node has not finished starting: %w", context.Cause(ctx))
+	}
+	r.endChores()
+	if err = r.back.turnstile.Pause(ctx, force); err != nil {
+		err = fmt.Errorf("%w: wait for it, or end it with `torpor upgrade --force`", err)
+	} else if err = errors.Join(r.journal.Flush(ctx), r.sockets.Duplicate()); err != nil {
+		r.sockets.CloseSpare()
+		r.back.turnstile.Resume()
+	}
+	if err != nil {
+		r.beginChores()
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/textfile"
+	"github.com/torpor-host/torpor/internal/server/metrics"
+	"github.com/torpor-host/torpor/internal/server/webhook"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/supervise/meter"
+)
+
+const maxWebhookSecret = 4 << 10
+
+// WebhookConfig says where events that need a person are posted.
+type WebhookConfig struct {
+	URL        string // empty for nowhere
+	SecretFile string
+}
+
+// watching is the part of a node that lets people see how it does.
+type watching struct {
+	meter   *meter.Meter
+	metrics func() *metrics.Metrics // made at the first scrape
+	hook    *webhook.Hook           // nil for none
+}
+
+// open returns nil if there is to be no webhook.
+func (c WebhookConfig) open() (*webhook.Hook, error) {
+	if c == (WebhookConfig{}) {
+		return nil, nil
+	} else if c.URL == "" || c.SecretFile == "" {
+		return nil, fault.Invalid.Errorf("--webhook and --webhook-secret-file go together: the secret signs each post")
+	}
+	f, err := os.Open(c.SecretFile)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("--webhook-secret-file: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	secret, err := textfile.Read(c.SecretFile, f, maxWebhookSecret)
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-secret-file: %w", err)
+	}
+	return webhook.New(c.URL, secret)
+}
+
+func (c WebhookConfig) check() error {
+	_, err := c.open()
+	return err
+}
+
+func (n *Node) openWatching(ctx context.Context) (err error) {
+	w := &n.watching
+	if w.hook, err = n.cfg.Webhook.open(); err != nil {
+		return err
+	}
+	footprints, err := n.journal.Footprints(ctx)
+	w.meter = meter.New(n.journal, footprints)
+	w.metrics = sync.OnceValue(func() *metrics.Metrics {
+		return metrics.New(metrics.Config{Catalog: n.held(), Journal: n.journal, Supervisor: n.supervisor, Data: n.data, Meter: w.meter})
+	})
+	return err
+}
+
+// postWebhooks returns when ctx ends, or at once if there are none to post.
+func (n *Node) postWebhooks(ctx context.Context) {
+	if n.watching.hook != nil && !n.isDrill() {
+		n.watching.hook.Run(ctx, n.journal, n.control.Name(), n.cfg.Log)
+	}
+}
+
+func (n *Node) forgetFootprints(change catalog.Change) {
+	for _, app := range change.Apps {
+		if len(n.catalog.Channels(app)) == 0 {
+			n.watching.meter.Forget(app)
+		}
+	}
+}
+
+// ServeMetrics implements [api.Node].
+func (n *Node) ServeMetrics(w http.ResponseWriter, r *http.Request) error {
+	return n.watching.metrics().Serve(w, r)
+}
+
+// ConsoleURL implements [api.Node].
+func (n *Node) ConsoleURL() string {
+	if n.site.APIHost != "" {
+		return "https://" + n.site.AuthorityOf(n.site.APIHost)
+	}
+	address, listens := n.APIAddr().(*net.TCPAddr)
+	if !listens {
+		return ""
+	} else if ip := address.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
+		// Browsers send a host's cookies to all of its ports, and apps listen on loopback. So this is a name that they cannot know.
+		return fmt.Sprintf("http://torpor-%.8x.localhost:%d", n.state.Keys.Vouch([]byte("host")), address.Port)
+	}
+	return "http://" + address.String()
+}

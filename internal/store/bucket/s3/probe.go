@@ -1,0 +1,129 @@
+package s3
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/store/bucket"
+)
+
+// ErrUnconditional means that a server has no working conditional writes.
+var ErrUnconditional = errors.New("the server lacks conditional writes (If-Match and If-None-Match), so two nodes could overwrite " +
+	"each other's copies, and nothing is uploaded: upgrade it, or give another --bucket")
+
+// reprobeAfter is how long a server that lacks conditional writes is left in peace.
+const reprobeAfter = time.Minute
+
+// etagForm is how a server wants an ETag written in If-Match.
+type etagForm int
+
+const (
+	quoted etagForm = iota // as HTTP has it
+	bare                   // some versions of Ceph match only this
+)
+
+// header returns nil for a condition that always holds.
+func (f etagForm) header(only bucket.Condition) http.Header {
+	switch {
+	case !only.Set:
+		return nil
+	case only.Version == "":
+		return http.Header{"If-None-Match": {"*"}}
+	case f == bare:
+		return http.Header{"If-Match": {string(only.Version)}}
+	}
+	return http.Header{"If-Match": {`"` + string(only.Version) + `"`}}
+}
+
+// verdict is the outcome of a probe.
+type verdict struct {
+	form etagForm
+	err  error
+	at   time.Time
+}
+
+// answers reports whether a caller that began to ask at that time can do without a probe of its own.
+func (v *verdict) answers(asked time.Time) bool {
+	if v == nil {
+		return false
+	}
+	return v.err == nil || v.at.After(asked) || errors.Is(v.err, ErrUnconditional) && time.Since(v.at) < reprobeAfter
+}
+
+// Check makes sure that the server takes a write whose condition holds, and refuses one whose
+// condition does not. It writes and deletes one small object. Once it has passed, it contacts nothing.
+func (b *Bucket) Check(ctx context.Context) error {
+	_, err := b.learnForm(ctx)
+	return err
+}
+
+// learnForm probes the server if need be. All who wait for one probe share its outcome.
+func (b *Bucket) learnForm(ctx context.Context) (etagForm, error) {
+	asked := time.Now()
+	if v := b.probed.Load(); v.answers(asked) {
+		return v.form, v.err
+	}
+	select {
+	case b.probing <- struct{}{}:
+		defer func() { <-b.probing }()
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+	if v := b.probed.Load(); v.answers(asked) {
+		return v.form, v.err
+	}
+	form, err := b.probe(ctx)
+	if ctx.Err() == nil {
+		b.probed.Store(&verdict{form: form, err: err, at: time.Now()})
+	}
+	return form, err
+}
+
+func (b *Bucket) probe(ctx context.Context) (etagForm, error) {
+	key := "probe-" + rand.Text()
+	first, err := b.put(ctx, key, strings.NewReader("a"), 1, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = b.Delete(ctx, key) }() // One byte may stay.
+
+	form := quoted
+	taken, err := b.takes(ctx, key, "b", form, first)
+	if err == nil && !taken {
+		form = bare
+		taken, err = b.takes(ctx, key, "b", form, first)
+	}
+	if err != nil {
+		return 0, err
+	} else if !taken {
+		return 0, ErrUnconditional
+	}
+	// The object exists, and no longer has its first version, so neither of these conditions holds.
+	for _, wrong := range []bucket.Version{first, ""} {
+		if taken, err := b.takes(ctx, key, "c", form, wrong); err != nil {
+			return 0, err
+		} else if taken {
+			return 0, ErrUnconditional
+		}
+	}
+	return form, nil
+}
+
+// takes reports whether the server takes a write on condition that the object has a version.
+func (b *Bucket) takes(ctx context.Context, key, content string, form etagForm, version bucket.Version) (bool, error) {
+	_, err := b.put(ctx, key, strings.NewReader(content), int64(len(content)), form.header(bucket.Unchanged(version)))
+	switch {
+	case err == nil:
+		return true, nil
+	case errors.Is(err, bucket.ErrChanged):
+		return false, nil
+	case statusOf(err) == http.StatusNotImplemented:
+		return false, ErrUnconditional
+	}
+	return false, fmt.Errorf("try a conditional write: %w", err)
+}

@@ -1,0 +1,138 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// A call is given up once so many of its tries have failed, or once so many have each taken the whole of the patience.
+	maxTries     = 5
+	maxSlowTries = 3
+	// The pause before a try doubles from firstPause. After a request for fewer requests it
+	// doubles from throttlePause instead, because R2 takes one write a second to a key.
+	firstPause    = 100 * time.Millisecond
+	throttlePause = time.Second
+	// maxPauses bounds all the pauses of one call together. A server that asks for more gets no further try.
+	maxPauses = 20 * time.Second
+	// maxResumes is how often one download may stall or break.
+	maxResumes = 2
+)
+
+// do returns a successful response. It tries again after a failure that may pass.
+func (b *Bucket) do(ctx context.Context, c *call) (*http.Response, error) {
+	var paused time.Duration
+	slowTries := 0
+	for tries := 1; ; tries++ {
+		began := time.Now()
+		resp, err := b.try(ctx, c)
+		status := statusOf(err)
+		if err == nil || !isPassing(status) {
+			return resp, err
+		}
+		if time.Since(began) >= b.patience {
+			slowTries++
+		}
+		pause := pauseAfter(err, tries)
+		paused += pause
+		if tries == maxTries || slowTries == maxSlowTries || paused > maxPauses {
+			return nil, err
+		}
+		c.inDoubt = c.inDoubt || mayHaveLanded(err)
+		if wait.For(ctx, pause) != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// isPassing reports whether another try may fare better than one with that status, or with none.
+func isPassing(status int) bool {
+	switch status {
+	case 0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	return false
+}
+
+// mayHaveLanded reports whether a try that failed in this way may have had its effect all the same.
+func mayHaveLanded(err error) bool {
+	r, refused := errors.AsType[*refusal](err)
+	return !refused || r.status != http.StatusConflict && !r.isThrottle()
+}
+
+// pauseAfter returns how long to wait after a number of tries, the last of which failed with err.
+func pauseAfter(err error, tries int) time.Duration {
+	pause := firstPause << (tries - 1)
+	if r, refused := errors.AsType[*refusal](err); refused {
+		if r.isThrottle() {
+			pause = throttlePause << (tries - 1)
+		}
+		pause = max(pause, r.retryAfter)
+	}
+	return pause + rand.N(pause/8) // Calls that failed together should not come back together.
+}
+
+// retryAfter reads a Retry-After header, which holds either seconds or a date.
+func retryAfter(header http.Header) time.Duration {
+	text := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(text); err == nil {
+		return min(time.Until(at), time.Hour)
+	}
+	return 0
+}
+
+// resuming is an object's content. When its download fails, it asks for the rest.
+type resuming struct {
+	ctx     context.Context
+	bucket  *Bucket
+	object  bucket.Object
+	offset  int64 // of the next byte
+	body    io.ReadCloser
+	resumes int
+}
+
+func (r *resuming) Read(p []byte) (int, error) {
+	for {
+		n, err := r.body.Read(p)
+		r.offset += int64(n)
+		if err == nil || errors.Is(err, io.EOF) || !r.resume() {
+			return n, err
+		}
+		if n > 0 {
+			return n, nil
+		}
+	}
+}
+
+// resume reports whether the rest of the same version is now on its way.
+func (r *resuming) resume() bool {
+	if r.resumes == maxResumes {
+		return false
+	}
+	r.resumes++
+	body, object, err := r.bucket.get(r.ctx, r.object.Key, r.offset)
+	if err != nil {
+		return false
+	}
+	if object.Version != r.object.Version {
+		_ = body.Close() // The caller reports the failure that came first.
+		return false
+	}
+	_ = r.body.Close() // It has failed already.
+	r.body = body
+	return true
+}
+
+func (r *resuming) Close() error { return r.body.Close() }

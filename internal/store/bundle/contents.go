@@ -1,0 +1,110 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+)
+
+// contents is a directory sorted into what its bundle has and lacks.
+type contents struct {
+	root        *os.Root
+	filter      *filter
+	layout      layout
+	entries     []entry
+	leftOut     []string
+	unpublished []string // the topmost paths that are packed, and not to be served
+}
+
+func listContents(root *os.Root, opts PackOptions) (*contents, error) {
+	// With links resolved, the name is safe to join: "link/.." is not ".".
+	dir, err := filepath.EvalSymlinks(root.Name())
+	if err != nil {
+		return nil, err
+	}
+	filter, err := newFilter(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := root.Stat("."); err == nil && filter.skips(info) {
+		return nil, fault.Invalid.Errorf("%s holds data that must not be deployed: give the app a directory of its own", root.Name())
+	}
+	c := &contents{root: root, filter: filter}
+	if err := c.addChildren("."); err != nil {
+		return nil, err
+	}
+	if filter.published != nil && filter.published.git.err != nil {
+		return nil, filter.published.git.err
+	}
+	if err := c.layout.checkLinks(); err != nil {
+		return nil, fmt.Errorf("%w: replace it with a copy, or name it in %s", err, ignoreFile)
+	}
+	return c, nil
+}
+
+func (c *contents) addChildren(dir string) error {
+	children, err := os.ReadDir(filepath.Join(c.filter.dir, dir))
+	if err != nil {
+		return unreadable(dir, err)
+	}
+	for _, child := range children {
+		path := path.Join(dir, child.Name())
+		info, err := child.Info()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // Someone's temporary file.
+		} else if err != nil {
+			return unreadable(path, err)
+		}
+		if err := c.add(path, info); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *contents) add(path string, info fs.FileInfo) (err error) {
+	if c.filter.leavesOut(path, info) {
+		if info.IsDir() {
+			path += "/"
+		}
+		c.leftOut = append(c.leftOut, path)
+		return nil
+	}
+	e := entry{path: path, kind: fileKind(info.Mode()), modified: info.ModTime()}
+	switch info.Mode().Type() {
+	case 0:
+		e.size = info.Size()
+	case fs.ModeDir:
+		e.kind = directory
+	case fs.ModeSymlink:
+		e.kind = link
+		if e.target, err = c.root.Readlink(path); err != nil {
+			return unreadable(path, err)
+		}
+	}
+	if _, err := c.layout.add(e); err != nil {
+		return err
+	}
+	c.entries = append(c.entries, e)
+	if !c.isUnpublished(path) && c.filter.withholds(path, info) {
+		c.unpublished = append(c.unpublished, path)
+	}
+	if e.kind == directory && slices.Contains(c.filter.kept, path) {
+		c.leftOut = append(c.leftOut, path+"/")
+	} else if e.kind == directory {
+		return c.addChildren(path)
+	}
+	return nil
+}
+
+// isUnpublished reports whether a directory above a path is. The walk is depth first, so that would be the latest.
+func (c *contents) isUnpublished(path string) bool {
+	return len(c.unpublished) > 0 && strings.HasPrefix(path, c.unpublished[len(c.unpublished)-1]+"/")
+}

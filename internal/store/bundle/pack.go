@@ -1,0 +1,198 @@
+package bundle
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+)
+
+// PackOptions says what to leave out of a bundle besides the usual.
+type PackOptions struct {
+	// Builds leaves out what a build on the node makes anew: node_modules and
+	// Python virtual environments.
+	Builds bool
+	// Skip lists directories and files to leave out, however they are spelled
+	// and whatever .torporignore says. They need not exist.
+	Skip []string
+	// Kept lists paths below the directory whose content is data, and is left out
+	// whatever .torporignore says. A directory stays, empty.
+	Kept []string
+	// Published lists the directories that the edge serves. What git ignores in them is left out
+	// if there is a build, and otherwise packed. Either way a note tells [IsUnpublished] of it.
+	Published []string
+	// Withheld, unless nil, hears of the topmost paths in that note, if there are any.
+	Withheld func(paths []string)
+
+	// All packs what would be left out by default or by .torporignore.
+	// Only, unless empty, packs nothing but what Kept would leave out.
+	All  bool
+	Only []string
+
+	// Manifest, unless nil, is packed as torpor.toml, in place of any that is there.
+	Manifest []byte
+
+	// Progress, unless nil, hears again and again how many bytes have been packed.
+	Progress func(done, total int64)
+}
+
+// Pack writes dir to w as a bundle. It leaves out .git, .env and .env.* files,
+// sockets, pipes, devices, and what opts and dir's .torporignore name. A
+// negation there brings back what is left out by default. The top torpor.toml
+// is always packed.
+//
+// leftOut lists the topmost paths left out, directories with a final slash. A
+// link that leads out of dir is refused before anything is written. After any
+// error, what was written is not a valid bundle.
+func Pack(w io.Writer, dir string, opts PackOptions) (sum Summary, leftOut []string, err error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return Summary{}, nil, fault.Invalid.Errorf("read the app's directory %s: %w", dir, cause(err))
+	}
+	defer func() { _ = root.Close() }()
+
+	c, err := listContents(root, opts)
+	if err != nil {
+		return Summary{}, nil, err
+	}
+	if sum, err = writeBundle(w, c, opts); err != nil {
+		return Summary{}, nil, err
+	}
+	if opts.Withheld != nil && len(c.unpublished) > 0 {
+		opts.Withheld(c.unpublished)
+	}
+	return sum, c.leftOut, nil
+}
+
+func writeBundle(w io.Writer, c *contents, opts PackOptions) (Summary, error) {
+	unpublished, err := listUnpublished(c.unpublished)
+	if err != nil {
+		return Summary{}, err
+	}
+	rules, err := c.filter.published.saveRules(opts)
+	if err != nil {
+		return Summary{}, err
+	}
+	buffered := bufio.NewWriterSize(w, 64<<10)                 // gzip writes a few hundred bytes at a time.
+	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // The level is valid.
+	p := packer{root: c.root, archive: tar.NewWriter(zipped), progress: opts.Progress}
+	for _, e := range c.entries {
+		p.total += e.size
+	}
+	for _, e := range c.entries {
+		if err := p.write(e); err != nil {
+			return Summary{}, err
+		}
+	}
+	err = errors.Join(p.writeGenerated(manifestFile, opts.Manifest), p.writeGenerated(unpublishedFile, unpublished), p.writeGenerated(gitRulesFile, rules))
+	if err != nil {
+		return Summary{}, err
+	}
+	for _, finish := range []func() error{p.archive.Close, zipped.Close, buffered.Flush} {
+		if err := finish(); err != nil {
+			return Summary{}, fmt.Errorf("finish bundle: %w", err)
+		}
+	}
+	return p.tally.summary(), nil
+}
+
+// packer copies entries from a directory to a tar stream.
+type packer struct {
+	root    *os.Root
+	archive *tar.Writer
+	tally   tally
+
+	progress    func(done, total int64)
+	done, total int64
+}
+
+// Write adds to the content of the latest file.
+func (p *packer) Write(content []byte) (int, error) {
+	if p.done += int64(len(content)); p.progress != nil {
+		p.progress(p.done, max(p.done, p.total))
+	}
+	return p.archive.Write(content)
+}
+
+func (p *packer) write(e entry) error {
+	if e.kind == directory || e.kind == link {
+		p.tally.add(e)
+		return p.writeHeader(e)
+	}
+	file, err := openRegular(p.root.OpenFile, e.path)
+	if err != nil {
+		return unreadable(e.path, err)
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return unreadable(e.path, err)
+	}
+	e.size, e.modified = info.Size(), info.ModTime()
+	if err := p.writeHeader(e); err != nil {
+		return err
+	}
+	if err = p.tally.addFile(e, p, file); errors.Is(err, errShort) {
+		return fault.Invalid.Errorf("%q shrank while it was being packed: stop what writes to it, or name it in %s", e.path, ignoreFile)
+	} else if err != nil {
+		return fmt.Errorf("pack %q: %w", e.path, err)
+	}
+	return nil
+}
+
+// writeGenerated adds a file that is not in the directory, unless text is nil.
+func (p *packer) writeGenerated(path string, text []byte) error {
+	if text == nil {
+		return nil
+	}
+	e := entry{path: path, kind: plainFile, size: int64(len(text))}
+	if err := p.writeHeader(e); err != nil {
+		return err
+	}
+	return p.tally.addFile(e, p, bytes.NewReader(text))
+}
+
+func (p *packer) writeHeader(e entry) error {
+	if err := p.archive.WriteHeader(headerOf(e)); err != nil {
+		return fmt.Errorf("pack %q: %w", e.path, err)
+	}
+	return nil
+}
+
+// openRegular opens a file for reading. It does not wait on a pipe that has
+// taken the file's place.
+func openRegular(open func(string, int, fs.FileMode) (*os.File, error), path string) (*os.File, error) {
+	file, err := open(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("not a regular file")
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func unreadable(path string, err error) error {
+	return fault.Invalid.Errorf("read %q: %w: make it readable, or name it in %s", path, cause(err), ignoreFile)
+}
+
+// cause strips the system call and the path from a file error.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,151 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+)
+
+// Limits bounds what a bundle unpacks to. Zero allows nothing.
+type Limits struct {
+	// Bytes bounds the total size of regular files.
+	Bytes int64
+	// Files bounds the number of files, directories and links.
+	Files int
+}
+
+// Unpack writes the bundle in r to dir, which must exist and be empty. It also
+// takes what tar makes of a directory. Files get mode 0644 or 0755, and nothing
+// is synced: see [Seal].
+//
+// Whatever is wrong with the bundle is [fault.Invalid]; a failure to write is
+// not. After any error the caller must remove dir, and follow no link in it.
+func Unpack(r io.Reader, dir string, limits Limits) (Summary, error) {
+	u := unpacker{limits: limits}
+	err := u.run(r, dir, func(entry) {}, func() error {
+		if err := u.layout.checkLinks(); err != nil {
+			return err
+		}
+		return u.dateDirectories()
+	})
+	if err != nil {
+		return Summary{}, err
+	}
+	return u.tally.summary(), nil
+}
+
+// unpacker copies entries from a stream to a directory.
+type unpacker struct {
+	root   *os.Root
+	stream *stream
+	limits Limits
+	layout layout
+	tally  tally
+}
+
+// run calls added after it has made each entry, and finish once the whole stream has proved sound.
+func (u *unpacker) run(r io.Reader, dir string, added func(entry), finish func() error) (err error) {
+	if u.root, err = os.OpenRoot(dir); err != nil {
+		return fmt.Errorf("unpack bundle: %w", err)
+	}
+	defer func() { _ = u.root.Close() }()
+	if u.stream, err = openStream(r); err != nil {
+		return err
+	}
+	for {
+		e, err := u.stream.next()
+		if errors.Is(err, io.EOF) {
+			return finish()
+		} else if err != nil {
+			return err
+		}
+		if err := u.add(e); err != nil {
+			return err
+		}
+		added(e)
+	}
+}
+
+func (u *unpacker) add(e entry) error {
+	added, err := u.layout.add(e)
+	switch {
+	case err != nil:
+		return err
+	case len(u.layout.nodes) > u.limits.Files:
+		return fault.Invalid.Errorf("the bundle passes the limit of %d files, directories and links", u.limits.Files)
+	case e.size > u.limits.Bytes-u.tally.bytes:
+		return fault.Invalid.Errorf("the bundle passes the limit of %s unpacked, at %q", formatSize(u.limits.Bytes), e.path)
+	}
+	for _, e := range added {
+		switch err := u.create(e); {
+		case errors.Is(err, fs.ErrExist):
+			return fault.Invalid.Errorf("%q has a name that the node's filesystem cannot tell from another in the bundle", e.path)
+		case fault.KindOf(err) == fault.Invalid:
+			return err
+		case err != nil:
+			return fmt.Errorf("unpack %q: %w", e.path, err)
+		}
+	}
+	return nil
+}
+
+// create makes an entry where nothing is yet, so it writes through no link.
+func (u *unpacker) create(e entry) error {
+	switch e.kind {
+	case link:
+		u.tally.add(e)
+		return u.root.Symlink(e.target, e.path)
+	case directory:
+		u.tally.add(e)
+		if err := u.root.Mkdir(e.path, e.kind.perm()); err != nil {
+			return err
+		}
+		return u.root.Chmod(e.path, e.kind.perm()) // Whatever the umask.
+	default:
+		return u.createFile(e)
+	}
+}
+
+func (u *unpacker) createFile(e entry) error {
+	file, err := u.root.OpenFile(e.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.kind.perm())
+	if err != nil {
+		return err
+	}
+	if err = file.Chmod(e.kind.perm()); err == nil {
+		err = u.tally.addFile(e, file, u.stream)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return u.root.Chtimes(e.path, time.Time{}, e.modified)
+}
+
+// dateDirectories comes last, since making an entry dates its directory anew.
+func (u *unpacker) dateDirectories() error {
+	for _, n := range u.layout.nodes {
+		if n.kind != directory || n.implied {
+			continue
+		}
+		if err := u.root.Chtimes(n.path(), time.Time{}, n.modified); err != nil {
+			return fmt.Errorf("unpack %q: %w", n.path(), err)
+		}
+	}
+	return nil
+}
+
+// formatSize writes n exactly, in the largest unit that divides it.
+func formatSize(n int64) string {
+	unit := "bytes"
+	for _, larger := range []string{"KiB", "MiB", "GiB"} {
+		if n == 0 || n%1024 != 0 {
+			break
+		}
+		n, unit = n/1024, larger
+	}
+	return fmt.Sprintf("%d %s", n, unit)
+}

@@ -1,0 +1,143 @@
+package cached
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// The pause before another attempt to follow doubles from the first of these to the second.
+const (
+	minPause = 25 * time.Millisecond
+	maxPause = time.Second
+)
+
+const divergedRemedy = "point --catalog at the right etcd. If that is lost, stop every node, delete private/cluster.json in each one's state, " +
+	"and start them with an empty prefix in --catalog, first the one with the highest revision in `torpor node ls`"
+
+var errForked = fmt.Errorf("the cluster's store has gone back in time, and been changed since: %w", catalog.ErrDiverged)
+
+// follower is one call of Watch. Being the copy's only writer, it cannot put an old read over a newer.
+type follower struct {
+	*Store
+	at      catalog.Revision // the copy's
+	deliver func([]catalog.Entry, catalog.Revision) error
+	refusal error // from deliver
+}
+
+// Watch implements [catalog.Store], for the revision that List has returned.
+// It outlasts every failure of the origin or the copy.
+func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]catalog.Entry, catalog.Revision) error) error {
+	f := follower{Store: s, at: after, deliver: fn}
+	s.update(func(st *status) { st.delivered = after })
+	defer s.update(func(st *status) {
+		st.following, st.trouble = false, fault.Unavailable.Errorf("this process no longer follows the cluster's catalog")
+	})
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		began := time.Now()
+		err := f.follow(ctx)
+		if end := cmp.Or(f.refusal, context.Cause(ctx)); end != nil {
+			return end
+		}
+		if s.lost(err); time.Since(began) > maxPause {
+			pause = minPause
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+}
+
+func (f *follower) follow(ctx context.Context) error {
+	if err := f.origin.Confirm(ctx, f.at, f.copy.Get); err != nil {
+		return err
+	}
+	if now, _ := f.current(); errors.Is(now.trouble, catalog.ErrDiverged) { // Only a comparison of everything lifts that.
+		if err := f.catchUp(ctx); err != nil {
+			return err
+		}
+	}
+	f.found()
+	for {
+		err := f.origin.Watch(ctx, f.at, func(changes []catalog.Entry, revision catalog.Revision) error {
+			return f.advance(ctx, changes, revision)
+		})
+		if f.refusal != nil || !errors.Is(err, catalog.ErrCompacted) {
+			return err
+		}
+		if err := f.catchUp(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// catchUp lists the origin, and advances by the difference.
+func (f *follower) catchUp(ctx context.Context) error {
+	theirs := make(map[string]catalog.Entry)
+	revision, err := f.origin.List(ctx, func(e catalog.Entry) error { theirs[e.Key] = e; return nil })
+	if err != nil {
+		return err
+	}
+	var deletions []catalog.Entry
+	_, err = f.copy.List(ctx, func(ours catalog.Entry) error {
+		if e, kept := theirs[ours.Key]; !kept {
+			deletions = append(deletions, catalog.Entry{Write: catalog.Write{Key: ours.Key}, Revision: revision})
+		} else if e.Revision == ours.Revision && bytes.Equal(e.Value, ours.Value) {
+			delete(theirs, ours.Key)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	changes := slices.AppendSeq(deletions, maps.Values(theirs))
+	slices.SortFunc(changes, func(a, b catalog.Entry) int { return cmp.Compare(a.Revision, b.Revision) })
+	switch {
+	case revision < f.at, len(changes) > 0 && changes[0].Revision <= f.at: // The copy would have had that change.
+		return errForked
+	case revision == f.at:
+		return nil
+	}
+	return f.advance(ctx, changes, revision)
+}
+
+// advance writes the copy first, so that a restart never takes back what the node has acted on.
+func (f *follower) advance(ctx context.Context, changes []catalog.Entry, revision catalog.Revision) error {
+	if err := f.copy.Advance(ctx, f.at, revision, changes); err != nil {
+		return fault.Unavailable.Errorf("write this node's copy of the catalog: %w", err)
+	}
+	if f.at, f.refusal = revision, f.deliver(changes, revision); f.refusal == nil {
+		f.update(func(st *status) { st.delivered = revision })
+	}
+	return f.refusal
+}
+
+func (s *Store) found() {
+	if before := s.update(func(st *status) { st.following, st.trouble = true, nil }); before.trouble != nil {
+		s.log.Info("the node follows the cluster's catalog again")
+	}
+}
+
+// lost notes why the node is not following, and logs that unless it is no news.
+func (s *Store) lost(why error) {
+	diverged := errors.Is(why, catalog.ErrDiverged)
+	if diverged {
+		why = fault.Unavailable.Errorf("%w: %s", why, divergedRemedy)
+	}
+	switch before := s.update(func(st *status) { st.following, st.trouble = false, why }); {
+	case diverged && !errors.Is(before.trouble, catalog.ErrDiverged):
+		s.log.Error("the cluster's catalog is refused; the node serves from its copy, and takes no changes", "error", why)
+	case before.trouble == nil:
+		s.log.Warn("the cluster's catalog is out of reach; the node serves from its copy, and takes no changes", "error", why)
+	}
+}

@@ -1,0 +1,163 @@
+// Package catalog holds what users have asked for: apps, releases, channels,
+// instances, secrets and tokens.
+//
+// Reads come from a mirror in memory, which follows the store. A change is
+// validated against the mirror and committed only if the store has not moved
+// on since, so checks that span records, such as who owns a host, cannot race.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/token"
+)
+
+// Catalog is the typed view of a [Store].
+type Catalog struct {
+	store    Store
+	trust    Trust
+	updating chan struct{} // holds a token while an Update runs
+
+	mu          sync.RWMutex // guards the rest
+	apps        map[name.App]*app
+	tokens      map[name.Token]*token.Token
+	nodes       map[name.ID]*Node
+	invitations map[name.ID]*Invitation
+	owned       map[name.ID]int     // how many instances each node has
+	edition     uint64              // counts changes to releases and channels
+	serial      uint64              // the highest that any pointer or retry has had
+	serials     map[name.App]uint64 // the highest of each app's pointers
+	offered     []offered           // in the commit that is being applied
+	head        Revision            // of the key that every change rewrites
+	applied     Revision            // what the mirror and its follower reflect
+	advanced    chan struct{}       // closed and replaced when applied rises
+}
+
+// Change says which records a commit touched.
+type Change struct {
+	Instances []name.Instance // added, changed or removed, or their own secrets or retry were
+	Removed   []name.ID       // the ids of those that were removed or replaced
+	Moved     []*Instance     // those that have another epoch, as they are now
+	Apps      []name.App      // its releases, channels or secrets changed
+	Leftovers []name.App      // one of its leftovers changed
+	Nodes     bool            // one was added, changed or removed
+}
+
+// Open reads the whole store. Updates wait until [Catalog.Follow] runs.
+func Open(ctx context.Context, store Store, trust Trust) (*Catalog, error) {
+	c := &Catalog{
+		store:       store,
+		trust:       trust,
+		serials:     make(map[name.App]uint64),
+		updating:    make(chan struct{}, 1),
+		apps:        make(map[name.App]*app),
+		tokens:      make(map[name.Token]*token.Token),
+		nodes:       make(map[name.ID]*Node),
+		invitations: make(map[name.ID]*Invitation),
+		owned:       make(map[name.ID]int),
+		advanced:    make(chan struct{}),
+	}
+	for app, book := range trust.Seen {
+		c.serials[app], c.serial = book.Serial, max(c.serial, book.Serial)
+	}
+	revision, err := store.List(ctx, func(e Entry) error { return c.apply(e, nil) })
+	if c.trust.Seen = nil; err == nil {
+		c.admitPointers()
+		err = c.checkReferences()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	c.applied = revision
+	return c, nil
+}
+
+// Follow keeps the mirror current until ctx ends, and tells changed about each
+// change before the Update that made it returns.
+func (c *Catalog) Follow(ctx context.Context, changed func(Change)) error {
+	err := c.store.Watch(ctx, c.applied, func(entries []Entry, revision Revision) error {
+		var change Change
+		if err := c.applyAll(entries, &change); err != nil {
+			return err
+		}
+		changed(change)
+
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.applied = revision
+		close(c.advanced)
+		c.advanced = make(chan struct{})
+		return nil
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("follow the catalog: %w", err)
+}
+
+// Update commits the writes that fn makes, all or none. fn reads the catalog
+// as usual, and is run again if another writer came first.
+func (c *Catalog) Update(ctx context.Context, fn func(*Tx) error) error {
+	select {
+	case c.updating <- struct{}{}:
+		defer func() { <-c.updating }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for {
+		c.mu.RLock()
+		guard, seen := Guard{Key: headKey, Revision: c.head}, c.applied
+		tx := Tx{trust: c.trust, serial: c.serial}
+		c.mu.RUnlock()
+		if guard.Revision > seen { // The follower is in the middle of a change.
+			if err := c.Await(ctx, guard.Revision); err != nil {
+				return err
+			}
+			continue
+		}
+
+		if err := cmp.Or(fn(&tx), tx.err); err != nil || len(tx.writes) == 0 {
+			return err
+		}
+		tx.put(headKey, head{Format: format, Serial: tx.serial})
+		revision, err := c.store.Commit(ctx, guard, tx.writes)
+		switch {
+		case err == nil:
+			return c.Await(ctx, revision)
+		case !errors.Is(err, ErrStale):
+			return fmt.Errorf("write the catalog: %w", err)
+		}
+		if err := c.Await(ctx, seen+1); err != nil {
+			return err
+		}
+	}
+}
+
+// Revision returns the revision that the mirror and its follower reflect.
+func (c *Catalog) Revision() Revision {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.applied
+}
+
+// Await returns once [Catalog.Revision] has reached a revision.
+func (c *Catalog) Await(ctx context.Context, revision Revision) error {
+	for {
+		c.mu.RLock()
+		applied, advanced := c.applied, c.advanced
+		c.mu.RUnlock()
+		if applied >= revision {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,241 @@
+package catalog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/core/token"
+)
+
+// applyChunk is how many entries are applied before readers get a turn.
+const applyChunk = 512
+
+// app is the mirror of one app's records.
+type app struct {
+	releases  map[name.Release]*Release
+	channels  map[name.Channel]rollout.Pointer
+	instances map[name.Instance]*Instance
+	secrets   map[name.Instance]Secrets
+	leftovers map[name.ID]Leftover
+	retries   map[name.Instance]*rollout.Retry
+	previews  map[name.Instance]*Instance // those of the instances that are
+	numbering Numbering
+	edition   uint64 // of the last change to its releases or channels
+}
+
+func newApp() *app {
+	return &app{
+		releases:  make(map[name.Release]*Release),
+		channels:  make(map[name.Channel]rollout.Pointer),
+		instances: make(map[name.Instance]*Instance),
+		secrets:   make(map[name.Instance]Secrets),
+		leftovers: make(map[name.ID]Leftover),
+		previews:  make(map[name.Instance]*Instance),
+		retries:   make(map[name.Instance]*rollout.Retry),
+	}
+}
+
+func (a *app) empty() bool {
+	return len(a.releases)+len(a.channels)+len(a.instances)+len(a.secrets)+len(a.leftovers)+len(a.retries) == 0 && a.numbering.Last == 0
+}
+
+// applyAll applies a commit. Readers see a small one whole; a bulk change
+// appears piecemeal, so that it does not stall requests.
+func (c *Catalog) applyAll(entries []Entry, change *Change) error {
+	left := len(entries)
+	for chunk := range slices.Chunk(entries, applyChunk) {
+		var err error
+		c.mu.Lock()
+		for _, e := range chunk {
+			err = errors.Join(err, c.apply(e, change))
+		}
+		if left -= len(chunk); left == 0 {
+			c.admitPointers()
+		}
+		c.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// apply mirrors one entry, and notes it in change unless that is nil.
+func (c *Catalog) apply(e Entry, change *Change) error {
+	if e.Key == headKey {
+		return c.applyHead(e)
+	}
+	kind, path, _ := strings.Cut(e.Key, "/")
+	switch kind {
+	case kindToken:
+		return c.applyToken(name.Token(path), e.Write)
+	case kindNode:
+		if change != nil {
+			change.Nodes = true
+		}
+		return applyByID(c, c.nodes, kind, path, e.Write)
+	case kindInvitation:
+		return applyByID(c, c.invitations, kind, path, e.Write)
+	}
+	subject := name.Instance(path)
+	a := c.apps[subject.App()]
+	if a == nil {
+		a = newApp()
+		c.apps[subject.App()] = a
+	}
+	before := a.instances[subject]
+	if err := c.applyTo(a, kind, subject, e.Write); err != nil {
+		return fmt.Errorf("record %q: %w", e.Key, err)
+	}
+	if a.empty() {
+		delete(c.apps, subject.App())
+	}
+	if kind == kindRelease || kind == kindChannel {
+		c.edition++
+		a.edition = c.edition
+	}
+	switch {
+	case change == nil:
+	case kind == kindRelease, kind == kindChannel, kind == kindSecrets && subject.IsShared():
+		if !slices.Contains(change.Apps, subject.App()) {
+			change.Apps = append(change.Apps, subject.App())
+		}
+	case kind == kindLeftover && !slices.Contains(change.Leftovers, subject.App()):
+		change.Leftovers = append(change.Leftovers, subject.App())
+	case kind == kindInstance, kind == kindSecrets, kind == kindRetry:
+		change.Instances = append(change.Instances, subject)
+		if after := a.instances[subject]; before != nil && (after == nil || after.ID != before.ID) {
+			change.Removed = append(change.Removed, before.ID)
+		} else if before != nil && after.Epoch != before.Epoch {
+			change.Moved = append(change.Moved, after)
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) applyHead(e Entry) error {
+	var h head
+	if err := json.Unmarshal(e.Value, &h); err != nil {
+		return fmt.Errorf("record %q: %w", e.Key, err)
+	}
+	if h.Format != format {
+		return fmt.Errorf("its format is %d and this torpor reads %d: run a newer torpor", h.Format, format)
+	}
+	c.head, c.serial = e.Revision, max(c.serial, h.Serial)
+	return nil
+}
+
+func (c *Catalog) applyToken(n name.Token, w Write) error {
+	if value, believed := c.trust.open(kindToken, w); believed {
+		return mirror(c.tokens, n, value, new(token.Token))
+	}
+	return nil
+}
+
+func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) error {
+	channel := name.Channel(subject.Local())
+	if seen, ok := c.trust.Seen[subject.App()].Pointers[channel]; ok && kind == kindChannel {
+		a.channels[channel] = seen // It stands unless a later one is admitted.
+	}
+	value, believed := c.trust.open(kind, w)
+	if !believed {
+		return nil
+	}
+	switch kind {
+	case kindRelease:
+		number, err := name.ParseRelease(subject.Local())
+		if err != nil {
+			return err
+		}
+		return mirror(a.releases, number, value, new(Release))
+	case kindChannel:
+		if value == nil {
+			delete(a.channels, channel)
+			return nil
+		}
+		c.offered = append(c.offered, offered{app: subject.App(), channel: channel})
+		return json.Unmarshal(value, &c.offered[len(c.offered)-1].Pointer)
+	case kindRetry:
+		return mirror(a.retries, subject, value, new(rollout.Retry))
+	case kindInstance:
+		before := a.instances[subject]
+		err := mirror(a.instances, subject, value, &Instance{Name: subject})
+		c.recount(before, a.instances[subject])
+		if delete(a.previews, subject); a.instances[subject] != nil && a.instances[subject].OwnsChannel() {
+			a.previews[subject] = a.instances[subject]
+		}
+		return err
+	case kindNumbering:
+		if a.numbering = (Numbering{}); value == nil {
+			return nil
+		}
+		return json.Unmarshal(value, &a.numbering)
+	case kindSecrets:
+		return mirror(a.secrets, subject, value, Secrets{})
+	case kindLeftover:
+		id, err := name.ParseID(subject.Local())
+		if err != nil {
+			return err
+		}
+		return mirror(a.leftovers, id, value, Leftover{})
+	}
+	return errors.New("unknown kind of record")
+}
+
+// mirror decodes value over record and files it under key; nil deletes the key.
+func mirror[K comparable, V any](records map[K]V, key K, value []byte, record V) error {
+	if value == nil {
+		delete(records, key)
+		return nil
+	}
+	if err := json.Unmarshal(value, &record); err != nil {
+		return err
+	}
+	records[key] = record
+	return nil
+}
+
+// checkReferences refuses a catalog in which an instance has nothing to run.
+func (c *Catalog) checkReferences() error {
+	for _, a := range c.apps {
+		for n := range a.instances {
+			if _, ok := a.resolve(n); !ok {
+				return fmt.Errorf("instance %s follows a channel or release that is missing, or is not signed by a key in root.pub", n)
+			}
+		}
+	}
+	return nil
+}
+
+func (a *app) resolve(n name.Instance) (Resolved, bool) {
+	instance := a.instances[n]
+	if instance == nil {
+		return Resolved{}, false
+	}
+	r := Resolved{
+		Instance:   instance,
+		Release:    a.installed(instance.Channel),
+		AppSecrets: a.secrets[n.App().Default()],
+	}
+	if instance.IsPreview() {
+		r.AppSecrets = a.secrets[n.App().Previews()]
+	}
+	if !n.IsDefault() {
+		r.OwnSecrets = a.secrets[n]
+	}
+	return r, r.Release != nil && r.Release.Manifest != nil
+}
+
+// installed returns the very release that a channel's pointer was signed for, or nil.
+func (a *app) installed(channel name.Channel) *Release {
+	p := a.channels[channel]
+	if r := a.releases[p.Release]; r != nil && r.ID == p.ReleaseID {
+		return r
+	}
+	return nil
+}

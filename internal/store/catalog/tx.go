@@ -1,0 +1,138 @@
+package catalog
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/core/token"
+)
+
+// format versions the keys and the records together.
+const format = 1
+
+// A key is KIND/APP, then /NAME unless it is about the app or its default instance.
+const (
+	headKey       = "head"
+	kindRelease   = "release"
+	kindChannel   = "channel"
+	kindInstance  = "instance"
+	kindSecrets   = "secrets"
+	kindLeftover  = "leftover"
+	kindNumbering = "numbering"
+	kindRetry     = "retry"
+
+	// These belong to no app: KIND/NAME, or KIND/ID.
+	kindToken      = "token"
+	kindNode       = "node"
+	kindInvitation = "invitation"
+)
+
+type head struct {
+	Format int    `json:"format"`
+	Serial uint64 `json:"serial,omitzero"`
+}
+
+// Tx collects the writes of one [Catalog.Update]. The last write to a key wins.
+type Tx struct {
+	trust  Trust
+	serial uint64 // the last that was given out
+	writes []Write
+	err    error // the first from signing
+}
+
+// PutRelease adds a release.
+func (tx *Tx) PutRelease(r *Release) { tx.putSigned(key(kindRelease, r.App, r.Number.String()), r) }
+
+// DeleteRelease removes a release.
+func (tx *Tx) DeleteRelease(r *Release) { tx.delete(key(kindRelease, r.App, r.Number.String())) }
+
+// PutNumbering replaces an app's numbering. The zero value deletes it.
+func (tx *Tx) PutNumbering(app name.App, n Numbering) {
+	if n.Last == 0 {
+		tx.delete(key(kindNumbering, app, ""))
+		return
+	}
+	tx.put(key(kindNumbering, app, ""), n)
+}
+
+// NextSerial returns a serial for a new pointer or retry.
+func (tx *Tx) NextSerial() uint64 {
+	tx.serial++
+	return tx.serial
+}
+
+// PutChannel makes or moves a channel.
+func (tx *Tx) PutChannel(app name.App, channel name.Channel, p rollout.Pointer) {
+	tx.putSigned(key(kindChannel, app, string(channel)), p)
+}
+
+// PutRetry replaces an instance's retry.
+func (tx *Tx) PutRetry(i name.Instance, r rollout.Retry) {
+	tx.putSigned(key(kindRetry, i.App(), i.Local()), r)
+}
+
+// DeleteRetry removes an instance's retry.
+func (tx *Tx) DeleteRetry(i name.Instance) { tx.delete(key(kindRetry, i.App(), i.Local())) }
+
+// DeleteChannel removes a channel.
+func (tx *Tx) DeleteChannel(app name.App, channel name.Channel) {
+	tx.delete(key(kindChannel, app, string(channel)))
+}
+
+// PutInstance adds or replaces an instance.
+func (tx *Tx) PutInstance(i *Instance) { tx.put(key(kindInstance, i.Name.App(), i.Name.Local()), i) }
+
+// DeleteInstance removes an instance.
+func (tx *Tx) DeleteInstance(i name.Instance) { tx.delete(key(kindInstance, i.App(), i.Local())) }
+
+// PutSecrets replaces the secrets of a scope; see [Catalog.Secrets].
+func (tx *Tx) PutSecrets(scope name.Instance, s Secrets) {
+	tx.put(key(kindSecrets, scope.App(), scope.Local()), s)
+}
+
+// DeleteSecrets removes the secrets of a scope.
+func (tx *Tx) DeleteSecrets(scope name.Instance) {
+	tx.delete(key(kindSecrets, scope.App(), scope.Local()))
+}
+
+// PutLeftover records a removed instance's data.
+func (tx *Tx) PutLeftover(l Leftover) { tx.put(key(kindLeftover, l.Instance.App(), l.ID.String()), l) }
+
+// DeleteLeftover forgets data that has been deleted or reused.
+func (tx *Tx) DeleteLeftover(l Leftover) {
+	tx.delete(key(kindLeftover, l.Instance.App(), l.ID.String()))
+}
+
+// PutToken adds a token.
+func (tx *Tx) PutToken(t *token.Token) { tx.putSigned(kindToken+"/"+string(t.Name), t) }
+
+// DeleteToken removes a token.
+func (tx *Tx) DeleteToken(n name.Token) { tx.delete(kindToken + "/" + string(n)) }
+
+func key(kind string, app name.App, rest string) string {
+	if rest == "" {
+		return kind + "/" + string(app)
+	}
+	return kind + "/" + string(app) + "/" + rest
+}
+
+func (tx *Tx) put(key string, record any) {
+	value, err := json.Marshal(record)
+	if err != nil {
+		panic(fmt.Sprintf("catalog: encode %s: %v", key, err)) // Every record type encodes.
+	}
+	tx.writes = append(tx.writes, Write{Key: key, Value: value})
+}
+
+func (tx *Tx) putSigned(key string, record any) {
+	tx.put(key, record)
+	w := &tx.writes[len(tx.writes)-1]
+	var err error
+	w.Value, err = tx.trust.sign(*w)
+	tx.err = cmp.Or(tx.err, err)
+}
+
+func (tx *Tx) delete(key string) { tx.writes = append(tx.writes, Write{Key: key}) }

@@ -1,0 +1,56 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
+)
+
+// AppBook is an app's failure book.
+type AppBook struct {
+	App  name.App
+	Book rollout.Book
+}
+
+// Books returns the book of every app that has, or ever had, one.
+func (j *Journal) Books(ctx context.Context) (map[name.App]rollout.Book, error) {
+	books := make(map[name.App]rollout.Book)
+	rows, err := j.db.QueryContext(ctx, "SELECT app, book FROM books")
+	if err == nil {
+		err = sqlitedb.Each(rows, func() (err error) {
+			var app name.App
+			var text []byte
+			if err := rows.Scan(&app, &text); err != nil {
+				return err
+			}
+			if books[app], err = rollout.DecodeBook(text); err != nil {
+				return fmt.Errorf("the failure book of %s: %w", app, err)
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the journal: %w", err)
+	}
+	return books, nil
+}
+
+// putBooks writes the last book of each app in a batch.
+func (w *writer) putBooks(batch []Entry) {
+	last := make(map[name.App]*AppBook)
+	for _, e := range batch {
+		if e.Book != nil {
+			last[e.Book.App] = e.Book
+		}
+	}
+	for app, b := range last {
+		text, err := b.Book.Encode()
+		if w.err == nil {
+			w.err = err
+		}
+		w.exec("INSERT OR REPLACE INTO books VALUES (?, ?)", app, string(text))
+	}
+}

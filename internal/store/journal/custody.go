@@ -1,0 +1,73 @@
+package journal
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
+)
+
+// Custody is how an instance's data stands with the bucket. It outlasts the instance, as kept data does.
+type Custody struct {
+	ID       name.ID       `json:"-"`
+	Instance name.Instance `json:"instance"`       // empty deletes the record
+	Epoch    uint64        `json:"epoch,omitzero"` // that this node writes in
+	// CopiedAt is when the files were last copied. Unless it is zero, the bucket must have a copy.
+	CopiedAt time.Time `json:"copied_at,omitzero"`
+	Dirty    bool      `json:"dirty,omitzero"` // something has run since the last whole copy
+	IdleFrom time.Time `json:"idle_from,omitzero"`
+	Parked   bool      `json:"parked,omitzero"`
+	// Damaged says that a check has found the copy damaged, and nothing has been sent afresh since.
+	Damaged bool `json:"damaged,omitzero"`
+	// Bound, unless zero, is the node that the instance is on its way to.
+	Bound name.ID `json:"bound,omitzero"`
+
+	// Bucket names the bucket that this disk last wrote to or restored from. An earlier torpor left it empty.
+	Bucket string `json:"bucket,omitzero"`
+	// Entry is the copy or stream that this disk last wrote or restored, and EntryAt is when that began.
+	Entry   name.ID   `json:"entry,omitzero"`
+	EntryAt time.Time `json:"entry_at,omitzero"`
+	// Writing, unless zero, is the place in the head of an entry that this disk may have written since.
+	Writing uint64 `json:"writing,omitzero"`
+	// StreamingAt is the last time at which this disk is known to have fed the bucket.
+	StreamingAt time.Time `json:"streaming_at,omitzero"`
+	// Replaced says that a user has replaced the data since, which makes it newer than any in the bucket.
+	Replaced bool `json:"replaced,omitzero"`
+}
+
+// Custodies calls each for every record.
+func (j *Journal) Custodies(ctx context.Context, each func(Custody)) error {
+	rows, err := j.db.QueryContext(ctx, "SELECT instance, custody FROM custodies")
+	if err == nil {
+		err = sqlitedb.Each(rows, func() (err error) {
+			var key string
+			var text []byte
+			var c Custody
+			if err := rows.Scan(&key, &text); err != nil {
+				return err
+			}
+			if c.ID, err = name.ParseID(key); err == nil {
+				err = json.Unmarshal(text, &c)
+			}
+			each(c)
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("read the journal: %w", err)
+	}
+	return nil
+}
+
+func (w *writer) putCustody(c *Custody) {
+	switch {
+	case c == nil:
+	case c.Instance == "":
+		w.exec("DELETE FROM custodies WHERE instance = ?", c.ID.String())
+	default:
+		w.exec("INSERT OR REPLACE INTO custodies VALUES (?, ?)", c.ID.String(), w.encode(c))
+	}
+}

@@ -1,0 +1,128 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/day"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
+)
+
+// levelAfter returns how far up an event leaves its instance, if it says.
+func levelAfter(e Event) (_ day.Level, says bool) {
+	switch e.Kind {
+	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.TakenOver:
+		return day.Awake, true
+	case lifecycle.Napped:
+		return day.Napping, true
+	case lifecycle.Slept, lifecycle.Stopped, lifecycle.WentDown:
+		return day.Asleep, true
+	case lifecycle.NotWoken:
+		return day.Asleep, e.Vacant
+	case lifecycle.Crashed:
+		return day.Asleep, e.Cause == lifecycle.ByFailure // Not a worker's, or one replica's.
+	default:
+		return 0, false
+	}
+}
+
+// putDay brings an instance's day up to an event.
+func (w *writer) putDay(e Event) {
+	level, says := levelAfter(e)
+	if !says {
+		return
+	}
+	var stored []byte
+	if read := w.statement("SELECT day FROM days WHERE instance = ?"); read != nil {
+		if err := read.QueryRowContext(w.ctx, e.Instance).Scan(&stored); !errors.Is(err, sql.ErrNoRows) {
+			w.err = err
+		}
+	}
+	d := day.Decode(stored)
+	d.Set(level, e.At)
+	staleAt := sql.NullInt64{Int64: e.At.Add(day.Slots * day.Slot).Unix(), Valid: level == day.Asleep}
+	w.exec("INSERT OR REPLACE INTO days VALUES (?, ?, ?)", e.Instance, staleAt, d.Encode())
+}
+
+// dropDays forgets the instances that have slept for a whole day.
+func (w *writer) dropDays(now time.Time) { w.exec("DELETE FROM days WHERE stale_at < ?", now.Unix()) }
+
+// Days returns how instances have spent their last day on this node. It leaves out those that slept through it.
+func (j *Journal) Days(ctx context.Context, instances []name.Instance) (map[name.Instance]day.Day, error) {
+	days := make(map[name.Instance]day.Day)
+	list, err := json.Marshal(instances)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := j.db.QueryContext(ctx, "SELECT instance, day FROM days WHERE instance IN (SELECT value FROM json_each(?))", string(list))
+	if err == nil {
+		err = sqlitedb.Each(rows, func() error {
+			var n name.Instance
+			var stored []byte
+			err := rows.Scan(&n, &stored)
+			days[n] = day.Decode(stored)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the journal: %w", err)
+	}
+	return days, nil
+}
+
+// Footprint is how much memory one of an app's instances takes while it is awake. Zero forgets that.
+type Footprint struct {
+	App   name.App
+	Bytes int64
+}
+
+func (w *writer) putFootprint(f *Footprint) {
+	switch {
+	case f == nil:
+	case f.Bytes == 0:
+		w.exec("DELETE FROM footprints WHERE app = ?", f.App)
+	default:
+		w.exec("INSERT OR REPLACE INTO footprints VALUES (?, ?)", f.App, f.Bytes)
+	}
+}
+
+// Footprints returns those that have been measured.
+func (j *Journal) Footprints(ctx context.Context) (all []Footprint, _ error) {
+	rows, err := j.db.QueryContext(ctx, "SELECT app, bytes FROM footprints")
+	if err == nil {
+		err = sqlitedb.Each(rows, func() error {
+			all = append(all, Footprint{})
+			return rows.Scan(&all[len(all)-1].App, &all[len(all)-1].Bytes)
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the journal: %w", err)
+	}
+	return all, nil
+}
+
+// Bookmark returns where a reader of events had got to. For a new one that is where this run began.
+func (j *Journal) Bookmark(ctx context.Context, reader string) (Cursor, error) {
+	c := Cursor{Set: true, After: j.openedAfter}
+	err := j.db.QueryRowContext(ctx, "SELECT after FROM cursors WHERE reader = ?", reader).Scan(&c.After)
+	if errors.Is(err, sql.ErrNoRows) {
+		return c, j.SetBookmark(ctx, reader, c)
+	} else if err != nil {
+		return c, fmt.Errorf("read the journal: %w", err)
+	}
+	return c, nil
+}
+
+// SetBookmark stores where a reader has got to.
+func (j *Journal) SetBookmark(ctx context.Context, reader string, c Cursor) error {
+	if _, err := j.db.ExecContext(ctx, "INSERT OR REPLACE INTO cursors VALUES (?, ?)", reader, c.After); err != nil {
+		return fmt.Errorf("write the journal: %w", err)
+	}
+	return nil
+}

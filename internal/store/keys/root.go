@@ -1,0 +1,122 @@
+package keys
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+)
+
+// ErrNoRoot means that the node can verify orders, but not give any.
+var ErrNoRoot = fault.Unavailable.Errorf("the node has no root key to sign with, so nothing was changed: " +
+	"restore private/root.key in its state directory and start it again, or make a new one with `torpor keys rotate`")
+
+// Root signs and verifies what decides which code runs.
+type Root struct{ keys atomic.Pointer[rootKeys] }
+
+type rootKeys struct {
+	private ed25519.PrivateKey // nil if it is missing
+	trusted []ed25519.PublicKey
+}
+
+func newRoot(keys rootKeys) *Root {
+	r := new(Root)
+	r.keys.Store(&keys)
+	return r
+}
+
+// GenerateRoot returns a new key and its public half, both as PEM.
+func GenerateRoot() (private, public []byte, err error) {
+	publicKey, privateKey, err := ed25519.GenerateKey(nil)
+	if err == nil {
+		private, err = x509.MarshalPKCS8PrivateKey(privateKey)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("generate the root key: %w", err)
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), encodePublic(publicKey), nil
+}
+
+func encodePublic(keys ...ed25519.PublicKey) (text []byte) {
+	for _, key := range keys {
+		der, _ := x509.MarshalPKIXPublicKey(key) // It fails only for an unknown type of key.
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})...)
+	}
+	return text
+}
+
+// ParseRoot reads the public keys to trust, retired ones included.
+func ParseRoot(public []byte) (*Root, error) {
+	var trusted []ed25519.PublicKey
+	for block, rest := pem.Decode(public); block != nil; block, rest = pem.Decode(rest) {
+		parsed, err := x509.ParsePKIXPublicKey(block.Bytes)
+		key, ok := parsed.(ed25519.PublicKey)
+		if err != nil || !ok {
+			return nil, fmt.Errorf("key %d is not an Ed25519 public key", len(trusted)+1)
+		}
+		trusted = append(trusted, key)
+	}
+	if len(trusted) == 0 {
+		return nil, errors.New("it holds no PEM key")
+	}
+	return newRoot(rootKeys{trusted: trusted}), nil
+}
+
+func parsePrivate(private []byte) (ed25519.PrivateKey, error) {
+	block, _ := pem.Decode(private)
+	if block == nil {
+		return nil, errors.New("it holds no PEM key")
+	}
+	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	key, ok := parsed.(ed25519.PrivateKey)
+	if err != nil || !ok {
+		return nil, errors.New("it is not an Ed25519 private key")
+	}
+	return key, nil
+}
+
+// SignWith reads the private key, which must be one of the trusted ones.
+func (r *Root) SignWith(private []byte) error {
+	key, err := parsePrivate(private)
+	if err != nil {
+		return err
+	}
+	trusted := r.keys.Load().trusted
+	if !slices.ContainsFunc(trusted, func(k ed25519.PublicKey) bool { return k.Equal(key.Public()) }) {
+		return errors.New("its public half is not among the trusted keys")
+	}
+	r.keys.Store(&rootKeys{private: key, trusted: trusted})
+	return nil
+}
+
+// CanSign returns [ErrNoRoot] if the private key is missing.
+func (r *Root) CanSign() error {
+	if r.keys.Load().private == nil {
+		return ErrNoRoot
+	}
+	return nil
+}
+
+// Sign returns a message's signature.
+func (r *Root) Sign(message []byte) ([]byte, error) {
+	if err := r.CanSign(); err != nil {
+		return nil, err
+	}
+	return ed25519.Sign(r.keys.Load().private, message), nil
+}
+
+// Verify reports whether a trusted key signed a message.
+func (r *Root) Verify(message, signature []byte) bool {
+	return slices.ContainsFunc(r.keys.Load().trusted, func(k ed25519.PublicKey) bool { return ed25519.Verify(k, message, signature) })
+}
+
+// NewRoot returns a root with a new key that is stored nowhere.
+func NewRoot() (*Root, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	return newRoot(rootKeys{private: private, trusted: []ed25519.PublicKey{public}}), err
+}

@@ -1,0 +1,117 @@
+package budget
+
+import (
+	"container/list"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// line is the starts that wait. Apps take turns, and each app's starts go in the order in which they came.
+// The zero value is empty.
+type line struct {
+	apps   list.List                  // of *queue; the app whose last turn is longest ago comes first
+	queues map[name.App]*list.Element // the same
+}
+
+// queue is one app's part of a line. It is never empty.
+type queue struct {
+	app   name.App
+	turns list.List // of *Turn
+}
+
+func queueAt(e *list.Element) *queue { return e.Value.(*queue) }
+
+// oldest returns nil for a nil queue.
+func (q *queue) oldest() *Turn {
+	if q == nil {
+		return nil
+	}
+	return q.turns.Front().Value.(*Turn)
+}
+
+func (l *line) push(t *Turn) {
+	if l.queues == nil {
+		l.queues = make(map[name.App]*list.Element)
+	}
+	if l.queues[t.app()] == nil {
+		l.queues[t.app()] = l.apps.PushBack(&queue{app: t.app()})
+	}
+	t.place = queueAt(l.queues[t.app()]).turns.PushBack(t)
+}
+
+func (l *line) remove(t *Turn) {
+	e := l.queues[t.app()]
+	queueAt(e).turns.Remove(t.place)
+	t.place = nil
+	if queueAt(e).turns.Len() == 0 {
+		l.apps.Remove(e)
+		delete(l.queues, t.app())
+	}
+}
+
+func (l *line) moveToBack(app name.App) { l.apps.MoveToBack(l.queues[app]) }
+
+func (l *line) count(app name.App) int {
+	if e := l.queues[app]; e != nil {
+		return queueAt(e).turns.Len()
+	}
+	return 0
+}
+
+// next returns the oldest start of the first app among those that hold the fewest slots, or nil.
+func (l *line) next(s slots) *Turn {
+	var best *queue
+	for e := l.apps.Front(); e != nil && (best == nil || len(s.held[best.app]) > 0); e = e.Next() {
+		if q := queueAt(e); best == nil || len(s.held[q.app]) < len(s.held[best.app]) {
+			best = q
+		}
+	}
+	return best.oldest()
+}
+
+// modest returns the oldest start of the app that has the fewest waiting, among those that hold no slot, or nil.
+func (l *line) modest(s slots) *Turn {
+	var best *queue
+	for e := l.apps.Front(); e != nil && (best == nil || best.turns.Len() > 1); e = e.Next() {
+		if q := queueAt(e); len(s.held[q.app]) == 0 && (best == nil || q.turns.Len() < best.turns.Len()) {
+			best = q
+		}
+	}
+	return best.oldest()
+}
+
+// all yields every start: each app's oldest, and then the rest.
+func (l *line) all(yield func(*Turn) bool) {
+	for e := l.apps.Front(); e != nil; e = e.Next() {
+		if !yield(queueAt(e).oldest()) {
+			return
+		}
+	}
+	for e := l.apps.Front(); e != nil; e = e.Next() {
+		for t := queueAt(e).turns.Front().Next(); t != nil; t = t.Next() {
+			if !yield(t.Value.(*Turn)) {
+				return
+			}
+		}
+	}
+}
+
+// slots is the starts that count against the limit on starts at once.
+type slots struct {
+	taken int
+	held  map[name.App][]*Turn // oldest first; never empty
+}
+
+func (s *slots) take(t *Turn) {
+	s.taken++
+	s.held[t.app()] = append(s.held[t.app()], t)
+}
+
+func (s *slots) free(t *Turn) {
+	s.taken--
+	s.held[t.app()] = slices.DeleteFunc(s.held[t.app()], func(other *Turn) bool { return other == t })
+	if len(s.held[t.app()]) == 0 {
+		delete(s.held, t.app())
+	}
+}

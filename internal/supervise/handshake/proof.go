@@ -1,0 +1,159 @@
+package handshake
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+)
+
+// canonicalTime is the one form that a deadline may take.
+const canonicalTime = "2006-01-02T15:04:05.000Z"
+
+// status is the reply to a read. A pointer tells a missing field from a zero.
+type status struct {
+	OwnerID      string  `json:"ownerId"`
+	Draining     *bool   `json:"draining"`
+	StartedAt    string  `json:"startedAt"`
+	ExpiresAt    string  `json:"expiresAt"`
+	ActiveRuns   *int    `json:"activeRuns"`
+	PendingWakes *int    `json:"pendingWakes"`
+	Safety       *safety `json:"idleSleepSafety"`
+}
+
+type safety struct {
+	Version        int    `json:"version"`
+	BackgroundWork string `json:"backgroundWork"`
+	DeadlineProof  *struct {
+		Catalog    string `json:"catalog"`
+		Generation string `json:"generation"`
+	} `json:"deadlineProof"`
+	ScheduledWake *scheduledWake `json:"scheduledWake"`
+}
+
+type scheduledWake struct {
+	Version    int    `json:"version"`
+	Kind       string `json:"kind"`
+	Catalog    string `json:"catalog"`
+	Generation string `json:"generation"`
+	NextWakeAt string `json:"nextWakeAt"`
+}
+
+// proof holds the fields that may differ between two acceptable reads.
+type proof struct {
+	started    string
+	expires    time.Time
+	generation string    // empty with no catalog
+	deadline   time.Time // zero when nothing is due
+}
+
+// proof returns what s proves, or why it proves nothing.
+func (s status) proof(owner string, wantDeadlines bool) (proof, error) {
+	if err := s.checkIdle(owner); err != nil {
+		return proof{}, err
+	}
+	expires, err := time.Parse(time.RFC3339, s.ExpiresAt)
+	if err != nil {
+		return proof{}, fmt.Errorf("the app's expiresAt is not a time: %s", quote(s.ExpiresAt))
+	}
+	p := proof{started: s.StartedAt, expires: expires}
+	if !wantDeadlines {
+		return p, s.Safety.checkPlain()
+	}
+	if p.generation, err = s.Safety.generation(); err != nil {
+		return proof{}, err
+	}
+	if wake := s.Safety.ScheduledWake; wake != nil {
+		p.deadline, err = wake.deadline(p.generation)
+	}
+	return p, err
+}
+
+// checkIdle fails unless the app is drained for owner and has no work now.
+func (s status) checkIdle(owner string) error {
+	switch {
+	case s.Draining == nil || !*s.Draining:
+		return errors.New("the app is no longer drained")
+	case s.OwnerID != owner:
+		return errors.New("the app's drain has another owner")
+	case s.ActiveRuns == nil || s.PendingWakes == nil:
+		return errors.New("the app did not count its activeRuns and pendingWakes")
+	case *s.ActiveRuns != 0:
+		return fmt.Errorf("the app has %s", human.Count(*s.ActiveRuns, "active run", "active runs"))
+	case *s.PendingWakes != 0:
+		return fmt.Errorf("the app has %s", human.Count(*s.PendingWakes, "pending wake", "pending wakes"))
+	case s.Safety == nil:
+		return errors.New("the app gave no proof that it is idle")
+	}
+	switch s.Safety.BackgroundWork {
+	case "none":
+		return nil
+	case "present":
+		return errors.New("the app has background work")
+	case "unknown":
+		return errors.New("the app cannot tell whether it has background work")
+	}
+	return fmt.Errorf("the app's backgroundWork is %s", quote(s.Safety.BackgroundWork))
+}
+
+// checkPlain judges the answer of an app that was asked for no catalog.
+func (s safety) checkPlain() error {
+	switch {
+	case s.Version != 1:
+		return fmt.Errorf("the app answered with version %d, not 1", s.Version)
+	case s.ScheduledWake != nil:
+		return errors.New(`the app named a deadline, but handshake.catalog is "none"`)
+	}
+	return nil
+}
+
+func (s safety) generation() (string, error) {
+	switch {
+	case s.Version != 3:
+		return "", fmt.Errorf("the app gave no proof of its deadlines: it answered with version %d, not 3", s.Version)
+	case s.DeadlineProof == nil:
+		return "", errors.New("the app's answer has no deadlineProof")
+	case s.DeadlineProof.Catalog != manifest.DeadlineCatalog:
+		return "", fmt.Errorf("the app's deadlineProof is for the catalog %s", quote(s.DeadlineProof.Catalog))
+	case s.DeadlineProof.Generation == "":
+		return "", errors.New("the app's deadlineProof has no generation")
+	}
+	return s.DeadlineProof.Generation, nil
+}
+
+func (w scheduledWake) deadline(generation string) (time.Time, error) {
+	at, err := time.Parse(canonicalTime, w.NextWakeAt)
+	switch {
+	case w.Version != 2 || w.Kind != "domain_deadlines" || w.Catalog != manifest.DeadlineCatalog:
+		return time.Time{}, errors.New("the app's scheduledWake has an unknown version, kind or catalog")
+	case w.Generation != generation:
+		return time.Time{}, errors.New("the app's answer has two generations")
+	case err != nil || at.Format(canonicalTime) != w.NextWakeAt:
+		return time.Time{}, fmt.Errorf("the app's nextWakeAt is not a canonical UTC time: %s", quote(w.NextWakeAt))
+	case at.IsZero(): // It must not pass for no deadline.
+		return time.Time{}, errors.New("its next work is already due")
+	}
+	return at, nil
+}
+
+// checkSame fails unless last proves what p does.
+func (p proof) checkSame(last proof) error {
+	switch {
+	case !last.deadline.Equal(p.deadline):
+		return fmt.Errorf("the app's deadline changed from %s to %s between two reads", describe(p.deadline), describe(last.deadline))
+	case last.generation != p.generation:
+		return errors.New("the app's generation changed between two reads")
+	case last.started != p.started || !last.expires.Equal(p.expires):
+		return errors.New("the app's drain changed between two reads")
+	}
+	return nil
+}
+
+func describe(deadline time.Time) string {
+	if deadline.IsZero() {
+		return "none"
+	}
+	return deadline.Format(time.RFC3339Nano)
+}

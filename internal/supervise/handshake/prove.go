@@ -1,0 +1,141 @@
+package handshake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+)
+
+const (
+	usualDrain   = 4 * time.Minute
+	longestDrain = 5 * time.Minute // that the protocol allows
+	stopMargin   = 5 * time.Second // for the caller to begin the stop
+	maxOwner     = 256
+)
+
+// Prove takes the drain, reads, calls arm once, and reads again. arm gets the
+// app's next deadline, or the zero time when nothing is due, and must make it
+// durable. It is not called if the first read is a refusal.
+//
+// nil means that the app may be stopped now. An error is a short phrase for
+// users. Unless the app is then stopped, call Release.
+//
+// Cancelling ctx abandons a read at once, but lets a Take that is under way
+// finish within its bound, so that Release cannot overtake it.
+func (c *Client) Prove(ctx context.Context, arm func(deadline time.Time) error) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	// The app starts counting later, so its drain lasts at least until ends.
+	ttl := c.drainTime()
+	ends := time.Now().Add(ttl)
+	if err := c.take(context.WithoutCancel(ctx), ttl); err != nil {
+		return err
+	}
+	first, err := c.read(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.checkTimes(first, ends); err != nil {
+		return err
+	}
+	if err := arm(first.deadline); err != nil {
+		return fmt.Errorf("store its alarm: %w", err)
+	}
+	last, err := c.read(ctx)
+	if err != nil {
+		return err
+	}
+	if err := first.checkSame(last); err != nil {
+		return err
+	}
+	return c.checkTimes(last, ends)
+}
+
+// drainTime returns how long a drain to ask for.
+func (c *Client) drainTime() time.Duration {
+	return min(max(usualDrain, c.StopTime+time.Minute), longestDrain)
+}
+
+func (c *Client) take(ctx context.Context, ttl time.Duration) error {
+	r, err := c.send(ctx, takeCall, nil, marshal(map[string]any{"purpose": "idle", "ttlMs": ttl.Milliseconds()}))
+	if r.rejected() {
+		c.drain.absent = !c.drain.suspected // An earlier drain may be unreleased.
+		return r.check()
+	}
+	c.drain = drain{
+		suspected: c.drain.suspected || err != nil || r.status == http.StatusConflict,
+		overBy:    time.Now().Add(longestDrain),
+	}
+	if err != nil {
+		return err
+	}
+	if r.status == http.StatusConflict {
+		return errors.New("the app is already drained")
+	}
+	var grant struct {
+		OwnerID string `json:"ownerId"`
+	}
+	if err := r.decode(&grant); err != nil {
+		return err
+	}
+	if !validOwner(grant.OwnerID) {
+		return errors.New("the app's drain has no usable ownerId")
+	}
+	c.drain.owner, c.drain.suspected = grant.OwnerID, true
+	return nil
+}
+
+func validOwner(id string) bool { return id != "" && len(id) <= maxOwner }
+
+func (c *Client) read(ctx context.Context) (proof, error) {
+	s, err := c.readStatus(ctx)
+	if err != nil {
+		return proof{}, err
+	}
+	return s.proof(c.drain.owner, c.wantsDeadlines())
+}
+
+func (c *Client) readStatus(ctx context.Context) (s status, _ error) {
+	if err := context.Cause(ctx); err != nil {
+		return s, err
+	}
+	query := url.Values{"idleSleepSafety": {"1"}, "ownerId": {c.drain.owner}}
+	if c.wantsDeadlines() {
+		query.Set("scheduledWake", "domain-deadlines-v1")
+	}
+	r, err := c.send(ctx, readCall, query, nil)
+	if err != nil {
+		return s, err
+	}
+	err = r.decode(&s)
+	return s, err
+}
+
+// checkTimes fails unless there is time to stop the app, and to let it sleep
+// before its deadline. The drain is trusted no further than ends.
+func (c *Client) checkTimes(p proof, ends time.Time) error {
+	left, needed := min(time.Until(p.expires), time.Until(ends)), c.StopTime+stopMargin
+	switch {
+	case left <= 0:
+		return errors.New("the app's drain has expired")
+	case left < needed:
+		return fmt.Errorf("the app's drain ends in %s, and stopping it may take %s", human.Duration(left), human.Duration(needed))
+	case p.deadline.IsZero():
+		return nil
+	}
+	switch until := time.Until(p.deadline); {
+	case until <= 0:
+		return errors.New("its next work is already due")
+	case until < time.Duration(c.Config.MinSleep):
+		return fmt.Errorf("its next work is due in %s, sooner than handshake.min_sleep", human.Duration(until))
+	case until <= time.Duration(c.Config.WakeLead):
+		return fmt.Errorf("its next work is due in %s, within handshake.wake_lead", human.Duration(until))
+	}
+	return nil
+}

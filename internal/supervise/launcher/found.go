@@ -1,0 +1,90 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// collectGrace is short, as the node serves nobody meanwhile.
+const collectGrace = 2 * time.Second
+
+// Recover implements [supervisor.Launcher].
+func (l *Launcher) Recover(ctx context.Context) (all []supervisor.Found, _ error) {
+	launches, err := l.cfg.Runner.Recover(ctx)
+	sets := make(map[name.ID]*found)
+	for _, running := range launches {
+		f := sets[running.Label().Set]
+		if f == nil {
+			f = &found{launcher: l}
+			all = append(all, f)
+		}
+		if f.members = append(f.members, running); running.Label().Set != 0 {
+			sets[running.Label().Set] = f
+		}
+	}
+	return all, err
+}
+
+// found is a launch, or the replicas of one set.
+type found struct {
+	launcher *Launcher
+	members  []runner.Launch
+}
+
+func (f *found) Label() runner.Label {
+	label := f.members[0].Label()
+	label.ID, label.Set = cmp.Or(label.Set, label.ID), 0
+	return label
+}
+
+func isGone(l runner.Launch) bool {
+	gone, _ := l.Gone() // In doubt it counts as running.
+	return gone
+}
+
+func (f *found) Gone() bool {
+	return !slices.ContainsFunc(f.members, func(l runner.Launch) bool { return !isGone(l) })
+}
+
+func (f *found) Adopt(order supervisor.Order) supervisor.Launch {
+	if f.members[0].Label().Set == 0 {
+		p := f.launcher.newLaunch(order)
+		p.adopt(f.members[0])
+		return p
+	}
+	s := f.launcher.newSet(order)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, running := range f.members {
+		r := s.add(running.Label().ID, false)
+		if before := f.launcher.cfg.Predecessor; before != nil && before.Stopping(r.Label.ID) {
+			r.state = leaving
+			r.Stop()
+		}
+		r.adopt(running)
+	}
+	f.launcher.work.Go(func() { s.run(order.Replicas) })
+	return s
+}
+
+func (f *found) Collect(ctx context.Context, instanceExists bool) (err error) {
+	for _, running := range f.members {
+		if failure := running.Stop(ctx, "TERM", collectGrace); failure != nil {
+			err = errors.Join(err, failure)
+			continue
+		}
+		var out *output
+		if instanceExists {
+			out = f.launcher.outputOf(running.Label())
+		}
+		f.launcher.discard(running, out)
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Predecessor is the process that the node took over from, while that finishes its work.
+type Predecessor interface {
+	// Stopping reports whether it had begun to stop a launch.
+	Stopping(launch name.ID) bool
+	// AwaitDone returns once it is neither stopping any of the launches nor has
+	// requests in flight to them, or ctx has ended.
+	AwaitDone(ctx context.Context, launches ...name.ID)
+}
+
+// Detach lets go of every launch and leaves it running, for a successor to adopt.
+// It calls freeze at a moment when no launch's record has been removed without its
+// end having been reported. It returns once every spawn under way has landed and
+// nothing more is being done to any launch, but for the stops that had begun.
+func (l *Launcher) Detach(freeze func()) {
+	l.fence.Lock()
+	freeze()
+	l.detach()
+	l.fence.Unlock()
+	l.work.Wait()
+}
+
+// whileAttached runs do, unless the launcher has been detached.
+func (l *Launcher) whileAttached(do func()) {
+	l.fence.RLock()
+	defer l.fence.RUnlock()
+	if l.attached.Err() == nil {
+		do()
+	}
+}
+
+// Stopping returns the launches that have been signalled, and are not yet gone.
+func (l *Launcher) Stopping() []name.ID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Sorted(maps.Keys(l.stopping))
+}
+
+func (l *Launcher) noteStopping(id name.ID, stopping bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stopping[id] = true; !stopping {
+		delete(l.stopping, id)
+	}
+}
+
+// stopProcesses reports whether the launch is gone. A stop that has begun goes on
+// after Detach, as a successor could only begin it again with a second signal.
+func (p *launch) stopProcesses() bool {
+	l, gone := p.launcher, make(chan bool, 1)
+	l.whileAttached(func() {
+		l.noteStopping(p.Label.ID, true)
+		go func() { // Whoever detaches waits until Stopping is empty.
+			defer l.noteStopping(p.Label.ID, false)
+			p.awaitPredecessor()
+			gone <- p.stopUntilGone()
+		}()
+	})
+	select {
+	case ok := <-gone:
+		return ok
+	case <-l.attached.Done():
+		return false
+	}
+}
+
+func (p *launch) awaitPredecessor() {
+	if before := p.cfg.Predecessor; before != nil {
+		m := p.manifest()
+		limit := m.Deploy.Drain
+		if before.Stopping(p.Label.ID) {
+			limit += m.Stop.Grace
+		}
+		ctx, cancel := context.WithTimeout(p.launcher.hurried, limit.Std())
+		defer cancel()
+		before.AwaitDone(ctx, p.Label.ID, cmp.Or(p.Label.Set, p.Label.ID))
+	}
+}

@@ -1,0 +1,173 @@
+// Package launcher does the supervisor's slow work. Each launch has a goroutine,
+// from its spawn to the proof that it is gone.
+package launcher
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/store/route"
+	"github.com/torpor-host/torpor/internal/supervise/budget"
+	"github.com/torpor-host/torpor/internal/supervise/meter"
+	"github.com/torpor-host/torpor/internal/supervise/needs"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+	"github.com/torpor-host/torpor/internal/sys/reserve"
+)
+
+// Workspace has the releases' files, and says how to run them.
+type Workspace interface {
+	Server(context.Context, catalog.Resolved) (runner.Spec, error)
+	Prepare(context.Context, catalog.Resolved) error
+	ReleaseDir(name.App, name.ID) string
+}
+
+// Data looks after instances' data. See [data.Service].
+type Data interface {
+	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
+	Adopt(catalog.Resolved) (release func())
+	LookForData(*catalog.Instance)
+	CopyAhead(context.Context, catalog.Resolved)
+	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error
+}
+
+// Fence keeps a launch that another node may take over from acting once that may have happened.
+type Fence interface {
+	// AwaitLease returns once a launch of r may start.
+	AwaitLease(ctx context.Context, r catalog.Resolved) error
+	// Guard returns a connection to a launch of r, on which nothing more is heard from then on.
+	Guard(r catalog.Resolved, conn net.Conn) net.Conn
+}
+
+// Meter measures launches until it is told to stop.
+type Meter interface {
+	Track(runner.Label, meter.Launch) (stop func())
+}
+
+// Config holds what a [Launcher] works with.
+type Config struct {
+	Journal *journal.Journal
+	Runner  runner.Runner
+	// Forget, unless nil, removes what the runner keeps for a sleeper.
+	Forget    func(instance name.ID) error
+	Workspace Workspace
+	Data      Data
+	Fence     Fence          // nil on a node that stands alone
+	Depot     *depot.Depot   // likewise
+	Meter     Meter          // nil for none
+	Budget    *budget.Budget // nil for none
+	Reserve   reserve.Reserve
+	Needs     *needs.Broker
+	Timers    *timers.Service
+	Keys      *keys.Keys
+	Logs      *logs.Store
+	Site      route.Site
+	Log       *slog.Logger
+	// Predecessor is nil unless the node has taken over from one.
+	Predecessor Predecessor
+}
+
+// Launcher is a [supervisor.Launcher].
+type Launcher struct {
+	cfg  Config
+	work sync.WaitGroup
+
+	// hurried ends when a shutdown has no more time for grace periods.
+	hurried context.Context
+	hurry   context.CancelFunc
+
+	attached context.Context // ends at Detach, under the fence
+	detach   context.CancelFunc
+	fence    sync.RWMutex // taken before any instance's lock
+
+	mu       sync.Mutex // guards the rest
+	stopping map[name.ID]bool
+	running  map[name.ID]map[*launch]bool // by instance
+}
+
+// New returns a launcher.
+func New(cfg Config) *Launcher {
+	l := &Launcher{cfg: cfg, stopping: make(map[name.ID]bool), running: make(map[name.ID]map[*launch]bool)}
+	l.attached, l.detach = context.WithCancel(context.Background())
+	l.hurried, l.hurry = context.WithCancel(context.Background())
+	return l
+}
+
+// Start implements [supervisor.Launcher].
+func (l *Launcher) Start(order supervisor.Order) supervisor.Launch {
+	if order.Label.Role == lifecycle.RoleServer && order.Resolved.Release.Manifest.HasReplicas() {
+		s := l.newSet(order)
+		l.work.Go(func() { s.run(order.Replicas) })
+		return s
+	}
+	p := l.newLaunch(order)
+	l.work.Go(p.spawnAndRun)
+	return p
+}
+
+// Check implements [supervisor.Launcher].
+func (l *Launcher) Check(r catalog.Resolved, copyAhead bool, done func(error)) {
+	l.inBackground(done, func(ctx context.Context) error {
+		if err := l.cfg.Depot.Fetch(ctx, r.Release); err != nil {
+			return supervisor.BlamelessError{Err: err}
+		}
+		err := l.cfg.Workspace.Prepare(ctx, r)
+		l.cfg.Data.LookForData(r.Instance) // That decides how it swaps.
+		if err == nil && copyAhead && r.Release.Manifest.Deploy.Snapshot {
+			l.cfg.Data.CopyAhead(ctx, r)
+		}
+		return err
+	})
+}
+
+// Undo implements [supervisor.Launcher].
+func (l *Launcher) Undo(r catalog.Resolved, attempt name.ID, done func(error)) {
+	failed := func(err error) {
+		if err != nil {
+			done(err)
+		}
+	}
+	l.inBackground(failed, func(ctx context.Context) error { return l.cfg.Data.Undo(ctx, r, attempt, func() { done(nil) }) })
+}
+
+// inBackground does work that a successor would do again, and so need not be finished.
+func (l *Launcher) inBackground(done func(error), do func(context.Context) error) {
+	l.work.Go(func() {
+		ctx, cancel := context.WithCancel(l.hurried)
+		defer cancel()
+		defer context.AfterFunc(l.attached, cancel)()
+		done(do(ctx))
+	})
+}
+
+// Evict implements [supervisor.Launcher].
+func (l *Launcher) Evict(id name.ID) error {
+	if l.cfg.Forget == nil {
+		return nil
+	}
+	return l.cfg.Forget(id)
+}
+
+// Forget implements [supervisor.Launcher].
+func (l *Launcher) Forget(id name.ID) error {
+	if err := l.Evict(id); err != nil {
+		return err
+	}
+	return l.cfg.Logs.Remove(id)
+}
+
+// Hurry implements [supervisor.Launcher].
+func (l *Launcher) Hurry() { l.hurry() }
+
+// Wait implements [supervisor.Launcher].
+func (l *Launcher) Wait() { l.work.Wait() }

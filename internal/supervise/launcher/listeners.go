@@ -1,0 +1,136 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/supervise/ready"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// listenersPoll is how often a launch's listeners are looked at, while there is cause to.
+	listenersPoll = time.Second
+	// slowListenersPoll is what that grows to for a launch that has been up for a few minutes.
+	slowListenersPoll = 5 * time.Second
+	// A launch that listens elsewhere is told so after warnAfter looks in a row. A first run fails once
+	// it has answered there, and done nothing else, for failAfter.
+	warnAfter, failAfter = 2, 6
+)
+
+func (p *launch) listeners() []netip.AddrPort {
+	lister, ok := p.running.(runner.Lister)
+	if !ok {
+		return nil
+	}
+	addresses, _ := lister.Listeners() // The node said at its start if this cannot work.
+	slices.SortFunc(addresses, netip.AddrPort.Compare)
+	return slices.Compact(addresses)
+}
+
+// watchWrongPort looks at a server that is starting, until ctx ends, for one that listens where it was not told to.
+// An app may open a port for its metrics long before its own, so that is only a warning. The error is for a
+// first run that has plainly finished starting.
+func (p *launch) watchWrongPort(ctx context.Context, probe ready.Probe) error {
+	mayFail := probe.FirstRun && p.manifest().Ready.Timeout <= manifest.Default().Ready.Timeout
+	astray, settled, work := 0, 0, workReading{}
+	for wait.For(ctx, listenersPoll) == nil {
+		others := p.listeners()
+		conn, err := p.running.Dial(ctx)
+		if err == nil {
+			_ = conn.Close() // Nothing was sent.
+		}
+		if len(others) == 0 || !errors.Is(err, runner.ErrNotListening) {
+			astray, settled = 0, 0
+			continue
+		}
+		advice := fmt.Sprintf("it listens on %s, but %v: %s", human.And(others), err, portRemedy(p.manifest(), others))
+		astray++
+		if astray == warnAfter {
+			p.FlushOutput()
+			p.output.fromNode(advice)
+			p.Warn(advice)
+		}
+		settled++
+		if !mayFail || p.workSince(work) != "" || p.isBusy() || !p.answersOnAny(ctx, probe, others) {
+			settled = 0
+		} else if settled == failAfter {
+			return fmt.Errorf("%s (if it only opens that later, raise ready.timeout)", advice)
+		}
+		work = p.readWork()
+	}
+	return nil
+}
+
+// answersOnAny reports whether one of a launch's other listeners passes for the server that it is meant to be.
+func (p *launch) answersOnAny(ctx context.Context, probe ready.Probe, others []netip.AddrPort) bool {
+	m := p.manifest()
+	return slices.ContainsFunc(others, func(address netip.AddrPort) bool {
+		if m.IsContainer() && address.Addr().IsLoopback() { // The node cannot ask it, so only the right port tells.
+			return int(address.Port()) == m.Port
+		}
+		return probe.AnswersOn(ctx, func(ctx context.Context) (net.Conn, error) {
+			if m.IsContainer() || address.Addr().IsUnspecified() {
+				return p.running.DialPort(ctx, int(address.Port()))
+			}
+			return new(net.Dialer).DialContext(ctx, "tcp", address.String())
+		})
+	})
+}
+
+func portRemedy(m *manifest.Manifest, others []netip.AddrPort) string {
+	switch port := others[0].Port(); {
+	case m.IsContainer() && slices.ContainsFunc(others, func(a netip.AddrPort) bool { return int(a.Port()) == m.Port }):
+		return "have it listen on 0.0.0.0"
+	case m.IsContainer():
+		return fmt.Sprintf("set port = %d in %s", port, manifest.File)
+	case !others[0].Addr().IsUnspecified() && others[0].Addr() != netip.IPv6Loopback() && others[0].Addr() != netip.AddrFrom4([4]byte{127, 0, 0, 1}):
+		return "have it listen on $HOST and $PORT"
+	case m.Listen != manifest.ListenPort:
+		return fmt.Sprintf("have it use the listener that listen = %q gives it, or remove that line and set port = %d", m.Listen, port)
+	default:
+		return fmt.Sprintf("have it listen on $HOST and $PORT, or set port = %d in %s", port, manifest.File)
+	}
+}
+
+// mustBePrivate reports whether the launch's manifest keeps visitors out, and nothing keeps them from its own ports.
+func (p *launch) mustBePrivate() bool {
+	m := p.manifest()
+	restricted := !m.Public || len(m.Access.BasicAuth)+len(m.Access.Allow)+len(m.Access.Deny) > 0 || m.Access.Rate != manifest.Rate{}
+	return restricted && !m.IsContainer() && m.Network != manifest.NetworkHost && !runner.IsProtected(p.running)
+}
+
+// checkPrivate returns why a launch that must be private may not go on, or nil.
+func (p *launch) checkPrivate() error {
+	if !p.mustBePrivate() {
+		return nil
+	}
+	public := slices.DeleteFunc(p.listeners(), func(a netip.AddrPort) bool { return a.Addr().IsLoopback() })
+	if len(public) == 0 {
+		return nil
+	}
+	rule := "its [access] rules"
+	if !p.manifest().Public {
+		rule = "public = false"
+	}
+	return fmt.Errorf("it was stopped, as it listens on %s, where other machines get past %s and this node cannot keep them out: "+
+		`have it listen on $HOST, run the node as root, or set network = "host" if a firewall closes that port`, human.And(public), rule)
+}
+
+// watchPrivate returns once ctx has ended, or it has called exposed with an error of checkPrivate.
+func (p *launch) watchPrivate(ctx context.Context, exposed func(error)) {
+	for pause := listenersPoll; p.mustBePrivate() && wait.For(ctx, pause) == nil; pause = min(pause+listenersPoll/10, slowListenersPoll) {
+		if err := p.checkPrivate(); err != nil {
+			exposed(err)
+			return
+		}
+	}
+}

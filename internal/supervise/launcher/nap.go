@@ -1,0 +1,152 @@
+package launcher
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/memory"
+)
+
+const (
+	// thawPatience is how long a dial waits for a thaw before it says that the launch is busy.
+	thawPatience = 250 * time.Millisecond
+	// pageOutAfter is how long a nap lasts before its memory is swapped out, which slows the thaw.
+	pageOutAfter = 10 * time.Second
+)
+
+// nap is one nap of a launch, from the order to freeze until the thaw has landed.
+type nap struct {
+	end    context.CancelFunc
+	thawed chan struct{}
+}
+
+// naps has a launch's latest. Each begins only once the one before has thawed.
+type naps struct{ latest atomic.Pointer[nap] }
+
+// SetFrozen is never called by two at once.
+func (p *launch) SetFrozen(frozen bool) {
+	before := p.naps.latest.Load()
+	if before != nil {
+		before.end()
+	}
+	if frozen {
+		p.beginNap(before, p.freezeUntil)
+	}
+}
+
+// beginNap has during run, and then thaws. If the launch is to stop, the runner does. If it is handed over, the successor does.
+func (p *launch) beginNap(before *nap, during func(context.Context)) {
+	ctx, end := context.WithCancel(p.wanted)
+	n := &nap{end: end, thawed: make(chan struct{})}
+	p.naps.latest.Store(n)
+	p.launcher.work.Go(func() {
+		defer close(n.thawed)
+		defer end()
+		if before != nil {
+			<-before.thawed
+		}
+		select {
+		case <-p.spawned:
+		case <-ctx.Done():
+		}
+		if p.hasSpawned() { // Even if ctx has ended: an earlier node may have left it frozen.
+			during(ctx)
+			p.thaw(&p.frozenFor.nap)
+		}
+	})
+}
+
+// freezeUntil keeps the launch frozen until ctx ends.
+func (p *launch) freezeUntil(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	} else if p.isServer() {
+		p.upstream.Rest()
+	}
+	if err := p.freeze(&p.frozenFor.nap); err != nil {
+		p.disturb("it could not be frozen for a nap: " + err.Error())
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(pageOutAfter):
+		p.launcher.work.Go(func() { p.pageOut(ctx) }) // A thaw must not wait for it.
+		<-ctx.Done()
+	}
+}
+
+func (p *launch) pageOut(ctx context.Context) {
+	if memory.Read().FreeSwap > 0 {
+		_ = p.running.PageOut(ctx) // The kernel still does so when it must.
+	}
+}
+
+func (p *launch) disturb(why string) {
+	p.output.fromNode(why)
+	p.Report(lifecycle.Disturbed{Launch: p.Label.ID})
+}
+
+// thaw returns once the launch is no longer frozen for a reason, or is no longer wanted.
+func (p *launch) thaw(reason *bool) {
+	for p.wanted.Err() == nil {
+		err := p.unfreeze(reason)
+		if err == nil {
+			return
+		}
+		p.cfg.Log.Error("a launch will not thaw; its requests wait", "instance", p.Label.Instance, "error", err)
+		select {
+		case <-p.wanted.Done():
+		case <-time.After(stopRetry):
+		}
+	}
+}
+
+// thawAdopted undoes any nap that an earlier node had begun.
+func (p *launch) thawAdopted() { p.beginNap(nil, func(context.Context) {}) }
+
+// Napping implements [meter.Launch].
+func (p *launch) Napping() bool {
+	n := p.naps.latest.Load()
+	if n == nil {
+		return false
+	}
+	select {
+	case <-n.thawed:
+		return false
+	default:
+		return true
+	}
+}
+
+// awaitThawed returns once the launch's latest nap is over, or ctx has ended.
+func (p *launch) awaitThawed(ctx context.Context) error {
+	if n := p.naps.latest.Load(); n != nil {
+		select {
+		case <-n.thawed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// checkThawed is awaitThawed for a dial, whose caller decides how long to go on trying.
+func (p *launch) checkThawed(ctx context.Context) error {
+	if p.naps.latest.Load() == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, thawPatience, runner.ErrBusy)
+	defer cancel()
+	return p.awaitThawed(ctx)
+}
+
+func (s *set) SetFrozen(frozen bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.replicas {
+		r.SetFrozen(frozen && r.state == routed)
+	}
+}

@@ -1,0 +1,53 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/supervise/needs"
+)
+
+// acquireNeeds waits for the launch's dependencies, and tells spec the way to
+// them. The app's own variables win.
+func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
+	m := p.manifest()
+	if len(m.Needs) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(p.wanted, m.Ready.Timeout.Std(), errors.New("that was not ready within ready.timeout"))
+	defer cancel()
+	if p.lease, err = p.cfg.Needs.Acquire(ctx, p.Resolved); err != nil {
+		return err
+	}
+	spec.Label.Links, spec.Env = p.lease.Links, withDefaults(spec.Env, p.lease.Env)
+	if spec.Container != nil {
+		spec.Container.Peers = p.lease.Peers
+	}
+	return nil
+}
+
+// reopenNeeds returns the lease of an adopted launch. It also guards that launch, if an older node started it with no guard.
+func (p *launch) reopenNeeds(running runner.Launch) (*needs.Lease, error) {
+	if protector, ok := running.(runner.Protector); ok {
+		if err := protector.Protect(workspace.Reach(p.Resolved)); err != nil {
+			p.cfg.Log.Warn("a launch's ports are not guarded; restart it", "instance", p.Label.Instance, "error", err)
+		}
+	}
+	return p.cfg.Needs.Reopen(running.Label().Links)
+}
+
+func withDefaults(env, defaults []string) []string {
+	for _, variable := range defaults {
+		key, _, _ := strings.Cut(variable, "=")
+		if !slices.ContainsFunc(env, func(own string) bool { return strings.HasPrefix(own, key+"=") }) {
+			env = append(env, variable)
+		}
+	}
+	return env
+}
+
+func (p *launch) releaseNeeds() { p.lease.Release() }

@@ -1,0 +1,140 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/supervise/ready"
+)
+
+// recheckTimeout is how long a launch that has closed its listener gets to open
+// it again, before it is replaced.
+const recheckTimeout = 10 * time.Second
+
+// failingWarning is how long a first run fails its check before the user is told why.
+const failingWarning = 3 * time.Second
+
+// Probe never blocks, as the core asks again only after an answer.
+func (p *launch) Probe(ask lifecycle.Probe) { p.probes <- ask }
+
+func (p *launch) probeWhenAsked() {
+	for {
+		select {
+		case ask := <-p.probes:
+			p.probe(ask)
+		case <-p.wanted.Done():
+			return
+		}
+	}
+}
+
+func (p *launch) probe(ask lifecycle.Probe) {
+	m := p.manifest()
+	probe := ready.Probe{
+		Ready: m.Ready, FirstRun: ask.FirstRun, Protocol: m.Protocol,
+		Scheme: p.cfg.Site.Scheme(), Host: p.cfg.Site.Authority(p.Resolved),
+		Run: p.check(m.Ready.Command),
+	}
+	if m.Listens() {
+		probe.Dial = p.running.Dial
+	}
+	if ask.FirstRun {
+		probe.Failing = p.warnOnceFailingFor(failingWarning)
+	}
+	timeout, problem := m.Ready.Timeout.Std(), "it was not ready after %s: %v"
+	if ask.Again {
+		timeout, problem = min(timeout, recheckTimeout), "it stopped taking connections for %s: %v"
+	}
+	ctx, cancel := context.WithTimeout(p.wanted, timeout)
+	defer cancel()
+	_ = p.awaitThawed(ctx) // If time is up, the probe says so.
+	status, err := p.awaitReady(ctx, probe)
+	defer p.endTurn()
+	if wrongPort, ok := errors.AsType[wrongPortError](err); ok {
+		p.fail(wrongPort.Error(), false)
+		return
+	}
+	if err != nil {
+		p.fail(fmt.Sprintf(problem, human.Duration(timeout), err), true)
+		return
+	}
+	if err := p.checkPrivate(); err != nil {
+		p.fail(err.Error(), false)
+		return
+	}
+	if status == http.StatusBadRequest {
+		p.Warn(fmt.Sprintf(
+			"the readiness check passed with 400 Bad Request: if the app checks host names, allow %s", name.RequestHost(probe.Host)))
+	}
+	p.Report(lifecycle.Ready{Launch: p.Label.ID})
+}
+
+// warnOnceFailingFor returns a function that hears of failed checks, and tells whoever watches a deploy once they have gone on for a time.
+func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
+	var since time.Time
+	var warned bool
+	return func(err error) {
+		if since.IsZero() {
+			since = time.Now()
+		}
+		if warned || time.Since(since) < limit {
+			return
+		}
+		warned = true
+		warning := fmt.Sprintf("%s is not ready yet, as %v; it gets ready.timeout, %s, unless you deploy a fix or roll back",
+			p.Label.Version.Release, err, human.Duration(p.manifest().Ready.Timeout.Std()))
+		p.output.fromNode(warning)
+		p.Warn(warning + ". `torpor logs " + string(p.Label.Instance) + "` has its output")
+	}
+}
+
+// wrongPortError says that a server will never be ready, as it listens elsewhere.
+type wrongPortError struct{ error }
+
+// awaitReady is [ready.Probe.Await], cut short if the server turns out to listen elsewhere.
+func (p *launch) awaitReady(ctx context.Context, probe ready.Probe) (status int, err error) {
+	if probe.Dial == nil {
+		return probe.Await(ctx)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	p.helpers.Go(func() {
+		if err := p.watchWrongPort(ctx, probe); err != nil {
+			cancel(wrongPortError{err})
+		}
+	})
+	status, err = probe.Await(ctx)
+	if wrongPort, ok := errors.AsType[wrongPortError](context.Cause(ctx)); ok && err != nil {
+		return 0, wrongPort
+	}
+	return status, err
+}
+
+// check returns a way to run a command once, as a launch beside the server.
+func (p *launch) check(command manifest.Command) ready.Run {
+	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
+		if inside, ok := p.running.(runner.Enterer); ok {
+			return inside.Enter(ctx, command, emit)
+		}
+		cfg := p.cfg
+		spec, err := cfg.Workspace.Server(ctx, p.Resolved)
+		if err != nil {
+			return runner.Exit{}, err
+		}
+		spec.Label = runner.Label{ID: name.NewID(), Role: lifecycle.RoleCheck, Instance: p.Label.Instance}
+		spec.Command, spec.Listen = command, ""
+		spec.Env = append(spec.Env, p.running.Address()...)
+		if p.lease != nil {
+			spec.Env = withDefaults(spec.Env, p.lease.Env)
+		}
+		return runner.Run(ctx, cfg.Runner, spec, emit)
+	}
+}

@@ -1,0 +1,214 @@
+package launcher
+
+import (
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/scale"
+)
+
+const (
+	// samples is how often in each interval a set counts its requests in flight.
+	samples = 30
+	// drainPoll is how often a replica that is leaving is looked at.
+	drainPoll = 20 * time.Millisecond
+)
+
+// keeper is the state of a set's goroutine.
+type keeper struct {
+	*set
+	rule     manifest.Scale
+	goal     int // how many replicas there should be
+	reported lifecycle.Scaled
+	gauge    gauge
+	trend    scale.Trend
+}
+
+// run keeps the set at its size until it is to stop, and then sees every replica out.
+func (s *set) run(goal int) {
+	rule := s.Resolved.Release.Manifest.Scale
+	k := keeper{set: s, rule: rule, goal: min(max(goal, rule.Min), rule.Max)}
+	if s.FirstProbe != nil {
+		s.grow(k.goal)
+	}
+	ticker := time.NewTicker(rule.Interval.Std() / samples)
+	defer ticker.Stop()
+	for tick := 1; s.wanted.Err() == nil; {
+		select {
+		case <-s.wanted.Done():
+		case <-s.changed:
+		case <-ticker.C:
+			if k.gauge.sample(k.routed()); tick%samples == 0 {
+				k.rescale()
+			}
+			tick++
+		}
+		k.report()
+	}
+	for s.launcher.attached.Err() == nil && !s.stopAll() {
+		select {
+		case <-s.changed:
+		case <-s.launcher.attached.Done():
+			return
+		case <-s.launcher.hurried.Done():
+			time.Sleep(drainPoll)
+			if s.givenUp() {
+				return
+			}
+		}
+	}
+	s.Report(lifecycle.Gone{Launch: s.Label.ID})
+}
+
+// stopAll reports whether every replica is gone.
+func (s *set) stopAll() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.replicas {
+		r.state = leaving
+		r.Stop()
+	}
+	return len(s.replicas) == 0
+}
+
+// givenUp reports whether all that remains of the set is replicas that would not die.
+func (s *set) givenUp() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.replicas {
+		select {
+		case <-r.done:
+		default:
+			return false
+		}
+	}
+	return len(s.replicas) > 0
+}
+
+func (k *keeper) routed() []*replica {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.in(routed)
+}
+
+// report tells the supervisor what has changed.
+func (k *keeper) report() {
+	k.mu.Lock()
+	failures, ready, starting := k.failures, k.count(routed), k.count(probing)
+	size := lifecycle.Scaled{Launch: k.Label.ID, Goal: k.goal, Ready: ready, Changing: len(k.replicas) != ready}
+	isReady := k.asked && len(failures) == 0 && ready > 0 && (k.served || starting == 0)
+	k.failures, k.asked, k.served = nil, k.asked && !isReady, k.served || isReady
+	k.mu.Unlock()
+
+	for _, f := range failures {
+		f.Of, f.Launch = f.Launch, k.Label.ID
+		if ready+starting == 0 || k.FirstProbe != nil && !k.served {
+			k.Report(f)
+		} else {
+			k.Report(lifecycle.ReplicaFailed(f))
+		}
+	}
+	if size != k.reported { // First, so that whoever waits for it to be ready finds its size.
+		k.reported = size
+		k.Report(size)
+	}
+	if isReady {
+		k.Report(lifecycle.Ready{Launch: k.Label.ID})
+		k.Report(size) // Only now is its goal recorded.
+	}
+}
+
+// rescale acts on an interval's load. It also replaces the replicas that have failed.
+func (k *keeper) rescale() {
+	load, known := k.gauge.read(k.rule.Metric, k.routed())
+	if !k.Steady() {
+		k.trend = scale.Trend{}
+		return
+	}
+	if known && k.reported.Ready == k.goal && !k.reported.Changing {
+		k.trend, k.goal = k.trend.Next(k.rule, k.goal, load, time.Now())
+	} else {
+		k.trend = scale.Trend{}
+	}
+	k.grow(k.goal)
+	k.shrink()
+}
+
+// shrink takes the newest replicas out of the routes, and stops each once it has drained.
+func (k *keeper) shrink() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	ready := k.in(routed)
+	surplus := ready[min(k.goal, len(ready)):]
+	for _, r := range surplus {
+		r.state = leaving
+	}
+	k.route()
+	for _, r := range surplus {
+		k.launcher.work.Go(r.drain)
+	}
+}
+
+func (r *replica) drain() {
+	defer r.Stop()
+	for deadline := time.Now().Add(r.manifest().Deploy.Drain.Std()); r.wanted.Err() == nil && time.Now().Before(deadline); time.Sleep(drainPoll) {
+		if inFlight, _ := r.upstream.Load(); inFlight == 0 {
+			return
+		}
+	}
+}
+
+// gauge measures a set over one interval after another.
+type gauge struct {
+	since    time.Time
+	counters map[*replica]float64 // as they stood then
+
+	inFlight, samples int64
+}
+
+func (g *gauge) sample(replicas []*replica) {
+	for _, r := range replicas {
+		inFlight, _ := r.upstream.Load()
+		g.inFlight += inFlight
+	}
+	g.samples++
+}
+
+// read ends an interval, and returns a replica's mean load in it. What could not
+// be measured for every replica is unknown, and never taken for zero.
+func (g *gauge) read(metric manifest.Metric, replicas []*replica) (load float64, known bool) {
+	last, now := *g, time.Now()
+	*g = gauge{since: now, counters: make(map[*replica]float64)}
+	if metric == manifest.MetricConcurrency {
+		// The whole load is shared among those that are there now, however few there were before.
+		shares := last.samples * int64(len(replicas))
+		return float64(last.inFlight) / float64(max(shares, 1)), shares > 0
+	}
+	known = len(replicas) > 0
+	for _, r := range replicas {
+		value, err := r.measure(metric)
+		before, seen := last.counters[r]
+		if err == nil {
+			g.counters[r] = value
+		}
+		if metric != manifest.MetricMemory {
+			value = max(value-before, 0) / now.Sub(last.since).Seconds()
+		}
+		load, known = load+value/float64(len(replicas)), known && seen && err == nil
+	}
+	return load, known
+}
+
+// measure returns memory, or the counter whose rate is the metric.
+func (r *replica) measure(metric manifest.Metric) (float64, error) {
+	if metric == manifest.MetricRPS {
+		_, total := r.upstream.Load()
+		return float64(total), nil
+	}
+	usage, err := r.running.Usage()
+	if metric == manifest.MetricMemory {
+		return float64(usage.Memory) / (1 << 20), err
+	}
+	return 100 * usage.CPU.Seconds(), err
+}

@@ -1,0 +1,196 @@
+package launcher
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// set is a server that runs as several replicas. The supervisor sees one launch,
+// which is ready once all are, and has failed if one does before the release
+// has settled, or if none is left.
+type set struct {
+	supervisor.Order
+	launcher *Launcher
+	upstream *proxy.Upstream
+	wanted   context.Context // ends when it is to stop
+	stop     context.CancelFunc
+	changed  chan struct{} // has a token when there is something for its goroutine to look at
+
+	mu       sync.Mutex // guards the rest, and the replicas' states; nothing is reported under it
+	replicas []*replica // oldest first
+	asked    bool       // the supervisor awaits the outcome of a probe
+	served   bool       // it has been ready
+	failures []lifecycle.Failed
+}
+
+type replica struct {
+	*launch
+	state replicaState
+}
+
+type replicaState int
+
+const (
+	probing replicaState = iota
+	routed
+	leaving // it gets no more requests
+)
+
+func (l *Launcher) newSet(order supervisor.Order) *set {
+	s := &set{Order: order, launcher: l, changed: make(chan struct{}, 1), asked: order.FirstProbe != nil}
+	s.wanted, s.stop = context.WithCancel(l.attached)
+	s.upstream = proxy.NewBalanced(func() { order.Report(lifecycle.Unreachable{Launch: order.Label.ID}) })
+	return s
+}
+
+// add files a replica that is yet to be started or adopted. The caller holds s.mu.
+func (s *set) add(id name.ID, firstRun bool) *replica {
+	r, order := new(replica), s.Order
+	order.Label.ID, order.Label.Set, order.FirstProbe = id, s.Label.ID, &lifecycle.Probe{Launch: id, FirstRun: firstRun}
+	order.Report = func(e lifecycle.Event) { s.hear(r, e) }
+	r.launch = s.launcher.newLaunch(order)
+	s.replicas = append(s.replicas, r)
+	return r
+}
+
+// grow starts replicas until there are count.
+func (s *set) grow(count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.count(probing)+s.count(routed) < count {
+		s.launcher.work.Go(s.add(name.NewID(), !s.served && s.FirstProbe != nil && s.FirstProbe.FirstRun).spawnAndRun)
+	}
+}
+
+func (s *set) hear(r *replica, event lifecycle.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch e := event.(type) {
+	case lifecycle.Ready:
+		if r.state == probing {
+			r.state = routed
+		}
+	case lifecycle.Unreachable:
+		if r.state == routed {
+			r.state = probing
+			r.Probe(lifecycle.Probe{Launch: e.Launch, Again: true})
+		}
+	case lifecycle.Failed:
+		if r.Stop(); r.state != leaving {
+			r.state, s.failures = leaving, append(s.failures, e)
+		}
+	case lifecycle.Gone:
+		s.replicas = slices.DeleteFunc(s.replicas, func(other *replica) bool { return other == r })
+	default: // It is about the preparation, a proof or a nap, which is the whole set's.
+		s.mu.Unlock()
+		defer s.mu.Lock()
+		s.Report(ofSet(event, s.Label.ID))
+		return
+	}
+	s.route()
+}
+
+func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
+	switch e := event.(type) {
+	case lifecycle.Released:
+		e.Launch = id
+		return e
+	case lifecycle.Disturbed:
+		e.Launch = id
+		return e
+	case lifecycle.Prepared:
+		e.ID = id
+		return e
+	}
+	return event
+}
+
+// The next three methods need s.mu held.
+
+func (s *set) route() {
+	var upstreams []*proxy.Upstream
+	for _, r := range s.in(routed) {
+		upstreams = append(upstreams, r.upstream)
+	}
+	s.upstream.Route(upstreams)
+	wait.Nudge(s.changed)
+}
+
+func (s *set) in(state replicaState) []*replica {
+	return slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.state != state })
+}
+
+func (s *set) count(state replicaState) int { return len(s.in(state)) }
+
+// first returns the oldest replica that takes requests, which is the last to be scaled away, or nil.
+func (s *set) first() *replica {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ready := s.in(routed); len(ready) > 0 {
+		return ready[0]
+	}
+	return nil
+}
+
+func (s *set) Upstream() *proxy.Upstream { return s.upstream }
+func (s *set) Stop()                     { s.stop() }
+func (*set) Wait() supervisor.Ending     { return supervisor.Ending{} }
+
+func (s *set) Probe(lifecycle.Probe) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.asked = true // Whichever is in doubt is being probed already.
+	s.route()
+}
+
+func (s *set) Prove(attempt uint64) {
+	s.mu.Lock() // A replica must not be stopped between being chosen and being given work.
+	defer s.mu.Unlock()
+	if ready := s.in(routed); len(ready) > 0 {
+		ready[0].Prove(attempt)
+		return
+	}
+	s.launcher.work.Go(func() {
+		s.Report(lifecycle.Proved{Attempt: attempt, Objection: lifecycle.Objection{Code: lifecycle.HoldScaling, Detail: "no replica is ready to be asked"}})
+	})
+}
+
+// AwaitRuns is never called, as an app with replicas has no handshake.
+func (*set) AwaitRuns() {}
+
+// Release has nothing to undo, as an app with replicas has no handshake.
+func (s *set) Release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.replicas {
+		if r.prover.cancel != nil {
+			r.prover.cancel()
+		}
+	}
+	s.launcher.work.Go(func() { s.Report(lifecycle.Released{Launch: s.Label.ID}) })
+}
+
+func (s *set) Post(tick timers.Tick, path string) timers.Result {
+	if r := s.first(); r != nil {
+		return r.Post(tick, path)
+	}
+	return timers.Result{Outcome: journal.Unreached, Detail: "no replica is ready"}
+}
+
+func (s *set) FlushOutput() {
+	s.mu.Lock()
+	all := slices.Clone(s.replicas)
+	s.mu.Unlock()
+	for _, r := range all {
+		r.FlushOutput()
+	}
+}

@@ -1,0 +1,133 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// A launch is working above either of these levels. Idle servers, a JVM's and PostgreSQL's included, stay well below both.
+const (
+	workingCPU = 0.05      // of a core
+	workingIO  = 256 << 10 // bytes a second
+	// cpuTick is the step in which the kernel counts. A single one says nothing.
+	cpuTick = 10 * time.Millisecond
+)
+
+// On a crowded machine, a launch that works may get too little of the CPU or the disk to reach those levels.
+// So a measurement ends with samples of whether the launch is busy, and some of them must find it at rest.
+// One would not do, since work that passes between two threads can slip through a sample.
+const (
+	samplingTime = 200 * time.Millisecond
+	busySamples  = 8
+	restsNeeded  = 3
+)
+
+func (p *launch) Measure(e lifecycle.Measure) { p.launcher.measure(p.wanted, p.Order, e) }
+func (s *set) Measure(e lifecycle.Measure)    { s.launcher.measure(s.wanted, s.Order, e) }
+
+// measure reports how hard some of a server's instance's launches work, unless ctx ends first.
+func (l *Launcher) measure(ctx context.Context, server supervisor.Order, e lifecycle.Measure) {
+	l.work.Go(func() {
+		launches := slices.DeleteFunc(l.launchesOf(server.Label.InstanceID), func(p *launch) bool {
+			return !slices.Contains(e.Launches, cmp.Or(p.Label.Set, p.Label.ID))
+		})
+		if found, err := findWork(ctx, launches, e.Span); err == nil {
+			server.Report(lifecycle.Measured{Launch: server.Label.ID, Work: found})
+		}
+	})
+}
+
+// findWork watches launches for a span of time. It says in a phrase how one of them has worked, or "" if all were quiet.
+func findWork(ctx context.Context, launches []*launch, span time.Duration) (string, error) {
+	var readings []workReading
+	for _, p := range launches {
+		readings = append(readings, p.readWork())
+	}
+	if err := wait.For(ctx, max(span-samplingTime, 0)); err != nil {
+		return "", err
+	}
+	rests := make([]int, len(launches))
+	for range busySamples {
+		if err := wait.For(ctx, samplingTime/busySamples); err != nil {
+			return "", err
+		}
+		for n, p := range launches {
+			if rests[n] < restsNeeded && !p.isBusy() {
+				rests[n]++
+			}
+		}
+	}
+	for n, p := range launches {
+		found := p.workSince(readings[n])
+		if found == "" && rests[n] < restsNeeded {
+			found = "keeps running, or waiting for a core or the disk"
+		}
+		switch {
+		case found == "":
+		case p.isServer():
+			return "it " + found, nil
+		default:
+			return fmt.Sprintf("its worker %s %s", p.Label.Name, found), nil
+		}
+	}
+	return "", nil
+}
+
+// isBusy reports whether the launch wants a core or the disk at this moment.
+// One that is paused for a copy of its data cannot show that, and is taken to.
+func (p *launch) isBusy() bool {
+	gauge, ok := p.running.(runner.Gauge)
+	return ok && (gauge.IsBusy() || p.isPaused())
+}
+
+// workReading is a launch's totals at one moment. It is zero if they could not be read.
+type workReading struct {
+	runner.Work
+	at time.Time
+}
+
+func (p *launch) readWork() workReading {
+	if gauge, ok := p.running.(runner.Gauge); ok {
+		if work, err := gauge.Work(); err == nil {
+			return workReading{Work: work, at: time.Now()}
+		}
+	}
+	return workReading{}
+}
+
+// workSince says in a phrase how hard the launch has worked since a reading, or "" if it has been quiet or that is not known.
+func (p *launch) workSince(before workReading) string {
+	after := p.readWork()
+	if before.at.IsZero() || after.at.IsZero() {
+		return ""
+	}
+	done := runner.Work{CPU: after.CPU - before.CPU, IO: after.IO - before.IO}
+	return describeWork(done, after.at.Sub(before.at), p.manifest().Limits)
+}
+
+func describeWork(done runner.Work, span time.Duration, limits manifest.Limits) string {
+	level := workingCPU
+	if limits.CPU > 0 {
+		level = min(level, limits.CPU/2)
+	}
+	cores, rate := done.CPU.Seconds()/span.Seconds(), float64(done.IO)/span.Seconds()
+	switch {
+	case cores >= level && done.CPU > cpuTick:
+		return fmt.Sprintf("has used %.0f%% of a core for the last %s", 100*cores, human.Duration(span))
+	case rate >= workingIO:
+		return fmt.Sprintf("has read or written %s a second for the last %s", humanize.IBytes(uint64(rate)), human.Duration(span))
+	}
+	return ""
+}

@@ -1,0 +1,186 @@
+// Package meter measures the memory of the launches that run, and learns what an instance of each app takes.
+// It does nothing for a sleeper.
+package meter
+
+import (
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+const (
+	// A launch is measured after a pause that doubles from the first of these to the second.
+	firstPause = 250 * time.Millisecond
+	lastPause  = 16 * time.Second
+	// A footprint is the mean over about so long a time awake, so that the moments of a start count for little.
+	memory = 5 * time.Minute
+	// A footprint is stored again when it has changed by this part of itself.
+	driftShare = 10
+)
+
+// Journal is where footprints are kept.
+type Journal interface{ Append(journal.Entry) error }
+
+// Launch is what is measured.
+type Launch interface {
+	Usage() (runner.Usage, error)
+	// Napping launches may have been swapped out, and so say nothing of a footprint.
+	Napping() bool
+}
+
+// Meter is safe for concurrent use.
+type Meter struct {
+	journal Journal
+
+	mu         sync.Mutex // guards the rest, and the gauges
+	gauges     map[name.Instance]map[*gauge]bool
+	footprints map[name.App]*footprint
+}
+
+// gauge is one launch.
+type gauge struct {
+	label runner.Label
+	since time.Time
+	timer *time.Timer
+	bytes int64 // zero until it has been measured
+	asked bool  // its memory has been asked for
+}
+
+type footprint struct {
+	bytes, stored int64
+	over          time.Duration // the time that it is the mean of
+}
+
+// New returns a meter that begins with what earlier ones learnt.
+func New(j Journal, known []journal.Footprint) *Meter {
+	m := &Meter{journal: j, gauges: make(map[name.Instance]map[*gauge]bool), footprints: make(map[name.App]*footprint)}
+	for _, f := range known {
+		m.footprints[f.App] = &footprint{bytes: f.Bytes, stored: f.Bytes, over: memory}
+	}
+	return m
+}
+
+// Track measures a launch now and then, until stop is called.
+func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
+	g, n := &gauge{label: label, since: time.Now()}, label.Instance
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.gauges[n] == nil {
+		m.gauges[n] = make(map[*gauge]bool)
+	}
+	m.gauges[n][g] = true
+	m.measureAfter(g, l, firstPause)
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		g.timer.Stop()
+		if delete(m.gauges[n], g); len(m.gauges[n]) == 0 {
+			delete(m.gauges, n)
+		}
+	}
+}
+
+// measureAfter needs m.mu held.
+func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
+	g.timer = time.AfterFunc(pause, func() {
+		used, err := l.Usage()
+		napping := l.Napping()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if !m.gauges[g.label.Instance][g] {
+			return
+		}
+		if g.asked = true; err == nil && used.Memory > 0 {
+			if g.bytes = used.Memory; !napping {
+				m.learn(g.label, pause)
+			}
+		}
+		m.measureAfter(g, l, min(2*pause, lastPause))
+	})
+}
+
+// learn adds what an instance's server and workers take now to its app's footprint. It needs m.mu held.
+func (m *Meter) learn(measured runner.Label, since time.Duration) {
+	var bytes int64
+	awake := false // A sleeper may have workers too.
+	for g := range m.gauges[measured.Instance] {
+		if role := g.label.Role; (role == lifecycle.RoleServer || role == lifecycle.RoleWorker) && g.label.Version == measured.Version {
+			bytes += g.bytes // Of one version, or a swap would count twice.
+			awake = awake || role == lifecycle.RoleServer && g.asked
+		}
+	}
+	if !awake || bytes == 0 {
+		return
+	}
+	app := measured.Instance.App()
+	if m.footprints[app] == nil {
+		m.footprints[app] = new(footprint)
+	}
+	f := m.footprints[app]
+	f.over = min(f.over+since, memory)
+	f.bytes += int64(float64(bytes-f.bytes) * since.Seconds() / f.over.Seconds())
+	if drift := max(f.bytes-f.stored, f.stored-f.bytes); drift > f.stored/driftShare {
+		if m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app, Bytes: f.bytes}}) == nil {
+			f.stored = f.bytes
+		}
+	}
+}
+
+// InUse returns the bytes that each instance takes, of those that run and have been measured.
+func (m *Meter) InUse() map[name.Instance]int64 {
+	all := make(map[name.Instance]int64)
+	for n, r := range m.Readings() {
+		if r.Bytes > 0 {
+			all[n] = r.Bytes
+		}
+	}
+	return all
+}
+
+// Reading is an instance that has launches.
+type Reading struct {
+	Bytes int64     // of those that have been measured
+	Since time.Time // when the first of them began to be
+}
+
+// Readings returns every instance that has a launch.
+func (m *Meter) Readings() map[name.Instance]Reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := make(map[name.Instance]Reading, len(m.gauges))
+	for n, gauges := range m.gauges {
+		r := Reading{Since: time.Now()}
+		for g := range gauges {
+			if r.Bytes += g.bytes; g.since.Before(r.Since) {
+				r.Since = g.since
+			}
+		}
+		all[n] = r
+	}
+	return all
+}
+
+// Footprints returns the bytes that an awake instance of each app takes, of those that have been measured.
+func (m *Meter) Footprints() map[name.App]int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := make(map[name.App]int64, len(m.footprints))
+	for app, f := range m.footprints {
+		all[app] = f.bytes
+	}
+	return all
+}
+
+// Forget drops the footprint of an app that has been removed.
+func (m *Meter) Forget(app name.App) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.footprints[app] != nil {
+		delete(m.footprints, app)
+		_ = m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app}}) // It reports its own trouble.
+	}
+}

@@ -1,0 +1,57 @@
+package needs
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"testing"
+
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/cgroup"
+	"github.com/torpor-host/torpor/internal/testkit/need"
+)
+
+// inheritance hands out one listener that a predecessor left.
+type inheritance struct{ left net.Listener }
+
+func (i *inheritance) Listen(_ string, open func() (net.Listener, error)) (net.Listener, error) {
+	if left := i.left; left != nil {
+		i.left = nil
+		return left, nil
+	}
+	return open()
+}
+
+func (*inheritance) Forget(string, net.Listener) {}
+
+func TestNewLaunchIsNotSentToAnInheritedDoorThatCannotBeGuarded(t *testing.T) {
+	need.Root(t)
+	own, _ := cgroup.Own() // With none, there is no guard either.
+	guard, err := reach.Open("test", own.Group)
+	need.Part(t, err == nil, fmt.Sprintf("BPF programs for cgroups (%v)", err))
+	defer func() { _ = guard.Close() }()
+	var multipath net.ListenConfig
+	multipath.SetMultipathTCP(true)
+	left, err := multipath.Listen(t.Context(), "tcp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := tcp.New(catalog.Part{}, &inheritance{left}, nil, slog.Default())
+	defer func() { _ = server.Close() }()
+	d := doors{server: server, guard: guard, open: make(map[way]*door)}
+	target := way{Target: tcp.Target{Instance: "db"}}
+
+	old, _, err := d.use(target, left.Addr().(*net.TCPAddr).Port)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !d.open[target].unguarded {
+		t.Skip("this kernel has no Multipath TCP, so every listener can be guarded")
+	}
+	fresh, _, err := d.use(target, 0)
+	if err != nil || fresh.Port == old.Port || d.open[target].unguarded {
+		t.Errorf("a new launch got port %d (%v), and the inherited one is %d", fresh.Port, err, old.Port)
+	}
+}

@@ -1,0 +1,188 @@
+// Package needs wakes a launch's dependencies before it starts, keeps them
+// awake until it has gone, and gives it a way to each.
+package needs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Keeper keeps instances awake.
+type Keeper interface {
+	// Keep wakes r, and keeps it awake until release. ready waits until it serves.
+	Keep(r catalog.Resolved, needer name.Instance) (ready func(context.Context) error, release func())
+	Shown(name.Instance) (catalog.Resolved, bool)
+}
+
+// Maker returns the instance of a dependency that an instance uses, making it if it is absent.
+type Maker interface {
+	Dependency(ctx context.Context, needer catalog.Resolved, need manifest.Need) (catalog.Resolved, error)
+}
+
+// Broker hands out leases. Until [Broker.Begin], they wait.
+type Broker struct {
+	doors   doors
+	gateway func(context.Context) (netip.Addr, error)
+	begun   chan struct{}
+	keeper  Keeper
+	maker   Maker
+}
+
+// New returns a broker whose launches reach their dependencies through server.
+// gateway returns the node's address as containers see it.
+// guard, unless nil, keeps other apps from those ways.
+func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.Addr, error), guard *reach.Guard) *Broker {
+	return &Broker{doors: doors{node: node, server: server, guard: guard, open: make(map[way]*door)}, gateway: gateway, begun: make(chan struct{})}
+}
+
+// Begin must be called once, when the supervisor has taken over.
+func (b *Broker) Begin(keeper Keeper, maker Maker) {
+	b.keeper, b.maker = keeper, maker
+	close(b.begun)
+}
+
+// Lease is one launch's hold on its dependencies.
+type Lease struct {
+	Env   []string      // the variables that lead to them
+	Links []runner.Link // what a successor needs to keep those true
+	Peers []runner.Peer // the names that lead to them in a container
+
+	mu       sync.Mutex // guards all, while it is being made
+	releases []func()
+}
+
+// Release lets the dependencies sleep. It may be called on nil, and more than once.
+func (l *Lease) Release() {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	releases := l.releases
+	l.releases = nil
+	l.mu.Unlock()
+	for _, release := range releases {
+		release()
+	}
+}
+
+func (l *Lease) add(release func(), links []runner.Link, env []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.releases, l.Links, l.Env = append(l.releases, release), append(l.Links, links...), append(l.Env, env...)
+}
+
+func (l *Lease) addPeer(peer runner.Peer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.Peers = append(l.Peers, peer)
+}
+
+// Acquire returns once all that r's release needs is ready. Each dependency's
+// own launch does the same, so they start in order, and otherwise at once.
+func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error) {
+	lease := new(Lease)
+	all, ctx := errgroup.WithContext(ctx)
+	for _, need := range r.Release.Manifest.Needs {
+		all.Go(func() error {
+			if err := b.acquire(ctx, r, need, lease); err != nil {
+				return fmt.Errorf("it needs %s: %w", need.For(r.Name), err)
+			}
+			return nil
+		})
+	}
+	if err := all.Wait(); err != nil {
+		lease.Release()
+		return nil, err
+	}
+	return lease, nil
+}
+
+func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) error {
+	dependency, ready, err := b.keep(ctx, r, need, lease)
+	if err == nil {
+		err = ready(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if shown, ok := b.keeper.Shown(dependency.Name); ok {
+		dependency = shown
+	}
+	prefix := need.Prefix()
+	if r.Release.Manifest.GetsOnlyPrefixedEnv() {
+		prefix = "TORPOR_" + prefix
+	}
+	var host netip.Addr
+	switch m := dependency.Release.Manifest; {
+	case !r.Release.Manifest.IsContainer():
+	case m.IsContainer(): // They share a network.
+		lease.addPeer(runner.Peer{Name: need.Name(), Instance: dependency.ID})
+		for _, target := range targetsOf(dependency) {
+			lease.add(func() {}, nil, variables(prefix, m, target.Index, need.Name(), ownPort(m, target.Index)))
+		}
+		return nil
+	default:
+		lease.addPeer(runner.Peer{Name: need.Name()})
+		if host, err = b.gateway(ctx); err != nil {
+			return err
+		}
+	}
+	for _, target := range targetsOf(dependency) {
+		link, release, err := b.doors.use(way{target, host}, 0)
+		if err != nil {
+			return err
+		}
+		lease.add(release, []runner.Link{link}, variables(prefix, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
+	}
+	return nil
+}
+
+func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) (_ catalog.Resolved, ready func(context.Context) error, _ error) {
+	select {
+	case <-b.begun:
+	case <-ctx.Done():
+		return catalog.Resolved{}, nil, context.Cause(ctx)
+	}
+	dependency, err := b.maker.Dependency(ctx, r, need)
+	if err != nil {
+		return dependency, nil, err
+	}
+	ready, release := b.keeper.Keep(dependency, r.Name)
+	lease.add(release, nil, nil)
+	return dependency, ready, nil
+}
+
+// Reopen returns a lease with the ways that an earlier node gave a launch. It
+// does not block, and opens all that it can even after an error.
+func (b *Broker) Reopen(links []runner.Link) (_ *Lease, err error) {
+	lease := new(Lease)
+	for _, link := range links {
+		_, release, failure := b.doors.use(way{tcp.Target{Instance: link.Instance, Index: link.Index}, link.Host}, link.Port)
+		if err = errors.Join(err, failure); failure == nil {
+			lease.add(release, nil, nil)
+		}
+	}
+	return lease, err
+}
+
+// Resume completes a lease from [Broker.Reopen]. It waits for no dependency to be ready.
+func (b *Broker) Resume(ctx context.Context, r catalog.Resolved, lease *Lease) (err error) {
+	for _, need := range r.Release.Manifest.Needs {
+		_, _, failure := b.keep(ctx, r, need, lease)
+		err = errors.Join(err, failure)
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+)
+
+// waiterPoll is how often a shutdown looks whether requests are still waiting.
+const waiterPoll = 10 * time.Millisecond
+
+// Enter admits a request that need not wait, and returns nil otherwise.
+func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return nil
+	}
+	if i := s.lookup(r.ID); i != nil {
+		return i.gate.Enter(visit)
+	}
+	return nil
+}
+
+// Wait wakes an instance if need be and admits a visit, as [gate.Gate.Wait] does.
+func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
+	return s.Admit(ctx, n, gate.Want{Visit: true, Patience: patience, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
+}
+
+// Admit is Wait for whatever want describes.
+func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return nil, &gate.Refusal{Reason: gate.Stopped} // It was removed just now.
+	}
+	i := s.pin(r)
+	defer i.unpin()
+	return i.wait(ctx, want)
+}
+
+// wait waits at the instance's gate, as one of its app's share of the node's waiters.
+func (i *instance) wait(ctx context.Context, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
+	want.App = i.name.App()
+	return i.gate.Wait(ctx, want)
+}
+
+// Unhealthy returns why an instance that is not awake could not be woken, as
+// far as is known without trying, or nil.
+func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok {
+		return &gate.Refusal{Reason: gate.Stopped}
+	}
+	state := s.Observe(r).State
+	switch f := state.Facts.Failure; {
+	case state.Config.Halt != "" && !state.Config.Halt.IsPause():
+		return &gate.Refusal{Reason: gate.Stopped}
+	case state.IsDown():
+		return &gate.Refusal{Reason: gate.Down}
+	case f != nil && !f.WasReady && f.Version == state.Target:
+		return &gate.Refusal{Reason: lifecycle.RefusalFor(*f)}
+	}
+	return nil
+}
+
+// AwaitWaiters returns once no request waits at any gate, or ctx ends.
+func (s *Supervisor) AwaitWaiters(ctx context.Context) {
+	for s.cfg.Lobby.Seated() > 0 && ctx.Err() == nil {
+		time.Sleep(waiterPoll)
+	}
+}

@@ -1,0 +1,148 @@
+package supervisor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+)
+
+// Awake implements [timers.Target].
+func (s *Supervisor) Awake(id name.ID) bool {
+	i := s.lookup(id)
+	if i == nil {
+		return false
+	}
+	stage := i.observe().State.Launch.Stage
+	return stage == lifecycle.Serving || stage == lifecycle.Napping
+}
+
+// VisitorsWait implements [timers.Target].
+func (s *Supervisor) VisitorsWait() bool { return s.cfg.Lobby.Visits() > 0 }
+
+// Rearmed implements [timers.Target].
+func (s *Supervisor) Rearmed(id name.ID) {
+	if i := s.lookup(id); i != nil {
+		i.look()
+	}
+}
+
+// Deliver implements [timers.Target]. It is this path into the gate, and no
+// header, that denies a tick idle credit.
+func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
+	r, ok := s.cfg.Catalog.Resolve(tick.Instance)
+	if !ok || r.ID != tick.ID {
+		return unreached("the instance has been removed")
+	}
+	if r.Stopped {
+		return unreached("the instance is stopped")
+	}
+	if tick.Kind == journal.Once && !r.Release.Manifest.Serves() {
+		return timers.Result{Outcome: journal.Refused, Detail: "the app no longer takes requests"}
+	}
+	i := s.pin(r)
+	defer i.unpin()
+	if job := s.claimAdoptedJob(tick); job != nil {
+		return i.finishJob(job)
+	}
+	// The start's own time limit bounds this wait.
+	pass, err := i.wait(context.Background(), gate.Want{Cause: string(lifecycle.ByTimer), Detail: tick.What()})
+	if err != nil {
+		return unreached("the instance did not wake: " + err.Error())
+	}
+	leave := sync.OnceFunc(pass.Leave)
+	defer leave()
+	server := i.serverBehind(pass.Target())
+	if server == nil {
+		return unreached("the server went away")
+	}
+	post := func(path string) timers.Result {
+		pass.Sent()
+		return server.Post(tick, path)
+	}
+	r = server.order.Resolved
+	declared := r.Release.Manifest.Schedule(tick.Name)
+	switch {
+	case tick.Kind == journal.Alarm || tick.Kind == journal.Warm:
+		return timers.Result{Outcome: journal.Done}
+	case !tick.Sending():
+		return timers.Result{}
+	case tick.Kind == journal.Once:
+		return post(tick.Path)
+	case declared == nil:
+		return unreached(r.Release.Number.String() + " does not have this schedule")
+	case declared.Path != "":
+		defer i.stayFor(declared)
+		return post(declared.Path)
+	}
+	job, _ := i.beginTask(Order{Label: runner.Label{Role: lifecycle.RoleJob, Name: tick.Name, Occurrence: tick.At.Unix()}})
+	if leave(); job == nil {
+		return unreached("a swap, or an earlier run, was under way")
+	}
+	return i.finishJob(job)
+}
+
+func unreached(why string) timers.Result {
+	return timers.Result{Outcome: journal.Unreached, Detail: why}
+}
+
+// serverBehind returns the server that a pass leads to, or nil if it is gone.
+func (i *instance) serverBehind(upstream *proxy.Upstream) *task {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for _, l := range i.launches {
+		if l.Upstream() == upstream {
+			return l
+		}
+	}
+	return nil
+}
+
+func (i *instance) stayFor(declared *manifest.Schedule) {
+	if declared != nil && declared.Stay > 0 {
+		i.send(lifecycle.Stay{Schedule: declared.Name, Until: time.Now().Add(declared.Stay.Std())})
+	}
+}
+
+func (i *instance) finishJob(job *task) timers.Result {
+	end, label := job.Wait(), job.order.Label
+	i.stayFor(job.order.Resolved.Release.Manifest.Schedule(label.Name))
+
+	result := timers.Result{Outcome: journal.Failed, Detail: "the job " + end.Exit.String(), Release: label.Version.Release, Began: label.StartedAt}
+	if end.Exit.Known && end.Exit.Signal == "" {
+		result.Status = &end.Exit.Status
+	}
+	switch {
+	case end.Interrupted: // Whatever its status, it had not finished, and that is not its fault.
+		result.Outcome, result.Detail = journal.Unreached, "the job was cut short by a swap or a stop"
+	case end.Err != nil:
+		result.Detail = "the job could not start: " + end.Err.Error()
+	case end.Overran:
+		result.Detail = "the job was stopped, as " + timers.ErrOverran.Error()
+	case end.Exit.OK():
+		result.Outcome = journal.Done
+	}
+	return result
+}
+
+// jobKey identifies a job across a restart of the node.
+type jobKey struct {
+	instance   name.ID
+	schedule   string
+	occurrence int64
+}
+
+// claimAdoptedJob returns the job that an earlier node began for a tick, if there is one.
+func (s *Supervisor) claimAdoptedJob(tick timers.Tick) *task {
+	job, _ := s.adoptedJobs.LoadAndDelete(jobKey{instance: tick.ID, schedule: tick.Name, occurrence: tick.At.Unix()})
+	claimed, _ := job.(*task)
+	return claimed
+}

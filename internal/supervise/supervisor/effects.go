@@ -1,0 +1,135 @@
+package supervisor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// begin carries out an effect, or sets it going if it is slow. It returns the
+// outcome if that is known at once. The caller holds i.mu and the app's lock.
+func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
+	switch e := effect.(type) {
+	case lifecycle.Check:
+		i.check(e)
+	case lifecycle.Undo:
+		i.sup.cfg.Launcher.Undo(i.resolved, e.Attempt, func(err error) { i.send(lifecycle.Undone{Err: err}) })
+	case lifecycle.Start:
+		i.startServer(e)
+	case lifecycle.Probe:
+		i.launches[e.Launch].Probe(e)
+	case lifecycle.Stop:
+		i.launches[e.Launch].Stop()
+	case lifecycle.StartSide:
+		i.startSide(e.Side)
+	case lifecycle.StopSide:
+		i.launches[e.ID].Stop()
+	case lifecycle.Prove:
+		i.launches[e.Launch].Prove(e.Attempt)
+	case lifecycle.AwaitRuns:
+		i.launches[e.Launch].AwaitRuns()
+	case lifecycle.Release:
+		i.launches[e.Launch].Release()
+	case lifecycle.Measure:
+		i.launches[e.Launches[0]].Measure(e)
+	case lifecycle.Freeze:
+		i.setFrozen(e.Launches, true)
+	case lifecycle.Thaw:
+		i.setFrozen(e.Launches, false)
+	case lifecycle.SetAlarm:
+		if i.state.Config.Halt != lifecycle.ByRemoval {
+			i.sup.cfg.Timers.SetAlarm(i.resolved.Instance, e.Alarm)
+		}
+	case lifecycle.OpenGate:
+		i.show() // A page must not be ahead of its assets.
+		i.gate.Open(i.launches[e.Launch].Upstream())
+	case lifecycle.HoldGate:
+		i.gate.Hold(e.Patience)
+	case lifecycle.ExtendWaits:
+		i.gate.Extend()
+	case lifecycle.HoldGateIfIdle:
+		if i.gate.HoldIfIdle(e.LastVisit) {
+			return e.Then
+		}
+		return lifecycle.Look{}
+	case lifecycle.RefuseAtGate:
+		i.gate.Refuse(&e.Refusal)
+	case lifecycle.EndStreams:
+		i.gate.EndStreams(i.launches[e.Launch].Upstream())
+	case lifecycle.IgnoreRetry:
+		i.sup.cfg.Log.Warn("a retry is ignored", "instance", i.name, "because", e.Why)
+	case lifecycle.Record:
+		return i.record(e)
+	case lifecycle.Answer:
+		for _, listener := range i.listeners[e.Order] {
+			listener <- e.Err
+		}
+		delete(i.listeners, e.Order)
+	default:
+		panic(fmt.Sprintf("supervisor: unknown effect %T", effect))
+	}
+	return nil
+}
+
+func (i *instance) setFrozen(launches []name.ID, frozen bool) {
+	for _, id := range launches {
+		i.launches[id].SetFrozen(frozen)
+	}
+}
+
+func (i *instance) check(e lifecycle.Check) {
+	r, _ := i.sup.cfg.Catalog.As(i.resolved, rollout.Version{Release: e.Release})
+	i.sup.cfg.Launcher.Check(r, e.CopyAhead, func(err error) {
+		i.send(lifecycle.Checked{Release: e.Release, Err: err, Blameless: IsBlameless(err)})
+	})
+}
+
+// announceDown makes an event if the last step has left the instance down. It needs the app's lock held.
+// The state before cannot say whether that is news: one that has just become live has no target.
+func (i *instance) announceDown(before lifecycle.State) {
+	now := i.state
+	marked := now.Facts.Marker != nil && now.Config.Halt != lifecycle.ByRemoval
+	if marked && (!now.IsDown() || now.Facts.Intent != nil) {
+		i.app.atRisk[i.name] = true
+		return
+	}
+	news := i.app.atRisk[i.name] || before.Facts.Intent != nil
+	if delete(i.app.atRisk, i.name); !marked || !news {
+		return
+	}
+	release := now.Facts.Marker.Release
+	_ = i.app.append(journal.Entry{Events: []journal.Event{{ // The journal reports its own trouble.
+		At: time.Now(), Instance: i.name, Kind: lifecycle.WentDown, Cause: lifecycle.ByFailure, Release: release,
+		Detail: fmt.Sprintf("%s may have migrated its data, so no older release may start", release),
+	}}})
+}
+
+func (i *instance) record(r lifecycle.Record) lifecycle.Event {
+	entry := journal.Entry{Instance: i.id, Facts: r.Facts}
+	for _, news := range r.News {
+		event := journal.Event{
+			At: time.Now(), Instance: i.name, Kind: news.Kind,
+			Cause: news.Cause, Detail: news.Detail, Agent: news.Agent, Release: news.Release, Vacant: news.Vacant,
+		}
+		if news.Took > 0 {
+			event.TookMS = new(float64(news.Took.Microseconds()) / 1000)
+		}
+		entry.Events = append(entry.Events, event)
+	}
+	i.app.book = r.Book
+	if r.Write != 0 {
+		entry.Done = func(err error) { i.send(lifecycle.Recorded{Write: r.Write, Err: err}) }
+	}
+	if witness := i.sup.cfg.Witness; witness != nil {
+		entry.Done, i.recorded = witness.Witness(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
+	}
+	// The journal reports its own trouble. Only a write that is awaited matters here.
+	if err := i.app.append(entry); err != nil && r.Write != 0 {
+		return lifecycle.Recorded{Write: r.Write, Err: err}
+	}
+	return nil
+}

@@ -1,0 +1,41 @@
+package supervisor
+
+import (
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Resident is an instance that has a server.
+type Resident struct {
+	Instance name.Instance
+	// Leaving says that its memory is about to be free, and Evictable that it could be.
+	Leaving, Evictable bool
+	Pinned             bool // it never will be
+	ReadyAt, IdleSince time.Time
+}
+
+// Residents returns the instances whose servers have been ready.
+func (s *Supervisor) Residents() (all []Resident) {
+	for _, i := range s.liveInstances("") {
+		o := i.observe()
+		if state, in := o.State, o.Input; !state.Launch.ReadyAt.IsZero() {
+			all = append(all, Resident{
+				Instance: i.name, Leaving: state.IsYielding(in) || state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
+				Evictable: state.Evictable(in), Pinned: state.Plan().NeverSleep || state.Config.AutosleepOff,
+				ReadyAt: state.Launch.ReadyAt, IdleSince: state.IdleSince(in),
+			})
+		}
+	}
+	return all
+}
+
+// Evict has an instance sleep early, if it is still evictable. It does not wait.
+func (s *Supervisor) Evict(n name.Instance) {
+	if r, ok := s.cfg.Catalog.Resolve(n); ok {
+		if i := s.lookup(r.ID); i != nil {
+			i.send(lifecycle.Evicted{})
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package supervisor
+
+import (
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+)
+
+// Estate is what a supervisor leaves to the one that replaces it while apps run.
+type Estate struct {
+	Bequests map[name.ID]lifecycle.Bequest `json:"bequests"`  // of the live instances
+	InFlight map[name.ID]int               `json:"in_flight"` // the requests that it still carries, by server
+}
+
+// HandOver ends the supervisor's work and leaves every launch as it is. Requests
+// in flight go on, and streams for their instance's drain time. Those that wait,
+// and all later ones, are refused with [gate.HandedOver].
+func (s *Supervisor) HandOver() Estate {
+	s.handedOver.Store(true)
+	estate := Estate{Bequests: make(map[name.ID]lifecycle.Bequest)}
+	for _, i := range s.liveInstances("") {
+		i.mu.Lock()
+		i.step(lifecycle.Look{})
+		estate.Bequests[i.id] = i.state.Bequest()
+		for _, l := range i.state.Servers() {
+			upstream := i.launches[l.ID].Upstream()
+			s.cfg.After(i.state.DrainTime(), func() { i.gate.EndStreams(upstream) })
+		}
+		i.mu.Unlock()
+	}
+	estate.InFlight = s.InFlight()
+	return estate
+}
+
+// HandedOver reports whether [Supervisor.HandOver] has been called.
+func (s *Supervisor) HandedOver() bool { return s.handedOver.Load() }
+
+// eachServer calls do for every server. It holds no lock meanwhile.
+func (s *Supervisor) eachServer(do func(name.ID, *gate.Gate[*proxy.Upstream], *proxy.Upstream)) {
+	for _, i := range s.liveInstances("") {
+		i.mu.Lock()
+		upstreams := make(map[name.ID]*proxy.Upstream)
+		for _, l := range i.state.Servers() {
+			upstreams[l.ID] = i.launches[l.ID].Upstream()
+		}
+		i.mu.Unlock()
+		for id, upstream := range upstreams {
+			do(id, i.gate, upstream)
+		}
+	}
+}
+
+// InFlight returns how many requests each server has that has any.
+func (s *Supervisor) InFlight() map[name.ID]int {
+	counts := make(map[name.ID]int)
+	s.eachServer(func(id name.ID, g *gate.Gate[*proxy.Upstream], upstream *proxy.Upstream) {
+		if count := g.Count(upstream); count > 0 {
+			counts[id] = count
+		}
+	})
+	return counts
+}
+
+// EndStreams ends the streams to a server, which a successor is about to stop.
+func (s *Supervisor) EndStreams(server name.ID) {
+	s.eachServer(func(id name.ID, g *gate.Gate[*proxy.Upstream], upstream *proxy.Upstream) {
+		if id == server {
+			g.EndStreams(upstream)
+		}
+	})
+}
+
+// bequest returns what the predecessor said of an instance, or nil.
+func (s *Supervisor) bequest(id name.ID) *lifecycle.Bequest {
+	if b, ok := s.cfg.Inherited.Bequests[id]; ok {
+		return &b
+	}
+	return nil
+}
+
+// carry counts the predecessor's requests to a server as this gate's own.
+func (i *instance) carry(server name.ID, upstream *proxy.Upstream) {
+	s := i.sup
+	if server == i.state.Facts.Launch {
+		i.gate.Aim(upstream)
+	}
+	s.carrying.Lock()
+	defer s.carrying.Unlock()
+	for n := range s.cfg.Inherited.InFlight[server] {
+		pass := i.gate.Carry(upstream)
+		if n == 0 { // It is the last to leave.
+			pass.Stream(func() { s.cfg.EndInheritedStreams(server) })
+		}
+		s.carried[server] = append(s.carried[server], pass)
+	}
+}
+
+// StillInFlight takes the predecessor's latest counts, which only fall.
+func (s *Supervisor) StillInFlight(counts map[name.ID]int) {
+	var ended []*gate.Pass[*proxy.Upstream]
+	s.carrying.Lock()
+	for server, passes := range s.carried {
+		left := min(counts[server], len(passes))
+		if ended, s.carried[server] = append(ended, passes[left:]...), passes[:left]; left == 0 {
+			delete(s.carried, server)
+		}
+	}
+	s.carrying.Unlock()
+	for _, pass := range ended {
+		pass.Leave()
+	}
+}

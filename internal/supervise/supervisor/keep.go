@@ -1,0 +1,68 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Keep wakes an instance for a launch that needs it, and keeps it awake until
+// release. ready waits until it serves, or says why it will not.
+func (s *Supervisor) Keep(r catalog.Resolved, needer name.Instance) (ready func(context.Context) error, release func()) {
+	i := s.pin(r)
+	i.changeNeeders(func() { i.needers = append(i.needers, needer) })
+	ready = func(ctx context.Context) error {
+		pass, err := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(needer)})
+		if err != nil {
+			return i.explainRefusal(err)
+		}
+		pass.Leave()
+		return nil
+	}
+	return ready, sync.OnceFunc(func() {
+		defer i.unpin()
+		i.changeNeeders(func() {
+			at := slices.Index(i.needers, needer)
+			i.needers = slices.Delete(i.needers, at, at+1)
+		})
+	})
+}
+
+func (i *instance) changeNeeders(change func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	change()
+	i.step(lifecycle.Configured{Config: i.readConfig()})
+}
+
+// addNeeders completes a config. In a shutdown an instance outlasts those that need it. The caller holds i.mu.
+func (i *instance) addNeeders(c lifecycle.Config, stopped bool) lifecycle.Config {
+	if c.Needers = len(i.needers); c.Needers == 0 {
+		return c
+	}
+	if c.Needer = i.needers[0]; c.Halt == lifecycle.ByShutdown && !c.Hurried && !stopped {
+		c.Halt = ""
+	}
+	return c
+}
+
+func (i *instance) explainRefusal(err error) error {
+	refusal, refused := errors.AsType[*gate.Refusal](err)
+	switch f := i.observe().State.Facts.Failure; {
+	case !refused:
+		return err
+	case refusal.Reason == gate.Stopped:
+		return errors.New("that is stopped")
+	case refusal.Reason == gate.Down:
+		return errors.New("that is down")
+	case f != nil:
+		return errors.New("that did not start: " + f.Detail)
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package supervisor
+
+import (
+	"errors"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+var errNotPermitted = errors.New("its release may no longer run")
+
+// orderFor returns the order for a launch. The caller holds i.mu.
+func (i *instance) orderFor(label runner.Label) Order {
+	label.Instance, label.InstanceID = i.name, i.id
+	r, exists := i.sup.cfg.Catalog.As(i.resolved, label.Version)
+	return Order{
+		Label: label, Resolved: r, Report: i.send, Replicas: i.state.Facts.Replicas,
+		Steady: func() bool { return i.observe().State.Steady(label.ID) },
+		Warn:   func(text string) { i.app.warn(r, text) },
+		Permit: func() error {
+			if !exists || !i.permits(label.ID) {
+				return errNotPermitted
+			}
+			return nil
+		},
+	}
+}
+
+// permits asks the core, with the catalog and the book as they are at this moment.
+func (i *instance) permits(id name.ID) bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.step(lifecycle.Configured{Config: i.readConfig()})
+	i.step(lifecycle.Spawning{ID: id})
+	return i.state.Wants(id)
+}
+
+// The methods below need i.mu held.
+
+func (i *instance) start(order Order) *task {
+	if attempt, owed := i.state.OwesSnapshot(order.Label.ID); owed {
+		order.SnapshotFor = attempt
+	}
+	t := new(task)
+	if i.state.MustPrepare(order.Label.ID) {
+		t.recorded = make(chan struct{})
+		order.Recorded = t.recorded
+	}
+	t.Launch, t.order = i.sup.cfg.Launcher.Start(order), order
+	i.launches[order.Label.ID] = t
+	return t
+}
+
+// releasePrepared lets the launches go on that no longer have to wait for the journal.
+func (i *instance) releasePrepared() {
+	for id, t := range i.launches {
+		if t.recorded != nil && !i.state.MustPrepare(id) {
+			close(t.recorded)
+			t.recorded = nil
+		}
+	}
+}
+
+func (i *instance) startServer(e lifecycle.Start) {
+	l := e.Launch
+	order := i.orderFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
+	order.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
+	var awaited chan struct{}
+	if !l.Why.Cause.IsSwap() {
+		awaited = make(chan struct{})
+	}
+	order.Awaited = awaited
+	i.start(order).awaited = awaited
+}
+
+// hasten tells a server that may be waiting for its turn when somebody has come to wait for it.
+func (i *instance) hasten(in lifecycle.Input) {
+	if t := i.launches[i.state.Launch.ID]; t != nil && t.awaited != nil && i.state.IsAwaited(in) {
+		close(t.awaited)
+		t.awaited = nil
+	}
+}
+
+func (i *instance) startSide(s lifecycle.Side) {
+	order := i.orderFor(runner.Label{
+		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, Attempt: s.Attempt, StartedAt: s.StartedAt,
+	})
+	if asked := i.asked; asked != nil && asked.Label.ID == s.ID {
+		order.Label.Occurrence, order.Args, order.Stdio = asked.Label.Occurrence, asked.Args, asked.Stdio
+	}
+	i.start(order)
+}

@@ -1,0 +1,109 @@
+package supervisor
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/core/schedule"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Observation is an instance at one moment.
+type Observation struct {
+	State lifecycle.State
+	Input lifecycle.Input
+}
+
+// Observe returns an instance's state. It does not make a sleeper live.
+func (s *Supervisor) Observe(r catalog.Resolved) Observation {
+	i, facts := s.find(r.ID)
+	if i != nil {
+		return i.observe()
+	}
+	a, in := s.app(r.Name.App()), s.inputFor(r)
+	_, config, ok := a.configFor(r.Name, r.ID)
+	if !ok {
+		config = s.removedConfig(r, lifecycle.Config{})
+	}
+	in.Book, _ = a.view()
+	return Observation{State: lifecycle.Resting(config, facts, in.Book), Input: in}
+}
+
+// inputFor returns the time, and what the clock has in store for an instance.
+func (s *Supervisor) inputFor(r catalog.Resolved) lifecycle.Input {
+	in := lifecycle.Input{Timers: s.cfg.Timers.Earliest(r.ID), Now: time.Now()}
+	if from, until := schedule.Warm(r.Release.Manifest.Sleep.Warm, in.Now); !from.After(in.Now) {
+		in.Timers.WarmUntil = until
+	}
+	return in
+}
+
+func (i *instance) observe() Observation {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	in := i.input()
+	in.Book, _ = i.app.view()
+	return Observation{State: i.state, Input: in}
+}
+
+// Book returns an app's failure book.
+func (s *Supervisor) Book(app name.App) rollout.Book {
+	book, _ := s.app(app).view()
+	return book
+}
+
+// Standing returns what has run on an instance's data, and the versions that run or are about to.
+func (s *Supervisor) Standing(id name.ID) (_ rollout.Standing, running []rollout.Version) {
+	i, facts := s.find(id)
+	if i == nil {
+		return facts.Standing, nil
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.state.Facts.Standing, append(i.state.Running(), i.state.Target)
+}
+
+// FlushOutput moves what an instance has printed so far to its log.
+func (s *Supervisor) FlushOutput(id name.ID) {
+	if i := s.lookup(id); i != nil {
+		i.mu.Lock()
+		all := slices.Collect(maps.Values(i.launches))
+		i.mu.Unlock()
+		for _, l := range all {
+			l.FlushOutput()
+		}
+	}
+}
+
+// Activity is an instance that is doing something, or is down.
+type Activity struct {
+	Instance name.Instance   `json:"instance"`
+	Phase    lifecycle.Phase `json:"phase"`
+	Waiting  int             `json:"waiting,omitzero"`
+}
+
+// Activities returns every instance that is neither asleep nor stopped. It looks at no sleeper.
+func (s *Supervisor) Activities() (all []Activity) {
+	names := make(map[name.Instance]bool)
+	for _, i := range s.liveInstances("") {
+		names[i.name] = true
+	}
+	for _, app := range s.cfg.Catalog.Apps() {
+		for _, n := range s.app(app).markedInstances() {
+			names[n] = true
+		}
+	}
+	for n := range names {
+		if r, ok := s.cfg.Catalog.Resolve(n); ok {
+			o := s.Observe(r)
+			if phase := o.State.Phase(); phase != lifecycle.PhaseAsleep && phase != lifecycle.PhaseStopped {
+				all = append(all, Activity{Instance: n, Phase: phase, Waiting: o.Input.Traffic.Waiting})
+			}
+		}
+	}
+	return all
+}

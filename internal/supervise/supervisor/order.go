@@ -1,0 +1,79 @@
+package supervisor
+
+import (
+	"context"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Order gives an instance an order, and waits for the outcome. The order
+// stands even if ctx ends first.
+func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecycle.Order) error {
+	i := s.pin(r)
+	defer i.unpin()
+	return i.order(ctx, order)
+}
+
+// Try wakes an instance to try its release, and does not wait.
+func (s *Supervisor) Try(r catalog.Resolved) { s.Rouse(r, lifecycle.ByDeploy) }
+
+// Rouse wakes an instance, and does not wait.
+func (s *Supervisor) Rouse(r catalog.Resolved, why lifecycle.Cause) {
+	i := s.pin(r)
+	defer i.unpin()
+	i.send(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: why})
+}
+
+// Forget waits until nothing runs of instances that have left the catalog, and
+// then deletes their facts and logs.
+func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
+	for _, id := range ids {
+		if err := s.awaitGone(ctx, id); err != nil {
+			return err
+		}
+		if err := s.cfg.Launcher.Forget(id); err != nil {
+			return err
+		}
+	}
+	return s.cfg.Journal.Forget(ctx, ids)
+}
+
+// awaitGone waits until nothing runs of an instance that has left the catalog, and drops its facts.
+func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
+	s.mu.Lock()
+	i := s.live[id]
+	if i != nil {
+		i.pins.Add(1)
+	}
+	delete(s.resting, id)
+	s.mu.Unlock()
+	if i == nil {
+		return nil
+	}
+	defer i.unpin()
+	return i.order(ctx, lifecycle.OrderHalt)
+}
+
+func (i *instance) order(ctx context.Context, order lifecycle.Order) error {
+	answer := make(chan error, 1)
+	i.mu.Lock()
+	if i.listeners == nil {
+		i.listeners = make(map[lifecycle.Order][]chan<- error)
+	}
+	i.listeners[order] = append(i.listeners[order], answer)
+	i.step(lifecycle.Ordered{Order: order})
+	i.mu.Unlock()
+
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		i.listeners[order] = slices.DeleteFunc(i.listeners[order], func(c chan<- error) bool { return c == answer })
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,83 @@
+package supervisor
+
+import (
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// planOf puts a release's manifest in the core's terms.
+func planOf(r *catalog.Release) *lifecycle.Plan {
+	m := r.Manifest
+	p := &lifecycle.Plan{
+		Idle: m.Sleep.Idle.Std(), NeverSleep: m.Sleep.Idle == manifest.Never,
+		Settle: m.Deploy.Settle.Std(), Drain: m.Deploy.Drain.Std(), HoldTimeout: m.Deploy.HoldTimeout.Std(),
+		Concurrency: m.Deploy.Concurrency, Holds: m.Holds(), Migrates: !m.Deploy.Migrate.IsZero(), LastHold: r.LastHold, LastDataHold: r.LastDataHold,
+		HoldsForData: m.HoldsForData(), CountsRuns: m.Handshake != nil, Undoes: m.Undoes(),
+		Port: m.FixedPort(), Unlistened: m.Listen == manifest.ListenNone && !m.Listens(), Serverless: !m.HasMain(),
+		KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,
+	}
+	if m.Naps() {
+		p.Nap = m.Sleep.Nap.Std()
+	}
+	p.MustProve = m.IsAsked()
+	for _, w := range m.Workers {
+		p.Workers = append(p.Workers, lifecycle.Worker{Name: w.Name, Always: w.Always})
+	}
+	return p
+}
+
+// maxNeedDepth bounds a walk down an instance's dependencies.
+const maxNeedDepth = 8
+
+// hasData reports whether an instance has files, or a dependency has that it does not share. It may migrate either as it starts.
+func (s *Supervisor) hasData(r catalog.Resolved, depth int) bool {
+	return s.cfg.Data.HasData(r.ID) || depth > 0 && slices.ContainsFunc(r.Release.Manifest.Needs, func(need manifest.Need) bool {
+		dependency, exists := s.cfg.Catalog.Resolve(need.For(r.Name))
+		return exists && !need.Shared && s.hasData(dependency, depth-1)
+	})
+}
+
+// runsUnasked reports whether a release never sleeps, or has a worker that always runs.
+func runsUnasked(r *catalog.Release) bool {
+	return r.Manifest.Sleep.Idle == manifest.Never || slices.ContainsFunc(r.Manifest.Workers, func(w manifest.Worker) bool { return w.Always })
+}
+
+// configFor returns what the catalog and the node ask of an instance. It
+// reports false if the instance has been removed.
+func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c lifecycle.Config, ok bool) {
+	s := a.sup
+	for c.Plans[c.Offer.Version.Release] == nil { // Or it was replaced and pruned between the two reads.
+		if r, c.Offer, ok = s.cfg.Catalog.Offer(n); !ok || r.ID != id {
+			return r, c, false
+		}
+		_, c.Plans = a.view()
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	c.Instance, c.ID = n, id
+	c.AutosleepOff, c.AutowakeOff, c.Hurried = !s.autosleep.Sleep, !s.autosleep.Wake, s.hurried
+	switch {
+	case s.shuttingDown:
+		c.Halt = lifecycle.ByShutdown
+	case r.Stopped:
+		c.Halt = lifecycle.ByStop
+	}
+	return r, c, true
+}
+
+// removedConfig is for an instance that has left the catalog. last is what it
+// had, unless it had not been read.
+func (s *Supervisor) removedConfig(r catalog.Resolved, last lifecycle.Config) lifecycle.Config {
+	if last.Plans == nil {
+		last = lifecycle.Config{Instance: r.Name, ID: r.ID, Plans: map[name.Release]*lifecycle.Plan{r.Release.Number: planOf(r.Release)}}
+		last.Offer.Version = r.Version()
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	last.Halt, last.Hurried = lifecycle.ByRemoval, s.hurried
+	return last
+}

@@ -1,0 +1,93 @@
+package supervisor
+
+import (
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// maxNotes is how many of an app's warnings and failed starts are remembered.
+const maxNotes = 32
+
+// Scope selects the instances that a change concerns.
+type Scope struct {
+	App      name.App
+	Channel  name.Channel  // empty for any
+	Instance name.Instance // empty for any
+	Previews bool          // only those that are previews
+	Since    time.Time     // when the change was made
+}
+
+// Has reports whether an instance of the scope's app is within it.
+func (s Scope) Has(i *catalog.Instance) bool {
+	return (s.Channel == "" || s.Channel == i.Channel) && (s.Instance == "" || s.Instance == i.Name) && (!s.Previews || i.IsPreview())
+}
+
+// Progress is how far the instances of a scope have come with a change.
+type Progress struct {
+	Running int       // those that are up or on their way up
+	Pending []Pending // by name
+	Notes   []Note    // since the change, oldest first
+}
+
+// Pending is an instance that has not finished with a change.
+type Pending struct {
+	Instance name.Instance `json:"instance"`
+	Doing    string        `json:"doing"`
+	Queued   bool          `json:"queued"` // it waits for its turn
+}
+
+// Note is what a watch should hear of, even if the instance is at rest again by then.
+type Note struct {
+	At       time.Time
+	Instance name.Instance
+	Warning  string
+	Failure  *rollout.Failure  // of a start that the book does not judge
+	about    *catalog.Instance // as it was then
+}
+
+// Progress looks at live instances only: a sleeper takes a change when it wakes.
+func (s *Supervisor) Progress(scope Scope) (p Progress) {
+	for _, i := range s.liveInstances(scope.App) {
+		if r, ok := s.cfg.Catalog.Resolve(i.name); !ok || !scope.Has(r.Instance) {
+			continue
+		}
+		o := i.observe()
+		if o.State.Active() {
+			p.Running++
+		}
+		if doing := o.State.Pending(o.Input); doing != "" {
+			p.Pending = append(p.Pending, Pending{Instance: i.name, Doing: doing, Queued: o.State.Claim().Awaiting != rollout.Round{}})
+		}
+	}
+	// Read last: an instance that has just stopped pending may have failed.
+	a := s.app(scope.App)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.Notes = slices.DeleteFunc(slices.Clone(a.notes), func(n Note) bool { return !scope.Has(n.about) || !n.At.After(scope.Since) })
+	return p
+}
+
+// note remembers something about an instance. The caller holds a.mu.
+func (a *app) note(r catalog.Resolved, n Note) {
+	n.At, n.Instance, n.about = time.Now(), r.Name, r.Instance
+	a.notes = append(a.notes[max(0, len(a.notes)+1-maxNotes):], n)
+}
+
+// noteFailure notes that what is installed could not be started, if so. A crash
+// after readiness says nothing about a change. The caller holds a.mu.
+func (a *app) noteFailure(r catalog.Resolved, state lifecycle.State) {
+	if f := state.Facts.Failure; f != nil && !f.FirstRun && !f.WasReady && f.Version == state.Config.Offer.Version {
+		a.note(r, Note{Failure: f})
+	}
+}
+
+func (a *app) warn(r catalog.Resolved, text string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.note(r, Note{Warning: text})
+}

@@ -1,0 +1,42 @@
+package supervisor
+
+import (
+	"cmp"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Shown returns an instance with the release that serves, or else would: pages
+// and their assets must come from the same one. It reports false if the instance
+// is stopped or removed. It wakes nothing, and takes no instance's lock.
+func (s *Supervisor) Shown(n name.Instance) (catalog.Resolved, bool) {
+	r, ok := s.cfg.Catalog.Resolve(n)
+	if !ok || r.Stopped {
+		return r, false
+	}
+	i, facts := s.find(r.ID)
+	if i != nil {
+		if current := i.shown.Load(); current != nil {
+			r.Release = current
+			return r, true
+		}
+	}
+	if book, _ := s.app(n.App()).view(); len(book.Records) > 0 || facts.Marker != nil {
+		r.Release = cmp.Or(s.cfg.Catalog.Release(n.App(), shownRelease(s.Observe(r).State)), r.Release)
+	}
+	return r, true
+}
+
+func shownRelease(state lifecycle.State) name.Release {
+	return cmp.Or(state.Serving(), state.Target.Release, state.Facts.Good.Release)
+}
+
+// show keeps i.shown current. The caller holds i.mu.
+func (i *instance) show() {
+	number := shownRelease(i.state)
+	if current := i.shown.Load(); current == nil || current.Number != number {
+		i.shown.Store(cmp.Or(i.sup.cfg.Catalog.Release(i.name.App(), number), i.resolved.Release))
+	}
+}

@@ -1,0 +1,197 @@
+// Package supervisor feeds events to the lifecycle core and carries out its
+// effects on the gate, the journal and the launcher.
+//
+// It has no goroutine and does no I/O of its own, so that a simulation can run
+// it as it is. Only an instance that is doing something is live. A sleeper is
+// its catalog record and a few facts, with no timer, socket or file.
+//
+// Locks are taken in this order: Supervisor.declaring, instance.mu, app.mu, Supervisor.mu.
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unique"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// Config holds what a [Supervisor] works with.
+type Config struct {
+	Catalog  catalog.Part
+	Journal  Journal
+	Launcher Launcher
+	Timers   Timers
+	Data     Data
+	Lobby    *gate.Lobby
+	Log      *slog.Logger
+	Witness  Witness // nil on a node that stands alone
+
+	// Inherited is what a predecessor has handed over, if one has.
+	// EndInheritedStreams then has it end its streams to a server, and must not block.
+	Inherited           Estate
+	EndInheritedStreams func(server name.ID)
+
+	// After and NewID are [time.AfterFunc] and [name.NewID] unless given.
+	After func(time.Duration, func()) (stop func() bool)
+	NewID func() name.ID
+}
+
+// Journal is where facts are kept. See [journal.Journal].
+type Journal interface {
+	Facts(context.Context) (map[name.ID]lifecycle.Facts, error)
+	Books(context.Context) (map[name.App]rollout.Book, error)
+	Append(journal.Entry) error
+	Flush(context.Context) error
+	Forget(context.Context, []name.ID) error
+	Autosleep(context.Context) (journal.Autosleep, error)
+	SetAutosleep(context.Context, journal.Autosleep) error
+}
+
+// Data knows which instances have files. See [data.Service].
+type Data interface {
+	// HasData must not block.
+	HasData(instance name.ID) bool
+}
+
+// Witness keeps some instances' facts off the node as well.
+type Witness interface {
+	// Witness hears of a write to the journal, and must not block. It returns what the
+	// journal is to call in place of done, which may be nil.
+	Witness(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
+}
+
+// Timers keeps the instances' timers. See [timers.Service].
+type Timers interface {
+	Declare(iter.Seq[catalog.Resolved]) (wrote bool)
+	Remove([]name.ID)
+	Earliest(name.ID) lifecycle.Timers
+	SetAlarm(*catalog.Instance, lifecycle.Alarm)
+}
+
+// Supervisor runs a node's instances.
+type Supervisor struct {
+	cfg         Config
+	adoptedJobs sync.Map // jobKey to *task, until its tick is delivered again
+
+	handedOver atomic.Bool
+	carrying   sync.Mutex                                // guards carried
+	carried    map[name.ID][]*gate.Pass[*proxy.Upstream] // stand for a predecessor's requests, by server
+
+	settingAutosleep sync.Mutex // orders the writes of that setting
+	declaring        sync.Mutex // keeps an older view of what will run from overtaking a newer
+
+	mu   sync.RWMutex // guards the rest
+	apps map[name.App]*app
+	live map[name.ID]*instance
+	// resting has the facts of those that are not live. Most have the same few.
+	resting               map[name.ID]unique.Handle[lifecycle.Facts]
+	autosleep             journal.Autosleep
+	shuttingDown, hurried bool
+	fenced                bool
+}
+
+func newSupervisor(cfg Config) *Supervisor {
+	if cfg.After == nil {
+		cfg.After = func(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
+	}
+	if cfg.NewID == nil {
+		cfg.NewID = name.NewID
+	}
+	return &Supervisor{
+		cfg: cfg, apps: make(map[name.App]*app), live: make(map[name.ID]*instance),
+		resting: make(map[name.ID]unique.Handle[lifecycle.Facts]), carried: make(map[name.ID][]*gate.Pass[*proxy.Upstream]),
+	}
+}
+
+// Autosleep returns the node's setting.
+func (s *Supervisor) Autosleep() journal.Autosleep {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.autosleep
+}
+
+// SetAutosleep stores the node's setting and applies it.
+func (s *Supervisor) SetAutosleep(ctx context.Context, a journal.Autosleep) error {
+	s.settingAutosleep.Lock()
+	defer s.settingAutosleep.Unlock()
+	if err := s.cfg.Journal.SetAutosleep(ctx, a); err != nil {
+		return err
+	}
+	s.setForAll(func() { s.autosleep = a })
+	for _, app := range s.cfg.Catalog.Apps() {
+		s.app(app).refreshAll()
+	}
+	return nil
+}
+
+// Shutdown drains and stops every launch. Once ctx ends it kills what is left.
+func (s *Supervisor) Shutdown(ctx context.Context) {
+	s.setForAll(func() { s.shuttingDown = true })
+	stopHurrying := context.AfterFunc(ctx, func() {
+		s.cfg.Launcher.Hurry()
+		s.setForAll(func() { s.hurried = true })
+	})
+	defer stopHurrying()
+	s.cfg.Launcher.Wait()
+}
+
+// SetFenced says whether the node lacks a lease. While it does, nothing with data.failover runs.
+func (s *Supervisor) SetFenced(fenced bool) { s.setForAll(func() { s.fenced = fenced }) }
+
+// setForAll changes one of the node's settings, and tells the live instances.
+func (s *Supervisor) setForAll(set func()) {
+	s.mu.Lock()
+	set()
+	s.mu.Unlock()
+	for _, i := range s.liveInstances("") {
+		i.reconfigure()
+	}
+}
+
+// liveInstances returns an app's, or all if it is empty, by name.
+func (s *Supervisor) liveInstances(app name.App) []*instance {
+	s.mu.RLock()
+	all := slices.Collect(maps.Values(s.live))
+	s.mu.RUnlock()
+	all = slices.DeleteFunc(all, func(i *instance) bool { return app != "" && i.name.App() != app })
+	slices.SortFunc(all, func(a, b *instance) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.id, b.id)) })
+	return all
+}
+
+// lookup returns an instance if it is live, and nil otherwise.
+func (s *Supervisor) lookup(id name.ID) *instance {
+	i, _ := s.find(id)
+	return i
+}
+
+// find returns an instance if it is live, and otherwise its facts.
+func (s *Supervisor) find(id name.ID) (*instance, lifecycle.Facts) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if i := s.live[id]; i != nil {
+		return i, lifecycle.Facts{}
+	}
+	return nil, s.restingFacts(id)
+}
+
+// restingFacts needs s.mu held.
+func (s *Supervisor) restingFacts(id name.ID) lifecycle.Facts {
+	if facts, ok := s.resting[id]; ok {
+		return facts.Value()
+	}
+	return lifecycle.Facts{}
+}

@@ -1,0 +1,62 @@
+package supervisor
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// taskPoll is how often a task that must wait for a swap asks again.
+const taskPoll = 50 * time.Millisecond
+
+// Exec runs a command with an instance's release, environment and data. It
+// wakes the instance first, but also runs if that fails or the instance is
+// stopped, since that is when it is needed most. If no release may run, it
+// returns [lifecycle.ErrDown].
+func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string, stdio [3]*os.File) (runner.Exit, error) {
+	i := s.pin(r)
+	defer i.unpin()
+	program := filepath.Base(args[0])
+	for {
+		pass, _ := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByExec), Detail: "exec " + program})
+		if pass == nil && ctx.Err() != nil {
+			return runner.Exit{}, context.Cause(ctx)
+		}
+		task, state := i.beginTask(Order{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
+		if pass != nil {
+			pass.Leave()
+		}
+		switch halt := state.Config.Halt; {
+		case task != nil:
+			defer context.AfterFunc(ctx, task.Stop)()
+			end := task.Wait()
+			return end.Exit, end.Err
+		case halt == lifecycle.ByRemoval || halt == lifecycle.ByShutdown:
+			return runner.Exit{}, fault.Conflict.Errorf("%s is going away %s", r.Name, lifecycle.Reason{Cause: halt})
+		case state.Target.Release == 0 && state.IsDown():
+			return runner.Exit{}, lifecycle.ErrDown
+		}
+		if wait.For(ctx, taskPoll) != nil {
+			return runner.Exit{}, context.Cause(ctx)
+		}
+	}
+}
+
+// beginTask starts a job or an exec if the core allows it now, and otherwise returns nil.
+func (i *instance) beginTask(asked Order) (*task, lifecycle.State) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	asked.Label.ID = i.sup.cfg.NewID()
+	i.asked = &asked
+	i.step(lifecycle.Task{ID: asked.Label.ID, Role: asked.Label.Role, Name: asked.Label.Name})
+	i.asked = nil
+	return i.launches[asked.Label.ID], i.state
+}

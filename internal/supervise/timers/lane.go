@@ -1,0 +1,132 @@
+package timers
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// lane gives instances their turns in order, a bounded number at once. A turn
+// is for all of an instance's due timers, so one with many delays no other.
+type lane struct {
+	*Service
+	target Target
+	all    *sync.WaitGroup
+	polite bool
+	turns  chan struct{} // holds a token for each turn that counts
+	added  chan struct{}
+	queue  []*backlog // guarded by the service's lock
+}
+
+// backlog is one instance's timers that are due. The service's lock guards it.
+type backlog struct {
+	owner    *owner
+	timers   []*timer
+	couriers int // goroutines that are delivering them; zero until its turn
+	endTurn  func()
+}
+
+func (l *lane) add(ctx context.Context, t *timer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if b := t.owner.backlog; b != nil {
+		if b.timers = append(b.timers, t); b.couriers > 0 {
+			l.dispatch(ctx, b)
+		}
+		return
+	}
+	t.owner.backlog = &backlog{owner: t.owner, timers: []*timer{t}}
+	l.queue = append(l.queue, t.owner.backlog)
+	wait.Nudge(l.added)
+}
+
+func (l *lane) run(ctx context.Context) {
+	for {
+		select {
+		case <-l.added:
+		case <-ctx.Done():
+			return
+		}
+		l.mu.Lock()
+		queue := l.queue
+		l.queue = nil
+		l.mu.Unlock()
+		for _, b := range queue {
+			select {
+			case l.turns <- struct{}{}:
+			case <-ctx.Done():
+				return
+			}
+			if l.polite && l.target.VisitorsWait() {
+				time.Sleep(courtesy)
+			}
+			free := sync.OnceFunc(func() { <-l.turns })
+			limit := time.AfterFunc(maxTurn, free)
+			l.mu.Lock()
+			b.endTurn = func() { limit.Stop(); free() }
+			l.dispatch(ctx, b)
+			l.mu.Unlock()
+		}
+	}
+}
+
+// dispatch sends off as many of b's timers as may go. The caller holds the lock.
+func (l *lane) dispatch(ctx context.Context, b *backlog) {
+	for len(b.timers) > 0 && b.couriers < ownTicks && ctx.Err() == nil {
+		t := b.timers[0]
+		b.timers = b.timers[1:]
+		b.couriers++
+		l.all.Go(func() {
+			l.deliver(ctx, t)
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			b.couriers--
+			l.dispatch(ctx, b)
+		})
+	}
+	if b.couriers == 0 {
+		b.owner.backlog = nil
+		b.endTurn()
+	}
+}
+
+func (l *lane) deliver(ctx context.Context, t *timer) {
+	defer l.target.Rearmed(t.owner.id)
+	b := l.begin()
+	tick, began, current := t.tick(), b.now, !t.changed
+	if !current {
+		b.takeBack(t)
+	}
+	b.end()
+	if !current {
+		return
+	}
+	tick.Sending = func() bool { return l.sending(t, tick.occurrence()) }
+	result := l.send(tick)
+	b = l.begin()
+	defer b.end()
+	if b.passOn(t, result) || ctx.Err() != nil && !result.isFinal() {
+		return // It stays due for the next node, as a shutdown may have caused any failure.
+	}
+	if !result.Began.IsZero() {
+		began = earlier(began, result.Began)
+	}
+	b.conclude(t, tick, result, earlier(began, b.now)) // The clock may have been set back meanwhile.
+}
+
+// sending is [Tick.Sending].
+func (s *Service) sending(t *timer, o Occurrence) bool {
+	b := s.begin()
+	defer b.end()
+	if t.changed || s.heir != nil {
+		return false
+	}
+	if s.sent[t] = o; t.Kind == journal.Schedule && t.Sent == 0 {
+		t.Sent = b.now.UnixMilli()
+		b.store(t)
+	}
+	return true
+}

@@ -1,0 +1,235 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/route"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+)
+
+// fromNode is the sender of the supervisor's effects. One goroutine at a time
+// steps it, so they keep their order.
+const fromNode = "a node"
+
+const (
+	shutdownPatience = 55 * time.Second
+	// maxIdleNudges is how many in a row that leave no trace are taken for a busy loop.
+	maxIdleNudges = 50
+)
+
+var errCrashed = errors.New("the node has crashed")
+
+// node is one life of the node's process.
+type node struct {
+	*world
+	alive, serving context.Context // serving ends first, when a shutdown begins
+	kill, endCalls context.CancelFunc
+	stopFollowing  context.CancelFunc
+	parts          sync.WaitGroup // its goroutines
+
+	store    *store
+	journal  *writer
+	launcher *launcher
+	lobby    *gate.Lobby
+
+	catalog *catalog.Catalog
+	timers  *timers.Service
+	sup     *supervisor.Supervisor
+	control *control.Control
+
+	nudges     int // that are on their way
+	idleNudges int // since the trace last grew
+	nudgedAt   int // its length then
+
+	calls   int  // commands that have not been answered
+	pruning bool // one of them is a pruning
+}
+
+// startNode starts a node on what the last one left.
+func (w *world) startNode() { w.startNodeWith(supervisor.Estate{}) }
+
+func (w *world) startNodeWith(estate supervisor.Estate) {
+	w.logf("node: starts")
+	n := &node{world: w, lobby: gate.NewLobby(1000, 1000)}
+	n.alive, n.kill = context.WithCancel(context.Background())
+	n.serving, n.endCalls = context.WithCancel(n.alive)
+	n.store = &store{commits: &w.commits, node: n, committed: make(chan struct{}, 1)}
+	n.journal, n.launcher = &writer{node: n}, &launcher{node: n, drained: make(chan struct{})}
+	w.node = n
+	if err := n.open(estate); err != nil {
+		w.t.Fatalf("start a node: %v", err)
+	}
+	n.tell(fromNode, w.oracle.recovered)
+}
+
+func (n *node) open(estate supervisor.Estate) (err error) {
+	log, site := slog.New(slog.DiscardHandler), route.Site{Domain: "localhost", Port: 80}
+	trust := catalog.Trust{Root: n.kit.root, Log: log}
+	if trust.Seen, err = n.journal.Books(n.alive); err != nil {
+		return err
+	}
+	if n.catalog, err = catalog.Open(n.alive, n.store, trust); err != nil {
+		return err
+	}
+	routes, err := route.NewTable(site, n.catalog)
+	if err != nil {
+		return err
+	}
+	n.oracle.restarted()
+	if n.timers, err = timers.Open(n.alive, timers.Config{Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Wakes: 100, Now: time.Now}); err != nil {
+		return err
+	}
+	n.sup, err = supervisor.Start(n.alive, supervisor.Config{
+		Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Launcher: n.launcher, Timers: n.timers, Data: n.world, Lobby: n.lobby, Log: log,
+		Inherited: estate, After: n.afterFunc, NewID: func() name.ID { return name.ID(n.ids.Add(1000)) },
+	})
+	if err != nil {
+		return err
+	}
+	n.control = control.New(control.Config{
+		Catalog: n.catalog, Journal: n.journal, Supervisor: n.sup, Timers: n.timers, Routes: routes, Site: site, Log: log,
+		Root: n.kit.root, Keys: n.kit.keys, Logs: n.kit.logs, Workspace: n.kit.workspace, Files: noFiles{}, KeepReleases: 1,
+		Data: data.New(data.Config{Catalog: catalog.Part{Catalog: n.catalog}, Workspace: n.kit.workspace}),
+	})
+
+	var following context.Context
+	following, n.stopFollowing = context.WithCancel(context.Background())
+	n.parts.Go(func() {
+		err := n.catalog.Follow(following, func(change catalog.Change) {
+			n.tell(fromNode, n.oracle.readOrders)
+			routes.Apply(change)
+			n.sup.Changed(change)
+		})
+		if err != nil {
+			n.t.Error(err)
+		}
+	})
+	n.parts.Go(func() { n.timers.Run(n.serving, courier{n}) })
+	return nil
+}
+
+// after and tell are the scheduler's, but nothing comes of them once the node has crashed.
+func (n *node) after(d time.Duration, do func()) { n.scheduler.after(d, n.whileAlive(do)) }
+
+func (n *node) tell(from string, do func()) { n.scheduler.tell(from, n.whileAlive(do)) }
+
+func (n *node) whileAlive(do func()) func() {
+	return func() {
+		if n.alive.Err() == nil {
+			do()
+		}
+	}
+}
+
+// park holds a goroutine of the node's until the scheduler gives it a step of its own.
+func (n *node) park(who string) {
+	turn := make(chan struct{})
+	n.tell(who, func() { n.after(n.moment(), func() { close(turn) }) })
+	n.await(turn)
+}
+
+func (n *node) await(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-n.alive.Done():
+	}
+}
+
+// afterFunc is the supervisor's [time.AfterFunc].
+func (n *node) afterFunc(d time.Duration, f func()) (stop func() bool) {
+	e := &event{at: time.Now().Add(d), do: n.whileAlive(f)}
+	n.tell(fromNode, func() {
+		if d == 0 {
+			n.nudge(f)
+		} else {
+			n.add(e)
+		}
+	})
+	return func() bool { return !e.cancelled.Swap(true) }
+}
+
+// nudge soon has the supervisor look at something.
+func (n *node) nudge(look func()) {
+	if n.idleNudges++; len(n.trace) != n.nudgedAt {
+		n.idleNudges, n.nudgedAt = 0, len(n.trace)
+	}
+	n.require(n.idleNudges < maxIdleNudges, nothingPutOff, "it looks again and again, to no effect")
+	n.nudges++
+	n.after(n.delay(), func() {
+		n.nudges--
+		look()
+	})
+}
+
+// lookAgain checks that no instance has left undone what it could have done.
+// Such work would wait for the next event, which might never come.
+func (n *node) lookAgain() {
+	if n.nudges > 0 || n.store.behind() {
+		return
+	}
+	for _, i := range n.oracle.present() {
+		before := len(n.trace)
+		n.sup.Rearmed(i.id)
+		n.endStep()
+		n.require(len(n.trace) == before, nothingPutOff, "%s acts on a look that brings no news", i.name)
+	}
+}
+
+// shutDown ends the node in good order, and then calls next.
+func (n *node) shutDown(next func()) {
+	n.logf("node: shuts down")
+	began := time.Now()
+	n.endCalls()
+	patience, hurry := context.WithCancel(context.Background())
+	n.after(shutdownPatience, hurry)
+	n.parts.Go(func() {
+		n.park("shutdown")
+		n.sup.Shutdown(patience)
+		n.park("shutdown")
+		err := n.journal.Flush(n.alive)
+		n.tell("shutdown", func() {
+			n.oracle.shutDown(began, err == nil && !n.journal.refused)
+			n.after(0, func() { n.exit(); next() })
+		})
+	})
+}
+
+// exit ends the node's process at once. What is not durable is lost.
+//
+// Its goroutines have to end too, so it is shut down where the world cannot see it.
+func (n *node) exit() {
+	n.loseNode()
+
+	now, hurry := context.WithCancel(context.Background())
+	hurry()
+	n.parts.Go(func() { n.sup.Shutdown(now) })
+	synctest.Wait()
+	n.kill()
+	synctest.Wait()
+	n.journal.abandon()
+	synctest.Wait()
+	n.launcher.abandon()
+	synctest.Wait()
+	n.stopFollowing()
+	n.parts.Wait()
+}
+
+// noFiles is [control.Files] for releases that have none.
+type noFiles struct{}
+
+func (noFiles) Verify(context.Context, *catalog.Release) error      { return nil }
+func (noFiles) RemoveRelease(*catalog.Release) error                { return nil }
+func (noFiles) RetireViews(name.App, func(_, _ name.ID) bool) error { return nil }
+func (noFiles) Sweep(name.App) error                                { return nil }
+func (noFiles) Prune(name.App, []name.ID) error                     { return nil }

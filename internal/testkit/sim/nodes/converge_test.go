@@ -1,0 +1,147 @@
+package nodes
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+const (
+	// calmLimit is how long a cluster with no fault gets to reach a state.
+	calmLimit = 2 * time.Minute
+	// tickLimit is longer than the pauses between a tick's attempts.
+	tickLimit = 20 * time.Minute
+)
+
+// eventually reports whether something comes to hold in time.
+func (h *history) eventually(limit time.Duration, holds func() bool) bool {
+	for end := time.Now().Add(limit); !holds(); time.Sleep(time.Second) {
+		if time.Now().After(end) || h.isBroken() {
+			return false
+		}
+	}
+	return true
+}
+
+// converge checks a cluster whose faults have ended.
+func (h *history) converge() {
+	h.note("all is calm")
+	for _, i := range instances {
+		h.insist(h.eventually(calmLimit, func() bool { return h.isSettled(i) }), converges, "%s is not on its owner alone", i.Name)
+		h.insist(h.eventually(calmLimit, func() bool { return h.serves(i) }), converges, "%s does not serve", i.Name)
+		h.insist(h.eventually(calmLimit, func() bool { return h.isArmed(i) }), converges, "%s could not be taken over", i.Name)
+	}
+	for _, i := range instances {
+		h.eventually(tickLimit, func() bool { return len(h.undelivered(i)) == 0 })
+		waiting := h.undelivered(i)
+		h.insist(len(waiting) == 0, timersKept, "%s never gets %v", i.Name, waiting)
+		h.locked(func() { h.audit(i) })
+	}
+}
+
+func (h *history) ownerOf(i catalog.Instance) (m *machine) {
+	h.locked(func() { m = h.machine(h.ledgers[i.ID].owner()) })
+	return m
+}
+
+// isSettled reports whether an instance's owner holds it, and no other machine has its data or runs it.
+func (h *history) isSettled(i catalog.Instance) bool {
+	owner := h.ownerOf(i)
+	return !slices.ContainsFunc(h.machines, func(m *machine) (amiss bool) {
+		_, held := m.current().held.Resolve(i.Name)
+		h.locked(func() {
+			amiss = m.dirs[i.ID] != nil || slices.ContainsFunc(slices.Collect(maps.Values(m.processes)), func(p *process) bool {
+				return p.label.InstanceID == i.ID
+			})
+		})
+		return held != (m == owner) || amiss && m != owner
+	})
+}
+
+// serves reports whether an instance takes a write. One that a failed release has left down gets a sound one.
+func (h *history) serves(i catalog.Instance) bool {
+	via := pick(h.dice, h.machines...)
+	if via.post(i) == nil {
+		return true
+	}
+	n := h.ownerOf(i).current()
+	if r, held := n.held.Resolve(i.Name); held && (n.supervisor.Observe(r).State.IsDown() || isFlawed(r.Release)) {
+		check(h.t, via.ship(soundRelease(i.Name.App())))
+	}
+	return false
+}
+
+// isArmed reports whether etcd says that an instance is fenced, or it has no reason to.
+func (h *history) isArmed(i catalog.Instance) (armed bool) {
+	standing, _ := h.ownerOf(i).current().supervisor.Standing(i.ID)
+	h.locked(func() {
+		installed := h.ledgers[i.ID].installed()
+		armed = !installed.Manifest.Data.Failover || standing.Good.Release != installed.Number ||
+			decode[dossier](h.world, h.etcd.records["dossier/"+i.ID.String()].Value).Fenced
+	})
+	return armed
+}
+
+func isFlawed(r *catalog.Release) bool {
+	return slices.Contains(r.Manifest.Command.Args, failing) || slices.Contains(r.Manifest.Deploy.Migrate.Args, failing)
+}
+
+func (h *history) undelivered(i catalog.Instance) (names []string) {
+	h.locked(func() {
+		for called, t := range h.ledgers[i.ID].timers {
+			if t.acknowledged && !t.delivered {
+				names = append(names, called)
+			}
+		}
+	})
+	slices.Sort(names)
+	return names
+}
+
+// audit finds every acknowledged write: with the owner or, if a failover has lost it, set aside. It needs the lock held.
+func (h *history) audit(i catalog.Instance) {
+	l := h.ledgers[i.ID]
+	var has contents
+	if dir := h.machine(l.owner()).dirs[i.ID]; dir != nil {
+		has = dir.contents
+	}
+	lacks, lost := missing(l.owed, has), missing(l.lost, has)
+	h.require(len(lacks) == 0, writesKept, "%s ends without the writes %v", i.Name, lacks)
+	for _, dir := range l.aside {
+		lost = missing(lost, dir.contents)
+	}
+	h.require(len(lost) == 0, nothingDeleted, "the writes %v of %s are nowhere", lost, i.Name)
+}
+
+// doWithoutEtcd has the pinned instance wake for a request and for a timer in an outage, often after its node's restart.
+func (h *history) doWithoutEtcd() {
+	const outage = 2 * time.Minute
+	i := instances[slices.IndexFunc(instances, func(i catalog.Instance) bool { return i.Name == name.Instance(pinned) })]
+	owner := h.ownerOf(i)
+	check(h.t, owner.ship(soundRelease(pinned)))
+	h.converge()
+	fallAsleep := func() {
+		asleep := h.eventually(outage/4, func() bool { return !owner.current().supervisor.Awake(i.ID) })
+		h.insist(asleep, pinnedServes, "%s does not sleep", i.Name)
+	}
+	fallAsleep()
+
+	h.note("FAULT: etcd is down")
+	h.locked(func() { h.etcd.down.cast(outage) })
+	defer h.locked(func() { h.etcd.down = spell{} })
+	if time.Sleep(2 * leaseTime); h.oneIn(2) {
+		owner.crash(h.oneIn(2))
+		owner.start()
+	}
+	err := owner.post(i)
+	h.insist(err == nil, pinnedServes, "a write to %s fails: %v", i.Name, err)
+	fallAsleep()
+	err = owner.setTimer(i, idle)
+	h.insist(err == nil, pinnedServes, "a timer of %s cannot be set: %v", i.Name, err)
+	ticked := h.eventually(outage/4, func() bool { return len(h.undelivered(i)) == 0 })
+	h.insist(ticked, pinnedServes, "%s does not get its timer", i.Name)
+	h.reach(servedAlone)
+}

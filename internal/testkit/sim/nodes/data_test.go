@@ -1,0 +1,141 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/sys/locks"
+)
+
+// custodian is a node's [ownership.Data] and [launcher.Data]. It decides as [data.Service] does.
+type custodian struct {
+	*node
+	turns     locks.ByID
+	custodies map[name.ID]journal.Custody // guarded by the world's lock
+}
+
+func (c *custodian) Custody(id name.ID) (custody journal.Custody) {
+	c.locked(func() { custody = c.custodies[id] })
+	return custody
+}
+
+// commit changes a custody durably. A crash may come on either side of the write.
+func (c *custodian) commit(ctx context.Context, i *catalog.Instance, change func(*journal.Custody)) error {
+	d := c.diceFor("custody" + string(i.Name))
+	sleep(c.alive, d.moment())
+	var custody journal.Custody
+	c.locked(func() {
+		custody = c.custodies[i.ID]
+		custody.ID, custody.Instance = i.ID, i.Name
+		change(&custody)
+		c.custodies[i.ID] = custody
+	})
+	err := errors.Join(c.journal.Append(journal.Entry{Custody: &custody}), c.journal.Flush(ctx))
+	sleep(c.alive, d.moment())
+	return err
+}
+
+func (c *custodian) SendAhead(ctx context.Context, r catalog.Resolved) error {
+	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.custodies[r.ID].Epoch) })
+}
+
+func (c *custodian) Send(ctx context.Context, r catalog.Resolved) error {
+	defer c.turns.Lock(r.ID)()
+	standing, _ := c.supervisor.Standing(r.ID)
+	c.locked(func() { c.judgeSending(c.machine, r, standing) })
+	return c.upload(ctx, r.ID, standing.Prospect())
+}
+
+func (c *custodian) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
+	return c.commit(ctx, i, func(custody *journal.Custody) { custody.Bound = to })
+}
+
+func (c *custodian) Depart(_ context.Context, i *catalog.Instance) error {
+	defer c.turns.Lock(i.ID)()
+	c.locked(func() {
+		if dir, custody := c.dirs[i.ID], c.custodies[i.ID]; dir != nil && c.alive.Err() == nil {
+			if delete(c.dirs, i.ID); custody.Bound != 0 || custody.Parked {
+				c.judgeDeletion(c.machine, i, dir)
+			} else {
+				c.ledgers[i.ID].aside = append(c.ledgers[i.ID].aside, dir)
+				c.reached[setAside]++
+			}
+		}
+		delete(c.custodies, i.ID)
+	})
+	return c.journal.Append(journal.Entry{Custody: &journal.Custody{ID: i.ID}})
+}
+
+func (c *custodian) Claim(ctx context.Context, r catalog.Resolved) (imprint rollout.Imprint, found bool, err error) {
+	err = c.call(ctx, toBucket, "claim"+string(r.Name), func() error {
+		h := c.bucket[r.ID]
+		imprint, found = h.imprint, !h.taken.IsZero()
+		return h.claim(r.Epoch)
+	})
+	return imprint, found, err
+}
+
+func (c *custodian) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
+	standing, _ := c.supervisor.Standing(r.ID)
+	c.locked(func() { c.judgeArrival(c.machine, r, standing) })
+	return c.commit(ctx, r.Instance, func(custody *journal.Custody) { custody.Epoch, custody.Parked = r.Epoch, inBucket })
+}
+
+func (c *custodian) Fetch(ctx context.Context, r catalog.Resolved) error {
+	defer c.turns.Lock(r.ID)()
+	if !c.Custody(r.ID).Parked {
+		return nil
+	}
+	if err := c.download(ctx, r.ID); err != nil {
+		return err
+	}
+	return c.commit(ctx, r.Instance, func(custody *journal.Custody) { custody.Parked = false })
+}
+
+func (c *custodian) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (release func(), _ error) {
+	err := c.Fetch(ctx, r)
+	if err == nil && r.Release.Manifest.Data.Replicate && c.Custody(r.ID).ID == 0 {
+		err = c.commit(ctx, r.Instance, func(*journal.Custody) {})
+	}
+	return func() {}, err
+}
+
+// HasData is false, so that releases hold only if their manifests say so.
+func (*custodian) HasData(name.ID) bool { return false }
+
+// Adopt, LookForData and CopyAhead have nothing to do, as nothing is parked by age and no snapshot is taken.
+func (*custodian) Adopt(catalog.Resolved) (release func())     { return func() {} }
+func (*custodian) LookForData(*catalog.Instance)               {}
+func (*custodian) CopyAhead(context.Context, catalog.Resolved) {}
+
+func (*custodian) Undo(context.Context, catalog.Resolved, name.ID, func()) error {
+	return errors.ErrUnsupported
+}
+
+// stream keeps the bucket's copy of an instance a little behind, until the node
+// crashes. What has run on the data gets there later than the data does.
+func (c *custodian) stream(i catalog.Instance) {
+	var seen, told rollout.Imprint
+	for sleep(c.alive, c.diceFor("stream"+string(i.Name)).upTo(2*time.Second)) {
+		standing, _ := c.supervisor.Standing(i.ID)
+		if _, held := c.held.Resolve(i.Name); !held {
+			seen = rollout.Imprint{}
+			continue
+		}
+		imprint := seen
+		seen = standing.Prospect()
+		if imprint != (rollout.Imprint{}) && (imprint != told || c.isDirty(i.ID)) && c.upload(c.alive, i.ID, imprint) == nil {
+			told = imprint
+		}
+	}
+}
+
+func (c *custodian) isDirty(id name.ID) (dirty bool) {
+	c.locked(func() { dirty = c.dirs[id] != nil && c.dirs[id].changes > c.dirs[id].sent })
+	return dirty
+}

@@ -1,0 +1,203 @@
+package nodes
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// invariant is what a violation names.
+type invariant string
+
+const (
+	oneOwner       invariant = "an instance has one owner in each epoch"
+	epochsRise     invariant = "epochs only rise"
+	oneVoice       invariant = "a launch that was taken over acknowledges nothing"
+	writesKept     invariant = "an acknowledged write is kept"
+	standingKept   invariant = "a move keeps the good release and the marker"
+	timersKept     invariant = "an acknowledged timer is delivered"
+	markersBind    invariant = "no older release runs on migrated data"
+	migrationsRun  invariant = "a release serves only data that it has migrated"
+	pinnedStays    invariant = "a pinned instance is not taken over"
+	pinnedServes   invariant = "a pinned instance wakes and ticks without etcd"
+	nothingDeleted invariant = "only data that was sent is deleted"
+	converges      invariant = "once faults end, one owner serves"
+)
+
+// ledger is what the oracle knows of an instance: what was committed, executed and acknowledged.
+type ledger struct {
+	name     name.Instance
+	terms    []term // by epoch
+	releases map[name.Release]*catalog.Release
+	owed     []int // acknowledged writes that its data must have
+	lost     []int // those that the bucket lacked at a failover
+	aside    []*directory
+	timers   map[string]*promise
+}
+
+// term is one epoch of an instance.
+type term struct {
+	owner     name.ID
+	sent      rollout.Imprint // when it was last sent for a move
+	takenOver bool            // that is how it ended
+}
+
+// promise is a once timer.
+type promise struct {
+	epoch                   uint64 // that it was set in
+	acknowledged, delivered bool
+}
+
+// dossier is what the oracle reads of an instance's record in etcd.
+type dossier struct {
+	Epoch          uint64
+	Fenced, Sealed bool
+}
+
+func newLedger(i catalog.Instance) *ledger {
+	return &ledger{
+		name: i.Name, terms: []term{{owner: i.Node}},
+		releases: make(map[name.Release]*catalog.Release), timers: make(map[string]*promise),
+	}
+}
+
+func (l *ledger) epoch() uint64 { return uint64(len(l.terms) - 1) }
+
+func (l *ledger) owner() name.ID { return l.terms[l.epoch()].owner }
+
+func (l *ledger) installed() *catalog.Release { return l.releases[name.Release(len(l.releases))] }
+
+// missing returns the writes that some data lacks.
+func missing(writes []int, from contents) []int {
+	return slices.DeleteFunc(slices.Clone(writes), func(n int) bool { return slices.Contains(from.writes, n) })
+}
+
+// isFenceRefusal knows the fence's errors by their words, as a visitor does.
+func isFenceRefusal(err error) bool {
+	return strings.Contains(err.Error(), "another node has taken") || strings.Contains(err.Error(), "has no lease")
+}
+
+func decode[T any](w *world, text []byte) (record T) {
+	if err := json.Unmarshal(text, &record); err != nil {
+		w.t.Errorf("decode %q: %v", text, err)
+	}
+	return record
+}
+
+// The methods below need the world's lock held.
+
+func (w *world) judgeCommit(by *machine, writes []catalog.Write, takeover bool) {
+	for _, write := range writes {
+		switch kind, _, _ := strings.Cut(write.Key, "/"); kind {
+		case "release":
+			w.noteRelease(decode[struct{ Record *catalog.Release }](w, write.Value).Record)
+		case "instance":
+			if i := decode[catalog.Instance](w, write.Value); i.Epoch > 0 || w.ledgers[i.ID].epoch() > 0 {
+				w.judgeNewOwner(by, i, takeover)
+			}
+		}
+	}
+}
+
+func (w *world) noteRelease(r *catalog.Release) {
+	m := r.Manifest
+	w.logf("etcd: %s %s is installed: failover %t, command %v, migrate %v", r.App, r.Number, m.Data.Failover, m.Command.Args, m.Deploy.Migrate.Args)
+	for _, l := range w.ledgers {
+		if l.name.App() == r.App {
+			l.releases[r.Number] = r
+		}
+	}
+}
+
+func (w *world) judgeNewOwner(by *machine, i catalog.Instance, takeover bool) {
+	l := w.ledgers[i.ID]
+	w.logf("etcd: %s gives %s to %s in epoch %d; takeover: %t", by.name, l.name, w.machine(i.Node).name, i.Epoch, takeover)
+	w.require(i.Epoch == l.epoch()+1, epochsRise, "%s goes from epoch %d to %d", l.name, l.epoch(), i.Epoch)
+	if takeover {
+		w.require(l.installed().Manifest.Data.Failover, pinnedStays, "%s takes %s over", by.name, l.name)
+		lag := missing(l.owed, w.bucket[i.ID].contents)
+		l.lost, l.owed = append(l.lost, lag...), missing(l.owed, contents{writes: lag})
+		w.reached[writeLost] += len(lag)
+		w.reached[failedOver]++
+	} else {
+		w.require(by.id == l.owner(), oneOwner, "%s moves %s, which is not its own", by.name, l.name)
+		w.reached[moved]++
+	}
+	l.terms[l.epoch()].takenOver = takeover
+	l.terms = append(l.terms, term{owner: i.Node})
+}
+
+func (w *world) judgeDossier(by *machine, key string, before, after []byte) {
+	next := decode[dossier](w, after)
+	if w.logf("etcd: %s writes %s: %+v", by.name, key, next); before != nil {
+		last := decode[dossier](w, before).Epoch
+		w.require(next.Epoch >= last, epochsRise, "%s writes %s in epoch %d, over one of epoch %d", by.name, key, next.Epoch, last)
+	}
+}
+
+func (w *world) judgeHolding(m *machine, r catalog.Resolved) {
+	owner := w.machine(w.ledgers[r.ID].terms[r.Epoch].owner)
+	w.require(owner == m, oneOwner, "%s holds %s in epoch %d, which is %s's", m.name, r.Name, r.Epoch, owner.name)
+}
+
+func (w *world) judgeSpawn(p *process) {
+	l, release, dir := w.ledgers[p.label.InstanceID], p.label.Version.Release, p.dir
+	w.logf("%s: %s: a %s of %s starts in epoch %d", p.name, l.name, p.label.Role, release, dir.epoch)
+	t := l.terms[dir.epoch]
+	w.require(t.owner == p.id && (t.takenOver || dir.epoch == l.epoch()), oneOwner, "%s starts %s in epoch %d, having moved it", p.name, l.name, dir.epoch)
+	w.require(release >= dir.touched, markersBind, "%s starts %s of %s after the migration of %s", p.name, release, l.name, dir.touched)
+	if p.label.Role == lifecycle.RoleServer && !l.releases[release].Manifest.Deploy.Migrate.IsZero() {
+		w.require(slices.Contains(dir.migrated, release), migrationsRun, "%s starts %s of %s", p.name, release, l.name)
+	}
+	if !t.takenOver {
+		lacks := missing(l.owed, dir.contents)
+		w.require(len(lacks) == 0, writesKept, "%s starts %s without the writes %v", p.name, l.name, lacks)
+	}
+}
+
+// judgeAcknowledgement lets an answer outlast a move, which has taken its write along.
+func (w *world) judgeAcknowledgement(m *machine, id name.ID, epoch uint64, number int) {
+	l := w.ledgers[id]
+	w.logf("%s: %s: write %d is acknowledged in epoch %d", m.name, l.name, number, epoch)
+	w.require(!l.terms[epoch].takenOver, oneVoice, "%s acknowledges write %d of %s in epoch %d", m.name, number, l.name, epoch)
+	l.owed = append(l.owed, number)
+	w.reached[writeAcknowledged]++
+}
+
+// judgeTick does not count one that a launch gets after it was taken over.
+func (w *world) judgeTick(p *process, timer string) {
+	l := w.ledgers[p.label.InstanceID]
+	w.logf("%s: %s: gets timer %s in epoch %d", p.name, l.name, timer, p.dir.epoch)
+	if t := l.timers[timer]; !t.delivered && !l.terms[p.dir.epoch].takenOver {
+		if t.delivered = true; p.dir.epoch > t.epoch {
+			w.reached[timerTravelled]++
+		}
+	}
+}
+
+func (w *world) judgeSending(m *machine, r catalog.Resolved, standing rollout.Standing) {
+	w.ledgers[r.ID].terms[r.Epoch].sent = standing.Prospect()
+	for _, p := range m.processes {
+		w.require(p.label.InstanceID != r.ID || p.life.Err() != nil || m.running == nil, writesKept, "%s sends %s while its %s runs", m.name, r.Name, p.label.Role)
+	}
+}
+
+func (w *world) judgeArrival(m *machine, r catalog.Resolved, standing rollout.Standing) {
+	before, has := w.ledgers[r.ID].terms[r.Epoch-1], standing.Imprint()
+	w.logf("%s: %s arrives in epoch %d with %+v", m.name, r.Name, r.Epoch, has)
+	w.require(before.takenOver || has == before.sent, standingKept, "%s left with %+v, and arrives at %s with %+v", r.Name, before.sent, m.name, has)
+	if has.Marker != 0 && before.takenOver {
+		w.reached[failedOverMarker]++
+	} else if has.Marker != 0 {
+		w.reached[movedMarker]++
+	}
+}
+
+func (w *world) judgeDeletion(m *machine, i *catalog.Instance, dir *directory) {
+	w.require(dir.sent == dir.changes, nothingDeleted, "%s deletes %s with %d changes that the bucket never had", m.name, i.Name, dir.changes-dir.sent)
+}

@@ -1,0 +1,207 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// attempt is a first run, from when the node wrote its intent.
+type attempt struct {
+	version rollout.Version
+	server  name.ID
+	seq     uint64
+	serial  uint64 // of the last order before it
+	holds   bool
+	onFiles bool // the instance had some when it began
+	began   time.Time
+
+	executed   bool
+	worked     bool // its server has had a request
+	bequeathed bool // the node is being upgraded, between two of its launches
+	readyAt    time.Time
+	vouched    bool // something of it has exited with status 0, which settles an app with no listener
+
+	// These are of the present node.
+	swapping bool // it replaces a server that works, and is not ready yet
+	retried  bool // a valid retry came after it
+	failed   bool // its server or its migration has
+	suspect  bool // something has happened for which it may be failed
+}
+
+func (a *attempt) reopen() { a.swapping, a.retried, a.failed, a.suspect = false, false, false, false }
+
+func (a *attempt) owns(l runner.Label) bool {
+	return a != nil && (l.ID == a.server || l.Role == lifecycle.RoleMigration && l.Attempt == a.seq)
+}
+
+// record is a failure that must halt a release. The zero value is a durable one.
+type record struct {
+	entry int // the first of the present node's journal entries that can have it
+}
+
+func (r record) isDurable(j *writer) bool { return r.entry == 0 || j.written >= r.entry && !j.refused }
+
+// pardon is an instance's retry of a release.
+type pardon struct {
+	release name.Release
+	spent   *record // the failure that used it up
+}
+
+// journaled follows what the node writes about an instance.
+func (o *oracle) journaled(e journal.Entry) {
+	i, intent := o.instances[e.Instance], e.Facts.Intent
+	for _, event := range e.Events {
+		o.logf("%s: event %s %s %s", i.name, event.Kind, event.Cause, event.Release)
+		o.reached[string(event.Kind)+" event"]++
+		o.announced(i, event)
+	}
+	if e.Facts.Good != i.good {
+		o.settled(i, e.Facts.Good)
+	}
+	if a := i.attempt; a != nil && (intent == nil || intent.Launch != a.server) {
+		o.ended(i, a, e.Book)
+	}
+	if intent != nil && i.attempt == nil {
+		o.opened(i, intent, e.Facts.Swap)
+	}
+}
+
+func (o *oracle) opened(i *instance, intent *rollout.Intent, swap rollout.Swap) {
+	o.logf("%s: intends %s by %s", i.name, o.describe(intent.Version), swap.Mode)
+	o.reached["first run by "+string(swap.Mode)]++
+	a := &attempt{version: intent.Version, server: intent.Launch, seq: intent.Seq, serial: o.serial, holds: swap.Mode == rollout.Hold, began: time.Now()}
+	a.onFiles = o.hasFiles.Load()
+	o.require(a.holds || !a.onFiles, holdsAreAlone, "%s has files, and overlaps", i.name)
+	a.swapping = i.server != nil && !i.server.failed && !i.server.stopped
+
+	round, trying, swapping := rollout.Round{Release: a.version.Release, Env: a.version.Env}, 0, 0
+	for _, sibling := range o.present() {
+		if b := sibling.attempt; b != nil && b.version.Release == round.Release && b.version.Env == round.Env {
+			if trying++; b.swapping {
+				swapping++
+			}
+		}
+	}
+	// An instance with nothing else to serve waits for nobody.
+	if hasChoice := a.swapping || i.good.Release != 0 && !i.held; hasChoice {
+		o.require(trying == 0 || o.proven[round], oneGoesFirst, "%s tries %s, which has settled nowhere, beside another", i.name, round.Release)
+		o.require(!a.swapping || swapping < o.releases[round.Release].concurrency, concurrencyHolds, "%s swaps beside %d more", i.name, swapping)
+	}
+	i.attempt, o.attempts[a.server], i.held = a, a, i.held || a.holds
+}
+
+// settled checks the node's word that a version has become the good one.
+func (o *oracle) settled(i *instance, v rollout.Version) {
+	o.logf("%s: settles on %s", i.name, o.describe(v))
+	a := i.attempt
+	earned := a != nil && a.version == v && !a.failed && !a.readyAt.IsZero() && (a.vouched || time.Since(a.readyAt) >= settle)
+	o.require(earned, verdictsAreEarned, "%s has not been up on %s for its settle time", v.Release, i.name)
+	if v.Release != i.good.Release {
+		i.previous = i.good.Release
+	}
+	i.good, i.held, o.proven[rollout.Round{Release: v.Release, Env: v.Env}] = v, false, true
+	if earned && i.mark != nil && i.mark.seq <= a.seq {
+		o.reached["marker cleared by a release that settled"]++
+		i.mark = nil
+	}
+}
+
+// ended checks the failure, if any, that the node has recorded for an attempt.
+func (o *oracle) ended(i *instance, a *attempt, book *journal.AppBook) {
+	i.attempt = nil
+	recorded := book != nil && slices.ContainsFunc(book.Book.Records, func(r rollout.Record) bool {
+		return r.Instance == i.name && r.Failure.Version == a.version && r.Failure.At.Equal(time.Now())
+	})
+	o.logf("%s: ends its attempt at %s (recorded as failed: %t)", i.name, o.describe(a.version), recorded)
+	if r := o.releases[a.version.Release]; a.failed || a.suspect || o.recovering {
+		r.blamed = true
+	}
+	if !recorded || o.damagedAt.Equal(time.Now()) || a.began.Equal(time.Now()) {
+		return // Any record is another attempt's.
+	}
+	o.require(a.failed || a.suspect || o.recovering && !a.bequeathed, verdictsAreEarned, "nothing of %s has failed on %s", a.version.Release, i.name)
+	o.require(!a.retried && !o.promotedSince(a), verdictsAreEarned, "the failure of %s on %s began before its retry or promotion", a.version.Release, i.name)
+}
+
+func (o *oracle) promotedSince(a *attempt) bool {
+	return slices.ContainsFunc(channels, func(c name.Channel) bool {
+		return o.pointers[c].Release == a.version.Release && o.pointers[c].Serial > a.serial
+	})
+}
+
+func (o *oracle) gotReady(l *launch) {
+	if l.failed || l.stopped {
+		return
+	}
+	i := o.instances[l.Label.InstanceID]
+	i.server, o.ready[l.Label.ID] = l, true
+	if a := i.attempt; a.owns(l.Label) && a.readyAt.IsZero() {
+		a.readyAt, a.swapping = time.Now(), false
+	}
+}
+
+// succeeded is told of a launch that has exited with status 0, as the node is.
+func (o *oracle) succeeded(l *launch) {
+	i := o.instances[l.Label.InstanceID]
+	if l.Label.Role == lifecycle.RoleMigration {
+		i.migrated[l.Label.Version.Release] = true
+		return
+	}
+	if a := i.attempt; a != nil && a.version == l.Label.Version && o.shape != web {
+		a.vouched, a.suspect = true, a.suspect || l.isServer() // It may have exited before it was ready.
+	}
+	if l.isServer() {
+		i.server = nil
+		o.upset(i, l)
+	}
+}
+
+// failed is told of a launch that has failed, as the node is.
+func (o *oracle) failed(l *launch) {
+	i := o.instances[l.Label.InstanceID]
+	o.upset(i, l)
+	switch a := i.attempt; {
+	case a.owns(l.Label):
+		a.failed = true
+		o.condemn(i, a)
+	case a != nil && a.version == l.Label.Version:
+		a.suspect = true
+	}
+}
+
+func (o *oracle) upset(i *instance, l *launch) {
+	if i.attempt != nil {
+		i.attempt.swapping = false
+	}
+	if i.troubledAt.Before(time.Now()) {
+		i.troubledAt = time.Now()
+	}
+	if l.Label.Version == i.good || i.good.Release == 0 || i.held {
+		i.brokenAt = time.Now()
+	}
+}
+
+// condemn halts the release of an attempt that has failed, unless an order has overtaken it.
+func (o *oracle) condemn(i *instance, a *attempt) {
+	if o.promotedSince(a) || i.retry > a.serial {
+		o.reached["overtaken failure"]++
+		return
+	}
+	if a.version.Release == i.good.Release {
+		o.reached["failure of secrets"]++
+		return
+	}
+	r := record{entry: o.node.journal.appended + 1}
+	if _, halted := o.records[a.version.Release]; !halted {
+		o.records[a.version.Release] = r
+	}
+	if i.pardon.spent == nil {
+		i.pardon.spent = &r
+	}
+}

@@ -1,0 +1,243 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// invariant is a promise that the oracle holds the node to.
+type invariant string
+
+const (
+	requestsEndOnce   invariant = "every request ends exactly once"
+	onlyReadyServers  invariant = "no request reaches an unready or stopping launch"
+	noNeedlessRefusal invariant = "no request is refused when nothing is wrong"
+	requestsDrain     invariant = "a request gets its drain time"
+	onlyIdleSleeps    invariant = "no sleep with a request in flight or inside the idle window"
+	ticksEarnNothing  invariant = "a tick earns no idle credit"
+	noTimerLost       invariant = "no timer is lost"
+	holdsAreAlone     invariant = "a hold has the data directory to itself"
+	workersAreAlone   invariant = "no worker runs twice, or beside one of another version"
+	nothingPutOff     invariant = "the node has done all that it can, and then rests"
+	markersBind       invariant = "no release runs past a marker"
+	undoLosesNothing  invariant = "only a release that has done no work is undone"
+	recordsBind       invariant = "no release runs past a failure record"
+	intentComesFirst  invariant = "a first run follows its durable intent"
+	migrationFirst    invariant = "a server follows its migration"
+	verdictsAreEarned invariant = "a verdict is true, and undoes no retry"
+	oneGoesFirst      invariant = "one instance goes first"
+	concurrencyHolds  invariant = "only so many swap at once"
+	stoppedStaysSo    invariant = "a stopped instance runs nothing new"
+	nothingUsedPruned invariant = "nothing in use is pruned"
+	shutdownIsClean   invariant = "a graceful shutdown leaves nothing"
+	converges         invariant = "once faults end, everything converges"
+)
+
+// oracle works out what may happen from what users have ordered and what has
+// run on the machine. It calls none of the production cores.
+//
+// From the journal it takes only when the node opens and ends an attempt and
+// when it gives a verdict, and it checks each of those against the machine.
+// Where the rules leave room, it binds the node to what is certain.
+type oracle struct {
+	*world
+	instances map[name.ID]*instance
+	roll      []*instance // the same, oldest first
+	pointers  map[name.Channel]rollout.Pointer
+	serial    uint64 // of the last order that the node has read
+
+	ready    map[name.ID]bool     // the servers that have been
+	attempts map[name.ID]*attempt // by their server's id
+	records  map[name.Release]record
+	proven   map[rollout.Round]bool // it has settled somewhere, at some time
+
+	recovering           bool // the node is judging what the last one left
+	orderedAt, damagedAt time.Time
+}
+
+// instance is what the oracle knows about one.
+type instance struct {
+	name             name.Instance
+	id               name.ID
+	channel          name.Channel
+	stopped, removed bool
+	retry            uint64 // the serial of its last
+
+	good     rollout.Version
+	previous name.Release
+	migrated map[name.Release]bool
+	attempt  *attempt // the open one
+	mark     *mark
+	held     bool // it may have a marker: a hold has begun since it last settled
+	pardon   pardon
+
+	server    *launch // the last to get ready
+	signalled *launch // the last server to be told to stop after it had been ready
+	timers    map[string]*timer
+	dozes     bool            // it was told to sleep, or has finished, since it last woke
+	finished  map[string]bool // the workers whose last run exited with status 0
+
+	troubledAt time.Time // until when anything of it last went wrong
+	brokenAt   time.Time // when a start last failed with nothing to fall back on
+}
+
+func newOracle(w *world) *oracle {
+	return &oracle{
+		world: w, instances: make(map[name.ID]*instance), pointers: make(map[name.Channel]rollout.Pointer),
+		ready: make(map[name.ID]bool), attempts: make(map[name.ID]*attempt), records: make(map[name.Release]record), proven: make(map[rollout.Round]bool),
+	}
+}
+
+// present returns the instances that have not been removed.
+func (o *oracle) present() []*instance {
+	return slices.DeleteFunc(slices.Clone(o.roll), func(i *instance) bool { return i.removed })
+}
+
+// readOrders follows the catalog. An order takes effect when the node reads it,
+// which is before its user has an answer.
+func (o *oracle) readOrders() {
+	c := o.node.catalog
+	pointers := c.Channels(app)
+	for _, channel := range channels {
+		if p := pointers[channel]; p.Serial != o.pointers[channel].Serial {
+			o.promoted(channel, p)
+		}
+	}
+	for _, i := range o.present() {
+		r, exists := c.Resolve(i.name)
+		i.removed = !exists || r.ID != i.id
+	}
+	for _, which := range instanceNames {
+		if r, offer, exists := c.Offer(which); exists {
+			o.follow(r.Instance, offer.Retry)
+		}
+	}
+	o.checkKept(c)
+}
+
+func (o *oracle) promoted(channel name.Channel, p rollout.Pointer) {
+	o.logf("catalog: %s names %s (rollback %t, force %t, retry %t)", channel, p.Release, p.Rollback, p.Force, p.Retry)
+	o.pointers[channel], o.serial = p, max(o.serial, p.Serial)
+	if p.Retry {
+		delete(o.records, p.Release)
+	}
+}
+
+func (o *oracle) follow(record *catalog.Instance, retry *rollout.Retry) {
+	i := o.instances[record.ID]
+	if i == nil {
+		i = &instance{
+			name: record.Name, id: record.ID,
+			migrated: make(map[name.Release]bool), timers: make(map[string]*timer), finished: make(map[string]bool),
+		}
+		o.instances[i.id], o.roll = i, append(o.roll, i)
+	}
+	i.channel, i.stopped = record.Channel, record.Stopped
+	if retry != nil && retry.Serial != i.retry {
+		o.logf("catalog: %s may retry %s", i.name, retry.Release)
+		o.reached["retry"]++
+		o.serial, i.retry, i.pardon = max(o.serial, retry.Serial), retry.Serial, pardon{release: retry.Release}
+		if a := i.attempt; a != nil && !o.recovering {
+			a.retried = a.retried || retry.Release == a.version.Release && retry.Release != i.good.Release
+		}
+	}
+	m, p := i.mark, o.pointers[i.channel]
+	if m != nil && p.Rollback && p.Serial > m.serial && (p.Release != m.release || m.unsure) && (p.Release == i.good.Release || p.Force) {
+		o.reached["marker lifted by a rollback"]++
+		i.mark = nil
+	}
+}
+
+func (o *oracle) checkKept(c *catalog.Catalog) {
+	for _, i := range o.present() {
+		for _, r := range []name.Release{i.good.Release, i.previous} {
+			o.require(r == 0 || c.Release(app, r) != nil, nothingUsedPruned, "%s is gone, though it has worked on %s", r, i.name)
+		}
+	}
+	for _, p := range o.running() {
+		if l := p.launch; l != nil && !l.stopped && !o.instances[p.label.InstanceID].removed {
+			o.require(c.Release(app, p.label.Version.Release) != nil, nothingUsedPruned, "the release of %s is gone", p.title)
+		}
+	}
+	if len(c.Releases(app)) < len(o.releases)-1 {
+		o.reached["change after a pruning"]++
+	}
+}
+
+// crashed forgets what the node had not made durable, and could not know again.
+func (o *oracle) crashed() {
+	j := o.node.journal
+	for release, r := range o.records {
+		if !r.isDurable(j) {
+			o.reached["failure that was not durable"]++
+			delete(o.records, release)
+		} else {
+			o.records[release] = record{}
+		}
+	}
+	for _, i := range o.roll {
+		if spent := i.pardon.spent; spent != nil && spent.isDurable(j) {
+			i.pardon = pardon{}
+		}
+		facts := o.disk.facts[i.id]
+		i.good, i.previous, i.attempt, i.server, i.signalled, i.pardon.spent = facts.Good, facts.Previous, nil, nil, nil, nil
+		if i.held = i.held || facts.Marker != nil; facts.Intent != nil {
+			i.attempt = o.attempts[facts.Intent.Launch]
+			i.attempt.reopen()
+			i.held = i.held || i.attempt.holds
+			if i.mark != nil && !i.attempt.executed {
+				i.mark.unsure = true
+			}
+		}
+	}
+}
+
+// restarted presumes the worst of each first run that has left nothing to judge.
+func (o *oracle) restarted() {
+	o.recovering, o.orderedAt = true, time.Now()
+	if n := name.Release(len(o.releases)); n > 0 && o.node.catalog.Release(app, n) == nil {
+		delete(o.releases, n) // It was being shipped.
+	}
+	o.readOrders()
+	for _, i := range o.present() {
+		a := i.attempt
+		if a == nil {
+			continue
+		}
+		if a.bequeathed {
+			o.reached["attempt handed over between launches"]++
+		}
+		o.reached["intent found at start-up"]++
+		i.troubledAt, i.brokenAt = time.Now(), time.Now()
+		remains := slices.ContainsFunc(o.processes, func(p *process) bool {
+			return p.label.InstanceID == i.id && a.owns(p.label) && (!p.exited || p.label.ID != a.server)
+		})
+		if a.executed && !remains && !a.bequeathed && o.shape != serverless {
+			o.reached["presumed failure"]++
+			o.condemn(i, a)
+		}
+	}
+}
+
+func (o *oracle) recovered() {
+	o.recovering = false
+	for _, a := range o.attempts {
+		a.bequeathed = false
+	}
+}
+
+// shutDown checks what a graceful shutdown leaves. flushed says that the journal took everything.
+func (o *oracle) shutDown(began time.Time, flushed bool) {
+	o.reached["graceful shutdown"]++
+	o.require(time.Since(began) < time.Minute || o.disk.troubledSince(began), shutdownIsClean, "it took %s", time.Since(began))
+	for _, p := range o.processes {
+		o.require(false, shutdownIsClean, "%s remains", p.title)
+	}
+	for _, i := range o.present() {
+		o.require(!flushed || o.disk.facts[i.id].Intent == nil, shutdownIsClean, "%s has an intent", i.name)
+	}
+}
