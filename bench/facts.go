@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // factsAtOnce is well within what a journal will queue.
@@ -24,7 +24,7 @@ const factsAtOnce = 10_000
 // copyFacts gives every instance of a stopped node the facts of the one that has
 // run, which is quicker than running each.
 func (f *fleet) copyFacts(ctx context.Context) (err error) {
-	dir := state.Dir(f.State())
+	dir := statedir.Dir(f.State())
 	ids, err := tenantIDs(ctx, dir)
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func (f *fleet) copyFacts(ctx context.Context) (err error) {
 	return nil
 }
 
-func tenantIDs(ctx context.Context, dir state.Dir) (ids []name.ID, err error) {
+func tenantIDs(ctx context.Context, dir statedir.Dir) (ids []name.ID, err error) {
 	store, err := sqlite.Open(ctx, dir.Catalog())
 	if err != nil {
 		return nil, err

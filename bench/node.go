@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -67,7 +67,7 @@ func (l *lab) newNode(ctx context.Context) (*node, error) {
 		return nil, err
 	}
 	n := &node{Node: &rig.Node{Binary: torpor, Dir: dir}}
-	n.api = client.New(state.Dir(n.State()))
+	n.api = client.New(statedir.Dir(n.State()))
 	l.onClose(func() error {
 		if !n.Running() {
 			return nil

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -53,8 +53,8 @@ func openFiles(pid int) (targets []string) {
 
 func TestAgentRunsAsTheAppWithNoCredentialsAndOnlyWhileThatIsAwake(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
-	need.Part(t, process.FindLandlock() > 1, "Landlock")
+	require.Root(t)
+	require.Part(t, process.FindLandlock() > 1, "Landlock")
 	n, server := startNodeOnS3(t)
 	l := n.ledger("blog", replicated, `env.OF_THE_APP = "1"`)
 	l.store(1)
@@ -95,13 +95,13 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	must(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
-	const loop = "internal/data/data.(*Service).Run" // One goroutine keeps the agenda, and one looks for instances' first files.
+	const loop = "internal/data/datadir.(*Service).Run" // One goroutine keeps the agenda, and one looks for instances' first files.
 	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
 		// One that has finished its work may not have had the time to exit.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {
-			lacks(t, stack, "internal/data/data.")
-			lacks(t, stack, "internal/data/stream.")
+			lacks(t, stack, "internal/data/datadir.")
+			lacks(t, stack, "internal/data/walstream.")
 		}
 	}
 }

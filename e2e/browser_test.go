@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	chromium "github.com/torpor-host/torpor/internal/testkit/rig/browser"
 )
 
@@ -22,7 +22,7 @@ type tab struct {
 
 func startConsoleNode(t *testing.T) *node {
 	t.Helper()
-	need.Part(t, chromium.Installed(), "Chromium")
+	require.Part(t, chromium.Installed(), "Chromium")
 	return startAPINode(t, "--domain", "apps.test")
 }
 

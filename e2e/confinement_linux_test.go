@@ -10,12 +10,12 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/bundle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestTenantOpensItsOwnFilesAndNoOthers(t *testing.T) {
 	t.Parallel()
-	need.Part(t, hasLandlock(), "Landlock")
+	require.Part(t, hasLandlock(), "Landlock")
 	asEachUser(t, func(t *testing.T, n *node) {
 		n.start()
 		a := n.deploy("blog", `data.scratch = ["tmp/"]`, `build = "echo made >$CACHE_DIR/tool && ln -s $CACHE_DIR/tool tool"`)
@@ -46,8 +46,8 @@ func TestTenantOpensItsOwnFilesAndNoOthers(t *testing.T) {
 
 func TestStateInTmpClosesItOnlyToAppsThatMustBeConfined(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
-	need.Part(t, hasLandlock(), "Landlock")
+	require.Root(t)
+	require.Part(t, hasLandlock(), "Landlock")
 	dir, err := os.MkdirTemp("/tmp", "torpor-rig-")
 	must(t, errors.Join(err, os.Chmod(dir, 0o777)))
 	t.Cleanup(func() { must(t, bundle.Remove(dir)) })
@@ -68,12 +68,12 @@ func TestStateInTmpClosesItOnlyToAppsThatMustBeConfined(t *testing.T) {
 // deployWithLimits deploys the test app, and skips the test if this machine cannot enforce the limits among its settings.
 func (n *node) deployWithLimits(appName string, settings ...string) *app {
 	n.t.Helper()
-	need.Root(n.t)
-	need.Part(n.t, n.Cgroup() != "", "cgroups")
+	require.Root(n.t)
+	require.Part(n.t, n.Cgroup() != "", "cgroups")
 	a := n.app(appName, settings...)
 	if r := n.Try("", "deploy", a.dir); r.Status != 0 {
 		contains(n.t, r.Stderr, "cannot be enforced")
-		need.Part(n.t, false, "a cgroup that can have limits")
+		require.Part(n.t, false, "a cgroup that can have limits")
 	}
 	return a
 }

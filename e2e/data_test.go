@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestFailedMigrationOfPostgreSQLIsUndoneAndOneThatSucceededIsRolledBack(t *testing.T) {
@@ -166,7 +166,7 @@ func TestPostgreSQLStartsOnDataThatWasPulledAndPushed(t *testing.T) {
 
 func TestContainersDataKeepsItsOwnersThroughAPullAndAPush(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
+	require.Root(t)
 	n := startDockerNode(t)
 	image := n.engine.Make(dockertest.Image{
 		Programs: []string{ledgerApp}, Changes: []string{fmt.Sprintf("CMD [%q]", ledgerApp), "EXPOSE 3000", "USER 1234:1235"},
@@ -200,6 +200,6 @@ func TestNodeOnAnOlderDiskServesTheBucketsData(t *testing.T) {
 	must(t, os.Rename(image, n.State()))
 	n.start()
 	l.assertHas("1 2", "")
-	_, aside, _ := strings.Cut(l.awaitEvent(data.SetAside, 1).Detail, " is in ")
+	_, aside, _ := strings.Cut(l.awaitEvent(datadir.SetAside, 1).Detail, " is in ")
 	equal(t, "sum of what was set aside", querySQL(t, filepath.Join(aside, "ledger.db"), "SELECT sum(n) FROM numbers"), "1")
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // ask runs a database's own client, and returns what it printed.
@@ -28,7 +28,7 @@ func ask(t *testing.T, program string, args ...string) string {
 func (n *node) postgres(settings ...string) (db *app, bin string, query func(sql string) string) {
 	t := n.t
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // The pattern is sound.
-	need.Part(t, len(servers) > 0, "PostgreSQL")
+	require.Part(t, len(servers) > 0, "PostgreSQL")
 	bin = filepath.Dir(servers[0])
 	address := n.freeAddress()
 	n.run("env", "set", "db", "PASSWORD=secret")
@@ -64,7 +64,7 @@ func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
 
 func TestRedisSleepsAndWakesForItsClient(t *testing.T) {
 	t.Parallel()
-	need.Part(t, exists("/usr/bin/redis-server"), "Redis")
+	require.Part(t, exists("/usr/bin/redis-server"), "Redis")
 	n := startNode(t)
 	address := n.freeAddress()
 	cache := n.deploy("cache", publishes(address), idlesSoon,

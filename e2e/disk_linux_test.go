@@ -7,19 +7,19 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/data/data"
-	"github.com/torpor-host/torpor/internal/store/state"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // onSmallDisk returns a node whose state has a filesystem to itself, and a
 // function that fills that and returns the file to remove.
 func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 	t.Helper()
-	need.Root(t)
+	require.Root(t)
 	n = newNode(t)
 	must(t, os.Mkdir(n.State(), 0o700))
-	need.Part(t, syscall.Mount("tmpfs", n.State(), "tmpfs", 0, "size=4m,mode=700") == nil, "the right to mount a tmpfs")
+	require.Part(t, syscall.Mount("tmpfs", n.State(), "tmpfs", 0, "size=4m,mode=700") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() {
 		n.finish(n.Dir)
 		must(t, syscall.Unmount(n.State(), syscall.MNT_DETACH))
@@ -34,7 +34,7 @@ func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 }
 
 // useUpReserve leaves a node that is running nothing to draw on.
-func (n *node) useUpReserve() { must(n.t, os.RemoveAll(string(state.Dir(n.State()).Reserve()))) }
+func (n *node) useUpReserve() { must(n.t, os.RemoveAll(string(statedir.Dir(n.State()).Reserve()))) }
 
 func TestAppThatFillsTheDiskCanBeFoundAndStoppedAndHarmsNoWake(t *testing.T) {
 	t.Parallel()
@@ -96,9 +96,9 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	served(t, l.post("/pad?mb=2", ""))
 	snapshot := l.snapshot()
 	l.store(2)
-	parked := len(l.eventsOf(data.Parked)) // It may have been, while the snapshot had stopped it.
+	parked := len(l.eventsOf(datadir.Parked)) // It may have been, while the snapshot had stopped it.
 	l.order("sleep")
-	l.awaitEvent(data.Parked, parked+1)
+	l.awaitEvent(datadir.Parked, parked+1)
 
 	filler := leaveRoom(t, n.State(), 1<<20)
 	contains(t, n.exits(1, "wake", "blog"), "restore its data", "no space left")

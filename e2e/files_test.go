@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 const keepsFiles = `data = { keep = ["db", "media/"], scratch = ["tmp/"] }`
@@ -44,9 +44,9 @@ func (a *app) views() []string {
 func asEachUser(t *testing.T, test func(*testing.T, *node)) {
 	for kind, prepare := range map[string]func(*node){
 		"by default": func(*node) {},
-		"as root":    func(n *node) { need.Root(n.t); n.Flags = append(n.Flags, "--run-as-self") },
+		"as root":    func(n *node) { require.Root(n.t); n.Flags = append(n.Flags, "--run-as-self") },
 		"as nobody": func(n *node) {
-			need.Root(n.t)
+			require.Root(n.t)
 			must(n.t, os.Chown(n.Dir, nobody, nobody))
 			n.Binary = torporAsNobody
 		},
@@ -154,7 +154,7 @@ func TestSeedFillsAnInstanceThatHasRunButHasNoFiles(t *testing.T) {
 
 func TestMountsAreAllowedByTheNodeAndReadOnlyIsEnforced(t *testing.T) {
 	t.Parallel()
-	need.Part(t, runtime.GOOS == "linux" && hasLandlock(), "Landlock")
+	require.Part(t, runtime.GOOS == "linux" && hasLandlock(), "Landlock")
 	asEachUser(t, func(t *testing.T, n *node) {
 		allowed := filepath.Join(n.Dir, "srv")
 		photos, inbox := filepath.Dir(write(t, allowed, "photos/a", "")), filepath.Dir(write(t, allowed, "inbox/a", ""))

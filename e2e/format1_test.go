@@ -13,9 +13,9 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/bundle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -99,15 +99,15 @@ func TestFormat1StateOpensWhole(t *testing.T) {
 	equal(t, "attic is parked", attic.status().Replication.Parked, true)
 	equal(t, "manual snapshot", notes.pulledFormat1("--snapshot", facts.Manual), "0 1; a.txt=A")
 	equal(t, "parked snapshot", attic.pulledFormat1("--snapshot", facts.ParkedManual), "0 1; a.txt=A")
-	equal(t, "sleep copy", notes.pulledFormat1("--snapshot", notes.snapshots(backup.Asleep)[0].ID.String()), "0 1 2 3; a.txt=A b.txt=B")
-	equal(t, "swap snapshot", notes.pulledFormat1("--snapshot", notes.snapshots(backup.Swap)[0].ID.String()), "0 1 2; a.txt=A")
+	equal(t, "sleep copy", notes.pulledFormat1("--snapshot", notes.snapshots(snapshot.Asleep)[0].ID.String()), "0 1 2 3; a.txt=A b.txt=B")
+	equal(t, "swap snapshot", notes.pulledFormat1("--snapshot", notes.snapshots(snapshot.Swap)[0].ID.String()), "0 1 2; a.txt=A")
 	equal(t, "middle of the stream", notes.pulledFormat1("--at", facts.Middle), "0 1 2 3 4 5; a.txt=A b.txt=B")
 	n.assertServesFormat1()
 }
 
 func TestFormat1StateOpensForANodeThatIsNotRoot(t *testing.T) {
 	t.Parallel()
-	need.Root(t) // Without it, every test of the fixture is such a one.
+	require.Root(t) // Without it, every test of the fixture is such a one.
 	n, _ := format1Node(t)
 	must(t, bundle.Chown(n.Dir, bundle.Owner{UID: nobody, GID: nobody}))
 	n.Binary = torporAsNobody

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // layout copies a project from testdata.
@@ -34,7 +34,7 @@ func needRuby(t *testing.T, libraries ...string) {
 	t.Helper()
 	for _, library := range libraries {
 		err := exec.CommandContext(t.Context(), needProgram(t, "ruby"), "-e", "gem '"+library+"'").Run()
-		need.Part(t, err == nil, "ruby with "+library)
+		require.Part(t, err == nil, "ruby with "+library)
 	}
 }
 

@@ -5,13 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestAppsUserHasANameInItsBuildAndItsLaunches(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
+	require.Root(t)
 	n := startNode(t)
 	const who = `echo "$(id -un) $USER $LOGNAME"`
 	a := n.app("report", fmt.Sprintf("build = %q", who))

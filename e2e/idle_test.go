@@ -10,7 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 const (
@@ -125,7 +125,7 @@ func TestIgnoredRequestsAreAnsweredAndWakeNothing(t *testing.T) {
 			n := newNode(t)
 			if host != "" {
 				l, err := net.Listen("tcp", host)
-				need.Part(t, err == nil, "IPv6 on loopback")
+				require.Part(t, err == nil, "IPv6 on loopback")
 				must(t, l.Close())
 				n.Addr = host
 			}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // attempt has the app read, write, remove or dial a file. It returns "done" or the error.
@@ -19,7 +19,7 @@ func (a *app) attempt(verb, path string) string {
 
 func TestEachAppHasAUserThatReachesNothingElse(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
+	require.Root(t)
 	n := startNode(t)
 	a, other := n.deploy("blog"), n.deploy("shop")
 	uid, othersUID := a.visit("/uid").body, other.visit("/uid").body
@@ -50,7 +50,7 @@ func TestEachAppHasAUserThatReachesNothingElse(t *testing.T) {
 
 func TestCommandThatItsUserCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
+	require.Root(t)
 	n := startNode(t)
 	closed := filepath.Join(n.Dir, "closed")
 	server := filepath.Join(closed, "server")
@@ -67,7 +67,7 @@ func TestCommandThatItsUserCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T
 
 func TestStateThatAppsCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
+	require.Root(t)
 	n := startNode(t)
 	must(t, os.Chmod(n.Dir, 0o700))
 	contains(t, n.exits(1, "deploy", n.app("blog").dir), "chmod o+x "+n.Dir+"`", "--run-as-self")
@@ -89,12 +89,12 @@ func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
 	}
 	t.Run("a user of its own", func(t *testing.T) {
 		t.Parallel()
-		need.Root(t)
+		require.Root(t)
 		check(t, startNode(t))
 	})
 	t.Run("root", func(t *testing.T) {
 		t.Parallel()
-		need.Root(t)
+		require.Root(t)
 		equal(t, "uid", check(t, startNode(t, "--run-as-self")), "0")
 	})
 	t.Run("an ordinary user", func(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -101,7 +101,7 @@ func (a *app) snapshot() string {
 	return strings.TrimSpace(a.node.run("data", "snapshot", a.name))
 }
 
-func (a *app) snapshots(kind backup.Kind) (all []control.Snapshot) {
+func (a *app) snapshots(kind snapshot.Kind) (all []control.Snapshot) {
 	a.t.Helper()
 	for _, s := range decode[control.Snapshots](a.t, a.node.run("data", "ls", a.name, "--json")).Snapshots {
 		if s.Kind == kind {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
-	"github.com/torpor-host/torpor/internal/store/state"
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/sys/socket"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -80,13 +80,13 @@ func TestPrivateAppThatListensPubliclyIsStoppedWhereNothingGuardsIt(t *testing.T
 
 func TestAppUnderTheNodesUserCannotUseTheAdminSocket(t *testing.T) {
 	t.Parallel()
-	need.Part(t, process.FindLandlock() > 0, "Landlock")
+	require.Part(t, process.FindLandlock() > 0, "Landlock")
 	n := startNode(t, "--run-as-self")
-	dir := state.Dir(n.State())
+	dir := statedir.Dir(n.State())
 	contains(t, n.deploy("blog").attempt("read", dir.AdminSecretFile()), "permission denied")
 
 	transport := &http.Transport{
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return unixsock.Dial(ctx, dir.Socket()) },
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.DialUnix(ctx, dir.Socket()) },
 		DisableKeepAlives: true,
 	}
 	for secret, want := range map[string]int{"": http.StatusForbidden, "guess": http.StatusForbidden, dir.AdminSecret(): http.StatusOK} {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/cli/doctor"
-	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/cli/systemd"
 )
 
 func readText(t *testing.T, path string) string {
@@ -25,21 +25,21 @@ func TestInstallWritesAConfigThatServesAndKeepsEditsToIt(t *testing.T) {
 	needProgram(t, "systemctl")
 	n := newNode(t)
 	root := filepath.Join(n.Dir, "image")
-	config, odd := root+service.ConfigPath, filepath.Join(n.Dir, `it's "100%" $HOME`)
+	config, odd := root+systemd.ConfigPath, filepath.Join(n.Dir, `it's "100%" $HOME`)
 	settings := []string{"install", "--root", root, "--domain", "one.localhost", "--allow-mount", odd, "--allow-mount", "relative", "--no-cgroups"}
 
 	printed := n.run(append(settings, "--print")...)
 	contains(t, printed, "Type=notify", "upgrade --state "+n.State(), "domain = 'one.localhost'")
 	equal(t, "--print made files", exists(root), false)
 	n.run(settings...)
-	contains(t, printed, readText(t, root+service.UnitPath))
+	contains(t, printed, readText(t, root+systemd.UnitPath))
 	equal(t, "enabled", exists(root+"/etc/systemd/system/multi-user.target.wants/torpor.service"), true)
 	here, err := os.Getwd()
 	must(t, err)
 	contains(t, readText(t, config), filepath.Join(here, "relative"), "no_cgroups = true")
 
 	edited := readText(t, config) + "# Mine.\nkeep-releases = 3\n"
-	write(t, root, service.ConfigPath, edited)
+	write(t, root, systemd.ConfigPath, edited)
 	n.run(settings...)
 	equal(t, "the config after the same command", readText(t, config), edited)
 	n.run("install", "--root", root, "--domain", "two.localhost")
@@ -50,7 +50,7 @@ func TestInstallWritesAConfigThatServesAndKeepsEditsToIt(t *testing.T) {
 	n.start()
 	contains(t, *n.deploy("blog", fmt.Sprintf("mount = [{ source = %q }]", odd)).status().URL, "blog.two.localhost")
 
-	write(t, root, service.ConfigPath, "domian = 'typo'\n")
+	write(t, root, systemd.ConfigPath, "domian = 'typo'\n")
 	contains(t, n.exits(2, settings...), "torpor.toml", "domian")
 	equal(t, "a config that is wrong", readText(t, config), "domian = 'typo'\n")
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/store/state"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -116,7 +116,7 @@ func withAndWithoutCgroups(t *testing.T, test func(*testing.T, *node)) {
 	t.Run("cgroups", func(t *testing.T) {
 		t.Parallel()
 		n := startNode(t)
-		need.Part(t, n.Cgroup() != "", "cgroups")
+		require.Part(t, n.Cgroup() != "", "cgroups")
 		test(t, n)
 	})
 	t.Run("sessions", func(t *testing.T) {
@@ -148,7 +148,7 @@ func (n *node) begin(args ...string) func() rig.Result {
 	return background(func() rig.Result { return n.Try("", args...) })
 }
 
-func (n *node) api() *client.Client { return client.New(state.Dir(n.State())) }
+func (n *node) api() *client.Client { return client.New(statedir.Dir(n.State())) }
 
 func (n *node) instances() (names []name.Instance) {
 	n.t.Helper()

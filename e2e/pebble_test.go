@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 var pebbleProgram = sync.OnceValues(func() (string, error) {
@@ -36,7 +36,7 @@ func (p pebble) start(n *node) entrance {
 	t := n.t
 	t.Helper()
 	program, err := pebbleProgram()
-	need.Part(t, err == nil, "Pebble, which `go -C tools tool pebble` builds")
+	require.Part(t, err == nil, "Pebble, which `go -C tools tool pebble` builds")
 	e, listen := entrance{t: t, addr: n.spareAddress()}, n.spareAddress()
 	host := netip.MustParseAddrPort(listen).Addr()
 	cert, key, _ := n.certify(host.String())

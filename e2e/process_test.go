@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestSignalReachesTheServerBehindAShellAndNothingIsLeft(t *testing.T) {
@@ -150,7 +150,7 @@ func TestAwakeAppIsAdoptedAndItsOutputStillReachesTheLog(t *testing.T) {
 func TestLaunchGetsACgroupOfItsOwn(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	need.Part(t, n.Cgroup() != "", "cgroups")
+	require.Part(t, n.Cgroup() != "", "cgroups")
 	a := n.deploy("blog")
 	groups := func() []string {
 		files, err := filepath.Glob(filepath.Join(n.Cgroup(), "*", "cgroup.procs"))
@@ -170,7 +170,7 @@ func TestLaunchGetsACgroupOfItsOwn(t *testing.T) {
 
 func TestListenerOfAnotherProgramOnAFixedPortGetsNoTraffic(t *testing.T) {
 	t.Parallel()
-	need.Part(t, runtime.GOOS == "linux", "Linux, to look up a port's owner")
+	require.Part(t, runtime.GOOS == "linux", "Linux, to look up a port's owner")
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
 		var intruded atomic.Bool
 		other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { intruded.Store(true) }))

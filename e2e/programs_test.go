@@ -13,7 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // needProgram returns where apps find a program.
@@ -21,14 +21,14 @@ func needProgram(t *testing.T, program string) string {
 	t.Helper()
 	dirs := filepath.SplitList(appPath)
 	at := slices.IndexFunc(dirs, func(dir string) bool { return exists(filepath.Join(dir, program)) })
-	need.Part(t, at >= 0, program+" in "+appPath)
+	require.Part(t, at >= 0, program+" in "+appPath)
 	return filepath.Join(dirs[at], program)
 }
 
 func needPython(t *testing.T, module string) {
 	t.Helper()
 	err := exec.CommandContext(t.Context(), needProgram(t, "python3"), "-c", "import "+module).Run()
-	need.Part(t, err == nil, "python3 with "+module)
+	require.Part(t, err == nil, "python3 with "+module)
 }
 
 func TestSleepingPythonServerTakes500RequestsAtOnce(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // The servers' configurations take their address, the node's, a certificate and its key.
@@ -49,7 +49,7 @@ http {
 
 func TestBehindARealProxy(t *testing.T) {
 	t.Parallel()
-	need.Part(t, runtime.GOOS == "linux", "many loopback addresses")
+	require.Part(t, runtime.GOOS == "linux", "many loopback addresses")
 	for program, config := range map[string]string{"nginx": nginxConfig, "caddy": caddyConfig} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
@@ -57,7 +57,7 @@ func TestBehindARealProxy(t *testing.T) {
 			if err != nil {
 				path, err = exec.LookPath("/usr/sbin/" + program)
 			}
-			need.Part(t, err == nil, program)
+			require.Part(t, err == nil, program)
 			n := newNode(t)
 			cert, key, roots := n.certify("*.apps.test")
 			front := entrance{t: t, addr: n.spareAddress(), roots: roots}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // reaches fails the test unless a command of the app's gets an answer from an address, or none, as wanted.
@@ -23,9 +23,9 @@ func (a *app) ownAddress() string { return "127.0.0.1:" + a.environment()["PORT"
 
 func TestOnlyAppsThatNeedAnotherReachItsPortOrTheNodesWayToIt(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
+	require.Root(t)
 	n := startNode(t)
-	need.Part(t, n.Cgroup() != "", "cgroups")
+	require.Part(t, n.Cgroup() != "", "cgroups")
 	api := n.deploy("api", "public = false")
 	web, neighbour := n.deploy("web", `needs = ["api"]`), n.deploy("neighbour", `network = "host"`)
 	way := web.wayTo("API")
@@ -43,7 +43,7 @@ func TestOnlyAppsThatNeedAnotherReachItsPortOrTheNodesWayToIt(t *testing.T) {
 func TestContainersAndProcessesAreKeptFromEachOther(t *testing.T) {
 	t.Parallel()
 	n := startDockerNode(t)
-	need.Part(t, n.Cgroup() != "", "cgroups")
+	require.Part(t, n.Cgroup() != "", "cgroups")
 	image := fmt.Sprintf("image = %q", n.engine.Make(dockertest.Image{
 		Programs: []string{needProgram(t, "curl"), testApp}, Changes: []string{fmt.Sprintf("CMD [%q]", testApp)},
 	}))

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/backup"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/store/bundle"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
@@ -63,7 +63,7 @@ func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
 	l := n.ledger("blog", replicated, parksSoon)
 	l.store(1)
 	l.order("sleep")
-	l.awaitEvent(data.Parked, 1)
+	l.awaitEvent(datadir.Parked, 1)
 	unused := ledger{n.ledger("shop", replicated).add("acme")}
 	saved := n.run("backup", "-")
 	unused.store(7)
@@ -118,10 +118,10 @@ func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
 	l.jot("hello")
 	snapshot := l.snapshot()
 	l.order("wake")
-	parked := len(l.eventsOf(data.Parked)) // It may have been, while the snapshot had stopped it.
+	parked := len(l.eventsOf(datadir.Parked)) // It may have been, while the snapshot had stopped it.
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
-	l.awaitEvent(data.Parked, parked+1)
+	l.awaitEvent(datadir.Parked, parked+1)
 	equal(t, "its directory exists", exists(l.dataDir()), false)
 	equal(t, "snapshots on the node", filesIn(t, n.private("snapshots")), nil)
 	contains(t, n.exits(1, "deploy", l.dir, "--seed", t.TempDir()), "has data in the bucket")
@@ -174,8 +174,8 @@ func TestWarmCopyIsNotDownloadedAndASleeperIsCopiedWhenReplicationBegins(t *test
 	must(t, os.RemoveAll(n.private("bucket")))
 	l.assertHas("1", "")
 	l.order("sleep")
-	equal(t, "copies in a bucket that had lost them", len(l.snapshots(backup.Asleep)), 1)
-	equal(t, "restores", len(l.eventsOf(data.Unparked)), 0)
+	equal(t, "copies in a bucket that had lost them", len(l.snapshots(snapshot.Asleep)), 1)
+	equal(t, "restores", len(l.eventsOf(datadir.Unparked)), 0)
 }
 
 func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
@@ -184,7 +184,7 @@ func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
 	l := n.ledger("blog", replicated, parksSoon)
 	l.store(1)
 	l.order("sleep")
-	l.awaitEvent(data.Parked, 1)
+	l.awaitEvent(datadir.Parked, 1)
 	bucket, aside := filepath.Join(server.Dir, "instances"), filepath.Join(server.Dir, "aside")
 	must(t, os.Rename(bucket, aside))
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
@@ -254,7 +254,7 @@ func TestStreamGoesOnAfterAnUpgradeAndACrash(t *testing.T) {
 
 func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
 	t.Parallel()
-	need.Part(t, process.FindLandlock() > 1, "Landlock")
+	require.Part(t, process.FindLandlock() > 1, "Landlock")
 	for _, user := range []string{"0:0", "1234:1234"} {
 		t.Run(user, func(t *testing.T) {
 			t.Parallel()
@@ -269,7 +269,7 @@ func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
 			l.awaitMended()
 			then := time.Now().Format(time.RFC3339Nano)
 			l.order("sleep")
-			l.awaitEvent(data.Parked, 1)
+			l.awaitEvent(datadir.Parked, 1)
 			l.store(2)
 			l.assertHas("1 2", "hello")
 			n.run("data", "restore", "blog", "--at", then)

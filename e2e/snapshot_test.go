@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -71,7 +71,7 @@ func TestPulledDataCanBePushedToAnotherInstance(t *testing.T) {
 	n.run("data", "push", "blog/acme", dir)
 	acme.store(3)
 	acme.assertHas("1 2 3", "hello")
-	archive := n.run("data", "pull", "blog/acme", "-", "--snapshot", acme.snapshots(backup.Replaced)[0].ID.String())
+	archive := n.run("data", "pull", "blog/acme", "-", "--snapshot", acme.snapshots(snapshot.Replaced)[0].ID.String())
 	contains(t, n.Try(archive[:len(archive)/2], "data", "push", "blog", "-").Stderr, "bundle")
 	l.assertHas("1 2", "hello")
 	equal(t, "exit status", n.Try(archive, "data", "push", "blog", "-").Status, 0)
@@ -119,7 +119,7 @@ func TestRollbackRestoresTheDataOfEveryInstanceThatWasMigrated(t *testing.T) {
 
 	n.run("promote", "blog", "v2")
 	l.assertHas("-1", "") // The restore took the record of the migration back too.
-	n.run("data", "restore", "blog", l.snapshots(backup.Replaced)[0].ID.String())
+	n.run("data", "restore", "blog", l.snapshots(snapshot.Replaced)[0].ID.String())
 	l.assertHas("-1 2", "since")
 }
 

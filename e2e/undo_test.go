@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -95,10 +95,10 @@ func TestCopyAfterAnUndoIsOfTheGoodRelease(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).notesApp(replicated)
 	a.order("sleep")
-	before := len(a.snapshots(backup.Asleep))
+	before := len(a.snapshots(snapshot.Asleep))
 	a.migratesAndFails()
 	a.order("sleep")
-	copies := a.snapshots(backup.Asleep)
+	copies := a.snapshots(snapshot.Asleep)
 	equal(t, "there is a new copy", len(copies) > before, true)
 	equal(t, "the release of the last", copies[len(copies)-1].Release, 1)
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func (n *node) upgrade(flags ...string) {
@@ -115,7 +115,7 @@ func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
 
 func TestSuccessorThatFailsAfterItsCheckGivesWayToTheOldBinaryAndConfig(t *testing.T) {
 	t.Parallel()
-	need.Part(t, runtime.GOOS == "linux", "Linux")
+	require.Part(t, runtime.GOOS == "linux", "Linux")
 	config := write(t, t.TempDir(), "node.toml", `domain = "apps.test"`)
 	n, install := startReplaceable(t, "--config", config)
 	a, done := n.deploy("blog"), n.deploy("once", "command = "+testAppAs("job"), `listen = "none"`)

@@ -19,7 +19,7 @@ func dependencies(t *testing.T, pkg string) []string {
 }
 
 func TestPurePackagesCanDoNoIO(t *testing.T) {
-	for _, pkg := range []string{"lifecycle", "rollout", "scale", "readonly", "gate", "schedule", "manifest", "name", "envfile", "roster", "token"} {
+	for _, pkg := range []string{"core/..."} {
 		for _, dep := range dependencies(t, prefix+pkg) {
 			if slices.Contains([]string{"database/sql", "net", "net/http", "os/exec"}, dep) {
 				t.Errorf("%s depends on %s", pkg, dep)

@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -70,7 +70,7 @@ func newSite(size int) (*site, error) {
 	return s, nil
 }
 
-func apiOf(n *rig.Node) *client.Client { return client.New(state.Dir(n.State())) }
+func apiOf(n *rig.Node) *client.Client { return client.New(statedir.Dir(n.State())) }
 
 func (s *site) torpor() string  { return filepath.Join(s.dir, "torpor") }
 func (s *site) testApp() string { return filepath.Join(s.dir, "testapp") }

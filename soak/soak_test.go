@@ -8,7 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestAShortRunLosesAndLeaksNothing(t *testing.T) {
@@ -17,7 +17,7 @@ func TestAShortRunLosesAndLeaksNothing(t *testing.T) {
 	}
 	for called, nodes := range map[string]int{"one node": 1, "three nodes": 3} {
 		t.Run(called, func(t *testing.T) {
-			need.Part(t, nodes == 1 || etcdtest.Installed(), "etcd")
+			require.Part(t, nodes == 1 || etcdtest.Installed(), "etcd")
 			if err := run(t.Context(), 20*time.Second, nodes, 1, t.Output()); err != nil {
 				t.Fatal(err)
 			}

@@ -7,12 +7,12 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cli/cli"
 	"github.com/torpor-host/torpor/internal/data/integrity"
-	"github.com/torpor-host/torpor/internal/data/stream"
+	"github.com/torpor-host/torpor/internal/data/walstream"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 )
 
 func main() {
-	stream.BecomeAgent()
+	walstream.BecomeAgent()
 	integrity.BecomeChecker()
 	process.BecomeRelief()
 	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))

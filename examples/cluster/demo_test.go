@@ -15,13 +15,13 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestClusterServesItsAppAndLeavesNothingEvenOfKilledNodes(t *testing.T) {
-	need.Part(t, etcdtest.Installed(), "etcd")
+	require.Part(t, etcdtest.Installed(), "etcd")
 	_, err := s3test.Program()
-	need.Part(t, err == nil, "versitygw, which `go -C tools tool versitygw` builds")
+	require.Part(t, err == nil, "versitygw, which `go -C tools tool versitygw` builds")
 	d := &demo{out: t.Output()}
 	if err := d.start(t.Context()); err != nil {
 		t.Fatal(errors.Join(err, d.close()))

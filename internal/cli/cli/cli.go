@@ -14,7 +14,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // The exit statuses.
@@ -111,13 +111,13 @@ func (c *cli) withJSON(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (c *cli) stateDir() (state.Dir, error) {
+func (c *cli) stateDir() (statedir.Dir, error) {
 	dir := cmp.Or(c.stateFlag, os.Getenv("TORPOR_STATE"))
 	if dir == "" {
-		return state.Default()
+		return statedir.Default()
 	}
 	abs, err := filepath.Abs(dir)
-	return state.Dir(abs), err
+	return statedir.Dir(abs), err
 }
 
 func (c *cli) client() (*client.Client, error) {

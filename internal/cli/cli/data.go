@@ -18,7 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
@@ -29,8 +29,8 @@ func (c *cli) data() *cobra.Command {
 		c.dataSnapshot(), c.dataList(), c.dataRestore(), c.dataPull(), c.dataPush(), c.dataRemove(), c.dataReset(), c.dataVerify())
 }
 
-func addMomentFlags(cmd *cobra.Command, m *data.Moment) {
-	cmd.Flags().Var(parsed[name.ID]{value: &m.Snapshot, kind: "id", parse: data.ParseSnapshot, format: func(name.ID) string { return "" }},
+func addMomentFlags(cmd *cobra.Command, m *datadir.Moment) {
+	cmd.Flags().Var(parsed[name.ID]{value: &m.Snapshot, kind: "id", parse: datadir.ParseSnapshot, format: func(name.ID) string { return "" }},
 		"snapshot", "the snapshot to take the data from")
 	cmd.Flags().Var(parsed[time.Time]{value: &m.At, kind: "time", parse: parseMoment, format: func(time.Time) string { return "" }},
 		"at", `the time to take the data from: 2030-01-31T18:00:00Z, "2030-01-31 18:00:00" in this machine's zone, 10m for so long ago, or now`)
@@ -125,7 +125,7 @@ func (c *cli) dataRemove() *cobra.Command {
 		Use: "rm NAME SNAPSHOT", Short: "Delete a snapshot",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) error {
-			id, err := data.ParseSnapshot(args[0])
+			id, err := datadir.ParseSnapshot(args[0])
 			if err != nil {
 				return err
 			}
@@ -145,7 +145,7 @@ func (c *cli) dataRestore() *cobra.Command {
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) (err error) {
 			if len(args) > 0 {
-				if asked.Snapshot, err = data.ParseSnapshot(args[0]); err != nil {
+				if asked.Snapshot, err = datadir.ParseSnapshot(args[0]); err != nil {
 					return err
 				}
 			}
@@ -202,7 +202,7 @@ func describeRestored(r control.Restored) string {
 }
 
 func (c *cli) dataPull() *cobra.Command {
-	var moment data.Moment
+	var moment datadir.Moment
 	cmd := &cobra.Command{
 		Use: "pull NAME DIR", Short: "Copy an instance's data into a new directory",
 		Long: "Copy an instance's data into a directory that is new or empty. A DIR of - writes a gzipped tar to standard output.\n" +

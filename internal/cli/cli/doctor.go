@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/torpor-host/torpor/internal/cli/doctor"
-	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/api/client"
@@ -50,7 +50,7 @@ func (c *cli) doctor() *cobra.Command {
 			return c.report(doctor.Examine(cmd.Context(), patient))
 		},
 	})
-	cmd.Flags().StringVar(&configFile, "config", "", "the node's config `file` (default: "+service.ConfigPath+")")
+	cmd.Flags().StringVar(&configFile, "config", "", "the node's config `file` (default: "+systemd.ConfigPath+")")
 	cmd.Flags().Var(addressFlag(&resolver), "resolver", "the DNS server to ask (default: this machine's)")
 	addSettings(settings, &cfg)
 	settings.VisitAll(func(f *pflag.Flag) { f.Hidden = true })
@@ -61,19 +61,19 @@ func (c *cli) doctor() *cobra.Command {
 // installedConfig returns the service's config and adopts its state directory, unless
 // there is no service or the user has named another node.
 func (c *cli) installedConfig() (string, error) {
-	if _, err := os.Stat(service.ConfigPath); err != nil {
+	if _, err := os.Stat(systemd.ConfigPath); err != nil {
 		return "", nil
 	}
 	named, err := c.namedState()
 	if err != nil {
 		return "", err
 	}
-	installed, err := c.serviceSettings(service.ConfigPath, nil)
+	installed, err := c.serviceSettings(systemd.ConfigPath, nil)
 	if named != "" && named != string(installed.State) {
 		return "", nil
 	}
 	c.stateFlag = string(installed.State)
-	return service.ConfigPath, err
+	return systemd.ConfigPath, err
 }
 
 func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagSet) doctor.Patient {

@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -105,7 +105,7 @@ func describeEvent(e journal.Event) string {
 		return "warning: " + e.Detail
 	case lifecycle.WentDown:
 		text = "is down: " + e.Detail
-	case lifecycle.Restored, data.Troubled, data.Parked, data.Unparked, data.SetAside:
+	case lifecycle.Restored, datadir.Troubled, datadir.Parked, datadir.Unparked, datadir.SetAside:
 		return fmt.Sprintf("%-6s %s: %s", e.Kind, e.Instance, e.Detail)
 	case lifecycle.TakenOver:
 		text = "was still running when " + e.Detail

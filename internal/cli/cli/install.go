@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/textfile"
 	"github.com/torpor-host/torpor/internal/server/node"
@@ -18,16 +18,16 @@ import (
 
 // installation is what `torpor install` writes.
 type installation struct {
-	service.Unit
+	systemd.Unit
 	config, unit string // the files' text
 	settings     node.Config
 }
 
 func (c *cli) install() *cobra.Command {
-	var machine service.Machine
+	var machine systemd.Machine
 	var onlyPrint, refresh bool
 	var settings givenSettings
-	configPath := service.ConfigPath
+	configPath := systemd.ConfigPath
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Run a node as a service of systemd, now and at every boot",
@@ -67,7 +67,7 @@ func (c *cli) install() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) planInstallation(machine service.Machine, configPath string, changes givenSettings) (plan installation, err error) {
+func (c *cli) planInstallation(machine systemd.Machine, configPath string, changes givenSettings) (plan installation, err error) {
 	if plan.Config, err = filepath.Abs(configPath); err != nil {
 		return plan, err
 	}
@@ -76,7 +76,7 @@ func (c *cli) planInstallation(machine service.Machine, configPath string, chang
 	}
 	existing := machine.Path(plan.Config)
 	if plan.config, err = c.readText(existing); errors.Is(err, fs.ErrNotExist) {
-		plan.config, existing = service.NewConfig, ""
+		plan.config, existing = systemd.NewConfig, ""
 	} else if err != nil {
 		return plan, err
 	}
@@ -106,7 +106,7 @@ func (plan *installation) addSockets() error {
 }
 
 // refreshUnits leaves the config as it is, and the service enabled or not, and running or not.
-func (c *cli) refreshUnits(ctx context.Context, machine service.Machine, settings givenSettings) error {
+func (c *cli) refreshUnits(ctx context.Context, machine systemd.Machine, settings givenSettings) error {
 	if slices.ContainsFunc(settings, func(s *givenSetting) bool { return len(s.texts) > 0 }) {
 		return fault.Invalid.Errorf("--refresh changes no setting: leave it out")
 	}
@@ -124,11 +124,11 @@ func (c *cli) refreshUnits(ctx context.Context, machine service.Machine, setting
 	return c.writeUnits(ctx, machine, plan)
 }
 
-func (c *cli) writeUnits(ctx context.Context, machine service.Machine, plan installation) error {
+func (c *cli) writeUnits(ctx context.Context, machine systemd.Machine, plan installation) error {
 	if err := machine.RemoveSockets(ctx, plan.Sockets()); err != nil {
 		return err
 	}
-	for _, file := range append(plan.Sockets(), service.File{Path: service.UnitPath, Text: plan.unit}) {
+	for _, file := range append(plan.Sockets(), systemd.File{Path: systemd.UnitPath, Text: plan.unit}) {
 		if err := c.writeFile(machine, file); err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (c *cli) writeUnits(ctx context.Context, machine service.Machine, plan inst
 	return machine.Reread(ctx)
 }
 
-func (c *cli) writeFile(machine service.Machine, file service.File) error {
+func (c *cli) writeFile(machine systemd.Machine, file systemd.File) error {
 	err := machine.Write(file.Path, file.Text)
 	if err == nil {
 		c.progress.linef("wrote %s", machine.Path(file.Path))
@@ -155,7 +155,7 @@ func (c *cli) readText(config string) (string, error) {
 // printInstallation prints what is itself a valid unit.
 func (c *cli) printInstallation(plan installation) {
 	c.out.linef("%s", strings.TrimSuffix(plan.unit, "\n"))
-	for _, file := range append(plan.Sockets(), service.File{Path: plan.Config, Text: plan.config}) {
+	for _, file := range append(plan.Sockets(), systemd.File{Path: plan.Config, Text: plan.config}) {
 		c.out.linef("\n# %q:\n#", file.Path)
 		for line := range strings.Lines(file.Text) {
 			c.out.linef("#   %s", strings.TrimRight(line, "\r\n\\"))
@@ -163,7 +163,7 @@ func (c *cli) printInstallation(plan installation) {
 	}
 }
 
-func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan installation) error {
+func (c *cli) carryOut(ctx context.Context, machine systemd.Machine, plan installation) error {
 	if err := machine.Check(); err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan instal
 	if strings.Contains(plan.Binary, "/go-build") {
 		return fault.Invalid.Errorf("`go run` keeps no binary for a service to run: use `go install ./cmd/torpor`, and run that")
 	}
-	if err := c.writeFile(machine, service.File{Path: plan.Config, Text: plan.config}); err != nil {
+	if err := c.writeFile(machine, systemd.File{Path: plan.Config, Text: plan.config}); err != nil {
 		return err
 	}
 	if err := c.writeUnits(ctx, machine, plan); err != nil {
@@ -188,15 +188,15 @@ func (c *cli) carryOut(ctx context.Context, machine service.Machine, plan instal
 		c.out.linef("torpor will start when the system in %s boots", machine.Root)
 		return nil
 	}
-	if err := service.Start(ctx); err != nil {
+	if err := systemd.Start(ctx); err != nil {
 		return err
 	}
 	c.out.linef("torpor is running as a service, with its state in %s. `torpor doctor` checks the machine.", plan.State)
-	if !service.IsHeld(ctx, &plan.Unit) {
+	if !systemd.IsHeld(ctx, &plan.Unit) {
 		c.progress.linef("note: systemd takes over the node's ports at its next start, such as by `systemctl restart torpor`; " +
 			"only from then on do connections queue while it is down")
 	}
-	if plan.State != service.StatePath {
+	if plan.State != systemd.StatePath {
 		c.progress.linef("note: other commands need that directory as --state or $TORPOR_STATE")
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 )
@@ -78,7 +78,7 @@ func (all givenSettings) applyTo(config string) (_ string, err error) {
 		if !utf8.ValidString(strings.Join(s.texts, " ")) {
 			return "", fault.Invalid.Errorf("%s is not UTF-8, so a config cannot hold it", s.key)
 		}
-		if config, err = service.Set(config, s.key, s.value()); err != nil {
+		if config, err = systemd.Set(config, s.key, s.value()); err != nil {
 			return "", err
 		}
 	}

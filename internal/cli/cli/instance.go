@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/core/roster"
+	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
@@ -134,12 +134,12 @@ func (c *cli) instanceImport() *cobra.Command {
 		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeApps),
 		RunE: calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, args []string) error {
 			list.File = args[0]
-			data, err := c.readInput(list.File, roster.MaxSize)
+			data, err := c.readInput(list.File, tenantcsv.MaxSize)
 			if err != nil {
 				return err
 			}
 			var ignored []string
-			if list.Rows, ignored, err = roster.Parse(list.File, data, app); err != nil {
+			if list.Rows, ignored, err = tenantcsv.Parse(list.File, data, app); err != nil {
 				return err
 			}
 			if len(ignored) > 0 {

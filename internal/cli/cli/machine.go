@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/torpor-host/torpor/internal/cli/service"
+	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/server/node"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
@@ -21,7 +21,7 @@ func (c *cli) machineCommands() []*cobra.Command {
 
 func reopenCgroup() *cobra.Command {
 	return &cobra.Command{
-		Use: service.ReopenCommand, Short: "Let systemd start the service again while its apps run",
+		Use: systemd.ReopenCommand, Short: "Let systemd start the service again while its apps run",
 		Hidden: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			own, err := cgroup.Own()
@@ -45,8 +45,8 @@ func (c *cli) namedState() (string, error) {
 func (c *cli) serviceSettings(config string, changes givenSettings) (node.Config, error) {
 	cfg, flags := node.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
 	addSettings(flags, &cfg)
-	dir := flags.String("state", service.StatePath, "")
+	dir := flags.String("state", systemd.StatePath, "")
 	err := cmp.Or(changes.setIn(flags), c.applyConfigFile(flags, config))
-	cfg.State = state.Dir(filepath.Join("/", *dir)) // A service starts in the top directory.
+	cfg.State = statedir.Dir(filepath.Join("/", *dir)) // A service starts in the top directory.
 	return cfg, err
 }

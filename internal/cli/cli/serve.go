@@ -14,8 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/handover"
 	"github.com/torpor-host/torpor/internal/server/node"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
@@ -72,7 +72,7 @@ func (c *cli) serve() *cobra.Command {
 
 // usePassed takes the listeners that the service manager has given to this process, or to its predecessor.
 func (c *cli) usePassed(cfg *node.Config, settings *pflag.FlagSet) error {
-	passed, err := handover.TakePassed()
+	passed, err := upgrade.TakePassed()
 	if err != nil {
 		return err
 	}

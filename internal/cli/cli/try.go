@@ -20,7 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/logs"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 func (c *cli) try() *cobra.Command {
@@ -60,7 +60,7 @@ func (c *cli) try() *cobra.Command {
 
 // throwawayState makes a state directory: the one that --state names if that
 // does not exist, and otherwise a new one inside it or among temporary files.
-func (c *cli) throwawayState() (state.Dir, error) {
+func (c *cli) throwawayState() (statedir.Dir, error) {
 	var parent string
 	if c.stateFlag != "" {
 		dir, err := c.stateDir()
@@ -73,7 +73,7 @@ func (c *cli) throwawayState() (state.Dir, error) {
 		parent = string(dir)
 	}
 	dir, err := os.MkdirTemp(parent, "torpor-try-")
-	return state.Dir(dir), err
+	return statedir.Dir(dir), err
 }
 
 var portReference = regexp.MustCompile(`\$PORT\b|\$\{PORT\}`)

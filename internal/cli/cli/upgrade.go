@@ -9,8 +9,8 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/handover"
 	"github.com/torpor-host/torpor/internal/server/node"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
 func (c *cli) upgrade() *cobra.Command {
@@ -41,7 +41,7 @@ func (c *cli) upgrade() *cobra.Command {
 
 // findPredecessor notes the process that this one is to replace, if any, and where the next binary will be.
 func findPredecessor(cfg *node.Config) (err error) {
-	if cfg.Predecessor, err = handover.Inherited(); cfg.Predecessor != nil {
+	if cfg.Predecessor, err = upgrade.Inherited(); cfg.Predecessor != nil {
 		cfg.Binary = cfg.Predecessor.Offer.Binary
 	} else if err == nil {
 		cfg.Binary, err = ownPath()

@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/node"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 func (c *cli) backup() *cobra.Command {
@@ -92,13 +92,13 @@ func (c *cli) restore() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) restoreBackup(dir state.Dir, path string, overData bool) error {
+func (c *cli) restoreBackup(dir statedir.Dir, path string, overData bool) error {
 	backup, err := c.openInput(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = backup.Close() }()
-	releases, err := state.Restore(dir, backup, overData)
+	releases, err := statedir.Restore(dir, backup, overData)
 	if err == nil {
 		c.out.linef("restored the node's state and %s to %s\nPut each instance's data back in apps/APP/data there, and then start the node.",
 			human.Count(releases, "release", "releases"), dir)
@@ -107,7 +107,7 @@ func (c *cli) restoreBackup(dir state.Dir, path string, overData bool) error {
 }
 
 // ownStateDir is stateDir for a command that cannot be sent to another machine.
-func (c *cli) ownStateDir() (state.Dir, error) {
+func (c *cli) ownStateDir() (statedir.Dir, error) {
 	if os.Getenv("TORPOR_URL") != "" {
 		return "", fault.Invalid.Errorf("TORPOR_URL is set, but this works on the node's files: run it on that machine")
 	}
@@ -139,7 +139,7 @@ func (c *cli) keys() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			dir, err := c.ownStateDir()
 			if err == nil {
-				err = state.RotateInstanceTokens(dir)
+				err = statedir.RotateInstanceTokens(dir)
 			}
 			if err == nil {
 				c.out.linef("every instance gets a new token, and the handshake a new key, when the node next starts")

@@ -17,7 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 const (
@@ -38,11 +38,11 @@ func (u appUse) String() string {
 
 // largestApps returns the few apps that take most bytes, or most files, the largest first.
 func largestApps(ctx context.Context, dir string, byFiles bool) []appUse {
-	dirs := process.LaunchDirs(state.Dir(dir).Run())
-	entries, _ := os.ReadDir(state.Dir(dir).Apps()) // What cannot be read is not counted.
+	dirs := process.LaunchDirs(statedir.Dir(dir).Run())
+	entries, _ := os.ReadDir(statedir.Dir(dir).Apps()) // What cannot be read is not counted.
 	for _, e := range entries {
 		app := name.App(e.Name())
-		dirs[app] = append(dirs[app], filepath.Join(state.Dir(dir).Apps(), e.Name()))
+		dirs[app] = append(dirs[app], filepath.Join(statedir.Dir(dir).Apps(), e.Name()))
 	}
 	var all []appUse
 	end := time.Now().Add(countTime)

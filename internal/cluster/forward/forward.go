@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
@@ -33,7 +33,7 @@ const (
 // Peers is an [edge.Peers].
 type Peers struct {
 	catalog *catalog.Catalog
-	cluster *cluster.Cluster
+	cluster *membership.Cluster
 	// retired reports whether a successor is to do the forwarding.
 	retired func() bool
 
@@ -42,7 +42,7 @@ type Peers struct {
 }
 
 // New returns the ways to a cluster's other nodes.
-func New(c *catalog.Catalog, members *cluster.Cluster, retired func() bool) *Peers {
+func New(c *catalog.Catalog, members *membership.Cluster, retired func() bool) *Peers {
 	return &Peers{catalog: c, cluster: members, retired: retired, peers: make(map[name.ID]*peer)}
 }
 
@@ -160,7 +160,7 @@ func (p *Peers) dial(ctx context.Context, id name.ID, to *peer) (net.Conn, error
 	ctx, cancel := context.WithTimeout(ctx, dialPatience)
 	defer cancel()
 	defer context.AfterFunc(to.open, cancel)()
-	conn, err := p.cluster.Dial(ctx, id, cluster.Edge)
+	conn, err := p.cluster.Dial(ctx, id, membership.Edge)
 	if err != nil {
 		select {
 		case <-ctx.Done():
@@ -211,7 +211,7 @@ func (p *Peers) survey() {
 	defer p.mu.Unlock()
 	for id, to := range p.peers {
 		to.forgetUnused()
-		at := slices.IndexFunc(members, func(m cluster.Member) bool { return m.ID == id })
+		at := slices.IndexFunc(members, func(m membership.Member) bool { return m.ID == id })
 		if at >= 0 && members[at].Reachable {
 			to.heard = time.Now()
 		} else if at < 0 || !members[at].Live && time.Since(to.heard) > dialPatience || time.Since(to.heard) > maxSilence {

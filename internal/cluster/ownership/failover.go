@@ -50,7 +50,7 @@ func (s *Service) watchLeases(ctx context.Context) {
 		}
 		standing := leased && time.Since(since) >= standingTime
 		if standing {
-			wait.Nudge(lapses)
+			wait.Notify(lapses)
 		}
 		var poll <-chan time.Time
 		if !fenced && !standing {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/placement"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -94,12 +94,12 @@ func (g Group) Demands() (all []placement.Demand) {
 func DemandOf(r *catalog.Release) placement.Demand {
 	m := r.Manifest
 	d := placement.Demand{Labels: m.Placement.Labels}
-	for capability, needed := range map[cluster.Capability]bool{
-		cluster.Capability(r.Platform): r.Platform != "",
-		cluster.Containers:             m.IsContainer(),
-		cluster.MemoryLimit:            !m.IsContainer() && m.Limits.Memory != "",
-		cluster.CPULimit:               !m.IsContainer() && m.Limits.CPU != 0,
-		cluster.PidsLimit:              !m.IsContainer() && m.Limits.PIDs != 0,
+	for capability, needed := range map[membership.Capability]bool{
+		membership.Capability(r.Platform): r.Platform != "",
+		membership.Containers:             m.IsContainer(),
+		membership.MemoryLimit:            !m.IsContainer() && m.Limits.Memory != "",
+		membership.CPULimit:               !m.IsContainer() && m.Limits.CPU != 0,
+		membership.PidsLimit:              !m.IsContainer() && m.Limits.PIDs != 0,
 	} {
 		if needed {
 			d.Capabilities = append(d.Capabilities, string(capability))

@@ -58,7 +58,7 @@ func (q *queue) enqueue(id name.ID) {
 		it.again = true
 	default:
 		it.inLine, q.line = true, append(q.line, id)
-		wait.Nudge(q.added)
+		wait.Notify(q.added)
 	}
 }
 
@@ -134,7 +134,7 @@ func (q *queue) take() (id name.ID, it *item) {
 		it.inLine, it.working = false, true
 	}
 	if len(q.line) > 0 {
-		wait.Nudge(q.added)
+		wait.Notify(q.added)
 	}
 	return id, it
 }

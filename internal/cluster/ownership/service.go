@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -27,7 +27,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
-	"github.com/torpor-host/torpor/internal/sys/locks"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 const flushPoll = 5 * time.Millisecond
@@ -43,19 +43,19 @@ type Config struct {
 	Log      *slog.Logger
 }
 
-// Cluster is the part of [cluster.Cluster] that ownership rests on.
+// Cluster is the part of [membership.Cluster] that ownership rests on.
 type Cluster interface {
 	Self() name.ID
-	Members() []cluster.Member
+	Members() []membership.Member
 	NameOf(name.ID) string
 	Leased() bool
 	Lapsed(context.Context, name.ID) (bool, error)
 	WhileLapsed(context.Context, name.ID) context.Context
 	Changed() <-chan struct{}
-	Records() cluster.Records
+	Records() membership.Records
 }
 
-// Data is the part of [data.Service] that carries an instance's data between nodes.
+// Data is the part of [datadir.Service] that carries an instance's data between nodes.
 type Data interface {
 	Custody(name.ID) journal.Custody
 	SendAhead(context.Context, catalog.Resolved) error
@@ -98,7 +98,7 @@ type Service struct {
 	applying sync.Mutex // orders the calls of node.Apply
 	news     signal     // after anything that a waiting request may be waiting for
 	witness  witness
-	writing  locks.ByID // held from describing an instance until its dossier is written
+	writing  wait.Locks // held from describing an instance until its dossier is written
 	packed   sync.Map   // has the ids of those that a move has described, until it ends
 	opening  sync.Map   // has the ids of those that have arrived, until they are announced and roused
 }

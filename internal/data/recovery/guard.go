@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/store/bucket"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 const (
@@ -25,7 +25,7 @@ var ErrShutOut = errors.New("this node is shut out of the bucket")
 // Guard is a bucket that refuses every write and deletion once the node is no longer its owner.
 type Guard struct {
 	bucket.Bucket
-	state *state.State
+	state *statedir.State
 
 	mu      sync.Mutex // guards the rest
 	ownedAt time.Time  // the node was the owner then
@@ -33,7 +33,7 @@ type Guard struct {
 }
 
 // NewGuard contacts nothing. The state must have a recovery key.
-func NewGuard(b bucket.Bucket, s *state.State) *Guard { return &Guard{Bucket: b, state: s} }
+func NewGuard(b bucket.Bucket, s *statedir.State) *Guard { return &Guard{Bucket: b, state: s} }
 
 // Put implements [bucket.Bucket].
 func (g *Guard) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {

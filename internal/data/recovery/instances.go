@@ -13,11 +13,11 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/data/backup"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // claimsAtOnce is how many instances' heads a restore reads and writes at a time.
@@ -35,11 +35,11 @@ type holder struct {
 
 	// These are set once it has been claimed.
 	epoch  uint64
-	latest backup.Point
+	latest snapshot.Point
 }
 
 // adoptInstances takes every instance's copy over, and writes the journal that tells the new node to fetch it.
-func (r Request) adoptInstances(ctx context.Context, draft state.Draft, c *catalog.Catalog, s *saved, done *Restored) error {
+func (r Request) adoptInstances(ctx context.Context, draft statedir.Draft, c *catalog.Catalog, s *saved, done *Restored) error {
 	files, err := workspace.Open(workspace.Config{Dir: r.State.Apps()})
 	if err != nil {
 		return err
@@ -108,9 +108,9 @@ func holdersOf(c *catalog.Catalog, s *saved) (all []*holder) {
 // claim raises the epoch of an instance's head, after which the old node can change nothing that counts.
 func (r Request) claim(ctx context.Context, h *holder) (err error) {
 	for range maxRaces {
-		var repo *backup.Repo
-		repo, err = backup.Open(ctx, r.Bucket, h.id)
-		if errors.Is(err, backup.ErrDamaged) { // Its wake says so, and the other instances must not wait for it.
+		var repo *snapshot.Repo
+		repo, err = snapshot.Open(ctx, r.Bucket, h.id)
+		if errors.Is(err, snapshot.ErrDamaged) { // Its wake says so, and the other instances must not wait for it.
 			h.records.Parked = h.records.Parked || h.replicates
 			return nil
 		} else if err != nil || !repo.Exists() {
@@ -118,7 +118,7 @@ func (r Request) claim(ctx context.Context, h *holder) (err error) {
 		}
 		h.epoch = max(h.epoch, repo.Epoch()+1)
 		h.latest = repo.PointAt(time.Time{})
-		if err = repo.Claim(ctx, h.epoch); !errors.Is(err, backup.ErrFenced) {
+		if err = repo.Claim(ctx, h.epoch); !errors.Is(err, snapshot.ErrFenced) {
 			break
 		}
 	}

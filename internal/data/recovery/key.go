@@ -7,11 +7,11 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/keys"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // EnsureKey gives a state its recovery key, unless it has one.
-func EnsureKey(s *state.State) error {
+func EnsureKey(s *statedir.State) error {
 	own := s.Recovery()
 	if own.Key.IsZero() {
 		own.Key = keys.NewRecoveryKey()
@@ -64,7 +64,7 @@ func (u *Uploader) replaceKey(ctx context.Context) error {
 
 // Retire deletes the copy that a node kept while it stood alone, and forgets the key.
 // Restoring that copy would take a cluster's instances away from their owners.
-func Retire(ctx context.Context, b bucket.Bucket, s *state.State) error {
+func Retire(ctx context.Context, b bucket.Bucket, s *statedir.State) error {
 	own := s.Recovery()
 	for _, key := range []keys.RecoveryKey{own.Former, own.Key} {
 		if key.IsZero() {
@@ -74,5 +74,5 @@ func Retire(ctx context.Context, b bucket.Bucket, s *state.State) error {
 			return err
 		}
 	}
-	return s.SetRecovery(state.Recovery{})
+	return s.SetRecovery(statedir.Recovery{})
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // A record's key is one of these kinds, a slash, and what it is about.
@@ -27,8 +27,8 @@ const (
 
 // storedKeys is the value of the record of [kindKeys].
 type storedKeys struct {
-	Files    state.KeyFiles   `json:"files"`
-	Releases keys.RecoveryKey `json:"releases"`
+	Files    statedir.KeyFiles `json:"files"`
+	Releases keys.RecoveryKey  `json:"releases"`
 }
 
 // reader reads a node's state as records, and remembers enough to leave out those that it has returned before.

@@ -11,12 +11,12 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/keys"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -25,7 +25,7 @@ const maxRaces = 10
 
 // Request asks for a node to be rebuilt from a bucket.
 type Request struct {
-	State   state.Dir
+	State   statedir.Dir
 	Bucket  bucket.Bucket
 	Address string // the bucket as --bucket has it
 	Key     keys.RecoveryKey
@@ -50,19 +50,19 @@ type Restored struct {
 // the directory has no state, and the call can be repeated.
 func Restore(ctx context.Context, r Request) (done Restored, _ error) {
 	var cause error // without the words that package state adds
-	err := state.Rebuild(ctx, r.State, r.OverData, func(draft state.Draft) error {
+	err := statedir.Rebuild(ctx, r.State, r.OverData, func(draft statedir.Draft) error {
 		done, cause = r.fill(ctx, draft)
 		return cause
 	})
 	return done, cmp.Or(cause, err)
 }
 
-func (r Request) fill(ctx context.Context, draft state.Draft) (Restored, error) {
+func (r Request) fill(ctx context.Context, draft statedir.Draft) (Restored, error) {
 	h, s, err := r.takeOver(ctx, draft.Node)
 	if err != nil {
 		return Restored{}, err
 	}
-	own := state.Recovery{Releases: s.keys.Releases, Bucket: r.Address, Drill: r.Drill}
+	own := statedir.Recovery{Releases: s.keys.Releases, Bucket: r.Address, Drill: r.Drill}
 	if r.Drill {
 		r.Bucket = bucket.NewOverlay(r.Bucket, draft.Drill())
 	} else {
@@ -143,7 +143,7 @@ func (r Request) explainAbsence(ctx context.Context) error {
 		"If the node never kept its state there, use `torpor restore FILE` with a backup", r.Bucket)
 }
 
-func (r Request) fillStores(ctx context.Context, draft state.Draft, h head, s *saved, done *Restored) (err error) {
+func (r Request) fillStores(ctx context.Context, draft statedir.Draft, h head, s *saved, done *Restored) (err error) {
 	root, err := keys.ParseRoot([]byte(s.keys.Files.Trusted))
 	if err != nil {
 		return fmt.Errorf("read the trusted keys: %w", err)
@@ -162,7 +162,7 @@ func (r Request) fillStores(ctx context.Context, draft state.Draft, h head, s *s
 		return err
 	}
 	done.Apps = len(c.Apps())
-	if done.Lacking, err = depot.Lacking(ctx, r.Bucket, ReleasesVault(s.keys.Releases), c); err != nil {
+	if done.Lacking, err = releasecache.Lacking(ctx, r.Bucket, ReleasesVault(s.keys.Releases), c); err != nil {
 		return err
 	}
 	return r.adoptInstances(ctx, draft, c, s, done)

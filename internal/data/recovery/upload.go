@@ -9,7 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bucket"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 const (
@@ -68,7 +68,7 @@ func (u *upload) send(ctx context.Context) error {
 
 // allowUntil records, before an upload, that this disk is at least as new as that. It allows
 // some time ahead, so that a burst of uploads costs one write to the disk.
-func allowUntil(s *state.State, at time.Time) error {
+func allowUntil(s *statedir.State, at time.Time) error {
 	const ahead = 5 * time.Second
 	own := s.Recovery()
 	if !at.After(own.Until) {

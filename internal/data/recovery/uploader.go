@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -32,7 +32,7 @@ var ErrBehind = errors.New("this node's disk is older than its state in the buck
 // Config holds what an [Uploader] works with.
 type Config struct {
 	Bucket  *Guard
-	State   *state.State
+	State   *statedir.State
 	Catalog *sqlite.Store
 	// Revision is the one that the catalog had when the node started.
 	Revision catalog.Revision
@@ -67,7 +67,7 @@ func (u *Uploader) Notify() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.changes++
-	wait.Nudge(u.notified)
+	wait.Notify(u.notified)
 }
 
 // Run uploads the state, and then each change, until ctx ends. While nothing changes it does nothing.

@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 func must(t *testing.T, err error) {
@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 func newUploader(t *testing.T) (*Uploader, place) {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	s, err := state.Open(t.Context(), state.Dir(filepath.Join(t.TempDir(), "state")))
+	s, err := statedir.Open(t.Context(), statedir.Dir(filepath.Join(t.TempDir(), "state")))
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	must(t, EnsureKey(s))

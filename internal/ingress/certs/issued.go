@@ -107,5 +107,5 @@ func (i *issued) enqueue(e *entry) {
 }
 
 func (i *issued) noteChange() {
-	wait.Nudge(i.changed)
+	wait.Notify(i.changed)
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/logs"
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
 // patience only keeps a broken test from hanging.
@@ -159,7 +159,7 @@ func (s *site) dial(network, address string) net.Conn {
 
 func connect(ctx context.Context, network, address string) (net.Conn, error) {
 	if network == "unix" {
-		return unixsock.Dial(ctx, address) // The path may be too long for a socket.
+		return socket.DialUnix(ctx, address) // The path may be too long for a socket.
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/store/route"
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
 func trusting(networks ...string) func(*Config) {
@@ -63,7 +63,7 @@ func TestClientIsTheRightmostUntrustedEntry(t *testing.T) {
 // openRelay returns the path of a relay socket.
 func (s *site) openRelay() string {
 	path := filepath.Join(s.t.TempDir(), "relay")
-	l, err := unixsock.Listen(path, 0o600)
+	l, err := socket.ListenUnix(path, 0o600)
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -103,7 +103,7 @@ func (v *visitor) SetReadDeadline(t time.Time) error {
 	err := v.Conn.SetReadDeadline(t)
 	expired := !t.IsZero() && t.Before(v.accepted) // That is how a read is interrupted.
 	if v.expired.Store(expired); expired {
-		wait.Nudge(v.interrupted)
+		wait.Notify(v.interrupted)
 	}
 	return err
 }

@@ -160,7 +160,7 @@ func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
 			case *http2.DataFrame:
 				err = errors.Join(f.WriteRSTStream(frame.StreamID, http2.ErrCodeRefusedStream), f.WritePing(false, [8]byte{}))
 			case *http2.PingFrame: // So the proxy has read the refusal.
-				wait.Nudge(turned)
+				wait.Notify(turned)
 			}
 		}
 	})

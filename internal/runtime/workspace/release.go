@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/runtime/view"
+	"github.com/torpor-host/torpor/internal/runtime/overlay"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -20,7 +20,7 @@ func (w *Workspace) SealRelease(ctx context.Context, r *catalog.Release) (string
 	if err := bundle.Seal(dir, (*bundle.Owner)(user)); err != nil {
 		return "", err
 	}
-	if err := view.Check(dir, r.Manifest); err != nil {
+	if err := overlay.Check(dir, r.Manifest); err != nil {
 		return "", err
 	}
 	return bundle.Digest(ctx, dir)

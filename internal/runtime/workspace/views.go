@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/overlay"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/runtime/view"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -45,8 +45,8 @@ func (w *Workspace) appDir(r catalog.Resolved) string {
 	return w.path(r.Name.App(), "views", r.Release.ID.String()+"."+r.ID.String())
 }
 
-func (w *Workspace) planView(r catalog.Resolved, user *runner.User) view.Plan {
-	return view.Plan{
+func (w *Workspace) planView(r catalog.Resolved, user *runner.User) overlay.Plan {
+	return overlay.Plan{
 		Release: w.ReleaseDir(r.Name.App(), r.Release.ID), Data: w.DataDir(r.Name, r.ID),
 		Manifest: r.Release.Manifest, Owner: ownerOf(user),
 	}

@@ -31,7 +31,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/route"
-	"github.com/torpor-host/torpor/internal/sys/locks"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 const (
@@ -72,7 +72,7 @@ type Workspace struct {
 
 	seeds       sync.Map   // when each of this node's was made, by name
 	draftPrefix string     // of the views and releases that this node is making
-	viewLocks   locks.ByID // by instance
+	viewLocks   wait.Locks // by instance
 	sweeping    sync.Mutex // held while releases or views are deleted
 }
 

@@ -10,12 +10,12 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/deadline"
+	"github.com/torpor-host/torpor/internal/server/httpguard"
 )
 
 // DefaultInstance stands in a path for an app's default instance.
@@ -28,7 +28,7 @@ type API struct {
 }
 
 // New returns the API of the node that c controls.
-func New(c *control.Control, n Node, peers *peer.Network) *API {
+func New(c *control.Control, n Node, peers *rpc.Network) *API {
 	a := &API{server: server{control: c, node: n, peers: peers, imports: new(importRoom)}}
 	peers.Mount("/v1/", http.HandlerFunc(a.serveRelayed))
 	for _, r := range append(a.routes(), route{"/", token.Viewer, anything, noRoute}) {
@@ -43,7 +43,7 @@ func New(c *control.Control, n Node, peers *peer.Network) *API {
 type server struct {
 	control *control.Control
 	node    Node
-	peers   *peer.Network
+	peers   *rpc.Network
 	imports *importRoom
 }
 
@@ -63,7 +63,7 @@ func forPreviews(h handler) handler {
 type handler func(*reply, *request) error
 
 func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
-	w, req, release := deadline.Bind(w, req)
+	w, req, release := httpguard.BindToContext(w, req)
 	defer release()
 	out := &reply{w: w}
 	if before := s.control.Revision(); req.Method != http.MethodGet {

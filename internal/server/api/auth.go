@@ -11,8 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/deadline"
-	"github.com/torpor-host/torpor/internal/server/origin"
+	"github.com/torpor-host/torpor/internal/server/httpguard"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
@@ -47,13 +46,13 @@ func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if isHealthCheck(r) {
-		deadline.Dismiss(w, r)
+		httpguard.CloseAfterAnswer(w, r)
 		a.mux.ServeHTTP(w, r)
 		return
 	}
-	if !origin.IsOwn(r) {
-		deadline.Dismiss(w, r)
-		problem.Of(origin.ErrForeign).Write(w)
+	if !httpguard.IsOwnOrigin(r) {
+		httpguard.CloseAfterAnswer(w, r)
+		problem.Of(httpguard.ErrForeignOrigin).Write(w)
 		return
 	}
 	var secret string
@@ -62,7 +61,7 @@ func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
 	}
 	caller, err := a.control.Authenticate(secret)
 	if err != nil {
-		deadline.Dismiss(w, r)
+		httpguard.CloseAfterAnswer(w, r)
 		problem.Of(err).Write(w)
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"net/http"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/core/roster"
+	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -19,7 +19,7 @@ const (
 	// maxRow bounds each row of an import, and so what its decoder holds.
 	maxRow = 1 << 20
 	// maxImportHosts bounds an import's memory, since a short host takes more of that than of the body.
-	maxImportHosts = 4 * roster.MaxRows
+	maxImportHosts = 4 * tenantcsv.MaxRows
 )
 
 // limited returns the request's body, which fails after limit bytes. One that says it is longer is not read at all.
@@ -55,7 +55,7 @@ func decode[T any](r *request, limit int64) (body T, err error) {
 // decodeImport is decode for an import. It stops at the first row that is past a limit.
 // The caller releases claim once it no longer holds the rows.
 func decodeImport(r *request, claim *importClaim) (control.Import, error) {
-	source, err := r.limited(roster.MaxSize)
+	source, err := r.limited(tenantcsv.MaxSize)
 	if err != nil {
 		return control.Import{}, err
 	}
@@ -138,10 +138,10 @@ func (d *importDecoder) readRows() error {
 		return errors.New("rows is not a list")
 	}
 	for d.json.More() {
-		if len(d.list.Rows) == roster.MaxRows {
-			return fmt.Errorf("the import is over the limit of %d rows: split it", roster.MaxRows)
+		if len(d.list.Rows) == tenantcsv.MaxRows {
+			return fmt.Errorf("the import is over the limit of %d rows: split it", tenantcsv.MaxRows)
 		}
-		var row roster.Row
+		var row tenantcsv.Row
 		if err := d.json.Decode(&row); err != nil {
 			return fmt.Errorf("row %d: %w", len(d.list.Rows)+1, err)
 		}

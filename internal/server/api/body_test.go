@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/core/roster"
+	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -34,7 +34,7 @@ func withBody(body io.Reader, length int64) *request {
 func alone() *importClaim { return &importClaim{room: new(importRoom)} }
 
 func TestImportIsReadAsItWasWritten(t *testing.T) {
-	want := control.Import{File: "a.csv", ReuseData: true, Rows: []roster.Row{
+	want := control.Import{File: "a.csv", ReuseData: true, Rows: []tenantcsv.Row{
 		{Line: 2, Instance: "app/a", Hosts: []name.Host{"a.test"}, Channel: "beta"}, {Line: 3, Instance: "app/b"},
 	}}
 	text, _ := json.Marshal(want)
@@ -85,7 +85,7 @@ func TestEndlessImportIsRefusedAtTheFirstLimitThatItPasses(t *testing.T) {
 
 func TestImportsUnderWayShareTheLimitsOfOne(t *testing.T) {
 	const body = `{"rows":[{"instance":"app/a","hosts":["a.test"]},{"instance":"app/b","hosts":["b.test"]}]}`
-	for _, most := range []importSize{{bytes: roster.MaxSize - len(body)}, {rows: roster.MaxRows - 2}, {hosts: maxImportHosts - 2}} {
+	for _, most := range []importSize{{bytes: tenantcsv.MaxSize - len(body)}, {rows: tenantcsv.MaxRows - 2}, {hosts: maxImportHosts - 2}} {
 		large := alone()
 		if err := large.grow(most); err != nil {
 			t.Fatal(err)

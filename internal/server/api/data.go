@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -25,7 +25,7 @@ func (s server) postSnapshot(out *reply, in *request) error {
 }
 
 func (s server) deleteSnapshot(out *reply, in *request) error {
-	id, err := data.ParseSnapshot(in.PathValue("snapshot"))
+	id, err := datadir.ParseSnapshot(in.PathValue("snapshot"))
 	if err != nil {
 		return err
 	}
@@ -62,9 +62,9 @@ func (s server) postVerify(out *reply, in *request) error {
 }
 
 func (s server) getData(out *reply, in *request) (err error) {
-	var moment data.Moment
+	var moment datadir.Moment
 	if text := in.query.Get("snapshot"); text != "" {
-		if moment.Snapshot, err = data.ParseSnapshot(text); err != nil {
+		if moment.Snapshot, err = datadir.ParseSnapshot(text); err != nil {
 			return err
 		}
 	}

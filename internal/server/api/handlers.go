@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
@@ -190,11 +190,11 @@ func (s server) postCommand(command control.Command) handler {
 			return err
 		}
 		if command == control.Wake { // A start may take minutes, and a second order adds nothing.
-			turnstile.Interruptible(in.Context())
+			quiesce.Interruptible(in.Context())
 		}
 		status, err := s.control.Do(in.Context(), in.instance, command)
-		if errors.Is(err, turnstile.ErrHandedOver) {
-			turnstile.Repeat(in.Context())
+		if errors.Is(err, quiesce.ErrHandedOver) {
+			quiesce.Repeat(in.Context())
 			return nil
 		}
 		return sendResult(out, status, err)

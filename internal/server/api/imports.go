@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/core/roster"
+	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 )
 
 // importTimeout is how long an import's body may take to arrive, so that one which stalls gives its room back.
@@ -43,7 +43,7 @@ func (c *importClaim) grow(by importSize) error {
 	c.room.mu.Lock()
 	defer c.room.mu.Unlock()
 	total := c.room.used.plus(by)
-	if total.bytes > roster.MaxSize || total.rows > roster.MaxRows || total.hosts > maxImportHosts {
+	if total.bytes > tenantcsv.MaxSize || total.rows > tenantcsv.MaxRows || total.hosts > maxImportHosts {
 		c.releaseLocked()
 		return errImportsBusy
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 )
 
 // Node is the process that serves the API.
@@ -45,7 +45,7 @@ func (s server) postUpgrade(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	turnstile.StepAside(in.Context())
+	quiesce.StepAside(in.Context())
 	upgraded, err := s.node.Upgrade(in.Context(), in.caller, upgrade)
 	return sendResult(out, upgraded, err)
 }

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"net/http"
 
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
@@ -32,7 +32,7 @@ type reply struct {
 // follow says whether the stream is to go on until the call is ended.
 func (r *reply) follow(in *request, following bool) {
 	if r.following = following; following {
-		turnstile.Interruptible(in.Context())
+		quiesce.Interruptible(in.Context())
 	}
 }
 

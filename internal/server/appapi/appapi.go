@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/deadline"
+	"github.com/torpor-host/torpor/internal/server/httpguard"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/route"
@@ -50,7 +50,7 @@ type call struct {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	caller, known := h.authenticate(r)
 	if !known {
-		deadline.Dismiss(w, r)
+		httpguard.CloseAfterAnswer(w, r)
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		problem.New(http.StatusUnauthorized, "send Authorization: Bearer $TORPOR_TOKEN").Write(w)
 		return
@@ -64,7 +64,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyWait)) // It may be closed.
 	}
-	w, r, release := deadline.Bind(w, r)
+	w, r, release := httpguard.BindToContext(w, r)
 	defer release()
 	c := call{w: w, Request: r, caller: caller, name: name}
 	var err error

@@ -8,7 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
@@ -32,7 +32,7 @@ func (h *Handler) self(c call) {
 	err = proxy.ErrUnreachable
 	if pass := h.Supervisor.Enter(c.caller.Name, false); pass != nil {
 		defer pass.Leave()
-		turnstile.StepAside(c.Context())
+		quiesce.StepAside(c.Context())
 		err = x.Send(c.Context(), pass)
 	}
 	if errors.Is(err, proxy.ErrCutShort) {

@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -196,8 +196,8 @@ func (c *Console) act(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := outlastBrowser(r.Context())
 	defer cancel()
 	end(v.carryOut(ctx, o))
-	if o.verb == verb(control.Wake) && errors.Is(context.Cause(ctx), turnstile.ErrHandedOver) {
-		turnstile.Repeat(ctx)
+	if o.verb == verb(control.Wake) && errors.Is(context.Cause(ctx), quiesce.ErrHandedOver) {
+		quiesce.Repeat(ctx)
 		return
 	}
 	back := instanceLink(o.Instance)
@@ -222,7 +222,7 @@ func (v *visit) checkMayOrder(o order) (err error) {
 
 // outlastBrowser returns a context that ends with a request's only if the node has ended that.
 func outlastBrowser(request context.Context) (context.Context, func()) {
-	ctx, cancel := turnstile.Outlast(request)
+	ctx, cancel := quiesce.Outlast(request)
 	timer := time.AfterFunc(actionPatience, func() { cancel(fault.Unavailable.Errorf("it is taking long, and goes on")) })
 	stop := context.AfterFunc(request, func() {
 		if cause := context.Cause(request); !errors.Is(cause, context.Canceled) {
@@ -248,7 +248,7 @@ func (v *visit) carryOut(ctx context.Context, o order) (err error) {
 	if err != nil {
 		return err
 	}
-	turnstile.Interruptible(ctx) // It now only watches.
+	quiesce.Interruptible(ctx) // It now only watches.
 	scope := supervisor.Scope{App: promoted.App, Channel: promoted.Channel, Since: promoted.At}
 	if o.verb == retry {
 		scope.Instance = o.Instance

@@ -14,9 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/deadline"
-	"github.com/torpor-host/torpor/internal/server/origin"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/httpguard"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 )
 
 const (
@@ -57,7 +56,7 @@ func New(sessions Sessions, api func(control.Caller) http.Handler) *Console {
 	c.mux.HandleFunc("POST "+root+"/sign-in", c.signIn)
 	c.mux.HandleFunc("POST "+root+"/sign-out", signOut)
 	c.mux.HandleFunc("GET "+root+"/assets/{file}", func(w http.ResponseWriter, r *http.Request) {
-		turnstile.StepAside(r.Context())
+		quiesce.StepAside(r.Context())
 		http.ServeFileFS(w, r, assets, "assets/"+r.PathValue("file"))
 	})
 	c.mux.Handle("GET /{$}", http.RedirectHandler(root+"/", http.StatusFound))
@@ -83,10 +82,10 @@ func (c *Console) serve(w http.ResponseWriter, r *http.Request) {
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	if _, err := c.visitOf(r); err != nil {
-		deadline.Dismiss(w, r)
+		httpguard.CloseAfterAnswer(w, r)
 	}
-	if !origin.IsOwn(r) {
-		showError(w, nil, origin.ErrForeign)
+	if !httpguard.IsOwnOrigin(r) {
+		showError(w, nil, httpguard.ErrForeignOrigin)
 		return
 	}
 	c.mux.ServeHTTP(w, r)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/torpor-host/torpor/internal/core/day"
 	"github.com/torpor-host/torpor/internal/core/human"
+	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -82,7 +82,7 @@ type strip struct {
 	Summary        string
 }
 
-func drawStrip(d day.Strip) strip {
+func drawStrip(d uptime.Strip) strip {
 	var awake, napping strings.Builder
 	scale := func(ms int64, slot int) float64 {
 		length := min(d.SlotMS, time.Since(d.From).Milliseconds()-int64(slot)*d.SlotMS) // The last is not over.
@@ -98,7 +98,7 @@ func drawStrip(d day.Strip) strip {
 			napping.WriteString(bar(n, top, min(top+scale(d.NappingMS[n], n), height)))
 		}
 	}
-	s := strip{Width: day.Slots*pitch - 1, Awake: awake.String(), Napping: napping.String(), Summary: "Asleep for the last 24 hours"}
+	s := strip{Width: uptime.Slots*pitch - 1, Awake: awake.String(), Napping: napping.String(), Summary: "Asleep for the last 24 hours"}
 	if up, napped := d.Totals(); napped > 0 {
 		s.Summary = fmt.Sprintf("Awake for %s and napping for %s of the last 24 hours", human.Duration(up), human.Duration(napped))
 	} else if up > 0 {

@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
@@ -48,7 +48,7 @@ func (c *Console) page(draw drawer) http.Handler {
 			http.Redirect(w, r, root+"/sign-in", http.StatusSeeOther)
 		default:
 			p, err := draw(v)
-			turnstile.StepAside(r.Context())                                                // A slow browser must not hold up an upgrade.
+			quiesce.StepAside(r.Context())                                                  // A slow browser must not hold up an upgrade.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute)) // It may be closed.
 			if err != nil {
 				showError(w, v, err)
@@ -101,7 +101,7 @@ func (c *Console) stream(w http.ResponseWriter, r *http.Request, draw drawer) {
 		return
 	}
 	defer leave()
-	turnstile.Interruptible(r.Context())
+	quiesce.Interruptible(r.Context())
 	ctx, cancel := context.WithCancel(r.Context())
 	var following sync.WaitGroup
 	defer following.Wait()

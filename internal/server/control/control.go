@@ -10,14 +10,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
-	"github.com/torpor-host/torpor/internal/cluster/peer"
-	"github.com/torpor-host/torpor/internal/core/day"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
-	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/core/uptime"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
@@ -37,11 +37,11 @@ type Config struct {
 	Node       string // the node's name
 	Version    string // of torpor
 	Catalog    *catalog.Catalog
-	Data       *data.Service
-	Cluster    *cluster.Cluster   // nil on a node that stands alone
-	Ownership  *ownership.Service // likewise
-	Depot      *depot.Depot       // likewise
-	Peers      *peer.Network
+	Data       *datadir.Service
+	Cluster    *membership.Cluster // nil on a node that stands alone
+	Ownership  *ownership.Service  // likewise
+	Depot      *releasecache.Depot // likewise
+	Peers      *rpc.Network
 	Journal    Journal
 	History    Days
 	Meter      *meter.Meter
@@ -76,7 +76,7 @@ type Journal interface {
 
 // Days is the part of [journal.Journal] that knows how instances have spent their time.
 type Days interface {
-	Days(context.Context, []name.Instance) (map[name.Instance]day.Day, error)
+	Days(context.Context, []name.Instance) (map[name.Instance]uptime.Day, error)
 }
 
 // Files is the part of [workspace.Workspace] that looks after finished releases.

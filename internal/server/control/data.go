@@ -9,16 +9,16 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/backup"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
 // Snapshot is a copy of an instance's data.
 type Snapshot struct {
-	ID   name.ID     `json:"id"`
-	At   time.Time   `json:"at"`
-	Kind backup.Kind `json:"kind"`
+	ID   name.ID       `json:"id"`
+	At   time.Time     `json:"at"`
+	Kind snapshot.Kind `json:"kind"`
 	// Release is the latest that may have changed the data.
 	Release  name.Release `json:"release"`
 	Files    int          `json:"files"`
@@ -28,7 +28,7 @@ type Snapshot struct {
 	Notice   string       `json:"notice,omitzero"`
 }
 
-func describeCopy(c data.Copy) Snapshot {
+func describeCopy(c datadir.Copy) Snapshot {
 	return Snapshot{ID: c.ID, At: c.At, Kind: c.Kind, Release: c.Imprint.Newest(), Files: c.Files, Bytes: c.Bytes, OnNode: c.OnNode, InBucket: c.InBucket}
 }
 
@@ -69,11 +69,11 @@ func (c *Control) TakeSnapshot(ctx context.Context, n name.Instance) (Snapshot, 
 		return Snapshot{}, err
 	}
 	group := c.cfg.Data.GroupOf(r)
-	taken, err := c.cfg.Data.Snapshot(ctx, group, backup.Manual)
+	taken, err := c.cfg.Data.Snapshot(ctx, group, snapshot.Manual)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	s := describeCopy(data.Copy{Copy: taken, OnNode: true})
+	s := describeCopy(datadir.Copy{Copy: taken, OnNode: true})
 	var notices []string
 	if err := c.cfg.Data.Share(ctx, group, taken); err != nil {
 		notices = append(notices, fmt.Sprintf("it is only on the node: %v", err))
@@ -96,10 +96,10 @@ func (c *Control) RemoveSnapshot(ctx context.Context, n name.Instance, id name.I
 		return Snapshot{}, err
 	}
 	dropped, err := c.cfg.Data.Drop(ctx, r, id)
-	return describeCopy(data.Copy{Copy: dropped}), err
+	return describeCopy(datadir.Copy{Copy: dropped}), err
 }
 
-func checkMoment(m data.Moment) error {
+func checkMoment(m datadir.Moment) error {
 	switch {
 	case m.Snapshot != 0 && !m.At.IsZero():
 		return fault.Invalid.Errorf("give a snapshot or a time, not both")
@@ -110,21 +110,21 @@ func checkMoment(m data.Moment) error {
 }
 
 // export returns the moment from which to copy a group. For the zero one it takes a snapshot.
-func (c *Control) export(ctx context.Context, g data.Group, m data.Moment) (data.Moment, error) {
-	if m != (data.Moment{}) || len(g.Dependencies) == 0 && c.cfg.Data.Status(g.Own.ID).Parked {
+func (c *Control) export(ctx context.Context, g datadir.Group, m datadir.Moment) (datadir.Moment, error) {
+	if m != (datadir.Moment{}) || len(g.Dependencies) == 0 && c.cfg.Data.Status(g.Own.ID).Parked {
 		return m, checkMoment(m)
 	}
-	taken, err := c.cfg.Data.Snapshot(ctx, g, backup.Export)
-	return data.Moment{Snapshot: taken.ID}, err
+	taken, err := c.cfg.Data.Snapshot(ctx, g, snapshot.Export)
+	return datadir.Moment{Snapshot: taken.ID}, err
 }
 
 // PullData writes an instance's data, as it was at a moment or for the zero one as it is, as a gzipped tar.
-func (c *Control) PullData(ctx context.Context, n name.Instance, m data.Moment, w io.Writer) error {
+func (c *Control) PullData(ctx context.Context, n name.Instance, m datadir.Moment, w io.Writer) error {
 	r, err := c.own(n)
 	if err != nil {
 		return err
 	}
-	if m, err = c.export(ctx, data.Group{Own: r}, m); err != nil {
+	if m, err = c.export(ctx, datadir.Group{Own: r}, m); err != nil {
 		return err
 	}
 	staged, err := c.cfg.Data.Stage(ctx, r, m)
@@ -132,7 +132,7 @@ func (c *Control) PullData(ctx context.Context, n name.Instance, m data.Moment, 
 		return err
 	}
 	defer c.cfg.Data.Discard(staged)
-	return bundle.Archive(w, staged.Dir, data.KeepsOwners(r))
+	return bundle.Archive(w, staged.Dir, datadir.KeepsOwners(r))
 }
 
 // Verified says that the bucket's latest copy of an instance has been restored, and is sound.

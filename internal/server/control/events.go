@@ -10,7 +10,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
@@ -173,7 +173,7 @@ type eventsWanted struct {
 
 func (c *Control) eventPage(ctx context.Context, w eventsWanted) (journal.Page, error) {
 	if w.Follow {
-		turnstile.Interruptible(ctx)
+		quiesce.Interruptible(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, eventWait)
 	defer cancel()

@@ -10,14 +10,14 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
 // Fork asks for a preview with a copy of another instance's data.
 type Fork struct {
 	Name string `json:"name"` // the part after APP/
-	data.Moment
+	datadir.Moment
 	TTL manifest.Duration `json:"ttl,omitzero"` // as in [Preview]
 }
 

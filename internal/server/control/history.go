@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/core/day"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -25,10 +25,10 @@ const (
 
 // History is how an instance has slept and woken of late.
 type History struct {
-	Day         day.Strip `json:"day"`
-	MemoryBytes *int64    `json:"memory_bytes"`
-	Wakes       []Woken   `json:"wakes"`  // on its present node, oldest first
-	Wakers      []Waker   `json:"wakers"` // of those and of its thaws, the commonest first
+	Day         uptime.Strip `json:"day"`
+	MemoryBytes *int64       `json:"memory_bytes"`
+	Wakes       []Woken      `json:"wakes"`  // on its present node, oldest first
+	Wakers      []Waker      `json:"wakers"` // of those and of its thaws, the commonest first
 }
 
 // Woken is one wake.

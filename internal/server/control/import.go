@@ -8,7 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/core/roster"
+	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -18,9 +18,9 @@ const bulkImport = 10_000
 
 // Import is a list of instances to add.
 type Import struct {
-	File      string       `json:"file"` // names the list in errors
-	Rows      []roster.Row `json:"rows"`
-	ReuseData bool         `json:"reuse_data,omitzero"`
+	File      string          `json:"file"` // names the list in errors
+	Rows      []tenantcsv.Row `json:"rows"`
+	ReuseData bool            `json:"reuse_data,omitzero"`
 }
 
 // Imported is the result of an import.
@@ -62,7 +62,7 @@ type importBatch struct {
 	result    Imported
 }
 
-func (b *importBatch) add(row roster.Row) error {
+func (b *importBatch) add(row tenantcsv.Row) error {
 	n, err := name.ParseInstance(string(row.Instance))
 	switch {
 	case err != nil:

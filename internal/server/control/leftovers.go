@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -36,7 +36,7 @@ type removals struct {
 // Changed takes note of a change that another node may have made. It does not block.
 func (c *Control) Changed(change catalog.Change) {
 	if len(change.Apps)+len(change.Moved) > 0 {
-		wait.Nudge(c.renewed)
+		wait.Notify(c.renewed)
 	}
 	r := &c.removals
 	r.mu.Lock()
@@ -49,7 +49,7 @@ func (c *Control) Changed(change catalog.Change) {
 	}
 	for _, app := range slices.Concat(change.Apps, change.Leftovers) {
 		r.apps[app] = true
-		wait.Nudge(r.due)
+		wait.Notify(r.due)
 	}
 }
 
@@ -159,7 +159,7 @@ func (c *Control) deleteElsewhere(ctx context.Context, doomed []catalog.Leftover
 }
 
 func (c *Control) isLive(node name.ID) bool {
-	return slices.ContainsFunc(c.cfg.Cluster.Members(), func(m cluster.Member) bool { return m.ID == node && m.Live })
+	return slices.ContainsFunc(c.cfg.Cluster.Members(), func(m membership.Member) bool { return m.ID == node && m.Live })
 }
 
 // deleteKept deletes the data and the logs that this node has of instances which another owned last.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
@@ -38,17 +38,17 @@ const (
 
 // Node describes a node. What it has reported may be old, unless it is up.
 type Node struct {
-	Name         string               `json:"name"`
-	Self         bool                 `json:"self"` // it is the one that answers
-	Address      string               `json:"address,omitzero"`
-	State        NodeState            `json:"state"`
-	Draining     bool                 `json:"draining"`
-	Labels       map[string]string    `json:"labels,omitempty"`
-	Instances    int                  `json:"instances"`
-	FreeMemory   int64                `json:"free_memory"`
-	Revision     int64                `json:"revision"`
-	Version      string               `json:"version"`
-	Capabilities []cluster.Capability `json:"capabilities,omitempty"`
+	Name         string                  `json:"name"`
+	Self         bool                    `json:"self"` // it is the one that answers
+	Address      string                  `json:"address,omitzero"`
+	State        NodeState               `json:"state"`
+	Draining     bool                    `json:"draining"`
+	Labels       map[string]string       `json:"labels,omitempty"`
+	Instances    int                     `json:"instances"`
+	FreeMemory   int64                   `json:"free_memory"`
+	Revision     int64                   `json:"revision"`
+	Version      string                  `json:"version"`
+	Capabilities []membership.Capability `json:"capabilities,omitempty"`
 }
 
 // Nodes is the cluster as one node sees it.
@@ -76,14 +76,14 @@ func (c *Control) Nodes() Nodes {
 	return all
 }
 
-func (c *Control) describeNode(m cluster.Member, instances int) Node {
+func (c *Control) describeNode(m membership.Member, instances int) Node {
 	return Node{
 		Name: string(m.Name), Self: m.ID == c.cfg.Cluster.Self(), Address: m.Address, State: stateOfNode(m), Draining: m.Draining, Labels: m.Labels,
 		Instances: instances, FreeMemory: m.Report.FreeMemory, Revision: int64(m.Report.Revision), Version: m.Report.Version, Capabilities: m.Report.Capabilities,
 	}
 }
 
-func stateOfNode(m cluster.Member) NodeState {
+func stateOfNode(m membership.Member) NodeState {
 	switch {
 	case !m.Live && !m.Reachable:
 		return NodeDown
@@ -98,16 +98,16 @@ func stateOfNode(m cluster.Member) NodeState {
 }
 
 // member returns the node of that name.
-func (c *Control) member(n name.Node) (cluster.Member, error) {
+func (c *Control) member(n name.Node) (membership.Member, error) {
 	if c.cfg.Cluster == nil {
-		return cluster.Member{}, errAlone
+		return membership.Member{}, errAlone
 	}
 	for _, m := range c.cfg.Cluster.Members() {
 		if m.Name == n {
 			return m, nil
 		}
 	}
-	return cluster.Member{}, fault.NotFound.Errorf("there is no node %s; `torpor node ls` lists them", n)
+	return membership.Member{}, fault.NotFound.Errorf("there is no node %s; `torpor node ls` lists them", n)
 }
 
 // InvitationRequest asks for a join token.

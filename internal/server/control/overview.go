@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/core/day"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -37,8 +37,8 @@ type Overview struct {
 // OverviewRow is one instance of an overview.
 type OverviewRow struct {
 	Status
-	MemoryBytes *int64    `json:"memory_bytes"`
-	Day         day.Strip `json:"day"`
+	MemoryBytes *int64       `json:"memory_bytes"`
+	Day         uptime.Strip `json:"day"`
 }
 
 // Overview looks at each instance once, and sorts only a page of them.
@@ -126,12 +126,12 @@ func (p *pager) result() (page []name.Instance, skipped int) {
 }
 
 // strips adds up what every node has seen of the instances' last day, but for those in silent.
-func (c *Control) strips(ctx context.Context, names []name.Instance, silent map[name.ID]error) map[name.Instance]day.Strip {
-	all, now := make(map[name.Instance]day.Strip, len(names)), time.Now()
+func (c *Control) strips(ctx context.Context, names []name.Instance, silent map[name.ID]error) map[name.Instance]uptime.Strip {
+	all, now := make(map[name.Instance]uptime.Strip, len(names)), time.Now()
 	nodes := slices.DeleteFunc(c.everyNode(), func(node name.ID) bool { return silent[node] != nil })
 	replies := c.calls.strips.CallAll(ctx, nodes, names)
 	for _, n := range names {
-		strip := new(day.Day).Strip(now)
+		strip := new(uptime.Day).Strip(now)
 		for _, reply := range replies {
 			strip.Add(reply.Answer[n])
 		}
@@ -143,9 +143,9 @@ func (c *Control) strips(ctx context.Context, names []name.Instance, silent map[
 	return all
 }
 
-func (c *Control) ownStrips(ctx context.Context, names []name.Instance) (map[name.Instance]day.Strip, error) {
+func (c *Control) ownStrips(ctx context.Context, names []name.Instance) (map[name.Instance]uptime.Strip, error) {
 	days, err := c.cfg.History.Days(ctx, names)
-	strips := make(map[name.Instance]day.Strip, len(days))
+	strips := make(map[name.Instance]uptime.Strip, len(days))
 	for n, d := range days {
 		strips[n] = d.Strip(time.Now())
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/peer"
-	"github.com/torpor-host/torpor/internal/core/day"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -23,46 +23,46 @@ type none struct{}
 
 // calls is what one node asks of another. A node that stands alone asks only itself, so each use case has one path.
 type calls struct {
-	abort        peer.Method[name.Instance, bool]
-	activity     peer.Method[none, nodeActivity]
-	arrival      peer.Method[name.Instance, none]
-	checkUndoing peer.Method[dataRollback, none]
-	clear        peer.Method[removal, []string]
-	deleteKept   peer.Method[[]catalog.Leftover, none]
-	events       peer.Method[eventsWanted, journal.Page]
-	halt         peer.Method[haltWanted, *Halt]
-	knowledge    peer.Method[name.App, knowledge]
-	prepare      peer.Method[[]preparation, none]
-	progress     peer.Method[progressWanted, Progress]
-	quote        peer.Method[quotation, *Failure]
-	redeem       peer.Method[string, session]
-	rollBackData peer.Method[dataRollback, Promoted]
-	send         peer.Method[sending, []name.Instance]
-	statuses     peer.Method[statusesWanted, map[name.Instance]Status]
-	strips       peer.Method[[]name.Instance, map[name.Instance]day.Strip]
-	try          peer.Method[[]name.Instance, none]
+	abort        rpc.Method[name.Instance, bool]
+	activity     rpc.Method[none, nodeActivity]
+	arrival      rpc.Method[name.Instance, none]
+	checkUndoing rpc.Method[dataRollback, none]
+	clear        rpc.Method[removal, []string]
+	deleteKept   rpc.Method[[]catalog.Leftover, none]
+	events       rpc.Method[eventsWanted, journal.Page]
+	halt         rpc.Method[haltWanted, *Halt]
+	knowledge    rpc.Method[name.App, knowledge]
+	prepare      rpc.Method[[]preparation, none]
+	progress     rpc.Method[progressWanted, Progress]
+	quote        rpc.Method[quotation, *Failure]
+	redeem       rpc.Method[string, session]
+	rollBackData rpc.Method[dataRollback, Promoted]
+	send         rpc.Method[sending, []name.Instance]
+	statuses     rpc.Method[statusesWanted, map[name.Instance]Status]
+	strips       rpc.Method[[]name.Instance, map[name.Instance]uptime.Strip]
+	try          rpc.Method[[]name.Instance, none]
 }
 
-func (c *Control) defineCalls(n *peer.Network) calls {
+func (c *Control) defineCalls(n *rpc.Network) calls {
 	return calls{
-		abort:        peer.Define(n, "abort", peer.Glance, c.pending.abort),
-		activity:     peer.Define(n, "activity", peer.Glance, c.ownActivity),
-		arrival:      peer.Define(n, "arrival", peer.Act, c.awaitArrival),
-		checkUndoing: peer.Define(n, "check-undoing", peer.Act, c.checkUndoing),
-		clear:        peer.Define(n, "clear", peer.Act, c.clearRemoved),
-		deleteKept:   peer.Define(n, "delete-kept", peer.Act, c.deleteKept),
-		events:       peer.Define(n, "events", peer.Glance, c.eventPage),
-		halt:         peer.Define(n, "halt", peer.Glance, c.ownHalt),
-		knowledge:    peer.Define(n, "knowledge", peer.Read, c.shareKnowledge),
-		prepare:      peer.Define(n, "prepare", peer.Act, c.prepareHere),
-		progress:     peer.Define(n, "progress", peer.Read, c.ownProgress),
-		quote:        peer.Define(n, "quote", peer.Glance, c.quoteHere),
-		redeem:       peer.Define(n, "redeem", peer.Glance, c.redeemHere),
-		rollBackData: peer.Define(n, "roll-back-data", peer.Act, c.rollBackDataHere),
-		send:         peer.Define(n, "send", peer.Act, c.send),
-		statuses:     peer.Define(n, "statuses", peer.Glance, c.ownStatuses),
-		strips:       peer.Define(n, "strips", peer.Glance, c.ownStrips),
-		try:          peer.Define(n, "try", peer.Read, c.tryHere),
+		abort:        rpc.Define(n, "abort", rpc.Glance, c.pending.abort),
+		activity:     rpc.Define(n, "activity", rpc.Glance, c.ownActivity),
+		arrival:      rpc.Define(n, "arrival", rpc.Act, c.awaitArrival),
+		checkUndoing: rpc.Define(n, "check-undoing", rpc.Act, c.checkUndoing),
+		clear:        rpc.Define(n, "clear", rpc.Act, c.clearRemoved),
+		deleteKept:   rpc.Define(n, "delete-kept", rpc.Act, c.deleteKept),
+		events:       rpc.Define(n, "events", rpc.Glance, c.eventPage),
+		halt:         rpc.Define(n, "halt", rpc.Glance, c.ownHalt),
+		knowledge:    rpc.Define(n, "knowledge", rpc.Read, c.shareKnowledge),
+		prepare:      rpc.Define(n, "prepare", rpc.Act, c.prepareHere),
+		progress:     rpc.Define(n, "progress", rpc.Read, c.ownProgress),
+		quote:        rpc.Define(n, "quote", rpc.Glance, c.quoteHere),
+		redeem:       rpc.Define(n, "redeem", rpc.Glance, c.redeemHere),
+		rollBackData: rpc.Define(n, "roll-back-data", rpc.Act, c.rollBackDataHere),
+		send:         rpc.Define(n, "send", rpc.Act, c.send),
+		statuses:     rpc.Define(n, "statuses", rpc.Glance, c.ownStatuses),
+		strips:       rpc.Define(n, "strips", rpc.Glance, c.ownStrips),
+		try:          rpc.Define(n, "try", rpc.Read, c.tryHere),
 	}
 }
 

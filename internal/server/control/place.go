@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
-	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -74,7 +74,7 @@ func staysLocal(i *catalog.Instance, m *manifest.Manifest) bool {
 func (p *placer) refusal(id name.ID, demands []placement.Demand) error {
 	node := p.nodes.Find(id)
 	if node == nil {
-		return cluster.ErrRemoved
+		return membership.ErrRemoved
 	}
 	return node.Unfit(demands...)
 }
@@ -180,7 +180,7 @@ func (c *Control) prepareOwners(ctx context.Context, m move, release *catalog.Re
 		return []preparation{{App: m.app, Number: m.Release, Ports: publishes[node]}}
 	}
 	for _, reply := range c.calls.prepare.CallEach(ctx, slices.Collect(maps.Keys(publishes)), ask) {
-		if reply.Err != nil && !errors.Is(reply.Err, peer.ErrSilent) { // That one fetches it once it can.
+		if reply.Err != nil && !errors.Is(reply.Err, rpc.ErrSilent) { // That one fetches it once it can.
 			return fmt.Errorf("on node %s: %w", c.nameOf(reply.Node), reply.Err)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -34,7 +34,7 @@ func (c *Control) Preview(ctx context.Context, n name.Instance, p Preview) (Prom
 	return c.preview(ctx, n, p, nil)
 }
 
-func (c *Control) preview(ctx context.Context, n name.Instance, p Preview, copied []data.Part) (Promoted, error) {
+func (c *Control) preview(ctx context.Context, n name.Instance, p Preview, copied []datadir.Part) (Promoted, error) {
 	ttl := cmp.Or(p.TTL.Std(), DefaultTTL)
 	if ttl < 0 || ttl > maxTTL {
 		return Promoted{}, fault.Invalid.Errorf("a preview's time to live is %s: use at most 400d", p.TTL)

@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/core/token"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -70,7 +70,7 @@ type move struct {
 	rollback, force bool
 	preview         name.Instance // that is to be made or renewed
 	ttl             time.Duration
-	copied          []data.Part // unless nil, the data of a preview that is to be made, and of its dependencies
+	copied          []datadir.Part // unless nil, the data of a preview that is to be made, and of its dependencies
 	ids             newIDs
 	limits          token.Grant // the caller's
 	moved           func()      // unless nil, is called before anything is woken
@@ -123,7 +123,7 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 		m.moved()
 	}
 	c.pruneSoon(m.app)
-	wait.Nudge(c.renewed)
+	wait.Notify(c.renewed)
 	result.Untried, result.Notice = found.untried, cmp.Or(migrationNotice(found.migrated, m.Release), result.Notice)
 	if h := c.haltedSecrets(m, known); h != nil {
 		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", m.Release, h.Summary(), result.Notice))

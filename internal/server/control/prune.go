@@ -29,7 +29,7 @@ func (c *Control) pruneSoon(app name.App) {
 	c.pruning.mu.Lock()
 	defer c.pruning.mu.Unlock()
 	c.pruning.apps[app] = true
-	wait.Nudge(c.pruning.added)
+	wait.Notify(c.pruning.added)
 }
 
 // pruneWhenDue prunes each app after a change to it, until ctx ends. What fails is tried

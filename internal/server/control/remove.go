@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -148,7 +148,7 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 	}
 	removed := Removed{Instances: len(fresh), KeptData: []string{}}
 	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(keepers)), removal{App: app, Leftovers: fresh, DeleteData: deleteData}) {
-		if removed.KeptData = append(removed.KeptData, reply.Answer...); errors.Is(reply.Err, peer.ErrSilent) {
+		if removed.KeptData = append(removed.KeptData, reply.Answer...); errors.Is(reply.Err, rpc.ErrSilent) {
 			removed.Notice = fmt.Sprintf("%v: it does its part of the removal once it is back", reply.Err)
 		} else {
 			err = errors.Join(err, reply.Err)

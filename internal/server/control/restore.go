@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -36,7 +36,7 @@ type Restored struct {
 
 // Restore asks for an instance's data as it was at a moment.
 type Restore struct {
-	data.Moment
+	datadir.Moment
 	// Partial restores what it can, though something that the instance writes to has no copy of that moment.
 	Partial bool `json:"partial,omitzero"`
 }
@@ -46,7 +46,7 @@ func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restor
 	r, err := c.own(n)
 	if err = cmp.Or(err, checkMoment(asked.Moment)); err != nil {
 		return Restored{}, err
-	} else if asked.Moment == (data.Moment{}) {
+	} else if asked.Moment == (datadir.Moment{}) {
 		return Restored{}, fault.Invalid.Errorf("give a snapshot or a time; `torpor data ls %s` lists them", n)
 	}
 	plan, err := c.cfg.Data.Plan(ctx, r, asked.Moment)
@@ -95,7 +95,7 @@ func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader
 	if err != nil {
 		return Restored{}, err
 	}
-	return c.replaceAlone(ctx, data.Part{Resolved: r, Staged: staged}, data.Lock.Imprint)
+	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, datadir.Lock.Imprint)
 }
 
 // ResetData gives an instance an empty directory, on which its release starts as it did at first.
@@ -109,11 +109,11 @@ func (c *Control) ResetData(ctx context.Context, n name.Instance) (Restored, err
 	if err != nil {
 		return Restored{}, err
 	}
-	return c.replaceAlone(ctx, data.Part{Resolved: r, Staged: staged}, func(data.Lock) rollout.Imprint { return rollout.Imprint{} })
+	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, func(datadir.Lock) rollout.Imprint { return rollout.Imprint{} })
 }
 
 // replaceAlone replaces one instance's data with what has been staged. imprint says what has run on that.
-func (c *Control) replaceAlone(ctx context.Context, part data.Part, imprint func(data.Lock) rollout.Imprint) (Restored, error) {
+func (c *Control) replaceAlone(ctx context.Context, part datadir.Part, imprint func(datadir.Lock) rollout.Imprint) (Restored, error) {
 	defer c.cfg.Data.Discard(part.Staged)
 	locks, err := c.cfg.Data.Lock(ctx, []catalog.Resolved{part.Resolved})
 	if err != nil {
@@ -121,7 +121,7 @@ func (c *Control) replaceAlone(ctx context.Context, part data.Part, imprint func
 	}
 	defer locks.Release()
 	part.Staged.Imprint = imprint(locks[0])
-	parts := []data.Part{part}
+	parts := []datadir.Part{part}
 	if err := c.cfg.Data.Replace(ctx, parts, locks); err != nil {
 		return Restored{}, err
 	}
@@ -129,7 +129,7 @@ func (c *Control) replaceAlone(ctx context.Context, part data.Part, imprint func
 }
 
 // describeRestore says what replacing the parts has done.
-func (c *Control) describeRestore(ctx context.Context, parts []data.Part) Restored {
+func (c *Control) describeRestore(ctx context.Context, parts []datadir.Part) Restored {
 	own := parts[0]
 	restored := Restored{Instance: own.Name, At: timeOrNil(own.Staged.At), FilesAt: timeOrNil(own.Staged.FilesAt), Examples: []string{}}
 	if own.Kept != 0 {

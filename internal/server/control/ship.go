@@ -11,7 +11,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
@@ -183,7 +183,7 @@ func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Rel
 			numbering.LastDataHold = numbering.Last
 		}
 		release.LastDataHold = numbering.LastDataHold
-		release.Platform = string(cluster.Platform(runtime.GOOS, runtime.GOARCH))
+		release.Platform = string(membership.Platform(runtime.GOOS, runtime.GOARCH))
 		release.Number, release.LastHold, release.Created = numbering.Last, numbering.LastHold, time.Now().UTC()
 		tx.PutNumbering(release.App, numbering)
 		tx.PutRelease(release)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
@@ -165,7 +165,7 @@ func (c *Control) Undrain(ctx context.Context, n name.Node) (Node, error) {
 	return c.describeNode(m, c.cfg.Catalog.Owned(m.ID)), nil
 }
 
-func (c *Control) setDraining(ctx context.Context, n name.Node, draining bool) (m cluster.Member, err error) {
+func (c *Control) setDraining(ctx context.Context, n name.Node, draining bool) (m membership.Member, err error) {
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		if m, err = c.member(n); err == nil && m.Draining != draining {
 			m.Node = new(*m.Node)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -21,8 +21,8 @@ const atOnce = 8
 // undoing is a follower whose data a rollback restores.
 type undoing struct {
 	r     catalog.Resolved
-	plan  data.Plan
-	locks data.Locks
+	plan  datadir.Plan
+	locks datadir.Locks
 }
 
 // dataRollback asks a node for its part in a rollback of the data.
@@ -147,7 +147,7 @@ func (c *Control) findSnapshot(ctx context.Context, u *undoing, target name.Rele
 		return cmp.Or(err, history.Unread, fault.Conflict.Errorf("%s has no snapshot from when it last went past %s; "+
 			"`torpor data ls %[1]s` lists those that `torpor data restore` can bring back", u.r.Name, target))
 	}
-	u.plan, err = c.cfg.Data.Plan(ctx, u.r, data.Moment{Snapshot: snapshot})
+	u.plan, err = c.cfg.Data.Plan(ctx, u.r, datadir.Moment{Snapshot: snapshot})
 	if err == nil && u.plan.Gaps() != "" {
 		return fault.Conflict.Errorf("the snapshot of %s does not cover %s: once that is fit for %s, run `torpor data restore %[1]s %[4]s --partial` "+
 			"on the stopped instance, and roll back without --restore-data", u.r.Name, u.plan.Gaps(), target, snapshot)

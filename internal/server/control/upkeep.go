@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// State is the node's directory, as [state.State] documents it.
+// State is the node's directory, as [statedir.State] documents it.
 type State interface {
 	Backup(ctx context.Context, w io.Writer, still func(snapshot func() error) ([]string, error)) error
 	RotateKeys(distrust bool, rewrite func() error) error

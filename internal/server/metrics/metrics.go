@@ -16,7 +16,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/supervise/meter"
@@ -30,7 +30,7 @@ type Config struct {
 	Catalog    catalog.Part
 	Journal    *journal.Journal
 	Supervisor *supervisor.Supervisor
-	Data       *data.Service
+	Data       *datadir.Service
 	Meter      *meter.Meter
 }
 

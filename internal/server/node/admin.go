@@ -7,10 +7,10 @@ import (
 	"os/user"
 	"strconv"
 
-	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/server/deadline"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/httpguard"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
@@ -33,7 +33,7 @@ func (n *Node) localAPI() http.Handler {
 	}
 	both := http.NewServeMux()
 	both.Handle("/", n.back.api.Local(owner))
-	both.Handle(peer.Prefix+"/", n.back.network) // For the calls that a predecessor passes on.
+	both.Handle(rpc.Prefix+"/", n.back.network) // For the calls that a predecessor passes on.
 	return n.requireAdminSecret(n.back.turnstile.Handler(both, n.toSuccessor()))
 }
 
@@ -44,7 +44,7 @@ func (n *Node) requireAdminSecret(next http.Handler) http.Handler {
 	want := []byte("Bearer " + n.back.adminSecret)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
-			deadline.Dismiss(w, r)
+			httpguard.CloseAfterAnswer(w, r)
 			problem.Of(fault.Forbidden.Errorf("apps run as this node's user, so a call on the admin socket needs "+
 				"`Authorization: Bearer` and what is in %s", n.state.AdminSecretFile())).Write(w)
 			return
@@ -56,7 +56,7 @@ func (n *Node) requireAdminSecret(next http.Handler) http.Handler {
 
 // toSuccessor passes on a call that has been let in, to the admin socket of the process that has taken over.
 func (n *Node) toSuccessor() http.Handler {
-	forward := handover.Forward(n.state.Socket())
+	forward := upgrade.Forward(n.state.Socket())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Header.Set("Authorization", "Bearer "+n.state.AdminSecret())
 		forward.ServeHTTP(w, r)

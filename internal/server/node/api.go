@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/appapi"
 	"github.com/torpor-host/torpor/internal/server/console"
-	"github.com/torpor-host/torpor/internal/server/handover"
-	"github.com/torpor-host/torpor/internal/server/turnstile"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
 const (
@@ -31,10 +31,10 @@ const (
 
 // back is the part of a node that its owner, the bearers of tokens and its apps call.
 type back struct {
-	turnstile turnstile.Turnstile
+	turnstile quiesce.Turnstile
 	api       *api.API
 	console   *console.Console
-	network   *peer.Network
+	network   *rpc.Network
 
 	admins  net.Listener
 	bearers net.Listener // on TCP; nil if there is none
@@ -105,13 +105,13 @@ func (n *Node) listenForBearers(ctx context.Context) error {
 
 // remoteAPI returns the API as it is served to the bearers of tokens, with the console.
 func (n *Node) remoteAPI() http.Handler {
-	return n.back.turnstile.Handler(n.back.console.Before(n.back.api.Remote()), handover.Forward(n.state.BearerRelay()))
+	return n.back.turnstile.Handler(n.back.console.Before(n.back.api.Remote()), upgrade.Forward(n.state.BearerRelay()))
 }
 
 func (n *Node) appAPI() http.Handler {
 	return n.back.turnstile.Handler(&appapi.Handler{
 		Catalog: n.held(), Control: n.control, Keys: n.state.Keys, Site: n.site, Supervisor: n.supervisor, Timers: n.timers,
-	}, handover.Forward(n.appSocket))
+	}, upgrade.Forward(n.appSocket))
 }
 
 // newServer returns a server whose calls end with ctx.

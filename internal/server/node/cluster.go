@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
 	"github.com/torpor-host/torpor/internal/cluster/etcd"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -17,8 +17,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-// membership is the part of a node that only one in a cluster has, besides [Node.cluster].
-type membership struct {
+// clusterParts is the part of a node that only one in a cluster has, besides [Node.cluster].
+type clusterParts struct {
 	listener net.Listener
 	etcd     *etcd.Client
 	store    *cached.Store
@@ -74,7 +74,7 @@ func (n *Node) openCluster(context.Context) (err error) {
 	if n.state.Cluster == 0 {
 		return nil
 	}
-	n.cluster, err = cluster.New(cluster.Config{
+	n.cluster, err = membership.New(membership.Config{
 		Self: n.ownRecord(), Key: n.state.PeerKey, Lease: n.cfg.Lease, Version: n.cfg.Version,
 		Catalog: n.catalog, Etcd: n.membership.etcd, Trouble: n.membership.store.Trouble,
 		Capabilities: n.capabilities, Welcome: n.welcome, Log: n.cfg.Log,
@@ -94,25 +94,25 @@ func (n *Node) membersChanged(change catalog.Change) {
 		return
 	}
 	if n.cluster.Apply(change); change.Nodes && n.cluster.Removed() {
-		n.membership.store.Forbid(cluster.ErrRemoved)
+		n.membership.store.Forbid(membership.ErrRemoved)
 	}
 }
 
-func (n *Node) welcome() (cluster.Welcome, error) {
+func (n *Node) welcome() (membership.Welcome, error) {
 	keys, err := n.state.SharedKeys()
 	if err != nil {
-		return cluster.Welcome{}, fmt.Errorf("read the keys that a new node needs: %w", err)
+		return membership.Welcome{}, fmt.Errorf("read the keys that a new node needs: %w", err)
 	}
-	return cluster.Welcome{Keys: keys, Settings: n.cfg.sharedSettings()}, nil
+	return membership.Welcome{Keys: keys, Settings: n.cfg.sharedSettings()}, nil
 }
 
-func (n *Node) capabilities(ctx context.Context) []cluster.Capability {
-	all := []cluster.Capability{cluster.Platform(runtime.GOOS, runtime.GOARCH)}
+func (n *Node) capabilities(ctx context.Context) []membership.Capability {
+	all := []membership.Capability{membership.Platform(runtime.GOOS, runtime.GOARCH)}
 	if _, err := docker.EngineVersion(ctx); err == nil {
-		all = append(all, cluster.Containers)
+		all = append(all, membership.Containers)
 	}
 	if own, err := cgroup.Own(); err == nil && own.MayDivide() && !n.cfg.NoCgroups {
-		limits := map[cgroup.Controller]cluster.Capability{cgroup.Memory: cluster.MemoryLimit, cgroup.CPU: cluster.CPULimit, cgroup.PIDs: cluster.PidsLimit}
+		limits := map[cgroup.Controller]membership.Capability{cgroup.Memory: membership.MemoryLimit, cgroup.CPU: membership.CPULimit, cgroup.PIDs: membership.PidsLimit}
 		for controller, limit := range limits {
 			if !slices.Contains(own.Lacking(), controller) {
 				all = append(all, limit)

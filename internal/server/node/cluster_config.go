@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
 	"github.com/torpor-host/torpor/internal/cluster/etcd"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -61,7 +61,7 @@ func (c Config) checkCluster() error {
 	if host, anyPort := strings.CutSuffix(c.Peer, ":0"); address == "" && anyPort {
 		address = host + ":1" // The port is known once it listens.
 	}
-	return errors.Join(cluster.CheckAddress(cmp.Or(address, c.Peer)), client.Close())
+	return errors.Join(membership.CheckAddress(cmp.Or(address, c.Peer)), client.Close())
 }
 
 // record returns the node's record, given the address that it listens on.

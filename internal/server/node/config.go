@@ -6,16 +6,16 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // Config holds a node's settings. Begin with [DefaultConfig].
 type Config struct {
-	State state.Dir
+	State statedir.Dir
 	EdgeConfig
 	RuntimeConfig
 	ClusterConfig
@@ -44,7 +44,7 @@ type Config struct {
 	Text    string // of the config file that the settings came from
 	Binary  string // the path at which an upgrade finds the next torpor
 	// Predecessor, unless nil, is the process that this one is to take over from.
-	Predecessor *handover.Predecessor
+	Predecessor *upgrade.Predecessor
 }
 
 // DefaultConfig returns every default but the state directory and apps' PATH.

@@ -10,8 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/data/data"
-	"github.com/torpor-host/torpor/internal/data/stream"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/walstream"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -45,8 +45,8 @@ func (c Config) openBucket() (bucket.Bucket, error) {
 	return bucket.Dir(dir), err
 }
 
-func (n *Node) newAgents() *stream.Agents {
-	return &stream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Log: n.cfg.Log, Pause: func(id name.ID) (func(), error) {
+func (n *Node) newAgents() *walstream.Agents {
+	return &walstream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Log: n.cfg.Log, Pause: func(id name.ID) (func(), error) {
 		<-n.supervising // The launcher is there by then.
 		return n.launcher.Pause(id)
 	}}
@@ -56,12 +56,12 @@ func (n *Node) openData(ctx context.Context) error {
 	if err := n.chooseBucket(); err != nil {
 		return err
 	}
-	n.data = data.New(data.Config{
+	n.data = datadir.New(datadir.Config{
 		Bucket: n.bucket, BucketIsDir: !s3.IsAddress(n.cfg.Bucket) && !n.isDrill(), BucketOnNode: n.cfg.isBucketOnNode(),
 		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
 		Runner: n.processes,
-		Lock: func(ctx context.Context, r catalog.Resolved) (data.Lock, error) {
+		Lock: func(ctx context.Context, r catalog.Resolved) (datadir.Lock, error) {
 			<-n.supervising
 			return n.supervisor.Seize(ctx, r, lifecycle.ByData)
 		},

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/torpor-host/torpor/internal/data/depot"
 	"github.com/torpor-host/torpor/internal/data/recovery"
+	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/ingress/static"
 	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -17,7 +17,7 @@ import (
 const staticPatience = 30 * time.Second
 
 func (n *Node) openDepot(context.Context) error {
-	cfg := depot.Config{
+	cfg := releasecache.Config{
 		Bucket: n.bucket, Vault: recovery.ReleasesVault(n.state.Recovery().Releases), Catalog: n.catalog,
 		Workspace: n.workspace, Images: n.containers, Log: n.cfg.Log,
 	}
@@ -33,7 +33,7 @@ func (n *Node) openDepot(context.Context) error {
 		cfg.Vault = n.state.Keys.Vault("releases")
 		cfg.Trouble = n.membership.store.Trouble
 	}
-	n.depot = depot.New(cfg)
+	n.depot = releasecache.New(cfg)
 	return n.keep(n.depot, nil)
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/accesslog"
 	"github.com/torpor-host/torpor/internal/ingress/certs"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/route"
 )
 
@@ -38,7 +38,7 @@ type EdgeConfig struct {
 	MaxHeader      int64
 	HeaderTimeout  time.Duration
 
-	passed []handover.Passed // set by [Config.UsePassed]
+	passed []upgrade.Passed // set by [Config.UsePassed]
 }
 
 func defaultEdge() EdgeConfig {

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
 	"github.com/torpor-host/torpor/internal/cluster/etcd"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
@@ -112,7 +112,7 @@ func (n *Node) found(ctx context.Context, store catalog.Store, client *etcd.Clie
 		record.Name = before.Name
 	}
 	writes, err := own.Founding(ctx, &record)
-	if err = errors.Join(err, cluster.CheckRecord(own, &record)); err != nil {
+	if err = errors.Join(err, membership.CheckRecord(own, &record)); err != nil {
 		return err
 	}
 	return client.Found(ctx, record.ID, writes)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
 
@@ -33,7 +33,7 @@ var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverPatience
 
 // handOver gives the node to a successor that [running.prepare] returned, and
 // returns once this process has finished what it had begun.
-func (r *running) handOver(ctx, hurry context.Context, heir *handover.Successor, u upgrade) error {
+func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, u upgradeRequest) error {
 	serving := make(chan struct{})
 	r.connections.HandOver(func(w tcp.Waiter) {
 		if <-serving; heir != nil {
@@ -61,7 +61,7 @@ func (r *running) handOver(ctx, hurry context.Context, heir *handover.Successor,
 }
 
 // freeze ends all that this process does to the state and to launches.
-func (r *running) freeze() (estate handover.Estate, ticks <-chan timers.Ended, _ error) {
+func (r *running) freeze() (estate upgrade.Estate, ticks <-chan timers.Ended, _ error) {
 	close(r.stopping)
 	r.sockets.Surrender() // First, or this process could accept what it passes on.
 	r.back.turnstile.Redirect()
@@ -84,7 +84,7 @@ func (r *running) freeze() (estate handover.Estate, ticks <-chan timers.Ended, _
 
 // bequeath returns the process that serves from now on. If that is not heir, it
 // also returns an error: it is then this binary again, or nil.
-func (r *running) bequeath(stop, hurry context.Context, heir *handover.Successor, estate handover.Estate) (*handover.Successor, error) {
+func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor, estate upgrade.Estate) (*upgrade.Successor, error) {
 	ctx, cancel := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
 	defer cancel()
 	defer context.AfterFunc(stop, func() { time.AfterFunc(shutdownWaiters, cancel) })()
@@ -100,7 +100,7 @@ func (r *running) bequeath(stop, hurry context.Context, heir *handover.Successor
 
 	again, cancelAgain := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
 	defer cancelAgain()
-	heir, err := handover.Start(again, ownBinary, r.offer)
+	heir, err := upgrade.Start(again, ownBinary, r.offer)
 	if err == nil {
 		err = heir.Bequeath(again, &r.sockets, r.state.Lock(), estate)
 	}
@@ -111,7 +111,7 @@ func (r *running) bequeath(stop, hurry context.Context, heir *handover.Successor
 }
 
 // finishFor sees out the requests, stops and ticks under way, and keeps heir told of them.
-func (r *running) finishFor(hurry context.Context, heir *handover.Successor, estate handover.Estate, ticks <-chan timers.Ended) {
+func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, estate upgrade.Estate, ticks <-chan timers.Ended) {
 	ctx, cancel := context.WithTimeout(hurry, maxLinger)
 	defer cancel()
 	var following, servers sync.WaitGroup
@@ -127,7 +127,7 @@ func (r *running) finishFor(hurry context.Context, heir *handover.Successor, est
 	if os.Getenv(notifySocket) != "" { // No node is started again until this process has gone.
 		died = heir.Died()
 	}
-	told, owed := handover.Work{InFlight: estate.InFlight, Stopping: estate.Stopping}, len(estate.Ticks)
+	told, owed := upgrade.Work{InFlight: estate.InFlight, Stopping: estate.Stopping}, len(estate.Ticks)
 	for poll := time.Tick(workPoll); lingered != nil || owed+len(told.InFlight)+len(told.Stopping) > 0 || r.relay.Busy(); {
 		select {
 		case <-ctx.Done():
@@ -141,7 +141,7 @@ func (r *running) finishFor(hurry context.Context, heir *handover.Successor, est
 			heir.ReportTick(ended)
 			owed--
 		case <-poll:
-			now := handover.Work{InFlight: r.supervisor.InFlight(), Stopping: r.launcher.Stopping()}
+			now := upgrade.Work{InFlight: r.supervisor.InFlight(), Stopping: r.launcher.Stopping()}
 			if !maps.Equal(now.InFlight, told.InFlight) || !slices.Equal(now.Stopping, told.Stopping) {
 				heir.Report(now)
 				told = now

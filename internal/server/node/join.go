@@ -7,27 +7,27 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // Join makes the state of a new member of the cluster that a token is for, and
 // returns the flags that serve then needs.
-func Join(ctx context.Context, dir state.Dir, token string, who Identity) (flags []string, err error) {
-	if err := cmp.Or(cluster.CheckToken(token), cluster.CheckAddress(cmp.Or(who.Advertise, who.Peer))); err != nil {
+func Join(ctx context.Context, dir statedir.Dir, token string, who Identity) (flags []string, err error) {
+	if err := cmp.Or(membership.CheckToken(token), membership.CheckAddress(cmp.Or(who.Advertise, who.Peer))); err != nil {
 		return nil, err
 	}
 	who.Name = who.NameOrHost()
-	var joined cluster.Joined
+	var joined membership.Joined
 	var refusal error
-	err = state.Join(ctx, dir, func(id name.ID, key ed25519.PrivateKey) (state.Membership, error) {
-		joined, refusal = cluster.Join(ctx, token, who.record(id, who.Peer), key)
-		return state.Membership{Cluster: joined.Cluster, Keys: joined.Keys, Entries: joined.Entries, Revision: joined.Revision}, refusal
+	err = statedir.Join(ctx, dir, func(id name.ID, key ed25519.PrivateKey) (statedir.Membership, error) {
+		joined, refusal = membership.Join(ctx, token, who.record(id, who.Peer), key)
+		return statedir.Membership{Cluster: joined.Cluster, Keys: joined.Keys, Entries: joined.Entries, Revision: joined.Revision}, refusal
 	})
 	switch {
 	case err != nil && joined.Cluster != 0:
-		return nil, cluster.Unfinished(who.Name, err)
+		return nil, membership.Unfinished(who.Name, err)
 	case err != nil:
 		return nil, cmp.Or(refusal, err)
 	}

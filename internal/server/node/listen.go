@@ -8,7 +8,7 @@ import (
 	"net"
 	"syscall"
 
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
 // listenTCP listens on the address that a setting gives. The node closes the listener.
@@ -37,6 +37,6 @@ func bind(ctx context.Context, setting, address string) (net.Listener, error) {
 
 // listenUnix listens on a socket of the node's own. The node closes the listener.
 func (n *Node) listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
-	l, err := n.sockets.Listen("unix "+path, func() (net.Listener, error) { return unixsock.Listen(path, mode) })
+	l, err := n.sockets.Listen("unix "+path, func() (net.Listener, error) { return socket.ListenUnix(path, mode) })
 	return l, n.keep(l, err)
 }

@@ -13,13 +13,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
-	"github.com/torpor-host/torpor/internal/cluster/peer"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
-	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/ingress/edge"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
@@ -29,14 +29,14 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/console"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/store/route"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/supervise/budget"
 	"github.com/torpor-host/torpor/internal/supervise/launcher"
 	"github.com/torpor-host/torpor/internal/supervise/needs"
@@ -50,12 +50,12 @@ type Node struct {
 	cfg     Config
 	closers []io.Closer // in the order opened
 
-	sockets     handover.Sockets
-	state       *state.State
+	sockets     upgrade.Sockets
+	state       *statedir.State
 	handoff     map[name.ID]lifecycle.Bequest // from a node that left for a restart, until the supervisor has it
 	front       front
 	back        back
-	membership  membership
+	membership  clusterParts
 	owning      owning
 	watching    watching
 	recovering  recovering
@@ -65,7 +65,7 @@ type Node struct {
 	site        route.Site
 	store       *sqlite.Store
 	catalog     *catalog.Catalog
-	cluster     *cluster.Cluster // nil on a node that stands alone
+	cluster     *membership.Cluster // nil on a node that stands alone
 	journal     *journal.Journal
 	logs        *logs.Store
 	routes      *route.Table
@@ -73,20 +73,20 @@ type Node struct {
 	containers  *docker.Runner
 	workspace   *workspace.Workspace
 	bucket      bucket.Bucket
-	data        *data.Service
-	depot       *depot.Depot // nil if the bucket is in the state directory
+	data        *datadir.Service
+	depot       *releasecache.Depot // nil if the bucket is in the state directory
 	connections *tcp.Server
 	ports       *tcp.Publisher
 	budget      *budget.Budget
 	launcher    *launcher.Launcher
 	supervisor  *supervisor.Supervisor
-	relay       *handover.Relay
+	relay       *upgrade.Relay
 	control     *control.Control
 
 	supervising chan struct{} // closed once supervisor is set
 	tidied      chan struct{} // closed once it takes commands
 	stopping    chan struct{} // closed once it has begun to shut down or hand over
-	upgrades    chan upgrade
+	upgrades    chan upgradeRequest
 	upgrading   sync.Mutex // held during one
 }
 
@@ -96,7 +96,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if err := cfg.checkCluster(); err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgrade)}
+	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgradeRequest)}
 	// The supervisor comes after all that can fail, as it alone acts.
 	for _, step := range []func(context.Context) error{
 		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
@@ -183,7 +183,7 @@ func (n *Node) openState(ctx context.Context) (err error) {
 	if n.cfg.Predecessor != nil {
 		n.state, err = n.takeOver(ctx)
 	} else {
-		n.state, err = state.Open(ctx, n.cfg.State)
+		n.state, err = statedir.Open(ctx, n.cfg.State)
 	}
 	if n.keep(n.state, err) == nil && n.cfg.isolates() {
 		return n.state.AllowEntry()
@@ -245,8 +245,8 @@ func (n *Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.back.network = peer.New(n.catalog, n.cluster)
-	n.relay = &handover.Relay{Supervisor: gates, Catalog: n.catalog, Socket: n.state.EdgeRelay()}
+	n.back.network = rpc.New(n.catalog, n.cluster)
+	n.relay = &upgrade.Relay{Supervisor: gates, Catalog: n.catalog, Socket: n.state.EdgeRelay()}
 	n.ports = tcp.NewPublisher(n.connections, n.supervisor)
 	n.control = control.New(control.Config{
 		Node: hostname, Catalog: n.catalog, Data: n.data, Journal: n.journal, Keys: n.state.Keys, Logs: n.logs,

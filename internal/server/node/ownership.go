@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
 	"github.com/torpor-host/torpor/internal/cluster/forward"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/ingress/edge"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -50,7 +50,7 @@ func (n *Node) openOwnership(context.Context) error {
 }
 
 // beginOwnership returns the gates that requests are to pass.
-func (n *Node) beginOwnership(ctx context.Context) (handover.Supervisor, error) {
+func (n *Node) beginOwnership(ctx context.Context) (upgrade.Supervisor, error) {
 	if n.cluster == nil {
 		return n.supervisor, nil
 	}
@@ -70,13 +70,13 @@ func (r *running) takePart(ctx context.Context) {
 	if r.endOwning = func() {}; r.cluster == nil {
 		return
 	}
-	visitors := r.cluster.Listener(cluster.Edge)
+	visitors := r.cluster.Listener(membership.Edge)
 	r.parts.Go(func() error { return r.front.server.ServeRelay(visitors) })
 	r.parts.Go(func() error { r.owning.forward.Run(ctx); return nil })
 	r.parts.Go(func() error {
 		r.cluster.Run(ctx, r.membership.listener)
 		_ = visitors.Close() // Neither can fail.
-		_ = r.cluster.Listener(cluster.API).Close()
+		_ = r.cluster.Listener(membership.API).Close()
 		return nil
 	})
 

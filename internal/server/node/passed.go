@@ -6,12 +6,12 @@ import (
 	"net/netip"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
 // UsePassed has the node listen on what its service manager has passed. isGiven reports whether the
 // user has given a setting. One that names another address wins, and a sentence in unused says so.
-func (c *Config) UsePassed(all []handover.Passed, isGiven func(setting string) bool) (unused []string, _ error) {
+func (c *Config) UsePassed(all []upgrade.Passed, isGiven func(setting string) bool) (unused []string, _ error) {
 	settings := map[string]*string{"http": &c.HTTP, "https": &c.HTTPS, "api": &c.API}
 	for _, p := range all {
 		setting := settings[p.Name]

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
 func TestPassedListenerIsUsedUnlessASettingNamesAnotherAddress(t *testing.T) {
@@ -26,7 +26,7 @@ func TestPassedListenerIsUsedUnlessASettingNamesAnotherAddress(t *testing.T) {
 		if c.given != "" {
 			cfg.HTTP = c.given
 		}
-		all := []handover.Passed{{Name: "http", Address: netip.MustParseAddrPort(passed), Given: c.givenBefore}}
+		all := []upgrade.Passed{{Name: "http", Address: netip.MustParseAddrPort(passed), Given: c.givenBefore}}
 		unused, err := cfg.UsePassed(all, func(string) bool { return c.given != "" })
 		if err != nil || cfg.HTTP != c.want || (len(unused) == 0) != (c.want == passed) {
 			t.Errorf("%+v: got %s, %q and %v", c, cfg.HTTP, unused, err)
@@ -35,7 +35,7 @@ func TestPassedListenerIsUsedUnlessASettingNamesAnotherAddress(t *testing.T) {
 }
 
 func TestPassedListenerWithAnotherNameOrTheSameTwiceIsRefused(t *testing.T) {
-	for _, all := range [][]handover.Passed{{{Name: "torpor.socket"}}, {{Name: "http"}, {Name: "http"}}} {
+	for _, all := range [][]upgrade.Passed{{{Name: "torpor.socket"}}, {{Name: "http"}, {Name: "http"}}} {
 		cfg := DefaultConfig()
 		if _, err := cfg.UsePassed(all, func(string) bool { return false }); err == nil {
 			t.Errorf("%v was taken", all)

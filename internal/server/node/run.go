@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/memory"
 )
@@ -41,7 +41,7 @@ type running struct {
 	admins, bearers, peers, apps *http.Server
 
 	endTicks, endFollowing context.CancelFunc
-	offer                  handover.Offer // the latest
+	offer                  upgrade.Offer  // the latest
 	lasting                sync.WaitGroup // what may outlast a handover: ticks, and the predecessor's work
 }
 
@@ -93,7 +93,7 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 		}
 		if n.cluster != nil {
 			n.cluster.AwaitView(r.failed) // Commands place, move and abandon instances by it.
-			r.serve(r.peers, n.cluster.Listener(cluster.API))
+			r.serve(r.peers, n.cluster.Listener(membership.API))
 		}
 		r.serve(r.admins, n.back.admins)
 		r.serve(r.bearers, n.back.bearers, n.back.relayed)

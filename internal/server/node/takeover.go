@@ -10,17 +10,17 @@ import (
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
 // notifySocket is the variable in which systemd says where it listens.
 const notifySocket = "NOTIFY_SOCKET"
 
 // takeOver gets the state from the process that is running, once this one is sure of itself.
-func (n *Node) takeOver(ctx context.Context) (*state.State, error) {
+func (n *Node) takeOver(ctx context.Context) (*statedir.State, error) {
 	if err := check(ctx, n.cfg); err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (n *Node) takeOver(ctx context.Context) (*state.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return state.Inherit(n.cfg.State, lock)
+	return statedir.Inherit(n.cfg.State, lock)
 }
 
 // check does as much of [Open] as can be done beside a node that is running, and changes nothing.
@@ -50,7 +50,7 @@ func check(ctx context.Context, cfg Config) (err error) {
 			return fmt.Errorf("%w. If the node itself has that port, the change takes a restart", err)
 		}
 	}
-	if trial.state, err = state.Inherit(cfg.State, nil); err != nil {
+	if trial.state, err = statedir.Inherit(cfg.State, nil); err != nil {
 		return err
 	}
 	if err := trial.checkEntry(ctx); err != nil {
@@ -87,7 +87,7 @@ func (n *Node) announce() {
 
 // followPredecessor returns once the process before has finished its work, or ctx has ended.
 func (n *Node) followPredecessor(ctx context.Context) {
-	n.cfg.Predecessor.Follow(ctx, handover.Heir{InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take})
+	n.cfg.Predecessor.Follow(ctx, upgrade.Heir{InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take})
 	if ctx.Err() == nil {
 		debug.FreeOSMemory()
 	}

@@ -13,18 +13,18 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/server/handover"
+	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
 // DefaultUpgradeTimeout is [api.Upgrade.Timeout] if that is left out.
 const DefaultUpgradeTimeout = 5 * time.Minute
 
-// upgrade is a request to [Node.Run].
-type upgrade struct {
+// upgradeRequest is a request to [Node.Run].
+type upgradeRequest struct {
 	api.Upgrade
 	ctx    context.Context
 	by     control.Caller
-	answer func(*handover.Successor, error)
+	answer func(*upgrade.Successor, error)
 }
 
 // Upgrade implements [api.Node]. Once the new process has checked itself and no
@@ -42,7 +42,7 @@ func (n *Node) Upgrade(ctx context.Context, by control.Caller, asked api.Upgrade
 	}
 	defer n.upgrading.Unlock()
 	answered := make(chan struct{})
-	u := upgrade{Upgrade: asked, ctx: ctx, by: by, answer: func(heir *handover.Successor, failure error) {
+	u := upgradeRequest{Upgrade: asked, ctx: ctx, by: by, answer: func(heir *upgrade.Successor, failure error) {
 		if err = failure; err == nil {
 			upgraded = api.Upgraded{From: n.cfg.Version, Version: heir.Version, PID: heir.PID}
 		}
@@ -59,17 +59,17 @@ func (n *Node) Upgrade(ctx context.Context, by control.Caller, asked api.Upgrade
 
 // prepare returns a successor that has checked itself, with the turnstile paused
 // and the chores ended. After an error the node is as it was.
-func (r *running) prepare(u upgrade) (*handover.Successor, error) {
+func (r *running) prepare(u upgradeRequest) (*upgrade.Successor, error) {
 	timeout := cmp.Or(u.Timeout.Std(), DefaultUpgradeTimeout)
 	ctx, cancel := context.WithTimeoutCause(u.ctx, timeout, fmt.Errorf("it took more than %s", human.Duration(timeout)))
 	defer cancel()
 	defer context.AfterFunc(r.failed, cancel)()
 
-	r.offer = handover.Offer{
+	r.offer = upgrade.Offer{
 		Binary: r.cfg.Binary, State: string(r.cfg.State), Sockets: r.sockets.Keys(), Passed: r.cfg.passed,
 		By: u.by.Name, Version: r.cfg.Version, Config: r.cfg.Text,
 	}
-	heir, err := handover.Start(ctx, r.cfg.Binary, r.offer)
+	heir, err := upgrade.Start(ctx, r.cfg.Binary, r.offer)
 	if err == nil {
 		if err = r.becomeStill(ctx, u.Force); err != nil {
 			heir.Abort()

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func succeed(t *testing.T, errs ...error) {
@@ -38,7 +38,7 @@ func attributesIn(t *testing.T, dir string) (lines []string) {
 }
 
 func TestPulledDataKeepsItsOwnersAndModesThoughThePullerOwnsEveryFile(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	data, pulled, pushed := t.TempDir(), t.TempDir(), t.TempDir()
 	succeed(t,
 		os.MkdirAll(data+"/pg/empty", 0o700), os.WriteFile(data+"/pg/table\xff", []byte("rows"), 0o640), os.WriteFile(data+"/locked", []byte("x"), 0),

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 var (
@@ -72,7 +72,7 @@ func TestSealReachesAllOfALargeTree(t *testing.T) {
 }
 
 func TestSealTakesTheTreeFromItsBuilder(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	dir := tree{"d/built": "", "out": "-> " + bystander(t, &bob)}.make(t)
 	check(t, os.Link(dir+"/d/built", dir+"/twin"))
 	check(t, Chown(dir, alice))
@@ -85,7 +85,7 @@ func TestSealTakesTheTreeFromItsBuilder(t *testing.T) {
 }
 
 func TestSealRefusesOtherPeoplesFiles(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	for _, owner := range []Owner{bob, {}} {
 		dir := tempDir(t)
 		check(t, os.Link(bystander(t, &owner)+"/file", dir+"/a"))
@@ -97,7 +97,7 @@ func TestSealRefusesOtherPeoplesFiles(t *testing.T) {
 }
 
 func TestChownFollowsNoLink(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	dir := tree{"d/a": "", "out": "-> " + bystander(t, nil)}.make(t)
 	check(t, os.Link(dir+"/d/a", dir+"/twin"))
 	for _, to := range []Owner{alice, bob, bob} {
@@ -108,7 +108,7 @@ func TestChownFollowsNoLink(t *testing.T) {
 }
 
 func TestChownStopsAtAForeignHardLinkAndCanBeRepeated(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	dir := tempDir(t)
 	check(t, Chown(dir, alice))
 	check(t, os.Link(bystander(t, nil)+"/file", dir+"/a"))

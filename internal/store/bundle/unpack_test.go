@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 type headers = []tar.Header
@@ -134,7 +134,7 @@ func TestModesAreNormalWhateverTheUmask(t *testing.T) {
 
 func TestTarMakesTheSameBundle(t *testing.T) {
 	_, missing := exec.LookPath("tar")
-	need.Part(t, missing == nil, "tar")
+	require.Part(t, missing == nil, "tar")
 	dir := tree{"z": "1", "d/run*": "22", "d/e/": "", "a": "-> d/run", strings.Repeat("n", 200): ""}.make(t)
 	cmd := exec.Command("tar", "czf", "-", ".")
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "COPYFILE_DISABLE=1")

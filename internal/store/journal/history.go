@@ -8,25 +8,25 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/core/day"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
 // levelAfter returns how far up an event leaves its instance, if it says.
-func levelAfter(e Event) (_ day.Level, says bool) {
+func levelAfter(e Event) (_ uptime.Level, says bool) {
 	switch e.Kind {
 	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.TakenOver:
-		return day.Awake, true
+		return uptime.Awake, true
 	case lifecycle.Napped:
-		return day.Napping, true
+		return uptime.Napping, true
 	case lifecycle.Slept, lifecycle.Stopped, lifecycle.WentDown:
-		return day.Asleep, true
+		return uptime.Asleep, true
 	case lifecycle.NotWoken:
-		return day.Asleep, e.Vacant
+		return uptime.Asleep, e.Vacant
 	case lifecycle.Crashed:
-		return day.Asleep, e.Cause == lifecycle.ByFailure // Not a worker's, or one replica's.
+		return uptime.Asleep, e.Cause == lifecycle.ByFailure // Not a worker's, or one replica's.
 	default:
 		return 0, false
 	}
@@ -44,9 +44,9 @@ func (w *writer) putDay(e Event) {
 			w.err = err
 		}
 	}
-	d := day.Decode(stored)
+	d := uptime.Decode(stored)
 	d.Set(level, e.At)
-	staleAt := sql.NullInt64{Int64: e.At.Add(day.Slots * day.Slot).Unix(), Valid: level == day.Asleep}
+	staleAt := sql.NullInt64{Int64: e.At.Add(uptime.Slots * uptime.Slot).Unix(), Valid: level == uptime.Asleep}
 	w.exec("INSERT OR REPLACE INTO days VALUES (?, ?, ?)", e.Instance, staleAt, d.Encode())
 }
 
@@ -54,8 +54,8 @@ func (w *writer) putDay(e Event) {
 func (w *writer) dropDays(now time.Time) { w.exec("DELETE FROM days WHERE stale_at < ?", now.Unix()) }
 
 // Days returns how instances have spent their last day on this node. It leaves out those that slept through it.
-func (j *Journal) Days(ctx context.Context, instances []name.Instance) (map[name.Instance]day.Day, error) {
-	days := make(map[name.Instance]day.Day)
+func (j *Journal) Days(ctx context.Context, instances []name.Instance) (map[name.Instance]uptime.Day, error) {
+	days := make(map[name.Instance]uptime.Day)
 	list, err := json.Marshal(instances)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (j *Journal) Days(ctx context.Context, instances []name.Instance) (map[name
 			var n name.Instance
 			var stored []byte
 			err := rows.Scan(&n, &stored)
-			days[n] = day.Decode(stored)
+			days[n] = uptime.Decode(stored)
 			return err
 		})
 	}

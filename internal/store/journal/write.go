@@ -71,7 +71,7 @@ func (j *Journal) Append(e Entry) error {
 }
 
 func (j *Journal) nudge() {
-	wait.Nudge(j.queued)
+	wait.Notify(j.queued)
 }
 
 // Flush waits until what has been appended is written.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // launch is both ends of a spool.
@@ -194,7 +194,7 @@ func TestStampsFollowTheFileButNeverGoBack(t *testing.T) {
 
 func TestConsumedOutputBecomesAHole(t *testing.T) {
 	l := newLaunch(t)
-	need.Part(t, !errors.Is(punchHole(l.spool.file, 1), errors.ErrUnsupported), "a filesystem with holes")
+	require.Part(t, !errors.Is(punchHole(l.spool.file, 1), errors.ErrUnsupported), "a filesystem with holes")
 	lines := numbered(0, 4096, 1023)
 	l.print(asOutput(lines))
 	wantTexts(t, l.drain(false), lines...)

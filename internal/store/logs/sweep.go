@@ -18,7 +18,7 @@ import (
 // back when a log drops a file: the next sweep finds that room.
 func (s *Store) spend(n int64) {
 	if s.room.Add(-n) < 0 {
-		wait.Nudge(s.full)
+		wait.Notify(s.full)
 	}
 }
 

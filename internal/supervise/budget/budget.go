@@ -124,7 +124,7 @@ func (b *Budget) change(change func()) {
 // Stir says that a launch has begun to run, which the budget may have to make room for.
 func (b *Budget) Stir() {
 	if b.cfg.Memory != 0 {
-		wait.Nudge(b.stirred)
+		wait.Notify(b.stirred)
 	}
 }
 

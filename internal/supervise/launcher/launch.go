@@ -13,12 +13,11 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/budget"
 	"github.com/torpor-host/torpor/internal/supervise/needs"
-	"github.com/torpor-host/torpor/internal/supervise/readonly"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -137,7 +136,7 @@ func (p *launch) spawn() (err error) {
 	if !p.manifest().Deploy.Snapshot {
 		snapshotFor = 0
 	}
-	if p.letGo, err = p.cfg.Data.Use(p.wanted, p.Resolved, snapshotFor); errors.Is(err, data.ErrRestore) {
+	if p.letGo, err = p.cfg.Data.Use(p.wanted, p.Resolved, snapshotFor); errors.Is(err, datadir.ErrRestore) {
 		return supervisor.BlamelessError{Err: err}
 	} else if err != nil {
 		return err
@@ -291,7 +290,7 @@ func (p *launch) diagnose(failure string) string {
 	if r.Release.Sealed == "" || r.Release.Image != "" {
 		return failure // It runs in place, or has files of its own.
 	}
-	if advice := readonly.Explain(p.output.lastLines(), p.dir, p.cfg.Workspace.ReleaseDir(r.Name.App(), r.Release.ID)); advice != "" {
+	if advice := explainRefusedWrite(p.output.lastLines(), p.dir, p.cfg.Workspace.ReleaseDir(r.Name.App(), r.Release.ID)); advice != "" {
 		return failure + "; " + advice
 	}
 	return failure

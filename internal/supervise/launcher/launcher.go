@@ -10,7 +10,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/depot"
+	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -32,7 +32,7 @@ type Workspace interface {
 	ReleaseDir(name.App, name.ID) string
 }
 
-// Data looks after instances' data. See [data.Service].
+// Data looks after instances' data. See [datadir.Service].
 type Data interface {
 	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
 	Adopt(catalog.Resolved) (release func())
@@ -62,10 +62,10 @@ type Config struct {
 	Forget    func(instance name.ID) error
 	Workspace Workspace
 	Data      Data
-	Fence     Fence          // nil on a node that stands alone
-	Depot     *depot.Depot   // likewise
-	Meter     Meter          // nil for none
-	Budget    *budget.Budget // nil for none
+	Fence     Fence               // nil on a node that stands alone
+	Depot     *releasecache.Depot // likewise
+	Meter     Meter               // nil for none
+	Budget    *budget.Budget      // nil for none
 	Reserve   reserve.Reserve
 	Needs     *needs.Broker
 	Timers    *timers.Service

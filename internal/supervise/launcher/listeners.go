@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/supervise/ready"
+	"github.com/torpor-host/torpor/internal/supervise/probe"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -39,7 +39,7 @@ func (p *launch) listeners() []netip.AddrPort {
 // watchWrongPort looks at a server that is starting, until ctx ends, for one that listens where it was not told to.
 // An app may open a port for its metrics long before its own, so that is only a warning. The error is for a
 // first run that has plainly finished starting.
-func (p *launch) watchWrongPort(ctx context.Context, probe ready.Probe) error {
+func (p *launch) watchWrongPort(ctx context.Context, probe probe.Probe) error {
 	mayFail := probe.FirstRun && p.manifest().Ready.Timeout <= manifest.Default().Ready.Timeout
 	astray, settled, work := 0, 0, workReading{}
 	for wait.For(ctx, listenersPoll) == nil {
@@ -71,7 +71,7 @@ func (p *launch) watchWrongPort(ctx context.Context, probe ready.Probe) error {
 }
 
 // answersOnAny reports whether one of a launch's other listeners passes for the server that it is meant to be.
-func (p *launch) answersOnAny(ctx context.Context, probe ready.Probe, others []netip.AddrPort) bool {
+func (p *launch) answersOnAny(ctx context.Context, probe probe.Probe, others []netip.AddrPort) bool {
 	m := p.manifest()
 	return slices.ContainsFunc(others, func(address netip.AddrPort) bool {
 		if m.IsContainer() && address.Addr().IsLoopback() { // The node cannot ask it, so only the right port tells.

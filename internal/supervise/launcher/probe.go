@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/supervise/ready"
+	"github.com/torpor-host/torpor/internal/supervise/probe"
 )
 
 // recheckTimeout is how long a launch that has closed its listener gets to open
@@ -38,7 +38,7 @@ func (p *launch) probeWhenAsked() {
 
 func (p *launch) probe(ask lifecycle.Probe) {
 	m := p.manifest()
-	probe := ready.Probe{
+	probe := probe.Probe{
 		Ready: m.Ready, FirstRun: ask.FirstRun, Protocol: m.Protocol,
 		Scheme: p.cfg.Site.Scheme(), Host: p.cfg.Site.Authority(p.Resolved),
 		Run: p.check(m.Ready.Command),
@@ -99,8 +99,8 @@ func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
 // wrongPortError says that a server will never be ready, as it listens elsewhere.
 type wrongPortError struct{ error }
 
-// awaitReady is [ready.Probe.Await], cut short if the server turns out to listen elsewhere.
-func (p *launch) awaitReady(ctx context.Context, probe ready.Probe) (status int, err error) {
+// awaitReady is [probe.Probe.Await], cut short if the server turns out to listen elsewhere.
+func (p *launch) awaitReady(ctx context.Context, probe probe.Probe) (status int, err error) {
 	if probe.Dial == nil {
 		return probe.Await(ctx)
 	}
@@ -119,7 +119,7 @@ func (p *launch) awaitReady(ctx context.Context, probe ready.Probe) (status int,
 }
 
 // check returns a way to run a command once, as a launch beside the server.
-func (p *launch) check(command manifest.Command) ready.Run {
+func (p *launch) check(command manifest.Command) probe.Run {
 	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
 		if inside, ok := p.running.(runner.Enterer); ok {
 			return inside.Enter(ctx, command, emit)

@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/supervise/handshake"
-	"github.com/torpor-host/torpor/internal/supervise/ready"
+	"github.com/torpor-host/torpor/internal/supervise/probe"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -98,7 +98,7 @@ func withAskTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 func (p *launch) askIdleCommand(ctx context.Context) error {
 	ctx, cancel := withAskTimeout(ctx)
 	defer cancel()
-	return ready.Succeeds(ctx, "sleep.idle_command", p.check(p.manifest().Sleep.IdleCommand))
+	return probe.Succeeds(ctx, "sleep.idle_command", p.check(p.manifest().Sleep.IdleCommand))
 }
 
 // askNextDue sets the alarm that the app names. If that is soon, it is then the

@@ -122,7 +122,7 @@ func (s *set) route() {
 		upstreams = append(upstreams, r.upstream)
 	}
 	s.upstream.Route(upstreams)
-	wait.Nudge(s.changed)
+	wait.Notify(s.changed)
 }
 
 func (s *set) in(state replicaState) []*replica {

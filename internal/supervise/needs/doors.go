@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -31,7 +31,7 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 type doors struct {
 	node   name.ID // keeps two nodes on a machine from choosing the same ports
 	server *tcp.Server
-	guard  *reach.Guard // nil if nothing keeps other apps from a door
+	guard  *portguard.Guard // nil if nothing keeps other apps from a door
 
 	mu   sync.Mutex
 	open map[way]*door

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // inheritance hands out one listener that a predecessor left.
@@ -27,10 +27,10 @@ func (i *inheritance) Listen(_ string, open func() (net.Listener, error)) (net.L
 func (*inheritance) Forget(string, net.Listener) {}
 
 func TestNewLaunchIsNotSentToAnInheritedDoorThatCannotBeGuarded(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	own, _ := cgroup.Own() // With none, there is no guard either.
-	guard, err := reach.Open("test", own.Group)
-	need.Part(t, err == nil, fmt.Sprintf("BPF programs for cgroups (%v)", err))
+	guard, err := portguard.Open("test", own.Group)
+	require.Part(t, err == nil, fmt.Sprintf("BPF programs for cgroups (%v)", err))
 	defer func() { _ = guard.Close() }()
 	var multipath net.ListenConfig
 	multipath.SetMultipathTCP(true)

@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -44,7 +44,7 @@ type Broker struct {
 // New returns a broker whose launches reach their dependencies through server.
 // gateway returns the node's address as containers see it.
 // guard, unless nil, keeps other apps from those ways.
-func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.Addr, error), guard *reach.Guard) *Broker {
+func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.Addr, error), guard *portguard.Guard) *Broker {
 	return &Broker{doors: doors{node: node, server: server, guard: guard, open: make(map[way]*door)}, gateway: gateway, begun: make(chan struct{})}
 }
 

@@ -61,7 +61,7 @@ type Journal interface {
 	SetAutosleep(context.Context, journal.Autosleep) error
 }
 
-// Data knows which instances have files. See [data.Service].
+// Data knows which instances have files. See [datadir.Service].
 type Data interface {
 	// HasData must not block.
 	HasData(instance name.ID) bool

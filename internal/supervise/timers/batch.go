@@ -32,7 +32,7 @@ func (b *batch) end() {
 	if b.entry.Timers = b.changes; len(b.changes) > 0 || b.entry.Run != nil {
 		b.err = b.cfg.Journal.Append(b.entry)
 	}
-	wait.Nudge(b.moved)
+	wait.Notify(b.moved)
 }
 
 // obtain returns an instance's timer of that kind and name, making it if need be.

@@ -40,7 +40,7 @@ func (l *lane) add(ctx context.Context, t *timer) {
 	}
 	t.owner.backlog = &backlog{owner: t.owner, timers: []*timer{t}}
 	l.queue = append(l.queue, t.owner.backlog)
-	wait.Nudge(l.added)
+	wait.Notify(l.added)
 }
 
 func (l *lane) run(ctx context.Context) {

@@ -10,12 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/sys/memory"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // A file's pages can go with no swap, which a test must not turn on.
 func TestPageOutTakesBackAProcesssPages(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	const size = 16 << 20
 	f, err := os.Create(filepath.Join(t.TempDir(), "pages"))
 	must := func(err error) {
@@ -27,7 +27,7 @@ func TestPageOutTakesBackAProcesssPages(t *testing.T) {
 	defer func() { must(f.Close()) }()
 	var system unix.Statfs_t
 	must(unix.Fstatfs(int(f.Fd()), &system))
-	need.Part(t, system.Type != unix.TMPFS_MAGIC, "a temporary directory on a disk")
+	require.Part(t, system.Type != unix.TMPFS_MAGIC, "a temporary directory on a disk")
 	_, err = f.Write(make([]byte, size))
 	must(err)
 	must(f.Sync())

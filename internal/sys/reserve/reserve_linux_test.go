@@ -8,14 +8,14 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // onSmallDisk returns a full reserve of four pieces, and the directory that it is in.
 func onSmallDisk(t *testing.T) (Reserve, string) {
-	need.Root(t)
+	require.Root(t)
 	dir := t.TempDir()
-	need.Part(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16m,nr_inodes=400") == nil, "the right to mount a tmpfs")
+	require.Part(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16m,nr_inodes=400") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() {
 		if err := syscall.Unmount(dir, 0); err != nil {
 			t.Error(err)

@@ -1,4 +1,4 @@
-// Package wait has what a loop waits for between two rounds: a time, or a nudge.
+// Package wait has the small ways in which goroutines wait: for a time, for a notification, or for a lock.
 package wait
 
 import (
@@ -16,8 +16,8 @@ func For(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Nudge leaves a token in a channel that holds one, unless one is there. It never blocks.
-func Nudge(c chan<- struct{}) {
+// Notify leaves a token in a channel that holds one, unless one is there. It never blocks.
+func Notify(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

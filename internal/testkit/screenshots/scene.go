@@ -20,7 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -103,7 +103,7 @@ schedule = [{ name = "digest", cron = "30 6 * * *", command = "true" }, { name =
 
 // backdate has the instances exist since before their past.
 func (s *scene) backdate(ctx context.Context) error {
-	store, err := sqlite.Open(ctx, state.Dir(s.State()).Catalog())
+	store, err := sqlite.Open(ctx, statedir.Dir(s.State()).Catalog())
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (s *scene) backdate(ctx context.Context) error {
 
 // makeUpThePast gives the instances a day of wakes and sleeps.
 func (s *scene) makeUpThePast(ctx context.Context) error {
-	j, err := journal.Open(ctx, state.Dir(s.State()).Journal(), journal.Limits{Age: 48 * time.Hour, Count: 100_000}, slog.Default())
+	j, err := journal.Open(ctx, statedir.Dir(s.State()).Journal(), journal.Limits{Age: 48 * time.Hour, Count: 100_000}, slog.Default())
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/route"
@@ -100,7 +100,7 @@ func (n *node) open(estate supervisor.Estate) (err error) {
 	n.control = control.New(control.Config{
 		Catalog: n.catalog, Journal: n.journal, Supervisor: n.sup, Timers: n.timers, Routes: routes, Site: site, Log: log,
 		Root: n.kit.root, Keys: n.kit.keys, Logs: n.kit.logs, Workspace: n.kit.workspace, Files: noFiles{}, KeepReleases: 1,
-		Data: data.New(data.Config{Catalog: catalog.Part{Catalog: n.catalog}, Workspace: n.kit.workspace}),
+		Data: datadir.New(datadir.Config{Catalog: catalog.Part{Catalog: n.catalog}, Workspace: n.kit.workspace}),
 	})
 
 	var following context.Context

@@ -3,13 +3,13 @@ package etcdtest
 import (
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // New returns a server that has not started, and is stopped when the test ends. Without an etcd it skips the test.
 func New(t testing.TB) *Server {
 	t.Helper()
-	need.Part(t, Installed(), "etcd")
+	require.Part(t, Installed(), "etcd")
 	s := &Server{Dir: t.TempDir()}
 	t.Cleanup(s.Stop)
 	return s

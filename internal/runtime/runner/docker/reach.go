@@ -10,7 +10,7 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
@@ -78,7 +78,7 @@ func (l *launch) Protect(wanted runner.Reach) error {
 	}
 	before, after, _ := strings.Cut(string(group), l.Container.ID)
 	l.runner.placing.Store(&placing{before: before, after: after})
-	if !reach.IsProtected(group) {
+	if !portguard.IsProtected(group) {
 		gateway, err := l.runner.gateway(l.runner.open, false)
 		if err == nil {
 			err = l.runner.guard.Protect(group, wanted, gateway)

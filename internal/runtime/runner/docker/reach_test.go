@@ -13,20 +13,20 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-func newGuard(t *testing.T) *reach.Guard {
+func newGuard(t *testing.T) *portguard.Guard {
 	own, err := cgroup.Own()
-	need.Part(t, err == nil, "cgroup v2")
-	guard, err := reach.Open(name.NewID().String(), own.Group)
-	need.Part(t, err == nil, fmt.Sprintf("BPF programs for cgroups (%v)", err))
+	require.Part(t, err == nil, "cgroup v2")
+	guard, err := portguard.Open(name.NewID().String(), own.Group)
+	require.Part(t, err == nil, fmt.Sprintf("BPF programs for cgroups (%v)", err))
 	t.Cleanup(func() { _ = guard.Close() })
 	return guard
 }
@@ -40,7 +40,7 @@ func TestContainersPortsAreGuarded(t *testing.T) {
 		runnertest.GuardsPorts(runnertest.NewInImage(t, image, openWith(engine, always)), manifest.ListenPort)
 	})
 	t.Run("once it is adopted", func(t *testing.T) {
-		var later *reach.Guard
+		var later *portguard.Guard
 		runnertest.GuardsWhatItAdopts(runnertest.NewInImage(t, image, openWith(engine, func(cfg *docker.Config) {
 			cfg.Guard = later
 			later = guard
@@ -83,7 +83,7 @@ func TestContainerIsGuardedBeforeTheEngineHasAnswered(t *testing.T) {
 			return err
 		}
 		group, err := cgroup.Of(found.Container.State.Pid)
-		protected.Store(reach.IsProtected(group))
+		protected.Store(portguard.IsProtected(group))
 		return err
 	}
 	t.Setenv("DOCKER_HOST", engine.Serve(relay))

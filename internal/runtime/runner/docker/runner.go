@@ -25,7 +25,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
@@ -54,7 +54,7 @@ type Config struct {
 	Dir  string // absolute
 	Node name.ID
 	// Guard, unless nil, protects containers' ports.
-	Guard *reach.Guard
+	Guard *portguard.Guard
 	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
 	LogLimit int64
 }
@@ -66,7 +66,7 @@ type Runner struct {
 	owner   string
 	session string
 	bridge  bridge
-	guard   *reach.Guard            // may be nil
+	guard   *portguard.Guard        // may be nil
 	placing atomic.Pointer[placing] // nil until it is needed
 	keeping sync.Mutex              // guards the files in keptDir
 

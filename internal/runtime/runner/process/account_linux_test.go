@@ -11,11 +11,11 @@ import (
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestUserWithNoAccountHasANameThatOnlyItSees(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	s := runnertest.New(t, opener(false))
 	for dir := filepath.Dir(s.Runner.(*Runner).dir); dir != os.TempDir(); dir = filepath.Dir(dir) {
 		s.Check(os.Chmod(dir, 0o711))

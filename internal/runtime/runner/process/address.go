@@ -13,7 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
 const loopback = "127.0.0.1"
@@ -40,7 +40,7 @@ func (l *launch) chooseAddress(cmd *command, spec runner.Spec) (err error) {
 	fixedPort := spec.Port
 	switch {
 	case l.Listen == manifest.ListenUnix:
-		if l.Socket = l.file("sock/app.sock"); len(l.Socket) > unixsock.MaxPath {
+		if l.Socket = l.file("sock/app.sock"); len(l.Socket) > socket.MaxUnixPath {
 			l.Socket = filepath.Join("/tmp", "torpor-"+l.record.Label.ID.String(), "app.sock")
 		}
 	case l.Listen == manifest.ListenFD:

@@ -13,11 +13,11 @@ import (
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestLaunchOpensOnlyItsOwnPartOfWhatIsHidden(t *testing.T) {
-	need.Part(t, FindLandlock().confines(), "Landlock")
+	require.Part(t, FindLandlock().confines(), "Landlock")
 	top := t.TempDir()
 	for _, dir := range []string{"state/own", "state/shared", "state/other", "beside"} {
 		if err := errors.Join(os.MkdirAll(filepath.Join(top, dir), 0o700), os.WriteFile(filepath.Join(top, dir, "file"), nil, 0o600)); err != nil {

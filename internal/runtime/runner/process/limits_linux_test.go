@@ -14,11 +14,11 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
-	"github.com/torpor-host/torpor/internal/testkit/guest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/qemu"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-func init() { guest.Init() }
+func init() { qemu.Init() }
 
 // hog doubles its memory, up to 256 MiB.
 const hog = `s=0123456789abcdef; i=0; while [ $((i += 1)) -le 24 ]; do s=$s$s; done`
@@ -26,7 +26,7 @@ const hog = `s=0123456789abcdef; i=0; while [ $((i += 1)) -le 24 ]; do s=$s$s; d
 var allLimits = manifest.Limits{Memory: "16MiB", CPU: 0.5, PIDs: 8}
 
 func TestLimitsOnHybridCgroups(t *testing.T) {
-	need.Root(t)
+	require.Root(t)
 	if own, err := cgroup.Own(); err == nil && len(own.V1) == 0 {
 		t.Skip("this machine has only version 2, which the guest covers")
 	}
@@ -35,7 +35,7 @@ func TestLimitsOnHybridCgroups(t *testing.T) {
 
 func TestLimitsOnPureVersion2(t *testing.T) {
 	t.Parallel()
-	if !guest.Enter(t, "sh", "sleep") {
+	if !qemu.Enter(t, "sh", "sleep") {
 		return
 	}
 	testLimits(t)
@@ -48,7 +48,7 @@ func TestLimitsOnPureVersion2(t *testing.T) {
 
 	own, err := cgroup.Own()
 	left, _ := own.Group.Children()
-	if enabled := readFile(own.Group, "cgroup.subtree_control"); err != nil || own.Group != guest.Home || left != nil || enabled != "" {
+	if enabled := readFile(own.Group, "cgroup.subtree_control"); err != nil || own.Group != qemu.Home || left != nil || enabled != "" {
 		t.Errorf("the test ends in %s (%v), with %v and the controllers %q", own.Group, err, left, enabled)
 	}
 }
@@ -196,7 +196,7 @@ func findsRootFromLeaf(t *testing.T) {
 func restoresLimits(t *testing.T) {
 	s := movingSuite(t)
 	l := startLimited(s, allLimits, "exec sleep 600")
-	home := cgroup.Group(guest.Home)
+	home := cgroup.Group(qemu.Home)
 	control := home.Child(".control")
 	enter := func(g cgroup.Group) error { return os.WriteFile(string(g.Child("cgroup.procs")), []byte("0"), 0) }
 	s.Check(control.Create())

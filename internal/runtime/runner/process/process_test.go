@@ -17,7 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestMain(m *testing.M) {
@@ -46,7 +46,7 @@ func openerWith(base Config) runnertest.Open {
 			if last, err = Open(cfg); err != nil {
 				t.Fatal(err)
 			}
-			need.Part(t, cfg.NoCgroups || last.cgroups != nil, "a cgroup v2 hierarchy that it may write")
+			require.Part(t, cfg.NoCgroups || last.cgroups != nil, "a cgroup v2 hierarchy that it may write")
 			return last
 		}
 	}
@@ -62,7 +62,7 @@ func TestContractWithSessions(t *testing.T) { runnertest.Run(t, opener(false)) }
 
 func TestStrangerOnTheLaunchsPortGetsNoConnection(t *testing.T) {
 	eachMode(t, func(s *runnertest.Suite) {
-		need.Part(s, s.Runner.(*Runner).noLookup == nil, "TCP socket diagnostics")
+		require.Part(s, s.Runner.(*Runner).noLookup == nil, "TCP socket diagnostics")
 		l := s.Start(s.Spec("exec sleep 60", manifest.ListenPort))
 		port := l.(*launch).Port
 		stranger, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port)))
@@ -105,7 +105,7 @@ func TestSignalGetsPastAWrapperThatKeepsIt(t *testing.T) {
 
 func TestAppThatBindsOnlyIPv6LoopbackIsFound(t *testing.T) {
 	probe, err := net.Listen("tcp", "[::1]:0")
-	need.Part(t, err == nil && probe.Close() == nil, "IPv6 on loopback")
+	require.Part(t, err == nil && probe.Close() == nil, "IPv6 on loopback")
 	s := runnertest.New(t, opener(false))
 	l := s.Start(s.Spec(`HOST=::1 exec "$APP"`, manifest.ListenPort))
 	s.AwaitLine(l, "listening")

@@ -6,18 +6,18 @@ import (
 	"net/netip"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
 // Guard returns what protects this node's launches, or nil if the machine has nothing that can. It lasts until Close.
-func (r *Runner) Guard() *reach.Guard { return r.guard }
+func (r *Runner) Guard() *portguard.Guard { return r.guard }
 
-func (r *Runner) openGuard() (*reach.Guard, error) {
+func (r *Runner) openGuard() (*portguard.Guard, error) {
 	if r.cgroups == nil {
 		return nil, errors.New("apps run without cgroups")
 	}
-	return reach.Open(r.owner, r.cgroups.Root)
+	return portguard.Open(r.owner, r.cgroups.Root)
 }
 
 // Protect implements [runner.Protector].
@@ -29,7 +29,7 @@ func (l *launch) Protect(wanted runner.Reach) error {
 	if l.runner.guard == nil || l.Group == "" {
 		return nil
 	}
-	if !reach.IsProtected(l.Group) {
+	if !portguard.IsProtected(l.Group) {
 		if err := l.runner.guard.Protect(l.Group, wanted, netip.Addr{}); err != nil {
 			return err
 		}

@@ -16,13 +16,13 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func guarded(t *testing.T) *runnertest.Suite {
-	need.Root(t)
+	require.Root(t)
 	s := runnertest.New(t, opener(true))
-	need.Part(t, s.Runner.(*Runner).guard != nil, fmt.Sprintf("BPF programs for cgroups (%v)", s.Runner.(*Runner).noGuard))
+	require.Part(t, s.Runner.(*Runner).guard != nil, fmt.Sprintf("BPF programs for cgroups (%v)", s.Runner.(*Runner).noGuard))
 	return s
 }
 
@@ -51,7 +51,7 @@ func TestAnotherNodesAppsAreKeptOutWhileNoNodeRuns(t *testing.T) {
 
 func TestNeighbourIsKeptOutOverIPv6(t *testing.T) {
 	probe, err := net.Listen("tcp", "[::1]:0")
-	need.Part(t, err == nil && probe.Close() == nil, "IPv6 on loopback")
+	require.Part(t, err == nil && probe.Close() == nil, "IPv6 on loopback")
 	s := guarded(t)
 	_, address := s.Serve(runner.Reach{Instance: "db"}, manifest.ListenPort)
 	address.IP = net.IPv6loopback
@@ -80,7 +80,7 @@ func TestGuardEndsWithItsLaunches(t *testing.T) {
 // namespace's name and this machine's addresses on that link.
 func otherMachine(s *runnertest.Suite) (namespace string, here []string) {
 	_, missing := exec.LookPath("ip")
-	need.Part(s, missing == nil, "the ip command")
+	require.Part(s, missing == nil, "the ip command")
 	var random [2]byte
 	_, _ = rand.Read(random[:]) // It never fails.
 	namespace = fmt.Sprintf("torpor%x", random)

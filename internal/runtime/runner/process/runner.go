@@ -24,7 +24,7 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/runtime/reach"
+	"github.com/torpor-host/torpor/internal/runtime/portguard"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
@@ -60,12 +60,12 @@ type Runner struct {
 	logLimit int64
 	standby  *standby // may be nil
 
-	cgroups   *cgroup.Tree // nil if launches get no cgroup
-	noCgroups error        // why not
-	guard     *reach.Guard // nil if launches' ports are not guarded
-	noGuard   error        // why not
-	noLookup  error        // why listeners' owners cannot be looked up, if so
-	hidden    []string     // with no link in their paths; nil if nothing is, or can be
+	cgroups   *cgroup.Tree     // nil if launches get no cgroup
+	noCgroups error            // why not
+	guard     *portguard.Guard // nil if launches' ports are not guarded
+	noGuard   error            // why not
+	noLookup  error            // why listeners' owners cannot be looked up, if so
+	hidden    []string         // with no link in their paths; nil if nothing is, or can be
 	landlock  Landlock
 }
 
@@ -171,7 +171,7 @@ func (r *Runner) Weaknesses() []string {
 			"leaves its session and clears its environment can outlive its app", r.noCgroups))
 	}
 	if r.noGuard != nil {
-		all = append(all, reach.Lack(r.noGuard))
+		all = append(all, portguard.Lack(r.noGuard))
 	}
 	if r.noLookup != nil {
 		all = append(all, fmt.Sprintf("a port's owner cannot be looked up (%v), so another program "+

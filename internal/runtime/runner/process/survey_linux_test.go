@@ -6,12 +6,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner/runnertest"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestPublicListenersAreFoundByInstance(t *testing.T) {
 	eachMode(t, func(s *runnertest.Suite) {
-		need.Part(s, s.Runner.(*Runner).noLookup == nil, "TCP socket diagnostics")
+		require.Part(s, s.Runner.(*Runner).noLookup == nil, "TCP socket diagnostics")
 		start := func(script string) *launch {
 			spec := s.Spec(script, manifest.ListenPort)
 			spec.Label.InstanceID = name.NewID()

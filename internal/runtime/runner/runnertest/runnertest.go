@@ -22,7 +22,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // Patience only keeps a broken test from hanging.
@@ -333,13 +333,13 @@ func keepsNamedStreams(s *Suite) {
 }
 
 func goesFirst(s *Suite) {
-	need.Part(s, runtime.GOOS == "linux", "Linux")
+	require.Part(s, runtime.GOOS == "linux", "Linux")
 	const child = `(until read score </proc/self/oom_score_adj && [ $score = 1000 ]; do :; done; echo marked) & wait`
 	s.AwaitLine(s.Start(s.Spec(child, "")), "marked")
 }
 
 func showsBusy(s *Suite) {
-	need.Part(s, runtime.GOOS == "linux", "Linux")
+	require.Part(s, runtime.GOOS == "linux", "Linux")
 	spinner := s.Start(s.Spec(`(echo spinning; while :; do :; done) & wait`, ""))
 	s.AwaitLine(spinner, "spinning")
 	gauge := spinner.(runner.Gauge)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/data"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -43,7 +43,7 @@ func (c *Client) VerifyData(ctx context.Context, n name.Instance) (control.Verif
 }
 
 // PullData copies an instance's data to w as a gzipped tar, and checks that it is whole.
-func (c *Client) PullData(ctx context.Context, n name.Instance, m data.Moment, w io.Writer) error {
+func (c *Client) PullData(ctx context.Context, n name.Instance, m datadir.Moment, w io.Writer) error {
 	query := url.Values{}
 	if m.Snapshot != 0 {
 		query.Set("snapshot", m.Snapshot.String())

@@ -17,9 +17,9 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/store/state"
+	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/problem"
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
 const maxProblem = 1 << 20
@@ -43,12 +43,12 @@ type Client struct {
 }
 
 // New returns a client for the node on this machine that uses dir.
-func New(dir state.Dir) *Client {
+func New(dir statedir.Dir) *Client {
 	return &Client{base: url.URL{Scheme: "http", Host: "node"}, transport: Local(dir)}
 }
 
 // Local is a transport to the admin socket of the node that uses a state directory.
-type Local state.Dir
+type Local statedir.Dir
 
 // RoundTrip connects before it reads the node's secret, which a node that is starting makes before it listens.
 func (l Local) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -59,7 +59,7 @@ func (l Local) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	if secret := state.Dir(l).AdminSecret(); secret != "" {
+	if secret := statedir.Dir(l).AdminSecret(); secret != "" {
 		req = req.WithContext(req.Context())
 		req.Header = req.Header.Clone()
 		req.Header.Set("Authorization", "Bearer "+secret)
@@ -73,7 +73,7 @@ func (l Local) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (l Local) dial(ctx context.Context) (net.Conn, error) {
-	conn, err := unixsock.Dial(ctx, state.Dir(l).Socket())
+	conn, err := socket.DialUnix(ctx, statedir.Dir(l).Socket())
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("the node on %s belongs to another user: run this as that user", l)

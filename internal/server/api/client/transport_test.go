@@ -9,16 +9,16 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/store/state"
-	"github.com/torpor-host/torpor/internal/sys/unixsock"
+	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
 func TestRefusalOfAnUploadIsHeardThoughTheUploadBreaks(t *testing.T) {
-	dir := state.Dir(t.TempDir())
+	dir := statedir.Dir(t.TempDir())
 	if err := os.Mkdir(filepath.Dir(dir.Socket()), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	l, err := unixsock.Listen(dir.Socket(), 0o600)
+	l, err := socket.ListenUnix(dir.Socket(), 0o600)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestBrowserRunsUnderTheFilter(t *testing.T) {
-	need.Part(t, Installed(), "Chromium")
+	require.Part(t, Installed(), "Chromium")
 	own := filtersOf(t, os.Getpid())
 	b, err := Start()
 	if err != nil {
@@ -32,7 +32,7 @@ func filtersOf(t *testing.T, pid int) int {
 		t.Fatal(err)
 	}
 	line := regexp.MustCompile(`Seccomp_filters:\s*(\d+)`).FindSubmatch(status)
-	need.Part(t, line != nil, "Linux 5.9")
+	require.Part(t, line != nil, "Linux 5.9")
 	count, err := strconv.Atoi(string(line[1]))
 	if err != nil {
 		t.Fatal(err)

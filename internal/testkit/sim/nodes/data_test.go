@@ -9,13 +9,13 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/sys/locks"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// custodian is a node's [ownership.Data] and [launcher.Data]. It decides as [data.Service] does.
+// custodian is a node's [ownership.Data] and [launcher.Data]. It decides as [datadir.Service] does.
 type custodian struct {
 	*node
-	turns     locks.ByID
+	turns     wait.Locks
 	custodies map[name.ID]journal.Custody // guarded by the world's lock
 }
 

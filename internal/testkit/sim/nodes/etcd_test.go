@@ -130,7 +130,7 @@ func (s store) hear(ctx context.Context) bool {
 	return s.thaw() && sleep(ctx, d.upTo(time.Millisecond, time.Millisecond, 2*time.Second)) && s.cross(ctx, toEtcd, "watch") == nil
 }
 
-// records is a node's [cluster.Records].
+// records is a node's [membership.Records].
 type records struct{ *node }
 
 func (r records) Get(ctx context.Context, key string) ([]byte, catalog.Revision, error) {

@@ -76,7 +76,7 @@ func (w *writer) Append(e journal.Entry) (err error) {
 			w.logf("%s: %s: %s %s %s: %s", w.name, event.Instance, event.Kind, event.Release, event.Cause, event.Detail)
 		}
 	})
-	wait.Nudge(w.queued)
+	wait.Notify(w.queued)
 	return err
 }
 
@@ -119,7 +119,7 @@ func (w *writer) Flush(context.Context) error {
 	if err := w.Append(journal.Entry{Done: func(err error) { done <- err }}); err != nil {
 		return err
 	}
-	wait.Nudge(w.awaited)
+	wait.Notify(w.awaited)
 	return <-done
 }
 

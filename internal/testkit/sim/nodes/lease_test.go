@@ -5,7 +5,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/cluster"
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -17,8 +17,8 @@ const (
 	leaseMargin = leaseTime / 8
 )
 
-// membership is a node's [ownership.Cluster].
-type membership struct {
+// fakeMembership is a node's [ownership.Cluster].
+type fakeMembership struct {
 	*node
 	changed chan struct{}
 
@@ -27,44 +27,44 @@ type membership struct {
 	live  map[name.ID]bool // nil until etcd has been heard from
 }
 
-func (m *membership) Self() name.ID            { return m.id }
-func (m *membership) NameOf(id name.ID) string { return string(m.world.machine(id).name) }
-func (m *membership) Changed() <-chan struct{} { return m.changed }
-func (m *membership) Records() cluster.Records { return records{m.node} }
+func (m *fakeMembership) Self() name.ID               { return m.id }
+func (m *fakeMembership) NameOf(id name.ID) string    { return string(m.world.machine(id).name) }
+func (m *fakeMembership) Changed() <-chan struct{}    { return m.changed }
+func (m *fakeMembership) Records() membership.Records { return records{m.node} }
 
 // Leased waits for the end of a pause, as a stopped process notices nothing before that.
-func (m *membership) Leased() (leased bool) {
+func (m *fakeMembership) Leased() (leased bool) {
 	m.thaw()
 	m.locked(func() { leased = m.lease.lasts() })
 	return leased
 }
 
-func (m *membership) Members() (all []cluster.Member) {
+func (m *fakeMembership) Members() (all []membership.Member) {
 	nodes := m.catalog.Nodes()
 	m.locked(func() {
 		for _, n := range nodes {
 			peer := m.world.machine(n.ID)
-			all = append(all, cluster.Member{
+			all = append(all, membership.Member{
 				Node: n, Live: m.live == nil || m.live[n.ID], Reachable: peer.running != nil && !peer.paused.lasts(),
-				Report: cluster.Report{FreeMemory: 1 << 30},
+				Report: membership.Report{FreeMemory: 1 << 30},
 			})
 		}
 	})
 	return all
 }
 
-func (m *membership) Lapsed(ctx context.Context, id name.ID) (lapsed bool, err error) {
+func (m *fakeMembership) Lapsed(ctx context.Context, id name.ID) (lapsed bool, err error) {
 	err = m.call(ctx, toEtcd, "lapsed", func() error { lapsed = !m.etcd.leases[id].lasts(); return nil })
 	return lapsed, err
 }
 
-func (m *membership) WhileLapsed(ctx context.Context, id name.ID) context.Context {
+func (m *fakeMembership) WhileLapsed(ctx context.Context, id name.ID) context.Context {
 	return context.WithValue(ctx, lapsedKey{}, id)
 }
 
 // keepLease runs until the node crashes.
-func (m *membership) keepLease() {
-	expiry := time.AfterFunc(leaseTime, func() { wait.Nudge(m.changed) })
+func (m *fakeMembership) keepLease() {
+	expiry := time.AfterFunc(leaseTime, func() { wait.Notify(m.changed) })
 	defer expiry.Stop()
 	for again := true; again; again = sleep(m.alive, leaseTime/4) {
 		if until, err := m.renew(); err == nil {
@@ -73,9 +73,9 @@ func (m *membership) keepLease() {
 	}
 }
 
-// renew keeps the promise of [cluster.Cluster.Leased]: a lease that follows a
+// renew keeps the promise of [membership.Cluster.Leased]: a lease that follows a
 // lapse counts only once the catalog has all that was committed meanwhile.
-func (m *membership) renew() (until time.Time, _ error) {
+func (m *fakeMembership) renew() (until time.Time, _ error) {
 	until = time.Now().Add(leaseTime - leaseMargin)
 	var revision catalog.Revision
 	live := make(map[name.ID]bool)
@@ -96,7 +96,7 @@ func (m *membership) renew() (until time.Time, _ error) {
 	}
 	m.locked(func() {
 		if !m.lease.lasts() || !maps.Equal(live, m.live) {
-			wait.Nudge(m.changed)
+			wait.Notify(m.changed)
 		}
 		m.lease, m.live = spell{until}, live
 	})

@@ -44,7 +44,7 @@ type node struct {
 	kill  context.CancelFunc // needs the world's lock held
 
 	journal *writer
-	cluster *membership
+	cluster *fakeMembership
 	data    *custodian
 
 	catalog    *catalog.Catalog
@@ -69,7 +69,7 @@ func (m *machine) start() {
 	n := &node{machine: m}
 	n.alive, n.kill = context.WithCancel(context.Background())
 	n.journal = &writer{node: n, queued: make(chan struct{}, 1), awaited: make(chan struct{}, 1)}
-	n.cluster = &membership{node: n, changed: make(chan struct{}, 1)}
+	n.cluster = &fakeMembership{node: n, changed: make(chan struct{}, 1)}
 	n.data = &custodian{node: n, custodies: n.journal.stored().custodies}
 	m.work.Go(n.journal.run)
 	n.open()

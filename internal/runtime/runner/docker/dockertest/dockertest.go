@@ -26,7 +26,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 const patience = 2 * time.Minute
@@ -40,8 +40,8 @@ type Engine struct {
 // Need skips the test unless there is an engine whose containers' files it may remove.
 func Need(t testing.TB) Engine {
 	t.Helper()
-	need.Part(t, runtime.GOOS == "linux", "a Docker engine on Linux")
-	need.Root(t)
+	require.Part(t, runtime.GOOS == "linux", "a Docker engine on Linux")
+	require.Root(t)
 	engine, err := client.New(client.FromEnv)
 	if err == nil {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
@@ -49,7 +49,7 @@ func Need(t testing.TB) Engine {
 		_, err = engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
 		t.Cleanup(func() { _ = engine.Close() })
 	}
-	need.Part(t, err == nil, "a Docker engine")
+	require.Part(t, err == nil, "a Docker engine")
 	return Engine{Client: engine, t: t}
 }
 
@@ -156,7 +156,7 @@ func (image Image) pack(ctx context.Context, w io.Writer) error {
 func Postgres(t testing.TB) Image {
 	t.Helper()
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")
-	need.Part(t, len(servers) > 0, "PostgreSQL")
+	require.Part(t, len(servers) > 0, "PostgreSQL")
 	bin := filepath.Dir(servers[0])
 	lib, share := filepath.Join(bin, "../lib"), "/usr/share/postgresql/"+filepath.Base(filepath.Dir(bin))
 	const start = `[ -e $PGDATA/PG_VERSION ] || { initdb -N -U postgres -A trust --no-locale && echo 'host all all all trust' >> $PGDATA/pg_hba.conf; }; ` +

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
-	"github.com/torpor-host/torpor/internal/testkit/need"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 const (
@@ -57,7 +57,7 @@ type Server struct {
 func New(t testing.TB) *Server {
 	t.Helper()
 	_, err := Program()
-	need.Part(t, err == nil, "versitygw, which `go -C tools tool versitygw` builds")
+	require.Part(t, err == nil, "versitygw, which `go -C tools tool versitygw` builds")
 	s, err := Start(t.Context(), t.TempDir())
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,140 @@
+package systemd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/store/bundle"
+)
+
+// Machine is where a service is installed.
+type Machine struct {
+	// Root, unless empty, is the top directory of a system that is not running, such as an image.
+	Root string
+}
+
+// Path returns where one of the machine's files is for this process.
+func (m Machine) Path(path string) string { return filepath.Join(m.Root, path) }
+
+// Check says why nothing can be installed, if so.
+func (m Machine) Check() error {
+	if m.Root != "" {
+		return nil
+	}
+	if _, err := os.Stat("/run/systemd/system"); err != nil {
+		return errors.New("this machine does not run systemd: have its own service manager run `torpor serve --config FILE`; " +
+			"`torpor install --print` shows that file")
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("only root can install a service: use sudo, or see what it would write with --print")
+	}
+	return nil
+}
+
+// Write replaces a file at a stroke. One that exists keeps its mode, and stays where a link leads.
+func (m Machine) Write(path, text string) error {
+	path, mode := m.Path(path), fs.FileMode(0o644)
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
+		mode = info.Mode().Perm()
+	} else if err == nil {
+		return fmt.Errorf("%s is not a file: if the service is masked, run `systemctl unmask torpor`", path)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".torpor-")
+	if err != nil {
+		return err
+	}
+	_, err = draft.WriteString(text)
+	if err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("write %s: %w", path, err), os.Remove(draft.Name()))
+	}
+	return bundle.SyncDir(filepath.Dir(path))
+}
+
+// InstalledConfig returns the path of the config that the machine's unit names.
+func (m Machine) InstalledConfig() (string, error) {
+	text, err := os.ReadFile(m.Path(UnitPath))
+	if err != nil {
+		return "", fmt.Errorf("find the installed service: %w", err)
+	}
+	config, ok := configOf(string(text))
+	if !ok {
+		return "", fmt.Errorf("%s is not a unit that `torpor install` wrote", m.Path(UnitPath))
+	}
+	return config, nil
+}
+
+// RemoveSockets closes and deletes the installed sockets that differ from the wanted ones.
+// A node that is running has descriptors of its own, and goes on listening.
+func (m Machine) RemoveSockets(ctx context.Context, wanted []File) error {
+	for _, name := range socketNames {
+		path := socketPath(name)
+		text, err := os.ReadFile(m.Path(path))
+		if errors.Is(err, fs.ErrNotExist) || slices.Contains(wanted, File{Path: path, Text: string(text)}) {
+			continue
+		}
+		if m.Root == "" && isActive(ctx, socketUnit(name)) {
+			if err := systemctl(ctx, "stop", socketUnit(name)); err != nil {
+				return err
+			}
+		}
+		if err := os.Remove(m.Path(path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Reread has systemd read the units again.
+func (m Machine) Reread(ctx context.Context) error {
+	if m.Root != "" {
+		return nil
+	}
+	return systemctl(ctx, "daemon-reload")
+}
+
+// IsHeld reports whether systemd holds all of a unit's sockets. It cannot open one while the node has that port.
+func IsHeld(ctx context.Context, u *Unit) bool {
+	return !slices.ContainsFunc(u.sockets, func(s Socket) bool { return !isActive(ctx, socketUnit(s.name)) })
+}
+
+func isActive(ctx context.Context, unit string) bool { return systemctl(ctx, "is-active", unit) == nil }
+
+// Enable has the service start with the machine.
+func (m Machine) Enable(ctx context.Context) error {
+	if m.Root != "" {
+		return systemctl(ctx, "--root", m.Root, "enable", unitName)
+	}
+	return systemctl(ctx, "enable", unitName)
+}
+
+// Start returns once the service is ready. If it is running, it is upgraded in place.
+func Start(ctx context.Context) error {
+	if err := systemctl(ctx, "reload-or-restart", unitName); err != nil {
+		return fmt.Errorf("%w\n`journalctl -u torpor` has the node's own words, and `torpor doctor` checks the machine", err)
+	}
+	return nil
+}
+
+func systemctl(ctx context.Context, args ...string) error {
+	if output, err := exec.CommandContext(ctx, "systemctl", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("systemctl %s: %w\n%s", strings.Join(args, " "), err, bytes.TrimSpace(output))
+	}
+	return nil
+}

@@ -1,7 +1,0 @@
-package cluster
-
-import (
-	"golang.org/x/sys/unix"
-)
-
-const steadyClock = unix.CLOCK_BOOTTIME

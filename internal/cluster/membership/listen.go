@@ -1,0 +1,154 @@
+package membership
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// maxHandshakes bounds the connections that are not yet known to be a member's. More wait in the backlog.
+	maxHandshakes   = 512
+	handshakeLinger = 250 * time.Millisecond
+	// mirrorPatience is how long an unknown key may take to appear in the catalog.
+	mirrorPatience = time.Second
+	mirrorPoll     = 20 * time.Millisecond
+)
+
+// Listener returns the connections that peers make to [Edge] or [API], with their
+// handshakes done. Closing it ends that service alone, for good.
+func (c *Cluster) Listener(s Service) net.Listener { return c.listeners[s] }
+
+// accept returns once l is closed or ctx has ended, and every connection has been handed on or has ended.
+func (c *Cluster) accept(ctx context.Context, l net.Listener) {
+	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
+	var work sync.WaitGroup
+	defer work.Wait()
+	// Handshakes get a moment longer, so that a connection that was accepted just before a handover is served.
+	lingering, end := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(handshakeLinger, end) })
+	config, seats := serverConfig(c.certificate), make(chan struct{}, maxHandshakes)
+	for {
+		seats <- struct{}{}
+		leave := sync.OnceFunc(func() { <-seats })
+		raw, err := l.Accept()
+		if err == nil {
+			work.Go(func() { c.serve(ctx, lingering, tls.Server(raw, config), leave) })
+		} else if leave(); errors.Is(err, net.ErrClosed) || wait.For(ctx, retryPause) != nil { // It may lack a descriptor.
+			return
+		}
+	}
+}
+
+// serve sees to one connection, and calls trusted once that is known to be a member's, or has ended.
+func (c *Cluster) serve(ctx, lingering context.Context, secure *tls.Conn, trusted func()) {
+	defer trusted()
+	hangUp := func() { _ = secure.NetConn().Close() }
+	s, peer, ok := c.admit(lingering, secure)
+	switch {
+	case !ok:
+		hangUp()
+	case s == joins:
+		defer hangUp()
+		defer context.AfterFunc(ctx, hangUp)()
+		c.serveJoin(ctx, secure)
+	case s == reports:
+		trusted()
+		tracked := c.track(secure, peer)
+		defer func() { _ = tracked.Close() }()
+		defer context.AfterFunc(ctx, hangUp)()
+		c.serveReports(ctx, tracked)
+	default:
+		c.listeners[s].offer(c.track(secure, peer))
+	}
+}
+
+// admit shakes hands, and tells the other side its verdict.
+func (c *Cluster) admit(ctx context.Context, secure *tls.Conn) (s Service, peer name.ID, ok bool) {
+	if secure.SetDeadline(time.Now().Add(patience)) != nil || secure.HandshakeContext(ctx) != nil {
+		return s, 0, false
+	}
+	state, verdict := secure.ConnectionState(), admitted
+	if s = Service(state.NegotiatedProtocol); s != joins {
+		peer = c.identify(ctx, keyOf(state))
+	}
+	switch l := c.listeners[s]; {
+	case c.Removed(), s == "", l != nil && l.isClosed():
+		verdict = leaving
+	case s != joins && peer == 0:
+		verdict = unknown
+	}
+	_, err := secure.Write([]byte{verdict})
+	return s, peer, err == nil && verdict == admitted && secure.SetDeadline(time.Time{}) == nil
+}
+
+// identify returns the member that has a key, or zero.
+func (c *Cluster) identify(ctx context.Context, key ed25519.PublicKey) name.ID {
+	for deadline := time.Now().Add(mirrorPatience); key != nil; {
+		for _, node := range c.cfg.Catalog.Nodes() {
+			if bytes.Equal(node.Key, key) {
+				return node.ID
+			}
+		}
+		if time.Now().After(deadline) || wait.For(ctx, mirrorPoll) != nil {
+			break
+		}
+	}
+	return 0
+}
+
+// listener is one service's share of the peer listener.
+type listener struct {
+	service Service
+	conns   chan net.Conn
+	closed  chan struct{}
+	once    sync.Once
+}
+
+func newListener(s Service) *listener {
+	return &listener{service: s, conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+// offer closes a connection that nobody accepts. It outlasts a handover, since the peer may have sent its request.
+func (l *listener) offer(c net.Conn) {
+	select {
+	case l.conns <- c:
+		return
+	case <-l.closed:
+	case <-time.After(patience):
+	}
+	_ = c.Close() // Nothing has been read.
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.conns:
+		return c, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Close() error {
+	l.once.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (l *listener) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *listener) Addr() net.Addr { return &net.UnixAddr{Net: "peer", Name: string(l.service)} }

@@ -1,0 +1,179 @@
+package membership
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// capabilitiesEvery is how often a node looks again at what it can do.
+	capabilitiesEvery = 30 * time.Second
+	// firstReportPatience is how long a peer that is silent holds up a node that starts.
+	firstReportPatience = 2 * time.Second
+)
+
+// Member is a node as this one sees it.
+type Member struct {
+	*catalog.Node
+	// Live says that its lease stands, as far as this node knows. Until etcd has been heard from, every lease does.
+	Live      bool
+	Reachable bool   // it answered when it was last asked
+	Report    Report // the latest; zero if there has been none
+}
+
+// view is what this node has learnt of the members.
+type view struct {
+	knowsOwn chan struct{} // closed once own has been set
+	noted    chan struct{} // has a token after heard has been added to
+
+	mu    sync.Mutex       // guards the rest
+	live  map[name.ID]bool // nil until etcd has been heard from
+	heard map[name.ID]heard
+	own   []Capability
+}
+
+type heard struct {
+	report    Report
+	reachable bool
+}
+
+// AwaitView returns once [Cluster.Members] says what has been found, and not merely that nobody has
+// looked yet: this node knows what it can do, and has asked each peer. It is for one caller, beside [Cluster.Run].
+func (c *Cluster) AwaitView(ctx context.Context) {
+	silent := time.After(firstReportPatience)
+	select {
+	case <-c.view.knowsOwn:
+	case <-ctx.Done():
+	}
+	for slices.ContainsFunc(c.cfg.Catalog.Nodes(), c.isUnasked) {
+		select {
+		case <-c.view.noted:
+		case <-silent:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Cluster) isUnasked(node *catalog.Node) bool {
+	peer := node.ID != c.Self() && c.isPeer(node.ID)
+	c.view.mu.Lock()
+	defer c.view.mu.Unlock()
+	_, asked := c.view.heard[node.ID]
+	return peer && !asked
+}
+
+// Members returns the nodes by name, this one included. It asks nobody.
+func (c *Cluster) Members() []Member {
+	nodes, own := c.cfg.Catalog.Nodes(), c.report()
+	members := make([]Member, len(nodes))
+	c.view.mu.Lock()
+	defer c.view.mu.Unlock()
+	for n, node := range nodes {
+		h := c.view.heard[node.ID]
+		if node.ID == c.Self() {
+			h = heard{report: own, reachable: true}
+		}
+		members[n] = Member{Node: node, Live: c.view.isLive(node.ID), Reachable: h.reachable, Report: h.report}
+	}
+	return members
+}
+
+// isLive needs v.mu.
+func (v *view) isLive(node name.ID) bool { return v.live == nil || v.live[node] }
+
+// isLive reports whether a node is a member whose lease stands, as far as this one knows.
+func (c *Cluster) isLive(node name.ID) bool {
+	member := c.cfg.Catalog.Node(node) != nil
+	c.view.mu.Lock()
+	defer c.view.mu.Unlock()
+	return member && c.view.isLive(node)
+}
+
+// note keeps a peer's report, or with an error the one before.
+func (v *view) note(node name.ID, r Report, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if before := v.heard[node]; err != nil || before.reachable && r.Revision < before.report.Revision { // Two may cross.
+		r = before.report
+	}
+	v.heard[node] = heard{report: r, reachable: err == nil}
+	wait.Notify(v.noted)
+}
+
+func (v *view) forget(node name.ID) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.heard, node)
+}
+
+// followLeases keeps its last view while etcd is away, which the catalog's store reports.
+func (c *Cluster) followLeases(ctx context.Context) {
+	for again := true; again; again = wait.For(ctx, 5*retryPause) == nil {
+		_ = c.cfg.Etcd.WatchLeases(ctx, func(live map[name.ID]bool) {
+			c.view.mu.Lock()
+			defer c.view.mu.Unlock()
+			if c.view.live == nil || !maps.Equal(live, c.view.live) {
+				c.view.live = live
+				wait.Notify(c.changed)
+			}
+		})
+	}
+}
+
+// followMembers keeps one goroutine asking each peer for reports.
+func (c *Cluster) followMembers(ctx context.Context) {
+	var askers sync.WaitGroup
+	defer askers.Wait()
+	for asked := make(map[name.ID]bool); !c.Removed(); {
+		for _, node := range c.cfg.Catalog.Nodes() {
+			if node.ID != c.Self() && !asked[node.ID] {
+				asked[node.ID] = true
+				askers.Go(func() { c.followReports(ctx, node.ID) })
+			}
+		}
+		select {
+		case <-c.nodesChanged:
+		case <-ctx.Done():
+			return
+		}
+	}
+	c.cfg.Log.Error(ErrRemoved.Error())
+}
+
+func (c *Cluster) followCapabilities(ctx context.Context) {
+	c.view.setOwn(c.cfg.Capabilities(ctx))
+	close(c.view.knowsOwn)
+	for wait.For(ctx, capabilitiesEvery) == nil {
+		c.view.setOwn(c.cfg.Capabilities(ctx))
+	}
+}
+
+func (v *view) setOwn(own []Capability) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.own = own
+}
+
+// Answers reports whether a node did when it was last asked.
+func (c *Cluster) Answers(node name.ID) bool {
+	c.view.mu.Lock()
+	defer c.view.mu.Unlock()
+	return node == c.Self() || c.view.heard[node].reachable
+}
+
+// NameOf returns a node's name, or the id of one that has been removed.
+func (c *Cluster) NameOf(node name.ID) string {
+	if record := c.cfg.Catalog.Node(node); record != nil {
+		return string(record.Name)
+	}
+	return node.String()
+}

@@ -1,0 +1,129 @@
+// Package membership makes a node one of several. It knows who the others are and
+// whether they live, connects to them, keeps this node's lease, and lets new
+// nodes join. What runs where is not its concern.
+package membership
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/etcd"
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// patience bounds a handshake, and each exchange with a peer.
+	patience = 5 * time.Second
+	// retryPause is the wait before what needs etcd is tried again.
+	retryPause = 100 * time.Millisecond
+)
+
+// ErrRemoved is what a node says once its record has been deleted.
+var ErrRemoved = fault.Conflict.Errorf("this node has been removed from its cluster, so it serves no peers and takes no changes: " +
+	"stop it, and to bring the machine back use `torpor node join` with an empty --state")
+
+// Config holds what a [Cluster] works with.
+type Config struct {
+	// Self is this node's record as its settings have it. An empty Name keeps the one that it has.
+	Self    catalog.Node
+	Key     ed25519.PrivateKey
+	Lease   time.Duration
+	Version string
+
+	Catalog *catalog.Catalog
+	Etcd    *etcd.Client
+	Trouble func() error // why Catalog is not following Etcd, if so
+	// Capabilities may be slow. It is asked now and then.
+	Capabilities func(context.Context) []Capability
+	// Welcome returns what a node that joins needs, besides the catalog.
+	Welcome func() (Welcome, error)
+	Log     *slog.Logger
+}
+
+// Cluster is this node's membership. A node that stands alone has none.
+type Cluster struct {
+	cfg         Config
+	certificate tls.Certificate
+	listeners   map[Service]*listener // never changed
+	conns       conns
+	lease       lease
+	view        view
+
+	changed      chan struct{}
+	nodesChanged chan struct{}
+}
+
+// New contacts nothing. The caller runs [Cluster.Run] and [Cluster.KeepLease].
+func New(cfg Config) (*Cluster, error) {
+	certificate, err := selfSigned(cfg.Key)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{cfg: cfg, certificate: certificate, changed: make(chan struct{}, 1), nodesChanged: make(chan struct{}, 1)}
+	c.listeners = map[Service]*listener{Edge: newListener(Edge), API: newListener(API)}
+	c.conns.open, c.view.heard = make(map[*conn]bool), make(map[name.ID]heard)
+	c.view.knowsOwn, c.view.noted = make(chan struct{}), make(chan struct{}, 1)
+	return c, nil
+}
+
+// Run serves peers on l and keeps track of them, until ctx ends. It closes l,
+// which may also be closed earlier. Connections that [Cluster.Dial] or a
+// [Cluster.Listener] gave out stay open, and Dial goes on working.
+func (c *Cluster) Run(ctx context.Context, l net.Listener) {
+	defer c.lease.retired.Store(true)
+	var all sync.WaitGroup
+	all.Go(func() { c.accept(ctx, l) })
+	all.Go(func() { c.followLeases(ctx) })
+	all.Go(func() { c.followMembers(ctx) })
+	all.Go(func() { c.followCapabilities(ctx) })
+	all.Go(func() { c.updateRecord(ctx) })
+	all.Wait()
+}
+
+// Apply takes note of a change to the catalog. It does not block.
+func (c *Cluster) Apply(change catalog.Change) {
+	if change.Nodes {
+		c.conns.closeUnless(c.isPeer)
+		wait.Notify(c.nodesChanged)
+		wait.Notify(c.changed)
+	}
+}
+
+// Self returns this node's id.
+func (c *Cluster) Self() name.ID { return c.cfg.Self.ID }
+
+// Removed reports whether this node's record has been deleted.
+func (c *Cluster) Removed() bool { return c.cfg.Catalog.Node(c.Self()) == nil }
+
+// Trouble returns why this node cannot change the catalog now, or nil.
+func (c *Cluster) Trouble() error {
+	if c.Removed() {
+		return ErrRemoved
+	}
+	return c.cfg.Trouble()
+}
+
+// Changed has a token after [Cluster.Leased], any member's Live or any member's
+// record has changed. It is for one receiver.
+func (c *Cluster) Changed() <-chan struct{} { return c.changed }
+
+// Records is a small keyed store that all nodes share, outside the catalog. A
+// write whose outcome is not known fails with [catalog.ErrUnknown].
+type Records interface {
+	// Get gives an absent key a nil value and revision zero.
+	Get(ctx context.Context, key string) ([]byte, catalog.Revision, error)
+	// Put returns the new revision, or [catalog.ErrStale] unless the key is at ifRevision.
+	Put(ctx context.Context, key string, value []byte, ifRevision catalog.Revision) (catalog.Revision, error)
+	Delete(ctx context.Context, key string) error
+}
+
+// Records returns the cluster's records.
+func (c *Cluster) Records() Records { return c.cfg.Etcd.Records() }

@@ -1,0 +1,143 @@
+package rpc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/problem"
+)
+
+const (
+	// readPatience bounds a call that only reads.
+	readPatience = 5 * time.Second
+	maxMessage   = 256 << 20
+	statusBehind = http.StatusPreconditionFailed
+)
+
+// Manner says what a call needs.
+type Manner int
+
+// The manners.
+const (
+	Glance Manner = iota // it only reads, and a node that is behind the catalog may answer
+	Read                 // it only reads
+	Act                  // it takes as long as it takes, while the node answers at all
+)
+
+// Method is a call that every node answers, with a question Q and an answer A that encode as JSON.
+type Method[Q, A any] struct {
+	network *Network
+	path    string
+	manner  Manner
+	answer  func(context.Context, Q) (A, error)
+}
+
+// Define makes a method. With a nil network it can be called only on this node.
+func Define[Q, A any](n *Network, called string, manner Manner, answer func(context.Context, Q) (A, error)) Method[Q, A] {
+	m := Method[Q, A]{network: n, path: "/call/" + called, manner: manner, answer: answer}
+	if n != nil {
+		n.mux.HandleFunc("POST "+Prefix+m.path, m.serve)
+	}
+	return m
+}
+
+func (m Method[Q, A]) serve(w http.ResponseWriter, r *http.Request) {
+	var q Q
+	text, err := io.ReadAll(io.LimitReader(r.Body, maxMessage)) // To its end, or a caller who hangs up is not noticed.
+	if err = cmp.Or(err, json.Unmarshal(text, &q)); err != nil {
+		problem.Of(fault.Invalid.Errorf("read the call %s: %w", m.path, err)).Write(w)
+		return
+	} else if !m.network.catchUpWith(r.Context(), r.Header) && m.manner != Glance {
+		w.WriteHeader(statusBehind)
+		return
+	}
+	a, err := m.answer(r.Context(), q)
+	if m.network.stamp(w.Header()); err != nil {
+		problem.Of(err).Write(w)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(a) // It fails only if the caller has gone.
+}
+
+// Call asks a node, which may be this one.
+func (m Method[Q, A]) Call(ctx context.Context, node name.ID, q Q) (a A, _ error) {
+	if node == m.network.Self() {
+		return m.answer(ctx, q)
+	}
+	if m.manner != Act {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, readPatience, ErrSilent)
+		defer cancel()
+	}
+	text, err := json.Marshal(q)
+	if err != nil {
+		return a, err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, m.path, bytes.NewReader(text))
+	if err != nil {
+		return a, err
+	}
+	resp, err := m.network.Send(node, r)
+	if err != nil {
+		return a, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if m.manner == Act {
+		m.network.catchUpWith(ctx, resp.Header)
+	}
+	return m.decode(resp, m.network.cluster.NameOf(node))
+}
+
+func (m Method[Q, A]) decode(resp *http.Response, node string) (a A, err error) {
+	var p problem.Problem
+	switch dec := json.NewDecoder(io.LimitReader(resp.Body, maxMessage)); {
+	case resp.StatusCode == http.StatusOK:
+		err = dec.Decode(&a)
+	case resp.StatusCode == statusBehind:
+		err = fault.Unavailable.Errorf("node %s is behind the catalog, and so %w", node, ErrSilent)
+	case dec.Decode(&p) == nil:
+		err = p.Err()
+	default:
+		err = fault.Unavailable.Errorf("node %s does not know the call %s: upgrade it", node, m.path)
+	}
+	return a, err
+}
+
+// Reply is one node's answer, or why there is none.
+type Reply[A any] struct {
+	Node   name.ID
+	Answer A
+	Err    error
+}
+
+// CallEach asks several nodes at once, and returns their replies in the same order.
+func (m Method[Q, A]) CallEach(ctx context.Context, nodes []name.ID, question func(node name.ID) Q) []Reply[A] {
+	replies := make([]Reply[A], len(nodes))
+	var all sync.WaitGroup
+	for n, node := range nodes {
+		call := func() {
+			replies[n].Node = node
+			replies[n].Answer, replies[n].Err = m.Call(ctx, node, question(node))
+		}
+		if n < len(nodes)-1 {
+			all.Go(call)
+		} else {
+			call()
+		}
+	}
+	all.Wait()
+	return replies
+}
+
+// CallAll is [Method.CallEach] with one question for all.
+func (m Method[Q, A]) CallAll(ctx context.Context, nodes []name.ID, q Q) []Reply[A] {
+	return m.CallEach(ctx, nodes, func(name.ID) Q { return q })
+}

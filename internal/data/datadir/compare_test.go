@@ -1,0 +1,197 @@
+package datadir
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// asFormerly leaves what a torpor recorded that knew neither its bucket nor its entry.
+func asFormerly(c *journal.Custody) {
+	*c = journal.Custody{ID: c.ID, Instance: c.Instance, Epoch: c.Epoch, CopiedAt: c.CopiedAt, Dirty: c.Dirty, IdleFrom: c.IdleFrom, Parked: c.Parked}
+}
+
+func withEachRecord(t *testing.T, test func(*testing.T, func(*journal.Custody))) {
+	t.Parallel()
+	t.Run("present record", func(t *testing.T) { test(t, func(*journal.Custody) {}) })
+	t.Run("former record", func(t *testing.T) { test(t, asFormerly) })
+}
+
+// onOlderDisk returns a node whose disk has "old", and whose bucket has "new".
+func onOlderDisk(t *testing.T, edit func(*journal.Custody)) (*node, catalog.Resolved) {
+	n := newNode(t)
+	blog := n.deploy("blog", replicated)
+	n.write(blog, "old")
+	n.editRecord(blog, edit)
+	var boot func()
+	n.restart(func() { boot = n.image() })
+	n.write(blog, "new")
+	n.restart(boot)
+	return n, blog
+}
+
+func TestSleeperIsUploadedToAnotherBucketAndIsNotCurrentUntilThen(t *testing.T) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.Custody)) {
+		n := newNode(t)
+		blog := n.deploy("blog", replicated)
+		n.write(blog, "hello")
+		n.editRecord(blog, edit)
+		n.restart(func() { n.bucket = newBucket(t) })
+		equal(t, "status", n.Status(blog.ID), Status{InBucket: true})
+		n.run()
+		n.await("it is current", func() bool { return n.Status(blog.ID).Current })
+		equal(t, "the new bucket's copy", n.inBucket(blog), "hello")
+	})
+}
+
+func TestBucketThatWasCopiedAcrossGetsNoUpload(t *testing.T) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.Custody)) {
+		n := newNode(t)
+		blog := n.deploy("blog", replicated)
+		n.write(blog, "hello")
+		n.editRecord(blog, edit)
+		copied := newBucket(t)
+		n.must(os.CopyFS(copied.String(), os.DirFS(n.bucket.String())))
+		n.restart(func() { n.bucket = copied })
+		n.run()
+		n.await("it is current", func() bool { return n.Status(blog.ID).Current })
+		equal(t, "uploads", copied.puts.Load(), 0)
+	})
+}
+
+func TestGoingBackToAnEarlierBucketUploadsWhatThatLacks(t *testing.T) {
+	n := newNode(t)
+	blog, first := n.deploy("blog", replicated), n.bucket
+	n.write(blog, "one")
+	n.write(blog, "two")
+	n.restart(func() { n.bucket = newBucket(t) })
+	n.write(blog, "three")
+	n.restart(func() { n.bucket = first })
+	n.run()
+	n.await("it is current", func() bool { return n.Status(blog.ID).Current })
+	equal(t, "the bucket's copy", n.inBucket(blog), "three")
+	equal(t, "set aside", n.setAside(), nil)
+}
+
+func TestParkedInstanceSaysWhichBucketHadIt(t *testing.T) {
+	n := newNode(t)
+	blog, first := n.deploy("blog", replicated, `data.park_after = "0s"`), n.bucket
+	n.write(blog, "hello")
+	equal(t, "parked", n.Status(blog.ID).Parked, true)
+	n.restart(func() { n.bucket = newBucket(t) })
+	n.run()
+	n.await("it is in trouble", func() bool { return n.Status(blog.ID).Err != nil })
+	failsWith(t, n.Status(blog.ID).Err, first.String())
+	equal(t, "current", n.Status(blog.ID).Current, false)
+}
+
+func TestNewerBucketWinsBeforeAWake(t *testing.T) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.Custody)) {
+		n, blog := onOlderDisk(t, edit)
+		equal(t, "what the app sees", n.read(blog), "new")
+		equal(t, "set aside", n.setAside(), []string{"old"})
+		equal(t, "the bucket's copy", n.inBucket(blog), "new")
+	})
+}
+
+func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
+	n, blog := onOlderDisk(t, func(c *journal.Custody) { c.Dirty = true })
+	n.run()
+	n.await("it has been restored", func() bool { return len(n.events(Unparked)) == 1 })
+	equal(t, "set aside", n.setAside(), []string{"old"})
+	equal(t, "the bucket's copy", n.inBucket(blog), "new")
+}
+
+func TestOlderDiskWakesWhileTheBucketIsDownAndIsRestartedOnceThatIsBack(t *testing.T) {
+	n, blog := onOlderDisk(t, func(*journal.Custody) {})
+	n.bucket.down.Store(true)
+	sleep := n.wake(blog)
+	n.must(os.WriteFile(n.fileOf(blog), []byte("old, and changed"), 0o600))
+	puts := n.bucket.puts.Load()
+	n.bucket.down.Store(false)
+	equal(t, "restarted", <-n.locked, blog.Name)
+	equal(t, "uploads from the older disk", n.bucket.puts.Load(), puts)
+	sleep()
+	equal(t, "what the app sees", n.read(blog), "new")
+	equal(t, "set aside", n.setAside(), []string{"old, and changed"})
+}
+
+// killedJournal is the journal of a node that dies once the bucket has taken a write.
+type killedJournal struct {
+	Journal
+	isDead func() bool
+}
+
+func (j killedJournal) Append(e journal.Entry) error {
+	if j.isDead() {
+		return errors.New("the node is dead")
+	}
+	return j.Journal.Append(e)
+}
+
+func TestCrashBetweenAHeadAndTheJournalIsNotAnOlderDisk(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", replicated)
+	n.write(blog, "first")
+	n.restart(func() {})
+	before := n.repo(blog).Newest().ID
+	n.cfg.Journal = killedJournal{Journal: n.journal, isDead: func() bool { return n.repo(blog).Newest().ID != before }}
+	sleep := n.wake(blog)
+	n.await("the head has been written", func() bool { return n.repo(blog).Newest().ID != before })
+	n.Detach()
+	n.must(os.WriteFile(n.fileOf(blog), []byte("written while no node ran"), 0o600))
+	sleep()
+	n.restart(func() {})
+	equal(t, "what the journal has noted", n.Custody(blog.ID).Entry, before)
+	equal(t, "what the app sees", n.read(blog), "written while no node ran")
+	equal(t, "set aside", n.setAside(), nil)
+}
+
+func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
+	t.Parallel()
+	for when, c := range map[string]struct {
+		ago    time.Duration
+		asides int
+	}{"just before the crash": {0, 0}, "an hour before": {time.Hour, 1}} {
+		t.Run(when, func(t *testing.T) {
+			n := newNode(t)
+			blog := n.deploy("blog", replicated)
+			n.write(blog, "hello")
+			n.makeDatabase(filepath.Join(n.dir(blog.Instance), "app.db"))
+			sleep, woke := n.wake(blog), time.Now()
+			n.await("it has been streamed", func() bool { return n.Status(blog.ID).SafeAt.After(woke) })
+			n.Detach()
+			sleep()
+			n.editRecord(blog, func(custody *journal.Custody) { custody.StreamingAt = custody.StreamingAt.Add(-c.ago) })
+			equal(t, "what the app sees", n.read(blog), "hello")
+			equal(t, "directories set aside", len(n.setAside()), c.asides)
+		})
+	}
+}
+
+func TestDataThatAUserHasPutInPlaceWinsOverANewerBucket(t *testing.T) {
+	n, blog := onOlderDisk(t, func(*journal.Custody) {})
+	n.bucket.down.Store(true)
+	n.reset(blog)
+	n.restart(func() { n.bucket.down.Store(false) })
+	equal(t, "what the app sees", n.read(blog), "")
+	equal(t, "the bucket's copy", n.inBucket(blog), "")
+}
+
+func TestOnlyTheFirstWakeWaitsForTheBucket(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", replicated)
+	n.write(blog, "hello")
+	n.restart(func() {})
+	n.Detach() // It begins no stream, so whatever asks the bucket is a wake.
+	before := n.bucket.gets.Load()
+	for range 3 {
+		n.read(blog)
+	}
+	equal(t, "reads of the bucket", n.bucket.gets.Load()-before, 1)
+}

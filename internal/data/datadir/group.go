@@ -1,0 +1,129 @@
+package datadir
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Group is an instance with the dependencies that are its alone. Their data is snapshotted and restored as one.
+type Group struct {
+	Own catalog.Resolved
+	// Dependencies are in the order in which to stop them: each comes before those that it needs.
+	Dependencies []catalog.Resolved
+	// Uncovered names, in a phrase each, what else the instance can write to.
+	Uncovered []string
+}
+
+// Members returns the instance, and then its dependencies.
+func (g Group) Members() []catalog.Resolved {
+	return append([]catalog.Resolved{g.Own}, g.Dependencies...)
+}
+
+// GroupOf returns an instance's group. The needs and mounts of other releases of its app count too.
+func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
+	manifests := []*manifest.Manifest{r.Release.Manifest}
+	for _, number := range others {
+		if release := s.cfg.Catalog.Release(r.Name.App(), number); release != nil {
+			manifests = append(manifests, release.Manifest)
+		}
+	}
+	g, seen := Group{Own: r}, map[name.Instance]bool{r.Name: true}
+	var needed []catalog.Resolved // each comes after those that it needs
+	var visit func(name.Instance, *manifest.Manifest)
+	visit = func(n name.Instance, m *manifest.Manifest) {
+		for _, mount := range m.Mounts {
+			if mount.WritesOutside() {
+				g.uncover("the mount " + mount.Source)
+			}
+		}
+		for _, need := range m.Needs {
+			dependency, exists := s.cfg.Catalog.Resolve(need.For(n))
+			if need.Shared {
+				g.uncover(fmt.Sprintf("the shared dependency %s", need.For(n)))
+			} else if exists && dependency.IsPreview() == r.IsPreview() && !seen[dependency.Name] { // A preview never uses another instance's data.
+				seen[dependency.Name] = true
+				visit(dependency.Name, dependency.Release.Manifest)
+				needed = append(needed, dependency)
+			}
+		}
+	}
+	for _, m := range manifests {
+		visit(r.Name, m)
+	}
+	for _, dependency := range slices.Backward(needed) {
+		if other := s.otherNeeder(dependency.Name, g); other != "" {
+			g.uncover(fmt.Sprintf("the dependency %s, which %s needs too", dependency.Name, other))
+		} else {
+			g.Dependencies = append(g.Dependencies, dependency)
+		}
+	}
+	return g
+}
+
+func (g *Group) uncover(what string) {
+	if !slices.Contains(g.Uncovered, what) {
+		g.Uncovered = append(g.Uncovered, what)
+	}
+}
+
+// otherNeeder returns an instance outside a group that needs n, or "".
+func (s *Service) otherNeeder(n name.Instance, g Group) name.Instance {
+	all := s.cfg.Catalog.Catalog
+	for _, app := range all.Apps() {
+		for channel := range all.Channels(app) {
+			release := all.Installed(app, channel)
+			if n.IsDefault() && release != nil &&
+				slices.ContainsFunc(release.Manifest.Needs, func(need manifest.Need) bool { return need.Shared && need.App == n.App() }) {
+				return app.Default()
+			}
+		}
+		namesake, exists := all.Resolve(manifest.Need{App: app}.For(n))
+		if !exists || slices.ContainsFunc(g.Members(), func(member catalog.Resolved) bool { return member.ID == namesake.ID }) {
+			continue
+		}
+		if slices.ContainsFunc(namesake.Release.Manifest.Needs, func(need manifest.Need) bool { return need.For(namesake.Name) == n }) {
+			return namesake.Name
+		}
+	}
+	return ""
+}
+
+// Lock is the sole use of an instance's directory. Nothing of the instance runs, and its requests wait.
+type Lock interface {
+	// Imprint returns what has run on the data.
+	Imprint() rollout.Imprint
+	// Replace calls swap to put other data in place, on which next has run.
+	Replace(ctx context.Context, next rollout.Imprint, swap func() error) error
+	// Release lets the instance run again, and wakes it if it was awake.
+	Release()
+}
+
+// Locks are the locks on several instances, in the order in which they were taken.
+type Locks []Lock
+
+// Release releases them all, dependencies first.
+func (l Locks) Release() {
+	for _, each := range slices.Backward(l) {
+		each.Release()
+	}
+}
+
+// Lock stops instances in the order given. After an error it holds none of them.
+func (s *Service) Lock(ctx context.Context, instances []catalog.Resolved) (Locks, error) {
+	var locks Locks
+	for _, r := range instances {
+		held, err := s.cfg.Lock(ctx, r)
+		if err != nil {
+			locks.Release()
+			return nil, err
+		}
+		locks = append(locks, held)
+	}
+	return locks, nil
+}

@@ -1,0 +1,289 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/integrity"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/data/walstream"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/keys"
+)
+
+const replicated = "data.replicate = true"
+
+func TestMain(m *testing.M) {
+	walstream.BecomeAgent()
+	integrity.BecomeChecker()
+	m.Run()
+}
+
+// node is a service with a real catalog, journal, workspace and bucket. The test plays the supervisor and the apps.
+type node struct {
+	*Service
+	t       *testing.T
+	disk    string // has the journal, the data directories and the snapshots
+	bucket  *faultyBucket
+	catalog *catalog.Catalog
+	journal *journal.Journal
+	stop    func()
+	locked  chan name.Instance // has each instance that the service has locked
+}
+
+// faultyBucket is a directory that can be made to fail, and that counts what it is asked.
+type faultyBucket struct {
+	bucket.Dir
+	down       atomic.Bool
+	gets, puts atomic.Int64
+}
+
+var errDown = errors.New("the bucket is down")
+
+func (b *faultyBucket) Get(ctx context.Context, key string, offset int64) (io.ReadCloser, bucket.Object, error) {
+	b.gets.Add(1)
+	if b.down.Load() {
+		return nil, bucket.Object{}, errDown
+	}
+	return b.Dir.Get(ctx, key, offset)
+}
+
+func (b *faultyBucket) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
+	b.puts.Add(1)
+	if b.down.Load() {
+		return "", errDown
+	}
+	return b.Dir.Put(ctx, key, content, size, only)
+}
+
+func newBucket(t *testing.T) *faultyBucket { return &faultyBucket{Dir: bucket.Dir(t.TempDir())} }
+
+func newNode(t *testing.T) *node {
+	t.Parallel()
+	n := &node{t: t, disk: t.TempDir(), bucket: newBucket(t), locked: make(chan name.Instance, 100)}
+	file := filepath.Join(t.TempDir(), "catalog.db")
+	n.must(sqlite.Create(t.Context(), file))
+	store, err := sqlite.Open(t.Context(), file)
+	n.must(err)
+	t.Cleanup(func() { n.must(store.Close()) })
+	root, err := keys.NewRoot()
+	n.must(err)
+	n.catalog, err = catalog.Open(t.Context(), store, catalog.Trust{Root: root, Log: slog.Default()})
+	n.must(err)
+	var following sync.WaitGroup
+	following.Go(func() { _ = n.catalog.Follow(t.Context(), func(catalog.Change) {}) })
+	t.Cleanup(following.Wait)
+	n.must(journal.Create(t.Context(), filepath.Join(n.disk, "journal.db")))
+	n.start()
+	t.Cleanup(func() { n.stop() })
+	return n
+}
+
+// start makes a new service on the disk. It does nothing unasked until [node.run].
+func (n *node) start() {
+	t, log := n.t, slog.New(slog.DiscardHandler)
+	var err error
+	n.journal, err = journal.Open(t.Context(), filepath.Join(n.disk, "journal.db"), journal.Limits{Age: time.Hour, Count: 1000}, log)
+	n.must(err)
+	files, err := workspace.Open(workspace.Config{Dir: filepath.Join(n.disk, "apps")})
+	n.must(err)
+	processes, err := process.Open(process.Config{Dir: t.TempDir(), Node: name.NewID()})
+	n.must(err)
+	n.Service = New(Config{
+		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
+		Journal: n.journal, Workspace: files, Runner: processes, Log: log,
+		Agents:   &walstream.Agents{Runner: processes, Setting: files.Agent, Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
+		Standing: func(name.ID) rollout.Standing { return rollout.Standing{} },
+		Lock: func(_ context.Context, r catalog.Resolved) (Lock, error) {
+			n.locked <- r.Name
+			return idleLock{}, nil
+		},
+	})
+	n.must(n.Load(t.Context()))
+	n.stop = sync.OnceFunc(func() {
+		n.Close(context.Background())
+		n.must(errors.Join(processes.Close(), n.journal.Close()))
+	})
+}
+
+// run lets the service see to its sleepers.
+func (n *node) run() {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { n.Run(ctx) })
+	stop := n.stop
+	n.stop = func() {
+		cancel()
+		running.Wait()
+		stop()
+	}
+}
+
+// restart calls meanwhile while no service runs.
+func (n *node) restart(meanwhile func()) {
+	n.stop()
+	meanwhile()
+	n.start()
+}
+
+// image copies the disk, and returns a function that puts the copy back. No service may be running for either.
+func (n *node) image() (boot func()) {
+	saved := filepath.Join(n.t.TempDir(), "disk")
+	n.must(exec.CommandContext(n.t.Context(), "cp", "-a", n.disk, saved).Run())
+	return func() { n.must(errors.Join(os.RemoveAll(n.disk), os.Rename(saved, n.disk))) }
+}
+
+// idleLock is the lock on an instance of which nothing runs.
+type idleLock struct{}
+
+func (idleLock) Imprint() rollout.Imprint { return rollout.Imprint{} }
+func (idleLock) Release()                 {}
+
+func (idleLock) Replace(_ context.Context, _ rollout.Imprint, swap func() error) error { return swap() }
+
+func (n *node) deploy(app name.App, settings ...string) catalog.Resolved {
+	n.t.Helper()
+	m, err := manifest.Parse(manifest.File, []byte("name = '"+string(app)+"'\ncommand = './server'\n"+strings.Join(settings, "\n")))
+	n.must(err)
+	n.must(n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error {
+		tx.PutRelease(&catalog.Release{App: app, Number: 1, Manifest: m})
+		tx.PutChannel(app, name.Stable, rollout.Pointer{Release: 1, Serial: tx.NextSerial()})
+		tx.PutInstance(&catalog.Instance{Name: app.Default(), ID: name.NewID(), Channel: name.Stable})
+		return nil
+	}))
+	r, _ := n.catalog.Resolve(app.Default())
+	return r
+}
+
+// wake does what a launch does before it runs.
+func (n *node) wake(r catalog.Resolved) (sleep func()) {
+	n.t.Helper()
+	release, err := n.Use(n.t.Context(), r, 0)
+	n.must(err)
+	n.must(n.cfg.Workspace.MakeData(n.t.Context(), r))
+	return func() {
+		release()
+		n.AwaitCopy(n.t.Context(), r.ID)
+	}
+}
+
+func (n *node) fileOf(r catalog.Resolved) string { return filepath.Join(n.dir(r.Instance), "note") }
+
+// write wakes an instance, which writes its one file and sleeps.
+func (n *node) write(r catalog.Resolved, text string) {
+	n.t.Helper()
+	defer n.wake(r)()
+	n.must(os.WriteFile(n.fileOf(r), []byte(text), 0o600))
+}
+
+// read is write's opposite. A missing file reads as empty.
+func (n *node) read(r catalog.Resolved) string {
+	n.t.Helper()
+	defer n.wake(r)()
+	text, _ := os.ReadFile(n.fileOf(r))
+	return string(text)
+}
+
+// inBucket returns the file as the bucket's latest point has it.
+func (n *node) inBucket(r catalog.Resolved) string {
+	n.t.Helper()
+	staged, err := n.Stage(n.t.Context(), r, Moment{})
+	n.must(err)
+	defer n.Discard(staged)
+	text, _ := os.ReadFile(filepath.Join(staged.Dir, "note"))
+	return string(text)
+}
+
+func (n *node) repo(r catalog.Resolved) *snapshot.Repo {
+	repo, err := snapshot.Open(n.t.Context(), n.bucket, r.ID)
+	n.must(err)
+	return repo
+}
+
+// editRecord changes what the journal has of an instance, and restarts the service on that.
+func (n *node) editRecord(r catalog.Resolved, edit func(*journal.Custody)) {
+	c := n.Custody(r.ID)
+	edit(&c)
+	n.must(n.journal.Append(journal.Entry{Custody: &c}))
+	n.restart(func() {})
+}
+
+func (n *node) events(kind lifecycle.Kind) (all []journal.Event) {
+	n.must(n.journal.Events(n.t.Context(), journal.Query{Kind: kind, Last: -1}, func(page []journal.Event) error {
+		all = append(all, page...)
+		return nil
+	}))
+	return all
+}
+
+// setAside returns the file from each directory that an event says was set aside.
+func (n *node) setAside() (notes []string) {
+	for _, e := range n.events(SetAside) {
+		_, dir, _ := strings.Cut(e.Detail, " is in ")
+		text, err := os.ReadFile(filepath.Join(dir, "note"))
+		n.must(err)
+		notes = append(notes, string(text))
+	}
+	return notes
+}
+
+func (n *node) filesIn(dir string) (files []string) {
+	n.must(filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+		if err == nil && !e.IsDir() {
+			files = append(files, path)
+		}
+		return nil
+	}))
+	return files
+}
+
+func (n *node) must(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n *node) await(what string, holds func() bool) {
+	n.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			n.t.Fatalf("it never came true that %s", what)
+		}
+	}
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func failsWith(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Fatalf("got the error %v, want one with %q", err, part)
+	}
+}

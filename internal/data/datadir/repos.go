@@ -1,0 +1,99 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// withLocal gives use the node's repo of an instance's snapshots. If use fails, what it had stored is deleted.
+func (s *Service) withLocal(ctx context.Context, k *keeper, use func(*snapshot.Repo) error) error {
+	if err := k.local.take(ctx); err != nil {
+		return err
+	}
+	defer k.local.release()
+	store := &tentative{Bucket: s.cfg.Snapshots}
+	repo, err := snapshot.Open(ctx, store, k.id)
+	if err != nil {
+		return err
+	}
+	err = use(repo)
+	err = errors.Join(err, store.end(ctx, err != nil))
+	if errors.Is(err, syscall.ENOSPC) {
+		err = errors.Join(err, repo.Reclaim(ctx))
+	}
+	return err
+}
+
+// withRemote gives use the bucket's repo, in the epoch of this node's custody, unless that has newer
+// data than the node's disk. use may add one copy or stream, which is then recorded as this disk's.
+func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved, use func(*snapshot.Repo) error) error {
+	return s.withClaimed(ctx, k, r, func(repo *snapshot.Repo) error {
+		if err := s.compare(ctx, r, repo); err != nil {
+			return err
+		} else if s.Custody(r.ID).Parked {
+			return use(repo)
+		}
+		// This is recorded first, or after a crash the new entry would pass for that of a later disk.
+		err := s.commit(ctx, r.Instance, func(rec *record) { rec.Writing, rec.StreamingAt = repo.NextSeq(), time.Now().UTC() })
+		if err != nil {
+			return err
+		}
+		before := repo.Newest().ID
+		err = use(repo)
+		s.note(r.Instance, func(rec *record) {
+			if repo.Newest().ID != before {
+				s.noteEntry(rec, repo)
+			}
+			if err == nil { // A write that has failed may have landed all the same.
+				rec.Writing = 0
+			}
+		})
+		return err
+	})
+}
+
+// withClaimed is withRemote for a caller that adds nothing to the data's history. If use
+// runs out of space in a directory, what it had stored there is deleted.
+func (s *Service) withClaimed(ctx context.Context, k *keeper, r catalog.Resolved, use func(*snapshot.Repo) error) (err error) {
+	if err := k.remote.take(ctx); err != nil {
+		return err
+	}
+	defer k.remote.release()
+	store := s.cfg.Bucket
+	if _, isDir := store.(reserving); isDir {
+		undoable := &tentative{Bucket: store}
+		defer func() { err = errors.Join(err, undoable.end(ctx, errors.Is(err, syscall.ENOSPC))) }()
+		store = undoable
+	}
+	repo, err := snapshot.Open(ctx, store, k.id)
+	if err != nil {
+		return err
+	}
+	if err := repo.Claim(ctx, s.Custody(r.ID).Epoch); err != nil {
+		return err
+	}
+	return use(repo)
+}
+
+// sweep frees the room of what a repo has dropped. No copy depends on its success.
+func (s *Service) sweep(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) {
+	if err := repo.Sweep(ctx); err != nil && ctx.Err() == nil {
+		s.cfg.Log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
+	}
+}
+
+// find returns the newest copy that matches.
+func find(repo *snapshot.Repo, matches func(snapshot.Copy) bool) (snapshot.Copy, bool) {
+	for _, c := range slices.Backward(repo.Copies()) {
+		if matches(c) {
+			return c, true
+		}
+	}
+	return snapshot.Copy{}, false
+}

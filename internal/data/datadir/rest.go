@@ -1,0 +1,231 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+const (
+	// maxResting is how many sleepers are copied at once.
+	maxResting = 8
+	// After a failure the pause doubles from the first of these to the second.
+	minRetry = time.Second
+	maxRetry = time.Minute
+	// briefCopy bounds a use of the bucket that requests wait for, and could do without.
+	briefCopy = 5 * time.Second
+)
+
+// rest copies an instance that nothing uses, and parks it if that is due.
+func (s *Service) rest(ctx, _ context.Context, k *keeper) {
+	if lock(s.slots).take(ctx) != nil {
+		return
+	}
+	defer lock(s.slots).release()
+	r := s.resolvedOf(k)
+	if err := s.bringToRest(ctx, k, r); err != nil && ctx.Err() == nil {
+		s.fail(r.Instance, err)
+	}
+}
+
+func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	custody := s.Custody(k.id)
+	installed, exists := s.installed(custody)
+	replicated := replicates(r) || exists && replicates(installed)
+	switch {
+	case custody.Bound != 0, custody.Parked && custody.Bucket == s.Bucket(), !custody.Parked && !replicated:
+		return nil
+	case custody.Parked:
+		return s.check(ctx, k, r)
+	case !s.IsOnNode(r.Instance) || s.hasLostFiles(r.Instance):
+		return s.checkLost(ctx, k, r)
+	}
+	if err := s.checkAtRest(ctx, k, r); err != nil {
+		return err
+	}
+	custody = s.Custody(k.id)
+	if parkAt := parkTime(custody, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding() {
+		return s.park(ctx, k, installed)
+	} else if custody.Dirty {
+		return s.copyWhole(ctx, k, r, false)
+	}
+	return nil
+}
+
+// checkLost looks for the copy of a sleeper whose directory is missing or empty, and leaves the restore to its next wake.
+func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	if !s.Custody(k.id).Dirty {
+		if err := s.check(ctx, k, r); err != nil && !errors.Is(err, ErrOlder) {
+			return err
+		}
+	}
+	if s.Custody(k.id).Dirty {
+		return fmt.Errorf("%s is missing or empty; the next wake restores it", s.dir(r.Instance))
+	}
+	s.note(r.Instance, func(rec *record) {
+		rec.mend()
+		rec.Bucket, rec.age, rec.askedAtRest = s.Bucket(), unchecked, true
+	})
+	return nil
+}
+
+// checkAtRest compares a sleeper with the bucket if that is owed, and takes the bucket's data if that is newer.
+func (s *Service) checkAtRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	custody := s.Custody(k.id)
+	moved := custody.Bucket != s.Bucket()
+	if known := s.knownAge(r); !moved && (known == same || known == newer) {
+		return nil
+	}
+	err := s.check(ctx, k, r)
+	if ctx.Err() == nil {
+		s.note(r.Instance, func(rec *record) { rec.askedAtRest = true })
+	}
+	switch {
+	case errors.Is(err, ErrOlder) && !s.isInUse(k): // A launch that comes now finds it older, and waits for this chore.
+		return s.restoreLatest(ctx, k, r, true)
+	case err == nil && s.Custody(k.id).Bucket != s.Bucket():
+		s.note(r.Instance, func(rec *record) { rec.Dirty = true })
+	case err == nil && !s.Custody(k.id).Dirty:
+		s.note(r.Instance, (*record).mend)
+	case err != nil && !moved && !custody.Dirty && !errors.Is(err, ErrOlder):
+		return nil // Its copy was seen in this bucket, and its first wake asks again.
+	}
+	return err
+}
+
+func (s *Service) isEnding() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ending
+}
+
+// fail notes what went wrong, and returns how long to wait before trying again.
+func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
+	s.note(i, func(rec *record) {
+		if rec.failures == 0 {
+			s.cfg.Log.Warn("an instance's copy in the bucket is falling behind", "instance", i.Name, "error", err)
+		}
+		pause = min(minRetry<<min(rec.failures, 16), maxRetry)
+		rec.trouble, rec.failures, rec.retryAt = err, rec.failures+1, time.Now().Add(pause)
+	})
+	s.alarm(i)
+	return pause
+}
+
+// mend records that nothing is wrong with the copy, so that the next trouble is reported as new.
+func (rec *record) mend() {
+	rec.clearFailures()
+	rec.alarmed = false
+}
+
+// clearFailures forgets what [Service.fail] has noted.
+func (rec *record) clearFailures() {
+	rec.trouble = nil
+	rec.failures = 0
+	rec.retryAt = time.Time{}
+}
+
+// copyWhole copies a directory that nothing uses. If something begins to, ctx must end first.
+func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, verify bool) error {
+	order := snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Asleep, Imprint: s.cfg.Standing(r.ID).Prospect()}
+	order.Afresh = s.Custody(r.ID).Damaged
+	return s.withRemote(ctx, k, r, func(repo *snapshot.Repo) error {
+		var c snapshot.Copy
+		take := func() (err error) {
+			if c, err = repo.Take(ctx, order); err == nil && verify {
+				err = repo.Verify(ctx, c)
+			}
+			return err
+		}
+		err := take()
+		if errors.Is(err, snapshot.ErrDamaged) {
+			order.Afresh = true
+			err = take()
+		}
+		if err != nil {
+			return err
+		}
+		s.note(r.Instance, func(rec *record) {
+			rec.Damaged = rec.Damaged && !order.Afresh
+			rec.CopiedAt, rec.Dirty = c.At, ctx.Err() != nil || rec.Damaged
+			s.noteEntry(rec, repo)
+			rec.mend()
+		})
+		s.sweep(ctx, r, repo)
+		return nil
+	})
+}
+
+// copyBriefly gives the bucket a directory that has just been replaced, if it can do so soon. The caller has the turn.
+func (s *Service) copyBriefly(ctx context.Context, k *keeper, r catalog.Resolved) {
+	ctx, cancel := context.WithTimeout(ctx, briefCopy)
+	defer cancel()
+	if err := s.copyWhole(ctx, k, r, false); err != nil {
+		s.fail(r.Instance, err)
+	}
+}
+
+// park drops a directory, once the bucket has been seen to have it and its snapshots.
+func (s *Service) park(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	if err := s.copyWhole(ctx, k, r, true); err != nil {
+		return err
+	}
+	if err := s.sendSnapshots(ctx, k, r); err != nil {
+		return err
+	}
+	// A launch that comes now either has ended ctx, or finds it parked and waits for this chore.
+	parked := false
+	err := s.commit(ctx, r.Instance, func(rec *record) { parked = ctx.Err() == nil; rec.Parked = parked })
+	if err != nil || !parked {
+		s.note(r.Instance, func(rec *record) { rec.Parked = false })
+		return errors.Join(err, s.cfg.Journal.Flush(context.WithoutCancel(ctx)))
+	}
+	if err := s.dropDir(context.WithoutCancel(ctx), r); err != nil {
+		return fmt.Errorf("drop the node's copy: %w", err)
+	}
+	s.note(r.Instance, func(*record) {}, event(r.Instance, Parked, "its data is now only in the bucket"))
+	return nil
+}
+
+func (s *Service) dropDir(ctx context.Context, r catalog.Resolved) error {
+	seed, err := s.cfg.Workspace.DropData(ctx, r)
+	return errors.Join(err, s.cfg.Workspace.RemoveSeed(r.Name.App(), seed))
+}
+
+// sendSnapshots moves the node's snapshots of an instance to the bucket.
+func (s *Service) sendSnapshots(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	return s.withLocal(ctx, k, func(local *snapshot.Repo) error {
+		if !local.Exists() {
+			return nil
+		}
+		err := s.withRemote(ctx, k, r, func(remote *snapshot.Repo) error {
+			for _, c := range local.Copies() {
+				if c.Kind == snapshot.Export {
+					continue
+				}
+				if err := remote.Import(ctx, local, c); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return snapshot.Delete(context.WithoutCancel(ctx), s.cfg.Snapshots, k.id)
+	})
+}
+
+// parkTime returns when a sleeper is to be parked, or zero for never.
+func parkTime(c journal.Custody, installed catalog.Resolved) time.Time {
+	if installed.Release == nil || c.Parked || installed.Release.Manifest.Data.ParkAfter == manifest.Never {
+		return time.Time{}
+	}
+	return c.IdleFrom.Add(installed.Release.Manifest.Data.ParkAfter.Std())
+}

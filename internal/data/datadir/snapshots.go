@@ -1,0 +1,250 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// maxManual is how many snapshots that were asked for an instance may have on the node.
+const maxManual = 100
+
+// Snapshot copies a group to the node's repos, and returns the instance's own copy. Members
+// that are awake are stopped for as long as it takes to copy what has just changed.
+func (s *Service) Snapshot(ctx context.Context, g Group, kind snapshot.Kind) (snapshot.Copy, error) {
+	for _, member := range g.Members() {
+		s.copyAhead(ctx, member)
+	}
+	locks, err := s.Lock(ctx, g.Members())
+	if err != nil {
+		return snapshot.Copy{}, err
+	}
+	defer locks.Release()
+	moment := name.NewID()
+	if err := s.snapshotDependencies(ctx, g, kind, moment); err != nil {
+		return snapshot.Copy{}, err
+	}
+	c, err := s.snapshotAtRest(ctx, g.Own, kind, moment, false)
+	if err != nil {
+		s.abandon(ctx, g, moment)
+	}
+	return c, err
+}
+
+// snapshotAtRest copies an instance that is locked. With orEmpty, one that has never run gets an empty snapshot.
+func (s *Service) snapshotAtRest(ctx context.Context, r catalog.Resolved, kind snapshot.Kind, moment name.ID, orEmpty bool) (snapshot.Copy, error) {
+	k, leave, err := s.enter(ctx, r)
+	if err != nil {
+		return snapshot.Copy{}, err
+	}
+	defer leave()
+	if err := s.bringHome(ctx, k, r); err != nil {
+		return snapshot.Copy{}, err
+	}
+	if !s.IsOnNode(r.Instance) {
+		if !orEmpty {
+			return snapshot.Copy{}, fault.Conflict.Errorf("%s has no data, as it has never run", r.Name)
+		} else if err := s.cfg.Workspace.MakeData(ctx, r); err != nil {
+			return snapshot.Copy{}, err
+		}
+	}
+	return s.snapshot(ctx, k, r, kind, moment)
+}
+
+func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, kind snapshot.Kind, moment name.ID) (c snapshot.Copy, _ error) {
+	return c, s.withLocal(ctx, k, func(repo *snapshot.Repo) (err error) {
+		manual := slices.DeleteFunc(repo.Copies(), func(c snapshot.Copy) bool { return c.Kind != snapshot.Manual })
+		if kind == snapshot.Manual && len(manual) >= maxManual {
+			return fault.Conflict.Errorf("%s has %d snapshots, which is the limit: `torpor data rm` deletes one", r.Name, maxManual)
+		}
+		s.sweep(ctx, r, repo)
+		c, err = repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: kind, Imprint: s.cfg.Standing(r.ID).Prospect(), Attempt: moment})
+		return err
+	})
+}
+
+// Share gives the bucket each replicated member's part of a snapshot that the node has.
+func (s *Service) Share(ctx context.Context, g Group, own snapshot.Copy) (err error) {
+	for _, r := range g.Members() {
+		if replicates(r) {
+			err = errors.Join(err, s.share(ctx, r, own.Attempt))
+		}
+	}
+	return err
+}
+
+func (s *Service) share(ctx context.Context, r catalog.Resolved, moment name.ID) error {
+	k, release := s.hold(r)
+	defer release()
+	return s.withLocal(ctx, k, func(local *snapshot.Repo) error {
+		c, has := find(local, func(c snapshot.Copy) bool { return c.Attempt == moment })
+		if !has { // It has been parked since.
+			return nil
+		}
+		s.note(r.Instance, func(*record) {})
+		return s.withClaimed(ctx, k, r, func(remote *snapshot.Repo) error { return remote.Import(ctx, local, c) })
+	})
+}
+
+func isCopy(id name.ID) func(snapshot.Copy) bool {
+	return func(c snapshot.Copy) bool { return c.ID == id }
+}
+
+// History is what can be restored of an instance.
+type History struct {
+	Copies  []Copy // oldest first
+	Streams []snapshot.Stream
+	// Unread is why the bucket's are missing, if they are.
+	Unread error
+}
+
+// Copy is a copy, and where it is.
+type Copy struct {
+	snapshot.Copy
+	OnNode, InBucket bool
+}
+
+// Before returns the snapshot from when the data last went past a release,
+// which it may have slept through. It is zero if none was taken then.
+func (h History) Before(past name.Release) (id name.ID) {
+	for _, c := range h.Copies {
+		if c.Kind == snapshot.Swap && c.Imprint.Newest() <= past && past < c.Next && c.Imprint.Marker == 0 && !c.Undone {
+			id = c.ID
+		}
+	}
+	return id
+}
+
+// History reads both repos.
+func (s *Service) History(ctx context.Context, r catalog.Resolved) (h History, _ error) {
+	local, err := snapshot.Open(ctx, s.cfg.Snapshots, r.ID)
+	if err != nil {
+		return h, err
+	}
+	for _, c := range local.Copies() {
+		h.Copies = append(h.Copies, Copy{Copy: c, OnNode: true})
+	}
+	if !s.usesBucket(r) {
+		return h, nil
+	}
+	remote, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
+	if h.Unread = err; err != nil {
+		return h, nil //nolint:nilerr // The node's are still worth having.
+	}
+	for _, c := range remote.Copies() {
+		if at := slices.IndexFunc(h.Copies, func(own Copy) bool { return own.ID == c.ID }); at >= 0 {
+			h.Copies[at].InBucket, h.Copies[at].Undone = true, h.Copies[at].Undone || c.Undone
+		} else {
+			h.Copies = append(h.Copies, Copy{Copy: c, InBucket: true})
+		}
+	}
+	slices.SortStableFunc(h.Copies, func(a, b Copy) int { return a.At.Compare(b.At) })
+	h.Streams = remote.Streams()
+	return h, nil
+}
+
+func (s *Service) usesBucket(r catalog.Resolved) bool {
+	return replicates(r) || s.Custody(r.ID).ID != 0
+}
+
+// locate returns a copy and the repo to read it from.
+func (s *Service) locate(ctx context.Context, r catalog.Resolved, id name.ID) (*snapshot.Repo, snapshot.Copy, error) {
+	repo, c, err := s.search(ctx, r, isCopy(id))
+	if err == nil && repo == nil {
+		err = fault.NotFound.Errorf("%s has no snapshot %s; `torpor data ls %[1]s` lists them", r.Name, id)
+	}
+	return repo, c, err
+}
+
+// search returns the newest copy that matches, from the node if that has one. The repo is nil if there is none.
+func (s *Service) search(ctx context.Context, r catalog.Resolved, matches func(snapshot.Copy) bool) (*snapshot.Repo, snapshot.Copy, error) {
+	for n, b := range []bucket.Bucket{s.cfg.Snapshots, s.cfg.Bucket} {
+		if n > 0 && !s.usesBucket(r) {
+			break
+		}
+		repo, err := snapshot.Open(ctx, b, r.ID)
+		if err != nil {
+			return nil, snapshot.Copy{}, err
+		}
+		if c, has := find(repo, matches); has {
+			return repo, c, nil
+		}
+	}
+	return nil, snapshot.Copy{}, nil
+}
+
+// Differences returns the paths of the files that two copies do not have alike.
+func (s *Service) Differences(ctx context.Context, r catalog.Resolved, one, other name.ID) ([]string, error) {
+	from, before, err := s.locate(ctx, r, one)
+	if err != nil {
+		return nil, err
+	}
+	to, after, err := s.locate(ctx, r, other)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Changes(ctx, from, before, to, after)
+}
+
+// Drop deletes a snapshot wherever it is, with those that its dependencies got at the same moment.
+func (s *Service) Drop(ctx context.Context, r catalog.Resolved, id name.ID) (snapshot.Copy, error) {
+	c, err := s.drop(ctx, r, id)
+	if err != nil {
+		return c, err
+	}
+	return c, s.dropFromDependencies(ctx, s.GroupOf(r, c.Imprint.Good.Release, c.Next), c.Attempt)
+}
+
+func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (snapshot.Copy, error) {
+	_, c, err := s.locate(ctx, r, id)
+	if err != nil {
+		return c, err
+	} else if c.Kind == snapshot.Asleep || c.Kind == snapshot.Interval {
+		return c, fault.Conflict.Errorf("%s is one of the copies that replication rests on, and goes by itself", id)
+	}
+	k, release := s.hold(r)
+	defer release()
+	drop := func(repo *snapshot.Repo) error {
+		if _, has := find(repo, isCopy(id)); !has {
+			return nil
+		} else if err := repo.Drop(ctx, id); err != nil {
+			return err
+		}
+		return repo.Sweep(ctx)
+	}
+	if s.usesBucket(r) {
+		if err := s.withClaimed(ctx, k, r, drop); err != nil {
+			return c, fmt.Errorf("delete %s: %w", id, err)
+		}
+	}
+	return c, s.withLocal(ctx, k, drop)
+}
+
+// Forget deletes all the data of an instance that has been removed: its directory, any that were set aside, and every copy.
+func (s *Service) Forget(ctx context.Context, l catalog.Leftover) error {
+	k, leave, err := s.enter(ctx, catalog.Resolved{Instance: &catalog.Instance{Name: l.Instance, ID: l.ID}})
+	if err != nil {
+		return err
+	}
+	defer leave()
+	s.change(k, func() { k.owed = false })
+	if err := s.cfg.Workspace.DeleteData(l.Instance, l.ID); err != nil {
+		return err
+	}
+	s.setContents(l.ID, journal.NoFiles)
+	if err := snapshot.Delete(ctx, s.cfg.Snapshots, l.ID); err != nil || s.Custody(l.ID).ID == 0 && l.Epoch == 0 {
+		return err
+	}
+	if err := snapshot.Delete(ctx, s.cfg.Bucket, l.ID); err != nil {
+		return err
+	}
+	return s.forgetRecord(l.ID)
+}

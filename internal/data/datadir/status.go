@@ -1,0 +1,104 @@
+package datadir
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Status is how the bucket's copy of an instance stands.
+type Status struct {
+	InBucket  bool // whether the bucket has, or is meant to have, anything of it
+	Parked    bool
+	Current   bool      // the bucket has all of it
+	CopiedAt  time.Time // when its files were last copied; zero for never
+	SafeAt    time.Time // the bucket has every write from before then; zero if unknown
+	Databases []string
+	Err       error // why it is falling behind
+}
+
+// Status does not block.
+func (s *Service) Status(id name.ID) Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rec := s.records[id]
+	if rec == nil {
+		return Status{}
+	}
+	status := Status{
+		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && rec.age != older && (rec.Parked || !rec.CopiedAt.IsZero()),
+		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.trouble,
+	}
+	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // Nothing of it has been seen in this bucket yet.
+		status.Current, status.CopiedAt, status.SafeAt = false, time.Time{}, time.Time{}
+	}
+	if k := s.keepers[id]; k != nil && k.session != nil {
+		live := k.session.Status()
+		status.Databases, status.Err = live.Databases, cmp.Or(live.Err, status.Err)
+		if live.SyncedAt.After(status.SafeAt) {
+			status.SafeAt = live.SyncedAt
+		}
+		if live.SyncedAt.After(status.CopiedAt) {
+			status.CopiedAt = live.SyncedAt
+		}
+	}
+	if rec.Damaged {
+		status.Current, status.SafeAt, status.Err = false, time.Time{}, cmp.Or(status.Err, snapshot.ErrDamaged)
+	}
+	return status
+}
+
+// alarm makes an event if an instance's trouble is new.
+func (s *Service) alarm(i *catalog.Instance) {
+	err := s.Status(i.ID).Err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if rec := s.records[i.ID]; rec != nil && rec.alarmed != (err != nil) {
+		if rec.alarmed = err != nil; rec.alarmed {
+			s.noteLocked(i, func(*record) {}, event(i, Troubled, err.Error()))
+		}
+	}
+}
+
+// Tally is how the copies of one app's instances stand.
+type Tally struct {
+	Parked, Troubled int
+	Lag              time.Duration // the greatest
+}
+
+// Tallies sums up every app that has anything in the bucket.
+func (s *Service) Tallies() map[name.App]Tally {
+	s.mu.Lock()
+	apps := make(map[name.ID]name.Instance, len(s.records))
+	for id, rec := range s.records {
+		apps[id] = rec.Instance
+	}
+	s.mu.Unlock()
+	all := make(map[name.App]Tally)
+	for id, n := range apps {
+		if r, ok := s.cfg.Catalog.Resolve(n); !ok || r.ID != id || !replicates(r) {
+			continue
+		}
+		status, t := s.Status(id), all[n.App()]
+		if status.Parked {
+			t.Parked++
+		}
+		if status.Err != nil {
+			t.Troubled++
+		}
+		if since := cmp.Or(status.SafeAt, status.CopiedAt); !status.Current && !since.IsZero() {
+			t.Lag = max(t.Lag, time.Since(since))
+		}
+		all[n.App()] = t
+	}
+	return all
+}
+
+// Bucket names the bucket for users.
+func (s *Service) Bucket() string { return s.cfg.Bucket.String() }
+
+// IsBucketOnNode reports whether the bucket would be lost with the state directory.
+func (s *Service) IsBucketOnNode() bool { return s.cfg.BucketOnNode }

@@ -1,0 +1,125 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Replace puts each part's staged data in place of its instance's, and notes in the part the
+// snapshot of what that replaced. locks has the lock on each part's instance, in the same order.
+func (s *Service) Replace(ctx context.Context, parts []Part, locks Locks) error {
+	return s.replace(ctx, parts, locks, false)
+}
+
+// replace is Replace. With disposable, the data holds only what a failed release did, and is replaced even if it cannot be kept.
+func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, disposable bool) error {
+	keepers, moment := make([]*keeper, len(parts)), name.NewID()
+	for n := range parts {
+		part := &parts[n]
+		k, leave, err := s.enter(ctx, part.Resolved)
+		if err != nil {
+			return err
+		}
+		defer leave()
+		keepers[n] = k
+		if s.Custody(part.ID).Parked || !s.IsOnNode(part.Instance) {
+			continue
+		}
+		kept, err := s.snapshot(ctx, k, part.Resolved, snapshot.Replaced, moment)
+		switch {
+		case err == nil:
+			part.Kept = kept.ID
+		case disposable:
+			s.cfg.Log.Warn("what a failed release left of the data is not kept", "instance", part.Name, "error", err)
+		default:
+			return fmt.Errorf("keep the data of %s that would be replaced: %w; nothing was changed", part.Name, err)
+		}
+	}
+	if len(parts) > 1 {
+		ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
+	}
+	if err := s.swapAll(ctx, parts, keepers, locks); err != nil {
+		return err
+	}
+	for n, part := range parts {
+		if !part.Staged.At.IsZero() { // What is pushed is from no time in the data's past.
+			s.markUndone(ctx, keepers[n], part.Resolved, part.Staged.Imprint.Newest())
+		}
+		if replicates(part.Resolved) && !disposable {
+			s.copyBriefly(ctx, keepers[n], part.Resolved)
+		}
+	}
+	return nil
+}
+
+// swapAll swaps the dependencies while the journal has a record for the instance that is safe
+// for both its old and its new data. After a crash in between, no older release starts by itself.
+func (s *Service) swapAll(ctx context.Context, parts []Part, keepers []*keeper, locks Locks) error {
+	var done []name.Instance
+	swap := func(n int, first func() error) error {
+		change := func() error {
+			if err := first(); err != nil {
+				return err
+			}
+			return s.swap(ctx, keepers[n], parts[n].Resolved, parts[n].Staged)
+		}
+		return locks[n].Replace(ctx, parts[n].Staged.Imprint, change)
+	}
+	err := swap(0, func() error {
+		for n, part := range slices.Backward(parts[1:]) {
+			if err := swap(n+1, func() error { return nil }); err != nil {
+				return fmt.Errorf("restore its dependency %s: %w", part.Name, err)
+			}
+			done = append(done, part.Name)
+		}
+		return nil
+	})
+	if err != nil && len(done) > 0 {
+		return fmt.Errorf("%w; only the data of %s was replaced, so repeat the restore", err, done)
+	}
+	return err
+}
+
+func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st Staged) error {
+	if err := s.cfg.Workspace.ReplaceData(ctx, r, st.seed); err != nil {
+		return err
+	}
+	s.setContents(r.ID, contentsOf(s.dir(r.Instance)))
+	if !s.usesBucket(r) {
+		return nil
+	}
+	s.change(k, func() { k.owed = true })
+	wasParked := s.Custody(r.ID).Parked
+	err := s.commit(ctx, r.Instance, func(rec *record) {
+		rec.Parked, rec.Dirty, rec.IdleFrom, rec.safeAt = false, true, time.Now().UTC(), time.Time{}
+		rec.Replaced, rec.age = true, newer
+	})
+	if !wasParked {
+		return nil // The journal goes on trying, and the change has been made.
+	} else if err != nil {
+		s.note(r.Instance, func(rec *record) { rec.Parked = true })
+	}
+	return err
+}
+
+// markUndone keeps rollbacks from the snapshots of the swaps that a restore has gone
+// back over. It comes after the restore, so that one which is cut short can be repeated.
+func (s *Service) markUndone(ctx context.Context, k *keeper, r catalog.Resolved, back name.Release) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefCopy)
+	defer cancel()
+	mark := func(repo *snapshot.Repo) error { return repo.MarkUndone(ctx, back) }
+	err := s.withLocal(ctx, k, mark)
+	if s.usesBucket(r) {
+		err = errors.Join(err, s.withClaimed(ctx, k, r, mark))
+	}
+	if err != nil {
+		s.cfg.Log.Warn("a later rollback may take a snapshot from before this restore", "instance", r.Name, "error", err)
+	}
+}

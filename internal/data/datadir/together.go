@@ -1,0 +1,146 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// The snapshots that a group's members get at one moment have one id in [snapshot.Copy.Attempt].
+// For a swap, that is the attempt's. The instance's own snapshot is taken last, so if it exists they all do.
+
+// Needed is the kind of a dependency's snapshot from before a swap of the instance that needs it.
+// It is not [snapshot.Swap], so that neither the dependency's own swaps nor retries crowd it out.
+const Needed snapshot.Kind = "needed"
+
+// snapshotDependencies copies dependencies that are locked. After an error it has kept none of the copies.
+func (s *Service) snapshotDependencies(ctx context.Context, g Group, kind snapshot.Kind, moment name.ID) error {
+	for _, r := range g.Dependencies {
+		if _, err := s.snapshotAtRest(ctx, r, kind, moment, true); err != nil {
+			s.abandon(ctx, g, moment)
+			return fmt.Errorf("copy its dependency %s: %w", r.Name, err)
+		}
+	}
+	return nil
+}
+
+// abandon deletes the dependencies' part of a snapshot that could not be finished.
+func (s *Service) abandon(ctx context.Context, g Group, moment name.ID) {
+	if err := s.dropFromDependencies(context.WithoutCancel(ctx), g, moment); err != nil {
+		s.cfg.Log.Warn("part of an unfinished snapshot remains: `torpor data rm` deletes it", "instance", g.Own.Name, "error", err)
+	}
+}
+
+func (s *Service) dropFromDependencies(ctx context.Context, g Group, moment name.ID) (err error) {
+	for _, r := range g.Dependencies {
+		id, failure := s.snapshotOf(ctx, r, moment)
+		if id != 0 {
+			_, failure = s.drop(ctx, r, id)
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// snapshotOf returns the snapshot that an instance got at a moment, or zero if it has none.
+func (s *Service) snapshotOf(ctx context.Context, r catalog.Resolved, moment name.ID) (name.ID, error) {
+	if moment == 0 {
+		return 0, nil
+	}
+	_, c, err := s.search(ctx, r, func(c snapshot.Copy) bool { return c.Attempt == moment })
+	return c.ID, err
+}
+
+// Part is one member's share of a [Plan].
+type Part struct {
+	catalog.Resolved
+	Moment Moment
+	// Staged is set by [Service.StageAll].
+	Staged Staged
+	// Kept is set by [Service.Replace] to the snapshot of what was replaced. It is zero if the node had nothing.
+	Kept name.ID
+
+	blank bool // the instance did not exist at that moment
+}
+
+// Plan says from where each member of a group would be restored.
+type Plan struct {
+	Parts []Part // the instance's own comes first, and the rest are in the group's order
+	// Uncovered is as in [Group]. Missing names, in a phrase each, the dependencies that have no copy of that moment.
+	Uncovered, Missing []string
+}
+
+// Instances returns those that the plan restores.
+func (p Plan) Instances() (all []catalog.Resolved) {
+	for _, part := range p.Parts {
+		all = append(all, part.Resolved)
+	}
+	return all
+}
+
+// Gaps names all that the plan would leave as it is. It is empty if there is nothing.
+func (p Plan) Gaps() string { return strings.Join(slices.Concat(p.Uncovered, p.Missing), "; ") }
+
+// Plan finds the copies that put an instance and its dependencies back to a moment.
+func (s *Service) Plan(ctx context.Context, r catalog.Resolved, m Moment) (Plan, error) {
+	own := snapshot.Copy{Entry: snapshot.Entry{At: m.At}}
+	if m.Snapshot != 0 {
+		var err error
+		if _, own, err = s.locate(ctx, r, m.Snapshot); err != nil {
+			return Plan{}, err
+		}
+	}
+	g := s.GroupOf(r, own.Imprint.Good.Release, own.Next)
+	p := Plan{Parts: []Part{{Resolved: r, Moment: m}}, Uncovered: g.Uncovered}
+	if own.Kind == snapshot.Replaced { // It takes back one restore or push, and so covers all that this changed.
+		p.Uncovered = nil
+	}
+	byTime := m.Snapshot == 0 || own.Kind == snapshot.Asleep || !own.Kind.IsWhole()
+	for _, dependency := range g.Dependencies {
+		id, err := s.snapshotOf(ctx, dependency, own.Attempt)
+		switch {
+		case err != nil:
+			return Plan{}, err
+		case id != 0:
+			p.Parts = append(p.Parts, Part{Resolved: dependency, Moment: Moment{Snapshot: id}})
+		case own.Kind == snapshot.Replaced:
+		case dependency.MadeFor != "" && !dependency.Reused && dependency.Created > own.At.UnixMilli():
+			p.Parts = append(p.Parts, Part{Resolved: dependency, blank: true})
+		case byTime && replicates(dependency):
+			p.Parts = append(p.Parts, Part{Resolved: dependency, Moment: Moment{At: own.At}})
+		default:
+			p.Missing = append(p.Missing, fmt.Sprintf("the dependency %s, which has no copy of that moment", dependency.Name))
+		}
+	}
+	return p, nil
+}
+
+// StageAll stages every part. Unless it fails, the caller must call [Service.DiscardAll].
+func (s *Service) StageAll(ctx context.Context, parts []Part) (err error) {
+	for n := range parts {
+		part := &parts[n]
+		if part.blank {
+			part.Staged, err = s.Blank(ctx, part.Resolved)
+		} else {
+			part.Staged, err = s.Stage(ctx, part.Resolved, part.Moment)
+		}
+		if err != nil {
+			s.DiscardAll(parts)
+			return err
+		}
+	}
+	return nil
+}
+
+// DiscardAll deletes what the parts have staged, or have replaced.
+func (s *Service) DiscardAll(parts []Part) {
+	for _, part := range parts {
+		s.Discard(part.Staged)
+	}
+}

@@ -1,0 +1,126 @@
+package datadir
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// SetAside is the kind of the event that says where a node has put data that newer data has superseded.
+const SetAside lifecycle.Kind = "aside"
+
+// SendAhead gives the bucket most of a directory that is in use, so that [Service.Send] is quick.
+func (s *Service) SendAhead(ctx context.Context, r catalog.Resolved) error {
+	k, release := s.hold(r)
+	defer release()
+	if s.Custody(r.ID).Parked || !s.IsOnNode(r.Instance) {
+		return nil
+	}
+	s.note(r.Instance, func(*record) {})
+	if err := s.sendSnapshots(ctx, k, r); err != nil || !s.isInUse(k) {
+		return err
+	}
+	return s.withRemote(ctx, k, r, func(repo *snapshot.Repo) error {
+		_, err := repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
+		return err
+	})
+}
+
+func (s *Service) isInUse(k *keeper) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return k.users > 0
+}
+
+// Send returns once the bucket has been seen to have a directory that nothing uses, and its snapshots.
+func (s *Service) Send(ctx context.Context, r catalog.Resolved) error {
+	k, leave, err := s.enter(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	if s.Custody(r.ID).Parked {
+		return nil
+	}
+	// The next node must not take a lost or an older directory for the instance's data.
+	if err := s.bringHome(ctx, k, r); err != nil || !s.IsOnNode(r.Instance) {
+		return err
+	}
+	if err := s.copyWhole(ctx, k, r, true); err != nil {
+		return err
+	}
+	return s.sendSnapshots(ctx, k, r)
+}
+
+// Bind notes, durably, that an instance which has been sent is to go to a node, and will not run here again.
+func (s *Service) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
+	return s.commit(ctx, i, func(rec *record) { rec.Bound = to })
+}
+
+// Depart ends the custody of an instance that is another node's. It deletes
+// a directory that was sent. Any other may have writes that nobody else has, and is set aside.
+func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
+	r := catalog.Resolved{Instance: i}
+	k, leave, err := s.enter(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	s.change(k, func() { k.owed = false })
+	var events []journal.Event
+	switch custody := s.Custody(i.ID); {
+	case !s.IsOnNode(i):
+	case custody.Bound != 0 || custody.Parked:
+		err = s.dropDir(ctx, r)
+	default:
+		var dir string
+		if dir, err = s.cfg.Workspace.SetAside(i, custody.Epoch); err == nil {
+			events = append(events, event(i, SetAside, fmt.Sprintf("another node has taken it over; the data that it had here is in %s", dir)))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.forgetRecord(i.ID, events...)
+}
+
+// Claim fences off the bucket's earlier writers of an instance that is arriving,
+// and returns what has run on the latest copy, if there is one.
+func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.Imprint, found bool, _ error) {
+	repo, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
+	if err == nil {
+		err = repo.Claim(ctx, r.Epoch)
+	}
+	if err != nil {
+		return rollout.Imprint{}, false, err
+	}
+	if point := repo.PointAt(time.Time{}); !point.IsEmpty() {
+		return point.Imprint(), true, nil
+	}
+	return rollout.Imprint{}, false, nil
+}
+
+// Arrive begins, durably, the custody of an instance that has been claimed.
+func (s *Service) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
+	return s.commit(ctx, r.Instance, func(rec *record) {
+		rec.Epoch, rec.Parked, rec.IdleFrom = r.Epoch, inBucket, time.Now().UTC()
+		rec.Bucket = s.Bucket()
+	})
+}
+
+// Fetch restores a parked instance's data, with no launch.
+func (s *Service) Fetch(ctx context.Context, r catalog.Resolved) error {
+	k, leave, err := s.enter(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return s.bringHome(ctx, k, r)
+}

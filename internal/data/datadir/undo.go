@@ -1,0 +1,78 @@
+package datadir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Undo restores the snapshots from before an attempt, of which nothing may be running. It changes nothing if the
+// attempt may have written to something that they do not cover, or if others may have written to what they do
+// and the manifest has not asked for a restore.
+//
+// Unless it fails, it calls restored, which must note what has now run on the data. No copy is made before that
+// returns, or the copy would be labelled with the release that failed.
+func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error {
+	id, err := s.snapshotOf(ctx, r, attempt)
+	if id == 0 {
+		return cmp.Or(err, errors.New("no snapshot was taken"))
+	}
+	plan, err := s.Plan(ctx, r, Moment{Snapshot: id})
+	if err != nil {
+		return err
+	} else if gaps := plan.Gaps(); gaps != "" {
+		return fault.Conflict.Errorf("its snapshot does not cover %s", gaps)
+	}
+	for _, dependency := range plan.Parts[1:] {
+		if use := otherUse(dependency.Resolved); use != "" && r.Release.Manifest.Deploy.OnFailure != manifest.Restore {
+			return fault.Conflict.Errorf("its dependency %s %s, and so may have had writes since that a restore would lose", dependency.Name, use)
+		}
+	}
+	if err := s.StageAll(ctx, plan.Parts); err != nil {
+		return err
+	}
+	defer s.DiscardAll(plan.Parts)
+	locks, err := s.Lock(ctx, plan.Instances()[1:])
+	if err != nil {
+		return err
+	}
+	defer locks.Release()
+	return s.replace(ctx, plan.Parts, append(Locks{undoLock(restored)}, locks...), true)
+}
+
+// otherUse says in a phrase how a dependency has work other than that of the instance that needs it, or returns "".
+func otherUse(dependency catalog.Resolved) string {
+	m := dependency.Release.Manifest
+	for _, port := range m.TCP {
+		if _, published := port.Address(); published && dependency.Name.IsDefault() {
+			return "has a published port"
+		}
+	}
+	switch {
+	case m.HasHosts():
+		return "takes visitors (public = false would end that)"
+	case len(m.Schedules)+len(m.Workers) > 0 || m.KeepsTime():
+		return "has schedules or workers of its own"
+	}
+	return ""
+}
+
+// undoLock is the [Lock] on an instance whose lifecycle has asked for an undo, and keeps it from running until it is called.
+type undoLock func()
+
+func (undoLock) Imprint() rollout.Imprint { return rollout.Imprint{} }
+func (undoLock) Release()                 {}
+
+func (restored undoLock) Replace(_ context.Context, _ rollout.Imprint, swap func() error) error {
+	if err := swap(); err != nil {
+		return err
+	}
+	restored()
+	return nil
+}

@@ -1,0 +1,283 @@
+package datadir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// ErrRestore begins the error for a directory that could not be brought back from the bucket.
+var ErrRestore = errors.New("restore its data")
+
+// Use readies an instance's data for a launch of r, and keeps it on the node until
+// release, which must not be called before the launch is gone. Unless snapshotFor is
+// zero, nothing else may be running, and a snapshot is taken for that attempt first.
+func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error) {
+	if snapshotFor == 0 && (!replicates(r) || s.IsOnNode(r.Instance)) && !s.hasLostFiles(r.Instance) {
+		s.mu.Lock()
+		k, rec := s.keepers[r.ID], s.records[r.ID]
+		if (k == nil || k.callers == 0) && (rec == nil || !rec.Parked) && (!replicates(r) || rec.mayWake()) {
+			defer s.mu.Unlock()
+			return s.addUser(r), nil
+		}
+		s.mu.Unlock()
+	}
+	k, leave, err := s.enter(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	if err := s.bringHome(ctx, k, r); err != nil {
+		return nil, err
+	}
+	if snapshotFor != 0 {
+		if err := s.snapshotSwap(ctx, k, r, snapshotFor); err != nil {
+			return nil, err
+		}
+	}
+	if replicates(r) { // Its stream begins at once.
+		if err := s.cfg.Workspace.MakeData(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	return s.Adopt(r), nil
+}
+
+// Adopt is Use for a launch that is running already.
+func (s *Service) Adopt(r catalog.Resolved) (release func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.addUser(r)
+}
+
+// addUser needs s.mu held. It stops any copy that takes the data to be at rest.
+func (s *Service) addUser(r catalog.Resolved) (release func()) {
+	k := s.keeperOf(r)
+	if k.users == 0 || r.Release.Number >= k.r.Release.Number {
+		k.r = r
+	}
+	if k.users++; replicates(r) || s.records[r.ID] != nil {
+		s.noteLocked(r.Instance, soil)
+	}
+	s.steer(k)
+	wait.Notify(s.launched)
+	return sync.OnceFunc(func() {
+		s.noteWhatWasLeft(r)
+		s.change(k, func() {
+			if k.users--; k.users == 0 && s.records[r.ID] != nil {
+				k.owed = true
+				s.noteLocked(r.Instance, func(rec *record) { rec.IdleFrom = time.Now().UTC() })
+			}
+		})
+	})
+}
+
+// soil notes that the directory is about to change.
+func soil(rec *record) {
+	if !rec.Dirty && !rec.CopiedAt.IsZero() {
+		rec.safeAt = time.Now()
+	}
+	rec.Dirty = true
+}
+
+// bringHome restores a directory that is parked, has been lost or is older than the bucket's
+// copy. It refuses one that is lost and has no copy. The caller has the turn.
+func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) error {
+	custody, lost := s.Custody(r.ID), s.hasLostFiles(r.Instance)
+	switch present := s.IsOnNode(r.Instance); {
+	case custody.Parked:
+	case present && s.isInUse(k) && (!lost || s.cfg.Workspace.IsIntact(r)): // What is there is the running launch's doing.
+		return nil
+	case !replicates(r) && lost:
+		return fmt.Errorf("%w: %w", ErrRestore, s.errLostFiles(r))
+	case !replicates(r):
+		return nil
+	case present && !lost:
+		s.checkBeforeWake(ctx, k, r)
+		if s.knownAge(r) != older {
+			return nil
+		}
+	}
+	expected := custody.Parked || lost || !custody.CopiedAt.IsZero()
+	if !expected && !s.IsOnNode(r.Instance) && s.cfg.Standing(r.ID).Imprint().Newest() == 0 && !s.seemsCopied(ctx, r) {
+		// It has never run. If the bucket has data of it after all, that is the newer.
+		s.note(r.Instance, func(rec *record) {
+			rec.Bucket, rec.Entry, rec.EntryAt, rec.askedAtWake = s.Bucket(), 0, time.Time{}, true
+		})
+		return nil
+	}
+	err := s.restoreLatest(ctx, k, r, expected)
+	if ctx.Err() == nil {
+		s.note(r.Instance, func(rec *record) { rec.trouble = err })
+		s.alarm(r.Instance)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrRestore, err)
+	}
+	return nil
+}
+
+// seemsCopied reports whether the bucket has an instance that the journal has never seen run, as
+// when that is from a backup. A bucket that does not answer must not keep a new instance from starting.
+func (s *Service) seemsCopied(ctx context.Context, r catalog.Resolved) bool {
+	ctx, cancel := context.WithTimeout(ctx, briefCopy)
+	defer cancel()
+	repo, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
+	return err == nil && repo.Exists() || errors.Is(err, snapshot.ErrDamaged)
+}
+
+// isAsLeft reports whether a point is where this node has parked an instance, or has been told to find it.
+func isAsLeft(c journal.Custody, p snapshot.Point) bool {
+	return c.Parked && (c.CopiedAt.IsZero() || len(p.Streams) == 0 && !p.Copy.At.After(c.CopiedAt))
+}
+
+// restoreLatest puts the bucket's latest point in place of whatever the node has. Nothing may be using that.
+func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolved, expected bool) error {
+	var staged Staged
+	var point snapshot.Point
+	var source *snapshot.Repo
+	err := s.withClaimed(ctx, k, r, func(repo *snapshot.Repo) (err error) {
+		source, point = repo, repo.PointAt(time.Time{})
+		switch {
+		case point.IsEmpty() && expected:
+			return s.errNoCopy(r)
+		case point.IsEmpty():
+			return nil
+		case !isAsLeft(s.Custody(r.ID), point) && point.Imprint().Newest() > s.knownNewest(r):
+			return fmt.Errorf("%s has run on the copy in %s, and this node does not know of that; "+
+				"if %s can use it, `torpor data restore %s --at now` says so", point.Imprint().Newest(), s.cfg.Bucket, r.Release.Number, r.Name)
+		}
+		staged, err = s.stage(ctx, r, repo, point)
+		return err
+	})
+	if err != nil || point.IsEmpty() {
+		return err
+	}
+	defer s.Discard(staged)
+	contents := contentsOf(staged.Dir)
+	if !s.Custody(r.ID).Parked && s.hasLostFiles(r.Instance) && contents < s.recordedContents(r.ID) {
+		return fault.Conflict.Errorf("%s had data, and both its directory and its latest copy are empty: `torpor data restore %[1]s --at TIME` "+
+			"brings back an earlier one, and `torpor data reset %[1]s` starts it afresh", r.Name)
+	}
+	if err := s.setAsideOlder(r); err != nil {
+		return err
+	}
+	if err := s.cfg.Workspace.ReplaceData(ctx, r, staged.seed); err != nil {
+		return err
+	}
+	s.setContents(r.ID, contents)
+	// Were it still parked in the journal, the next node would restore it over what is written now.
+	err = s.commit(ctx, r.Instance, func(rec *record) {
+		rec.Parked, rec.Dirty, rec.IdleFrom, rec.CopiedAt = false, len(point.Streams) > 0, time.Now().UTC(), cmp.Or(staged.FilesAt, staged.At)
+		rec.Writing, rec.StreamingAt, rec.Damaged = 0, time.Now().UTC(), false
+		s.noteEntry(rec, source)
+		rec.mend()
+	}, event(r.Instance, Unparked, "its data is back from the bucket"))
+	if err != nil {
+		s.note(r.Instance, func(rec *record) { rec.Parked = true })
+	} else if len(point.Streams) > 0 { // Whoever wrote those may still be adding to them.
+		s.copyBriefly(ctx, k, r)
+	}
+	return err
+}
+
+// setAsideOlder keeps the files that a restore is about to replace, unless parking had copied them.
+func (s *Service) setAsideOlder(r catalog.Resolved) error {
+	custody := s.Custody(r.ID)
+	if custody.Parked || contentsOf(s.dir(r.Instance)) == journal.NoFiles {
+		return nil
+	}
+	dir, err := s.cfg.Workspace.SetAside(r.Instance, custody.Epoch)
+	if err == nil {
+		s.note(r.Instance, func(*record) {}, event(r.Instance, SetAside, "the bucket has newer data; the data that it had here is in "+dir))
+	}
+	return err
+}
+
+func (s *Service) errNoCopy(r catalog.Resolved) error {
+	last := ""
+	if was := s.Custody(r.ID).Bucket; was != "" && was != s.Bucket() {
+		last = fmt.Sprintf(", which was %s before", was)
+	}
+	return fault.Failed.Errorf("%s should have a copy of %s and has none: check --bucket%s, or give it other data with "+
+		"`torpor data push %[2]s DIR`; `torpor data reset %[2]s` starts it afresh", s.cfg.Bucket, r.Name, last)
+}
+
+// knownNewest returns the latest release that the node knows may have changed an instance's data.
+func (s *Service) knownNewest(r catalog.Resolved) name.Release {
+	return max(s.cfg.Standing(r.ID).Imprint().Newest(), r.Release.Number)
+}
+
+// snapshotSwap takes the snapshots for an attempt, unless another of its launches has.
+// It stops the instance's dependencies for as long as that takes.
+func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolved, attempt name.ID) error {
+	if !s.IsOnNode(r.Instance) {
+		return nil
+	}
+	imprint := s.cfg.Standing(r.ID).Imprint()
+	err := s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
+		if _, taken := find(repo, func(c snapshot.Copy) bool { return c.Attempt == attempt }); taken {
+			return nil
+		}
+		g, kind := s.GroupOf(r, imprint.Good.Release), Needed
+		if imprint.Marker != 0 { // An earlier attempt has failed, and the snapshots from before that must stay.
+			kind = snapshot.Swap
+		}
+		locks, err := s.Lock(ctx, g.Dependencies)
+		if err != nil {
+			return err
+		}
+		defer locks.Release()
+		incomplete := s.snapshotDependencies(ctx, g, kind, attempt)
+		if incomplete != nil && !errors.Is(incomplete, os.ErrPermission) {
+			return incomplete
+		}
+		s.sweep(ctx, r, repo)
+		_, err = repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Swap, Imprint: imprint, Attempt: attempt, Next: r.Release.Number})
+		if err != nil {
+			s.abandon(ctx, g, attempt)
+		}
+		return cmp.Or(err, incomplete)
+	})
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, os.ErrPermission) && r.Release.Manifest.Deploy.OnFailure != manifest.Restore:
+		// A node that is not root cannot read what a container keeps to itself.
+		s.cfg.Log.Warn("a swap goes on without its snapshot", "instance", r.Name, "error", err)
+		return nil
+	}
+	return fmt.Errorf("its data could not be snapshotted first: %w (deploy.snapshot = false does without)", err)
+}
+
+// CopyAhead makes the next snapshot of an instance and its dependencies a quick one. It reports
+// no error, as that snapshot would meet any that matters.
+func (s *Service) CopyAhead(ctx context.Context, r catalog.Resolved) {
+	for _, member := range s.GroupOf(r).Members() {
+		s.copyAhead(ctx, member)
+	}
+}
+
+func (s *Service) copyAhead(ctx context.Context, r catalog.Resolved) {
+	k, release := s.hold(r)
+	defer release()
+	if s.isInUse(k) && s.IsOnNode(r.Instance) {
+		_ = s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
+			_, err := repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
+			s.sweep(ctx, r, repo) // So that the snapshot need not.
+			return err
+		})
+	}
+}

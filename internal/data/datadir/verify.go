@@ -1,0 +1,88 @@
+package datadir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/data/integrity"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// Verified describes a copy that has been restored and found sound.
+type Verified struct {
+	At time.Time // what it shows; zero if the instance has never run, and so has no copy
+	integrity.Report
+}
+
+// Verify restores the bucket's latest point of an instance to a scratch directory, which checks every
+// checksum, and then has SQLite check each database there. If the copy is damaged, the node sends its data afresh.
+func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
+	if !replicates(r) && !s.Custody(r.ID).Parked {
+		return Verified{}, fault.Conflict.Errorf("%s has no copy in the bucket to verify: deploy it with data.replicate = true", r.Name)
+	}
+	s.awaitSync(ctx, r.ID, time.Now())
+	repo, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
+	if errors.Is(err, snapshot.ErrDamaged) {
+		s.noteDamage(r, true)
+	}
+	if err != nil {
+		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
+	}
+	point := repo.PointAt(time.Time{})
+	if point.IsEmpty() {
+		s.LookForData(r.Instance)
+		if custody := s.Custody(r.ID); custody.Parked || !custody.CopiedAt.IsZero() || s.HasData(r.ID) {
+			s.noteDamage(r, true)
+			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", s.cfg.Bucket, r.Name)
+		}
+		return Verified{}, nil
+	}
+	verified, err := s.verifyPoint(ctx, r, repo, point)
+	if damaged := errors.Is(err, snapshot.ErrDamaged); damaged || err == nil {
+		s.noteDamage(r, damaged)
+		if damaged && !s.Custody(r.ID).Parked {
+			err = fmt.Errorf("%w; the node is sending its own data afresh, so verify again when `torpor status %s` shows no copy error", err, r.Name)
+		}
+	}
+	if err != nil {
+		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
+	}
+	return verified, nil
+}
+
+// noteDamage records the outcome of a check. The next stream or copy of a damaged one believes nothing that the bucket has.
+func (s *Service) noteDamage(r catalog.Resolved, damaged bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteLocked(r.Instance, func(rec *record) {
+		rec.Damaged = damaged
+		rec.Dirty = rec.Dirty || damaged && !rec.Parked
+	})
+	s.plan(r.ID)
+}
+
+func (s *Service) verifyPoint(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo, point snapshot.Point) (Verified, error) {
+	size, err := repo.SizeOf(ctx, point)
+	if err = cmp.Or(err, checkRoom(s.dir(r.Instance), size)); err != nil {
+		return Verified{}, err
+	}
+	staged, err := s.stage(ctx, r, repo, point)
+	if err != nil {
+		return Verified{}, err
+	}
+	defer s.Discard(staged)
+	user, err := s.cfg.Workspace.LendSeed(ctx, r, staged.seed)
+	if err != nil {
+		return Verified{}, err
+	}
+	report, err := integrity.Check(ctx, s.cfg.Runner, r.Instance, staged.Dir, user)
+	if err == nil && report.Damage != "" {
+		err = fmt.Errorf("SQLite finds damage in %s; its checksums hold, so the node's own file may be damaged too; `torpor data ls %s` lists earlier copies", report.Damage, r.Name)
+	}
+	return Verified{At: staged.At, Report: report}, err
+}

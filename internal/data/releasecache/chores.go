@@ -1,0 +1,113 @@
+package releasecache
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+const (
+	// roundPause lets a burst of changes share one round of a chore.
+	roundPause = 100 * time.Millisecond
+	// What fails is tried again, ever less often.
+	minRetry = time.Second
+	maxRetry = time.Minute
+	// surveyEvery is how often the depot looks for what no change has told it of.
+	surveyEvery = time.Hour
+)
+
+// Run prefetches, publishes, withdraws and tidies until ctx ends.
+func (d *Depot) Run(ctx context.Context, discard Discard) {
+	if d == nil {
+		return
+	}
+	warn := func(message string) func(name.App, error) {
+		return func(app name.App, err error) { d.cfg.Log.Warn(message, "app", app, "error", err) }
+	}
+	tidy := func(ctx context.Context, app name.App) error { return d.tidy(ctx, app, discard) }
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	chores.Go(func() { d.tidying.run(ctx, tidy, warn("this node's copy of a removed release remains")) })
+	chores.Go(func() { d.prefetching.run(ctx, d.prefetch, warn("a release could not be fetched ahead of its use")) })
+	chores.Go(func() { d.sharing.run(ctx, d.share, warn("the bucket's releases could not be brought up to date")) })
+	for {
+		d.survey(ctx)
+		if wait.For(ctx, surveyEvery) != nil {
+			return
+		}
+	}
+}
+
+// survey finds the apps that may have been removed while this node was away.
+// Whatever cannot be listed is left to the next, and the chores report why.
+func (d *Depot) survey(ctx context.Context) {
+	present, _ := d.cfg.Workspace.Apps()
+	d.tidying.add(present...)
+	images, _ := d.cfg.Images.KeptImages(ctx)
+	d.tidying.add(slices.Collect(maps.Keys(images))...)
+	published, _ := d.shelf.list(ctx, d.shelf.top())
+	d.sharing.add(slices.AppendSeq(d.cfg.Catalog.Apps(), maps.Keys(published))...)
+}
+
+// chore is the apps for which one kind of work is due.
+type chore struct {
+	added chan struct{} // has a token when there are any
+
+	mu   sync.Mutex
+	apps map[name.App]bool
+}
+
+func newChore() *chore { return &chore{added: make(chan struct{}, 1), apps: make(map[name.App]bool)} }
+
+func (c *chore) add(apps ...name.App) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, app := range apps {
+		c.apps[app] = true
+	}
+	wait.Notify(c.added)
+}
+
+func (c *chore) take() []name.App {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer clear(c.apps)
+	return slices.Sorted(maps.Keys(c.apps))
+}
+
+// run does the work until ctx ends. It reports only the first of an app's failures in a row.
+func (c *chore) run(ctx context.Context, work func(context.Context, name.App) error, report func(name.App, error)) {
+	failing := make(map[name.App]bool)
+	var retry <-chan time.Time // nil unless something is failing
+	for delay, again := minRetry, true; again; again = wait.For(ctx, roundPause) == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-retry:
+			retry, delay = nil, min(2*delay, maxRetry)
+			c.add(slices.Collect(maps.Keys(failing))...)
+		case <-c.added:
+		}
+		for _, app := range c.take() {
+			switch err := work(ctx, app); {
+			case ctx.Err() != nil:
+				return
+			case err == nil:
+				delete(failing, app)
+			case !failing[app]:
+				failing[app] = true
+				report(app, err)
+			}
+		}
+		if len(failing) == 0 {
+			retry, delay = nil, minRetry
+		} else if retry == nil {
+			retry = time.After(delay)
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package releasecache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
+)
+
+// orphanAge is how long the bucket keeps a release that this node has never
+// seen in the catalog. Another node may be in the middle of shipping it.
+const orphanAge = 24 * time.Hour
+
+// Publish puts a release that this node has built in the bucket. Unless the
+// catalog then records it, the caller should call [Depot.Abandon].
+//
+// A node that stands alone must be able to deploy while its bucket is down.
+// There a failure is not returned, and [Depot.Run] publishes the release later.
+func (d *Depot) Publish(ctx context.Context, r *catalog.Release) error {
+	if d == nil {
+		return nil
+	}
+	for _, k := range kindsOf(r) {
+		if err := d.publish(ctx, r, k); err != nil && d.isAlone() {
+			d.noteOutcome(r.App, err)
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Depot) publish(ctx context.Context, r *catalog.Release, k kind) error {
+	ctx, cancel := context.WithTimeout(ctx, transferPatience)
+	defer cancel()
+	if err := d.shelf.upload(ctx, k.of(r), func(to io.Writer) error { return d.send(ctx, r, k, to) }); err != nil {
+		return fmt.Errorf("put the release's %s in the bucket: %w", k, err)
+	}
+	return nil
+}
+
+// Abandon has a release that the catalog will never record withdrawn, in the background.
+func (d *Depot) Abandon(r *catalog.Release) {
+	if d == nil {
+		return
+	}
+	d.mu.Lock()
+	d.noteSeen(r)
+	d.mu.Unlock()
+	d.sharing.add(r.App)
+}
+
+// noteSeen needs d.mu held.
+func (d *Depot) noteSeen(r *catalog.Release) {
+	if d.seen[r.App] == nil {
+		d.seen[r.App] = make(map[name.ID]bool)
+	}
+	d.seen[r.App][r.ID] = true
+}
+
+func (d *Depot) noteOutcome(app name.App, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err == nil {
+		delete(d.failing, app)
+	} else {
+		d.failing[app] = err
+	}
+}
+
+// Trouble says why the bucket may lack a release, or returns nil.
+func (d *Depot) Trouble() error {
+	if d == nil {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.failing) == 0 {
+		return nil
+	}
+	app := slices.Min(slices.Collect(maps.Keys(d.failing)))
+	return fmt.Errorf("the releases of %s: %w", app, d.failing[app])
+}
+
+// Lacking returns the releases of a catalog that a bucket does not have whole.
+func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.Catalog) (lacking []*catalog.Release, _ error) {
+	s := shelf{bucket: b, vault: vault}
+	all, err := s.list(ctx, s.top())
+	if err != nil {
+		return nil, err
+	}
+	for _, app := range c.Apps() {
+		for _, r := range c.Releases(app) {
+			if slices.ContainsFunc(kindsOf(r), func(k kind) bool { return !all[app][r.ID].whole[k] }) {
+				lacking = append(lacking, r)
+			}
+		}
+	}
+	return lacking, nil
+}
+
+// share makes the bucket agree with the catalog about an app, as far as this node can.
+func (d *Depot) share(ctx context.Context, app name.App) (err error) {
+	defer func() { d.noteOutcome(app, err) }()
+	// Both come before the listing, which then shows all that was published for them.
+	recorded := d.cfg.Catalog.Releases(app)
+	d.mu.Lock()
+	seen := maps.Clone(d.seen[app])
+	d.mu.Unlock()
+	all, err := d.shelf.list(ctx, d.shelf.appDir(app))
+	if err != nil {
+		return err
+	}
+	for _, r := range recorded {
+		err = errors.Join(err, d.complete(ctx, r, all[app][r.ID]))
+	}
+	current := d.cfg.Trouble() == nil
+	for id, s := range all[app] {
+		if !seen[id] && current && time.Since(s.written) > orphanAge && !d.isRecorded(app, id) {
+			err = errors.Join(err, d.shelf.clear(ctx, app, id))
+		}
+	}
+	for id := range seen {
+		if !d.isRecorded(app, id) {
+			err = errors.Join(err, d.withdraw(ctx, app, id))
+		}
+	}
+	return err
+}
+
+// complete publishes what the bucket lacks of a release and this node has: one
+// from before there was a cluster, or one that the bucket has lost.
+func (d *Depot) complete(ctx context.Context, r *catalog.Release, s stock) error {
+	if has, err := d.has(ctx, r, files); !has {
+		return err
+	}
+	defer d.Hold(r)()
+	for _, k := range kindsOf(r) {
+		if s.whole[k] || !d.isRecorded(r.App, r.ID) {
+			continue
+		}
+		has, err := d.has(ctx, r, k)
+		if has {
+			err = d.publish(ctx, r, k)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.Number, err)
+		}
+	}
+	return nil
+}
+
+func (d *Depot) withdraw(ctx context.Context, app name.App, id name.ID) error {
+	if err := d.shelf.clear(ctx, app, id); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if delete(d.seen[app], id); len(d.seen[app]) == 0 {
+		delete(d.seen, app)
+	}
+	return nil
+}

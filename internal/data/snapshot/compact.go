@@ -1,0 +1,124 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// fan is how many deltas of one level a delta of the next stands for. With a state each
+// second, the levels are a second, half a minute, a quarter of an hour and 7.5 hours.
+const fan = 30
+
+// levels gives, for each level, how many states it spans and how many of the newest are kept.
+var levels = []struct{ states, kept int }{{1, 300}, {fan, 120}, {fan * fan, 96}, {fan * fan * fan, 30}}
+
+// Compact merges deltas so that a restore reads few, and deletes those that no kept state needs.
+// It reads only the bucket. After an error the stream is still whole, and it may be called again.
+func (l *Log) Compact(ctx context.Context) error {
+	for {
+		l.mu.Lock()
+		last := l.last
+		l.mu.Unlock()
+		to := l.merged + fan
+		if to > last {
+			return nil
+		}
+		for n, level := range levels[1:] {
+			from := to - level.states
+			if n+2 == len(levels) { // The top level starts from the base, so that no chain grows for ever.
+				from = 0
+			}
+			if to%level.states != 0 {
+				break
+			}
+			if err := l.merge(ctx, from, to); err != nil {
+				return fmt.Errorf("merge a stream's deltas: %w", err)
+			}
+		}
+		l.merged = to
+		if err := l.thin(ctx); err != nil {
+			return fmt.Errorf("delete old deltas from %s: %w", l.bucket, err)
+		}
+	}
+}
+
+func (l *Log) spans() []span {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.deltas))
+}
+
+// merge writes one delta that does what those between two states do.
+func (l *Log) merge(ctx context.Context, from, to int) error {
+	spans, err := chain(l.spans(), from, to)
+	if err != nil || len(spans) == 1 {
+		return err
+	}
+	t, err := l.sumUp(ctx, l.stream, spans)
+	if err != nil {
+		return err
+	}
+	draft := l.NewDraft(ctx, func(error) bool { return false })
+	defer draft.Close()
+	if err := draft.copyPatches(ctx, t); err != nil {
+		return err
+	}
+	return draft.commit(ctx, slices.Collect(maps.Values(t.changes)), span{from: from, to: to, at: spans[len(spans)-1].at})
+}
+
+// needless returns the spans that no kept state needs, once all up to merged have been merged.
+func needless(spans []span, merged int) []span {
+	longest := make(map[int]span)
+	for _, sp := range spans {
+		if other, has := longest[sp.to]; !has || sp.from < other.from {
+			longest[sp.to] = sp
+		}
+	}
+	needed := make(map[span]bool)
+	keep := func(sp span) {
+		for has := true; has && !needed[sp]; sp, has = longest[sp.from] {
+			needed[sp] = true
+		}
+	}
+	for _, sp := range spans {
+		// A recent delta stays even if a merged one replaces it, as a restore may be reading it.
+		if sp.to > merged-levels[0].kept {
+			keep(sp)
+		}
+		for _, level := range levels {
+			if sp.to%level.states == 0 && sp.to > merged-level.kept*level.states {
+				keep(longest[sp.to])
+			}
+		}
+	}
+	return slices.DeleteFunc(spans, func(sp span) bool { return needed[sp] })
+}
+
+func (l *Log) thin(ctx context.Context) error {
+	old := needless(l.spans(), l.merged)
+	// The newest go first, so that every state that is still listed can still be restored.
+	slices.SortFunc(old, func(a, b span) int { return b.to - a.to })
+	for _, sp := range old {
+		if err := l.bucket.Delete(ctx, l.prefix+sp.key(l.stream)); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		packs := l.deltas[sp]
+		delete(l.deltas, sp)
+		l.garbage = l.garbage || sp.namesChunks
+		l.mu.Unlock()
+		deletions, ctx := errgroup.WithContext(ctx)
+		deletions.SetLimit(transfers)
+		for _, id := range packs {
+			deletions.Go(func() error { return l.bucket.Delete(ctx, l.prefix+packKey(l.stream, id)) })
+		}
+		if err := deletions.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

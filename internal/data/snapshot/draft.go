@@ -1,0 +1,189 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// maxHeld is how much a draft keeps in memory while it must not wait for the bucket.
+const maxHeld = 64 << 20
+
+// Draft is a delta that is being put together. It sends chunks and full packs ahead, a few at a time.
+type Draft struct {
+	log     *Log
+	retry   func(error) bool
+	ctx     context.Context // of the uploads; it ends when one has failed for good
+	cancel  context.CancelFunc
+	uploads *errgroup.Group
+
+	packs []pack // the full ones
+	tail  []byte // the pack after those
+
+	held     []func() error // uploads that have not begun
+	heldSize int
+	onFull   func() // nil unless uploads are held back
+}
+
+// NewDraft begins a delta. When a write fails, retry says whether to try it again, and may wait first.
+// The caller must call [Draft.Commit], [Draft.Discard] or [Draft.Close].
+func (l *Log) NewDraft(ctx context.Context, retry func(error) bool) *Draft {
+	d := &Draft{log: l, retry: retry}
+	ctx, d.cancel = context.WithCancel(ctx)
+	d.uploads, d.ctx = errgroup.WithContext(ctx)
+	d.uploads.SetLimit(transfers)
+	return d
+}
+
+// Err returns why the draft cannot be committed, if that is known already.
+func (d *Draft) Err() error { return context.Cause(d.ctx) }
+
+// AddChunk sees that the bucket gets a chunk, and returns its hash. The caller may reuse content.
+func (d *Draft) AddChunk(content []byte) string {
+	hash := HashOf(content)
+	if !d.log.known[hash] {
+		d.log.known[hash] = true
+		d.send(chunkKey(hash), bytes.Clone(content))
+	}
+	return hash
+}
+
+var zerosHash = sync.OnceValue(func() string { return HashOf(make([]byte, ChunkSize)) })
+
+// AddZeros is [Draft.AddChunk] for a whole chunk of zeros, and quick.
+func (d *Draft) AddZeros() string {
+	if d.log.known[zerosHash()] {
+		return zerosHash()
+	}
+	return d.AddChunk(make([]byte, ChunkSize))
+}
+
+// AddPatch stores the content of the block at an offset in its chunk. The caller may reuse content.
+func (d *Draft) AddPatch(offset int, content []byte) Patch {
+	if len(d.tail)+len(content) > packSize {
+		full := pack{ID: name.NewID(), Hash: HashOf(d.tail)}
+		d.send(packKey(d.log.stream, full.ID), d.tail)
+		d.packs, d.tail = append(d.packs, full), make([]byte, 0, packSize)
+	}
+	p := Patch{Offset: offset, Size: len(content), Pack: len(d.packs), At: len(d.tail)}
+	d.tail = append(d.tail, content...)
+	return p
+}
+
+// copyPatches stores the patches of a tree anew, and has its changes name those.
+func (d *Draft) copyPatches(ctx context.Context, t *tree) error {
+	var adding sync.Mutex // guards the draft and the changes
+	return d.log.eachPatch(ctx, t, func(c *Change, patches []placedPatch, pack []byte) error {
+		adding.Lock()
+		defer adding.Unlock()
+		for _, p := range patches { // Each takes the place of the one that it is a copy of.
+			c.Edit(p.chunk, Edit{Patches: []Patch{d.AddPatch(p.Offset, p.in(pack))}})
+		}
+		return d.Err()
+	})
+}
+
+// Carry returns the changes with which a stream's first delta keeps some paths as the stream before had them.
+func (d *Draft) Carry(ctx context.Context, start Start, paths []string) ([]*Change, error) {
+	if start.before == nil {
+		return nil, nil
+	}
+	some := &tree{changes: make(map[string]*Change), packs: start.before.packs}
+	for _, at := range paths {
+		if c := start.before.changes[at]; c != nil {
+			some.changes[at] = c.clone()
+		}
+	}
+	return slices.Collect(maps.Values(some.changes)), d.copyPatches(ctx, some)
+}
+
+func (d *Draft) send(key string, content []byte) {
+	upload := func() error { return d.put(key, compress(content)) }
+	if d.onFull == nil {
+		d.uploads.Go(upload)
+		return
+	}
+	d.held, d.heldSize = append(d.held, upload), d.heldSize+len(content)
+	if d.heldSize > maxHeld {
+		d.onFull()
+		d.Resume()
+	}
+}
+
+func (d *Draft) put(key string, packed []byte) error {
+	for {
+		err := d.log.putPacked(d.ctx, key, packed)
+		if err == nil || d.ctx.Err() != nil || !d.retry(err) {
+			return err
+		}
+	}
+}
+
+// Suspend keeps the draft from waiting for the bucket, until [Draft.Resume].
+// If it can hold no more in memory, it calls onFull and resumes by itself.
+func (d *Draft) Suspend(onFull func()) { d.onFull = onFull }
+
+// Resume sends what has been held back.
+func (d *Draft) Resume() {
+	for _, upload := range d.held {
+		d.uploads.Go(upload)
+	}
+	d.held, d.heldSize, d.onFull = nil, 0, nil
+}
+
+// Commit makes the changes the stream's next state, which has no write after the given time.
+// After an error the log is of no more use.
+func (d *Draft) Commit(ctx context.Context, changes []*Change, at time.Time) error {
+	l := d.log
+	l.mu.Lock()
+	next := span{from: l.last, to: l.last + 1, at: at.UnixNano()}
+	l.mu.Unlock()
+	return d.commit(ctx, changes, next)
+}
+
+func (d *Draft) commit(ctx context.Context, changes []*Change, sp span) error {
+	defer d.Close()
+	if err := d.uploads.Wait(); err != nil {
+		return err
+	}
+	whole := delta{Changes: changes, Packs: append(d.packs, pack{Hash: HashOf(d.tail)})}
+	for range whole.chunks() {
+		sp.namesChunks = true
+		break
+	}
+	object, err := whole.encode(d.tail)
+	if err != nil {
+		return err
+	}
+	d.ctx = ctx // The uploads' own has ended with them.
+	if err := d.put(sp.key(d.log.stream), object); err != nil {
+		return err
+	}
+	var packs []name.ID
+	for _, p := range d.packs {
+		packs = append(packs, p.ID)
+	}
+	d.log.mu.Lock()
+	defer d.log.mu.Unlock()
+	d.log.deltas[sp], d.log.last = packs, max(d.log.last, sp.to)
+	return nil
+}
+
+// Discard ends a draft that has no changes. The chunks that it was given still reach the bucket, for a later delta to name.
+func (d *Draft) Discard() error {
+	defer d.Close()
+	return d.uploads.Wait()
+}
+
+// Close returns once the draft has no upload under way.
+func (d *Draft) Close() {
+	d.cancel()
+	_ = d.uploads.Wait() // Commit reports the error, if anyone needs it.
+}

@@ -1,0 +1,122 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// Log writes one stream. Below the stream's prefix it makes these objects:
+//
+//	deltas/TO-FROM-TIME-CHUNKS   what takes the directory from one state to a later one
+//	packs/ID                     patches that are too many for their delta's own object
+//
+// Each state is one moment of the whole directory. A delta is written after all that it
+// names, and counts as soon as it exists, so steady writing costs one request for each state.
+// No other writer uses the prefix, and no object changes, so no write needs a condition.
+//
+// [Log.Compact] may run beside the other methods, which are for one caller at a time.
+type Log struct {
+	location
+	stream Stream
+	known  map[string]bool // chunks that are in the bucket, or on their way
+	merged int             // the last state that Compact has dealt with
+
+	mu      sync.Mutex         // guards the rest
+	last    int                // the newest state
+	deltas  map[span][]name.ID // with their packs
+	garbage bool               // a delta that named chunks has been deleted since the last sweep
+}
+
+// Start is what the bucket has of a directory as a stream begins.
+type Start struct {
+	// Files is the latest state. A chunk that has been patched has an empty hash, and its file no stamp.
+	Files []File
+	// Changes lead from the stream's base to Files, but for the patched chunks. The first delta must have them.
+	Changes []*Change
+	// AfterDamage says that the stream before cannot be restored, and AfterFormat1 that it has databases which Files lacks.
+	AfterDamage, AfterFormat1 bool
+
+	before *tree // what the stream before had, with its patches; nil if there is none
+}
+
+// BeginStream adds a stream to the head. With afresh it believes nothing that the bucket has, and so mends it.
+func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint, afresh bool) (_ *Log, start Start, err error) {
+	t := new(tree)
+	start.AfterDamage = afresh
+	if !afresh {
+		if t, err = r.latestTree(ctx, &start); err != nil {
+			return nil, Start{}, err
+		}
+	}
+	s := Stream{Entry: r.newEntry(imprint), Deltas: true, Base: t.baseID}
+	start.Files, start.Changes = t.withoutPatches()
+	err = r.update(ctx, func(h *head) { h.Format, h.Seq, h.Streams = deltaFormat, s.Seq, append(h.Streams, s) })
+	if err != nil {
+		return nil, Start{}, err
+	}
+	return &Log{location: r.location, stream: s, known: chunksOf(start.Files), deltas: make(map[span][]name.ID)}, start, nil
+}
+
+// latestTree returns the newest state that a stream can start from, and notes in start what came before.
+func (r *Repo) latestTree(ctx context.Context, start *Start) (*tree, error) {
+	point := r.PointAt(time.Time{})
+	t, err := r.streamedTree(ctx, point)
+	start.before, start.AfterDamage = t, errors.Is(err, ErrDamaged)
+	if t != nil || err != nil && !start.AfterDamage {
+		return t, err
+	}
+	start.AfterFormat1 = err == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })
+	t = &tree{baseID: r.head.lastAsleep()}
+	t.base, err = r.baseFiles(ctx, t.baseID)
+	if errors.Is(err, ErrDamaged) { // The stream then stands alone.
+		return new(tree), nil
+	}
+	return t, err
+}
+
+// withoutPatches returns a tree as [Start] describes it. Patches belong to their stream, and a new one cannot name them.
+func (t *tree) withoutPatches() (files []File, changes []*Change) {
+	files = t.files()
+	stripped := make(map[string]*Change)
+	for at, c := range t.changes {
+		stripped[at] = c.clone()
+	}
+	for n, f := range files {
+		c := stripped[string(f.Path)]
+		if c == nil {
+			continue
+		}
+		for chunk, e := range c.Edits {
+			if len(e.Patches) > 0 {
+				f.Chunks[chunk], files[n].Stamp = "", Stamp{}
+				delete(c.Edits, chunk)
+			}
+		}
+	}
+	return files, slices.Collect(maps.Values(stripped))
+}
+
+// Stream returns the stream as it began.
+func (l *Log) Stream() Stream { return l.stream }
+
+// HasGarbage reports whether a sweep may find chunks that only deleted deltas named.
+func (l *Log) HasGarbage() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.garbage
+}
+
+// Swept tells the log that the bucket may have lost every chunk but those of the latest state.
+func (l *Log) Swept(kept map[string]bool) {
+	l.known = kept
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.garbage = false
+}

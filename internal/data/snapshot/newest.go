@@ -1,0 +1,42 @@
+package snapshot
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Newest returns the entry of the copy or stream that the latest point ends with.
+// It is zero if the repo has nothing to restore.
+func (r *Repo) Newest() (newest Entry) {
+	point := r.PointAt(time.Time{})
+	if point.Copy != nil {
+		newest = point.Copy.Entry
+	}
+	if len(point.Streams) > 0 && point.Streams[0].Seq > newest.Seq {
+		newest = point.Streams[0].Entry
+	}
+	return newest
+}
+
+// NextSeq returns the place in the data's history that the next copy or stream will take.
+func (r *Repo) NextSeq() uint64 { return r.head.Seq + 1 }
+
+// Lists reports whether the head has a copy or a stream with this id.
+func (r *Repo) Lists(id name.ID) bool {
+	return slices.ContainsFunc(r.Copies(), func(c Copy) bool { return c.ID == id }) ||
+		slices.ContainsFunc(r.Streams(), func(s Stream) bool { return s.ID == id })
+}
+
+// LastWrite returns the time of a stream's last state, by the clock of the node that wrote it. It is zero if it has no delta.
+func (r *Repo) LastWrite(ctx context.Context, s Stream) (last time.Time, _ error) {
+	spans, err := r.spansOf(ctx, s)
+	for _, sp := range spans {
+		if at := time.Unix(0, sp.at); at.After(last) {
+			last = at
+		}
+	}
+	return last, err
+}

@@ -1,0 +1,109 @@
+package snapshot
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+const (
+	// keptOfEach is how many of the newest copies of each kind are kept, other than manual ones.
+	keptOfEach = 3
+	// Of the copies that replication makes, so many are kept, and the first of each hour, and then of each day.
+	keptRecent = 12
+	keptHourly = 24 * time.Hour
+	keptDaily  = 7 * 24 * time.Hour
+	// A stream is kept for so long after its end, if it is among so many.
+	keptStreams = 72 * time.Hour
+	maxStreams  = 200
+	// maxLitter is how much must have been dropped for a sweep to be worth its reads, at the least.
+	maxLitter = 8
+)
+
+// admit adds a copy, and drops what that makes needless.
+func (h *head) admit(c Copy) {
+	before := len(h.Copies) + 1
+	h.Seq, h.Copies = max(h.Seq, c.Seq), append(h.Copies, c)
+	h.thinCopies(c.At)
+	h.Litter += before - len(h.Copies)
+	if c.Seq != 0 && c.Kind.IsWhole() {
+		h.endStreams(c.Seq, c.At)
+	}
+}
+
+// endStreams notes that the latest data no longer needs the streams from before seq, and drops the oldest.
+func (h *head) endStreams(seq uint64, now time.Time) {
+	before := len(h.Copies) + len(h.Streams)
+	for n, s := range h.Streams {
+		if s.Seq < seq && s.Until.IsZero() {
+			h.Streams[n].Until = now
+		}
+	}
+	for len(h.Streams) > 0 && !h.Streams[0].Until.IsZero() && (len(h.Streams) > maxStreams || now.Sub(h.Streams[0].Until) > keptStreams) {
+		// A copy from that time would pass its predecessor's databases off as its own.
+		if until := h.Streams[0].Until; len(h.Copies) > 0 {
+			last := h.Copies[len(h.Copies)-1].ID
+			h.Copies = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.Kind == Interval && c.At.Before(until) && c.ID != last })
+		}
+		h.Streams = h.Streams[1:]
+	}
+	h.Litter += before - len(h.Copies) - len(h.Streams)
+}
+
+// Supersede notes that a stream has all of the data, so that earlier ones may go in their turn.
+func (r *Repo) Supersede(ctx context.Context, by Stream) error {
+	if !slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return s.Seq < by.Seq && s.Until.IsZero() }) {
+		return nil
+	}
+	return r.update(ctx, func(h *head) { h.endStreams(by.Seq, time.Now().UTC()) })
+}
+
+func (h *head) thinCopies(now time.Time) {
+	var kept []Copy
+	newer, firsts, hasUnmarked := make(map[Kind]int), h.firstOfEachPeriod(now), false
+	for n, c := range slices.Backward(h.Copies) {
+		keep := newer[c.Kind] < keptOfEach
+		switch c.Kind {
+		case Manual:
+			keep = true
+		case Ahead:
+			keep = n == len(h.Copies)-1
+		case Swap: // However often a failed release is retried, the data from before it stays.
+			keep, hasUnmarked = keep || !hasUnmarked && c.Imprint.Marker == 0, hasUnmarked || c.Imprint.Marker == 0
+		case Asleep, Interval:
+			keep = newer[c.Kind] < keptRecent || firsts[c.ID] || h.isBase(c)
+		case Export:
+			keep = newer[Export] == 0
+		case Replaced:
+		}
+		if newer[c.Kind]++; keep {
+			kept = append(kept, c)
+		}
+	}
+	slices.Reverse(kept)
+	h.Copies = kept
+}
+
+// firstOfEachPeriod returns the copies that leave no time in a period without one from before it.
+func (h *head) firstOfEachPeriod(now time.Time) map[name.ID]bool {
+	firsts, last := make(map[name.ID]bool), time.Time{}
+	for _, c := range h.Copies {
+		age, period := now.Sub(c.At), c.At.Truncate(time.Hour)
+		if age > keptHourly {
+			period = c.At.Truncate(24 * time.Hour)
+		}
+		if (c.Kind == Asleep || c.Kind == Interval) && age < keptDaily && !period.Equal(last) {
+			firsts[c.ID], last = true, period
+		}
+	}
+	return firsts
+}
+
+// Drop forgets a copy. [Repo.Sweep] then frees its room.
+func (r *Repo) Drop(ctx context.Context, id name.ID) error {
+	return r.update(ctx, func(h *head) {
+		h.Copies, h.Litter = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.ID == id }), h.Litter+h.sweepsAt()
+	})
+}

@@ -1,0 +1,92 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+)
+
+// maxMarks bounds the changes of imprint that a stream remembers.
+const maxMarks = 16
+
+// Stream describes the changes to the data during one spell awake.
+type Stream struct {
+	Entry
+	// Deltas says that a [Log] wrote it. Otherwise it is for package streamv1.
+	Deltas bool      `json:"deltas,omitzero"`
+	Base   name.ID   `json:"base,omitzero"`   // the copy that it starts from, which is kept as long as it is
+	Until  time.Time `json:"until,omitzero"`  // when a whole copy or stream followed it
+	Marks  []mark    `json:"marks,omitempty"` // oldest first
+}
+
+// mark says what has run on a stream's data from some time on.
+type mark struct {
+	At      time.Time       `json:"at"`
+	Imprint rollout.Imprint `json:"imprint"`
+}
+
+// imprintAt returns what had run on the data by a time, or for zero by the stream's end.
+func (s Stream) imprintAt(at time.Time) rollout.Imprint {
+	for _, m := range slices.Backward(s.Marks) {
+		if at.IsZero() || !m.At.After(at) {
+			return m.Imprint
+		}
+	}
+	return s.Imprint
+}
+
+func (s Stream) prefix() string { return fmt.Sprintf("e%d/streams/%s/", s.Epoch, s.ID) }
+
+// Streams returns the streams, oldest first.
+func (r *Repo) Streams() []Stream { return slices.Clone(r.head.Streams) }
+
+// StreamPrefix returns where in the bucket a stream's objects are.
+func (r *Repo) StreamPrefix(s Stream) string { return r.prefix + s.prefix() }
+
+// ChunkPrefix returns what comes before a chunk's hash in its key.
+func (r *Repo) ChunkPrefix() string { return r.prefix + chunkKey("") }
+
+// Mark notes what has run on a stream's data from now on.
+func (r *Repo) Mark(ctx context.Context, id name.ID, imprint rollout.Imprint) error {
+	at := slices.IndexFunc(r.head.Streams, func(s Stream) bool { return s.ID == id })
+	if at < 0 {
+		return fmt.Errorf("%s no longer lists the stream %s", r.bucket, id)
+	}
+	return r.update(ctx, func(h *head) {
+		s := &h.Streams[at]
+		s.Marks = append(slices.Clip(s.Marks), mark{At: time.Now().UTC(), Imprint: imprint})
+		if len(s.Marks) > maxMarks { // The time before the oldest mark then gets an imprint that is safe for all of it.
+			s.Imprint, s.Marks = s.Imprint.Either(s.Marks[0].Imprint), s.Marks[1:]
+		}
+	})
+}
+
+// lastAsleep returns the copy that a new stream would start from, or zero if there is none.
+func (h *head) lastAsleep() name.ID {
+	for _, c := range slices.Backward(h.Copies) {
+		if c.Kind == Asleep && c.Seq != 0 {
+			return c.ID
+		}
+	}
+	return 0
+}
+
+func (h *head) isBase(c Copy) bool {
+	return slices.ContainsFunc(h.Streams, func(s Stream) bool { return s.Base == c.ID })
+}
+
+// baseFiles returns the files of a stream's base, which for zero are none.
+func (r *Repo) baseFiles(ctx context.Context, base name.ID) ([]File, error) {
+	if base == 0 {
+		return nil, nil
+	}
+	at := slices.IndexFunc(r.head.Copies, func(c Copy) bool { return c.ID == base })
+	if at < 0 {
+		return nil, r.damaged("head", fmt.Errorf("it lacks the copy %s, which a stream starts from", base))
+	}
+	return r.filesOf(ctx, r.head.Copies[at])
+}

@@ -1,0 +1,76 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/torpor-host/torpor/internal/store/bucket"
+)
+
+// sweepsAt grows with the streams, since a sweep reads the deltas of each.
+func (h *head) sweepsAt() int { return max(maxLitter, len(h.Streams)/4) }
+
+// NeedsSweep reports whether enough has been dropped for a sweep to be worth its reads.
+func (r *Repo) NeedsSweep() bool { return r.head.Litter >= r.head.sweepsAt() }
+
+// Sweep is [Repo.SweepNow] if the repo needs it, unless a stream may be running. That could
+// have sent chunks which no delta names yet, and they would be taken for garbage.
+func (r *Repo) Sweep(ctx context.Context) error {
+	if !r.NeedsSweep() || slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return s.Deltas && s.Until.IsZero() }) {
+		return nil
+	}
+	return r.SweepNow(ctx)
+}
+
+// SweepNow deletes the objects that nothing in the head needs. Nothing else may be sending chunks of the instance.
+func (r *Repo) SweepNow(ctx context.Context) error {
+	// Listed first, and the head then proved current, so that nothing of a later epoch's can be among them.
+	var keys []string
+	if err := r.bucket.List(ctx, r.prefix, func(o bucket.Object) error { keys = append(keys, o.Key); return nil }); err != nil {
+		return fmt.Errorf("list %s: %w", r.bucket, err)
+	}
+	needed, err := r.needed(ctx)
+	if err == nil {
+		err = r.update(ctx, func(h *head) { h.Litter = 0 })
+	}
+	for _, key := range keys {
+		inStream := slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return strings.HasPrefix(key, r.StreamPrefix(s)) })
+		if err == nil && !inStream && !needed[strings.TrimPrefix(key, r.prefix)] {
+			err = r.bucket.Delete(ctx, key)
+		}
+	}
+	return err
+}
+
+// needed returns the keys that are in use, other than those below a stream's prefix.
+func (r *Repo) needed(ctx context.Context) (map[string]bool, error) {
+	keys := map[string]bool{"head": true}
+	for _, c := range r.head.Copies {
+		files, err := r.filesOf(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		keys[listKey(c)] = true
+		for hash := range chunksOf(files) {
+			keys[chunkKey(hash)] = true
+		}
+	}
+	for _, s := range r.head.Streams {
+		spans, err := r.spansOf(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		deltas, err := r.readDeltas(ctx, s, slices.DeleteFunc(spans, func(sp span) bool { return !sp.namesChunks }))
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range deltas {
+			for hash := range d.chunks() {
+				keys[chunkKey(hash)] = true
+			}
+		}
+	}
+	return keys, nil
+}

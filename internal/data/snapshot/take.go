@@ -1,0 +1,239 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+)
+
+// How old a file's last change must be for a later one to be sure to get another
+// time. A write through a mapping gets none until its page has been written back.
+const (
+	Settled     = 50 * time.Millisecond
+	WrittenBack = 2 * time.Minute
+)
+
+// A copy lists the bucket's chunks once it has found so many that the last copy lacks, and one
+// more for each chunksPerPage that it has. A stream or a failed copy may have sent the rest.
+const (
+	listAfter     = 2
+	chunksPerPage = 1000
+)
+
+// Order says what copy to make.
+type Order struct {
+	Dir     string
+	Kind    Kind // unless it is [Ahead], nothing may be writing to Dir
+	Imprint rollout.Imprint
+	Attempt name.ID
+	Next    name.Release
+	// Afresh believes nothing that the bucket has, and so mends it.
+	Afresh bool
+}
+
+// Take copies a directory. It reads only the files that may have changed since
+// the last copy, sends only the chunks that the bucket lacks, and follows no link.
+func (r *Repo) Take(ctx context.Context, o Order) (Copy, error) {
+	root, err := os.OpenRoot(o.Dir)
+	if err != nil {
+		return Copy{}, err
+	}
+	defer func() { _ = root.Close() }()
+	t := &taking{Repo: r, root: root, kind: o.Kind, before: make(map[string]File), stored: make(map[string]bool)}
+	if !o.Afresh {
+		if err := t.recall(ctx); err != nil {
+			return Copy{}, err
+		}
+		t.untilListing = listAfter + len(t.stored)/chunksPerPage
+	}
+	c := Copy{Entry: r.newEntry(o.Imprint), Kind: o.Kind, Attempt: o.Attempt, Next: o.Next}
+	var sending context.Context
+	t.uploads, sending = errgroup.WithContext(ctx)
+	t.uploads.SetLimit(transfers)
+	err = t.visit(sending, ".")
+	if failure := t.uploads.Wait(); failure != nil {
+		return Copy{}, failure
+	} else if err != nil {
+		return Copy{}, fmt.Errorf("copy %s: %w", o.Dir, err)
+	}
+	return r.add(ctx, c, t.files)
+}
+
+// taking is a copy under way.
+type taking struct {
+	*Repo
+	root    *os.Root
+	kind    Kind
+	before  map[string]File // the last copy's, by path
+	stored  map[string]bool // chunks that are in the bucket, or on their way
+	uploads *errgroup.Group
+	files   []File
+	// untilListing counts down the chunks to send before the bucket is asked what it has. Zero is never.
+	untilListing int
+}
+
+func (t *taking) recall(ctx context.Context) error {
+	for _, last := range slices.Backward(t.head.Copies) {
+		if last.Seq == 0 {
+			continue
+		}
+		files, err := t.filesOf(ctx, last)
+		if errors.Is(err, ErrDamaged) { // This one then stands alone.
+			return nil
+		}
+		for _, f := range files {
+			t.before[string(f.Path)] = f
+		}
+		t.stored = chunksOf(files)
+		return err
+	}
+	return nil
+}
+
+func (t *taking) visit(ctx context.Context, at string) error {
+	if len(t.files) == MaxFiles {
+		return fmt.Errorf("it has more than %d files", MaxFiles)
+	}
+	info, err := t.root.Lstat(at)
+	if err == nil {
+		switch f := Describe(at, info); info.Mode().Type() {
+		case fs.ModeDir:
+			err = t.visitDir(ctx, f)
+		case fs.ModeSymlink:
+			var target string
+			if target, err = t.root.Readlink(at); err == nil {
+				f.Link = []byte(target)
+				t.files = append(t.files, f)
+			}
+		case 0:
+			err = t.visitFile(ctx, f, info)
+		default: // A socket or a pipe has no content.
+		}
+	}
+	if !t.kind.IsWhole() && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Describe returns all that a copy keeps of a file but for its content.
+func Describe(at string, info fs.FileInfo) File {
+	stat := info.Sys().(*syscall.Stat_t)
+	return File{Path: []byte(at), Mode: info.Mode(), UID: int(stat.Uid), GID: int(stat.Gid), Modified: info.ModTime().UnixNano()}
+}
+
+// open does not wait for a pipe that the app has put in a file's place.
+func (t *taking) open(f File) (*os.File, error) {
+	return t.root.OpenFile(string(f.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+func (t *taking) visitDir(ctx context.Context, f File) error {
+	dir, err := t.open(f)
+	if err != nil {
+		return err
+	}
+	names, err := dir.Readdirnames(-1)
+	if err = errors.Join(err, dir.Close(), context.Cause(ctx)); err != nil {
+		return err
+	}
+	t.files = append(t.files, f)
+	slices.Sort(names)
+	for _, child := range names {
+		if err := t.visit(ctx, path.Join(string(f.Path), child)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error {
+	now := StampOf(info)
+	if old, ok := t.before[string(f.Path)]; ok && old.Stamp == now && old.Size == info.Size() && old.Modified == f.Modified {
+		f.Size, f.Chunks, f.Stamp = old.Size, old.Chunks, now
+		t.files = append(t.files, f)
+		return nil
+	}
+	if age := time.Since(time.Unix(0, now.Changed)); age > Settled && t.kind.IsWhole() || age > WrittenBack {
+		f.Stamp = now
+	}
+	content, err := t.open(f)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	// A file that grows for ever must not keep the copy from ending.
+	for rest := io.LimitReader(content, info.Size()); f.Size < info.Size(); {
+		chunk := make([]byte, min(ChunkSize, info.Size()-f.Size))
+		n, err := io.ReadFull(rest, chunk)
+		if n > 0 {
+			f.Size, f.Chunks = f.Size+int64(n), append(f.Chunks, t.send(ctx, chunk[:n]))
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // It has shrunk.
+			break
+		} else if err = errors.Join(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+	}
+	t.files = append(t.files, f)
+	return nil
+}
+
+func (t *taking) send(ctx context.Context, chunk []byte) (hash string) {
+	hash = HashOf(chunk)
+	if !t.stored[hash] && t.untilListing > 0 {
+		t.untilListing--
+		if t.untilListing == 0 {
+			t.listChunks(ctx)
+		}
+	}
+	if !t.stored[hash] {
+		t.stored[hash] = true
+		t.uploads.Go(func() error { return t.put(ctx, chunkKey(hash), chunk) })
+	}
+	return hash
+}
+
+// listChunks reports no error: a chunk that it misses is sent again.
+func (t *taking) listChunks(ctx context.Context) {
+	_ = t.bucket.List(ctx, t.ChunkPrefix(), func(o bucket.Object) error {
+		t.stored[path.Base(o.Key)] = true
+		return nil
+	})
+}
+
+// Changes returns the paths of the files that differ between two copies.
+func Changes(ctx context.Context, from *Repo, before Copy, to *Repo, after Copy) (paths []string, _ error) {
+	olds, errOld := from.filesOf(ctx, before)
+	news, errNew := to.filesOf(ctx, after)
+	byPath := make(map[string]File)
+	for _, f := range olds {
+		byPath[string(f.Path)] = f
+	}
+	for _, f := range news {
+		old, existed := byPath[string(f.Path)]
+		if delete(byPath, string(f.Path)); !f.Mode.IsDir() && (!existed || !slices.Equal(old.Chunks, f.Chunks) || !bytes.Equal(old.Link, f.Link)) {
+			paths = append(paths, string(f.Path))
+		}
+	}
+	for at, f := range byPath {
+		if !f.Mode.IsDir() {
+			paths = append(paths, at)
+		}
+	}
+	slices.Sort(paths)
+	return paths, errors.Join(errOld, errNew)
+}

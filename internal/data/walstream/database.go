@@ -1,0 +1,272 @@
+package walstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/sys/fswatch"
+)
+
+// The reasons for leaving a database out of a delta that are part of its ordinary use.
+var (
+	errMoving     = errors.New("it changes faster than it can be read")
+	errUnfinished = errors.New("a write to it is under way that its journal does not cover: if that lasts, " +
+		"look for journal_mode=OFF or MEMORY with a long transaction or locking_mode=EXCLUSIVE")
+)
+
+// replacementTime is how long a database that has been cut short is taken to be in the middle of being replaced.
+const replacementTime = 2 * time.Second
+
+// truncationTime is how long after finishing its journal a transaction may still shorten the database.
+const truncationTime = time.Second
+
+// database is what is known of a file that is in SQLite's format.
+type database struct {
+	inUse   bool // SQLite has been seen to have it open
+	isWhole bool // it has been read with all of its pages
+}
+
+// database returns what is known of a database, which may be nothing yet.
+func (t *tracker) database(at string) *database {
+	if t.databases[at] == nil {
+		t.databases[at] = new(database)
+	}
+	return t.databases[at]
+}
+
+// dropDatabase has a path, and the files named after it, count as plain files again.
+func (t *tracker) dropDatabase(at string) {
+	if t.databases[at] == nil {
+		return
+	}
+	delete(t.databases, at)
+	delete(t.unread, at)
+	t.logs.forget(at)
+	for _, suffix := range sidecarSuffixes {
+		t.notices[at+suffix] |= fswatch.Touched
+	}
+}
+
+// isSidecar reports whether a path is one of the files that SQLite keeps beside the database main.
+func (t *tracker) isSidecar(at, main string) bool {
+	if info, err := t.root.Lstat(at); err == nil && (!info.Mode().IsRegular() || at == main+shmSuffix && !isIndexSize(info.Size())) {
+		return false
+	}
+	return t.isDatabase(main)
+}
+
+func (t *tracker) isDatabase(at string) bool {
+	if info, err := t.root.Lstat(at); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	f, err := t.open(at)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	return hasMagic(f)
+}
+
+// readDatabases brings each database that may have changed up to a committed state, or else leaves it out.
+func (t *tracker) readDatabases(ctx context.Context) {
+	for _, at := range slices.Sorted(maps.Keys(t.unread)) {
+		if !t.unread[at] { // It has turned out to be a sidecar of the one before.
+			continue
+		}
+		if err := t.readDatabase(ctx, at); err != nil {
+			t.leftOut[at] = err
+			continue
+		}
+		delete(t.leftOut, at)
+		delete(t.unread, at)
+	}
+}
+
+func (t *tracker) readDatabase(ctx context.Context, at string) error {
+	f, err := t.open(at)
+	if errors.Is(err, fs.ErrNotExist) { // The next collect finds that out.
+		return errMoving
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	info, errStat := f.Stat()
+	held, err := lockOn(f)
+	if err = cmp.Or(errStat, err); err != nil {
+		return err
+	}
+	if e := t.entries[at]; !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() { // Likewise.
+		return errMoving
+	}
+	// Each connection to a database in WAL mode keeps a lock. With none, the
+	// log is a file like any other, and a restore must give it back as one.
+	if db := t.databases[at]; held != unlocked {
+		db.inUse = true
+		if followed, err := t.followLog(ctx, at, f, info); followed {
+			db.isWhole = true
+			return err
+		}
+	}
+	t.logs.forget(at)
+	return t.readFiles(ctx, at, f)
+}
+
+// files is what a database and its sidecars looked like at one time. A file that was missing is nil.
+type files struct {
+	main, log, journal fs.FileInfo
+	held               lock
+}
+
+func (t *tracker) statFiles(at string, f *os.File) (s files, err error) {
+	if s.held, err = lockOn(f); err != nil {
+		return s, err
+	}
+	for suffix, info := range map[string]*fs.FileInfo{"": &s.main, walSuffix: &s.log, journalSuffix: &s.journal} {
+		found, err := t.root.Lstat(at + suffix)
+		if err == nil && found.Mode().IsRegular() {
+			*info = found
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return s, err
+		}
+	}
+	own, err := f.Stat()
+	if err == nil && (s.main == nil || !os.SameFile(own, s.main)) {
+		err = errMoving
+	}
+	return s, err
+}
+
+// readFiles reads a database as it is on the disk, with its log or hot journal if it has one. If nothing
+// is written meanwhile, that is what a crash would leave, and SQLite makes its last commit out of that.
+func (t *tracker) readFiles(ctx context.Context, at string, f *os.File) error {
+	t.takeWrites(at)
+	began := time.Now()
+	before, err := t.statFiles(at, f)
+	if err != nil {
+		return err
+	}
+	journal, err := t.journalState(at, before.journal)
+	if err != nil {
+		return err
+	}
+	db, header := t.databases[at], readHeader(f)
+	isWhole := journal != cold || before.log != nil || header.fits(before.main.Size())
+	isBeingReplaced := !isWhole && db.isWhole && isYoung(before.main)
+	if isBeingReplaced || !before.isRecoverable(journal) {
+		return errUnfinished
+	}
+	e, read := t.describe(at, before.main, false), false
+	if !e.isCurrent(before.main) {
+		read = true
+		if _, err := t.compare(ctx, e, f, before.main, header.pageSize(), true); err != nil {
+			return err
+		}
+	}
+	for suffix, matters := range map[string]bool{walSuffix: before.log != nil && before.log.Size() > 0, journalSuffix: journal != cold} {
+		readToo, err := t.readSidecar(ctx, at+suffix, matters)
+		if err != nil {
+			return err
+		}
+		read = read || readToo
+	}
+	after, err := t.statFiles(at, f)
+	if err != nil {
+		return err
+	}
+	mayHideAWrite := read && !t.complete && !before.areSettled(began) // With no notices, only the stamps can tell.
+	if t.takeWrites(at) || !before.sameAs(after, journal) || mayHideAWrite {
+		return errMoving
+	}
+	db.isWhole = isWhole
+	return nil
+}
+
+// takeWrites reports whether there is a notice of a write to any of a database's files, and marks those for reading.
+func (t *tracker) takeWrites(at string) (written bool) {
+	t.poll()
+	for _, file := range []string{at, at + walSuffix, at + journalSuffix} {
+		if t.notices[file]&fswatch.Written == 0 {
+			continue
+		}
+		written = true
+		t.notices[file] &^= fswatch.Written
+		if e := t.entries[file]; e != nil {
+			e.Stamp = snapshot.Stamp{}
+		}
+	}
+	return written
+}
+
+// readSidecar makes a sidecar's entry current if it matters, and otherwise drops that. It reports whether it had to read.
+func (t *tracker) readSidecar(ctx context.Context, at string, matters bool) (read bool, _ error) {
+	if !matters {
+		t.removeSidecar(at)
+		return false, nil
+	}
+	f, err := t.open(at)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, errMoving
+	} else if err != nil {
+		return false, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if e := t.entries[at]; err != nil || !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() {
+		t.remove(at)
+		return false, cmp.Or(err, errMoving)
+	}
+	e := t.describe(at, info, false)
+	if e.isCurrent(info) {
+		return false, nil
+	}
+	_, err = t.compare(ctx, e, f, info, plainBlockSize, true)
+	return true, err
+}
+
+func (t *tracker) removeSidecar(at string) {
+	if e := t.entries[at]; e != nil && e.Mode.IsRegular() {
+		t.remove(at)
+	}
+}
+
+// isRecoverable reports whether SQLite could make a committed state out of the files.
+//
+// It writes to a database only with the exclusive lock or from a log. With that lock, either the journal
+// is hot, or else it was finished along with the last write: locking_mode=EXCLUSIVE keeps the lock between
+// transactions. An older journal is left over from another journal mode, and says nothing.
+func (s files) isRecoverable(journal journalState) bool {
+	switch {
+	case journal == multiple:
+		return s.held == unlocked
+	case s.held != exclusive, s.log != nil, journal == hot:
+		return true
+	}
+	return s.journal != nil && s.main.ModTime().Sub(s.journal.ModTime()) < truncationTime
+}
+
+// sameAs reports whether no write can be under way, or have happened, that the kernel has given no notice of.
+func (s files) sameAs(later files, journal journalState) bool {
+	same := func(a, b fs.FileInfo) bool {
+		if a == nil || b == nil { // An empty log or journal comes and goes with each reader.
+			return (a == nil || a.Size() == 0) && (b == nil || b.Size() == 0)
+		}
+		return snapshot.StampOf(a) == snapshot.StampOf(b) && a.Size() == b.Size()
+	}
+	return later.isRecoverable(journal) && same(s.main, later.main) && same(s.log, later.log) && same(s.journal, later.journal)
+}
+
+// areSettled reports whether a write from some time on is sure to have changed a stamp.
+func (s files) areSettled(at time.Time) bool {
+	return !slices.ContainsFunc([]fs.FileInfo{s.main, s.log, s.journal}, func(info fs.FileInfo) bool {
+		return info != nil && at.Sub(time.Unix(0, snapshot.StampOf(info).Changed)) <= snapshot.Settled
+	})
+}
+
+func isYoung(info fs.FileInfo) bool { return age(snapshot.StampOf(info)) < replacementTime }

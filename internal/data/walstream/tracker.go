@@ -1,0 +1,179 @@
+package walstream
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/sys/fswatch"
+)
+
+// maxListed bounds the databases that a status names.
+const maxListed = 100
+
+// tracker is the directory as the bucket will have it after the next delta.
+type tracker struct {
+	root    *os.Root
+	watch   *fswatch.Tree // nil if it does without
+	logs    *logs
+	entries map[string]*entry // by path; the top is "."
+
+	draft  *snapshot.Draft             // of the next delta; nil between a commit and the next round
+	staged map[string]*snapshot.Change // what the next delta does
+	// leftOut has the paths whose entries are no state that the file ever had, and why.
+	// The next delta leaves them, and a database's other files with it, as they were.
+	leftOut map[string]error
+	start   *snapshot.Start // nil once the first delta has been written
+
+	notices  map[string]fswatch.Op // the paths that the next collect is to look at
+	complete bool                  // notices has every change
+	started  bool                  // the first collect is over
+	sampled  []string              // the files that sample has yet to come to
+	mapped   map[string]time.Time  // files that change with no notice, and when they last did
+
+	databases map[string]*database // by path
+	unread    map[string]bool      // databases that may have changed
+
+	buffer   []byte // for one chunk; nil between rounds
+	compared int64  // bytes read since the last rest, to find what has changed
+}
+
+// entry is a file, a directory or a link.
+type entry struct {
+	// File has an empty hash for each chunk that has been patched. Its stamp is zero unless that
+	// proves the content to be current, and for a file that is too young it does not.
+	snapshot.File
+	seen     snapshot.Stamp // when it was last looked at
+	children map[string]bool
+
+	blockSize int
+	blocks    [][]uint64 // the hashes of each chunk's blocks; nil where they are not known
+	// rewritten says that it has changed other than by growing.
+	rewritten bool
+	// mayBeMapped says that it was read while a program may have had it open. A write through a mapping
+	// may then have changed no stamp, so it is read once more when it is closed, or its pages have been written back.
+	mayBeMapped bool
+}
+
+func (p *pump) newTracker(ctx context.Context, start snapshot.Start) (*tracker, error) {
+	r := p.current()
+	dir, user, err := p.agents.Setting(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	t := &tracker{
+		root: root, logs: newLogs(p.agents, r, dir, user),
+		entries: make(map[string]*entry), staged: make(map[string]*snapshot.Change), leftOut: make(map[string]error),
+		start: &start, notices: make(map[string]fswatch.Op),
+		mapped: make(map[string]time.Time), databases: make(map[string]*database), unread: make(map[string]bool),
+	}
+	if !p.agents.blind {
+		t.watch = p.agents.watches.NewTree()
+	}
+	for _, f := range start.Files {
+		t.insert(&entry{File: f, seen: f.Stamp})
+	}
+	for _, c := range start.Changes {
+		t.staged[string(c.Path)] = c
+	}
+	if top := t.entries["."]; top != nil && (start.AfterDamage || start.AfterFormat1) { // Until it has a delta, restores would use the earlier stream.
+		t.stage(top)
+	}
+	return t, nil
+}
+
+func (t *tracker) close() error {
+	if t.draft != nil {
+		t.draft.Close()
+	}
+	if t.watch != nil {
+		t.watch.Close()
+	}
+	return errors.Join(t.logs.stop(), t.root.Close())
+}
+
+// insert adds an entry, whose directory must have one.
+func (t *tracker) insert(e *entry) {
+	at := string(e.Path)
+	t.entries[at] = e
+	if parent := t.entries[path.Dir(at)]; parent != nil && at != "." {
+		if parent.children == nil {
+			parent.children = make(map[string]bool)
+		}
+		parent.children[at] = true
+	}
+}
+
+// remove forgets a path and all that is below it, and reports whether there was anything.
+func (t *tracker) remove(at string) bool {
+	t.dropDatabase(at)
+	delete(t.mapped, at)
+	delete(t.leftOut, at)
+	e := t.entries[at]
+	if e == nil {
+		return false
+	}
+	for child := range e.children {
+		t.remove(child)
+	}
+	if e.Mode.IsDir() {
+		for unread := range t.unread { // A database has no entry until it has been read.
+			if path.Dir(unread) == at {
+				t.remove(unread)
+			}
+		}
+	}
+	if parent := t.entries[path.Dir(at)]; parent != nil {
+		delete(parent.children, at)
+	}
+	if e.Mode.IsDir() && t.watch != nil {
+		t.watch.Remove(at)
+	}
+	delete(t.entries, at)
+	t.staged[at] = &snapshot.Change{File: snapshot.File{Path: e.Path}, Deleted: true}
+	return true
+}
+
+// stage returns what the next delta does to an entry.
+func (t *tracker) stage(e *entry) *snapshot.Change {
+	c := t.staged[string(e.Path)]
+	if c == nil || c.Deleted {
+		c = new(snapshot.Change)
+		t.staged[string(e.Path)] = c
+	}
+	return c
+}
+
+// chunks returns the hashes of the chunks that the entries have.
+func (t *tracker) chunks() map[string]bool {
+	all := make(map[string]bool)
+	for _, e := range t.entries {
+		for _, hash := range e.Chunks {
+			all[hash] = true
+		}
+	}
+	return all
+}
+
+// listDatabases returns the first few paths of databases, with those in use before the rest.
+func (t *tracker) listDatabases() []string {
+	var inUse, rest []string
+	for at, db := range t.databases {
+		if db.inUse {
+			inUse = append(inUse, at)
+		} else {
+			rest = append(rest, at)
+		}
+	}
+	slices.Sort(inUse)
+	slices.Sort(rest)
+	return slices.Concat(inUse, rest)[:min(len(t.databases), maxListed)]
+}

@@ -1,0 +1,74 @@
+package portguard
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net"
+	"net/netip"
+	"structs"
+	"syscall"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+)
+
+// Listener is a listening socket with an IPv4 address. It must be plain TCP, since Multipath TCP takes no filter.
+type Listener interface {
+	syscall.Conn
+	Addr() net.Addr
+}
+
+// endpoint is a listener's address, in network order.
+type endpoint struct {
+	_       structs.HostLayout
+	Address [4]byte
+	Port    [2]byte
+	_       [2]byte
+}
+
+// newEndpoints makes the map that says whom each of the node's listeners admits. An entry is never
+// deleted, as the listener may have passed to a successor, but the next listener there replaces it.
+func newEndpoints() (*ebpf.Map, error) {
+	const (
+		onDemand = 1       // BPF_F_NO_PREALLOC
+		most     = 1 << 16 // more than there are ports for such listeners
+	)
+	return ebpf.NewMap(&ebpf.MapSpec{
+		Name: "torpor_ends", Type: ebpf.Hash, Flags: onDemand, MaxEntries: most,
+		KeySize: uint32(unsafe.Sizeof(endpoint{})), ValueSize: uint32(unsafe.Sizeof(admission{})),
+	})
+}
+
+// ProtectListener guards a listener that the node has made for an instance, as if one of that instance's launches
+// had made it. The listener is on loopback, or else on the machine's address on a bridge of containers.
+func (g *Guard) ProtectListener(l Listener, instance name.Instance) error {
+	if err := g.protectListener(l, instance); err != nil {
+		return fmt.Errorf("guard the listener at %s: %w", l.Addr(), err)
+	}
+	return nil
+}
+
+func (g *Guard) protectListener(l Listener, instance name.Instance) error {
+	address, err := netip.ParseAddrPort(l.Addr().String())
+	if err != nil || !address.Addr().Is4() {
+		return syscall.EAFNOSUPPORT
+	}
+	var gateway netip.Addr
+	if !address.Addr().IsLoopback() {
+		gateway = address.Addr()
+	}
+	rule, err := g.ruleFor(runner.Reach{Instance: instance}, gateway)
+	if err != nil {
+		return err
+	}
+	key := endpoint{Address: address.Addr().As4()}
+	binary.BigEndian.PutUint16(key.Port[:], address.Port())
+	if err := g.endpoints.Put(&key, &rule.Admission); err != nil {
+		return err
+	}
+	return link.AttachSocketFilter(l, g.filter)
+}

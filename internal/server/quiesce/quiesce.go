@@ -1,0 +1,181 @@
+// Package quiesce counts the calls that are using a node's state, so that an
+// upgrade can find a moment when none is, and send all later ones to the new process.
+package quiesce
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+)
+
+const (
+	// brief is how long a call may have lasted for it to be worth holding new ones back.
+	brief = 250 * time.Millisecond
+	poll  = 2 * time.Millisecond
+)
+
+// The causes with which calls' contexts end.
+var (
+	ErrHandedOver = fault.Unavailable.Errorf("the node was upgraded meanwhile: run this again")
+	errForced     = fault.Unavailable.Errorf("it was cut short by a forced upgrade of the node")
+)
+
+// Turnstile lets calls through until it is paused. The zero value is open.
+type Turnstile struct {
+	mu         sync.Mutex // guards the rest, and the calls
+	calls      map[*call]bool
+	paused     chan struct{} // closed when a pause ends; nil outside one
+	redirected bool
+}
+
+type call struct {
+	turnstile *Turnstile
+	what      string
+	began     time.Time
+	cancel    context.CancelCauseFunc
+
+	aside, interruptible, again bool
+}
+
+type callKey struct{}
+
+// Handler serves calls with own until [Turnstile.Redirect], and from then on with successor.
+func (t *Turnstile) Handler(own, successor http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !t.serve(own, w, r) {
+			w.Header().Set("Connection", "close")
+			successor.ServeHTTP(w, r)
+		}
+	})
+}
+
+// serve reports whether own has answered.
+func (t *Turnstile) serve(own http.Handler, w http.ResponseWriter, r *http.Request) bool {
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	c := &call{turnstile: t, what: r.Method + " " + r.URL.EscapedPath(), cancel: cancel}
+	if !t.enter(c) {
+		return false
+	}
+	defer t.locked(func() { delete(t.calls, c) })
+	own.ServeHTTP(w, r.WithContext(context.WithValue(ctx, callKey{}, c)))
+	return !c.again
+}
+
+// enter waits out any pause, which is short, and reports whether the call is this process's.
+func (t *Turnstile) enter(c *call) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.paused != nil {
+		paused := t.paused
+		t.mu.Unlock()
+		<-paused
+		t.mu.Lock()
+	}
+	if t.redirected {
+		return false
+	}
+	if t.calls == nil {
+		t.calls = make(map[*call]bool)
+	}
+	c.began, t.calls[c] = time.Now(), true
+	return true
+}
+
+func (t *Turnstile) locked(do func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	do()
+}
+
+func change(ctx context.Context, do func(*call)) {
+	if c, ok := ctx.Value(callKey{}).(*call); ok {
+		c.turnstile.locked(func() { do(c) })
+	}
+}
+
+// StepAside says that the call of ctx has no more use for the node's state, and may outlast it.
+func StepAside(ctx context.Context) { change(ctx, func(c *call) { c.aside = true }) }
+
+// Interruptible says that the call of ctx only waits or reads, perhaps for ever.
+// An upgrade does not wait for it, but ends ctx with [ErrHandedOver].
+func Interruptible(ctx context.Context) {
+	change(ctx, func(c *call) { c.aside, c.interruptible = true, true })
+}
+
+// Repeat has the new process answer an interrupted call, which must have no body and have written nothing.
+func Repeat(ctx context.Context) { change(ctx, func(c *call) { c.again = true }) }
+
+// Outlast returns a context for the call of ctx that an upgrade ends as it would ctx, but that the caller's leaving does not.
+func Outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	own, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	change(ctx, func(c *call) {
+		cancelCall := c.cancel
+		c.cancel = func(cause error) { cancel(cause); cancelCall(cause) }
+	})
+	return own, cancel
+}
+
+// Pause returns once no call is under way, and holds new ones until
+// [Turnstile.Resume] or [Turnstile.Redirect]. While a long call keeps it waiting,
+// others go through. With force it ends the long ones.
+func (t *Turnstile) Pause(ctx context.Context, force bool) error {
+	for {
+		var oldest *call
+		t.locked(func() { oldest = t.tryPause(force) })
+		if oldest == nil {
+			return nil
+		}
+		select {
+		case <-time.After(poll):
+		case <-ctx.Done():
+			t.Resume()
+			return fmt.Errorf("%s has been under way for %s", oldest.what, time.Since(oldest.began).Round(time.Second))
+		}
+	}
+}
+
+// tryPause returns the oldest call that is in the way, or nil. The caller holds t.mu.
+func (t *Turnstile) tryPause(force bool) (oldest *call) {
+	for c := range t.calls {
+		if !c.aside && (oldest == nil || c.began.Before(oldest.began)) {
+			oldest = c
+		}
+		if !c.aside && force && time.Since(c.began) > brief {
+			c.cancel(errForced)
+		}
+	}
+	if oldest != nil && time.Since(oldest.began) > brief {
+		t.resume()
+	} else if t.paused == nil {
+		t.paused = make(chan struct{})
+	}
+	return oldest
+}
+
+// Resume ends a pause.
+func (t *Turnstile) Resume() { t.locked(t.resume) }
+
+func (t *Turnstile) resume() {
+	if t.paused != nil {
+		close(t.paused)
+		t.paused = nil
+	}
+}
+
+// Redirect ends a pause for good, in favour of the new process.
+func (t *Turnstile) Redirect() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.redirected = true
+	t.resume()
+	for c := range t.calls {
+		if c.interruptible {
+			c.cancel(ErrHandedOver)
+		}
+	}
+}

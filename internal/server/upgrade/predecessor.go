@@ -1,0 +1,185 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+)
+
+// Predecessor is the new process's hold on the old one.
+type Predecessor struct {
+	Offer  Offer
+	Estate Estate // set by TakeOver
+
+	wire   *wire
+	stderr *os.File
+	ticks  map[timers.Occurrence]chan timers.Result // each holds its result, or is closed if none will come
+	asks   chan name.ID                             // the servers whose streams are to end
+
+	mu      sync.Mutex // guards the rest
+	work    Work
+	claimed map[timers.Occurrence]bool
+	changed chan struct{} // closed and replaced when work does
+}
+
+// Inherited returns the process that started this one to replace it, or nil if none did.
+// Call it before any other process is started.
+func Inherited() (_ *Predecessor, err error) {
+	if os.Getenv(envMarker) == "" {
+		return nil, nil
+	}
+	unix.CloseOnExec(stderrFD)
+	p := &Predecessor{stderr: os.NewFile(stderrFD, "stderr"), claimed: make(map[timers.Occurrence]bool), changed: make(chan struct{})}
+	var m message
+	if p.wire, err = newWire(os.NewFile(socketFD, "handover")); err == nil {
+		m, _, err = p.wire.receive()
+	}
+	switch err = errors.Join(err, os.Unsetenv(envMarker)); {
+	case err != nil:
+		return nil, fmt.Errorf("hear from the node that is running: %w", err)
+	case m.Offer == nil || m.Offer.Protocol != protocol:
+		return nil, errors.New("the node that is running is too new to hand over to this torpor")
+	}
+	p.Offer = *m.Offer
+	return p, nil
+}
+
+// TakeOver says that this process has checked itself, and waits for the old one
+// to stop. It puts the listeners in sockets, and returns the state's lock.
+func (p *Predecessor) TakeOver(version string, sockets *Sockets) (lock *os.File, err error) {
+	err = p.wire.send(message{Checked: version})
+	for err == nil {
+		var m message
+		var file *os.File
+		switch m, file, err = p.wire.receive(); {
+		case file == nil:
+		case m.Estate != nil:
+			p.inherit(*m.Estate)
+			return file, nil
+		default:
+			sockets.inherit(m.Listener, file)
+		}
+	}
+	return nil, errors.New("the node that is running called the upgrade off")
+}
+
+func (p *Predecessor) inherit(e Estate) {
+	p.Estate, p.work = e, Work{InFlight: e.InFlight, Stopping: e.Stopping}
+	p.ticks, p.asks = make(map[timers.Occurrence]chan timers.Result), make(chan name.ID, len(e.InFlight))
+	for _, tick := range e.Ticks {
+		p.ticks[tick] = make(chan timers.Result, 1)
+	}
+}
+
+// Serving tells the old process that it may leave, and takes the standard error that it had.
+func (p *Predecessor) Serving() error {
+	return errors.Join(unix.Dup2(stderrFD, 2), p.stderr.Close(), p.wire.send(message{Serving: os.Getpid()}))
+}
+
+// Heir is what hears of the old process's work.
+type Heir struct {
+	InFlight func(byServer map[name.ID]int)
+	Waiter   func(tcp.Waiter)
+}
+
+// Follow keeps heir current until the old process has finished, or ctx ends.
+func (p *Predecessor) Follow(ctx context.Context, heir Heir) {
+	ctx, cancel := context.WithCancel(ctx)
+	var asking sync.WaitGroup
+	asking.Go(func() { p.ask(ctx) })
+	defer asking.Wait()
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = p.wire.conn.Close() })
+
+	for m, file, err := p.wire.receive(); err == nil; m, file, err = p.wire.receive() {
+		switch {
+		case m.Work != nil:
+			p.note(*m.Work, heir)
+		case m.Tick != nil:
+			select {
+			case p.ticks[m.Tick.Occurrence] <- m.Tick.Result:
+			default:
+			}
+		case m.Waiter != nil && file != nil:
+			if conn, err := net.FileConn(file); err == nil { // Otherwise its client sees it close.
+				heir.Waiter(tcp.Waiter{Conn: conn.(*net.TCPConn), Target: *m.Waiter})
+			}
+		}
+		_ = file.Close() // It may be nil.
+	}
+	p.note(Work{}, heir)
+	for _, result := range p.ticks {
+		close(result)
+	}
+}
+
+func (p *Predecessor) note(w Work, heir Heir) {
+	heir.InFlight(w.InFlight)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	close(p.changed)
+	p.work, p.changed = w, make(chan struct{})
+}
+
+func (p *Predecessor) ask(ctx context.Context) {
+	for {
+		select {
+		case server := <-p.asks:
+			_ = p.wire.send(message{EndStreams: server}) // If it has gone, so have they.
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// EndStreams has the old process end its streams to a server. It does not block.
+func (p *Predecessor) EndStreams(server name.ID) {
+	select {
+	case p.asks <- server:
+	default: // There is room for every server once.
+	}
+}
+
+// Stopping implements [launcher.Predecessor].
+func (p *Predecessor) Stopping(launch name.ID) bool {
+	return slices.Contains(p.Estate.Stopping, launch)
+}
+
+// AwaitDone implements [launcher.Predecessor].
+func (p *Predecessor) AwaitDone(ctx context.Context, launches ...name.ID) {
+	for {
+		p.mu.Lock()
+		work, changed := p.work, p.changed
+		p.mu.Unlock()
+		if !slices.ContainsFunc(launches, func(id name.ID) bool { return work.InFlight[id] > 0 || slices.Contains(work.Stopping, id) }) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Tick implements [timers.Predecessor]. A result is given out once.
+func (p *Predecessor) Tick(o timers.Occurrence) func() timers.Result {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	result := p.ticks[o]
+	if result == nil || p.claimed[o] {
+		return nil
+	}
+	p.claimed[o] = true
+	return func() timers.Result { return <-result }
+}

@@ -1,0 +1,118 @@
+package upgrade
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/edge"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/problem"
+	"github.com/torpor-host/torpor/internal/sys/socket"
+)
+
+// Supervisor is the part of one that a [Relay] stands in front of.
+type Supervisor interface {
+	edge.Gates
+	HandedOver() bool
+}
+
+// Relay is the edge's gates. They are the supervisor's until that has handed
+// over, and from then on lead to the edge of whichever process listens on a socket.
+type Relay struct {
+	Supervisor
+	Catalog *catalog.Catalog
+	Socket  string
+
+	mu    sync.Mutex // guards gates
+	gates map[name.Instance]*gate.Gate[*proxy.Upstream]
+}
+
+// Enter implements [edge.Gates].
+func (r *Relay) Enter(n name.Instance, visit bool) *edge.Pass {
+	if pass := r.Supervisor.Enter(n, visit); pass != nil || !r.HandedOver() {
+		return pass
+	}
+	return r.gate(n).Enter(visit)
+}
+
+// Wait implements [edge.Gates].
+func (r *Relay) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*edge.Pass, error) {
+	pass, err := r.Supervisor.Wait(ctx, n, what, patience)
+	if gate.IsHandedOver(err) {
+		return r.gate(n).Enter(true), nil
+	}
+	return pass, err
+}
+
+// Shown implements [edge.Gates]. It is the successor that knows which files are current.
+func (r *Relay) Shown(n name.Instance) (catalog.Resolved, bool) {
+	if r.HandedOver() {
+		return catalog.Resolved{}, false
+	}
+	return r.Supervisor.Shown(n)
+}
+
+// gate returns one that is always open. It gives streams the instance's drain time.
+func (r *Relay) gate(n name.Instance) *gate.Gate[*proxy.Upstream] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if g := r.gates[n]; g != nil {
+		return g
+	}
+	cfg, drain := proxy.Config{Dial: r.dial, Remote: true, Unreachable: func() {}}, time.Duration(0)
+	if resolved, ok := r.Catalog.Resolve(n); ok {
+		m := resolved.Release.Manifest
+		cfg.Protocol, drain = m.Protocol, m.Deploy.Drain.Std()
+	}
+	g, upstream := gate.New[*proxy.Upstream](nil, func() {}), proxy.NewUpstream(cfg)
+	g.Open(upstream)
+	time.AfterFunc(drain, func() { g.EndStreams(upstream) })
+	if r.gates == nil {
+		r.gates = make(map[name.Instance]*gate.Gate[*proxy.Upstream])
+	}
+	r.gates[n] = g
+	return g
+}
+
+func (r *Relay) dial(ctx context.Context) (net.Conn, error) { return socket.DialUnix(ctx, r.Socket) }
+
+// Busy reports whether any request is being passed on.
+func (r *Relay) Busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, g := range r.gates {
+		if t := g.Observe(); t.InFlight+t.Lingering > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Forward returns a handler that passes calls on to whichever process listens on a socket.
+func Forward(path string) http.Handler {
+	forward := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = "http", "node", r.In.URL.RawQuery
+		},
+		Transport: &http.Transport{
+			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.DialUnix(ctx, path) },
+			DisableKeepAlives: true, DisableCompression: true,
+		},
+		FlushInterval: -1,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			problem.Of(fault.Unavailable.Errorf("the node is being upgraded, and its new process did not answer")).Write(w)
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 is so already.
+		forward.ServeHTTP(w, r)
+	})
+}

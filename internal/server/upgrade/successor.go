@@ -1,0 +1,185 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+)
+
+const (
+	// maxLastWords is how much of a failed successor's output goes into the error.
+	maxLastWords = 2 << 10
+	// exitPatience is how long one that has hung up gets to say why.
+	exitPatience = time.Second
+)
+
+// Successor is the old process's hold on the new one.
+type Successor struct {
+	Version string
+	PID     int // once it serves
+
+	wire   *wire
+	cmd    *exec.Cmd
+	output lastWords
+	exited chan struct{}
+	died   chan struct{} // see [Successor.Died]
+	reap   func()        // waits for the process, after which cmd.ProcessState says how it ended
+}
+
+// Start runs a binary with this process's arguments, and returns once it has
+// checked itself. The caller must go on to [Successor.Bequeath] or [Successor.Abort].
+func Start(ctx context.Context, binary string, offer Offer) (*Successor, error) {
+	s := &Successor{exited: make(chan struct{}), died: make(chan struct{})}
+	if err := s.spawn(binary); err != nil {
+		return nil, fmt.Errorf("start the new binary: %w", err)
+	}
+	offer.Protocol = protocol
+	err := s.converse(ctx, func() error {
+		if err := s.wire.send(message{Offer: &offer}); err != nil {
+			return err
+		}
+		m, _, err := s.wire.receive()
+		s.Version = m.Checked
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s did not pass its own check: %w", binary, err)
+	}
+	return s, nil
+}
+
+func (s *Successor) spawn(binary string) error {
+	syscall.ForkLock.RLock() // So that no app inherits them.
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(pair[0])
+		syscall.CloseOnExec(pair[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return err
+	}
+	theirs := os.NewFile(uintptr(pair[1]), "handover")
+	defer func() { _ = theirs.Close() }()
+	if s.wire, err = newWire(os.NewFile(uintptr(pair[0]), "handover")); err != nil {
+		return err
+	}
+	s.cmd = &exec.Cmd{
+		Path: binary, Args: os.Args, Env: append(os.Environ(), envMarker+"=1"), WaitDelay: exitPatience,
+		Stdout: os.Stdout, Stderr: &s.output, ExtraFiles: []*os.File{socketFD - 3: theirs, stderrFD - 3: os.Stderr},
+	}
+	if err := s.cmd.Start(); err != nil {
+		return errors.Join(err, s.wire.conn.Close())
+	}
+	s.reap = sync.OnceFunc(func() { _ = s.cmd.Wait() })
+	go func() {
+		defer close(s.exited)
+		if endsBadly(s.cmd.Process.Pid) {
+			close(s.died)
+		} else {
+			s.reap()
+		}
+	}()
+	return nil
+}
+
+// Died is closed if the successor is killed or fails. It is then left unreaped: it is this
+// process's child, so systemd can learn of its end only by inheriting it when this process exits.
+func (s *Successor) Died() <-chan struct{} { return s.died }
+
+// converse runs an exchange until ctx ends. If that fails, it ends the successor and says why.
+func (s *Successor) converse(ctx context.Context, exchange func() error) error {
+	stop := context.AfterFunc(ctx, func() { _ = s.wire.conn.Close() })
+	err := exchange()
+	if stop() && err == nil {
+		return nil
+	}
+	if s.Abort(); ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if words := s.output.String(); words != "" {
+		return errors.New(words)
+	}
+	return fmt.Errorf("it ended with %s", s.cmd.ProcessState)
+}
+
+// Abort ends the successor, and returns once it is gone.
+func (s *Successor) Abort() {
+	_ = s.wire.conn.Close() // It may be closed already.
+	select {
+	case <-s.exited:
+	case <-time.After(exitPatience):
+		_ = s.cmd.Process.Kill() // It may have exited just now.
+		<-s.exited
+	}
+	s.reap()
+}
+
+// Bequeath gives the successor the surrendered listeners, the state's lock and
+// the work under way, and returns once it serves. After an error it is gone.
+func (s *Successor) Bequeath(ctx context.Context, sockets *Sockets, lock *os.File, estate Estate) error {
+	return s.converse(ctx, func() (err error) {
+		if err = sockets.sendSpare(s.wire); err == nil {
+			err = s.wire.sendWith(message{Estate: &estate}, lock)
+		}
+		if err == nil {
+			var m message
+			m, _, err = s.wire.receive()
+			s.PID = m.Serving
+		}
+		return err
+	})
+}
+
+// Follow passes on what the successor asks for, until it exits or [Successor.Close] is called.
+func (s *Successor) Follow(endStreams func(server name.ID)) {
+	for m, _, err := s.wire.receive(); err == nil; m, _, err = s.wire.receive() {
+		if m.EndStreams != 0 {
+			endStreams(m.EndStreams)
+		}
+	}
+}
+
+// The next three methods fail only if the successor has gone, and then nobody is left to tell.
+
+// Report brings the successor's view of this process's work up to date.
+func (s *Successor) Report(w Work) { _ = s.wire.send(message{Work: &w}) }
+
+// ReportTick gives the successor a tick's result to record.
+func (s *Successor) ReportTick(e timers.Ended) { _ = s.wire.send(message{Tick: &e}) }
+
+// Pass gives the successor a connection to serve.
+func (s *Successor) Pass(w tcp.Waiter) { _ = s.wire.sendWith(message{Waiter: &w.Target}, w.Conn) }
+
+// Close tells the successor that this process has no work left.
+func (s *Successor) Close() error { return s.wire.conn.Close() }
+
+// lastWords keeps the end of what a successor prints before it serves, and passes all of it on.
+type lastWords struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (l *lastWords) Write(p []byte) (int, error) {
+	_, _ = os.Stderr.Write(p) // A node outlives whatever reads its output.
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.text = append(l.text, p...)
+	l.text = l.text[max(0, len(l.text)-maxLastWords):]
+	return len(p), nil
+}
+
+func (l *lastWords) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.TrimPrefix(strings.TrimSpace(string(l.text)), "torpor: ")
+}

@@ -1,0 +1,155 @@
+// Package upgrade replaces the node's process with another while its listeners
+// stay open and its apps run. The two speak over a socket pair:
+//
+//	old -> new  offer       who it is, and which listeners it has
+//	new -> old  checked     until here nothing has changed, and a failure costs nothing
+//	old -> new  listener... it has stopped accepting and supervising
+//	old -> new  estate      with the state's lock
+//	new -> old  serving
+//	old -> new  work, tick, waiter...  until it exits
+//	new -> old  end_streams...
+//
+// Every later torpor must speak this protocol, to be able to replace this one.
+package upgrade
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+	"github.com/torpor-host/torpor/internal/supervise/timers"
+)
+
+const (
+	protocol   = 1
+	maxMessage = 64 << 20
+
+	// envMarker is set for a successor, which finds the socket and its real standard error open.
+	envMarker = "TORPOR_HANDOVER"
+	socketFD  = 3
+	stderrFD  = 4
+)
+
+// Offer is the first thing that a successor hears.
+type Offer struct {
+	Protocol int      `json:"protocol"`
+	Binary   string   `json:"binary"` // where the next one will be
+	State    string   `json:"state"`
+	Sockets  []string `json:"sockets"`         // the keys of the listeners
+	Passed   []Passed `json:"passed,omitzero"` // those of them that came from the service manager
+
+	By      string `json:"by"`      // who asked for the upgrade
+	Version string `json:"version"` // the old process's
+	Config  string `json:"config"`  // its config file, as it read that
+	// Failed, unless empty, is the version of a successor that got the state and
+	// then did not start. The next is to use Config, whatever the file says now.
+	Failed string `json:"failed,omitzero"`
+}
+
+// Estate is the work under way when the old process stopped.
+type Estate struct {
+	supervisor.Estate
+	Stopping []name.ID           `json:"stopping"` // the launches that it has signalled
+	Ticks    []timers.Occurrence `json:"ticks"`    // that it has sent
+}
+
+// Work is what the old process is still doing with launches.
+type Work struct {
+	InFlight map[name.ID]int `json:"in_flight"`
+	Stopping []name.ID       `json:"stopping"`
+}
+
+// message has one field set, or none that the reader knows. Some come with a descriptor.
+type message struct {
+	Offer      *Offer        `json:"offer,omitzero"`
+	Checked    string        `json:"checked,omitzero"`  // the successor's version
+	Listener   string        `json:"listener,omitzero"` // its key
+	Estate     *Estate       `json:"estate,omitzero"`
+	Serving    int           `json:"serving,omitzero"` // the successor's process id
+	Work       *Work         `json:"work,omitzero"`
+	Tick       *timers.Ended `json:"tick,omitzero"`
+	Waiter     *tcp.Target   `json:"waiter,omitzero"`
+	EndStreams name.ID       `json:"end_streams,omitzero"`
+}
+
+// wire frames each message with its length, on which any descriptor rides.
+type wire struct {
+	conn    *net.UnixConn
+	sending sync.Mutex
+}
+
+// newWire closes f.
+func newWire(f *os.File) (*wire, error) {
+	conn, err := net.FileConn(f)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return nil, err
+	}
+	if unix, ok := conn.(*net.UnixConn); ok {
+		return &wire{conn: unix}, nil
+	}
+	return nil, errors.Join(errors.New("it is not a unix socket"), conn.Close())
+}
+
+func (w *wire) send(m message) error { return w.write(m, nil) }
+
+// sendWith does not use [os.File.Fd], which would make a socket blocking for both processes.
+func (w *wire) sendWith(m message, file syscall.Conn) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	failure := raw.Control(func(fd uintptr) { err = w.write(m, syscall.UnixRights(int(fd))) })
+	return errors.Join(failure, err)
+}
+
+func (w *wire) write(m message, rights []byte) error {
+	body, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	w.sending.Lock()
+	defer w.sending.Unlock()
+	if _, _, err = w.conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil); err == nil {
+		_, err = w.conn.Write(body)
+	}
+	return err
+}
+
+// receive returns the next message, and its descriptor or nil.
+func (w *wire) receive() (m message, file *os.File, err error) {
+	head, control := make([]byte, 4), make([]byte, syscall.CmsgSpace(4))
+	n, controlled, _, _, err := w.conn.ReadMsgUnix(head, control)
+	if err == nil {
+		_, err = io.ReadFull(w.conn, head[n:])
+	}
+	size := binary.BigEndian.Uint32(head)
+	if err != nil {
+		return m, nil, err
+	} else if size > maxMessage {
+		return m, nil, fmt.Errorf("a message has %d bytes", size)
+	}
+	body := make([]byte, size)
+	if _, err = io.ReadFull(w.conn, body); err == nil {
+		err = json.Unmarshal(body, &m)
+	}
+	return m, fileIn(control[:controlled]), err
+}
+
+func fileIn(control []byte) *os.File {
+	parsed, _ := syscall.ParseSocketControlMessage(control) // With none, the reader misses its file.
+	for _, p := range parsed {
+		if fds, err := syscall.ParseUnixRights(&p); err == nil && len(fds) == 1 {
+			return os.NewFile(uintptr(fds[0]), "inherited")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package statedir
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
+)
+
+// A backup is a gzipped tar with paths relative to the state directory. It begins
+// with private/node.json, and has the keys, the two databases, the certificates
+// and the releases.
+
+// Backup writes a backup. It calls still, which must keep the catalog from changing
+// while it calls snapshot, and return the directories of the releases that were
+// in it. Calls of Backup and RotateKeys must not overlap.
+func (s *State) Backup(ctx context.Context, w io.Writer, still func(snapshot func() error) ([]string, error)) (err error) {
+	scratch := s.join(privateDir, "backup.tmp")
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	releases, err := still(func() error {
+		if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
+			return err
+		}
+		return errors.Join(
+			sqlitedb.Copy(ctx, s.Journal(), filepath.Join(scratch, journalFile)),
+			sqlitedb.Copy(ctx, s.Catalog(), filepath.Join(scratch, catalogFile)))
+	})
+	if err == nil { // No launch comes along, and that is nobody's failure.
+		err = journal.MarkStopped(ctx, filepath.Join(scratch, journalFile))
+	}
+	if err != nil {
+		return err
+	}
+
+	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
+	a := archive{tar: tar.NewWriter(zipped)}
+	for _, file := range []string{nodeFile, keysFile, trustedFile} {
+		a.add(s.join(privateDir, file), filepath.Join(privateDir, file))
+	}
+	for _, file := range []string{journalFile, catalogFile} {
+		a.add(filepath.Join(scratch, file), filepath.Join(privateDir, file))
+	}
+	for _, file := range []string{rootFile, clusterFile, peerFile, recoveryFile} {
+		a.addIfThere(s.join(privateDir, file), filepath.Join(privateDir, file))
+	}
+	for _, path := range append([]string{s.Certificates()}, releases...) {
+		relative, _ := filepath.Rel(string(s.Dir), path) // Both are absolute.
+		a.addIfThere(path, relative)
+	}
+	if a.err != nil { // The archive is left unfinished, so that no reader takes it for whole.
+		return a.err
+	}
+	return errors.Join(a.tar.Close(), zipped.Close())
+}
+
+// archive does nothing after an error.
+type archive struct {
+	tar *tar.Writer
+	err error
+}
+
+// addIfThere adds a file or a tree, and follows no link. What vanishes meanwhile is left out.
+func (a *archive) addIfThere(top, as string) {
+	err := filepath.WalkDir(top, func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && a.err == nil {
+			err = a.write(path, filepath.Join(as, path[len(top):]))
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	a.err = errors.Join(a.err, err)
+}
+
+func (a *archive) add(path, as string) {
+	if a.err == nil {
+		a.err = a.write(path, as)
+	}
+}
+
+func (a *archive) write(path, as string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	var link string
+	var file *os.File
+	switch info.Mode().Type() {
+	case fs.ModeDir:
+	case fs.ModeSymlink:
+		link, err = os.Readlink(path)
+	case 0:
+		if file, err = os.Open(path); err == nil {
+			defer func() { _ = file.Close() }()
+			info, err = file.Stat() // A certificate may have been replaced just now.
+		}
+	default:
+		return nil // A socket or a pipe has no content.
+	}
+	if err != nil {
+		return err
+	}
+	header, err := tar.FileInfoHeader(numeric{info}, link)
+	if err == nil {
+		header.Name = as
+		err = a.tar.WriteHeader(header)
+	}
+	if err == nil && file != nil {
+		_, err = io.Copy(a.tar, file)
+	}
+	if err != nil {
+		return fmt.Errorf("back up %s: %w", path, err)
+	}
+	return nil
+}
+
+// numeric spares a look-up of each file's owner. Apps' users have no names.
+type numeric struct{ fs.FileInfo }
+
+func (numeric) Uname() (string, error) { return "", nil }
+func (numeric) Gname() (string, error) { return "", nil }

@@ -1,0 +1,141 @@
+package statedir
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+)
+
+const (
+	clusterFile = "cluster.json" // there if catalog.db is a copy of a cluster's
+	peerFile    = "peer.key"     // an Ed25519 seed
+)
+
+type clusterRecord struct {
+	ID name.ID `json:"id"`
+}
+
+func (s *State) loadCluster() error {
+	err := s.read(clusterFile, func(data []byte) error {
+		var record clusterRecord
+		if err := json.Unmarshal(data, &record); err != nil || record.ID == 0 {
+			return cmp.Or(err, errors.New("it names no cluster"))
+		}
+		s.Cluster = record.ID
+		return nil
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err = s.read(peerFile, func(seed []byte) error {
+		if len(seed) != ed25519.SeedSize {
+			return fmt.Errorf("it has %d bytes, not %d", len(seed), ed25519.SeedSize)
+		}
+		s.PeerKey = ed25519.NewKeyFromSeed(seed)
+		return nil
+	})
+	if s.Cluster == 0 && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// EnsurePeerKey makes [State.PeerKey] if there is none.
+func (s *State) EnsurePeerKey() (err error) {
+	if s.PeerKey != nil {
+		return nil
+	}
+	if _, s.PeerKey, err = ed25519.GenerateKey(nil); err != nil {
+		return err
+	}
+	return s.saver(peerFile)(s.PeerKey.Seed())
+}
+
+// EnterCluster notes that the catalog has become a copy of that cluster's.
+func (s *State) EnterCluster(id name.ID) error {
+	s.Cluster = id
+	return s.saver(clusterFile)(encodeCluster(id))
+}
+
+func encodeCluster(id name.ID) []byte {
+	text, _ := json.Marshal(clusterRecord{ID: id}) // It cannot fail.
+	return text
+}
+
+// SharedKeys returns, by name, the files that all nodes of a cluster have alike.
+func (s *State) SharedKeys() (files map[string][]byte, err error) {
+	files = make(map[string][]byte)
+	for _, file := range sharedFiles {
+		if files[file], err = os.ReadFile(s.join(privateDir, file)); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+var sharedFiles = []string{keysFile, rootFile, trustedFile}
+
+// Membership is what a node gets from the cluster that it joins.
+type Membership struct {
+	Cluster  name.ID
+	Keys     map[string][]byte // see [State.SharedKeys]
+	Entries  []catalog.Entry
+	Revision catalog.Revision
+}
+
+// Join makes a member's state in a directory that has none. It calls enrol once
+// it knows that there is room, with the new node's id and key. After an error
+// the directory still has no state.
+func Join(ctx context.Context, dir Dir, enrol func(name.ID, ed25519.PrivateKey) (Membership, error)) (err error) {
+	if _, err := os.Lstat(dir.join(privateDir)); err == nil {
+		return errHasState(dir)
+	}
+	s, err := lock(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if _, err := os.Lstat(dir.join(privateDir)); err == nil { // A node came and went before the lock.
+		return errHasState(dir)
+	}
+	id := name.NewID()
+	return s.create(ctx, id, func(draft string) error {
+		_, key, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			return err
+		}
+		m, err := enrol(id, key)
+		if err != nil {
+			return err
+		}
+		return errors.Join(m.writeTo(ctx, draft), writeDurably(filepath.Join(draft, peerFile), key.Seed()))
+	})
+}
+
+func errHasState(dir Dir) error {
+	return fault.Conflict.Errorf("%s holds a node's state already, and a join replaces nothing: move it away, or choose another --state", dir)
+}
+
+func (m Membership) writeTo(ctx context.Context, draft string) error {
+	for _, file := range sharedFiles {
+		if err := writeDurably(filepath.Join(draft, file), m.Keys[file]); err != nil {
+			return err
+		}
+	}
+	store, err := sqlite.Open(ctx, filepath.Join(draft, catalogFile))
+	if err != nil {
+		return err
+	}
+	return errors.Join(store.Replace(ctx, m.Revision, m.Entries), store.Close(), writeDurably(filepath.Join(draft, clusterFile), encodeCluster(m.Cluster)))
+}

@@ -1,0 +1,67 @@
+package statedir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+)
+
+// RotateKeys replaces the root key and the key that seals secrets, and calls
+// rewrite to sign and seal everything anew. Only then is the old sealing key
+// deleted and, with distrust, the old root key no longer believed. Whatever
+// fails or crashes when, all that is stored can still be read.
+func (s *State) RotateKeys(distrust bool, rewrite func() error) error {
+	if s.KeysRotated != nil {
+		defer s.KeysRotated()
+	}
+	saveKeys, saveTrusted := s.saver(keysFile), s.saver(trustedFile)
+	steps := []func() error{
+		func() error { return s.Root.Rotate(saveTrusted, s.saver(rootFile)) },
+		func() error { return s.Keys.RotateSealing(saveKeys) },
+		rewrite,
+		func() error { return s.Keys.DropRetired(saveKeys) },
+	}
+	if distrust {
+		steps = append(steps, func() error { return s.Root.DistrustRetired(saveTrusted) })
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return fmt.Errorf("rotate the keys: %w; nothing is lost, so try again", err)
+		}
+	}
+	return nil
+}
+
+// RotateInstanceTokens replaces the key behind every instance's token and the
+// handshake. Apps hold those for as long as they run, so none may be running.
+func RotateInstanceTokens(dir Dir) (err error) {
+	if _, err := os.Stat(dir.join(privateDir)); err != nil {
+		return fmt.Errorf("there is no node's state in %s: %w", dir, err)
+	}
+	s, err := lock(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := errors.Join(s.checkOwner(), s.load(), s.checkNoLaunches()); err != nil {
+		return err
+	}
+	if s.Cluster != 0 {
+		return fault.Conflict.Errorf("this node is in a cluster, whose nodes must all have the same key for instances' tokens, so it cannot be replaced")
+	}
+	return s.Keys.RotateTokens(s.saver(keysFile))
+}
+
+// saver returns a function that replaces a private file, whole or not at all.
+func (s *State) saver(file string) func([]byte) error {
+	return func(content []byte) error {
+		path := s.join(privateDir, file)
+		if err := errors.Join(os.RemoveAll(path+draftSuffix), writeDurably(path+draftSuffix, content)); err != nil {
+			return err
+		}
+		return errors.Join(os.Rename(path+draftSuffix, path), bundle.SyncDir(s.join(privateDir)))
+	}
+}

@@ -1,0 +1,32 @@
+package statedir
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+)
+
+const adminSecretFile = "admin.secret"
+
+// AdminSecretFile returns the path of the secret that callers on the admin socket give, if the node asks for one.
+func (d Dir) AdminSecretFile() string { return d.join(privateDir, adminSecretFile) }
+
+// AdminSecret returns that secret, or "" if there is none that the caller can read.
+func (d Dir) AdminSecret() string {
+	secret, _ := os.ReadFile(d.AdminSecretFile()) // The node's refusal says what is missing.
+	return strings.TrimSpace(string(secret))
+}
+
+// MakeAdminSecret returns the secret, which it makes if there is none.
+func (s *State) MakeAdminSecret() (string, error) {
+	if secret := s.AdminSecret(); secret != "" {
+		return secret, nil
+	}
+	if err := os.Remove(s.AdminSecretFile()); err != nil && !errors.Is(err, fs.ErrNotExist) { // A crash has left it empty.
+		return "", err
+	}
+	secret := rand.Text()
+	return secret, writeDurably(s.AdminSecretFile(), []byte(secret+"\n"))
+}

@@ -1,0 +1,61 @@
+package probe
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+)
+
+const maxReply = 1 << 10
+
+// converse sends a message, and hands what comes back to judge.
+func converse(ctx context.Context, conn net.Conn, message []byte, judge func(*bufio.Reader) error) error {
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := conn.Write(message); err != nil {
+		return err
+	}
+	return judge(bufio.NewReader(io.LimitReader(conn, maxReply)))
+}
+
+// askPostgres begins a session. A server that is ready asks who it is, or refuses
+// the user; one that is not says that it cannot be connected to now.
+func askPostgres(ctx context.Context, conn net.Conn) error {
+	const version3, parameters = 3 << 16, "user\x00postgres\x00application_name\x00torpor-probe\x00\x00"
+	const notNow = "\x00C57P03\x00"
+	startup := binary.BigEndian.AppendUint32(nil, uint32(8+len(parameters)))
+	startup = append(binary.BigEndian.AppendUint32(startup, version3), parameters...)
+	return converse(ctx, conn, startup, func(reply *bufio.Reader) error {
+		kind, err := reply.ReadByte()
+		switch {
+		case err != nil:
+			return fmt.Errorf("PostgreSQL did not answer: %w", err)
+		case kind == 'R':
+			return nil
+		case kind != 'E':
+			return errors.New(`it does not answer as PostgreSQL does: set ready.check = "tcp"`)
+		}
+		if refusal, _ := io.ReadAll(reply); bytes.Contains(refusal, []byte(notNow)) { // It closes after an error.
+			return errors.New("PostgreSQL is still starting up")
+		}
+		return nil
+	})
+}
+
+// askRedis takes any answer but that it is loading, as it may want a password.
+func askRedis(ctx context.Context, conn net.Conn) error {
+	return converse(ctx, conn, []byte("*1\r\n$4\r\nPING\r\n"), func(reply *bufio.Reader) error {
+		switch line, err := reply.ReadString('\n'); {
+		case err != nil:
+			return fmt.Errorf("its PING got no answer: %w", err)
+		case strings.HasPrefix(line, "-LOADING"):
+			return errors.New("it is still loading its data")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,183 @@
+// Package probe finds the moment at which a launch can take requests.
+package probe
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// The pause between checks never grows, and depends on what a check costs the app.
+const (
+	listenerPause = 500 * time.Microsecond // nothing
+	requestPause  = 5 * time.Millisecond   // a request, and a line in its log
+	commandPause  = 25 * time.Millisecond  // a process
+)
+
+const (
+	// firstPatience bounds the first check. Each that runs out doubles it, so
+	// that neither one lost request nor a slow first page fails the start.
+	firstPatience = 2 * time.Second
+	// A response is read this far, as some servers log an error if it is not.
+	maxBody         = 1 << 20
+	maxBodyWait     = 50 * time.Millisecond
+	firstRunSamples = 3
+	// maxQuote bounds what an error repeats of a command's output.
+	maxQuote = 200
+)
+
+// Probe is the readiness check of one launch.
+type Probe struct {
+	manifest.Ready
+	FirstRun     bool // it decides what a Samples of zero means
+	Protocol     manifest.Protocol
+	Scheme, Host string // as a visitor's request would have them
+
+	Dial func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]; nil for an app with no listener
+	// Failing, unless nil, hears of each check that the launch has answered and failed.
+	Failing func(error)
+	Run     Run // runs Ready.Command
+}
+
+// Run runs a command, as [runner.Run] does.
+type Run func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error)
+
+// Await returns once enough checks in a row have passed, with the last one's
+// HTTP status if it had one. If ctx ends first, it returns why the last failed.
+func (p Probe) Await(ctx context.Context) (status int, err error) {
+	failure, patience := errors.New("its first check had not ended"), firstPatience
+	samples := p.Samples
+	if samples == 0 && p.FirstRun {
+		samples = firstRunSamples
+	}
+	for passes := 0; ; {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		status, pause, err := p.check(attempt)
+		expired := attempt.Err() != nil
+		cancel()
+		switch {
+		case err == nil:
+			if passes++; passes >= samples {
+				return status, nil
+			}
+			failure = fmt.Errorf("only %d of %d checks in a row had passed", passes, samples)
+			if p.Samples == 0 && ctx.Err() == nil {
+				continue // Requests may be waiting. An app that asks for samples gets them spread out.
+			}
+		case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) && !expired:
+		case expired:
+			passes, failure, patience = 0, fmt.Errorf("its check got no answer in %s", patience), 2*patience
+		default:
+			passes, failure = 0, err
+			if p.Failing != nil && !errors.Is(err, runner.ErrNotListening) {
+				p.Failing(err)
+			}
+		}
+		if wait.For(ctx, pause) != nil {
+			return 0, failure
+		}
+	}
+}
+
+// AnswersOn reports whether the check passes on another listener. A check that
+// any listener would pass, as a debugger's does, says no.
+func (p Probe) AnswersOn(ctx context.Context, dial func(context.Context) (net.Conn, error)) bool {
+	ctx, cancel := context.WithTimeout(ctx, firstPatience)
+	defer cancel()
+	p.Dial = dial
+	status, _, err := p.check(ctx)
+	return err == nil && (status != 0 || p.Check == manifest.CheckPostgres || p.Check == manifest.CheckRedis)
+}
+
+// check checks once, and returns how long to pause before the next.
+func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err error) {
+	if p.Dial != nil {
+		conn, err := p.Dial(ctx)
+		if err != nil {
+			return 0, listenerPause, err
+		}
+		switch p.Check {
+		case manifest.CheckHTTP, manifest.CheckHTTPStrict:
+			status, err = p.request(ctx, conn)
+		case manifest.CheckPostgres:
+			err = askPostgres(ctx, conn)
+		case manifest.CheckRedis:
+			err = askRedis(ctx, conn)
+		case manifest.CheckTCP, manifest.CheckRunning, manifest.CheckCommand:
+		}
+		if _ = conn.Close(); status != 0 || err != nil {
+			return status, requestPause, err
+		}
+	}
+	if p.Check == manifest.CheckCommand {
+		return 0, commandPause, Succeeds(ctx, "ready.command", p.Run)
+	}
+	return 0, requestPause, nil
+}
+
+func (p Probe) request(ctx context.Context, conn net.Conn) (int, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	req, err := proxy.NewRequest(ctx, http.MethodGet, p.Scheme, p.Host, p.Path)
+	if err != nil {
+		return 0, err
+	}
+	req.Header.Set("User-Agent", "torpor-probe")
+	resp, err := p.roundTrip(req, conn)
+	if err != nil {
+		return 0, fmt.Errorf("GET %s: %w", p.Path, err)
+	}
+	defer time.AfterFunc(maxBodyWait, cancel).Stop()
+	_, _ = io.CopyN(io.Discard, resp.Body, maxBody)
+	_ = resp.Body.Close()
+
+	status := resp.StatusCode
+	if status >= 500 || p.Check == manifest.CheckHTTPStrict && (status < 200 || status >= 400) {
+		return status, fmt.Errorf("GET %s answered %d", p.Path, status)
+	}
+	return status, nil
+}
+
+// roundTrip spares HTTP/1.1 a transport's three goroutines, as a visitor may be waiting.
+func (p Probe) roundTrip(req *http.Request, conn net.Conn) (*http.Response, error) {
+	if p.Protocol == manifest.H2C {
+		return proxy.NewTransport(p.Protocol, func(context.Context) (net.Conn, error) { return conn, nil }).RoundTrip(req)
+	}
+	context.AfterFunc(req.Context(), func() { _ = conn.Close() })
+	req.Close = true
+	if err := req.Write(conn); err != nil {
+		return nil, err
+	}
+	for answers := bufio.NewReader(io.LimitReader(conn, 2*maxBody)); ; {
+		if resp, err := http.ReadResponse(answers, req); err != nil || resp.StatusCode >= http.StatusOK {
+			return resp, cmp.Or(req.Context().Err(), err)
+		}
+	}
+}
+
+// Succeeds runs the command of a manifest key, and unless it exits 0 returns
+// how it ended, with its last line.
+func Succeeds(ctx context.Context, key string, run Run) error {
+	var lastWords string
+	exit, err := run(ctx, func(_ time.Time, lines []string) {
+		lastWords = fmt.Sprintf(": %.*s", maxQuote, lines[len(lines)-1])
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", key, err)
+	case !exit.OK():
+		return fmt.Errorf("%s %s%s", key, exit, lastWords)
+	}
+	return nil
+}

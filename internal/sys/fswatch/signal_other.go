@@ -1,0 +1,11 @@
+//go:build !linux
+
+package fswatch
+
+import (
+	"errors"
+	"os"
+)
+
+// SignalNextChange needs Linux.
+func SignalNextChange(*os.File) error { return errors.ErrUnsupported }

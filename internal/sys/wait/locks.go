@@ -1,0 +1,35 @@
+package wait
+
+import (
+	"sync"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+)
+
+// Locks has a lock for each id, which costs nothing while nobody wants it. The zero value is ready to use.
+type Locks struct {
+	mu   sync.Mutex
+	held map[name.ID]chan struct{} // closed when it is let go
+}
+
+// Lock waits for an id's lock.
+func (l *Locks) Lock(id name.ID) (unlock func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for released := l.held[id]; released != nil; released = l.held[id] {
+		l.mu.Unlock()
+		<-released
+		l.mu.Lock()
+	}
+	if l.held == nil {
+		l.held = make(map[name.ID]chan struct{})
+	}
+	released := make(chan struct{})
+	l.held[id] = released
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.held, id)
+		close(released)
+	}
+}
