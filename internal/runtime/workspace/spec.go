@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"fmt"
 	"maps"
 	"os"
@@ -15,9 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/supervise/handshake"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // environment is a process's variables by name.
@@ -51,9 +49,6 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 	})
 	if url := w.cfg.Site.URL(r); url != nil {
 		env["TORPOR_PUBLIC_URL"] = *url
-	}
-	if m.Handshake != nil {
-		maps.Copy(env, handshake.Env(m.Handshake, string(r.Name), w.cfg.Keys.Handshake().Public().(ed25519.PublicKey)))
 	}
 	switch {
 	case m.IsContainer():
@@ -139,7 +134,7 @@ func (w *Workspace) Build(ctx context.Context, r *catalog.Release, sealed []byte
 		return runner.Spec{}, fmt.Errorf("prepare the build cache: %w", err)
 	}
 	if user != nil {
-		if err := bundle.Chown(dir, bundle.Owner(*user)); err != nil {
+		if err := fstree.Chown(dir, fstree.Owner(*user)); err != nil {
 			return runner.Spec{}, err
 		}
 	}

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/budget"
+	"github.com/torpor-host/torpor/internal/supervise/handshake"
 	"github.com/torpor-host/torpor/internal/supervise/needs"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -143,7 +145,7 @@ func (p *launch) spawn() (err error) {
 	}
 	var spec runner.Spec
 	err = p.cfg.Reserve.Retry(func() (err error) {
-		spec, err = p.cfg.Workspace.Server(p.wanted, p.Resolved)
+		spec, err = p.serverSpec(p.wanted)
 		return err
 	})
 	if err != nil {
@@ -175,6 +177,22 @@ func (p *launch) spawn() (err error) {
 		p.attach(running)
 	}
 	return err
+}
+
+// serverSpec returns how to run the instance's server, less the label. The handshake's variables
+// replace any of the same name that the manifest or the secrets set.
+func (p *launch) serverSpec(ctx context.Context) (runner.Spec, error) {
+	spec, err := p.cfg.Workspace.Server(ctx, p.Resolved)
+	if h := p.manifest().Handshake; h != nil && err == nil {
+		key := p.cfg.Keys.Handshake().Public().(ed25519.PublicKey)
+		var env []string
+		for variable, value := range handshake.Env(h, string(p.Resolved.Name), key) {
+			env = append(env, variable+"="+value)
+		}
+		spec.Env = withDefaults(env, spec.Env)
+		slices.Sort(spec.Env)
+	}
+	return spec, err
 }
 
 // start draws on the reserve first if the disk is full, since the app too needs room, for its output.

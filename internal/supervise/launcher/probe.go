@@ -125,7 +125,7 @@ func (p *launch) check(command manifest.Command) probe.Run {
 			return inside.Enter(ctx, command, emit)
 		}
 		cfg := p.cfg
-		spec, err := cfg.Workspace.Server(ctx, p.Resolved)
+		spec, err := p.serverSpec(ctx)
 		if err != nil {
 			return runner.Exit{}, err
 		}
