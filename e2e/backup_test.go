@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 func readFile(t *testing.T, path string) string {
@@ -33,10 +33,10 @@ func TestBackupOfARunningNodeBringsItBackOnAnEmptyDisk(t *testing.T) {
 		backup, token := n.run("backup", "-"), a.variable("TORPOR_TOKEN")
 		n.stop()
 
-		must(t, bundle.Remove(filepath.Join(n.State(), "private")))
+		must(t, fstree.Remove(filepath.Join(n.State(), "private")))
 		n.Client = "" // The node's user must own what is restored.
 		contains(t, n.Try(backup, "restore", "-").Stderr, "--over-data")
-		must(t, bundle.Remove(filepath.Join(n.State(), "apps")))
+		must(t, fstree.Remove(filepath.Join(n.State(), "apps")))
 		for _, damaged := range []string{"", "text", backup[:len(backup)/2], backup[:len(backup)-1], packed(t, a.dir)} {
 			contains(t, n.Try(damaged, "restore", "-").Stderr, "not a whole backup")
 		}

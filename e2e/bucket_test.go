@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // useS3 gives a node that has not started a bucket on a real server.
@@ -44,7 +44,7 @@ func (a *app) loseData() {
 	dir := a.dataDir()
 	a.node.run("events", "--tail", "0") // The journal catches up.
 	a.node.powerOff()
-	must(a.t, bundle.Remove(dir))
+	must(a.t, fstree.Remove(dir))
 	a.node.start()
 }
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
@@ -44,7 +44,7 @@ func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
 	backup := second.run("backup", "-")
 	second.stop()
 	first.run("token", "create", "later")
-	must(t, bundle.Remove(second.State()))
+	must(t, fstree.Remove(second.State()))
 	contains(t, second.Try(backup, "restore", "-").Stdout, "restored")
 	second.start()
 	eventually(t, "it has caught up", func() bool { return strings.Contains(second.run("token", "ls"), "later") })

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -50,7 +50,7 @@ func TestStateInTmpClosesItOnlyToAppsThatMustBeConfined(t *testing.T) {
 	require.Part(t, hasLandlock(), "Landlock")
 	dir, err := os.MkdirTemp("/tmp", "torpor-rig-")
 	must(t, errors.Join(err, os.Chmod(dir, 0o777)))
-	t.Cleanup(func() { must(t, bundle.Remove(dir)) })
+	t.Cleanup(func() { must(t, fstree.Remove(dir)) })
 	n := newNode(t)
 	must(t, os.Mkdir(dir+"/state", 0o700))
 	must(t, os.Symlink(dir+"/state", n.State()))

@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -196,7 +196,7 @@ func TestNodeOnAnOlderDiskServesTheBucketsData(t *testing.T) {
 	n.start()
 	l.store(2)
 	n.stop()
-	must(t, bundle.Remove(n.State()))
+	must(t, fstree.Remove(n.State()))
 	must(t, os.Rename(image, n.State()))
 	n.start()
 	l.assertHas("1 2", "")

@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -109,7 +109,7 @@ func TestFormat1StateOpensForANodeThatIsNotRoot(t *testing.T) {
 	t.Parallel()
 	require.Root(t) // Without it, every test of the fixture is such a one.
 	n, _ := format1Node(t)
-	must(t, bundle.Chown(n.Dir, bundle.Owner{UID: nobody, GID: nobody}))
+	must(t, fstree.Chown(n.Dir, fstree.Owner{UID: nobody, GID: nobody}))
 	n.Binary = torporAsNobody
 	n.start()
 	n.assertServesFormat1()
@@ -138,7 +138,7 @@ func TestFormat1BucketBringsLostDataBack(t *testing.T) {
 	must(t, err)
 	equal(t, "data directories of notes", len(lost), 2)
 	for _, dir := range lost {
-		must(t, bundle.Remove(dir))
+		must(t, fstree.Remove(dir))
 	}
 	n.start()
 	n.assertServesFormat1()

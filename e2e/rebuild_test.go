@@ -17,7 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -61,7 +61,7 @@ func (n *node) exportKey(flags ...string) string {
 func (n *node) loseDisk() {
 	n.t.Helper()
 	n.powerOff()
-	must(n.t, bundle.Remove(n.State()))
+	must(n.t, fstree.Remove(n.State()))
 }
 
 // rebuilt returns another node, which has been restored from a bucket and started.
@@ -266,7 +266,7 @@ func TestWakesAndSleepsUploadNoStateAndAnUpgradeLosesNoChange(t *testing.T) {
 	must(t, n.AwaitSuccessorOf(first))
 	n.run("token", "create", "after")
 	n.stop() // It does not wait for its next turn to upload.
-	must(t, bundle.Remove(n.State()))
+	must(t, fstree.Remove(n.State()))
 	contains(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "no current data of these instances", "blog")
 	n.start()
 	contains(t, n.run("token", "ls"), "before", "during", "after")
@@ -323,7 +323,7 @@ func TestOlderDiskDoesNotReplaceTheStateInTheBucket(t *testing.T) {
 	n.start()
 	n.run("token", "revoke", "leaked")
 	n.stop()
-	must(t, bundle.Remove(n.State()))
+	must(t, fstree.Remove(n.State()))
 	must(t, os.Rename(image, n.State()))
 
 	n.start()
@@ -370,7 +370,7 @@ func TestRestoredNodeServesKeptFilesWithNoWake(t *testing.T) {
 		a.deploy("--seed", a.dir)
 		key := n.run("keys", "export-recovery")
 		n.stop()
-		must(t, bundle.Remove(n.State()))
+		must(t, fstree.Remove(n.State()))
 
 		n.Client = "" // The node's user must own what is restored.
 		contains(t, n.Try(key, "restore", "--bucket", bucket, "--key", "-").Stdout, "1 app")
@@ -392,7 +392,7 @@ func TestContainersImageComesBackFromTheBucket(t *testing.T) {
 	key, first := n.exportKey(), n.id()
 	n.stop()
 	n.engine.Clear(first)
-	must(t, bundle.Remove(n.State()))
+	must(t, fstree.Remove(n.State()))
 
 	n.run("restore", "--bucket", bucket, "--key", key)
 	n.start()

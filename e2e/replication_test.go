@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -30,7 +30,7 @@ func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
 		status := l.status()
 		equal(t, "the copy is current", status.Replication.Current, true)
 		n.assertNothingRuns()
-		must(t, bundle.Remove(*status.DataDir))
+		must(t, fstree.Remove(*status.DataDir))
 		l.assertHas("1 999", "hello")
 		l.awaitMended() // Its agent works for this user too.
 		equal(t, "databases", l.status().Replication.Databases, []string{"ledger.db"})
@@ -86,7 +86,7 @@ func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
 func (n *node) lose() {
 	n.t.Helper()
 	n.powerOff()
-	must(n.t, bundle.Remove(n.State()))
+	must(n.t, fstree.Remove(n.State()))
 }
 
 func TestDatabasesAndFilesAreRestoredToAPointInTime(t *testing.T) {

@@ -22,6 +22,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 func (c *cli) data() *cobra.Command {
@@ -241,7 +242,7 @@ func extractTo(dir string, pull func(io.Writer) error) (summary bundle.Summary, 
 	if err != nil {
 		entries, _ = os.ReadDir(dir) // The first error is the one to tell.
 		for _, e := range entries {
-			_ = bundle.Remove(filepath.Join(dir, e.Name()))
+			_ = fstree.Remove(filepath.Join(dir, e.Name()))
 		}
 		if absent != nil {
 			_ = os.Remove(dir)

@@ -17,10 +17,10 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/node"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 func (c *cli) try() *cobra.Command {
@@ -49,7 +49,7 @@ func (c *cli) try() *cobra.Command {
 			}
 			cfg.State, cfg.InPlace = dir, &workspace.InPlace{Dir: here, Env: os.Environ()}
 			err = c.runNode(cfg, func(ctx context.Context, n *node.Node) error { return c.tryOut(ctx, n.Control(), m) })
-			return errors.Join(err, bundle.Remove(string(dir)))
+			return errors.Join(err, fstree.Remove(string(dir)))
 		},
 	}
 	cmd.Flags().SetInterspersed(false)

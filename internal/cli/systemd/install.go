@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // Machine is where a service is installed.
@@ -64,7 +64,7 @@ func (m Machine) Write(path, text string) error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("write %s: %w", path, err), os.Remove(draft.Name()))
 	}
-	return bundle.SyncDir(filepath.Dir(path))
+	return fstree.SyncDir(filepath.Dir(path))
 }
 
 // InstalledConfig returns the path of the config that the machine's unit names.

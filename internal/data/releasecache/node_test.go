@@ -22,10 +22,10 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/bucket"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 func check(t *testing.T, err error) {
@@ -139,7 +139,7 @@ func (c *cluster) add() *node {
 	})
 	t.Cleanup(func() {
 		follower.Wait()
-		check(t, errors.Join(n.Close(), n.images.Close(), bundle.Remove(dir)))
+		check(t, errors.Join(n.Close(), n.images.Close(), fstree.Remove(dir)))
 	})
 	return n
 }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // draft is where a kept path is copied to, until it is whole.
@@ -104,7 +104,7 @@ func openSynced(root *os.Root) opener {
 }
 
 // copyFile keeps a file's time, and lets those who may read it run it if its owner could.
-func copyFile(from string, create opener, to string, owner bundle.Owner, mode fs.FileMode) error {
+func copyFile(from string, create opener, to string, owner fstree.Owner, mode fs.FileMode) error {
 	src, err := os.Open(from)
 	if err != nil {
 		return err

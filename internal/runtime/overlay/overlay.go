@@ -20,7 +20,7 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // scratchFiles is the directory in a view that scratch files really live in, so
@@ -32,7 +32,7 @@ type Plan struct {
 	Release  string // a sealed directory
 	Data     string
 	Manifest *manifest.Manifest
-	Owner    bundle.Owner // of what the app may write
+	Owner    fstree.Owner // of what the app may write
 }
 
 // Build makes a view at dir, which must not exist. It is to be used from there
@@ -134,7 +134,7 @@ func (b builder) add(name string, kind fs.FileMode, scratch bool) error {
 	err := os.Link(from, to)
 	if errors.Is(err, syscall.EMLINK) || errors.Is(err, syscall.EPERM) || errors.Is(err, errors.ErrUnsupported) {
 		// The file has all the names that its filesystem allows, which may be one.
-		return copyFile(from, os.OpenFile, to, bundle.Owner{UID: -1, GID: b.Owner.GID}, 0o440)
+		return copyFile(from, os.OpenFile, to, fstree.Owner{UID: -1, GID: b.Owner.GID}, 0o440)
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 func check(t *testing.T, err error) {
@@ -22,8 +22,8 @@ func newPlan(t *testing.T, settings string, files ...string) Plan {
 	m, err := manifest.Parse(manifest.File, []byte("name = 'app'\ncommand = 'x'\n"+settings))
 	check(t, err)
 	top := t.TempDir()
-	t.Cleanup(func() { check(t, bundle.Remove(top)) })
-	p := Plan{Release: filepath.Join(top, "release"), Data: filepath.Join(top, "data"), Manifest: m, Owner: bundle.Owner{UID: os.Geteuid(), GID: os.Getegid()}}
+	t.Cleanup(func() { check(t, fstree.Remove(top)) })
+	p := Plan{Release: filepath.Join(top, "release"), Data: filepath.Join(top, "data"), Manifest: m, Owner: fstree.Owner{UID: os.Geteuid(), GID: os.Getegid()}}
 	check(t, os.Mkdir(p.Data, 0o700))
 	for _, file := range files {
 		name, target, isLink := strings.Cut(file, " -> ")
@@ -34,7 +34,7 @@ func newPlan(t *testing.T, settings string, files ...string) Plan {
 			check(t, os.WriteFile(path, []byte(name), 0o755))
 		}
 	}
-	check(t, bundle.Seal(p.Release, nil))
+	check(t, fstree.Seal(p.Release, nil))
 	return p
 }
 

@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // maxSearched bounds the directories that one search for a file opens.
@@ -67,8 +67,8 @@ func (w *Workspace) DeleteData(instance name.Instance, id name.ID) error {
 	entries, err := readDir(aside)
 	for _, e := range entries {
 		if strings.HasPrefix(e.Name(), filepath.Base(data)+".") {
-			err = errors.Join(err, bundle.Remove(filepath.Join(aside, e.Name())))
+			err = errors.Join(err, fstree.Remove(filepath.Join(aside, e.Name())))
 		}
 	}
-	return errors.Join(err, bundle.Remove(data))
+	return errors.Join(err, fstree.Remove(data))
 }

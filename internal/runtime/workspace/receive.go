@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // HasRelease reports whether a release's files are on this node.
@@ -44,7 +45,7 @@ func (w *Workspace) ReceiveRelease(ctx context.Context, r *catalog.Release, from
 	if err := ensureDir(draft, 0o700); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, bundle.Remove(draft)) }()
+	defer func() { err = errors.Join(err, fstree.Remove(draft)) }()
 	if _, err := bundle.ExtractTar(from, draft); err != nil {
 		return err
 	}
@@ -53,14 +54,14 @@ func (w *Workspace) ReceiveRelease(ctx context.Context, r *catalog.Release, from
 	} else if digest != r.Sealed {
 		return errors.New("they do not match its digest: deploy it again")
 	}
-	if err := errors.Join(os.Chmod(draft, 0o755), bundle.Seal(draft, (*bundle.Owner)(user))); err != nil {
+	if err := errors.Join(os.Chmod(draft, 0o755), fstree.Seal(draft, (*fstree.Owner)(user))); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, w.ReleaseDir(r.App, r.ID)); err != nil {
 		return err
 	}
 	w.verified.Store(r.ID, true)
-	return bundle.SyncDir(filepath.Dir(draft))
+	return fstree.SyncDir(filepath.Dir(draft))
 }
 
 // Releases returns the ids of an app's releases that have a directory on this node.
@@ -79,7 +80,7 @@ func (w *Workspace) sweepReceived(app name.App) error {
 	entries, err := readDir(w.path(app, "releases"))
 	for _, e := range entries {
 		if strings.HasPrefix(e.Name(), draftPrefix) && !strings.HasPrefix(e.Name(), w.draftPrefix) {
-			err = errors.Join(err, bundle.Remove(w.path(app, "releases", e.Name())))
+			err = errors.Join(err, fstree.Remove(w.path(app, "releases", e.Name())))
 		}
 	}
 	return err

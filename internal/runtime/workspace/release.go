@@ -7,6 +7,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/overlay"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // SealRelease makes a release's files read-only and durable, checks them against
@@ -17,7 +18,7 @@ func (w *Workspace) SealRelease(ctx context.Context, r *catalog.Release) (string
 		return "", err
 	}
 	dir := w.ReleaseDir(r.App, r.ID)
-	if err := bundle.Seal(dir, (*bundle.Owner)(user)); err != nil {
+	if err := fstree.Seal(dir, (*fstree.Owner)(user)); err != nil {
 		return "", err
 	}
 	if err := overlay.Check(dir, r.Manifest); err != nil {
@@ -61,5 +62,5 @@ func (w *Workspace) RemoveRelease(r *catalog.Release) error {
 	w.sweeping.Lock()
 	defer w.sweeping.Unlock()
 	w.verified.Delete(r.ID)
-	return bundle.Remove(w.path(r.App, "releases", r.ID.String()))
+	return fstree.Remove(w.path(r.App, "releases", r.ID.String()))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // seedLife is how long a seed waits for the promotion that uses it.
@@ -29,10 +30,10 @@ func (w *Workspace) AddSeed(ctx context.Context, app name.App, r io.Reader, limi
 		return 0, err
 	}
 	if _, err = bundle.Unpack(r, dir, limits); err == nil {
-		err = bundle.Sync(dir)
+		err = fstree.Sync(dir)
 	}
 	if err != nil {
-		return 0, errors.Join(err, bundle.Remove(dir))
+		return 0, errors.Join(err, fstree.Remove(dir))
 	}
 	return id, nil
 }
@@ -40,7 +41,7 @@ func (w *Workspace) AddSeed(ctx context.Context, app name.App, r io.Reader, limi
 // RemoveSeed deletes what is left of a seed.
 func (w *Workspace) RemoveSeed(app name.App, id name.ID) error {
 	defer w.seeds.Delete(id.String())
-	return bundle.Remove(w.seedDir(app, id))
+	return fstree.Remove(w.seedDir(app, id))
 }
 
 // CheckEmpty refuses an instance whose data directory has any file, other than in $HOME.
@@ -68,18 +69,18 @@ func (w *Workspace) PlantSeed(ctx context.Context, i *catalog.Instance, id name.
 	if err := errors.Join(err, noUser, w.CheckEmpty(i)); err != nil {
 		return err
 	}
-	if err := bundle.Chown(seed, ownerOf(user)); err != nil {
+	if err := fstree.Chown(seed, ownerOf(user)); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(data); errors.Is(err, fs.ErrNotExist) {
-		return errors.Join(os.Rename(seed, data), bundle.SyncDir(filepath.Dir(data)))
+		return errors.Join(os.Rename(seed, data), fstree.SyncDir(filepath.Dir(data)))
 	}
 	for _, e := range entries { // A launch may have the directory open.
 		if to := filepath.Join(data, e.Name()); e.Name() != homeDir {
 			err = errors.Join(err, removeEmptyDirs(to), os.Rename(filepath.Join(seed, e.Name()), to))
 		}
 	}
-	return errors.Join(err, bundle.SyncDir(data))
+	return errors.Join(err, fstree.SyncDir(data))
 }
 
 // removeEmptyDirs fails at the first file, which a running app may have just written.
@@ -110,7 +111,7 @@ func (w *Workspace) sweepSeeds(app name.App) error {
 	for _, e := range entries {
 		if w.isStale(e.Name()) {
 			w.seeds.Delete(e.Name())
-			err = errors.Join(err, bundle.Remove(w.path(app, "seeds", e.Name())))
+			err = errors.Join(err, fstree.Remove(w.path(app, "seeds", e.Name())))
 		}
 	}
 	return err

@@ -12,8 +12,8 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // NewSeed makes an empty seed, and returns its directory.
@@ -32,9 +32,9 @@ func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name
 	seed, data := w.seedDir(r.Name.App(), id), w.DataDir(r.Name, r.ID)
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
 	if err == nil && !r.Release.Manifest.IsContainer() { // A container's files have owners of their own.
-		err = errors.Join(bundle.Chown(seed, ownerOf(user)), os.Chmod(seed, 0o700))
+		err = errors.Join(fstree.Chown(seed, ownerOf(user)), os.Chmod(seed, 0o700))
 	}
-	if err = errors.Join(err, bundle.Sync(seed), context.Cause(ctx)); err != nil {
+	if err = errors.Join(err, fstree.Sync(seed), context.Cause(ctx)); err != nil {
 		return err
 	}
 	if err = exchange(seed, data); errors.Is(err, fs.ErrNotExist) {
@@ -43,7 +43,7 @@ func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name
 	if err != nil {
 		return &os.LinkError{Op: "exchange", Old: seed, New: data, Err: err}
 	}
-	_ = bundle.SyncDir(filepath.Dir(data)) // It has happened, and the caller must go on from there.
+	_ = fstree.SyncDir(filepath.Dir(data)) // It has happened, and the caller must go on from there.
 	return nil
 }
 
@@ -55,7 +55,7 @@ func (w *Workspace) LendSeed(ctx context.Context, r catalog.Resolved, id name.ID
 		return nil, err
 	}
 	// As in the directory of all data directories, a name can be followed there but none can be listed.
-	return user, errors.Join(os.Chmod(seed, 0o700), bundle.Chown(seed, ownerOf(user)), os.Chmod(filepath.Dir(seed), 0o711))
+	return user, errors.Join(os.Chmod(seed, 0o700), fstree.Chown(seed, ownerOf(user)), os.Chmod(filepath.Dir(seed), 0o711))
 }
 
 // DropData removes an instance's data directory in one step, and returns the seed that then holds it.
@@ -65,7 +65,7 @@ func (w *Workspace) DropData(ctx context.Context, r catalog.Resolved) (name.ID, 
 		return 0, err
 	}
 	data := w.DataDir(r.Name, r.ID)
-	return id, errors.Join(os.Rename(data, filepath.Join(dir, "dropped")), bundle.SyncDir(filepath.Dir(data)))
+	return id, errors.Join(os.Rename(data, filepath.Join(dir, "dropped")), fstree.SyncDir(filepath.Dir(data)))
 }
 
 // MakeData makes an instance's data directory, if it has none.
@@ -82,7 +82,7 @@ func (w *Workspace) ReadyForContainer(i *catalog.Instance, id name.ID) error {
 		var info fs.FileInfo
 		if info, err = entries[0].Info(); err == nil {
 			stat := info.Sys().(*syscall.Stat_t)
-			err = bundle.Chown(seed, bundle.Owner{UID: int(stat.Uid), GID: int(stat.Gid)})
+			err = fstree.Chown(seed, fstree.Owner{UID: int(stat.Uid), GID: int(stat.Gid)})
 		}
 	}
 	return errors.Join(err, os.Chmod(seed, openDirMode))
@@ -95,5 +95,5 @@ func (w *Workspace) SetAside(i *catalog.Instance, epoch uint64) (string, error) 
 	if err := ensureDir(filepath.Dir(aside), 0o700); err != nil {
 		return "", err
 	}
-	return aside, errors.Join(os.Rename(data, aside), bundle.SyncDir(filepath.Dir(data)), bundle.SyncDir(filepath.Dir(aside)))
+	return aside, errors.Join(os.Rename(data, aside), fstree.SyncDir(filepath.Dir(data)), fstree.SyncDir(filepath.Dir(aside)))
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/overlay"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // A view has its name only while it is whole.
@@ -70,7 +70,7 @@ func (w *Workspace) ensureView(ctx context.Context, r catalog.Resolved, user *ru
 		err = os.Rename(draft, dir)
 	}
 	if err != nil {
-		return errors.Join(err, bundle.Remove(draft))
+		return errors.Join(err, fstree.Remove(draft))
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (w *Workspace) Sweep(app name.App) error {
 	for _, e := range entries {
 		n := e.Name()
 		if strings.HasPrefix(n, trashPrefix) || strings.HasPrefix(n, draftPrefix) && !strings.HasPrefix(n, w.draftPrefix) {
-			err = errors.Join(err, bundle.Remove(w.path(app, "views", n)))
+			err = errors.Join(err, fstree.Remove(w.path(app, "views", n)))
 		}
 	}
 	return errors.Join(err, w.sweepSeeds(app), w.sweepReceived(app))

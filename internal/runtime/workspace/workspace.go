@@ -28,9 +28,9 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/route"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -123,11 +123,11 @@ func (w *Workspace) userOf(ctx context.Context, app name.App, preview bool) (*ru
 	return &runner.User{UID: own.UID, GID: user.GID}, nil
 }
 
-func ownerOf(user *runner.User) bundle.Owner {
+func ownerOf(user *runner.User) fstree.Owner {
 	if user == nil {
-		return bundle.Owner{UID: os.Geteuid(), GID: os.Getegid()}
+		return fstree.Owner{UID: os.Geteuid(), GID: os.Getegid()}
 	}
-	return bundle.Owner(*user)
+	return fstree.Owner(*user)
 }
 
 // prepare makes an app's directories and returns its user.
@@ -186,7 +186,7 @@ func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 	entries, err := readDir(w.path(app, "releases"))
 	for _, e := range entries {
 		if id, failure := name.ParseID(e.Name()); failure == nil && !slices.Contains(keep, id) {
-			err = errors.Join(err, bundle.Remove(w.path(app, "releases", e.Name())))
+			err = errors.Join(err, fstree.Remove(w.path(app, "releases", e.Name())))
 		}
 	}
 	if len(keep) > 0 {
@@ -194,7 +194,7 @@ func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 	}
 	w.prepared.Delete(app)
 	for _, dir := range []string{cacheDir(false), cacheDir(true), "views", "seeds"} {
-		err = errors.Join(err, bundle.Remove(w.path(app, dir)))
+		err = errors.Join(err, fstree.Remove(w.path(app, dir)))
 	}
 	for _, dir := range []string{"releases", "data", "aside", ""} {
 		_ = syscall.Rmdir(w.path(app, dir)) // It fails, as it should, unless the directory is empty.
@@ -228,5 +228,5 @@ func ensureOwned(dir string, user *runner.User) error {
 	if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == owner.UID {
 		return err
 	}
-	return bundle.Chown(dir, owner)
+	return fstree.Chown(dir, owner)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // Shipment is a bundle that is to become a release.
@@ -72,7 +73,7 @@ func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
 	} else if err != nil {
 		c.cfg.Depot.Abandon(release)
 		c.dropImages(release)
-		return Release{}, errors.Join(err, bundle.Remove(dir))
+		return Release{}, errors.Join(err, fstree.Remove(dir))
 	}
 	c.pruneSoon(s.App)
 	stored.Warnings = warnings

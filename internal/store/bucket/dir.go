@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // draftPrefix begins the name of a file that is not whole yet.
@@ -98,7 +98,7 @@ func makeDir(dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return bundle.SyncDir(filepath.Dir(dir))
+	return fstree.SyncDir(filepath.Dir(dir))
 }
 
 // install gives a draft its name. A lock on the directory makes the check and the rename one step.

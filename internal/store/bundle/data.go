@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // An archive of data is a gzipped tar. Unlike a bundle, it keeps modes, and links that lead anywhere.
@@ -25,9 +26,9 @@ const ownersComment = "torpor: the owners are part of the data"
 
 // attributes is what an archive says of a file besides its content.
 type attributes struct {
-	Path     []byte      `json:"path"` // as it need not be UTF-8
-	Mode     fs.FileMode `json:"mode"`
-	Owner    Owner       `json:"owner"`
+	Path     []byte       `json:"path"` // as it need not be UTF-8
+	Mode     fs.FileMode  `json:"mode"`
+	Owner    fstree.Owner `json:"owner"`
 	modified time.Time
 }
 
@@ -39,7 +40,7 @@ func attributesOf(h *tar.Header) attributes {
 	} else {
 		mode &= fs.ModeType | fs.ModePerm
 	}
-	return attributes{Path: []byte(path.Clean(h.Name)), Mode: mode, Owner: Owner{UID: h.Uid, GID: h.Gid}, modified: h.ModTime}
+	return attributes{Path: []byte(path.Clean(h.Name)), Mode: mode, Owner: fstree.Owner{UID: h.Uid, GID: h.Gid}, modified: h.ModTime}
 }
 
 func hasOwners(top *tar.Header) bool { return top != nil && top.PAXRecords["comment"] == ownersComment }
@@ -128,7 +129,7 @@ func (a archiver) write(w io.Writer, dir string) error {
 func copyContent(to io.Writer, root *os.Root, h *tar.Header) error {
 	f, err := openRegular(root.OpenFile, h.Name)
 	if err != nil {
-		return cause(err)
+		return fstree.Cause(err)
 	}
 	_, err = io.CopyN(to, f, h.Size)
 	if errors.Is(err, io.EOF) {

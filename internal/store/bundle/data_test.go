@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -42,7 +43,7 @@ func TestPulledDataKeepsItsOwnersAndModesThoughThePullerOwnsEveryFile(t *testing
 	data, pulled, pushed := t.TempDir(), t.TempDir(), t.TempDir()
 	succeed(t,
 		os.MkdirAll(data+"/pg/empty", 0o700), os.WriteFile(data+"/pg/table\xff", []byte("rows"), 0o640), os.WriteFile(data+"/locked", []byte("x"), 0),
-		os.Symlink("/etc/hostname", data+"/link"), Chown(data, Owner{UID: 999, GID: 998}), os.Chown(data+"/locked", 5, 6),
+		os.Symlink("/etc/hostname", data+"/link"), fstree.Chown(data, fstree.Owner{UID: 999, GID: 998}), os.Chown(data+"/locked", 5, 6),
 		os.Chmod(data+"/pg/empty", fs.ModeSetgid|fs.ModeSticky|0o500), os.Chmod(data, 0o750),
 	)
 	roundTrip := func(to string) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/textfile"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 const (
@@ -36,7 +37,7 @@ func readRules(dir string) ([]rule, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fault.Invalid.Errorf("read %s: %w", ignoreFile, cause(err))
+		return nil, fault.Invalid.Errorf("read %s: %w", ignoreFile, fstree.Cause(err))
 	}
 	defer func() { _ = file.Close() }()
 	text, err := textfile.Read(ignoreFile, file, maxIgnoreFile)

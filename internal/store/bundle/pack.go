@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // PackOptions says what to leave out of a bundle besides the usual.
@@ -55,7 +56,7 @@ type PackOptions struct {
 func Pack(w io.Writer, dir string, opts PackOptions) (sum Summary, leftOut []string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return Summary{}, nil, fault.Invalid.Errorf("read the app's directory %s: %w", dir, cause(err))
+		return Summary{}, nil, fault.Invalid.Errorf("read the app's directory %s: %w", dir, fstree.Cause(err))
 	}
 	defer func() { _ = root.Close() }()
 
@@ -186,13 +187,5 @@ func openRegular(open func(string, int, fs.FileMode) (*os.File, error), path str
 }
 
 func unreadable(path string, err error) error {
-	return fault.Invalid.Errorf("read %q: %w: make it readable, or name it in %s", path, cause(err), ignoreFile)
-}
-
-// cause strips the system call and the path from a file error.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
+	return fault.Invalid.Errorf("read %q: %w: make it readable, or name it in %s", path, fstree.Cause(err), ignoreFile)
 }

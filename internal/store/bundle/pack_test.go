@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/testkit/filetree"
 )
 
 type writerFunc func([]byte) (int, error)
@@ -49,7 +50,7 @@ func wantLeftOut(t *testing.T, dir string, opts PackOptions, want ...string) {
 }
 
 func TestKeptPathsStayOutOfABundleAndAloneMakeASeed(t *testing.T) {
-	dir := tree{"app.py": "", "db": "", "db-wal": "", "dbx": "", "var/media/.env": "", "var/other": "", ".torporignore": "!db\n*.env\n"}.make(t)
+	dir := tree{"app.py": "", "db": "", "db-wal": "", "dbx": "", "var/media/.env": "", "var/other": "", ".torporignore": "!db\n*.env\n"}.Make(t)
 	kept := []string{"db", "var/media"}
 	copied, _, leftOut := ship(t, dir, PackOptions{Kept: kept})
 	if inside, err := os.ReadDir(filepath.Join(copied, "var/media")); err != nil || len(inside) > 0 || !slices.Equal(leftOut, []string{"db", "db-wal", "var/media/"}) {
@@ -59,7 +60,7 @@ func TestKeptPathsStayOutOfABundleAndAloneMakeASeed(t *testing.T) {
 }
 
 func TestDigestOfAnUnpackedTreeIsTheBundles(t *testing.T) {
-	copied, sum, _ := ship(t, tree{"bin/run*": "#!", "a/b/c": "x", "empty/": "", "run": "-> bin/run"}.make(t), PackOptions{})
+	copied, sum, _ := ship(t, tree{"bin/run*": "#!", "a/b/c": "x", "empty/": "", "run": "-> bin/run"}.Make(t), PackOptions{})
 	if got, err := Digest(t.Context(), copied); err != nil || got != sum.Digest {
 		t.Errorf("got %s, %v; want %s", got, err, sum.Digest)
 	}
@@ -67,7 +68,7 @@ func TestDigestOfAnUnpackedTreeIsTheBundles(t *testing.T) {
 
 func TestTreeArrivesWhole(t *testing.T) {
 	long := strings.Repeat("n", 255)
-	dir := tree{"bin/run*": "#!", "café.txt": "hello", "empty/": "", long: "", "run": "-> bin/run", "later": "-> dist/x"}.make(t)
+	dir := tree{"bin/run*": "#!", "café.txt": "hello", "empty/": "", long: "", "run": "-> bin/run", "later": "-> dist/x"}.Make(t)
 	modified := time.Date(2020, 3, 1, 12, 0, 0, 750_000_000, time.UTC)
 	for _, path := range []string{"bin", "bin/run"} {
 		check(t, os.Chtimes(filepath.Join(dir, path), modified, modified))
@@ -79,7 +80,7 @@ func TestTreeArrivesWhole(t *testing.T) {
 	if sum.Files != 7 || sum.Bytes != 7 {
 		t.Errorf("got %+v, want 7 files and 7 bytes", sum)
 	}
-	wantEach(t, copied, contentOf, tree{
+	filetree.WantEach(t, copied, filetree.ContentOf, tree{
 		".": "/", "bin": "/", "bin/run": "0755 #!", "café.txt": "0644 hello", "empty": "/", long: "0644 ",
 		"run": "-> bin/run", "later": "-> dist/x",
 	})
@@ -97,7 +98,7 @@ func TestDigestTellsTreesApart(t *testing.T) {
 	for _, tr := range []tree{
 		{}, {"a": ""}, {"a/": ""}, {"a": "b"}, {"ab": ""}, {"a*": "b"}, {"a": "-> b"}, {"a": "-> c"}, {"a/b": ""}, {"a": "", "b": ""},
 	} {
-		_, sum, _ := ship(t, tr.make(t), PackOptions{})
+		_, sum, _ := ship(t, tr.Make(t), PackOptions{})
 		if other, ok := seen[sum.Digest]; ok {
 			t.Errorf("%q and %q have the same digest", tr, other)
 		}
@@ -106,7 +107,7 @@ func TestDigestTellsTreesApart(t *testing.T) {
 }
 
 func TestDigestIsStable(t *testing.T) {
-	_, got, _ := ship(t, tree{"a/b*": "hello", "c": "-> a"}.make(t), PackOptions{})
+	_, got, _ := ship(t, tree{"a/b*": "hello", "c": "-> a"}.Make(t), PackOptions{})
 	if want := (Summary{Digest: "sha256:ce66e421b6902a89a18683c070e45b48b0c47d417d41e3ea5e6fa56511f0c2b5", Files: 3, Bytes: 5}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -116,7 +117,7 @@ func TestDefaultExclusions(t *testing.T) {
 	dir := tree{
 		".git/HEAD": "", ".gitignore": "", ".env": "", ".env.local": "", ".envrc": "", ".env.d/kept": "",
 		"lib/.git": "", "lib/.env": "-> /secrets", "lib/node_modules/x": "", "py/pyvenv.cfg": "", "venv/kept": "",
-	}.make(t)
+	}.Make(t)
 	check(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	wantLeftOut(t, dir, PackOptions{}, ".env", ".env.local", ".git/", "lib/.env", "lib/.git", "pipe")
 	wantLeftOut(t, dir, PackOptions{Builds: true},
@@ -144,13 +145,13 @@ func TestIgnoreFile(t *testing.T) {
 			for file := range strings.FieldsSeq(tt.files) {
 				tr[file] = ""
 			}
-			wantLeftOut(t, tr.make(t), PackOptions{Builds: true}, strings.Fields(tt.leftOut)...)
+			wantLeftOut(t, tr.Make(t), PackOptions{Builds: true}, strings.Fields(tt.leftOut)...)
 		})
 	}
 }
 
 func TestSkippedPathsStayOutHoweverSpelled(t *testing.T) {
-	dir := tree{ignoreFile: "!state", "var/state/key": "", "app.db": "", "uploads": "-> /srv/uploads"}.make(t)
+	dir := tree{ignoreFile: "!state", "var/state/key": "", "app.db": "", "uploads": "-> /srv/uploads"}.Make(t)
 	alias := filepath.Join(t.TempDir(), "alias")
 	check(t, os.Symlink(filepath.Join(dir, "var/state"), alias))
 	opts := PackOptions{Skip: []string{alias, dir + "/app.db", dir + "/uploads", dir + "/missing"}}
@@ -173,7 +174,7 @@ func TestPackRefusesBeforeWriting(t *testing.T) {
 		{tree{ignoreFile + "/": ""}, `read .torporignore: not a regular file`},
 	} {
 		var stream bytes.Buffer
-		_, _, err := Pack(&stream, tt.tree.make(t), PackOptions{})
+		_, _, err := Pack(&stream, tt.tree.Make(t), PackOptions{})
 		wantInvalid(t, err, tt.want)
 		if stream.Len() > 0 {
 			t.Errorf("%q: wrote %d bytes", tt.tree, stream.Len())
@@ -182,7 +183,7 @@ func TestPackRefusesBeforeWriting(t *testing.T) {
 }
 
 func TestHugeIgnoreFileIsRefused(t *testing.T) {
-	_, _, err := Pack(io.Discard, tree{ignoreFile: strings.Repeat("#", 1<<20+1)}.make(t), PackOptions{})
+	_, _, err := Pack(io.Discard, tree{ignoreFile: strings.Repeat("#", 1<<20+1)}.Make(t), PackOptions{})
 	if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "1 MiB") {
 		t.Errorf("got %v, want a refusal that names the limit", err)
 	}
@@ -209,7 +210,7 @@ func TestFilesThatChangeWhilePacked(t *testing.T) {
 			`read "b": no such file or directory: make it readable, or name it in .torporignore`,
 		},
 	} {
-		dir := tree{"a": noise(), "b": ""}.make(t)
+		dir := tree{"a": noise(), "b": ""}.Make(t)
 		_, _, err := Pack(writerFunc(func(p []byte) (int, error) { return len(p), tt.change(dir) }), dir, PackOptions{})
 		wantInvalid(t, err, tt.want)
 	}
@@ -222,7 +223,7 @@ func TestUnreadablePathIsNamed(t *testing.T) {
 		t.Cleanup(func() { check(t, syscall.Seteuid(0)) })
 	}
 	for _, path := range []string{"d", "d/a"} {
-		dir := tree{"d/a": ""}.make(t)
+		dir := tree{"d/a": ""}.Make(t)
 		check(t, os.Chmod(filepath.Join(dir, path), 0))
 		_, _, err := Pack(io.Discard, dir, PackOptions{})
 		wantInvalid(t, err, `read "`+path+`": permission denied: make it readable, or name it in .torporignore`)
@@ -232,7 +233,7 @@ func TestUnreadablePathIsNamed(t *testing.T) {
 func TestPackPassesOnItsWritersError(t *testing.T) {
 	broken := writerFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe })
 	for _, content := range []string{"", noise()} {
-		_, _, err := Pack(broken, tree{"a": content}.make(t), PackOptions{})
+		_, _, err := Pack(broken, tree{"a": content}.Make(t), PackOptions{})
 		if !errors.Is(err, io.ErrClosedPipe) || fault.KindOf(err) != fault.Internal {
 			t.Errorf("got %v, want %v", err, io.ErrClosedPipe)
 		}

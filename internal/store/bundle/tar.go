@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // WriteTar writes what [Digest] covers as a plain tar, with exact modes and times
@@ -14,11 +16,11 @@ import (
 func WriteTar(w io.Writer, dir string) error {
 	archive := tar.NewWriter(w)
 	var names []string // from below the top to the item
-	err := walk(dir, func(it item) error {
-		if it.depth == 0 {
+	err := fstree.Walk(dir, func(it fstree.Item) error {
+		if it.Depth == 0 {
 			return nil
 		}
-		names = append(names[:it.depth-1], it.name())
+		names = append(names[:it.Depth-1], it.Name())
 		return writeItem(archive, path.Join(names...), it)
 	})
 	if err != nil {
@@ -27,24 +29,24 @@ func WriteTar(w io.Writer, dir string) error {
 	return archive.Close()
 }
 
-func writeItem(archive *tar.Writer, path string, it item) (err error) {
-	h := &tar.Header{Format: tar.FormatPAX, Name: path, Mode: int64(it.info.Mode().Perm()), ModTime: it.info.ModTime()}
-	switch it.info.Mode().Type() {
+func writeItem(archive *tar.Writer, path string, it fstree.Item) (err error) {
+	h := &tar.Header{Format: tar.FormatPAX, Name: path, Mode: int64(it.Info.Mode().Perm()), ModTime: it.Info.ModTime()}
+	switch it.Info.Mode().Type() {
 	case fs.ModeDir:
 		h.Typeflag = tar.TypeDir
 		return archive.WriteHeader(h)
 	case fs.ModeSymlink:
 		h.Typeflag = tar.TypeSymlink
-		if h.Linkname, err = it.parent.Readlink(it.name()); err != nil {
+		if h.Linkname, err = it.Parent.Readlink(it.Name()); err != nil {
 			return err
 		}
 		return archive.WriteHeader(h)
 	case 0:
-		f, err := it.parent.OpenFile(it.name(), os.O_RDONLY, 0)
+		f, err := it.Parent.OpenFile(it.Name(), os.O_RDONLY, 0)
 		if err != nil {
 			return err
 		}
-		h.Typeflag, h.Size = tar.TypeReg, it.info.Size()
+		h.Typeflag, h.Size = tar.TypeReg, it.Info.Size()
 		if err = archive.WriteHeader(h); err == nil {
 			_, err = io.Copy(archive, f)
 		}

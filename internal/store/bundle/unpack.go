@@ -21,7 +21,7 @@ type Limits struct {
 
 // Unpack writes the bundle in r to dir, which must exist and be empty. It also
 // takes what tar makes of a directory. Files get mode 0644 or 0755, and nothing
-// is synced: see [Seal].
+// is synced: see [fstree.Seal].
 //
 // Whatever is wrong with the bundle is [fault.Invalid]; a failure to write is
 // not. After any error the caller must remove dir, and follow no link in it.

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/testkit/filetree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -129,13 +130,13 @@ func TestModesAreNormalWhateverTheUmask(t *testing.T) {
 	))
 	dir, _, err := unpack(t, stream, Limits{Bytes: math.MaxInt64, Files: math.MaxInt})
 	check(t, err)
-	wantEach(t, dir, modeOf, tree{".": "0700", "d": "0755", "d/run": "0755", "implied": "0755", "implied/text": "0644"})
+	filetree.WantEach(t, dir, filetree.ModeOf, tree{".": "0700", "d": "0755", "d/run": "0755", "implied": "0755", "implied/text": "0644"})
 }
 
 func TestTarMakesTheSameBundle(t *testing.T) {
 	_, missing := exec.LookPath("tar")
 	require.Part(t, missing == nil, "tar")
-	dir := tree{"z": "1", "d/run*": "22", "d/e/": "", "a": "-> d/run", strings.Repeat("n", 200): ""}.make(t)
+	dir := tree{"z": "1", "d/run*": "22", "d/e/": "", "a": "-> d/run", strings.Repeat("n", 200): ""}.Make(t)
 	cmd := exec.Command("tar", "czf", "-", ".")
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "COPYFILE_DISABLE=1")
 	stream, err := cmd.Output()

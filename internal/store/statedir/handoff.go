@@ -10,7 +10,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 const (
@@ -48,7 +48,7 @@ func (s *State) TakeHandoff() ([]byte, error) {
 	if errors.Is(readErr, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if err := errors.Join(os.RemoveAll(path), bundle.SyncDir(s.join(privateDir))); err != nil {
+	if err := errors.Join(os.RemoveAll(path), fstree.SyncDir(s.join(privateDir))); err != nil {
 		return nil, fmt.Errorf("remove %s: %w", path, err)
 	}
 	if isSound := readErr == nil && saved.Sum == checksum(saved.Content); isSound && saved.Journal == s.journalStamp() {

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // draftSuffix marks a directory that is not whole yet.
@@ -43,7 +43,7 @@ func Restore(dir Dir, backup io.Reader, overData bool) (releases int, err error)
 		err = r.commit()
 	}
 	for top := range r.drafts {
-		err = errors.Join(err, bundle.Remove(dir.join(top+draftSuffix)))
+		err = errors.Join(err, fstree.Remove(dir.join(top+draftSuffix)))
 	}
 	return len(r.drafts) - 1, err
 }
@@ -118,7 +118,7 @@ func (r *restoration) place(entry string) (string, error) {
 	top := path.Join(parts[:depth]...)
 	if !r.drafts[top] {
 		r.drafts[top] = true
-		if err := errors.Join(bundle.Remove(r.dir.join(top+draftSuffix)), r.root.MkdirAll(top+draftSuffix, 0o700)); err != nil {
+		if err := errors.Join(fstree.Remove(r.dir.join(top+draftSuffix)), r.root.MkdirAll(top+draftSuffix, 0o700)); err != nil {
 			return "", err
 		}
 	}
@@ -169,10 +169,10 @@ func (r *restoration) commit() error {
 	}
 	for _, top := range slices.Sorted(maps.Keys(r.drafts)) { // "apps" comes first.
 		final := r.dir.join(top)
-		if err := errors.Join(bundle.Sync(final+draftSuffix), bundle.Remove(final)); err != nil {
+		if err := errors.Join(fstree.Sync(final+draftSuffix), fstree.Remove(final)); err != nil {
 			return err
 		}
-		if err := errors.Join(os.Rename(final+draftSuffix, final), bundle.SyncDir(filepath.Dir(final))); err != nil {
+		if err := errors.Join(os.Rename(final+draftSuffix, final), fstree.SyncDir(filepath.Dir(final))); err != nil {
 			return err
 		}
 	}

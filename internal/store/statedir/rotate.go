@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // RotateKeys replaces the root key and the key that seals secrets, and calls
@@ -62,6 +62,6 @@ func (s *State) saver(file string) func([]byte) error {
 		if err := errors.Join(os.RemoveAll(path+draftSuffix), writeDurably(path+draftSuffix, content)); err != nil {
 			return err
 		}
-		return errors.Join(os.Rename(path+draftSuffix, path), bundle.SyncDir(s.join(privateDir)))
+		return errors.Join(os.Rename(path+draftSuffix, path), fstree.SyncDir(s.join(privateDir)))
 	}
 }

@@ -23,10 +23,10 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/sys/reserve"
 )
 
@@ -245,9 +245,9 @@ func (s *State) makePrivate(ctx context.Context, id name.ID, fill func(draft str
 		func() error { return sqlite.Create(ctx, filepath.Join(draft, catalogFile)) },
 		func() error { return journal.Create(ctx, filepath.Join(draft, journalFile)) },
 		func() error { return fill(draft) },
-		func() error { return bundle.SyncDir(draft) },
+		func() error { return fstree.SyncDir(draft) },
 		func() error { return os.Rename(draft, s.join(privateDir)) },
-		func() error { return bundle.SyncDir(string(s.Dir)) },
+		func() error { return fstree.SyncDir(string(s.Dir)) },
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // Module is the import path of the project.
@@ -40,7 +40,7 @@ func TempDir() (dir string, remove func() error, err error) {
 	if dir, err = os.MkdirTemp("/var/tmp", "torpor-rig-"); err != nil {
 		return "", nil, err
 	}
-	return dir, func() error { return bundle.Remove(dir) }, os.Chmod(dir, 0o755)
+	return dir, func() error { return fstree.Remove(dir) }, os.Chmod(dir, 0o755)
 }
 
 // Node is a `torpor serve` process and the state that outlives it.

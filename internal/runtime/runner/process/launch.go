@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // exitPoll is how often a process is looked at where there is no way to wait for it.
@@ -126,7 +126,7 @@ func (l *launch) Remove() error {
 		err = errors.Join(err, l.Box.Remove())
 	}
 	if l.Socket != "" && !strings.HasPrefix(l.Socket, l.dir) {
-		err = errors.Join(err, bundle.Remove(filepath.Dir(l.Socket)))
+		err = errors.Join(err, fstree.Remove(filepath.Dir(l.Socket)))
 	}
-	return errors.Join(err, bundle.Remove(l.dir))
+	return errors.Join(err, fstree.Remove(l.dir))
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
 // collectBatch is how many strays are collected at once.
@@ -109,7 +109,7 @@ func (r *Runner) removeOtherOwners() error {
 	entries, err := os.ReadDir(parent)
 	for _, e := range entries {
 		if e.Name() != r.owner {
-			err = errors.Join(err, bundle.Remove(filepath.Join(parent, e.Name())))
+			err = errors.Join(err, fstree.Remove(filepath.Join(parent, e.Name())))
 		}
 	}
 	return err

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package bundle
+package fstree
 
 import (
 	"os"

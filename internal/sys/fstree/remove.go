@@ -1,4 +1,4 @@
-package bundle
+package fstree
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ func Remove(dir string) error {
 	dir = filepath.Clean(dir) // A final slash would follow a link.
 	err := os.RemoveAll(dir)
 	if errors.Is(err, fs.ErrPermission) {
-		if err = walk(dir, unlock); err == nil {
+		if err = Walk(dir, unlock); err == nil {
 			err = os.RemoveAll(dir)
 		}
 	}
@@ -28,9 +28,9 @@ func Remove(dir string) error {
 }
 
 // unlock lets a directory's owner empty it.
-func unlock(it item) error {
-	if !it.info.IsDir() || it.info.Mode()&0o700 == 0o700 {
+func unlock(it Item) error {
+	if !it.Info.IsDir() || it.Info.Mode()&0o700 == 0o700 {
 		return nil
 	}
-	return it.parent.Chmod(it.name(), 0o700)
+	return it.Parent.Chmod(it.Name(), 0o700)
 }

@@ -1,4 +1,4 @@
-package bundle
+package fstree
 
 import (
 	"fmt"
@@ -16,9 +16,9 @@ type Owner struct{ UID, GID int }
 // can be repeated, and dir's owner tells whether one finished.
 func Chown(dir string, to Owner) error {
 	var from Owner
-	err := walk(dir, func(it item) error {
+	err := Walk(dir, func(it Item) error {
 		switch uid := it.owner().UID; {
-		case it.depth == 0:
+		case it.Depth == 0:
 			from = it.owner()
 			return nil
 		case it.owner() == to:
@@ -26,7 +26,7 @@ func Chown(dir string, to Owner) error {
 		case it.hasOtherNames() && uid != from.UID && uid != to.UID:
 			return errForeign(it)
 		}
-		return it.parent.Lchown(it.name(), to.UID, to.GID)
+		return it.Parent.Lchown(it.Name(), to.UID, to.GID)
 	})
 	if err == nil {
 		err = os.Lchown(dir, to.UID, to.GID)
@@ -37,7 +37,7 @@ func Chown(dir string, to Owner) error {
 	return nil
 }
 
-func errForeign(it item) error {
+func errForeign(it Item) error {
 	if it.hasOtherNames() {
 		return fmt.Errorf("it is a hard link to a file of uid %d", it.owner().UID)
 	}
