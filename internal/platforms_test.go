@@ -52,7 +52,7 @@ func TestCodeTypeChecksOnOtherPlatforms(t *testing.T) {
 				t.Fatalf("on %s: %v", platform, err)
 			}
 		}
-		if checked[prefix+"node"] == nil {
+		if checked[prefix+"server/node"] == nil {
 			t.Errorf("on %s the node was not checked", platform)
 		}
 	}
