@@ -111,7 +111,8 @@ func (b bareContainer) timeStart(ctx context.Context) (time.Duration, error) {
 		if answered, err := firstByte(ctx, address, "localhost"); err == nil {
 			_, err = b.engine.ContainerStop(ctx, b.name, client.ContainerStopOptions{})
 			return answered.Sub(began), err
-		} else if err := wait.For(ctx, pollEvery); err != nil {
+		}
+		if err := wait.For(ctx, pollEvery); err != nil {
 			return 0, err
 		}
 	}

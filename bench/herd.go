@@ -52,7 +52,9 @@ func newHerd(binary string, size int) (servers []*server, _ error) {
 			return nil, err
 		}
 		if !taken[s.addr] {
-			s.poll, taken[s.addr], servers = herdPoll, true, append(servers, s)
+			s.poll = herdPoll
+			taken[s.addr] = true
+			servers = append(servers, s)
 		}
 		if len(servers) == size {
 			return servers, nil

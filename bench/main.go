@@ -131,7 +131,8 @@ func run(names []string, opts options) error {
 		result, err := b.runInLab(ctx, opts)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", b.name, err)
 		}
 		if err := result.write(os.Stdout); err != nil {

@@ -92,7 +92,8 @@ func await(ctx context.Context, what string, holds func() (bool, error)) error {
 	for {
 		if done, err := holds(); done || err != nil {
 			return err
-		} else if wait.For(ctx, 20*time.Millisecond) != nil {
+		}
+		if wait.For(ctx, 20*time.Millisecond) != nil {
 			return context.Cause(ctx)
 		}
 	}

@@ -50,7 +50,9 @@ func methods(ctx context.Context, l *lab, opts options) (report, error) {
 
 // sending returns the same process as a contender that gets other requests.
 func (c contender) sending(requests [][]byte) *contender {
-	c.requests, c.rates, c.costs = requests, nil, nil
+	c.requests = requests
+	c.rates = nil
+	c.costs = nil
 	return &c
 }
 

@@ -74,7 +74,9 @@ func startCaddy(ctx context.Context, l *lab, backendBinary string, keys *keyPair
 	if err := os.WriteFile(config, fmt.Appendf(nil, caddyConfig, s.addr, backend.addr, certificates, policies), 0o600); err != nil {
 		return nil, err
 	}
-	s.addr, s.cmd.Env, s.cmd.Stderr = scheme+s.addr, []string{"HOME=" + l.dir}, nil
+	s.addr = scheme + s.addr
+	s.cmd.Env = []string{"HOME=" + l.dir}
+	s.cmd.Stderr = nil
 	if err := l.keep(ctx, s); err != nil {
 		return nil, err
 	}

@@ -94,7 +94,9 @@ func (w writers) measure(ctx context.Context) (_ []measure, err error) {
 		all = append(all, each)
 	}
 	syscall.Sync() // What has been written so far must not slow the apps' own syncs.
-	plain, small, large := all[0], all[1], all[2]
+	plain := all[0]
+	small := all[1]
+	large := all[2]
 	for _, step := range []func() error{
 		func() error { return w.steadily(ctx, small) },
 		func() error { return w.flatOut(ctx, small, w.duration) },

@@ -62,7 +62,9 @@ func newApp(binary string) (*server, error) {
 // again returns a server like s, on the same port, that has not been started.
 func (s *server) again() *server {
 	cmd := exec.Command(s.cmd.Path, s.cmd.Args[1:]...)
-	cmd.Env, cmd.Stderr, cmd.SysProcAttr = s.cmd.Env, s.cmd.Stderr, s.cmd.SysProcAttr
+	cmd.Env = s.cmd.Env
+	cmd.Stderr = s.cmd.Stderr
+	cmd.SysProcAttr = s.cmd.SysProcAttr
 	return &server{addr: s.addr, cmd: cmd, poll: s.poll}
 }
 

@@ -36,7 +36,9 @@ func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
 		if err := d.fill(ctx, l, binary); err != nil {
 			return report{}, fmt.Errorf("%d instances: %w", size, err)
 		}
-		all, fleets, watches = append(all, d), append(fleets, &d.fleet), append(watches, &d.wakes)
+		all = append(all, d)
+		fleets = append(fleets, &d.fleet)
+		watches = append(watches, &d.wakes)
 	}
 	if err := errors.Join(sampleAll(wakeWarmUps, opts.samples, watches...), leaveIdle(ctx, opts.idle, fleets...)); err != nil {
 		return report{}, err

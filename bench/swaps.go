@@ -90,7 +90,9 @@ func swapUnderLoad(ctx context.Context, l *lab, server string, mode manifest.Swa
 				return err
 			}
 			calm, _ := worst.take()
-			f.slowest, f.waits, f.calm = append(f.slowest, took), append(f.waits, waited), append(f.calm, calm)
+			f.slowest = append(f.slowest, took)
+			f.waits = append(f.waits, waited)
+			f.calm = append(f.calm, calm)
 		}
 		return nil
 	})

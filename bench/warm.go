@@ -38,7 +38,9 @@ func warm(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	torpor, direct, peers := n.contender(), backend.contender("no proxy"), rivals(ctx, l, binary)
+	torpor := n.contender()
+	direct := backend.contender("no proxy")
+	peers := rivals(ctx, l, binary)
 	all := []*contender{torpor}
 	for _, r := range peers {
 		if !r.present {

@@ -201,7 +201,9 @@ func TestEveryCallIsAsTheOpenAPIFileSaysNeedsItsRoleAndNamesItsCaller(t *testing
 	for _, role := range []token.Role{token.Viewer, token.Deployer, token.Admin} {
 		bearers[role] = n.bearer(string(role), "--role", string(role))
 	}
-	stranger, forger, outsider := bearers[token.Admin], bearers[token.Admin], n.bearer("outsider", "--role", "admin", "--app", "shop")
+	stranger := bearers[token.Admin]
+	forger := bearers[token.Admin]
+	outsider := n.bearer("outsider", "--role", "admin", "--app", "shop")
 	stranger.secret, forger.secret = "", forger.secret+"A"
 	operations := readOpenAPI(t, bearers[token.Viewer].expect(http.StatusOK, http.MethodGet, "/v1/openapi.yaml", ""))
 	stranger.expect(http.StatusUnauthorized, http.MethodGet, "/nothing/../else", "")

@@ -88,7 +88,9 @@ func (a *app) deploy(flags ...string) {
 // instance returns another instance of the app, which need not exist.
 func (a *app) instance(local string) *app {
 	other := *a
-	other.name, other.host, other.data = a.name+"/"+local, local+"."+a.host, ""
+	other.name = a.name + "/" + local
+	other.host = local + "." + a.host
+	other.data = ""
 	return &other
 }
 

@@ -85,7 +85,9 @@ func TestRotationRestartsNothingAndLeavesNoUseForTheOldKeys(t *testing.T) {
 	n.run("env", "set", "blog", "KEY=live")
 	n.run("env", "set", "blog", "NEXT=staged", "--stage")
 	n.run("token", "create", "ci")
-	old, token, pid := readFile(t, n.private("root.pub")), a.variable("TORPOR_TOKEN"), a.visit("/").pid()
+	old := readFile(t, n.private("root.pub"))
+	token := a.variable("TORPOR_TOKEN")
+	pid := a.visit("/").pid()
 	oldKeys := decode[struct{ Sealing string }](t, readFile(t, n.private("keys.json")))
 
 	n.run("keys", "rotate")

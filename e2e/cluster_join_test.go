@@ -53,7 +53,9 @@ func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
 func TestNodesSeeEachOtherComeAndGo(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, "--lease", "2s")
-	first, second, third := c.nodes[0], c.nodes[1], c.nodes[2]
+	first := c.nodes[0]
+	second := c.nodes[1]
+	third := c.nodes[2]
 	third.links.ToEtcd.Cut()
 	first.awaitStates("n1 up, n2 up, n3 cut-off")
 	third.partition()

@@ -68,7 +68,8 @@ func (c *cluster) enrol(n *node, how func(*rig.Node, string) (*rig.Member, error
 	m := &member{node: n, cluster: c, name: fmt.Sprintf("n%d", len(c.nodes)+1)}
 	n.Flags = append([]string{"--lease", "30s"}, n.Flags...)
 	c.t.Cleanup(func() {
-		if c.Heal(); n.Running() {
+		c.Heal()
+		if n.Running() {
 			_ = n.Resume() // If it has died, stopping it says so.
 		}
 	})

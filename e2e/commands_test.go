@@ -142,7 +142,9 @@ func TestTryRunsAServerInPlaceOnEveryHostAndLeavesNothing(t *testing.T) {
 	defer func() { _ = output.Close() }()
 	n.Env = []string{"CALLERS=own"}
 	try := n.Command(context.Background(), "try", "--state", n.State(), "--idle", "100ms", "--http", n.Addr, "--", "env", "TOLD=at $PORT", testApp)
-	try.Dir, try.Stdout, try.Stderr = here, output, output
+	try.Dir = here
+	try.Stdout = output
+	try.Stderr = output
 	must(t, try.Start())
 	stop := sync.OnceValue(func() error { return errors.Join(try.Process.Signal(syscall.SIGINT), try.Wait()) })
 	defer func() { _ = stop() }()

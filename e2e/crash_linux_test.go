@@ -62,7 +62,8 @@ func (d doomedDeploy) crashAtEach(n *node, point string) {
 		}
 		contains(t, fmt.Sprint(err), "signal: killed")
 		n.visitors.CloseIdleConnections()
-		if n.start(); a.status().Installed != 2 { // It died at a commit that was not the deploy's, such as a measurement's.
+		n.start()
+		if a.status().Installed != 2 { // It died at a commit that was not the deploy's, such as a measurement's.
 			n.Try("", "promote", a.name, "v2")
 		}
 		d.checkOutcome(a)

@@ -53,7 +53,9 @@ func serveRegistry(t *testing.T) string {
 
 func TestImageIsPulledWithTheLoginOfTheNodesUser(t *testing.T) {
 	t.Parallel()
-	n, image, config := startDockerNode(t), serveRegistry(t), t.TempDir()
+	n := startDockerNode(t)
+	image := serveRegistry(t)
+	config := t.TempDir()
 	t.Cleanup(func() { _, _ = n.engine.ImageRemove(context.Background(), image, client.ImageRemoveOptions{}) })
 	n.stop()
 	n.Env = []string{"DOCKER_CONFIG=" + config}
@@ -89,7 +91,9 @@ func TestEngineThatHangsHoldsUpOnlyContainersThatMustStart(t *testing.T) {
 	n.stop()
 	n.Env = []string{"DOCKER_HOST=" + relayEngine(t, n, &hangs)}
 	n.start()
-	awake, asleep, process := n.container("awake"), n.container("asleep"), n.sleeper("process")
+	awake := n.container("awake")
+	asleep := n.container("asleep")
+	process := n.sleeper("process")
 	awake.deploy()
 	asleep.deploy()
 	asleep.order("sleep")

@@ -98,7 +98,8 @@ func TestIdleConnectionsAndUnfinishedHeadersMakeRoomForVisitors(t *testing.T) {
 
 	first, open := n.raw(""), make([]call, 0, 10_000)
 	for i := range cap(open) {
-		if open = append(open, n.raw("")); i >= 2*limit {
+		open = append(open, n.raw(""))
+		if i >= 2*limit {
 			_ = open[i-2*limit].conn.Close() // The node has by now, and other tests need descriptors.
 		}
 		if i%limit == limit-1 {

@@ -101,7 +101,9 @@ func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
 		t.Parallel()
 		n, uid := newNode(t), os.Geteuid()
 		if uid == 0 {
-			n.Binary, n.Client, uid = torporAsNobody, torporAsNobody, nobody
+			n.Binary = torporAsNobody
+			n.Client = torporAsNobody
+			uid = nobody
 			must(t, os.Chown(n.Dir, nobody, nobody))
 		}
 		n.start()

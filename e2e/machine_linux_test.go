@@ -63,7 +63,8 @@ func (n *node) diagnosis(check string, args ...string) (findings string) {
 	failed := slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Fail })
 	equal(n.t, "exit status 1, and ok", [2]bool{r.Status == 1, report.OK}, [2]bool{failed, !failed})
 	for _, f := range report.Findings {
-		if equal(n.t, f.Detail+" has a remedy", f.Remedy != "", f.Verdict != doctor.OK); f.Check == check {
+		equal(n.t, f.Detail+" has a remedy", f.Remedy != "", f.Verdict != doctor.OK)
+		if f.Check == check {
 			findings += fmt.Sprintf("%s: %s\n", f.Verdict, f.Detail)
 		}
 	}

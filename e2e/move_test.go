@@ -39,7 +39,9 @@ func (l ledger) startStoringThrough(edges ...*member) *sampler {
 func TestMovesAndDrainsLoseNoWriteThroughAnyEdge(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
-	first, second, third := c.nodes[0], c.nodes[1], c.nodes[2]
+	first := c.nodes[0]
+	second := c.nodes[1]
+	third := c.nodes[2]
 	streamed, plain := first.ledger("shop", replicated), second.ledger("blog")
 	streamed.jot("kept")
 	loads := []*sampler{streamed.startStoringThrough(c.nodes...), plain.startStoringThrough(c.nodes...)}

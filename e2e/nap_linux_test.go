@@ -25,7 +25,8 @@ const napsSoon = `sleep.nap = "50ms"`
 func (n *node) isFrozen(pid int) bool {
 	if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); strings.Contains(string(stat), ") T ") {
 		return true
-	} else if n.Cgroup() == "" {
+	}
+	if n.Cgroup() == "" {
 		return false
 	}
 	groups, _ := cgroup.Group(n.Cgroup()).Children() // One may go meanwhile.

@@ -93,7 +93,8 @@ func (n *node) finish(dir string) {
 	if exists(root) {
 		n.t.Errorf("cgroup %s outlived its node", root)
 	}
-	if output := n.Output(); n.t.Failed() {
+	output := n.Output()
+	if n.t.Failed() {
 		n.t.Logf("the node's last output:\n%s", output[max(0, len(output)-3000):])
 	}
 }

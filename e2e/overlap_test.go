@@ -199,7 +199,8 @@ func TestChangeOfSecretsAndRestartDropNothing(t *testing.T) {
 			a.assertDeliveredOnce(visitors.stop())
 			a.assertSees(map[string]string{"KEY": "1", "TORPOR_RELEASE": "v3"})
 			a.assertHistory("wake swap swap swap swap")
-			if a.await("exit", 4); mode == rollout.Hold {
+			a.await("exit", 4)
+			if mode == rollout.Hold {
 				a.assertLife(strings.Repeat("start signal exit ", 4) + "start")
 			}
 		})

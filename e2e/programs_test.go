@@ -86,7 +86,8 @@ func TestUnmodifiedProgramsSleepWithNothingLeftAndWake(t *testing.T) {
 	} {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
-			if needProgram(t, c.program); c.program == "gunicorn" {
+			needProgram(t, c.program)
+			if c.program == "gunicorn" {
 				needPython(t, "flask")
 			}
 			n := startNode(t)

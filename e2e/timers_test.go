@@ -35,7 +35,9 @@ func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
 
 	n.run("schedule", "run", a.name, "sweep")
 	got := a.awaitTick(2)
-	want.Name, want.Kind, want.At = "sweep", "schedule", got.At
+	want.Name = "sweep"
+	want.Kind = "schedule"
+	want.At = got.At
 	equal(t, "tick", got, want)
 	a.awaitEvent(lifecycle.Slept, 3)
 	a.assertLife("start signal exit start signal exit start signal exit")

@@ -40,7 +40,9 @@ func TestDeployFromAnotherMachine(t *testing.T) {
 func TestTokenIsStoredHashedLastsAndEndsWhenRevoked(t *testing.T) {
 	t.Parallel()
 	n := startAPINode(t)
-	a, ci, brief := n.deploy("blog"), n.bearer("ci"), n.bearer("brief", "--ttl", "1ms")
+	a := n.deploy("blog")
+	ci := n.bearer("ci")
+	brief := n.bearer("brief", "--ttl", "1ms")
 	contains(t, n.exits(1, "token", "create", "ci"), "already")
 	contains(t, n.exits(2, "token", "create", "wide", "--app", ""), "app name is empty")
 	n.stop()

@@ -121,7 +121,8 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	_, _ = fmt.Fprintf(mac, "%s.%s.%s", id, req.Header.Get("Webhook-Timestamp"), body)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.attempts[id]++; !r.open || req.Header.Get("Webhook-Signature") != "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)) {
+	r.attempts[id]++
+	if !r.open || req.Header.Get("Webhook-Signature") != "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}

@@ -26,7 +26,8 @@ type listed struct {
 func (p listed) Import(path string) (*types.Package, error) {
 	if path == "unsafe" {
 		return types.Unsafe, nil
-	} else if vendored, ok := p.ImportMap[path]; ok {
+	}
+	if vendored, ok := p.ImportMap[path]; ok {
 		path = vendored
 	}
 	return p.checked[path], nil

@@ -113,7 +113,8 @@ func (l lab) test(ctx context.Context, c catcher, buildFlags ...string) (string,
 		return "", fmt.Errorf("compile %s: %w\n%s", c.pkg, err, output)
 	}
 	test := exec.CommandContext(ctx, binary, "-test.v", "-test.timeout=5m", "-test.run=^"+c.test+"$")
-	if test.Dir = c.pkg; c.seeds != 0 {
+	test.Dir = c.pkg
+	if c.seeds != 0 {
 		test.Args = append(test.Args, fmt.Sprintf("-seeds=%d", c.seeds))
 	}
 	output, err := test.CombinedOutput()

@@ -60,7 +60,8 @@ func (e edition) deb() (file, error) {
 	for _, member := range []file{{path: "debian-binary", content: []byte("2.0\n")}, {path: "control.tar.gz", content: about}, {path: "data.tar.gz", content: data}} {
 		// name, time, user, group, mode, size
 		deb = fmt.Appendf(deb, "%-16s%-12d%-6d%-6d%-8s%-10d`\n", member.path, e.date.Unix(), 0, 0, "100644", len(member.content))
-		if deb = append(deb, member.content...); len(deb)%2 == 1 {
+		deb = append(deb, member.content...)
+		if len(deb)%2 == 1 {
 			deb = append(deb, '\n')
 		}
 	}

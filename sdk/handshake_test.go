@@ -94,7 +94,8 @@ func TestSourcesShareOneSnapshotThatEndsWithTheInspection(t *testing.T) {
 	var seen []int
 	s := Source[int]{Name: "jobs", Read: func(_ context.Context, n int) ([]Row, error) { seen = append(seen, n); return nil, nil }}
 	h, err := NewHandshake(HandshakeConfig[int]{Sources: []Source[int]{s, s}, Snapshot: func(ctx context.Context) (int, error) {
-		if contexts = append(contexts, ctx); len(contexts) > 1 {
+		contexts = append(contexts, ctx)
+		if len(contexts) > 1 {
 			return 0, errors.New("locked")
 		}
 		return 7, nil

@@ -44,7 +44,8 @@ func run(ctx context.Context, length time.Duration, nodes int, seed uint64, out 
 	result, err := s.perform(ctx, length)
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w\n%s", err, s.lastOutput())
 	}
 	return errors.Join(result.write(out), result.verdict())

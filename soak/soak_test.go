@@ -73,7 +73,8 @@ func TestAuditFindsWhatIsMissingOrDoubled(t *testing.T) {
 		{sent + ticked + "8 v2 overlap \n", false, 1},
 	} {
 		var a audit
-		if a.compare(l, app{name: "a", holds: true}, c.record, map[string]bool{"2": c.pending}); len(a.faults) != c.faults {
+		a.compare(l, app{name: "a", holds: true}, c.record, map[string]bool{"2": c.pending})
+		if len(a.faults) != c.faults {
 			t.Errorf("case %d: got %v, want %d faults", i, a.faults, c.faults)
 		}
 	}

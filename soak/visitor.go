@@ -90,7 +90,8 @@ func (v *visitor) visit(k kind) {
 	}
 	r.err = v.send(k, r.number)
 	r.connected, r.to = v.connected, time.Now()
-	if v.ledger.enter(r); r.err != nil {
+	v.ledger.enter(r)
+	if r.err != nil {
 		v.hangUp()
 	}
 }

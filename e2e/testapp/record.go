@@ -23,7 +23,8 @@ func record(kind, detail string) {
 func claim(name string) (lock *os.File, alone bool) {
 	lock, err := os.OpenFile(dataFile(name), os.O_RDWR|os.O_CREATE, 0o644)
 	must(err)
-	if alone = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil; !alone {
+	alone = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
+	if !alone {
 		record("overlap", "")
 	}
 	return lock, alone
@@ -40,7 +41,8 @@ func enter(kind, detail string) {
 	must(syscall.FcntlFlock(uintptr(fd), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_RDLCK, Start: release, Len: 1}))
 	older, newer := syscall.Flock_t{Type: syscall.F_WRLCK, Len: release}, syscall.Flock_t{Type: syscall.F_WRLCK, Start: release + 1}
 	for _, other := range []syscall.Flock_t{older, newer} {
-		if must(syscall.FcntlFlock(uintptr(fd), syscall.F_GETLK, &other)); other.Type != syscall.F_UNLCK {
+		must(syscall.FcntlFlock(uintptr(fd), syscall.F_GETLK, &other))
+		if other.Type != syscall.F_UNLCK {
 			record("mixed", fmt.Sprintf("%s beside v%d", kind, other.Start))
 		}
 	}

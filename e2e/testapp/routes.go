@@ -129,7 +129,8 @@ func answerStatus(w http.ResponseWriter, r *http.Request) {
 // attempt tries something on a file, and answers "done" or with the error.
 func attempt(w http.ResponseWriter, r *http.Request) {
 	var err error
-	switch path := r.URL.Query().Get("path"); r.URL.Query().Get("to") {
+	path := r.URL.Query().Get("path")
+	switch r.URL.Query().Get("to") {
 	case "read":
 		_, err = os.ReadFile(path)
 	case "write":

@@ -56,7 +56,8 @@ func (d *demo) start(ctx context.Context) error {
 		// Killing the go command would orphan its compilers.
 		if err := step(context.WithoutCancel(ctx)); err != nil {
 			return err
-		} else if ctx.Err() != nil {
+		}
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -74,7 +75,8 @@ func (d *demo) build(ctx context.Context) error {
 	d.say("Building torpor, an app and an S3 server, which takes a few minutes the first time...")
 	if err := rig.Build(ctx, "cmd/torpor", d.path("torpor"), "-race=false"); err != nil {
 		return err
-	} else if err := rig.Build(ctx, "examples/cluster/visits", d.path("visits", "visits"), "-race=false"); err != nil {
+	}
+	if err := rig.Build(ctx, "examples/cluster/visits", d.path("visits", "visits"), "-race=false"); err != nil {
 		return err
 	}
 	_, err := s3test.Program()
@@ -86,7 +88,8 @@ func (d *demo) startStores(ctx context.Context) (err error) {
 	etcd := &etcdtest.Server{Dir: d.path("etcd")}
 	if err := os.Mkdir(etcd.Dir, 0o700); err != nil {
 		return err
-	} else if err := etcd.Start(); err != nil {
+	}
+	if err := etcd.Start(); err != nil {
 		return err
 	}
 	d.cleanups = append(d.cleanups, func() error { etcd.Stop(); return nil })
@@ -111,7 +114,8 @@ func (d *demo) startNodes(context.Context) error {
 		script := fmt.Sprintf("#!/bin/sh\nTORPOR_STATE='%s' exec '%s' \"$@\"\n", n.State(), n.Binary)
 		if err := os.WriteFile(d.path("bin", name), []byte(script), 0o755); err != nil {
 			return err
-		} else if _, err := d.cluster.Add(n, name); err != nil {
+		}
+		if _, err := d.cluster.Add(n, name); err != nil {
 			return fmt.Errorf("start %s: %w", name, err)
 		}
 	}

@@ -29,7 +29,8 @@ func main() {
 		role = inner
 	}
 	err := role(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "cluster:", err)
 		os.Exit(1)
 	}
@@ -42,7 +43,9 @@ func outer(ctx context.Context) error {
 		return err
 	}
 	cmd := exec.Command(self)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), innerVariable+"=1"), os.Stdout, os.Stderr
+	cmd.Env = append(os.Environ(), innerVariable+"=1")
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := cmd.StdinPipe()
 	if err != nil {

@@ -20,7 +20,9 @@ func visit(m *rig.Member) string {
 }
 
 func (d *demo) explain() {
-	n1, n2, n3 := d.cluster.Members[0], d.cluster.Members[1], d.cluster.Members[2]
+	n1 := d.cluster.Members[0]
+	n2 := d.cluster.Members[1]
+	n3 := d.cluster.Members[2]
 	d.say("\nThe cluster is up. In another terminal, n1, n2 and n3 are torpor on each node:\n")
 	d.say("  export PATH=%s:$PATH", d.path("bin"))
 	for _, step := range [][2]string{

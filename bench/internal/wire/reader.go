@@ -36,7 +36,9 @@ func (r *Reader) Next() (first, body []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r.first, r.waited, r.last = append(r.first[:0], line...), 0, false
+	r.first = append(r.first[:0], line...)
+	r.waited = 0
+	r.last = false
 	length, err := r.headers()
 	if err != nil {
 		return nil, nil, fmt.Errorf("after %q: %w", r.first, err)

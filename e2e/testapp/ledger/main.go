@@ -51,7 +51,8 @@ func run(ctx context.Context, dir string) error {
 		return err
 	}
 	if len(os.Args) > 1 {
-		if _, err = db.ExecContext(ctx, "UPDATE numbers SET n = -n"); os.Getenv("BROKEN") != "" {
+		_, err = db.ExecContext(ctx, "UPDATE numbers SET n = -n")
+		if os.Getenv("BROKEN") != "" {
 			err = errors.New("told to fail")
 		}
 		return err

@@ -57,7 +57,8 @@ func (b *board) show(p control.Progress) {
 	for _, e := range p.Examples {
 		r := before[e.Instance]
 		if r.doing != e.Doing {
-			if r = (row{doing: e.Doing, queued: e.Queued, since: time.Now()}); !live {
+			r = row{doing: e.Doing, queued: e.Queued, since: time.Now()}
+			if !live {
 				b.out.linef("%s: %s", e.Instance, e.Doing)
 			}
 		}
@@ -84,7 +85,8 @@ func describeRow(n name.Instance, r row) string {
 
 // draw prints no more than fits, as a line that wraps or scrolls away cannot be erased.
 func (b *board) draw(lines []string, total int) {
-	if lines = lines[:min(len(lines), max(b.height-2, 1))]; total > len(lines) {
+	lines = lines[:min(len(lines), max(b.height-2, 1))]
+	if total > len(lines) {
 		lines = append(lines, fmt.Sprintf("and %d more", total-len(lines)))
 	}
 	for _, line := range lines {

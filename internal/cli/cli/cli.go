@@ -178,7 +178,8 @@ func (c *cli) readInput(path string, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		return nil, fault.Invalid.Errorf("%w", pathErr)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
 	return data, nil

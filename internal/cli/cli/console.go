@@ -20,7 +20,8 @@ func (c *cli) console() *cobra.Command {
 			made, err := node.OfferSignIn(cmd.Context())
 			if err != nil {
 				return err
-			} else if made.URL == nil {
+			}
+			if made.URL == nil {
 				return errors.New("the console is served with the API, which is not on TCP: give the node --api or --api-host")
 			}
 			return show(c, made, func() {

@@ -40,7 +40,8 @@ func addMomentFlags(cmd *cobra.Command, m *datadir.Moment) {
 func parseMoment(text string) (time.Time, error) {
 	if text == "now" {
 		return time.Now(), nil
-	} else if ago, err := manifest.ParseDuration(strings.TrimSuffix(text, " ago")); err == nil && ago != manifest.Never {
+	}
+	if ago, err := manifest.ParseDuration(strings.TrimSuffix(text, " ago")); err == nil && ago != manifest.Never {
 		return time.Now().Add(-ago.Std().Abs()), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04"} {
@@ -70,7 +71,8 @@ func (c *cli) dataSnapshot() *cobra.Command {
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
 			s, err := node.TakeSnapshot(cmd.Context(), n)
-			if c.note(s.Notice); err != nil {
+			c.note(s.Notice)
+			if err != nil {
 				return err
 			}
 			c.progress.linef("%s: copied %s", n, sizeOf(s.Files, s.Bytes))
@@ -87,7 +89,8 @@ func (c *cli) dataList() *cobra.Command {
 			list, err := node.Snapshots(cmd.Context(), n)
 			if err != nil {
 				return err
-			} else if list.Incomplete != nil {
+			}
+			if list.Incomplete != nil {
 				c.progress.linef("warning: those in the bucket are not listed: %s", *list.Incomplete)
 			}
 			return show(c, list, func() { c.printSnapshots(n, list) })
@@ -151,7 +154,8 @@ func (c *cli) dataRestore() *cobra.Command {
 				}
 			}
 			restored, err := node.RestoreData(cmd.Context(), n, asked)
-			if c.note(restored.Notice); err != nil {
+			c.note(restored.Notice)
+			if err != nil {
 				return err
 			}
 			return show(c, restored, func() { c.out.linef("%s", describeRestored(restored)) })
@@ -192,7 +196,8 @@ func describeRestored(r control.Restored) string {
 		text += "\n  files other than databases are those of " + localTime(*r.FilesAt)
 	}
 	if r.Changed != nil && *r.Changed > 0 {
-		if text += "\n  changed: " + human.Colourless(join(r.Examples)); *r.Changed > len(r.Examples) {
+		text += "\n  changed: " + human.Colourless(join(r.Examples))
+		if *r.Changed > len(r.Examples) {
 			text += fmt.Sprintf(", and %d more", *r.Changed-len(r.Examples))
 		}
 	}
@@ -213,7 +218,8 @@ func (c *cli) dataPull() *cobra.Command {
 			pull := func(w io.Writer) error { return node.PullData(cmd.Context(), n, moment, w) }
 			if out, _ := c.out.w.(io.Reader); args[0] == "-" && isTerminal(out) {
 				return fault.Invalid.Errorf("the data is not text: give a directory, or a pipe")
-			} else if args[0] == "-" {
+			}
+			if args[0] == "-" {
 				return pull(c.out)
 			}
 			summary, err := extractTo(args[0], pull)
@@ -232,7 +238,8 @@ func extractTo(dir string, pull func(io.Writer) error) (summary bundle.Summary, 
 	entries, absent := os.ReadDir(dir)
 	if len(entries) > 0 {
 		return summary, fault.Invalid.Errorf("%s is not empty: give a new directory", dir)
-	} else if err := os.MkdirAll(dir, 0o700); err != nil {
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return summary, fault.Invalid.Errorf("%w", err)
 	}
 	err = pipe(pull, func(r io.Reader) (err error) {
@@ -269,7 +276,8 @@ func (c *cli) dataPush() *cobra.Command {
 func (c *cli) push(ctx context.Context, node *client.Client, n name.Instance, dir string) (restored control.Restored, err error) {
 	if dir == "-" {
 		return node.PushData(ctx, n, c.stdin)
-	} else if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return restored, fault.Invalid.Errorf("%s is not a directory: give one that holds what the data directory is to", dir)
 	}
 	state, err := c.stateDir()

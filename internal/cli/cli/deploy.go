@@ -36,7 +36,8 @@ func (c *cli) readSource(dir string) (source, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return source{}, fault.Invalid.Errorf("there is no %s; `torpor init` writes one, and the least it needs is two lines:\n"+
 			"  name = \"blog\"\n  command = \"./server --port $PORT\"", path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return source{}, err
 	}
 	m, err := manifest.Parse(path, data)
@@ -153,9 +154,11 @@ func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source,
 	if err != nil {
 		return none, err
 	}
-	if d.Release, d.IfNewest = release.Release, true; s.seed != "" {
+	d.Release, d.IfNewest = release.Release, true
+	if s.seed != "" {
 		seed, err := c.uploadSeed(ctx, node, s, target)
-		if d.Seed = seed.ID; err != nil {
+		d.Seed = seed.ID
+		if err != nil {
 			return none, err
 		}
 	}

@@ -101,7 +101,8 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 		}
 		return nil
 	})
-	if p.Running = !errors.Is(err, client.ErrNoNode); p.Running {
+	p.Running = !errors.Is(err, client.ErrNoNode)
+	if p.Running {
 		p.Unanswered = err
 	}
 	describeBucket(ctx, cfg, &p)
@@ -122,7 +123,8 @@ func (c *cli) report(r doctor.Report) error {
 	err := show(c, r, func() {
 		var rows [][]string
 		for _, f := range r.Findings {
-			if rows = append(rows, []string{string(f.Verdict), f.Check, human.Colourless(f.Detail)}); f.Remedy != "" {
+			rows = append(rows, []string{string(f.Verdict), f.Check, human.Colourless(f.Detail)})
+			if f.Remedy != "" {
 				rows = append(rows, []string{"", "", "-> " + human.Colourless(f.Remedy)})
 			}
 		}

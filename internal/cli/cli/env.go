@@ -173,7 +173,8 @@ func (c *cli) envList() *cobra.Command {
 		}
 		values := make(map[string]string)
 		for _, v := range variables {
-			if values[v.Name] = mask; v.Value != nil {
+			values[v.Name] = mask
+			if v.Value != nil {
 				values[v.Name] = *v.Value
 			}
 		}

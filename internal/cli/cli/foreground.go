@@ -68,7 +68,8 @@ func describeStart(n *node.Node, cfg node.Config) string {
 	if peers := n.PeerAddr(); peers != nil {
 		text += fmt.Sprintf("for other nodes on %s, ", peers)
 	}
-	if text += fmt.Sprintf("with its state in %s", cfg.State); cfg.Predecessor != nil {
+	text += fmt.Sprintf("with its state in %s", cfg.State)
+	if cfg.Predecessor != nil {
 		return fmt.Sprintf("torpor %s has taken over, as process %d\n%s", cfg.Version, os.Getpid(), text)
 	}
 	return text
@@ -141,7 +142,9 @@ func watchSignals(upgradable bool) *signals {
 			}
 		}
 	})
-	s.first, s.second, s.stop = first, second, func() {
+	s.first = first
+	s.second = second
+	s.stop = func() {
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM) // It is about to exit, with a status of its own.
 		signal.Stop(stops)
 		close(stops)

@@ -82,7 +82,8 @@ func describeEvent(e journal.Event) string {
 	case lifecycle.Thawed:
 		text = fmt.Sprintf("thawed %s", e.Reason())
 	case lifecycle.Swapped:
-		if text = fmt.Sprintf("started %s in %s %s, by %s", e.Release, took, e.Reason(), e.Detail); took == "" {
+		text = fmt.Sprintf("started %s in %s %s, by %s", e.Release, took, e.Reason(), e.Detail)
+		if took == "" {
 			text = fmt.Sprintf("switched back to %s", e.Release)
 		}
 	case lifecycle.Rescaled:

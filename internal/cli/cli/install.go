@@ -42,7 +42,8 @@ func (c *cli) install() *cobra.Command {
 			named, err := c.namedState()
 			if err != nil {
 				return err
-			} else if named != "" {
+			}
+			if named != "" {
 				settings = append(settings, &givenSetting{key: "state", texts: []string{named}})
 			}
 			plan, err := c.planInstallation(machine, configPath, settings)

@@ -54,7 +54,8 @@ func (c *cli) instanceAdd() *cobra.Command {
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
 			if from != "" {
 				return c.fork(cmd.Context(), node, from, n, fork)
-			} else if fork != (control.Fork{}) {
+			}
+			if fork != (control.Fork{}) {
 				return fault.Invalid.Errorf("--snapshot, --at and --ttl go with --from")
 			}
 			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), true)
@@ -84,7 +85,8 @@ func (c *cli) instanceAdd() *cobra.Command {
 }
 
 func (c *cli) fork(ctx context.Context, node *client.Client, from, n name.Instance, fork control.Fork) error {
-	if fork.Name = n.Local(); n.App() != from.App() || n.IsDefault() {
+	fork.Name = n.Local()
+	if n.App() != from.App() || n.IsDefault() {
 		return fault.Invalid.Errorf("a copy of %s needs a name such as %s/test", from, from.App())
 	}
 	made, err := node.Fork(ctx, from, fork)

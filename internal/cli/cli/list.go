@@ -94,7 +94,8 @@ func (c *cli) watchList(ctx context.Context, node *client.Client, app name.App) 
 
 // redrawList puts the instances that are doing something first, if not all fit.
 func (c *cli) redrawList(screen *board, statuses []control.Status) {
-	if screen.measure(); len(statuses) > screen.height-3 {
+	screen.measure()
+	if len(statuses) > screen.height-3 {
 		slices.SortStableFunc(statuses, func(a, b control.Status) int { return restRank(a) - restRank(b) })
 	}
 	var text bytes.Buffer
@@ -117,7 +118,8 @@ func (c *cli) printChanges(statuses []control.Status, before map[name.Instance]s
 	now := make(map[name.Instance]string, len(statuses))
 	for _, s := range statuses {
 		phase, release := summarize(s)
-		if now[s.Instance] = fmt.Sprintf("%s is %s, at %s, on %s", s.Instance, phase, release, s.Node); now[s.Instance] != before[s.Instance] {
+		now[s.Instance] = fmt.Sprintf("%s is %s, at %s, on %s", s.Instance, phase, release, s.Node)
+		if now[s.Instance] != before[s.Instance] {
 			if err := showLine(c, s, func(control.Status) string { return now[s.Instance] }); err != nil {
 				return nil, err
 			}
@@ -152,7 +154,8 @@ func (c *cli) printList(statuses []control.Status) {
 	for _, s := range statuses {
 		phase, release := summarize(s)
 		rows = append(rows, []string{string(s.Instance), phase, release.String(), countOrDash(s.InFlight), timeLeft(s.SleepsAt), s.Node, orDash(s.URL)})
-		if spread = spread || s.Node != statuses[0].Node; s.Incomplete != nil {
+		spread = spread || s.Node != statuses[0].Node
+		if s.Incomplete != nil {
 			unknown[*s.Incomplete] = true
 		}
 	}

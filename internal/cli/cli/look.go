@@ -46,7 +46,8 @@ func (c *cli) printStatus(s control.Status) {
 		{"data", orDash(s.DataDir)},
 	}
 	if d := s.Replication; d != nil {
-		if rows = append(rows, []string{"copy", d.Summary()}); d.Error != nil {
+		rows = append(rows, []string{"copy", d.Summary()})
+		if d.Error != nil {
 			rows = append(rows, []string{"copy error", human.Colourless(*d.Error)})
 		}
 	}

@@ -75,7 +75,8 @@ var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 func commandLine(words []string) string {
 	quoted := make([]string, len(words))
 	for n, word := range words {
-		if quoted[n] = word; !plainWord.MatchString(word) {
+		quoted[n] = word
+		if !plainWord.MatchString(word) {
 			quoted[n] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -109,7 +110,8 @@ func (c *cli) printNodes(all control.Nodes) {
 			n.Name, cmp.Or(n.Address, "-"), string(n.State), cmp.Or(describeLabels(n.Labels), "-"), memory, strconv.Itoa(n.Instances), revision, cmp.Or(n.Version, "-"),
 		})
 	}
-	switch c.out.table(rows); {
+	c.out.table(rows)
+	switch {
 	case all.Trouble != "":
 		c.progress.linef("warning: this may be out of date: %s", all.Trouble)
 	case all.Clustered:

@@ -123,7 +123,8 @@ func (c *cli) follow(ctx context.Context, node *client.Client, p control.Promote
 		if err != nil {
 			return err
 		}
-		switch settled = settled || last.Settled == p.Release; {
+		settled = settled || last.Settled == p.Release
+		switch {
 		case last.Installed == 0:
 			return fmt.Errorf("%s was removed while %s was being deployed to it", cmp.Or(p.Instance, p.App.Default()), p.Release)
 		case last.Installed != p.Release:

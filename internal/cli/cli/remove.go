@@ -47,7 +47,8 @@ func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error
 		removed, err := remove(node, cmd.Context(), subject, deleteData)
 		if ifExists && fault.KindOf(err) == fault.NotFound {
 			return show(c, control.Removed{KeptData: []string{}}, func() { c.out.linef("there was no %s", subject) })
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		return show(c, removed, func() {
@@ -70,7 +71,8 @@ func (c *cli) confirm(question string) error {
 	}
 	_, _ = io.WriteString(c.progress, question+" [y/N] ")
 	answer, _ := bufio.NewReader(c.stdin).ReadString('\n') // No answer is a no.
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was removed")
 	}
 	return nil

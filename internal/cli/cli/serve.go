@@ -139,7 +139,8 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 			continue
 		}
 		promoted, err := c.shipAndPromote(ctx, node, s, deployment{channel: name.Stable})
-		if report(s, err); err != nil {
+		report(s, err)
+		if err != nil {
 			continue
 		}
 		c.out.linef("%s %s is %s", promoted.App, promoted.Release, at(promoted.URL))
@@ -148,7 +149,8 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 		}
 		watches.Go(func() {
 			last, err := c.watch(ctx, node, scopeOf(promoted, ""), func(control.Progress) {})
-			if report(s, err); last.Warning != "" {
+			report(s, err)
+			if last.Warning != "" {
 				c.progress.linef("warning: %s", last.Warning)
 			}
 		})

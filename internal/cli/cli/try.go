@@ -35,7 +35,10 @@ func (c *cli) try() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			m := manifest.Default()
-			m.Name, m.Command, m.Sleep.Idle, m.Deploy.Settle = "app", withPort(args), manifest.Duration(idle), 0
+			m.Name = "app"
+			m.Command = withPort(args)
+			m.Sleep.Idle = manifest.Duration(idle)
+			m.Deploy.Settle = 0
 			if err := m.Validate(); err != nil {
 				return err
 			}

@@ -41,7 +41,8 @@ func (c *cli) upgrade() *cobra.Command {
 
 // findPredecessor notes the process that this one is to replace, if any, and where the next binary will be.
 func findPredecessor(cfg *node.Config) (err error) {
-	if cfg.Predecessor, err = upgrade.Inherited(); cfg.Predecessor != nil {
+	cfg.Predecessor, err = upgrade.Inherited()
+	if cfg.Predecessor != nil {
 		cfg.Binary = cfg.Predecessor.Offer.Binary
 	} else if err == nil {
 		cfg.Binary, err = ownPath()

@@ -34,7 +34,9 @@ func (c *cli) upload(ctx context.Context, node *client.Client, s source, to cont
 		return release, err
 	}
 	var summary bundle.Summary // set before the stream ends
-	to.App, to.Swap, to.Digest = s.manifest.Name, s.swap, func() string { return summary.Digest }
+	to.App = s.manifest.Name
+	to.Swap = s.swap
+	to.Digest = func() string { return summary.Digest }
 	to.Output = func(lines []string) { c.progress.linef("  | %s", human.Colourless(strings.Join(lines, "\n  | "))) }
 	err = pipe(func(w io.Writer) (err error) {
 		var leftOut, withheld []string
@@ -155,7 +157,8 @@ func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), er
 		}
 		shown = time.Now()
 		line := fmt.Sprintf("%s: uploaded %s of %s", app, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
-		if board.erase(); live {
+		board.erase()
+		if live {
 			board.draw([]string{line}, 1)
 		} else {
 			c.progress.linef("%s", line)

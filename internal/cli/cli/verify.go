@@ -52,9 +52,11 @@ func (c *cli) verifyAll(ctx context.Context, node *client.Client) error {
 		return err
 	}
 	for _, n := range copied {
-		if err := c.verify(ctx, node, n); ctx.Err() != nil {
+		err := c.verify(ctx, node, n)
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if err != nil {
+		}
+		if err != nil {
 			failed++
 			c.progress.linef("%s: %s", n, human.Colourless(err.Error()))
 		}

@@ -56,7 +56,8 @@ func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.S
 			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(control.QuoteOutput(f.Output)), p.Outcome)
 		}
 		moved := last.Installed != 0 && p.Installed != last.Installed
-		if show(p); p.Pending == 0 || moved {
+		show(p)
+		if p.Pending == 0 || moved {
 			return p, nil
 		}
 		last = p

@@ -79,7 +79,9 @@ func contains(t *testing.T, text, part string) {
 
 func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	plan := mustConvert(t, Options{Idle: time.Minute}, shop)
-	db, web, worker := plan.Apps[0].Manifest, plan.Apps[1].Manifest, plan.Apps[2].Manifest
+	db := plan.Apps[0].Manifest
+	web := plan.Apps[1].Manifest
+	worker := plan.Apps[2].Manifest
 	equal(t, "names", []name.App{db.Name, web.Name, worker.Name}, []name.App{"shop-db", "shop-web", "shop-worker"})
 	equal(t, "warnings", len(plan.Warnings), 1)
 

@@ -51,7 +51,8 @@ func (c *conversion) addVolume(v types.ServiceVolumeConfig) error {
 		return err
 	}
 	if source == "" {
-		if source = "volumes/" + v.Source; v.Source == "" {
+		source = "volumes/" + v.Source
+		if v.Source == "" {
 			source = manifest.VolumeSource(manifest.Place(path.Clean("/" + v.Target)))
 		}
 		c.noteFresh(v, config)

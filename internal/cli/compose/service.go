@@ -131,7 +131,9 @@ func (p *Project) builderOf(image string) string {
 func (c *conversion) setProcess() error {
 	s := c.service
 	c.doc.WorkingDir = s.WorkingDir
-	c.doc.Entrypoint, c.doc.Command, c.doc.User = s.Entrypoint, s.Command, s.User
+	c.doc.Entrypoint = s.Entrypoint
+	c.doc.Command = s.Command
+	c.doc.User = s.User
 	if s.Entrypoint != nil && len(s.Entrypoint) == 0 {
 		// An entrypoint replaces the image's command too, so this runs the same.
 		c.doc.Entrypoint, c.doc.Command = s.Command, nil

@@ -89,7 +89,8 @@ func byHand(p *project, why string) error {
 func Name(text string) name.App {
 	const longest = 63
 	plain := strings.Map(func(r rune) rune {
-		switch r = unicode.ToLower(r); {
+		r = unicode.ToLower(r)
+		switch {
 		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
 			return r
 		case unicode.Is(unicode.Mn, r): // An accent, parted from its letter.

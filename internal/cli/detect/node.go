@@ -116,7 +116,8 @@ func (pl *plan) runFramework(p *project, pkg packageJSON) bool {
 
 func (pl *plan) runNext(p *project, pkg packageJSON) {
 	const next = "node_modules/.bin/next"
-	if pl.kind = "Next.js"; pkg.Scripts.Build == "" {
+	pl.kind = "Next.js"
+	if pkg.Scripts.Build == "" {
 		pl.build = append(pl.build, next+" build")
 	}
 	switch start := pkg.Scripts.Start; {

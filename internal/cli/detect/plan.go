@@ -47,7 +47,9 @@ var readsPort = regexp.MustCompile(`\bPORT\b`)
 
 // runOwnServer sets a command that cannot be told where to listen, so that the app's code has to ask.
 func (pl *plan) runOwnServer(command string, code []source) {
-	pl.command, pl.commandNote, pl.serverAdvice = command, mustListen, ""
+	pl.command = command
+	pl.commandNote = mustListen
+	pl.serverAdvice = ""
 	if !readsPort.MatchString(command) && !anyMatch(code, readsPort) {
 		pl.serverAdvice = "nothing here seems to read $PORT: make the server listen on $HOST:$PORT, or name its own port with a line like port = 3000"
 	}
@@ -80,7 +82,8 @@ var plainPath = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_./ -]*$`)
 
 // local cleans a path that is plainly below the app's directory, and returns "" for any other.
 func local(file string) string {
-	if file = path.Clean(file); plainPath.MatchString(file) && fs.ValidPath(file) && file != "." {
+	file = path.Clean(file)
+	if plainPath.MatchString(file) && fs.ValidPath(file) && file != "." {
 		return file
 	}
 	return ""

@@ -19,7 +19,8 @@ var procfileLine = regexp.MustCompile(`^([\w-]+)\s*:\s*(.+)$`)
 func readProcfile(p *project) (processes procfile) {
 	const file = "Procfile"
 	for i, line := range strings.Split(p.text(file), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		match := procfileLine.FindStringSubmatch(line)

@@ -124,7 +124,8 @@ func python(p *project) *plan {
 			return nil
 		}
 		py := choosePython(p, "")
-		if pl = py.plan("Python", ""); readsPort.MatchString(p.text(script)) {
+		pl = py.plan("Python", "")
+		if readsPort.MatchString(p.text(script)) {
 			pl.runOwnServer(py.path+" "+script, code)
 		}
 	}

@@ -84,7 +84,8 @@ func rack(p *project) *plan {
 			return pl
 		}
 	}
-	if pl.kind = "Ruby"; p.has("Gemfile") {
+	pl.kind = "Ruby"
+	if p.has("Gemfile") {
 		return pl
 	}
 	return nil

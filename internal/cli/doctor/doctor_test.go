@@ -28,13 +28,16 @@ func serveDNS(t *testing.T, records map[string][4]byte) (address string) {
 			if err != nil || m.Unpack(packet[:n]) != nil {
 				return
 			}
-			m.Response, m.Authoritative, m.RCode = true, true, dnsmessage.RCodeNameError
+			m.Response = true
+			m.Authoritative = true
+			m.RCode = dnsmessage.RCodeNameError
 			q := m.Questions[0]
 			for suffix, ip := range records {
 				if !strings.HasSuffix(q.Name.String(), suffix+".") {
 					continue
 				}
-				if m.RCode = dnsmessage.RCodeSuccess; q.Type == dnsmessage.TypeA {
+				m.RCode = dnsmessage.RCodeSuccess
+				if q.Type == dnsmessage.TypeA {
 					m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AResource{A: ip}}}
 				}
 			}

@@ -103,12 +103,14 @@ func (p Patient) lookUpAll(ctx context.Context, hosts []name.Host, own []netip.A
 func (p Patient) judgeName(host name.Host, found []netip.Addr, err error, own []netip.Addr) Finding {
 	if failure, _ := errors.AsType[*net.DNSError](err); failure != nil && failure.IsNotFound {
 		return fail(string(host)+" has no address", "add an A or AAAA record for it, with this machine's public address")
-	} else if err != nil {
+	}
+	if err != nil {
 		return fail(fmt.Sprintf("%s cannot be looked up: %v", host, err), "check /etc/resolv.conf and the domain's name servers, or give --resolver")
 	}
 	var foreign []netip.Addr
 	for _, address := range found {
-		if address = address.Unmap(); !address.IsLoopback() && !slices.Contains(own, address) {
+		address = address.Unmap()
+		if !address.IsLoopback() && !slices.Contains(own, address) {
 			foreign = append(foreign, address)
 		}
 	}

@@ -29,7 +29,8 @@ func (p *Patient) AddUncopied(what, reason string) {
 func (p Patient) checkUncopied() (findings []Finding) {
 	if !p.Running || p.Unanswered != nil {
 		return nil
-	} else if len(p.uncopied) == 0 {
+	}
+	if len(p.uncopied) == 0 {
 		return []Finding{ok("every instance that has data has a copy elsewhere")}
 	}
 	for _, u := range p.uncopied {

@@ -30,7 +30,8 @@ func TestLargestAppsCountDataAndTemporaryFiles(t *testing.T) {
 		path := filepath.Join(dir, file)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			t.Fatal(err)
-		} else if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		}
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -57,11 +57,13 @@ func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, erro
 		}
 		last, lastErr := decodeCommit(found.one(0))
 		guarded, err := decodeEntry(guard.Key, found.one(1))
-		switch err = errors.Join(err, lastErr); {
+		err = errors.Join(err, lastErr)
+		switch {
 		case err != nil:
 			return last, err
 		case last.Stage != 0 && found.one(2) != nil && last.revision != finished:
-			if finished, err = last.revision, c.finish(ctx, last); err != nil {
+			finished, err = last.revision, c.finish(ctx, last)
+			if err != nil {
 				return last, unchanged(err)
 			}
 		case len(reads) > 3 && found.one(3) != nil:
@@ -87,7 +89,9 @@ func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, err
 		if err != nil {
 			return 0, unchanged(err)
 		}
-		next.Stage, next.Writes, ops = id, nil, append(ops, c.sweepAllBut(id)...)
+		next.Stage = id
+		next.Writes = nil
+		ops = append(ops, c.sweepAllBut(id)...)
 	}
 	conditions := []clientv3.Cmp{c.isAt(commitKey, next.Follows)}
 	if node, ok := lapsedIn(ctx); ok {
@@ -101,7 +105,8 @@ func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, err
 	if err != nil {
 		return 0, doubt(err)
 	}
-	if next.revision = done.revision(); next.Stage != 0 {
+	next.revision = done.revision()
+	if next.Stage != 0 {
 		_ = c.finish(ctx, next) // It stands either way, and the next committer finishes it.
 	}
 	return next.revision, nil
@@ -146,7 +151,8 @@ func (c *Client) batches(writes []write) iter.Seq[[]write] {
 	return func(yield func([]write) bool) {
 		start, size := 0, 0
 		for n, w := range writes {
-			if size += c.sizeOf(w); size > batchBytes && n > start {
+			size += c.sizeOf(w)
+			if size > batchBytes && n > start {
 				if !yield(writes[start:n]) {
 					return
 				}

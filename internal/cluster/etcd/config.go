@@ -67,13 +67,15 @@ func (c Config) tls() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--catalog-ca: %w", err)
 		}
-		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(pem) {
+		cfg.RootCAs = x509.NewCertPool()
+		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("--catalog-ca: %s holds no PEM certificate", c.CA)
 		}
 	}
 	if (c.Cert == "") != (c.Key == "") {
 		return nil, errors.New("--catalog-cert and --catalog-key go together: give both")
-	} else if c.Cert == "" {
+	}
+	if c.Cert == "" {
 		return cfg, nil
 	}
 	// The files are read for each connection, so that they can be renewed.
@@ -91,7 +93,8 @@ func (c Config) tls() (*tls.Config, error) {
 func (c Config) password() (string, error) {
 	if (c.User == "") != (c.PasswordFile == "") {
 		return "", errors.New("--catalog-user and --catalog-password-file go together: give both")
-	} else if c.User == "" {
+	}
+	if c.User == "" {
 		return "", nil
 	}
 	text, err := os.ReadFile(c.PasswordFile)

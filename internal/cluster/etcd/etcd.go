@@ -71,7 +71,9 @@ func Dial(cfg Config, cluster name.ID) (*Client, error) {
 	}
 	c := &Client{cfg: parsed, prefix: prefix, cluster: cluster, connecting: make(chan struct{}, 1)}
 	c.open, c.close = context.WithCancel(context.Background())
-	c.cfg.Logger, c.cfg.DialKeepAliveTime, c.cfg.DialKeepAliveTimeout = zap.NewNop(), pingEvery, patience
+	c.cfg.Logger = zap.NewNop()
+	c.cfg.DialKeepAliveTime = pingEvery
+	c.cfg.DialKeepAliveTimeout = patience
 	c.cfg.DialOptions = []grpc.DialOption{
 		grpc.WithNoProxy(), grpc.WithChainUnaryInterceptor(c.logInAfresh, c.noteObstacle),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -118,7 +120,8 @@ func (c *Client) connect(ctx context.Context) (*clientv3.Client, error) {
 			_ = conn.Close() // It was never used.
 		}
 		return nil, ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		abandon()
 		return nil, err
 	}
@@ -134,7 +137,9 @@ func (c *Client) logInAfresh(ctx context.Context, method string, req, reply any,
 		return err
 	}
 	cfg := c.cfg
-	cfg.Context, cfg.Username, cfg.Password = ctx, "", ""
+	cfg.Context = ctx
+	cfg.Username = ""
+	cfg.Password = ""
 	anonymous, err := clientv3.New(cfg)
 	if err != nil {
 		return err
@@ -166,7 +171,8 @@ func call[T any](ctx context.Context, c *Client, request func(context.Context, *
 }
 
 func (c *Client) explain(err error) error {
-	switch err = rpctypes.Error(err); {
+	err = rpctypes.Error(err)
+	switch {
 	case err == nil, errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, rpctypes.ErrCompacted):

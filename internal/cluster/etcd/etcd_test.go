@@ -89,7 +89,8 @@ func expectTally(t *testing.T, c *Client, value string, revision catalog.Revisio
 func expectNoStage(t *testing.T, c *Client) {
 	t.Helper()
 	left, err := c.read(t.Context(), c.get(stageDir, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
-	if check(t, err); len(left.all(0)) > 0 {
+	check(t, err)
+	if len(left.all(0)) > 0 {
 		t.Errorf("%d parts are left", len(left.all(0)))
 	}
 }
@@ -228,7 +229,8 @@ func TestFoundingIsRepeatableOnlyByTheFounderAndUntilUse(t *testing.T) {
 	if got := tally(t, c); len(got) != 1 || !isVacant(founder) || isVacant(founder+1) {
 		t.Errorf("after a second founding: %v", got)
 	}
-	if commitAll(t, c); isVacant(founder) || c.Found(t.Context(), founder, nil) == nil {
+	commitAll(t, c)
+	if isVacant(founder) || c.Found(t.Context(), founder, nil) == nil {
 		t.Error("a cluster that has been used can be founded again")
 	}
 	_, err := dial(t, cfg, c.Cluster()+1).Commit(t.Context(), catalog.Guard{}, nil)

@@ -20,7 +20,8 @@ func (r Records) Follow(ctx context.Context, dir string, each func(key string, v
 	}
 	if err := c.scan(ctx, dir, now.revision(), recordsPage, func(key string, kv *mvccpb.KeyValue) error { return each(key, kv.Value) }); err != nil {
 		return err
-	} else if err := listed(); err != nil {
+	}
+	if err := listed(); err != nil {
 		return err
 	}
 	return c.watch(ctx, dir, now.revision(), func(event *mvccpb.Event) error {

@@ -76,10 +76,12 @@ func decodeEntry(key string, kv *mvccpb.KeyValue) (catalog.Entry, error) {
 	e := catalog.Entry{Write: catalog.Write{Key: key}}
 	if kv == nil {
 		return e, nil
-	} else if len(kv.Value) < revisionSize {
+	}
+	if len(kv.Value) < revisionSize {
 		return e, errDamaged(kv)
 	}
-	if e.Value, e.Revision = kv.Value[revisionSize:], catalog.Revision(binary.BigEndian.Uint64(kv.Value)); e.Revision == 0 {
+	e.Value, e.Revision = kv.Value[revisionSize:], catalog.Revision(binary.BigEndian.Uint64(kv.Value))
+	if e.Revision == 0 {
 		e.Revision = catalog.Revision(kv.ModRevision)
 	}
 	return e, nil

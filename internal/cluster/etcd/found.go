@@ -49,7 +49,8 @@ func (c *Client) Found(ctx context.Context, founder name.ID, writes []catalog.Wr
 	last, err := c.prepare(ctx, catalog.Guard{})
 	if err != nil {
 		return err
-	} else if last.Founder != founder {
+	}
+	if last.Founder != founder {
 		return c.errTaken()
 	}
 	var earlier []catalog.Write
@@ -73,7 +74,8 @@ func (c *Client) claim(ctx context.Context, founder name.ID) error {
 	})
 	if err != nil {
 		return err
-	} else if !resp.Succeeded {
+	}
+	if !resp.Succeeded {
 		return c.errTaken()
 	}
 	c.cluster = id.ID

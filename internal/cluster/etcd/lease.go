@@ -42,7 +42,8 @@ func (c *Client) Lease(ctx context.Context, node name.ID, ttl time.Duration) (*L
 	if err != nil {
 		return nil, err
 	}
-	if l.id = clientv3.LeaseID(found.one(0).GetLease()); l.id != clientv3.NoLease {
+	l.id = clientv3.LeaseID(found.one(0).GetLease())
+	if l.id != clientv3.NoLease {
 		return l, nil
 	}
 	granted, err := call(ctx, c, func(ctx context.Context, conn *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
@@ -71,7 +72,8 @@ func (l *Lease) Renew(ctx context.Context) (Renewal, error) {
 	found, err := c.read(ctx, c.get(l.key), c.get(commitKey, clientv3.WithKeysOnly()))
 	if err != nil {
 		return Renewal{}, err
-	} else if ttl <= 0 || clientv3.LeaseID(found.one(0).GetLease()) != l.id {
+	}
+	if ttl <= 0 || clientv3.LeaseID(found.one(0).GetLease()) != l.id {
 		return Renewal{}, ErrLapsed
 	}
 	return Renewal{TTL: ttl, Catalog: catalog.Revision(found.one(1).GetModRevision())}, nil
@@ -129,7 +131,8 @@ func (c *Client) WatchLeases(ctx context.Context, fn func(live map[name.ID]bool)
 	}
 	fn(maps.Clone(live))
 	return c.watch(ctx, leaseDir, found.revision(), func(event *mvccpb.Event) error {
-		if live[nodeOf(event.Kv)] = true; event.Type == mvccpb.DELETE {
+		live[nodeOf(event.Kv)] = true
+		if event.Type == mvccpb.DELETE {
 			delete(live, nodeOf(event.Kv))
 		}
 		fn(maps.Clone(live))

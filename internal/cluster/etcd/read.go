@@ -28,7 +28,8 @@ func (c *Client) List(ctx context.Context, fn func(catalog.Entry) error) (catalo
 	}
 	unfinished := make(map[string]bool)
 	err = c.eachStaged(ctx, last, now, func(e catalog.Entry) error {
-		if unfinished[e.Key] = true; e.Value == nil {
+		unfinished[e.Key] = true
+		if e.Value == nil {
 			return nil
 		}
 		return fn(e)
@@ -83,7 +84,8 @@ func (c *Client) Watch(ctx context.Context, after catalog.Revision, fn func([]ca
 		next, err := decodeCommit(event.Kv)
 		if err != nil {
 			return err
-		} else if next.Follows != after {
+		}
+		if next.Follows != after {
 			return c.errRewound()
 		}
 		after = next.revision

@@ -78,7 +78,8 @@ func (c *Client) transact(ctx context.Context, conditions []clientv3.Cmp, ops []
 	})
 	if err != nil || resp.Succeeded {
 		return outcome{resp}, err
-	} else if err := c.checkIdentity(outcome{resp}.one(0)); err != nil {
+	}
+	if err := c.checkIdentity(outcome{resp}.one(0)); err != nil {
 		return outcome{}, err
 	}
 	return outcome{}, catalog.ErrStale

@@ -34,7 +34,8 @@ func (c *Client) watch(ctx context.Context, prefix string, after catalog.Revisio
 	stream, err := c.openWatch(watching, prefix, after)
 	for err == nil {
 		var resp *etcdserverpb.WatchResponse
-		switch resp, err = stream.Recv(); {
+		resp, err = stream.Recv()
+		switch {
 		case err != nil:
 		case resp.CompactRevision != 0:
 			return catalog.ErrCompacted

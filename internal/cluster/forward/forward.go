@@ -132,7 +132,8 @@ func (p *Peers) Agree(ctx context.Context, route string, lookUp func() (name.Ins
 		}
 		waiting, cancel := context.WithDeadline(ctx, deadline)
 		err := p.catalog.Await(waiting, seen+1)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return false
 		}
 	}
@@ -141,7 +142,8 @@ func (p *Peers) Agree(ctx context.Context, route string, lookUp func() (name.Ins
 func (p *Peers) peer(id name.ID) *peer {
 	p.mu.RLock()
 	known := p.peers[id]
-	if p.mu.RUnlock(); known != nil {
+	p.mu.RUnlock()
+	if known != nil {
 		return known
 	}
 	p.mu.Lock()

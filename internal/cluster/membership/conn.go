@@ -17,7 +17,8 @@ func (c *Cluster) Dial(ctx context.Context, node name.ID, s Service) (net.Conn, 
 	record := c.cfg.Catalog.Node(node)
 	if c.Removed() {
 		return nil, ErrRemoved
-	} else if record == nil {
+	}
+	if record == nil {
 		return nil, fault.NotFound.Errorf("there is no node with the id %s; `torpor node ls` lists them", node)
 	}
 	secure, err := connect(ctx, c.certificate, record.Address, s, func(key ed25519.PublicKey) bool { return bytes.Equal(key, record.Key) })
@@ -33,7 +34,8 @@ func (c *Cluster) isPeer(node name.ID) bool { return c.cfg.Catalog.Node(node) !=
 // track returns a connection that is closed when either node is removed.
 func (c *Cluster) track(secure *tls.Conn, peer name.ID) *conn {
 	tracked := &conn{Conn: secure, secure: secure, peer: peer, set: &c.conns}
-	if c.conns.add(tracked); !c.isPeer(peer) { // It went during the handshake.
+	c.conns.add(tracked)
+	if !c.isPeer(peer) { // It went during the handshake.
 		tracked.sever()
 	}
 	return tracked

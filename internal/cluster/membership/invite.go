@@ -32,7 +32,10 @@ func (c *Cluster) Invite(ctx context.Context, expires time.Time) (string, error)
 		for _, i := range c.cfg.Catalog.Invitations() {
 			if time.Now().After(i.Expires) {
 				tx.DeleteInvitation(i.ID)
-			} else if open++; open >= maxInvitations {
+				continue
+			}
+			open++
+			if open >= maxInvitations {
 				return fault.TooMany.Errorf("there are %d unused join tokens, which is the limit: use one, or wait for some to expire", open)
 			}
 		}
@@ -75,7 +78,8 @@ func (c *Cluster) enrol(ctx context.Context, asked application) (welcome Welcome
 		invitation, err := c.invitation(asked.Secret)
 		if err != nil {
 			return err
-		} else if err := c.checkNewcomer(&asked.Node); err != nil {
+		}
+		if err := c.checkNewcomer(&asked.Node); err != nil {
 			return err
 		}
 		tx.DeleteInvitation(invitation.ID)
@@ -92,7 +96,8 @@ func (c *Cluster) invitation(secret []byte) (*catalog.Invitation, error) {
 	for _, i := range c.cfg.Catalog.Invitations() {
 		if subtle.ConstantTimeCompare(i.Hash, hash[:]) != 1 {
 			continue
-		} else if time.Now().After(i.Expires) {
+		}
+		if time.Now().After(i.Expires) {
 			return nil, fault.Unauthorized.Errorf("the token expired at %s: make another with `torpor node token`", i.Expires.Format(time.RFC3339))
 		}
 		return i, nil
@@ -117,7 +122,8 @@ func (c *Cluster) sendCatalog(ctx context.Context, w *wire) error {
 	size := 0
 	revision, err := c.cfg.Catalog.Export(ctx, func(e catalog.Entry) error {
 		next.Entries = append(next.Entries, e)
-		if size += len(e.Key) + len(e.Value); size < pageBytes {
+		size += len(e.Key) + len(e.Value)
+		if size < pageBytes {
 			return nil
 		}
 		full := next

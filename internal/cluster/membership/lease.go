@@ -105,7 +105,8 @@ func (k *keeper) renew(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if k.ttl = renewal.TTL; k.Leased() {
+	k.ttl = renewal.TTL
+	if k.Leased() {
 		if before := k.extend(sent); uptime() >= before { // It ran out just now, and somebody may have seen that.
 			k.lease.term.Add(1)
 			wait.Notify(k.changed)
@@ -115,7 +116,8 @@ func (k *keeper) renew(ctx context.Context) (err error) {
 	// Whatever was committed for want of a lease came before the renewal's revision.
 	if renewal.Catalog < mirrored || errors.Is(k.cfg.Trouble(), catalog.ErrDiverged) {
 		return catalog.ErrDiverged
-	} else if err := k.cfg.Catalog.Await(ctx, renewal.Catalog); err != nil || k.Removed() {
+	}
+	if err := k.cfg.Catalog.Await(ctx, renewal.Catalog); err != nil || k.Removed() {
 		return err
 	}
 	k.lease.term.Add(1)

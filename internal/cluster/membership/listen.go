@@ -42,7 +42,10 @@ func (c *Cluster) accept(ctx context.Context, l net.Listener) {
 		raw, err := l.Accept()
 		if err == nil {
 			work.Go(func() { c.serve(ctx, lingering, tls.Server(raw, config), leave) })
-		} else if leave(); errors.Is(err, net.ErrClosed) || wait.For(ctx, retryPause) != nil { // It may lack a descriptor.
+			continue
+		}
+		leave()
+		if errors.Is(err, net.ErrClosed) || wait.For(ctx, retryPause) != nil { // It may lack a descriptor.
 			return
 		}
 	}
@@ -77,7 +80,8 @@ func (c *Cluster) admit(ctx context.Context, secure *tls.Conn) (s Service, peer 
 		return s, 0, false
 	}
 	state, verdict := secure.ConnectionState(), admitted
-	if s = Service(state.NegotiatedProtocol); s != joins {
+	s = Service(state.NegotiatedProtocol)
+	if s != joins {
 		peer = c.identify(ctx, keyOf(state))
 	}
 	switch l := c.listeners[s]; {

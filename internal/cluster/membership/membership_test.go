@@ -128,7 +128,9 @@ func (m *member) change(ctx context.Context) error {
 
 func TestNodeIsNeverLeasedWithoutWhatWasCommittedWhileItHadLapsed(t *testing.T) {
 	_, members := startLeasing(t, 2, 8*time.Second) // The second lease must outlast a stall of the machine.
-	a, b, ctx := members[0], members[1], t.Context()
+	a := members[0]
+	b := members[1]
+	ctx := t.Context()
 	term := b.Term()
 	b.toEtcd.Stall()
 	eventually(t, "its lease has lapsed", func() bool { return result(a.Lapsed(ctx, b.Self()))(t) })
@@ -155,14 +157,17 @@ func TestNodeIsNeverLeasedWithoutWhatWasCommittedWhileItHadLapsed(t *testing.T) 
 	}
 	b.follower.Unlock()
 	check(t, a.AwaitAcknowledged(ctx, a.cfg.Catalog.Revision()))
-	if eventually(t, "it is leased", b.Leased); b.Term() <= term {
+	eventually(t, "it is leased", b.Leased)
+	if b.Term() <= term {
 		t.Error("its term has not risen")
 	}
 }
 
 func TestPeersKnowEachOtherUntilOneIsRemoved(t *testing.T) {
 	_, members := startMembers(t, 2)
-	a, b, ctx := members[0], members[1], t.Context()
+	a := members[0]
+	b := members[1]
+	ctx := t.Context()
 	dialled := result(b.Dial(ctx, a.Self(), Edge))(t)
 	if _, shows := proxy.Bottom(dialled).(syscall.Conn); !shows {
 		t.Error("the connection hides its socket, so a proxy could not use it again for a POST")
@@ -187,7 +192,9 @@ func TestPeersKnowEachOtherUntilOneIsRemoved(t *testing.T) {
 
 func TestViewIsAwaitedUntilEachPeerHasBeenAsked(t *testing.T) {
 	_, members := startMembers(t, 2)
-	a, b, began := members[0], members[1], time.Now()
+	a := members[0]
+	b := members[1]
+	began := time.Now()
 	a.view.forget(b.Self()) // As in a node that has just started.
 	a.AwaitView(t.Context())
 	if gaveUp := time.Since(began) >= firstReportPatience; a.isUnasked(&b.cfg.Self) && !gaveUp {
@@ -197,7 +204,9 @@ func TestViewIsAwaitedUntilEachPeerHasBeenAsked(t *testing.T) {
 
 func TestStrangersImpostorsAndOldTLSAreRefused(t *testing.T) {
 	_, members := startMembers(t, 2)
-	a, b, ctx := members[0], members[1], t.Context()
+	a := members[0]
+	b := members[1]
+	ctx := t.Context()
 	stranger := result(selfSigned(newKey()))(t)
 	if _, err := connect(ctx, stranger, a.cfg.Self.Address, API, func(ed25519.PublicKey) bool { return true }); !errors.Is(err, errUnknown) {
 		t.Errorf("a stranger: %v", err)
@@ -227,7 +236,8 @@ func TestOneOfManyWhoRaceWithOneTokenJoins(t *testing.T) {
 			}
 		})
 	}
-	if racers.Wait(); len(members[0].Members()) != 2 {
+	racers.Wait()
+	if len(members[0].Members()) != 2 {
 		t.Errorf("there are %d members", len(members[0].Members()))
 	}
 }

@@ -32,7 +32,8 @@ func CheckAddress(address string) error {
 func CheckRecord(c *catalog.Catalog, node *catalog.Node) error {
 	if _, err := name.ParseNode(string(node.Name)); err != nil {
 		return err
-	} else if len(node.Labels) > maxLabels {
+	}
+	if len(node.Labels) > maxLabels {
 		return fault.Invalid.Errorf("there are %d labels, and the limit is %d", len(node.Labels), maxLabels)
 	}
 	for key, value := range node.Labels {
@@ -67,7 +68,8 @@ func (c *Cluster) putRecord(tx *catalog.Tx) error {
 		return nil
 	}
 	after := *before
-	if after.Address, after.Labels = wanted.Address, wanted.Labels; wanted.Name != "" {
+	after.Address, after.Labels = wanted.Address, wanted.Labels
+	if wanted.Name != "" {
 		after.Name = wanted.Name
 	}
 	if after.Name == before.Name && after.Address == before.Address && maps.Equal(after.Labels, before.Labels) {

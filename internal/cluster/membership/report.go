@@ -93,7 +93,8 @@ func (c *Cluster) interview(ctx context.Context, node name.ID, q question, more 
 		if err != nil {
 			return err
 		}
-		if c.view.note(node, r, nil); !more(r) {
+		c.view.note(node, r, nil)
+		if !more(r) {
 			return nil
 		}
 	}
@@ -108,7 +109,8 @@ func (c *Cluster) followReports(ctx context.Context, node name.ID) {
 		if answered { // A connection that merely ends, as at an upgrade, is made again at once.
 			continue
 		}
-		if c.view.note(node, Report{}, err); wait.For(ctx, reportEvery/2) != nil {
+		c.view.note(node, Report{}, err)
+		if wait.For(ctx, reportEvery/2) != nil {
 			return
 		}
 	}
@@ -147,7 +149,8 @@ func (c *Cluster) awaitNode(ctx context.Context, node name.ID, r catalog.Revisio
 	for c.isLive(node) {
 		if c.interview(ctx, node, question{Await: r}, func(got Report) bool { return got.Revision < r && c.isLive(node) }) == nil {
 			break
-		} else if wait.For(ctx, retryPause) != nil {
+		}
+		if wait.For(ctx, retryPause) != nil {
 			return false
 		}
 	}

@@ -82,7 +82,8 @@ func connect(ctx context.Context, own tls.Certificate, address string, s Service
 		},
 	})
 	var verdict [1]byte
-	switch _, err = io.ReadFull(secure, verdict[:]); {
+	_, err = io.ReadFull(secure, verdict[:])
+	switch {
 	case !keep():
 		return nil, context.Cause(ctx)
 	case err != nil:

@@ -38,7 +38,8 @@ func parseToken(text string) (t token, _ error) {
 	}
 	fields = fields[copy(t.fingerprint[:], fields):]
 	fields = fields[copy(t.secret[:], fields):]
-	if t.address = string(fields[:len(fields)-crc32.Size]); t.text() != text {
+	t.address = string(fields[:len(fields)-crc32.Size])
+	if t.text() != text {
 		return token{}, errMangled
 	}
 	return t, nil

@@ -55,14 +55,16 @@ func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	var d dossier
 	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
-		if d = (dossier{Void: true}); stored != nil {
+		d = dossier{Void: true}
+		if stored != nil {
 			d = *stored
 		}
 		return new(d)
 	})
 	if errors.Is(err, errSuperseded) {
 		return nil // The catalog is about to say so too.
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	imprint, inBucket, err := s.cfg.Data.Claim(ctx, r)

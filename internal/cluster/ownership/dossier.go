@@ -51,9 +51,11 @@ func (s *Service) readDossier(ctx context.Context, id name.ID) (*dossier, catalo
 	}
 	d, dec := new(dossier), json.NewDecoder(bytes.NewReader(text))
 	dec.DisallowUnknownFields() // What it overlooked could be a marker.
-	if err := dec.Decode(d); d.Format > dossierFormat {
+	err = dec.Decode(d)
+	if d.Format > dossierFormat {
 		return nil, 0, fmt.Errorf("its record has the format %d, and this torpor reads %d: run a newer torpor", d.Format, dossierFormat)
-	} else if err = errors.Join(err, d.Facts.Validate()); err != nil {
+	}
+	if err := errors.Join(err, d.Facts.Validate()); err != nil {
 		return nil, 0, fmt.Errorf("read its record: %w", err)
 	}
 	return d, revision, nil
@@ -66,7 +68,8 @@ func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change
 		stored, revision, err := s.readDossier(ctx, i.ID)
 		if err != nil {
 			return err
-		} else if stored != nil && stored.Epoch > i.Epoch {
+		}
+		if stored != nil && stored.Epoch > i.Epoch {
 			return errSuperseded
 		}
 		before, _ := json.Marshal(stored) // It has just been decoded.
@@ -94,7 +97,8 @@ func (s *Service) describe(r catalog.Resolved) *dossier {
 		Facts:  lifecycle.Facts{Standing: facts.Stopped().Standing, Unproven: facts.Unproven},
 		Timers: s.node.Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
 	}
-	if d.Facts.Pardon = (rollout.Pardon{}); d.Halt != nil { // A pardon is from this node's book.
+	d.Facts.Pardon = rollout.Pardon{}
+	if d.Halt != nil { // A pardon is from this node's book.
 		d.Serial = o.State.Config.Offer.Pointer.Serial
 	}
 	return d

@@ -38,7 +38,9 @@ func (s *Service) watchLeases(ctx context.Context) {
 	defer rescuing.Wait()
 	rescuing.Go(func() { s.rescueWhenDue(ctx, lapses) })
 
-	leased, since, fenced := false, time.Now(), false
+	leased := false
+	since := time.Now()
+	fenced := false
 	for {
 		if now := s.cfg.Cluster.Leased(); now != leased {
 			leased, since = now, time.Now()
@@ -109,7 +111,8 @@ func (s *Service) rescue(ctx context.Context, lost name.ID) error {
 		})
 		if errors.Is(err, catalog.ErrLive) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -126,7 +129,8 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 			for _, r := range group {
 				if now, _ := s.cfg.Catalog.Resolve(r.Name); s.isOutdated(r) || !failsOver(now.Release) {
 					return nil
-				} else if d, _, err := s.readDossier(ctx, r.ID); err != nil || d == nil || !d.Fenced {
+				}
+				if d, _, err := s.readDossier(ctx, r.ID); err != nil || d == nil || !d.Fenced {
 					return err
 				}
 			}

@@ -68,7 +68,9 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
 	}
 	d := s.describe(r)
-	d.Sealed, d.Awake, d.Parked = true, wasAwake, s.cfg.Data.Custody(r.ID).Parked
+	d.Sealed = true
+	d.Awake = wasAwake
+	d.Parked = s.cfg.Data.Custody(r.ID).Parked
 	if err := s.cfg.Data.Send(ctx, r); err != nil {
 		return err
 	}

@@ -143,7 +143,10 @@ func (q *queue) finish(id name.ID, it *item, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	again := it.again
-	switch it.working, it.again, it.err = false, false, err; {
+	it.working = false
+	it.again = false
+	it.err = err
+	switch {
 	case again:
 		q.enqueue(id)
 	case err == nil:

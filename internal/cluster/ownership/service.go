@@ -178,7 +178,8 @@ func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 	defer s.applying.Unlock()
 	s.cfg.Holdings.epochs.Store(i.ID, epoch)
 	change := catalog.Change{Instances: []name.Instance{i.Name}}
-	if first(); epoch == noEpoch {
+	first()
+	if epoch == noEpoch {
 		change.Removed = []name.ID{i.ID}
 	}
 	s.node.Apply(change)
@@ -242,7 +243,8 @@ func (s *Service) InTransit() (all []catalog.Resolved) {
 func (s *Service) Check(i *catalog.Instance) error {
 	if i.Node != s.cfg.Cluster.Self() {
 		return fault.Unavailable.Errorf("%s has moved to node %s: run this again", i.Name, s.cfg.Cluster.NameOf(i.Node))
-	} else if !s.Holds(i) {
+	}
+	if !s.Holds(i) {
 		return errInTransit(i.Name, s.moves.trouble(i.ID))
 	}
 	return nil

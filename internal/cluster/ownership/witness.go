@@ -62,7 +62,8 @@ func (s *Service) Witness(r catalog.Resolved, before, after lifecycle.Facts, don
 	changed := before.Standing != after.Standing || before.Unproven != after.Unproven
 	if !begins && !changed || !s.keepsDossier(r, before.Standing) && !s.keepsDossier(r, after.Standing) {
 		return done
-	} else if !begins {
+	}
+	if !begins {
 		s.notes.add(r.ID, r.Name)
 		return done
 	}
@@ -129,7 +130,8 @@ func (s *Service) keepDossier(ctx context.Context, id name.ID, n name.Instance) 
 	}
 	if errors.Is(err, errSuperseded) {
 		return nil // The catalog is about to say so too.
-	} else if err == nil && unguarded {
+	}
+	if err == nil && unguarded {
 		return errUnguarded
 	}
 	return err
@@ -150,7 +152,8 @@ func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance)
 	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
 		if !needed && stored != nil {
 			return &dossier{Void: true} // Were it deleted, an earlier epoch could write again.
-		} else if !needed {
+		}
+		if !needed {
 			return nil
 		}
 		return d

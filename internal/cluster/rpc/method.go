@@ -55,12 +55,14 @@ func (m Method[Q, A]) serve(w http.ResponseWriter, r *http.Request) {
 	if err = cmp.Or(err, json.Unmarshal(text, &q)); err != nil {
 		problem.Of(fault.Invalid.Errorf("read the call %s: %w", m.path, err)).Write(w)
 		return
-	} else if !m.network.catchUpWith(r.Context(), r.Header) && m.manner != Glance {
+	}
+	if !m.network.catchUpWith(r.Context(), r.Header) && m.manner != Glance {
 		w.WriteHeader(statusBehind)
 		return
 	}
 	a, err := m.answer(r.Context(), q)
-	if m.network.stamp(w.Header()); err != nil {
+	m.network.stamp(w.Header())
+	if err != nil {
 		problem.Of(err).Write(w)
 		return
 	}

@@ -90,7 +90,10 @@ func (n *Network) Send(node name.ID, r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	go n.endWithSilence(ctx, node, cancel)
 	r = r.Clone(ctx)
-	r.URL.Scheme, r.URL.Host, r.URL.Path, r.URL.RawPath = "http", "node", Prefix+r.URL.Path, ""
+	r.URL.Scheme = "http"
+	r.URL.Host = "node"
+	r.URL.Path = Prefix + r.URL.Path
+	r.URL.RawPath = ""
 	n.stamp(r.Header)
 	transport := http.Transport{
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return n.dial(ctx, node) },
@@ -109,7 +112,8 @@ func (n *Network) Send(node name.ID, r *http.Request) (*http.Response, error) {
 func (n *Network) explain(ctx context.Context, node name.ID, err error) error {
 	if errors.Is(err, membership.ErrRemoved) {
 		return membership.ErrRemoved
-	} else if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, ErrSilent) {
+	}
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, ErrSilent) {
 		return cause
 	}
 	return fault.Unavailable.Errorf("node %s %w", n.cluster.NameOf(node), ErrSilent)
@@ -141,7 +145,8 @@ func (n *Network) endWithSilence(ctx context.Context, node name.ID, end context.
 			return
 		case <-ticks:
 		}
-		if misses++; n.cluster.Answers(node) {
+		misses++
+		if n.cluster.Answers(node) {
 			misses = 0
 		}
 	}

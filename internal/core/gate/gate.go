@@ -183,7 +183,10 @@ func (g *Gate[T]) Open(target T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.aim(target)
-	g.open, g.refusal, g.patience, g.lane.ending = true, nil, 0, false
+	g.open = true
+	g.refusal = nil
+	g.patience = 0
+	g.lane.ending = false
 	g.pace.left = g.queue.Len()
 	g.letThrough()
 }
@@ -193,7 +196,9 @@ func (g *Gate[T]) Open(target T) {
 func (g *Gate[T]) Hold(patience time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.open, g.refusal, g.patience = false, nil, patience
+	g.open = false
+	g.refusal = nil
+	g.patience = patience
 	for w := range g.impatient {
 		if patience > 0 {
 			w.expiry.Reset(time.Until(w.since.Add(patience)))
@@ -243,7 +248,9 @@ func (g *Gate[T]) EndStreams(target T) {
 	var streams map[*Pass[T]]func()
 	g.mu.Lock()
 	if l := g.laneTo(target); l != nil {
-		streams, l.streams, l.ending = l.streams, nil, true
+		streams = l.streams
+		l.streams = nil
+		l.ending = true
 	}
 	g.mu.Unlock()
 	for _, end := range streams {

@@ -192,7 +192,9 @@ func TestStreamsAreEndedAlsoIfTheyBeginDuringTheDrain(t *testing.T) {
 	g.Open("launch")
 	var ended []string
 	stream := func(p *Pass[string], name string) { p.Stream(func() { ended = append(ended, name) }) }
-	open, finished, late := g.Enter(true), g.Enter(true), g.Enter(true)
+	open := g.Enter(true)
+	finished := g.Enter(true)
+	late := g.Enter(true)
 	stream(open, "open")
 	stream(finished, "finished")
 	finished.Leave()

@@ -98,7 +98,8 @@ func TestVetoEndsWithItsLaunch(t *testing.T) {
 	w := awakeWorld(t)
 	w.step(Vetoed{Name: "import", Until: w.now.Add(time.Hour)})
 	w.exit()
-	if w.vanish(); w.state.Facts.Vetoes != nil {
+	w.vanish()
+	if w.state.Facts.Vetoes != nil {
 		t.Errorf("left %v", w.state.Facts.Vetoes)
 	}
 }
@@ -175,7 +176,8 @@ func TestAppThatEndedWithoutItsProofIsWokenAgain(t *testing.T) {
 		},
 	} {
 		w := provingWorld(t)
-		if end(w); w.Why.Cause != ByNoProof {
+		end(w)
+		if w.Why.Cause != ByNoProof {
 			t.Errorf("%s: %q", what, w.log)
 		}
 	}

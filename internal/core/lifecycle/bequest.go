@@ -40,7 +40,9 @@ func (s State) findable(l Launch) bool {
 }
 
 func (m *machine) inherit(b Bequest) {
-	m.orders.wake, m.dozing, m.undo = b.Wake, b.Dozing, b.Undo
+	m.orders.wake = b.Wake
+	m.dozing = b.Dozing
+	m.undo = b.Undo
 	if b.Demand.Cause != "" {
 		m.demand = b.Demand
 	}

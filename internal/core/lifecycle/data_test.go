@@ -8,7 +8,11 @@ import (
 )
 
 // auto gives the releases the defaults of swap and on_failure.
-func auto(c *settings) { c.Holds, c.HoldsForData, c.Undoes = false, true, true }
+func auto(c *settings) {
+	c.Holds = false
+	c.HoldsForData = true
+	c.Undoes = true
+}
 
 func worldWithFiles(t *testing.T) *world {
 	w := awakeWorld(t)
@@ -25,7 +29,8 @@ func TestInstanceWithFilesSwapsByHold(t *testing.T) {
 	} {
 		w := worldWithFiles(t)
 		swap(w)
-		if w.write(nil); !w.signalled || len(w.older) > 0 || w.state.Facts.Swap.Mode != rollout.Hold {
+		w.write(nil)
+		if !w.signalled || len(w.older) > 0 || w.state.Facts.Swap.Mode != rollout.Hold {
 			t.Errorf("%s: swapped by %+v: %q", what, w.state.Facts.Swap, w.log)
 		}
 	}
@@ -52,7 +57,8 @@ func TestReleaseThatFailsBeforeAnyWorkIsUndone(t *testing.T) {
 	w.vanish()
 	w.step(Undone{})
 	w.getReady()
-	if w.expect("undo", "start v1", "news restore/failure", "news wake/fallback", "open"); w.refused > 0 || w.state.Facts.Marker != nil {
+	w.expect("undo", "start v1", "news restore/failure", "news wake/fallback", "open")
+	if w.refused > 0 || w.state.Facts.Marker != nil {
 		t.Errorf("%d requests were refused, and the marker is %+v", w.refused, w.state.Facts.Marker)
 	}
 }
@@ -70,7 +76,8 @@ func TestReleaseThatMayHaveWorkedIsNotUndone(t *testing.T) {
 		w.vanish()
 		w.getReady()
 		w.exit()
-		if w.vanish(); slices.Contains(w.log, "undo") || w.state.Phase() != PhaseDown {
+		w.vanish()
+		if slices.Contains(w.log, "undo") || w.state.Phase() != PhaseDown {
 			t.Errorf("%s: it is %s after %q", what, w.state.Phase(), w.log)
 		}
 	}
@@ -93,7 +100,8 @@ func TestDeployGoesOnAfterTheNodeDiesDuringItsSnapshot(t *testing.T) {
 	w.process = process{}
 	w.restartNode()
 	w.write(nil)
-	if w.expect("journal", "start v2"); w.stored.Marker != nil || len(w.storedBook.Records) > 0 {
+	w.expect("journal", "start v2")
+	if w.stored.Marker != nil || len(w.storedBook.Records) > 0 {
 		t.Errorf("the journal blames v2: %+v and %+v", w.stored, w.storedBook)
 	}
 }
@@ -107,7 +115,8 @@ func TestBackupDuringASnapshotHasNoMarker(t *testing.T) {
 func TestReleaseDoesNotExecuteUntilTheJournalSaysThatItMay(t *testing.T) {
 	w := snapshottingWorld(t)
 	id := w.preparing
-	if w.endPreparation(errDiskFull); w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.book.Records) > 0 {
+	w.endPreparation(errDiskFull)
+	if w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.book.Records) > 0 {
 		t.Fatalf("it came to %+v", w.state)
 	}
 	w.log = nil
@@ -130,7 +139,9 @@ func TestReleaseThatNeverGotReadyIsUndoneBeforeAnotherStarts(t *testing.T) {
 	for next, replace := range map[string]func(*settings){
 		"start v3": deploy,
 		"start v1": func(c *settings) {
-			c.Version.Release, c.Offer.Pointer.Rollback, c.Offer.Pointer.Serial = 1, true, 9
+			c.Version.Release = 1
+			c.Offer.Pointer.Rollback = true
+			c.Offer.Pointer.Serial = 9
 		},
 	} {
 		w := worldWithFiles(t)
@@ -142,7 +153,8 @@ func TestReleaseThatNeverGotReadyIsUndoneBeforeAnotherStarts(t *testing.T) {
 		w.vanish()
 		w.expect("undo")
 		w.step(Undone{})
-		if w.write(nil); !slices.Contains(w.log, next) {
+		w.write(nil)
+		if !slices.Contains(w.log, next) {
 			t.Errorf("want %q in %q", next, w.log)
 		}
 	}

@@ -35,7 +35,8 @@ func (e Configured) apply(m *machine) {
 
 func (m *machine) configure(c Config) {
 	old, retry := m.Config.Offer.Retry, c.Offer.Retry
-	if m.Config = c; retry != nil && (old == nil || *old != *retry) {
+	m.Config = c
+	if retry != nil && (old == nil || *old != *retry) {
 		if err := m.rollout().AcceptRetry(c.ID, m.Now); err != nil {
 			m.do(IgnoreRetry{Why: err})
 		}
@@ -50,18 +51,24 @@ func (e Ready) apply(m *machine) {
 	if l == nil {
 		return
 	}
-	switch l.inDoubt = false; {
+	l.inDoubt = false
+	switch {
 	case l.Stage == Rechecking:
 		l.Stage = Serving
 	case l.Stage != Starting || m.mustNotStart(*l) != "": // It is about to be stopped, and must get no traffic.
 	case l == &m.Launch:
-		l.Stage, l.ReadyAt, l.settleFrom = Serving, m.Now, m.Now
-		if m.takeGate(l.Why); l.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
+		l.Stage = Serving
+		l.ReadyAt = m.Now
+		l.settleFrom = m.Now
+		m.takeGate(l.Why)
+		if l.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
 			m.windowFrom = m.Now
 		}
 	case m.endCause(*l) == "" && (m.Launch.Stage == Serving || m.Launch.Stage == Rechecking):
 		next := m.Next
-		next.ReadyAt, next.settleFrom, m.Next = m.Now, m.Now, Launch{}
+		next.ReadyAt = m.Now
+		next.settleFrom = m.Now
+		m.Next = Launch{}
 		m.switchTo(next, next.Why)
 	default:
 		m.do(Probe{Launch: l.ID}) // The old one cannot give up the gate just now.
@@ -99,7 +106,8 @@ type Idled struct {
 }
 
 func (e Idled) apply(m *machine) {
-	if m.gate = (gateSetting{}); e.Sleep != "" {
+	m.gate = gateSetting{}
+	if e.Sleep != "" {
 		m.drain(e.Sleep)
 	} else {
 		m.nap()

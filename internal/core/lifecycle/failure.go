@@ -49,7 +49,10 @@ func (m *machine) judge(f rollout.Failure, l Launch) judged {
 	if f.Blameless && m.onTrial(l) {
 		m.cancelTrial()
 	}
-	f.At, f.Version, f.WasReady, f.FirstRun = m.Now, l.Version, !l.ReadyAt.IsZero(), m.onTrial(l)
+	f.At = m.Now
+	f.Version = l.Version
+	f.WasReady = !l.ReadyAt.IsZero()
+	f.FirstRun = m.onTrial(l)
 	f.Beside = l.spawned && (m.standby() != nil || m.Launch.ready() && m.Launch.ID != l.ID)
 	m.Facts.Failure = &f
 	j := judged{Failure: f}
@@ -61,7 +64,8 @@ func (m *machine) judge(f rollout.Failure, l Launch) judged {
 	if verdict == rollout.Halted {
 		j.halt = &News{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
 	}
-	if m.endTrial(); verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
+	m.endTrial()
+	if verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
 		m.orders.wake = "" // It was woken only to find this out.
 	}
 	j.another = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
@@ -74,7 +78,8 @@ func (m *machine) report(f judged, startedFor Cause) {
 	if f.WasReady {
 		news.Kind, news.Cause = Crashed, ByFailure
 	}
-	if m.announce(news); f.halt != nil {
+	m.announce(news)
+	if f.halt != nil {
 		m.announce(*f.halt)
 	}
 }
@@ -116,7 +121,9 @@ func (m *machine) failLaunch(f rollout.Failure) {
 		m.switchTo(m.takeStandby(), Reason{Cause: ByFallback})
 		return
 	}
-	m.Launch, m.Next, m.Facts.Awake = m.Next, Launch{}, false
+	m.Launch = m.Next
+	m.Next = Launch{}
+	m.Facts.Awake = false
 }
 
 // loseServer follows a failure that has left nothing to serve.
@@ -128,11 +135,13 @@ func (m *machine) loseServer(f judged, startedFor Cause) {
 	switch {
 	case f.another: // Requests go on waiting, for that.
 		m.do(ExtendWaits{})
-		if m.failRestart(&StartError{Failure: f.Failure}); wasAwake {
+		m.failRestart(&StartError{Failure: f.Failure})
+		if wasAwake {
 			m.demand = Reason{Cause: ByFallback}
 		}
 	case f.WasReady || m.Target.Release == 0:
-		if m.backOff(); m.Launch.ending.IsSwap() {
+		m.backOff()
+		if m.Launch.ending.IsSwap() {
 			m.demand = Reason{Cause: m.Launch.ending}
 		}
 		if m.Target.Release == 0 {

@@ -31,7 +31,9 @@ func (m *machine) dropFormer(id name.ID) {
 // dismissed returns l on its way out. It is signalled once it has drained and
 // the journal says so, lest a successor switch back to it.
 func (m *machine) dismissed(l Launch, why Cause) Launch {
-	l.Stage, l.ending, l.write = Draining, why, m.write()
+	l.Stage = Draining
+	l.ending = why
+	l.write = m.write()
 	return l
 }
 

@@ -52,7 +52,8 @@ func (s State) Holds(in Input) []Hold {
 	l := s.Launch
 	if l.Stage == Absent && s.Facts.Intent != nil {
 		return append([]Hold{{Code: HoldSwap}}, s.firmHolds(in)...)
-	} else if l.Stage == Absent || l.Stage == Stopping && !l.ending.IsSwap() {
+	}
+	if l.Stage == Absent || l.Stage == Stopping && !l.ending.IsSwap() {
 		return nil
 	}
 	var holds []Hold
@@ -68,7 +69,8 @@ func (s State) Holds(in Input) []Hold {
 	hold(in.Now.Before(s.neededUntil) && s.Config.Needers == 0, Hold{Code: HoldNeeded, Until: s.neededUntil})
 	hold(in.Traffic.InFlight > 0, Hold{Code: HoldInFlight})
 	hold(in.Traffic.Waiting > 0, Hold{Code: HoldWaiting})
-	if settling := (Hold{Code: HoldSettling}); ready && !s.settled() {
+	settling := Hold{Code: HoldSettling}
+	if ready && !s.settled() {
 		if s.onTrial(l) && s.settlesAt().After(in.Now) {
 			settling.Until = s.settlesAt()
 		}

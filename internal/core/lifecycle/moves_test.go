@@ -19,7 +19,8 @@ func (w *world) visit() {
 	case w.refusal != "":
 		w.refused++
 	default:
-		if w.traffic.Waiting++; w.traffic.Waiting == 1 {
+		w.traffic.Waiting++
+		if w.traffic.Waiting == 1 {
 			w.traffic.WaitingSince, w.traffic.WaitingFor = w.now, gate.Want{Visit: true, Cause: string(ByRequest), Detail: "GET /"}
 			w.step(Look{})
 		}
@@ -62,7 +63,8 @@ func (w *world) exit() {
 func (w *world) vanish() {
 	w.t.Helper()
 	id := w.ID
-	if w.process, w.drained = (process{}), false; len(w.older) > 0 {
+	w.process, w.drained = (process{}), false
+	if len(w.older) > 0 {
 		w.process, w.older = w.older[len(w.older)-1], w.older[:len(w.older)-1]
 	} else {
 		w.traffic.InFlight = 0
@@ -81,7 +83,8 @@ func (w *world) vanishOldest() {
 func (w *world) write(err error) {
 	w.t.Helper()
 	batch, heard := w.unwritten, w.heard
-	if w.heard = len(batch); err == nil {
+	w.heard = len(batch)
+	if err == nil {
 		w.unwritten, w.heard = nil, 0
 		for _, r := range batch {
 			w.stored, w.storedBook = r.Facts, r.Book
@@ -122,7 +125,12 @@ func (w *world) restartNode() {
 	w.drained = w.drained && w.stored.Proving && w.stored.Launch == w.ID // The app is asked only once that is durable.
 	w.hangUp()
 	clear(w.pending)
-	w.traffic, w.open, w.refusal, w.probing, w.unwritten, w.heard = gate.Traffic{}, false, "", false, nil, 0
+	w.traffic = gate.Traffic{}
+	w.open = false
+	w.refusal = ""
+	w.probing = false
+	w.unwritten = nil
+	w.heard = 0
 	w.state, w.book = State{Facts: w.stored}, w.storedBook
 	w.followPointer()
 	var servers []Launch
@@ -132,7 +140,9 @@ func (w *world) restartNode() {
 		}
 	}
 	w.log = nil
-	w.asked, w.releasing, w.restartedAt = 0, false, w.now
+	w.asked = 0
+	w.releasing = false
+	w.restartedAt = w.now
 	for n := range w.sides {
 		w.sides[n].stopping = false
 	}

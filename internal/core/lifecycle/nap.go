@@ -60,13 +60,18 @@ func (m *machine) steerNap() {
 func (m *machine) thawReason() Reason {
 	if why := m.endCause(m.Launch); why != "" {
 		return Reason{Cause: why}
-	} else if m.orders.wake != "" || m.orders.sleep != 0 {
+	}
+	if m.orders.wake != "" || m.orders.sleep != 0 {
 		return Reason{Cause: cmp.Or(m.orders.wake, ByCommand)}
-	} else if want := m.Traffic.WaitingFor; m.Traffic.Waiting > 0 {
+	}
+	want := m.Traffic.WaitingFor
+	if m.Traffic.Waiting > 0 {
 		return Reason{Cause: Cause(want.Cause), Detail: want.Detail, Agent: want.Agent}
-	} else if at, ok := m.SleepsAt(m.Input); ok && m.reached(at) {
+	}
+	if at, ok := m.SleepsAt(m.Input); ok && m.reached(at) {
 		return Reason{Cause: m.sleepCause()}
-	} else if at, ok := m.NapsAt(m.Input); !ok || at.After(m.Now) {
+	}
+	if at, ok := m.NapsAt(m.Input); !ok || at.After(m.Now) {
 		return Reason{Cause: ByWork}
 	}
 	return Reason{}

@@ -47,7 +47,8 @@ func TestWhateverWantsANapperThawsItFirst(t *testing.T) {
 	} {
 		w := nappingWorld(t)
 		want(w)
-		if w.pass(time.Second); w.frozen {
+		w.pass(time.Second)
+		if w.frozen {
 			t.Errorf("%s leaves it frozen: %q", what, w.log)
 		}
 	}
@@ -73,7 +74,8 @@ func TestEvictionOverridesOnlyTheWindowAWarmPeriodAndATimerDueSoon(t *testing.T)
 		c.prepare(w)
 		w.step(Evicted{})
 		w.pass(2 * time.Minute) // An eviction that was refused does not wait for its chance.
-		if w.write(nil); w.signalled != c.sleeps {
+		w.write(nil)
+		if w.signalled != c.sleeps {
 			t.Errorf("with %s: %q", what, w.log)
 		} else if w.signalled {
 			w.log = nil
@@ -95,7 +97,8 @@ func TestEvictedAppIsStillAskedAndAVisitorCancelsItsSleep(t *testing.T) {
 		cancel(w)
 		w.released()
 		w.finishRequests()
-		if w.pass(idle / 2); w.signalled || !w.open {
+		w.pass(idle / 2)
+		if w.signalled || !w.open {
 			t.Errorf("it does not serve on: %q", w.log)
 		}
 	}

@@ -51,7 +51,9 @@ func (e Ordered) apply(m *machine) {
 		}
 		m.orderWake()
 	case OrderRestart:
-		m.orders.restart, m.writes.again, m.pauses = true, time.Time{}, nil
+		m.orders.restart = true
+		m.writes.again = time.Time{}
+		m.pauses = nil
 		m.outdate(true)
 		m.orderWake()
 	case OrderSleep:

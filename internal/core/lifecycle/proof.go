@@ -50,7 +50,8 @@ func (e Proved) apply(m *machine) {
 	if m.Launch.Stage != Proving || e.Attempt != m.attempts {
 		return
 	}
-	if m.objection = e.Objection; e.Objection.Code == "" {
+	m.objection = e.Objection
+	if e.Objection.Code == "" {
 		m.Launch.proved = true
 		return
 	}
@@ -89,7 +90,10 @@ func (m *machine) release() {
 	if !m.Launch.releasing {
 		m.do(Release{Launch: m.Launch.ID})
 	}
-	m.Launch.Stage, m.Launch.releasing, m.Launch.proved, m.Facts.Alarm = Releasing, true, false, nil
+	m.Launch.Stage = Releasing
+	m.Launch.releasing = true
+	m.Launch.proved = false
+	m.Facts.Alarm = nil
 }
 
 // keepProof acts on the proof with which a launch went to sleep.

@@ -75,22 +75,30 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 			w.disturb(r)
 		}
 
-		w.configure(func(c *settings) { c.Halt, c.NeverSleep, c.AutosleepOff, c.AutowakeOff = "", false, false, false })
+		w.configure(func(c *settings) {
+			c.Halt = ""
+			c.NeverSleep = false
+			c.AutosleepOff = false
+			c.AutowakeOff = false
+		})
 		w.configure(func(c *settings) { c.Workers = nil; deploy(c) })
 		for _, side := range slices.Clone(w.sides) {
 			w.endSide(side.Name, "killed")
 		}
 		for range 30 {
-			if w.clearStoppedSides(); w.asked != 0 {
+			w.clearStoppedSides()
+			if w.asked != 0 {
 				w.answer("")
 			}
 			if w.releasing {
 				w.released()
 			}
-			if w.finishRequests(); w.probing {
+			w.finishRequests()
+			if w.probing {
 				w.getReady()
 			}
-			if w.write(nil); w.signalled {
+			w.write(nil)
+			if w.signalled {
 				w.vanish()
 			}
 			w.pass(idle)

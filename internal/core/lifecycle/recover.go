@@ -45,7 +45,9 @@ func (e Recovered) apply(m *machine) {
 		how = "the node was upgraded"
 	}
 	if m.Launch.Stage == Absent && m.Next.Stage != Absent {
-		m.Launch, m.Next, m.demand = m.Next, Launch{}, Reason{}
+		m.Launch = m.Next
+		m.Next = Launch{}
+		m.demand = Reason{}
 	}
 	if m.Launch.Stage != Absent {
 		m.announce(News{Kind: TakenOver, Reason: Reason{Cause: ByRestart, Detail: how}})
@@ -71,10 +73,14 @@ func (m *machine) adopt(l Launch) {
 	l.spawned = true
 	switch {
 	case l.ID == m.Facts.Launch:
-		l.Stage, l.ReadyAt, l.settleFrom = Serving, m.Now, m.Now
+		l.Stage = Serving
+		l.ReadyAt = m.Now
+		l.settleFrom = m.Now
 		m.Launch = l
 	case l.ID == m.Facts.Standby:
-		l.Stage, l.ReadyAt, l.closedAt = Standby, m.Now, m.Now
+		l.Stage = Standby
+		l.ReadyAt = m.Now
+		l.closedAt = m.Now
 		m.Former = append(m.Former, l)
 	case slices.Contains(m.Facts.Leaving[:], l.ID) && m.planOf(l.Version).CountsRuns && l.Version.Release <= m.Facts.Good.Release:
 		m.stopAfterRuns(l)
@@ -92,10 +98,12 @@ func (m *machine) adopt(l Launch) {
 // and between is [Bequest.Between].
 func (m *machine) recoverTrial(oldRemains, between bool) {
 	l := m.trialServer()
-	switch m.trial.durable = true; {
+	m.trial.durable = true
+	switch {
 	case l != nil && l.up() || slices.ContainsFunc(m.Sides, m.migratesForTrial):
 		m.trial.started = l != nil
-		if m.rollout().PresumeExecuted(); l == nil {
+		m.rollout().PresumeExecuted()
+		if l == nil {
 			m.demand = Reason{Cause: ByDeploy}
 		}
 	case between: // It goes on from there.

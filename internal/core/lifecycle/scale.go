@@ -19,7 +19,8 @@ func (e Scaled) apply(m *machine) {
 	if l == nil {
 		return
 	}
-	if l.Replicas, l.scaling = e.Ready, e.Changing; l != &m.Launch || !l.ready() || e.Goal == m.Facts.Replicas {
+	l.Replicas, l.scaling = e.Ready, e.Changing
+	if l != &m.Launch || !l.ready() || e.Goal == m.Facts.Replicas {
 		return
 	}
 	if m.Facts.Replicas != 0 {

@@ -143,7 +143,8 @@ func (m *machine) endMigration(side Side, e SideEnded) {
 }
 
 func (m *machine) startSide(side Side) {
-	if side.StartedAt = m.Now; side.Role != RoleMigration {
+	side.StartedAt = m.Now
+	if side.Role != RoleMigration {
 		m.undo = Undoing{}
 	}
 	m.Sides = append(m.Sides, side)

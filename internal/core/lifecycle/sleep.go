@@ -149,7 +149,9 @@ func (m *machine) finishDrain() {
 }
 
 func (m *machine) record() {
-	m.Launch.Stage, m.Launch.write, m.Facts.Ending = Recording, m.write(), m.Launch.ending
+	m.Launch.Stage = Recording
+	m.Launch.write = m.write()
+	m.Facts.Ending = m.Launch.ending
 }
 
 func (m *machine) finishRecording() {
@@ -166,7 +168,10 @@ func (m *machine) finishRecording() {
 // resume cancels a launch's leaving before the signal: the same launch serves
 // on. why is the answer to an order to sleep.
 func (m *machine) resume(why error) {
-	m.Launch.Stage, m.Launch.ending, m.Launch.streamless, m.Facts.Ending = Serving, "", false, ""
+	m.Launch.Stage = Serving
+	m.Launch.ending = ""
+	m.Launch.streamless = false
+	m.Facts.Ending = ""
 	m.Launch.evictedAt, m.Launch.runs = time.Time{}, runsUnasked
 	if m.Facts.Proving {
 		m.release()
@@ -218,7 +223,8 @@ func (m *machine) bury() {
 	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {
 		m.backoff = backoff{}
 	}
-	if m.forgetLaunch(); len(m.Sides) > 0 {
+	m.forgetLaunch()
+	if len(m.Sides) > 0 {
 		m.again() // They were judged while it was still there.
 	}
 }
@@ -226,7 +232,12 @@ func (m *machine) bury() {
 // forgetLaunch drops the current launch, and all that was about it.
 func (m *machine) forgetLaunch() {
 	m.answerSleep(nil)
-	m.Launch, m.Facts.Launch, m.Facts.Ending = Launch{}, 0, ""
-	m.Facts.Proving, m.Facts.Alarm, m.stay, m.objection = false, nil, Stay{}, Objection{}
+	m.Launch = Launch{}
+	m.Facts.Launch = 0
+	m.Facts.Ending = ""
+	m.Facts.Proving = false
+	m.Facts.Alarm = nil
+	m.stay = Stay{}
+	m.objection = Objection{}
 	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return !p.worker.Always })
 }

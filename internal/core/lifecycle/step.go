@@ -31,7 +31,9 @@ type Input struct {
 // Step returns the state that follows ev and the work that it calls for.
 func Step(s State, ev Event, in Input) (State, []Effect) {
 	m := machine{State: s, Input: in}
-	m.Former, m.Sides, m.pauses = slices.Clone(s.Former), slices.Clone(s.Sides), slices.Clone(s.pauses)
+	m.Former = slices.Clone(s.Former)
+	m.Sides = slices.Clone(s.Sides)
+	m.pauses = slices.Clone(s.pauses)
 	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness && s.hasIdleWindow(in) {
 		m.windowFrom = in.Now
 	}
@@ -50,7 +52,8 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 		m.bury()
 	}
 	m.steerDemand()
-	if m.beginUndo(); !m.undo.Due {
+	m.beginUndo()
+	if !m.undo.Due {
 		m.beginTrial()
 		m.startServer()
 		m.startWorkers()
@@ -151,7 +154,8 @@ func (m *machine) steerGate() {
 	if want == m.gate && !m.heldEarly {
 		return
 	}
-	if m.gate = want; want.openTo != 0 {
+	m.gate = want
+	if want.openTo != 0 {
 		m.opening = effect
 	} else {
 		m.do(effect)

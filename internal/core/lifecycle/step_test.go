@@ -256,10 +256,12 @@ func TestSupersededSleepHasNoSleepEvent(t *testing.T) {
 			w.write(nil)
 			w.configure(tc.change)
 			w.vanish()
-			if w.write(nil); w.ID != 0 {
+			w.write(nil)
+			if w.ID != 0 {
 				w.getReady()
 			}
-			if w.write(nil); !slices.Equal(w.news, tc.want) {
+			w.write(nil)
+			if !slices.Equal(w.news, tc.want) {
 				t.Errorf("got %v, want %v", w.news, tc.want)
 			}
 		})

@@ -146,7 +146,8 @@ func (m *machine) switchTo(l Launch, why Reason) {
 		old.closedAt = m.Now
 		m.Former = append(m.Former, m.dismissed(old, why.Cause))
 	}
-	if l.Stage, l.closedAt = Serving, (time.Time{}); l.inDoubt {
+	l.Stage, l.closedAt = Serving, (time.Time{})
+	if l.inDoubt {
 		l.Stage = Rechecking
 	}
 	m.Launch = l

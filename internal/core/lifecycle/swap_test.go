@@ -47,7 +47,8 @@ func TestFailureBeforeSettlingSwitchesStraightBack(t *testing.T) {
 	w.expect("hold", "end streams", "signal v2", "news crash/failure", "news halt/failure", "news swap/fallback", "open")
 	w.vanish()
 	w.pass(time.Minute)
-	if w.expect(); w.state.Serving() != 1 || !w.state.Facts.Failure.Beside {
+	w.expect()
+	if w.state.Serving() != 1 || !w.state.Facts.Failure.Beside {
 		t.Errorf("%s serves, after %+v", w.state.Serving(), w.state.Facts.Failure)
 	}
 }
@@ -93,7 +94,8 @@ func TestFirstWakeFallsBackOnlyOnceTheFailedLaunchIsGone(t *testing.T) {
 	w.expect("journal", "start v2", "extend", "signal", "news fail/request", "news halt/failure")
 	w.vanish()
 	w.getReady()
-	if w.expect("start v1", "news wake/request", "open"); w.admitted != 1 {
+	w.expect("start v1", "news wake/request", "open")
+	if w.admitted != 1 {
 		t.Errorf("%d requests were admitted", w.admitted)
 	}
 }
@@ -156,7 +158,8 @@ func TestStopCancelsAFirstRunAndKeepsItsMarker(t *testing.T) {
 	w.configure(stop)
 	w.pass(w.config.Drain)
 	w.clearStoppedSides()
-	if w.write(nil); w.stored.Intent != nil || w.stored.Marker == nil || len(w.storedBook.Records) > 0 {
+	w.write(nil)
+	if w.stored.Intent != nil || w.stored.Marker == nil || len(w.storedBook.Records) > 0 {
 		t.Errorf("left %+v and %+v", w.stored, w.storedBook)
 	}
 }
@@ -209,7 +212,8 @@ func TestWakeIsAnsweredThoughADeployJoinsItAndFails(t *testing.T) {
 	w.write(nil)
 	w.exit()
 	w.vanish()
-	if w.getReady(); len(w.pending) > 0 || w.state.Serving() != 1 {
+	w.getReady()
+	if len(w.pending) > 0 || w.state.Serving() != 1 {
 		t.Errorf("the orders are %v after %q", w.pending, w.log)
 	}
 }

@@ -42,7 +42,9 @@ func (m *machine) aim() {
 		target = l.Version
 	}
 	if target != m.Target {
-		m.Target, m.backoff, m.dozing = target, backoff{}, false
+		m.Target = target
+		m.backoff = backoff{}
+		m.dozing = false
 		if m.Launch.Stage != Absent {
 			m.windowFrom = m.Now
 		}
@@ -201,7 +203,8 @@ type Checked struct {
 
 func (e Checked) apply(m *machine) {
 	m.trial.checking = 0
-	switch m.aim(); {
+	m.aim()
+	switch {
 	case e.Err == nil:
 		m.trial.checked = e.Release
 	case e.Release != m.Target.Release || m.trialCause() == "":

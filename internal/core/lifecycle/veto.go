@@ -54,7 +54,8 @@ func (m *machine) endOrphanedVetoes() {
 }
 
 func (m *machine) setVetoes(vetoes Vetoes) {
-	if m.Facts.Vetoes = &vetoes; len(vetoes) == 0 {
+	m.Facts.Vetoes = &vetoes
+	if len(vetoes) == 0 {
 		m.Facts.Vetoes = nil
 	}
 }

@@ -106,7 +106,8 @@ func (m *machine) startServer() {
 	case m.clearing():
 		return
 	case !m.cleared():
-		if v = m.Facts.Good; !m.mayServeMeanwhile(v) {
+		v = m.Facts.Good
+		if !m.mayServeMeanwhile(v) {
 			return
 		}
 	case m.triesTarget() && m.planOf(v).Migrates && m.rollout().OwesMigration(v.Release):
@@ -114,7 +115,9 @@ func (m *machine) startServer() {
 		return
 	}
 	why := m.demand
-	m.demand, m.dozing, m.windowFrom = Reason{}, false, time.Time{}
+	m.demand = Reason{}
+	m.dozing = false
+	m.windowFrom = time.Time{}
 	m.Launch = m.start(v, why)
 }
 
@@ -155,7 +158,9 @@ func (m *machine) takeGate(why Reason) {
 		news.Took = 0 // It is the standby.
 	}
 	m.announce(news)
-	m.Facts.Awake, m.Facts.Launch, m.Facts.Unproven = true, l.ID, m.Plan().KeepsTime
+	m.Facts.Awake = true
+	m.Facts.Launch = l.ID
+	m.Facts.Unproven = m.Plan().KeepsTime
 	// A failed first run stays on show while the good version stands in for it.
 	standsIn := l.Version != m.Config.Offer.Version
 	if f := m.Facts.Failure; f != nil && (!f.FirstRun || !standsIn) && (m.settled() || !f.WasReady || f.Version != l.Version) {

@@ -81,7 +81,9 @@ func (m *machine) followWork() {
 
 func (m *machine) measure(span time.Duration) {
 	if w := &m.Launch.work; !w.measuring {
-		w.measuring, w.since, w.quietAt = true, m.Now, time.Time{}
+		w.measuring = true
+		w.since = m.Now
+		w.quietAt = time.Time{}
 		m.do(Measure{Launches: m.nappers(), Span: span})
 	}
 }

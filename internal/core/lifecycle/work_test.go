@@ -80,7 +80,8 @@ func TestOrderToSleepOverridesWork(t *testing.T) {
 	w.pass(idle - maxWorkSpan)
 	w.endMeasurement("it computes")
 	w.order(OrderSleep)
-	if w.write(nil); !w.signalled {
+	w.write(nil)
+	if !w.signalled {
 		t.Errorf("it is not stopped: %q", w.log)
 	}
 }

@@ -26,7 +26,9 @@ var baseSettings = settings{
 
 func (s settings) config() Config {
 	c := s.Config
-	c.Offer.Version, c.Offer.Pointer.Release, c.Plans = s.Version, s.Version.Release, map[name.Release]*Plan{s.Version.Release: &s.Plan}
+	c.Offer.Version = s.Version
+	c.Offer.Pointer.Release = s.Version.Release
+	c.Plans = map[name.Release]*Plan{s.Version.Release: &s.Plan}
 	return c
 }
 
@@ -112,7 +114,8 @@ func (w *world) input() Input {
 func (w *world) step(ev Event) {
 	w.t.Helper()
 	for queue, steps := []Event{ev}, 0; len(queue) > 0; queue = queue[1:] {
-		if steps++; steps > 20 {
+		steps++
+		if steps > 20 {
 			w.t.Fatalf("the core keeps asking for another step: %+v", w.state)
 		}
 		w.nextID += 10
@@ -170,8 +173,12 @@ func (w *world) carryOut(effect Effect) Event {
 		if w.openTo != e.Launch && len(w.older) > 0 {
 			w.lingering, w.traffic.InFlight = w.traffic.InFlight, 0
 		}
-		w.open, w.openTo, w.refusal = true, e.Launch, ""
-		w.admitted, w.traffic.InFlight, w.traffic.Waiting = w.admitted+w.traffic.Waiting, w.traffic.InFlight+w.traffic.Waiting, 0
+		w.open = true
+		w.openTo = e.Launch
+		w.refusal = ""
+		w.admitted = w.admitted + w.traffic.Waiting
+		w.traffic.InFlight = w.traffic.InFlight + w.traffic.Waiting
+		w.traffic.Waiting = 0
 		w.note("open")
 	case ExtendWaits:
 		w.note("extend")
@@ -283,7 +290,8 @@ func (w *world) endPreparation(written error) {
 func (w *world) find(id name.ID) *process {
 	if at := slices.IndexFunc(w.older, func(p process) bool { return p.ID == id }); at >= 0 {
 		return &w.older[at]
-	} else if id == w.ID && id != 0 {
+	}
+	if id == w.ID && id != 0 {
 		return &w.process
 	}
 	return nil
@@ -297,7 +305,8 @@ func (w *world) start(l Launch) {
 	if intent := w.stored.Intent; l.Version != w.state.Facts.Good && (intent == nil || intent.Launch != l.ID) {
 		w.t.Fatalf("started a first run with the intent %+v in the journal", intent)
 	}
-	if w.checkAlone(l.Version); w.ID != 0 {
+	w.checkAlone(l.Version)
+	if w.ID != 0 {
 		w.older = append(w.older, w.process)
 	}
 	w.process = process{Launch: l, probing: true}
@@ -326,7 +335,10 @@ func (w *world) signal(id name.ID) {
 	case l.ending.isSleep() && (w.traffic.InFlight > 0 || w.stored.Ending == ""):
 		w.t.Fatalf("slept with %+v and %+v in the journal", w.traffic, w.stored)
 	}
-	p.signalled, p.probing, w.asked, w.releasing = true, false, 0, false
+	p.signalled = true
+	p.probing = false
+	w.asked = 0
+	w.releasing = false
 	if len(w.older) > 0 {
 		w.note("signal %s", p.Version.Release)
 	} else {

@@ -23,9 +23,13 @@ func (e Recorded) apply(m *machine) {
 	switch w := &m.writes; {
 	case e.Write > w.asked:
 	case e.Err == nil:
-		w.done, w.err, w.again = max(w.done, e.Write), nil, time.Time{}
+		w.done = max(w.done, e.Write)
+		w.err = nil
+		w.again = time.Time{}
 	default:
-		w.failed, w.err, w.again = max(w.failed, e.Write), e.Err, m.Now.Add(writeRetry)
+		w.failed = max(w.failed, e.Write)
+		w.err = e.Err
+		w.again = m.Now.Add(writeRetry)
 	}
 }
 

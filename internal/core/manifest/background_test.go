@@ -65,7 +65,9 @@ func TestAHandshakeGetsTheDefaultsOfItsDialect(t *testing.T) {
 	if got := *mustParse(t, background).Handshake; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	want.Dialect, want.Path, want.MinSleep = manifest.DialectPaperclip, "/api/instance/task-drain", 0
+	want.Dialect = manifest.DialectPaperclip
+	want.Path = "/api/instance/task-drain"
+	want.MinSleep = 0
 	if got := *mustParse(t, background+"dialect = 'paperclip'\nmin_sleep = '0s'").Handshake; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -144,7 +144,8 @@ func (m *Manifest) checkBuildKeys() error {
 		argName, _, hasValue := strings.Cut(arg, "=")
 		if !hasValue || argName == "" || strings.ContainsFunc(argName, unicode.IsSpace) {
 			return args.item(i).errorf(`has an item that is not NAME=value: write one such as "MODE=live"`)
-		} else if given[argName] {
+		}
+		if given[argName] {
 			return args.item(i).errorf("has %.40s twice: keep one", argName)
 		}
 		given[argName] = true

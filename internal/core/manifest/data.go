@@ -183,7 +183,8 @@ func (c claim) checkAmong(earlier []claim) error {
 }
 
 func (m Mount) checkSource(k key) error {
-	switch source := k.child("source"); {
+	source := k.child("source")
+	switch {
 	case m.Source == "":
 		return source.errorf(`is missing: add a line like source = "/srv/photos"`)
 	case strings.ContainsFunc(m.Source, unicode.IsControl) || len(m.Source) > maxPlacePath:

@@ -196,9 +196,11 @@ func (d decoder) labels(k key, v *value, target *Labels) error {
 	*target = make(Labels)
 	for _, label := range v.names {
 		k, v := k.child(label), v.fields[label]
-		if d.given[k] = v.line; v.kind != unstable.String {
+		d.given[k] = v.line
+		if v.kind != unstable.String {
 			return mismatch(k, v, "text in quotes")
-		} else if err := name.CheckNodeLabel(label, v.text); err != nil {
+		}
+		if err := name.CheckNodeLabel(label, v.text); err != nil {
 			return k.blame(err)
 		}
 		(*target)[label] = v.text

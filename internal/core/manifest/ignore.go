@@ -30,7 +30,8 @@ func matchGlob(pattern, s string) bool {
 	}
 	s, ok := strings.CutPrefix(s, part)
 	for ok {
-		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
+		part, pattern, starred = strings.Cut(pattern, "*")
+		if !starred {
 			return strings.HasSuffix(s, part)
 		}
 		_, s, ok = strings.Cut(s, part)

@@ -14,7 +14,9 @@ type Pages struct {
 }
 
 func (p *Pages) normalize() {
-	p.Waking, p.Error, p.Refused = p.Waking.clean(), p.Error.clean(), p.Refused.clean()
+	p.Waking = p.Waking.clean()
+	p.Error = p.Error.clean()
+	p.Refused = p.Refused.clean()
 }
 
 func (m *Manifest) checkPages() error {

@@ -72,7 +72,8 @@ func (m *Manifest) normalize(given lines) (err error) {
 	m.Access.normalize(given)
 	m.Pages.normalize()
 	m.normalizePlaces()
-	if m.normalizeTCP(given); !m.Serves() {
+	m.normalizeTCP(given)
+	if !m.Serves() {
 		m.setUnlistenedDefaults(given)
 	}
 	m.Hosts, err = distinctHosts(m.Hosts)

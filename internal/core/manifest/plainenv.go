@@ -42,7 +42,8 @@ func (m *Manifest) completeEnv(image ImageFacts) {
 
 // ValueIn returns what a container has for a variable by its manifest or else by its image, secrets aside.
 func (m *Manifest) ValueIn(image ImageFacts, variable string) (value string, set bool) {
-	if value, set = m.Env[variable]; !set {
+	value, set = m.Env[variable]
+	if !set {
 		value, set = image.Env[variable]
 	}
 	return value, set

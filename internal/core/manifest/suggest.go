@@ -16,7 +16,8 @@ func (s Sleep) RuleForPath(escaped string) string {
 	path, err := url.PathUnescape(escaped)
 	if err != nil || path == "/" || climbs(path) || !isPlain(path) || strings.Contains(path, "*") || s.Ignores(path, "") != nil {
 		return ""
-	} else if cut {
+	}
+	if cut {
 		path += "*"
 	}
 	return `{ path = "` + path + `" }`
@@ -54,7 +55,8 @@ var (
 func AgentName(agent string) string {
 	if !strings.HasPrefix(agent, "Mozilla/") {
 		return strings.TrimSpace(product.FindString(agent))
-	} else if found := robot.FindStringSubmatch(agent); found != nil && !strings.HasPrefix(found[1], "MSIE") {
+	}
+	if found := robot.FindStringSubmatch(agent); found != nil && !strings.HasPrefix(found[1], "MSIE") {
 		return strings.TrimSpace(found[1] + found[2])
 	}
 	return ""

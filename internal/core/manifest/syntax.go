@@ -48,7 +48,8 @@ func explainTOML(file string, text []byte, err error) error {
 // runeAt returns the character at a line and byte column, both from 1, or 0.
 func runeAt(text []byte, line, column int) rune {
 	for content := range bytes.Lines(text) {
-		if line--; line == 0 && column <= len(content) {
+		line--
+		if line == 0 && column <= len(content) {
 			r, _ := utf8.DecodeRune(content[column-1:])
 			return r
 		}

@@ -71,7 +71,9 @@ func nearestKey(table key, name string) (nearest knownKey, ok bool) {
 		}
 		d := editDistance(name, known.name)
 		if d < best || ok && d == best && known.table == table && nearest.table != table {
-			nearest, best, ok = known, d, true
+			nearest = known
+			best = d
+			ok = true
 		}
 	}
 	return nearest, ok

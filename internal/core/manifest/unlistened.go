@@ -6,7 +6,8 @@ package manifest
 func (m *Manifest) setUnlistenedDefaults(given lines) {
 	onlyFiles := !m.HasMain() && len(m.Workers)+len(m.Schedules) == 0
 	if !given.has("ready.check") {
-		if m.Ready.Check = CheckRunning; len(m.TCP) > 0 {
+		m.Ready.Check = CheckRunning
+		if len(m.TCP) > 0 {
 			m.Ready.Check = m.databaseCheck()
 		}
 	}

@@ -11,7 +11,8 @@ func TestInstancesAreSpreadInProportionToFreeMemory(t *testing.T) {
 	nodes, got := Nodes{{ID: 1, FreeMemory: 1 << 30}, {ID: 2, FreeMemory: 3 << 30}, {ID: 3, FreeMemory: 9 << 30, Closed: "is draining"}}, make(map[name.ID]int)
 	for range 400 {
 		id, err := nodes.Place(Demand{})
-		if got[id]++; err != nil {
+		got[id]++
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -44,7 +44,8 @@ func TestBookIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
 	if len(s.Book.Records) != maxEnvRecords+1 || len(s.Book.Proven) != maxProven || len(before.Records) != 1 {
 		t.Errorf("%d records and %d rounds, and %d records in a copy", len(s.Book.Records), len(s.Book.Proven), len(before.Records))
 	}
-	if s.Book.Follow(nil, func(name.Release) bool { return false }); s.Book.size() != 0 || s.Book.Serial != 2 {
+	s.Book.Follow(nil, func(name.Release) bool { return false })
+	if s.Book.size() != 0 || s.Book.Serial != 2 {
 		t.Errorf("a removed app leaves %+v", *s.Book)
 	}
 }

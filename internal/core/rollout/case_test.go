@@ -140,7 +140,8 @@ func TestOnlyALaterRollbackToTheGoodReleaseOrAForcedOneLiftsAMarker(t *testing.T
 		s.fail(s.run(Hold))
 		s.point(tc.pointer)
 		s.expect(tc.want)
-		if s.AcceptRollback(); (s.Marker == nil) != (tc.want != 0) {
+		s.AcceptRollback()
+		if (s.Marker == nil) != (tc.want != 0) {
 			t.Errorf("after %+v the marker is %+v", tc.pointer, s.Marker)
 		}
 	}
@@ -168,10 +169,12 @@ func TestOlderOutcomeClearsNoNewerMarker(t *testing.T) {
 	older := s.run(Overlap)
 	s.point(Pointer{Release: 3})
 	newer := s.run(Hold)
-	if s.Settle(older); s.Marker == nil || s.Intent == nil || s.Good.Release != 1 {
+	s.Settle(older)
+	if s.Marker == nil || s.Intent == nil || s.Good.Release != 1 {
 		t.Fatalf("an older success left %+v", *s.Standing)
 	}
-	if s.Settle(newer); s.Marker != nil || s.Intent != nil || s.Good.Release != 3 || s.Previous != 1 {
+	s.Settle(newer)
+	if s.Marker != nil || s.Intent != nil || s.Good.Release != 3 || s.Previous != 1 {
 		t.Errorf("the newer success left %+v", *s.Standing)
 	}
 }
@@ -269,7 +272,8 @@ func TestMigrationIsOwedOnceAndNeverByARollback(t *testing.T) {
 			t.Errorf("%s: got %v", r, got)
 		}
 	}
-	if s.point(Pointer{Release: 69, Rollback: true}); s.OwesMigration(69) {
+	s.point(Pointer{Release: 69, Rollback: true})
+	if s.OwesMigration(69) {
 		t.Error("a rollback owes one")
 	}
 }

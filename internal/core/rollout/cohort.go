@@ -55,9 +55,12 @@ func (c *Cohort) Update(id name.ID, claim Claim) (freed bool) {
 		return false
 	}
 	if c.claims == nil {
-		c.claims, c.trying, c.swapping = make(map[name.ID]Claim), make(map[Round]int), make(map[Round]int)
+		c.claims = make(map[name.ID]Claim)
+		c.trying = make(map[Round]int)
+		c.swapping = make(map[Round]int)
 	}
-	if c.claims[id] = claim; claim == (Claim{}) {
+	c.claims[id] = claim
+	if claim == (Claim{}) {
 		delete(c.claims, id)
 	}
 	c.tally(old, -1)
@@ -79,7 +82,8 @@ func (c *Cohort) Heads() (heads []name.ID) {
 
 func (c *Cohort) tally(claim Claim, sign int) {
 	add := func(counts map[Round]int, n int) {
-		if counts[claim.Trying] += n; counts[claim.Trying] == 0 {
+		counts[claim.Trying] += n
+		if counts[claim.Trying] == 0 {
 			delete(counts, claim.Trying)
 		}
 	}
@@ -101,7 +105,8 @@ func (c *Cohort) enqueue(id name.ID, round Round) {
 func (c *Cohort) dequeue(id name.ID, round Round) {
 	if at := c.queueOf(round); at >= 0 {
 		q := &c.queues[at]
-		if q.waiting = slices.DeleteFunc(q.waiting, func(other name.ID) bool { return other == id }); len(q.waiting) == 0 {
+		q.waiting = slices.DeleteFunc(q.waiting, func(other name.ID) bool { return other == id })
+		if len(q.waiting) == 0 {
 			c.queues = slices.Delete(c.queues, at, at+1)
 		}
 	}

@@ -49,7 +49,8 @@ func (c Case) Replace(i Imprint) {
 	if i.Good.Release != c.Good.Release {
 		c.Previous, c.Good = c.Good.Release, i.Good
 	}
-	if c.Migrated, c.Marker = i.Migrated, nil; i.Marker != 0 {
+	c.Migrated, c.Marker = i.Migrated, nil
+	if i.Marker != 0 {
 		c.Book.Seq++
 		c.Marker = &Marker{Release: i.Marker, Seq: c.Book.Seq, Serial: c.Book.Serial}
 	}

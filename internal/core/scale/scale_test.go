@@ -31,7 +31,8 @@ func TestReplicasFollowALoadThatLasts(t *testing.T) {
 		var trend Trend
 		replicas, now := tc.from, time.Unix(1e9, 0)
 		for _, load := range tc.loads {
-			if now = now.Add(rule.Interval.Std()); load == gap {
+			now = now.Add(rule.Interval.Std())
+			if load == gap {
 				trend = Trend{}
 				continue
 			}

@@ -28,7 +28,9 @@ func (p *dayPlanner) plan(midnight int64) *dayPlan {
 	if plan, ok := p.plans[kind]; ok {
 		return plan
 	}
-	plan, c, z := new(dayPlan), &p.spec.cron, p.spec.zone
+	plan := new(dayPlan)
+	c := &p.spec.cron
+	z := p.spec.zone
 	for t := c.next(midnight-1, z); t < midnight+day; t = c.next(t, z) {
 		plan[(t-midnight)/hour] |= 1 << (t % hour / minute)
 	}

@@ -46,7 +46,8 @@ func (d *Day) Set(level Level, since time.Time) {
 			d.Awake[slot] += uint32(end - d.Until)
 		case Asleep:
 		}
-		if d.Until = end; end%slotMS == 0 {
+		d.Until = end
+		if end%slotMS == 0 {
 			next := end / slotMS % Slots
 			d.Napping[next], d.Awake[next] = 0, 0
 		}

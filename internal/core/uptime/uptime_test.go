@@ -13,7 +13,9 @@ var midnight = time.Date(2027, 1, 5, 0, 0, 0, 0, time.UTC)
 
 func TestStripAgreesWithAMinuteByMinuteRecord(t *testing.T) {
 	for seed := range uint64(200) {
-		random, d, minutes := rand.New(rand.NewPCG(seed, 0)), uptime.Day{}, make([]uptime.Level, 24*60)
+		random := rand.New(rand.NewPCG(seed, 0))
+		d := uptime.Day{}
+		minutes := make([]uptime.Level, 24*60)
 		now := func() time.Time { return midnight.Add(time.Duration(len(minutes)) * time.Minute) }
 		for range 1 + random.IntN(30) {
 			level := uptime.Level(random.IntN(3))
@@ -50,7 +52,8 @@ func TestStripsOfTwoNodesAddUpAcrossASlotsEnd(t *testing.T) {
 	first.Set(uptime.Asleep, midnight.Add(10*time.Minute))
 	second.Set(uptime.Awake, midnight.Add(10*time.Minute))
 	strip := first.Strip(midnight.Add(uptime.Slot - time.Millisecond))
-	if strip.Add(second.Strip(midnight.Add(uptime.Slot + time.Second))); strip.AwakeMS[uptime.Slots-1] != strip.SlotMS {
+	strip.Add(second.Strip(midnight.Add(uptime.Slot + time.Second)))
+	if strip.AwakeMS[uptime.Slots-1] != strip.SlotMS {
 		t.Errorf("got %v", strip.AwakeMS)
 	}
 }

@@ -111,7 +111,8 @@ func (s *Service) Run(ctx context.Context) {
 		clear(s.review)
 		s.mu.Unlock()
 		for _, app := range apps {
-			if s.reviewApp(ctx, app); ctx.Err() != nil { // It runs again if an upgrade is called off.
+			s.reviewApp(ctx, app)
+			if ctx.Err() != nil { // It runs again if an upgrade is called off.
 				s.Changed(catalog.Change{Apps: []name.App{app}})
 			}
 		}
@@ -161,7 +162,8 @@ func (s *Service) beginDue() (wait time.Duration, has bool) {
 		first := s.agenda[0]
 		if wait := time.Until(first.at); wait > 0 {
 			return min(wait, time.Minute), true // The wall clock may jump.
-		} else if room == 0 {
+		}
+		if room == 0 {
 			return busyPause, true
 		}
 		heap.Pop(&s.agenda)

@@ -94,7 +94,8 @@ func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapsho
 		outlived, err := hasOutlivedDisk(ctx, c, repo)
 		if err != nil {
 			return err
-		} else if outlived {
+		}
+		if outlived {
 			found = older
 		}
 	}
@@ -126,7 +127,11 @@ func (s *Service) knownAge(r catalog.Resolved) age {
 // noteEntry records that the disk has all that a repo has.
 func (s *Service) noteEntry(rec *record, repo *snapshot.Repo) {
 	newest := repo.Newest()
-	rec.Bucket, rec.Entry, rec.EntryAt, rec.Replaced, rec.age = s.Bucket(), newest.ID, newest.At, false, same
+	rec.Bucket = s.Bucket()
+	rec.Entry = newest.ID
+	rec.EntryAt = newest.At
+	rec.Replaced = false
+	rec.age = same
 }
 
 // check compares an instance with the bucket, and writes nothing there.

@@ -104,7 +104,10 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	}
 	life, kill := context.WithCancel(context.WithoutCancel(ctx)) // It has work to finish after the instance has stopped.
 	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.k) }, f.log, start)
-	f.kill, f.imprint, f.synced, f.checkedAt = kill, imprint, false, time.Now()
+	f.kill = kill
+	f.imprint = imprint
+	f.synced = false
+	f.checkedAt = time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.k.session = f.session

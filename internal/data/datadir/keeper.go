@@ -87,7 +87,8 @@ func (s *Service) enter(ctx context.Context, r catalog.Resolved) (_ *keeper, lea
 	s.mu.Unlock()
 	giveUp := func() { s.change(k, func() { k.callers-- }); release() }
 
-	if ending.interrupt(); ending != nil {
+	ending.interrupt()
+	if ending != nil {
 		<-ending.done // It has only a moment left.
 	}
 	if err := k.turn.take(ctx); err != nil {

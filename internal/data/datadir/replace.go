@@ -88,7 +88,8 @@ func (s *Service) Stage(ctx context.Context, r catalog.Resolved, m Moment) (Stag
 		repo, c, err := s.locate(ctx, r, m.Snapshot)
 		if err != nil {
 			return Staged{}, err
-		} else if c.Kind.IsWhole() {
+		}
+		if c.Kind.IsWhole() {
 			return s.stage(ctx, r, repo, snapshot.Point{Copy: &c})
 		}
 		m.At = c.At
@@ -104,7 +105,8 @@ func (s *Service) Stage(ctx context.Context, r catalog.Resolved, m Moment) (Stag
 	point := repo.PointAt(m.At)
 	if point.IsEmpty() && m.At.IsZero() {
 		return Staged{}, s.errNoCopy(r)
-	} else if point.IsEmpty() {
+	}
+	if point.IsEmpty() {
 		return Staged{}, fault.NotFound.Errorf("%s has nothing of %s from as early as %s; `torpor data ls %[2]s` lists what it has",
 			s.cfg.Bucket, r.Name, m.At.Format(time.RFC3339))
 	}

@@ -36,7 +36,8 @@ func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved,
 	return s.withClaimed(ctx, k, r, func(repo *snapshot.Repo) error {
 		if err := s.compare(ctx, r, repo); err != nil {
 			return err
-		} else if s.Custody(r.ID).Parked {
+		}
+		if s.Custody(r.ID).Parked {
 			return use(repo)
 		}
 		// This is recorded first, or after a crash the new entry would pass for that of a later disk.

@@ -52,7 +52,8 @@ func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved
 	custody = s.Custody(k.id)
 	if parkAt := parkTime(custody, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding() {
 		return s.park(ctx, k, installed)
-	} else if custody.Dirty {
+	}
+	if custody.Dirty {
 		return s.copyWhole(ctx, k, r, false)
 	}
 	return nil
@@ -70,7 +71,9 @@ func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) 
 	}
 	s.note(r.Instance, func(rec *record) {
 		rec.mend()
-		rec.Bucket, rec.age, rec.askedAtRest = s.Bucket(), unchecked, true
+		rec.Bucket = s.Bucket()
+		rec.age = unchecked
+		rec.askedAtRest = true
 	})
 	return nil
 }
@@ -112,7 +115,9 @@ func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
 			s.cfg.Log.Warn("an instance's copy in the bucket is falling behind", "instance", i.Name, "error", err)
 		}
 		pause = min(minRetry<<min(rec.failures, 16), maxRetry)
-		rec.trouble, rec.failures, rec.retryAt = err, rec.failures+1, time.Now().Add(pause)
+		rec.trouble = err
+		rec.failures = rec.failures + 1
+		rec.retryAt = time.Now().Add(pause)
 	})
 	s.alarm(i)
 	return pause

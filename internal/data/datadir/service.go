@@ -161,7 +161,8 @@ func (s *Service) noteLocked(i *catalog.Instance, change func(*record), events .
 	}
 	before := rec.Custody
 	rec.ID, rec.Instance = i.ID, i.Name
-	if change(rec); rec.Custody == before && len(events) == 0 {
+	change(rec)
+	if rec.Custody == before && len(events) == 0 {
 		return
 	}
 	if err := s.cfg.Journal.Append(journal.Entry{Custody: new(rec.Custody), Events: events}); err != nil {

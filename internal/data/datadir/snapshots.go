@@ -52,7 +52,8 @@ func (s *Service) snapshotAtRest(ctx context.Context, r catalog.Resolved, kind s
 	if !s.IsOnNode(r.Instance) {
 		if !orEmpty {
 			return snapshot.Copy{}, fault.Conflict.Errorf("%s has no data, as it has never run", r.Name)
-		} else if err := s.cfg.Workspace.MakeData(ctx, r); err != nil {
+		}
+		if err := s.cfg.Workspace.MakeData(ctx, r); err != nil {
 			return snapshot.Copy{}, err
 		}
 	}
@@ -136,7 +137,8 @@ func (s *Service) History(ctx context.Context, r catalog.Resolved) (h History, _
 		return h, nil
 	}
 	remote, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
-	if h.Unread = err; err != nil {
+	h.Unread = err
+	if err != nil {
 		return h, nil //nolint:nilerr // The node's are still worth having.
 	}
 	for _, c := range remote.Copies() {
@@ -207,7 +209,8 @@ func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (sna
 	_, c, err := s.locate(ctx, r, id)
 	if err != nil {
 		return c, err
-	} else if c.Kind == snapshot.Asleep || c.Kind == snapshot.Interval {
+	}
+	if c.Kind == snapshot.Asleep || c.Kind == snapshot.Interval {
 		return c, fault.Conflict.Errorf("%s is one of the copies that replication rests on, and goes by itself", id)
 	}
 	k, release := s.hold(r)
@@ -215,7 +218,8 @@ func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (sna
 	drop := func(repo *snapshot.Repo) error {
 		if _, has := find(repo, isCopy(id)); !has {
 			return nil
-		} else if err := repo.Drop(ctx, id); err != nil {
+		}
+		if err := repo.Drop(ctx, id); err != nil {
 			return err
 		}
 		return repo.Sweep(ctx)

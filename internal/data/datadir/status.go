@@ -33,7 +33,9 @@ func (s *Service) Status(id name.ID) Status {
 		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.trouble,
 	}
 	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // Nothing of it has been seen in this bucket yet.
-		status.Current, status.CopiedAt, status.SafeAt = false, time.Time{}, time.Time{}
+		status.Current = false
+		status.CopiedAt = time.Time{}
+		status.SafeAt = time.Time{}
 	}
 	if k := s.keepers[id]; k != nil && k.session != nil {
 		live := k.session.Status()
@@ -46,7 +48,9 @@ func (s *Service) Status(id name.ID) Status {
 		}
 	}
 	if rec.Damaged {
-		status.Current, status.SafeAt, status.Err = false, time.Time{}, cmp.Or(status.Err, snapshot.ErrDamaged)
+		status.Current = false
+		status.SafeAt = time.Time{}
+		status.Err = cmp.Or(status.Err, snapshot.ErrDamaged)
 	}
 	return status
 }
@@ -57,7 +61,8 @@ func (s *Service) alarm(i *catalog.Instance) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if rec := s.records[i.ID]; rec != nil && rec.alarmed != (err != nil) {
-		if rec.alarmed = err != nil; rec.alarmed {
+		rec.alarmed = err != nil
+		if rec.alarmed {
 			s.noteLocked(i, func(*record) {}, event(i, Troubled, err.Error()))
 		}
 	}

@@ -98,12 +98,16 @@ func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st St
 	s.change(k, func() { k.owed = true })
 	wasParked := s.Custody(r.ID).Parked
 	err := s.commit(ctx, r.Instance, func(rec *record) {
-		rec.Parked, rec.Dirty, rec.IdleFrom, rec.safeAt = false, true, time.Now().UTC(), time.Time{}
+		rec.Parked = false
+		rec.Dirty = true
+		rec.IdleFrom = time.Now().UTC()
+		rec.safeAt = time.Time{}
 		rec.Replaced, rec.age = true, newer
 	})
 	if !wasParked {
 		return nil // The journal goes on trying, and the change has been made.
-	} else if err != nil {
+	}
+	if err != nil {
 		s.note(r.Instance, func(rec *record) { rec.Parked = true })
 	}
 	return err

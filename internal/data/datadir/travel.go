@@ -110,7 +110,9 @@ func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.Impr
 // Arrive begins, durably, the custody of an instance that has been claimed.
 func (s *Service) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
 	return s.commit(ctx, r.Instance, func(rec *record) {
-		rec.Epoch, rec.Parked, rec.IdleFrom = r.Epoch, inBucket, time.Now().UTC()
+		rec.Epoch = r.Epoch
+		rec.Parked = inBucket
+		rec.IdleFrom = time.Now().UTC()
 		rec.Bucket = s.Bucket()
 	})
 }

@@ -26,7 +26,8 @@ func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID,
 	plan, err := s.Plan(ctx, r, Moment{Snapshot: id})
 	if err != nil {
 		return err
-	} else if gaps := plan.Gaps(); gaps != "" {
+	}
+	if gaps := plan.Gaps(); gaps != "" {
 		return fault.Conflict.Errorf("its snapshot does not cover %s", gaps)
 	}
 	for _, dependency := range plan.Parts[1:] {

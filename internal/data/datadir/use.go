@@ -68,7 +68,8 @@ func (s *Service) addUser(r catalog.Resolved) (release func()) {
 	if k.users == 0 || r.Release.Number >= k.r.Release.Number {
 		k.r = r
 	}
-	if k.users++; replicates(r) || s.records[r.ID] != nil {
+	k.users++
+	if replicates(r) || s.records[r.ID] != nil {
 		s.noteLocked(r.Instance, soil)
 	}
 	s.steer(k)
@@ -76,7 +77,8 @@ func (s *Service) addUser(r catalog.Resolved) (release func()) {
 	return sync.OnceFunc(func() {
 		s.noteWhatWasLeft(r)
 		s.change(k, func() {
-			if k.users--; k.users == 0 && s.records[r.ID] != nil {
+			k.users--
+			if k.users == 0 && s.records[r.ID] != nil {
 				k.owed = true
 				s.noteLocked(r.Instance, func(rec *record) { rec.IdleFrom = time.Now().UTC() })
 			}
@@ -114,7 +116,10 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 	if !expected && !s.IsOnNode(r.Instance) && s.cfg.Standing(r.ID).Imprint().Newest() == 0 && !s.seemsCopied(ctx, r) {
 		// It has never run. If the bucket has data of it after all, that is the newer.
 		s.note(r.Instance, func(rec *record) {
-			rec.Bucket, rec.Entry, rec.EntryAt, rec.askedAtWake = s.Bucket(), 0, time.Time{}, true
+			rec.Bucket = s.Bucket()
+			rec.Entry = 0
+			rec.EntryAt = time.Time{}
+			rec.askedAtWake = true
 		})
 		return nil
 	}
@@ -180,8 +185,13 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 	s.setContents(r.ID, contents)
 	// Were it still parked in the journal, the next node would restore it over what is written now.
 	err = s.commit(ctx, r.Instance, func(rec *record) {
-		rec.Parked, rec.Dirty, rec.IdleFrom, rec.CopiedAt = false, len(point.Streams) > 0, time.Now().UTC(), cmp.Or(staged.FilesAt, staged.At)
-		rec.Writing, rec.StreamingAt, rec.Damaged = 0, time.Now().UTC(), false
+		rec.Parked = false
+		rec.Dirty = len(point.Streams) > 0
+		rec.IdleFrom = time.Now().UTC()
+		rec.CopiedAt = cmp.Or(staged.FilesAt, staged.At)
+		rec.Writing = 0
+		rec.StreamingAt = time.Now().UTC()
+		rec.Damaged = false
 		s.noteEntry(rec, source)
 		rec.mend()
 	}, event(r.Instance, Unparked, "its data is back from the bucket"))

@@ -60,7 +60,8 @@ func Check(ctx context.Context, processes runner.Runner, i *catalog.Instance, di
 	var report Report
 	if err != nil {
 		return report, fmt.Errorf("check its databases: %w", err)
-	} else if !exit.OK() || json.Unmarshal([]byte(last), &report) != nil {
+	}
+	if !exit.OK() || json.Unmarshal([]byte(last), &report) != nil {
 		return Report{}, fmt.Errorf("check its databases: the process %s, saying %.300q", exit, last)
 	}
 	return report, nil

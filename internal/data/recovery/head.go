@@ -83,7 +83,8 @@ func (p place) readHead(ctx context.Context) (head, bucket.Version, error) {
 	h, version, err := read[head](ctx, p, p.headKey())
 	if errors.Is(err, bucket.ErrNotFound) {
 		return head{}, "", nil
-	} else if err == nil && h.Format != format {
+	}
+	if err == nil && h.Format != format {
 		err = fmt.Errorf("%s in %s has the format %d, and this torpor reads %d: run a newer torpor", p.headKey(), p.bucket, h.Format, format)
 	}
 	return h, version, err

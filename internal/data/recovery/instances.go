@@ -113,7 +113,8 @@ func (r Request) claim(ctx context.Context, h *holder) (err error) {
 		if errors.Is(err, snapshot.ErrDamaged) { // Its wake says so, and the other instances must not wait for it.
 			h.records.Parked = h.records.Parked || h.replicates
 			return nil
-		} else if err != nil || !repo.Exists() {
+		}
+		if err != nil || !repo.Exists() {
 			break
 		}
 		h.epoch = max(h.epoch, repo.Epoch()+1)

@@ -140,7 +140,8 @@ func retire(ctx context.Context, p place, owner name.ID) error {
 	h, version, err := p.readHead(ctx)
 	if err != nil && !errors.Is(err, errDamaged) {
 		return err
-	} else if version == "" || h.Owner != 0 && h.Owner != owner {
+	}
+	if version == "" || h.Owner != 0 && h.Owner != owner {
 		return nil
 	}
 	emptied := head{Owner: owner, Host: h.Host, Since: h.Since, Retired: true, At: time.Now().UTC()}

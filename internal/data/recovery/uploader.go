@@ -142,7 +142,8 @@ func (u *Uploader) send(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	switch err = u.upload.send(ctx); {
+	err = u.upload.send(ctx)
+	switch {
 	case errors.Is(err, errGarbage): // The next upload of the whole state tries again.
 		u.cfg.Log.Warn("the bucket keeps more than it needs", "error", err)
 		return nil

@@ -81,7 +81,8 @@ func (d *Depot) begin(r *catalog.Release, k kind) (*fetch, error) {
 	defer d.mu.Unlock()
 	if d.here[a] || d.fetches[a] != nil {
 		return d.fetches[a], nil
-	} else if d.open.Err() != nil {
+	}
+	if d.open.Err() != nil {
 		return nil, errClosed
 	}
 	f := &fetch{done: make(chan struct{})}
@@ -94,7 +95,8 @@ func (d *Depot) begin(r *catalog.Release, k kind) (*fetch, error) {
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if delete(d.fetches, a); f.err == nil {
+		delete(d.fetches, a)
+		if f.err == nil {
 			d.here[a] = true
 		}
 	})

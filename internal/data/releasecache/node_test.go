@@ -216,7 +216,8 @@ func (n *node) listing(r *catalog.Release) (lines []string) {
 			return err
 		}
 		info, err := e.Info()
-		if lines = append(lines, path+" "+info.Mode().String()); path != "." {
+		lines = append(lines, path+" "+info.Mode().String())
+		if path != "." {
 			lines = append(lines, info.ModTime().String())
 		}
 		return err

@@ -44,7 +44,8 @@ func (s shelf) upload(ctx context.Context, a asset, fill func(io.Writer) error) 
 	}}
 	if err := fill(&c); err != nil {
 		return cmp.Or(c.err, err) // The bucket's, which is not the fault of the file that was being read.
-	} else if err := c.flush(); err != nil {
+	}
+	if err := c.flush(); err != nil {
 		return err
 	}
 	text, _ := json.Marshal(made) // It cannot fail.
@@ -71,7 +72,8 @@ func (c *cutter) Write(p []byte) (written int, _ error) {
 
 func (c *cutter) flush() error {
 	piece := c.piece
-	if c.piece = c.piece[:0]; len(piece) == 0 {
+	c.piece = c.piece[:0]
+	if len(piece) == 0 {
 		return nil
 	}
 	return c.emit(piece)
@@ -96,7 +98,8 @@ func (s shelf) download(ctx context.Context, a asset, use func(io.Reader) error)
 	})
 	err = use(content)
 	_ = content.Close() // It never fails.
-	if reader.Wait(); err == nil {
+	reader.Wait()
+	if err == nil {
 		return nil
 	}
 	return cmp.Or(failure, err)
@@ -114,7 +117,8 @@ func (s shelf) copyPieces(ctx context.Context, a asset, whole index, to *io.Pipe
 		packed, err := s.get(ctx, s.key(a, whole.piece(n)))
 		if err != nil {
 			return err
-		} else if piece, err = unpacker.DecodeAll(packed, piece[:0]); err != nil {
+		}
+		if piece, err = unpacker.DecodeAll(packed, piece[:0]); err != nil {
 			return err
 		}
 		if written, _ := to.Write(piece); written < len(piece) {

@@ -165,7 +165,8 @@ func (d *Depot) withdraw(ctx context.Context, app name.App, id name.ID) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if delete(d.seen[app], id); len(d.seen[app]) == 0 {
+	delete(d.seen[app], id)
+	if len(d.seen[app]) == 0 {
 		delete(d.seen, app)
 	}
 	return nil

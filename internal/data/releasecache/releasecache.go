@@ -126,7 +126,8 @@ func (d *Depot) Hold(r *catalog.Release) (letGo func()) {
 	d.holds[id]++
 	return func() {
 		d.mu.Lock()
-		if d.holds[id]--; d.holds[id] == 0 {
+		d.holds[id]--
+		if d.holds[id] == 0 {
 			delete(d.holds, id)
 		}
 		d.mu.Unlock()

@@ -55,7 +55,8 @@ func (s shelf) get(ctx context.Context, key string) ([]byte, error) {
 	if errors.Is(err, bucket.ErrNotFound) {
 		return nil, fault.Conflict.Errorf("the bucket %s lacks %s: check that all nodes have the same --bucket, "+
 			"and that the node that built the release has had time to publish it, or deploy it again", s.bucket, key)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fault.Unavailable.Errorf("the bucket %s cannot be read: %w", s.bucket, err)
 	}
 	content, err := s.vault.Open(key, sealed)

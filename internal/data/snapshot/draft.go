@@ -135,7 +135,9 @@ func (d *Draft) Resume() {
 	for _, upload := range d.held {
 		d.uploads.Go(upload)
 	}
-	d.held, d.heldSize, d.onFull = nil, 0, nil
+	d.held = nil
+	d.heldSize = 0
+	d.onFull = nil
 }
 
 // Commit makes the changes the stream's next state, which has no write after the given time.

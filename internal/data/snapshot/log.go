@@ -57,7 +57,11 @@ func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint, afresh 
 	}
 	s := Stream{Entry: r.newEntry(imprint), Deltas: true, Base: t.baseID}
 	start.Files, start.Changes = t.withoutPatches()
-	err = r.update(ctx, func(h *head) { h.Format, h.Seq, h.Streams = deltaFormat, s.Seq, append(h.Streams, s) })
+	err = r.update(ctx, func(h *head) {
+		h.Format = deltaFormat
+		h.Seq = s.Seq
+		h.Streams = append(h.Streams, s)
+	})
 	if err != nil {
 		return nil, Start{}, err
 	}

@@ -128,7 +128,8 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 		}
 		whole, err := os.ReadFile(path)
 		p.must(errors.Join(err, os.Remove(path)))
-		if _, err := p.restoreAt(time.Time{}); !strings.Contains(path, "0002-1-") { // The loss of the last looks like its lag.
+		_, err = p.restoreAt(time.Time{})
+		if !strings.Contains(path, "0002-1-") { // The loss of the last looks like its lag.
 			p.wantError("without "+path, err, ErrDamaged)
 		}
 		// Compressed data has spare bits, so this flips one in a checksum or in random content, where every bit matters.

@@ -130,7 +130,10 @@ func (r *Repo) add(ctx context.Context, c Copy, files []File) (Copy, error) {
 	if err != nil {
 		return c, err
 	}
-	c.Epoch, c.Digest, c.Files, c.Bytes = r.head.Epoch, HashOf(text), 0, 0
+	c.Epoch = r.head.Epoch
+	c.Digest = HashOf(text)
+	c.Files = 0
+	c.Bytes = 0
 	for _, f := range files {
 		if !f.Mode.IsDir() {
 			c.Files, c.Bytes = c.Files+1, c.Bytes+f.Size

@@ -116,9 +116,11 @@ func Open(ctx context.Context, b bucket.Bucket, instance name.ID) (*Repo, error)
 	r.version, r.head = version, head{}
 	if err := json.Unmarshal(text, &r.head); err != nil {
 		return nil, r.damaged("head", err)
-	} else if r.head.Format < firstFormat {
+	}
+	if r.head.Format < firstFormat {
 		return nil, r.damaged("head", errors.New("it has no format"))
-	} else if r.head.Format > deltaFormat {
+	}
+	if r.head.Format > deltaFormat {
 		return nil, fmt.Errorf("%shead in %s has the format %d, and this torpor reads %d: run a newer torpor", r.prefix, b, r.head.Format, deltaFormat)
 	}
 	return r, nil
@@ -214,7 +216,8 @@ func (r *Repo) PointAt(at time.Time) Point {
 	counts := func(e Entry) bool { return e.Seq != 0 && (at.IsZero() || !e.At.After(at)) }
 	for _, c := range r.head.Copies {
 		if c.Kind != Ahead && counts(c.Entry) {
-			if p.Copy = &c; c.Kind.IsWhole() {
+			p.Copy = &c
+			if c.Kind.IsWhole() {
 				whole = c.Seq
 			}
 		}

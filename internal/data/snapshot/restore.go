@@ -130,7 +130,9 @@ func writeWithin(to *os.File, size int64, content []byte, offset int64) error {
 }
 
 func finish(root *os.Root, f File, owners bool) error {
-	at, mode, modified := string(f.Path), f.Mode.Perm(), time.Unix(0, f.Modified)
+	at := string(f.Path)
+	mode := f.Mode.Perm()
+	modified := time.Unix(0, f.Modified)
 	if owners {
 		if err := root.Lchown(at, f.UID, f.GID); err != nil {
 			return err
@@ -138,7 +140,8 @@ func finish(root *os.Root, f File, owners bool) error {
 	}
 	if f.Mode.Type() == fs.ModeSymlink {
 		return nil
-	} else if f.Mode.IsDir() {
+	}
+	if f.Mode.IsDir() {
 		mode |= f.Mode & (fs.ModeSetgid | fs.ModeSticky)
 	}
 	return errors.Join(root.Chmod(at, mode), root.Chtimes(at, modified, modified))
@@ -182,7 +185,8 @@ func (r *Repo) Import(ctx context.Context, from *Repo, c Copy) error {
 		}
 		return r.put(ctx, chunkKey(hash), chunk)
 	})
-	if c.Seq = 0; err == nil {
+	c.Seq = 0
+	if err == nil {
 		c, err = r.add(ctx, c, files)
 	}
 	if err == nil {

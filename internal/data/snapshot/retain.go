@@ -43,7 +43,8 @@ func (h *head) endStreams(seq uint64, now time.Time) {
 	}
 	for len(h.Streams) > 0 && !h.Streams[0].Until.IsZero() && (len(h.Streams) > maxStreams || now.Sub(h.Streams[0].Until) > keptStreams) {
 		// A copy from that time would pass its predecessor's databases off as its own.
-		if until := h.Streams[0].Until; len(h.Copies) > 0 {
+		until := h.Streams[0].Until
+		if len(h.Copies) > 0 {
 			last := h.Copies[len(h.Copies)-1].ID
 			h.Copies = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.Kind == Interval && c.At.Before(until) && c.ID != last })
 		}
@@ -62,7 +63,9 @@ func (r *Repo) Supersede(ctx context.Context, by Stream) error {
 
 func (h *head) thinCopies(now time.Time) {
 	var kept []Copy
-	newer, firsts, hasUnmarked := make(map[Kind]int), h.firstOfEachPeriod(now), false
+	newer := make(map[Kind]int)
+	firsts := h.firstOfEachPeriod(now)
+	hasUnmarked := false
 	for n, c := range slices.Backward(h.Copies) {
 		keep := newer[c.Kind] < keptOfEach
 		switch c.Kind {
@@ -78,7 +81,8 @@ func (h *head) thinCopies(now time.Time) {
 			keep = newer[Export] == 0
 		case Replaced:
 		}
-		if newer[c.Kind]++; keep {
+		newer[c.Kind]++
+		if keep {
 			kept = append(kept, c)
 		}
 	}

@@ -78,11 +78,13 @@ func TestCopyIsKeptAsLongAsAStreamRestsOnIt(t *testing.T) {
 	for range 2 * keptRecent {
 		l.copy(time.Second, Asleep)
 	}
-	if l.copy(keptStreams/2, Asleep); !l.has(base) {
+	l.copy(keptStreams/2, Asleep)
+	if !l.has(base) {
 		t.Fatalf("too soon: %+v", l.head)
 	}
 	l.copy(keptStreams, Asleep)
-	if l.copy(time.Second, Asleep); l.has(base) {
+	l.copy(time.Second, Asleep)
+	if l.has(base) {
 		t.Errorf("got %+v", l.head)
 	}
 }
@@ -91,7 +93,8 @@ func TestLatestCopyIsKeptHoweverOldItIs(t *testing.T) {
 	l := newTimeline()
 	last := l.copy(0, Asleep)
 	l.stream(400 * 24 * time.Hour)
-	if l.copy(time.Second, Ahead); l.PointAt(time.Time{}).Copy.ID != last.ID {
+	l.copy(time.Second, Ahead)
+	if l.PointAt(time.Time{}).Copy.ID != last.ID {
 		t.Errorf("got %+v", l.head)
 	}
 }
@@ -144,10 +147,12 @@ func TestOldStreamGoesWithTheCopiesThatRestOnIt(t *testing.T) {
 	l.stream(0)
 	running := l.copy(time.Hour, Interval)
 	slept := l.copy(time.Hour, Asleep)
-	if l.copy(keptStreams, Asleep); len(l.head.Streams) != 1 || !l.has(running) {
+	l.copy(keptStreams, Asleep)
+	if len(l.head.Streams) != 1 || !l.has(running) {
 		t.Fatalf("too soon: %+v", l.head)
 	}
-	if l.copy(time.Second, Asleep); len(l.head.Streams) != 0 || l.has(running) || !l.has(slept) {
+	l.copy(time.Second, Asleep)
+	if len(l.head.Streams) != 0 || l.has(running) || !l.has(slept) {
 		t.Errorf("got %+v", l.head)
 	}
 }

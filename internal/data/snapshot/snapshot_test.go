@@ -36,7 +36,8 @@ type meter struct {
 func (m *meter) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
 	if m.refuses != "" && strings.Contains(key, m.refuses) {
 		return "", errRefused
-	} else if strings.Contains(key, "/chunks/") {
+	}
+	if strings.Contains(key, "/chunks/") {
 		m.chunks.Add(1)
 	}
 	return m.Dir.Put(ctx, key, content, size, only)
@@ -103,7 +104,8 @@ func (l *lab) describe(dir string) map[string]string {
 	l.Helper()
 	all := make(map[string]string)
 	l.must(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-		if at := strings.TrimPrefix(path, dir); err == nil && info.Mode().Type() == fs.ModeSymlink {
+		at := strings.TrimPrefix(path, dir)
+		if err == nil && info.Mode().Type() == fs.ModeSymlink {
 			all[at], err = os.Readlink(path)
 		} else if err == nil {
 			content, _ := os.ReadFile(path) // A directory has none.
@@ -173,7 +175,8 @@ func TestCopySendsOnlyTheChunksThatTheLastLacks(t *testing.T) {
 	} {
 		l.bucket.chunks.Store(0)
 		step.change()
-		if l.wantRestored(l.take(Manual), l.describe(l.dir)); l.bucket.chunks.Load() != step.chunks {
+		l.wantRestored(l.take(Manual), l.describe(l.dir))
+		if l.bucket.chunks.Load() != step.chunks {
 			t.Errorf("%d chunks were sent, want %d", l.bucket.chunks.Load(), step.chunks)
 		}
 	}
@@ -235,7 +238,8 @@ func TestAnyMissingOrCorruptObjectIsDamageThatACopyAfreshMends(t *testing.T) {
 		whole, err := os.ReadFile(path)
 		l.must(err)
 		for _, spoilt := range [][]byte{nil, whole[:len(whole)-1], encoder().EncodeAll([]byte("3"), nil)} {
-			if l.must(os.RemoveAll(path)); spoilt != nil {
+			l.must(os.RemoveAll(path))
+			if spoilt != nil {
 				l.must(os.WriteFile(path, spoilt, 0o600))
 			}
 			l.wantError("verify "+path, l.repo.Verify(t.Context(), c), ErrDamaged)
@@ -332,7 +336,8 @@ func TestSweepDeletesOnlyWhatNothingNeeds(t *testing.T) {
 		t.Errorf("objects:\n got %q\nwant %q", got, before)
 	}
 	l.wantRestored(kept, want)
-	if l.must(Delete(t.Context(), l.bucket, instance)); l.objects() != nil {
+	l.must(Delete(t.Context(), l.bucket, instance))
+	if l.objects() != nil {
 		t.Errorf("%q outlived the instance", l.objects())
 	}
 }

@@ -67,7 +67,8 @@ func (r *Repo) Take(ctx context.Context, o Order) (Copy, error) {
 	err = t.visit(sending, ".")
 	if failure := t.uploads.Wait(); failure != nil {
 		return Copy{}, failure
-	} else if err != nil {
+	}
+	if err != nil {
 		return Copy{}, fmt.Errorf("copy %s: %w", o.Dir, err)
 	}
 	return r.add(ctx, c, t.files)
@@ -110,7 +111,8 @@ func (t *taking) visit(ctx context.Context, at string) error {
 	}
 	info, err := t.root.Lstat(at)
 	if err == nil {
-		switch f := Describe(at, info); info.Mode().Type() {
+		f := Describe(at, info)
+		switch info.Mode().Type() {
 		case fs.ModeDir:
 			err = t.visitDir(ctx, f)
 		case fs.ModeSymlink:
@@ -163,7 +165,9 @@ func (t *taking) visitDir(ctx context.Context, f File) error {
 func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error {
 	now := StampOf(info)
 	if old, ok := t.before[string(f.Path)]; ok && old.Stamp == now && old.Size == info.Size() && old.Modified == f.Modified {
-		f.Size, f.Chunks, f.Stamp = old.Size, old.Chunks, now
+		f.Size = old.Size
+		f.Chunks = old.Chunks
+		f.Stamp = now
 		t.files = append(t.files, f)
 		return nil
 	}
@@ -184,7 +188,8 @@ func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error 
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // It has shrunk.
 			break
-		} else if err = errors.Join(err, context.Cause(ctx)); err != nil {
+		}
+		if err = errors.Join(err, context.Cause(ctx)); err != nil {
 			return err
 		}
 	}
@@ -225,7 +230,8 @@ func Changes(ctx context.Context, from *Repo, before Copy, to *Repo, after Copy)
 	}
 	for _, f := range news {
 		old, existed := byPath[string(f.Path)]
-		if delete(byPath, string(f.Path)); !f.Mode.IsDir() && (!existed || !slices.Equal(old.Chunks, f.Chunks) || !bytes.Equal(old.Link, f.Link)) {
+		delete(byPath, string(f.Path))
+		if !f.Mode.IsDir() && (!existed || !slices.Equal(old.Chunks, f.Chunks) || !bytes.Equal(old.Link, f.Link)) {
 			paths = append(paths, string(f.Path))
 		}
 	}

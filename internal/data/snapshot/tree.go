@@ -28,7 +28,8 @@ func (r *Repo) streamedTree(ctx context.Context, p Point) (*tree, error) {
 		spans, err := r.chainAt(ctx, s, p.At)
 		if err != nil {
 			return nil, err
-		} else if len(spans) == 0 { // The data was still as the stream before had left it.
+		}
+		if len(spans) == 0 { // The data was still as the stream before had left it.
 			continue
 		}
 		t, err := r.sumUp(ctx, s, spans)

@@ -53,7 +53,8 @@ func Open(path string) (*Reader, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrLost
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	r := &Reader{path: path, file: file}
@@ -109,7 +110,8 @@ func (r *Reader) Read(buffer []byte, to Sink) error {
 		// If the header is still the same, nothing was overwritten before it had been read.
 		if now, err = r.readHeader(); err != nil {
 			return err
-		} else if now == r.header {
+		}
+		if now == r.header {
 			return r.checkCurrent()
 		}
 	}
@@ -155,7 +157,8 @@ func (r *Reader) readCommits(buffer []byte, to Sink) error {
 		}
 		if len(frames) == 0 && full {
 			var found bool
-			if found, err = r.readLargeCommit(buffer, to); !found {
+			found, err = r.readLargeCommit(buffer, to)
+			if !found {
 				return err
 			}
 		} else {
@@ -183,7 +186,8 @@ func (r *Reader) readLargeCommit(buffer []byte, to Sink) (found bool, _ error) {
 		frames, _, err := r.readFrames(buffer, r.at)
 		if err != nil {
 			return true, err
-		} else if len(frames) == 0 {
+		}
+		if len(frames) == 0 {
 			return true, ErrLost
 		}
 		left := (end.offset - r.at.offset) / int64(r.header.frameSize())

@@ -156,7 +156,8 @@ func (a *agent) serve(in io.Reader, out io.Writer) error {
 		req, err := receive[request](requests)
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		answer, pages := a.answer(req)

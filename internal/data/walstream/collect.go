@@ -204,7 +204,10 @@ func (t *tracker) describe(at string, info fs.FileInfo, timed bool) *entry {
 	if e.Mode != now.Mode || e.UID != now.UID || e.GID != now.GID || timed && e.Modified != now.Modified {
 		t.stage(e)
 	}
-	e.Mode, e.UID, e.GID, e.Modified = now.Mode, now.UID, now.GID, now.Modified
+	e.Mode = now.Mode
+	e.UID = now.UID
+	e.GID = now.GID
+	e.Modified = now.Modified
 	return e
 }
 

@@ -125,7 +125,9 @@ func (t *tracker) commit(ctx context.Context) error {
 		changes = append(changes, carried...)
 	}
 	draft := t.draft
-	t.draft, t.buffer, t.start = nil, nil, nil
+	t.draft = nil
+	t.buffer = nil
+	t.start = nil
 	if len(changes) == 0 {
 		return draft.Discard()
 	}

@@ -93,7 +93,8 @@ func (t *tracker) readDatabase(ctx context.Context, at string) error {
 	f, err := t.open(at)
 	if errors.Is(err, fs.ErrNotExist) { // The next collect finds that out.
 		return errMoving
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer func() { _ = f.Close() }()
@@ -107,7 +108,8 @@ func (t *tracker) readDatabase(ctx context.Context, at string) error {
 	}
 	// Each connection to a database in WAL mode keeps a lock. With none, the
 	// log is a file like any other, and a restore must give it back as one.
-	if db := t.databases[at]; held != unlocked {
+	db := t.databases[at]
+	if held != unlocked {
 		db.inUse = true
 		if followed, err := t.followLog(ctx, at, f, info); followed {
 			db.isWhole = true
@@ -213,7 +215,8 @@ func (t *tracker) readSidecar(ctx context.Context, at string, matters bool) (rea
 	f, err := t.open(at)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, errMoving
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	defer func() { _ = f.Close() }()

@@ -219,7 +219,8 @@ func (l *lab) describe(dir string) map[string]string {
 	l.Helper()
 	all := make(map[string]string)
 	l.must(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-		if at := strings.TrimPrefix(path, dir); err == nil && info.Mode().Type() == fs.ModeSymlink {
+		at := strings.TrimPrefix(path, dir)
+		if err == nil && info.Mode().Type() == fs.ModeSymlink {
 			all[at], err = os.Readlink(path)
 		} else if err == nil {
 			content, _ := os.ReadFile(path) // A directory has none.

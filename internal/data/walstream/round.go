@@ -66,7 +66,9 @@ func (p *pump) round(ctx context.Context) error {
 
 // capturePaused reads what is left while the app cannot write. If that cannot be paused, it returns what was found before.
 func (p *pump) capturePaused(ctx context.Context, before moment) moment {
-	t, r, began := p.tracker, p.current(), time.Now()
+	t := p.tracker
+	r := p.current()
+	began := time.Now()
 	thaw, err := p.agents.Pause(r.ID)
 	if err != nil {
 		before.unpaused = err

@@ -113,7 +113,8 @@ func (t *tracker) journalState(database string, info fs.FileInfo) (journalState,
 	f, err := t.open(database + journalSuffix)
 	if errors.Is(err, fs.ErrNotExist) {
 		return cold, errMoving
-	} else if err != nil {
+	}
+	if err != nil {
 		return cold, err
 	}
 	defer func() { _ = f.Close() }()
@@ -121,7 +122,8 @@ func (t *tracker) journalState(database string, info fs.FileInfo) (journalState,
 	var last [len(journalMagic)]byte
 	if _, err := f.ReadAt(first[:], 0); err != nil && !errors.Is(err, io.EOF) {
 		return cold, err
-	} else if first[0] == 0 {
+	}
+	if first[0] == 0 {
 		return cold, nil
 	}
 	_, _ = f.ReadAt(last[:], max(info.Size()-int64(len(last)), 0)) // If it has shrunk, the caller sees that it has changed.

@@ -69,7 +69,8 @@ func TestSteadyWritingCostsOneRequestARoundAndOnlyThePagesThatChanged(t *testing
 				l.sync()
 			}
 			l.sync()
-			if puts, sent = l.bucket.puts.Load()-puts, l.bucket.bytes.Load()-sent; puts != rounds || sent > rounds*16<<10 {
+			puts, sent = l.bucket.puts.Load()-puts, l.bucket.bytes.Load()-sent
+			if puts != rounds || sent > rounds*16<<10 {
 				t.Errorf("%d rounds sent %d bytes in %d requests", rounds, sent, puts)
 			}
 			l.wantRows("db", time.Time{}, rounds+1)
@@ -85,7 +86,8 @@ func TestWakeAndRestartSendOnlyWhatTheBucketLacks(t *testing.T) {
 	l.do(execute("db", insert))
 	l.start()
 	l.sync()
-	if sent = l.bucket.bytes.Load() - sent; sent > 32<<10 {
+	sent = l.bucket.bytes.Load() - sent
+	if sent > 32<<10 {
 		t.Errorf("the wake sent %d bytes", sent)
 	}
 	l.do(action{Do: "write", File: "new", Size: 5 * snapshot.ChunkSize}, action{Do: "rename", File: "old", Text: "renamed"})
@@ -99,7 +101,8 @@ func TestWakeAndRestartSendOnlyWhatTheBucketLacks(t *testing.T) {
 	l.wantSame()
 	l.must(l.Finish(t.Context()))
 	l.sleep()
-	if sent = l.bucket.bytes.Load() - sent; sent > 4*snapshot.ChunkSize { // The database's patched chunks, and the copy's first.
+	sent = l.bucket.bytes.Load() - sent
+	if sent > 4*snapshot.ChunkSize { // The database's patched chunks, and the copy's first.
 		t.Errorf("the restart and the sleep sent %d bytes", sent)
 	}
 }
@@ -364,7 +367,9 @@ func TestAgentCanReadTheDataButNotWriteIt(t *testing.T) {
 	spec := l.runner.specs[0]
 	stdin, in, errIn := os.Pipe()
 	out, stdout, errOut := os.Pipe()
-	spec.Label.ID, spec.Command.Args, spec.Stdio = name.NewID(), []string{"torpor", "app"}, &[3]*os.File{stdin, stdout, stdout}
+	spec.Label.ID = name.NewID()
+	spec.Command.Args = []string{"torpor", "app"}
+	spec.Stdio = &[3]*os.File{stdin, stdout, stdout}
 	launch, err := l.runner.Start(t.Context(), spec)
 	l.must(errors.Join(errIn, errOut, err, stdin.Close(), stdout.Close()))
 	defer func() {

@@ -38,7 +38,8 @@ func decodeSizes(dec *ltx.Decoder) (page, database int64, _ error) {
 		return 0, 0, err
 	}
 	page = int64(dec.Header().PageSize)
-	if database = page * int64(dec.Header().Commit); database > maxSegment {
+	database = page * int64(dec.Header().Commit)
+	if database > maxSegment {
 		return 0, 0, errors.New("it is far too large")
 	}
 	return page, database, nil

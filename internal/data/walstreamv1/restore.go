@@ -86,7 +86,8 @@ func (r restoration) read(ctx context.Context, key string, limit int64) ([]byte,
 	content, _, err := bucket.Read(ctx, r.Bucket, key, limit)
 	if errors.Is(err, bucket.ErrNotFound) {
 		return nil, r.damaged(key, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read from %s: %w", r.Bucket, err)
 	}
 	return content, nil
@@ -97,7 +98,8 @@ func (r restoration) readIndex(ctx context.Context) (index, error) {
 	packed, err := r.read(ctx, r.Prefix+indexKey, maxIndex)
 	if errors.Is(err, bucket.ErrNotFound) {
 		return index{}, r.Bucket.List(ctx, r.Prefix+partKey(""), func(bucket.Object) error { return err })
-	} else if err != nil {
+	}
+	if err != nil {
 		return index{}, err
 	}
 	x, err := decodeIndex(packed)
@@ -116,9 +118,11 @@ func (r restoration) restore(ctx context.Context, h *history, chain []segment) e
 	}
 	if chain[0].Parent != 0 {
 		return r.damaged(r.Prefix+indexKey, errors.New("it lacks a segment"))
-	} else if len(chain[0].Parts) == 0 {
+	}
+	if len(chain[0].Parts) == 0 {
 		return nil
-	} else if err := r.makeDir(path.Dir(at), h.Owner); err != nil {
+	}
+	if err := r.makeDir(path.Dir(at), h.Owner); err != nil {
 		return err
 	}
 	db, err := r.root.OpenFile(at, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

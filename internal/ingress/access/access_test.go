@@ -86,7 +86,8 @@ func TestGuessesStarveNeitherAKnownUserNorAnotherApp(t *testing.T) {
 		var guessers sync.WaitGroup
 		for n := range maxPerApp - 1 {
 			guessers.Go(func() { visit(g, "app", locked, "10.0.1."+strconv.Itoa(n/maxPerClient), "ann", strconv.Itoa(n)) })
-			if synctest.Wait(); n == maxPerClient-1 {
+			synctest.Wait()
+			if n == maxPerClient-1 {
 				expect(t, "past a client's limit", visit(g, "app", locked, "10.0.1.0", "ann", "more"), busy)
 			}
 		}
@@ -109,7 +110,8 @@ func TestGuessesStarveNeitherAKnownUserNorAnotherApp(t *testing.T) {
 			t.Errorf("%d guesses went before the other app", maxPerApp-1-waiting)
 		}
 		guessers.Wait() // They give up.
-		if leave(); len(g.passwords.queue.lanes) > 0 {
+		leave()
+		if len(g.passwords.queue.lanes) > 0 {
 			t.Errorf("lanes are left: %v", g.passwords.queue.lanes)
 		}
 	})

@@ -86,10 +86,12 @@ func (q *queue) quit(who asker) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lanes[who.app]
-	if l.clients[who.client]--; l.clients[who.client] == 0 {
+	l.clients[who.client]--
+	if l.clients[who.client] == 0 {
 		delete(l.clients, who.client)
 	}
-	if l.total--; l.total == 0 {
+	l.total--
+	if l.total == 0 {
 		delete(q.lanes, who.app)
 	}
 }

@@ -8,7 +8,8 @@ type recent[K comparable, V any] struct {
 }
 
 func (r *recent[K, V]) get(key K) (value V, found bool) {
-	if value, found = r.newer[key]; !found {
+	value, found = r.newer[key]
+	if !found {
 		value, found = r.older[key]
 	}
 	return value, found

@@ -45,9 +45,11 @@ func (s *Store) challengeCertificate(ctx context.Context, host name.Host) (*tls.
 func (s *Store) challenge(ctx context.Context, host name.Host) *acme.Challenge {
 	if own, ok := certmagic.GetACMEChallenge(string(host)); ok {
 		return &own.Challenge
-	} else if s.authority == nil || s.authority.shared == nil {
+	}
+	if s.authority == nil || s.authority.shared == nil {
 		return nil
-	} else if _, claimed := s.hosts.SubjectFor(host, false); !claimed {
+	}
+	if _, claimed := s.hosts.SubjectFor(host, false); !claimed {
 		return nil
 	}
 	shared := s.authority.shared

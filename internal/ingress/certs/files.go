@@ -102,7 +102,8 @@ func (f *ownFile) reload() (changed bool, err error) {
 	f.read = read
 	if chainErr != nil {
 		return false, chainErr
-	} else if keyErr != nil {
+	}
+	if keyErr != nil {
 		return false, keyErr
 	}
 	cert, err := parsePair(chain, key)

@@ -21,7 +21,8 @@ func (i *issued) follow(ctx context.Context) {
 		err := a.shared.records.Follow(ctx, a.shared.prefix+certificateRecord, func(key string, sealed []byte) error {
 			d := unseal[dossier](a.shared, certificateRecord+key, sealed)
 			if cert := d.parse(); cert != nil {
-				if i.receive(ctx, name.Host(key), d, cert); theirs != nil {
+				i.receive(ctx, name.Host(key), d, cert)
+				if theirs != nil {
 					theirs[name.Host(key)] = cert.Leaf.NotAfter
 				}
 			}
@@ -33,7 +34,8 @@ func (i *issued) follow(ctx context.Context) {
 		})
 		if wait.For(ctx, followPause) != nil {
 			return
-		} else if !warned {
+		}
+		if !warned {
 			warned = true
 			i.log.Warn("certificates are not being shared with the other nodes; this one serves those that it has", "error", err)
 		}
@@ -48,7 +50,9 @@ func (i *issued) receive(ctx context.Context, subject name.Host, d *dossier, cer
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if outlasts(cert, e.cert) {
-		e.cert, e.failures, e.notUntil = cert, 0, time.Now().Add(rest(cert))
+		e.cert = cert
+		e.failures = 0
+		e.notUntil = time.Now().Add(rest(cert))
 		i.noteChange()
 	}
 }

@@ -31,7 +31,9 @@ func (h hook) CleanUp(ctx context.Context, c acme.Challenge) error {
 func (h hook) run(ctx context.Context, action string, c acme.Challenge) error {
 	var output tail
 	cmd := exec.CommandContext(ctx, string(h), action, c.DNS01TXTRecordName()+".", c.DNS01KeyAuthorization())
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
+	cmd.Stdout = &output
+	cmd.Stderr = &output
+	cmd.WaitDelay = time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if err := cmd.Run(); err != nil {

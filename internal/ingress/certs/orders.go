@@ -114,7 +114,9 @@ func (i *issued) record(e *entry, cert *tls.Certificate) (pause time.Duration) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if cert != nil {
-		e.cert, e.failures, pause = cert, 0, rest(cert)
+		e.cert = cert
+		e.failures = 0
+		pause = rest(cert)
 	} else {
 		pause = min(minBackoff<<min(e.failures, 10), maxBackoff)
 		e.failures++

@@ -27,7 +27,8 @@ func (s *shared) takeTurn(ctx context.Context, subject name.Host) (end func(), _
 		_, revision, err := s.records.Get(ctx, key)
 		if err != nil {
 			return nil, err
-		} else if revision != seen {
+		}
+		if revision != seen {
 			seen, since = revision, time.Now()
 		}
 		if revision == 0 || time.Since(since) >= turnPatience {

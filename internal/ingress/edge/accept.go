@@ -114,7 +114,8 @@ func (s *spare) release() bool {
 // hand has net/http serve a connection, on a goroutine of its own.
 func (s *Server) hand(conn net.Conn) {
 	l := &single{conn: conn, addr: conn.LocalAddr()}
-	if _ = s.http.Serve(l); l.conn != nil { // It always ends with an error.
+	_ = s.http.Serve(l)
+	if l.conn != nil { // It always ends with an error.
 		_ = peerOf(conn).Close() // The server was closed first.
 	}
 }
@@ -126,7 +127,8 @@ type single struct {
 }
 
 func (l *single) Accept() (conn net.Conn, err error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
+	conn, l.conn = l.conn, nil
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
 	return conn, nil

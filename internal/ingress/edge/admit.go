@@ -27,7 +27,8 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 		return &needsHTTPS // With a redirect, nobody would notice that tokens travel in the clear.
 	}
 	lookUp := func() (_ name.Instance, known bool) {
-		if r.instance, r.manifest, known = s.cfg.Routes.Lookup(r.host); !known {
+		r.instance, r.manifest, known = s.cfg.Routes.Lookup(r.host)
+		if !known {
 			r.manifest = nil
 		}
 		return r.instance, known

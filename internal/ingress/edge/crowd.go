@@ -72,7 +72,8 @@ func (c *crowd) remove(p *peer) {
 
 // forget needs c.mu held.
 func (c *crowd) forget(p *peer) {
-	if c.set(p, http.StateClosed); p.inLine != nil {
+	c.set(p, http.StateClosed)
+	if p.inLine != nil {
 		c.line.Remove(p.inLine)
 		p.inLine = nil
 	}
@@ -90,17 +91,20 @@ func (c *crowd) note(p *peer, state http.ConnState) {
 
 // set needs c.mu held.
 func (c *crowd) set(p *peer, state http.ConnState) {
-	if p.state = state; p.inBulky != nil {
+	p.state = state
+	if p.inBulky != nil {
 		c.bulky.Remove(p.inBulky)
 		p.inBulky = nil
 	}
 	if state != http.StateNew && state != http.StateIdle {
-		if p.received.Store(math.MinInt64); p.inLine != nil {
+		p.received.Store(math.MinInt64)
+		if p.inLine != nil {
 			c.line.MoveToBack(p.inLine)
 		}
 		return
 	}
-	if p.received.Store(0); p.inLine != nil {
+	p.received.Store(0)
+	if p.inLine != nil {
 		c.line.MoveBefore(p.inLine, c.divider)
 	}
 	p.quietSince = time.Since(c.start)

@@ -42,7 +42,8 @@ func (h *head) scan(data []byte) {
 	for whole := true; whole && !h.ended; {
 		var line []byte
 		line, data, whole = bytes.Cut(data, []byte("\n"))
-		if h.n += copy(h.start[h.n:], line); whole {
+		h.n += copy(h.start[h.n:], line)
+		if whole {
 			h.endLine(h.start[:h.n])
 			h.n = 0
 		}
@@ -84,7 +85,8 @@ func countLines(header http.Header) (lines int) {
 
 // watchHead scans what was read while the peer is quiet, and reports whether to read on.
 func (v *visitor) watchHead(data []byte) bool {
-	switch v.head.scan(data); {
+	v.head.scan(data)
+	switch {
 	case v.head.lines > maxLines:
 		_, _ = io.WriteString(v.Conn, tooManyLines) // Either way this is the end.
 		return false

@@ -71,7 +71,8 @@ func upload(size int, adjust func(*http.Request)) visit {
 
 func expectText(from io.Reader, want string) error {
 	got := make([]byte, len(want))
-	if n, err := io.ReadFull(from, got); string(got) != want {
+	n, err := io.ReadFull(from, got)
+	if string(got) != want {
 		return fmt.Errorf("got %q and %w, want %q", got[:n], err, want)
 	}
 	return nil

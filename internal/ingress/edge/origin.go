@@ -33,7 +33,8 @@ func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin
 		origin.Host = host
 	}
 	client := clientBehind(p.address, r.Header[proxy.ForwardedFor], trusted)
-	if origin.Client, origin.Vouched = "", true; client.IsValid() {
+	origin.Client, origin.Vouched = "", true
+	if client.IsValid() {
 		origin.Client = client.String()
 	}
 	return origin, client
@@ -46,7 +47,8 @@ func clientBehind(hop netip.Addr, lines []string, trusted manifest.Networks) net
 	for _, line := range slices.Backward(lines) {
 		for line != "" && trusted.Contains(hop) {
 			var entry string
-			if line, entry = cutLast(line); entry != "" {
+			line, entry = cutLast(line)
+			if entry != "" {
 				hop = parseHop(entry)
 			}
 		}

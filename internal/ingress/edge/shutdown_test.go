@@ -33,7 +33,9 @@ func (s *site) awaitPeers(what string, count int, counts func(*peer) bool) {
 func TestShutdownServesEveryConnectionThatWasAccepted(t *testing.T) {
 	s := newSite(t, "")
 	s.open(echo)
-	idle, slow, silent := s.send("GET /", "", ""), s.send("GET /", "", ""), s.dial("tcp", s.addr)
+	idle := s.send("GET /", "", "")
+	slow := s.send("GET /", "", "")
+	silent := s.dial("tcp", s.addr)
 	s.expect(idle, 200, "", "GET")
 	s.expect(slow, 200, "", "GET")
 	s.awaitPeers("quiet", 3, (*peer).isQuiet)
@@ -51,7 +53,8 @@ func TestShutdownServesEveryConnectionThatWasAccepted(t *testing.T) {
 	s.expect(slow, 200, "", "POST late")
 	ask(silent, "POST /", "", "later")
 	s.expect(silent, 200, "", "POST later")
-	if shutdown.Wait(); ctx.Err() != nil {
+	shutdown.Wait()
+	if ctx.Err() != nil {
 		t.Error("the shutdown did not end with its last request")
 	}
 }
@@ -67,7 +70,8 @@ func TestShutdownDoesNotWaitForAnIdleHTTP2Connection(t *testing.T) {
 	_ = resp.Body.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	if s.server.Shutdown(ctx); ctx.Err() != nil {
+	s.server.Shutdown(ctx)
+	if ctx.Err() != nil {
 		t.Error("it waited")
 	}
 }

@@ -70,7 +70,8 @@ func TestShutdownServesAConnectionThatHasYetToShakeHands(t *testing.T) {
 	shutdown.Go(func() { s.server.Shutdown(ctx) })
 	ask(conn, "POST /", "", "late")
 	s.expect(conn, 200, "", "POST late")
-	if shutdown.Wait(); ctx.Err() != nil {
+	shutdown.Wait()
+	if ctx.Err() != nil {
 		t.Error("the shutdown did not end with its last request")
 	}
 }

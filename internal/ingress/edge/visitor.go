@@ -68,8 +68,11 @@ func newVisitor(p *peer, conn net.Conn) *visitor {
 func (v *visitor) Read(p []byte) (int, error) {
 	if len(p) != 1 {
 		runtime.Gosched() // Under load, the next request has often come by our next turn.
-	} else if v.putOffWatching(); v.expired.Load() {
-		return 0, os.ErrDeadlineExceeded // So would the layers below say, at more cost.
+	} else {
+		v.putOffWatching()
+		if v.expired.Load() {
+			return 0, os.ErrDeadlineExceeded // The layers below would say the same, at more cost.
+		}
 	}
 	n, err := v.Conn.Read(p)
 	if len(p) > 1 && v.peer.isQuiet() && !v.watchHead(p[:n]) {
@@ -102,7 +105,8 @@ func (v *visitor) putOffWatching() {
 func (v *visitor) SetReadDeadline(t time.Time) error {
 	err := v.Conn.SetReadDeadline(t)
 	expired := !t.IsZero() && t.Before(v.accepted) // That is how a read is interrupted.
-	if v.expired.Store(expired); expired {
+	v.expired.Store(expired)
+	if expired {
 		wait.Notify(v.interrupted)
 	}
 	return err
@@ -115,7 +119,9 @@ func (v *visitor) Write(p []byte) (n int, err error) {
 		v.writes++
 	}
 	if v.ahead && len(p) > 0 {
-		v.ahead, p, n = false, p[len(statusStart):], len(statusStart)
+		v.ahead = false
+		p = p[len(statusStart):]
+		n = len(statusStart)
 	}
 	written, err := v.Conn.Write(p)
 	return n + written, err

@@ -49,7 +49,8 @@ func (u *Upstream) acquire() *Upstream {
 			u.cfg.Unreachable()
 			return nil
 		}
-		if best.inFlight.Add(1); u.replicas.Load() == routed {
+		best.inFlight.Add(1)
+		if u.replicas.Load() == routed {
 			best.requests.Add(1)
 			return best
 		}

@@ -50,7 +50,8 @@ func copyWide(dst io.Writer, src io.Reader) error {
 }
 
 func copyOnce(dst io.Writer, src io.Reader, buffer []byte) (n int, ended bool, err error) {
-	if n, err = src.Read(buffer); n > 0 {
+	n, err = src.Read(buffer)
+	if n > 0 {
 		if _, err := dst.Write(buffer[:n]); err != nil {
 			return n, true, writeError{err}
 		}

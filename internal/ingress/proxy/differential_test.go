@@ -79,7 +79,9 @@ func randomRequest(t *testing.T, seed uint64, protocol manifest.Protocol) *http.
 		req.Header.Set("Te", "trailers")
 	}
 	if protocol == manifest.HTTP && pick("hop", "") != "" {
-		req.Header["Connection"], req.Header["X-Hop"], req.Header["Keep-Alive"] = []string{"x-hop"}, []string{"1"}, []string{"timeout=5"}
+		req.Header["Connection"] = []string{"x-hop"}
+		req.Header["X-Hop"] = []string{"1"}
+		req.Header["Keep-Alive"] = []string{"timeout=5"}
 	}
 	return req
 }
@@ -113,7 +115,9 @@ func TestAgreesWithReverseProxy(t *testing.T) {
 		toApp := newClient(t, app, out)
 		toApp.DisableKeepAlives = false
 		standard := &httputil.ReverseProxy{Transport: toApp, Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Trailer = "http", "app", r.In.Trailer
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = "app"
+			r.Out.Trailer = r.In.Trailer
 			r.SetXForwarded()
 		}}
 		reference := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

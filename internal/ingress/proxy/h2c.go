@@ -66,7 +66,9 @@ func (x *Exchange) offerH2C(ctx context.Context, u *Upstream) (*http.Response, e
 
 func (x *Exchange) h2cRequest(ctx context.Context, body io.Reader) *http.Request {
 	target := *x.r.URL
-	target.Scheme, target.Host, target.User = "http", "app", nil
+	target.Scheme = "http"
+	target.Host = "app"
+	target.User = nil
 	if path, _, _ := strings.Cut(x.target, "?"); !strings.HasPrefix(path, "//") {
 		target.Opaque = path // Sent as it is, with no escaping.
 	}

@@ -66,7 +66,9 @@ func (x *Exchange) chunked() bool {
 
 // roundTrip carries out the exchange on c, and then pools or closes c.
 func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pass) error {
-	c.received, c.inBody, c.beforeWait = 0, false, nil
+	c.received = 0
+	c.inBody = false
+	c.beforeWait = nil
 	stopWatching := context.AfterFunc(ctx, c.abort)
 	var up *upload
 	reusable := false

@@ -180,7 +180,8 @@ func TestBurstIsNotLostToASmallBacklog(t *testing.T) {
 			}
 		})
 	}
-	if visitors.Wait(); served.Load() != 200 {
+	visitors.Wait()
+	if served.Load() != 200 {
 		t.Errorf("%d of 200 were served", served.Load())
 	}
 }

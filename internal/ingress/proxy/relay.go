@@ -35,7 +35,8 @@ func (x *Exchange) relay(resp *http.Response, spelling *Spelling, pass Pass, cut
 	x.w.WriteHeader(resp.StatusCode)
 
 	var ended *atomic.Bool
-	if stream = len(contentType) > 0 && hasPrefix(contentType[0], "text/event-stream"); stream {
+	stream = len(contentType) > 0 && hasPrefix(contentType[0], "text/event-stream")
+	if stream {
 		flag := new(atomic.Bool)
 		ended = flag
 		pass.Stream(func() { flag.Store(true); cut() })

@@ -38,7 +38,8 @@ type recorder struct {
 
 func (r *recorder) Read(p []byte) (int, error) {
 	n, err := r.source.Read(p)
-	if r.overflew = r.overflew || len(r.kept)+n > maxResent; r.overflew {
+	r.overflew = r.overflew || len(r.kept)+n > maxResent
+	if r.overflew {
 		r.kept = nil
 	} else {
 		r.kept = append(r.kept, p[:n]...)

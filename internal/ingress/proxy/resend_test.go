@@ -50,14 +50,17 @@ func serveRebuffing(t *testing.T, how rebuff, times int32, want string) (addr st
 			data, ok := frame.(*http2.DataFrame)
 			if !ok {
 				continue
-			} else if got += string(data.Data()); !data.StreamEnded() {
+			}
+			got += string(data.Data())
+			if !data.StreamEnded() {
 				continue
 			}
 			answer := http2.HeadersFrameParam{StreamID: data.StreamID, BlockFragment: []byte{status500}, EndHeaders: true, EndStream: true}
 			if got == want {
 				answer.BlockFragment[0] = status200
 			}
-			if got = ""; offers.Add(1) <= times {
+			got = ""
+			if offers.Add(1) <= times {
 				err = how(f, data.StreamID)
 			} else {
 				err = f.WriteHeaders(answer)
@@ -140,7 +143,8 @@ func TestNextLaunchGetsTheWholeBodyThatOneWhichLeftDidNotTake(t *testing.T) {
 			resp, err := newClient(t, edge, manifest.HTTP).RoundTrip(req)
 			check(t, err)
 			got, err := io.ReadAll(resp.Body)
-			if check(t, errors.Join(err, resp.Body.Close())); string(got) != body {
+			check(t, errors.Join(err, resp.Body.Close()))
+			if string(got) != body {
 				t.Errorf("with a length of %d: got %s %q", length, resp.Status, got)
 			}
 		}
@@ -173,7 +177,8 @@ func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
 	check(t, conn.CloseWrite())
 	resp, err := http.ReadResponse(replies, nil)
 	check(t, err)
-	if check(t, resp.Body.Close()); resp.StatusCode != http.StatusBadRequest || offers.Load() != 1 {
+	check(t, resp.Body.Close())
+	if resp.StatusCode != http.StatusBadRequest || offers.Load() != 1 {
 		t.Errorf("got %s after %d offers", resp.Status, offers.Load())
 	}
 }

@@ -33,7 +33,8 @@ func (d *doomed) Write(p []byte) (int, error) {
 		d.die()
 	}
 	n, err := d.Conn.Write(p)
-	if d.writes--; d.writes == 0 {
+	d.writes--
+	if d.writes == 0 {
 		d.die()
 	}
 	return n, err

@@ -59,8 +59,11 @@ func (c *cache) put(key cacheKey, a answer) {
 	key.name = strings.Clone(key.name) // It is part of a request, which may be large.
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bytes += size; c.bytes > generationBytes {
-		c.older, c.newer, c.bytes = c.newer, make(map[cacheKey]answer), size
+	c.bytes += size
+	if c.bytes > generationBytes {
+		c.older = c.newer
+		c.newer = make(map[cacheKey]answer)
+		c.bytes = size
 	}
 	c.newer[key] = a
 }

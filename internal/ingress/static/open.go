@@ -92,7 +92,8 @@ func (s site) openRelease() (*os.Root, error) {
 	release, err := os.OpenRoot(dir)
 	if !errors.Is(err, fs.ErrNotExist) || s.Fetch == nil || s.rule == wholeRelease {
 		return release, err
-	} else if err := s.Fetch(s.Release); err != nil {
+	}
+	if err := s.Fetch(s.Release); err != nil {
 		return nil, err
 	}
 	return os.OpenRoot(dir)
@@ -118,7 +119,9 @@ func (s site) openReleased(name string) (*file, error) {
 	content, err := io.ReadAll(io.LimitReader(f, maxSmall))
 	small := describe(nil, info, "", s.modified())
 	// A tag from the content stays valid across releases.
-	small.content, small.size, small.etag = content, int64(len(content)), []string{fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))}
+	small.content = content
+	small.size = int64(len(content))
+	small.etag = []string{fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))}
 	return small, err
 }
 
@@ -191,7 +194,8 @@ func openBelow(parent *os.Root, dir, name string) (*os.File, fs.FileInfo, error)
 	defer func() { _ = root.Close() }()
 	if name, err = resolve(root, name); err != nil {
 		return nil, nil, err
-	} else if name != "." && name != ".well-known" && isHidden(name) {
+	}
+	if name != "." && name != ".well-known" && isHidden(name) {
 		return nil, nil, errMissing
 	}
 	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // It could be a pipe.
@@ -217,7 +221,8 @@ func resolve(root *os.Root, name string) (string, error) {
 	resolved, todo := ".", strings.Split(name, "/")
 	for links := 0; len(todo) > 0; {
 		next := path.Join(resolved, todo[0])
-		if todo = todo[1:]; next == ".." {
+		todo = todo[1:]
+		if next == ".." {
 			return "", errMissing
 		}
 		info, err := root.Lstat(next)
@@ -229,7 +234,8 @@ func resolve(root *os.Root, name string) (string, error) {
 			continue
 		}
 		target, err := root.Readlink(next)
-		if links++; err != nil || path.IsAbs(target) || links > maxLinks {
+		links++
+		if err != nil || path.IsAbs(target) || links > maxLinks {
 			return "", errMissing
 		}
 		todo = slices.Concat(strings.Split(target, "/"), todo)

@@ -37,7 +37,10 @@ func (s site) send(w http.ResponseWriter, req *http.Request, name string, status
 	}
 	defer f.close()
 	h := w.Header()
-	h["Content-Type"], h["X-Content-Type-Options"], h["Vary"], h["Cache-Control"] = []string{typeOf(name, f)}, noSniff, varyByEncoding, noCache
+	h["Content-Type"] = []string{typeOf(name, f)}
+	h["X-Content-Type-Options"] = noSniff
+	h["Vary"] = varyByEncoding
+	h["Cache-Control"] = noCache
 	if age := s.rule.MaxAge.Std(); age > 0 && name != s.rule.Fallback.Path() {
 		h.Set("Cache-Control", "max-age="+strconv.Itoa(int(age/time.Second)))
 	}
@@ -56,7 +59,8 @@ func typeOf(name string, f *file) string {
 	extension := strings.ToLower(path.Ext(name))
 	if known := types[extension]; known != "" {
 		return known
-	} else if known := mime.TypeByExtension(extension); known != "" {
+	}
+	if known := mime.TypeByExtension(extension); known != "" {
 		return known
 	}
 	start := f.content
@@ -99,7 +103,9 @@ func accepts(header []string, encoding string) bool {
 func (f *file) write(w http.ResponseWriter, req *http.Request, status int) {
 	h := w.Header()
 	if status == http.StatusOK {
-		h["Etag"], h["Last-Modified"], h["Accept-Ranges"] = f.etag, f.lastModified, byteRanges
+		h["Etag"] = f.etag
+		h["Last-Modified"] = f.lastModified
+		h["Accept-Ranges"] = byteRanges
 	}
 	// A rollback brings back older files, so only the very same time means unchanged.
 	if since := req.Header["If-Modified-Since"]; since != nil && since[0] != f.lastModified[0] {
@@ -110,7 +116,8 @@ func (f *file) write(w http.ResponseWriter, req *http.Request, status int) {
 		return
 	}
 	h["Content-Length"] = []string{strconv.FormatInt(f.size, 10)}
-	switch w.WriteHeader(status); {
+	w.WriteHeader(status)
+	switch {
 	case req.Method == http.MethodHead:
 	case f.opened == nil:
 		_, _ = w.Write(f.content) // If the visitor has gone, there is nobody to tell.

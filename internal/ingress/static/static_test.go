@@ -39,7 +39,9 @@ func newApp(t *testing.T, settings string, files ...string) *app {
 	m, err := manifest.Parse(manifest.File, []byte("name = 'app'\n"+settings))
 	check(t, err)
 	a := &app{t: t, dir: t.TempDir()}
-	a.server, a.Instance, a.Release = New(a), &catalog.Instance{Name: "app"}, &catalog.Release{ID: 1, Number: 1, Created: time.Now(), Manifest: m}
+	a.server = New(a)
+	a.Instance = &catalog.Instance{Name: "app"}
+	a.Release = &catalog.Release{ID: 1, Number: 1, Created: time.Now(), Manifest: m}
 	for _, file := range append(files, "release/"+manifest.File) {
 		if path, target, isLink := strings.Cut(file, " -> "); isLink {
 			check(t, os.Symlink(strings.ReplaceAll(target, "TOP", a.dir), a.path(path)))

@@ -100,8 +100,11 @@ func (p *Publisher) refresh(app name.App) {
 			l.aim(target)
 		} else if l, err := p.server.Listen(address, target); err == nil {
 			p.listeners[address] = published{Listener: l, app: app}
-		} else if again = true; p.retries[app] == nil {
-			p.server.log.Warn("a port cannot be published; it is tried again", "app", app, "error", err)
+		} else {
+			again = true
+			if p.retries[app] == nil {
+				p.server.log.Warn("a port cannot be published; it is tried again", "app", app, "error", err)
+			}
 		}
 	}
 	if timer := p.retries[app]; timer != nil {

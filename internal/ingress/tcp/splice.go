@@ -44,15 +44,19 @@ func pump(dst, src net.Conn) {
 // carry is [io.Copy]. That keeps the bytes in the kernel on Linux, which pays only
 // for bulk: it costs more for a small message, and holds a pipe while it waits.
 func carry(dst, src net.Conn) (total int64, err error) {
-	buffer, from, to := make([]byte, smallMessage), socket.Quick(src), socket.Quick(dst)
+	buffer := make([]byte, smallMessage)
+	from := socket.Quick(src)
+	to := socket.Quick(dst)
 	for err == nil {
 		var n int
-		if n, err = from.Read(buffer); n > 0 {
+		n, err = from.Read(buffer)
+		if n > 0 {
 			if _, err := to.Write(buffer[:n]); err != nil {
 				return total, err
 			}
 		}
-		if total += int64(n); n == len(buffer) && err == nil {
+		total += int64(n)
+		if n == len(buffer) && err == nil {
 			var more int64
 			more, err = io.CopyN(dst, src, bulk)
 			total += more

@@ -28,7 +28,8 @@ func newPlan(t *testing.T, settings string, files ...string) Plan {
 	for _, file := range files {
 		name, target, isLink := strings.Cut(file, " -> ")
 		path := filepath.Join(p.Release, name)
-		if check(t, os.MkdirAll(filepath.Dir(path), 0o755)); isLink {
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		if isLink {
 			check(t, os.Symlink(target, path))
 		} else {
 			check(t, os.WriteFile(path, []byte(name), 0o755))

@@ -46,7 +46,8 @@ func openAttempts() (*ebpf.Map, error) {
 		found, err := ebpf.NewMapFromID(id)
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
 			continue // It has just gone, or is another program's.
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if info, err := found.Info(); err == nil && info.Name == attemptsName && spec.Compatible(found) == nil {

@@ -20,7 +20,8 @@ func (f *Freezer) Freeze(file string, freeze func() error) error {
 	defer f.mu.Unlock()
 	if f.sealed {
 		return nil
-	} else if err := os.WriteFile(file, nil, 0o600); err != nil {
+	}
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
 		return err
 	}
 	return freeze()
@@ -32,7 +33,8 @@ func (f *Freezer) Thaw(file string, thaw func() error) error {
 	defer f.mu.Unlock()
 	if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err := thaw(); err != nil {
+	}
+	if err := thaw(); err != nil {
 		return err
 	}
 	_ = os.Remove(file) // If it stays, it costs one more thaw.

@@ -76,7 +76,8 @@ func (w *Workspace) PlantSeed(ctx context.Context, i *catalog.Instance, id name.
 		return errors.Join(os.Rename(seed, data), fstree.SyncDir(filepath.Dir(data)))
 	}
 	for _, e := range entries { // A launch may have the directory open.
-		if to := filepath.Join(data, e.Name()); e.Name() != homeDir {
+		to := filepath.Join(data, e.Name())
+		if e.Name() != homeDir {
 			err = errors.Join(err, removeEmptyDirs(to), os.Rename(filepath.Join(seed, e.Name()), to))
 		}
 	}
@@ -92,7 +93,8 @@ func removeEmptyDirs(dir string) error {
 	defer func() { _ = root.Close() }()
 	var dirs []string
 	err = fs.WalkDir(root.FS(), filepath.Base(dir), func(path string, e fs.DirEntry, err error) error {
-		if dirs = append(dirs, path); err == nil && !e.IsDir() {
+		dirs = append(dirs, path)
+		if err == nil && !e.IsDir() {
 			return fs.ErrExist
 		}
 		return err

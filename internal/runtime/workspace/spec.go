@@ -60,7 +60,9 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 		env["HOME"] = filepath.Join(env["DATA_DIR"], homeDir)
 		spec.UserName = w.nameUser(env, r.Name.App())
 	}
-	spec.Command, spec.Env, spec.Limits = m.Command, env.list(), m.Limits
+	spec.Command = m.Command
+	spec.Env = env.list()
+	spec.Limits = m.Limits
 	spec.Listen, spec.Port = m.MainListener()
 	spec.Reach = Reach(r)
 	return spec, nil
@@ -86,7 +88,9 @@ func (w *Workspace) setting(ctx context.Context, r catalog.Resolved) (spec runne
 		spec.Container, err = w.container(r)
 		return spec, err
 	}
-	spec.Dir, spec.User, spec.Unconfined = w.appDir(r), user, w.cfg.InPlace != nil
+	spec.Dir = w.appDir(r)
+	spec.User = user
+	spec.Unconfined = w.cfg.InPlace != nil
 	// A build may have linked to its cache, as to an interpreter that it fetched.
 	spec.Reads = []string{w.path(r.Name.App(), "releases"), w.path(r.Name.App(), cacheDir(r.IsPreview()))}
 	spec.Writes = []string{w.DataDir(r.Name, r.ID)}

@@ -66,7 +66,8 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 	w, req, release := httpguard.BindToContext(w, req)
 	defer release()
 	out := &reply{w: w}
-	if before := s.control.Revision(); req.Method != http.MethodGet {
+	before := s.control.Revision()
+	if req.Method != http.MethodGet {
 		out.succeeding = func() { s.control.Spread(req.Context(), before) }
 	}
 	in, err := parseRequest(req)

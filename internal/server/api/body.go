@@ -92,7 +92,8 @@ func (d *importDecoder) Read(p []byte) (int, error) {
 	}
 	n, err := d.source.Read(p[:min(int64(len(p)), room)])
 	d.read += int64(n)
-	if d.refused = d.claim.grow(importSize{bytes: n}); d.refused != nil {
+	d.refused = d.claim.grow(importSize{bytes: n})
+	if d.refused != nil {
 		return 0, d.refused
 	}
 	return n, err

@@ -77,7 +77,8 @@ func (s server) postMove(out *reply, in *request) error {
 	to, err := decode[control.Destination](in, maxBody)
 	if err != nil {
 		return err
-	} else if _, err := name.ParseNode(string(to.Node)); err != nil {
+	}
+	if _, err := name.ParseNode(string(to.Node)); err != nil {
 		return err
 	}
 	moved, err := s.control.Move(in.Context(), in.instance, to)

@@ -69,7 +69,8 @@ func describe(t *testing.T) *openapi3.T {
 		method, path, _ := strings.Cut(r.pattern, " ")
 		op := s.operation(path, operations[r.pattern])
 		op.Extensions = map[string]any{"x-role": r.role}
-		if doc.AddOperation(path, method, op); op.OperationID == "" {
+		doc.AddOperation(path, method, op)
+		if op.OperationID == "" {
 			t.Errorf("%s is not described", r.pattern)
 		}
 	}
@@ -168,7 +169,8 @@ func (s schemas) object(t reflect.Type, isResult bool) *openapi3.Schema {
 		if field.Anonymous || !field.IsExported() || key == "-" {
 			continue
 		}
-		if schema.WithPropertyRef(key, s.of(field.Type, isResult)); isResult && options == "" {
+		schema.WithPropertyRef(key, s.of(field.Type, isResult))
+		if isResult && options == "" {
 			schema.Required = append(schema.Required, key)
 		}
 	}

@@ -51,7 +51,8 @@ func (s server) atOwner(h handler) handler {
 		owner, err := s.control.Locate(in.Context(), in.instance)
 		if err != nil {
 			return err
-		} else if owner == 0 {
+		}
+		if owner == 0 {
 			return h(out, in)
 		}
 		return s.relay(out, in, owner)
@@ -112,7 +113,8 @@ func (r *request) passOn(about relayed) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	if passed.Header.Set(relayHeader, string(text)); r.ContentLength != 0 {
+	passed.Header.Set(relayHeader, string(text))
+	if r.ContentLength != 0 {
 		passed.Body, passed.ContentLength = io.NopCloser(r.Body), r.ContentLength
 	}
 	return passed, nil
@@ -152,7 +154,8 @@ func (r *reply) repeatLines(from *bufio.Reader) error {
 		line, err := from.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return sendLines(r, lines)
-		} else if err != nil {
+		}
+		if err != nil {
 			return errors.Join(sendLines(r, lines), err)
 		}
 		lines = append(lines, line)

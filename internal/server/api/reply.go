@@ -31,7 +31,8 @@ type reply struct {
 
 // follow says whether the stream is to go on until the call is ended.
 func (r *reply) follow(in *request, following bool) {
-	if r.following = following; following {
+	r.following = following
+	if following {
 		quiesce.Interruptible(in.Context())
 	}
 }
@@ -73,7 +74,8 @@ func sendArray[T any](r *reply, elements iter.Seq[T]) {
 	_, _ = w.WriteString("[") // Encode and Flush report w's first error.
 	for e := range elements {
 		_, _ = w.WriteString(separator)
-		if separator = ","; enc.Encode(e) != nil {
+		separator = ","
+		if enc.Encode(e) != nil {
 			return
 		}
 	}

@@ -84,7 +84,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		err = fault.NotFound.Errorf("the control socket has /schedule, /schedule/NAME, /busy/NAME and /self/")
 	}
-	if h.Supervisor.Rearmed(caller.ID); err != nil {
+	h.Supervisor.Rearmed(caller.ID)
+	if err != nil {
 		problem.Of(err).Write(w)
 		return
 	}

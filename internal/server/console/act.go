@@ -137,7 +137,8 @@ func (a *actions) set(s subject, now action) {
 	if a.latest == nil {
 		a.latest = make(map[subject]action)
 	}
-	if a.latest[s] = now; a.changed != nil {
+	a.latest[s] = now
+	if a.changed != nil {
 		close(a.changed)
 		a.changed = nil
 	}
@@ -168,7 +169,8 @@ func (a *actions) begin(o order, by string) (end func(error), _ error) {
 	return func(failure error) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if begun.ended, begun.failure = time.Now(), failure; a.latest[o.subject].turn == begun.turn {
+		begun.ended, begun.failure = time.Now(), failure
+		if a.latest[o.subject].turn == begun.turn {
 			a.set(o.subject, begun)
 		}
 	}, nil
@@ -234,7 +236,8 @@ func outlastBrowser(request context.Context) (context.Context, func()) {
 
 func (v *visit) carryOut(ctx context.Context, o order) (err error) {
 	var promoted control.Promoted
-	switch app := o.Instance.App(); o.verb {
+	app := o.Instance.App()
+	switch o.verb {
 	case retry:
 		promoted, err = v.node.Retry(ctx, o.Instance)
 	case rollBack:

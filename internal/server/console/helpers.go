@@ -40,7 +40,8 @@ func relative(t time.Time) string {
 	d := time.Until(t).Round(time.Second)
 	if d == 0 {
 		return "now"
-	} else if d < 0 {
+	}
+	if d < 0 {
 		return human.Duration(-d) + " ago"
 	}
 	return "in " + human.Duration(d)

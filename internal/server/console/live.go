@@ -72,7 +72,8 @@ func (s *streams) enter(caller string) (leave func(), _ error) {
 	defer s.mu.Unlock()
 	if s.open[caller] >= maxOwnStreams || s.total >= maxStreams {
 		return nil, fault.TooMany.Errorf("too many pages are open")
-	} else if s.open == nil {
+	}
+	if s.open == nil {
 		s.open = make(map[string]int)
 	}
 	s.open[caller]++
@@ -81,7 +82,8 @@ func (s *streams) enter(caller string) (leave func(), _ error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.total--
-		if s.open[caller]--; s.open[caller] == 0 {
+		s.open[caller]--
+		if s.open[caller] == 0 {
 			delete(s.open, caller)
 		}
 	}, nil
@@ -149,8 +151,10 @@ func (c *Console) redraw(r *http.Request, out *events, draw drawer, follow func(
 		main, err := p.main()
 		if err != nil || r.Context().Err() != nil {
 			return
-		} else if main != last || time.Since(sent) > heartbeat {
-			if last, sent = main, time.Now(); send(out, "page", main) != nil {
+		}
+		if main != last || time.Since(sent) > heartbeat {
+			last, sent = main, time.Now()
+			if send(out, "page", main) != nil {
 				return
 			}
 		}
@@ -247,14 +251,16 @@ func send[T any](e *events, kind string, data T) error {
 	defer e.mu.Unlock()
 	if e.err != nil {
 		return e.err
-	} else if !e.begun {
+	}
+	if !e.begun {
 		e.begun = true
 		e.w.Header().Set("Content-Type", "text/event-stream")
 		e.w.Header().Set("X-Accel-Buffering", "no")
 	}
 	control := http.NewResponseController(e.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writePatience)) // If it is closed, the write says so.
-	if _, e.err = fmt.Fprintf(e.w, "retry: 1000\nevent: %s\ndata: %s\n", kind, text.Bytes()); e.err == nil {
+	_, e.err = fmt.Fprintf(e.w, "retry: 1000\nevent: %s\ndata: %s\n", kind, text.Bytes())
+	if e.err == nil {
 		e.err = control.Flush()
 	}
 	_ = control.SetWriteDeadline(time.Time{})

@@ -103,7 +103,8 @@ func overviewPage(v *visit) (_ picture, err error) {
 	}
 	o.Apps = slices.DeleteFunc(slices.Clone(o.List.Savings.Apps), func(a control.AppSavings) bool { return a.AlwaysOnBytes == nil || a.Instances == 0 })
 	slices.SortStableFunc(o.Apps, func(a, b control.AppSavings) int { return cmp.Compare(*b.AlwaysOnBytes, *a.AlwaysOnBytes) })
-	if o.Apps = o.Apps[:min(len(o.Apps), appsListed)]; !v.Caller.Limited() {
+	o.Apps = o.Apps[:min(len(o.Apps), appsListed)]
+	if !v.Caller.Limited() {
 		o.Nodes = new(control.Nodes)
 		*o.Nodes, err = v.node.Nodes(v.Context())
 	}
@@ -134,10 +135,12 @@ func instancePage(v *visit) (_ picture, err error) {
 	var errs [3]error
 	i.Why, errs[0] = v.node.Why(ctx, n)
 	i.History, errs[1] = v.node.History(ctx, n)
-	if i.Timers, errs[2] = v.node.Timers(ctx, n); v.MayAct() {
+	i.Timers, errs[2] = v.node.Timers(ctx, n)
+	if v.MayAct() {
 		page.Logs = n
 	}
-	if i.LaterTimers = max(len(i.Timers.Timers)-timersListed, 0); i.LaterTimers > 0 {
+	i.LaterTimers = max(len(i.Timers.Timers)-timersListed, 0)
+	if i.LaterTimers > 0 {
 		i.Timers.Timers = i.Timers.Timers[:timersListed]
 	}
 	return page, cmp.Or(errs[:]...)
@@ -170,7 +173,8 @@ func appPage(v *visit) (_ picture, err error) {
 	var errs [3]error
 	a.List, errs[0] = v.list(a.App)
 	a.Releases, errs[1] = v.node.Releases(v.Context(), a.App)
-	if slices.Reverse(a.Releases); !v.Caller.Previews {
+	slices.Reverse(a.Releases)
+	if !v.Caller.Previews {
 		a.Channels, a.MoreChannels, errs[2] = v.channels(a.App, a.Releases)
 	}
 	return drawing[app]{Template: "app", Title: string(a.App), Visit: v, Data: a}, cmp.Or(errs[:]...)

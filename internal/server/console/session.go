@@ -34,7 +34,9 @@ func sessionOf(r *http.Request) string {
 func setSession(w http.ResponseWriter, r *http.Request, session string, seconds int) {
 	cookie := &http.Cookie{Name: plainCookie(r), Value: session, Path: root, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	if r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https:") {
-		cookie.Name, cookie.Path, cookie.Secure = secureCookie, "/", true
+		cookie.Name = secureCookie
+		cookie.Path = "/"
+		cookie.Secure = true
 	}
 	http.SetCookie(w, cookie)
 }

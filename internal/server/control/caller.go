@@ -106,7 +106,8 @@ func (c *Control) IsPreviewRelease(app name.App, number name.Release) bool {
 func (c *Control) Sees(caller Caller, e journal.Event) bool {
 	if e.Kind == Incomplete {
 		return true
-	} else if e.Instance == "" {
+	}
+	if e.Instance == "" {
 		return caller.Role.Includes(token.Admin) && !caller.Limited()
 	}
 	r, exists := c.cfg.Catalog.Resolve(e.Instance)

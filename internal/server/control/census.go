@@ -74,7 +74,8 @@ func (c *Control) shareKnowledge(ctx context.Context, app name.App) (knowledge, 
 		key, err := json.Marshal(one)
 		if err != nil {
 			return k, err
-		} else if !c.holds(i) { // It has left meanwhile, and its facts with it.
+		}
+		if !c.holds(i) { // It has left meanwhile, and its facts with it.
 			continue
 		}
 		if seen[string(key)] == nil {

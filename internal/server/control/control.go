@@ -157,7 +157,8 @@ func (c *Control) Logs(ctx context.Context, n name.Instance, last int, follow bo
 	if follow && c.cfg.Ownership != nil {
 		held, release := c.cfg.Ownership.WhileHeld(ctx, r.Instance)
 		defer release()
-		if err = c.readLogs(held, r, last, follow, emit); ctx.Err() == nil && held.Err() != nil {
+		err = c.readLogs(held, r, last, follow, emit)
+		if ctx.Err() == nil && held.Err() != nil {
 			err = context.Cause(held)
 		}
 		return err

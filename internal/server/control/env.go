@@ -74,12 +74,14 @@ func (c *Control) changeSecrets(tx *catalog.Tx, scope name.Instance, change EnvC
 	var next []byte
 	var staged, live bool
 	if change.Stage || s.Staged != nil {
-		if next, staged, err = c.reseal(s.Next(), change); staged {
+		next, staged, err = c.reseal(s.Next(), change)
+		if staged {
 			s.Staged = next
 		}
 	}
 	if err == nil && !change.Stage {
-		if next, live, err = c.reseal(s.Live, change); live {
+		next, live, err = c.reseal(s.Live, change)
+		if live {
 			s = s.Replace(next)
 		}
 	}

@@ -145,7 +145,10 @@ func (f *feed) fetch(ctx context.Context) bool {
 		}
 	}
 	page, err := f.control.calls.events.Call(ctx, f.node, f.wanted)
-	if f.events, f.more, f.err = page.Events, page.More, err; err == nil {
+	f.events = page.Events
+	f.more = page.More
+	f.err = err
+	if err == nil {
 		f.wanted.From, f.told = page.Next, false
 	}
 	for n := range f.events {

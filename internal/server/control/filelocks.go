@@ -29,7 +29,8 @@ func (l *fileLocks) forShipping(app name.App) (unlock func(), err error) {
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.shipping[app]--; l.shipping[app] == 0 {
+		l.shipping[app]--
+		if l.shipping[app] == 0 {
 			delete(l.shipping, app)
 		}
 	}, nil

@@ -127,7 +127,8 @@ func (all wakers) commonest() []Waker {
 	})
 	listed, kept := make(map[WakerKind]int), []Waker{}
 	for _, w := range sorted {
-		if listed[w.Kind]++; listed[w.Kind] <= wakersListed {
+		listed[w.Kind]++
+		if listed[w.Kind] <= wakersListed {
 			kept = append(kept, w)
 		}
 	}

@@ -50,7 +50,8 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 		if missing != nil && !create {
 			return missing
 		}
-		if saved.Created = missing != nil; create && !saved.Created && before.IsPreview() {
+		saved.Created = missing != nil
+		if create && !saved.Created && before.IsPreview() {
 			return errIsPreview(n)
 		}
 		after, err := change.applyTo(*cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))
@@ -60,7 +61,8 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 		if err != nil || !saved.Created && sameSettings(before.Instance, after) {
 			return err
 		}
-		if saved.Changed = true; saved.Created {
+		saved.Changed = true
+		if saved.Created {
 			if saved.Notice, err = c.keptData(n.App()).assign(tx, after, change.ReuseData); err != nil {
 				return err
 			}

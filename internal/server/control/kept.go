@@ -34,7 +34,10 @@ func (k keptData) assign(tx *catalog.Tx, i *catalog.Instance, reuse bool) (notic
 	i.Created = time.Now().UnixMilli()
 	switch {
 	case reuse && exists:
-		i.ID, i.Node, i.Epoch, i.Reused = l.ID, l.Node, l.Epoch, true
+		i.ID = l.ID
+		i.Node = l.Node
+		i.Epoch = l.Epoch
+		i.Reused = true
 		tx.DeleteLeftover(l.Leftover)
 		return "", nil
 	case reuse:

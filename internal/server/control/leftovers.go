@@ -193,7 +193,8 @@ func (c *Control) hasData(l catalog.Leftover) bool {
 func (c *Control) whereIs(l catalog.Leftover) string {
 	if l.Node != c.self() {
 		return "the keeping of node " + c.nameOf(l.Node)
-	} else if c.cfg.Data.Status(l.ID).Parked || l.Epoch > 0 && !c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) {
+	}
+	if c.cfg.Data.Status(l.ID).Parked || l.Epoch > 0 && !c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) {
 		return c.cfg.Data.Bucket()
 	}
 	return c.dataDir(l)

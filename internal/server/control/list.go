@@ -30,7 +30,8 @@ func (c *Control) Status(ctx context.Context, n name.Instance) (Status, error) {
 		found, err := c.calls.statuses.Call(ctx, r.Node, statusesWanted{Instances: []name.Instance{n}, Full: true})
 		if s, ok := found[n]; ok {
 			return s, nil
-		} else if now, ok := c.cfg.Catalog.Resolve(n); ok && (now.Node == r.Node || asked != 0) {
+		}
+		if now, ok := c.cfg.Catalog.Resolve(n); ok && (now.Node == r.Node || asked != 0) {
 			return c.describeUnknown(now, cmp.Or(err, errMoving(n))), nil
 		}
 		asked = r.Node // It has just moved, or gone.

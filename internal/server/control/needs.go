@@ -33,7 +33,10 @@ func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need 
 				return err
 			}
 			if kept, ok := c.keptData(need.App)[n]; ok && needer.Reused {
-				made.ID, made.Node, made.Epoch, made.Reused = kept.ID, kept.Node, kept.Epoch, true
+				made.ID = kept.ID
+				made.Node = kept.Node
+				made.Epoch = kept.Epoch
+				made.Reused = true
 				tx.DeleteLeftover(kept.Leftover)
 			}
 			return c.put(tx, c.newClaims(), c.newPlacer(), made)

@@ -125,7 +125,8 @@ type Invitation struct {
 func (c *Control) Invite(ctx context.Context, r InvitationRequest) (Invitation, error) {
 	if c.cfg.Cluster == nil {
 		return Invitation{}, errAlone
-	} else if r.TTL < 0 || r.TTL == manifest.Never {
+	}
+	if r.TTL < 0 || r.TTL == manifest.Never {
 		return Invitation{}, fault.Invalid.Errorf("a join token's time to live is %s: give a length of time, such as 1h", r.TTL)
 	}
 	end, err := c.beginUpkeep() // No node may join while the keys are being replaced.
@@ -144,7 +145,8 @@ func (c *Control) RemoveNode(ctx context.Context, n name.Node, force bool) (remo
 	m, err := c.member(n)
 	if err != nil {
 		return removed, err
-	} else if force && c.cfg.Catalog.Owned(m.ID) > 0 {
+	}
+	if force && c.cfg.Catalog.Owned(m.ID) > 0 {
 		ctx = c.cfg.Cluster.WhileLapsed(ctx, m.ID)
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {

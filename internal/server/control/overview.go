@@ -52,7 +52,8 @@ func (c *Control) Overview(ctx context.Context, q OverviewQuery) (Overview, erro
 	for _, each := range apps {
 		for _, i := range each.instances {
 			phase := active.phaseOf(i)
-			if o.Phases[phase]++; (q.Phase == "" || q.Phase == phase) && matches(i) {
+			o.Phases[phase]++
+			if (q.Phase == "" || q.Phase == phase) && matches(i) {
 				o.Matching++
 				page.offer(i.Name)
 			}
@@ -109,7 +110,8 @@ func (p *pager) offer(n name.Instance) {
 	if p.trimmed && p.order(n, p.best[PageSize-1]) > 0 {
 		return
 	}
-	if p.best = append(p.best, n); len(p.best) == 2*PageSize {
+	p.best = append(p.best, n)
+	if len(p.best) == 2*PageSize {
 		slices.SortFunc(p.best, p.order)
 		p.best, p.trimmed = p.best[:PageSize], true
 	}
@@ -119,7 +121,8 @@ func (p *pager) offer(n name.Instance) {
 func (p *pager) result() (page []name.Instance, skipped int) {
 	slices.SortFunc(p.best, p.order)
 	page = p.best[:min(len(p.best), PageSize)]
-	if slices.Sort(page); p.before != "" {
+	slices.Sort(page)
+	if p.before != "" {
 		return page, p.earlier - len(page)
 	}
 	return page, p.earlier

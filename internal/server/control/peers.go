@@ -116,7 +116,8 @@ func (c *Control) own(n name.Instance) (catalog.Resolved, error) {
 func (c *Control) Locate(ctx context.Context, n name.Instance) (name.ID, error) {
 	if err := c.awaitSettled(ctx, n); err != nil {
 		return 0, err
-	} else if r, exists := c.cfg.Catalog.Resolve(n); exists && r.Node != c.self() {
+	}
+	if r, exists := c.cfg.Catalog.Resolve(n); exists && r.Node != c.self() {
 		return r.Node, nil
 	}
 	return 0, nil

@@ -36,7 +36,8 @@ func (c *Control) newPlacer() *placer { return &placer{Control: c} }
 func (p *placer) place(i *catalog.Instance, release *catalog.Release, here bool) (err error) {
 	if p.cfg.Cluster == nil || i.Node != 0 {
 		return nil
-	} else if p.nodes == nil {
+	}
+	if p.nodes == nil {
 		p.nodes, p.wants = p.cfg.Ownership.Nodes(), make(map[*catalog.Release]wants)
 	}
 	w, own := p.wantsOf(release), p.nodes.Find(p.self())
@@ -50,7 +51,8 @@ func (p *placer) place(i *catalog.Instance, release *catalog.Release, here bool)
 			err = fmt.Errorf("it must be with %s on %s, and %w", partner.Name, p.nameOf(partner.Node), err)
 		}
 	case here:
-		if i.Node, err = p.self(), p.refusal(p.self(), w.demands); err != nil {
+		i.Node, err = p.self(), p.refusal(p.self(), w.demands)
+		if err != nil {
 			err = fmt.Errorf("it must begin on the node that has its data, and %w", err)
 		}
 	case staysLocal(i, release.Manifest) && own != nil && own.Refusal(w.demands...) == nil:
@@ -102,7 +104,8 @@ func (p *placer) wantsOf(release *catalog.Release) wants {
 func (p *placer) partnerOf(i *catalog.Instance, m *manifest.Manifest, w wants) *catalog.Instance {
 	if near := p.dependencies(i.Name, m, make(map[name.App]bool)); len(near) > 0 {
 		return near[0]
-	} else if !w.needed {
+	}
+	if !w.needed {
 		return nil
 	}
 	needer, _ := p.cfg.Catalog.Resolve(p.neederOf(i.Name))

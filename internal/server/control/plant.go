@@ -29,7 +29,8 @@ func (ids newIDs) keep(i *catalog.Instance) {
 func (c *Control) recipients(tx *catalog.Tx, m move, release *catalog.Release, followers []*catalog.Instance) ([]catalog.Resolved, error) {
 	if m.copied != nil {
 		return c.enrolCopies(tx, m, catalog.Resolved{Instance: followers[0], Release: release})
-	} else if m.Seed == 0 {
+	}
+	if m.Seed == 0 {
 		return nil, nil
 	}
 	target := cmp.Or(m.preview, m.app.Default())

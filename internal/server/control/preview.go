@@ -111,7 +111,8 @@ func (c *Control) removeExpired(ctx context.Context) (wait time.Duration, remain
 	for _, preview := range c.cfg.Catalog.Previews() {
 		if preview.Node != c.self() {
 			continue
-		} else if left := time.Until(time.UnixMilli(preview.Expires)); left > 0 || ctx.Err() != nil {
+		}
+		if left := time.Until(time.UnixMilli(preview.Expires)); left > 0 || ctx.Err() != nil {
 			wait, remain = min(wait, left), true
 			continue
 		}

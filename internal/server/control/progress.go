@@ -39,8 +39,11 @@ func (c *Control) Progress(ctx context.Context, scope supervisor.Scope) Progress
 		} else if reply.Node == c.self() {
 			all.Installed = p.Installed
 		}
-		all.Running, all.Pending, pending = all.Running+p.Running, all.Pending+p.Pending, append(pending, p.Examples...)
-		if all.Warning = cmp.Or(all.Warning, p.Warning); p.Settled == all.Installed {
+		all.Running = all.Running + p.Running
+		all.Pending = all.Pending + p.Pending
+		pending = append(pending, p.Examples...)
+		all.Warning = cmp.Or(all.Warning, p.Warning)
+		if p.Settled == all.Installed {
 			all.Settled = p.Settled
 		}
 		if all.Failure == nil {

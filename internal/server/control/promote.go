@@ -129,14 +129,17 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", m.Release, h.Summary(), result.Notice))
 	}
 	if r, ok := c.cfg.Catalog.Resolve(found.first); ok {
-		result.Instance, result.URL, result.ExpiresAt = r.Name, c.cfg.Site.URL(r), expiryOf(r.Instance)
+		result.Instance = r.Name
+		result.URL = c.cfg.Site.URL(r)
+		result.ExpiresAt = expiryOf(r.Instance)
 	}
 	if found.halt != nil {
 		result.Halt = c.describeHalt(ctx, *found.halt, m.channel)
 		return result, nil
 	}
 	var unheard string
-	if result.Trying, unheard = c.try(ctx, m, found); unheard != "" {
+	result.Trying, unheard = c.try(ctx, m, found)
+	if unheard != "" {
 		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
 	}
 	return result, nil

@@ -46,7 +46,8 @@ func (c *Control) pruneWhenDue(ctx context.Context) {
 		clear(c.pruning.apps)
 		c.pruning.mu.Unlock()
 		for _, app := range apps {
-			if err := c.Prune(ctx, app); ctx.Err() != nil { // It runs again if an upgrade is called off.
+			err := c.Prune(ctx, app)
+			if ctx.Err() != nil { // It runs again if an upgrade is called off.
 				c.pruneSoon(app)
 			} else if err != nil {
 				c.cfg.Log.Warn("old releases could not be pruned", "app", app, "error", err)
@@ -67,7 +68,8 @@ func (c *Control) Prune(ctx context.Context, app name.App) error {
 			c.pruneSoon(app)
 		}
 		used, releases := c.inUse(known.refreshed(app), app), c.cfg.Catalog.Releases(app)
-		if doomed = nil; !used.complete {
+		doomed = nil
+		if !used.complete {
 			return c.retireViews(app, used)
 		}
 		doomed = slices.DeleteFunc(c.surplus(app, releases), func(r *catalog.Release) bool { return used.releases[r.Number] })
@@ -116,7 +118,8 @@ func (c *Control) surplus(app name.App, releases []*catalog.Release) (surplus []
 	kept, abandoned := 0, c.cfg.Catalog.Numbering(app).Abandoned
 	for _, r := range slices.Backward(releases) {
 		if r.Preview == "" {
-			if kept++; kept > c.cfg.KeepReleases {
+			kept++
+			if kept > c.cfg.KeepReleases {
 				surplus = append(surplus, r)
 			}
 			continue
@@ -198,11 +201,14 @@ func (c *Control) inUse(known census, app name.App) uses {
 		standing, versions, isKnown := known.standing(i)
 		used.complete = used.complete && isKnown
 		versions = append(versions, standing.Good, rollout.Version{Release: channels[i.Channel].Release})
-		if used.releases[standing.Previous] = true; standing.Marker != nil {
+		used.releases[standing.Previous] = true
+		if standing.Marker != nil {
 			versions = append(versions, rollout.Version{Release: standing.Marker.Release})
 		}
 		for _, v := range versions {
-			used.releases[v.Release], used.secrets[v.Env], used.secrets[v.Own] = true, true, true
+			used.releases[v.Release] = true
+			used.secrets[v.Env] = true
+			used.secrets[v.Own] = true
 			if id := viewed[v.Release]; id != 0 && i.Node == c.self() {
 				used.views[view{id, i.ID}] = true
 			}

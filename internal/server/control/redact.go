@@ -42,7 +42,8 @@ func (s Status) Redacted() Status {
 		shown.AwakeBecause = append(shown.AwakeBecause, h)
 	}
 	if f := s.Failover; f != nil {
-		if shown.Failover = (&Failover{Armed: f.Armed}); !f.Armed {
+		shown.Failover = &Failover{Armed: f.Armed}
+		if !f.Armed {
 			shown.Failover.Reason = new(withheld)
 		}
 	}
@@ -71,7 +72,8 @@ func (f *Failure) redacted() *Failure {
 // RedactEvent returns an event as viewers see it.
 func RedactEvent(e journal.Event) journal.Event {
 	woke := e.Kind == lifecycle.Woke || e.Kind == lifecycle.Thawed
-	switch e.Agent = ""; {
+	e.Agent = ""
+	switch {
 	case e.Detail == "", e.Kind == lifecycle.WentDown, e.Kind == Changed, e.Kind == Incomplete, e.Kind == ownership.Moved,
 		e.Kind == lifecycle.Swapped, e.Kind == lifecycle.Rescaled, e.Kind == lifecycle.TakenOver:
 	case woke && e.Cause == lifecycle.ByNeed:

@@ -29,7 +29,8 @@ const maxKeptListed = 20
 func (c *Control) RemoveInstance(ctx context.Context, n name.Instance, deleteData bool) (Removed, error) {
 	aborted := false
 	for _, reply := range c.calls.abort.CallAll(ctx, c.everyNode(), n) {
-		if aborted = aborted || reply.Answer; ctx.Err() != nil {
+		aborted = aborted || reply.Answer
+		if ctx.Err() != nil {
 			return Removed{}, context.Cause(ctx)
 		}
 	}
@@ -88,7 +89,9 @@ func (c *Control) RemoveApp(ctx context.Context, app name.App, deleteData bool) 
 	shipped := c.cfg.Catalog.Releases(app)
 	removed, err := c.remove(ctx, app, deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error) {
 		cat := c.cfg.Catalog
-		releases, secrets, kept := cat.Releases(app), cat.AllSecrets(app), cat.Leftovers(app)
+		releases := cat.Releases(app)
+		secrets := cat.AllSecrets(app)
+		kept := cat.Leftovers(app)
 		if len(releases)+len(secrets) == 0 && (!deleteData || len(kept) == 0) {
 			return nil, nil, fault.NotFound.Errorf("there is no app %s", app)
 		}
@@ -148,7 +151,8 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 	}
 	removed := Removed{Instances: len(fresh), KeptData: []string{}}
 	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(keepers)), removal{App: app, Leftovers: fresh, DeleteData: deleteData}) {
-		if removed.KeptData = append(removed.KeptData, reply.Answer...); errors.Is(reply.Err, rpc.ErrSilent) {
+		removed.KeptData = append(removed.KeptData, reply.Answer...)
+		if errors.Is(reply.Err, rpc.ErrSilent) {
 			removed.Notice = fmt.Sprintf("%v: it does its part of the removal once it is back", reply.Err)
 		} else {
 			err = errors.Join(err, reply.Err)

@@ -46,13 +46,15 @@ func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restor
 	r, err := c.own(n)
 	if err = cmp.Or(err, checkMoment(asked.Moment)); err != nil {
 		return Restored{}, err
-	} else if asked.Moment == (datadir.Moment{}) {
+	}
+	if asked.Moment == (datadir.Moment{}) {
 		return Restored{}, fault.Invalid.Errorf("give a snapshot or a time; `torpor data ls %s` lists them", n)
 	}
 	plan, err := c.cfg.Data.Plan(ctx, r, asked.Moment)
 	if err != nil {
 		return Restored{}, err
-	} else if plan.Gaps() != "" && !asked.Partial {
+	}
+	if plan.Gaps() != "" && !asked.Partial {
 		return Restored{}, fault.Conflict.Errorf("that copy of %s does not cover %s, so nothing was changed: add --partial to restore the rest", n, plan.Gaps())
 	}
 	if err := c.cfg.Data.StageAll(ctx, plan.Parts); err != nil {

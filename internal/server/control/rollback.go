@@ -31,7 +31,8 @@ func (c *Control) Rollback(ctx context.Context, app name.App, channel name.Chann
 		return Promoted{}, err
 	}
 	if r.Release == 0 {
-		if r.Release = c.rollbackTarget(c.takeCensus(ctx, app), app, c.followers(app, channel), pointer); r.Release == 0 {
+		r.Release = c.rollbackTarget(c.takeCensus(ctx, app), app, c.followers(app, channel), pointer)
+		if r.Release == 0 {
 			return Promoted{}, fault.Conflict.Errorf("%s had no release that worked before %s on channel %s: deploy a fix, or name a release", app, pointer.Release, channel)
 		}
 	}

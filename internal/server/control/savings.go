@@ -93,7 +93,8 @@ func (c *Control) surveyActivity(ctx context.Context) activity {
 		footprints: make(map[name.App][]int64), silent: make(map[name.ID]error),
 	}
 	for _, reply := range c.calls.activity.CallAll(ctx, c.everyNode(), none{}) {
-		if maps.Copy(all.inUse, reply.Answer.InUse); reply.Err != nil {
+		maps.Copy(all.inUse, reply.Answer.InUse)
+		if reply.Err != nil {
 			all.silent[reply.Node] = reply.Err
 		}
 		for _, a := range reply.Answer.Active {
@@ -123,7 +124,8 @@ func (a activity) savings(apps []visibleApp) Savings {
 	all := Savings{Apps: []AppSavings{}, Incomplete: []string{}}
 	for _, each := range apps {
 		s := a.savingsOf(each)
-		if all.InUseBytes += s.InUseBytes; s.AlwaysOnBytes != nil {
+		all.InUseBytes += s.InUseBytes
+		if s.AlwaysOnBytes != nil {
 			all.AlwaysOnBytes += *s.AlwaysOnBytes
 		} else {
 			all.AlwaysOnBytes, all.Unmeasured = all.AlwaysOnBytes+s.InUseBytes, all.Unmeasured+s.Instances-s.Running

@@ -52,12 +52,16 @@ func (c *Control) Timers(ctx context.Context, n name.Instance) (Timers, error) {
 	for _, a := range armed {
 		t := Timer{Name: a.Name, Kind: a.Kind, Path: orNull(a.Path), NextAt: time.UnixMilli(a.Next).UTC(), Attempts: a.Attempts}
 		if declared := m.Schedule(a.Name); declared != nil && a.Kind == journal.Schedule {
-			t.Spec, t.Timezone, t.HoldsAwake = new(declared.Spec.String()), orNull(declared.Timezone), m.HoldsAwake(declared)
+			t.Spec = new(declared.Spec.String())
+			t.Timezone = orNull(declared.Timezone)
+			t.HoldsAwake = m.HoldsAwake(declared)
 			t.Path, t.Command = orNull(declared.Path), orNull(declared.Command.String())
 		}
 		t.Runs = slices.DeleteFunc(append([]journal.Run{}, runs...), func(run journal.Run) bool { return run.Kind != a.Kind || run.Name != a.Name })
 		if len(t.Runs) > 0 {
-			t.LastAt, t.LastStatus, t.LastMS = &t.Runs[0].At, t.Runs[0].Status, &t.Runs[0].MS
+			t.LastAt = &t.Runs[0].At
+			t.LastStatus = t.Runs[0].Status
+			t.LastMS = &t.Runs[0].MS
 		}
 		list.Timers = append(list.Timers, t)
 	}

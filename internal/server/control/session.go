@@ -67,7 +67,8 @@ func (s *signIns) isNews(by string, change Change) bool {
 	key := signIn{by, change.Detail}
 	if _, recent := s.latest[key]; recent {
 		return false
-	} else if s.latest == nil {
+	}
+	if s.latest == nil {
 		s.latest = make(map[signIn]time.Time)
 	}
 	s.latest[key] = time.Now()
@@ -95,7 +96,8 @@ func (c *Control) OfferSignIn(caller Caller) (SignIn, error) {
 	}
 	if own >= maxCodes {
 		return SignIn{}, fault.TooMany.Errorf("%s has %d sign-in links that have not been used: use one, or wait until they expire", caller.Name, own)
-	} else if c.codes.open == nil {
+	}
+	if c.codes.open == nil {
 		c.codes.open = make(map[string]session)
 	}
 	code, s := c.self().String()+"."+rand.Text(), c.sessionOf(caller, codeLife)
@@ -107,7 +109,8 @@ func (c *Control) redeemHere(_ context.Context, code string) (session, error) {
 	c.codes.mu.Lock()
 	defer c.codes.mu.Unlock()
 	s, ok := c.codes.open[code]
-	if delete(c.codes.open, code); !ok || time.Now().After(s.Expires) {
+	delete(c.codes.open, code)
+	if !ok || time.Now().After(s.Expires) {
 		return session{}, errNoCode
 	}
 	return s, nil

@@ -70,7 +70,8 @@ func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
 	}
 	if errors.Is(err, catalog.ErrUnknown) { // If it was not stored, Tidy removes the files.
 		return Release{}, err
-	} else if err != nil {
+	}
+	if err != nil {
 		c.cfg.Depot.Abandon(release)
 		c.dropImages(release)
 		return Release{}, errors.Join(err, fstree.Remove(dir))
@@ -89,7 +90,8 @@ func (c *Control) makeFiles(ctx context.Context, s Shipment, release *catalog.Re
 		return nil, err
 	}
 	// What would be refused later is refused before the build.
-	if mv := (move{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}); s.Channel != "" || s.Preview != "" {
+	mv := move{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}
+	if s.Channel != "" || s.Preview != "" {
 		if _, err := c.planFollowers(mv, release.Manifest); err != nil {
 			return nil, err
 		}
@@ -116,7 +118,9 @@ func (c *Control) unpack(s Shipment, release *catalog.Release, dir string) error
 	if sent := s.Digest(); sent != "" && sent != summary.Digest {
 		return fault.Invalid.Errorf("the bundle was damaged on its way: it was sent with the digest %.80q, and has %s; send it again", sent, summary.Digest)
 	}
-	release.Digest, release.Files, release.Bytes = summary.Digest, summary.Files, summary.Bytes
+	release.Digest = summary.Digest
+	release.Files = summary.Files
+	release.Bytes = summary.Bytes
 	if release.Manifest, err = readManifest(dir, s.App); err != nil || s.Swap == "" {
 		return err
 	}
@@ -131,7 +135,8 @@ func readManifest(dir string, app name.App) (*manifest.Manifest, error) {
 	f, err := os.OpenInRoot(dir, manifest.File)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.Invalid.Errorf("the bundle has no %s at its top", manifest.File)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
@@ -177,7 +182,8 @@ func (c *Control) build(ctx context.Context, s Shipment, release *catalog.Releas
 func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Release, error) {
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		numbering := c.cfg.Catalog.Numbering(release.App)
-		if numbering.Last++; release.Manifest.Holds() {
+		numbering.Last++
+		if release.Manifest.Holds() {
 			numbering.LastHold = numbering.Last
 		}
 		if release.Manifest.HoldsForData() {
@@ -185,7 +191,9 @@ func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Rel
 		}
 		release.LastDataHold = numbering.LastDataHold
 		release.Platform = string(membership.Platform(runtime.GOOS, runtime.GOARCH))
-		release.Number, release.LastHold, release.Created = numbering.Last, numbering.LastHold, time.Now().UTC()
+		release.Number = numbering.Last
+		release.LastHold = numbering.LastHold
+		release.Created = time.Now().UTC()
 		tx.PutNumbering(release.App, numbering)
 		tx.PutRelease(release)
 		return nil

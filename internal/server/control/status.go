@@ -100,9 +100,15 @@ func (c *Control) describeFully(r catalog.Resolved, o supervisor.Observation) St
 func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOutput bool) Status {
 	state, in := o.State, o.Input
 	s := c.describeRecord(r)
-	s.Phase, s.Serving, s.Good = state.Phase(), state.Serving(), state.Facts.Good.Release
-	s.Replicas, s.InFlight, s.Waiting = new(0), new(in.Traffic.InFlight+in.Traffic.Lingering), new(in.Traffic.Waiting)
-	s.DataDir, s.Replication, s.Failover = new(c.cfg.Workspace.DataDir(r.Name, r.ID)), c.replicationOf(r), c.failoverOf(r)
+	s.Phase = state.Phase()
+	s.Serving = state.Serving()
+	s.Good = state.Facts.Good.Release
+	s.Replicas = new(0)
+	s.InFlight = new(in.Traffic.InFlight + in.Traffic.Lingering)
+	s.Waiting = new(in.Traffic.Waiting)
+	s.DataDir = new(c.cfg.Workspace.DataDir(r.Name, r.ID))
+	s.Replication = c.replicationOf(r)
+	s.Failover = c.failoverOf(r)
 	s.Uncopied = c.uncopiedOf(r, withOutput)
 	if s.Phase == lifecycle.PhaseAsleep && s.Replication != nil && s.Replication.Parked {
 		s.Phase = lifecycle.PhaseParked
@@ -114,7 +120,8 @@ func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOut
 	default:
 		s.Failure = describeFailure(r.Name, f)
 	}
-	if s.describeRollout(state.Rollout(in)); s.Phase == lifecycle.PhaseDown {
+	s.describeRollout(state.Rollout(in))
+	if s.Phase == lifecycle.PhaseDown {
 		s.Down = new(c.explainDown(r, o))
 	}
 	for _, h := range state.Holds(in) {
@@ -192,7 +199,8 @@ func (s *Status) describeRollout(judge rollout.Case) {
 		s.Halt = haltOf(*record, s.Channel)
 	}
 	if swap := judge.Swap; swap.Mode != "" {
-		if s.Swap = (&Swap{Mode: swap.Mode}); swap.Declined != "" {
+		s.Swap = &Swap{Mode: swap.Mode}
+		if swap.Declined != "" {
 			s.Swap.Declined = &Declined{Code: swap.Declined, Detail: declines[swap.Declined]}
 		}
 	}

@@ -49,7 +49,8 @@ func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance)
 		if lifted && judge.Halt() != nil { // It would fall back on its good release, which nobody has vouched for.
 			return o, fault.Conflict.Errorf("%s has failed too, so nothing was changed: add --retry to try it again", p.Release)
 		}
-		if o.halt = cmp.Or(o.halt, judge.Halt()); untried {
+		o.halt = cmp.Or(o.halt, judge.Halt())
+		if untried {
 			o.untried++
 		}
 		if o.first == "" || i.Name < o.first {

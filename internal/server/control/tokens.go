@@ -43,13 +43,16 @@ func describeToken(t *token.Token) Token {
 func (c *Control) CreateToken(ctx context.Context, by Caller, r TokenRequest) (Token, error) {
 	if _, err := name.ParseToken(string(r.Name)); err != nil {
 		return Token{}, err
-	} else if err := r.Validate(); err != nil {
+	}
+	if err := r.Validate(); err != nil {
 		return Token{}, err
-	} else if r.TTL < 0 || r.TTL == manifest.Never {
+	}
+	if r.TTL < 0 || r.TTL == manifest.Never {
 		return Token{}, fault.Invalid.Errorf("a token's time to live is %s: leave it out for one that lasts", r.TTL)
 	}
 	t := &token.Token{Name: r.Name, Grant: r.Grant, Created: time.Now().UTC(), By: by.Name}
-	if t.Apps = append([]name.App{}, slices.Compact(slices.Sorted(slices.Values(r.Apps)))...); r.TTL > 0 {
+	t.Apps = append([]name.App{}, slices.Compact(slices.Sorted(slices.Values(r.Apps)))...)
+	if r.TTL > 0 {
 		t.Expires = t.Created.Add(r.TTL.Std())
 	}
 	made := describeToken(t)

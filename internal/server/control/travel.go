@@ -91,14 +91,16 @@ func (c *Control) prepareFor(ctx context.Context, group ownership.Group, to name
 	node := c.cfg.Ownership.Nodes().Find(to)
 	if node == nil {
 		return fault.NotFound.Errorf("that node has been removed")
-	} else if err := node.Refusal(group.Demands()...); err != nil {
+	}
+	if err := node.Refusal(group.Demands()...); err != nil {
 		return fault.Conflict.Errorf("%w", err)
 	}
 	var wanted []preparation
 	for _, r := range group {
 		if dir := writtenOutside(r.Release); dir != "" {
 			return fault.Conflict.Errorf("%s writes to %s, which would not go along", r.Name, dir)
-		} else if err := c.checkHeld(r.Instance); err != nil {
+		}
+		if err := c.checkHeld(r.Instance); err != nil {
 			return err
 		}
 		standing, _ := c.cfg.Supervisor.Standing(r.ID)
@@ -122,7 +124,8 @@ func (c *Control) Drain(ctx context.Context, n name.Node, emit func(Moved)) erro
 	from, err := c.setDraining(ctx, n, true)
 	if err != nil {
 		return err
-	} else if err := c.cfg.Cluster.AwaitAcknowledged(ctx, c.Revision()); err != nil {
+	}
+	if err := c.cfg.Cluster.AwaitAcknowledged(ctx, c.Revision()); err != nil {
 		return err
 	}
 	groups := c.cfg.Ownership.Groups(from.ID)
@@ -144,7 +147,8 @@ func (c *Control) Drain(ctx context.Context, n name.Node, emit func(Moved)) erro
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if first = cmp.Or(first, err); err == nil {
+		first = cmp.Or(first, err)
+		if err == nil {
 			emit(moved)
 		}
 		return nil

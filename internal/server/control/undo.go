@@ -69,7 +69,8 @@ func (c *Control) undoings(asked dataRollback) (all []*undoing, _ error) {
 	for _, i := range c.followers(asked.App, asked.Channel) {
 		if i.Node != c.self() {
 			continue
-		} else if err := c.checkHeld(i); err != nil {
+		}
+		if err := c.checkHeld(i); err != nil {
 			return nil, err
 		}
 		standing, _ := c.cfg.Supervisor.Standing(i.ID)

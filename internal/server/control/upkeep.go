@@ -140,7 +140,9 @@ func (c *Control) sealAgain(tx *catalog.Tx) (scopes int, err error) {
 	}
 	for _, app := range c.cfg.Catalog.Apps() {
 		for scope, s := range c.cfg.Catalog.AllSecrets(app) {
-			s.Live, s.Staged, s.Earlier = again(s.Live), again(s.Staged), slices.Clone(s.Earlier)
+			s.Live = again(s.Live)
+			s.Staged = again(s.Staged)
+			s.Earlier = slices.Clone(s.Earlier)
 			for n := range s.Earlier {
 				s.Earlier[n].Sealed = again(s.Earlier[n].Sealed)
 			}

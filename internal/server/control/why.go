@@ -45,7 +45,8 @@ func (c *Control) Why(ctx context.Context, n name.Instance, redact bool) (Why, e
 	for _, e := range events {
 		if !r.Existed(e.At) {
 			continue
-		} else if redact {
+		}
+		if redact {
 			e = RedactEvent(e)
 		}
 		switch e.Kind {

@@ -73,7 +73,8 @@ func (c *call) end() {
 func (c *call) setWriting(writing bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch c.writing = writing; {
+	c.writing = writing
+	switch {
 	case c.ended && writing:
 		_ = c.control.SetWriteDeadline(time.Now().Add(grace))
 	case c.ended:

@@ -35,7 +35,9 @@ func (gauges) Describe(to chan<- *prometheus.Desc) {
 }
 
 func (g gauges) Collect(to chan<- prometheus.Metric) {
-	active, waiters, inUse := make(map[name.Instance]lifecycle.Phase), make(map[name.App]int), make(map[name.App]int64)
+	active := make(map[name.Instance]lifecycle.Phase)
+	waiters := make(map[name.App]int)
+	inUse := make(map[name.App]int64)
 	for _, a := range g.Supervisor.Activities() {
 		active[a.Instance] = a.Phase
 		waiters[a.Instance.App()] += a.Waiting

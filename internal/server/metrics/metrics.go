@@ -136,7 +136,8 @@ func (m *Metrics) count(e journal.Event) {
 	}
 	app := e.Instance.App()
 	m.track(app)
-	if c.WithLabelValues(string(app), c.by(e)).Inc(); e.Kind == lifecycle.Woke && e.TookMS != nil {
+	c.WithLabelValues(string(app), c.by(e)).Inc()
+	if e.Kind == lifecycle.Woke && e.TookMS != nil {
 		m.wakeTime.WithLabelValues(string(app)).Observe(*e.TookMS / 1000)
 	}
 }

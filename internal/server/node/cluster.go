@@ -36,7 +36,8 @@ func (n *Node) PeerAddr() net.Addr {
 func (n *Node) checkMembership() error {
 	if n.state.Cluster != 0 && !n.cfg.inCluster() {
 		return fault.Invalid.Errorf("the state in %s belongs to a cluster: give the --catalog and --bucket that its nodes use, or choose another --state", n.state.Dir)
-	} else if n.isDrill() && n.cfg.inCluster() {
+	}
+	if n.isDrill() && n.cfg.inCluster() {
 		return fault.Invalid.Errorf("the state in %s is a drill's, and cannot be part of a cluster: leave --catalog out", n.state.Dir)
 	}
 	return nil
@@ -93,7 +94,8 @@ func (n *Node) membersChanged(change catalog.Change) {
 	if n.cluster == nil {
 		return
 	}
-	if n.cluster.Apply(change); change.Nodes && n.cluster.Removed() {
+	n.cluster.Apply(change)
+	if change.Nodes && n.cluster.Removed() {
 		n.membership.store.Forbid(membership.ErrRemoved)
 	}
 }

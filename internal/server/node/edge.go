@@ -62,7 +62,8 @@ func (n *Node) listenForTLS(ctx context.Context) (err error) {
 		return err
 	}
 	cfg := n.cfg.certificates()
-	if cfg.Log = n.cfg.Log; cfg.ACME != nil {
+	cfg.Log = n.cfg.Log
+	if cfg.ACME != nil {
 		cfg.ACME.Dir = n.state.Certificates()
 		cfg.ACME.Listener = n.TLSAddr().(*net.TCPAddr).AddrPort()
 	}
@@ -90,7 +91,8 @@ func (n *Node) openEdge(context.Context) error {
 	}
 	var challenges *certs.Store
 	if n.cfg.ordersCertificates() {
-		if challenges = n.front.certificates; n.cluster != nil {
+		challenges = n.front.certificates
+		if n.cluster != nil {
 			challenges.Share(n.membership.etcd.Records(), n.state.Keys)
 		}
 	}

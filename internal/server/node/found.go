@@ -61,7 +61,8 @@ func (n *Node) discover(ctx context.Context) (_ *etcd.Client, vacant bool, _ err
 	if err != nil {
 		return nil, false, err
 	}
-	switch vacant, err = client.Discover(ctx, n.state.Node); {
+	vacant, err = client.Discover(ctx, n.state.Node)
+	switch {
 	case err != nil:
 		err = fmt.Errorf("found a cluster: %w", err)
 	case vacant:
@@ -85,7 +86,8 @@ func (n *Node) checkIsMember(ctx context.Context, client *etcd.Client) error {
 	theirs, err := catalog.Open(ctx, client, n.quietTrust())
 	if fault.KindOf(err) == fault.Unavailable {
 		return err
-	} else if err != nil { // Another's signatures leave its instances with nothing to run.
+	}
+	if err != nil { // Another's signatures leave its instances with nothing to run.
 		return stranger
 	}
 	if record := theirs.Node(n.state.Node); record == nil || !bytes.Equal(record.Key, n.state.PeerKey.Public().(ed25519.PublicKey)) {
@@ -103,7 +105,8 @@ func (n *Node) found(ctx context.Context, store catalog.Store, client *etcd.Clie
 	own, err := catalog.Open(ctx, store, n.quietTrust())
 	if err != nil {
 		return err
-	} else if err := n.state.EnsurePeerKey(); err != nil {
+	}
+	if err := n.state.EnsurePeerKey(); err != nil {
 		return err
 	}
 	record := n.ownRecord()

@@ -36,7 +36,8 @@ var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverPatience
 func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, u upgradeRequest) error {
 	serving := make(chan struct{})
 	r.connections.HandOver(func(w tcp.Waiter) {
-		if <-serving; heir != nil {
+		<-serving
+		if heir != nil {
 			heir.Pass(w)
 		}
 	})

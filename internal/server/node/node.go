@@ -279,7 +279,9 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	supervising.Inherited.Bequests = n.handoff
 	n.handoff = nil
 	if owner := n.owning.service; owner != nil {
-		timing.Witness, launching.Fence, supervising.Witness = owner, owner, owner
+		timing.Witness = owner
+		launching.Fence = owner
+		supervising.Witness = owner
 	}
 	if before := n.cfg.Predecessor; before != nil {
 		timing.Predecessor, launching.Predecessor = before, before

@@ -67,7 +67,8 @@ func (n *Node) edgePeers() edge.Peers {
 
 // takePart serves the other nodes until ctx ends, and brings instances and sees them off until [running.endOwning].
 func (r *running) takePart(ctx context.Context) {
-	if r.endOwning = func() {}; r.cluster == nil {
+	r.endOwning = func() {}
+	if r.cluster == nil {
 		return
 	}
 	visitors := r.cluster.Listener(membership.Edge)

@@ -48,7 +48,8 @@ func resolve(path string) string {
 	path, _ = filepath.Abs(path) // Opening the bucket reports the failure.
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
-	} else if parent := filepath.Dir(path); parent != path {
+	}
+	if parent := filepath.Dir(path); parent != path {
 		return filepath.Join(resolve(parent), filepath.Base(path))
 	}
 	return path
@@ -71,7 +72,8 @@ func (n *Node) chooseBucket() (err error) {
 	}
 	if n.bucket, err = n.cfg.openBucket(); err != nil {
 		return err
-	} else if err := n.state.SetRecovery(own); err != nil {
+	}
+	if err := n.state.SetRecovery(own); err != nil {
 		return err
 	}
 	r := &n.recovering

@@ -104,7 +104,8 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 	r.beginChores()
 	ticks, r.endTicks = context.WithCancel(r.calls)
 	r.lasting.Go(func() { n.timers.Run(ticks, n.supervisor) })
-	if following, r.endFollowing = context.WithCancel(context.Background()); n.cfg.Predecessor != nil {
+	following, r.endFollowing = context.WithCancel(context.Background())
+	if n.cfg.Predecessor != nil {
 		r.lasting.Go(func() { n.followPredecessor(following) })
 	}
 	return r

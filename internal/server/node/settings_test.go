@@ -12,7 +12,8 @@ func TestTwoSettingsCannotShareAnAddress(t *testing.T) {
 		t.Errorf("got %v, want both named", err)
 	}
 	for _, shared := range []string{"127.0.0.1:0", DefaultAPI} { // The node does without the default.
-		if cfg.HTTP, cfg.API = shared, shared; cfg.CheckSettings() != nil {
+		cfg.HTTP, cfg.API = shared, shared
+		if cfg.CheckSettings() != nil {
 			t.Errorf("%s: %v", shared, cfg.CheckSettings())
 		}
 	}

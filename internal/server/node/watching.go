@@ -35,7 +35,8 @@ type watching struct {
 func (c WebhookConfig) open() (*webhook.Hook, error) {
 	if c == (WebhookConfig{}) {
 		return nil, nil
-	} else if c.URL == "" || c.SecretFile == "" {
+	}
+	if c.URL == "" || c.SecretFile == "" {
 		return nil, fault.Invalid.Errorf("--webhook and --webhook-secret-file go together: the secret signs each post")
 	}
 	f, err := os.Open(c.SecretFile)
@@ -96,7 +97,8 @@ func (n *Node) ConsoleURL() string {
 	address, listens := n.APIAddr().(*net.TCPAddr)
 	if !listens {
 		return ""
-	} else if ip := address.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
+	}
+	if ip := address.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
 		// Browsers send a host's cookies to all of its ports, and apps listen on loopback. So this is a name that they cannot know.
 		return fmt.Sprintf("http://torpor-%.8x.localhost:%d", n.state.Keys.Vouch([]byte("host")), address.Port)
 	}

@@ -72,7 +72,8 @@ func TestLongCallHoldsUpThePauseAndNoOtherCall(t *testing.T) {
 		go func() { paused <- stile.Pause(ctx, false) }()
 		synctest.Wait()
 		began := time.Now()
-		if expect(t, begin(&stile, 0, ordinary), "own"); time.Since(began) > 2*brief {
+		expect(t, begin(&stile, 0, ordinary), "own")
+		if time.Since(began) > 2*brief {
 			t.Errorf("another call was held for %s", time.Since(began))
 		}
 		if err := <-paused; err == nil || !strings.Contains(err.Error(), "POST /build has been under way for 1m") {
@@ -88,7 +89,9 @@ func TestLongCallHoldsUpThePauseAndNoOtherCall(t *testing.T) {
 func TestCallsThatStandAsideDoNotHoldUpThePause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var stile Turnstile
-		outlasting, waiting, began := begin(&stile, time.Hour, StepAside), begin(&stile, time.Hour, Interruptible), time.Now()
+		outlasting := begin(&stile, time.Hour, StepAside)
+		waiting := begin(&stile, time.Hour, Interruptible)
+		began := time.Now()
 		if err := stile.Pause(t.Context(), false); err != nil || time.Since(began) > 0 {
 			t.Fatalf("the pause took %s: %v", time.Since(began), err)
 		}

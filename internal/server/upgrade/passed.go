@@ -27,7 +27,9 @@ type Passed struct {
 // TakePassed returns the listeners that this process was started with. It keeps them,
 // and the variables that describe them, from any child. Call it before one is started.
 func TakePassed() (all []Passed, _ error) {
-	pid, count, names := os.Getenv("LISTEN_PID"), os.Getenv("LISTEN_FDS"), os.Getenv("LISTEN_FDNAMES")
+	pid := os.Getenv("LISTEN_PID")
+	count := os.Getenv("LISTEN_FDS")
+	names := os.Getenv("LISTEN_FDNAMES")
 	for _, variable := range []string{"LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES"} {
 		_ = os.Unsetenv(variable) // It fails for no valid name.
 	}

@@ -44,7 +44,8 @@ func Inherited() (_ *Predecessor, err error) {
 	if p.wire, err = newWire(os.NewFile(socketFD, "handover")); err == nil {
 		m, _, err = p.wire.receive()
 	}
-	switch err = errors.Join(err, os.Unsetenv(envMarker)); {
+	err = errors.Join(err, os.Unsetenv(envMarker))
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("hear from the node that is running: %w", err)
 	case m.Offer == nil || m.Offer.Protocol != protocol:
@@ -61,7 +62,8 @@ func (p *Predecessor) TakeOver(version string, sockets *Sockets) (lock *os.File,
 	for err == nil {
 		var m message
 		var file *os.File
-		switch m, file, err = p.wire.receive(); {
+		m, file, err = p.wire.receive()
+		switch {
 		case file == nil:
 		case m.Estate != nil:
 			p.inherit(*m.Estate)

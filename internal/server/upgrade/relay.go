@@ -100,7 +100,9 @@ func (r *Relay) Busy() bool {
 func Forward(path string) http.Handler {
 	forward := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = "http", "node", r.In.URL.RawQuery
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = "node"
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
 		},
 		Transport: &http.Transport{
 			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.DialUnix(ctx, path) },

@@ -104,9 +104,11 @@ func (s *Successor) converse(ctx context.Context, exchange func() error) error {
 	if stop() && err == nil {
 		return nil
 	}
-	if s.Abort(); ctx.Err() != nil {
+	s.Abort()
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
-	} else if words := s.output.String(); words != "" {
+	}
+	if words := s.output.String(); words != "" {
 		return errors.New(words)
 	}
 	return fmt.Errorf("it ended with %s", s.cmd.ProcessState)

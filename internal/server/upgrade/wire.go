@@ -134,7 +134,8 @@ func (w *wire) receive() (m message, file *os.File, err error) {
 	size := binary.BigEndian.Uint32(head)
 	if err != nil {
 		return m, nil, err
-	} else if size > maxMessage {
+	}
+	if size > maxMessage {
 		return m, nil, fmt.Errorf("a message has %d bytes", size)
 	}
 	body := make([]byte, size)

@@ -105,7 +105,8 @@ var chatMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 // Run posts a node's events in order, each at least once, until ctx ends.
 func (h *Hook) Run(ctx context.Context, j Journal, node string, log *slog.Logger) {
 	for ctx.Err() == nil {
-		if err := h.follow(ctx, j, node, log); ctx.Err() == nil {
+		err := h.follow(ctx, j, node, log)
+		if ctx.Err() == nil {
 			log.Warn("webhooks are held up", "error", err)
 			_ = wait.For(ctx, time.Minute) // The loop looks at ctx.
 		}
@@ -127,7 +128,8 @@ func (h *Hook) follow(ctx context.Context, j Journal, node string, log *slog.Log
 				h.deliver(ctx, m, log)
 			}
 		}
-		if at, err = page.Next, context.Cause(ctx); err == nil && (delivered || at.After-marked.After >= bookmarkEvery) {
+		at, err = page.Next, context.Cause(ctx)
+		if err == nil && (delivered || at.After-marked.After >= bookmarkEvery) {
 			marked, err = at, j.SetBookmark(ctx, reader, at)
 		}
 	}
@@ -146,9 +148,11 @@ func (h *Hook) deliver(ctx context.Context, m *Message, log *slog.Logger) {
 	for pause := minRetry; ctx.Err() == nil && time.Since(m.Timestamp) < maxAge; pause = min(2*pause, maxRetry) {
 		if err = h.post(ctx, body); err == nil {
 			return
-		} else if errors.Is(err, errRefused) {
+		}
+		if errors.Is(err, errRefused) {
 			break
-		} else if pause == minRetry && ctx.Err() == nil {
+		}
+		if pause == minRetry && ctx.Err() == nil {
 			log.Warn("a webhook has failed, and is tried again", "type", m.Type, "error", err)
 		}
 		_ = wait.For(ctx, pause) // The loop looks at ctx.

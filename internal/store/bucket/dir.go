@@ -43,7 +43,8 @@ func (d Dir) Get(_ context.Context, key string, offset int64) (io.ReadCloser, Ob
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, Object{}, ErrNotFound
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, Object{}, err
 	}
 	info, err := f.Stat()

@@ -45,7 +45,8 @@ func versionOf(ctx context.Context, b Bucket, key string) (Version, error) {
 	content, object, err := b.Get(ctx, key, 0)
 	if errors.Is(err, ErrNotFound) {
 		return "", nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	return object.Version, content.Close()
@@ -59,7 +60,8 @@ func (o *Overlay) Put(ctx context.Context, key string, content io.ReadSeeker, si
 	seen, err := versionOf(ctx, o, key) // This may ask a server, so it comes before the lock.
 	if err != nil {
 		return "", err
-	} else if seen != only.Version {
+	}
+	if seen != only.Version {
 		return "", ErrChanged
 	}
 	o.mu.Lock()
@@ -67,7 +69,8 @@ func (o *Overlay) Put(ctx context.Context, key string, content io.ReadSeeker, si
 	own, err := versionOf(ctx, o.written, key)
 	if err != nil {
 		return "", err
-	} else if own != "" && own != only.Version {
+	}
+	if own != "" && own != only.Version {
 		return "", ErrChanged
 	}
 	return o.written.Put(ctx, key, content, size, Unchanged(own))

@@ -59,7 +59,8 @@ func (c *contents) addChildren(dir string) error {
 		info, err := child.Info()
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // Someone's temporary file.
-		} else if err != nil {
+		}
+		if err != nil {
 			return unreadable(path, err)
 		}
 		if err := c.add(path, info); err != nil {

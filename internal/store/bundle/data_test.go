@@ -40,7 +40,9 @@ func attributesIn(t *testing.T, dir string) (lines []string) {
 
 func TestPulledDataKeepsItsOwnersAndModesThoughThePullerOwnsEveryFile(t *testing.T) {
 	require.Root(t)
-	data, pulled, pushed := t.TempDir(), t.TempDir(), t.TempDir()
+	data := t.TempDir()
+	pulled := t.TempDir()
+	pushed := t.TempDir()
 	succeed(t,
 		os.MkdirAll(data+"/pg/empty", 0o700), os.WriteFile(data+"/pg/table\xff", []byte("rows"), 0o640), os.WriteFile(data+"/locked", []byte("x"), 0),
 		os.Symlink("/etc/hostname", data+"/link"), fstree.Chown(data, fstree.Owner{UID: 999, GID: 998}), os.Chown(data+"/locked", 5, 6),

@@ -36,7 +36,8 @@ func readRules(dir string) ([]rule, error) {
 	file, err := openRegular(os.OpenFile, filepath.Join(dir, ignoreFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fault.Invalid.Errorf("read %s: %w", ignoreFile, fstree.Cause(err))
 	}
 	defer func() { _ = file.Close() }()

@@ -140,7 +140,8 @@ func (n *node) leadsOut() bool {
 		case name == ".." && missing > 0:
 			missing--
 		case name == "..":
-			if at = at.parent; at == nil {
+			at = at.parent
+			if at == nil {
 				return true
 			}
 		case child == nil || missing > 0:

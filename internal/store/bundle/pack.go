@@ -117,7 +117,8 @@ type packer struct {
 
 // Write adds to the content of the latest file.
 func (p *packer) Write(content []byte) (int, error) {
-	if p.done += int64(len(content)); p.progress != nil {
+	p.done += int64(len(content))
+	if p.progress != nil {
 		p.progress(p.done, max(p.done, p.total))
 	}
 	return p.archive.Write(content)
@@ -143,7 +144,8 @@ func (p *packer) write(e entry) error {
 	}
 	if err = p.tally.addFile(e, p, file); errors.Is(err, errShort) {
 		return fault.Invalid.Errorf("%q shrank while it was being packed: stop what writes to it, or name it in %s", e.path, ignoreFile)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("pack %q: %w", e.path, err)
 	}
 	return nil

@@ -86,7 +86,8 @@ func (t *tally) addFile(e entry, dst io.Writer, src io.Reader) error {
 	n, err := io.CopyBuffer(io.MultiWriter(dst, hash), io.LimitReader(src, e.size), t.buf)
 	if err != nil {
 		return err
-	} else if n < e.size {
+	}
+	if n < e.size {
 		return errShort
 	}
 	t.hashes = append(t.hashes, [sha256.Size]byte(hash.Sum(nil)))

@@ -61,7 +61,8 @@ func (u *unpacker) run(r io.Reader, dir string, added func(entry), finish func()
 		e, err := u.stream.next()
 		if errors.Is(err, io.EOF) {
 			return finish()
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if err := u.add(e); err != nil {

@@ -212,7 +212,8 @@ func checkUnpack(t *testing.T, archive []byte) {
 	check(t, err)
 	found := Summary{Digest: sum.Digest, Files: -1}
 	check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
-		if found.Files++; err == nil && info.Mode().IsRegular() {
+		found.Files++
+		if err == nil && info.Mode().IsRegular() {
 			found.Bytes += info.Size()
 		}
 		if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(target+"/", dir+"/") {

@@ -161,7 +161,8 @@ func readNote(release *os.Root, name string) ([]byte, error) {
 	file, err := openRegular(release.OpenFile, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()

@@ -22,9 +22,11 @@ func ExtractTar(r io.Reader, dir string) (sum Summary, _ error) {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return sum, err
-		} else if err := extractOne(root, h, archive); err != nil {
+		}
+		if err := extractOne(root, h, archive); err != nil {
 			return sum, err
 		}
 		if h.Typeflag == tar.TypeDir {
@@ -42,7 +44,8 @@ func ExtractTar(r io.Reader, dir string) (sum Summary, _ error) {
 }
 
 func extractOne(root *os.Root, h *tar.Header, content io.Reader) error {
-	switch at := path.Clean(h.Name); h.Typeflag {
+	at := path.Clean(h.Name)
+	switch h.Typeflag {
 	case tar.TypeDir:
 		return root.Mkdir(at, 0o700)
 	case tar.TypeSymlink:

@@ -66,7 +66,8 @@ func Open(ctx context.Context, store Store, trust Trust) (*Catalog, error) {
 		c.serials[app], c.serial = book.Serial, max(c.serial, book.Serial)
 	}
 	revision, err := store.List(ctx, func(e Entry) error { return c.apply(e, nil) })
-	if c.trust.Seen = nil; err == nil {
+	c.trust.Seen = nil
+	if err == nil {
 		c.admitPointers()
 		err = c.checkReferences()
 	}

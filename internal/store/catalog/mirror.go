@@ -54,7 +54,8 @@ func (c *Catalog) applyAll(entries []Entry, change *Change) error {
 		for _, e := range chunk {
 			err = errors.Join(err, c.apply(e, change))
 		}
-		if left -= len(chunk); left == 0 {
+		left -= len(chunk)
+		if left == 0 {
 			c.admitPointers()
 		}
 		c.mu.Unlock()
@@ -166,12 +167,14 @@ func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) e
 		before := a.instances[subject]
 		err := mirror(a.instances, subject, value, &Instance{Name: subject})
 		c.recount(before, a.instances[subject])
-		if delete(a.previews, subject); a.instances[subject] != nil && a.instances[subject].OwnsChannel() {
+		delete(a.previews, subject)
+		if a.instances[subject] != nil && a.instances[subject].OwnsChannel() {
 			a.previews[subject] = a.instances[subject]
 		}
 		return err
 	case kindNumbering:
-		if a.numbering = (Numbering{}); value == nil {
+		a.numbering = Numbering{}
+		if value == nil {
 			return nil
 		}
 		return json.Unmarshal(value, &a.numbering)

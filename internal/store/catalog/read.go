@@ -46,7 +46,9 @@ func (c *Catalog) Offer(n name.Instance) (r Resolved, offer rollout.Offer, ok bo
 // if that release no longer exists.
 func (c *Catalog) As(r Resolved, v rollout.Version) (Resolved, bool) {
 	release := c.Release(r.Name.App(), v.Release)
-	r.Release, r.AppSecrets, r.OwnSecrets = cmp.Or(release, r.Release), r.AppSecrets.At(v.Env), r.OwnSecrets.At(v.Own)
+	r.Release = cmp.Or(release, r.Release)
+	r.AppSecrets = r.AppSecrets.At(v.Env)
+	r.OwnSecrets = r.OwnSecrets.At(v.Own)
 	return r, release != nil
 }
 

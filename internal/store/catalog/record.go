@@ -100,7 +100,9 @@ func (s Secrets) Replace(sealed []byte) Secrets {
 		kept := s.Earlier[:min(len(s.Earlier), maxEarlierSecrets-1)]
 		s.Earlier = append([]EarlierSecrets{{Version: s.Version, Sealed: s.Live}}, kept...)
 	}
-	s.Version, s.Live, s.StagedFor = name.NewID(), sealed, 0
+	s.Version = name.NewID()
+	s.Live = sealed
+	s.StagedFor = 0
 	return s
 }
 
@@ -108,7 +110,8 @@ func (s Secrets) Replace(sealed []byte) Secrets {
 func (s Secrets) At(version name.ID) Secrets {
 	if at := slices.IndexFunc(s.Earlier, func(e EarlierSecrets) bool { return e.Version == version }); at >= 0 {
 		return Secrets{Version: version, Live: s.Earlier[at].Sealed}
-	} else if version == 0 {
+	}
+	if version == 0 {
 		return Secrets{}
 	}
 	return s

@@ -120,7 +120,9 @@ func (c *Catalog) admitPointers() {
 		case release == nil || release.ID != p.ReleaseID:
 			c.trust.ignore(key(kindChannel, p.app, string(p.channel)), errMismatched)
 		default:
-			a.channels[p.channel], c.serials[p.app], c.serial = p.Pointer, p.Serial, max(c.serial, p.Serial)
+			a.channels[p.channel] = p.Pointer
+			c.serials[p.app] = p.Serial
+			c.serial = max(c.serial, p.Serial)
 		}
 	}
 	c.offered = nil

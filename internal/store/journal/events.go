@@ -77,7 +77,8 @@ type Page struct {
 // EventPage returns the events that q selects, a few at a time. With q.Follow it waits for one, until ctx ends.
 func (j *Journal) EventPage(ctx context.Context, q Query, from Cursor) (p Page, err error) {
 	reading := context.WithoutCancel(ctx)
-	if p.Next = (Cursor{Set: true, After: from.After}); !from.Set {
+	p.Next = Cursor{Set: true, After: from.After}
+	if !from.Set {
 		_ = j.Flush(ctx) // What has been written is worth reading even if the rest cannot be.
 		p.Next.After, err = j.seqBefore(reading, q)
 	}
@@ -89,7 +90,8 @@ func (j *Journal) EventPage(ctx context.Context, q Query, from Cursor) (p Page, 
 		if p.Events, p.Next.After, err = j.eventsAfter(reading, q, p.Next.After); err == nil && (last || len(p.Events) > 0) {
 			p.More = len(p.Events) == eventPage
 			return p, nil
-		} else if err == nil {
+		}
+		if err == nil {
 			select {
 			case <-written:
 			case <-ctx.Done():

@@ -113,7 +113,8 @@ func (j *Journal) Bookmark(ctx context.Context, reader string) (Cursor, error) {
 	err := j.db.QueryRowContext(ctx, "SELECT after FROM cursors WHERE reader = ?", reader).Scan(&c.After)
 	if errors.Is(err, sql.ErrNoRows) {
 		return c, j.SetBookmark(ctx, reader, c)
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, fmt.Errorf("read the journal: %w", err)
 	}
 	return c, nil

@@ -113,7 +113,8 @@ func TestEventsAreBoundedInNumberAndAge(t *testing.T) {
 	check(t, j.Append(event("blog", "recent")))
 	check(t, j.Flush(t.Context()))
 	var rows int
-	if check(t, j.db.QueryRowContext(t.Context(), "SELECT count(*) FROM events").Scan(&rows)); rows != 1 {
+	check(t, j.db.QueryRowContext(t.Context(), "SELECT count(*) FROM events").Scan(&rows))
+	if rows != 1 {
 		t.Errorf("%d events are stored, want the recent one", rows)
 	}
 	for n := range eventPage + 2 {
@@ -164,7 +165,8 @@ func TestJournalFromBeforeTimersOpensWhole(t *testing.T) {
 	}
 	runs, err := j.Runs(t.Context(), 1)
 	facts, factsErr := j.Facts(t.Context())
-	if check(t, errors.Join(err, factsErr)); facts[1].Good.Release != 3 || len(runs) != keptRuns || runs[0].Attempt != keptRuns+4 {
+	check(t, errors.Join(err, factsErr))
+	if facts[1].Good.Release != 3 || len(runs) != keptRuns || runs[0].Attempt != keptRuns+4 {
 		t.Errorf("got %v and %v", facts, runs)
 	}
 }

@@ -176,7 +176,8 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putFootprint(e.Footprint)
 			hasEvents = hasEvents || len(e.Events) > 0
 		}
-		if w.putBooks(batch); hasEvents {
+		w.putBooks(batch)
+		if hasEvents {
 			w.dropEvents(j.limits.Count, j.oldestKept())
 			w.dropDays(time.Now())
 		}

@@ -64,7 +64,8 @@ func loadBookmark(path string) (bookmark, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return bookmark{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return bookmark{}, err
 	}
 	text, err := io.ReadAll(io.LimitReader(file, bookmarkSize))

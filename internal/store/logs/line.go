@@ -97,7 +97,8 @@ func cutLine(s string) (line, rest string, finished bool) {
 	if finished {
 		rest = s[len(line)+1:]
 	}
-	if line = strings.TrimSuffix(line, "\r"); len(line) <= maxText {
+	line = strings.TrimSuffix(line, "\r")
+	if len(line) <= maxText {
 		return line, rest, finished
 	}
 	for end := maxText; end > maxText-utf8.UTFMax; end-- {

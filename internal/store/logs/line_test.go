@@ -50,7 +50,8 @@ func FuzzRecordsKeepAllText(f *testing.F) {
 		for record := range bytes.Lines(appendRecords(nil, line)) {
 			got, ok := parseRecord(record)
 			joined.WriteString(got.Text)
-			if got.Text = ""; !ok || got != head {
+			got.Text = ""
+			if !ok || got != head {
 				t.Fatalf("%.100q reads as %+v, %t; want %+v", record, got, ok, head)
 			}
 		}

@@ -44,7 +44,8 @@ func (s *segment) next() ([]Line, error) {
 	n := bytes.LastIndexByte(batch, '\n') + 1
 	if n == 0 && len(batch) < batchSize {
 		return nil, io.EOF
-	} else if n == 0 {
+	}
+	if n == 0 {
 		n = batchSize // Too long for a record, so damaged.
 	}
 	s.offset += int64(n)

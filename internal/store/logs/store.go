@@ -114,7 +114,8 @@ func (s *Store) release(instance name.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	log := s.inUse[instance]
-	if log.users--; log.users == 0 {
+	log.users--
+	if log.users == 0 {
 		delete(s.inUse, instance)
 	}
 }

@@ -86,7 +86,8 @@ func (s *Store) survey(ctx context.Context) (files []logFile, size int64, err er
 		infos, err := dir.Readdir(1024)
 		if errors.Is(err, io.EOF) {
 			return files, size, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, 0, err
 		}
 		for _, info := range infos {

@@ -73,7 +73,8 @@ func (t *Table) hostsMoved(app name.App) (moved bool) {
 			moved = moved || before[channel] != nil && !before[channel].SameHosts(r.Manifest)
 		}
 	}
-	if t.applied[app] = now; len(now) == 0 {
+	t.applied[app] = now
+	if len(now) == 0 {
 		delete(t.applied, app)
 	}
 	return moved
@@ -101,7 +102,8 @@ func (t *Table) set(n name.Instance, hosts []name.Host) {
 	for _, h := range hosts {
 		t.owners[h] = n
 	}
-	if t.hosts[n] = hosts; len(hosts) == 0 {
+	t.hosts[n] = hosts
+	if len(hosts) == 0 {
 		delete(t.hosts, n)
 	}
 }
@@ -120,7 +122,8 @@ func (t *Table) Lookup(host name.Host) (name.Instance, *manifest.Manifest, bool)
 	owner, ok := t.Owner(host)
 	for rest := string(host); !ok && len(host) <= name.MaxHost; {
 		var dotted bool
-		if _, rest, dotted = strings.Cut(rest, "."); !dotted {
+		_, rest, dotted = strings.Cut(rest, ".")
+		if !dotted {
 			owner, _ = t.Owner(name.AnyHost)
 			break
 		}

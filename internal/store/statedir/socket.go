@@ -18,7 +18,8 @@ const controlSocket = "control.sock"
 // dial that path as it is, and it must be the same after a restart, so for a
 // long state directory it is in one made under /tmp, which remove removes.
 func (s *State) ControlSocket() (path string, remove func(), err error) {
-	if path = s.join(controlSocket); len(path) <= socket.MaxUnixPath {
+	path = s.join(controlSocket)
+	if len(path) <= socket.MaxUnixPath {
 		return path, func() {}, nil
 	}
 	// The token keeps others from knowing the name before it is made.

@@ -199,7 +199,8 @@ func (s *State) takeLock() (err error) {
 	for began := time.Now(); ; time.Sleep(lockPatience / 100) {
 		if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
 			return nil
-		} else if !errors.Is(err, syscall.EWOULDBLOCK) || time.Since(began) > lockPatience {
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Since(began) > lockPatience {
 			break
 		}
 	}

@@ -164,7 +164,8 @@ func (b *Budget) yielderTo(t *Turn) (yielder *Turn) {
 }
 
 func (b *Budget) grant(t *Turn) {
-	if b.urgentRun++; t.line != &b.urgent {
+	b.urgentRun++
+	if t.line != &b.urgent {
 		b.urgentRun = 0
 	}
 	t.line.moveToBack(t.app())
@@ -219,7 +220,8 @@ func (b *Budget) admits(t *Turn) bool {
 	l := b.ledger()
 	if _, runs := l.charges[t.Instance]; runs || l.total == 0 || l.total+l.needOf(t.Instance) <= b.cfg.Memory {
 		return true
-	} else if b.blockedAt.IsZero() {
+	}
+	if b.blockedAt.IsZero() {
 		b.blockedAt = time.Now()
 	}
 	hopeless := b.pinned > 0 && b.pinned+l.needOf(t.Instance) > b.cfg.Memory
@@ -245,7 +247,8 @@ func (l ledger) needOf(n name.Instance) int64 {
 func (b *Budget) ledger() ledger {
 	l := ledger{charges: make(map[name.Instance]int64), footprints: b.cfg.Meter.Footprints(), unknown: min(guess, b.cfg.Memory/4)}
 	for n, r := range b.cfg.Meter.Readings() {
-		if l.charges[n] = r.Bytes; time.Since(r.Since) < grownAge {
+		l.charges[n] = r.Bytes
+		if time.Since(r.Since) < grownAge {
 			l.charges[n] = max(r.Bytes, l.needOf(n))
 		}
 	}

@@ -78,7 +78,8 @@ func (n *node) Residents() (all []supervisor.Resident) {
 func (n *node) Evict(i name.Instance) {
 	time.Sleep(time.Nanosecond) // So that it comes after a start of the same instant, in every run.
 	n.locked(func() {
-		if delete(n.awake, i); len(n.story) < 100 {
+		delete(n.awake, i)
+		if len(n.story) < 100 {
 			n.story = append(n.story, "-"+i.Local())
 		}
 	})
@@ -91,7 +92,8 @@ func (n *node) visit(local string) {
 	r.Evictable = !r.Pinned && !strings.HasPrefix(local, "busy")
 	var isAwake bool
 	n.locked(func() {
-		if isAwake = n.awake[i] != nil; isAwake {
+		isAwake = n.awake[i] != nil
+		if isAwake {
 			n.awake[i].IdleSince = time.Now()
 		}
 	})
@@ -145,7 +147,8 @@ func TestStartsAreBoundedAndVisitorsGoFirst(t *testing.T) {
 	withNode(t, 0, 1, func(n *node) {
 		began := time.Now()
 		n.send("a", "timer1", "b", "timer2", "c")
-		if n.expect("a b c timer1 timer2"); time.Since(began) != 5*startTime {
+		n.expect("a b c timer1 timer2")
+		if time.Since(began) != 5*startTime {
 			t.Errorf("five starts in a row took %s", time.Since(began))
 		}
 	})
@@ -165,7 +168,8 @@ func TestSlowOrCancelledStartHoldsUpNoOtherForLong(t *testing.T) {
 		slow.End()
 		began := time.Now()
 		n.send("b", "c")
-		if n.expect("b c"); time.Since(began) != 2*startTime {
+		n.expect("b c")
+		if time.Since(began) != 2*startTime {
 			t.Errorf("two starts took %s", time.Since(began))
 		}
 	})
@@ -226,7 +230,8 @@ func TestWakeStartsBeyondTheBudgetOnlyWhenAllStayBusy(t *testing.T) {
 		n.visit("busy1")
 		began := time.Now()
 		n.send("busy2", "busy3")
-		if n.expect("busy1 busy2 busy3"); n.crowdings != 2 || time.Since(began).Round(time.Second) != 10*time.Second {
+		n.expect("busy1 busy2 busy3")
+		if n.crowdings != 2 || time.Since(began).Round(time.Second) != 10*time.Second {
 			t.Errorf("%d were told, after %s", n.crowdings, time.Since(began))
 		}
 	})
@@ -236,7 +241,8 @@ func TestWakeThatCanNeverFitDoesNotWait(t *testing.T) {
 	withNode(t, 1, 4, func(n *node) {
 		n.visit("pinned")
 		began := time.Now()
-		if n.visit("a"); n.crowdings != 1 || time.Since(began) > time.Second {
+		n.visit("a")
+		if n.crowdings != 1 || time.Since(began) > time.Second {
 			t.Errorf("%d were told, after %s", n.crowdings, time.Since(began))
 		}
 	})

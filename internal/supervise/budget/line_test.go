@@ -63,7 +63,8 @@ func TestLimitHoldsAmongAppsWithOneStartEach(t *testing.T) {
 		for n := range 6 {
 			all.Go(func() { wake(t, b, fmt.Sprint("app", n), 1) })
 		}
-		if all.Wait(); time.Since(began) != 3*startTime {
+		all.Wait()
+		if time.Since(began) != 3*startTime {
 			t.Errorf("six starts, two at a time, took %s", time.Since(began))
 		}
 	})

@@ -25,7 +25,8 @@ func (l *Launcher) Recover(ctx context.Context) (all []supervisor.Found, _ error
 			f = &found{launcher: l}
 			all = append(all, f)
 		}
-		if f.members = append(f.members, running); running.Label().Set != 0 {
+		f.members = append(f.members, running)
+		if running.Label().Set != 0 {
 			sets[running.Label().Set] = f
 		}
 	}

@@ -49,7 +49,8 @@ func (l *Launcher) Stopping() []name.ID {
 func (l *Launcher) noteStopping(id name.ID, stopping bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopping[id] = true; !stopping {
+	l.stopping[id] = true
+	if !stopping {
 		delete(l.stopping, id)
 	}
 }

@@ -66,7 +66,10 @@ func (l *Launcher) newLaunch(order supervisor.Order) *launch {
 	p := &launch{Order: order, launcher: l, cfg: &l.cfg, output: l.outputOf(order.Label), spawned: make(chan struct{}), done: make(chan struct{})}
 	wanted, unwant := context.WithCancel(l.attached)
 	ordered, unorder := context.WithCancel(context.Background())
-	if p.wanted, p.ordered, p.stop = wanted, ordered, func() { unwant(); unorder() }; p.isServer() {
+	p.wanted = wanted
+	p.ordered = ordered
+	p.stop = func() { unwant(); unorder() }
+	if p.isServer() {
 		p.prepareServer()
 	}
 	return p
@@ -96,7 +99,8 @@ func (p *launch) spawnAndRun() {
 	if err := p.spawn(); err != nil {
 		p.endTurn()
 		p.cfg.Depot.Doubt(p.Resolved.Release)
-		if p.releaseNeeds(); p.letGo != nil {
+		p.releaseNeeds()
+		if p.letGo != nil {
 			p.letGo()
 		}
 		p.neverRan(err)
@@ -140,7 +144,8 @@ func (p *launch) spawn() (err error) {
 	}
 	if p.letGo, err = p.cfg.Data.Use(p.wanted, p.Resolved, snapshotFor); errors.Is(err, datadir.ErrRestore) {
 		return supervisor.BlamelessError{Err: err}
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	var spec runner.Spec
@@ -151,7 +156,9 @@ func (p *launch) spawn() (err error) {
 	if err != nil {
 		return err
 	}
-	spec.Label, spec.Permit, p.dir = p.Label, p.Permit, spec.Dir
+	spec.Label = p.Label
+	spec.Permit = p.Permit
+	p.dir = spec.Dir
 	if err := p.acquireNeeds(&spec); err != nil {
 		return err
 	}
@@ -238,7 +245,9 @@ func (p *launch) endTurn() {
 // adjust turns the server's spec into a side launch's.
 func (p *launch) adjust(spec *runner.Spec) error {
 	m, label := p.manifest(), p.Label
-	spec.Listen, spec.Port, spec.Command = "", 0, manifest.Command{}
+	spec.Listen = ""
+	spec.Port = 0
+	spec.Command = manifest.Command{}
 	switch label.Role {
 	case lifecycle.RoleWorker:
 		if at := slices.IndexFunc(m.Workers, func(w manifest.Worker) bool { return w.Name == label.Name }); at >= 0 {
@@ -266,7 +275,8 @@ func (p *launch) attach(running runner.Launch) {
 }
 
 func (p *launch) run() {
-	if p.untrack = func() {}; p.cfg.Meter != nil {
+	p.untrack = func() {}
+	if p.cfg.Meter != nil {
 		p.untrack = p.cfg.Meter.Track(p.Label, p)
 	}
 	defer p.untrack()
@@ -285,7 +295,8 @@ func (p *launch) run() {
 func (p *launch) Usage() (runner.Usage, error) { return p.running.Usage() }
 
 func (p *launch) neverRan(err error) {
-	if p.blameless = supervisor.IsBlameless(err); !p.isServer() {
+	p.blameless = supervisor.IsBlameless(err)
+	if !p.isServer() {
 		p.ending.Err, p.ending.Interrupted = err, p.wanted.Err() != nil
 		p.endSide(err.Error())
 		return

@@ -41,7 +41,9 @@ func (p *launch) listeners() []netip.AddrPort {
 // first run that has plainly finished starting.
 func (p *launch) watchWrongPort(ctx context.Context, probe probe.Probe) error {
 	mayFail := probe.FirstRun && p.manifest().Ready.Timeout <= manifest.Default().Ready.Timeout
-	astray, settled, work := 0, 0, workReading{}
+	astray := 0
+	settled := 0
+	work := workReading{}
 	for wait.For(ctx, listenersPoll) == nil {
 		others := p.listeners()
 		conn, err := p.running.Dial(ctx)
@@ -87,7 +89,8 @@ func (p *launch) answersOnAny(ctx context.Context, probe probe.Probe, others []n
 }
 
 func portRemedy(m *manifest.Manifest, others []netip.AddrPort) string {
-	switch port := others[0].Port(); {
+	port := others[0].Port()
+	switch {
 	case m.IsContainer() && slices.ContainsFunc(others, func(a netip.AddrPort) bool { return int(a.Port()) == m.Port }):
 		return "have it listen on 0.0.0.0"
 	case m.IsContainer():

@@ -63,7 +63,8 @@ func (p *launch) beginNap(before *nap, during func(context.Context)) {
 func (p *launch) freezeUntil(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
-	} else if p.isServer() {
+	}
+	if p.isServer() {
 		p.upstream.Rest()
 	}
 	if err := p.freeze(&p.frozenFor.nap); err != nil {

@@ -50,7 +50,8 @@ func explainRefusedWrite(lines []string, dirs ...string) string {
 				if inside && !isDir && path.Dir(file) == "." && renames.MatchString(line) {
 					return fmt.Sprintf("it could not write %s, and seems to save by renaming, which a kept file does not allow: "+
 						"have it save in a directory that is in data.keep, or in $DATA_DIR", file)
-				} else if inside {
+				}
+				if inside {
 					return adviseWritable(file, isDir)
 				}
 			}
@@ -71,7 +72,9 @@ func within(file string, dirs []string) (_ string, inside bool) {
 }
 
 func adviseWritable(file string, isDir bool) string {
-	key, other, place := "data.keep", "data.scratch if it need not last", file
+	key := "data.keep"
+	other := "data.scratch if it need not last"
+	place := file
 	if isDir {
 		place += "/"
 	} else if dir := path.Dir(file); dir != "." {
@@ -79,7 +82,9 @@ func adviseWritable(file string, isDir bool) string {
 	}
 	steps := strings.Split(file, "/")
 	if at := slices.IndexFunc(steps, func(step string) bool { return slices.Contains(throwaway, step) }); at >= 0 {
-		key, other, place = "data.scratch", "data.keep if it must last", path.Join(steps[:at+1]...)+"/"
+		key = "data.scratch"
+		other = "data.keep if it must last"
+		place = path.Join(steps[:at+1]...) + "/"
 	}
 	return fmt.Sprintf("it could not write %s, as its files are read-only: add %q to %s in torpor.toml, or to %s", file, place, key, other)
 }

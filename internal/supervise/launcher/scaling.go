@@ -39,7 +39,8 @@ func (s *set) run(goal int) {
 		case <-s.wanted.Done():
 		case <-s.changed:
 		case <-ticker.C:
-			if k.gauge.sample(k.routed()); tick%samples == 0 {
+			k.gauge.sample(k.routed())
+			if tick%samples == 0 {
 				k.rescale()
 			}
 			tick++
@@ -95,10 +96,14 @@ func (k *keeper) routed() []*replica {
 // report tells the supervisor what has changed.
 func (k *keeper) report() {
 	k.mu.Lock()
-	failures, ready, starting := k.failures, k.count(routed), k.count(probing)
+	failures := k.failures
+	ready := k.count(routed)
+	starting := k.count(probing)
 	size := lifecycle.Scaled{Launch: k.Label.ID, Goal: k.goal, Ready: ready, Changing: len(k.replicas) != ready}
 	isReady := k.asked && len(failures) == 0 && ready > 0 && (k.served || starting == 0)
-	k.failures, k.asked, k.served = nil, k.asked && !isReady, k.served || isReady
+	k.failures = nil
+	k.asked = k.asked && !isReady
+	k.served = k.served || isReady
 	k.mu.Unlock()
 
 	for _, f := range failures {

@@ -15,7 +15,9 @@ func TestReplicaThatJoinsLateInAnIntervalSharesItsLoad(t *testing.T) {
 		dial := func(context.Context) (net.Conn, error) { conn, _ := net.Pipe(); return conn, nil }
 		return &replica{launch: &launch{upstream: proxy.NewUpstream(proxy.Config{Dial: dial, MaxWait: time.Minute})}}
 	}
-	busy, late, set := newReplica(), newReplica(), proxy.NewBalanced(nil)
+	busy := newReplica()
+	late := newReplica()
+	set := proxy.NewBalanced(nil)
 	set.Route([]*proxy.Upstream{busy.upstream})
 
 	var m gauge

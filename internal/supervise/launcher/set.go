@@ -55,7 +55,9 @@ func (l *Launcher) newSet(order supervisor.Order) *set {
 // add files a replica that is yet to be started or adopted. The caller holds s.mu.
 func (s *set) add(id name.ID, firstRun bool) *replica {
 	r, order := new(replica), s.Order
-	order.Label.ID, order.Label.Set, order.FirstProbe = id, s.Label.ID, &lifecycle.Probe{Launch: id, FirstRun: firstRun}
+	order.Label.ID = id
+	order.Label.Set = s.Label.ID
+	order.FirstProbe = &lifecycle.Probe{Launch: id, FirstRun: firstRun}
 	order.Report = func(e lifecycle.Event) { s.hear(r, e) }
 	r.launch = s.launcher.newLaunch(order)
 	s.replicas = append(s.replicas, r)
@@ -85,7 +87,8 @@ func (s *set) hear(r *replica, event lifecycle.Event) {
 			r.Probe(lifecycle.Probe{Launch: e.Launch, Again: true})
 		}
 	case lifecycle.Failed:
-		if r.Stop(); r.state != leaving {
+		r.Stop()
+		if r.state != leaving {
 			r.state, s.failures = leaving, append(s.failures, e)
 		}
 	case lifecycle.Gone:

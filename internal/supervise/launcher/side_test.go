@@ -27,7 +27,8 @@ func TestAdoptedJobHasOverrunOnlyIfItStillRuns(t *testing.T) {
 			time.AfterFunc(time.Second, func() { close(running.exited) })
 			p := &launch{wanted: t.Context(), running: running}
 			p.Label.Role, p.Label.StartedAt = lifecycle.RoleJob, time.Now().Add(-2*timers.MaxRun)
-			if p.watchSide(); p.ending.Overran == gone {
+			p.watchSide()
+			if p.ending.Overran == gone {
 				t.Errorf("gone: %v, overran: %v", gone, p.ending.Overran)
 			}
 		}

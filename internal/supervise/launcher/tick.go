@@ -26,7 +26,8 @@ func (p *launch) Post(tick timers.Tick, path string) timers.Result {
 	})
 	if errors.Is(err, proxy.ErrUnreachable) || errors.Is(err, proxy.ErrOverloaded) {
 		return timers.Result{Outcome: journal.Unreached, Detail: err.Error()}
-	} else if err != nil {
+	}
+	if err != nil {
 		result.Detail = fmt.Sprintf("POST %s got no answer: %v", path, cmp.Or(context.Cause(ctx), err))
 		return result
 	}

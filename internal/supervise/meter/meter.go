@@ -78,7 +78,8 @@ func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		g.timer.Stop()
-		if delete(m.gauges[n], g); len(m.gauges[n]) == 0 {
+		delete(m.gauges[n], g)
+		if len(m.gauges[n]) == 0 {
 			delete(m.gauges, n)
 		}
 	}
@@ -94,8 +95,10 @@ func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
 		if !m.gauges[g.label.Instance][g] {
 			return
 		}
-		if g.asked = true; err == nil && used.Memory > 0 {
-			if g.bytes = used.Memory; !napping {
+		g.asked = true
+		if err == nil && used.Memory > 0 {
+			g.bytes = used.Memory
+			if !napping {
 				m.learn(g.label, pause)
 			}
 		}
@@ -155,7 +158,8 @@ func (m *Meter) Readings() map[name.Instance]Reading {
 	for n, gauges := range m.gauges {
 		r := Reading{Since: time.Now()}
 		for g := range gauges {
-			if r.Bytes += g.bytes; g.since.Before(r.Since) {
+			r.Bytes += g.bytes
+			if g.since.Before(r.Since) {
 				r.Since = g.since
 			}
 		}

@@ -78,7 +78,8 @@ func TestFootprintIsOfServerAndWorkersAndOutlastsThem(t *testing.T) {
 		if learnt, kept := m.Footprints()["blog"], stored.bytes.Load(); learnt < 9900 || learnt > 10_000 || kept < 9000 || kept > 10_000 {
 			t.Errorf("its footprint is %d, and %d is stored; want about 10000", learnt, kept)
 		}
-		if m.Forget("blog"); len(m.Footprints()) > 0 || stored.bytes.Load() != 0 {
+		m.Forget("blog")
+		if len(m.Footprints()) > 0 || stored.bytes.Load() != 0 {
 			t.Error("it outlasts the app")
 		}
 	})

@@ -64,10 +64,12 @@ func (d *doors) use(target way, port int) (_ runner.Link, release func(), err er
 	return runner.Link{Instance: target.Instance, Index: target.Index, Port: used.port, Host: target.host}, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if used.users--; used.users > 0 {
+		used.users--
+		if used.users > 0 {
 			return
 		}
-		if used.Close(); d.open[target] == used {
+		used.Close()
+		if d.open[target] == used {
 			delete(d.open, target)
 		}
 	}, nil
@@ -81,7 +83,8 @@ func (d *doors) listen(target way, port int) (_ *door, err error) {
 		var l *tcp.Listener
 		if l, err = d.server.Listen(netip.AddrPortFrom(cmp.Or(target.host, loopback), uint16(tried)), target.Target); err == nil {
 			return d.protect(&door{Listener: l, port: tried}, target.Instance)
-		} else if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
+		}
+		if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
@@ -123,7 +126,8 @@ func variables(prefix string, m *manifest.Manifest, index int, host string, numb
 	}
 	if index == tcp.HTTP {
 		return append(env, prefix+"URL=http://"+host+":"+port)
-	} else if own := m.TCP[index].Port; own != 0 {
+	}
+	if own := m.TCP[index].Port; own != 0 {
 		return append(env, prefix+"PORT_"+strconv.Itoa(own)+"="+port)
 	}
 	return env

@@ -81,7 +81,9 @@ func (l *Lease) Release() {
 func (l *Lease) add(release func(), links []runner.Link, env []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.releases, l.Links, l.Env = append(l.releases, release), append(l.Links, links...), append(l.Env, env...)
+	l.releases = append(l.releases, release)
+	l.Links = append(l.Links, links...)
+	l.Env = append(l.Env, env...)
 }
 
 func (l *Lease) addPeer(peer runner.Peer) {
@@ -171,7 +173,8 @@ func (b *Broker) Reopen(links []runner.Link) (_ *Lease, err error) {
 	lease := new(Lease)
 	for _, link := range links {
 		_, release, failure := b.doors.use(way{tcp.Target{Instance: link.Instance, Index: link.Index}, link.Host}, link.Port)
-		if err = errors.Join(err, failure); failure == nil {
+		err = errors.Join(err, failure)
+		if failure == nil {
 			lease.add(release, nil, nil)
 		}
 	}

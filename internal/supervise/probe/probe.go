@@ -68,7 +68,8 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 		cancel()
 		switch {
 		case err == nil:
-			if passes++; passes >= samples {
+			passes++
+			if passes >= samples {
 				return status, nil
 			}
 			failure = fmt.Errorf("only %d of %d checks in a row had passed", passes, samples)
@@ -77,7 +78,9 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 			}
 		case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) && !expired:
 		case expired:
-			passes, failure, patience = 0, fmt.Errorf("its check got no answer in %s", patience), 2*patience
+			passes = 0
+			failure = fmt.Errorf("its check got no answer in %s", patience)
+			patience = 2 * patience
 		default:
 			passes, failure = 0, err
 			if p.Failing != nil && !errors.Is(err, runner.ErrNotListening) {
@@ -116,7 +119,8 @@ func (p Probe) check(ctx context.Context) (status int, pause time.Duration, err 
 			err = askRedis(ctx, conn)
 		case manifest.CheckTCP, manifest.CheckRunning, manifest.CheckCommand:
 		}
-		if _ = conn.Close(); status != 0 || err != nil {
+		_ = conn.Close()
+		if status != 0 || err != nil {
 			return status, requestPause, err
 		}
 	}

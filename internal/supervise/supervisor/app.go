@@ -41,7 +41,8 @@ type chores struct {
 func (s *Supervisor) app(n name.App) *app {
 	s.mu.RLock()
 	a := s.apps[n]
-	if s.mu.RUnlock(); a != nil {
+	s.mu.RUnlock()
+	if a != nil {
 		return a
 	}
 	s.mu.Lock()

@@ -25,7 +25,8 @@ func (s *Supervisor) Dismiss(ctx context.Context, id name.ID) error {
 // and its app the record of a failure that another node has seen, unless that is nil.
 func (s *Supervisor) Endow(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Record) error {
 	for !s.rest(i.ID, facts) { // A request may still be leaving its earlier self.
-		if time.Sleep(waiterPoll); ctx.Err() != nil {
+		time.Sleep(waiterPoll)
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}

@@ -101,7 +101,8 @@ func (a *app) declare() (wrote bool) {
 	a.sup.declaring.Lock()
 	defer a.sup.declaring.Unlock()
 	before := a.timetable
-	if a.timetable = a.describeTimetable(); a.timetable != before {
+	a.timetable = a.describeTimetable()
+	if a.timetable != before {
 		return a.sup.declareLocked(a.instances())
 	}
 	var live []name.Instance

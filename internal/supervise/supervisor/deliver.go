@@ -84,7 +84,8 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 		return post(declared.Path)
 	}
 	job, _ := i.beginTask(Order{Label: runner.Label{Role: lifecycle.RoleJob, Name: tick.Name, Occurrence: tick.At.Unix()}})
-	if leave(); job == nil {
+	leave()
+	if job == nil {
 		return unreached("a swap, or an earlier run, was under way")
 	}
 	return i.finishJob(job)

@@ -98,7 +98,8 @@ func (i *instance) announceDown(before lifecycle.State) {
 		return
 	}
 	news := i.app.atRisk[i.name] || before.Facts.Intent != nil
-	if delete(i.app.atRisk, i.name); !marked || !news {
+	delete(i.app.atRisk, i.name)
+	if !marked || !news {
 		return
 	}
 	release := now.Facts.Marker.Release

@@ -20,7 +20,8 @@ type Resident struct {
 func (s *Supervisor) Residents() (all []Resident) {
 	for _, i := range s.liveInstances("") {
 		o := i.observe()
-		if state, in := o.State, o.Input; !state.Launch.ReadyAt.IsZero() {
+		state, in := o.State, o.Input
+		if !state.Launch.ReadyAt.IsZero() {
 			all = append(all, Resident{
 				Instance: i.name, Leaving: state.IsYielding(in) || state.Launch.Stage == lifecycle.Proving || state.Phase() == lifecycle.PhaseStopping,
 				Evictable: state.Evictable(in), Pinned: state.Plan().NeverSleep || state.Config.AutosleepOff,

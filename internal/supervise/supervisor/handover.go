@@ -102,7 +102,8 @@ func (s *Supervisor) StillInFlight(counts map[name.ID]int) {
 	s.carrying.Lock()
 	for server, passes := range s.carried {
 		left := min(counts[server], len(passes))
-		if ended, s.carried[server] = append(ended, passes[left:]...), passes[:left]; left == 0 {
+		ended, s.carried[server] = append(ended, passes[left:]...), passes[:left]
+		if left == 0 {
 			delete(s.carried, server)
 		}
 	}

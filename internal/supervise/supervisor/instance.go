@@ -60,7 +60,9 @@ func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instanc
 	s.mu.Lock()
 	i, wasLive := s.live[r.ID]
 	if !wasLive {
-		i, s.live[r.ID], fresh.state.Facts = fresh, fresh, s.restingFacts(r.ID)
+		i = fresh
+		s.live[r.ID] = fresh
+		fresh.state.Facts = s.restingFacts(r.ID)
 		fresh.recorded = fresh.state.Facts
 		delete(s.resting, r.ID)
 	}
@@ -109,7 +111,8 @@ func (i *instance) readConfig() lifecycle.Config {
 	if !ok {
 		return i.sup.removedConfig(i.resolved, i.state.Config)
 	}
-	switch i.resolved = r; {
+	i.resolved = r
+	switch {
 	case config.Halt == lifecycle.ByShutdown:
 	case i.seized != "":
 		config.Halt = i.seized
@@ -149,7 +152,8 @@ func (i *instance) input() lifecycle.Input {
 func (i *instance) step(ev lifecycle.Event) {
 	if i.retired {
 		return
-	} else if i.sup.HandedOver() {
+	}
+	if i.sup.HandedOver() {
 		i.gate.Refuse(&gate.Refusal{Reason: gate.HandedOver})
 		return
 	}
@@ -171,7 +175,9 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	a, before := i.app, i.state
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	in.FreshID, in.Book, in.Cohort = i.sup.cfg.NewID(), a.book, &a.cohort
+	in.FreshID = i.sup.cfg.NewID()
+	in.Book = a.book
+	in.Cohort = &a.cohort
 	var effects []lifecycle.Effect
 	i.state, effects = lifecycle.Step(before, ev, in)
 	for _, effect := range effects {
@@ -204,7 +210,8 @@ func (i *instance) retireIfAtRest() {
 	s := i.sup
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i.retired = i.pins.Load() == 0; i.retired {
+	i.retired = i.pins.Load() == 0
+	if i.retired {
 		delete(s.live, i.id)
 		if facts := i.state.Facts; facts != (lifecycle.Facts{}) && i.state.Config.Halt != lifecycle.ByRemoval {
 			s.resting[i.id] = unique.Make(facts)

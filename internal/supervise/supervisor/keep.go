@@ -43,10 +43,12 @@ func (i *instance) changeNeeders(change func()) {
 
 // addNeeders completes a config. In a shutdown an instance outlasts those that need it. The caller holds i.mu.
 func (i *instance) addNeeders(c lifecycle.Config, stopped bool) lifecycle.Config {
-	if c.Needers = len(i.needers); c.Needers == 0 {
+	c.Needers = len(i.needers)
+	if c.Needers == 0 {
 		return c
 	}
-	if c.Needer = i.needers[0]; c.Halt == lifecycle.ByShutdown && !c.Hurried && !stopped {
+	c.Needer = i.needers[0]
+	if c.Halt == lifecycle.ByShutdown && !c.Hurried && !stopped {
 		c.Halt = ""
 	}
 	return c

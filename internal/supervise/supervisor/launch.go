@@ -87,7 +87,9 @@ func (i *instance) startSide(s lifecycle.Side) {
 		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, Attempt: s.Attempt, StartedAt: s.StartedAt,
 	})
 	if asked := i.asked; asked != nil && asked.Label.ID == s.ID {
-		order.Label.Occurrence, order.Args, order.Stdio = asked.Label.Occurrence, asked.Args, asked.Stdio
+		order.Label.Occurrence = asked.Label.Occurrence
+		order.Args = asked.Args
+		order.Stdio = asked.Stdio
 	}
 	i.start(order)
 }

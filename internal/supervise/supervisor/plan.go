@@ -59,7 +59,9 @@ func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c life
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	c.Instance, c.ID = n, id
-	c.AutosleepOff, c.AutowakeOff, c.Hurried = !s.autosleep.Sleep, !s.autosleep.Wake, s.hurried
+	c.AutosleepOff = !s.autosleep.Sleep
+	c.AutowakeOff = !s.autosleep.Wake
+	c.Hurried = s.hurried
 	switch {
 	case s.shuttingDown:
 		c.Halt = lifecycle.ByShutdown

@@ -74,7 +74,9 @@ func (s *Supervisor) Progress(scope Scope) (p Progress) {
 
 // note remembers something about an instance. The caller holds a.mu.
 func (a *app) note(r catalog.Resolved, n Note) {
-	n.At, n.Instance, n.about = time.Now(), r.Name, r.Instance
+	n.At = time.Now()
+	n.Instance = r.Name
+	n.about = r.Instance
 	a.notes = append(a.notes[max(0, len(a.notes)+1-maxNotes):], n)
 }
 

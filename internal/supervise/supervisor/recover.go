@@ -103,7 +103,8 @@ func (s *Supervisor) sortOut(ctx context.Context, found []Found) (map[name.ID][]
 	for _, l := range found {
 		label := l.Label()
 		r, known := s.cfg.Catalog.Resolve(label.Instance)
-		if known = known && r.ID == label.InstanceID; known && worthAdopting(l, adoptable[r.ID]) {
+		known = known && r.ID == label.InstanceID
+		if known && worthAdopting(l, adoptable[r.ID]) {
 			adoptable[r.ID] = append(adoptable[r.ID], l)
 			continue
 		}

@@ -73,7 +73,8 @@ func (z *Seizure) Release() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.seized = ""
-	if i.step(lifecycle.Configured{Config: i.readConfig()}); z.wasAwake {
+	i.step(lifecycle.Configured{Config: i.readConfig()})
+	if z.wasAwake {
 		i.step(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByData})
 	}
 }

@@ -40,7 +40,8 @@ func (s *Service) Declare(instances iter.Seq[catalog.Resolved]) (wrote bool) {
 		wrote, chunk = wrote || len(b.changes) > 0, chunk[:0]
 	}
 	for r := range instances {
-		if chunk = append(chunk, r); len(chunk) == maxChunk {
+		chunk = append(chunk, r)
+		if len(chunk) == maxChunk {
 			declareChunk()
 		}
 	}
@@ -83,7 +84,8 @@ func (b *batch) declare(r catalog.Resolved) {
 	}
 	for _, declared := range m.Schedules {
 		t, identity := b.obtain(r.Instance, journal.Schedule, declared.Name), declared.Spec.Identity()
-		if t.spec = declared.Spec; t.Spec != identity || t.deleted {
+		t.spec = declared.Spec
+		if t.Spec != identity || t.deleted {
 			t.Spec = intern(identity)
 			b.advance(t, b.now)
 		}
@@ -192,7 +194,8 @@ func (s *Service) SetAlarm(i *catalog.Instance, alarm lifecycle.Alarm) {
 	b := s.begin()
 	defer b.end()
 	t := b.obtain(i, journal.Alarm, alarmName)
-	if t.Last = 0; alarm.Deadline.IsZero() {
+	t.Last = 0
+	if alarm.Deadline.IsZero() {
 		b.delete(t)
 		return
 	}

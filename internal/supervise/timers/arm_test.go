@@ -81,7 +81,8 @@ func TestRefusedOnceTimerChangesNothing(t *testing.T) {
 		if !slices.Equal(n.List(id), before) {
 			t.Error("the timers changed")
 		}
-		if n.restartAfter(0); !slices.Equal(n.List(id), before) {
+		n.restartAfter(0)
+		if !slices.Equal(n.List(id), before) {
 			t.Error("the stored timers changed")
 		}
 		check(t, n.setOnce("t0", time.Minute)) // Replacing one takes no more room.

@@ -29,7 +29,8 @@ func (s *Service) begin() *batch {
 
 func (b *batch) end() {
 	defer b.mu.Unlock()
-	if b.entry.Timers = b.changes; len(b.changes) > 0 || b.entry.Run != nil {
+	b.entry.Timers = b.changes
+	if len(b.changes) > 0 || b.entry.Run != nil {
 		b.err = b.cfg.Journal.Append(b.entry)
 	}
 	wait.Notify(b.moved)
@@ -52,9 +53,12 @@ func (b *batch) obtain(i *catalog.Instance, kind journal.TimerKind, name string)
 
 func (b *batch) load(i *catalog.Instance, stored journal.Timer) *timer {
 	// Thousands of tenants have the same few names.
-	stored.Kind, stored.Name, stored.Spec = intern(stored.Kind), intern(stored.Name), intern(stored.Spec)
+	stored.Kind = intern(stored.Kind)
+	stored.Name = intern(stored.Name)
+	stored.Spec = intern(stored.Spec)
 	t := b.obtain(i, stored.Kind, stored.Name)
-	if t.Timer = stored; t.Kind == journal.Alarm && t.Last != 0 {
+	t.Timer = stored
+	if t.Kind == journal.Alarm && t.Last != 0 {
 		t.Next, t.Last = t.Last, 0 // It rings again, as the launch that it woke may have gone.
 	}
 	b.place(t)
@@ -65,8 +69,13 @@ func intern[S ~string](s S) S { return unique.Make(s).Value() }
 
 // set arms t afresh for the occurrence at, to be tried at next.
 func (b *batch) set(t *timer, at, next time.Time) {
-	t.At, t.Next, t.Sent, t.Attempts = at.UnixMilli(), next.UnixMilli(), 0, 0
-	t.changed, t.deleted, t.unreached = t.out, false, false
+	t.At = at.UnixMilli()
+	t.Next = next.UnixMilli()
+	t.Sent = 0
+	t.Attempts = 0
+	t.changed = t.out
+	t.deleted = false
+	t.unreached = false
 	b.store(t)
 }
 
@@ -86,7 +95,8 @@ func (b *batch) write(t *timer, deleted bool) {
 }
 
 func (b *batch) place(t *timer) {
-	if b.due.remove(t); !t.out {
+	b.due.remove(t)
+	if !t.out {
 		heap.Push(&b.due, t)
 	}
 }
@@ -97,11 +107,13 @@ func (b *batch) delete(t *timer) {
 		b.write(t, true)
 	}
 	b.due.remove(t)
-	if t.deleted, t.changed = true, t.out; t.out {
+	t.deleted, t.changed = true, t.out
+	if t.out {
 		return
 	}
 	o := t.owner
-	if o.timers = slices.DeleteFunc(o.timers, func(other *timer) bool { return other == t }); len(o.timers) == 0 {
+	o.timers = slices.DeleteFunc(o.timers, func(other *timer) bool { return other == t })
+	if len(o.timers) == 0 {
 		delete(b.owners, o.id)
 	}
 }

@@ -61,7 +61,8 @@ func (r Result) isFinal() bool { return r.Outcome == journal.Done || r.Outcome =
 // passOn notes that a delivery has ended, and reports whether its result is a successor's to record.
 func (b *batch) passOn(t *timer, result Result) bool {
 	occurrence, wasSent := b.sent[t]
-	if delete(b.sent, t); wasSent && b.heir != nil {
+	delete(b.sent, t)
+	if wasSent && b.heir != nil {
 		b.heir <- Ended{Occurrence: occurrence, Result: result}
 	}
 	return b.heir != nil

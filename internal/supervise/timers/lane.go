@@ -33,7 +33,8 @@ func (l *lane) add(ctx context.Context, t *timer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if b := t.owner.backlog; b != nil {
-		if b.timers = append(b.timers, t); b.couriers > 0 {
+		b.timers = append(b.timers, t)
+		if b.couriers > 0 {
 			l.dispatch(ctx, b)
 		}
 		return
@@ -96,7 +97,9 @@ func (l *lane) dispatch(ctx context.Context, b *backlog) {
 func (l *lane) deliver(ctx context.Context, t *timer) {
 	defer l.target.Rearmed(t.owner.id)
 	b := l.begin()
-	tick, began, current := t.tick(), b.now, !t.changed
+	tick := t.tick()
+	began := b.now
+	current := !t.changed
 	if !current {
 		b.takeBack(t)
 	}
@@ -124,7 +127,8 @@ func (s *Service) sending(t *timer, o Occurrence) bool {
 	if t.changed || s.heir != nil {
 		return false
 	}
-	if s.sent[t] = o; t.Kind == journal.Schedule && t.Sent == 0 {
+	s.sent[t] = o
+	if t.Kind == journal.Schedule && t.Sent == 0 {
 		t.Sent = b.now.UnixMilli()
 		b.store(t)
 	}

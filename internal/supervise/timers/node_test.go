@@ -65,7 +65,9 @@ type node struct {
 func withNode(t *testing.T, test func(*testing.T, *node)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		ctx, dir, n := t.Context(), t.TempDir(), &node{t: t}
+		ctx := t.Context()
+		dir := t.TempDir()
+		n := &node{t: t}
 		catalogFile, journalFile := filepath.Join(dir, "catalog.db"), filepath.Join(dir, "journal.db")
 		check(t, sqlite.Create(ctx, catalogFile))
 		check(t, journal.Create(ctx, journalFile))

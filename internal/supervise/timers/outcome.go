@@ -35,7 +35,9 @@ func earlier(a, b time.Time) time.Time {
 // takeBack puts a timer that was out where it belongs, and reports whether it
 // is still the timer that went out.
 func (b *batch) takeBack(t *timer) (same bool) {
-	same, t.out, t.changed = !t.changed, false, false
+	same = !t.changed
+	t.out = false
+	t.changed = false
 	if t.deleted {
 		b.delete(t)
 	} else {
@@ -64,7 +66,8 @@ func (b *batch) conclude(t *timer, tick Tick, result Result, began time.Time) {
 	case t.Kind == journal.Schedule:
 		// This tick stands for every occurrence before it was first sent. Those
 		// since become one more, as the app may have taken a retry for a repeat.
-		if t.Last = t.At; t.Sent != 0 {
+		t.Last = t.At
+		if t.Sent != 0 {
 			began = earlier(began, time.UnixMilli(t.Sent))
 		}
 		b.advance(t, began)

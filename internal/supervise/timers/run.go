@@ -154,7 +154,9 @@ func (s *Service) RunNow(r catalog.Resolved, schedule string, target Target) (jo
 	tick, began := t.tick(), s.cfg.Now()
 	s.mu.Unlock()
 
-	tick.At, tick.Attempt, tick.Sending = began.Truncate(time.Second), 1, func() bool { return true }
+	tick.At = began.Truncate(time.Second)
+	tick.Attempt = 1
+	tick.Sending = func() bool { return true }
 	result := target.Deliver(tick)
 	defer target.Rearmed(r.ID)
 	b := s.begin()

@@ -195,7 +195,9 @@ func (h *dueHeap) Push(x any) {
 func (h *dueHeap) Pop() any {
 	last := len(*h) - 1
 	t := (*h)[last]
-	t.index, (*h)[last], *h = -1, nil, (*h)[:last]
+	t.index = -1
+	(*h)[last] = nil
+	*h = (*h)[:last]
 	return t
 }
 

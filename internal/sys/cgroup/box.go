@@ -35,7 +35,9 @@ type setting struct {
 
 // settings returns what makes c enforce its limit, in order. Swap is no way around one on memory.
 func (l Limits) settings(c Controller, v1 bool) []setting {
-	memory, quota, period := strconv.FormatInt(l.Memory, 10), strconv.Itoa(int(l.CPU*cpuPeriod)), strconv.Itoa(cpuPeriod)
+	memory := strconv.FormatInt(l.Memory, 10)
+	quota := strconv.Itoa(int(l.CPU * cpuPeriod))
+	period := strconv.Itoa(cpuPeriod)
 	switch {
 	case c == Memory && v1:
 		return []setting{

@@ -112,7 +112,8 @@ func (g Group) Reclaim() error {
 	used, err := os.ReadFile(g.file("memory.current"))
 	if err != nil {
 		return err
-	} else if err := g.write("memory.reclaim", string(used)); !errors.Is(err, syscall.EAGAIN) { // Some always stays.
+	}
+	if err := g.write("memory.reclaim", string(used)); !errors.Is(err, syscall.EAGAIN) { // Some always stays.
 		return err
 	}
 	return nil

@@ -52,7 +52,8 @@ func (m Membership) Tree(root Group) *Tree { return &Tree{Root: root, own: m} }
 // EnterLeaf moves the calling process into the tree, if it is in the way of limits.
 // Should that fail, so does a launch with limits, and says why.
 func (t *Tree) EnterLeaf() {
-	if home, leaf := t.Root.parent(), t.Root.Child(leafName); t.own.Group == home && !home.isTop() && slices.ContainsFunc(controllers, home.offers) {
+	home, leaf := t.Root.parent(), t.Root.Child(leafName)
+	if t.own.Group == home && !home.isTop() && slices.ContainsFunc(controllers, home.offers) {
 		_ = leaf.Create() // A predecessor may have.
 		_ = leaf.admit(os.Getpid())
 	}

@@ -81,7 +81,8 @@ func (it Item) walk(visit func(Item) error) error {
 		children, err := dir.Readdir(256)
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return it.wrap(err)
 		}
 		for _, info := range children {

@@ -34,7 +34,9 @@ func want(t *testing.T, tree *Tree, changes map[string]Op) {
 
 func TestEachTreeHearsOfItsOwnChangesAsSoonAsTheyHaveReturned(t *testing.T) {
 	var s Service
-	one, other, dir := s.NewTree(), s.NewTree(), t.TempDir()
+	one := s.NewTree()
+	other := s.NewTree()
+	dir := t.TempDir()
 	defer one.Close()
 	defer other.Close()
 	add(t, one, ".", dir)

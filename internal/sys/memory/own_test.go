@@ -17,7 +17,8 @@ func TestMemoryIsGivenBackOnceAfterABusySpellAndNeverInOne(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		during := times.Load()
-		if time.Sleep(time.Hour); during != 0 || times.Load() != 1 {
+		time.Sleep(time.Hour)
+		if during != 0 || times.Load() != 1 {
 			t.Errorf("it was given back %d times by the spell's end, and %d in all", during, times.Load())
 		}
 	})

@@ -19,7 +19,8 @@ func TestPageOutTakesBackAProcesssPages(t *testing.T) {
 	const size = 16 << 20
 	f, err := os.Create(filepath.Join(t.TempDir(), "pages"))
 	must := func(err error) {
-		if t.Helper(); err != nil {
+		t.Helper()
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

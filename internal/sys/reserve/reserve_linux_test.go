@@ -47,7 +47,8 @@ func TestReserveOutlastsAnAppThatGoesOnFillingAndIsMadeUpAfterwards(t *testing.T
 			t.Fatalf("write %d: %v", n, err)
 		}
 	}
-	if r.Fill(); !errors.Is(write(4), syscall.ENOSPC) {
+	r.Fill()
+	if !errors.Is(write(4), syscall.ENOSPC) {
 		t.Error("a reserve that is used up gave more")
 	}
 	if err := os.Remove(filepath.Join(dir, "filler0")); err != nil {

@@ -60,7 +60,8 @@ func (s Schema) IsCurrent(ctx context.Context, path string) (bool, error) {
 }
 
 func (s Schema) formatOf(ctx context.Context, db *sql.DB) (format int, err error) {
-	switch err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&format); {
+	err = db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&format)
+	switch {
 	case err != nil:
 	case format <= 0:
 		err = errors.New("it is empty, or not torpor's")

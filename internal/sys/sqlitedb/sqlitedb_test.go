@@ -25,7 +25,8 @@ func TestOlderFormatIsMigratedAndNewerRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	var sum int
-	if err := db.QueryRowContext(t.Context(), "SELECT a + b FROM t").Scan(&sum); db.Close() != nil || sum != 3 {
+	err = db.QueryRowContext(t.Context(), "SELECT a + b FROM t").Scan(&sum)
+	if db.Close() != nil || sum != 3 {
 		t.Errorf("got %d, %v", sum, err)
 	}
 	if _, err := first.Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "format is 2 and this torpor reads up to 1") {

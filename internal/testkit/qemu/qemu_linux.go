@@ -52,7 +52,8 @@ func Enter(t *testing.T, programs ...string) bool {
 		"-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", disk,
 		"-append", "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests "+testVariable+"="+t.Name())
 	console, err := machine.CombinedOutput()
-	if t.Logf("the guest's console:\n%s", console); err != nil || !strings.Contains(string(console), passed) {
+	t.Logf("the guest's console:\n%s", console)
+	if err != nil || !strings.Contains(string(console), passed) {
 		t.Errorf("the test did not pass in the guest: %v", err)
 	}
 	return false

@@ -153,7 +153,8 @@ func (n *Node) end(signal syscall.Signal) error {
 	select {
 	case <-n.exited:
 		state, err := n.cmd.ProcessState, n.awaitSuccessors()
-		if n.cmd = nil; !state.Success() {
+		n.cmd = nil
+		if !state.Success() {
 			return fmt.Errorf("the node exited: %s\n%s", state, n.Output())
 		}
 		return err
@@ -178,8 +179,11 @@ func (n *Node) Try(stdin string, args ...string) Result {
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := n.Command(ctx, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		return Result{Stderr: err.Error(), Status: -1}
 	}
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode()}

@@ -94,13 +94,15 @@ func (a album) take(p page) error {
 			file := fmt.Sprintf("%s-%s-%d.png", p.name, scheme, width)
 			if !a.whole && !slices.Contains([]string{"overview-light-1280.png", "app-dark-1280.png"}, file) {
 				continue
-			} else if err := cmp.Or(a.Look(width, scheme), a.Await(p.selector, p.text)); err != nil {
+			}
+			if err := cmp.Or(a.Look(width, scheme), a.Await(p.selector, p.text)); err != nil {
 				return err
 			}
 			picture, err := a.Screenshot()
 			if err != nil {
 				return err
-			} else if err := os.WriteFile(filepath.Join(a.dir, file), picture, 0o644); err != nil {
+			}
+			if err := os.WriteFile(filepath.Join(a.dir, file), picture, 0o644); err != nil {
 				return err
 			}
 		}

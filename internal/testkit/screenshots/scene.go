@@ -58,7 +58,8 @@ func (s *scene) run(args ...string) {
 }
 
 func (s *scene) whileStopped(ctx context.Context, edit func(context.Context) error) {
-	if s.err = cmp.Or(s.err, s.Stop()); s.err == nil {
+	s.err = cmp.Or(s.err, s.Stop())
+	if s.err == nil {
 		s.err = cmp.Or(edit(ctx), s.Start())
 	}
 }

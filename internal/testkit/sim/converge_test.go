@@ -118,7 +118,8 @@ func (w *world) shortfall(i *instance, v rollout.Version) string {
 		if l.Label.InstanceID != i.id {
 			continue
 		}
-		if has[l.Label.Name] = true; l.Label.Version != v || v != i.good {
+		has[l.Label.Name] = true
+		if l.Label.Version != v || v != i.good {
 			return "still runs " + l.title
 		}
 	}

@@ -49,7 +49,8 @@ func (d *disk) write(e journal.Entry) {
 	}
 	for _, c := range e.Timers {
 		key := timerKey{instance: c.Instance, kind: c.Kind, name: c.Name}
-		if d.timers[key] = c.Timer; c.Delete {
+		d.timers[key] = c.Timer
+		if c.Delete {
 			delete(d.timers, key)
 		}
 	}

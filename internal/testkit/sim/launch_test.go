@@ -102,7 +102,8 @@ func (l *launch) execute() {
 		l.neverRan(errSpawn)
 		return
 	}
-	if l.prepared = true; !l.isServer() || l.shape != serverless {
+	l.prepared = true
+	if !l.isServer() || l.shape != serverless {
 		l.process = l.spawn(l)
 	}
 	if l.stopped {
@@ -194,7 +195,8 @@ func (l *launch) Stop() {
 		}
 		l.logf("%s: is told to stop", l.title)
 		l.oracle.toldToStop(l)
-		if l.stopped = true; l.prepared || l.adopted {
+		l.stopped = true
+		if l.prepared || l.adopted {
 			l.halt()
 		}
 	})
@@ -215,7 +217,8 @@ func (l *launch) clearAway() {
 	if l.ended {
 		return
 	}
-	if l.ended = true; l.process != nil {
+	l.ended = true
+	if l.process != nil {
 		l.process.remove()
 	}
 	l.after(l.moment(), func() {
@@ -309,7 +312,8 @@ func (*launch) FlushOutput() {}
 func (l *launch) SetFrozen(frozen bool) {
 	l.tell(fromNode, func() {
 		l.logf("%s: frozen is %t", l.title, frozen)
-		if l.frozen = frozen; frozen {
+		l.frozen = frozen
+		if frozen {
 			l.reached["nap"]++
 			l.require(!l.working, onlyIdleSleeps, "%s is frozen while it works", l.title)
 			l.require(len(l.work) == 0, onlyIdleSleeps, "%s is frozen with %d in flight", l.title, len(l.work))

@@ -133,7 +133,11 @@ func (f found) Gone() bool { return f.process.exited }
 func (f found) Adopt(order supervisor.Order) supervisor.Launch {
 	m, p := f.launcher, f.process
 	l := m.newLaunch(order)
-	l.title, l.process, l.adopted, l.permitted, l.prepared = p.title, p, true, true, true
+	l.title = p.title
+	l.process = p
+	l.adopted = true
+	l.permitted = true
+	l.prepared = true
 	m.tell(fromNode, func() {
 		m.logf("%s: is adopted", l.title)
 		m.reached["adopted "+string(l.Label.Role)]++

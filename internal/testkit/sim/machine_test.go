@@ -32,7 +32,8 @@ func (w *world) spawn(l *launch) *process {
 	w.logf("%s: executes", p.title)
 	w.oracle.spawned(p)
 	w.processes = append(w.processes, p)
-	switch r := w.releases[p.label.Version.Release]; p.label.Role {
+	r := w.releases[p.label.Version.Release]
+	switch p.label.Role {
 	case lifecycle.RoleServer:
 		p.serve(r, l.hasBadSecrets())
 	case lifecycle.RoleWorker:
@@ -80,7 +81,8 @@ func (w *world) workTime() time.Duration {
 
 func (p *process) listenAfter(d time.Duration) {
 	p.after(d, func() {
-		if p.listening = !p.exited && !p.signalled; p.listening && p.launch != nil {
+		p.listening = !p.exited && !p.signalled
+		if p.listening && p.launch != nil {
 			p.launch.answerProbe()
 		}
 	})
@@ -93,7 +95,9 @@ func (p *process) end(exit runner.Exit) {
 		return
 	}
 	p.logf("%s: %s", p.title, exit)
-	p.exited, p.listening, p.exit = true, false, exit
+	p.exited = true
+	p.listening = false
+	p.exit = exit
 	p.oracle.exited(p)
 	if l := p.launch; l != nil {
 		l.noticeExit()

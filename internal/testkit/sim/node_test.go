@@ -161,7 +161,8 @@ func (n *node) afterFunc(d time.Duration, f func()) (stop func() bool) {
 
 // nudge soon has the supervisor look at something.
 func (n *node) nudge(look func()) {
-	if n.idleNudges++; len(n.trace) != n.nudgedAt {
+	n.idleNudges++
+	if len(n.trace) != n.nudgedAt {
 		n.idleNudges, n.nudgedAt = 0, len(n.trace)
 	}
 	n.require(n.idleNudges < maxIdleNudges, nothingPutOff, "it looks again and again, to no effect")

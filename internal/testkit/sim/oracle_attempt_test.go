@@ -34,7 +34,12 @@ type attempt struct {
 	suspect  bool // something has happened for which it may be failed
 }
 
-func (a *attempt) reopen() { a.swapping, a.retried, a.failed, a.suspect = false, false, false, false }
+func (a *attempt) reopen() {
+	a.swapping = false
+	a.retried = false
+	a.failed = false
+	a.suspect = false
+}
 
 func (a *attempt) owns(l runner.Label) bool {
 	return a != nil && (l.ID == a.server || l.Role == lifecycle.RoleMigration && l.Attempt == a.seq)
@@ -80,10 +85,13 @@ func (o *oracle) opened(i *instance, intent *rollout.Intent, swap rollout.Swap) 
 	o.require(a.holds || !a.onFiles, holdsAreAlone, "%s has files, and overlaps", i.name)
 	a.swapping = i.server != nil && !i.server.failed && !i.server.stopped
 
-	round, trying, swapping := rollout.Round{Release: a.version.Release, Env: a.version.Env}, 0, 0
+	round := rollout.Round{Release: a.version.Release, Env: a.version.Env}
+	trying := 0
+	swapping := 0
 	for _, sibling := range o.present() {
 		if b := sibling.attempt; b != nil && b.version.Release == round.Release && b.version.Env == round.Env {
-			if trying++; b.swapping {
+			trying++
+			if b.swapping {
 				swapping++
 			}
 		}
@@ -93,7 +101,9 @@ func (o *oracle) opened(i *instance, intent *rollout.Intent, swap rollout.Swap) 
 		o.require(trying == 0 || o.proven[round], oneGoesFirst, "%s tries %s, which has settled nowhere, beside another", i.name, round.Release)
 		o.require(!a.swapping || swapping < o.releases[round.Release].concurrency, concurrencyHolds, "%s swaps beside %d more", i.name, swapping)
 	}
-	i.attempt, o.attempts[a.server], i.held = a, a, i.held || a.holds
+	i.attempt = a
+	o.attempts[a.server] = a
+	i.held = i.held || a.holds
 }
 
 // settled checks the node's word that a version has become the good one.
@@ -105,7 +115,9 @@ func (o *oracle) settled(i *instance, v rollout.Version) {
 	if v.Release != i.good.Release {
 		i.previous = i.good.Release
 	}
-	i.good, i.held, o.proven[rollout.Round{Release: v.Release, Env: v.Env}] = v, false, true
+	i.good = v
+	i.held = false
+	o.proven[rollout.Round{Release: v.Release, Env: v.Env}] = true
 	if earned && i.mark != nil && i.mark.seq <= a.seq {
 		o.reached["marker cleared by a release that settled"]++
 		i.mark = nil
@@ -119,7 +131,8 @@ func (o *oracle) ended(i *instance, a *attempt, book *journal.AppBook) {
 		return r.Instance == i.name && r.Failure.Version == a.version && r.Failure.At.Equal(time.Now())
 	})
 	o.logf("%s: ends its attempt at %s (recorded as failed: %t)", i.name, o.describe(a.version), recorded)
-	if r := o.releases[a.version.Release]; a.failed || a.suspect || o.recovering {
+	r := o.releases[a.version.Release]
+	if a.failed || a.suspect || o.recovering {
 		r.blamed = true
 	}
 	if !recorded || o.damagedAt.Equal(time.Now()) || a.began.Equal(time.Now()) {

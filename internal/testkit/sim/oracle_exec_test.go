@@ -34,9 +34,12 @@ func (o *oracle) permitted(l *launch) {
 }
 
 func (o *oracle) permittedFirstRun(i *instance, l *launch) {
-	a, number, durable := i.attempt, l.Label.Version.Release, o.disk.facts[i.id].Intent
+	a := i.attempt
+	number := l.Label.Version.Release
+	durable := o.disk.facts[i.id].Intent
 	intended := a.owns(l.Label) && durable != nil && durable.Launch == a.server && !durable.Preparing
-	if o.require(intended, intentComesFirst, "%s may execute", l.title); !intended {
+	o.require(intended, intentComesFirst, "%s may execute", l.title)
+	if !intended {
 		return
 	}
 	r, good := l.release(), i.good.Release

@@ -140,7 +140,9 @@ func (o *oracle) follow(record *catalog.Instance, retry *rollout.Retry) {
 	if retry != nil && retry.Serial != i.retry {
 		o.logf("catalog: %s may retry %s", i.name, retry.Release)
 		o.reached["retry"]++
-		o.serial, i.retry, i.pardon = max(o.serial, retry.Serial), retry.Serial, pardon{release: retry.Release}
+		o.serial = max(o.serial, retry.Serial)
+		i.retry = retry.Serial
+		i.pardon = pardon{release: retry.Release}
 		if a := i.attempt; a != nil && !o.recovering {
 			a.retried = a.retried || retry.Release == a.version.Release && retry.Release != i.good.Release
 		}
@@ -184,8 +186,14 @@ func (o *oracle) crashed() {
 			i.pardon = pardon{}
 		}
 		facts := o.disk.facts[i.id]
-		i.good, i.previous, i.attempt, i.server, i.signalled, i.pardon.spent = facts.Good, facts.Previous, nil, nil, nil, nil
-		if i.held = i.held || facts.Marker != nil; facts.Intent != nil {
+		i.good = facts.Good
+		i.previous = facts.Previous
+		i.attempt = nil
+		i.server = nil
+		i.signalled = nil
+		i.pardon.spent = nil
+		i.held = i.held || facts.Marker != nil
+		if facts.Intent != nil {
 			i.attempt = o.attempts[facts.Intent.Launch]
 			i.attempt.reopen()
 			i.held = i.held || i.attempt.holds

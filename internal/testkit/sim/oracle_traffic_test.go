@@ -112,7 +112,9 @@ func (o *oracle) toldToStop(l *launch) {
 	if !l.isServer() || !o.ready[l.Label.ID] {
 		return
 	}
-	i.signalled, l.use.stoppedAt, l.use.cut = l, time.Now(), len(l.work)
+	i.signalled = l
+	l.use.stoppedAt = time.Now()
+	l.use.cut = len(l.work)
 	broken := l.failed || i.attempt.owns(l.Label) && i.attempt.suspect
 	if slices.ContainsFunc(l.work, func(w *work) bool { return w.visit }) && !broken && !l.hurried {
 		o.reached["request that outlasted a drain"]++
@@ -133,7 +135,8 @@ func (o *oracle) announced(i *instance, e journal.Event) {
 		return
 	}
 	o.require(l.use.cut == 0, onlyIdleSleeps, "%s was stopped with %d in flight", l.title, l.use.cut)
-	if quiet := l.use.stoppedAt.Sub(l.use.visitedAt); e.Cause == lifecycle.ByIdleness {
+	quiet := l.use.stoppedAt.Sub(l.use.visitedAt)
+	if e.Cause == lifecycle.ByIdleness {
 		o.require(!l.working, onlyIdleSleeps, "%s was stopped while it worked", l.title)
 		o.require(quiet >= idle, onlyIdleSleeps, "%s was stopped %s after a visit", l.title, quiet)
 	}
@@ -142,7 +145,8 @@ func (o *oracle) announced(i *instance, e journal.Event) {
 // workEnded expects a server that only timers have used to sleep at once.
 func (o *oracle) workEnded(w *work) {
 	l, now := w.server, time.Now()
-	if l.use.workedAt = now; w.visit {
+	l.use.workedAt = now
+	if w.visit {
 		l.use.visitedAt = now
 		return
 	}

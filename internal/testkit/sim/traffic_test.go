@@ -91,14 +91,16 @@ func (r *request) knock() {
 
 func (r *request) admitted(pass *gate.Pass[*proxy.Upstream]) {
 	at := slices.IndexFunc(r.launcher.launches, func(l *launch) bool { return l.upstream == pass.Target() })
-	if r.require(at >= 0, onlyReadyServers, "%s was let through to a launch that is gone", r.title); at < 0 {
+	r.require(at >= 0, onlyReadyServers, "%s was let through to a launch that is gone", r.title)
+	if at < 0 {
 		return
 	}
 	l, sent := r.launcher.launches[at], false
 	r.logf("%s: goes to %s", r.title, l.title)
 	r.oracle.admitted(l, r.title)
 	w := l.take(&work{visit: true, then: func(answered bool) {
-		switch pass.Leave(); {
+		pass.Leave()
+		switch {
 		case answered:
 			r.servedBy = l
 			r.end("answered")
@@ -109,7 +111,8 @@ func (r *request) admitted(pass *gate.Pass[*proxy.Upstream]) {
 		}
 	}})
 	r.after(r.upTo(15*time.Millisecond), func() {
-		if sent = l.accepts(); sent {
+		sent = l.accepts()
+		if sent {
 			r.send(w, pass)
 		} else {
 			l.Report(lifecycle.Unreachable{Launch: l.Label.ID})
@@ -120,7 +123,8 @@ func (r *request) admitted(pass *gate.Pass[*proxy.Upstream]) {
 
 func (r *request) send(w *work, pass *gate.Pass[*proxy.Upstream]) {
 	took := r.workTime()
-	if w.stream = r.oneIn(12) && !r.calm; w.stream {
+	w.stream = r.oneIn(12) && !r.calm
+	if w.stream {
 		took = r.upTo(4 * idle)
 		pass.Stream(func() {
 			r.tell(r.title, func() {
@@ -137,7 +141,8 @@ func (r *request) end(outcome string) {
 	r.logf("%s: %s", r.title, outcome)
 	r.reached["request "+outcome]++
 	at := slices.Index(r.requests, r)
-	if r.require(at >= 0, requestsEndOnce, "%s ended twice", r.title); at >= 0 {
+	r.require(at >= 0, requestsEndOnce, "%s ended twice", r.title)
+	if at >= 0 {
 		r.requests = slices.Delete(r.requests, at, at+1)
 	}
 }

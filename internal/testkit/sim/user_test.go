@@ -174,7 +174,9 @@ func (n *node) prune() {
 
 // setTimer has an app set a once timer.
 func (n *node) setTimer() {
-	i, timer, at := n.anyInstance(), fmt.Sprintf("once%d", n.commanded), time.Now().Add(n.upTo(time.Second, interval))
+	i := n.anyInstance()
+	timer := fmt.Sprintf("once%d", n.commanded)
+	at := time.Now().Add(n.upTo(time.Second, interval))
 	r, _ := n.catalog.Resolve(i.name)
 	n.command(fmt.Sprintf("set %s on %s", timer, i.name), func(ctx context.Context) error {
 		err := n.timers.SetOnce(ctx, r, timer, at, "/timer")

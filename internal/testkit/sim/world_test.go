@@ -80,7 +80,8 @@ func (w *world) run() {
 		}
 	}
 	w.converge()
-	if w.endStep(); w.node != nil {
+	w.endStep()
+	if w.node != nil {
 		w.node.exit()
 	}
 }
@@ -150,7 +151,8 @@ func (w *world) chooseActions() (actions []func(*node)) {
 
 func (n *node) sendVisitors() {
 	for range pick(n.scheduler, 1, 1, 2, 4) {
-		if i := n.anyInstance(); n.shape == web {
+		i := n.anyInstance()
+		if n.shape == web {
 			n.visit(i)
 		} else if n.oneIn(3) && n.takesCommands() {
 			n.do(i, "wake")
@@ -181,7 +183,8 @@ func (n *node) upsetApp() {
 
 func (n *node) upsetDisk() {
 	until := time.Now().Add(n.upTo(time.Second, settle, idle))
-	switch d := &n.disk; n.random.IntN(6) {
+	d := &n.disk
+	switch n.random.IntN(6) {
 	case 0:
 		n.logf("disk: refuses entries")
 		d.refusing = until
@@ -196,9 +199,11 @@ func (n *node) upsetDisk() {
 
 // crashNode kills the node's process, and sometimes the machine with it. Or it upgrades the node.
 func (w *world) crashNode() {
-	if w.fuse = 0; w.node == nil {
+	w.fuse = 0
+	if w.node == nil {
 		return
-	} else if w.oneIn(2) && w.node.canHandOver() {
+	}
+	if w.oneIn(2) && w.node.canHandOver() {
 		w.node.upgrade()
 		return
 	}

@@ -84,7 +84,9 @@ func (s *Server) Start() error {
 	}
 	defer func() { _ = log.Close() }()
 	cmd, exited := exec.Command("etcd", s.flags()...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.Env = []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("%w; on Debian, install etcd-server", err)
 	}
@@ -107,7 +109,8 @@ func (s *Server) setUp() (err error) {
 	if s.Addr == "" {
 		s.Addr, err = FreeAddress()
 	}
-	if host, _, _ := net.SplitHostPort(s.Addr); err == nil && s.TLS {
+	host, _, _ := net.SplitHostPort(s.Addr)
+	if err == nil && s.TLS {
 		cert, key := s.Certificate()
 		_, err = certstest.Write(cert, key, host)
 	}
@@ -120,7 +123,8 @@ func (s *Server) setUp() (err error) {
 func (s *Server) flags() []string {
 	clients, peers := "http://"+s.Addr, "http://"+s.peer
 	flags := []string{"--heartbeat-interval=10", "--election-timeout=100", "--auto-compaction-retention=1h", "--bcrypt-cost=4"}
-	if cert, key := s.Certificate(); s.TLS {
+	cert, key := s.Certificate()
+	if s.TLS {
 		clients = "https://" + s.Addr
 		flags = append(flags, "--cert-file="+cert, "--key-file="+key, "--trusted-ca-file="+cert, "--client-cert-auth")
 	}

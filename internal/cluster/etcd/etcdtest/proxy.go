@@ -58,7 +58,8 @@ func (p *Proxy) StallIf(stalls func(client net.Addr) bool) {
 func (p *Proxy) Heal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stalls = nil; p.current.Err() != nil {
+	p.stalls = nil
+	if p.current.Err() != nil {
 		p.current, p.end = context.WithCancel(context.Background())
 	}
 }
@@ -106,7 +107,8 @@ func (p *Proxy) pass(ctx context.Context, client net.Addr, to, from net.Conn) {
 		}
 		if ctx.Err() != nil {
 			return
-		} else if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
+		}
+		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
 			return
 		}
 	}

@@ -97,7 +97,9 @@ func (r *Runner) mounts(wanted []runner.Mount) (all []mount.Mount) {
 		made := mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
 		if m.Populate { // The engine fills only volumes. Removing one that is bound to a directory leaves that as it is.
 			bound := &mount.Driver{Name: "local", Options: map[string]string{"type": "none", "o": "bind", "device": m.Source}}
-			made.Type, made.Source, made.VolumeOptions = mount.TypeVolume, "", &mount.VolumeOptions{DriverConfig: bound, Labels: map[string]string{OwnerLabel: r.owner}}
+			made.Type = mount.TypeVolume
+			made.Source = ""
+			made.VolumeOptions = &mount.VolumeOptions{DriverConfig: bound, Labels: map[string]string{OwnerLabel: r.owner}}
 		}
 		all = append(all, made)
 	}

@@ -58,7 +58,8 @@ func readDockerfile(text string) (map[string]string, error) {
 			if value, ok := platformArgs[declared]; ok {
 				args[declared] = value
 			}
-			if key, _, _ := strings.Cut(declared, "="); !inStage {
+			key, _, _ := strings.Cut(declared, "=")
+			if !inStage {
 				global = append(global, key)
 			}
 		}
@@ -122,7 +123,8 @@ func (in instruction) check(global []string) error {
 		if !isFlag || flag == "" {
 			break
 		}
-		if flag, _, _ = strings.Cut(flag, "="); !slices.Contains(honoured, flag) {
+		flag, _, _ = strings.Cut(flag, "=")
+		if !slices.Contains(honoured, flag) {
 			return needsBuildKit(fmt.Sprintf("%s --%.40s", in.verb, flag), "do without it")
 		}
 	}

@@ -160,7 +160,8 @@ func (l *launch) awaitEnd(ctx context.Context) *container.State {
 		}
 		if found, err := l.inspect(ctx); err == nil && !found.State.Running {
 			return found.State
-		} else if wait.For(ctx, enginePause) != nil {
+		}
+		if wait.For(ctx, enginePause) != nil {
 			return nil
 		}
 	}

@@ -34,7 +34,8 @@ func readUserConfig() (config userConfig, _ error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
 		return config, nil
-	} else if err == nil {
+	}
+	if err == nil {
 		err = json.Unmarshal(text, &config)
 	}
 	if err != nil {
@@ -57,7 +58,9 @@ func (c userConfig) login(ctx context.Context, server string) (registry.AuthConf
 		return login, fmt.Errorf("the login to %s is damaged: run `docker login` again", server)
 	}
 	if user, password, ok := strings.Cut(string(pair), ":"); ok {
-		login.Username, login.Password, login.Auth = user, password, ""
+		login.Username = user
+		login.Password = password
+		login.Auth = ""
 	}
 	login.ServerAddress = server
 	return login, nil

@@ -44,7 +44,8 @@ func (l *launch) openOutput() (err error) {
 	var nanoseconds int64
 	if o.mark, err = os.OpenFile(l.file(sinceFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return err
-	} else if _, none := fmt.Fscan(o.mark, &nanoseconds); none == nil {
+	}
+	if _, none := fmt.Fscan(o.mark, &nanoseconds); none == nil {
 		o.since = time.Unix(0, nanoseconds)
 	}
 	return nil

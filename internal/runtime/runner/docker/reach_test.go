@@ -51,7 +51,9 @@ func TestContainersPortsAreGuarded(t *testing.T) {
 // The engine is made to name the wrong cgroup driver, as if its settings put containers elsewhere.
 func TestContainerIsGuardedWhereverTheEnginePutsIt(t *testing.T) {
 	engine := dockertest.Need(t)
-	image, guard, relay := appImage(t, engine), newGuard(t), engine.Relay()
+	image := appImage(t, engine)
+	guard := newGuard(t)
+	relay := engine.Relay()
 	var asked atomic.Bool
 	t.Setenv("DOCKER_HOST", engine.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/info") {
@@ -71,7 +73,9 @@ func TestContainerIsGuardedWhereverTheEnginePutsIt(t *testing.T) {
 
 func TestContainerIsGuardedBeforeTheEngineHasAnswered(t *testing.T) {
 	engine := dockertest.Need(t)
-	image, guard, relay := appImage(t, engine), newGuard(t), engine.Relay()
+	image := appImage(t, engine)
+	guard := newGuard(t)
+	relay := engine.Relay()
 	var protected atomic.Bool
 	relay.ModifyResponse = func(r *http.Response) error {
 		container, isStart := strings.CutSuffix(r.Request.URL.Path, "/start")

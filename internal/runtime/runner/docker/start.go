@@ -87,7 +87,8 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 	created, err := r.engine.ContainerCreate(ctx, options)
 	if errdefs.IsNotFound(err) && strings.Contains(err.Error(), "image") {
 		return c, errImageGone
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, fmt.Errorf("make its container: %w", err)
 	}
 	c.ID = created.ID

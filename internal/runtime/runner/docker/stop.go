@@ -27,7 +27,8 @@ func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) e
 	}
 	if !l.hasExited() {
 		// An error may only mean that it has just ended.
-		if err := l.kill(context.Background(), "KILL"); !l.awaitExit(context.Background(), quickCall) {
+		err := l.kill(context.Background(), "KILL")
+		if !l.awaitExit(context.Background(), quickCall) {
 			return l.runner.explain(cmp.Or(err, context.DeadlineExceeded))
 		}
 	}

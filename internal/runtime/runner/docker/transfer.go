@@ -31,7 +31,8 @@ func (r *Runner) SendImage(ctx context.Context, release *catalog.Release, to io.
 	saved, err := r.engine.ImageSave(ctx, []string{release.Image})
 	if errdefs.IsNotFound(err) {
 		return errImageGone
-	} else if err != nil {
+	}
+	if err != nil {
 		return r.explain(err)
 	}
 	defer func() { _ = saved.Close() }()

@@ -40,7 +40,8 @@ func (l *launch) chooseAddress(cmd *command, spec runner.Spec) (err error) {
 	fixedPort := spec.Port
 	switch {
 	case l.Listen == manifest.ListenUnix:
-		if l.Socket = l.file("sock/app.sock"); len(l.Socket) > socket.MaxUnixPath {
+		l.Socket = l.file("sock/app.sock")
+		if len(l.Socket) > socket.MaxUnixPath {
 			l.Socket = filepath.Join("/tmp", "torpor-"+l.record.Label.ID.String(), "app.sock")
 		}
 	case l.Listen == manifest.ListenFD:

@@ -36,9 +36,12 @@ func TestLaunchOpensOnlyItsOwnPartOfWhatIsHidden(t *testing.T) {
 		fmt.Sprintf("true </proc/%d/environ", os.Getpid()): false,
 	} {
 		spec := s.Spec(script, "")
-		spec.Dir, spec.Reads, spec.Writes = top, []string{top + "/state/shared", top + "/state/missing"}, []string{top + "/state/own"}
+		spec.Dir = top
+		spec.Reads = []string{top + "/state/shared", top + "/state/missing"}
+		spec.Writes = []string{top + "/state/own"}
 		exit, err := runner.Run(t.Context(), s.Runner, spec, func(time.Time, []string) {})
-		if s.Check(err); exit.OK() != allowed {
+		s.Check(err)
+		if exit.OK() != allowed {
 			t.Errorf("%s %v", script, exit)
 		}
 	}

@@ -185,7 +185,8 @@ func findsRootFromLeaf(t *testing.T) {
 		if forget {
 			s.Check(os.Remove(filepath.Join(first.dir, rootFile)))
 		}
-		if s.TakeOver(); s.Runner.(*Runner).cgroups.Root != first.cgroups.Root {
+		s.TakeOver()
+		if s.Runner.(*Runner).cgroups.Root != first.cgroups.Root {
 			t.Errorf("got the root %s, want %s", s.Runner.(*Runner).cgroups.Root, first.cgroups.Root)
 		}
 		s.AwaitLine(startLimited(s, allLimits, fmt.Sprint("echo ", forget)), fmt.Sprint(forget))

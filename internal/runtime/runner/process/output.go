@@ -79,7 +79,8 @@ func (l *launch) feedSpool(writer *os.File) (err error) {
 	pipe, err := openPipe(l.file(pipeFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if _, err := l.spool.Feed(pipe, writer, l.outputShare); err != nil {

@@ -123,7 +123,8 @@ func TestBurstFromAWriterThatDoesNotBlockIsKeptWhole(t *testing.T) {
 	const burst = 512 << 10
 	s := withStandby(t)
 	l := s.Start(s.Spec(fmt.Sprintf("exec dd if=/dev/zero bs=%d count=1 oflag=nonblock status=none", burst), ""))
-	if <-l.Exited(); !l.Exit().OK() {
+	<-l.Exited()
+	if !l.Exit().OK() {
 		t.Errorf("the writer %s", l.Exit())
 	}
 	s.Await("all of it in the spool", func() bool {

@@ -132,7 +132,8 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 	if release, err := claimPort(l.Port); err == nil {
 		l.releasePort = release
 	}
-	if l.ownsSession = l.Leader.running(); l.ownsSession {
+	l.ownsSession = l.Leader.running()
+	if l.ownsSession {
 		l.restoreLimits()
 		r.live.add(l)
 		go l.watch(nil, runner.Spec{})

@@ -79,7 +79,11 @@ func (s *standby) start(dir string, logLimit int64) (err error) {
 	s.lifeline = lifeline
 	null, errNull := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	program, errProgram := os.Open(ownProgram) // Its path may be another program's by then.
-	defer func() { _, _, _ = input.Close(), null.Close(), program.Close() }()
+	defer func() {
+		_ = input.Close()
+		_ = null.Close()
+		_ = program.Close()
+	}()
 	if err := errors.Join(errNull, errProgram); err != nil {
 		return err
 	}

@@ -87,7 +87,8 @@ func dial(address, timeout string) string {
 	}
 	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
 		return unanswered
-	} else if err != nil {
+	}
+	if err != nil {
 		return err.Error()
 	}
 	return connected

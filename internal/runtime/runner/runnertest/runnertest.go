@@ -250,7 +250,8 @@ func killsAfterGrace(s *Suite) {
 
 func outlivesLeader(s *Suite) {
 	l := s.Start(s.Spec(`"$APP" daemon &`, manifest.ListenPort))
-	if <-l.Exited(); s.image != "" { // Nothing outlives a container's first process.
+	<-l.Exited()
+	if s.image != "" { // Nothing outlives a container's first process.
 		s.expectGone(l, true)
 		return
 	}

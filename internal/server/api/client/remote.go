@@ -43,7 +43,8 @@ func NewRemote(address, secret string) (*Client, error) {
 func (c *Client) unreached(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("reach %s: %w; SSL_CERT_FILE can name a private authority's certificate", &c.base, err)
-	} else if c.secret != "" {
+	}
+	if c.secret != "" {
 		return fmt.Errorf("reach %s: %w", &c.base, lost(err))
 	}
 	return lost(err)

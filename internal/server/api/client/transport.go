@@ -141,7 +141,8 @@ func (c *Client) do(ctx context.Context, call call) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if req.Trailer = call.trailer; c.secret != "" {
+	req.Trailer = call.trailer
+	if c.secret != "" {
 		req.Header.Set("Authorization", "Bearer "+c.secret)
 	}
 	resp, err := c.transport.RoundTrip(req)

@@ -20,7 +20,8 @@ type inProcess struct{ api http.Handler }
 
 func (t inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(r.Context())
-	if r = r.WithContext(ctx); r.Body == nil {
+	r = r.WithContext(ctx)
+	if r.Body == nil {
 		r.Body = http.NoBody
 	}
 	from, to := io.Pipe()

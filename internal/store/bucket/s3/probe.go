@@ -100,7 +100,8 @@ func (b *Bucket) probe(ctx context.Context) (etagForm, error) {
 	}
 	if err != nil {
 		return 0, err
-	} else if !taken {
+	}
+	if !taken {
 		return 0, ErrUnconditional
 	}
 	// The object exists, and no longer has its first version, so neither of these conditions holds.

@@ -113,7 +113,8 @@ func (b *Bucket) List(ctx context.Context, prefix string, each func(bucket.Objec
 			}
 			if err != nil || !strings.HasPrefix(o.Key, b.prefix+prefix) {
 				return errNotS3
-			} else if strings.HasSuffix(o.Key, "/") { // Some servers and consoles mark directories.
+			}
+			if strings.HasSuffix(o.Key, "/") { // Some servers and consoles mark directories.
 				continue
 			}
 			if err := each(bucket.Object{Key: o.Key[len(b.prefix):], Size: o.Size, Modified: o.LastModified, Version: versionOf(o.ETag)}); err != nil {
@@ -122,7 +123,8 @@ func (b *Bucket) List(ctx context.Context, prefix string, each func(bucket.Objec
 		}
 		if !p.IsTruncated {
 			return nil
-		} else if p.NextContinuationToken == "" || p.NextContinuationToken == query.Get("continuation-token") {
+		}
+		if p.NextContinuationToken == "" || p.NextContinuationToken == query.Get("continuation-token") {
 			return errNotS3
 		}
 		query.Set("continuation-token", p.NextContinuationToken)
@@ -155,7 +157,8 @@ func (b *Bucket) Delete(ctx context.Context, key string) error {
 	resp, err := b.do(ctx, &call{method: http.MethodDelete, key: key})
 	if errors.Is(err, bucket.ErrNotFound) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return resp.Body.Close()

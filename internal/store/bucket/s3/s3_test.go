@@ -121,7 +121,8 @@ func TestSettingsComeFromTheEnvironmentAndTheSharedFile(t *testing.T) {
 		"AWS_ENDPOINT_URL": s.URL, "AWS_REGION": "north", "AWS_CA_BUNDLE": authority, "AWS_SHARED_CREDENTIALS_FILE": keys, "AWS_PROFILE": "work",
 	}
 	_, _, err := open(t, "s3://torpor", func(key string) string { return env[key] }).Get(t.Context(), "a", 0)
-	if wantError(t, err, "answers 404"); t.Failed() {
+	wantError(t, err, "answers 404")
+	if t.Failed() {
 		return
 	}
 	if got := <-signed; !strings.Contains(got, "=mine/") || !strings.Contains(got, "/north/") {

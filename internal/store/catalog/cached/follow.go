@@ -48,7 +48,8 @@ func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]cat
 		if end := cmp.Or(f.refusal, context.Cause(ctx)); end != nil {
 			return end
 		}
-		if s.lost(err); time.Since(began) > maxPause {
+		s.lost(err)
+		if time.Since(began) > maxPause {
 			pause = minPause
 		}
 		select {
@@ -116,7 +117,8 @@ func (f *follower) advance(ctx context.Context, changes []catalog.Entry, revisio
 	if err := f.copy.Advance(ctx, f.at, revision, changes); err != nil {
 		return fault.Unavailable.Errorf("write this node's copy of the catalog: %w", err)
 	}
-	if f.at, f.refusal = revision, f.deliver(changes, revision); f.refusal == nil {
+	f.at, f.refusal = revision, f.deliver(changes, revision)
+	if f.refusal == nil {
 		f.update(func(st *status) { st.delivered = revision })
 	}
 	return f.refusal

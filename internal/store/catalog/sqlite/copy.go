@@ -26,7 +26,8 @@ func (s *Store) Advance(ctx context.Context, from, to catalog.Revision, changes 
 		var at catalog.Revision
 		if err := tx.QueryRowContext(ctx, "SELECT revision FROM clock").Scan(&at); err != nil {
 			return err
-		} else if at != from || to <= from {
+		}
+		if at != from || to <= from {
 			return catalog.ErrStale
 		}
 		return copyIn(ctx, tx, to, changes)

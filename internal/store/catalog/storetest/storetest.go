@@ -108,7 +108,8 @@ func picksOneWinner(s suite) {
 			}
 		})
 	}
-	if writers.Wait(); wins.Load() != 1 {
+	writers.Wait()
+	if wins.Load() != 1 {
 		s.Errorf("%d writers won", wins.Load())
 	}
 }
@@ -132,7 +133,8 @@ func watches(s suite) {
 	defer cancel()
 	err := s.store.Watch(ctx, from, func(entries []catalog.Entry, revision catalog.Revision) error {
 		for _, e := range entries {
-			if got[e.Key] = string(e.Value); e.Value == nil {
+			got[e.Key] = string(e.Value)
+			if e.Value == nil {
 				got[e.Key] = "deleted"
 			}
 		}
@@ -165,7 +167,9 @@ func resumesWatches(s suite, faults Faults) {
 	done := errors.New("done")
 	for err := error(nil); !errors.Is(err, done); {
 		err = s.store.Watch(s.Context(), at, func(entries []catalog.Entry, revision catalog.Revision) error {
-			at, got, want = revision, append(got, string(entries[0].Value)), append(want, strconv.Itoa(len(want)+1))
+			at = revision
+			got = append(got, string(entries[0].Value))
+			want = append(want, strconv.Itoa(len(want)+1))
 			if len(got) > len(faults.Breaks) {
 				return done
 			}

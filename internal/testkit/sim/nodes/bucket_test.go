@@ -59,7 +59,9 @@ func (c *custodian) upload(ctx context.Context, id name.ID, imprint rollout.Impr
 	c.locked(func() {
 		if custody := c.custodies[id]; c.dirs[id] != nil && !custody.Parked {
 			dir = c.dirs[id]
-			next.contents, next.epoch, changes = dir.clone(), custody.Epoch, dir.changes
+			next.contents = dir.clone()
+			next.epoch = custody.Epoch
+			changes = dir.changes
 		}
 	})
 	if dir == nil {
@@ -80,7 +82,8 @@ func (c *custodian) download(ctx context.Context, id name.ID) error {
 	dir := &directory{epoch: c.Custody(id).Epoch}
 	err := c.call(ctx, toBucket, "download"+id.String(), func() error {
 		h := c.bucket[id]
-		if dir.contents = h.clone(); h.taken.IsZero() {
+		dir.contents = h.clone()
+		if h.taken.IsZero() {
 			return errNoCopy
 		}
 		return h.claim(dir.epoch)

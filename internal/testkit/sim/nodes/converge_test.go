@@ -132,7 +132,8 @@ func (h *history) doWithoutEtcd() {
 	h.note("FAULT: etcd is down")
 	h.locked(func() { h.etcd.down.cast(outage) })
 	defer h.locked(func() { h.etcd.down = spell{} })
-	if time.Sleep(2 * leaseTime); h.oneIn(2) {
+	time.Sleep(2 * leaseTime)
+	if h.oneIn(2) {
 		owner.crash(h.oneIn(2))
 		owner.start()
 	}

@@ -58,8 +58,10 @@ func (c *custodian) Bind(ctx context.Context, i *catalog.Instance, to name.ID) e
 func (c *custodian) Depart(_ context.Context, i *catalog.Instance) error {
 	defer c.turns.Lock(i.ID)()
 	c.locked(func() {
-		if dir, custody := c.dirs[i.ID], c.custodies[i.ID]; dir != nil && c.alive.Err() == nil {
-			if delete(c.dirs, i.ID); custody.Bound != 0 || custody.Parked {
+		dir, custody := c.dirs[i.ID], c.custodies[i.ID]
+		if dir != nil && c.alive.Err() == nil {
+			delete(c.dirs, i.ID)
+			if custody.Bound != 0 || custody.Parked {
 				c.judgeDeletion(c.machine, i, dir)
 			} else {
 				c.ledgers[i.ID].aside = append(c.ledgers[i.ID].aside, dir)

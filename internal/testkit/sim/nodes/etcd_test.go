@@ -74,7 +74,8 @@ func (s store) Commit(ctx context.Context, guard catalog.Guard, writes []catalog
 	lost, takeover := ctx.Value(lapsedKey{}).(name.ID)
 	var revision catalog.Revision
 	err := s.write(ctx, writes[0].Key, func() error {
-		switch revision = s.etcd.revision(); {
+		revision = s.etcd.revision()
+		switch {
 		case takeover && s.etcd.leases[lost].lasts():
 			return catalog.ErrLive
 		case s.etcd.between(0, revision)[guard.Key].Revision != guard.Revision:

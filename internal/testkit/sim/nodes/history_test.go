@@ -102,7 +102,9 @@ func (h *history) use(i catalog.Instance) {
 // waver turns failover off and on again around a pause of the owner's, which
 // ends at about the time of a takeover. The owner may have heard only of the first.
 func (h *history) waver(i catalog.Instance) {
-	owner, via, lasts := h.ownerOf(i), pick(h.dice, h.machines...), leaseTime+h.upTo(leaseTime/2)
+	owner := h.ownerOf(i)
+	via := pick(h.dice, h.machines...)
+	lasts := leaseTime + h.upTo(leaseTime/2)
 	h.work.Go(func() {
 		_ = via.ship(release{app: fickle})
 		h.locked(func() {
@@ -130,7 +132,8 @@ func (h *history) breakSomething(i catalog.Instance) {
 			}
 		})
 	}
-	switch who, choice := string(m.name), h.IntN(12); {
+	who, choice := string(m.name), h.IntN(12)
+	switch {
 	case choice < 3:
 		m.crash(choice == 0)
 		h.restarts[m] = time.Now().Add(lasts)

@@ -47,12 +47,14 @@ func (d disk) write(e journal.Entry) {
 	}
 	for _, c := range e.Timers {
 		key := timerKey{instance: c.Instance, kind: c.Kind, name: c.Name}
-		if d.timers[key] = c.Timer; c.Delete {
+		d.timers[key] = c.Timer
+		if c.Delete {
 			delete(d.timers, key)
 		}
 	}
 	if c := e.Custody; c != nil {
-		if d.custodies[c.ID] = *c; c.Instance == "" {
+		d.custodies[c.ID] = *c
+		if c.Instance == "" {
 			delete(d.custodies, c.ID)
 		}
 	}
@@ -99,7 +101,10 @@ func (w *writer) commit() (alive bool) {
 	var batch []journal.Entry
 	var err error
 	w.locked(func() {
-		if batch, w.queue, err = w.queue, nil, w.alive.Err(); err == nil {
+		batch = w.queue
+		w.queue = nil
+		err = w.alive.Err()
+		if err == nil {
 			for _, e := range batch {
 				w.disk.write(e)
 			}

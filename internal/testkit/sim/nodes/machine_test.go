@@ -137,7 +137,8 @@ func (m *machine) crash(reboot bool) {
 			m.logf("%s: crashes; reboot: %t", m.name, reboot)
 			m.running.kill()
 		}
-		if m.running, m.paused = nil, (spell{}); reboot {
+		m.running, m.paused = nil, (spell{})
+		if reboot {
 			for _, p := range m.processes {
 				p.end(killed)
 			}

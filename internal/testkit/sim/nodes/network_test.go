@@ -40,7 +40,8 @@ func (s *spell) cast(d time.Duration) {
 func (n *node) thaw() bool {
 	for n.alive.Err() == nil {
 		var left time.Duration
-		if n.locked(func() { left = time.Until(n.paused.until) }); left <= 0 {
+		n.locked(func() { left = time.Until(n.paused.until) })
+		if left <= 0 {
 			return true
 		}
 		sleep(n.alive, left)
@@ -93,7 +94,8 @@ func (n *node) write(ctx context.Context, what string, do func() error) error {
 	if err := n.cross(ctx, toEtcd, what); err != nil {
 		return err
 	}
-	if late := d.upTo(time.Millisecond, patience); !d.oneIn(4) {
+	late := d.upTo(time.Millisecond, patience)
+	if !d.oneIn(4) {
 		n.work.Go(func() {
 			time.Sleep(late)
 			n.locked(func() { _ = do() }) // Nobody hears.

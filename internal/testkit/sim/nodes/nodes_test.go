@@ -79,7 +79,8 @@ func TestSeedsKeepEveryInvariant(t *testing.T) {
 		return
 	}
 	for _, each := range situations {
-		if t.Logf("%6d %s", s.reached[each], each); s.reached[each] == 0 {
+		t.Logf("%6d %s", s.reached[each], each)
+		if s.reached[each] == 0 {
 			t.Errorf("%q never came up in %d seeds", each, *seeds)
 		}
 	}

@@ -134,7 +134,8 @@ func (w *world) judgeNewOwner(by *machine, i catalog.Instance, takeover bool) {
 
 func (w *world) judgeDossier(by *machine, key string, before, after []byte) {
 	next := decode[dossier](w, after)
-	if w.logf("etcd: %s writes %s: %+v", by.name, key, next); before != nil {
+	w.logf("etcd: %s writes %s: %+v", by.name, key, next)
+	if before != nil {
 		last := decode[dossier](w, before).Epoch
 		w.require(next.Epoch >= last, epochsRise, "%s writes %s in epoch %d, over one of epoch %d", by.name, key, next.Epoch, last)
 	}
@@ -146,7 +147,9 @@ func (w *world) judgeHolding(m *machine, r catalog.Resolved) {
 }
 
 func (w *world) judgeSpawn(p *process) {
-	l, release, dir := w.ledgers[p.label.InstanceID], p.label.Version.Release, p.dir
+	l := w.ledgers[p.label.InstanceID]
+	release := p.label.Version.Release
+	dir := p.dir
 	w.logf("%s: %s: a %s of %s starts in epoch %d", p.name, l.name, p.label.Role, release, dir.epoch)
 	t := l.terms[dir.epoch]
 	w.require(t.owner == p.id && (t.takenOver || dir.epoch == l.epoch()), oneOwner, "%s starts %s in epoch %d, having moved it", p.name, l.name, dir.epoch)
@@ -174,7 +177,8 @@ func (w *world) judgeTick(p *process, timer string) {
 	l := w.ledgers[p.label.InstanceID]
 	w.logf("%s: %s: gets timer %s in epoch %d", p.name, l.name, timer, p.dir.epoch)
 	if t := l.timers[timer]; !t.delivered && !l.terms[p.dir.epoch].takenOver {
-		if t.delivered = true; p.dir.epoch > t.epoch {
+		t.delivered = true
+		if p.dir.epoch > t.epoch {
 			w.reached[timerTravelled]++
 		}
 	}

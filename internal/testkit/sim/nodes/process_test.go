@@ -54,7 +54,8 @@ func (m *machine) spawn(spec runner.Spec, epoch uint64) *process {
 		p.dir.touched = max(p.dir.touched, release)
 		p.dir.changes++
 	}
-	switch took := m.diceFor("run"+id.String()).upTo(100*time.Millisecond, 3*time.Second); {
+	took := m.diceFor("run"+id.String()).upTo(100*time.Millisecond, 3*time.Second)
+	switch {
 	case p.doomed:
 		p.endAfter(min(took, 20*time.Millisecond), failed)
 	case migrates:
@@ -75,7 +76,8 @@ func (p *process) end(exit runner.Exit) {
 	if p.life.Err() != nil {
 		return
 	}
-	if p.exit = exit; exit.OK() {
+	p.exit = exit
+	if exit.OK() {
 		p.dir.migrated = append(p.dir.migrated, p.label.Version.Release)
 		p.dir.changes++
 	}

@@ -116,7 +116,8 @@ func (m *machine) move(i catalog.Instance, to *machine) error {
 		r, held := n.held.Resolve(i.Name)
 		if !held {
 			return proxy.ErrUnreachable
-		} else if n.machine == to {
+		}
+		if n.machine == to {
 			return nil
 		}
 		n.note("%s: begins to move %s to %s", n.name, i.Name, to.name)

@@ -87,7 +87,9 @@ func startNode(t *testing.T) *node {
 func (n *node) path(file string) string { return filepath.Join(n.dir, file) }
 
 func (n *node) start() {
-	t, ctx, log := n.t, n.t.Context(), slog.New(slog.DiscardHandler)
+	t := n.t
+	ctx := n.t.Context()
+	log := slog.New(slog.DiscardHandler)
 	store, err := sqlite.Open(ctx, n.path("catalog.db"))
 	check(t, err)
 	c, err := catalog.Open(ctx, store, catalog.Trust{Root: n.root, Log: log})

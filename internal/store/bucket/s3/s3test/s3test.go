@@ -79,7 +79,9 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	// A port that was found free could be taken before the server has it, even by the proxy. dir may be too long for a socket.
 	s.socket = filepath.Join(os.TempDir(), "s3-"+rand.Text()+".sock")
 	s.cmd = exec.Command(path, "--port", s.socket, "--quiet", "--keep-alive", "posix", dir)
-	s.cmd.Env, s.cmd.Stdout, s.cmd.Stderr = []string{"ROOT_ACCESS_KEY=torpor", "ROOT_SECRET_KEY=" + s.secret}, &s.output, &s.output
+	s.cmd.Env = []string{"ROOT_ACCESS_KEY=torpor", "ROOT_SECRET_KEY=" + s.secret}
+	s.cmd.Stdout = &s.output
+	s.cmd.Stderr = &s.output
 	if s.Proxy, err = newProxy(s.socket); err != nil {
 		return nil, err
 	}
