@@ -124,7 +124,7 @@ func (a *app) status() control.Status {
 	return s
 }
 
-func (a *app) holds() (codes []lifecycle.HoldCode) {
+func (a *app) holds() (codes []lifecycle.AwakeCode) {
 	a.t.Helper()
 	for _, hold := range a.status().AwakeBecause {
 		codes = append(codes, hold.Code)

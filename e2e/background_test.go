@@ -35,7 +35,7 @@ func (a *app) set(name, text string) {
 }
 
 // awaitHold waits until the instance is awake for a reason, and returns its detail.
-func (a *app) awaitHold(code lifecycle.HoldCode) (detail string) {
+func (a *app) awaitHold(code lifecycle.AwakeCode) (detail string) {
 	a.t.Helper()
 	eventually(a.t, fmt.Sprintf("%s is held by %s", a.name, code), func() bool {
 		for _, hold := range a.status().AwakeBecause {

@@ -44,7 +44,7 @@ func TestExecKeepsItAwakeUntilItsClientIsKilled(t *testing.T) {
 		client := n.Command(t.Context(), "exec", a.name, "--", testApp, "child")
 		must(t, client.Start())
 		command := a.await("child", 1)
-		a.awaitHold(lifecycle.HoldExec)
+		a.awaitHold(lifecycle.AwakeExec)
 		contains(t, a.refusesSleep(), "exec")
 
 		must(t, client.Process.Kill())

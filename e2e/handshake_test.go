@@ -44,7 +44,7 @@ func TestWrongAnswerKeepsTheAppServing(t *testing.T) {
 			a.setDeadline(2 * time.Hour)
 			a.turnOn(fault)
 			contains(t, a.refusesSleep(), "handshake")
-			contains(t, a.awaitHold(lifecycle.HoldHandshake), "the handshake refused")
+			contains(t, a.awaitHold(lifecycle.AwakeHandshake), "the handshake refused")
 			a.visit("/")
 			equal(t, "drains", a.sequence("take", "release"), "take release")
 			equal(t, "timers", len(a.timers()), 0)
@@ -103,11 +103,11 @@ func TestAlarmWakesEarlyWithNoTick(t *testing.T) {
 	wake := a.awaitEvent(lifecycle.Woke, 2)
 	equal(t, "cause", wake.Cause, lifecycle.ByTimer)
 	atLeast(t, "from the alarm to the wake", wake.At.Sub(timeOf(t, a.await("read-2", 1)).Add(-time.Hour)), 0)
-	contains(t, a.awaitHold(lifecycle.HoldTimerDue), "alarm")
+	contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
 
 	n.kill()
 	n.start()
-	contains(t, a.awaitHold(lifecycle.HoldTimerDue), "alarm")
+	contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
 	a.assertLife("start signal exit start")
 	lacks(t, a.history(), "tick")
 }
@@ -237,7 +237,7 @@ func TestAlarmRingsAfterTheHandshakeIsRemoved(t *testing.T) {
 	for range 2 { // The second time it has rung already, and its deadline is still to come.
 		n.stop()
 		n.start()
-		contains(t, a.awaitHold(lifecycle.HoldTimerDue), "alarm")
+		contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
 		a.awaitPhase(lifecycle.PhaseAwake)
 	}
 }
@@ -332,6 +332,6 @@ func TestBrokenHandshakeDoesNotKeepVisitorsOut(t *testing.T) {
 	a.turnOn("broken")
 	a.refusesSleep()
 	a.visit("/")
-	contains(t, a.awaitHold(lifecycle.HoldHandshake), "could not be released")
+	contains(t, a.awaitHold(lifecycle.AwakeHandshake), "could not be released")
 	a.assertLife("start")
 }

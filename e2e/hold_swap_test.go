@@ -35,7 +35,7 @@ func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
 	equal(t, "marker while the old release runs", a.status().Marker, 0)
 	a.turnOff("linger")
 	a.await("migrate", 2)
-	a.awaitHold(lifecycle.HoldMigration)
+	a.awaitHold(lifecycle.AwakeMigration)
 	equal(t, "marker during the migration", a.status().Marker, 2)
 	a.turnOff("migrate-hold")
 

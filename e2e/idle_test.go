@@ -34,7 +34,7 @@ func TestStreamsOutlastTheIdleWindow(t *testing.T) {
 		a := n.deploy(appName, shortIdleSetting)
 		finish := a.beginSlow(contentType)
 		time.Sleep(3 * shortIdle)
-		equal(t, "held by the request", slices.Contains(a.holds(), lifecycle.HoldInFlight), true)
+		equal(t, "held by the request", slices.Contains(a.holds(), lifecycle.AwakeInFlight), true)
 		ended := time.Now()
 		a.turnOff("hold")
 		finish()
@@ -112,7 +112,7 @@ func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
 	n := startNode(t)
 	a := n.app("blog", `sleep.idle = "100ms"`, `deploy.settle = "1h"`)
 	a.deploy("--detach")
-	eventually(t, "only settling holds it", func() bool { return slices.Equal(a.holds(), []lifecycle.HoldCode{"settling"}) })
+	eventually(t, "only settling holds it", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{"settling"}) })
 	contains(t, n.exits(1, "sleep", "blog"), "left to settle")
 	a.assertHistory("wake")
 }
@@ -162,7 +162,7 @@ func TestAutosleepOffSuspendsSleepAlsoAcrossARestart(t *testing.T) {
 	n.stop()
 	n.start()
 	a := n.deploy("blog", shortIdleSetting)
-	eventually(t, "only the setting holds it", func() bool { return slices.Equal(a.holds(), []lifecycle.HoldCode{"autosleep_off"}) })
+	eventually(t, "only the setting holds it", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{"autosleep_off"}) })
 	a.order("sleep")
 	a.visit("/")
 	a.assertHistory("wake sleep wake")
@@ -194,5 +194,5 @@ func TestAppThatNeverSleepsStartsWithTheNodeAndAfterACrash(t *testing.T) {
 	a.post("/crash", "once")
 	eventually(t, "it is back", func() bool { return a.history() == "wake stop wake crash wake" })
 	equal(t, "cause", a.lastEvent().Cause, lifecycle.ByAlwaysOn)
-	equal(t, "holds", a.holds(), []lifecycle.HoldCode{"never_sleeps"})
+	equal(t, "holds", a.holds(), []lifecycle.AwakeCode{"never_sleeps"})
 }

@@ -75,7 +75,7 @@ func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
 	must(t, resp.Body.Close())
 	equal(t, "who answered", resp.Header.Get("App-Pid"), fmt.Sprint(api.await("start", 3).pid))
 
-	db.awaitOnlyHold(lifecycle.HoldNeeded)
+	db.awaitOnlyHold(lifecycle.AwakeNeeded)
 	contains(t, db.order("why"), "web")
 	contains(t, n.exits(1, "sleep", "db"), "web")
 	web.order("sleep")
@@ -91,9 +91,9 @@ func TestTenantsAndPreviewsGetTheirOwnDependencyUnlessItIsShared(t *testing.T) {
 	web := n.deploy("web", `needs = ["db", { app = "cache", shared = true }]`)
 	acme := web.add("acme")
 	preview, _ := web.preview("pr")
-	for needer, own := range map[*app]string{web: "db", acme: "db/acme", preview: "db/pr"} {
-		assertGreets(t, needer.wayTo("DB"), own)
-		assertGreets(t, needer.wayTo("CACHE"), "cache")
+	for dependent, own := range map[*app]string{web: "db", acme: "db/acme", preview: "db/pr"} {
+		assertGreets(t, dependent.wayTo("DB"), own)
+		assertGreets(t, dependent.wayTo("CACHE"), "cache")
 	}
 	equal(t, "the tenant's secret", n.run("exec", "db/acme", "--", "sh", "-c", "echo $KEY"), "live\n")
 	equal(t, "the preview's secret", n.run("exec", "db/pr", "--", "sh", "-c", "echo $KEY"), "\n")
@@ -184,9 +184,9 @@ func TestSuccessorKeepsTheWayToADependency(t *testing.T) {
 	n.run("autosleep", "off") // A node may take longer to start than the database to idle.
 	n.kill()
 	n.start()
-	eventually(t, "it is needed", func() bool { return slices.Contains(db.holds(), lifecycle.HoldNeeded) })
+	eventually(t, "it is needed", func() bool { return slices.Contains(db.holds(), lifecycle.AwakeNeeded) })
 	n.run("autosleep", "on")
-	db.awaitOnlyHold(lifecycle.HoldNeeded)
+	db.awaitOnlyHold(lifecycle.AwakeNeeded)
 	assertGreets(t, way, "db")
 	web.assertLife("start")
 	equal(t, "the database's starts", db.count("start"), 2)

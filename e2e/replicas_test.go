@@ -93,7 +93,7 @@ func TestCrashedReplicaIsReplacedWhileTheOtherServes(t *testing.T) {
 	a.awaitGone(victim)
 	equal(t, "servers", a.servers(), map[int]bool{survivor: true})
 	replacement := a.await("start", 3).pid
-	a.awaitHold(lifecycle.HoldScaling)
+	a.awaitHold(lifecycle.AwakeScaling)
 	a.turnOff("deaf")
 	a.awaitReplicas(2)
 	equal(t, "servers", a.servers(), map[int]bool{survivor: true, replacement: true})

@@ -83,7 +83,7 @@ func TestScheduleThatHoldsAwakeIsWarnedOf(t *testing.T) {
 			warned := strings.Contains(n.exits(0, command...), "holds the app awake")
 			equal(t, command[0]+" warns of every "+every, warned, every == "5m")
 		}
-		equal(t, "holds_awake of every "+every, a.timers()[0].HoldsAwake, every == "5m")
+		equal(t, "holds_awake of every "+every, a.timers()[0].KeepsAwake, every == "5m")
 	}
 }
 

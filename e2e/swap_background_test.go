@@ -69,7 +69,7 @@ func TestHoldMigratesOnlyOnceAJobHasFinished(t *testing.T) {
 	run := n.begin("schedule", "run", a.name, "sweep")
 	a.await("job", 1)
 	deploy := n.begin("deploy", a.dir)
-	a.awaitHold(lifecycle.HoldSwap)
+	a.awaitHold(lifecycle.AwakeSwap)
 	a.turnOff("hold")
 	equal(t, "exit statuses", []int{run().Status, deploy().Status}, []int{0, 0})
 	equal(t, "order", a.story("job-end", "migrate"), "migrate v1, job-end v1, migrate v2")

@@ -83,9 +83,9 @@ func assertGreets(t *testing.T, address, instance string) {
 }
 
 // awaitOnlyHold waits until one thing alone keeps the instance awake.
-func (a *app) awaitOnlyHold(code lifecycle.HoldCode) {
+func (a *app) awaitOnlyHold(code lifecycle.AwakeCode) {
 	a.t.Helper()
-	eventually(a.t, fmt.Sprintf("only %s holds %s", code, a.name), func() bool { return slices.Equal(a.holds(), []lifecycle.HoldCode{code}) })
+	eventually(a.t, fmt.Sprintf("only %s holds %s", code, a.name), func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{code}) })
 }
 
 func TestSilentConnectionWaitsForTheWakeAndKeepsItAwake(t *testing.T) {

@@ -26,7 +26,7 @@ func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
 		Name: "remind", Kind: "once", At: strconv.FormatInt(at.Unix(), 10),
 	}
 	equal(t, "tick", a.awaitTick(1), want)
-	a.awaitHold(lifecycle.HoldInFlight)
+	a.awaitHold(lifecycle.AwakeInFlight)
 	a.turnOff("hold")
 	a.awaitEvent(lifecycle.Slept, 2)
 	wake := a.awaitEvent(lifecycle.Woke, 2)
@@ -53,7 +53,7 @@ func TestVisitorCannotPassForATick(t *testing.T) {
 		lacks(t, strings.ToLower(header), "torpor")
 		lacks(t, strings.ToLower(header), "paperclip")
 	}
-	a.awaitHold(lifecycle.HoldIdleWindow)
+	a.awaitHold(lifecycle.AwakeIdleWindow)
 }
 
 func TestScheduleStays(t *testing.T) {
@@ -61,7 +61,7 @@ func TestScheduleStays(t *testing.T) {
 	n := startNode(t)
 	long := n.sleeper("long", sweep(rarely, `path = "/tick"`, `stay = "1h"`))
 	n.run("schedule", "run", long.name, "sweep")
-	contains(t, long.awaitHold(lifecycle.HoldStay), "sweep")
+	contains(t, long.awaitHold(lifecycle.AwakeStay), "sweep")
 
 	short := n.sleeper("short", sweep(rarely, `path = "/tick"`, `stay = "700ms"`))
 	start := time.Now()
@@ -80,9 +80,9 @@ func TestTimerDueWithinTheIdleWindowKeepsItAwake(t *testing.T) {
 	c.setOnce("soon", time.Now().Add(30*time.Minute), "/tick")
 	c.setOnce("now", time.Now(), "/tick")
 	a.awaitEvent(lifecycle.Ticked, 1)
-	contains(t, a.awaitHold(lifecycle.HoldTimerDue), "soon")
+	contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "soon")
 	contains(t, a.order("why"), "soon is due in")
-	equal(t, "holds", a.holds(), []lifecycle.HoldCode{lifecycle.HoldTimerDue})
+	equal(t, "holds", a.holds(), []lifecycle.AwakeCode{lifecycle.AwakeTimerDue})
 
 	c.expect(http.StatusNoContent, http.MethodDelete, "/schedule/soon", "")
 	a.awaitPhase(lifecycle.PhaseAsleep)

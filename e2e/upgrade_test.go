@@ -278,7 +278,7 @@ func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrain
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	_, _, _ = brief.Read(ctx) // Nothing comes but its end.
-	a.awaitOnlyHold(lifecycle.HoldInFlight)
+	a.awaitOnlyHold(lifecycle.AwakeInFlight)
 	eventually(t, "one request is in flight", func() bool { return *a.status().InFlight == 1 })
 	time.Sleep(500 * time.Millisecond)
 	a.turnOff("hold")

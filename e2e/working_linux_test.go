@@ -28,7 +28,7 @@ func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {
 			a := deploy(t)
 			a.turnOn("hold")
 			equal(t, "status", a.get("/compute").status, http.StatusAccepted)
-			eventually(t, "it is seen to work", func() bool { return slices.Equal(a.holds(), []lifecycle.HoldCode{lifecycle.HoldWorking}) })
+			eventually(t, "it is seen to work", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{lifecycle.AwakeWorking}) })
 			contains(t, a.order("why"), "it is working", "a core")
 			a.turnOff("hold")
 			a.awaitPhase(lifecycle.PhaseAsleep)

@@ -70,7 +70,7 @@ func TestDoubtOrWorkRefusesSleep(t *testing.T) {
 				_, err := r.prove()
 				failed(t, err, c.node)
 				failed(t, r.refusal, c.app)
-				equal(t, "Release", r.node.Release(t.Context()), nil)
+				equal(t, "Release", r.node.Cancel(t.Context()), nil)
 				equal(t, "visit", r.visit(), http.StatusOK)
 			}, c.sources...)
 		})
@@ -83,7 +83,7 @@ func TestStuckSourceIsNotReadAgainUntilItReturns(t *testing.T) {
 			_, err := r.prove()
 			failed(t, err, "cannot tell")
 			failed(t, r.refusal, want)
-			equal(t, "Release", r.node.Release(t.Context()), nil)
+			equal(t, "Release", r.node.Cancel(t.Context()), nil)
 		}
 		time.Sleep(time.Hour)
 	}, slow(time.Hour))
@@ -169,7 +169,7 @@ func TestWorkInFlightRefusesSleep(t *testing.T) {
 		synctest.Wait()
 		_, err := r.prove()
 		failed(t, err, "2 active runs")
-		equal(t, "Release", r.node.Release(t.Context()), nil)
+		equal(t, "Release", r.node.Cancel(t.Context()), nil)
 		time.Sleep(2 * time.Second)
 		_, err = r.prove()
 		equal(t, "Prove", err, nil)
@@ -191,10 +191,10 @@ func TestDrainHoldsWorkUntilItIsReleasedOrExpires(t *testing.T) {
 			equal(t, "visit", r.visit(), http.StatusServiceUnavailable)
 			if want == time.Minute {
 				time.Sleep(want)
-				equal(t, "Release", r.node.Release(t.Context()), nil)
+				equal(t, "Release", r.node.Cancel(t.Context()), nil)
 			}
 			equal(t, "ran after", <-ran, want)
-			equal(t, "Release", r.node.Release(t.Context()), nil)
+			equal(t, "Release", r.node.Cancel(t.Context()), nil)
 			equal(t, "visit", r.visit(), http.StatusOK)
 		})
 	}
@@ -207,7 +207,7 @@ func TestHeldWorkCanBeCancelled(t *testing.T) {
 		defer cancel()
 		failed(t, r.app.Do(ctx, func(context.Context) error { return errors.New("ran") }), "deadline exceeded")
 		equal(t, "waiting", r.app.admission.load().waiting, 0)
-		equal(t, "Release by a node that never took it", r.node.Release(t.Context()), nil)
+		equal(t, "Release by a node that never took it", r.node.Cancel(t.Context()), nil)
 		equal(t, "visit", r.visit(), http.StatusOK)
 	})
 }

@@ -78,7 +78,7 @@ func (l launch) sleep() (deadline time.Time) {
 			l.stop()
 			return deadline
 		}
-		must(l.t, node.Release(l.t.Context()))
+		must(l.t, node.Cancel(l.t.Context()))
 	}
 	l.t.Fatal("the app will not sleep")
 	return deadline

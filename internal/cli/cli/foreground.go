@@ -31,7 +31,7 @@ func (c *cli) runNode(cfg node.Config, begin func(context.Context, *node.Node) e
 	if err != nil {
 		return err
 	}
-	for _, weakness := range n.Weaknesses() {
+	for _, weakness := range n.Warnings() {
 		c.progress.linef("note: %s", weakness)
 	}
 	var answering sync.WaitGroup

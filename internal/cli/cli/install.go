@@ -193,7 +193,7 @@ func (c *cli) carryOut(ctx context.Context, machine systemd.Machine, plan instal
 		return err
 	}
 	c.out.linef("torpor is running as a service, with its state in %s. `torpor doctor` checks the machine.", plan.State)
-	if !systemd.IsHeld(ctx, &plan.Unit) {
+	if !systemd.OwnsSockets(ctx, &plan.Unit) {
 		c.progress.linef("note: systemd takes over the node's ports at its next start, such as by `systemctl restart torpor`; " +
 			"only from then on do connections queue while it is down")
 	}

@@ -71,7 +71,7 @@ func (p *Project) findVolumes(ctx context.Context) (found []Volume, err error) {
 // noteUse records a container's use of the volume, and with placed also where it is mounted.
 func (v *Volume) noteUse(c container.Summary, placed bool) {
 	for _, m := range c.Mounts {
-		if bound := v.Dir != "" && manifest.Place(v.Dir).Holds(m.Source); m.Name != v.Name && !bound {
+		if bound := v.Dir != "" && manifest.Place(v.Dir).Contains(m.Source); m.Name != v.Name && !bound {
 			continue
 		}
 		if placed {

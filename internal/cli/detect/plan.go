@@ -94,7 +94,7 @@ func (pl *plan) addKeep(file string) {
 	const most = 20
 	place := manifest.Place(file)
 	overlaps := func(kept string) bool {
-		return manifest.Place(kept).Holds(place.Path()) || place.Holds(manifest.Place(kept).Path())
+		return manifest.Place(kept).Contains(place.Path()) || place.Contains(manifest.Place(kept).Path())
 	}
 	if place.Path() != "" && len(pl.keep) < most && !slices.ContainsFunc(pl.keep, overlaps) {
 		pl.keep = append(pl.keep, file)

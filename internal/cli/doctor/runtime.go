@@ -36,7 +36,7 @@ func (p Patient) checkCgroups() Finding {
 
 func checkLandlock() Finding {
 	version := process.FindLandlock()
-	if weakness := version.Weakness(); weakness != "" {
+	if weakness := version.Warning(); weakness != "" {
 		return warn(weakness, "boot Linux 6.2 or later, with landlock in its lsm= list if it has one")
 	}
 	return ok(fmt.Sprintf("version %d", version))

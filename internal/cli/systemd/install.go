@@ -109,8 +109,8 @@ func (m Machine) Reread(ctx context.Context) error {
 	return systemctl(ctx, "daemon-reload")
 }
 
-// IsHeld reports whether systemd holds all of a unit's sockets. It cannot open one while the node has that port.
-func IsHeld(ctx context.Context, u *Unit) bool {
+// OwnsSockets reports whether systemd holds all of a unit's sockets. It cannot open one while the node has that port.
+func OwnsSockets(ctx context.Context, u *Unit) bool {
 	return !slices.ContainsFunc(u.sockets, func(s Socket) bool { return !isActive(ctx, socketUnit(s.name)) })
 }
 

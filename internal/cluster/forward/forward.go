@@ -93,8 +93,8 @@ func (w way) Target() *proxy.Upstream { return w.upstream }
 func (way) Sent()                     {}
 func (way) Stream(func())             {}
 
-// Way implements [edge.Peers].
-func (p *Peers) Way(n name.Instance) (_ proxy.Pass, route string) {
+// Route implements [edge.Peers].
+func (p *Peers) Route(n name.Instance) (_ proxy.Pass, route string) {
 	revision := p.catalog.Revision() // First: it may then be older than the record, but never newer.
 	r, ok := p.catalog.Resolve(n)
 	if !ok || r.Node == p.cluster.Self() || p.retired() {

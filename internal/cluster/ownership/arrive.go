@@ -22,12 +22,12 @@ func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err 
 	}()
 	r, exists := s.cfg.Catalog.Resolve(n)
 	exists = exists && r.ID == id
-	custody, mine := s.cfg.Data.Custody(id), exists && r.Node == s.cfg.Cluster.Self()
+	replicaState, mine := s.cfg.Data.ReplicaState(id), exists && r.Node == s.cfg.Cluster.Self()
 	switch {
-	case mine && s.Holds(r.Instance), !exists && s.isKeptHere(custody):
+	case mine && s.Owns(r.Instance), !exists && s.isKeptHere(replicaState):
 		return nil
-	case mine && custody.Bound != 0 && custody.Epoch == r.Epoch:
-		return s.handOver(ctx, custody.Bound, r)
+	case mine && replicaState.Bound != 0 && replicaState.Epoch == r.Epoch:
+		return s.handOver(ctx, replicaState.Bound, r)
 	}
 	if err := s.depart(ctx, &catalog.Instance{Name: n, ID: id}); err != nil || !mine {
 		return err
@@ -36,8 +36,8 @@ func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err 
 }
 
 // isKeptHere reports whether a custody is that of a removed instance's kept data.
-func (s *Service) isKeptHere(c journal.Custody) bool {
-	return slices.ContainsFunc(s.cfg.Catalog.Leftovers(c.Instance.App()), func(l catalog.Leftover) bool {
+func (s *Service) isKeptHere(c journal.ReplicaState) bool {
+	return slices.ContainsFunc(s.cfg.Catalog.Tombstones(c.Instance.App()), func(l catalog.Tombstone) bool {
 		return l.ID == c.ID && l.Node == s.cfg.Cluster.Self() && l.Epoch == c.Epoch
 	})
 }
@@ -45,7 +45,7 @@ func (s *Service) isKeptHere(c journal.Custody) bool {
 // depart ends all that the node has of an instance in an earlier epoch.
 func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 	s.hold(i, noEpoch, func() {})
-	if err := s.node.Supervisor.Dismiss(ctx, i.ID); err != nil {
+	if err := s.node.Supervisor.DropState(ctx, i.ID); err != nil {
 		return err
 	}
 	return s.cfg.Data.Depart(ctx, i)
@@ -67,15 +67,15 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	if err != nil {
 		return err
 	}
-	imprint, inBucket, err := s.cfg.Data.Claim(ctx, r)
+	dataVersion, inBucket, err := s.cfg.Data.Claim(ctx, r)
 	if err != nil {
 		return err
 	}
-	facts := s.reconcile(r, d, imprint, inBucket)
+	facts := s.reconcile(r, d, dataVersion, inBucket)
 	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != d.Serial {
 		d.Halt = nil // It may have been lifted since.
 	}
-	if err := s.node.Supervisor.Endow(ctx, r.Instance, facts, d.Halt); err != nil {
+	if err := s.node.Supervisor.ImportState(ctx, r.Instance, facts, d.Halt); err != nil {
 		return err
 	}
 	changes := make([]journal.TimerChange, len(d.Timers))
@@ -86,7 +86,7 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 		return err
 	}
 	// From this write on, the next node to run here holds it.
-	if err := s.cfg.Data.Arrive(ctx, r, inBucket || d.Copied || !d.Sealed && d.Facts.Imprint().Newest() != 0); err != nil {
+	if err := s.cfg.Data.Arrive(ctx, r, inBucket || d.Copied || !d.Sealed && d.Facts.DataVersion().Newest() != 0); err != nil {
 		return err
 	}
 	s.open(ctx, r, d)
@@ -95,20 +95,20 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 
 // reconcile returns the facts of an instance that has arrived. Unless its dossier is
 // sealed, either that or the data may be the later, and the facts must be safe for both.
-func (s *Service) reconcile(r catalog.Resolved, d dossier, imprint rollout.Imprint, inBucket bool) lifecycle.Facts {
+func (s *Service) reconcile(r catalog.Resolved, d dossier, dataVersion rollout.DataVersion, inBucket bool) lifecycle.Facts {
 	facts := d.Facts
 	if d.Sealed || !inBucket {
 		return facts
 	}
 	if !d.Void {
-		imprint = imprint.Either(facts.Imprint())
+		dataVersion = dataVersion.Either(facts.DataVersion())
 	}
-	if imprint != facts.Imprint() {
-		if s.cfg.Catalog.Release(r.Name.App(), imprint.Good.Release) == nil {
-			imprint.Good = rollout.Version{}
+	if dataVersion != facts.DataVersion() {
+		if s.cfg.Catalog.Release(r.Name.App(), dataVersion.Good.Release) == nil {
+			dataVersion.Good = rollout.Version{}
 		}
-		book := s.node.Supervisor.Book(r.Name.App())
-		rollout.Case{Book: &book, Standing: &facts.Standing}.Replace(imprint)
+		book := s.node.Supervisor.AppRollout(r.Name.App())
+		rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState}.Replace(dataVersion)
 	}
 	return facts
 }
@@ -137,6 +137,6 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 		s.announce(r.Instance, lifecycle.ByLease, fmt.Sprintf("was taken over from %s, with its data as the bucket has it", from))
 	}
 	if (d.Awake || d.Facts.Unproven) && !r.Stopped {
-		s.node.Supervisor.Rouse(r, lifecycle.ByMove)
+		s.node.Supervisor.Wake(r, lifecycle.ByMove)
 	}
 }

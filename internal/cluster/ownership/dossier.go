@@ -93,11 +93,11 @@ func (s *Service) describe(r catalog.Resolved) *dossier {
 	o := s.node.Supervisor.Observe(r) // Before the timers: a step sets its alarm before its facts can be read.
 	facts := o.State.Facts
 	d := &dossier{
-		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.Standing) && s.guardsAll(r, o.State.Servers()),
-		Facts:  lifecycle.Facts{Standing: facts.Stopped().Standing, Unproven: facts.Unproven},
+		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.InstanceState) && s.guardsAll(r, o.State.Servers()),
+		Facts:  lifecycle.Facts{InstanceState: facts.Stopped().InstanceState, Unproven: facts.Unproven},
 		Timers: s.node.Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
 	}
-	d.Facts.Pardon = rollout.Pardon{}
+	d.Facts.RetryOverride = rollout.RetryOverride{}
 	if d.Halt != nil { // A pardon is from this node's book.
 		d.Serial = o.State.Config.Offer.Pointer.Serial
 	}
@@ -105,13 +105,13 @@ func (s *Service) describe(r catalog.Resolved) *dossier {
 }
 
 // releasesOf returns those that an instance runs, or could with no further change to its standing.
-func (s *Service) releasesOf(r catalog.Resolved, standing rollout.Standing) []*catalog.Release {
+func (s *Service) releasesOf(r catalog.Resolved, standing rollout.InstanceState) []*catalog.Release {
 	all := []*catalog.Release{r.Release}
 	if good := s.cfg.Catalog.Release(r.Name.App(), standing.Good.Release); good != nil {
 		all = append(all, good)
 	}
-	if standing.Intent != nil {
-		if tried := s.cfg.Catalog.Release(r.Name.App(), standing.Intent.Version.Release); tried != nil {
+	if standing.FirstRun != nil {
+		if tried := s.cfg.Catalog.Release(r.Name.App(), standing.FirstRun.Version.Release); tried != nil {
 			all = append(all, tried)
 		}
 	}
@@ -120,7 +120,7 @@ func (s *Service) releasesOf(r catalog.Resolved, standing rollout.Standing) []*c
 
 func failsOver(r *catalog.Release) bool { return r.Manifest.Data.Failover }
 
-func (s *Service) isFenced(r catalog.Resolved, standing rollout.Standing) bool {
+func (s *Service) isFenced(r catalog.Resolved, standing rollout.InstanceState) bool {
 	return !slices.ContainsFunc(s.releasesOf(r, standing), func(r *catalog.Release) bool { return !failsOver(r) })
 }
 
@@ -133,6 +133,6 @@ func (s *Service) guardsAll(r catalog.Resolved, servers []lifecycle.Launch) bool
 }
 
 // keepsDossier reports whether an instance's dossier must be kept current.
-func (s *Service) keepsDossier(r catalog.Resolved, standing rollout.Standing) bool {
+func (s *Service) keepsDossier(r catalog.Resolved, standing rollout.InstanceState) bool {
 	return slices.ContainsFunc(s.releasesOf(r, standing), failsOver)
 }

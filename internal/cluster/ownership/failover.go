@@ -162,14 +162,14 @@ func (s *Service) scatter(tx *catalog.Tx, from name.ID, groups []Group) (unplace
 // not, and forgets the data that it kept. It must be called within the update that removes it.
 func (s *Service) Abandon(tx *catalog.Tx, node name.ID) error {
 	for _, app := range s.cfg.Catalog.Apps() {
-		for _, l := range s.cfg.Catalog.Leftovers(app) {
+		for _, l := range s.cfg.Catalog.Tombstones(app) {
 			switch self := s.cfg.Cluster.Self(); {
 			case l.Node != node:
 			case l.Delete && self != node: // The bucket may still have its data, so this node takes the deletion over.
 				l.Node, l.Epoch = self, l.Epoch+1
-				tx.PutLeftover(l)
+				tx.PutTombstone(l)
 			default:
-				tx.DeleteLeftover(l)
+				tx.DeleteTombstone(l)
 			}
 		}
 	}

@@ -21,7 +21,7 @@ type Gates struct {
 func (s *Service) isElsewhere(n name.Instance) bool {
 	leased := s.cfg.Cluster.Leased()
 	r, ok := s.cfg.Catalog.Resolve(n)
-	return ok && (!s.Holds(r.Instance) || !leased && failsOver(r.Release))
+	return ok && (!s.Owns(r.Instance) || !leased && failsOver(r.Release))
 }
 
 // Enter implements [edge.Gates].
@@ -41,7 +41,7 @@ func (g Gates) Wait(ctx context.Context, n name.Instance, what gate.Visitor, pat
 		return nil, &gate.Refusal{Reason: gate.HandedOver}
 	case !s.isElsewhere(n):
 		pass, err := g.Supervisor.Wait(ctx, n, what, patience)
-		if now, ok := s.cfg.Catalog.Resolve(n); err == nil || ctx.Err() != nil || !ok || s.Holds(now.Instance) && before.Instance != nil && now.Epoch == before.Epoch {
+		if now, ok := s.cfg.Catalog.Resolve(n); err == nil || ctx.Err() != nil || !ok || s.Owns(now.Instance) && before.Instance != nil && now.Epoch == before.Epoch {
 			return pass, err
 		}
 	case before.Node == s.cfg.Cluster.Self():

@@ -33,9 +33,9 @@ func (s *Service) GroupOf(r catalog.Resolved) Group { return s.linksOn(r.Node).t
 
 // links is who needs whom among one node's instances.
 type links struct {
-	catalog        *catalog.Catalog
-	needs, needers map[name.Instance][]name.Instance
-	taken          map[name.Instance]bool
+	catalog           *catalog.Catalog
+	needs, dependents map[name.Instance][]name.Instance
+	taken             map[name.Instance]bool
 }
 
 func (s *Service) linksOn(node name.ID) links {
@@ -51,7 +51,7 @@ func (s *Service) linksOn(node name.ID) links {
 			}
 			for _, need := range r.Release.Manifest.Needs {
 				if needed, ok := l.catalog.Resolve(need.For(r.Name)); ok && needed.Node == node {
-					l.needs[r.Name], l.needers[needed.Name] = append(l.needs[r.Name], needed.Name), append(l.needers[needed.Name], r.Name)
+					l.needs[r.Name], l.dependents[needed.Name] = append(l.needs[r.Name], needed.Name), append(l.dependents[needed.Name], r.Name)
 				}
 			}
 		}
@@ -73,8 +73,8 @@ func (l links) add(group *Group, n name.Instance, found []name.Instance) []name.
 		return found
 	}
 	l.taken[n] = true
-	for _, needer := range l.needers[n] {
-		found = l.add(group, needer, found)
+	for _, dependent := range l.dependents[n] {
+		found = l.add(group, dependent, found)
 	}
 	if r, ok := l.catalog.Resolve(n); ok {
 		*group = append(*group, r)

@@ -9,9 +9,9 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Holdings says which instances a node may run. It *holds* one that the catalog gives
+// OwnedInstances says which instances a node may run. It *holds* one that the catalog gives
 // it once all that belongs to the instance has arrived, and until it begins to leave.
-type Holdings struct {
+type OwnedInstances struct {
 	self name.ID
 	// epochs has the epoch that each instance arrived in. One that was made here has none.
 	epochs sync.Map
@@ -20,10 +20,10 @@ type Holdings struct {
 // noEpoch stands for an instance that has left, or is leaving.
 const noEpoch = ^uint64(0)
 
-// LoadHoldings reads a node's from its journal.
-func LoadHoldings(ctx context.Context, self name.ID, j Journal) (*Holdings, error) {
-	h := &Holdings{self: self}
-	return h, j.Custodies(ctx, func(c journal.Custody) {
+// LoadOwnedInstances reads a node's from its journal.
+func LoadOwnedInstances(ctx context.Context, self name.ID, j Journal) (*OwnedInstances, error) {
+	h := &OwnedInstances{self: self}
+	return h, j.ReplicaStates(ctx, func(c journal.ReplicaState) {
 		if c.Bound != 0 {
 			h.epochs.Store(c.ID, noEpoch)
 		} else if c.Epoch != 0 {
@@ -33,7 +33,7 @@ func LoadHoldings(ctx context.Context, self name.ID, j Journal) (*Holdings, erro
 }
 
 // Has reports whether the node holds an instance.
-func (h *Holdings) Has(i *catalog.Instance) bool {
+func (h *OwnedInstances) Has(i *catalog.Instance) bool {
 	if i.Node != h.self {
 		return false
 	}

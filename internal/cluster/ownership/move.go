@@ -21,18 +21,18 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 			return fmt.Errorf("copy the data of %s: %w; nothing was moved", r.Name, err)
 		}
 	}
-	seizures := make([]*supervisor.Seizure, 0, len(group))
+	seizures := make([]*supervisor.DataLock, 0, len(group))
 	defer func() {
-		for _, seizure := range seizures {
-			seizure.Release()
+		for _, dataLock := range seizures {
+			dataLock.Unlock()
 		}
 	}()
 	for _, r := range group {
-		seizure, err := s.node.Supervisor.Seize(ctx, r, lifecycle.ByMove)
+		dataLock, err := s.node.Supervisor.LockData(ctx, r, lifecycle.ByMove)
 		if err != nil {
 			return err
 		}
-		seizures = append(seizures, seizure)
+		seizures = append(seizures, dataLock)
 	}
 	for n, r := range group {
 		defer s.notes.add(r.ID, r.Name) // If it stays, its dossier must not stay sealed.
@@ -70,11 +70,11 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 	d := s.describe(r)
 	d.Sealed = true
 	d.Awake = wasAwake
-	d.Parked = s.cfg.Data.Custody(r.ID).Parked
+	d.Parked = s.cfg.Data.ReplicaState(r.ID).Parked
 	if err := s.cfg.Data.Send(ctx, r); err != nil {
 		return err
 	}
-	d.Copied = d.Parked || !s.cfg.Data.Custody(r.ID).CopiedAt.IsZero()
+	d.Copied = d.Parked || !s.cfg.Data.ReplicaState(r.ID).CopiedAt.IsZero()
 	return s.changeDossier(ctx, r.Instance, func(*dossier) *dossier { return d })
 }
 

@@ -34,13 +34,13 @@ const flushPoll = 5 * time.Millisecond
 
 // Config holds what a [Service] works with.
 type Config struct {
-	Holdings *Holdings
-	Catalog  *catalog.Catalog
-	Cluster  Cluster
-	Data     Data
-	Journal  Journal
-	Logs     Logs
-	Log      *slog.Logger
+	OwnedInstances *OwnedInstances
+	Catalog        *catalog.Catalog
+	Cluster        Cluster
+	Data           Data
+	Journal        Journal
+	Logs           Logs
+	Log            *slog.Logger
 }
 
 // Cluster is the part of [membership.Cluster] that ownership rests on.
@@ -57,19 +57,19 @@ type Cluster interface {
 
 // Data is the part of [datadir.Service] that carries an instance's data between nodes.
 type Data interface {
-	Custody(name.ID) journal.Custody
+	ReplicaState(name.ID) journal.ReplicaState
 	SendAhead(context.Context, catalog.Resolved) error
 	Send(context.Context, catalog.Resolved) error
 	Bind(ctx context.Context, i *catalog.Instance, to name.ID) error
 	Depart(context.Context, *catalog.Instance) error
-	Claim(context.Context, catalog.Resolved) (_ rollout.Imprint, found bool, _ error)
+	Claim(context.Context, catalog.Resolved) (_ rollout.DataVersion, found bool, _ error)
 	Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error
 	Fetch(context.Context, catalog.Resolved) error
 }
 
 // Journal is the part of [journal.Journal] that an instance arrives in.
 type Journal interface {
-	Custodies(context.Context, func(journal.Custody)) error
+	ReplicaStates(context.Context, func(journal.ReplicaState)) error
 	Append(journal.Entry) error
 	Flush(context.Context) error
 }
@@ -105,7 +105,7 @@ type Service struct {
 
 // New returns a service. Call [Service.Begin] before it gets a change, or runs.
 func New(cfg Config) *Service {
-	s := &Service{cfg: cfg, held: catalog.Part{Catalog: cfg.Catalog, Has: cfg.Holdings.Has}}
+	s := &Service{cfg: cfg, held: catalog.Part{Catalog: cfg.Catalog, Has: cfg.OwnedInstances.Has}}
 	s.moves, s.notes = newQueue(s.settle), newQueue(s.keepDossier)
 	s.witness.waiting = make(map[name.ID][]func(error))
 	return s
@@ -120,7 +120,7 @@ func (s *Service) Begin(ctx context.Context, node Node) error {
 		}
 		s.review(app)
 	}
-	return s.cfg.Journal.Custodies(ctx, func(c journal.Custody) {
+	return s.cfg.Journal.ReplicaStates(ctx, func(c journal.ReplicaState) {
 		if r, ok := s.held.Resolve(c.Instance); !ok || r.ID != c.ID {
 			s.moves.add(c.ID, c.Instance)
 		}
@@ -129,7 +129,7 @@ func (s *Service) Begin(ctx context.Context, node Node) error {
 
 // consider queues an instance that is this node's, and has not arrived.
 func (s *Service) consider(i *catalog.Instance) {
-	if i.Node == s.cfg.Cluster.Self() && !s.cfg.Holdings.Has(i) {
+	if i.Node == s.cfg.Cluster.Self() && !s.cfg.OwnedInstances.Has(i) {
 		s.moves.add(i.ID, i.Name)
 	}
 }
@@ -156,7 +156,7 @@ func (s *Service) Changed(change catalog.Change) {
 	s.applying.Unlock()
 
 	for _, i := range change.Moved {
-		if i.Node == s.cfg.Cluster.Self() || s.cfg.Data.Custody(i.ID).ID != 0 {
+		if i.Node == s.cfg.Cluster.Self() || s.cfg.Data.ReplicaState(i.ID).ID != 0 {
 			s.moves.add(i.ID, i.Name)
 		}
 	}
@@ -176,7 +176,7 @@ func (s *Service) Changed(change catalog.Change) {
 func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
-	s.cfg.Holdings.epochs.Store(i.ID, epoch)
+	s.cfg.OwnedInstances.epochs.Store(i.ID, epoch)
 	change := catalog.Change{Instances: []name.Instance{i.Name}}
 	first()
 	if epoch == noEpoch {
@@ -186,8 +186,8 @@ func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 	s.news.raise()
 }
 
-// Holds reports whether the node holds an instance.
-func (s *Service) Holds(i *catalog.Instance) bool { return s.cfg.Holdings.Has(i) }
+// Owns reports whether the node holds an instance.
+func (s *Service) Owns(i *catalog.Instance) bool { return s.cfg.OwnedInstances.Has(i) }
 
 // AwaitSettled returns once an instance is held by this node, is another's, or does not exist.
 // If ctx ends first, it returns what has kept it from arriving or leaving.
@@ -195,7 +195,7 @@ func (s *Service) AwaitSettled(ctx context.Context, n name.Instance) error {
 	for {
 		raised := s.news.next()
 		r, ok := s.cfg.Catalog.Resolve(n)
-		if !ok || r.Node != s.cfg.Cluster.Self() || s.Holds(r.Instance) && !s.isOpening(r.ID) {
+		if !ok || r.Node != s.cfg.Cluster.Self() || s.Owns(r.Instance) && !s.isOpening(r.ID) {
 			return nil
 		}
 		select {
@@ -211,8 +211,8 @@ func (s *Service) isOpening(id name.ID) bool {
 	return opening
 }
 
-// WhileHeld returns a context that ends when the node ceases to hold an instance which is another's now.
-func (s *Service) WhileHeld(ctx context.Context, i *catalog.Instance) (context.Context, func()) {
+// WhileOwned returns a context that ends when the node ceases to hold an instance which is another's now.
+func (s *Service) WhileOwned(ctx context.Context, i *catalog.Instance) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		for ctx.Err() == nil {
@@ -232,7 +232,7 @@ func (s *Service) WhileHeld(ctx context.Context, i *catalog.Instance) (context.C
 // InTransit returns the instances that the catalog gives this node, and that are arriving or leaving.
 func (s *Service) InTransit() (all []catalog.Resolved) {
 	for _, n := range s.moves.names() {
-		if r, ok := s.cfg.Catalog.Resolve(n); ok && r.Node == s.cfg.Cluster.Self() && !s.Holds(r.Instance) {
+		if r, ok := s.cfg.Catalog.Resolve(n); ok && r.Node == s.cfg.Cluster.Self() && !s.Owns(r.Instance) {
 			all = append(all, r)
 		}
 	}
@@ -244,7 +244,7 @@ func (s *Service) Check(i *catalog.Instance) error {
 	if i.Node != s.cfg.Cluster.Self() {
 		return fault.Unavailable.Errorf("%s has moved to node %s: run this again", i.Name, s.cfg.Cluster.NameOf(i.Node))
 	}
-	if !s.Holds(i) {
+	if !s.Owns(i) {
 		return errInTransit(i.Name, s.moves.trouble(i.ID))
 	}
 	return nil

@@ -55,12 +55,12 @@ func (w *witness) close() {
 	}
 }
 
-// Witness implements [supervisor.Witness].
-func (s *Service) Witness(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error) {
+// Replicate implements [supervisor.Replicate].
+func (s *Service) Replicate(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error) {
 	// An attempt must not begin before the next owner would know of it.
-	begins := done != nil && after.Intent != nil && !after.Intent.Executed
-	changed := before.Standing != after.Standing || before.Unproven != after.Unproven
-	if !begins && !changed || !s.keepsDossier(r, before.Standing) && !s.keepsDossier(r, after.Standing) {
+	begins := done != nil && after.FirstRun != nil && !after.FirstRun.Executed
+	changed := before.InstanceState != after.InstanceState || before.Unproven != after.Unproven
+	if !begins && !changed || !s.keepsDossier(r, before.InstanceState) && !s.keepsDossier(r, after.InstanceState) {
 		return done
 	}
 	if !begins {
@@ -77,21 +77,21 @@ func (s *Service) Witness(r catalog.Resolved, before, after lifecycle.Facts, don
 	}
 }
 
-// TimersChanged implements [timers.Witness].
+// TimersChanged implements [timers.Replicate].
 func (s *Service) TimersChanged(n name.Instance) {
 	if r, ok := s.held.Resolve(n); ok && failsOver(r.Release) {
 		s.notes.add(r.ID, n)
 	}
 }
 
-// AwaitTimers implements [timers.Witness].
+// AwaitTimers implements [timers.Replicate].
 func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 	// In this order: a move lets go of an instance before it ends.
-	if _, packed := s.packed.Load(r.ID); packed || !s.Holds(r.Instance) {
+	if _, packed := s.packed.Load(r.ID); packed || !s.Owns(r.Instance) {
 		return errInTransit(r.Name, nil) // Its timers may have gone without the change.
 	}
 	// The installed release alone does not tell: the stored dossier may still be fenced, and a later release fail over.
-	if standing, _ := s.node.Supervisor.Standing(r.ID); !s.keepsDossier(r, standing) {
+	if standing, _ := s.node.Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing) {
 		return nil
 	}
 	written := make(chan error, 1)
@@ -99,7 +99,7 @@ func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 	s.notes.add(r.ID, r.Name)
 	select {
 	case err := <-written:
-		if err == nil && !s.Holds(r.Instance) { // It has left and come back, with the timers that it had elsewhere.
+		if err == nil && !s.Owns(r.Instance) { // It has left and come back, with the timers that it had elsewhere.
 			err = errSuperseded
 		}
 		if err != nil {
@@ -148,7 +148,7 @@ func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance)
 	if _, ok := s.held.Resolve(n); !ok { // It may have been described as it left.
 		return false, errSuperseded
 	}
-	needed := s.keepsDossier(r, d.Facts.Standing)
+	needed := s.keepsDossier(r, d.Facts.InstanceState)
 	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
 		if !needed && stored != nil {
 			return &dossier{Void: true} // Were it deleted, an earlier epoch could write again.
@@ -164,18 +164,18 @@ func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance)
 	if err != nil {
 		return false, fmt.Errorf("write its record: %w", err)
 	}
-	return !d.Fenced && s.isFenced(r, d.Facts.Standing), nil
+	return !d.Fenced && s.isFenced(r, d.Facts.InstanceState), nil
 }
 
 // Forget deletes the dossier of an instance whose data has been deleted.
 func (s *Service) Forget(ctx context.Context, id name.ID) error {
-	s.cfg.Holdings.epochs.Delete(id)
+	s.cfg.OwnedInstances.epochs.Delete(id)
 	return s.cfg.Cluster.Records().Delete(ctx, dossierKey(id))
 }
 
 // Failover says whether another node would take an instance over, and if it has asked for that but none would, why.
 func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
-	standing, _ := s.node.Supervisor.Standing(r.ID)
+	standing, _ := s.node.Supervisor.InstanceRollout(r.ID)
 	switch trouble := s.notes.trouble(r.ID); {
 	case !s.isFenced(r, standing):
 		return false, "a release with data.failover has yet to settle on it"

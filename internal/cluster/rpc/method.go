@@ -22,27 +22,27 @@ const (
 	statusBehind = http.StatusPreconditionFailed
 )
 
-// Manner says what a call needs.
-type Manner int
+// CallKind says what a call needs.
+type CallKind int
 
 // The manners.
 const (
-	Glance Manner = iota // it only reads, and a node that is behind the catalog may answer
-	Read                 // it only reads
-	Act                  // it takes as long as it takes, while the node answers at all
+	StaleRead CallKind = iota // it only reads, and a node that is behind the catalog may answer
+	Read                      // it only reads
+	Write                     // it takes as long as it takes, while the node answers at all
 )
 
 // Method is a call that every node answers, with a question Q and an answer A that encode as JSON.
 type Method[Q, A any] struct {
 	network *Network
 	path    string
-	manner  Manner
+	kind    CallKind
 	answer  func(context.Context, Q) (A, error)
 }
 
 // Define makes a method. With a nil network it can be called only on this node.
-func Define[Q, A any](n *Network, called string, manner Manner, answer func(context.Context, Q) (A, error)) Method[Q, A] {
-	m := Method[Q, A]{network: n, path: "/call/" + called, manner: manner, answer: answer}
+func Define[Q, A any](n *Network, called string, kind CallKind, answer func(context.Context, Q) (A, error)) Method[Q, A] {
+	m := Method[Q, A]{network: n, path: "/call/" + called, kind: kind, answer: answer}
 	if n != nil {
 		n.mux.HandleFunc("POST "+Prefix+m.path, m.serve)
 	}
@@ -56,7 +56,7 @@ func (m Method[Q, A]) serve(w http.ResponseWriter, r *http.Request) {
 		problem.Of(fault.Invalid.Errorf("read the call %s: %w", m.path, err)).Write(w)
 		return
 	}
-	if !m.network.catchUpWith(r.Context(), r.Header) && m.manner != Glance {
+	if !m.network.catchUpWith(r.Context(), r.Header) && m.kind != StaleRead {
 		w.WriteHeader(statusBehind)
 		return
 	}
@@ -74,7 +74,7 @@ func (m Method[Q, A]) Call(ctx context.Context, node name.ID, q Q) (a A, _ error
 	if node == m.network.Self() {
 		return m.answer(ctx, q)
 	}
-	if m.manner != Act {
+	if m.kind != Write {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, readPatience, ErrSilent)
 		defer cancel()
@@ -92,7 +92,7 @@ func (m Method[Q, A]) Call(ctx context.Context, node name.ID, q Q) (a A, _ error
 		return a, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if m.manner == Act {
+	if m.kind == Write {
 		m.network.catchUpWith(ctx, resp.Header)
 	}
 	return m.decode(resp, m.network.cluster.NameOf(node))

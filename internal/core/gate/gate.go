@@ -16,8 +16,8 @@ import (
 
 // Gate admits requests to a target of type T. A new gate holds them.
 type Gate[T comparable] struct {
-	lobby  *Lobby
-	notify func()
+	waitQueue *WaitQueue
+	notify    func()
 
 	mu        sync.Mutex // guards the rest, and the lanes and passes that it made
 	open      bool
@@ -45,8 +45,8 @@ type lane[T comparable] struct {
 // New returns a gate whose waiters sit in lobby. It calls notify, holding no
 // lock, when a request begins to wait at a closed gate, and when the last
 // request to a target leaves after some were reported in flight.
-func New[T comparable](lobby *Lobby, notify func()) *Gate[T] {
-	return &Gate[T]{lobby: lobby, notify: notify, lane: new(lane[T])}
+func New[T comparable](waitQueue *WaitQueue, notify func()) *Gate[T] {
+	return &Gate[T]{waitQueue: waitQueue, notify: notify, lane: new(lane[T])}
 }
 
 // Enter admits a request if it need not wait, and returns nil otherwise. Only
@@ -64,7 +64,7 @@ func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 type Want struct {
 	App                  name.App // whose share of the lobby it takes; those that name none have one share between them
 	Visit                bool
-	Patience             time.Duration // how long it may wait; zero for ever
+	Timeout              time.Duration // how long it may wait; zero for ever
 	Cause, Detail, Agent string        // for whoever observes the gate
 }
 
@@ -191,9 +191,9 @@ func (g *Gate[T]) Open(target T) {
 	g.letThrough()
 }
 
-// Hold makes new requests wait. Unless patience is zero, it is how long each
+// Close makes new requests wait. Unless patience is zero, it is how long each
 // may wait, those that are waiting already included.
-func (g *Gate[T]) Hold(patience time.Duration) {
+func (g *Gate[T]) Close(patience time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.open = false
@@ -213,15 +213,15 @@ func (g *Gate[T]) Extend() {
 	for w := range g.impatient {
 		if !w.extended {
 			w.extended = true
-			w.expiry.Reset(w.want.Patience)
+			w.expiry.Reset(w.want.Timeout)
 		}
 	}
 }
 
-// HoldIfIdle is Hold, provided that nothing is in flight or waiting and that
+// CloseIfIdle is Hold, provided that nothing is in flight or waiting and that
 // no visit has ended since lastVisit was observed. Admission takes the same
 // lock, so no request can enter between the check and the close.
-func (g *Gate[T]) HoldIfIdle(lastVisit time.Time) bool {
+func (g *Gate[T]) CloseIfIdle(lastVisit time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.lane.inFlight > 0 || g.queue.Len() > 0 || !g.lastVisit.Equal(lastVisit) {

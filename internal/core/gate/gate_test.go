@@ -16,9 +16,9 @@ type outcome struct {
 	err  error
 }
 
-func newGate(lobby *Lobby) (*Gate[string], *atomic.Int32) {
+func newGate(waitQueue *WaitQueue) (*Gate[string], *atomic.Int32) {
 	notified := new(atomic.Int32)
-	return New[string](lobby, func() { notified.Add(1) }), notified
+	return New[string](waitQueue, func() { notified.Add(1) }), notified
 }
 
 // wait queues a request and returns where its outcome will be.
@@ -41,7 +41,7 @@ func reasonOf(err error) Reason {
 
 func TestWaitersShareOneWakeAndGoThroughInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, notified := newGate(NewLobby(10, 10))
+		g, notified := newGate(NewWaitQueue(10, 10))
 		waiters := []<-chan outcome{wait(t.Context(), g, "first"), wait(t.Context(), g, "second"), wait(t.Context(), g, "third")}
 		if got := g.Observe(); notified.Load() != 1 || got.Waiting != 3 || got.WaitingFor.Detail != "first" {
 			t.Fatalf("notified %d times with %+v, want once with three waiting for the first", notified.Load(), got)
@@ -62,7 +62,7 @@ func TestWaitersShareOneWakeAndGoThroughInOrder(t *testing.T) {
 
 func TestSlowWaiterDoesNotHoldUpTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, _ := newGate(NewLobby(10, 10))
+		g, _ := newGate(NewWaitQueue(10, 10))
 		wait(t.Context(), g, "never sent")
 		second := wait(t.Context(), g, "")
 		start := time.Now()
@@ -75,8 +75,8 @@ func TestSlowWaiterDoesNotHoldUpTheRest(t *testing.T) {
 
 func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lobby := NewLobby(10, 10)
-		g, _ := newGate(lobby)
+		waitQueue := NewWaitQueue(10, 10)
+		g, _ := newGate(waitQueue)
 		ctx, hangUp := context.WithCancel(t.Context())
 		w := wait(ctx, g, "")
 		hangUp()
@@ -84,17 +84,17 @@ func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
 			t.Errorf("got %v, want %v", got.err, context.Canceled)
 		}
 		g.Open("launch")
-		if got := g.Observe(); got != (Traffic{}) || lobby.Seated() != 0 {
-			t.Errorf("left %+v and %d seats taken", got, lobby.Seated())
+		if got := g.Observe(); got != (Traffic{}) || waitQueue.Seated() != 0 {
+			t.Errorf("left %+v and %d seats taken", got, waitQueue.Seated())
 		}
 	})
 }
 
 func TestFullLobbyRefusesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lobby := NewLobby(2, 3)
-		a, _ := newGate(lobby)
-		b, _ := newGate(lobby)
+		waitQueue := NewWaitQueue(2, 3)
+		a, _ := newGate(waitQueue)
+		b, _ := newGate(waitQueue)
 		wait(t.Context(), a, "")
 		wait(t.Context(), a, "")
 		if _, err := a.Wait(t.Context(), Want{}); reasonOf(err) != Overloaded {
@@ -105,22 +105,22 @@ func TestFullLobbyRefusesAtOnce(t *testing.T) {
 			t.Errorf("past the node's limit: got %v", err)
 		}
 		a.Refuse(&Refusal{Reason: Stopped})
-		if lobby.Seated() != 1 {
-			t.Errorf("%d seats are taken, want 1", lobby.Seated())
+		if waitQueue.Seated() != 1 {
+			t.Errorf("%d seats are taken, want 1", waitQueue.Seated())
 		}
 	})
 }
 
 func TestRefusalAnswersWaitersAndStandsUntilLifted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, _ := newGate(NewLobby(10, 10))
+		g, _ := newGate(NewWaitQueue(10, 10))
 		early := wait(t.Context(), g, "")
 		g.Refuse(&Refusal{Reason: WakeFailed})
 		_, late := g.Wait(t.Context(), Want{})
 		if got := []Reason{reasonOf((<-early).err), reasonOf(late)}; !slices.Equal(got, []Reason{WakeFailed, WakeFailed}) {
 			t.Errorf("got %v", got)
 		}
-		g.Hold(0)
+		g.Close(0)
 		if w := wait(t.Context(), g, ""); len(w) != 0 {
 			t.Errorf("after Hold: got %v, want to wait", (<-w).err)
 		}
@@ -129,13 +129,13 @@ func TestRefusalAnswersWaitersAndStandsUntilLifted(t *testing.T) {
 
 func TestOnlyTheEndOfAVisitMovesTheIdleClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, notified := newGate(NewLobby(1, 1))
+		g, notified := newGate(NewWaitQueue(1, 1))
 		g.Open("launch")
 		visit, ignored := g.Enter(true), g.Enter(false)
 		time.Sleep(time.Minute)
 		visit.Leave()
 		ended := time.Now()
-		if g.HoldIfIdle(g.Observe().LastVisit) {
+		if g.CloseIfIdle(g.Observe().LastVisit) {
 			t.Error("closed with an ignored request in flight")
 		}
 		time.Sleep(time.Minute)
@@ -147,20 +147,20 @@ func TestOnlyTheEndOfAVisitMovesTheIdleClock(t *testing.T) {
 }
 
 func TestVisitAfterTheObservationKeepsTheGateOpen(t *testing.T) {
-	g, _ := newGate(NewLobby(1, 1))
+	g, _ := newGate(NewWaitQueue(1, 1))
 	g.Open("launch")
 	seen := g.Observe()
 	g.Enter(true).Leave()
-	if g.HoldIfIdle(seen.LastVisit) {
+	if g.CloseIfIdle(seen.LastVisit) {
 		t.Error("closed on an observation that a visit had outdated")
 	}
-	if !g.HoldIfIdle(g.Observe().LastVisit) || g.Enter(true) != nil {
+	if !g.CloseIfIdle(g.Observe().LastVisit) || g.Enter(true) != nil {
 		t.Error("did not close when idle")
 	}
 }
 
 func TestNoRequestEntersBetweenTheIdleCheckAndTheClose(t *testing.T) {
-	g, _ := newGate(NewLobby(1, 1))
+	g, _ := newGate(NewWaitQueue(1, 1))
 	g.Open("launch")
 	var done atomic.Bool
 	var visitors sync.WaitGroup
@@ -174,7 +174,7 @@ func TestNoRequestEntersBetweenTheIdleCheckAndTheClose(t *testing.T) {
 		})
 	}
 	for closes := 0; closes < 20_000; {
-		if g.HoldIfIdle(time.Time{}) {
+		if g.CloseIfIdle(time.Time{}) {
 			closes++
 			if n := g.Observe().InFlight; n != 0 {
 				t.Errorf("%d in flight behind a gate that closed as idle", n)
@@ -188,7 +188,7 @@ func TestNoRequestEntersBetweenTheIdleCheckAndTheClose(t *testing.T) {
 }
 
 func TestStreamsAreEndedAlsoIfTheyBeginDuringTheDrain(t *testing.T) {
-	g, _ := newGate(NewLobby(1, 1))
+	g, _ := newGate(NewWaitQueue(1, 1))
 	g.Open("launch")
 	var ended []string
 	stream := func(p *Pass[string], name string) { p.Stream(func() { ended = append(ended, name) }) }
@@ -208,7 +208,7 @@ func TestStreamsAreEndedAlsoIfTheyBeginDuringTheDrain(t *testing.T) {
 }
 
 func TestRequestsToAnOldLaunchDoNotCountAgainstTheNew(t *testing.T) {
-	g, _ := newGate(NewLobby(1, 1))
+	g, _ := newGate(NewWaitQueue(1, 1))
 	g.Open("old")
 	straggler := g.Enter(true)
 	g.Open("new")
@@ -220,7 +220,7 @@ func TestRequestsToAnOldLaunchDoNotCountAgainstTheNew(t *testing.T) {
 }
 
 func TestEachTargetDrainsByItselfAndCanGetTheGateBack(t *testing.T) {
-	g, notified := newGate(NewLobby(1, 1))
+	g, notified := newGate(NewWaitQueue(1, 1))
 	g.Open("old")
 	stream, ended := g.Enter(true), false
 	stream.Stream(func() { ended = true })
@@ -243,16 +243,16 @@ func TestEachTargetDrainsByItselfAndCanGetTheGateBack(t *testing.T) {
 func TestPatienceIsReplacedByAHoldAndExtendedOnlyOnce(t *testing.T) {
 	extendTwice := func(g *Gate[string]) { g.Extend(); time.Sleep(time.Second); g.Extend() }
 	for want, meanwhile := range map[time.Duration]func(*Gate[string]){
-		time.Minute:      func(g *Gate[string]) { g.Hold(0) },
-		time.Hour:        func(g *Gate[string]) { g.Hold(time.Hour) },
-		20 * time.Second: func(g *Gate[string]) { g.Hold(20 * time.Second) },
+		time.Minute:      func(g *Gate[string]) { g.Close(0) },
+		time.Hour:        func(g *Gate[string]) { g.Close(time.Hour) },
+		20 * time.Second: func(g *Gate[string]) { g.Close(20 * time.Second) },
 		70 * time.Second: extendTwice,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g, _ := newGate(NewLobby(1, 1))
+			g, _ := newGate(NewWaitQueue(1, 1))
 			began := time.Now()
 			time.AfterFunc(10*time.Second, func() { meanwhile(g) })
-			_, err := g.Wait(t.Context(), Want{Patience: time.Minute})
+			_, err := g.Wait(t.Context(), Want{Timeout: time.Minute})
 			if waited := time.Since(began); waited != want || reasonOf(err) != WakeTimeout || g.Observe().Waiting != 0 {
 				t.Errorf("got %v after %v, want a timeout after %v", err, waited, want)
 			}
@@ -262,7 +262,7 @@ func TestPatienceIsReplacedByAHoldAndExtendedOnlyOnce(t *testing.T) {
 
 func TestIgnoredStreamIsAVisitUntilItBeginsAndThenOnlyDrains(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, notified := newGate(NewLobby(1, 1))
+		g, notified := newGate(NewWaitQueue(1, 1))
 		g.Open("launch")
 		stream, began := g.Enter(true), time.Now()
 		stream.IgnoreStream()
@@ -270,7 +270,7 @@ func TestIgnoredStreamIsAVisitUntilItBeginsAndThenOnlyDrains(t *testing.T) {
 			t.Fatal("it did not count before it was a stream")
 		}
 		stream.Stream(func() {})
-		if got := g.Observe(); got.InFlight != 0 || got.Lingering != 1 || !g.Busy("launch") || notified.Load() != 1 || !g.HoldIfIdle(began) {
+		if got := g.Observe(); got.InFlight != 0 || got.Lingering != 1 || !g.Busy("launch") || notified.Load() != 1 || !g.CloseIfIdle(began) {
 			t.Fatalf("as a stream: %+v, after %d notifications", got, notified.Load())
 		}
 		time.Sleep(time.Hour)

@@ -9,8 +9,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Lobby bounds the requests that wait at all of a node's gates.
-type Lobby struct {
+// WaitQueue bounds the requests that wait at all of a node's gates.
+type WaitQueue struct {
 	perGate, total int
 
 	mu             sync.Mutex // guards ofApp, and changes to the two totals; it is taken after a gate's
@@ -18,19 +18,19 @@ type Lobby struct {
 	seated, visits atomic.Int64
 }
 
-// NewLobby returns a lobby with total seats, of which one gate may fill perGate.
-func NewLobby(perGate, total int) *Lobby {
-	return &Lobby{perGate: perGate, total: total, ofApp: make(counts[name.App])}
+// NewWaitQueue returns a lobby with total seats, of which one gate may fill perGate.
+func NewWaitQueue(perGate, total int) *WaitQueue {
+	return &WaitQueue{perGate: perGate, total: total, ofApp: make(counts[name.App])}
 }
 
 // Seated returns how many requests are waiting.
-func (l *Lobby) Seated() int { return int(l.seated.Load()) }
+func (l *WaitQueue) Seated() int { return int(l.seated.Load()) }
 
 // Visits returns how many of them are visits.
-func (l *Lobby) Visits() int { return int(l.visits.Load()) }
+func (l *WaitQueue) Visits() int { return int(l.visits.Load()) }
 
 // seat takes a seat for a gate that has queued waiters already, unless it or its app has its share.
-func (l *Lobby) seat(queued int, want Want) bool {
+func (l *WaitQueue) seat(queued int, want Want) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if queued >= l.perGate || !hasRoom(queued, l.ofApp[want.App], l.Seated(), l.total) {
@@ -44,7 +44,7 @@ func (l *Lobby) seat(queued int, want Want) bool {
 	return true
 }
 
-func (l *Lobby) vacate(want Want) {
+func (l *WaitQueue) vacate(want Want) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ofApp.decrement(want.App)

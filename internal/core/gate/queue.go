@@ -41,13 +41,13 @@ func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
 		g.answer(w, g.admit(want.Visit), nil)
 	case g.refusal != nil:
 		g.answer(w, nil, g.refusal)
-	case !g.lobby.seat(g.queue.Len(), want):
+	case !g.waitQueue.seat(g.queue.Len(), want):
 		g.answer(w, nil, &Refusal{Reason: Overloaded})
 	default:
 		w.place = g.queue.PushBack(w)
 		first = g.queue.Len() == 1 || g.oldest().want.Cause != want.Cause
-		if want.Patience != 0 {
-			w.expiry = time.AfterFunc(cmp.Or(g.patience, want.Patience), func() { _, _ = g.abandon(w, &Refusal{Reason: WakeTimeout}) })
+		if want.Timeout != 0 {
+			w.expiry = time.AfterFunc(cmp.Or(g.patience, want.Timeout), func() { _, _ = g.abandon(w, &Refusal{Reason: WakeTimeout}) })
 		}
 	}
 	return w, first
@@ -96,7 +96,7 @@ func (g *Gate[T]) answer(w *waiter[T], pass *Pass[T], err error) {
 	}
 	if w.place != nil {
 		g.queue.Remove(w.place)
-		g.lobby.vacate(w.want)
+		g.waitQueue.vacate(w.want)
 		w.place = nil
 	}
 	w.pass, w.err = pass, err

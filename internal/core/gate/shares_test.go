@@ -39,17 +39,17 @@ func TestInstancesThatHangLeaveRoomForTheRest(t *testing.T) {
 
 func TestInstancesThatNeverStartLeaveRoomToWaitForAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lobby := NewLobby(20, 100)
+		waitQueue := NewWaitQueue(20, 100)
 		for range 5 {
-			stuck, _ := newGate(lobby)
+			stuck, _ := newGate(waitQueue)
 			for range 20 {
 				wait(t.Context(), stuck, "")
 			}
 		}
-		before := lobby.Seated()
-		other, _ := newGate(lobby)
+		before := waitQueue.Seated()
+		other, _ := newGate(waitQueue)
 		wait(t.Context(), other, "")
-		if lobby.Seated() != before+1 {
+		if waitQueue.Seated() != before+1 {
 			t.Errorf("it was refused, with %d waiting", before)
 		}
 	})
@@ -93,27 +93,27 @@ func TestTenantThatHangsLeavesRoomForItsSiblings(t *testing.T) {
 
 func TestTenantsThatNeverStartLeaveRoomToWaitForAnotherApp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lobby := NewLobby(20, 400)
+		waitQueue := NewWaitQueue(20, 400)
 		ctx, cancel := context.WithCancel(t.Context())
 		join := func(g *Gate[string], app name.App) {
 			go func() { _, _ = g.Wait(ctx, Want{App: app}) }()
 			synctest.Wait()
 		}
 		for range 400 {
-			tenant, _ := newGate(lobby)
+			tenant, _ := newGate(waitQueue)
 			join(tenant, "crm")
 		}
-		other, _ := newGate(lobby)
+		other, _ := newGate(waitQueue)
 		for range 5 {
 			join(other, "blog")
 		}
 		if got := other.Observe().Waiting; got != 5 {
-			t.Errorf("%d of 5 may wait, with %d seats taken", got, lobby.Seated())
+			t.Errorf("%d of 5 may wait, with %d seats taken", got, waitQueue.Seated())
 		}
 		cancel()
 		synctest.Wait()
-		if len(lobby.ofApp) != 0 {
-			t.Errorf("seats are still counted for %v", lobby.ofApp)
+		if len(waitQueue.ofApp) != 0 {
+			t.Errorf("seats are still counted for %v", waitQueue.ofApp)
 		}
 	})
 }

@@ -50,7 +50,7 @@ func TestTimerDueWithinTheIdleWindowKeepsItAwake(t *testing.T) {
 		w := tickedWorld(t)
 		w.arm(w.now.Add(due))
 		w.finishTick()
-		if got := slices.Contains(w.holds(), HoldTimerDue) && w.open; got != stays || w.open != stays {
+		if got := slices.Contains(w.holds(), AwakeTimerDue) && w.open; got != stays || w.open != stays {
 			t.Errorf("due in %v: holds %v, gate open %v", due, w.holds(), w.open)
 		}
 	}
@@ -74,15 +74,15 @@ func TestInstanceHeldByTimersStillTakesARelease(t *testing.T) {
 }
 
 func TestFirmHoldsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
-	for code, hold := range map[HoldCode]func(*world){
-		HoldJob:  func(w *world) { w.task(RoleJob, "sweep") },
-		HoldExec: func(w *world) { w.task(RoleExec, "sh") },
-		HoldBusy: func(w *world) {
+	for code, hold := range map[AwakeCode]func(*world){
+		AwakeJob:  func(w *world) { w.task(RoleJob, "sweep") },
+		AwakeExec: func(w *world) { w.task(RoleExec, "sh") },
+		AwakeBusy: func(w *world) {
 			w.step(Vetoed{Name: "import", Until: w.now.Add(3 * idle)})
 			w.write(nil)
 			w.restartNode()
 		},
-		HoldWarm: func(w *world) { w.timers.WarmUntil = w.now.Add(3 * idle) },
+		AwakeWarm: func(w *world) { w.timers.WarmUntil = w.now.Add(3 * idle) },
 	} {
 		w := awakeWorld(t)
 		hold(w)
@@ -134,7 +134,7 @@ func TestAlarmIsReplacedOnlyOnceTheSleepHasCompleted(t *testing.T) {
 func TestGateOpensOnlyOnceTheAppIsReleased(t *testing.T) {
 	for what, interrupt := range map[string]func(*world){
 		"visitor":      (*world).visit,
-		"refusal":      func(w *world) { w.answer(HoldHandshake) },
+		"refusal":      func(w *world) { w.answer(AwakeHandshake) },
 		"failed write": func(w *world) { w.answer(""); w.log = nil; w.write(errDiskFull) },
 		"node crash":   func(w *world) { w.restartNode(); w.log = w.log[:1] },
 	} {
@@ -153,11 +153,11 @@ func TestGateOpensOnlyOnceTheAppIsReleased(t *testing.T) {
 
 func TestAppThatRefusedIsAskedAgainLater(t *testing.T) {
 	w := provingWorld(t)
-	w.answer(HoldHandshake)
+	w.answer(AwakeHandshake)
 	w.released()
 	w.pass(maxAskAgain - 1)
 	w.expect("release", "open")
-	if !slices.Contains(w.holds(), HoldHandshake) {
+	if !slices.Contains(w.holds(), AwakeHandshake) {
 		t.Errorf("holds are %v", w.holds())
 	}
 	w.pass(1)

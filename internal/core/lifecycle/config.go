@@ -17,15 +17,15 @@ type Config struct {
 	// Plans has one for each of the app's releases, and is never changed.
 	Plans map[name.Release]*Plan
 
-	// Halt, when set, is why nothing may run: [ByStop], [ByRemoval], [ByShutdown]
+	// StopFor, when set, is why nothing may run: [ByStop], [ByRemoval], [ByShutdown]
 	// or one that [Cause.IsPause].
-	Halt Cause
+	StopFor Cause
 	// Hurried says that there is no more time to drain.
 	Hurried bool
 
-	// Needers counts the launches that depend on it, and Needer is the instance of one.
-	Needers int
-	Needer  name.Instance
+	// Dependents counts the launches that depend on it, and Needer is the instance of one.
+	Dependents int
+	Dependent  name.Instance
 
 	AutosleepOff bool
 	AutowakeOff  bool

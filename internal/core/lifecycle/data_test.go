@@ -107,7 +107,7 @@ func TestDeployGoesOnAfterTheNodeDiesDuringItsSnapshot(t *testing.T) {
 }
 
 func TestBackupDuringASnapshotHasNoMarker(t *testing.T) {
-	if facts := snapshottingWorld(t).stored.Stopped(); facts.Marker != nil || facts.Intent != nil {
+	if facts := snapshottingWorld(t).stored.Stopped(); facts.Marker != nil || facts.FirstRun != nil {
 		t.Errorf("it has %+v", facts)
 	}
 }

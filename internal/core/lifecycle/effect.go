@@ -19,7 +19,7 @@ type Check struct {
 }
 
 // Undo restores the snapshot from before an attempt. The outcome is [Undone].
-type Undo struct{ Attempt name.ID }
+type Undo struct{ FirstRunLaunch name.ID }
 
 // Start prepares a server, spawns it unless [Spawning] says otherwise, and
 // probes it. The outcome is [Ready] or [Failed].
@@ -38,11 +38,11 @@ type Probe struct {
 // Stop signals a launch and, after its grace period, kills it. The outcome is [Gone].
 type Stop struct{ Launch name.ID }
 
-// StartSide spawns a side launch, as [Start] does a server. The outcome is [SideEnded].
-type StartSide struct{ Side Side }
+// StartAux spawns a side launch, as [Start] does a server. The outcome is [AuxEnded].
+type StartAux struct{ AuxLaunch AuxLaunch }
 
-// StopSide stops a side launch, as [Stop] does a server.
-type StopSide struct{ ID name.ID }
+// StopAux stops a side launch, as [Stop] does a server.
+type StopAux struct{ ID name.ID }
 
 // Prove asks an app whether it may sleep, once this step's [Record] is durable.
 // The outcome is [Proved], unless a Release or a Stop cuts it short.
@@ -55,8 +55,8 @@ type Prove struct {
 // The outcome is [RunsEnded], unless a Release or a Stop cuts it short.
 type AwaitRuns struct{ Launch name.ID }
 
-// Release ends a proof, or an AwaitRuns, that did not lead to a stop. The outcome is [Released].
-type Release struct{ Launch name.ID }
+// CancelProof ends a proof, or an AwaitRuns, that did not lead to a stop. The outcome is [ProofCancelled].
+type CancelProof struct{ Launch name.ID }
 
 // Measure watches how hard a server, which comes first, and some workers work for a time. The outcome is [Measured].
 type Measure struct {
@@ -76,15 +76,15 @@ type SetAlarm struct{ Alarm Alarm }
 // OpenGate admits requests to a launch.
 type OpenGate struct{ Launch name.ID }
 
-// HoldGate makes requests wait: for Patience, or if that is zero for as long as each would.
-type HoldGate struct{ Patience time.Duration }
+// CloseGate makes requests wait: for Patience, or if that is zero for as long as each would.
+type CloseGate struct{ Timeout time.Duration }
 
 // ExtendWaits gives the requests that wait their time afresh, once.
 type ExtendWaits struct{}
 
-// HoldGateIfIdle makes requests wait, unless there has been traffic since
+// CloseGateIfIdle makes requests wait, unless there has been traffic since
 // LastVisit. The outcome, before any other event, is Then or [Look].
-type HoldGateIfIdle struct {
+type CloseGateIfIdle struct {
 	LastVisit time.Time
 	Then      Idled
 }
@@ -101,10 +101,10 @@ type IgnoreRetry struct{ Why error }
 // Record writes facts, the app's book and the events that led to them in one transaction.
 // If Write is not zero, the outcome is [Recorded].
 type Record struct {
-	Facts Facts
-	Book  rollout.Book
-	News  []News
-	Write uint64
+	Facts      Facts
+	AppRollout rollout.AppState
+	Events     []UserEvent
+	Write      uint64
 }
 
 // Answer tells whoever gave an order how it went.
@@ -113,32 +113,32 @@ type Answer struct {
 	Err   error
 }
 
-func (Freeze) effect()         {}
-func (Measure) effect()        {}
-func (Thaw) effect()           {}
-func (Undo) effect()           {}
-func (Check) effect()          {}
-func (ExtendWaits) effect()    {}
-func (IgnoreRetry) effect()    {}
-func (Start) effect()          {}
-func (Probe) effect()          {}
-func (Stop) effect()           {}
-func (StartSide) effect()      {}
-func (StopSide) effect()       {}
-func (Prove) effect()          {}
-func (AwaitRuns) effect()      {}
-func (Release) effect()        {}
-func (SetAlarm) effect()       {}
-func (OpenGate) effect()       {}
-func (HoldGate) effect()       {}
-func (HoldGateIfIdle) effect() {}
-func (RefuseAtGate) effect()   {}
-func (EndStreams) effect()     {}
-func (Record) effect()         {}
-func (Answer) effect()         {}
+func (Freeze) effect()          {}
+func (Measure) effect()         {}
+func (Thaw) effect()            {}
+func (Undo) effect()            {}
+func (Check) effect()           {}
+func (ExtendWaits) effect()     {}
+func (IgnoreRetry) effect()     {}
+func (Start) effect()           {}
+func (Probe) effect()           {}
+func (Stop) effect()            {}
+func (StartAux) effect()        {}
+func (StopAux) effect()         {}
+func (Prove) effect()           {}
+func (AwaitRuns) effect()       {}
+func (CancelProof) effect()     {}
+func (SetAlarm) effect()        {}
+func (OpenGate) effect()        {}
+func (CloseGate) effect()       {}
+func (CloseGateIfIdle) effect() {}
+func (RefuseAtGate) effect()    {}
+func (EndStreams) effect()      {}
+func (Record) effect()          {}
+func (Answer) effect()          {}
 
-// News is something that users see in `torpor events`.
-type News struct {
+// UserEvent is something that users see in `torpor events`.
+type UserEvent struct {
 	Kind Kind
 	Reason
 	Release name.Release

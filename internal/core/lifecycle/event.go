@@ -21,16 +21,16 @@ func (Look) apply(*machine) {}
 type Configured struct{ Config Config }
 
 func (e Configured) apply(m *machine) {
-	if m.orders.halt && e.Config.Halt == "" {
-		m.answer(OrderHalt, supersededBy(ByCommand))
+	if m.orders.halt && e.Config.StopFor == "" {
+		m.answer(OrderStop, supersededBy(ByCommand))
 		m.orders.halt = false
 	}
-	if m.Config.Needers > 0 && e.Config.Needers == 0 {
+	if m.Config.Dependents > 0 && e.Config.Dependents == 0 {
 		m.neededUntil = m.Now.Add(min(m.Plan().Idle, needGrace))
 	}
 	m.configure(e.Config)
 	m.aim()
-	m.dozing = m.dozing && (m.Plan().NeverSleep || m.Now.Before(m.Timers.WarmUntil))
+	m.manuallyAsleep = m.manuallyAsleep && (m.Plan().NeverSleep || m.Now.Before(m.Timers.WarmUntil))
 }
 
 func (m *machine) configure(c Config) {
@@ -100,7 +100,7 @@ func (e Unreachable) apply(m *machine) {
 	}
 }
 
-// Idled says that [HoldGateIfIdle] closed the gate.
+// Idled says that [CloseGateIfIdle] closed the gate.
 type Idled struct {
 	Sleep Cause // why the launch is to sleep; empty if it is to nap
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Explain describes a hold in a phrase. It returns "" for one that has ended.
-func (s State) Explain(h Hold, in Input) string {
+func (s State) Explain(h AwakeReason, in Input) string {
 	left := human.Duration(max(h.Until.Sub(in.Now), 0))
 	if h.Code == s.objection.Code {
 		return fmt.Sprintf("%s ago, %s (it is asked again in %s)", human.Duration(in.Now.Sub(s.objectedAt)), s.objection.Detail, left)
@@ -17,48 +17,48 @@ func (s State) Explain(h Hold, in Input) string {
 		return ""
 	}
 	switch h.Code {
-	case HoldStarting:
+	case AwakeStarting:
 		if s.Launch.Stage == Starting && !s.Launch.spawned {
 			return fmt.Sprintf("%s waits to start: for its turn, for memory, or for its data or dependencies", s.Launch.Version.Release)
 		}
 		return fmt.Sprintf("%s has not passed its readiness check yet", s.Launch.Version.Release)
-	case HoldSwap:
+	case AwakeSwap:
 		return "it is swapping: " + cmp.Or(s.Pending(in), "an old launch is draining")
-	case HoldInFlight:
+	case AwakeInFlight:
 		return human.Count(in.Traffic.InFlight, "request is", "requests are") + " in flight"
-	case HoldWaiting:
+	case AwakeWaiting:
 		return human.Count(in.Traffic.Waiting, "request is", "requests are") + " waiting"
-	case HoldSettling:
+	case AwakeSettling:
 		if h.Until.IsZero() {
 			return fmt.Sprintf("%s has not settled", s.Launch.Version.Release)
 		}
 		return fmt.Sprintf("%s settles in %s", s.Launch.Version.Release, left)
-	case HoldNeverSleeps:
+	case AwakeNeverSleeps:
 		return `sleep.idle is "never"`
-	case HoldAutosleepOff:
+	case AwakeAutosleepOff:
 		return "autosleep is off on this node"
-	case HoldJournal:
+	case AwakeJournal:
 		return "the journal could not record a change: " + s.writes.err.Error()
-	case HoldIdleWindow:
+	case AwakeIdleWindow:
 		return fmt.Sprintf("%s of its %s idle window is left", left, human.Duration(s.Plan().Idle))
-	case HoldReleasing:
+	case AwakeCancellingProof:
 		return "its sleep was called off, and requests wait until it admits work again"
-	case HoldTimerDue:
+	case AwakeTimerDue:
 		return in.Timers.Describe(in.Now)
-	case HoldWorking:
+	case AwakeWorking:
 		return fmt.Sprintf(`it is working: %s (sleep.working = "ignore" would let it sleep)`, h.Subject)
-	case HoldScaling:
+	case AwakeScaling:
 		return "a replica is starting or leaving"
-	case HoldNeeded:
+	case AwakeNeeded:
 		if h.Subject == "" {
 			return fmt.Sprintf("it was needed just now, and waits %s to be needed again", left)
 		}
 		return h.Subject + " needs it"
-	case HoldStay:
+	case AwakeStay:
 		return fmt.Sprintf("schedule %s keeps it for another %s", h.Subject, left)
-	case HoldWarm:
+	case AwakeWarm:
 		return fmt.Sprintf("its warm period ends in %s", left)
-	case HoldBusy:
+	case AwakeBusy:
 		return fmt.Sprintf("its veto %s lasts another %s", h.Subject, left)
 	default:
 		return fmt.Sprintf("%s %s has been running for %s", h.Code, h.Subject, human.Duration(in.Now.Sub(h.Since)))

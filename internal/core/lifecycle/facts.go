@@ -9,7 +9,7 @@ import (
 
 // Facts is the part of the state that the journal keeps. What it points to is never changed.
 type Facts struct {
-	rollout.Standing
+	rollout.InstanceState
 
 	// Awake is set from a wake event until the event that ends it. It spans swaps.
 	Awake bool `json:"awake,omitzero"`
@@ -38,7 +38,7 @@ type Facts struct {
 
 // Unfinished reports whether a node that finds these facts may have something to do.
 func (f Facts) Unfinished() bool {
-	return f.Awake || f.Launch != 0 || f.Unproven || f.Intent != nil || f.Marker != nil || f.Leaving[0] != 0
+	return f.Awake || f.Launch != 0 || f.Unproven || f.FirstRun != nil || f.Marker != nil || f.Leaving[0] != 0
 }
 
 // Validate refuses facts that this code could not have written.
@@ -46,16 +46,16 @@ func (f Facts) Validate() error {
 	if c := f.Ending; c != "" && c != ByFailure && !c.isSleep() && !c.IsSwap() && !c.isHalt() {
 		return fmt.Errorf("its launch is ending for the unknown cause %q", c)
 	}
-	return f.Standing.Validate()
+	return f.InstanceState.Validate()
 }
 
 // Stopped returns the facts as they would be had the node shut down: no launch
 // runs, and a first run is cancelled, though it may have changed the data.
 func (f Facts) Stopped() Facts {
-	if intent := f.Intent; intent != nil {
-		attempt := rollout.Case{Standing: &f.Standing}
+	if intent := f.FirstRun; intent != nil {
+		attempt := rollout.Decision{InstanceState: &f.InstanceState}
 		attempt.PresumeExecuted()
 		attempt.Cancel(*intent)
 	}
-	return Facts{Standing: f.Standing, Failure: f.Failure, Replicas: f.Replicas, Unproven: f.Unproven}
+	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, Unproven: f.Unproven}
 }

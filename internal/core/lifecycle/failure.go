@@ -15,12 +15,12 @@ type Failed struct {
 	Of       name.ID // the replica, if it was one
 	Detail   string
 	TimedOut bool
-	// Blameless is as in [rollout.Failure].
-	Blameless bool
+	// InfraError is as in [rollout.Failure].
+	InfraError bool
 }
 
 func (e Failed) apply(m *machine) {
-	f := rollout.Failure{Launch: cmp.Or(e.Of, e.Launch), Detail: e.Detail, TimedOut: e.TimedOut, Blameless: e.Blameless}
+	f := rollout.Failure{Launch: cmp.Or(e.Of, e.Launch), Detail: e.Detail, TimedOut: e.TimedOut, InfraError: e.InfraError}
 	switch l := m.server(e.Launch); {
 	case l == nil || l.Stage == Stopping:
 	case l == &m.Launch:
@@ -40,13 +40,13 @@ type judged struct {
 	rollout.Failure
 	// another says that something is still to be tried: the good version, or the same after a retry.
 	another bool
-	halt    *News
+	halt    *UserEvent
 	vacant  bool // nothing is left to serve
 }
 
 // judge completes and records the failure of a server, or of what belongs to it.
 func (m *machine) judge(f rollout.Failure, l Launch) judged {
-	if f.Blameless && m.onTrial(l) {
+	if f.InfraError && m.onTrial(l) {
 		m.cancelTrial()
 	}
 	f.At = m.Now
@@ -59,10 +59,10 @@ func (m *machine) judge(f rollout.Failure, l Launch) judged {
 	if !f.FirstRun {
 		return j
 	}
-	m.undo.Due = m.undo.Attempt == m.Facts.Intent.Launch
-	verdict := m.rollout().Fail(*m.Facts.Intent, m.Config.Instance, f)
+	m.undo.Due = m.undo.Attempt == m.Facts.FirstRun.Launch
+	verdict := m.rollout().Fail(*m.Facts.FirstRun, m.Config.Instance, f)
 	if verdict == rollout.Halted {
-		j.halt = &News{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
+		j.halt = &UserEvent{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
 	}
 	m.endTrial()
 	if verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
@@ -74,7 +74,7 @@ func (m *machine) judge(f rollout.Failure, l Launch) judged {
 
 // report announces a failure, and the halt that it may have caused.
 func (m *machine) report(f judged, startedFor Cause) {
-	news := News{Kind: NotWoken, Reason: Reason{Cause: startedFor, Detail: f.Detail}, Release: f.Version.Release, Vacant: f.vacant}
+	news := UserEvent{Kind: NotWoken, Reason: Reason{Cause: startedFor, Detail: f.Detail}, Release: f.Version.Release, Vacant: f.vacant}
 	if f.WasReady {
 		news.Kind, news.Cause = Crashed, ByFailure
 	}
@@ -95,7 +95,7 @@ func (m *machine) failBeside(f judged, startedFor Cause) {
 
 // failBeforeServer ends the open attempt, whose server has not been started.
 func (m *machine) failBeforeServer(f rollout.Failure) {
-	intent := m.Facts.Intent
+	intent := m.Facts.FirstRun
 	j := m.judge(f, Launch{ID: intent.Launch, Version: intent.Version})
 	if m.Launch.Stage != Absent {
 		m.failBeside(j, ByDeploy)

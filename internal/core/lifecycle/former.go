@@ -60,7 +60,7 @@ func (m *machine) endStreams(l *Launch) {
 	}
 	if m.gate.openTo == l.ID {
 		m.heldEarly = true
-		m.do(HoldGate{})
+		m.do(CloseGate{})
 	}
 	l.streamless = true
 	m.do(EndStreams{Launch: l.ID})
@@ -71,7 +71,7 @@ func (m *machine) steerFormer() {
 	if len(m.Former) == 0 {
 		return
 	}
-	urgent := m.Config.Halt != "" || m.clearing()
+	urgent := m.Config.StopFor != "" || m.clearing()
 	for n := range m.Former {
 		l := &m.Former[n]
 		if l.Stage == Standby && (urgent || !m.Launch.ready() || m.settled() || l.Version != m.Facts.Good) {
@@ -88,7 +88,7 @@ func (m *machine) steerFormer() {
 		}
 		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.closedAt.Add(m.DrainTime()))
 		// A halt needs no record: the catalog holds it, or the node is going away.
-		if drained && (m.writes.isDone(l.write) || m.Config.Halt != "") && !m.awaitRuns(l) {
+		if drained && (m.writes.isDone(l.write) || m.Config.StopFor != "") && !m.awaitRuns(l) {
 			m.signal(l)
 		}
 	}

@@ -8,89 +8,89 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 )
 
-// Hold is one reason why an instance is not asleep. The decision to sleep and
+// AwakeReason is one reason why an instance is not asleep. The decision to sleep and
 // the explanation given to users come from the same list.
-type Hold struct {
-	Code    HoldCode
+type AwakeReason struct {
+	Code    AwakeCode
 	Until   time.Time // when it ends by itself; zero if that is not known
 	Subject string    // which timer, veto, task or work
 	Since   time.Time // of a task
 }
 
-// HoldCode names a kind of hold in `awake_because`.
-type HoldCode string
+// AwakeCode names a kind of hold in `awake_because`.
+type AwakeCode string
 
 // The kinds of hold.
 const (
-	HoldStarting     HoldCode = "starting"
-	HoldSwap         HoldCode = "swap"
-	HoldInFlight     HoldCode = "in_flight"
-	HoldWaiting      HoldCode = "waiting"
-	HoldSettling     HoldCode = "settling"
-	HoldNeverSleeps  HoldCode = "never_sleeps"
-	HoldAutosleepOff HoldCode = "autosleep_off"
-	HoldJournal      HoldCode = "journal_error"
-	HoldIdleWindow   HoldCode = "idle_window"
-	HoldTimerDue     HoldCode = "timer_due"
-	HoldStay         HoldCode = "stay"
-	HoldWarm         HoldCode = "warm"
-	HoldBusy         HoldCode = "busy"
-	HoldJob          HoldCode = "job"
-	HoldMigration    HoldCode = "migration"
-	HoldNeeded       HoldCode = "needed"
-	HoldScaling      HoldCode = "scaling"
-	HoldExec         HoldCode = "exec"
-	HoldIdleCommand  HoldCode = "idle_command"
-	HoldNextDue      HoldCode = "next_due"
-	HoldReleasing    HoldCode = "releasing"
-	HoldHandshake    HoldCode = "handshake"
-	HoldWorking      HoldCode = "working"
+	AwakeStarting        AwakeCode = "starting"
+	AwakeSwap            AwakeCode = "swap"
+	AwakeInFlight        AwakeCode = "in_flight"
+	AwakeWaiting         AwakeCode = "waiting"
+	AwakeSettling        AwakeCode = "settling"
+	AwakeNeverSleeps     AwakeCode = "never_sleeps"
+	AwakeAutosleepOff    AwakeCode = "autosleep_off"
+	AwakeJournal         AwakeCode = "journal_error"
+	AwakeIdleWindow      AwakeCode = "idle_window"
+	AwakeTimerDue        AwakeCode = "timer_due"
+	AwakeStay            AwakeCode = "stay"
+	AwakeWarm            AwakeCode = "warm"
+	AwakeBusy            AwakeCode = "busy"
+	AwakeJob             AwakeCode = "job"
+	AwakeMigration       AwakeCode = "migration"
+	AwakeNeeded          AwakeCode = "needed"
+	AwakeScaling         AwakeCode = "scaling"
+	AwakeExec            AwakeCode = "exec"
+	AwakeIdleCommand     AwakeCode = "idle_command"
+	AwakeNextDue         AwakeCode = "next_due"
+	AwakeCancellingProof AwakeCode = "releasing"
+	AwakeHandshake       AwakeCode = "handshake"
+	AwakeWorking         AwakeCode = "working"
 )
 
-// Holds returns everything that keeps the instance from sleeping.
-func (s State) Holds(in Input) []Hold {
+// AwakeReasons returns everything that keeps the instance from sleeping.
+func (s State) AwakeReasons(in Input) []AwakeReason {
 	l := s.Launch
-	if l.Stage == Absent && s.Facts.Intent != nil {
-		return append([]Hold{{Code: HoldSwap}}, s.firmHolds(in)...)
+	if l.Stage == Absent && s.Facts.FirstRun != nil {
+		return append([]AwakeReason{{Code: AwakeSwap}}, s.firmHolds(in)...)
 	}
 	if l.Stage == Absent || l.Stage == Stopping && !l.ending.IsSwap() {
 		return nil
 	}
-	var holds []Hold
-	hold := func(applies bool, h Hold) {
+	var holds []AwakeReason
+	hold := func(applies bool, h AwakeReason) {
 		if applies {
 			holds = append(holds, h)
 		}
 	}
 	ready, plan := !l.ReadyAt.IsZero(), s.Plan()
-	hold(s.swapping() || len(s.Former) > 0 || l.Stage == Starting && s.Facts.Awake, Hold{Code: HoldSwap})
-	hold(l.Stage == Starting || l.Stage == Rechecking, Hold{Code: HoldStarting})
-	hold(ready && l.scaling, Hold{Code: HoldScaling})
-	hold(in.Now.Before(s.neededUntil) && s.Config.Needers == 0, Hold{Code: HoldNeeded, Until: s.neededUntil})
-	hold(in.Traffic.InFlight > 0, Hold{Code: HoldInFlight})
-	hold(in.Traffic.Waiting > 0, Hold{Code: HoldWaiting})
-	settling := Hold{Code: HoldSettling}
+	hold(s.swapping() || len(s.Former) > 0 || l.Stage == Starting && s.Facts.Awake, AwakeReason{Code: AwakeSwap})
+	hold(l.Stage == Starting || l.Stage == Rechecking, AwakeReason{Code: AwakeStarting})
+	hold(ready && l.scaling, AwakeReason{Code: AwakeScaling})
+	hold(in.Now.Before(s.neededUntil) && s.Config.Dependents == 0, AwakeReason{Code: AwakeNeeded, Until: s.neededUntil})
+	hold(in.Traffic.InFlight > 0, AwakeReason{Code: AwakeInFlight})
+	hold(in.Traffic.Waiting > 0, AwakeReason{Code: AwakeWaiting})
+	settling := AwakeReason{Code: AwakeSettling}
 	if ready && !s.settled() {
 		if s.onTrial(l) && s.settlesAt().After(in.Now) {
 			settling.Until = s.settlesAt()
 		}
 		holds = append(holds, settling)
 	}
-	hold(plan.NeverSleep, Hold{Code: HoldNeverSleeps})
-	hold(s.Config.AutosleepOff, Hold{Code: HoldAutosleepOff})
-	hold(in.Now.Before(s.writes.again), Hold{Code: HoldJournal, Until: s.writes.again})
-	hold(in.Now.Before(s.stay.Until), Hold{Code: HoldStay, Until: s.stay.Until, Subject: s.stay.Schedule})
-	hold(s.objection.Code != "", Hold{Code: s.objection.Code, Until: s.askAgainAt})
-	hold(l.Stage == Releasing, Hold{Code: HoldReleasing})
-	hold(l.work.found != "", Hold{Code: HoldWorking, Subject: l.work.found})
+	hold(plan.NeverSleep, AwakeReason{Code: AwakeNeverSleeps})
+	hold(s.Config.AutosleepOff, AwakeReason{Code: AwakeAutosleepOff})
+	hold(in.Now.Before(s.writes.again), AwakeReason{Code: AwakeJournal, Until: s.writes.again})
+	hold(in.Now.Before(s.stay.Until), AwakeReason{Code: AwakeStay, Until: s.stay.Until, Subject: s.stay.Schedule})
+	hold(s.objection.Code != "", AwakeReason{Code: s.objection.Code, Until: s.askAgainAt})
+	hold(l.Stage == CancellingProof, AwakeReason{Code: AwakeCancellingProof})
+	hold(l.work.found != "", AwakeReason{Code: AwakeWorking, Subject: l.work.found})
 	holds = append(holds, s.firmHolds(in)...)
 	if plan.NeverSleep || s.isEvicted(in) {
 		return holds
 	}
-	hold(ready && s.hasIdleWindow(in), Hold{Code: HoldIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
+	hold(ready && s.hasIdleWindow(in), AwakeReason{Code: AwakeIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
 	// Sleeping just before a timer would only add a start.
 	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastOf(holds, in.Now).Add(plan.Idle))
-	hold(dueSoon, Hold{Code: HoldTimerDue, Subject: in.Timers.What})
+	hold(dueSoon, AwakeReason{Code: AwakeTimerDue, Subject: in.Timers.What})
 	return holds
 }
 
@@ -100,26 +100,26 @@ func (s State) swapping() bool {
 }
 
 // firmHolds returns the holds that even an order to sleep does not override.
-func (s State) firmHolds(in Input) (holds []Hold) {
-	for _, side := range s.Sides {
+func (s State) firmHolds(in Input) (holds []AwakeReason) {
+	for _, side := range s.AuxLaunches {
 		if side.isTask() {
-			holds = append(holds, Hold{Code: HoldCode(side.Role), Subject: side.Name, Since: side.StartedAt})
+			holds = append(holds, AwakeReason{Code: AwakeCode(side.Role), Subject: side.Name, Since: side.StartedAt})
 		}
 	}
 	for _, v := range s.Facts.Vetoes.InForce(in.Now) {
-		holds = append(holds, Hold{Code: HoldBusy, Until: v.Until, Subject: v.Name})
+		holds = append(holds, AwakeReason{Code: AwakeBusy, Until: v.Until, Subject: v.Name})
 	}
-	if s.Config.Needers > 0 {
-		holds = append(holds, Hold{Code: HoldNeeded, Subject: string(s.Config.Needer)})
+	if s.Config.Dependents > 0 {
+		holds = append(holds, AwakeReason{Code: AwakeNeeded, Subject: string(s.Config.Dependent)})
 	}
 	if in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) {
-		holds = append(holds, Hold{Code: HoldWarm, Until: in.Timers.WarmUntil})
+		holds = append(holds, AwakeReason{Code: AwakeWarm, Until: in.Timers.WarmUntil})
 	}
 	return holds
 }
 
 // lastOf returns when the last of the holds ends, or now if that is later.
-func lastOf(holds []Hold, now time.Time) time.Time {
+func lastOf(holds []AwakeReason, now time.Time) time.Time {
 	for _, h := range holds {
 		if h.Until.After(now) {
 			now = h.Until
@@ -131,8 +131,8 @@ func lastOf(holds []Hold, now time.Time) time.Time {
 // SleepsAt returns when the instance will try to sleep if nothing else happens,
 // and false if that is not known.
 func (s State) SleepsAt(in Input) (at time.Time, ok bool) {
-	holds := s.Holds(in)
-	if s.Serving() == 0 || slices.ContainsFunc(holds, func(h Hold) bool { return h.Until.IsZero() }) {
+	holds := s.AwakeReasons(in)
+	if s.Serving() == 0 || slices.ContainsFunc(holds, func(h AwakeReason) bool { return h.Until.IsZero() }) {
 		return time.Time{}, false
 	}
 	return lastOf(holds, in.Now), true

@@ -87,8 +87,8 @@ func (w *world) write(err error) {
 	if err == nil {
 		w.unwritten, w.heard = nil, 0
 		for _, r := range batch {
-			w.stored, w.storedBook = r.Facts, r.Book
-			for _, n := range r.News {
+			w.stored, w.storedBook = r.Facts, r.AppRollout
+			for _, n := range r.Events {
 				if n.Kind != Crashed || n.Cause != ByWorker {
 					w.news = append(w.news, n.Kind)
 				}
@@ -146,11 +146,11 @@ func (w *world) restartNode() {
 	for n := range w.sides {
 		w.sides[n].stopping = false
 	}
-	w.step(Recovered{Config: w.config.config(), Servers: servers, Sides: w.sides})
+	w.step(Recovered{Config: w.config.config(), Servers: servers, AuxLaunches: w.sides})
 }
 
 // answer ends the proof under way.
-func (w *world) answer(objection HoldCode) {
+func (w *world) answer(objection AwakeCode) {
 	w.t.Helper()
 	attempt := w.asked
 	w.asked = 0
@@ -160,7 +160,7 @@ func (w *world) answer(objection HoldCode) {
 func (w *world) released() {
 	w.t.Helper()
 	w.releasing, w.drained = false, false
-	w.step(Released{Launch: w.ID})
+	w.step(ProofCancelled{Launch: w.ID})
 }
 
 func (w *world) task(role Role, name string) {
@@ -171,10 +171,10 @@ func (w *world) task(role Role, name string) {
 
 func (w *world) endSide(name, failure string) {
 	w.t.Helper()
-	at := slices.IndexFunc(w.sides, func(s Side) bool { return s.Name == name })
+	at := slices.IndexFunc(w.sides, func(s AuxLaunch) bool { return s.Name == name })
 	id := w.sides[at].ID
 	w.sides = slices.Delete(w.sides, at, at+1)
-	w.step(SideEnded{ID: id, Failure: failure})
+	w.step(AuxEnded{ID: id, Failure: failure})
 }
 
 func (w *world) arm(due time.Time) {

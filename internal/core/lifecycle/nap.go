@@ -17,20 +17,20 @@ func (s State) NapsAt(in Input) (at time.Time, ok bool) {
 	if s.Plan().Nap == 0 || s.Plan().Serverless || s.Serving() == 0 || in.Traffic.Lingering > 0 {
 		return time.Time{}, false
 	}
-	holds := slices.DeleteFunc(s.Holds(in), func(h Hold) bool {
-		return h.Code == HoldIdleWindow || h.Code == HoldTimerDue || h.Code == HoldNeverSleeps
+	holds := slices.DeleteFunc(s.AwakeReasons(in), func(h AwakeReason) bool {
+		return h.Code == AwakeIdleWindow || h.Code == AwakeTimerDue || h.Code == AwakeNeverSleeps
 	})
-	if slices.ContainsFunc(holds, func(h Hold) bool { return h.Until.IsZero() }) {
+	if slices.ContainsFunc(holds, func(h AwakeReason) bool { return h.Until.IsZero() }) {
 		return time.Time{}, false
 	}
-	holds = append(holds, Hold{Until: s.IdleSince(in).Add(s.Plan().Nap)}, Hold{Until: s.Launch.napAgainAt})
+	holds = append(holds, AwakeReason{Until: s.IdleSince(in).Add(s.Plan().Nap)}, AwakeReason{Until: s.Launch.napAgainAt})
 	return lastOf(holds, in.Now), true
 }
 
 // nappers returns the launches that a nap freezes.
 func (m *machine) nappers() []name.ID {
 	all := []name.ID{m.Launch.ID}
-	for _, side := range m.Sides {
+	for _, side := range m.AuxLaunches {
 		if side.followsServer() && !side.stopping {
 			all = append(all, side.ID)
 		}
@@ -42,7 +42,7 @@ func (m *machine) nappers() []name.ID {
 func (m *machine) nap() {
 	m.Launch.Stage = Napping
 	m.do(Freeze{Launches: m.nappers()})
-	m.announce(News{Kind: Napped, Reason: Reason{Cause: ByIdleness}})
+	m.announce(UserEvent{Kind: Napped, Reason: Reason{Cause: ByIdleness}})
 }
 
 // steerNap thaws the launch if anything at all is wanted of it. All else, its sleep too, then happens as to one that serves.
@@ -53,7 +53,7 @@ func (m *machine) steerNap() {
 			m.Launch.work.since, m.Launch.work.quietAt = m.Now, m.Now
 		}
 		m.do(Thaw{Launches: m.nappers()})
-		m.announce(News{Kind: Thawed, Reason: why})
+		m.announce(UserEvent{Kind: Thawed, Reason: why})
 	}
 }
 

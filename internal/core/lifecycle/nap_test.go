@@ -34,7 +34,7 @@ func TestWhateverWantsANapperThawsItFirst(t *testing.T) {
 		"a deploy":      func(w *world) { w.configure(deploy) },
 		"a stop":        func(w *world) { w.configure(stop) },
 		"autosleep off": func(w *world) { w.configure(func(c *settings) { c.AutosleepOff = true }) },
-		"a needer":      func(w *world) { w.configure(func(c *settings) { c.Needers = 1 }) },
+		"a needer":      func(w *world) { w.configure(func(c *settings) { c.Dependents = 1 }) },
 		"a wake":        func(w *world) { w.order(OrderWake) },
 		"a sleep":       func(w *world) { w.order(OrderSleep) },
 		"a restart":     func(w *world) { w.order(OrderRestart) },
@@ -66,7 +66,7 @@ func TestEvictionOverridesOnlyTheWindowAWarmPeriodAndATimerDueSoon(t *testing.T)
 		"a veto":        {func(w *world) { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }, false},
 		"a stay":        {func(w *world) { w.step(Stay{Schedule: "sweep", Until: w.now.Add(time.Minute)}) }, false},
 		"a job":         {func(w *world) { w.task(RoleJob, "sweep") }, false},
-		"a needer":      {func(w *world) { w.configure(func(c *settings) { c.Needers = 1 }) }, false},
+		"a needer":      {func(w *world) { w.configure(func(c *settings) { c.Dependents = 1 }) }, false},
 		"never":         {func(w *world) { w.configure(func(c *settings) { c.NeverSleep = true }) }, false},
 		"autosleep off": {func(w *world) { w.configure(func(c *settings) { c.AutosleepOff = true }) }, false},
 	} {
@@ -86,7 +86,7 @@ func TestEvictionOverridesOnlyTheWindowAWarmPeriodAndATimerDueSoon(t *testing.T)
 }
 
 func TestEvictedAppIsStillAskedAndAVisitorCancelsItsSleep(t *testing.T) {
-	for _, cancel := range []func(*world){func(w *world) { w.answer(HoldHandshake) }, (*world).visit} {
+	for _, cancel := range []func(*world){func(w *world) { w.answer(AwakeHandshake) }, (*world).visit} {
 		w := awakeWorld(t)
 		w.configure(func(c *settings) { c.MustProve = true })
 		w.step(Evicted{})

@@ -26,8 +26,8 @@ const (
 	OrderRestart
 	// OrderSleep is answered once the present launch is gone.
 	OrderSleep
-	// OrderHalt is answered once nothing runs. Config.Halt does the halting.
-	OrderHalt
+	// OrderStop is answered once nothing runs. Config.Halt does the halting.
+	OrderStop
 )
 
 // Ordered is the event of an order.
@@ -58,9 +58,9 @@ func (e Ordered) apply(m *machine) {
 		m.orderWake()
 	case OrderSleep:
 		m.orderSleep()
-	case OrderHalt:
-		if m.Config.Halt == "" {
-			m.answer(OrderHalt, supersededBy(ByCommand))
+	case OrderStop:
+		if m.Config.StopFor == "" {
+			m.answer(OrderStop, supersededBy(ByCommand))
 			return
 		}
 		m.orders.halt = true
@@ -72,8 +72,8 @@ func (m *machine) outdate(outdated bool) {
 	for _, l := range m.Servers() {
 		m.server(l.ID).outdated = outdated
 	}
-	for n := range m.Sides {
-		m.Sides[n].outdated = outdated
+	for n := range m.AuxLaunches {
+		m.AuxLaunches[n].outdated = outdated
 	}
 }
 
@@ -103,7 +103,7 @@ func (m *machine) orderSleep() {
 	switch {
 	case l.Stage == Absent:
 		m.answer(OrderSleep, nil)
-	case m.Config.Halt == "" && m.swapping():
+	case m.Config.StopFor == "" && m.swapping():
 		m.answer(OrderSleep, fault.Conflict.Errorf("it is in the middle of a swap: try again in a moment"))
 	case !m.settled() && l.Stage != Stopping && !m.onTrial(l):
 		m.answer(OrderSleep, fault.Conflict.Errorf("%s has not settled, and nothing else may run: roll back, retry or deploy", l.Version.Release))
@@ -149,9 +149,9 @@ func (m *machine) answerSleep(err error) {
 
 // answerHalt answers the orders that a halt decides.
 func (m *machine) answerHalt() {
-	m.answerAwake(supersededBy(m.Config.Halt))
-	if m.orders.halt && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.Sides, m.isHalted) {
-		m.answer(OrderHalt, nil)
+	m.answerAwake(supersededBy(m.Config.StopFor))
+	if m.orders.halt && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.AuxLaunches, m.isHalted) {
+		m.answer(OrderStop, nil)
 		m.orders.halt = false
 	}
 }

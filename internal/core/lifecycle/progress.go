@@ -12,7 +12,7 @@ import (
 func (s State) Pending(in Input) string {
 	l, target := s.Launch, s.Target.Release
 	switch {
-	case s.Config.Halt != "" || s.IsDown():
+	case s.Config.StopFor != "" || s.IsDown():
 		return ""
 	case s.undo.Due:
 		return "restoring its data"
@@ -20,9 +20,9 @@ func (s State) Pending(in Input) string {
 		return "waiting for its turn"
 	case s.trial.checking != 0:
 		return fmt.Sprintf("checking the files of %s", s.trial.checking)
-	case s.Facts.Intent == nil && s.swapCause(l) != "" && s.writes.err != nil:
+	case s.Facts.FirstRun == nil && s.swapCause(l) != "" && s.writes.err != nil:
 		return fmt.Sprintf("waiting, as it cannot %v", s.writes.err)
-	case slices.ContainsFunc(s.Sides, s.migratesForTrial):
+	case slices.ContainsFunc(s.AuxLaunches, s.migratesForTrial):
 		return fmt.Sprintf("migrating to %s", target)
 	case s.Next.Stage != Absent && target == l.Version.Release:
 		return fmt.Sprintf("starting %s anew beside its old server", target)
@@ -55,6 +55,6 @@ func isForSwap(reasons ...Reason) bool {
 }
 
 // Rollout returns what decides which releases the instance may run. Changes to it go nowhere.
-func (s State) Rollout(in Input) rollout.Case {
-	return rollout.Case{Book: &in.Book, Standing: &s.Facts.Standing, Offer: s.Config.Offer}
+func (s State) Rollout(in Input) rollout.Decision {
+	return rollout.Decision{AppRollout: &in.AppRollout, InstanceState: &s.Facts.InstanceState, Offer: s.Config.Offer}
 }

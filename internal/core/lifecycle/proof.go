@@ -23,7 +23,7 @@ type Alarm struct {
 
 // Objection is why an app may not sleep, in the words of whatever was asked.
 type Objection struct {
-	Code   HoldCode
+	Code   AwakeCode
 	Detail string
 }
 
@@ -59,22 +59,22 @@ func (e Proved) apply(m *machine) {
 	m.resume(fault.Conflict.Errorf("it stays awake: %s", e.Objection.Detail))
 }
 
-// Released is the outcome of [Release]: the app admits work again.
-type Released struct {
+// ProofCancelled is the outcome of [CancelProof]: the app admits work again.
+type ProofCancelled struct {
 	Launch  name.ID
 	Trouble string // why the app never confirmed that, if it did not
 }
 
-func (e Released) apply(m *machine) {
+func (e ProofCancelled) apply(m *machine) {
 	if e.Launch != m.Launch.ID || !m.Launch.releasing {
 		return
 	}
 	m.Launch.releasing, m.Facts.Proving = false, false
 	if e.Trouble != "" {
-		m.objection = Objection{Code: HoldHandshake, Detail: e.Trouble}
+		m.objection = Objection{Code: AwakeHandshake, Detail: e.Trouble}
 		m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(troubledAskAgain)
 	}
-	if m.Launch.Stage == Releasing {
+	if m.Launch.Stage == CancellingProof {
 		m.resume(nil)
 	}
 }
@@ -88,9 +88,9 @@ func (m *machine) prove() {
 // release keeps the gate closed until the app has been let out of its drain.
 func (m *machine) release() {
 	if !m.Launch.releasing {
-		m.do(Release{Launch: m.Launch.ID})
+		m.do(CancelProof{Launch: m.Launch.ID})
 	}
-	m.Launch.Stage = Releasing
+	m.Launch.Stage = CancellingProof
 	m.Launch.releasing = true
 	m.Launch.proved = false
 	m.Facts.Alarm = nil

@@ -24,7 +24,7 @@ func (w *world) disturb(r *rand.Rand) {
 		when(w.signalled, w.vanish), when(w.signalled, w.vanish),
 		when(alive && r.IntN(3) == 0, w.exit),
 		when(w.open, func() { w.step(Unreachable{Launch: w.ID}) }),
-		when(w.asked != 0, func() { w.answer([]HoldCode{"", "", HoldHandshake}[r.IntN(3)]) }),
+		when(w.asked != 0, func() { w.answer([]AwakeCode{"", "", AwakeHandshake}[r.IntN(3)]) }),
 		when(w.releasing, w.released),
 		when(r.IntN(3) == 0, func() { w.task([]Role{RoleJob, RoleExec}[r.IntN(2)], strconv.Itoa(r.Int())) }),
 		when(len(w.sides) > 0, func() { w.endSide(w.sides[r.IntN(len(w.sides))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
@@ -34,12 +34,12 @@ func (w *world) disturb(r *rand.Rand) {
 		func() { w.write(nil) }, func() { w.write(nil) }, func() { w.write(errDiskFull) },
 		func() { w.pass(time.Duration(r.Int64N(int64(time.Second)))) },
 		func() { w.pass(time.Duration(r.Int64N(int64(2 * idle)))) },
-		func() { w.order(Order(r.IntN(int(OrderHalt) + 1))) },
+		func() { w.order(Order(r.IntN(int(OrderStop) + 1))) },
 		func() {
 			w.configure([]func(*settings){
 				deploy,
 				func(c *settings) { c.Version.Env++ },
-				func(c *settings) { c.Halt = halts[r.IntN(len(halts))] },
+				func(c *settings) { c.StopFor = halts[r.IntN(len(halts))] },
 				func(c *settings) { c.NeverSleep = r.IntN(4) == 0 },
 				func(c *settings) { c.AutosleepOff = r.IntN(3) == 0; c.AutowakeOff = c.AutosleepOff && r.IntN(2) == 0 },
 			}[r.IntN(5)])
@@ -76,7 +76,7 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 		}
 
 		w.configure(func(c *settings) {
-			c.Halt = ""
+			c.StopFor = ""
 			c.NeverSleep = false
 			c.AutosleepOff = false
 			c.AutowakeOff = false

@@ -9,18 +9,18 @@ import (
 // Recovered is the first event after the node has restarted, for an instance
 // that was not at rest. It has the launches that were found, newest first.
 type Recovered struct {
-	Config  Config
-	Servers []Launch
-	Sides   []Side
-	Bequest *Bequest // nil unless the node before handed over
+	Config       Config
+	Servers      []Launch
+	AuxLaunches  []AuxLaunch
+	HandoffState *HandoffState // nil unless the node before handed over
 }
 
 func (e Recovered) apply(m *machine) {
 	m.configure(e.Config)
 	m.Target = m.rollout().Choose()
-	for _, side := range e.Sides {
+	for _, side := range e.AuxLaunches {
 		side.spawned = true
-		m.Sides = append(m.Sides, side)
+		m.AuxLaunches = append(m.AuxLaunches, side)
 	}
 	wasCurrent := m.Facts.Launch
 	for _, l := range e.Servers {
@@ -38,10 +38,10 @@ func (e Recovered) apply(m *machine) {
 		m.demand = Reason{Cause: ByRestart}
 	}
 	how := "the node restarted"
-	if e.Bequest != nil {
-		m.inherit(*e.Bequest)
+	if e.HandoffState != nil {
+		m.inherit(*e.HandoffState)
 	}
-	if e.Bequest != nil && !e.Bequest.Restart {
+	if e.HandoffState != nil && !e.HandoffState.Restart {
 		how = "the node was upgraded"
 	}
 	if m.Launch.Stage == Absent && m.Next.Stage != Absent {
@@ -50,11 +50,11 @@ func (e Recovered) apply(m *machine) {
 		m.demand = Reason{}
 	}
 	if m.Launch.Stage != Absent {
-		m.announce(News{Kind: TakenOver, Reason: Reason{Cause: ByRestart, Detail: how}})
+		m.announce(UserEvent{Kind: TakenOver, Reason: Reason{Cause: ByRestart, Detail: how}})
 		m.windowFrom = m.Now
 	}
-	if m.Facts.Intent != nil {
-		m.recoverTrial(wasCurrent != 0 && m.Launch.ID == wasCurrent, e.Bequest != nil && e.Bequest.Between)
+	if m.Facts.FirstRun != nil {
+		m.recoverTrial(wasCurrent != 0 && m.Launch.ID == wasCurrent, e.HandoffState != nil && e.HandoffState.Between)
 	}
 	switch {
 	case !m.Launch.ready():
@@ -95,12 +95,12 @@ func (m *machine) adopt(l Launch) {
 
 // recoverTrial judges the attempt that an earlier node left open. oldRemains
 // says that the server which had the gate when it was written is still there,
-// and between is [Bequest.Between].
+// and between is [HandoffState.Between].
 func (m *machine) recoverTrial(oldRemains, between bool) {
 	l := m.trialServer()
 	m.trial.durable = true
 	switch {
-	case l != nil && l.up() || slices.ContainsFunc(m.Sides, m.migratesForTrial):
+	case l != nil && l.up() || slices.ContainsFunc(m.AuxLaunches, m.migratesForTrial):
 		m.trial.started = l != nil
 		m.rollout().PresumeExecuted()
 		if l == nil {
@@ -111,12 +111,12 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 		// So nothing new has executed. The intent stood in for a record of the stop.
 		m.cancelTrial()
 		m.endOldServer()
-	case m.Facts.Intent.Preparing: // Nothing of it has executed, so it can simply begin again.
+	case m.Facts.FirstRun.Preparing: // Nothing of it has executed, so it can simply begin again.
 		m.cancelTrial()
 	default:
 		m.rollout().PresumeExecuted()
 		m.failBeforeServer(rollout.Failure{
-			Launch: m.Facts.Intent.Launch,
+			Launch: m.Facts.FirstRun.Launch,
 			Detail: "the node died during its first run, and found nothing of it running afterwards",
 		})
 	}
@@ -137,7 +137,7 @@ func (m *machine) endOldServer() {
 // stopAfterRuns makes l a former server, which gets no request and is signalled once its runs have ended or
 // its drain time has. That is safe even if it has had a signal already: it is only asked, and a hold waits until it is gone.
 func (m *machine) stopAfterRuns(l Launch) {
-	m.do(Release{Launch: l.ID}) // The node before may have asked, and an app gives out one drain at a time.
+	m.do(CancelProof{Launch: l.ID}) // The node before may have asked, and an app gives out one drain at a time.
 	l.closedAt = m.Now
 	m.Former = append(m.Former, m.dismissed(l, ByDeploy))
 }
@@ -145,10 +145,10 @@ func (m *machine) stopAfterRuns(l Launch) {
 // buryUnseen records the end of a launch that went while no node was watching.
 func (m *machine) buryUnseen() {
 	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, ending: m.Facts.Ending}
-	if m.Facts.Ending == "" && m.Facts.Intent != nil {
+	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
 		m.Launch.ending = ByDeploy // The attempt's outcome will tell the rest.
 	} else if m.Facts.Ending == "" {
-		m.announce(News{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
+		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false
 	}
 	m.bury()

@@ -22,7 +22,7 @@ func (e RunsEnded) apply(m *machine) {
 
 // mustAwaitRuns reports whether a server is leaving for a swap, and may have runs in flight.
 func (m *machine) mustAwaitRuns(l Launch) bool {
-	return l.ending.IsSwap() && m.Config.Halt == "" && m.planOf(l.Version).CountsRuns && l.runs != runsEnded
+	return l.ending.IsSwap() && m.Config.StopFor == "" && m.planOf(l.Version).CountsRuns && l.runs != runsEnded
 }
 
 // awaitRuns reports whether a server whose requests have drained must wait for its runs, and asks it

@@ -24,7 +24,7 @@ func (e Scaled) apply(m *machine) {
 		return
 	}
 	if m.Facts.Replicas != 0 {
-		m.announce(News{Kind: Rescaled, Reason: Reason{Cause: ByLoad, Detail: fmt.Sprintf("from %d to %d replicas", m.Facts.Replicas, e.Goal)}})
+		m.announce(UserEvent{Kind: Rescaled, Reason: Reason{Cause: ByLoad, Detail: fmt.Sprintf("from %d to %d replicas", m.Facts.Replicas, e.Goal)}})
 	}
 	m.Facts.Replicas = e.Goal
 }
@@ -38,12 +38,12 @@ func (e ReplicaFailed) apply(m *machine) {
 	case m.onTrial(*l) || !l.ready():
 		Failed(e).apply(m)
 	default:
-		m.announce(News{Kind: Crashed, Reason: Reason{Cause: ByReplica, Detail: "a replica: " + e.Detail}, Release: l.Version.Release})
+		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByReplica, Detail: "a replica: " + e.Detail}, Release: l.Version.Release})
 	}
 }
 
 // Steady reports whether a server may change its number of replicas now.
 func (s State) Steady(id name.ID) bool {
 	return s.Launch.ID == id && s.Launch.Stage == Serving && s.settled() && !s.swapping() && len(s.Former) == 0 &&
-		s.Config.Halt == "" && s.Target != rollout.Version{}
+		s.Config.StopFor == "" && s.Target != rollout.Version{}
 }

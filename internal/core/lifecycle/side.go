@@ -25,16 +25,16 @@ const (
 	RoleStream    Role = "stream" // reads an instance's databases for the node
 )
 
-// Side is a launch beside an instance's server: a worker, or a task, which is a
+// AuxLaunch is a launch beside an instance's server: a worker, or a task, which is a
 // job, an exec or a migration.
-type Side struct {
-	ID        name.ID
-	Role      Role
-	Name      string
-	Version   rollout.Version
-	Always    bool   // a worker that runs while the instance sleeps too
-	Attempt   uint64 // the intent that a migration belongs to
-	StartedAt time.Time
+type AuxLaunch struct {
+	ID          name.ID
+	Role        Role
+	Name        string
+	Version     rollout.Version
+	Always      bool   // a worker that runs while the instance sleeps too
+	FirstRunSeq uint64 // the intent that a migration belongs to
+	StartedAt   time.Time
 
 	spawned   bool      // it has had leave to execute
 	outdated  bool      // a restart was ordered after it began
@@ -43,20 +43,20 @@ type Side struct {
 	stopping  bool
 }
 
-func (s Side) isTask() bool { return s.Role != RoleWorker }
+func (s AuxLaunch) isTask() bool { return s.Role != RoleWorker }
 
 // followsServer reports whether it starts and stops with the server.
-func (s Side) followsServer() bool { return s.Role == RoleWorker && !s.Always }
+func (s AuxLaunch) followsServer() bool { return s.Role == RoleWorker && !s.Always }
 
 // side returns the side launch with that id, or nil.
-func (s State) side(id name.ID) *Side {
-	if at := slices.IndexFunc(s.Sides, func(side Side) bool { return side.ID == id }); at >= 0 {
-		return &s.Sides[at]
+func (s State) side(id name.ID) *AuxLaunch {
+	if at := slices.IndexFunc(s.AuxLaunches, func(side AuxLaunch) bool { return side.ID == id }); at >= 0 {
+		return &s.AuxLaunches[at]
 	}
 	return nil
 }
 
-// Task asks for a job or an exec. If it may run now, the outcome is [StartSide].
+// Task asks for a job or an exec. If it may run now, the outcome is [StartAux].
 type Task struct {
 	ID   name.ID
 	Role Role
@@ -65,12 +65,12 @@ type Task struct {
 
 func (e Task) apply(m *machine) {
 	m.aim()
-	side := Side{ID: e.ID, Role: e.Role, Name: e.Name, Version: m.taskVersion(), afterStop: m.Config.Halt == ByStop && e.Role == RoleExec}
+	side := AuxLaunch{ID: e.ID, Role: e.Role, Name: e.Name, Version: m.taskVersion(), afterStop: m.Config.StopFor == ByStop && e.Role == RoleExec}
 	switch {
 	case m.isHalted(side) || !m.rollout().Permits(side.Version) || m.clearing() || m.undo.Due:
-	case !m.Launch.ready() && (e.Role == RoleJob || m.Facts.Intent != nil):
+	case !m.Launch.ready() && (e.Role == RoleJob || m.Facts.FirstRun != nil):
 	case slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v != side.Version }) && m.swapTo(side.Version).Mode == rollout.Hold:
-	case e.Role == RoleJob && slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Role == RoleJob && s.Name == e.Name }):
+	case e.Role == RoleJob && slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Role == RoleJob && s.Name == e.Name }):
 	default:
 		m.startSide(side)
 	}
@@ -79,7 +79,7 @@ func (e Task) apply(m *machine) {
 // taskVersion returns the server's, or else the version that fits the data.
 func (m *machine) taskVersion() rollout.Version {
 	v := m.Target
-	switch marker, good := m.rollout().Restraint(), m.Facts.Good; {
+	switch marker, good := m.rollout().ActiveMarker(), m.Facts.Good; {
 	case m.Launch.ready():
 		return m.Launch.Version
 	case v.Release == 0:
@@ -91,20 +91,20 @@ func (m *machine) taskVersion() rollout.Version {
 	return v
 }
 
-// SideEnded says that nothing of a side launch is left running.
-type SideEnded struct {
+// AuxEnded says that nothing of a side launch is left running.
+type AuxEnded struct {
 	ID      name.ID
 	Failure string // empty if it exited with status 0
-	// Blameless is as in [rollout.Failure].
-	Blameless bool
+	// InfraError is as in [rollout.Failure].
+	InfraError bool
 }
 
-func (e SideEnded) apply(m *machine) {
+func (e AuxEnded) apply(m *machine) {
 	if m.side(e.ID) == nil {
 		return
 	}
 	side := *m.side(e.ID)
-	m.Sides = slices.DeleteFunc(m.Sides, func(s Side) bool { return s.ID == e.ID })
+	m.AuxLaunches = slices.DeleteFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.ID == e.ID })
 	switch {
 	case side.stopping || side.Role == RoleExec:
 	case side.Role == RoleMigration:
@@ -123,53 +123,53 @@ func (e SideEnded) apply(m *machine) {
 
 // testifies reports whether a side launch's end is a verdict on a first run. A
 // server is not given up for a job, nor for a worker if nothing could replace it.
-func (m *machine) testifies(side Side) bool {
+func (m *machine) testifies(side AuxLaunch) bool {
 	return m.onTrial(m.Launch) && m.Launch.ready() && side.Version == m.Launch.Version && !side.StartedAt.Before(m.Launch.StartedAt) &&
 		(m.Plan().Serverless || side.Role == RoleWorker && m.Facts.Good.Release != 0)
 }
 
-func (s State) migratesForTrial(side Side) bool {
-	return side.Role == RoleMigration && s.Facts.Intent != nil && side.Attempt == s.Facts.Intent.Seq
+func (s State) migratesForTrial(side AuxLaunch) bool {
+	return side.Role == RoleMigration && s.Facts.FirstRun != nil && side.FirstRunSeq == s.Facts.FirstRun.Seq
 }
 
-func (m *machine) endMigration(side Side, e SideEnded) {
+func (m *machine) endMigration(side AuxLaunch, e AuxEnded) {
 	switch {
 	case e.Failure == "":
 		m.Facts.Migrated = m.Facts.Migrated.With(side.Version.Release)
-		m.announce(News{Kind: Migrated, Reason: Reason{Cause: ByDeploy}, Release: side.Version.Release, Took: m.Now.Sub(side.StartedAt)})
+		m.announce(UserEvent{Kind: Migrated, Reason: Reason{Cause: ByDeploy}, Release: side.Version.Release, Took: m.Now.Sub(side.StartedAt)})
 	case m.migratesForTrial(side):
-		m.failBeforeServer(rollout.Failure{Launch: side.ID, Detail: "its migration failed: " + e.Failure, Blameless: e.Blameless})
+		m.failBeforeServer(rollout.Failure{Launch: side.ID, Detail: "its migration failed: " + e.Failure, InfraError: e.InfraError})
 	}
 }
 
-func (m *machine) startSide(side Side) {
+func (m *machine) startSide(side AuxLaunch) {
 	side.StartedAt = m.Now
 	if side.Role != RoleMigration {
 		m.undo = Undoing{}
 	}
-	m.Sides = append(m.Sides, side)
-	m.do(StartSide{Side: side})
+	m.AuxLaunches = append(m.AuxLaunches, side)
+	m.do(StartAux{AuxLaunch: side})
 }
 
-func (m *machine) stopSide(side *Side) {
+func (m *machine) stopSide(side *AuxLaunch) {
 	if !side.stopping {
 		side.stopping = true
-		m.do(StopSide{ID: side.ID})
+		m.do(StopAux{ID: side.ID})
 	}
 }
 
 // isOld reports whether a hold swap to the target must be rid of a side launch.
-func (m *machine) isOld(side Side) bool {
-	beforeMigration := m.triesTarget() && m.Facts.Intent.Marks && !m.trial.started
+func (m *machine) isOld(side AuxLaunch) bool {
+	beforeMigration := m.triesTarget() && m.Facts.FirstRun.Marks && !m.trial.started
 	return !m.migratesForTrial(side) && (side.outdated || side.Version != m.Target || beforeMigration)
 }
 
-func (m *machine) isHalted(side Side) bool {
-	return m.Config.Halt != "" && (m.Config.Halt != ByStop || !side.afterStop)
+func (m *machine) isHalted(side AuxLaunch) bool {
+	return m.Config.StopFor != "" && (m.Config.StopFor != ByStop || !side.afterStop)
 }
 
 // isDoomed reports whether a side launch may not go on.
-func (m *machine) isDoomed(side Side) bool {
+func (m *machine) isDoomed(side AuxLaunch) bool {
 	switch {
 	case m.isHalted(side) || m.isOld(side) && m.clearing():
 		return true
@@ -184,8 +184,8 @@ func (m *machine) isDoomed(side Side) bool {
 // stopSides stops the side launches that may not go on. A task first gets the
 // drain time to finish, and a worker goes when its server does.
 func (m *machine) stopSides() {
-	for n := range m.Sides {
-		side := &m.Sides[n]
+	for n := range m.AuxLaunches {
+		side := &m.AuxLaunches[n]
 		switch {
 		case side.stopping:
 		case m.migratesForTrial(*side) && m.reached(side.StartedAt.Add(m.planOf(side.Version).HoldTimeout)):

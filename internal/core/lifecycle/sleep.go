@@ -28,7 +28,7 @@ func (m *machine) serve(must Cause) {
 		m.drain(must)
 	case must != "":
 		// The old launch serves on while its tasks and forerunners use up their drain time.
-		if m.reached(m.writes.again) && len(m.Former) == 0 && !slices.ContainsFunc(m.Sides, Side.isTask) {
+		if m.reached(m.writes.again) && len(m.Former) == 0 && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.isTask) {
 			m.drain(must)
 		}
 	case m.Launch.Stage != Serving:
@@ -49,10 +49,10 @@ func (m *machine) idle() {
 	switch {
 	case sleeps && (!naps || !napAt.Before(sleepAt) || !m.Now.Before(sleepAt)):
 		if m.isQuietAt(sleepAt) {
-			m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
+			m.do(CloseGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
 		}
 	case naps && m.isQuietAt(napAt):
-		m.do(HoldGateIfIdle{LastVisit: m.Traffic.LastVisit})
+		m.do(CloseGateIfIdle{LastVisit: m.Traffic.LastVisit})
 	}
 }
 
@@ -79,7 +79,7 @@ func (m *machine) endFor(why Cause) {
 		m.endStreams(l)
 	}
 	if why.IsSwap() {
-		if m.Facts.Intent == nil && m.cleared() {
+		if m.Facts.FirstRun == nil && m.cleared() {
 			m.Facts.Swap = rollout.Swap{Mode: rollout.Hold, Declined: m.swapTo(m.Target).Declined}
 		}
 		m.answerSleep(supersededBy(why))
@@ -204,27 +204,27 @@ func (m *machine) stop(why Cause) {
 // bury records that the current launch is gone.
 func (m *machine) bury() {
 	switch why := m.Launch.ending; {
-	case why.IsSwap() && m.Config.Halt == "":
+	case why.IsSwap() && m.Config.StopFor == "":
 		m.demand = Reason{Cause: why}
 		if !m.Facts.Awake {
 			m.demand = m.Launch.Why // The wake that was cut short goes on.
 		}
 	case why.isSleep():
-		m.announce(News{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
-		m.Facts.Awake, m.dozing = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
+		m.announce(UserEvent{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
+		m.Facts.Awake, m.manuallyAsleep = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
 		if m.Facts.Proving {
 			m.keepProof()
 		}
-		m.dozing = m.dozing || why == ByMemory && m.standingDemand() == ByWarmth
+		m.manuallyAsleep = m.manuallyAsleep || why == ByMemory && m.standingDemand() == ByWarmth
 	case m.Facts.Awake:
-		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
+		m.announce(UserEvent{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
 		m.Facts.Awake = false
 	}
 	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {
 		m.backoff = backoff{}
 	}
 	m.forgetLaunch()
-	if len(m.Sides) > 0 {
+	if len(m.AuxLaunches) > 0 {
 		m.again() // They were judged while it was still there.
 	}
 }

@@ -23,27 +23,27 @@ type State struct {
 	// Target is what the instance is to run. It is zero if nothing may: the instance is down.
 	Target rollout.Version
 
-	Launch Launch   // the server that has the gate, or is to; zero when there is none
-	Next   Launch   // one that is starting beside it, to take the gate over
-	Former []Launch // those that have lost the gate, and are not gone yet
-	Sides  []Side
+	Launch      Launch   // the server that has the gate, or is to; zero when there is none
+	Next        Launch   // one that is starting beside it, to take the gate over
+	Former      []Launch // those that have lost the gate, and are not gone yet
+	AuxLaunches []AuxLaunch
 
 	// LookAt is when the caller must step again even if nothing happens.
 	// It is zero when nothing is due.
 	LookAt time.Time
 
-	demand      Reason    // why a launch is wanted; zero when none is
-	orders      orders    // commands that await their outcome
-	windowFrom  time.Time // the idle window starts no earlier; zero if only a visit starts one
-	gate        gateSetting
-	trial       trial
-	undo        Undoing
-	writes      writes
-	backoff     backoff
-	dozing      bool // an instance that never sleeps was told to, or has finished
-	stay        Stay
-	neededUntil time.Time // it stays awake a little after its last needer has gone
-	pauses      []pause
+	demand         Reason    // why a launch is wanted; zero when none is
+	orders         orders    // commands that await their outcome
+	windowFrom     time.Time // the idle window starts no earlier; zero if only a visit starts one
+	gate           gateSetting
+	trial          trial
+	undo           Undoing
+	writes         writes
+	backoff        backoff
+	manuallyAsleep bool // an instance that never sleeps was told to, or has finished
+	stay           Stay
+	neededUntil    time.Time // it stays awake a little after its last needer has gone
+	pauses         []pause
 
 	attempts               uint64    // numbers the proofs
 	objection              Objection // to the last one
@@ -58,8 +58,8 @@ type gateSetting struct {
 }
 
 // Resting returns the state of an instance of which nothing runs.
-func Resting(config Config, facts Facts, book rollout.Book) State {
-	return State{Config: config, Facts: facts, Target: rollout.Case{Book: &book, Standing: &facts.Standing, Offer: config.Offer}.Choose()}
+func Resting(config Config, facts Facts, book rollout.AppState) State {
+	return State{Config: config, Facts: facts, Target: rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState, Offer: config.Offer}.Choose()}
 }
 
 // Launch is one run of one release.
@@ -103,17 +103,17 @@ type Stage int
 // The stages, in their usual order. Until Stopping, a launch that has the gate
 // can return to Serving.
 const (
-	Absent     Stage = iota
-	Starting         // spawned or about to be; not yet ready
-	Serving          // the gate is open
-	Napping          // it is frozen, with its workers, and requests wait
-	Rechecking       // it refused a connection, and must prove itself ready again
-	Standby          // a newer launch has the gate, and gives it back if it fails
-	Draining         // it gets no more requests; those in flight may finish
-	Proving          // the app is being asked whether it may sleep
-	Releasing        // that was cut short, and the app is being told to admit work again
-	Recording        // the journal is writing down that it will be stopped
-	Stopping         // signalled, and not yet proven gone
+	Absent          Stage = iota
+	Starting              // spawned or about to be; not yet ready
+	Serving               // the gate is open
+	Napping               // it is frozen, with its workers, and requests wait
+	Rechecking            // it refused a connection, and must prove itself ready again
+	Standby               // a newer launch has the gate, and gives it back if it fails
+	Draining              // it gets no more requests; those in flight may finish
+	Proving               // the app is being asked whether it may sleep
+	CancellingProof       // that was cut short, and the app is being told to admit work again
+	Recording             // the journal is writing down that it will be stopped
+	Stopping              // signalled, and not yet proven gone
 )
 
 // Phase is an instance's condition as users see it.
@@ -136,18 +136,18 @@ func (s State) Phase() Phase {
 	switch s.Launch.Stage {
 	case Starting, Rechecking:
 		return PhaseWaking
-	case Serving, Proving, Releasing:
+	case Serving, Proving, CancellingProof:
 		return PhaseAwake
 	case Napping:
 		return PhaseNapping
 	case Draining, Recording, Stopping, Standby, Absent:
 	}
 	switch {
-	case s.Config.Halt == "" && s.IsDown():
+	case s.Config.StopFor == "" && s.IsDown():
 		return PhaseDown
 	case s.Launch.Stage != Absent || len(s.Former) > 0 && s.demand.Cause == "":
 		return PhaseStopping
-	case s.Config.Halt == ByStop:
+	case s.Config.StopFor == ByStop:
 		return PhaseStopped
 	case s.demand.Cause != "":
 		return PhaseWaking
@@ -168,14 +168,14 @@ func (s State) Serving() name.Release {
 
 // Active reports whether a launch is up, or will be without further demand.
 func (s State) Active() bool {
-	return s.Config.Halt == "" && (s.demand.Cause != "" || s.trial.awaitsTurn || s.trial.checking != 0 ||
+	return s.Config.StopFor == "" && (s.demand.Cause != "" || s.trial.awaitsTurn || s.trial.checking != 0 ||
 		s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
 }
 
 // AtRest reports whether the state holds nothing but Config and Facts, so that
 // the caller may drop it and begin again from those two.
 func (s State) AtRest() bool {
-	return s.Launch.Stage == Absent && !s.Active() && s.LookAt.IsZero() && !s.dozing && !s.undo.Due && len(s.Former)+len(s.Sides)+len(s.pauses) == 0
+	return s.Launch.Stage == Absent && !s.Active() && s.LookAt.IsZero() && !s.manuallyAsleep && !s.undo.Due && len(s.Former)+len(s.AuxLaunches)+len(s.pauses) == 0
 }
 
 // Servers returns every server of the instance.
@@ -204,7 +204,7 @@ func (s State) Running() (versions []rollout.Version) {
 	for _, l := range s.Servers() {
 		versions = append(versions, l.Version)
 	}
-	for _, side := range s.Sides {
+	for _, side := range s.AuxLaunches {
 		versions = append(versions, side.Version)
 	}
 	return versions

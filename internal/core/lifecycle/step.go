@@ -24,15 +24,15 @@ type Input struct {
 
 	// These are the app's. Nothing else may change them until the caller has
 	// stored this step's [Record] and [State.Claim].
-	Book   rollout.Book
-	Cohort *rollout.Cohort
+	AppRollout   rollout.AppState
+	RolloutQueue *rollout.Queue
 }
 
 // Step returns the state that follows ev and the work that it calls for.
 func Step(s State, ev Event, in Input) (State, []Effect) {
 	m := machine{State: s, Input: in}
 	m.Former = slices.Clone(s.Former)
-	m.Sides = slices.Clone(s.Sides)
+	m.AuxLaunches = slices.Clone(s.AuxLaunches)
 	m.pauses = slices.Clone(s.pauses)
 	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness && s.hasIdleWindow(in) {
 		m.windowFrom = in.Now
@@ -48,7 +48,7 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 	m.steerLaunch()
 	m.steerFormer()
 	m.stopSides()
-	if m.Launch.gone && !slices.ContainsFunc(m.Sides, Side.followsServer) {
+	if m.Launch.gone && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.followsServer) {
 		m.bury()
 	}
 	m.steerDemand()
@@ -61,8 +61,8 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 	m.steerGate()
 
 	m.noteServers()
-	if m.Facts != s.Facts || len(m.news) > 0 || m.awaited != 0 || m.Book.Seq != in.Book.Seq {
-		m.do(Record{Facts: m.Facts, Book: m.Book, News: m.news, Write: m.awaited})
+	if m.Facts != s.Facts || len(m.news) > 0 || m.awaited != 0 || m.AppRollout.Seq != in.AppRollout.Seq {
+		m.do(Record{Facts: m.Facts, AppRollout: m.AppRollout, Events: m.news, Write: m.awaited})
 	}
 	// Visitors and answers go last, so that whoever is served or hears one finds the news in the journal.
 	if m.opening != nil {
@@ -79,7 +79,7 @@ type machine struct {
 	effects []Effect
 	opening Effect // an [OpenGate], if this step has one
 	answers []Effect
-	news    []News
+	news    []UserEvent
 	awaited uint64 // this step's journal write, if anything waits for it
 	// heldEarly says that the gate has been closed ahead of steerGate. State.gate
 	// does not, as it must show how the gate stood when the traffic was observed.
@@ -89,7 +89,7 @@ type machine struct {
 func (m *machine) do(e Effect) { m.effects = append(m.effects, e) }
 
 // announce adds news, by default about the current launch's release.
-func (m *machine) announce(n News) {
+func (m *machine) announce(n UserEvent) {
 	if n.Release == 0 {
 		n.Release = m.Launch.Version.Release
 	}
@@ -125,7 +125,7 @@ func (m *machine) steerLaunch() {
 		if why := m.mustNotStart(l); why != "" {
 			m.stop(why)
 		}
-	case Serving, Rechecking, Releasing:
+	case Serving, Rechecking, CancellingProof:
 		m.serve(m.mustEnd())
 	case Stopping:
 		if why := m.endCause(l); why != "" && l.ending != ByFailure {
@@ -149,7 +149,7 @@ func (m *machine) steerGate() {
 		want.refusal, effect = refusal.Reason, RefuseAtGate{Refusal: refusal}
 	default:
 		want.patience = m.holdPatience()
-		effect = HoldGate{Patience: want.patience}
+		effect = CloseGate{Timeout: want.patience}
 	}
 	if want == m.gate && !m.heldEarly {
 		return
@@ -165,14 +165,14 @@ func (m *machine) steerGate() {
 // refusal returns why requests should be turned away and not held, if so.
 func (m *machine) refusal() gate.Refusal {
 	switch {
-	case m.Config.Halt.IsPause():
-	case m.Config.Halt != "":
+	case m.Config.StopFor.IsPause():
+	case m.Config.StopFor != "":
 		return gate.Refusal{Reason: gate.Stopped}
 	case m.IsDown():
 		return gate.Refusal{Reason: gate.Down}
 	case m.Launch.up() || m.demand.Cause != "":
 		return gate.Refusal{}
-	case m.Config.AutowakeOff && m.Config.Needers == 0:
+	case m.Config.AutowakeOff && m.Config.Dependents == 0:
 		return gate.Refusal{Reason: gate.WakeOff}
 	case m.backingOff():
 		return m.backoff.refusal

@@ -15,10 +15,10 @@ func deploy(c *settings) {
 	c.Version.Release++
 	c.Offer.Pointer = rollout.Pointer{Serial: c.Offer.Pointer.Serial + 1}
 }
-func stop(c *settings) { c.Halt = ByStop }
+func stop(c *settings) { c.StopFor = ByStop }
 
-func (w *world) holds() (codes []HoldCode) {
-	for _, h := range w.state.Holds(w.input()) {
+func (w *world) holds() (codes []AwakeCode) {
+	for _, h := range w.state.AwakeReasons(w.input()) {
 		codes = append(codes, h.Code)
 	}
 	return codes
@@ -73,7 +73,7 @@ func TestFailedWriteCancelsTheSleepUntilLater(t *testing.T) {
 	w.pass(idle)
 	w.write(errDiskFull)
 	w.expect("hold if idle", "journal", "open")
-	if !slices.Contains(w.holds(), HoldJournal) {
+	if !slices.Contains(w.holds(), AwakeJournal) {
 		t.Errorf("holds are %v", w.holds())
 	}
 	w.pass(writeRetry)
@@ -187,7 +187,7 @@ func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
 	w.log = nil
 	w.pass(w.config.Settle - 1)
 	w.expect()
-	if !slices.Contains(w.holds(), HoldSettling) || w.state.Facts.Good.Release != 1 || w.state.Pending(w.input()) == "" {
+	if !slices.Contains(w.holds(), AwakeSettling) || w.state.Facts.Good.Release != 1 || w.state.Pending(w.input()) == "" {
 		t.Errorf("holds %v with facts %+v", w.holds(), w.state.Facts)
 	}
 	w.pass(1)
@@ -204,7 +204,7 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.write(nil)
 	w.visit()
 	w.expect("journal", "hold", "end streams")
-	if !slices.Contains(w.holds(), HoldSwap) {
+	if !slices.Contains(w.holds(), AwakeSwap) {
 		t.Errorf("holds are %v", w.holds())
 	}
 	w.finishRequests()
@@ -234,7 +234,7 @@ func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
 	w := newWorld(t)
 	w.visit()
 	w.configure(stop)
-	w.order(OrderHalt)
+	w.order(OrderStop)
 	w.step(Ready{Launch: w.ID})
 	w.expect("start v1", "signal", "refuse stopped")
 	w.vanish()
@@ -386,7 +386,7 @@ func TestRemovedInstanceComesToRestAtOnceThoughItHasJustCrashed(t *testing.T) {
 	w.endSide("bot", "exit 1")
 	w.exit()
 	w.vanish()
-	w.configure(func(c *settings) { c.Halt = ByRemoval })
+	w.configure(func(c *settings) { c.StopFor = ByRemoval })
 	if !w.state.AtRest() {
 		t.Errorf("it is looked at again in %s, and has the pauses %+v", w.state.LookAt.Sub(w.now), w.state.pauses)
 	}

@@ -27,11 +27,11 @@ func (s State) swapCause(l Launch) Cause {
 	return ""
 }
 
-func (s State) endCause(l Launch) Cause { return cmp.Or(s.Config.Halt, s.swapCause(l)) }
+func (s State) endCause(l Launch) Cause { return cmp.Or(s.Config.StopFor, s.swapCause(l)) }
 
 // mustEnd returns why the current launch must stop before another may start, if it must.
 func (m *machine) mustEnd() Cause {
-	if m.Config.Halt != "" || m.clearing() {
+	if m.Config.StopFor != "" || m.clearing() {
 		return m.endCause(m.Launch)
 	}
 	return ""
@@ -41,11 +41,11 @@ func (m *machine) mustEnd() Cause {
 // The good version goes on starting while the target is not cleared.
 func (m *machine) mustNotStart(l Launch) Cause {
 	switch {
-	case m.Config.Halt == "" && m.onTrial(l) && m.triesTarget():
+	case m.Config.StopFor == "" && m.onTrial(l) && m.triesTarget():
 		return ""
 	case l.Version != m.Facts.Good || !m.rollout().Permits(l.Version):
 		return cmp.Or(m.endCause(l), ByFallback)
-	case m.Config.Halt != "" || m.cleared() || l.outdated:
+	case m.Config.StopFor != "" || m.cleared() || l.outdated:
 		return m.endCause(l)
 	}
 	return ""
@@ -62,7 +62,7 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 		return !isTheOne && m.planOf(l.Version).Port == plan.Port
 	}
 	switch {
-	case plan.Holds || m.holdsForData(v) || m.crossesHold(good, v) || m.rollout().Restraint() != nil || slices.ContainsFunc(m.Running(), mayConflict):
+	case plan.Holds || m.holdsForData(v) || m.crossesHold(good, v) || m.rollout().ActiveMarker() != nil || slices.ContainsFunc(m.Running(), mayConflict):
 		return rollout.Swap{Mode: rollout.Hold}
 	case plan.Port != 0 && slices.ContainsFunc(m.Servers(), inTheWay):
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}
@@ -98,14 +98,14 @@ func (m *machine) clearing() bool {
 func (m *machine) holdsForTrial() bool { return m.triesTarget() && m.Facts.Swap.Mode == rollout.Hold }
 
 func (m *machine) oldLaunchesRemain() bool {
-	return m.swapCause(m.Launch) != "" || len(m.Former) > 0 || slices.ContainsFunc(m.Sides, m.isOld)
+	return m.swapCause(m.Launch) != "" || len(m.Former) > 0 || slices.ContainsFunc(m.AuxLaunches, m.isOld)
 }
 
 // holdPatience returns how long requests may wait for a hold swap or a
 // migration, and zero if they wait for neither.
 func (m *machine) holdPatience() time.Duration {
 	swapping := m.Facts.Awake && (m.Launch.ending.IsSwap() || m.Launch.Stage == Absent || m.Launch.Stage == Starting)
-	if swapping || m.undo.Due || slices.ContainsFunc(m.Sides, m.migratesForTrial) {
+	if swapping || m.undo.Due || slices.ContainsFunc(m.AuxLaunches, m.migratesForTrial) {
 		return m.planOf(m.Target).HoldTimeout
 	}
 	return 0
@@ -130,7 +130,7 @@ func (m *machine) steerNext() {
 		}
 	}
 	stage := m.Launch.Stage
-	if l := m.standby(); l != nil && l.Version == m.Target && m.Config.Halt == "" && (stage == Serving || stage == Rechecking) {
+	if l := m.standby(); l != nil && l.Version == m.Target && m.Config.StopFor == "" && (stage == Serving || stage == Rechecking) {
 		m.switchTo(m.takeStandby(), Reason{Cause: m.swapCause(m.Launch)})
 	}
 }

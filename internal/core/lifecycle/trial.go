@@ -25,14 +25,14 @@ type trial struct {
 	started           bool   // its server has been
 }
 
-func (m *machine) rollout() rollout.Case {
-	return rollout.Case{Book: &m.Book, Standing: &m.Facts.Standing, Offer: m.Config.Offer}
+func (m *machine) rollout() rollout.Decision {
+	return rollout.Decision{AppRollout: &m.AppRollout, InstanceState: &m.Facts.InstanceState, Offer: m.Config.Offer}
 }
 
 // aim acts on new orders, and decides what the instance is to run.
 func (m *machine) aim() {
 	c := m.rollout()
-	if marker := c.Marker; marker != nil && c.Intent == nil &&
+	if marker := c.Marker; marker != nil && c.FirstRun == nil &&
 		!slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v.Release == marker.Release }) {
 		c.AcceptRollback()
 	}
@@ -44,7 +44,7 @@ func (m *machine) aim() {
 	if target != m.Target {
 		m.Target = target
 		m.backoff = backoff{}
-		m.dozing = false
+		m.manuallyAsleep = false
 		if m.Launch.Stage != Absent {
 			m.windowFrom = m.Now
 		}
@@ -53,18 +53,20 @@ func (m *machine) aim() {
 
 // trialServer returns the server of the open attempt, or nil.
 func (s *State) trialServer() *Launch {
-	if s.Facts.Intent == nil {
+	if s.Facts.FirstRun == nil {
 		return nil
 	}
-	return s.server(s.Facts.Intent.Launch)
+	return s.server(s.Facts.FirstRun.Launch)
 }
 
-func (s State) onTrial(l Launch) bool { return s.Facts.Intent != nil && s.Facts.Intent.Launch == l.ID }
+func (s State) onTrial(l Launch) bool {
+	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Launch == l.ID
+}
 
 // triesTarget reports whether the open attempt is the one that is wanted.
 func (s State) triesTarget() bool {
 	l := s.trialServer()
-	return s.Facts.Intent != nil && s.Facts.Intent.Version == s.Target && (l == nil || !l.outdated)
+	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Version == s.Target && (l == nil || !l.outdated)
 }
 
 // cleared reports whether the target may be started.
@@ -75,7 +77,7 @@ func (s State) cleared() bool {
 // reviewTrial follows the intent's write, and cancels an attempt that has lost
 // its purpose. One whose server is ready goes on until another replaces it.
 func (m *machine) reviewTrial() {
-	if m.Facts.Intent == nil {
+	if m.Facts.FirstRun == nil {
 		return
 	}
 	m.trial.durable = m.trial.durable || m.writes.isDone(m.trial.write)
@@ -83,17 +85,17 @@ func (m *machine) reviewTrial() {
 	case !m.trial.durable && m.writes.hasFailed(m.trial.write), m.writes.hasFailed(m.trial.prepared):
 		m.cancelTrial()
 		m.cannotBegin(fmt.Errorf("the journal could not record its first run: %w", m.writes.err))
-	case m.Config.Halt != "" || !m.triesTarget() && (l == nil || !l.ready()):
+	case m.Config.StopFor != "" || !m.triesTarget() && (l == nil || !l.ready()):
 		m.cancelTrial()
 	}
 }
 
 // cancelTrial ends the open attempt with no verdict. If another release is to follow one that never got ready, that is undone first.
 func (m *machine) cancelTrial() {
-	if m.undo.Attempt == m.Facts.Intent.Launch && !m.undo.opened && m.Config.Halt == "" {
+	if m.undo.Attempt == m.Facts.FirstRun.Launch && !m.undo.opened && m.Config.StopFor == "" {
 		m.undo.Due = true
 	}
-	m.rollout().Cancel(*m.Facts.Intent)
+	m.rollout().Cancel(*m.Facts.FirstRun)
 	m.endTrial()
 }
 
@@ -116,13 +118,13 @@ func (m *machine) cannotBegin(err error) {
 // trialCause returns why the target should have its first run now, if it should.
 func (m *machine) trialCause() Cause {
 	switch l := m.Launch; {
-	case m.Config.Halt != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.triesTarget():
+	case m.Config.StopFor != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.triesTarget():
 	case l.up():
 		return m.swapCause(l)
 	case l.Stage != Absent || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
 	case m.demand.Cause != "":
 		return m.demand.Cause
-	case m.planOf(m.Target).hasAlwaysWorker() || slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Always }):
+	case m.planOf(m.Target).hasAlwaysWorker() || slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Always }):
 		if m.reached(m.backoff.until) {
 			return m.workerCause()
 		}
@@ -134,7 +136,7 @@ func (m *machine) trialCause() Cause {
 // takes a server to prove a release. The one that goes first is awake for the
 // deploy, as any other app's would be, and the rest only for as long as they must.
 func (m *machine) workerCause() Cause {
-	if m.Book.HasProven(rollout.RoundOf(m.Target)) {
+	if m.AppRollout.HasProven(rollout.RoundOf(m.Target)) {
 		return ByWorker
 	}
 	return ByDeploy
@@ -172,19 +174,19 @@ func (m *machine) needsTrialToServe() bool {
 }
 
 func (m *machine) hasTurn() bool {
-	return m.needsTrialToServe() || m.Cohort.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.Book,
+	return m.needsTrialToServe() || m.RolloutQueue.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.AppRollout,
 		m.Launch.up() || m.demand.Cause == "", m.planOf(m.Target).Concurrency)
 }
 
 // Claim returns the instance's part in its app's rollouts. It keeps its turn
 // while it checks the files, so that turns go in the order asked.
 func (s State) Claim() (claim rollout.Claim) {
-	switch intent := s.Facts.Intent; {
+	switch intent := s.Facts.FirstRun; {
 	case intent != nil:
 		l := s.trialServer()
 		claim.Trying = rollout.RoundOf(intent.Version)
 		claim.Swapping = (l == nil || !l.ready()) && (s.Facts.Awake || s.demand.Cause == ByWorker || s.Launch.Why.Cause == ByWorker)
-	case s.trial.checking != 0 && s.Config.Halt == "":
+	case s.trial.checking != 0 && s.Config.StopFor == "":
 		claim.Trying, claim.Swapping = rollout.RoundOf(s.Target), s.Launch.up() || s.demand.Cause == ""
 	}
 	if s.trial.awaitsTurn {
@@ -197,8 +199,8 @@ func (s State) Claim() (claim rollout.Claim) {
 type Checked struct {
 	Release name.Release
 	Err     error
-	// Blameless is as in [rollout.Failure].
-	Blameless bool
+	// InfraError is as in [rollout.Failure].
+	InfraError bool
 }
 
 func (e Checked) apply(m *machine) {
@@ -208,7 +210,7 @@ func (e Checked) apply(m *machine) {
 	case e.Err == nil:
 		m.trial.checked = e.Release
 	case e.Release != m.Target.Release || m.trialCause() == "":
-	case e.Blameless:
+	case e.InfraError:
 		m.trial.checkAgain = m.Now.Add(fetchRetry)
 		m.Facts.Failure = &rollout.Failure{At: m.Now, Version: m.Target, Detail: e.Err.Error()}
 		m.cannotBegin(e.Err)
@@ -236,7 +238,7 @@ func (s State) MustPrepare(id name.ID) bool {
 
 // wouldMark reports whether a launch is the first to execute of an attempt that leaves a marker.
 func (s State) wouldMark(id name.ID) bool {
-	intent, side := s.Facts.Intent, s.side(id)
+	intent, side := s.Facts.FirstRun, s.side(id)
 	if intent == nil || !intent.Marks || intent.Executed {
 		return false
 	}
@@ -284,7 +286,7 @@ func (m *machine) watchSettling() {
 }
 
 func (m *machine) settle() {
-	m.rollout().Settle(*m.Facts.Intent)
+	m.rollout().Settle(*m.Facts.FirstRun)
 	m.Facts.Failure = nil
 	m.endTrial()
 	m.again()

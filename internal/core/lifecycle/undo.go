@@ -9,9 +9,9 @@ import (
 // migration and its probes has used the data. It is never journaled: after a crash
 // nobody can tell that no request was served, so the instance is down.
 type Undoing struct {
-	Attempt name.ID         `json:"attempt"` // the server of the attempt; zero if there is no way back
-	Before  rollout.Imprint `json:"before"`
-	Due     bool            `json:"due"` // the attempt has failed, or was given up
+	Attempt name.ID             `json:"attempt"` // the server of the attempt; zero if there is no way back
+	Before  rollout.DataVersion `json:"before"`
+	Due     bool                `json:"due"` // the attempt has failed, or was given up
 
 	opened bool // its server has had the gate
 	begun  bool
@@ -23,24 +23,24 @@ func (s State) OwesSnapshot(id name.ID) (attempt name.ID, owed bool) {
 	if !s.wouldMark(id) || s.Facts.Good.Release == 0 {
 		return 0, false
 	}
-	return s.Facts.Intent.Launch, true
+	return s.Facts.FirstRun.Launch, true
 }
 
 // armUndo comes just before a launch of the open attempt executes.
 func (m *machine) armUndo(id name.ID) {
-	if attempt, owed := m.OwesSnapshot(id); owed && m.planOf(m.Facts.Intent.Version).Undoes && m.Facts.Marker == nil {
-		m.undo = Undoing{Attempt: attempt, Before: m.Facts.Imprint()}
+	if attempt, owed := m.OwesSnapshot(id); owed && m.planOf(m.Facts.FirstRun.Version).Undoes && m.Facts.Marker == nil {
+		m.undo = Undoing{Attempt: attempt, Before: m.Facts.DataVersion()}
 	}
 }
 
 // reviewUndo gives the way back up once the new release may have done any work.
 func (m *machine) reviewUndo() {
-	u, intent := &m.undo, m.Facts.Intent
+	u, intent := &m.undo, m.Facts.FirstRun
 	isOpen := u.Attempt != 0 && m.gate.openTo == u.Attempt
 	u.opened = u.opened || isOpen
 	ended := !u.Due && (intent == nil || intent.Launch != u.Attempt)
 	worked := u.opened && m.Traffic.Admitted || isOpen && m.Plan().worksUnasked()
-	if !u.begun && (ended || worked || m.Config.Halt != "") {
+	if !u.begun && (ended || worked || m.Config.StopFor != "") {
 		*u = Undoing{}
 	}
 }
@@ -49,7 +49,7 @@ func (m *machine) reviewUndo() {
 func (m *machine) beginUndo() {
 	if m.undo.Due && !m.undo.begun && len(m.Running()) == 0 && m.gate.openTo == 0 {
 		m.undo.begun = true
-		m.do(Undo{Attempt: m.undo.Attempt})
+		m.do(Undo{FirstRunLaunch: m.undo.Attempt})
 	}
 }
 
@@ -57,7 +57,7 @@ func (m *machine) beginUndo() {
 type Undone struct{ Err error }
 
 func (e Undone) apply(m *machine) {
-	news := News{Kind: Restored, Reason: Reason{Cause: ByFailure, Detail: "its data is back as it was before the failed release"}, Release: m.undo.Before.Good.Release}
+	news := UserEvent{Kind: Restored, Reason: Reason{Cause: ByFailure, Detail: "its data is back as it was before the failed release"}, Release: m.undo.Before.Good.Release}
 	if e.Err == nil {
 		m.rollout().Replace(m.undo.Before)
 	} else {
@@ -68,12 +68,12 @@ func (e Undone) apply(m *machine) {
 }
 
 // Replaced says that the instance has other data, or is about to. Config.Halt must have ended every launch.
-type Replaced struct{ Imprint rollout.Imprint }
+type Replaced struct{ DataVersion rollout.DataVersion }
 
 func (e Replaced) apply(m *machine) {
-	if m.Config.Plans[e.Imprint.Good.Release] == nil { // It has been pruned.
-		e.Imprint.Good = rollout.Version{}
+	if m.Config.Plans[e.DataVersion.Good.Release] == nil { // It has been pruned.
+		e.DataVersion.Good = rollout.Version{}
 	}
-	m.rollout().Replace(e.Imprint)
+	m.rollout().Replace(e.DataVersion)
 	m.Facts.Failure, m.backoff = nil, backoff{}
 }

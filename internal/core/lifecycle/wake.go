@@ -34,15 +34,15 @@ func (m *machine) backingOff() bool {
 // steerDemand notes who wants a launch.
 func (m *machine) steerDemand() {
 	// An instance that has left the node must come to rest at once, or it could not come back.
-	if m.Config.Halt == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
+	if m.Config.StopFor == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
 		m.backoff = backoff{}
 	}
 	if m.Target.Release == 0 {
 		m.failRestart(ErrDown)
 	}
 	switch {
-	case m.Config.Halt != "":
-		m.dropDemand(m.Config.Halt)
+	case m.Config.StopFor != "":
+		m.dropDemand(m.Config.StopFor)
 		m.answerHalt()
 	case m.IsDown():
 		m.dropDemand(ByFailure)
@@ -56,7 +56,7 @@ func (m *machine) steerDemand() {
 	case m.Traffic.Waiting > 0 && m.refusal().Reason == "":
 		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail, Agent: m.Traffic.WaitingFor.Agent}
 	case m.Launch.Stage == Absent && m.standingDemand() != "" && m.reached(m.backoff.until):
-		m.demand = Reason{Cause: m.standingDemand(), Detail: string(m.Config.Needer)}
+		m.demand = Reason{Cause: m.standingDemand(), Detail: string(m.Config.Dependent)}
 	case m.triesTarget(): // The launch that it was to replace has crashed. Every attempt must have an outcome.
 		m.demand = Reason{Cause: ByDeploy}
 	}
@@ -64,18 +64,18 @@ func (m *machine) steerDemand() {
 
 func (m *machine) dropDemand(why Cause) {
 	if m.Facts.Awake && m.Launch.Stage == Absent { // It was between the launches of a swap.
-		m.announce(News{Kind: Stopped, Reason: Reason{Cause: why}})
+		m.announce(UserEvent{Kind: Stopped, Reason: Reason{Cause: why}})
 		m.Facts.Awake = false
 	}
-	m.demand, m.dozing = Reason{}, false
+	m.demand, m.manuallyAsleep = Reason{}, false
 }
 
 // standingDemand returns why the instance should be awake though nobody asks, if so.
 func (m *machine) standingDemand() Cause {
 	switch plan := m.planOf(m.Target); {
-	case m.Config.Needers > 0:
+	case m.Config.Dependents > 0:
 		return ByNeed
-	case m.Config.AutowakeOff || m.dozing:
+	case m.Config.AutowakeOff || m.manuallyAsleep:
 	case plan.NeverSleep:
 		return ByAlwaysOn
 	case plan.KeepsTime && m.Facts.Unproven:
@@ -89,7 +89,7 @@ func (m *machine) standingDemand() Cause {
 // startServer starts the server that is wanted, or the migration before it, once it may.
 func (m *machine) startServer() {
 	switch {
-	case m.Config.Halt != "" || len(m.Former) >= maxFormer || m.failedServersRemain():
+	case m.Config.StopFor != "" || len(m.Former) >= maxFormer || m.failedServersRemain():
 		return
 	case m.Launch.Stage != Absent:
 		if m.swapCause(m.Launch) != "" && m.reached(m.backoff.until) {
@@ -98,7 +98,7 @@ func (m *machine) startServer() {
 		return
 	case m.demand.Cause == "" || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
 		return
-	case slices.ContainsFunc(m.Sides, func(s Side) bool { return s.followsServer() || s.Role == RoleMigration }):
+	case slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.followsServer() || s.Role == RoleMigration }):
 		return
 	}
 	v := m.Target
@@ -111,12 +111,12 @@ func (m *machine) startServer() {
 			return
 		}
 	case m.triesTarget() && m.planOf(v).Migrates && m.rollout().OwesMigration(v.Release):
-		m.startSide(Side{ID: m.newID(), Role: RoleMigration, Name: "migrate", Version: v, Attempt: m.Facts.Intent.Seq})
+		m.startSide(AuxLaunch{ID: m.newID(), Role: RoleMigration, Name: "migrate", Version: v, FirstRunSeq: m.Facts.FirstRun.Seq})
 		return
 	}
 	why := m.demand
 	m.demand = Reason{}
-	m.dozing = false
+	m.manuallyAsleep = false
 	m.windowFrom = time.Time{}
 	m.Launch = m.start(v, why)
 }
@@ -124,9 +124,9 @@ func (m *machine) startServer() {
 // mayServeMeanwhile reports whether the good version should start, as the target's first run has to wait.
 func (m *machine) mayServeMeanwhile(good rollout.Version) bool {
 	paused := m.Now.Before(m.writes.again) || m.Now.Before(m.trial.checkAgain)
-	delayed := m.trial.awaitsTurn || m.Facts.Intent == nil && m.trial.checking == 0 && paused
+	delayed := m.trial.awaitsTurn || m.Facts.FirstRun == nil && m.trial.checking == 0 && paused
 	return delayed && m.rollout().Permits(good) && len(m.Former) == 0 &&
-		!slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Version != good })
+		!slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Version != good })
 }
 
 func (m *machine) start(v rollout.Version, why Reason) Launch {
@@ -134,7 +134,7 @@ func (m *machine) start(v rollout.Version, why Reason) Launch {
 	if v == m.Facts.Good {
 		l.ID = m.newID()
 	} else {
-		l.ID, m.trial.started = m.Facts.Intent.Launch, true
+		l.ID, m.trial.started = m.Facts.FirstRun.Launch, true
 	}
 	m.do(Start{Launch: l, FirstRun: v != m.Facts.Good})
 	return l
@@ -144,13 +144,13 @@ func (m *machine) start(v rollout.Version, why Reason) Launch {
 func (s State) IsAwaited(in Input) bool {
 	visitors := in.Traffic.Waiting > 1 || in.Traffic.Waiting == 1 && Cause(in.Traffic.WaitingFor.Cause).isAwaited()
 	return s.Launch.Stage == Starting && !s.Launch.spawned &&
-		(visitors || s.Launch.Why.Cause.isAwaited() || s.orders.wake != "" || s.Config.Needers > 0)
+		(visitors || s.Launch.Why.Cause.isAwaited() || s.orders.wake != "" || s.Config.Dependents > 0)
 }
 
 // takeGate notes that the current launch now serves.
 func (m *machine) takeGate(why Reason) {
 	l := m.Launch
-	news := News{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
+	news := UserEvent{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
 	if m.Facts.Awake {
 		news.Kind, news.Detail = Swapped, string(m.Facts.Swap.Mode)
 	}

@@ -34,7 +34,7 @@ func TestWorkingLaunchSleepsOnlyOnceItIsQuiet(t *testing.T) {
 	w.endMeasurement("it computes")
 	w.endMeasurement("it computes")
 	w.expect("measure 5s", "measure 5s", "measure 5s")
-	if holds := w.state.Holds(w.input()); holds[0].Code != HoldWorking || w.state.Evictable(w.input()) {
+	if holds := w.state.AwakeReasons(w.input()); holds[0].Code != AwakeWorking || w.state.Evictable(w.input()) {
 		t.Errorf("it is held by %+v", holds)
 	}
 	w.endMeasurement("")

@@ -15,7 +15,7 @@ type pause struct {
 	until   time.Time // zero if it finished its work, and so waits for a wake or a swap
 }
 
-func (m *machine) pauseWorker(side Side, failure string) {
+func (m *machine) pauseWorker(side AuxLaunch, failure string) {
 	next := pause{worker: Worker{Name: side.Name, Always: side.Always}, version: side.Version}
 	if failure != "" {
 		if last, paused := m.pauseOf(next.worker, side.Version); paused && m.Now.Sub(side.StartedAt) < backoffMemory {
@@ -23,7 +23,7 @@ func (m *machine) pauseWorker(side Side, failure string) {
 		}
 		next.delay = nextDelay(next.delay)
 		next.until = m.Now.Add(next.delay)
-		m.announce(News{
+		m.announce(UserEvent{
 			Kind: Crashed, Release: side.Version.Release,
 			Reason: Reason{Cause: ByWorker, Detail: "worker " + side.Name + ": " + failure},
 		})
@@ -51,7 +51,7 @@ func (m *machine) workerVersion(always bool) rollout.Version {
 }
 
 func (s State) hasWorker(w Worker, v rollout.Version) bool {
-	return slices.ContainsFunc(s.Sides, func(side Side) bool {
+	return slices.ContainsFunc(s.AuxLaunches, func(side AuxLaunch) bool {
 		return side.Role == RoleWorker && side.Name == w.Name && side.Version == v && !side.stopping
 	})
 }
@@ -68,7 +68,7 @@ func (m *machine) workersOwed() bool {
 // startWorkers starts the workers that should run and do not.
 func (m *machine) startWorkers() {
 	v := m.workerVersion(true)
-	overtaken := m.Config.Halt != "" || !m.Launch.ready() && v != m.Target
+	overtaken := m.Config.StopFor != "" || !m.Launch.ready() && v != m.Target
 	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return overtaken || p.version != v })
 	if len(m.planOf(v).Workers) == 0 || !m.mayStartWorkers(v) {
 		return
@@ -78,7 +78,7 @@ func (m *machine) startWorkers() {
 		if m.hasWorker(w, v) || !w.Always && m.Launch.Stage != Serving || paused && (p.until.IsZero() || !m.reached(p.until)) {
 			continue
 		}
-		m.startSide(Side{ID: m.newID(), Role: RoleWorker, Name: w.Name, Version: v, Always: w.Always})
+		m.startSide(AuxLaunch{ID: m.newID(), Role: RoleWorker, Name: w.Name, Version: v, Always: w.Always})
 		if m.onTrial(m.Launch) && !paused {
 			m.Launch.settleFrom = m.Now
 			m.again()
@@ -88,9 +88,9 @@ func (m *machine) startWorkers() {
 
 func (m *machine) mayStartWorkers(v rollout.Version) bool {
 	switch {
-	case m.Config.Halt != "" || !m.rollout().Permits(v) || m.clearing() || m.failedServersRemain():
+	case m.Config.StopFor != "" || !m.rollout().Permits(v) || m.clearing() || m.failedServersRemain():
 		return false
-	case slices.ContainsFunc(m.Sides, func(s Side) bool { return s.Role == RoleWorker && s.stopping }):
+	case slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Role == RoleWorker && s.stopping }):
 		return false
 	}
 	// With no server ready, they run only where nothing else is coming or going.

@@ -60,9 +60,9 @@ type world struct {
 	older            []process
 	openTo           name.ID
 	lingering        int // requests in flight to older ones
-	book, storedBook rollout.Book
-	cohort           rollout.Cohort
-	sides            []Side // those that exist; stopping once signalled
+	book, storedBook rollout.AppState
+	cohort           rollout.Queue
+	sides            []AuxLaunch // those that exist; stopping once signalled
 	timers           Timers
 	asked            uint64 // the proof under way; zero if none
 	drained          bool   // the app admits no work
@@ -102,7 +102,7 @@ func awakeWorld(t failer) *world {
 }
 
 func (w *world) input() Input {
-	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, Book: w.book, Cohort: &w.cohort}
+	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.book, RolloutQueue: &w.cohort}
 	for _, p := range w.older {
 		if w.lingering > 0 {
 			in.Busy = append(in.Busy, p.ID)
@@ -182,12 +182,12 @@ func (w *world) carryOut(effect Effect) Event {
 		w.note("open")
 	case ExtendWaits:
 		w.note("extend")
-	case HoldGate:
+	case CloseGate:
 		if w.open || w.refusal != "" {
 			w.note("hold")
 		}
 		w.open, w.refusal = false, ""
-	case HoldGateIfIdle:
+	case CloseGateIfIdle:
 		if w.traffic.InFlight+w.traffic.Waiting > 0 || !w.open || w.now.Sub(w.traffic.LastVisit) < map[Cause]time.Duration{"": w.config.Nap, ByIdleness: w.config.Idle}[e.Then.Sleep] {
 			w.t.Fatalf("decided to sleep with %+v at %v", w.traffic, w.now)
 		}
@@ -208,13 +208,13 @@ func (w *world) carryOut(effect Effect) Event {
 func (w *world) carryOutAside(effect Effect) Event {
 	w.t.Helper()
 	switch e := effect.(type) {
-	case StartSide:
-		w.checkAlone(e.Side.Version)
-		w.sides = append(w.sides, e.Side)
-		w.note("start %s", e.Side.Name)
-		return w.spawn(e.Side.ID)
-	case StopSide:
-		side := &w.sides[slices.IndexFunc(w.sides, func(s Side) bool { return s.ID == e.ID })]
+	case StartAux:
+		w.checkAlone(e.AuxLaunch.Version)
+		w.sides = append(w.sides, e.AuxLaunch)
+		w.note("start %s", e.AuxLaunch.Name)
+		return w.spawn(e.AuxLaunch.ID)
+	case StopAux:
+		side := &w.sides[slices.IndexFunc(w.sides, func(s AuxLaunch) bool { return s.ID == e.ID })]
 		side.stopping = true
 		w.note("signal %s", side.Name)
 	case Freeze:
@@ -240,7 +240,7 @@ func (w *world) carryOutAside(effect Effect) Event {
 		w.note("measure %s", e.Span)
 	case Undo:
 		w.note("undo")
-	case Release:
+	case CancelProof:
 		w.asked, w.releasing = 0, true
 		w.note("release")
 	case SetAlarm:
@@ -252,8 +252,8 @@ func (w *world) carryOutAside(effect Effect) Event {
 		}
 		w.note("end streams")
 	case Record:
-		w.unwritten, w.book = append(w.unwritten, e), e.Book
-		for _, n := range e.News {
+		w.unwritten, w.book = append(w.unwritten, e), e.AppRollout
+		for _, n := range e.Events {
 			w.note("news %s/%s", n.Kind, n.Cause)
 		}
 		if e.Write != 0 {
@@ -299,10 +299,10 @@ func (w *world) find(id name.ID) *process {
 
 func (w *world) start(l Launch) {
 	w.t.Helper()
-	if w.ID != 0 && w.config.Holds || w.config.Halt != "" {
+	if w.ID != 0 && w.config.Holds || w.config.StopFor != "" {
 		w.t.Fatalf("started %+v beside %+v under %+v", l, w.process, w.config)
 	}
-	if intent := w.stored.Intent; l.Version != w.state.Facts.Good && (intent == nil || intent.Launch != l.ID) {
+	if intent := w.stored.FirstRun; l.Version != w.state.Facts.Good && (intent == nil || intent.Launch != l.ID) {
 		w.t.Fatalf("started a first run with the intent %+v in the journal", intent)
 	}
 	w.checkAlone(l.Version)
@@ -316,7 +316,7 @@ func (w *world) start(l Launch) {
 // checkAlone checks that nothing of another version uses the data directory of an app that holds.
 func (w *world) checkAlone(v rollout.Version) {
 	w.t.Helper()
-	others := w.ID != 0 && w.Version != v || slices.ContainsFunc(w.sides, func(s Side) bool { return s.Version != v })
+	others := w.ID != 0 && w.Version != v || slices.ContainsFunc(w.sides, func(s AuxLaunch) bool { return s.Version != v })
 	if others && w.config.Holds {
 		w.t.Fatalf("started %v beside %+v and %+v", v, w.process, w.sides)
 	}

@@ -172,7 +172,7 @@ func checkContainerMount(k key, mount Mount, earlier []Mount) error {
 	switch {
 	case !path.IsAbs(string(mount.Target)) || mount.Target == "/" || strings.ContainsFunc(string(mount.Target), unicode.IsControl):
 		return target.errorf(`is %.80q: write where the container sees it, such as "/var/lib/app"`, mount.Target)
-	case Place(ContainerControl).Holds(mount.Target.Path()):
+	case Place(ContainerControl).Contains(mount.Target.Path()):
 		return target.errorf("is %q, where the control socket is: choose another", mount.Target)
 	case slices.ContainsFunc(earlier, func(other Mount) bool { return other.Target == mount.Target }):
 		return target.errorf("%.80q is used twice: give each its own", mount.Target)

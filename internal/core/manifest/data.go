@@ -56,8 +56,8 @@ func (p Place) Path() string { return strings.TrimSuffix(string(p), "/") }
 // IsDir reports whether the place is said to be a directory.
 func (p Place) IsDir() bool { return strings.HasSuffix(string(p), "/") }
 
-// Holds reports whether a clean path is the place, or below it.
-func (p Place) Holds(other string) bool {
+// Contains reports whether a clean path is the place, or below it.
+func (p Place) Contains(other string) bool {
 	rest, ok := strings.CutPrefix(other, p.Path())
 	return p == "." || ok && (rest == "" || rest[0] == '/')
 }
@@ -175,7 +175,7 @@ func (c claim) checkAmong(earlier []claim) error {
 	}
 	for _, other := range earlier {
 		// In a scratch directory the app could replace the link to what lasts, and lose that at the next deploy.
-		if c.Holds(other.Path()) || other.Holds(c.Path()) {
+		if c.Contains(other.Path()) || other.Contains(c.Path()) {
 			return c.errorf("has %.80q, which overlaps %.80q in %s: keep one", c.Place, other.Place, other.key)
 		}
 	}

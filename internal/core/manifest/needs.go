@@ -33,11 +33,11 @@ func (n Need) Prefix() string {
 }
 
 // For returns the instance of the dependency that an instance uses.
-func (n Need) For(needer name.Instance) name.Instance {
-	if n.Shared || needer.IsDefault() {
+func (n Need) For(dependent name.Instance) name.Instance {
+	if n.Shared || dependent.IsDefault() {
 		return n.App.Default()
 	}
-	return name.Instance(string(n.App) + "/" + needer.Local())
+	return name.Instance(string(n.App) + "/" + dependent.Local())
 }
 
 func (m *Manifest) checkNeeds() error {

@@ -37,7 +37,7 @@ func (m *Manifest) checkPage(k key, page Place) error {
 	switch {
 	case page.IsDir() || page == File || strings.Contains("/"+string(page), "/."):
 		return k.errorf(`is %.80q: name a file that may be served, such as "pages/waking.html"`, page)
-	case slices.ContainsFunc(m.Data.Keep, func(keep Place) bool { return keep.Holds(page.Path()) }):
+	case slices.ContainsFunc(m.Data.Keep, func(keep Place) bool { return keep.Contains(page.Path()) }):
 		return k.errorf("is %.80q, in data.keep: name a file that comes with the release", page)
 	}
 	return nil

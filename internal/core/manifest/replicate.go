@@ -55,7 +55,7 @@ func (d Data) SyncInterval() time.Duration { return cmp.Or(d.SyncEvery.Std(), ti
 func (m *Manifest) ServesKeptFiles() bool {
 	return slices.ContainsFunc(m.Statics, func(s Static) bool {
 		return slices.ContainsFunc(m.Data.Keep, func(keep Place) bool {
-			return keep.Holds(s.Dir.Path()) || s.Dir != "." && s.Dir.Holds(keep.Path())
+			return keep.Contains(s.Dir.Path()) || s.Dir != "." && s.Dir.Contains(keep.Path())
 		})
 	})
 }

@@ -74,7 +74,7 @@ func (s Static) check(k key) error {
 }
 
 func (m *Manifest) checkStaticDir(k key, dir Place) error {
-	if slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.IsLinked() && mount.Target.Holds(dir.Path()) }) {
+	if slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return mount.IsLinked() && mount.Target.Contains(dir.Path()) }) {
 		return k.errorf("is %.80q, in a mount, which the node does not read: use a path in the release or in data.keep", dir)
 	}
 	return nil

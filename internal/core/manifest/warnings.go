@@ -8,10 +8,10 @@ import (
 	"github.com/torpor-host/torpor/internal/core/schedule"
 )
 
-// HoldsAwake reports whether s alone keeps the app from ever sleeping. It is
+// KeepsAwake reports whether s alone keeps the app from ever sleeping. It is
 // false for an app that never sleeps anyway. s must have its Spec.
-func (m *Manifest) HoldsAwake(s *Schedule) bool {
-	return m.Sleep.Idle != Never && schedule.HoldsAwake(m.Sleep.Idle.Std(), s.Spec)
+func (m *Manifest) KeepsAwake(s *Schedule) bool {
+	return m.Sleep.Idle != Never && schedule.KeepsAwake(m.Sleep.Idle.Std(), s.Spec)
 }
 
 // Warnings returns a sentence for each thing that is valid, but unlikely to be meant.
@@ -39,13 +39,13 @@ func (m *Manifest) scheduleWarnings() []string {
 	var specs []*schedule.Spec
 	for _, s := range m.Schedules {
 		specs = append(specs, s.Spec)
-		if m.HoldsAwake(&s) {
+		if m.KeepsAwake(&s) {
 			warnings = append(warnings, fmt.Sprintf(
 				"schedule %q (%s) holds the app awake: its gaps never exceed sleep.idle (%s), so the app never sleeps; run it less often, %s",
 				s.Name, s.Spec, m.Sleep.Idle, remedy))
 		}
 	}
-	if len(warnings) == 0 && schedule.HoldsAwake(m.Sleep.Idle.Std(), specs...) {
+	if len(warnings) == 0 && schedule.KeepsAwake(m.Sleep.Idle.Std(), specs...) {
 		warnings = append(warnings, fmt.Sprintf(
 			"the schedules together hold the app awake: the gaps between them never exceed sleep.idle (%s), so the app never sleeps; run them less often or at the same times, %s",
 			m.Sleep.Idle, remedy))

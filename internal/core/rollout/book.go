@@ -3,11 +3,11 @@
 //
 // Three things stand between an offer and a launch:
 //
-//   - A failure [Record], in the app's [Book], keeps a release that failed its
+//   - A failure [Record], in the app's [AppRollout], keeps a release that failed its
 //     first run from every instance that has a good one.
-//   - A [Marker], in the instance's [Standing], says that a release may have
+//   - A [Marker], in the instance's [InstanceRollout], says that a release may have
 //     migrated its data, and keeps older releases from it.
-//   - An [Intent] is made durable before a first run. If the node dies, what
+//   - An [FirstRun] is made durable before a first run. If the node dies, what
 //     it could not write down is presumed: a failure, and a marker.
 package rollout
 
@@ -31,9 +31,9 @@ const (
 	maxProven     = 256
 )
 
-// Book is what one node knows about one app's releases. Copies share their
+// AppState is what one node knows about one app's releases. Copies share their
 // contents, so a change replaces a slice or a map, and never writes to one.
-type Book struct {
+type AppState struct {
 	// Seq rises with every change. It orders attempts, markers and records.
 	Seq uint64 `json:"seq"`
 	// Pointers are the latest accepted, and Serial is the highest that any ever had.
@@ -68,8 +68,8 @@ type Failure struct {
 	TimedOut bool      `json:"timed_out,omitzero"`
 	FirstRun bool      `json:"first_run,omitzero"`
 	Beside   bool      `json:"beside,omitzero"` // an older server was running too
-	// Blameless says that the node could not get the files or the data, and so that nothing ran.
-	Blameless bool `json:"-"`
+	// InfraError says that the node could not get the files or the data, and so that nothing ran.
+	InfraError bool `json:"-"`
 }
 
 // suspects returns the parts of v that are not known to be good, narrowest first.
@@ -88,7 +88,7 @@ func suspects(v, good Version) (parts []Version) {
 
 // Against returns a record that speaks against changing from good to v, other
 // than the one pardoned, or nil.
-func (b Book) Against(v, good Version, pardon Pardon) *Record {
+func (b AppState) Against(v, good Version, pardon RetryOverride) *Record {
 	if len(b.Records) == 0 {
 		return nil
 	}
@@ -100,13 +100,13 @@ func (b Book) Against(v, good Version, pardon Pardon) *Record {
 	return nil
 }
 
-func (b Book) indexOf(blamed Version) int {
+func (b AppState) indexOf(blamed Version) int {
 	return slices.IndexFunc(b.Records, func(r Record) bool { return r.Blamed == blamed })
 }
 
 // Follow brings the book into line with the app's channels, and forgets the
 // releases that no longer exist.
-func (b *Book) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
+func (b *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
 	next := *b
 	next.Records = without(b.Records, func(r Record) bool { return !exists(r.Blamed.Release) })
 	next.Proven = without(b.Proven, func(r Round) bool { return !exists(r.Release) })
@@ -126,10 +126,10 @@ func (b *Book) Follow(pointers map[name.Channel]Pointer, exists func(name.Releas
 	}
 }
 
-func (b Book) size() int { return len(b.Records) + len(b.Proven) + len(b.Settled) }
+func (b AppState) size() int { return len(b.Records) + len(b.Proven) + len(b.Settled) }
 
 // promotedSince reports whether a channel was pointed to a release after the order with that serial.
-func (b Book) promotedSince(release name.Release, serial uint64) bool {
+func (b AppState) promotedSince(release name.Release, serial uint64) bool {
 	for _, p := range b.Pointers {
 		if p.Release == release && p.Serial > serial {
 			return true
@@ -139,7 +139,7 @@ func (b Book) promotedSince(release name.Release, serial uint64) bool {
 }
 
 // record files a failure, and reports whether it is the first against blamed.
-func (b *Book) record(r Record) (first bool) {
+func (b *AppState) record(r Record) (first bool) {
 	b.Seq++
 	b.Records = slices.Clone(b.Records)
 	if at := b.indexOf(r.Blamed); at >= 0 {
@@ -157,16 +157,16 @@ func (b *Book) record(r Record) (first bool) {
 }
 
 // Adopt files a record from another node's book, unless this one has its like.
-func (b *Book) Adopt(r Record) {
+func (b *AppState) Adopt(r Record) {
 	if b.indexOf(r.Blamed) < 0 {
 		b.record(r)
 	}
 }
 
 // HasProven reports whether a round's first instance has settled.
-func (b Book) HasProven(round Round) bool { return slices.Contains(b.Proven, round) }
+func (b AppState) HasProven(round Round) bool { return slices.Contains(b.Proven, round) }
 
-func (b *Book) prove(round Round) {
+func (b *AppState) prove(round Round) {
 	if b.HasProven(round) {
 		return
 	}
@@ -181,23 +181,25 @@ func without[T any](list []T, drop func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), drop)
 }
 
-type storedBook struct {
+type storedAppState struct {
 	Format int `json:"format"`
-	Book
+	AppState
 }
 
 // Encode returns the book's stored form.
-func (b Book) Encode() ([]byte, error) { return json.Marshal(storedBook{Format: format, Book: b}) }
+func (b AppState) Encode() ([]byte, error) {
+	return json.Marshal(storedAppState{Format: format, AppState: b})
+}
 
-// DecodeBook refuses what it does not wholly understand: a record that it
+// DecodeAppState refuses what it does not wholly understand: a record that it
 // overlooked would let a failed release run.
-func DecodeBook(data []byte) (Book, error) {
-	var stored storedBook
+func DecodeAppState(data []byte) (AppState, error) {
+	var stored storedAppState
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
 	err := dec.Decode(&stored)
 	if stored.Format > format || stored.Format < format && err == nil {
 		err = fmt.Errorf("its format is %d and this torpor reads %d: run a newer torpor", stored.Format, format)
 	}
-	return stored.Book, err
+	return stored.AppState, err
 }

@@ -13,8 +13,8 @@ func TestStoredBookComesBackWholeOrNotAtAll(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2, Earlier: []name.Release{1}})
 	s.fail(s.run(Hold))
-	text, err := s.Book.Encode()
-	if got, decodeErr := DecodeBook(text); err != nil || decodeErr != nil || !reflect.DeepEqual(got, *s.Book) {
+	text, err := s.AppRollout.Encode()
+	if got, decodeErr := DecodeAppState(text); err != nil || decodeErr != nil || !reflect.DeepEqual(got, *s.AppRollout) {
 		t.Errorf("%s came back as %+v, with %v and %v", text, got, err, decodeErr)
 	}
 	for text, want := range map[string]string{
@@ -23,7 +23,7 @@ func TestStoredBookComesBackWholeOrNotAtAll(t *testing.T) {
 		`{"format":1,"vetoes":[]}`: "vetoes",
 		`{"format":1,"records":`:   "EOF",
 	} {
-		if _, err := DecodeBook([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := DecodeAppState([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
@@ -33,7 +33,7 @@ func TestBookIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2})
 	s.fail(s.run(Overlap))
-	before := *s.Book
+	before := *s.AppRollout
 	for range 1000 {
 		s.Offer.Version.Env++
 		s.Settle(s.run(Overlap))
@@ -41,19 +41,19 @@ func TestBookIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
 		s.fail(s.run(Overlap))
 	}
 	s.expect(1)
-	if len(s.Book.Records) != maxEnvRecords+1 || len(s.Book.Proven) != maxProven || len(before.Records) != 1 {
-		t.Errorf("%d records and %d rounds, and %d records in a copy", len(s.Book.Records), len(s.Book.Proven), len(before.Records))
+	if len(s.AppRollout.Records) != maxEnvRecords+1 || len(s.AppRollout.Proven) != maxProven || len(before.Records) != 1 {
+		t.Errorf("%d records and %d rounds, and %d records in a copy", len(s.AppRollout.Records), len(s.AppRollout.Proven), len(before.Records))
 	}
-	s.Book.Follow(nil, func(name.Release) bool { return false })
-	if s.Book.size() != 0 || s.Book.Serial != 2 {
-		t.Errorf("a removed app leaves %+v", *s.Book)
+	s.AppRollout.Follow(nil, func(name.Release) bool { return false })
+	if s.AppRollout.size() != 0 || s.AppRollout.Serial != 2 {
+		t.Errorf("a removed app leaves %+v", *s.AppRollout)
 	}
 }
 
 func TestOneInstanceGoesFirstAndThenAFewAtATime(t *testing.T) {
 	const concurrency = 2
-	var c Cohort
-	var book Book
+	var c Queue
+	var book AppState
 	round := Round{Release: 2}
 	expect := func(id name.ID, swap, want bool) {
 		t.Helper()

@@ -14,13 +14,13 @@ var noon = time.Date(2000, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // subject is an instance, driven as the lifecycle core would.
 type subject struct {
-	Case
+	Decision
 	t *testing.T
 }
 
 // goodOn returns an instance that has settled on a release.
 func goodOn(t *testing.T, r name.Release) *subject {
-	s := &subject{t: t, Case: Case{Book: new(Book), Standing: new(Standing)}}
+	s := &subject{t: t, Decision: Decision{AppRollout: new(AppState), InstanceState: new(InstanceState)}}
 	s.point(Pointer{Release: r})
 	s.Settle(s.run(Overlap))
 	return s
@@ -28,31 +28,31 @@ func goodOn(t *testing.T, r name.Release) *subject {
 
 // sibling returns another instance of the app, with the same history so far.
 func (s *subject) sibling() *subject {
-	return &subject{t: s.t, Case: Case{Book: s.Book, Standing: new(*s.Standing), Offer: s.Offer}}
+	return &subject{t: s.t, Decision: Decision{AppRollout: s.AppRollout, InstanceState: new(*s.InstanceState), Offer: s.Offer}}
 }
 
 func (s *subject) point(p Pointer, siblings ...*subject) {
-	p.Serial = max(s.Book.Serial, s.Retried) + 1
-	s.Book.Follow(map[name.Channel]Pointer{name.Stable: p}, func(name.Release) bool { return true })
+	p.Serial = max(s.AppRollout.Serial, s.Retried) + 1
+	s.AppRollout.Follow(map[name.Channel]Pointer{name.Stable: p}, func(name.Release) bool { return true })
 	for _, i := range append(siblings, s) {
 		i.Offer.Pointer, i.Offer.Version.Release = p, p.Release
 	}
 }
 
 // run begins and executes an attempt at what is chosen.
-func (s *subject) run(mode Mode) Intent {
+func (s *subject) run(mode Mode) FirstRunRecord {
 	s.Begin(s.Choose(), 1, Swap{Mode: mode})
 	s.Execute()
-	return *s.Intent
+	return *s.FirstRun
 }
 
-func (s *subject) fail(attempt Intent) Verdict {
+func (s *subject) fail(attempt FirstRunRecord) Verdict {
 	return s.Fail(attempt, "app", Failure{Version: attempt.Version})
 }
 
 func (s *subject) validRetry() Retry {
-	record := s.Book.Against(s.Offer.Version, s.Good, Pardon{})
-	return Retry{Instance: self, Release: record.Blamed.Release, Epoch: record.Epoch, Serial: max(s.Book.Serial, s.Retried) + 1, At: noon}
+	record := s.AppRollout.Against(s.Offer.Version, s.Good, RetryOverride{})
+	return Retry{Instance: self, Release: record.Blamed.Release, Epoch: record.Epoch, Serial: max(s.AppRollout.Serial, s.Retried) + 1, At: noon}
 }
 
 func (s *subject) offerRetry(r Retry) error {
@@ -71,17 +71,17 @@ func (s *subject) retry() {
 func (s *subject) expect(want name.Release) {
 	s.t.Helper()
 	if got := s.Choose().Release; got != want {
-		s.t.Fatalf("chose %s, want %s, with %+v and %+v", got, want, *s.Standing, *s.Book)
+		s.t.Fatalf("chose %s, want %s, with %+v and %+v", got, want, *s.InstanceState, *s.AppRollout)
 	}
 }
 
 func TestFailureKeepsAReleaseFromThoseThatHaveAGoodOne(t *testing.T) {
 	s := goodOn(t, 1)
 	sibling, newcomer := s.sibling(), s.sibling()
-	*newcomer.Standing = Standing{}
+	*newcomer.InstanceState = InstanceState{}
 	s.point(Pointer{Release: 2}, sibling, newcomer)
-	if got := s.fail(s.run(Overlap)); got != Halted || s.Intent != nil {
-		t.Fatalf("the verdict is %v, with the intent %+v", got, s.Intent)
+	if got := s.fail(s.run(Overlap)); got != Halted || s.FirstRun != nil {
+		t.Fatalf("the verdict is %v, with the intent %+v", got, s.FirstRun)
 	}
 	s.expect(1)
 	sibling.expect(1)
@@ -110,7 +110,7 @@ func TestAttemptThatNeverExecutedLeavesNoMarker(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2})
 	s.Begin(s.Choose(), 1, Swap{Mode: Hold})
-	s.fail(*s.Intent)
+	s.fail(*s.FirstRun)
 	s.expect(1)
 }
 
@@ -170,12 +170,12 @@ func TestOlderOutcomeClearsNoNewerMarker(t *testing.T) {
 	s.point(Pointer{Release: 3})
 	newer := s.run(Hold)
 	s.Settle(older)
-	if s.Marker == nil || s.Intent == nil || s.Good.Release != 1 {
-		t.Fatalf("an older success left %+v", *s.Standing)
+	if s.Marker == nil || s.FirstRun == nil || s.Good.Release != 1 {
+		t.Fatalf("an older success left %+v", *s.InstanceState)
 	}
 	s.Settle(newer)
-	if s.Marker != nil || s.Intent != nil || s.Good.Release != 3 || s.Previous != 1 {
-		t.Errorf("the newer success left %+v", *s.Standing)
+	if s.Marker != nil || s.FirstRun != nil || s.Good.Release != 3 || s.Previous != 1 {
+		t.Errorf("the newer success left %+v", *s.InstanceState)
 	}
 }
 
@@ -189,9 +189,9 @@ func TestFailureFromBeforeARetryCountsForNothingButItsMarker(t *testing.T) {
 		s.point(Pointer{Release: 2}, sibling)
 		attempt := s.run(Hold)
 		again(s, sibling)
-		seq := s.Book.Seq
-		if got := s.fail(attempt); got != Overtaken || s.Book.Seq != seq || !s.Bars(1) {
-			t.Errorf("%s: the verdict is %v, with %+v and %+v", what, got, *s.Standing, *s.Book)
+		seq := s.AppRollout.Seq
+		if got := s.fail(attempt); got != Overtaken || s.AppRollout.Seq != seq || !s.Bars(1) {
+			t.Errorf("%s: the verdict is %v, with %+v and %+v", what, got, *s.InstanceState, *s.AppRollout)
 		}
 		s.expect(2)
 		if got := s.fail(s.run(Hold)); got != Halted {
@@ -210,7 +210,7 @@ func TestRetryIsForOneInstanceAndOneAttemptAndLeavesTheMarker(t *testing.T) {
 	s.expect(2)
 	sibling.expect(1)
 	s.Begin(s.Choose(), 1, Swap{Mode: Hold})
-	s.fail(*s.Intent)
+	s.fail(*s.FirstRun)
 	if err := s.AcceptRetry(self, noon); err != nil {
 		t.Error(err)
 	}

@@ -22,9 +22,9 @@ type Claim struct {
 	Awaiting Round // in which it wants a turn
 }
 
-// Cohort gives an app's instances their turns: one goes first and must settle,
+// Queue gives an app's instances their turns: one goes first and must settle,
 // and then a few swap at a time. The zero value is empty.
-type Cohort struct {
+type Queue struct {
 	claims           map[name.ID]Claim
 	trying, swapping map[Round]int
 	queues           []queue
@@ -37,7 +37,7 @@ type queue struct {
 
 // Admits reports whether an instance may begin an attempt in a round. Only a
 // swap counts against concurrency: a visitor waits for a wake.
-func (c *Cohort) Admits(id name.ID, round Round, book Book, swap bool, concurrency int) bool {
+func (c *Queue) Admits(id name.ID, round Round, book AppState, swap bool, concurrency int) bool {
 	trying, swapping := c.trying[round], c.swapping[round]
 	if own := c.claims[id]; own.Trying == round {
 		trying, swapping = trying-1, swapping-count(own.Swapping)
@@ -49,7 +49,7 @@ func (c *Cohort) Admits(id name.ID, round Round, book Book, swap bool, concurren
 }
 
 // Update replaces an instance's claim, and reports whether that may give another its turn.
-func (c *Cohort) Update(id name.ID, claim Claim) (freed bool) {
+func (c *Queue) Update(id name.ID, claim Claim) (freed bool) {
 	old := c.claims[id]
 	if claim == old {
 		return false
@@ -73,14 +73,14 @@ func (c *Cohort) Update(id name.ID, claim Claim) (freed bool) {
 }
 
 // Heads returns, for each round, the instance that has waited longest.
-func (c *Cohort) Heads() (heads []name.ID) {
+func (c *Queue) Heads() (heads []name.ID) {
 	for _, q := range c.queues {
 		heads = append(heads, q.waiting[0])
 	}
 	return heads
 }
 
-func (c *Cohort) tally(claim Claim, sign int) {
+func (c *Queue) tally(claim Claim, sign int) {
 	add := func(counts map[Round]int, n int) {
 		counts[claim.Trying] += n
 		if counts[claim.Trying] == 0 {
@@ -93,7 +93,7 @@ func (c *Cohort) tally(claim Claim, sign int) {
 	}
 }
 
-func (c *Cohort) enqueue(id name.ID, round Round) {
+func (c *Queue) enqueue(id name.ID, round Round) {
 	switch at := c.queueOf(round); {
 	case at >= 0:
 		c.queues[at].waiting = append(c.queues[at].waiting, id)
@@ -102,7 +102,7 @@ func (c *Cohort) enqueue(id name.ID, round Round) {
 	}
 }
 
-func (c *Cohort) dequeue(id name.ID, round Round) {
+func (c *Queue) dequeue(id name.ID, round Round) {
 	if at := c.queueOf(round); at >= 0 {
 		q := &c.queues[at]
 		q.waiting = slices.DeleteFunc(q.waiting, func(other name.ID) bool { return other == id })
@@ -112,7 +112,7 @@ func (c *Cohort) dequeue(id name.ID, round Round) {
 	}
 }
 
-func (c *Cohort) queueOf(round Round) int {
+func (c *Queue) queueOf(round Round) int {
 	return slices.IndexFunc(c.queues, func(q queue) bool { return q.round == round })
 }
 

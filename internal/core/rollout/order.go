@@ -66,7 +66,7 @@ var (
 //
 // A retry leaves a marker standing until the new attempt replaces it, so that
 // an attempt which never executes cannot open the way for an older release.
-func (c Case) AcceptRetry(instance name.ID, now time.Time) error {
+func (c Decision) AcceptRetry(instance name.ID, now time.Time) error {
 	retry := c.Offer.Retry
 	switch {
 	case retry == nil || retry.Serial == c.Retried:
@@ -75,20 +75,20 @@ func (c Case) AcceptRetry(instance name.ID, now time.Time) error {
 		return ErrReplayed
 	}
 	c.Retried = retry.Serial
-	switch record := c.Book.Against(c.Offer.Version, c.Good, Pardon{}); {
+	switch record := c.AppRollout.Against(c.Offer.Version, c.Good, RetryOverride{}); {
 	case now.Before(retry.At.Add(-maxSkew)) || now.After(retry.At.Add(retryLife+maxSkew)):
 		return ErrExpired
 	case retry.Instance != instance || record == nil || record.Epoch != retry.Epoch || record.Blamed.Release != retry.Release:
 		return ErrMismatched
 	}
-	c.Pardon = Pardon{Epoch: retry.Epoch, Serial: retry.Serial}
+	c.RetryOverride = RetryOverride{Epoch: retry.Epoch, Serial: retry.Serial}
 	return nil
 }
 
 // AcceptRollback drops a marker that the offer's pointer lifts, so that it
 // stays lifted when the channel moves on. Nothing of its release may be running.
-func (c Case) AcceptRollback() {
-	if c.Restraint() == nil {
+func (c Decision) AcceptRollback() {
+	if c.ActiveMarker() == nil {
 		c.Marker = nil
 	}
 }

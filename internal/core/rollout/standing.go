@@ -6,25 +6,25 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Standing is what has run on one instance's data. It belongs to the instance,
+// InstanceState is what has run on one instance's data. It belongs to the instance,
 // and what it points to is never changed.
-type Standing struct {
+type InstanceState struct {
 	Good     Version      `json:"good,omitzero"`     // what last settled
 	Previous name.Release `json:"previous,omitzero"` // the good release before that
 	Migrated Migrated     `json:"migrated,omitzero"`
 
-	Intent *Intent `json:"intent,omitzero"`
-	Marker *Marker `json:"marker,omitzero"`
+	FirstRun *FirstRunRecord `json:"intent,omitzero"`
+	Marker   *Marker         `json:"marker,omitzero"`
 
-	Pardon  Pardon `json:"pardon,omitzero"`
-	Retried uint64 `json:"retried,omitzero"` // the serial of the last retry seen, valid or not
+	RetryOverride RetryOverride `json:"pardon,omitzero"`
+	Retried       uint64        `json:"retried,omitzero"` // the serial of the last retry seen, valid or not
 
 	// Swap is how the last swap or first run was really done.
 	Swap Swap `json:"swap,omitzero"`
 }
 
 // Validate refuses a standing that this code could not have written.
-func (s Standing) Validate() error {
+func (s InstanceState) Validate() error {
 	if m := s.Swap.Mode; m != "" && m != Overlap && m != Hold {
 		return fmt.Errorf("its last swap was of the unknown mode %q", m)
 	}
@@ -59,9 +59,9 @@ const (
 	NoListener Decline = "no_listener" // there is no traffic to switch, and work would be done twice
 )
 
-// Intent is an attempt at a version that is not the instance's good one. It
-// ends with exactly one of [Case.Settle], [Case.Fail] and [Case.Cancel].
-type Intent struct {
+// FirstRunRecord is an attempt at a version that is not the instance's good one. It
+// ends with exactly one of [Decision.Settle], [Decision.Fail] and [Decision.Cancel].
+type FirstRunRecord struct {
 	Seq     uint64  `json:"seq"`
 	Serial  uint64  `json:"serial"` // of the last order before it began
 	Version Version `json:"version"`
@@ -80,8 +80,8 @@ type Marker struct {
 	Serial  uint64       `json:"serial"` // of the last order before it was left
 }
 
-// Pardon exempts an instance from one record, until it fails again.
-type Pardon struct {
+// RetryOverride exempts an instance from one record, until it fails again.
+type RetryOverride struct {
 	Epoch  uint64 `json:"epoch"`
 	Serial uint64 `json:"serial"` // of the retry
 }

@@ -10,13 +10,13 @@ const (
 	surveyCycle = 28 * surveyYear
 )
 
-// HoldsAwake reports whether no gap between the occurrences of all the specs
+// KeepsAwake reports whether no gap between the occurrences of all the specs
 // together exceeds idle, whatever the seeds are. Gaps that daylight saving
 // lengthens count. It takes some milliseconds for each spec at worst.
 //
 // An interval longer than idle never helps: with some seed it fires just as the
 // others' longest gap begins.
-func HoldsAwake(idle time.Duration, specs ...*Spec) bool {
+func KeepsAwake(idle time.Duration, specs ...*Spec) bool {
 	var crons []*dayPlanner
 	length := int64(surveyYear)
 	for _, s := range specs {

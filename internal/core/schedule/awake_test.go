@@ -35,7 +35,7 @@ func TestSpecsHoldAwakeWhenNoGapExceedsIdle(t *testing.T) {
 		{day, specs{cron(t, "@daily", "")}, true},
 		{day, specs{cron(t, "@daily", "Europe/Dublin")}, false}, // one day has 25 hours
 	} {
-		if got := schedule.HoldsAwake(tt.idle, tt.specs...); got != tt.want {
+		if got := schedule.KeepsAwake(tt.idle, tt.specs...); got != tt.want {
 			t.Errorf("%s at %s: got %t", tt.specs, tt.idle, got)
 		}
 	}
@@ -50,7 +50,7 @@ func TestHoldingAwakeBeginsAtTheLongestGap(t *testing.T) {
 		for last := s.Next(at(t, "2028-01-01T00:00Z"), 0); last.Year() == 2028; last = s.Next(last, 0) {
 			longest = max(longest, s.Next(last, 0).Sub(last))
 		}
-		if !schedule.HoldsAwake(longest, s) || schedule.HoldsAwake(longest-time.Second, s) {
+		if !schedule.KeepsAwake(longest, s) || schedule.KeepsAwake(longest-time.Second, s) {
 			t.Errorf("%s: the answer does not change at %s", s.Identity(), longest)
 		}
 	}
@@ -62,6 +62,6 @@ func BenchmarkHoldsAwakeAtWorst(b *testing.B) {
 		specs = append(specs, cron(b, "* * 1-15 * 0-6", oddZones[i%len(oddZones)]))
 	}
 	for b.Loop() {
-		schedule.HoldsAwake(time.Minute, specs...)
+		schedule.KeepsAwake(time.Minute, specs...)
 	}
 }

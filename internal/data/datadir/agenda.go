@@ -35,7 +35,7 @@ func (a *agenda) Pop() any {
 }
 
 // installed returns the instance of a custody, unless that has been removed.
-func (s *Service) installed(c journal.Custody) (catalog.Resolved, bool) {
+func (s *Service) installed(c journal.ReplicaState) (catalog.Resolved, bool) {
 	if r, ok := s.cfg.Catalog.Resolve(c.Instance); ok && r.ID == c.ID {
 		return r, true
 	}
@@ -44,11 +44,11 @@ func (s *Service) installed(c journal.Custody) (catalog.Resolved, bool) {
 
 // dueTime returns when a sleeper next has something to do, or zero for never.
 func (s *Service) dueTime(rec *record) time.Time {
-	r, exists := s.installed(rec.Custody)
+	r, exists := s.installed(rec.ReplicaState)
 	if !exists || !rec.Parked && !replicates(r) {
 		return time.Time{}
 	}
-	at := parkTime(rec.Custody, r)
+	at := parkTime(rec.ReplicaState, r)
 	if rec.Dirty && !rec.Parked || s.owesCheck(rec) {
 		at = time.Now()
 	}
@@ -137,14 +137,14 @@ func (s *Service) reviewApp(ctx context.Context, app name.App) {
 		replicated = replicated || r != nil && r.Manifest.Data.Replicate
 	}
 	for _, i := range s.cfg.Catalog.Instances(app) {
-		if !replicated && !s.Custody(i.ID).Parked {
+		if !replicated && !s.ReplicaState(i.ID).Parked {
 			continue
 		}
 		r, ok := s.cfg.Catalog.Resolve(i.Name)
 		if !ok || ctx.Err() != nil {
 			continue
 		}
-		if replicates(r) && s.Custody(r.ID).ID == 0 && s.IsOnNode(r.Instance) {
+		if replicates(r) && s.ReplicaState(r.ID).ID == 0 && s.IsOnNode(r.Instance) {
 			s.note(r.Instance, func(rec *record) { rec.Dirty, rec.IdleFrom = true, time.Now().UTC() })
 		}
 		s.mu.Lock()
@@ -172,7 +172,7 @@ func (s *Service) beginDue() (wait time.Duration, has bool) {
 			continue
 		}
 		rec.dueAt = time.Time{}
-		r, exists := s.installed(rec.Custody)
+		r, exists := s.installed(rec.ReplicaState)
 		if at := s.dueTime(rec); !exists || at.IsZero() || at.After(time.Now()) || s.keepers[rec.ID] != nil {
 			s.plan(rec.ID)
 			continue

@@ -36,7 +36,7 @@ const (
 )
 
 // ageOf compares a record with a head. It does not look inside a stream.
-func ageOf(c journal.Custody, repo *snapshot.Repo) age {
+func ageOf(c journal.ReplicaState, repo *snapshot.Repo) age {
 	switch newest := repo.Newest(); {
 	case newest.ID == 0 || c.Replaced: // The bucket has nothing, or a user has chosen the disk's data over it.
 		return newer
@@ -52,7 +52,7 @@ func ageOf(c journal.Custody, repo *snapshot.Repo) age {
 
 // ageByCopyTime is ageOf for a record from a torpor that noted only the time of its last copy.
 // If anything has run since that copy, the bucket's later entries are taken to be this disk's.
-func ageByCopyTime(c journal.Custody, repo *snapshot.Repo) age {
+func ageByCopyTime(c journal.ReplicaState, repo *snapshot.Repo) age {
 	switch last := repo.PointAt(time.Time{}).Copy; {
 	case c.Dirty || c.CopiedAt.IsZero():
 		return same
@@ -65,7 +65,7 @@ func ageByCopyTime(c journal.Custody, repo *snapshot.Repo) age {
 }
 
 // hasOutlivedDisk reports whether the newest stream went on after this disk's last note of it.
-func hasOutlivedDisk(ctx context.Context, c journal.Custody, repo *snapshot.Repo) (bool, error) {
+func hasOutlivedDisk(ctx context.Context, c journal.ReplicaState, repo *snapshot.Repo) (bool, error) {
 	streams := repo.PointAt(time.Time{}).Streams
 	if c.StreamingAt.IsZero() || len(streams) == 0 {
 		return false, nil
@@ -77,7 +77,7 @@ func hasOutlivedDisk(ctx context.Context, c journal.Custody, repo *snapshot.Repo
 // compare returns [ErrOlder] if the node's disk must not be written to the bucket, and marks the
 // data dirty if the bucket lacks it. The caller holds the keeper's lock on the bucket's repo.
 func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) error {
-	c, known := s.Custody(r.ID), s.knownAge(r)
+	c, known := s.ReplicaState(r.ID), s.knownAge(r)
 	if c.Parked {
 		return nil
 	}
@@ -144,7 +144,7 @@ func (s *Service) check(ctx context.Context, k *keeper, r catalog.Resolved) erro
 	switch {
 	case err != nil:
 		return err
-	case !s.Custody(r.ID).Parked:
+	case !s.ReplicaState(r.ID).Parked:
 		return s.compare(ctx, r, repo)
 	case repo.Newest().ID == 0:
 		return s.errNoCopy(r)
@@ -203,11 +203,11 @@ func (s *Service) watch(ctx, hurried context.Context, k *keeper) {
 		case unchecked:
 		case older:
 			if held, err := s.cfg.Lock(hurried, r); err == nil { // Otherwise the next tick tries again.
-				held.Release() // The wake that follows takes the bucket's data.
+				held.Unlock() // The wake that follows takes the bucket's data.
 				return
 			}
 		case same, newer:
-			if time.Since(s.Custody(r.ID).StreamingAt).Abs() >= streamingNote {
+			if time.Since(s.ReplicaState(r.ID).StreamingAt).Abs() >= streamingNote {
 				s.note(r.Instance, func(rec *record) { rec.StreamingAt = time.Now().UTC() })
 			}
 		}

@@ -12,18 +12,18 @@ import (
 )
 
 // asFormerly leaves what a torpor recorded that knew neither its bucket nor its entry.
-func asFormerly(c *journal.Custody) {
-	*c = journal.Custody{ID: c.ID, Instance: c.Instance, Epoch: c.Epoch, CopiedAt: c.CopiedAt, Dirty: c.Dirty, IdleFrom: c.IdleFrom, Parked: c.Parked}
+func asFormerly(c *journal.ReplicaState) {
+	*c = journal.ReplicaState{ID: c.ID, Instance: c.Instance, Epoch: c.Epoch, CopiedAt: c.CopiedAt, Dirty: c.Dirty, IdleFrom: c.IdleFrom, Parked: c.Parked}
 }
 
-func withEachRecord(t *testing.T, test func(*testing.T, func(*journal.Custody))) {
+func withEachRecord(t *testing.T, test func(*testing.T, func(*journal.ReplicaState))) {
 	t.Parallel()
-	t.Run("present record", func(t *testing.T) { test(t, func(*journal.Custody) {}) })
+	t.Run("present record", func(t *testing.T) { test(t, func(*journal.ReplicaState) {}) })
 	t.Run("former record", func(t *testing.T) { test(t, asFormerly) })
 }
 
 // onOlderDisk returns a node whose disk has "old", and whose bucket has "new".
-func onOlderDisk(t *testing.T, edit func(*journal.Custody)) (*node, catalog.Resolved) {
+func onOlderDisk(t *testing.T, edit func(*journal.ReplicaState)) (*node, catalog.Resolved) {
 	n := newNode(t)
 	blog := n.deploy("blog", replicated)
 	n.write(blog, "old")
@@ -36,7 +36,7 @@ func onOlderDisk(t *testing.T, edit func(*journal.Custody)) (*node, catalog.Reso
 }
 
 func TestSleeperIsUploadedToAnotherBucketAndIsNotCurrentUntilThen(t *testing.T) {
-	withEachRecord(t, func(t *testing.T, edit func(*journal.Custody)) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.ReplicaState)) {
 		n := newNode(t)
 		blog := n.deploy("blog", replicated)
 		n.write(blog, "hello")
@@ -50,7 +50,7 @@ func TestSleeperIsUploadedToAnotherBucketAndIsNotCurrentUntilThen(t *testing.T) 
 }
 
 func TestBucketThatWasCopiedAcrossGetsNoUpload(t *testing.T) {
-	withEachRecord(t, func(t *testing.T, edit func(*journal.Custody)) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.ReplicaState)) {
 		n := newNode(t)
 		blog := n.deploy("blog", replicated)
 		n.write(blog, "hello")
@@ -91,7 +91,7 @@ func TestParkedInstanceSaysWhichBucketHadIt(t *testing.T) {
 }
 
 func TestNewerBucketWinsBeforeAWake(t *testing.T) {
-	withEachRecord(t, func(t *testing.T, edit func(*journal.Custody)) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.ReplicaState)) {
 		n, blog := onOlderDisk(t, edit)
 		equal(t, "what the app sees", n.read(blog), "new")
 		equal(t, "set aside", n.setAside(), []string{"old"})
@@ -100,7 +100,7 @@ func TestNewerBucketWinsBeforeAWake(t *testing.T) {
 }
 
 func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
-	n, blog := onOlderDisk(t, func(c *journal.Custody) { c.Dirty = true })
+	n, blog := onOlderDisk(t, func(c *journal.ReplicaState) { c.Dirty = true })
 	n.run()
 	n.await("it has been restored", func() bool { return len(n.events(Unparked)) == 1 })
 	equal(t, "set aside", n.setAside(), []string{"old"})
@@ -108,7 +108,7 @@ func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
 }
 
 func TestOlderDiskWakesWhileTheBucketIsDownAndIsRestartedOnceThatIsBack(t *testing.T) {
-	n, blog := onOlderDisk(t, func(*journal.Custody) {})
+	n, blog := onOlderDisk(t, func(*journal.ReplicaState) {})
 	n.bucket.down.Store(true)
 	sleep := n.wake(blog)
 	n.must(os.WriteFile(n.fileOf(blog), []byte("old, and changed"), 0o600))
@@ -147,7 +147,7 @@ func TestCrashBetweenAHeadAndTheJournalIsNotAnOlderDisk(t *testing.T) {
 	n.must(os.WriteFile(n.fileOf(blog), []byte("written while no node ran"), 0o600))
 	sleep()
 	n.restart(func() {})
-	equal(t, "what the journal has noted", n.Custody(blog.ID).Entry, before)
+	equal(t, "what the journal has noted", n.ReplicaState(blog.ID).Entry, before)
 	equal(t, "what the app sees", n.read(blog), "written while no node ran")
 	equal(t, "set aside", n.setAside(), nil)
 }
@@ -167,7 +167,9 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 			n.await("it has been streamed", func() bool { return n.Status(blog.ID).SafeAt.After(woke) })
 			n.Detach()
 			sleep()
-			n.editRecord(blog, func(custody *journal.Custody) { custody.StreamingAt = custody.StreamingAt.Add(-c.ago) })
+			n.editRecord(blog, func(replicaState *journal.ReplicaState) {
+				replicaState.StreamingAt = replicaState.StreamingAt.Add(-c.ago)
+			})
 			equal(t, "what the app sees", n.read(blog), "hello")
 			equal(t, "directories set aside", len(n.setAside()), c.asides)
 		})
@@ -175,7 +177,7 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 }
 
 func TestDataThatAUserHasPutInPlaceWinsOverANewerBucket(t *testing.T) {
-	n, blog := onOlderDisk(t, func(*journal.Custody) {})
+	n, blog := onOlderDisk(t, func(*journal.ReplicaState) {})
 	n.bucket.down.Store(true)
 	n.reset(blog)
 	n.restart(func() { n.bucket.down.Store(false) })

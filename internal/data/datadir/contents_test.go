@@ -112,7 +112,7 @@ func TestForgetDeletesWhatWasSetAsideOfThatInstanceAlone(t *testing.T) {
 		n.write(r, "hello")
 		n.must(n.Depart(t.Context(), r.Instance))
 	}
-	n.must(n.Forget(t.Context(), catalog.Leftover{Instance: blog.Name, ID: blog.ID, Epoch: 1}))
+	n.must(n.Forget(t.Context(), catalog.Tombstone{Instance: blog.Name, ID: blog.ID, Epoch: 1}))
 	equal(t, "files on the node", len(n.filesIn(filepath.Join(n.disk, "apps"))), 1)
 	equal(t, "has a head", []bool{n.repo(blog).Exists(), n.repo(namesake).Exists()}, []bool{false, true})
 }

@@ -37,9 +37,9 @@ type follower struct {
 	synced  bool // whether it has been seen to have all of the data
 	afresh  bool // whether it believes nothing that the bucket had
 
-	imprint rollout.Imprint // the last that the bucket was told
-	latest  rollout.Imprint // the node's
-	since   time.Time       // when that was first seen
+	dataVersion rollout.DataVersion // the last that the bucket was told
+	latest      rollout.DataVersion // the node's
+	since       time.Time           // when that was first seen
 
 	checkedAt, sweptAt time.Time
 }
@@ -66,10 +66,10 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 	if err := f.reap(); err != nil {
 		return err
 	}
-	if now := f.cfg.Standing(r.ID).Prospect(); now != f.latest || f.since.IsZero() {
+	if now := f.cfg.InstanceRollout(r.ID).PendingDataVersion(); now != f.latest || f.since.IsZero() {
 		f.latest, f.since = now, time.Now()
 	}
-	if f.session != nil && f.Custody(r.ID).Damaged && (f.synced || !f.afresh) {
+	if f.session != nil && f.ReplicaState(r.ID).Damaged && (f.synced || !f.afresh) {
 		f.abandon(r)
 	}
 	if f.session == nil {
@@ -90,13 +90,13 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 
 func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	var start snapshot.Start
-	imprint := f.latest
-	f.afresh = f.Custody(r.ID).Damaged
+	dataVersion := f.latest
+	f.afresh = f.ReplicaState(r.ID).Damaged
 	err := f.withRemote(ctx, f.k, r, func(repo *snapshot.Repo) (err error) {
 		if before := repo.PointAt(time.Time{}); !before.IsEmpty() {
-			imprint = before.Imprint().Either(imprint)
+			dataVersion = before.DataVersion().Either(dataVersion)
 		}
-		f.log, start, err = repo.BeginStream(ctx, imprint, f.afresh)
+		f.log, start, err = repo.BeginStream(ctx, dataVersion, f.afresh)
 		return err
 	})
 	if err != nil {
@@ -105,7 +105,7 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	life, kill := context.WithCancel(context.WithoutCancel(ctx)) // It has work to finish after the instance has stopped.
 	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.k) }, f.log, start)
 	f.kill = kill
-	f.imprint = imprint
+	f.dataVersion = dataVersion
 	f.synced = false
 	f.checkedAt = time.Now()
 	f.mu.Lock()
@@ -128,16 +128,16 @@ func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error 
 
 // markImprint tells the bucket what has run on the data, if that has changed.
 func (f *follower) markImprint(ctx context.Context, r catalog.Resolved) error {
-	imprint := f.latest
+	dataVersion := f.latest
 	if f.session.Status().SyncedAt.Before(f.since) { // The bucket may not have what a migration wrote.
-		imprint = f.imprint.Either(f.latest)
+		dataVersion = f.dataVersion.Either(f.latest)
 	}
-	if imprint == f.imprint {
+	if dataVersion == f.dataVersion {
 		return nil
 	}
-	err := f.withStream(ctx, r, func(repo *snapshot.Repo) error { return repo.Mark(ctx, f.log.Stream().ID, imprint) })
+	err := f.withStream(ctx, r, func(repo *snapshot.Repo) error { return repo.Mark(ctx, f.log.Stream().ID, dataVersion) })
 	if err == nil {
-		f.imprint = imprint
+		f.dataVersion = dataVersion
 	}
 	return err
 }

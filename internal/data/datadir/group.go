@@ -96,21 +96,21 @@ func (s *Service) otherNeeder(n name.Instance, g Group) name.Instance {
 
 // Lock is the sole use of an instance's directory. Nothing of the instance runs, and its requests wait.
 type Lock interface {
-	// Imprint returns what has run on the data.
-	Imprint() rollout.Imprint
+	// DataVersion returns what has run on the data.
+	DataVersion() rollout.DataVersion
 	// Replace calls swap to put other data in place, on which next has run.
-	Replace(ctx context.Context, next rollout.Imprint, swap func() error) error
-	// Release lets the instance run again, and wakes it if it was awake.
-	Release()
+	Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error
+	// Unlock lets the instance run again, and wakes it if it was awake.
+	Unlock()
 }
 
 // Locks are the locks on several instances, in the order in which they were taken.
 type Locks []Lock
 
-// Release releases them all, dependencies first.
-func (l Locks) Release() {
+// Unlock releases them all, dependencies first.
+func (l Locks) Unlock() {
 	for _, each := range slices.Backward(l) {
-		each.Release()
+		each.Unlock()
 	}
 }
 
@@ -120,7 +120,7 @@ func (s *Service) Lock(ctx context.Context, instances []catalog.Resolved) (Locks
 	for _, r := range instances {
 		held, err := s.cfg.Lock(ctx, r)
 		if err != nil {
-			locks.Release()
+			locks.Unlock()
 			return nil, err
 		}
 		locks = append(locks, held)

@@ -113,8 +113,8 @@ func (n *node) start() {
 	n.Service = New(Config{
 		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
 		Journal: n.journal, Workspace: files, Runner: processes, Log: log,
-		Agents:   &walstream.Agents{Runner: processes, Setting: files.Agent, Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
-		Standing: func(name.ID) rollout.Standing { return rollout.Standing{} },
+		Agents:          &walstream.Agents{Runner: processes, Setting: files.Agent, Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
+		InstanceRollout: func(name.ID) rollout.InstanceState { return rollout.InstanceState{} },
 		Lock: func(_ context.Context, r catalog.Resolved) (Lock, error) {
 			n.locked <- r.Name
 			return idleLock{}, nil
@@ -157,10 +157,12 @@ func (n *node) image() (boot func()) {
 // idleLock is the lock on an instance of which nothing runs.
 type idleLock struct{}
 
-func (idleLock) Imprint() rollout.Imprint { return rollout.Imprint{} }
-func (idleLock) Release()                 {}
+func (idleLock) DataVersion() rollout.DataVersion { return rollout.DataVersion{} }
+func (idleLock) Unlock()                          {}
 
-func (idleLock) Replace(_ context.Context, _ rollout.Imprint, swap func() error) error { return swap() }
+func (idleLock) Replace(_ context.Context, _ rollout.DataVersion, swap func() error) error {
+	return swap()
+}
 
 func (n *node) deploy(app name.App, settings ...string) catalog.Resolved {
 	n.t.Helper()
@@ -222,10 +224,10 @@ func (n *node) repo(r catalog.Resolved) *snapshot.Repo {
 }
 
 // editRecord changes what the journal has of an instance, and restarts the service on that.
-func (n *node) editRecord(r catalog.Resolved, edit func(*journal.Custody)) {
-	c := n.Custody(r.ID)
+func (n *node) editRecord(r catalog.Resolved, edit func(*journal.ReplicaState)) {
+	c := n.ReplicaState(r.ID)
 	edit(&c)
-	n.must(n.journal.Append(journal.Entry{Custody: &c}))
+	n.must(n.journal.Append(journal.Entry{ReplicaState: &c}))
 	n.restart(func() {})
 }
 

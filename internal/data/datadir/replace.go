@@ -31,10 +31,10 @@ func ParseSnapshot(text string) (name.ID, error) {
 
 // Staged is data that has been put together beside an instance's own. Whoever has it must call [Service.Discard].
 type Staged struct {
-	Dir     string
-	At      time.Time // what its databases show
-	FilesAt time.Time // what its other files do; zero if it has none
-	Imprint rollout.Imprint
+	Dir         string
+	At          time.Time // what its databases show
+	FilesAt     time.Time // what its other files do; zero if it has none
+	DataVersion rollout.DataVersion
 
 	app  name.App
 	seed name.ID

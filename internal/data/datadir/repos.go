@@ -37,7 +37,7 @@ func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved,
 		if err := s.compare(ctx, r, repo); err != nil {
 			return err
 		}
-		if s.Custody(r.ID).Parked {
+		if s.ReplicaState(r.ID).Parked {
 			return use(repo)
 		}
 		// This is recorded first, or after a crash the new entry would pass for that of a later disk.
@@ -76,7 +76,7 @@ func (s *Service) withClaimed(ctx context.Context, k *keeper, r catalog.Resolved
 	if err != nil {
 		return err
 	}
-	if err := repo.Claim(ctx, s.Custody(r.ID).Epoch); err != nil {
+	if err := repo.Claim(ctx, s.ReplicaState(r.ID).Epoch); err != nil {
 		return err
 	}
 	return use(repo)

@@ -35,13 +35,13 @@ func (s *Service) rest(ctx, _ context.Context, k *keeper) {
 }
 
 func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
-	custody := s.Custody(k.id)
-	installed, exists := s.installed(custody)
+	replicaState := s.ReplicaState(k.id)
+	installed, exists := s.installed(replicaState)
 	replicated := replicates(r) || exists && replicates(installed)
 	switch {
-	case custody.Bound != 0, custody.Parked && custody.Bucket == s.Bucket(), !custody.Parked && !replicated:
+	case replicaState.Bound != 0, replicaState.Parked && replicaState.Bucket == s.Bucket(), !replicaState.Parked && !replicated:
 		return nil
-	case custody.Parked:
+	case replicaState.Parked:
 		return s.check(ctx, k, r)
 	case !s.IsOnNode(r.Instance) || s.hasLostFiles(r.Instance):
 		return s.checkLost(ctx, k, r)
@@ -49,11 +49,11 @@ func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved
 	if err := s.checkAtRest(ctx, k, r); err != nil {
 		return err
 	}
-	custody = s.Custody(k.id)
-	if parkAt := parkTime(custody, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding() {
+	replicaState = s.ReplicaState(k.id)
+	if parkAt := parkTime(replicaState, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !s.isEnding() {
 		return s.park(ctx, k, installed)
 	}
-	if custody.Dirty {
+	if replicaState.Dirty {
 		return s.copyWhole(ctx, k, r, false)
 	}
 	return nil
@@ -61,12 +61,12 @@ func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved
 
 // checkLost looks for the copy of a sleeper whose directory is missing or empty, and leaves the restore to its next wake.
 func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) error {
-	if !s.Custody(k.id).Dirty {
+	if !s.ReplicaState(k.id).Dirty {
 		if err := s.check(ctx, k, r); err != nil && !errors.Is(err, ErrOlder) {
 			return err
 		}
 	}
-	if s.Custody(k.id).Dirty {
+	if s.ReplicaState(k.id).Dirty {
 		return fmt.Errorf("%s is missing or empty; the next wake restores it", s.dir(r.Instance))
 	}
 	s.note(r.Instance, func(rec *record) {
@@ -80,8 +80,8 @@ func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) 
 
 // checkAtRest compares a sleeper with the bucket if that is owed, and takes the bucket's data if that is newer.
 func (s *Service) checkAtRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
-	custody := s.Custody(k.id)
-	moved := custody.Bucket != s.Bucket()
+	replicaState := s.ReplicaState(k.id)
+	moved := replicaState.Bucket != s.Bucket()
 	if known := s.knownAge(r); !moved && (known == same || known == newer) {
 		return nil
 	}
@@ -92,11 +92,11 @@ func (s *Service) checkAtRest(ctx context.Context, k *keeper, r catalog.Resolved
 	switch {
 	case errors.Is(err, ErrOlder) && !s.isInUse(k): // A launch that comes now finds it older, and waits for this chore.
 		return s.restoreLatest(ctx, k, r, true)
-	case err == nil && s.Custody(k.id).Bucket != s.Bucket():
+	case err == nil && s.ReplicaState(k.id).Bucket != s.Bucket():
 		s.note(r.Instance, func(rec *record) { rec.Dirty = true })
-	case err == nil && !s.Custody(k.id).Dirty:
+	case err == nil && !s.ReplicaState(k.id).Dirty:
 		s.note(r.Instance, (*record).mend)
-	case err != nil && !moved && !custody.Dirty && !errors.Is(err, ErrOlder):
+	case err != nil && !moved && !replicaState.Dirty && !errors.Is(err, ErrOlder):
 		return nil // Its copy was seen in this bucket, and its first wake asks again.
 	}
 	return err
@@ -138,8 +138,8 @@ func (rec *record) clearFailures() {
 
 // copyWhole copies a directory that nothing uses. If something begins to, ctx must end first.
 func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, verify bool) error {
-	order := snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Asleep, Imprint: s.cfg.Standing(r.ID).Prospect()}
-	order.Afresh = s.Custody(r.ID).Damaged
+	order := snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Asleep, DataVersion: s.cfg.InstanceRollout(r.ID).PendingDataVersion()}
+	order.Afresh = s.ReplicaState(r.ID).Damaged
 	return s.withRemote(ctx, k, r, func(repo *snapshot.Repo) error {
 		var c snapshot.Copy
 		take := func() (err error) {
@@ -228,7 +228,7 @@ func (s *Service) sendSnapshots(ctx context.Context, k *keeper, r catalog.Resolv
 }
 
 // parkTime returns when a sleeper is to be parked, or zero for never.
-func parkTime(c journal.Custody, installed catalog.Resolved) time.Time {
+func parkTime(c journal.ReplicaState, installed catalog.Resolved) time.Time {
 	if installed.Release == nil || c.Parked || installed.Release.Manifest.Data.ParkAfter == manifest.Never {
 		return time.Time{}
 	}

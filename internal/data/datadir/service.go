@@ -37,8 +37,8 @@ type Config struct {
 	Journal                   Journal
 	Workspace                 *workspace.Workspace
 	Agents                    *walstream.Agents
-	// Standing returns what has run on an instance's data.
-	Standing func(name.ID) rollout.Standing
+	// InstanceRollout returns what has run on an instance's data.
+	InstanceRollout func(name.ID) rollout.InstanceState
 	// Lock stops an instance, and lets nothing of it start until the lock is released.
 	Lock func(context.Context, catalog.Resolved) (Lock, error)
 	// Runner starts the confined processes that check databases.
@@ -48,7 +48,7 @@ type Config struct {
 
 // Journal is the part of [journal.Journal] that keeps custodies.
 type Journal interface {
-	Custodies(context.Context, func(journal.Custody)) error
+	ReplicaStates(context.Context, func(journal.ReplicaState)) error
 	Contents(context.Context) (map[name.ID]journal.Contents, error)
 	Append(journal.Entry) error
 	Flush(context.Context) error
@@ -74,7 +74,7 @@ type Service struct {
 
 // record is a custody, and what is known of it only until the node exits.
 type record struct {
-	journal.Custody
+	journal.ReplicaState
 	safeAt   time.Time // the bucket has every commit from before then
 	trouble  error     // of the last copy, park or restore
 	alarmed  bool      // an event has told of its present trouble
@@ -107,7 +107,7 @@ func (s *Service) Load(ctx context.Context) (err error) {
 	for _, app := range s.cfg.Catalog.Apps() {
 		s.review[app] = true
 	}
-	return s.cfg.Journal.Custodies(ctx, func(c journal.Custody) { s.records[c.ID] = &record{Custody: c} })
+	return s.cfg.Journal.ReplicaStates(ctx, func(c journal.ReplicaState) { s.records[c.ID] = &record{ReplicaState: c} })
 }
 
 // Close returns once the launches that have ended have been copied, or ctx has ended.
@@ -136,14 +136,14 @@ func (s *Service) Detach() {
 	s.chores.Wait()
 }
 
-// Custody returns an instance's, which is zero if the bucket has never been meant to have it.
-func (s *Service) Custody(id name.ID) journal.Custody {
+// ReplicaState returns an instance's, which is zero if the bucket has never been meant to have it.
+func (s *Service) ReplicaState(id name.ID) journal.ReplicaState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if rec := s.records[id]; rec != nil {
-		return rec.Custody
+		return rec.ReplicaState
 	}
-	return journal.Custody{}
+	return journal.ReplicaState{}
 }
 
 // note changes a record, which it makes if need be. The journal has it a moment later.
@@ -156,16 +156,16 @@ func (s *Service) note(i *catalog.Instance, change func(*record), events ...jour
 func (s *Service) noteLocked(i *catalog.Instance, change func(*record), events ...journal.Event) {
 	rec := s.records[i.ID]
 	if rec == nil {
-		rec = &record{Custody: journal.Custody{Bucket: s.Bucket()}}
+		rec = &record{ReplicaState: journal.ReplicaState{Bucket: s.Bucket()}}
 		s.records[i.ID] = rec
 	}
-	before := rec.Custody
+	before := rec.ReplicaState
 	rec.ID, rec.Instance = i.ID, i.Name
 	change(rec)
-	if rec.Custody == before && len(events) == 0 {
+	if rec.ReplicaState == before && len(events) == 0 {
 		return
 	}
-	if err := s.cfg.Journal.Append(journal.Entry{Custody: new(rec.Custody), Events: events}); err != nil {
+	if err := s.cfg.Journal.Append(journal.Entry{ReplicaState: new(rec.ReplicaState), Events: events}); err != nil {
 		s.cfg.Log.Warn("the state of an instance's copy was not recorded", "instance", i.Name, "error", err)
 	}
 }
@@ -174,7 +174,7 @@ func (s *Service) noteLocked(i *catalog.Instance, change func(*record), events .
 func (s *Service) commit(ctx context.Context, i *catalog.Instance, change func(*record), events ...journal.Event) error {
 	s.mu.Lock()
 	s.noteLocked(i, change)
-	err := s.cfg.Journal.Append(journal.Entry{Custody: new(s.records[i.ID].Custody), Events: events})
+	err := s.cfg.Journal.Append(journal.Entry{ReplicaState: new(s.records[i.ID].ReplicaState), Events: events})
 	s.mu.Unlock()
 	if err != nil {
 		return err
@@ -187,7 +187,7 @@ func (s *Service) forgetRecord(id name.ID, events ...journal.Event) error {
 	defer s.mu.Unlock()
 	delete(s.records, id)
 	s.recordContents(id, journal.NoFiles)
-	return s.cfg.Journal.Append(journal.Entry{Custody: &journal.Custody{ID: id}, Events: events})
+	return s.cfg.Journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: id}, Events: events})
 }
 
 // The kinds of event about data.

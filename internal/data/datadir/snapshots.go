@@ -27,7 +27,7 @@ func (s *Service) Snapshot(ctx context.Context, g Group, kind snapshot.Kind) (sn
 	if err != nil {
 		return snapshot.Copy{}, err
 	}
-	defer locks.Release()
+	defer locks.Unlock()
 	moment := name.NewID()
 	if err := s.snapshotDependencies(ctx, g, kind, moment); err != nil {
 		return snapshot.Copy{}, err
@@ -67,7 +67,7 @@ func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, k
 			return fault.Conflict.Errorf("%s has %d snapshots, which is the limit: `torpor data rm` deletes one", r.Name, maxManual)
 		}
 		s.sweep(ctx, r, repo)
-		c, err = repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: kind, Imprint: s.cfg.Standing(r.ID).Prospect(), Attempt: moment})
+		c, err = repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: kind, DataVersion: s.cfg.InstanceRollout(r.ID).PendingDataVersion(), FirstRunLaunch: moment})
 		return err
 	})
 }
@@ -76,7 +76,7 @@ func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, k
 func (s *Service) Share(ctx context.Context, g Group, own snapshot.Copy) (err error) {
 	for _, r := range g.Members() {
 		if replicates(r) {
-			err = errors.Join(err, s.share(ctx, r, own.Attempt))
+			err = errors.Join(err, s.share(ctx, r, own.FirstRunLaunch))
 		}
 	}
 	return err
@@ -86,7 +86,7 @@ func (s *Service) share(ctx context.Context, r catalog.Resolved, moment name.ID)
 	k, release := s.hold(r)
 	defer release()
 	return s.withLocal(ctx, k, func(local *snapshot.Repo) error {
-		c, has := find(local, func(c snapshot.Copy) bool { return c.Attempt == moment })
+		c, has := find(local, func(c snapshot.Copy) bool { return c.FirstRunLaunch == moment })
 		if !has { // It has been parked since.
 			return nil
 		}
@@ -117,7 +117,7 @@ type Copy struct {
 // which it may have slept through. It is zero if none was taken then.
 func (h History) Before(past name.Release) (id name.ID) {
 	for _, c := range h.Copies {
-		if c.Kind == snapshot.Swap && c.Imprint.Newest() <= past && past < c.Next && c.Imprint.Marker == 0 && !c.Undone {
+		if c.Kind == snapshot.Swap && c.DataVersion.Newest() <= past && past < c.Next && c.DataVersion.Marker == 0 && !c.Undone {
 			id = c.ID
 		}
 	}
@@ -154,7 +154,7 @@ func (s *Service) History(ctx context.Context, r catalog.Resolved) (h History, _
 }
 
 func (s *Service) usesBucket(r catalog.Resolved) bool {
-	return replicates(r) || s.Custody(r.ID).ID != 0
+	return replicates(r) || s.ReplicaState(r.ID).ID != 0
 }
 
 // locate returns a copy and the repo to read it from.
@@ -202,7 +202,7 @@ func (s *Service) Drop(ctx context.Context, r catalog.Resolved, id name.ID) (sna
 	if err != nil {
 		return c, err
 	}
-	return c, s.dropFromDependencies(ctx, s.GroupOf(r, c.Imprint.Good.Release, c.Next), c.Attempt)
+	return c, s.dropFromDependencies(ctx, s.GroupOf(r, c.DataVersion.Good.Release, c.Next), c.FirstRunLaunch)
 }
 
 func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (snapshot.Copy, error) {
@@ -233,7 +233,7 @@ func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (sna
 }
 
 // Forget deletes all the data of an instance that has been removed: its directory, any that were set aside, and every copy.
-func (s *Service) Forget(ctx context.Context, l catalog.Leftover) error {
+func (s *Service) Forget(ctx context.Context, l catalog.Tombstone) error {
 	k, leave, err := s.enter(ctx, catalog.Resolved{Instance: &catalog.Instance{Name: l.Instance, ID: l.ID}})
 	if err != nil {
 		return err
@@ -244,7 +244,7 @@ func (s *Service) Forget(ctx context.Context, l catalog.Leftover) error {
 		return err
 	}
 	s.setContents(l.ID, journal.NoFiles)
-	if err := snapshot.Delete(ctx, s.cfg.Snapshots, l.ID); err != nil || s.Custody(l.ID).ID == 0 && l.Epoch == 0 {
+	if err := snapshot.Delete(ctx, s.cfg.Snapshots, l.ID); err != nil || s.ReplicaState(l.ID).ID == 0 && l.Epoch == 0 {
 		return err
 	}
 	if err := snapshot.Delete(ctx, s.cfg.Bucket, l.ID); err != nil {

@@ -47,7 +47,7 @@ func (s *Service) sessionOf(id name.ID) (_ *walstream.Session, expected bool) {
 
 // stage puts a point of a repo together in a new seed.
 func (s *Service) stage(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo, point snapshot.Point) (st Staged, err error) {
-	st = Staged{app: r.Name.App(), Imprint: point.Imprint()}
+	st = Staged{app: r.Name.App(), DataVersion: point.DataVersion()}
 	if st.seed, st.Dir, err = s.cfg.Workspace.NewSeed(ctx, st.app); err != nil {
 		return Staged{}, err
 	}

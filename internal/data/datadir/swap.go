@@ -29,7 +29,7 @@ func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, dispos
 		}
 		defer leave()
 		keepers[n] = k
-		if s.Custody(part.ID).Parked || !s.IsOnNode(part.Instance) {
+		if s.ReplicaState(part.ID).Parked || !s.IsOnNode(part.Instance) {
 			continue
 		}
 		kept, err := s.snapshot(ctx, k, part.Resolved, snapshot.Replaced, moment)
@@ -50,7 +50,7 @@ func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, dispos
 	}
 	for n, part := range parts {
 		if !part.Staged.At.IsZero() { // What is pushed is from no time in the data's past.
-			s.markUndone(ctx, keepers[n], part.Resolved, part.Staged.Imprint.Newest())
+			s.markUndone(ctx, keepers[n], part.Resolved, part.Staged.DataVersion.Newest())
 		}
 		if replicates(part.Resolved) && !disposable {
 			s.copyBriefly(ctx, keepers[n], part.Resolved)
@@ -70,7 +70,7 @@ func (s *Service) swapAll(ctx context.Context, parts []Part, keepers []*keeper, 
 			}
 			return s.swap(ctx, keepers[n], parts[n].Resolved, parts[n].Staged)
 		}
-		return locks[n].Replace(ctx, parts[n].Staged.Imprint, change)
+		return locks[n].Replace(ctx, parts[n].Staged.DataVersion, change)
 	}
 	err := swap(0, func() error {
 		for n, part := range slices.Backward(parts[1:]) {
@@ -96,7 +96,7 @@ func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st St
 		return nil
 	}
 	s.change(k, func() { k.owed = true })
-	wasParked := s.Custody(r.ID).Parked
+	wasParked := s.ReplicaState(r.ID).Parked
 	err := s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Parked = false
 		rec.Dirty = true

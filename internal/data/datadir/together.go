@@ -53,7 +53,7 @@ func (s *Service) snapshotOf(ctx context.Context, r catalog.Resolved, moment nam
 	if moment == 0 {
 		return 0, nil
 	}
-	_, c, err := s.search(ctx, r, func(c snapshot.Copy) bool { return c.Attempt == moment })
+	_, c, err := s.search(ctx, r, func(c snapshot.Copy) bool { return c.FirstRunLaunch == moment })
 	return c.ID, err
 }
 
@@ -96,14 +96,14 @@ func (s *Service) Plan(ctx context.Context, r catalog.Resolved, m Moment) (Plan,
 			return Plan{}, err
 		}
 	}
-	g := s.GroupOf(r, own.Imprint.Good.Release, own.Next)
+	g := s.GroupOf(r, own.DataVersion.Good.Release, own.Next)
 	p := Plan{Parts: []Part{{Resolved: r, Moment: m}}, Uncovered: g.Uncovered}
 	if own.Kind == snapshot.Replaced { // It takes back one restore or push, and so covers all that this changed.
 		p.Uncovered = nil
 	}
 	byTime := m.Snapshot == 0 || own.Kind == snapshot.Asleep || !own.Kind.IsWhole()
 	for _, dependency := range g.Dependencies {
-		id, err := s.snapshotOf(ctx, dependency, own.Attempt)
+		id, err := s.snapshotOf(ctx, dependency, own.FirstRunLaunch)
 		switch {
 		case err != nil:
 			return Plan{}, err

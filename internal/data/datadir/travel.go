@@ -20,7 +20,7 @@ const SetAside lifecycle.Kind = "aside"
 func (s *Service) SendAhead(ctx context.Context, r catalog.Resolved) error {
 	k, release := s.hold(r)
 	defer release()
-	if s.Custody(r.ID).Parked || !s.IsOnNode(r.Instance) {
+	if s.ReplicaState(r.ID).Parked || !s.IsOnNode(r.Instance) {
 		return nil
 	}
 	s.note(r.Instance, func(*record) {})
@@ -28,7 +28,7 @@ func (s *Service) SendAhead(ctx context.Context, r catalog.Resolved) error {
 		return err
 	}
 	return s.withRemote(ctx, k, r, func(repo *snapshot.Repo) error {
-		_, err := repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
+		_, err := repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
 		return err
 	})
 }
@@ -46,7 +46,7 @@ func (s *Service) Send(ctx context.Context, r catalog.Resolved) error {
 		return err
 	}
 	defer leave()
-	if s.Custody(r.ID).Parked {
+	if s.ReplicaState(r.ID).Parked {
 		return nil
 	}
 	// The next node must not take a lost or an older directory for the instance's data.
@@ -75,13 +75,13 @@ func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
 	defer leave()
 	s.change(k, func() { k.owed = false })
 	var events []journal.Event
-	switch custody := s.Custody(i.ID); {
+	switch replicaState := s.ReplicaState(i.ID); {
 	case !s.IsOnNode(i):
-	case custody.Bound != 0 || custody.Parked:
+	case replicaState.Bound != 0 || replicaState.Parked:
 		err = s.dropDir(ctx, r)
 	default:
 		var dir string
-		if dir, err = s.cfg.Workspace.SetAside(i, custody.Epoch); err == nil {
+		if dir, err = s.cfg.Workspace.SetAside(i, replicaState.Epoch); err == nil {
 			events = append(events, event(i, SetAside, fmt.Sprintf("another node has taken it over; the data that it had here is in %s", dir)))
 		}
 	}
@@ -93,18 +93,18 @@ func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
 
 // Claim fences off the bucket's earlier writers of an instance that is arriving,
 // and returns what has run on the latest copy, if there is one.
-func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.Imprint, found bool, _ error) {
+func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.DataVersion, found bool, _ error) {
 	repo, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
 	if err == nil {
 		err = repo.Claim(ctx, r.Epoch)
 	}
 	if err != nil {
-		return rollout.Imprint{}, false, err
+		return rollout.DataVersion{}, false, err
 	}
 	if point := repo.PointAt(time.Time{}); !point.IsEmpty() {
-		return point.Imprint(), true, nil
+		return point.DataVersion(), true, nil
 	}
-	return rollout.Imprint{}, false, nil
+	return rollout.DataVersion{}, false, nil
 }
 
 // Arrive begins, durably, the custody of an instance that has been claimed.

@@ -43,7 +43,7 @@ func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID,
 	if err != nil {
 		return err
 	}
-	defer locks.Release()
+	defer locks.Unlock()
 	return s.replace(ctx, plan.Parts, append(Locks{undoLock(restored)}, locks...), true)
 }
 
@@ -67,10 +67,10 @@ func otherUse(dependency catalog.Resolved) string {
 // undoLock is the [Lock] on an instance whose lifecycle has asked for an undo, and keeps it from running until it is called.
 type undoLock func()
 
-func (undoLock) Imprint() rollout.Imprint { return rollout.Imprint{} }
-func (undoLock) Release()                 {}
+func (undoLock) DataVersion() rollout.DataVersion { return rollout.DataVersion{} }
+func (undoLock) Unlock()                          {}
 
-func (restored undoLock) Replace(_ context.Context, _ rollout.Imprint, swap func() error) error {
+func (restored undoLock) Replace(_ context.Context, _ rollout.DataVersion, swap func() error) error {
 	if err := swap(); err != nil {
 		return err
 	}

@@ -97,9 +97,9 @@ func soil(rec *record) {
 // bringHome restores a directory that is parked, has been lost or is older than the bucket's
 // copy. It refuses one that is lost and has no copy. The caller has the turn.
 func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) error {
-	custody, lost := s.Custody(r.ID), s.hasLostFiles(r.Instance)
+	replicaState, lost := s.ReplicaState(r.ID), s.hasLostFiles(r.Instance)
 	switch present := s.IsOnNode(r.Instance); {
-	case custody.Parked:
+	case replicaState.Parked:
 	case present && s.isInUse(k) && (!lost || s.cfg.Workspace.IsIntact(r)): // What is there is the running launch's doing.
 		return nil
 	case !replicates(r) && lost:
@@ -112,8 +112,8 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 			return nil
 		}
 	}
-	expected := custody.Parked || lost || !custody.CopiedAt.IsZero()
-	if !expected && !s.IsOnNode(r.Instance) && s.cfg.Standing(r.ID).Imprint().Newest() == 0 && !s.seemsCopied(ctx, r) {
+	expected := replicaState.Parked || lost || !replicaState.CopiedAt.IsZero()
+	if !expected && !s.IsOnNode(r.Instance) && s.cfg.InstanceRollout(r.ID).DataVersion().Newest() == 0 && !s.seemsCopied(ctx, r) {
 		// It has never run. If the bucket has data of it after all, that is the newer.
 		s.note(r.Instance, func(rec *record) {
 			rec.Bucket = s.Bucket()
@@ -144,7 +144,7 @@ func (s *Service) seemsCopied(ctx context.Context, r catalog.Resolved) bool {
 }
 
 // isAsLeft reports whether a point is where this node has parked an instance, or has been told to find it.
-func isAsLeft(c journal.Custody, p snapshot.Point) bool {
+func isAsLeft(c journal.ReplicaState, p snapshot.Point) bool {
 	return c.Parked && (c.CopiedAt.IsZero() || len(p.Streams) == 0 && !p.Copy.At.After(c.CopiedAt))
 }
 
@@ -160,9 +160,9 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 			return s.errNoCopy(r)
 		case point.IsEmpty():
 			return nil
-		case !isAsLeft(s.Custody(r.ID), point) && point.Imprint().Newest() > s.knownNewest(r):
+		case !isAsLeft(s.ReplicaState(r.ID), point) && point.DataVersion().Newest() > s.knownNewest(r):
 			return fmt.Errorf("%s has run on the copy in %s, and this node does not know of that; "+
-				"if %s can use it, `torpor data restore %s --at now` says so", point.Imprint().Newest(), s.cfg.Bucket, r.Release.Number, r.Name)
+				"if %s can use it, `torpor data restore %s --at now` says so", point.DataVersion().Newest(), s.cfg.Bucket, r.Release.Number, r.Name)
 		}
 		staged, err = s.stage(ctx, r, repo, point)
 		return err
@@ -172,7 +172,7 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 	}
 	defer s.Discard(staged)
 	contents := contentsOf(staged.Dir)
-	if !s.Custody(r.ID).Parked && s.hasLostFiles(r.Instance) && contents < s.recordedContents(r.ID) {
+	if !s.ReplicaState(r.ID).Parked && s.hasLostFiles(r.Instance) && contents < s.recordedContents(r.ID) {
 		return fault.Conflict.Errorf("%s had data, and both its directory and its latest copy are empty: `torpor data restore %[1]s --at TIME` "+
 			"brings back an earlier one, and `torpor data reset %[1]s` starts it afresh", r.Name)
 	}
@@ -205,11 +205,11 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 
 // setAsideOlder keeps the files that a restore is about to replace, unless parking had copied them.
 func (s *Service) setAsideOlder(r catalog.Resolved) error {
-	custody := s.Custody(r.ID)
-	if custody.Parked || contentsOf(s.dir(r.Instance)) == journal.NoFiles {
+	replicaState := s.ReplicaState(r.ID)
+	if replicaState.Parked || contentsOf(s.dir(r.Instance)) == journal.NoFiles {
 		return nil
 	}
-	dir, err := s.cfg.Workspace.SetAside(r.Instance, custody.Epoch)
+	dir, err := s.cfg.Workspace.SetAside(r.Instance, replicaState.Epoch)
 	if err == nil {
 		s.note(r.Instance, func(*record) {}, event(r.Instance, SetAside, "the bucket has newer data; the data that it had here is in "+dir))
 	}
@@ -218,7 +218,7 @@ func (s *Service) setAsideOlder(r catalog.Resolved) error {
 
 func (s *Service) errNoCopy(r catalog.Resolved) error {
 	last := ""
-	if was := s.Custody(r.ID).Bucket; was != "" && was != s.Bucket() {
+	if was := s.ReplicaState(r.ID).Bucket; was != "" && was != s.Bucket() {
 		last = fmt.Sprintf(", which was %s before", was)
 	}
 	return fault.Failed.Errorf("%s should have a copy of %s and has none: check --bucket%s, or give it other data with "+
@@ -227,7 +227,7 @@ func (s *Service) errNoCopy(r catalog.Resolved) error {
 
 // knownNewest returns the latest release that the node knows may have changed an instance's data.
 func (s *Service) knownNewest(r catalog.Resolved) name.Release {
-	return max(s.cfg.Standing(r.ID).Imprint().Newest(), r.Release.Number)
+	return max(s.cfg.InstanceRollout(r.ID).DataVersion().Newest(), r.Release.Number)
 }
 
 // snapshotSwap takes the snapshots for an attempt, unless another of its launches has.
@@ -236,26 +236,26 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 	if !s.IsOnNode(r.Instance) {
 		return nil
 	}
-	imprint := s.cfg.Standing(r.ID).Imprint()
+	dataVersion := s.cfg.InstanceRollout(r.ID).DataVersion()
 	err := s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
-		if _, taken := find(repo, func(c snapshot.Copy) bool { return c.Attempt == attempt }); taken {
+		if _, taken := find(repo, func(c snapshot.Copy) bool { return c.FirstRunLaunch == attempt }); taken {
 			return nil
 		}
-		g, kind := s.GroupOf(r, imprint.Good.Release), Needed
-		if imprint.Marker != 0 { // An earlier attempt has failed, and the snapshots from before that must stay.
+		g, kind := s.GroupOf(r, dataVersion.Good.Release), Needed
+		if dataVersion.Marker != 0 { // An earlier attempt has failed, and the snapshots from before that must stay.
 			kind = snapshot.Swap
 		}
 		locks, err := s.Lock(ctx, g.Dependencies)
 		if err != nil {
 			return err
 		}
-		defer locks.Release()
+		defer locks.Unlock()
 		incomplete := s.snapshotDependencies(ctx, g, kind, attempt)
 		if incomplete != nil && !errors.Is(incomplete, os.ErrPermission) {
 			return incomplete
 		}
 		s.sweep(ctx, r, repo)
-		_, err = repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Swap, Imprint: imprint, Attempt: attempt, Next: r.Release.Number})
+		_, err = repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Swap, DataVersion: dataVersion, FirstRunLaunch: attempt, Next: r.Release.Number})
 		if err != nil {
 			s.abandon(ctx, g, attempt)
 		}
@@ -285,7 +285,7 @@ func (s *Service) copyAhead(ctx context.Context, r catalog.Resolved) {
 	defer release()
 	if s.isInUse(k) && s.IsOnNode(r.Instance) {
 		_ = s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
-			_, err := repo.Take(ctx, snapshot.Order{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
+			_, err := repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
 			s.sweep(ctx, r, repo) // So that the snapshot need not.
 			return err
 		})

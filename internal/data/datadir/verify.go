@@ -22,7 +22,7 @@ type Verified struct {
 // Verify restores the bucket's latest point of an instance to a scratch directory, which checks every
 // checksum, and then has SQLite check each database there. If the copy is damaged, the node sends its data afresh.
 func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
-	if !replicates(r) && !s.Custody(r.ID).Parked {
+	if !replicates(r) && !s.ReplicaState(r.ID).Parked {
 		return Verified{}, fault.Conflict.Errorf("%s has no copy in the bucket to verify: deploy it with data.replicate = true", r.Name)
 	}
 	s.awaitSync(ctx, r.ID, time.Now())
@@ -36,7 +36,7 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 	point := repo.PointAt(time.Time{})
 	if point.IsEmpty() {
 		s.LookForData(r.Instance)
-		if custody := s.Custody(r.ID); custody.Parked || !custody.CopiedAt.IsZero() || s.HasData(r.ID) {
+		if replicaState := s.ReplicaState(r.ID); replicaState.Parked || !replicaState.CopiedAt.IsZero() || s.HasData(r.ID) {
 			s.noteDamage(r, true)
 			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", s.cfg.Bucket, r.Name)
 		}
@@ -45,7 +45,7 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 	verified, err := s.verifyPoint(ctx, r, repo, point)
 	if damaged := errors.Is(err, snapshot.ErrDamaged); damaged || err == nil {
 		s.noteDamage(r, damaged)
-		if damaged && !s.Custody(r.ID).Parked {
+		if damaged && !s.ReplicaState(r.ID).Parked {
 			err = fmt.Errorf("%w; the node is sending its own data afresh, so verify again when `torpor status %s` shows no copy error", err, r.Name)
 		}
 	}

@@ -95,7 +95,7 @@ func TestWaitForASyncJustAfterAWakeOutlastsTheStreamsStart(t *testing.T) {
 func TestStreamThatHasSentNothingIsNoCopy(t *testing.T) {
 	n := newNode(t)
 	blog := n.deploy("blog", replicated)
-	_, _, err := n.repo(blog).BeginStream(t.Context(), rollout.Imprint{}, false)
+	_, _, err := n.repo(blog).BeginStream(t.Context(), rollout.DataVersion{}, false)
 	n.must(err)
 	_, err = n.Verify(t.Context(), blog)
 	failsWith(t, err, "had not reached")

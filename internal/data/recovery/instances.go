@@ -28,7 +28,7 @@ type holder struct {
 	id       name.ID
 	name     name.Instance
 	instance *catalog.Instance // nil if it has been removed
-	leftover catalog.Leftover  // zero unless it has been
+	leftover catalog.Tombstone // zero unless it has been
 	records  *journal.InstanceExport
 	// replicates says that the bucket's copy is meant to be its latest data.
 	replicates bool
@@ -59,21 +59,21 @@ func (r Request) adoptInstances(ctx context.Context, draft statedir.Draft, c *ca
 	var entries []journal.Entry
 	for _, h := range holders {
 		_, absent := os.Lstat(files.DataDir(h.name, h.id))
-		custody := r.custodyOf(h, absent == nil)
+		replicaState := r.custodyOf(h, absent == nil)
 		if h.instance != nil {
 			done.Instances++
-			if absent != nil && (h.latest.IsEmpty() || !custody.Parked) {
+			if absent != nil && (h.latest.IsEmpty() || !replicaState.Parked) {
 				done.noteWithoutData(h)
-			} else if custody.Parked && !h.latest.IsEmpty() {
+			} else if replicaState.Parked && !h.latest.IsEmpty() {
 				s.reconcile(c, h)
 			}
 		}
 		entry := h.records.Entry(h.id)
-		entry.Custody = &custody
+		entry.ReplicaState = &replicaState
 		entries = append(entries, entry)
 	}
 	for app, book := range s.books {
-		entries = append(entries, journal.Entry{Book: &journal.AppBook{App: app, Book: book}})
+		entries = append(entries, journal.Entry{AppRollout: &journal.AppRollout{App: app, AppRollout: book}})
 	}
 	slices.Sort(done.WithoutData)
 	return errors.Join(journal.Import(ctx, draft.Journal(), entries, s.settings), recordEpochs(ctx, c, holders))
@@ -98,7 +98,7 @@ func holdersOf(c *catalog.Catalog, s *saved) (all []*holder) {
 			r, ok := c.Resolve(i.Name)
 			add(holder{id: i.ID, name: i.Name, instance: i, epoch: i.Epoch, replicates: ok && r.Release.Manifest.Data.Replicate})
 		}
-		for _, l := range c.Leftovers(app) {
+		for _, l := range c.Tombstones(app) {
 			add(holder{id: l.ID, name: l.Instance, leftover: l, epoch: l.Epoch})
 		}
 	}
@@ -130,34 +130,34 @@ func (r Request) claim(ctx context.Context, h *holder) (err error) {
 }
 
 // custodyOf returns the record of an instance's copy. One with no name in it records nothing.
-func (r Request) custodyOf(h *holder, onDisk bool) journal.Custody {
-	custody := journal.Custody{ID: h.id, Epoch: h.epoch, IdleFrom: time.Now().UTC()}
+func (r Request) custodyOf(h *holder, onDisk bool) journal.ReplicaState {
+	replicaState := journal.ReplicaState{ID: h.id, Epoch: h.epoch, IdleFrom: time.Now().UTC()}
 	// A copy that should exist and does not still counts, so that the wake fails where it would otherwise start empty.
 	inBucket := h.records.Parked || h.replicates && (h.records.Copied || !h.latest.IsEmpty())
 	if inBucket || h.records.Instance != "" || h.epoch != 0 {
-		custody.Instance = h.name
+		replicaState.Instance = h.name
 	}
-	custody.Parked = inBucket && !onDisk // It may have been woken since the records said that it was parked.
-	if custody.Parked && !h.latest.IsEmpty() {
-		custody.Bucket = r.Bucket.String()
+	replicaState.Parked = inBucket && !onDisk // It may have been woken since the records said that it was parked.
+	if replicaState.Parked && !h.latest.IsEmpty() {
+		replicaState.Bucket = r.Bucket.String()
 	}
-	custody.Dirty = onDisk && !custody.Parked
-	return custody
+	replicaState.Dirty = onDisk && !replicaState.Parked
+	return replicaState
 }
 
 // reconcile makes an instance's facts safe for the bucket's data. The two
 // are uploaded apart, so either may know of a migration that the other lacks.
 func (s *saved) reconcile(c *catalog.Catalog, h *holder) {
 	app, facts := h.name.App(), &h.records.Facts
-	imprint := h.latest.Imprint().Either(facts.Imprint())
-	if imprint == facts.Imprint() {
+	dataVersion := h.latest.DataVersion().Either(facts.DataVersion())
+	if dataVersion == facts.DataVersion() {
 		return
 	}
-	if c.Release(app, imprint.Good.Release) == nil {
-		imprint.Good = rollout.Version{}
+	if c.Release(app, dataVersion.Good.Release) == nil {
+		dataVersion.Good = rollout.Version{}
 	}
 	book := s.books[app]
-	rollout.Case{Book: &book, Standing: &facts.Standing}.Replace(imprint)
+	rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState}.Replace(dataVersion)
 	s.books[app] = book
 }
 
@@ -175,7 +175,7 @@ func recordEpochs(ctx context.Context, c *catalog.Catalog, holders []*holder) er
 			} else if h.instance == nil && h.leftover.Epoch != h.epoch {
 				raised := h.leftover
 				raised.Epoch = h.epoch
-				tx.PutLeftover(raised)
+				tx.PutTombstone(raised)
 			}
 		}
 		return nil

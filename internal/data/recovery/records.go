@@ -98,7 +98,7 @@ func addJournal(exported journal.Export, add func(kind, about string, value []by
 		}
 		add(kindInstance, id.String(), value)
 	}
-	for app, book := range exported.Books {
+	for app, book := range exported.AppRollouts {
 		add(kindBook, string(app), book)
 	}
 	if exported.Settings != nil {
@@ -116,12 +116,12 @@ type saved struct {
 	keys      storedKeys
 	entries   []catalog.Entry
 	instances map[name.ID]*journal.InstanceExport
-	books     map[name.App]rollout.Book
+	books     map[name.App]rollout.AppState
 	settings  journal.Settings
 }
 
 func decodeRecords(values map[string][]byte, revision catalog.Revision) (*saved, error) {
-	s := &saved{instances: make(map[name.ID]*journal.InstanceExport), books: make(map[name.App]rollout.Book)}
+	s := &saved{instances: make(map[name.ID]*journal.InstanceExport), books: make(map[name.App]rollout.AppState)}
 	for key, value := range values {
 		if err := s.add(key, value, revision); err != nil {
 			return nil, fmt.Errorf("the record %q: %w: run a torpor as new as the one that wrote it", key, err)
@@ -140,7 +140,7 @@ func (s *saved) add(key string, value []byte, revision catalog.Revision) (err er
 		s.instances[id] = new(journal.InstanceExport)
 		return errors.Join(err, decode(value, s.instances[id]))
 	case kindBook:
-		s.books[name.App(about)], err = rollout.DecodeBook(value)
+		s.books[name.App(about)], err = rollout.DecodeAppState(value)
 		return err
 	case kindSettings:
 		return decode(value, &s.settings)

@@ -33,21 +33,21 @@ func kindsOf(r *catalog.Release) []kind {
 }
 
 // has looks for this node's copy.
-func (d *Depot) has(ctx context.Context, r *catalog.Release, k kind) (bool, error) {
+func (d *Cache) has(ctx context.Context, r *catalog.Release, k kind) (bool, error) {
 	if k == image {
 		return d.cfg.Images.KeepImage(ctx, r)
 	}
 	return d.cfg.Workspace.HasRelease(r)
 }
 
-func (d *Depot) send(ctx context.Context, r *catalog.Release, k kind, to io.Writer) error {
+func (d *Cache) send(ctx context.Context, r *catalog.Release, k kind, to io.Writer) error {
 	if k == image {
 		return d.cfg.Images.SendImage(ctx, r, to)
 	}
 	return d.cfg.Workspace.SendRelease(ctx, r, to)
 }
 
-func (d *Depot) receive(ctx context.Context, r *catalog.Release, k kind, from io.Reader) error {
+func (d *Cache) receive(ctx context.Context, r *catalog.Release, k kind, from io.Reader) error {
 	if k == image {
 		return d.cfg.Images.ReceiveImage(ctx, r, from)
 	}

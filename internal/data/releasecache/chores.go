@@ -22,7 +22,7 @@ const (
 )
 
 // Run prefetches, publishes, withdraws and tidies until ctx ends.
-func (d *Depot) Run(ctx context.Context, discard Discard) {
+func (d *Cache) Run(ctx context.Context, discard Discard) {
 	if d == nil {
 		return
 	}
@@ -45,7 +45,7 @@ func (d *Depot) Run(ctx context.Context, discard Discard) {
 
 // survey finds the apps that may have been removed while this node was away.
 // Whatever cannot be listed is left to the next, and the chores report why.
-func (d *Depot) survey(ctx context.Context) {
+func (d *Cache) survey(ctx context.Context) {
 	present, _ := d.cfg.Workspace.Apps()
 	d.tidying.add(present...)
 	images, _ := d.cfg.Images.KeptImages(ctx)

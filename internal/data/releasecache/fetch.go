@@ -29,15 +29,15 @@ type fetch struct {
 
 // Fetch returns once this node has a release's files and image. It looks
 // only once for each. A download goes on if ctx ends, for the next caller.
-func (d *Depot) Fetch(ctx context.Context, r *catalog.Release) error {
+func (d *Cache) Fetch(ctx context.Context, r *catalog.Release) error {
 	if err := d.FetchFiles(ctx, r); err != nil || d == nil || r.Image == "" {
 		return err
 	}
 	return d.await(ctx, r, image)
 }
 
-// FetchFiles is [Depot.Fetch] for the files alone.
-func (d *Depot) FetchFiles(ctx context.Context, r *catalog.Release) error {
+// FetchFiles is [ReleaseCache.Fetch] for the files alone.
+func (d *Cache) FetchFiles(ctx context.Context, r *catalog.Release) error {
 	if d == nil {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (d *Depot) FetchFiles(ctx context.Context, r *catalog.Release) error {
 }
 
 // Doubt makes the next fetch look again for a release, which someone may have deleted.
-func (d *Depot) Doubt(r *catalog.Release) {
+func (d *Cache) Doubt(r *catalog.Release) {
 	if d == nil {
 		return
 	}
@@ -55,13 +55,13 @@ func (d *Depot) Doubt(r *catalog.Release) {
 	delete(d.here, image.of(r))
 }
 
-func (d *Depot) isHere(r *catalog.Release) bool {
+func (d *Cache) isHere(r *catalog.Release) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.here[files.of(r)] && (r.Image == "" || d.here[image.of(r)])
 }
 
-func (d *Depot) await(ctx context.Context, r *catalog.Release, k kind) error {
+func (d *Cache) await(ctx context.Context, r *catalog.Release, k kind) error {
 	f, err := d.begin(r, k)
 	if f == nil {
 		return err
@@ -75,7 +75,7 @@ func (d *Depot) await(ctx context.Context, r *catalog.Release, k kind) error {
 }
 
 // begin returns the fetch to wait for, or nil if there is no need.
-func (d *Depot) begin(r *catalog.Release, k kind) (*fetch, error) {
+func (d *Cache) begin(r *catalog.Release, k kind) (*fetch, error) {
 	a := k.of(r)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -89,7 +89,7 @@ func (d *Depot) begin(r *catalog.Release, k kind) (*fetch, error) {
 	d.fetches[a] = f
 	d.fetching.Go(func() {
 		defer close(f.done)
-		defer d.Hold(r)()
+		defer d.Pin(r)()
 		if err := d.obtain(r, k); err != nil {
 			f.err = fmt.Errorf("fetch the %s of %s %s: %w", k, r.App, r.Number, err)
 		}
@@ -104,7 +104,7 @@ func (d *Depot) begin(r *catalog.Release, k kind) (*fetch, error) {
 }
 
 // obtain looks before it takes a turn, so that what is here waits for no download.
-func (d *Depot) obtain(r *catalog.Release, k kind) error {
+func (d *Cache) obtain(r *catalog.Release, k kind) error {
 	ctx, cancel := context.WithTimeout(d.open, transferPatience)
 	defer cancel()
 	if has, err := d.has(ctx, r, k); has || err != nil {
@@ -121,7 +121,7 @@ func (d *Depot) obtain(r *catalog.Release, k kind) error {
 
 // prefetch fetches the installed releases of an app that this node may be asked to run. A node that
 // stands alone fetches them all, so that after a restore it needs the bucket no more than it did before.
-func (d *Depot) prefetch(ctx context.Context, app name.App) (err error) {
+func (d *Cache) prefetch(ctx context.Context, app name.App) (err error) {
 	if d.isAlone() {
 		for _, r := range slices.Backward(d.cfg.Catalog.Releases(app)) {
 			err = errors.Join(err, d.Fetch(ctx, r))

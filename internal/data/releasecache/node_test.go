@@ -104,7 +104,7 @@ func (c *cluster) isPublished(r *catalog.Release) bool {
 
 type node struct {
 	*cluster
-	*releasecache.Depot
+	*releasecache.Cache
 	id        name.ID
 	catalog   *catalog.Catalog
 	workspace *workspace.Workspace
@@ -122,7 +122,7 @@ func (c *cluster) add() *node {
 	check(t, err)
 	n.images, err = docker.Open(docker.Config{Dir: dir, Node: n.id})
 	check(t, err)
-	n.Depot = releasecache.New(releasecache.Config{
+	n.Cache = releasecache.New(releasecache.Config{
 		Node: n.id, Bucket: c.bucket, Vault: c.keys.Vault("releases"), Catalog: n.catalog, Workspace: n.workspace, Images: n.images, Log: c.trust.Log,
 		Trouble: func() error {
 			if n.stale.Load() {
@@ -162,7 +162,7 @@ func (n *node) run() *node {
 // build makes a release of one file and whatever fill adds, which is held until the test ends or letGo is called.
 func (n *node) build(app name.App, fill ...func(dir string) error) (r *catalog.Release, letGo func()) {
 	r = &catalog.Release{App: app, ID: name.NewID(), Manifest: manifest.Default()}
-	r.Manifest.Name, letGo = app, n.Hold(r)
+	r.Manifest.Name, letGo = app, n.Pin(r)
 	dir, err := n.workspace.NewRelease(n.t.Context(), app, r.ID)
 	check(n.t, err)
 	check(n.t, os.WriteFile(filepath.Join(dir, "id"), []byte("this is "+r.ID.String()), 0o644))

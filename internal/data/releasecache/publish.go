@@ -20,11 +20,11 @@ import (
 const orphanAge = 24 * time.Hour
 
 // Publish puts a release that this node has built in the bucket. Unless the
-// catalog then records it, the caller should call [Depot.Abandon].
+// catalog then records it, the caller should call [ReleaseCache.Abandon].
 //
 // A node that stands alone must be able to deploy while its bucket is down.
-// There a failure is not returned, and [Depot.Run] publishes the release later.
-func (d *Depot) Publish(ctx context.Context, r *catalog.Release) error {
+// There a failure is not returned, and [ReleaseCache.Run] publishes the release later.
+func (d *Cache) Publish(ctx context.Context, r *catalog.Release) error {
 	if d == nil {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (d *Depot) Publish(ctx context.Context, r *catalog.Release) error {
 	return nil
 }
 
-func (d *Depot) publish(ctx context.Context, r *catalog.Release, k kind) error {
+func (d *Cache) publish(ctx context.Context, r *catalog.Release, k kind) error {
 	ctx, cancel := context.WithTimeout(ctx, transferPatience)
 	defer cancel()
 	if err := d.shelf.upload(ctx, k.of(r), func(to io.Writer) error { return d.send(ctx, r, k, to) }); err != nil {
@@ -49,7 +49,7 @@ func (d *Depot) publish(ctx context.Context, r *catalog.Release, k kind) error {
 }
 
 // Abandon has a release that the catalog will never record withdrawn, in the background.
-func (d *Depot) Abandon(r *catalog.Release) {
+func (d *Cache) Abandon(r *catalog.Release) {
 	if d == nil {
 		return
 	}
@@ -60,14 +60,14 @@ func (d *Depot) Abandon(r *catalog.Release) {
 }
 
 // noteSeen needs d.mu held.
-func (d *Depot) noteSeen(r *catalog.Release) {
+func (d *Cache) noteSeen(r *catalog.Release) {
 	if d.seen[r.App] == nil {
 		d.seen[r.App] = make(map[name.ID]bool)
 	}
 	d.seen[r.App][r.ID] = true
 }
 
-func (d *Depot) noteOutcome(app name.App, err error) {
+func (d *Cache) noteOutcome(app name.App, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err == nil {
@@ -78,7 +78,7 @@ func (d *Depot) noteOutcome(app name.App, err error) {
 }
 
 // Trouble says why the bucket may lack a release, or returns nil.
-func (d *Depot) Trouble() error {
+func (d *Cache) Trouble() error {
 	if d == nil {
 		return nil
 	}
@@ -109,7 +109,7 @@ func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.
 }
 
 // share makes the bucket agree with the catalog about an app, as far as this node can.
-func (d *Depot) share(ctx context.Context, app name.App) (err error) {
+func (d *Cache) share(ctx context.Context, app name.App) (err error) {
 	defer func() { d.noteOutcome(app, err) }()
 	// Both come before the listing, which then shows all that was published for them.
 	recorded := d.cfg.Catalog.Releases(app)
@@ -139,11 +139,11 @@ func (d *Depot) share(ctx context.Context, app name.App) (err error) {
 
 // complete publishes what the bucket lacks of a release and this node has: one
 // from before there was a cluster, or one that the bucket has lost.
-func (d *Depot) complete(ctx context.Context, r *catalog.Release, s stock) error {
+func (d *Cache) complete(ctx context.Context, r *catalog.Release, s stock) error {
 	if has, err := d.has(ctx, r, files); !has {
 		return err
 	}
-	defer d.Hold(r)()
+	defer d.Pin(r)()
 	for _, k := range kindsOf(r) {
 		if s.whole[k] || !d.isRecorded(r.App, r.ID) {
 			continue
@@ -159,7 +159,7 @@ func (d *Depot) complete(ctx context.Context, r *catalog.Release, s stock) error
 	return nil
 }
 
-func (d *Depot) withdraw(ctx context.Context, app name.App, id name.ID) error {
+func (d *Cache) withdraw(ctx context.Context, app name.App, id name.ID) error {
 	if err := d.shelf.clear(ctx, app, id); err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ type Images interface {
 	RemoveImage(*catalog.Release) error
 }
 
-// Config holds what a [Depot] works with.
+// Config holds what a [ReleaseCache] works with.
 type Config struct {
 	Node      name.ID // zero for a node that stands alone
 	Bucket    bucket.Bucket
@@ -45,9 +45,9 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// Depot is one node's part in the sharing. On a nil Depot, which a node has
+// Cache is one node's part in the sharing. On a nil Depot, which a node has
 // if its bucket is on its own disk, every exported method does nothing.
-type Depot struct {
+type Cache struct {
 	cfg   Config
 	shelf shelf
 
@@ -67,8 +67,8 @@ type Depot struct {
 }
 
 // New contacts nothing.
-func New(cfg Config) *Depot {
-	d := &Depot{
+func New(cfg Config) *Cache {
+	d := &Cache{
 		cfg: cfg, shelf: shelf{bucket: cfg.Bucket, vault: cfg.Vault},
 		tidying: newChore(), prefetching: newChore(), sharing: newChore(), turns: make(chan struct{}, downloadsAtOnce),
 		failing: make(map[name.App]error),
@@ -79,10 +79,10 @@ func New(cfg Config) *Depot {
 	return d
 }
 
-func (d *Depot) isAlone() bool { return d.cfg.Node == 0 }
+func (d *Cache) isAlone() bool { return d.cfg.Node == 0 }
 
 // Close ends the fetches that are under way.
-func (d *Depot) Close() error {
+func (d *Cache) Close() error {
 	if d == nil {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (d *Depot) Close() error {
 }
 
 // Changed must be told of each change to the catalog. It does not block.
-func (d *Depot) Changed(change catalog.Change) {
+func (d *Cache) Changed(change catalog.Change) {
 	if d == nil {
 		return
 	}
@@ -114,9 +114,9 @@ func (d *Depot) Changed(change catalog.Change) {
 	}
 }
 
-// Hold keeps this node's copy of a release from being tidied away, whether or
+// Pin keeps this node's copy of a release from being tidied away, whether or
 // not the catalog has it: while it is shipped, and while anything runs it.
-func (d *Depot) Hold(r *catalog.Release) (letGo func()) {
+func (d *Cache) Pin(r *catalog.Release) (letGo func()) {
 	if d == nil {
 		return func() {}
 	}
@@ -137,6 +137,6 @@ func (d *Depot) Hold(r *catalog.Release) (letGo func()) {
 	}
 }
 
-func (d *Depot) isRecorded(app name.App, id name.ID) bool {
+func (d *Cache) isRecorded(app name.App, id name.ID) bool {
 	return slices.ContainsFunc(d.cfg.Catalog.Releases(app), func(r *catalog.Release) bool { return r.ID == id })
 }

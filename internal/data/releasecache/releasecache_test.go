@@ -128,7 +128,7 @@ func TestPrunedReleaseGoesEverywhereUnlessItIsRunningOrBeingShipped(t *testing.T
 	running := builder.ship("blog", 0)
 	kept := builder.ship("blog", 0)
 	shipping, endShipment := builder.build("blog")
-	stop := other.Hold(running)
+	stop := other.Pin(running)
 	check(t, errors.Join(builder.Publish(t.Context(), shipping), other.Fetch(t.Context(), idle), other.Fetch(t.Context(), running)))
 
 	builder.prune(idle, running)

@@ -13,7 +13,7 @@ import (
 type Discard func(name.App, []*catalog.Release) error
 
 // tidy removes this node's copies of an app's releases that the catalog no longer has.
-func (d *Depot) tidy(ctx context.Context, app name.App, discard Discard) error {
+func (d *Cache) tidy(ctx context.Context, app name.App, discard Discard) error {
 	present, err := d.cfg.Workspace.Releases(app)
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (d *Depot) tidy(ctx context.Context, app name.App, discard Discard) error {
 	return errors.Join(err, failure)
 }
 
-func (d *Depot) unwanted(app name.App, ids []name.ID) (doomed []*catalog.Release) {
+func (d *Cache) unwanted(app name.App, ids []name.ID) (doomed []*catalog.Release) {
 	for _, id := range ids {
 		if !d.isWanted(app, id) {
 			doomed = append(doomed, &catalog.Release{App: app, ID: id})
@@ -42,14 +42,14 @@ func (d *Depot) unwanted(app name.App, ids []name.ID) (doomed []*catalog.Release
 }
 
 // isWanted looks at the holds first, as a shipment's ends only once the catalog has the release.
-func (d *Depot) isWanted(app name.App, id name.ID) bool {
+func (d *Cache) isWanted(app name.App, id name.ID) bool {
 	d.mu.Lock()
 	held := d.holds[id] > 0
 	d.mu.Unlock()
 	return held || d.isRecorded(app, id)
 }
 
-func (d *Depot) forgetGone(app name.App) {
+func (d *Cache) forgetGone(app name.App) {
 	recorded := d.cfg.Catalog.Releases(app)
 	d.mu.Lock()
 	defer d.mu.Unlock()

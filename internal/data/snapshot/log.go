@@ -47,7 +47,7 @@ type Start struct {
 }
 
 // BeginStream adds a stream to the head. With afresh it believes nothing that the bucket has, and so mends it.
-func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint, afresh bool) (_ *Log, start Start, err error) {
+func (r *Repo) BeginStream(ctx context.Context, dataVersion rollout.DataVersion, afresh bool) (_ *Log, start Start, err error) {
 	t := new(tree)
 	start.AfterDamage = afresh
 	if !afresh {
@@ -55,7 +55,7 @@ func (r *Repo) BeginStream(ctx context.Context, imprint rollout.Imprint, afresh 
 			return nil, Start{}, err
 		}
 	}
-	s := Stream{Entry: r.newEntry(imprint), Deltas: true, Base: t.baseID}
+	s := Stream{Entry: r.newEntry(dataVersion), Deltas: true, Base: t.baseID}
 	start.Files, start.Changes = t.withoutPatches()
 	err = r.update(ctx, func(h *head) {
 		h.Format = deltaFormat

@@ -21,7 +21,7 @@ func never(error) bool { return false }
 
 func (l *lab) begin() *Log {
 	l.Helper()
-	log, _, err := l.repo.BeginStream(l.Context(), rollout.Imprint{}, false)
+	log, _, err := l.repo.BeginStream(l.Context(), rollout.DataVersion{}, false)
 	l.must(err)
 	return log
 }
@@ -154,7 +154,7 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 func TestStreamWithNoDeltaLeavesTheDataAsTheOneBeforeHadIt(t *testing.T) {
 	p := newPatched(t, 1024)
 	p.commit(512, 0)
-	_, start, err := p.repo.BeginStream(t.Context(), rollout.Imprint{}, false)
+	_, start, err := p.repo.BeginStream(t.Context(), rollout.DataVersion{}, false)
 	p.must(err)
 	p.wantAt(time.Time{}, p.content)
 	if f := start.Files[1]; len(start.Changes) != 1 || f.Chunks[0] != "" || f.Stamp != (Stamp{}) {
@@ -179,11 +179,11 @@ func TestPointHasTheImprintThatItsStreamHadThen(t *testing.T) {
 	stream := l.begin().Stream()
 	var times []time.Time
 	for n := range maxMarks + 2 {
-		l.must(l.repo.Mark(t.Context(), stream.ID, rollout.Imprint{Marker: name.Release(n + 1)}))
+		l.must(l.repo.Mark(t.Context(), stream.ID, rollout.DataVersion{Marker: name.Release(n + 1)}))
 		times = append(times, time.Now())
 	}
 	for at, want := range map[time.Time]name.Release{{}: maxMarks + 2, times[5]: 6, times[0]: 2} {
-		if got := l.open().PointAt(at).Imprint().Marker; got != want {
+		if got := l.open().PointAt(at).DataVersion().Marker; got != want {
 			t.Errorf("at %v: got %v, want %v", at, got, want)
 		}
 	}

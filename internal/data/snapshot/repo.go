@@ -61,9 +61,9 @@ type Copy struct {
 	Kind  Kind  `json:"kind"`
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
-	// Attempt is the server of the first run that a [Swap] copy came before, and Next is its release.
-	Attempt name.ID      `json:"attempt,omitzero"`
-	Next    name.Release `json:"next,omitzero"`
+	// FirstRunLaunch is the server of the first run that a [Swap] copy came before, and Next is its release.
+	FirstRunLaunch name.ID      `json:"attempt,omitzero"`
+	Next           name.Release `json:"next,omitzero"`
 	// Undone says that the data has been put back to before that run, and has gone another way.
 	Undone bool   `json:"undone,omitzero"`
 	Digest string `json:"digest"` // of its list of files
@@ -71,11 +71,11 @@ type Copy struct {
 
 // Entry is what copies and streams have in common.
 type Entry struct {
-	ID      name.ID         `json:"id"`
-	At      time.Time       `json:"at"`
-	Epoch   uint64          `json:"epoch"`
-	Seq     uint64          `json:"seq"` // its place in the data's history; zero for a copy from another repo
-	Imprint rollout.Imprint `json:"imprint"`
+	ID          name.ID             `json:"id"`
+	At          time.Time           `json:"at"`
+	Epoch       uint64              `json:"epoch"`
+	Seq         uint64              `json:"seq"` // its place in the data's history; zero for a copy from another repo
+	DataVersion rollout.DataVersion `json:"imprint"`
 }
 
 type head struct {
@@ -84,8 +84,8 @@ type head struct {
 	Seq     uint64   `json:"seq"`
 	Copies  []Copy   `json:"copies"` // in the order added
 	Streams []Stream `json:"streams"`
-	// Litter counts what has been dropped, or begun and not finished, since the last sweep.
-	Litter int `json:"litter"`
+	// Garbage counts what has been dropped, or begun and not finished, since the last sweep.
+	Garbage int `json:"litter"`
 }
 
 // location is where an instance's objects are. Unlike a [Repo], it is safe for concurrent use.
@@ -179,8 +179,8 @@ func (r *Repo) MarkUndone(ctx context.Context, back name.Release) error {
 	})
 }
 
-func (r *Repo) newEntry(imprint rollout.Imprint) Entry {
-	return Entry{ID: name.NewID(), At: time.Now().UTC(), Epoch: r.head.Epoch, Seq: r.head.Seq + 1, Imprint: imprint}
+func (r *Repo) newEntry(dataVersion rollout.DataVersion) Entry {
+	return Entry{ID: name.NewID(), At: time.Now().UTC(), Epoch: r.head.Epoch, Seq: r.head.Seq + 1, DataVersion: dataVersion}
 }
 
 // update changes the head, unless another writer has since it was read.
@@ -233,10 +233,10 @@ func (r *Repo) PointAt(at time.Time) Point {
 // IsEmpty reports whether nothing is known of that time.
 func (p Point) IsEmpty() bool { return p.Copy == nil && len(p.Streams) == 0 }
 
-// Imprint returns what had run on the data.
-func (p Point) Imprint() rollout.Imprint {
+// DataVersion returns what had run on the data.
+func (p Point) DataVersion() rollout.DataVersion {
 	if len(p.Streams) > 0 && (p.Copy == nil || p.Streams[0].Seq > p.Copy.Seq) {
 		return p.Streams[0].imprintAt(p.At)
 	}
-	return p.Copy.Imprint
+	return p.Copy.DataVersion
 }

@@ -27,7 +27,7 @@ func (h *head) admit(c Copy) {
 	before := len(h.Copies) + 1
 	h.Seq, h.Copies = max(h.Seq, c.Seq), append(h.Copies, c)
 	h.thinCopies(c.At)
-	h.Litter += before - len(h.Copies)
+	h.Garbage += before - len(h.Copies)
 	if c.Seq != 0 && c.Kind.IsWhole() {
 		h.endStreams(c.Seq, c.At)
 	}
@@ -50,7 +50,7 @@ func (h *head) endStreams(seq uint64, now time.Time) {
 		}
 		h.Streams = h.Streams[1:]
 	}
-	h.Litter += before - len(h.Copies) - len(h.Streams)
+	h.Garbage += before - len(h.Copies) - len(h.Streams)
 }
 
 // Supersede notes that a stream has all of the data, so that earlier ones may go in their turn.
@@ -74,7 +74,7 @@ func (h *head) thinCopies(now time.Time) {
 		case Ahead:
 			keep = n == len(h.Copies)-1
 		case Swap: // However often a failed release is retried, the data from before it stays.
-			keep, hasUnmarked = keep || !hasUnmarked && c.Imprint.Marker == 0, hasUnmarked || c.Imprint.Marker == 0
+			keep, hasUnmarked = keep || !hasUnmarked && c.DataVersion.Marker == 0, hasUnmarked || c.DataVersion.Marker == 0
 		case Asleep, Interval:
 			keep = newer[c.Kind] < keptRecent || firsts[c.ID] || h.isBase(c)
 		case Export:
@@ -108,6 +108,6 @@ func (h *head) firstOfEachPeriod(now time.Time) map[name.ID]bool {
 // Drop forgets a copy. [Repo.Sweep] then frees its room.
 func (r *Repo) Drop(ctx context.Context, id name.ID) error {
 	return r.update(ctx, func(h *head) {
-		h.Copies, h.Litter = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.ID == id }), h.Litter+h.sweepsAt()
+		h.Copies, h.Garbage = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.ID == id }), h.Garbage+h.sweepsAt()
 	})
 }

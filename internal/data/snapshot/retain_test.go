@@ -104,7 +104,7 @@ func TestSnapshotFromBeforeAFailedReleaseOutlastsItsRetries(t *testing.T) {
 	older, clean := l.copy(0, Swap), l.copy(time.Minute, Swap)
 	for range 10 {
 		e := l.next(time.Minute)
-		e.Imprint = rollout.Imprint{Marker: 2}
+		e.DataVersion = rollout.DataVersion{Marker: 2}
 		l.head.admit(Copy{Entry: e, Kind: Swap})
 	}
 	if l.has(older) || !l.has(clean) || len(l.head.Copies) != keptOfEach+1 {

@@ -87,7 +87,7 @@ func (l *lab) write(file, content string) {
 
 func (l *lab) take(kind Kind) Copy {
 	l.Helper()
-	c, err := l.repo.Take(l.Context(), Order{Dir: l.dir, Kind: kind})
+	c, err := l.repo.Take(l.Context(), CopyRequest{Dir: l.dir, Kind: kind})
 	l.must(err)
 	return c
 }
@@ -187,7 +187,7 @@ func TestCopyKeepsWhatAFailedOneHasSent(t *testing.T) {
 	l := newLab(t)
 	l.write("large", noise(10*ChunkSize))
 	l.bucket.refuses = "/head"
-	_, err := l.repo.Take(t.Context(), Order{Dir: l.dir, Kind: Asleep})
+	_, err := l.repo.Take(t.Context(), CopyRequest{Dir: l.dir, Kind: Asleep})
 	l.wantError("the first copy", err, errRefused)
 	l.bucket.refuses = ""
 	l.bucket.chunks.Store(0)
@@ -218,7 +218,7 @@ func TestCopyThatFailsAtAnyStepLeavesTheLastAsItWas(t *testing.T) {
 	last, was := l.take(Asleep), l.describe(l.dir)
 	l.write("file", "new")
 	for _, l.bucket.refuses = range []string{"/chunks/", "/copies/", "/head"} {
-		_, err := l.repo.Take(t.Context(), Order{Dir: l.dir, Kind: Asleep})
+		_, err := l.repo.Take(t.Context(), CopyRequest{Dir: l.dir, Kind: Asleep})
 		l.wantError(l.bucket.refuses, err, errRefused)
 		if got := l.open().PointAt(time.Time{}).Copy; got.ID != last.ID {
 			t.Errorf("with %s refused, the latest is %+v", l.bucket.refuses, got)
@@ -246,7 +246,7 @@ func TestAnyMissingOrCorruptObjectIsDamageThatACopyAfreshMends(t *testing.T) {
 			l.wantError("restore "+path, l.repo.Restore(t.Context(), c, t.TempDir(), false), ErrDamaged)
 		}
 	}
-	mended, err := l.repo.Take(t.Context(), Order{Dir: l.dir, Kind: Asleep, Afresh: true})
+	mended, err := l.repo.Take(t.Context(), CopyRequest{Dir: l.dir, Kind: Asleep, Afresh: true})
 	l.must(err)
 	l.wantRestored(mended, l.describe(l.dir))
 }
@@ -276,9 +276,9 @@ func TestLaterEpochFencesOffEveryWriteOfAnEarlier(t *testing.T) {
 	second, want := l.take(Asleep), l.describe(l.dir)
 
 	l.write("file", "late")
-	_, err := old.Take(ctx, Order{Dir: l.dir, Kind: Asleep})
+	_, err := old.Take(ctx, CopyRequest{Dir: l.dir, Kind: Asleep})
 	l.wantError("a copy", err, ErrFenced)
-	_, _, err = old.BeginStream(ctx, rollout.Imprint{}, false)
+	_, _, err = old.BeginStream(ctx, rollout.DataVersion{}, false)
 	l.wantError("a stream", err, ErrFenced)
 	l.wantError("a drop", old.Drop(ctx, first.ID), ErrFenced)
 	l.wantError("a sweep", old.Sweep(ctx), ErrFenced)
@@ -310,7 +310,7 @@ func TestImportedCopyCanBeRestoredButIsNotTheLatest(t *testing.T) {
 	other, err := Open(t.Context(), bucket.Dir(t.TempDir()), instance)
 	l.must(err)
 	l.write("file", "snapshot")
-	c, err := other.Take(t.Context(), Order{Dir: l.dir, Kind: Manual})
+	c, err := other.Take(t.Context(), CopyRequest{Dir: l.dir, Kind: Manual})
 	l.must(err)
 	l.must(errors.Join(l.repo.Import(t.Context(), other, c), l.repo.Import(t.Context(), other, c)))
 	if copies := l.repo.Copies(); len(copies) != 2 || l.repo.PointAt(time.Time{}).Copy.ID != latest.ID {

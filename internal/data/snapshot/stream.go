@@ -25,18 +25,18 @@ type Stream struct {
 
 // mark says what has run on a stream's data from some time on.
 type mark struct {
-	At      time.Time       `json:"at"`
-	Imprint rollout.Imprint `json:"imprint"`
+	At          time.Time           `json:"at"`
+	DataVersion rollout.DataVersion `json:"imprint"`
 }
 
 // imprintAt returns what had run on the data by a time, or for zero by the stream's end.
-func (s Stream) imprintAt(at time.Time) rollout.Imprint {
+func (s Stream) imprintAt(at time.Time) rollout.DataVersion {
 	for _, m := range slices.Backward(s.Marks) {
 		if at.IsZero() || !m.At.After(at) {
-			return m.Imprint
+			return m.DataVersion
 		}
 	}
-	return s.Imprint
+	return s.DataVersion
 }
 
 func (s Stream) prefix() string { return fmt.Sprintf("e%d/streams/%s/", s.Epoch, s.ID) }
@@ -51,16 +51,16 @@ func (r *Repo) StreamPrefix(s Stream) string { return r.prefix + s.prefix() }
 func (r *Repo) ChunkPrefix() string { return r.prefix + chunkKey("") }
 
 // Mark notes what has run on a stream's data from now on.
-func (r *Repo) Mark(ctx context.Context, id name.ID, imprint rollout.Imprint) error {
+func (r *Repo) Mark(ctx context.Context, id name.ID, dataVersion rollout.DataVersion) error {
 	at := slices.IndexFunc(r.head.Streams, func(s Stream) bool { return s.ID == id })
 	if at < 0 {
 		return fmt.Errorf("%s no longer lists the stream %s", r.bucket, id)
 	}
 	return r.update(ctx, func(h *head) {
 		s := &h.Streams[at]
-		s.Marks = append(slices.Clip(s.Marks), mark{At: time.Now().UTC(), Imprint: imprint})
+		s.Marks = append(slices.Clip(s.Marks), mark{At: time.Now().UTC(), DataVersion: dataVersion})
 		if len(s.Marks) > maxMarks { // The time before the oldest mark then gets an imprint that is safe for all of it.
-			s.Imprint, s.Marks = s.Imprint.Either(s.Marks[0].Imprint), s.Marks[1:]
+			s.DataVersion, s.Marks = s.DataVersion.Either(s.Marks[0].DataVersion), s.Marks[1:]
 		}
 	})
 }

@@ -13,7 +13,7 @@ import (
 func (h *head) sweepsAt() int { return max(maxLitter, len(h.Streams)/4) }
 
 // NeedsSweep reports whether enough has been dropped for a sweep to be worth its reads.
-func (r *Repo) NeedsSweep() bool { return r.head.Litter >= r.head.sweepsAt() }
+func (r *Repo) NeedsSweep() bool { return r.head.Garbage >= r.head.sweepsAt() }
 
 // Sweep is [Repo.SweepNow] if the repo needs it, unless a stream may be running. That could
 // have sent chunks which no delta names yet, and they would be taken for garbage.
@@ -33,7 +33,7 @@ func (r *Repo) SweepNow(ctx context.Context) error {
 	}
 	needed, err := r.needed(ctx)
 	if err == nil {
-		err = r.update(ctx, func(h *head) { h.Litter = 0 })
+		err = r.update(ctx, func(h *head) { h.Garbage = 0 })
 	}
 	for _, key := range keys {
 		inStream := slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return strings.HasPrefix(key, r.StreamPrefix(s)) })

@@ -34,20 +34,20 @@ const (
 	chunksPerPage = 1000
 )
 
-// Order says what copy to make.
-type Order struct {
-	Dir     string
-	Kind    Kind // unless it is [Ahead], nothing may be writing to Dir
-	Imprint rollout.Imprint
-	Attempt name.ID
-	Next    name.Release
+// CopyRequest says what copy to make.
+type CopyRequest struct {
+	Dir            string
+	Kind           Kind // unless it is [Ahead], nothing may be writing to Dir
+	DataVersion    rollout.DataVersion
+	FirstRunLaunch name.ID
+	Next           name.Release
 	// Afresh believes nothing that the bucket has, and so mends it.
 	Afresh bool
 }
 
 // Take copies a directory. It reads only the files that may have changed since
 // the last copy, sends only the chunks that the bucket lacks, and follows no link.
-func (r *Repo) Take(ctx context.Context, o Order) (Copy, error) {
+func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 	root, err := os.OpenRoot(o.Dir)
 	if err != nil {
 		return Copy{}, err
@@ -60,7 +60,7 @@ func (r *Repo) Take(ctx context.Context, o Order) (Copy, error) {
 		}
 		t.untilListing = listAfter + len(t.stored)/chunksPerPage
 	}
-	c := Copy{Entry: r.newEntry(o.Imprint), Kind: o.Kind, Attempt: o.Attempt, Next: o.Next}
+	c := Copy{Entry: r.newEntry(o.DataVersion), Kind: o.Kind, FirstRunLaunch: o.FirstRunLaunch, Next: o.Next}
 	var sending context.Context
 	t.uploads, sending = errgroup.WithContext(ctx)
 	t.uploads.SetLimit(transfers)

@@ -127,13 +127,13 @@ func (l *lab) repo() *snapshot.Repo {
 func (l *lab) sleep() {
 	l.Helper()
 	time.Sleep(2 * snapshot.Settled) // So that the copy can rely on the files' stamps.
-	_, err := l.repo().Take(l.Context(), snapshot.Order{Dir: l.dir, Kind: snapshot.Asleep})
+	_, err := l.repo().Take(l.Context(), snapshot.CopyRequest{Dir: l.dir, Kind: snapshot.Asleep})
 	l.must(err)
 }
 
 func (l *lab) start() {
 	l.Helper()
-	log, start, err := l.repo().BeginStream(l.Context(), rollout.Imprint{}, false)
+	log, start, err := l.repo().BeginStream(l.Context(), rollout.DataVersion{}, false)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
 	ctx, cancel := context.WithCancel(l.Context())

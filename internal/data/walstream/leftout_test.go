@@ -78,7 +78,7 @@ func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndHoldsNothingUp(t
 
 // newPump returns a stream whose steps the test takes itself.
 func (l *lab) newPump(afresh bool) *pump {
-	log, start, err := l.repo().BeginStream(l.Context(), rollout.Imprint{}, afresh)
+	log, start, err := l.repo().BeginStream(l.Context(), rollout.DataVersion{}, afresh)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
 	p := &pump{agents: l.agents, current: func() catalog.Resolved { return r }, session: new(Session), log: log}

@@ -67,7 +67,7 @@ func (s *site) Shown(name.Instance) (catalog.Resolved, bool) {
 }
 
 func (s *site) Wait(ctx context.Context, _ name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error) {
-	return s.gate.Wait(ctx, gate.Want{Visit: true, Patience: patience, Detail: what.Request})
+	return s.gate.Wait(ctx, gate.Want{Visit: true, Timeout: patience, Detail: what.Request})
 }
 
 func newSite(t *testing.T, settings string, adjust ...func(*Config)) *site {
@@ -79,7 +79,7 @@ func newSite(t *testing.T, settings string, adjust ...func(*Config)) *site {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &site{t: t, addr: l.Addr().String(), manifest: m, gate: gate.New[*proxy.Upstream](gate.NewLobby(100, 100), func() {})}
+	s := &site{t: t, addr: l.Addr().String(), manifest: m, gate: gate.New[*proxy.Upstream](gate.NewWaitQueue(100, 100), func() {})}
 	cfg := Config{
 		Routes: s, Gates: s, Installed: s.Shown, Shares: gate.NewShares(100),
 		MaxConnections: 100, MaxHeader: 64 << 10, HeaderTimeout: patience, Log: slog.New(slog.DiscardHandler),
@@ -128,7 +128,7 @@ func (s *site) open(h http.HandlerFunc) {
 }
 
 func (s *site) openTo(dial func(context.Context) (net.Conn, error)) {
-	u := proxy.NewUpstream(proxy.Config{Dial: dial, Protocol: s.manifest.Protocol, MaxWait: patience, Unreachable: func() { s.gate.Hold(0) }})
+	u := proxy.NewUpstream(proxy.Config{Dial: dial, Protocol: s.manifest.Protocol, MaxWait: patience, Unreachable: func() { s.gate.Close(0) }})
 	s.t.Cleanup(u.Close)
 	s.gate.Open(u)
 }

@@ -64,7 +64,7 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (own *answer, done bool, err error) {
 	if s.cfg.Peers != nil {
 		var way proxy.Pass
-		way, r.exchange.Route = s.cfg.Peers.Way(r.instance)
+		way, r.exchange.Route = s.cfg.Peers.Route(r.instance)
 		if way != nil {
 			if !r.held.IsZero() && r.hold() > r.manifest.Wake.PageAfter.Std() && isNavigation(r.Request) {
 				return nil, false, errShowPage

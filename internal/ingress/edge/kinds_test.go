@@ -176,7 +176,7 @@ func (s *site) deliverAll(phase string, visits []visit) {
 	case "between launches": // The requests then meet connections that have been used.
 		s.open(versatile)
 		check(s.t, visits[1](ctx, client))
-		s.gate.Hold(0)
+		s.gate.Close(0)
 	case "just died":
 		s.openTo(func(context.Context) (net.Conn, error) { return nil, runner.ErrNotListening })
 	}

@@ -19,7 +19,7 @@ func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin
 	switch {
 	case p.door == relay:
 		return proxy.Origin{
-			Client: r.Header.Get(proxy.ForwardedFor), Vouched: true,
+			Client: r.Header.Get(proxy.ForwardedFor), Trusted: true,
 			Host:   cmp.Or(r.Header.Get(proxy.ForwardedHost), origin.Host),
 			Scheme: cmp.Or(r.Header.Get(proxy.ForwardedProto), origin.Scheme),
 		}, netip.Addr{}
@@ -33,7 +33,7 @@ func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin
 		origin.Host = host
 	}
 	client := clientBehind(p.address, r.Header[proxy.ForwardedFor], trusted)
-	origin.Client, origin.Vouched = "", true
+	origin.Client, origin.Trusted = "", true
 	if client.IsValid() {
 		origin.Client = client.String()
 	}

@@ -102,7 +102,7 @@ func (r *request) isSecure() bool { return r.origin.Scheme == "https" }
 // callAPI gives the API the client's address, and not a proxy's.
 func (s *Server) callAPI(r *request) {
 	call := *r.Request
-	if r.origin.Vouched {
+	if r.origin.Trusted {
 		call.RemoteAddr = net.JoinHostPort(r.origin.Client, "0")
 	}
 	s.cfg.API.ServeHTTP(r.w, &call)

@@ -58,8 +58,8 @@ type Gates interface {
 
 // Peers is the other nodes of a cluster.
 type Peers interface {
-	// Way returns the way to an instance's owner and what to tell that, or nil if this node is the one.
-	Way(name.Instance) (_ proxy.Pass, route string)
+	// Route returns the way to an instance's owner and what to tell that, or nil if this node is the one.
+	Route(name.Instance) (_ proxy.Pass, route string)
 	// Agree reports whether this node may deal with a request that came with a route, and waits
 	// a little for its catalog if need be. lookUp returns whose the request's host is.
 	Agree(ctx context.Context, route string, lookUp func() (name.Instance, bool)) bool

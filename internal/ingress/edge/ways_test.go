@@ -77,7 +77,7 @@ func (s *site) remote(dial func(context.Context) (net.Conn, error)) *proxy.Upstr
 // owner is the way to the one other node, which has every instance.
 type owner struct{ upstream *proxy.Upstream }
 
-func (o owner) Way(name.Instance) (proxy.Pass, string)                         { return o, "" }
+func (o owner) Route(name.Instance) (proxy.Pass, string)                       { return o, "" }
 func (owner) Agree(context.Context, string, func() (name.Instance, bool)) bool { return true }
 func (o owner) Target() *proxy.Upstream                                        { return o.upstream }
 func (owner) Sent()                                                            {}

@@ -22,7 +22,7 @@ func hopByHop(key string, h http.Header) bool {
 // reserved reports whether only the node may set a request header.
 func (o *Origin) reserved(key string) bool {
 	if hasPrefix(key, "x-forwarded-") {
-		return !o.Vouched || strings.Contains(key, "_") || key == ForwardedFor || key == ForwardedHost || key == ForwardedProto
+		return !o.Trusted || strings.Contains(key, "_") || key == ForwardedFor || key == ForwardedHost || key == ForwardedProto
 	}
 	return hasPrefix(key, "torpor-") || hasPrefix(key, "x-paperclip-cloud-control") || namesClient(key)
 }

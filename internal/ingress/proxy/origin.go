@@ -17,9 +17,9 @@ type Origin struct {
 	Client string // an IP address; empty if it is unknown
 	Host   string
 	Scheme string
-	// Vouched means that a trusted proxy passed the request on, so the app also
+	// Trusted means that a trusted proxy passed the request on, so the app also
 	// gets its other X-Forwarded- headers.
-	Vouched bool
+	Trusted bool
 }
 
 // OriginOf returns what a request's own connection shows.

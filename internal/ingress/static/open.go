@@ -73,7 +73,7 @@ func (s site) openCached(name string) (*file, error) {
 func (s site) kept(name string) (dir, rest string, isKept bool) {
 	top := s.rule.Dir.Path()
 	for _, keep := range s.Release.Manifest.Data.Keep {
-		if keep.Holds(top) {
+		if keep.Contains(top) {
 			return top, name, true
 		}
 		if top+"/"+name == keep.Path() {

@@ -154,7 +154,7 @@ func (s *Server) serve(client *net.TCPConn, target Target) {
 	defer s.shares.Return(target.Instance)
 	want := gate.Want{Visit: target.Visit, Cause: "request", Detail: "a connection to " + client.LocalAddr().String()}
 	for deadline := time.Now().Add(r.Release.Manifest.Wake.MaxWait.Std()); time.Now().Before(deadline); time.Sleep(redeliveryPause) {
-		want.Patience = max(time.Until(deadline), 1)
+		want.Timeout = max(time.Until(deadline), 1)
 		pass, err := s.gates.Admit(s.open, target.Instance, want)
 		if gate.IsHandedOver(err) {
 			(*s.pass.Load())(Waiter{Conn: client, Target: target})

@@ -25,7 +25,7 @@ func Check(release string, m *manifest.Manifest) error {
 		err = cmp.Or(err, checkWay(root, key, place))
 	}
 	for _, s := range m.Statics {
-		if !slices.ContainsFunc(m.Data.Keep, func(keep manifest.Place) bool { return keep.Holds(s.Dir.Path()) }) {
+		if !slices.ContainsFunc(m.Data.Keep, func(keep manifest.Place) bool { return keep.Contains(s.Dir.Path()) }) {
 			err = cmp.Or(err, checkStatic(root, s))
 		}
 	}

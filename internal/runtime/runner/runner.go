@@ -161,10 +161,10 @@ type Label struct {
 	StartedAt  time.Time        `json:"started_at,omitzero"`
 
 	// Name is a worker's, or a job's schedule's. A job is for one Occurrence, in Unix seconds.
-	Name       string `json:"name,omitzero"`
-	Always     bool   `json:"always,omitzero"`
-	Occurrence int64  `json:"occurrence,omitzero"`
-	Attempt    uint64 `json:"attempt,omitzero"` // that a migration belongs to
+	Name        string `json:"name,omitzero"`
+	Always      bool   `json:"always,omitzero"`
+	Occurrence  int64  `json:"occurrence,omitzero"`
+	FirstRunSeq uint64 `json:"attempt,omitzero"` // that a migration belongs to
 
 	Set   name.ID `json:"set,omitzero"` // the server that it is a replica of
 	Links []Link  `json:"links,omitempty"`

@@ -26,7 +26,7 @@ const (
 
 var orders = map[Command]lifecycle.Order{
 	Wake: lifecycle.OrderWake, Start: lifecycle.OrderWake, Restart: lifecycle.OrderRestart,
-	Sleep: lifecycle.OrderSleep, Stop: lifecycle.OrderHalt,
+	Sleep: lifecycle.OrderSleep, Stop: lifecycle.OrderStop,
 }
 
 // Do carries out a command and waits for its outcome.

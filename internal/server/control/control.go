@@ -34,30 +34,30 @@ import (
 
 // Config holds what a [Control] works with.
 type Config struct {
-	Node       string // the node's name
-	Version    string // of torpor
-	Catalog    *catalog.Catalog
-	Data       *datadir.Service
-	Cluster    *membership.Cluster // nil on a node that stands alone
-	Ownership  *ownership.Service  // likewise
-	Depot      *releasecache.Depot // likewise
-	Peers      *rpc.Network
-	Journal    Journal
-	History    Days
-	Meter      *meter.Meter
-	Files      Files
-	Images     Images
-	Root       *keys.Root
-	Keys       *keys.Keys
-	Logs       *logs.Store
-	Ports      *tcp.Publisher
-	Routes     *route.Table
-	Runner     runner.Runner
-	Site       route.Site
-	State      State
-	Supervisor *supervisor.Supervisor
-	Timers     *timers.Service
-	Workspace  *workspace.Workspace
+	Node         string // the node's name
+	Version      string // of torpor
+	Catalog      *catalog.Catalog
+	Data         *datadir.Service
+	Cluster      *membership.Cluster // nil on a node that stands alone
+	Ownership    *ownership.Service  // likewise
+	ReleaseCache *releasecache.Cache // likewise
+	Peers        *rpc.Network
+	Journal      Journal
+	History      Days
+	Meter        *meter.Meter
+	Files        Files
+	Images       Images
+	Root         *keys.Root
+	Keys         *keys.Keys
+	Logs         *logs.Store
+	Ports        *tcp.Publisher
+	Routes       *route.Table
+	Runner       runner.Runner
+	Site         route.Site
+	State        State
+	Supervisor   *supervisor.Supervisor
+	Timers       *timers.Service
+	Workspace    *workspace.Workspace
 
 	BundleLimits bundle.Limits
 	BuildTimeout time.Duration
@@ -124,7 +124,7 @@ func (c *Control) Run(ctx context.Context) {
 	all.Go(func() { c.pruneWhenDue(ctx) })
 	all.Go(func() { c.expirePreviews(ctx) })
 	all.Go(func() { c.swept.Do(func() { c.removeStranded(ctx) }) })
-	c.cfg.Depot.Run(ctx, c.discardCopies)
+	c.cfg.ReleaseCache.Run(ctx, c.discardCopies)
 	all.Wait()
 }
 
@@ -155,7 +155,7 @@ func (c *Control) Logs(ctx context.Context, n name.Instance, last int, follow bo
 		return err
 	}
 	if follow && c.cfg.Ownership != nil {
-		held, release := c.cfg.Ownership.WhileHeld(ctx, r.Instance)
+		held, release := c.cfg.Ownership.WhileOwned(ctx, r.Instance)
 		defer release()
 		err = c.readLogs(held, r, last, follow, emit)
 		if ctx.Err() == nil && held.Err() != nil {

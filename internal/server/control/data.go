@@ -29,7 +29,7 @@ type Snapshot struct {
 }
 
 func describeCopy(c datadir.Copy) Snapshot {
-	return Snapshot{ID: c.ID, At: c.At, Kind: c.Kind, Release: c.Imprint.Newest(), Files: c.Files, Bytes: c.Bytes, OnNode: c.OnNode, InBucket: c.InBucket}
+	return Snapshot{ID: c.ID, At: c.At, Kind: c.Kind, Release: c.DataVersion.Newest(), Files: c.Files, Bytes: c.Bytes, OnNode: c.OnNode, InBucket: c.InBucket}
 }
 
 // Snapshots is what can be restored of an instance.

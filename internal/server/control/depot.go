@@ -11,8 +11,8 @@ import (
 
 // ensureRelease makes a release ready on this node: it fetches what the node lacks, and checks it.
 func (c *Control) ensureRelease(ctx context.Context, release *catalog.Release) error {
-	c.cfg.Depot.Doubt(release)
-	if err := c.cfg.Depot.Fetch(ctx, release); err != nil {
+	c.cfg.ReleaseCache.Doubt(release)
+	if err := c.cfg.ReleaseCache.Fetch(ctx, release); err != nil {
 		return err
 	}
 	if err := c.cfg.Files.Verify(ctx, release); err != nil || release.Image == "" {
@@ -23,7 +23,7 @@ func (c *Control) ensureRelease(ctx context.Context, release *catalog.Release) e
 
 // publish lets the other nodes have a release that is about to be recorded.
 func (c *Control) publish(ctx context.Context, release *catalog.Release) error {
-	if err := c.cfg.Depot.Publish(ctx, release); err != nil {
+	if err := c.cfg.ReleaseCache.Publish(ctx, release); err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
 	return nil

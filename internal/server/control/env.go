@@ -99,7 +99,7 @@ type haltWanted struct {
 // ownHalt returns a halt from before a time that still holds back a scope on this node, or nil.
 func (c *Control) ownHalt(_ context.Context, wanted haltWanted) (*Halt, error) {
 	scope := wanted.Scope
-	for _, record := range slices.Backward(c.cfg.Supervisor.Book(scope.App()).Records) {
+	for _, record := range slices.Backward(c.cfg.Supervisor.AppRollout(scope.App()).Records) {
 		if !record.Failure.At.Before(wanted.Before) {
 			continue
 		}

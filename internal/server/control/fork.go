@@ -55,8 +55,8 @@ func (c *Control) Fork(ctx context.Context, source name.Instance, f Fork) (Promo
 		return Promoted{}, err
 	}
 	defer c.cfg.Data.DiscardAll(plan.Parts)
-	imprint := plan.Parts[0].Staged.Imprint
-	release := max(imprint.Good.Release, imprint.Marker)
+	dataVersion := plan.Parts[0].Staged.DataVersion
+	release := max(dataVersion.Good.Release, dataVersion.Marker)
 	if c.cfg.Catalog.Release(n.App(), release) == nil {
 		release = from.Release.Number
 	}
@@ -82,10 +82,10 @@ func (c *Control) enrolCopies(tx *catalog.Tx, m move, preview catalog.Resolved) 
 	copies := []catalog.Resolved{preview}
 	for _, part := range m.copied[1:] {
 		need := manifest.Need{App: part.Name.App()}
-		needer := slices.IndexFunc(copies, func(r catalog.Resolved) bool {
+		dependent := slices.IndexFunc(copies, func(r catalog.Resolved) bool {
 			return slices.ContainsFunc(r.Release.Manifest.Needs, func(n manifest.Need) bool { return n.App == need.App })
 		})
-		made, err := c.newDependency(copies[max(needer, 0)], need, part.Channel)
+		made, err := c.newDependency(copies[max(dependent, 0)], need, part.Channel)
 		if err != nil {
 			return nil, err
 		}

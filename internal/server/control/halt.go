@@ -129,7 +129,7 @@ func (c *Control) haltedSecrets(m move, known census) *Halt {
 // explainDown says why nothing may run on an instance, and how to change that.
 func (c *Control) explainDown(r catalog.Resolved, o supervisor.Observation) string {
 	judge := o.State.Rollout(o.Input)
-	marker, good := judge.Restraint(), judge.Good.Release
+	marker, good := judge.ActiveMarker(), judge.Good.Release
 	if marker == nil {
 		return fmt.Sprintf("%s was down.", r.Name)
 	}

@@ -93,7 +93,7 @@ func (c *Control) surveyTransfer(known census, i *catalog.Instance) (notice stri
 		return "", err
 	}
 	standing, _, _ := known.standing(i)
-	if (rollout.Case{Standing: &standing, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
+	if (rollout.Decision{InstanceState: &standing, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
 		return "", fault.Conflict.Errorf("%s has run on the data of %s and may have migrated it, so %s of channel %s may not run there "+
 			"and nothing was changed: first roll back or fix the channel that it follows", standing.Marker.Release, i.Name, p.Release, i.Channel)
 	}

@@ -13,15 +13,15 @@ import (
 type keptData map[name.Instance]keptDir
 
 type keptDir struct {
-	catalog.Leftover
+	catalog.Tombstone
 	dir string
 }
 
 func (c *Control) keptData(app name.App) keptData {
 	kept := make(keptData)
-	for _, l := range c.cfg.Catalog.Leftovers(app) {
+	for _, l := range c.cfg.Catalog.Tombstones(app) {
 		if !l.Delete {
-			kept[l.Instance] = keptDir{Leftover: l, dir: c.whereIs(l)}
+			kept[l.Instance] = keptDir{Tombstone: l, dir: c.whereIs(l)}
 		}
 	}
 	return kept
@@ -38,7 +38,7 @@ func (k keptData) assign(tx *catalog.Tx, i *catalog.Instance, reuse bool) (notic
 		i.Node = l.Node
 		i.Epoch = l.Epoch
 		i.Reused = true
-		tx.DeleteLeftover(l.Leftover)
+		tx.DeleteTombstone(l.Tombstone)
 		return "", nil
 	case reuse:
 		return "", fault.NotFound.Errorf("no data was kept from an earlier %s: leave out --reuse-data", i.Name)

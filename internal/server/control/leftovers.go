@@ -16,9 +16,9 @@ import (
 
 // removal asks a node to do its part for instances that have left the catalog.
 type removal struct {
-	App        name.App           `json:"app"`
-	Leftovers  []catalog.Leftover `json:"leftovers"`
-	DeleteData bool               `json:"delete_data"`
+	App        name.App            `json:"app"`
+	Tombstones []catalog.Tombstone `json:"leftovers"`
+	DeleteData bool                `json:"delete_data"`
 }
 
 // removals is what a node of a cluster has seen removed, and may not be asked to clear: the node that removed it can die.
@@ -47,7 +47,7 @@ func (c *Control) Changed(change catalog.Change) {
 	for _, id := range change.Removed {
 		r.instances[id] = true
 	}
-	for _, app := range slices.Concat(change.Apps, change.Leftovers) {
+	for _, app := range slices.Concat(change.Apps, change.Tombstones) {
 		r.apps[app] = true
 		wait.Notify(r.due)
 	}
@@ -75,11 +75,11 @@ func (c *Control) clearUnasked(ctx context.Context) (err error) {
 	r.apps, r.instances = nil, nil
 	r.mu.Unlock()
 	for _, app := range slices.Sorted(maps.Keys(apps)) {
-		fresh := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !instances[l.ID] })
+		fresh := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Tombstone) bool { return !instances[l.ID] })
 		err = errors.Join(err, c.clearLeftovers(ctx, app, fresh, false), c.pruneViews(ctx, app))
 	}
 	if ctx.Err() != nil { // It runs again if an upgrade is called off.
-		c.Changed(catalog.Change{Leftovers: slices.Collect(maps.Keys(apps)), Removed: slices.Collect(maps.Keys(instances))})
+		c.Changed(catalog.Change{Tombstones: slices.Collect(maps.Keys(apps)), Removed: slices.Collect(maps.Keys(instances))})
 	}
 	return err
 }
@@ -89,7 +89,7 @@ func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []strin
 	r := &c.removals
 	r.clearing.RLock()
 	defer r.clearing.RUnlock()
-	fresh := slices.DeleteFunc(slices.Clone(asked.Leftovers), func(l catalog.Leftover) bool { return l.Node != c.self() })
+	fresh := slices.DeleteFunc(slices.Clone(asked.Tombstones), func(l catalog.Tombstone) bool { return l.Node != c.self() })
 	r.mu.Lock()
 	for _, l := range fresh {
 		delete(r.instances, l.ID)
@@ -104,14 +104,14 @@ func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []strin
 	return kept, err
 }
 
-func (c *Control) ownLeftovers(app name.App) []catalog.Leftover {
-	return slices.DeleteFunc(c.cfg.Catalog.Leftovers(app), func(l catalog.Leftover) bool { return l.Node != c.self() })
+func (c *Control) ownLeftovers(app name.App) []catalog.Tombstone {
+	return slices.DeleteFunc(c.cfg.Catalog.Tombstones(app), func(l catalog.Tombstone) bool { return l.Node != c.self() })
 }
 
 // clearLeftovers ends all that runs of fresh ones, deletes the data that is marked
 // for it, and drops the records of those among fresh that never had any. asked says that a user waits for it.
-func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []catalog.Leftover, asked bool) error {
-	doomed := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Leftover) bool { return !l.Delete })
+func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []catalog.Tombstone, asked bool) error {
+	doomed := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Tombstone) bool { return !l.Delete })
 	// Another removal may still be stopping some of the doomed.
 	if err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(slices.Concat(fresh, doomed))); err != nil {
 		return err
@@ -126,15 +126,15 @@ func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []cata
 		for _, l := range doomed {
 			switch {
 			case absent == 0 || l.Epoch == 0:
-				tx.DeleteLeftover(l)
+				tx.DeleteTombstone(l)
 			case asked || !c.isLive(absent): // Two live nodes that cannot reach each other must not pass it to and fro.
 				l.Node = absent // It deletes its part when it is back, and asks the others again.
-				tx.PutLeftover(l)
+				tx.PutTombstone(l)
 			}
 		}
 		for _, l := range fresh {
 			if !c.hasData(l) {
-				tx.DeleteLeftover(l)
+				tx.DeleteTombstone(l)
 			}
 		}
 		return nil
@@ -143,8 +143,8 @@ func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []cata
 
 // deleteElsewhere has the other nodes delete what they have kept of instances that
 // have changed owners. It returns a node that did not answer, or zero if all did.
-func (c *Control) deleteElsewhere(ctx context.Context, doomed []catalog.Leftover) (absent name.ID) {
-	moved := slices.DeleteFunc(slices.Clone(doomed), func(l catalog.Leftover) bool { return l.Epoch == 0 })
+func (c *Control) deleteElsewhere(ctx context.Context, doomed []catalog.Tombstone) (absent name.ID) {
+	moved := slices.DeleteFunc(slices.Clone(doomed), func(l catalog.Tombstone) bool { return l.Epoch == 0 })
 	if len(moved) == 0 {
 		return 0
 	}
@@ -163,7 +163,7 @@ func (c *Control) isLive(node name.ID) bool {
 }
 
 // deleteKept deletes the data and the logs that this node has of instances which another owned last.
-func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Leftover) (none, error) {
+func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Tombstone) (none, error) {
 	err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(doomed))
 	for _, l := range doomed {
 		if err == nil {
@@ -173,24 +173,24 @@ func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Leftover) (no
 	return none{}, errors.Join(err, c.cfg.Journal.Flush(ctx))
 }
 
-func (c *Control) deleteData(ctx context.Context, l catalog.Leftover) error {
-	mayHaveDossier := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.Custody(l.ID).ID != 0)
+func (c *Control) deleteData(ctx context.Context, l catalog.Tombstone) error {
+	mayHaveDossier := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.ReplicaState(l.ID).ID != 0)
 	if err := c.cfg.Data.Forget(ctx, l); err != nil || !mayHaveDossier {
 		return err
 	}
 	return c.cfg.Ownership.Forget(ctx, l.ID)
 }
 
-func (c *Control) dataDir(l catalog.Leftover) string {
+func (c *Control) dataDir(l catalog.Tombstone) string {
 	return c.cfg.Workspace.DataDir(l.Instance, l.ID)
 }
 
-func (c *Control) hasData(l catalog.Leftover) bool {
+func (c *Control) hasData(l catalog.Tombstone) bool {
 	return l.Epoch > 0 || c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) || c.cfg.Data.Status(l.ID).InBucket
 }
 
 // whereIs says where kept data is.
-func (c *Control) whereIs(l catalog.Leftover) string {
+func (c *Control) whereIs(l catalog.Tombstone) string {
 	if l.Node != c.self() {
 		return "the keeping of node " + c.nameOf(l.Node)
 	}
@@ -200,7 +200,7 @@ func (c *Control) whereIs(l catalog.Leftover) string {
 	return c.dataDir(l)
 }
 
-func leftoverIDs(leftovers []catalog.Leftover) []name.ID {
+func leftoverIDs(leftovers []catalog.Tombstone) []name.ID {
 	ids := make([]name.ID, len(leftovers))
 	for n, l := range leftovers {
 		ids[n] = l.ID

@@ -14,11 +14,11 @@ import (
 
 // Dependency returns the instance that an instance's need is met by, and makes
 // it if it is absent. One made for a preview has the previews' user and secrets.
-func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need manifest.Need) (catalog.Resolved, error) {
-	n := need.For(needer.Name)
+func (c *Control) Dependency(ctx context.Context, dependent catalog.Resolved, need manifest.Need) (catalog.Resolved, error) {
+	n := need.For(dependent.Name)
 	if _, exists := c.cfg.Catalog.Resolve(n); !exists && !n.IsDefault() {
 		err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-			if _, err := c.resolve(needer.Name); err != nil {
+			if _, err := c.resolve(dependent.Name); err != nil {
 				return err
 			}
 			if _, exists := c.cfg.Catalog.Resolve(n); exists {
@@ -28,16 +28,16 @@ func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need 
 			if model, ok := c.cfg.Catalog.Resolve(need.App.Default()); ok {
 				channel = model.Channel
 			}
-			made, err := c.newDependency(needer, need, channel)
+			made, err := c.newDependency(dependent, need, channel)
 			if err != nil {
 				return err
 			}
-			if kept, ok := c.keptData(need.App)[n]; ok && needer.Reused {
+			if kept, ok := c.keptData(need.App)[n]; ok && dependent.Reused {
 				made.ID = kept.ID
 				made.Node = kept.Node
 				made.Epoch = kept.Epoch
 				made.Reused = true
-				tx.DeleteLeftover(kept.Leftover)
+				tx.DeleteTombstone(kept.Tombstone)
 			}
 			return c.put(tx, c.newClaims(), c.newPlacer(), made)
 		})
@@ -49,23 +49,23 @@ func (c *Control) Dependency(ctx context.Context, needer catalog.Resolved, need 
 		return catalog.Resolved{}, err
 	}
 	r, err := c.resolve(n)
-	if err == nil && r.Node != needer.Node {
-		err = c.errApart(needer.Instance, r.Instance)
-	} else if err == nil && !need.Shared && r.IsPreview() != needer.IsPreview() {
+	if err == nil && r.Node != dependent.Node {
+		err = c.errApart(dependent.Instance, r.Instance)
+	} else if err == nil && !need.Shared && r.IsPreview() != dependent.IsPreview() {
 		err = fault.Conflict.Errorf("only one of the two is a preview, so they may not share data: give one of them another name")
 	}
 	return r, err
 }
 
 // newDependency returns the record of a dependency that is to be made for one instance.
-func (c *Control) newDependency(needer catalog.Resolved, need manifest.Need, channel name.Channel) (*catalog.Instance, error) {
+func (c *Control) newDependency(dependent catalog.Resolved, need manifest.Need, channel name.Channel) (*catalog.Instance, error) {
 	if shared := writtenOutside(c.cfg.Catalog.Installed(need.App, channel)); shared != "" {
 		return nil, fault.Conflict.Errorf("a second %s would write to %s as the first does: need it with shared = true, "+
 			"or keep its data in its data directory", need.App, shared)
 	}
 	return &catalog.Instance{
-		Name: need.For(needer.Name), ID: name.NewID(), Channel: channel, Created: time.Now().UnixMilli(),
-		Node: needer.Node, MadeFor: needer.Name.App(), ForPreview: needer.IsPreview(),
+		Name: need.For(dependent.Name), ID: name.NewID(), Channel: channel, Created: time.Now().UnixMilli(),
+		Node: dependent.Node, MadeFor: dependent.Name.App(), ForPreview: dependent.IsPreview(),
 	}, nil
 }
 
@@ -138,8 +138,8 @@ func (c *Control) neederOf(n name.Instance) name.Instance {
 	return ""
 }
 
-func errNeeded[S ~string](subject S, needer name.Instance) error {
-	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove that first, or deploy it without the need", needer, subject)
+func errNeeded[S ~string](subject S, dependent name.Instance) error {
+	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove that first, or deploy it without the need", dependent, subject)
 }
 
 // checkUnneeded refuses the removal of an app that another needs.

@@ -175,7 +175,7 @@ func (c *Control) RemoveNode(ctx context.Context, n name.Node, force bool) (remo
 // keptBy returns a removed instance whose data a node keeps, or "".
 func (c *Control) keptBy(node name.ID) name.Instance {
 	for _, app := range c.cfg.Catalog.Apps() {
-		for _, l := range c.cfg.Catalog.Leftovers(app) {
+		for _, l := range c.cfg.Catalog.Tombstones(app) {
 			if l.Node == node {
 				return l.Instance
 			}

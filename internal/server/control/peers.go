@@ -28,7 +28,7 @@ type calls struct {
 	arrival      rpc.Method[name.Instance, none]
 	checkUndoing rpc.Method[dataRollback, none]
 	clear        rpc.Method[removal, []string]
-	deleteKept   rpc.Method[[]catalog.Leftover, none]
+	deleteKept   rpc.Method[[]catalog.Tombstone, none]
 	events       rpc.Method[eventsWanted, journal.Page]
 	halt         rpc.Method[haltWanted, *Halt]
 	knowledge    rpc.Method[name.App, knowledge]
@@ -45,23 +45,23 @@ type calls struct {
 
 func (c *Control) defineCalls(n *rpc.Network) calls {
 	return calls{
-		abort:        rpc.Define(n, "abort", rpc.Glance, c.pending.abort),
-		activity:     rpc.Define(n, "activity", rpc.Glance, c.ownActivity),
-		arrival:      rpc.Define(n, "arrival", rpc.Act, c.awaitArrival),
-		checkUndoing: rpc.Define(n, "check-undoing", rpc.Act, c.checkUndoing),
-		clear:        rpc.Define(n, "clear", rpc.Act, c.clearRemoved),
-		deleteKept:   rpc.Define(n, "delete-kept", rpc.Act, c.deleteKept),
-		events:       rpc.Define(n, "events", rpc.Glance, c.eventPage),
-		halt:         rpc.Define(n, "halt", rpc.Glance, c.ownHalt),
+		abort:        rpc.Define(n, "abort", rpc.StaleRead, c.pending.abort),
+		activity:     rpc.Define(n, "activity", rpc.StaleRead, c.ownActivity),
+		arrival:      rpc.Define(n, "arrival", rpc.Write, c.awaitArrival),
+		checkUndoing: rpc.Define(n, "check-undoing", rpc.Write, c.checkUndoing),
+		clear:        rpc.Define(n, "clear", rpc.Write, c.clearRemoved),
+		deleteKept:   rpc.Define(n, "delete-kept", rpc.Write, c.deleteKept),
+		events:       rpc.Define(n, "events", rpc.StaleRead, c.eventPage),
+		halt:         rpc.Define(n, "halt", rpc.StaleRead, c.ownHalt),
 		knowledge:    rpc.Define(n, "knowledge", rpc.Read, c.shareKnowledge),
-		prepare:      rpc.Define(n, "prepare", rpc.Act, c.prepareHere),
+		prepare:      rpc.Define(n, "prepare", rpc.Write, c.prepareHere),
 		progress:     rpc.Define(n, "progress", rpc.Read, c.ownProgress),
-		quote:        rpc.Define(n, "quote", rpc.Glance, c.quoteHere),
-		redeem:       rpc.Define(n, "redeem", rpc.Glance, c.redeemHere),
-		rollBackData: rpc.Define(n, "roll-back-data", rpc.Act, c.rollBackDataHere),
-		send:         rpc.Define(n, "send", rpc.Act, c.send),
-		statuses:     rpc.Define(n, "statuses", rpc.Glance, c.ownStatuses),
-		strips:       rpc.Define(n, "strips", rpc.Glance, c.ownStrips),
+		quote:        rpc.Define(n, "quote", rpc.StaleRead, c.quoteHere),
+		redeem:       rpc.Define(n, "redeem", rpc.StaleRead, c.redeemHere),
+		rollBackData: rpc.Define(n, "roll-back-data", rpc.Write, c.rollBackDataHere),
+		send:         rpc.Define(n, "send", rpc.Write, c.send),
+		statuses:     rpc.Define(n, "statuses", rpc.StaleRead, c.ownStatuses),
+		strips:       rpc.Define(n, "strips", rpc.StaleRead, c.ownStrips),
 		try:          rpc.Define(n, "try", rpc.Read, c.tryHere),
 	}
 }
@@ -99,7 +99,7 @@ func (c *Control) checkHeld(i *catalog.Instance) error {
 }
 
 func (c *Control) holds(i *catalog.Instance) bool {
-	return c.cfg.Ownership == nil || c.cfg.Ownership.Holds(i)
+	return c.cfg.Ownership == nil || c.cfg.Ownership.Owns(i)
 }
 
 // own is resolve for what only an instance's owner can do.

@@ -108,8 +108,8 @@ func (p *placer) partnerOf(i *catalog.Instance, m *manifest.Manifest, w wants) *
 	if !w.needed {
 		return nil
 	}
-	needer, _ := p.cfg.Catalog.Resolve(p.neederOf(i.Name))
-	return needer.Instance
+	dependent, _ := p.cfg.Catalog.Resolve(p.neederOf(i.Name))
+	return dependent.Instance
 }
 
 // dependencies returns the instances that one would need, directly or through those that are yet to be made.
@@ -134,9 +134,9 @@ func (c *Control) checkNeedsAreNear(i *catalog.Instance, m *manifest.Manifest) e
 	return nil
 }
 
-func (c *Control) errApart(needer, needed *catalog.Instance) error {
+func (c *Control) errApart(dependent, needed *catalog.Instance) error {
 	return fault.Conflict.Errorf("%s runs on %s and needs %s, which is on %s: bring them together, as with `torpor move %[3]s %[2]s`",
-		needer.Name, c.nameOf(needer.Node), needed.Name, c.nameOf(needed.Node))
+		dependent.Name, c.nameOf(dependent.Node), needed.Name, c.nameOf(needed.Node))
 }
 
 // checkPlaces refuses a release that instances could not run on the nodes that they have.

@@ -83,7 +83,7 @@ func (c *Control) plant(ctx context.Context, m move, recipients []catalog.Resolv
 		var err error
 		if m.copied != nil {
 			staged := m.copied[n].Staged
-			err = c.cfg.Supervisor.Endow(ctx, r.Instance, lifecycle.Facts{Standing: rollout.Standing{Migrated: staged.Imprint.Migrated}}, nil)
+			err = c.cfg.Supervisor.ImportState(ctx, r.Instance, lifecycle.Facts{InstanceState: rollout.InstanceState{Migrated: staged.DataVersion.Migrated}}, nil)
 			if err == nil {
 				err = c.cfg.Workspace.ReplaceData(ctx, r, staged.Seed())
 			}
@@ -103,7 +103,7 @@ func (c *Control) discardPlanted(ctx context.Context, m move, planted []catalog.
 	ctx = context.WithoutCancel(ctx)
 	for _, r := range planted {
 		if m.ids[r.Name] == r.ID {
-			err = errors.Join(err, c.cfg.Data.Forget(ctx, catalog.Leftover{Instance: r.Name, ID: r.ID}), c.cfg.Supervisor.Forget(ctx, []name.ID{r.ID}))
+			err = errors.Join(err, c.cfg.Data.Forget(ctx, catalog.Tombstone{Instance: r.Name, ID: r.ID}), c.cfg.Supervisor.Forget(ctx, []name.ID{r.ID}))
 		}
 	}
 	return err

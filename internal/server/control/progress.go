@@ -83,7 +83,7 @@ func (c *Control) ownProgress(ctx context.Context, wanted progressWanted) (Progr
 			}
 		}
 	}
-	book := c.cfg.Supervisor.Book(scope.App)
+	book := c.cfg.Supervisor.AppRollout(scope.App)
 	p := Progress{Running: found.Running, Pending: len(found.Pending), Installed: book.Pointers[scope.Channel].Release}
 	if c.hasSettled(scope, book) {
 		p.Settled = p.Installed
@@ -107,9 +107,9 @@ func (c *Control) ownProgress(ctx context.Context, wanted progressWanted) (Progr
 	return p, nil
 }
 
-func (c *Control) hasSettled(scope supervisor.Scope, book rollout.Book) bool {
+func (c *Control) hasSettled(scope supervisor.Scope, book rollout.AppState) bool {
 	if r, ok := c.cfg.Catalog.Resolve(scope.Instance); ok {
-		standing, _ := c.cfg.Supervisor.Standing(r.ID)
+		standing, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
 		return standing.Good == r.Version() && c.holds(r.Instance)
 	}
 	return slices.ContainsFunc(book.Proven, func(r rollout.Round) bool { return r.Release == book.Pointers[scope.Channel].Release })
@@ -128,7 +128,7 @@ func listPending(pending []supervisor.Pending) []supervisor.Pending {
 }
 
 // haltSince returns the record of a failure that has stopped the change, if there is one.
-func (c *Control) haltSince(scope supervisor.Scope, book rollout.Book) *rollout.Record {
+func (c *Control) haltSince(scope supervisor.Scope, book rollout.AppState) *rollout.Record {
 	for _, record := range slices.Backward(book.Records) {
 		if !record.Failure.At.After(scope.Since) {
 			continue

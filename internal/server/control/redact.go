@@ -14,10 +14,10 @@ import (
 
 const withheld = "(hidden from viewers)"
 
-var plainHolds = []lifecycle.HoldCode{
-	lifecycle.HoldStarting, lifecycle.HoldInFlight, lifecycle.HoldWaiting, lifecycle.HoldSettling, lifecycle.HoldNeverSleeps,
-	lifecycle.HoldAutosleepOff, lifecycle.HoldIdleWindow, lifecycle.HoldReleasing, lifecycle.HoldScaling,
-	lifecycle.HoldNeeded, lifecycle.HoldStay, lifecycle.HoldWarm,
+var plainHolds = []lifecycle.AwakeCode{
+	lifecycle.AwakeStarting, lifecycle.AwakeInFlight, lifecycle.AwakeWaiting, lifecycle.AwakeSettling, lifecycle.AwakeNeverSleeps,
+	lifecycle.AwakeAutosleepOff, lifecycle.AwakeIdleWindow, lifecycle.AwakeCancellingProof, lifecycle.AwakeScaling,
+	lifecycle.AwakeNeeded, lifecycle.AwakeStay, lifecycle.AwakeWarm,
 }
 
 // Redacted returns the status as viewers see it.

@@ -44,7 +44,7 @@ func (c *Control) Releases(ctx context.Context, app name.App) ([]Release, error)
 	book := c.takeCensus(ctx, app).book()
 	for _, r := range c.cfg.Catalog.Releases(app) {
 		d := describeRelease(r, book)
-		record := book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.Pardon{})
+		record := book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{})
 		if record != nil && c.covers(CallerOf(ctx).Grant, record.Instance) { // It quotes that instance.
 			d.Halt = c.describeHalt(ctx, *record, cmp.Or(d.Channels...))
 		}
@@ -56,7 +56,7 @@ func (c *Control) Releases(ctx context.Context, app name.App) ([]Release, error)
 	return all, nil
 }
 
-func describeRelease(r *catalog.Release, book rollout.Book) Release {
+func describeRelease(r *catalog.Release, book rollout.AppState) Release {
 	d := Release{
 		App: r.App, Release: r.Number, Created: r.Created,
 		Digest: r.Digest, Files: r.Files, Bytes: r.Bytes, Channels: []name.Channel{}, Swap: manifest.SwapOverlap, State: Untried, Preview: r.Preview,
@@ -66,7 +66,7 @@ func describeRelease(r *catalog.Release, book rollout.Book) Release {
 	} else if r.Manifest.HoldsForData() {
 		d.Swap = manifest.SwapAuto
 	}
-	if book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.Pardon{}) != nil {
+	if book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{}) != nil {
 		d.State = Halted
 	} else if slices.Contains(book.Settled, r.Number) {
 		d.State = Settled

@@ -46,15 +46,15 @@ func (c *Control) RemoveInstance(ctx context.Context, n name.Instance, deleteDat
 
 // removeInstance removes nothing but an instance that matches, unless that is nil.
 func (c *Control) removeInstance(ctx context.Context, n name.Instance, deleteData bool, matches func(*catalog.Instance) bool) (Removed, error) {
-	removed, err := c.remove(ctx, n.App(), deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error) {
+	removed, err := c.remove(ctx, n.App(), deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Tombstone, error) {
 		r, missing := c.resolve(n)
 		if matches != nil && (missing != nil || !matches(r.Instance)) {
 			return nil, nil, missing
 		}
 		c.abandonReleases(tx, n)
 		if missing == nil {
-			if needer := c.neederOf(n); needer != "" && !r.OwnsChannel() {
-				return nil, nil, errNeeded(n, needer)
+			if dependent := c.neederOf(n); dependent != "" && !r.OwnsChannel() {
+				return nil, nil, errNeeded(n, dependent)
 			}
 			if !n.IsDefault() { // The default instance's secrets are the app's.
 				tx.DeleteSecrets(n)
@@ -64,7 +64,7 @@ func (c *Control) removeInstance(ctx context.Context, n name.Instance, deleteDat
 			}
 			return []*catalog.Instance{r.Instance}, nil, nil
 		}
-		kept := slices.DeleteFunc(c.cfg.Catalog.Leftovers(n.App()), func(l catalog.Leftover) bool { return l.Instance != n })
+		kept := slices.DeleteFunc(c.cfg.Catalog.Tombstones(n.App()), func(l catalog.Tombstone) bool { return l.Instance != n })
 		if !deleteData || len(kept) == 0 {
 			return nil, nil, missing
 		}
@@ -87,11 +87,11 @@ func (c *Control) RemoveApp(ctx context.Context, app name.App, deleteData bool) 
 	defer unlock()
 	var instances []*catalog.Instance
 	shipped := c.cfg.Catalog.Releases(app)
-	removed, err := c.remove(ctx, app, deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error) {
+	removed, err := c.remove(ctx, app, deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Tombstone, error) {
 		cat := c.cfg.Catalog
 		releases := cat.Releases(app)
 		secrets := cat.AllSecrets(app)
-		kept := cat.Leftovers(app)
+		kept := cat.Tombstones(app)
 		if len(releases)+len(secrets) == 0 && (!deleteData || len(kept) == 0) {
 			return nil, nil, fault.NotFound.Errorf("there is no app %s", app)
 		}
@@ -125,10 +125,10 @@ func (c *Control) RemoveApp(ctx context.Context, app name.App, deleteData bool) 
 // deletes itself. It also returns the kept data that deleteData is to cover.
 // What must still be deleted is in the catalog first, so a crash loses nothing.
 func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
-	choose func(*catalog.Tx) ([]*catalog.Instance, []catalog.Leftover, error),
+	choose func(*catalog.Tx) ([]*catalog.Instance, []catalog.Tombstone, error),
 ) (Removed, error) {
 	ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
-	var fresh []catalog.Leftover
+	var fresh []catalog.Tombstone
 	var keepers map[name.ID]bool
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		instances, kept, err := choose(tx)
@@ -138,11 +138,11 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 				tx.DeleteRetry(i.Name)
 			}
 			tx.DeleteInstance(i.Name)
-			fresh = append(fresh, catalog.Leftover{Instance: i.Name, ID: i.ID, Node: i.Node, Epoch: i.Epoch, Removed: time.Now().UTC(), Delete: i.IsPreview()})
+			fresh = append(fresh, catalog.Tombstone{Instance: i.Name, ID: i.ID, Node: i.Node, Epoch: i.Epoch, Removed: time.Now().UTC(), Delete: i.IsPreview()})
 		}
 		for _, l := range slices.Concat(kept, fresh) {
 			l.Delete, keepers[l.Node] = l.Delete || deleteData, true
-			tx.PutLeftover(l)
+			tx.PutTombstone(l)
 		}
 		return err
 	})
@@ -150,7 +150,7 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 		return Removed{}, err
 	}
 	removed := Removed{Instances: len(fresh), KeptData: []string{}}
-	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(keepers)), removal{App: app, Leftovers: fresh, DeleteData: deleteData}) {
+	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(keepers)), removal{App: app, Tombstones: fresh, DeleteData: deleteData}) {
 		removed.KeptData = append(removed.KeptData, reply.Answer...)
 		if errors.Is(reply.Err, rpc.ErrSilent) {
 			removed.Notice = fmt.Sprintf("%v: it does its part of the removal once it is back", reply.Err)
@@ -158,7 +158,7 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 			err = errors.Join(err, reply.Err)
 		}
 	}
-	for _, l := range c.cfg.Catalog.Leftovers(app) {
+	for _, l := range c.cfg.Catalog.Tombstones(app) {
 		if l.Delete && !keepers[l.Node] && removed.Notice == "" && deleteData {
 			removed.Notice = fmt.Sprintf("node %s may still have data of %s, and deletes it once it is back", c.nameOf(l.Node), l.Instance)
 		}

@@ -66,13 +66,13 @@ func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restor
 		return Restored{}, err
 	}
 	err = c.cfg.Data.Replace(ctx, plan.Parts, locks)
-	locks.Release()
+	locks.Unlock()
 	if err != nil {
 		return Restored{}, err
 	}
 	restored := c.describeRestore(ctx, plan.Parts)
 	var notices []string
-	switch was := plan.Parts[0].Staged.Imprint.Newest(); {
+	switch was := plan.Parts[0].Staged.DataVersion.Newest(); {
 	case was == 0:
 	case was < r.Release.Number:
 		notices = append(notices, fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy, unless that release is halted", was, r.Release.Number))
@@ -97,7 +97,7 @@ func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader
 	if err != nil {
 		return Restored{}, err
 	}
-	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, datadir.Lock.Imprint)
+	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, datadir.Lock.DataVersion)
 }
 
 // ResetData gives an instance an empty directory, on which its release starts as it did at first.
@@ -111,18 +111,18 @@ func (c *Control) ResetData(ctx context.Context, n name.Instance) (Restored, err
 	if err != nil {
 		return Restored{}, err
 	}
-	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, func(datadir.Lock) rollout.Imprint { return rollout.Imprint{} })
+	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, func(datadir.Lock) rollout.DataVersion { return rollout.DataVersion{} })
 }
 
 // replaceAlone replaces one instance's data with what has been staged. imprint says what has run on that.
-func (c *Control) replaceAlone(ctx context.Context, part datadir.Part, imprint func(datadir.Lock) rollout.Imprint) (Restored, error) {
+func (c *Control) replaceAlone(ctx context.Context, part datadir.Part, dataVersion func(datadir.Lock) rollout.DataVersion) (Restored, error) {
 	defer c.cfg.Data.Discard(part.Staged)
 	locks, err := c.cfg.Data.Lock(ctx, []catalog.Resolved{part.Resolved})
 	if err != nil {
 		return Restored{}, err
 	}
-	defer locks.Release()
-	part.Staged.Imprint = imprint(locks[0])
+	defer locks.Unlock()
+	part.Staged.DataVersion = dataVersion(locks[0])
 	parts := []datadir.Part{part}
 	if err := c.cfg.Data.Replace(ctx, parts, locks); err != nil {
 		return Restored{}, err

@@ -62,9 +62,9 @@ func (c *Control) rollbackTarget(known census, app name.App, followers []*catalo
 
 // lastWorking returns the latest earlier release of a channel that has settled
 // anywhere, or failing that has not failed. It returns zero if there is none.
-func (c *Control) lastWorking(book rollout.Book, app name.App, p rollout.Pointer) name.Release {
+func (c *Control) lastWorking(book rollout.AppState, app name.App, p rollout.Pointer) name.Release {
 	earlier := slices.DeleteFunc(slices.Clone(p.Earlier), func(r name.Release) bool {
-		failed := book.Against(rollout.Version{Release: r}, rollout.Version{}, rollout.Pardon{}) != nil
+		failed := book.Against(rollout.Version{Release: r}, rollout.Version{}, rollout.RetryOverride{}) != nil
 		return c.cfg.Catalog.Release(app, r) == nil || failed && !slices.Contains(book.Settled, r)
 	})
 	if len(earlier) == 0 {
@@ -73,7 +73,7 @@ func (c *Control) lastWorking(book rollout.Book, app name.App, p rollout.Pointer
 	return earlier[max(0, slices.IndexFunc(earlier, func(r name.Release) bool { return slices.Contains(book.Settled, r) }))]
 }
 
-func errBarred(i *catalog.Instance, s rollout.Standing, m move) error {
+func errBarred(i *catalog.Instance, s rollout.InstanceState, m move) error {
 	const why = "%s has run on the data of %s and may have migrated it, so %s may not run there and nothing was changed: "
 	switch {
 	case m.Release == s.Good.Release:
@@ -101,9 +101,9 @@ func (c *Control) Retry(ctx context.Context, n name.Instance) (result Promoted, 
 			return err
 		}
 		o := c.cfg.Supervisor.Observe(r)
-		record := o.Input.Book.Against(r.Version(), o.State.Facts.Good, rollout.Pardon{})
+		record := o.Input.AppRollout.Against(r.Version(), o.State.Facts.Good, rollout.RetryOverride{})
 		if record == nil {
-			return errNothingToRetry(r, o.Input.Book)
+			return errNothingToRetry(r, o.Input.AppRollout)
 		}
 		now := time.Now().UTC()
 		tx.PutRetry(n, rollout.Retry{Instance: r.ID, Release: record.Blamed.Release, Epoch: record.Epoch, Serial: tx.NextSerial(), At: now})
@@ -119,7 +119,7 @@ func (c *Control) Retry(ctx context.Context, n name.Instance) (result Promoted, 
 	return result, err
 }
 
-func errNothingToRetry(r catalog.Resolved, book rollout.Book) error {
+func errNothingToRetry(r catalog.Resolved, book rollout.AppState) error {
 	const nothing = "%s has nothing to retry: no failure keeps it from %s, which is installed"
 	for _, record := range slices.Backward(book.Records) {
 		if failed := record.Blamed.Release; failed != r.Release.Number && !record.OfSecrets() {

@@ -26,7 +26,7 @@ type Timer struct {
 	LastStatus *int              `json:"last_status"`
 	LastMS     *int64            `json:"last_ms"`
 	Attempts   int               `json:"attempts"` // spent on the pending occurrence
-	HoldsAwake bool              `json:"holds_awake"`
+	KeepsAwake bool              `json:"holds_awake"`
 	Runs       []journal.Run     `json:"runs"` // newest first
 }
 
@@ -54,7 +54,7 @@ func (c *Control) Timers(ctx context.Context, n name.Instance) (Timers, error) {
 		if declared := m.Schedule(a.Name); declared != nil && a.Kind == journal.Schedule {
 			t.Spec = new(declared.Spec.String())
 			t.Timezone = orNull(declared.Timezone)
-			t.HoldsAwake = m.HoldsAwake(declared)
+			t.KeepsAwake = m.KeepsAwake(declared)
 			t.Path, t.Command = orNull(declared.Path), orNull(declared.Command.String())
 		}
 		t.Runs = slices.DeleteFunc(append([]journal.Run{}, runs...), func(run journal.Run) bool { return run.Kind != a.Kind || run.Name != a.Name })

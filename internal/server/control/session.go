@@ -127,7 +127,7 @@ func (c *Control) BeginSession(ctx context.Context, secret string) (string, erro
 		return "", err
 	}
 	c.Record(caller, Change{Action: ActSignIn, Detail: "signed in to the console"})
-	return base64.RawURLEncoding.EncodeToString(append(c.cfg.Keys.Vouch(text), text...)), nil
+	return base64.RawURLEncoding.EncodeToString(append(c.cfg.Keys.SignSession(text), text...)), nil
 }
 
 func (c *Control) callerFor(ctx context.Context, secret string) (Caller, error) {
@@ -152,7 +152,7 @@ func (c *Control) Resume(cookie string) (Caller, error) {
 		return Caller{}, errNoSession
 	}
 	proof, text := signed[:sha256.Size], signed[sha256.Size:]
-	if !hmac.Equal(proof, c.cfg.Keys.Vouch(text)) || json.Unmarshal(text, &s) != nil || time.Now().After(s.Expires) {
+	if !hmac.Equal(proof, c.cfg.Keys.SignSession(text)) || json.Unmarshal(text, &s) != nil || time.Now().After(s.Expires) {
 		return Caller{}, errNoSession
 	}
 	return c.callerOf(s)

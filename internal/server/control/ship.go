@@ -57,7 +57,7 @@ func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
 	}
 	defer unlock()
 	release := &catalog.Release{App: s.App, ID: name.NewID(), Preview: s.Preview}
-	defer c.cfg.Depot.Hold(release)()
+	defer c.cfg.ReleaseCache.Pin(release)()
 	dir, err := c.cfg.Workspace.NewRelease(ctx, s.App, release.ID)
 	if err != nil {
 		return Release{}, err
@@ -72,7 +72,7 @@ func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
 		return Release{}, err
 	}
 	if err != nil {
-		c.cfg.Depot.Abandon(release)
+		c.cfg.ReleaseCache.Abandon(release)
 		c.dropImages(release)
 		return Release{}, errors.Join(err, fstree.Remove(dir))
 	}
@@ -198,5 +198,5 @@ func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Rel
 		tx.PutRelease(release)
 		return nil
 	})
-	return describeRelease(release, rollout.Book{}), err
+	return describeRelease(release, rollout.AppState{}), err
 }

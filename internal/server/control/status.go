@@ -63,8 +63,8 @@ type Failover struct {
 
 // Hold is one reason why an instance is awake.
 type Hold struct {
-	Code   lifecycle.HoldCode `json:"code"`
-	Detail string             `json:"detail"`
+	Code   lifecycle.AwakeCode `json:"code"`
+	Detail string              `json:"detail"`
 }
 
 // Swap is how an instance's last swap or first run was done.
@@ -124,7 +124,7 @@ func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOut
 	if s.Phase == lifecycle.PhaseDown {
 		s.Down = new(c.explainDown(r, o))
 	}
-	for _, h := range state.Holds(in) {
+	for _, h := range state.AwakeReasons(in) {
 		if detail := state.Explain(h, in); detail != "" {
 			s.AwakeBecause = append(s.AwakeBecause, Hold{Code: h.Code, Detail: detail})
 		}
@@ -191,8 +191,8 @@ func (c *Control) checkSuccessor(r catalog.Resolved) error {
 }
 
 // describeRollout says what has run on the instance's data, and what that rules out.
-func (s *Status) describeRollout(judge rollout.Case) {
-	if marker := judge.Restraint(); marker != nil {
+func (s *Status) describeRollout(judge rollout.Decision) {
+	if marker := judge.ActiveMarker(); marker != nil {
 		s.Marker = marker.Release
 	}
 	if record := judge.Halt(); record != nil {

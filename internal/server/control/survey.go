@@ -27,8 +27,8 @@ type outlook struct {
 // survey refuses a pointer that would leave an instance down for its marker alone.
 // An instance of which nothing is known counts as untried: its own node still enforces its marker.
 func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance) (o outlook, err error) {
-	books := make(map[name.ID]*rollout.Book)
-	bookOf := func(node name.ID) *rollout.Book {
+	books := make(map[name.ID]*rollout.AppState)
+	bookOf := func(node name.ID) *rollout.AppState {
 		if books[node] == nil {
 			books[node] = new(s.books[node])
 			books[node].Follow(map[name.Channel]rollout.Pointer{m.channel: p}, func(name.Release) bool { return true })
@@ -36,16 +36,16 @@ func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance)
 		return books[node]
 	}
 	var proverIsUntried bool
-	var standing rollout.Standing
+	var standing rollout.InstanceState
 	for _, i := range followers {
 		standing, _, _ = s.standing(i)
 		offer := rollout.Offer{Version: standing.Good, Pointer: p}
 		offer.Version.Release = p.Release
-		judge, untried := rollout.Case{Book: bookOf(i.Node), Standing: &standing, Offer: offer}, standing.Good.Release != p.Release
+		judge, untried := rollout.Decision{AppRollout: bookOf(i.Node), InstanceState: &standing, Offer: offer}, standing.Good.Release != p.Release
 		if judge.Bars(p.Release) {
 			return o, errBarred(i, standing, m)
 		}
-		lifted := standing.Marker != nil && judge.Restraint() == nil
+		lifted := standing.Marker != nil && judge.ActiveMarker() == nil
 		if lifted && judge.Halt() != nil { // It would fall back on its good release, which nobody has vouched for.
 			return o, fault.Conflict.Errorf("%s has failed too, so nothing was changed: add --retry to try it again", p.Release)
 		}

@@ -103,7 +103,7 @@ func (c *Control) prepareFor(ctx context.Context, group ownership.Group, to name
 		if err := c.checkHeld(r.Instance); err != nil {
 			return err
 		}
-		standing, _ := c.cfg.Supervisor.Standing(r.ID)
+		standing, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
 		for _, number := range []name.Release{r.Release.Number, standing.Good.Release} {
 			if one := (preparation{App: r.Name.App(), Number: number, Ports: r.Name.IsDefault()}); number != 0 && !slices.Contains(wanted, one) {
 				wanted = append(wanted, one)

@@ -73,9 +73,9 @@ func (c *Control) undoings(asked dataRollback) (all []*undoing, _ error) {
 		if err := c.checkHeld(i); err != nil {
 			return nil, err
 		}
-		standing, _ := c.cfg.Supervisor.Standing(i.ID)
-		imprint := standing.Prospect()
-		if r, ok := c.cfg.Catalog.Resolve(i.Name); ok && imprint.Newest() > asked.Promotion.Release {
+		standing, _ := c.cfg.Supervisor.InstanceRollout(i.ID)
+		dataVersion := standing.PendingDataVersion()
+		if r, ok := c.cfg.Catalog.Resolve(i.Name); ok && dataVersion.Newest() > asked.Promotion.Release {
 			all = append(all, &undoing{r: r})
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Control) rollBackDataHere(ctx context.Context, asked dataRollback) (Pro
 	}
 	letGo := sync.OnceFunc(func() {
 		for _, u := range all {
-			u.locks.Release()
+			u.locks.Unlock()
 			c.cfg.Data.DiscardAll(u.plan.Parts)
 		}
 	})

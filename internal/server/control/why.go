@@ -65,7 +65,7 @@ func (c *Control) Why(ctx context.Context, n name.Instance, redact bool) (Why, e
 		w.Sentences = append(w.Sentences, fmt.Sprintf("Its next timer: %s, at %s.",
 			o.Input.Timers.Describe(o.Input.Now), w.NextWakeAt.Format(time.RFC3339)))
 	}
-	for _, side := range o.State.Sides {
+	for _, side := range o.State.AuxLaunches {
 		if side.Role == lifecycle.RoleWorker {
 			w.Sentences = append(w.Sentences, fmt.Sprintf("Worker %s has been running for %s.",
 				side.Name, human.Duration(o.Input.Now.Sub(side.StartedAt))))
@@ -110,7 +110,7 @@ func (w Why) past(o supervisor.Observation) (sentences []string) {
 func (w Why) future(o supervisor.Observation) string {
 	config, plan := o.State.Config, o.State.Plan()
 	switch {
-	case config.Halt == lifecycle.ByStop:
+	case config.StopFor == lifecycle.ByStop:
 		return fmt.Sprintf("Nothing wakes it until `torpor start %s`.", w.Instance)
 	case w.Down != nil:
 		return *w.Down

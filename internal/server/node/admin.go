@@ -34,7 +34,7 @@ func (n *Node) localAPI() http.Handler {
 	both := http.NewServeMux()
 	both.Handle("/", n.back.api.Local(owner))
 	both.Handle(rpc.Prefix+"/", n.back.network) // For the calls that a predecessor passes on.
-	return n.requireAdminSecret(n.back.turnstile.Handler(both, n.toSuccessor()))
+	return n.requireAdminSecret(n.back.barrier.Handler(both, n.toSuccessor()))
 }
 
 func (n *Node) requireAdminSecret(next http.Handler) http.Handler {

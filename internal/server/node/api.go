@@ -31,10 +31,10 @@ const (
 
 // back is the part of a node that its owner, the bearers of tokens and its apps call.
 type back struct {
-	turnstile quiesce.Turnstile
-	api       *api.API
-	console   *console.Console
-	network   *rpc.Network
+	barrier quiesce.Barrier
+	api     *api.API
+	console *console.Console
+	network *rpc.Network
 
 	admins  net.Listener
 	bearers net.Listener // on TCP; nil if there is none
@@ -105,11 +105,11 @@ func (n *Node) listenForBearers(ctx context.Context) error {
 
 // remoteAPI returns the API as it is served to the bearers of tokens, with the console.
 func (n *Node) remoteAPI() http.Handler {
-	return n.back.turnstile.Handler(n.back.console.Before(n.back.api.Remote()), upgrade.Forward(n.state.BearerRelay()))
+	return n.back.barrier.Handler(n.back.console.Before(n.back.api.Remote()), upgrade.Forward(n.state.BearerRelay()))
 }
 
 func (n *Node) appAPI() http.Handler {
-	return n.back.turnstile.Handler(&appapi.Handler{
+	return n.back.barrier.Handler(&appapi.Handler{
 		Catalog: n.held(), Control: n.control, Keys: n.state.Keys, Site: n.site, Supervisor: n.supervisor, Timers: n.timers,
 	}, upgrade.Forward(n.appSocket))
 }

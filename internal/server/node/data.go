@@ -63,11 +63,11 @@ func (n *Node) openData(ctx context.Context) error {
 		Runner: n.processes,
 		Lock: func(ctx context.Context, r catalog.Resolved) (datadir.Lock, error) {
 			<-n.supervising
-			return n.supervisor.Seize(ctx, r, lifecycle.ByData)
+			return n.supervisor.LockData(ctx, r, lifecycle.ByData)
 		},
-		Standing: func(id name.ID) rollout.Standing {
+		InstanceRollout: func(id name.ID) rollout.InstanceState {
 			<-n.supervising // A launch that is being adopted may ask before then.
-			standing, _ := n.supervisor.Standing(id)
+			standing, _ := n.supervisor.InstanceRollout(id)
 			return standing
 		},
 	})

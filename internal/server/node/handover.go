@@ -41,11 +41,11 @@ func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, 
 			heir.Pass(w)
 		}
 	})
-	estate, ticks, err := r.freeze()
+	handoff, ticks, err := r.freeze()
 	if err != nil {
 		r.cfg.Log.Error("the state was not closed cleanly; the new process takes it as after a crash", "error", err)
 	}
-	heir, err = r.bequeath(ctx, hurry, heir, estate)
+	heir, err = r.bequeath(ctx, hurry, heir, handoff)
 	r.sockets.CloseSpare()
 	closeErr := r.release(r.state)
 	close(serving)
@@ -57,45 +57,45 @@ func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, 
 	if ctx.Err() != nil { // The signal was meant for the node.
 		_ = syscall.Kill(heir.PID, syscall.SIGTERM) // It may have had its own.
 	}
-	r.finishFor(hurry, heir, estate, ticks)
+	r.finishFor(hurry, heir, handoff, ticks)
 	return errors.Join(closeErr, r.close())
 }
 
 // freeze ends all that this process does to the state and to launches.
-func (r *running) freeze() (estate upgrade.Estate, ticks <-chan timers.Ended, _ error) {
+func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.Ended, _ error) {
 	close(r.stopping)
 	r.sockets.Surrender() // First, or this process could accept what it passes on.
-	r.back.turnstile.Redirect()
-	estate.Ticks, ticks = r.timers.HandOver()
+	r.back.barrier.Redirect()
+	handoff.Ticks, ticks = r.timers.HandOver()
 	r.endTicks()
 	r.endOwning()
 	r.launcher.Detach(func() {
-		estate.Estate = r.supervisor.HandOver()
+		handoff.HandoffState = r.supervisor.HandOver()
 		r.sockets.Surrender() // A launch may have opened a way to a dependency meanwhile.
 	})
 	r.data.Detach()
-	estate.Stopping = r.launcher.Stopping()
+	handoff.Stopping = r.launcher.Stopping()
 	r.ports.Close()
 	r.forget(r.processes, r.back.removeAppSocket) // What they would remove is the successor's now.
 
 	flushErr := r.journal.Flush(context.Background())
 	r.finish()
-	return estate, ticks, errors.Join(flushErr, r.parts.Wait(), r.release(r.logs, r.store, r.journal))
+	return handoff, ticks, errors.Join(flushErr, r.parts.Wait(), r.release(r.logs, r.store, r.journal))
 }
 
 // bequeath returns the process that serves from now on. If that is not heir, it
 // also returns an error: it is then this binary again, or nil.
-func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor, estate upgrade.Estate) (*upgrade.Successor, error) {
+func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor, handoff upgrade.HandoffState) (*upgrade.Successor, error) {
 	ctx, cancel := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
 	defer cancel()
 	defer context.AfterFunc(stop, func() { time.AfterFunc(shutdownWaiters, cancel) })()
-	failure := heir.Bequeath(ctx, &r.sockets, r.state.Lock(), estate)
+	failure := heir.HandOff(ctx, &r.sockets, r.state.Lock(), handoff)
 	if failure == nil {
 		return heir, nil
 	}
 	failure = fmt.Errorf("torpor %s passed its check, but then did not start: %w", heir.Version, failure)
-	for id, bequest := range estate.Bequests {
-		estate.Bequests[id] = bequest.Doubted()
+	for id, state := range handoff.Instances {
+		handoff.Instances[id] = state.Doubted()
 	}
 	r.offer.Failed = heir.Version
 
@@ -103,7 +103,7 @@ func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor,
 	defer cancelAgain()
 	heir, err := upgrade.Start(again, ownBinary, r.offer)
 	if err == nil {
-		err = heir.Bequeath(again, &r.sockets, r.state.Lock(), estate)
+		err = heir.HandOff(again, &r.sockets, r.state.Lock(), handoff)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w\nNor did torpor %s again: %w\nApps are still running, but no node is: start one", failure, r.cfg.Version, err)
@@ -112,7 +112,7 @@ func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor,
 }
 
 // finishFor sees out the requests, stops and ticks under way, and keeps heir told of them.
-func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, estate upgrade.Estate, ticks <-chan timers.Ended) {
+func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, handoff upgrade.HandoffState, ticks <-chan timers.Ended) {
 	ctx, cancel := context.WithTimeout(hurry, maxLinger)
 	defer cancel()
 	var following, servers sync.WaitGroup
@@ -128,7 +128,7 @@ func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, esta
 	if os.Getenv(notifySocket) != "" { // No node is started again until this process has gone.
 		died = heir.Died()
 	}
-	told, owed := upgrade.Work{InFlight: estate.InFlight, Stopping: estate.Stopping}, len(estate.Ticks)
+	told, owed := upgrade.Work{InFlight: handoff.InFlight, Stopping: handoff.Stopping}, len(handoff.Ticks)
 	for poll := time.Tick(workPoll); lingered != nil || owed+len(told.InFlight)+len(told.Stopping) > 0 || r.relay.Busy(); {
 		select {
 		case <-ctx.Done():

@@ -31,9 +31,9 @@ func (r *running) leave(hurry context.Context) error {
 		r.endChores()
 	}
 	r.connections.HandOver(func(tcp.Waiter) {}) // There is nobody to take them, so they are closed.
-	estate, _, err := r.freeze()
+	handoff, _, err := r.freeze()
 	if err == nil { // Otherwise the journal may lack what the estate builds on.
-		r.saveHandoff(estate.Bequests, busy != nil)
+		r.saveHandoff(handoff.Instances, busy != nil)
 	}
 	r.sockets.CloseSpare()
 	shutDownServers(ending, r.admins, r.bearers, r.peers, r.apps)
@@ -42,13 +42,13 @@ func (r *running) leave(hurry context.Context) error {
 
 // saveHandoff leaves the next node what an upgrade would pass to it. busy says that a
 // command may still be changing an instance's data, so that nothing can be promised about that.
-func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.Bequest, busy bool) {
-	for id, bequest := range bequests {
+func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.HandoffState, busy bool) {
+	for id, handoff := range bequests {
 		if busy {
-			bequest = bequest.Doubted()
+			handoff = handoff.Doubted()
 		}
-		bequest.Restart = true
-		bequests[id] = bequest
+		handoff.Restart = true
+		bequests[id] = handoff
 	}
 	content, err := json.Marshal(bequests)
 	if err == nil {
@@ -63,7 +63,7 @@ func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.Bequest, busy bool) {
 // node still holds. A reboot in between does no harm: it is about data and orders, and launches are looked for anew.
 func (n *Node) takeHandoff(context.Context) error {
 	content, err := n.state.TakeHandoff()
-	var bequests map[name.ID]lifecycle.Bequest
+	var bequests map[name.ID]lifecycle.HandoffState
 	if err == nil && json.Unmarshal(content, &bequests) == nil {
 		n.handoff = bequests
 	}

@@ -52,7 +52,7 @@ type Node struct {
 
 	sockets     upgrade.Sockets
 	state       *statedir.State
-	handoff     map[name.ID]lifecycle.Bequest // from a node that left for a restart, until the supervisor has it
+	handoff     map[name.ID]lifecycle.HandoffState // from a node that left for a restart, until the supervisor has it
 	front       front
 	back        back
 	membership  clusterParts
@@ -74,7 +74,7 @@ type Node struct {
 	workspace   *workspace.Workspace
 	bucket      bucket.Bucket
 	data        *datadir.Service
-	depot       *releasecache.Depot // nil if the bucket is in the state directory
+	depot       *releasecache.Cache // nil if the bucket is in the state directory
 	connections *tcp.Server
 	ports       *tcp.Publisher
 	budget      *budget.Budget
@@ -100,7 +100,7 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	// The supervisor comes after all that can fail, as it alone acts.
 	for _, step := range []func(context.Context) error{
 		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
-		n.loadHoldings, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
+		n.loadOwnedInstances, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
 	} {
 		if err := step(ctx); err != nil {
 			if cfg.Predecessor != nil { // It will try another successor.
@@ -123,9 +123,9 @@ func (n *Node) Control() *control.Control { return n.control }
 // Journal returns the node's journal, which is open until Run returns.
 func (n *Node) Journal() *journal.Journal { return n.journal }
 
-// Weaknesses says, a sentence each, what this machine keeps the node from promising.
-func (n *Node) Weaknesses() []string {
-	all := n.processes.Weaknesses()
+// Warnings says, a sentence each, what this machine keeps the node from promising.
+func (n *Node) Warnings() []string {
+	all := n.processes.Warnings()
 	if n.back.weakness != "" {
 		all = append(all, n.back.weakness)
 	}
@@ -208,7 +208,7 @@ func (n *Node) openStores(ctx context.Context) error {
 		return err
 	}
 	trust := catalog.Trust{Root: n.state.Root, Log: n.cfg.Log}
-	if trust.Seen, err = n.journal.Books(ctx); err != nil {
+	if trust.Seen, err = n.journal.AppRollouts(ctx); err != nil {
 		return fmt.Errorf("%s: %w", n.state.Journal(), err)
 	}
 	if n.store, err = sqlite.Open(ctx, n.state.Catalog()); n.keep(n.store, err) != nil {
@@ -253,7 +253,7 @@ func (n *Node) supervise(ctx context.Context) error {
 		Routes: n.routes, Runner: n.processes, Images: n.containers, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
 		Timers: n.timers, BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
 		State: n.state, Root: n.state.Root, Files: n.workspace, KeepReleases: n.cfg.KeepReleases, Log: n.cfg.Log, Ports: n.ports,
-		Cluster: n.cluster, Depot: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
+		Cluster: n.cluster, ReleaseCache: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
 		History: n.journal, Meter: n.watching.meter,
 	})
 	broker.Begin(n.supervisor, n.control)
@@ -274,23 +274,23 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 		Reserve: n.state.Reserve(),
 	}
 	supervising := supervisor.Config{
-		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, Lobby: gate.NewLobby(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
+		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, WaitQueue: gate.NewWaitQueue(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
 	}
-	supervising.Inherited.Bequests = n.handoff
+	supervising.Inherited.Instances = n.handoff
 	n.handoff = nil
 	if owner := n.owning.service; owner != nil {
-		timing.Witness = owner
+		timing.Replicator = owner
 		launching.Fence = owner
-		supervising.Witness = owner
+		supervising.Replicator = owner
 	}
 	if before := n.cfg.Predecessor; before != nil {
 		timing.Predecessor, launching.Predecessor = before, before
-		supervising.Inherited, supervising.EndInheritedStreams = before.Estate.Estate, before.EndStreams
+		supervising.Inherited, supervising.EndInheritedStreams = before.HandoffState.HandoffState, before.EndStreams
 	}
 	if n.timers, err = timers.Open(ctx, timing); err != nil {
 		return err
 	}
-	launching.Timers, launching.Depot = n.timers, n.depot
+	launching.Timers, launching.ReleaseCache = n.timers, n.depot
 	n.launcher = launcher.New(launching)
 	supervising.Timers, supervising.Launcher = n.timers, n.launcher
 	if n.supervisor, err = supervisor.Start(ctx, supervising); err == nil {

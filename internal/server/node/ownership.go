@@ -19,22 +19,22 @@ const dossierPatience = time.Second
 
 // owning is the part of a node that deals with who runs what. On one that stands alone it is all nil.
 type owning struct {
-	holdings *ownership.Holdings
-	service  *ownership.Service
-	forward  *forward.Peers
+	owned   *ownership.OwnedInstances
+	service *ownership.Service
+	forward *forward.Peers
 }
 
 // held returns the catalog with only those instances that this node is to run.
 func (n *Node) held() catalog.Part {
-	if n.owning.holdings == nil {
+	if n.owning.owned == nil {
 		return catalog.Part{Catalog: n.catalog}
 	}
-	return catalog.Part{Catalog: n.catalog, Has: n.owning.holdings.Has}
+	return catalog.Part{Catalog: n.catalog, Has: n.owning.owned.Has}
 }
 
-func (n *Node) loadHoldings(ctx context.Context) (err error) {
+func (n *Node) loadOwnedInstances(ctx context.Context) (err error) {
 	if n.cluster != nil {
-		n.owning.holdings, err = ownership.LoadHoldings(ctx, n.cluster.Self(), n.journal)
+		n.owning.owned, err = ownership.LoadOwnedInstances(ctx, n.cluster.Self(), n.journal)
 	}
 	return err
 }
@@ -42,7 +42,7 @@ func (n *Node) loadHoldings(ctx context.Context) (err error) {
 func (n *Node) openOwnership(context.Context) error {
 	if n.cluster != nil {
 		n.owning.service = ownership.New(ownership.Config{
-			Holdings: n.owning.holdings, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: n.cfg.Log,
+			OwnedInstances: n.owning.owned, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: n.cfg.Log,
 		})
 		n.owning.forward = forward.New(n.catalog, n.cluster, n.HandedOver)
 	}
@@ -95,5 +95,5 @@ func (r *running) takePart(ctx context.Context) {
 
 // peerAPI returns what the other nodes call.
 func (n *Node) peerAPI() http.Handler {
-	return n.back.turnstile.Handler(n.back.network, n.toSuccessor())
+	return n.back.barrier.Handler(n.back.network, n.toSuccessor())
 }

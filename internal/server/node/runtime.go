@@ -36,7 +36,7 @@ func (n *Node) openRuntime(ctx context.Context) (err error) {
 		return err
 	}
 	n.processes, err = process.Open(process.Config{
-		Dir: n.state.Run(), Node: n.state.Node, NoCgroups: n.cfg.NoCgroups, MayMove: true, Standby: true, LogLimit: n.cfg.Logs.Instance,
+		Dir: n.state.Run(), Node: n.state.Node, NoCgroups: n.cfg.NoCgroups, MayChangeCgroup: true, Standby: true, LogLimit: n.cfg.Logs.Instance,
 		// Any of the parts may be a link to another disk.
 		Hidden: []string{string(n.state.Dir), n.state.Apps(), n.state.Run(), filepath.Dir(n.state.Catalog())},
 	})

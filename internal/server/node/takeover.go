@@ -87,7 +87,7 @@ func (n *Node) announce() {
 
 // followPredecessor returns once the process before has finished its work, or ctx has ended.
 func (n *Node) followPredecessor(ctx context.Context) {
-	n.cfg.Predecessor.Follow(ctx, upgrade.Heir{InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take})
+	n.cfg.Predecessor.Follow(ctx, upgrade.WorkListener{InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take})
 	if ctx.Err() == nil {
 		debug.FreeOSMemory()
 	}

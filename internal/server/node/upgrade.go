@@ -89,11 +89,11 @@ func (r *running) becomeStill(ctx context.Context, force bool) (err error) {
 		return fmt.Errorf("the node has not finished starting: %w", context.Cause(ctx))
 	}
 	r.endChores()
-	if err = r.back.turnstile.Pause(ctx, force); err != nil {
+	if err = r.back.barrier.Pause(ctx, force); err != nil {
 		err = fmt.Errorf("%w: wait for it, or end it with `torpor upgrade --force`", err)
 	} else if err = errors.Join(r.journal.Flush(ctx), r.sockets.Duplicate()); err != nil {
 		r.sockets.CloseSpare()
-		r.back.turnstile.Resume()
+		r.back.barrier.Resume()
 	}
 	if err != nil {
 		r.beginChores()

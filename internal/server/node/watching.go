@@ -100,7 +100,7 @@ func (n *Node) ConsoleURL() string {
 	}
 	if ip := address.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
 		// Browsers send a host's cookies to all of its ports, and apps listen on loopback. So this is a name that they cannot know.
-		return fmt.Sprintf("http://torpor-%.8x.localhost:%d", n.state.Keys.Vouch([]byte("host")), address.Port)
+		return fmt.Sprintf("http://torpor-%.8x.localhost:%d", n.state.Keys.SignSession([]byte("host")), address.Port)
 	}
 	return "http://" + address.String()
 }

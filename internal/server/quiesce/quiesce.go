@@ -24,8 +24,8 @@ var (
 	errForced     = fault.Unavailable.Errorf("it was cut short by a forced upgrade of the node")
 )
 
-// Turnstile lets calls through until it is paused. The zero value is open.
-type Turnstile struct {
+// Barrier lets calls through until it is paused. The zero value is open.
+type Barrier struct {
 	mu         sync.Mutex // guards the rest, and the calls
 	calls      map[*call]bool
 	paused     chan struct{} // closed when a pause ends; nil outside one
@@ -33,18 +33,18 @@ type Turnstile struct {
 }
 
 type call struct {
-	turnstile *Turnstile
-	what      string
-	began     time.Time
-	cancel    context.CancelCauseFunc
+	barrier *Barrier
+	what    string
+	began   time.Time
+	cancel  context.CancelCauseFunc
 
 	aside, interruptible, again bool
 }
 
 type callKey struct{}
 
-// Handler serves calls with own until [Turnstile.Redirect], and from then on with successor.
-func (t *Turnstile) Handler(own, successor http.Handler) http.Handler {
+// Handler serves calls with own until [Barrier.Redirect], and from then on with successor.
+func (t *Barrier) Handler(own, successor http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !t.serve(own, w, r) {
 			w.Header().Set("Connection", "close")
@@ -54,10 +54,10 @@ func (t *Turnstile) Handler(own, successor http.Handler) http.Handler {
 }
 
 // serve reports whether own has answered.
-func (t *Turnstile) serve(own http.Handler, w http.ResponseWriter, r *http.Request) bool {
+func (t *Barrier) serve(own http.Handler, w http.ResponseWriter, r *http.Request) bool {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
-	c := &call{turnstile: t, what: r.Method + " " + r.URL.EscapedPath(), cancel: cancel}
+	c := &call{barrier: t, what: r.Method + " " + r.URL.EscapedPath(), cancel: cancel}
 	if !t.enter(c) {
 		return false
 	}
@@ -67,7 +67,7 @@ func (t *Turnstile) serve(own http.Handler, w http.ResponseWriter, r *http.Reque
 }
 
 // enter waits out any pause, which is short, and reports whether the call is this process's.
-func (t *Turnstile) enter(c *call) bool {
+func (t *Barrier) enter(c *call) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for t.paused != nil {
@@ -86,7 +86,7 @@ func (t *Turnstile) enter(c *call) bool {
 	return true
 }
 
-func (t *Turnstile) locked(do func()) {
+func (t *Barrier) locked(do func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	do()
@@ -94,7 +94,7 @@ func (t *Turnstile) locked(do func()) {
 
 func change(ctx context.Context, do func(*call)) {
 	if c, ok := ctx.Value(callKey{}).(*call); ok {
-		c.turnstile.locked(func() { do(c) })
+		c.barrier.locked(func() { do(c) })
 	}
 }
 
@@ -121,9 +121,9 @@ func Outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 }
 
 // Pause returns once no call is under way, and holds new ones until
-// [Turnstile.Resume] or [Turnstile.Redirect]. While a long call keeps it waiting,
+// [Barrier.Resume] or [Barrier.Redirect]. While a long call keeps it waiting,
 // others go through. With force it ends the long ones.
-func (t *Turnstile) Pause(ctx context.Context, force bool) error {
+func (t *Barrier) Pause(ctx context.Context, force bool) error {
 	for {
 		var oldest *call
 		t.locked(func() { oldest = t.tryPause(force) })
@@ -140,7 +140,7 @@ func (t *Turnstile) Pause(ctx context.Context, force bool) error {
 }
 
 // tryPause returns the oldest call that is in the way, or nil. The caller holds t.mu.
-func (t *Turnstile) tryPause(force bool) (oldest *call) {
+func (t *Barrier) tryPause(force bool) (oldest *call) {
 	for c := range t.calls {
 		if !c.aside && (oldest == nil || c.began.Before(oldest.began)) {
 			oldest = c
@@ -158,9 +158,9 @@ func (t *Turnstile) tryPause(force bool) (oldest *call) {
 }
 
 // Resume ends a pause.
-func (t *Turnstile) Resume() { t.locked(t.resume) }
+func (t *Barrier) Resume() { t.locked(t.resume) }
 
-func (t *Turnstile) resume() {
+func (t *Barrier) resume() {
 	if t.paused != nil {
 		close(t.paused)
 		t.paused = nil
@@ -168,7 +168,7 @@ func (t *Turnstile) resume() {
 }
 
 // Redirect ends a pause for good, in favour of the new process.
-func (t *Turnstile) Redirect() {
+func (t *Barrier) Redirect() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.redirected = true

@@ -13,7 +13,7 @@ import (
 )
 
 // begin makes a call that takes a while, and returns who answers it, and how.
-func begin(t *Turnstile, takes time.Duration, first func(context.Context)) <-chan string {
+func begin(t *Barrier, takes time.Duration, first func(context.Context)) <-chan string {
 	own := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		first(r.Context())
 		select {
@@ -49,7 +49,7 @@ func expect(t *testing.T, answer <-chan string, want string) {
 
 func TestPauseFindsAMomentAmongOverlappingCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var stile Turnstile
+		var stile Barrier
 		first, paused := begin(&stile, 100*time.Millisecond, ordinary), make(chan error)
 		go func() { paused <- stile.Pause(t.Context(), false) }()
 		synctest.Wait()
@@ -65,7 +65,7 @@ func TestPauseFindsAMomentAmongOverlappingCalls(t *testing.T) {
 
 func TestLongCallHoldsUpThePauseAndNoOtherCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var stile Turnstile
+		var stile Barrier
 		long, paused := begin(&stile, time.Hour, ordinary), make(chan error)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -88,7 +88,7 @@ func TestLongCallHoldsUpThePauseAndNoOtherCall(t *testing.T) {
 
 func TestCallsThatStandAsideDoNotHoldUpThePause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var stile Turnstile
+		var stile Barrier
 		outlasting := begin(&stile, time.Hour, StepAside)
 		waiting := begin(&stile, time.Hour, Interruptible)
 		began := time.Now()

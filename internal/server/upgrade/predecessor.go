@@ -18,8 +18,8 @@ import (
 
 // Predecessor is the new process's hold on the old one.
 type Predecessor struct {
-	Offer  Offer
-	Estate Estate // set by TakeOver
+	Offer        Offer
+	HandoffState HandoffState // set by TakeOver
 
 	wire   *wire
 	stderr *os.File
@@ -65,8 +65,8 @@ func (p *Predecessor) TakeOver(version string, sockets *Sockets) (lock *os.File,
 		m, file, err = p.wire.receive()
 		switch {
 		case file == nil:
-		case m.Estate != nil:
-			p.inherit(*m.Estate)
+		case m.HandoffState != nil:
+			p.inherit(*m.HandoffState)
 			return file, nil
 		default:
 			sockets.inherit(m.Listener, file)
@@ -75,8 +75,8 @@ func (p *Predecessor) TakeOver(version string, sockets *Sockets) (lock *os.File,
 	return nil, errors.New("the node that is running called the upgrade off")
 }
 
-func (p *Predecessor) inherit(e Estate) {
-	p.Estate, p.work = e, Work{InFlight: e.InFlight, Stopping: e.Stopping}
+func (p *Predecessor) inherit(e HandoffState) {
+	p.HandoffState, p.work = e, Work{InFlight: e.InFlight, Stopping: e.Stopping}
 	p.ticks, p.asks = make(map[timers.Occurrence]chan timers.Result), make(chan name.ID, len(e.InFlight))
 	for _, tick := range e.Ticks {
 		p.ticks[tick] = make(chan timers.Result, 1)
@@ -88,14 +88,14 @@ func (p *Predecessor) Serving() error {
 	return errors.Join(unix.Dup2(stderrFD, 2), p.stderr.Close(), p.wire.send(message{Serving: os.Getpid()}))
 }
 
-// Heir is what hears of the old process's work.
-type Heir struct {
+// WorkListener is what hears of the old process's work.
+type WorkListener struct {
 	InFlight func(byServer map[name.ID]int)
 	Waiter   func(tcp.Waiter)
 }
 
 // Follow keeps heir current until the old process has finished, or ctx ends.
-func (p *Predecessor) Follow(ctx context.Context, heir Heir) {
+func (p *Predecessor) Follow(ctx context.Context, heir WorkListener) {
 	ctx, cancel := context.WithCancel(ctx)
 	var asking sync.WaitGroup
 	asking.Go(func() { p.ask(ctx) })
@@ -125,7 +125,7 @@ func (p *Predecessor) Follow(ctx context.Context, heir Heir) {
 	}
 }
 
-func (p *Predecessor) note(w Work, heir Heir) {
+func (p *Predecessor) note(w Work, heir WorkListener) {
 	heir.InFlight(w.InFlight)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -154,7 +154,7 @@ func (p *Predecessor) EndStreams(server name.ID) {
 
 // Stopping implements [launcher.Predecessor].
 func (p *Predecessor) Stopping(launch name.ID) bool {
-	return slices.Contains(p.Estate.Stopping, launch)
+	return slices.Contains(p.HandoffState.Stopping, launch)
 }
 
 // AwaitDone implements [launcher.Predecessor].

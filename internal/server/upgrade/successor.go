@@ -37,7 +37,7 @@ type Successor struct {
 }
 
 // Start runs a binary with this process's arguments, and returns once it has
-// checked itself. The caller must go on to [Successor.Bequeath] or [Successor.Abort].
+// checked itself. The caller must go on to [Successor.HandOff] or [Successor.Abort].
 func Start(ctx context.Context, binary string, offer Offer) (*Successor, error) {
 	s := &Successor{exited: make(chan struct{}), died: make(chan struct{})}
 	if err := s.spawn(binary); err != nil {
@@ -126,12 +126,12 @@ func (s *Successor) Abort() {
 	s.reap()
 }
 
-// Bequeath gives the successor the surrendered listeners, the state's lock and
+// HandOff gives the successor the surrendered listeners, the state's lock and
 // the work under way, and returns once it serves. After an error it is gone.
-func (s *Successor) Bequeath(ctx context.Context, sockets *Sockets, lock *os.File, estate Estate) error {
+func (s *Successor) HandOff(ctx context.Context, sockets *Sockets, lock *os.File, handoff HandoffState) error {
 	return s.converse(ctx, func() (err error) {
 		if err = sockets.sendSpare(s.wire); err == nil {
-			err = s.wire.sendWith(message{Estate: &estate}, lock)
+			err = s.wire.sendWith(message{HandoffState: &handoff}, lock)
 		}
 		if err == nil {
 			var m message

@@ -55,9 +55,9 @@ type Offer struct {
 	Failed string `json:"failed,omitzero"`
 }
 
-// Estate is the work under way when the old process stopped.
-type Estate struct {
-	supervisor.Estate
+// HandoffState is the work under way when the old process stopped.
+type HandoffState struct {
+	supervisor.HandoffState
 	Stopping []name.ID           `json:"stopping"` // the launches that it has signalled
 	Ticks    []timers.Occurrence `json:"ticks"`    // that it has sent
 }
@@ -70,15 +70,15 @@ type Work struct {
 
 // message has one field set, or none that the reader knows. Some come with a descriptor.
 type message struct {
-	Offer      *Offer        `json:"offer,omitzero"`
-	Checked    string        `json:"checked,omitzero"`  // the successor's version
-	Listener   string        `json:"listener,omitzero"` // its key
-	Estate     *Estate       `json:"estate,omitzero"`
-	Serving    int           `json:"serving,omitzero"` // the successor's process id
-	Work       *Work         `json:"work,omitzero"`
-	Tick       *timers.Ended `json:"tick,omitzero"`
-	Waiter     *tcp.Target   `json:"waiter,omitzero"`
-	EndStreams name.ID       `json:"end_streams,omitzero"`
+	Offer        *Offer        `json:"offer,omitzero"`
+	Checked      string        `json:"checked,omitzero"`  // the successor's version
+	Listener     string        `json:"listener,omitzero"` // its key
+	HandoffState *HandoffState `json:"estate,omitzero"`
+	Serving      int           `json:"serving,omitzero"` // the successor's process id
+	Work         *Work         `json:"work,omitzero"`
+	Tick         *timers.Ended `json:"tick,omitzero"`
+	Waiter       *tcp.Target   `json:"waiter,omitzero"`
+	EndStreams   name.ID       `json:"end_streams,omitzero"`
 }
 
 // wire frames each message with its length, on which any descriptor rides.

@@ -40,12 +40,12 @@ type Catalog struct {
 
 // Change says which records a commit touched.
 type Change struct {
-	Instances []name.Instance // added, changed or removed, or their own secrets or retry were
-	Removed   []name.ID       // the ids of those that were removed or replaced
-	Moved     []*Instance     // those that have another epoch, as they are now
-	Apps      []name.App      // its releases, channels or secrets changed
-	Leftovers []name.App      // one of its leftovers changed
-	Nodes     bool            // one was added, changed or removed
+	Instances  []name.Instance // added, changed or removed, or their own secrets or retry were
+	Removed    []name.ID       // the ids of those that were removed or replaced
+	Moved      []*Instance     // those that have another epoch, as they are now
+	Apps       []name.App      // its releases, channels or secrets changed
+	Tombstones []name.App      // one of its leftovers changed
+	Nodes      bool            // one was added, changed or removed
 }
 
 // Open reads the whole store. Updates wait until [Catalog.Follow] runs.

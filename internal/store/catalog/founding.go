@@ -24,7 +24,7 @@ func (c *Catalog) Founding(ctx context.Context, founder *Node) ([]Write, error) 
 		for _, l := range a.leftovers {
 			if l.Node == 0 {
 				l.Node = founder.ID
-				tx.PutLeftover(l)
+				tx.PutTombstone(l)
 			}
 		}
 	}

@@ -21,7 +21,7 @@ type app struct {
 	channels  map[name.Channel]rollout.Pointer
 	instances map[name.Instance]*Instance
 	secrets   map[name.Instance]Secrets
-	leftovers map[name.ID]Leftover
+	leftovers map[name.ID]Tombstone
 	retries   map[name.Instance]*rollout.Retry
 	previews  map[name.Instance]*Instance // those of the instances that are
 	numbering Numbering
@@ -34,7 +34,7 @@ func newApp() *app {
 		channels:  make(map[name.Channel]rollout.Pointer),
 		instances: make(map[name.Instance]*Instance),
 		secrets:   make(map[name.Instance]Secrets),
-		leftovers: make(map[name.ID]Leftover),
+		leftovers: make(map[name.ID]Tombstone),
 		previews:  make(map[name.Instance]*Instance),
 		retries:   make(map[name.Instance]*rollout.Retry),
 	}
@@ -106,8 +106,8 @@ func (c *Catalog) apply(e Entry, change *Change) error {
 		if !slices.Contains(change.Apps, subject.App()) {
 			change.Apps = append(change.Apps, subject.App())
 		}
-	case kind == kindLeftover && !slices.Contains(change.Leftovers, subject.App()):
-		change.Leftovers = append(change.Leftovers, subject.App())
+	case kind == kindTombstone && !slices.Contains(change.Tombstones, subject.App()):
+		change.Tombstones = append(change.Tombstones, subject.App())
 	case kind == kindInstance, kind == kindSecrets, kind == kindRetry:
 		change.Instances = append(change.Instances, subject)
 		if after := a.instances[subject]; before != nil && (after == nil || after.ID != before.ID) {
@@ -180,12 +180,12 @@ func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) e
 		return json.Unmarshal(value, &a.numbering)
 	case kindSecrets:
 		return mirror(a.secrets, subject, value, Secrets{})
-	case kindLeftover:
+	case kindTombstone:
 		id, err := name.ParseID(subject.Local())
 		if err != nil {
 			return err
 		}
-		return mirror(a.leftovers, id, value, Leftover{})
+		return mirror(a.leftovers, id, value, Tombstone{})
 	}
 	return errors.New("unknown kind of record")
 }

@@ -52,21 +52,21 @@ func (c *Catalog) As(r Resolved, v rollout.Version) (Resolved, bool) {
 	return r, release != nil
 }
 
-// Edition is an app's releases and channels at one moment.
-type Edition struct {
+// Generation is an app's releases and channels at one moment.
+type Generation struct {
 	Number   uint64
 	Releases map[name.Release]*Release
 	Channels map[name.Channel]rollout.Pointer
 }
 
-// EditionAfter returns an app's edition, unless it is still the one of that number.
-func (c *Catalog) EditionAfter(app name.App, number uint64) (_ Edition, changed bool) {
+// GenerationAfter returns an app's edition, unless it is still the one of that number.
+func (c *Catalog) GenerationAfter(app name.App, number uint64) (_ Generation, changed bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if a := c.app(app); a.edition != number {
-		return Edition{Number: a.edition, Releases: maps.Clone(a.releases), Channels: maps.Clone(a.channels)}, true
+		return Generation{Number: a.edition, Releases: maps.Clone(a.releases), Channels: maps.Clone(a.channels)}, true
 	}
-	return Edition{}, false
+	return Generation{}, false
 }
 
 // Instances returns an app's instances in no particular order.
@@ -157,11 +157,11 @@ func (c *Catalog) AllSecrets(app name.App) map[name.Instance]Secrets {
 	return maps.Clone(c.app(app).secrets)
 }
 
-// Leftovers returns the data of an app's removed instances, oldest first.
-func (c *Catalog) Leftovers(app name.App) []Leftover {
+// Tombstones returns the data of an app's removed instances, oldest first.
+func (c *Catalog) Tombstones(app name.App) []Tombstone {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(c.app(app).leftovers), func(a, b Leftover) int {
+	return slices.SortedFunc(maps.Values(c.app(app).leftovers), func(a, b Tombstone) int {
 		return a.Removed.Compare(b.Removed)
 	})
 }

@@ -125,8 +125,8 @@ func (s Secrets) Next() []byte {
 	return s.Live
 }
 
-// Leftover is the data of an instance that has been removed.
-type Leftover struct {
+// Tombstone is the data of an instance that has been removed.
+type Tombstone struct {
 	Instance name.Instance `json:"instance"`
 	ID       name.ID       `json:"id"`
 	Removed  time.Time     `json:"removed"`

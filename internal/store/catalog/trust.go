@@ -18,7 +18,7 @@ import (
 type Trust struct {
 	Root Root
 	// Seen holds the pointers that this node has accepted before.
-	Seen map[name.App]rollout.Book
+	Seen map[name.App]rollout.AppState
 	Log  *slog.Logger
 }
 

@@ -61,7 +61,7 @@ func TestPointerThatCannotBeBelievedIsLoggedAndIgnored(t *testing.T) {
 		check(t, err)
 		<-changed
 
-		wary.Seen = map[name.App]rollout.Book{"blog": {Serial: 2, Pointers: running.Channels("blog")}}
+		wary.Seen = map[name.App]rollout.AppState{"blog": {Serial: 2, Pointers: running.Channels("blog")}}
 		restarted, err := catalog.Open(t.Context(), store, wary)
 		check(t, err)
 		for _, c := range []*catalog.Catalog{running, restarted} {

@@ -20,7 +20,7 @@ const (
 	kindChannel   = "channel"
 	kindInstance  = "instance"
 	kindSecrets   = "secrets"
-	kindLeftover  = "leftover"
+	kindTombstone = "leftover"
 	kindNumbering = "numbering"
 	kindRetry     = "retry"
 
@@ -98,12 +98,14 @@ func (tx *Tx) DeleteSecrets(scope name.Instance) {
 	tx.delete(key(kindSecrets, scope.App(), scope.Local()))
 }
 
-// PutLeftover records a removed instance's data.
-func (tx *Tx) PutLeftover(l Leftover) { tx.put(key(kindLeftover, l.Instance.App(), l.ID.String()), l) }
+// PutTombstone records a removed instance's data.
+func (tx *Tx) PutTombstone(l Tombstone) {
+	tx.put(key(kindTombstone, l.Instance.App(), l.ID.String()), l)
+}
 
-// DeleteLeftover forgets data that has been deleted or reused.
-func (tx *Tx) DeleteLeftover(l Leftover) {
-	tx.delete(key(kindLeftover, l.Instance.App(), l.ID.String()))
+// DeleteTombstone forgets data that has been deleted or reused.
+func (tx *Tx) DeleteTombstone(l Tombstone) {
+	tx.delete(key(kindTombstone, l.Instance.App(), l.ID.String()))
 }
 
 // PutToken adds a token.

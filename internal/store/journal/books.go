@@ -9,15 +9,15 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// AppBook is an app's failure book.
-type AppBook struct {
-	App  name.App
-	Book rollout.Book
+// AppRollout is an app's failure book.
+type AppRollout struct {
+	App        name.App
+	AppRollout rollout.AppState
 }
 
-// Books returns the book of every app that has, or ever had, one.
-func (j *Journal) Books(ctx context.Context) (map[name.App]rollout.Book, error) {
-	books := make(map[name.App]rollout.Book)
+// AppRollouts returns the book of every app that has, or ever had, one.
+func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppState, error) {
+	books := make(map[name.App]rollout.AppState)
 	rows, err := j.db.QueryContext(ctx, "SELECT app, book FROM books")
 	if err == nil {
 		err = sqlitedb.Each(rows, func() (err error) {
@@ -26,7 +26,7 @@ func (j *Journal) Books(ctx context.Context) (map[name.App]rollout.Book, error) 
 			if err := rows.Scan(&app, &text); err != nil {
 				return err
 			}
-			if books[app], err = rollout.DecodeBook(text); err != nil {
+			if books[app], err = rollout.DecodeAppState(text); err != nil {
 				return fmt.Errorf("the failure book of %s: %w", app, err)
 			}
 			return nil
@@ -40,14 +40,14 @@ func (j *Journal) Books(ctx context.Context) (map[name.App]rollout.Book, error) 
 
 // putBooks writes the last book of each app in a batch.
 func (w *writer) putBooks(batch []Entry) {
-	last := make(map[name.App]*AppBook)
+	last := make(map[name.App]*AppRollout)
 	for _, e := range batch {
-		if e.Book != nil {
-			last[e.Book.App] = e.Book
+		if e.AppRollout != nil {
+			last[e.AppRollout.App] = e.AppRollout
 		}
 	}
 	for app, b := range last {
-		text, err := b.Book.Encode()
+		text, err := b.AppRollout.Encode()
 		if w.err == nil {
 			w.err = err
 		}

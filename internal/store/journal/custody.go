@@ -10,8 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// Custody is how an instance's data stands with the bucket. It outlasts the instance, as kept data does.
-type Custody struct {
+// ReplicaState is how an instance's data stands with the bucket. It outlasts the instance, as kept data does.
+type ReplicaState struct {
 	ID       name.ID       `json:"-"`
 	Instance name.Instance `json:"instance"`       // empty deletes the record
 	Epoch    uint64        `json:"epoch,omitzero"` // that this node writes in
@@ -38,14 +38,14 @@ type Custody struct {
 	Replaced bool `json:"replaced,omitzero"`
 }
 
-// Custodies calls each for every record.
-func (j *Journal) Custodies(ctx context.Context, each func(Custody)) error {
+// ReplicaStates calls each for every record.
+func (j *Journal) ReplicaStates(ctx context.Context, each func(ReplicaState)) error {
 	rows, err := j.db.QueryContext(ctx, "SELECT instance, custody FROM custodies")
 	if err == nil {
 		err = sqlitedb.Each(rows, func() (err error) {
 			var key string
 			var text []byte
-			var c Custody
+			var c ReplicaState
 			if err := rows.Scan(&key, &text); err != nil {
 				return err
 			}
@@ -62,7 +62,7 @@ func (j *Journal) Custodies(ctx context.Context, each func(Custody)) error {
 	return nil
 }
 
-func (w *writer) putCustody(c *Custody) {
+func (w *writer) putCustody(c *ReplicaState) {
 	switch {
 	case c == nil:
 	case c.Instance == "":

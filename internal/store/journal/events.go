@@ -29,7 +29,7 @@ type Event struct {
 	Agent    string          `json:"agent,omitzero"`   // of the request that woke it
 	Outcome  Outcome         `json:"outcome,omitzero"` // of a tick
 	Node     string          `json:"node,omitzero"`    // where it happened, in a cluster; not stored
-	Vacant   bool            `json:"-"`                // as in [lifecycle.News]; not stored
+	Vacant   bool            `json:"-"`                // as in [lifecycle.Events]; not stored
 }
 
 // Reason returns why the event happened.

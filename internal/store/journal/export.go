@@ -16,9 +16,9 @@ import (
 // It leaves out history, and all that changes with a wake or a sleep. Its JSON is a stored form.
 type Export struct {
 	// Instances has a zero value for an instance whose records have been deleted.
-	Instances map[name.ID]*InstanceExport
-	Books     map[name.App]json.RawMessage
-	Settings  *Settings // nil if they have not changed
+	Instances   map[name.ID]*InstanceExport
+	AppRollouts map[name.App]json.RawMessage
+	Settings    *Settings // nil if they have not changed
 }
 
 // InstanceExport is one instance's part of an [Export].
@@ -26,7 +26,7 @@ type InstanceExport struct {
 	Facts    lifecycle.Facts `json:"facts,omitzero"` // as they would be had the node shut down
 	Timers   []Timer         `json:"timers,omitempty"`
 	Contents Contents        `json:"contents,omitzero"`
-	// Instance is empty unless it has a [Custody], from which the next two come as well.
+	// Instance is empty unless it has a [ReplicaState], from which the next two come as well.
 	Instance name.Instance `json:"instance,omitzero"`
 	Parked   bool          `json:"parked,omitzero"`
 	Copied   bool          `json:"copied,omitzero"`
@@ -70,14 +70,14 @@ func (c *changes) note(batch []Entry) {
 		for _, t := range e.Timers {
 			c.instances[t.Instance] = true
 		}
-		if e.Custody != nil {
-			c.instances[e.Custody.ID] = true
+		if e.ReplicaState != nil {
+			c.instances[e.ReplicaState.ID] = true
 		}
 		if e.Contents != nil {
 			c.instances[e.Contents.Instance] = true
 		}
-		if e.Book != nil {
-			c.books[e.Book.App] = true
+		if e.AppRollout != nil {
+			c.books[e.AppRollout.App] = true
 		}
 	}
 	if len(c.instances)+len(c.books) > 0 {
@@ -104,7 +104,7 @@ func (j *Journal) Export(ctx context.Context, everything bool) (Export, error) {
 
 	x := exporter{ctx: ctx, everything: everything, changed: changed}
 	x.Instances = make(map[name.ID]*InstanceExport)
-	x.Books = make(map[name.App]json.RawMessage)
+	x.AppRollouts = make(map[name.App]json.RawMessage)
 	err := sqlitedb.Transact(ctx, j.db, true, func(tx *sql.Tx) error {
 		x.tx = tx
 		return errors.Join(x.readInstances(), x.readBooks())
@@ -202,7 +202,7 @@ func (x *exporter) readTimer(row *sql.Rows) error {
 func (x *exporter) readCustody(row *sql.Rows) error {
 	var key string
 	var text []byte
-	var c Custody
+	var c ReplicaState
 	if err := row.Scan(&key, &text); err != nil {
 		return err
 	}
@@ -234,7 +234,7 @@ func (x *exporter) readBooks() error {
 		var app name.App
 		var text []byte
 		err := row.Scan(&app, &text)
-		x.Books[app] = text
+		x.AppRollouts[app] = text
 		return err
 	})
 }

@@ -48,21 +48,21 @@ func details(t *testing.T, j *Journal, q Query) (all []string) {
 }
 
 func good(r name.Release) lifecycle.Facts {
-	return lifecycle.Facts{Standing: rollout.Standing{Good: rollout.Version{Release: r}}}
+	return lifecycle.Facts{InstanceState: rollout.InstanceState{Good: rollout.Version{Release: r}}}
 }
 
 func TestNewestBookWinsAndANewerFormatIsRefused(t *testing.T) {
 	j := openNew(t, 10)
 	for seq := range uint64(50) {
-		check(t, j.Append(Entry{Book: &AppBook{App: "blog", Book: rollout.Book{Seq: seq}}}))
+		check(t, j.Append(Entry{AppRollout: &AppRollout{App: "blog", AppRollout: rollout.AppState{Seq: seq}}}))
 	}
 	check(t, j.Flush(t.Context()))
-	if books, err := j.Books(t.Context()); err != nil || books["blog"].Seq != 49 {
+	if books, err := j.AppRollouts(t.Context()); err != nil || books["blog"].Seq != 49 {
 		t.Fatalf("got %+v, %v", books, err)
 	}
 	_, err := j.db.ExecContext(t.Context(), `UPDATE books SET book = '{"format":2}'`)
 	check(t, err)
-	if _, err := j.Books(t.Context()); err == nil || !strings.Contains(err.Error(), "book of blog: its format is 2") {
+	if _, err := j.AppRollouts(t.Context()); err == nil || !strings.Contains(err.Error(), "book of blog: its format is 2") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -30,21 +30,21 @@ type Entry struct {
 	Instance name.ID
 	Facts    lifecycle.Facts
 	// Forget deletes the instance's timers and runs too.
-	Forget    bool
-	Book      *AppBook // unless nil, replaces the one that the app had
-	Events    []Event
-	Timers    []TimerChange
-	Run       *Run
-	Custody   *Custody
-	Contents  *ContentsChange
-	Footprint *Footprint
+	Forget       bool
+	AppRollout   *AppRollout // unless nil, replaces the one that the app had
+	Events       []Event
+	Timers       []TimerChange
+	Run          *Run
+	ReplicaState *ReplicaState
+	Contents     *ContentsChange
+	Footprint    *Footprint
 	// Done, unless nil, hears the outcome of the first attempt. It must not
 	// wait for the journal. An entry that fails is tried again all the same.
 	Done func(error)
 }
 
 func (e Entry) empty() bool {
-	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.Book == nil && e.Custody == nil && e.Contents == nil && e.Footprint == nil
+	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.AppRollout == nil && e.ReplicaState == nil && e.Contents == nil && e.Footprint == nil
 }
 
 // Append queues an entry and returns at once. It fails, without calling Done,
@@ -171,7 +171,7 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putEvents(e.Events)
 			w.putTimers(e.Timers)
 			w.putRun(e.Run)
-			w.putCustody(e.Custody)
+			w.putCustody(e.ReplicaState)
 			w.putContents(e.Contents)
 			w.putFootprint(e.Footprint)
 			hasEvents = hasEvents || len(e.Events) > 0

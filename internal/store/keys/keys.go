@@ -131,8 +131,8 @@ func (k *Keys) Token(instance name.Instance, id name.ID) string {
 	return encode([]byte(instance)) + "." + encode(mac.Sum(nil))
 }
 
-// Vouch returns what proves that a node wrote a console's session. Rotating the keys changes it.
-func (k *Keys) Vouch(session []byte) []byte {
+// SignSession returns what proves that a node wrote a console's session. Rotating the keys changes it.
+func (k *Keys) SignSession(session []byte) []byte {
 	mac := hmac.New(sha256.New, []byte("torpor console "+k.identities()[0].String()))
 	mac.Write(session)
 	return mac.Sum(nil)

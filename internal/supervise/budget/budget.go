@@ -51,7 +51,7 @@ type Budget struct {
 
 	mu           sync.Mutex // guards the rest, and the turns
 	urgent, rest line
-	starting     map[*Turn]bool
+	starting     map[*Slot]bool
 	slots        slots
 	blockedAt    time.Time // since when the line has lacked room; zero if it does not
 	urgentRun    int       // how many urgent turns in a row have been granted
@@ -60,7 +60,7 @@ type Budget struct {
 
 // New returns a budget. The caller runs [Budget.Run].
 func New(cfg Config) *Budget {
-	return &Budget{cfg: cfg, stirred: make(chan struct{}, 1), starting: make(map[*Turn]bool), slots: slots{held: make(map[name.App][]*Turn)}}
+	return &Budget{cfg: cfg, stirred: make(chan struct{}, 1), starting: make(map[*Slot]bool), slots: slots{held: make(map[name.App][]*Slot)}}
 }
 
 // Start is a wake.
@@ -71,8 +71,8 @@ type Start struct {
 	Delayed func(string)
 }
 
-// Turn is a start's place in line, and then its leave to begin.
-type Turn struct {
+// Slot is a start's place in line, and then its leave to begin.
+type Slot struct {
 	Start
 	budget  *Budget
 	since   time.Time
@@ -84,8 +84,8 @@ type Turn struct {
 }
 
 // Await returns once a start may begin. The caller ends the turn when that is ready, or has failed.
-func (b *Budget) Await(ctx context.Context, s Start) (*Turn, error) {
-	t := &Turn{Start: s, budget: b, since: time.Now(), line: &b.rest, granted: make(chan struct{})}
+func (b *Budget) Await(ctx context.Context, s Start) (*Slot, error) {
+	t := &Slot{Start: s, budget: b, since: time.Now(), line: &b.rest, granted: make(chan struct{})}
 	b.change(func() { t.line.push(t) })
 	for urgent := s.Urgent; ; urgent = nil {
 		select {
@@ -104,7 +104,7 @@ func (b *Budget) Await(ctx context.Context, s Start) (*Turn, error) {
 }
 
 // End may be repeated.
-func (t *Turn) End() {
+func (t *Slot) End() {
 	t.budget.change(func() {
 		t.leaveLine()
 		t.freeSlot()
@@ -118,11 +118,11 @@ func (b *Budget) change(change func()) {
 	defer b.mu.Unlock()
 	change()
 	b.grantAll()
-	b.Stir()
+	b.Notify()
 }
 
-// Stir says that a launch has begun to run, which the budget may have to make room for.
-func (b *Budget) Stir() {
+// Notify says that a launch has begun to run, which the budget may have to make room for.
+func (b *Budget) Notify() {
 	if b.cfg.Memory != 0 {
 		wait.Notify(b.stirred)
 	}
@@ -150,7 +150,7 @@ func (b *Budget) grantAll() {
 
 // yielderTo returns a start that must give its slot to t, or nil. Visitors to an app that has
 // no slot do not wait for an app that has more starts, all of which may hang.
-func (b *Budget) yielderTo(t *Turn) (yielder *Turn) {
+func (b *Budget) yielderTo(t *Slot) (yielder *Slot) {
 	if t == nil {
 		return nil
 	}
@@ -163,7 +163,7 @@ func (b *Budget) yielderTo(t *Turn) (yielder *Turn) {
 	return yielder
 }
 
-func (b *Budget) grant(t *Turn) {
+func (b *Budget) grant(t *Slot) {
 	b.urgentRun++
 	if t.line != &b.urgent {
 		b.urgentRun = 0
@@ -179,7 +179,7 @@ func (b *Budget) grant(t *Turn) {
 	close(t.granted)
 }
 
-func (t *Turn) hasten() {
+func (t *Slot) hasten() {
 	if t.place != nil {
 		t.leaveLine()
 		t.line = &t.budget.urgent
@@ -187,13 +187,13 @@ func (t *Turn) hasten() {
 	}
 }
 
-func (t *Turn) leaveLine() {
+func (t *Slot) leaveLine() {
 	if t.place != nil {
 		t.line.remove(t)
 	}
 }
 
-func (t *Turn) freeSlot() {
+func (t *Slot) freeSlot() {
 	if t.slot != nil {
 		t.slot.Stop()
 		t.slot = nil
@@ -201,10 +201,10 @@ func (t *Turn) freeSlot() {
 	}
 }
 
-func (t *Turn) app() name.App { return t.Instance.App() }
+func (t *Slot) app() name.App { return t.Instance.App() }
 
 // first returns the next to start, or nil.
-func (b *Budget) first() *Turn {
+func (b *Budget) first() *Slot {
 	urgent, other := b.urgent.next(b.slots), b.rest.next(b.slots)
 	if urgent == nil || other != nil && time.Since(other.since) >= ripeAge && b.urgentRun >= ripeShare-1 {
 		return other
@@ -213,7 +213,7 @@ func (b *Budget) first() *Turn {
 }
 
 // admits reports whether there is room for the first in line, or no use in its waiting for that.
-func (b *Budget) admits(t *Turn) bool {
+func (b *Budget) admits(t *Slot) bool {
 	if b.cfg.Memory == 0 {
 		return true
 	}

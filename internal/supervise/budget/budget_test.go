@@ -255,7 +255,7 @@ func TestRoomIsMadeForLaunchesThatTookNoTurn(t *testing.T) {
 			n.locked(func() {
 				n.awake[i] = &supervisor.Resident{Instance: i, Evictable: true, ReadyAt: time.Now(), IdleSince: time.Now()}
 			})
-			n.budget.Stir()
+			n.budget.Notify()
 			time.Sleep(time.Millisecond)
 		}
 		time.Sleep(time.Minute)

@@ -23,14 +23,14 @@ type queue struct {
 func queueAt(e *list.Element) *queue { return e.Value.(*queue) }
 
 // oldest returns nil for a nil queue.
-func (q *queue) oldest() *Turn {
+func (q *queue) oldest() *Slot {
 	if q == nil {
 		return nil
 	}
-	return q.turns.Front().Value.(*Turn)
+	return q.turns.Front().Value.(*Slot)
 }
 
-func (l *line) push(t *Turn) {
+func (l *line) push(t *Slot) {
 	if l.queues == nil {
 		l.queues = make(map[name.App]*list.Element)
 	}
@@ -40,7 +40,7 @@ func (l *line) push(t *Turn) {
 	t.place = queueAt(l.queues[t.app()]).turns.PushBack(t)
 }
 
-func (l *line) remove(t *Turn) {
+func (l *line) remove(t *Slot) {
 	e := l.queues[t.app()]
 	queueAt(e).turns.Remove(t.place)
 	t.place = nil
@@ -60,7 +60,7 @@ func (l *line) count(app name.App) int {
 }
 
 // next returns the oldest start of the first app among those that hold the fewest slots, or nil.
-func (l *line) next(s slots) *Turn {
+func (l *line) next(s slots) *Slot {
 	var best *queue
 	for e := l.apps.Front(); e != nil && (best == nil || len(s.held[best.app]) > 0); e = e.Next() {
 		if q := queueAt(e); best == nil || len(s.held[q.app]) < len(s.held[best.app]) {
@@ -71,7 +71,7 @@ func (l *line) next(s slots) *Turn {
 }
 
 // modest returns the oldest start of the app that has the fewest waiting, among those that hold no slot, or nil.
-func (l *line) modest(s slots) *Turn {
+func (l *line) modest(s slots) *Slot {
 	var best *queue
 	for e := l.apps.Front(); e != nil && (best == nil || best.turns.Len() > 1); e = e.Next() {
 		if q := queueAt(e); len(s.held[q.app]) == 0 && (best == nil || q.turns.Len() < best.turns.Len()) {
@@ -82,7 +82,7 @@ func (l *line) modest(s slots) *Turn {
 }
 
 // all yields every start: each app's oldest, and then the rest.
-func (l *line) all(yield func(*Turn) bool) {
+func (l *line) all(yield func(*Slot) bool) {
 	for e := l.apps.Front(); e != nil; e = e.Next() {
 		if !yield(queueAt(e).oldest()) {
 			return
@@ -90,7 +90,7 @@ func (l *line) all(yield func(*Turn) bool) {
 	}
 	for e := l.apps.Front(); e != nil; e = e.Next() {
 		for t := queueAt(e).turns.Front().Next(); t != nil; t = t.Next() {
-			if !yield(t.Value.(*Turn)) {
+			if !yield(t.Value.(*Slot)) {
 				return
 			}
 		}
@@ -100,17 +100,17 @@ func (l *line) all(yield func(*Turn) bool) {
 // slots is the starts that count against the limit on starts at once.
 type slots struct {
 	taken int
-	held  map[name.App][]*Turn // oldest first; never empty
+	held  map[name.App][]*Slot // oldest first; never empty
 }
 
-func (s *slots) take(t *Turn) {
+func (s *slots) take(t *Slot) {
 	s.taken++
 	s.held[t.app()] = append(s.held[t.app()], t)
 }
 
-func (s *slots) free(t *Turn) {
+func (s *slots) free(t *Slot) {
 	s.taken--
-	s.held[t.app()] = slices.DeleteFunc(s.held[t.app()], func(other *Turn) bool { return other == t })
+	s.held[t.app()] = slices.DeleteFunc(s.held[t.app()], func(other *Slot) bool { return other == t })
 	if len(s.held[t.app()]) == 0 {
 		delete(s.held, t.app())
 	}

@@ -236,7 +236,7 @@ func (a *app) failed(err error, want string) {
 // releases requires that c can end the drain.
 func (a *app) releases(c *handshake.Client) {
 	a.t.Helper()
-	a.equal("Release", c.Release(a.t.Context()), nil)
+	a.equal("Release", c.Cancel(a.t.Context()), nil)
 	a.equal("owner after Release", a.owner, "")
 }
 

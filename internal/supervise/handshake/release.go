@@ -10,28 +10,28 @@ import (
 	"time"
 )
 
-// Release returns nil once the app is known to admit work again. It is safe to
+// Cancel returns nil once the app is known to admit work again. It is safe to
 // repeat, and works on a new Client, which asks the app whose drain it has.
 //
 // No drain outlasts five minutes, so a Client that has failed to end one for
 // that long returns nil too.
-func (c *Client) Release(ctx context.Context) error {
+func (c *Client) Cancel(ctx context.Context) error {
 	if c.drain.absent {
 		return nil
 	}
 	if c.drain.overBy.IsZero() {
 		c.drain.overBy = time.Now().Add(longestDrain)
 	}
-	if err := c.release(ctx); err != nil && time.Now().Before(c.drain.overBy) {
+	if err := c.cancel(ctx); err != nil && time.Now().Before(c.drain.overBy) {
 		return err
 	}
 	c.drain = drain{absent: true}
 	return nil
 }
 
-// release makes up to two rounds. A 409 says that the drain has expired or is
+// cancel makes up to two rounds. A 409 says that the drain has expired or is
 // another's, and only a read can tell which.
-func (c *Client) release(ctx context.Context) error {
+func (c *Client) cancel(ctx context.Context) error {
 	for range 2 {
 		if c.drain.owner == "" {
 			owner, err := c.findOwner(ctx)

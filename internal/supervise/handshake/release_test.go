@@ -54,7 +54,7 @@ func TestReleaseCanBeRepeatedAfterALostReply(t *testing.T) {
 		a.faults = map[int]fault{4: lose}
 		c := a.client()
 		a.equal("Prove", c.Prove(t.Context(), ignore), nil)
-		a.failed(c.Release(t.Context()), "was lost")
+		a.failed(c.Cancel(t.Context()), "was lost")
 		a.releases(c)
 	})
 }
@@ -87,7 +87,7 @@ func TestRejectedTakeDoesNotHideAnEarlierDrain(t *testing.T) {
 		c := a.client()
 		a.failed(c.Prove(t.Context(), ignore), "was lost")
 		a.failed(c.Prove(t.Context(), ignore), "429")
-		a.failed(c.Release(t.Context()), "429")
+		a.failed(c.Cancel(t.Context()), "429")
 		a.releases(c)
 	})
 }
@@ -97,9 +97,9 @@ func TestReleaseFailsUntilAnyDrainMustHaveExpired(t *testing.T) {
 		each(t, withEither, func(t *testing.T, a *app) {
 			a.always = f
 			c := a.client()
-			a.failed(c.Release(t.Context()), "the app")
+			a.failed(c.Cancel(t.Context()), "the app")
 			time.Sleep(5*time.Minute - time.Second)
-			a.failed(c.Release(t.Context()), "the app")
+			a.failed(c.Cancel(t.Context()), "the app")
 			time.Sleep(time.Second)
 			a.releases(c)
 		})
@@ -114,7 +114,7 @@ func TestReleaseGivesUpOnAnAppThatKeepsItsDrain(t *testing.T) {
 			}
 			return answer(http.StatusOK, `{"draining":true,"ownerId":"x"}`)(r)
 		}
-		a.failed(a.client().Release(t.Context()), "will not end its drain")
+		a.failed(a.client().Cancel(t.Context()), "will not end its drain")
 	})
 }
 

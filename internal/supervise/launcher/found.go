@@ -54,7 +54,7 @@ func (f *found) Gone() bool {
 	return !slices.ContainsFunc(f.members, func(l runner.Launch) bool { return !isGone(l) })
 }
 
-func (f *found) Adopt(order supervisor.Order) supervisor.Launch {
+func (f *found) Adopt(order supervisor.LaunchSpec) supervisor.Launch {
 	if f.members[0].Label().Set == 0 {
 		p := f.launcher.newLaunch(order)
 		p.adopt(f.members[0])

@@ -29,7 +29,7 @@ const stopRetry = time.Second
 
 // launch is a [supervisor.Launch].
 type launch struct {
-	supervisor.Order
+	supervisor.LaunchSpec
 	launcher *Launcher
 	cfg      *Config
 	output   *output
@@ -47,13 +47,13 @@ type launch struct {
 	letGo     func() // of the data, once it is gone; nil until it has that
 	untrack   func() // takes it off the meter; may be repeated
 	dir       string // that it starts in; empty if it was adopted
-	// blameless says that it never ran, for want of its files or its data.
-	blameless bool
-	stopNote  string // see [lifecycle.Gone]; set before it is gone
+	// infraError says that it never ran, for want of its files or its data.
+	infraError bool
+	stopNote   string // see [lifecycle.Gone]; set before it is gone
 
 	// A server's.
 	upstream *proxy.Upstream
-	turn     *budget.Turn // nil unless it has waited for one
+	turn     *budget.Slot // nil unless it has waited for one
 	probes   chan lifecycle.Probe
 	prover   prover
 
@@ -62,8 +62,8 @@ type launch struct {
 	exposure error             // why a worker was stopped for listening publicly, if it was
 }
 
-func (l *Launcher) newLaunch(order supervisor.Order) *launch {
-	p := &launch{Order: order, launcher: l, cfg: &l.cfg, output: l.outputOf(order.Label), spawned: make(chan struct{}), done: make(chan struct{})}
+func (l *Launcher) newLaunch(order supervisor.LaunchSpec) *launch {
+	p := &launch{LaunchSpec: order, launcher: l, cfg: &l.cfg, output: l.outputOf(order.Label), spawned: make(chan struct{}), done: make(chan struct{})}
 	wanted, unwant := context.WithCancel(l.attached)
 	ordered, unorder := context.WithCancel(context.Background())
 	p.wanted = wanted
@@ -95,10 +95,10 @@ func (p *launch) spawnAndRun() {
 	defer p.stop()
 	defer p.releaseNeeds()
 	defer p.endTurn()
-	defer p.cfg.Depot.Hold(p.Resolved.Release)()
+	defer p.cfg.ReleaseCache.Pin(p.Resolved.Release)()
 	if err := p.spawn(); err != nil {
 		p.endTurn()
-		p.cfg.Depot.Doubt(p.Resolved.Release)
+		p.cfg.ReleaseCache.Doubt(p.Resolved.Release)
 		p.releaseNeeds()
 		if p.letGo != nil {
 			p.letGo()
@@ -116,7 +116,7 @@ func (p *launch) adopt(running runner.Launch) {
 	// At once, since a predecessor's listeners are closed if nothing claims them.
 	lease, err := p.reopenNeeds(running)
 	p.lease, p.letGo = lease, p.cfg.Data.Adopt(p.Resolved)
-	letReleaseGo := p.cfg.Depot.Hold(p.Resolved.Release)
+	letReleaseGo := p.cfg.ReleaseCache.Pin(p.Resolved.Release)
 	p.launcher.work.Go(func() {
 		defer close(p.done)
 		defer letReleaseGo()
@@ -130,8 +130,8 @@ func (p *launch) adopt(running runner.Launch) {
 }
 
 func (p *launch) spawn() (err error) {
-	if err := p.cfg.Depot.Fetch(p.wanted, p.Resolved.Release); err != nil {
-		return supervisor.BlamelessError{Err: err}
+	if err := p.cfg.ReleaseCache.Fetch(p.wanted, p.Resolved.Release); err != nil {
+		return supervisor.InfraError{Err: err}
 	}
 	if p.cfg.Fence != nil {
 		if err := p.cfg.Fence.AwaitLease(p.wanted, p.Resolved); err != nil {
@@ -143,7 +143,7 @@ func (p *launch) spawn() (err error) {
 		snapshotFor = 0
 	}
 	if p.letGo, err = p.cfg.Data.Use(p.wanted, p.Resolved, snapshotFor); errors.Is(err, datadir.ErrRestore) {
-		return supervisor.BlamelessError{Err: err}
+		return supervisor.InfraError{Err: err}
 	}
 	if err != nil {
 		return err
@@ -282,7 +282,7 @@ func (p *launch) run() {
 	defer p.untrack()
 	defer p.launcher.register(p)()
 	if p.cfg.Budget != nil {
-		p.cfg.Budget.Stir()
+		p.cfg.Budget.Notify()
 	}
 	if p.isServer() {
 		p.runServer()
@@ -295,7 +295,7 @@ func (p *launch) run() {
 func (p *launch) Usage() (runner.Usage, error) { return p.running.Usage() }
 
 func (p *launch) neverRan(err error) {
-	p.blameless = supervisor.IsBlameless(err)
+	p.infraError = supervisor.IsInfraError(err)
 	if !p.isServer() {
 		p.ending.Err, p.ending.Interrupted = err, p.wanted.Err() != nil
 		p.endSide(err.Error())

@@ -59,20 +59,20 @@ type Config struct {
 	Journal *journal.Journal
 	Runner  runner.Runner
 	// Forget, unless nil, removes what the runner keeps for a sleeper.
-	Forget    func(instance name.ID) error
-	Workspace Workspace
-	Data      Data
-	Fence     Fence               // nil on a node that stands alone
-	Depot     *releasecache.Depot // likewise
-	Meter     Meter               // nil for none
-	Budget    *budget.Budget      // nil for none
-	Reserve   reserve.Reserve
-	Needs     *needs.Broker
-	Timers    *timers.Service
-	Keys      *keys.Keys
-	Logs      *logs.Store
-	Site      route.Site
-	Log       *slog.Logger
+	Forget       func(instance name.ID) error
+	Workspace    Workspace
+	Data         Data
+	Fence        Fence               // nil on a node that stands alone
+	ReleaseCache *releasecache.Cache // likewise
+	Meter        Meter               // nil for none
+	Budget       *budget.Budget      // nil for none
+	Reserve      reserve.Reserve
+	Needs        *needs.Broker
+	Timers       *timers.Service
+	Keys         *keys.Keys
+	Logs         *logs.Store
+	Site         route.Site
+	Log          *slog.Logger
 	// Predecessor is nil unless the node has taken over from one.
 	Predecessor Predecessor
 }
@@ -104,7 +104,7 @@ func New(cfg Config) *Launcher {
 }
 
 // Start implements [supervisor.Launcher].
-func (l *Launcher) Start(order supervisor.Order) supervisor.Launch {
+func (l *Launcher) Start(order supervisor.LaunchSpec) supervisor.Launch {
 	if order.Label.Role == lifecycle.RoleServer && order.Resolved.Release.Manifest.HasReplicas() {
 		s := l.newSet(order)
 		l.work.Go(func() { s.run(order.Replicas) })
@@ -118,8 +118,8 @@ func (l *Launcher) Start(order supervisor.Order) supervisor.Launch {
 // Check implements [supervisor.Launcher].
 func (l *Launcher) Check(r catalog.Resolved, copyAhead bool, done func(error)) {
 	l.inBackground(done, func(ctx context.Context) error {
-		if err := l.cfg.Depot.Fetch(ctx, r.Release); err != nil {
-			return supervisor.BlamelessError{Err: err}
+		if err := l.cfg.ReleaseCache.Fetch(ctx, r.Release); err != nil {
+			return supervisor.InfraError{Err: err}
 		}
 		err := l.cfg.Workspace.Prepare(ctx, r)
 		l.cfg.Data.LookForData(r.Instance) // That decides how it swaps.
@@ -150,8 +150,8 @@ func (l *Launcher) inBackground(done func(error), do func(context.Context) error
 	})
 }
 
-// Evict implements [supervisor.Launcher].
-func (l *Launcher) Evict(id name.ID) error {
+// DropCache implements [supervisor.Launcher].
+func (l *Launcher) DropCache(id name.ID) error {
 	if l.cfg.Forget == nil {
 		return nil
 	}
@@ -160,7 +160,7 @@ func (l *Launcher) Evict(id name.ID) error {
 
 // Forget implements [supervisor.Launcher].
 func (l *Launcher) Forget(id name.ID) error {
-	if err := l.Evict(id); err != nil {
+	if err := l.DropCache(id); err != nil {
 		return err
 	}
 	return l.cfg.Logs.Remove(id)

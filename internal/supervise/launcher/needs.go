@@ -50,4 +50,4 @@ func withDefaults(env, defaults []string) []string {
 	return env
 }
 
-func (p *launch) releaseNeeds() { p.lease.Release() }
+func (p *launch) releaseNeeds() { p.lease.Close() }

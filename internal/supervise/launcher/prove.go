@@ -73,13 +73,13 @@ func (p *launch) Prove(attempt uint64) {
 func (p *launch) prove(ctx context.Context, attempt uint64) lifecycle.Objection {
 	m := p.manifest()
 	for _, ask := range []struct {
-		code    lifecycle.HoldCode
+		code    lifecycle.AwakeCode
 		applies bool
 		do      func(context.Context) error
 	}{
-		{lifecycle.HoldIdleCommand, !m.Sleep.IdleCommand.IsZero(), p.askIdleCommand},
-		{lifecycle.HoldNextDue, m.Sleep.NextDue != "", p.askNextDue},
-		{lifecycle.HoldHandshake, m.Handshake != nil, func(ctx context.Context) error { return p.shakeHands(ctx, attempt) }},
+		{lifecycle.AwakeIdleCommand, !m.Sleep.IdleCommand.IsZero(), p.askIdleCommand},
+		{lifecycle.AwakeNextDue, m.Sleep.NextDue != "", p.askNextDue},
+		{lifecycle.AwakeHandshake, m.Handshake != nil, func(ctx context.Context) error { return p.shakeHands(ctx, attempt) }},
 	} {
 		if !ask.applies {
 			continue
@@ -180,18 +180,18 @@ func (p *launch) AwaitRuns() {
 	})
 }
 
-func (p *launch) Release() {
+func (p *launch) CancelProof() {
 	if p.prover.cancel != nil {
 		p.prover.cancel()
 	}
-	p.enqueue(func() { p.Report(lifecycle.Released{Launch: p.Label.ID, Trouble: p.release()}) })
+	p.enqueue(func() { p.Report(lifecycle.ProofCancelled{Launch: p.Label.ID, Trouble: p.cancelProof()}) })
 }
 
-// release returns once the app admits work again or is to stop, with what went
+// cancelProof returns once the app admits work again or is to stop, with what went
 // wrong if the app never said so itself.
-func (p *launch) release() (trouble string) {
+func (p *launch) cancelProof() (trouble string) {
 	for began := time.Now(); p.prover.handshake != nil; {
-		err := p.prover.handshake.Release(p.wanted)
+		err := p.prover.handshake.Cancel(p.wanted)
 		if err == nil {
 			break
 		}

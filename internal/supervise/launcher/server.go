@@ -85,5 +85,5 @@ func (p *launch) fail(detail string, timedOut bool) {
 	p.FlushOutput()
 	detail = p.diagnose(detail)
 	p.output.fromNode(detail)
-	p.Report(lifecycle.Failed{Launch: p.Label.ID, Detail: detail, TimedOut: timedOut, Blameless: p.blameless})
+	p.Report(lifecycle.Failed{Launch: p.Label.ID, Detail: detail, TimedOut: timedOut, InfraError: p.infraError})
 }

@@ -18,7 +18,7 @@ import (
 // which is ready once all are, and has failed if one does before the release
 // has settled, or if none is left.
 type set struct {
-	supervisor.Order
+	supervisor.LaunchSpec
 	launcher *Launcher
 	upstream *proxy.Upstream
 	wanted   context.Context // ends when it is to stop
@@ -45,8 +45,8 @@ const (
 	leaving // it gets no more requests
 )
 
-func (l *Launcher) newSet(order supervisor.Order) *set {
-	s := &set{Order: order, launcher: l, changed: make(chan struct{}, 1), asked: order.FirstProbe != nil}
+func (l *Launcher) newSet(order supervisor.LaunchSpec) *set {
+	s := &set{LaunchSpec: order, launcher: l, changed: make(chan struct{}, 1), asked: order.FirstProbe != nil}
 	s.wanted, s.stop = context.WithCancel(l.attached)
 	s.upstream = proxy.NewBalanced(func() { order.Report(lifecycle.Unreachable{Launch: order.Label.ID}) })
 	return s
@@ -54,7 +54,7 @@ func (l *Launcher) newSet(order supervisor.Order) *set {
 
 // add files a replica that is yet to be started or adopted. The caller holds s.mu.
 func (s *set) add(id name.ID, firstRun bool) *replica {
-	r, order := new(replica), s.Order
+	r, order := new(replica), s.LaunchSpec
 	order.Label.ID = id
 	order.Label.Set = s.Label.ID
 	order.FirstProbe = &lifecycle.Probe{Launch: id, FirstRun: firstRun}
@@ -104,7 +104,7 @@ func (s *set) hear(r *replica, event lifecycle.Event) {
 
 func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 	switch e := event.(type) {
-	case lifecycle.Released:
+	case lifecycle.ProofCancelled:
 		e.Launch = id
 		return e
 	case lifecycle.Disturbed:
@@ -163,15 +163,15 @@ func (s *set) Prove(attempt uint64) {
 		return
 	}
 	s.launcher.work.Go(func() {
-		s.Report(lifecycle.Proved{Attempt: attempt, Objection: lifecycle.Objection{Code: lifecycle.HoldScaling, Detail: "no replica is ready to be asked"}})
+		s.Report(lifecycle.Proved{Attempt: attempt, Objection: lifecycle.Objection{Code: lifecycle.AwakeScaling, Detail: "no replica is ready to be asked"}})
 	})
 }
 
 // AwaitRuns is never called, as an app with replicas has no handshake.
 func (*set) AwaitRuns() {}
 
-// Release has nothing to undo, as an app with replicas has no handshake.
-func (s *set) Release() {
+// CancelProof has nothing to undo, as an app with replicas has no handshake.
+func (s *set) CancelProof() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
@@ -179,7 +179,7 @@ func (s *set) Release() {
 			r.prover.cancel()
 		}
 	}
-	s.launcher.work.Go(func() { s.Report(lifecycle.Released{Launch: s.Label.ID}) })
+	s.launcher.work.Go(func() { s.Report(lifecycle.ProofCancelled{Launch: s.Label.ID}) })
 }
 
 func (s *set) Post(tick timers.Tick, path string) timers.Result {

@@ -58,7 +58,7 @@ func (p *launch) endSide(failure string) {
 	if failure != "" && p.wanted.Err() == nil && p.Label.Role != lifecycle.RoleExec {
 		p.output.fromNode(string(p.Label.Role) + " " + p.Label.Name + ": " + failure)
 	}
-	p.Report(lifecycle.SideEnded{ID: p.Label.ID, Failure: failure, Blameless: p.blameless})
+	p.Report(lifecycle.AuxEnded{ID: p.Label.ID, Failure: failure, InfraError: p.infraError})
 }
 
 func (p *launch) Wait() supervisor.Ending {

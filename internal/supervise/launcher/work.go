@@ -34,11 +34,11 @@ const (
 	restsNeeded  = 3
 )
 
-func (p *launch) Measure(e lifecycle.Measure) { p.launcher.measure(p.wanted, p.Order, e) }
-func (s *set) Measure(e lifecycle.Measure)    { s.launcher.measure(s.wanted, s.Order, e) }
+func (p *launch) Measure(e lifecycle.Measure) { p.launcher.measure(p.wanted, p.LaunchSpec, e) }
+func (s *set) Measure(e lifecycle.Measure)    { s.launcher.measure(s.wanted, s.LaunchSpec, e) }
 
 // measure reports how hard some of a server's instance's launches work, unless ctx ends first.
-func (l *Launcher) measure(ctx context.Context, server supervisor.Order, e lifecycle.Measure) {
+func (l *Launcher) measure(ctx context.Context, server supervisor.LaunchSpec, e lifecycle.Measure) {
 	l.work.Go(func() {
 		launches := slices.DeleteFunc(l.launchesOf(server.Label.InstanceID), func(p *launch) bool {
 			return !slices.Contains(e.Launches, cmp.Or(p.Label.Set, p.Label.ID))

@@ -20,16 +20,16 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Keeper keeps instances awake.
-type Keeper interface {
+// DependencyHolder keeps instances awake.
+type DependencyHolder interface {
 	// Keep wakes r, and keeps it awake until release. ready waits until it serves.
-	Keep(r catalog.Resolved, needer name.Instance) (ready func(context.Context) error, release func())
+	Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func())
 	Shown(name.Instance) (catalog.Resolved, bool)
 }
 
 // Maker returns the instance of a dependency that an instance uses, making it if it is absent.
 type Maker interface {
-	Dependency(ctx context.Context, needer catalog.Resolved, need manifest.Need) (catalog.Resolved, error)
+	Dependency(ctx context.Context, dependent catalog.Resolved, need manifest.Need) (catalog.Resolved, error)
 }
 
 // Broker hands out leases. Until [Broker.Begin], they wait.
@@ -37,7 +37,7 @@ type Broker struct {
 	doors   doors
 	gateway func(context.Context) (netip.Addr, error)
 	begun   chan struct{}
-	keeper  Keeper
+	keeper  DependencyHolder
 	maker   Maker
 }
 
@@ -49,7 +49,7 @@ func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.
 }
 
 // Begin must be called once, when the supervisor has taken over.
-func (b *Broker) Begin(keeper Keeper, maker Maker) {
+func (b *Broker) Begin(keeper DependencyHolder, maker Maker) {
 	b.keeper, b.maker = keeper, maker
 	close(b.begun)
 }
@@ -64,8 +64,8 @@ type Lease struct {
 	releases []func()
 }
 
-// Release lets the dependencies sleep. It may be called on nil, and more than once.
-func (l *Lease) Release() {
+// Close lets the dependencies sleep. It may be called on nil, and more than once.
+func (l *Lease) Close() {
 	if l == nil {
 		return
 	}
@@ -106,7 +106,7 @@ func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error
 		})
 	}
 	if err := all.Wait(); err != nil {
-		lease.Release()
+		lease.Close()
 		return nil, err
 	}
 	return lease, nil

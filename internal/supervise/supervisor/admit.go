@@ -27,7 +27,7 @@ func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstre
 
 // Wait wakes an instance if need be and admits a visit, as [gate.Gate.Wait] does.
 func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
-	return s.Admit(ctx, n, gate.Want{Visit: true, Patience: patience, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
+	return s.Admit(ctx, n, gate.Want{Visit: true, Timeout: patience, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
 }
 
 // Admit is Wait for whatever want describes.
@@ -56,7 +56,7 @@ func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
 	}
 	state := s.Observe(r).State
 	switch f := state.Facts.Failure; {
-	case state.Config.Halt != "" && !state.Config.Halt.IsPause():
+	case state.Config.StopFor != "" && !state.Config.StopFor.IsPause():
 		return &gate.Refusal{Reason: gate.Stopped}
 	case state.IsDown():
 		return &gate.Refusal{Reason: gate.Down}
@@ -68,7 +68,7 @@ func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
 
 // AwaitWaiters returns once no request waits at any gate, or ctx ends.
 func (s *Supervisor) AwaitWaiters(ctx context.Context) {
-	for s.cfg.Lobby.Seated() > 0 && ctx.Err() == nil {
+	for s.cfg.WaitQueue.Seated() > 0 && ctx.Err() == nil {
 		time.Sleep(waiterPoll)
 	}
 }

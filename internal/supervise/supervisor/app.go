@@ -22,9 +22,9 @@ type app struct {
 	mu        sync.Mutex // guards the rest
 	edition   uint64     // of the catalog, that book and plans reflect
 	plans     map[name.Release]*lifecycle.Plan
-	book      rollout.Book
+	book      rollout.AppState
 	journaled uint64 // the book's Seq when the journal last took it
-	cohort    rollout.Cohort
+	cohort    rollout.Queue
 	marked    map[name.Instance]bool // those with a marker, which must see each rollback
 	atRisk    map[name.Instance]bool // those of them that are not down
 	notes     []Note
@@ -58,10 +58,10 @@ func (s *Supervisor) app(n name.App) *app {
 }
 
 // view returns the book and the plans, no older than any earlier read of the catalog.
-func (a *app) view() (rollout.Book, map[name.Release]*lifecycle.Plan) {
+func (a *app) view() (rollout.AppState, map[name.Release]*lifecycle.Plan) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	edition, changed := a.sup.cfg.Catalog.EditionAfter(a.name, a.edition)
+	edition, changed := a.sup.cfg.Catalog.GenerationAfter(a.name, a.edition)
 	if !changed {
 		return a.book, a.plans
 	}
@@ -80,7 +80,7 @@ func (a *app) view() (rollout.Book, map[name.Release]*lifecycle.Plan) {
 // can be durable without the records made before it. The caller holds a.mu.
 func (a *app) append(entry journal.Entry) error {
 	if a.book.Seq != a.journaled {
-		entry.Book = &journal.AppBook{App: a.name, Book: a.book}
+		entry.AppRollout = &journal.AppRollout{App: a.name, AppRollout: a.book}
 	}
 	err := a.sup.cfg.Journal.Append(entry)
 	if err == nil {
@@ -90,9 +90,9 @@ func (a *app) append(entry journal.Entry) error {
 }
 
 // stepped takes note of an instance's step. The caller holds a.mu.
-func (a *app) stepped(i *instance, before lifecycle.State, bookBefore rollout.Book) {
+func (a *app) stepped(i *instance, before lifecycle.State, bookBefore rollout.AppState) {
 	now := i.state
-	if now.Facts.Marker != nil && now.Config.Halt != lifecycle.ByRemoval {
+	if now.Facts.Marker != nil && now.Config.StopFor != lifecycle.ByRemoval {
 		a.marked[i.name] = true
 	} else if before.Facts.Marker != nil {
 		delete(a.marked, i.name)
@@ -121,7 +121,7 @@ func (a *app) claim(id name.ID, claim rollout.Claim) {
 	a.cohort.Update(id, claim)
 }
 
-func epochs(book rollout.Book) (all []uint64) {
+func epochs(book rollout.AppState) (all []uint64) {
 	for _, r := range book.Records {
 		all = append(all, r.Epoch)
 	}

@@ -13,17 +13,17 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Dismiss is [Supervisor.Forget] for an instance that is another node's now. Its logs stay.
-func (s *Supervisor) Dismiss(ctx context.Context, id name.ID) error {
+// DropState is [Supervisor.Forget] for an instance that is another node's now. Its logs stay.
+func (s *Supervisor) DropState(ctx context.Context, id name.ID) error {
 	if err := s.awaitGone(ctx, id); err != nil {
 		return err
 	}
-	return errors.Join(s.cfg.Launcher.Evict(id), s.cfg.Journal.Forget(ctx, []name.ID{id}))
+	return errors.Join(s.cfg.Launcher.DropCache(id), s.cfg.Journal.Forget(ctx, []name.ID{id}))
 }
 
-// Endow gives an instance that the node does not have yet the facts about its data,
+// ImportState gives an instance that the node does not have yet the facts about its data,
 // and its app the record of a failure that another node has seen, unless that is nil.
-func (s *Supervisor) Endow(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Record) error {
+func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Record) error {
 	for !s.rest(i.ID, facts) { // A request may still be leaving its earlier self.
 		time.Sleep(waiterPoll)
 		if ctx.Err() != nil {

@@ -2,12 +2,12 @@ package supervisor
 
 import "errors"
 
-// BlamelessError is a [Launcher]'s failure to get a release's files or an instance's
+// InfraError is a [Launcher]'s failure to get a release's files or an instance's
 // data. It says nothing about the version that was to run, and so halts none.
-type BlamelessError struct{ Err error }
+type InfraError struct{ Err error }
 
-func (e BlamelessError) Error() string { return e.Err.Error() }
-func (e BlamelessError) Unwrap() error { return e.Err }
+func (e InfraError) Error() string { return e.Err.Error() }
+func (e InfraError) Unwrap() error { return e.Err }
 
-// IsBlameless reports whether err is or wraps a [BlamelessError].
-func IsBlameless(err error) bool { return errors.As(err, new(BlamelessError)) }
+// IsInfraError reports whether err is or wraps a [InfraError].
+func IsInfraError(err error) bool { return errors.As(err, new(InfraError)) }

@@ -26,7 +26,7 @@ func (s *Supervisor) Awake(id name.ID) bool {
 }
 
 // VisitorsWait implements [timers.Target].
-func (s *Supervisor) VisitorsWait() bool { return s.cfg.Lobby.Visits() > 0 }
+func (s *Supervisor) VisitorsWait() bool { return s.cfg.WaitQueue.Visits() > 0 }
 
 // Rearmed implements [timers.Target].
 func (s *Supervisor) Rearmed(id name.ID) {
@@ -83,7 +83,7 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 		defer i.stayFor(declared)
 		return post(declared.Path)
 	}
-	job, _ := i.beginTask(Order{Label: runner.Label{Role: lifecycle.RoleJob, Name: tick.Name, Occurrence: tick.At.Unix()}})
+	job, _ := i.beginTask(LaunchSpec{Label: runner.Label{Role: lifecycle.RoleJob, Name: tick.Name, Occurrence: tick.At.Unix()}})
 	leave()
 	if job == nil {
 		return unreached("a swap, or an earlier run, was under way")

@@ -17,23 +17,23 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.Check:
 		i.check(e)
 	case lifecycle.Undo:
-		i.sup.cfg.Launcher.Undo(i.resolved, e.Attempt, func(err error) { i.send(lifecycle.Undone{Err: err}) })
+		i.sup.cfg.Launcher.Undo(i.resolved, e.FirstRunLaunch, func(err error) { i.send(lifecycle.Undone{Err: err}) })
 	case lifecycle.Start:
 		i.startServer(e)
 	case lifecycle.Probe:
 		i.launches[e.Launch].Probe(e)
 	case lifecycle.Stop:
 		i.launches[e.Launch].Stop()
-	case lifecycle.StartSide:
-		i.startSide(e.Side)
-	case lifecycle.StopSide:
+	case lifecycle.StartAux:
+		i.startSide(e.AuxLaunch)
+	case lifecycle.StopAux:
 		i.launches[e.ID].Stop()
 	case lifecycle.Prove:
 		i.launches[e.Launch].Prove(e.Attempt)
 	case lifecycle.AwaitRuns:
 		i.launches[e.Launch].AwaitRuns()
-	case lifecycle.Release:
-		i.launches[e.Launch].Release()
+	case lifecycle.CancelProof:
+		i.launches[e.Launch].CancelProof()
 	case lifecycle.Measure:
 		i.launches[e.Launches[0]].Measure(e)
 	case lifecycle.Freeze:
@@ -41,18 +41,18 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.Thaw:
 		i.setFrozen(e.Launches, false)
 	case lifecycle.SetAlarm:
-		if i.state.Config.Halt != lifecycle.ByRemoval {
+		if i.state.Config.StopFor != lifecycle.ByRemoval {
 			i.sup.cfg.Timers.SetAlarm(i.resolved.Instance, e.Alarm)
 		}
 	case lifecycle.OpenGate:
 		i.show() // A page must not be ahead of its assets.
 		i.gate.Open(i.launches[e.Launch].Upstream())
-	case lifecycle.HoldGate:
-		i.gate.Hold(e.Patience)
+	case lifecycle.CloseGate:
+		i.gate.Close(e.Timeout)
 	case lifecycle.ExtendWaits:
 		i.gate.Extend()
-	case lifecycle.HoldGateIfIdle:
-		if i.gate.HoldIfIdle(e.LastVisit) {
+	case lifecycle.CloseGateIfIdle:
+		if i.gate.CloseIfIdle(e.LastVisit) {
 			return e.Then
 		}
 		return lifecycle.Look{}
@@ -84,7 +84,7 @@ func (i *instance) setFrozen(launches []name.ID, frozen bool) {
 func (i *instance) check(e lifecycle.Check) {
 	r, _ := i.sup.cfg.Catalog.As(i.resolved, rollout.Version{Release: e.Release})
 	i.sup.cfg.Launcher.Check(r, e.CopyAhead, func(err error) {
-		i.send(lifecycle.Checked{Release: e.Release, Err: err, Blameless: IsBlameless(err)})
+		i.send(lifecycle.Checked{Release: e.Release, Err: err, InfraError: IsInfraError(err)})
 	})
 }
 
@@ -92,12 +92,12 @@ func (i *instance) check(e lifecycle.Check) {
 // The state before cannot say whether that is news: one that has just become live has no target.
 func (i *instance) announceDown(before lifecycle.State) {
 	now := i.state
-	marked := now.Facts.Marker != nil && now.Config.Halt != lifecycle.ByRemoval
-	if marked && (!now.IsDown() || now.Facts.Intent != nil) {
+	marked := now.Facts.Marker != nil && now.Config.StopFor != lifecycle.ByRemoval
+	if marked && (!now.IsDown() || now.Facts.FirstRun != nil) {
 		i.app.atRisk[i.name] = true
 		return
 	}
-	news := i.app.atRisk[i.name] || before.Facts.Intent != nil
+	news := i.app.atRisk[i.name] || before.Facts.FirstRun != nil
 	delete(i.app.atRisk, i.name)
 	if !marked || !news {
 		return
@@ -111,7 +111,7 @@ func (i *instance) announceDown(before lifecycle.State) {
 
 func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 	entry := journal.Entry{Instance: i.id, Facts: r.Facts}
-	for _, news := range r.News {
+	for _, news := range r.Events {
 		event := journal.Event{
 			At: time.Now(), Instance: i.name, Kind: news.Kind,
 			Cause: news.Cause, Detail: news.Detail, Agent: news.Agent, Release: news.Release, Vacant: news.Vacant,
@@ -121,12 +121,12 @@ func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 		}
 		entry.Events = append(entry.Events, event)
 	}
-	i.app.book = r.Book
+	i.app.book = r.AppRollout
 	if r.Write != 0 {
 		entry.Done = func(err error) { i.send(lifecycle.Recorded{Write: r.Write, Err: err}) }
 	}
-	if witness := i.sup.cfg.Witness; witness != nil {
-		entry.Done, i.recorded = witness.Witness(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
+	if witness := i.sup.cfg.Replicator; witness != nil {
+		entry.Done, i.recorded = witness.Replicate(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
 	}
 	// The journal reports its own trouble. Only a write that is awaited matters here.
 	if err := i.app.append(entry); err != nil && r.Write != 0 {

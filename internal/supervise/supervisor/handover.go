@@ -7,30 +7,30 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 )
 
-// Estate is what a supervisor leaves to the one that replaces it while apps run.
-type Estate struct {
-	Bequests map[name.ID]lifecycle.Bequest `json:"bequests"`  // of the live instances
-	InFlight map[name.ID]int               `json:"in_flight"` // the requests that it still carries, by server
+// HandoffState is what a supervisor leaves to the one that replaces it while apps run.
+type HandoffState struct {
+	Instances map[name.ID]lifecycle.HandoffState `json:"bequests"`  // of the live instances
+	InFlight  map[name.ID]int                    `json:"in_flight"` // the requests that it still carries, by server
 }
 
 // HandOver ends the supervisor's work and leaves every launch as it is. Requests
 // in flight go on, and streams for their instance's drain time. Those that wait,
 // and all later ones, are refused with [gate.HandedOver].
-func (s *Supervisor) HandOver() Estate {
+func (s *Supervisor) HandOver() HandoffState {
 	s.handedOver.Store(true)
-	estate := Estate{Bequests: make(map[name.ID]lifecycle.Bequest)}
+	handoff := HandoffState{Instances: make(map[name.ID]lifecycle.HandoffState)}
 	for _, i := range s.liveInstances("") {
 		i.mu.Lock()
 		i.step(lifecycle.Look{})
-		estate.Bequests[i.id] = i.state.Bequest()
+		handoff.Instances[i.id] = i.state.HandoffState()
 		for _, l := range i.state.Servers() {
 			upstream := i.launches[l.ID].Upstream()
 			s.cfg.After(i.state.DrainTime(), func() { i.gate.EndStreams(upstream) })
 		}
 		i.mu.Unlock()
 	}
-	estate.InFlight = s.InFlight()
-	return estate
+	handoff.InFlight = s.InFlight()
+	return handoff
 }
 
 // HandedOver reports whether [Supervisor.HandOver] has been called.
@@ -71,9 +71,9 @@ func (s *Supervisor) EndStreams(server name.ID) {
 	})
 }
 
-// bequest returns what the predecessor said of an instance, or nil.
-func (s *Supervisor) bequest(id name.ID) *lifecycle.Bequest {
-	if b, ok := s.cfg.Inherited.Bequests[id]; ok {
+// handoff returns what the predecessor said of an instance, or nil.
+func (s *Supervisor) handoff(id name.ID) *lifecycle.HandoffState {
+	if b, ok := s.cfg.Inherited.Instances[id]; ok {
 		return &b
 	}
 	return nil

@@ -25,23 +25,23 @@ type instance struct {
 	pins  atomic.Int32                    // callers who need it to stay live; raised only under sup.mu
 	shown atomic.Pointer[catalog.Release] // see [Supervisor.Shown]; as of the last step; nil before the first
 
-	mu        sync.Mutex // guards the rest
-	state     lifecycle.State
-	resolved  catalog.Resolved  // what state.Config was made from
-	launches  map[name.ID]*task // of the state's servers and sides
-	asked     *Order            // the task that this step is about
-	stopTimer func() bool       // of the one for state.LookAt; nil if none
-	listeners map[lifecycle.Order][]chan<- error
-	needers   []name.Instance // one for each launch that needs it
-	seized    lifecycle.Cause // of its [Seizure]; empty if it has none
-	recorded  lifecycle.Facts // the last that the journal was given
-	retired   bool            // it is no longer live, and ignores news
+	mu         sync.Mutex // guards the rest
+	state      lifecycle.State
+	resolved   catalog.Resolved  // what state.Config was made from
+	launches   map[name.ID]*task // of the state's servers and sides
+	asked      *LaunchSpec       // the task that this step is about
+	stopTimer  func() bool       // of the one for state.LookAt; nil if none
+	listeners  map[lifecycle.Order][]chan<- error
+	dependents []name.Instance // one for each launch that needs it
+	seized     lifecycle.Cause // of its [DataLock]; empty if it has none
+	recorded   lifecycle.Facts // the last that the journal was given
+	retired    bool            // it is no longer live, and ignores news
 }
 
 // task is a launch with what it was ordered to be.
 type task struct {
 	Launch
-	order Order
+	order LaunchSpec
 	// These are the order's, until they have been closed.
 	awaited, recorded chan struct{}
 }
@@ -53,7 +53,7 @@ func (s *Supervisor) pin(r catalog.Resolved) *instance { return s.pinWith(r, nil
 // event, with its lock held.
 func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instance {
 	fresh := &instance{sup: s, app: s.app(r.Name.App()), name: r.Name, id: r.ID, resolved: r, launches: make(map[name.ID]*task)}
-	fresh.gate = gate.New[*proxy.Upstream](s.cfg.Lobby, fresh.look)
+	fresh.gate = gate.New[*proxy.Upstream](s.cfg.WaitQueue, fresh.look)
 	fresh.mu.Lock()
 	defer fresh.mu.Unlock()
 
@@ -113,11 +113,11 @@ func (i *instance) readConfig() lifecycle.Config {
 	}
 	i.resolved = r
 	switch {
-	case config.Halt == lifecycle.ByShutdown:
+	case config.StopFor == lifecycle.ByShutdown:
 	case i.seized != "":
-		config.Halt = i.seized
-	case config.Halt == "" && i.sup.isFenced() && i.failsOver():
-		config.Halt, config.Hurried = lifecycle.ByLease, true
+		config.StopFor = i.seized
+	case config.StopFor == "" && i.sup.isFenced() && i.failsOver():
+		config.StopFor, config.Hurried = lifecycle.ByLease, true
 	}
 	return i.addNeeders(config, r.Stopped)
 }
@@ -176,8 +176,8 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	in.FreshID = i.sup.cfg.NewID()
-	in.Book = a.book
-	in.Cohort = &a.cohort
+	in.AppRollout = a.book
+	in.RolloutQueue = &a.cohort
 	var effects []lifecycle.Effect
 	i.state, effects = lifecycle.Step(before, ev, in)
 	for _, effect := range effects {
@@ -187,7 +187,7 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	}
 	i.hasten(in)
 	i.releasePrepared()
-	a.stepped(i, before, in.Book)
+	a.stepped(i, before, in.AppRollout)
 	i.announceDown(before)
 	return outcomes
 }
@@ -213,7 +213,7 @@ func (i *instance) retireIfAtRest() {
 	i.retired = i.pins.Load() == 0
 	if i.retired {
 		delete(s.live, i.id)
-		if facts := i.state.Facts; facts != (lifecycle.Facts{}) && i.state.Config.Halt != lifecycle.ByRemoval {
+		if facts := i.state.Facts; facts != (lifecycle.Facts{}) && i.state.Config.StopFor != lifecycle.ByRemoval {
 			s.resting[i.id] = unique.Make(facts)
 		}
 	}

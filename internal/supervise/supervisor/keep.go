@@ -14,11 +14,11 @@ import (
 
 // Keep wakes an instance for a launch that needs it, and keeps it awake until
 // release. ready waits until it serves, or says why it will not.
-func (s *Supervisor) Keep(r catalog.Resolved, needer name.Instance) (ready func(context.Context) error, release func()) {
+func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func()) {
 	i := s.pin(r)
-	i.changeNeeders(func() { i.needers = append(i.needers, needer) })
+	i.changeNeeders(func() { i.dependents = append(i.dependents, dependent) })
 	ready = func(ctx context.Context) error {
-		pass, err := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(needer)})
+		pass, err := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(dependent)})
 		if err != nil {
 			return i.explainRefusal(err)
 		}
@@ -28,8 +28,8 @@ func (s *Supervisor) Keep(r catalog.Resolved, needer name.Instance) (ready func(
 	return ready, sync.OnceFunc(func() {
 		defer i.unpin()
 		i.changeNeeders(func() {
-			at := slices.Index(i.needers, needer)
-			i.needers = slices.Delete(i.needers, at, at+1)
+			at := slices.Index(i.dependents, dependent)
+			i.dependents = slices.Delete(i.dependents, at, at+1)
 		})
 	})
 }
@@ -43,13 +43,13 @@ func (i *instance) changeNeeders(change func()) {
 
 // addNeeders completes a config. In a shutdown an instance outlasts those that need it. The caller holds i.mu.
 func (i *instance) addNeeders(c lifecycle.Config, stopped bool) lifecycle.Config {
-	c.Needers = len(i.needers)
-	if c.Needers == 0 {
+	c.Dependents = len(i.dependents)
+	if c.Dependents == 0 {
 		return c
 	}
-	c.Needer = i.needers[0]
-	if c.Halt == lifecycle.ByShutdown && !c.Hurried && !stopped {
-		c.Halt = ""
+	c.Dependent = i.dependents[0]
+	if c.StopFor == lifecycle.ByShutdown && !c.Hurried && !stopped {
+		c.StopFor = ""
 	}
 	return c
 }

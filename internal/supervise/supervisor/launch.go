@@ -11,10 +11,10 @@ import (
 var errNotPermitted = errors.New("its release may no longer run")
 
 // orderFor returns the order for a launch. The caller holds i.mu.
-func (i *instance) orderFor(label runner.Label) Order {
+func (i *instance) orderFor(label runner.Label) LaunchSpec {
 	label.Instance, label.InstanceID = i.name, i.id
 	r, exists := i.sup.cfg.Catalog.As(i.resolved, label.Version)
-	return Order{
+	return LaunchSpec{
 		Label: label, Resolved: r, Report: i.send, Replicas: i.state.Facts.Replicas,
 		Steady: func() bool { return i.observe().State.Steady(label.ID) },
 		Warn:   func(text string) { i.app.warn(r, text) },
@@ -38,7 +38,7 @@ func (i *instance) permits(id name.ID) bool {
 
 // The methods below need i.mu held.
 
-func (i *instance) start(order Order) *task {
+func (i *instance) start(order LaunchSpec) *task {
 	if attempt, owed := i.state.OwesSnapshot(order.Label.ID); owed {
 		order.SnapshotFor = attempt
 	}
@@ -82,9 +82,9 @@ func (i *instance) hasten(in lifecycle.Input) {
 	}
 }
 
-func (i *instance) startSide(s lifecycle.Side) {
+func (i *instance) startSide(s lifecycle.AuxLaunch) {
 	order := i.orderFor(runner.Label{
-		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, Attempt: s.Attempt, StartedAt: s.StartedAt,
+		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, FirstRunSeq: s.FirstRunSeq, StartedAt: s.StartedAt,
 	})
 	if asked := i.asked; asked != nil && asked.Label.ID == s.ID {
 		order.Label.Occurrence = asked.Label.Occurrence

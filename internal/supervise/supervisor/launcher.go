@@ -17,13 +17,13 @@ import (
 type Launcher interface {
 	// Recover returns what earlier nodes left. Call it once, before Start.
 	Recover(context.Context) ([]Found, error)
-	Start(Order) Launch
+	Start(LaunchSpec) Launch
 	// Check verifies the files of r's release, and prepares them for its instance.
 	Check(r catalog.Resolved, copyAhead bool, done func(error))
 	// Undo restores the snapshot that was taken for an attempt.
 	Undo(r catalog.Resolved, attempt name.ID, done func(error))
-	// Evict deletes what is kept for an instance's next wake.
-	Evict(name.ID) error
+	// DropCache deletes what is kept for an instance's next wake.
+	DropCache(name.ID) error
 	// Forget also deletes the output of an instance that has been removed.
 	Forget(name.ID) error
 
@@ -33,8 +33,8 @@ type Launcher interface {
 	Wait()
 }
 
-// Order says what to launch, and whom to tell.
-type Order struct {
+// LaunchSpec says what to launch, and whom to tell.
+type LaunchSpec struct {
 	Label runner.Label
 	// Resolved has the release and the secrets of the label's version.
 	Resolved catalog.Resolved
@@ -67,7 +67,7 @@ type Launch interface {
 	Probe(lifecycle.Probe)
 	Prove(attempt uint64)
 	AwaitRuns()
-	Release()
+	CancelProof()
 	Measure(lifecycle.Measure)
 	SetFrozen(bool)
 	Stop()
@@ -94,7 +94,7 @@ type Found interface {
 	Label() runner.Label
 	// Gone reports whether it is proven to have ended.
 	Gone() bool
-	Adopt(Order) Launch
+	Adopt(LaunchSpec) Launch
 	// Collect stops and removes it, and logs its last output if its instance exists.
 	Collect(ctx context.Context, instanceExists bool) error
 }

@@ -29,8 +29,8 @@ func (s *Supervisor) Observe(r catalog.Resolved) Observation {
 	if !ok {
 		config = s.removedConfig(r, lifecycle.Config{})
 	}
-	in.Book, _ = a.view()
-	return Observation{State: lifecycle.Resting(config, facts, in.Book), Input: in}
+	in.AppRollout, _ = a.view()
+	return Observation{State: lifecycle.Resting(config, facts, in.AppRollout), Input: in}
 }
 
 // inputFor returns the time, and what the clock has in store for an instance.
@@ -46,25 +46,25 @@ func (i *instance) observe() Observation {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	in := i.input()
-	in.Book, _ = i.app.view()
+	in.AppRollout, _ = i.app.view()
 	return Observation{State: i.state, Input: in}
 }
 
-// Book returns an app's failure book.
-func (s *Supervisor) Book(app name.App) rollout.Book {
+// AppRollout returns an app's failure book.
+func (s *Supervisor) AppRollout(app name.App) rollout.AppState {
 	book, _ := s.app(app).view()
 	return book
 }
 
-// Standing returns what has run on an instance's data, and the versions that run or are about to.
-func (s *Supervisor) Standing(id name.ID) (_ rollout.Standing, running []rollout.Version) {
+// InstanceRollout returns what has run on an instance's data, and the versions that run or are about to.
+func (s *Supervisor) InstanceRollout(id name.ID) (_ rollout.InstanceState, running []rollout.Version) {
 	i, facts := s.find(id)
 	if i == nil {
-		return facts.Standing, nil
+		return facts.InstanceState, nil
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return i.state.Facts.Standing, append(i.state.Running(), i.state.Target)
+	return i.state.Facts.InstanceState, append(i.state.Running(), i.state.Target)
 }
 
 // FlushOutput moves what an instance has printed so far to its log.

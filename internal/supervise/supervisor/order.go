@@ -18,10 +18,10 @@ func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecy
 }
 
 // Try wakes an instance to try its release, and does not wait.
-func (s *Supervisor) Try(r catalog.Resolved) { s.Rouse(r, lifecycle.ByDeploy) }
+func (s *Supervisor) Try(r catalog.Resolved) { s.Wake(r, lifecycle.ByDeploy) }
 
-// Rouse wakes an instance, and does not wait.
-func (s *Supervisor) Rouse(r catalog.Resolved, why lifecycle.Cause) {
+// Wake wakes an instance, and does not wait.
+func (s *Supervisor) Wake(r catalog.Resolved, why lifecycle.Cause) {
 	i := s.pin(r)
 	defer i.unpin()
 	i.send(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: why})
@@ -54,7 +54,7 @@ func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
 		return nil
 	}
 	defer i.unpin()
-	return i.order(ctx, lifecycle.OrderHalt)
+	return i.order(ctx, lifecycle.OrderStop)
 }
 
 func (i *instance) order(ctx context.Context, order lifecycle.Order) error {

@@ -64,9 +64,9 @@ func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c life
 	c.Hurried = s.hurried
 	switch {
 	case s.shuttingDown:
-		c.Halt = lifecycle.ByShutdown
+		c.StopFor = lifecycle.ByShutdown
 	case r.Stopped:
-		c.Halt = lifecycle.ByStop
+		c.StopFor = lifecycle.ByStop
 	}
 	return r, c, true
 }
@@ -80,6 +80,6 @@ func (s *Supervisor) removedConfig(r catalog.Resolved, last lifecycle.Config) li
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	last.Halt, last.Hurried = lifecycle.ByRemoval, s.hurried
+	last.StopFor, last.Hurried = lifecycle.ByRemoval, s.hurried
 	return last
 }

@@ -39,7 +39,7 @@ func Start(ctx context.Context, cfg Config) (*Supervisor, error) {
 	var unfinished []catalog.Resolved
 	for _, app := range cfg.Catalog.Apps() {
 		for _, i := range cfg.Catalog.Instances(app) {
-			if _, facts := s.find(i.ID); facts.Unfinished() || adoptable[i.ID] != nil || s.bequest(i.ID) != nil {
+			if _, facts := s.find(i.ID); facts.Unfinished() || adoptable[i.ID] != nil || s.handoff(i.ID) != nil {
 				r, _ := cfg.Catalog.Resolve(i.Name)
 				unfinished = append(unfinished, r)
 			}
@@ -47,7 +47,7 @@ func Start(ctx context.Context, cfg Config) (*Supervisor, error) {
 	}
 	// Open attempts come first: their outcomes and their turns bind the others.
 	rank := func(r catalog.Resolved) int {
-		if _, facts := s.find(r.ID); facts.Intent != nil {
+		if _, facts := s.find(r.ID); facts.FirstRun != nil {
 			return 0
 		}
 		return 1
@@ -68,7 +68,7 @@ func (s *Supervisor) load(ctx context.Context) (err error) {
 	for id, f := range facts {
 		s.resting[id] = unique.Make(f)
 	}
-	books, err := s.cfg.Journal.Books(ctx)
+	books, err := s.cfg.Journal.AppRollouts(ctx)
 	for _, n := range slices.Sorted(maps.Keys(books)) {
 		a := s.app(n)
 		a.book, a.journaled = books[n], books[n].Seq
@@ -136,7 +136,7 @@ func worthAdopting(l Found, newer []Found) bool {
 
 // recover gives a fresh instance its first event. The caller holds i.mu.
 func (i *instance) recover(found []Found) {
-	event := lifecycle.Recovered{Config: i.readConfig(), Bequest: i.sup.bequest(i.id)}
+	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id)}
 	for _, f := range found {
 		label, order := f.Label(), i.orderFor(f.Label())
 		adopted := &task{Launch: f.Adopt(order), order: order}
@@ -146,9 +146,9 @@ func (i *instance) recover(found []Found) {
 			event.Servers = append(event.Servers, lifecycle.Launch{ID: label.ID, Version: label.Version, Why: label.Why, StartedAt: label.StartedAt})
 			continue
 		}
-		event.Sides = append(event.Sides, lifecycle.Side{
+		event.AuxLaunches = append(event.AuxLaunches, lifecycle.AuxLaunch{
 			ID: label.ID, Role: label.Role, Name: label.Name, Version: label.Version,
-			Always: label.Always, Attempt: label.Attempt, StartedAt: label.StartedAt,
+			Always: label.Always, FirstRunSeq: label.FirstRunSeq, StartedAt: label.StartedAt,
 		})
 		if label.Role == lifecycle.RoleJob {
 			i.sup.adoptedJobs.Store(jobKey{instance: i.id, schedule: label.Name, occurrence: label.Occurrence}, adopted)
@@ -168,6 +168,6 @@ func (i *instance) standIn(config lifecycle.Config) (lifecycle.Launch, bool) {
 	facts := i.state.Facts
 	l := lifecycle.Launch{ID: facts.Launch, Version: facts.Serving}
 	plan := config.Plans[l.Version.Release]
-	replaced := facts.Intent != nil && facts.Intent.Launch != l.ID
+	replaced := facts.FirstRun != nil && facts.FirstRun.Launch != l.ID
 	return l, l.ID != 0 && plan != nil && plan.Serverless && !replaced
 }

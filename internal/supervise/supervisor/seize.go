@@ -10,51 +10,53 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Seizure is the sole use of an instance's data directory. Requests wait meanwhile.
-type Seizure struct {
+// DataLock is the sole use of an instance's data directory. Requests wait meanwhile.
+type DataLock struct {
 	instance *instance
 	wasAwake bool
 }
 
-// Seize drains and stops every launch of an instance, and lets none start until [Seizure.Release].
+// LockData drains and stops every launch of an instance, and lets none start until [DataLock.Unlock].
 // The cause must be one that [lifecycle.Cause.IsPause].
-func (s *Supervisor) Seize(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*Seizure, error) {
+func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
 	i.mu.Lock()
-	taken, z := i.seized != "", &Seizure{instance: i, wasAwake: i.state.Active()}
+	taken, z := i.seized != "", &DataLock{instance: i, wasAwake: i.state.Active()}
 	i.seized = cmp.Or(i.seized, why)
 	i.step(lifecycle.Configured{Config: i.readConfig()})
-	gone := i.state.Config.Halt == lifecycle.ByRemoval
+	gone := i.state.Config.StopFor == lifecycle.ByRemoval
 	i.mu.Unlock()
 	if taken {
 		i.unpin()
 		return nil, fault.Conflict.Errorf("the data of %s is being copied, replaced or moved: try again when that has ended", r.Name)
 	}
-	err := i.order(ctx, lifecycle.OrderHalt)
+	err := i.order(ctx, lifecycle.OrderStop)
 	if gone {
 		err = fault.Conflict.Errorf("%s has been moved or removed meanwhile", r.Name)
 	}
 	if err != nil {
-		z.Release()
+		z.Unlock()
 		return nil, err
 	}
 	return z, nil
 }
 
 // WasAwake reports whether the instance was awake, or waking, when it was seized.
-func (z *Seizure) WasAwake() bool { return z.wasAwake }
+func (z *DataLock) WasAwake() bool { return z.wasAwake }
 
-// Imprint returns what has run on the data.
-func (z *Seizure) Imprint() rollout.Imprint { return z.instance.observe().State.Facts.Imprint() }
+// DataVersion returns what has run on the data.
+func (z *DataLock) DataVersion() rollout.DataVersion {
+	return z.instance.observe().State.Facts.DataVersion()
+}
 
 // Replace calls swap to put other data in place, on which next has run. Until that
 // has succeeded, the journal holds an imprint that is safe for either.
-func (z *Seizure) Replace(ctx context.Context, next rollout.Imprint, swap func() error) error {
-	note := func(imprint rollout.Imprint) error {
-		z.instance.send(lifecycle.Replaced{Imprint: imprint})
+func (z *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error {
+	note := func(dataVersion rollout.DataVersion) error {
+		z.instance.send(lifecycle.Replaced{DataVersion: dataVersion})
 		return z.instance.sup.cfg.Journal.Flush(context.WithoutCancel(ctx))
 	}
-	before := z.Imprint()
+	before := z.DataVersion()
 	err := note(before.Either(next))
 	if err == nil {
 		err = swap()
@@ -66,8 +68,8 @@ func (z *Seizure) Replace(ctx context.Context, next rollout.Imprint, swap func()
 	return note(next)
 }
 
-// Release lets the instance run again, and wakes it if it was awake.
-func (z *Seizure) Release() {
+// Unlock lets the instance run again, and wakes it if it was awake.
+func (z *DataLock) Unlock() {
 	i := z.instance
 	defer i.unpin()
 	i.mu.Lock()

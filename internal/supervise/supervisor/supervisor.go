@@ -31,18 +31,18 @@ import (
 
 // Config holds what a [Supervisor] works with.
 type Config struct {
-	Catalog  catalog.Part
-	Journal  Journal
-	Launcher Launcher
-	Timers   Timers
-	Data     Data
-	Lobby    *gate.Lobby
-	Log      *slog.Logger
-	Witness  Witness // nil on a node that stands alone
+	Catalog    catalog.Part
+	Journal    Journal
+	Launcher   Launcher
+	Timers     Timers
+	Data       Data
+	WaitQueue  *gate.WaitQueue
+	Log        *slog.Logger
+	Replicator StateReplicator // nil on a node that stands alone
 
 	// Inherited is what a predecessor has handed over, if one has.
 	// EndInheritedStreams then has it end its streams to a server, and must not block.
-	Inherited           Estate
+	Inherited           HandoffState
 	EndInheritedStreams func(server name.ID)
 
 	// After and NewID are [time.AfterFunc] and [name.NewID] unless given.
@@ -53,7 +53,7 @@ type Config struct {
 // Journal is where facts are kept. See [journal.Journal].
 type Journal interface {
 	Facts(context.Context) (map[name.ID]lifecycle.Facts, error)
-	Books(context.Context) (map[name.App]rollout.Book, error)
+	AppRollouts(context.Context) (map[name.App]rollout.AppState, error)
 	Append(journal.Entry) error
 	Flush(context.Context) error
 	Forget(context.Context, []name.ID) error
@@ -67,11 +67,11 @@ type Data interface {
 	HasData(instance name.ID) bool
 }
 
-// Witness keeps some instances' facts off the node as well.
-type Witness interface {
-	// Witness hears of a write to the journal, and must not block. It returns what the
+// StateReplicator keeps some instances' facts off the node as well.
+type StateReplicator interface {
+	// Replicate hears of a write to the journal, and must not block. It returns what the
 	// journal is to call in place of done, which may be nil.
-	Witness(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
+	Replicate(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
 }
 
 // Timers keeps the instances' timers. See [timers.Service].

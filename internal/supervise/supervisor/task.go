@@ -30,11 +30,11 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 		if pass == nil && ctx.Err() != nil {
 			return runner.Exit{}, context.Cause(ctx)
 		}
-		task, state := i.beginTask(Order{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
+		task, state := i.beginTask(LaunchSpec{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
 		if pass != nil {
 			pass.Leave()
 		}
-		switch halt := state.Config.Halt; {
+		switch halt := state.Config.StopFor; {
 		case task != nil:
 			defer context.AfterFunc(ctx, task.Stop)()
 			end := task.Wait()
@@ -51,7 +51,7 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 }
 
 // beginTask starts a job or an exec if the core allows it now, and otherwise returns nil.
-func (i *instance) beginTask(asked Order) (*task, lifecycle.State) {
+func (i *instance) beginTask(asked LaunchSpec) (*task, lifecycle.State) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	asked.Label.ID = i.sup.cfg.NewID()

@@ -30,7 +30,7 @@ func (i *instance) veto(name string, ttl time.Duration) error {
 	others := slices.DeleteFunc(i.state.Facts.Vetoes.InForce(now), func(v lifecycle.Veto) bool { return v.Name == name })
 	switch stage := i.state.Launch.Stage; {
 	case ttl == 0:
-	case stage == lifecycle.Absent && len(i.state.Sides) > 0: // A worker that always runs has nothing to fear.
+	case stage == lifecycle.Absent && len(i.state.AuxLaunches) > 0: // A worker that always runs has nothing to fear.
 	case stage == lifecycle.Absent || stage == lifecycle.Stopping:
 		return fault.Conflict.Errorf("it is too late for a veto: the instance is %s", i.state.Phase())
 	case len(others) >= maxVetoes:

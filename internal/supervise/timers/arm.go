@@ -140,10 +140,10 @@ func (s *Service) SetOnce(ctx context.Context, r catalog.Resolved, name string, 
 
 // secure returns once an instance's timers are durable.
 func (s *Service) secure(ctx context.Context, r catalog.Resolved) error {
-	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Witness == nil {
+	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Replicator == nil {
 		return err
 	}
-	return s.cfg.Witness.AwaitTimers(ctx, r)
+	return s.cfg.Replicator.AwaitTimers(ctx, r)
 }
 
 func checkOnce(r catalog.Resolved, name string) error {

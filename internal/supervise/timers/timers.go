@@ -23,9 +23,9 @@ import (
 
 // Config holds what a [Service] works with.
 type Config struct {
-	Catalog catalog.Part
-	Journal Journal
-	Witness Witness // nil on a node that stands alone
+	Catalog    catalog.Part
+	Journal    Journal
+	Replicator StateReplicator // nil on a node that stands alone
 	// Paused keeps every timer from coming due. They can still be listed, set and run by hand.
 	Paused bool
 	// Wakes is how many instances may be woken for timers at once.
@@ -42,8 +42,8 @@ type Journal interface {
 	Flush(context.Context) error
 }
 
-// Witness keeps some instances' timers off the node as well.
-type Witness interface {
+// StateReplicator keeps some instances' timers off the node as well.
+type StateReplicator interface {
 	// TimersChanged must not block.
 	TimersChanged(name.Instance)
 	// AwaitTimers returns once it has r's timers as they are now, if it keeps them.

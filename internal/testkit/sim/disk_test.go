@@ -24,7 +24,7 @@ var (
 // disk is the journal's file. It outlives a node.
 type disk struct {
 	facts  map[name.ID]lifecycle.Facts
-	book   rollout.Book
+	book   rollout.AppState
 	timers map[timerKey]journal.Timer
 
 	// A fault lasts until its time.
@@ -44,8 +44,8 @@ func (d *disk) write(e journal.Entry) {
 	if e.Forget {
 		maps.DeleteFunc(d.timers, func(k timerKey, _ journal.Timer) bool { return k.instance == e.Instance })
 	}
-	if e.Book != nil {
-		d.book = e.Book.Book
+	if e.AppRollout != nil {
+		d.book = e.AppRollout.AppRollout
 	}
 	for _, c := range e.Timers {
 		key := timerKey{instance: c.Instance, kind: c.Kind, name: c.Name}
@@ -198,13 +198,13 @@ func (w *writer) Facts(context.Context) (all map[name.ID]lifecycle.Facts, err er
 	return all, err
 }
 
-func (w *writer) Books(context.Context) (map[name.App]rollout.Book, error) {
+func (w *writer) AppRollouts(context.Context) (map[name.App]rollout.AppState, error) {
 	text, err := w.node.disk.book.Encode()
 	if err != nil {
 		return nil, err
 	}
-	book, err := rollout.DecodeBook(text)
-	return map[name.App]rollout.Book{app: book}, err
+	book, err := rollout.DecodeAppState(text)
+	return map[name.App]rollout.AppState{app: book}, err
 }
 
 func (w *writer) Timers(_ context.Context, each func(name.ID, journal.Timer)) error {

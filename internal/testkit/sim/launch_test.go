@@ -16,7 +16,7 @@ var errSpawn = errors.New("it could not be spawned")
 // same order, but each report takes a step and may be late.
 type launch struct {
 	*launcher
-	supervisor.Order
+	supervisor.LaunchSpec
 	title    string
 	upstream *proxy.Upstream
 	process  *process // nil until it executes, and always for the server of an app that has none
@@ -243,7 +243,7 @@ func (l *launch) endSide(failure string) {
 	}
 	l.drop(l)
 	l.after(l.moment(), func() { close(l.done) })
-	l.Report(lifecycle.SideEnded{ID: l.Label.ID, Failure: failure})
+	l.Report(lifecycle.AuxEnded{ID: l.Label.ID, Failure: failure})
 }
 
 func (l *launch) Wait() supervisor.Ending {
@@ -259,7 +259,7 @@ func (l *launch) Prove(attempt uint64) {
 	l.tell(fromNode, func() {
 		proved := lifecycle.Proved{Attempt: attempt}
 		if l.oneIn(4) && !l.calm {
-			proved.Objection = lifecycle.Objection{Code: lifecycle.HoldIdleCommand, Detail: "it is busy"}
+			proved.Objection = lifecycle.Objection{Code: lifecycle.AwakeIdleCommand, Detail: "it is busy"}
 		}
 		l.after(l.upTo(time.Second), func() {
 			if !l.ended { // A real launch waits for its helpers before it reports its end.
@@ -298,10 +298,10 @@ func (l *launch) Measure(e lifecycle.Measure) {
 	})
 }
 
-func (l *launch) Release() {
+func (l *launch) CancelProof() {
 	l.tell(fromNode, func() {
 		l.drained = false
-		l.after(l.moment(), func() { l.Report(lifecycle.Released{Launch: l.Label.ID}) })
+		l.after(l.moment(), func() { l.Report(lifecycle.ProofCancelled{Launch: l.Label.ID}) })
 	})
 }
 

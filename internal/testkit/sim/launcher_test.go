@@ -26,11 +26,11 @@ type launcher struct {
 	drained  chan struct{} // closed once it then has no launches
 }
 
-func (m *launcher) newLaunch(order supervisor.Order) *launch {
-	return &launch{launcher: m, Order: order, upstream: new(proxy.Upstream), done: make(chan struct{})}
+func (m *launcher) newLaunch(order supervisor.LaunchSpec) *launch {
+	return &launch{launcher: m, LaunchSpec: order, upstream: new(proxy.Upstream), done: make(chan struct{})}
 }
 
-func (m *launcher) Start(order supervisor.Order) supervisor.Launch {
+func (m *launcher) Start(order supervisor.LaunchSpec) supervisor.Launch {
 	l := m.newLaunch(order)
 	m.tell(fromNode, func() {
 		m.started++
@@ -71,7 +71,7 @@ func (m *launcher) Check(r catalog.Resolved, _ bool, done func(error)) {
 	})
 }
 
-func (*launcher) Evict(name.ID) error { return nil }
+func (*launcher) DropCache(name.ID) error { return nil }
 
 func (m *launcher) Forget(id name.ID) error {
 	m.park("removal of " + id.String())
@@ -109,7 +109,7 @@ func (m *launcher) abandon() {
 	for _, l := range m.launches {
 		l.Report(lifecycle.Failed{Launch: l.Label.ID})
 		l.Report(lifecycle.Gone{Launch: l.Label.ID})
-		l.Report(lifecycle.SideEnded{ID: l.Label.ID})
+		l.Report(lifecycle.AuxEnded{ID: l.Label.ID})
 	}
 }
 
@@ -130,7 +130,7 @@ func (f found) Label() runner.Label { return f.process.label }
 
 func (f found) Gone() bool { return f.process.exited }
 
-func (f found) Adopt(order supervisor.Order) supervisor.Launch {
+func (f found) Adopt(order supervisor.LaunchSpec) supervisor.Launch {
 	m, p := f.launcher, f.process
 	l := m.newLaunch(order)
 	l.title = p.title

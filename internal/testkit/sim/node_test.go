@@ -38,10 +38,10 @@ type node struct {
 	stopFollowing  context.CancelFunc
 	parts          sync.WaitGroup // its goroutines
 
-	store    *store
-	journal  *writer
-	launcher *launcher
-	lobby    *gate.Lobby
+	store     *store
+	journal   *writer
+	launcher  *launcher
+	waitQueue *gate.WaitQueue
 
 	catalog *catalog.Catalog
 	timers  *timers.Service
@@ -57,26 +57,26 @@ type node struct {
 }
 
 // startNode starts a node on what the last one left.
-func (w *world) startNode() { w.startNodeWith(supervisor.Estate{}) }
+func (w *world) startNode() { w.startNodeWith(supervisor.HandoffState{}) }
 
-func (w *world) startNodeWith(estate supervisor.Estate) {
+func (w *world) startNodeWith(handoff supervisor.HandoffState) {
 	w.logf("node: starts")
-	n := &node{world: w, lobby: gate.NewLobby(1000, 1000)}
+	n := &node{world: w, waitQueue: gate.NewWaitQueue(1000, 1000)}
 	n.alive, n.kill = context.WithCancel(context.Background())
 	n.serving, n.endCalls = context.WithCancel(n.alive)
 	n.store = &store{commits: &w.commits, node: n, committed: make(chan struct{}, 1)}
 	n.journal, n.launcher = &writer{node: n}, &launcher{node: n, drained: make(chan struct{})}
 	w.node = n
-	if err := n.open(estate); err != nil {
+	if err := n.open(handoff); err != nil {
 		w.t.Fatalf("start a node: %v", err)
 	}
 	n.tell(fromNode, w.oracle.recovered)
 }
 
-func (n *node) open(estate supervisor.Estate) (err error) {
+func (n *node) open(handoff supervisor.HandoffState) (err error) {
 	log, site := slog.New(slog.DiscardHandler), route.Site{Domain: "localhost", Port: 80}
 	trust := catalog.Trust{Root: n.kit.root, Log: log}
-	if trust.Seen, err = n.journal.Books(n.alive); err != nil {
+	if trust.Seen, err = n.journal.AppRollouts(n.alive); err != nil {
 		return err
 	}
 	if n.catalog, err = catalog.Open(n.alive, n.store, trust); err != nil {
@@ -91,8 +91,8 @@ func (n *node) open(estate supervisor.Estate) (err error) {
 		return err
 	}
 	n.sup, err = supervisor.Start(n.alive, supervisor.Config{
-		Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Launcher: n.launcher, Timers: n.timers, Data: n.world, Lobby: n.lobby, Log: log,
-		Inherited: estate, After: n.afterFunc, NewID: func() name.ID { return name.ID(n.ids.Add(1000)) },
+		Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Launcher: n.launcher, Timers: n.timers, Data: n.world, WaitQueue: n.waitQueue, Log: log,
+		Inherited: handoff, After: n.afterFunc, NewID: func() name.ID { return name.ID(n.ids.Add(1000)) },
 	})
 	if err != nil {
 		return err

@@ -42,7 +42,7 @@ func (a *attempt) reopen() {
 }
 
 func (a *attempt) owns(l runner.Label) bool {
-	return a != nil && (l.ID == a.server || l.Role == lifecycle.RoleMigration && l.Attempt == a.seq)
+	return a != nil && (l.ID == a.server || l.Role == lifecycle.RoleMigration && l.FirstRunSeq == a.seq)
 }
 
 // record is a failure that must halt a release. The zero value is a durable one.
@@ -60,7 +60,7 @@ type pardon struct {
 
 // journaled follows what the node writes about an instance.
 func (o *oracle) journaled(e journal.Entry) {
-	i, intent := o.instances[e.Instance], e.Facts.Intent
+	i, intent := o.instances[e.Instance], e.Facts.FirstRun
 	for _, event := range e.Events {
 		o.logf("%s: event %s %s %s", i.name, event.Kind, event.Cause, event.Release)
 		o.reached[string(event.Kind)+" event"]++
@@ -70,14 +70,14 @@ func (o *oracle) journaled(e journal.Entry) {
 		o.settled(i, e.Facts.Good)
 	}
 	if a := i.attempt; a != nil && (intent == nil || intent.Launch != a.server) {
-		o.ended(i, a, e.Book)
+		o.ended(i, a, e.AppRollout)
 	}
 	if intent != nil && i.attempt == nil {
 		o.opened(i, intent, e.Facts.Swap)
 	}
 }
 
-func (o *oracle) opened(i *instance, intent *rollout.Intent, swap rollout.Swap) {
+func (o *oracle) opened(i *instance, intent *rollout.FirstRunRecord, swap rollout.Swap) {
 	o.logf("%s: intends %s by %s", i.name, o.describe(intent.Version), swap.Mode)
 	o.reached["first run by "+string(swap.Mode)]++
 	a := &attempt{version: intent.Version, server: intent.Launch, seq: intent.Seq, serial: o.serial, holds: swap.Mode == rollout.Hold, began: time.Now()}
@@ -125,9 +125,9 @@ func (o *oracle) settled(i *instance, v rollout.Version) {
 }
 
 // ended checks the failure, if any, that the node has recorded for an attempt.
-func (o *oracle) ended(i *instance, a *attempt, book *journal.AppBook) {
+func (o *oracle) ended(i *instance, a *attempt, book *journal.AppRollout) {
 	i.attempt = nil
-	recorded := book != nil && slices.ContainsFunc(book.Book.Records, func(r rollout.Record) bool {
+	recorded := book != nil && slices.ContainsFunc(book.AppRollout.Records, func(r rollout.Record) bool {
 		return r.Instance == i.name && r.Failure.Version == a.version && r.Failure.At.Equal(time.Now())
 	})
 	o.logf("%s: ends its attempt at %s (recorded as failed: %t)", i.name, o.describe(a.version), recorded)

@@ -36,7 +36,7 @@ func (o *oracle) permitted(l *launch) {
 func (o *oracle) permittedFirstRun(i *instance, l *launch) {
 	a := i.attempt
 	number := l.Label.Version.Release
-	durable := o.disk.facts[i.id].Intent
+	durable := o.disk.facts[i.id].FirstRun
 	intended := a.owns(l.Label) && durable != nil && durable.Launch == a.server && !durable.Preparing
 	o.require(intended, intentComesFirst, "%s may execute", l.title)
 	if !intended {

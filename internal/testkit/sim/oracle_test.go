@@ -193,8 +193,8 @@ func (o *oracle) crashed() {
 		i.signalled = nil
 		i.pardon.spent = nil
 		i.held = i.held || facts.Marker != nil
-		if facts.Intent != nil {
-			i.attempt = o.attempts[facts.Intent.Launch]
+		if facts.FirstRun != nil {
+			i.attempt = o.attempts[facts.FirstRun.Launch]
 			i.attempt.reopen()
 			i.held = i.held || i.attempt.holds
 			if i.mark != nil && !i.attempt.executed {
@@ -246,6 +246,6 @@ func (o *oracle) shutDown(began time.Time, flushed bool) {
 		o.require(false, shutdownIsClean, "%s remains", p.title)
 	}
 	for _, i := range o.present() {
-		o.require(!flushed || o.disk.facts[i.id].Intent == nil, shutdownIsClean, "%s has an intent", i.name)
+		o.require(!flushed || o.disk.facts[i.id].FirstRun == nil, shutdownIsClean, "%s has an intent", i.name)
 	}
 }

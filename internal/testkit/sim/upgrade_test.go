@@ -19,7 +19,7 @@ func (n *node) canHandOver() bool {
 func (n *node) upgrade() {
 	n.logf("node: hands over")
 	n.reached["upgrade"]++
-	estate := n.sup.HandOver()
+	handoff := n.sup.HandOver()
 	synctest.Wait()
 	for _, e := range n.journal.queue {
 		n.disk.write(e)
@@ -31,6 +31,6 @@ func (n *node) upgrade() {
 		}
 	}
 	n.exit()
-	estate.InFlight = nil
-	n.world.after(n.upTo(10*time.Millisecond, time.Second), func() { n.startNodeWith(estate) })
+	handoff.InFlight = nil
+	n.world.after(n.upTo(10*time.Millisecond, time.Second), func() { n.startNodeWith(handoff) })
 }

@@ -111,7 +111,7 @@ func TestEngineThatLagsLosesNoFreezeThawOrSignal(t *testing.T) {
 	expect(false, l.Thaw())
 	s.Check(s.Greet(l))
 	expect(true, l.Freeze())
-	expect(false, l.Stop(t.Context(), "TERM", runnertest.Patience))
+	expect(false, l.Stop(t.Context(), "TERM", runnertest.Timeout))
 	s.AwaitLine(l, "terminated")
 	s.Check(l.Remove())
 }

@@ -19,8 +19,8 @@ const (
 
 func (v Landlock) confines() bool { return v >= landlockRenames }
 
-// Weakness says in a sentence what this version keeps the runner from doing, if anything.
-func (v Landlock) Weakness() string {
+// Warning says in a sentence what this version keeps the runner from doing, if anything.
+func (v Landlock) Warning() string {
 	switch {
 	case !v.confines():
 		return "this system lacks Landlock, as in Linux 5.19 and later, so apps and tenants that share a user can open " +

@@ -68,7 +68,7 @@ func testLimits(t *testing.T) {
 }
 
 func movingSuite(t *testing.T) *runnertest.Suite {
-	return runnertest.New(t, openerWith(Config{MayMove: true}))
+	return runnertest.New(t, openerWith(Config{MayChangeCgroup: true}))
 }
 
 func startLimited(s *runnertest.Suite, limits manifest.Limits, script string) *launch {

@@ -124,7 +124,7 @@ func TestOtherMachinesReachOnlyALaunchThatIsOpen(t *testing.T) {
 			if said, err := visitor.CombinedOutput(); strings.TrimSpace(string(said)) != want {
 				t.Errorf("with open = %v, a visitor to %s said %q (%v), want %q", open, address, said, err, want)
 			}
-			local, err := net.DialTimeout("tcp", address.String(), runnertest.Patience)
+			local, err := net.DialTimeout("tcp", address.String(), runnertest.Timeout)
 			s.Check(err)
 			s.Check(local.Close())
 		}

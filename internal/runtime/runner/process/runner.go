@@ -39,9 +39,9 @@ type Config struct {
 	Node name.ID
 	// NoCgroups uses sessions even where cgroups would work.
 	NoCgroups bool
-	// MayMove lets the runner move its whole process to another cgroup until Close,
+	// MayChangeCgroup lets the runner move its whole process to another cgroup until Close,
 	// which limits need on a machine with only version 2.
-	MayMove bool
+	MayChangeCgroup bool
 	// Hidden lists the directories in which a launch may use only what its spec names.
 	Hidden []string
 	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
@@ -94,7 +94,7 @@ func Open(cfg Config) (*Runner, error) {
 	}
 	r.guard, r.noGuard = r.openGuard()
 	if r.cgroups != nil {
-		if cfg.MayMove {
+		if cfg.MayChangeCgroup {
 			r.cgroups.EnterLeaf()
 		}
 		err = os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.cgroups.Root), 0o600)
@@ -163,8 +163,8 @@ func tryRoot(root cgroup.Group) error {
 	return errors.Join(err, group.Remove())
 }
 
-// Weaknesses says, a sentence each, what this machine keeps the runner from doing.
-func (r *Runner) Weaknesses() []string {
+// Warnings says, a sentence each, what this machine keeps the runner from doing.
+func (r *Runner) Warnings() []string {
 	var all []string
 	if r.noCgroups != nil {
 		all = append(all, fmt.Sprintf("apps run without cgroups (%v), so none can have limits, and a process that "+
@@ -177,7 +177,7 @@ func (r *Runner) Weaknesses() []string {
 		all = append(all, fmt.Sprintf("a port's owner cannot be looked up (%v), so another program "+
 			"that takes an app's port could get its requests", r.noLookup))
 	}
-	if weakness := r.landlock.Weakness(); weakness != "" {
+	if weakness := r.landlock.Warning(); weakness != "" {
 		all = append(all, weakness)
 	}
 	if r.closesTmp() {

@@ -35,7 +35,7 @@ func App() {
 	if os.Getenv(appVariable) == "" {
 		return
 	}
-	time.AfterFunc(2*Patience, func() { os.Exit(1) }) // In case the test has died.
+	time.AfterFunc(2*Timeout, func() { os.Exit(1) }) // In case the test has died.
 	if len(os.Args) == 4 && os.Args[1] == dialArgument {
 		fmt.Println(dial(os.Args[2], os.Args[3]))
 		os.Exit(0)

@@ -18,7 +18,7 @@ const silence = 300 * time.Millisecond
 // It waits long if it should succeed, so that a slow machine fails no test.
 func DialCommand(address string, shouldSucceed bool) (args []string, wantLine string) {
 	if shouldSucceed {
-		return []string{dialArgument, address, Patience.String()}, connected
+		return []string{dialArgument, address, Timeout.String()}, connected
 	}
 	return []string{dialArgument, address, silence.String()}, unanswered
 }

@@ -25,8 +25,8 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-// Patience only keeps a broken test from hanging.
-const Patience = 30 * time.Second
+// Timeout only keeps a broken test from hanging.
+const Timeout = 30 * time.Second
 
 // Open returns a function that opens a runner on one fresh state. Each call
 // after the first stands for a node that has taken over.
@@ -127,7 +127,7 @@ func (s *Suite) Start(spec runner.Spec) runner.Launch {
 // Await waits until cond holds.
 func (s *Suite) Await(what string, cond func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(Patience); !cond(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !cond(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting for %s; the output is %q", what, s.output)
 		}
@@ -165,7 +165,7 @@ func (s *Suite) Greet(l runner.Launch) error {
 	if err != nil {
 		return err
 	}
-	s.Check(conn.SetDeadline(time.Now().Add(Patience)))
+	s.Check(conn.SetDeadline(time.Now().Add(Timeout)))
 	reply, err := io.ReadAll(conn)
 	if err := errors.Join(err, conn.Close()); err != nil || string(reply) != greeting {
 		return fmt.Errorf("got %q: %w", reply, err)
@@ -219,7 +219,7 @@ func connects(s *Suite) {
 	for _, listen := range ways {
 		l := s.Start(s.Spec(`exec "$APP"`, listen))
 		s.Await("a greeting over "+string(listen), func() bool { return s.Greet(l) == nil })
-		s.Check(l.Stop(s.Context(), "TERM", Patience))
+		s.Check(l.Stop(s.Context(), "TERM", Timeout))
 		s.Await("a refusal over "+string(listen), func() bool { return errors.Is(s.Greet(l), runner.ErrNotListening) })
 	}
 }
@@ -228,7 +228,7 @@ func signalsBehindWrapper(s *Suite) {
 	l := s.Start(s.Spec(`"$APP" regroup; echo after`, manifest.ListenPort))
 	s.AwaitLine(l, "listening")
 	s.Check(s.Greet(l))
-	s.Check(l.Stop(s.Context(), "TERM", Patience))
+	s.Check(l.Stop(s.Context(), "TERM", Timeout))
 	s.expectGone(l, true)
 	s.AwaitLine(l, "terminated")
 }
@@ -257,7 +257,7 @@ func outlivesLeader(s *Suite) {
 	}
 	s.AwaitLine(l, "listening")
 	s.expectGone(l, false)
-	s.Check(l.Stop(s.Context(), "TERM", Patience))
+	s.Check(l.Stop(s.Context(), "TERM", Timeout))
 	s.AwaitLine(l, "terminated")
 }
 
@@ -271,7 +271,7 @@ func adopts(s *Suite) {
 	l := found[0]
 	s.Check(s.Greet(l))
 	s.expectGone(l, false)
-	s.Check(l.Stop(s.Context(), "TERM", Patience))
+	s.Check(l.Stop(s.Context(), "TERM", Timeout))
 	s.AwaitLine(l, "terminated")
 	if want := []string{"listening", "terminated"}; !slices.Equal(s.output, want) {
 		s.Errorf("the output is %q, want %q", s.output, want)
@@ -296,7 +296,7 @@ func freezes(s *Suite) {
 	s.Check(errors.Join(l.Thaw(), l.Thaw()))
 	s.Check(s.Greet(l))
 	s.Check(l.Freeze())
-	s.Check(l.Stop(s.Context(), "TERM", Patience))
+	s.Check(l.Stop(s.Context(), "TERM", Timeout))
 	s.AwaitLine(l, "terminated")
 	s.Check(errors.Join(l.Freeze(), l.Remove()))
 	s.expectNothingLeft()

@@ -37,9 +37,9 @@ type directory struct {
 // head is the bucket's copy of an instance's data.
 type head struct {
 	contents
-	epoch   uint64
-	imprint rollout.Imprint
-	taken   time.Time // zero if there is no copy
+	epoch       uint64
+	dataVersion rollout.DataVersion
+	taken       time.Time // zero if there is no copy
 }
 
 // claim is the conditional write that comes before any use.
@@ -52,15 +52,15 @@ func (h *head) claim(epoch uint64) error {
 }
 
 // upload copies a directory, if the node has it.
-func (c *custodian) upload(ctx context.Context, id name.ID, imprint rollout.Imprint) error {
+func (c *custodian) upload(ctx context.Context, id name.ID, dataVersion rollout.DataVersion) error {
 	var dir *directory
 	var changes int
-	next := head{imprint: imprint, taken: time.Now()}
+	next := head{dataVersion: dataVersion, taken: time.Now()}
 	c.locked(func() {
-		if custody := c.custodies[id]; c.dirs[id] != nil && !custody.Parked {
+		if replicaState := c.replicaStates[id]; c.dirs[id] != nil && !replicaState.Parked {
 			dir = c.dirs[id]
 			next.contents = dir.clone()
-			next.epoch = custody.Epoch
+			next.epoch = replicaState.Epoch
 			changes = dir.changes
 		}
 	})
@@ -79,7 +79,7 @@ func (c *custodian) upload(ctx context.Context, id name.ID, imprint rollout.Impr
 
 // download replaces a directory with the bucket's copy.
 func (c *custodian) download(ctx context.Context, id name.ID) error {
-	dir := &directory{epoch: c.Custody(id).Epoch}
+	dir := &directory{epoch: c.ReplicaState(id).Epoch}
 	err := c.call(ctx, toBucket, "download"+id.String(), func() error {
 		h := c.bucket[id]
 		dir.contents = h.clone()

@@ -15,94 +15,94 @@ import (
 // custodian is a node's [ownership.Data] and [launcher.Data]. It decides as [datadir.Service] does.
 type custodian struct {
 	*node
-	turns     wait.Locks
-	custodies map[name.ID]journal.Custody // guarded by the world's lock
+	turns         wait.Locks
+	replicaStates map[name.ID]journal.ReplicaState // guarded by the world's lock
 }
 
-func (c *custodian) Custody(id name.ID) (custody journal.Custody) {
-	c.locked(func() { custody = c.custodies[id] })
-	return custody
+func (c *custodian) ReplicaState(id name.ID) (replicaState journal.ReplicaState) {
+	c.locked(func() { replicaState = c.replicaStates[id] })
+	return replicaState
 }
 
 // commit changes a custody durably. A crash may come on either side of the write.
-func (c *custodian) commit(ctx context.Context, i *catalog.Instance, change func(*journal.Custody)) error {
+func (c *custodian) commit(ctx context.Context, i *catalog.Instance, change func(*journal.ReplicaState)) error {
 	d := c.diceFor("custody" + string(i.Name))
 	sleep(c.alive, d.moment())
-	var custody journal.Custody
+	var replicaState journal.ReplicaState
 	c.locked(func() {
-		custody = c.custodies[i.ID]
-		custody.ID, custody.Instance = i.ID, i.Name
-		change(&custody)
-		c.custodies[i.ID] = custody
+		replicaState = c.replicaStates[i.ID]
+		replicaState.ID, replicaState.Instance = i.ID, i.Name
+		change(&replicaState)
+		c.replicaStates[i.ID] = replicaState
 	})
-	err := errors.Join(c.journal.Append(journal.Entry{Custody: &custody}), c.journal.Flush(ctx))
+	err := errors.Join(c.journal.Append(journal.Entry{ReplicaState: &replicaState}), c.journal.Flush(ctx))
 	sleep(c.alive, d.moment())
 	return err
 }
 
 func (c *custodian) SendAhead(ctx context.Context, r catalog.Resolved) error {
-	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.custodies[r.ID].Epoch) })
+	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.replicaStates[r.ID].Epoch) })
 }
 
 func (c *custodian) Send(ctx context.Context, r catalog.Resolved) error {
 	defer c.turns.Lock(r.ID)()
-	standing, _ := c.supervisor.Standing(r.ID)
+	standing, _ := c.supervisor.InstanceRollout(r.ID)
 	c.locked(func() { c.judgeSending(c.machine, r, standing) })
-	return c.upload(ctx, r.ID, standing.Prospect())
+	return c.upload(ctx, r.ID, standing.PendingDataVersion())
 }
 
 func (c *custodian) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
-	return c.commit(ctx, i, func(custody *journal.Custody) { custody.Bound = to })
+	return c.commit(ctx, i, func(replicaState *journal.ReplicaState) { replicaState.Bound = to })
 }
 
 func (c *custodian) Depart(_ context.Context, i *catalog.Instance) error {
 	defer c.turns.Lock(i.ID)()
 	c.locked(func() {
-		dir, custody := c.dirs[i.ID], c.custodies[i.ID]
+		dir, replicaState := c.dirs[i.ID], c.replicaStates[i.ID]
 		if dir != nil && c.alive.Err() == nil {
 			delete(c.dirs, i.ID)
-			if custody.Bound != 0 || custody.Parked {
+			if replicaState.Bound != 0 || replicaState.Parked {
 				c.judgeDeletion(c.machine, i, dir)
 			} else {
 				c.ledgers[i.ID].aside = append(c.ledgers[i.ID].aside, dir)
 				c.reached[setAside]++
 			}
 		}
-		delete(c.custodies, i.ID)
+		delete(c.replicaStates, i.ID)
 	})
-	return c.journal.Append(journal.Entry{Custody: &journal.Custody{ID: i.ID}})
+	return c.journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: i.ID}})
 }
 
-func (c *custodian) Claim(ctx context.Context, r catalog.Resolved) (imprint rollout.Imprint, found bool, err error) {
+func (c *custodian) Claim(ctx context.Context, r catalog.Resolved) (dataVersion rollout.DataVersion, found bool, err error) {
 	err = c.call(ctx, toBucket, "claim"+string(r.Name), func() error {
 		h := c.bucket[r.ID]
-		imprint, found = h.imprint, !h.taken.IsZero()
+		dataVersion, found = h.dataVersion, !h.taken.IsZero()
 		return h.claim(r.Epoch)
 	})
-	return imprint, found, err
+	return dataVersion, found, err
 }
 
 func (c *custodian) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
-	standing, _ := c.supervisor.Standing(r.ID)
+	standing, _ := c.supervisor.InstanceRollout(r.ID)
 	c.locked(func() { c.judgeArrival(c.machine, r, standing) })
-	return c.commit(ctx, r.Instance, func(custody *journal.Custody) { custody.Epoch, custody.Parked = r.Epoch, inBucket })
+	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Epoch, replicaState.Parked = r.Epoch, inBucket })
 }
 
 func (c *custodian) Fetch(ctx context.Context, r catalog.Resolved) error {
 	defer c.turns.Lock(r.ID)()
-	if !c.Custody(r.ID).Parked {
+	if !c.ReplicaState(r.ID).Parked {
 		return nil
 	}
 	if err := c.download(ctx, r.ID); err != nil {
 		return err
 	}
-	return c.commit(ctx, r.Instance, func(custody *journal.Custody) { custody.Parked = false })
+	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Parked = false })
 }
 
 func (c *custodian) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (release func(), _ error) {
 	err := c.Fetch(ctx, r)
-	if err == nil && r.Release.Manifest.Data.Replicate && c.Custody(r.ID).ID == 0 {
-		err = c.commit(ctx, r.Instance, func(*journal.Custody) {})
+	if err == nil && r.Release.Manifest.Data.Replicate && c.ReplicaState(r.ID).ID == 0 {
+		err = c.commit(ctx, r.Instance, func(*journal.ReplicaState) {})
 	}
 	return func() {}, err
 }
@@ -122,17 +122,17 @@ func (*custodian) Undo(context.Context, catalog.Resolved, name.ID, func()) error
 // stream keeps the bucket's copy of an instance a little behind, until the node
 // crashes. What has run on the data gets there later than the data does.
 func (c *custodian) stream(i catalog.Instance) {
-	var seen, told rollout.Imprint
+	var seen, told rollout.DataVersion
 	for sleep(c.alive, c.diceFor("stream"+string(i.Name)).upTo(2*time.Second)) {
-		standing, _ := c.supervisor.Standing(i.ID)
+		standing, _ := c.supervisor.InstanceRollout(i.ID)
 		if _, held := c.held.Resolve(i.Name); !held {
-			seen = rollout.Imprint{}
+			seen = rollout.DataVersion{}
 			continue
 		}
-		imprint := seen
-		seen = standing.Prospect()
-		if imprint != (rollout.Imprint{}) && (imprint != told || c.isDirty(i.ID)) && c.upload(c.alive, i.ID, imprint) == nil {
-			told = imprint
+		dataVersion := seen
+		seen = standing.PendingDataVersion()
+		if dataVersion != (rollout.DataVersion{}) && (dataVersion != told || c.isDirty(i.ID)) && c.upload(c.alive, i.ID, dataVersion) == nil {
+			told = dataVersion
 		}
 	}
 }

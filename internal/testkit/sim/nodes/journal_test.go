@@ -15,10 +15,10 @@ import (
 
 // disk is what a machine's journal has made durable.
 type disk struct {
-	facts     map[name.ID]lifecycle.Facts
-	books     map[name.App]rollout.Book
-	timers    map[timerKey]journal.Timer
-	custodies map[name.ID]journal.Custody
+	facts         map[name.ID]lifecycle.Facts
+	books         map[name.App]rollout.AppState
+	timers        map[timerKey]journal.Timer
+	replicaStates map[name.ID]journal.ReplicaState
 }
 
 type timerKey struct {
@@ -29,8 +29,8 @@ type timerKey struct {
 
 func newDisk() disk {
 	return disk{
-		facts: make(map[name.ID]lifecycle.Facts), books: make(map[name.App]rollout.Book),
-		timers: make(map[timerKey]journal.Timer), custodies: make(map[name.ID]journal.Custody),
+		facts: make(map[name.ID]lifecycle.Facts), books: make(map[name.App]rollout.AppState),
+		timers: make(map[timerKey]journal.Timer), replicaStates: make(map[name.ID]journal.ReplicaState),
 	}
 }
 
@@ -42,8 +42,8 @@ func (d disk) write(e journal.Entry) {
 		delete(d.facts, e.Instance)
 		maps.DeleteFunc(d.timers, func(k timerKey, _ journal.Timer) bool { return k.instance == e.Instance })
 	}
-	if e.Book != nil {
-		d.books[e.Book.App] = e.Book.Book
+	if e.AppRollout != nil {
+		d.books[e.AppRollout.App] = e.AppRollout.AppRollout
 	}
 	for _, c := range e.Timers {
 		key := timerKey{instance: c.Instance, kind: c.Kind, name: c.Name}
@@ -52,10 +52,10 @@ func (d disk) write(e journal.Entry) {
 			delete(d.timers, key)
 		}
 	}
-	if c := e.Custody; c != nil {
-		d.custodies[c.ID] = *c
+	if c := e.ReplicaState; c != nil {
+		d.replicaStates[c.ID] = *c
 		if c.Instance == "" {
-			delete(d.custodies, c.ID)
+			delete(d.replicaStates, c.ID)
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (w *writer) Forget(ctx context.Context, ids []name.ID) (err error) {
 
 func (w *writer) stored() (d disk) {
 	w.locked(func() {
-		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.books), maps.Clone(w.disk.timers), maps.Clone(w.disk.custodies)}
+		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.books), maps.Clone(w.disk.timers), maps.Clone(w.disk.replicaStates)}
 	})
 	return d
 }
@@ -146,7 +146,7 @@ func (w *writer) Facts(context.Context) (map[name.ID]lifecycle.Facts, error) {
 	return w.stored().facts, nil
 }
 
-func (w *writer) Books(context.Context) (map[name.App]rollout.Book, error) {
+func (w *writer) AppRollouts(context.Context) (map[name.App]rollout.AppState, error) {
 	return w.stored().books, nil
 }
 
@@ -157,8 +157,8 @@ func (w *writer) Timers(_ context.Context, each func(name.ID, journal.Timer)) er
 	return nil
 }
 
-func (w *writer) Custodies(_ context.Context, each func(journal.Custody)) error {
-	for _, c := range w.stored().custodies {
+func (w *writer) ReplicaStates(_ context.Context, each func(journal.ReplicaState)) error {
+	for _, c := range w.stored().replicaStates {
 		each(c)
 	}
 	return nil

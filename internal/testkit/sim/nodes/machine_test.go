@@ -70,7 +70,7 @@ func (m *machine) start() {
 	n.alive, n.kill = context.WithCancel(context.Background())
 	n.journal = &writer{node: n, queued: make(chan struct{}, 1), awaited: make(chan struct{}, 1)}
 	n.cluster = &fakeMembership{node: n, changed: make(chan struct{}, 1)}
-	n.data = &custodian{node: n, custodies: n.journal.stored().custodies}
+	n.data = &custodian{node: n, replicaStates: n.journal.stored().replicaStates}
 	m.work.Go(n.journal.run)
 	n.open()
 	n.run()
@@ -80,18 +80,18 @@ func (m *machine) start() {
 // open wires the production parts as package node does.
 func (n *node) open() {
 	t, ctx := n.t, n.alive
-	holdings, err := ownership.LoadHoldings(ctx, n.id, n.journal)
+	owned, err := ownership.LoadOwnedInstances(ctx, n.id, n.journal)
 	check(t, err)
 	n.catalog, err = catalog.Open(ctx, store{n}, catalog.Trust{Root: anyone{}, Seen: n.journal.stored().books, Log: silence})
 	check(t, err)
-	n.held = catalog.Part{Catalog: n.catalog, Has: holdings.Has}
+	n.held = catalog.Part{Catalog: n.catalog, Has: owned.Has}
 	n.ownership = ownership.New(ownership.Config{
-		Holdings: holdings, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: silence,
+		OwnedInstances: owned, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: silence,
 	})
-	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Witness: n.ownership, Wakes: 4, Now: time.Now})
+	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Replicator: n.ownership, Wakes: 4, Now: time.Now})
 	check(t, err)
 	n.supervisor, err = supervisor.Start(ctx, supervisor.Config{
-		Catalog: n.held, Journal: n.journal, Timers: n.timers, Data: n.data, Witness: n.ownership, Lobby: gate.NewLobby(1000, 1000), Log: silence,
+		Catalog: n.held, Journal: n.journal, Timers: n.timers, Data: n.data, Replicator: n.ownership, WaitQueue: gate.NewWaitQueue(1000, 1000), Log: silence,
 		Launcher: launcher.New(launcher.Config{
 			Runner: spawner{n}, Workspace: noFiles{}, Data: n.data, Fence: n.ownership, Timers: n.timers,
 			Keys: n.keys, Logs: n.logs, Site: route.Site{Domain: "localhost", Port: 80}, Log: silence,

@@ -43,8 +43,8 @@ type ledger struct {
 // term is one epoch of an instance.
 type term struct {
 	owner     name.ID
-	sent      rollout.Imprint // when it was last sent for a move
-	takenOver bool            // that is how it ended
+	sent      rollout.DataVersion // when it was last sent for a move
+	takenOver bool                // that is how it ended
 }
 
 // promise is a once timer.
@@ -184,15 +184,15 @@ func (w *world) judgeTick(p *process, timer string) {
 	}
 }
 
-func (w *world) judgeSending(m *machine, r catalog.Resolved, standing rollout.Standing) {
-	w.ledgers[r.ID].terms[r.Epoch].sent = standing.Prospect()
+func (w *world) judgeSending(m *machine, r catalog.Resolved, standing rollout.InstanceState) {
+	w.ledgers[r.ID].terms[r.Epoch].sent = standing.PendingDataVersion()
 	for _, p := range m.processes {
 		w.require(p.label.InstanceID != r.ID || p.life.Err() != nil || m.running == nil, writesKept, "%s sends %s while its %s runs", m.name, r.Name, p.label.Role)
 	}
 }
 
-func (w *world) judgeArrival(m *machine, r catalog.Resolved, standing rollout.Standing) {
-	before, has := w.ledgers[r.ID].terms[r.Epoch-1], standing.Imprint()
+func (w *world) judgeArrival(m *machine, r catalog.Resolved, standing rollout.InstanceState) {
+	before, has := w.ledgers[r.ID].terms[r.Epoch-1], standing.DataVersion()
 	w.logf("%s: %s arrives in epoch %d with %+v", m.name, r.Name, r.Epoch, has)
 	w.require(before.takenOver || has == before.sent, standingKept, "%s left with %+v, and arrives at %s with %+v", r.Name, before.sent, m.name, has)
 	if has.Marker != 0 && before.takenOver {

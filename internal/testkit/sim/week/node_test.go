@@ -102,7 +102,7 @@ func (n *node) start() {
 	check(t, err)
 	alive, fence := context.WithCancel(context.Background())
 	sup, err := supervisor.Start(ctx, supervisor.Config{
-		Catalog: catalog.Part{Catalog: c}, Journal: j, Timers: service, Data: noData{}, Lobby: gate.NewLobby(100, 100), Log: log,
+		Catalog: catalog.Part{Catalog: c}, Journal: j, Timers: service, Data: noData{}, WaitQueue: gate.NewWaitQueue(100, 100), Log: log,
 		Launcher: launcher.New(launcher.Config{
 			Journal: j, Runner: view{n.machine, alive}, Workspace: noWorkspace{}, Data: noData{}, Timers: service,
 			Keys: n.keys, Logs: output, Site: route.Site{Domain: "localhost", Port: 80}, Log: log,
