@@ -33,12 +33,12 @@ var mutants = []mutant{
 	{
 		name: "a failure from before a retry records and halts", file: "internal/core/rollout/case.go",
 		catcher: inRollout("TestFailureFromBeforeARetryCountsForNothingButItsMarker"),
-		old:     "c.Pardon.Serial > attempt.Serial || ",
+		old:     "c.RetryOverride.Serial > attempt.Serial || ",
 		new:     "",
 	},
 	{
 		name: "a failure from before a promotion records and halts", catcher: simulation, file: "internal/core/rollout/case.go",
-		old: " || c.Book.promotedSince(attempt.Version.Release, attempt.Serial)",
+		old: " || c.AppRollout.promotedSince(attempt.Version.Release, attempt.Serial)",
 		new: "",
 	},
 	{
@@ -68,7 +68,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "a hold does not wait for workers and jobs", catcher: simulation, file: "internal/core/lifecycle/swap.go",
-		old: " || slices.ContainsFunc(m.Sides, m.isOld)",
+		old: " || slices.ContainsFunc(m.AuxLaunches, m.isOld)",
 		new: "",
 	},
 	{
@@ -143,7 +143,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "a node keeps a timer to itself while its dossier is fenced", catcher: longCluster, file: "internal/cluster/ownership/witness.go",
-		old: "standing, _ := s.node.Supervisor.Standing(r.ID); !s.keepsDossier(r, standing)",
+		old: "standing, _ := s.node.Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing)",
 		new: "!failsOver(r.Release)",
 	},
 	{

@@ -6,10 +6,10 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Locks has a lock for each id, which costs nothing while nobody wants it. The zero value is ready to use.
+// Locks has a lock for each id. A lock costs nothing while nobody wants it. The zero value is ready to use.
 type Locks struct {
 	mu   sync.Mutex
-	held map[name.ID]chan struct{} // closed when it is let go
+	held map[name.ID]chan struct{} // each channel is closed when its lock is unlocked
 }
 
 // Lock waits for an id's lock.
