@@ -14,6 +14,7 @@ import (
 
 func TestRequestsResetTheIdleClockThenItSleepsAndWakes(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	const idle = 500 * time.Millisecond
 	a := startNode(t).deploy("blog", `sleep.idle = "500ms"`, `sleep.ignore = [{ path = "/healthz" }]`)
 	monitor := startSampler(t, 1, func(int) reply { return a.get("/healthz") })
@@ -50,6 +51,7 @@ func TestRequestsResetTheIdleClockThenItSleepsAndWakes(t *testing.T) {
 
 func TestWakeThatOutlivesItsNodeIsProbedAndNotRepeated(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
 		a := n.sleeper("blog", `wake.page_after = "100ms"`)
 		a.turnOn("unready")
@@ -132,6 +134,7 @@ func TestIdleInstanceSleepsOnlyOnceTheJournalCanRecordIt(t *testing.T) {
 
 func TestDeploysARollbackAndAReleaseThatNeverGetsReadyLoseNoWrite(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.deploy("blog", `deploy.settle = "20ms"`)
 	visitors := a.startPosting(4)

@@ -38,7 +38,7 @@ func TestOneCommandConvertsANodeWhereverItCrashes(t *testing.T) {
 	contains(t, n.refusal(), "--catalog needs --bucket")
 	n.Flags = slices.Clone(alone)
 	c.prepare(n)
-	n.Binary, n.Env = torporWithCrashPoints, []string{"TORPOR_CRASH_FILE=" + crash}
+	n.useCrashPoints(crash)
 	for _, point := range []string{"after a founding", "before a state enters its cluster"} {
 		write(t, n.Dir, "crash", "1 "+point)
 		n.refusal()

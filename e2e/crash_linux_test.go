@@ -46,7 +46,7 @@ func TestNodeKilledAtEveryPointOfADeploy(t *testing.T) {
 // until the node gets through it and the shutdown after it.
 func (d doomedDeploy) crashAtEach(n *node, point string) {
 	t, trigger := n.t, filepath.Join(n.Dir, "crash")
-	n.Binary, n.Env = torporWithCrashPoints, []string{"TORPOR_CRASH_FILE=" + trigger}
+	n.useCrashPoints(trigger)
 	n.start()
 	for count := 1; !t.Failed(); count++ {
 		a := d.prepare(n, fmt.Sprint("crash-", count))

@@ -85,6 +85,7 @@ func (n *node) assertServesFormat1() {
 
 func TestFormat1StateOpensWhole(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n, facts := format1Node(t)
 	n.Flags = append(n.Flags, "--api", rig.OwnAddress())
 	n.start()
@@ -133,6 +134,7 @@ func TestFormat1NodeIsRebuiltFromItsBucketOnceItHasBeenUpgraded(t *testing.T) {
 
 func TestFormat1BucketBringsLostDataBack(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n, _ := format1Node(t)
 	lost, err := filepath.Glob(filepath.Join(n.State(), "apps/notes/data/*"))
 	must(t, err)

@@ -59,6 +59,7 @@ func TestWrongAnswerKeepsTheAppServing(t *testing.T) {
 
 func TestRefusingAppIsAskedAgain(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	a := startNode(t).app("blog", shakesHands, `sleep.idle = "100ms"`)
 	a.turnOn("busy")
 	a.deploy()

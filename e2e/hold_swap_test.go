@@ -14,6 +14,7 @@ import (
 
 func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.deploy("blog", migrating(), patientStop, `deploy.drain = "1h"`)
 	socket, finish := a.openSocket(), a.beginSlow("text/plain")

@@ -44,6 +44,7 @@ func TestStreamsOutlastTheIdleWindow(t *testing.T) {
 
 func TestSilentWebSocketOutlastsTheIdleWindow(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	a := startNode(t).sleeper("chat", shortIdleSetting)
 	conn := a.openSocket()
 	time.Sleep(3 * shortIdle)

@@ -33,6 +33,7 @@ type node struct {
 // stopped, and must leave nothing behind.
 func newNode(t *testing.T, flags ...string) *node {
 	t.Helper()
+	slowUnlessQuick(t)
 	dir, remove, err := rig.TempDir()
 	must(t, err)
 	// A node that leaves closes a connection that has been quiet for 2 s, and a POST that meets that is not sent again.
@@ -50,6 +51,15 @@ func startNode(t *testing.T, flags ...string) *node {
 	n := newNode(t, flags...)
 	n.start()
 	return n
+}
+
+// useCrashPoints makes the node, once started, kill itself at the point that the file names.
+func (n *node) useCrashPoints(file string) {
+	n.t.Helper()
+	binary, err := buildWithCrashPoints()
+	must(n.t, err)
+	n.Binary = binary
+	n.Env = []string{"TORPOR_CRASH_FILE=" + file}
 }
 
 func (n *node) start() {

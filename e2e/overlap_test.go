@@ -17,6 +17,7 @@ import (
 
 func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.deploy("blog")
 	a.turnOn("unready@v2")

@@ -27,6 +27,7 @@ func TestShipChangesNothingUntilThePromotion(t *testing.T) {
 
 func TestRollbackGoesBackThroughWhatWorked(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.deploy("blog")
 	a.turnOn("fail@v3")

@@ -40,6 +40,7 @@ func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
 
 func TestLostDiskLosesNoStreamedCommitOrFile(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t, "--bucket", t.TempDir())
 	l := n.ledger("blog", replicated)
 	saved := n.run("backup", "-")

@@ -152,6 +152,7 @@ func TestRestoreRevivesAnInstanceThatIsDownHoweverOftenItWasRetried(t *testing.T
 
 func TestFailedHoldReleaseIsUndoneWhileRequestsWait(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	l := n.ledger("blog")
 	visitors := l.startStoring(2)

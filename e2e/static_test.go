@@ -19,6 +19,7 @@ func (n *node) site(appName string, settings ...string) *app {
 
 func TestStaticFilesWakeNothingAndFollowTheReleaseThatServes(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.app("blog", `data.keep = ["media/"]`, `deploy.swap = "overlap"`, `static = [{ path = "/static", dir = "assets" }, { path = "/media", dir = "media" }]`)
 	write(t, a.dir, "assets/app.css", "v1")

@@ -13,6 +13,7 @@ import (
 
 func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.deploy("blog", `sleep.idle = "24h"`, sweep(rarely, `path = "/tick"`))
 	c := a.caller()
@@ -91,6 +92,7 @@ func TestTimerDueWithinTheIdleWindowKeepsItAwake(t *testing.T) {
 
 func TestOnceTimerSurvivesTheNode(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	a := n.deploy("blog")
 	c := a.caller()

@@ -18,6 +18,7 @@ import (
 
 func TestDeployFromAnotherMachine(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startAPINode(t)
 	ci := n.bearer("ci")
 	laptop, a := ci.remote(), n.app("blog", `build = "echo building"`)
@@ -99,6 +100,7 @@ func TestViewerSeesNoSecretProcessOrRawError(t *testing.T) {
 
 func TestTokenForSomeAppsKnowsOfNoOther(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startAPINode(t)
 	a := n.deploy("blog")
 	n.deploy("shop")

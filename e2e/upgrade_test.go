@@ -150,6 +150,7 @@ func TestWorkThatFinishesAfterAnUpgradeHasNotCrashed(t *testing.T) {
 
 func TestUpgradeInMidWakeServesTheWaitersFromTheSameStart(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
 		address := n.freeAddress()
 		a, mail := n.sleeper("blog"), n.sleeper("mail", greets, publishes(address))

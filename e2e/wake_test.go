@@ -19,6 +19,7 @@ import (
 
 func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	a := startNode(t).sleeper("blog")
 	a.turnOn("unready")
 	probes := a.count("probe")
@@ -35,6 +36,7 @@ func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
 
 func TestLargePostToASleeperIsDeliveredIntactOnce(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	a := startNode(t).deploy("blog")
 	body := make([]byte, 5<<20)
 	_, _ = rand.Read(body) // It never fails.
@@ -211,6 +213,7 @@ func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
 
 func TestCrashedAppIsStartedAgainByTheNextRequest(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	a := startNode(t).deploy("blog")
 	answered(t, a.post("/crash", "once"), http.StatusBadGateway, "upstream")
 	a.awaitPhase(lifecycle.PhaseAsleep)

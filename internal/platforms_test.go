@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // listed is a package as `go list` describes it.
@@ -35,6 +37,7 @@ func (p listed) Import(path string) (*types.Package, error) {
 
 // Compiling for a platform takes minutes, nearly all for the dependencies. This reads only their declarations.
 func TestCodeTypeChecksOnOtherPlatforms(t *testing.T) {
+	require.Slow(t)
 	for _, platform := range []string{"linux/arm64", "darwin/arm64"} {
 		system, arch, _ := strings.Cut(platform, "/")
 		list := exec.CommandContext(t.Context(), "go", "list", "-race=false", "-deps", "-json=ImportPath,Dir,GoFiles,ImportMap,DepOnly", "../...")

@@ -12,9 +12,8 @@ import (
 )
 
 func TestAShortRunLosesAndLeaksNothing(t *testing.T) {
-	if testing.Short() || runtime.GOOS != "linux" {
-		t.Skip("it takes a minute, and Linux")
-	}
+	require.Slow(t)
+	require.Part(t, runtime.GOOS == "linux", "Linux")
 	for called, nodes := range map[string]int{"one node": 1, "three nodes": 3} {
 		t.Run(called, func(t *testing.T) {
 			require.Part(t, nodes == 1 || etcdtest.Installed(), "etcd")

@@ -19,6 +19,7 @@ import (
 )
 
 func TestClusterServesItsAppAndLeavesNothingEvenOfKilledNodes(t *testing.T) {
+	require.Slow(t)
 	require.Part(t, etcdtest.Installed(), "etcd")
 	_, err := s3test.Program()
 	require.Part(t, err == nil, "versitygw, which `go -C tools tool versitygw` builds")

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 // disturb does one thing that the world might, if it can just now.
@@ -61,7 +63,7 @@ func (w *world) clearStoppedSides() {
 // The world checks at every step that no two launches overlap, that traffic
 // goes only to one that is ready, and that nothing sleeps while in use.
 func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
-	for seed := range uint64(3000) {
+	for seed := range require.Seeds(300, 3000) {
 		w := newWorld(seeded{T: t, seed: seed})
 		r := rand.New(rand.NewPCG(seed, 0))
 		w.configure(func(c *settings) {

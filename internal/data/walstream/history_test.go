@@ -15,10 +15,11 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 var (
-	seeds = flag.Int("seeds", 6, "how many random histories to run")
+	seeds = flag.Int("seeds", int(require.Seeds(1, 6)), "how many random histories to run")
 	seed  = flag.Int("seed", 0, "the only history to run; it decides what the app does, but not when the stream looks")
 )
 

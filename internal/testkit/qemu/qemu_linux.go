@@ -37,6 +37,7 @@ func Enter(t *testing.T, programs ...string) bool {
 	if os.Getenv(testVariable) != "" {
 		return true
 	}
+	require.Slow(t)
 	_, noQEMU := exec.LookPath(qemu)
 	_, noKernel := os.Stat(kernel)
 	require.Part(t, runtime.GOARCH == "amd64" && noQEMU == nil && noKernel == nil, "QEMU on amd64, and a kernel at "+kernel)

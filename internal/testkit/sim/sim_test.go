@@ -16,16 +16,18 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 const (
-	defaultSeeds = 300
+	// fullSeeds is how many seeds it takes to reach every situation.
+	fullSeeds = 300
 	// maxReported is how many failing seeds end the search.
 	maxReported = 3
 )
 
 var (
-	seeds  = flag.Uint64("seeds", defaultSeeds, "run `n` seeds")
+	seeds  = flag.Uint64("seeds", require.Seeds(30, fullSeeds), "run `n` seeds")
 	skip   = flag.Uint64("skip", 0, "begin after seed `n`")
 	replay = flag.Uint64("seed", 0, "run only seed `n`, and print its trace")
 )
@@ -65,7 +67,7 @@ func TestSeedsKeepEveryInvariant(t *testing.T) {
 	for _, seed := range slices.Sorted(maps.Keys(s.violations)) {
 		t.Errorf("seed %d: %s\n\treplay it: go test ./internal/testkit/sim -run Seeds -seed %[1]d", seed, s.violations[seed])
 	}
-	if t.Failed() || *seeds < defaultSeeds {
+	if t.Failed() || *seeds < fullSeeds {
 		return
 	}
 	for _, situation := range situations {

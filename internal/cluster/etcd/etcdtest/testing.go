@@ -6,9 +6,11 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-// New returns a server that has not started, and is stopped when the test ends. Without an etcd it skips the test.
+// New returns a server that has not started, and is stopped when the test ends.
+// It marks the test as slow, and skips it if there is no etcd.
 func New(t testing.TB) *Server {
 	t.Helper()
+	require.Slow(t)
 	require.Part(t, Installed(), "etcd")
 	s := &Server{Dir: t.TempDir()}
 	t.Cleanup(s.Stop)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestBrowserRunsUnderTheFilter(t *testing.T) {
+	require.Slow(t)
 	require.Part(t, Installed(), "Chromium")
 	own := filtersOf(t, os.Getpid())
 	b, err := Start()

@@ -12,16 +12,19 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 const (
-	defaultSeeds = 40
+	// fullSeeds is how many seeds it takes to reach every situation.
+	fullSeeds = 40
 	// maxReported is how many failing seeds end the search.
 	maxReported = 3
 )
 
 var (
-	seeds = flag.Uint64("seeds", defaultSeeds, "run `n` seeds")
+	seeds = flag.Uint64("seeds", require.Seeds(6, fullSeeds), "run `n` seeds")
 	skip  = flag.Uint64("skip", 0, "begin after seed `n`")
 	only  = flag.Uint64("seed", 0, "run only seed `n`, and print its trace")
 )
@@ -75,7 +78,7 @@ func TestSeedsKeepEveryInvariant(t *testing.T) {
 	for _, seed := range slices.Sorted(maps.Keys(s.violations)) {
 		t.Errorf("seed %d: %s\n\trun it again: go test ./internal/testkit/sim/nodes -seed %[1]d", seed, s.violations[seed])
 	}
-	if t.Failed() || *seeds < defaultSeeds {
+	if t.Failed() || *seeds < fullSeeds {
 		return
 	}
 	for _, each := range situations {

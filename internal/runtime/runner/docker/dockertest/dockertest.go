@@ -37,9 +37,10 @@ type Engine struct {
 	t testing.TB
 }
 
-// Need skips the test unless there is an engine whose containers' files it may remove.
+// Need marks the test as slow, and skips it unless there is an engine whose containers' files it may remove.
 func Need(t testing.TB) Engine {
 	t.Helper()
+	require.Slow(t)
 	require.Part(t, runtime.GOOS == "linux", "a Docker engine on Linux")
 	require.Root(t)
 	engine, err := client.New(client.FromEnv)

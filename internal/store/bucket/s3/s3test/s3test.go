@@ -53,9 +53,10 @@ type Server struct {
 	output bytes.Buffer // to be read once it has exited
 }
 
-// New starts a server that ends with the test.
+// New starts a server that ends with the test. It marks the test as slow, since the server may have to be built first.
 func New(t testing.TB) *Server {
 	t.Helper()
+	require.Slow(t)
 	_, err := Program()
 	require.Part(t, err == nil, "versitygw, which `go -C tools tool versitygw` builds")
 	s, err := Start(t.Context(), t.TempDir())
