@@ -15,8 +15,8 @@ import (
 // startWithHeldListener starts a node as systemd would, with a listener that outlives its process.
 func startWithHeldListener(t *testing.T) *node {
 	t.Helper()
-	var release func() error
-	t.Cleanup(func() { must(t, release()) }) // This runs after the node's own, which may start it again.
+	release := func() error { return nil }
+	t.Cleanup(func() { must(t, release()) }) // This runs after the node's cleanup, which may start the node again.
 	n := newNode(t)
 	var err error
 	release, err = n.HoldListener()
