@@ -16,7 +16,7 @@ import (
 type buildQueue struct {
 	slots chan struct{} // holds a token for each build under way
 
-	mu      sync.Mutex // guards the rest
+	mu      sync.Mutex // guards the fields below
 	running []*runningBuild
 	waiting int
 }
@@ -28,7 +28,8 @@ type runningBuild struct {
 
 func newBuildQueue(size int) *buildQueue { return &buildQueue{slots: make(chan struct{}, size)} }
 
-// enter returns once an app may be built, and says what it waits for until then. The caller must call leave.
+// enter waits for a free slot in which to build app. If it has to wait, it tells the user
+// why through say. The caller must call leave when the build has ended.
 func (q *buildQueue) enter(ctx context.Context, app name.App, say func([]string)) (leave func(), _ error) {
 	select {
 	case q.slots <- struct{}{}:
@@ -69,7 +70,8 @@ func (q *buildQueue) await(ctx context.Context, say func([]string)) error {
 	return err
 }
 
-// describe names only the apps that the caller may know of. The lock must be held.
+// describe says what a build waits for. It names only the apps that the caller
+// may know of. The caller of this method must hold q.mu.
 func (q *buildQueue) describe(caller Caller, now time.Time) string {
 	var builds []string
 	for _, b := range q.running {

@@ -16,10 +16,10 @@ import (
 // Changed is the kind of the event that says who asked for a change. Its cause is an [Action].
 const Changed lifecycle.Kind = "change"
 
-// Action is a kind of change.
+// Action is a kind of change. It is the cause of a [lifecycle.Changed] event.
 type Action lifecycle.Cause
 
-// The actions, besides each [Command].
+// The actions. Each [types.Command] is an action too.
 const (
 	ActAutosleep Action = "autosleep"
 	ActBackup    Action = "backup"
@@ -42,21 +42,23 @@ const (
 	ActUpgrade   Action = "upgrade"
 )
 
-// Caller is who makes a request.
+// Caller is the user or token that makes a request.
 type Caller struct {
-	Name string // as events give it: "token ci", "user root"
+	Name string // as events show it, such as "token ci" or "user root"
 	token.Grant
 	Token name.Token // empty for the node's owner
 }
 
 type callerKey struct{}
 
-// WithCaller returns a context for what a caller asks. Its grant limits the hosts and needs that a change may take.
+// WithCaller returns a context that carries the caller. The caller's grant
+// limits which hosts and dependencies a change may claim.
 func WithCaller(ctx context.Context, caller Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, caller)
 }
 
-// CallerOf returns the caller of ctx. For the node's own work that is the zero one, with no role and no limit.
+// CallerOf returns the caller that ctx carries. For the node's own work it
+// returns the zero Caller, which has no role and no limit.
 func CallerOf(ctx context.Context) Caller {
 	caller, _ := ctx.Value(callerKey{}).(Caller)
 	return caller
@@ -64,15 +66,15 @@ func CallerOf(ctx context.Context) Caller {
 
 // Change is something that a caller has done.
 type Change struct {
-	Instance name.Instance // an app's default one for the whole app; empty for the node
+	Instance name.Instance // the app's default instance for a change to the whole app; empty for a change to the node
 	Action   Action
 	Release  name.Release
 	Detail   string // a phrase to follow the caller's name; viewers see it
 }
 
-// Record makes an event of a change.
+// Record writes an event that says who made a change.
 func (c *Control) Record(by Caller, change Change) {
-	if !by.Role.Includes(token.Deployer) && !c.signIns.isNews(by.Name, change) {
+	if !by.Role.Includes(token.Deployer) && !c.signIns.shouldRecord(by.Name, change) {
 		return
 	}
 	err := c.cfg.Journal.Append(journal.Entry{Events: []journal.Event{{
@@ -84,7 +86,7 @@ func (c *Control) Record(by Caller, change Change) {
 	}
 }
 
-// Exists returns the error for an instance that does not.
+// Exists returns nil if the instance exists, and otherwise the error to show the user.
 func (c *Control) Exists(n name.Instance) error {
 	_, err := c.resolve(n)
 	return err
@@ -119,7 +121,8 @@ func (c *Control) covers(grant token.Grant, n name.Instance) bool {
 	return grant.Covers(n.App(), exists && r.IsPreview())
 }
 
-// checkInstanceHost keeps a caller who is limited to previews from choosing their hosts.
+// checkInstanceHost refuses a manifest that changes instance_host if the grant is limited to
+// previews. Otherwise such a caller could choose any host for a preview.
 func (c *Control) checkInstanceHost(grant token.Grant, m *manifest.Manifest) error {
 	if !grant.Previews || m.InstanceHost == manifest.Default().InstanceHost {
 		return nil
@@ -132,8 +135,8 @@ func (c *Control) checkInstanceHost(grant token.Grant, m *manifest.Manifest) err
 	return fault.Forbidden.Errorf("this token is limited to previews, so it cannot change instance_host: deploy that change to %s first", m.Name)
 }
 
-// checkReach refuses a manifest that would give a limited caller the use of another's app.
-func (c *Control) checkReach(grant token.Grant, m *manifest.Manifest) error {
+// checkNeedsAreGranted refuses a manifest that adds a dependency on an app which the grant does not cover.
+func (c *Control) checkNeedsAreGranted(grant token.Grant, m *manifest.Manifest) error {
 	allowed := c.needsOf(m.Name)
 	for _, need := range m.Needs {
 		same := func(old manifest.Need) bool { return old.App == need.App && old.Shared == need.Shared }

@@ -11,12 +11,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Channel describes a channel.
+// Channel is a named pointer to a release, which instances follow.
 type Channel struct {
 	Channel   name.Channel `json:"channel"`
 	Release   name.Release `json:"release"`
-	Previous  name.Release `json:"previous"`  // where a rollback would go
-	Instances int          `json:"instances"` // how many follow it
+	Previous  name.Release `json:"previous"`  // the release that a rollback would go to
+	Instances int          `json:"instances"` // how many instances follow the channel
 }
 
 // Channels returns an app's channels, by name.
@@ -28,10 +28,10 @@ func (c *Control) Channels(ctx context.Context, app name.App) ([]Channel, error)
 	for _, i := range c.cfg.Catalog.Instances(app) {
 		followers[i.Channel] = append(followers[i.Channel], i)
 	}
-	all, known := []Channel{}, c.takeCensus(ctx, app)
+	all, view := []Channel{}, c.gatherView(ctx, app)
 	for _, channel := range slices.Sorted(maps.Keys(pointers)) {
 		p := pointers[channel]
-		all = append(all, Channel{Channel: channel, Release: p.Release, Previous: c.rollbackTarget(known, app, followers[channel], p), Instances: len(followers[channel])})
+		all = append(all, Channel{Channel: channel, Release: p.Release, Previous: c.rollbackTarget(view, app, followers[channel], p), Instances: len(followers[channel])})
 	}
 	return all, nil
 }

@@ -11,22 +11,22 @@ import (
 
 // claims checks that one catalog transaction leaves each host with one owner.
 type claims struct {
-	site     route.Site
-	routes   *route.Table
-	claimed  map[name.Host]name.Instance
-	released map[name.Instance]bool
-	// covers reports whether the caller may take hosts from an instance. It is nil if there is no limit.
+	site    route.Site
+	routes  *route.Table
+	claimed map[name.Host]name.Instance
+	freed   map[name.Instance]bool
+	// covers reports whether the caller may take hosts from an instance. It is nil if the caller has no limit.
 	covers func(name.Instance) bool
 }
 
 func (c *Control) newClaims() claims {
 	return claims{
 		site: c.cfg.Site, routes: c.cfg.Routes,
-		claimed: make(map[name.Host]name.Instance), released: make(map[name.Instance]bool),
+		claimed: make(map[name.Host]name.Instance), freed: make(map[name.Instance]bool),
 	}
 }
 
-// claimsOf is newClaims for a change that the holder of a grant asks for.
+// claimsOf returns the claims for a change that the holder of a grant asks for.
 func (c *Control) claimsOf(grant token.Grant) claims {
 	claims := c.newClaims()
 	if grant.Limited() {
@@ -35,10 +35,10 @@ func (c *Control) claimsOf(grant token.Grant) claims {
 	return claims
 }
 
-// release frees the hosts that an instance has now. It must then claim again.
-func (c claims) release(n name.Instance) { c.released[n] = true }
+// free gives up the hosts that an instance has now. The instance must then claim its hosts again.
+func (c claims) free(n name.Instance) { c.freed[n] = true }
 
-// claim takes the hosts that i would have under m.
+// claim takes the hosts that the instance would have under the manifest, or says why it cannot.
 func (c claims) claim(i *catalog.Instance, m *manifest.Manifest) error {
 	if _, err := name.ParseHost(string(m.HostOf(i.Name, c.site.Domain))); err != nil {
 		return fault.Invalid.Errorf("%s needs a shorter name or another instance_host: %w", i.Name, err)
@@ -53,7 +53,7 @@ func (c claims) claim(i *catalog.Instance, m *manifest.Manifest) error {
 		owner, taken := c.claimed[host]
 		if !taken {
 			owner, taken = c.routes.Owner(host)
-			taken = taken && !c.released[owner]
+			taken = taken && !c.freed[owner]
 		}
 		if taken && owner != i.Name {
 			return fault.Conflict.Errorf("%s cannot have the host %s, which belongs to %s", i.Name, host, owner)
@@ -63,7 +63,8 @@ func (c claims) claim(i *catalog.Instance, m *manifest.Manifest) error {
 	return nil
 }
 
-// isOutOfReach reports whether a host's visitors now go, if only by a wildcard, to an instance that is not the caller's.
+// isOutOfReach reports whether an instance that the caller may not touch serves
+// the host now, even if only through a wildcard.
 func (c claims) isOutOfReach(host name.Host) bool {
 	if c.covers == nil {
 		return false

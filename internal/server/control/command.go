@@ -40,12 +40,12 @@ func (c *Control) Do(ctx context.Context, n name.Instance, command Command) (Sta
 			return Status{}, err
 		}
 	}
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Status{}, err
 	}
 	if command == Restart {
-		c.cfg.Data.LookForData(r.Instance) // That decides how it swaps.
+		c.cfg.Data.LookForData(r.Instance) // Whether the instance has files decides how it swaps.
 	}
 	err = c.cfg.Supervisor.Order(ctx, r, order)
 	if err != nil {

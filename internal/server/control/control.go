@@ -39,8 +39,8 @@ type Config struct {
 	Catalog      *catalog.Catalog
 	Data         *datadir.Service
 	Cluster      *membership.Cluster // nil on a node that stands alone
-	Ownership    *ownership.Service  // likewise
-	ReleaseCache *releasecache.Cache // likewise
+	Ownership    *ownership.Service  // nil on a node that stands alone
+	ReleaseCache *releasecache.Cache // nil if the bucket is in the state directory
 	Peers        *rpc.Network
 	Journal      Journal
 	History      Days
@@ -61,7 +61,7 @@ type Config struct {
 
 	BundleLimits bundle.Limits
 	BuildTimeout time.Duration
-	KeepReleases int // how many of each app's newest are never pruned
+	KeepReleases int // how many of each app's newest releases are never pruned
 	Log          *slog.Logger
 }
 
@@ -90,18 +90,18 @@ type Files interface {
 
 // Control carries out users' requests.
 type Control struct {
-	cfg      Config
-	calls    calls
-	codes    codes
-	signIns  signIns
-	removals removals
-	builds   *buildQueue
-	files    fileLocks
-	pending  pendingPreviews
-	pruning  pruning
-	upkeep   upkeep
-	renewed  chan struct{} // has a token when a preview's time has been set
-	swept    sync.Once     // Run comes again after a failed upgrade, when a removal may be under way.
+	cfg         Config
+	calls       calls
+	codes       codes
+	signIns     signIns
+	removals    removals
+	builds      *buildQueue
+	files       fileLocks
+	pending     pendingPreviews
+	pruning     pruning
+	maintenance maintenanceLock
+	renewed     chan struct{} // has a token when a preview's time has been set
+	swept       sync.Once     // Run comes again after a failed upgrade, when a removal may be under way.
 }
 
 // New returns a Control.
@@ -123,7 +123,7 @@ func (c *Control) Run(ctx context.Context) {
 	all.Go(func() { c.clearWhenDue(ctx) })
 	all.Go(func() { c.pruneWhenDue(ctx) })
 	all.Go(func() { c.expirePreviews(ctx) })
-	all.Go(func() { c.swept.Do(func() { c.removeStranded(ctx) }) })
+	all.Go(func() { c.swept.Do(func() { c.removeOrphans(ctx) }) })
 	c.cfg.ReleaseCache.Run(ctx, c.discardCopies)
 	all.Wait()
 }
@@ -140,26 +140,26 @@ func errNoApp(app name.App) error {
 	return fault.NotFound.Errorf("there is no app %s; `torpor deploy` makes one", app)
 }
 
-// Autosleep returns the node's setting.
+// Autosleep reports whether the node puts apps to sleep, and wakes them, by itself.
 func (c *Control) Autosleep() journal.Autosleep { return c.cfg.Supervisor.Autosleep() }
 
-// SetAutosleep changes the node's setting.
+// SetAutosleep changes what [Control.Autosleep] reports.
 func (c *Control) SetAutosleep(ctx context.Context, a journal.Autosleep) error {
 	return c.cfg.Supervisor.SetAutosleep(ctx, a)
 }
 
 // Logs reads an instance's log, as [logs.Store.Read] does. It calls emit at least once.
 func (c *Control) Logs(ctx context.Context, n name.Instance, last int, follow bool, emit func([]logs.Line) error) error {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return err
 	}
 	if follow && c.cfg.Ownership != nil {
-		held, release := c.cfg.Ownership.WhileOwned(ctx, r.Instance)
+		owned, release := c.cfg.Ownership.WhileOwned(ctx, r.Instance)
 		defer release()
-		err = c.readLogs(held, r, last, follow, emit)
-		if ctx.Err() == nil && held.Err() != nil {
-			err = context.Cause(held)
+		err = c.readLogs(owned, r, last, follow, emit)
+		if ctx.Err() == nil && owned.Err() != nil {
+			err = context.Cause(owned)
 		}
 		return err
 	}

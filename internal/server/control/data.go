@@ -19,7 +19,7 @@ type Snapshot struct {
 	ID   name.ID       `json:"id"`
 	At   time.Time     `json:"at"`
 	Kind snapshot.Kind `json:"kind"`
-	// Release is the latest that may have changed the data.
+	// Release is the latest release that may have changed the data.
 	Release  name.Release `json:"release"`
 	Files    int          `json:"files"`
 	Bytes    int64        `json:"bytes"`
@@ -35,15 +35,15 @@ func describeCopy(c datadir.Copy) Snapshot {
 // Snapshots is what can be restored of an instance.
 type Snapshots struct {
 	Snapshots []Snapshot `json:"snapshots"` // oldest first
-	// DatabasesFrom is the earliest time to which its data can be restored, other than by a snapshot.
+	// DatabasesFrom is the earliest time that the data can be restored to from its stream.
 	DatabasesFrom *time.Time `json:"databases_from"`
-	// Incomplete says why those in the bucket are missing, if they are.
+	// Incomplete says why the bucket's snapshots are missing from the list, if they are.
 	Incomplete *string `json:"incomplete"`
 }
 
-// Snapshots lists an instance's.
+// Snapshots lists an instance's snapshots.
 func (c *Control) Snapshots(ctx context.Context, n name.Instance) (Snapshots, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Snapshots{}, err
 	}
@@ -61,10 +61,10 @@ func (c *Control) Snapshots(ctx context.Context, n name.Instance) (Snapshots, er
 	return list, err
 }
 
-// TakeSnapshot copies the data of an instance and of its own dependencies. Those that are awake
-// are stopped for as long as it takes to copy what has just changed, while requests wait.
+// TakeSnapshot copies the data of an instance and of the dependencies that only it uses. Awake
+// instances are stopped while the latest changes are copied, and their requests wait.
 func (c *Control) TakeSnapshot(ctx context.Context, n name.Instance) (Snapshot, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Snapshot{}, err
 	}
@@ -89,9 +89,9 @@ func (c *Control) TakeSnapshot(ctx context.Context, n name.Instance) (Snapshot, 
 	return s, nil
 }
 
-// RemoveSnapshot deletes a snapshot, with its dependencies' part.
+// RemoveSnapshot deletes a snapshot, and the copies of dependencies that were taken with it.
 func (c *Control) RemoveSnapshot(ctx context.Context, n name.Instance, id name.ID) (Snapshot, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Snapshot{}, err
 	}
@@ -109,8 +109,9 @@ func checkMoment(m datadir.Moment) error {
 	return nil
 }
 
-// export returns the moment from which to copy a group. For the zero one it takes a snapshot.
-func (c *Control) export(ctx context.Context, g datadir.Group, m datadir.Moment) (datadir.Moment, error) {
+// momentToCopy returns the moment from which to copy a group's data. If the user named no
+// moment, it takes a snapshot now, unless the bucket's copy is the current one.
+func (c *Control) momentToCopy(ctx context.Context, g datadir.Group, m datadir.Moment) (datadir.Moment, error) {
 	if m != (datadir.Moment{}) || len(g.Dependencies) == 0 && c.cfg.Data.Status(g.Own.ID).Parked {
 		return m, checkMoment(m)
 	}
@@ -118,13 +119,13 @@ func (c *Control) export(ctx context.Context, g datadir.Group, m datadir.Moment)
 	return datadir.Moment{Snapshot: taken.ID}, err
 }
 
-// PullData writes an instance's data, as it was at a moment or for the zero one as it is, as a gzipped tar.
+// PullData writes an instance's data to w as a gzipped tar. The zero moment means now.
 func (c *Control) PullData(ctx context.Context, n name.Instance, m datadir.Moment, w io.Writer) error {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return err
 	}
-	if m, err = c.export(ctx, datadir.Group{Own: r}, m); err != nil {
+	if m, err = c.momentToCopy(ctx, datadir.Group{Own: r}, m); err != nil {
 		return err
 	}
 	staged, err := c.cfg.Data.Stage(ctx, r, m)
@@ -138,18 +139,19 @@ func (c *Control) PullData(ctx context.Context, n name.Instance, m datadir.Momen
 // Verified says that the bucket's latest copy of an instance has been restored, and is sound.
 type Verified struct {
 	Instance name.Instance `json:"instance"`
-	// At is the time that the copy shows. It is null if the instance has never run, and so has none.
+	// At is the time that the copy shows. It is null if the instance has never run, and so has no copy.
 	At        *time.Time `json:"at"`
 	Files     int        `json:"files"`
 	Bytes     int64      `json:"bytes"`
-	Databases int        `json:"databases"` // that passed SQLite's integrity check
-	// Unchecked counts those that only the app's own SQLite can check, as when they need its collations.
+	Databases int        `json:"databases"` // how many passed SQLite's integrity check
+	// Unchecked counts the databases that only the app can check, for example
+	// because they use its own collations.
 	Unchecked int `json:"unchecked"`
 }
 
 // VerifyData restores the bucket's latest copy of an instance to a scratch directory, and checks it.
 func (c *Control) VerifyData(ctx context.Context, n name.Instance) (Verified, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Verified{}, err
 	}

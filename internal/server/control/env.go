@@ -13,21 +13,22 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// In this file a scope is an instance's name. A default instance's stands for
-// the whole app, which need not have been deployed yet, and [name.App.Previews] for all its previews.
+// Secrets belong to a scope, which is written as an instance's name. The name of the
+// default instance stands for the whole app, which need not have been deployed yet.
+// [name.App.Previews] stands for all of the app's previews.
 
 // EnvChange is a change to a scope's secrets.
 type EnvChange struct {
 	Set   map[string]string `json:"set,omitzero"`
 	Unset []string          `json:"unset,omitzero"`
-	Stage bool              `json:"stage,omitzero"` // wait for the next deploy
+	Stage bool              `json:"stage,omitzero"` // apply the change only at the next deploy
 }
 
 // EnvChanged is the result of an [EnvChange].
 type EnvChanged struct {
 	Changed bool      `json:"changed"`
-	At      time.Time `json:"at"`   // to ask for progress since
-	Halt    *Halt     `json:"halt"` // an earlier one, which the change does not lift
+	At      time.Time `json:"at"`   // pass this as "since" when asking for progress
+	Halt    *Halt     `json:"halt"` // an earlier halt, which the change does not lift
 }
 
 // Variable is one secret, as the next deploy will have it.
@@ -38,7 +39,7 @@ type Variable struct {
 }
 
 // ChangeEnv changes a scope's secrets. Unless the change is staged, the awake
-// instances that see them swap in the background.
+// instances in the scope swap to the new secrets in the background.
 func (c *Control) ChangeEnv(ctx context.Context, scope name.Instance, change EnvChange) (EnvChanged, error) {
 	result := EnvChanged{At: time.Now().UTC()}
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) (err error) {
@@ -63,7 +64,7 @@ func (c *Control) changeSecrets(tx *catalog.Tx, scope name.Instance, change EnvC
 		if err := name.CheckVariable(key, change.Set[key]); err != nil {
 			return false, err
 		}
-		// A staged secret may be meant for a release that is a container.
+		// A staged secret is not checked, because the next release may be a container.
 		if r, ok := c.cfg.Catalog.Resolve(scope); ok && !change.Stage && !r.Release.Manifest.IsContainer() {
 			if err := name.CheckProcessVariable(key); err != nil {
 				return false, err
@@ -96,7 +97,8 @@ type haltWanted struct {
 	Before time.Time     `json:"before"`
 }
 
-// ownHalt returns a halt from before a time that still holds back a scope on this node, or nil.
+// ownHalt returns a halt on this node that is older than a change of secrets, and still
+// keeps the change from the scope. It returns nil if there is none.
 func (c *Control) ownHalt(_ context.Context, wanted haltWanted) (*Halt, error) {
 	scope := wanted.Scope
 	for _, record := range slices.Backward(c.cfg.Supervisor.AppRollout(scope.App()).Records) {
@@ -105,7 +107,7 @@ func (c *Control) ownHalt(_ context.Context, wanted haltWanted) (*Halt, error) {
 		}
 		for _, n := range []name.Instance{scope, record.Instance} {
 			r, ok := c.cfg.Catalog.Resolve(n)
-			if !ok || !c.holds(r.Instance) || n != scope && scope != sharedScope(r.Instance) {
+			if !ok || !c.owns(r.Instance) || n != scope && scope != sharedScope(r.Instance) {
 				continue
 			}
 			o := c.cfg.Supervisor.Observe(r)
@@ -132,7 +134,7 @@ func (c *Control) checkScope(scope name.Instance) (err error) {
 	return err
 }
 
-// reseal makes a change to sealed values, and reports whether they differ now.
+// reseal applies a change to sealed secrets, and reports whether any value is different now.
 func (c *Control) reseal(sealed []byte, change EnvChange) (_ []byte, changed bool, err error) {
 	before, err := c.cfg.Keys.Unseal(sealed)
 	if err != nil {
@@ -157,10 +159,13 @@ func (c *Control) reseal(sealed []byte, change EnvChange) (_ []byte, changed boo
 	return sealed, true, err
 }
 
-// applyStaged makes the secrets that were staged for a channel's followers take
-// effect. The app's own wait for the stable channel, or one that all but its
-// previews follow, and the previews' for a deploy of any.
-func (c *Control) applyStaged(tx *catalog.Tx, m move, followers []*catalog.Instance) {
+// applyStaged makes staged secrets take effect when a channel is promoted.
+//
+//   - An instance's own secrets take effect when its channel is promoted.
+//   - The app's secrets take effect with the stable channel, or with a channel
+//     that every instance but the previews follows.
+//   - The previews' secrets take effect when any preview is deployed.
+func (c *Control) applyStaged(tx *catalog.Tx, m promotion, followers []*catalog.Instance) {
 	toPreview := len(followers) == 1 && followers[0].OwnsChannel()
 	for scope, s := range c.cfg.Catalog.AllSecrets(m.app) {
 		due := toPreview
@@ -178,7 +183,7 @@ func (c *Control) applyStaged(tx *catalog.Tx, m move, followers []*catalog.Insta
 	}
 }
 
-// Env returns a scope's own secrets, by name.
+// Env returns a scope's own secrets, sorted by name. It includes their values only with reveal.
 func (c *Control) Env(scope name.Instance, reveal bool) ([]Variable, error) {
 	if err := c.checkScope(scope); err != nil {
 		return nil, err

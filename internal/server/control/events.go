@@ -18,14 +18,16 @@ import (
 const Incomplete lifecycle.Kind = "incomplete"
 
 const (
-	// eventWait is how long a node holds back its answer to a follower, which is less than any call's patience.
+	// eventWait is how long a node waits for new events before it answers a call that follows
+	// them. It must be shorter than the timeout of a read between nodes.
 	eventWait = 2 * time.Second
 	// eventRetry is the pause before a silent node is asked again.
 	eventRetry = time.Second
 	eventBatch = 500
 )
 
-// Events reads the nodes' journals, which also remember instances that have been removed.
+// Events emits the events that q selects, from every node's journal. The journals
+// also have the events of instances that have been removed.
 func (c *Control) Events(ctx context.Context, q journal.Query, emit func([]journal.Event) error) error {
 	if _, unknown := c.resolve(q.Instance); q.Instance != "" && unknown != nil {
 		last, err := collectEvents(ctx, c.readEvents, journal.Query{Instance: q.Instance, Last: 1})
@@ -36,7 +38,8 @@ func (c *Control) Events(ctx context.Context, q journal.Query, emit func([]journ
 	return c.readEvents(ctx, q, func(page []journal.Event) error { return emit(c.withoutNamesakes(q.Instance, page)) })
 }
 
-// withoutNamesakes drops the events of earlier instances of a name, unless the present one has their data.
+// withoutNamesakes drops the events of earlier instances that had the same name. It
+// keeps them if the present instance has reused the earlier one's data.
 func (c *Control) withoutNamesakes(n name.Instance, page []journal.Event) []journal.Event {
 	r, exists := c.cfg.Catalog.Resolve(n)
 	if !exists || r.Reused {
@@ -69,7 +72,8 @@ func (c *Control) readEvents(ctx context.Context, q journal.Query, emit func([]j
 	return follow(ctx, feeds, emit)
 }
 
-// mergePast emits the last events of all feeds in the order of their times, and then says whose are missing.
+// mergePast emits the last events of all feeds in order of time. It ends with
+// an event for each node that did not answer.
 func mergePast(ctx context.Context, feeds []*feed, last int, emit func([]journal.Event) error) error {
 	var batch []journal.Event
 	for {
@@ -124,7 +128,7 @@ func follow(ctx context.Context, feeds []*feed, emit func([]journal.Event) error
 	return err
 }
 
-// feed is one node's events, as far as they have been fetched.
+// feed reads one node's events, a page at a time.
 type feed struct {
 	control *Control
 	node    name.ID
@@ -132,11 +136,11 @@ type feed struct {
 
 	events []journal.Event
 	more   bool
-	err    error // of the last fetch
-	told   bool  // of that error
+	err    error // from the last fetch
+	told   bool  // whether an event has reported err
 }
 
-// fetch replaces the feed's events with the next, and reports false once ctx has ended.
+// fetch replaces the feed's events with the next page. It returns false once ctx has ended.
 func (f *feed) fetch(ctx context.Context) bool {
 	if f.err != nil {
 		select {
@@ -157,7 +161,7 @@ func (f *feed) fetch(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// gap returns an event if the node has just ceased to answer.
+// gap returns an event that says so if the node has just stopped answering, and otherwise nil.
 func (f *feed) gap() []journal.Event {
 	if f.err == nil || f.told {
 		return nil

@@ -7,15 +7,15 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// fileLocks keeps an app's files from being deleted while they are being
-// added to or backed up. Both can take minutes, so the second comer is refused, not queued.
+// fileLocks keeps an app's files from being deleted while a deploy adds to them or a backup reads them.
+// Each of these can take minutes, so a conflicting request is refused and not queued.
 type fileLocks struct {
 	mu       sync.Mutex
 	shipping map[name.App]int
 	deleting map[name.App]bool
 }
 
-// forShipping may be held by any number at once.
+// forShipping takes a shared lock on an app's files.
 func (l *fileLocks) forShipping(app name.App) (unlock func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -13,10 +13,10 @@ func (c *Control) followers(app name.App, channel name.Channel) []*catalog.Insta
 	return slices.DeleteFunc(c.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool { return i.Channel != channel })
 }
 
-// planFollowers returns the instances that a move is for, after checking that
-// they could claim their hosts under a manifest. An app with no instance but
-// previews gets its default one. One that is yet to be made has no id.
-func (c *Control) planFollowers(mv move, m *manifest.Manifest) ([]*catalog.Instance, error) {
+// planFollowers returns the instances that would follow a promotion, after checking that they could
+// claim their hosts under the manifest. If the app has no instance other than previews, the result
+// is its default instance. An instance that has yet to be made has no id.
+func (c *Control) planFollowers(mv promotion, m *manifest.Manifest) ([]*catalog.Instance, error) {
 	if err := cmp.Or(c.checkNeeds(m), c.checkInstanceHost(mv.limits, m)); err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (c *Control) planFollowers(mv move, m *manifest.Manifest) ([]*catalog.Insta
 	followers := c.followers(mv.app, mv.channel)
 	switch old := c.cfg.Catalog.Installed(mv.app, mv.channel); {
 	case mv.preview != "":
-		preview, err := c.previewAs(mv.preview, mv.ttl)
+		preview, err := c.plannedPreview(mv.preview, mv.ttl)
 		if err != nil {
 			return nil, err
 		}
@@ -40,7 +40,7 @@ func (c *Control) planFollowers(mv move, m *manifest.Manifest) ([]*catalog.Insta
 	}
 	claims := c.claimsOf(mv.limits)
 	for _, i := range followers {
-		claims.release(i.Name)
+		claims.free(i.Name)
 	}
 	for _, i := range followers {
 		if err := claims.claim(i, m); err != nil {
@@ -50,8 +50,8 @@ func (c *Control) planFollowers(mv move, m *manifest.Manifest) ([]*catalog.Insta
 	return followers, nil
 }
 
-// enrol stores the follower that a move makes or renews, if there is one.
-func (c *Control) enrol(tx *catalog.Tx, m move, release *catalog.Release, followers []*catalog.Instance) (notice string, err error) {
+// addFollower stores the instance that a promotion makes, or the preview that it renews, if there is one.
+func (c *Control) addFollower(tx *catalog.Tx, m promotion, release *catalog.Release, followers []*catalog.Instance) (notice string, err error) {
 	switch {
 	case len(followers) != 1:
 		return "", nil

@@ -21,9 +21,10 @@ type Fork struct {
 	TTL manifest.Duration `json:"ttl,omitzero"` // as in [Preview]
 }
 
-// Fork makes a preview that runs an instance's release, on a copy of its data and of its own dependencies'.
+// Fork makes a preview that runs the source instance's release on a copy of its
+// data. The dependencies that only the source uses are copied too.
 func (c *Control) Fork(ctx context.Context, source name.Instance, f Fork) (Promoted, error) {
-	from, missing := c.own(source)
+	from, missing := c.resolveOwned(source)
 	n, err := source.App().Instance(f.Name)
 	if err = cmp.Or(err, missing); err != nil {
 		return Promoted{}, err
@@ -34,10 +35,10 @@ func (c *Control) Fork(ctx context.Context, source name.Instance, f Fork) (Promo
 			return Promoted{}, err
 		}
 	}
-	if _, err := c.previewAs(n, DefaultTTL); err != nil {
+	if _, err := c.plannedPreview(n, DefaultTTL); err != nil {
 		return Promoted{}, err
 	}
-	moment, err := c.export(ctx, group, f.Moment)
+	moment, err := c.momentToCopy(ctx, group, f.Moment)
 	if err != nil {
 		return Promoted{}, err
 	}
@@ -45,7 +46,8 @@ func (c *Control) Fork(ctx context.Context, source name.Instance, f Fork) (Promo
 	if err != nil {
 		return Promoted{}, err
 	}
-	if len(plan.Missing) == 0 && len(plan.Parts) < len(group.Members()) { // What a push or a reset kept is of one instance.
+	// The snapshot that a push or a reset keeps covers one instance only.
+	if len(plan.Missing) == 0 && len(plan.Parts) < len(group.Members()) {
 		plan.Missing = []string{"its dependencies"}
 	}
 	if len(plan.Missing) > 0 {
@@ -74,8 +76,9 @@ func (c *Control) checkUnused(n name.Instance) error {
 	return nil
 }
 
-// enrolCopies makes the dependencies of a preview that is yet to be made. It returns an instance for each of the move's parts.
-func (c *Control) enrolCopies(tx *catalog.Tx, m move, preview catalog.Resolved) ([]catalog.Resolved, error) {
+// addDependencyCopies adds the dependencies of a new preview to the catalog. It returns one
+// instance for each part of the copied data, beginning with the preview.
+func (c *Control) addDependencyCopies(tx *catalog.Tx, m promotion, preview catalog.Resolved) ([]catalog.Resolved, error) {
 	if err := c.checkUnused(preview.Name); err != nil {
 		return nil, err
 	}

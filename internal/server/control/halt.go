@@ -25,9 +25,9 @@ type Failure struct {
 	Instance name.Instance `json:"instance"`
 	At       time.Time     `json:"at"`
 	Release  name.Release  `json:"release"`
-	Crashed  bool          `json:"crashed"` // it had been ready
+	Crashed  bool          `json:"crashed"` // the launch had become ready before it failed
 	Detail   string        `json:"detail"`
-	Output   []string      `json:"output,omitzero"` // its last lines; not in lists
+	Output   []string      `json:"output,omitzero"` // the launch's last lines; left out of lists
 }
 
 // Summary says in a phrase what happened.
@@ -53,7 +53,7 @@ func (c *Control) quoteFailure(n name.Instance, f *rollout.Failure) *Failure {
 		return d
 	}
 	c.cfg.Supervisor.FlushOutput(r.ID)
-	lines, _ := c.cfg.Logs.Tail(r.ID, 50*failureLines) // The failure is worth telling without them.
+	lines, _ := c.cfg.Logs.Tail(r.ID, 50*failureLines) // The failure is worth reporting even without its output.
 	for _, line := range lines {
 		if line.Launch == f.Launch && line.Source == logs.App {
 			d.Output = append(d.Output, line.Text)
@@ -66,7 +66,7 @@ func (c *Control) quoteFailure(n name.Instance, f *rollout.Failure) *Failure {
 // Halt is a failed first run that keeps a release, or new secrets, from instances.
 type Halt struct {
 	*Failure
-	Secrets bool   `json:"secrets"` // it blames new secrets, and not the release
+	Secrets bool   `json:"secrets"` // the failure is blamed on new secrets, and not on the release
 	Remedy  string `json:"remedy"`
 }
 
@@ -91,34 +91,36 @@ func haltOf(r rollout.Record, channel name.Channel) *Halt {
 	}
 }
 
-// describeHalt is haltOf with the failed launch's last output, if its node answers.
+// describeHalt describes a halt, with the failed launch's last output if the launch's node answers.
 func (c *Control) describeHalt(ctx context.Context, record rollout.Record, channel name.Channel) *Halt {
 	h := haltOf(record, channel)
 	if r, exists := c.cfg.Catalog.Resolve(record.Instance); exists {
-		quoted, _ := c.calls.quote.Call(ctx, r.Node, quotation{Instance: r.Name, Failure: record.Failure}) // The halt is worth telling without.
+		// The halt is worth reporting even without the output.
+		quoted, _ := c.calls.quote.Call(ctx, r.Node, outputRequest{Instance: r.Name, Failure: record.Failure})
 		h.Failure = cmp.Or(quoted, h.Failure)
 	}
 	return h
 }
 
-type quotation struct {
+type outputRequest struct {
 	Instance name.Instance   `json:"instance"`
 	Failure  rollout.Failure `json:"failure"`
 }
 
-func (c *Control) quoteHere(_ context.Context, q quotation) (*Failure, error) {
+func (c *Control) quoteHere(_ context.Context, q outputRequest) (*Failure, error) {
 	return c.quoteFailure(q.Instance, &q.Failure), nil
 }
 
-// haltedSecrets returns the halt of secrets that failed with another release, and
-// are still the latest. They may be what the new release needs, or may fail it too.
-func (c *Control) haltedSecrets(m move, known census) *Halt {
-	for _, record := range known.book().Records {
+// haltedSecrets returns the halt of secrets that failed with another release and have not been changed since,
+// or nil. The promoted release will run with those secrets, which may be what it needs, or may make it fail
+// too.
+func (c *Control) haltedSecrets(m promotion, view ClusterView) *Halt {
+	for _, record := range view.app().Records {
 		r, exists := c.cfg.Catalog.Resolve(record.Instance)
 		if !exists || !record.OfSecrets() || r.Channel != m.channel || record.Blamed.Release == m.Release {
 			continue
 		}
-		if standing, _, _ := known.standing(r.Instance); standing.Good.Release == record.Blamed.Release &&
+		if state, _, _ := view.instance(r.Instance); state.Good.Release == record.Blamed.Release &&
 			(record.Blamed.Env == r.AppSecrets.Version && record.Blamed.Env != 0 || record.Blamed.Own == r.OwnSecrets.Version && record.Blamed.Own != 0) {
 			return haltOf(record, m.channel)
 		}
@@ -126,15 +128,15 @@ func (c *Control) haltedSecrets(m move, known census) *Halt {
 	return nil
 }
 
-// explainDown says why nothing may run on an instance, and how to change that.
+// explainDown says why no release may run on an instance, and which commands would change that.
 func (c *Control) explainDown(r catalog.Resolved, o supervisor.Observation) string {
-	judge := o.State.Rollout(o.Input)
-	marker, good := judge.ActiveMarker(), judge.Good.Release
+	decision := o.State.Rollout(o.Input)
+	marker, good := decision.ActiveMarker(), decision.Good.Release
 	if marker == nil {
 		return fmt.Sprintf("%s was down.", r.Name)
 	}
 	back, force := good, ""
-	if judge.Bars(r.Release.Number) && r.Release.Number != good {
+	if decision.Bars(r.Release.Number) && r.Release.Number != good {
 		back, force = r.Release.Number, " --force"
 	}
 	text := fmt.Sprintf("%s is down: %s has run on its data and may have migrated it, so %s may not start. "+
@@ -143,14 +145,14 @@ func (c *Control) explainDown(r catalog.Resolved, o supervisor.Observation) stri
 	if c.cfg.Catalog.CountLasting(r.Name.App()) > 1 && !r.IsPreview() {
 		text += ", which takes every instance on the channel back, migrated or not"
 	}
-	if judge.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
+	if decision.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
 		if uncovered := c.cfg.Data.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
 			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
 		} else {
 			text += "; if it is not, add --restore-data"
 		}
 	}
-	if judge.Halt() != nil {
+	if decision.Halt() != nil {
 		text += fmt.Sprintf("; or try %s again with `torpor retry %s`", r.Release.Number, r.Name)
 	}
 	return text + "; or deploy a fix."
@@ -160,7 +162,7 @@ func (c *Control) explainDown(r catalog.Resolved, o supervisor.Observation) stri
 func (c *Control) explainOutcome(record rollout.Record, channel name.Channel) string {
 	remedy := haltOf(record, channel).Remedy
 	r, exists := c.cfg.Catalog.Resolve(record.Instance)
-	if !exists || !c.holds(r.Instance) {
+	if !exists || !c.owns(r.Instance) {
 		return remedy
 	}
 	if record.Failure.Beside {
@@ -186,8 +188,8 @@ func (c *Control) explainOutcome(record rollout.Record, channel name.Channel) st
 	return fmt.Sprintf("The rollout is halted. %s on %s.\n%s", what, r.Name, remedy)
 }
 
-// explain puts a failed start or a refusal to start into words that say what to
-// do. For any other error it returns nil.
+// explain turns a failed start, or a refusal to start, into an error that tells
+// the user what to do. It returns nil for any other error.
 func (c *Control) explain(r catalog.Resolved, err error) error {
 	o := c.cfg.Supervisor.Observe(r)
 	failed, didNotStart := errors.AsType[*lifecycle.StartError](err)

@@ -17,18 +17,18 @@ import (
 )
 
 const (
-	// wakesKept is how many of an instance's latest wakes its history is made of.
+	// wakesKept is how many of an instance's latest wakes a history covers.
 	wakesKept = 200
-	// wakersListed is how many of each kind it names.
+	// wakersListed is how many wakers of each kind a history names.
 	wakersListed = 4
 )
 
-// History is how an instance has slept and woken of late.
+// History is how an instance has recently slept and woken.
 type History struct {
 	Day         uptime.Strip `json:"day"`
 	MemoryBytes *int64       `json:"memory_bytes"`
-	Wakes       []Woken      `json:"wakes"`  // on its present node, oldest first
-	Wakers      []Waker      `json:"wakers"` // of those and of its thaws, the commonest first
+	Wakes       []Woken      `json:"wakes"`  // on the instance's present node, oldest first
+	Wakers      []Waker      `json:"wakers"` // the causes of its wakes and thaws, the most frequent first
 }
 
 // Woken is one wake.
@@ -38,7 +38,8 @@ type Woken struct {
 	Cause  lifecycle.Cause `json:"cause"`
 }
 
-// WakerKind is a way to tell wakes apart. One by a request counts for its path and for its agent.
+// WakerKind is a way to group wakes. A wake by a request counts twice: under
+// its path, and under its user agent.
 type WakerKind string
 
 // The kinds.
@@ -54,13 +55,14 @@ type Waker struct {
 	Kind  WakerKind `json:"kind"`
 	What  string    `json:"what"`
 	Wakes int       `json:"wakes"`
-	// Ignore is an element of sleep.ignore that would stop it. It is null if none would, or one does already.
+	// Ignore is a rule for sleep.ignore that would stop these wakes. It is null if
+	// no rule would, or if the manifest has one already.
 	Ignore *string `json:"ignore"`
 }
 
-// History says only what viewers may know, with redact.
+// History returns an instance's last day and latest wakes. With redact it leaves out what viewers may not see.
 func (c *Control) History(ctx context.Context, n name.Instance, redact bool) (History, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return History{}, err
 	}
@@ -90,7 +92,7 @@ func (c *Control) lastOfKind(ctx context.Context, i *catalog.Instance, kind life
 	return slices.DeleteFunc(events, func(e journal.Event) bool { return !i.Existed(e.At) }), err
 }
 
-// wakers are keyed by themselves, without their counts and rules.
+// wakers counts wakes. A key is a Waker with only its Kind and What set.
 type wakers map[Waker]Waker
 
 func (all wakers) add(e journal.Event, sleep manifest.Sleep, redact bool) {

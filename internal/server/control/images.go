@@ -9,14 +9,14 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Images looks after the images of releases that run in containers.
+// Images builds, checks and removes the images of releases that run in containers.
 type Images interface {
 	MakeImage(ctx context.Context, r *catalog.Release, dir string, say func([]string)) (id string, _ manifest.ImageFacts, _ error)
 	CheckImage(context.Context, *catalog.Release) error
 	RemoveImage(*catalog.Release) error
 }
 
-// makeImage fixes a release's image, and completes its manifest from that.
+// makeImage builds or pulls a release's image, and completes the manifest with the image's ports and volumes.
 func (c *Control) makeImage(ctx context.Context, s Shipment, release *catalog.Release) error {
 	id, facts, err := c.cfg.Images.MakeImage(ctx, release, c.cfg.Workspace.ReleaseDir(release.App, release.ID), s.Output)
 	if err != nil {
@@ -27,10 +27,10 @@ func (c *Control) makeImage(ctx context.Context, s Shipment, release *catalog.Re
 		return fmt.Errorf("with the image's own ports and volumes: %w", err)
 	}
 	release.NoDataDir = ignoresData(release.Manifest, facts)
-	return c.checkDataStaysInSight(release, slices.DeleteFunc(c.cfg.Catalog.Instances(s.App), func(i *catalog.Instance) bool { return !s.isFor(i) }))
+	return c.checkDataDirKept(release, slices.DeleteFunc(c.cfg.Catalog.Instances(s.App), func(i *catalog.Instance) bool { return !s.isMeantFor(i) }))
 }
 
-// dropImages lets the engine remove the images of releases that are no more.
+// dropImages lets the container engine remove the images of releases that have been removed.
 func (c *Control) dropImages(releases ...*catalog.Release) {
 	for _, r := range releases {
 		if r.Image == "" {

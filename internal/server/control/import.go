@@ -12,13 +12,13 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// bulkImport is the size from which an import's garbage is worth returning to
-// the system at once.
+// bulkImport is the number of rows from which an import leaves enough garbage
+// to be worth returning to the system at once.
 const bulkImport = 10_000
 
 // Import is a list of instances to add.
 type Import struct {
-	File      string          `json:"file"` // names the list in errors
+	File      string          `json:"file"` // the name that errors give the list
 	Rows      []tenantcsv.Row `json:"rows"`
 	ReuseData bool            `json:"reuse_data,omitzero"`
 }
@@ -26,10 +26,10 @@ type Import struct {
 // Imported is the result of an import.
 type Imported struct {
 	Added     int `json:"added"`
-	Unchanged int `json:"unchanged"` // they existed already, as listed
+	Unchanged int `json:"unchanged"` // instances that existed already, with the same settings
 }
 
-// Import adds every row's instance, or none.
+// Import adds an instance for each row. If any row is refused, it adds none.
 func (c *Control) Import(ctx context.Context, app name.App, list Import) (result Imported, err error) {
 	if len(list.Rows) >= bulkImport {
 		defer debug.FreeOSMemory()
@@ -73,7 +73,7 @@ func (b *importBatch) add(row tenantcsv.Row) error {
 	b.seen[n] = true
 	before, exists := b.cfg.Catalog.Resolve(n)
 	change := InstanceChange{Channel: row.Channel, AddHosts: row.Hosts}
-	after, err := change.applyTo(*cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))
+	after, err := change.applyChange(*cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))
 	switch {
 	case err != nil:
 		return err

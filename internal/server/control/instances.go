@@ -15,15 +15,15 @@ import (
 
 const maxHosts = 100
 
-// InstanceChange says what an instance is to be. What is left out stays as it is.
+// InstanceChange changes an instance's settings. A field that is left out stays as it is.
 type InstanceChange struct {
 	Channel     name.Channel `json:"channel,omitzero"`
-	Hosts       []name.Host  `json:"hosts,omitzero"` // replaces its custom hosts
+	Hosts       []name.Host  `json:"hosts,omitzero"` // replaces the instance's custom hosts
 	AddHosts    []name.Host  `json:"add_hosts,omitzero"`
 	RemoveHosts []name.Host  `json:"remove_hosts,omitzero"`
-	// Env sets secrets of its own, so that it never runs without them.
+	// Env sets the instance's own secrets in the same step, so that it never runs without them.
 	Env map[string]string `json:"env,omitzero"`
-	// ReuseData gives a new instance the data kept from its latest namesake.
+	// ReuseData gives a new instance the data that was kept from the latest instance of the same name.
 	ReuseData bool `json:"reuse_data,omitzero"`
 }
 
@@ -31,19 +31,19 @@ type InstanceChange struct {
 type Saved struct {
 	Status
 	Created bool   `json:"created"`
-	Changed bool   `json:"changed"` // false for a call that was repeated
+	Changed bool   `json:"changed"` // false if the instance had these settings already
 	Notice  string `json:"notice,omitzero"`
 }
 
-// SaveInstance changes an instance, and with create makes it if it is absent.
-// Repeating a call changes nothing.
+// SaveInstance changes an instance's settings. With create, it makes the
+// instance if there is none. Repeating a call changes nothing.
 func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change InstanceChange, create bool) (saved Saved, err error) {
-	known := c.ownCensus(n.App())
+	view := c.localView(n.App())
 	if r, exists := c.cfg.Catalog.Resolve(n); exists && change.Channel != "" && change.Channel != r.Channel {
-		if err := c.checkDataStaysInSight(c.cfg.Catalog.Installed(n.App(), change.Channel), []*catalog.Instance{r.Instance}); err != nil {
+		if err := c.checkDataDirKept(c.cfg.Catalog.Installed(n.App(), change.Channel), []*catalog.Instance{r.Instance}); err != nil {
 			return Saved{}, err
 		}
-		known = c.takeCensus(ctx, n.App())
+		view = c.gatherView(ctx, n.App())
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		before, missing := c.resolve(n)
@@ -54,7 +54,7 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 		if create && !saved.Created && before.IsPreview() {
 			return errIsPreview(n)
 		}
-		after, err := change.applyTo(*cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))
+		after, err := change.applyChange(*cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))
 		if err == nil && len(change.Env) > 0 {
 			saved.Changed, err = c.changeSecrets(tx, n, EnvChange{Set: change.Env})
 		}
@@ -70,7 +70,7 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 				saved.Notice = strings.TrimSpace(fmt.Sprintf("%s shares %s with the app's other instances, and may write to it. %s", n, shared, saved.Notice))
 			}
 		} else if after.Channel != before.Channel {
-			if saved.Notice, err = c.surveyTransfer(known, after); err != nil {
+			if saved.Notice, err = c.checkChannelSwitch(view, after); err != nil {
 				return err
 			}
 		}
@@ -83,8 +83,9 @@ func (c *Control) SaveInstance(ctx context.Context, n name.Instance, change Inst
 	return saved, err
 }
 
-// surveyTransfer treats an instance's move to another channel as a promotion on it alone.
-func (c *Control) surveyTransfer(known census, i *catalog.Instance) (notice string, err error) {
+// checkChannelSwitch checks an instance's switch to another channel, as it
+// would a promotion on that instance alone.
+func (c *Control) checkChannelSwitch(view ClusterView, i *catalog.Instance) (notice string, err error) {
 	p, err := c.channel(i.Name.App(), i.Channel)
 	if err != nil {
 		return "", err
@@ -92,16 +93,16 @@ func (c *Control) surveyTransfer(known census, i *catalog.Instance) (notice stri
 	if err := c.checkPlaces(c.cfg.Catalog.Installed(i.Name.App(), i.Channel), i); err != nil {
 		return "", err
 	}
-	standing, _, _ := known.standing(i)
-	if (rollout.Decision{InstanceState: &standing, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
+	state, _, _ := view.instance(i)
+	if (rollout.Decision{InstanceState: &state, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
 		return "", fault.Conflict.Errorf("%s has run on the data of %s and may have migrated it, so %s of channel %s may not run there "+
-			"and nothing was changed: first roll back or fix the channel that it follows", standing.Marker.Release, i.Name, p.Release, i.Channel)
+			"and nothing was changed: first roll back or fix the channel that it follows", state.Marker.Release, i.Name, p.Release, i.Channel)
 	}
-	return migrationNotice(standing.Migrated.Newest, p.Release), nil
+	return migrationNotice(state.Migrated.Newest, p.Release), nil
 }
 
-// applyTo validates the change and returns i with it made.
-func (change InstanceChange) applyTo(i catalog.Instance) (*catalog.Instance, error) {
+// applyChange validates a change, and returns a copy of the instance with the change made.
+func (change InstanceChange) applyChange(i catalog.Instance) (*catalog.Instance, error) {
 	var err error
 	if i.Channel, err = name.ParseChannel(string(cmp.Or(change.Channel, i.Channel))); err != nil {
 		return nil, err
@@ -137,7 +138,8 @@ func sameSettings(a, b *catalog.Instance) bool {
 	return a.Channel == b.Channel && slices.Equal(a.Hosts, b.Hosts)
 }
 
-// put stores an instance, if it has a release to run and a node, and can claim its hosts.
+// put stores an instance in the transaction. It fails unless the instance has a
+// release to run, a node to run on, and hosts that it can claim.
 func (c *Control) put(tx *catalog.Tx, claims claims, nodes *placer, i *catalog.Instance) error {
 	app := i.Name.App()
 	release := c.cfg.Catalog.Installed(app, i.Channel)

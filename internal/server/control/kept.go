@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// keptData is, for each name, the data of the latest instance that had it.
+// keptData maps a name to the data that was kept from the latest instance of that name.
 type keptData map[name.Instance]keptDir
 
 type keptDir struct {
@@ -27,8 +27,9 @@ func (c *Control) keptData(app name.App) keptData {
 	return kept
 }
 
-// assign gives a new instance its id, and so its data directory. It returns a
-// notice if that passes over data which the user may have meant to have.
+// assign gives a new instance its id, which decides its data directory. With reuse
+// that is the id of the kept data. It returns a notice if there is kept data which the
+// instance does not get, since the user may have wanted it.
 func (k keptData) assign(tx *catalog.Tx, i *catalog.Instance, reuse bool) (notice string, err error) {
 	l, exists := k[i.Name]
 	i.Created = time.Now().UnixMilli()

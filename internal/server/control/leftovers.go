@@ -14,26 +14,29 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// removal asks a node to do its part for instances that have left the catalog.
+// removal asks a node to stop, and clean up after, instances that have been deleted from the catalog.
 type removal struct {
 	App        name.App            `json:"app"`
 	Tombstones []catalog.Tombstone `json:"leftovers"`
 	DeleteData bool                `json:"delete_data"`
 }
 
-// removals is what a node of a cluster has seen removed, and may not be asked to clear: the node that removed it can die.
+// removals lists what this node has seen removed from the cluster's catalog. The node that made a removal
+// normally asks each owner to clean up, but it can die first. So each node also cleans up in the background,
+// unasked.
 type removals struct {
-	due chan struct{} // has a token when there are any apps
-	// clearing is held for writing by work that nobody waits for, so that none goes on after a
-	// removal has returned. It could stop an instance that has reused the data since.
+	due chan struct{} // has a value when apps is not empty
+	// clearing is locked for writing by the background clean-up, and for reading by a clean-up that
+	// a user waits for. So no background clean-up is still running when a removal returns. One that
+	// was could stop a new instance that has since reused the data.
 	clearing sync.RWMutex
 
-	mu        sync.Mutex // guards the rest
+	mu        sync.Mutex // guards the fields below
 	apps      map[name.App]bool
 	instances map[name.ID]bool
 }
 
-// Changed takes note of a change that another node may have made. It does not block.
+// Changed notes a change to the catalog, which another node may have made. It does not block.
 func (c *Control) Changed(change catalog.Change) {
 	if len(change.Apps)+len(change.Moved) > 0 {
 		wait.Notify(c.renewed)
@@ -75,16 +78,16 @@ func (c *Control) clearUnasked(ctx context.Context) (err error) {
 	r.apps, r.instances = nil, nil
 	r.mu.Unlock()
 	for _, app := range slices.Sorted(maps.Keys(apps)) {
-		fresh := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Tombstone) bool { return !instances[l.ID] })
-		err = errors.Join(err, c.clearLeftovers(ctx, app, fresh, false), c.pruneViews(ctx, app))
+		fresh := slices.DeleteFunc(c.ownTombstones(app), func(l catalog.Tombstone) bool { return !instances[l.ID] })
+		err = errors.Join(err, c.clearTombstones(ctx, app, fresh, false), c.pruneViews(ctx, app))
 	}
-	if ctx.Err() != nil { // It runs again if an upgrade is called off.
+	if ctx.Err() != nil { // Put the work back. It is done after all if an upgrade is called off.
 		c.Changed(catalog.Change{Tombstones: slices.Collect(maps.Keys(apps)), Removed: slices.Collect(maps.Keys(instances))})
 	}
 	return err
 }
 
-// clearRemoved returns once nothing of this node's among the instances runs, and says where their data is kept.
+// clearRemoved returns once none of the removed instances runs on this node. It says where their data is kept.
 func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []string, _ error) {
 	r := &c.removals
 	r.clearing.RLock()
@@ -95,7 +98,7 @@ func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []strin
 		delete(r.instances, l.ID)
 	}
 	r.mu.Unlock()
-	err := c.clearLeftovers(context.WithoutCancel(ctx), asked.App, fresh, true)
+	err := c.clearTombstones(context.WithoutCancel(ctx), asked.App, fresh, true)
 	for _, l := range fresh {
 		if !asked.DeleteData && !l.Delete && len(kept) < maxKeptListed && c.hasData(l) {
 			kept = append(kept, c.whereIs(l))
@@ -104,31 +107,33 @@ func (c *Control) clearRemoved(ctx context.Context, asked removal) (kept []strin
 	return kept, err
 }
 
-func (c *Control) ownLeftovers(app name.App) []catalog.Tombstone {
+func (c *Control) ownTombstones(app name.App) []catalog.Tombstone {
 	return slices.DeleteFunc(c.cfg.Catalog.Tombstones(app), func(l catalog.Tombstone) bool { return l.Node != c.self() })
 }
 
-// clearLeftovers ends all that runs of fresh ones, deletes the data that is marked
-// for it, and drops the records of those among fresh that never had any. asked says that a user waits for it.
-func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []catalog.Tombstone, asked bool) error {
-	doomed := slices.DeleteFunc(c.ownLeftovers(app), func(l catalog.Tombstone) bool { return !l.Delete })
-	// Another removal may still be stopping some of the doomed.
-	if err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(slices.Concat(fresh, doomed))); err != nil {
+// clearTombstones stops all launches of the freshly removed instances, and deletes the data of
+// every tombstone that is marked for deletion. It also drops the fresh tombstones of instances
+// that never had data. asked means that a user waits for the result.
+func (c *Control) clearTombstones(ctx context.Context, app name.App, fresh []catalog.Tombstone, asked bool) error {
+	marked := slices.DeleteFunc(c.ownTombstones(app), func(l catalog.Tombstone) bool { return !l.Delete })
+	// Another removal may still be stopping some of the marked instances.
+	if err := c.cfg.Supervisor.Forget(ctx, tombstoneIDs(slices.Concat(fresh, marked))); err != nil {
 		return err
 	}
-	for _, l := range doomed {
+	for _, l := range marked {
 		if err := c.deleteData(ctx, l); err != nil {
 			return fmt.Errorf("delete the data of %s: %w", l.Instance, err)
 		}
 	}
-	absent := c.deleteElsewhere(ctx, doomed)
+	absent := c.deleteElsewhere(ctx, marked)
 	return c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		for _, l := range doomed {
+		for _, l := range marked {
 			switch {
 			case absent == 0 || l.Epoch == 0:
 				tx.DeleteTombstone(l)
-			case asked || !c.isLive(absent): // Two live nodes that cannot reach each other must not pass it to and fro.
-				l.Node = absent // It deletes its part when it is back, and asks the others again.
+			case asked || !c.isLive(absent):
+				// Two live nodes that cannot reach each other must not keep passing the tombstone between them.
+				l.Node = absent // The absent node deletes its own copy when it is back, and then asks the others again.
 				tx.PutTombstone(l)
 			}
 		}
@@ -141,10 +146,10 @@ func (c *Control) clearLeftovers(ctx context.Context, app name.App, fresh []cata
 	})
 }
 
-// deleteElsewhere has the other nodes delete what they have kept of instances that
-// have changed owners. It returns a node that did not answer, or zero if all did.
-func (c *Control) deleteElsewhere(ctx context.Context, doomed []catalog.Tombstone) (absent name.ID) {
-	moved := slices.DeleteFunc(slices.Clone(doomed), func(l catalog.Tombstone) bool { return l.Epoch == 0 })
+// deleteElsewhere asks the other nodes to delete what they still have of instances that have
+// changed owners. It returns a node that did not answer, or zero if all did.
+func (c *Control) deleteElsewhere(ctx context.Context, marked []catalog.Tombstone) (absent name.ID) {
+	moved := slices.DeleteFunc(slices.Clone(marked), func(l catalog.Tombstone) bool { return l.Epoch == 0 })
 	if len(moved) == 0 {
 		return 0
 	}
@@ -162,10 +167,11 @@ func (c *Control) isLive(node name.ID) bool {
 	return slices.ContainsFunc(c.cfg.Cluster.Members(), func(m membership.Member) bool { return m.ID == node && m.Live })
 }
 
-// deleteKept deletes the data and the logs that this node has of instances which another owned last.
-func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Tombstone) (none, error) {
-	err := c.cfg.Supervisor.Forget(ctx, leftoverIDs(doomed))
-	for _, l := range doomed {
+// deleteKept deletes the data and logs that this node has of removed instances
+// whose last owner was another node.
+func (c *Control) deleteKept(ctx context.Context, marked []catalog.Tombstone) (none, error) {
+	err := c.cfg.Supervisor.Forget(ctx, tombstoneIDs(marked))
+	for _, l := range marked {
 		if err == nil {
 			err = c.cfg.Data.Forget(ctx, l)
 		}
@@ -174,8 +180,8 @@ func (c *Control) deleteKept(ctx context.Context, doomed []catalog.Tombstone) (n
 }
 
 func (c *Control) deleteData(ctx context.Context, l catalog.Tombstone) error {
-	mayHaveDossier := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.ReplicaState(l.ID).ID != 0)
-	if err := c.cfg.Data.Forget(ctx, l); err != nil || !mayHaveDossier {
+	mayHaveTransferRecord := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.ReplicaState(l.ID).ID != 0)
+	if err := c.cfg.Data.Forget(ctx, l); err != nil || !mayHaveTransferRecord {
 		return err
 	}
 	return c.cfg.Ownership.Forget(ctx, l.ID)
@@ -189,7 +195,7 @@ func (c *Control) hasData(l catalog.Tombstone) bool {
 	return l.Epoch > 0 || c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) || c.cfg.Data.Status(l.ID).InBucket
 }
 
-// whereIs says where kept data is.
+// whereIs tells a user where a removed instance's data is kept.
 func (c *Control) whereIs(l catalog.Tombstone) string {
 	if l.Node != c.self() {
 		return "the keeping of node " + c.nameOf(l.Node)
@@ -200,9 +206,9 @@ func (c *Control) whereIs(l catalog.Tombstone) string {
 	return c.dataDir(l)
 }
 
-func leftoverIDs(leftovers []catalog.Tombstone) []name.ID {
-	ids := make([]name.ID, len(leftovers))
-	for n, l := range leftovers {
+func tombstoneIDs(tombstones []catalog.Tombstone) []name.ID {
+	ids := make([]name.ID, len(tombstones))
+	for n, l := range tombstones {
 		ids[n] = l.ID
 	}
 	return ids

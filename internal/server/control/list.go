@@ -16,11 +16,11 @@ import (
 const (
 	// listBatch is how many instances the other nodes are asked about at once.
 	listBatch = 1000
-	// statusPatience is how long the status of one instance waits for that to arrive.
-	statusPatience = 2 * time.Second
+	// statusTimeout is how long a request for one status waits for an instance that is moving.
+	statusTimeout = 2 * time.Second
 )
 
-// Status returns one instance's status, as its owner has it.
+// Status returns one instance's status. It asks the node that owns the instance.
 func (c *Control) Status(ctx context.Context, n name.Instance) (Status, error) {
 	for asked := name.ID(0); ; {
 		r, err := c.resolve(n)
@@ -34,13 +34,13 @@ func (c *Control) Status(ctx context.Context, n name.Instance) (Status, error) {
 		if now, ok := c.cfg.Catalog.Resolve(n); ok && (now.Node == r.Node || asked != 0) {
 			return c.describeUnknown(now, cmp.Or(err, errMoving(n))), nil
 		}
-		asked = r.Node // It has just moved, or gone.
+		asked = r.Node // The instance has just moved or been removed, so look it up again.
 	}
 }
 
 func errMoving(n name.Instance) error { return fault.Unavailable.Errorf("%s is moving", n) }
 
-// List returns, by name, the status of an app's instances, or of all if app is empty.
+// List returns the status of each of an app's instances, sorted by name. An empty app means every app.
 func (c *Control) List(ctx context.Context, app name.App) (iter.Seq[Status], error) {
 	apps := c.cfg.Catalog.Apps()
 	if app != "" {
@@ -60,8 +60,8 @@ func (c *Control) List(ctx context.Context, app name.App) (iter.Seq[Status], err
 	return c.statuses(ctx, names, make(map[name.ID]error)), nil
 }
 
-// statuses returns that of each instance that exists, in the order given, without what is slow to find.
-// It does not ask the nodes in silent.
+// statuses returns the status of each named instance that exists, in the order given. It leaves
+// out the details that are slow to find. It does not ask the nodes in silent.
 func (c *Control) statuses(ctx context.Context, names []name.Instance, silent map[name.ID]error) iter.Seq[Status] {
 	return func(yield func(Status) bool) {
 		public := c.publicListeners()
@@ -86,7 +86,8 @@ func (c *Control) statuses(ctx context.Context, names []name.Instance, silent ma
 	}
 }
 
-// othersStatuses asks the nodes that own any of the instances, but for those in silent, to which it adds.
+// othersStatuses asks the other nodes for the statuses of their instances. It skips the
+// nodes in silent, and adds to silent any node that does not answer.
 func (c *Control) othersStatuses(ctx context.Context, names []name.Instance, silent map[name.ID]error) map[name.Instance]Status {
 	if c.cfg.Cluster == nil {
 		return nil
@@ -101,7 +102,7 @@ func (c *Control) othersStatuses(ctx context.Context, names []name.Instance, sil
 	return all
 }
 
-// byOwner sorts instances by their nodes, and leaves out those that do not exist.
+// byOwner groups instances by the node that owns them. It leaves out names that no instance has.
 func (c *Control) byOwner(names []name.Instance) map[name.ID][]name.Instance {
 	owned := make(map[name.ID][]name.Instance)
 	for _, n := range names {
@@ -117,9 +118,9 @@ type statusesWanted struct {
 	Full      bool            `json:"full,omitzero"`
 }
 
-// ownStatuses leaves out the instances that are not this node's.
+// ownStatuses answers for the wanted instances that this node owns, and leaves out the rest.
 func (c *Control) ownStatuses(ctx context.Context, wanted statusesWanted) (map[name.Instance]Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	var public exposure
 	if !wanted.Full {
@@ -128,11 +129,11 @@ func (c *Control) ownStatuses(ctx context.Context, wanted statusesWanted) (map[n
 	all := make(map[name.Instance]Status, len(wanted.Instances))
 	for _, n := range wanted.Instances {
 		if wanted.Full {
-			_ = c.awaitSettled(ctx, n) // The status says what holds it up.
+			_ = c.awaitSettled(ctx, n) // If the move does not end in time, the status says why.
 		}
 		switch r, exists := c.cfg.Catalog.Resolve(n); {
 		case !exists || r.Node != c.self():
-		case wanted.Full && c.holds(r.Instance):
+		case wanted.Full && c.owns(r.Instance):
 			all[n] = c.describeFully(r, c.cfg.Supervisor.Observe(r))
 		default:
 			all[n] = c.describeOwn(r, public)
@@ -142,7 +143,7 @@ func (c *Control) ownStatuses(ctx context.Context, wanted statusesWanted) (map[n
 }
 
 func (c *Control) describeOwn(r catalog.Resolved, public exposure) Status {
-	if err := c.checkHeld(r.Instance); err != nil {
+	if err := c.checkOwned(r.Instance); err != nil {
 		return c.describeUnknown(r, err)
 	}
 	s := c.describe(r, c.cfg.Supervisor.Observe(r), false)

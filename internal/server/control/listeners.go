@@ -9,16 +9,17 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// exposure has instances' public listeners. It is nil if they are unknown.
+// exposure maps instances to the addresses on which they accept connections
+// that bypass the edge. It is nil if the runner cannot tell.
 type exposure map[name.ID][]netip.AddrPort
 
-// publicListeners asks the runner about the given instances, or about all.
+// publicListeners asks the runner about the given instances, or about all if none is given.
 func (c *Control) publicListeners(instances ...name.ID) exposure {
 	surveyor, ok := c.cfg.Runner.(runner.Surveyor)
 	if !ok {
 		return nil
 	}
-	found, _ := surveyor.PublicListeners(instances...) // The node said at its start if this cannot work.
+	found, _ := surveyor.PublicListeners(instances...) // The node warned at its start if this cannot work.
 	return found
 }
 
@@ -29,7 +30,8 @@ func (e exposure) of(instance name.ID) []netip.AddrPort {
 	return e[instance]
 }
 
-// BypassWarning says that the instance can be reached past the edge, and what to do. It is empty if not.
+// BypassWarning says that visitors can reach the instance without passing the
+// edge, and how to fix that. It is empty if they cannot.
 func (s Status) BypassWarning() string {
 	if len(s.PublicListeners) == 0 {
 		return ""

@@ -10,33 +10,33 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// removeMade disposes of the instances that were made for a removed one.
-func (c *Control) removeMade(ctx context.Context, removed name.Instance, deleteData bool) (err error) {
+// removeDependencies removes the dependencies that were made for an instance which has just been removed.
+func (c *Control) removeDependencies(ctx context.Context, removed name.Instance, deleteData bool) (err error) {
 	for _, app := range c.cfg.Catalog.Apps() {
 		if r, exists := c.cfg.Catalog.Resolve(manifest.Need{App: app}.For(removed)); exists && r.MadeFor == removed.App() {
-			err = errors.Join(err, c.dispose(ctx, r.Name, deleteData))
+			err = errors.Join(err, c.removeOrphan(ctx, r.Name, deleteData))
 		}
 	}
 	return err
 }
 
-// removeStranded does for this node's instances what a crash kept removeMade
-// from doing. What the user asked is not known, so all data but previews' is kept.
-func (c *Control) removeStranded(ctx context.Context) {
+// removeOrphans removes this node's dependencies whose dependent has gone, as after a crash in the middle of a
+// removal. Whether the user asked to delete data is not known, so only previews' data is deleted.
+func (c *Control) removeOrphans(ctx context.Context) {
 	for _, app := range c.cfg.Catalog.Apps() {
 		for _, i := range c.cfg.Catalog.Instances(app) {
-			if ctx.Err() != nil || i.Node != c.self() || !c.isStranded(i) {
+			if ctx.Err() != nil || i.Node != c.self() || !c.isOrphan(i) {
 				continue
 			}
-			if err := c.dispose(ctx, i.Name, false); err != nil && ctx.Err() == nil {
+			if err := c.removeOrphan(ctx, i.Name, false); err != nil && ctx.Err() == nil {
 				c.cfg.Log.Warn("a removed instance's dependency remains: `torpor rm` removes it", "instance", i.Name, "error", err)
 			}
 		}
 	}
 }
 
-// isStranded reports whether an instance was made for one that has gone.
-func (c *Control) isStranded(i *catalog.Instance) bool {
+// isOrphan reports whether an instance is a dependency that was made for an instance which no longer exists.
+func (c *Control) isOrphan(i *catalog.Instance) bool {
 	if i.MadeFor == "" {
 		return false
 	}
@@ -44,21 +44,22 @@ func (c *Control) isStranded(i *catalog.Instance) bool {
 	return !exists
 }
 
-// dispose leaves a stranded instance to another namesake that needs it, or else removes it.
-func (c *Control) dispose(ctx context.Context, n name.Instance, deleteData bool) error {
+// removeOrphan removes an orphaned dependency. If an instance of another app
+// needs it too, it is kept for that one.
+func (c *Control) removeOrphan(ctx context.Context, n name.Instance, deleteData bool) error {
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		r, exists := c.cfg.Catalog.Resolve(n)
-		if heir := c.neederOf(n); exists && heir != "" && c.isStranded(r.Instance) {
+		if dependent := c.dependentOf(n); exists && dependent != "" && c.isOrphan(r.Instance) {
 			left := *r.Instance
-			left.MadeFor = heir.App()
+			left.MadeFor = dependent.App()
 			tx.PutInstance(&left)
 		}
 		return nil
 	})
 	if err == nil {
-		_, err = c.removeInstance(ctx, n, deleteData, c.isStranded)
+		_, err = c.removeInstance(ctx, n, deleteData, c.isOrphan)
 	}
-	if fault.KindOf(err) == fault.NotFound { // Removing another may have taken it along.
+	if fault.KindOf(err) == fault.NotFound { // Removing another dependency may have removed this one too.
 		return nil
 	}
 	return err

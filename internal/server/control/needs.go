@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Dependency returns the instance that an instance's need is met by, and makes
-// it if it is absent. One made for a preview has the previews' user and secrets.
+// Dependency returns the instance that meets a need of the dependent, and makes that instance if there is
+// none. A dependency that is made for a preview runs with the previews' user and secrets.
 func (c *Control) Dependency(ctx context.Context, dependent catalog.Resolved, need manifest.Need) (catalog.Resolved, error) {
 	n := need.For(dependent.Name)
 	if _, exists := c.cfg.Catalog.Resolve(n); !exists && !n.IsDefault() {
@@ -57,7 +57,7 @@ func (c *Control) Dependency(ctx context.Context, dependent catalog.Resolved, ne
 	return r, err
 }
 
-// newDependency returns the record of a dependency that is to be made for one instance.
+// newDependency returns the catalog record for a new dependency of one instance.
 func (c *Control) newDependency(dependent catalog.Resolved, need manifest.Need, channel name.Channel) (*catalog.Instance, error) {
 	if shared := writtenOutside(c.cfg.Catalog.Installed(need.App, channel)); shared != "" {
 		return nil, fault.Conflict.Errorf("a second %s would write to %s as the first does: need it with shared = true, "+
@@ -69,7 +69,8 @@ func (c *Control) newDependency(dependent catalog.Resolved, need manifest.Need, 
 	}, nil
 }
 
-// writtenOutside returns a path that every instance of a release may write to, or "".
+// writtenOutside returns a mounted path outside the data directory that every
+// instance of a release may write to. It returns "" if there is none.
 func writtenOutside(release *catalog.Release) string {
 	if release == nil {
 		return ""
@@ -82,7 +83,7 @@ func writtenOutside(release *catalog.Release) string {
 	return ""
 }
 
-// checkNeeds refuses a manifest whose dependencies are missing, or lead back to it.
+// checkNeeds refuses a manifest that needs an app which has not been deployed, or whose needs form a cycle.
 func (c *Control) checkNeeds(m *manifest.Manifest) error {
 	for _, need := range m.Needs {
 		if len(c.cfg.Catalog.Channels(need.App)) == 0 {
@@ -111,7 +112,7 @@ func (c *Control) findCycle(path []string, needs []manifest.Need, cleared map[na
 	return nil
 }
 
-// needsOf returns what any of an app's installed releases needs.
+// needsOf returns the needs of every release that one of an app's channels points to.
 func (c *Control) needsOf(app name.App) (needs []manifest.Need) {
 	for channel := range c.cfg.Catalog.Channels(app) {
 		if r := c.cfg.Catalog.Installed(app, channel); r != nil {
@@ -121,8 +122,8 @@ func (c *Control) needsOf(app name.App) (needs []manifest.Need) {
 	return needs
 }
 
-// neederOf returns an instance that needs n, or "".
-func (c *Control) neederOf(n name.Instance) name.Instance {
+// dependentOf returns an instance that needs the named one, or "" if none does.
+func (c *Control) dependentOf(n name.Instance) name.Instance {
 	for _, app := range c.cfg.Catalog.Apps() {
 		for _, need := range c.needsOf(app) {
 			namesake := name.Instance(string(app) + strings.TrimPrefix(string(n), string(n.App())))
@@ -142,7 +143,7 @@ func errNeeded[S ~string](subject S, dependent name.Instance) error {
 	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove that first, or deploy it without the need", dependent, subject)
 }
 
-// checkUnneeded refuses the removal of an app that another needs.
+// checkUnneeded refuses the removal of an app that another app needs.
 func (c *Control) checkUnneeded(app name.App) error {
 	for _, other := range c.cfg.Catalog.Apps() {
 		if slices.ContainsFunc(c.needsOf(other), func(need manifest.Need) bool { return need.App == app }) {

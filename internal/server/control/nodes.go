@@ -31,15 +31,15 @@ type NodeState string
 const (
 	NodeUp          NodeState = "up"
 	NodeDraining    NodeState = "draining"
-	NodeUnreachable NodeState = "unreachable" // its lease stands, but it does not answer this node
+	NodeUnreachable NodeState = "unreachable" // its lease is valid, but it does not answer this node
 	NodeCutOff      NodeState = "cut-off"     // it answers this node, but its lease has lapsed
-	NodeDown        NodeState = "down"        // neither
+	NodeDown        NodeState = "down"        // it does not answer, and its lease has lapsed
 )
 
-// Node describes a node. What it has reported may be old, unless it is up.
+// Node describes a node. Unless the node is up, the figures that it reported may be out of date.
 type Node struct {
 	Name         string                  `json:"name"`
-	Self         bool                    `json:"self"` // it is the one that answers
+	Self         bool                    `json:"self"` // this is the node that answered the call
 	Address      string                  `json:"address,omitzero"`
 	State        NodeState               `json:"state"`
 	Draining     bool                    `json:"draining"`
@@ -55,11 +55,11 @@ type Node struct {
 type Nodes struct {
 	Nodes     []Node `json:"nodes"`
 	Clustered bool   `json:"clustered"`
-	// Trouble says why that node takes no changes, as when it cannot reach etcd.
+	// Trouble says why the answering node accepts no changes, for example because it cannot reach etcd.
 	Trouble string `json:"trouble,omitzero"`
 }
 
-// Nodes lists the nodes, by name.
+// Nodes lists the nodes, sorted by name.
 func (c *Control) Nodes() Nodes {
 	if c.cfg.Cluster == nil {
 		alone := Node{Name: c.cfg.Node, Self: true, State: NodeUp, FreeMemory: memory.Read().Available, Revision: int64(c.cfg.Catalog.Revision()), Version: c.cfg.Version}
@@ -115,13 +115,13 @@ type InvitationRequest struct {
 	TTL manifest.Duration `json:"ttl,omitzero"` // an hour, if left out
 }
 
-// Invitation lets one machine join, and so have every key.
+// Invitation is a join token. It lets one machine join the cluster, which gives that machine every key.
 type Invitation struct {
 	Token     string    `json:"token"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// Invite makes a join token, whose secret is not kept.
+// Invite makes a join token. Only a hash of its secret is stored.
 func (c *Control) Invite(ctx context.Context, r InvitationRequest) (Invitation, error) {
 	if c.cfg.Cluster == nil {
 		return Invitation{}, errAlone
@@ -129,7 +129,7 @@ func (c *Control) Invite(ctx context.Context, r InvitationRequest) (Invitation, 
 	if r.TTL < 0 || r.TTL == manifest.Never {
 		return Invitation{}, fault.Invalid.Errorf("a join token's time to live is %s: give a length of time, such as 1h", r.TTL)
 	}
-	end, err := c.beginUpkeep() // No node may join while the keys are being replaced.
+	end, err := c.lockForMaintenance() // No node may join while the keys are being replaced.
 	if err != nil {
 		return Invitation{}, err
 	}
@@ -139,8 +139,9 @@ func (c *Control) Invite(ctx context.Context, r InvitationRequest) (Invitation, 
 	return Invitation{Token: token, ExpiresAt: expires}, err
 }
 
-// RemoveNode removes a node that has nothing. With force it removes one that is lost, and
-// gives its instances to others: each has what the bucket has of its data, which may be nothing.
+// RemoveNode removes a node that has no instances and no kept data. With force it
+// removes a node that is lost, and gives its instances to other nodes. Each of them
+// then has the bucket's copy of its data, which may be nothing.
 func (c *Control) RemoveNode(ctx context.Context, n name.Node, force bool) (removed Node, err error) {
 	m, err := c.member(n)
 	if err != nil {
@@ -172,7 +173,7 @@ func (c *Control) RemoveNode(ctx context.Context, n name.Node, force bool) (remo
 	return removed, err
 }
 
-// keptBy returns a removed instance whose data a node keeps, or "".
+// keptBy returns a removed instance whose data the node still keeps, or "" if there is none.
 func (c *Control) keptBy(node name.ID) name.Instance {
 	for _, app := range c.cfg.Catalog.Apps() {
 		for _, l := range c.cfg.Catalog.Tombstones(app) {
@@ -184,7 +185,8 @@ func (c *Control) keptBy(node name.ID) name.Instance {
 	return ""
 }
 
-// checkKeysAreOwn refuses to replace keys that another node has, or is about to be given.
+// checkKeysAreOwn refuses to replace the keys while another node has them, or
+// could get them with an unused join token.
 func (c *Control) checkKeysAreOwn() error {
 	if c.cfg.Cluster == nil {
 		return nil

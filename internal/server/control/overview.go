@@ -16,20 +16,21 @@ import (
 // PageSize is how many instances an overview lists.
 const PageSize = 50
 
-// OverviewQuery chooses a page of instances, by name.
+// OverviewQuery chooses a page of instances, which are sorted by name.
 type OverviewQuery struct {
 	App    name.App        // empty for all
 	Search string          // part of a name or of a custom host, or a whole host
-	Phase  lifecycle.Phase // empty for any; asleep takes in parked
+	Phase  lifecycle.Phase // empty for any phase; "asleep" includes parked instances
 	// The page begins just after After, or ends just before Before.
 	After, Before name.Instance
 }
 
-// Overview is a page of instances, with figures for all that the caller may see of the app or the node.
+// Overview is a page of instances. Its totals cover every instance of the app,
+// or of the node, that the caller may see.
 type Overview struct {
 	Instances []OverviewRow           `json:"instances"`
 	Matching  int                     `json:"matching"`
-	Skipped   int                     `json:"skipped"` // how many of those come before the page
+	Skipped   int                     `json:"skipped"` // how many of the matching instances come before the page
 	Phases    map[lifecycle.Phase]int `json:"phases"`
 	Savings   Savings                 `json:"savings"`
 }
@@ -41,7 +42,8 @@ type OverviewRow struct {
 	Day         uptime.Strip `json:"day"`
 }
 
-// Overview looks at each instance once, and sorts only a page of them.
+// Overview returns a page of instances. It looks at each instance once and
+// sorts only a page of them, so it stays quick with very many.
 func (c *Control) Overview(ctx context.Context, q OverviewQuery) (Overview, error) {
 	if q.App != "" && !slices.Contains(c.cfg.Catalog.Apps(), q.App) {
 		return Overview{}, errNoApp(q.App)
@@ -85,9 +87,9 @@ func (c *Control) matcher(search string) func(*catalog.Instance) bool {
 type pager struct {
 	after, before name.Instance
 
-	best    []name.Instance // the nearest to the cursor first, up to PageSize; any more are unsorted
-	trimmed bool            // best has been sorted and cut
-	earlier int             // how many were not past after, or were before before
+	best    []name.Instance // the PageSize names nearest to the cursor, in order, and then any unsorted candidates
+	trimmed bool            // best has been sorted and cut at least once
+	earlier int             // how many names sort before the cursor
 }
 
 func (p *pager) order(a, b name.Instance) int {
@@ -128,7 +130,7 @@ func (p *pager) result() (page []name.Instance, skipped int) {
 	return page, p.earlier
 }
 
-// strips adds up what every node has seen of the instances' last day, but for those in silent.
+// strips adds up what the nodes have seen of the instances' last day. It does not ask the nodes in silent.
 func (c *Control) strips(ctx context.Context, names []name.Instance, silent map[name.ID]error) map[name.Instance]uptime.Strip {
 	all, now := make(map[name.Instance]uptime.Strip, len(names)), time.Now()
 	nodes := slices.DeleteFunc(c.everyNode(), func(node name.ID) bool { return silent[node] != nil })

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// transitPatience is how long a command waits for its instance to arrive or leave.
-	transitPatience = 30 * time.Second
-	// spreadPatience is how long the answer to a change waits for the other nodes to have it.
-	spreadPatience = time.Second
+	// transitTimeout is how long a command waits for its instance to finish moving.
+	transitTimeout = 30 * time.Second
+	// spreadTimeout is how long the answer to a change waits for the other nodes to see the change.
+	spreadTimeout = time.Second
 )
 
 // none is the answer of a call that only succeeds or fails.
@@ -31,13 +31,13 @@ type calls struct {
 	deleteKept   rpc.Method[[]catalog.Tombstone, none]
 	events       rpc.Method[eventsWanted, journal.Page]
 	halt         rpc.Method[haltWanted, *Halt]
-	knowledge    rpc.Method[name.App, knowledge]
+	nodeReport   rpc.Method[name.App, nodeReport]
 	prepare      rpc.Method[[]preparation, none]
 	progress     rpc.Method[progressWanted, Progress]
-	quote        rpc.Method[quotation, *Failure]
+	quote        rpc.Method[outputRequest, *Failure]
 	redeem       rpc.Method[string, session]
 	rollBackData rpc.Method[dataRollback, Promoted]
-	send         rpc.Method[sending, []name.Instance]
+	send         rpc.Method[moveRequest, []name.Instance]
 	statuses     rpc.Method[statusesWanted, map[name.Instance]Status]
 	strips       rpc.Method[[]name.Instance, map[name.Instance]uptime.Strip]
 	try          rpc.Method[[]name.Instance, none]
@@ -48,18 +48,18 @@ func (c *Control) defineCalls(n *rpc.Network) calls {
 		abort:        rpc.Define(n, "abort", rpc.StaleRead, c.pending.abort),
 		activity:     rpc.Define(n, "activity", rpc.StaleRead, c.ownActivity),
 		arrival:      rpc.Define(n, "arrival", rpc.Write, c.awaitArrival),
-		checkUndoing: rpc.Define(n, "check-undoing", rpc.Write, c.checkUndoing),
+		checkUndoing: rpc.Define(n, "check-undoing", rpc.Write, c.checkSnapshots),
 		clear:        rpc.Define(n, "clear", rpc.Write, c.clearRemoved),
 		deleteKept:   rpc.Define(n, "delete-kept", rpc.Write, c.deleteKept),
 		events:       rpc.Define(n, "events", rpc.StaleRead, c.eventPage),
 		halt:         rpc.Define(n, "halt", rpc.StaleRead, c.ownHalt),
-		knowledge:    rpc.Define(n, "knowledge", rpc.Read, c.shareKnowledge),
+		nodeReport:   rpc.Define(n, "knowledge", rpc.Read, c.reportHere),
 		prepare:      rpc.Define(n, "prepare", rpc.Write, c.prepareHere),
 		progress:     rpc.Define(n, "progress", rpc.Read, c.ownProgress),
 		quote:        rpc.Define(n, "quote", rpc.StaleRead, c.quoteHere),
 		redeem:       rpc.Define(n, "redeem", rpc.StaleRead, c.redeemHere),
 		rollBackData: rpc.Define(n, "roll-back-data", rpc.Write, c.rollBackDataHere),
-		send:         rpc.Define(n, "send", rpc.Write, c.send),
+		send:         rpc.Define(n, "send", rpc.Write, c.moveOut),
 		statuses:     rpc.Define(n, "statuses", rpc.StaleRead, c.ownStatuses),
 		strips:       rpc.Define(n, "strips", rpc.StaleRead, c.ownStrips),
 		try:          rpc.Define(n, "try", rpc.Read, c.tryHere),
@@ -69,7 +69,7 @@ func (c *Control) defineCalls(n *rpc.Network) calls {
 // self returns the id by which the catalog names this node as an owner.
 func (c *Control) self() name.ID { return c.cfg.Peers.Self() }
 
-// Name returns this node's.
+// Name returns this node's name.
 func (c *Control) Name() string { return c.nameOf(c.self()) }
 
 func (c *Control) nameOf(node name.ID) string {
@@ -79,7 +79,7 @@ func (c *Control) nameOf(node name.ID) string {
 	return c.cfg.Cluster.NameOf(node)
 }
 
-// everyNode returns the nodes, this one first.
+// everyNode returns the ids of all nodes. This node's is first.
 func (c *Control) everyNode() []name.ID {
 	all := []name.ID{c.self()}
 	for _, node := range c.cfg.Catalog.Nodes() {
@@ -90,29 +90,30 @@ func (c *Control) everyNode() []name.ID {
 	return all
 }
 
-// checkHeld returns why this node may not run an instance, or nil.
-func (c *Control) checkHeld(i *catalog.Instance) error {
+// checkOwned returns nil if this node may run an instance, and otherwise the reason why not.
+func (c *Control) checkOwned(i *catalog.Instance) error {
 	if c.cfg.Ownership == nil {
 		return nil
 	}
 	return c.cfg.Ownership.Check(i)
 }
 
-func (c *Control) holds(i *catalog.Instance) bool {
+func (c *Control) owns(i *catalog.Instance) bool {
 	return c.cfg.Ownership == nil || c.cfg.Ownership.Owns(i)
 }
 
-// own is resolve for what only an instance's owner can do.
-func (c *Control) own(n name.Instance) (catalog.Resolved, error) {
+// resolveOwned looks up an instance for something that only its owner can do.
+// It fails if this node is not the owner.
+func (c *Control) resolveOwned(n name.Instance) (catalog.Resolved, error) {
 	r, err := c.resolve(n)
 	if err == nil {
-		err = c.checkHeld(r.Instance)
+		err = c.checkOwned(r.Instance)
 	}
 	return r, err
 }
 
-// Locate returns the other node that must be asked about an instance, or zero if it is for this one to answer.
-// It first waits for an instance that is arriving or leaving.
+// Locate returns the node that must answer a call about an instance, or zero if this node
+// must. If the instance is moving, Locate first waits for the move to end.
 func (c *Control) Locate(ctx context.Context, n name.Instance) (name.ID, error) {
 	if err := c.awaitSettled(ctx, n); err != nil {
 		return 0, err
@@ -127,20 +128,20 @@ func (c *Control) awaitSettled(ctx context.Context, n name.Instance) error {
 	if c.cfg.Ownership == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, transitPatience)
+	ctx, cancel := context.WithTimeout(ctx, transitTimeout)
 	defer cancel()
 	return c.cfg.Ownership.AwaitSettled(ctx, n)
 }
 
-// Revision returns how far this node has followed the catalog.
+// Revision returns the revision of the catalog that this node has reached.
 func (c *Control) Revision() catalog.Revision { return c.cfg.Catalog.Revision() }
 
-// Spread gives the other nodes a moment to have any change since a revision, so that
-// whoever made it can use any of them next.
+// Spread waits briefly for the other nodes to see any change made since a revision. The
+// user who made the change can then send the next command to any node.
 func (c *Control) Spread(ctx context.Context, since catalog.Revision) {
 	if now := c.Revision(); c.cfg.Cluster != nil && now > since {
-		ctx, cancel := context.WithTimeout(ctx, spreadPatience)
+		ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
 		defer cancel()
-		_ = c.cfg.Cluster.AwaitAcknowledged(ctx, now) // `torpor node ls` shows who is behind.
+		_ = c.cfg.Cluster.AwaitAcknowledged(ctx, now) // `torpor node ls` shows which nodes are behind.
 	}
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// pendingPreviews is the shipments under way for previews, which a removal must end.
+// pendingPreviews tracks the uploads and builds that are under way for
+// previews, so that removing a preview can cancel them.
 type pendingPreviews struct {
 	mu        sync.Mutex
 	shipments map[*pendingShipment]name.Instance
@@ -19,7 +20,8 @@ type pendingShipment struct {
 	ended  chan struct{}
 }
 
-// begin returns the context for a shipment, and what to call when that has ended.
+// begin registers a shipment for a preview. It returns the context that the shipment
+// must use, and a function to call when the shipment has ended.
 func (p *pendingPreviews) begin(ctx context.Context, preview name.Instance) (_ context.Context, end func()) {
 	s := &pendingShipment{ended: make(chan struct{})}
 	ctx, s.cancel = context.WithCancelCause(ctx)
@@ -38,7 +40,7 @@ func (p *pendingPreviews) begin(ctx context.Context, preview name.Instance) (_ c
 	}
 }
 
-// abort ends a preview's shipments, waits for them, and reports whether there were any.
+// abort cancels a preview's shipments and waits for them to end. It reports whether there were any.
 func (p *pendingPreviews) abort(ctx context.Context, preview name.Instance) (bool, error) {
 	var aborted []*pendingShipment
 	p.mu.Lock()

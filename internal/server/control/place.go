@@ -17,30 +17,31 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// placer gives the new instances of one change their nodes.
+// placer chooses nodes for the instances that one catalog transaction makes.
 type placer struct {
 	*Control
-	nodes placement.Nodes // nil until it is needed
-	wants map[*catalog.Release]wants
+	nodes     placement.Nodes // nil until it is needed
+	byRelease map[*catalog.Release]requirements
 }
 
-// wants is what all instances of a release ask of their nodes.
-type wants struct {
-	demands []placement.Demand // its own, and those of what it needs
-	needed  bool               // by another app
+// requirements is what every instance of one release requires of its node.
+type requirements struct {
+	demands []placement.Demand // those of the release, and of the apps that it needs
+	needed  bool               // another app needs this one
 }
 
 func (c *Control) newPlacer() *placer { return &placer{Control: c} }
 
-// place gives an instance a node, unless it has one or there is no cluster. With here, that must be this one.
+// place chooses a node for an instance, unless the instance has one or there is no cluster.
+// With here, the instance must go to this node, because its data is here.
 func (p *placer) place(i *catalog.Instance, release *catalog.Release, here bool) (err error) {
 	if p.cfg.Cluster == nil || i.Node != 0 {
 		return nil
 	}
 	if p.nodes == nil {
-		p.nodes, p.wants = p.cfg.Ownership.Nodes(), make(map[*catalog.Release]wants)
+		p.nodes, p.byRelease = p.cfg.Ownership.Nodes(), make(map[*catalog.Release]requirements)
 	}
-	w, own := p.wantsOf(release), p.nodes.Find(p.self())
+	w, own := p.requirementsOf(release), p.nodes.Find(p.self())
 	switch partner := p.partnerOf(i, release.Manifest, w); {
 	case partner != nil:
 		i.Node, err = partner.Node, p.refusal(partner.Node, w.demands)
@@ -66,13 +67,15 @@ func (p *placer) place(i *catalog.Instance, release *catalog.Release, here bool)
 	return p.checkNeedsAreNear(i, release.Manifest)
 }
 
-// staysLocal reports whether an instance is best made on the node that is asked: it uses that
-// machine's ports or directories, or is private, and so likely one of several that an app will need.
+// staysLocal reports whether an instance is best made on the node that the user asked. That is
+// so if it uses the machine's ports or directories. It is also so for a private app, which is
+// probably one of several that another app will need on the same node.
 func staysLocal(i *catalog.Instance, m *manifest.Manifest) bool {
 	return i.Name.IsDefault() && (!m.Public || len(m.TCP) > 0) || slices.ContainsFunc(m.Mounts, manifest.Mount.IsOutside)
 }
 
-// refusal ignores that a node takes no new instances, where there is no choice.
+// refusal returns why a node cannot run an instance that has no choice of node.
+// It ignores whether the node is draining.
 func (p *placer) refusal(id name.ID, demands []placement.Demand) error {
 	node := p.nodes.Find(id)
 	if node == nil {
@@ -81,8 +84,8 @@ func (p *placer) refusal(id name.ID, demands []placement.Demand) error {
 	return node.Unfit(demands...)
 }
 
-func (p *placer) wantsOf(release *catalog.Release) wants {
-	w, known := p.wants[release]
+func (p *placer) requirementsOf(release *catalog.Release) requirements {
+	w, known := p.byRelease[release]
 	if known {
 		return w
 	}
@@ -96,23 +99,25 @@ func (p *placer) wantsOf(release *catalog.Release) wants {
 		}
 	}
 	w.needed = p.checkUnneeded(release.App) != nil
-	p.wants[release] = w
+	p.byRelease[release] = w
 	return w
 }
 
-// partnerOf returns an instance that i needs or is needed by, or nil.
-func (p *placer) partnerOf(i *catalog.Instance, m *manifest.Manifest, w wants) *catalog.Instance {
+// partnerOf returns an instance that must share a node with i, because one
+// needs the other. It returns nil if there is none.
+func (p *placer) partnerOf(i *catalog.Instance, m *manifest.Manifest, w requirements) *catalog.Instance {
 	if near := p.dependencies(i.Name, m, make(map[name.App]bool)); len(near) > 0 {
 		return near[0]
 	}
 	if !w.needed {
 		return nil
 	}
-	dependent, _ := p.cfg.Catalog.Resolve(p.neederOf(i.Name))
+	dependent, _ := p.cfg.Catalog.Resolve(p.dependentOf(i.Name))
 	return dependent.Instance
 }
 
-// dependencies returns the instances that one would need, directly or through those that are yet to be made.
+// dependencies returns the existing instances that n would need, either
+// directly or through dependencies that have yet to be made.
 func (c *Control) dependencies(n name.Instance, m *manifest.Manifest, seen map[name.App]bool) (all []*catalog.Instance) {
 	for _, need := range m.Needs {
 		if r, exists := c.cfg.Catalog.Resolve(need.For(n)); exists {
@@ -139,13 +144,13 @@ func (c *Control) errApart(dependent, needed *catalog.Instance) error {
 		dependent.Name, c.nameOf(dependent.Node), needed.Name, c.nameOf(needed.Node))
 }
 
-// checkPlaces refuses a release that instances could not run on the nodes that they have.
+// checkPlaces refuses a release that any of the instances could not run on its present node.
 func (c *Control) checkPlaces(release *catalog.Release, instances ...*catalog.Instance) error {
 	if c.cfg.Cluster == nil {
 		return nil
 	}
 	nodes, demand := c.cfg.Ownership.Nodes(), ownership.DemandOf(release)
-	demand.Labels = nil // They say where an instance is put, and not where it may stay.
+	demand.Labels = nil // Labels decide where an instance is first placed, and not where it may stay.
 	for _, i := range instances {
 		if node := nodes.Find(i.Node); node != nil && node.Capabilities != nil {
 			if err := node.Unfit(demand); err != nil {
@@ -159,15 +164,16 @@ func (c *Control) checkPlaces(release *catalog.Release, instances ...*catalog.In
 	return nil
 }
 
-// preparation asks a node to have a release ready.
+// preparation asks a node to have a release ready to run.
 type preparation struct {
 	App    name.App     `json:"app"`
 	Number name.Release `json:"number"`
-	Ports  bool         `json:"ports,omitzero"` // it is to publish its ports too
+	Ports  bool         `json:"ports,omitzero"` // also check that the node can publish the release's TCP ports
 }
 
-// prepareOwners has the other nodes of a channel's followers fetch a release, before anything that serves is touched.
-func (c *Control) prepareOwners(ctx context.Context, m move, release *catalog.Release) error {
+// prepareOwners has every other node with a follower of the channel fetch a release. It
+// comes before the promotion, so a failure leaves what serves untouched.
+func (c *Control) prepareOwners(ctx context.Context, m promotion, release *catalog.Release) error {
 	if c.cfg.Cluster == nil {
 		return nil
 	}
@@ -183,7 +189,7 @@ func (c *Control) prepareOwners(ctx context.Context, m move, release *catalog.Re
 		return []preparation{{App: m.app, Number: m.Release, Ports: publishes[node]}}
 	}
 	for _, reply := range c.calls.prepare.CallEach(ctx, slices.Collect(maps.Keys(publishes)), ask) {
-		if reply.Err != nil && !errors.Is(reply.Err, rpc.ErrSilent) { // That one fetches it once it can.
+		if reply.Err != nil && !errors.Is(reply.Err, rpc.ErrSilent) { // A silent node fetches the release once it is back.
 			return fmt.Errorf("on node %s: %w", c.nameOf(reply.Node), reply.Err)
 		}
 	}

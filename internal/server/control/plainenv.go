@@ -11,16 +11,17 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// ignoresData reports whether a container is left with no word of /data, and its owner has not chosen that.
+// ignoresData reports whether a container would not be told about /data through
+// DATA_DIR, and its manifest does not set that variable on purpose.
 func ignoresData(m *manifest.Manifest, image manifest.ImageFacts) bool {
 	_, chosen := m.Env[manifest.DataVariable]
 	told, _ := m.ValueIn(image, manifest.DataVariable)
 	return !chosen && told != manifest.ContainerData
 }
 
-// checkDataStaysInSight refuses a release for instances that have files in $DATA_DIR, of which it would not be told.
-// It looks at the disk, so it comes before a change to the catalog.
-func (c *Control) checkDataStaysInSight(release *catalog.Release, instances []*catalog.Instance) error {
+// checkDataDirKept refuses a release that would lose sight of data: the release gets no DATA_DIR, and one of
+// the instances has files there. It reads the disk, so call it outside a catalog update.
+func (c *Control) checkDataDirKept(release *catalog.Release, instances []*catalog.Instance) error {
 	if release == nil || !release.NoDataDir {
 		return nil
 	}
@@ -29,9 +30,9 @@ func (c *Control) checkDataStaysInSight(release *catalog.Release, instances []*c
 		if !exists || !wasToldOfData(r.Release.Manifest) {
 			continue
 		}
-		// What is parked, or is on another node, cannot be looked at.
+		// Data that is parked or on another node cannot be looked at, so assume that there is some.
 		has, present := c.cfg.Workspace.HasUnmountedFiles(r)
-		unseen := !c.holds(i) || !present && r.Release.Manifest.Data.ParkAfter != manifest.Never
+		unseen := !c.owns(i) || !present && r.Release.Manifest.Data.ParkAfter != manifest.Never
 		if (has || unseen) && !c.hasSecret(r, manifest.DataVariable) {
 			return errHiddenData(i.Name, has)
 		}
@@ -39,21 +40,22 @@ func (c *Control) checkDataStaysInSight(release *catalog.Release, instances []*c
 	return nil
 }
 
-// isFor reports whether a shipment is meant for an instance, or may be promoted to it.
-func (s Shipment) isFor(i *catalog.Instance) bool {
+// isMeantFor reports whether a shipment is for an instance, or could be promoted to it.
+func (s Shipment) isMeantFor(i *catalog.Instance) bool {
 	if s.Preview != "" {
 		return i.Name == s.Preview
 	}
 	return i.Channel == s.Channel || s.Channel == "" && !i.IsPreview()
 }
 
-// wasToldOfData reports whether an app has had the top of its data directory as $DATA_DIR.
+// wasToldOfData reports whether a release's DATA_DIR is the top of its data directory.
 func wasToldOfData(m *manifest.Manifest) bool {
 	covered := slices.ContainsFunc(m.Mounts, func(mount manifest.Mount) bool { return mount.Target == manifest.ContainerData })
 	return !covered && (m.ForcesPlainEnv() || m.Env[manifest.DataVariable] == manifest.ContainerData)
 }
 
-// hasSecret reports whether an instance's next deploy will have a secret. In doubt it will not.
+// hasSecret reports whether an instance will have a secret after its next
+// deploy. It returns false if the secrets cannot be read.
 func (c *Control) hasSecret(r catalog.Resolved, key string) bool {
 	return slices.ContainsFunc([]catalog.Secrets{r.AppSecrets, r.OwnSecrets}, func(s catalog.Secrets) bool {
 		secrets, _ := c.cfg.Keys.Unseal(s.Next())
@@ -72,12 +74,14 @@ func errHiddenData(instance name.Instance, seen bool) error {
 		"or `DATA_DIR: /data` to a Compose service's environment. To leave it unused, set DATA_DIR to where the app should look instead", instance, has)
 }
 
-// unusedSecrets returns a warning for each of the app's secrets that only a container can be given.
+// unusedSecrets returns a warning for each secret that a release will not get,
+// because torpor sets that variable itself for a process.
 func (c *Control) unusedSecrets(release *catalog.Release) (warnings []string) {
 	if release.Manifest.IsContainer() {
 		return nil
 	}
-	secrets, _ := c.cfg.Keys.Unseal(c.cfg.Catalog.Secrets(secretsScope(release)).Next()) // If they cannot be read, the launch says so.
+	// If the secrets cannot be read, the launch reports that.
+	secrets, _ := c.cfg.Keys.Unseal(c.cfg.Catalog.Secrets(secretsScope(release)).Next())
 	for _, key := range slices.Sorted(maps.Keys(secrets)) {
 		if name.CheckProcessVariable(key) != nil {
 			warnings = append(warnings, fmt.Sprintf("the secret %s is not used, as torpor sets that itself: `torpor env unset %s %[1]s` removes it", key, release.App))

@@ -14,10 +14,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// newIDs has the ids of the instances that a move makes, so that they are the same each time that its change is worked out.
+// newIDs remembers the ids of the instances that a promotion makes. A catalog update may run
+// its function several times, and each run must give an instance the same id.
 type newIDs map[name.Instance]name.ID
 
-// keep gives a new instance the id that it had the first time. One that takes over kept data has that data's.
+// keep gives a new instance the id that it got in the first run. An instance
+// that reuses kept data has that data's id already.
 func (ids newIDs) keep(i *catalog.Instance) {
 	if !i.Reused {
 		i.ID = cmp.Or(ids[i.Name], i.ID)
@@ -25,10 +27,10 @@ func (ids newIDs) keep(i *catalog.Instance) {
 	}
 }
 
-// recipients returns the instances that a move gives data to.
-func (c *Control) recipients(tx *catalog.Tx, m move, release *catalog.Release, followers []*catalog.Instance) ([]catalog.Resolved, error) {
+// recipients returns the instances that get a seed, or copied data, with a promotion.
+func (c *Control) recipients(tx *catalog.Tx, m promotion, release *catalog.Release, followers []*catalog.Instance) ([]catalog.Resolved, error) {
 	if m.copied != nil {
-		return c.enrolCopies(tx, m, catalog.Resolved{Instance: followers[0], Release: release})
+		return c.addDependencyCopies(tx, m, catalog.Resolved{Instance: followers[0], Release: release})
 	}
 	if m.Seed == 0 {
 		return nil, nil
@@ -41,44 +43,47 @@ func (c *Control) recipients(tx *catalog.Tx, m move, release *catalog.Release, f
 	return []catalog.Resolved{{Instance: followers[at], Release: release}}, nil
 }
 
-// errRehearsed ends a change that was worked out only to see whether it would be refused.
-var errRehearsed = errors.New("the change was only rehearsed")
+// errDryRun aborts a catalog update that ran only to find out whether it would be refused.
+var errDryRun = errors.New("the change was only rehearsed")
 
-// plantAndCommit commits a move's change, which returns its [Control.recipients]. A change may be worked out
-// several times, and holds up every other meanwhile, so no data moves inside it. It is rehearsed, the data
-// is put where no new instance can start without it, and only then is the change committed.
-func (c *Control) plantAndCommit(ctx context.Context, m move, change func(*catalog.Tx) ([]catalog.Resolved, error)) error {
-	var planted []catalog.Resolved
+// installDataAndCommit commits a promotion, after installing any seed or copied data. change
+// makes the promotion's writes, and returns the instances that get data.
+//
+// A catalog update may run several times and blocks all other updates, so data must not be copied
+// inside it. But a new instance must not start without its data either. So the change first runs as a
+// dry run, then the data is installed, and only then is the change committed.
+func (c *Control) installDataAndCommit(ctx context.Context, m promotion, change func(*catalog.Tx) ([]catalog.Resolved, error)) error {
+	var installed []catalog.Resolved
 	if m.copied != nil || m.Seed != 0 {
 		err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) (err error) {
-			planted, err = change(tx)
-			return cmp.Or(err, errRehearsed)
+			installed, err = change(tx)
+			return cmp.Or(err, errDryRun)
 		})
-		if !errors.Is(err, errRehearsed) {
+		if !errors.Is(err, errDryRun) {
 			return err
 		}
-		if err := c.plant(ctx, m, planted); err != nil {
-			return errors.Join(err, c.discardPlanted(ctx, m, planted))
+		if err := c.installData(ctx, m, installed); err != nil {
+			return errors.Join(err, c.discardInstalled(ctx, m, installed))
 		}
-		ctx = context.WithoutCancel(ctx) // The outcome must be known, or an instance's data could be discarded.
+		ctx = context.WithoutCancel(ctx) // If the outcome were unknown, the data of an instance that now exists could be discarded.
 	}
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		recipients, err := change(tx)
-		if err == nil && !slices.EqualFunc(recipients, planted, func(a, b catalog.Resolved) bool { return a.ID == b.ID && a.Node == b.Node }) {
-			return fault.Conflict.Errorf("%s has been made, moved or removed meanwhile, so nothing was deployed: try again", planted[0].Name)
+		if err == nil && !slices.EqualFunc(recipients, installed, func(a, b catalog.Resolved) bool { return a.ID == b.ID && a.Node == b.Node }) {
+			return fault.Conflict.Errorf("%s has been made, moved or removed meanwhile, so nothing was deployed: try again", installed[0].Name)
 		}
 		return err
 	})
 	switch {
-	case err == nil || planted == nil || errors.Is(err, catalog.ErrUnknown):
+	case err == nil || installed == nil || errors.Is(err, catalog.ErrUnknown):
 		return err
-	case m.ids[planted[0].Name] != planted[0].ID: // Its app may be using the files already.
-		return fmt.Errorf("%w; the seed is in the data of %s by now, so leave --seed out next time", err, planted[0].Name)
+	case m.ids[installed[0].Name] != installed[0].ID: // The instance existed before, so its app may be using the files already.
+		return fmt.Errorf("%w; the seed is in the data of %s by now, so leave --seed out next time", err, installed[0].Name)
 	}
-	return errors.Join(err, c.discardPlanted(ctx, m, planted))
+	return errors.Join(err, c.discardInstalled(ctx, m, installed))
 }
 
-func (c *Control) plant(ctx context.Context, m move, recipients []catalog.Resolved) error {
+func (c *Control) installData(ctx context.Context, m promotion, recipients []catalog.Resolved) error {
 	for n, r := range recipients {
 		var err error
 		if m.copied != nil {
@@ -98,10 +103,10 @@ func (c *Control) plant(ctx context.Context, m move, recipients []catalog.Resolv
 	return nil
 }
 
-// discardPlanted deletes the data and the facts of the instances that a move was to make, and has not.
-func (c *Control) discardPlanted(ctx context.Context, m move, planted []catalog.Resolved) (err error) {
+// discardInstalled deletes the data and the state of the instances that a failed promotion would have made.
+func (c *Control) discardInstalled(ctx context.Context, m promotion, installed []catalog.Resolved) (err error) {
 	ctx = context.WithoutCancel(ctx)
-	for _, r := range planted {
+	for _, r := range installed {
 		if m.ids[r.Name] == r.ID {
 			err = errors.Join(err, c.cfg.Data.Forget(ctx, catalog.Tombstone{Instance: r.Name, ID: r.ID}), c.cfg.Supervisor.Forget(ctx, []name.ID{r.ID}))
 		}

@@ -18,7 +18,8 @@ const (
 	// DefaultTTL is how long a preview lasts after its last deploy.
 	DefaultTTL = 7 * 24 * time.Hour
 	maxTTL     = 400 * 24 * time.Hour
-	// expiryCheck is how soon a jump of the clock, or a removal that failed, is looked at again.
+	// expiryCheck is the longest wait between two looks for expired previews. It
+	// covers jumps of the clock, and removals that failed.
 	expiryCheck = time.Minute
 )
 
@@ -28,8 +29,8 @@ type Preview struct {
 	TTL manifest.Duration `json:"ttl,omitzero"` // from now; [DefaultTTL] if left out
 }
 
-// Preview makes or updates a preview: an instance on a channel of its own, with
-// the previews' secrets in place of the app's, that goes when its time is up.
+// Preview makes or updates a preview. A preview is an instance with a channel of its own. It runs with
+// the previews' secrets in place of the app's, and is removed when its time is up.
 func (c *Control) Preview(ctx context.Context, n name.Instance, p Preview) (Promoted, error) {
 	return c.preview(ctx, n, p, nil)
 }
@@ -39,7 +40,7 @@ func (c *Control) preview(ctx context.Context, n name.Instance, p Preview, copie
 	if ttl < 0 || ttl > maxTTL {
 		return Promoted{}, fault.Invalid.Errorf("a preview's time to live is %s: use at most 400d", p.TTL)
 	}
-	return c.move(ctx, move{app: n.App(), channel: previewChannel(n), Promotion: p.Promotion, preview: n, ttl: ttl, copied: copied})
+	return c.promote(ctx, promotion{app: n.App(), channel: previewChannel(n), Promotion: p.Promotion, preview: n, ttl: ttl, copied: copied})
 }
 
 func previewChannel(n name.Instance) name.Channel {
@@ -49,8 +50,9 @@ func previewChannel(n name.Instance) name.Channel {
 	return name.Channel(fmt.Sprintf("preview-%.40s-%.4x", n.Local(), sha256.Sum256([]byte(n))))
 }
 
-// previewAs returns a preview as it would be if it were deployed now. A new one has no id.
-func (c *Control) previewAs(n name.Instance, ttl time.Duration) (*catalog.Instance, error) {
+// plannedPreview returns the catalog record that a preview would have if it
+// were deployed now. A new preview has no id.
+func (c *Control) plannedPreview(n name.Instance, ttl time.Duration) (*catalog.Instance, error) {
 	preview := catalog.Instance{Name: n, Channel: previewChannel(n)}
 	_, taken := c.cfg.Catalog.Channels(n.App())[preview.Channel]
 	switch r, exists := c.cfg.Catalog.Resolve(n); {
@@ -78,7 +80,7 @@ func expiryOf(i *catalog.Instance) *time.Time {
 	return new(time.UnixMilli(i.Expires).UTC())
 }
 
-// checkChannelChange keeps a preview and its channel to each other.
+// checkChannelChange keeps a preview on its own channel, and other instances off that channel.
 func (c *Control) checkChannelChange(i *catalog.Instance) error {
 	if i.OwnsChannel() && i.Channel != previewChannel(i.Name) {
 		return fault.Conflict.Errorf("%s is a preview, which stays on its own channel", i.Name)
@@ -89,7 +91,7 @@ func (c *Control) checkChannelChange(i *catalog.Instance) error {
 	return nil
 }
 
-// expirePreviews removes previews as their time ends, until ctx does.
+// expirePreviews removes each preview when its time is up, until ctx ends.
 func (c *Control) expirePreviews(ctx context.Context) {
 	for {
 		var again <-chan time.Time
@@ -105,7 +107,8 @@ func (c *Control) expirePreviews(ctx context.Context) {
 	}
 }
 
-// removeExpired returns how long to wait before the next look, if any previews remain.
+// removeExpired removes this node's expired previews. If any previews remain,
+// it returns how long to wait before looking again.
 func (c *Control) removeExpired(ctx context.Context) (wait time.Duration, remain bool) {
 	wait = expiryCheck
 	for _, preview := range c.cfg.Catalog.Previews() {
@@ -116,7 +119,7 @@ func (c *Control) removeExpired(ctx context.Context) (wait time.Duration, remain
 			wait, remain = min(wait, left), true
 			continue
 		}
-		// A deploy may have renewed it meanwhile.
+		// A deploy may have renewed the preview meanwhile, which replaces its record.
 		_, err := c.removeInstance(ctx, preview.Name, false, func(i *catalog.Instance) bool { return i == preview })
 		if err != nil && fault.KindOf(err) != fault.NotFound {
 			c.cfg.Log.Warn("an expired preview could not be removed", "instance", preview.Name, "error", err)

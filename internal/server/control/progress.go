@@ -17,18 +17,19 @@ const maxPendingListed = 20
 type Progress struct {
 	Running  int                  `json:"running"`
 	Pending  int                  `json:"pending"`
-	Examples []supervisor.Pending `json:"examples"` // a few that are pending, those that wait for their turn last
+	Examples []supervisor.Pending `json:"examples"` // a few pending instances; those still in the rollout queue come last
 
-	Installed name.Release `json:"installed"` // on the channel, which another change may have moved
-	Settled   name.Release `json:"settled"`   // the same, once it has settled in the scope since its promotion
+	Installed name.Release `json:"installed"` // the channel's release now, which a later change may have replaced
+	Settled   name.Release `json:"settled"`   // the installed release, once it has settled in the scope since its promotion
 
 	Failure *Failure `json:"failure"`
 	Outcome string   `json:"outcome,omitzero"` // after a failure: what serves now, and what to do next
 	Warning string   `json:"warning,omitzero"`
 }
 
-// Progress sends no request to any app. What it reports as finished is durable,
-// unless a journal cannot be written. The instances of a silent node are pending.
+// Progress reports how far a change has come on every node. It sends no request to any
+// app. What it reports as finished is durable, unless a journal cannot be written. The
+// instances of a node that does not answer count as pending.
 func (c *Control) Progress(ctx context.Context, scope supervisor.Scope) Progress {
 	all := Progress{Installed: c.cfg.Catalog.Channels(scope.App)[scope.Channel].Release}
 	var pending []supervisor.Pending
@@ -67,7 +68,7 @@ func (c *Control) silentProgress(scope supervisor.Scope, node name.ID, why error
 
 type progressWanted struct {
 	Scope supervisor.Scope `json:"scope"`
-	Age   time.Duration    `json:"age"` // of the change, by the clock that gave it its time
+	Age   time.Duration    `json:"age"` // how long ago the change was made, by the clock of the node that asks
 }
 
 func (c *Control) ownProgress(ctx context.Context, wanted progressWanted) (Progress, error) {
@@ -83,9 +84,9 @@ func (c *Control) ownProgress(ctx context.Context, wanted progressWanted) (Progr
 			}
 		}
 	}
-	book := c.cfg.Supervisor.AppRollout(scope.App)
-	p := Progress{Running: found.Running, Pending: len(found.Pending), Installed: book.Pointers[scope.Channel].Release}
-	if c.hasSettled(scope, book) {
+	appState := c.cfg.Supervisor.AppRollout(scope.App)
+	p := Progress{Running: found.Running, Pending: len(found.Pending), Installed: appState.Pointers[scope.Channel].Release}
+	if c.hasSettled(scope, appState) {
 		p.Settled = p.Installed
 	}
 	p.Examples = listPending(found.Pending)
@@ -96,23 +97,23 @@ func (c *Control) ownProgress(ctx context.Context, wanted progressWanted) (Progr
 		}
 		p.Failure, p.Outcome = c.quoteFailure(note.Instance, note.Failure), "`torpor logs "+string(note.Instance)+"` shows more."
 	}
-	if record := c.haltSince(scope, book); record != nil && c.fallsBack(record) {
+	if record := c.haltSince(scope, appState); record != nil && c.fallsBack(record) {
 		p.Pending = max(p.Pending, 1)
 	} else if record != nil {
 		p.Failure, p.Outcome = c.quoteFailure(record.Instance, &record.Failure), c.explainOutcome(*record, scope.Channel)
 	}
 	if p.Pending == 0 || p.Failure != nil {
-		_ = c.cfg.Journal.Flush(ctx) // It reports its own trouble.
+		_ = c.cfg.Journal.Flush(ctx) // The journal reports its own errors.
 	}
 	return p, nil
 }
 
-func (c *Control) hasSettled(scope supervisor.Scope, book rollout.AppState) bool {
+func (c *Control) hasSettled(scope supervisor.Scope, appState rollout.AppState) bool {
 	if r, ok := c.cfg.Catalog.Resolve(scope.Instance); ok {
-		standing, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
-		return standing.Good == r.Version() && c.holds(r.Instance)
+		state, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
+		return state.Good == r.Version() && c.owns(r.Instance)
 	}
-	return slices.ContainsFunc(book.Proven, func(r rollout.Round) bool { return r.Release == book.Pointers[scope.Channel].Release })
+	return slices.ContainsFunc(appState.Proven, func(r rollout.Round) bool { return r.Release == appState.Pointers[scope.Channel].Release })
 }
 
 func listPending(pending []supervisor.Pending) []supervisor.Pending {
@@ -127,16 +128,16 @@ func listPending(pending []supervisor.Pending) []supervisor.Pending {
 	return list
 }
 
-// haltSince returns the record of a failure that has stopped the change, if there is one.
-func (c *Control) haltSince(scope supervisor.Scope, book rollout.AppState) *rollout.Record {
-	for _, record := range slices.Backward(book.Records) {
+// haltSince returns the failure record that has halted the change, or nil.
+func (c *Control) haltSince(scope supervisor.Scope, appState rollout.AppState) *rollout.Record {
+	for _, record := range slices.Backward(appState.Records) {
 		if !record.Failure.At.After(scope.Since) {
 			continue
 		}
 		r, exists := c.cfg.Catalog.Resolve(record.Instance)
 		switch blamed := record.Blamed.Release; {
 		case scope.Instance != "" && scope.Instance != record.Instance, scope.Previews && (!exists || !r.IsPreview()):
-		case scope.Channel != "" && blamed == book.Pointers[scope.Channel].Release,
+		case scope.Channel != "" && blamed == appState.Pointers[scope.Channel].Release,
 			scope.Channel == "" && exists && (record.OfSecrets() || blamed == r.Release.Number):
 			return &record
 		}
@@ -144,10 +145,10 @@ func (c *Control) haltSince(scope supervisor.Scope, book rollout.AppState) *roll
 	return nil
 }
 
-// fallsBack reports whether the instance that failed is still on its way back to what worked.
+// fallsBack reports whether the instance that failed is still returning to its good version.
 func (c *Control) fallsBack(record *rollout.Record) bool {
 	r, exists := c.cfg.Catalog.Resolve(record.Instance)
-	if !exists || !c.holds(r.Instance) {
+	if !exists || !c.owns(r.Instance) {
 		return false
 	}
 	o := c.cfg.Supervisor.Observe(r)

@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	// maxEarlier is how far back a channel remembers what it named.
+	// maxEarlier is how many of its earlier releases a channel remembers.
 	maxEarlier = 20
-	// maxRevived is how many instances a rollback or a retry wakes, to show that they work again.
+	// maxRevived is how many instances that were down a rollback or a retry wakes,
+	// to show that they work again.
 	maxRevived = 16
 )
 
@@ -29,13 +30,14 @@ type Promotion struct {
 	Release name.Release `json:"release"`
 	// Retry lifts the release's halt.
 	Retry bool `json:"retry,omitzero"`
-	// IfNewest refuses to replace a later release, which another deploy has promoted meanwhile.
+	// IfNewest refuses the promotion if another deploy has promoted a later release meanwhile.
 	IfNewest bool `json:"if_newest,omitzero"`
-	// NoWake leaves the release untried if every instance sleeps.
+	// NoWake leaves the release untried if every instance is asleep.
 	NoWake bool `json:"no_wake,omitzero"`
-	// ReuseData is as in [InstanceChange], should the default instance be made.
+	// ReuseData is as in [InstanceChange]. It applies if the promotion makes the default instance.
 	ReuseData bool `json:"reuse_data,omitzero"`
-	// Seed, from [Control.AddSeed], is to fill the default instance's or the preview's data directory.
+	// Seed names uploaded files with which to fill the data directory of the
+	// default instance, or of the preview.
 	Seed name.ID `json:"seed,omitzero"`
 }
 
@@ -44,49 +46,49 @@ type Promoted struct {
 	App       name.App      `json:"app"`
 	Channel   name.Channel  `json:"channel"`
 	Release   name.Release  `json:"release"`
-	At        time.Time     `json:"at"`                // to ask for progress since
-	Instances int           `json:"instances"`         // how many follow the channel
-	Instance  name.Instance `json:"instance,omitzero"` // the first of them
-	URL       *string       `json:"url"`               // its
-	ExpiresAt *time.Time    `json:"expires_at"`        // if it is a preview
-	Untried   int           `json:"untried"`           // how many of them have not settled on the release
-	Trying    bool          `json:"trying"`            // whether any of them is to run the release now
-	Halt      *Halt         `json:"halt"`              // an earlier failure that keeps the release from some of them
+	At        time.Time     `json:"at"`                // pass this as "since" when asking for progress
+	Instances int           `json:"instances"`         // how many instances follow the channel
+	Instance  name.Instance `json:"instance,omitzero"` // the first of those instances by name
+	URL       *string       `json:"url"`               // that instance's address
+	ExpiresAt *time.Time    `json:"expires_at"`        // set if that instance is a preview
+	Untried   int           `json:"untried"`           // how many followers have not settled on the release
+	Trying    bool          `json:"trying"`            // whether any follower is about to run the release
+	Halt      *Halt         `json:"halt"`              // an earlier failure that keeps the release from some followers
 	Notice    string        `json:"notice,omitzero"`
-	Restored  []Restored    `json:"restored,omitzero"` // by a rollback of the data too
+	Restored  []Restored    `json:"restored,omitzero"` // what a rollback with restore_data has restored
 }
 
-// Promote moves a channel. An app with no instance gets its default one, and
-// staged secrets take effect. Instances swap in the background.
+// Promote points a channel to a release, and makes staged secrets take effect. An app with no instance
+// gets its default instance. Awake instances swap to the release in the background.
 func (c *Control) Promote(ctx context.Context, app name.App, channel name.Channel, p Promotion) (Promoted, error) {
-	return c.move(ctx, move{app: app, channel: channel, Promotion: p})
+	return c.promote(ctx, promotion{app: app, channel: channel, Promotion: p})
 }
 
-// move is a promotion or a rollback.
-type move struct {
+// promotion is any request that points a channel to a release: a deploy, a rollback, or a preview.
+type promotion struct {
 	app     name.App
 	channel name.Channel
 	Promotion
 	rollback, force bool
-	preview         name.Instance // that is to be made or renewed
+	preview         name.Instance // the preview to make or renew, if any
 	ttl             time.Duration
-	copied          []datadir.Part // unless nil, the data of a preview that is to be made, and of its dependencies
+	copied          []datadir.Part // the data for a new preview and its dependencies; nil unless this is a fork
 	ids             newIDs
-	limits          token.Grant // the caller's
-	moved           func()      // unless nil, is called before anything is woken
+	limits          token.Grant // the caller's grant
+	committed       func()      // unless nil, it is called after the commit and before anything is woken
 }
 
-func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
+func (c *Control) promote(ctx context.Context, m promotion) (Promoted, error) {
 	m.limits = CallerOf(ctx).Grant
 	if m.Seed != 0 {
-		defer func() { _ = c.cfg.Workspace.RemoveSeed(m.app, m.Seed) }() // What remains is swept up later.
+		defer func() { _ = c.cfg.Workspace.RemoveSeed(m.app, m.Seed) }() // If this fails, a later sweep removes the seed.
 	}
 	release, err := c.verifiedRelease(ctx, m.app, m.Release)
 	if err != nil {
-		return Promoted{}, cmp.Or(c.outrun(m), err)
+		return Promoted{}, cmp.Or(c.explainPruned(m), err)
 	}
 	if !m.rollback && release.NoDataDir {
-		if err := c.checkDataStaysInSight(release, c.followers(m.app, m.channel)); err != nil {
+		if err := c.checkDataDirKept(release, c.followers(m.app, m.channel)); err != nil {
 			return Promoted{}, err
 		}
 	}
@@ -94,24 +96,24 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 		return Promoted{}, err
 	}
 	result := Promoted{App: m.app, Channel: m.channel, Release: m.Release}
-	var found outlook
-	known := c.takeCensus(ctx, m.app)
+	var found promotionPlan
+	view := c.gatherView(ctx, m.app)
 	m.ids = make(newIDs)
-	err = c.plantAndCommit(ctx, m, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
-		followers, pointer, err := c.planMove(m, release)
+	err = c.installDataAndCommit(ctx, m, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
+		followers, pointer, err := c.planPointer(m, release)
 		if err != nil {
 			return nil, err
 		}
 		pointer.Serial = tx.NextSerial()
 		tx.PutChannel(m.app, m.channel, pointer)
-		if result.Notice, err = c.enrol(tx, m, release, followers); err != nil {
+		if result.Notice, err = c.addFollower(tx, m, release, followers); err != nil {
 			return nil, err
 		}
 		if !m.rollback {
 			c.applyStaged(tx, m, followers)
 		}
 		result.At, result.Instances = time.Now().UTC(), len(followers)
-		if found, err = known.refreshed(m.app).survey(m, pointer, followers); err != nil {
+		if found, err = view.refreshed(m.app).planPromotion(m, pointer, followers); err != nil {
 			return nil, err
 		}
 		return c.recipients(tx, m, release, followers)
@@ -119,13 +121,13 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 	if err != nil {
 		return Promoted{}, err
 	}
-	if m.moved != nil {
-		m.moved()
+	if m.committed != nil {
+		m.committed()
 	}
 	c.pruneSoon(m.app)
 	wait.Notify(c.renewed)
 	result.Untried, result.Notice = found.untried, cmp.Or(migrationNotice(found.migrated, m.Release), result.Notice)
-	if h := c.haltedSecrets(m, known); h != nil {
+	if h := c.haltedSecrets(m, view); h != nil {
 		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", m.Release, h.Summary(), result.Notice))
 	}
 	if r, ok := c.cfg.Catalog.Resolve(found.first); ok {
@@ -138,14 +140,14 @@ func (c *Control) move(ctx context.Context, m move) (Promoted, error) {
 		return result, nil
 	}
 	var unheard string
-	result.Trying, unheard = c.try(ctx, m, found)
+	result.Trying, unheard = c.wakeToTry(ctx, m, found)
 	if unheard != "" {
 		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
 	}
 	return result, nil
 }
 
-// migrationNotice warns of a release that is to run on data that a later one has migrated.
+// migrationNotice returns a warning if a release will run on data that a later release has migrated.
 func migrationNotice(migrated, release name.Release) string {
 	if migrated <= release {
 		return ""
@@ -153,8 +155,9 @@ func migrationNotice(migrated, release name.Release) string {
 	return fmt.Sprintf("the migration of %s is not undone: %s runs on the data as it is now", migrated, release)
 }
 
-// outrun explains that a deploy's release was pruned before it could be promoted, if it was.
-func (c *Control) outrun(m move) error {
+// explainPruned returns an error that says so if a deploy's release was pruned
+// before it could be promoted. Otherwise it returns nil.
+func (c *Control) explainPruned(m promotion) error {
 	releases := c.cfg.Catalog.Releases(m.app)
 	switch _, exists := c.cfg.Catalog.Resolve(m.preview); {
 	case !m.IfNewest || c.cfg.Catalog.Release(m.app, m.Release) != nil:
@@ -167,7 +170,8 @@ func (c *Control) outrun(m move) error {
 	return fault.Conflict.Errorf("another deploy has made %s meanwhile, so %s was not promoted", releases[len(releases)-1].Number, m.Release)
 }
 
-// verifiedRelease returns a release whose files are sound, if a pointer to it can be signed.
+// verifiedRelease looks up a release, and checks that its files are intact and
+// that this node can sign a pointer to it.
 func (c *Control) verifiedRelease(ctx context.Context, app name.App, number name.Release) (*catalog.Release, error) {
 	if err := c.cfg.Root.CanSign(); err != nil {
 		return nil, err
@@ -185,19 +189,19 @@ func errNoRelease(app name.App, number name.Release) error {
 	return fault.NotFound.Errorf("%s has no release %s; `torpor releases %[1]s` lists them", app, number)
 }
 
-// planMove returns the channel's followers, and its new pointer but for the serial.
-func (c *Control) planMove(m move, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
+// planPointer returns a channel's followers and its new pointer. The caller must set the pointer's serial.
+func (c *Control) planPointer(m promotion, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
 	old := c.cfg.Catalog.Channels(m.app)[m.channel]
 	p := rollout.Pointer{Release: m.Release, ReleaseID: release.ID, Rollback: m.rollback, Force: m.force, Retry: m.Retry}
 	switch {
 	case c.cfg.Catalog.Release(m.app, m.Release) != release:
-		return nil, p, cmp.Or(c.outrun(m), errNoRelease(m.app, m.Release))
+		return nil, p, cmp.Or(c.explainPruned(m), errNoRelease(m.app, m.Release))
 	case m.IfNewest && old.Release > m.Release:
 		return nil, p, fault.Conflict.Errorf("another deploy has promoted %s meanwhile, so %s was not; `torpor promote %s %[2]s` would", old.Release, m.Release, m.app)
 	}
 	p.Earlier = slices.Concat([]name.Release{old.Release}, old.Earlier)
 	if at := slices.Index(p.Earlier, m.Release); m.rollback && at >= 0 {
-		p.Earlier = p.Earlier[at:] // The next rollback goes further back.
+		p.Earlier = p.Earlier[at:] // Forget the later releases, so that the next rollback goes further back.
 	}
 	p.Earlier = slices.DeleteFunc(p.Earlier, func(r name.Release) bool { return r == m.Release || c.cfg.Catalog.Release(m.app, r) == nil })
 	p.Earlier = p.Earlier[:min(len(p.Earlier), maxEarlier)]

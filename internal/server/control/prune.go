@@ -14,12 +14,12 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// promotionPatience is how long a preview's release is kept for a promotion that has not come.
-const promotionPatience = time.Hour
+// promotionTimeout is how long a preview's release is kept if nobody promotes it.
+const promotionTimeout = time.Hour
 
-// pruning is the apps that may have something to prune.
+// pruning lists the apps that may have something to prune.
 type pruning struct {
-	added chan struct{} // has a token when there are any
+	added chan struct{} // has a value when apps is not empty
 
 	mu   sync.Mutex
 	apps map[name.App]bool
@@ -32,8 +32,8 @@ func (c *Control) pruneSoon(app name.App) {
 	wait.Notify(c.pruning.added)
 }
 
-// pruneWhenDue prunes each app after a change to it, until ctx ends. What fails is tried
-// again after the next.
+// pruneWhenDue prunes each app after a change to it, until ctx ends. If pruning
+// fails, it is tried again after the app's next change.
 func (c *Control) pruneWhenDue(ctx context.Context) {
 	for {
 		select {
@@ -47,7 +47,7 @@ func (c *Control) pruneWhenDue(ctx context.Context) {
 		c.pruning.mu.Unlock()
 		for _, app := range apps {
 			err := c.Prune(ctx, app)
-			if ctx.Err() != nil { // It runs again if an upgrade is called off.
+			if ctx.Err() != nil { // Put the work back. It is done after all if an upgrade is called off.
 				c.pruneSoon(app)
 			} else if err != nil {
 				c.cfg.Log.Warn("old releases could not be pruned", "app", app, "error", err)
@@ -56,31 +56,32 @@ func (c *Control) pruneWhenDue(ctx context.Context) {
 	}
 }
 
-// Prune removes an app's releases, other than the newest few, and the views and
-// earlier secrets, unless an instance may need them.
+// Prune removes an app's old releases, overlays and earlier secrets. It keeps the newest
+// few releases, and anything that an instance runs or could return to.
 func (c *Control) Prune(ctx context.Context, app name.App) error {
-	var doomed []*catalog.Release
+	var pruned []*catalog.Release
 	asked := c.cfg.Catalog.Revision()
-	known := c.censusForPruning(ctx, app)
+	view := c.viewForPruning(ctx, app)
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		if len(known.others) > 0 && c.cfg.Catalog.Revision() != asked { // Another node may have begun to use a release since.
-			known = c.ownCensus(app)
+		// The view is stale: another node may have begun to use a release since.
+		if len(view.others) > 0 && c.cfg.Catalog.Revision() != asked {
+			view = c.localView(app)
 			c.pruneSoon(app)
 		}
-		used, releases := c.inUse(known.refreshed(app), app), c.cfg.Catalog.Releases(app)
-		doomed = nil
+		used, releases := c.inUse(view.refreshed(app), app), c.cfg.Catalog.Releases(app)
+		pruned = nil
 		if !used.complete {
 			return c.retireViews(app, used)
 		}
-		doomed = slices.DeleteFunc(c.surplus(app, releases), func(r *catalog.Release) bool { return used.releases[r.Number] })
-		for _, r := range doomed {
+		pruned = slices.DeleteFunc(c.surplus(app, releases), func(r *catalog.Release) bool { return used.releases[r.Number] })
+		for _, r := range pruned {
 			tx.DeleteRelease(r)
 		}
-		if len(doomed) > 0 && len(doomed) == len(releases) {
+		if len(pruned) > 0 && len(pruned) == len(releases) {
 			tx.PutNumbering(app, catalog.Numbering{})
 		}
-		if trimmed := c.trimSecrets(tx, app, used); trimmed || len(doomed) > 0 {
-			// A successor must not find an older good release than was seen here.
+		if trimmed := c.trimSecrets(tx, app, used); trimmed || len(pruned) > 0 {
+			// After a crash, the journal must not name an older good release, which this update deletes.
 			if err := c.cfg.Journal.Flush(ctx); err != nil {
 				return err
 			}
@@ -90,30 +91,31 @@ func (c *Control) Prune(ctx context.Context, app name.App) error {
 	if err != nil {
 		return err
 	}
-	c.dropImages(doomed...)
-	return errors.Join(c.removeReleases(doomed), c.cfg.Files.Sweep(app), c.removeIfBare(app, len(doomed) > 0))
+	c.dropImages(pruned...)
+	return errors.Join(c.removeReleases(pruned), c.cfg.Files.Sweep(app), c.removeIfBare(app, len(pruned) > 0))
 }
 
-// censusForPruning does not wait for an owner that is known to be silent.
-func (c *Control) censusForPruning(ctx context.Context, app name.App) census {
+// viewForPruning asks the other nodes, unless one that owns an instance is
+// known not to answer. The view would be incomplete anyway.
+func (c *Control) viewForPruning(ctx context.Context, app name.App) ClusterView {
 	if c.cfg.Cluster == nil || slices.ContainsFunc(c.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool { return !c.cfg.Cluster.Answers(i.Node) }) {
-		return c.ownCensus(app)
+		return c.localView(app)
 	}
-	return c.takeCensus(ctx, app)
+	return c.gatherView(ctx, app)
 }
 
 func (c *Control) retireViews(app name.App, used uses) error {
-	return c.cfg.Files.RetireViews(app, func(release, instance name.ID) bool { return used.views[view{release, instance}] })
+	return c.cfg.Files.RetireViews(app, func(release, instance name.ID) bool { return used.views[overlayID{release, instance}] })
 }
 
-// pruneViews is this node's part in another's pruning.
+// pruneViews removes this node's unused overlays after another node has pruned the app.
 func (c *Control) pruneViews(ctx context.Context, app name.App) error {
-	err := c.cfg.Catalog.Update(ctx, func(*catalog.Tx) error { return c.retireViews(app, c.inUse(c.ownCensus(app), app)) })
+	err := c.cfg.Catalog.Update(ctx, func(*catalog.Tx) error { return c.retireViews(app, c.inUse(c.localView(app), app)) })
 	return errors.Join(err, c.cfg.Files.Sweep(app))
 }
 
-// surplus returns the releases that may go unless they are in use. Previews' do
-// not count among the newest, lest a busy day leave nothing to roll back to.
+// surplus returns the releases that may be pruned if nothing uses them. Releases for previews do not count
+// among the newest few. Otherwise a day with many previews would leave nothing to roll back to.
 func (c *Control) surplus(app name.App, releases []*catalog.Release) (surplus []*catalog.Release) {
 	kept, abandoned := 0, c.cfg.Catalog.Numbering(app).Abandoned
 	for _, r := range slices.Backward(releases) {
@@ -125,14 +127,15 @@ func (c *Control) surplus(app name.App, releases []*catalog.Release) (surplus []
 			continue
 		}
 		preview, exists := c.cfg.Catalog.Resolve(r.Preview)
-		if exists && r.Number < preview.Release.Number || slices.Contains(abandoned, r.Number) || time.Since(r.Created) > promotionPatience {
+		if exists && r.Number < preview.Release.Number || slices.Contains(abandoned, r.Number) || time.Since(r.Created) > promotionTimeout {
 			surplus = append(surplus, r)
 		}
 	}
 	return surplus
 }
 
-// abandonReleases leaves a preview's releases to whichever pruning comes next, even after a crash.
+// abandonReleases marks a preview's releases in the catalog, so that the next
+// pruning removes them, even after a crash.
 func (c *Control) abandonReleases(tx *catalog.Tx, preview name.Instance) {
 	numbering := c.cfg.Catalog.Numbering(preview.App())
 	var abandoned []name.Release
@@ -158,7 +161,8 @@ func (c *Control) trimSecrets(tx *catalog.Tx, app name.App, used uses) (trimmed 
 	return trimmed
 }
 
-// removeIfBare deletes the directories of an app whose last release has just gone with its last preview.
+// removeIfBare deletes an app's directories if it has no release left. That happens
+// when an app only ever had previews, and the last of them is removed.
 func (c *Control) removeIfBare(app name.App, pruned bool) error {
 	if !pruned || len(c.cfg.Catalog.Releases(app)) > 0 {
 		return nil
@@ -174,23 +178,23 @@ func (c *Control) removeIfBare(app name.App, pruned bool) error {
 	return c.cfg.Files.Prune(app, nil)
 }
 
-// uses is what an app's instances and channels run, or may return to.
+// uses lists what an app's instances and channels run now, or could return to.
 type uses struct {
 	releases map[name.Release]bool
 	secrets  map[name.ID]bool
-	views    map[view]bool // on this node
-	complete bool          // every instance is accounted for
+	views    map[overlayID]bool // only those on this node
+	complete bool               // false if any instance's state is unknown
 }
 
-type view struct{ release, instance name.ID }
+type overlayID struct{ release, instance name.ID }
 
-// inUse must be called within a catalog update. An instance then comes to use
-// nothing new but what is installed.
-func (c *Control) inUse(known census, app name.App) uses {
-	used := uses{complete: true, releases: make(map[name.Release]bool), secrets: make(map[name.ID]bool), views: make(map[view]bool)}
+// inUse finds what an app uses. Call it inside a catalog update: until the update ends, an
+// instance can begin to use nothing but its channel's release, which counts as used.
+func (c *Control) inUse(view ClusterView, app name.App) uses {
+	used := uses{complete: true, releases: make(map[name.Release]bool), secrets: make(map[name.ID]bool), views: make(map[overlayID]bool)}
 	channels, viewed := c.cfg.Catalog.Channels(app), make(map[name.Release]name.ID)
 	for _, p := range channels {
-		used.releases[p.Release], used.releases[c.lastWorking(known.book(), app, p)] = true, true
+		used.releases[p.Release], used.releases[c.lastWorking(view.app(), app, p)] = true, true
 	}
 	for _, r := range c.cfg.Catalog.Releases(app) {
 		if r.Manifest.NeedsView() {
@@ -198,19 +202,19 @@ func (c *Control) inUse(known census, app name.App) uses {
 		}
 	}
 	for _, i := range c.cfg.Catalog.Instances(app) {
-		standing, versions, isKnown := known.standing(i)
+		state, versions, isKnown := view.instance(i)
 		used.complete = used.complete && isKnown
-		versions = append(versions, standing.Good, rollout.Version{Release: channels[i.Channel].Release})
-		used.releases[standing.Previous] = true
-		if standing.Marker != nil {
-			versions = append(versions, rollout.Version{Release: standing.Marker.Release})
+		versions = append(versions, state.Good, rollout.Version{Release: channels[i.Channel].Release})
+		used.releases[state.Previous] = true
+		if state.Marker != nil {
+			versions = append(versions, rollout.Version{Release: state.Marker.Release})
 		}
 		for _, v := range versions {
 			used.releases[v.Release] = true
 			used.secrets[v.Env] = true
 			used.secrets[v.Own] = true
 			if id := viewed[v.Release]; id != 0 && i.Node == c.self() {
-				used.views[view{id, i.ID}] = true
+				used.views[overlayID{id, i.ID}] = true
 			}
 		}
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// This file makes what viewers see. Text that quotes an app, a visitor or the
-// system can hold anything, so each result is built from the parts that cannot.
+// The functions in this file make what a caller with the viewer role sees. Text that quotes an app, a visitor
+// or the system can contain secrets. So each result is built up from the fields that cannot.
 
 const withheld = "(hidden from viewers)"
 
-var plainHolds = []lifecycle.AwakeCode{
+var plainReasons = []lifecycle.AwakeCode{
 	lifecycle.AwakeStarting, lifecycle.AwakeInFlight, lifecycle.AwakeWaiting, lifecycle.AwakeSettling, lifecycle.AwakeNeverSleeps,
 	lifecycle.AwakeAutosleepOff, lifecycle.AwakeIdleWindow, lifecycle.AwakeCancellingProof, lifecycle.AwakeScaling,
 	lifecycle.AwakeNeeded, lifecycle.AwakeStay, lifecycle.AwakeWarm,
@@ -30,13 +30,13 @@ func (s Status) Redacted() Status {
 		DataDir: new(withheld), AwakeBecause: []Hold{}, Uncopied: []Uncopied{}, Failure: s.Failure.redacted(),
 	}
 	for _, u := range s.Uncopied {
-		if u.Kind != UncopiedInstance { // It is a path on the node, or an app that the viewer may not see.
+		if u.Kind != UncopiedInstance { // The name is a path on the node, or an app that the viewer may not see.
 			u.Name = withheld
 		}
 		shown.Uncopied = append(shown.Uncopied, u)
 	}
 	for _, h := range s.AwakeBecause {
-		if !slices.Contains(plainHolds, h.Code) {
+		if !slices.Contains(plainReasons, h.Code) {
 			h.Detail = string(h.Code) + " " + withheld
 		}
 		shown.AwakeBecause = append(shown.AwakeBecause, h)
@@ -99,7 +99,7 @@ func (list Timers) Redacted() Timers {
 			path, _, _ := strings.Cut(*t.Path, "?")
 			t.Path = &path
 		}
-		if t.Kind == journal.Once { // The app chose both as it ran.
+		if t.Kind == journal.Once { // The app chose the name and the path while it ran.
 			t.Name, t.Path = withheld, new(withheld)
 		}
 		t.Runs = slices.Clone(t.Runs)

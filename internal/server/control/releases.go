@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Release describes a release.
+// Release is one version of an app: its files or image, and its manifest.
 type Release struct {
 	App      name.App       `json:"app"`
 	Release  name.Release   `json:"release"`
@@ -20,15 +20,15 @@ type Release struct {
 	Digest   string         `json:"digest"`
 	Files    int            `json:"files"`
 	Bytes    int64          `json:"bytes"`
-	Channels []name.Channel `json:"channels"` // those that point to it
-	Swap     manifest.Swap  `json:"swap"`     // "auto" if that depends on whether an instance has files
+	Channels []name.Channel `json:"channels"` // the channels that point to it
+	Swap     manifest.Swap  `json:"swap"`     // "auto" if the mode depends on whether an instance has files
 	State    ReleaseState   `json:"state"`
-	Halt     *Halt          `json:"halt,omitzero"`     // if it is halted, by an instance that the caller may see
-	Preview  name.Instance  `json:"preview,omitzero"`  // that it was built for
-	Warnings []string       `json:"warnings,omitzero"` // when it has just been made
+	Halt     *Halt          `json:"halt,omitzero"`     // set if the release was halted by an instance that the caller may see
+	Preview  name.Instance  `json:"preview,omitzero"`  // the preview that it was built for
+	Warnings []string       `json:"warnings,omitzero"` // only in the answer to a ship
 }
 
-// ReleaseState is what is known of a release on the nodes that answer.
+// ReleaseState is what the nodes that answer know about a release.
 type ReleaseState string
 
 // The states.
@@ -41,11 +41,11 @@ const (
 // Releases returns an app's releases, oldest first.
 func (c *Control) Releases(ctx context.Context, app name.App) ([]Release, error) {
 	var all []Release
-	book := c.takeCensus(ctx, app).book()
+	appState := c.gatherView(ctx, app).app()
 	for _, r := range c.cfg.Catalog.Releases(app) {
-		d := describeRelease(r, book)
-		record := book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{})
-		if record != nil && c.covers(CallerOf(ctx).Grant, record.Instance) { // It quotes that instance.
+		d := describeRelease(r, appState)
+		record := appState.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{})
+		if record != nil && c.covers(CallerOf(ctx).Grant, record.Instance) { // The halt quotes that instance's output.
 			d.Halt = c.describeHalt(ctx, *record, cmp.Or(d.Channels...))
 		}
 		all = append(all, d)
@@ -56,7 +56,7 @@ func (c *Control) Releases(ctx context.Context, app name.App) ([]Release, error)
 	return all, nil
 }
 
-func describeRelease(r *catalog.Release, book rollout.AppState) Release {
+func describeRelease(r *catalog.Release, appState rollout.AppState) Release {
 	d := Release{
 		App: r.App, Release: r.Number, Created: r.Created,
 		Digest: r.Digest, Files: r.Files, Bytes: r.Bytes, Channels: []name.Channel{}, Swap: manifest.SwapOverlap, State: Untried, Preview: r.Preview,
@@ -66,12 +66,12 @@ func describeRelease(r *catalog.Release, book rollout.AppState) Release {
 	} else if r.Manifest.HoldsForData() {
 		d.Swap = manifest.SwapAuto
 	}
-	if book.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{}) != nil {
+	if appState.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{}) != nil {
 		d.State = Halted
-	} else if slices.Contains(book.Settled, r.Number) {
+	} else if slices.Contains(appState.Settled, r.Number) {
 		d.State = Settled
 	}
-	for channel, pointer := range book.Pointers {
+	for channel, pointer := range appState.Pointers {
 		if pointer.Release == r.Number {
 			d.Channels = append(d.Channels, channel)
 		}

@@ -17,15 +17,15 @@ import (
 // Removed is the result of a removal.
 type Removed struct {
 	Instances int      `json:"instances"`
-	KeptData  []string `json:"kept_data"` // directories, or the bucket; at most the first 20
+	KeptData  []string `json:"kept_data"` // directories or the bucket; at most 20
 	Notice    string   `json:"notice,omitzero"`
 }
 
 const maxKeptListed = 20
 
-// RemoveInstance removes an instance and waits until nothing of it runs. With
-// deleteData it deletes its data or, if there is no such instance any more,
-// the data that was kept under its name. A preview's data, channel and releases always go.
+// RemoveInstance removes an instance, and waits until none of its launches runs. With deleteData it
+// also deletes the instance's data. If the instance was removed before, deleteData deletes the data
+// that was kept then. A preview's data, channel and releases are always deleted.
 func (c *Control) RemoveInstance(ctx context.Context, n name.Instance, deleteData bool) (Removed, error) {
 	aborted := false
 	for _, reply := range c.calls.abort.CallAll(ctx, c.everyNode(), n) {
@@ -36,7 +36,7 @@ func (c *Control) RemoveInstance(ctx context.Context, n name.Instance, deleteDat
 	}
 	removed, err := c.removeInstance(ctx, n, deleteData, nil)
 	shipped := slices.ContainsFunc(c.cfg.Catalog.Releases(n.App()), func(r *catalog.Release) bool { return r.Preview == n })
-	if fault.KindOf(err) == fault.NotFound && (aborted || shipped) { // A preview that was yet to be made.
+	if fault.KindOf(err) == fault.NotFound && (aborted || shipped) { // The preview was shipped, but had not been made yet.
 		ctx = context.WithoutCancel(ctx)
 		err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error { c.abandonReleases(tx, n); return nil })
 		return Removed{KeptData: []string{}}, errors.Join(err, c.Prune(ctx, n.App()))
@@ -44,7 +44,8 @@ func (c *Control) RemoveInstance(ctx context.Context, n name.Instance, deleteDat
 	return removed, err
 }
 
-// removeInstance removes nothing but an instance that matches, unless that is nil.
+// removeInstance removes an instance. If matches is not nil, it does so only if
+// matches accepts the instance's record.
 func (c *Control) removeInstance(ctx context.Context, n name.Instance, deleteData bool, matches func(*catalog.Instance) bool) (Removed, error) {
 	removed, err := c.remove(ctx, n.App(), deleteData, func(tx *catalog.Tx) ([]*catalog.Instance, []catalog.Tombstone, error) {
 		r, missing := c.resolve(n)
@@ -53,7 +54,7 @@ func (c *Control) removeInstance(ctx context.Context, n name.Instance, deleteDat
 		}
 		c.abandonReleases(tx, n)
 		if missing == nil {
-			if dependent := c.neederOf(n); dependent != "" && !r.OwnsChannel() {
+			if dependent := c.dependentOf(n); dependent != "" && !r.OwnsChannel() {
 				return nil, nil, errNeeded(n, dependent)
 			}
 			if !n.IsDefault() { // The default instance's secrets are the app's.
@@ -74,10 +75,10 @@ func (c *Control) removeInstance(ctx context.Context, n name.Instance, deleteDat
 		return removed, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	return removed, errors.Join(c.Prune(ctx, n.App()), c.removeMade(ctx, n, deleteData))
+	return removed, errors.Join(c.Prune(ctx, n.App()), c.removeDependencies(ctx, n, deleteData))
 }
 
-// RemoveApp is RemoveInstance for all of an app's instances, and also removes
+// RemoveApp removes all of an app's instances as RemoveInstance does, and also
 // its releases, channels and secrets.
 func (c *Control) RemoveApp(ctx context.Context, app name.App, deleteData bool) (Removed, error) {
 	unlock, err := c.files.forDeleting(app)
@@ -115,24 +116,27 @@ func (c *Control) RemoveApp(ctx context.Context, app name.App, deleteData bool) 
 		return Removed{}, err
 	}
 	for _, i := range instances {
-		err = errors.Join(err, c.removeMade(context.WithoutCancel(ctx), i.Name, deleteData))
+		err = errors.Join(err, c.removeDependencies(context.WithoutCancel(ctx), i.Name, deleteData))
 	}
 	c.dropImages(shipped...)
 	return removed, errors.Join(err, c.cfg.Workspace.Prune(app, nil))
 }
 
-// remove removes the instances that choose returns, along with whatever it
-// deletes itself. It also returns the kept data that deleteData is to cover.
-// What must still be deleted is in the catalog first, so a crash loses nothing.
+// remove is the common part of removing an instance and an app. choose runs inside the
+// catalog update, and may make deletions of its own. It returns the instances to remove, and
+// the tombstones of earlier instances whose data deleteData covers too.
+//
+// A tombstone for each instance is committed before any file is touched, so
+// after a crash the removal can be finished.
 func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 	choose func(*catalog.Tx) ([]*catalog.Instance, []catalog.Tombstone, error),
 ) (Removed, error) {
-	ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
+	ctx = context.WithoutCancel(ctx) // A user who hangs up must not leave the removal half done.
 	var fresh []catalog.Tombstone
-	var keepers map[name.ID]bool
+	var owners map[name.ID]bool
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		instances, kept, err := choose(tx)
-		fresh, keepers = nil, make(map[name.ID]bool)
+		fresh, owners = nil, make(map[name.ID]bool)
 		for _, i := range instances {
 			if _, offer, _ := c.cfg.Catalog.Offer(i.Name); offer.Retry != nil {
 				tx.DeleteRetry(i.Name)
@@ -141,7 +145,7 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 			fresh = append(fresh, catalog.Tombstone{Instance: i.Name, ID: i.ID, Node: i.Node, Epoch: i.Epoch, Removed: time.Now().UTC(), Delete: i.IsPreview()})
 		}
 		for _, l := range slices.Concat(kept, fresh) {
-			l.Delete, keepers[l.Node] = l.Delete || deleteData, true
+			l.Delete, owners[l.Node] = l.Delete || deleteData, true
 			tx.PutTombstone(l)
 		}
 		return err
@@ -150,7 +154,7 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 		return Removed{}, err
 	}
 	removed := Removed{Instances: len(fresh), KeptData: []string{}}
-	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(keepers)), removal{App: app, Tombstones: fresh, DeleteData: deleteData}) {
+	for _, reply := range c.calls.clear.CallAll(ctx, slices.Sorted(maps.Keys(owners)), removal{App: app, Tombstones: fresh, DeleteData: deleteData}) {
 		removed.KeptData = append(removed.KeptData, reply.Answer...)
 		if errors.Is(reply.Err, rpc.ErrSilent) {
 			removed.Notice = fmt.Sprintf("%v: it does its part of the removal once it is back", reply.Err)
@@ -159,7 +163,7 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 		}
 	}
 	for _, l := range c.cfg.Catalog.Tombstones(app) {
-		if l.Delete && !keepers[l.Node] && removed.Notice == "" && deleteData {
+		if l.Delete && !owners[l.Node] && removed.Notice == "" && deleteData {
 			removed.Notice = fmt.Sprintf("node %s may still have data of %s, and deletes it once it is back", c.nameOf(l.Node), l.Instance)
 		}
 	}
@@ -167,11 +171,11 @@ func (c *Control) remove(ctx context.Context, app name.App, deleteData bool,
 	return removed, err
 }
 
-// Tidy finishes the removals, and clears away the shipments, that the node
-// before this one died in the middle of.
+// Tidy finishes the removals that a crash interrupted, and deletes the files of
+// interrupted shipments. The node calls it when it starts.
 func (c *Control) Tidy(ctx context.Context) error {
 	apps, err := c.cfg.Workspace.Apps()
-	apps = append(apps, c.cfg.Catalog.Apps()...) // One whose data is only in the bucket may have no directory.
+	apps = append(apps, c.cfg.Catalog.Apps()...) // An app whose data is only in the bucket may have no directory.
 	slices.Sort(apps)
 	for _, app := range slices.Compact(apps) {
 		unlock, busy := c.files.forDeleting(app)
@@ -182,7 +186,7 @@ func (c *Control) Tidy(ctx context.Context) error {
 		for _, r := range c.cfg.Catalog.Releases(app) {
 			keep = append(keep, r.ID)
 		}
-		err = errors.Join(err, c.clearLeftovers(ctx, app, nil, false), c.cfg.Workspace.Prune(app, keep))
+		err = errors.Join(err, c.clearTombstones(ctx, app, nil, false), c.cfg.Workspace.Prune(app, keep))
 		unlock()
 		c.pruneSoon(app)
 	}

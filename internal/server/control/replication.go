@@ -8,18 +8,18 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Replication is how the bucket's copy of an instance's data stands.
+// Replication is the state of the bucket's copy of an instance's data.
 type Replication struct {
 	Bucket  string `json:"bucket"`
-	OnNode  bool   `json:"on_node"` // the bucket is in the state directory, and would be lost with that
+	OnNode  bool   `json:"on_node"` // the bucket is in the state directory, and would be lost with it
 	Parked  bool   `json:"parked"`
-	Current bool   `json:"current"` // the bucket has all of it
+	Current bool   `json:"current"` // the bucket has every write
 	// LagMS is the age of the oldest write that the bucket may lack.
 	LagMS *int64 `json:"lag_ms"`
-	// CopiedAt is the time that the data would go back to.
+	// CopiedAt is the time that the data would go back to if the node were lost.
 	CopiedAt  *time.Time `json:"copied_at"`
-	Databases []string   `json:"databases"` // up to 100 SQLite databases that its stream has found
-	Error     *string    `json:"error"`     // why it is falling behind
+	Databases []string   `json:"databases"` // the SQLite databases that the stream has found; at most 100
+	Error     *string    `json:"error"`     // why the copy is falling behind
 }
 
 func (c *Control) replicationOf(r catalog.Resolved) *Replication {

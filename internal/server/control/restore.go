@@ -20,30 +20,31 @@ const maxChangedListed = 20
 // Restored says how an instance's data was replaced.
 type Restored struct {
 	Instance name.Instance `json:"instance"`
-	// At is the time that its databases show, so every write since then is undone.
-	// FilesAt is that of its other files. Both are null after a push.
+	// At is the time that the restored databases show: every later write is undone.
+	// FilesAt is the same for the other files. Both are null after a push.
 	At      *time.Time `json:"at"`
 	FilesAt *time.Time `json:"files_at"`
-	// Kept is the snapshot of what was replaced. It is null if the node had nothing.
+	// Kept is the snapshot of the data that was replaced. It is null if the node had no data.
 	Kept *name.ID `json:"kept"`
-	// Changed counts the files that a snapshot's restore has changed, and Examples names a few.
+	// Changed counts the files that restoring a snapshot changed, and Examples names a few of them.
 	Changed  *int     `json:"changed"`
 	Examples []string `json:"examples"`
 	Notice   string   `json:"notice,omitzero"`
-	// Dependencies are those that were restored with it.
+	// Dependencies are the instances that were restored together with this one.
 	Dependencies []name.Instance `json:"dependencies,omitzero"`
 }
 
 // Restore asks for an instance's data as it was at a moment.
 type Restore struct {
 	datadir.Moment
-	// Partial restores what it can, though something that the instance writes to has no copy of that moment.
+	// Partial allows the restore even if a dependency or a mount has no copy from that moment.
 	Partial bool `json:"partial,omitzero"`
 }
 
-// RestoreData puts an instance and its own dependencies back as they were at a moment, while requests wait.
+// RestoreData puts the data of an instance, and of the dependencies that only it
+// uses, back as it was at a moment. Requests wait meanwhile.
 func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restore) (Restored, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err = cmp.Or(err, checkMoment(asked.Moment)); err != nil {
 		return Restored{}, err
 	}
@@ -86,10 +87,10 @@ func (c *Control) RestoreData(ctx context.Context, n name.Instance, asked Restor
 	return restored, nil
 }
 
-// PushData replaces an instance's data with an archive, while requests wait. The
-// archive is taken to be fit for the same releases as what it replaces.
+// PushData replaces an instance's data with an archive. Requests wait meanwhile. The
+// archive is assumed to suit the same releases as the data that it replaces.
 func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader) (Restored, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -100,10 +101,10 @@ func (c *Control) PushData(ctx context.Context, n name.Instance, files io.Reader
 	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, datadir.Lock.DataVersion)
 }
 
-// ResetData gives an instance an empty directory, on which its release starts as it did at first.
-// Its dependencies keep their data.
+// ResetData gives an instance an empty data directory, so that its release starts as it
+// did the first time. The instance's dependencies keep their data.
 func (c *Control) ResetData(ctx context.Context, n name.Instance) (Restored, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -114,7 +115,8 @@ func (c *Control) ResetData(ctx context.Context, n name.Instance) (Restored, err
 	return c.replaceAlone(ctx, datadir.Part{Resolved: r, Staged: staged}, func(datadir.Lock) rollout.DataVersion { return rollout.DataVersion{} })
 }
 
-// replaceAlone replaces one instance's data with what has been staged. imprint says what has run on that.
+// replaceAlone replaces one instance's data with staged data. dataVersion says
+// which releases count as having run on the new data.
 func (c *Control) replaceAlone(ctx context.Context, part datadir.Part, dataVersion func(datadir.Lock) rollout.DataVersion) (Restored, error) {
 	defer c.cfg.Data.Discard(part.Staged)
 	locks, err := c.cfg.Data.Lock(ctx, []catalog.Resolved{part.Resolved})
@@ -151,7 +153,7 @@ func timeOrNil(t time.Time) *time.Time {
 	return new(t.UTC())
 }
 
-// compare says which files a snapshot's restore has changed, if that can be told.
+// compare adds to restored which files a snapshot's restore has changed, if it can find that out.
 func (c *Control) compare(ctx context.Context, r catalog.Resolved, restored *Restored, snapshot name.ID) {
 	if restored.Kept == nil || snapshot == 0 {
 		return

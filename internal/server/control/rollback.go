@@ -11,69 +11,71 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Rollback asks for a channel to go back, even on data that may have been migrated.
+// Rollback asks for a channel to point to an earlier release, even if the data may have been migrated since.
 type Rollback struct {
-	// Release, if left out, is the last that worked before the installed one.
+	// Release defaults to the last release that worked before the installed one.
 	Release name.Release `json:"release,omitzero"`
-	// Force lifts the markers of instances whose good release is another.
+	// Force also lifts the markers of instances whose good release is not the target.
 	Force bool `json:"force,omitzero"`
-	// RestoreData also restores the snapshot that was taken when each instance left the release.
+	// RestoreData also restores the snapshot that was taken when each instance left the target release.
 	RestoreData bool `json:"restore_data,omitzero"`
-	// These are as in [Promotion].
+	// Retry and NoWake are as in [Promotion].
 	Retry  bool `json:"retry,omitzero"`
 	NoWake bool `json:"no_wake,omitzero"`
 }
 
-// Rollback moves a channel back, and lifts markers. Staged secrets stay staged.
+// Rollback points a channel back to an earlier release, and lifts its
+// followers' markers. Staged secrets stay staged.
 func (c *Control) Rollback(ctx context.Context, app name.App, channel name.Channel, r Rollback) (Promoted, error) {
 	pointer, err := c.channel(app, channel)
 	if err != nil {
 		return Promoted{}, err
 	}
 	if r.Release == 0 {
-		r.Release = c.rollbackTarget(c.takeCensus(ctx, app), app, c.followers(app, channel), pointer)
+		r.Release = c.rollbackTarget(c.gatherView(ctx, app), app, c.followers(app, channel), pointer)
 		if r.Release == 0 {
 			return Promoted{}, fault.Conflict.Errorf("%s had no release that worked before %s on channel %s: deploy a fix, or name a release", app, pointer.Release, channel)
 		}
 	}
-	m := move{
+	m := promotion{
 		app: app, channel: channel, rollback: true, force: r.Force, limits: CallerOf(ctx).Grant,
 		Promotion: Promotion{Release: r.Release, Retry: r.Retry, NoWake: r.NoWake},
 	}
 	if r.RestoreData {
 		return c.rollBackData(ctx, m)
 	}
-	return c.move(ctx, m)
+	return c.promote(ctx, m)
 }
 
-// rollbackTarget returns the good release of a follower with a marker, since no
-// other would lift that, and otherwise what the channel last had that worked.
-func (c *Control) rollbackTarget(known census, app name.App, followers []*catalog.Instance, p rollout.Pointer) (target name.Release) {
+// rollbackTarget returns the release that a rollback goes to by default. If a follower has
+// a marker, that is the follower's good release, because no other release would lift the
+// marker. Otherwise it is the channel's last release that worked.
+func (c *Control) rollbackTarget(view ClusterView, app name.App, followers []*catalog.Instance, p rollout.Pointer) (target name.Release) {
 	for _, i := range followers {
-		if standing, _, _ := known.standing(i); standing.Marker != nil {
-			target = max(target, standing.Good.Release)
+		if state, _, _ := view.instance(i); state.Marker != nil {
+			target = max(target, state.Good.Release)
 		}
 	}
 	if target != 0 {
 		return target
 	}
-	return c.lastWorking(known.book(), app, p)
+	return c.lastWorking(view.app(), app, p)
 }
 
-// lastWorking returns the latest earlier release of a channel that has settled
-// anywhere, or failing that has not failed. It returns zero if there is none.
-func (c *Control) lastWorking(book rollout.AppState, app name.App, p rollout.Pointer) name.Release {
+// lastWorking returns the channel's latest earlier release that has settled on any node.
+// If none has, it returns the latest that has not failed, or zero.
+func (c *Control) lastWorking(appState rollout.AppState, app name.App, p rollout.Pointer) name.Release {
 	earlier := slices.DeleteFunc(slices.Clone(p.Earlier), func(r name.Release) bool {
-		failed := book.Against(rollout.Version{Release: r}, rollout.Version{}, rollout.RetryOverride{}) != nil
-		return c.cfg.Catalog.Release(app, r) == nil || failed && !slices.Contains(book.Settled, r)
+		failed := appState.Against(rollout.Version{Release: r}, rollout.Version{}, rollout.RetryOverride{}) != nil
+		return c.cfg.Catalog.Release(app, r) == nil || failed && !slices.Contains(appState.Settled, r)
 	})
 	if len(earlier) == 0 {
 		return 0
 	}
-	return earlier[max(0, slices.IndexFunc(earlier, func(r name.Release) bool { return slices.Contains(book.Settled, r) }))]
+	return earlier[max(0, slices.IndexFunc(earlier, func(r name.Release) bool { return slices.Contains(appState.Settled, r) }))]
 }
 
-func errBarred(i *catalog.Instance, s rollout.InstanceState, m move) error {
+func errBarred(i *catalog.Instance, s rollout.InstanceState, m promotion) error {
 	const why = "%s has run on the data of %s and may have migrated it, so %s may not run there and nothing was changed: "
 	switch {
 	case m.Release == s.Good.Release:
@@ -87,9 +89,9 @@ func errBarred(i *catalog.Instance, s rollout.InstanceState, m move) error {
 		s.Marker.Release, i.Name, m.Release, s.Good.Release, m.app, channelFlag(m.channel))
 }
 
-// Retry lets one instance try what a failure has kept from it, and wakes it to do so.
+// Retry lets one instance try a halted release or halted secrets again, and wakes the instance to do so.
 func (c *Control) Retry(ctx context.Context, n name.Instance) (result Promoted, err error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return result, err
 	}
@@ -97,7 +99,7 @@ func (c *Control) Retry(ctx context.Context, n name.Instance) (result Promoted, 
 		return result, err
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		if r, err = c.own(n); err != nil {
+		if r, err = c.resolveOwned(n); err != nil {
 			return err
 		}
 		o := c.cfg.Supervisor.Observe(r)
@@ -119,9 +121,9 @@ func (c *Control) Retry(ctx context.Context, n name.Instance) (result Promoted, 
 	return result, err
 }
 
-func errNothingToRetry(r catalog.Resolved, book rollout.AppState) error {
+func errNothingToRetry(r catalog.Resolved, appState rollout.AppState) error {
 	const nothing = "%s has nothing to retry: no failure keeps it from %s, which is installed"
-	for _, record := range slices.Backward(book.Records) {
+	for _, record := range slices.Backward(appState.Records) {
 		if failed := record.Blamed.Release; failed != r.Release.Number && !record.OfSecrets() {
 			return fault.Conflict.Errorf(nothing+"; `torpor promote %s %s%s --retry` tries %[4]s again",
 				r.Name, r.Release.Number, r.Name.App(), failed, channelFlag(r.Channel))

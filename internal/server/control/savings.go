@@ -14,7 +14,8 @@ import (
 // Savings compares the memory in use with what it would take to keep every instance awake.
 type Savings struct {
 	InUseBytes int64 `json:"in_use_bytes"`
-	// AlwaysOnBytes leaves out the sleepers of apps that have not been measured, which Unmeasured counts.
+	// AlwaysOnBytes leaves out the sleeping instances of apps that have never been
+	// measured. Unmeasured counts those instances.
 	AlwaysOnBytes int64        `json:"always_on_bytes"`
 	Unmeasured    int          `json:"unmeasured"`
 	Apps          []AppSavings `json:"apps"`
@@ -24,7 +25,7 @@ type Savings struct {
 // Saved returns the bytes that sleep saves now.
 func (s Savings) Saved() int64 { return s.AlwaysOnBytes - s.InUseBytes }
 
-// SavedPercent returns that as a share of what always-on would take, rounded down.
+// SavedPercent returns the saving as a percentage of AlwaysOnBytes, rounded down.
 func (s Savings) SavedPercent() int64 { return 100 * s.Saved() / max(s.AlwaysOnBytes, 1) }
 
 // AppSavings is one app's part of [Savings]. Instances that are stopped, down or run nothing are left out.
@@ -38,7 +39,7 @@ type AppSavings struct {
 	AlwaysOnBytes *int64 `json:"always_on_bytes"`
 }
 
-// Savings covers the instances that the caller may see.
+// Savings reports the memory that sleep saves, over the instances that the caller may see.
 func (c *Control) Savings(ctx context.Context) Savings {
 	return c.surveyActivity(ctx).savings(c.visible(ctx, ""))
 }
@@ -49,7 +50,8 @@ type visibleApp struct {
 	instances []*catalog.Instance
 }
 
-// visible returns what the caller may see of an app, or of all if that is empty.
+// visible returns the instances that the caller may see, by app. Unless only is
+// empty, it returns just that app's.
 func (c *Control) visible(ctx context.Context, only name.App) (all []visibleApp) {
 	caller := CallerOf(ctx)
 	for _, app := range c.cfg.Catalog.Apps() {
@@ -67,7 +69,7 @@ func (c *Control) visible(ctx context.Context, only name.App) (all []visibleApp)
 	return all
 }
 
-// nodeActivity is all that one node knows which the catalog does not, but for sleepers.
+// nodeActivity is what one node reports about its instances that are not asleep, and about their memory.
 type nodeActivity struct {
 	Active     []supervisor.Activity   `json:"active"`
 	InUse      map[name.Instance]int64 `json:"in_use"`
@@ -78,12 +80,12 @@ func (c *Control) ownActivity(context.Context, none) (nodeActivity, error) {
 	return nodeActivity{Active: c.cfg.Supervisor.Activities(), InUse: c.cfg.Meter.InUse(), Footprints: c.cfg.Meter.Footprints()}, nil
 }
 
-// activity is every node's.
+// activity combines the reports of all nodes.
 type activity struct {
 	catalog    *catalog.Catalog
 	phases     map[name.Instance]lifecycle.Phase
 	inUse      map[name.Instance]int64
-	footprints map[name.App][]int64 // one for each node that has one
+	footprints map[name.App][]int64 // one figure for each node that has measured the app
 	silent     map[name.ID]error
 }
 
@@ -107,7 +109,7 @@ func (c *Control) surveyActivity(ctx context.Context) activity {
 	return all
 }
 
-// phaseOf takes a parked instance for asleep.
+// phaseOf returns an instance's phase. It reports a parked instance as asleep.
 func (a activity) phaseOf(i *catalog.Instance) lifecycle.Phase {
 	switch phase, active := a.phases[i.Name]; {
 	case active:
@@ -154,7 +156,7 @@ func (a activity) savingsOf(each visibleApp) AppSavings {
 		bytes := a.inUse[i.Name]
 		switch a.phaseOf(i) {
 		case lifecycle.PhaseAsleep, lifecycle.PhaseParked:
-			if runs[i.Channel] { // It may have workers that never sleep.
+			if runs[i.Channel] { // A sleeping instance may still use memory, for workers that never sleep.
 				s.Instances, alwaysOn = s.Instances+1, alwaysOn+max(footprint-bytes, 0)
 			}
 		case lifecycle.PhaseStopped, lifecycle.PhaseDown, PhaseUnknown:

@@ -25,7 +25,7 @@ type Timer struct {
 	LastAt     *time.Time        `json:"last_at"`
 	LastStatus *int              `json:"last_status"`
 	LastMS     *int64            `json:"last_ms"`
-	Attempts   int               `json:"attempts"` // spent on the pending occurrence
+	Attempts   int               `json:"attempts"` // deliveries tried so far for the pending occurrence
 	KeepsAwake bool              `json:"holds_awake"`
 	Runs       []journal.Run     `json:"runs"` // newest first
 }
@@ -38,7 +38,7 @@ type Timers struct {
 
 // Timers lists an instance's schedules, once timers and alarm.
 func (c *Control) Timers(ctx context.Context, n name.Instance) (Timers, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Timers{}, err
 	}
@@ -75,9 +75,9 @@ func orNull(s string) *string {
 	return &s
 }
 
-// RunSchedule runs a schedule now, besides its own times, and waits for the outcome.
+// RunSchedule runs a schedule now, in addition to its usual times, and waits for the outcome.
 func (c *Control) RunSchedule(n name.Instance, schedule string) (journal.Run, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return journal.Run{}, err
 	}
@@ -86,7 +86,7 @@ func (c *Control) RunSchedule(n name.Instance, schedule string) (journal.Run, er
 
 // Exec runs a command beside an instance, with the given standard files, until it or ctx ends.
 func (c *Control) Exec(ctx context.Context, n name.Instance, args []string, stdio [3]*os.File) (runner.Exit, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return runner.Exit{}, err
 	}

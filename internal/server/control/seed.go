@@ -14,8 +14,8 @@ type Seed struct {
 	ID name.ID `json:"seed"`
 }
 
-// AddSeed stores a bundle for a promotion to plant in an instance, which need
-// not exist yet. It refuses at once if that has data.
+// AddSeed stores a bundle of files, which a promotion will put in an instance's data directory. The instance
+// need not exist yet. If it has data already, AddSeed refuses before it reads the bundle.
 func (c *Control) AddSeed(ctx context.Context, n name.Instance, files io.Reader) (seed Seed, err error) {
 	unlock, err := c.files.forShipping(n.App())
 	if err != nil {
@@ -35,7 +35,7 @@ func (c *Control) AddSeed(ctx context.Context, n name.Instance, files io.Reader)
 }
 
 func (c *Control) checkEmpty(i *catalog.Instance) error {
-	if err := c.checkHeld(i); err != nil {
+	if err := c.checkOwned(i); err != nil {
 		return err
 	}
 	if status := c.cfg.Data.Status(i.ID); status.Parked || status.InBucket && !c.cfg.Data.IsOnNode(i) {

@@ -21,7 +21,7 @@ const (
 	// SessionLife is how long a sign-in to the console lasts.
 	SessionLife = 12 * time.Hour
 	codeLife    = 5 * time.Minute
-	// maxCodes bounds the codes that one caller has and has not used.
+	// maxCodes is how many unused sign-in codes one caller may have.
 	maxCodes = 20
 )
 
@@ -33,25 +33,28 @@ var (
 // SignIn lets one browser into the console, as the caller who asked for it.
 type SignIn struct {
 	Code      string    `json:"code"`
-	URL       *string   `json:"url"` // with the code; null if the node does not know its own address
+	URL       *string   `json:"url"` // includes the code; null if the node does not know its own address
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// session is what a browser holds, with the proof that a node wrote it. So any node of a cluster takes it.
+// session is what a browser's cookie holds, after a signature. Every node of a
+// cluster has the key, so any node accepts the session.
 type session struct {
-	Name    string     `json:"name"`
-	Token   name.Token `json:"token,omitzero"`
-	Created time.Time  `json:"created,omitzero"` // the token's, as a namesake must not inherit it
-	Expires time.Time  `json:"expires"`
+	Name  string     `json:"name"`
+	Token name.Token `json:"token,omitzero"`
+	// when the token was made, so that a later token of the same name does not inherit the session
+	Created time.Time `json:"created,omitzero"`
+	Expires time.Time `json:"expires"`
 }
 
-// codes are the sign-ins that have yet to be used.
+// codes holds the sign-in codes that have not been used.
 type codes struct {
 	mu   sync.Mutex
-	open map[string]session // which expire when the code does
+	open map[string]session // by code; each session expires when its code does
 }
 
-// signIns keeps viewers, who can make no other event, from pushing the rest out of the journal.
+// signIns limits the events that viewers cause. Signing in is the only event that a viewer can
+// cause, and a flood of those would push all other events out of the journal.
 type signIns struct {
 	mu     sync.Mutex
 	latest map[signIn]time.Time
@@ -59,8 +62,8 @@ type signIns struct {
 
 type signIn struct{ by, how string }
 
-// isNews reports true once a minute for each caller and change.
-func (s *signIns) isNews(by string, change Change) bool {
+// shouldRecord returns true at most once a minute for each caller and change.
+func (s *signIns) shouldRecord(by string, change Change) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.latest, func(_ signIn, at time.Time) bool { return time.Since(at) > time.Minute })
@@ -116,7 +119,7 @@ func (c *Control) redeemHere(_ context.Context, code string) (session, error) {
 	return s, nil
 }
 
-// BeginSession turns a code or a token's secret into a session.
+// BeginSession returns a signed session in exchange for a sign-in code or a token's secret.
 func (c *Control) BeginSession(ctx context.Context, secret string) (string, error) {
 	caller, err := c.callerFor(ctx, secret)
 	if err != nil {
@@ -144,7 +147,8 @@ func (c *Control) callerFor(ctx context.Context, secret string) (Caller, error) 
 	return c.Authenticate(secret)
 }
 
-// Resume returns whose a session is, for as long as it and its token last.
+// Resume returns the caller that a session belongs to. It fails once the
+// session has expired, or its token has expired or been revoked.
 func (c *Control) Resume(cookie string) (Caller, error) {
 	var s session
 	signed, err := base64.RawURLEncoding.DecodeString(cookie)

@@ -27,21 +27,21 @@ import (
 type Shipment struct {
 	App    name.App
 	Bundle io.Reader
-	// Channel, unless empty, is where the release is meant to go. Hosts that it
-	// could not claim there are refused before the build.
+	// Channel, unless empty, is the channel that the release is meant for. If the release
+	// could not claim its hosts there, it is refused before the build.
 	Channel name.Channel
-	// Preview, unless empty, is the preview that it is for, in place of Channel.
-	// It is then built with the previews' user, secrets and cache.
+	// Preview, unless empty, is the preview that the release is for. It replaces Channel. The
+	// release is then built with the previews' user, secrets and cache.
 	Preview name.Instance
-	Swap    manifest.Swap // unless empty, replaces the manifest's
-	// Digest is called once the bundle has been read. It returns what the sender
-	// computed, or "" if it did not.
+	Swap    manifest.Swap // unless empty, it replaces the manifest's deploy.swap
+	// Digest is called once the bundle has been read. It returns the digest that
+	// the sender computed, or "" if the sender gave none.
 	Digest func() string
 	Output func(lines []string) // gets what the build prints
 }
 
-// Ship unpacks, builds, publishes and stores a release. It touches nothing that serves,
-// and after an error nothing of the release is left.
+// Ship unpacks a bundle, builds it, uploads it to the bucket, and adds it to the catalog as a new
+// release. It changes nothing that serves. After an error nothing of the release is left.
 func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
 	if err := c.cfg.Root.CanSign(); err != nil {
 		return Release{}, err
@@ -65,10 +65,11 @@ func (c *Control) Ship(ctx context.Context, s Shipment) (Release, error) {
 	var stored Release
 	warnings, err := c.makeFiles(ctx, s, release, dir)
 	if err = cmp.Or(context.Cause(ctx), err); err == nil {
-		// The outcome must be known, or the files of a stored release could be removed.
+		// If the outcome were unknown, the files of a stored release could be removed below.
 		stored, err = c.AddRelease(context.WithoutCancel(ctx), release)
 	}
-	if errors.Is(err, catalog.ErrUnknown) { // If it was not stored, Tidy removes the files.
+	// Keep the files. If the release was not stored after all, they are removed at the node's next start.
+	if errors.Is(err, catalog.ErrUnknown) {
 		return Release{}, err
 	}
 	if err != nil {
@@ -86,11 +87,11 @@ func (c *Control) makeFiles(ctx context.Context, s Shipment, release *catalog.Re
 		return nil, err
 	}
 	limits := CallerOf(ctx).Grant
-	if err := c.checkReach(limits, release.Manifest); err != nil {
+	if err := c.checkNeedsAreGranted(limits, release.Manifest); err != nil {
 		return nil, err
 	}
-	// What would be refused later is refused before the build.
-	mv := move{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}
+	// Refuse now what the promotion would refuse, so that the user does not wait for a build first.
+	mv := promotion{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}
 	if s.Channel != "" || s.Preview != "" {
 		if _, err := c.planFollowers(mv, release.Manifest); err != nil {
 			return nil, err
@@ -178,7 +179,7 @@ func (c *Control) build(ctx context.Context, s Shipment, release *catalog.Releas
 	return nil
 }
 
-// AddRelease numbers and stores a release whose files are in place.
+// AddRelease gives the next number to a release whose files are in place, and adds it to the catalog.
 func (c *Control) AddRelease(ctx context.Context, release *catalog.Release) (Release, error) {
 	err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		numbering := c.cfg.Catalog.Numbering(release.App)

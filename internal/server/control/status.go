@@ -26,7 +26,7 @@ type Status struct {
 	Installed    name.Release    `json:"installed"`
 	Serving      name.Release    `json:"serving"`
 	Good         name.Release    `json:"good"`
-	Replicas     *int            `json:"replicas"` // that take requests
+	Replicas     *int            `json:"replicas"` // how many replicas take requests
 	InFlight     *int            `json:"in_flight"`
 	Waiting      *int            `json:"waiting"`
 	IdleMS       *int64          `json:"idle_ms"`
@@ -35,20 +35,22 @@ type Status struct {
 	NextWakeAt   *time.Time      `json:"next_wake_at"`
 	URL          *string         `json:"url"`
 	DataDir      *string         `json:"data_dir"`
-	Replication  *Replication    `json:"replication"` // null unless it replicates
-	Uncopied     []Uncopied      `json:"uncopied"`    // what it can write to that has no copy elsewhere
-	Failover     *Failover       `json:"failover"`    // null unless it asks for that, in a cluster
+	Replication  *Replication    `json:"replication"` // null unless the instance's data is replicated
+	Uncopied     []Uncopied      `json:"uncopied"`    // what the instance can write to that has no copy off the node
+	Failover     *Failover       `json:"failover"`    // null unless the manifest asks for failover and the node is in a cluster
 	Preview      bool            `json:"preview"`
 	ExpiresAt    *time.Time      `json:"expires_at"`
 	AwakeBecause []Hold          `json:"awake_because"`
 	Failure      *Failure        `json:"failure"`
-	Halt         *Halt           `json:"halt"`   // what keeps the installed version from it
-	Marker       name.Release    `json:"marker"` // the release that may have migrated its data, and has not settled
+	Halt         *Halt           `json:"halt"`   // the failure that keeps the installed version from running here
+	Marker       name.Release    `json:"marker"` // a release that may have migrated the data, and has not settled
 	Swap         *Swap           `json:"swap"`
-	Down         *string         `json:"down"` // why it is, and what to do
-	// PublicListeners are where its processes take connections that do not pass the edge.
+	Down         *string         `json:"down"` // why the instance is down, and what to do about it
+	// PublicListeners are the addresses on which the instance's processes accept
+	// connections that bypass the edge.
 	PublicListeners []netip.AddrPort `json:"public_listeners"`
-	// Incomplete says why only what the catalog has is known, if so.
+	// Incomplete is set if the owner could not be asked, and says why. The status
+	// then has only what the catalog knows.
 	Incomplete *string `json:"incomplete"`
 }
 
@@ -58,7 +60,7 @@ const PhaseUnknown lifecycle.Phase = "unknown"
 // Failover says whether another node would take an instance over now.
 type Failover struct {
 	Armed  bool    `json:"armed"`
-	Reason *string `json:"reason"` // why not
+	Reason *string `json:"reason"` // why failover is not armed
 }
 
 // Hold is one reason why an instance is awake.
@@ -70,7 +72,7 @@ type Hold struct {
 // Swap is how an instance's last swap or first run was done.
 type Swap struct {
 	Mode rollout.Mode `json:"mode"`
-	// Declined is why it did not overlap, though the manifest allows that.
+	// Declined is why the old and new servers did not overlap, though the manifest allows an overlap.
 	Declined *Declined `json:"declined"`
 }
 
@@ -85,7 +87,8 @@ var declines = map[rollout.Decline]string{
 	rollout.NoListener: "it takes no requests, so an overlap would only do its work twice",
 }
 
-// describeFully adds what is too slow to find for each instance of a list.
+// describeFully returns an instance's status, with the details that are too
+// slow to find for every instance in a list.
 func (c *Control) describeFully(r catalog.Resolved, o supervisor.Observation) Status {
 	s := c.describe(r, o, true)
 	s.PublicListeners = c.publicListeners(r.ID).of(r.ID)
@@ -114,7 +117,7 @@ func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOut
 		s.Phase = lifecycle.PhaseParked
 	}
 	switch f := state.Facts.Failure; {
-	case f != nil && f.FirstRun && f.Version.Release != s.Installed: // The channel has moved on.
+	case f != nil && f.FirstRun && f.Version.Release != s.Installed: // The channel no longer points to the release that failed.
 	case withOutput:
 		s.Failure = c.quoteFailure(r.Name, f)
 	default:
@@ -151,7 +154,7 @@ func (c *Control) describe(r catalog.Resolved, o supervisor.Observation, withOut
 	return s
 }
 
-// describeRecord returns as much of a status as the catalog has.
+// describeRecord returns the part of a status that the catalog knows.
 func (c *Control) describeRecord(r catalog.Resolved) Status {
 	return Status{
 		Instance: r.Name, App: r.Name.App(), Channel: r.Channel, Node: c.nameOf(r.Node), Installed: r.Release.Number,
@@ -174,7 +177,8 @@ func (c *Control) failoverOf(r catalog.Resolved) *Failover {
 	return &Failover{Armed: armed, Reason: orNull(whyNot)}
 }
 
-// checkSuccessor returns why no other node would be given an instance that is itself ready to be taken over.
+// checkSuccessor is for an instance whose own failover is armed. It returns why no
+// other node would take the instance over, or nil if one would.
 func (c *Control) checkSuccessor(r catalog.Resolved) error {
 	group := c.cfg.Ownership.GroupOf(r)
 	for _, member := range group {
@@ -190,15 +194,15 @@ func (c *Control) checkSuccessor(r catalog.Resolved) error {
 	return err
 }
 
-// describeRollout says what has run on the instance's data, and what that rules out.
-func (s *Status) describeRollout(judge rollout.Decision) {
-	if marker := judge.ActiveMarker(); marker != nil {
+// describeRollout adds an instance's marker, halt and last swap to its status.
+func (s *Status) describeRollout(decision rollout.Decision) {
+	if marker := decision.ActiveMarker(); marker != nil {
 		s.Marker = marker.Release
 	}
-	if record := judge.Halt(); record != nil {
+	if record := decision.Halt(); record != nil {
 		s.Halt = haltOf(*record, s.Channel)
 	}
-	if swap := judge.Swap; swap.Mode != "" {
+	if swap := decision.Swap; swap.Mode != "" {
 		s.Swap = &Swap{Mode: swap.Mode}
 		if swap.Declined != "" {
 			s.Swap.Declined = &Declined{Code: swap.Declined, Detail: declines[swap.Declined]}

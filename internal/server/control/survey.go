@@ -15,41 +15,44 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-// outlook is what a new pointer means for a channel's followers.
-type outlook struct {
-	first, prover name.Instance // the one to name, and the one to wake if all sleep
+// promotionPlan is what a new pointer means for a channel's followers.
+type promotionPlan struct {
+	first, prover name.Instance // the follower to name in the result, and the follower to wake if all are asleep
 	untried       int
 	halt          *rollout.Record
-	revived       []name.Instance // a few of those that were down
-	migrated      name.Release    // the newest whose migration has run on any
+	revived       []name.Instance // a few followers that were down, and can now run again
+	migrated      name.Release    // the newest release whose migration has run on any follower
 }
 
-// survey refuses a pointer that would leave an instance down for its marker alone.
-// An instance of which nothing is known counts as untried: its own node still enforces its marker.
-func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance) (o outlook, err error) {
-	books := make(map[name.ID]*rollout.AppState)
-	bookOf := func(node name.ID) *rollout.AppState {
-		if books[node] == nil {
-			books[node] = new(s.books[node])
-			books[node].Follow(map[name.Channel]rollout.Pointer{m.channel: p}, func(name.Release) bool { return true })
+// planPromotion works out what a new pointer means for each follower. It refuses the pointer if a
+// follower's marker bars the release, since that follower would be left down. A follower whose node
+// did not answer counts as untried: its own node still enforces its marker.
+func (s ClusterView) planPromotion(m promotion, p rollout.Pointer, followers []*catalog.Instance) (o promotionPlan, err error) {
+	states := make(map[name.ID]*rollout.AppState)
+	stateOf := func(node name.ID) *rollout.AppState {
+		if states[node] == nil {
+			states[node] = new(s.byNode[node])
+			states[node].Follow(map[name.Channel]rollout.Pointer{m.channel: p}, func(name.Release) bool { return true })
 		}
-		return books[node]
+		return states[node]
 	}
 	var proverIsUntried bool
-	var standing rollout.InstanceState
+	var state rollout.InstanceState
 	for _, i := range followers {
-		standing, _, _ = s.standing(i)
-		offer := rollout.Offer{Version: standing.Good, Pointer: p}
+		state, _, _ = s.instance(i)
+		offer := rollout.Offer{Version: state.Good, Pointer: p}
 		offer.Version.Release = p.Release
-		judge, untried := rollout.Decision{AppRollout: bookOf(i.Node), InstanceState: &standing, Offer: offer}, standing.Good.Release != p.Release
-		if judge.Bars(p.Release) {
-			return o, errBarred(i, standing, m)
+		decision, untried := rollout.Decision{AppRollout: stateOf(i.Node), InstanceState: &state, Offer: offer}, state.Good.Release != p.Release
+		if decision.Bars(p.Release) {
+			return o, errBarred(i, state, m)
 		}
-		lifted := standing.Marker != nil && judge.ActiveMarker() == nil
-		if lifted && judge.Halt() != nil { // It would fall back on its good release, which nobody has vouched for.
+		lifted := state.Marker != nil && decision.ActiveMarker() == nil
+		// The instance would fall back on its good release, and the user has not said
+		// that the data suits that one.
+		if lifted && decision.Halt() != nil {
 			return o, fault.Conflict.Errorf("%s has failed too, so nothing was changed: add --retry to try it again", p.Release)
 		}
-		o.halt = cmp.Or(o.halt, judge.Halt())
+		o.halt = cmp.Or(o.halt, decision.Halt())
 		if untried {
 			o.untried++
 		}
@@ -59,21 +62,22 @@ func (s census) survey(m move, p rollout.Pointer, followers []*catalog.Instance)
 		if !i.Stopped && (o.prover == "" || untried && !proverIsUntried || untried == proverIsUntried && i.Name < o.prover) {
 			o.prover, proverIsUntried = i.Name, untried
 		}
-		if revived := lifted || p.Retry && standing.Marker != nil; revived && !i.Stopped && len(o.revived) < maxRevived {
+		if revived := lifted || p.Retry && state.Marker != nil; revived && !i.Stopped && len(o.revived) < maxRevived {
 			o.revived = append(o.revived, i.Name)
 		}
-		o.migrated = max(o.migrated, standing.Migrated.Newest)
+		o.migrated = max(o.migrated, state.Migrated.Newest)
 	}
 	return o, nil
 }
 
-// try wakes the instances that a rollback or a retry revives, or else one if none
-// is awake to try the release. It reports whether any will, and a notice if a node may not have heard.
-func (c *Control) try(ctx context.Context, m move, o outlook) (trying bool, notice string) {
+// wakeToTry makes sure that some instance runs a promoted release. It wakes the followers that a rollback or
+// a retry revives. If there are none and no follower is awake, it wakes one. It reports whether any instance
+// will try the release, and returns a notice if a node may have missed the call.
+func (c *Control) wakeToTry(ctx context.Context, m promotion, o promotionPlan) (trying bool, notice string) {
 	awake := c.Progress(ctx, supervisor.Scope{App: m.app, Channel: m.channel, Since: time.Now()})
 	trying = awake.Running > 0
 	if m.Retry && o.untried > 0 {
-		trying = awake.Pending > 0 // Those that are awake may have settled on it before it failed elsewhere.
+		trying = awake.Pending > 0 // The awake followers may have settled on the release before it failed on another.
 	}
 	trying = trying || o.untried > 0 && awake.Settled == m.Release // A short job may have run already.
 	if !trying && len(o.revived) == 0 {
@@ -93,7 +97,7 @@ func (c *Control) try(ctx context.Context, m move, o outlook) (trying bool, noti
 
 func (c *Control) tryHere(_ context.Context, names []name.Instance) (none, error) {
 	for _, n := range names {
-		if r, err := c.own(n); err == nil {
+		if r, err := c.resolveOwned(n); err == nil {
 			c.cfg.Supervisor.Try(r)
 		}
 	}

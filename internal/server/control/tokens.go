@@ -18,7 +18,7 @@ const maxTokens = 10_000
 type TokenRequest struct {
 	Name name.Token `json:"name"`
 	token.Grant
-	TTL manifest.Duration `json:"ttl,omitzero"` // it lasts until it is revoked, if left out
+	TTL manifest.Duration `json:"ttl,omitzero"` // if left out, the token lasts until it is revoked
 }
 
 // Token describes an API token.
@@ -28,7 +28,7 @@ type Token struct {
 	Created   time.Time  `json:"created"`
 	By        string     `json:"by"`
 	ExpiresAt *time.Time `json:"expires_at"`
-	Secret    string     `json:"token,omitzero"` // only when it has just been made
+	Secret    string     `json:"token,omitzero"` // only in the answer that creates the token
 }
 
 func describeToken(t *token.Token) Token {
@@ -39,7 +39,7 @@ func describeToken(t *token.Token) Token {
 	return d
 }
 
-// CreateToken makes a token, and returns its secret, which is not kept.
+// CreateToken makes a token and returns it with its secret. Only a hash of the secret is stored.
 func (c *Control) CreateToken(ctx context.Context, by Caller, r TokenRequest) (Token, error) {
 	if _, err := name.ParseToken(string(r.Name)); err != nil {
 		return Token{}, err
@@ -73,7 +73,7 @@ func (c *Control) CreateToken(ctx context.Context, by Caller, r TokenRequest) (T
 	return made, nil
 }
 
-// Tokens returns the tokens, by name.
+// Tokens returns the tokens, sorted by name.
 func (c *Control) Tokens() []Token {
 	all := []Token{}
 	for _, t := range c.cfg.Catalog.Tokens() {
@@ -96,7 +96,7 @@ func (c *Control) RevokeToken(ctx context.Context, n name.Token) (revoked Token,
 	return revoked, err
 }
 
-// Authenticate returns the caller that a secret makes of its bearer.
+// Authenticate returns the caller that a token's secret identifies.
 func (c *Control) Authenticate(secret string) (Caller, error) {
 	switch t := c.cfg.Catalog.Token(token.Claimed(secret)); {
 	case secret == "":

@@ -16,21 +16,22 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Destination says where an instance is to go.
+// Destination is the node that an instance is to move to.
 type Destination struct {
 	Node name.Node `json:"node"`
 }
 
 // Moved is the result of a move, and a line of the stream that answers a drain.
 type Moved struct {
-	// Instances are those that went together, as they need each other. None did if they were there already.
+	// Instances lists the instance and those that moved with it because they need each
+	// other. It is empty if the instance was on that node already.
 	Instances []name.Instance `json:"instances"`
 	From      string          `json:"from"`
 	To        string          `json:"to"`
 }
 
-// Move gives an instance to another node, with its data, timers and facts, while requests
-// wait. It returns once it has arrived, and every live node sends its requests there.
+// Move gives an instance to another node, with its data, timers and rollout state. Requests wait meanwhile.
+// Move returns once the instance has arrived and every live node sends its requests there.
 func (c *Control) Move(ctx context.Context, n name.Instance, to Destination) (Moved, error) {
 	target, err := c.member(to.Node)
 	if err != nil {
@@ -50,7 +51,7 @@ func (c *Control) Move(ctx context.Context, n name.Instance, to Destination) (Mo
 func (c *Control) moveTo(ctx context.Context, r catalog.Resolved, to name.ID) (moved Moved, err error) {
 	moved = Moved{Instances: []name.Instance{}, From: c.nameOf(r.Node), To: c.nameOf(to)}
 	if r.Node != to {
-		if moved.Instances, err = c.calls.send.Call(ctx, r.Node, sending{Instance: r.Name, To: to}); err != nil {
+		if moved.Instances, err = c.calls.send.Call(ctx, r.Node, moveRequest{Instance: r.Name, To: to}); err != nil {
 			return moved, err
 		}
 	}
@@ -62,17 +63,17 @@ func (c *Control) moveTo(ctx context.Context, r catalog.Resolved, to name.ID) (m
 	return moved, nil
 }
 
-type sending struct {
+type moveRequest struct {
 	Instance name.Instance `json:"instance"`
 	To       name.ID       `json:"to"`
 }
 
-// send is the owner's part in a move. It returns the instances that have gone.
-func (c *Control) send(ctx context.Context, s sending) (gone []name.Instance, _ error) {
+// moveOut is the present owner's part in a move. It returns the instances that have left.
+func (c *Control) moveOut(ctx context.Context, s moveRequest) (gone []name.Instance, _ error) {
 	if err := cmp.Or(c.cfg.Cluster.Trouble(), c.awaitSettled(ctx, s.Instance)); err != nil {
 		return nil, err
 	}
-	r, err := c.own(s.Instance)
+	r, err := c.resolveOwned(s.Instance)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (c *Control) send(ctx context.Context, s sending) (gone []name.Instance, _ 
 	return gone, c.cfg.Ownership.Move(ctx, group, s.To)
 }
 
-// prepareFor checks that a node could run a group, and has it fetch the releases.
+// prepareFor checks that a node could run a group of instances, and has that node fetch their releases.
 func (c *Control) prepareFor(ctx context.Context, group ownership.Group, to name.ID) error {
 	node := c.cfg.Ownership.Nodes().Find(to)
 	if node == nil {
@@ -100,11 +101,11 @@ func (c *Control) prepareFor(ctx context.Context, group ownership.Group, to name
 		if dir := writtenOutside(r.Release); dir != "" {
 			return fault.Conflict.Errorf("%s writes to %s, which would not go along", r.Name, dir)
 		}
-		if err := c.checkHeld(r.Instance); err != nil {
+		if err := c.checkOwned(r.Instance); err != nil {
 			return err
 		}
-		standing, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
-		for _, number := range []name.Release{r.Release.Number, standing.Good.Release} {
+		state, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
+		for _, number := range []name.Release{r.Release.Number, state.Good.Release} {
 			if one := (preparation{App: r.Name.App(), Number: number, Ports: r.Name.IsDefault()}); number != 0 && !slices.Contains(wanted, one) {
 				wanted = append(wanted, one)
 			}
@@ -118,8 +119,8 @@ func (c *Control) awaitArrival(ctx context.Context, n name.Instance) (none, erro
 	return none{}, c.awaitSettled(ctx, n)
 }
 
-// Drain keeps new instances from a node, and moves those that it has to others. It calls
-// emit after each move, one at a time. What cannot be moved does not hold up the rest.
+// Drain stops a node from taking new instances, and moves its instances to other nodes. It calls emit after
+// each move, never concurrently. An instance that cannot be moved does not stop the others.
 func (c *Control) Drain(ctx context.Context, n name.Node, emit func(Moved)) error {
 	from, err := c.setDraining(ctx, n, true)
 	if err != nil {
@@ -132,7 +133,7 @@ func (c *Control) Drain(ctx context.Context, n name.Node, emit func(Moved)) erro
 	if len(groups) > 0 && !from.Reachable {
 		return fault.Unavailable.Errorf("node %s does not answer, so nothing was moved: bring it back, or if it is lost for good, `torpor node rm %[1]s --force`", n)
 	}
-	var mu sync.Mutex // guards these, and emit
+	var mu sync.Mutex // guards first, nodes and emit
 	var first error
 	nodes := c.cfg.Ownership.Nodes()
 	err = forEach(ctx, groups, func(ctx context.Context, group ownership.Group) error {

@@ -5,14 +5,14 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Uncopied is data that has no copy away from its node, and would be lost with that.
+// Uncopied is data that has no copy off its node, and would be lost with the node.
 type Uncopied struct {
 	Kind   UncopiedKind `json:"kind"`
-	Name   string       `json:"name"` // of the instance, or the mount's source
+	Name   string       `json:"name"` // the instance's name, or the mount's source
 	Reason string       `json:"reason"`
 }
 
-// UncopiedKind says what an [Uncopied] is to the instance whose status lists it.
+// UncopiedKind says how an [Uncopied] relates to the instance whose status lists it.
 type UncopiedKind string
 
 // The kinds.
@@ -22,8 +22,8 @@ const (
 	UncopiedMount      UncopiedKind = "mount"
 )
 
-// uncopiedOf lists what an instance can write to that has no copy elsewhere.
-// With look it reads the directories, and otherwise goes by what was last seen in them.
+// uncopiedOf lists what an instance can write to, directly or through its dependencies, that has no copy off
+// the node. With look it reads the data directories. Otherwise it relies on what was last seen in them.
 func (c *Control) uncopiedOf(r catalog.Resolved, look bool) []Uncopied {
 	all, seen := []Uncopied{}, map[name.Instance]bool{r.Name: true}
 	kind := UncopiedInstance
@@ -50,7 +50,8 @@ func (c *Control) uncopiedOf(r catalog.Resolved, look bool) []Uncopied {
 	return all
 }
 
-// whyUncopied returns "" for an instance that has a copy elsewhere, or has no files to copy.
+// whyUncopied says why an instance's data has no copy off the node. It returns
+// "" if there is a copy, or if the instance has no files.
 func (c *Control) whyUncopied(r catalog.Resolved) string {
 	switch status := c.cfg.Data.Status(r.ID); {
 	case !status.Parked && !c.cfg.Data.HasData(r.ID):

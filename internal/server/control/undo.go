@@ -15,34 +15,35 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// atOnce bounds the instances that a rollback or a drain works on together.
+// atOnce is how many instances are worked on concurrently.
 const atOnce = 8
 
-// undoing is a follower whose data a rollback restores.
-type undoing struct {
+// dataRestore is the work of restoring one follower's data in a rollback.
+type dataRestore struct {
 	r     catalog.Resolved
 	plan  datadir.Plan
 	locks datadir.Locks
 }
 
-// dataRollback asks a node for its part in a rollback of the data.
+// dataRollback asks a node to do its part in a rollback that restores data.
 type dataRollback struct {
 	App       name.App     `json:"app"`
 	Channel   name.Channel `json:"channel"`
 	Promotion Promotion    `json:"promotion"`
 	Force     bool         `json:"force"`
 	Caller    Caller       `json:"caller"`
-	// Next are the nodes that come after it. Each keeps its instances stopped while it asks the next, and the last moves the channel.
+	// Next lists the nodes that come after this one. Each node keeps its instances stopped
+	// while it calls the next, and the last node repoints the channel.
 	Next []name.ID `json:"next"`
 }
 
-// rollBackData restores the followers that a later release has run on, and moves the
-// channel before any of them runs again. Were the channel moved first, a crash
-// would leave the old release on migrated data.
-func (c *Control) rollBackData(ctx context.Context, m move) (Promoted, error) {
+// rollBackData restores the data of the followers that a later release has run on, and then repoints the
+// channel before any of them runs again. In the other order, a crash would leave the old release on migrated
+// data.
+func (c *Control) rollBackData(ctx context.Context, m promotion) (Promoted, error) {
 	release, err := c.verifiedRelease(ctx, m.app, m.Release)
 	if err == nil {
-		_, _, err = c.planMove(m, release)
+		_, _, err = c.planPointer(m, release)
 	}
 	if err == nil {
 		err = c.prepareOwners(ctx, m, release)
@@ -64,66 +65,72 @@ func (c *Control) rollBackData(ctx context.Context, m move) (Promoted, error) {
 	return c.rollBackDataHere(ctx, asked)
 }
 
-// undoings returns the followers on this node that a later release has run on.
-func (c *Control) undoings(asked dataRollback) (all []*undoing, _ error) {
+// restoresFor returns a restore for each follower on this node whose data a later release has run on.
+func (c *Control) restoresFor(asked dataRollback) (all []*dataRestore, _ error) {
 	for _, i := range c.followers(asked.App, asked.Channel) {
 		if i.Node != c.self() {
 			continue
 		}
-		if err := c.checkHeld(i); err != nil {
+		if err := c.checkOwned(i); err != nil {
 			return nil, err
 		}
-		standing, _ := c.cfg.Supervisor.InstanceRollout(i.ID)
-		dataVersion := standing.PendingDataVersion()
+		state, _ := c.cfg.Supervisor.InstanceRollout(i.ID)
+		dataVersion := state.PendingDataVersion()
 		if r, ok := c.cfg.Catalog.Resolve(i.Name); ok && dataVersion.Newest() > asked.Promotion.Release {
-			all = append(all, &undoing{r: r})
+			all = append(all, &dataRestore{r: r})
 		}
 	}
-	slices.SortFunc(all, func(a, b *undoing) int { return cmp.Compare(a.r.Name, b.r.Name) })
+	slices.SortFunc(all, func(a, b *dataRestore) int { return cmp.Compare(a.r.Name, b.r.Name) })
 	return all, nil
 }
 
-// checkUndoing finds out, before any node has begun, whether this one has the snapshots.
-func (c *Control) checkUndoing(ctx context.Context, asked dataRollback) (none, error) {
-	all, err := c.undoings(asked)
+// checkSnapshots checks that this node has the snapshots for a rollback. Every
+// node is checked before any begins.
+func (c *Control) checkSnapshots(ctx context.Context, asked dataRollback) (none, error) {
+	all, err := c.restoresFor(asked)
 	if err != nil {
 		return none{}, err
 	}
-	return none{}, forEach(ctx, all, func(ctx context.Context, u *undoing) error { return c.findSnapshot(ctx, u, asked.Promotion.Release) })
+	return none{}, forEach(ctx, all, func(ctx context.Context, u *dataRestore) error {
+		return c.findSnapshot(ctx, u, asked.Promotion.Release)
+	})
 }
 
 func (c *Control) rollBackDataHere(ctx context.Context, asked dataRollback) (Promoted, error) {
-	all, err := c.undoings(asked)
+	all, err := c.restoresFor(asked)
 	if err != nil {
 		return Promoted{}, err
 	}
-	letGo := sync.OnceFunc(func() {
+	unlock := sync.OnceFunc(func() {
 		for _, u := range all {
 			u.locks.Unlock()
 			c.cfg.Data.DiscardAll(u.plan.Parts)
 		}
 	})
-	defer letGo()
-	if err := forEach(ctx, all, func(ctx context.Context, u *undoing) error { return c.prepareUndoing(ctx, u, asked.Promotion.Release) }); err != nil {
+	defer unlock()
+	if err := forEach(ctx, all, func(ctx context.Context, u *dataRestore) error {
+		return c.stageRestore(ctx, u, asked.Promotion.Release)
+	}); err != nil {
 		return Promoted{}, fmt.Errorf("%w; nothing was changed", err)
 	}
-	ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
-	if err := forEach(ctx, all, c.undo); err != nil {
+	ctx = context.WithoutCancel(ctx) // A user who hangs up must not leave the rollback half done.
+	if err := forEach(ctx, all, c.applyRestore); err != nil {
 		return Promoted{}, fmt.Errorf("%w; the channel was not moved, and any instance that was restored takes its release again", err)
 	}
-	promoted, err := c.passOnRollback(ctx, asked, letGo, len(all) > 0)
+	promoted, err := c.passOnRollback(ctx, asked, unlock, len(all) > 0)
 	for _, u := range all {
 		promoted.Restored = append(promoted.Restored, c.describeRestore(ctx, u.plan.Parts))
 	}
 	return promoted, err
 }
 
-// passOnRollback returns once the channel has been moved, by this node if it is the last.
-func (c *Control) passOnRollback(ctx context.Context, asked dataRollback, letGo func(), restored bool) (Promoted, error) {
-	defer letGo()
+// passOnRollback calls the next node, or repoints the channel if this node is
+// the last. It returns once the channel has been repointed.
+func (c *Control) passOnRollback(ctx context.Context, asked dataRollback, unlock func(), restored bool) (Promoted, error) {
+	defer unlock()
 	if len(asked.Next) == 0 {
-		m := move{app: asked.App, channel: asked.Channel, Promotion: asked.Promotion, rollback: true, force: asked.Force, moved: letGo}
-		return c.move(WithCaller(ctx, asked.Caller), m)
+		m := promotion{app: asked.App, channel: asked.Channel, Promotion: asked.Promotion, rollback: true, force: asked.Force, committed: unlock}
+		return c.promote(WithCaller(ctx, asked.Caller), m)
 	}
 	next := asked.Next[0]
 	asked.Next = asked.Next[1:]
@@ -134,14 +141,14 @@ func (c *Control) passOnRollback(ctx context.Context, asked dataRollback, letGo 
 	return promoted, err
 }
 
-func (c *Control) prepareUndoing(ctx context.Context, u *undoing, target name.Release) (err error) {
+func (c *Control) stageRestore(ctx context.Context, u *dataRestore, target name.Release) (err error) {
 	if err = c.findSnapshot(ctx, u, target); err == nil {
 		err = c.cfg.Data.StageAll(ctx, u.plan.Parts)
 	}
 	return err
 }
 
-func (c *Control) findSnapshot(ctx context.Context, u *undoing, target name.Release) error {
+func (c *Control) findSnapshot(ctx context.Context, u *dataRestore, target name.Release) error {
 	history, err := c.cfg.Data.History(ctx, u.r)
 	snapshot := history.Before(target)
 	if snapshot == 0 {
@@ -156,7 +163,7 @@ func (c *Control) findSnapshot(ctx context.Context, u *undoing, target name.Rele
 	return err
 }
 
-func (c *Control) undo(ctx context.Context, u *undoing) (err error) {
+func (c *Control) applyRestore(ctx context.Context, u *dataRestore) (err error) {
 	if u.locks, err = c.cfg.Data.Lock(ctx, u.plan.Instances()); err == nil {
 		err = c.cfg.Data.Replace(ctx, u.plan.Parts, u.locks)
 	}
@@ -166,7 +173,7 @@ func (c *Control) undo(ctx context.Context, u *undoing) (err error) {
 	return nil
 }
 
-// forEach works on a few at once, and ends its context at the first error.
+// forEach calls do for each element, a few at a time. The first error cancels the context of the other calls.
 func forEach[T any](ctx context.Context, all []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)

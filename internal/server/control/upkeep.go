@@ -17,15 +17,15 @@ type State interface {
 	RotateKeys(distrust bool, rewrite func() error) error
 }
 
-// upkeep lets one backup or rotation run at a time.
-type upkeep struct {
-	mu     sync.Mutex // guards the rest
-	busy   bool
-	doomed []*catalog.Release // pruned meanwhile; a backup may be reading their files
+// maintenanceLock lets one backup, key rotation or invitation run at a time.
+type maintenanceLock struct {
+	mu       sync.Mutex // guards the fields below
+	busy     bool
+	deferred []*catalog.Release // releases that were pruned while the lock was held; a backup may be reading their files
 }
 
-func (c *Control) beginUpkeep() (end func(), _ error) {
-	u := &c.upkeep
+func (c *Control) lockForMaintenance() (end func(), _ error) {
+	u := &c.maintenance
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.busy {
@@ -34,34 +34,34 @@ func (c *Control) beginUpkeep() (end func(), _ error) {
 	u.busy = true
 	return func() {
 		u.mu.Lock()
-		doomed := u.doomed
-		u.busy, u.doomed = false, nil
+		pruned := u.deferred
+		u.busy, u.deferred = false, nil
 		u.mu.Unlock()
-		if err := c.removeReleases(doomed); err != nil {
+		if err := c.removeReleases(pruned); err != nil {
 			c.cfg.Log.Warn("old releases could not be pruned", "error", err)
 		}
 	}, nil
 }
 
-// removeReleases deletes the files of releases that have left the catalog, now
-// or after a backup. After a crash, Tidy does this.
-func (c *Control) removeReleases(doomed []*catalog.Release) (err error) {
-	u := &c.upkeep
+// removeReleases deletes the files of releases that have left the catalog. During a backup it leaves that
+// until the backup ends. After a crash, the files are deleted at the node's next start.
+func (c *Control) removeReleases(pruned []*catalog.Release) (err error) {
+	u := &c.maintenance
 	u.mu.Lock()
 	if u.busy {
-		u.doomed, doomed = append(u.doomed, doomed...), nil
+		u.deferred, pruned = append(u.deferred, pruned...), nil
 	}
 	u.mu.Unlock()
-	for _, r := range doomed {
+	for _, r := range pruned {
 		err = errors.Join(err, c.cfg.Files.RemoveRelease(r))
 	}
 	return err
 }
 
-// Backup writes the node's own state as it is at one moment: all but instances'
-// data, logs, build caches, images, and the releases that it has not fetched. Apps cannot be removed meanwhile.
+// Backup writes the node's own state as it is at one moment. It leaves out instances' data, logs, build
+// caches, images, and releases that this node has not fetched. No app can be removed meanwhile.
 func (c *Control) Backup(ctx context.Context, w io.Writer) error {
-	end, err := c.beginUpkeep()
+	end, err := c.lockForMaintenance()
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,9 @@ func (c *Control) Backup(ctx context.Context, w io.Writer) error {
 					dirs = append(dirs, c.cfg.Workspace.ReleaseDir(app, r.ID))
 				}
 			}
-			c.cfg.Data.LookForNewData() // A node restored from it must know which instances have data to miss.
+			// A node that is restored from the backup must know which instances had data,
+			// so that it notices if that data is missing.
+			c.cfg.Data.LookForNewData()
 			if err := c.cfg.Journal.Flush(ctx); err != nil {
 				return err
 			}
@@ -96,19 +98,20 @@ func (c *Control) Backup(ctx context.Context, w io.Writer) error {
 
 // Rotation asks for new keys.
 type Rotation struct {
-	// Distrust stops believing what the old root keys signed, as after a leak.
+	// Distrust also rejects everything that the old root keys signed. Use it after a key has leaked.
 	Distrust bool `json:"distrust,omitzero"`
 }
 
 // Rotated is the result of a [Rotation].
 type Rotated struct {
-	Signed int `json:"signed"` // how many records have the new signature
-	Sealed int `json:"sealed"` // how many scopes' secrets have the new seal
+	Signed int `json:"signed"` // how many records were signed again
+	Sealed int `json:"sealed"` // how many scopes' secrets were encrypted again
 }
 
-// RotateKeys replaces the keys that sign and seal. No value changes, so nothing restarts.
+// RotateKeys replaces the keys that sign records and encrypt secrets. No
+// secret's value changes, so no app restarts.
 func (c *Control) RotateKeys(ctx context.Context, r Rotation) (done Rotated, err error) {
-	end, err := c.beginUpkeep()
+	end, err := c.lockForMaintenance()
 	if err != nil {
 		return done, err
 	}

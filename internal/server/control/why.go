@@ -25,10 +25,10 @@ type Why struct {
 	Sentences []string       `json:"sentences"`
 }
 
-// Why says why an instance is as it is, what woke it, and what comes next.
-// With redact it says only what viewers may know.
+// Why explains an instance's phase, what last woke it, and what will happen
+// next. With redact it leaves out what viewers may not see.
 func (c *Control) Why(ctx context.Context, n name.Instance, redact bool) (Why, error) {
-	r, err := c.own(n)
+	r, err := c.resolveOwned(n)
 	if err != nil {
 		return Why{}, err
 	}
@@ -65,10 +65,10 @@ func (c *Control) Why(ctx context.Context, n name.Instance, redact bool) (Why, e
 		w.Sentences = append(w.Sentences, fmt.Sprintf("Its next timer: %s, at %s.",
 			o.Input.Timers.Describe(o.Input.Now), w.NextWakeAt.Format(time.RFC3339)))
 	}
-	for _, side := range o.State.AuxLaunches {
-		if side.Role == lifecycle.RoleWorker {
+	for _, aux := range o.State.AuxLaunches {
+		if aux.Role == lifecycle.RoleWorker {
 			w.Sentences = append(w.Sentences, fmt.Sprintf("Worker %s has been running for %s.",
-				side.Name, human.Duration(o.Input.Now.Sub(side.StartedAt))))
+				aux.Name, human.Duration(o.Input.Now.Sub(aux.StartedAt))))
 		}
 	}
 	return w, nil
