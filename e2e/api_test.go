@@ -15,8 +15,8 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/token"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
@@ -82,7 +82,7 @@ func (b bearer) expect(status int, method, target, body string) string {
 func (n *node) changes() (all []string) {
 	n.t.Helper()
 	must(n.t, n.api().Events(n.t.Context(), journal.Query{Last: -1}, func(e journal.Event) error {
-		if e.Kind == control.Changed {
+		if e.Kind == lifecycle.Changed {
 			all = append(all, fmt.Sprintf("%s: %s %s", *e.By, e.Cause, e.Instance))
 		}
 		return nil

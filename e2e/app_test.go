@@ -147,7 +147,7 @@ func (a *app) events() (events []journal.Event) {
 	a.t.Helper()
 	query := journal.Query{Instance: name.Instance(a.name), Last: -1}
 	must(a.t, a.node.api().Events(a.t.Context(), query, func(e journal.Event) error {
-		if e.Kind != control.Changed {
+		if e.Kind != lifecycle.Changed {
 			events = append(events, e)
 		}
 		return nil

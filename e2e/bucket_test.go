@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
@@ -108,9 +107,9 @@ func TestInstanceSwapsSleepsAndWakesWithItsBucketDownAndIsParkedOnlyOnceThatIsBa
 	n.assertNothingRuns()
 	l.assertOnNode()
 
-	parked := len(l.eventsOf(datadir.Parked)) // It may have been, between the first migration and the server.
+	parked := len(l.eventsOf(lifecycle.Parked)) // It may have been, between the first migration and the server.
 	server.Set(s3test.Healthy)
-	l.awaitEvent(datadir.Parked, parked+1)
+	l.awaitEvent(lifecycle.Parked, parked+1)
 	server.Set(s3test.Down)
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
 	contains(t, l.order("status"), "restore its data", "cannot be reached")
@@ -154,7 +153,7 @@ func TestBucketThatCannotBeUsedIsExplainedAndNothingIsParked(t *testing.T) {
 			server.Set(s3test.Healthy)
 			n.Env, n.Flags = server.Env(), append(n.Flags, "--bucket", server.URL())
 			n.start()
-			l.awaitEvent(datadir.Parked, 1)
+			l.awaitEvent(lifecycle.Parked, 1)
 			l.assertHas("1", "")
 		})
 	}
@@ -223,7 +222,7 @@ func TestRestoreThatFailsIsNoVerdictOnWhatWasToRun(t *testing.T) {
 			l := n.ledger("blog", replicated, parksSoon)
 			l.store(1)
 			l.order("sleep")
-			l.awaitEvent(datadir.Parked, 1)
+			l.awaitEvent(lifecycle.Parked, 1)
 			copies := filepath.Join(bucket, "instances")
 			must(t, os.Rename(copies, bucket+".away"))
 			change(l)

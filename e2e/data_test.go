@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
@@ -200,6 +199,6 @@ func TestNodeOnAnOlderDiskServesTheBucketsData(t *testing.T) {
 	must(t, os.Rename(image, n.State()))
 	n.start()
 	l.assertHas("1 2", "")
-	_, aside, _ := strings.Cut(l.awaitEvent(datadir.SetAside, 1).Detail, " is in ")
+	_, aside, _ := strings.Cut(l.awaitEvent(lifecycle.SetAside, 1).Detail, " is in ")
 	equal(t, "sum of what was set aside", querySQL(t, filepath.Join(aside, "ledger.db"), "SELECT sum(n) FROM numbers"), "1")
 }

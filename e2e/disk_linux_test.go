@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
@@ -96,9 +96,9 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	served(t, l.post("/pad?mb=2", ""))
 	snapshot := l.snapshot()
 	l.store(2)
-	parked := len(l.eventsOf(datadir.Parked)) // It may have been, while the snapshot had stopped it.
+	parked := len(l.eventsOf(lifecycle.Parked)) // It may have been, while the snapshot had stopped it.
 	l.order("sleep")
-	l.awaitEvent(datadir.Parked, parked+1)
+	l.awaitEvent(lifecycle.Parked, parked+1)
 
 	filler := leaveRoom(t, n.State(), 1<<20)
 	contains(t, n.exits(1, "wake", "blog"), "restore its data", "no space left")

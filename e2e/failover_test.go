@@ -7,9 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/control"
 )
 
@@ -83,7 +81,7 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 					t.Fatalf("request %d was stored %d times: %v", s.number, stored[s.number], s.reply)
 				}
 			}
-			_, aside, _ := strings.Cut(l.awaitEvent(datadir.SetAside, 1).Detail, " is in ")
+			_, aside, _ := strings.Cut(l.awaitEvent(lifecycle.SetAside, 1).Detail, " is in ")
 			equal(t, "its own copy is kept", exists(filepath.Join(aside, "ledger.db")), true)
 			owner.assertNothingRuns()
 		})
@@ -108,7 +106,7 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 			if when == "after it is back" {
 				owner.start()
 				c.awaitAllUp()
-				l.awaitEvent(datadir.SetAside, 1)
+				l.awaitEvent(lifecycle.SetAside, 1)
 				witness.run("rm", "shop", "--delete-data", "--yes")
 			} else {
 				contains(t, witness.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, owner.name, "once it is back")
@@ -123,7 +121,7 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 			}
 			l.deploy()
 			l.assertHas("", "")
-			equal(t, "a namesake's events of the failover", len(l.eventsOf(datadir.SetAside))+len(l.eventsOf(ownership.Moved)), 0)
+			equal(t, "a namesake's events of the failover", len(l.eventsOf(lifecycle.SetAside))+len(l.eventsOf(lifecycle.Moved)), 0)
 		})
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
@@ -85,7 +84,7 @@ func TestTimersGoodReleaseAndMarkerGoAlong(t *testing.T) {
 	equal(t, "timers", a.timers(), timers)
 	equal(t, "phase and good release", fmt.Sprint(a.status().Phase, " ", a.status().Good), "asleep v1")
 	eventually(t, "the first node has dropped the data", func() bool { return !exists(before) })
-	moved := a.eventsOf(ownership.Moved)
+	moved := a.eventsOf(lifecycle.Moved)
 	equal(t, "the last arrival", moved[len(moved)-1].Node+" "+moved[len(moved)-1].Detail, "n2 came from n1")
 
 	l := first.ledger("shop")

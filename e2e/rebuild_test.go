@@ -14,8 +14,8 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cli/doctor"
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
@@ -222,7 +222,7 @@ func TestDrillChangesNothingInTheBucketAndFiresNoTimers(t *testing.T) {
 	drill.start()
 	contains(t, drill.Output(), "is a drill")
 	l.rebuiltOn(drill).order("sleep")
-	l.rebuiltOn(drill).awaitEvent(datadir.Parked, 1)
+	l.rebuiltOn(drill).awaitEvent(lifecycle.Parked, 1)
 	l.rebuiltOn(drill).assertHas("1 2", "")
 	tenant.rebuiltOn(drill).assertHas("7", "")
 	drill.run("app", "rm", "blog", "--delete-data", "--yes")

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
@@ -64,7 +63,7 @@ func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
 	l := n.ledger("blog", replicated, parksSoon)
 	l.store(1)
 	l.order("sleep")
-	l.awaitEvent(datadir.Parked, 1)
+	l.awaitEvent(lifecycle.Parked, 1)
 	unused := ledger{n.ledger("shop", replicated).add("acme")}
 	saved := n.run("backup", "-")
 	unused.store(7)
@@ -119,10 +118,10 @@ func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
 	l.jot("hello")
 	snapshot := l.snapshot()
 	l.order("wake")
-	parked := len(l.eventsOf(datadir.Parked)) // It may have been, while the snapshot had stopped it.
+	parked := len(l.eventsOf(lifecycle.Parked)) // It may have been, while the snapshot had stopped it.
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
-	l.awaitEvent(datadir.Parked, parked+1)
+	l.awaitEvent(lifecycle.Parked, parked+1)
 	equal(t, "its directory exists", exists(l.dataDir()), false)
 	equal(t, "snapshots on the node", filesIn(t, n.private("snapshots")), nil)
 	contains(t, n.exits(1, "deploy", l.dir, "--seed", t.TempDir()), "has data in the bucket")
@@ -176,7 +175,7 @@ func TestWarmCopyIsNotDownloadedAndASleeperIsCopiedWhenReplicationBegins(t *test
 	l.assertHas("1", "")
 	l.order("sleep")
 	equal(t, "copies in a bucket that had lost them", len(l.snapshots(snapshot.Asleep)), 1)
-	equal(t, "restores", len(l.eventsOf(datadir.Unparked)), 0)
+	equal(t, "restores", len(l.eventsOf(lifecycle.Unparked)), 0)
 }
 
 func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
@@ -185,7 +184,7 @@ func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
 	l := n.ledger("blog", replicated, parksSoon)
 	l.store(1)
 	l.order("sleep")
-	l.awaitEvent(datadir.Parked, 1)
+	l.awaitEvent(lifecycle.Parked, 1)
 	bucket, aside := filepath.Join(server.Dir, "instances"), filepath.Join(server.Dir, "aside")
 	must(t, os.Rename(bucket, aside))
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
@@ -270,7 +269,7 @@ func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
 			l.awaitMended()
 			then := time.Now().Format(time.RFC3339Nano)
 			l.order("sleep")
-			l.awaitEvent(datadir.Parked, 1)
+			l.awaitEvent(lifecycle.Parked, 1)
 			l.store(2)
 			l.assertHas("1 2", "hello")
 			n.run("data", "restore", "blog", "--at", then)

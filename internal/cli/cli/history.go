@@ -11,9 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
@@ -100,13 +98,13 @@ func describeEvent(e journal.Event) string {
 		text = "crashed: " + e.Detail
 	case lifecycle.Ticked:
 		text = fmt.Sprintf("%s %s, in %s", e.Cause, e.Detail, took)
-	case control.Changed:
+	case lifecycle.Changed:
 		return fmt.Sprintf("%-6s %s: %s %s", e.Kind, cmp.Or(e.Instance, "the node"), orDash(e.By), e.Detail)
-	case control.Incomplete:
+	case lifecycle.Incomplete:
 		return "warning: " + e.Detail
 	case lifecycle.WentDown:
 		text = "is down: " + e.Detail
-	case lifecycle.Restored, datadir.Troubled, datadir.Parked, datadir.Unparked, datadir.SetAside:
+	case lifecycle.Restored, lifecycle.Troubled, lifecycle.Parked, lifecycle.Unparked, lifecycle.SetAside:
 		return fmt.Sprintf("%-6s %s: %s", e.Kind, e.Instance, e.Detail)
 	case lifecycle.TakenOver:
 		text = "was still running when " + e.Detail

@@ -264,13 +264,10 @@ func errInTransit(n name.Instance, trouble error) error {
 	return fault.Unavailable.Errorf("%s is on its way between two nodes: try again in a moment", n)
 }
 
-// Moved is the kind of the event that an instance's new owner records.
-const Moved lifecycle.Kind = "move"
-
 func (s *Service) announce(i *catalog.Instance, cause lifecycle.Cause, detail string) {
 	now := time.Now().UTC()
 	_ = s.cfg.Journal.Append(journal.Entry{ // It reports its own trouble.
-		Events: []journal.Event{{At: now, Instance: i.Name, Kind: Moved, Cause: cause, Detail: detail}},
+		Events: []journal.Event{{At: now, Instance: i.Name, Kind: lifecycle.Moved, Cause: cause, Detail: detail}},
 	})
 	line := logs.Line{At: now, Source: logs.Node, Text: fmt.Sprintf("%s %s; what it printed there is not in this log", i.Name, detail)}
 	_ = s.cfg.Logs.Append(i.ID, []logs.Line{line}) // The event says as much.

@@ -146,25 +146,3 @@ type UserEvent struct {
 	// Vacant says of a failure that it has left nothing serving.
 	Vacant bool
 }
-
-// Kind is what a piece of news is about.
-type Kind string
-
-// The kinds of news.
-const (
-	Woke      Kind = "wake"
-	Slept     Kind = "sleep"
-	Napped    Kind = "nap"
-	Thawed    Kind = "thaw"
-	Swapped   Kind = "swap"
-	Stopped   Kind = "stop"
-	Halted    Kind = "halt" // a rollout
-	Rescaled  Kind = "scale"
-	Migrated  Kind = "migrate"
-	NotWoken  Kind = "fail"
-	Crashed   Kind = "crash"
-	Ticked    Kind = "tick"
-	Restored  Kind = "restore"
-	TakenOver Kind = "adopt"
-	WentDown  Kind = "down"
-)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -102,7 +103,7 @@ func TestNewerBucketWinsBeforeAWake(t *testing.T) {
 func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
 	n, blog := onOlderDisk(t, func(c *journal.ReplicaState) { c.Dirty = true })
 	n.run()
-	n.await("it has been restored", func() bool { return len(n.events(Unparked)) == 1 })
+	n.await("it has been restored", func() bool { return len(n.events(lifecycle.Unparked)) == 1 })
 	equal(t, "set aside", n.setAside(), []string{"old"})
 	equal(t, "the bucket's copy", n.inBucket(blog), "new")
 }

@@ -241,7 +241,7 @@ func (n *node) events(kind lifecycle.Kind) (all []journal.Event) {
 
 // setAside returns the file from each directory that an event says was set aside.
 func (n *node) setAside() (notes []string) {
-	for _, e := range n.events(SetAside) {
+	for _, e := range n.events(lifecycle.SetAside) {
 		_, dir, _ := strings.Cut(e.Detail, " is in ")
 		text, err := os.ReadFile(filepath.Join(dir, "note"))
 		n.must(err)

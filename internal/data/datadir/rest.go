@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -194,7 +195,7 @@ func (s *Service) park(ctx context.Context, k *keeper, r catalog.Resolved) error
 	if err := s.dropDir(context.WithoutCancel(ctx), r); err != nil {
 		return fmt.Errorf("drop the node's copy: %w", err)
 	}
-	s.note(r.Instance, func(*record) {}, event(r.Instance, Parked, "its data is now only in the bucket"))
+	s.note(r.Instance, func(*record) {}, event(r.Instance, lifecycle.Parked, "its data is now only in the bucket"))
 	return nil
 }
 

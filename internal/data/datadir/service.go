@@ -190,14 +190,6 @@ func (s *Service) forgetRecord(id name.ID, events ...journal.Event) error {
 	return s.cfg.Journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: id}, Events: events})
 }
 
-// The kinds of event about data.
-const (
-	Parked   lifecycle.Kind = "park"
-	Unparked lifecycle.Kind = "unpark"
-	// Troubled says that a copy or a restore has begun to fail.
-	Troubled lifecycle.Kind = "trouble"
-)
-
 func event(i *catalog.Instance, kind lifecycle.Kind, detail string) journal.Event {
 	return journal.Event{At: time.Now().UTC(), Instance: i.Name, Kind: kind, Cause: lifecycle.ByData, Detail: detail}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -63,7 +64,7 @@ func (s *Service) alarm(i *catalog.Instance) {
 	if rec := s.records[i.ID]; rec != nil && rec.alarmed != (err != nil) {
 		rec.alarmed = err != nil
 		if rec.alarmed {
-			s.noteLocked(i, func(*record) {}, event(i, Troubled, err.Error()))
+			s.noteLocked(i, func(*record) {}, event(i, lifecycle.Troubled, err.Error()))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
@@ -18,11 +19,11 @@ func TestStreamThatFailsMakesOneEventForEachOutage(t *testing.T) {
 		n.await("the stream is well", func() bool { return n.Status(blog.ID).SafeAt.After(since) && !n.isAlarmed(blog.ID) })
 		n.bucket.down.Store(true)
 		n.must(os.WriteFile(n.fileOf(blog), []byte(note), 0o600))
-		n.await("its trouble is reported", func() bool { return len(n.events(Troubled)) > outage })
+		n.await("its trouble is reported", func() bool { return len(n.events(lifecycle.Troubled)) > outage })
 		time.Sleep(2 * followPoll) // Each poll is a chance to report it again.
 		n.bucket.down.Store(false)
 		n.await("it has caught up", func() bool { return n.Status(blog.ID).Err == nil })
-		equal(t, "events", len(n.events(Troubled)), outage+1)
+		equal(t, "events", len(n.events(lifecycle.Troubled)), outage+1)
 	}
 }
 

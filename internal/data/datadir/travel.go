@@ -13,9 +13,6 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// SetAside is the kind of the event that says where a node has put data that newer data has superseded.
-const SetAside lifecycle.Kind = "aside"
-
 // SendAhead gives the bucket most of a directory that is in use, so that [Service.Send] is quick.
 func (s *Service) SendAhead(ctx context.Context, r catalog.Resolved) error {
 	k, release := s.hold(r)
@@ -82,7 +79,7 @@ func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
 	default:
 		var dir string
 		if dir, err = s.cfg.Workspace.SetAside(i, replicaState.Epoch); err == nil {
-			events = append(events, event(i, SetAside, fmt.Sprintf("another node has taken it over; the data that it had here is in %s", dir)))
+			events = append(events, event(i, lifecycle.SetAside, fmt.Sprintf("another node has taken it over; the data that it had here is in %s", dir)))
 		}
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
@@ -194,7 +195,7 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 		rec.Damaged = false
 		s.noteEntry(rec, source)
 		rec.mend()
-	}, event(r.Instance, Unparked, "its data is back from the bucket"))
+	}, event(r.Instance, lifecycle.Unparked, "its data is back from the bucket"))
 	if err != nil {
 		s.note(r.Instance, func(rec *record) { rec.Parked = true })
 	} else if len(point.Streams) > 0 { // Whoever wrote those may still be adding to them.
@@ -211,7 +212,7 @@ func (s *Service) setAsideOlder(r catalog.Resolved) error {
 	}
 	dir, err := s.cfg.Workspace.SetAside(r.Instance, replicaState.Epoch)
 	if err == nil {
-		s.note(r.Instance, func(*record) {}, event(r.Instance, SetAside, "the bucket has newer data; the data that it had here is in "+dir))
+		s.note(r.Instance, func(*record) {}, event(r.Instance, lifecycle.SetAside, "the bucket has newer data; the data that it had here is in "+dir))
 	}
 	return err
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Changed is the kind of the event that says who asked for a change. Its cause is an [Action].
-const Changed lifecycle.Kind = "change"
-
 // Action is a kind of change. It is the cause of a [lifecycle.Changed] event.
 type Action lifecycle.Cause
 
@@ -78,7 +75,7 @@ func (c *Control) Record(by Caller, change Change) {
 		return
 	}
 	err := c.cfg.Journal.Append(journal.Entry{Events: []journal.Event{{
-		At: time.Now(), Instance: change.Instance, Kind: Changed, Cause: lifecycle.Cause(change.Action),
+		At: time.Now(), Instance: change.Instance, Kind: lifecycle.Changed, Cause: lifecycle.Cause(change.Action),
 		Release: change.Release, Detail: change.Detail, By: &by.Name,
 	}}})
 	if err != nil {
@@ -106,7 +103,7 @@ func (c *Control) IsPreviewRelease(app name.App, number name.Release) bool {
 
 // Sees reports whether a caller may know of an event.
 func (c *Control) Sees(caller Caller, e journal.Event) bool {
-	if e.Kind == Incomplete {
+	if e.Kind == lifecycle.Incomplete {
 		return true
 	}
 	if e.Instance == "" {

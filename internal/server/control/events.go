@@ -14,9 +14,6 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Incomplete is the kind of an event that is never stored. It says that a node's events are missing from a stream.
-const Incomplete lifecycle.Kind = "incomplete"
-
 const (
 	// eventWait is how long a node waits for new events before it answers a call that follows
 	// them. It must be shorter than the timeout of a read between nodes.
@@ -168,7 +165,7 @@ func (f *feed) gap() []journal.Event {
 	}
 	f.told = true
 	node := f.control.nameOf(f.node)
-	return []journal.Event{{At: time.Now().UTC(), Kind: Incomplete, Node: node, Detail: fmt.Sprintf("the events of node %s are missing, as it does not answer", node)}}
+	return []journal.Event{{At: time.Now().UTC(), Kind: lifecycle.Incomplete, Node: node, Detail: fmt.Sprintf("the events of node %s are missing, as it does not answer", node)}}
 }
 
 type eventsWanted struct {

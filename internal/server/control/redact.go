@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -74,7 +73,7 @@ func RedactEvent(e journal.Event) journal.Event {
 	woke := e.Kind == lifecycle.Woke || e.Kind == lifecycle.Thawed
 	e.Agent = ""
 	switch {
-	case e.Detail == "", e.Kind == lifecycle.WentDown, e.Kind == Changed, e.Kind == Incomplete, e.Kind == ownership.Moved,
+	case e.Detail == "", e.Kind == lifecycle.WentDown, e.Kind == lifecycle.Changed, e.Kind == lifecycle.Incomplete, e.Kind == lifecycle.Moved,
 		e.Kind == lifecycle.Swapped, e.Kind == lifecycle.Rescaled, e.Kind == lifecycle.TakenOver:
 	case woke && e.Cause == lifecycle.ByNeed:
 	case woke && e.Cause == lifecycle.ByTimer:

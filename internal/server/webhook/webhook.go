@@ -22,7 +22,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -90,7 +89,7 @@ func messageFor(e journal.Event) *Message {
 		m.Type, m.Text = "instance.down", fmt.Sprintf("%s is down: %s", e.Instance, e.Detail)
 	case e.Kind == lifecycle.Ticked && e.Outcome != journal.Done:
 		m.Type, m.Text = "tick.failed", fmt.Sprintf("A timer of %s did not succeed: %s", e.Instance, e.Detail)
-	case e.Kind == datadir.Troubled:
+	case e.Kind == lifecycle.Troubled:
 		m.Type, m.Text = "replication.failed", fmt.Sprintf("The bucket's copy of %s is in trouble: %s", e.Instance, e.Detail)
 	default:
 		return nil
