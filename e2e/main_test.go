@@ -98,7 +98,7 @@ var buildWithCrashPoints = sync.OnceValues(func() (string, error) {
 var quickTests sync.Map
 
 // quick puts a test and its subtests in the tier that runs by default. That tier
-// covers each of the product's main promises once, and needs nothing but Go.
+// covers each of the product's main promises once, with no Docker, etcd or S3 server.
 func quick(t *testing.T) { quickTests.Store(t.Name(), true) }
 
 // slowUnlessQuick treats a test as slow unless it or its parent has called quick.

@@ -19,7 +19,7 @@ import (
 // needProgram returns where apps find a program.
 func needProgram(t *testing.T, program string) string {
 	t.Helper()
-	require.Slow(t)
+	slowUnlessQuick(t)
 	dirs := filepath.SplitList(appPath)
 	at := slices.IndexFunc(dirs, func(dir string) bool { return exists(filepath.Join(dir, program)) })
 	require.Part(t, at >= 0, program+" in "+appPath)

@@ -105,7 +105,6 @@ func digestOfFiles(t *testing.T, dir string) string {
 
 func TestBucketAndKeyBringTheWholeNodeBack(t *testing.T) {
 	t.Parallel()
-	quick(t)
 	n := newNode(t, "--api", rig.OwnAddress())
 	server := n.useS3()
 	n.start()

@@ -91,6 +91,7 @@ func (n *node) lose() {
 
 func TestDatabasesAndFilesAreRestoredToAPointInTime(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startNode(t)
 	l := n.ledger("blog", replicated, `data.sync_every = "100ms"`)
 	l.store(1)
