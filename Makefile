@@ -3,7 +3,7 @@ LINTER = $$(go -C tools tool -n golangci-lint)
 FUZZTIME ?= 10s
 SEEDS ?= 3000
 
-.PHONY: build dist test race race-quick lint fmt cross fuzz sim mutants screenshots bench soak ci clean
+.PHONY: build dist test test-all race race-quick lint fmt cross fuzz sim mutants screenshots bench soak ci clean
 
 build: ## Build bin/torpor
 	CGO_ENABLED=0 go build -trimpath -o bin/torpor ./cmd/torpor
@@ -12,11 +12,14 @@ dist: ## Make archives and Debian packages in dist/, as VERSION or as Go names t
 	rm -rf dist
 	go run -buildvcs=true ./packaging $(if $(VERSION),-version $(VERSION))
 
-test: ## Run the tests
+test: ## Run the quick tier of the tests
 	go test ./...
 
-race: ## Run the tests with the race detector
-	go test -race -timeout=30m ./...
+test-all: ## Run every test; .ci/run installs the parts that they need
+	TORPOR_TEST_ALL=1 go test -timeout=30m ./...
+
+race: ## Run every test with the race detector
+	TORPOR_TEST_ALL=1 go test -race -timeout=30m ./...
 
 CONCURRENT = core/gate ingress/edge ingress/proxy server/quiesce store/catalog store/journal $(addprefix supervise/,budget launcher meter timers)
 UNDER_LOAD = UnderLoad|UnderRequests|MovesAndDrains|UpgradeInMid|Budget|Webhooks|MetricsAre
@@ -46,8 +49,8 @@ fuzz: ## Run each fuzz test for FUZZTIME
 sim: ## Run SEEDS seeds of each simulation: of a node, and of a cluster
 	go test ./internal/testkit/sim ./internal/testkit/sim/nodes -count=1 -timeout=0 -seeds $(SEEDS)
 
-mutants: ## Break each guard in turn, and see it caught
-	go run ./mutants
+mutants: ## Break each guard in turn, and see it caught; with SINCE, only in the packages changed since that revision
+	go run ./mutants $(if $(SINCE),-changed-since '$(SINCE)')
 
 screenshots: ## Make the README's pictures of the console
 	go run ./internal/testkit/screenshots

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +11,7 @@ import (
 	"strings"
 )
 
-// mutant is one broken guard: in file, old becomes new.
+// mutant is one broken guard: in file, old becomes new. The change must lie within one function's body.
 type mutant struct {
 	name           string
 	file, old, new string
@@ -22,7 +21,7 @@ type mutant struct {
 // catcher is the test that must fail.
 type catcher struct {
 	pkg, test string
-	seeds     int // of a simulation; zero for as many as it runs by default
+	seeds     int // of a simulation; zero for as many as it runs with TORPOR_TEST_ALL
 }
 
 // seedsTest is the test of each simulation.
@@ -34,92 +33,89 @@ var (
 	// longCluster is for guards that only a seed or two in a hundred need.
 	longCluster = catcher{pkg: cluster.pkg, test: seedsTest, seeds: 500}
 	// brokenInvariant matches the simulation's report of its lowest failing seed.
-	brokenInvariant = regexp.MustCompile(`seed \d+: \[[^]]+]`)
+	brokenInvariant = regexp.MustCompile(`seed (\d+): \[[^]]+]`)
 
 	errSurvived = errors.New("it survived")
 )
 
-// apply returns the mutated text of the file, which is looked for under root.
-func (m mutant) apply(root string) ([]byte, error) {
-	text, err := os.ReadFile(filepath.Join(root, m.file))
+// lab has test binaries that each contain all the chosen mutants, with none switched on.
+type lab struct {
+	binaries map[string]string // by the catcher's package
+}
+
+// newLab compiles the catchers of the chosen mutants, with its files in dir.
+func newLab(ctx context.Context, dir string, chosen []mutant) (*lab, error) {
+	overlay, err := writeOverlay(dir, chosen)
 	if err != nil {
 		return nil, err
 	}
-	if n := strings.Count(string(text), m.old); n != 1 {
-		return nil, fmt.Errorf("%s has %q %d times, and not once: bring the mutant up to date", m.file, m.old, n)
-	}
-	return []byte(strings.Replace(string(text), m.old, m.new, 1)), nil
-}
-
-// lab compiles and runs tests, with its files in dir.
-type lab struct{ dir string }
-
-// checkUnmutated makes sure that the catchers exist and pass, or their failing would prove nothing.
-func (l lab) checkUnmutated(ctx context.Context, chosen []mutant) error {
-	checked := make(map[catcher]bool)
+	l := &lab{binaries: make(map[string]string)}
 	for _, m := range chosen {
-		if checked[m.catcher] {
+		pkg := m.catcher.pkg
+		if l.binaries[pkg] != "" {
 			continue
 		}
-		checked[m.catcher] = true
-		output, err := l.test(ctx, m.catcher)
-		if err != nil {
-			return err
-		}
-		if !strings.Contains(output, "--- PASS: "+m.catcher.test+" ") {
-			return fmt.Errorf("%s in %s does not pass even with no mutant:\n%s", m.catcher.test, m.catcher.pkg, output)
+		l.binaries[pkg] = filepath.Join(dir, fmt.Sprint("test-", len(l.binaries)))
+		compile := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", overlay, "-o", l.binaries[pkg], "./"+pkg)
+		if output, err := compile.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("compile %s with the mutants: %w\n%s", pkg, err, output)
 		}
 	}
-	return nil
+	return l, nil
 }
 
 // try returns what caught a mutant. A panic or a hang does not count: it shows
 // that the mutant is broken, and not that the guard is watched.
-func (l lab) try(ctx context.Context, m mutant) (evidence string, err error) {
-	overlay, err := l.overlay(m)
+func (l *lab) try(ctx context.Context, m mutant) (evidence string, err error) {
+	c := m.catcher
+	var flags []string
+	if c.test == seedsTest {
+		flags = append(flags, "-failures=1")
+	}
+	if c.seeds != 0 {
+		flags = append(flags, fmt.Sprintf("-seeds=%d", c.seeds))
+	}
+	output, err := l.test(ctx, c, m.name, flags...)
 	if err != nil {
 		return "", err
 	}
-	output, err := l.test(ctx, m.catcher, "-overlay", overlay)
+	broken := brokenInvariant.FindStringSubmatch(output)
 	switch {
-	case err != nil:
-		return "", err
-	case strings.Contains(output, "--- PASS: "+m.catcher.test+" "):
+	case c.passedIn(output):
 		return "", errSurvived
-	case m.catcher.test == seedsTest && brokenInvariant.MatchString(output):
-		return "the simulation in " + m.catcher.pkg + ", " + brokenInvariant.FindString(output), nil
-	case m.catcher.test != seedsTest && strings.Contains(output, "--- FAIL: "+m.catcher.test+" ") && !strings.Contains(output, "panic: "):
-		return m.catcher.test + " in " + m.catcher.pkg, nil
+	case c.test == seedsTest && broken != nil:
+		return "the simulation in " + c.pkg + ", " + broken[0], l.checkUnmutated(ctx, c, "-seed="+broken[1])
+	case c.test != seedsTest && strings.Contains(output, "--- FAIL: "+c.test+" ") && !strings.Contains(output, "panic: "):
+		return c.test + " in " + c.pkg, l.checkUnmutated(ctx, c)
 	}
 	return "", fmt.Errorf("the test ended with no verdict on it:\n%s", output)
 }
 
-// overlay writes the mutated file, and returns the path of an overlay that puts it in place.
-func (l lab) overlay(m mutant) (string, error) {
-	text, err := m.apply(".")
-	if err != nil {
-		return "", err
+// checkUnmutated makes sure that the test or seed that failed passes without the
+// mutant. Otherwise its failure would prove nothing.
+func (l *lab) checkUnmutated(ctx context.Context, c catcher, flags ...string) error {
+	output, err := l.test(ctx, c, "", flags...)
+	if err == nil && !c.passedIn(output) {
+		return fmt.Errorf("%s in %s does not pass even with no mutant:\n%s", c.test, c.pkg, output)
 	}
-	source, overlay := filepath.Join(l.dir, "mutant.go"), filepath.Join(l.dir, "overlay.json")
-	config, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{m.file: source}})
-	return overlay, errors.Join(err, os.WriteFile(source, text, 0o600), os.WriteFile(overlay, config, 0o600))
+	return err
 }
 
-// test returns a catcher's output, whether or not it passes.
-func (l lab) test(ctx context.Context, c catcher, buildFlags ...string) (string, error) {
-	binary := filepath.Join(l.dir, "test")
-	args := append([]string{"test", "-c", "-vet=off", "-ldflags=-s -w", "-o", binary}, buildFlags...)
-	if output, err := exec.CommandContext(ctx, "go", append(args, "./"+c.pkg)...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("compile %s: %w\n%s", c.pkg, err, output)
-	}
-	test := exec.CommandContext(ctx, binary, "-test.v", "-test.timeout=5m", "-test.run=^"+c.test+"$")
+// test runs a catcher with the named mutant switched on, or with none for an
+// empty name. It returns the output, whether or not the catcher passes.
+func (l *lab) test(ctx context.Context, c catcher, mutantName string, flags ...string) (string, error) {
+	args := append([]string{"-test.v", "-test.timeout=5m", "-test.run=^" + c.test + "$"}, flags...)
+	test := exec.CommandContext(ctx, l.binaries[c.pkg], args...)
 	test.Dir = c.pkg
-	if c.seeds != 0 {
-		test.Args = append(test.Args, fmt.Sprintf("-seeds=%d", c.seeds))
-	}
+	// The quick tier has too few seeds.
+	test.Env = append(os.Environ(), "TORPOR_TEST_ALL=1", switchVariable+"="+mutantName)
 	output, err := test.CombinedOutput()
 	if _, failed := errors.AsType[*exec.ExitError](err); failed {
 		err = nil
 	}
 	return string(output), err
+}
+
+func (c catcher) passedIn(output string) bool {
+	return strings.Contains(output, "--- PASS: "+c.test+" ")
 }

@@ -1,10 +1,11 @@
 // Mutants breaks the guards of the production code one at a time, and shows
 // that the simulation or a named test notices each.
 //
-//	go run ./mutants             # all of them
-//	go run ./mutants -run marker # those whose names match
+//	go run ./mutants                     # all of them
+//	go run ./mutants -run marker         # those whose names match
+//	go run ./mutants -changed-since main # those in the packages that differ from main
 //
-// Run it at the top of the repository. It changes no file there: a mutant is
+// Run it at the top of the repository. It changes no file there: the mutants are
 // compiled through an overlay.
 package main
 
@@ -15,15 +16,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
-	"slices"
 )
 
 func main() {
 	pattern := flag.String("run", "", "try only the mutants whose names match this `regexp`")
+	since := flag.String("changed-since", "", "try only the mutants in packages that have changed since this git `revision`")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *pattern)
+	err := run(ctx, *pattern, *since)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "mutants:", err)
@@ -31,31 +31,50 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, pattern string) (err error) {
-	wanted, err := regexp.Compile(pattern)
+func run(ctx context.Context, pattern, since string) (err error) {
+	chosen, err := matching(mutants, pattern)
 	if err != nil {
-		return fmt.Errorf("-run: %w", err)
+		return err
 	}
-	chosen := slices.DeleteFunc(slices.Clone(mutants), func(m mutant) bool { return !wanted.MatchString(m.name) })
-	if len(chosen) == 0 {
-		return fmt.Errorf("no mutant's name matches %q", pattern)
+	if since != "" {
+		files, err := changedFiles(ctx, ".", since)
+		if err != nil {
+			return err
+		}
+		chosen = inPackagesOf(chosen, files)
+		fmt.Printf("%d of %d mutants are in packages that have changed since %s.\n", len(chosen), len(mutants), since)
+		if len(chosen) == 0 {
+			return nil
+		}
 	}
+
 	dir, err := os.MkdirTemp("", "torpor-mutants-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-
-	l := lab{dir: dir}
-	if err := l.checkUnmutated(ctx, chosen); err != nil {
+	l, err := newLab(ctx, dir, chosen)
+	if err != nil {
 		return err
 	}
-	missed := 0
+	missed := tryAll(ctx, l, chosen)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case missed > 0:
+		return fmt.Errorf("%d of %d were not caught", missed, len(chosen))
+	}
+	fmt.Printf("All %d were caught.\n", len(chosen))
+	return nil
+}
+
+// tryAll prints a verdict on each mutant, and returns how many were missed.
+func tryAll(ctx context.Context, l *lab, chosen []mutant) (missed int) {
 	for _, m := range chosen {
 		evidence, err := l.try(ctx, m)
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return missed
 		case err != nil:
 			missed++
 			fmt.Printf("MISSED  %s\n        %v\n", m.name, err)
@@ -63,9 +82,5 @@ func run(ctx context.Context, pattern string) (err error) {
 			fmt.Printf("caught  %s\n        %s\n", m.name, evidence)
 		}
 	}
-	if missed > 0 {
-		return fmt.Errorf("%d of %d were not caught", missed, len(chosen))
-	}
-	fmt.Printf("All %d were caught.\n", len(chosen))
-	return nil
+	return missed
 }

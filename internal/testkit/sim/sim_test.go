@@ -19,17 +19,15 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-const (
-	// fullSeeds is how many seeds it takes to reach every situation.
-	fullSeeds = 300
-	// maxReported is how many failing seeds end the search.
-	maxReported = 3
-)
+// fullSeeds is how many seeds it takes to reach every situation. A shorter run does not check that it did.
+const fullSeeds = 300
 
 var (
 	seeds  = flag.Uint64("seeds", require.Seeds(30, fullSeeds), "run `n` seeds")
 	skip   = flag.Uint64("skip", 0, "begin after seed `n`")
 	replay = flag.Uint64("seed", 0, "run only seed `n`, and print its trace")
+
+	maxFailures = flag.Int("failures", 3, "stop once `n` seeds have failed")
 )
 
 // situations are what the seeds must reach between them, or the invariants would hold for want of a test.
@@ -124,7 +122,7 @@ func (s *search) next() (seed uint64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last++
-	return s.last, s.last <= *skip+*seeds && len(s.violations) < maxReported
+	return s.last, s.last <= *skip+*seeds && len(s.violations) < *maxFailures
 }
 
 // kit is what commands need, and no run changes. Its directories stay empty.

@@ -16,17 +16,15 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-const (
-	// fullSeeds is how many seeds it takes to reach every situation.
-	fullSeeds = 40
-	// maxReported is how many failing seeds end the search.
-	maxReported = 3
-)
+// fullSeeds is how many seeds it takes to reach every situation. A shorter run does not check that it did.
+const fullSeeds = 40
 
 var (
 	seeds = flag.Uint64("seeds", require.Seeds(6, fullSeeds), "run `n` seeds")
 	skip  = flag.Uint64("skip", 0, "begin after seed `n`")
 	only  = flag.Uint64("seed", 0, "run only seed `n`, and print its trace")
+
+	maxFailures = flag.Int("failures", 3, "stop once `n` seeds have failed")
 )
 
 // situation is something that the seeds must reach between them, or an invariant would hold for want of a test.
@@ -116,7 +114,7 @@ func (s *search) next() (seed uint64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last++
-	return s.last, s.last <= *skip+*seeds && len(s.violations) < maxReported
+	return s.last, s.last <= *skip+*seeds && len(s.violations) < *maxFailures
 }
 
 func simulate(t *testing.T, seed uint64) (w *world) {
