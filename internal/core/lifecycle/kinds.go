@@ -17,7 +17,6 @@ const (
 	Migrated  Kind = "migrate" // a migration ran
 	NotWoken  Kind = "fail"    // a launch did not start
 	Crashed   Kind = "crash"   // a launch that had been running exited by itself
-	Ticked    Kind = "tick"    // a timer ran
 	Restored  Kind = "restore" // the instance's data was put back as it had been
 	TakenOver Kind = "adopt"   // a new node process adopted a running launch
 	WentDown  Kind = "down"    // no release may run on the instance
@@ -33,6 +32,7 @@ const (
 
 // The other kinds.
 const (
+	Ticked  Kind = "tick"   // a timer ran
 	Moved   Kind = "move"   // the instance arrived from another node; its new owner writes this
 	Changed Kind = "change" // a user or a token asked for a change
 
