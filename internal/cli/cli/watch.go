@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/control"
@@ -47,7 +48,7 @@ func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope supervi
 // watch returns once every instance has taken a change, one has failed to, or
 // the channel has moved again. It passes each answer to show, and returns the last.
 func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.Scope, show func(control.Progress)) (last control.Progress, _ error) {
-	for pause := minWatchPause; ; pause = min(2*pause, maxWatchPause) {
+	for pause := minWatchPause; ; pause = backoff.Next(pause, minWatchPause, maxWatchPause) {
 		p, err := node.Progress(ctx, scope)
 		if err != nil {
 			return last, err

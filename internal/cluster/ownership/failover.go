@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/placement"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -69,7 +70,7 @@ func (s *Service) watchLeases(ctx context.Context) {
 
 func (s *Service) rescueWhenDue(ctx context.Context, lapses <-chan struct{}) {
 	var again <-chan time.Time
-	for pause := leasePoll; ; pause = min(2*pause, maxRescuePause) {
+	for pause := leasePoll; ; pause = backoff.Next(pause, leasePoll, maxRescuePause) {
 		select {
 		case <-ctx.Done():
 			return

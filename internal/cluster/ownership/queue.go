@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -152,7 +153,7 @@ func (q *queue) finish(id name.ID, it *item, err error) {
 	case err == nil:
 		delete(q.items, id)
 	default:
-		time.AfterFunc(min(minRetry<<min(it.failures, 8), maxRetry), func() {
+		time.AfterFunc(backoff.Nth(it.failures, minRetry, maxRetry), func() {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.enqueue(id)

@@ -163,7 +163,7 @@ func (m *machine) refuseWake(f rollout.Failure) {
 
 func (m *machine) backOff() {
 	delay := nextDelay(m.backoff.delay)
-	m.backoff = backoff{delay: delay, until: m.Now.Add(delay)}
+	m.backoff = retryState{delay: delay, until: m.Now.Add(delay)}
 }
 
 // RefusalFor returns what the waiters for a failed start are told.

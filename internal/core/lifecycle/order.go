@@ -88,7 +88,7 @@ func (m *machine) failRestart(err error) {
 
 // orderWake clears the way for a launch to serve.
 func (m *machine) orderWake() {
-	m.windowFrom, m.backoff = m.Now, backoff{}
+	m.windowFrom, m.backoff = m.Now, retryState{}
 	if m.Launch.Stage == Stopping {
 		return
 	}

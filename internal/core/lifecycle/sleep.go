@@ -221,7 +221,7 @@ func (m *machine) bury() {
 		m.Facts.Awake = false
 	}
 	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {
-		m.backoff = backoff{}
+		m.backoff = retryState{}
 	}
 	m.forgetLaunch()
 	if len(m.AuxLaunches) > 0 {

@@ -39,7 +39,7 @@ type State struct {
 	trial          trial
 	undo           Undoing
 	writes         writes
-	backoff        backoff
+	backoff        retryState
 	manuallyAsleep bool // an instance that never sleeps was told to, or has finished
 	stay           Stay
 	neededUntil    time.Time // it stays awake a little after its last needer has gone

@@ -43,7 +43,7 @@ func (m *machine) aim() {
 	}
 	if target != m.Target {
 		m.Target = target
-		m.backoff = backoff{}
+		m.backoff = retryState{}
 		m.manuallyAsleep = false
 		if m.Launch.Stage != Absent {
 			m.windowFrom = m.Now

@@ -75,5 +75,5 @@ func (e Replaced) apply(m *machine) {
 		e.DataVersion.Good = rollout.Version{}
 	}
 	m.rollout().Replace(e.DataVersion)
-	m.Facts.Failure, m.backoff = nil, backoff{}
+	m.Facts.Failure, m.backoff = nil, retryState{}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
@@ -18,13 +19,13 @@ const (
 	backoffMemory = 2 * maxBackoff
 )
 
-type backoff struct {
+type retryState struct {
 	delay   time.Duration
 	until   time.Time
 	refusal gate.Refusal // zero after a crash, which delays no request
 }
 
-func nextDelay(last time.Duration) time.Duration { return min(max(2*last, minBackoff), maxBackoff) }
+func nextDelay(last time.Duration) time.Duration { return backoff.Next(last, minBackoff, maxBackoff) }
 
 // backingOff reports whether the next start is too far off to wait for.
 func (m *machine) backingOff() bool {
@@ -35,7 +36,7 @@ func (m *machine) backingOff() bool {
 func (m *machine) steerDemand() {
 	// An instance that has left the node must come to rest at once, or it could not come back.
 	if m.Config.StopFor == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
-		m.backoff = backoff{}
+		m.backoff = retryState{}
 	}
 	if m.Target.Release == 0 {
 		m.failRestart(ErrDown)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
@@ -115,7 +116,7 @@ func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
 		if rec.failures == 0 {
 			s.cfg.Log.Warn("an instance's copy in the bucket is falling behind", "instance", i.Name, "error", err)
 		}
-		pause = min(minRetry<<min(rec.failures, 16), maxRetry)
+		pause = backoff.Nth(rec.failures, minRetry, maxRetry)
 		rec.trouble = err
 		rec.failures = rec.failures + 1
 		rec.retryAt = time.Now().Add(pause)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -78,7 +79,7 @@ func (u *Uploader) Run(ctx context.Context) {
 			return
 		}
 		if err != nil {
-			pause = min(2*pause, maxPause)
+			pause = backoff.Next(pause, minPause, maxPause)
 			continue
 		}
 		pause = minPause

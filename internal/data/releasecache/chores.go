@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -89,7 +90,7 @@ func (c *chore) run(ctx context.Context, work func(context.Context, name.App) er
 		case <-ctx.Done():
 			return
 		case <-retry:
-			retry, delay = nil, min(2*delay, maxRetry)
+			retry, delay = nil, backoff.Next(delay, minRetry, maxRetry)
 			c.add(slices.Collect(maps.Keys(failing))...)
 		case <-c.added:
 		}

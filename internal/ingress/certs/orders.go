@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"sync"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/core/backoff"
 )
 
 const (
@@ -118,7 +120,7 @@ func (i *issued) record(e *entry, cert *tls.Certificate) (pause time.Duration) {
 		e.failures = 0
 		pause = rest(cert)
 	} else {
-		pause = min(minBackoff<<min(e.failures, 10), maxBackoff)
+		pause = backoff.Nth(e.failures, minBackoff, maxBackoff)
 		e.failures++
 	}
 	close(e.ordering)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/sys/socket"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -237,7 +238,7 @@ func (v *visitor) wasReset() bool {
 
 // until polls cond, and reports whether it held before ctx ended.
 func until(ctx context.Context, cond func() bool) bool {
-	for pause := minLookPause; !cond(); pause = min(2*pause, maxLookPause) {
+	for pause := minLookPause; !cond(); pause = backoff.Next(pause, minLookPause, maxLookPause) {
 		if wait.For(ctx, pause) != nil {
 			return false
 		}

@@ -16,6 +16,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
@@ -169,7 +170,7 @@ func (u *Upstream) connectTo(ctx context.Context, port int) (net.Conn, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	for wait := minConnectWait; ; wait = min(2*wait, maxConnectWait) {
+	for wait := minConnectWait; ; wait = backoff.Next(wait, minConnectWait, maxConnectWait) {
 		conn, err := u.tryConnect(ctx, port, wait)
 		switch {
 		case err == nil:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/core/backoff"
 )
 
 // Output is looked for often while it flows, and seldom while it does not.
@@ -42,7 +44,7 @@ func Tail(ctx context.Context, l Launch, done <-chan struct{}, emit func(at time
 			return
 		case <-timer.C:
 		}
-		pause = min(2*pause, maxOutputPause)
+		pause = backoff.Next(pause, minOutputPause, maxOutputPause)
 		_ = l.CopyOutput(func(at time.Time, lines []string) {
 			pause = minOutputPause
 			emit(at, lines)

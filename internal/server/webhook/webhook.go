@@ -20,6 +20,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -144,7 +145,7 @@ var (
 func (h *Hook) deliver(ctx context.Context, m *Message, log *slog.Logger) {
 	body, err := json.Marshal(m)
 	err = cmp.Or(err, errTooOld)
-	for pause := minRetry; ctx.Err() == nil && time.Since(m.Timestamp) < maxAge; pause = min(2*pause, maxRetry) {
+	for pause := minRetry; ctx.Err() == nil && time.Since(m.Timestamp) < maxAge; pause = backoff.Next(pause, minRetry, maxRetry) {
 		if err = h.post(ctx, body); err == nil {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -116,7 +117,7 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 		if moved > pipeSize/2 {
 			rest = minRest
 		} else {
-			rest = min(rest*2, maxRest)
+			rest = backoff.Next(rest, minRest, maxRest)
 		}
 		if wait.For(ctx, rest) != nil {
 			return

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
@@ -115,7 +116,7 @@ func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Reside
 // stayOf returns how long an instance may stay once it is ready.
 func (e *evictor) stayOf(r supervisor.Resident) time.Duration {
 	if last, evicted := e.evictions[r.Instance]; evicted && r.ReadyAt.After(last.at) && r.ReadyAt.Sub(last.at) < returnTime {
-		return min(2*last.stay, maxStay)
+		return backoff.Next(last.stay, minStay, maxStay)
 	}
 	return minStay
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
@@ -102,7 +103,7 @@ func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
 				m.learn(g.label, pause)
 			}
 		}
-		m.measureAfter(g, l, min(2*pause, lastPause))
+		m.measureAfter(g, l, backoff.Next(pause, firstPause, lastPause))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/schedule"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -21,7 +22,7 @@ func retryAfter(attempts int) time.Duration {
 	if attempts == 0 {
 		return unreachedRetry
 	}
-	return min(firstRetry<<(attempts-1), maxRetry)
+	return backoff.Nth(attempts-1, firstRetry, maxRetry)
 }
 
 // earlier compares by the wall clock.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/core/backoff"
 )
 
 const (
@@ -52,7 +54,7 @@ func (l *launch) kill() error {
 // awaitGone calls urge until the launch is proven gone and its leader reaped.
 func (l *launch) awaitGone(ctx context.Context, urge func() error) error {
 	exited := l.exited
-	for pause := minStopPoll; ; pause = min(2*pause, maxStopPoll) {
+	for pause := minStopPoll; ; pause = backoff.Next(pause, minStopPoll, maxStopPoll) {
 		gone, err := l.Gone()
 		if gone && exited == nil {
 			l.gone.Store(true)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -71,10 +72,10 @@ func mayHaveLanded(err error) bool {
 
 // pauseAfter returns how long to wait after a number of tries, the last of which failed with err.
 func pauseAfter(err error, tries int) time.Duration {
-	pause := firstPause << (tries - 1)
+	pause := backoff.Nth(tries-1, firstPause, maxPauses)
 	if r, refused := errors.AsType[*refusal](err); refused {
 		if r.isThrottle() {
-			pause = throttlePause << (tries - 1)
+			pause = backoff.Nth(tries-1, throttlePause, maxPauses)
 		}
 		pause = max(pause, r.retryAfter)
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -42,7 +43,7 @@ func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]cat
 	defer s.update(func(st *status) {
 		st.following, st.trouble = false, fault.Unavailable.Errorf("this process no longer follows the cluster's catalog")
 	})
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
+	for pause := minPause; ; pause = backoff.Next(pause, minPause, maxPause) {
 		began := time.Now()
 		err := f.follow(ctx)
 		if end := cmp.Or(f.refusal, context.Cause(ctx)); end != nil {
