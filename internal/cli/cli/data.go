@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -55,7 +54,7 @@ func parseMoment(text string) (time.Time, error) {
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 func sizeOf(files int, bytes int64) string {
-	return human.Count(files, "file", "files") + ", " + humanize.IBytes(uint64(bytes))
+	return human.Count(files, "file", "files") + ", " + human.Bytes(bytes)
 }
 
 func (c *cli) note(text string) {
@@ -111,7 +110,7 @@ func (c *cli) printSnapshots(n name.Instance, list control.Snapshots) {
 			where = "node"
 		}
 		rows = append(rows, []string{
-			s.ID.String(), localTime(s.At), string(s.Kind), releaseOrDash(s.Release), strconv.Itoa(s.Files), humanize.IBytes(uint64(s.Bytes)), where,
+			s.ID.String(), localTime(s.At), string(s.Kind), releaseOrDash(s.Release), strconv.Itoa(s.Files), human.Bytes(s.Bytes), where,
 		})
 	}
 	if len(rows) > 1 {

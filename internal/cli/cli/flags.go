@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 )
@@ -58,14 +57,14 @@ func sizeFlag(value *int64) parsed[int64] {
 			if n == 0 {
 				return ""
 			}
-			return humanize.IBytes(uint64(n))
+			return human.Bytes(n)
 		},
 		parse: func(text string) (int64, error) {
-			n, err := humanize.ParseBytes(text)
+			n, err := human.ParseBytes(text, human.DecimalKilo)
 			if err != nil || n < 8<<10 || n > math.MaxInt64/2 {
 				return 0, errors.New("give a size of at least 8KiB, such as 64KiB or 2GiB")
 			}
-			return int64(n), nil
+			return n, nil
 		},
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/human"
@@ -101,7 +100,7 @@ func (c *cli) printNodes(all control.Nodes) {
 	for _, n := range all.Nodes {
 		memory, revision := "-", "-"
 		if n.Version != "" { // It has reported.
-			memory, revision = humanize.IBytes(uint64(n.FreeMemory)), strconv.FormatInt(n.Revision, 10)
+			memory, revision = human.Bytes(n.FreeMemory), strconv.FormatInt(n.Revision, 10)
 		}
 		if n.Self {
 			n.Name += " (this)"

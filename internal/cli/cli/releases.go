@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
 )
@@ -25,7 +25,7 @@ func (c *cli) releases() *cobra.Command {
 				rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "SWAP", "STATE", "CHANNELS"}}
 				for _, r := range releases {
 					rows = append(rows, []string{
-						r.Release.String(), r.Created.Local().Format(time.DateTime), humanize.IBytes(uint64(r.Bytes)),
+						r.Release.String(), r.Created.Local().Format(time.DateTime), human.Bytes(r.Bytes),
 						fmt.Sprintf("%.19s", r.Digest), string(r.Swap), string(r.State), join(r.Channels),
 					})
 				}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -56,7 +55,7 @@ func (c *cli) backUpTo(ctx context.Context, node *client.Client, path string) er
 		err = os.Rename(draft.Name(), path)
 	}
 	if err == nil {
-		c.progress.linef("saved %s, %s. It holds every key and secret, and no instance's data", path, humanize.IBytes(uint64(size)))
+		c.progress.linef("saved %s, %s. It holds every key and secret, and no instance's data", path, human.Bytes(size))
 	}
 	return err
 }

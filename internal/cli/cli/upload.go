@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
@@ -52,7 +50,7 @@ func (c *cli) upload(ctx context.Context, node *client.Client, s source, to cont
 	})
 	if err == nil {
 		c.progress.linef("%s: made %s (%s, %s)", release.App, release.Release,
-			human.Count(release.Files, "file", "files"), humanize.IBytes(uint64(release.Bytes)))
+			human.Count(release.Files, "file", "files"), human.Bytes(release.Bytes))
 		c.warn(release.Warnings)
 	}
 	return release, err
@@ -72,7 +70,7 @@ func (c *cli) uploadSeed(ctx context.Context, node *client.Client, s source, n n
 	err = pipe(func(w io.Writer) error {
 		summary, _, err := c.packAloud(w, n.App(), s.seed, opts)
 		if err == nil {
-			c.progress.linef("%s: seeding with %s (%s)", n, human.Count(summary.Files, "file", "files"), humanize.IBytes(uint64(summary.Bytes)))
+			c.progress.linef("%s: seeding with %s (%s)", n, human.Count(summary.Files, "file", "files"), human.Bytes(summary.Bytes))
 		}
 		return err
 	}, func(r io.Reader) (err error) {
@@ -156,7 +154,7 @@ func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), er
 			return
 		}
 		shown = time.Now()
-		line := fmt.Sprintf("%s: uploaded %s of %s", app, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
+		line := fmt.Sprintf("%s: uploaded %s of %s", app, human.Bytes(done), human.Bytes(total))
 		board.erase()
 		if live {
 			board.draw([]string{line}, 1)

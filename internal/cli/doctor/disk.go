@@ -9,8 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/core/human"
 )
 
 // With less than these free, changes are about to fail; with less than ten times as much, they may soon.
@@ -41,7 +42,7 @@ func checkDisk(ctx context.Context, state string) Finding {
 // judgeDisk calls largest, which is slow, only if the disk is short of room.
 func judgeDisk(state string, bytes, files uint64, largest func() []appUse) Finding {
 	remedy := "make room: remove kept data that nobody needs, or lower keep_releases and max_logs"
-	free := fmt.Sprintf("%s is free for %s", humanize.IBytes(bytes), state)
+	free := fmt.Sprintf("%s is free for %s", human.Bytes(int64(bytes)), state)
 	if files < 10*minFreeFiles {
 		free += fmt.Sprintf(", but there is room for only %d more files", files)
 	}

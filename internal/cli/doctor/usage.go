@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
@@ -33,7 +31,7 @@ type appUse struct {
 }
 
 func (u appUse) String() string {
-	return fmt.Sprintf("%s (%s in %s)", u.app, humanize.IBytes(uint64(u.bytes)), human.Count(u.files, "file", "files"))
+	return fmt.Sprintf("%s (%s in %s)", u.app, human.Bytes(int64(u.bytes)), human.Count(u.files, "file", "files"))
 }
 
 // largestApps returns the few apps that take most bytes, or most files, the largest first.

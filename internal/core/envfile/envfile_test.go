@@ -58,7 +58,7 @@ func TestFaultsAreRefusedByLineWithoutShowingSecrets(t *testing.T) {
 		{"A=secret\n\nA=other", ".env:3: A has another value on line 1: keep one of the two"},
 		{"TORPOR_TOKEN=secret", ".env:1: torpor sets TORPOR_TOKEN itself: leave it out"},
 		{"A=1\nB=secr\xe9t", ".env:2: this line is not UTF-8 text: save the file as plain text in UTF-8"},
-		{strings.Repeat("#", envfile.MaxSize+1), ".env: the file is over the limit of 1 MiB: make it smaller"},
+		{strings.Repeat("#", envfile.MaxSize+1), ".env: the file is over the limit of 1.0 MiB: make it smaller"},
 	} {
 		_, err := envfile.Parse(".env", []byte(tt.text))
 		if fault.KindOf(err) != fault.Invalid || err.Error() != tt.want {

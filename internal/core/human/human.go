@@ -75,18 +75,6 @@ func Printable(s string) string {
 	return b.String()
 }
 
-// Bytes formats a size with at most three digits, such as "512 B", "4.2 MiB" or "118 GiB".
-func Bytes(n int64) string {
-	size, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
-	for ; size >= 999.5; units = units[1:] {
-		size /= 1024
-	}
-	if size < 9.95 && units[0] != "B" {
-		return fmt.Sprintf("%.1f %s", size, units[0])
-	}
-	return fmt.Sprintf("%.0f %s", size, units[0])
-}
-
 var colours = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 // Colourless drops the colours from an app's output, which would be shown escaped.

@@ -18,7 +18,7 @@ func TestContainerKeysAreChecked(t *testing.T) {
 		boxed + "data.keep = ['db']":                                   "use a [[mount]]",
 		boxed + "listen = 'unix'":                                      "listens on a port",
 		boxed + "shm_size = 'big'":                                     "write a size",
-		boxed + "limits.memory = '1KiB'":                               "at least 6MiB",
+		boxed + "limits.memory = '1KiB'":                               "at least 6.0 MiB",
 		boxed + "limits.cpu = -1":                                      "number of cores",
 		boxed + "devices = ['/dev/../etc']":                            "/dev/dri",
 		boxed + "tcp = [{ publish = '2222' }]":                         "is missing",

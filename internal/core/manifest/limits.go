@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/docker/go-units"
+	"github.com/torpor-host/torpor/internal/core/human"
 )
 
 // minMemory is the least that a Docker engine takes.
@@ -25,7 +25,7 @@ func (s Size) Bytes() int64 {
 	if s == "" {
 		return 0
 	}
-	n, err := units.RAMInBytes(string(s))
+	n, err := human.ParseBytes(string(s), human.BinaryKilo)
 	if err != nil || n <= 0 {
 		return -1
 	}
@@ -34,7 +34,7 @@ func (s Size) Bytes() int64 {
 
 func (s Size) check(k key, least int64) error {
 	if s != "" && s.Bytes() < least {
-		return k.errorf(`is %.40q: write a size of at least %s, such as "256MiB"`, s, units.BytesSize(float64(least)))
+		return k.errorf(`is %.40q: write a size of at least %s, such as "256MiB"`, s, human.Bytes(least))
 	}
 	return nil
 }

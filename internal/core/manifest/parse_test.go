@@ -178,7 +178,7 @@ func TestBadSyntaxIsExplained(t *testing.T) {
 		{"hosts = ['a' 'b']", "3: a bracket or comma is missing or misplaced: close each [ and {, and put one comma between items"},
 		{"# \x1b", "3: this line has a control character: remove it"},
 		{numbered("env.A%d = 1\n", 5000), " the file is over the limit of 10000 keys: make it smaller"},
-		{strings.Repeat("#", manifest.MaxSize), " the file is over the limit of 1 MiB: make it smaller"},
+		{strings.Repeat("#", manifest.MaxSize), " the file is over the limit of 1.0 MiB: make it smaller"},
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
 )
 
 // Read returns the text in r, as [Decode] does. It refuses more than limit
@@ -29,11 +30,7 @@ func CheckSize(file string, data []byte, limit int64) error {
 	if int64(len(data)) <= limit {
 		return nil
 	}
-	size := fmt.Sprintf("%d bytes", limit)
-	if limit%(1<<20) == 0 {
-		size = fmt.Sprintf("%d MiB", limit>>20)
-	}
-	return Errorf(file, 0, "the file is over the limit of %s: make it smaller", size)
+	return Errorf(file, 0, "the file is over the limit of %s: make it smaller", human.Bytes(limit))
 }
 
 // Decode returns data as UTF-8 with no byte-order mark and only LF line ends.

@@ -65,7 +65,7 @@ func TestReadStopsAtTheLimit(t *testing.T) {
 	}
 	tooFar := iotest.ErrReader(errors.New("read past the limit"))
 	_, err := textfile.Read("f", io.MultiReader(strings.NewReader("abcde"), tooFar), 4)
-	wantInvalid(t, err, "f: the file is over the limit of 4 bytes: make it smaller")
+	wantInvalid(t, err, "f: the file is over the limit of 4 B: make it smaller")
 }
 
 func TestReadDoesNotBlameTheUserForABrokenReader(t *testing.T) {

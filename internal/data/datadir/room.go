@@ -11,8 +11,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
@@ -37,7 +36,7 @@ func checkRoom(dir string, size int64) error {
 	free, reserve := disk.Bavail*uint64(disk.Bsize), min(disk.Blocks*uint64(disk.Bsize)/reserveShare, maxReserve)
 	if free < reserve+uint64(size) || disk.Ffree < min(disk.Files/reserveShare, maxReserveFiles) {
 		return fmt.Errorf("%w: the copy would use the last %s of the disk, which is kept for apps; make room, as with `torpor data rm`",
-			syscall.ENOSPC, humanize.IBytes(reserve))
+			syscall.ENOSPC, human.Bytes(int64(reserve)))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
 )
 
 // Limits bounds what a bundle unpacks to. Zero allows nothing.
@@ -80,7 +81,7 @@ func (u *unpacker) add(e entry) error {
 	case len(u.layout.nodes) > u.limits.Files:
 		return fault.Invalid.Errorf("the bundle passes the limit of %d files, directories and links", u.limits.Files)
 	case e.size > u.limits.Bytes-u.tally.bytes:
-		return fault.Invalid.Errorf("the bundle passes the limit of %s unpacked, at %q", formatSize(u.limits.Bytes), e.path)
+		return fault.Invalid.Errorf("the bundle passes the limit of %s unpacked, at %q", human.Bytes(u.limits.Bytes), e.path)
 	}
 	for _, e := range added {
 		switch err := u.create(e); {
@@ -137,16 +138,4 @@ func (u *unpacker) dateDirectories() error {
 		}
 	}
 	return nil
-}
-
-// formatSize writes n exactly, in the largest unit that divides it.
-func formatSize(n int64) string {
-	unit := "bytes"
-	for _, larger := range []string{"KiB", "MiB", "GiB"} {
-		if n == 0 || n%1024 != 0 {
-			break
-		}
-		n, unit = n/1024, larger
-	}
-	return fmt.Sprintf("%d %s", n, unit)
 }

@@ -92,7 +92,7 @@ var refusals = []struct {
 	{headers{fileNamed(strings.Repeat("n", 256), 0)}, `a name in "` + strings.Repeat("n", 60) + `"... passes the limit of 255 bytes`},
 	{headers{dirNamed(strings.Repeat("n/", 513))}, `the path "` + strings.Repeat("n/", 30) + `"... passes the limit of 1023 bytes`},
 	{headers{linkNamed("a", strings.Repeat("n", 1024))}, `the target of the link "a" passes the limit of 1023 bytes`},
-	{headers{fileNamed("a", 1000), fileNamed("b", 25)}, `the bundle passes the limit of 1 KiB unpacked, at "b"`},
+	{headers{fileNamed("a", 1000), fileNamed("b", 25)}, `the bundle passes the limit of 1.0 KiB unpacked, at "b"`},
 	{headers{fileNamed("a/b/c/d", 0), linkNamed("e", "a")}, `the bundle passes the limit of 4 files, directories and links`},
 	{headers{fileNamed("a/b/c/d/e", 0)}, `the bundle passes the limit of 4 files, directories and links`},
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
@@ -127,7 +125,7 @@ func describeWork(done runner.Work, span time.Duration, limits manifest.Limits) 
 	case cores >= level && done.CPU > cpuTick:
 		return fmt.Sprintf("has used %.0f%% of a core for the last %s", 100*cores, human.Duration(span))
 	case rate >= workingIO:
-		return fmt.Sprintf("has read or written %s a second for the last %s", humanize.IBytes(uint64(rate)), human.Duration(span))
+		return fmt.Sprintf("has read or written %s a second for the last %s", human.Bytes(int64(rate)), human.Duration(span))
 	}
 	return ""
 }
