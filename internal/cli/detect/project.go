@@ -142,7 +142,7 @@ func (p *project) read(file string) (string, error) {
 	if err = cmp.Or(err, textfile.CheckSize(file, data, maxFile)); err != nil {
 		return "", err
 	}
-	return textfile.DecodeLegacy(file, data)
+	return textfile.Decode(file, data)
 }
 
 func (p *project) fail(err error) { p.err = cmp.Or(p.err, err) }

@@ -36,7 +36,7 @@ func Parse(file string, data []byte, app name.App) (rows []Row, ignored []string
 	if err := textfile.CheckSize(file, data, MaxSize); err != nil {
 		return nil, nil, err
 	}
-	text, err := textfile.DecodeLegacy(file, data)
+	text, err := textfile.Decode(file, data)
 	if err != nil {
 		return nil, nil, err
 	}

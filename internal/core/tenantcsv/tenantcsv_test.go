@@ -31,13 +31,13 @@ func TestEveryWayOfSavingGivesTheSameRows(t *testing.T) {
 		{"tabs", separatedBy("\t"), [2]int{2, 3}, nil},
 		{"pipes", separatedBy(" | "), [2]int{2, 3}, nil},
 		{"declared separator", "\uFEFFsep=:\r\n" + separatedBy(":"), [2]int{3, 4}, nil},
-		{"UTF-16", strings.Join(strings.Split(clean, ""), "\x00") + "\x00", [2]int{2, 3}, nil},
+		{"UTF-16", "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00", [2]int{2, 3}, nil},
 		{"case and order", " Channel ,NAME,Host\n,blog/acme,A.com  b.com.\nbeta,globex", [2]int{2, 3}, nil},
 		{"padded quotes", " \"name\" \t \"host\" \tchannel\n\"acme\" \t \"a.com\nb.com\" \nglobex\t\t\"beta\" ", [2]int{2, 4}, nil},
-		{"titles", "Caf\xe9 \"tenants\", 2026\n\nby name;;\n" + separatedBy(";"), [2]int{5, 6}, nil},
+		{"titles", "Café \"tenants\", 2026\n\nby name;;\n" + separatedBy(";"), [2]int{5, 6}, nil},
 		{"empty rows", ",,\nname,host,channel,\n \nacme,a.com b.com\n;;\nglobex,,beta,,\n,,\n", [2]int{4, 6}, nil},
 		{
-			"other columns", ";Soci\xe9t\xe9;name;host;channel;Notes\n1;\"A; \"\"B\"\"\";acme;a.com b.com;;\n2;\x80;globex;;beta;a,name,b,c,d,e,f\n",
+			"other columns", ";Société;name;host;channel;Notes\n1;\"A; \"\"B\"\"\";acme;a.com b.com;;\n2;€;globex;;beta;a,name,b,c,d,e,f\n",
 			[2]int{2, 3}, []string{"Société", "Notes"},
 		},
 	} {

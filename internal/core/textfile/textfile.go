@@ -1,5 +1,5 @@
 // Package textfile turns text as editors and spreadsheets save it into UTF-8
-// with LF line ends, and words the errors that point into it.
+// with LF line ends, and formats errors that name a file and a line.
 package textfile
 
 import (
@@ -7,6 +7,9 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
@@ -34,29 +37,25 @@ func CheckSize(file string, data []byte, limit int64) error {
 }
 
 // Decode returns data as UTF-8 with no byte-order mark and only LF line ends.
-// It takes UTF-8 and UTF-16, marked or not, and refuses anything else.
+// It accepts UTF-8, and UTF-16 that starts with a byte-order mark. It guesses
+// no other encoding: the error names the first line that cannot be read.
 func Decode(file string, data []byte) (string, error) {
-	return clean(file, toUTF8(data))
-}
-
-// DecodeLegacy is like [Decode], but takes what is not Unicode for
-// Windows-1252. That is a guess, so it suits only files whose meaning is all
-// in their ASCII.
-func DecodeLegacy(file string, data []byte) (string, error) {
-	text := toUTF8(data)
-	if !utf8.ValidString(text) {
-		text = fromWindows1252(text)
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", Errorf(file, 0, "%w: save the file as plain text in UTF-8", err)
 	}
-	return clean(file, text)
-}
-
-func clean(file, text string) (string, error) {
+	text := strings.TrimLeft(string(decoded), "\uFEFF") // Some tools add a second mark.
 	text = strings.ReplaceAll(text, "\r\n", "\n")
 	text = strings.ReplaceAll(text, "\r", "\n")
+
+	// RuneError matches both invalid UTF-8 and what the decoder puts in place of
+	// invalid UTF-16. In a file of valid UTF-8, it is an ordinary character.
+	isUTF8 := utf8.Valid(data)
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
-		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+		malformed := !isUTF8 && strings.ContainsRune(line, utf8.RuneError)
+		if malformed || strings.ContainsRune(line, 0) {
 			return "", Errorf(file, number, "this line is not UTF-8 text: save the file as plain text in UTF-8")
 		}
 	}

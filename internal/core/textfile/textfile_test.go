@@ -22,14 +22,13 @@ func wantInvalid(t *testing.T, err error, want string) {
 func TestEveryWayOfSavingGivesTheSameText(t *testing.T) {
 	const want = "a\né€\n"
 	for form, data := range map[string]string{
-		"clean":              want,
-		"marked UTF-8":       "\xef\xbb\xbf" + want,
-		"CRLF":               "a\r\né€\r\n",
-		"CR":                 "a\ré€\r",
-		"marked UTF-16 LE":   "\xff\xfea\x00\r\x00\n\x00\xe9\x00\xac\x20\n\x00",
-		"marked UTF-16 BE":   "\xfe\xff\x00a\x00\n\x00\xe9\x20\xac\x00\n",
-		"unmarked UTF-16 LE": "a\x00\n\x00\xe9\x00\xac\x20\n\x00",
-		"unmarked UTF-16 BE": "\x00a\x00\n\x00\xe9\x20\xac\x00\n",
+		"clean":            want,
+		"marked UTF-8":     "\xef\xbb\xbf" + want,
+		"CRLF":             "a\r\né€\r\n",
+		"marked CRLF":      "\xef\xbb\xbfa\r\né€\r\n",
+		"CR":               "a\ré€\r",
+		"marked UTF-16 LE": "\xff\xfea\x00\r\x00\n\x00\xe9\x00\xac\x20\n\x00",
+		"marked UTF-16 BE": "\xfe\xff\x00a\x00\n\x00\xe9\x20\xac\x00\n",
 	} {
 		if got, err := textfile.Decode("f", []byte(data)); got != want || err != nil {
 			t.Errorf("%s: got %q, %v; want %q", form, got, err, want)
@@ -40,6 +39,7 @@ func TestEveryWayOfSavingGivesTheSameText(t *testing.T) {
 func TestWhatIsNotTextIsRefusedByLine(t *testing.T) {
 	for form, data := range map[string]string{
 		"Windows-1252":   "a\r\ncaf\xe9\r\n",
+		"a false mark":   "\xef\xbb\xbfa\ncaf\xe9\n",
 		"NUL":            "a\nb\x00c\n",
 		"lone surrogate": "\xff\xfea\x00\n\x00\x00\xd8b\x00",
 		"half a unit":    "\xff\xfea\x00\n\x00b",
@@ -51,11 +51,10 @@ func TestWhatIsNotTextIsRefusedByLine(t *testing.T) {
 	}
 }
 
-func TestLegacyTextIsWindows1252UnlessItIsUnicode(t *testing.T) {
-	for _, data := range []string{"caf\xe9 \x80\r\n", "café €\n"} {
-		if got, err := textfile.DecodeLegacy("f", []byte(data)); got != "café €\n" || err != nil {
-			t.Errorf("%q: got %q, %v", data, got, err)
-		}
+func TestUTF16WithNoMarkIsRefused(t *testing.T) {
+	for _, data := range []string{"a\x00\n\x00", "\x00a\x00\n"} {
+		_, err := textfile.Decode("f", []byte(data))
+		wantInvalid(t, err, "f:1: this line is not UTF-8 text: save the file as plain text in UTF-8")
 	}
 }
 

@@ -143,5 +143,5 @@ func readGitFile(path string) (string, error) {
 	if err = cmp.Or(err, textfile.CheckSize(path, data, maxIgnoreFile)); err != nil {
 		return "", err
 	}
-	return textfile.DecodeLegacy(path, data) // Git minds no encoding of a comment.
+	return textfile.Decode(path, data)
 }
