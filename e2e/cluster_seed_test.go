@@ -5,15 +5,28 @@ import (
 	"testing"
 )
 
-// racing runs a command that makes an instance with data, and has another node change the catalog between
-// the data being put in place and the command's own change, which then has to be worked out again.
+// racing runs a command on the first node that makes an instance with data. Once the data is in
+// place the second node changes the catalog, so the command has to work out its own change again.
+//
+// The first node's link to etcd is stalled only until etcd has the other change. The other command
+// ends much later, as it waits for the first node, and by then a request to etcd might have timed out.
 func (c *cluster) racing(instance *app, local string, other []string, command func() error) error {
 	c.t.Helper()
+	revision := func() int64 {
+		r, err := c.Etcd.Revision()
+		must(c.t, err)
+		return r
+	}
 	c.nodes[0].links.ToEtcd.Stall()
 	done := background(command)
 	eventually(c.t, "the data is in place", func() bool { return len(instance.dataDirsOf(local)) == 1 })
-	c.nodes[1].run(other...)
+	before := revision()
+	otherDone := c.nodes[1].begin(other...)
+	eventually(c.t, "etcd has the other change", func() bool { return revision() > before })
 	c.heal()
+	if r := otherDone(); r.Status != 0 {
+		c.t.Errorf("the other command ended with status %d:\n%s", r.Status, r.Stderr)
+	}
 	return done()
 }
 
