@@ -154,7 +154,7 @@ func TestPostgreSQLStartsOnDataThatWasPulledAndPushed(t *testing.T) {
 	db, _, query := n.postgres()
 	query("create table notes (n int); insert into notes values (42)")
 	n.run("exec", "db", "--", "ln", "-s", "/etc/hostname", filepath.Join(db.dataDir(), "link"))
-	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.order("sleep")
 	before, pulled := describeTree(t, db.dataDir()), filepath.Join(t.TempDir(), "pulled")
 	n.run("data", "pull", "db", pulled)
 	n.run("data", "reset", "db")

@@ -32,7 +32,7 @@ func (n *node) postgres(settings ...string) (db *app, bin string, query func(sql
 	bin = filepath.Dir(servers[0])
 	address := n.freeAddress()
 	n.run("env", "set", "db", "PASSWORD=secret")
-	db = n.deploy("db", append(settings, publishes(address), idlesSoon, `stop.signal = "INT"`, fmt.Sprintf(`command = '''
+	db = n.sleeper("db", append(settings, publishes(address), `stop.signal = "INT"`, fmt.Sprintf(`command = '''
 		test -d $DATA_DIR/pg || {
 			echo "$PASSWORD" > $DATA_DIR/password
 			%[1]s/initdb -D $DATA_DIR/pg -U postgres -A scram-sha-256 --pwfile $DATA_DIR/password --no-sync
@@ -41,14 +41,13 @@ func (n *node) postgres(settings ...string) (db *app, bin string, query func(sql
 	query = func(sql string) string {
 		return ask(t, bin+"/psql", "-XAtq", "postgres://postgres:secret@"+address+"/postgres", "-c", sql)
 	}
-	db.awaitPhase(lifecycle.PhaseAsleep)
 	return db, bin, query
 }
 
 func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	db, bin, query := n.postgres()
+	db, bin, query := n.postgres(idlesSoon)
 	n.deploy("web", needsDB, idlesSoon, `env.PGPASSWORD = "secret"`,
 		fmt.Sprintf(`deploy.migrate = '%s/psql -X -h $DB_HOST -p $DB_PORT -U postgres -c "create table notes (n int)"'`, bin))
 	db.awaitPhase(lifecycle.PhaseAsleep)

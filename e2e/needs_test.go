@@ -14,12 +14,17 @@ import (
 
 const needsDB = `needs = ["db"]`
 
-// database deploys a greeter that only its needers can reach.
+// database returns a sleeping TCP app that only its dependents can reach.
 func (n *node) database(appName string, settings ...string) *app {
 	n.t.Helper()
-	a := n.deploy(appName, append(settings, greets, privateTCP, idlesSoon)...)
-	a.awaitPhase(lifecycle.PhaseAsleep)
-	return a
+	return n.sleeper(appName, append(settings, greets, privateTCP)...)
+}
+
+// sleepOnceUnneeded puts a dependency to sleep as soon as its dependents have let go of it.
+func (a *app) sleepOnceUnneeded() {
+	a.t.Helper()
+	eventually(a.t, "nothing needs "+a.name, func() bool { return !slices.Contains(a.holds(), lifecycle.AwakeNeeded) })
+	a.order("sleep")
 }
 
 // wayTo returns the address at which the app finds a dependency.
@@ -50,7 +55,7 @@ func TestDatabaseThenMigrationThenAppStartInThatOrder(t *testing.T) {
 func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	db, api := n.database("db"), n.sleeper("search-api", "public = false", idlesSoon)
+	db, api := n.database("db", idlesSoon), n.sleeper("search-api", "public = false", idlesSoon)
 	answered(t, api.get("/"), http.StatusNotFound, "unknown-host")
 	equal(t, "has a URL or hosts", api.status().URL != nil || len(api.status().Hosts) > 0, false)
 	web := n.sleeper("web", `needs = [{ app = "db", as = "store" }, "search-api"]`)
@@ -130,7 +135,7 @@ func TestDependencyThatDoesNotStartIsNamed(t *testing.T) {
 	n := startNode(t)
 	db := n.database("db")
 	web := n.sleeper("web", needsDB)
-	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.sleepOnceUnneeded()
 	db.turnOn("fail")
 	answered(t, web.get("/"), http.StatusServiceUnavailable, "wake-failed")
 	contains(t, web.order("status"), "it needs db", "exited with status 1")
@@ -181,17 +186,15 @@ func TestSuccessorKeepsTheWayToADependency(t *testing.T) {
 	db := n.database("db")
 	web := n.deploy("web", needsDB)
 	way := web.wayTo("DB")
-	n.run("autosleep", "off") // A node may take longer to start than the database to idle.
 	n.kill()
 	n.start()
-	eventually(t, "it is needed", func() bool { return slices.Contains(db.holds(), lifecycle.AwakeNeeded) })
-	n.run("autosleep", "on")
-	db.awaitOnlyHold(lifecycle.AwakeNeeded)
+	db.awaitHold(lifecycle.AwakeNeeded)
+	contains(t, db.refusesSleep(), "web")
 	assertGreets(t, way, "db")
 	web.assertLife("start")
 	equal(t, "the database's starts", db.count("start"), 2)
 	web.order("sleep")
-	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.sleepOnceUnneeded()
 	lacks(t, db.history(), "fail")
 }
 
@@ -261,7 +264,7 @@ func TestDependencyMayTakeLongerThanItsOwnVisitorsWouldWait(t *testing.T) {
 	n := startNode(t)
 	db := n.database("db", `wake.max_wait = "50ms"`)
 	web := n.sleeper("web", needsDB)
-	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.sleepOnceUnneeded()
 	db.turnOn("deaf")
 	visit := web.beginVisit("/")
 	db.await("start", 3)
@@ -273,7 +276,7 @@ func TestDependencyMayTakeLongerThanItsOwnVisitorsWouldWait(t *testing.T) {
 func TestStopWhileADependencyStartsLetsItSleepAgain(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	db := n.database("db")
+	db := n.database("db", idlesSoon)
 	web := n.sleeper("web", needsDB)
 	db.awaitPhase(lifecycle.PhaseAsleep)
 	db.turnOn("deaf")

@@ -168,7 +168,7 @@ func TestReplicasShareADependencyAndSleepOnceTheAppAgrees(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	db := n.database("db")
-	a := n.deploy("blog", "scale.min = 2", needsDB, idlesSoon, `sleep.idle_command = "test -e $SWITCHES/idle"`,
+	a := n.deploy("blog", "scale.min = 2", needsDB, `sleep.idle_command = "test -e $SWITCHES/idle"`,
 		`schedule = [{ name = "sweep", every = "24h", path = "/tick" }]`)
 	n.run("schedule", "run", "blog", "sweep")
 	equal(t, "ticks", a.count("tick"), 1)
@@ -180,7 +180,7 @@ func TestReplicasShareADependencyAndSleepOnceTheAppAgrees(t *testing.T) {
 	contains(t, n.exits(1, "sleep", "blog"), "idle_command")
 	a.turnOn("idle")
 	a.order("sleep")
-	db.awaitPhase(lifecycle.PhaseAsleep)
+	db.sleepOnceUnneeded()
 	n.assertNothingRuns()
 }
 
