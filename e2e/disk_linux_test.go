@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -26,7 +27,9 @@ func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 	})
 	return n, func() string {
 		filler := filepath.Join(n.State(), "filler")
-		if err := os.WriteFile(filler, make([]byte, 5<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		var disk syscall.Statfs_t
+		must(t, syscall.Statfs(n.State(), &disk))
+		if err := os.WriteFile(filler, make([]byte, (disk.Blocks+1)*uint64(disk.Bsize)), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("filling the disk: got %v, want %v", err, syscall.ENOSPC)
 		}
 		return filler
@@ -168,5 +171,49 @@ func TestFailureThatAFullDiskAndACrashHidIsNotForgotten(t *testing.T) {
 			contains(t, n.exits(1, "promote", "blog", "v2"), "halted")
 			equal(t, "starts", a.story("start"), "start v1, start v2")
 		})
+	}
+}
+
+func TestRestartOnAFullDiskCountsAsACrashOnlyWithNoReserveLeft(t *testing.T) {
+	t.Parallel()
+	for title, hasReserve := range map[string]bool{"with a reserve": true, "with none": false} {
+		t.Run(title, func(t *testing.T) {
+			t.Parallel()
+			n, fill := onSmallDisk(t)
+			must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
+			n.start()
+			a, starting := n.beginUndoableDeploy()
+			n.run("events", "--tail", "0") // The journal catches up.
+			if !hasReserve {
+				n.useUpReserve()
+			}
+			n.pinDatabaseFiles()
+			filler := fill()
+			must(t, n.Leave())
+			equal(t, "the node warned", strings.Contains(n.Output(), "will take this restart for a crash"), !hasReserve)
+			equal(t, "the handoff file exists", exists(n.private("handoff.json")), hasReserve)
+
+			must(t, os.Remove(filler))
+			n.start()
+			equal(t, "v2 still runs", alive(starting.pid), true)
+			must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
+			if hasReserve {
+				a.awaitEvent(lifecycle.Restored, 1)
+				a.assertServes("v1")
+			} else {
+				a.awaitPhase(lifecycle.PhaseDown)
+				a.assertDown(2)
+			}
+		})
+	}
+}
+
+// pinDatabaseFiles links to the files that SQLite removes as it closes, so that a node frees no space by leaving.
+func (n *node) pinDatabaseFiles() {
+	n.t.Helper()
+	files, err := filepath.Glob(n.private("*.db-*"))
+	must(n.t, err)
+	for _, file := range files {
+		must(n.t, os.Link(file, filepath.Join(n.State(), "pinned-"+filepath.Base(file))))
 	}
 }

@@ -174,8 +174,14 @@ func (n *node) port() string { return n.Addr[strings.LastIndex(n.Addr, ":")+1:] 
 // powerOff ends the node and all that it runs with no warning, and removes its cgroups, as a reboot would.
 func (n *node) powerOff() {
 	n.t.Helper()
-	root := n.Cgroup()
 	n.Kill()
+	n.killLaunches()
+}
+
+// killLaunches ends all that a node has left running, and removes its cgroups.
+func (n *node) killLaunches() {
+	n.t.Helper()
+	root := n.Cgroup()
 	n.visitors.CloseIdleConnections()
 	eventually(n.t, "the node's processes have gone", func() bool {
 		left := rig.ProcessesIn(n.Dir)

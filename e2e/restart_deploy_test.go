@@ -1,24 +1,66 @@
 package e2e
 
 import (
+	"os"
 	"syscall"
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 )
 
-func TestReleaseThatFailsAfterTheNodeRestartsIsStillUndone(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
+// beginUndoableDeploy returns an app whose v2 has started on v1's data and does not listen, and that launch.
+// Its failure can be undone for as long as the node knows that v2 has had no request.
+func (n *node) beginUndoableDeploy() (*app, entry) {
+	n.t.Helper()
 	a := n.deploy("web", byAuto, `deploy.on_failure = "auto"`)
 	a.turnOn("deaf@v2")
 	a.deploy("--detach")
-	starting := a.await("start", 2)
+	return a, a.await("start", 2)
+}
+
+func TestReleaseThatFailsAfterTheNodeRestartsIsStillUndone(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a, starting := n.beginUndoableDeploy()
 	must(t, n.Leave())
 	n.start()
 	must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
 	contains(t, a.awaitEvent(lifecycle.Restored, 1).Detail, "back as it was")
 	a.assertServes("v1")
+}
+
+func TestHandoffFileOutlastsARebootAndIsUsedOnce(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	a, _ := n.beginUndoableDeploy()
+	must(t, n.Leave())
+	n.killLaunches()
+	equal(t, "the file exists", exists(n.private("handoff.json")), true)
+	n.start()
+	equal(t, "the file exists once a node has started", exists(n.private("handoff.json")), false)
+	contains(t, a.awaitEvent(lifecycle.Restored, 1).Detail, "back as it was")
+	a.assertServes("v1")
+	equal(t, "starts in the restored record", a.story("start"), "start v1, start v1")
+}
+
+func TestRebootThatLosesOrDamagesTheHandoffFileCountsAsACrash(t *testing.T) {
+	t.Parallel()
+	for fate, spoil := range map[string]func(path string) error{
+		"lost":      os.Remove,
+		"cut short": func(path string) error { return os.Truncate(path, 100) },
+	} {
+		t.Run(fate, func(t *testing.T) {
+			t.Parallel()
+			n := startNode(t)
+			a, _ := n.beginUndoableDeploy()
+			must(t, n.Leave())
+			n.killLaunches()
+			must(t, spoil(n.private("handoff.json")))
+			n.start()
+			a.assertDown(2)
+			equal(t, "starts", a.story("start"), "start v1, start v2")
+		})
+	}
 }
 
 func TestDeployWaitsForRunsThroughARestartAndACrashOfTheNode(t *testing.T) {
