@@ -94,13 +94,13 @@ func TestJournalFaultBeforeTheSignalLeavesTheSameProcessServing(t *testing.T) {
 	n := startNode(t)
 	a := n.deploy("blog")
 	a.assertHistory("wake")
-	visitor := a.startPosting(2)
 	n.execSQL("journal.db", breakJournal)
+	contains(t, a.refusesSleep(), "injected fault")
 
-	// On a slow machine a visitor may cancel the sleep before the journal is tried.
-	eventually(t, "a sleep meets the fault", func() bool {
-		return strings.Contains(n.exits(1, "sleep", "blog"), "injected fault")
-	})
+	// A visitor may cancel a sleep before the journal is tried. Each sleep must fail for one reason or the other.
+	visitor := a.startPosting(2)
+	visitor.awaitServed()
+	eventually(t, "a sleep among visitors meets the fault", func() bool { return strings.Contains(a.refusesSleep(), "injected fault") })
 	visitor.awaitServed()
 	samples := visitor.stop()
 	a.assertDeliveredOnce(samples)

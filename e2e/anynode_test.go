@@ -85,9 +85,7 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	other.kill()
 	a.configure()
 	here.run("deploy", a.dir, "--detach")
-	eventually(t, "a watch names the node", func() bool {
-		return strings.Contains(here.exits(1, "promote", "blog", "v4", "--timeout", "300ms"), "blog/acme: unknown, as node n2 does not answer")
-	})
+	contains(t, here.pendingAtTimeout("blog", "v4"), "blog/acme: unknown, as node n2 does not answer")
 	s := acme.status()
 	equal(t, "what is known", []bool{s.Phase == control.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
 	contains(t, acme.order("status"), "incomplete: node n2 does not answer")
@@ -126,6 +124,43 @@ func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
 	contains(t, l.node.Try("", "rollback", "blog", "--restore-data").Stderr, "blog/acme")
 	both[0].assertHas("1", "")
 	both[1].assertHas("2", "")
+}
+
+func TestRollbackWatchesAnInstanceThatHasJustMovedUntilItServes(t *testing.T) {
+	t.Parallel()
+	for state, deploy := range map[string]func(*node) *app{
+		"down": func(n *node) *app { return n.downed("blog") },
+		"asleep": func(n *node) *app {
+			a := n.deploy("blog")
+			a.deploy()
+			a.order("sleep")
+			return a
+		},
+		"awake": func(n *node) *app {
+			a := n.deploy("blog")
+			a.deploy()
+			return a
+		},
+	} {
+		t.Run(state, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t)
+			first := c.add()
+			a := deploy(first.node)
+			second := c.add()
+			c.awaitAllUp()
+			a.turnOn("unready@v1")
+
+			// While v1 cannot get ready, a watch can only time out.
+			a.moveTo(second)
+			contains(t, first.exits(1, "rollback", "blog", "v1", "--timeout", "1s"), "stopped watching after 1s")
+
+			a.turnOff("unready@v1")
+			first.run("rollback", "blog", "v1")
+			s := a.status()
+			equal(t, "owner and release when the watch ends", fmt.Sprint(s.Node, " ", s.Serving), "n2 v1")
+		})
+	}
 }
 
 func TestUpgradeOfAnyNodeDropsNoForwardedRequest(t *testing.T) {

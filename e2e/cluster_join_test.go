@@ -8,11 +8,13 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
+	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
@@ -118,22 +120,46 @@ func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
 		n.Env = []string{"DOCKER_HOST=tcp://" + slowEngine.Listener.Addr().String()}
 		return c.enrol(n, c.Add)
 	}
-	assertKnowsAllAfter := func(start func() *member) *member {
-		t.Helper()
-		began, m := time.Now(), start()
-		gaveUp := time.Since(began) >= 2*time.Second // It waits no longer for a peer.
-		for _, other := range m.members().Nodes {
-			if other.Name == m.name || !gaveUp {
-				contains(t, fmt.Sprint(other.Capabilities), runtime.GOOS+"/"+runtime.GOARCH)
-			}
-		}
-		return m
+	const peerTimeout = 2 * time.Second // how long a node that starts waits for its peers' reports
+	knows := func(m *member, other string) bool {
+		return slices.ContainsFunc(m.members().Nodes, func(n control.Node) bool {
+			return n.Name == other && strings.Contains(fmt.Sprint(n.Capabilities), runtime.GOOS+"/"+runtime.GOARCH)
+		})
 	}
-	first := assertKnowsAllAfter(add)
+	// assertKnowsAll checks a member whose start has just ended. It may lack a peer's report only if it waited for the whole timeout.
+	assertKnowsAll := func(m *member, began time.Time) {
+		t.Helper()
+		took := time.Since(began)
+		equal(t, m.name+" knows what it can do itself", knows(m, m.name), true)
+		for _, other := range c.nodes {
+			if !knows(m, other.name) {
+				atLeast(t, "wait for "+other.name, took, peerTimeout)
+			}
+			eventually(t, m.name+" knows what "+other.name+" can do", func() bool { return knows(m, other.name) })
+		}
+	}
+	began := time.Now()
+	first := add()
+	assertKnowsAll(first, began)
 	first.deploy("blog").visit("/")
 
-	assertKnowsAllAfter(add)
+	began = time.Now()
+	second := add()
+	assertKnowsAll(second, began)
 	c.awaitAllUp()
-	assertKnowsAllAfter(func() *member { return first })
-	assertKnowsAllAfter(func() *member { first.restart(); return first })
+	equal(t, "n1 knows what the new node can do", knows(first, "n2"), true)
+
+	first.kill()
+	began = time.Now()
+	first.start()
+	assertKnowsAll(first, began)
+
+	// A peer that cannot answer shows the wait itself, however fast or slow the machine is.
+	first.kill()
+	second.pause()
+	began = time.Now()
+	first.start()
+	atLeast(t, "wait for a silent peer", time.Since(began), peerTimeout)
+	second.resume()
+	assertKnowsAll(first, began)
 }

@@ -82,11 +82,13 @@ func TestViewerCannotFillTheEventsWithSignIns(t *testing.T) {
 	t.Parallel()
 	n := startAPINode(t)
 	viewer := n.bearer("guest", "--role", "viewer")
+	firstMinute := time.Now().Truncate(time.Minute)
 	for range 5 {
 		viewer.signedIn()
 	}
-	if count := n.countChanges("sign-in"); count < 1 || count > 2 { // A minute may have passed.
-		t.Errorf("five sign-ins made %d events", count)
+	minutes := 1 + int(time.Since(firstMinute)/time.Minute)
+	if count := n.countChanges("sign-in"); count < 1 || count > minutes {
+		t.Errorf("five sign-ins made %d events, want at most one in each of %d minutes", count, minutes)
 	}
 }
 

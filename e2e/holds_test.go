@@ -84,14 +84,8 @@ func TestNextDue(t *testing.T) {
 func TestNextDueWakes(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).app("blog", `sleep.next_due = "/due"`, `sleep.idle = "100ms"`)
+	a.set("due", "3s")
 	a.deploy()
-	// If the time comes before the app is asleep, it is given another.
-	eventually(t, "it has slept", func() bool {
-		due := time.Now().Add(3 * time.Second).Truncate(time.Second)
-		a.set("due", fmt.Sprintf(`{"due": %d}`, due.Unix()))
-		eventually(t, "it sleeps or the time has come", func() bool { return a.count("exit") > 0 || time.Now().After(due) })
-		return a.count("exit") > 0
-	})
 	equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByTimer)
 	lacks(t, a.history(), "tick")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
@@ -164,11 +165,11 @@ func TestFirstRunInHoldModeWaitsForRoomLikeAnyWake(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--memory-budget", "1MiB")
 	n.deploy("busy", `sleep.idle = "never"`)
-	a := n.app("blog", byHold)
-	eventually(t, "a first run finds no room", func() bool { // Until it has been measured, the other counts for little.
-		a.deploy("--no-wake")
-		a.visit("/")
-		a.order("sleep")
-		return strings.Contains(a.order("logs"), "beyond the memory budget")
+	eventually(t, "the busy app is known to fill the budget", func() bool {
+		return decode[control.Savings](t, n.run("savings", "--json")).InUseBytes > 1<<20
 	})
+	a := n.app("blog", byHold)
+	a.deploy("--no-wake")
+	a.visit("/")
+	contains(t, a.order("logs"), "beyond the memory budget")
 }

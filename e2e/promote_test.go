@@ -162,6 +162,24 @@ func TestInterruptingADeployEndsOnlyTheWatch(t *testing.T) {
 	equal(t, "starts", a.story("start"), "start v1, start v2")
 }
 
+// pendingAtTimeout promotes a release that cannot finish, and returns what the watch says is pending
+// when its time is up. It lengthens the watch only if the time was up before the node's first answer.
+func (n *node) pendingAtTimeout(appName, release string) string {
+	n.t.Helper()
+	for _, timeout := range []string{"300ms", "3s", "30s"} {
+		said := n.exits(1, "promote", appName, release, "--timeout", timeout)
+		_, pending, timedOut := strings.Cut(said, "stopped watching after "+timeout)
+		if !timedOut {
+			n.t.Fatalf("the watch did not time out:\n%s", said)
+		}
+		if !strings.Contains(pending, "no answer came") {
+			return pending
+		}
+	}
+	n.t.Fatal("the node never answered the watch")
+	return ""
+}
+
 func TestWatchThatTimesOutNamesWhatIsPending(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
@@ -170,13 +188,8 @@ func TestWatchThatTimesOutNamesWhatIsPending(t *testing.T) {
 	a.instance("acme").awaitGood(1)
 	a.turnOn("unready@v2")
 	a.deploy("--detach")
-	// On a slow machine the time may be up before the first answer.
-	eventually(t, "a watch names both instances", func() bool {
-		said := n.exits(1, "promote", "blog", "v2", "--timeout", "300ms")
-		_, pending, _ := strings.Cut(said, "stopped watching after 300ms")
-		return strings.Contains(pending, "starting v2 beside v1") && strings.Contains(pending, "waiting for its turn") &&
-			strings.Contains(pending, "blog: ") && strings.Contains(pending, "blog/acme: ")
-	})
+	eventually(t, "one instance has started v2", func() bool { return a.count("start")+a.instance("acme").count("start") == 3 })
+	contains(t, n.pendingAtTimeout("blog", "v2"), "starting v2 beside v1", "waiting for its turn", "blog: ", "blog/acme: ")
 	a.assertServes("v1")
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"log"
 	"net/http"
 	"os"
@@ -45,7 +46,11 @@ func nextDue(w http.ResponseWriter, r *http.Request) {
 	if !isOn("due") {
 		w.WriteHeader(http.StatusInternalServerError)
 	}
-	reply(w, setting("due"))
+	text := setting("due")
+	if after, err := time.ParseDuration(text); err == nil {
+		text = fmt.Sprintf(`{"due": %d}`, time.Now().Add(after).Unix())
+	}
+	reply(w, text)
 }
 
 // compute answers 202, and then uses a core for as long as it is held.

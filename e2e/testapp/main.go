@@ -9,7 +9,7 @@
 //	unready   it answers 503 to every probe
 //	linger    once signalled, it does not exit
 //	hold      its slow responses, ticks and jobs do not end
-//	due       it answers /due with the file's text, and without it 500
+//	due       it answers /due with the file's text, or a time that far off if the text is a duration; without the file, 500
 //
 // A switch named as in fail@v2 or fail@blog.acme is for that release or instance
 // alone. There are more for the sleep handshake, in [drain], and for other roles.
