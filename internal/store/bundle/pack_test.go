@@ -184,7 +184,7 @@ func TestPackRefusesBeforeWriting(t *testing.T) {
 
 func TestHugeIgnoreFileIsRefused(t *testing.T) {
 	_, _, err := Pack(io.Discard, tree{ignoreFile: strings.Repeat("#", 1<<20+1)}.Make(t), PackOptions{})
-	if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "1 MiB") {
+	if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "1.0 MiB") {
 		t.Errorf("got %v, want a refusal that names the limit", err)
 	}
 }
