@@ -85,8 +85,8 @@ func TestWakeThatOutlivesItsNodeIsProbedAndNotRepeated(t *testing.T) {
 }
 
 const (
-	breakJournal = `CREATE TRIGGER fault BEFORE INSERT ON facts BEGIN SELECT RAISE(ABORT, 'injected fault'); END`
-	mendJournal  = `DROP TRIGGER fault`
+	breakJournal  = `CREATE TRIGGER fault BEFORE INSERT ON facts BEGIN SELECT RAISE(ABORT, 'injected fault'); END`
+	repairJournal = `DROP TRIGGER fault`
 )
 
 func TestJournalFaultBeforeTheSignalLeavesTheSameProcessServing(t *testing.T) {
@@ -107,7 +107,7 @@ func TestJournalFaultBeforeTheSignalLeavesTheSameProcessServing(t *testing.T) {
 	a.assertLife("start")
 	a.assertHistory("wake")
 
-	n.execSQL("journal.db", mendJournal)
+	n.execSQL("journal.db", repairJournal)
 	a.order("sleep")
 	a.assertLife("start signal exit")
 	a.assertHistory("wake sleep")
@@ -126,7 +126,7 @@ func TestIdleInstanceSleepsOnlyOnceTheJournalCanRecordIt(t *testing.T) {
 	a.visit("/")
 	a.assertLife("start")
 
-	n.execSQL("journal.db", mendJournal)
+	n.execSQL("journal.db", repairJournal)
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	a.assertLife("start signal exit")
 	a.assertHistory("wake sleep")
@@ -151,7 +151,7 @@ func TestDeploysARollbackAndAReleaseThatNeverGetsReadyLoseNoWrite(t *testing.T) 
 	a.order("rollback")
 	awaitServedBy(20)
 
-	// With a hold release in between, the next would be held too.
+	// This overlap release comes first because a release that follows a skipped hold release is held too.
 	a.deploy()
 	a.configure(`ready.timeout = "500ms"`)
 	a.turnOn("unready@v23")

@@ -69,9 +69,9 @@ func TestAccessRulesComeBeforeFilesAndIgnoreRulesAndEarnNoCredit(t *testing.T) {
 		answered(t, knock.reply, http.StatusUnauthorized, "auth")
 	}
 
-	stranger, ann := as("203.0.113.7", ""), as("203.0.113.7", "ann:secret")
-	answered(t, a.get("/files/a.txt", stranger...), http.StatusUnauthorized, "auth")
-	answered(t, a.get("/healthz", stranger...), http.StatusUnauthorized, "auth")
+	anonymous, ann := as("203.0.113.7", ""), as("203.0.113.7", "ann:secret")
+	answered(t, a.get("/files/a.txt", anonymous...), http.StatusUnauthorized, "auth")
+	answered(t, a.get("/healthz", anonymous...), http.StatusUnauthorized, "auth")
 	answered(t, a.get("/", as("203.0.113.7", "bob:secret")...), http.StatusUnauthorized, "auth")
 	answered(t, a.get("/healthz", ann...), http.StatusOK, "ignored")
 	equal(t, "Cache-Control", served(t, a.get("/files/a.txt", ann...)).header.Get("Cache-Control"), "private, max-age=3600")
@@ -142,7 +142,7 @@ func TestAccessLogHasEachRequestAndNoSecret(t *testing.T) {
 
 	var text []byte
 	eventually(t, "the log has every request", func() bool {
-		text, _ = os.ReadFile(path) // None yet is none.
+		text, _ = os.ReadFile(path) // A missing file counts as empty.
 		return strings.Count(string(text), "\n") == 4
 	})
 	lacks(t, string(text), "secret")

@@ -23,7 +23,7 @@ func (n *node) agents() (pids []int) {
 	return pids
 }
 
-// agent returns the only one, once it has sent everything.
+// agent returns the node's only replication agent, once that agent has sent every commit.
 func (l ledger) agent() int {
 	l.t.Helper()
 	l.awaitStreamed()
@@ -95,10 +95,11 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	must(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
-	const loop = "internal/data/datadir.(*Service).Run" // One goroutine keeps the agenda, and one looks for instances' first files.
+	// One goroutine runs the scheduled work, and one looks for instances' first files.
+	const loop = "internal/data/datadir.(*Service).Run"
 	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
-		// One that has finished its work may not have had the time to exit.
+		// A goroutine that is running or runnable may have finished its work and not yet exited.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {
 			lacks(t, stack, "internal/data/datadir.")
 			lacks(t, stack, "internal/data/walstream.")

@@ -42,7 +42,7 @@ func (n *node) bearer(tokenName string, flags ...string) bearer {
 	return bearer{node: n, url: "http://" + apiAddress.FindStringSubmatch(n.Output())[1], secret: strings.TrimSpace(secret)}
 }
 
-// remote returns the node as someone on another machine has it, who has the token and no state.
+// remote returns the node as a user on another machine sees it, with the token and no state directory.
 func (b bearer) remote() *node {
 	far, commands := *b.node, *b.node.Node
 	commands.Env = append(slices.Clip(commands.Env), "TORPOR_STATE=/nowhere", "TORPOR_URL="+b.url, "TORPOR_API_TOKEN="+b.secret+"\n")
@@ -51,7 +51,7 @@ func (b bearer) remote() *node {
 }
 
 func (b bearer) call(method, target, body string) reply {
-	ctx, cancel := context.WithTimeout(b.node.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(b.node.t.Context(), waitTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, b.url+target, strings.NewReader(body))
 	if err != nil {
@@ -101,7 +101,7 @@ func packed(t *testing.T, dir string) string {
 // step is a call that succeeds if those before it have been made.
 type step struct {
 	id, names, body string
-	refused         bool // it needs a cluster or a bucket elsewhere, and so conflicts
+	refused         bool // The call needs a cluster or a remote bucket, so this node answers with a conflict.
 }
 
 // everyCall returns a call of each operation. names has the query, and what the path's wildcards stand for.
@@ -183,7 +183,7 @@ func assertFits(t *testing.T, what string, content openapi3.Content, media, body
 		return
 	}
 	for dec := json.NewDecoder(strings.NewReader(body)); strings.HasSuffix(media, "json") && dec.More(); {
-		var value any // Its shape is the schema's.
+		var value any // The schema decides the value's shape.
 		must(t, dec.Decode(&value))
 		if err := content[media].Schema.Value.VisitJSON(value); err != nil {
 			t.Errorf("%s: %v", what, err)
@@ -201,20 +201,20 @@ func TestEveryCallIsAsTheOpenAPIFileSaysNeedsItsRoleAndNamesItsCaller(t *testing
 	for _, role := range []token.Role{token.Viewer, token.Deployer, token.Admin} {
 		bearers[role] = n.bearer(string(role), "--role", string(role))
 	}
-	stranger := bearers[token.Admin]
+	anonymous := bearers[token.Admin]
 	forger := bearers[token.Admin]
 	outsider := n.bearer("outsider", "--role", "admin", "--app", "shop")
-	stranger.secret, forger.secret = "", forger.secret+"A"
+	anonymous.secret, forger.secret = "", forger.secret+"A"
 	operations := readOpenAPI(t, bearers[token.Viewer].expect(http.StatusOK, http.MethodGet, "/v1/openapi.yaml", ""))
-	stranger.expect(http.StatusUnauthorized, http.MethodGet, "/nothing/../else", "")
+	anonymous.expect(http.StatusUnauthorized, http.MethodGet, "/nothing/../else", "")
 
 	for _, s := range everyCall(packed(t, a.dir), packed(t, a.switches), a.snapshot()) {
 		op := operations[s.id]
 		delete(operations, s.id)
-		target, caller := op.target(t, s), stranger
+		target, caller := op.target(t, s), anonymous
 		if needed, guarded := op.Extensions["x-role"].(string); guarded {
 			caller = bearers[token.Role(needed)]
-			assertFits(t, "a refusal", op.Responses.Default().Value.Content, "application/problem+json", stranger.expect(http.StatusUnauthorized, op.method, target, s.body))
+			assertFits(t, "a refusal", op.Responses.Default().Value.Content, "application/problem+json", anonymous.expect(http.StatusUnauthorized, op.method, target, s.body))
 			forger.expect(http.StatusUnauthorized, op.method, target, s.body)
 			for role, lesser := range bearers {
 				if !role.Includes(token.Role(needed)) {

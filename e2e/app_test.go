@@ -20,9 +20,9 @@ import (
 type app struct {
 	t        *testing.T
 	node     *node
-	name     string // the instance's
+	name     string // the instance's name
 	host     string
-	dir      string // the source
+	dir      string // the directory of the app's source
 	switches string
 	data     string // empty until it has been asked for
 }
@@ -69,7 +69,8 @@ func (a *app) configure(settings ...string) {
 	byDefault(fmt.Sprintf("command = [%q]", testApp))
 	byDefault(fmt.Sprintf("env.SWITCHES = %q", a.switches))
 	byDefault(`deploy.settle = "0s"`)
-	// The test app's record is in its data directory, but it is a test's witness: no reason to hold, and never to be undone.
+	// The test app writes its record to its data directory. That file must not make
+	// a deploy choose a hold, and no undo may erase it.
 	text := strings.Join(lines, "\n")
 	if m, err := manifest.Parse(manifest.File, []byte(text)); err == nil && (strings.Contains(text, testApp) || m.IsContainer()) {
 		byDefault(`deploy.on_failure = "down"`)
@@ -188,7 +189,7 @@ func (a *app) recorded(kinds ...string) (entries []entry) {
 	if a.data == "" {
 		a.data = a.dataDir()
 	}
-	text, _ := os.ReadFile(filepath.Join(a.data, "record")) // None yet is none.
+	text, _ := os.ReadFile(filepath.Join(a.data, "record")) // A missing file counts as empty.
 	for line := range strings.Lines(string(text)) {
 		line, whole := strings.CutSuffix(line, "\n")
 		if fields := strings.SplitN(line, " ", 4); whole && slices.Contains(kinds, fields[2]) {

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is far beyond what a loaded machine needs.
-const patience = 90 * time.Second
+// waitTimeout bounds every wait. It is far beyond what a loaded machine needs.
+const waitTimeout = 90 * time.Second
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -52,7 +52,7 @@ func atLeast(t *testing.T, what string, got, least time.Duration) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	within(t, patience, what, holds)
+	within(t, waitTimeout, what, holds)
 }
 
 func within(t *testing.T, limit time.Duration, what string, holds func() bool) {

@@ -17,7 +17,7 @@ import (
 func (n *node) useS3() *s3test.Server {
 	n.t.Helper()
 	server := s3test.New(n.t)
-	n.t.Cleanup(func() { n.finish(n.Dir) }) // While it still has its bucket.
+	n.t.Cleanup(func() { n.finish(n.Dir) }) // The node must stop before its bucket's server does.
 	n.Flags, n.Env = append(n.Flags, "--bucket", server.URL()), server.Env()
 	return server
 }
@@ -30,8 +30,8 @@ func startNodeOnS3(t *testing.T) (*node, *s3test.Server) {
 	return n, server
 }
 
-// awaitMended returns once the bucket has every commit so far, and status shows no trouble.
-func (a *app) awaitMended() {
+// awaitHealthyCopy returns once the bucket has every commit so far, and status shows no trouble.
+func (a *app) awaitHealthyCopy() {
 	a.t.Helper()
 	a.awaitStreamed()
 	eventually(a.t, "the copy's trouble is over", func() bool { return a.status().Replication.Error == nil })
@@ -41,7 +41,7 @@ func (a *app) awaitMended() {
 func (a *app) loseData() {
 	a.t.Helper()
 	dir := a.dataDir()
-	a.node.run("events", "--tail", "0") // The journal catches up.
+	a.node.run("events", "--tail", "0") // Reading events waits for the journal.
 	a.node.powerOff()
 	must(a.t, fstree.Remove(dir))
 	a.node.start()
@@ -65,7 +65,7 @@ func TestAppServesWhileItsBucketFailsAndStatusSaysHowFarBehindTheCopyIs(t *testi
 			n, server := startNodeOnS3(t)
 			l := n.ledger("blog", replicated)
 			l.store(1)
-			l.awaitMended()
+			l.awaitHealthyCopy()
 			eventually(t, "its files have a copy too", func() bool { return l.status().Replication.CopiedAt != nil })
 			server.Set(fault)
 			l.store(2)
@@ -81,7 +81,7 @@ func TestAppServesWhileItsBucketFailsAndStatusSaysHowFarBehindTheCopyIs(t *testi
 			}
 
 			server.Set(s3test.Healthy)
-			l.awaitMended()
+			l.awaitHealthyCopy()
 			l.loseData()
 			l.assertHas("1 2 3", "")
 		})
@@ -107,7 +107,8 @@ func TestInstanceSwapsSleepsAndWakesWithItsBucketDownAndIsParkedOnlyOnceThatIsBa
 	n.assertNothingRuns()
 	l.assertOnNode()
 
-	parked := len(l.eventsOf(lifecycle.Parked)) // It may have been, between the first migration and the server.
+	// The instance may have been parked already, between the first migration and the server's start.
+	parked := len(l.eventsOf(lifecycle.Parked))
 	server.Set(s3test.Healthy)
 	l.awaitEvent(lifecycle.Parked, parked+1)
 	server.Set(s3test.Down)
@@ -169,9 +170,9 @@ func TestNodeCopiesAndRestoresWithEachProvidersWays(t *testing.T) {
 			n.start()
 			l := n.ledger("blog", replicated)
 			l.store(1)
-			l.awaitMended()
+			l.awaitHealthyCopy()
 			l.store(2)
-			l.awaitMended()
+			l.awaitHealthyCopy()
 			l.loseData()
 			l.assertHas("1 2", "")
 			lacks(t, n.Output(), "taken")
@@ -195,7 +196,7 @@ func TestWriteWhoseReplyIsLostIsNotTakenForAnotherNodes(t *testing.T) {
 	n, server := startNodeOnS3(t)
 	l := n.ledger("blog", replicated)
 	l.store(1)
-	l.awaitMended()
+	l.awaitHealthyCopy()
 	server.Set(s3test.LostReply)
 	l.store(2)
 	l.awaitStreamed()

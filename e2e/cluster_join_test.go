@@ -91,7 +91,7 @@ func TestNodeThatOwnsAnInstanceIsNotRemoved(t *testing.T) {
 	n.run("node", "rm", "n2")
 }
 
-func TestPeerListenerRefusesAStrangersKey(t *testing.T) {
+func TestPeerListenerRefusesAnUnknownKey(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1).nodes[0]
 	cert, key := filepath.Join(n.Dir, "cert"), filepath.Join(n.Dir, "key")
@@ -102,7 +102,7 @@ func TestPeerListenerRefusesAStrangersKey(t *testing.T) {
 	conn, err := tls.Dial("tcp", n.links.FromPeers.Addr(), &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"torpor-report"}, InsecureSkipVerify: true})
 	must(t, err)
 	defer func() { _ = conn.Close() }()
-	_, _ = io.WriteString(conn, "{}\n") // It may have been closed already.
+	_, _ = io.WriteString(conn, "{}\n") // The node may have closed the connection already.
 	answer, _ := io.ReadAll(conn)
 	lacks(t, string(answer), "version")
 }

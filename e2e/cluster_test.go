@@ -40,7 +40,8 @@ func newCluster(t *testing.T) *cluster {
 	return c
 }
 
-// startCluster returns once each node sees all as up. Each has the flags, and unless they say otherwise a lease that outlasts a stall.
+// startCluster returns once each node sees every node as up. Each node gets the
+// flags, and by default a lease long enough for a slow machine.
 func startCluster(t *testing.T, size int, flags ...string) *cluster {
 	t.Helper()
 	c := newCluster(t)
@@ -70,7 +71,7 @@ func (c *cluster) enrol(n *node, how func(*rig.Node, string) (*rig.Member, error
 	c.t.Cleanup(func() {
 		c.Heal()
 		if n.Running() {
-			_ = n.Resume() // If it has died, stopping it says so.
+			_ = n.Resume() // If the node has died, the error from stopping it says so.
 		}
 	})
 	var err error

@@ -87,12 +87,12 @@ func TestLogsAreFollowedAcrossSleep(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("blog")
 	a.visit("/say?text=earlier")
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	follow := a.node.Command(ctx, "logs", "blog", "-f", "--json")
 	output, err := follow.StdoutPipe()
 	must(t, err)
 	must(t, follow.Start())
-	defer func() { _ = follow.Wait() }() // It is killed.
+	defer func() { _ = follow.Wait() }() // The command is killed, so its error means nothing.
 	defer cancel()
 
 	lines := bufio.NewScanner(output)

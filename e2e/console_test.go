@@ -103,7 +103,7 @@ func TestActionsArePendingOnceAndStayWithTheirInstance(t *testing.T) {
 	must(t, b.Type("\r")) // Cancel has the focus.
 	eventually(t, "the question has gone", func() bool { return !evaluate[bool](b, `document.getElementById("confirm").open`) })
 	equal(t, "orders", n.countChanges("stop blog/second"), 0)
-	must(t, b.Type("\r")) // Stop has it again.
+	must(t, b.Type("\r")) // The Stop button has the focus again.
 	b.await("#confirm[open]", "Stop blog/second?")
 	must(t, b.Type("\t\r"))
 	second.awaitPhase(lifecycle.PhaseStopped)

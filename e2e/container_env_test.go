@@ -8,7 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 )
 
-// ownVariables returns what a container of an app's has of the variables that many images have their own use for.
+// ownVariables returns a container's values for the variables that many images give a meaning of their own.
 func (n dockerNode) ownVariables(instance string) string {
 	const script = `echo ${DATA_DIR-unset} ${HOST-unset} ${PORT-unset} ${API_PORT-unset} $TORPOR_DATA_DIR ${TORPOR_API_HOST:+api} $PWD`
 	return strings.TrimSpace(n.run("exec", instance, "--", "/bin/sh", "-c", script))
@@ -54,7 +54,7 @@ func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
 	})
 	contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit", "Nothing was deployed")
 	write(t, project.dir, "Dockerfile", dockerfile)
-	n.Try("", "compose", project.dir, "--timeout", "1ms") // It need not be watched until it has settled.
+	n.Try("", "compose", project.dir, "--timeout", "1ms") // The test need not wait for the release to settle.
 	equal(t, "built", n.run("exec", "store-web", "--", "/bin/sh", "-c", "echo $STAGE $API ${HOST-unset}"), "live api.example.test unset\n")
 }
 

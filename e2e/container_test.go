@@ -23,7 +23,7 @@ import (
 type dockerNode struct {
 	*node
 	engine dockertest.Engine
-	image  string // of the test app, and a shell
+	image  string // an image that has the test app and a shell
 }
 
 func startDockerNode(t *testing.T, flags ...string) dockerNode {
@@ -33,7 +33,7 @@ func startDockerNode(t *testing.T, flags ...string) dockerNode {
 		Programs: []string{"/bin/sh", "/bin/cat", testApp}, Changes: []string{fmt.Sprintf("CMD [%q]", testApp), "EXPOSE 3000"},
 	})
 	var id string
-	t.Cleanup(func() { engine.Clear(id) }) // After the node has stopped.
+	t.Cleanup(func() { engine.Clear(id) }) // This runs after the node has stopped.
 	n := dockerNode{node: newNode(t, flags...), engine: engine, image: image}
 	n.Flags = append(n.Flags, "--allow-mount", filepath.Join(n.Dir, "switches"))
 	n.start()
@@ -41,7 +41,7 @@ func startDockerNode(t *testing.T, flags ...string) dockerNode {
 	return n
 }
 
-// id returns the node's, with which the name of its launches' directory begins.
+// id returns the node's id, which begins the name of its launches' directory.
 func (n dockerNode) id() string {
 	entries, err := os.ReadDir(filepath.Join(n.State(), "run"))
 	must(n.t, err)
@@ -49,7 +49,7 @@ func (n dockerNode) id() string {
 	return id
 }
 
-// container returns the test app in the node's image, not yet deployed. A setting may name another.
+// container returns the test app in the node's image, not yet deployed. A setting may name another image.
 func (n dockerNode) container(appName string, settings ...string) *app {
 	a := n.app(appName)
 	if !strings.HasPrefix(strings.Join(settings, ""), "image") && !strings.HasPrefix(strings.Join(settings, ""), "dockerfile") {
@@ -59,7 +59,7 @@ func (n dockerNode) container(appName string, settings ...string) *app {
 	return a
 }
 
-// states returns those of the node's containers, by their ids.
+// states returns the state of each of the node's containers, by the container's id.
 func (n dockerNode) states() map[string]container.ContainerState {
 	states := make(map[string]container.ContainerState)
 	for _, c := range n.engine.Containers(n.id()) {
@@ -227,7 +227,7 @@ func TestSleepersAddressAndNameMayGoToOthers(t *testing.T) {
 		_, _ = n.engine.ContainerRemove(context.Background(), namesake.ID, client.ContainerRemoveOptions{Force: true})
 	})
 
-	b.deploy() // It gets the network's first address, as the other did.
+	b.deploy() // This container gets the network's first address, which the sleeping one had.
 	n.kill()
 	n.start()
 	equal(t, "answer", served(t, a.visit("/")).body, "first")

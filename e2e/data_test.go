@@ -60,7 +60,8 @@ func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
 	db.assertHas("10 20", "")
 	n.run("rm", "web/test")
 
-	// A reset replaces one instance's data, so what it keeps has no dependency's to go with it.
+	// A reset replaces only one instance's data, so the snapshot that it keeps has
+	// no snapshot of the dependency to go with it.
 	alone := decode[control.Restored](t, n.run("data", "reset", "web", "--json")).Kept
 	contains(t, n.exits(1, "instance", "add", "web/test", "--from", "web", "--snapshot", alone.String()), "does not cover its dependencies")
 	equal(t, "instances", fmt.Sprint(n.instances()), "[db web]")
@@ -122,7 +123,7 @@ func TestVerifyNamesEachCopyThatIsDamaged(t *testing.T) {
 		n.run("data", "verify")
 		chunks, err := filepath.Glob(filepath.Join(n.private("bucket"), "instances", "*", "chunks", "*"))
 		must(t, err)
-		rot(t, chunks)
+		corrupt(t, chunks)
 		n.ledger("shop", replicated)
 		done := n.Try("", "data", "verify")
 		equal(t, "exit status", done.Status, 1)

@@ -15,7 +15,7 @@ import (
 // ask runs a database's own client, and returns what it printed.
 func ask(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
 	if err != nil {
@@ -27,7 +27,7 @@ func ask(t *testing.T, program string, args ...string) string {
 // postgres deploys PostgreSQL as the app db, and returns where its programs are.
 func (n *node) postgres(settings ...string) (db *app, bin string, query func(sql string) string) {
 	t := n.t
-	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // The pattern is sound.
+	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // The pattern is valid.
 	require.Part(t, len(servers) > 0, "PostgreSQL")
 	bin = filepath.Dir(servers[0])
 	address := n.freeAddress()

@@ -58,7 +58,7 @@ func TestBuildThatOutlivesItsNodeIsCollected(t *testing.T) {
 	})
 }
 
-func TestFailedDeployShowsTheOutputAndTheNextOneMendsIt(t *testing.T) {
+func TestFailedDeployShowsTheOutputAndTheNextOneRepairsIt(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	const broken = `command = "echo bad config; exit 1"`

@@ -36,7 +36,7 @@ func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 	}
 }
 
-// useUpReserve leaves a node that is running nothing to draw on.
+// useUpReserve removes the disk reserve of a running node, so that it cannot free any space.
 func (n *node) useUpReserve() { must(n.t, os.RemoveAll(string(statedir.Dir(n.State()).Reserve()))) }
 
 func TestAppThatFillsTheDiskCanBeFoundAndStoppedAndHarmsNoWake(t *testing.T) {
@@ -58,7 +58,8 @@ func TestAppThatFillsTheDiskCanBeFoundAndStoppedAndHarmsNoWake(t *testing.T) {
 	hog.order("stop")
 	fill()
 	n.stop()
-	fill = func() { _ = os.WriteFile(filepath.Join(n.State(), "apps", "hog", "more"), make([]byte, 16<<20), 0o600) } // It fails.
+	// The write fails once the disk is full.
+	fill = func() { _ = os.WriteFile(filepath.Join(n.State(), "apps", "hog", "more"), make([]byte, 16<<20), 0o600) }
 	fill()
 	n.start()
 	blog.visit("/")
@@ -99,7 +100,7 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	served(t, l.post("/pad?mb=2", ""))
 	snapshot := l.snapshot()
 	l.store(2)
-	parked := len(l.eventsOf(lifecycle.Parked)) // It may have been, while the snapshot had stopped it.
+	parked := len(l.eventsOf(lifecycle.Parked)) // The instance may have been parked already, while it was stopped for the snapshot.
 	l.order("sleep")
 	l.awaitEvent(lifecycle.Parked, parked+1)
 
@@ -112,7 +113,7 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	l.order("wake")
 	l.assertHas("1 2", "")
 
-	l.awaitMended()
+	l.awaitHealthyCopy()
 	filler = leaveRoom(t, n.State(), 1<<20)
 	contains(t, n.exits(1, "data", "restore", "blog", snapshot), "no space left")
 	l.assertHas("1 2", "")
@@ -155,11 +156,11 @@ func TestFailureThatAFullDiskAndACrashHidIsNotForgotten(t *testing.T) {
 			a := n.deploy("blog", swap)
 			a.turnOn("deaf@v2")
 			a.deploy("--detach")
-			doomed := a.await("start", 2)
-			n.run("events", "--tail", "0") // The journal catches up.
+			starting := a.await("start", 2)
+			n.run("events", "--tail", "0") // Reading events waits for the journal.
 			n.useUpReserve()
 			filler := fill()
-			must(t, syscall.Kill(doomed.pid, syscall.SIGKILL))
+			must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
 			eventually(t, "the release is halted", func() bool { return a.status().Halt != nil })
 			n.Kill()
 			must(t, os.Remove(filler))
@@ -183,7 +184,7 @@ func TestRestartOnAFullDiskCountsAsACrashOnlyWithNoReserveLeft(t *testing.T) {
 			must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
 			n.start()
 			a, starting := n.beginUndoableDeploy()
-			n.run("events", "--tail", "0") // The journal catches up.
+			n.run("events", "--tail", "0") // Reading events waits for the journal.
 			if !hasReserve {
 				n.useUpReserve()
 			}

@@ -47,7 +47,7 @@ func TestMarkerKeepsTheOldReleaseFromEveryRole(t *testing.T) {
 		}
 		contains(t, n.exits(1, "promote", "blog", "v1"), "may have migrated", "torpor rollback blog v1")
 		a.order("stop")
-		n.Try("", "start", "blog") // It lifts the stop, and no more.
+		n.Try("", "start", "blog") // The command lifts the stop, and the instance stays down.
 		n.assertNothingRuns()
 		n.kill()
 		n.start()
@@ -100,7 +100,7 @@ func TestRollbackDoesNotLiftALaterMarker(t *testing.T) {
 	equal(t, "starts", a.story("start"), "start v1, start v2, start v1, start v2")
 }
 
-func TestRetryThatFailsLeavesItDownAndAFixMendsIt(t *testing.T) {
+func TestRetryThatFailsLeavesItDownAndAFixRevivesIt(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.downed("blog")
@@ -139,7 +139,7 @@ func TestInstanceWithNoGoodReleaseKeepsTrying(t *testing.T) {
 
 func TestRollbackWakesTheInstanceThatWasDown(t *testing.T) {
 	t.Parallel()
-	c := startNode(t).deploy("blog", byHold).cohort("acme")
+	c := startNode(t).deploy("blog", byHold).withInstances("acme")
 	c[0].turnOn("fail@v2")
 	c[0].failsToDeploy()
 	down := c.started("v2")[0]

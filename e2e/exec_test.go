@@ -48,7 +48,7 @@ func TestExecKeepsItAwakeUntilItsClientIsKilled(t *testing.T) {
 		contains(t, a.refusesSleep(), "exec")
 
 		must(t, client.Process.Kill())
-		_ = client.Wait() // It reports the kill.
+		_ = client.Wait() // The error only reports the kill.
 		eventually(t, "the command has ended", func() bool { return !alive(command.pid) })
 		a.awaitPhase(lifecycle.PhaseAsleep)
 	})
@@ -61,7 +61,7 @@ func TestExecReturnsWithItsInputOpen(t *testing.T) {
 	input, open, err := os.Pipe()
 	must(t, err)
 	defer func() { _, _ = input.Close(), open.Close() }()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	client := n.Command(ctx, "exec", a.name, "--", "echo", "done")
 	client.Stdin = input
@@ -82,6 +82,6 @@ func TestExecEndsWithItsClientThoughItsInputIsBackedUp(t *testing.T) {
 	must(t, client.Start())
 	command := a.await("child", 1)
 	must(t, client.Process.Kill())
-	_ = client.Wait() // It reports the kill.
+	_ = client.Wait() // The error only reports the kill.
 	eventually(t, "the command has ended", func() bool { return !alive(command.pid) })
 }

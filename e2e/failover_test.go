@@ -46,7 +46,7 @@ func assertOneWriterAtATime(t *testing.T, samples []sample) {
 
 func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 	t.Parallel()
-	for how, mishap := range map[string]struct{ lose, mend func(*member) }{
+	for how, outage := range map[string]struct{ lose, bringBack func(*member) }{
 		"killed":      {func(m *member) { m.Kill() }, func(m *member) { m.start() }},
 		"partitioned": {(*member).partition, func(m *member) { m.cluster.heal() }},
 		"paused":      {(*member).pause, (*member).resume},
@@ -54,8 +54,8 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, 3, "--lease", "4s")
-			witness, owner := c.nodes[0], c.nodes[1]
-			l := witness.ledger("shop", replicated, failsOver)
+			survivor, owner := c.nodes[0], c.nodes[1]
+			l := survivor.ledger("shop", replicated, failsOver)
 			l.moveTo(owner)
 			l.awaitArmed()
 			load := l.startStoringThrough(c.nodes...)
@@ -64,11 +64,11 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 			asked := time.Now()
 			safeUntil := asked.Add(-time.Duration(*l.status().Replication.LagMS+1) * time.Millisecond)
 
-			mishap.lose(owner)
+			outage.lose(owner)
 			l.awaitTakenFrom(owner)
 			l.store(-1)
 			takenOver := time.Now()
-			mishap.mend(owner)
+			outage.bringBack(owner)
 			c.awaitAllUp()
 			l.on(owner).store(-2)
 			load.awaitServed()
@@ -94,8 +94,8 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 		t.Run(when, func(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, 2, "--lease", "4s")
-			witness, owner := c.nodes[0], c.nodes[1]
-			l := witness.ledger("shop", replicated, failsOver)
+			survivor, owner := c.nodes[0], c.nodes[1]
+			l := survivor.ledger("shop", replicated, failsOver)
 			l.moveTo(owner)
 			l.store(1)
 			l.snapshot()
@@ -107,9 +107,9 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 				owner.start()
 				c.awaitAllUp()
 				l.awaitEvent(lifecycle.SetAside, 1)
-				witness.run("rm", "shop", "--delete-data", "--yes")
+				survivor.run("rm", "shop", "--delete-data", "--yes")
 			} else {
-				contains(t, witness.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, owner.name, "once it is back")
+				contains(t, survivor.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, owner.name, "once it is back")
 				owner.start()
 				c.awaitAllUp()
 			}
@@ -129,24 +129,24 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 func TestDeletedDataLeavesTheBucketThoughItsNodeNeverComesBack(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 2, "--lease", "4s")
-	witness, owner := c.nodes[0], c.nodes[1]
-	l := witness.ledger("shop", replicated)
+	survivor, owner := c.nodes[0], c.nodes[1]
+	l := survivor.ledger("shop", replicated)
 	l.moveTo(owner)
 	l.store(1)
 	l.awaitStreamed()
 	owner.powerOff()
-	contains(t, witness.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, "once it is back")
+	contains(t, survivor.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, "once it is back")
 	copies := filepath.Join(c.Bucket, "instances")
 	equal(t, "the bucket has it", len(filesIn(t, copies)) > 0, true)
-	witness.run("node", "rm", owner.name, "--force")
+	survivor.run("node", "rm", owner.name, "--force")
 	eventually(t, "the bucket has nothing of it", func() bool { return !exists(copies) })
 }
 
 func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 2, "--lease", "4s")
-	witness, owner := c.nodes[0], c.nodes[1]
-	a, pinned := witness.deploy("blog", replicated, failsOver), witness.ledger("shop", replicated)
+	survivor, owner := c.nodes[0], c.nodes[1]
+	a, pinned := survivor.deploy("blog", replicated, failsOver), survivor.ledger("shop", replicated)
 	a.moveTo(owner)
 	pinned.moveTo(owner)
 	pinned.store(1)
@@ -163,9 +163,9 @@ func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
 	eventually(t, "the timer is done", func() bool { return len(a.timers()) == 0 })
 	equal(t, "the pinned one", pinned.status().Node+" "+string(pinned.status().Phase), "n2 "+string(control.PhaseUnknown))
 
-	contains(t, witness.exits(1, "node", "drain", "n2"), "--force")
-	contains(t, witness.exits(1, "node", "rm", "n1", "--force"), "n1 is running")
-	contains(t, witness.run("node", "rm", "n2", "--force"), "gave 1 instance")
+	contains(t, survivor.exits(1, "node", "drain", "n2"), "--force")
+	contains(t, survivor.exits(1, "node", "rm", "n1", "--force"), "n1 is running")
+	contains(t, survivor.run("node", "rm", "n2", "--force"), "gave 1 instance")
 	pinned.assertHas("1", "")
 }
 
@@ -176,7 +176,7 @@ func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T
 	pinned, fenced := edge.deploy("blog"), edge.ledger("shop", replicated, failsOver, `wake.max_wait = "3s"`)
 	pinned.moveTo(owner)
 	fenced.moveTo(owner)
-	fenced.order("wake") // A visitor would not wait for a slow one.
+	fenced.order("wake") // A request would give up on a slow wake, since max_wait is short.
 	fenced.store(1)
 	fenced.awaitArmed()
 	caller := pinned.caller()

@@ -29,7 +29,8 @@ def index():
 
 app.run(host=os.environ["HOST"], port=int(os.environ["PORT"]))
 `
-	// ledgerMigration is given the steps so far. It takes those that are due, all or none.
+	// ledgerMigration is given all the migration steps so far. It applies the steps
+	// that are due in one transaction.
 	ledgerMigration = `import os, sqlite3
 
 steps = %s
@@ -88,14 +89,14 @@ func TestFlaskOnSQLiteKeepsEveryAcknowledgedWriteThroughMigrations(t *testing.T)
 	visitors.await("a write is refused again", isDown)
 	a.turnOff("migrate-fail")
 	a.order("retry")
-	mended := time.Now()
+	repaired := time.Now()
 	awaitServedBy("v3")
 
 	var acknowledged []int
 	for _, s := range visitors.stop() {
 		if s.isServed() {
 			acknowledged = append(acknowledged, s.number)
-		} else if !isDown(s.reply) || s.ended.Before(broken) || s.sent.After(mended) {
+		} else if !isDown(s.reply) || s.ended.Before(broken) || s.sent.After(repaired) {
 			t.Errorf("write %d: %v", s.number, s.reply)
 		}
 	}

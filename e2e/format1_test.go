@@ -108,7 +108,7 @@ func TestFormat1StateOpensWhole(t *testing.T) {
 
 func TestFormat1StateOpensForANodeThatIsNotRoot(t *testing.T) {
 	t.Parallel()
-	require.Root(t) // Without it, every test of the fixture is such a one.
+	require.Root(t) // Without root, every test of the fixture has a node that is not root.
 	n, _ := format1Node(t)
 	must(t, fstree.Chown(n.Dir, fstree.Owner{UID: nobody, GID: nobody}))
 	n.Binary = torporAsNobody
@@ -189,7 +189,7 @@ func TestFormat1ClusterOpensWhole(t *testing.T) {
 	}
 	c.awaitAllUp()
 
-	second := c.nodes[1] // It has only etcd and the bucket to go by.
+	second := c.nodes[1] // The second node has no state but what etcd and the bucket hold.
 	eventually(t, "n2 has read the catalog", func() bool { return len(second.instances()) == 1 })
 	contains(t, second.run("token", "ls"), "kept")
 	second.run("move", "notes", "n2")

@@ -75,7 +75,7 @@ func assertPreviewIsApart(t *testing.T, production, preview *app) {
 	equal(t, "production's secret", production.visit("/secret").body, "live")
 	equal(t, "the preview's secret", preview.visit("/secret").body, "unset")
 	equal(t, "the preview's uploads", preview.visit("/uploads").body, "")
-	// Django would rename it, if production's file of this name were there.
+	// Django would rename the upload if production's file of this name were there.
 	preview.uploadFile("a.txt", "trial")
 	equal(t, "the preview's own upload", preview.visit("/uploads").body, "a.txt trial untitled\n")
 	if os.Geteuid() == 0 {

@@ -26,9 +26,10 @@ func TestRailsRunsAsInitWroteWithNoSecretSetAndKeepsItsDatabase(t *testing.T) {
 	needRuby(t, "rails", "puma", "sqlite3")
 	a := startNode(t).project("counter", nil)
 	a.shell("ruby", "-e", `require "rails/cli"`, "new", ".", "--minimal", "--skip-bundle", "--skip-git", "--skip-sprockets")
-	must(t, os.Remove(filepath.Join(a.dir, "config", "master.key"))) // No clone has it.
+	must(t, os.Remove(filepath.Join(a.dir, "config", "master.key"))) // Git ignores the key, so a clone of the project lacks it.
 	a.writeAll(tree{
-		"Gemfile":                                    "gem 'rails'\ngem 'puma'\ngem 'sqlite3'\n", // Only what Debian has.
+		// These are the gems that Debian packages.
+		"Gemfile":                                    "gem 'rails'\ngem 'puma'\ngem 'sqlite3'\n",
 		"config/routes.rb":                           `Rails.application.routes.draw { post "/", to: "visits#create" }`,
 		"app/controllers/visits_controller.rb":       visitsController,
 		"app/models/visit.rb":                        "class Visit < ApplicationRecord; end\n",

@@ -127,7 +127,7 @@ func TestStaticSitesAreServedAsInitWroteWithNoProcess(t *testing.T) {
 	a.node.assertNothingRuns()
 }
 
-// radicaleManifest returns the one in the documentation, so that what readers copy is what was run.
+// radicaleManifest returns the manifest in the documentation, so that readers copy what the test ran.
 func radicaleManifest(t *testing.T) string {
 	t.Helper()
 	page, err := os.ReadFile(filepath.Join("..", "docs", "getting-started", "frameworks.md"))

@@ -213,7 +213,7 @@ func TestProofStandsIfTheAppExitsWhileTheNodeIsDown(t *testing.T) {
 	a.assertLife("start signal exit")
 }
 
-// Its drain may have expired meanwhile, so its proof no longer counts.
+// The app's drain may have expired while the node was down, so its proof no longer counts.
 func TestAppFoundStillExitingMustProveAgain(t *testing.T) {
 	t.Parallel()
 	a, alarm := killedAfterTheSignal(t)
@@ -235,7 +235,7 @@ func TestAlarmRingsAfterTheHandshakeIsRemoved(t *testing.T) {
 	a.awaitEvent(lifecycle.Slept, 1)
 	a.configure(`sleep.idle = "100ms"`)
 	a.deploy()
-	for range 2 { // The second time it has rung already, and its deadline is still to come.
+	for range 2 { // In the second round the alarm has rung already, and its deadline is still to come.
 		n.stop()
 		n.start()
 		contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")

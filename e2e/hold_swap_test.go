@@ -16,15 +16,15 @@ func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
 	t.Parallel()
 	quick(t)
 	n := startNode(t)
-	a := n.deploy("blog", migrating(), patientStop, `deploy.drain = "1h"`)
+	a := n.deploy("blog", migrating(), longStopGrace, `deploy.drain = "1h"`)
 	socket, finish := a.openSocket(), a.beginSlow("text/plain")
 	a.turnOn("linger")
 	a.turnOn("migrate-hold")
 	deploy := n.begin("deploy", a.dir)
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
-	_, _, _ = socket.Read(ctx) // Nothing comes but its end.
+	_, _, _ = socket.Read(ctx) // The read returns when the socket is closed.
 	must(t, ctx.Err())
 	waiter := background(func() reply { return a.post("/deliver?n=1", "") })
 	a.awaitWaiting(1)
@@ -77,7 +77,8 @@ func TestHoldTimeoutEndsAMigration(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog")
-	a.configure(migrating(), `deploy.hold_timeout = "5s"`, `deploy.snapshot = false`) // It must have begun by then.
+	// The migration must have begun before the timeout.
+	a.configure(migrating(), `deploy.hold_timeout = "5s"`, `deploy.snapshot = false`)
 	a.turnOn("migrate-hold")
 	start := time.Now()
 	contains(t, a.failsToDeploy(), "deploy.hold_timeout", "blog is down")
@@ -88,8 +89,8 @@ func TestHoldTimeoutEndsAMigration(t *testing.T) {
 
 func TestHoldTimeoutAndNotMaxWaitBoundsTheWaiters(t *testing.T) {
 	t.Parallel()
-	a := startNode(t).deploy("blog", byHold, patientStop)
-	a.configure(byHold, patientStop, `deploy.hold_timeout = "1s"`, `wake.max_wait = "100ms"`)
+	a := startNode(t).deploy("blog", byHold, longStopGrace)
+	a.configure(byHold, longStopGrace, `deploy.hold_timeout = "1s"`, `wake.max_wait = "100ms"`)
 	a.turnOn("linger")
 	a.deploy("--detach")
 	a.await("signal", 1)
@@ -198,7 +199,7 @@ func TestReleaseDoesNotRunUntilItsIntentCanBeWritten(t *testing.T) {
 	a.assertServes("v1")
 	a.assertStory("migrate v1, start v1")
 
-	n.execSQL("journal.db", mendJournal)
+	n.execSQL("journal.db", repairJournal)
 	a.awaitGood(2)
 	a.assertStory("migrate v1, start v1, exit v1, migrate v2, start v2")
 }

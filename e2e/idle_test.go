@@ -18,7 +18,7 @@ const (
 	shortIdleSetting = `sleep.idle = "200ms"`
 )
 
-// assertSleepsAWindowAfter waits for a sleep, which must come no sooner than that.
+// assertSleepsAWindowAfter waits for a sleep, which must come at least an idle window after start.
 func (a *app) assertSleepsAWindowAfter(start time.Time) {
 	a.t.Helper()
 	a.awaitPhase(lifecycle.PhaseAsleep)

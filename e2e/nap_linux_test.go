@@ -30,7 +30,7 @@ func (n *node) isFrozen(pid int) bool {
 	if n.Cgroup() == "" {
 		return false
 	}
-	groups, _ := cgroup.Group(n.Cgroup()).Children() // One may go meanwhile.
+	groups, _ := cgroup.Group(n.Cgroup()).Children() // A cgroup may be removed while they are listed.
 	return slices.ContainsFunc(groups, func(g cgroup.Group) bool {
 		pids, _ := g.Processes()
 		events, _ := os.ReadFile(filepath.Join(string(g), "cgroup.events"))
@@ -52,7 +52,7 @@ func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 		a := n.deploy("blog", napsSoon, `sleep.ignore = [{ path = "/healthz" }]`, sweep(rarely, `path = "/tick"`),
 			fmt.Sprintf(`worker = [{ name = "mailer", command = [%q, "worker"] }]`, testApp))
 		eventually(t, "the worker has begun", func() bool {
-			a.visit("/") // A nap halts it wherever it is.
+			a.visit("/") // A nap freezes the worker wherever it is, and a request thaws it.
 			return a.count("worker") > 0
 		})
 		server, worker := a.visit("/").pid(), a.recorded("worker")[0].pid
@@ -86,7 +86,7 @@ func TestNapsAndSwapsUnderRequestsLoseNone(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("blog", `sleep.nap = "10ms"`, `sleep.working = "ignore"`) // A measurement would outlast the gaps.
 	visitors := startSampler(t, 1, func(number int) reply {
-		time.Sleep(time.Duration(number%20) * time.Millisecond) // So that requests meet each moment of a freeze.
+		time.Sleep(time.Duration(number%20) * time.Millisecond) // The pause varies so that requests meet each moment of a freeze.
 		return a.post("/deliver?n="+strconv.Itoa(number), "payload")
 	})
 	for n, swap := range []string{"overlap", "hold", "overlap"} {
@@ -134,7 +134,7 @@ func TestNapDoesNotKeepACommitFromTheBucket(t *testing.T) {
 	l.awaitStreamed()
 	l.order("restart")
 	served(t, l.post("/lock", ""))
-	l.awaitPhase(lifecycle.PhaseNapping) // With the write lock.
+	l.awaitPhase(lifecycle.PhaseNapping) // The app naps while it holds the write lock.
 	l.awaitStreamed()
 	l.loseData()
 	l.assertHas("1 7", "")
@@ -142,7 +142,7 @@ func TestNapDoesNotKeepACommitFromTheBucket(t *testing.T) {
 
 func TestBudgetHasIdleInstancesSleepEarlyAndLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--memory-budget", "1MiB") // Room for none, so one at a time.
+	n := startNode(t, "--memory-budget", "1MiB") // No instance fits in the budget, so they run one at a time.
 	a := n.deploy("blog")
 	first, second := a.add("first"), a.add("second")
 	visits := []func() reply{first.beginVisit("/"), second.beginVisit("/")}

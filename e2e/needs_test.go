@@ -27,8 +27,8 @@ func (a *app) sleepOnceUnneeded() {
 	a.order("sleep")
 }
 
-// wayTo returns the address at which the app finds a dependency.
-func (a *app) wayTo(prefix string) string {
+// addressOf returns the address at which the app finds a dependency.
+func (a *app) addressOf(prefix string) string {
 	a.t.Helper()
 	env := a.environment()
 	return env[prefix+"_HOST"] + ":" + env[prefix+"_PORT"]
@@ -73,8 +73,8 @@ func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
 	api.turnOff("deaf")
 	served(t, visit())
 
-	assertGreets(t, web.wayTo("STORE"), "db")
-	equal(t, "URL", web.variable("SEARCH_API_URL"), "http://"+web.wayTo("SEARCH_API"))
+	assertGreets(t, web.addressOf("STORE"), "db")
+	equal(t, "URL", web.variable("SEARCH_API_URL"), "http://"+web.addressOf("SEARCH_API"))
 	resp, err := http.Get(web.variable("SEARCH_API_URL"))
 	must(t, err)
 	must(t, resp.Body.Close())
@@ -97,8 +97,8 @@ func TestTenantsAndPreviewsGetTheirOwnDependencyUnlessItIsShared(t *testing.T) {
 	acme := web.add("acme")
 	preview, _ := web.preview("pr")
 	for dependent, own := range map[*app]string{web: "db", acme: "db/acme", preview: "db/pr"} {
-		assertGreets(t, dependent.wayTo("DB"), own)
-		assertGreets(t, dependent.wayTo("CACHE"), "cache")
+		assertGreets(t, dependent.addressOf("DB"), own)
+		assertGreets(t, dependent.addressOf("CACHE"), "cache")
 	}
 	equal(t, "the tenant's secret", n.run("exec", "db/acme", "--", "sh", "-c", "echo $KEY"), "live\n")
 	equal(t, "the preview's secret", n.run("exec", "db/pr", "--", "sh", "-c", "echo $KEY"), "\n")
@@ -152,27 +152,27 @@ func TestDependencyIsFoundAgainAfterItsCrashAndItsSwap(t *testing.T) {
 	n := startNode(t)
 	db := n.database("db")
 	web := n.deploy("web", needsDB)
-	way := web.wayTo("DB")
+	address := web.addressOf("DB")
 	must(t, syscall.Kill(db.await("start", 2).pid, syscall.SIGKILL))
 	db.await("start", 3)
-	assertGreets(t, way, "db")
+	assertGreets(t, address, "db")
 	db.deploy()
-	assertGreets(t, way, "db")
+	assertGreets(t, address, "db")
 	web.assertLife("start")
 }
 
-func TestDependencyOutlastsItsNeederInAShutdown(t *testing.T) {
+func TestDependencyOutlastsItsDependentInAShutdown(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	db := n.database("db")
 	web := n.deploy("web", needsDB)
-	way := web.wayTo("DB")
+	address := web.addressOf("DB")
 	web.await("start", 1)
 	db.await("start", 2)
 	web.turnOn("linger")
 	stopped := background(n.Stop)
 	web.await("signal", 1)
-	assertGreets(t, way, "db")
+	assertGreets(t, address, "db")
 	equal(t, "the database's signals", db.count("signal"), 1)
 	web.turnOff("linger")
 	must(t, stopped())
@@ -180,17 +180,17 @@ func TestDependencyOutlastsItsNeederInAShutdown(t *testing.T) {
 	n.assertNothingRuns()
 }
 
-func TestSuccessorKeepsTheWayToADependency(t *testing.T) {
+func TestSuccessorKeepsTheAddressOfADependency(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	db := n.database("db")
 	web := n.deploy("web", needsDB)
-	way := web.wayTo("DB")
+	address := web.addressOf("DB")
 	n.kill()
 	n.start()
 	db.awaitHold(lifecycle.AwakeNeeded)
 	contains(t, db.refusesSleep(), "web")
-	assertGreets(t, way, "db")
+	assertGreets(t, address, "db")
 	web.assertLife("start")
 	equal(t, "the database's starts", db.count("start"), 2)
 	web.order("sleep")
@@ -210,7 +210,7 @@ func TestChainOfDependenciesGoesWithAPreviewThatExpires(t *testing.T) {
 	eventually(t, "only production remains", func() bool { return len(n.instances()) == 3 })
 }
 
-func TestDependenciesGoThoughTheNodeDiesRemovingTheirNeeder(t *testing.T) {
+func TestDependenciesGoThoughTheNodeDiesRemovingTheirDependent(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	db := n.database("db")
@@ -247,14 +247,14 @@ func TestDependencyGoesOnlyWithOneThatUsedIt(t *testing.T) {
 	}
 
 	n.run("rm", "web/acme", "--delete-data", "--yes")
-	assertKept("the first needer's removal")
+	assertKept("the first dependent's removal")
 	admin.configure()
 	admin.deploy()
 	n.kill()
 	n.start()
 	shop.add("acme")
 	n.run("rm", "shop/acme", "--delete-data", "--yes")
-	assertKept("a restart with no need for it, and a stranger's removal")
+	assertKept("a restart with no need for it, and an unrelated instance's removal")
 	n.run("rm", "admin/acme", "--delete-data", "--yes")
 	equal(t, "it and its data at last", []bool{slices.Contains(n.instances(), "db/acme"), exists(data)}, []bool{false, false})
 }

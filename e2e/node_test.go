@@ -36,7 +36,8 @@ func newNode(t *testing.T, flags ...string) *node {
 	slowUnlessQuick(t)
 	dir, remove, err := rig.TempDir()
 	must(t, err)
-	// A node that leaves closes a connection that has been quiet for 2 s, and a POST that meets that is not sent again.
+	// The client drops idle connections early. A node that restarts closes a connection that has been
+	// quiet for 2 s, and the client would not repeat a POST that it had just sent on it.
 	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 500 * time.Millisecond, DisableCompression: true}}
 	n.Node = &rig.Node{Binary: torpor, Client: torporClient, Dir: dir, Addr: rig.OwnAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
 	t.Cleanup(func() {
@@ -84,7 +85,7 @@ func (n *node) kill() {
 
 func (n *node) finish(dir string) {
 	n.visitors.CloseIdleConnections()
-	_ = os.RemoveAll(filepath.Join(n.Dir, "switches")) // Nothing is to linger.
+	_ = os.RemoveAll(filepath.Join(n.Dir, "switches")) // With its switches gone, no app lingers as it stops.
 	root := n.Cgroup()
 	if !n.Running() && (len(rig.ProcessesIn(dir)) > 0 || exists(root)) {
 		if err := n.Start(); err != nil {
@@ -190,7 +191,7 @@ func (n *node) killLaunches() {
 		}
 		launches, _ := filepath.Glob(filepath.Join(cmp.Or(root, n.Dir+"/none"), "*"))
 		for _, dir := range append(launches, root) {
-			_ = syscall.Rmdir(dir) // Most are files, and one may not be empty yet.
+			_ = syscall.Rmdir(dir) // Most entries are files, and a cgroup may not be empty yet.
 		}
 		return left == nil && !exists(root)
 	})

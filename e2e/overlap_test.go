@@ -114,7 +114,7 @@ func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
 	const drain = 400 * time.Millisecond
 	n := startNode(t)
 	a := n.deploy("blog", `deploy.drain = "400ms"`)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	a.turnOn("hold")
 	socket := a.openSocket()
@@ -125,10 +125,10 @@ func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
 	release, start := a.ship(), time.Now()
 	n.run("promote", "blog", release, "--detach")
 	streamLasted := background(func() time.Duration {
-		_, _ = io.Copy(io.Discard, stream.Body) // It may end either way.
+		_, _ = io.Copy(io.Discard, stream.Body) // The stream may end cleanly or with an error.
 		return time.Since(start)
 	})
-	_, _, _ = socket.Read(ctx) // Nothing comes but its end.
+	_, _, _ = socket.Read(ctx) // The read returns when the socket is closed.
 	atLeast(t, "life of the socket", time.Since(start), drain)
 	atLeast(t, "life of the stream", streamLasted(), drain)
 	must(t, ctx.Err())

@@ -29,7 +29,7 @@ func (a *app) variable(key string) string {
 // entries counts what the app has in the directories of its data, its releases and its views.
 func (a *app) entries() (counts [3]int) {
 	for n, dir := range []string{"data", "releases", "views"} {
-		left, _ := filepath.Glob(filepath.Join(a.node.State(), "apps", a.name, dir, "*")) // The pattern is sound.
+		left, _ := filepath.Glob(filepath.Join(a.node.State(), "apps", a.name, dir, "*")) // The pattern is valid.
 		counts[n] = len(left)
 	}
 	return counts

@@ -78,7 +78,7 @@ func TestSleepersVisitorsNeverSeeWhoTookItsPort(t *testing.T) {
 		eventually(t, "its old port is taken", func() bool {
 			a.visit("/")
 			a.order("sleep")
-			var err error // Another test may be quicker.
+			var err error // Another test may take the port first.
 			l, err = net.Listen("tcp", a.await("listen", a.count("listen")).detail)
 			return err == nil
 		})

@@ -106,7 +106,7 @@ func TestPruningKeepsWhatAnyInstanceMayNeed(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--keep-releases", "2")
 	a := n.deploy("blog")
-	sleeper := a.cohort("acme")[1]
+	sleeper := a.withInstances("acme")[1]
 	sleeper.order("sleep")
 	for range 3 {
 		a.deploy()
@@ -116,7 +116,8 @@ func TestPruningKeepsWhatAnyInstanceMayNeed(t *testing.T) {
 	for range 3 {
 		a.ship()
 	}
-	// The sleeper's good release, the other's previous and good, the installed and the newest two.
+	// Pruning keeps the sleeper's good release, the other instance's previous and
+	// good releases, the installed release and the newest two.
 	a.awaitReleases("v1", "v3", "v4", "v5", "v7", "v8")
 	contains(t, n.exits(1, "promote", "blog", "v2"), "no release v2")
 

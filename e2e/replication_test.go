@@ -31,9 +31,9 @@ func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
 		n.assertNothingRuns()
 		must(t, fstree.Remove(*status.DataDir))
 		l.assertHas("1 999", "hello")
-		l.awaitMended() // Its agent works for this user too.
+		l.awaitHealthyCopy() // The replication agent works under this user too.
 		equal(t, "databases", l.status().Replication.Databases, []string{"ledger.db"})
-		n.powerOff() // It need not flush again.
+		n.powerOff() // Cutting the power saves the wait for another flush.
 	})
 }
 
@@ -44,7 +44,7 @@ func TestLostDiskLosesNoStreamedCommitOrFile(t *testing.T) {
 	l := n.ledger("blog", replicated)
 	saved := n.run("backup", "-")
 	l.jot("copied")
-	served(t, l.post("/pad?mb=3", "")) // Its next stream then rests on the copy's chunks.
+	served(t, l.post("/pad?mb=3", "")) // The instance's next stream then reuses the copy's chunks.
 	l.order("sleep")
 	l.store(1, 2)
 	l.jot("streamed")
@@ -119,7 +119,7 @@ func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
 	l.jot("hello")
 	snapshot := l.snapshot()
 	l.order("wake")
-	parked := len(l.eventsOf(lifecycle.Parked)) // It may have been, while the snapshot had stopped it.
+	parked := len(l.eventsOf(lifecycle.Parked)) // The instance may have been parked already, while it was stopped for the snapshot.
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
 	l.awaitEvent(lifecycle.Parked, parked+1)
@@ -156,7 +156,8 @@ func TestParkingUnderRequestsLosesNoWrite(t *testing.T) {
 		visitors.once()
 		slept := n.begin("sleep", "blog")
 		eventually(t, "it has stopped", func() bool { return l.status().Serving == 0 })
-		time.Sleep(time.Duration(round*round) * time.Millisecond) // So that the request meets every step of the parking.
+		// The pause grows so that the request meets every step of the parking.
+		time.Sleep(time.Duration(round*round) * time.Millisecond)
 		visitors.once()
 		slept()
 	}
@@ -197,17 +198,17 @@ func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
 	heads, err := filepath.Glob(filepath.Join(bucket, "*", "head"))
 	must(t, err)
 	for _, paths := range [][]string{chunks, heads} {
-		mend := rot(t, paths)
+		repair := corrupt(t, paths)
 		contains(t, n.exits(1, "wake", "blog"), "damaged")
 		equal(t, "its directory exists", exists(l.dataDir()), false)
-		mend()
+		repair()
 	}
 	l.order("wake")
 	l.assertHas("1", "")
 }
 
-// rot changes the first byte of each file, and returns a function that changes them back.
-func rot(t *testing.T, paths []string) (mend func()) {
+// corrupt changes the first byte of each file, and returns a function that changes them back.
+func corrupt(t *testing.T, paths []string) (repair func()) {
 	flip := func() {
 		for _, path := range paths {
 			content, err := os.ReadFile(path)
@@ -220,7 +221,7 @@ func rot(t *testing.T, paths []string) (mend func()) {
 	return flip
 }
 
-func TestRottenCopyIsMendedBeforeTheDirectoryIsDropped(t *testing.T) {
+func TestCorruptCopyIsRepairedBeforeTheDirectoryIsDropped(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	l := n.ledger("blog", replicated)
@@ -267,7 +268,7 @@ func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
 			l.deploy()
 			l.store(1)
 			l.jot("hello")
-			l.awaitMended()
+			l.awaitHealthyCopy()
 			then := time.Now().Format(time.RFC3339Nano)
 			l.order("sleep")
 			l.awaitEvent(lifecycle.Parked, 1)
@@ -276,7 +277,7 @@ func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
 			n.run("data", "restore", "blog", "--at", then)
 			l.store(3)
 			equal(t, "numbers", l.visit("/").body, "1 3")
-			l.awaitMended()
+			l.awaitHealthyCopy()
 		})
 	}
 }

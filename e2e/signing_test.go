@@ -41,7 +41,7 @@ func TestPointerThatIsUnsignedForgedOrReplayedIsLoggedAndIgnored(t *testing.T) {
 	a.deploy()
 	n.stop()
 
-	// But for its signature, this is a later order to run v1.
+	// Apart from its signature, this record is a valid later pointer to v1.
 	earlier := decode[signedRecord](t, toV1)
 	later := strings.Replace(string(earlier.Record), `"serial":`, `"serial":9`, 1)
 	signedWith := func(signature []byte) string {
@@ -49,13 +49,13 @@ func TestPointerThatIsUnsignedForgedOrReplayedIsLoggedAndIgnored(t *testing.T) {
 		must(t, err)
 		return string(text)
 	}
-	_, stranger, err := ed25519.GenerateKey(nil)
+	_, untrustedKey, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	for _, c := range []struct{ pointer, complaint string }{
 		{later, "it is not signed"},
 		{signedWith(nil), "it is not signed"},
 		{signedWith(earlier.Signature), "no trusted key signed it"},
-		{signedWith(ed25519.Sign(stranger, []byte("torpor catalog\x00"+stablePointer+"\x00"+later))), "no trusted key signed it"},
+		{signedWith(ed25519.Sign(untrustedKey, []byte("torpor catalog\x00"+stablePointer+"\x00"+later))), "no trusted key signed it"},
 		{n.stored("channel/blog/beta"), "no trusted key signed it"},
 		{toV1, "a later one has been seen"},
 	} {

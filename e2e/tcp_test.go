@@ -39,10 +39,10 @@ type call struct {
 
 func dial(t *testing.T, address string) call {
 	t.Helper()
-	conn, err := net.DialTimeout("tcp", address, patience)
+	conn, err := net.DialTimeout("tcp", address, waitTimeout)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	return call{t: t, conn: conn.(*net.TCPConn), lines: bufio.NewReader(conn)}
 }
 
@@ -101,7 +101,7 @@ func TestSilentConnectionWaitsForTheWakeAndKeepsItAwake(t *testing.T) {
 	a.awaitWaiting(1)
 	a.turnOff("deaf")
 	c.hears("mail")
-	time.Sleep(600 * time.Millisecond) // Three idle windows.
+	time.Sleep(600 * time.Millisecond) // This is three idle windows.
 	equal(t, "in flight", *a.status().InFlight, 1)
 	c.echoes()
 	c.hangUp()
@@ -146,17 +146,17 @@ func TestTakenAddressIsRefusedAndChangesNothing(t *testing.T) {
 	contains(t, n.exits(1, "deploy", n.app("other", greets, publishes(first)).dir), first, "published by mail", "tcp.publish")
 	equal(t, "instances", len(n.instances()), 1)
 
-	stranger, err := net.Listen("tcp", second)
+	otherProgram, err := net.Listen("tcp", second)
 	must(t, err)
-	defer func() { _ = stranger.Close() }()
+	defer func() { _ = otherProgram.Close() }()
 	a.configure(greets, publishes(second))
 	contains(t, n.exits(1, "deploy", a.dir), second, "in use", "nothing was changed")
 	equal(t, "installed", a.status().Installed.String(), "v1")
 	assertGreets(t, first, "mail")
 	a.assertLife("start")
 
-	must(t, stranger.Close())
-	assertFreed(t, second) // A child that another test is starting may have it too.
+	must(t, otherProgram.Close())
+	assertFreed(t, second) // A child process that another test is starting may have inherited the listener.
 	a.deploy()
 	assertGreets(t, second, "mail")
 	assertFreed(t, first)
@@ -200,7 +200,7 @@ func TestBulkPassesWholeBothWays(t *testing.T) {
 	address := n.freeAddress()
 	n.sleeper("mail", greets, publishes(address))
 	c, sent := dial(t, address), make([]byte, 9<<20)
-	_, _ = rand.Read(sent) // It never fails.
+	_, _ = rand.Read(sent) // rand.Read never fails.
 	written := background(func() error { _, err := c.conn.Write(sent); return err })
 	c.hears("mail")
 	echo := make([]byte, len(sent))

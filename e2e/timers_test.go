@@ -156,7 +156,7 @@ func TestTimersDoNotOverlapThemselves(t *testing.T) {
 	a.await("tick", 1)
 	contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "sweep")
 
-	// A once timer that is set again during its tick waits for that to end, and others do not.
+	// A once timer that is set again during its tick waits for that tick to end. Other timers do not wait.
 	c.setOnce("again", time.Now(), "/tick")
 	a.await("tick", 2)
 	c.setOnce("again", time.Now(), "/tick")

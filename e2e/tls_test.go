@@ -31,7 +31,7 @@ func (n *node) spareAddress() string {
 		return rig.OwnAddress()
 	}
 	host, _, _ := strings.Cut(n.Addr, ":")
-	return fmt.Sprintf("%s:%d", host, 11000+spareAddresses.Add(1)) // That is below the ports that the kernel gives out.
+	return fmt.Sprintf("%s:%d", host, 11000+spareAddresses.Add(1)) // These ports are below the range that the kernel gives out.
 }
 
 // entrance is an address at which visitors speak TLS.
@@ -80,7 +80,7 @@ func (e entrance) get(url string, headers ...string) reply {
 // fetch gets a URL with headers given as pairs, and follows no redirect.
 func fetch(t *testing.T, client *http.Client, url string, headers ...string) reply {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	must(t, err)
@@ -98,7 +98,7 @@ func fetch(t *testing.T, client *http.Client, url string, headers ...string) rep
 
 // shown returns the certificate that a handshake for a name gets, unverified, or nil.
 func (e entrance) shown(serverName string) *x509.Certificate {
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: patience}, "tcp", e.addr, &tls.Config{ServerName: serverName, InsecureSkipVerify: true})
+	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: waitTimeout}, "tcp", e.addr, &tls.Config{ServerName: serverName, InsecureSkipVerify: true})
 	if err != nil {
 		return nil
 	}
@@ -188,7 +188,8 @@ func TestGRPCStreamsBothWaysThroughTLS(t *testing.T) {
 	n, e := startTLSNode(t)
 	server := filepath.Join(n.Dir, "source", "echo", "server")
 	a := n.app("echo", `command = ["./server"]`, `protocol = "h2c"`, `ready.check = "tcp"`)
-	must(t, rig.Build(t.Context(), "e2e/testapp/grpcecho", server, buildFlags...)) // Those packages are built already.
+	// With the node's build flags, the server's dependencies are compiled already.
+	must(t, rig.Build(t.Context(), "e2e/testapp/grpcecho", server, buildFlags...))
 	a.deploy()
 	a.order("sleep")
 
@@ -196,7 +197,7 @@ func TestGRPCStreamsBothWaysThroughTLS(t *testing.T) {
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: e.roots})))
 	must(t, err)
 	defer func() { _ = conn.Close() }()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	for _, messages := range [][]string{{"one", strings.Repeat("large", 500_000), "three"}, {}} {
 		stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/test.Echo/Echo", grpc.WaitForReady(true))

@@ -136,7 +136,7 @@ func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
 	const stateless = `command = "exec python3 -B -m http.server --bind $HOST $PORT"`
 	swapOf := func(a *app) rollout.Mode {
 		a.deploy()
-		n.run("events", "--tail", "0") // The journal catches up.
+		n.run("events", "--tail", "0") // Reading events waits for the journal.
 		id := strings.TrimPrefix(filepath.Ext(a.dataDir()), ".")
 		facts := decode[lifecycle.Facts](t, n.querySQL("journal.db", "SELECT facts FROM facts WHERE instance = '"+id+"'"))
 		return facts.Swap.Mode
@@ -158,7 +158,7 @@ func TestDeployGoesOnAfterTheNodeIsKilledDuringItsSnapshot(t *testing.T) {
 	db := n.database("db")
 	web := n.deploy("web", needsDB, byAuto)
 	stops := db.count("signal")
-	db.turnOn("linger") // The snapshot waits for it to stop.
+	db.turnOn("linger") // The snapshot waits for the database to stop.
 	web.deploy("--detach")
 	db.await("signal", stops+1)
 	n.kill()

@@ -42,7 +42,7 @@ func startReplaceable(t *testing.T, flags ...string) (n *node, install func(scri
 	n.Binary = torpor
 	return n, func(script string) {
 		t.Helper()
-		// Written by another process: a child forked here meanwhile would keep the file busy.
+		// Another process writes the script, because a child forked here meanwhile would keep the file busy.
 		draft := write(t, n.Dir, "script", "#!/bin/sh\n"+script+"\n")
 		ask(t, "install", draft, link+".new")
 		must(t, os.Rename(link+".new", link))
@@ -108,7 +108,7 @@ func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
 
 	install(fmt.Sprintf("exec %s \"$@\"", torpor))
 	n.upgrade()
-	n.awaitOneProcess() // A connection to the old one has the old hosts.
+	n.awaitOneProcess() // A connection to the old process still has the old hosts.
 	served(t, n.get("blog.apps.test"))
 	a.assertLife("start")
 }
@@ -123,7 +123,7 @@ func TestSuccessorThatFailsAfterItsCheckGivesWayToTheOldBinaryAndConfig(t *testi
 	a.host = "blog.apps.test"
 	visitors, old := a.startPosting(2), n.PID()
 
-	// It says that it has checked itself, and dies as the first listener comes.
+	// This successor reports that it has checked itself, and dies when the first listener is passed to it.
 	install(`printf '\0\0\0\021{"checked":"bad"}' >&3; until [ "$seen" = listener ]; do seen=$(dd bs=4096 count=1 <&3 2>/dev/null | grep -ao listener | head -1); done; echo no room >&2`)
 	write(t, filepath.Dir(config), "node.toml", "domain = [")
 	contains(t, n.exits(1, "upgrade"), "no room", "The node serves on")
@@ -182,7 +182,7 @@ func TestUpgradeInMidWakeServesTheWaitersFromTheSameStart(t *testing.T) {
 func TestUpgradeAtEachStageOfAHoldSwap(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	a := n.deploy("blog", migrating(), patientStop, `deploy.drain = "1h"`)
+	a := n.deploy("blog", migrating(), longStopGrace, `deploy.drain = "1h"`)
 	finish := a.beginSlow("text/plain")
 	for _, stage := range []string{"linger", "migrate-hold", "unready"} {
 		a.turnOn(stage)
@@ -255,13 +255,13 @@ func TestUpgradeBeforeAFirstRunHasBegunIsNoFailure(t *testing.T) {
 	equal(t, "exit status of deploy", deploy().Status, 0)
 	a.assertHistory("wake")
 
-	way := a.variable("DB_URL")
+	address := a.variable("DB_URL")
 	n.upgrade()
 	n.awaitOneProcess()
-	resp, err := http.Get(way)
+	resp, err := http.Get(address)
 	must(t, err)
 	must(t, resp.Body.Close())
-	equal(t, "answer by the way to the dependency", resp.StatusCode, http.StatusOK)
+	equal(t, "answer at the dependency's address", resp.StatusCode, http.StatusOK)
 }
 
 func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrained(t *testing.T) {
@@ -276,9 +276,9 @@ func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrain
 	n.upgrade()
 	n.upgrade()
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
-	_, _, _ = brief.Read(ctx) // Nothing comes but its end.
+	_, _, _ = brief.Read(ctx) // The read returns when the socket is closed.
 	a.awaitOnlyHold(lifecycle.AwakeInFlight)
 	eventually(t, "one request is in flight", func() bool { return *a.status().InFlight == 1 })
 	time.Sleep(500 * time.Millisecond)
@@ -333,7 +333,7 @@ func TestServiceManagerHearsWhichProcessIsTheNode(t *testing.T) {
 	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
 	must(t, err)
 	defer func() { _ = manager.Close() }()
-	must(t, manager.SetDeadline(time.Now().Add(2*patience)))
+	must(t, manager.SetDeadline(time.Now().Add(2*waitTimeout)))
 	n.Env = append(n.Env, "NOTIFY_SOCKET="+path)
 	n.start()
 	n.upgrade()

@@ -25,7 +25,7 @@ func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
 	probes := a.count("probe")
 	visit := a.beginVisit("/deliver")
 
-	// A pause that kept growing would never get this far.
+	// If the pause between probes kept growing, there would never be this many.
 	a.await("probe", probes+100)
 	equal(t, "deliveries while unready", a.count("delivery"), 0)
 	a.turnOff("unready")
@@ -39,7 +39,7 @@ func TestLargePostToASleeperIsDeliveredIntactOnce(t *testing.T) {
 	quick(t)
 	a := startNode(t).deploy("blog")
 	body := make([]byte, 5<<20)
-	_, _ = rand.Read(body) // It never fails.
+	_, _ = rand.Read(body) // rand.Read never fails.
 	for _, c := range []struct {
 		name    string
 		body    io.Reader
@@ -84,7 +84,7 @@ func TestRequestDuringASlowExitWaitsForTheNextLaunch(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).app("blog", `sleep.idle = "100ms"`, `stop.grace = "10m"`)
 	a.turnOn("linger")
-	a.deploy("--detach") // A watch that found it stopping would wait for it.
+	a.deploy("--detach") // A watch that found the launch stopping would wait for it to exit.
 	old := a.await("signal", 1)
 	visit := a.beginVisit("/deliver")
 	a.awaitWaiting(1)
@@ -146,7 +146,7 @@ func TestVisitorWhoWaitsTooLongIsRefusedWhileTheWakeGoesOn(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).sleeper("blog", `wake.max_wait = "200ms"`)
 	a.turnOn("unready")
-	eventually(t, "a visitor has begun a wake", func() bool { // One may give up before a busy node has seen it.
+	eventually(t, "a visitor has begun a wake", func() bool { // A request may give up before a busy node has seen it.
 		answered(t, a.post("/deliver", "late"), http.StatusServiceUnavailable, "wake-timeout")
 		return a.status().Phase == lifecycle.PhaseWaking
 	})

@@ -19,7 +19,7 @@ func crash(_ http.ResponseWriter, r *http.Request) {
 	}
 	for fd := range 64 {
 		if listens, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listens != 0 {
-			_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0) // It alone outlives the exec.
+			_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0) // Only the listener outlives the exec.
 			must(err)
 		}
 	}

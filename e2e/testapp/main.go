@@ -93,11 +93,11 @@ func serve() {
 		if os.Getenv("GREET") == "only" {
 			greet(l)
 		}
-		_ = server.Serve(l) // It ends with the shutdown.
+		_ = server.Serve(l) // Serve returns at the shutdown.
 	}()
 
 	record("signal", (<-signals).String())
-	// Requests in flight are cut, so one that the node failed to drain shows.
+	// Close cuts the requests in flight, so a test sees any request that the node failed to drain.
 	must(server.Close())
 	waitWhile("linger")
 	record("exit", "")

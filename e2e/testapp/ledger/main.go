@@ -110,7 +110,7 @@ func routes(db *sql.DB, note string) http.Handler {
 		return "", errors.Join(err, os.WriteFile(note, text, 0o600))
 	})
 	handle("GET /note", func(*http.Request) (string, error) {
-		text, _ := os.ReadFile(note) // None is empty.
+		text, _ := os.ReadFile(note) // A missing note is an empty one.
 		return string(text), nil
 	})
 	return mux

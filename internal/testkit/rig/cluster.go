@@ -21,7 +21,7 @@ type Cluster struct {
 	Members []*Member
 }
 
-// Member is a node with its ways to the rest of a cluster.
+// Member is a node with its links to the rest of a cluster.
 type Member struct {
 	*Node
 	Name      string
@@ -95,7 +95,7 @@ func (c *Cluster) Partition(m *Member) {
 
 // hasSocket reports whether a process has a TCP socket on that local port.
 func hasSocket(pid, port int) bool {
-	table, _ := os.ReadFile("/proc/net/tcp") // Without these, it has none.
+	table, _ := os.ReadFile("/proc/net/tcp") // Without /proc, the process is taken to have no socket.
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for line := range strings.Lines(string(table)) {
 		const local, inode = 1, 9

@@ -22,8 +22,8 @@ import (
 // Module is the import path of the project.
 const Module = "github.com/torpor-host/torpor"
 
-// patience bounds every wait. It is far beyond what a loaded machine needs.
-const patience = 90 * time.Second
+// waitTimeout bounds every wait. It is far beyond what a loaded machine needs.
+const waitTimeout = 90 * time.Second
 
 // Build compiles a package of the project to the file out.
 func Build(ctx context.Context, pkg, out string, flags ...string) error {
@@ -47,10 +47,10 @@ func TempDir() (dir string, remove func() error, err error) {
 type Node struct {
 	Binary string
 	Client string   // if set, runs the commands that are not themselves a node
-	Dir    string   // gets its state and its output
+	Dir    string   // holds the node's state and its output
 	Flags  []string // for serve
-	Env    []string // added to the environment of it and of commands
-	Addr   string   // the edge's; once set by Start, it is kept for restarts
+	Env    []string // added to the environment of the node and of commands
+	Addr   string   // the edge's address; once set by Start, it is kept for restarts
 
 	listener *os.File // see [Node.HoldListener]
 	cmd      *exec.Cmd
@@ -68,7 +68,7 @@ func (n *Node) PID() int {
 
 // Output returns what the node has printed since it was last started.
 func (n *Node) Output() string {
-	text, _ := os.ReadFile(filepath.Join(n.Dir, "serve.log")) // None yet is none.
+	text, _ := os.ReadFile(filepath.Join(n.Dir, "serve.log")) // A missing file counts as empty.
 	return string(text)
 }
 
@@ -109,7 +109,7 @@ func (n *Node) Start() error {
 	}()
 	n.cmd, n.exited = cmd, exited
 
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); {
 		if match := listening.FindStringSubmatch(n.Output()); match != nil {
 			n.Addr = match[1]
 			return nil
@@ -129,9 +129,9 @@ func (n *Node) Start() error {
 func (n *Node) Kill() {
 	killed := n.successors()
 	n.signalSuccessors(syscall.SIGKILL)
-	_ = n.cmd.Process.Kill() // It may have exited.
+	_ = n.cmd.Process.Kill() // The process may have exited.
 	<-n.exited
-	// None can outlive that signal for long.
+	// No successor can outlive SIGKILL for long.
 	_ = n.await("end", func() bool { return !slices.ContainsFunc(killed, HasThreads) })
 	_ = n.awaitSuccessors()
 	n.cmd = nil
@@ -149,7 +149,7 @@ func (n *Node) end(signal syscall.Signal) error {
 		return errors.New("the node is not running")
 	}
 	n.signalSuccessors(signal)
-	_ = n.cmd.Process.Signal(signal) // If it has exited, the wait says how.
+	_ = n.cmd.Process.Signal(signal) // If the process has exited, its state says how.
 	select {
 	case <-n.exited:
 		state, err := n.cmd.ProcessState, n.awaitSuccessors()
@@ -158,7 +158,7 @@ func (n *Node) end(signal syscall.Signal) error {
 			return fmt.Errorf("the node exited: %s\n%s", state, n.Output())
 		}
 		return err
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		n.Kill()
 		return fmt.Errorf("the node did not stop:\n%s", n.Output())
 	}
@@ -175,7 +175,7 @@ type Result struct {
 
 // Try runs a torpor command with the given standard input.
 func (n *Node) Try(stdin string, args ...string) Result {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*waitTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := n.Command(ctx, args...)

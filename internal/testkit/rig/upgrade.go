@@ -39,7 +39,7 @@ func (n *Node) AwaitSuccessorOf(pid int) error {
 }
 
 func (n *Node) await(what string, done func() bool) error {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("a successor did not %s:\n%s", what, n.Output())
 		}
@@ -47,20 +47,21 @@ func (n *Node) await(what string, done func() bool) error {
 	return nil
 }
 
-// successors returns those that are running. They are no children of this process,
-// so their ids may have been reused, but not by one that writes to the node's output.
+// successors returns the running processes that have taken the node over. They are not children of this
+// process, so their ids may have been reused. A process counts only if it writes to the node's output.
 func (n *Node) successors() []int {
 	return slices.DeleteFunc(n.PIDs()[1:], func(pid int) bool {
 		if _, err := os.Stat("/proc/self"); err != nil {
 			return syscall.Kill(pid, 0) != nil
 		}
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // With none, it is gone.
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // A process with no such file is gone.
 		output, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/1", pid))
 		return bytes.Contains(stat, []byte(") Z ")) || !strings.HasPrefix(output, n.Dir+"/")
 	})
 }
 
-// HasThreads reports whether Linux knows of a thread of a process that has not ended. Until then it has its files.
+// HasThreads reports whether any thread of a process has yet to end. The
+// process keeps its files open until then. It needs Linux.
 func HasThreads(pid int) bool {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	return err == nil && (!bytes.Contains(status, []byte("State:\tZ")) || !bytes.Contains(status, []byte("Threads:\t1\n")))
@@ -68,11 +69,11 @@ func HasThreads(pid int) bool {
 
 func (n *Node) signalSuccessors(signal syscall.Signal) {
 	for _, pid := range n.successors() {
-		_ = syscall.Kill(pid, signal) // It may have exited just now.
+		_ = syscall.Kill(pid, signal) // The process may have exited just now.
 	}
 }
 
-// awaitSuccessors returns once all have exited. Only their output can show how.
+// awaitSuccessors returns once all the successors have exited. Only their output can show whether one crashed.
 func (n *Node) awaitSuccessors() error {
 	if err := n.await("exit", func() bool { return len(n.successors()) == 0 }); err != nil {
 		n.signalSuccessors(syscall.SIGKILL)

@@ -15,8 +15,8 @@ import (
 
 const program = "chromium"
 
-// patience bounds each step. It is far beyond what a loaded machine needs.
-const patience = 90 * time.Second
+// waitTimeout bounds each step. It is far beyond what a loaded machine needs.
+const waitTimeout = 90 * time.Second
 
 // Installed reports whether there is a Chromium to run.
 func Installed() bool {
@@ -44,7 +44,7 @@ func Start(hosts ...[2]string) (*Browser, error) {
 	})...)
 	tab, closeTab := chromedp.NewContext(process, chromedp.WithErrorf(func(string, ...any) {})) // It reports events that it does not know.
 	b := &Browser{tab: tab, close: func() { closeTab(); kill() }}
-	defer time.AfterFunc(patience, b.close).Stop()
+	defer time.AfterFunc(waitTimeout, b.close).Stop()
 	if err := chromedp.Do(tab); err != nil {
 		b.close()
 		return nil, fmt.Errorf("start Chromium: %w", err)
@@ -54,14 +54,14 @@ func Start(hosts ...[2]string) (*Browser, error) {
 
 // Close ends the browser, and waits for that.
 func (b *Browser) Close() {
-	ctx, cancel := context.WithTimeout(b.tab, patience)
+	ctx, cancel := context.WithTimeout(b.tab, waitTimeout)
 	defer cancel()
 	_ = chromedp.Cancel(ctx) // It is killed next.
 	b.close()
 }
 
 func run[T any](b *Browser, action chromedp.Action[T]) (T, error) {
-	ctx, cancel := context.WithTimeout(b.tab, patience)
+	ctx, cancel := context.WithTimeout(b.tab, waitTimeout)
 	defer cancel()
 	return chromedp.Run(ctx, action)
 }
@@ -113,7 +113,7 @@ func (b *Browser) Await(selector, text string) error {
 }
 
 func (b *Browser) poll(failure string, done func() bool) error {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%s; the page has:\n%s", failure, b.Text("body"))
 		}

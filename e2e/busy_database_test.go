@@ -64,7 +64,8 @@ func TestBusyRollbackJournalDatabaseIsStreamedWithNoRequestLost(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			l := deploy(t)
-			served(t, l.node.send(http.MethodPost, l.host, "/pad?mb=20", nil)) // No gap between two writes is long enough to read that.
+			// No gap between two writes is long enough to read a database of this size.
+			served(t, l.node.send(http.MethodPost, l.host, "/pad?mb=20", nil))
 			visitors := l.startStoring(4)
 			visitors.once()
 			l.awaitStreamed()

@@ -78,8 +78,8 @@ func TestBehindARealProxy(t *testing.T) {
 }
 
 func checkBehindProxy(t *testing.T, n *node, front entrance) {
-	const friend, stranger = "127.0.0.7", "127.0.0.8"
-	a := n.sleeper("blog", `access.allow = ["`+friend+`"]`)
+	const allowed, denied = "127.0.0.7", "127.0.0.8"
+	a := n.sleeper("blog", `access.allow = ["`+allowed+`"]`)
 	authority := "blog.apps.test:" + front.port()
 	equal(t, "URL", *a.status().URL, "https://"+authority)
 	equal(t, "probe", a.await("probe", 1).detail, "https://"+authority+"/")
@@ -96,9 +96,9 @@ func checkBehindProxy(t *testing.T, n *node, front entrance) {
 		h := decode[http.Header](t, served(t, r).body)
 		return fmt.Sprint(h["X-Forwarded-For"], h["X-Forwarded-Proto"], h["X-Forwarded-Host"], h["X-Real-Ip"])
 	}
-	answered(t, visit(stranger, "https", front.addr, friend), http.StatusForbidden, "address")
-	answered(t, visit(stranger, "http", n.Addr, friend), http.StatusForbidden, "address")
+	answered(t, visit(denied, "https", front.addr, allowed), http.StatusForbidden, "address")
+	answered(t, visit(denied, "http", n.Addr, allowed), http.StatusForbidden, "address")
 	a.assertHistory("wake sleep")
-	equal(t, "through the proxy", seen(visit(friend, "https", front.addr, stranger)), "["+friend+"] [https] ["+authority+"] []")
-	equal(t, "past the proxy", seen(visit(friend, "http", n.Addr, stranger)), "["+friend+"] [http] ["+authority+"] []")
+	equal(t, "through the proxy", seen(visit(allowed, "https", front.addr, denied)), "["+allowed+"] [https] ["+authority+"] []")
+	equal(t, "past the proxy", seen(visit(allowed, "http", n.Addr, denied)), "["+allowed+"] [http] ["+authority+"] []")
 }

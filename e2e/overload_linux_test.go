@@ -15,7 +15,8 @@ import (
 func (n *node) raw(text string) call {
 	n.t.Helper()
 	c := dial(n.t, n.Addr)
-	_, _ = io.WriteString(c.conn, strings.ReplaceAll(text, "\n", "\r\n")) // It may be refused half way.
+	// The node may refuse the request before all of it is written.
+	_, _ = io.WriteString(c.conn, strings.ReplaceAll(text, "\n", "\r\n"))
 	return c
 }
 
@@ -81,18 +82,18 @@ func TestSlowHeadersAndHandshakesAreCutOff(t *testing.T) {
 
 func TestIdleConnectionsAndUnfinishedHeadersMakeRoomForVisitors(t *testing.T) {
 	t.Parallel()
-	const limit, bulkyLimit = 1000, 512
+	const limit, largeHeaderLimit = 1000, 512
 	n := startNode(t, "--max-connections", fmt.Sprint(limit), "--header-timeout", "1h")
 	n.deploy("blog")
 	own := n.descriptors() + 20
 
-	var bulky []call
-	for range bulkyLimit/2 + 50 {
-		bulky = append(bulky, n.raw("GET / HTTP/1.1\nX: "+strings.Repeat("x", 10<<10)), n.raw("GET / HTTP/1.1\n"+strings.Repeat("X:\n", 100)))
+	var largeHeaders []call
+	for range largeHeaderLimit/2 + 50 {
+		largeHeaders = append(largeHeaders, n.raw("GET / HTTP/1.1\nX: "+strings.Repeat("x", 10<<10)), n.raw("GET / HTTP/1.1\n"+strings.Repeat("X:\n", 100)))
 	}
 	equal(t, "answer to a visitor", n.raw(getBlog).response(), "200")
-	eventually(t, "some unfinished headers are dropped", func() bool { return n.descriptors() <= own+bulkyLimit })
-	for _, c := range bulky {
+	eventually(t, "some unfinished headers are dropped", func() bool { return n.descriptors() <= own+largeHeaderLimit })
+	for _, c := range largeHeaders {
 		_ = c.conn.Close()
 	}
 
@@ -100,7 +101,7 @@ func TestIdleConnectionsAndUnfinishedHeadersMakeRoomForVisitors(t *testing.T) {
 	for i := range cap(open) {
 		open = append(open, n.raw(""))
 		if i >= 2*limit {
-			_ = open[i-2*limit].conn.Close() // The node has by now, and other tests need descriptors.
+			_ = open[i-2*limit].conn.Close() // The node has closed this connection by now, and other tests need descriptors.
 		}
 		if i%limit == limit-1 {
 			equal(t, "answer to a visitor", n.raw(getBlog).response(), "200")

@@ -71,13 +71,13 @@ func TestImageIsPulledWithTheLoginOfTheNodesUser(t *testing.T) {
 func relayEngine(t *testing.T, n dockerNode, hangs *atomic.Bool) string {
 	relay := n.engine.Relay()
 	host := n.engine.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // Only then is a client's leaving noticed.
+		body, _ := io.ReadAll(r.Body) // The server notices that a client has left only once the body has been read.
 		for r.Body = io.NopCloser(bytes.NewReader(body)); hangs.Load() && r.Context().Err() == nil; {
 			time.Sleep(10 * time.Millisecond)
 		}
 		relay.ServeHTTP(w, r)
 	}))
-	t.Cleanup(func() { // Before the relay's, as the node needs the engine to stop.
+	t.Cleanup(func() { // This runs before the relay's cleanup, because the node needs the engine in order to stop.
 		hangs.Store(false)
 		n.stop()
 	})

@@ -11,16 +11,16 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
-// doomedDeploy is a deploy of v2 over a good v1, during which the node dies.
-type doomedDeploy struct {
+// interruptedDeploy is a deploy of v2 over a good v1, during which the node dies.
+type interruptedDeploy struct {
 	title string
 	holds bool
-	fault string // the switch that makes v2 fail, if it is to
+	fault string // the switch that makes v2 fail, or empty if v2 is to succeed
 }
 
 func TestNodeKilledAtEveryPointOfADeploy(t *testing.T) {
 	t.Parallel()
-	for _, d := range []doomedDeploy{
+	for _, d := range []interruptedDeploy{
 		{title: "overlap"},
 		{title: "overlap that fails", fault: "fail@v2"},
 		{title: "hold", holds: true},
@@ -44,14 +44,14 @@ func TestNodeKilledAtEveryPointOfADeploy(t *testing.T) {
 
 // crashAtEach repeats the deploy, with a new app and a later crash each time,
 // until the node gets through it and the shutdown after it.
-func (d doomedDeploy) crashAtEach(n *node, point string) {
+func (d interruptedDeploy) crashAtEach(n *node, point string) {
 	t, trigger := n.t, filepath.Join(n.Dir, "crash")
 	n.useCrashPoints(trigger)
 	n.start()
 	for count := 1; !t.Failed(); count++ {
 		a := d.prepare(n, fmt.Sprint("crash-", count))
 		write(t, n.Dir, "crash", fmt.Sprint(count, " ", point))
-		n.Try("", "promote", a.name, "v2") // It may or may not see the end.
+		n.Try("", "promote", a.name, "v2") // The node may die before the command ends.
 		err := n.Stop()
 		if exists(trigger) {
 			must(t, err)
@@ -63,11 +63,11 @@ func (d doomedDeploy) crashAtEach(n *node, point string) {
 		contains(t, fmt.Sprint(err), "signal: killed")
 		n.visitors.CloseIdleConnections()
 		n.start()
-		if a.status().Installed != 2 { // It died at a commit that was not the deploy's, such as a measurement's.
+		if a.status().Installed != 2 { // The node died at a commit that was not the deploy's, such as a measurement's.
 			n.Try("", "promote", a.name, "v2")
 		}
 		d.checkOutcome(a)
-		d.mend(a, count%2 == 0)
+		d.revive(a, count%2 == 0)
 		a.assertNoOrphan()
 		if d.holds {
 			a.assertNeverShared()
@@ -77,7 +77,7 @@ func (d doomedDeploy) crashAtEach(n *node, point string) {
 	}
 }
 
-func (d doomedDeploy) prepare(n *node, appName string) *app {
+func (d interruptedDeploy) prepare(n *node, appName string) *app {
 	swap := byOverlap
 	if d.holds {
 		swap = migrating()
@@ -88,7 +88,7 @@ func (d doomedDeploy) prepare(n *node, appName string) *app {
 		a.turnOn(d.fault)
 	}
 	a.ship()
-	a.events() // It waits for the journal, so that earlier commits are not counted.
+	a.events() // Reading events waits for the journal, so earlier commits are not counted.
 	n.t.Cleanup(func() {
 		if n.t.Failed() && exists(a.data) {
 			n.t.Logf("%s: %s", a.name, a.story("start", "exit", "migrate", "migrated", "worker", "worker-exit", "mixed", "overlap"))
@@ -98,7 +98,7 @@ func (d doomedDeploy) prepare(n *node, appName string) *app {
 }
 
 // checkOutcome waits for a verdict on v2, and checks that nothing forbidden has run.
-func (d doomedDeploy) checkOutcome(a *app) {
+func (d interruptedDeploy) checkOutcome(a *app) {
 	t := a.t
 	eventually(t, a.name+" has a verdict on v2", func() bool {
 		a.get("/") // The node may have died on its way down, with v2 untried.
@@ -125,8 +125,8 @@ func (d doomedDeploy) checkOutcome(a *app) {
 	}
 }
 
-// mend gets a halted app going again, by a rollback or a retry.
-func (d doomedDeploy) mend(a *app, rollBack bool) {
+// revive gets a halted app going again, by a rollback or a retry.
+func (d interruptedDeploy) revive(a *app, rollBack bool) {
 	switch {
 	case a.status().Halt == nil:
 	case rollBack:
@@ -157,6 +157,6 @@ func (a *app) assertNoOrphan() {
 func parentOf(pid int) (parent int) {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	_, rest, _ := strings.Cut(string(stat), ") ")
-	_, _ = fmt.Sscanf(rest, "%s %d", new(string), &parent) // One that has gone has none.
+	_, _ = fmt.Sscanf(rest, "%s %d", new(string), &parent) // A process that has gone has no parent.
 	return parent
 }

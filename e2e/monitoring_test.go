@@ -104,7 +104,7 @@ func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
 	lacks(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), "blog")
 }
 
-// receiver takes webhooks, once it is let.
+// receiver takes webhooks once the test opens it.
 type receiver struct {
 	t      *testing.T
 	secret string
@@ -116,7 +116,7 @@ type receiver struct {
 }
 
 func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	body, _ := io.ReadAll(req.Body) // Its signature shows whether it is whole.
+	body, _ := io.ReadAll(req.Body) // The signature shows whether the body is whole.
 	id, mac := req.Header.Get("Webhook-Id"), hmac.New(sha256.New, []byte(r.secret))
 	_, _ = fmt.Fprintf(mac, "%s.%s.%s", id, req.Header.Get("Webhook-Timestamp"), body)
 	r.mu.Lock()
@@ -128,7 +128,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	var m webhook.Message
 	if json.Unmarshal(body, &m) == nil {
-		// One that was on its way as the node stopped may come twice.
+		// A webhook that was being sent as the node stopped may come twice.
 		r.types = slices.Compact(append(r.types, m.Type+" "+string(m.Data.Instance)))
 	}
 }
@@ -247,7 +247,7 @@ func TestDownIsAnnouncedOnceForEachFailure(t *testing.T) {
 	a.turnOn("unready")
 	a.deploy("--detach")
 	eventually(t, "v3 has migrated and started", func() bool { return strings.HasSuffix(a.story("start"), "start v3") })
-	a.events() // It waits for the journal.
+	a.events() // Reading events waits for the journal.
 	n.powerOff()
 	n.start()
 	assertDowns("after a power cut in a first run", 3)

@@ -78,7 +78,7 @@ func (n *node) open(ctx context.Context, method, host, target string, body io.Re
 
 // send makes a whole request. Any goroutine may call it.
 func (n *node) send(method, host, target string, body io.Reader, headers ...string) reply {
-	ctx, cancel := context.WithTimeout(n.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), waitTimeout)
 	defer cancel()
 	resp, err := n.open(ctx, method, host, target, body, headers...)
 	if err != nil {
@@ -115,7 +115,7 @@ func (a *app) beginVisit(target string) func() reply {
 func (a *app) beginSlow(contentType string) (finish func()) {
 	a.t.Helper()
 	a.turnOn("hold")
-	ctx, cancel := context.WithTimeout(a.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(a.t.Context(), waitTimeout)
 	a.t.Cleanup(cancel)
 	resp, err := a.node.open(ctx, http.MethodGet, a.host, "/slow?type="+contentType, nil)
 	must(a.t, err)
@@ -132,7 +132,7 @@ func (a *app) beginSlow(contentType string) (finish func()) {
 
 func (a *app) openSocket() *websocket.Conn {
 	a.t.Helper()
-	ctx, cancel := context.WithTimeout(a.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(a.t.Context(), waitTimeout)
 	defer cancel()
 	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, a.node.Addr)
@@ -146,7 +146,7 @@ func (a *app) openSocket() *websocket.Conn {
 
 func assertEchoes(t *testing.T, conn *websocket.Conn) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	must(t, conn.Write(ctx, websocket.MessageText, []byte("hello")))
 	_, echo, err := conn.Read(ctx)

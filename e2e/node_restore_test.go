@@ -43,7 +43,7 @@ func (n *node) finding(check string, flags ...string) doctor.Finding {
 // awaitStateUploaded returns once the node has by itself given the bucket its present state.
 func (n *node) awaitStateUploaded() {
 	n.t.Helper()
-	n.run("events", "--tail", "0") // The journal catches up.
+	n.run("events", "--tail", "0") // Reading events waits for the journal.
 	eventually(n.t, "the bucket has the node's state", func() bool {
 		r, err := n.api().Recovery(n.t.Context(), false)
 		must(n.t, err)
@@ -155,7 +155,7 @@ func TestBucketAndKeyBringTheWholeNodeBack(t *testing.T) {
 	revoked.expect(http.StatusUnauthorized, http.MethodGet, "/v1/instances", "")
 	l.deploy()
 	tenant.store(8)
-	tenant.awaitMended()
+	tenant.awaitHealthyCopy()
 	n.awaitStateUploaded()
 	equal(t, "verdict on the new node", n.finding("recovery").Verdict, doctor.OK)
 }
@@ -170,8 +170,8 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 	eventually(t, "attic is parked", func() bool { return parked.status().Replication.Parked })
 	l.store(1)
 	l.awaitStreamed()
-	heir := rebuilt(t, bucket, old.exportKey())
-	l.rebuiltOn(heir).store(2)
+	replacement := rebuilt(t, bucket, old.exportKey())
+	l.rebuiltOn(replacement).store(2)
 
 	contains(t, old.finding("recovery").Detail, "shut out", "torpor restore")
 	contains(t, old.finding("bucket").Detail, "shut out")
@@ -181,7 +181,7 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 		said := l.awaitCopyError()
 		return strings.Contains(said, "shut out") || strings.Contains(said, "another node has taken")
 	})
-	old.Try("", "app", "rm", "attic", "--delete-data", "--yes") // Its own part may succeed.
+	old.Try("", "app", "rm", "attic", "--delete-data", "--yes") // The part of the removal that is local to the old node may succeed.
 	old.run("token", "create", "late")
 	contains(t, old.exits(1, "keys", "export-recovery", "--new"), "shut out")
 	old.stop()
@@ -189,8 +189,8 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 	contains(t, old.finding("recovery").Detail, "shut out")
 	old.stop()
 
-	key := heir.exportKey()
-	heir.stop()
+	key := replacement.exportKey()
+	replacement.stop()
 	third := rebuilt(t, bucket, key)
 	l.rebuiltOn(third).assertHas("1 2", "")
 	parked.rebuiltOn(third).assertHas("5", "")
@@ -265,7 +265,7 @@ func TestWakesAndSleepsUploadNoStateAndAnUpgradeLosesNoChange(t *testing.T) {
 	n.run("upgrade")
 	must(t, n.AwaitSuccessorOf(first))
 	n.run("token", "create", "after")
-	n.stop() // It does not wait for its next turn to upload.
+	n.stop() // A node that stops uploads its state at once.
 	must(t, fstree.Remove(n.State()))
 	contains(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "no current data of these instances", "blog")
 	n.start()
@@ -282,12 +282,12 @@ func TestRestoreExplainsAWrongKeyOrBucketAndNodesShareOne(t *testing.T) {
 	other.sleeper("shop")
 	former := one.exportKey()
 	key := one.exportKey("--new")
-	stranger := startNode(t, "--bucket", newBucketDir(t))
+	unrelated := startNode(t, "--bucket", newBucketDir(t))
 
 	n := newNode(t)
 	for want, flags := range map[string][]string{
 		"has no node's state":      {"--bucket", filepath.Join(n.Dir, "empty"), "--key", key},
-		"none that this key opens": {"--bucket", bucket, "--key", stranger.exportKey()},
+		"none that this key opens": {"--bucket", bucket, "--key", unrelated.exportKey()},
 		"got a new one":            {"--bucket", bucket, "--key", former},
 		"holds no recovery key":    {"--bucket", bucket, "--key", write(t, n.Dir, "notes", "hello")},
 		"not the key itself":       {"--bucket", bucket, "--key", strings.Split(readFile(t, key), "\n")[1]},
@@ -327,7 +327,7 @@ func TestOlderDiskDoesNotReplaceTheStateInTheBucket(t *testing.T) {
 	must(t, os.Rename(image, n.State()))
 
 	n.start()
-	for _, token := range []string{"one", "two", "three"} { // Its catalog now has the higher revision.
+	for _, token := range []string{"one", "two", "three"} { // This node's catalog ends up with the higher revision.
 		n.run("token", "create", token)
 	}
 	n.stop()
@@ -353,7 +353,7 @@ func TestRestoredNodeCanFoundAClusterAndItsKeyThenOpensNothing(t *testing.T) {
 	n.start()
 	l.rebuiltOn(n).store(3)
 	l.rebuiltOn(n).assertHas("1 2 3", "")
-	l.rebuiltOn(n).awaitMended()
+	l.rebuiltOn(n).awaitHealthyCopy()
 	contains(t, n.exits(1, "keys", "export-recovery"), "etcd")
 	eventually(t, "the node has forgotten its key", func() bool { return readFile(t, n.private("recovery.json")) == "{}" })
 	contains(t, newNode(t).exits(1, "restore", "--bucket", bucket, "--key", key), "founded a cluster")

@@ -28,7 +28,7 @@ func sweep(keys ...string) string {
 	return `schedule = [{ name = "sweep", ` + strings.Join(keys, ", ") + " }]"
 }
 
-// set turns on a switch that has a text, which the app never sees in part.
+// set turns on a switch with a text. It renames the file into place, so the app never reads part of the text.
 func (a *app) set(name, text string) {
 	a.t.Helper()
 	must(a.t, os.Rename(write(a.t, a.switches, name+".new", text), filepath.Join(a.switches, name)))
@@ -92,7 +92,7 @@ func (a *app) assertAlarm(at time.Time) {
 	equal(a.t, "timers", got, []string{fmt.Sprint("alarm ", at.UTC())})
 }
 
-// tick is what the test app saw of one.
+// tick is what the test app recorded of a tick's request.
 type tick struct{ Method, Host, Authorization, Name, Kind, At string }
 
 func (a *app) awaitTick(count int) tick {
@@ -117,7 +117,7 @@ func (a *app) caller() caller {
 func (c caller) expect(status int, method, target, body string) string {
 	t := c.app.t
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://torpor"+target, strings.NewReader(body))
 	must(t, err)

@@ -20,10 +20,10 @@ import (
 const (
 	byHold    = `deploy.swap = "hold"`
 	byOverlap = `deploy.swap = "overlap"`
-	// unsettling keeps a release on trial for as long as a test lasts.
+	// unsettling keeps a release from settling for as long as a test lasts.
 	unsettling = `deploy.settle = "1h"`
-	// patientStop leaves it to the test when a lingering process ends.
-	patientStop = `stop.grace = "10m"`
+	// longStopGrace lets the test decide when a lingering process ends.
+	longStopGrace = `stop.grace = "10m"`
 )
 
 // migrating makes the test app its own migration, and so swaps by hold.
@@ -130,7 +130,7 @@ type watch struct {
 
 func (a *app) watchDeploy(flags ...string) watch {
 	a.t.Helper()
-	args := append([]string{"deploy", a.dir, "--timeout", patience.String()}, flags...)
+	args := append([]string{"deploy", a.dir, "--timeout", waitTimeout.String()}, flags...)
 	w := watch{t: a.t, cmd: a.node.Command(a.t.Context(), args...), output: filepath.Join(a.t.TempDir(), "output")}
 	f, err := os.Create(w.output)
 	must(a.t, err)

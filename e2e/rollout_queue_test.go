@@ -11,13 +11,13 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-// cohort is all of an app's instances, the default one first.
-type cohort []*app
+// instanceGroup is all of an app's instances, with the default instance first.
+type instanceGroup []*app
 
-// cohort adds instances, and leaves each awake and settled on v1.
-func (a *app) cohort(locals ...string) cohort {
+// withInstances adds instances, and leaves each awake and settled on v1.
+func (a *app) withInstances(locals ...string) instanceGroup {
 	a.t.Helper()
-	c := cohort{a}
+	c := instanceGroup{a}
 	for _, local := range locals {
 		other := a.add(local)
 		other.visit("/")
@@ -27,20 +27,20 @@ func (a *app) cohort(locals ...string) cohort {
 	return c
 }
 
-func (c cohort) sleep() {
+func (c instanceGroup) sleep() {
 	for _, a := range c {
 		a.order("sleep")
 	}
 }
 
 // started returns the instances on which a release has ever started.
-func (c cohort) started(release string) cohort {
+func (c instanceGroup) started(release string) instanceGroup {
 	return slices.DeleteFunc(slices.Clone(c), func(a *app) bool { return !strings.Contains(a.story("start"), "start "+release) })
 }
 
-// awaitTurns waits until v2 has started on so many instances and the node keeps
-// all the others waiting for their turn, and returns the former.
-func (c cohort) awaitTurns(count int) cohort {
+// awaitRolloutSlots waits until v2 has started on count instances and all the
+// others are queued. It returns the instances that have started v2.
+func (c instanceGroup) awaitRolloutSlots(count int) instanceGroup {
 	a := c[0]
 	a.t.Helper()
 	eventually(a.t, "the instances have had their turns", func() bool {
@@ -54,14 +54,14 @@ func (c cohort) awaitTurns(count int) cohort {
 
 func TestOneInstanceGoesFirstAndThenAFewAtATime(t *testing.T) {
 	t.Parallel()
-	c := startNode(t).deploy("blog", "deploy.concurrency = 2").cohort("a", "b", "c", "d")
+	c := startNode(t).deploy("blog", "deploy.concurrency = 2").withInstances("a", "b", "c", "d")
 	for _, a := range c {
 		a.turnOn(a.own("unready"))
 	}
 	deploy := c[0].watchDeploy()
-	var ready cohort
+	var ready instanceGroup
 	for _, started := range []int{1, 3, 4, 5, 5} {
-		waiting := slices.DeleteFunc(c.awaitTurns(started), func(a *app) bool { return slices.Contains(ready, a) })
+		waiting := slices.DeleteFunc(c.awaitRolloutSlots(started), func(a *app) bool { return slices.Contains(ready, a) })
 		deploy.awaitLine(waiting[0].name + ": starting v2 beside v1")
 		waiting[0].turnOff(waiting[0].own("unready"))
 		ready = append(ready, waiting[0])
@@ -77,15 +77,15 @@ func TestOneInstanceGoesFirstAndThenAFewAtATime(t *testing.T) {
 
 func TestSiblingsWaitUntilTheFirstInstanceHasSettled(t *testing.T) {
 	t.Parallel()
-	c := startNode(t).deploy("blog").cohort("a", "b")
+	c := startNode(t).deploy("blog").withInstances("a", "b")
 	sleeper := c[2]
 	sleeper.order("sleep")
 	c[0].configure(unsettling)
 	c[0].deploy("--detach")
-	first := c[:2].awaitTurns(1)[0]
+	first := c[:2].awaitRolloutSlots(1)[0]
 	first.awaitServing(2)
 	sleeper.assertServes("v1")
-	c.awaitTurns(1)
+	c.awaitRolloutSlots(1)
 
 	first.post("/crash", "")
 	first.awaitServing(1)
@@ -99,7 +99,7 @@ func TestSiblingsWaitUntilTheFirstInstanceHasSettled(t *testing.T) {
 func TestBrokenHoldReleaseTouchesTheDataOfOneInstance(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	c := n.deploy("blog", migrating(), "deploy.concurrency = 3").cohort("a", "b")
+	c := n.deploy("blog", migrating(), "deploy.concurrency = 3").withInstances("a", "b")
 	c[0].turnOn("fail@v2")
 	c[0].failsToDeploy()
 	first := c.started("v2")[0]
@@ -125,7 +125,7 @@ func TestBrokenHoldReleaseTouchesTheDataOfOneInstance(t *testing.T) {
 func TestSleepersTakeAReleaseAtTheirNextWake(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	c := n.deploy("blog").cohort("a", "b")
+	c := n.deploy("blog").withInstances("a", "b")
 	c.sleep()
 	c[0].deploy()
 	equal(t, "instances woken to prove it", len(c.started("v2")), 1)
@@ -144,7 +144,7 @@ func TestSleepersTakeAReleaseAtTheirNextWake(t *testing.T) {
 func TestFirstWakeThatFailsHaltsAloudAndItsWaitersGetTheGoodRelease(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	c := n.deploy("blog").cohort("acme")
+	c := n.deploy("blog").withInstances("acme")
 	c.sleep()
 	a, acme := c[0], c[1]
 	a.turnOn("deaf@v2")
@@ -164,7 +164,7 @@ func TestFirstWakeThatFailsHaltsAloudAndItsWaitersGetTheGoodRelease(t *testing.T
 	equal(t, "instances that ran v2", len(c.started("v2")), 1)
 
 	a.turnOff("deaf@v2")
-	a.add("new").assertServes("v2") // With no good release, it has nothing to lose.
+	a.add("new").assertServes("v2") // A new instance has no good release to protect, so it tries v2.
 }
 
 func TestRequestThatWaitsForAFirstWakeThatTimesOutGetsTheGoodRelease(t *testing.T) {

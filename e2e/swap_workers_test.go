@@ -16,7 +16,7 @@ func TestOverlapNeverRunsTheWorkersOfTwoReleases(t *testing.T) {
 		t.Run(fmt.Sprint("always=", always), func(t *testing.T) {
 			t.Parallel()
 			n := startNode(t)
-			a := n.deploy("blog", worker(always), patientStop)
+			a := n.deploy("blog", worker(always), longStopGrace)
 			a.order("wake")
 			a.await("worker", 1)
 			a.turnOn("worker-linger")

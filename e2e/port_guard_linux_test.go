@@ -21,18 +21,18 @@ func (a *app) reaches(address string, want bool) {
 
 func (a *app) ownAddress() string { return "127.0.0.1:" + a.environment()["PORT"] }
 
-func TestOnlyAppsThatNeedAnotherReachItsPortOrTheNodesWayToIt(t *testing.T) {
+func TestOnlyAppsThatNeedAnotherReachItsPortOrTheNodesRouteToIt(t *testing.T) {
 	t.Parallel()
 	require.Root(t)
 	n := startNode(t)
 	require.Part(t, n.Cgroup() != "", "cgroups")
 	api := n.deploy("api", "public = false")
 	web, neighbour := n.deploy("web", `needs = ["api"]`), n.deploy("neighbour", `network = "host"`)
-	way := web.wayTo("API")
+	address := web.addressOf("API")
 	for _, replace := range []func(){func() {}, func() { n.run("upgrade") }, func() { n.kill(); n.start() }} {
 		replace()
-		web.reaches(way, true)
-		neighbour.reaches(way, false)
+		web.reaches(address, true)
+		neighbour.reaches(address, false)
 		neighbour.reaches(web.ownAddress(), false)
 	}
 	api.reaches(neighbour.ownAddress(), true)
@@ -57,8 +57,8 @@ func TestContainersAndProcessesAreKeptFromEachOther(t *testing.T) {
 		}
 	}
 	neighbour.deploy()
-	web.reaches(web.wayTo("API"), true)
-	neighbour.reaches(web.wayTo("API"), false)
+	web.reaches(web.addressOf("API"), true)
+	neighbour.reaches(web.addressOf("API"), false)
 	web.reaches(own, true)
 	api.reaches(own, false)
 }

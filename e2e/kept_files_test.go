@@ -36,7 +36,7 @@ func (a *app) cannot(to, why string, paths ...string) {
 }
 
 func (a *app) views() []string {
-	views, _ := filepath.Glob(filepath.Join(a.node.State(), "apps", "*", "views", "*")) // The pattern is sound.
+	views, _ := filepath.Glob(filepath.Join(a.node.State(), "apps", "*", "views", "*")) // The pattern is valid.
 	return views
 }
 
@@ -112,7 +112,7 @@ func TestPathThatLeavesByALinkIsRefused(t *testing.T) {
 	for _, setting := range []string{`data.keep = ["out"]`, `data.scratch = ["out/x/"]`, `static = [{ dir = "out" }]`} {
 		contains(t, n.exits(2, "deploy", n.app("built", setting, `build = "ln -s /etc out"`).dir), "link")
 		a := n.app("linked", setting)
-		_ = os.Symlink("/etc", filepath.Join(a.dir, "out")) // It is there after the first round.
+		_ = os.Symlink("/etc", filepath.Join(a.dir, "out")) // The link exists already after the first round.
 		contains(t, n.exits(2, "deploy", a.dir), "out")
 	}
 	equal(t, "instances", n.instances(), nil)
