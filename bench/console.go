@@ -11,10 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/core/token"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -36,7 +37,7 @@ func (l *lab) startWatchedNode(ctx context.Context, server string) (*node, *watc
 	if err := errors.Join(n.Start(), n.deploy(app, server, briefSettle)); err != nil {
 		return nil, nil, err
 	}
-	made, err := n.api.CreateToken(ctx, control.TokenRequest{Name: "bench", Grant: token.Grant{Role: token.Admin}})
+	made, err := n.api.CreateToken(ctx, types.TokenRequest{Name: "bench", Grant: token.Grant{Role: token.Admin}})
 	link, failure := n.api.OfferSignIn(ctx)
 	if err = errors.Join(err, failure); err != nil {
 		return nil, nil, err
@@ -137,7 +138,7 @@ func console(ctx context.Context, l *lab, opts options) (report, error) {
 	_, _, errs[0] = load(ctx, small.Addr, usualMix, warmUp)
 	unwatched, err := watchSmall.allocationsEach(ctx, small, opts.duration)
 	watched, failure := watchSmall.allocationsEach(ctx, small, opts.duration, watchSmall.keepPageOpen, watchSmall.keepScraping)
-	errs[1], errs[2] = errors.Join(err, failure), (&fleet{node: small, size: control.PageSize}).populate(ctx)
+	errs[1], errs[2] = errors.Join(err, failure), (&fleet{node: small, size: types.PageSize}).populate(ctx)
 	errs[3] = (&fleet{node: large, size: opts.instances}).populate(ctx)
 
 	var few, first, middle, found series
@@ -158,6 +159,6 @@ func console(ctx context.Context, l *lab, opts options) (report, error) {
 			compare("allocations a warm request", fraction, watched, unwatched).atMostOver(0.5),
 		},
 		method: fmt.Sprintf("Median (range) of %d whole pages at %d instances, beside one at %d. Allocations are the whole node's over %s of load,\n"+
-			"with the overview open and a scrape each second, beside neither.", overviewSamples, opts.instances, control.PageSize, opts.duration),
+			"with the overview open and a scrape each second, beside neither.", overviewSamples, opts.instances, types.PageSize, opts.duration),
 	}, nil
 }

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -71,7 +72,7 @@ func (c *members) awaitAllUp(ctx context.Context) error {
 	return await(ctx, "every node is up", func() (bool, error) {
 		for _, n := range c.nodes {
 			all, err := n.api.Nodes(ctx)
-			if err != nil || all.Trouble != "" || slices.ContainsFunc(all.Nodes, func(m control.Node) bool { return m.State != control.NodeUp }) {
+			if err != nil || all.Trouble != "" || slices.ContainsFunc(all.Nodes, func(m types.Node) bool { return m.State != types.NodeUp }) {
 				return false, err
 			}
 		}

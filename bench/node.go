@@ -6,11 +6,12 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -91,7 +92,7 @@ func (n *node) deploy(as name.App, server, settings string) error {
 func (n *node) sleep(ctx context.Context, instance name.Instance) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	status, err := n.api.Do(ctx, instance, control.Sleep)
+	status, err := n.api.Do(ctx, instance, types.Sleep)
 	if err == nil && status.Phase != lifecycle.PhaseAsleep {
 		return fmt.Errorf("%s was told to sleep, and is %s", instance, status.Phase)
 	}

@@ -9,9 +9,10 @@ import (
 	"os"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -147,7 +148,7 @@ func (s *sleeper) rest(ctx context.Context) error {
 	if s.settings == parks {
 		want = lifecycle.PhaseParked
 	}
-	status, err := s.node.api.Do(ctx, s.app.Default(), control.Sleep)
+	status, err := s.node.api.Do(ctx, s.app.Default(), types.Sleep)
 	if err == nil && status.Phase != want {
 		return fmt.Errorf("it is %s, and should be %s", status.Phase, want)
 	}

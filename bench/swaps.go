@@ -8,12 +8,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -125,14 +125,14 @@ func (n *node) promote(ctx context.Context, release name.Release) (time.Duration
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	began := time.Now()
-	promoted, err := n.api.Promote(ctx, app, name.Stable, control.Promotion{Release: release})
+	promoted, err := n.api.Promote(ctx, app, name.Stable, types.Promotion{Release: release})
 	took := time.Since(began)
 	for err == nil {
 		if err = wait.For(ctx, watchEvery); err != nil {
 			break
 		}
-		var p control.Progress
-		p, err = n.api.Progress(ctx, supervisor.Scope{App: app, Channel: name.Stable, Since: promoted.At})
+		var p types.Progress
+		p, err = n.api.Progress(ctx, types.ProgressQuery{App: app, Channel: name.Stable, Since: promoted.At})
 		switch {
 		case p.Failure != nil:
 			return 0, errors.New(p.Failure.Summary())

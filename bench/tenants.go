@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -68,7 +69,7 @@ func timeSignUp(ctx context.Context, n *node, local string) (time.Duration, erro
 		return 0, err
 	}
 	began := time.Now()
-	saved, err := n.api.SaveInstance(ctx, instance, control.InstanceChange{}, true)
+	saved, err := n.api.SaveInstance(ctx, instance, types.InstanceChange{}, true)
 	if err != nil {
 		return 0, err
 	}

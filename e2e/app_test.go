@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
@@ -118,7 +119,7 @@ func (a *app) turnOff(name string) {
 	must(a.t, os.Remove(filepath.Join(a.switches, name)))
 }
 
-func (a *app) status() control.Status {
+func (a *app) status() types.Status {
 	a.t.Helper()
 	s, err := a.node.api().Status(a.t.Context(), name.Instance(a.name))
 	must(a.t, err)

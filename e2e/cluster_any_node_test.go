@@ -8,8 +8,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
@@ -87,7 +88,7 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	here.run("deploy", a.dir, "--detach")
 	contains(t, here.pendingAtTimeout("blog", "v4"), "blog/acme: unknown, as node n2 does not answer")
 	s := acme.status()
-	equal(t, "what is known", []bool{s.Phase == control.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
+	equal(t, "what is known", []bool{s.Phase == types.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
 	contains(t, acme.order("status"), "incomplete: node n2 does not answer")
 	contains(t, here.Try("", "ls").Stderr, "incomplete: node n2 does not answer")
 	contains(t, here.run("events"), "the events of node n2 are missing")

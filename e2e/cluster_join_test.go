@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
@@ -122,7 +122,7 @@ func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
 	}
 	const peerTimeout = 2 * time.Second // how long a node that starts waits for its peers' reports
 	knows := func(m *member, other string) bool {
-		return slices.ContainsFunc(m.members().Nodes, func(n control.Node) bool {
+		return slices.ContainsFunc(m.members().Nodes, func(n types.Node) bool {
 			return n.Name == other && strings.Contains(fmt.Sprint(n.Capabilities), runtime.GOOS+"/"+runtime.GOARCH)
 		})
 	}

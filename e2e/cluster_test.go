@@ -6,8 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -96,7 +97,7 @@ func (m *member) restart() {
 	m.start()
 }
 
-func (n *node) members() control.Nodes {
+func (n *node) members() types.Nodes {
 	n.t.Helper()
 	all, err := n.api().Nodes(n.t.Context())
 	must(n.t, err)

@@ -9,9 +9,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
@@ -51,7 +52,7 @@ func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
 	db.store(20)
 
 	copied := ledger{web.add("test", "--from", "web")}
-	restored := decode[control.Restored](t, n.run("data", "restore", "web", snapshot, "--json"))
+	restored := decode[types.Restored](t, n.run("data", "restore", "web", snapshot, "--json"))
 	web.assertHas("1", "")
 	db.assertHas("10", "")
 	copied.assertHas("1 2", "")
@@ -62,7 +63,7 @@ func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
 
 	// A reset replaces only one instance's data, so the snapshot that it keeps has
 	// no snapshot of the dependency to go with it.
-	alone := decode[control.Restored](t, n.run("data", "reset", "web", "--json")).Kept
+	alone := decode[types.Restored](t, n.run("data", "reset", "web", "--json")).Kept
 	contains(t, n.exits(1, "instance", "add", "web/test", "--from", "web", "--snapshot", alone.String()), "does not cover its dependencies")
 	equal(t, "instances", fmt.Sprint(n.instances()), "[db web]")
 }
@@ -102,9 +103,9 @@ func TestStatusAndDoctorListWhatHasNoCopyElsewhere(t *testing.T) {
 	web := n.ledger("web", needsDB, replicated, fmt.Sprintf("mount = [{ source = %q }]", outside))
 	web.order("sleep")
 	eventually(t, "it has been copied", func() bool { return web.status().Replication.Current })
-	equal(t, "uncopied", web.status().Uncopied, []control.Uncopied{
-		{Kind: control.UncopiedMount, Name: outside, Reason: "torpor does not copy mounts"},
-		{Kind: control.UncopiedDependency, Name: "db", Reason: "it does not have data.replicate"},
+	equal(t, "uncopied", web.status().Uncopied, []types.Uncopied{
+		{Kind: types.UncopiedMount, Name: outside, Reason: "torpor does not copy mounts"},
+		{Kind: types.UncopiedDependency, Name: "db", Reason: "it does not have data.replicate"},
 	})
 	contains(t, n.run("status", "db"), "the instance db has no copy elsewhere")
 	contains(t, n.Try("", "doctor", "--resolver", n.freeAddress()).Stdout, "no copy elsewhere of db:", "no copy elsewhere of "+outside)

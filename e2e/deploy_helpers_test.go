@@ -10,10 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // Settings for the tests of deploys.
@@ -55,7 +56,7 @@ func (a *app) own(name string) string { return name + "@" + strings.ReplaceAll(a
 
 func (a *app) releases() (releases []string) {
 	a.t.Helper()
-	for _, r := range decode[[]control.Release](a.t, a.node.run("releases", a.name, "--json")) {
+	for _, r := range decode[[]types.Release](a.t, a.node.run("releases", a.name, "--json")) {
 		releases = append(releases, r.Release.String())
 	}
 	return releases
@@ -91,7 +92,7 @@ func (a *app) assertDown(marker name.Release) {
 
 func (a *app) assertSwappedBy(mode rollout.Mode) {
 	a.t.Helper()
-	equal(a.t, "last swap of "+a.name, a.status().Swap, &control.Swap{Mode: mode})
+	equal(a.t, "last swap of "+a.name, a.status().Swap, &types.Swap{Mode: mode})
 }
 
 // story returns the test app's entries of the given kinds, as in "start v1, exit v1".

@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const failsOver = "data.failover = true"
@@ -161,7 +162,7 @@ func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
 	a.data = ""
 	a.awaitTick(1)
 	eventually(t, "the timer is done", func() bool { return len(a.timers()) == 0 })
-	equal(t, "the pinned one", pinned.status().Node+" "+string(pinned.status().Phase), "n2 "+string(control.PhaseUnknown))
+	equal(t, "the pinned one", pinned.status().Node+" "+string(pinned.status().Phase), "n2 "+string(types.PhaseUnknown))
 
 	contains(t, survivor.exits(1, "node", "drain", "n2"), "--force")
 	contains(t, survivor.exits(1, "node", "rm", "n1", "--force"), "n1 is running")

@@ -9,8 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (b bearer) history(instance string) string {
@@ -28,7 +29,7 @@ func TestDayStopsGrowingOnceAFailureLeavesNothingServing(t *testing.T) {
 	n.exits(1, "restart", "blog/acme")
 	a.awaitEvent(lifecycle.NotWoken, 1)
 	timeAwake := func() time.Duration {
-		h := decode[control.History](t, owner.history("acme"))
+		h := decode[types.History](t, owner.history("acme"))
 		awake, _ := h.Day.Totals()
 		return awake
 	}
@@ -68,13 +69,13 @@ func TestSleeperWithAWorkerThatAlwaysRunsStillSaves(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog", `worker = [{ name = "bot", command = ["sleep", "600"], always = true }]`)
-	var s control.Savings
+	var s types.Savings
 	eventually(t, "both have been measured", func() bool {
-		s = decode[control.Savings](t, n.run("savings", "--json"))
+		s = decode[types.Savings](t, n.run("savings", "--json"))
 		return s.Apps[0].EachBytes != nil && *s.Apps[0].EachBytes > 4<<20
 	})
 	a.order("sleep")
-	s = decode[control.Savings](t, n.run("savings", "--json"))
+	s = decode[types.Savings](t, n.run("savings", "--json"))
 	equal(t, "running, and always on", []int64{int64(s.Apps[0].Running), s.AlwaysOnBytes}, []int64{0, *s.Apps[0].EachBytes})
 }
 

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/data/snapshot"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const (
@@ -91,7 +92,7 @@ func (a *app) awaitStreamed() {
 
 func (a *app) awaitCopyError() string {
 	a.t.Helper()
-	var d *control.Replication
+	var d *types.Replication
 	eventually(a.t, "the copy is in trouble", func() bool { d = a.status().Replication; return d.Error != nil })
 	return *d.Error
 }
@@ -101,10 +102,10 @@ func (a *app) snapshot() string {
 	return strings.TrimSpace(a.node.run("data", "snapshot", a.name))
 }
 
-func (a *app) snapshots(kind snapshot.Kind) (all []control.Snapshot) {
+func (a *app) snapshots(kind snapshot.Kind) (all []types.Snapshot) {
 	a.t.Helper()
-	for _, s := range decode[control.Snapshots](a.t, a.node.run("data", "ls", a.name, "--json")).Snapshots {
-		if s.Kind == kind {
+	for _, s := range decode[types.Snapshots](a.t, a.node.run("data", "ls", a.name, "--json")).Snapshots {
+		if s.Kind == string(kind) {
 			all = append(all, s)
 		}
 	}

@@ -21,8 +21,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/webhook"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -35,8 +36,8 @@ func TestSavingsRestOnMeasuredUseAndOutlastTheNode(t *testing.T) {
 	a.add("acme")
 	a.add("off").order("stop")
 	n.app("unrun").deploy("--no-wake")
-	savings := func() control.Savings { return decode[control.Savings](t, n.run("savings", "--json")) }
-	var s control.Savings
+	savings := func() types.Savings { return decode[types.Savings](t, n.run("savings", "--json")) }
+	var s types.Savings
 	eventually(t, "it has been measured", func() bool { s = savings(); return s.InUseBytes > 1<<20 })
 	blog := s.Apps[0]
 	equal(t, "instances, running and unmeasured", []int{blog.Instances, blog.Running, s.Unmeasured}, []int{2, 1, 1})
@@ -202,8 +203,8 @@ func TestOverviewAndSignInWorkAcrossNodes(t *testing.T) {
 	c.awaitAllUp()
 	a := here.deploy("blog")
 	a.moveTo(other)
-	overview := func() control.Overview {
-		o, err := here.api().Overview(t.Context(), control.OverviewQuery{Search: "blog.localhost"})
+	overview := func() types.Overview {
+		o, err := here.api().Overview(t.Context(), types.OverviewQuery{Search: "blog.localhost"})
 		must(t, err)
 		return o
 	}
@@ -211,7 +212,7 @@ func TestOverviewAndSignInWorkAcrossNodes(t *testing.T) {
 	awake, _ := overview().Instances[0].Day.Totals()
 	equal(t, "it has been awake", awake > 0, true)
 
-	code := decode[control.SignIn](t, other.run("console", "--json")).Code
+	code := decode[types.SignIn](t, other.run("console", "--json")).Code
 	jar, err := cookiejar.New(nil)
 	must(t, err)
 	resp, err := (&http.Client{Jar: jar, Transport: here.visitors}).PostForm(here.bearer("any").url+"/console/sign-in", url.Values{"secret": {code}})
@@ -222,7 +223,7 @@ func TestOverviewAndSignInWorkAcrossNodes(t *testing.T) {
 
 	other.stop()
 	o := overview()
-	equal(t, "unknown instances, and why", fmt.Sprint(o.Phases[control.PhaseUnknown], o.Savings.Incomplete), "1 [node n2 does not answer]")
+	equal(t, "unknown instances, and why", fmt.Sprint(o.Phases[types.PhaseUnknown], o.Savings.Incomplete), "1 [node n2 does not answer]")
 }
 
 func TestDownIsAnnouncedOnceForEachFailure(t *testing.T) {

@@ -9,8 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -133,7 +134,7 @@ func TestPlacementSpreadsInstancesOverTheNodesWithTheirLabels(t *testing.T) {
 	a.deploy()
 	first.run("instance", "import", "blog", write(t, first.Dir, "tenants.csv", "name\na\nb\nc\nd\ne\nf\ng\n"))
 	owned := make(map[string]bool)
-	for _, s := range decode[[]control.Status](t, first.run("ls", "--json")) {
+	for _, s := range decode[[]types.Status](t, first.run("ls", "--json")) {
 		owned[s.Node+" "+string(s.Phase)] = true
 	}
 	equal(t, "sleepers on n1, n2 and n3", []bool{owned["n1 asleep"], owned["n2 asleep"], owned["n3 asleep"]}, []bool{false, true, true})

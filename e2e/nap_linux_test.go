@@ -16,7 +16,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
@@ -166,7 +166,7 @@ func TestFirstRunInHoldModeWaitsForRoomLikeAnyWake(t *testing.T) {
 	n := startNode(t, "--memory-budget", "1MiB")
 	n.deploy("busy", `sleep.idle = "never"`)
 	eventually(t, "the busy app is known to fill the budget", func() bool {
-		return decode[control.Savings](t, n.run("savings", "--json")).InUseBytes > 1<<20
+		return decode[types.Savings](t, n.run("savings", "--json")).InUseBytes > 1<<20
 	})
 	a := n.app("blog", byHold)
 	a.deploy("--no-wake")

@@ -11,9 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
@@ -164,7 +165,7 @@ func (n *node) api() *client.Client { return client.New(statedir.Dir(n.State()))
 
 func (n *node) instances() (names []name.Instance) {
 	n.t.Helper()
-	for _, s := range decode[[]control.Status](n.t, n.run("ls", "--json")) {
+	for _, s := range decode[[]types.Status](n.t, n.run("ls", "--json")) {
 		names = append(names, s.Instance)
 	}
 	return names

@@ -9,16 +9,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
-func (a *app) preview(local string, flags ...string) (*app, control.Promoted) {
+func (a *app) preview(local string, flags ...string) (*app, types.Promoted) {
 	a.t.Helper()
 	printed := a.node.run(append([]string{"deploy", a.dir, "--preview", local, "--json"}, flags...)...)
-	return a.instance(local), decode[control.Promoted](a.t, printed)
+	return a.instance(local), decode[types.Promoted](a.t, printed)
 }
 
 func (a *app) variable(key string) string {
@@ -46,7 +47,7 @@ func (a *app) assertOnlyProductionRemains() {
 	equal(a.t, "entries in data, releases and views", a.entries(), [3]int{1, 1, 1})
 	equal(a.t, "instances", a.node.instances(), []name.Instance{name.Instance(a.name)})
 	equal(a.t, "releases", a.releases(), []string{"v1"})
-	equal(a.t, "channels", len(decode[[]control.Channel](a.t, a.node.run("channel", "ls", a.name, "--json"))), 1)
+	equal(a.t, "channels", len(decode[[]types.Channel](a.t, a.node.run("channel", "ls", a.name, "--json"))), 1)
 }
 
 func TestPreviewHasNeitherTheSecretsNorTheDataOfProduction(t *testing.T) {
@@ -177,7 +178,7 @@ func TestOneCallMakesATenantWithItsSecretsAndHosts(t *testing.T) {
 	a := n.deploy("crm", keepsFiles, migrating(), `instance_host = "{instance}.crm.example"`)
 	a.host = "crm.example"
 	tenant := a.instance("acme")
-	change := control.InstanceChange{Env: map[string]string{"PLAN": "pro"}, Hosts: []name.Host{"crm.acme.example"}}
+	change := types.InstanceChange{Env: map[string]string{"PLAN": "pro"}, Hosts: []name.Host{"crm.acme.example"}}
 	for _, created := range []bool{true, false} {
 		saved, err := n.api().SaveInstance(t.Context(), "crm/acme", change, true)
 		must(t, err)

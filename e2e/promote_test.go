@@ -5,8 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -35,11 +36,11 @@ func TestRollbackGoesBackThroughWhatWorked(t *testing.T) {
 	a.failsToDeploy()
 	a.ship()
 	a.deploy()
-	var states []control.ReleaseState
-	for _, r := range decode[[]control.Release](t, n.run("releases", "blog", "--json")) {
+	var states []types.ReleaseState
+	for _, r := range decode[[]types.Release](t, n.run("releases", "blog", "--json")) {
 		states = append(states, r.State)
 	}
-	equal(t, "states", states, []control.ReleaseState{control.Settled, control.Settled, control.Halted, control.Untried, control.Settled})
+	equal(t, "states", states, []types.ReleaseState{types.Settled, types.Settled, types.Halted, types.Untried, types.Settled})
 
 	for _, release := range []string{"v2", "v1"} {
 		contains(t, a.order("rollback"), "blog "+release)
@@ -104,7 +105,7 @@ func TestChannelsMoveByThemselves(t *testing.T) {
 	acme := a.add("acme", "--channel", "beta")
 	a.deploy("--channel", "beta")
 	acme.assertServes("v2")
-	equal(t, "channels", decode[[]control.Channel](t, n.run("channel", "ls", "blog", "--json")), []control.Channel{
+	equal(t, "channels", decode[[]types.Channel](t, n.run("channel", "ls", "blog", "--json")), []types.Channel{
 		{Channel: "beta", Release: 2, Previous: 1, Instances: 1}, {Channel: "stable", Release: 1, Instances: 1},
 	})
 

@@ -12,8 +12,9 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
@@ -71,7 +72,7 @@ func TestDamagedUploadMakesNoRelease(t *testing.T) {
 	must(t, err)
 	whole, half := packed.String(), packed.Len()/2
 	upload := func(body io.Reader, digest string) error {
-		_, err := n.api().Ship(t.Context(), control.Shipment{App: "blog", Bundle: body, Digest: func() string { return digest }})
+		_, err := n.api().Ship(t.Context(), types.Shipment{App: "blog", Bundle: body, Digest: func() string { return digest }})
 		return err
 	}
 

@@ -6,9 +6,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // instanceGroup is all of an app's instances, with the default instance first.
@@ -44,9 +45,9 @@ func (c instanceGroup) awaitRolloutSlots(count int) instanceGroup {
 	a := c[0]
 	a.t.Helper()
 	eventually(a.t, "the instances have had their turns", func() bool {
-		p, err := a.node.api().Progress(a.t.Context(), supervisor.Scope{App: name.App(a.name), Channel: name.Stable})
+		p, err := a.node.api().Progress(a.t.Context(), types.ProgressQuery{App: name.App(a.name), Channel: name.Stable})
 		must(a.t, err)
-		queued := slices.DeleteFunc(p.Examples, func(p supervisor.Pending) bool { return !p.Queued })
+		queued := slices.DeleteFunc(p.Examples, func(p types.Pending) bool { return !p.Queued })
 		return len(c.started("v2")) == count && len(queued) == len(c)-count
 	})
 	return c.started("v2")

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 func TestControlSocketRefusals(t *testing.T) {
@@ -32,7 +32,7 @@ func TestControlSocketRefusals(t *testing.T) {
 	}
 	c.expect(http.StatusConflict, http.MethodPut, "/schedule/sweep", good)
 	c.expect(http.StatusConflict, http.MethodDelete, "/schedule/sweep", "")
-	equal(t, "timers", len(decode[[]control.Timer](t, c.expect(http.StatusOK, http.MethodGet, "/schedule", ""))), 1)
+	equal(t, "timers", len(decode[[]types.Timer](t, c.expect(http.StatusOK, http.MethodGet, "/schedule", ""))), 1)
 
 	for i := range 1000 {
 		c.setOnce(fmt.Sprint("timer-", i), later, "/tick")

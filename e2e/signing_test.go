@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/keys"
 )
 
@@ -123,7 +124,7 @@ func TestNodeWithNoRootKeyServesAndRefusesOrders(t *testing.T) {
 	for _, args := range [][]string{{"deploy", a.dir}, {"promote", "blog", "v2", "--retry"}, {"rollback", "blog"}, {"retry", "blog"}} {
 		contains(t, n.exits(1, args...), "no root key", "private/root.key")
 	}
-	_, err := n.api().Promote(t.Context(), "blog", name.Stable, control.Promotion{Release: 1})
+	_, err := n.api().Promote(t.Context(), "blog", name.Stable, types.Promotion{Release: 1})
 	equal(t, "kind of error, which stands for 503", fault.KindOf(err), fault.Unavailable)
 	equal(t, "revision of the catalog", n.querySQL("catalog.db", revision), before)
 	equal(t, "releases on disk", len(a.releaseDirs()), 2)

@@ -6,9 +6,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const undoing = `deploy.on_failure = "restore"`
@@ -28,7 +29,7 @@ func TestSnapshotUnderLoadDropsNothingAndItsRestoreCanBeTakenBack(t *testing.T) 
 		samples := visitors.stop()
 		l.jot("new")
 
-		restored := decode[control.Restored](t, n.run("data", "restore", "blog", first, "--json"))
+		restored := decode[types.Restored](t, n.run("data", "restore", "blog", first, "--json"))
 		equal(t, "files that changed", restored.Examples, []string{"ledger.db", "note"})
 		l.assertHas("-1", "old")
 		contains(t, n.run("data", "restore", "blog", restored.Kept.String()), "every write", "brings back")

@@ -12,8 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
@@ -77,9 +78,9 @@ func (a *app) sequence(kinds ...string) string {
 	return strings.Join(found, " ")
 }
 
-func (a *app) timers() []control.Timer {
+func (a *app) timers() []types.Timer {
 	a.t.Helper()
-	return decode[[]control.Timer](a.t, a.node.run("schedule", "ls", a.name, "--json"))
+	return decode[[]types.Timer](a.t, a.node.run("schedule", "ls", a.name, "--json"))
 }
 
 // assertAlarm checks that the instance's only timer is an alarm that rings at a time.

@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -134,7 +135,7 @@ func TestTokenForPreviewsCannotTouchProduction(t *testing.T) {
 	ci.run("env", "set", "blog", "--previews", "KEY=preview")
 	equal(t, "secret of the preview", ci.run("exec", "blog/pr-1", "--", "sh", "-c", "echo $KEY"), "preview\n")
 	equal(t, "instances", ci.instances(), []name.Instance{"blog/pr-1"})
-	equal(t, "releases", len(decode[[]control.Release](t, ci.run("releases", "blog", "--json"))), 1)
+	equal(t, "releases", len(decode[[]types.Release](t, ci.run("releases", "blog", "--json"))), 1)
 	lacks(t, ci.run("events"), "acme")
 
 	for _, refused := range [][]string{

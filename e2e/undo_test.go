@@ -9,11 +9,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const byAuto = `deploy.swap = "auto"`
@@ -145,7 +146,7 @@ func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
 	equal(t, "with no files", swapOf(site), rollout.Overlap)
 	write(t, site.dataDir(), "just-written", "")
 	equal(t, "with a file", swapOf(site), rollout.Hold)
-	equal(t, "what the releases say", decode[[]control.Release](t, n.run("releases", "site", "--json"))[0].Swap, manifest.SwapAuto)
+	equal(t, "what the releases say", decode[[]types.Release](t, n.run("releases", "site", "--json"))[0].Swap, manifest.SwapAuto)
 	n.database("db")
 	equal(t, "with a database of its own", swapOf(n.deploy("web", stateless, needsDB)), rollout.Hold)
 	equal(t, "with a shared one", swapOf(n.deploy("sharer", stateless, `needs = [{ app = "db", shared = true }]`)), rollout.Overlap)

@@ -6,9 +6,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func TestThousandCyclesUnderConcurrentRequestsLoseNone(t *testing.T) {
@@ -45,7 +46,7 @@ func (a *app) cycle(visitors *sampler, times int) []sample {
 			visitors.stop()
 		}
 		visitors.once()
-		switch _, err := api.Do(a.t.Context(), name.Instance(a.name), control.Sleep); {
+		switch _, err := api.Do(a.t.Context(), name.Instance(a.name), types.Sleep); {
 		case err == nil:
 			done++
 		case fault.KindOf(err) != fault.Conflict: // A visitor may cancel a slow drain.

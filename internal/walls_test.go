@@ -125,9 +125,9 @@ func TestCoreStartsNoGoroutineAndReadsNoClock(t *testing.T) {
 }
 
 func TestOnlyTheNodeChoosesImplementations(t *testing.T) {
-	for _, p := range listPackages(t, "./supervise/...", "./ingress/...", "./server/control/...", "./server/api/...") {
+	for _, p := range listPackages(t, "./supervise/...", "./ingress/...", "./server/control/...", "./server/api") {
 		for _, implementation := range []string{"runtime/runner/process", "runtime/runner/docker", "store/catalog/sqlite"} {
-			if slices.Contains(p.Deps, prefix+implementation) && p.ImportPath != prefix+"server/api/client" {
+			if slices.Contains(p.Deps, prefix+implementation) {
 				t.Errorf("%s depends on %s", p.ImportPath, implementation)
 			}
 		}
@@ -140,6 +140,15 @@ func TestGuestbookAndSDKNeedOnlyTheStandardLibrary(t *testing.T) {
 			if first, _, _ := strings.Cut(dep, "/"); strings.Contains(first, ".") {
 				t.Errorf("%s depends on %s", p.ImportPath, dep)
 			}
+		}
+	}
+}
+
+func TestClientNeedsNothingOfTheServerButItsTypes(t *testing.T) {
+	allowed := []string{"store", "sys", "core", ""}
+	for _, dep := range listPackages(t, "./server/api/client")[0].Deps {
+		if !slices.Contains(allowed, areaOf(dep)) && dep != prefix+"server/api/types" {
+			t.Errorf("the client depends on %s", dep)
 		}
 	}
 }

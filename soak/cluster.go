@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -46,7 +47,7 @@ func (s *site) awaitAllUp(ctx context.Context) error {
 		seesAll := func() bool {
 			seen, err := apiOf(n).Nodes(ctx)
 			return err == nil && len(seen.Nodes) == len(s.nodes) &&
-				!slices.ContainsFunc(seen.Nodes, func(m control.Node) bool { return m.State != control.NodeUp })
+				!slices.ContainsFunc(seen.Nodes, func(m types.Node) bool { return m.State != types.NodeUp })
 		}
 		if !await(ctx, seesAll) {
 			return errors.New("the nodes do not all see each other as up")

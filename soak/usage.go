@@ -11,8 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
@@ -68,7 +69,7 @@ func (s *site) usageAtRest(ctx context.Context, enough func(usage) bool) (u usag
 	await(ctx, func() bool {
 		err = nil
 		for _, a := range apps {
-			_, failure := s.api.Do(ctx, a.name.Default(), control.Sleep)
+			_, failure := s.api.Do(ctx, a.name.Default(), types.Sleep)
 			err = errors.Join(err, failure)
 		}
 		if err = errors.Join(err, wait.For(ctx, 300*time.Millisecond)); err == nil {

@@ -9,11 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"golang.org/x/term"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // board shows each instance's progress. A terminal gets lines that are redrawn
@@ -45,7 +46,7 @@ func (b *board) measure() {
 	}
 }
 
-func (b *board) show(p control.Progress) {
+func (b *board) show(p types.Progress) {
 	b.erase()
 	if p.Warning != b.warned {
 		b.warned = p.Warning

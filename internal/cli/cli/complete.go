@@ -6,10 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // A shell waits for completions, so they are cut short in time and in number.
@@ -48,7 +49,7 @@ func (c *cli) complete(cmd *cobra.Command, args []string, typed string, word fun
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	// Whatever was found before an error is still worth offering.
-	_ = node.List(ctx, "", func(s control.Status) error {
+	_ = node.List(ctx, "", func(s types.Status) error {
 		if w := word(s.Instance); strings.HasPrefix(w, typed) && (len(words) == 0 || words[len(words)-1] != w) {
 			words = append(words, w)
 		}

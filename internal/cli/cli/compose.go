@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/cli/compose"
@@ -17,7 +19,6 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // composing is one run of `torpor compose`.
@@ -30,9 +31,9 @@ type composing struct {
 
 // composed is the result of a run that deploys.
 type composed struct {
-	Project  string             `json:"project"`
-	Apps     []control.Promoted `json:"apps"`
-	Warnings []string           `json:"warnings"`
+	Project  string           `json:"project"`
+	Apps     []types.Promoted `json:"apps"`
+	Warnings []string         `json:"warnings"`
 }
 
 func (c *cli) compose() *cobra.Command {
@@ -113,7 +114,7 @@ func (r *composing) deployAll(ctx context.Context, project *compose.Project) err
 	if err != nil {
 		return fmt.Errorf("%w\nNothing was deployed", err)
 	}
-	var deployed []control.Promoted
+	var deployed []types.Promoted
 	for i, app := range plan.Apps {
 		promoted, err := r.deployOne(ctx, node, app)
 		if err != nil {
@@ -124,7 +125,7 @@ func (r *composing) deployAll(ctx context.Context, project *compose.Project) err
 	return show(r.cli, composed{Project: plan.Project, Apps: deployed, Warnings: plan.Warnings}, func() {})
 }
 
-func (r *composing) deployOne(ctx context.Context, node *client.Client, app compose.App) (none control.Promoted, err error) {
+func (r *composing) deployOne(ctx context.Context, node *client.Client, app compose.App) (none types.Promoted, err error) {
 	s := source{dir: app.Context, manifest: app.Manifest, generated: []byte(app.Text)}
 	if s.dir == "" {
 		if s.dir, err = os.MkdirTemp("", "torpor-compose-"); err != nil {
@@ -132,14 +133,14 @@ func (r *composing) deployOne(ctx context.Context, node *client.Client, app comp
 		}
 		defer func() { _ = os.Remove(s.dir) }()
 	}
-	release, err := r.upload(ctx, node, s, control.Shipment{Channel: name.Stable})
+	release, err := r.upload(ctx, node, s, types.Shipment{Channel: name.Stable})
 	if err != nil {
 		return none, err
 	}
-	if _, err := node.ChangeEnv(ctx, app.Name.Default(), control.EnvChange{Set: app.Set, Unset: app.Unset, Stage: true}); err != nil {
+	if _, err := node.ChangeEnv(ctx, app.Name.Default(), types.EnvChange{Set: app.Set, Unset: app.Unset, Stage: true}); err != nil {
 		return none, err
 	}
-	promoted, err := node.Promote(ctx, app.Name, name.Stable, control.Promotion{Release: release.Release, IfNewest: true, ReuseData: r.reuseData})
+	promoted, err := node.Promote(ctx, app.Name, name.Stable, types.Promotion{Release: release.Release, IfNewest: true, ReuseData: r.reuseData})
 	if err != nil {
 		return none, err
 	}
@@ -163,7 +164,7 @@ func readRecords(ctx context.Context, node *client.Client, apps []name.App) (map
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(variables, func(v control.Variable) bool { return v.Name == compose.RecordVariable })
+		i := slices.IndexFunc(variables, func(v types.Variable) bool { return v.Name == compose.RecordVariable })
 		if i < 0 {
 			return nil, fault.Conflict.Errorf("there is an app %s that `torpor compose` did not make: remove it, or give the project another --name", app)
 		}

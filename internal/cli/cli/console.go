@@ -5,12 +5,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (c *cli) console() *cobra.Command {
@@ -45,7 +46,7 @@ func (c *cli) savings() *cobra.Command {
 	})
 }
 
-func (c *cli) printSavings(s control.Savings) {
+func (c *cli) printSavings(s types.Savings) {
 	if len(s.Apps) == 0 {
 		c.progress.linef("%s", noInstances)
 		return

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -18,8 +20,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
@@ -29,7 +31,7 @@ func (c *cli) data() *cobra.Command {
 		c.dataSnapshot(), c.dataList(), c.dataRestore(), c.dataPull(), c.dataPush(), c.dataRemove(), c.dataReset(), c.dataVerify())
 }
 
-func addMomentFlags(cmd *cobra.Command, m *datadir.Moment) {
+func addMomentFlags(cmd *cobra.Command, m *types.Moment) {
 	cmd.Flags().Var(parsed[name.ID]{value: &m.Snapshot, kind: "id", parse: datadir.ParseSnapshot, format: func(name.ID) string { return "" }},
 		"snapshot", "the snapshot to take the data from")
 	cmd.Flags().Var(parsed[time.Time]{value: &m.At, kind: "time", parse: parseMoment, format: func(time.Time) string { return "" }},
@@ -97,10 +99,10 @@ func (c *cli) dataList() *cobra.Command {
 	})
 }
 
-func (c *cli) printSnapshots(n name.Instance, list control.Snapshots) {
+func (c *cli) printSnapshots(n name.Instance, list types.Snapshots) {
 	rows := [][]string{{"SNAPSHOT", "TIME", "KIND", "RELEASE", "FILES", "SIZE", "WHERE"}}
 	for _, s := range list.Snapshots {
-		if !s.Kind.IsWhole() { // Its size would leave out the databases; --at reaches it.
+		if !snapshot.Kind(s.Kind).IsWhole() { // Its size would leave out the databases; --at reaches it.
 			continue
 		}
 		where := "bucket"
@@ -142,7 +144,7 @@ func (c *cli) dataRemove() *cobra.Command {
 }
 
 func (c *cli) dataRestore() *cobra.Command {
-	var asked control.Restore
+	var asked types.Restore
 	cmd := c.withJSON(&cobra.Command{
 		Use: "restore NAME [SNAPSHOT]", Short: "Put an instance's data back as it was, keeping a snapshot of what that replaces",
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeInstances,
@@ -179,14 +181,14 @@ func (c *cli) dataReset() *cobra.Command {
 	})
 }
 
-func describeKept(r control.Restored) string {
+func describeKept(r types.Restored) string {
 	if r.Kept == nil {
 		return ""
 	}
 	return fmt.Sprintf("\n  `torpor data restore %s %s` brings back what was replaced", r.Instance, r.Kept)
 }
 
-func describeRestored(r control.Restored) string {
+func describeRestored(r types.Restored) string {
 	text := fmt.Sprintf("%s has the new data", r.Instance)
 	if r.At != nil {
 		text = fmt.Sprintf("%s has its data of %s: every write in the %s since is undone", r.Instance, localTime(*r.At), human.Duration(max(time.Since(*r.At), 0)))
@@ -207,7 +209,7 @@ func describeRestored(r control.Restored) string {
 }
 
 func (c *cli) dataPull() *cobra.Command {
-	var moment datadir.Moment
+	var moment types.Moment
 	cmd := &cobra.Command{
 		Use: "pull NAME DIR", Short: "Copy an instance's data into a new directory",
 		Long: "Copy an instance's data into a directory that is new or empty. A DIR of - writes a gzipped tar to standard output.\n" +
@@ -272,7 +274,7 @@ func (c *cli) dataPush() *cobra.Command {
 	})
 }
 
-func (c *cli) push(ctx context.Context, node *client.Client, n name.Instance, dir string) (restored control.Restored, err error) {
+func (c *cli) push(ctx context.Context, node *client.Client, n name.Instance, dir string) (restored types.Restored, err error) {
 	if dir == "-" {
 		return node.PushData(ctx, n, c.stdin)
 	}

@@ -7,13 +7,14 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // source is an app's directory on the user's side.
@@ -76,7 +77,7 @@ func (c *cli) ship() *cobra.Command {
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
 	})
 	cmd.RunE = c.shipping(cmd, func(ctx context.Context, node *client.Client, s source) error {
-		release, err := c.upload(ctx, node, s, control.Shipment{})
+		release, err := c.upload(ctx, node, s, types.Shipment{})
 		if err != nil {
 			return err
 		}
@@ -86,7 +87,7 @@ func (c *cli) ship() *cobra.Command {
 }
 
 func (c *cli) deploy() *cobra.Command {
-	d, seed := deployment{ttl: control.DefaultTTL}, ""
+	d, seed := deployment{ttl: types.DefaultTTL}, ""
 	cmd := c.withJSON(&cobra.Command{
 		Use: "deploy [DIR]", Short: "Ship a directory, promote the release, and watch instances take it",
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeDirs,
@@ -133,19 +134,19 @@ func (c *cli) shipping(cmd *cobra.Command, run func(context.Context, *client.Cli
 
 // deployment says what to do with a release once it is made.
 type deployment struct {
-	control.Promotion
+	types.Promotion
 	channel name.Channel
 	preview string // its name within the app
 	ttl     time.Duration
 }
 
-func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source, d deployment) (none control.Promoted, err error) {
-	target, to := s.manifest.Name.Default(), control.Shipment{Channel: d.channel}
+func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source, d deployment) (none types.Promoted, err error) {
+	target, to := s.manifest.Name.Default(), types.Shipment{Channel: d.channel}
 	if d.preview != "" {
 		if target, err = s.manifest.Name.Instance(d.preview); err != nil {
 			return none, err
 		}
-		to = control.Shipment{Preview: target}
+		to = types.Shipment{Preview: target}
 	}
 	if err := s.checkSeed(); err != nil {
 		return none, err
@@ -163,7 +164,7 @@ func (c *cli) shipAndPromote(ctx context.Context, node *client.Client, s source,
 		}
 	}
 	if d.preview != "" {
-		return node.Preview(ctx, target, control.Preview{Promotion: d.Promotion, TTL: manifest.Duration(d.ttl)})
+		return node.Preview(ctx, target, types.Preview{Promotion: d.Promotion, TTL: manifest.Duration(d.ttl)})
 	}
 	return node.Promote(ctx, release.App, d.channel, d.Promotion)
 }

@@ -7,15 +7,15 @@ import (
 	"os"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/torpor-host/torpor/internal/cli/doctor"
 	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/core/human"
-	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 )
@@ -91,7 +91,7 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	})
 	ctx, cancel := context.WithTimeout(ctx, listPatience)
 	defer cancel()
-	err := client.New(cfg.State).List(ctx, "", func(s control.Status) error {
+	err := client.New(cfg.State).List(ctx, "", func(s types.Status) error {
 		p.AddInstance(s.Instance, s.Hosts, s.PublicListeners)
 		if s.Incomplete != nil {
 			p.AddUncopied(string(s.Instance), "none is known, as its node has not answered for it")
@@ -115,7 +115,7 @@ func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Patient) {
 		p.Bucket.Asked, p.Bucket.Err = cfg.CheckBucket(ctx)
 	} else if r, err := client.New(cfg.State).Recovery(ctx, true); err == nil { // A node from before an upgrade has no such call.
 		p.Recovery = &r
-		p.Bucket.Asked = r.Mode != api.RecoveryDrill && s3.IsAddress(r.Bucket)
+		p.Bucket.Asked = r.Mode != types.RecoveryDrill && s3.IsAddress(r.Bucket)
 	}
 }
 

@@ -3,6 +3,8 @@ package cli
 import (
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/envfile"
@@ -10,8 +12,6 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 const mask = "********"
@@ -47,7 +47,7 @@ func describeScope(scope name.Instance) string {
 }
 
 // envChange completes a command that changes secrets as read says.
-func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (control.EnvChange, error)) *cobra.Command {
+func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (types.EnvChange, error)) *cobra.Command {
 	var stage bool
 	cmd.Flags().BoolVar(&stage, "stage", false, "take effect at the next deploy")
 	cmd.RunE = calling(c, scopeParser(cmd), func(cmd *cobra.Command, node *client.Client, scope name.Instance, args []string) error {
@@ -73,7 +73,7 @@ func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (control.En
 			return nil
 		}
 		c.out.linef("changed %s for %s", count, describeScope(scope))
-		watched := supervisor.Scope{App: scope.App(), Since: result.At}
+		watched := types.ProgressQuery{App: scope.App(), Since: result.At}
 		if !scope.IsShared() {
 			watched.Instance = scope
 		}
@@ -89,18 +89,18 @@ func (c *cli) envSet() *cobra.Command {
 		Use: "set NAME KEY=VALUE...", Short: "Set secrets",
 		Example: "  torpor env set blog API_KEY=abc123\n  torpor env set blog TLS_KEY --stdin < key.pem\n  torpor env set blog --stdin < .env",
 		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: c.completeInstances,
-	}, func(args []string) (control.EnvChange, error) {
+	}, func(args []string) (types.EnvChange, error) {
 		switch {
 		case !fromStdin:
 			return parseAssignments(args)
 		case len(args) == 0:
 			return c.readEnvFile("-")
 		case len(args) > 1 || strings.Contains(args[0], "="):
-			return control.EnvChange{}, fault.Invalid.Errorf("with --stdin, give one KEY for a value, or none for an env file")
+			return types.EnvChange{}, fault.Invalid.Errorf("with --stdin, give one KEY for a value, or none for an env file")
 		}
 		value, err := c.readValue()
 		if err != nil {
-			return control.EnvChange{}, err
+			return types.EnvChange{}, err
 		}
 		return parseAssignments([]string{args[0] + "=" + value})
 	})
@@ -108,8 +108,8 @@ func (c *cli) envSet() *cobra.Command {
 	return cmd
 }
 
-func parseAssignments(args []string) (control.EnvChange, error) {
-	change := control.EnvChange{Set: make(map[string]string)}
+func parseAssignments(args []string) (types.EnvChange, error) {
+	change := types.EnvChange{Set: make(map[string]string)}
 	if len(args) == 0 {
 		return change, fault.Invalid.Errorf("give at least one KEY=VALUE")
 	}
@@ -138,7 +138,7 @@ func (c *cli) readValue() (string, error) {
 	return value, err
 }
 
-func (c *cli) readEnvFile(path string) (change control.EnvChange, err error) {
+func (c *cli) readEnvFile(path string) (change types.EnvChange, err error) {
 	data, err := c.readInput(path, envfile.MaxSize)
 	if err == nil {
 		change.Set, err = envfile.Parse(path, data)
@@ -150,14 +150,16 @@ func (c *cli) envUnset() *cobra.Command {
 	return c.envChange(&cobra.Command{
 		Use: "unset NAME KEY...", Short: "Remove secrets",
 		Args: cobra.MinimumNArgs(2), ValidArgsFunction: c.completeInstances,
-	}, func(keys []string) (control.EnvChange, error) { return control.EnvChange{Unset: keys}, nil })
+	}, func(keys []string) (types.EnvChange, error) {
+		return types.EnvChange{Unset: keys}, nil
+	})
 }
 
 func (c *cli) envImport() *cobra.Command {
 	return c.envChange(&cobra.Command{
 		Use: "import NAME FILE", Short: "Set the secrets in an env file; - is standard input",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeInstances),
-	}, func(args []string) (control.EnvChange, error) { return c.readEnvFile(args[0]) })
+	}, func(args []string) (types.EnvChange, error) { return c.readEnvFile(args[0]) })
 }
 
 func (c *cli) envList() *cobra.Command {

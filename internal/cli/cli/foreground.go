@@ -11,8 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -92,7 +93,7 @@ func (c *cli) answerSignals(ctx context.Context, n *node.Node, s *signals) {
 	for {
 		select {
 		case <-s.hangUps:
-			if _, err := n.Upgrade(ctx, control.Caller{Name: "SIGHUP"}, api.Upgrade{}); err != nil {
+			if _, err := n.Upgrade(ctx, auth.Caller{Name: "SIGHUP"}, types.Upgrade{}); err != nil {
 				c.progress.linef("torpor: upgrade: %v", err)
 			}
 		case <-ctx.Done():

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -12,8 +14,6 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 const reuseDataUsage = "give a new instance the data kept from an earlier one of its name"
@@ -24,7 +24,7 @@ func (c *cli) instance() *cobra.Command {
 
 // instanceFlags are the flags that describe an instance.
 type instanceFlags struct {
-	control.InstanceChange
+	types.InstanceChange
 	add, remove []string
 }
 
@@ -33,7 +33,7 @@ func (f *instanceFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.add, "add-host", nil, "a custom `host`, which may be a wildcard")
 }
 
-func (f *instanceFlags) change() control.InstanceChange {
+func (f *instanceFlags) change() types.InstanceChange {
 	change := f.InstanceChange
 	for _, host := range f.add {
 		change.AddHosts = append(change.AddHosts, name.Host(host))
@@ -47,7 +47,7 @@ func (f *instanceFlags) change() control.InstanceChange {
 func (c *cli) instanceAdd() *cobra.Command {
 	var flags instanceFlags
 	var from name.Instance
-	var fork control.Fork
+	var fork types.Fork
 	cmd := c.withJSON(&cobra.Command{
 		Use: "add APP/NAME", Short: "Add an instance, with its own hosts and data",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeApps,
@@ -55,7 +55,7 @@ func (c *cli) instanceAdd() *cobra.Command {
 			if from != "" {
 				return c.fork(cmd.Context(), node, from, n, fork)
 			}
-			if fork != (control.Fork{}) {
+			if fork != (types.Fork{}) {
 				return fault.Invalid.Errorf("--snapshot, --at and --ttl go with --from")
 			}
 			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), true)
@@ -76,7 +76,7 @@ func (c *cli) instanceAdd() *cobra.Command {
 	cmd.Flags().Var(parsed[name.Instance]{value: &from, kind: "name", parse: name.ParseInstance, format: asText[name.Instance]},
 		"from", "make it a preview, with this instance's release and a copy of its data")
 	cmd.Flags().Var(durationFlag((*time.Duration)(&fork.TTL)), "ttl", "how long that preview lasts")
-	cmd.Flags().Lookup("ttl").DefValue = manifest.Duration(control.DefaultTTL).String()
+	cmd.Flags().Lookup("ttl").DefValue = manifest.Duration(types.DefaultTTL).String()
 	addMomentFlags(cmd, &fork.Moment)
 	for _, other := range []string{"channel", "add-host", "reuse-data"} {
 		cmd.MarkFlagsMutuallyExclusive("from", other)
@@ -84,7 +84,7 @@ func (c *cli) instanceAdd() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) fork(ctx context.Context, node *client.Client, from, n name.Instance, fork control.Fork) error {
+func (c *cli) fork(ctx context.Context, node *client.Client, from, n name.Instance, fork types.Fork) error {
 	fork.Name = n.Local()
 	if n.App() != from.App() || n.IsDefault() {
 		return fault.Invalid.Errorf("a copy of %s needs a name such as %s/test", from, from.App())
@@ -108,7 +108,7 @@ func (c *cli) instanceSet() *cobra.Command {
 			if flags.Channel == "" && len(flags.add)+len(flags.remove) == 0 {
 				return fault.Invalid.Errorf("give --channel, --add-host or --remove-host")
 			}
-			scope := supervisor.Scope{App: n.App(), Instance: n, Since: time.Now()}
+			scope := types.ProgressQuery{App: n.App(), Instance: n, Since: time.Now()}
 			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), false)
 			if saved.Notice != "" {
 				c.progress.linef("note: %s", saved.Notice)
@@ -128,7 +128,7 @@ func (c *cli) instanceSet() *cobra.Command {
 }
 
 func (c *cli) instanceImport() *cobra.Command {
-	var list control.Import
+	var list types.Import
 	cmd := c.withJSON(&cobra.Command{
 		Use: "import APP FILE", Short: "Add the instances in a CSV file, all or none",
 		Long: "Add the instances in a CSV file, all or none. It has a name column, and may have host and channel.\n" +

@@ -13,12 +13,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -49,9 +50,9 @@ func (c *cli) ls() *cobra.Command {
 	return cmd
 }
 
-func list(ctx context.Context, node *client.Client, app name.App) ([]control.Status, error) {
-	statuses := []control.Status{}
-	err := node.List(ctx, app, func(s control.Status) error {
+func list(ctx context.Context, node *client.Client, app name.App) ([]types.Status, error) {
+	statuses := []types.Status{}
+	err := node.List(ctx, app, func(s types.Status) error {
 		statuses = append(statuses, s)
 		return nil
 	})
@@ -93,10 +94,10 @@ func (c *cli) watchList(ctx context.Context, node *client.Client, app name.App) 
 }
 
 // redrawList puts the instances that are doing something first, if not all fit.
-func (c *cli) redrawList(screen *board, statuses []control.Status) {
+func (c *cli) redrawList(screen *board, statuses []types.Status) {
 	screen.measure()
 	if len(statuses) > screen.height-3 {
-		slices.SortStableFunc(statuses, func(a, b control.Status) int { return restRank(a) - restRank(b) })
+		slices.SortStableFunc(statuses, func(a, b types.Status) int { return restRank(a) - restRank(b) })
 	}
 	var text bytes.Buffer
 	drawing, shown := &cli{out: &printer{w: &text}, progress: &printer{w: &text}}, statuses[:min(len(statuses), max(screen.height-3, 1))]
@@ -106,7 +107,7 @@ func (c *cli) redrawList(screen *board, statuses []control.Status) {
 	screen.draw(lines, len(lines)+len(statuses)-len(shown))
 }
 
-func restRank(s control.Status) int {
+func restRank(s types.Status) int {
 	if s.Phase == lifecycle.PhaseAsleep || s.Phase == lifecycle.PhaseParked || s.Phase == lifecycle.PhaseStopped {
 		return 1
 	}
@@ -114,13 +115,13 @@ func restRank(s control.Status) int {
 }
 
 // printChanges prints the instances whose line is not as it was before, and returns every line.
-func (c *cli) printChanges(statuses []control.Status, before map[name.Instance]string) (map[name.Instance]string, error) {
+func (c *cli) printChanges(statuses []types.Status, before map[name.Instance]string) (map[name.Instance]string, error) {
 	now := make(map[name.Instance]string, len(statuses))
 	for _, s := range statuses {
 		phase, release := summarize(s)
 		now[s.Instance] = fmt.Sprintf("%s is %s, at %s, on %s", s.Instance, phase, release, s.Node)
 		if now[s.Instance] != before[s.Instance] {
-			if err := showLine(c, s, func(control.Status) string { return now[s.Instance] }); err != nil {
+			if err := showLine(c, s, func(types.Status) string { return now[s.Instance] }); err != nil {
 				return nil, err
 			}
 		}
@@ -133,7 +134,7 @@ func (c *cli) printChanges(statuses []control.Status, before map[name.Instance]s
 	return now, nil
 }
 
-func summarize(s control.Status) (phase string, release name.Release) {
+func summarize(s types.Status) (phase string, release name.Release) {
 	switch {
 	case s.Down != nil:
 	case s.Halt != nil:
@@ -144,7 +145,7 @@ func summarize(s control.Status) (phase string, release name.Release) {
 	return string(s.Phase), s.Installed
 }
 
-func (c *cli) printList(statuses []control.Status) {
+func (c *cli) printList(statuses []types.Status) {
 	if len(statuses) == 0 {
 		c.progress.linef("%s", noInstances)
 		return

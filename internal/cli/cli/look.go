@@ -5,12 +5,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func timeLeft(at *time.Time) string {
@@ -34,7 +35,7 @@ func (c *cli) status() *cobra.Command {
 	})
 }
 
-func (c *cli) printStatus(s control.Status) {
+func (c *cli) printStatus(s types.Status) {
 	rows := [][]string{
 		{"instance", string(s.Instance)},
 		{"phase", string(s.Phase)},
@@ -93,7 +94,7 @@ func (c *cli) printStatus(s control.Status) {
 		c.out.linef("\nwarning: %s.", warning)
 	}
 	if f := s.Failure; f != nil {
-		c.out.linef("\nAt %s, %s.%s", f.At.Local().Format(time.DateTime), f.Summary(), human.Colourless(control.QuoteOutput(f.Output)))
+		c.out.linef("\nAt %s, %s.%s", f.At.Local().Format(time.DateTime), f.Summary(), human.Colourless(types.QuoteOutput(f.Output)))
 	}
 	if s.Down != nil {
 		c.out.linef("\n%s", *s.Down)

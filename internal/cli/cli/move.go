@@ -3,11 +3,12 @@ package cli
 import (
 	"fmt"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (c *cli) move() *cobra.Command {
@@ -34,7 +35,7 @@ func (c *cli) move() *cobra.Command {
 	})
 }
 
-func describeMove(m control.Moved) string {
+func describeMove(m types.Moved) string {
 	return fmt.Sprintf("moved %s from %s to %s", join(m.Instances), m.From, m.To)
 }
 
@@ -51,7 +52,7 @@ func (c *cli) nodeDrain() *cobra.Command {
 				}
 				return show(c, opened, func() { c.out.linef("%s takes new instances again", n) })
 			}
-			err := node.Drain(cmd.Context(), n, func(m control.Moved) error { return showLine(c, m, describeMove) })
+			err := node.Drain(cmd.Context(), n, func(m types.Moved) error { return showLine(c, m, describeMove) })
 			if err == nil {
 				c.progress.linef("%s has no instances, and takes none until `torpor node drain %[1]s --undo`", n)
 			}

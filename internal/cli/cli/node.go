@@ -7,13 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/node"
 )
 
@@ -24,11 +25,11 @@ func (c *cli) node() *cobra.Command {
 }
 
 func (c *cli) nodeToken() *cobra.Command {
-	ttl := control.DefaultInvitationTTL
+	ttl := types.DefaultInvitationTTL
 	cmd := c.withJSON(&cobra.Command{Use: "token", Short: "Print a token with which one machine can join, and so get every key", Args: cobra.NoArgs})
 	cmd.Flags().Var(durationFlag(&ttl), "ttl", "how long it lasts")
 	cmd.RunE = calling(c, name.ParseNode, func(cmd *cobra.Command, node *client.Client, _ name.Node, _ []string) error {
-		made, err := node.Invite(cmd.Context(), control.InvitationRequest{TTL: manifest.Duration(ttl)})
+		made, err := node.Invite(cmd.Context(), types.InvitationRequest{TTL: manifest.Duration(ttl)})
 		if err != nil {
 			return err
 		}
@@ -95,7 +96,7 @@ func (c *cli) nodeLs() *cobra.Command {
 	})
 }
 
-func (c *cli) printNodes(all control.Nodes) {
+func (c *cli) printNodes(all types.Nodes) {
 	rows := [][]string{{"NODE", "ADDRESS", "STATE", "LABELS", "FREE MEMORY", "INSTANCES", "REVISION", "VERSION"}}
 	for _, n := range all.Nodes {
 		memory, revision := "-", "-"

@@ -3,25 +3,26 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
 func (c *cli) orders() []*cobra.Command {
 	return []*cobra.Command{
-		c.order(control.Wake, "Wake an instance, and begin its idle window again"),
-		c.order(control.Sleep, "Drain an instance and put it to sleep; the next request wakes it"),
-		c.order(control.Stop, "Stop an instance; nothing wakes it until `start`"),
-		c.order(control.Start, "Lift a stop, and wake the instance"),
-		c.order(control.Restart, "Replace an instance's launch, dropping no request"),
+		c.order(types.Wake, "Wake an instance, and begin its idle window again"),
+		c.order(types.Sleep, "Drain an instance and put it to sleep; the next request wakes it"),
+		c.order(types.Stop, "Stop an instance; nothing wakes it until `start`"),
+		c.order(types.Start, "Lift a stop, and wake the instance"),
+		c.order(types.Restart, "Replace an instance's launch, dropping no request"),
 	}
 }
 
-func (c *cli) order(command control.Command, short string) *cobra.Command {
+func (c *cli) order(command types.Command, short string) *cobra.Command {
 	return c.withJSON(&cobra.Command{
 		Use: string(command) + " NAME", Short: short,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
@@ -31,7 +32,7 @@ func (c *cli) order(command control.Command, short string) *cobra.Command {
 				return err
 			}
 			return show(c, s, func() {
-				if command == control.Sleep && (s.Phase == lifecycle.PhaseWaking || s.Phase == lifecycle.PhaseAwake) {
+				if command == types.Sleep && (s.Phase == lifecycle.PhaseWaking || s.Phase == lifecycle.PhaseAwake) {
 					c.out.linef("%s slept, and a request has woken it again", n)
 					return
 				}

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // following is how a command follows the change that it makes.
@@ -38,7 +38,7 @@ func (f *following) withChannel(cmd *cobra.Command, noWake *bool) *following {
 }
 
 func (c *cli) promote() *cobra.Command {
-	var p control.Promotion
+	var p types.Promotion
 	cmd := c.withJSON(&cobra.Command{
 		Use: "promote APP RELEASE", Short: "Point a channel to a release, and watch instances take it",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeApps,
@@ -60,7 +60,7 @@ func (c *cli) promote() *cobra.Command {
 }
 
 func (c *cli) rollback() *cobra.Command {
-	var r control.Rollback
+	var r types.Rollback
 	cmd := c.withJSON(&cobra.Command{
 		Use: "rollback APP [RELEASE]", Short: "Go back to the last release that worked, or to the one given",
 		Long: "Go back to the last release that worked, or to the one given.\n\n" +
@@ -110,12 +110,12 @@ func (c *cli) retry() *cobra.Command {
 }
 
 // follow watches a promotion unless told not to, and says in a last line how it stands.
-func (c *cli) follow(ctx context.Context, node *client.Client, p control.Promoted, f *following) error {
+func (c *cli) follow(ctx context.Context, node *client.Client, p types.Promoted, f *following) error {
 	if p.Notice != "" {
 		c.progress.linef("note: %s", p.Notice)
 	}
 	if h := p.Halt; h != nil {
-		return fmt.Errorf("%s %s is installed, but %s%s\n%s", p.App, p.Release, h.Summary(), human.Colourless(control.QuoteOutput(h.Output)), h.Remedy)
+		return fmt.Errorf("%s %s is installed, but %s%s\n%s", p.App, p.Release, h.Summary(), human.Colourless(types.QuoteOutput(h.Output)), h.Remedy)
 	}
 	settled := p.Untried == 0
 	if !f.detach {
@@ -136,11 +136,11 @@ func (c *cli) follow(ctx context.Context, node *client.Client, p control.Promote
 	return show(c, p, func() { c.out.linef("%s", describePromotion(p, f.instance, settled)) })
 }
 
-func scopeOf(p control.Promoted, only name.Instance) supervisor.Scope {
-	return supervisor.Scope{App: p.App, Channel: p.Channel, Instance: only, Since: p.At}
+func scopeOf(p types.Promoted, only name.Instance) types.ProgressQuery {
+	return types.ProgressQuery{App: p.App, Channel: p.Channel, Instance: only, Since: p.At}
 }
 
-func describePromotion(p control.Promoted, only name.Instance, settled bool) string {
+func describePromotion(p types.Promoted, only name.Instance, settled bool) string {
 	switch {
 	case p.Instances == 0:
 		return fmt.Sprintf("%s %s is on channel %s, which no instance follows", p.App, p.Release, p.Channel)

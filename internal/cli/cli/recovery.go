@@ -6,13 +6,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/textfile"
 	"github.com/torpor-host/torpor/internal/data/recovery"
-	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/store/keys"
 )
@@ -24,7 +25,7 @@ const (
 )
 
 func (c *cli) exportRecovery() *cobra.Command {
-	var asked api.KeyRequest
+	var asked types.KeyRequest
 	cmd := c.withJSON(&cobra.Command{
 		Use: "export-recovery", Short: "Print the key with which the bucket brings this node back", Args: cobra.NoArgs,
 		Long: "Print the key with which `torpor restore --bucket URL --key FILE` brings this node back. Keep it off this machine.\n" +

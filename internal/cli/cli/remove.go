@@ -8,13 +8,14 @@ import (
 	"os"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (c *cli) rm() *cobra.Command {
@@ -31,7 +32,7 @@ func (c *cli) app() *cobra.Command {
 
 // removal completes a command that removes an instance or an app.
 func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error),
-	remove func(*client.Client, context.Context, S, bool) (control.Removed, error),
+	remove func(*client.Client, context.Context, S, bool) (types.Removed, error),
 ) *cobra.Command {
 	var deleteData, yes, ifExists bool
 	cmd.Args = cobra.ExactArgs(1)
@@ -46,7 +47,7 @@ func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error
 		}
 		removed, err := remove(node, cmd.Context(), subject, deleteData)
 		if ifExists && fault.KindOf(err) == fault.NotFound {
-			return show(c, control.Removed{KeptData: []string{}}, func() { c.out.linef("there was no %s", subject) })
+			return show(c, types.Removed{KeptData: []string{}}, func() { c.out.linef("there was no %s", subject) })
 		}
 		if err != nil {
 			return err

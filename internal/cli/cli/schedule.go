@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -14,7 +16,6 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
@@ -48,7 +49,7 @@ func (c *cli) scheduleList() *cobra.Command {
 	})
 }
 
-func (c *cli) printTimers(n name.Instance, timers []control.Timer) {
+func (c *cli) printTimers(n name.Instance, timers []types.Timer) {
 	if len(timers) == 0 {
 		c.progress.linef("%s has no timers.", n)
 		return

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/bundle"
@@ -148,7 +149,7 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 			c.progress.linef("note: %s", promoted.Notice)
 		}
 		watches.Go(func() {
-			last, err := c.watch(ctx, node, scopeOf(promoted, ""), func(control.Progress) {})
+			last, err := c.watch(ctx, node, scopeOf(promoted, ""), func(types.Progress) {})
 			report(s, err)
 			if last.Warning != "" {
 				c.progress.linef("warning: %s", last.Warning)
@@ -158,7 +159,7 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 }
 
 // installed returns the default instance's status, if it has s as it is now.
-func (c *cli) installed(ctx context.Context, node *client.Client, s source) (control.Status, bool) {
+func (c *cli) installed(ctx context.Context, node *client.Client, s source) (types.Status, bool) {
 	status, err := node.Status(ctx, s.manifest.Name.Default())
 	if err != nil || status.Failure != nil && status.Good == 0 {
 		return status, false
@@ -166,7 +167,7 @@ func (c *cli) installed(ctx context.Context, node *client.Client, s source) (con
 	releases, _ := node.Releases(ctx, s.manifest.Name) // If these fail, so will the deploy, and say why.
 	opts, _ := c.packOptions(s)
 	summary, _, _ := bundle.Pack(io.Discard, s.dir, opts)
-	return status, slices.ContainsFunc(releases, func(r control.Release) bool {
+	return status, slices.ContainsFunc(releases, func(r types.Release) bool {
 		return r.Release == status.Installed && r.Digest == summary.Digest
 	})
 }

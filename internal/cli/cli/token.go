@@ -3,13 +3,14 @@ package cli
 import (
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (c *cli) token() *cobra.Command {
@@ -37,7 +38,7 @@ func (c *cli) tokenCreate() *cobra.Command {
 		for _, app := range apps {
 			grant.Apps = append(grant.Apps, name.App(app))
 		}
-		made, err := node.CreateToken(cmd.Context(), control.TokenRequest{Name: n, Grant: grant, TTL: manifest.Duration(ttl)})
+		made, err := node.CreateToken(cmd.Context(), types.TokenRequest{Name: n, Grant: grant, TTL: manifest.Duration(ttl)})
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
@@ -99,11 +101,11 @@ func withPort(args []string) manifest.Command {
 
 // tryOut deploys m in place, wakes it, and prints its output until ctx ends.
 func (c *cli) tryOut(ctx context.Context, node *control.Control, m *manifest.Manifest) error {
-	release, err := node.AddRelease(ctx, &catalog.Release{App: m.Name, ID: name.NewID(), Manifest: m})
+	release, err := node.Deploy.AddRelease(ctx, &catalog.Release{App: m.Name, ID: name.NewID(), Manifest: m})
 	if err != nil {
 		return err
 	}
-	promoted, err := node.Promote(ctx, m.Name, name.Stable, control.Promotion{Release: release.Release, NoWake: true})
+	promoted, err := node.Deploy.Promote(ctx, m.Name, name.Stable, types.Promotion{Release: release.Release, NoWake: true})
 	if err != nil {
 		return err
 	}
@@ -111,11 +113,11 @@ func (c *cli) tryOut(ctx context.Context, node *control.Control, m *manifest.Man
 
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error {
-		_, err := node.Do(ctx, m.Name.Default(), control.Wake)
+		_, err := node.Instances.Do(ctx, m.Name.Default(), types.Wake)
 		return err
 	})
 	both.Go(func() error {
-		return node.Logs(ctx, m.Name.Default(), -1, true, func(lines []logs.Line) error {
+		return node.Status.Logs(ctx, m.Name.Default(), -1, true, func(lines []logs.Line) error {
 			for _, line := range lines {
 				if line.Source == logs.App {
 					c.progress.linef("  | %s", human.Colourless(line.Text))

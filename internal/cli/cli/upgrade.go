@@ -5,10 +5,11 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
@@ -25,7 +26,7 @@ func (c *cli) upgrade() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			done, err := running.Upgrade(cmd.Context(), api.Upgrade{Timeout: manifest.Duration(timeout), Force: force})
+			done, err := running.Upgrade(cmd.Context(), types.Upgrade{Timeout: manifest.Duration(timeout), Force: force})
 			if err != nil {
 				return err
 			}

@@ -7,13 +7,14 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/data/recovery"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 )
@@ -114,7 +115,7 @@ func (c *cli) ownStateDir() (statedir.Dir, error) {
 }
 
 func (c *cli) keys() *cobra.Command {
-	var rotation control.Rotation
+	var rotation types.Rotation
 	rotate := c.withJSON(&cobra.Command{
 		Use: "rotate", Short: "Replace the keys that sign releases and seal secrets, while the node runs", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

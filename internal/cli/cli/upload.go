@@ -9,12 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 // upload makes a release of a directory. to says where it is meant to go.
-func (c *cli) upload(ctx context.Context, node *client.Client, s source, to control.Shipment) (release control.Release, err error) {
+func (c *cli) upload(ctx context.Context, node *client.Client, s source, to types.Shipment) (release types.Release, err error) {
 	opts, err := c.packOptions(s)
 	if err != nil {
 		return release, err
@@ -58,7 +59,7 @@ func (c *cli) upload(ctx context.Context, node *client.Client, s source, to cont
 
 // uploadSeed sends what is to fill an instance's data directory: all of the
 // seed's directory or, if that is the app's own, its kept paths.
-func (c *cli) uploadSeed(ctx context.Context, node *client.Client, s source, n name.Instance) (seed control.Seed, err error) {
+func (c *cli) uploadSeed(ctx context.Context, node *client.Client, s source, n name.Instance) (seed types.Seed, err error) {
 	opts, err := c.packOptions(s)
 	if err != nil {
 		return seed, err

@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (c *cli) dataVerify() *cobra.Command {
@@ -40,7 +41,7 @@ func (c *cli) verify(ctx context.Context, node *client.Client, n name.Instance) 
 func (c *cli) verifyAll(ctx context.Context, node *client.Client) error {
 	var copied []name.Instance
 	uncopied, failed := 0, 0
-	err := node.List(ctx, "", func(s control.Status) error {
+	err := node.List(ctx, "", func(s types.Status) error {
 		if s.Replication != nil || s.Incomplete != nil { // If its node does not answer, that is the failure.
 			copied = append(copied, s.Instance)
 		} else {
@@ -70,7 +71,7 @@ func (c *cli) verifyAll(ctx context.Context, node *client.Client) error {
 	return nil
 }
 
-func describeVerified(v control.Verified) string {
+func describeVerified(v types.Verified) string {
 	if v.At == nil {
 		return fmt.Sprintf("%s has no data yet, and so no copy", v.Instance)
 	}

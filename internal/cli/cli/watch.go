@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/backoff"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -27,7 +27,7 @@ const (
 
 // watchAloud is watch with its progress shown. A signal or the time limit ends
 // the watch, and not the change.
-func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope supervisor.Scope, timeout time.Duration) (control.Progress, error) {
+func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.ProgressQuery, timeout time.Duration) (types.Progress, error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -47,14 +47,14 @@ func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope supervi
 
 // watch returns once every instance has taken a change, one has failed to, or
 // the channel has moved again. It passes each answer to show, and returns the last.
-func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.Scope, show func(control.Progress)) (last control.Progress, _ error) {
+func (c *cli) watch(ctx context.Context, node *client.Client, scope types.ProgressQuery, show func(types.Progress)) (last types.Progress, _ error) {
 	for pause := minWatchPause; ; pause = backoff.Next(pause, minWatchPause, maxWatchPause) {
 		p, err := node.Progress(ctx, scope)
 		if err != nil {
 			return last, err
 		}
 		if f := p.Failure; f != nil {
-			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(control.QuoteOutput(f.Output)), p.Outcome)
+			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(types.QuoteOutput(f.Output)), p.Outcome)
 		}
 		moved := last.Installed != 0 && p.Installed != last.Installed
 		show(p)
@@ -68,7 +68,7 @@ func (c *cli) watch(ctx context.Context, node *client.Client, scope supervisor.S
 	}
 }
 
-func describePending(p control.Progress) string {
+func describePending(p types.Progress) string {
 	var parts []string
 	for _, e := range p.Examples {
 		parts = append(parts, fmt.Sprintf("%s: %s", e.Instance, e.Doing))

@@ -9,8 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api"
 )
 
 // maxNamed is how many instances with public listeners get a finding each.
@@ -53,7 +54,7 @@ type Patient struct {
 	Running    bool
 	Unanswered error // why a node that is running has not listed its instances
 
-	Recovery *api.Recovery // nil unless a node has answered
+	Recovery *types.Recovery // nil unless a node has answered
 	Bucket   BucketCheck
 
 	custom, derived hostSample

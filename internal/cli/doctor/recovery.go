@@ -1,6 +1,8 @@
 package doctor
 
-import "github.com/torpor-host/torpor/internal/server/api"
+import (
+	"github.com/torpor-host/torpor/internal/server/api/types"
+)
 
 // BucketCheck is the outcome of a trial write to a bucket's server.
 type BucketCheck struct {
@@ -28,14 +30,14 @@ func (p Patient) checkRecovery() []Finding {
 		return nil
 	}
 	switch r.Mode {
-	case api.RecoveryOff:
+	case types.RecoveryOff:
 		return []Finding{warn("the node's apps, secrets and keys are only on its own disk", "give it a --bucket elsewhere, or take `torpor backup FILE` after each change")}
-	case api.RecoveryDrill:
+	case types.RecoveryDrill:
 		return []Finding{warn("this node is a drill: it fires no timers, and what it writes stays on its own disk",
 			"delete its state when you are done; to replace a node, restore without --drill")}
-	case api.RecoveryCluster:
+	case types.RecoveryCluster:
 		return nil
-	case api.RecoveryOn:
+	case types.RecoveryOn:
 	}
 	var all []Finding
 	if r.Error != nil {

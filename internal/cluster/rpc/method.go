@@ -32,6 +32,9 @@ const (
 	Write                     // it takes as long as it takes, while the node answers at all
 )
 
+// None is the question of a call that takes no argument, or the answer of one that only succeeds or fails.
+type None struct{}
+
 // Method is a call that every node answers, with a question Q and an answer A that encode as JSON.
 type Method[Q, A any] struct {
 	network *Network

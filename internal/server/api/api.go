@@ -10,6 +10,9 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -17,9 +20,6 @@ import (
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/httpguard"
 )
-
-// DefaultInstance stands in a path for an app's default instance.
-const DefaultInstance = "-"
 
 // API is a node's API, before it is known who calls it.
 type API struct {
@@ -35,7 +35,7 @@ func New(c *control.Control, n Node, peers *rpc.Network) *API {
 		a.mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { a.serve(r, w, req) })
 	}
 	a.mux.HandleFunc("GET /v1/health", func(w http.ResponseWriter, _ *http.Request) {
-		send(&reply{w: w}, http.StatusOK, Health{OK: true})
+		send(&reply{w: w}, http.StatusOK, types.Health{OK: true})
 	})
 	return a
 }
@@ -66,9 +66,9 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 	w, req, release := httpguard.BindToContext(w, req)
 	defer release()
 	out := &reply{w: w}
-	before := s.control.Revision()
+	before := s.control.Lookup.Revision()
 	if req.Method != http.MethodGet {
-		out.succeeding = func() { s.control.Spread(req.Context(), before) }
+		out.succeeding = func() { s.control.Lookup.Spread(req.Context(), before) }
 	}
 	in, err := parseRequest(req)
 	if err == nil {
@@ -89,17 +89,17 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 }
 
 // record makes an event of a change to what the request names.
-func (s server) record(in *request, action control.Action, release name.Release, format string, args ...any) {
-	change := control.Change{Instance: in.instance, Action: action, Release: release, Detail: fmt.Sprintf(format, args...)}
+func (s server) record(in *request, action auth.Action, release name.Release, format string, args ...any) {
+	change := auth.Change{Instance: in.instance, Action: action, Release: release, Detail: fmt.Sprintf(format, args...)}
 	if in.instance.IsShared() {
 		change.Instance = in.app.Default()
 	}
-	s.control.Record(in.caller, change)
+	s.control.Auth.Record(in.caller, change)
 }
 
 // recordAhead is record for what may last long, or act and yet fail.
-func (s server) recordAhead(in *request, action control.Action, format string, args ...any) error {
-	err := s.control.Exists(in.instance)
+func (s server) recordAhead(in *request, action auth.Action, format string, args ...any) error {
+	err := s.control.Lookup.Exists(in.instance)
 	if err == nil {
 		s.record(in, action, 0, format, args...)
 	}
@@ -109,7 +109,7 @@ func (s server) recordAhead(in *request, action control.Action, format string, a
 // request is a request whose names, in path or query, have been validated.
 type request struct {
 	*http.Request
-	caller   control.Caller
+	caller   auth.Caller
 	query    url.Values
 	app      name.App      // empty if it names none
 	instance name.Instance // the app's default one if it names none
@@ -117,14 +117,14 @@ type request struct {
 }
 
 func parseRequest(r *http.Request) (in *request, err error) {
-	in = &request{Request: r, caller: control.CallerOf(r.Context()), query: r.URL.Query()}
+	in = &request{Request: r, caller: auth.CallerOf(r.Context()), query: r.URL.Query()}
 	if app := r.PathValue("app"); app != "" {
 		if in.app, err = name.ParseApp(app); err != nil {
 			return nil, err
 		}
 		in.instance = in.app.Default()
 	}
-	if local := r.PathValue("instance"); local != "" && local != DefaultInstance {
+	if local := r.PathValue("instance"); local != "" && local != types.DefaultInstance {
 		if in.instance, err = in.app.Instance(local); err != nil {
 			return nil, err
 		}

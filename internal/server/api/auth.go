@@ -8,9 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/token"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/httpguard"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
@@ -18,24 +19,19 @@ import (
 // recheck is how long a call that is under way can outlast its token.
 const recheck = time.Second
 
-// Health is the answer to the one call that needs no token.
-type Health struct {
-	OK bool `json:"ok"`
-}
-
 func isHealthCheck(r *http.Request) bool {
 	return r.URL.Path == "/v1/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead)
 }
 
 // Local returns the API for a socket that only the node's user, who is named, can open.
 func (a *API) Local(user string) http.Handler {
-	return a.As(control.Caller{Name: "user " + user, Grant: token.Grant{Role: token.Admin}})
+	return a.As(auth.Caller{Name: "user " + user, Grant: token.Grant{Role: token.Admin}})
 }
 
 // As returns the API for a caller who is known already.
-func (a *API) As(caller control.Caller) http.Handler {
+func (a *API) As(caller auth.Caller) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		a.mux.ServeHTTP(w, r.WithContext(control.WithCaller(r.Context(), caller)))
+		a.mux.ServeHTTP(w, r.WithContext(auth.WithCaller(r.Context(), caller)))
 	})
 }
 
@@ -59,13 +55,13 @@ func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
 	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		secret = strings.TrimSpace(rest)
 	}
-	caller, err := a.control.Authenticate(secret)
+	caller, err := a.control.Auth.Authenticate(secret)
 	if err != nil {
 		httpguard.CloseAfterAnswer(w, r)
 		problem.Of(err).Write(w)
 		return
 	}
-	ctx, cancel := context.WithCancelCause(control.WithCaller(r.Context(), caller))
+	ctx, cancel := context.WithCancelCause(auth.WithCaller(r.Context(), caller))
 	var watch sync.WaitGroup
 	defer watch.Wait()
 	defer cancel(nil)
@@ -80,7 +76,7 @@ func (a *API) awaitRevocation(ctx context.Context, secret string) error {
 		case <-ctx.Done():
 			return nil
 		case <-ticks:
-			if _, err := a.control.Authenticate(secret); err != nil {
+			if _, err := a.control.Auth.Authenticate(secret); err != nil {
 				return err
 			}
 		}
@@ -109,7 +105,7 @@ func (s server) permit(r route, in *request) error {
 		return fault.Forbidden.Errorf("this concerns the whole node, and %s is limited to a part of it", caller.Name)
 	case in.app != "" && !caller.Names(in.app):
 		return fault.Forbidden.Errorf("%s does not cover the app %s", caller.Name, in.app)
-	case caller.Previews && (r.reach == wholeApp || r.reach == oneInstance && !s.control.MayBePreview(in.instance)):
+	case caller.Previews && (r.reach == wholeApp || r.reach == oneInstance && !s.control.Lookup.MayBePreview(in.instance)):
 		return errPreviewsOnly
 	}
 	return nil

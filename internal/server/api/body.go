@@ -7,9 +7,10 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // A JSON body is held in memory whole, and so is small. Only an import is larger, and is
@@ -54,29 +55,29 @@ func decode[T any](r *request, limit int64) (body T, err error) {
 
 // decodeImport is decode for an import. It stops at the first row that is past a limit.
 // The caller releases claim once it no longer holds the rows.
-func decodeImport(r *request, claim *importClaim) (control.Import, error) {
+func decodeImport(r *request, claim *importClaim) (types.Import, error) {
 	source, err := r.limited(tenantcsv.MaxSize)
 	if err != nil {
-		return control.Import{}, err
+		return types.Import{}, err
 	}
 	d := &importDecoder{source: source, claim: claim}
 	d.json = json.NewDecoder(d)
 	d.json.DisallowUnknownFields()
 	if err := d.readObject(); errors.Is(err, errImportsBusy) {
-		return control.Import{}, errImportsBusy
+		return types.Import{}, errImportsBusy
 	} else if err != nil {
-		return control.Import{}, unreadable(err)
+		return types.Import{}, unreadable(err)
 	}
 	return d.list, nil
 }
 
-// importDecoder reads a [control.Import].
+// importDecoder reads a [types.Import].
 type importDecoder struct {
 	source  io.Reader
 	claim   *importClaim
 	read    int64 // how many bytes have come from source
 	json    *json.Decoder
-	list    control.Import
+	list    types.Import
 	hosts   int
 	refused error // why there was no room for more bytes
 }

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // endless repeats a text for ever, and counts what is taken of it.
@@ -34,7 +35,7 @@ func withBody(body io.Reader, length int64) *request {
 func alone() *importClaim { return &importClaim{room: new(importRoom)} }
 
 func TestImportIsReadAsItWasWritten(t *testing.T) {
-	want := control.Import{File: "a.csv", ReuseData: true, Rows: []tenantcsv.Row{
+	want := types.Import{File: "a.csv", ReuseData: true, Rows: []tenantcsv.Row{
 		{Line: 2, Instance: "app/a", Hosts: []name.Host{"a.test"}, Channel: "beta"}, {Line: 3, Instance: "app/b"},
 	}}
 	text, _ := json.Marshal(want)
@@ -55,7 +56,7 @@ func TestImportIsReadAsItWasWritten(t *testing.T) {
 func TestBodyThatSaysItIsTooLongIsNotRead(t *testing.T) {
 	body := &endless{text: " "}
 	_, importErr := decodeImport(withBody(body, 261<<20), alone())
-	_, otherErr := decode[control.EnvChange](withBody(body, 9<<20), maxBody)
+	_, otherErr := decode[types.EnvChange](withBody(body, 9<<20), maxBody)
 	for limit, err := range map[string]error{"256 MiB": importErr, "8 MiB": otherErr} {
 		if err == nil || !strings.Contains(err.Error(), limit) || body.taken > 0 {
 			t.Errorf("got %v after %d bytes, want the limit of %s at once", err, body.taken, limit)

@@ -5,20 +5,22 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/data/datadir"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 func (s server) listSnapshots(out *reply, in *request) error {
-	list, err := s.control.Snapshots(in.Context(), in.instance)
+	list, err := s.control.Data.Snapshots(in.Context(), in.instance)
 	return sendResult(out, list, err)
 }
 
 func (s server) postSnapshot(out *reply, in *request) error {
-	snapshot, err := s.control.TakeSnapshot(in.Context(), in.instance)
+	snapshot, err := s.control.Data.TakeSnapshot(in.Context(), in.instance)
 	if err == nil {
-		s.record(in, control.ActData, 0, "took snapshot %s", snapshot.ID)
+		s.record(in, auth.ActData, 0, "took snapshot %s", snapshot.ID)
 		send(out, http.StatusCreated, snapshot)
 	}
 	return err
@@ -29,40 +31,40 @@ func (s server) deleteSnapshot(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	snapshot, err := s.control.RemoveSnapshot(in.Context(), in.instance, id)
+	snapshot, err := s.control.Data.RemoveSnapshot(in.Context(), in.instance, id)
 	if err == nil {
-		s.record(in, control.ActData, 0, "deleted snapshot %s", id)
+		s.record(in, auth.ActData, 0, "deleted snapshot %s", id)
 	}
 	return sendResult(out, snapshot, err)
 }
 
 func (s server) postRestore(out *reply, in *request) error {
-	asked, err := decode[control.Restore](in, maxBody)
+	asked, err := decode[types.Restore](in, maxBody)
 	if err != nil {
 		return err
 	}
-	restored, err := s.control.RestoreData(in.Context(), in.instance, asked)
+	restored, err := s.control.Data.RestoreData(in.Context(), in.instance, asked)
 	if err == nil {
-		s.record(in, control.ActData, 0, "restored the data to %s", restored.At.Format(time.RFC3339))
+		s.record(in, auth.ActData, 0, "restored the data to %s", restored.At.Format(time.RFC3339))
 	}
 	return sendResult(out, restored, err)
 }
 
 func (s server) postReset(out *reply, in *request) error {
-	restored, err := s.control.ResetData(in.Context(), in.instance)
+	restored, err := s.control.Data.ResetData(in.Context(), in.instance)
 	if err == nil {
-		s.record(in, control.ActData, 0, "emptied the data")
+		s.record(in, auth.ActData, 0, "emptied the data")
 	}
 	return sendResult(out, restored, err)
 }
 
 func (s server) postVerify(out *reply, in *request) error {
-	verified, err := s.control.VerifyData(in.Context(), in.instance)
+	verified, err := s.control.Data.VerifyData(in.Context(), in.instance)
 	return sendResult(out, verified, err)
 }
 
 func (s server) getData(out *reply, in *request) (err error) {
-	var moment datadir.Moment
+	var moment types.Moment
 	if text := in.query.Get("snapshot"); text != "" {
 		if moment.Snapshot, err = datadir.ParseSnapshot(text); err != nil {
 			return err
@@ -71,30 +73,30 @@ func (s server) getData(out *reply, in *request) (err error) {
 	if text := in.query.Get("at"); text != "" && moment.At.UnmarshalText([]byte(text)) != nil {
 		return fault.Invalid.Errorf("at must be an RFC 3339 time")
 	}
-	if err := s.recordAhead(in, control.ActData, "asked for the data"); err != nil {
+	if err := s.recordAhead(in, auth.ActData, "asked for the data"); err != nil {
 		return err
 	}
-	return sendArchive(out, func(w io.Writer) error { return s.control.PullData(in.Context(), in.instance, moment, w) })
+	return sendArchive(out, func(w io.Writer) error { return s.control.Data.PullData(in.Context(), in.instance, moment, w) })
 }
 
 func (s server) putData(out *reply, in *request) error {
-	restored, err := s.control.PushData(in.Context(), in.instance, in.Body)
+	restored, err := s.control.Data.PushData(in.Context(), in.instance, in.Body)
 	if err == nil {
-		s.record(in, control.ActData, 0, "replaced the data")
+		s.record(in, auth.ActData, 0, "replaced the data")
 	}
 	return sendResult(out, restored, err)
 }
 
 func (s server) postFork(out *reply, in *request) error {
-	fork, err := decode[control.Fork](in, maxBody)
+	fork, err := decode[types.Fork](in, maxBody)
 	if err != nil {
 		return err
 	}
-	promoted, err := s.control.Fork(in.Context(), in.instance, fork)
+	promoted, err := s.control.Deploy.Fork(in.Context(), in.instance, fork)
 	if err == nil {
 		source := in.instance
 		in.instance = promoted.Instance
-		s.record(in, control.ActPreview, promoted.Release, "made the preview from %s", source)
+		s.record(in, auth.ActPreview, promoted.Release, "made the preview from %s", source)
 	}
 	return sendResult(out, promoted, err)
 }

@@ -6,30 +6,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
-
-// DigestTrailer may follow a bundle, with the digest that its sender computed.
-const DigestTrailer = "Torpor-Digest"
 
 // maxPadding is how much may come between a bundle and its trailer.
 const maxPadding = 1 << 20
 
-// ShipLine is a line of the stream that answers a bundle: first what the build
-// prints, then the release.
-type ShipLine struct {
-	Output  *string          `json:"output,omitzero"`
-	Release *control.Release `json:"release,omitzero"`
-}
-
 func (s server) listReleases(out *reply, in *request) error {
-	releases, err := s.control.Releases(in.Context(), in.app)
+	releases, err := s.control.Deploy.Releases(in.Context(), in.app)
 	if in.caller.Previews {
-		releases = slices.DeleteFunc(releases, func(r control.Release) bool { return r.Preview == "" })
+		releases = slices.DeleteFunc(releases, func(r types.Release) bool { return r.Preview == "" })
 	}
 	for n := 0; n < len(releases) && in.isViewer(); n++ {
 		releases[n].Halt = releases[n].Halt.Redacted()
@@ -45,17 +37,17 @@ func (s server) postRelease(out *reply, in *request) error {
 			return err
 		}
 	}
-	if in.caller.Previews && (preview == "" || !s.control.MayBePreview(preview)) {
+	if in.caller.Previews && (preview == "" || !s.control.Lookup.MayBePreview(preview)) {
 		return errPreviewsOnly
 	}
-	release, err := s.control.Ship(in.Context(), control.Shipment{
+	release, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
 		App: in.app, Preview: preview, Channel: in.channel, Bundle: in.Body, Swap: manifest.Swap(in.query.Get("swap")),
 		Digest: func() string {
 			_, _ = io.CopyN(io.Discard, in.Body, maxPadding) // The bundle itself has proved whole.
-			return in.Trailer.Get(DigestTrailer)
+			return in.Trailer.Get(types.DigestTrailer)
 		},
 		Output: func(texts []string) {
-			lines := make([]ShipLine, len(texts))
+			lines := make([]types.ShipLine, len(texts))
 			for n := range texts {
 				lines[n].Output = &texts[n]
 			}
@@ -66,74 +58,74 @@ func (s server) postRelease(out *reply, in *request) error {
 		return err
 	}
 	in.instance = cmp.Or(preview, in.instance)
-	s.record(in, control.ActShip, release.Release, "shipped %s", release.Release)
-	return sendLines(out, []ShipLine{{Release: &release}})
+	s.record(in, auth.ActShip, release.Release, "shipped %s", release.Release)
+	return sendLines(out, []types.ShipLine{{Release: &release}})
 }
 
 func (s server) putChannel(out *reply, in *request) error {
-	promotion, err := decode[control.Promotion](in, maxBody)
+	promotion, err := decode[types.Promotion](in, maxBody)
 	if err != nil {
 		return err
 	}
-	promoted, err := s.control.Promote(in.Context(), in.app, in.channel, promotion)
+	promoted, err := s.control.Deploy.Promote(in.Context(), in.app, in.channel, promotion)
 	if err == nil {
-		s.record(in, control.ActPromote, promoted.Release, "promoted %s on %s", promoted.Release, in.channel)
+		s.record(in, auth.ActPromote, promoted.Release, "promoted %s on %s", promoted.Release, in.channel)
 	}
 	return sendResult(out, promoted, err)
 }
 
 func (s server) putPreview(out *reply, in *request) error {
-	preview, err := decode[control.Preview](in, maxBody)
+	preview, err := decode[types.Preview](in, maxBody)
 	if err != nil {
 		return err
 	}
-	if in.caller.Previews && !s.control.IsPreviewRelease(in.app, preview.Release) { // Its build saw the app's secrets.
+	if in.caller.Previews && !s.control.Lookup.IsPreviewRelease(in.app, preview.Release) { // Its build saw the app's secrets.
 		return errPreviewsOnly
 	}
-	promoted, err := s.control.Preview(in.Context(), in.instance, preview)
+	promoted, err := s.control.Deploy.Preview(in.Context(), in.instance, preview)
 	if err == nil {
-		s.record(in, control.ActPreview, promoted.Release, "deployed %s to the preview", promoted.Release)
+		s.record(in, auth.ActPreview, promoted.Release, "deployed %s to the preview", promoted.Release)
 	}
 	return sendResult(out, promoted, err)
 }
 
 func (s server) postSeed(out *reply, in *request) error {
-	seed, err := s.control.AddSeed(in.Context(), in.instance, in.Body)
+	seed, err := s.control.Deploy.AddSeed(in.Context(), in.instance, in.Body)
 	if err == nil {
-		s.record(in, control.ActSeed, 0, "uploaded a seed")
+		s.record(in, auth.ActSeed, 0, "uploaded a seed")
 	}
 	return sendResult(out, seed, err)
 }
 
 func (s server) listChannels(out *reply, in *request) error {
-	channels, err := s.control.Channels(in.Context(), in.app)
+	channels, err := s.control.Deploy.Channels(in.Context(), in.app)
 	return sendResult(out, channels, err)
 }
 
 func (s server) deleteChannel(out *reply, in *request) error {
-	removed, err := s.control.RemoveChannel(in.Context(), in.app, in.channel)
+	removed, err := s.control.Deploy.RemoveChannel(in.Context(), in.app, in.channel)
 	if err == nil {
-		s.record(in, control.ActRemove, 0, "removed channel %s", in.channel)
+		s.record(in, auth.ActRemove, 0, "removed channel %s", in.channel)
 	}
 	return sendResult(out, removed, err)
 }
 
 func (s server) postRollback(out *reply, in *request) error {
-	rollback, err := decode[control.Rollback](in, maxBody)
+	rollback, err := decode[types.Rollback](in, maxBody)
 	if err != nil {
 		return err
 	}
-	promoted, err := s.control.Rollback(in.Context(), in.app, in.channel, rollback)
+	promoted, err := s.control.Deploy.Rollback(in.Context(), in.app, in.channel, rollback)
 	if err == nil {
-		s.record(in, control.ActRollback, promoted.Release, "rolled %s back to %s", in.channel, promoted.Release)
+		s.record(in, auth.ActRollback, promoted.Release, "rolled %s back to %s", in.channel, promoted.Release)
 	}
 	return sendResult(out, promoted, err)
 }
 
 func (s server) postRetry(out *reply, in *request) error {
-	promoted, err := s.control.Retry(in.Context(), in.instance)
+	promoted, err := s.control.Deploy.Retry(in.Context(), in.instance)
 	if err == nil {
-		s.record(in, control.ActRetry, promoted.Release, "let it try %s again", promoted.Release)
+		s.record(in, auth.ActRetry, promoted.Release, "let it try %s again", promoted.Release)
 	}
 	return sendResult(out, promoted, err)
 }
@@ -146,5 +138,5 @@ func (s server) getProgress(out *reply, in *request) (err error) {
 	if scope.Since, err = time.Parse(time.RFC3339Nano, in.query.Get("since")); err != nil {
 		return fault.Invalid.Errorf("since must be the RFC 3339 time that the change returned")
 	}
-	return sendResult(out, s.control.Progress(in.Context(), scope), nil)
+	return sendResult(out, s.control.Status.Progress(in.Context(), scope), nil)
 }

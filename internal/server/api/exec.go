@@ -12,24 +12,18 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
-
-// ExecLine is a line of the stream that answers an exec: what the command
-// writes, byte for byte, and then its exit status as a shell would give it. A line may be empty.
-type ExecLine struct {
-	Stdout []byte `json:"stdout,omitzero"`
-	Stderr []byte `json:"stderr,omitzero"`
-	Exit   *int   `json:"exit,omitzero"`
-}
 
 // postExec runs the command in the query. The request's body is its standard input.
 func (s server) postExec(out *reply, in *request) error {
 	// The arguments could hold a secret.
-	if err := s.recordAhead(in, control.ActExec, "ran a command"); err != nil {
+	if err := s.recordAhead(in, auth.ActExec, "ran a command"); err != nil {
 		return err
 	}
 	ours, theirs, err := stdioPipes()
@@ -46,14 +40,14 @@ func (s server) postExec(out *reply, in *request) error {
 	input.Go(func() { feed(ours[0], in.Body, cancel) })
 
 	var sending sync.Mutex
-	send := func(line ExecLine) {
+	send := func(line types.ExecLine) {
 		sending.Lock()
 		defer sending.Unlock()
-		if sendLines(out, []ExecLine{line}) != nil {
+		if sendLines(out, []types.ExecLine{line}) != nil {
 			cancel()
 		}
 	}
-	relay := func(from *os.File, line func([]byte) ExecLine) {
+	relay := func(from *os.File, line func([]byte) types.ExecLine) {
 		for buffer := make([]byte, 32<<10); ; {
 			n, err := from.Read(buffer)
 			if err != nil {
@@ -62,11 +56,11 @@ func (s server) postExec(out *reply, in *request) error {
 			send(line(buffer[:n]))
 		}
 	}
-	output.Go(func() { relay(ours[1], func(b []byte) ExecLine { return ExecLine{Stdout: b} }) })
-	output.Go(func() { relay(ours[2], func(b []byte) ExecLine { return ExecLine{Stderr: b} }) })
+	output.Go(func() { relay(ours[1], func(b []byte) types.ExecLine { return types.ExecLine{Stdout: b} }) })
+	output.Go(func() { relay(ours[2], func(b []byte) types.ExecLine { return types.ExecLine{Stderr: b} }) })
 	output.Go(func() { beat(ctx, send) })
 
-	exit, err := s.control.Exec(ctx, in.instance, in.query["arg"], theirs)
+	exit, err := s.control.Instances.Exec(ctx, in.instance, in.query["arg"], theirs)
 	err = cmp.Or(err, context.Cause(in.Context())) // The node ended it, and its status would not say why.
 	cancel()
 	closeAll(theirs)
@@ -77,18 +71,18 @@ func (s server) postExec(out *reply, in *request) error {
 		return err
 	}
 	if exit.OutOfMemory {
-		send(ExecLine{Stderr: fmt.Appendf(nil, "torpor: the command %s\n", exit)})
+		send(types.ExecLine{Stderr: fmt.Appendf(nil, "torpor: the command %s\n", exit)})
 	}
-	return sendLines(out, []ExecLine{{Exit: new(shellStatus(exit))}})
+	return sendLines(out, []types.ExecLine{{Exit: new(shellStatus(exit))}})
 }
 
 // beat sends empty lines until ctx ends. While the command is not reading its
 // input, only a write can show that the caller has gone.
-func beat(ctx context.Context, send func(ExecLine)) {
+func beat(ctx context.Context, send func(types.ExecLine)) {
 	for ticks := time.Tick(time.Second); ; {
 		select {
 		case <-ticks:
-			send(ExecLine{})
+			send(types.ExecLine{})
 		case <-ctx.Done():
 			return
 		}

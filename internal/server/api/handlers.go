@@ -6,17 +6,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
 func (s server) getAutosleep(out *reply, _ *request) error {
-	return sendResult(out, s.control.Autosleep(), nil)
+	return sendResult(out, s.control.Instances.Autosleep(), nil)
 }
 
 func (s server) putAutosleep(out *reply, in *request) error {
@@ -29,8 +31,8 @@ func (s server) putAutosleep(out *reply, in *request) error {
 		return fault.Invalid.Errorf("give both sleep and wake")
 	}
 	setting := journal.Autosleep{Sleep: *body.Sleep, Wake: *body.Wake}
-	if err = s.control.SetAutosleep(in.Context(), setting); err == nil {
-		s.record(in, control.ActAutosleep, 0, "set autosleep to sleep: %t, wake: %t", setting.Sleep, setting.Wake)
+	if err = s.control.Instances.SetAutosleep(in.Context(), setting); err == nil {
+		s.record(in, auth.ActAutosleep, 0, "set autosleep to sleep: %t, wake: %t", setting.Sleep, setting.Wake)
 	}
 	return sendResult(out, setting, err)
 }
@@ -43,14 +45,14 @@ func (s server) getEvents(out *reply, in *request) (err error) {
 	if q.Last, q.Follow, err = in.window(); err != nil {
 		return err
 	}
-	if q.Instance != "" && !in.caller.Covers(q.Instance.App(), s.control.MayBePreview(q.Instance)) {
+	if q.Instance != "" && !in.caller.Covers(q.Instance.App(), s.control.Lookup.MayBePreview(q.Instance)) {
 		return fault.Forbidden.Errorf("%s does not cover %s", in.caller.Name, q.Instance)
 	}
 	out.follow(in, q.Follow)
-	return s.control.Events(in.Context(), q, func(events []journal.Event) error {
-		events = slices.DeleteFunc(events, func(e journal.Event) bool { return !s.control.Sees(in.caller, e) })
+	return s.control.Status.Events(in.Context(), q, func(events []journal.Event) error {
+		events = slices.DeleteFunc(events, func(e journal.Event) bool { return !s.control.Auth.Sees(in.caller, e) })
 		for n := 0; n < len(events) && in.isViewer(); n++ {
-			events[n] = control.RedactEvent(events[n])
+			events[n] = types.RedactEvent(events[n])
 		}
 		return sendLines(out, events)
 	})
@@ -62,7 +64,7 @@ func (s server) getLogs(out *reply, in *request) error {
 		return err
 	}
 	out.follow(in, follow)
-	return s.control.Logs(in.Context(), in.instance, last, follow, func(lines []logs.Line) error { return sendLines(out, lines) })
+	return s.control.Status.Logs(in.Context(), in.instance, last, follow, func(lines []logs.Line) error { return sendLines(out, lines) })
 }
 
 func (s server) getEnv(out *reply, in *request) error {
@@ -70,24 +72,24 @@ func (s server) getEnv(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	variables, err := s.control.Env(in.instance, reveal)
+	variables, err := s.control.Secrets.Env(in.instance, reveal)
 	return sendResult(out, variables, err)
 }
 
 func (s server) patchEnv(out *reply, in *request) error {
-	change, err := decode[control.EnvChange](in, maxBody)
+	change, err := decode[types.EnvChange](in, maxBody)
 	if err != nil {
 		return err
 	}
-	changed, err := s.control.ChangeEnv(in.Context(), in.instance, change)
+	changed, err := s.control.Secrets.ChangeEnv(in.Context(), in.instance, change)
 	if changed.Changed && err == nil {
-		s.record(in, control.ActEnv, 0, "%s", describeEnvChange(in.instance, change))
+		s.record(in, auth.ActEnv, 0, "%s", describeEnvChange(in.instance, change))
 	}
 	return sendResult(out, changed, err)
 }
 
 // describeEnvChange counts the secrets, as even their names are not for viewers.
-func describeEnvChange(scope name.Instance, change control.EnvChange) string {
+func describeEnvChange(scope name.Instance, change types.EnvChange) string {
 	verb, whose := "changed ", ""
 	if change.Stage {
 		verb = "staged "
@@ -99,7 +101,7 @@ func describeEnvChange(scope name.Instance, change control.EnvChange) string {
 }
 
 // shown returns a status as the caller may see it.
-func (r *request) shown(status control.Status) control.Status {
+func (r *request) shown(status types.Status) types.Status {
 	if r.isViewer() {
 		return status.Redacted()
 	}
@@ -107,11 +109,11 @@ func (r *request) shown(status control.Status) control.Status {
 }
 
 func (s server) listInstances(out *reply, in *request) error {
-	statuses, err := s.control.List(in.Context(), in.app)
+	statuses, err := s.control.Status.List(in.Context(), in.app)
 	if err != nil {
 		return err
 	}
-	sendArray(out, func(yield func(control.Status) bool) {
+	sendArray(out, func(yield func(types.Status) bool) {
 		for status := range statuses {
 			if in.caller.Covers(status.App, status.Preview) && !yield(in.shown(status)) {
 				return
@@ -132,25 +134,25 @@ func (s server) importInstances(out *reply, in *request) error {
 		return err
 	}
 	_ = connection.SetReadDeadline(time.Time{})
-	imported, err := s.control.Import(in.Context(), in.app, list)
+	imported, err := s.control.Instances.Import(in.Context(), in.app, list)
 	if imported.Added > 0 && err == nil {
-		s.record(in, control.ActInstance, 0, "imported %s", human.Count(imported.Added, "instance", "instances"))
+		s.record(in, auth.ActInstance, 0, "imported %s", human.Count(imported.Added, "instance", "instances"))
 	}
 	return sendResult(out, imported, err)
 }
 
 func (s server) getInstance(out *reply, in *request) error {
-	status, err := s.control.Status(in.Context(), in.instance)
+	status, err := s.control.Status.Status(in.Context(), in.instance)
 	return sendResult(out, in.shown(status), err)
 }
 
 func (s server) getWhy(out *reply, in *request) error {
-	why, err := s.control.Why(in.Context(), in.instance, in.isViewer())
+	why, err := s.control.Status.Why(in.Context(), in.instance, in.isViewer())
 	return sendResult(out, why, err)
 }
 
 func (s server) getTimers(out *reply, in *request) error {
-	timers, err := s.control.Timers(in.Context(), in.instance)
+	timers, err := s.control.Status.Timers(in.Context(), in.instance)
 	if in.isViewer() {
 		timers = timers.Redacted()
 	}
@@ -158,41 +160,41 @@ func (s server) getTimers(out *reply, in *request) error {
 }
 
 func (s server) runSchedule(out *reply, in *request) error {
-	run, err := s.control.RunSchedule(in.instance, in.PathValue("schedule"))
+	run, err := s.control.Instances.RunSchedule(in.instance, in.PathValue("schedule"))
 	if err == nil {
-		s.record(in, control.ActSchedule, 0, "ran schedule %s", run.Name)
+		s.record(in, auth.ActSchedule, 0, "ran schedule %s", run.Name)
 	}
 	return sendResult(out, run, err)
 }
 
 func (s server) saveInstance(out *reply, in *request) error {
-	change, err := decode[control.InstanceChange](in, maxBody)
+	change, err := decode[types.InstanceChange](in, maxBody)
 	if err != nil {
 		return err
 	}
-	saved, err := s.control.SaveInstance(in.Context(), in.instance, change, in.Method == http.MethodPut)
+	saved, err := s.control.Instances.SaveInstance(in.Context(), in.instance, change, in.Method == http.MethodPut)
 	switch {
 	case err != nil:
 		return err
 	case saved.Created:
-		s.record(in, control.ActInstance, 0, "made the instance")
+		s.record(in, auth.ActInstance, 0, "made the instance")
 		send(out, http.StatusCreated, saved)
 		return nil
 	case saved.Changed:
-		s.record(in, control.ActInstance, 0, "changed the instance")
+		s.record(in, auth.ActInstance, 0, "changed the instance")
 	}
 	return sendResult(out, saved, nil)
 }
 
-func (s server) postCommand(command control.Command) handler {
+func (s server) postCommand(command types.Command) handler {
 	return func(out *reply, in *request) error {
-		if err := s.recordAhead(in, control.Action(command), "told it to %s", command); err != nil {
+		if err := s.recordAhead(in, auth.Action(command), "told it to %s", command); err != nil {
 			return err
 		}
-		if command == control.Wake { // A start may take minutes, and a second order adds nothing.
+		if command == types.Wake { // A start may take minutes, and a second order adds nothing.
 			quiesce.Interruptible(in.Context())
 		}
-		status, err := s.control.Do(in.Context(), in.instance, command)
+		status, err := s.control.Instances.Do(in.Context(), in.instance, command)
 		if errors.Is(err, quiesce.ErrHandedOver) {
 			quiesce.Repeat(in.Context())
 			return nil
@@ -208,9 +210,9 @@ func (s server) deleteInstance(out *reply, in *request) error {
 	}
 	// A preview's data always goes. What is kept under its name was a tenant's.
 	deleteData = deleteData && !in.caller.Previews
-	removed, err := s.control.RemoveInstance(in.Context(), in.instance, deleteData)
+	removed, err := s.control.Instances.RemoveInstance(in.Context(), in.instance, deleteData)
 	if err == nil {
-		s.record(in, control.ActRemove, 0, "removed the instance%s", withData(deleteData))
+		s.record(in, auth.ActRemove, 0, "removed the instance%s", withData(deleteData))
 	}
 	return sendResult(out, removed, err)
 }
@@ -220,9 +222,9 @@ func (s server) deleteApp(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	removed, err := s.control.RemoveApp(in.Context(), in.app, deleteData)
+	removed, err := s.control.Instances.RemoveApp(in.Context(), in.app, deleteData)
 	if err == nil {
-		s.record(in, control.ActRemove, 0, "removed the app%s", withData(deleteData))
+		s.record(in, auth.ActRemove, 0, "removed the app%s", withData(deleteData))
 	}
 	return sendResult(out, removed, err)
 }

@@ -3,11 +3,12 @@ package api
 import (
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 )
 
 func (s server) listNodes(out *reply, in *request) error {
-	nodes := s.control.Nodes()
+	nodes := s.control.Nodes.Nodes()
 	if nodes.Trouble != "" && in.isViewer() {
 		nodes.Trouble = "the node takes no changes; a deployer's token would show why"
 	}
@@ -15,13 +16,13 @@ func (s server) listNodes(out *reply, in *request) error {
 }
 
 func (s server) postInvitation(out *reply, in *request) error {
-	wanted, err := decode[control.InvitationRequest](in, maxBody)
+	wanted, err := decode[types.InvitationRequest](in, maxBody)
 	if err != nil {
 		return err
 	}
-	made, err := s.control.Invite(in.Context(), wanted)
+	made, err := s.control.Nodes.Invite(in.Context(), wanted)
 	if err == nil {
-		s.record(in, control.ActNode, 0, "made a join token")
+		s.record(in, auth.ActNode, 0, "made a join token")
 	}
 	return sendResult(out, made, err)
 }
@@ -35,9 +36,9 @@ func (s server) deleteNode(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	removed, err := s.control.RemoveNode(in.Context(), n, force)
+	removed, err := s.control.Nodes.RemoveNode(in.Context(), n, force)
 	if err == nil {
-		s.record(in, control.ActNode, 0, "removed node %s", n)
+		s.record(in, auth.ActNode, 0, "removed node %s", n)
 	}
 	return sendResult(out, removed, err)
 }
@@ -48,17 +49,17 @@ func (s server) postDrain(out *reply, in *request) error {
 		return err
 	}
 	moves := 0
-	err = s.control.Drain(in.Context(), n, func(moved control.Moved) {
+	err = s.control.Nodes.Drain(in.Context(), n, func(moved types.Moved) {
 		moves += len(moved.Instances)
-		_ = sendLines(out, []control.Moved{moved}) // If the caller has gone, the context ends the drain.
+		_ = sendLines(out, []types.Moved{moved}) // If the caller has gone, the context ends the drain.
 	})
 	if err == nil || moves > 0 {
-		s.record(in, control.ActNode, 0, "drained node %s of %s", n, human.Count(moves, "instance", "instances"))
+		s.record(in, auth.ActNode, 0, "drained node %s of %s", n, human.Count(moves, "instance", "instances"))
 	}
 	if err != nil {
 		return err
 	}
-	return sendLines[control.Moved](out, nil)
+	return sendLines[types.Moved](out, nil)
 }
 
 func (s server) deleteDrain(out *reply, in *request) error {
@@ -66,24 +67,24 @@ func (s server) deleteDrain(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	node, err := s.control.Undrain(in.Context(), n)
+	node, err := s.control.Nodes.Undrain(in.Context(), n)
 	if err == nil {
-		s.record(in, control.ActNode, 0, "let node %s take instances again", n)
+		s.record(in, auth.ActNode, 0, "let node %s take instances again", n)
 	}
 	return sendResult(out, node, err)
 }
 
 func (s server) postMove(out *reply, in *request) error {
-	to, err := decode[control.Destination](in, maxBody)
+	to, err := decode[types.Destination](in, maxBody)
 	if err != nil {
 		return err
 	}
 	if _, err := name.ParseNode(string(to.Node)); err != nil {
 		return err
 	}
-	moved, err := s.control.Move(in.Context(), in.instance, to)
+	moved, err := s.control.Nodes.Move(in.Context(), in.instance, to)
 	if len(moved.Instances) > 0 {
-		s.record(in, control.ActMove, 0, "moved it from %s to %s", moved.From, moved.To)
+		s.record(in, auth.ActMove, 0, "moved it from %s to %s", moved.From, moved.To)
 	}
 	return sendResult(out, moved, err)
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/getkin/kin-openapi/openapi3"
 	"go.yaml.in/yaml/v3"
 
@@ -60,7 +62,7 @@ func describe(t *testing.T) *openapi3.T {
 				WithContent(s.content(content{"application/problem+json", reflect.TypeFor[problem.Problem]()}, true))}},
 		},
 	}
-	health := s.operation("/v1/health", operation{id: "getHealth", summary: "Say that the node answers", result: document[Health]()})
+	health := s.operation("/v1/health", operation{id: "getHealth", summary: "Say that the node answers", result: document[types.Health]()})
 	health.Security = &openapi3.SecurityRequirements{}
 	doc.AddOperation("/v1/health", "GET", health)
 

@@ -3,7 +3,8 @@ package api
 import (
 	"reflect"
 
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
@@ -39,15 +40,15 @@ var (
 )
 
 func readEnv(id, whose string) operation {
-	return operation{id: id, summary: "List the secrets of " + whose, query: []parameter{reveal}, result: document[[]control.Variable]()}
+	return operation{id: id, summary: "List the secrets of " + whose, query: []parameter{reveal}, result: document[[]types.Variable]()}
 }
 
 func changeEnv(id, whose string) operation {
-	return operation{id: id, summary: "Change the secrets of " + whose, body: document[control.EnvChange](), result: document[control.EnvChanged]()}
+	return operation{id: id, summary: "Change the secrets of " + whose, body: document[types.EnvChange](), result: document[types.EnvChanged]()}
 }
 
 func overview(id, summary string) operation {
-	return operation{id: id, summary: summary, result: document[control.Overview](), query: []parameter{
+	return operation{id: id, summary: summary, result: document[types.Overview](), query: []parameter{
 		{"search", "string", "Part of a name or of a custom host, or a whole host"},
 		{"phase", "string", "Only those in this phase; asleep takes in parked"},
 		{"after", "string", "Begin after this name"},
@@ -56,51 +57,51 @@ func overview(id, summary string) operation {
 }
 
 func command(id, summary string) operation {
-	return operation{id: id, summary: summary + ", and wait for the outcome", result: document[control.Status]()}
+	return operation{id: id, summary: summary + ", and wait for the outcome", result: document[types.Status]()}
 }
 
 var operations = map[string]operation{
 	"GET /v1/openapi.yaml": {id: "getOpenAPI", summary: "Get this file", result: content{media: "application/yaml"}},
 	"GET /v1/autosleep":    {id: "getAutosleep", summary: "Say whether the node sleeps and wakes apps by itself", result: document[journal.Autosleep]()},
 	"PUT /v1/autosleep":    {id: "setAutosleep", summary: "Change that; give both fields", body: document[journal.Autosleep](), result: document[journal.Autosleep]()},
-	"POST /v1/upgrade":     {id: "upgrade", summary: "Hand over to the binary on the node's disk", body: document[Upgrade](), result: document[Upgraded]()},
+	"POST /v1/upgrade":     {id: "upgrade", summary: "Hand over to the binary on the node's disk", body: document[types.Upgrade](), result: document[types.Upgraded]()},
 	"GET /v1/backup":       {id: "backUp", summary: "Get the node's state, keys and releases; a failure leaves the archive unfinished", result: archive},
-	"POST /v1/keys/rotate": {id: "rotateKeys", summary: "Replace the keys that sign and seal", body: document[control.Rotation](), result: document[control.Rotated]()},
-	"GET /v1/tokens":       {id: "listTokens", summary: "List the tokens", result: document[[]control.Token]()},
+	"POST /v1/keys/rotate": {id: "rotateKeys", summary: "Replace the keys that sign and seal", body: document[types.Rotation](), result: document[types.Rotated]()},
+	"GET /v1/tokens":       {id: "listTokens", summary: "List the tokens", result: document[[]types.Token]()},
 	"POST /v1/tokens": {
 		id: "createToken", summary: "Make a token, whose secret only this answer has", created: true,
-		body: document[control.TokenRequest](), result: document[control.Token](),
+		body: document[types.TokenRequest](), result: document[types.Token](),
 	},
-	"DELETE /v1/tokens/{token}":        {id: "revokeToken", summary: "Remove a token", result: document[control.Token]()},
+	"DELETE /v1/tokens/{token}":        {id: "revokeToken", summary: "Remove a token", result: document[types.Token]()},
 	"GET /v1/overview":                 overview("getOverview", "List a page of instances with their last day, and count them all"),
 	"GET " + appPath + "/overview":     overview("getAppOverview", "The same for one app"),
-	"GET /v1/savings":                  {id: "getSavings", summary: "Compare the memory in use with what always-on would take", result: document[control.Savings]()},
+	"GET /v1/savings":                  {id: "getSavings", summary: "Compare the memory in use with what always-on would take", result: document[types.Savings]()},
 	"GET /metrics":                     {id: "getMetrics", summary: "Get this node's metrics, for Prometheus", result: content{media: "text/plain"}},
-	"POST /v1/sign-ins":                {id: "offerSignIn", summary: "Make a link that lets one browser into the console, as the caller", created: true, result: document[control.SignIn]()},
-	"GET " + instancePath + "/history": {id: "getHistory", summary: "Get an instance's last day and latest wakes", result: document[control.History]()},
+	"POST /v1/sign-ins":                {id: "offerSignIn", summary: "Make a link that lets one browser into the console, as the caller", created: true, result: document[types.SignIn]()},
+	"GET " + instancePath + "/history": {id: "getHistory", summary: "Get an instance's last day and latest wakes", result: document[types.History]()},
 	"GET /v1/events":                   {id: "getEvents", summary: "Stream events, oldest first", query: []parameter{only, last, follow}, result: lines[journal.Event]()},
-	"GET /v1/instances":                {id: "listInstances", summary: "List every instance", result: document[[]control.Status]()},
+	"GET /v1/instances":                {id: "listInstances", summary: "List every instance", result: document[[]types.Status]()},
 
 	"GET /v1/recovery": {
-		id: "getRecovery", summary: "Say whether the node could be rebuilt from its bucket", result: document[Recovery](),
+		id: "getRecovery", summary: "Say whether the node could be rebuilt from its bucket", result: document[types.Recovery](),
 		query: []parameter{{"try_write", "boolean", "Also write and delete one small object in the bucket"}},
 	},
-	"POST /v1/keys/recovery": {id: "exportRecoveryKey", summary: "Get the key that such a rebuild needs", body: document[KeyRequest](), result: document[RecoveryKey]()},
+	"POST /v1/keys/recovery": {id: "exportRecoveryKey", summary: "Get the key that such a rebuild needs", body: document[types.KeyRequest](), result: document[types.RecoveryKey]()},
 
-	"GET /v1/nodes": {id: "listNodes", summary: "List the nodes, as this one sees them", result: document[control.Nodes]()},
+	"GET /v1/nodes": {id: "listNodes", summary: "List the nodes, as this one sees them", result: document[types.Nodes]()},
 	"DELETE /v1/nodes/{node}": {
-		id: "removeNode", summary: "Remove a node that has nothing", result: document[control.Node](),
+		id: "removeNode", summary: "Remove a node that has nothing", result: document[types.Node](),
 		query: []parameter{{"force", "boolean", "It is lost: give its instances to others, with what the bucket has of their data"}},
 	},
-	"POST /v1/nodes/{node}/drain":    {id: "drainNode", summary: "Keep new instances from a node, and move those that it has", result: lines[control.Moved]()},
-	"DELETE /v1/nodes/{node}/drain":  {id: "undrainNode", summary: "Let a node take new instances again", result: document[control.Node]()},
-	"POST " + instancePath + "/move": {id: "move", summary: "Give an instance to another node, while requests wait", body: document[control.Destination](), result: document[control.Moved]()},
-	"POST /v1/invitations":           {id: "invite", summary: "Make a token with which one machine can join", body: document[control.InvitationRequest](), result: document[control.Invitation]()},
+	"POST /v1/nodes/{node}/drain":    {id: "drainNode", summary: "Keep new instances from a node, and move those that it has", result: lines[types.Moved]()},
+	"DELETE /v1/nodes/{node}/drain":  {id: "undrainNode", summary: "Let a node take new instances again", result: document[types.Node]()},
+	"POST " + instancePath + "/move": {id: "move", summary: "Give an instance to another node, while requests wait", body: document[types.Destination](), result: document[types.Moved]()},
+	"POST /v1/invitations":           {id: "invite", summary: "Make a token with which one machine can join", body: document[types.InvitationRequest](), result: document[types.Invitation]()},
 
-	"DELETE " + appPath:            {id: "removeApp", summary: "Remove an app", query: []parameter{deleteData}, result: document[control.Removed]()},
-	"GET " + appPath + "/releases": {id: "listReleases", summary: "List the releases, oldest first", result: document[[]control.Release]()},
+	"DELETE " + appPath:            {id: "removeApp", summary: "Remove an app", query: []parameter{deleteData}, result: document[types.Removed]()},
+	"GET " + appPath + "/releases": {id: "listReleases", summary: "List the releases, oldest first", result: document[[]types.Release]()},
 	"POST " + appPath + "/releases": {
-		id: "ship", summary: "Make a release of a gzipped tar, which the trailer Torpor-Digest may follow", body: archive, result: lines[ShipLine](),
+		id: "ship", summary: "Make a release of a gzipped tar, which the trailer Torpor-Digest may follow", body: archive, result: lines[types.ShipLine](),
 		query: []parameter{
 			{"channel", "string", "Where it is meant to go, so that conflicts show before the build"},
 			{"preview", "string", "The preview that it is for"},
@@ -108,40 +109,40 @@ var operations = map[string]operation{
 		},
 	},
 	"GET " + appPath + "/progress": {
-		id: "getProgress", summary: "Say how far a change has come", result: document[control.Progress](),
+		id: "getProgress", summary: "Say how far a change has come", result: document[types.Progress](),
 		query: []parameter{{"since", "string", "The time that the change returned; required"}, {"channel", "string", "Only this channel"}, only},
 	},
-	"GET " + appPath + "/channels":      {id: "listChannels", summary: "List the channels", result: document[[]control.Channel]()},
-	"PUT " + channelPath:                {id: "promote", summary: "Point a channel to a release", body: document[control.Promotion](), result: document[control.Promoted]()},
-	"DELETE " + channelPath:             {id: "removeChannel", summary: "Remove a channel that nothing follows", result: document[control.Channel]()},
-	"POST " + channelPath + "/rollback": {id: "rollBack", summary: "Move a channel back", body: document[control.Rollback](), result: document[control.Promoted]()},
+	"GET " + appPath + "/channels":      {id: "listChannels", summary: "List the channels", result: document[[]types.Channel]()},
+	"PUT " + channelPath:                {id: "promote", summary: "Point a channel to a release", body: document[types.Promotion](), result: document[types.Promoted]()},
+	"DELETE " + channelPath:             {id: "removeChannel", summary: "Remove a channel that nothing follows", result: document[types.Channel]()},
+	"POST " + channelPath + "/rollback": {id: "rollBack", summary: "Move a channel back", body: document[types.Rollback](), result: document[types.Promoted]()},
 	"GET " + appPath + "/env":           readEnv("getAppEnv", "an app"),
 	"PATCH " + appPath + "/env":         changeEnv("changeAppEnv", "an app"),
 	"GET " + appPath + "/preview-env":   readEnv("getPreviewEnv", "an app's previews"),
 	"PATCH " + appPath + "/preview-env": changeEnv("changePreviewEnv", "an app's previews"),
 	"PUT " + appPath + "/previews/{instance}": {
-		id: "deployPreview", summary: "Make or update a preview", body: document[control.Preview](), result: document[control.Promoted](),
+		id: "deployPreview", summary: "Make or update a preview", body: document[types.Preview](), result: document[types.Promoted](),
 	},
-	"GET " + appPath + "/instances":  {id: "listAppInstances", summary: "List an app's instances", result: document[[]control.Status]()},
-	"POST " + appPath + "/instances": {id: "importInstances", summary: "Add instances, all or none", body: document[control.Import](), result: document[control.Imported]()},
+	"GET " + appPath + "/instances":  {id: "listAppInstances", summary: "List an app's instances", result: document[[]types.Status]()},
+	"POST " + appPath + "/instances": {id: "importInstances", summary: "Add instances, all or none", body: document[types.Import](), result: document[types.Imported]()},
 
-	"GET " + instancePath: {id: "getStatus", summary: "Get an instance's status", result: document[control.Status]()},
+	"GET " + instancePath: {id: "getStatus", summary: "Get an instance's status", result: document[types.Status]()},
 	"PUT " + instancePath: {
 		id: "saveInstance", summary: "Make or change an instance; safe to repeat", created: true,
-		body: document[control.InstanceChange](), result: document[control.Saved](),
+		body: document[types.InstanceChange](), result: document[types.Saved](),
 	},
-	"PATCH " + instancePath:           {id: "changeInstance", summary: "Change an instance", body: document[control.InstanceChange](), result: document[control.Saved]()},
-	"DELETE " + instancePath:          {id: "removeInstance", summary: "Remove an instance", query: []parameter{deleteData}, result: document[control.Removed]()},
-	"GET " + instancePath + "/why":    {id: "getWhy", summary: "Explain an instance's phase", result: document[control.Why]()},
-	"GET " + instancePath + "/timers": {id: "getTimers", summary: "List an instance's timers", result: document[control.Timers]()},
+	"PATCH " + instancePath:           {id: "changeInstance", summary: "Change an instance", body: document[types.InstanceChange](), result: document[types.Saved]()},
+	"DELETE " + instancePath:          {id: "removeInstance", summary: "Remove an instance", query: []parameter{deleteData}, result: document[types.Removed]()},
+	"GET " + instancePath + "/why":    {id: "getWhy", summary: "Explain an instance's phase", result: document[types.Why]()},
+	"GET " + instancePath + "/timers": {id: "getTimers", summary: "List an instance's timers", result: document[types.Timers]()},
 	"GET " + instancePath + "/logs":   {id: "getLogs", summary: "Stream an instance's log", query: []parameter{last, follow}, result: lines[logs.Line]()},
 	"GET " + instancePath + "/env":    readEnv("getInstanceEnv", "an instance"),
 	"PATCH " + instancePath + "/env":  changeEnv("changeInstanceEnv", "an instance"),
-	"POST " + instancePath + "/seeds": {id: "addSeed", summary: "Upload a gzipped tar for one promotion, within a day, to plant", body: archive, result: document[control.Seed]()},
-	"POST " + instancePath + "/retry": {id: "retry", summary: "Let an instance try a failed release again", result: document[control.Promoted]()},
+	"POST " + instancePath + "/seeds": {id: "addSeed", summary: "Upload a gzipped tar for one promotion, within a day, to plant", body: archive, result: document[types.Seed]()},
+	"POST " + instancePath + "/retry": {id: "retry", summary: "Let an instance try a failed release again", result: document[types.Promoted]()},
 	"POST " + instancePath + "/exec": {
 		id: "exec", summary: "Run a command, with the body as its input", query: []parameter{{"arg", "array", "The command and its arguments"}},
-		body: content{media: "application/octet-stream"}, result: lines[ExecLine](),
+		body: content{media: "application/octet-stream"}, result: lines[types.ExecLine](),
 	},
 	"POST " + instancePath + "/schedules/{schedule}/run": {id: "runSchedule", summary: "Run a schedule now, and wait for the outcome", result: document[journal.Run]()},
 
@@ -149,14 +150,14 @@ var operations = map[string]operation{
 		id: "pullData", summary: "Get an instance's data, as it is or was; a failure leaves the archive unfinished", result: archive,
 		query: []parameter{{"snapshot", "string", "As in this snapshot"}, {"at", "string", "As it was at this RFC 3339 time"}},
 	},
-	"PUT " + instancePath + "/data":                    {id: "pushData", summary: "Replace an instance's data with a gzipped tar", body: archive, result: document[control.Restored]()},
-	"GET " + instancePath + "/snapshots":               {id: "listSnapshots", summary: "List an instance's snapshots", result: document[control.Snapshots]()},
-	"POST " + instancePath + "/snapshots":              {id: "takeSnapshot", summary: "Copy an instance's data", created: true, result: document[control.Snapshot]()},
-	"DELETE " + instancePath + "/snapshots/{snapshot}": {id: "removeSnapshot", summary: "Delete a snapshot", result: document[control.Snapshot]()},
-	"POST " + instancePath + "/restore":                {id: "restoreData", summary: "Put an instance's data back as it was", body: document[control.Restore](), result: document[control.Restored]()},
-	"POST " + instancePath + "/reset":                  {id: "resetData", summary: "Give an instance an empty data directory", result: document[control.Restored]()},
-	"POST " + instancePath + "/verify":                 {id: "verifyData", summary: "Restore the bucket's latest copy to scratch, and check it", result: document[control.Verified]()},
-	"POST " + instancePath + "/fork":                   {id: "fork", summary: "Make a preview with a copy of an instance's data", body: document[control.Fork](), result: document[control.Promoted]()},
+	"PUT " + instancePath + "/data":                    {id: "pushData", summary: "Replace an instance's data with a gzipped tar", body: archive, result: document[types.Restored]()},
+	"GET " + instancePath + "/snapshots":               {id: "listSnapshots", summary: "List an instance's snapshots", result: document[types.Snapshots]()},
+	"POST " + instancePath + "/snapshots":              {id: "takeSnapshot", summary: "Copy an instance's data", created: true, result: document[types.Snapshot]()},
+	"DELETE " + instancePath + "/snapshots/{snapshot}": {id: "removeSnapshot", summary: "Delete a snapshot", result: document[types.Snapshot]()},
+	"POST " + instancePath + "/restore":                {id: "restoreData", summary: "Put an instance's data back as it was", body: document[types.Restore](), result: document[types.Restored]()},
+	"POST " + instancePath + "/reset":                  {id: "resetData", summary: "Give an instance an empty data directory", result: document[types.Restored]()},
+	"POST " + instancePath + "/verify":                 {id: "verifyData", summary: "Restore the bucket's latest copy to scratch, and check it", result: document[types.Verified]()},
+	"POST " + instancePath + "/fork":                   {id: "fork", summary: "Make a preview with a copy of an instance's data", body: document[types.Fork](), result: document[types.Promoted]()},
 
 	"POST " + instancePath + "/wake":    command("wake", "Wake an instance"),
 	"POST " + instancePath + "/sleep":   command("sleep", "Drain an instance and put it to sleep"),

@@ -3,20 +3,19 @@ package api
 import (
 	"net/http"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
-// SignInPath is the console's page that takes a code, in its fragment.
-const SignInPath = "/console/sign-in"
-
 func (s server) getOverview(out *reply, in *request) (err error) {
-	q := control.OverviewQuery{
+	q := types.OverviewQuery{
 		App: in.app, Search: in.query.Get("search"), Phase: lifecycle.Phase(in.query.Get("phase")),
 		After: name.Instance(in.query.Get("after")), Before: name.Instance(in.query.Get("before")),
 	}
-	overview, err := s.control.Overview(in.Context(), q)
+	overview, err := s.control.Status.Overview(in.Context(), q)
 	for n := range overview.Instances {
 		overview.Instances[n].Status = in.shown(overview.Instances[n].Status)
 	}
@@ -24,11 +23,11 @@ func (s server) getOverview(out *reply, in *request) (err error) {
 }
 
 func (s server) getSavings(out *reply, in *request) error {
-	return sendResult(out, s.control.Savings(in.Context()), nil)
+	return sendResult(out, s.control.Status.Savings(in.Context()), nil)
 }
 
 func (s server) getHistory(out *reply, in *request) error {
-	history, err := s.control.History(in.Context(), in.instance, in.isViewer())
+	history, err := s.control.Status.History(in.Context(), in.instance, in.isViewer())
 	return sendResult(out, history, err)
 }
 
@@ -37,14 +36,14 @@ func (s server) getMetrics(out *reply, in *request) error {
 }
 
 func (s server) postSignIn(out *reply, in *request) error {
-	made, err := s.control.OfferSignIn(in.caller)
+	made, err := s.control.Auth.OfferSignIn(in.caller)
 	if err != nil {
 		return err
 	}
 	if address := s.node.ConsoleURL(); address != "" {
-		made.URL = new(address + SignInPath + "#" + made.Code)
+		made.URL = new(address + types.SignInPath + "#" + made.Code)
 	}
-	s.record(in, control.ActSignIn, 0, "made a link to the console")
+	s.record(in, auth.ActSignIn, 0, "made a link to the console")
 	send(out, http.StatusCreated, made)
 	return nil
 }

@@ -11,9 +11,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
@@ -29,8 +31,8 @@ const (
 
 // relayed is what a node says of a call that it passes on.
 type relayed struct {
-	Caller control.Caller `json:"caller"`
-	Hops   int            `json:"hops"`
+	Caller auth.Caller `json:"caller"`
+	Hops   int         `json:"hops"`
 }
 
 type hopsKey struct{}
@@ -42,13 +44,13 @@ func (a *API) serveRelayed(w http.ResponseWriter, r *http.Request) {
 		problem.Of(fault.Invalid.Errorf("read %s: %w", relayHeader, err)).Write(w)
 		return
 	}
-	a.mux.ServeHTTP(w, r.WithContext(context.WithValue(control.WithCaller(r.Context(), about.Caller), hopsKey{}, about.Hops)))
+	a.mux.ServeHTTP(w, r.WithContext(context.WithValue(auth.WithCaller(r.Context(), about.Caller), hopsKey{}, about.Hops)))
 }
 
 // atOwner has the node that owns a call's instance answer it.
 func (s server) atOwner(h handler) handler {
 	return func(out *reply, in *request) error {
-		owner, err := s.control.Locate(in.Context(), in.instance)
+		owner, err := s.control.Lookup.Locate(in.Context(), in.instance)
 		if err != nil {
 			return err
 		}
@@ -71,7 +73,7 @@ func (s server) atSeed(h handler) handler {
 			return unreadable(err)
 		}
 		in.Body, in.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
-		var p control.Promotion
+		var p types.Promotion
 		if json.Unmarshal(text, &p) != nil || p.Seed == 0 {
 			return h(out, in)
 		}
@@ -125,10 +127,10 @@ func (r *reply) repeat(resp *http.Response) error {
 	switch media := resp.Header.Get("Content-Type"); media {
 	case archiveType:
 		return sendArchive(r, func(w io.Writer) error {
-			if _, err := io.Copy(w, resp.Body); err != nil || resp.Trailer.Get(ErrorTrailer) == "" {
+			if _, err := io.Copy(w, resp.Body); err != nil || resp.Trailer.Get(types.ErrorTrailer) == "" {
 				return err
 			}
-			return errors.New(resp.Trailer.Get(ErrorTrailer))
+			return errors.New(resp.Trailer.Get(types.ErrorTrailer))
 		})
 	case linesType:
 		return r.repeatLines(bufio.NewReader(resp.Body))

@@ -6,6 +6,8 @@ import (
 	"iter"
 	"net/http"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
@@ -14,11 +16,6 @@ const (
 	linesType   = "application/x-ndjson"
 	archiveType = "application/gzip"
 )
-
-// StreamError is the last line of a stream that has failed after it began.
-type StreamError struct {
-	Error *problem.Problem `json:"error,omitzero"`
-}
 
 // reply writes one document, or a stream of them a line each.
 type reply struct {
@@ -44,7 +41,7 @@ func (r *reply) begin(status int, contentType string) {
 
 func (r *reply) fail(err error) {
 	if r.streaming {
-		_ = sendLines(r, []StreamError{{Error: problem.Of(err)}}) // There is nobody else to tell.
+		_ = sendLines(r, []types.StreamError{{Error: problem.Of(err)}}) // There is nobody else to tell.
 		return
 	}
 	problem.Of(err).Write(r.w)

@@ -2,7 +2,7 @@ package api
 
 import (
 	"github.com/torpor-host/torpor/internal/core/token"
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // route is a call, and who may make it.
@@ -96,7 +96,7 @@ func (s server) appRoutes() []route {
 		{"POST " + instancePath + "/exec", deployer, oneInstance, s.atOwner(s.postExec)},
 		{"POST " + instancePath + "/schedules/{schedule}/run", deployer, oneInstance, s.atOwner(s.runSchedule)},
 	}
-	for _, command := range []control.Command{control.Wake, control.Sleep, control.Stop, control.Start, control.Restart} {
+	for _, command := range []types.Command{types.Wake, types.Sleep, types.Stop, types.Start, types.Restart} {
 		routes = append(routes, route{"POST " + instancePath + "/" + string(command), deployer, oneInstance, s.atOwner(s.postCommand(command))})
 	}
 	return routes

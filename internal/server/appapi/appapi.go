@@ -100,7 +100,7 @@ func (h *Handler) authenticate(r *http.Request) (catalog.Resolved, bool) {
 }
 
 func (h *Handler) list(c call) error {
-	list, err := h.Control.Timers(c.Context(), c.caller.Name)
+	list, err := h.Control.Status.Timers(c.Context(), c.caller.Name)
 	if err == nil {
 		c.w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(c.w).Encode(list.Timers) // It fails only if the caller has gone.

@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/token"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -31,7 +31,7 @@ const (
 // verb is something that a button does.
 type verb string
 
-// The verbs, besides each [control.Command].
+// The verbs, besides each [types.Command].
 const (
 	retry    verb = "retry"    // on one instance
 	rollBack verb = "rollback" // a channel
@@ -43,17 +43,17 @@ type wording struct{ label, doing, question string }
 
 // overrules reports whether v may be sent while another is pending. Those that do are the ways out of one that hangs.
 func (v verb) overrules(pending verb) bool {
-	return v != pending && (v == verb(control.Stop) || v == rollBack)
+	return v != pending && (v == verb(types.Stop) || v == rollBack)
 }
 
 var wordings = map[verb]wording{
-	verb(control.Wake):    {label: "Wake", doing: "Waking"},
-	verb(control.Sleep):   {label: "Sleep", doing: "Going to sleep"},
-	verb(control.Start):   {label: "Start", doing: "Starting"},
-	verb(control.Restart): {label: "Restart", doing: "Restarting", question: "Restart SUBJECT? What it holds only in memory is lost. No request is dropped."},
-	verb(control.Stop):    {label: "Stop", doing: "Stopping", question: "Stop SUBJECT? Visitors are refused and its timers do not run until it is started again."},
-	retry:                 {label: "Retry", doing: "Retrying", question: "Let SUBJECT try RELEASE again? It has failed before, and may migrate the data."},
-	lift:                  {label: "Retry RELEASE", doing: "Retrying", question: "Try RELEASE again on SUBJECT? It has failed before, and may migrate the data."},
+	verb(types.Wake):    {label: "Wake", doing: "Waking"},
+	verb(types.Sleep):   {label: "Sleep", doing: "Going to sleep"},
+	verb(types.Start):   {label: "Start", doing: "Starting"},
+	verb(types.Restart): {label: "Restart", doing: "Restarting", question: "Restart SUBJECT? What it holds only in memory is lost. No request is dropped."},
+	verb(types.Stop):    {label: "Stop", doing: "Stopping", question: "Stop SUBJECT? Visitors are refused and its timers do not run until it is started again."},
+	retry:               {label: "Retry", doing: "Retrying", question: "Let SUBJECT try RELEASE again? It has failed before, and may migrate the data."},
+	lift:                {label: "Retry RELEASE", doing: "Retrying", question: "Try RELEASE again on SUBJECT? It has failed before, and may migrate the data."},
 	rollBack: {
 		label: "Roll back to RELEASE", doing: "Rolling back",
 		question: "Roll SUBJECT back to RELEASE? It will run on the data as it is now, even if a later release has migrated that.",
@@ -198,7 +198,7 @@ func (c *Console) act(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := outlastBrowser(r.Context())
 	defer cancel()
 	end(v.carryOut(ctx, o))
-	if o.verb == verb(control.Wake) && errors.Is(context.Cause(ctx), quiesce.ErrHandedOver) {
+	if o.verb == verb(types.Wake) && errors.Is(context.Cause(ctx), quiesce.ErrHandedOver) {
 		quiesce.Repeat(ctx)
 		return
 	}
@@ -235,31 +235,31 @@ func outlastBrowser(request context.Context) (context.Context, func()) {
 }
 
 func (v *visit) carryOut(ctx context.Context, o order) (err error) {
-	var promoted control.Promoted
+	var promoted types.Promoted
 	app := o.Instance.App()
 	switch o.verb {
 	case retry:
 		promoted, err = v.node.Retry(ctx, o.Instance)
 	case rollBack:
-		promoted, err = v.node.Rollback(ctx, app, o.Channel, control.Rollback{Release: o.release})
+		promoted, err = v.node.Rollback(ctx, app, o.Channel, types.Rollback{Release: o.release})
 	case lift:
-		promoted, err = v.node.Promote(ctx, app, o.Channel, control.Promotion{Release: o.release, Retry: true, IfNewest: true})
+		promoted, err = v.node.Promote(ctx, app, o.Channel, types.Promotion{Release: o.release, Retry: true, IfNewest: true})
 	default:
-		_, err = v.node.Do(ctx, o.Instance, control.Command(o.verb))
+		_, err = v.node.Do(ctx, o.Instance, types.Command(o.verb))
 		return err
 	}
 	if err != nil {
 		return err
 	}
 	quiesce.Interruptible(ctx) // It now only watches.
-	scope := supervisor.Scope{App: promoted.App, Channel: promoted.Channel, Since: promoted.At}
+	scope := types.ProgressQuery{App: promoted.App, Channel: promoted.Channel, Since: promoted.At}
 	if o.verb == retry {
 		scope.Instance = o.Instance
 	}
 	return v.watch(ctx, scope)
 }
 
-func (v *visit) watch(ctx context.Context, scope supervisor.Scope) error {
+func (v *visit) watch(ctx context.Context, scope types.ProgressQuery) error {
 	for {
 		switch p, err := v.node.Progress(ctx, scope); {
 		case err != nil:

@@ -4,9 +4,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // controls is a subject's buttons, and what has come of the last that was pressed.
@@ -51,23 +52,23 @@ func (v *visit) controls(s subject, offers ...offer) controls {
 }
 
 // offersFor returns what an instance can be told in its phase, the likeliest first.
-func offersFor(s control.Status) (all []offer) {
-	add := func(commands ...control.Command) {
+func offersFor(s types.Status) (all []offer) {
+	add := func(commands ...types.Command) {
 		for _, command := range commands {
 			all = append(all, offer{verb: verb(command)})
 		}
 	}
 	switch s.Phase {
-	case control.PhaseUnknown:
+	case types.PhaseUnknown:
 		return nil
 	case lifecycle.PhaseStopped:
-		add(control.Start)
+		add(types.Start)
 	case lifecycle.PhaseAsleep, lifecycle.PhaseParked:
-		add(control.Wake, control.Stop)
+		add(types.Wake, types.Stop)
 	case lifecycle.PhaseWaking, lifecycle.PhaseStopping, lifecycle.PhaseDown:
-		add(control.Stop)
+		add(types.Stop)
 	default:
-		add(control.Sleep, control.Restart, control.Stop)
+		add(types.Sleep, types.Restart, types.Stop)
 	}
 	if s.Halt != nil {
 		all = append(all, offer{verb: retry, release: s.Halt.Release})
@@ -76,12 +77,12 @@ func offersFor(s control.Status) (all []offer) {
 }
 
 // Controls returns all of an instance's buttons.
-func (v *visit) Controls(s control.Status) controls {
+func (v *visit) Controls(s types.Status) controls {
 	return v.controls(subject{Instance: s.Instance}, offersFor(s)...)
 }
 
 // RowControls returns the one that fits in a list, if it needs no question.
-func (v *visit) RowControls(s control.Status) controls {
+func (v *visit) RowControls(s types.Status) controls {
 	offers := offersFor(s)
 	if len(offers) == 0 || wordings[offers[0].verb].question != "" || !v.MayAct() {
 		return v.controls(subject{Instance: s.Instance})

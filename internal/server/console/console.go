@@ -11,9 +11,10 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/api/client"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/httpguard"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 )
@@ -31,20 +32,20 @@ var assets embed.FS
 // Sessions is the part of [control.Control] that says who has signed in.
 type Sessions interface {
 	BeginSession(ctx context.Context, secret string) (string, error)
-	Resume(session string) (control.Caller, error)
+	Resume(session string) (auth.Caller, error)
 }
 
 // Console is safe for concurrent use.
 type Console struct {
 	sessions Sessions
-	api      func(control.Caller) http.Handler
+	api      func(auth.Caller) http.Handler
 	mux      http.ServeMux
 	actions  actions
 	streams  streams
 }
 
 // New returns a console that calls api.
-func New(sessions Sessions, api func(control.Caller) http.Handler) *Console {
+func New(sessions Sessions, api func(auth.Caller) http.Handler) *Console {
 	c := &Console{sessions: sessions, api: api}
 	const appPath = root + "/apps/{app}"
 	c.mux.Handle("GET "+root+"/{$}", c.page(overviewPage))
@@ -94,7 +95,7 @@ func (c *Console) serve(w http.ResponseWriter, r *http.Request) {
 // visit is a request from somebody who has signed in.
 type visit struct {
 	*http.Request
-	Caller  control.Caller
+	Caller  auth.Caller
 	node    *client.Client
 	actions *actions
 }

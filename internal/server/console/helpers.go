@@ -7,11 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/dustin/go-humanize"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/uptime"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // helpers are the templates' functions.
@@ -120,7 +121,7 @@ type chart struct {
 
 type chartBar struct{ Path, Title string }
 
-func drawChart(wakes []control.Woken) chart {
+func drawChart(wakes []types.Woken) chart {
 	wakes = wakes[max(0, len(wakes)-chartWakes):]
 	var times []time.Duration
 	for _, w := range wakes {

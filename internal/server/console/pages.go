@@ -8,12 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // Pages list at most so many of these.
@@ -26,7 +25,7 @@ const (
 func appLink(app name.App) string { return root + "/apps/" + string(app) }
 
 func instanceLink(n name.Instance) string {
-	return appLink(n.App()) + "/instances/" + cmp.Or(n.Local(), api.DefaultInstance)
+	return appLink(n.App()) + "/instances/" + cmp.Or(n.Local(), types.DefaultInstance)
 }
 
 func noPage(*visit) (picture, error) {
@@ -35,8 +34,8 @@ func noPage(*visit) (picture, error) {
 
 // listing is a page of instances, with the ways to the others.
 type listing struct {
-	control.Overview
-	Query          control.OverviewQuery
+	types.Overview
+	Query          types.OverviewQuery
 	Total          int
 	Filters        []filter
 	Previous, Next string // empty if there is none
@@ -57,7 +56,7 @@ func (l listing) First() int { return l.Skipped + 1 }
 
 func (v *visit) list(app name.App) (l listing, err error) {
 	query := v.URL.Query()
-	l.Query = control.OverviewQuery{
+	l.Query = types.OverviewQuery{
 		App: app, Search: query.Get("search"), Phase: lifecycle.Phase(query.Get("phase")),
 		After: name.Instance(query.Get("after")), Before: name.Instance(query.Get("before")),
 	}
@@ -87,13 +86,13 @@ func (v *visit) list(app name.App) (l listing, err error) {
 
 var phaseOrder = []lifecycle.Phase{
 	lifecycle.PhaseAwake, lifecycle.PhaseNapping, lifecycle.PhaseWaking, lifecycle.PhaseStopping, lifecycle.PhaseAsleep,
-	lifecycle.PhaseStopped, lifecycle.PhaseDown, control.PhaseUnknown,
+	lifecycle.PhaseStopped, lifecycle.PhaseDown, types.PhaseUnknown,
 }
 
 type overview struct {
 	List  listing
-	Apps  []control.AppSavings // those that would take the most
-	Nodes *control.Nodes       // nil for a caller who is limited to some apps
+	Apps  []types.AppSavings // those that would take the most
+	Nodes *types.Nodes       // nil for a caller who is limited to some apps
 }
 
 func overviewPage(v *visit) (_ picture, err error) {
@@ -101,26 +100,26 @@ func overviewPage(v *visit) (_ picture, err error) {
 	if o.List, err = v.list(""); err != nil {
 		return nil, err
 	}
-	o.Apps = slices.DeleteFunc(slices.Clone(o.List.Savings.Apps), func(a control.AppSavings) bool { return a.AlwaysOnBytes == nil || a.Instances == 0 })
-	slices.SortStableFunc(o.Apps, func(a, b control.AppSavings) int { return cmp.Compare(*b.AlwaysOnBytes, *a.AlwaysOnBytes) })
+	o.Apps = slices.DeleteFunc(slices.Clone(o.List.Savings.Apps), func(a types.AppSavings) bool { return a.AlwaysOnBytes == nil || a.Instances == 0 })
+	slices.SortStableFunc(o.Apps, func(a, b types.AppSavings) int { return cmp.Compare(*b.AlwaysOnBytes, *a.AlwaysOnBytes) })
 	o.Apps = o.Apps[:min(len(o.Apps), appsListed)]
 	if !v.Caller.Limited() {
-		o.Nodes = new(control.Nodes)
+		o.Nodes = new(types.Nodes)
 		*o.Nodes, err = v.node.Nodes(v.Context())
 	}
 	return drawing[overview]{Template: "overview", Title: "Overview", Visit: v, Data: o}, err
 }
 
 type instance struct {
-	control.Why
-	History     control.History
-	Timers      control.Timers
+	types.Why
+	History     types.History
+	Timers      types.Timers
 	LaterTimers int // that are left out
 }
 
 func instancePage(v *visit) (_ picture, err error) {
 	text := v.PathValue("app")
-	if local := v.PathValue("instance"); local != api.DefaultInstance {
+	if local := v.PathValue("instance"); local != types.DefaultInstance {
 		text += "/" + local
 	}
 	n, err := name.ParseInstance(text)
@@ -149,16 +148,16 @@ func instancePage(v *visit) (_ picture, err error) {
 type app struct {
 	App      name.App
 	List     listing
-	Releases []control.Release // the newest first
+	Releases []types.Release // the newest first
 	Channels []channel
 	// MoreChannels is how many are left out.
 	MoreChannels int
 }
 
 type channel struct {
-	control.Channel
-	Halt     *control.Halt
-	Progress control.Progress // zero for a viewer
+	types.Channel
+	Halt     *types.Halt
+	Progress types.Progress // zero for a viewer
 	Controls controls
 }
 
@@ -181,7 +180,7 @@ func appPage(v *visit) (_ picture, err error) {
 }
 
 // rank puts the stable channel first, and previews' last.
-func rank(c control.Channel) int {
+func rank(c types.Channel) int {
 	if c.Channel == name.Stable {
 		return math.MaxInt
 	}
@@ -189,20 +188,20 @@ func rank(c control.Channel) int {
 }
 
 // channels returns the most important.
-func (v *visit) channels(app name.App, releases []control.Release) (all []channel, more int, _ error) {
+func (v *visit) channels(app name.App, releases []types.Release) (all []channel, more int, _ error) {
 	channels, err := v.node.Channels(v.Context(), app)
-	var anywhere control.Progress
+	var anywhere types.Progress
 	if err == nil && v.MayAct() { // Most often one call shows that no channel has anything pending.
-		anywhere, err = v.node.Progress(v.Context(), supervisor.Scope{App: app, Since: time.Now()})
+		anywhere, err = v.node.Progress(v.Context(), types.ProgressQuery{App: app, Since: time.Now()})
 	}
-	slices.SortStableFunc(channels, func(a, b control.Channel) int { return cmp.Compare(rank(b), rank(a)) })
+	slices.SortStableFunc(channels, func(a, b types.Channel) int { return cmp.Compare(rank(b), rank(a)) })
 	for _, each := range channels[:min(len(channels), channelsListed)] {
 		c := channel{Channel: each}
 		if err == nil && anywhere.Pending > 0 {
-			c.Progress, err = v.node.Progress(v.Context(), supervisor.Scope{App: app, Channel: each.Channel, Since: time.Now()})
+			c.Progress, err = v.node.Progress(v.Context(), types.ProgressQuery{App: app, Channel: each.Channel, Since: time.Now()})
 		}
 		var offers []offer
-		if at := slices.IndexFunc(releases, func(r control.Release) bool { return r.Release == each.Release }); at >= 0 && releases[at].Halt != nil {
+		if at := slices.IndexFunc(releases, func(r types.Release) bool { return r.Release == each.Release }); at >= 0 && releases[at].Halt != nil {
 			c.Halt, offers = releases[at].Halt, append(offers, offer{verb: lift, release: each.Release})
 		}
 		if each.Previous != 0 {

@@ -5,8 +5,9 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 const (
@@ -59,7 +60,7 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		show(w, http.StatusUnauthorized, drawing[signInForm]{Template: "sign-in", Title: "Sign in", Data: signInForm{Refusal: err.Error()}})
 		return
 	}
-	setSession(w, r, session, int(control.SessionLife.Seconds()))
+	setSession(w, r, session, int(auth.SessionLife.Seconds()))
 	http.Redirect(w, r, root+"/", http.StatusSeeOther)
 }
 

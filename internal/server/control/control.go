@@ -1,29 +1,37 @@
-// Package control is what users can ask of a node: to ship and promote
-// releases, add and remove instances, set secrets, give orders and explain.
-// Its request and result types are the API's JSON.
+// Package control carries out what users ask of a node. Each use case is a package below this one,
+// with only the dependencies that it uses, and this package puts them together. The requests and
+// results are those of the API, in package types.
+//
+// A node that stands alone makes the same calls between nodes as one in a cluster, to itself.
+// So each use case has one path.
 package control
 
 import (
 	"context"
 	"log/slog"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
-	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/core/uptime"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+	"github.com/torpor-host/torpor/internal/server/control/clusterview"
+	"github.com/torpor-host/torpor/internal/server/control/data"
+	"github.com/torpor-host/torpor/internal/server/control/deploy"
+	"github.com/torpor-host/torpor/internal/server/control/instances"
+	"github.com/torpor-host/torpor/internal/server/control/lookup"
+	"github.com/torpor-host/torpor/internal/server/control/nodes"
+	"github.com/torpor-host/torpor/internal/server/control/releases"
+	"github.com/torpor-host/torpor/internal/server/control/secrets"
+	"github.com/torpor-host/torpor/internal/server/control/status"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/store/route"
@@ -43,10 +51,10 @@ type Config struct {
 	ReleaseCache *releasecache.Cache // nil if the bucket is in the state directory
 	Peers        *rpc.Network
 	Journal      Journal
-	History      Days
+	History      status.Days
 	Meter        *meter.Meter
-	Files        Files
-	Images       Images
+	Files        releases.Files
+	Images       releases.Images
 	Root         *keys.Root
 	Keys         *keys.Keys
 	Logs         *logs.Store
@@ -54,7 +62,7 @@ type Config struct {
 	Routes       *route.Table
 	Runner       runner.Runner
 	Site         route.Site
-	State        State
+	State        nodes.State
 	Supervisor   *supervisor.Supervisor
 	Timers       *timers.Service
 	Workspace    *workspace.Workspace
@@ -65,111 +73,80 @@ type Config struct {
 	Log          *slog.Logger
 }
 
-// Journal is the part of [journal.Journal] that users ask about and add to.
+// Journal is the part of the node's journal that the use cases read and add to.
 type Journal interface {
-	Append(journal.Entry) error
-	Events(context.Context, journal.Query, func([]journal.Event) error) error
-	EventPage(context.Context, journal.Query, journal.Cursor) (journal.Page, error)
-	Runs(context.Context, name.ID) ([]journal.Run, error)
-	Flush(context.Context) error
+	auth.Journal
+	status.Journal
 }
 
-// Days is the part of [journal.Journal] that knows how instances have spent their time.
-type Days interface {
-	Days(context.Context, []name.Instance) (map[name.Instance]uptime.Day, error)
-}
-
-// Files is the part of [workspace.Workspace] that looks after finished releases.
-type Files interface {
-	Verify(context.Context, *catalog.Release) error
-	RemoveRelease(*catalog.Release) error
-	RetireViews(app name.App, wanted func(release, instance name.ID) bool) error
-	Sweep(name.App) error
-	Prune(app name.App, keep []name.ID) error
-}
-
-// Control carries out users' requests.
+// Control has a node's use cases. Each may use only those listed before it.
 type Control struct {
-	cfg         Config
-	calls       calls
-	codes       codes
-	signIns     signIns
-	removals    removals
-	builds      *buildQueue
-	files       fileLocks
-	pending     pendingPreviews
-	pruning     pruning
-	maintenance maintenanceLock
-	renewed     chan struct{} // has a token when a preview's time has been set
-	swept       sync.Once     // Run comes again after a failed upgrade, when a removal may be under way.
+	Lookup    *lookup.Finder
+	Auth      *auth.Controller
+	Status    *status.Controller
+	Releases  *releases.Controller
+	Secrets   *secrets.Controller
+	Data      *data.Controller
+	Instances *instances.Controller
+	Deploy    *deploy.Controller
+	Nodes     *nodes.Controller
 }
 
 // New returns a Control.
 func New(cfg Config) *Control {
-	c := &Control{
-		cfg: cfg, builds: newBuildQueue(max(2, runtime.NumCPU())),
-		renewed: make(chan struct{}, 1),
-		pruning: pruning{added: make(chan struct{}, 1), apps: make(map[name.App]bool)},
-	}
-	c.removals.due = make(chan struct{}, 1)
-	c.calls = c.defineCalls(cfg.Peers)
+	c := new(Control)
+	c.Lookup = lookup.New(lookup.Config{
+		Node: cfg.Node, Catalog: cfg.Catalog, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
+	})
+	c.Auth = auth.New(auth.Config{
+		Lookup: c.Lookup, Catalog: cfg.Catalog, Peers: cfg.Peers, Journal: cfg.Journal, Keys: cfg.Keys, Log: cfg.Log,
+	})
+	views := clusterview.New(clusterview.Config{
+		Lookup: c.Lookup, Catalog: cfg.Catalog, Peers: cfg.Peers, Journal: cfg.Journal, Supervisor: cfg.Supervisor,
+	})
+	c.Status = status.New(status.Config{
+		Lookup: c.Lookup, Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster, Ownership: cfg.Ownership,
+		Peers: cfg.Peers, Journal: cfg.Journal, History: cfg.History, Meter: cfg.Meter, Logs: cfg.Logs,
+		Routes: cfg.Routes, Runner: cfg.Runner, Site: cfg.Site, Supervisor: cfg.Supervisor, Timers: cfg.Timers,
+		Workspace: cfg.Workspace,
+	})
+	c.Releases = releases.New(releases.Config{
+		Lookup: c.Lookup, Views: views, Catalog: cfg.Catalog, Cluster: cfg.Cluster, ReleaseCache: cfg.ReleaseCache,
+		Peers: cfg.Peers, Journal: cfg.Journal, Files: cfg.Files, Images: cfg.Images, Ports: cfg.Ports,
+		Workspace: cfg.Workspace, KeepReleases: cfg.KeepReleases, Log: cfg.Log,
+	})
+	c.Secrets = secrets.New(secrets.Config{
+		Lookup: c.Lookup, Releases: c.Releases, Catalog: cfg.Catalog, Peers: cfg.Peers, Keys: cfg.Keys,
+		Supervisor: cfg.Supervisor,
+	})
+	c.Data = data.New(data.Config{
+		Lookup: c.Lookup, Data: cfg.Data, BundleLimits: cfg.BundleLimits,
+	})
+	c.Instances = instances.New(instances.Config{
+		Lookup: c.Lookup, Views: views, Status: c.Status, Releases: c.Releases, Secrets: c.Secrets,
+		Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
+		Journal: cfg.Journal, Routes: cfg.Routes, Site: cfg.Site, Supervisor: cfg.Supervisor, Timers: cfg.Timers,
+		Workspace: cfg.Workspace, Log: cfg.Log,
+	})
+	c.Deploy = deploy.New(deploy.Config{
+		Lookup: c.Lookup, Views: views, Status: c.Status, Releases: c.Releases, Secrets: c.Secrets, Snapshots: c.Data,
+		Instances: c.Instances, Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster,
+		ReleaseCache: cfg.ReleaseCache, Peers: cfg.Peers, Images: cfg.Images, Root: cfg.Root, Ports: cfg.Ports,
+		Runner: cfg.Runner, Site: cfg.Site, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
+		BundleLimits: cfg.BundleLimits, BuildTimeout: cfg.BuildTimeout,
+	})
+	c.Nodes = nodes.New(nodes.Config{
+		Lookup: c.Lookup, Releases: c.Releases, Secrets: c.Secrets, Node: cfg.Node, Version: cfg.Version,
+		Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
+		Journal: cfg.Journal, State: cfg.State, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
+	})
 	return c
 }
 
-// Run does what nobody asks for, until ctx ends: it prunes, removes previews whose time is up
-// and dependencies that a crash left behind, and does this node's part in other nodes' changes.
+// Run does the use cases' background work until ctx ends.
 func (c *Control) Run(ctx context.Context) {
 	var all sync.WaitGroup
-	all.Go(func() { c.clearWhenDue(ctx) })
-	all.Go(func() { c.pruneWhenDue(ctx) })
-	all.Go(func() { c.expirePreviews(ctx) })
-	all.Go(func() { c.swept.Do(func() { c.removeOrphans(ctx) }) })
-	c.cfg.ReleaseCache.Run(ctx, c.discardCopies)
+	all.Go(func() { c.Releases.Run(ctx) })
+	all.Go(func() { c.Instances.Run(ctx) })
 	all.Wait()
-}
-
-func (c *Control) resolve(n name.Instance) (catalog.Resolved, error) {
-	r, ok := c.cfg.Catalog.Resolve(n)
-	if !ok {
-		return r, fault.NotFound.Errorf("there is no instance %s; `torpor ls` lists them", n)
-	}
-	return r, nil
-}
-
-func errNoApp(app name.App) error {
-	return fault.NotFound.Errorf("there is no app %s; `torpor deploy` makes one", app)
-}
-
-// Autosleep reports whether the node puts apps to sleep, and wakes them, by itself.
-func (c *Control) Autosleep() journal.Autosleep { return c.cfg.Supervisor.Autosleep() }
-
-// SetAutosleep changes what [Control.Autosleep] reports.
-func (c *Control) SetAutosleep(ctx context.Context, a journal.Autosleep) error {
-	return c.cfg.Supervisor.SetAutosleep(ctx, a)
-}
-
-// Logs reads an instance's log, as [logs.Store.Read] does. It calls emit at least once.
-func (c *Control) Logs(ctx context.Context, n name.Instance, last int, follow bool, emit func([]logs.Line) error) error {
-	r, err := c.resolveOwned(n)
-	if err != nil {
-		return err
-	}
-	if follow && c.cfg.Ownership != nil {
-		owned, release := c.cfg.Ownership.WhileOwned(ctx, r.Instance)
-		defer release()
-		err = c.readLogs(owned, r, last, follow, emit)
-		if ctx.Err() == nil && owned.Err() != nil {
-			err = context.Cause(owned)
-		}
-		return err
-	}
-	return c.readLogs(ctx, r, last, follow, emit)
-}
-
-func (c *Control) readLogs(ctx context.Context, r catalog.Resolved, last int, follow bool, emit func([]logs.Line) error) error {
-	c.cfg.Supervisor.FlushOutput(r.ID)
-	if err := emit(nil); err != nil {
-		return err
-	}
-	return c.cfg.Logs.Read(ctx, r.ID, last, follow, emit)
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"golang.org/x/time/rate"
 
 	"github.com/torpor-host/torpor/internal/data/recovery"
 	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/ingress/static"
-	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -22,13 +23,13 @@ func (n *Node) openDepot(context.Context) error {
 		Workspace: n.workspace, Images: n.containers, Log: n.cfg.Log,
 	}
 	switch n.recovering.mode {
-	case api.RecoveryOff:
+	case types.RecoveryOff:
 		return nil
-	case api.RecoveryOn:
+	case types.RecoveryOn:
 		cfg.Trouble = n.recovering.uploader.Doubt
-	case api.RecoveryDrill:
+	case types.RecoveryDrill:
 		cfg.Trouble = func() error { return nil }
-	case api.RecoveryCluster:
+	case types.RecoveryCluster:
 		cfg.Node = n.state.Node
 		cfg.Vault = n.state.Keys.Vault("releases")
 		cfg.Trouble = n.membership.store.Trouble

@@ -256,10 +256,10 @@ func (n *Node) supervise(ctx context.Context) error {
 		Cluster: n.cluster, ReleaseCache: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
 		History: n.journal, Meter: n.watching.meter,
 	})
-	broker.Begin(n.supervisor, n.control)
+	broker.Begin(n.supervisor, n.control.Instances)
 	n.connections.Begin(n.supervisor)
 	n.back.api = api.New(n.control, n, n.back.network)
-	n.back.console = console.New(n.control, n.back.api.As)
+	n.back.console = console.New(n.control.Auth, n.back.api.As)
 	return nil
 }
 

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/data/recovery"
-	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -29,7 +30,7 @@ const (
 
 // recovering is the part of a node that lets it be rebuilt from its bucket.
 type recovering struct {
-	mode     api.RecoveryMode
+	mode     types.RecoveryMode
 	server   *s3.Bucket         // nil for a directory, and in a drill
 	uploader *recovery.Uploader // nil unless the mode is [api.RecoveryOn]
 }
@@ -78,18 +79,18 @@ func (n *Node) chooseBucket() (err error) {
 	}
 	r := &n.recovering
 	if own.Drill {
-		r.mode = api.RecoveryDrill
+		r.mode = types.RecoveryDrill
 		n.bucket = bucket.NewOverlay(n.bucket, n.state.Drill())
 		return nil
 	}
 	r.server, _ = n.bucket.(*s3.Bucket)
 	switch {
 	case n.cluster != nil:
-		r.mode = api.RecoveryCluster
+		r.mode = types.RecoveryCluster
 	case n.cfg.isBucketOnNode():
-		r.mode = api.RecoveryOff
+		r.mode = types.RecoveryOff
 	default:
-		r.mode = api.RecoveryOn
+		r.mode = types.RecoveryOn
 		guard := recovery.NewGuard(n.bucket, n.state)
 		n.bucket = guard
 		r.uploader = recovery.NewUploader(recovery.Config{
@@ -160,17 +161,17 @@ func (n *Node) fetchServedData(ctx context.Context) {
 }
 
 // Recovery implements [api.Node].
-func (n *Node) Recovery(ctx context.Context, tryWrite bool) api.Recovery {
+func (n *Node) Recovery(ctx context.Context, tryWrite bool) types.Recovery {
 	ctx, cancel := context.WithTimeoutCause(ctx, bucketCheckTimeout, errors.New("the bucket does not answer: check its server and the network"))
 	defer cancel()
 	r := n.recovering
-	status := api.Recovery{Mode: r.mode, Bucket: n.bucket.String(), Exported: n.state.Recovery().Exported}
+	status := types.Recovery{Mode: r.mode, Bucket: n.bucket.String(), Exported: n.state.Recovery().Exported}
 	if r.uploader != nil {
 		current, trouble := r.uploader.Status()
 		status.Error = textOf(cmp.Or(r.uploader.CheckOwner(ctx), trouble, n.depot.Trouble()))
 		status.Current = current && status.Error == nil
 	}
-	if tryWrite && r.mode != api.RecoveryDrill {
+	if tryWrite && r.mode != types.RecoveryDrill {
 		status.BucketError = textOf(writeProbe(ctx, n.bucket))
 	} else if r.server != nil {
 		status.BucketError = textOf(r.server.Check(ctx))
@@ -195,22 +196,22 @@ func textOf(err error) *string {
 }
 
 // ExportRecoveryKey implements [api.Node].
-func (n *Node) ExportRecoveryKey(ctx context.Context, asked api.KeyRequest) (api.RecoveryKey, error) {
+func (n *Node) ExportRecoveryKey(ctx context.Context, asked types.KeyRequest) (types.RecoveryKey, error) {
 	switch n.recovering.mode {
-	case api.RecoveryOff:
-		return api.RecoveryKey{}, fault.Conflict.Errorf("this node's bucket is in its state directory, so no key could bring it back: start it with a --bucket elsewhere")
-	case api.RecoveryDrill:
-		return api.RecoveryKey{}, fault.Conflict.Errorf("this node is a drill, and has no recovery key: ask the node that it was restored from")
-	case api.RecoveryCluster:
-		return api.RecoveryKey{}, fault.Conflict.Errorf("a cluster keeps its state in etcd, and has no recovery key: take `torpor backup FILE`, and snapshots of etcd")
-	case api.RecoveryOn:
+	case types.RecoveryOff:
+		return types.RecoveryKey{}, fault.Conflict.Errorf("this node's bucket is in its state directory, so no key could bring it back: start it with a --bucket elsewhere")
+	case types.RecoveryDrill:
+		return types.RecoveryKey{}, fault.Conflict.Errorf("this node is a drill, and has no recovery key: ask the node that it was restored from")
+	case types.RecoveryCluster:
+		return types.RecoveryKey{}, fault.Conflict.Errorf("a cluster keeps its state in etcd, and has no recovery key: take `torpor backup FILE`, and snapshots of etcd")
+	case types.RecoveryOn:
 	}
 	key, err := n.recovering.uploader.ExportKey(ctx, asked.New)
 	if err != nil {
-		return api.RecoveryKey{}, err
+		return types.RecoveryKey{}, err
 	}
 	_, trouble := n.recovering.uploader.Status()
-	return api.RecoveryKey{Key: key.Text(), Bucket: n.cfg.bucketAddress(), Error: textOf(trouble)}, nil
+	return types.RecoveryKey{Key: key.Text(), Bucket: n.cfg.bucketAddress(), Error: textOf(trouble)}, nil
 }
 
 // CheckBucket says why the bucket's server could not be used, for a node that is not running.

@@ -88,7 +88,7 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 	r.parts.Go(func() error { return n.front.server.ServeRelay(n.back.edge) })
 	r.serve(r.apps, n.back.apps, n.back.boxed)
 	r.parts.Go(func() error {
-		if err := n.control.Tidy(r.calls); err != nil {
+		if err := n.control.Instances.Tidy(r.calls); err != nil {
 			n.cfg.Log.Warn("some files of removed apps or failed deploys remain", "error", err)
 		}
 		if n.cluster != nil {
@@ -149,7 +149,7 @@ func (n *Node) changed(change catalog.Change) {
 		return
 	}
 	n.owning.service.Changed(change)
-	n.control.Changed(change)
+	n.control.Instances.Changed(change)
 }
 
 // heldChanged tells all that runs instances of a change.

@@ -9,7 +9,8 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"github.com/torpor-host/torpor/internal/server/control"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -78,7 +79,7 @@ func (n *Node) announce() {
 		if before.Offer.Failed != "" {
 			detail = fmt.Sprintf("tried to upgrade torpor to %s, which did not start", before.Offer.Failed)
 		}
-		n.control.Record(control.Caller{Name: before.Offer.By}, control.Change{Action: control.ActUpgrade, Detail: detail})
+		n.control.Auth.Record(auth.Caller{Name: before.Offer.By}, auth.Change{Action: auth.ActUpgrade, Detail: detail})
 	}
 	if err != nil {
 		n.cfg.Log.Warn("the node could not say that it is ready", "error", err)

@@ -8,11 +8,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
@@ -21,15 +22,15 @@ const DefaultUpgradeTimeout = 5 * time.Minute
 
 // upgradeRequest is a request to [Node.Run].
 type upgradeRequest struct {
-	api.Upgrade
+	types.Upgrade
 	ctx    context.Context
-	by     control.Caller
+	by     auth.Caller
 	answer func(*upgrade.Successor, error)
 }
 
 // Upgrade implements [api.Node]. Once the new process has checked itself and no
 // call is under way, the upgrade goes on even if ctx ends.
-func (n *Node) Upgrade(ctx context.Context, by control.Caller, asked api.Upgrade) (upgraded api.Upgraded, err error) {
+func (n *Node) Upgrade(ctx context.Context, by auth.Caller, asked types.Upgrade) (upgraded types.Upgraded, err error) {
 	switch {
 	case asked.Timeout < 0 || asked.Timeout == manifest.Never:
 		return upgraded, fault.Invalid.Errorf("the timeout is %s: give a length of time, such as 5m", asked.Timeout)
@@ -44,7 +45,7 @@ func (n *Node) Upgrade(ctx context.Context, by control.Caller, asked api.Upgrade
 	answered := make(chan struct{})
 	u := upgradeRequest{Upgrade: asked, ctx: ctx, by: by, answer: func(heir *upgrade.Successor, failure error) {
 		if err = failure; err == nil {
-			upgraded = api.Upgraded{From: n.cfg.Version, Version: heir.Version, PID: heir.PID}
+			upgraded = types.Upgraded{From: n.cfg.Version, Version: heir.Version, PID: heir.PID}
 		}
 		close(answered)
 	}}

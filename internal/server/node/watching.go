@@ -72,7 +72,7 @@ func (n *Node) openWatching(ctx context.Context) (err error) {
 // postWebhooks returns when ctx ends, or at once if there are none to post.
 func (n *Node) postWebhooks(ctx context.Context) {
 	if n.watching.hook != nil && !n.isDrill() {
-		n.watching.hook.Run(ctx, n.journal, n.control.Name(), n.cfg.Log)
+		n.watching.hook.Run(ctx, n.journal, n.control.Lookup.Name(), n.cfg.Log)
 	}
 }
 

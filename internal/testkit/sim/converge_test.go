@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
@@ -27,7 +28,7 @@ func (w *world) converge() {
 	last := &release{shape: w.shape, concurrency: 1, ticks: w.shape == web, job: w.shape != web}
 	w.give(func(n *node) { n.ship(last, false, channels...) })
 	for _, i := range w.oracle.present() {
-		w.give(func(n *node) { n.do(i, control.Start) })
+		w.give(func(n *node) { n.do(i, types.Start) })
 	}
 	shipped := time.Now()
 	w.expect(func() string { return w.arrears(last, shipped) })

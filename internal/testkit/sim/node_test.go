@@ -226,7 +226,7 @@ func (n *node) exit() {
 	n.parts.Wait()
 }
 
-// noFiles is [control.Files] for releases that have none.
+// noFiles is [releases.Files] for releases that have none.
 type noFiles struct{}
 
 func (noFiles) Verify(context.Context, *catalog.Release) error      { return nil }

@@ -7,8 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -62,13 +63,13 @@ func (n *node) ship(r *release, noWake bool, to ...name.Channel) {
 	number := name.Release(len(n.releases) + 1)
 	n.releases[number] = r
 	n.command(fmt.Sprintf("deploy %s to %s: %s", number, to, r), func(ctx context.Context) error {
-		added, err := n.control.AddRelease(ctx, &catalog.Release{App: app, ID: name.ID(number), Manifest: m})
+		added, err := n.control.Deploy.AddRelease(ctx, &catalog.Release{App: app, ID: name.ID(number), Manifest: m})
 		if err == nil && added.Release != number {
 			n.t.Errorf("%s was stored as %s", number, added.Release)
 		}
 		for _, channel := range to {
 			if err == nil {
-				_, err = n.control.Promote(ctx, app, channel, control.Promotion{Release: number, NoWake: noWake})
+				_, err = n.control.Deploy.Promote(ctx, app, channel, types.Promotion{Release: number, NoWake: noWake})
 			}
 		}
 		return err
@@ -76,23 +77,23 @@ func (n *node) ship(r *release, noWake bool, to ...name.Channel) {
 }
 
 func (n *node) promote() {
-	channel, p := n.anyChannel(), control.Promotion{Release: n.recentRelease(), Retry: n.oneIn(2), NoWake: n.oneIn(5)}
+	channel, p := n.anyChannel(), types.Promotion{Release: n.recentRelease(), Retry: n.oneIn(2), NoWake: n.oneIn(5)}
 	if n.oneIn(2) {
 		p.Release = n.oracle.pointers[channel].Release
 	}
 	n.command(fmt.Sprintf("promote to %s %+v", channel, p), func(ctx context.Context) error {
-		_, err := n.control.Promote(ctx, app, channel, p)
+		_, err := n.control.Deploy.Promote(ctx, app, channel, p)
 		return err
 	})
 }
 
 func (n *node) rollBack() {
-	channel, r := n.anyChannel(), control.Rollback{Force: n.oneIn(3), Retry: n.oneIn(6), NoWake: n.oneIn(5)}
+	channel, r := n.anyChannel(), types.Rollback{Force: n.oneIn(3), Retry: n.oneIn(6), NoWake: n.oneIn(5)}
 	if n.oneIn(3) {
 		r.Release = n.recentRelease()
 	}
 	n.command(fmt.Sprintf("roll %s back %+v", channel, r), func(ctx context.Context) error {
-		_, err := n.control.Rollback(ctx, app, channel, r)
+		_, err := n.control.Deploy.Rollback(ctx, app, channel, r)
 		return err
 	})
 }
@@ -104,35 +105,35 @@ func (n *node) retry() {
 		i = n.oracle.present()[at]
 	}
 	n.command("retry "+string(i.name), func(ctx context.Context) error {
-		_, err := n.control.Retry(ctx, i.name)
+		_, err := n.control.Deploy.Retry(ctx, i.name)
 		return err
 	})
 }
 
 func (n *node) changeEnv() {
 	scope := pick(n.scheduler, app.Default(), app.Default(), n.anyInstance().name)
-	change := control.EnvChange{Set: map[string]string{"N": strconv.Itoa(n.commanded), badSecret: ""}, Stage: n.oneIn(8)}
+	change := types.EnvChange{Set: map[string]string{"N": strconv.Itoa(n.commanded), badSecret: ""}, Stage: n.oneIn(8)}
 	if n.oneIn(4) {
 		change.Set[badSecret] = "yes"
 	}
 	n.command(fmt.Sprintf("env %s %+v", scope, change), func(ctx context.Context) error {
-		_, err := n.control.ChangeEnv(ctx, scope, change)
+		_, err := n.control.Secrets.ChangeEnv(ctx, scope, change)
 		return err
 	})
 }
 
 func (n *node) giveOrder() {
 	i := n.anyInstance()
-	command := pick(n.scheduler, control.Wake, control.Sleep, control.Sleep, control.Restart, control.Restart, control.Stop)
+	command := pick(n.scheduler, types.Wake, types.Sleep, types.Sleep, types.Restart, types.Restart, types.Stop)
 	if i.stopped && !n.oneIn(4) {
-		command = control.Start
+		command = types.Start
 	}
 	n.do(i, command)
 }
 
-func (n *node) do(i *instance, command control.Command) {
+func (n *node) do(i *instance, command types.Command) {
 	n.command(fmt.Sprintf("%s %s", command, i.name), func(ctx context.Context) error {
-		_, err := n.control.Do(ctx, i.name, command)
+		_, err := n.control.Instances.Do(ctx, i.name, command)
 		return err
 	})
 }
@@ -148,12 +149,12 @@ func (n *node) changeInstances() {
 		})
 	case len(present) > 1 && n.oneIn(2):
 		n.command("remove "+string(which), func(ctx context.Context) error {
-			_, err := n.control.RemoveInstance(ctx, which, false)
+			_, err := n.control.Instances.RemoveInstance(ctx, which, false)
 			return err
 		})
 	default:
 		n.command(fmt.Sprintf("move %s to %s", which, channel), func(ctx context.Context) error {
-			_, err := n.control.SaveInstance(ctx, which, control.InstanceChange{Channel: channel}, false)
+			_, err := n.control.Instances.SaveInstance(ctx, which, types.InstanceChange{Channel: channel}, false)
 			return err
 		})
 	}
@@ -168,7 +169,7 @@ func (n *node) prune() {
 	n.pruning = true
 	n.command("prune", func(ctx context.Context) error {
 		defer n.tell("pruning", func() { n.pruning = false })
-		return n.control.Prune(ctx, app)
+		return n.control.Releases.Prune(ctx, app)
 	})
 }
 

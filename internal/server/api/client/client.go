@@ -12,9 +12,9 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
@@ -22,7 +22,7 @@ import (
 func appPath(app name.App) string { return "/v1/apps/" + string(app) }
 
 func instancePath(n name.Instance) string {
-	return appPath(n.App()) + "/instances/" + cmp.Or(n.Local(), api.DefaultInstance)
+	return appPath(n.App()) + "/instances/" + cmp.Or(n.Local(), types.DefaultInstance)
 }
 
 func envPath(scope name.Instance) string {
@@ -72,17 +72,17 @@ func (c *Client) Logs(ctx context.Context, n name.Instance, last int, follow boo
 }
 
 // Env returns a scope's secrets.
-func (c *Client) Env(ctx context.Context, scope name.Instance, reveal bool) ([]control.Variable, error) {
-	return fetch[[]control.Variable](ctx, c, get(envPath(scope), flag("reveal", reveal)))
+func (c *Client) Env(ctx context.Context, scope name.Instance, reveal bool) ([]types.Variable, error) {
+	return fetch[[]types.Variable](ctx, c, get(envPath(scope), flag("reveal", reveal)))
 }
 
 // ChangeEnv changes a scope's secrets.
-func (c *Client) ChangeEnv(ctx context.Context, scope name.Instance, change control.EnvChange) (control.EnvChanged, error) {
-	return fetch[control.EnvChanged](ctx, c, withJSON(http.MethodPatch, envPath(scope), change))
+func (c *Client) ChangeEnv(ctx context.Context, scope name.Instance, change types.EnvChange) (types.EnvChanged, error) {
+	return fetch[types.EnvChanged](ctx, c, withJSON(http.MethodPatch, envPath(scope), change))
 }
 
 // List calls each for an app's instances, or for all if app is empty.
-func (c *Client) List(ctx context.Context, app name.App, each func(control.Status) error) error {
+func (c *Client) List(ctx context.Context, app name.App, each func(types.Status) error) error {
 	path := "/v1/instances"
 	if app != "" {
 		path = appPath(app) + "/instances"
@@ -90,7 +90,7 @@ func (c *Client) List(ctx context.Context, app name.App, each func(control.Statu
 	return c.read(ctx, get(path, nil), func(dec *json.Decoder) error {
 		_, err := dec.Token() // [
 		for err == nil && dec.More() {
-			var status control.Status
+			var status types.Status
 			if err = dec.Decode(&status); err == nil {
 				err = each(status)
 			}
@@ -103,37 +103,37 @@ func (c *Client) List(ctx context.Context, app name.App, each func(control.Statu
 }
 
 // Import adds instances, all or none.
-func (c *Client) Import(ctx context.Context, app name.App, list control.Import) (control.Imported, error) {
-	return fetch[control.Imported](ctx, c, withJSON(http.MethodPost, appPath(app)+"/instances", list))
+func (c *Client) Import(ctx context.Context, app name.App, list types.Import) (types.Imported, error) {
+	return fetch[types.Imported](ctx, c, withJSON(http.MethodPost, appPath(app)+"/instances", list))
 }
 
 // Status returns one instance's status.
-func (c *Client) Status(ctx context.Context, n name.Instance) (control.Status, error) {
-	return fetch[control.Status](ctx, c, get(instancePath(n), nil))
+func (c *Client) Status(ctx context.Context, n name.Instance) (types.Status, error) {
+	return fetch[types.Status](ctx, c, get(instancePath(n), nil))
 }
 
 // Why explains an instance's phase.
-func (c *Client) Why(ctx context.Context, n name.Instance) (control.Why, error) {
-	return fetch[control.Why](ctx, c, get(instancePath(n)+"/why", nil))
+func (c *Client) Why(ctx context.Context, n name.Instance) (types.Why, error) {
+	return fetch[types.Why](ctx, c, get(instancePath(n)+"/why", nil))
 }
 
 // SaveInstance changes an instance, and with create makes it if it is absent.
-func (c *Client) SaveInstance(ctx context.Context, n name.Instance, change control.InstanceChange, create bool) (control.Saved, error) {
+func (c *Client) SaveInstance(ctx context.Context, n name.Instance, change types.InstanceChange, create bool) (types.Saved, error) {
 	method := http.MethodPatch
 	if create {
 		method = http.MethodPut
 	}
-	return fetch[control.Saved](ctx, c, withJSON(method, instancePath(n), change))
+	return fetch[types.Saved](ctx, c, withJSON(method, instancePath(n), change))
 }
 
 // Do carries out a command and waits for its outcome.
-func (c *Client) Do(ctx context.Context, n name.Instance, command control.Command) (control.Status, error) {
-	return fetch[control.Status](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/" + string(command)})
+func (c *Client) Do(ctx context.Context, n name.Instance, command types.Command) (types.Status, error) {
+	return fetch[types.Status](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/" + string(command)})
 }
 
 // Timers lists an instance's timers.
-func (c *Client) Timers(ctx context.Context, n name.Instance) (control.Timers, error) {
-	return fetch[control.Timers](ctx, c, get(instancePath(n)+"/timers", nil))
+func (c *Client) Timers(ctx context.Context, n name.Instance) (types.Timers, error) {
+	return fetch[types.Timers](ctx, c, get(instancePath(n)+"/timers", nil))
 }
 
 // RunSchedule runs a schedule now and waits for the outcome.
@@ -145,7 +145,7 @@ func (c *Client) RunSchedule(ctx context.Context, n name.Instance, schedule stri
 func (c *Client) Exec(ctx context.Context, n name.Instance, args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 	var exit *int
 	run := call{method: http.MethodPost, path: instancePath(n) + "/exec", query: url.Values{"arg": args}, body: io.NopCloser(stdin)}
-	err := stream(ctx, c, run, func(line api.ExecLine) error {
+	err := stream(ctx, c, run, func(line types.ExecLine) error {
 		exit = line.Exit
 		_, outErr := stdout.Write(line.Stdout)
 		_, errErr := stderr.Write(line.Stderr)
@@ -158,15 +158,15 @@ func (c *Client) Exec(ctx context.Context, n name.Instance, args []string, stdin
 }
 
 // RemoveInstance removes an instance.
-func (c *Client) RemoveInstance(ctx context.Context, n name.Instance, deleteData bool) (control.Removed, error) {
+func (c *Client) RemoveInstance(ctx context.Context, n name.Instance, deleteData bool) (types.Removed, error) {
 	return c.remove(ctx, instancePath(n), deleteData)
 }
 
 // RemoveApp removes an app.
-func (c *Client) RemoveApp(ctx context.Context, app name.App, deleteData bool) (control.Removed, error) {
+func (c *Client) RemoveApp(ctx context.Context, app name.App, deleteData bool) (types.Removed, error) {
 	return c.remove(ctx, appPath(app), deleteData)
 }
 
-func (c *Client) remove(ctx context.Context, path string, deleteData bool) (control.Removed, error) {
-	return fetch[control.Removed](ctx, c, call{method: http.MethodDelete, path: path, query: flag("delete_data", deleteData)})
+func (c *Client) remove(ctx context.Context, path string, deleteData bool) (types.Removed, error) {
+	return fetch[types.Removed](ctx, c, call{method: http.MethodDelete, path: path, query: flag("delete_data", deleteData)})
 }

@@ -9,18 +9,17 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/control"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
 // Ship uploads a bundle and waits for its build.
-func (c *Client) Ship(ctx context.Context, s control.Shipment) (release control.Release, err error) {
-	upload := call{method: http.MethodPost, path: appPath(s.App) + "/releases", trailer: http.Header{api.DigestTrailer: nil}}
+func (c *Client) Ship(ctx context.Context, s types.Shipment) (release types.Release, err error) {
+	upload := call{method: http.MethodPost, path: appPath(s.App) + "/releases", trailer: http.Header{types.DigestTrailer: nil}}
 	upload.query = url.Values{"channel": {string(s.Channel)}, "preview": {s.Preview.Local()}, "swap": {string(s.Swap)}}
-	upload.body = io.MultiReader(s.Bundle, atEnd(func() { upload.trailer.Set(api.DigestTrailer, s.Digest()) }))
-	err = stream(ctx, c, upload, func(line api.ShipLine) error {
+	upload.body = io.MultiReader(s.Bundle, atEnd(func() { upload.trailer.Set(types.DigestTrailer, s.Digest()) }))
+	err = stream(ctx, c, upload, func(line types.ShipLine) error {
 		if line.Output != nil {
 			s.Output([]string{*line.Output})
 		}
@@ -42,13 +41,13 @@ func (f atEnd) Read([]byte) (int, error) {
 }
 
 // Releases returns an app's releases.
-func (c *Client) Releases(ctx context.Context, app name.App) ([]control.Release, error) {
-	return fetch[[]control.Release](ctx, c, get(appPath(app)+"/releases", nil))
+func (c *Client) Releases(ctx context.Context, app name.App) ([]types.Release, error) {
+	return fetch[[]types.Release](ctx, c, get(appPath(app)+"/releases", nil))
 }
 
 // Promote moves a channel.
-func (c *Client) Promote(ctx context.Context, app name.App, channel name.Channel, p control.Promotion) (control.Promoted, error) {
-	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPut, channelPath(app, channel), p))
+func (c *Client) Promote(ctx context.Context, app name.App, channel name.Channel, p types.Promotion) (types.Promoted, error) {
+	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPut, channelPath(app, channel), p))
 }
 
 func channelPath(app name.App, channel name.Channel) string {
@@ -56,37 +55,37 @@ func channelPath(app name.App, channel name.Channel) string {
 }
 
 // Preview makes or updates a preview.
-func (c *Client) Preview(ctx context.Context, n name.Instance, p control.Preview) (control.Promoted, error) {
-	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPut, appPath(n.App())+"/previews/"+n.Local(), p))
+func (c *Client) Preview(ctx context.Context, n name.Instance, p types.Preview) (types.Promoted, error) {
+	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPut, appPath(n.App())+"/previews/"+n.Local(), p))
 }
 
 // AddSeed uploads a bundle that is to fill an instance's data directory.
-func (c *Client) AddSeed(ctx context.Context, n name.Instance, files io.Reader) (control.Seed, error) {
-	return fetch[control.Seed](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/seeds", body: io.NopCloser(files)})
+func (c *Client) AddSeed(ctx context.Context, n name.Instance, files io.Reader) (types.Seed, error) {
+	return fetch[types.Seed](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/seeds", body: io.NopCloser(files)})
 }
 
 // Rollback moves a channel back.
-func (c *Client) Rollback(ctx context.Context, app name.App, channel name.Channel, r control.Rollback) (control.Promoted, error) {
-	return fetch[control.Promoted](ctx, c, withJSON(http.MethodPost, channelPath(app, channel)+"/rollback", r))
+func (c *Client) Rollback(ctx context.Context, app name.App, channel name.Channel, r types.Rollback) (types.Promoted, error) {
+	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPost, channelPath(app, channel)+"/rollback", r))
 }
 
 // Retry lets one instance try a failed release again.
-func (c *Client) Retry(ctx context.Context, n name.Instance) (control.Promoted, error) {
-	return fetch[control.Promoted](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/retry"})
+func (c *Client) Retry(ctx context.Context, n name.Instance) (types.Promoted, error) {
+	return fetch[types.Promoted](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/retry"})
 }
 
 // Channels returns an app's channels.
-func (c *Client) Channels(ctx context.Context, app name.App) ([]control.Channel, error) {
-	return fetch[[]control.Channel](ctx, c, get(appPath(app)+"/channels", nil))
+func (c *Client) Channels(ctx context.Context, app name.App) ([]types.Channel, error) {
+	return fetch[[]types.Channel](ctx, c, get(appPath(app)+"/channels", nil))
 }
 
 // RemoveChannel removes a channel.
-func (c *Client) RemoveChannel(ctx context.Context, app name.App, channel name.Channel) (control.Channel, error) {
-	return fetch[control.Channel](ctx, c, call{method: http.MethodDelete, path: channelPath(app, channel)})
+func (c *Client) RemoveChannel(ctx context.Context, app name.App, channel name.Channel) (types.Channel, error) {
+	return fetch[types.Channel](ctx, c, call{method: http.MethodDelete, path: channelPath(app, channel)})
 }
 
 // Progress says how far a change has come.
-func (c *Client) Progress(ctx context.Context, scope supervisor.Scope) (control.Progress, error) {
+func (c *Client) Progress(ctx context.Context, scope types.ProgressQuery) (types.Progress, error) {
 	query := url.Values{"channel": {string(scope.Channel)}, "since": {scope.Since.Format(time.RFC3339Nano)}}
-	return fetch[control.Progress](ctx, c, get(appPath(scope.App)+"/progress", narrow(query, scope.Instance)))
+	return fetch[types.Progress](ctx, c, get(appPath(scope.App)+"/progress", narrow(query, scope.Instance)))
 }

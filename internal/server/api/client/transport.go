@@ -15,8 +15,9 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/server/api"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 	"github.com/torpor-host/torpor/internal/sys/socket"
@@ -184,7 +185,7 @@ func stream[T any](ctx context.Context, c *Client, call call, each func(T) error
 			} else if err != nil {
 				return err
 			}
-			var failure api.StreamError
+			var failure types.StreamError
 			if json.Unmarshal(raw, &failure) == nil && failure.Error != nil {
 				return failure.Error.Err()
 			}

@@ -8,9 +8,9 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/torpor-host/torpor/internal/server/api/types"
+
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/control"
 )
 
 // Backup copies a backup of the node to w, and checks that it is whole.
@@ -29,7 +29,7 @@ func (c *Client) download(ctx context.Context, archive call, what string, w io.W
 	if err == nil {
 		_, err = io.Copy(io.Discard, zipped)
 	}
-	if why := resp.Trailer.Get(api.ErrorTrailer); why != "" {
+	if why := resp.Trailer.Get(types.ErrorTrailer); why != "" {
 		err = errors.New(why)
 	}
 	if err != nil {
@@ -39,36 +39,36 @@ func (c *Client) download(ctx context.Context, archive call, what string, w io.W
 }
 
 // RotateKeys replaces the node's keys.
-func (c *Client) RotateKeys(ctx context.Context, r control.Rotation) (control.Rotated, error) {
-	return fetch[control.Rotated](ctx, c, withJSON(http.MethodPost, "/v1/keys/rotate", r))
+func (c *Client) RotateKeys(ctx context.Context, r types.Rotation) (types.Rotated, error) {
+	return fetch[types.Rotated](ctx, c, withJSON(http.MethodPost, "/v1/keys/rotate", r))
 }
 
 // Recovery says whether the node could be rebuilt from its bucket.
-func (c *Client) Recovery(ctx context.Context, tryWrite bool) (api.Recovery, error) {
-	return fetch[api.Recovery](ctx, c, get("/v1/recovery", flag("try_write", tryWrite)))
+func (c *Client) Recovery(ctx context.Context, tryWrite bool) (types.Recovery, error) {
+	return fetch[types.Recovery](ctx, c, get("/v1/recovery", flag("try_write", tryWrite)))
 }
 
 // ExportRecoveryKey returns the key that such a rebuild needs.
-func (c *Client) ExportRecoveryKey(ctx context.Context, r api.KeyRequest) (api.RecoveryKey, error) {
-	return fetch[api.RecoveryKey](ctx, c, withJSON(http.MethodPost, "/v1/keys/recovery", r))
+func (c *Client) ExportRecoveryKey(ctx context.Context, r types.KeyRequest) (types.RecoveryKey, error) {
+	return fetch[types.RecoveryKey](ctx, c, withJSON(http.MethodPost, "/v1/keys/recovery", r))
 }
 
 // CreateToken makes a token.
-func (c *Client) CreateToken(ctx context.Context, r control.TokenRequest) (control.Token, error) {
-	return fetch[control.Token](ctx, c, withJSON(http.MethodPost, "/v1/tokens", r))
+func (c *Client) CreateToken(ctx context.Context, r types.TokenRequest) (types.Token, error) {
+	return fetch[types.Token](ctx, c, withJSON(http.MethodPost, "/v1/tokens", r))
 }
 
 // Tokens returns the tokens.
-func (c *Client) Tokens(ctx context.Context) ([]control.Token, error) {
-	return fetch[[]control.Token](ctx, c, get("/v1/tokens", nil))
+func (c *Client) Tokens(ctx context.Context) ([]types.Token, error) {
+	return fetch[[]types.Token](ctx, c, get("/v1/tokens", nil))
 }
 
 // RevokeToken removes a token.
-func (c *Client) RevokeToken(ctx context.Context, n name.Token) (control.Token, error) {
-	return fetch[control.Token](ctx, c, call{method: http.MethodDelete, path: "/v1/tokens/" + string(n)})
+func (c *Client) RevokeToken(ctx context.Context, n name.Token) (types.Token, error) {
+	return fetch[types.Token](ctx, c, call{method: http.MethodDelete, path: "/v1/tokens/" + string(n)})
 }
 
 // Upgrade hands the node over to the binary that is now on its disk.
-func (c *Client) Upgrade(ctx context.Context, u api.Upgrade) (api.Upgraded, error) {
-	return fetch[api.Upgraded](ctx, c, withJSON(http.MethodPost, "/v1/upgrade", u))
+func (c *Client) Upgrade(ctx context.Context, u types.Upgrade) (types.Upgraded, error) {
+	return fetch[types.Upgraded](ctx, c, withJSON(http.MethodPost, "/v1/upgrade", u))
 }

@@ -1,0 +1,85 @@
+// Package deploy turns an upload into a release (ship.go) and points a channel to it (promote.go).
+// Previews, forks and rollbacks are kinds of promotion.
+//
+// A promotion only changes the catalog. Each instance's supervisor sees the change, and package
+// lifecycle then decides how that instance swaps to the release: by an overlap, or by a hold.
+package deploy
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/membership"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/releasecache"
+	"github.com/torpor-host/torpor/internal/ingress/tcp"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/clusterview"
+	"github.com/torpor-host/torpor/internal/server/control/data"
+	"github.com/torpor-host/torpor/internal/server/control/instances"
+	"github.com/torpor-host/torpor/internal/server/control/lookup"
+	"github.com/torpor-host/torpor/internal/server/control/releases"
+	"github.com/torpor-host/torpor/internal/server/control/secrets"
+	"github.com/torpor-host/torpor/internal/server/control/status"
+	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/store/route"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+// Config holds what a [Controller] works with.
+type Config struct {
+	Lookup    *lookup.Finder
+	Views     *clusterview.Gatherer
+	Status    *status.Controller
+	Releases  *releases.Controller
+	Secrets   *secrets.Controller
+	Snapshots *data.Controller
+	Instances *instances.Controller
+
+	Catalog      *catalog.Catalog
+	Data         *datadir.Service
+	Cluster      *membership.Cluster // nil on a node that stands alone
+	ReleaseCache *releasecache.Cache // nil if the bucket is in the state directory
+	Peers        *rpc.Network
+	Images       releases.Images
+	Root         *keys.Root
+	Ports        *tcp.Publisher
+	Runner       runner.Runner
+	Site         route.Site
+	Supervisor   *supervisor.Supervisor
+	Workspace    *workspace.Workspace
+	BundleLimits bundle.Limits
+	BuildTimeout time.Duration
+}
+
+// Controller ships and promotes releases.
+type Controller struct {
+	cfg    Config
+	calls  calls
+	builds *buildQueue
+}
+
+// calls lists what this package asks of other nodes.
+type calls struct {
+	checkSnapshots rpc.Method[dataRollback, rpc.None]
+	rollBackData   rpc.Method[dataRollback, types.Promoted]
+	try            rpc.Method[[]name.Instance, rpc.None]
+}
+
+// New returns a Controller, which also answers the calls of other nodes.
+func New(cfg Config) *Controller {
+	c := &Controller{cfg: cfg}
+	c.builds = newBuildQueue(max(2, runtime.NumCPU()))
+	c.calls = calls{
+		checkSnapshots: rpc.Define(cfg.Peers, "check-undoing", rpc.Write, c.checkSnapshots),
+		rollBackData:   rpc.Define(cfg.Peers, "roll-back-data", rpc.Write, c.rollBackDataHere),
+		try:            rpc.Define(cfg.Peers, "try", rpc.Read, c.tryHere),
+	}
+	return c
+}

@@ -1,0 +1,35 @@
+package deploy
+
+import (
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/token"
+)
+
+// checkInstanceHost refuses a manifest that changes instance_host if the grant is limited to
+// previews. Otherwise such a caller could choose any host for a preview.
+func (c *Controller) checkInstanceHost(grant token.Grant, m *manifest.Manifest) error {
+	if !grant.Previews || m.InstanceHost == manifest.Default().InstanceHost {
+		return nil
+	}
+	for channel := range c.cfg.Catalog.Channels(m.Name) {
+		if r := c.cfg.Catalog.Installed(m.Name, channel); r != nil && r.Preview == "" && r.Manifest.InstanceHost == m.InstanceHost {
+			return nil
+		}
+	}
+	return fault.Forbidden.Errorf("this token is limited to previews, so it cannot change instance_host: deploy that change to %s first", m.Name)
+}
+
+// checkNeedsAreGranted refuses a manifest that adds a dependency on an app which the grant does not cover.
+func (c *Controller) checkNeedsAreGranted(grant token.Grant, m *manifest.Manifest) error {
+	allowed := c.cfg.Lookup.NeedsOf(m.Name)
+	for _, need := range m.Needs {
+		same := func(old manifest.Need) bool { return old.App == need.App && old.Shared == need.Shared }
+		if !grant.Covers(need.App, !need.Shared) && !slices.ContainsFunc(allowed, same) {
+			return fault.Forbidden.Errorf("%s would need %s, which this token does not cover: deploy that change once with one that covers both", m.Name, need.App)
+		}
+	}
+	return nil
+}

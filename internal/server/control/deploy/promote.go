@@ -1,0 +1,185 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
+	"github.com/torpor-host/torpor/internal/server/control/clusterview"
+	"github.com/torpor-host/torpor/internal/server/control/instances"
+	"github.com/torpor-host/torpor/internal/server/control/lookup"
+	"github.com/torpor-host/torpor/internal/server/control/releases"
+	"github.com/torpor-host/torpor/internal/server/control/status"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+)
+
+// haltedSecrets returns the halt of secrets that failed with another release and have not been changed since,
+// or nil. The promoted release will run with those secrets, which may be what it needs, or may make it fail
+// too.
+func (c *Controller) haltedSecrets(m promotion, view clusterview.View) *types.Halt {
+	for _, record := range view.App().Records {
+		r, exists := c.cfg.Catalog.Resolve(record.Instance)
+		if !exists || !record.OfSecrets() || r.Channel != m.channel || record.Blamed.Release == m.Release {
+			continue
+		}
+		if state, _, _ := view.Instance(r.Instance); state.Good.Release == record.Blamed.Release &&
+			(record.Blamed.Env == r.AppSecrets.Version && record.Blamed.Env != 0 || record.Blamed.Own == r.OwnSecrets.Version && record.Blamed.Own != 0) {
+			return status.HaltOf(record, m.channel)
+		}
+	}
+	return nil
+}
+
+const (
+	// maxEarlier is how many of its earlier releases a channel remembers.
+	maxEarlier = 20
+)
+
+// Promote points a channel to a release, and makes staged secrets take effect. An app with no instance
+// gets its default instance. Awake instances swap to the release in the background.
+func (c *Controller) Promote(ctx context.Context, app name.App, channel name.Channel, p types.Promotion) (types.Promoted, error) {
+	return c.promote(ctx, promotion{app: app, channel: channel, Promotion: p})
+}
+
+// promotion is any request that points a channel to a release: a deploy, a rollback, or a preview.
+type promotion struct {
+	app     name.App
+	channel name.Channel
+	types.Promotion
+	rollback, force bool
+	preview         name.Instance // the preview to make or renew, if any
+	ttl             time.Duration
+	copied          []datadir.Part // the data for a new preview and its dependencies; nil unless this is a fork
+	ids             newIDs
+	limits          token.Grant // the caller's grant
+	committed       func()      // unless nil, it is called after the commit and before anything is woken
+}
+
+func (c *Controller) promote(ctx context.Context, m promotion) (types.Promoted, error) {
+	m.limits = auth.CallerOf(ctx).Grant
+	if m.Seed != 0 {
+		defer func() { _ = c.cfg.Workspace.RemoveSeed(m.app, m.Seed) }() // If this fails, a later sweep removes the seed.
+	}
+	release, err := c.verifiedRelease(ctx, m.app, m.Release)
+	if err != nil {
+		return types.Promoted{}, cmp.Or(c.explainPruned(m), err)
+	}
+	if !m.rollback && release.NoDataDir {
+		if err := c.cfg.Instances.CheckDataDirKept(release, c.cfg.Lookup.Followers(m.app, m.channel)); err != nil {
+			return types.Promoted{}, err
+		}
+	}
+	if err := c.prepareOwners(ctx, m, release); err != nil {
+		return types.Promoted{}, err
+	}
+	result := types.Promoted{App: m.app, Channel: m.channel, Release: m.Release}
+	var found promotionPlan
+	view := c.cfg.Views.Gather(ctx, m.app)
+	m.ids = make(newIDs)
+	err = c.installDataAndCommit(ctx, m, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
+		followers, pointer, err := c.planPointer(m, release)
+		if err != nil {
+			return nil, err
+		}
+		pointer.Serial = tx.NextSerial()
+		tx.PutChannel(m.app, m.channel, pointer)
+		if result.Notice, err = c.addFollower(tx, m, release, followers); err != nil {
+			return nil, err
+		}
+		if !m.rollback {
+			c.cfg.Secrets.ApplyStaged(tx, m.app, m.channel, m.Release, followers)
+		}
+		result.At, result.Instances = time.Now().UTC(), len(followers)
+		if found, err = planPromotion(view.Refreshed(m.app), m, pointer, followers); err != nil {
+			return nil, err
+		}
+		return c.recipients(tx, m, release, followers)
+	})
+	if err != nil {
+		return types.Promoted{}, err
+	}
+	if m.committed != nil {
+		m.committed()
+	}
+	c.cfg.Releases.PruneSoon(m.app)
+	c.cfg.Instances.PreviewsChanged()
+	result.Untried, result.Notice = found.untried, cmp.Or(instances.MigrationNotice(found.migrated, m.Release), result.Notice)
+	if h := c.haltedSecrets(m, view); h != nil {
+		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", m.Release, h.Summary(), result.Notice))
+	}
+	if r, ok := c.cfg.Catalog.Resolve(found.first); ok {
+		result.Instance = r.Name
+		result.URL = c.cfg.Site.URL(r)
+		result.ExpiresAt = lookup.ExpiryOf(r.Instance)
+	}
+	if found.halt != nil {
+		result.Halt = c.cfg.Status.DescribeHalt(ctx, *found.halt, m.channel)
+		return result, nil
+	}
+	var unheard string
+	result.Trying, unheard = c.wakeToTry(ctx, m, found)
+	if unheard != "" {
+		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
+	}
+	return result, nil
+}
+
+// explainPruned returns an error that says so if a deploy's release was pruned
+// before it could be promoted. Otherwise it returns nil.
+func (c *Controller) explainPruned(m promotion) error {
+	all := c.cfg.Catalog.Releases(m.app)
+	switch _, exists := c.cfg.Catalog.Resolve(m.preview); {
+	case !m.IfNewest || c.cfg.Catalog.Release(m.app, m.Release) != nil:
+		return nil
+	case m.preview != "" && !exists:
+		return releases.ErrPreviewRemoved(m.preview)
+	case len(all) == 0 || all[len(all)-1].Number < m.Release:
+		return nil
+	}
+	return fault.Conflict.Errorf("another deploy has made %s meanwhile, so %s was not promoted", all[len(all)-1].Number, m.Release)
+}
+
+// verifiedRelease looks up a release, and checks that its files are intact and
+// that this node can sign a pointer to it.
+func (c *Controller) verifiedRelease(ctx context.Context, app name.App, number name.Release) (*catalog.Release, error) {
+	if err := c.cfg.Root.CanSign(); err != nil {
+		return nil, err
+	}
+	switch release := c.cfg.Catalog.Release(app, number); {
+	case release != nil:
+		return release, c.cfg.Releases.Ensure(ctx, release)
+	case len(c.cfg.Catalog.Releases(app)) == 0:
+		return nil, lookup.ErrNoApp(app)
+	}
+	return nil, lookup.ErrNoRelease(app, number)
+}
+
+// planPointer returns a channel's followers and its new pointer. The caller must set the pointer's serial.
+func (c *Controller) planPointer(m promotion, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
+	old := c.cfg.Catalog.Channels(m.app)[m.channel]
+	p := rollout.Pointer{Release: m.Release, ReleaseID: release.ID, Rollback: m.rollback, Force: m.force, Retry: m.Retry}
+	switch {
+	case c.cfg.Catalog.Release(m.app, m.Release) != release:
+		return nil, p, cmp.Or(c.explainPruned(m), lookup.ErrNoRelease(m.app, m.Release))
+	case m.IfNewest && old.Release > m.Release:
+		return nil, p, fault.Conflict.Errorf("another deploy has promoted %s meanwhile, so %s was not; `torpor promote %s %[2]s` would", old.Release, m.Release, m.app)
+	}
+	p.Earlier = slices.Concat([]name.Release{old.Release}, old.Earlier)
+	if at := slices.Index(p.Earlier, m.Release); m.rollback && at >= 0 {
+		p.Earlier = p.Earlier[at:] // Forget the later releases, so that the next rollback goes further back.
+	}
+	p.Earlier = slices.DeleteFunc(p.Earlier, func(r name.Release) bool { return r == m.Release || c.cfg.Catalog.Release(m.app, r) == nil })
+	p.Earlier = p.Earlier[:min(len(p.Earlier), maxEarlier)]
+	followers, err := c.planFollowers(m, release.Manifest)
+	return followers, p, err
+}

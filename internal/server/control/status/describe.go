@@ -1,0 +1,143 @@
+package status
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/core/placement"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/lookup"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+var declines = map[rollout.Decline]string{
+	rollout.FixedPort:  "two launches cannot listen on one fixed port",
+	rollout.NoListener: "it takes no requests, so an overlap would only do its work twice",
+}
+
+// describeFully returns an instance's status, with the details that are too
+// slow to find for every instance in a list.
+func (c *Controller) describeFully(r catalog.Resolved, o supervisor.Observation) types.Status {
+	s := c.describe(r, o, true)
+	s.PublicListeners = c.publicListeners(r.ID).of(r.ID)
+	if s.Failover != nil && s.Failover.Armed {
+		if err := c.checkSuccessor(r); err != nil {
+			s.Failover = &types.Failover{Reason: new(err.Error())}
+		}
+	}
+	return s
+}
+
+func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, withOutput bool) types.Status {
+	state, in := o.State, o.Input
+	s := c.describeRecord(r)
+	s.Phase = state.Phase()
+	s.Serving = state.Serving()
+	s.Good = state.Facts.Good.Release
+	s.Replicas = new(0)
+	s.InFlight = new(in.Traffic.InFlight + in.Traffic.Lingering)
+	s.Waiting = new(in.Traffic.Waiting)
+	s.DataDir = new(c.cfg.Workspace.DataDir(r.Name, r.ID))
+	s.Replication = c.replicationOf(r)
+	s.Failover = c.failoverOf(r)
+	s.Uncopied = c.uncopiedOf(r, withOutput)
+	if s.Phase == lifecycle.PhaseAsleep && s.Replication != nil && s.Replication.Parked {
+		s.Phase = lifecycle.PhaseParked
+	}
+	switch f := state.Facts.Failure; {
+	case f != nil && f.FirstRun && f.Version.Release != s.Installed: // The channel no longer points to the release that failed.
+	case withOutput:
+		s.Failure = c.quoteFailure(r.Name, f)
+	default:
+		s.Failure = describeFailure(r.Name, f)
+	}
+	describeRollout(&s, state.Rollout(in))
+	if s.Phase == lifecycle.PhaseDown {
+		s.Down = new(c.explainDown(r, o))
+	}
+	for _, h := range state.AwakeReasons(in) {
+		if detail := state.Explain(h, in); detail != "" {
+			s.AwakeBecause = append(s.AwakeBecause, types.Hold{Code: h.Code, Detail: detail})
+		}
+	}
+	if s.Serving != 0 {
+		*s.Replicas = max(state.Launch.Replicas, 1)
+	}
+	if !in.Timers.Due.IsZero() && !r.Stopped {
+		s.NextWakeAt = new(in.Timers.Due.UTC())
+	}
+	if s.Phase != lifecycle.PhaseAwake && s.Phase != lifecycle.PhaseNapping {
+		return s
+	}
+	s.IdleMS = new(int64(0))
+	if *s.InFlight == 0 {
+		*s.IdleMS = in.Now.Sub(state.IdleSince(in)).Milliseconds()
+	}
+	if at, ok := state.NapsAt(in); ok && s.Phase == lifecycle.PhaseAwake {
+		s.NapsAt = new(at.UTC())
+	}
+	if at, ok := state.SleepsAt(in); ok {
+		s.SleepsAt = new(at.UTC())
+	}
+	return s
+}
+
+// describeRecord returns the part of a status that the catalog knows.
+func (c *Controller) describeRecord(r catalog.Resolved) types.Status {
+	return types.Status{
+		Instance: r.Name, App: r.Name.App(), Channel: r.Channel, Node: c.cfg.Lookup.NameOf(r.Node), Installed: r.Release.Number,
+		Hosts: c.cfg.Site.Hosts(r.Instance, r.Release.Manifest), URL: c.cfg.Site.URL(r),
+		Preview: r.IsPreview(), ExpiresAt: lookup.ExpiryOf(r.Instance), AwakeBecause: []types.Hold{}, Uncopied: []types.Uncopied{},
+	}
+}
+
+func (c *Controller) describeUnknown(r catalog.Resolved, why error) types.Status {
+	s := c.describeRecord(r)
+	s.Phase, s.Incomplete = types.PhaseUnknown, new(why.Error())
+	return s
+}
+
+func (c *Controller) failoverOf(r catalog.Resolved) *types.Failover {
+	if c.cfg.Ownership == nil || !r.Release.Manifest.Data.Failover {
+		return nil
+	}
+	armed, whyNot := c.cfg.Ownership.Failover(r)
+	return &types.Failover{Armed: armed, Reason: types.StringOrNull(whyNot)}
+}
+
+// checkSuccessor is for an instance whose own failover is armed. It returns why no
+// other node would take the instance over, or nil if one would.
+func (c *Controller) checkSuccessor(r catalog.Resolved) error {
+	group := c.cfg.Ownership.GroupOf(r)
+	for _, member := range group {
+		if armed, _ := c.cfg.Ownership.Failover(member); !armed {
+			return fmt.Errorf("it must stay with %s, which would not be taken over", member.Name)
+		}
+	}
+	others := slices.DeleteFunc(c.cfg.Ownership.Nodes(), func(n placement.Node) bool { return n.ID == r.Node })
+	if len(others) == 0 {
+		return errors.New("there is no other node")
+	}
+	_, err := others.Place(group.Demands()...)
+	return err
+}
+
+// describeRollout adds an instance's marker, halt and last swap to its status.
+func describeRollout(s *types.Status, decision rollout.Decision) {
+	if marker := decision.ActiveMarker(); marker != nil {
+		s.Marker = marker.Release
+	}
+	if record := decision.Halt(); record != nil {
+		s.Halt = HaltOf(*record, s.Channel)
+	}
+	if swap := decision.Swap; swap.Mode != "" {
+		s.Swap = &types.Swap{Mode: swap.Mode}
+		if swap.Declined != "" {
+			s.Swap.Declined = &types.Declined{Code: swap.Declined, Detail: declines[swap.Declined]}
+		}
+	}
+}

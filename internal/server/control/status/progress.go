@@ -1,0 +1,147 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
+)
+
+const maxPendingListed = 20
+
+// Progress reports how far a change has come on every node. It sends no request to any
+// app. What it reports as finished is durable, unless a journal cannot be written. The
+// instances of a node that does not answer count as pending.
+func (c *Controller) Progress(ctx context.Context, scope supervisor.Scope) types.Progress {
+	all := types.Progress{Installed: c.cfg.Catalog.Channels(scope.App)[scope.Channel].Release}
+	var pending []types.Pending
+	for _, reply := range c.calls.progress.CallAll(ctx, c.cfg.Lookup.EveryNode(), progressWanted{Scope: scope, Age: time.Since(scope.Since)}) {
+		p := reply.Answer
+		if reply.Err != nil {
+			p = c.silentProgress(scope, reply.Node, reply.Err)
+		} else if reply.Node == c.cfg.Lookup.Self() {
+			all.Installed = p.Installed
+		}
+		all.Running = all.Running + p.Running
+		all.Pending = all.Pending + p.Pending
+		pending = append(pending, p.Examples...)
+		all.Warning = cmp.Or(all.Warning, p.Warning)
+		if p.Settled == all.Installed {
+			all.Settled = p.Settled
+		}
+		if all.Failure == nil {
+			all.Failure, all.Outcome = p.Failure, p.Outcome
+		}
+	}
+	all.Examples = listPending(pending)
+	return all
+}
+
+func (c *Controller) silentProgress(scope supervisor.Scope, node name.ID, why error) types.Progress {
+	var pending []types.Pending
+	for _, i := range c.cfg.Catalog.Instances(scope.App) {
+		if i.Node == node && scope.Has(i) {
+			pending = append(pending, types.Pending{Instance: i.Name, Doing: "unknown, as " + why.Error()})
+		}
+	}
+	slices.SortFunc(pending, func(a, b types.Pending) int { return cmp.Compare(a.Instance, b.Instance) })
+	return types.Progress{Pending: len(pending), Examples: listPending(pending)}
+}
+
+type progressWanted struct {
+	Scope supervisor.Scope `json:"scope"`
+	Age   time.Duration    `json:"age"` // how long ago the change was made, by the clock of the node that asks
+}
+
+func (c *Controller) ownProgress(ctx context.Context, wanted progressWanted) (types.Progress, error) {
+	scope := wanted.Scope
+	if since := time.Now().Add(-wanted.Age); since.Before(scope.Since) { // This node's clock is behind.
+		scope.Since = since
+	}
+	found := c.cfg.Supervisor.Progress(scope)
+	var pending []types.Pending
+	for _, each := range found.Pending {
+		pending = append(pending, types.Pending(each))
+	}
+	if c.cfg.Ownership != nil {
+		for _, r := range c.cfg.Ownership.InTransit() {
+			if r.Name.App() == scope.App && scope.Has(r.Instance) {
+				pending = append(pending, types.Pending{Instance: r.Name, Doing: "moving"})
+			}
+		}
+	}
+	appState := c.cfg.Supervisor.AppRollout(scope.App)
+	p := types.Progress{Running: found.Running, Pending: len(pending), Installed: appState.Pointers[scope.Channel].Release}
+	if c.hasSettled(scope, appState) {
+		p.Settled = p.Installed
+	}
+	p.Examples = listPending(pending)
+	for _, note := range found.Notes {
+		if note.Failure == nil {
+			p.Warning = note.Warning
+			continue
+		}
+		p.Failure, p.Outcome = c.quoteFailure(note.Instance, note.Failure), "`torpor logs "+string(note.Instance)+"` shows more."
+	}
+	if record := c.haltSince(scope, appState); record != nil && c.fallsBack(record) {
+		p.Pending = max(p.Pending, 1)
+	} else if record != nil {
+		p.Failure, p.Outcome = c.quoteFailure(record.Instance, &record.Failure), c.explainOutcome(*record, scope.Channel)
+	}
+	if p.Pending == 0 || p.Failure != nil {
+		_ = c.cfg.Journal.Flush(ctx) // The journal reports its own errors.
+	}
+	return p, nil
+}
+
+func (c *Controller) hasSettled(scope supervisor.Scope, appState rollout.AppState) bool {
+	if r, ok := c.cfg.Catalog.Resolve(scope.Instance); ok {
+		state, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
+		return state.Good == r.Version() && c.cfg.Lookup.Owns(r.Instance)
+	}
+	return slices.ContainsFunc(appState.Proven, func(r rollout.Round) bool { return r.Release == appState.Pointers[scope.Channel].Release })
+}
+
+func listPending(pending []types.Pending) []types.Pending {
+	list := []types.Pending{}
+	for _, queued := range []bool{false, true} {
+		for _, p := range pending {
+			if p.Queued == queued && len(list) < maxPendingListed {
+				list = append(list, p)
+			}
+		}
+	}
+	return list
+}
+
+// haltSince returns the failure record that has halted the change, or nil.
+func (c *Controller) haltSince(scope supervisor.Scope, appState rollout.AppState) *rollout.Record {
+	for _, record := range slices.Backward(appState.Records) {
+		if !record.Failure.At.After(scope.Since) {
+			continue
+		}
+		r, exists := c.cfg.Catalog.Resolve(record.Instance)
+		switch blamed := record.Blamed.Release; {
+		case scope.Instance != "" && scope.Instance != record.Instance, scope.Previews && (!exists || !r.IsPreview()):
+		case scope.Channel != "" && blamed == appState.Pointers[scope.Channel].Release,
+			scope.Channel == "" && exists && (record.OfSecrets() || blamed == r.Release.Number):
+			return &record
+		}
+	}
+	return nil
+}
+
+// fallsBack reports whether the instance that failed is still returning to its good version.
+func (c *Controller) fallsBack(record *rollout.Record) bool {
+	r, exists := c.cfg.Catalog.Resolve(record.Instance)
+	if !exists || !c.cfg.Lookup.Owns(r.Instance) {
+		return false
+	}
+	o := c.cfg.Supervisor.Observe(r)
+	return o.State.Target != record.Failure.Version && o.State.Pending(o.Input) != ""
+}
