@@ -45,7 +45,7 @@ func (s *Service) isKeptHere(c journal.ReplicaState) bool {
 // depart ends all that the node has of an instance in an earlier epoch.
 func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 	s.hold(i, noEpoch, func() {})
-	if err := s.node.Supervisor.DropState(ctx, i.ID); err != nil {
+	if err := s.cfg.Node().Supervisor.DropState(ctx, i.ID); err != nil {
 		return err
 	}
 	return s.cfg.Data.Depart(ctx, i)
@@ -75,7 +75,7 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != d.Serial {
 		d.Halt = nil // It may have been lifted since.
 	}
-	if err := s.node.Supervisor.ImportState(ctx, r.Instance, facts, d.Halt); err != nil {
+	if err := s.cfg.Node().Supervisor.ImportState(ctx, r.Instance, facts, d.Halt); err != nil {
 		return err
 	}
 	changes := make([]journal.TimerChange, len(d.Timers))
@@ -107,7 +107,7 @@ func (s *Service) reconcile(r catalog.Resolved, d dossier, dataVersion rollout.D
 		if s.cfg.Catalog.Release(r.Name.App(), dataVersion.Good.Release) == nil {
 			dataVersion.Good = rollout.Version{}
 		}
-		book := s.node.Supervisor.AppRollout(r.Name.App())
+		book := s.cfg.Node().Supervisor.AppRollout(r.Name.App())
 		rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState}.Replace(dataVersion)
 	}
 	return facts
@@ -123,7 +123,7 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 	s.opening.Store(r.ID, nil)
 	defer s.news.raise()
 	defer s.opening.Delete(r.ID)
-	s.hold(r.Instance, r.Epoch, func() { s.node.Timers.Adopt(r, d.Timers) })
+	s.hold(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, d.Timers) })
 	s.notes.add(r.ID, r.Name)
 	s.moves.add(r.ID, r.Name) // It may have moved on meanwhile.
 
@@ -137,6 +137,6 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 		s.announce(r.Instance, lifecycle.ByLease, fmt.Sprintf("was taken over from %s, with its data as the bucket has it", from))
 	}
 	if (d.Awake || d.Facts.Unproven) && !r.Stopped {
-		s.node.Supervisor.Wake(r, lifecycle.ByMove)
+		s.cfg.Node().Supervisor.Wake(r, lifecycle.ByMove)
 	}
 }

@@ -90,12 +90,12 @@ func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change
 
 // describe returns an instance's dossier as it is now.
 func (s *Service) describe(r catalog.Resolved) *dossier {
-	o := s.node.Supervisor.Observe(r) // Before the timers: a step sets its alarm before its facts can be read.
+	o := s.cfg.Node().Supervisor.Observe(r) // Before the timers: a step sets its alarm before its facts can be read.
 	facts := o.State.Facts
 	d := &dossier{
 		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.InstanceState) && s.guardsAll(r, o.State.Servers()),
 		Facts:  lifecycle.Facts{InstanceState: facts.Stopped().InstanceState, Unproven: facts.Unproven},
-		Timers: s.node.Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
+		Timers: s.cfg.Node().Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
 	}
 	d.Facts.RetryOverride = rollout.RetryOverride{}
 	if d.Halt != nil { // A pardon is from this node's book.

@@ -49,7 +49,7 @@ func (s *Service) watchLeases(ctx context.Context) {
 		}
 		if now := !leased && time.Since(since) >= leaseGrace; now != fenced {
 			fenced = now
-			s.node.Supervisor.SetFenced(fenced)
+			s.cfg.Node().Supervisor.SetFenced(fenced)
 		}
 		standing := leased && time.Since(since) >= standingTime
 		if standing {

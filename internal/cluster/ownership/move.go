@@ -28,7 +28,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 		}
 	}()
 	for _, r := range group {
-		dataLock, err := s.node.Supervisor.LockData(ctx, r, lifecycle.ByMove)
+		dataLock, err := s.cfg.Node().Supervisor.LockData(ctx, r, lifecycle.ByMove)
 		if err != nil {
 			return err
 		}

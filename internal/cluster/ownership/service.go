@@ -41,6 +41,9 @@ type Config struct {
 	Journal        Journal
 	Logs           Logs
 	Log            *slog.Logger
+	// Node returns the parts of the node that are built on this service, and so after it.
+	// The service does not call it before they exist.
+	Node func() Node
 }
 
 // Cluster is the part of [membership.Cluster] that ownership rests on.
@@ -91,7 +94,6 @@ type Node struct {
 type Service struct {
 	cfg   Config
 	held  catalog.Part
-	node  Node
 	moves *queue // of instances that may have to arrive or leave
 	notes *queue // of those whose dossiers may be out of date
 
@@ -103,7 +105,7 @@ type Service struct {
 	opening  sync.Map   // has the ids of those that have arrived, until they are announced and roused
 }
 
-// New returns a service. Call [Service.Begin] before it gets a change, or runs.
+// New returns a service. Call [Service.Recover] before it runs.
 func New(cfg Config) *Service {
 	s := &Service{cfg: cfg, held: catalog.Part{Catalog: cfg.Catalog, Has: cfg.OwnedInstances.Has}}
 	s.moves, s.notes = newQueue(s.settle), newQueue(s.keepDossier)
@@ -111,9 +113,8 @@ func New(cfg Config) *Service {
 	return s
 }
 
-// Begin completes the service, and finds what the node before it left half done.
-func (s *Service) Begin(ctx context.Context, node Node) error {
-	s.node = node
+// Recover queues the moves that the previous node process left half done.
+func (s *Service) Recover(ctx context.Context) error {
 	for _, app := range s.cfg.Catalog.Apps() {
 		for _, i := range s.cfg.Catalog.Instances(app) {
 			s.consider(i)
@@ -152,7 +153,7 @@ func (s *Service) Changed(change catalog.Change) {
 			change.Removed = append(change.Removed, i.ID)
 		}
 	}
-	s.node.Apply(change)
+	s.cfg.Node().Apply(change)
 	s.applying.Unlock()
 
 	for _, i := range change.Moved {
@@ -182,7 +183,7 @@ func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 	if epoch == noEpoch {
 		change.Removed = []name.ID{i.ID}
 	}
-	s.node.Apply(change)
+	s.cfg.Node().Apply(change)
 	s.news.raise()
 }
 

@@ -91,7 +91,7 @@ func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 		return errInTransit(r.Name, nil) // Its timers may have gone without the change.
 	}
 	// The installed release alone does not tell: the stored dossier may still be fenced, and a later release fail over.
-	if standing, _ := s.node.Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing) {
+	if standing, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing) {
 		return nil
 	}
 	written := make(chan error, 1)
@@ -175,7 +175,7 @@ func (s *Service) Forget(ctx context.Context, id name.ID) error {
 
 // Failover says whether another node would take an instance over, and if it has asked for that but none would, why.
 func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
-	standing, _ := s.node.Supervisor.InstanceRollout(r.ID)
+	standing, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID)
 	switch trouble := s.notes.trouble(r.ID); {
 	case !s.isFenced(r, standing):
 		return false, "a release with data.failover has yet to settle on it"

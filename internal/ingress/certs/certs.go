@@ -22,7 +22,13 @@ type Hosts interface {
 type Config struct {
 	Files []Pair
 	ACME  *ACME // nil if there are only files
+	Hosts Hosts
 	Log   *slog.Logger
+
+	// Records is nil on a node that stands alone. The nodes of a cluster share it, so that they order each
+	// certificate once between them and answer each other's challenges. Keys encrypts what they store there.
+	Records Records
+	Keys    *keys.Keys
 }
 
 // Store holds a node's certificates.
@@ -35,26 +41,21 @@ type Store struct {
 
 // Open reads the owner's files. It contacts nobody and writes nothing.
 func Open(cfg Config) (s *Store, err error) {
-	s = new(Store)
+	s = &Store{hosts: cfg.Hosts}
 	if s.files, err = loadFiles(cfg.Files, cfg.Log); err != nil || cfg.ACME == nil {
 		return s, err
 	}
 	if s.authority, err = newAuthority(*cfg.ACME); err != nil {
 		return nil, err
 	}
+	if cfg.Records != nil {
+		s.authority.shared = &shared{
+			records: cfg.Records, vault: cfg.Keys.Vault("certificates"),
+			prefix: "acme/" + s.authority.key + "/", lookups: make(chan struct{}, lookupsAtOnce),
+		}
+	}
 	s.issued = newIssued(s.authority, s.needs, cfg.Log)
 	return s, nil
-}
-
-// Begin says which hosts there are. Call it once, before Run and Certificate.
-func (s *Store) Begin(hosts Hosts) { s.hosts = hosts }
-
-// Share makes the store one of a cluster's, whose nodes order each certificate
-// once between them and answer each other's challenges. Call it before Run and Certificate.
-func (s *Store) Share(records Records, sealing *keys.Keys) {
-	if a := s.authority; a != nil {
-		a.shared = &shared{records: records, vault: sealing.Vault("certificates"), prefix: "acme/" + a.key + "/", lookups: make(chan struct{}, lookupsAtOnce)}
-	}
 }
 
 // Run reloads, orders and renews until ctx ends. The store then goes on giving what it has.

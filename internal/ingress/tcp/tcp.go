@@ -41,12 +41,15 @@ type Target struct {
 	Visit    bool          `json:"visit"` // whether they move the idle clock
 }
 
-// Server carries connections. Until [Server.Begin] they wait in their listeners' backlogs.
+// AwaitGates returns the node's gates once it has them. A launch that the node adopts at its
+// start may need a listener before then.
+type AwaitGates func(context.Context) (Gates, error)
+
+// Server carries connections. Until the node has its gates, they wait in their listeners' backlogs.
 type Server struct {
 	log     *slog.Logger
-	gates   Gates
+	gates   AwaitGates
 	shares  *gate.Shares
-	begun   chan struct{}
 	sockets Sockets
 	catalog catalog.Part
 	pass    atomic.Pointer[func(Waiter)] // nil until HandOver
@@ -57,16 +60,10 @@ type Server struct {
 }
 
 // New returns a server with no listeners. Each connection takes a place in shares.
-func New(c catalog.Part, sockets Sockets, shares *gate.Shares, log *slog.Logger) *Server {
-	s := &Server{catalog: c, sockets: sockets, shares: shares, log: log, begun: make(chan struct{})}
+func New(c catalog.Part, gates AwaitGates, sockets Sockets, shares *gate.Shares, log *slog.Logger) *Server {
+	s := &Server{catalog: c, gates: gates, sockets: sockets, shares: shares, log: log}
 	s.open, s.close = context.WithCancel(context.Background())
 	return s
-}
-
-// Begin lets connections through. Call it once.
-func (s *Server) Begin(gates Gates) {
-	s.gates = gates
-	close(s.begun)
 }
 
 // Close closes every listener and connection, and waits for their ends.
@@ -99,12 +96,11 @@ func (s *Server) Listen(address netip.AddrPort, target Target) (*Listener, error
 	l := &Listener{inner: inner.(*net.TCPListener), target: target, forget: func() { s.sockets.Forget(key, inner) }}
 	s.work.Go(func() {
 		defer context.AfterFunc(s.open, l.Close)()
-		select {
-		case <-s.begun:
-			s.accept(l)
-		case <-s.open.Done():
+		if _, err := s.gates(s.open); err != nil {
 			l.Close()
+			return
 		}
+		s.accept(l)
 	})
 	return l, nil
 }
@@ -147,7 +143,11 @@ func (s *Server) accept(l *Listener) {
 // serve has no way to tell a client why it is refused, but to close.
 func (s *Server) serve(client *net.TCPConn, target Target) {
 	defer func() { _ = client.Close() }()
-	r, ok := s.gates.Shown(target.Instance)
+	gates, err := s.gates(s.open)
+	if err != nil {
+		return
+	}
+	r, ok := gates.Shown(target.Instance)
 	if !ok || !s.admits(target, client) || !s.shares.Take(target.Instance) {
 		return
 	}
@@ -155,11 +155,11 @@ func (s *Server) serve(client *net.TCPConn, target Target) {
 	want := gate.Want{Visit: target.Visit, Cause: "request", Detail: "a connection to " + client.LocalAddr().String()}
 	for deadline := time.Now().Add(r.Release.Manifest.Wake.MaxWait.Std()); time.Now().Before(deadline); time.Sleep(redeliveryPause) {
 		want.Timeout = max(time.Until(deadline), 1)
-		pass, err := s.gates.Admit(s.open, target.Instance, want)
+		pass, err := gates.Admit(s.open, target.Instance, want)
 		if gate.IsHandedOver(err) {
 			(*s.pass.Load())(Waiter{Conn: client, Target: target})
 		}
-		if err != nil || !errors.Is(s.join(client, target, pass), proxy.ErrUnreachable) {
+		if err != nil || !errors.Is(s.join(gates, client, target, pass), proxy.ErrUnreachable) {
 			return
 		}
 	}
@@ -177,9 +177,9 @@ func (s *Server) admits(target Target, client *net.TCPConn) bool {
 
 var errNoPort = errors.New("the release that serves has no such port")
 
-func (s *Server) join(client *net.TCPConn, target Target, pass *gate.Pass[*proxy.Upstream]) error {
+func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gate.Pass[*proxy.Upstream]) error {
 	defer pass.Leave()
-	r, ok := s.gates.Shown(target.Instance)
+	r, ok := gates.Shown(target.Instance)
 	if !ok || target.Index >= len(r.Release.Manifest.TCP) {
 		return errNoPort
 	}

@@ -46,7 +46,7 @@ func (n *Node) listenForVisitors(ctx context.Context) (err error) {
 	}
 	var tlsPort int
 	if cfg.HTTPS != "" {
-		if err := n.listenForTLS(ctx); err != nil {
+		if n.front.secure, err = n.listenTCP(ctx, "https", cfg.HTTPS); err != nil {
 			return err
 		}
 		tlsPort = n.TLSAddr().(*net.TCPAddr).Port
@@ -57,15 +57,20 @@ func (n *Node) listenForVisitors(ctx context.Context) (err error) {
 	return n.openAccessLog()
 }
 
-func (n *Node) listenForTLS(ctx context.Context) (err error) {
-	if n.front.secure, err = n.listenTCP(ctx, "https", n.cfg.HTTPS); err != nil {
-		return err
+func (n *Node) openCertificates(context.Context) (err error) {
+	if n.front.secure == nil {
+		return nil
 	}
 	cfg := n.cfg.certificates()
+	cfg.Hosts = n.routes
 	cfg.Log = n.cfg.Log
 	if cfg.ACME != nil {
 		cfg.ACME.Dir = n.state.Certificates()
 		cfg.ACME.Listener = n.TLSAddr().(*net.TCPAddr).AddrPort()
+	}
+	if n.cluster != nil {
+		cfg.Records = n.membership.etcd.Records()
+		cfg.Keys = n.state.Keys
 	}
 	n.front.certificates, err = certs.Open(cfg)
 	return err
@@ -86,18 +91,12 @@ func (n *Node) openEdge(context.Context) error {
 	if owner, taken := n.routes.Owner(n.site.APIHost); taken {
 		n.cfg.Log.Warn("--api-host takes a host from an instance", "host", n.site.APIHost, "instance", owner)
 	}
-	if n.front.certificates != nil {
-		n.front.certificates.Begin(n.routes)
-	}
 	var challenges *certs.Store
 	if n.cfg.ordersCertificates() {
 		challenges = n.front.certificates
-		if n.cluster != nil {
-			challenges.Share(n.membership.etcd.Records(), n.state.Keys)
-		}
 	}
 	n.front.server = edge.New(edge.Config{
-		Site: n.site, Routes: n.routes, Gates: n.gates(), Peers: n.edgePeers(), Installed: n.catalog.Resolve,
+		Site: n.site, Routes: n.routes, Gates: n.relay, Peers: n.edgePeers(), Installed: n.catalog.Resolve,
 		Static: n.newStatic(), API: n.remoteAPI(),
 		Redirect: n.front.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
 		MaxConnections: n.cfg.connectionLimit(), MaxHeader: int(n.cfg.MaxHeader), HeaderTimeout: n.cfg.HeaderTimeout,

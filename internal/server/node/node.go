@@ -7,27 +7,19 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"runtime/debug"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/membership"
-	"github.com/torpor-host/torpor/internal/cluster/rpc"
-	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/data/releasecache"
-	"github.com/torpor-host/torpor/internal/ingress/edge"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
-	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
-	"github.com/torpor-host/torpor/internal/server/api"
-	"github.com/torpor-host/torpor/internal/server/console"
 	"github.com/torpor-host/torpor/internal/server/control"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/bucket"
@@ -39,10 +31,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/supervise/budget"
 	"github.com/torpor-host/torpor/internal/supervise/launcher"
-	"github.com/torpor-host/torpor/internal/supervise/needs"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
-	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
 // Node is a node that has its state and its listeners.
@@ -84,6 +74,7 @@ type Node struct {
 	control     *control.Control
 
 	supervising chan struct{} // closed once supervisor is set
+	wired       chan struct{} // closed once control is set too
 	tidied      chan struct{} // closed once it takes commands
 	stopping    chan struct{} // closed once it has begun to shut down or hand over
 	upgrades    chan upgradeRequest
@@ -96,11 +87,15 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if err := cfg.checkCluster(); err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, supervising: make(chan struct{}), tidied: make(chan struct{}), stopping: make(chan struct{}), upgrades: make(chan upgradeRequest)}
+	n := &Node{
+		cfg:         cfg,
+		supervising: make(chan struct{}), wired: make(chan struct{}), tidied: make(chan struct{}),
+		stopping: make(chan struct{}), upgrades: make(chan upgradeRequest),
+	}
 	// The supervisor comes after all that can fail, as it alone acts.
 	for _, step := range []func(context.Context) error{
 		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
-		n.loadOwnedInstances, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
+		n.openCertificates, n.loadOwnedInstances, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
 	} {
 		if err := step(ctx); err != nil {
 			if cfg.Predecessor != nil { // It will try another successor.
@@ -229,74 +224,3 @@ func (n *Node) openLogs(context.Context) (err error) {
 	n.logs, err = logs.Open(n.state.Logs(), n.cfg.Logs)
 	return n.keep(n.logs, err)
 }
-
-func (n *Node) supervise(ctx context.Context) error {
-	hostname, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	n.connections = tcp.New(n.held(), &n.sockets, n.front.shares, n.cfg.Log)
-	n.closers = append(n.closers, n.connections)
-	broker := needs.New(n.state.Node, n.connections, n.containers.Gateway, n.processes.Guard())
-	if err := n.startSupervisor(ctx, broker); err != nil {
-		return err
-	}
-	gates, err := n.beginOwnership(ctx)
-	if err != nil {
-		return err
-	}
-	n.back.network = rpc.New(n.catalog, n.cluster)
-	n.relay = &upgrade.Relay{Supervisor: gates, Catalog: n.catalog, Socket: n.state.EdgeRelay()}
-	n.ports = tcp.NewPublisher(n.connections, n.supervisor)
-	n.control = control.New(control.Config{
-		Node: hostname, Catalog: n.catalog, Data: n.data, Journal: n.journal, Keys: n.state.Keys, Logs: n.logs,
-		Routes: n.routes, Runner: n.processes, Images: n.containers, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
-		Timers: n.timers, BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
-		State: n.state, Root: n.state.Root, Files: n.workspace, KeepReleases: n.cfg.KeepReleases, Log: n.cfg.Log, Ports: n.ports,
-		Cluster: n.cluster, ReleaseCache: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
-		History: n.journal, Meter: n.watching.meter,
-	})
-	broker.Begin(n.supervisor, n.control.Instances)
-	n.connections.Begin(n.supervisor)
-	n.back.api = api.New(n.control, n, n.back.network)
-	n.back.console = console.New(n.control.Auth, n.back.api.As)
-	return nil
-}
-
-func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err error) {
-	n.budget = budget.New(budget.Config{
-		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.watching.meter, IsShort: func() bool { return memory.Read().IsShort() },
-	})
-	timing := timers.Config{Catalog: n.held(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
-	launching := launcher.Config{
-		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
-		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,
-		Reserve: n.state.Reserve(),
-	}
-	supervising := supervisor.Config{
-		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, WaitQueue: gate.NewWaitQueue(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
-	}
-	supervising.Inherited.Instances = n.handoff
-	n.handoff = nil
-	if owner := n.owning.service; owner != nil {
-		timing.Replicator = owner
-		launching.Fence = owner
-		supervising.Replicator = owner
-	}
-	if before := n.cfg.Predecessor; before != nil {
-		timing.Predecessor, launching.Predecessor = before, before
-		supervising.Inherited, supervising.EndInheritedStreams = before.HandoffState.HandoffState, before.EndStreams
-	}
-	if n.timers, err = timers.Open(ctx, timing); err != nil {
-		return err
-	}
-	launching.Timers, launching.ReleaseCache = n.timers, n.depot
-	n.launcher = launcher.New(launching)
-	supervising.Timers, supervising.Launcher = n.timers, n.launcher
-	if n.supervisor, err = supervisor.Start(ctx, supervising); err == nil {
-		close(n.supervising)
-	}
-	return err
-}
-
-func (n *Node) gates() edge.Gates { return n.relay }

@@ -43,18 +43,22 @@ func (n *Node) openOwnership(context.Context) error {
 	if n.cluster != nil {
 		n.owning.service = ownership.New(ownership.Config{
 			OwnedInstances: n.owning.owned, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: n.cfg.Log,
+			Node: func() ownership.Node {
+				<-n.supervising
+				return ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged}
+			},
 		})
 		n.owning.forward = forward.New(n.catalog, n.cluster, n.HandedOver)
 	}
 	return nil
 }
 
-// beginOwnership returns the gates that requests are to pass.
-func (n *Node) beginOwnership(ctx context.Context) (upgrade.Supervisor, error) {
+// recoverOwnership finds the moves that were half done. It returns the gates that requests must pass.
+func (n *Node) recoverOwnership(ctx context.Context) (upgrade.Supervisor, error) {
 	if n.cluster == nil {
 		return n.supervisor, nil
 	}
-	err := n.owning.service.Begin(ctx, ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged})
+	err := n.owning.service.Recover(ctx)
 	return ownership.Gates{Supervisor: n.supervisor, Service: n.owning.service}, err
 }
 

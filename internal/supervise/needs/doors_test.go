@@ -1,6 +1,7 @@
 package needs
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -38,7 +39,11 @@ func TestNewLaunchIsNotSentToAnInheritedDoorThatCannotBeGuarded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := tcp.New(catalog.Part{}, &inheritance{left}, nil, slog.Default())
+	neverReady := func(ctx context.Context) (tcp.Gates, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	server := tcp.New(catalog.Part{}, neverReady, &inheritance{left}, nil, slog.Default())
 	defer func() { _ = server.Close() }()
 	d := doors{server: server, guard: guard, open: make(map[way]*door)}
 	target := way{Target: tcp.Target{Instance: "db"}}

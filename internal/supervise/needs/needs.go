@@ -32,26 +32,27 @@ type Maker interface {
 	Dependency(ctx context.Context, dependent catalog.Resolved, need manifest.Need) (catalog.Resolved, error)
 }
 
-// Broker hands out leases. Until [Broker.Begin], they wait.
+// Config holds what a [Broker] works with.
+type Config struct {
+	Node   name.ID
+	Server *tcp.Server      // carries launches' connections to their dependencies
+	Guard  *portguard.Guard // keeps other apps from those listeners; may be nil
+	// Gateway returns the node's address as containers see it.
+	Gateway func(context.Context) (netip.Addr, error)
+	// AwaitNode returns the parts of the node that wake and make dependencies, once they exist.
+	// They are built on the launcher, and so after the broker.
+	AwaitNode func(context.Context) (DependencyHolder, Maker, error)
+}
+
+// Broker gives each launch a lease on its dependencies.
 type Broker struct {
-	doors   doors
-	gateway func(context.Context) (netip.Addr, error)
-	begun   chan struct{}
-	keeper  DependencyHolder
-	maker   Maker
+	cfg   Config
+	doors doors
 }
 
-// New returns a broker whose launches reach their dependencies through server.
-// gateway returns the node's address as containers see it.
-// guard, unless nil, keeps other apps from those ways.
-func New(node name.ID, server *tcp.Server, gateway func(context.Context) (netip.Addr, error), guard *portguard.Guard) *Broker {
-	return &Broker{doors: doors{node: node, server: server, guard: guard, open: make(map[way]*door)}, gateway: gateway, begun: make(chan struct{})}
-}
-
-// Begin must be called once, when the supervisor has taken over.
-func (b *Broker) Begin(keeper DependencyHolder, maker Maker) {
-	b.keeper, b.maker = keeper, maker
-	close(b.begun)
+// New returns a broker.
+func New(cfg Config) *Broker {
+	return &Broker{cfg: cfg, doors: doors{node: cfg.Node, server: cfg.Server, guard: cfg.Guard, open: make(map[way]*door)}}
 }
 
 // Lease is one launch's hold on its dependencies.
@@ -120,7 +121,11 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 	if err != nil {
 		return err
 	}
-	if shown, ok := b.keeper.Shown(dependency.Name); ok {
+	holder, _, err := b.cfg.AwaitNode(ctx)
+	if err != nil {
+		return err
+	}
+	if shown, ok := holder.Shown(dependency.Name); ok {
 		dependency = shown
 	}
 	prefix := need.Prefix()
@@ -138,7 +143,7 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 		return nil
 	default:
 		lease.addPeer(runner.Peer{Name: need.Name()})
-		if host, err = b.gateway(ctx); err != nil {
+		if host, err = b.cfg.Gateway(ctx); err != nil {
 			return err
 		}
 	}
@@ -153,16 +158,15 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 }
 
 func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Need, lease *Lease) (_ catalog.Resolved, ready func(context.Context) error, _ error) {
-	select {
-	case <-b.begun:
-	case <-ctx.Done():
-		return catalog.Resolved{}, nil, context.Cause(ctx)
+	holder, maker, err := b.cfg.AwaitNode(ctx)
+	if err != nil {
+		return catalog.Resolved{}, nil, err
 	}
-	dependency, err := b.maker.Dependency(ctx, r, need)
+	dependency, err := maker.Dependency(ctx, r, need)
 	if err != nil {
 		return dependency, nil, err
 	}
-	ready, release := b.keeper.Keep(dependency, r.Name)
+	ready, release := holder.Keep(dependency, r.Name)
 	lease.add(release, nil, nil)
 	return dependency, ready, nil
 }

@@ -87,6 +87,9 @@ func (n *node) open() {
 	n.held = catalog.Part{Catalog: n.catalog, Has: owned.Has}
 	n.ownership = ownership.New(ownership.Config{
 		OwnedInstances: owned, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: silence,
+		Node: func() ownership.Node {
+			return ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged}
+		},
 	})
 	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Replicator: n.ownership, Wakes: 4, Now: time.Now})
 	check(t, err)
@@ -98,7 +101,7 @@ func (n *node) open() {
 		}),
 	})
 	check(t, err)
-	check(t, n.ownership.Begin(ctx, ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged}))
+	check(t, n.ownership.Recover(ctx))
 }
 
 func (n *node) run() {
