@@ -22,20 +22,20 @@ const (
 	statusBehind = http.StatusPreconditionFailed
 )
 
-// CallKind says what a call needs.
+// CallKind says how long a call may take, and whether the answering node must have the caller's catalog.
 type CallKind int
 
-// The manners.
+// The kinds of call.
 const (
-	StaleRead CallKind = iota // it only reads, and a node that is behind the catalog may answer
-	Read                      // it only reads
-	Write                     // it takes as long as it takes, while the node answers at all
+	StaleRead CallKind = iota // only reads, and a node whose catalog is behind may answer
+	Read                      // only reads, but the node's catalog must be as new as the caller's
+	Write                     // may change things, and has no time limit for as long as the node answers at all
 )
 
 // None is the question of a call that takes no argument, or the answer of one that only succeeds or fails.
 type None struct{}
 
-// Method is a call that every node answers, with a question Q and an answer A that encode as JSON.
+// Method is a call that every node answers. Its question Q and its answer A travel as JSON.
 type Method[Q, A any] struct {
 	network *Network
 	path    string
@@ -43,7 +43,8 @@ type Method[Q, A any] struct {
 	answer  func(context.Context, Q) (A, error)
 }
 
-// Define makes a method. With a nil network it can be called only on this node.
+// Define makes a method, and has the network answer it. The name is part of the protocol between nodes, which
+// may run different versions. With a nil network the method can be called only on this node.
 func Define[Q, A any](n *Network, called string, kind CallKind, answer func(context.Context, Q) (A, error)) Method[Q, A] {
 	m := Method[Q, A]{network: n, path: "/call/" + called, kind: kind, answer: answer}
 	if n != nil {
@@ -54,7 +55,8 @@ func Define[Q, A any](n *Network, called string, kind CallKind, answer func(cont
 
 func (m Method[Q, A]) serve(w http.ResponseWriter, r *http.Request) {
 	var q Q
-	text, err := io.ReadAll(io.LimitReader(r.Body, maxMessage)) // To its end, or a caller who hangs up is not noticed.
+	// Read the body to its end, or net/http would not notice a caller who hangs up.
+	text, err := io.ReadAll(io.LimitReader(r.Body, maxMessage))
 	if err = cmp.Or(err, json.Unmarshal(text, &q)); err != nil {
 		problem.Of(fault.Invalid.Errorf("read the call %s: %w", m.path, err)).Write(w)
 		return
@@ -142,7 +144,7 @@ func (m Method[Q, A]) CallEach(ctx context.Context, nodes []name.ID, question fu
 	return replies
 }
 
-// CallAll is [Method.CallEach] with one question for all.
+// CallAll is [Method.CallEach] with the same question for every node.
 func (m Method[Q, A]) CallAll(ctx context.Context, nodes []name.ID, q Q) []Reply[A] {
 	return m.CallEach(ctx, nodes, func(name.ID) Q { return q })
 }

@@ -1,7 +1,7 @@
-// Package rpc carries calls between the nodes of a cluster, as HTTP within their mutual TLS.
+// Package rpc carries calls between the nodes of a cluster, as HTTP inside their mutual TLS.
 //
-// Each side says which revision of the catalog it has, and the other waits for that.
-// So a node never answers from an older catalog than the one that the question came from.
+// Each request and answer says which revision of the catalog its sender has, and the receiver waits until it
+// has that revision too. So a node never answers from an older catalog than the one that led to the question.
 package rpc
 
 import (
@@ -27,25 +27,29 @@ const (
 	revisionHeader = "Torpor-Revision"
 	// catchUp is how long either side waits for the other's revision.
 	catchUp = 2 * time.Second
-	// A node that has been answering gets dialPatience, which outlasts an upgrade. Any other gets one short try.
+	// A node that has been answering is dialled for up to dialTimeout, which outlasts
+	// an upgrade of that node. Any other node gets one short try.
 	dialPatience = 3 * time.Second
 	shortTry     = 500 * time.Millisecond
 	redialPause  = 50 * time.Millisecond
-	// silenceCheck is how often a call under way looks whether its node still answers.
+	// silenceCheck is how often a call in progress checks that its node still answers.
 	silenceCheck = time.Second
 )
 
-// ErrSilent means that a node did not answer, or could not for want of the catalog. It may have acted all the same.
+// ErrSilent means that a node did not answer, or could not because its catalog
+// is behind. The node may still have carried out the call.
 var ErrSilent = errors.New("does not answer")
 
-// Network is one node's end of the calls. It serves them as an [http.Handler], which trusts its callers.
+// Network is one node's end of the calls. It serves them as an [http.Handler] that
+// trusts every caller, so it must be reachable only by other nodes.
 type Network struct {
 	cluster *membership.Cluster
 	catalog *catalog.Catalog
 	mux     http.ServeMux
 }
 
-// New returns a node's end. For one that stands alone members is nil, and it can call only itself.
+// New returns a node's end of the calls. On a node that stands alone members is
+// nil, and the node can call only itself.
 func New(c *catalog.Catalog, members *membership.Cluster) *Network {
 	return &Network{cluster: members, catalog: c}
 }
@@ -60,8 +64,8 @@ func (n *Network) Self() name.ID {
 
 func (n *Network) ServeHTTP(w http.ResponseWriter, r *http.Request) { n.mux.ServeHTTP(w, r) }
 
-// Mount has h serve the requests that [Network.Send] brings for a path and all below
-// it. A node that cannot catch up serves them all the same, as it would its own.
+// Mount has h serve the requests that other nodes make with [Network.Send] for a path, or for anything below
+// it. If this node cannot catch up with the sender's catalog it still serves them, as it would serve a user.
 func (n *Network) Mount(path string, h http.Handler) {
 	n.mux.Handle(Prefix+path, http.StripPrefix(Prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n.catchUpWith(r.Context(), r.Header)
@@ -73,9 +77,10 @@ func (n *Network) stamp(h http.Header) {
 	h.Set(revisionHeader, strconv.FormatInt(int64(n.catalog.Revision()), 10))
 }
 
-// catchUpWith reports whether the catalog has come as far as the other side's.
+// catchUpWith waits briefly for the catalog to reach the revision in the other
+// side's header, and reports whether it has.
 func (n *Network) catchUpWith(ctx context.Context, h http.Header) bool {
-	revision, _ := strconv.ParseInt(h.Get(revisionHeader), 10, 64) // With none there is nothing to wait for.
+	revision, _ := strconv.ParseInt(h.Get(revisionHeader), 10, 64) // Without the header there is nothing to wait for.
 	if n.catalog.Revision() >= catalog.Revision(revision) {
 		return true
 	}
@@ -84,8 +89,8 @@ func (n *Network) catchUpWith(ctx context.Context, h http.Header) bool {
 	return n.cluster != nil && n.cluster.Trouble() == nil && n.catalog.Await(ctx, catalog.Revision(revision)) == nil
 }
 
-// Send makes a request of another node, on a connection of its own, and gives up
-// if that falls silent. The URL needs only a path and a query.
+// Send sends a request to another node, on a new connection. It gives up if that node
+// stops answering heartbeats. The URL needs only a path and a query.
 func (n *Network) Send(node name.ID, r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	go n.endWithSilence(ctx, node, cancel)
@@ -138,7 +143,8 @@ func (n *Network) dial(ctx context.Context, node name.ID) (net.Conn, error) {
 }
 
 func (n *Network) endWithSilence(ctx context.Context, node name.ID, end context.CancelCauseFunc) {
-	// One look is not enough: a node that is being upgraded serves out its calls, and is deaf for a moment.
+	// One miss is not enough. A node that is being upgraded finishes its calls, but
+	// misses heartbeats for a moment.
 	for ticks, misses := time.Tick(silenceCheck), 0; misses < 2; {
 		select {
 		case <-ctx.Done():

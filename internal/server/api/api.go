@@ -1,5 +1,8 @@
-// Package api serves a node's HTTP API: JSON under /v1, with RFC 9457 errors.
-// Package client is its other side.
+// Package api serves a node's HTTP API: JSON under /v1, with RFC 9457 errors. routes.go lists every call with
+// the role that it needs. A handler decodes its request, calls package control, and records who made the
+// change.
+//
+// Package types has the requests and results, and package client is the calling side.
 package api
 
 import (
@@ -21,7 +24,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/httpguard"
 )
 
-// API is a node's API, before it is known who calls it.
+// API is a node's API. Its methods return handlers, which differ in how they find out who the caller is.
 type API struct {
 	server
 	mux http.ServeMux
@@ -79,7 +82,7 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 	}
 	switch cause := context.Cause(req.Context()); {
 	case fault.KindOf(cause) != fault.Internal && (err != nil || out.following):
-		out.fail(cause) // It says why the call was ended.
+		out.fail(cause) // The cause says why the node ended the call.
 	case err == nil:
 	case fault.KindOf(err) == fault.Internal && in != nil && in.isViewer():
 		out.fail(errHidden)
@@ -88,7 +91,7 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-// record makes an event of a change to what the request names.
+// record writes an event for a change to the app or instance that the request names.
 func (s server) record(in *request, action auth.Action, release name.Release, format string, args ...any) {
 	change := auth.Change{Instance: in.instance, Action: action, Release: release, Detail: fmt.Sprintf(format, args...)}
 	if in.instance.IsShared() {
@@ -97,7 +100,8 @@ func (s server) record(in *request, action auth.Action, release name.Release, fo
 	s.control.Auth.Record(in.caller, change)
 }
 
-// recordAhead is record for what may last long, or act and yet fail.
+// recordAhead records a change before it is made. It is for a call that may
+// take long, or may have an effect and still fail.
 func (s server) recordAhead(in *request, action auth.Action, format string, args ...any) error {
 	err := s.control.Lookup.Exists(in.instance)
 	if err == nil {
@@ -111,9 +115,9 @@ type request struct {
 	*http.Request
 	caller   auth.Caller
 	query    url.Values
-	app      name.App      // empty if it names none
-	instance name.Instance // the app's default one if it names none
-	channel  name.Channel  // empty if it names none
+	app      name.App      // empty if the request names no app
+	instance name.Instance // the app's default instance if the request names no other
+	channel  name.Channel  // empty if the request names no channel
 }
 
 func parseRequest(r *http.Request) (in *request, err error) {
@@ -152,7 +156,7 @@ func (r *request) filter() (name.Instance, error) {
 	return name.ParseInstance(r.query.Get("instance"))
 }
 
-// window reads how much of a stream's past is wanted, and whether its future is.
+// window reads how many past lines of a stream are wanted, and whether new lines should follow.
 func (r *request) window() (last int, follow bool, err error) {
 	if last, err = strconv.Atoi(cmp.Or(r.query.Get("last"), "-1")); err != nil {
 		return 0, false, fault.Invalid.Errorf("last must be a number")

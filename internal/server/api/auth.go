@@ -16,26 +16,27 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
-// recheck is how long a call that is under way can outlast its token.
+// recheck is how long a call in progress can continue after its token is revoked.
 const recheck = time.Second
 
 func isHealthCheck(r *http.Request) bool {
 	return r.URL.Path == "/v1/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead)
 }
 
-// Local returns the API for a socket that only the node's user, who is named, can open.
+// Local returns the API for the admin socket, which only the node's own user
+// can open. Events name that user as the caller.
 func (a *API) Local(user string) http.Handler {
 	return a.As(auth.Caller{Name: "user " + user, Grant: token.Grant{Role: token.Admin}})
 }
 
-// As returns the API for a caller who is known already.
+// As returns the API for a caller who has been authenticated already.
 func (a *API) As(caller auth.Caller) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		a.mux.ServeHTTP(w, r.WithContext(auth.WithCaller(r.Context(), caller)))
 	})
 }
 
-// Remote returns the API for the bearers of tokens.
+// Remote returns the API for callers who present a token.
 func (a *API) Remote() http.Handler { return http.HandlerFunc(a.serveBearer) }
 
 func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
@@ -69,7 +70,8 @@ func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
 	a.mux.ServeHTTP(w, r.WithContext(ctx))
 }
 
-// awaitRevocation returns why a secret is no longer good, unless ctx ends first.
+// awaitRevocation waits until a secret is no longer valid, and returns the
+// reason. It returns nil if ctx ends first.
 func (a *API) awaitRevocation(ctx context.Context, secret string) error {
 	for ticks := time.Tick(recheck); ; {
 		select {
@@ -83,20 +85,21 @@ func (a *API) awaitRevocation(ctx context.Context, secret string) error {
 	}
 }
 
-// reach is what a call touches, all of which the caller's grant must cover.
+// reach is how much a call touches. The caller's grant must cover all of that.
 type reach int
 
 const (
 	wholeNode   reach = iota
-	wholeApp          // or what its previews must not change
-	partOfApp         // the handler keeps a caller that is limited to previews to those
-	oneInstance       // that the path names
+	wholeApp          // an app as a whole, or something of it that a token for previews must not change
+	partOfApp         // some of an app; the handler limits a token for previews to the previews
+	oneInstance       // the instance that the path names
 	anything          // the handler leaves out what the caller may not see
 )
 
 var errPreviewsOnly = fault.Forbidden.Errorf("this token is limited to previews, as `torpor deploy --preview NAME` makes")
 
-// permit refuses a call before anything is looked up that the refusal could reveal.
+// permit checks that the caller may make a call. It comes before any lookup, so
+// that a refusal does not reveal what exists.
 func (s server) permit(r route, in *request) error {
 	switch caller := in.caller; {
 	case !caller.Role.Includes(r.role):
@@ -111,7 +114,7 @@ func (s server) permit(r route, in *request) error {
 	return nil
 }
 
-// isViewer reports whether the caller is to see nothing that an app, a visitor or the system has said.
+// isViewer reports whether the caller must not see any text that came from an app, a visitor or the system.
 func (r *request) isViewer() bool { return !r.caller.Role.Includes(token.Deployer) }
 
 var errHidden = errors.New("the node could not answer; a deployer's token would show why")

@@ -13,17 +13,19 @@ import (
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 )
 
-// A JSON body is held in memory whole, and so is small. Only an import is larger, and is
-// read a row at a time. Bundles, data and the input of a command pass through as streams.
+// A JSON body is held in memory whole, so it must be small. Only an import may be larger, and it is
+// read a row at a time. Bundles, data and a command's input pass through as streams.
 const (
 	maxBody = 8 << 20
-	// maxRow bounds each row of an import, and so what its decoder holds.
+	// maxRow bounds each row of an import, and so how much the JSON decoder buffers.
 	maxRow = 1 << 20
-	// maxImportHosts bounds an import's memory, since a short host takes more of that than of the body.
+	// maxImportHosts bounds an import's memory. The limit on bytes is not enough, because
+	// a short host name takes more memory than it takes in the body.
 	maxImportHosts = 4 * tenantcsv.MaxRows
 )
 
-// limited returns the request's body, which fails after limit bytes. One that says it is longer is not read at all.
+// limited returns the request's body, which fails after limit bytes. If the
+// request declares a longer body, limited fails at once.
 func (r *request) limited(limit int64) (io.Reader, error) {
 	if r.ContentLength > limit {
 		return nil, unreadable(&http.MaxBytesError{Limit: limit})
@@ -39,7 +41,7 @@ func unreadable(err error) error {
 	return fault.Invalid.Errorf("read the request's JSON: %w", err)
 }
 
-// decode reads a JSON body of at most limit bytes. An empty one leaves the zero value.
+// decode reads a JSON body of at most limit bytes. For an empty body it returns the zero value.
 func decode[T any](r *request, limit int64) (body T, err error) {
 	source, err := r.limited(limit)
 	if err != nil {
@@ -53,8 +55,8 @@ func decode[T any](r *request, limit int64) (body T, err error) {
 	return body, nil
 }
 
-// decodeImport is decode for an import. It stops at the first row that is past a limit.
-// The caller releases claim once it no longer holds the rows.
+// decodeImport reads an import's body, and stops at the first row that passes a limit.
+// The caller must free the claim once it no longer holds the rows.
 func decodeImport(r *request, claim *importClaim) (types.Import, error) {
 	source, err := r.limited(tenantcsv.MaxSize)
 	if err != nil {
@@ -82,7 +84,7 @@ type importDecoder struct {
 	refused error // why there was no room for more bytes
 }
 
-// Read feeds the JSON decoder, which would hold a value of any length.
+// Read feeds the JSON decoder. It enforces maxRow, because the decoder would buffer a value of any length.
 func (d *importDecoder) Read(p []byte) (int, error) {
 	if d.refused != nil { // The JSON decoder reads again after an error, and would miss what was dropped.
 		return 0, d.refused
@@ -159,7 +161,7 @@ func (d *importDecoder) readRows() error {
 	return d.readEnd()
 }
 
-// readEnd reads the bracket that closes a list or an object, without which it was cut off.
+// readEnd reads the bracket that closes a list or an object. If the bracket is missing, the body was cut off.
 func (d *importDecoder) readEnd() error {
 	_, err := d.json.Token()
 	if errors.Is(err, io.EOF) {

@@ -43,7 +43,8 @@ func (s server) postRelease(out *reply, in *request) error {
 	release, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
 		App: in.app, Preview: preview, Channel: in.channel, Bundle: in.Body, Swap: manifest.Swap(in.query.Get("swap")),
 		Digest: func() string {
-			_, _ = io.CopyN(io.Discard, in.Body, maxPadding) // The bundle itself has proved whole.
+			// Read on to the trailer. An error does not matter: the bundle has been read whole.
+			_, _ = io.CopyN(io.Discard, in.Body, maxPadding)
 			return in.Trailer.Get(types.DigestTrailer)
 		},
 		Output: func(texts []string) {
@@ -79,7 +80,8 @@ func (s server) putPreview(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	if in.caller.Previews && !s.control.Lookup.IsPreviewRelease(in.app, preview.Release) { // Its build saw the app's secrets.
+	// That release's build saw the app's secrets.
+	if in.caller.Previews && !s.control.Lookup.IsPreviewRelease(in.app, preview.Release) {
 		return errPreviewsOnly
 	}
 	promoted, err := s.control.Deploy.Preview(in.Context(), in.instance, preview)

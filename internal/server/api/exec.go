@@ -22,7 +22,7 @@ import (
 
 // postExec runs the command in the query. The request's body is its standard input.
 func (s server) postExec(out *reply, in *request) error {
-	// The arguments could hold a secret.
+	// The event leaves out the arguments, which could contain a secret.
 	if err := s.recordAhead(in, auth.ActExec, "ran a command"); err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s server) postExec(out *reply, in *request) error {
 	}
 	ctx, cancel := context.WithCancel(in.Context())
 	defer cancel()
-	// The input need not end, so the response must neither wait for it nor be followed by another.
+	// The input may never end. So the response must not wait for it, and the connection cannot be reused.
 	out.w.Header().Set("Connection", "close")
 	var input, output sync.WaitGroup
 	input.Go(func() { feed(ours[0], in.Body, cancel) })
@@ -61,11 +61,11 @@ func (s server) postExec(out *reply, in *request) error {
 	output.Go(func() { beat(ctx, send) })
 
 	exit, err := s.control.Instances.Exec(ctx, in.instance, in.query["arg"], theirs)
-	err = cmp.Or(err, context.Cause(in.Context())) // The node ended it, and its status would not say why.
+	err = cmp.Or(err, context.Cause(in.Context())) // If the node ended the command, the exit status would not say why.
 	cancel()
 	closeAll(theirs)
 	output.Wait()
-	_ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) // It ends feed.
+	_ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) // This makes feed return.
 	input.Wait()
 	if err != nil {
 		return err
@@ -76,8 +76,8 @@ func (s server) postExec(out *reply, in *request) error {
 	return sendLines(out, []types.ExecLine{{Exit: new(shellStatus(exit))}})
 }
 
-// beat sends empty lines until ctx ends. While the command is not reading its
-// input, only a write can show that the caller has gone.
+// beat sends an empty line every second until ctx ends. While the command is not reading
+// its input, only a failed write can show that the caller has gone.
 func beat(ctx context.Context, send func(types.ExecLine)) {
 	for ticks := time.Tick(time.Second); ; {
 		select {
@@ -89,10 +89,10 @@ func beat(ctx context.Context, send func(types.ExecLine)) {
 	}
 }
 
-// feed copies the caller's input to the command. Once the command has stopped
-// reading, it reads on, as only that shows whether the caller has gone.
+// feed copies the caller's input to the command. After the command has stopped reading, feed reads on
+// and discards the input, because only a failed read shows that the caller has gone.
 func feed(command *os.File, caller io.Reader, callerGone func()) {
-	_, _ = io.Copy(command, caller) // A read error repeats below.
+	_, _ = io.Copy(command, caller) // If reading failed, it fails again below.
 	_ = command.Close()
 	if _, err := io.Copy(io.Discard, caller); err != nil {
 		callerGone()

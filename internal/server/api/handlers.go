@@ -88,7 +88,7 @@ func (s server) patchEnv(out *reply, in *request) error {
 	return sendResult(out, changed, err)
 }
 
-// describeEnvChange counts the secrets, as even their names are not for viewers.
+// describeEnvChange gives only the number of secrets, because viewers may not see even their names.
 func describeEnvChange(scope name.Instance, change types.EnvChange) string {
 	verb, whose := "changed ", ""
 	if change.Stage {
@@ -126,7 +126,7 @@ func (s server) listInstances(out *reply, in *request) error {
 func (s server) importInstances(out *reply, in *request) error {
 	claim := &importClaim{room: s.imports}
 	defer claim.release()
-	// Only a call from within this process, or on a closed connection, can have no deadline.
+	// Setting a deadline fails only for a call from this process or on a closed connection. Neither needs one.
 	connection := http.NewResponseController(out.w)
 	_ = connection.SetReadDeadline(time.Now().Add(importTimeout))
 	list, err := decodeImport(in, claim)
@@ -191,7 +191,7 @@ func (s server) postCommand(command types.Command) handler {
 		if err := s.recordAhead(in, auth.Action(command), "told it to %s", command); err != nil {
 			return err
 		}
-		if command == types.Wake { // A start may take minutes, and a second order adds nothing.
+		if command == types.Wake { // A wake may take minutes and is safe to repeat, so an upgrade need not wait for it.
 			quiesce.Interruptible(in.Context())
 		}
 		status, err := s.control.Instances.Do(in.Context(), in.instance, command)
@@ -208,7 +208,8 @@ func (s server) deleteInstance(out *reply, in *request) error {
 	if err != nil {
 		return err
 	}
-	// A preview's data always goes. What is kept under its name was a tenant's.
+	// A preview's data is always deleted. Any data kept under its name belonged to
+	// a tenant, which this token may not touch.
 	deleteData = deleteData && !in.caller.Previews
 	removed, err := s.control.Instances.RemoveInstance(in.Context(), in.instance, deleteData)
 	if err == nil {

@@ -8,7 +8,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 )
 
-// importTimeout is how long an import's body may take to arrive, so that one which stalls gives its room back.
+// importTimeout is how long an import's body may take to arrive. It makes an
+// import that stalls give back its memory.
 const importTimeout = 10 * time.Minute
 
 var errImportsBusy = fault.TooMany.Errorf("this import and the others under way are together over the limits of one, so nothing was imported: send it again when they have ended")
@@ -24,8 +25,9 @@ func (s importSize) minus(o importSize) importSize {
 	return importSize{bytes: s.bytes - o.bytes, rows: s.rows - o.rows, hosts: s.hosts - o.hosts}
 }
 
-// importRoom keeps all the imports under way within the limits of a single one. Each takes room as
-// it is read, so small ones run side by side and none waits for a slow one. The zero value is empty.
+// importRoom keeps all the imports in progress, taken together, within the limits of a
+// single import. Each import takes room as its body is read. So small imports run side by
+// side, and none waits for a slow one. The zero value is empty.
 type importRoom struct {
 	mu   sync.Mutex // guards used, and the size of every claim
 	used importSize
@@ -37,8 +39,8 @@ type importClaim struct {
 	size importSize
 }
 
-// grow takes more room. If there is none it gives up the whole claim in the same step,
-// so that of two imports that meet at the limit only one is refused.
+// grow takes more room. If there is none, it gives up the whole claim in the same
+// step. So when two imports meet at the limit, only one is refused.
 func (c *importClaim) grow(by importSize) error {
 	c.room.mu.Lock()
 	defer c.room.mu.Unlock()
@@ -52,7 +54,7 @@ func (c *importClaim) grow(by importSize) error {
 	return nil
 }
 
-// release gives back all of the claim's room. It may be called again.
+// release gives back all of the claim's room. It is safe to call more than once.
 func (c *importClaim) release() {
 	c.room.mu.Lock()
 	defer c.room.mu.Unlock()

@@ -16,11 +16,11 @@ import (
 type Node interface {
 	// Upgrade returns once a new process serves in its place.
 	Upgrade(ctx context.Context, by auth.Caller, u types.Upgrade) (types.Upgraded, error)
-	// ConsoleURL returns the scheme and host at which a browser reaches the console, or "" if none can.
+	// ConsoleURL returns the scheme and host at which a browser reaches the console, or "" if no browser can.
 	ConsoleURL() string
 	// Recovery asks the bucket whether the node could be rebuilt from it.
 	Recovery(ctx context.Context, tryWrite bool) types.Recovery
-	// ExportRecoveryKey returns the key that such a rebuild needs.
+	// ExportRecoveryKey returns the key that is needed to rebuild the node from its bucket.
 	ExportRecoveryKey(context.Context, types.KeyRequest) (types.RecoveryKey, error)
 	// ServeMetrics answers a scrape, or returns why it cannot.
 	ServeMetrics(http.ResponseWriter, *http.Request) error
@@ -51,7 +51,8 @@ func sendArchive(out *reply, write func(io.Writer) error) error {
 	return err
 }
 
-// download begins its response with its first byte, so that an error before then is an ordinary one.
+// download sends the response's header only with the first byte. An error
+// before then can still be an ordinary error response.
 type download struct {
 	*reply
 	contentType string

@@ -20,16 +20,16 @@ import (
 )
 
 const (
-	// relayHeader has a [relayed]. Only the handler for other nodes believes it.
+	// relayHeader carries a [relayed] as JSON. Only the handler for calls from other nodes reads it.
 	relayHeader = "Torpor-Relay"
-	// maxHops ends a chase after an instance that keeps moving.
+	// maxHops is how often a call may be relayed, in case its instance keeps moving.
 	maxHops         = 3
 	maxRelayedLines = 256
 	// maxRelayedDocument bounds an answer about one instance.
 	maxRelayedDocument = 64 << 20
 )
 
-// relayed is what a node says of a call that it passes on.
+// relayed is what a node adds to a call that it passes to another node.
 type relayed struct {
 	Caller auth.Caller `json:"caller"`
 	Hops   int         `json:"hops"`
@@ -37,7 +37,7 @@ type relayed struct {
 
 type hopsKey struct{}
 
-// serveRelayed answers a call whose caller another node has vouched for.
+// serveRelayed answers a call that another node has authenticated and passed on.
 func (a *API) serveRelayed(w http.ResponseWriter, r *http.Request) {
 	var about relayed
 	if err := json.Unmarshal([]byte(r.Header.Get(relayHeader)), &about); err != nil {
@@ -47,7 +47,7 @@ func (a *API) serveRelayed(w http.ResponseWriter, r *http.Request) {
 	a.mux.ServeHTTP(w, r.WithContext(context.WithValue(auth.WithCaller(r.Context(), about.Caller), hopsKey{}, about.Hops)))
 }
 
-// atOwner has the node that owns a call's instance answer it.
+// atOwner wraps a handler so that the node which owns the call's instance answers the call.
 func (s server) atOwner(h handler) handler {
 	return func(out *reply, in *request) error {
 		owner, err := s.control.Lookup.Locate(in.Context(), in.instance)
@@ -61,7 +61,8 @@ func (s server) atOwner(h handler) handler {
 	}
 }
 
-// atSeed is atOwner for a promotion, if that names a seed: the owner has been sent it.
+// atSeed wraps the handler of a promotion. If the promotion names a seed, the
+// instance's owner must answer, because the seed was uploaded to that node.
 func (s server) atSeed(h handler) handler {
 	return func(out *reply, in *request) error {
 		source, err := in.limited(maxBody)
@@ -93,7 +94,7 @@ func (s server) relay(out *reply, in *request, owner name.ID) error {
 	if _, follow, _ := in.window(); follow {
 		out.follow(in, true)
 	}
-	if in.ContentLength < 0 { // It need not end, so the response must neither wait for it nor be followed by another.
+	if in.ContentLength < 0 { // The body may never end. So the response must not wait for it, and the connection cannot be reused.
 		out.w.Header().Set("Connection", "close")
 		defer func() { _ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) }()
 	}
@@ -105,7 +106,7 @@ func (s server) relay(out *reply, in *request, owner name.ID) error {
 	return out.repeat(resp)
 }
 
-// passOn returns the request as another node is to get it.
+// passOn returns a copy of the request to send to another node.
 func (r *request) passOn(about relayed) (*http.Request, error) {
 	text, err := json.Marshal(about)
 	if err != nil {
@@ -122,7 +123,7 @@ func (r *request) passOn(about relayed) (*http.Request, error) {
 	return passed, nil
 }
 
-// repeat answers as another node has.
+// repeat copies another node's response to the caller.
 func (r *reply) repeat(resp *http.Response) error {
 	switch media := resp.Header.Get("Content-Type"); media {
 	case archiveType:
@@ -144,7 +145,7 @@ func (r *reply) repeat(resp *http.Response) error {
 	}
 }
 
-// repeatLines passes on whole lines, so that an error can follow any of them.
+// repeatLines copies a stream a whole line at a time, so that an error line can follow at any point.
 func (r *reply) repeatLines(from *bufio.Reader) error {
 	for lines := []json.RawMessage{}; ; {
 		if from.Buffered() == 0 || len(lines) == maxRelayedLines {

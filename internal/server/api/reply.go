@@ -17,16 +17,17 @@ const (
 	archiveType = "application/gzip"
 )
 
-// reply writes one document, or a stream of them a line each.
+// reply writes the response to a call: one JSON document, or a stream with one document a line.
 type reply struct {
 	w         http.ResponseWriter
 	streaming bool
-	following bool // the stream has no end of its own
-	// succeeding, unless nil, is called before a document is sent.
+	following bool // the stream continues until the call is cancelled
+	// succeeding, unless nil, is called just before a successful document is sent.
 	succeeding func()
 }
 
-// follow says whether the stream is to go on until the call is ended.
+// follow says whether the stream continues until the call is cancelled. An
+// upgrade does not wait for such a call.
 func (r *reply) follow(in *request, following bool) {
 	r.following = following
 	if following {
@@ -41,7 +42,7 @@ func (r *reply) begin(status int, contentType string) {
 
 func (r *reply) fail(err error) {
 	if r.streaming {
-		_ = sendLines(r, []types.StreamError{{Error: problem.Of(err)}}) // There is nobody else to tell.
+		_ = sendLines(r, []types.StreamError{{Error: problem.Of(err)}}) // If this fails, the caller has gone.
 		return
 	}
 	problem.Of(err).Write(r.w)
@@ -68,7 +69,7 @@ func sendArray[T any](r *reply, elements iter.Seq[T]) {
 	r.begin(http.StatusOK, "application/json")
 	w := bufio.NewWriterSize(r.w, 32<<10)
 	enc, separator := json.NewEncoder(w), ""
-	_, _ = w.WriteString("[") // Encode and Flush report w's first error.
+	_, _ = w.WriteString("[") // w remembers its first error, which Encode returns.
 	for e := range elements {
 		_, _ = w.WriteString(separator)
 		separator = ","
@@ -80,7 +81,7 @@ func sendArray[T any](r *reply, elements iter.Seq[T]) {
 	_ = w.Flush()
 }
 
-// sendLines adds to a stream, which the first call begins.
+// sendLines adds lines to a stream. The first call sends the header.
 func sendLines[T any](r *reply, lines []T) error {
 	if !r.streaming {
 		r.streaming = true

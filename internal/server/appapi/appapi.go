@@ -1,6 +1,5 @@
-// Package appapi serves the control socket, which apps call to set timers, veto
-// sleep and reach their own server. There is one for the node: the token says
-// which instance calls.
+// Package appapi serves the control socket, which apps call to set timers, veto sleep and reach their own
+// server. The node has one socket for all apps, and the token in a request says which instance is calling.
 package appapi
 
 import (
@@ -55,14 +54,14 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		problem.New(http.StatusUnauthorized, "send Authorization: Bearer $TORPOR_TOKEN").Write(w)
 		return
 	}
-	// No ServeMux: it would clean the paths under /self/.
+	// A ServeMux would clean the paths under /self/, which must reach the app as they are.
 	resource, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	if resource == "self" {
 		h.self(call{w: w, Request: r, caller: caller})
 		return
 	}
 	if r.ContentLength != 0 {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyWait)) // It may be closed.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyWait)) // This fails only on a closed connection.
 	}
 	w, r, release := httpguard.BindToContext(w, r)
 	defer release()

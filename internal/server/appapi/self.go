@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
-// self passes a request to the caller's own server, with no wake and no idle credit.
+// self passes a request to the caller's own server. It neither wakes the server nor resets its idle window.
 func (h *Handler) self(c call) {
 	inner := c.WithContext(c.Context())
 	inner.RequestURI = "/" + strings.TrimPrefix(strings.TrimPrefix(c.URL.RequestURI(), "/self"), "/")

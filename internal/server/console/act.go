@@ -22,7 +22,8 @@ import (
 const (
 	actionPatience = 15 * time.Minute
 	progressPoll   = 200 * time.Millisecond
-	// How long a failure is shown, and how long a form that was sent is known for that.
+	// failureShown is how long a page shows a failed action. actionMemory is how long an
+	// action is remembered, so that its form cannot be sent twice.
 	failureShown = time.Minute
 	actionMemory = time.Hour
 	maxSubjects  = 10_000
@@ -33,15 +34,17 @@ type verb string
 
 // The verbs, besides each [types.Command].
 const (
-	retry    verb = "retry"    // on one instance
-	rollBack verb = "rollback" // a channel
-	lift     verb = "lift"     // a channel's halt, by promoting its release again
+	retry    verb = "retry"    // one instance tries its halted release again
+	rollBack verb = "rollback" // a channel goes back to an earlier release
+	lift     verb = "lift"     // a channel's halt is lifted, by promoting its release again
 )
 
-// wording is how a verb is shown. A question is asked first, with the subject and the release.
+// wording is how a verb is shown. If there is a question, the page asks it before
+// sending the form. SUBJECT and RELEASE in the text are filled in.
 type wording struct{ label, doing, question string }
 
-// overrules reports whether v may be sent while another is pending. Those that do are the ways out of one that hangs.
+// overrules reports whether v may be sent while another action is pending. Stop and
+// rollback may, because they are the ways out of an action that hangs.
 func (v verb) overrules(pending verb) bool {
 	return v != pending && (v == verb(types.Stop) || v == rollBack)
 }
@@ -60,7 +63,8 @@ var wordings = map[verb]wording{
 	},
 }
 
-// subject is an instance, or a channel of the app whose default instance that is.
+// subject is what an action applies to: an instance, or a channel. For a
+// channel, Instance is the app's default instance.
 type subject struct {
 	Instance name.Instance
 	Channel  name.Channel
@@ -73,12 +77,13 @@ func (s subject) String() string {
 	return string(s.Instance.App()) + " (" + string(s.Channel) + ")"
 }
 
-// order is what a form sends, in its address.
+// order is the command that a form sends. It is encoded in the form's address.
 type order struct {
 	subject
 	verb    verb
 	release name.Release
-	// turn is that of the subject's last action when the form was drawn. So a form works only once.
+	// turn identifies the subject's last action at the time when the form was drawn. The form is
+	// refused if there has been another action since, so it works only once.
 	turn int64
 }
 
@@ -106,7 +111,7 @@ func parseOrder(query url.Values) (o order, err error) {
 	return o, nil
 }
 
-// action is a subject's latest.
+// action is the latest order for one subject, and its outcome.
 type action struct {
 	turn    int64
 	verb    verb
@@ -115,11 +120,11 @@ type action struct {
 	failure error
 }
 
-// actions lets each subject have one at a time, whichever page or browser asks.
+// actions allows one action at a time for each subject, whichever page or browser asks.
 type actions struct {
-	mu      sync.Mutex // guards the rest
+	mu      sync.Mutex // guards the fields below
 	latest  map[subject]action
-	changed chan struct{} // closed when one begins or ends; nil if nobody waits
+	changed chan struct{} // closed when an action begins or ends; nil if nobody is waiting
 }
 
 // next returns a channel that is closed once an action has begun or ended.
@@ -132,7 +137,7 @@ func (a *actions) next() <-chan struct{} {
 	return a.changed
 }
 
-// set needs a.mu held.
+// set stores a subject's action, and tells the open pages. The caller must hold a.mu.
 func (a *actions) set(s subject, now action) {
 	if a.latest == nil {
 		a.latest = make(map[subject]action)
@@ -176,7 +181,8 @@ func (a *actions) begin(o order, by string) (end func(error), _ error) {
 	}, nil
 }
 
-// act answers once an order has been carried out or has failed. Pages show either beside its subject.
+// act carries out an order, and answers once that has succeeded or failed.
+// Pages show the outcome beside the order's subject.
 func (c *Console) act(w http.ResponseWriter, r *http.Request) {
 	v, err := c.visitOf(r)
 	if err != nil {
@@ -209,7 +215,8 @@ func (c *Console) act(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, back, http.StatusSeeOther)
 }
 
-// checkMayOrder keeps a caller from showing as pending what the API would refuse.
+// checkMayOrder refuses an order that the API would refuse, so that other
+// users' pages never show it as pending.
 func (v *visit) checkMayOrder(o order) (err error) {
 	switch {
 	case !v.MayAct():
@@ -222,7 +229,8 @@ func (v *visit) checkMayOrder(o order) (err error) {
 	return err
 }
 
-// outlastBrowser returns a context that ends with a request's only if the node has ended that.
+// outlastBrowser returns a context for an action. It ends if the node cancels
+// the request, but not if the browser merely leaves the page.
 func outlastBrowser(request context.Context) (context.Context, func()) {
 	ctx, cancel := quiesce.Outlast(request)
 	timer := time.AfterFunc(actionPatience, func() { cancel(fault.Unavailable.Errorf("it is taking long, and goes on")) })
@@ -251,7 +259,7 @@ func (v *visit) carryOut(ctx context.Context, o order) (err error) {
 	if err != nil {
 		return err
 	}
-	quiesce.Interruptible(ctx) // It now only watches.
+	quiesce.Interruptible(ctx) // The change is made. From here the call only watches, so an upgrade need not wait.
 	scope := types.ProgressQuery{App: promoted.App, Channel: promoted.Channel, Since: promoted.At}
 	if o.verb == retry {
 		scope.Instance = o.Instance

@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// controls is a subject's buttons, and what has come of the last that was pressed.
+// controls is a subject's buttons, and the outcome of the last one that was pressed.
 type controls struct {
 	Subject subject
 	Turn    int64
@@ -23,10 +23,10 @@ type controls struct {
 type button struct {
 	Verb                     verb
 	Label, Address, Question string
-	Waits                    bool // for the pending action
+	Waits                    bool // the button is disabled until the pending action ends
 }
 
-// offer is a button that is yet to be worded.
+// offer is a button before it has been given its text.
 type offer struct {
 	verb    verb
 	release name.Release
@@ -51,7 +51,7 @@ func (v *visit) controls(s subject, offers ...offer) controls {
 	return c
 }
 
-// offersFor returns what an instance can be told in its phase, the likeliest first.
+// offersFor returns the actions that suit an instance's phase, the likeliest first.
 func offersFor(s types.Status) (all []offer) {
 	add := func(commands ...types.Command) {
 		for _, command := range commands {
@@ -81,7 +81,8 @@ func (v *visit) Controls(s types.Status) controls {
 	return v.controls(subject{Instance: s.Instance}, offersFor(s)...)
 }
 
-// RowControls returns the one that fits in a list, if it needs no question.
+// RowControls returns the one button that an instance has in a list: the
+// likeliest, unless that asks a question.
 func (v *visit) RowControls(s types.Status) controls {
 	offers := offersFor(s)
 	if len(offers) == 0 || wordings[offers[0].verb].question != "" || !v.MayAct() {

@@ -1,8 +1,8 @@
-// Package console serves the web console. It is a client of the API, as whoever has signed in,
-// so it can show and do nothing that their token could not.
+// Package console serves the web console. It calls the API as the user who has signed
+// in, so it can show and do nothing that the user's token could not.
 //
-// A page is drawn whole on the node. While it is open the node draws it again each
-// second, and a script brings the browser's copy into line.
+// The node renders each page whole. While a page is open, the node renders it
+// again every second, and a script updates the browser's copy.
 package console
 
 import (
@@ -21,7 +21,7 @@ import (
 
 const (
 	root = "/console"
-	// policy lets a page load nothing but the console's own files, and run nothing that is written in it.
+	// policy lets a page load only the console's own files, and forbids inline scripts.
 	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
@@ -29,13 +29,13 @@ const (
 //go:embed assets
 var assets embed.FS
 
-// Sessions is the part of [control.Control] that says who has signed in.
+// Sessions is the part of [auth.Controller] that says who has signed in.
 type Sessions interface {
 	BeginSession(ctx context.Context, secret string) (string, error)
 	Resume(session string) (auth.Caller, error)
 }
 
-// Console is safe for concurrent use.
+// Console serves the console's pages. It is safe for concurrent use.
 type Console struct {
 	sessions Sessions
 	api      func(auth.Caller) http.Handler

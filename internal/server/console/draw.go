@@ -19,17 +19,17 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(helpers).ParseFS(sources, "templates/*.html"))
 })
 
-// drawing is a page with all that it shows.
+// drawing is a page's template, with the data that it shows.
 type drawing[T any] struct {
 	Template string
 	Title    string
 	Visit    *visit // nil for somebody who has not signed in
 	Data     T
-	// Logs, unless empty, is the instance whose output the page follows.
+	// Logs, unless empty, names the instance whose output the page follows.
 	Logs name.Instance
 }
 
-// picture is any drawing.
+// picture is a [drawing] with any type of data.
 type picture interface {
 	main() (template.HTML, error)
 	frame() frame

@@ -36,7 +36,7 @@ var helpers = template.FuncMap{
 
 func plain(text string) string { return human.Printable(human.Colourless(text)) }
 
-// relative returns as in "in 4m" or "3h ago".
+// relative formats a time such as "in 4m" or "3h ago".
 func relative(t time.Time) string {
 	d := time.Until(t).Round(time.Second)
 	if d == 0 {
@@ -66,7 +66,8 @@ func prose(text string) (all []phrase) {
 	return all
 }
 
-// Drawings are so many units high, and a bar with its gap so many wide. A bar for anything at all has the least height.
+// These are the sizes of charts, in SVG units. pitch is the width of a bar with its
+// gap. A bar for any value above zero is at least leastHeight high.
 const (
 	height, leastHeight = 20.0, 2.5
 	pitch               = 4
@@ -77,7 +78,7 @@ func bar(n int, from, to float64) string {
 	return fmt.Sprintf("M%d %.1fh%dV%.1fh-%[3]dz", n*pitch, height-from, pitch-1, height-to)
 }
 
-// strip is a day as bars: naps stand on top of the time awake.
+// strip is a bar chart of one day. Time spent napping is stacked on time spent awake.
 type strip struct {
 	Width          int
 	Awake, Napping string
@@ -87,7 +88,7 @@ type strip struct {
 func drawStrip(d uptime.Strip) strip {
 	var awake, napping strings.Builder
 	scale := func(ms int64, slot int) float64 {
-		length := min(d.SlotMS, time.Since(d.From).Milliseconds()-int64(slot)*d.SlotMS) // The last is not over.
+		length := min(d.SlotMS, time.Since(d.From).Milliseconds()-int64(slot)*d.SlotMS) // The last slot is not over yet.
 		return min(max(height*float64(ms)/float64(max(length, 1)), leastHeight), height)
 	}
 	for n := range d.AwakeMS {

@@ -19,17 +19,18 @@ import (
 )
 
 const (
-	// An open page is drawn again after redrawPause, or after redrawRest times as long as that took.
+	// An open page is rendered again after redrawPause. If rendering is slow, the
+	// pause is redrawRest times as long as the rendering took.
 	redrawPause = time.Second
 	redrawRest  = 9
-	// A browser that takes nothing for writePatience is dropped. It connects again if it can.
+	// A browser that reads nothing for writeTimeout is disconnected. It reconnects if it can.
 	writePatience = 10 * time.Second
 	heartbeat     = 20 * time.Second
 	sessionPoll   = time.Second
-	// A caller may have so many pages open, and all together so many.
+	// These limit the open pages of one caller, and of all callers together.
 	maxOwnStreams, maxStreams = 16, 128
 
-	// A page begins with so many lines of a log, and then gets at most so many each logPause.
+	// A page begins with logLines lines of a log, and then gets at most that many after each logPause.
 	logLines = 200
 	logPause = 100 * time.Millisecond
 )
@@ -89,12 +90,12 @@ func (s *streams) enter(caller string) (leave func(), _ error) {
 	}, nil
 }
 
-// stream only pulls: nothing that the node does waits for it.
+// stream keeps an open page current. It only reads from the node, so a slow browser delays nothing else.
 func (c *Console) stream(w http.ResponseWriter, r *http.Request, draw drawer) {
 	out := &events{w: w}
 	v, err := c.visitOf(r)
 	if err != nil {
-		_ = send(out, "signed-out", true) // There is nobody else to tell.
+		_ = send(out, "signed-out", true) // If this fails, the browser has gone.
 		return
 	}
 	leave, err := c.streams.enter(v.Caller.Name)
@@ -111,7 +112,7 @@ func (c *Console) stream(w http.ResponseWriter, r *http.Request, draw drawer) {
 	following.Go(func() {
 		defer cancel()
 		if c.sessionEnds(ctx, r) {
-			_ = send(out, "signed-out", true) // There is nobody else to tell.
+			_ = send(out, "signed-out", true) // If this fails, the browser has gone.
 		}
 	})
 	follow := sync.Once{}
@@ -120,7 +121,7 @@ func (c *Console) stream(w http.ResponseWriter, r *http.Request, draw drawer) {
 	})
 }
 
-// sessionEnds waits until a request's session or ctx has ended, and reports which.
+// sessionEnds waits until a request's session or ctx has ended. It returns true if the session has.
 func (c *Console) sessionEnds(ctx context.Context, r *http.Request) bool {
 	for tick := time.Tick(sessionPoll); ; {
 		select {
@@ -134,14 +135,14 @@ func (c *Console) sessionEnds(ctx context.Context, r *http.Request) bool {
 	}
 }
 
-// redraw sends a page whenever it differs, until the request or its session ends.
+// redraw sends a page each time that it changes, until the request or its session ends.
 func (c *Console) redraw(r *http.Request, out *events, draw drawer, follow func(name.Instance)) {
 	var last template.HTML
 	for sent := time.Now(); ; {
 		began, acted := time.Now(), c.actions.next()
 		v, err := c.visitOf(r)
 		if err != nil {
-			_ = send(out, "signed-out", true) // There is nobody else to tell.
+			_ = send(out, "signed-out", true) // If this fails, the browser has gone.
 			return
 		}
 		p, err := draw(v)
@@ -170,21 +171,22 @@ func (c *Console) redraw(r *http.Request, out *events, draw drawer, follow func(
 	}
 }
 
-// logLine is a line as the script takes it, which only ever makes text of it.
+// logLine is a line of a log as the script receives it. The script inserts it only as text, never as HTML.
 type logLine struct {
 	At   time.Time `json:"at"`
 	Text string    `json:"text"`
 	Own  bool      `json:"own"` // torpor wrote it
 }
 
-// followLog begins again whenever the log ends, as at a move.
+// followLog sends an instance's log to a page. It starts again whenever the log
+// ends, as it does when the instance moves.
 func followLog(ctx context.Context, v *visit, n name.Instance, out *events) {
 	for ctx.Err() == nil && send(out, "log-begins", true) == nil {
 		var recent recentLines
 		ended := make(chan struct{})
 		go func() {
 			defer close(ended)
-			_ = v.node.Logs(ctx, n, logLines, true, recent.add) // The page says if its node is silent.
+			_ = v.node.Logs(ctx, n, logLines, true, recent.add) // If the instance's node does not answer, the page says so.
 		}()
 		for open := true; open; {
 			select {
@@ -203,11 +205,12 @@ func followLog(ctx context.Context, v *visit, n name.Instance, out *events) {
 	}
 }
 
-// recentLines has the last logLines that have not been sent, so that an app cannot print faster than a browser reads.
+// recentLines holds the latest lines that have not been sent. It keeps at most
+// logLines, because an app can print faster than a browser reads.
 type recentLines struct {
 	mu      sync.Mutex
 	lines   []logLine
-	skipped int // before those
+	skipped int // how many earlier lines were dropped
 }
 
 func (r *recentLines) add(l logs.Line) error {

@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Pages list at most so many of these.
+// These limit the lists on a page.
 const (
 	appsListed     = 6
 	timersListed   = 30
@@ -32,13 +32,13 @@ func noPage(*visit) (picture, error) {
 	return nil, fault.NotFound.Errorf("the console has no such page")
 }
 
-// listing is a page of instances, with the ways to the others.
+// listing is a page of instances, with links to the other pages.
 type listing struct {
 	types.Overview
 	Query          types.OverviewQuery
 	Total          int
 	Filters        []filter
-	Previous, Next string // empty if there is none
+	Previous, Next string // empty if there is no such page
 }
 
 type filter struct {
@@ -51,7 +51,7 @@ type filter struct {
 // Last returns the place of the page's last instance among those that match, counting from one.
 func (l listing) Last() int { return l.Skipped + len(l.Instances) }
 
-// First is likewise.
+// First returns the place of the page's first instance, counted as in Last.
 func (l listing) First() int { return l.Skipped + 1 }
 
 func (v *visit) list(app name.App) (l listing, err error) {
@@ -91,7 +91,7 @@ var phaseOrder = []lifecycle.Phase{
 
 type overview struct {
 	List  listing
-	Apps  []types.AppSavings // those that would take the most
+	Apps  []types.AppSavings // the apps that would take the most memory if always on
 	Nodes *types.Nodes       // nil for a caller who is limited to some apps
 }
 
@@ -114,7 +114,7 @@ type instance struct {
 	types.Why
 	History     types.History
 	Timers      types.Timers
-	LaterTimers int // that are left out
+	LaterTimers int // how many timers are left out
 }
 
 func instancePage(v *visit) (_ picture, err error) {
@@ -179,7 +179,7 @@ func appPage(v *visit) (_ picture, err error) {
 	return drawing[app]{Template: "app", Title: string(a.App), Visit: v, Data: a}, cmp.Or(errs[:]...)
 }
 
-// rank puts the stable channel first, and previews' last.
+// rank orders channels: the stable channel first, and then by number of instances, which puts previews last.
 func rank(c types.Channel) int {
 	if c.Channel == name.Stable {
 		return math.MaxInt
@@ -187,7 +187,7 @@ func rank(c types.Channel) int {
 	return c.Instances
 }
 
-// channels returns the most important.
+// channels returns an app's most important channels, and how many more there are.
 func (v *visit) channels(app name.App, releases []types.Release) (all []channel, more int, _ error) {
 	channels, err := v.node.Channels(v.Context(), app)
 	var anywhere types.Progress

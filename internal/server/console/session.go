@@ -11,14 +11,15 @@ import (
 )
 
 const (
-	// secureCookie has a name that no other host can set, an app's included.
+	// secureCookie has a prefix that keeps any other host from setting it, including an app's.
 	secureCookie = "__Host-torpor"
 	maxSignIn    = 4 << 10
 )
 
-// plainCookie returns the name for HTTP. It has the port, as one host's ports share their cookies.
+// plainCookie returns the cookie's name for plain HTTP. The name includes the
+// port, because browsers share cookies among a host's ports.
 func plainCookie(r *http.Request) string {
-	_, port, _ := net.SplitHostPort(r.Host) // With none it is empty.
+	_, port, _ := net.SplitHostPort(r.Host) // If the host has no port, the name has none.
 	return "torpor" + port
 }
 
@@ -31,7 +32,8 @@ func sessionOf(r *http.Request) string {
 	return ""
 }
 
-// setSession answers a form, whose Origin says which scheme the browser has used.
+// setSession sets the session cookie in the answer to a form. The form's Origin
+// header tells whether the browser used HTTPS.
 func setSession(w http.ResponseWriter, r *http.Request, session string, seconds int) {
 	cookie := &http.Cookie{Name: plainCookie(r), Value: session, Path: root, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	if r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https:") {

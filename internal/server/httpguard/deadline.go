@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// grace is how long a caller who is no longer wanted may keep one read or write waiting.
+// grace is how long a read or a write may still wait for a caller once the node wants to be rid of that caller.
 const grace = time.Second
 
-// CloseAfterAnswer prepares the answer to a caller who has shown no token. It is the last on its
-// connection, and the caller has as long to take it as the server allows for headers.
+// CloseAfterAnswer prepares the answer to a caller who has shown no valid token. The connection closes
+// after the answer, and the caller gets only the server's header timeout to read it.
 func CloseAfterAnswer(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Connection", "close")
 	control := http.NewResponseController(w)
@@ -24,11 +24,11 @@ func CloseAfterAnswer(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// BindToContext returns w and r with I/O that ends with r's context, which by itself interrupts none.
-// From then on the body cannot be read, and a write fails if it waits for long.
+// BindToContext returns copies of w and r whose I/O ends when r's context does. By itself, a context interrupts
+// no read or write. Once it has ended, the body cannot be read, and a write fails if it has to wait for long.
 //
-// Call release before the handler returns. It leaves no write deadline behind,
-// so another handler can still answer a request that has no body.
+// Call unbind before the handler returns. It leaves no write deadline behind, so
+// another handler can still answer a request that has no body.
 func BindToContext(w http.ResponseWriter, r *http.Request) (_ http.ResponseWriter, _ *http.Request, release func()) {
 	c := &call{ResponseWriter: w, control: http.NewResponseController(w), unread: r.ContentLength != 0}
 	ctx := r.Context()
@@ -38,18 +38,18 @@ func BindToContext(w http.ResponseWriter, r *http.Request) (_ http.ResponseWrite
 	stop := context.AfterFunc(ctx, end)
 	return c, bound, func() {
 		if !stop() || ctx.Err() != nil {
-			end() // It waits for one that is under way, which must not outlast the handler.
+			end() // If end is already running, this waits for it. It must not outlast the handler.
 		}
 	}
 }
 
-// call is a response, and what is known of its request's body.
-// Setting a deadline fails only on a connection that is closed, and so needs none.
+// call is a response, and what is known about its request's body. The errors of setting a deadline
+// are ignored: they occur only on a closed connection, which needs no deadline.
 type call struct {
 	http.ResponseWriter
 	control *http.ResponseController
 
-	mu      sync.Mutex // guards the rest, and orders the changes of deadline
+	mu      sync.Mutex // guards the fields below, and orders the changes of deadline
 	unread  bool       // more of the body may come
 	writing bool
 	ended   bool
@@ -59,7 +59,7 @@ func (c *call) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ended = true
-	// Past the body, net/http would take the failed read for a hang-up,
+	// Once the body has been read, net/http would take a failed read for a hang-up,
 	// and cancel the connection's later requests too.
 	if c.unread {
 		_ = c.control.SetReadDeadline(time.Unix(1, 0))
@@ -69,7 +69,8 @@ func (c *call) end() {
 	}
 }
 
-// setWriting times each write by itself, so that a handler which is slow to stop can still say why it did.
+// setWriting gives each write its own deadline, so that a handler which is slow
+// to stop can still send its error.
 func (c *call) setWriting(writing bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

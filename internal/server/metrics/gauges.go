@@ -25,7 +25,7 @@ var phases = []lifecycle.Phase{
 	lifecycle.PhaseParked, lifecycle.PhaseStopped, lifecycle.PhaseDown,
 }
 
-// gauges is a [prometheus.Collector] of how things stand.
+// gauges is a [prometheus.Collector] that reads the node's present state.
 type gauges struct{ Config }
 
 func (gauges) Describe(to chan<- *prometheus.Desc) {

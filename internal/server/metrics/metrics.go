@@ -1,6 +1,8 @@
-// Package metrics gives one node's figures to Prometheus. No label is finer than an app.
+// Package metrics exports one node's figures to Prometheus. No label is finer than
+// an app, so the number of series does not grow with tenants.
 //
-// All the work is a scrape's: it counts the journal's new events, and reads the gauges. A node that is not scraped does none.
+// All the work happens during a scrape, which counts the journal's new events and
+// reads the gauges. A node that nobody scrapes does none of it.
 package metrics
 
 import (
@@ -34,12 +36,12 @@ type Config struct {
 	Meter      *meter.Meter
 }
 
-// deployedApps leaves out those of which only secrets or kept data remain.
+// deployedApps returns the apps that have a channel. It leaves out those with only secrets or kept data.
 func (c Config) deployedApps() []name.App {
 	return slices.DeleteFunc(c.Catalog.Apps(), func(app name.App) bool { return len(c.Catalog.Channels(app)) == 0 })
 }
 
-// Metrics is safe for concurrent use.
+// Metrics answers scrapes. It is safe for concurrent use.
 type Metrics struct {
 	cfg     Config
 	handler http.Handler
@@ -47,16 +49,17 @@ type Metrics struct {
 	wakeTime *prometheus.HistogramVec
 	counters map[lifecycle.Kind]counter
 
-	mu     sync.Mutex // guards the rest
+	mu     sync.Mutex // guards the fields below
 	cursor journal.Cursor
-	apps   map[name.App]bool // that have series
+	apps   map[name.App]bool // the apps that have series
 }
 
-// counter counts one kind of event, by app and by one thing more.
+// counter counts one kind of event, by app and by one other label.
 type counter struct {
 	*prometheus.CounterVec
 	by func(journal.Event) string
-	// alarms are the values whose series begin at zero, or an alert on a rise would miss the first.
+	// alarms are the label values whose series are exported at zero from the start.
+	// Otherwise an alert on an increase would miss the first event.
 	alarms []string
 }
 
@@ -106,7 +109,7 @@ func (m *Metrics) Serve(w http.ResponseWriter, r *http.Request) error {
 func (m *Metrics) catchUp(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_ = m.cfg.Journal.Flush(ctx) // It reports its own trouble.
+	_ = m.cfg.Journal.Flush(ctx) // The journal reports its own errors.
 	for more := true; more; {
 		page, err := m.cfg.Journal.EventPage(ctx, journal.Query{ThisRun: true}, m.cursor)
 		if err = cmp.Or(err, context.Cause(ctx)); err != nil {

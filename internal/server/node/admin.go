@@ -14,10 +14,11 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
-// Where apps run as the node's user, a file's mode cannot keep them from the admin socket, and Landlock does not
-// govern connections. It does hide the files beside the socket, so callers show that they can read one.
+// When apps run as the node's own user, the admin socket's file mode cannot keep them out, and
+// Landlock does not restrict connections. Landlock does hide the files beside the socket. So a caller
+// must show that it is not an app, by sending a secret from one of those files.
 
-// makeAdminSecret must come before the socket is listened on.
+// makeAdminSecret writes that secret if it is needed. Call it before listening on the socket.
 func (n *Node) makeAdminSecret() (err error) {
 	if !n.cfg.isolates() {
 		n.back.adminSecret, err = n.state.MakeAdminSecret()
@@ -33,7 +34,7 @@ func (n *Node) localAPI() http.Handler {
 	}
 	both := http.NewServeMux()
 	both.Handle("/", n.back.api.Local(owner))
-	both.Handle(rpc.Prefix+"/", n.back.network) // For the calls that a predecessor passes on.
+	both.Handle(rpc.Prefix+"/", n.back.network) // The old process of an upgrade forwards other nodes' calls here.
 	return n.requireAdminSecret(n.back.barrier.Handler(both, n.toSuccessor()))
 }
 
@@ -49,12 +50,13 @@ func (n *Node) requireAdminSecret(next http.Handler) http.Handler {
 				"`Authorization: Bearer` and what is in %s", n.state.AdminSecretFile())).Write(w)
 			return
 		}
-		r.Header.Del("Authorization") // The call may be relayed to another node.
+		r.Header.Del("Authorization") // The call may be relayed to another node, which must not see the secret.
 		next.ServeHTTP(w, r)
 	})
 }
 
-// toSuccessor passes on a call that has been let in, to the admin socket of the process that has taken over.
+// toSuccessor returns a handler that forwards authenticated calls to the admin
+// socket of the process that has taken over.
 func (n *Node) toSuccessor() http.Handler {
 	forward := upgrade.Forward(n.state.Socket())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -22,14 +22,14 @@ import (
 const (
 	// DefaultAPI is where the API listens unless told otherwise, if that address is free.
 	DefaultAPI = "127.0.0.1:8081"
-	// NoAPI stands for an address in [Config.API], and turns that listener off.
+	// NoAPI, as the value of [Config.API], turns the API's TCP listener off.
 	NoAPI = "off"
 
 	maxAPIConnections = 1024
 	callIdle          = time.Minute
 )
 
-// back is the part of a node that its owner, the bearers of tokens and its apps call.
+// apiParts is the part of a node that serves calls: from its owner, from holders of tokens, and from its apps.
 type back struct {
 	barrier quiesce.Barrier
 	api     *api.API
@@ -37,15 +37,15 @@ type back struct {
 	network *rpc.Network
 
 	admins  net.Listener
-	bearers net.Listener // on TCP; nil if there is none
-	relayed net.Listener // bearers' calls that a predecessor passes on
+	bearers net.Listener // for calls with tokens, on TCP; nil if there is none
+	relayed net.Listener // for calls with tokens that the old process of an upgrade forwards
 	apps    net.Listener
-	boxed   net.Listener // the control socket as containers have it
-	edge    net.Listener // visitors' requests that a predecessor passes on
+	boxed   net.Listener // the control socket for containers
+	edge    net.Listener // for visitors' requests that the old process of an upgrade forwards
 
 	adminSecret     string // empty if callers on the admin socket need none
 	removeAppSocket *cleanup
-	weakness        string // of the TCP listener, if any
+	weakness        string // about the TCP listener; may be empty
 }
 
 // APIAddr returns the address that the API listens on, or nil.
@@ -68,7 +68,7 @@ func (n *Node) listenForCalls(ctx context.Context) (err error) {
 	if err := n.makeAdminSecret(); err != nil {
 		return err
 	}
-	const owner, anyone = 0o600, 0o666 // Every app's user may connect; a token is needed.
+	const owner, anyone = 0o600, 0o666 // Every app's user may connect to a control socket, but needs a token.
 	for _, s := range []struct {
 		listener *net.Listener
 		path     string
@@ -84,7 +84,8 @@ func (n *Node) listenForCalls(ctx context.Context) (err error) {
 	return n.listenForBearers(ctx)
 }
 
-// listenForBearers does without the default address if it is taken, as by a second node on the machine.
+// listenForBearers opens the API's TCP listener. If the default address is taken,
+// as by a second node on the machine, the node runs without it.
 func (n *Node) listenForBearers(ctx context.Context) error {
 	if n.cfg.API == NoAPI || n.cfg.InPlace != nil {
 		return nil
@@ -103,7 +104,7 @@ func (n *Node) listenForBearers(ctx context.Context) error {
 	return nil
 }
 
-// remoteAPI returns the API as it is served to the bearers of tokens, with the console.
+// remoteAPI returns the API for callers with tokens, together with the console.
 func (n *Node) remoteAPI() http.Handler {
 	return n.back.barrier.Handler(n.back.console.Before(n.back.api.Remote()), upgrade.Forward(n.state.BearerRelay()))
 }

@@ -17,14 +17,14 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-// clusterParts is the part of a node that only one in a cluster has, besides [Node.cluster].
+// clusterParts is what a node has only if it is in a cluster, besides [Node.cluster].
 type clusterParts struct {
 	listener net.Listener
 	etcd     *etcd.Client
 	store    *cached.Store
 }
 
-// PeerAddr returns the address on which the node listens for the others, or nil.
+// PeerAddr returns the address on which the node listens for other nodes, or nil.
 func (n *Node) PeerAddr() net.Addr {
 	if n.membership.listener == nil {
 		return nil
@@ -32,7 +32,8 @@ func (n *Node) PeerAddr() net.Addr {
 	return n.membership.listener.Addr()
 }
 
-// checkMembership refuses to take a copy of a cluster's catalog for the node's own.
+// checkMembership refuses settings that do not fit the state. In particular, a member of
+// a cluster must not run alone on its copy of the cluster's catalog.
 func (n *Node) checkMembership() error {
 	if n.state.Cluster != 0 && !n.cfg.inCluster() {
 		return fault.Invalid.Errorf("the state in %s belongs to a cluster: give the --catalog and --bucket that its nodes use, or choose another --state", n.state.Dir)
@@ -54,7 +55,7 @@ func (n *Node) listenForPeers(ctx context.Context) error {
 	return err
 }
 
-// ownRecord returns the node's record as its settings have it.
+// ownRecord returns the catalog record that the node's settings call for.
 func (n *Node) ownRecord() catalog.Node { return n.cfg.record(n.state.Node, n.PeerAddr().String()) }
 
 // catalogStore returns the store that the catalog is to use. It contacts nothing.
@@ -70,7 +71,7 @@ func (n *Node) catalogStore() (_ catalog.Store, err error) {
 	return m.store, nil
 }
 
-// openCluster begins to keep the lease, which goes on until the node is closed.
+// openCluster begins to renew the node's lease, and goes on doing so until the node is closed.
 func (n *Node) openCluster(context.Context) (err error) {
 	if n.state.Cluster == 0 {
 		return nil

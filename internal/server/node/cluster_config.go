@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// DefaultPeer is where a node in a cluster listens for the others unless told otherwise.
+// DefaultPeer is the default address on which a node listens for other nodes.
 const DefaultPeer = "127.0.0.1:8082"
 
 const (
@@ -32,11 +32,11 @@ type ClusterConfig struct {
 	Identity
 }
 
-// Identity is how a node appears to the others.
+// Identity is how a node appears to other nodes.
 type Identity struct {
-	Name      name.Node // if empty, the one that it has, or at first the host's
-	Peer      string    // where it listens for them
-	Advertise string    // where they reach it, if not at Peer
+	Name      name.Node // if empty, the node keeps its name; a new node takes the host's name
+	Peer      string    // the address on which it listens for other nodes
+	Advertise string    // the address at which other nodes reach it, if that is not Peer
 	Labels    map[string]string
 }
 
@@ -59,7 +59,7 @@ func (c Config) checkCluster() error {
 	}
 	address := c.Advertise
 	if host, anyPort := strings.CutSuffix(c.Peer, ":0"); address == "" && anyPort {
-		address = host + ":1" // The port is known once it listens.
+		address = host + ":1" // Any port will do for the check. The real one is known only once the node listens.
 	}
 	return errors.Join(membership.CheckAddress(cmp.Or(address, c.Peer)), client.Close())
 }
@@ -71,9 +71,9 @@ func (i Identity) record(id name.ID, listening string) catalog.Node {
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 
-// NameOrHost returns the name that was given, or else one made of the host's.
+// NameOrHost returns the name that the user gave, or else a name made from the host's name.
 func (i Identity) NameOrHost() name.Node {
-	host, _ := os.Hostname() // Without one, any name will do.
+	host, _ := os.Hostname() // If the host has no name, the fallback below is used.
 	host, _, _ = strings.Cut(strings.ToLower(host), ".")
 	made, err := name.ParseNode(strings.Trim(notInNames.ReplaceAllString(host, "-"), "-"))
 	if err != nil {

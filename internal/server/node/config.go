@@ -19,8 +19,8 @@ type Config struct {
 	EdgeConfig
 	RuntimeConfig
 	ClusterConfig
-	API string // its TCP address, or [NoAPI]
-	// Bucket is a directory or an s3:// URL. Without one, a directory in State stands in.
+	API string // the API's TCP address, or [NoAPI]
+	// Bucket is a directory or an s3:// URL. If it is empty, a directory in State is used.
 	Bucket  string
 	Webhook WebhookConfig
 
@@ -28,26 +28,26 @@ type Config struct {
 	MaxWaitingInstance int
 	TimerWakes         int
 	MaxStarts          int
-	MemoryBudget       int64 // zero for none
+	MemoryBudget       int64 // zero for no budget
 	BuildTimeout       time.Duration
 	KeepReleases       int
 	Bundle             bundle.Limits
 	Logs               logs.Limits
 	Events             journal.Limits
 
-	// InPlace, unless nil, makes this a node for one app, which runs where it
-	// is and answers on every host name.
+	// InPlace, unless nil, makes this a node for `torpor try`. It has one app, which
+	// runs in its source directory and answers on every host name.
 	InPlace *workspace.InPlace
 	Log     *slog.Logger
 
 	Version string
-	Text    string // of the config file that the settings came from
-	Binary  string // the path at which an upgrade finds the next torpor
+	Text    string // the text of the config file that the settings came from
+	Binary  string // the path at which an upgrade finds the new binary
 	// Predecessor, unless nil, is the process that this one is to take over from.
 	Predecessor *upgrade.Predecessor
 }
 
-// DefaultConfig returns every default but the state directory and apps' PATH.
+// DefaultConfig returns the default settings, except for the state directory and apps' PATH.
 func DefaultConfig() Config {
 	return Config{
 		EdgeConfig:         defaultEdge(),

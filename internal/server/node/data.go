@@ -17,7 +17,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// checkBucket leaves the credentials out, as a service has another environment than whoever installs it.
+// checkBucket checks the form of --bucket. It does not check the credentials, because the
+// service will have a different environment from the user who installs it.
 func (c Config) checkBucket() error {
 	if s3.IsAddress(c.Bucket) {
 		if err := s3.CheckAddress(c.Bucket); err != nil {
@@ -29,7 +30,8 @@ func (c Config) checkBucket() error {
 	return nil
 }
 
-// openBucket contacts nothing: a node must start while its bucket is down.
+// openBucket returns the bucket without contacting it, since a node must be
+// able to start while its bucket is down.
 func (c Config) openBucket() (bucket.Bucket, error) {
 	if err := c.checkBucket(); err != nil {
 		return nil, err
@@ -47,7 +49,7 @@ func (c Config) openBucket() (bucket.Bucket, error) {
 
 func (n *Node) newAgents() *walstream.Agents {
 	return &walstream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Log: n.cfg.Log, Pause: func(id name.ID) (func(), error) {
-		<-n.supervising // The launcher is there by then.
+		<-n.supervising // The launcher exists once the supervisor does.
 		return n.launcher.Pause(id)
 	}}
 }
@@ -66,7 +68,7 @@ func (n *Node) openData(ctx context.Context) error {
 			return n.supervisor.LockData(ctx, r, lifecycle.ByData)
 		},
 		InstanceRollout: func(id name.ID) rollout.InstanceState {
-			<-n.supervising // A launch that is being adopted may ask before then.
+			<-n.supervising // A launch that is being adopted may ask before the supervisor is set.
 			standing, _ := n.supervisor.InstanceRollout(id)
 			return standing
 		},

@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// staticPatience is how long a request for a file waits for its release to be fetched.
+// staticPatience is how long a request for a static file waits for its release to be fetched.
 const staticPatience = 30 * time.Second
 
 func (n *Node) openDepot(context.Context) error {

@@ -13,13 +13,13 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/edge"
 )
 
-// front is the part of a node that visitors meet.
+// ingressParts is the part of a node that takes visitors' requests.
 type front struct {
 	plain        *net.TCPListener
-	secure       *net.TCPListener // nil with no HTTPS, as is certificates
+	secure       *net.TCPListener // nil without HTTPS; certificates is then nil too
 	certificates *certs.Store
-	accessLog    *accesslog.Log // nil for none
-	shares       *gate.Shares   // of the requests and TCP connections that may be open
+	accessLog    *accesslog.Log // nil if there is no access log
+	shares       *gate.Shares   // each instance's share of the open requests and TCP connections
 	server       *edge.Server
 }
 
@@ -34,8 +34,8 @@ func (n *Node) TLSAddr() net.Addr {
 	return n.front.secure.Addr()
 }
 
-// listenForVisitors comes early, so that a visitor during start-up waits and is
-// not refused. It also does all of the edge's that can fail, before any app is touched.
+// listenForVisitors opens the edge's listeners. It comes early in start-up, so that a visitor who arrives
+// meanwhile waits and is not refused. It also checks the edge's settings before any app is touched.
 func (n *Node) listenForVisitors(ctx context.Context) (err error) {
 	cfg := n.cfg.EdgeConfig
 	if err := cfg.check(); err != nil {
@@ -105,8 +105,8 @@ func (n *Node) openEdge(context.Context) error {
 	return nil
 }
 
-// serveVisitors returns once the listeners are closed and, with HTTPS, ctx has
-// ended, which stops all work on certificates. Open connections are still served.
+// serveVisitors accepts visitors' connections. It returns once the listeners are closed and, with HTTPS, once
+// ctx has ended, which stops all work on certificates. Connections that are open are still served after that.
 func (n *Node) serveVisitors(ctx context.Context) error {
 	f := n.front
 	parts, ctx := errgroup.WithContext(ctx)

@@ -16,10 +16,10 @@ import (
 	"github.com/torpor-host/torpor/internal/store/route"
 )
 
-// EdgeConfig holds the settings for what visitors meet.
+// EdgeConfig holds the settings for how visitors reach the node.
 type EdgeConfig struct {
 	HTTP    string // the edge's address
-	HTTPS   string // its address for TLS; empty for none
+	HTTPS   string // the edge's address for TLS; empty for no HTTPS
 	Domain  name.Host
 	APIHost name.Host // empty for none
 
@@ -27,8 +27,8 @@ type EdgeConfig struct {
 	TLSKeys  []string // one for each of TLSCerts
 	ACME     certs.ACME
 
-	PublicScheme   string // empty: https if there is TLS
-	PublicPort     int    // zero: that of the scheme's listener
+	PublicScheme   string // if empty, https when there is TLS
+	PublicPort     int    // if zero, the port of the scheme's listener
 	TrustedProxies manifest.Networks
 
 	AccessLog    string // a path; empty for none
@@ -48,7 +48,7 @@ func defaultEdge() EdgeConfig {
 	}
 }
 
-// check validates all that it can with no lock, listener or side effect.
+// check validates as much as it can without a lock, a listener or any side effect.
 func (c EdgeConfig) check() error {
 	if err := errors.Join(c.checkCombination(), c.checkAccessLog()); err != nil {
 		return fault.Invalid.Errorf("%w", err)
@@ -84,13 +84,13 @@ func (c EdgeConfig) checkAccessLog() error {
 	return nil
 }
 
-// ordersCertificates reports whether the node may contact an authority. One
-// that has certificates of its own does so only if told which or how.
+// ordersCertificates reports whether the node may contact a certificate authority. A node that
+// was given certificates does so only if it also has an --acme- setting.
 func (c EdgeConfig) ordersCertificates() bool {
 	return c.HTTPS != "" && (len(c.TLSCerts) == 0 || c.ACME != certs.ACME{})
 }
 
-// certificates returns the part of the store's configuration that the settings decide.
+// certificates returns the part of the certificate store's configuration that comes from the settings.
 func (c EdgeConfig) certificates() (cfg certs.Config) {
 	for i, cert := range c.TLSCerts {
 		cfg.Files = append(cfg.Files, certs.Pair{Cert: cert, Key: c.TLSKeys[i]})
@@ -110,7 +110,8 @@ func (c EdgeConfig) site(plainPort, tlsPort int) route.Site {
 	return site
 }
 
-// connectionLimit leaves each visitor a descriptor for its app, and the node some for itself.
+// connectionLimit returns how many visitors' connections may be open. Each needs a second descriptor
+// to reach its app, and a fifth of the descriptors are left for the node itself.
 func (c EdgeConfig) connectionLimit() int {
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {

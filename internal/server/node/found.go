@@ -16,12 +16,12 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/crashpoint"
 )
 
-// mustEnter reports whether the settings ask for a cluster, and the state is in none.
+// mustEnter reports whether the settings ask for a cluster, and the state is not part of one yet.
 func (n *Node) mustEnter() bool { return n.cfg.inCluster() && n.state.Cluster == 0 }
 
-// enterCluster founds a cluster with this node's catalog, or finds one that has
-// this node as a member. The state is noted as a cluster's last of all, and
-// until then every step can be repeated.
+// enterCluster founds a cluster from this node's catalog, or finds a cluster that has
+// this node as a member already. The last step marks the state as part of the cluster.
+// Every step before that is safe to repeat after a crash.
 func (n *Node) enterCluster(ctx context.Context) (err error) {
 	if !n.mustEnter() {
 		return nil
@@ -54,8 +54,8 @@ func (n *Node) enterCluster(ctx context.Context) (err error) {
 	return n.state.EnterCluster(client.Cluster())
 }
 
-// discover returns a client if the node may enter what is at its --catalog, and
-// whether it is to found the cluster. It changes nothing.
+// discover returns a client for --catalog if the node may enter what is there. vacant means that
+// there is no cluster yet, so the node must found one. discover changes nothing.
 func (n *Node) discover(ctx context.Context) (_ *etcd.Client, vacant bool, _ error) {
 	client, err := etcd.Dial(n.cfg.Catalog, 0)
 	if err != nil {
@@ -76,7 +76,7 @@ func (n *Node) discover(ctx context.Context) (_ *etcd.Client, vacant bool, _ err
 	return client, vacant, nil
 }
 
-// checkIsMember refuses a cluster that has no record of this node, signed by a key that it trusts.
+// checkIsMember refuses a cluster unless it has a record of this node, signed by a key that this node trusts.
 func (n *Node) checkIsMember(ctx context.Context, client *etcd.Client) error {
 	stranger := fault.Conflict.Errorf("%s holds a cluster under that prefix already. To add this machine, run `torpor node token` on a member, and "+
 		"`torpor node join TOKEN` here with an empty --state, which %s no longer is; to found another cluster, choose another prefix", client, n.state.Dir)
@@ -87,7 +87,7 @@ func (n *Node) checkIsMember(ctx context.Context, client *etcd.Client) error {
 	if fault.KindOf(err) == fault.Unavailable {
 		return err
 	}
-	if err != nil { // Another's signatures leave its instances with nothing to run.
+	if err != nil { // The catalog is signed with another cluster's keys.
 		return stranger
 	}
 	if record := theirs.Node(n.state.Node); record == nil || !bytes.Equal(record.Key, n.state.PeerKey.Public().(ed25519.PublicKey)) {
@@ -96,7 +96,8 @@ func (n *Node) checkIsMember(ctx context.Context, client *etcd.Client) error {
 	return nil
 }
 
-// quietTrust is for a reading whose complaints the node's own catalog will repeat.
+// quietTrust verifies signatures without logging. The node logs the same
+// problems when it opens its own catalog.
 func (n *Node) quietTrust() catalog.Trust {
 	return catalog.Trust{Root: n.state.Root, Log: slog.New(slog.DiscardHandler)}
 }
@@ -121,7 +122,8 @@ func (n *Node) found(ctx context.Context, store catalog.Store, client *etcd.Clie
 	return client.Found(ctx, record.ID, writes)
 }
 
-// checkEntry says why a successor could not be, or become, the member that its settings ask for.
+// checkEntry returns why the new process of an upgrade could not be, or become,
+// the member of a cluster that its settings ask for.
 func (n *Node) checkEntry(ctx context.Context) error {
 	if err := n.checkMembership(); err != nil || !n.mustEnter() {
 		return err

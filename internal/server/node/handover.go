@@ -18,21 +18,22 @@ import (
 )
 
 const (
-	// takeOverPatience is how long a successor may take from getting the state to serving.
+	// takeOverPatience is how long a successor may take between getting the state and serving.
 	takeOverPatience = 2 * time.Minute
-	// maxLinger is how long requests that are no streams may keep the old process.
+	// maxLinger is how long ordinary requests may keep the old process alive. Streams are ended sooner.
 	maxLinger = time.Hour
-	// callLinger is how long a kept-alive connection to the API gets to be told to close.
+	// callLinger is how long the old process leaves idle API connections open, so
+	// that a call on its way can be answered and told to close.
 	callLinger = time.Second
 	workPoll   = 10 * time.Millisecond
-	// ownBinary is this process's, even once it has been replaced on disk.
+	// ownBinary is the path of this process's binary, even after the file has been replaced.
 	ownBinary = "/proc/self/exe"
 )
 
 var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverPatience))
 
-// handOver gives the node to a successor that [running.prepare] returned, and
-// returns once this process has finished what it had begun.
+// handOver gives the node to a successor that [running.prepare] returned. It
+// returns once this process has finished the work that it had begun.
 func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, u upgradeRequest) error {
 	serving := make(chan struct{})
 	r.connections.HandOver(func(w tcp.Waiter) {
@@ -54,37 +55,40 @@ func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, 
 		r.linger(ctx, shutdownLinger)
 		return errors.Join(err, r.close())
 	}
-	if ctx.Err() != nil { // The signal was meant for the node.
-		_ = syscall.Kill(heir.PID, syscall.SIGTERM) // It may have had its own.
+	if ctx.Err() != nil { // A signal to stop came during the upgrade, and was meant for the node.
+		_ = syscall.Kill(heir.PID, syscall.SIGTERM) // The successor may have had the signal too, and be gone.
 	}
 	r.finishFor(hurry, heir, handoff, ticks)
 	return errors.Join(closeErr, r.close())
 }
 
-// freeze ends all that this process does to the state and to launches.
+// freeze stops this process from changing the state or acting on launches, and closes the stores. It returns
+// what a successor needs in order to carry on, and a channel with the results of the ticks that are still in
+// flight.
 func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.Ended, _ error) {
 	close(r.stopping)
-	r.sockets.Surrender() // First, or this process could accept what it passes on.
+	r.sockets.Surrender() // This comes first, or this process could accept the connections that it forwards.
 	r.back.barrier.Redirect()
 	handoff.Ticks, ticks = r.timers.HandOver()
 	r.endTicks()
 	r.endOwning()
 	r.launcher.Detach(func() {
 		handoff.HandoffState = r.supervisor.HandOver()
-		r.sockets.Surrender() // A launch may have opened a way to a dependency meanwhile.
+		r.sockets.Surrender() // A launch may have opened a listener for a dependency meanwhile.
 	})
 	r.data.Detach()
 	handoff.Stopping = r.launcher.Stopping()
 	r.ports.Close()
-	r.forget(r.processes, r.back.removeAppSocket) // What they would remove is the successor's now.
+	r.forget(r.processes, r.back.removeAppSocket) // Closing these would remove files that the successor needs.
 
 	flushErr := r.journal.Flush(context.Background())
 	r.finish()
 	return handoff, ticks, errors.Join(flushErr, r.parts.Wait(), r.release(r.logs, r.store, r.journal))
 }
 
-// bequeath returns the process that serves from now on. If that is not heir, it
-// also returns an error: it is then this binary again, or nil.
+// handOff passes the state to the successor, and returns the process that serves from now
+// on. If the successor does not start, handOff returns an error too. It then starts this
+// binary again as the successor, and returns nil if that also fails.
 func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor, handoff upgrade.HandoffState) (*upgrade.Successor, error) {
 	ctx, cancel := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
 	defer cancel()
@@ -111,21 +115,22 @@ func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor,
 	return heir, fmt.Errorf("%w\nThe node serves on, with torpor %s, as process %d", failure, r.cfg.Version, heir.PID)
 }
 
-// finishFor sees out the requests, stops and ticks under way, and keeps heir told of them.
+// finishFor completes the requests, stops and ticks that this process had
+// begun, and reports on them to the successor.
 func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, handoff upgrade.HandoffState, ticks <-chan timers.Ended) {
 	ctx, cancel := context.WithTimeout(hurry, maxLinger)
 	defer cancel()
 	var following, servers sync.WaitGroup
 	following.Go(func() { heir.Follow(r.supervisor.EndStreams) })
 	defer following.Wait()
-	defer func() { _ = heir.Close() }() // Nothing is lost with it.
+	defer func() { _ = heir.Close() }() // Everything has been reported by now.
 
 	lingered := make(chan struct{})
 	servers.Go(func() { r.linger(ctx, maxLinger); close(lingered) })
 	defer servers.Wait()
 
 	var died <-chan struct{}
-	if os.Getenv(notifySocket) != "" { // No node is started again until this process has gone.
+	if os.Getenv(notifySocket) != "" { // If the successor dies, systemd starts no new node until this process has exited.
 		died = heir.Died()
 	}
 	told, owed := upgrade.Work{InFlight: handoff.InFlight, Stopping: handoff.Stopping}, len(handoff.Ticks)
@@ -151,7 +156,7 @@ func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, hand
 	}
 }
 
-// linger serves the connections that are open until they have ended, or ctx or the limit has.
+// linger serves the open connections until they have closed, ctx has ended or the limit has passed.
 func (r *running) linger(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
-// Join makes the state of a new member of the cluster that a token is for, and
-// returns the flags that serve then needs.
+// Join uses a join token to make the state directory of a new member of a
+// cluster. It returns the flags that `torpor serve` then needs.
 func Join(ctx context.Context, dir statedir.Dir, token string, who Identity) (flags []string, err error) {
 	if err := cmp.Or(membership.CheckToken(token), membership.CheckAddress(cmp.Or(who.Advertise, who.Peer))); err != nil {
 		return nil, err

@@ -11,13 +11,14 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 )
 
-// leaveTimeout is how long a node that is to be restarted waits for its requests, and then for
-// the commands that it has ended. It is short, since new connections queue meanwhile.
+// leaveTimeout is how long a node that is about to restart waits for visitors' requests, and then again for
+// the API calls that it has cancelled. It is short, because new connections queue meanwhile.
 const leaveTimeout = 10 * time.Second
 
-// leave ends this process and no app. The next node adopts them, as it would after an upgrade.
+// leave ends this process for a restart, and leaves the apps running. The next
+// process adopts them, as it would after an upgrade.
 func (r *running) leave(hurry context.Context) error {
-	// The supervisor runs on during this, so a request that waits for a wake is served.
+	// The supervisor keeps running meanwhile, so a request that waits for a wake is still served.
 	draining, cancel := context.WithTimeout(hurry, leaveTimeout)
 	defer cancel()
 	r.front.server.EndStreams()
@@ -30,9 +31,9 @@ func (r *running) leave(hurry context.Context) error {
 		r.cfg.Log.Warn("the node leaves with work under way", "error", busy)
 		r.endChores()
 	}
-	r.connections.HandOver(func(tcp.Waiter) {}) // There is nobody to take them, so they are closed.
+	r.connections.HandOver(func(tcp.Waiter) {}) // No successor can take the waiting connections, so they are closed.
 	handoff, _, err := r.freeze()
-	if err == nil { // Otherwise the journal may lack what the estate builds on.
+	if err == nil { // After an error the journal may lack facts that the handoff state relies on.
 		r.saveHandoff(handoff.Instances, busy != nil)
 	}
 	r.sockets.CloseSpare()
@@ -40,8 +41,8 @@ func (r *running) leave(hurry context.Context) error {
 	return errors.Join(err, r.close())
 }
 
-// saveHandoff leaves the next node what an upgrade would pass to it. busy says that a
-// command may still be changing an instance's data, so that nothing can be promised about that.
+// saveHandoff writes to a file what an upgrade would pass to the successor. busy means that an API call may
+// still be changing an instance's data, so the next process must not rely on the state of any data.
 func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.HandoffState, busy bool) {
 	for id, handoff := range bequests {
 		if busy {
@@ -59,8 +60,9 @@ func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.HandoffState, busy boo
 	}
 }
 
-// takeHandoff reads what saveHandoff left, if anything. The supervisor uses it only for instances that this
-// node still holds. A reboot in between does no harm: it is about data and orders, and launches are looked for anew.
+// takeHandoff reads the file that saveHandoff wrote, if there is one. The supervisor uses it
+// only for instances that this node still owns. A reboot in between does no harm: the file is
+// about data and users' commands, and launches are looked for anew.
 func (n *Node) takeHandoff(context.Context) error {
 	content, err := n.state.TakeHandoff()
 	var bequests map[name.ID]lifecycle.HandoffState

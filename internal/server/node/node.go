@@ -1,4 +1,8 @@
-// Package node wires one node together and runs it.
+// Package node builds one node from all of its parts, and runs it. It is the only package
+// that chooses implementations, such as SQLite or etcd for the catalog.
+//
+// [Open] lists the steps of start-up in order. run.go starts the goroutines and shuts them down. upgrade.go,
+// handover.go and takeover.go replace the process while apps run, and restart.go does the same through a file.
 package node
 
 import (
@@ -35,14 +39,14 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
 
-// Node is a node that has its state and its listeners.
+// Node is a node that has opened its state and its listeners.
 type Node struct {
 	cfg     Config
-	closers []io.Closer // in the order opened
+	closers []io.Closer // in the order in which they were opened
 
 	sockets     upgrade.Sockets
 	state       *statedir.State
-	handoff     map[name.ID]lifecycle.HandoffState // from a node that left for a restart, until the supervisor has it
+	handoff     map[name.ID]lifecycle.HandoffState // from a process that exited for a restart; nil once the supervisor has it
 	front       front
 	back        back
 	membership  clusterParts
@@ -50,7 +54,7 @@ type Node struct {
 	watching    watching
 	recovering  recovering
 	appSocket   string
-	boxedSocket string // the control socket as containers have it
+	boxedSocket string // the path of the control socket for containers
 	timers      *timers.Service
 	site        route.Site
 	store       *sqlite.Store
@@ -75,14 +79,14 @@ type Node struct {
 
 	supervising chan struct{} // closed once supervisor is set
 	wired       chan struct{} // closed once control is set too
-	tidied      chan struct{} // closed once it takes commands
-	stopping    chan struct{} // closed once it has begun to shut down or hand over
+	tidied      chan struct{} // closed once the node takes commands
+	stopping    chan struct{} // closed once the node has begun to shut down or hand over
 	upgrades    chan upgradeRequest
-	upgrading   sync.Mutex // held during one
+	upgrading   sync.Mutex // held during an upgrade
 }
 
-// Open locks the state, listens, and takes over from the node before. Unless
-// it fails, the caller must call [Node.Run].
+// Open locks the state, opens the listeners, and adopts the launches that the previous
+// process left. If it succeeds, the caller must call [Node.Run].
 func Open(ctx context.Context, cfg Config) (*Node, error) {
 	if err := cfg.checkCluster(); err != nil {
 		return nil, err
@@ -92,33 +96,34 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 		supervising: make(chan struct{}), wired: make(chan struct{}), tidied: make(chan struct{}),
 		stopping: make(chan struct{}), upgrades: make(chan upgradeRequest),
 	}
-	// The supervisor comes after all that can fail, as it alone acts.
+	// The supervisor comes after every step that can fail, because it is the first part that acts on apps.
 	for _, step := range []func(context.Context) error{
 		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
 		n.openCertificates, n.loadOwnedInstances, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
 	} {
 		if err := step(ctx); err != nil {
-			if cfg.Predecessor != nil { // It will try another successor.
+			if cfg.Predecessor != nil { // The old process will start another successor, which needs the socket.
 				n.forget(n.back.removeAppSocket)
 			}
 			return nil, errors.Join(err, n.close())
 		}
 	}
-	n.sockets.CloseSpare() // Those of a predecessor's that the settings no longer ask for.
+	n.sockets.CloseSpare() // Close the old process's listeners that the settings no longer ask for.
 	n.announce()
-	if cfg.Predecessor == nil { // Otherwise requests are waiting.
-		debug.FreeOSMemory() // Loading makes as much garbage as it keeps.
+	if cfg.Predecessor == nil { // After an upgrade requests are waiting, so this is done later.
+		debug.FreeOSMemory() // Loading the state makes as much garbage as it keeps.
 	}
 	return n, nil
 }
 
-// Control returns what the API calls.
+// Control returns the node's use cases, which the API calls.
 func (n *Node) Control() *control.Control { return n.control }
 
 // Journal returns the node's journal, which is open until Run returns.
 func (n *Node) Journal() *journal.Journal { return n.journal }
 
-// Warnings says, a sentence each, what this machine keeps the node from promising.
+// Warnings returns a sentence for each promise that the node cannot keep on
+// this machine, or with these settings.
 func (n *Node) Warnings() []string {
 	all := n.processes.Warnings()
 	if n.back.weakness != "" {
@@ -143,7 +148,7 @@ type cleanup struct{ do func() }
 
 func (c *cleanup) Close() error { c.do(); return nil }
 
-// keep notes that the node is to close c, unless opening it failed.
+// keep adds c to what the node closes at its end, unless err says that opening c failed. It returns err.
 func (n *Node) keep(c io.Closer, err error) error {
 	if err == nil {
 		n.closers = append(n.closers, c)
@@ -156,7 +161,7 @@ func (n *Node) forget(closers ...io.Closer) {
 	n.closers = slices.DeleteFunc(n.closers, func(c io.Closer) bool { return slices.Contains(closers, c) })
 }
 
-// release closes some of what the node keeps, ahead of the rest.
+// closeEarly closes some of what the node keeps, ahead of the rest.
 func (n *Node) release(closers ...io.Closer) (err error) {
 	n.forget(closers...)
 	for _, c := range closers {
@@ -186,7 +191,8 @@ func (n *Node) openState(ctx context.Context) (err error) {
 	return err
 }
 
-// openReserve makes room to start in if the disk is full, and otherwise sets room aside.
+// openReserve frees some of the disk reserve if the disk is full, so that the
+// node can start. Otherwise it fills the reserve.
 func (n *Node) openReserve(context.Context) error {
 	room := n.state.Reserve()
 	room.Draw()

@@ -14,17 +14,18 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// dossierPatience is how long a node that is going waits for etcd to have its instances' latest facts.
+// transferRecordTimeout is how long a node that is exiting waits for etcd to have its instances' latest state.
 const dossierPatience = time.Second
 
-// owning is the part of a node that deals with who runs what. On one that stands alone it is all nil.
+// ownershipParts is the part of a node that deals with which node runs which
+// instance. On a node that stands alone, every field is nil.
 type owning struct {
 	owned   *ownership.OwnedInstances
 	service *ownership.Service
 	forward *forward.Peers
 }
 
-// held returns the catalog with only those instances that this node is to run.
+// ownedCatalog returns a view of the catalog with only the instances that this node may run.
 func (n *Node) held() catalog.Part {
 	if n.owning.owned == nil {
 		return catalog.Part{Catalog: n.catalog}
@@ -69,7 +70,8 @@ func (n *Node) edgePeers() edge.Peers {
 	return n.owning.forward
 }
 
-// takePart serves the other nodes until ctx ends, and brings instances and sees them off until [running.endOwning].
+// takePart starts the node's work in a cluster. It serves other nodes until ctx
+// ends, and moves instances in and out until r.endOwning is called.
 func (r *running) takePart(ctx context.Context) {
 	r.endOwning = func() {}
 	if r.cluster == nil {
@@ -80,7 +82,7 @@ func (r *running) takePart(ctx context.Context) {
 	r.parts.Go(func() error { r.owning.forward.Run(ctx); return nil })
 	r.parts.Go(func() error {
 		r.cluster.Run(ctx, r.membership.listener)
-		_ = visitors.Close() // Neither can fail.
+		_ = visitors.Close() // Closing these listeners cannot fail.
 		_ = r.cluster.Listener(membership.API).Close()
 		return nil
 	})
@@ -97,7 +99,7 @@ func (r *running) takePart(ctx context.Context) {
 	}
 }
 
-// peerAPI returns what the other nodes call.
+// peerAPI returns the handler for other nodes' calls.
 func (n *Node) peerAPI() http.Handler {
 	return n.back.barrier.Handler(n.back.network, n.toSuccessor())
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
-// UsePassed has the node listen on what its service manager has passed. isGiven reports whether the
-// user has given a setting. One that names another address wins, and a sentence in unused says so.
+// UsePassed makes the node use the listeners that its service manager has passed.
+// isGiven reports whether the user gave a setting. If a given setting names another
+// address, the setting wins, and unused gets a sentence that says so.
 func (c *Config) UsePassed(all []upgrade.Passed, isGiven func(setting string) bool) (unused []string, _ error) {
 	settings := map[string]*string{"http": &c.HTTP, "https": &c.HTTPS, "api": &c.API}
 	for _, p := range all {
@@ -20,7 +21,7 @@ func (c *Config) UsePassed(all []upgrade.Passed, isGiven func(setting string) bo
 				"a node takes one each of http, https and api, named with FileDescriptorName=", p.Name)
 		}
 		delete(settings, p.Name)
-		// A setting that has been removed since the last process started is back at its default.
+		// If the user has removed the setting since the last process started, it is back at its default.
 		p.Given = p.Given || isGiven(p.Name)
 		if !p.Given || isAddressOf(*setting, p.Address) {
 			*setting = p.Address.String()
@@ -51,7 +52,7 @@ func isAddressOf(setting string, listener netip.AddrPort) bool {
 	return wanted.IP.Equal(listener.Addr().AsSlice())
 }
 
-// passedListener returns the one that this process was started with for a setting, or nil.
+// passedListener returns the listener that the service manager passed for a setting, or nil.
 func (c EdgeConfig) passedListener(setting string) *net.TCPListener {
 	for _, p := range c.passed {
 		if p.Name == setting {

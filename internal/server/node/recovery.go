@@ -24,15 +24,15 @@ const (
 	lastUploadTimeout = 10 * time.Second
 	// bucketCheckTimeout bounds the questions that the node asks its bucket for `torpor doctor`.
 	bucketCheckTimeout = 30 * time.Second
-	// retryPause follows a failure of work that is done once, when the node starts.
+	// retryPause is the pause before start-up work that needs the bucket is tried again.
 	retryPause = 10 * time.Second
 )
 
-// recovering is the part of a node that lets it be rebuilt from its bucket.
+// recoveryParts is the part of a node that lets it be rebuilt from its bucket.
 type recovering struct {
 	mode     types.RecoveryMode
-	server   *s3.Bucket         // nil for a directory, and in a drill
-	uploader *recovery.Uploader // nil unless the mode is [api.RecoveryOn]
+	server   *s3.Bucket         // nil if the bucket is a directory, or the node is a drill
+	uploader *recovery.Uploader // nil unless the mode is [types.RecoveryOn]
 }
 
 // isBucketOnNode reports whether the bucket would be lost with the state directory.
@@ -44,7 +44,7 @@ func (c Config) isBucketOnNode() bool {
 	return err == nil && filepath.IsLocal(inside)
 }
 
-// resolve returns an absolute path without the links in that part of it which exists.
+// resolve makes a path absolute, and resolves the links in as much of it as exists.
 func resolve(path string) string {
 	path, _ = filepath.Abs(path) // Opening the bucket reports the failure.
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -64,10 +64,10 @@ func (c Config) bucketAddress() string {
 	return c.Bucket
 }
 
-// chooseBucket gives the node the bucket through which all of its parts work.
+// chooseBucket sets the bucket that all of the node's parts use, and the recovery mode that goes with it.
 func (n *Node) chooseBucket() (err error) {
 	own := n.state.Recovery()
-	if own.Bucket != "" { // It was restored from a bucket, and goes on with the last that it was given.
+	if own.Bucket != "" { // A node that was restored from a bucket keeps using the last bucket that it was given.
 		n.cfg.Bucket = cmp.Or(n.cfg.Bucket, own.Bucket)
 		own.Bucket = n.cfg.bucketAddress()
 	}
@@ -104,7 +104,7 @@ func (n *Node) chooseBucket() (err error) {
 
 func (n *Node) isDrill() bool { return n.state.Recovery().Drill }
 
-// checkServer finds out at once whether the bucket's server can be used, so that the log says if not.
+// checkServer checks at start-up whether the S3 server can be used, and logs an error if not.
 func (n *Node) checkServer(ctx context.Context) {
 	if n.recovering.server == nil {
 		return
@@ -114,38 +114,40 @@ func (n *Node) checkServer(ctx context.Context) {
 	}
 }
 
-// uploadState keeps the node's state in the bucket until ctx ends, if the node is one that does.
+// uploadState keeps the node's own state in the bucket until ctx ends. A node that has
+// joined a cluster instead retires the state that it kept there before.
 func (n *Node) uploadState(ctx context.Context) {
 	if n.recovering.uploader != nil {
 		n.recovering.uploader.Run(ctx)
 	}
-	for n.cluster != nil && recovery.Retire(ctx, n.bucket, n.state) != nil { // Each copy of an instance reports a bucket that fails.
+	// There is no need to log the error: instances' copies report a bucket that fails.
+	for n.cluster != nil && recovery.Retire(ctx, n.bucket, n.state) != nil {
 		if wait.For(ctx, retryPause) != nil {
 			return
 		}
 	}
 }
 
-// uploadLastState gives the bucket what has changed during a shutdown.
+// uploadLastState uploads what changed in the node's own state during a shutdown.
 func (n *Node) uploadLastState(ctx context.Context) {
 	if n.recovering.uploader == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, lastUploadTimeout)
 	defer cancel()
-	if err := n.recovering.uploader.Flush(ctx); err != nil && ctx.Err() != nil { // It logs any other failure itself.
+	if err := n.recovering.uploader.Flush(ctx); err != nil && ctx.Err() != nil { // The uploader logs any other failure itself.
 		n.cfg.Log.Warn("the last changes to the node's own state have not reached the bucket", "error", err)
 	}
 }
 
-// fetchServedData brings back, on a node that was restored, the data that the edge serves
-// with no wake. It tries until it has all of that, or ctx ends.
+// fetchServedData is for a node that was restored from its bucket. It fetches the data that the edge serves as
+// static files, since no wake would fetch it. It keeps trying until it has all of that data, or ctx ends.
 func (n *Node) fetchServedData(ctx context.Context) {
 	if n.state.Recovery().Bucket == "" {
 		return
 	}
 	for {
-		var failure error // The status of each instance shows its own.
+		var failure error // Each instance's status shows its own error.
 		for _, app := range n.catalog.Apps() {
 			for _, i := range n.catalog.Instances(app) {
 				r, ok := n.held().Resolve(i.Name)
@@ -179,7 +181,7 @@ func (n *Node) Recovery(ctx context.Context, tryWrite bool) types.Recovery {
 	return status
 }
 
-// writeProbe writes and deletes one small object. With an S3 server that includes the test of its conditional writes.
+// writeProbe writes and deletes one small object. With an S3 server, that also tests conditional writes.
 func writeProbe(ctx context.Context, b bucket.Bucket) error {
 	key := "probe-" + rand.Text()
 	if _, err := b.Put(ctx, key, strings.NewReader("a"), 1, bucket.Condition{}); err != nil {
@@ -214,8 +216,8 @@ func (n *Node) ExportRecoveryKey(ctx context.Context, asked types.KeyRequest) (t
 	return types.RecoveryKey{Key: key.Text(), Bucket: n.cfg.bucketAddress(), Error: textOf(trouble)}, nil
 }
 
-// CheckBucket says why the bucket's server could not be used, for a node that is not running.
-// It reports whether there is such a server to ask.
+// CheckBucket returns why the S3 server could not be used. It is for a node that is
+// not running. asked is false if the bucket is not on an S3 server.
 func (c Config) CheckBucket(ctx context.Context) (asked bool, _ error) {
 	if !s3.IsAddress(c.Bucket) || c.checkBucket() != nil {
 		return false, nil

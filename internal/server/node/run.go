@@ -16,8 +16,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/memory"
 )
 
-// A shutdown gives waiting requests a while to be served, and everything
-// together under a minute. Responses that are on their way get a little more.
+// A shutdown gives waiting requests a while to be served, and takes under a minute
+// in all. Responses that are being sent get a little longer.
 const (
 	shutdownWaiters  = 10 * time.Second
 	shutdownPatience = 55 * time.Second
@@ -29,26 +29,28 @@ var errShutdown = errors.New("the node is shutting down")
 // running is a node with its goroutines.
 type running struct {
 	*Node
-	parts  *errgroup.Group // they use the stores
-	failed context.Context // ends when the node is to stop, or a part has failed
+	parts  *errgroup.Group // the goroutines that use the stores
+	failed context.Context // ends when the node is told to stop, or a part has failed
 
-	finish    context.CancelFunc // ends the parts that outlast that: a removal under way still needs the catalog
+	finish    context.CancelFunc // ends the parts, which outlast failed because a removal in progress still needs the catalog
 	calls     context.Context
 	endCalls  context.CancelCauseFunc
-	endChores func() // and waits for them
-	endOwning func() // likewise
+	endChores func() // ends the background tasks, and waits for them
+	endOwning func() // ends the moves between nodes, and waits for them
 
 	admins, bearers, peers, apps *http.Server
 
 	endTicks, endFollowing context.CancelFunc
-	offer                  upgrade.Offer  // the latest
-	lasting                sync.WaitGroup // what may outlast a handover: ticks, and the predecessor's work
+	offer                  upgrade.Offer  // the offer to the latest successor
+	lasting                sync.WaitGroup // work that may outlast a handover: ticks in flight, and following the old process
 }
 
-// Run serves until ctx ends, and then drains and stops every launch. If hurry
-// ends too, it kills them instead. Or it serves until an upgrade or until leave
-// ends, and then leaves them running. watch runs beside the node, from when it takes commands until it
-// has no launches left.
+// Run serves until one of these happens:
+//
+//   - ctx ends. Run drains and stops every launch. If hurry ends too, it kills them instead.
+//   - leave ends, or an upgrade succeeds. Run returns with the launches still running.
+//
+// watch runs beside the node, from when the node takes commands until it has no launches left.
 func (n *Node) Run(ctx, hurry, leave context.Context, watch func(context.Context)) error {
 	r := n.start(ctx, watch)
 	defer r.endFollowing()
@@ -76,7 +78,7 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 	r.parts, r.failed = errgroup.WithContext(ctx)
 	r.admins, r.bearers = n.newServer(r.calls, n.localAPI()), n.newServer(r.calls, n.remoteAPI())
 	r.peers = n.newServer(r.calls, n.peerAPI())
-	r.apps = n.newServer(context.Background(), n.appAPI()) // It serves apps until they are gone.
+	r.apps = n.newServer(context.Background(), n.appAPI()) // Apps may call during a shutdown, until they have stopped.
 	r.bearers.MaxHeaderBytes = int(n.cfg.MaxHeader)
 
 	r.parts.Go(func() error { return n.catalog.Follow(open, n.changed) })
@@ -92,7 +94,7 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 			n.cfg.Log.Warn("some files of removed apps or failed deploys remain", "error", err)
 		}
 		if n.cluster != nil {
-			n.cluster.AwaitView(r.failed) // Commands place, move and abandon instances by it.
+			n.cluster.AwaitView(r.failed) // Commands that place or move instances need to know which nodes are live.
 			r.serve(r.peers, n.cluster.Listener(membership.API))
 		}
 		r.serve(r.admins, n.back.admins)
@@ -152,7 +154,7 @@ func (n *Node) changed(change catalog.Change) {
 	n.control.Instances.Changed(change)
 }
 
-// heldChanged tells all that runs instances of a change.
+// ownedChanged tells the parts that run instances about a change to the instances that this node owns.
 func (n *Node) heldChanged(change catalog.Change) {
 	n.supervisor.Changed(change)
 	n.ports.Apply(change)
@@ -183,14 +185,14 @@ func (r *running) shutDown(hurry context.Context) error {
 	r.endChores()
 	r.endFollowing()
 	r.lasting.Wait()
-	_ = r.apps.Close()         // It can only report the listeners.
-	_ = r.journal.Flush(hurry) // So that watch sees the last events. The journal reports its own trouble.
+	_ = r.apps.Close()         // Close can only report errors of the listeners.
+	_ = r.journal.Flush(hurry) // Let watch see the last events. The journal reports its own errors.
 	r.uploadLastState(hurry)
 	r.finish()
 	return errors.Join(r.parts.Wait(), r.close())
 }
 
-// shutDownServers waits for the calls under way, and once ctx ends closes their connections.
+// shutDownServers waits for the calls in progress. Once ctx ends, it closes their connections.
 func shutDownServers(ctx context.Context, servers ...*http.Server) {
 	var all sync.WaitGroup
 	for _, s := range servers {

@@ -37,7 +37,7 @@ func (n *Node) openRuntime(ctx context.Context) (err error) {
 	}
 	n.processes, err = process.Open(process.Config{
 		Dir: n.state.Run(), Node: n.state.Node, NoCgroups: n.cfg.NoCgroups, MayChangeCgroup: true, Standby: true, LogLimit: n.cfg.Logs.Instance,
-		// Any of the parts may be a link to another disk.
+		// Any of these may be a link to another disk, so each is listed.
 		Hidden: []string{string(n.state.Dir), n.state.Apps(), n.state.Run(), filepath.Dir(n.state.Catalog())},
 	})
 	if n.keep(n.processes, err) != nil {

@@ -21,7 +21,7 @@ func (c Config) CheckSettings() error {
 
 type listenSetting struct{ setting, address string }
 
-// addresses returns those that the node cannot start without.
+// addresses returns the addresses that the node must be able to listen on in order to start.
 func (c Config) addresses() []listenSetting {
 	all := []listenSetting{{"http", c.HTTP}}
 	if c.HTTPS != "" {

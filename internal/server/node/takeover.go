@@ -20,7 +20,8 @@ import (
 // notifySocket is the variable in which systemd says where it listens.
 const notifySocket = "NOTIFY_SOCKET"
 
-// takeOver gets the state from the process that is running, once this one is sure of itself.
+// takeOver checks that this process could run the node, and then gets the state
+// from the process that is running it.
 func (n *Node) takeOver(ctx context.Context) (*statedir.State, error) {
 	if err := check(ctx, n.cfg); err != nil {
 		return nil, err
@@ -32,7 +33,7 @@ func (n *Node) takeOver(ctx context.Context) (*statedir.State, error) {
 	return statedir.Inherit(n.cfg.State, lock)
 }
 
-// check does as much of [Open] as can be done beside a node that is running, and changes nothing.
+// check does as much of [Open] as is possible beside a running node. It changes nothing.
 func check(ctx context.Context, cfg Config) (err error) {
 	offer := cfg.Predecessor.Offer
 	if offer.State != string(cfg.State) {
@@ -59,7 +60,7 @@ func check(ctx context.Context, cfg Config) (err error) {
 	}
 	journalIsCurrent, journalErr := journal.IsCurrent(ctx, cfg.State.Journal())
 	catalogIsCurrent, catalogErr := sqlite.IsCurrent(ctx, cfg.State.Catalog())
-	if !journalIsCurrent || !catalogIsCurrent { // Opening would migrate it under the node.
+	if !journalIsCurrent || !catalogIsCurrent { // Opening a store would migrate it while the old process is using it.
 		return errors.Join(journalErr, catalogErr)
 	}
 	if err := trial.openStores(ctx); err != nil {
@@ -69,8 +70,8 @@ func check(ctx context.Context, cfg Config) (err error) {
 	return err
 }
 
-// announce tells the service manager, and then any predecessor, that this process serves.
-// It is this one that knows how an upgrade has ended.
+// announce tells the service manager, and then the old process of an upgrade, that this process is serving. It
+// also records the upgrade's event, because only the new process knows how the upgrade ended.
 func (n *Node) announce() {
 	err := notify(os.Getenv(notifySocket), fmt.Sprintf("MAINPID=%d\nREADY=1", os.Getpid()))
 	if before := n.cfg.Predecessor; before != nil {
@@ -86,7 +87,7 @@ func (n *Node) announce() {
 	}
 }
 
-// followPredecessor returns once the process before has finished its work, or ctx has ended.
+// followPredecessor returns once the old process has finished its work, or ctx has ended.
 func (n *Node) followPredecessor(ctx context.Context) {
 	n.cfg.Predecessor.Follow(ctx, upgrade.WorkListener{InFlight: n.supervisor.StillInFlight, Waiter: n.connections.Take})
 	if ctx.Err() == nil {
@@ -94,7 +95,7 @@ func (n *Node) followPredecessor(ctx context.Context) {
 	}
 }
 
-// notify speaks systemd's protocol, unless socket is empty.
+// notify sends a message to systemd, as sd_notify(3) does. With no socket it does nothing.
 func notify(socket, text string) error {
 	if socket == "" {
 		return nil

@@ -17,10 +17,10 @@ import (
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 
-// DefaultUpgradeTimeout is [api.Upgrade.Timeout] if that is left out.
+// DefaultUpgradeTimeout is used if [types.Upgrade.Timeout] is left out.
 const DefaultUpgradeTimeout = 5 * time.Minute
 
-// upgradeRequest is a request to [Node.Run].
+// upgradeRequest passes an upgrade from the API's handler to [Node.Run].
 type upgradeRequest struct {
 	types.Upgrade
 	ctx    context.Context
@@ -28,8 +28,8 @@ type upgradeRequest struct {
 	answer func(*upgrade.Successor, error)
 }
 
-// Upgrade implements [api.Node]. Once the new process has checked itself and no
-// call is under way, the upgrade goes on even if ctx ends.
+// Upgrade implements [api.Node]. Once the new process has passed its check and no
+// call is in progress, the upgrade continues even if ctx ends.
 func (n *Node) Upgrade(ctx context.Context, by auth.Caller, asked types.Upgrade) (upgraded types.Upgraded, err error) {
 	switch {
 	case asked.Timeout < 0 || asked.Timeout == manifest.Never:
@@ -58,8 +58,8 @@ func (n *Node) Upgrade(ctx context.Context, by auth.Caller, asked types.Upgrade)
 	}
 }
 
-// prepare returns a successor that has checked itself, with the turnstile paused
-// and the chores ended. After an error the node is as it was.
+// prepare starts a successor and waits for it to check itself. It returns with API calls paused
+// and background tasks ended. After an error the node is as it was before.
 func (r *running) prepare(u upgradeRequest) (*upgrade.Successor, error) {
 	timeout := cmp.Or(u.Timeout.Std(), DefaultUpgradeTimeout)
 	ctx, cancel := context.WithTimeoutCause(u.ctx, timeout, fmt.Errorf("it took more than %s", human.Duration(timeout)))
@@ -82,7 +82,7 @@ func (r *running) prepare(u upgradeRequest) (*upgrade.Successor, error) {
 	return heir, nil
 }
 
-// becomeStill ends or waits out all that changes the state, other than the supervisor.
+// quiesce ends or waits for everything that changes the state, except the supervisor.
 func (r *running) becomeStill(ctx context.Context, force bool) (err error) {
 	select {
 	case <-r.tidied:

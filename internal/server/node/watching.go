@@ -20,18 +20,18 @@ const maxWebhookSecret = 4 << 10
 
 // WebhookConfig says where events that need a person are posted.
 type WebhookConfig struct {
-	URL        string // empty for nowhere
+	URL        string // empty for no webhook
 	SecretFile string
 }
 
-// watching is the part of a node that lets people see how it does.
+// monitoringParts is the part of a node that measures it and reports on it.
 type watching struct {
 	meter   *meter.Meter
 	metrics func() *metrics.Metrics // made at the first scrape
-	hook    *webhook.Hook           // nil for none
+	hook    *webhook.Hook           // nil if there is no webhook
 }
 
-// open returns nil if there is to be no webhook.
+// open returns the webhook, or nil if none is configured.
 func (c WebhookConfig) open() (*webhook.Hook, error) {
 	if c == (WebhookConfig{}) {
 		return nil, nil
@@ -69,7 +69,7 @@ func (n *Node) openWatching(ctx context.Context) (err error) {
 	return err
 }
 
-// postWebhooks returns when ctx ends, or at once if there are none to post.
+// postWebhooks posts events until ctx ends. It returns at once if there is no webhook.
 func (n *Node) postWebhooks(ctx context.Context) {
 	if n.watching.hook != nil && !n.isDrill() {
 		n.watching.hook.Run(ctx, n.journal, n.control.Lookup.Name(), n.cfg.Log)
@@ -99,7 +99,8 @@ func (n *Node) ConsoleURL() string {
 		return ""
 	}
 	if ip := address.IP; ip.IsUnspecified() || ip.Equal(net.IPv4(127, 0, 0, 1)) {
-		// Browsers send a host's cookies to all of its ports, and apps listen on loopback. So this is a name that they cannot know.
+		// Browsers send a host's cookies to all of its ports, and apps listen on loopback
+		// too. So the console gets a host name that apps cannot guess.
 		return fmt.Sprintf("http://torpor-%.8x.localhost:%d", n.state.Keys.SignSession([]byte("host")), address.Port)
 	}
 	return "http://" + address.String()

@@ -1,5 +1,5 @@
-// Package quiesce counts the calls that are using a node's state, so that an
-// upgrade can find a moment when none is, and send all later ones to the new process.
+// Package quiesce tracks the API calls that are using a node's state. It lets an upgrade find
+// a moment when no call is, and send all later calls to the new process.
 package quiesce
 
 import (
@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	// brief is how long a call may have lasted for it to be worth holding new ones back.
+	// brief is the age up to which a call is expected to end soon. New calls are
+	// paused only while every call in progress is younger than this.
 	brief = 250 * time.Millisecond
 	poll  = 2 * time.Millisecond
 )
 
-// The causes with which calls' contexts end.
+// These are the causes with which an upgrade cancels calls.
 var (
 	ErrHandedOver = fault.Unavailable.Errorf("the node was upgraded meanwhile: run this again")
 	errForced     = fault.Unavailable.Errorf("it was cut short by a forced upgrade of the node")
@@ -26,9 +27,9 @@ var (
 
 // Barrier lets calls through until it is paused. The zero value is open.
 type Barrier struct {
-	mu         sync.Mutex // guards the rest, and the calls
+	mu         sync.Mutex // guards the fields below, and those of each call
 	calls      map[*call]bool
-	paused     chan struct{} // closed when a pause ends; nil outside one
+	paused     chan struct{} // closed when the pause ends; nil if there is no pause
 	redirected bool
 }
 
@@ -53,7 +54,7 @@ func (t *Barrier) Handler(own, successor http.Handler) http.Handler {
 	})
 }
 
-// serve reports whether own has answered.
+// serve runs a call in this process. It returns false if the new process must answer instead.
 func (t *Barrier) serve(own http.Handler, w http.ResponseWriter, r *http.Request) bool {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
@@ -66,7 +67,8 @@ func (t *Barrier) serve(own http.Handler, w http.ResponseWriter, r *http.Request
 	return !c.again
 }
 
-// enter waits out any pause, which is short, and reports whether the call is this process's.
+// enter waits for any pause to end, and registers the call. It returns false if
+// calls now go to the new process.
 func (t *Barrier) enter(c *call) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -98,19 +100,21 @@ func change(ctx context.Context, do func(*call)) {
 	}
 }
 
-// StepAside says that the call of ctx has no more use for the node's state, and may outlast it.
+// StepAside says that the call of ctx has finished with the node's state. An upgrade does not wait for it.
 func StepAside(ctx context.Context) { change(ctx, func(c *call) { c.aside = true }) }
 
-// Interruptible says that the call of ctx only waits or reads, perhaps for ever.
-// An upgrade does not wait for it, but ends ctx with [ErrHandedOver].
+// Interruptible says that the call of ctx only waits or reads, perhaps for ever. An
+// upgrade does not wait for it, but cancels ctx with [ErrHandedOver].
 func Interruptible(ctx context.Context) {
 	change(ctx, func(c *call) { c.aside, c.interruptible = true, true })
 }
 
-// Repeat has the new process answer an interrupted call, which must have no body and have written nothing.
+// Repeat has the new process answer a call that an upgrade has interrupted. The call
+// must have no body, and its handler must have written nothing.
 func Repeat(ctx context.Context) { change(ctx, func(c *call) { c.again = true }) }
 
-// Outlast returns a context for the call of ctx that an upgrade ends as it would ctx, but that the caller's leaving does not.
+// Outlast returns a context for the call of ctx that is cancelled by an
+// upgrade, but not by the caller hanging up.
 func Outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	own, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	change(ctx, func(c *call) {
@@ -120,9 +124,8 @@ func Outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	return own, cancel
 }
 
-// Pause returns once no call is under way, and holds new ones until
-// [Barrier.Resume] or [Barrier.Redirect]. While a long call keeps it waiting,
-// others go through. With force it ends the long ones.
+// Pause returns once no call is in progress. New calls then wait until [Barrier.Resume] or [Barrier.Redirect].
+// While Pause waits for a long call, it lets new calls through. With force it cancels the long calls.
 func (t *Barrier) Pause(ctx context.Context, force bool) error {
 	for {
 		var oldest *call
@@ -139,7 +142,7 @@ func (t *Barrier) Pause(ctx context.Context, force bool) error {
 	}
 }
 
-// tryPause returns the oldest call that is in the way, or nil. The caller holds t.mu.
+// tryPause returns the oldest call that Pause must wait for, or nil. The caller must hold t.mu.
 func (t *Barrier) tryPause(force bool) (oldest *call) {
 	for c := range t.calls {
 		if !c.aside && (oldest == nil || c.began.Before(oldest.began)) {
@@ -167,7 +170,7 @@ func (t *Barrier) resume() {
 	}
 }
 
-// Redirect ends a pause for good, in favour of the new process.
+// Redirect ends a pause, and sends the waiting calls and all later ones to the new process.
 func (t *Barrier) Redirect() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

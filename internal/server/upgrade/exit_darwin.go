@@ -1,4 +1,4 @@
 package upgrade
 
-// endsBadly returns false at once. With no systemd, nobody else needs to see a child's end.
+// endsBadly returns false at once. Only systemd needs to see how a successor ended, and macOS has no systemd.
 func endsBadly(int) bool { return false }

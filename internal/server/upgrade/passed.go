@@ -16,16 +16,16 @@ const firstPassedFD = 3
 // Passed is a listener that a service manager keeps open, so that connections
 // queue while no node runs. See sd_listen_fds(3).
 type Passed struct {
-	Name    string         `json:"name"` // the setting that it stands for
+	Name    string         `json:"name"` // the setting whose listener it is: http, https or api
 	Address netip.AddrPort `json:"address"`
-	// Given says that the node's settings had that setting too.
+	// Given says that the user had given that setting too.
 	Given bool `json:"given,omitzero"`
-	// Listener is nil in a successor, which gets it with the predecessor's others.
+	// Listener is nil in a successor, which gets the listener from the old process with all the others.
 	Listener *net.TCPListener `json:"-"`
 }
 
-// TakePassed returns the listeners that this process was started with. It keeps them,
-// and the variables that describe them, from any child. Call it before one is started.
+// TakePassed returns the listeners that the service manager passed to this process. It keeps child
+// processes from inheriting them or their variables, so call it before starting any child.
 func TakePassed() (all []Passed, _ error) {
 	pid := os.Getenv("LISTEN_PID")
 	count := os.Getenv("LISTEN_FDS")
@@ -52,7 +52,7 @@ func TakePassed() (all []Passed, _ error) {
 
 // adopt replaces a descriptor with a listener, which no child inherits.
 func adopt(fd int) (*net.TCPListener, error) {
-	// Asked first, since a descriptor that was not passed may be one of the runtime's own.
+	// Check before wrapping the descriptor. If it was not really passed, it may belong to the Go runtime.
 	if _, err := syscall.Getsockname(fd); err != nil {
 		return nil, fmt.Errorf("descriptor %d is no socket: %w", fd, err)
 	}

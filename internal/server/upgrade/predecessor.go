@@ -16,24 +16,24 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
 
-// Predecessor is the new process's hold on the old one.
+// Predecessor is the new process's connection to the old one.
 type Predecessor struct {
 	Offer        Offer
 	HandoffState HandoffState // set by TakeOver
 
 	wire   *wire
 	stderr *os.File
-	ticks  map[timers.Occurrence]chan timers.Result // each holds its result, or is closed if none will come
-	asks   chan name.ID                             // the servers whose streams are to end
+	ticks  map[timers.Occurrence]chan timers.Result // each receives its tick's result, or is closed if no result will come
+	asks   chan name.ID                             // the servers whose streams the old process should end
 
-	mu      sync.Mutex // guards the rest
+	mu      sync.Mutex // guards the fields below
 	work    Work
 	claimed map[timers.Occurrence]bool
-	changed chan struct{} // closed and replaced when work does
+	changed chan struct{} // closed and replaced whenever work changes
 }
 
-// Inherited returns the process that started this one to replace it, or nil if none did.
-// Call it before any other process is started.
+// Inherited returns the process that started this one as its successor, or nil if
+// this is no upgrade. Call it before starting any child process.
 func Inherited() (_ *Predecessor, err error) {
 	if os.Getenv(envMarker) == "" {
 		return nil, nil
@@ -55,8 +55,8 @@ func Inherited() (_ *Predecessor, err error) {
 	return p, nil
 }
 
-// TakeOver says that this process has checked itself, and waits for the old one
-// to stop. It puts the listeners in sockets, and returns the state's lock.
+// TakeOver tells the old process that this one has passed its check, and waits for the old process to
+// freeze. It puts the inherited listeners in sockets, and returns the state directory's lock.
 func (p *Predecessor) TakeOver(version string, sockets *Sockets) (lock *os.File, err error) {
 	err = p.wire.send(message{Checked: version})
 	for err == nil {
@@ -83,18 +83,18 @@ func (p *Predecessor) inherit(e HandoffState) {
 	}
 }
 
-// Serving tells the old process that it may leave, and takes the standard error that it had.
+// Serving tells the old process that this one now serves, and switches to the node's real standard error.
 func (p *Predecessor) Serving() error {
 	return errors.Join(unix.Dup2(stderrFD, 2), p.stderr.Close(), p.wire.send(message{Serving: os.Getpid()}))
 }
 
-// WorkListener is what hears of the old process's work.
+// WorkListener receives the old process's reports on its remaining work.
 type WorkListener struct {
 	InFlight func(byServer map[name.ID]int)
 	Waiter   func(tcp.Waiter)
 }
 
-// Follow keeps heir current until the old process has finished, or ctx ends.
+// Follow passes the old process's reports to the listener, until that process has finished or ctx ends.
 func (p *Predecessor) Follow(ctx context.Context, heir WorkListener) {
 	ctx, cancel := context.WithCancel(ctx)
 	var asking sync.WaitGroup
@@ -113,11 +113,11 @@ func (p *Predecessor) Follow(ctx context.Context, heir WorkListener) {
 			default:
 			}
 		case m.Waiter != nil && file != nil:
-			if conn, err := net.FileConn(file); err == nil { // Otherwise its client sees it close.
+			if conn, err := net.FileConn(file); err == nil { // After an error, the client sees its connection close.
 				heir.Waiter(tcp.Waiter{Conn: conn.(*net.TCPConn), Target: *m.Waiter})
 			}
 		}
-		_ = file.Close() // It may be nil.
+		_ = file.Close() // file may be nil.
 	}
 	p.note(Work{}, heir)
 	for _, result := range p.ticks {
@@ -137,18 +137,18 @@ func (p *Predecessor) ask(ctx context.Context) {
 	for {
 		select {
 		case server := <-p.asks:
-			_ = p.wire.send(message{EndStreams: server}) // If it has gone, so have they.
+			_ = p.wire.send(message{EndStreams: server}) // If the old process has gone, so have its streams.
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// EndStreams has the old process end its streams to a server. It does not block.
+// EndStreams asks the old process to end its streams to a server. It does not block.
 func (p *Predecessor) EndStreams(server name.ID) {
 	select {
 	case p.asks <- server:
-	default: // There is room for every server once.
+	default: // The channel has room for each server once, so this request is a repeat.
 	}
 }
 
@@ -174,7 +174,7 @@ func (p *Predecessor) AwaitDone(ctx context.Context, launches ...name.ID) {
 	}
 }
 
-// Tick implements [timers.Predecessor]. A result is given out once.
+// Tick implements [timers.Predecessor]. Each result is given out only once.
 func (p *Predecessor) Tick(o timers.Occurrence) func() timers.Result {
 	p.mu.Lock()
 	defer p.mu.Unlock()

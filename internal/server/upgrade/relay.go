@@ -18,14 +18,15 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
-// Supervisor is the part of one that a [Relay] stands in front of.
+// Supervisor is the part of the supervisor that a [Relay] wraps.
 type Supervisor interface {
 	edge.Gates
 	HandedOver() bool
 }
 
-// Relay is the edge's gates. They are the supervisor's until that has handed
-// over, and from then on lead to the edge of whichever process listens on a socket.
+// Relay gives the edge its gates. Until the supervisor has handed over, they are the
+// supervisor's. After that they lead to the edge of the new process, through a unix socket,
+// so that requests on connections which are still open are served.
 type Relay struct {
 	Supervisor
 	Catalog *catalog.Catalog
@@ -52,7 +53,8 @@ func (r *Relay) Wait(ctx context.Context, n name.Instance, what gate.Visitor, pa
 	return pass, err
 }
 
-// Shown implements [edge.Gates]. It is the successor that knows which files are current.
+// Shown implements [edge.Gates]. After the handover it shows nothing, because
+// only the successor knows which files are current.
 func (r *Relay) Shown(n name.Instance) (catalog.Resolved, bool) {
 	if r.HandedOver() {
 		return catalog.Resolved{}, false
@@ -60,7 +62,8 @@ func (r *Relay) Shown(n name.Instance) (catalog.Resolved, bool) {
 	return r.Supervisor.Shown(n)
 }
 
-// gate returns one that is always open. It gives streams the instance's drain time.
+// gate returns an instance's gate to the successor, which is always open.
+// Streams through it end after the instance's drain time.
 func (r *Relay) gate(n name.Instance) *gate.Gate[*proxy.Upstream] {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -84,7 +87,7 @@ func (r *Relay) gate(n name.Instance) *gate.Gate[*proxy.Upstream] {
 
 func (r *Relay) dial(ctx context.Context) (net.Conn, error) { return socket.DialUnix(ctx, r.Socket) }
 
-// Busy reports whether any request is being passed on.
+// Busy reports whether any request is being relayed to the successor.
 func (r *Relay) Busy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -96,7 +99,7 @@ func (r *Relay) Busy() bool {
 	return false
 }
 
-// Forward returns a handler that passes calls on to whichever process listens on a socket.
+// Forward returns a handler that forwards API calls to the process that listens on a unix socket.
 func Forward(path string) http.Handler {
 	forward := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -114,7 +117,7 @@ func Forward(path string) http.Handler {
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 is so already.
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 refuses, because it is full duplex already.
 		forward.ServeHTTP(w, r)
 	})
 }

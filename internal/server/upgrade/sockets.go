@@ -12,14 +12,14 @@ import (
 // Sockets holds a process's listeners, each under a key that says what it is for.
 // The zero value has none.
 type Sockets struct {
-	mu   sync.Mutex // guards the rest
+	mu   sync.Mutex // guards the fields below
 	open map[string]net.Listener
-	// spare holds those that nothing here accepts on: a predecessor's that have
-	// not been claimed, or this process's own once surrendered.
+	// spare holds the listeners that this process does not accept on: inherited ones
+	// that no setting has claimed yet, and its own after Surrender.
 	spare map[string]*os.File
 }
 
-// Listen returns the listener of that key that a predecessor left, or else the one that open does.
+// Listen returns the inherited listener with that key, if there is one. Otherwise it calls open.
 func (s *Sockets) Listen(key string, open func() (net.Listener, error)) (l net.Listener, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,8 +55,8 @@ func (s *Sockets) Keys() []string {
 	return slices.Sorted(maps.Keys(s.open))
 }
 
-// Duplicate makes the descriptors that a successor is to get, and changes nothing else.
-// After an error, or to call the handover off, call [Sockets.CloseSpare].
+// Duplicate makes copies of the listeners' descriptors for a successor, and changes nothing
+// else. After an error, or to call off the upgrade, call [Sockets.CloseSpare].
 func (s *Sockets) Duplicate() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,18 +85,19 @@ func (s *Sockets) keep(key string, f *os.File) {
 	s.spare[key] = f
 }
 
-// Surrender stops this process from accepting. Connections wait in the backlogs.
+// Surrender stops this process from accepting. New connections wait in the
+// kernel's backlogs until the successor accepts them.
 func (s *Sockets) Surrender() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.duplicate() // Only one opened since Duplicate can fail, and the successor opens that anew.
+	_ = s.duplicate() // This can fail only for a listener opened since Duplicate, and the successor opens that one anew.
 	for _, l := range s.open {
 		_ = l.Close() // It may be closed already.
 	}
 	clear(s.open)
 }
 
-// CloseSpare closes the listeners that nothing here accepts on.
+// CloseSpare closes the listeners that this process does not accept on.
 func (s *Sockets) CloseSpare() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

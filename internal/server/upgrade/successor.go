@@ -19,14 +19,14 @@ import (
 const (
 	// maxLastWords is how much of a failed successor's output goes into the error.
 	maxLastWords = 2 << 10
-	// exitPatience is how long one that has hung up gets to say why.
+	// exitPatience is how long a successor that has hung up gets to print its error and exit.
 	exitPatience = time.Second
 )
 
-// Successor is the old process's hold on the new one.
+// Successor is the old process's handle on the new one.
 type Successor struct {
 	Version string
-	PID     int // once it serves
+	PID     int // set once the successor serves
 
 	wire   *wire
 	cmd    *exec.Cmd
@@ -36,8 +36,8 @@ type Successor struct {
 	reap   func()        // waits for the process, after which cmd.ProcessState says how it ended
 }
 
-// Start runs a binary with this process's arguments, and returns once it has
-// checked itself. The caller must go on to [Successor.HandOff] or [Successor.Abort].
+// Start runs a binary with this process's arguments, and returns once the binary has passed its
+// own check. The caller must then call [Successor.HandOff] or [Successor.Abort].
 func Start(ctx context.Context, binary string, offer Offer) (*Successor, error) {
 	s := &Successor{exited: make(chan struct{}), died: make(chan struct{})}
 	if err := s.spawn(binary); err != nil {
@@ -59,7 +59,7 @@ func Start(ctx context.Context, binary string, offer Offer) (*Successor, error) 
 }
 
 func (s *Successor) spawn(binary string) error {
-	syscall.ForkLock.RLock() // So that no app inherits them.
+	syscall.ForkLock.RLock() // Keep any app that is spawned meanwhile from inheriting the pair.
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err == nil {
 		syscall.CloseOnExec(pair[0])
@@ -93,11 +93,13 @@ func (s *Successor) spawn(binary string) error {
 	return nil
 }
 
-// Died is closed if the successor is killed or fails. It is then left unreaped: it is this
-// process's child, so systemd can learn of its end only by inheriting it when this process exits.
+// Died returns a channel that is closed if the successor is killed or fails. The successor is then left
+// unreaped. It is this process's child, so systemd learns of its end only by inheriting it when this process
+// exits.
 func (s *Successor) Died() <-chan struct{} { return s.died }
 
-// converse runs an exchange until ctx ends. If that fails, it ends the successor and says why.
+// converse runs an exchange of messages, and cuts it short if ctx ends. If the
+// exchange fails, converse ends the successor and returns the reason.
 func (s *Successor) converse(ctx context.Context, exchange func() error) error {
 	stop := context.AfterFunc(ctx, func() { _ = s.wire.conn.Close() })
 	err := exchange()
@@ -126,8 +128,8 @@ func (s *Successor) Abort() {
 	s.reap()
 }
 
-// HandOff gives the successor the surrendered listeners, the state's lock and
-// the work under way, and returns once it serves. After an error it is gone.
+// HandOff gives the successor the surrendered listeners, the state directory's lock and the work in
+// progress. It returns once the successor serves. After an error the successor has exited.
 func (s *Successor) HandOff(ctx context.Context, sockets *Sockets, lock *os.File, handoff HandoffState) error {
 	return s.converse(ctx, func() (err error) {
 		if err = sockets.sendSpare(s.wire); err == nil {
@@ -142,7 +144,7 @@ func (s *Successor) HandOff(ctx context.Context, sockets *Sockets, lock *os.File
 	})
 }
 
-// Follow passes on what the successor asks for, until it exits or [Successor.Close] is called.
+// Follow carries out the successor's requests, until the successor exits or [Successor.Close] is called.
 func (s *Successor) Follow(endStreams func(server name.ID)) {
 	for m, _, err := s.wire.receive(); err == nil; m, _, err = s.wire.receive() {
 		if m.EndStreams != 0 {
@@ -151,7 +153,8 @@ func (s *Successor) Follow(endStreams func(server name.ID)) {
 	}
 }
 
-// The next three methods fail only if the successor has gone, and then nobody is left to tell.
+// The next three methods ignore errors. They fail only if the successor has
+// exited, and then nobody is left to tell.
 
 // Report brings the successor's view of this process's work up to date.
 func (s *Successor) Report(w Work) { _ = s.wire.send(message{Work: &w}) }
@@ -165,14 +168,15 @@ func (s *Successor) Pass(w tcp.Waiter) { _ = s.wire.sendWith(message{Waiter: &w.
 // Close tells the successor that this process has no work left.
 func (s *Successor) Close() error { return s.wire.conn.Close() }
 
-// lastWords keeps the end of what a successor prints before it serves, and passes all of it on.
+// lastWords copies a successor's output to standard error until the successor
+// serves. It keeps the end of that output for an error message.
 type lastWords struct {
 	mu   sync.Mutex
 	text []byte
 }
 
 func (l *lastWords) Write(p []byte) (int, error) {
-	_, _ = os.Stderr.Write(p) // A node outlives whatever reads its output.
+	_, _ = os.Stderr.Write(p) // The node must keep running even if nothing reads its output.
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.text = append(l.text, p...)

@@ -1,15 +1,16 @@
-// Package upgrade replaces the node's process with another while its listeners
-// stay open and its apps run. The two speak over a socket pair:
+// Package upgrade replaces the node's process with another, while its listeners stay open and its
+// apps run. The old process holds a [Successor], and the new one a [Predecessor]. They exchange
+// these messages over a socket pair, named here by their JSON keys:
 //
-//	old -> new  offer       who it is, and which listeners it has
-//	new -> old  checked     until here nothing has changed, and a failure costs nothing
-//	old -> new  listener... it has stopped accepting and supervising
-//	old -> new  estate      with the state's lock
+//	old -> new  offer                  the old process's version, settings and listeners
+//	new -> old  checked                up to here nothing has changed, so a failure costs nothing
+//	old -> new  listener...            the old process has stopped accepting and supervising
+//	old -> new  estate                 the [HandoffState], with the state directory's lock
 //	new -> old  serving
-//	old -> new  work, tick, waiter...  until it exits
+//	old -> new  work, tick, waiter...  reports on unfinished work, until the old process exits
 //	new -> old  end_streams...
 //
-// Every later torpor must speak this protocol, to be able to replace this one.
+// Every later version of torpor must speak this protocol, or it could not replace this one.
 package upgrade
 
 import (
@@ -33,33 +34,34 @@ const (
 	protocol   = 1
 	maxMessage = 64 << 20
 
-	// envMarker is set for a successor, which finds the socket and its real standard error open.
+	// envMarker is set in a successor's environment. It means that socketFD is the socket
+	// to the old process, and stderrFD the node's real standard error.
 	envMarker = "TORPOR_HANDOVER"
 	socketFD  = 3
 	stderrFD  = 4
 )
 
-// Offer is the first thing that a successor hears.
+// Offer is the first message that a successor receives.
 type Offer struct {
 	Protocol int      `json:"protocol"`
-	Binary   string   `json:"binary"` // where the next one will be
+	Binary   string   `json:"binary"` // the path at which the next upgrade finds its binary
 	State    string   `json:"state"`
 	Sockets  []string `json:"sockets"`         // the keys of the listeners
-	Passed   []Passed `json:"passed,omitzero"` // those of them that came from the service manager
+	Passed   []Passed `json:"passed,omitzero"` // the listeners that came from the service manager
 
 	By      string `json:"by"`      // who asked for the upgrade
-	Version string `json:"version"` // the old process's
-	Config  string `json:"config"`  // its config file, as it read that
-	// Failed, unless empty, is the version of a successor that got the state and
-	// then did not start. The next is to use Config, whatever the file says now.
+	Version string `json:"version"` // of the old process
+	Config  string `json:"config"`  // the config file as the old process read it
+	// Failed, unless empty, is the version of an earlier successor that got the state and then did
+	// not start. This successor must then use Config, whatever the file says now.
 	Failed string `json:"failed,omitzero"`
 }
 
 // HandoffState is the work under way when the old process stopped.
 type HandoffState struct {
 	supervisor.HandoffState
-	Stopping []name.ID           `json:"stopping"` // the launches that it has signalled
-	Ticks    []timers.Occurrence `json:"ticks"`    // that it has sent
+	Stopping []name.ID           `json:"stopping"` // the launches that the old process has signalled
+	Ticks    []timers.Occurrence `json:"ticks"`    // the ticks that the old process has sent
 }
 
 // Work is what the old process is still doing with launches.
@@ -68,11 +70,12 @@ type Work struct {
 	Stopping []name.ID       `json:"stopping"`
 }
 
-// message has one field set, or none that the reader knows. Some come with a descriptor.
+// message has exactly one field set. A message from a later version may have none
+// that this version knows. Some messages come with a descriptor.
 type message struct {
 	Offer        *Offer        `json:"offer,omitzero"`
 	Checked      string        `json:"checked,omitzero"`  // the successor's version
-	Listener     string        `json:"listener,omitzero"` // its key
+	Listener     string        `json:"listener,omitzero"` // the key of the listener that comes with the message
 	HandoffState *HandoffState `json:"estate,omitzero"`
 	Serving      int           `json:"serving,omitzero"` // the successor's process id
 	Work         *Work         `json:"work,omitzero"`
@@ -81,13 +84,13 @@ type message struct {
 	EndStreams   name.ID       `json:"end_streams,omitzero"`
 }
 
-// wire frames each message with its length, on which any descriptor rides.
+// wire sends each message as its length and then its JSON. A descriptor is attached to the length.
 type wire struct {
 	conn    *net.UnixConn
 	sending sync.Mutex
 }
 
-// newWire closes f.
+// newWire returns a wire on a duplicate of f, and closes f.
 func newWire(f *os.File) (*wire, error) {
 	conn, err := net.FileConn(f)
 	if err = errors.Join(err, f.Close()); err != nil {
@@ -101,7 +104,8 @@ func newWire(f *os.File) (*wire, error) {
 
 func (w *wire) send(m message) error { return w.write(m, nil) }
 
-// sendWith does not use [os.File.Fd], which would make a socket blocking for both processes.
+// sendWith sends a message with a descriptor. It avoids [os.File.Fd], which
+// would put a socket in blocking mode for both processes.
 func (w *wire) sendWith(m message, file syscall.Conn) error {
 	raw, err := file.SyscallConn()
 	if err != nil {
@@ -146,7 +150,8 @@ func (w *wire) receive() (m message, file *os.File, err error) {
 }
 
 func fileIn(control []byte) *os.File {
-	parsed, _ := syscall.ParseSocketControlMessage(control) // With none, the reader misses its file.
+	// After an error there is no file, which the reader of the message notices.
+	parsed, _ := syscall.ParseSocketControlMessage(control)
 	for _, p := range parsed {
 		if fds, err := syscall.ParseUnixRights(&p); err == nil && len(fds) == 1 {
 			return os.NewFile(uintptr(fds[0]), "inherited")

@@ -1,6 +1,8 @@
-// Package webhook posts the events that need a person, signed as the Standard Webhooks specification has it.
+// Package webhook posts the events that need a person's attention, signed as
+// the Standard Webhooks specification says.
 //
-// The journal is its queue. So a receiver that is slow or down costs the node nothing, and a restart loses nothing.
+// The journal is its queue. So a receiver that is slow or down costs the node
+// nothing, and a restart loses nothing.
 package webhook
 
 import (
@@ -30,11 +32,13 @@ import (
 const (
 	reader   = "webhook"
 	patience = 15 * time.Second
-	// After a failure the pause doubles from the first of these to the second, until the event is maxAge old.
+	// After each failure the pause doubles, from minRetry up to maxRetry. An event
+	// is given up once it is maxAge old.
 	minRetry = time.Second
 	maxRetry = 5 * time.Minute
 	maxAge   = 24 * time.Hour
-	// The bookmark moves after each page of events with a delivery, and past so many events that need none.
+	// The bookmark is saved after each page of events that had a delivery, and
+	// otherwise after every bookmarkEvery events.
 	bookmarkEvery = 10_000
 	minSecret     = 16
 )
@@ -53,7 +57,8 @@ type Hook struct {
 	client *http.Client
 }
 
-// New checks a receiver's address and secret. It contacts nothing. No error quotes either, as an address may be a secret too.
+// New checks a receiver's address and secret. It contacts nothing. Its errors
+// quote neither, because an address may contain a secret too.
 func New(address, secret string) (*Hook, error) {
 	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return nil, fault.Invalid.Errorf("--webhook is not an address: write it as https://example.com/hook")
@@ -80,7 +85,7 @@ type Message struct {
 	Data      journal.Event `json:"data"`
 }
 
-// messageFor returns nil for an event that needs nobody.
+// messageFor returns the message for an event, or nil if the event needs no attention.
 func messageFor(e journal.Event) *Message {
 	m := &Message{Timestamp: e.At, Data: e}
 	switch {
@@ -99,7 +104,7 @@ func messageFor(e journal.Event) *Message {
 	return m
 }
 
-// chatMarkup keeps what an app has said from becoming a link or a mention.
+// chatMarkup escapes text from an app, so that a chat service does not turn it into a link or a mention.
 var chatMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 // Run posts a node's events in order, each at least once, until ctx ends.
@@ -141,7 +146,7 @@ var (
 	errTooOld  = errors.New("it was too old when its turn came")
 )
 
-// deliver returns once a message has been taken or refused, is too old, or ctx has ended.
+// deliver posts a message until the receiver accepts or refuses it, the message is too old, or ctx ends.
 func (h *Hook) deliver(ctx context.Context, m *Message, log *slog.Logger) {
 	body, err := json.Marshal(m)
 	err = cmp.Or(err, errTooOld)
@@ -176,7 +181,7 @@ func (h *Hook) post(ctx context.Context, body []byte) error {
 	}
 	resp, err := h.client.Do(req)
 	if err != nil {
-		return errors.Unwrap(err) // Without the address.
+		return errors.Unwrap(err) // Drop the outer error, which quotes the address.
 	}
 	_ = resp.Body.Close() // Only the status counts.
 	switch status := resp.StatusCode; {

@@ -1,5 +1,5 @@
-// Package client calls a node's API. Its methods are those of package control,
-// which documents them, and its errors keep their [fault.Kind].
+// Package client calls a node's API. Each method matches one in a package below
+// control, which documents it in full. Errors keep their [fault.Kind].
 package client
 
 import (
@@ -51,12 +51,12 @@ func narrow(query url.Values, n name.Instance) url.Values {
 	return query
 }
 
-// Autosleep returns the node's setting.
+// Autosleep reports whether the node puts apps to sleep, and wakes them, by itself.
 func (c *Client) Autosleep(ctx context.Context) (journal.Autosleep, error) {
 	return fetch[journal.Autosleep](ctx, c, get("/v1/autosleep", nil))
 }
 
-// SetAutosleep changes the node's setting.
+// SetAutosleep changes what [Client.Autosleep] reports.
 func (c *Client) SetAutosleep(ctx context.Context, a journal.Autosleep) (journal.Autosleep, error) {
 	return fetch[journal.Autosleep](ctx, c, withJSON(http.MethodPut, "/v1/autosleep", a))
 }

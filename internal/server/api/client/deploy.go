@@ -45,7 +45,7 @@ func (c *Client) Releases(ctx context.Context, app name.App) ([]types.Release, e
 	return fetch[[]types.Release](ctx, c, get(appPath(app)+"/releases", nil))
 }
 
-// Promote moves a channel.
+// Promote points a channel to a release.
 func (c *Client) Promote(ctx context.Context, app name.App, channel name.Channel, p types.Promotion) (types.Promoted, error) {
 	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPut, channelPath(app, channel), p))
 }
@@ -64,7 +64,7 @@ func (c *Client) AddSeed(ctx context.Context, n name.Instance, files io.Reader) 
 	return fetch[types.Seed](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/seeds", body: io.NopCloser(files)})
 }
 
-// Rollback moves a channel back.
+// Rollback points a channel back to an earlier release.
 func (c *Client) Rollback(ctx context.Context, app name.App, channel name.Channel, r types.Rollback) (types.Promoted, error) {
 	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPost, channelPath(app, channel)+"/rollback", r))
 }

@@ -30,7 +30,8 @@ func (c *Client) History(ctx context.Context, n name.Instance) (types.History, e
 	return fetch[types.History](ctx, c, get(instancePath(n)+"/history", nil))
 }
 
-// OfferSignIn makes a link to the console. That of a remote node has the address by which this client reaches it.
+// OfferSignIn makes a link to the console. For a remote node, the link uses the
+// address by which this client reaches the node.
 func (c *Client) OfferSignIn(ctx context.Context) (types.SignIn, error) {
 	made, err := fetch[types.SignIn](ctx, c, call{method: http.MethodPost, path: "/v1/sign-ins"})
 	if c.secret != "" {

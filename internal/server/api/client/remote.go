@@ -21,7 +21,7 @@ const connectTimeout = 30 * time.Second
 // if a proxy serves it under one. The client follows no redirect.
 func NewRemote(address, secret string) (*Client, error) {
 	base, err := url.Parse(strings.TrimRight(strings.TrimSpace(address), "/"))
-	secret = strings.TrimSpace(secret) // It is often pasted, or read from a file.
+	secret = strings.TrimSpace(secret) // A secret is often pasted or read from a file, and so has space around it.
 	switch {
 	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil:
 		return nil, fault.Invalid.Errorf("TORPOR_URL is not a node's address: write it as https://api.example.com or http://127.0.0.1:8081")
@@ -39,7 +39,7 @@ func NewRemote(address, secret string) (*Client, error) {
 	}}, nil
 }
 
-// unreached puts a call that got no answer into words.
+// unreached explains why a call got no answer.
 func (c *Client) unreached(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("reach %s: %w; SSL_CERT_FILE can name a private authority's certificate", &c.base, err)
@@ -50,7 +50,7 @@ func (c *Client) unreached(err error) error {
 	return lost(err)
 }
 
-// strangeAnswer is the error for an answer that is not the API's.
+// strangeAnswer returns the error for an answer that did not come from torpor's API.
 func (c *Client) strangeAnswer(resp *http.Response) error {
 	if c.secret == "" {
 		return fmt.Errorf("the node answered %s", resp.Status)

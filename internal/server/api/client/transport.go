@@ -30,7 +30,7 @@ var ErrNoNode = errors.New("no node is running")
 
 var errLost = errors.New("the node went away before it had answered")
 
-// IsAway reports whether a call failed as it does while a node restarts.
+// IsAway reports whether an error is one that calls get while a node restarts.
 func IsAway(err error) bool {
 	failed, ok := errors.AsType[*net.OpError](err)
 	return ok && failed.Op == "dial" || errors.Is(err, ErrNoNode) || errors.Is(err, errLost) || fault.KindOf(err) == fault.Unavailable
@@ -51,12 +51,13 @@ func New(dir statedir.Dir) *Client {
 // Local is a transport to the admin socket of the node that uses a state directory.
 type Local statedir.Dir
 
-// RoundTrip connects before it reads the node's secret, which a node that is starting makes before it listens.
+// RoundTrip connects first and reads the admin secret second. A node that is starting writes a
+// new secret before it listens, so in this order the secret is never stale.
 func (l Local) RoundTrip(req *http.Request) (*http.Response, error) {
 	conn, err := l.dial(req.Context())
 	if err != nil {
 		if req.Body != nil {
-			_ = req.Body.Close() // A transport does so whatever happens.
+			_ = req.Body.Close() // A RoundTripper must close the body, even on failure.
 		}
 		return nil, err
 	}
@@ -68,7 +69,7 @@ func (l Local) RoundTrip(req *http.Request) (*http.Response, error) {
 	connected := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
 	resp, err := (&http.Transport{DialContext: connected, DisableCompression: true, DisableKeepAlives: true}).RoundTrip(req)
 	if err != nil {
-		_ = conn.Close() // The transport may not have taken it.
+		_ = conn.Close() // The transport may not have taken over the connection.
 	}
 	return resp, err
 }
@@ -161,7 +162,7 @@ func (c *Client) do(ctx context.Context, call call) (*http.Response, error) {
 	return nil, p.Err()
 }
 
-// lost puts a broken connection into words.
+// lost turns the errors of a broken connection into one that users understand.
 func lost(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		return errLost

@@ -48,7 +48,7 @@ func (c *Client) Recovery(ctx context.Context, tryWrite bool) (types.Recovery, e
 	return fetch[types.Recovery](ctx, c, get("/v1/recovery", flag("try_write", tryWrite)))
 }
 
-// ExportRecoveryKey returns the key that such a rebuild needs.
+// ExportRecoveryKey returns the key that is needed to rebuild the node from its bucket.
 func (c *Client) ExportRecoveryKey(ctx context.Context, r types.KeyRequest) (types.RecoveryKey, error) {
 	return fetch[types.RecoveryKey](ctx, c, withJSON(http.MethodPost, "/v1/keys/recovery", r))
 }

@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-// Within returns a client that calls the API in this process.
+// Within returns a client that calls an API handler in this process, with no network.
 func Within(api http.Handler) *Client {
 	return &Client{base: url.URL{Scheme: "http", Host: "node"}, transport: inProcess{api}}
 }
@@ -30,7 +30,7 @@ func (t inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
 	body.handler.Go(func() {
 		defer func() {
 			var err error
-			if bug := recover(); bug != nil { // As a server does, so that it ends one call and not the node.
+			if bug := recover(); bug != nil { // Recover as net/http does, so that a bug ends one call and not the node.
 				err = fmt.Errorf("%s %s: %v", r.Method, r.URL.Path, bug)
 				slog.Error("a call has panicked", "error", err, "stack", string(debug.Stack()))
 			}
@@ -67,7 +67,7 @@ func (w *pipedResponse) Write(p []byte) (int, error) {
 
 func (w *pipedResponse) Flush() { w.WriteHeader(http.StatusOK) }
 
-// pipedBody ends its handler when it is closed, and waits for that.
+// pipedBody is a response body. Closing it cancels the handler, and waits for the handler to return.
 type pipedBody struct {
 	*io.PipeReader
 	cancel  context.CancelFunc
