@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// readPatience bounds a call that only reads.
-	readPatience = 5 * time.Second
+	// readTimeout bounds a call that only reads.
+	readTimeout  = 5 * time.Second
 	maxMessage   = 256 << 20
 	statusBehind = http.StatusPreconditionFailed
 )
@@ -81,7 +81,7 @@ func (m Method[Q, A]) Call(ctx context.Context, node name.ID, q Q) (a A, _ error
 	}
 	if m.kind != Write {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, readPatience, ErrSilent)
+		ctx, cancel = context.WithTimeoutCause(ctx, readTimeout, ErrSilent)
 		defer cancel()
 	}
 	text, err := json.Marshal(q)

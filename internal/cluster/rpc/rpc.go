@@ -29,9 +29,9 @@ const (
 	catchUp = 2 * time.Second
 	// A node that has been answering is dialled for up to dialTimeout, which outlasts
 	// an upgrade of that node. Any other node gets one short try.
-	dialPatience = 3 * time.Second
-	shortTry     = 500 * time.Millisecond
-	redialPause  = 50 * time.Millisecond
+	dialTimeout = 3 * time.Second
+	shortTry    = 500 * time.Millisecond
+	redialPause = 50 * time.Millisecond
 	// silenceCheck is how often a call in progress checks that its node still answers.
 	silenceCheck = time.Second
 )
@@ -125,11 +125,11 @@ func (n *Network) explain(ctx context.Context, node name.ID, err error) error {
 }
 
 func (n *Network) dial(ctx context.Context, node name.ID) (net.Conn, error) {
-	patience := shortTry
+	timeout := shortTry
 	if n.cluster.Answers(node) {
-		patience = dialPatience
+		timeout = dialTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		conn, err := n.cluster.Dial(ctx, node, membership.API)

@@ -104,8 +104,8 @@ func TestImportsUnderWayShareTheLimitsOfOne(t *testing.T) {
 		if !errors.Is(err, errImportsBusy) {
 			t.Errorf("beside %+v, one too many got %v", most, err)
 		}
-		refused.release()
-		fitting.release()
+		refused.free()
+		fitting.free()
 		if large.room.used != most {
 			t.Errorf("%+v is still taken, want %+v", large.room.used, most)
 		}

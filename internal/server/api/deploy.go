@@ -40,7 +40,7 @@ func (s server) postRelease(out *reply, in *request) error {
 	if in.caller.Previews && (preview == "" || !s.control.Lookup.MayBePreview(preview)) {
 		return errPreviewsOnly
 	}
-	release, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
+	unbind, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
 		App: in.app, Preview: preview, Channel: in.channel, Bundle: in.Body, Swap: manifest.Swap(in.query.Get("swap")),
 		Digest: func() string {
 			// Read on to the trailer. An error does not matter: the bundle has been read whole.
@@ -59,8 +59,8 @@ func (s server) postRelease(out *reply, in *request) error {
 		return err
 	}
 	in.instance = cmp.Or(preview, in.instance)
-	s.record(in, auth.ActShip, release.Release, "shipped %s", release.Release)
-	return sendLines(out, []types.ShipLine{{Release: &release}})
+	s.record(in, auth.ActShip, unbind.Release, "shipped %s", unbind.Release)
+	return sendLines(out, []types.ShipLine{{Release: &unbind}})
 }
 
 func (s server) putChannel(out *reply, in *request) error {

@@ -125,7 +125,7 @@ func (s server) listInstances(out *reply, in *request) error {
 
 func (s server) importInstances(out *reply, in *request) error {
 	claim := &importClaim{room: s.imports}
-	defer claim.release()
+	defer claim.free()
 	// Setting a deadline fails only for a call from this process or on a closed connection. Neither needs one.
 	connection := http.NewResponseController(out.w)
 	_ = connection.SetReadDeadline(time.Now().Add(importTimeout))

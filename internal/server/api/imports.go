@@ -46,7 +46,7 @@ func (c *importClaim) grow(by importSize) error {
 	defer c.room.mu.Unlock()
 	total := c.room.used.plus(by)
 	if total.bytes > tenantcsv.MaxSize || total.rows > tenantcsv.MaxRows || total.hosts > maxImportHosts {
-		c.releaseLocked()
+		c.freeLocked()
 		return errImportsBusy
 	}
 	c.room.used = total
@@ -54,14 +54,14 @@ func (c *importClaim) grow(by importSize) error {
 	return nil
 }
 
-// release gives back all of the claim's room. It is safe to call more than once.
-func (c *importClaim) release() {
+// free gives back all of the claim's room. It is safe to call more than once.
+func (c *importClaim) free() {
 	c.room.mu.Lock()
 	defer c.room.mu.Unlock()
-	c.releaseLocked()
+	c.freeLocked()
 }
 
-func (c *importClaim) releaseLocked() {
+func (c *importClaim) freeLocked() {
 	c.room.used = c.room.used.minus(c.size)
 	c.size = importSize{}
 }

@@ -63,8 +63,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyWait)) // This fails only on a closed connection.
 	}
-	w, r, release := httpguard.BindToContext(w, r)
-	defer release()
+	w, r, unbind := httpguard.BindToContext(w, r)
+	defer unbind()
 	c := call{w: w, Request: r, caller: caller, name: name}
 	var err error
 	switch route := r.Method + " " + resource; {

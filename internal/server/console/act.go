@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	actionPatience = 15 * time.Minute
-	progressPoll   = 200 * time.Millisecond
+	actionTimeout = 15 * time.Minute
+	progressPoll  = 200 * time.Millisecond
 	// failureShown is how long a page shows a failed action. actionMemory is how long an
 	// action is remembered, so that its form cannot be sent twice.
 	failureShown = time.Minute
@@ -233,7 +233,7 @@ func (v *visit) checkMayOrder(o order) (err error) {
 // the request, but not if the browser merely leaves the page.
 func outlastBrowser(request context.Context) (context.Context, func()) {
 	ctx, cancel := quiesce.Outlast(request)
-	timer := time.AfterFunc(actionPatience, func() { cancel(fault.Unavailable.Errorf("it is taking long, and goes on")) })
+	timer := time.AfterFunc(actionTimeout, func() { cancel(fault.Unavailable.Errorf("it is taking long, and goes on")) })
 	stop := context.AfterFunc(request, func() {
 		if cause := context.Cause(request); !errors.Is(cause, context.Canceled) {
 			cancel(cause)

@@ -24,9 +24,9 @@ const (
 	redrawPause = time.Second
 	redrawRest  = 9
 	// A browser that reads nothing for writeTimeout is disconnected. It reconnects if it can.
-	writePatience = 10 * time.Second
-	heartbeat     = 20 * time.Second
-	sessionPoll   = time.Second
+	writeTimeout = 10 * time.Second
+	heartbeat    = 20 * time.Second
+	sessionPoll  = time.Second
 	// These limit the open pages of one caller, and of all callers together.
 	maxOwnStreams, maxStreams = 16, 128
 
@@ -261,7 +261,7 @@ func send[T any](e *events, kind string, data T) error {
 		e.w.Header().Set("X-Accel-Buffering", "no")
 	}
 	control := http.NewResponseController(e.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writePatience)) // If it is closed, the write says so.
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // If it is closed, the write says so.
 	_, e.err = fmt.Fprintf(e.w, "retry: 1000\nevent: %s\ndata: %s\n", kind, text.Bytes())
 	if e.err == nil {
 		e.err = control.Flush()

@@ -29,7 +29,7 @@ func CloseAfterAnswer(w http.ResponseWriter, r *http.Request) {
 //
 // Call unbind before the handler returns. It leaves no write deadline behind, so
 // another handler can still answer a request that has no body.
-func BindToContext(w http.ResponseWriter, r *http.Request) (_ http.ResponseWriter, _ *http.Request, release func()) {
+func BindToContext(w http.ResponseWriter, r *http.Request) (_ http.ResponseWriter, _ *http.Request, unbind func()) {
 	c := &call{ResponseWriter: w, control: http.NewResponseController(w), unread: r.ContentLength != 0}
 	ctx := r.Context()
 	bound := r.WithContext(ctx)

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// patience only keeps a broken test from hanging.
-const patience = 30 * time.Second
+// timeout only keeps a broken test from hanging.
+const timeout = 30 * time.Second
 
 // post has h answer a request whose response nobody reads, and returns h's result.
 func post(t *testing.T, http2 bool, body io.Reader, h func(http.ResponseWriter, *http.Request) error) error {
@@ -34,7 +34,7 @@ func post(t *testing.T, http2 bool, body io.Reader, h func(http.ResponseWriter, 
 	}()
 	select {
 	case err = <-result:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Fatal("the handler is stuck")
 	}
 	return err
@@ -43,8 +43,8 @@ func post(t *testing.T, http2 bool, body io.Reader, h func(http.ResponseWriter, 
 // bindBriefly binds a call to a context that ends soon.
 func bindBriefly(w http.ResponseWriter, r *http.Request) (http.ResponseWriter, *http.Request, func()) {
 	ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
-	w, r, release := BindToContext(w, r.WithContext(ctx))
-	return w, r, func() { release(); cancel() }
+	w, r, unbind := BindToContext(w, r.WithContext(ctx))
+	return w, r, func() { unbind(); cancel() }
 }
 
 func TestStalledBodyEndsWithTheContext(t *testing.T) {
@@ -53,8 +53,8 @@ func TestStalledBodyEndsWithTheContext(t *testing.T) {
 		stalled, sender := io.Pipe()
 		context.AfterFunc(t.Context(), func() { _ = sender.Close() })
 		err := post(t, http2, stalled, func(w http.ResponseWriter, r *http.Request) error {
-			_, r, release := bindBriefly(w, r)
-			defer release()
+			_, r, unbind := bindBriefly(w, r)
+			defer unbind()
 			_, err := io.ReadAll(r.Body)
 			return err
 		})
@@ -68,8 +68,8 @@ func TestBlockedWriteEndsWithTheContext(t *testing.T) {
 	t.Parallel()
 	for _, http2 := range []bool{false, true} {
 		_ = post(t, http2, nil, func(w http.ResponseWriter, r *http.Request) (err error) {
-			w, _, release := bindBriefly(w, r)
-			defer release()
+			w, _, unbind := bindBriefly(w, r)
+			defer unbind()
 			for chunk := make([]byte, 1<<20); err == nil; {
 				_, err = w.Write(chunk)
 			}
@@ -82,9 +82,9 @@ func TestEndedCallCanBeAnsweredByAnotherHandler(t *testing.T) {
 	t.Parallel()
 	for _, http2 := range []bool{false, true} {
 		err := post(t, http2, nil, func(w http.ResponseWriter, r *http.Request) error {
-			_, bound, release := bindBriefly(w, r)
+			_, bound, unbind := bindBriefly(w, r)
 			<-bound.Context().Done()
-			release()
+			unbind()
 			time.Sleep(grace + grace/4)
 			return errors.Join(r.Context().Err(), http.NewResponseController(w).Flush())
 		})

@@ -21,7 +21,7 @@ import (
 // makeAdminSecret writes that secret if it is needed. Call it before listening on the socket.
 func (n *Node) makeAdminSecret() (err error) {
 	if !n.cfg.isolates() {
-		n.back.adminSecret, err = n.state.MakeAdminSecret()
+		n.apis.adminSecret, err = n.state.MakeAdminSecret()
 	}
 	return err
 }
@@ -33,16 +33,16 @@ func (n *Node) localAPI() http.Handler {
 		owner = u.Username
 	}
 	both := http.NewServeMux()
-	both.Handle("/", n.back.api.Local(owner))
-	both.Handle(rpc.Prefix+"/", n.back.network) // The old process of an upgrade forwards other nodes' calls here.
-	return n.requireAdminSecret(n.back.barrier.Handler(both, n.toSuccessor()))
+	both.Handle("/", n.apis.api.Local(owner))
+	both.Handle(rpc.Prefix+"/", n.apis.network) // The old process of an upgrade forwards other nodes' calls here.
+	return n.requireAdminSecret(n.apis.barrier.Handler(both, n.toSuccessor()))
 }
 
 func (n *Node) requireAdminSecret(next http.Handler) http.Handler {
-	if n.back.adminSecret == "" {
+	if n.apis.adminSecret == "" {
 		return next
 	}
-	want := []byte("Bearer " + n.back.adminSecret)
+	want := []byte("Bearer " + n.apis.adminSecret)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
 			httpguard.CloseAfterAnswer(w, r)

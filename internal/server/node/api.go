@@ -30,39 +30,39 @@ const (
 )
 
 // apiParts is the part of a node that serves calls: from its owner, from holders of tokens, and from its apps.
-type back struct {
+type apiParts struct {
 	barrier quiesce.Barrier
 	api     *api.API
 	console *console.Console
 	network *rpc.Network
 
-	admins  net.Listener
-	bearers net.Listener // for calls with tokens, on TCP; nil if there is none
-	relayed net.Listener // for calls with tokens that the old process of an upgrade forwards
-	apps    net.Listener
-	boxed   net.Listener // the control socket for containers
-	edge    net.Listener // for visitors' requests that the old process of an upgrade forwards
+	admins        net.Listener
+	bearers       net.Listener // for calls with tokens, on TCP; nil if there is none
+	relayed       net.Listener // for calls with tokens that the old process of an upgrade forwards
+	apps          net.Listener
+	containerApps net.Listener // the control socket for containers
+	edge          net.Listener // for visitors' requests that the old process of an upgrade forwards
 
 	adminSecret     string // empty if callers on the admin socket need none
 	removeAppSocket *cleanup
-	weakness        string // about the TCP listener; may be empty
+	warning         string // about the TCP listener; may be empty
 }
 
 // APIAddr returns the address that the API listens on, or nil.
 func (n *Node) APIAddr() net.Addr {
-	if n.back.bearers == nil {
+	if n.apis.bearers == nil {
 		return nil
 	}
-	return n.back.bearers.Addr()
+	return n.apis.bearers.Addr()
 }
 
 func (n *Node) listenForCalls(ctx context.Context) (err error) {
-	b := &n.back
+	b := &n.apis
 	b.removeAppSocket = new(cleanup)
 	if n.appSocket, b.removeAppSocket.do, err = n.state.ControlSocket(); n.keep(b.removeAppSocket, err) != nil {
 		return err
 	}
-	if n.boxedSocket, err = n.state.ContainerSocket(); err != nil {
+	if n.containerSocket, err = n.state.ContainerSocket(); err != nil {
 		return err
 	}
 	if err := n.makeAdminSecret(); err != nil {
@@ -75,7 +75,7 @@ func (n *Node) listenForCalls(ctx context.Context) (err error) {
 		mode     fs.FileMode
 	}{
 		{&b.admins, n.state.Socket(), owner}, {&b.relayed, n.state.BearerRelay(), owner}, {&b.edge, n.state.EdgeRelay(), owner},
-		{&b.apps, n.appSocket, anyone}, {&b.boxed, n.boxedSocket, anyone},
+		{&b.apps, n.appSocket, anyone}, {&b.containerApps, n.containerSocket, anyone},
 	} {
 		if *s.listener, err = n.listenUnix(s.path, s.mode); err != nil {
 			return err
@@ -93,25 +93,25 @@ func (n *Node) listenForBearers(ctx context.Context) error {
 	l, err := n.listenTCP(ctx, "api", n.cfg.API)
 	switch {
 	case err != nil && n.cfg.API == DefaultAPI:
-		n.back.weakness = fmt.Sprintf("the API is not on TCP: %v", err)
+		n.apis.warning = fmt.Sprintf("the API is not on TCP: %v", err)
 		return nil
 	case err != nil:
 		return err
 	case !l.Addr().(*net.TCPAddr).IP.IsLoopback():
-		n.back.weakness = fmt.Sprintf("the API on %s has no TLS, so whoever can read that network can read tokens and secrets; --api-host has TLS", l.Addr())
+		n.apis.warning = fmt.Sprintf("the API on %s has no TLS, so whoever can read that network can read tokens and secrets; --api-host has TLS", l.Addr())
 	}
-	n.back.bearers = netutil.LimitListener(l, maxAPIConnections)
+	n.apis.bearers = netutil.LimitListener(l, maxAPIConnections)
 	return nil
 }
 
 // remoteAPI returns the API for callers with tokens, together with the console.
 func (n *Node) remoteAPI() http.Handler {
-	return n.back.barrier.Handler(n.back.console.Before(n.back.api.Remote()), upgrade.Forward(n.state.BearerRelay()))
+	return n.apis.barrier.Handler(n.apis.console.Before(n.apis.api.Remote()), upgrade.Forward(n.state.BearerRelay()))
 }
 
 func (n *Node) appAPI() http.Handler {
-	return n.back.barrier.Handler(&appapi.Handler{
-		Catalog: n.held(), Control: n.control, Keys: n.state.Keys, Site: n.site, Supervisor: n.supervisor, Timers: n.timers,
+	return n.apis.barrier.Handler(&appapi.Handler{
+		Catalog: n.ownedCatalog(), Control: n.control, Keys: n.state.Keys, Site: n.site, Supervisor: n.supervisor, Timers: n.timers,
 	}, upgrade.Forward(n.appSocket))
 }
 

@@ -86,9 +86,9 @@ func (n *Node) openCluster(context.Context) (err error) {
 	}
 	n.membersChanged(catalog.Change{Nodes: true})
 	ctx, cancel := context.WithCancel(context.Background())
-	var keeper sync.WaitGroup
-	keeper.Go(func() { n.cluster.KeepLease(ctx) })
-	return n.keep(&cleanup{do: func() { cancel(); keeper.Wait() }}, nil)
+	var renewer sync.WaitGroup
+	renewer.Go(func() { n.cluster.KeepLease(ctx) })
+	return n.keep(&cleanup{do: func() { cancel(); renewer.Wait() }}, nil)
 }
 
 func (n *Node) membersChanged(change catalog.Change) {

@@ -60,7 +60,7 @@ func (n *Node) openData(ctx context.Context) error {
 	}
 	n.data = datadir.New(datadir.Config{
 		Bucket: n.bucket, BucketIsDir: !s3.IsAddress(n.cfg.Bucket) && !n.isDrill(), BucketOnNode: n.cfg.isBucketOnNode(),
-		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.held(), Journal: n.journal,
+		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.ownedCatalog(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
 		Runner: n.processes,
 		Lock: func(ctx context.Context, r catalog.Resolved) (datadir.Lock, error) {
@@ -69,8 +69,8 @@ func (n *Node) openData(ctx context.Context) error {
 		},
 		InstanceRollout: func(id name.ID) rollout.InstanceState {
 			<-n.supervising // A launch that is being adopted may ask before the supervisor is set.
-			standing, _ := n.supervisor.InstanceRollout(id)
-			return standing
+			state, _ := n.supervisor.InstanceRollout(id)
+			return state
 		},
 	})
 	return n.data.Load(ctx)

@@ -14,10 +14,10 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// staticPatience is how long a request for a static file waits for its release to be fetched.
-const staticPatience = 30 * time.Second
+// staticTimeout is how long a request for a static file waits for its release to be fetched.
+const staticTimeout = 30 * time.Second
 
-func (n *Node) openDepot(context.Context) error {
+func (n *Node) openReleaseCache(context.Context) error {
 	cfg := releasecache.Config{
 		Bucket: n.bucket, Vault: recovery.ReleasesVault(n.state.Recovery().Releases), Catalog: n.catalog,
 		Workspace: n.workspace, Images: n.containers, Log: n.cfg.Log,
@@ -34,18 +34,18 @@ func (n *Node) openDepot(context.Context) error {
 		cfg.Vault = n.state.Keys.Vault("releases")
 		cfg.Trouble = n.membership.store.Trouble
 	}
-	n.depot = releasecache.New(cfg)
-	return n.keep(n.depot, nil)
+	n.releaseCache = releasecache.New(cfg)
+	return n.keep(n.releaseCache, nil)
 }
 
 func (n *Node) newStatic() *static.Server {
 	server := static.New(n.workspace)
 	warning := rate.Sometimes{Interval: time.Minute}
 	server.Fetch = func(r *catalog.Release) error {
-		ctx, cancel := context.WithTimeout(context.Background(), staticPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), staticTimeout)
 		defer cancel()
-		n.depot.Doubt(r)
-		err := n.depot.FetchFiles(ctx, r)
+		n.releaseCache.Doubt(r)
+		err := n.releaseCache.FetchFiles(ctx, r)
 		if err != nil {
 			warning.Do(func() { n.cfg.Log.Warn("static files cannot be served", "app", r.App, "error", err) })
 		}

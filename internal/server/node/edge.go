@@ -14,7 +14,7 @@ import (
 )
 
 // ingressParts is the part of a node that takes visitors' requests.
-type front struct {
+type ingressParts struct {
 	plain        *net.TCPListener
 	secure       *net.TCPListener // nil without HTTPS; certificates is then nil too
 	certificates *certs.Store
@@ -24,14 +24,14 @@ type front struct {
 }
 
 // Addr returns the address that the edge listens on.
-func (n *Node) Addr() net.Addr { return n.front.plain.Addr() }
+func (n *Node) Addr() net.Addr { return n.ingress.plain.Addr() }
 
 // TLSAddr returns the address that the edge listens on for HTTPS, or nil.
 func (n *Node) TLSAddr() net.Addr {
-	if n.front.secure == nil {
+	if n.ingress.secure == nil {
 		return nil
 	}
-	return n.front.secure.Addr()
+	return n.ingress.secure.Addr()
 }
 
 // listenForVisitors opens the edge's listeners. It comes early in start-up, so that a visitor who arrives
@@ -41,24 +41,24 @@ func (n *Node) listenForVisitors(ctx context.Context) (err error) {
 	if err := cfg.check(); err != nil {
 		return err
 	}
-	if n.front.plain, err = n.listenTCP(ctx, "http", cfg.HTTP); err != nil {
+	if n.ingress.plain, err = n.listenTCP(ctx, "http", cfg.HTTP); err != nil {
 		return err
 	}
 	var tlsPort int
 	if cfg.HTTPS != "" {
-		if n.front.secure, err = n.listenTCP(ctx, "https", cfg.HTTPS); err != nil {
+		if n.ingress.secure, err = n.listenTCP(ctx, "https", cfg.HTTPS); err != nil {
 			return err
 		}
 		tlsPort = n.TLSAddr().(*net.TCPAddr).Port
 	}
 	n.site = cfg.site(n.Addr().(*net.TCPAddr).Port, tlsPort)
-	n.front.shares = gate.NewShares(cfg.connectionLimit())
+	n.ingress.shares = gate.NewShares(cfg.connectionLimit())
 	n.site.Solo = n.cfg.InPlace != nil
 	return n.openAccessLog()
 }
 
 func (n *Node) openCertificates(context.Context) (err error) {
-	if n.front.secure == nil {
+	if n.ingress.secure == nil {
 		return nil
 	}
 	cfg := n.cfg.certificates()
@@ -72,7 +72,7 @@ func (n *Node) openCertificates(context.Context) (err error) {
 		cfg.Records = n.membership.etcd.Records()
 		cfg.Keys = n.state.Keys
 	}
-	n.front.certificates, err = certs.Open(cfg)
+	n.ingress.certificates, err = certs.Open(cfg)
 	return err
 }
 
@@ -80,8 +80,8 @@ func (n *Node) openAccessLog() (err error) {
 	if n.cfg.AccessLog == "" {
 		return nil
 	}
-	n.front.accessLog, err = accesslog.Open(n.cfg.AccessLog, n.cfg.MaxAccessLog, n.cfg.Log)
-	if n.keep(n.front.accessLog, err) != nil {
+	n.ingress.accessLog, err = accesslog.Open(n.cfg.AccessLog, n.cfg.MaxAccessLog, n.cfg.Log)
+	if n.keep(n.ingress.accessLog, err) != nil {
 		return fmt.Errorf("--access-log: %w", err)
 	}
 	return nil
@@ -93,14 +93,14 @@ func (n *Node) openEdge(context.Context) error {
 	}
 	var challenges *certs.Store
 	if n.cfg.ordersCertificates() {
-		challenges = n.front.certificates
+		challenges = n.ingress.certificates
 	}
-	n.front.server = edge.New(edge.Config{
+	n.ingress.server = edge.New(edge.Config{
 		Site: n.site, Routes: n.routes, Gates: n.relay, Peers: n.edgePeers(), Installed: n.catalog.Resolve,
 		Static: n.newStatic(), API: n.remoteAPI(),
-		Redirect: n.front.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
+		Redirect: n.ingress.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
 		MaxConnections: n.cfg.connectionLimit(), MaxHeader: int(n.cfg.MaxHeader), HeaderTimeout: n.cfg.HeaderTimeout,
-		Shares: n.front.shares, AccessLog: n.front.accessLog, Logs: n.logs, Log: n.cfg.Log,
+		Shares: n.ingress.shares, AccessLog: n.ingress.accessLog, Logs: n.logs, Log: n.cfg.Log,
 	})
 	return nil
 }
@@ -108,7 +108,7 @@ func (n *Node) openEdge(context.Context) error {
 // serveVisitors accepts visitors' connections. It returns once the listeners are closed and, with HTTPS, once
 // ctx has ended, which stops all work on certificates. Connections that are open are still served after that.
 func (n *Node) serveVisitors(ctx context.Context) error {
-	f := n.front
+	f := n.ingress
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return f.server.Serve(f.plain) })
 	if f.secure != nil {

@@ -78,20 +78,20 @@ func (n *Node) discover(ctx context.Context) (_ *etcd.Client, vacant bool, _ err
 
 // checkIsMember refuses a cluster unless it has a record of this node, signed by a key that this node trusts.
 func (n *Node) checkIsMember(ctx context.Context, client *etcd.Client) error {
-	stranger := fault.Conflict.Errorf("%s holds a cluster under that prefix already. To add this machine, run `torpor node token` on a member, and "+
+	errNotMember := fault.Conflict.Errorf("%s holds a cluster under that prefix already. To add this machine, run `torpor node token` on a member, and "+
 		"`torpor node join TOKEN` here with an empty --state, which %s no longer is; to found another cluster, choose another prefix", client, n.state.Dir)
 	if n.state.PeerKey == nil {
-		return stranger
+		return errNotMember
 	}
 	theirs, err := catalog.Open(ctx, client, n.quietTrust())
 	if fault.KindOf(err) == fault.Unavailable {
 		return err
 	}
 	if err != nil { // The catalog is signed with another cluster's keys.
-		return stranger
+		return errNotMember
 	}
 	if record := theirs.Node(n.state.Node); record == nil || !bytes.Equal(record.Key, n.state.PeerKey.Public().(ed25519.PublicKey)) {
-		return stranger
+		return errNotMember
 	}
 	return nil
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// takeOverPatience is how long a successor may take between getting the state and serving.
-	takeOverPatience = 2 * time.Minute
+	// takeOverTimeout is how long a successor may take between getting the state and serving.
+	takeOverTimeout = 2 * time.Minute
 	// maxLinger is how long ordinary requests may keep the old process alive. Streams are ended sooner.
 	maxLinger = time.Hour
 	// callLinger is how long the old process leaves idle API connections open, so
@@ -30,35 +30,35 @@ const (
 	ownBinary = "/proc/self/exe"
 )
 
-var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverPatience))
+var errHung = fmt.Errorf("it took more than %s", human.Duration(takeOverTimeout))
 
 // handOver gives the node to a successor that [running.prepare] returned. It
 // returns once this process has finished the work that it had begun.
-func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, u upgradeRequest) error {
+func (r *running) handOver(ctx, hurry context.Context, successor *upgrade.Successor, u upgradeRequest) error {
 	serving := make(chan struct{})
 	r.connections.HandOver(func(w tcp.Waiter) {
 		<-serving
-		if heir != nil {
-			heir.Pass(w)
+		if successor != nil {
+			successor.Pass(w)
 		}
 	})
 	handoff, ticks, err := r.freeze()
 	if err != nil {
 		r.cfg.Log.Error("the state was not closed cleanly; the new process takes it as after a crash", "error", err)
 	}
-	heir, err = r.bequeath(ctx, hurry, heir, handoff)
+	successor, err = r.handOff(ctx, hurry, successor, handoff)
 	r.sockets.CloseSpare()
-	closeErr := r.release(r.state)
+	closeErr := r.closeEarly(r.state)
 	close(serving)
-	u.answer(heir, err)
-	if heir == nil {
+	u.answer(successor, err)
+	if successor == nil {
 		r.linger(ctx, shutdownLinger)
 		return errors.Join(err, r.close())
 	}
 	if ctx.Err() != nil { // A signal to stop came during the upgrade, and was meant for the node.
-		_ = syscall.Kill(heir.PID, syscall.SIGTERM) // The successor may have had the signal too, and be gone.
+		_ = syscall.Kill(successor.PID, syscall.SIGTERM) // The successor may have had the signal too, and be gone.
 	}
-	r.finishFor(hurry, heir, handoff, ticks)
+	r.finishFor(hurry, successor, handoff, ticks)
 	return errors.Join(closeErr, r.close())
 }
 
@@ -68,7 +68,7 @@ func (r *running) handOver(ctx, hurry context.Context, heir *upgrade.Successor, 
 func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.Ended, _ error) {
 	close(r.stopping)
 	r.sockets.Surrender() // This comes first, or this process could accept the connections that it forwards.
-	r.back.barrier.Redirect()
+	r.apis.barrier.Redirect()
 	handoff.Ticks, ticks = r.timers.HandOver()
 	r.endTicks()
 	r.endOwning()
@@ -79,51 +79,51 @@ func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.En
 	r.data.Detach()
 	handoff.Stopping = r.launcher.Stopping()
 	r.ports.Close()
-	r.forget(r.processes, r.back.removeAppSocket) // Closing these would remove files that the successor needs.
+	r.forget(r.processes, r.apis.removeAppSocket) // Closing these would remove files that the successor needs.
 
 	flushErr := r.journal.Flush(context.Background())
 	r.finish()
-	return handoff, ticks, errors.Join(flushErr, r.parts.Wait(), r.release(r.logs, r.store, r.journal))
+	return handoff, ticks, errors.Join(flushErr, r.parts.Wait(), r.closeEarly(r.logs, r.store, r.journal))
 }
 
 // handOff passes the state to the successor, and returns the process that serves from now
 // on. If the successor does not start, handOff returns an error too. It then starts this
 // binary again as the successor, and returns nil if that also fails.
-func (r *running) bequeath(stop, hurry context.Context, heir *upgrade.Successor, handoff upgrade.HandoffState) (*upgrade.Successor, error) {
-	ctx, cancel := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
+func (r *running) handOff(stop, hurry context.Context, successor *upgrade.Successor, handoff upgrade.HandoffState) (*upgrade.Successor, error) {
+	ctx, cancel := context.WithTimeoutCause(hurry, takeOverTimeout, errHung)
 	defer cancel()
 	defer context.AfterFunc(stop, func() { time.AfterFunc(shutdownWaiters, cancel) })()
-	failure := heir.HandOff(ctx, &r.sockets, r.state.Lock(), handoff)
+	failure := successor.HandOff(ctx, &r.sockets, r.state.Lock(), handoff)
 	if failure == nil {
-		return heir, nil
+		return successor, nil
 	}
-	failure = fmt.Errorf("torpor %s passed its check, but then did not start: %w", heir.Version, failure)
+	failure = fmt.Errorf("torpor %s passed its check, but then did not start: %w", successor.Version, failure)
 	for id, state := range handoff.Instances {
 		handoff.Instances[id] = state.Doubted()
 	}
-	r.offer.Failed = heir.Version
+	r.offer.Failed = successor.Version
 
-	again, cancelAgain := context.WithTimeoutCause(hurry, takeOverPatience, errHung)
+	again, cancelAgain := context.WithTimeoutCause(hurry, takeOverTimeout, errHung)
 	defer cancelAgain()
-	heir, err := upgrade.Start(again, ownBinary, r.offer)
+	successor, err := upgrade.Start(again, ownBinary, r.offer)
 	if err == nil {
-		err = heir.HandOff(again, &r.sockets, r.state.Lock(), handoff)
+		err = successor.HandOff(again, &r.sockets, r.state.Lock(), handoff)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w\nNor did torpor %s again: %w\nApps are still running, but no node is: start one", failure, r.cfg.Version, err)
 	}
-	return heir, fmt.Errorf("%w\nThe node serves on, with torpor %s, as process %d", failure, r.cfg.Version, heir.PID)
+	return successor, fmt.Errorf("%w\nThe node serves on, with torpor %s, as process %d", failure, r.cfg.Version, successor.PID)
 }
 
 // finishFor completes the requests, stops and ticks that this process had
 // begun, and reports on them to the successor.
-func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, handoff upgrade.HandoffState, ticks <-chan timers.Ended) {
+func (r *running) finishFor(hurry context.Context, successor *upgrade.Successor, handoff upgrade.HandoffState, ticks <-chan timers.Ended) {
 	ctx, cancel := context.WithTimeout(hurry, maxLinger)
 	defer cancel()
 	var following, servers sync.WaitGroup
-	following.Go(func() { heir.Follow(r.supervisor.EndStreams) })
+	following.Go(func() { successor.Follow(r.supervisor.EndStreams) })
 	defer following.Wait()
-	defer func() { _ = heir.Close() }() // Everything has been reported by now.
+	defer func() { _ = successor.Close() }() // Everything has been reported by now.
 
 	lingered := make(chan struct{})
 	servers.Go(func() { r.linger(ctx, maxLinger); close(lingered) })
@@ -131,7 +131,7 @@ func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, hand
 
 	var died <-chan struct{}
 	if os.Getenv(notifySocket) != "" { // If the successor dies, systemd starts no new node until this process has exited.
-		died = heir.Died()
+		died = successor.Died()
 	}
 	told, owed := upgrade.Work{InFlight: handoff.InFlight, Stopping: handoff.Stopping}, len(handoff.Ticks)
 	for poll := time.Tick(workPoll); lingered != nil || owed+len(told.InFlight)+len(told.Stopping) > 0 || r.relay.Busy(); {
@@ -144,12 +144,12 @@ func (r *running) finishFor(hurry context.Context, heir *upgrade.Successor, hand
 		case <-lingered:
 			lingered = nil
 		case ended := <-ticks:
-			heir.ReportTick(ended)
+			successor.ReportTick(ended)
 			owed--
 		case <-poll:
 			now := upgrade.Work{InFlight: r.supervisor.InFlight(), Stopping: r.launcher.Stopping()}
 			if !maps.Equal(now.InFlight, told.InFlight) || !slices.Equal(now.Stopping, told.Stopping) {
-				heir.Report(now)
+				successor.Report(now)
 				told = now
 			}
 		}
@@ -162,7 +162,7 @@ func (r *running) linger(ctx context.Context, limit time.Duration) {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = r.connections.Close() })() // It never fails.
 	var all sync.WaitGroup
-	all.Go(func() { r.front.server.Shutdown(ctx) })
+	all.Go(func() { r.ingress.server.Shutdown(ctx) })
 	all.Go(r.connections.Wait)
 	all.Go(func() {
 		time.Sleep(callLinger)

@@ -21,15 +21,15 @@ func (r *running) leave(hurry context.Context) error {
 	// The supervisor keeps running meanwhile, so a request that waits for a wake is still served.
 	draining, cancel := context.WithTimeout(hurry, leaveTimeout)
 	defer cancel()
-	r.front.server.EndStreams()
-	r.front.server.Shutdown(draining)
+	r.ingress.server.EndStreams()
+	r.ingress.server.Shutdown(draining)
 
 	ending, cancel := context.WithTimeout(hurry, leaveTimeout)
 	defer cancel()
-	busy := r.becomeStill(ending, true)
+	busy := r.quiesce(ending, true)
 	if busy != nil {
 		r.cfg.Log.Warn("the node leaves with work under way", "error", busy)
-		r.endChores()
+		r.endBackgroundTasks()
 	}
 	r.connections.HandOver(func(tcp.Waiter) {}) // No successor can take the waiting connections, so they are closed.
 	handoff, _, err := r.freeze()
@@ -43,15 +43,15 @@ func (r *running) leave(hurry context.Context) error {
 
 // saveHandoff writes to a file what an upgrade would pass to the successor. busy means that an API call may
 // still be changing an instance's data, so the next process must not rely on the state of any data.
-func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.HandoffState, busy bool) {
-	for id, handoff := range bequests {
+func (n *Node) saveHandoff(states map[name.ID]lifecycle.HandoffState, busy bool) {
+	for id, handoff := range states {
 		if busy {
 			handoff = handoff.Doubted()
 		}
 		handoff.Restart = true
-		bequests[id] = handoff
+		states[id] = handoff
 	}
-	content, err := json.Marshal(bequests)
+	content, err := json.Marshal(states)
 	if err == nil {
 		err = n.state.SaveHandoff(content)
 	}
@@ -65,9 +65,9 @@ func (n *Node) saveHandoff(bequests map[name.ID]lifecycle.HandoffState, busy boo
 // about data and users' commands, and launches are looked for anew.
 func (n *Node) takeHandoff(context.Context) error {
 	content, err := n.state.TakeHandoff()
-	var bequests map[name.ID]lifecycle.HandoffState
-	if err == nil && json.Unmarshal(content, &bequests) == nil {
-		n.handoff = bequests
+	var states map[name.ID]lifecycle.HandoffState
+	if err == nil && json.Unmarshal(content, &states) == nil {
+		n.handoff = states
 	}
 	return err
 }

@@ -44,38 +44,38 @@ type Node struct {
 	cfg     Config
 	closers []io.Closer // in the order in which they were opened
 
-	sockets     upgrade.Sockets
-	state       *statedir.State
-	handoff     map[name.ID]lifecycle.HandoffState // from a process that exited for a restart; nil once the supervisor has it
-	front       front
-	back        back
-	membership  clusterParts
-	owning      owning
-	watching    watching
-	recovering  recovering
-	appSocket   string
-	boxedSocket string // the path of the control socket for containers
-	timers      *timers.Service
-	site        route.Site
-	store       *sqlite.Store
-	catalog     *catalog.Catalog
-	cluster     *membership.Cluster // nil on a node that stands alone
-	journal     *journal.Journal
-	logs        *logs.Store
-	routes      *route.Table
-	processes   *process.Runner
-	containers  *docker.Runner
-	workspace   *workspace.Workspace
-	bucket      bucket.Bucket
-	data        *datadir.Service
-	depot       *releasecache.Cache // nil if the bucket is in the state directory
-	connections *tcp.Server
-	ports       *tcp.Publisher
-	budget      *budget.Budget
-	launcher    *launcher.Launcher
-	supervisor  *supervisor.Supervisor
-	relay       *upgrade.Relay
-	control     *control.Control
+	sockets         upgrade.Sockets
+	state           *statedir.State
+	handoff         map[name.ID]lifecycle.HandoffState // from a process that exited for a restart; nil once the supervisor has it
+	ingress         ingressParts
+	apis            apiParts
+	membership      clusterParts
+	owning          ownershipParts
+	monitoring      monitoringParts
+	recovering      recoveryParts
+	appSocket       string
+	containerSocket string // the path of the control socket for containers
+	timers          *timers.Service
+	site            route.Site
+	store           *sqlite.Store
+	catalog         *catalog.Catalog
+	cluster         *membership.Cluster // nil on a node that stands alone
+	journal         *journal.Journal
+	logs            *logs.Store
+	routes          *route.Table
+	processes       *process.Runner
+	containers      *docker.Runner
+	workspace       *workspace.Workspace
+	bucket          bucket.Bucket
+	data            *datadir.Service
+	releaseCache    *releasecache.Cache // nil if the bucket is in the state directory
+	connections     *tcp.Server
+	ports           *tcp.Publisher
+	budget          *budget.Budget
+	launcher        *launcher.Launcher
+	supervisor      *supervisor.Supervisor
+	relay           *upgrade.Relay
+	control         *control.Control
 
 	supervising chan struct{} // closed once supervisor is set
 	wired       chan struct{} // closed once control is set too
@@ -99,11 +99,11 @@ func Open(ctx context.Context, cfg Config) (*Node, error) {
 	// The supervisor comes after every step that can fail, because it is the first part that acts on apps.
 	for _, step := range []func(context.Context) error{
 		n.openState, n.openReserve, n.listenForVisitors, n.listenForCalls, n.listenForPeers, n.enterCluster, n.takeHandoff, n.openStores, n.openCluster,
-		n.openCertificates, n.loadOwnedInstances, n.openLogs, n.openRuntime, n.openData, n.openDepot, n.openOwnership, n.openWatching, n.supervise, n.openEdge,
+		n.openCertificates, n.loadOwnedInstances, n.openLogs, n.openRuntime, n.openData, n.openReleaseCache, n.openOwnership, n.openMonitoring, n.supervise, n.openEdge,
 	} {
 		if err := step(ctx); err != nil {
 			if cfg.Predecessor != nil { // The old process will start another successor, which needs the socket.
-				n.forget(n.back.removeAppSocket)
+				n.forget(n.apis.removeAppSocket)
 			}
 			return nil, errors.Join(err, n.close())
 		}
@@ -126,8 +126,8 @@ func (n *Node) Journal() *journal.Journal { return n.journal }
 // this machine, or with these settings.
 func (n *Node) Warnings() []string {
 	all := n.processes.Warnings()
-	if n.back.weakness != "" {
-		all = append(all, n.back.weakness)
+	if n.apis.warning != "" {
+		all = append(all, n.apis.warning)
 	}
 	if n.state.Root.CanSign() != nil {
 		all = append(all, "private/root.key is missing, so what is deployed runs, but nothing can be shipped, promoted or retried")
@@ -162,7 +162,7 @@ func (n *Node) forget(closers ...io.Closer) {
 }
 
 // closeEarly closes some of what the node keeps, ahead of the rest.
-func (n *Node) release(closers ...io.Closer) (err error) {
+func (n *Node) closeEarly(closers ...io.Closer) (err error) {
 	n.forget(closers...)
 	for _, c := range closers {
 		err = errors.Join(err, c.Close())

@@ -15,18 +15,18 @@ import (
 )
 
 // transferRecordTimeout is how long a node that is exiting waits for etcd to have its instances' latest state.
-const dossierPatience = time.Second
+const transferRecordTimeout = time.Second
 
 // ownershipParts is the part of a node that deals with which node runs which
 // instance. On a node that stands alone, every field is nil.
-type owning struct {
+type ownershipParts struct {
 	owned   *ownership.OwnedInstances
 	service *ownership.Service
 	forward *forward.Peers
 }
 
 // ownedCatalog returns a view of the catalog with only the instances that this node may run.
-func (n *Node) held() catalog.Part {
+func (n *Node) ownedCatalog() catalog.Part {
 	if n.owning.owned == nil {
 		return catalog.Part{Catalog: n.catalog}
 	}
@@ -46,7 +46,7 @@ func (n *Node) openOwnership(context.Context) error {
 			OwnedInstances: n.owning.owned, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: n.cfg.Log,
 			Node: func() ownership.Node {
 				<-n.supervising
-				return ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged}
+				return ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.ownedChanged}
 			},
 		})
 		n.owning.forward = forward.New(n.catalog, n.cluster, n.HandedOver)
@@ -78,7 +78,7 @@ func (r *running) takePart(ctx context.Context) {
 		return
 	}
 	visitors := r.cluster.Listener(membership.Edge)
-	r.parts.Go(func() error { return r.front.server.ServeRelay(visitors) })
+	r.parts.Go(func() error { return r.ingress.server.ServeRelay(visitors) })
 	r.parts.Go(func() error { r.owning.forward.Run(ctx); return nil })
 	r.parts.Go(func() error {
 		r.cluster.Run(ctx, r.membership.listener)
@@ -91,7 +91,7 @@ func (r *running) takePart(ctx context.Context) {
 	var service sync.WaitGroup
 	service.Go(func() { r.owning.service.Run(owning) })
 	r.endOwning = func() {
-		flushing, giveUp := context.WithTimeout(owning, dossierPatience)
+		flushing, giveUp := context.WithTimeout(owning, transferRecordTimeout)
 		defer giveUp()
 		r.owning.service.Flush(flushing)
 		cancel()
@@ -101,5 +101,5 @@ func (r *running) takePart(ctx context.Context) {
 
 // peerAPI returns the handler for other nodes' calls.
 func (n *Node) peerAPI() http.Handler {
-	return n.back.barrier.Handler(n.back.network, n.toSuccessor())
+	return n.apis.barrier.Handler(n.apis.network, n.toSuccessor())
 }

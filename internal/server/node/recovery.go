@@ -29,7 +29,7 @@ const (
 )
 
 // recoveryParts is the part of a node that lets it be rebuilt from its bucket.
-type recovering struct {
+type recoveryParts struct {
 	mode     types.RecoveryMode
 	server   *s3.Bucket         // nil if the bucket is a directory, or the node is a drill
 	uploader *recovery.Uploader // nil unless the mode is [types.RecoveryOn]
@@ -150,7 +150,7 @@ func (n *Node) fetchServedData(ctx context.Context) {
 		var failure error // Each instance's status shows its own error.
 		for _, app := range n.catalog.Apps() {
 			for _, i := range n.catalog.Instances(app) {
-				r, ok := n.held().Resolve(i.Name)
+				r, ok := n.ownedCatalog().Resolve(i.Name)
 				if ok && r.Release.Manifest.ServesKeptFiles() && n.data.Status(r.ID).Parked {
 					failure = cmp.Or(n.data.Fetch(ctx, r), failure)
 				}
@@ -170,7 +170,7 @@ func (n *Node) Recovery(ctx context.Context, tryWrite bool) types.Recovery {
 	status := types.Recovery{Mode: r.mode, Bucket: n.bucket.String(), Exported: n.state.Recovery().Exported}
 	if r.uploader != nil {
 		current, trouble := r.uploader.Status()
-		status.Error = textOf(cmp.Or(r.uploader.CheckOwner(ctx), trouble, n.depot.Trouble()))
+		status.Error = textOf(cmp.Or(r.uploader.CheckOwner(ctx), trouble, n.releaseCache.Trouble()))
 		status.Current = current && status.Error == nil
 	}
 	if tryWrite && r.mode != types.RecoveryDrill {

@@ -19,9 +19,9 @@ import (
 // A shutdown gives waiting requests a while to be served, and takes under a minute
 // in all. Responses that are being sent get a little longer.
 const (
-	shutdownWaiters  = 10 * time.Second
-	shutdownPatience = 55 * time.Second
-	shutdownLinger   = 3 * time.Second
+	shutdownWaiters = 10 * time.Second
+	shutdownTimeout = 55 * time.Second
+	shutdownLinger  = 3 * time.Second
 )
 
 var errShutdown = errors.New("the node is shutting down")
@@ -32,11 +32,11 @@ type running struct {
 	parts  *errgroup.Group // the goroutines that use the stores
 	failed context.Context // ends when the node is told to stop, or a part has failed
 
-	finish    context.CancelFunc // ends the parts, which outlast failed because a removal in progress still needs the catalog
-	calls     context.Context
-	endCalls  context.CancelCauseFunc
-	endChores func() // ends the background tasks, and waits for them
-	endOwning func() // ends the moves between nodes, and waits for them
+	finish             context.CancelFunc // ends the parts, which outlast failed because a removal in progress still needs the catalog
+	calls              context.Context
+	endCalls           context.CancelCauseFunc
+	endBackgroundTasks func() // ends the background tasks, and waits for them
+	endOwning          func() // ends the moves between nodes, and waits for them
 
 	admins, bearers, peers, apps *http.Server
 
@@ -61,9 +61,9 @@ func (n *Node) Run(ctx, hurry, leave context.Context, watch func(context.Context
 		case <-leave.Done():
 			return r.leave(hurry)
 		case u := <-n.upgrades:
-			heir, err := r.prepare(u)
+			successor, err := r.prepare(u)
 			if err == nil {
-				return r.handOver(ctx, hurry, heir, u)
+				return r.handOver(ctx, hurry, successor, u)
 			}
 			u.answer(nil, err)
 		}
@@ -87,8 +87,8 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 	r.parts.Go(func() error { memory.GiveBackWhenQuiet(open); return nil })
 	r.parts.Go(func() error { n.postWebhooks(open); return nil })
 	r.parts.Go(func() error { return n.serveVisitors(open) })
-	r.parts.Go(func() error { return n.front.server.ServeRelay(n.back.edge) })
-	r.serve(r.apps, n.back.apps, n.back.boxed)
+	r.parts.Go(func() error { return n.ingress.server.ServeRelay(n.apis.edge) })
+	r.serve(r.apps, n.apis.apps, n.apis.containerApps)
 	r.parts.Go(func() error {
 		if err := n.control.Instances.Tidy(r.calls); err != nil {
 			n.cfg.Log.Warn("some files of removed apps or failed deploys remain", "error", err)
@@ -97,13 +97,13 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 			n.cluster.AwaitView(r.failed) // Commands that place or move instances need to know which nodes are live.
 			r.serve(r.peers, n.cluster.Listener(membership.API))
 		}
-		r.serve(r.admins, n.back.admins)
-		r.serve(r.bearers, n.back.bearers, n.back.relayed)
+		r.serve(r.admins, n.apis.admins)
+		r.serve(r.bearers, n.apis.bearers, n.apis.relayed)
 		close(n.tidied)
 		watch(open)
 		return nil
 	})
-	r.beginChores()
+	r.startBackgroundTasks()
 	ticks, r.endTicks = context.WithCancel(r.calls)
 	r.lasting.Go(func() { n.timers.Run(ticks, n.supervisor) })
 	following, r.endFollowing = context.WithCancel(context.Background())
@@ -128,15 +128,15 @@ func (r *running) serve(s *http.Server, listeners ...net.Listener) {
 	}
 }
 
-func (r *running) beginChores() {
+func (r *running) startBackgroundTasks() {
 	ctx, cancel := context.WithCancel(r.calls)
-	var chores sync.WaitGroup
-	chores.Go(func() { r.control.Run(ctx) })
-	chores.Go(func() { r.data.Run(ctx) })
-	chores.Go(func() { r.checkServer(ctx) })
-	chores.Go(func() { r.uploadState(ctx) })
-	chores.Go(func() { r.fetchServedData(ctx) })
-	r.endChores = func() { cancel(); chores.Wait() }
+	var tasks sync.WaitGroup
+	tasks.Go(func() { r.control.Run(ctx) })
+	tasks.Go(func() { r.data.Run(ctx) })
+	tasks.Go(func() { r.checkServer(ctx) })
+	tasks.Go(func() { r.uploadState(ctx) })
+	tasks.Go(func() { r.fetchServedData(ctx) })
+	r.endBackgroundTasks = func() { cancel(); tasks.Wait() }
 }
 
 func (n *Node) changed(change catalog.Change) {
@@ -147,7 +147,7 @@ func (n *Node) changed(change catalog.Change) {
 		n.recovering.uploader.Notify()
 	}
 	if n.cluster == nil {
-		n.heldChanged(change)
+		n.ownedChanged(change)
 		return
 	}
 	n.owning.service.Changed(change)
@@ -155,23 +155,23 @@ func (n *Node) changed(change catalog.Change) {
 }
 
 // ownedChanged tells the parts that run instances about a change to the instances that this node owns.
-func (n *Node) heldChanged(change catalog.Change) {
+func (n *Node) ownedChanged(change catalog.Change) {
 	n.supervisor.Changed(change)
 	n.ports.Apply(change)
 	n.data.Changed(change)
-	n.depot.Changed(change)
+	n.releaseCache.Changed(change)
 }
 
 func (r *running) shutDown(hurry context.Context) error {
 	close(r.stopping)
 	r.endCalls(errShutdown)
-	ctx, cancel := context.WithTimeout(hurry, shutdownPatience)
+	ctx, cancel := context.WithTimeout(hurry, shutdownTimeout)
 	defer cancel()
 	linger, endLinger := context.WithCancel(context.Background())
 	defer endLinger()
 
 	var servers sync.WaitGroup
-	servers.Go(func() { r.front.server.Shutdown(linger) })
+	servers.Go(func() { r.ingress.server.Shutdown(linger) })
 	servers.Go(func() { shutDownServers(linger, r.admins, r.bearers, r.peers) })
 	waiters, giveUp := context.WithTimeout(ctx, shutdownWaiters)
 	defer giveUp()
@@ -182,7 +182,7 @@ func (r *running) shutDown(hurry context.Context) error {
 	r.data.Close(ctx)
 	servers.Wait()
 
-	r.endChores()
+	r.endBackgroundTasks()
 	r.endFollowing()
 	r.lasting.Wait()
 	_ = r.apps.Close()         // Close can only report errors of the listeners.

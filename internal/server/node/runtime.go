@@ -24,7 +24,7 @@ func (c Config) isolates() bool { return os.Geteuid() == 0 && !c.RunAsSelf && c.
 func (n *Node) openRuntime(ctx context.Context) (err error) {
 	cfg := workspace.Config{
 		Dir: n.state.Apps(), Keys: n.state.Keys, Site: n.site,
-		Path: n.cfg.AppPath, ControlSocket: n.appSocket, ContainerSocket: n.boxedSocket,
+		Path: n.cfg.AppPath, ControlSocket: n.appSocket, ContainerSocket: n.containerSocket,
 		InPlace: n.cfg.InPlace, AllowMounts: n.cfg.AllowMounts,
 	}
 	if n.cfg.isolates() {

@@ -27,7 +27,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.connections = tcp.New(n.held(), n.awaitGates, &n.sockets, n.front.shares, n.cfg.Log)
+	n.connections = tcp.New(n.ownedCatalog(), n.awaitGates, &n.sockets, n.ingress.shares, n.cfg.Log)
 	n.closers = append(n.closers, n.connections)
 	broker := needs.New(needs.Config{
 		Node: n.state.Node, Server: n.connections, Guard: n.processes.Guard(), Gateway: n.containers.Gateway, AwaitNode: n.awaitDependencyParts,
@@ -39,7 +39,7 @@ func (n *Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.back.network = rpc.New(n.catalog, n.cluster)
+	n.apis.network = rpc.New(n.catalog, n.cluster)
 	n.relay = &upgrade.Relay{Supervisor: gates, Catalog: n.catalog, Socket: n.state.EdgeRelay()}
 	n.ports = tcp.NewPublisher(n.connections, n.supervisor)
 	n.control = control.New(control.Config{
@@ -47,27 +47,27 @@ func (n *Node) supervise(ctx context.Context) error {
 		Routes: n.routes, Runner: n.processes, Images: n.containers, Site: n.site, Supervisor: n.supervisor, Workspace: n.workspace,
 		Timers: n.timers, BundleLimits: n.cfg.Bundle, BuildTimeout: n.cfg.BuildTimeout,
 		State: n.state, Root: n.state.Root, Files: n.workspace, KeepReleases: n.cfg.KeepReleases, Log: n.cfg.Log, Ports: n.ports,
-		Cluster: n.cluster, ReleaseCache: n.depot, Ownership: n.owning.service, Peers: n.back.network, Version: n.cfg.Version,
-		History: n.journal, Meter: n.watching.meter,
+		Cluster: n.cluster, ReleaseCache: n.releaseCache, Ownership: n.owning.service, Peers: n.apis.network, Version: n.cfg.Version,
+		History: n.journal, Meter: n.monitoring.meter,
 	})
 	close(n.wired)
-	n.back.api = api.New(n.control, n, n.back.network)
-	n.back.console = console.New(n.control.Auth, n.back.api.As)
+	n.apis.api = api.New(n.control, n, n.apis.network)
+	n.apis.console = console.New(n.control.Auth, n.apis.api.As)
 	return nil
 }
 
 func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err error) {
 	n.budget = budget.New(budget.Config{
-		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.watching.meter, IsShort: func() bool { return memory.Read().IsShort() },
+		Memory: n.cfg.MemoryBudget, Starts: n.cfg.MaxStarts, Meter: n.monitoring.meter, IsShort: func() bool { return memory.Read().IsShort() },
 	})
-	timing := timers.Config{Catalog: n.held(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
+	timing := timers.Config{Catalog: n.ownedCatalog(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
 	launching := launcher.Config{
 		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
-		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.watching.meter, Budget: n.budget,
+		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.monitoring.meter, Budget: n.budget,
 		Reserve: n.state.Reserve(),
 	}
 	supervising := supervisor.Config{
-		Catalog: n.held(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, WaitQueue: gate.NewWaitQueue(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
+		Catalog: n.ownedCatalog(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, WaitQueue: gate.NewWaitQueue(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
 	}
 	supervising.Inherited.Instances = n.handoff
 	n.handoff = nil
@@ -83,7 +83,7 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	if n.timers, err = timers.Open(ctx, timing); err != nil {
 		return err
 	}
-	launching.Timers, launching.ReleaseCache = n.timers, n.depot
+	launching.Timers, launching.ReleaseCache = n.timers, n.releaseCache
 	n.launcher = launcher.New(launching)
 	supervising.Timers, supervising.Launcher = n.timers, n.launcher
 	if n.supervisor, err = supervisor.Start(ctx, supervising); err == nil {

@@ -42,20 +42,20 @@ func check(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.CheckSettings(); err != nil {
 		return err
 	}
-	trial := &Node{cfg: cfg, site: cfg.site(0, 0)}
-	defer func() { err = errors.Join(err, trial.close()) }()
+	probe := &Node{cfg: cfg, site: cfg.site(0, 0)}
+	defer func() { err = errors.Join(err, probe.close()) }()
 	for _, a := range cfg.addresses() {
 		if slices.Contains(offer.Sockets, tcpKey(a.setting, a.address)) {
 			continue
 		}
-		if _, err := trial.listenTCP(ctx, a.setting, a.address); err != nil {
+		if _, err := probe.listenTCP(ctx, a.setting, a.address); err != nil {
 			return fmt.Errorf("%w. If the node itself has that port, the change takes a restart", err)
 		}
 	}
-	if trial.state, err = statedir.Inherit(cfg.State, nil); err != nil {
+	if probe.state, err = statedir.Inherit(cfg.State, nil); err != nil {
 		return err
 	}
-	if err := trial.checkEntry(ctx); err != nil {
+	if err := probe.checkEntry(ctx); err != nil {
 		return err
 	}
 	journalIsCurrent, journalErr := journal.IsCurrent(ctx, cfg.State.Journal())
@@ -63,10 +63,10 @@ func check(ctx context.Context, cfg Config) (err error) {
 	if !journalIsCurrent || !catalogIsCurrent { // Opening a store would migrate it while the old process is using it.
 		return errors.Join(journalErr, catalogErr)
 	}
-	if err := trial.openStores(ctx); err != nil {
+	if err := probe.openStores(ctx); err != nil {
 		return err
 	}
-	_, err = trial.journal.Facts(ctx)
+	_, err = probe.journal.Facts(ctx)
 	return err
 }
 

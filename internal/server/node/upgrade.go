@@ -43,9 +43,9 @@ func (n *Node) Upgrade(ctx context.Context, by auth.Caller, asked types.Upgrade)
 	}
 	defer n.upgrading.Unlock()
 	answered := make(chan struct{})
-	u := upgradeRequest{Upgrade: asked, ctx: ctx, by: by, answer: func(heir *upgrade.Successor, failure error) {
+	u := upgradeRequest{Upgrade: asked, ctx: ctx, by: by, answer: func(successor *upgrade.Successor, failure error) {
 		if err = failure; err == nil {
-			upgraded = types.Upgraded{From: n.cfg.Version, Version: heir.Version, PID: heir.PID}
+			upgraded = types.Upgraded{From: n.cfg.Version, Version: successor.Version, PID: successor.PID}
 		}
 		close(answered)
 	}}
@@ -70,34 +70,34 @@ func (r *running) prepare(u upgradeRequest) (*upgrade.Successor, error) {
 		Binary: r.cfg.Binary, State: string(r.cfg.State), Sockets: r.sockets.Keys(), Passed: r.cfg.passed,
 		By: u.by.Name, Version: r.cfg.Version, Config: r.cfg.Text,
 	}
-	heir, err := upgrade.Start(ctx, r.cfg.Binary, r.offer)
+	successor, err := upgrade.Start(ctx, r.cfg.Binary, r.offer)
 	if err == nil {
-		if err = r.becomeStill(ctx, u.Force); err != nil {
-			heir.Abort()
+		if err = r.quiesce(ctx, u.Force); err != nil {
+			successor.Abort()
 		}
 	}
 	if err != nil {
 		return nil, fault.Conflict.Errorf("%w\nThe node serves on, with torpor %s", err, r.cfg.Version)
 	}
-	return heir, nil
+	return successor, nil
 }
 
 // quiesce ends or waits for everything that changes the state, except the supervisor.
-func (r *running) becomeStill(ctx context.Context, force bool) (err error) {
+func (r *running) quiesce(ctx context.Context, force bool) (err error) {
 	select {
 	case <-r.tidied:
 	case <-ctx.Done():
 		return fmt.Errorf("the node has not finished starting: %w", context.Cause(ctx))
 	}
-	r.endChores()
-	if err = r.back.barrier.Pause(ctx, force); err != nil {
+	r.endBackgroundTasks()
+	if err = r.apis.barrier.Pause(ctx, force); err != nil {
 		err = fmt.Errorf("%w: wait for it, or end it with `torpor upgrade --force`", err)
 	} else if err = errors.Join(r.journal.Flush(ctx), r.sockets.Duplicate()); err != nil {
 		r.sockets.CloseSpare()
-		r.back.barrier.Resume()
+		r.apis.barrier.Resume()
 	}
 	if err != nil {
-		r.beginChores()
+		r.startBackgroundTasks()
 	}
 	return err
 }

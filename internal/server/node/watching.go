@@ -25,7 +25,7 @@ type WebhookConfig struct {
 }
 
 // monitoringParts is the part of a node that measures it and reports on it.
-type watching struct {
+type monitoringParts struct {
 	meter   *meter.Meter
 	metrics func() *metrics.Metrics // made at the first scrape
 	hook    *webhook.Hook           // nil if there is no webhook
@@ -56,37 +56,37 @@ func (c WebhookConfig) check() error {
 	return err
 }
 
-func (n *Node) openWatching(ctx context.Context) (err error) {
-	w := &n.watching
+func (n *Node) openMonitoring(ctx context.Context) (err error) {
+	w := &n.monitoring
 	if w.hook, err = n.cfg.Webhook.open(); err != nil {
 		return err
 	}
 	footprints, err := n.journal.Footprints(ctx)
 	w.meter = meter.New(n.journal, footprints)
 	w.metrics = sync.OnceValue(func() *metrics.Metrics {
-		return metrics.New(metrics.Config{Catalog: n.held(), Journal: n.journal, Supervisor: n.supervisor, Data: n.data, Meter: w.meter})
+		return metrics.New(metrics.Config{Catalog: n.ownedCatalog(), Journal: n.journal, Supervisor: n.supervisor, Data: n.data, Meter: w.meter})
 	})
 	return err
 }
 
 // postWebhooks posts events until ctx ends. It returns at once if there is no webhook.
 func (n *Node) postWebhooks(ctx context.Context) {
-	if n.watching.hook != nil && !n.isDrill() {
-		n.watching.hook.Run(ctx, n.journal, n.control.Lookup.Name(), n.cfg.Log)
+	if n.monitoring.hook != nil && !n.isDrill() {
+		n.monitoring.hook.Run(ctx, n.journal, n.control.Lookup.Name(), n.cfg.Log)
 	}
 }
 
 func (n *Node) forgetFootprints(change catalog.Change) {
 	for _, app := range change.Apps {
 		if len(n.catalog.Channels(app)) == 0 {
-			n.watching.meter.Forget(app)
+			n.monitoring.meter.Forget(app)
 		}
 	}
 }
 
 // ServeMetrics implements [api.Node].
 func (n *Node) ServeMetrics(w http.ResponseWriter, r *http.Request) error {
-	return n.watching.metrics().Serve(w, r)
+	return n.monitoring.metrics().Serve(w, r)
 }
 
 // ConsoleURL implements [api.Node].

@@ -95,7 +95,7 @@ type WorkListener struct {
 }
 
 // Follow passes the old process's reports to the listener, until that process has finished or ctx ends.
-func (p *Predecessor) Follow(ctx context.Context, heir WorkListener) {
+func (p *Predecessor) Follow(ctx context.Context, listener WorkListener) {
 	ctx, cancel := context.WithCancel(ctx)
 	var asking sync.WaitGroup
 	asking.Go(func() { p.ask(ctx) })
@@ -106,7 +106,7 @@ func (p *Predecessor) Follow(ctx context.Context, heir WorkListener) {
 	for m, file, err := p.wire.receive(); err == nil; m, file, err = p.wire.receive() {
 		switch {
 		case m.Work != nil:
-			p.note(*m.Work, heir)
+			p.note(*m.Work, listener)
 		case m.Tick != nil:
 			select {
 			case p.ticks[m.Tick.Occurrence] <- m.Tick.Result:
@@ -114,19 +114,19 @@ func (p *Predecessor) Follow(ctx context.Context, heir WorkListener) {
 			}
 		case m.Waiter != nil && file != nil:
 			if conn, err := net.FileConn(file); err == nil { // After an error, the client sees its connection close.
-				heir.Waiter(tcp.Waiter{Conn: conn.(*net.TCPConn), Target: *m.Waiter})
+				listener.Waiter(tcp.Waiter{Conn: conn.(*net.TCPConn), Target: *m.Waiter})
 			}
 		}
 		_ = file.Close() // file may be nil.
 	}
-	p.note(Work{}, heir)
+	p.note(Work{}, listener)
 	for _, result := range p.ticks {
 		close(result)
 	}
 }
 
-func (p *Predecessor) note(w Work, heir WorkListener) {
-	heir.InFlight(w.InFlight)
+func (p *Predecessor) note(w Work, listener WorkListener) {
+	listener.InFlight(w.InFlight)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	close(p.changed)

@@ -45,8 +45,8 @@ func (r *Relay) Enter(n name.Instance, visit bool) *edge.Pass {
 }
 
 // Wait implements [edge.Gates].
-func (r *Relay) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*edge.Pass, error) {
-	pass, err := r.Supervisor.Wait(ctx, n, what, patience)
+func (r *Relay) Wait(ctx context.Context, n name.Instance, what gate.Visitor, timeout time.Duration) (*edge.Pass, error) {
+	pass, err := r.Supervisor.Wait(ctx, n, what, timeout)
 	if gate.IsHandedOver(err) {
 		return r.gate(n).Enter(true), nil
 	}

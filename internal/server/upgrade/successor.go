@@ -19,8 +19,8 @@ import (
 const (
 	// maxLastWords is how much of a failed successor's output goes into the error.
 	maxLastWords = 2 << 10
-	// exitPatience is how long a successor that has hung up gets to print its error and exit.
-	exitPatience = time.Second
+	// exitTimeout is how long a successor that has hung up gets to print its error and exit.
+	exitTimeout = time.Second
 )
 
 // Successor is the old process's handle on the new one.
@@ -75,7 +75,7 @@ func (s *Successor) spawn(binary string) error {
 		return err
 	}
 	s.cmd = &exec.Cmd{
-		Path: binary, Args: os.Args, Env: append(os.Environ(), envMarker+"=1"), WaitDelay: exitPatience,
+		Path: binary, Args: os.Args, Env: append(os.Environ(), envMarker+"=1"), WaitDelay: exitTimeout,
 		Stdout: os.Stdout, Stderr: &s.output, ExtraFiles: []*os.File{socketFD - 3: theirs, stderrFD - 3: os.Stderr},
 	}
 	if err := s.cmd.Start(); err != nil {
@@ -121,7 +121,7 @@ func (s *Successor) Abort() {
 	_ = s.wire.conn.Close() // It may be closed already.
 	select {
 	case <-s.exited:
-	case <-time.After(exitPatience):
+	case <-time.After(exitTimeout):
 		_ = s.cmd.Process.Kill() // It may have exited just now.
 		<-s.exited
 	}

@@ -30,8 +30,8 @@ import (
 )
 
 const (
-	reader   = "webhook"
-	patience = 15 * time.Second
+	reader      = "webhook"
+	postTimeout = 15 * time.Second
 	// After each failure the pause doubles, from minRetry up to maxRetry. An event
 	// is given up once it is maxAge old.
 	minRetry = time.Second
@@ -74,7 +74,7 @@ func New(address, secret string) (*Hook, error) {
 		return nil, fault.Invalid.Errorf("--webhook-secret-file has fewer than %d bytes of secret: `openssl rand -hex 32` makes one", minSecret)
 	}
 	stayPut := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Hook{url: address, key: key, client: &http.Client{Timeout: patience, CheckRedirect: stayPut}}, nil
+	return &Hook{url: address, key: key, client: &http.Client{Timeout: postTimeout, CheckRedirect: stayPut}}, nil
 }
 
 // Message is the body of a post.
