@@ -1,6 +1,18 @@
-// Package gate is an instance's admission point. It counts the requests in
-// flight, queues those that wait, and keeps the time of the last visit, all
-// under one lock, so that idleness is an exact fact and not a guess.
+// Package gate is the point at which requests enter an instance. A [Gate] counts the requests in
+// flight, queues the requests that wait, and keeps the time of the last visit. One lock guards all
+// three, so [Gate.CloseIfIdle] can close the gate with no request slipping in.
+//
+// A gate decides nothing: package lifecycle tells it to open, close or refuse.
+// A request for a sleeping instance goes like this:
+//
+//   - [Gate.Enter] returns nil, because the gate is closed.
+//   - [Gate.Wait] queues the request, if the node's [WaitQueue] has room, and notifies the gate's owner.
+//   - The owner sees the request in [Gate.Observe], starts a server, and calls
+//     [Gate.Open], or [Gate.Refuse] if the start fails.
+//   - Wait returns a [Pass]. The request is in flight until [Pass.Leave].
+//
+// Read gate.go first. queue.go admits the waiting requests in order, and
+// shares.go keeps one app from using up the node's limits.
 package gate
 
 import (
@@ -14,43 +26,43 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Gate admits requests to a target of type T. A new gate holds them.
+// Gate admits requests to a target of type T, such as a launch. A new gate is closed, so requests wait.
 type Gate[T comparable] struct {
 	waitQueue *WaitQueue
 	notify    func()
 
-	mu        sync.Mutex // guards the rest, and the lanes and passes that it made
+	mu        sync.Mutex // guards the fields below, and the gate's lanes and passes
 	open      bool
-	lane      *lane[T]      // of the latest target; never nil
-	former    []*lane[T]    // of earlier targets, while they have requests in flight
-	refusal   error         // if not nil, what a closed gate answers instead of holding
-	patience  time.Duration // if not zero, it replaces that of each waiter that has any
+	lane      *lane[T]      // traffic to the latest target; never nil
+	former    []*lane[T]    // traffic to earlier targets, while they have requests in flight
+	refusal   error         // if not nil, a closed gate returns this instead of queueing
+	patience  time.Duration // if not zero, replaces the timeout of each waiter that has one
 	queue     list.List     // of *waiter[T], oldest first
 	pace      pace[T]
 	lastVisit time.Time
 }
 
-// lane is the traffic to one target. Requests that outlive their target, such
-// as a slow download from a buffer, do not count against its successor.
+// lane is the traffic to one target. Each target has a separate lane so that a request which outlives its
+// target, such as a slow download from a buffer, does not count against the next target.
 type lane[T comparable] struct {
 	target   T
 	inFlight int
 	ignored  int // streams that are open, but do not count as in flight
 	streams  map[*Pass[T]]func()
-	used     bool // whether it has ever had a request
-	ending   bool // whether streams are ended as soon as they begin
-	watched  bool // whether to notify when the last request leaves
+	used     bool // the lane has had a request
+	ending   bool // streams are ended as soon as they begin
+	watched  bool // notify when the last request leaves
 }
 
-// New returns a gate whose waiters sit in lobby. It calls notify, holding no
-// lock, when a request begins to wait at a closed gate, and when the last
-// request to a target leaves after some were reported in flight.
+// New returns a closed gate whose waiting requests count against waitQueue. The gate calls notify, with no
+// lock held, in two cases: when a request begins to wait at a closed gate, and when the last request to a
+// target leaves after [Gate.Observe] or [Gate.Busy] reported some in flight.
 func New[T comparable](waitQueue *WaitQueue, notify func()) *Gate[T] {
 	return &Gate[T]{waitQueue: waitQueue, notify: notify, lane: new(lane[T])}
 }
 
-// Enter admits a request if it need not wait, and returns nil otherwise. Only
-// a visit, as opposed to a tick or an ignored request, moves the idle clock.
+// Enter admits a request if it need not wait, and returns nil otherwise. visit says whether the
+// request restarts the idle window, which a tick or an ignored request does not.
 func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -62,18 +74,18 @@ func (g *Gate[T]) Enter(visit bool) *Pass[T] {
 
 // Want describes a request that may have to wait.
 type Want struct {
-	App                  name.App // whose share of the lobby it takes; those that name none have one share between them
+	App                  name.App // whose share of the wait queue to use; requests with no app have one share between them
 	Visit                bool
-	Timeout              time.Duration // how long it may wait; zero for ever
-	Cause, Detail, Agent string        // for whoever observes the gate
+	Timeout              time.Duration // how long the request may wait; zero for no limit
+	Cause, Detail, Agent string        // reported by [Gate.Observe], to explain the wake
 }
 
 // Visitor describes a request that may wake an instance.
 type Visitor struct{ Request, Agent string }
 
-// Wait admits a request once the gate is open and those before it are through.
-// It returns a [*Refusal] if the gate or the lobby turns it away or its
-// patience runs out, and the context's cause if that ends first.
+// Wait admits a request once the gate is open and the earlier waiters are through. It
+// returns a [*Refusal] if the gate refuses, the wait queue is full or the timeout
+// passes. If ctx ends first, Wait returns the context's cause.
 func (g *Gate[T]) Wait(ctx context.Context, want Want) (*Pass[T], error) {
 	w, first := g.join(want)
 	if first {
@@ -89,17 +101,17 @@ func (g *Gate[T]) Wait(ctx context.Context, want Want) (*Pass[T], error) {
 
 // Traffic is what a gate saw at one moment.
 type Traffic struct {
-	InFlight     int  // to the latest target
-	Lingering    int  // in flight to earlier targets, and streams that are ignored
-	Admitted     bool // whether the latest target has ever had a request
+	InFlight     int  // requests to the latest target
+	Lingering    int  // requests to earlier targets, and ignored streams
+	Admitted     bool // the latest target has had a request
 	Waiting      int
 	LastVisit    time.Time // when the last visit ended; zero if none has
 	WaitingSince time.Time // when the oldest waiter came
 	WaitingFor   Want      // what the oldest waiter asked for
 }
 
-// Observe reports the traffic. If any is in flight, the gate will notify once
-// when none is, so the caller need not poll.
+// Observe reports the traffic. If requests are in flight, the gate notifies
+// once when they have all left, so the caller need not poll.
 func (g *Gate[T]) Observe() Traffic {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -113,8 +125,8 @@ func (g *Gate[T]) Observe() Traffic {
 	return t
 }
 
-// Busy reports whether requests to a target are in flight. If so, the gate will
-// notify once when none is.
+// Busy reports whether requests to a target are in flight. If so, the gate
+// notifies once when they have all left.
 func (g *Gate[T]) Busy(target T) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -132,7 +144,7 @@ func (g *Gate[T]) Count(target T) int {
 	return 0
 }
 
-// Carry counts a visit to a target that another process let through, whether or not the gate is open.
+// Carry counts a visit that another node process admitted to a target. The gate need not be open.
 func (g *Gate[T]) Carry(target T) *Pass[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -145,14 +157,14 @@ func (g *Gate[T]) Carry(target T) *Pass[T] {
 	return &Pass[T]{gate: g, lane: l, visit: true}
 }
 
-// Aim makes a closed gate count a target's requests as its latest's, as if it had been open to it.
+// Aim makes target the latest target of a closed gate, so that its requests count as in flight.
 func (g *Gate[T]) Aim(target T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.aim(target)
 }
 
-// aim needs g.mu held.
+// setTarget makes target the latest target. The caller holds g.mu.
 func (g *Gate[T]) aim(target T) {
 	if next := cmp.Or(g.laneTo(target), &lane[T]{target: target}); next != g.lane {
 		g.former = slices.DeleteFunc(append(g.former, g.lane), func(l *lane[T]) bool { return l == next || l.inFlight+l.ignored == 0 })
@@ -160,7 +172,7 @@ func (g *Gate[T]) aim(target T) {
 	}
 }
 
-// watch returns how many requests are in flight, and asks to hear when none is.
+// watch returns how many requests are in flight, and arranges a notification for when they have all left.
 func (l *lane[T]) watch() int {
 	l.watched = l.inFlight+l.ignored > 0
 	return l.inFlight
@@ -177,8 +189,8 @@ func (g *Gate[T]) laneTo(target T) *lane[T] {
 	return nil
 }
 
-// Open admits requests to target, beginning with those that wait. Requests in
-// flight to another target go on.
+// Open admits requests to target, beginning with the waiting ones. Requests in
+// flight to another target continue.
 func (g *Gate[T]) Open(target T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -191,8 +203,8 @@ func (g *Gate[T]) Open(target T) {
 	g.letThrough()
 }
 
-// Close makes new requests wait. Unless patience is zero, it is how long each
-// may wait, those that are waiting already included.
+// Close makes new requests wait. A timeout other than zero replaces the timeout of every
+// request that has one, including the requests that are waiting already.
 func (g *Gate[T]) Close(patience time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -206,7 +218,7 @@ func (g *Gate[T]) Close(patience time.Duration) {
 	}
 }
 
-// Extend gives each waiter its patience afresh, unless it has had that once already.
+// Extend restarts the timeout of each waiting request. A request gets at most one extension.
 func (g *Gate[T]) Extend() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -218,9 +230,9 @@ func (g *Gate[T]) Extend() {
 	}
 }
 
-// CloseIfIdle is Hold, provided that nothing is in flight or waiting and that
-// no visit has ended since lastVisit was observed. Admission takes the same
-// lock, so no request can enter between the check and the close.
+// CloseIfIdle closes the gate, provided that no request is in flight or waiting, and
+// that no visit has ended since lastVisit was observed. Admission takes the same lock,
+// so no request can enter between the check and the close.
 func (g *Gate[T]) CloseIfIdle(lastVisit time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -231,8 +243,8 @@ func (g *Gate[T]) CloseIfIdle(lastVisit time.Time) bool {
 	return true
 }
 
-// Refuse closes the gate and answers every waiter, and every request until the
-// next Open or Hold, with r.
+// Refuse closes the gate, and returns r to every waiting request. New requests
+// get r too, until the next Open or Close.
 func (g *Gate[T]) Refuse(r *Refusal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -242,8 +254,8 @@ func (g *Gate[T]) Refuse(r *Refusal) {
 	}
 }
 
-// EndStreams ends the requests to a target that would never drain, and those
-// that turn out to be such before it is opened to again. See [Pass.Stream].
+// EndStreams ends a target's streams, which would never drain. Until the gate next opens to that
+// target, a request that becomes a stream is ended too. See [Pass.Stream].
 func (g *Gate[T]) EndStreams(target T) {
 	var streams map[*Pass[T]]func()
 	g.mu.Lock()

@@ -9,27 +9,29 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// WaitQueue bounds the requests that wait at all of a node's gates.
+// WaitQueue limits how many requests may wait at all of a node's gates together. It
+// only counts them: each gate keeps its own waiters in order.
 type WaitQueue struct {
 	perGate, total int
 
-	mu             sync.Mutex // guards ofApp, and changes to the two totals; it is taken after a gate's
+	mu             sync.Mutex // guards ofApp, and changes to the two totals; taken after a gate's lock
 	ofApp          counts[name.App]
 	seated, visits atomic.Int64
 }
 
-// NewWaitQueue returns a lobby with total seats, of which one gate may fill perGate.
+// NewWaitQueue returns a queue for total requests, of which at most perGate may wait at one gate.
 func NewWaitQueue(perGate, total int) *WaitQueue {
 	return &WaitQueue{perGate: perGate, total: total, ofApp: make(counts[name.App])}
 }
 
-// Seated returns how many requests are waiting.
+// Len returns how many requests are waiting.
 func (l *WaitQueue) Seated() int { return int(l.seated.Load()) }
 
-// Visits returns how many of them are visits.
+// Visits returns how many of the waiting requests are visits.
 func (l *WaitQueue) Visits() int { return int(l.visits.Load()) }
 
-// seat takes a seat for a gate that has queued waiters already, unless it or its app has its share.
+// add counts one more waiter, at a gate that already has queued waiters. It
+// reports false if the gate or its app has used up its share.
 func (l *WaitQueue) seat(queued int, want Want) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -54,14 +56,13 @@ func (l *WaitQueue) vacate(want Want) {
 	}
 }
 
-// Reason says why a request was turned away, in the words of the
-// Torpor-Reason header.
+// Reason says why a request was refused. The values appear in the Torpor-Reason header.
 type Reason string
 
 // The reasons.
 const (
 	Down        Reason = "down"
-	HandedOver  Reason = "handed-over" // ask the node's new process; no visitor sees it
+	HandedOver  Reason = "handed-over" // retry at the node's new process; no visitor sees this
 	Overloaded  Reason = "overloaded"
 	Stopped     Reason = "stopped"
 	WakeFailed  Reason = "wake-failed"
@@ -69,7 +70,7 @@ const (
 	WakeTimeout Reason = "wake-timeout"
 )
 
-// Refusal is the error of a request that was turned away.
+// Refusal is the error for a request that was refused.
 type Refusal struct {
 	Reason  Reason
 	RetryAt time.Time // zero if unknown
@@ -77,7 +78,7 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return "request refused: " + string(r.Reason) }
 
-// IsHandedOver reports whether err is a refusal for that reason.
+// IsHandedOver reports whether err is a [Refusal] with the reason [HandedOver].
 func IsHandedOver(err error) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
 	return ok && refusal.Reason == HandedOver

@@ -7,12 +7,12 @@ type Pass[T comparable] struct {
 	gate  *Gate[T]
 	lane  *lane[T]
 	visit bool
-	paced bool // whether the next waiter waits for this one
+	paced bool // the next waiter is admitted only after this request is sent
 
-	ignorable, ignored bool // as a stream
+	ignorable, ignored bool // see [Pass.IgnoreStream]
 }
 
-// admit counts a request in. The caller holds g.mu.
+// admit counts a request as in flight. The caller holds g.mu.
 func (g *Gate[T]) admit(visit bool) *Pass[T] {
 	g.lane.inFlight++
 	g.lane.used = true
@@ -22,8 +22,7 @@ func (g *Gate[T]) admit(visit bool) *Pass[T] {
 // Target returns where the request is to go.
 func (p *Pass[T]) Target() T { return p.lane.target }
 
-// Sent says that the request has reached its target, so that the next waiter
-// may follow it.
+// Sent says that the request has reached its target, so that the next waiter may be admitted.
 func (p *Pass[T]) Sent() {
 	if p.paced {
 		p.gate.follow(p)
@@ -34,8 +33,8 @@ func (p *Pass[T]) Sent() {
 // visit, if it turns out to be a stream. Call it before the request is sent.
 func (p *Pass[T]) IgnoreStream() { p.ignorable = true }
 
-// Stream says that the request has no natural end. [Gate.EndStreams] calls
-// end, which must not block.
+// Stream says that the request has no natural end, like a WebSocket.
+// [Gate.EndStreams] calls end, which must not block.
 func (p *Pass[T]) Stream(end func()) {
 	g, l := p.gate, p.lane
 	g.mu.Lock()
@@ -71,7 +70,7 @@ func (p *Pass[T]) Leave() {
 	}
 }
 
-// land stops counting the request, and reports whether to notify. The caller holds the gate's lock.
+// uncount stops counting the request, and reports whether to notify. The caller holds the gate's lock.
 func (p *Pass[T]) land() (emptied bool) {
 	l := p.lane
 	if p.ignored {

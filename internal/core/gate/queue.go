@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-// maxTurn is how long one waiter may keep the next from following it.
+// maxTurn is the longest that one admitted request may delay the next waiter.
 const maxTurn = 10 * time.Millisecond
 
 type waiter[T comparable] struct {
 	since time.Time
 	want  Want
-	place *list.Element // nil once it has been answered
+	place *list.Element // nil once the waiter has been answered
 
-	expiry   *time.Timer // nil if it may wait for ever
+	expiry   *time.Timer // nil if the waiter has no timeout
 	extended bool
 
 	done chan struct{} // closed once pass or err is set
@@ -22,16 +22,16 @@ type waiter[T comparable] struct {
 	err  error
 }
 
-// pace lets waiters through one by one, each once the one before has been
-// sent, so that the app sees them in order and not as a burst.
+// pace admits waiters one at a time, each after the previous one has been sent.
+// The app therefore gets them in order, and not as a burst.
 type pace[T comparable] struct {
-	left  int      // how many that were waiting when the gate opened remain
-	turn  *Pass[T] // the pass that the next waiter follows
+	left  int      // how many of the waiters from before the gate opened remain
+	turn  *Pass[T] // the request that the next waiter follows
 	timer *time.Timer
 }
 
-// join answers a request at once or queues it. first reports that it now
-// waits alone at a closed gate, or behind one of another kind, such as a tick.
+// join answers a request at once, or queues it. first reports whether the gate's owner should be notified: the
+// request is the only waiter, or has another cause than the oldest waiter, such as a visit behind a tick.
 func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
 	w = &waiter[T]{since: time.Now(), want: want, done: make(chan struct{})}
 	g.mu.Lock()
@@ -53,7 +53,7 @@ func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
 	return w, first
 }
 
-// abandon takes w out of the queue, unless its answer came first.
+// abandon takes w out of the queue with the error cause, unless w has been answered already.
 func (g *Gate[T]) abandon(w *waiter[T], cause error) (*Pass[T], error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -63,7 +63,7 @@ func (g *Gate[T]) abandon(w *waiter[T], cause error) (*Pass[T], error) {
 	return w.pass, w.err
 }
 
-// follow lets the next waiter through if it is p's turn that has ended.
+// follow admits the next waiter, if that waiter was waiting for p to be sent.
 func (g *Gate[T]) follow(p *Pass[T]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -72,7 +72,7 @@ func (g *Gate[T]) follow(p *Pass[T]) {
 	}
 }
 
-// The methods below need g.mu held.
+// The caller of each method below holds g.mu.
 
 func (g *Gate[T]) oldest() *waiter[T] {
 	if e := g.queue.Front(); e != nil {
@@ -81,7 +81,7 @@ func (g *Gate[T]) oldest() *waiter[T] {
 	return nil
 }
 
-// impatient yields the waiters that will not wait for ever.
+// waitersWithTimeout yields the waiters that have a timeout.
 func (g *Gate[T]) impatient(yield func(*waiter[T]) bool) {
 	for e := g.queue.Front(); e != nil; e = e.Next() {
 		if w := e.Value.(*waiter[T]); w.expiry != nil && !yield(w) {
@@ -103,8 +103,8 @@ func (g *Gate[T]) answer(w *waiter[T], pass *Pass[T], err error) {
 	close(w.done)
 }
 
-// letThrough admits the next waiter. Those that came after the gate opened go
-// together at the end, or steady traffic could keep the queue alive for ever.
+// admitWaiters admits the next waiter. Requests that arrived after the gate opened are admitted together
+// at the end, because otherwise steady traffic could keep the queue from ever emptying.
 func (g *Gate[T]) letThrough() {
 	if g.pace.turn != nil {
 		g.pace.timer.Stop()

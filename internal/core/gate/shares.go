@@ -6,20 +6,21 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// hasRoom reports whether an instance may take another place, when it has own of the
-// used ones and its app has ofApp. A limit is given out in three parts:
+// hasRoom reports whether an instance may take one more of limit places. The instance has own places
+// already, its app has ofApp, and used are taken in all. The limit is given out in three parts:
 //
-//   - The first three quarters go to whoever asks.
-//   - The next eighth goes to instances that have less than an eighth of what is left of it.
-//     So an instance that hangs leaves room for its app's other instances.
-//   - The rest goes only to instances that have less than an eighth of what is free, in apps that
-//     have less than a quarter. So an app that hangs leaves room for other apps, however many instances it has.
+//   - The first three quarters go to any instance.
+//   - The next eighth goes to instances that have less than an eighth of what is left of that
+//     part. So an instance that hangs leaves room for its app's other instances.
+//   - The rest goes only to instances that have less than an eighth of what is free, in apps that have less
+//     than a quarter of what is free. So an app that hangs leaves room for other apps, however many instances
+//     it has.
 func hasRoom(own, ofApp, used, limit int) bool {
 	free := limit - used
 	return free > limit/4 || own*8 < free-limit/8 || own*8 < free && ofApp*4 < free
 }
 
-// counts holds no zeros, so that whatever has no place takes no memory.
+// counts stores no zeros, so that an idle instance or app takes no memory.
 type counts[K comparable] map[K]int
 
 func (c counts[K]) decrement(key K) {
@@ -34,18 +35,18 @@ func (c counts[K]) decrement(key K) {
 type Shares struct {
 	limit int
 
-	mu    sync.Mutex // guards the rest
+	mu    sync.Mutex // guards the fields below
 	used  int
 	own   counts[name.Instance]
 	ofApp counts[name.App]
 }
 
-// NewShares returns shares of limit places in all.
+// NewShares returns a Shares that gives out limit places in all.
 func NewShares(limit int) *Shares {
 	return &Shares{limit: limit, own: make(counts[name.Instance]), ofApp: make(counts[name.App])}
 }
 
-// Take gives an instance one more place, unless it or its app has its share already.
+// Take gives an instance one more place. It reports false if the instance or its app has used up its share.
 func (s *Shares) Take(instance name.Instance) bool {
 	app := instance.App()
 	s.mu.Lock()

@@ -2,23 +2,27 @@ package lifecycle
 
 import "slices"
 
-// HandoffState is what a node that hands over knows of an instance besides its facts.
-// With it a successor goes on where, after a crash, it would have to presume the worst.
+// HandoffState is the part of an instance's state that is not in the journal, and that a node
+// process passes to its successor. With a HandoffState, the successor continues the work in
+// progress. Without one, as after a crash, it must assume the worst.
 type HandoffState struct {
-	Demand         Reason `json:"demand,omitzero"` // why a launch is wanted, if none has been spawned for that
-	Wake           Cause  `json:"wake,omitzero"`   // of an order to wake that has had no answer
+	Demand         Reason `json:"demand,omitzero"` // why a launch is wanted, if no launch has been spawned yet
+	Wake           Cause  `json:"wake,omitzero"`   // the cause of an unanswered order to wake
 	ManuallyAsleep bool   `json:"dozing,omitzero"`
-	// Between says that the open attempt has nothing running only because its next step has not begun.
+	// Between says that the open first run is between two steps. Nothing of it is
+	// running, but nothing has crashed.
 	Between bool    `json:"between,omitzero"`
 	Undo    Undoing `json:"undo,omitzero"`
-	// Restart says that the node left for a restart, and not for an upgrade.
+	// Restart says that the old process exited for a restart, and not for an upgrade.
 	Restart bool `json:"restart,omitzero"`
 }
 
-// HandoffState returns what to tell a successor, provided that no further step is taken.
+// HandoffState returns the state to pass to a successor. The result is valid
+// only if the caller takes no further step.
 func (s State) HandoffState() HandoffState {
 	b := HandoffState{Demand: s.demand, Wake: s.orders.wake, ManuallyAsleep: s.manuallyAsleep}
-	// A successor cannot tell whether requests went through this node's gate.
+	// A successor cannot tell whether requests went through this process's gate. So an undo is
+	// passed on only if it has begun, or if the gate never opened to the new release.
 	if u := s.undo; u.begun || !u.opened && s.gate.openTo != u.Attempt {
 		b.Undo = Undoing{Attempt: u.Attempt, Before: u.Before, Due: u.Due}
 	}
@@ -31,12 +35,14 @@ func (s State) HandoffState() HandoffState {
 	return b
 }
 
-// Doubted returns what still holds of b once another successor has had it, and may have acted on it.
+// Doubted returns the part of b that is still true after another successor has
+// received b, and may have acted on it.
 func (b HandoffState) Doubted() HandoffState {
 	return HandoffState{Demand: b.Demand, Wake: b.Wake, ManuallyAsleep: b.ManuallyAsleep}
 }
 
-// findable reports whether a successor will find a server, unless it has ended by itself.
+// findable reports whether a successor will find a process for the server l,
+// unless that process has exited by itself.
 func (s State) findable(l Launch) bool {
 	return l.spawned && (l.Stage != Starting || !s.planOf(l.Version).Serverless)
 }

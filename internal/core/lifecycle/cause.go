@@ -36,10 +36,11 @@ const (
 // isSleep reports whether a launch that ends for c leaves its instance asleep.
 func (c Cause) isSleep() bool { return c.isUnasked() || c == ByCommand || c == ByFinishing }
 
-// isUnasked reports whether c is a sleep that the node has chosen, and that any visitor cancels.
+// isAutomaticSleep reports whether c is a sleep that the node chose. Any visitor cancels such a sleep.
 func (c Cause) isUnasked() bool { return c == ByIdleness || c == ByMemory }
 
-// earnsWindow reports whether a launch that starts for c gets an idle window with no visit.
+// startsIdleWindow reports whether a launch that starts for c stays up for an
+// idle window even if it has no visit.
 func (c Cause) earnsWindow() bool {
 	return c != ByTimer && c != ByExec && c != ByWarmth && c != ByWorker && c != ByNeed
 }
@@ -52,17 +53,18 @@ func (c Cause) isAwaited() bool {
 	return c == ByRequest || c == ByCommand || c == ByExec || c == ByNeed || c.IsPause()
 }
 
-// isHalt reports whether a launch that ends for c ends on a standing order.
+// isForcedStop reports whether c is a value of [Config.StopFor]: a condition
+// under which nothing may run until it is lifted.
 func (c Cause) isHalt() bool { return c == ByStop || c == ByRemoval || c == ByShutdown || c.IsPause() }
 
-// IsPause reports whether c is a halt during which requests wait.
+// IsPause reports whether c is a temporary forced stop, during which requests wait instead of being refused.
 func (c Cause) IsPause() bool { return c == ByData || c == ByMove || c == ByLease }
 
-// Reason is a cause with its particulars.
+// Reason is a cause with its details, such as the request that woke an instance.
 type Reason struct {
 	Cause  Cause  `json:"cause"`
 	Detail string `json:"detail,omitzero"`
-	Agent  string `json:"agent,omitzero"` // a request's
+	Agent  string `json:"agent,omitzero"` // the request's User-Agent
 }
 
 // String returns a phrase to follow "it woke" or "it stopped".

@@ -14,16 +14,16 @@ type Config struct {
 	Instance name.Instance
 	ID       name.ID
 	Offer    rollout.Offer
-	// Plans has one for each of the app's releases, and is never changed.
+	// Plans has an entry for each of the app's releases. The map is shared, and must not be changed.
 	Plans map[name.Release]*Plan
 
-	// StopFor, when set, is why nothing may run: [ByStop], [ByRemoval], [ByShutdown]
-	// or one that [Cause.IsPause].
+	// StopFor, when set, forces everything to stop and says why: [ByStop], [ByRemoval],
+	// [ByShutdown], or a cause for which [Cause.IsPause] is true.
 	StopFor Cause
-	// Hurried says that there is no more time to drain.
+	// Hurried says that launches must stop without waiting for their requests to drain.
 	Hurried bool
 
-	// Dependents counts the launches that depend on it, and Needer is the instance of one.
+	// Dependents counts the launches that need this instance. Dependent names the instance of one such launch.
 	Dependents int
 	Dependent  name.Instance
 
@@ -36,25 +36,25 @@ type Plan struct {
 	Idle       time.Duration
 	Nap        time.Duration // zero for never
 	NeverSleep bool
-	// WatchesWork says that it stays up while it uses the CPU or the disk.
+	// WatchesWork says that the server stays up while it uses the CPU or the disk.
 	WatchesWork bool
 	Workers     []Worker
-	// MustProve says that the app is asked before each sleep. KeepsTime adds
-	// that it then names its next deadline, which is unknown if it ends unasked.
+	// MustProve says that the app is asked before each sleep whether it may sleep. KeepsTime says that its
+	// answer also names its next deadline, so the deadline is unknown if the app exits without being asked.
 	MustProve, KeepsTime bool
 
 	Settle, Drain, HoldTimeout time.Duration
 	Concurrency                int
 	Holds, Migrates            bool
-	HoldsForData               bool         // it holds too if [Input.HasData]
+	HoldsForData               bool         // a swap is also a hold if [Input.HasData]
 	CountsRuns                 bool         // see [AwaitRuns]
 	Undoes                     bool         // see [Undoing]
-	LastHold                   name.Release // the latest release up to this one that holds
-	LastDataHold               name.Release // likewise, that holds for data
+	LastHold                   name.Release // the latest release, up to this one, that has Holds
+	LastDataHold               name.Release // the latest release, up to this one, that has HoldsForData
 
-	Port       int  // if it is fixed
-	Unlistened bool // it takes no requests
-	Serverless bool // it has only workers and jobs
+	Port       int  // the app's fixed port; zero if it has none
+	Unlistened bool // the release takes no requests
+	Serverless bool // the release has only workers and jobs
 }
 
 // Worker is a worker that a release declares.
@@ -63,21 +63,22 @@ type Worker struct {
 	Always bool
 }
 
-// worksUnasked reports whether a server that is ready has work of its own, which no request shows.
+// worksWithoutRequests reports whether a ready server may be doing work that no request accounts for.
 func (p *Plan) worksUnasked() bool { return p.Unlistened && !p.Serverless || p.MustProve }
 
 func (p *Plan) hasAlwaysWorker() bool {
 	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.Always })
 }
 
-// Plan returns the plan of the release that runs, or else of the one that would.
+// Plan returns the plan of the running release, or of the target if no server runs.
 func (s State) Plan() *Plan { return s.planOf(cmp.Or(s.Launch.Version, s.Target)) }
 
 func (s State) planOf(v rollout.Version) *Plan {
 	return cmp.Or(s.Config.Plans[v.Release], s.Config.Plans[s.Config.Offer.Version.Release])
 }
 
-// DrainTime is the installed release's, so that a deploy can shorten it.
+// DrainTime returns how long requests and tasks get to finish before a stop. It comes from the
+// installed release, and not the running one, so that a deploy can shorten it.
 func (s State) DrainTime() time.Duration {
 	if s.Config.Hurried {
 		return 0

@@ -8,98 +8,103 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Effect is work for the caller of [Step], to be begun in the order given.
+// Effect is work for the caller of [Step], which must begin the effects in the
+// order given. An effect's outcome comes back as an [Event].
 type Effect interface{ effect() }
 
 // Check verifies a release's files. The outcome is [Checked].
 type Check struct {
 	Release name.Release
-	// CopyAhead says that a snapshot will be owed, of data that is in use now.
+	// CopyAhead says that the swap will need a snapshot of data that is in use now, so copying can start early.
 	CopyAhead bool
 }
 
-// Undo restores the snapshot from before an attempt. The outcome is [Undone].
+// Undo restores the snapshot that was taken before a first run. The outcome is [Undone].
 type Undo struct{ FirstRunLaunch name.ID }
 
-// Start prepares a server, spawns it unless [Spawning] says otherwise, and
-// probes it. The outcome is [Ready] or [Failed].
+// Start prepares a server, spawns it and probes it. Just before the spawn, the caller sends
+// [Spawning], which may cancel the start. The outcome is [Ready] or [Failed].
 type Start struct {
 	Launch   Launch
-	FirstRun bool // its version is not the good one
+	FirstRun bool // the launch's version is not the good one
 }
 
 // Probe probes a launch that is already running. The outcome is as for [Start].
 type Probe struct {
 	Launch   name.ID
 	FirstRun bool
-	Again    bool // it has been ready before
+	Again    bool // the launch has been ready before
 }
 
 // Stop signals a launch and, after its grace period, kills it. The outcome is [Gone].
 type Stop struct{ Launch name.ID }
 
-// StartAux spawns a side launch, as [Start] does a server. The outcome is [AuxEnded].
+// StartAux spawns an auxiliary launch in the way that [Start] spawns a server. The outcome is [AuxEnded].
 type StartAux struct{ AuxLaunch AuxLaunch }
 
-// StopAux stops a side launch, as [Stop] does a server.
+// StopAux stops an auxiliary launch in the way that [Stop] stops a server.
 type StopAux struct{ ID name.ID }
 
-// Prove asks an app whether it may sleep, once this step's [Record] is durable.
-// The outcome is [Proved], unless a Release or a Stop cuts it short.
+// Prove asks an app whether it may sleep, once this step's [Record] is durable. The
+// outcome is [Proved], unless a [CancelProof] or a [Stop] comes first.
 type Prove struct {
 	Launch  name.ID
 	Attempt uint64
 }
 
-// AwaitRuns has a server that a swap replaces admit no more work of its own, once this step's [Record] is durable.
-// The outcome is [RunsEnded], unless a Release or a Stop cuts it short.
+// AwaitRuns tells a server that is being replaced to start no more background work, and
+// waits for the work in flight. It begins once this step's [Record] is durable. The outcome
+// is [RunsEnded], unless a [CancelProof] or a [Stop] comes first.
 type AwaitRuns struct{ Launch name.ID }
 
-// CancelProof ends a proof, or an AwaitRuns, that did not lead to a stop. The outcome is [ProofCancelled].
+// CancelProof tells an app to accept work again after a [Prove] or an [AwaitRuns]
+// that did not lead to a stop. The outcome is [ProofCancelled].
 type CancelProof struct{ Launch name.ID }
 
-// Measure watches how hard a server, which comes first, and some workers work for a time. The outcome is [Measured].
+// Measure samples the CPU and disk use of some launches for Span. The first launch is
+// the server, and the rest are its workers. The outcome is [Measured].
 type Measure struct {
 	Launches []name.ID
 	Span     time.Duration
 }
 
-// Freeze halts a server and some workers where they are. If that cannot be, the outcome is [Disturbed].
+// Freeze suspends a server and its workers for a nap. If that fails, the outcome is [Disturbed].
 type Freeze struct{ Launches []name.ID }
 
-// Thaw undoes Freeze. Whatever is asked of the launches afterwards, a request included, waits for it.
+// Thaw resumes frozen launches. Every later effect on them, and every request,
+// waits until the thaw is complete.
 type Thaw struct{ Launches []name.ID }
 
-// SetAlarm replaces the instance's standing alarm, no later than this step's [Record].
+// SetAlarm replaces the instance's alarm. The alarm must be stored no later than this step's [Record].
 type SetAlarm struct{ Alarm Alarm }
 
 // OpenGate admits requests to a launch.
 type OpenGate struct{ Launch name.ID }
 
-// CloseGate makes requests wait: for Patience, or if that is zero for as long as each would.
+// CloseGate makes requests wait for up to Timeout. If Timeout is zero, each request's own timeout applies.
 type CloseGate struct{ Timeout time.Duration }
 
-// ExtendWaits gives the requests that wait their time afresh, once.
+// ExtendWaits restarts the timeout of each waiting request. A request gets at most one extension.
 type ExtendWaits struct{}
 
-// CloseGateIfIdle makes requests wait, unless there has been traffic since
-// LastVisit. The outcome, before any other event, is Then or [Look].
+// CloseGateIfIdle closes the gate unless there has been traffic since LastVisit. The caller must deliver
+// the outcome before any other event: Then if the gate closed, and [Look] if it did not.
 type CloseGateIfIdle struct {
 	LastVisit time.Time
 	Then      Idled
 }
 
-// RefuseAtGate turns away the waiters and, until further notice, new requests.
+// RefuseAtGate refuses the waiting requests, and refuses new ones until the next effect on the gate.
 type RefuseAtGate struct{ Refusal gate.Refusal }
 
-// EndStreams ends a server's requests that would never drain.
+// EndStreams ends a server's requests that would never drain, such as WebSockets.
 type EndStreams struct{ Launch name.ID }
 
 // IgnoreRetry reports that the offer's retry is not valid.
 type IgnoreRetry struct{ Why error }
 
-// Record writes facts, the app's book and the events that led to them in one transaction.
-// If Write is not zero, the outcome is [Recorded].
+// Record writes the facts, the app's rollout state and the events that led to them, in one
+// journal transaction. If Write is not zero, the outcome is [Recorded].
 type Record struct {
 	Facts      Facts
 	AppRollout rollout.AppState
@@ -107,7 +112,7 @@ type Record struct {
 	Write      uint64
 }
 
-// Answer tells whoever gave an order how it went.
+// Answer reports the outcome of an order to everyone who gave it.
 type Answer struct {
 	Order Order
 	Err   error
@@ -143,6 +148,6 @@ type UserEvent struct {
 	Reason
 	Release name.Release
 	Took    time.Duration // of a start or a migration; zero otherwise
-	// Vacant says of a failure that it has left nothing serving.
+	// Vacant says that a failure has left the instance with no server.
 	Vacant bool
 }

@@ -6,13 +6,14 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// needGrace spans the gap between two launches of an instance that needs another, as in a hold swap.
+// needGrace keeps a dependency awake across the gap between two launches of its dependent, as in a hold swap.
 const needGrace = 10 * time.Second
 
-// Event is news for [Step]. News about a launch that is gone is late, and is dropped.
+// Event tells [Step] what has happened. An event about a launch that is already gone is ignored.
 type Event interface{ apply(*machine) }
 
-// Look carries no news beyond the [Input]: the time has come, or traffic or the book has changed.
+// Look asks for a step when only the [Input] has changed: a deadline has come,
+// or the traffic or the app's rollout state is different.
 type Look struct{}
 
 func (Look) apply(*machine) {}
@@ -55,7 +56,7 @@ func (e Ready) apply(m *machine) {
 	switch {
 	case l.Stage == Rechecking:
 		l.Stage = Serving
-	case l.Stage != Starting || m.mustNotStart(*l) != "": // It is about to be stopped, and must get no traffic.
+	case l.Stage != Starting || m.mustNotStart(*l) != "": // The server is about to be stopped, and must get no traffic.
 	case l == &m.Launch:
 		l.Stage = Serving
 		l.ReadyAt = m.Now
@@ -71,12 +72,12 @@ func (e Ready) apply(m *machine) {
 		m.Next = Launch{}
 		m.switchTo(next, next.Why)
 	default:
-		m.do(Probe{Launch: l.ID}) // The old one cannot give up the gate just now.
+		m.do(Probe{Launch: l.ID}) // The old server cannot give up the gate yet, so ask again.
 	}
 }
 
 // Finished says that a main process which takes no requests has exited with
-// status 0. That is success: it settles its release.
+// status 0. That counts as success, and settles the release.
 type Finished struct{ Launch name.ID }
 
 func (e Finished) apply(m *machine) {
@@ -102,7 +103,7 @@ func (e Unreachable) apply(m *machine) {
 
 // Idled says that [CloseGateIfIdle] closed the gate.
 type Idled struct {
-	Sleep Cause // why the launch is to sleep; empty if it is to nap
+	Sleep Cause // why the launch is to sleep; empty for a nap
 }
 
 func (e Idled) apply(m *machine) {
@@ -117,7 +118,7 @@ func (e Idled) apply(m *machine) {
 // Gone says that nothing of a server is left running.
 type Gone struct {
 	Launch name.ID
-	Note   string // says so if it had to be killed
+	Note   string // a remark for the user, if the server had to be killed
 }
 
 func (e Gone) apply(m *machine) {

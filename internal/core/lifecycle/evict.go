@@ -1,7 +1,7 @@
 package lifecycle
 
-// Evicted asks an instance that is [State.Evictable] to sleep now. That overrides its idle window,
-// a warm period and a timer that is due soon, and nothing else. Any visitor or objection cancels it.
+// Evicted asks an instance that is [State.Evictable] to sleep now, to free memory. Eviction overrides only the
+// idle window, a warm period and a timer that is due soon. A visitor or an objection from the app cancels it.
 type Evicted struct{}
 
 func (Evicted) apply(m *machine) {
@@ -10,7 +10,7 @@ func (Evicted) apply(m *machine) {
 	}
 }
 
-// Evictable reports whether the instance would begin to sleep at once, were it evicted.
+// Evictable reports whether the instance would begin to sleep at once if it were evicted.
 func (s State) Evictable(in Input) bool {
 	if stage := s.Launch.Stage; stage != Serving && stage != Napping {
 		return false
@@ -20,7 +20,8 @@ func (s State) Evictable(in Input) bool {
 	return ok && !at.After(in.Now)
 }
 
-// IsYielding reports whether the instance has been evicted, and sleeps unless it proves to be working.
+// IsYielding reports whether the instance has been evicted, and will sleep
+// unless the measurement in progress finds it working.
 func (s State) IsYielding(in Input) bool { return s.isEvicted(in) && s.Launch.work.measuring }
 
 // isEvicted reports whether the launch has been evicted, and nobody has used it since.
@@ -28,7 +29,7 @@ func (s State) isEvicted(in Input) bool {
 	return !s.Launch.evictedAt.IsZero() && !s.IdleSince(in).After(s.Launch.evictedAt)
 }
 
-// sleepCause returns why the launch would sleep if it did so now, unasked.
+// sleepCause returns the cause of an automatic sleep that begins now.
 func (m *machine) sleepCause() Cause {
 	if m.isEvicted(m.Input) {
 		return ByMemory

@@ -7,7 +7,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 )
 
-// Explain describes a hold in a phrase. It returns "" for one that has ended.
+// Explain describes a reason to stay awake in a phrase. It returns "" if the reason has expired.
 func (s State) Explain(h AwakeReason, in Input) string {
 	left := human.Duration(max(h.Until.Sub(in.Now), 0))
 	if h.Code == s.objection.Code {

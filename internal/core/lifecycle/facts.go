@@ -7,36 +7,39 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Facts is the part of the state that the journal keeps. What it points to is never changed.
+// Facts is the part of the state that the journal stores, and so all that survives a crash. Facts are
+// compared with ==, so a change must replace a pointer, and never write through one.
 type Facts struct {
 	rollout.InstanceState
 
-	// Awake is set from a wake event until the event that ends it. It spans swaps.
+	// Awake is set from a wake event until the sleep, stop or crash that ends the
+	// wake. It stays set during a swap.
 	Awake bool `json:"awake,omitzero"`
-	// Launch is the server that last got the gate, until it is gone.
+	// Launch is the server that most recently got the gate. It is cleared when that server is gone.
 	Launch  name.ID         `json:"launch,omitzero"`
-	Serving rollout.Version `json:"serving,omitzero"` // its version
-	// Ending is set, before the signal is sent, to why that launch is ending.
+	Serving rollout.Version `json:"serving,omitzero"` // the version of Launch
+	// Ending is why Launch is stopping. It is set before the signal is sent.
 	Ending Cause `json:"ending,omitzero"`
-	// Standby is the server to switch back to, and Leaving are those with no way back.
+	// Standby is the old server to switch back to if the new one fails. Leaving
+	// lists the old servers that must never serve again.
 	Standby name.ID                `json:"standby,omitzero"`
 	Leaving [maxFormer + 2]name.ID `json:"leaving,omitzero"`
-	// Failure is the latest, until a launch has proved itself since.
+	// Failure is the latest failure. It is cleared when a later launch succeeds.
 	Failure *rollout.Failure `json:"failure,omitzero"`
 
-	// Replicas is how many its server last had, if it has any.
+	// Replicas is how many replicas the server was last meant to have; zero if it has none.
 	Replicas int `json:"replicas,omitzero"`
 
 	Vetoes *Vetoes `json:"vetoes,omitzero"`
-	// Proving is set before the app is asked for its proof or about its runs, until it has been
-	// released or is gone. Alarm is what that proof has found.
+	// Proving is set before a [Prove] or an [AwaitRuns] begins, and stays set until the app
+	// accepts work again or is gone. Alarm is the alarm that the proof has found.
 	Proving bool   `json:"proving,omitzero"`
 	Alarm   *Alarm `json:"alarm,omitzero"`
 	// Unproven is set while an app that keeps time may have deadlines that the node does not know.
 	Unproven bool `json:"unproven,omitzero"`
 }
 
-// Unfinished reports whether a node that finds these facts may have something to do.
+// Unfinished reports whether a node that finds these facts at startup may have work to resume.
 func (f Facts) Unfinished() bool {
 	return f.Awake || f.Launch != 0 || f.Unproven || f.FirstRun != nil || f.Marker != nil || f.Leaving[0] != 0
 }
@@ -49,8 +52,8 @@ func (f Facts) Validate() error {
 	return f.InstanceState.Validate()
 }
 
-// Stopped returns the facts as they would be had the node shut down: no launch
-// runs, and a first run is cancelled, though it may have changed the data.
+// Stopped returns the facts as they would be after the node had shut down. No launch runs,
+// and any first run is cancelled, though it may have changed the data.
 func (f Facts) Stopped() Facts {
 	if intent := f.FirstRun; intent != nil {
 		attempt := rollout.Decision{InstanceState: &f.InstanceState}

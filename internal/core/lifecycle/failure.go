@@ -12,10 +12,10 @@ import (
 // ready in time.
 type Failed struct {
 	Launch   name.ID
-	Of       name.ID // the replica, if it was one
+	Of       name.ID // the replica that failed, if the server has replicas
 	Detail   string
 	TimedOut bool
-	// InfraError is as in [rollout.Failure].
+	// InfraError has the same meaning as in [rollout.Failure].
 	InfraError bool
 }
 
@@ -35,16 +35,18 @@ func (e Failed) apply(m *machine) {
 	}
 }
 
-// judged is a failure with what it means.
+// failureOutcome is a failure together with its consequences.
 type judged struct {
 	rollout.Failure
-	// another says that something is still to be tried: the good version, or the same after a retry.
+	// hasAlternative says that there is another version to start: the good version,
+	// or the same version after a retry.
 	another bool
 	halt    *UserEvent
-	vacant  bool // nothing is left to serve
+	vacant  bool // no server is left
 }
 
-// judge completes and records the failure of a server, or of what belongs to it.
+// recordFailure fills in and records a failure of the server l, or of a worker or migration that belongs
+// to l. If l was on its first run, the failure ends that run and may halt the rollout.
 func (m *machine) judge(f rollout.Failure, l Launch) judged {
 	if f.InfraError && m.onTrial(l) {
 		m.cancelTrial()
@@ -66,13 +68,13 @@ func (m *machine) judge(f rollout.Failure, l Launch) judged {
 	}
 	m.endTrial()
 	if verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
-		m.orders.wake = "" // It was woken only to find this out.
+		m.orders.wake = "" // The instance was woken only to try this release.
 	}
 	j.another = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
 	return j
 }
 
-// report announces a failure, and the halt that it may have caused.
+// report announces a failure, and the halt of the rollout if the failure caused one.
 func (m *machine) report(f judged, startedFor Cause) {
 	news := UserEvent{Kind: NotWoken, Reason: Reason{Cause: startedFor, Detail: f.Detail}, Release: f.Version.Release, Vacant: f.vacant}
 	if f.WasReady {
@@ -84,7 +86,7 @@ func (m *machine) report(f judged, startedFor Cause) {
 	}
 }
 
-// failBeside follows a failure that has left the current launch as it was.
+// failBeside handles a failure that has left the current server running.
 func (m *machine) failBeside(f judged, startedFor Cause) {
 	m.report(f, startedFor)
 	m.failRestart(&StartError{Failure: f.Failure})
@@ -93,7 +95,7 @@ func (m *machine) failBeside(f judged, startedFor Cause) {
 	}
 }
 
-// failBeforeServer ends the open attempt, whose server has not been started.
+// failBeforeServer fails the open first run at a point before its server was started, such as its migration.
 func (m *machine) failBeforeServer(f rollout.Failure) {
 	intent := m.Facts.FirstRun
 	j := m.judge(f, Launch{ID: intent.Launch, Version: intent.Version})
@@ -104,7 +106,8 @@ func (m *machine) failBeforeServer(f rollout.Failure) {
 	m.loseServer(j, cmp.Or(m.demand.Cause, ByDeploy))
 }
 
-// failLaunch clears the current launch away, and puts another in its place if there is one.
+// failLaunch handles a failure of the current server. The standby takes its place if
+// there is one, or else the server that was starting beside it.
 func (m *machine) failLaunch(f rollout.Failure) {
 	failed := m.Launch
 	j := m.judge(f, failed)
@@ -126,14 +129,14 @@ func (m *machine) failLaunch(f rollout.Failure) {
 	m.Facts.Awake = false
 }
 
-// loseServer follows a failure that has left nothing to serve.
+// loseServer handles a failure that has left the instance with no server.
 func (m *machine) loseServer(f judged, startedFor Cause) {
 	f.vacant = true
 	m.report(f, startedFor)
 	wasAwake := m.Facts.Awake
 	m.Facts.Awake, m.demand = false, Reason{}
 	switch {
-	case f.another: // Requests go on waiting, for that.
+	case f.another: // Requests go on waiting for the other version.
 		m.do(ExtendWaits{})
 		m.failRestart(&StartError{Failure: f.Failure})
 		if wasAwake {
@@ -152,7 +155,7 @@ func (m *machine) loseServer(f judged, startedFor Cause) {
 	}
 }
 
-// refuseWake fails everyone who waits for a start.
+// refuseWake fails every request and order that waits for a start, and begins a backoff.
 func (m *machine) refuseWake(f rollout.Failure) {
 	m.backOff()
 	m.backoff.refusal = gate.Refusal{Reason: RefusalFor(f), RetryAt: m.backoff.until}
@@ -166,7 +169,7 @@ func (m *machine) backOff() {
 	m.backoff = retryState{delay: delay, until: m.Now.Add(delay)}
 }
 
-// RefusalFor returns what the waiters for a failed start are told.
+// RefusalFor returns the reason to give to requests that waited for a failed start.
 func RefusalFor(f rollout.Failure) gate.Reason {
 	if f.TimedOut {
 		return gate.WakeTimeout

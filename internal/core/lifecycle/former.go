@@ -7,7 +7,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// maxFormer is how many former servers make the next start wait for one to go.
+// maxFormer limits the former servers. At this many, the next start waits until one of them is gone.
 const maxFormer = 4
 
 // standby returns the server to switch back to, or nil.
@@ -28,8 +28,8 @@ func (m *machine) dropFormer(id name.ID) {
 	m.Former = slices.DeleteFunc(m.Former, func(l Launch) bool { return l.ID == id })
 }
 
-// dismissed returns l on its way out. It is signalled once it has drained and
-// the journal says so, lest a successor switch back to it.
+// retired returns l marked as draining. The server is signalled only when it has drained and the journal has
+// recorded that it is leaving. Otherwise a successor could switch back to a server that has been signalled.
 func (m *machine) dismissed(l Launch, why Cause) Launch {
 	l.Stage = Draining
 	l.ending = why
@@ -37,7 +37,7 @@ func (m *machine) dismissed(l Launch, why Cause) Launch {
 	return l
 }
 
-// discard stops a server that has failed, or never had the gate.
+// discard stops a server at once, with no drain. The server has failed, or never had the gate.
 func (m *machine) discard(l Launch, why Cause) {
 	if m.onTrial(l) {
 		m.cancelTrial()
@@ -53,7 +53,8 @@ func (m *machine) signal(l *Launch) {
 	m.do(Stop{Launch: l.ID})
 }
 
-// endStreams closes the gate to a launch first, or a visitor who came straight back would be cut off again.
+// endStreams ends a server's streams. It closes the gate to that server first,
+// because a visitor who reconnected at once would be cut off again.
 func (m *machine) endStreams(l *Launch) {
 	if l.streamless || l.ReadyAt.IsZero() {
 		return
@@ -66,7 +67,7 @@ func (m *machine) endStreams(l *Launch) {
 	m.do(EndStreams{Launch: l.ID})
 }
 
-// steerFormer sees the former servers out.
+// reconcileFormer advances each former server from standby, through its drain, to its signal.
 func (m *machine) steerFormer() {
 	if len(m.Former) == 0 {
 		return
@@ -87,19 +88,20 @@ func (m *machine) steerFormer() {
 			l.write = m.write()
 		}
 		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.closedAt.Add(m.DrainTime()))
-		// A halt needs no record: the catalog holds it, or the node is going away.
+		// A forced stop needs no journal record: the catalog has it, or the node is exiting.
 		if drained && (m.writes.isDone(l.write) || m.Config.StopFor != "") && !m.awaitRuns(l) {
 			m.signal(l)
 		}
 	}
 }
 
-// failedServersRemain reports whether one has yet to be proven gone. Until then nothing new starts.
+// failedServersRemain reports whether a server that failed, or never became ready,
+// may still be running. Nothing new starts until it is gone.
 func (s State) failedServersRemain() bool {
 	return slices.ContainsFunc(s.Former, func(l Launch) bool { return l.ending == ByFailure || l.ReadyAt.IsZero() })
 }
 
-// noteServers brings the facts about servers up to date.
+// noteServers copies into the facts which servers are serving, on standby and leaving.
 func (m *machine) noteServers() {
 	clear(m.Facts.Leaving[:])
 	m.Facts.Standby, m.Facts.Serving = 0, rollout.Version{}

@@ -8,19 +8,19 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 )
 
-// AwakeReason is one reason why an instance is not asleep. The decision to sleep and
-// the explanation given to users come from the same list.
+// AwakeReason is one reason why an instance is not asleep. The decision to sleep and the explanation
+// that users see both come from [State.AwakeReasons], so the two cannot disagree.
 type AwakeReason struct {
 	Code    AwakeCode
-	Until   time.Time // when it ends by itself; zero if that is not known
-	Subject string    // which timer, veto, task or work
-	Since   time.Time // of a task
+	Until   time.Time // when the reason expires; zero if that is not known
+	Subject string    // the timer, veto, task or work in question
+	Since   time.Time // when the task started
 }
 
-// AwakeCode names a kind of hold in `awake_because`.
+// AwakeCode names a kind of [AwakeReason]. The API shows it in `awake_because`.
 type AwakeCode string
 
-// The kinds of hold.
+// The kinds of reason to stay awake.
 const (
 	AwakeStarting        AwakeCode = "starting"
 	AwakeSwap            AwakeCode = "swap"
@@ -47,7 +47,8 @@ const (
 	AwakeWorking         AwakeCode = "working"
 )
 
-// AwakeReasons returns everything that keeps the instance from sleeping.
+// AwakeReasons returns everything that keeps the instance from sleeping. The
+// instance sleeps once every reason has expired; see [State.SleepsAt].
 func (s State) AwakeReasons(in Input) []AwakeReason {
 	l := s.Launch
 	if l.Stage == Absent && s.Facts.FirstRun != nil {
@@ -88,18 +89,18 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 		return holds
 	}
 	hold(ready && s.hasIdleWindow(in), AwakeReason{Code: AwakeIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
-	// Sleeping just before a timer would only add a start.
+	// Sleeping shortly before a timer fires would only cost another start.
 	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastOf(holds, in.Now).Add(plan.Idle))
 	hold(dueSoon, AwakeReason{Code: AwakeTimerDue, Subject: in.Timers.What})
 	return holds
 }
 
-// swapping reports whether the current launch is being replaced, or is to be.
+// swapping reports whether the current server is being replaced, or is due to be.
 func (s State) swapping() bool {
 	return s.Launch.ending.IsSwap() || s.swapCause(s.Launch) != "" || s.Next.Stage != Absent
 }
 
-// firmHolds returns the holds that even an order to sleep does not override.
+// firmAwakeReasons returns the reasons that even an order to sleep does not override.
 func (s State) firmHolds(in Input) (holds []AwakeReason) {
 	for _, side := range s.AuxLaunches {
 		if side.isTask() {
@@ -118,7 +119,7 @@ func (s State) firmHolds(in Input) (holds []AwakeReason) {
 	return holds
 }
 
-// lastOf returns when the last of the holds ends, or now if that is later.
+// lastExpiry returns when the last of the reasons expires, or now if that is later.
 func lastOf(holds []AwakeReason, now time.Time) time.Time {
 	for _, h := range holds {
 		if h.Until.After(now) {
@@ -128,8 +129,8 @@ func lastOf(holds []AwakeReason, now time.Time) time.Time {
 	return now
 }
 
-// SleepsAt returns when the instance will try to sleep if nothing else happens,
-// and false if that is not known.
+// SleepsAt returns when the instance will try to sleep if nothing else happens. It returns false
+// if no server is ready, or if some reason to stay awake has no known end.
 func (s State) SleepsAt(in Input) (at time.Time, ok bool) {
 	holds := s.AwakeReasons(in)
 	if s.Serving() == 0 || slices.ContainsFunc(holds, func(h AwakeReason) bool { return h.Until.IsZero() }) {
@@ -138,20 +139,22 @@ func (s State) SleepsAt(in Input) (at time.Time, ok bool) {
 	return lastOf(holds, in.Now), true
 }
 
-// hasIdleWindow is false for a launch that only timers have used.
+// hasIdleWindow reports whether the idle window applies. It does not apply to a launch
+// that only timers have used, which sleeps as soon as its work is done.
 func (s State) hasIdleWindow(in Input) bool {
 	return !s.windowFrom.IsZero() || !in.Traffic.LastVisit.Before(s.Launch.ReadyAt)
 }
 
-// IdleSince returns since when the instance has had no visitor, as far as is known.
+// IdleSince returns when the idle window began: at the end of the last visit,
+// or at a later event that restarts the window.
 func (s State) IdleSince(in Input) time.Time {
 	return slices.MaxFunc([]time.Time{in.Traffic.LastVisit, s.windowFrom, s.Launch.ReadyAt}, time.Time.Compare)
 }
 
-// Timers is what the clock has in store for an instance. Its times are the wall clock's.
+// Timers summarises an instance's timers and warm periods. Its times are wall-clock times.
 type Timers struct {
-	Due       time.Time // of the earliest armed timer; zero if there is none
-	What      string    // that timer, such as "schedule sweep"
+	Due       time.Time // when the earliest armed timer fires; zero if there is none
+	What      string    // a name for that timer, such as "schedule sweep"
 	WarmUntil time.Time // the end of the present warm period; zero outside one
 }
 

@@ -8,12 +8,13 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// napPause is how long a launch whose nap was disturbed goes without another.
+// napPause is how long a launch goes without a nap after one was [Disturbed].
 const napPause = time.Minute
 
-// NapsAt returns when the instance will nap if nothing else happens, and false if that is not known.
+// NapsAt returns when the instance will nap if nothing else happens. It returns
+// false if that time is not known.
 func (s State) NapsAt(in Input) (at time.Time, ok bool) {
-	// A stream that does not count as a request would still stall.
+	// A nap would stall even a stream that does not count as a request.
 	if s.Plan().Nap == 0 || s.Plan().Serverless || s.Serving() == 0 || in.Traffic.Lingering > 0 {
 		return time.Time{}, false
 	}
@@ -27,7 +28,7 @@ func (s State) NapsAt(in Input) (at time.Time, ok bool) {
 	return lastOf(holds, in.Now), true
 }
 
-// nappers returns the launches that a nap freezes.
+// serverAndWorkers returns the current server and the workers that sleep with it.
 func (m *machine) nappers() []name.ID {
 	all := []name.ID{m.Launch.ID}
 	for _, side := range m.AuxLaunches {
@@ -45,11 +46,12 @@ func (m *machine) nap() {
 	m.announce(UserEvent{Kind: Napped, Reason: Reason{Cause: ByIdleness}})
 }
 
-// steerNap thaws the launch if anything at all is wanted of it. All else, its sleep too, then happens as to one that serves.
+// reconcileNap thaws a frozen launch when there is anything for it to do, even going to sleep.
+// The rest of the state machine therefore never deals with a frozen launch.
 func (m *machine) steerNap() {
 	if why := m.thawReason(); why.Cause != "" {
 		m.Launch.Stage = Serving
-		if why.Cause.isUnasked() { // It is thawed only to sleep, and has done nothing since it was found quiet.
+		if why.Cause.isUnasked() { // The launch has done nothing since it was found quiet, so it needs no new measurement.
 			m.Launch.work.since, m.Launch.work.quietAt = m.Now, m.Now
 		}
 		m.do(Thaw{Launches: m.nappers()})
@@ -77,7 +79,7 @@ func (m *machine) thawReason() Reason {
 	return Reason{}
 }
 
-// Disturbed says that a launch could not be frozen, or must not stay so.
+// Disturbed says that a launch could not be frozen, or must not stay frozen.
 type Disturbed struct{ Launch name.ID }
 
 func (e Disturbed) apply(m *machine) {

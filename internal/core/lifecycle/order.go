@@ -14,8 +14,8 @@ import (
 // maxSettleWait is how long an order to sleep waits for a release to settle.
 const maxSettleWait = 30 * time.Second
 
-// Order is a command that gets an [Answer] once its outcome is known. One
-// answer serves for all who gave the same order meanwhile.
+// Order is a user's command. It gets an [Answer] once its outcome is known, and that
+// one answer serves everyone who gave the same order in the meantime.
 type Order int
 
 // The orders.
@@ -26,17 +26,17 @@ const (
 	OrderRestart
 	// OrderSleep is answered once the present launch is gone.
 	OrderSleep
-	// OrderStop is answered once nothing runs. Config.Halt does the halting.
+	// OrderStop is answered once nothing runs. The order only waits: [Config.StopFor] causes the stop.
 	OrderStop
 )
 
-// Ordered is the event of an order.
+// Ordered says that an order has been given.
 type Ordered struct {
 	Order Order
-	Cause Cause // for a wake; [ByCommand] if empty
+	Cause Cause // why to wake; [ByCommand] if empty
 }
 
-// orders holds those that await an answer.
+// orders lists the orders that await an answer.
 type orders struct {
 	wake          Cause
 	restart, halt bool
@@ -46,7 +46,7 @@ type orders struct {
 func (e Ordered) apply(m *machine) {
 	switch e.Order {
 	case OrderWake:
-		if m.orders.wake != ByCommand { // Somebody waits for the answer to that.
+		if m.orders.wake != ByCommand { // A user's command takes precedence, because the user waits for its answer.
 			m.orders.wake = cmp.Or(e.Cause, ByCommand)
 		}
 		m.orderWake()
@@ -67,7 +67,7 @@ func (e Ordered) apply(m *machine) {
 	}
 }
 
-// outdate marks every launch as one to replace, or takes that back.
+// outdate marks every launch as one that a restart must replace, or clears those marks.
 func (m *machine) outdate(outdated bool) {
 	for _, l := range m.Servers() {
 		m.server(l.ID).outdated = outdated
@@ -77,7 +77,7 @@ func (m *machine) outdate(outdated bool) {
 	}
 }
 
-// failRestart calls a restart off. What runs goes on.
+// failRestart cancels a pending restart, and answers it with err. The running launches carry on.
 func (m *machine) failRestart(err error) {
 	if m.orders.restart {
 		m.answer(OrderRestart, err)
@@ -86,7 +86,8 @@ func (m *machine) failRestart(err error) {
 	}
 }
 
-// orderWake clears the way for a launch to serve.
+// orderWake removes what would keep a launch from serving: a backoff, or a
+// sleep that has not yet sent its signal.
 func (m *machine) orderWake() {
 	m.windowFrom, m.backoff = m.Now, retryState{}
 	if m.Launch.Stage == Stopping {
@@ -147,7 +148,7 @@ func (m *machine) answerSleep(err error) {
 	}
 }
 
-// answerHalt answers the orders that a halt decides.
+// answerForcedStop fails the orders that wait for a launch, and answers an order to stop once nothing runs.
 func (m *machine) answerHalt() {
 	m.answerAwake(supersededBy(m.Config.StopFor))
 	if m.orders.halt && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.AuxLaunches, m.isHalted) {
@@ -163,7 +164,7 @@ func (e *StartError) Error() string {
 	return e.Failure.Version.Release.String() + " did not start: " + e.Failure.Detail
 }
 
-// ErrDown is the answer to an order that needs a launch, when none may be started.
+// ErrDown is the answer to an order that needs a launch, when no release may be started.
 var ErrDown = fault.Conflict.Errorf("it is down")
 
 var (

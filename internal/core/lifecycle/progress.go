@@ -7,8 +7,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Pending says in a phrase what the instance has yet to do before it has settled
-// on its target or sleeps with it installed. It returns "" if there is nothing.
+// Pending describes what the instance has yet to do before it has settled on its target, or
+// sleeps with the target installed. It returns "" if nothing is pending.
 func (s State) Pending(in Input) string {
 	l, target := s.Launch, s.Target.Release
 	switch {
@@ -54,7 +54,8 @@ func isForSwap(reasons ...Reason) bool {
 	return slices.ContainsFunc(reasons, func(r Reason) bool { return r.Cause.IsSwap() })
 }
 
-// Rollout returns what decides which releases the instance may run. Changes to it go nowhere.
+// Rollout returns a [rollout.Decision] for asking which releases the instance may
+// run. The Decision works on copies, so changes to it are lost.
 func (s State) Rollout(in Input) rollout.Decision {
 	return rollout.Decision{AppRollout: &in.AppRollout, InstanceState: &s.Facts.InstanceState, Offer: s.Config.Offer}
 }

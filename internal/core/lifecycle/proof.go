@@ -11,24 +11,25 @@ import (
 const (
 	minAskAgain = time.Second
 	maxAskAgain = 30 * time.Second
-	// After a release that went wrong, asking costs visitors a wait, so it is done seldom.
+	// Asking an app that did not confirm a [CancelProof] makes visitors wait, so
+	// such an app is asked less often.
 	troubledAskAgain = 5 * time.Minute
 )
 
-// Alarm is when an app that sleeps must be awake again. The zero value is none.
+// Alarm is the time at which a sleeping app must be awake again. The zero value means no alarm.
 type Alarm struct {
 	Wake     time.Time `json:"wake,omitzero"`
-	Deadline time.Time `json:"deadline,omitzero"` // it stays awake until this has passed
+	Deadline time.Time `json:"deadline,omitzero"` // the app stays awake until this time has passed
 }
 
-// Objection is why an app may not sleep, in the words of whatever was asked.
+// Objection is why an app may not sleep, as its handshake or its command put it.
 type Objection struct {
 	Code   AwakeCode
 	Detail string
 }
 
-// Armed brings the alarm that a proof under way has found. It is kept with the
-// facts, and replaces the standing one only when this sleep has completed.
+// Armed delivers the alarm that a proof in progress has found. The alarm is stored with the facts,
+// and replaces the instance's current alarm only when this sleep has completed.
 type Armed struct {
 	Attempt uint64
 	Alarm   Alarm
@@ -40,7 +41,7 @@ func (e Armed) apply(m *machine) {
 	}
 }
 
-// Proved is the outcome of [Prove]. With no Objection, the app may sleep.
+// Proved is the outcome of [Prove]. An empty Objection means that the app may sleep.
 type Proved struct {
 	Attempt   uint64
 	Objection Objection
@@ -59,10 +60,10 @@ func (e Proved) apply(m *machine) {
 	m.resume(fault.Conflict.Errorf("it stays awake: %s", e.Objection.Detail))
 }
 
-// ProofCancelled is the outcome of [CancelProof]: the app admits work again.
+// ProofCancelled is the outcome of [CancelProof]: the app accepts work again.
 type ProofCancelled struct {
 	Launch  name.ID
-	Trouble string // why the app never confirmed that, if it did not
+	Trouble string // why the app did not confirm that; empty if it did
 }
 
 func (e ProofCancelled) apply(m *machine) {
@@ -85,7 +86,7 @@ func (m *machine) prove() {
 	m.do(Prove{Launch: m.Launch.ID, Attempt: m.attempts})
 }
 
-// release keeps the gate closed until the app has been let out of its drain.
+// cancelProof tells the app to accept work again. The gate stays closed until [ProofCancelled] arrives.
 func (m *machine) release() {
 	if !m.Launch.releasing {
 		m.do(CancelProof{Launch: m.Launch.ID})
@@ -96,7 +97,8 @@ func (m *machine) release() {
 	m.Facts.Alarm = nil
 }
 
-// keepProof acts on the proof with which a launch went to sleep.
+// keepProof commits the result of the proof that let a launch sleep: the alarm
+// is set, and the app's deadlines count as known.
 func (m *machine) keepProof() {
 	if m.Facts.Alarm != nil {
 		m.do(SetAlarm{Alarm: *m.Facts.Alarm})

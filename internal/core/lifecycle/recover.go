@@ -6,13 +6,13 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Recovered is the first event after the node has restarted, for an instance
-// that was not at rest. It has the launches that were found, newest first.
+// Recovered is the first event after the node has restarted, for an instance that was not
+// at rest. It lists the launches that were found running, newest first.
 type Recovered struct {
 	Config       Config
 	Servers      []Launch
 	AuxLaunches  []AuxLaunch
-	HandoffState *HandoffState // nil unless the node before handed over
+	HandoffState *HandoffState // nil unless the previous process handed over
 }
 
 func (e Recovered) apply(m *machine) {
@@ -34,7 +34,7 @@ func (e Recovered) apply(m *machine) {
 	case m.Launch.Stage != Absent:
 	case wasCurrent != 0:
 		m.buryUnseen()
-	case m.Facts.Awake: // The node died in the middle of a swap.
+	case m.Facts.Awake: // The node died between the two launches of a swap.
 		m.demand = Reason{Cause: ByRestart}
 	}
 	how := "the node restarted"
@@ -59,8 +59,8 @@ func (e Recovered) apply(m *machine) {
 	switch {
 	case !m.Launch.ready():
 	case m.Facts.Ending != "":
-		// The signal may have been sent, so there is no way back. But the app
-		// has run unwatched since its proof, which no longer counts.
+		// The signal may have been sent, so the stop must go ahead. The app has run
+		// unobserved since its proof, so the proof no longer counts.
 		m.Facts.Proving = false
 		m.stop(m.Facts.Ending)
 	default:
@@ -68,7 +68,7 @@ func (e Recovered) apply(m *machine) {
 	}
 }
 
-// adopt gives a server the place that the facts have for it.
+// adopt gives a running server the role that the facts record for it: current, standby, leaving or starting.
 func (m *machine) adopt(l Launch) {
 	l.spawned = true
 	switch {
@@ -86,16 +86,15 @@ func (m *machine) adopt(l Launch) {
 		m.stopAfterRuns(l)
 	case m.Next.Stage != Absent || slices.Contains(m.Facts.Leaving[:], l.ID):
 		m.discard(l, ByDeploy)
-	default: // Its start landed, and is not repeated.
+	default: // The server was spawned before the node died, so it is probed and not started again.
 		l.Stage = Starting
 		m.Next = l
 		m.do(Probe{Launch: l.ID, FirstRun: l.Version != m.Facts.Good})
 	}
 }
 
-// recoverTrial judges the attempt that an earlier node left open. oldRemains
-// says that the server which had the gate when it was written is still there,
-// and between is [HandoffState.Between].
+// recoverFirstRun continues, cancels or fails the first run that the previous process left open. oldRemains
+// says that the server which had the gate is still running, and between is [HandoffState.Between].
 func (m *machine) recoverTrial(oldRemains, between bool) {
 	l := m.trialServer()
 	m.trial.durable = true
@@ -106,12 +105,13 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 		if l == nil {
 			m.demand = Reason{Cause: ByDeploy}
 		}
-	case between: // It goes on from there.
+	case between: // The first run continues with its next step.
 	case oldRemains && m.Facts.Swap.Mode == rollout.Hold:
-		// So nothing new has executed. The intent stood in for a record of the stop.
+		// A hold stops the old server first, so the new release has not executed. The old server may
+		// have been signalled, because a hold writes no separate record of that stop.
 		m.cancelTrial()
 		m.endOldServer()
-	case m.Facts.FirstRun.Preparing: // Nothing of it has executed, so it can simply begin again.
+	case m.Facts.FirstRun.Preparing: // Nothing has executed, so the first run can begin again.
 		m.cancelTrial()
 	default:
 		m.rollout().PresumeExecuted()
@@ -122,10 +122,11 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 	}
 }
 
-// endOldServer ends the server that a hold was replacing. It may have been signalled, so it never serves again.
+// endOldServer stops the server that a hold was replacing. That server may have
+// been signalled, so it never serves again.
 func (m *machine) endOldServer() {
 	old := m.Launch
-	if m.Facts.Ending != "" || !m.planOf(old.Version).CountsRuns { // An end is recorded only after the wait for runs.
+	if m.Facts.Ending != "" || !m.planOf(old.Version).CountsRuns { // Ending is recorded only after the wait for runs.
 		m.Facts.Ending = ByDeploy
 		return
 	}
@@ -134,19 +135,20 @@ func (m *machine) endOldServer() {
 	m.stopAfterRuns(old)
 }
 
-// stopAfterRuns makes l a former server, which gets no request and is signalled once its runs have ended or
-// its drain time has. That is safe even if it has had a signal already: it is only asked, and a hold waits until it is gone.
+// stopAfterRuns makes l a former server, which gets no requests and is signalled once its runs
+// have ended or its drain time is over. This is safe even if l has already been signalled: l
+// is only asked about its runs, and a hold waits until l is gone.
 func (m *machine) stopAfterRuns(l Launch) {
-	m.do(CancelProof{Launch: l.ID}) // The node before may have asked, and an app gives out one drain at a time.
+	m.do(CancelProof{Launch: l.ID}) // The previous process may have begun a drain, and an app allows one drain at a time.
 	l.closedAt = m.Now
 	m.Former = append(m.Former, m.dismissed(l, ByDeploy))
 }
 
-// buryUnseen records the end of a launch that went while no node was watching.
+// finishUnseenStop records the end of a launch that exited while no node was running.
 func (m *machine) buryUnseen() {
 	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, ending: m.Facts.Ending}
 	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
-		m.Launch.ending = ByDeploy // The attempt's outcome will tell the rest.
+		m.Launch.ending = ByDeploy // The first run's outcome will be reported instead.
 	} else if m.Facts.Ending == "" {
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false

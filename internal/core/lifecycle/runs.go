@@ -2,7 +2,8 @@ package lifecycle
 
 import "github.com/torpor-host/torpor/internal/core/name"
 
-// runs is how far a swap has come in waiting for the work that an app with a handshake runs by itself.
+// runsWait is how far a swap has come in waiting for an old server's runs. Runs are
+// the background work that an app with a handshake starts by itself.
 type runs int
 
 const (
@@ -25,15 +26,15 @@ func (m *machine) mustAwaitRuns(l Launch) bool {
 	return l.ending.IsSwap() && m.Config.StopFor == "" && m.planOf(l.Version).CountsRuns && l.runs != runsEnded
 }
 
-// awaitRuns reports whether a server whose requests have drained must wait for its runs, and asks it
-// about them. The requests and the runs share the drain time.
+// awaitRuns reports whether a server whose requests have drained must still wait for its runs. The
+// first time, it emits [AwaitRuns]. The requests and the runs share one drain time.
 func (m *machine) awaitRuns(l *Launch) bool {
 	if !m.mustAwaitRuns(*l) || m.reached(l.closedAt.Add(m.DrainTime())) {
 		return false
 	}
 	if l.runs == runsUnasked && !l.releasing {
 		l.runs = runsAwaited
-		m.Facts.Proving = m.Facts.Proving || l == &m.Launch // A former server never has to admit work again.
+		m.Facts.Proving = m.Facts.Proving || l == &m.Launch // A former server never has to accept work again.
 		m.do(AwaitRuns{Launch: l.ID})
 	}
 	return true

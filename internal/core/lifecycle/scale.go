@@ -11,7 +11,7 @@ import (
 type Scaled struct {
 	Launch      name.ID
 	Goal, Ready int
-	Changing    bool // some are starting or leaving
+	Changing    bool // some replicas are starting or leaving
 }
 
 func (e Scaled) apply(m *machine) {
@@ -29,7 +29,7 @@ func (e Scaled) apply(m *machine) {
 	m.Facts.Replicas = e.Goal
 }
 
-// ReplicaFailed says that a server has lost one of its replicas, and has others.
+// ReplicaFailed says that a server has lost one replica, and still has others.
 type ReplicaFailed Failed
 
 func (e ReplicaFailed) apply(m *machine) {

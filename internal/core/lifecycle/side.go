@@ -22,33 +22,33 @@ const (
 	RoleMigration Role = "migration"
 	RoleBuild     Role = "build"
 	RoleCheck     Role = "check"  // one run of a readiness or idle command
-	RoleStream    Role = "stream" // reads an instance's databases for the node
+	RoleStream    Role = "stream" // reads an instance's databases for replication
 )
 
-// AuxLaunch is a launch beside an instance's server: a worker, or a task, which is a
-// job, an exec or a migration.
+// AuxLaunch is an auxiliary launch, which runs beside an instance's server. It is
+// either a worker or a task. A task is a job, an exec or a migration.
 type AuxLaunch struct {
 	ID          name.ID
 	Role        Role
 	Name        string
 	Version     rollout.Version
 	Always      bool   // a worker that runs while the instance sleeps too
-	FirstRunSeq uint64 // the intent that a migration belongs to
+	FirstRunSeq uint64 // the first run that a migration belongs to
 	StartedAt   time.Time
 
-	spawned   bool      // it has had leave to execute
-	outdated  bool      // a restart was ordered after it began
+	spawned   bool      // the launch has been given permission to execute
+	outdated  bool      // a restart was ordered after the launch began
 	afterStop bool      // an exec that began on a stopped instance
-	doomedAt  time.Time // since when a task has had to end
+	doomedAt  time.Time // when a task was first found to have to stop; its drain time counts from then
 	stopping  bool
 }
 
 func (s AuxLaunch) isTask() bool { return s.Role != RoleWorker }
 
-// followsServer reports whether it starts and stops with the server.
+// followsServer reports whether s is a worker that starts and stops with the server.
 func (s AuxLaunch) followsServer() bool { return s.Role == RoleWorker && !s.Always }
 
-// side returns the side launch with that id, or nil.
+// aux returns the auxiliary launch with that id, or nil.
 func (s State) side(id name.ID) *AuxLaunch {
 	if at := slices.IndexFunc(s.AuxLaunches, func(side AuxLaunch) bool { return side.ID == id }); at >= 0 {
 		return &s.AuxLaunches[at]
@@ -56,7 +56,8 @@ func (s State) side(id name.ID) *AuxLaunch {
 	return nil
 }
 
-// Task asks for a job or an exec. If it may run now, the outcome is [StartAux].
+// Task asks to run a job or an exec. If the task may run now, the step has a
+// [StartAux] effect. Otherwise the task is dropped.
 type Task struct {
 	ID   name.ID
 	Role Role
@@ -76,7 +77,8 @@ func (e Task) apply(m *machine) {
 	}
 }
 
-// taskVersion returns the server's, or else the version that fits the data.
+// taskVersion returns the version for a new task: the version that serves, or
+// else the version that matches the data.
 func (m *machine) taskVersion() rollout.Version {
 	v := m.Target
 	switch marker, good := m.rollout().ActiveMarker(), m.Facts.Good; {
@@ -91,11 +93,11 @@ func (m *machine) taskVersion() rollout.Version {
 	return v
 }
 
-// AuxEnded says that nothing of a side launch is left running.
+// AuxEnded says that nothing of an auxiliary launch is left running.
 type AuxEnded struct {
 	ID      name.ID
-	Failure string // empty if it exited with status 0
-	// InfraError is as in [rollout.Failure].
+	Failure string // empty if the launch exited with status 0
+	// InfraError has the same meaning as in [rollout.Failure].
 	InfraError bool
 }
 
@@ -121,8 +123,9 @@ func (e AuxEnded) apply(m *machine) {
 	}
 }
 
-// testifies reports whether a side launch's end is a verdict on a first run. A
-// server is not given up for a job, nor for a worker if nothing could replace it.
+// countsAsVerdict reports whether the exit of an auxiliary launch decides a first run.
+// A job's exit never fails a release that has a server. A worker's exit fails such a
+// release only if there is a good release to fall back on.
 func (m *machine) testifies(side AuxLaunch) bool {
 	return m.onTrial(m.Launch) && m.Launch.ready() && side.Version == m.Launch.Version && !side.StartedAt.Before(m.Launch.StartedAt) &&
 		(m.Plan().Serverless || side.Role == RoleWorker && m.Facts.Good.Release != 0)
@@ -158,7 +161,7 @@ func (m *machine) stopSide(side *AuxLaunch) {
 	}
 }
 
-// isOld reports whether a hold swap to the target must be rid of a side launch.
+// blocksHold reports whether an auxiliary launch must be gone before a hold swap may start the target.
 func (m *machine) isOld(side AuxLaunch) bool {
 	beforeMigration := m.triesTarget() && m.Facts.FirstRun.Marks && !m.trial.started
 	return !m.migratesForTrial(side) && (side.outdated || side.Version != m.Target || beforeMigration)
@@ -168,7 +171,7 @@ func (m *machine) isHalted(side AuxLaunch) bool {
 	return m.Config.StopFor != "" && (m.Config.StopFor != ByStop || !side.afterStop)
 }
 
-// isDoomed reports whether a side launch may not go on.
+// mustStop reports whether an auxiliary launch is no longer allowed to run.
 func (m *machine) isDoomed(side AuxLaunch) bool {
 	switch {
 	case m.isHalted(side) || m.isOld(side) && m.clearing():
@@ -181,8 +184,8 @@ func (m *machine) isDoomed(side AuxLaunch) bool {
 	return side.Version != m.Launch.Version && !m.rollout().Permits(side.Version)
 }
 
-// stopSides stops the side launches that may not go on. A task first gets the
-// drain time to finish, and a worker goes when its server does.
+// reconcileAux stops the auxiliary launches that may no longer run. A task first gets the drain time to finish,
+// and a worker stops when its server does. A migration that exceeds the hold timeout fails its first run.
 func (m *machine) stopSides() {
 	for n := range m.AuxLaunches {
 		side := &m.AuxLaunches[n]

@@ -9,12 +9,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// drainPatience is how long a visitor waits for a sleep that was ordered before
-// cancelling it. With none, the order could never succeed under steady traffic.
-// An automatic sleep yields at once.
+// sleepOrderGrace is how long a visitor waits for an ordered sleep before the visitor cancels it. With no
+// grace, the order could never succeed under steady traffic. A visitor cancels an automatic sleep at once.
 const drainPatience = 250 * time.Millisecond
 
-// serve decides whether a launch that is up should begin to leave.
+// reconcileServing decides whether a ready server should begin to stop or to nap.
+// must is why the server has to stop, or empty if it need not.
 func (m *machine) serve(must Cause) {
 	if must == "" && m.Launch.Stage == Serving {
 		m.answerAwake(nil)
@@ -27,7 +27,8 @@ func (m *machine) serve(must Cause) {
 	case must.isHalt():
 		m.drain(must)
 	case must != "":
-		// The old launch serves on while its tasks and forerunners use up their drain time.
+		// In a hold, the old server goes on serving while tasks and former servers use up
+		// their drain time. That keeps the time for which requests wait short.
 		if m.reached(m.writes.again) && len(m.Former) == 0 && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.isTask) {
 			m.drain(must)
 		}
@@ -35,13 +36,14 @@ func (m *machine) serve(must Cause) {
 	case m.orders.sleep == m.Launch.ID && m.settled() && len(m.Former) == 0:
 		m.drain(ByCommand)
 	case m.gate.openTo != m.Launch.ID:
-		m.again() // Idleness is judged at an open gate.
+		m.again() // Idleness can be judged only while the gate is open.
 	default:
 		m.idle()
 	}
 }
 
-// idle closes the gate once it is time to sleep or to nap.
+// closeGateWhenIdle closes the gate once it is time to sleep or to nap, whichever
+// comes first. The outcome is [Idled], unless a request arrives first.
 func (m *machine) idle() {
 	m.followWork()
 	sleepAt, sleeps := m.SleepsAt(m.Input)
@@ -58,14 +60,14 @@ func (m *machine) idle() {
 
 func (s State) settlesAt() time.Time { return s.Launch.settleFrom.Add(s.Plan().Settle) }
 
-// drain closes the gate. The traffic of this step was observed while it was
-// still open, so the count of requests in flight is taken at the next.
+// drain begins a stop, which closes the gate. This step's traffic was observed while the gate
+// was still open, so the requests in flight are counted at the next step.
 func (m *machine) drain(why Cause) {
 	m.Launch.Stage, m.Launch.closedAt = Draining, m.Now
 	m.endFor(why)
 }
 
-// endFor sets why the launch is ending. A later cause supersedes an earlier.
+// endFor sets why the current server is stopping. A later cause supersedes an earlier one.
 func (m *machine) endFor(why Cause) {
 	l := &m.Launch
 	if why == l.ending {
@@ -86,8 +88,9 @@ func (m *machine) endFor(why Cause) {
 	}
 }
 
-// leave takes a launch from its closed gate to its signal, or back to serving.
-// The order is: drain, proof, journal, signal.
+// reconcileStop takes a server from its closed gate to its signal, or back to serving. The stages
+// are: drain the requests, get the app's proof, record the stop in the journal, and signal. The
+// first cases are the reasons to turn back, and are checked at every stage.
 func (m *machine) leave(must Cause) {
 	l := &m.Launch
 	if must != "" {
@@ -95,7 +98,7 @@ func (m *machine) leave(must Cause) {
 	}
 	switch {
 	case must == "" && !l.ending.isSleep():
-		m.resume(nil) // Whatever required its end has been withdrawn.
+		m.resume(nil) // The reason for the stop has been withdrawn.
 	case l.ending.isSleep() && m.swapping():
 		m.resume(supersededBy(m.swapCause(*l)))
 	case l.ending.isUnasked() && m.orders.sleep != l.ID && !m.stillIdle():
@@ -105,11 +108,11 @@ func (m *machine) leave(must Cause) {
 	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(drainPatience)):
 		m.resume(errVisited)
 	case m.gate.openTo != 0:
-		m.again() // Count again once the gate has closed.
+		m.again() // Count the requests again once the gate has closed.
 	case l.Stage == Draining:
 		m.finishDrain()
 	case l.Stage == Proving && !l.proved && m.mustAwaitRuns(*l):
-		m.resume(nil) // A swap has overtaken the proof, and asks in its own way.
+		m.resume(nil) // A swap has superseded the sleep, and uses AwaitRuns instead of the proof.
 	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
 		m.record()
 	case l.Stage == Recording && (m.writes.isDone(l.write) || m.writes.hasFailed(l.write)):
@@ -117,7 +120,7 @@ func (m *machine) leave(must Cause) {
 	}
 }
 
-// stillIdle reports whether nothing has come up since the decision to sleep.
+// stillIdle reports whether no reason to stay awake has appeared since the decision to sleep.
 func (m *machine) stillIdle() bool {
 	at, ok := m.SleepsAt(m.Input)
 	return ok && !at.After(m.Now)
@@ -135,14 +138,14 @@ func (m *machine) finishDrain() {
 		}
 	}
 	if m.Traffic.Lingering > 0 {
-		m.endStreams(l) // They do not count, but the app would wait for them.
+		m.endStreams(l) // Ignored streams do not count as in flight, but the app would wait for them.
 	}
 	switch {
 	case l.ending.isSleep() && m.Plan().MustProve:
 		m.prove()
 	case m.awaitRuns(l):
 	case l.ending.IsSwap() && m.holdsForTrial():
-		m.stop(l.ending) // The intent tells a successor as much as a record would, and requests are waiting.
+		m.stop(l.ending) // Requests are waiting, and the first run's record already tells a successor about this stop.
 	default:
 		m.record()
 	}
@@ -155,7 +158,7 @@ func (m *machine) record() {
 }
 
 func (m *machine) finishRecording() {
-	// A halt needs no record: the catalog holds it, or the node is going away.
+	// A forced stop needs no journal record: the catalog has it, or the node is exiting.
 	if m.writes.isDone(m.Launch.write) || m.Launch.ending.isHalt() {
 		m.stop(m.Launch.ending)
 		return
@@ -165,8 +168,8 @@ func (m *machine) finishRecording() {
 	m.resume(err)
 }
 
-// resume cancels a launch's leaving before the signal: the same launch serves
-// on. why is the answer to an order to sleep.
+// resume cancels a stop that has not sent its signal, so that the same launch serves
+// again. If why is not nil, it is the answer to a pending order to sleep.
 func (m *machine) resume(why error) {
 	m.Launch.Stage = Serving
 	m.Launch.ending = ""
@@ -181,10 +184,10 @@ func (m *machine) resume(why error) {
 	if why != nil {
 		m.answerSleep(why)
 	}
-	m.again() // Decide afresh once the gate is open.
+	m.again() // Decide again once the gate is open.
 }
 
-// stop sends the signal. From here there is no way back.
+// stop signals the current server. After this the server can never serve again.
 func (m *machine) stop(why Cause) {
 	if m.onTrial(m.Launch) {
 		m.cancelTrial()
@@ -201,13 +204,14 @@ func (m *machine) stop(why Cause) {
 	m.do(Stop{Launch: m.Launch.ID})
 }
 
-// bury records that the current launch is gone.
+// finishStop records that the current server is gone, and decides what follows:
+// the next launch of a swap, sleep, or nothing.
 func (m *machine) bury() {
 	switch why := m.Launch.ending; {
 	case why.IsSwap() && m.Config.StopFor == "":
 		m.demand = Reason{Cause: why}
 		if !m.Facts.Awake {
-			m.demand = m.Launch.Why // The wake that was cut short goes on.
+			m.demand = m.Launch.Why // The swap interrupted a wake, which continues with its original reason.
 		}
 	case why.isSleep():
 		m.announce(UserEvent{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
@@ -225,11 +229,11 @@ func (m *machine) bury() {
 	}
 	m.forgetLaunch()
 	if len(m.AuxLaunches) > 0 {
-		m.again() // They were judged while it was still there.
+		m.again() // The auxiliary launches were reconciled while the server was still there.
 	}
 }
 
-// forgetLaunch drops the current launch, and all that was about it.
+// forgetLaunch drops the current server, and all state that concerned only that server.
 func (m *machine) forgetLaunch() {
 	m.answerSleep(nil)
 	m.Launch = Launch{}

@@ -1,9 +1,3 @@
-// Package lifecycle decides when one instance wakes, sleeps and swaps.
-//
-// It is pure: [Step] takes a state, an event and the time, and returns the next
-// state and the effects that the caller is to carry out. Events only update
-// facts. What to do is then derived from the facts alone, so a decision never
-// depends on the order in which news arrived, and repeating a step is harmless.
 package lifecycle
 
 import (
@@ -15,38 +9,39 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// State is all that is known about one instance. A sleeper's state can be
-// rebuilt with [Resting]; see [State.AtRest].
+// State is all that is known about one instance. The state of a sleeping instance
+// need not stay in memory; see [State.AtRest] and [Resting].
 type State struct {
 	Config Config
 	Facts  Facts
-	// Target is what the instance is to run. It is zero if nothing may: the instance is down.
+	// Target is the version that the instance should run. It is zero if no version
+	// may run, in which case the instance is down.
 	Target rollout.Version
 
-	Launch      Launch   // the server that has the gate, or is to; zero when there is none
-	Next        Launch   // one that is starting beside it, to take the gate over
-	Former      []Launch // those that have lost the gate, and are not gone yet
+	Launch      Launch   // the current server, which has the gate or will get it; zero if there is none
+	Next        Launch   // a server that is starting beside Launch, to take over the gate
+	Former      []Launch // servers that have lost the gate or failed, and are not gone yet
 	AuxLaunches []AuxLaunch
 
 	// LookAt is when the caller must step again even if nothing happens.
 	// It is zero when nothing is due.
 	LookAt time.Time
 
-	demand         Reason    // why a launch is wanted; zero when none is
+	demand         Reason    // why a launch is wanted; zero if none is
 	orders         orders    // commands that await their outcome
-	windowFrom     time.Time // the idle window starts no earlier; zero if only a visit starts one
+	windowFrom     time.Time // the idle window starts no earlier than this; zero if only a visit starts it
 	gate           gateSetting
 	trial          trial
 	undo           Undoing
 	writes         writes
 	backoff        retryState
-	manuallyAsleep bool // an instance that never sleeps was told to, or has finished
+	manuallyAsleep bool // the instance stays asleep although its plan or a warm period would wake it
 	stay           Stay
-	neededUntil    time.Time // it stays awake a little after its last needer has gone
+	neededUntil    time.Time // a dependency stays awake until then, after its last dependent has gone
 	pauses         []pause
 
 	attempts               uint64    // numbers the proofs
-	objection              Objection // to the last one
+	objection              Objection // the app's objection to the last proof
 	objectedAt, askAgainAt time.Time
 }
 
@@ -57,20 +52,21 @@ type gateSetting struct {
 	patience time.Duration
 }
 
-// Resting returns the state of an instance of which nothing runs.
+// Resting returns the state of an instance that has nothing running.
 func Resting(config Config, facts Facts, book rollout.AppState) State {
 	return State{Config: config, Facts: facts, Target: rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState, Offer: config.Offer}.Choose()}
 }
 
-// Launch is one run of one release.
+// Launch is one run of a release's server. Stage says where it is in its life,
+// and the nested structs keep the progress within a stage.
 type Launch struct {
 	ID        name.ID
 	Version   rollout.Version
 	Stage     Stage
-	Why       Reason // it was started
+	Why       Reason // why the launch was started
 	StartedAt time.Time
-	ReadyAt   time.Time // zero until it has been ready
-	Replicas  int       // that are ready; zero for a server that has none
+	ReadyAt   time.Time // zero until the launch has been ready
+	Replicas  int       // how many replicas are ready; zero for a server without replicas
 
 	scaling    bool
 	spawned    bool      // it has had leave to execute
@@ -100,20 +96,19 @@ func (l Launch) ready() bool { return l.up() && !l.ReadyAt.IsZero() }
 // Stage is how far a launch has come.
 type Stage int
 
-// The stages, in their usual order. Until Stopping, a launch that has the gate
-// can return to Serving.
+// The stages, in their usual order. The current server can return to Serving from any stage before Stopping.
 const (
 	Absent          Stage = iota
 	Starting              // spawned or about to be; not yet ready
-	Serving               // the gate is open
-	Napping               // it is frozen, with its workers, and requests wait
-	Rechecking            // it refused a connection, and must prove itself ready again
-	Standby               // a newer launch has the gate, and gives it back if it fails
-	Draining              // it gets no more requests; those in flight may finish
+	Serving               // the gate is open to the launch
+	Napping               // the launch and its workers are frozen, and requests wait
+	Rechecking            // the launch refused a connection, and must pass its readiness check again
+	Standby               // a newer launch has the gate, and returns it on failure
+	Draining              // the launch gets no more requests; those in flight may finish
 	Proving               // the app is being asked whether it may sleep
-	CancellingProof       // that was cut short, and the app is being told to admit work again
-	Recording             // the journal is writing down that it will be stopped
-	Stopping              // signalled, and not yet proven gone
+	CancellingProof       // the stop was cancelled, and the app is being told to accept work again
+	Recording             // the journal is recording that the launch will be stopped
+	Stopping              // signalled, and not yet known to be gone
 )
 
 // Phase is an instance's condition as users see it.
@@ -166,14 +161,14 @@ func (s State) Serving() name.Release {
 	return s.Launch.Version.Release
 }
 
-// Active reports whether a launch is up, or will be without further demand.
+// Active reports whether a launch is up, or will come up without any further request.
 func (s State) Active() bool {
 	return s.Config.StopFor == "" && (s.demand.Cause != "" || s.trial.awaitsTurn || s.trial.checking != 0 ||
 		s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
 }
 
-// AtRest reports whether the state holds nothing but Config and Facts, so that
-// the caller may drop it and begin again from those two.
+// AtRest reports whether the state contains nothing but Config and Facts. The
+// caller may then drop the state, and rebuild it with [Resting].
 func (s State) AtRest() bool {
 	return s.Launch.Stage == Absent && !s.Active() && s.LookAt.IsZero() && !s.manuallyAsleep && !s.undo.Due && len(s.Former)+len(s.AuxLaunches)+len(s.pauses) == 0
 }
@@ -183,7 +178,7 @@ func (s State) Servers() []Launch {
 	return slices.DeleteFunc(append([]Launch{s.Launch, s.Next}, s.Former...), func(l Launch) bool { return l.Stage == Absent })
 }
 
-// Has reports whether a launch, in any role, is still the instance's.
+// Has reports whether a launch, in any role, still belongs to the instance.
 func (s State) Has(id name.ID) bool { return s.server(id) != nil || s.side(id) != nil }
 
 // server returns the server with that id, or nil.

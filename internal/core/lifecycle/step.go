@@ -9,8 +9,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// maxLateness is how late a step may come before the node must assume that it
-// was itself suspended, and so saw nothing.
+// maxLateness is how late a step may come before the node assumes that it was
+// suspended, and so could not have seen any visitors.
 const maxLateness = 2 * time.Second
 
 // Input is the world as the caller sees it at a step.
@@ -19,16 +19,16 @@ type Input struct {
 	Traffic gate.Traffic
 	Busy    []name.ID // the former servers that have requests in flight
 	Timers  Timers
-	HasData bool    // its directory, or that of a dependency of its own, has a file in it
-	FreshID name.ID // it and those that follow it are unused
+	HasData bool    // the data directory has a file in it, or that of one of the instance's own dependencies has
+	FreshID name.ID // an unused ID; the IDs that follow it are unused too
 
-	// These are the app's. Nothing else may change them until the caller has
-	// stored this step's [Record] and [State.Claim].
+	// AppRollout and RolloutQueue are shared by the app's instances. Nothing else may change
+	// them until the caller has stored this step's [Record] and [State.Claim].
 	AppRollout   rollout.AppState
 	RolloutQueue *rollout.Queue
 }
 
-// Step returns the state that follows ev and the work that it calls for.
+// Step returns the state that follows ev, and the effects that the caller must carry out. It does not change s.
 func Step(s State, ev Event, in Input) (State, []Effect) {
 	m := machine{State: s, Input: in}
 	m.Former = slices.Clone(s.Former)
@@ -71,24 +71,24 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 	return m.State, append(m.effects, m.answers...)
 }
 
-// machine is a step in progress.
+// machine is the working state of one call to [Step].
 type machine struct {
 	State
 	Input
 
 	effects []Effect
-	opening Effect // an [OpenGate], if this step has one
+	opening Effect // this step's [OpenGate], if it has one
 	answers []Effect
 	news    []UserEvent
-	awaited uint64 // this step's journal write, if anything waits for it
-	// heldEarly says that the gate has been closed ahead of steerGate. State.gate
-	// does not, as it must show how the gate stood when the traffic was observed.
+	awaited uint64 // the number of this step's journal write, if anything waits for it
+	// closedEarly says that this step emitted a [CloseGate] before reconcileGate ran. State.gate does not
+	// show that, because it must show how the gate stood when the traffic was observed.
 	heldEarly bool
 }
 
 func (m *machine) do(e Effect) { m.effects = append(m.effects, e) }
 
-// announce adds news, by default about the current launch's release.
+// announce adds an event for users. The event's release defaults to the current server's.
 func (m *machine) announce(n UserEvent) {
 	if n.Release == 0 {
 		n.Release = m.Launch.Version.Release
@@ -101,7 +101,8 @@ func (m *machine) newID() name.ID {
 	return m.FreshID - 1
 }
 
-// reached reports whether t has come. If not, it arranges a step for then.
+// reached reports whether the time t has come. If not, it arranges another step
+// at t. Every timeout in this package works through reached.
 func (m *machine) reached(t time.Time) bool {
 	if !m.Now.Before(t) {
 		return true
@@ -112,10 +113,10 @@ func (m *machine) reached(t time.Time) bool {
 	return false
 }
 
-// again asks for another step as soon as this one's effects have begun.
+// stepAgain asks for another step as soon as this step's effects have begun.
 func (m *machine) again() { m.LookAt = m.Now }
 
-// steerLaunch moves the current launch on as far as the facts allow.
+// reconcileLaunch advances the current server through as many stages as the state allows.
 func (m *machine) steerLaunch() {
 	if m.Launch.Stage == Napping {
 		m.steerNap()
@@ -138,7 +139,8 @@ func (m *machine) steerLaunch() {
 	}
 }
 
-// steerGate brings the gate into line with the state.
+// reconcileGate opens the gate, closes it or makes it refuse, to match the
+// state. It emits an effect only when the setting changes.
 func (m *machine) steerGate() {
 	var want gateSetting
 	var effect Effect
@@ -162,7 +164,7 @@ func (m *machine) steerGate() {
 	}
 }
 
-// refusal returns why requests should be turned away and not held, if so.
+// refusal returns why requests should be refused. It returns the zero value if they should wait.
 func (m *machine) refusal() gate.Refusal {
 	switch {
 	case m.Config.StopFor.IsPause():

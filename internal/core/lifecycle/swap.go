@@ -8,8 +8,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// swapCause returns why a server is to be replaced, if it is. That may have to
-// wait until the target is cleared.
+// swapCause returns why the server l should be replaced, or "" if it should
+// not. The swap may have to wait until the target may start.
 func (s State) swapCause(l Launch) Cause {
 	switch {
 	case l.Stage == Absent || s.Target.Release == 0:
@@ -22,14 +22,15 @@ func (s State) swapCause(l Launch) Cause {
 	case l.outdated:
 		return ByRestart
 	case l.Version != s.Facts.Good && !s.onTrial(l):
-		return ByDeploy // Its attempt was cancelled, so only a new launch can settle.
+		return ByDeploy // The server's first run was cancelled, so only a new launch can settle.
 	}
 	return ""
 }
 
 func (s State) endCause(l Launch) Cause { return cmp.Or(s.Config.StopFor, s.swapCause(l)) }
 
-// mustEnd returns why the current launch must stop before another may start, if it must.
+// mustEnd returns why the current server must stop before another may start: a
+// forced stop or a hold. Otherwise it returns "".
 func (m *machine) mustEnd() Cause {
 	if m.Config.StopFor != "" || m.clearing() {
 		return m.endCause(m.Launch)
@@ -37,8 +38,8 @@ func (m *machine) mustEnd() Cause {
 	return ""
 }
 
-// mustNotStart returns why a server that is starting is no longer wanted, if so.
-// The good version goes on starting while the target is not cleared.
+// mustNotStart returns why a server that is starting is no longer wanted, or "" if it is still
+// wanted. The good version goes on starting for as long as the target may not start.
 func (m *machine) mustNotStart(l Launch) Cause {
 	switch {
 	case m.Config.StopFor == "" && m.onTrial(l) && m.triesTarget():
@@ -51,7 +52,7 @@ func (m *machine) mustNotStart(l Launch) Cause {
 	return ""
 }
 
-// swapTo decides how a version would replace what runs now.
+// swapTo decides whether v would replace what runs now by a hold or by an overlap.
 func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 	plan, good := m.planOf(v), m.Facts.Good
 	mayConflict := func(running rollout.Version) bool {
@@ -72,8 +73,8 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 	return rollout.Swap{Mode: rollout.Overlap}
 }
 
-// holdsForData reports whether the instance's files rule out an overlap to v. They do so only until the
-// swap has begun: an overlap goes on as one if a first file is written in the middle of it.
+// holdsForData reports whether the instance's files rule out an overlap to v. Files matter only until the swap
+// has begun: an overlap continues even if the first file is written in the middle of it.
 func (m *machine) holdsForData(v rollout.Version) bool {
 	runs := func(l Launch) bool { return l.up() && l.Version == v && !l.outdated }
 	begun := v == m.Target && m.triesTarget() || runs(m.Next) || runs(m.Launch) && m.swapCause(m.Launch) == ""
@@ -82,7 +83,8 @@ func (m *machine) holdsForData(v rollout.Version) bool {
 	return m.HasData && (m.planOf(v).HoldsForData || crosses) && !begun
 }
 
-// crossesHold reports whether a release that holds came after the older of two, and no later than the newer.
+// crossesHold reports whether a change between a and b passes a release that requires a hold. That
+// is any such release after the older of the two, up to and including the newer.
 func (m *machine) crossesHold(a, b rollout.Version) bool {
 	if a.Release > b.Release {
 		a, b = b, a
@@ -90,7 +92,8 @@ func (m *machine) crossesHold(a, b rollout.Version) bool {
 	return a.Release != 0 && m.planOf(b).LastHold > a.Release
 }
 
-// clearing reports whether old launches must leave the data directory for the target.
+// stoppingForHold reports whether a hold is in its first half: the target may start,
+// but old launches still use the data directory and must stop first.
 func (m *machine) clearing() bool {
 	return m.cleared() && m.oldLaunchesRemain() && (m.holdsForTrial() || m.swapTo(m.Target).Mode == rollout.Hold)
 }
@@ -101,8 +104,8 @@ func (m *machine) oldLaunchesRemain() bool {
 	return m.swapCause(m.Launch) != "" || len(m.Former) > 0 || slices.ContainsFunc(m.AuxLaunches, m.isOld)
 }
 
-// holdPatience returns how long requests may wait for a hold swap or a
-// migration, and zero if they wait for neither.
+// holdTimeout returns how long requests may wait for a hold swap, an undo or a
+// migration. It returns zero if none of these is in progress.
 func (m *machine) holdPatience() time.Duration {
 	swapping := m.Facts.Awake && (m.Launch.ending.IsSwap() || m.Launch.Stage == Absent || m.Launch.Stage == Starting)
 	if swapping || m.undo.Due || slices.ContainsFunc(m.AuxLaunches, m.migratesForTrial) {
@@ -120,8 +123,8 @@ func (m *machine) startNext() {
 	}
 }
 
-// steerNext gives up a server that is starting for nothing, and goes straight
-// back to the standby if that is what is wanted.
+// reconcileNext discards the next server if it is no longer wanted. It also switches straight
+// back to the standby if the standby runs the target, as after a rollback.
 func (m *machine) steerNext() {
 	if l := m.Next; l.Stage != Absent {
 		if why := cmp.Or(m.endCause(l), m.mustNotStart(l)); why != "" {
@@ -135,8 +138,8 @@ func (m *machine) steerNext() {
 	}
 }
 
-// switchTo gives the gate to a server that is ready. The one that had it drains,
-// and is kept for as long as the new one is on trial.
+// switchTo gives the gate to a ready server. The old server drains and stops. But if the old server is good and
+// the new one is on its first run, the old server first stays on standby until that run ends.
 func (m *machine) switchTo(l Launch, why Reason) {
 	old := m.Launch
 	if old.ready() && m.onTrial(l) && m.settled() {
@@ -156,5 +159,5 @@ func (m *machine) switchTo(l Launch, why Reason) {
 	}
 	m.takeGate(why)
 	m.windowFrom = m.Now
-	m.again() // The old one's requests are counted once it can get no more.
+	m.again() // The old server's requests are counted once it can get no more.
 }

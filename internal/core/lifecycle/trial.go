@@ -12,24 +12,24 @@ import (
 // fetchRetry is the pause after a release's files could not be fetched.
 const fetchRetry = 2 * time.Second
 
-// trial is the way to a first run: a run of any version but the good one. In
-// order, it needs a turn, a check of the release's files and a durable intent.
-// Until then nothing that serves is touched.
+// firstRunProgress tracks a first run, which is a run of any version other than the good one. Before
+// anything that serves is touched, a first run needs three things, in this order: a slot in the rollout
+// queue, a check of the release's files, and a durable [rollout.FirstRunRecord].
 type trial struct {
 	awaitsTurn        bool
 	checking, checked name.Release
-	checkAgain        time.Time // after a check that was blameless
-	write             uint64    // of Facts.Intent
+	checkAgain        time.Time // when to repeat a check that met an infrastructure error
+	write             uint64    // the journal write of Facts.FirstRun
 	durable           bool
-	prepared          uint64 // the write that ends the intent's preparation
-	started           bool   // its server has been
+	prepared          uint64 // the journal write that ends the preparation; see [Prepared]
+	started           bool   // the first run's server has been started
 }
 
 func (m *machine) rollout() rollout.Decision {
 	return rollout.Decision{AppRollout: &m.AppRollout, InstanceState: &m.Facts.InstanceState, Offer: m.Config.Offer}
 }
 
-// aim acts on new orders, and decides what the instance is to run.
+// chooseTarget accepts any rollback that can take effect, and sets the version that the instance should run.
 func (m *machine) aim() {
 	c := m.rollout()
 	if marker := c.Marker; marker != nil && c.FirstRun == nil &&
@@ -37,7 +37,8 @@ func (m *machine) aim() {
 		c.AcceptRollback()
 	}
 	target := c.Choose()
-	// A sibling's failure keeps a release from starting. One that runs gets its own verdict.
+	// A failure on another instance keeps a release from starting here. But a
+	// launch that already runs continues, and gets its own verdict.
 	if l := m.trialServer(); l != nil && l.spawned && !l.outdated && l.Version == c.Offer.Version {
 		target = l.Version
 	}
@@ -51,7 +52,7 @@ func (m *machine) aim() {
 	}
 }
 
-// trialServer returns the server of the open attempt, or nil.
+// firstRunServer returns the server of the open first run, or nil.
 func (s *State) trialServer() *Launch {
 	if s.Facts.FirstRun == nil {
 		return nil
@@ -63,19 +64,20 @@ func (s State) onTrial(l Launch) bool {
 	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Launch == l.ID
 }
 
-// triesTarget reports whether the open attempt is the one that is wanted.
+// isTryingTarget reports whether a first run is open for the target, and no restart has outdated it.
 func (s State) triesTarget() bool {
 	l := s.trialServer()
 	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Version == s.Target && (l == nil || !l.outdated)
 }
 
-// cleared reports whether the target may be started.
+// targetMayStart reports whether the target is the good version, or has a durable record of its first run.
 func (s State) cleared() bool {
 	return s.Target.Release != 0 && (s.Target == s.Facts.Good || s.triesTarget() && s.trial.durable)
 }
 
-// reviewTrial follows the intent's write, and cancels an attempt that has lost
-// its purpose. One whose server is ready goes on until another replaces it.
+// reviewFirstRun notes whether the first run's record has become durable. It cancels the
+// run if the record could not be written, or if the run is no longer wanted. A run whose
+// server is ready continues until another server replaces that one.
 func (m *machine) reviewTrial() {
 	if m.Facts.FirstRun == nil {
 		return
@@ -90,7 +92,8 @@ func (m *machine) reviewTrial() {
 	}
 }
 
-// cancelTrial ends the open attempt with no verdict. If another release is to follow one that never got ready, that is undone first.
+// cancelFirstRun ends the open first run with no verdict. If its server never had the gate, and
+// another release is to follow, any changes to the data are undone first.
 func (m *machine) cancelTrial() {
 	if m.undo.Attempt == m.Facts.FirstRun.Launch && !m.undo.opened && m.Config.StopFor == "" {
 		m.undo.Due = true
@@ -99,14 +102,14 @@ func (m *machine) cancelTrial() {
 	m.endTrial()
 }
 
-// endTrial follows every outcome, each of which may change the target.
+// endFirstRun follows every outcome of a first run, because each outcome may change the target.
 func (m *machine) endTrial() {
 	m.trial = trial{checking: m.trial.checking, checked: m.trial.checked}
 	m.aim()
 }
 
-// cannotBegin tells those who wait for a first run that there will be none for
-// now, unless the good version can serve them meanwhile.
+// cannotBegin handles a first run that cannot begin for now. It fails a pending restart. It
+// fails waiting requests too, unless the good version can serve them.
 func (m *machine) cannotBegin(err error) {
 	m.failRestart(err)
 	if m.needsTrialToServe() {
@@ -115,7 +118,7 @@ func (m *machine) cannotBegin(err error) {
 	}
 }
 
-// trialCause returns why the target should have its first run now, if it should.
+// firstRunCause returns why the target should have its first run now, or "" if it should not.
 func (m *machine) trialCause() Cause {
 	switch l := m.Launch; {
 	case m.Config.StopFor != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.triesTarget():
@@ -132,9 +135,9 @@ func (m *machine) trialCause() Cause {
 	return ""
 }
 
-// workerCause returns why a sleeper wakes for a worker that always runs: it
-// takes a server to prove a release. The one that goes first is awake for the
-// deploy, as any other app's would be, and the rest only for as long as they must.
+// workerCause returns why a sleeping instance wakes when a release has a worker that always runs. The instance
+// must wake, because only a server can settle a release. The rollout's first instance wakes for the deploy, as
+// in any other app, and gets an idle window. The others stay awake only as long as they must.
 func (m *machine) workerCause() Cause {
 	if m.AppRollout.HasProven(rollout.RoundOf(m.Target)) {
 		return ByWorker
@@ -142,7 +145,8 @@ func (m *machine) workerCause() Cause {
 	return ByDeploy
 }
 
-// beginTrial takes the next step towards a first run.
+// beginFirstRun takes the next step towards a first run: waiting for a slot,
+// checking the files, or writing the record.
 func (m *machine) beginTrial() {
 	why := m.trialCause()
 	m.trial.awaitsTurn = why != "" && m.trial.checking == 0 && !m.hasTurn()
@@ -166,7 +170,7 @@ func (m *machine) beginTrial() {
 func (m *machine) openIntent() {
 	m.rollout().Begin(m.Target, m.newID(), m.swapTo(m.Target))
 	m.trial = trial{checked: m.trial.checked}
-	m.again() // An earlier attempt may have ended with this.
+	m.again() // Opening this run may have cancelled an earlier one.
 }
 
 func (m *machine) needsTrialToServe() bool {
@@ -178,8 +182,8 @@ func (m *machine) hasTurn() bool {
 		m.Launch.up() || m.demand.Cause == "", m.planOf(m.Target).Concurrency)
 }
 
-// Claim returns the instance's part in its app's rollouts. It keeps its turn
-// while it checks the files, so that turns go in the order asked.
+// Claim returns the instance's place in its app's rollout queue. An instance keeps its slot
+// while it checks the files, so that slots are granted in the order of asking.
 func (s State) Claim() (claim rollout.Claim) {
 	switch intent := s.Facts.FirstRun; {
 	case intent != nil:
@@ -199,7 +203,7 @@ func (s State) Claim() (claim rollout.Claim) {
 type Checked struct {
 	Release name.Release
 	Err     error
-	// InfraError is as in [rollout.Failure].
+	// InfraError has the same meaning as in [rollout.Failure].
 	InfraError bool
 }
 
@@ -220,8 +224,9 @@ func (e Checked) apply(m *machine) {
 	}
 }
 
-// Prepared says that a launch for which [State.MustPrepare] holds has all that it needs. It then waits until
-// that no longer holds. So the journal knows whether a node that dies during a snapshot has run anything.
+// Prepared says that a launch for which [State.MustPrepare] is true now has everything it needs,
+// including its snapshot. The caller then waits until MustPrepare is false. This extra journal write lets
+// a successor tell that a node which died during the snapshot had executed nothing.
 type Prepared struct{ ID name.ID }
 
 func (e Prepared) apply(m *machine) {
@@ -231,12 +236,13 @@ func (e Prepared) apply(m *machine) {
 	}
 }
 
-// MustPrepare reports whether a launch would leave a marker, and the journal does not yet say that it may be about to.
+// MustPrepare reports whether a launch would leave a marker, while the journal
+// does not yet say that the launch may be about to execute.
 func (s State) MustPrepare(id name.ID) bool {
 	return s.wouldMark(id) && !s.writes.isDone(s.trial.prepared)
 }
 
-// wouldMark reports whether a launch is the first to execute of an attempt that leaves a marker.
+// wouldMark reports whether a launch would be the first to execute in a first run that leaves a marker.
 func (s State) wouldMark(id name.ID) bool {
 	intent, side := s.Facts.FirstRun, s.side(id)
 	if intent == nil || !intent.Marks || intent.Executed {
@@ -245,8 +251,8 @@ func (s State) wouldMark(id name.ID) bool {
 	return id == intent.Launch || side != nil && s.migratesForTrial(*side)
 }
 
-// Spawning says that a launch is about to execute, all preparation done. It
-// may only if [State.Wants] it after this step.
+// Spawning says that a launch is fully prepared and about to execute. The caller
+// may execute it only if [State.Wants] is true after this step.
 type Spawning struct{ ID name.ID }
 
 func (e Spawning) apply(m *machine) {
@@ -269,7 +275,7 @@ func (e Spawning) apply(m *machine) {
 	}
 }
 
-// Wants reports whether a launch has leave to execute.
+// Wants reports whether a launch has permission to execute.
 func (s State) Wants(id name.ID) bool {
 	if l := s.server(id); l != nil {
 		return l.spawned && l.up()
@@ -278,7 +284,8 @@ func (s State) Wants(id name.ID) bool {
 	return side != nil && side.spawned && !side.stopping
 }
 
-// watchSettling settles the current launch once it and its workers have been up for long enough.
+// watchSettling settles the current server's release once the server and its
+// workers have been up for long enough.
 func (m *machine) watchSettling() {
 	if m.onTrial(m.Launch) && m.Launch.Stage == Serving && !m.workersOwed() && m.reached(m.settlesAt()) {
 		m.settle()

@@ -5,20 +5,20 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Undoing is the way back from a hold release that fails before anything but its
-// migration and its probes has used the data. It is never journaled: after a crash
-// nobody can tell that no request was served, so the instance is down.
+// Undoing tracks whether a failed hold can be undone by restoring the snapshot from before it. That is safe
+// only while nothing but the new release's migration and probes has used the data. Undoing is never written to
+// the journal: after a crash nobody can tell that no request was served, so the instance is down instead.
 type Undoing struct {
-	Attempt name.ID             `json:"attempt"` // the server of the attempt; zero if there is no way back
+	Attempt name.ID             `json:"attempt"` // the first run's server; zero if no undo is possible
 	Before  rollout.DataVersion `json:"before"`
-	Due     bool                `json:"due"` // the attempt has failed, or was given up
+	Due     bool                `json:"due"` // the first run has failed or was cancelled
 
-	opened bool // its server has had the gate
+	opened bool // the first run's server has had the gate
 	begun  bool
 }
 
-// OwesSnapshot reports whether a snapshot must be taken before a launch executes,
-// and returns the server of the attempt that it is for.
+// OwesSnapshot reports whether a snapshot must be taken before a launch executes. It
+// also returns the server of the first run that the snapshot is for.
 func (s State) OwesSnapshot(id name.ID) (attempt name.ID, owed bool) {
 	if !s.wouldMark(id) || s.Facts.Good.Release == 0 {
 		return 0, false
@@ -26,14 +26,16 @@ func (s State) OwesSnapshot(id name.ID) (attempt name.ID, owed bool) {
 	return s.Facts.FirstRun.Launch, true
 }
 
-// armUndo comes just before a launch of the open attempt executes.
+// armUndo makes an undo possible, if the release allows one. It is called just
+// before a launch of the open first run executes.
 func (m *machine) armUndo(id name.ID) {
 	if attempt, owed := m.OwesSnapshot(id); owed && m.planOf(m.Facts.FirstRun.Version).Undoes && m.Facts.Marker == nil {
 		m.undo = Undoing{Attempt: attempt, Before: m.Facts.DataVersion()}
 	}
 }
 
-// reviewUndo gives the way back up once the new release may have done any work.
+// reviewUndo gives up the undo once the new release may have done real work, which a restore would lose.
+// It also does so on a forced stop, and when the first run has ended with no undo due.
 func (m *machine) reviewUndo() {
 	u, intent := &m.undo, m.Facts.FirstRun
 	isOpen := u.Attempt != 0 && m.gate.openTo == u.Attempt
@@ -45,7 +47,7 @@ func (m *machine) reviewUndo() {
 	}
 }
 
-// beginUndo restores the snapshot once nothing runs, and the gate has been seen closed.
+// beginUndo restores the snapshot once nothing runs, and this step's traffic was observed at a closed gate.
 func (m *machine) beginUndo() {
 	if m.undo.Due && !m.undo.begun && len(m.Running()) == 0 && m.gate.openTo == 0 {
 		m.undo.begun = true
@@ -67,11 +69,12 @@ func (e Undone) apply(m *machine) {
 	m.undo = Undoing{}
 }
 
-// Replaced says that the instance has other data, or is about to. Config.Halt must have ended every launch.
+// Replaced says that the instance's data has been replaced, or is about to be.
+// [Config.StopFor] must already have ended every launch.
 type Replaced struct{ DataVersion rollout.DataVersion }
 
 func (e Replaced) apply(m *machine) {
-	if m.Config.Plans[e.DataVersion.Good.Release] == nil { // It has been pruned.
+	if m.Config.Plans[e.DataVersion.Good.Release] == nil { // The data's good release has been pruned.
 		e.DataVersion.Good = rollout.Version{}
 	}
 	m.rollout().Replace(e.DataVersion)

@@ -7,11 +7,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Veto is an app's word that it is busy.
+// Veto is an app's request to be kept awake because it is busy.
 type Veto struct {
 	Name  string    `json:"name"`
 	Until time.Time `json:"until"`
-	// Servers are those that were up when it was set. It ends with the last of them.
+	// Servers lists the servers that were up when the veto was set. The veto ends
+	// when the last of them is gone.
 	Servers []name.ID `json:"servers"`
 }
 
@@ -26,7 +27,7 @@ func (v *Vetoes) InForce(now time.Time) Vetoes {
 	return slices.DeleteFunc(slices.Clone(*v), func(veto Veto) bool { return !veto.Until.After(now) })
 }
 
-// Vetoed sets a veto, or with a zero Until lifts it.
+// Vetoed sets a veto. A zero Until lifts the veto of that name.
 type Vetoed Veto
 
 func (e Vetoed) apply(m *machine) {
@@ -49,7 +50,7 @@ func (m *machine) endOrphanedVetoes() {
 	}
 	if v := m.Facts.Vetoes; v != nil && slices.ContainsFunc(*v, orphaned) {
 		m.setVetoes(slices.DeleteFunc(slices.Clone(*v), orphaned))
-		m.again() // This step has reckoned with them.
+		m.again() // This step's decisions still counted those vetoes.
 	}
 }
 

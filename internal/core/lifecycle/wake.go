@@ -13,7 +13,7 @@ import (
 const (
 	minBackoff = 250 * time.Millisecond
 	maxBackoff = 30 * time.Second
-	// A request waits out this much of a backoff; more, and it is refused.
+	// A request waits if this much of a backoff is left, or less. Otherwise the request is refused.
 	backoffPatience = time.Second
 	// Failures further apart than this are not in a row.
 	backoffMemory = 2 * maxBackoff
@@ -22,19 +22,19 @@ const (
 type retryState struct {
 	delay   time.Duration
 	until   time.Time
-	refusal gate.Refusal // zero after a crash, which delays no request
+	refusal gate.Refusal // zero after a crash, because a crash delays no request
 }
 
 func nextDelay(last time.Duration) time.Duration { return backoff.Next(last, minBackoff, maxBackoff) }
 
-// backingOff reports whether the next start is too far off to wait for.
+// backingOff reports whether the next start is too far off for requests to wait for it.
 func (m *machine) backingOff() bool {
 	return m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until.Add(-backoffPatience))
 }
 
-// steerDemand notes who wants a launch.
+// reconcileDemand decides whether a launch is wanted, and records the reason in demand.
 func (m *machine) steerDemand() {
-	// An instance that has left the node must come to rest at once, or it could not come back.
+	// A removed instance must come to rest at once, or it could not return to this node.
 	if m.Config.StopFor == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
 		m.backoff = retryState{}
 	}
@@ -49,7 +49,7 @@ func (m *machine) steerDemand() {
 		m.dropDemand(ByFailure)
 		m.answerAwake(ErrDown)
 	case m.Launch.up() || m.demand.Cause != "":
-		// Demand outlives what made it: a wake goes on if its waiter hangs up.
+		// Demand outlasts its cause: a wake continues even if its visitor hangs up.
 	case m.orders.restart:
 		m.demand = Reason{Cause: ByRestart}
 	case m.orders.wake != "":
@@ -58,20 +58,21 @@ func (m *machine) steerDemand() {
 		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail, Agent: m.Traffic.WaitingFor.Agent}
 	case m.Launch.Stage == Absent && m.standingDemand() != "" && m.reached(m.backoff.until):
 		m.demand = Reason{Cause: m.standingDemand(), Detail: string(m.Config.Dependent)}
-	case m.triesTarget(): // The launch that it was to replace has crashed. Every attempt must have an outcome.
+	case m.triesTarget(): // The server that the first run was to replace has crashed. Every first run must have an outcome.
 		m.demand = Reason{Cause: ByDeploy}
 	}
 }
 
 func (m *machine) dropDemand(why Cause) {
-	if m.Facts.Awake && m.Launch.Stage == Absent { // It was between the launches of a swap.
+	if m.Facts.Awake && m.Launch.Stage == Absent { // The instance was between the two launches of a swap.
 		m.announce(UserEvent{Kind: Stopped, Reason: Reason{Cause: why}})
 		m.Facts.Awake = false
 	}
 	m.demand, m.manuallyAsleep = Reason{}, false
 }
 
-// standingDemand returns why the instance should be awake though nobody asks, if so.
+// implicitDemand returns why the instance should be awake with no request or
+// order, or "" if there is no such reason.
 func (m *machine) standingDemand() Cause {
 	switch plan := m.planOf(m.Target); {
 	case m.Config.Dependents > 0:
@@ -87,7 +88,8 @@ func (m *machine) standingDemand() Cause {
 	return ""
 }
 
-// startServer starts the server that is wanted, or the migration before it, once it may.
+// startServer starts the server that is wanted, as soon as nothing is in its way. If the release has yet to
+// migrate the data, startServer starts the migration instead, and the server follows at a later step.
 func (m *machine) startServer() {
 	switch {
 	case m.Config.StopFor != "" || len(m.Former) >= maxFormer || m.failedServersRemain():
@@ -122,7 +124,7 @@ func (m *machine) startServer() {
 	m.Launch = m.start(v, why)
 }
 
-// mayServeMeanwhile reports whether the good version should start, as the target's first run has to wait.
+// mayServeMeanwhile reports whether the good version should start because the target's first run is delayed.
 func (m *machine) mayServeMeanwhile(good rollout.Version) bool {
 	paused := m.Now.Before(m.writes.again) || m.Now.Before(m.trial.checkAgain)
 	delayed := m.trial.awaitsTurn || m.Facts.FirstRun == nil && m.trial.checking == 0 && paused
@@ -141,14 +143,15 @@ func (m *machine) start(v rollout.Version, why Reason) Launch {
 	return l
 }
 
-// IsAwaited reports whether somebody waits for the launch that is yet to be spawned, whatever it was started for.
+// IsAwaited reports whether somebody waits for the server that has yet to be
+// spawned, whatever the server was started for.
 func (s State) IsAwaited(in Input) bool {
 	visitors := in.Traffic.Waiting > 1 || in.Traffic.Waiting == 1 && Cause(in.Traffic.WaitingFor.Cause).isAwaited()
 	return s.Launch.Stage == Starting && !s.Launch.spawned &&
 		(visitors || s.Launch.Why.Cause.isAwaited() || s.orders.wake != "" || s.Config.Dependents > 0)
 }
 
-// takeGate notes that the current launch now serves.
+// takeGate records that the current server now serves, and announces the wake or the swap.
 func (m *machine) takeGate(why Reason) {
 	l := m.Launch
 	news := UserEvent{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
@@ -156,13 +159,13 @@ func (m *machine) takeGate(why Reason) {
 		news.Kind, news.Detail = Swapped, string(m.Facts.Swap.Mode)
 	}
 	if !l.ReadyAt.Equal(m.Now) {
-		news.Took = 0 // It is the standby.
+		news.Took = 0 // The server is the standby, and was ready already.
 	}
 	m.announce(news)
 	m.Facts.Awake = true
 	m.Facts.Launch = l.ID
 	m.Facts.Unproven = m.Plan().KeepsTime
-	// A failed first run stays on show while the good version stands in for it.
+	// A failed first run stays in the status while the good version serves in its place.
 	standsIn := l.Version != m.Config.Offer.Version
 	if f := m.Facts.Failure; f != nil && (!f.FirstRun || !standsIn) && (m.settled() || !f.WasReady || f.Version != l.Version) {
 		m.Facts.Failure = nil

@@ -6,16 +6,16 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// An app may answer a request at once, and do the work in a thread. So a launch sleeps or naps only after
-// a measurement of its CPU and disk has found it quiet. Nothing is measured until that time is near.
+// An app may answer a request at once, and do the work in a thread. So a launch sleeps or naps only after a
+// measurement of its CPU and disk use has found it quiet. Nothing is measured until the sleep or nap is near.
 const (
 	// A measurement covers the last maxWorkSpan of the idle window, or all of a shorter one.
 	maxWorkSpan = 5 * time.Second
-	// It takes minWorkSpan if no window is left, as after a tick.
+	// A measurement takes minWorkSpan if none of the idle window is left, as after a tick.
 	minWorkSpan = 200 * time.Millisecond
-	// A launch that works is measured again and again, for no less than this at a time.
+	// A launch that is working is measured repeatedly, for at least minBusySpan each time.
 	minBusySpan = time.Second
-	// quietLife is how long a quiet measurement counts.
+	// quietLife is how long a quiet measurement stays valid.
 	quietLife = time.Second
 )
 
@@ -23,14 +23,14 @@ const (
 type work struct {
 	measuring bool
 	since     time.Time // when the latest measurement began
-	quietAt   time.Time // when it ended, if it found nothing
-	found     string    // what the last one to end has found
+	quietAt   time.Time // when that measurement ended, if it found no work
+	found     string    // the work that the last complete measurement found
 }
 
 // Measured is the outcome of [Measure].
 type Measured struct {
 	Launch name.ID
-	// Work says in a phrase how hard it has been working. It is empty if it has been quiet.
+	// Work describes how hard the launch has been working. It is empty if the launch was quiet.
 	Work string
 }
 
@@ -41,8 +41,9 @@ func (e Measured) apply(m *machine) {
 	}
 	l.work = work{since: l.work.since}
 	switch {
-	case l != &m.Launch: // It is a standby, and is measured afresh if it gets the gate back.
-	case m.Traffic.InFlight > 0 || m.IdleSince(m.Input).After(l.work.since): // It has measured a visitor's request.
+	case l != &m.Launch: // A standby is measured again if it gets the gate back.
+	case m.Traffic.InFlight > 0 || m.IdleSince(m.Input).After(l.work.since):
+		// The measurement included a visitor's request, so it proves nothing.
 	case e.Work == "":
 		l.work.quietAt = m.Now
 	default:
@@ -50,8 +51,8 @@ func (e Measured) apply(m *machine) {
 	}
 }
 
-// isQuietAt reports whether the launch may sleep or nap now, given that nothing but its own work keeps it up after
-// a time. It begins a measurement that ends at that time.
+// isQuietAt reports whether the launch may sleep or nap now. at is the time after which only the launch's own
+// work could keep it up. If there is no valid measurement, isQuietAt begins one that ends at that time.
 func (m *machine) isQuietAt(at time.Time) bool {
 	w := m.Launch.work
 	switch {

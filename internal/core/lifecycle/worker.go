@@ -7,12 +7,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// pause keeps a worker that has ended from starting again.
+// workerPause keeps a worker that has exited from starting again at once.
 type pause struct {
 	worker  Worker
 	version rollout.Version
 	delay   time.Duration
-	until   time.Time // zero if it finished its work, and so waits for a wake or a swap
+	until   time.Time // zero if the worker finished its work, and so waits for a wake or a swap
 }
 
 func (m *machine) pauseWorker(side AuxLaunch, failure string) {
@@ -38,8 +38,8 @@ func (s State) pauseOf(w Worker, v rollout.Version) (pause, bool) {
 	return pause{}, false
 }
 
-// workerVersion returns what a worker should run now, or zero for nothing.
-// Workers follow the gate, so those of two versions never run together.
+// workerVersion returns the version that a worker should run now, or zero if it should not run. Workers
+// follow the server that has the gate, so workers of two versions never run together.
 func (m *machine) workerVersion(always bool) rollout.Version {
 	switch {
 	case m.Launch.ready():
@@ -65,7 +65,7 @@ func (m *machine) workersOwed() bool {
 	})
 }
 
-// startWorkers starts the workers that should run and do not.
+// startWorkers starts each worker that should be running and is not.
 func (m *machine) startWorkers() {
 	v := m.workerVersion(true)
 	overtaken := m.Config.StopFor != "" || !m.Launch.ready() && v != m.Target
@@ -93,6 +93,6 @@ func (m *machine) mayStartWorkers(v rollout.Version) bool {
 	case slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Role == RoleWorker && s.stopping }):
 		return false
 	}
-	// With no server ready, they run only where nothing else is coming or going.
+	// With no server ready, workers run only if their version is the target, and no other version is running.
 	return m.Launch.ready() || v == m.Target && !slices.ContainsFunc(m.Running(), func(running rollout.Version) bool { return running != v })
 }

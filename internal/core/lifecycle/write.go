@@ -2,15 +2,15 @@ package lifecycle
 
 import "time"
 
-// writeRetry is the pause after the journal could not make a write that was awaited.
+// writeRetry is the pause after an awaited journal write has failed.
 const writeRetry = 2 * time.Second
 
-// writes numbers the journal writes that something waits for. The journal
-// keeps their order, and goes on trying one that has failed.
+// writes numbers the journal writes that something waits for. The journal keeps
+// writes in order, and retries a write that has failed.
 type writes struct {
-	asked, done, failed uint64    // the latest of each
-	err                 error     // why that failed, unless one has been done since
-	again               time.Time // when to ask for another after that
+	asked, done, failed uint64    // the number of the latest write in each condition
+	err                 error     // why the latest write failed; nil once a write has succeeded
+	again               time.Time // after a failure, when to ask for another write
 }
 
 // Recorded is the outcome of a [Record].
@@ -33,7 +33,7 @@ func (e Recorded) apply(m *machine) {
 	}
 }
 
-// write asks to hear when this step's facts are durable, and returns the write's number.
+// write asks for a [Recorded] event when this step's facts are durable, and returns the write's number.
 func (m *machine) write() uint64 {
 	if m.awaited == 0 {
 		m.writes.asked++

@@ -1,14 +1,16 @@
-// Package rollout decides which release may run where, and in what order
-// instances take it. It is pure: it has no clock, goroutine or I/O.
+// Package rollout decides which release may run on which instance, and in what order
+// instances take a new one. It is pure: it has no clock, goroutine or I/O.
 //
-// Three things stand between an offer and a launch:
+// The catalog makes each instance an [Offer]. Three safeguards stand between that offer and a launch:
 //
-//   - A failure [Record], in the app's [AppRollout], keeps a release that failed its
-//     first run from every instance that has a good one.
-//   - A [Marker], in the instance's [InstanceRollout], says that a release may have
-//     migrated its data, and keeps older releases from it.
-//   - An [FirstRun] is made durable before a first run. If the node dies, what
-//     it could not write down is presumed: a failure, and a marker.
+//   - A failure [Record], in the app's [AppState], keeps a release that failed its first
+//     run away from every instance that has a good release. This is a halt.
+//   - A [Marker], in the instance's [InstanceState], says that a release may have
+//     migrated the instance's data. It keeps older releases away from that data.
+//   - A [FirstRunRecord] is made durable before a first run. If the node dies and the run is not
+//     found afterwards, the next process assumes a failure and, in a hold, a marker.
+//
+// Read decision.go first: [Decision] applies these rules to one instance. queue.go orders the instances.
 package rollout
 
 import (
@@ -22,43 +24,46 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// format versions a stored book, together with the standings of its instances.
+// format is the version of the stored [AppState], and of its instances' [InstanceState].
 const format = 1
 
-// Forgetting either of these costs one more cautious attempt, and no more.
+// These limit the records that blame secrets, and the proven rounds. Forgetting
+// an old entry costs only one more cautious first run.
 const (
 	maxEnvRecords = 64
 	maxProven     = 256
 )
 
-// AppState is what one node knows about one app's releases. Copies share their
-// contents, so a change replaces a slice or a map, and never writes to one.
+// AppState is what one node knows about one app's releases. Copies of an AppState share their slices
+// and maps, so a change must replace a slice or a map, and never write to one.
 type AppState struct {
-	// Seq rises with every change. It orders attempts, markers and records.
+	// Seq rises with every change. It orders first runs, markers and records.
 	Seq uint64 `json:"seq"`
-	// Pointers are the latest accepted, and Serial is the highest that any ever had.
+	// Pointers has each channel's latest accepted pointer. Serial is the highest
+	// serial of any pointer ever accepted.
 	Pointers map[name.Channel]Pointer `json:"pointers,omitempty"`
 	Serial   uint64                   `json:"serial"`
 
 	Records []Record       `json:"records,omitempty"`
-	Proven  []Round        `json:"proven,omitempty"`  // whose first instance has settled
-	Settled []name.Release `json:"settled,omitempty"` // on any instance, ever
+	Proven  []Round        `json:"proven,omitempty"`  // rounds whose first instance has settled
+	Settled []name.Release `json:"settled,omitempty"` // releases that have ever settled on any instance
 }
 
 // Record halts the rollout of a release, or of new secrets.
 type Record struct {
-	// Blamed is a release alone, or a good release with the one set of secrets that was new.
+	// Blamed is what failed: either a release alone, or a good release together
+	// with the one set of secrets that was new.
 	Blamed Version `json:"blamed"`
-	// Epoch tells this record from any before or after it.
+	// Epoch distinguishes this record from earlier and later records that blame the same thing.
 	Epoch    uint64        `json:"epoch"`
 	Instance name.Instance `json:"instance"`
-	Failure  Failure       `json:"failure"` // the latest
+	Failure  Failure       `json:"failure"` // the latest failure
 }
 
-// OfSecrets reports whether the record blames secrets, and not a release.
+// OfSecrets reports whether the record blames secrets instead of a release.
 func (r Record) OfSecrets() bool { return r.Blamed != Version{Release: r.Blamed.Release} }
 
-// Failure is a launch that ended, or had to be ended, against the node's will.
+// Failure describes a launch that exited unexpectedly, or that the node had to give up on.
 type Failure struct {
 	At       time.Time `json:"at"`
 	Launch   name.ID   `json:"launch"`
@@ -68,7 +73,8 @@ type Failure struct {
 	TimedOut bool      `json:"timed_out,omitzero"`
 	FirstRun bool      `json:"first_run,omitzero"`
 	Beside   bool      `json:"beside,omitzero"` // an older server was running too
-	// InfraError says that the node could not get the files or the data, and so that nothing ran.
+	// InfraError says that the node could not get the release's files or the
+	// instance's data. Nothing ran, so the release is not to blame.
 	InfraError bool `json:"-"`
 }
 
@@ -86,8 +92,8 @@ func suspects(v, good Version) (parts []Version) {
 	return parts
 }
 
-// Against returns a record that speaks against changing from good to v, other
-// than the one pardoned, or nil.
+// Against returns a record that forbids changing from good to v, or nil. It
+// ignores the record that override names.
 func (b AppState) Against(v, good Version, pardon RetryOverride) *Record {
 	if len(b.Records) == 0 {
 		return nil
@@ -104,8 +110,7 @@ func (b AppState) indexOf(blamed Version) int {
 	return slices.IndexFunc(b.Records, func(r Record) bool { return r.Blamed == blamed })
 }
 
-// Follow brings the book into line with the app's channels, and forgets the
-// releases that no longer exist.
+// Follow updates the state to match the app's channels, and forgets the releases that no longer exist.
 func (b *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
 	next := *b
 	next.Records = without(b.Records, func(r Record) bool { return !exists(r.Blamed.Release) })
@@ -128,7 +133,7 @@ func (b *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Re
 
 func (b AppState) size() int { return len(b.Records) + len(b.Proven) + len(b.Settled) }
 
-// promotedSince reports whether a channel was pointed to a release after the order with that serial.
+// promotedSince reports whether a channel was pointed to release after the pointer or retry with that serial.
 func (b AppState) promotedSince(release name.Release, serial uint64) bool {
 	for _, p := range b.Pointers {
 		if p.Release == release && p.Serial > serial {
@@ -138,7 +143,7 @@ func (b AppState) promotedSince(release name.Release, serial uint64) bool {
 	return false
 }
 
-// record files a failure, and reports whether it is the first against blamed.
+// record stores a failure, and reports whether it is the first that blames r.Blamed.
 func (b *AppState) record(r Record) (first bool) {
 	b.Seq++
 	b.Records = slices.Clone(b.Records)
@@ -156,7 +161,7 @@ func (b *AppState) record(r Record) (first bool) {
 	return true
 }
 
-// Adopt files a record from another node's book, unless this one has its like.
+// Adopt stores a record from another node, unless a record here already blames the same version.
 func (b *AppState) Adopt(r Record) {
 	if b.indexOf(r.Blamed) < 0 {
 		b.record(r)
@@ -186,13 +191,13 @@ type storedAppState struct {
 	AppState
 }
 
-// Encode returns the book's stored form.
+// Encode returns the stored form of b.
 func (b AppState) Encode() ([]byte, error) {
 	return json.Marshal(storedAppState{Format: format, AppState: b})
 }
 
-// DecodeAppState refuses what it does not wholly understand: a record that it
-// overlooked would let a failed release run.
+// DecodeAppState reads what [AppState.Encode] wrote. It refuses unknown fields and formats,
+// because a record that it overlooked would let a failed release run.
 func DecodeAppState(data []byte) (AppState, error) {
 	var stored storedAppState
 	dec := json.NewDecoder(bytes.NewReader(data))

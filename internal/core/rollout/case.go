@@ -2,16 +2,17 @@ package rollout
 
 import "github.com/torpor-host/torpor/internal/core/name"
 
-// Decision is all that decides what one instance may run. Its methods change the
-// book and the standing in place; the caller stores the two in one transaction.
+// Decision combines everything that determines what one instance may run. Its methods change the app's state
+// and the instance's state in place, and the caller must store the two in one transaction.
 type Decision struct {
 	AppRollout *AppState
 	*InstanceState
 	Offer Offer
 }
 
-// Choose returns what the instance is to run: the offer, with the good part in
-// place of each that has failed. It returns the zero Version if nothing may run.
+// Choose returns the version that the instance should run. That is the offered version,
+// with each part that has failed (the release, or a set of secrets) replaced by its good
+// counterpart. Choose returns the zero Version if nothing may run.
 func (c Decision) Choose() Version {
 	v := c.Offer.Version
 	for r := c.restriction(v); r != nil; r = c.restriction(v) {
@@ -32,7 +33,7 @@ func (c Decision) Choose() Version {
 	return v
 }
 
-// fallBack returns v with the good release, and without secrets that were staged for a later one.
+// fallBack returns v with the good release, and without secrets that were staged for a later release.
 func (c Decision) fallBack(v Version) Version {
 	v.Release = c.Good.Release
 	if c.Offer.EnvFor > v.Release {
@@ -49,11 +50,11 @@ func (c Decision) Permits(v Version) bool {
 	return v.Release != 0 && !c.Bars(v.Release) && c.restriction(v) == nil
 }
 
-// Halt returns the record that keeps the offer from the instance, or nil.
+// Halt returns the record that keeps the offered version from the instance, or nil.
 func (c Decision) Halt() *Record { return c.restriction(c.Offer.Version) }
 
-// restriction returns the record that keeps v from the instance. One with no
-// good release has nothing to lose, and may keep trying.
+// restriction returns the record that keeps v from the instance, or nil. An instance
+// with no good release has nothing to lose, and may keep trying.
 func (c Decision) restriction(v Version) *Record {
 	if c.Good.Release == 0 {
 		return nil
@@ -61,7 +62,8 @@ func (c Decision) restriction(v Version) *Record {
 	return c.AppRollout.Against(v, c.Good, c.RetryOverride)
 }
 
-// ActiveMarker returns the instance's marker, unless the offer's pointer lifts it.
+// ActiveMarker returns the instance's marker. It returns nil if there is none,
+// or if the offer is a rollback that lifts the marker.
 func (c Decision) ActiveMarker() *Marker {
 	m, p := c.Marker, c.Offer.Pointer
 	if m != nil && p.Rollback && p.Serial > m.Serial && p.Release != m.Release && (p.Release == c.Good.Release || p.Force) {
@@ -76,14 +78,14 @@ func (c Decision) Bars(r name.Release) bool {
 	return m != nil && r != m.Release && (r < m.Release || r == c.Good.Release)
 }
 
-// OwesMigration reports whether a release's migration has yet to succeed here.
-// A rollback to an older release owes none: old migrations do not know a newer schema.
+// OwesMigration reports whether a release's migration has yet to succeed on this instance. A rollback to an
+// older release runs no migration, because old migrations do not know a newer schema.
 func (c Decision) OwesMigration(r name.Release) bool {
 	return r != c.Good.Release && !c.Migrated.Has(r) && (!c.Offer.Pointer.Rollback || r > c.Good.Release)
 }
 
-// Begin opens an attempt at v, and cancels any other. Nothing of it may
-// execute until the book and the standing are durable.
+// Begin opens a first run of v, and cancels any other first run. No launch of the run may
+// execute until the app's state and the instance's state are durable.
 func (c Decision) Begin(v Version, launch name.ID, swap Swap) {
 	if c.Marker != nil {
 		c.AppRollout.Seq = max(c.AppRollout.Seq, c.Marker.Seq)
@@ -96,18 +98,20 @@ func (c Decision) Begin(v Version, launch name.ID, swap Swap) {
 	}
 }
 
-// EndPreparation notes that the open attempt has its snapshot and all else that it needs.
-// Nothing of it may execute until that is durable.
+// EndPreparation notes that the open first run has its snapshot, and everything else that it
+// needs. No launch of the run may execute until this change is durable.
 func (c Decision) EndPreparation() {
 	intent := *c.FirstRun
 	intent.Preparing = false
 	c.FirstRun = &intent
 }
 
-// Execute notes that code of the open attempt is about to run.
+// Execute notes that code of the open first run is about to run. If the run
+// marks the data, Execute sets the marker.
 func (c Decision) Execute() { c.execute(max(c.FirstRun.Serial, c.AppRollout.Serial)) }
 
-// PresumeExecuted is Execute for an attempt that an earlier node left open.
+// PresumeExecuted is [Decision.Execute] for a first run that an earlier node process
+// left open. It does nothing if the run was still being prepared.
 func (c Decision) PresumeExecuted() {
 	if !c.FirstRun.Preparing {
 		c.execute(c.FirstRun.Serial)
@@ -125,11 +129,11 @@ func (c Decision) execute(serial uint64) {
 	}
 }
 
-// Settle ends an attempt in success.
+// Settle ends a first run in success. Its version becomes the good one, and the marker is cleared.
 func (c Decision) Settle(attempt FirstRunRecord) {
 	c.Cancel(attempt)
 	if c.Marker != nil && c.Marker.Seq > attempt.Seq {
-		return // It says nothing about data that a later attempt has touched.
+		return // A later first run has touched the data, so this success proves nothing about it.
 	}
 	if attempt.Version.Release != c.Good.Release {
 		c.Previous = c.Good.Release
@@ -143,12 +147,13 @@ type Verdict int
 
 // The verdicts.
 const (
-	Overtaken Verdict = iota // a retry or a promotion came after the attempt began: it counts for nothing
-	Halted                   // it halts the rollout, or ends a retry
+	Overtaken Verdict = iota // a retry or a promotion came after the first run began, so the failure is ignored
+	Halted                   // the failure halts the rollout, or ends a retry
 	Repeated                 // the rollout was halted already
 )
 
-// Fail ends an attempt in failure. Any marker stays.
+// Fail ends a first run in failure, and records the failure against what was
+// new in its version. Any marker stays.
 func (c Decision) Fail(attempt FirstRunRecord, instance name.Instance, f Failure) Verdict {
 	c.Cancel(attempt)
 	blamed := suspects(attempt.Version, c.Good)
@@ -167,7 +172,7 @@ func (c Decision) Fail(attempt FirstRunRecord, instance name.Instance, f Failure
 	return Repeated
 }
 
-// Cancel ends an attempt with no verdict. Any marker stays.
+// Cancel ends a first run with no verdict. Any marker stays.
 func (c Decision) Cancel(attempt FirstRunRecord) {
 	if c.FirstRun != nil && c.FirstRun.Seq == attempt.Seq {
 		c.FirstRun = nil

@@ -15,15 +15,15 @@ type Round struct {
 // RoundOf returns the round in which instances take v.
 func RoundOf(v Version) Round { return Round{Release: v.Release, Env: v.Env} }
 
-// Claim is an instance's part in its app's rollouts. The zero value is none.
+// Claim is an instance's place in its app's [Queue]. The zero value claims nothing.
 type Claim struct {
-	Trying   Round // of its open attempt
-	Swapping bool  // that attempt replaces a launch, and is not ready yet
-	Awaiting Round // in which it wants a turn
+	Trying   Round // the round of the instance's open first run
+	Swapping bool  // that first run replaces a launch, and is not ready yet
+	Awaiting Round // the round in which the instance waits for a slot
 }
 
-// Queue gives an app's instances their turns: one goes first and must settle,
-// and then a few swap at a time. The zero value is empty.
+// Queue gives an app's instances their slots in a rollout. One instance goes first and must
+// settle, and then a few swap at a time. The zero value is an empty queue.
 type Queue struct {
 	claims           map[name.ID]Claim
 	trying, swapping map[Round]int
@@ -32,11 +32,11 @@ type Queue struct {
 
 type queue struct {
 	round   Round
-	waiting []name.ID // longest first
+	waiting []name.ID // longest wait first
 }
 
-// Admits reports whether an instance may begin an attempt in a round. Only a
-// swap counts against concurrency: a visitor waits for a wake.
+// Admits reports whether an instance may begin a first run in a round. Only swaps count
+// against concurrency. A wake does not, because a visitor is waiting for it.
 func (c *Queue) Admits(id name.ID, round Round, book AppState, swap bool, concurrency int) bool {
 	trying, swapping := c.trying[round], c.swapping[round]
 	if own := c.claims[id]; own.Trying == round {
@@ -48,7 +48,7 @@ func (c *Queue) Admits(id name.ID, round Round, book AppState, swap bool, concur
 	return !swap || swapping < concurrency
 }
 
-// Update replaces an instance's claim, and reports whether that may give another its turn.
+// Update replaces an instance's claim, and reports whether that may have freed a slot for a waiting instance.
 func (c *Queue) Update(id name.ID, claim Claim) (freed bool) {
 	old := c.claims[id]
 	if claim == old {

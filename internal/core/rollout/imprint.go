@@ -2,14 +2,15 @@ package rollout
 
 import "github.com/torpor-host/torpor/internal/core/name"
 
-// DataVersion is what has run on some data. A copy of the data carries it along.
+// DataVersion says which releases have run on a data directory. Every copy of
+// the data is stored with its DataVersion.
 type DataVersion struct {
 	Good     Version      `json:"good,omitzero"`
 	Migrated Migrated     `json:"migrated,omitzero"`
 	Marker   name.Release `json:"marker,omitzero"`
 }
 
-// DataVersion returns what has run on the instance's data.
+// DataVersion returns the version of the instance's data.
 func (s InstanceState) DataVersion() DataVersion {
 	i := DataVersion{Good: s.Good, Migrated: s.Migrated}
 	if s.Marker != nil {
@@ -18,7 +19,7 @@ func (s InstanceState) DataVersion() DataVersion {
 	return i
 }
 
-// PendingDataVersion is Imprint, as it will be once any open attempt has executed.
+// PendingDataVersion returns the version that the data will have once the open first run, if any, has executed.
 func (s InstanceState) PendingDataVersion() DataVersion {
 	i := s.DataVersion()
 	if s.FirstRun != nil && s.FirstRun.Marks {
@@ -30,8 +31,8 @@ func (s InstanceState) PendingDataVersion() DataVersion {
 // Newest returns the latest release that may have changed the data.
 func (i DataVersion) Newest() name.Release { return max(i.Good.Release, i.Migrated.Newest, i.Marker) }
 
-// Either returns an imprint that is safe for data which may have this one or the
-// other: it owes what the earlier does, and bars what the later does.
+// Either is for data that may be at either of two versions, as after a crash during a restore. Under the
+// result, the older version's migrations must still run, and no release older than the newer version may start.
 func (i DataVersion) Either(other DataVersion) DataVersion {
 	if i.Migrated == other.Migrated && i.Marker == other.Marker && i.Newest() == other.Newest() {
 		return other
@@ -44,7 +45,8 @@ func (i DataVersion) Either(other DataVersion) DataVersion {
 	return i
 }
 
-// Replace notes that the instance has other data. Nothing of it may be running.
+// Replace notes that the instance's data has been replaced by data of version
+// i. Nothing of the instance may be running.
 func (c Decision) Replace(i DataVersion) {
 	if i.Good.Release != c.Good.Release {
 		c.Previous, c.Good = c.Good.Release, i.Good

@@ -7,7 +7,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// A retry is valid from when it was signed, give or take the skew between two clocks.
+// A retry is valid for retryLife after it was signed, give or take the skew between two clocks.
 const (
 	retryLife = 24 * time.Hour
 	maxSkew   = time.Minute
@@ -16,56 +16,57 @@ const (
 // Version is what a launch runs. A change of any part calls for a swap.
 type Version struct {
 	Release name.Release `json:"release"`
-	Env     name.ID      `json:"env,omitzero"` // the app's secrets
-	Own     name.ID      `json:"own,omitzero"` // the instance's
+	Env     name.ID      `json:"env,omitzero"` // the version of the app's secrets
+	Own     name.ID      `json:"own,omitzero"` // the version of the instance's own secrets
 }
 
-// Pointer is a channel's order to run a release.
+// Pointer says which release a channel points to, and how it came to.
 type Pointer struct {
 	Release   name.Release `json:"release"`
-	ReleaseID name.ID      `json:"release_id"` // numbers begin again if an app is removed
-	// Serial places it among all pointers and retries.
+	ReleaseID name.ID      `json:"release_id"` // unique, whereas release numbers start again if an app is removed
+	// Serial orders this pointer among all pointers and retries.
 	Serial uint64 `json:"serial"`
-	// Earlier lists what the channel named before, newest first.
+	// Earlier lists the releases that the channel pointed to before, newest first.
 	Earlier []name.Release `json:"earlier,omitempty"`
 
-	// Rollback lifts the markers of instances for which Release is the good one, and with Force all.
+	// Rollback lifts the marker of each instance whose good release is Release.
+	// With Force, it lifts every instance's marker.
 	Rollback bool `json:"rollback,omitzero"`
 	Force    bool `json:"force,omitzero"`
 	// Retry lifts the failure records of Release.
 	Retry bool `json:"retry,omitzero"`
 }
 
-// Retry is an order to let one instance try what a failure record keeps from it.
+// Retry is a user's order to let one instance try a version that a failure record forbids.
 type Retry struct {
 	Instance name.ID      `json:"instance"`
 	Release  name.Release `json:"release"`
-	Epoch    uint64       `json:"epoch"` // of the record
+	Epoch    uint64       `json:"epoch"` // the epoch of that record
 	Serial   uint64       `json:"serial"`
 	At       time.Time    `json:"at"`
 }
 
-// Offer is what the catalog asks one instance to run. Its orders have been
-// verified, and the book has accepted its pointer.
+// Offer is what the catalog asks one instance to run. Its pointer and its retry
+// have been verified, and the [AppState] has accepted its pointer.
 type Offer struct {
 	Version Version
 	Pointer Pointer
-	Retry   *Retry // the latest, if there is one
-	// EnvFor and OwnFor are the releases that those secrets were staged for, if any.
+	Retry   *Retry // the latest retry, if there is one
+	// EnvFor and OwnFor are the releases that Version.Env and Version.Own were staged for, or zero.
 	EnvFor, OwnFor name.Release
 }
 
-// Why a retry is ignored.
+// The reasons for which a retry is ignored.
 var (
 	ErrReplayed   = errors.New("a later one has been seen")
 	ErrExpired    = errors.New("it is more than 24 hours old, or from the future")
 	ErrMismatched = errors.New("it does not name the failure that holds the instance back")
 )
 
-// AcceptRetry acts on the offer's retry, the first time that it sees it.
+// AcceptRetry acts on the offer's retry, unless the instance has seen that retry before.
 //
-// A retry leaves a marker standing until the new attempt replaces it, so that
-// an attempt which never executes cannot open the way for an older release.
+// A retry leaves the marker in place until the new first run replaces it. So a first
+// run that never executes cannot open the way for an older release.
 func (c Decision) AcceptRetry(instance name.ID, now time.Time) error {
 	retry := c.Offer.Retry
 	switch {
@@ -85,8 +86,8 @@ func (c Decision) AcceptRetry(instance name.ID, now time.Time) error {
 	return nil
 }
 
-// AcceptRollback drops a marker that the offer's pointer lifts, so that it
-// stays lifted when the channel moves on. Nothing of its release may be running.
+// AcceptRollback deletes a marker that the offer's pointer lifts, so that the marker stays lifted when
+// the channel points elsewhere. No launch of the marker's release may be running.
 func (c Decision) AcceptRollback() {
 	if c.ActiveMarker() == nil {
 		c.Marker = nil

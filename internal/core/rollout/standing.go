@@ -6,11 +6,11 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// InstanceState is what has run on one instance's data. It belongs to the instance,
-// and what it points to is never changed.
+// InstanceState records which releases have run on one instance's data. Copies share its
+// pointers, so a change must replace a pointer, and never write through one.
 type InstanceState struct {
-	Good     Version      `json:"good,omitzero"`     // what last settled
-	Previous name.Release `json:"previous,omitzero"` // the good release before that
+	Good     Version      `json:"good,omitzero"`     // the version that last settled
+	Previous name.Release `json:"previous,omitzero"` // the good release before Good
 	Migrated Migrated     `json:"migrated,omitzero"`
 
 	FirstRun *FirstRunRecord `json:"intent,omitzero"`
@@ -19,11 +19,11 @@ type InstanceState struct {
 	RetryOverride RetryOverride `json:"pardon,omitzero"`
 	Retried       uint64        `json:"retried,omitzero"` // the serial of the last retry seen, valid or not
 
-	// Swap is how the last swap or first run was really done.
+	// Swap is how the last swap or first run was actually done.
 	Swap Swap `json:"swap,omitzero"`
 }
 
-// Validate refuses a standing that this code could not have written.
+// Validate refuses a state that this code could not have written.
 func (s InstanceState) Validate() error {
 	if m := s.Swap.Mode; m != "" && m != Overlap && m != Hold {
 		return fmt.Errorf("its last swap was of the unknown mode %q", m)
@@ -34,11 +34,12 @@ func (s InstanceState) Validate() error {
 // Swap says how one launch replaces another.
 type Swap struct {
 	Mode Mode `json:"mode"`
-	// Declined, unless empty, is why an app that would overlap cannot.
+	// Declined, unless empty, is why a hold was used for an app that would otherwise overlap.
 	Declined Decline `json:"declined,omitzero"`
 }
 
-// Marks reports whether a new release that comes in this way may change the data beyond the old one's use.
+// Marks reports whether a new release that arrives by this swap leaves a [Marker],
+// because it may make the data unusable for the old release.
 func (s Swap) Marks() bool { return s.Mode == Hold && s.Declined != NoListener }
 
 // Mode is a kind of swap.
@@ -59,16 +60,17 @@ const (
 	NoListener Decline = "no_listener" // there is no traffic to switch, and work would be done twice
 )
 
-// FirstRunRecord is an attempt at a version that is not the instance's good one. It
-// ends with exactly one of [Decision.Settle], [Decision.Fail] and [Decision.Cancel].
+// FirstRunRecord describes an open first run: a run of a version that is not the instance's good one. A first
+// run ends with exactly one of [Decision.Settle], [Decision.Fail] and [Decision.Cancel].
 type FirstRunRecord struct {
 	Seq     uint64  `json:"seq"`
-	Serial  uint64  `json:"serial"` // of the last order before it began
+	Serial  uint64  `json:"serial"` // of the last pointer or retry before the run began
 	Version Version `json:"version"`
-	Launch  name.ID `json:"launch"` // its server's
-	// Marks says that it leaves a marker if it executes.
+	Launch  name.ID `json:"launch"` // the ID of the run's server
+	// Marks says that the run leaves a marker if it executes.
 	Marks bool `json:"marks,omitzero"`
-	// Preparing says that nothing of it can have executed: an attempt that marks is first recorded without this.
+	// Preparing says that nothing of the run can have executed yet. A run that marks is
+	// stored a second time, with Preparing cleared, before it executes.
 	Preparing bool `json:"preparing,omitzero"`
 	Executed  bool `json:"executed,omitzero"`
 }
@@ -76,18 +78,18 @@ type FirstRunRecord struct {
 // Marker says that a release may have migrated the data.
 type Marker struct {
 	Release name.Release `json:"release"`
-	Seq     uint64       `json:"seq"`    // of the attempt that left it
-	Serial  uint64       `json:"serial"` // of the last order before it was left
+	Seq     uint64       `json:"seq"`    // of the first run that left the marker
+	Serial  uint64       `json:"serial"` // of the last pointer or retry before the marker was left
 }
 
-// RetryOverride exempts an instance from one record, until it fails again.
+// RetryOverride exempts an instance from one failure record, until the instance fails again.
 type RetryOverride struct {
 	Epoch  uint64 `json:"epoch"`
 	Serial uint64 `json:"serial"` // of the retry
 }
 
-// Migrated is the set of releases whose migration has succeeded on an
-// instance. Those 64 or more below the newest count as in it.
+// Migrated is the set of releases whose migration has succeeded on an instance.
+// Releases that are 64 or more below the newest count as members.
 type Migrated struct {
 	Newest name.Release `json:"newest"`
 	Bits   uint64       `json:"bits"` // bit n stands for Newest-n
