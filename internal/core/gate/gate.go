@@ -36,7 +36,7 @@ type Gate[T comparable] struct {
 	lane      *lane[T]      // traffic to the latest target; never nil
 	former    []*lane[T]    // traffic to earlier targets, while they have requests in flight
 	refusal   error         // if not nil, a closed gate returns this instead of queueing
-	patience  time.Duration // if not zero, replaces the timeout of each waiter that has one
+	timeout   time.Duration // if not zero, replaces the timeout of each waiter that has one
 	queue     list.List     // of *waiter[T], oldest first
 	pace      pace[T]
 	lastVisit time.Time
@@ -161,11 +161,11 @@ func (g *Gate[T]) Carry(target T) *Pass[T] {
 func (g *Gate[T]) Aim(target T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.aim(target)
+	g.setTarget(target)
 }
 
 // setTarget makes target the latest target. The caller holds g.mu.
-func (g *Gate[T]) aim(target T) {
+func (g *Gate[T]) setTarget(target T) {
 	if next := cmp.Or(g.laneTo(target), &lane[T]{target: target}); next != g.lane {
 		g.former = slices.DeleteFunc(append(g.former, g.lane), func(l *lane[T]) bool { return l == next || l.inFlight+l.ignored == 0 })
 		g.lane = next
@@ -194,26 +194,26 @@ func (g *Gate[T]) laneTo(target T) *lane[T] {
 func (g *Gate[T]) Open(target T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.aim(target)
+	g.setTarget(target)
 	g.open = true
 	g.refusal = nil
-	g.patience = 0
+	g.timeout = 0
 	g.lane.ending = false
 	g.pace.left = g.queue.Len()
-	g.letThrough()
+	g.admitWaiters()
 }
 
 // Close makes new requests wait. A timeout other than zero replaces the timeout of every
 // request that has one, including the requests that are waiting already.
-func (g *Gate[T]) Close(patience time.Duration) {
+func (g *Gate[T]) Close(timeout time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.open = false
 	g.refusal = nil
-	g.patience = patience
-	for w := range g.impatient {
-		if patience > 0 {
-			w.expiry.Reset(time.Until(w.since.Add(patience)))
+	g.timeout = timeout
+	for w := range g.waitersWithTimeout {
+		if timeout > 0 {
+			w.expiry.Reset(time.Until(w.since.Add(timeout)))
 		}
 	}
 }
@@ -222,7 +222,7 @@ func (g *Gate[T]) Close(patience time.Duration) {
 func (g *Gate[T]) Extend() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for w := range g.impatient {
+	for w := range g.waitersWithTimeout {
 		if !w.extended {
 			w.extended = true
 			w.expiry.Reset(w.want.Timeout)

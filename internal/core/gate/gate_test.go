@@ -84,13 +84,13 @@ func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
 			t.Errorf("got %v, want %v", got.err, context.Canceled)
 		}
 		g.Open("launch")
-		if got := g.Observe(); got != (Traffic{}) || waitQueue.Seated() != 0 {
-			t.Errorf("left %+v and %d seats taken", got, waitQueue.Seated())
+		if got := g.Observe(); got != (Traffic{}) || waitQueue.Len() != 0 {
+			t.Errorf("left %+v and %d seats taken", got, waitQueue.Len())
 		}
 	})
 }
 
-func TestFullLobbyRefusesAtOnce(t *testing.T) {
+func TestFullWaitQueueRefusesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		waitQueue := NewWaitQueue(2, 3)
 		a, _ := newGate(waitQueue)
@@ -105,8 +105,8 @@ func TestFullLobbyRefusesAtOnce(t *testing.T) {
 			t.Errorf("past the node's limit: got %v", err)
 		}
 		a.Refuse(&Refusal{Reason: Stopped})
-		if waitQueue.Seated() != 1 {
-			t.Errorf("%d seats are taken, want 1", waitQueue.Seated())
+		if waitQueue.Len() != 1 {
+			t.Errorf("%d seats are taken, want 1", waitQueue.Len())
 		}
 	})
 }
@@ -240,7 +240,7 @@ func TestEachTargetDrainsByItselfAndCanGetTheGateBack(t *testing.T) {
 	}
 }
 
-func TestPatienceIsReplacedByAHoldAndExtendedOnlyOnce(t *testing.T) {
+func TestTimeoutIsReplacedByCloseAndExtendedOnlyOnce(t *testing.T) {
 	extendTwice := func(g *Gate[string]) { g.Extend(); time.Sleep(time.Second); g.Extend() }
 	for want, meanwhile := range map[time.Duration]func(*Gate[string]){
 		time.Minute:      func(g *Gate[string]) { g.Close(0) },

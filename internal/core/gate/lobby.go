@@ -14,9 +14,9 @@ import (
 type WaitQueue struct {
 	perGate, total int
 
-	mu             sync.Mutex // guards ofApp, and changes to the two totals; taken after a gate's lock
-	ofApp          counts[name.App]
-	seated, visits atomic.Int64
+	mu              sync.Mutex // guards ofApp, and changes to the two totals; taken after a gate's lock
+	ofApp           counts[name.App]
+	waiting, visits atomic.Int64
 }
 
 // NewWaitQueue returns a queue for total requests, of which at most perGate may wait at one gate.
@@ -25,34 +25,34 @@ func NewWaitQueue(perGate, total int) *WaitQueue {
 }
 
 // Len returns how many requests are waiting.
-func (l *WaitQueue) Seated() int { return int(l.seated.Load()) }
+func (q *WaitQueue) Len() int { return int(q.waiting.Load()) }
 
 // Visits returns how many of the waiting requests are visits.
-func (l *WaitQueue) Visits() int { return int(l.visits.Load()) }
+func (q *WaitQueue) Visits() int { return int(q.visits.Load()) }
 
 // add counts one more waiter, at a gate that already has queued waiters. It
 // reports false if the gate or its app has used up its share.
-func (l *WaitQueue) seat(queued int, want Want) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if queued >= l.perGate || !hasRoom(queued, l.ofApp[want.App], l.Seated(), l.total) {
+func (q *WaitQueue) add(queued int, want Want) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if queued >= q.perGate || !hasRoom(queued, q.ofApp[want.App], q.Len(), q.total) {
 		return false
 	}
-	l.ofApp[want.App]++
-	l.seated.Add(1)
+	q.ofApp[want.App]++
+	q.waiting.Add(1)
 	if want.Visit {
-		l.visits.Add(1)
+		q.visits.Add(1)
 	}
 	return true
 }
 
-func (l *WaitQueue) vacate(want Want) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ofApp.decrement(want.App)
-	l.seated.Add(-1)
+func (q *WaitQueue) remove(want Want) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ofApp.decrement(want.App)
+	q.waiting.Add(-1)
 	if want.Visit {
-		l.visits.Add(-1)
+		q.visits.Add(-1)
 	}
 }
 

@@ -46,7 +46,7 @@ func (p *Pass[T]) Stream(end func()) {
 		l.streams[p] = end
 	}
 	if p.ignorable {
-		emptied, p.ignored = p.land(), true
+		emptied, p.ignored = p.uncount(), true
 		l.ignored++
 	}
 	g.mu.Unlock()
@@ -63,7 +63,7 @@ func (p *Pass[T]) Leave() {
 	p.Sent()
 	p.gate.mu.Lock()
 	delete(p.lane.streams, p)
-	emptied := p.land()
+	emptied := p.uncount()
 	p.gate.mu.Unlock()
 	if emptied {
 		p.gate.notify()
@@ -71,7 +71,7 @@ func (p *Pass[T]) Leave() {
 }
 
 // uncount stops counting the request, and reports whether to notify. The caller holds the gate's lock.
-func (p *Pass[T]) land() (emptied bool) {
+func (p *Pass[T]) uncount() (emptied bool) {
 	l := p.lane
 	if p.ignored {
 		l.ignored--

@@ -41,13 +41,13 @@ func (g *Gate[T]) join(want Want) (w *waiter[T], first bool) {
 		g.answer(w, g.admit(want.Visit), nil)
 	case g.refusal != nil:
 		g.answer(w, nil, g.refusal)
-	case !g.waitQueue.seat(g.queue.Len(), want):
+	case !g.waitQueue.add(g.queue.Len(), want):
 		g.answer(w, nil, &Refusal{Reason: Overloaded})
 	default:
 		w.place = g.queue.PushBack(w)
 		first = g.queue.Len() == 1 || g.oldest().want.Cause != want.Cause
 		if want.Timeout != 0 {
-			w.expiry = time.AfterFunc(cmp.Or(g.patience, want.Timeout), func() { _, _ = g.abandon(w, &Refusal{Reason: WakeTimeout}) })
+			w.expiry = time.AfterFunc(cmp.Or(g.timeout, want.Timeout), func() { _, _ = g.abandon(w, &Refusal{Reason: WakeTimeout}) })
 		}
 	}
 	return w, first
@@ -68,7 +68,7 @@ func (g *Gate[T]) follow(p *Pass[T]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.pace.turn == p {
-		g.letThrough()
+		g.admitWaiters()
 	}
 }
 
@@ -82,7 +82,7 @@ func (g *Gate[T]) oldest() *waiter[T] {
 }
 
 // waitersWithTimeout yields the waiters that have a timeout.
-func (g *Gate[T]) impatient(yield func(*waiter[T]) bool) {
+func (g *Gate[T]) waitersWithTimeout(yield func(*waiter[T]) bool) {
 	for e := g.queue.Front(); e != nil; e = e.Next() {
 		if w := e.Value.(*waiter[T]); w.expiry != nil && !yield(w) {
 			return
@@ -96,7 +96,7 @@ func (g *Gate[T]) answer(w *waiter[T], pass *Pass[T], err error) {
 	}
 	if w.place != nil {
 		g.queue.Remove(w.place)
-		g.waitQueue.vacate(w.want)
+		g.waitQueue.remove(w.want)
 		w.place = nil
 	}
 	w.pass, w.err = pass, err
@@ -105,7 +105,7 @@ func (g *Gate[T]) answer(w *waiter[T], pass *Pass[T], err error) {
 
 // admitWaiters admits the next waiter. Requests that arrived after the gate opened are admitted together
 // at the end, because otherwise steady traffic could keep the queue from ever emptying.
-func (g *Gate[T]) letThrough() {
+func (g *Gate[T]) admitWaiters() {
 	if g.pace.turn != nil {
 		g.pace.timer.Stop()
 		g.pace.turn = nil

@@ -46,10 +46,10 @@ func TestInstancesThatNeverStartLeaveRoomToWaitForAnother(t *testing.T) {
 				wait(t.Context(), stuck, "")
 			}
 		}
-		before := waitQueue.Seated()
+		before := waitQueue.Len()
 		other, _ := newGate(waitQueue)
 		wait(t.Context(), other, "")
-		if waitQueue.Seated() != before+1 {
+		if waitQueue.Len() != before+1 {
 			t.Errorf("it was refused, with %d waiting", before)
 		}
 	})
@@ -108,7 +108,7 @@ func TestTenantsThatNeverStartLeaveRoomToWaitForAnotherApp(t *testing.T) {
 			join(other, "blog")
 		}
 		if got := other.Observe().Waiting; got != 5 {
-			t.Errorf("%d of 5 may wait, with %d seats taken", got, waitQueue.Seated())
+			t.Errorf("%d of 5 may wait, with %d seats taken", got, waitQueue.Len())
 		}
 		cancel()
 		synctest.Wait()

@@ -50,8 +50,8 @@ func TestTimerDueWithinTheIdleWindowKeepsItAwake(t *testing.T) {
 		w := tickedWorld(t)
 		w.arm(w.now.Add(due))
 		w.finishTick()
-		if got := slices.Contains(w.holds(), AwakeTimerDue) && w.open; got != stays || w.open != stays {
-			t.Errorf("due in %v: holds %v, gate open %v", due, w.holds(), w.open)
+		if got := slices.Contains(w.awakeCodes(), AwakeTimerDue) && w.open; got != stays || w.open != stays {
+			t.Errorf("due in %v: holds %v, gate open %v", due, w.awakeCodes(), w.open)
 		}
 	}
 }
@@ -64,7 +64,7 @@ func TestTimerSetBeforeTheSignalCancelsTheSleep(t *testing.T) {
 	w.expect("hold if idle", "journal", "open")
 }
 
-func TestInstanceHeldByTimersStillTakesARelease(t *testing.T) {
+func TestInstanceKeptAwakeByTimersStillTakesARelease(t *testing.T) {
 	w := awakeWorld(t)
 	w.arm(w.now)
 	w.configure(deploy)
@@ -73,7 +73,7 @@ func TestInstanceHeldByTimersStillTakesARelease(t *testing.T) {
 	w.expect("journal", "hold", "end streams", "signal", "start v2")
 }
 
-func TestFirmHoldsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
+func TestFirmAwakeReasonsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
 	for code, hold := range map[AwakeCode]func(*world){
 		AwakeJob:  func(w *world) { w.task(RoleJob, "sweep") },
 		AwakeExec: func(w *world) { w.task(RoleExec, "sh") },
@@ -88,8 +88,8 @@ func TestFirmHoldsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
 		hold(w)
 		w.pass(2 * idle)
 		w.order(OrderSleep)
-		if !w.open || len(w.pending) > 0 || !slices.Contains(w.holds(), code) {
-			t.Errorf("%s: gate open %v, holds %v, after %q", code, w.open, w.holds(), w.log)
+		if !w.open || len(w.pending) > 0 || !slices.Contains(w.awakeCodes(), code) {
+			t.Errorf("%s: gate open %v, holds %v, after %q", code, w.open, w.awakeCodes(), w.log)
 		}
 	}
 }
@@ -142,7 +142,7 @@ func TestGateOpensOnlyOnceTheAppIsReleased(t *testing.T) {
 			w := provingWorld(t)
 			interrupt(w)
 			w.expect("release")
-			w.released()
+			w.proofCancelled()
 			w.expect("open")
 			if w.state.Facts.Alarm != nil || w.state.Facts.Proving {
 				t.Errorf("left %+v", w.state.Facts)
@@ -154,11 +154,11 @@ func TestGateOpensOnlyOnceTheAppIsReleased(t *testing.T) {
 func TestAppThatRefusedIsAskedAgainLater(t *testing.T) {
 	w := provingWorld(t)
 	w.answer(AwakeHandshake)
-	w.released()
+	w.proofCancelled()
 	w.pass(maxAskAgain - 1)
 	w.expect("release", "open")
-	if !slices.Contains(w.holds(), AwakeHandshake) {
-		t.Errorf("holds are %v", w.holds())
+	if !slices.Contains(w.awakeCodes(), AwakeHandshake) {
+		t.Errorf("holds are %v", w.awakeCodes())
 	}
 	w.pass(1)
 	w.expect("hold if idle", "prove")

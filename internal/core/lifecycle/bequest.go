@@ -20,25 +20,25 @@ type HandoffState struct {
 // HandoffState returns the state to pass to a successor. The result is valid
 // only if the caller takes no further step.
 func (s State) HandoffState() HandoffState {
-	b := HandoffState{Demand: s.demand, Wake: s.orders.wake, ManuallyAsleep: s.manuallyAsleep}
+	h := HandoffState{Demand: s.demand, Wake: s.orders.wake, ManuallyAsleep: s.manuallyAsleep}
 	// A successor cannot tell whether requests went through this process's gate. So an undo is
 	// passed on only if it has begun, or if the gate never opened to the new release.
 	if u := s.undo; u.begun || !u.opened && s.gate.openTo != u.Attempt {
-		b.Undo = Undoing{Attempt: u.Attempt, Before: u.Before, Due: u.Due}
+		h.Undo = Undoing{Attempt: u.Attempt, Before: u.Before, Due: u.Due}
 	}
 	if s.Launch.Stage == Starting && !s.findable(s.Launch) {
-		b.Demand = s.Launch.Why
+		h.Demand = s.Launch.Why
 	}
-	if l := s.trialServer(); s.Facts.FirstRun != nil && (l == nil || !s.findable(*l)) {
-		b.Between = !slices.ContainsFunc(s.AuxLaunches, func(side AuxLaunch) bool { return side.spawned && s.migratesForTrial(side) })
+	if l := s.firstRunServer(); s.Facts.FirstRun != nil && (l == nil || !s.findable(*l)) {
+		h.Between = !slices.ContainsFunc(s.AuxLaunches, func(aux AuxLaunch) bool { return aux.spawned && s.isFirstRunMigration(aux) })
 	}
-	return b
+	return h
 }
 
-// Doubted returns the part of b that is still true after another successor has
-// received b, and may have acted on it.
-func (b HandoffState) Doubted() HandoffState {
-	return HandoffState{Demand: b.Demand, Wake: b.Wake, ManuallyAsleep: b.ManuallyAsleep}
+// Doubted returns the part of h that is still true after another successor has
+// received h, and may have acted on it.
+func (h HandoffState) Doubted() HandoffState {
+	return HandoffState{Demand: h.Demand, Wake: h.Wake, ManuallyAsleep: h.ManuallyAsleep}
 }
 
 // findable reports whether a successor will find a process for the server l,
@@ -47,11 +47,11 @@ func (s State) findable(l Launch) bool {
 	return l.spawned && (l.Stage != Starting || !s.planOf(l.Version).Serverless)
 }
 
-func (m *machine) inherit(b HandoffState) {
-	m.orders.wake = b.Wake
-	m.manuallyAsleep = b.ManuallyAsleep
-	m.undo = b.Undo
-	if b.Demand.Cause != "" {
-		m.demand = b.Demand
+func (m *machine) applyHandoff(h HandoffState) {
+	m.orders.wake = h.Wake
+	m.manuallyAsleep = h.ManuallyAsleep
+	m.undo = h.Undo
+	if h.Demand.Cause != "" {
+		m.demand = h.Demand
 	}
 }

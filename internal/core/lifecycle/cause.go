@@ -34,14 +34,14 @@ const (
 )
 
 // isSleep reports whether a launch that ends for c leaves its instance asleep.
-func (c Cause) isSleep() bool { return c.isUnasked() || c == ByCommand || c == ByFinishing }
+func (c Cause) isSleep() bool { return c.isAutomaticSleep() || c == ByCommand || c == ByFinishing }
 
 // isAutomaticSleep reports whether c is a sleep that the node chose. Any visitor cancels such a sleep.
-func (c Cause) isUnasked() bool { return c == ByIdleness || c == ByMemory }
+func (c Cause) isAutomaticSleep() bool { return c == ByIdleness || c == ByMemory }
 
 // startsIdleWindow reports whether a launch that starts for c stays up for an
 // idle window even if it has no visit.
-func (c Cause) earnsWindow() bool {
+func (c Cause) startsIdleWindow() bool {
 	return c != ByTimer && c != ByExec && c != ByWarmth && c != ByWorker && c != ByNeed
 }
 
@@ -55,7 +55,9 @@ func (c Cause) isAwaited() bool {
 
 // isForcedStop reports whether c is a value of [Config.StopFor]: a condition
 // under which nothing may run until it is lifted.
-func (c Cause) isHalt() bool { return c == ByStop || c == ByRemoval || c == ByShutdown || c.IsPause() }
+func (c Cause) isForcedStop() bool {
+	return c == ByStop || c == ByRemoval || c == ByShutdown || c.IsPause()
+}
 
 // IsPause reports whether c is a temporary forced stop, during which requests wait instead of being refused.
 func (c Cause) IsPause() bool { return c == ByData || c == ByMove || c == ByLease }

@@ -64,7 +64,7 @@ type Worker struct {
 }
 
 // worksWithoutRequests reports whether a ready server may be doing work that no request accounts for.
-func (p *Plan) worksUnasked() bool { return p.Unlistened && !p.Serverless || p.MustProve }
+func (p *Plan) worksWithoutRequests() bool { return p.Unlistened && !p.Serverless || p.MustProve }
 
 func (p *Plan) hasAlwaysWorker() bool {
 	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.Always })

@@ -116,7 +116,7 @@ func TestReleaseDoesNotExecuteUntilTheJournalSaysThatItMay(t *testing.T) {
 	w := snapshottingWorld(t)
 	id := w.preparing
 	w.endPreparation(errDiskFull)
-	if w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.book.Records) > 0 {
+	if w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.appRollout.Records) > 0 {
 		t.Fatalf("it came to %+v", w.state)
 	}
 	w.log = nil

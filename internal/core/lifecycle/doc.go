@@ -19,7 +19,7 @@
 //	stopping  Draining, Recording, Stopping
 //
 // An instance with no server may instead be stopped by a user, or down because no
-// release may run. The supervisor reports a sleeper with no local data as parked.
+// release may run. Package control reports a sleeper with no local data as parked.
 //
 // # Events and effects
 //

@@ -22,15 +22,15 @@ func (Look) apply(*machine) {}
 type Configured struct{ Config Config }
 
 func (e Configured) apply(m *machine) {
-	if m.orders.halt && e.Config.StopFor == "" {
+	if m.orders.stop && e.Config.StopFor == "" {
 		m.answer(OrderStop, supersededBy(ByCommand))
-		m.orders.halt = false
+		m.orders.stop = false
 	}
 	if m.Config.Dependents > 0 && e.Config.Dependents == 0 {
 		m.neededUntil = m.Now.Add(min(m.Plan().Idle, needGrace))
 	}
 	m.configure(e.Config)
-	m.aim()
+	m.chooseTarget()
 	m.manuallyAsleep = m.manuallyAsleep && (m.Plan().NeverSleep || m.Now.Before(m.Timers.WarmUntil))
 }
 
@@ -52,7 +52,7 @@ func (e Ready) apply(m *machine) {
 	if l == nil {
 		return
 	}
-	l.inDoubt = false
+	l.unreachable = false
 	switch {
 	case l.Stage == Rechecking:
 		l.Stage = Serving
@@ -62,7 +62,7 @@ func (e Ready) apply(m *machine) {
 		l.ReadyAt = m.Now
 		l.settleFrom = m.Now
 		m.takeGate(l.Why)
-		if l.Why.Cause.earnsWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
+		if l.Why.Cause.startsIdleWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
 			m.windowFrom = m.Now
 		}
 	case m.endCause(*l) == "" && (m.Launch.Stage == Serving || m.Launch.Stage == Rechecking):
@@ -85,7 +85,7 @@ func (e Finished) apply(m *machine) {
 		Failed{Launch: e.Launch, Detail: "the process exited before it was ready"}.apply(m)
 		return
 	}
-	if m.onTrial(m.Launch) {
+	if m.isFirstRun(m.Launch) {
 		m.settle()
 	}
 	m.stop(ByFinishing)
@@ -96,7 +96,7 @@ type Unreachable struct{ Launch name.ID }
 
 func (e Unreachable) apply(m *machine) {
 	if e.Launch == m.Launch.ID && m.Launch.Stage == Serving {
-		m.Launch.Stage, m.Launch.inDoubt = Rechecking, true
+		m.Launch.Stage, m.Launch.unreachable = Rechecking, true
 		m.do(Probe{Launch: e.Launch, Again: true})
 	}
 }

@@ -8,15 +8,15 @@ import (
 )
 
 // Explain describes a reason to stay awake in a phrase. It returns "" if the reason has expired.
-func (s State) Explain(h AwakeReason, in Input) string {
-	left := human.Duration(max(h.Until.Sub(in.Now), 0))
-	if h.Code == s.objection.Code {
+func (s State) Explain(r AwakeReason, in Input) string {
+	left := human.Duration(max(r.Until.Sub(in.Now), 0))
+	if r.Code == s.objection.Code {
 		return fmt.Sprintf("%s ago, %s (it is asked again in %s)", human.Duration(in.Now.Sub(s.objectedAt)), s.objection.Detail, left)
 	}
-	if !h.Until.IsZero() && !h.Until.After(in.Now) {
+	if !r.Until.IsZero() && !r.Until.After(in.Now) {
 		return ""
 	}
-	switch h.Code {
+	switch r.Code {
 	case AwakeStarting:
 		if s.Launch.Stage == Starting && !s.Launch.spawned {
 			return fmt.Sprintf("%s waits to start: for its turn, for memory, or for its data or dependencies", s.Launch.Version.Release)
@@ -29,7 +29,7 @@ func (s State) Explain(h AwakeReason, in Input) string {
 	case AwakeWaiting:
 		return human.Count(in.Traffic.Waiting, "request is", "requests are") + " waiting"
 	case AwakeSettling:
-		if h.Until.IsZero() {
+		if r.Until.IsZero() {
 			return fmt.Sprintf("%s has not settled", s.Launch.Version.Release)
 		}
 		return fmt.Sprintf("%s settles in %s", s.Launch.Version.Release, left)
@@ -46,21 +46,21 @@ func (s State) Explain(h AwakeReason, in Input) string {
 	case AwakeTimerDue:
 		return in.Timers.Describe(in.Now)
 	case AwakeWorking:
-		return fmt.Sprintf(`it is working: %s (sleep.working = "ignore" would let it sleep)`, h.Subject)
+		return fmt.Sprintf(`it is working: %s (sleep.working = "ignore" would let it sleep)`, r.Subject)
 	case AwakeScaling:
 		return "a replica is starting or leaving"
 	case AwakeNeeded:
-		if h.Subject == "" {
+		if r.Subject == "" {
 			return fmt.Sprintf("it was needed just now, and waits %s to be needed again", left)
 		}
-		return h.Subject + " needs it"
+		return r.Subject + " needs it"
 	case AwakeStay:
-		return fmt.Sprintf("schedule %s keeps it for another %s", h.Subject, left)
+		return fmt.Sprintf("schedule %s keeps it for another %s", r.Subject, left)
 	case AwakeWarm:
 		return fmt.Sprintf("its warm period ends in %s", left)
 	case AwakeBusy:
-		return fmt.Sprintf("its veto %s lasts another %s", h.Subject, left)
+		return fmt.Sprintf("its veto %s lasts another %s", r.Subject, left)
 	default:
-		return fmt.Sprintf("%s %s has been running for %s", h.Code, h.Subject, human.Duration(in.Now.Sub(h.Since)))
+		return fmt.Sprintf("%s %s has been running for %s", r.Code, r.Subject, human.Duration(in.Now.Sub(r.Since)))
 	}
 }

@@ -46,7 +46,7 @@ func (f Facts) Unfinished() bool {
 
 // Validate refuses facts that this code could not have written.
 func (f Facts) Validate() error {
-	if c := f.Ending; c != "" && c != ByFailure && !c.isSleep() && !c.IsSwap() && !c.isHalt() {
+	if c := f.Ending; c != "" && c != ByFailure && !c.isSleep() && !c.IsSwap() && !c.isForcedStop() {
 		return fmt.Errorf("its launch is ending for the unknown cause %q", c)
 	}
 	return f.InstanceState.Validate()
@@ -55,10 +55,10 @@ func (f Facts) Validate() error {
 // Stopped returns the facts as they would be after the node had shut down. No launch runs,
 // and any first run is cancelled, though it may have changed the data.
 func (f Facts) Stopped() Facts {
-	if intent := f.FirstRun; intent != nil {
-		attempt := rollout.Decision{InstanceState: &f.InstanceState}
-		attempt.PresumeExecuted()
-		attempt.Cancel(*intent)
+	if run := f.FirstRun; run != nil {
+		decision := rollout.Decision{InstanceState: &f.InstanceState}
+		decision.PresumeExecuted()
+		decision.Cancel(*run)
 	}
 	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, Unproven: f.Unproven}
 }

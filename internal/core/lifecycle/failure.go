@@ -28,7 +28,7 @@ func (e Failed) apply(m *machine) {
 	case l == &m.Next:
 		failed := m.Next
 		m.Next = Launch{}
-		m.failBeside(m.judge(f, failed), failed.Why.Cause)
+		m.failBeside(m.recordFailure(f, failed), failed.Why.Cause)
 		m.discard(failed, ByFailure)
 	default:
 		m.signal(l)
@@ -36,28 +36,28 @@ func (e Failed) apply(m *machine) {
 }
 
 // failureOutcome is a failure together with its consequences.
-type judged struct {
+type failureOutcome struct {
 	rollout.Failure
 	// hasAlternative says that there is another version to start: the good version,
 	// or the same version after a retry.
-	another bool
-	halt    *UserEvent
-	vacant  bool // no server is left
+	hasAlternative bool
+	halt           *UserEvent
+	vacant         bool // no server is left
 }
 
 // recordFailure fills in and records a failure of the server l, or of a worker or migration that belongs
 // to l. If l was on its first run, the failure ends that run and may halt the rollout.
-func (m *machine) judge(f rollout.Failure, l Launch) judged {
-	if f.InfraError && m.onTrial(l) {
-		m.cancelTrial()
+func (m *machine) recordFailure(f rollout.Failure, l Launch) failureOutcome {
+	if f.InfraError && m.isFirstRun(l) {
+		m.cancelFirstRun()
 	}
 	f.At = m.Now
 	f.Version = l.Version
 	f.WasReady = !l.ReadyAt.IsZero()
-	f.FirstRun = m.onTrial(l)
+	f.FirstRun = m.isFirstRun(l)
 	f.Beside = l.spawned && (m.standby() != nil || m.Launch.ready() && m.Launch.ID != l.ID)
 	m.Facts.Failure = &f
-	j := judged{Failure: f}
+	j := failureOutcome{Failure: f}
 	if !f.FirstRun {
 		return j
 	}
@@ -66,39 +66,39 @@ func (m *machine) judge(f rollout.Failure, l Launch) judged {
 	if verdict == rollout.Halted {
 		j.halt = &UserEvent{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
 	}
-	m.endTrial()
+	m.endFirstRun()
 	if verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
 		m.orders.wake = "" // The instance was woken only to try this release.
 	}
-	j.another = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
+	j.hasAlternative = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
 	return j
 }
 
 // report announces a failure, and the halt of the rollout if the failure caused one.
-func (m *machine) report(f judged, startedFor Cause) {
-	news := UserEvent{Kind: NotWoken, Reason: Reason{Cause: startedFor, Detail: f.Detail}, Release: f.Version.Release, Vacant: f.vacant}
+func (m *machine) report(f failureOutcome, startedFor Cause) {
+	event := UserEvent{Kind: NotWoken, Reason: Reason{Cause: startedFor, Detail: f.Detail}, Release: f.Version.Release, Vacant: f.vacant}
 	if f.WasReady {
-		news.Kind, news.Cause = Crashed, ByFailure
+		event.Kind, event.Cause = Crashed, ByFailure
 	}
-	m.announce(news)
+	m.announce(event)
 	if f.halt != nil {
 		m.announce(*f.halt)
 	}
 }
 
 // failBeside handles a failure that has left the current server running.
-func (m *machine) failBeside(f judged, startedFor Cause) {
+func (m *machine) failBeside(f failureOutcome, startedFor Cause) {
 	m.report(f, startedFor)
 	m.failRestart(&StartError{Failure: f.Failure})
-	if !f.another {
+	if !f.hasAlternative {
 		m.backOff()
 	}
 }
 
 // failBeforeServer fails the open first run at a point before its server was started, such as its migration.
 func (m *machine) failBeforeServer(f rollout.Failure) {
-	intent := m.Facts.FirstRun
-	j := m.judge(f, Launch{ID: intent.Launch, Version: intent.Version})
+	run := m.Facts.FirstRun
+	j := m.recordFailure(f, Launch{ID: run.Launch, Version: run.Version})
 	if m.Launch.Stage != Absent {
 		m.failBeside(j, ByDeploy)
 		return
@@ -110,7 +110,7 @@ func (m *machine) failBeforeServer(f rollout.Failure) {
 // there is one, or else the server that was starting beside it.
 func (m *machine) failLaunch(f rollout.Failure) {
 	failed := m.Launch
-	j := m.judge(f, failed)
+	j := m.recordFailure(f, failed)
 	if m.standby() == nil && m.Next.Stage == Absent {
 		m.loseServer(j, failed.Why.Cause)
 		m.stop(ByFailure)
@@ -130,13 +130,13 @@ func (m *machine) failLaunch(f rollout.Failure) {
 }
 
 // loseServer handles a failure that has left the instance with no server.
-func (m *machine) loseServer(f judged, startedFor Cause) {
+func (m *machine) loseServer(f failureOutcome, startedFor Cause) {
 	f.vacant = true
 	m.report(f, startedFor)
 	wasAwake := m.Facts.Awake
 	m.Facts.Awake, m.demand = false, Reason{}
 	switch {
-	case f.another: // Requests go on waiting for the other version.
+	case f.hasAlternative: // Requests go on waiting for the other version.
 		m.do(ExtendWaits{})
 		m.failRestart(&StartError{Failure: f.Failure})
 		if wasAwake {

@@ -30,7 +30,7 @@ func (m *machine) dropFormer(id name.ID) {
 
 // retired returns l marked as draining. The server is signalled only when it has drained and the journal has
 // recorded that it is leaving. Otherwise a successor could switch back to a server that has been signalled.
-func (m *machine) dismissed(l Launch, why Cause) Launch {
+func (m *machine) retired(l Launch, why Cause) Launch {
 	l.Stage = Draining
 	l.ending = why
 	l.write = m.write()
@@ -39,8 +39,8 @@ func (m *machine) dismissed(l Launch, why Cause) Launch {
 
 // discard stops a server at once, with no drain. The server has failed, or never had the gate.
 func (m *machine) discard(l Launch, why Cause) {
-	if m.onTrial(l) {
-		m.cancelTrial()
+	if m.isFirstRun(l) {
+		m.cancelFirstRun()
 	}
 	l.ending = why
 	m.signal(&l)
@@ -60,7 +60,7 @@ func (m *machine) endStreams(l *Launch) {
 		return
 	}
 	if m.gate.openTo == l.ID {
-		m.heldEarly = true
+		m.closedEarly = true
 		m.do(CloseGate{})
 	}
 	l.streamless = true
@@ -68,15 +68,15 @@ func (m *machine) endStreams(l *Launch) {
 }
 
 // reconcileFormer advances each former server from standby, through its drain, to its signal.
-func (m *machine) steerFormer() {
+func (m *machine) reconcileFormer() {
 	if len(m.Former) == 0 {
 		return
 	}
-	urgent := m.Config.StopFor != "" || m.clearing()
+	urgent := m.Config.StopFor != "" || m.stoppingForHold()
 	for n := range m.Former {
 		l := &m.Former[n]
 		if l.Stage == Standby && (urgent || !m.Launch.ready() || m.settled() || l.Version != m.Facts.Good) {
-			*l = m.dismissed(*l, ByDeploy)
+			*l = m.retired(*l, ByDeploy)
 		}
 		if l.Stage != Draining {
 			continue
@@ -84,7 +84,7 @@ func (m *machine) steerFormer() {
 		if urgent {
 			m.endStreams(l)
 		}
-		if m.writes.hasFailed(l.write) && m.reached(m.writes.again) {
+		if m.writes.hasFailed(l.write) && m.reached(m.writes.retryAt) {
 			l.write = m.write()
 		}
 		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.closedAt.Add(m.DrainTime()))

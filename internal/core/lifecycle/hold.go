@@ -52,47 +52,47 @@ const (
 func (s State) AwakeReasons(in Input) []AwakeReason {
 	l := s.Launch
 	if l.Stage == Absent && s.Facts.FirstRun != nil {
-		return append([]AwakeReason{{Code: AwakeSwap}}, s.firmHolds(in)...)
+		return append([]AwakeReason{{Code: AwakeSwap}}, s.firmAwakeReasons(in)...)
 	}
 	if l.Stage == Absent || l.Stage == Stopping && !l.ending.IsSwap() {
 		return nil
 	}
-	var holds []AwakeReason
-	hold := func(applies bool, h AwakeReason) {
+	var reasons []AwakeReason
+	addIf := func(applies bool, r AwakeReason) {
 		if applies {
-			holds = append(holds, h)
+			reasons = append(reasons, r)
 		}
 	}
 	ready, plan := !l.ReadyAt.IsZero(), s.Plan()
-	hold(s.swapping() || len(s.Former) > 0 || l.Stage == Starting && s.Facts.Awake, AwakeReason{Code: AwakeSwap})
-	hold(l.Stage == Starting || l.Stage == Rechecking, AwakeReason{Code: AwakeStarting})
-	hold(ready && l.scaling, AwakeReason{Code: AwakeScaling})
-	hold(in.Now.Before(s.neededUntil) && s.Config.Dependents == 0, AwakeReason{Code: AwakeNeeded, Until: s.neededUntil})
-	hold(in.Traffic.InFlight > 0, AwakeReason{Code: AwakeInFlight})
-	hold(in.Traffic.Waiting > 0, AwakeReason{Code: AwakeWaiting})
+	addIf(s.swapping() || len(s.Former) > 0 || l.Stage == Starting && s.Facts.Awake, AwakeReason{Code: AwakeSwap})
+	addIf(l.Stage == Starting || l.Stage == Rechecking, AwakeReason{Code: AwakeStarting})
+	addIf(ready && l.scaling, AwakeReason{Code: AwakeScaling})
+	addIf(in.Now.Before(s.neededUntil) && s.Config.Dependents == 0, AwakeReason{Code: AwakeNeeded, Until: s.neededUntil})
+	addIf(in.Traffic.InFlight > 0, AwakeReason{Code: AwakeInFlight})
+	addIf(in.Traffic.Waiting > 0, AwakeReason{Code: AwakeWaiting})
 	settling := AwakeReason{Code: AwakeSettling}
 	if ready && !s.settled() {
-		if s.onTrial(l) && s.settlesAt().After(in.Now) {
+		if s.isFirstRun(l) && s.settlesAt().After(in.Now) {
 			settling.Until = s.settlesAt()
 		}
-		holds = append(holds, settling)
+		reasons = append(reasons, settling)
 	}
-	hold(plan.NeverSleep, AwakeReason{Code: AwakeNeverSleeps})
-	hold(s.Config.AutosleepOff, AwakeReason{Code: AwakeAutosleepOff})
-	hold(in.Now.Before(s.writes.again), AwakeReason{Code: AwakeJournal, Until: s.writes.again})
-	hold(in.Now.Before(s.stay.Until), AwakeReason{Code: AwakeStay, Until: s.stay.Until, Subject: s.stay.Schedule})
-	hold(s.objection.Code != "", AwakeReason{Code: s.objection.Code, Until: s.askAgainAt})
-	hold(l.Stage == CancellingProof, AwakeReason{Code: AwakeCancellingProof})
-	hold(l.work.found != "", AwakeReason{Code: AwakeWorking, Subject: l.work.found})
-	holds = append(holds, s.firmHolds(in)...)
+	addIf(plan.NeverSleep, AwakeReason{Code: AwakeNeverSleeps})
+	addIf(s.Config.AutosleepOff, AwakeReason{Code: AwakeAutosleepOff})
+	addIf(in.Now.Before(s.writes.retryAt), AwakeReason{Code: AwakeJournal, Until: s.writes.retryAt})
+	addIf(in.Now.Before(s.stay.Until), AwakeReason{Code: AwakeStay, Until: s.stay.Until, Subject: s.stay.Schedule})
+	addIf(s.objection.Code != "", AwakeReason{Code: s.objection.Code, Until: s.askAgainAt})
+	addIf(l.Stage == CancellingProof, AwakeReason{Code: AwakeCancellingProof})
+	addIf(l.work.found != "", AwakeReason{Code: AwakeWorking, Subject: l.work.found})
+	reasons = append(reasons, s.firmAwakeReasons(in)...)
 	if plan.NeverSleep || s.isEvicted(in) {
-		return holds
+		return reasons
 	}
-	hold(ready && s.hasIdleWindow(in), AwakeReason{Code: AwakeIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
+	addIf(ready && s.hasIdleWindow(in), AwakeReason{Code: AwakeIdleWindow, Until: s.IdleSince(in).Add(plan.Idle)})
 	// Sleeping shortly before a timer fires would only cost another start.
-	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastOf(holds, in.Now).Add(plan.Idle))
-	hold(dueSoon, AwakeReason{Code: AwakeTimerDue, Subject: in.Timers.What})
-	return holds
+	dueSoon := !in.Timers.Due.IsZero() && !in.Timers.Due.After(lastExpiry(reasons, in.Now).Add(plan.Idle))
+	addIf(dueSoon, AwakeReason{Code: AwakeTimerDue, Subject: in.Timers.What})
+	return reasons
 }
 
 // swapping reports whether the current server is being replaced, or is due to be.
@@ -101,29 +101,29 @@ func (s State) swapping() bool {
 }
 
 // firmAwakeReasons returns the reasons that even an order to sleep does not override.
-func (s State) firmHolds(in Input) (holds []AwakeReason) {
-	for _, side := range s.AuxLaunches {
-		if side.isTask() {
-			holds = append(holds, AwakeReason{Code: AwakeCode(side.Role), Subject: side.Name, Since: side.StartedAt})
+func (s State) firmAwakeReasons(in Input) (reasons []AwakeReason) {
+	for _, aux := range s.AuxLaunches {
+		if aux.isTask() {
+			reasons = append(reasons, AwakeReason{Code: AwakeCode(aux.Role), Subject: aux.Name, Since: aux.StartedAt})
 		}
 	}
 	for _, v := range s.Facts.Vetoes.InForce(in.Now) {
-		holds = append(holds, AwakeReason{Code: AwakeBusy, Until: v.Until, Subject: v.Name})
+		reasons = append(reasons, AwakeReason{Code: AwakeBusy, Until: v.Until, Subject: v.Name})
 	}
 	if s.Config.Dependents > 0 {
-		holds = append(holds, AwakeReason{Code: AwakeNeeded, Subject: string(s.Config.Dependent)})
+		reasons = append(reasons, AwakeReason{Code: AwakeNeeded, Subject: string(s.Config.Dependent)})
 	}
 	if in.Now.Before(in.Timers.WarmUntil) && !s.isEvicted(in) {
-		holds = append(holds, AwakeReason{Code: AwakeWarm, Until: in.Timers.WarmUntil})
+		reasons = append(reasons, AwakeReason{Code: AwakeWarm, Until: in.Timers.WarmUntil})
 	}
-	return holds
+	return reasons
 }
 
 // lastExpiry returns when the last of the reasons expires, or now if that is later.
-func lastOf(holds []AwakeReason, now time.Time) time.Time {
-	for _, h := range holds {
-		if h.Until.After(now) {
-			now = h.Until
+func lastExpiry(reasons []AwakeReason, now time.Time) time.Time {
+	for _, r := range reasons {
+		if r.Until.After(now) {
+			now = r.Until
 		}
 	}
 	return now
@@ -132,11 +132,11 @@ func lastOf(holds []AwakeReason, now time.Time) time.Time {
 // SleepsAt returns when the instance will try to sleep if nothing else happens. It returns false
 // if no server is ready, or if some reason to stay awake has no known end.
 func (s State) SleepsAt(in Input) (at time.Time, ok bool) {
-	holds := s.AwakeReasons(in)
-	if s.Serving() == 0 || slices.ContainsFunc(holds, func(h AwakeReason) bool { return h.Until.IsZero() }) {
+	reasons := s.AwakeReasons(in)
+	if s.Serving() == 0 || slices.ContainsFunc(reasons, func(r AwakeReason) bool { return r.Until.IsZero() }) {
 		return time.Time{}, false
 	}
-	return lastOf(holds, in.Now), true
+	return lastExpiry(reasons, in.Now), true
 }
 
 // hasIdleWindow reports whether the idle window applies. It does not apply to a launch

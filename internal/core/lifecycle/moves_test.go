@@ -110,7 +110,7 @@ func (w *world) configure(change func(*settings)) {
 }
 
 func (w *world) followPointer() {
-	w.book.Follow(map[name.Channel]rollout.Pointer{name.Stable: w.config.config().Offer.Pointer}, func(name.Release) bool { return true })
+	w.appRollout.Follow(map[name.Channel]rollout.Pointer{name.Stable: w.config.config().Offer.Pointer}, func(name.Release) bool { return true })
 }
 
 func (w *world) order(o Order) {
@@ -131,7 +131,7 @@ func (w *world) restartNode() {
 	w.probing = false
 	w.unwritten = nil
 	w.heard = 0
-	w.state, w.book = State{Facts: w.stored}, w.storedBook
+	w.state, w.appRollout = State{Facts: w.stored}, w.storedBook
 	w.followPointer()
 	var servers []Launch
 	for _, p := range slices.Backward(append(w.older, w.process)) {
@@ -141,12 +141,12 @@ func (w *world) restartNode() {
 	}
 	w.log = nil
 	w.asked = 0
-	w.releasing = false
+	w.cancellingProof = false
 	w.restartedAt = w.now
-	for n := range w.sides {
-		w.sides[n].stopping = false
+	for n := range w.auxLaunches {
+		w.auxLaunches[n].stopping = false
 	}
-	w.step(Recovered{Config: w.config.config(), Servers: servers, AuxLaunches: w.sides})
+	w.step(Recovered{Config: w.config.config(), Servers: servers, AuxLaunches: w.auxLaunches})
 }
 
 // answer ends the proof under way.
@@ -157,9 +157,9 @@ func (w *world) answer(objection AwakeCode) {
 	w.step(Proved{Attempt: attempt, Objection: Objection{Code: objection, Detail: "it has work"}})
 }
 
-func (w *world) released() {
+func (w *world) proofCancelled() {
 	w.t.Helper()
-	w.releasing, w.drained = false, false
+	w.cancellingProof, w.drained = false, false
 	w.step(ProofCancelled{Launch: w.ID})
 }
 
@@ -171,9 +171,9 @@ func (w *world) task(role Role, name string) {
 
 func (w *world) endSide(name, failure string) {
 	w.t.Helper()
-	at := slices.IndexFunc(w.sides, func(s AuxLaunch) bool { return s.Name == name })
-	id := w.sides[at].ID
-	w.sides = slices.Delete(w.sides, at, at+1)
+	at := slices.IndexFunc(w.auxLaunches, func(s AuxLaunch) bool { return s.Name == name })
+	id := w.auxLaunches[at].ID
+	w.auxLaunches = slices.Delete(w.auxLaunches, at, at+1)
 	w.step(AuxEnded{ID: id, Failure: failure})
 }
 

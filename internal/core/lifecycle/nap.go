@@ -18,22 +18,22 @@ func (s State) NapsAt(in Input) (at time.Time, ok bool) {
 	if s.Plan().Nap == 0 || s.Plan().Serverless || s.Serving() == 0 || in.Traffic.Lingering > 0 {
 		return time.Time{}, false
 	}
-	holds := slices.DeleteFunc(s.AwakeReasons(in), func(h AwakeReason) bool {
-		return h.Code == AwakeIdleWindow || h.Code == AwakeTimerDue || h.Code == AwakeNeverSleeps
+	reasons := slices.DeleteFunc(s.AwakeReasons(in), func(r AwakeReason) bool {
+		return r.Code == AwakeIdleWindow || r.Code == AwakeTimerDue || r.Code == AwakeNeverSleeps
 	})
-	if slices.ContainsFunc(holds, func(h AwakeReason) bool { return h.Until.IsZero() }) {
+	if slices.ContainsFunc(reasons, func(r AwakeReason) bool { return r.Until.IsZero() }) {
 		return time.Time{}, false
 	}
-	holds = append(holds, AwakeReason{Until: s.IdleSince(in).Add(s.Plan().Nap)}, AwakeReason{Until: s.Launch.napAgainAt})
-	return lastOf(holds, in.Now), true
+	reasons = append(reasons, AwakeReason{Until: s.IdleSince(in).Add(s.Plan().Nap)}, AwakeReason{Until: s.Launch.napAgainAt})
+	return lastExpiry(reasons, in.Now), true
 }
 
 // serverAndWorkers returns the current server and the workers that sleep with it.
-func (m *machine) nappers() []name.ID {
+func (m *machine) serverAndWorkers() []name.ID {
 	all := []name.ID{m.Launch.ID}
-	for _, side := range m.AuxLaunches {
-		if side.followsServer() && !side.stopping {
-			all = append(all, side.ID)
+	for _, aux := range m.AuxLaunches {
+		if aux.followsServer() && !aux.stopping {
+			all = append(all, aux.ID)
 		}
 	}
 	return all
@@ -42,19 +42,19 @@ func (m *machine) nappers() []name.ID {
 // nap freezes a launch whose gate has just closed.
 func (m *machine) nap() {
 	m.Launch.Stage = Napping
-	m.do(Freeze{Launches: m.nappers()})
+	m.do(Freeze{Launches: m.serverAndWorkers()})
 	m.announce(UserEvent{Kind: Napped, Reason: Reason{Cause: ByIdleness}})
 }
 
 // reconcileNap thaws a frozen launch when there is anything for it to do, even going to sleep.
 // The rest of the state machine therefore never deals with a frozen launch.
-func (m *machine) steerNap() {
+func (m *machine) reconcileNap() {
 	if why := m.thawReason(); why.Cause != "" {
 		m.Launch.Stage = Serving
-		if why.Cause.isUnasked() { // The launch has done nothing since it was found quiet, so it needs no new measurement.
+		if why.Cause.isAutomaticSleep() { // The launch has done nothing since it was found quiet, so it needs no new measurement.
 			m.Launch.work.since, m.Launch.work.quietAt = m.Now, m.Now
 		}
-		m.do(Thaw{Launches: m.nappers()})
+		m.do(Thaw{Launches: m.serverAndWorkers()})
 		m.announce(UserEvent{Kind: Thawed, Reason: why})
 	}
 }
@@ -83,7 +83,7 @@ func (m *machine) thawReason() Reason {
 type Disturbed struct{ Launch name.ID }
 
 func (e Disturbed) apply(m *machine) {
-	if e.Launch == m.Launch.ID || m.side(e.Launch) != nil {
+	if e.Launch == m.Launch.ID || m.aux(e.Launch) != nil {
 		m.Launch.napAgainAt = m.Now.Add(napPause)
 	}
 }

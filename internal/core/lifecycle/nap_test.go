@@ -95,7 +95,7 @@ func TestEvictedAppIsStillAskedAndAVisitorCancelsItsSleep(t *testing.T) {
 			t.Fatalf("it was not asked: %q", w.log)
 		}
 		cancel(w)
-		w.released()
+		w.proofCancelled()
 		w.finishRequests()
 		w.pass(idle / 2)
 		if w.signalled || !w.open {

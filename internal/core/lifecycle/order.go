@@ -39,7 +39,7 @@ type Ordered struct {
 // orders lists the orders that await an answer.
 type orders struct {
 	wake          Cause
-	restart, halt bool
+	restart, stop bool
 	sleep         name.ID // the launch that is to end
 }
 
@@ -52,7 +52,7 @@ func (e Ordered) apply(m *machine) {
 		m.orderWake()
 	case OrderRestart:
 		m.orders.restart = true
-		m.writes.again = time.Time{}
+		m.writes.retryAt = time.Time{}
 		m.pauses = nil
 		m.outdate(true)
 		m.orderWake()
@@ -63,7 +63,7 @@ func (e Ordered) apply(m *machine) {
 			m.answer(OrderStop, supersededBy(ByCommand))
 			return
 		}
-		m.orders.halt = true
+		m.orders.stop = true
 	}
 }
 
@@ -106,7 +106,7 @@ func (m *machine) orderSleep() {
 		m.answer(OrderSleep, nil)
 	case m.Config.StopFor == "" && m.swapping():
 		m.answer(OrderSleep, fault.Conflict.Errorf("it is in the middle of a swap: try again in a moment"))
-	case !m.settled() && l.Stage != Stopping && !m.onTrial(l):
+	case !m.settled() && l.Stage != Stopping && !m.isFirstRun(l):
 		m.answer(OrderSleep, fault.Conflict.Errorf("%s has not settled, and nothing else may run: roll back, retry or deploy", l.Version.Release))
 	case !m.settled() && l.Stage != Stopping && m.settleLeft() > maxSettleWait:
 		m.answer(OrderSleep, fault.Conflict.Errorf("%s has %s left to settle, and cannot sleep before then",
@@ -149,11 +149,11 @@ func (m *machine) answerSleep(err error) {
 }
 
 // answerForcedStop fails the orders that wait for a launch, and answers an order to stop once nothing runs.
-func (m *machine) answerHalt() {
+func (m *machine) answerForcedStop() {
 	m.answerAwake(supersededBy(m.Config.StopFor))
-	if m.orders.halt && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.AuxLaunches, m.isHalted) {
+	if m.orders.stop && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.AuxLaunches, m.isForcedToStop) {
 		m.answer(OrderStop, nil)
-		m.orders.halt = false
+		m.orders.stop = false
 	}
 }
 

@@ -16,13 +16,13 @@ func (s State) Pending(in Input) string {
 		return ""
 	case s.undo.Due:
 		return "restoring its data"
-	case s.trial.awaitsTurn:
+	case s.firstRun.awaitsSlot:
 		return "waiting for its turn"
-	case s.trial.checking != 0:
-		return fmt.Sprintf("checking the files of %s", s.trial.checking)
+	case s.firstRun.checking != 0:
+		return fmt.Sprintf("checking the files of %s", s.firstRun.checking)
 	case s.Facts.FirstRun == nil && s.swapCause(l) != "" && s.writes.err != nil:
 		return fmt.Sprintf("waiting, as it cannot %v", s.writes.err)
-	case slices.ContainsFunc(s.AuxLaunches, s.migratesForTrial):
+	case slices.ContainsFunc(s.AuxLaunches, s.isFirstRunMigration):
 		return fmt.Sprintf("migrating to %s", target)
 	case s.Next.Stage != Absent && target == l.Version.Release:
 		return fmt.Sprintf("starting %s anew beside its old server", target)
@@ -34,7 +34,7 @@ func (s State) Pending(in Input) string {
 		return fmt.Sprintf("stopping %s while requests wait", l.Version.Release)
 	case l.up() && s.swapCause(l) != "":
 		return fmt.Sprintf("still serving %s", l.Version.Release)
-	case l.ready() && s.onTrial(l):
+	case l.ready() && s.isFirstRun(l):
 		return fmt.Sprintf("serving %s and settling", target)
 	case s.Active() && !l.ready() && (s.Target != s.Facts.Good || s.Facts.Awake || s.orders.wake == ByDeploy || isForSwap(s.demand, l.Why)):
 		if l.Stage == Stopping {

@@ -36,7 +36,7 @@ type Armed struct {
 }
 
 func (e Armed) apply(m *machine) {
-	if m.Launch.Stage == Proving && e.Attempt == m.attempts {
+	if m.Launch.Stage == Proving && e.Attempt == m.proofCount {
 		m.Facts.Alarm = &e.Alarm
 	}
 }
@@ -48,7 +48,7 @@ type Proved struct {
 }
 
 func (e Proved) apply(m *machine) {
-	if m.Launch.Stage != Proving || e.Attempt != m.attempts {
+	if m.Launch.Stage != Proving || e.Attempt != m.proofCount {
 		return
 	}
 	m.objection = e.Objection
@@ -81,13 +81,13 @@ func (e ProofCancelled) apply(m *machine) {
 }
 
 func (m *machine) prove() {
-	m.attempts++
+	m.proofCount++
 	m.Launch.Stage, m.Facts.Proving = Proving, true
-	m.do(Prove{Launch: m.Launch.ID, Attempt: m.attempts})
+	m.do(Prove{Launch: m.Launch.ID, Attempt: m.proofCount})
 }
 
 // cancelProof tells the app to accept work again. The gate stays closed until [ProofCancelled] arrives.
-func (m *machine) release() {
+func (m *machine) cancelProof() {
 	if !m.Launch.releasing {
 		m.do(CancelProof{Launch: m.Launch.ID})
 	}

@@ -27,9 +27,9 @@ func (w *world) disturb(r *rand.Rand) {
 		when(alive && r.IntN(3) == 0, w.exit),
 		when(w.open, func() { w.step(Unreachable{Launch: w.ID}) }),
 		when(w.asked != 0, func() { w.answer([]AwakeCode{"", "", AwakeHandshake}[r.IntN(3)]) }),
-		when(w.releasing, w.released),
+		when(w.cancellingProof, w.proofCancelled),
 		when(r.IntN(3) == 0, func() { w.task([]Role{RoleJob, RoleExec}[r.IntN(2)], strconv.Itoa(r.Int())) }),
-		when(len(w.sides) > 0, func() { w.endSide(w.sides[r.IntN(len(w.sides))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
+		when(len(w.auxLaunches) > 0, func() { w.endSide(w.auxLaunches[r.IntN(len(w.auxLaunches))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
 		w.clearStoppedSides,
 		func() { w.step(Evicted{}) },
 		when(r.IntN(3) == 0, func() { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }),
@@ -53,9 +53,9 @@ func (w *world) disturb(r *rand.Rand) {
 }
 
 func (w *world) clearStoppedSides() {
-	for _, side := range slices.Clone(w.sides) {
-		if side.stopping {
-			w.endSide(side.Name, "killed")
+	for _, aux := range slices.Clone(w.auxLaunches) {
+		if aux.stopping {
+			w.endSide(aux.Name, "killed")
 		}
 	}
 }
@@ -84,16 +84,16 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 			c.AutowakeOff = false
 		})
 		w.configure(func(c *settings) { c.Workers = nil; deploy(c) })
-		for _, side := range slices.Clone(w.sides) {
-			w.endSide(side.Name, "killed")
+		for _, aux := range slices.Clone(w.auxLaunches) {
+			w.endSide(aux.Name, "killed")
 		}
 		for range 30 {
 			w.clearStoppedSides()
 			if w.asked != 0 {
 				w.answer("")
 			}
-			if w.releasing {
-				w.released()
+			if w.cancellingProof {
+				w.proofCancelled()
 			}
 			w.finishRequests()
 			if w.probing {

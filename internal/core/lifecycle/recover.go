@@ -18,9 +18,9 @@ type Recovered struct {
 func (e Recovered) apply(m *machine) {
 	m.configure(e.Config)
 	m.Target = m.rollout().Choose()
-	for _, side := range e.AuxLaunches {
-		side.spawned = true
-		m.AuxLaunches = append(m.AuxLaunches, side)
+	for _, aux := range e.AuxLaunches {
+		aux.spawned = true
+		m.AuxLaunches = append(m.AuxLaunches, aux)
 	}
 	wasCurrent := m.Facts.Launch
 	for _, l := range e.Servers {
@@ -33,13 +33,13 @@ func (e Recovered) apply(m *machine) {
 	switch {
 	case m.Launch.Stage != Absent:
 	case wasCurrent != 0:
-		m.buryUnseen()
+		m.finishUnseenStop()
 	case m.Facts.Awake: // The node died between the two launches of a swap.
 		m.demand = Reason{Cause: ByRestart}
 	}
 	how := "the node restarted"
 	if e.HandoffState != nil {
-		m.inherit(*e.HandoffState)
+		m.applyHandoff(*e.HandoffState)
 	}
 	if e.HandoffState != nil && !e.HandoffState.Restart {
 		how = "the node was upgraded"
@@ -54,7 +54,7 @@ func (e Recovered) apply(m *machine) {
 		m.windowFrom = m.Now
 	}
 	if m.Facts.FirstRun != nil {
-		m.recoverTrial(wasCurrent != 0 && m.Launch.ID == wasCurrent, e.HandoffState != nil && e.HandoffState.Between)
+		m.recoverFirstRun(wasCurrent != 0 && m.Launch.ID == wasCurrent, e.HandoffState != nil && e.HandoffState.Between)
 	}
 	switch {
 	case !m.Launch.ready():
@@ -95,12 +95,12 @@ func (m *machine) adopt(l Launch) {
 
 // recoverFirstRun continues, cancels or fails the first run that the previous process left open. oldRemains
 // says that the server which had the gate is still running, and between is [HandoffState.Between].
-func (m *machine) recoverTrial(oldRemains, between bool) {
-	l := m.trialServer()
-	m.trial.durable = true
+func (m *machine) recoverFirstRun(oldRemains, between bool) {
+	l := m.firstRunServer()
+	m.firstRun.durable = true
 	switch {
-	case l != nil && l.up() || slices.ContainsFunc(m.AuxLaunches, m.migratesForTrial):
-		m.trial.started = l != nil
+	case l != nil && l.up() || slices.ContainsFunc(m.AuxLaunches, m.isFirstRunMigration):
+		m.firstRun.started = l != nil
 		m.rollout().PresumeExecuted()
 		if l == nil {
 			m.demand = Reason{Cause: ByDeploy}
@@ -109,10 +109,10 @@ func (m *machine) recoverTrial(oldRemains, between bool) {
 	case oldRemains && m.Facts.Swap.Mode == rollout.Hold:
 		// A hold stops the old server first, so the new release has not executed. The old server may
 		// have been signalled, because a hold writes no separate record of that stop.
-		m.cancelTrial()
+		m.cancelFirstRun()
 		m.endOldServer()
 	case m.Facts.FirstRun.Preparing: // Nothing has executed, so the first run can begin again.
-		m.cancelTrial()
+		m.cancelFirstRun()
 	default:
 		m.rollout().PresumeExecuted()
 		m.failBeforeServer(rollout.Failure{
@@ -131,7 +131,7 @@ func (m *machine) endOldServer() {
 		return
 	}
 	m.Launch.ending = ByDeploy
-	m.bury()
+	m.finishStop()
 	m.stopAfterRuns(old)
 }
 
@@ -141,11 +141,11 @@ func (m *machine) endOldServer() {
 func (m *machine) stopAfterRuns(l Launch) {
 	m.do(CancelProof{Launch: l.ID}) // The previous process may have begun a drain, and an app allows one drain at a time.
 	l.closedAt = m.Now
-	m.Former = append(m.Former, m.dismissed(l, ByDeploy))
+	m.Former = append(m.Former, m.retired(l, ByDeploy))
 }
 
 // finishUnseenStop records the end of a launch that exited while no node was running.
-func (m *machine) buryUnseen() {
+func (m *machine) finishUnseenStop() {
 	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, ending: m.Facts.Ending}
 	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
 		m.Launch.ending = ByDeploy // The first run's outcome will be reported instead.
@@ -153,5 +153,5 @@ func (m *machine) buryUnseen() {
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false
 	}
-	m.bury()
+	m.finishStop()
 }

@@ -27,7 +27,7 @@ func TestServerThatMayHaveBeenSignalledBeforeACrashNeverServesAgain(t *testing.T
 	w := runningWorld(t)
 	w.restartNode()
 	w.write(nil)
-	w.released()
+	w.proofCancelled()
 	w.configure(func(c *settings) { c.Version.Release, c.Offer.Pointer.Serial = 1, 9 })
 	if w.open {
 		t.Errorf("once the deploy was withdrawn it did %q", w.log)

@@ -4,10 +4,10 @@ import "github.com/torpor-host/torpor/internal/core/name"
 
 // runsWait is how far a swap has come in waiting for an old server's runs. Runs are
 // the background work that an app with a handshake starts by itself.
-type runs int
+type runsWait int
 
 const (
-	runsUnasked runs = iota
+	runsUnasked runsWait = iota
 	runsAwaited
 	runsEnded
 )

@@ -31,7 +31,7 @@ func TestDeployThatIsWithdrawnLetsTheAppAdmitWorkAgain(t *testing.T) {
 	w := runningWorld(t)
 	w.configure(func(c *settings) { c.Version.Release, c.Offer.Pointer.Serial = 1, 9 })
 	w.expect("release")
-	w.released()
+	w.proofCancelled()
 	w.expect("open")
 }
 
@@ -41,7 +41,7 @@ func TestDeployThatOvertakesAProofStillWaitsForRuns(t *testing.T) {
 	w.pass(idle)
 	w.expect("hold if idle", "prove")
 	w.order(OrderRestart)
-	w.released()
+	w.proofCancelled()
 	w.expect("release", "end streams", "await runs")
 }
 

@@ -35,7 +35,7 @@ type ReplicaFailed Failed
 func (e ReplicaFailed) apply(m *machine) {
 	switch l := m.server(e.Launch); {
 	case l == nil || !l.up():
-	case m.onTrial(*l) || !l.ready():
+	case m.isFirstRun(*l) || !l.ready():
 		Failed(e).apply(m)
 	default:
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByReplica, Detail: "a replica: " + e.Detail}, Release: l.Version.Release})

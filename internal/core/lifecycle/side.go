@@ -36,11 +36,11 @@ type AuxLaunch struct {
 	FirstRunSeq uint64 // the first run that a migration belongs to
 	StartedAt   time.Time
 
-	spawned   bool      // the launch has been given permission to execute
-	outdated  bool      // a restart was ordered after the launch began
-	afterStop bool      // an exec that began on a stopped instance
-	doomedAt  time.Time // when a task was first found to have to stop; its drain time counts from then
-	stopping  bool
+	spawned       bool      // the launch has been given permission to execute
+	outdated      bool      // a restart was ordered after the launch began
+	afterStop     bool      // an exec that began on a stopped instance
+	mustStopSince time.Time // when a task was first found to have to stop; its drain time counts from then
+	stopping      bool
 }
 
 func (s AuxLaunch) isTask() bool { return s.Role != RoleWorker }
@@ -49,8 +49,8 @@ func (s AuxLaunch) isTask() bool { return s.Role != RoleWorker }
 func (s AuxLaunch) followsServer() bool { return s.Role == RoleWorker && !s.Always }
 
 // aux returns the auxiliary launch with that id, or nil.
-func (s State) side(id name.ID) *AuxLaunch {
-	if at := slices.IndexFunc(s.AuxLaunches, func(side AuxLaunch) bool { return side.ID == id }); at >= 0 {
+func (s State) aux(id name.ID) *AuxLaunch {
+	if at := slices.IndexFunc(s.AuxLaunches, func(aux AuxLaunch) bool { return aux.ID == id }); at >= 0 {
 		return &s.AuxLaunches[at]
 	}
 	return nil
@@ -65,15 +65,15 @@ type Task struct {
 }
 
 func (e Task) apply(m *machine) {
-	m.aim()
-	side := AuxLaunch{ID: e.ID, Role: e.Role, Name: e.Name, Version: m.taskVersion(), afterStop: m.Config.StopFor == ByStop && e.Role == RoleExec}
+	m.chooseTarget()
+	aux := AuxLaunch{ID: e.ID, Role: e.Role, Name: e.Name, Version: m.taskVersion(), afterStop: m.Config.StopFor == ByStop && e.Role == RoleExec}
 	switch {
-	case m.isHalted(side) || !m.rollout().Permits(side.Version) || m.clearing() || m.undo.Due:
+	case m.isForcedToStop(aux) || !m.rollout().Permits(aux.Version) || m.stoppingForHold() || m.undo.Due:
 	case !m.Launch.ready() && (e.Role == RoleJob || m.Facts.FirstRun != nil):
-	case slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v != side.Version }) && m.swapTo(side.Version).Mode == rollout.Hold:
+	case slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v != aux.Version }) && m.swapTo(aux.Version).Mode == rollout.Hold:
 	case e.Role == RoleJob && slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Role == RoleJob && s.Name == e.Name }):
 	default:
-		m.startSide(side)
+		m.startAux(aux)
 	}
 }
 
@@ -102,23 +102,23 @@ type AuxEnded struct {
 }
 
 func (e AuxEnded) apply(m *machine) {
-	if m.side(e.ID) == nil {
+	if m.aux(e.ID) == nil {
 		return
 	}
-	side := *m.side(e.ID)
+	aux := *m.aux(e.ID)
 	m.AuxLaunches = slices.DeleteFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.ID == e.ID })
 	switch {
-	case side.stopping || side.Role == RoleExec:
-	case side.Role == RoleMigration:
-		m.endMigration(side, e)
-	case m.testifies(side) && e.Failure != "":
-		m.failLaunch(rollout.Failure{Launch: side.ID, Detail: fmt.Sprintf("%s %s: %s", side.Role, side.Name, e.Failure)})
+	case aux.stopping || aux.Role == RoleExec:
+	case aux.Role == RoleMigration:
+		m.endMigration(aux, e)
+	case m.countsAsVerdict(aux) && e.Failure != "":
+		m.failLaunch(rollout.Failure{Launch: aux.ID, Detail: fmt.Sprintf("%s %s: %s", aux.Role, aux.Name, e.Failure)})
 	default:
-		if m.testifies(side) && m.Plan().Serverless {
+		if m.countsAsVerdict(aux) && m.Plan().Serverless {
 			m.settle()
 		}
-		if side.Role == RoleWorker {
-			m.pauseWorker(side, e.Failure)
+		if aux.Role == RoleWorker {
+			m.pauseWorker(aux, e.Failure)
 		}
 	}
 }
@@ -126,87 +126,87 @@ func (e AuxEnded) apply(m *machine) {
 // countsAsVerdict reports whether the exit of an auxiliary launch decides a first run.
 // A job's exit never fails a release that has a server. A worker's exit fails such a
 // release only if there is a good release to fall back on.
-func (m *machine) testifies(side AuxLaunch) bool {
-	return m.onTrial(m.Launch) && m.Launch.ready() && side.Version == m.Launch.Version && !side.StartedAt.Before(m.Launch.StartedAt) &&
-		(m.Plan().Serverless || side.Role == RoleWorker && m.Facts.Good.Release != 0)
+func (m *machine) countsAsVerdict(aux AuxLaunch) bool {
+	return m.isFirstRun(m.Launch) && m.Launch.ready() && aux.Version == m.Launch.Version && !aux.StartedAt.Before(m.Launch.StartedAt) &&
+		(m.Plan().Serverless || aux.Role == RoleWorker && m.Facts.Good.Release != 0)
 }
 
-func (s State) migratesForTrial(side AuxLaunch) bool {
-	return side.Role == RoleMigration && s.Facts.FirstRun != nil && side.FirstRunSeq == s.Facts.FirstRun.Seq
+func (s State) isFirstRunMigration(aux AuxLaunch) bool {
+	return aux.Role == RoleMigration && s.Facts.FirstRun != nil && aux.FirstRunSeq == s.Facts.FirstRun.Seq
 }
 
-func (m *machine) endMigration(side AuxLaunch, e AuxEnded) {
+func (m *machine) endMigration(aux AuxLaunch, e AuxEnded) {
 	switch {
 	case e.Failure == "":
-		m.Facts.Migrated = m.Facts.Migrated.With(side.Version.Release)
-		m.announce(UserEvent{Kind: Migrated, Reason: Reason{Cause: ByDeploy}, Release: side.Version.Release, Took: m.Now.Sub(side.StartedAt)})
-	case m.migratesForTrial(side):
-		m.failBeforeServer(rollout.Failure{Launch: side.ID, Detail: "its migration failed: " + e.Failure, InfraError: e.InfraError})
+		m.Facts.Migrated = m.Facts.Migrated.With(aux.Version.Release)
+		m.announce(UserEvent{Kind: Migrated, Reason: Reason{Cause: ByDeploy}, Release: aux.Version.Release, Took: m.Now.Sub(aux.StartedAt)})
+	case m.isFirstRunMigration(aux):
+		m.failBeforeServer(rollout.Failure{Launch: aux.ID, Detail: "its migration failed: " + e.Failure, InfraError: e.InfraError})
 	}
 }
 
-func (m *machine) startSide(side AuxLaunch) {
-	side.StartedAt = m.Now
-	if side.Role != RoleMigration {
+func (m *machine) startAux(aux AuxLaunch) {
+	aux.StartedAt = m.Now
+	if aux.Role != RoleMigration {
 		m.undo = Undoing{}
 	}
-	m.AuxLaunches = append(m.AuxLaunches, side)
-	m.do(StartAux{AuxLaunch: side})
+	m.AuxLaunches = append(m.AuxLaunches, aux)
+	m.do(StartAux{AuxLaunch: aux})
 }
 
-func (m *machine) stopSide(side *AuxLaunch) {
-	if !side.stopping {
-		side.stopping = true
-		m.do(StopAux{ID: side.ID})
+func (m *machine) stopAux(aux *AuxLaunch) {
+	if !aux.stopping {
+		aux.stopping = true
+		m.do(StopAux{ID: aux.ID})
 	}
 }
 
 // blocksHold reports whether an auxiliary launch must be gone before a hold swap may start the target.
-func (m *machine) isOld(side AuxLaunch) bool {
-	beforeMigration := m.triesTarget() && m.Facts.FirstRun.Marks && !m.trial.started
-	return !m.migratesForTrial(side) && (side.outdated || side.Version != m.Target || beforeMigration)
+func (m *machine) blocksHold(aux AuxLaunch) bool {
+	beforeMigration := m.isTryingTarget() && m.Facts.FirstRun.Marks && !m.firstRun.started
+	return !m.isFirstRunMigration(aux) && (aux.outdated || aux.Version != m.Target || beforeMigration)
 }
 
-func (m *machine) isHalted(side AuxLaunch) bool {
-	return m.Config.StopFor != "" && (m.Config.StopFor != ByStop || !side.afterStop)
+func (m *machine) isForcedToStop(aux AuxLaunch) bool {
+	return m.Config.StopFor != "" && (m.Config.StopFor != ByStop || !aux.afterStop)
 }
 
 // mustStop reports whether an auxiliary launch is no longer allowed to run.
-func (m *machine) isDoomed(side AuxLaunch) bool {
+func (m *machine) mustStop(aux AuxLaunch) bool {
 	switch {
-	case m.isHalted(side) || m.isOld(side) && m.clearing():
+	case m.isForcedToStop(aux) || m.blocksHold(aux) && m.stoppingForHold():
 		return true
-	case side.Role == RoleMigration:
-		return !m.migratesForTrial(side)
-	case side.Role == RoleWorker:
-		return side.Version != m.workerVersion(side.Always) || side.outdated && !m.Launch.outdated
+	case aux.Role == RoleMigration:
+		return !m.isFirstRunMigration(aux)
+	case aux.Role == RoleWorker:
+		return aux.Version != m.workerVersion(aux.Always) || aux.outdated && !m.Launch.outdated
 	}
-	return side.Version != m.Launch.Version && !m.rollout().Permits(side.Version)
+	return aux.Version != m.Launch.Version && !m.rollout().Permits(aux.Version)
 }
 
 // reconcileAux stops the auxiliary launches that may no longer run. A task first gets the drain time to finish,
 // and a worker stops when its server does. A migration that exceeds the hold timeout fails its first run.
-func (m *machine) stopSides() {
+func (m *machine) reconcileAux() {
 	for n := range m.AuxLaunches {
-		side := &m.AuxLaunches[n]
+		aux := &m.AuxLaunches[n]
 		switch {
-		case side.stopping:
-		case m.migratesForTrial(*side) && m.reached(side.StartedAt.Add(m.planOf(side.Version).HoldTimeout)):
-			m.stopSide(side)
-			limit := human.Duration(m.planOf(side.Version).HoldTimeout)
-			m.failBeforeServer(rollout.Failure{Launch: side.ID, TimedOut: true, Detail: "its migration ran for longer than deploy.hold_timeout, " + limit})
-		case !m.isDoomed(*side):
-			side.doomedAt = time.Time{}
-		case !side.isTask():
+		case aux.stopping:
+		case m.isFirstRunMigration(*aux) && m.reached(aux.StartedAt.Add(m.planOf(aux.Version).HoldTimeout)):
+			m.stopAux(aux)
+			limit := human.Duration(m.planOf(aux.Version).HoldTimeout)
+			m.failBeforeServer(rollout.Failure{Launch: aux.ID, TimedOut: true, Detail: "its migration ran for longer than deploy.hold_timeout, " + limit})
+		case !m.mustStop(*aux):
+			aux.mustStopSince = time.Time{}
+		case !aux.isTask():
 			if !m.Launch.ready() || m.mustEnd() == "" {
-				m.stopSide(side)
+				m.stopAux(aux)
 			}
 		default:
-			if side.doomedAt.IsZero() {
-				side.doomedAt = m.Now
+			if aux.mustStopSince.IsZero() {
+				aux.mustStopSince = m.Now
 			}
-			if !side.spawned || m.reached(side.doomedAt.Add(m.DrainTime())) {
-				m.stopSide(side)
+			if !aux.spawned || m.reached(aux.mustStopSince.Add(m.DrainTime())) {
+				m.stopAux(aux)
 			}
 		}
 	}

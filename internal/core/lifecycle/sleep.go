@@ -11,11 +11,11 @@ import (
 
 // sleepOrderGrace is how long a visitor waits for an ordered sleep before the visitor cancels it. With no
 // grace, the order could never succeed under steady traffic. A visitor cancels an automatic sleep at once.
-const drainPatience = 250 * time.Millisecond
+const sleepOrderGrace = 250 * time.Millisecond
 
 // reconcileServing decides whether a ready server should begin to stop or to nap.
 // must is why the server has to stop, or empty if it need not.
-func (m *machine) serve(must Cause) {
+func (m *machine) reconcileServing(must Cause) {
 	if must == "" && m.Launch.Stage == Serving {
 		m.answerAwake(nil)
 		m.watchSettling()
@@ -24,27 +24,27 @@ func (m *machine) serve(must Cause) {
 		m.answerSleep(supersededBy(why))
 	}
 	switch {
-	case must.isHalt():
+	case must.isForcedStop():
 		m.drain(must)
 	case must != "":
 		// In a hold, the old server goes on serving while tasks and former servers use up
 		// their drain time. That keeps the time for which requests wait short.
-		if m.reached(m.writes.again) && len(m.Former) == 0 && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.isTask) {
+		if m.reached(m.writes.retryAt) && len(m.Former) == 0 && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.isTask) {
 			m.drain(must)
 		}
 	case m.Launch.Stage != Serving:
 	case m.orders.sleep == m.Launch.ID && m.settled() && len(m.Former) == 0:
 		m.drain(ByCommand)
 	case m.gate.openTo != m.Launch.ID:
-		m.again() // Idleness can be judged only while the gate is open.
+		m.stepAgain() // Idleness can be judged only while the gate is open.
 	default:
-		m.idle()
+		m.closeGateWhenIdle()
 	}
 }
 
 // closeGateWhenIdle closes the gate once it is time to sleep or to nap, whichever
 // comes first. The outcome is [Idled], unless a request arrives first.
-func (m *machine) idle() {
+func (m *machine) closeGateWhenIdle() {
 	m.followWork()
 	sleepAt, sleeps := m.SleepsAt(m.Input)
 	napAt, naps := m.NapsAt(m.Input)
@@ -77,11 +77,11 @@ func (m *machine) endFor(why Cause) {
 	if m.Facts.Ending != "" {
 		m.Facts.Ending = why
 	}
-	if why.IsSwap() || why.isHalt() {
+	if why.IsSwap() || why.isForcedStop() {
 		m.endStreams(l)
 	}
 	if why.IsSwap() {
-		if m.Facts.FirstRun == nil && m.cleared() {
+		if m.Facts.FirstRun == nil && m.targetMayStart() {
 			m.Facts.Swap = rollout.Swap{Mode: rollout.Hold, Declined: m.swapTo(m.Target).Declined}
 		}
 		m.answerSleep(supersededBy(why))
@@ -91,7 +91,7 @@ func (m *machine) endFor(why Cause) {
 // reconcileStop takes a server from its closed gate to its signal, or back to serving. The stages
 // are: drain the requests, get the app's proof, record the stop in the journal, and signal. The
 // first cases are the reasons to turn back, and are checked at every stage.
-func (m *machine) leave(must Cause) {
+func (m *machine) reconcileStop(must Cause) {
 	l := &m.Launch
 	if must != "" {
 		m.endFor(must)
@@ -101,20 +101,20 @@ func (m *machine) leave(must Cause) {
 		m.resume(nil) // The reason for the stop has been withdrawn.
 	case l.ending.isSleep() && m.swapping():
 		m.resume(supersededBy(m.swapCause(*l)))
-	case l.ending.isUnasked() && m.orders.sleep != l.ID && !m.stillIdle():
+	case l.ending.isAutomaticSleep() && m.orders.sleep != l.ID && !m.stillIdle():
 		m.resume(nil)
-	case l.ending.isSleep() && len(m.firmHolds(m.Input)) > 0:
-		m.resume(fault.Conflict.Errorf("it stays awake: %s", m.Explain(m.firmHolds(m.Input)[0], m.Input)))
-	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(drainPatience)):
+	case l.ending.isSleep() && len(m.firmAwakeReasons(m.Input)) > 0:
+		m.resume(fault.Conflict.Errorf("it stays awake: %s", m.Explain(m.firmAwakeReasons(m.Input)[0], m.Input)))
+	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(sleepOrderGrace)):
 		m.resume(errVisited)
 	case m.gate.openTo != 0:
-		m.again() // Count the requests again once the gate has closed.
+		m.stepAgain() // Count the requests again once the gate has closed.
 	case l.Stage == Draining:
 		m.finishDrain()
 	case l.Stage == Proving && !l.proved && m.mustAwaitRuns(*l):
 		m.resume(nil) // A swap has superseded the sleep, and uses AwaitRuns instead of the proof.
 	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
-		m.record()
+		m.recordStop()
 	case l.Stage == Recording && (m.writes.isDone(l.write) || m.writes.hasFailed(l.write)):
 		m.finishRecording()
 	}
@@ -144,14 +144,14 @@ func (m *machine) finishDrain() {
 	case l.ending.isSleep() && m.Plan().MustProve:
 		m.prove()
 	case m.awaitRuns(l):
-	case l.ending.IsSwap() && m.holdsForTrial():
+	case l.ending.IsSwap() && m.firstRunIsHold():
 		m.stop(l.ending) // Requests are waiting, and the first run's record already tells a successor about this stop.
 	default:
-		m.record()
+		m.recordStop()
 	}
 }
 
-func (m *machine) record() {
+func (m *machine) recordStop() {
 	m.Launch.Stage = Recording
 	m.Launch.write = m.write()
 	m.Facts.Ending = m.Launch.ending
@@ -159,7 +159,7 @@ func (m *machine) record() {
 
 func (m *machine) finishRecording() {
 	// A forced stop needs no journal record: the catalog has it, or the node is exiting.
-	if m.writes.isDone(m.Launch.write) || m.Launch.ending.isHalt() {
+	if m.writes.isDone(m.Launch.write) || m.Launch.ending.isForcedStop() {
 		m.stop(m.Launch.ending)
 		return
 	}
@@ -177,20 +177,20 @@ func (m *machine) resume(why error) {
 	m.Facts.Ending = ""
 	m.Launch.evictedAt, m.Launch.runs = time.Time{}, runsUnasked
 	if m.Facts.Proving {
-		m.release()
-	} else if m.Launch.inDoubt {
+		m.cancelProof()
+	} else if m.Launch.unreachable {
 		m.Launch.Stage = Rechecking
 	}
 	if why != nil {
 		m.answerSleep(why)
 	}
-	m.again() // Decide again once the gate is open.
+	m.stepAgain() // Decide again once the gate is open.
 }
 
 // stop signals the current server. After this the server can never serve again.
 func (m *machine) stop(why Cause) {
-	if m.onTrial(m.Launch) {
-		m.cancelTrial()
+	if m.isFirstRun(m.Launch) {
+		m.cancelFirstRun()
 	}
 	if next := m.Next; next.Stage != Absent {
 		m.Next = Launch{}
@@ -206,7 +206,7 @@ func (m *machine) stop(why Cause) {
 
 // finishStop records that the current server is gone, and decides what follows:
 // the next launch of a swap, sleep, or nothing.
-func (m *machine) bury() {
+func (m *machine) finishStop() {
 	switch why := m.Launch.ending; {
 	case why.IsSwap() && m.Config.StopFor == "":
 		m.demand = Reason{Cause: why}
@@ -215,11 +215,11 @@ func (m *machine) bury() {
 		}
 	case why.isSleep():
 		m.announce(UserEvent{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
-		m.Facts.Awake, m.manuallyAsleep = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.standingDemand() != ""
+		m.Facts.Awake, m.manuallyAsleep = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.implicitDemand() != ""
 		if m.Facts.Proving {
 			m.keepProof()
 		}
-		m.manuallyAsleep = m.manuallyAsleep || why == ByMemory && m.standingDemand() == ByWarmth
+		m.manuallyAsleep = m.manuallyAsleep || why == ByMemory && m.implicitDemand() == ByWarmth
 	case m.Facts.Awake:
 		m.announce(UserEvent{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
 		m.Facts.Awake = false
@@ -229,7 +229,7 @@ func (m *machine) bury() {
 	}
 	m.forgetLaunch()
 	if len(m.AuxLaunches) > 0 {
-		m.again() // The auxiliary launches were reconciled while the server was still there.
+		m.stepAgain() // The auxiliary launches were reconciled while the server was still there.
 	}
 }
 
@@ -243,5 +243,5 @@ func (m *machine) forgetLaunch() {
 	m.Facts.Alarm = nil
 	m.stay = Stay{}
 	m.objection = Objection{}
-	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return !p.worker.Always })
+	m.pauses = slices.DeleteFunc(m.pauses, func(p workerPause) bool { return !p.worker.Always })
 }

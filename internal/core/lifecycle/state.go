@@ -31,30 +31,30 @@ type State struct {
 	orders         orders    // commands that await their outcome
 	windowFrom     time.Time // the idle window starts no earlier than this; zero if only a visit starts it
 	gate           gateSetting
-	trial          trial
+	firstRun       firstRunProgress
 	undo           Undoing
 	writes         writes
 	backoff        retryState
 	manuallyAsleep bool // the instance stays asleep although its plan or a warm period would wake it
 	stay           Stay
 	neededUntil    time.Time // a dependency stays awake until then, after its last dependent has gone
-	pauses         []pause
+	pauses         []workerPause
 
-	attempts               uint64    // numbers the proofs
+	proofCount             uint64    // numbers the proofs
 	objection              Objection // the app's objection to the last proof
 	objectedAt, askAgainAt time.Time
 }
 
 // gateSetting is what the gate was last told.
 type gateSetting struct {
-	openTo   name.ID
-	refusal  gate.Reason
-	patience time.Duration
+	openTo  name.ID
+	refusal gate.Reason
+	timeout time.Duration
 }
 
 // Resting returns the state of an instance that has nothing running.
-func Resting(config Config, facts Facts, book rollout.AppState) State {
-	return State{Config: config, Facts: facts, Target: rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState, Offer: config.Offer}.Choose()}
+func Resting(config Config, facts Facts, appRollout rollout.AppState) State {
+	return State{Config: config, Facts: facts, Target: rollout.Decision{AppRollout: &appRollout, InstanceState: &facts.InstanceState, Offer: config.Offer}.Choose()}
 }
 
 // Launch is one run of a release's server. Stage says where it is in its life,
@@ -68,23 +68,23 @@ type Launch struct {
 	ReadyAt   time.Time // zero until the launch has been ready
 	Replicas  int       // how many replicas are ready; zero for a server without replicas
 
-	scaling    bool
-	spawned    bool      // it has had leave to execute
-	outdated   bool      // a restart was ordered after it began
-	settleFrom time.Time // when the last of it and its workers came up
-	napAgainAt time.Time // it does not nap before then
-	evictedAt  time.Time // when it was asked to make room
-	proved     bool      // its proof holds
-	releasing  bool      // a Release is under way
-	runs       runs      // whether a swap waits for them
-	work       work
-	gone       bool      // it is, though its workers may not be
-	inDoubt    bool      // it refused a connection, and is being probed again
-	ending     Cause     // why it is leaving; set from Draining on
-	stopNote   string    // see [Gone]
-	closedAt   time.Time // when the gate closed for that
-	streamless bool      // its streams have been ended
-	write      uint64    // the journal write that records its leaving
+	scaling     bool
+	spawned     bool      // it has had leave to execute
+	outdated    bool      // a restart was ordered after it began
+	settleFrom  time.Time // when the last of it and its workers came up
+	napAgainAt  time.Time // it does not nap before then
+	evictedAt   time.Time // when it was asked to make room
+	proved      bool      // its proof holds
+	releasing   bool      // a Release is under way
+	runs        runsWait  // whether a swap waits for them
+	work        work
+	gone        bool      // it is, though its workers may not be
+	unreachable bool      // it refused a connection, and is being probed again
+	ending      Cause     // why it is leaving; set from Draining on
+	stopNote    string    // see [Gone]
+	closedAt    time.Time // when the gate closed for that
+	streamless  bool      // its streams have been ended
+	write       uint64    // the journal write that records its leaving
 }
 
 // up reports whether the launch exists, and has not been signalled.
@@ -163,7 +163,7 @@ func (s State) Serving() name.Release {
 
 // Active reports whether a launch is up, or will come up without any further request.
 func (s State) Active() bool {
-	return s.Config.StopFor == "" && (s.demand.Cause != "" || s.trial.awaitsTurn || s.trial.checking != 0 ||
+	return s.Config.StopFor == "" && (s.demand.Cause != "" || s.firstRun.awaitsSlot || s.firstRun.checking != 0 ||
 		s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
 }
 
@@ -179,7 +179,7 @@ func (s State) Servers() []Launch {
 }
 
 // Has reports whether a launch, in any role, still belongs to the instance.
-func (s State) Has(id name.ID) bool { return s.server(id) != nil || s.side(id) != nil }
+func (s State) Has(id name.ID) bool { return s.server(id) != nil || s.aux(id) != nil }
 
 // server returns the server with that id, or nil.
 func (s *State) server(id name.ID) *Launch {
@@ -199,8 +199,8 @@ func (s State) Running() (versions []rollout.Version) {
 	for _, l := range s.Servers() {
 		versions = append(versions, l.Version)
 	}
-	for _, side := range s.AuxLaunches {
-		versions = append(versions, side.Version)
+	for _, aux := range s.AuxLaunches {
+		versions = append(versions, aux.Version)
 	}
 	return versions
 }

@@ -41,28 +41,28 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 
 	m.reviewUndo()
 	ev.apply(&m)
-	m.aim()
-	m.reviewTrial()
+	m.chooseTarget()
+	m.reviewFirstRun()
 	m.reviewUndo()
-	m.steerNext()
-	m.steerLaunch()
-	m.steerFormer()
-	m.stopSides()
+	m.reconcileNext()
+	m.reconcileLaunch()
+	m.reconcileFormer()
+	m.reconcileAux()
 	if m.Launch.gone && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.followsServer) {
-		m.bury()
+		m.finishStop()
 	}
-	m.steerDemand()
+	m.reconcileDemand()
 	m.beginUndo()
 	if !m.undo.Due {
-		m.beginTrial()
+		m.beginFirstRun()
 		m.startServer()
 		m.startWorkers()
 	}
-	m.steerGate()
+	m.reconcileGate()
 
 	m.noteServers()
-	if m.Facts != s.Facts || len(m.news) > 0 || m.awaited != 0 || m.AppRollout.Seq != in.AppRollout.Seq {
-		m.do(Record{Facts: m.Facts, AppRollout: m.AppRollout, Events: m.news, Write: m.awaited})
+	if m.Facts != s.Facts || len(m.events) > 0 || m.awaited != 0 || m.AppRollout.Seq != in.AppRollout.Seq {
+		m.do(Record{Facts: m.Facts, AppRollout: m.AppRollout, Events: m.events, Write: m.awaited})
 	}
 	// Visitors and answers go last, so that whoever is served or hears one finds the news in the journal.
 	if m.opening != nil {
@@ -79,11 +79,11 @@ type machine struct {
 	effects []Effect
 	opening Effect // this step's [OpenGate], if it has one
 	answers []Effect
-	news    []UserEvent
+	events  []UserEvent
 	awaited uint64 // the number of this step's journal write, if anything waits for it
 	// closedEarly says that this step emitted a [CloseGate] before reconcileGate ran. State.gate does not
 	// show that, because it must show how the gate stood when the traffic was observed.
-	heldEarly bool
+	closedEarly bool
 }
 
 func (m *machine) do(e Effect) { m.effects = append(m.effects, e) }
@@ -93,7 +93,7 @@ func (m *machine) announce(n UserEvent) {
 	if n.Release == 0 {
 		n.Release = m.Launch.Version.Release
 	}
-	m.news = append(m.news, n)
+	m.events = append(m.events, n)
 }
 
 func (m *machine) newID() name.ID {
@@ -114,12 +114,12 @@ func (m *machine) reached(t time.Time) bool {
 }
 
 // stepAgain asks for another step as soon as this step's effects have begun.
-func (m *machine) again() { m.LookAt = m.Now }
+func (m *machine) stepAgain() { m.LookAt = m.Now }
 
 // reconcileLaunch advances the current server through as many stages as the state allows.
-func (m *machine) steerLaunch() {
+func (m *machine) reconcileLaunch() {
 	if m.Launch.Stage == Napping {
-		m.steerNap()
+		m.reconcileNap()
 	}
 	switch l := m.Launch; l.Stage {
 	case Starting:
@@ -127,7 +127,7 @@ func (m *machine) steerLaunch() {
 			m.stop(why)
 		}
 	case Serving, Rechecking, CancellingProof:
-		m.serve(m.mustEnd())
+		m.reconcileServing(m.mustEnd())
 	case Stopping:
 		if why := m.endCause(l); why != "" && l.ending != ByFailure {
 			m.endFor(why)
@@ -135,13 +135,13 @@ func (m *machine) steerLaunch() {
 	case Absent, Napping, Standby, Draining, Proving, Recording:
 	}
 	if stage := m.Launch.Stage; stage == Draining || stage == Proving || stage == Recording {
-		m.leave(m.mustEnd())
+		m.reconcileStop(m.mustEnd())
 	}
 }
 
 // reconcileGate opens the gate, closes it or makes it refuse, to match the
 // state. It emits an effect only when the setting changes.
-func (m *machine) steerGate() {
+func (m *machine) reconcileGate() {
 	var want gateSetting
 	var effect Effect
 	switch refusal := m.refusal(); {
@@ -150,10 +150,10 @@ func (m *machine) steerGate() {
 	case refusal.Reason != "":
 		want.refusal, effect = refusal.Reason, RefuseAtGate{Refusal: refusal}
 	default:
-		want.patience = m.holdPatience()
-		effect = CloseGate{Timeout: want.patience}
+		want.timeout = m.holdTimeout()
+		effect = CloseGate{Timeout: want.timeout}
 	}
-	if want == m.gate && !m.heldEarly {
+	if want == m.gate && !m.closedEarly {
 		return
 	}
 	m.gate = want

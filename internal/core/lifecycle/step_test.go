@@ -17,7 +17,7 @@ func deploy(c *settings) {
 }
 func stop(c *settings) { c.StopFor = ByStop }
 
-func (w *world) holds() (codes []AwakeCode) {
+func (w *world) awakeCodes() (codes []AwakeCode) {
 	for _, h := range w.state.AwakeReasons(w.input()) {
 		codes = append(codes, h.Code)
 	}
@@ -73,8 +73,8 @@ func TestFailedWriteCancelsTheSleepUntilLater(t *testing.T) {
 	w.pass(idle)
 	w.write(errDiskFull)
 	w.expect("hold if idle", "journal", "open")
-	if !slices.Contains(w.holds(), AwakeJournal) {
-		t.Errorf("holds are %v", w.holds())
+	if !slices.Contains(w.awakeCodes(), AwakeJournal) {
+		t.Errorf("holds are %v", w.awakeCodes())
 	}
 	w.pass(writeRetry)
 	w.write(nil)
@@ -168,7 +168,7 @@ func TestLaunchThatRefusesConnectionsGetsNoTrafficUntilItIsReadyAgain(t *testing
 	w.expect("open")
 }
 
-func TestLateNewsIsDropped(t *testing.T) {
+func TestLateEventIsIgnored(t *testing.T) {
 	w := awakeWorld(t)
 	old := w.ID + 1000
 	for _, ev := range []Event{Ready{Launch: old}, Failed{Launch: old}, Gone{Launch: old}, Unreachable{Launch: old}, Recorded{Write: 7}} {
@@ -187,8 +187,8 @@ func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
 	w.log = nil
 	w.pass(w.config.Settle - 1)
 	w.expect()
-	if !slices.Contains(w.holds(), AwakeSettling) || w.state.Facts.Good.Release != 1 || w.state.Pending(w.input()) == "" {
-		t.Errorf("holds %v with facts %+v", w.holds(), w.state.Facts)
+	if !slices.Contains(w.awakeCodes(), AwakeSettling) || w.state.Facts.Good.Release != 1 || w.state.Pending(w.input()) == "" {
+		t.Errorf("holds %v with facts %+v", w.awakeCodes(), w.state.Facts)
 	}
 	w.pass(1)
 	w.expect("hold", "journal")
@@ -204,8 +204,8 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.write(nil)
 	w.visit()
 	w.expect("journal", "hold", "end streams")
-	if !slices.Contains(w.holds(), AwakeSwap) {
-		t.Errorf("holds are %v", w.holds())
+	if !slices.Contains(w.awakeCodes(), AwakeSwap) {
+		t.Errorf("holds are %v", w.awakeCodes())
 	}
 	w.finishRequests()
 	w.write(nil)
@@ -273,7 +273,7 @@ func TestOrderedSleepDrainsFirstAndYieldsToAVisitorWhoHasWaited(t *testing.T) {
 	w.visit()
 	w.order(OrderSleep)
 	w.visit()
-	w.pass(drainPatience - 1)
+	w.pass(sleepOrderGrace - 1)
 	w.expect("hold")
 	w.pass(1)
 	w.expect("open", "answer "+errVisited.Error())

@@ -21,7 +21,7 @@ func (s State) swapCause(l Launch) Cause {
 		return ByEnv
 	case l.outdated:
 		return ByRestart
-	case l.Version != s.Facts.Good && !s.onTrial(l):
+	case l.Version != s.Facts.Good && !s.isFirstRun(l):
 		return ByDeploy // The server's first run was cancelled, so only a new launch can settle.
 	}
 	return ""
@@ -32,7 +32,7 @@ func (s State) endCause(l Launch) Cause { return cmp.Or(s.Config.StopFor, s.swap
 // mustEnd returns why the current server must stop before another may start: a
 // forced stop or a hold. Otherwise it returns "".
 func (m *machine) mustEnd() Cause {
-	if m.Config.StopFor != "" || m.clearing() {
+	if m.Config.StopFor != "" || m.stoppingForHold() {
 		return m.endCause(m.Launch)
 	}
 	return ""
@@ -42,11 +42,11 @@ func (m *machine) mustEnd() Cause {
 // wanted. The good version goes on starting for as long as the target may not start.
 func (m *machine) mustNotStart(l Launch) Cause {
 	switch {
-	case m.Config.StopFor == "" && m.onTrial(l) && m.triesTarget():
+	case m.Config.StopFor == "" && m.isFirstRun(l) && m.isTryingTarget():
 		return ""
 	case l.Version != m.Facts.Good || !m.rollout().Permits(l.Version):
 		return cmp.Or(m.endCause(l), ByFallback)
-	case m.Config.StopFor != "" || m.cleared() || l.outdated:
+	case m.Config.StopFor != "" || m.targetMayStart() || l.outdated:
 		return m.endCause(l)
 	}
 	return ""
@@ -77,7 +77,7 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 // has begun: an overlap continues even if the first file is written in the middle of it.
 func (m *machine) holdsForData(v rollout.Version) bool {
 	runs := func(l Launch) bool { return l.up() && l.Version == v && !l.outdated }
-	begun := v == m.Target && m.triesTarget() || runs(m.Next) || runs(m.Launch) && m.swapCause(m.Launch) == ""
+	begun := v == m.Target && m.isTryingTarget() || runs(m.Next) || runs(m.Launch) && m.swapCause(m.Launch) == ""
 	older, newer := min(v.Release, m.Facts.Good.Release), max(v.Release, m.Facts.Good.Release)
 	crosses := older != 0 && m.planOf(rollout.Version{Release: newer}).LastDataHold > older // A release in between may have added a migration.
 	return m.HasData && (m.planOf(v).HoldsForData || crosses) && !begun
@@ -94,21 +94,23 @@ func (m *machine) crossesHold(a, b rollout.Version) bool {
 
 // stoppingForHold reports whether a hold is in its first half: the target may start,
 // but old launches still use the data directory and must stop first.
-func (m *machine) clearing() bool {
-	return m.cleared() && m.oldLaunchesRemain() && (m.holdsForTrial() || m.swapTo(m.Target).Mode == rollout.Hold)
+func (m *machine) stoppingForHold() bool {
+	return m.targetMayStart() && m.oldLaunchesRemain() && (m.firstRunIsHold() || m.swapTo(m.Target).Mode == rollout.Hold)
 }
 
-func (m *machine) holdsForTrial() bool { return m.triesTarget() && m.Facts.Swap.Mode == rollout.Hold }
+func (m *machine) firstRunIsHold() bool {
+	return m.isTryingTarget() && m.Facts.Swap.Mode == rollout.Hold
+}
 
 func (m *machine) oldLaunchesRemain() bool {
-	return m.swapCause(m.Launch) != "" || len(m.Former) > 0 || slices.ContainsFunc(m.AuxLaunches, m.isOld)
+	return m.swapCause(m.Launch) != "" || len(m.Former) > 0 || slices.ContainsFunc(m.AuxLaunches, m.blocksHold)
 }
 
 // holdTimeout returns how long requests may wait for a hold swap, an undo or a
 // migration. It returns zero if none of these is in progress.
-func (m *machine) holdPatience() time.Duration {
+func (m *machine) holdTimeout() time.Duration {
 	swapping := m.Facts.Awake && (m.Launch.ending.IsSwap() || m.Launch.Stage == Absent || m.Launch.Stage == Starting)
-	if swapping || m.undo.Due || slices.ContainsFunc(m.AuxLaunches, m.migratesForTrial) {
+	if swapping || m.undo.Due || slices.ContainsFunc(m.AuxLaunches, m.isFirstRunMigration) {
 		return m.planOf(m.Target).HoldTimeout
 	}
 	return 0
@@ -117,7 +119,7 @@ func (m *machine) holdPatience() time.Duration {
 // startNext begins an overlap swap, if one is due.
 func (m *machine) startNext() {
 	why, stage := m.swapCause(m.Launch), m.Launch.Stage
-	if why != "" && (stage == Serving || stage == Rechecking) && m.Next.Stage == Absent && m.cleared() && !m.clearing() {
+	if why != "" && (stage == Serving || stage == Rechecking) && m.Next.Stage == Absent && m.targetMayStart() && !m.stoppingForHold() {
 		m.Next = m.start(m.Target, Reason{Cause: why})
 		m.Facts.Swap = rollout.Swap{Mode: rollout.Overlap}
 	}
@@ -125,7 +127,7 @@ func (m *machine) startNext() {
 
 // reconcileNext discards the next server if it is no longer wanted. It also switches straight
 // back to the standby if the standby runs the target, as after a rollback.
-func (m *machine) steerNext() {
+func (m *machine) reconcileNext() {
 	if l := m.Next; l.Stage != Absent {
 		if why := cmp.Or(m.endCause(l), m.mustNotStart(l)); why != "" {
 			m.Next = Launch{}
@@ -142,22 +144,22 @@ func (m *machine) steerNext() {
 // the new one is on its first run, the old server first stays on standby until that run ends.
 func (m *machine) switchTo(l Launch, why Reason) {
 	old := m.Launch
-	if old.ready() && m.onTrial(l) && m.settled() {
+	if old.ready() && m.isFirstRun(l) && m.settled() {
 		old.Stage, old.closedAt = Standby, m.Now
 		m.Former = append(m.Former, old)
 	} else if old.Stage != Absent {
 		old.closedAt = m.Now
-		m.Former = append(m.Former, m.dismissed(old, why.Cause))
+		m.Former = append(m.Former, m.retired(old, why.Cause))
 	}
 	l.Stage, l.closedAt = Serving, (time.Time{})
-	if l.inDoubt {
+	if l.unreachable {
 		l.Stage = Rechecking
 	}
 	m.Launch = l
-	if m.onTrial(old) {
-		m.cancelTrial()
+	if m.isFirstRun(old) {
+		m.cancelFirstRun()
 	}
 	m.takeGate(why)
 	m.windowFrom = m.Now
-	m.again() // The old server's requests are counted once it can get no more.
+	m.stepAgain() // The old server's requests are counted once it can get no more.
 }

@@ -100,7 +100,7 @@ func TestFirstWakeFallsBackOnlyOnceTheFailedLaunchIsGone(t *testing.T) {
 	}
 }
 
-func TestReleaseDoesNotRunUntilItsIntentIsDurable(t *testing.T) {
+func TestReleaseDoesNotRunUntilItsFirstRunRecordIsDurable(t *testing.T) {
 	w := newWorld(t)
 	w.configure(deploy)
 	w.visit()
@@ -147,7 +147,7 @@ func TestFailedHoldLeavesItDown(t *testing.T) {
 		fail(w)
 		w.task(RoleExec, "sh")
 		w.order(OrderWake)
-		if w.state.Phase() != PhaseDown || w.refused != 1 || w.ID != 0 || len(w.sides)+len(w.pending) > 0 {
+		if w.state.Phase() != PhaseDown || w.refused != 1 || w.ID != 0 || len(w.auxLaunches)+len(w.pending) > 0 {
 			t.Errorf("%s: %s after %q", what, w.state.Phase(), w.log)
 		}
 	}
@@ -194,7 +194,7 @@ func TestSleeperThatWakesBeforeTheFirstHasSettledRunsItsGoodRelease(t *testing.T
 	w.expect("journal")
 }
 
-func TestAttemptIsSeenThroughIfTheOldServerCrashesBeforeItStarts(t *testing.T) {
+func TestFirstRunContinuesIfTheOldServerCrashesBeforeItStarts(t *testing.T) {
 	w := awakeWorld(t)
 	w.configure(deploy)
 	w.exit()

@@ -15,8 +15,8 @@ const fetchRetry = 2 * time.Second
 // firstRunProgress tracks a first run, which is a run of any version other than the good one. Before
 // anything that serves is touched, a first run needs three things, in this order: a slot in the rollout
 // queue, a check of the release's files, and a durable [rollout.FirstRunRecord].
-type trial struct {
-	awaitsTurn        bool
+type firstRunProgress struct {
+	awaitsSlot        bool
 	checking, checked name.Release
 	checkAgain        time.Time // when to repeat a check that met an infrastructure error
 	write             uint64    // the journal write of Facts.FirstRun
@@ -30,16 +30,16 @@ func (m *machine) rollout() rollout.Decision {
 }
 
 // chooseTarget accepts any rollback that can take effect, and sets the version that the instance should run.
-func (m *machine) aim() {
-	c := m.rollout()
-	if marker := c.Marker; marker != nil && c.FirstRun == nil &&
+func (m *machine) chooseTarget() {
+	decision := m.rollout()
+	if marker := decision.Marker; marker != nil && decision.FirstRun == nil &&
 		!slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v.Release == marker.Release }) {
-		c.AcceptRollback()
+		decision.AcceptRollback()
 	}
-	target := c.Choose()
+	target := decision.Choose()
 	// A failure on another instance keeps a release from starting here. But a
 	// launch that already runs continues, and gets its own verdict.
-	if l := m.trialServer(); l != nil && l.spawned && !l.outdated && l.Version == c.Offer.Version {
+	if l := m.firstRunServer(); l != nil && l.spawned && !l.outdated && l.Version == decision.Offer.Version {
 		target = l.Version
 	}
 	if target != m.Target {
@@ -53,75 +53,75 @@ func (m *machine) aim() {
 }
 
 // firstRunServer returns the server of the open first run, or nil.
-func (s *State) trialServer() *Launch {
+func (s *State) firstRunServer() *Launch {
 	if s.Facts.FirstRun == nil {
 		return nil
 	}
 	return s.server(s.Facts.FirstRun.Launch)
 }
 
-func (s State) onTrial(l Launch) bool {
+func (s State) isFirstRun(l Launch) bool {
 	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Launch == l.ID
 }
 
 // isTryingTarget reports whether a first run is open for the target, and no restart has outdated it.
-func (s State) triesTarget() bool {
-	l := s.trialServer()
+func (s State) isTryingTarget() bool {
+	l := s.firstRunServer()
 	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Version == s.Target && (l == nil || !l.outdated)
 }
 
 // targetMayStart reports whether the target is the good version, or has a durable record of its first run.
-func (s State) cleared() bool {
-	return s.Target.Release != 0 && (s.Target == s.Facts.Good || s.triesTarget() && s.trial.durable)
+func (s State) targetMayStart() bool {
+	return s.Target.Release != 0 && (s.Target == s.Facts.Good || s.isTryingTarget() && s.firstRun.durable)
 }
 
 // reviewFirstRun notes whether the first run's record has become durable. It cancels the
 // run if the record could not be written, or if the run is no longer wanted. A run whose
 // server is ready continues until another server replaces that one.
-func (m *machine) reviewTrial() {
+func (m *machine) reviewFirstRun() {
 	if m.Facts.FirstRun == nil {
 		return
 	}
-	m.trial.durable = m.trial.durable || m.writes.isDone(m.trial.write)
-	switch l := m.trialServer(); {
-	case !m.trial.durable && m.writes.hasFailed(m.trial.write), m.writes.hasFailed(m.trial.prepared):
-		m.cancelTrial()
+	m.firstRun.durable = m.firstRun.durable || m.writes.isDone(m.firstRun.write)
+	switch l := m.firstRunServer(); {
+	case !m.firstRun.durable && m.writes.hasFailed(m.firstRun.write), m.writes.hasFailed(m.firstRun.prepared):
+		m.cancelFirstRun()
 		m.cannotBegin(fmt.Errorf("the journal could not record its first run: %w", m.writes.err))
-	case m.Config.StopFor != "" || !m.triesTarget() && (l == nil || !l.ready()):
-		m.cancelTrial()
+	case m.Config.StopFor != "" || !m.isTryingTarget() && (l == nil || !l.ready()):
+		m.cancelFirstRun()
 	}
 }
 
 // cancelFirstRun ends the open first run with no verdict. If its server never had the gate, and
 // another release is to follow, any changes to the data are undone first.
-func (m *machine) cancelTrial() {
+func (m *machine) cancelFirstRun() {
 	if m.undo.Attempt == m.Facts.FirstRun.Launch && !m.undo.opened && m.Config.StopFor == "" {
 		m.undo.Due = true
 	}
 	m.rollout().Cancel(*m.Facts.FirstRun)
-	m.endTrial()
+	m.endFirstRun()
 }
 
 // endFirstRun follows every outcome of a first run, because each outcome may change the target.
-func (m *machine) endTrial() {
-	m.trial = trial{checking: m.trial.checking, checked: m.trial.checked}
-	m.aim()
+func (m *machine) endFirstRun() {
+	m.firstRun = firstRunProgress{checking: m.firstRun.checking, checked: m.firstRun.checked}
+	m.chooseTarget()
 }
 
 // cannotBegin handles a first run that cannot begin for now. It fails a pending restart. It
 // fails waiting requests too, unless the good version can serve them.
 func (m *machine) cannotBegin(err error) {
 	m.failRestart(err)
-	if m.needsTrialToServe() {
+	if m.needsFirstRunToServe() {
 		m.Facts.Failure = &rollout.Failure{At: m.Now, Version: m.Target, Detail: err.Error()}
-		m.loseServer(judged{Failure: *m.Facts.Failure}, m.demand.Cause)
+		m.loseServer(failureOutcome{Failure: *m.Facts.Failure}, m.demand.Cause)
 	}
 }
 
 // firstRunCause returns why the target should have its first run now, or "" if it should not.
-func (m *machine) trialCause() Cause {
+func (m *machine) firstRunCause() Cause {
 	switch l := m.Launch; {
-	case m.Config.StopFor != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.triesTarget():
+	case m.Config.StopFor != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.isTryingTarget():
 	case l.up():
 		return m.swapCause(l)
 	case l.Stage != Absent || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
@@ -147,53 +147,53 @@ func (m *machine) workerCause() Cause {
 
 // beginFirstRun takes the next step towards a first run: waiting for a slot,
 // checking the files, or writing the record.
-func (m *machine) beginTrial() {
-	why := m.trialCause()
-	m.trial.awaitsTurn = why != "" && m.trial.checking == 0 && !m.hasTurn()
+func (m *machine) beginFirstRun() {
+	why := m.firstRunCause()
+	m.firstRun.awaitsSlot = why != "" && m.firstRun.checking == 0 && !m.hasSlot()
 	switch {
-	case why == "" || m.trial.awaitsTurn || m.trial.checking != 0:
-	case m.trial.checked != m.Target.Release && m.Target.Release != m.Facts.Good.Release:
-		if !m.needsTrialToServe() && !m.reached(m.trial.checkAgain) {
+	case why == "" || m.firstRun.awaitsSlot || m.firstRun.checking != 0:
+	case m.firstRun.checked != m.Target.Release && m.Target.Release != m.Facts.Good.Release:
+		if !m.needsFirstRunToServe() && !m.reached(m.firstRun.checkAgain) {
 			return
 		}
-		m.trial.checking = m.Target.Release
+		m.firstRun.checking = m.Target.Release
 		m.do(Check{Release: m.Target.Release, CopyAhead: m.Launch.ready() && m.swapTo(m.Target).Marks()})
-	case len(m.Former) < maxFormer && (m.reached(m.writes.again) || m.needsTrialToServe()):
+	case len(m.Former) < maxFormer && (m.reached(m.writes.retryAt) || m.needsFirstRunToServe()):
 		if !m.Launch.up() && m.demand.Cause == "" {
 			m.demand = Reason{Cause: why}
 		}
-		m.openIntent()
-		m.trial.write = m.write()
+		m.openFirstRun()
+		m.firstRun.write = m.write()
 	}
 }
 
-func (m *machine) openIntent() {
+func (m *machine) openFirstRun() {
 	m.rollout().Begin(m.Target, m.newID(), m.swapTo(m.Target))
-	m.trial = trial{checked: m.trial.checked}
-	m.again() // Opening this run may have cancelled an earlier one.
+	m.firstRun = firstRunProgress{checked: m.firstRun.checked}
+	m.stepAgain() // Opening this run may have cancelled an earlier one.
 }
 
-func (m *machine) needsTrialToServe() bool {
+func (m *machine) needsFirstRunToServe() bool {
 	return !m.Launch.up() && !m.rollout().Permits(m.Facts.Good)
 }
 
-func (m *machine) hasTurn() bool {
-	return m.needsTrialToServe() || m.RolloutQueue.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.AppRollout,
+func (m *machine) hasSlot() bool {
+	return m.needsFirstRunToServe() || m.RolloutQueue.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.AppRollout,
 		m.Launch.up() || m.demand.Cause == "", m.planOf(m.Target).Concurrency)
 }
 
 // Claim returns the instance's place in its app's rollout queue. An instance keeps its slot
 // while it checks the files, so that slots are granted in the order of asking.
 func (s State) Claim() (claim rollout.Claim) {
-	switch intent := s.Facts.FirstRun; {
-	case intent != nil:
-		l := s.trialServer()
-		claim.Trying = rollout.RoundOf(intent.Version)
+	switch run := s.Facts.FirstRun; {
+	case run != nil:
+		l := s.firstRunServer()
+		claim.Trying = rollout.RoundOf(run.Version)
 		claim.Swapping = (l == nil || !l.ready()) && (s.Facts.Awake || s.demand.Cause == ByWorker || s.Launch.Why.Cause == ByWorker)
-	case s.trial.checking != 0 && s.Config.StopFor == "":
+	case s.firstRun.checking != 0 && s.Config.StopFor == "":
 		claim.Trying, claim.Swapping = rollout.RoundOf(s.Target), s.Launch.up() || s.demand.Cause == ""
 	}
-	if s.trial.awaitsTurn {
+	if s.firstRun.awaitsSlot {
 		claim.Awaiting = rollout.RoundOf(s.Target)
 	}
 	return claim
@@ -208,18 +208,18 @@ type Checked struct {
 }
 
 func (e Checked) apply(m *machine) {
-	m.trial.checking = 0
-	m.aim()
+	m.firstRun.checking = 0
+	m.chooseTarget()
 	switch {
 	case e.Err == nil:
-		m.trial.checked = e.Release
-	case e.Release != m.Target.Release || m.trialCause() == "":
+		m.firstRun.checked = e.Release
+	case e.Release != m.Target.Release || m.firstRunCause() == "":
 	case e.InfraError:
-		m.trial.checkAgain = m.Now.Add(fetchRetry)
+		m.firstRun.checkAgain = m.Now.Add(fetchRetry)
 		m.Facts.Failure = &rollout.Failure{At: m.Now, Version: m.Target, Detail: e.Err.Error()}
 		m.cannotBegin(e.Err)
 	default:
-		m.openIntent()
+		m.openFirstRun()
 		m.failBeforeServer(rollout.Failure{Detail: e.Err.Error()})
 	}
 }
@@ -230,25 +230,25 @@ func (e Checked) apply(m *machine) {
 type Prepared struct{ ID name.ID }
 
 func (e Prepared) apply(m *machine) {
-	if m.MustPrepare(e.ID) && m.trial.prepared == 0 {
+	if m.MustPrepare(e.ID) && m.firstRun.prepared == 0 {
 		m.rollout().EndPreparation()
-		m.trial.prepared = m.write()
+		m.firstRun.prepared = m.write()
 	}
 }
 
 // MustPrepare reports whether a launch would leave a marker, while the journal
 // does not yet say that the launch may be about to execute.
 func (s State) MustPrepare(id name.ID) bool {
-	return s.wouldMark(id) && !s.writes.isDone(s.trial.prepared)
+	return s.wouldMark(id) && !s.writes.isDone(s.firstRun.prepared)
 }
 
 // wouldMark reports whether a launch would be the first to execute in a first run that leaves a marker.
 func (s State) wouldMark(id name.ID) bool {
-	intent, side := s.Facts.FirstRun, s.side(id)
-	if intent == nil || !intent.Marks || intent.Executed {
+	run, aux := s.Facts.FirstRun, s.aux(id)
+	if run == nil || !run.Marks || run.Executed {
 		return false
 	}
-	return id == intent.Launch || side != nil && s.migratesForTrial(*side)
+	return id == run.Launch || aux != nil && s.isFirstRunMigration(*aux)
 }
 
 // Spawning says that a launch is fully prepared and about to execute. The caller
@@ -256,20 +256,20 @@ func (s State) wouldMark(id name.ID) bool {
 type Spawning struct{ ID name.ID }
 
 func (e Spawning) apply(m *machine) {
-	m.aim()
-	m.reviewTrial()
+	m.chooseTarget()
+	m.reviewFirstRun()
 	if m.MustPrepare(e.ID) {
 		return
 	}
-	ofTrial := false
+	isFirstRun := false
 	if l := m.server(e.ID); l != nil && l.Stage == Starting && m.mustNotStart(*l) == "" {
-		l.spawned, ofTrial = true, m.onTrial(*l)
-	} else if side := m.side(e.ID); side != nil && !side.stopping && !m.isDoomed(*side) && m.rollout().Permits(side.Version) {
-		side.spawned, ofTrial = true, m.migratesForTrial(*side)
-	} else if side != nil {
-		m.stopSide(side)
+		l.spawned, isFirstRun = true, m.isFirstRun(*l)
+	} else if aux := m.aux(e.ID); aux != nil && !aux.stopping && !m.mustStop(*aux) && m.rollout().Permits(aux.Version) {
+		aux.spawned, isFirstRun = true, m.isFirstRunMigration(*aux)
+	} else if aux != nil {
+		m.stopAux(aux)
 	}
-	if ofTrial {
+	if isFirstRun {
 		m.armUndo(e.ID)
 		m.rollout().Execute()
 	}
@@ -280,14 +280,14 @@ func (s State) Wants(id name.ID) bool {
 	if l := s.server(id); l != nil {
 		return l.spawned && l.up()
 	}
-	side := s.side(id)
-	return side != nil && side.spawned && !side.stopping
+	aux := s.aux(id)
+	return aux != nil && aux.spawned && !aux.stopping
 }
 
 // watchSettling settles the current server's release once the server and its
 // workers have been up for long enough.
 func (m *machine) watchSettling() {
-	if m.onTrial(m.Launch) && m.Launch.Stage == Serving && !m.workersOwed() && m.reached(m.settlesAt()) {
+	if m.isFirstRun(m.Launch) && m.Launch.Stage == Serving && !m.workersOwed() && m.reached(m.settlesAt()) {
 		m.settle()
 	}
 }
@@ -295,8 +295,8 @@ func (m *machine) watchSettling() {
 func (m *machine) settle() {
 	m.rollout().Settle(*m.Facts.FirstRun)
 	m.Facts.Failure = nil
-	m.endTrial()
-	m.again()
+	m.endFirstRun()
+	m.stepAgain()
 }
 
 // settled reports whether the current launch runs the good version.

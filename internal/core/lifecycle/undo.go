@@ -19,7 +19,7 @@ type Undoing struct {
 
 // OwesSnapshot reports whether a snapshot must be taken before a launch executes. It
 // also returns the server of the first run that the snapshot is for.
-func (s State) OwesSnapshot(id name.ID) (attempt name.ID, owed bool) {
+func (s State) OwesSnapshot(id name.ID) (server name.ID, owed bool) {
 	if !s.wouldMark(id) || s.Facts.Good.Release == 0 {
 		return 0, false
 	}
@@ -29,19 +29,19 @@ func (s State) OwesSnapshot(id name.ID) (attempt name.ID, owed bool) {
 // armUndo makes an undo possible, if the release allows one. It is called just
 // before a launch of the open first run executes.
 func (m *machine) armUndo(id name.ID) {
-	if attempt, owed := m.OwesSnapshot(id); owed && m.planOf(m.Facts.FirstRun.Version).Undoes && m.Facts.Marker == nil {
-		m.undo = Undoing{Attempt: attempt, Before: m.Facts.DataVersion()}
+	if server, owed := m.OwesSnapshot(id); owed && m.planOf(m.Facts.FirstRun.Version).Undoes && m.Facts.Marker == nil {
+		m.undo = Undoing{Attempt: server, Before: m.Facts.DataVersion()}
 	}
 }
 
 // reviewUndo gives up the undo once the new release may have done real work, which a restore would lose.
 // It also does so on a forced stop, and when the first run has ended with no undo due.
 func (m *machine) reviewUndo() {
-	u, intent := &m.undo, m.Facts.FirstRun
+	u, run := &m.undo, m.Facts.FirstRun
 	isOpen := u.Attempt != 0 && m.gate.openTo == u.Attempt
 	u.opened = u.opened || isOpen
-	ended := !u.Due && (intent == nil || intent.Launch != u.Attempt)
-	worked := u.opened && m.Traffic.Admitted || isOpen && m.Plan().worksUnasked()
+	ended := !u.Due && (run == nil || run.Launch != u.Attempt)
+	worked := u.opened && m.Traffic.Admitted || isOpen && m.Plan().worksWithoutRequests()
 	if !u.begun && (ended || worked || m.Config.StopFor != "") {
 		*u = Undoing{}
 	}
@@ -59,13 +59,13 @@ func (m *machine) beginUndo() {
 type Undone struct{ Err error }
 
 func (e Undone) apply(m *machine) {
-	news := UserEvent{Kind: Restored, Reason: Reason{Cause: ByFailure, Detail: "its data is back as it was before the failed release"}, Release: m.undo.Before.Good.Release}
+	event := UserEvent{Kind: Restored, Reason: Reason{Cause: ByFailure, Detail: "its data is back as it was before the failed release"}, Release: m.undo.Before.Good.Release}
 	if e.Err == nil {
 		m.rollout().Replace(m.undo.Before)
 	} else {
-		news.Detail = "its data could not be restored: " + e.Err.Error()
+		event.Detail = "its data could not be restored: " + e.Err.Error()
 	}
-	m.announce(news)
+	m.announce(event)
 	m.undo = Undoing{}
 }
 

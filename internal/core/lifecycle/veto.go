@@ -50,7 +50,7 @@ func (m *machine) endOrphanedVetoes() {
 	}
 	if v := m.Facts.Vetoes; v != nil && slices.ContainsFunc(*v, orphaned) {
 		m.setVetoes(slices.DeleteFunc(slices.Clone(*v), orphaned))
-		m.again() // This step's decisions still counted those vetoes.
+		m.stepAgain() // This step's decisions still counted those vetoes.
 	}
 }
 

@@ -14,7 +14,7 @@ const (
 	minBackoff = 250 * time.Millisecond
 	maxBackoff = 30 * time.Second
 	// A request waits if this much of a backoff is left, or less. Otherwise the request is refused.
-	backoffPatience = time.Second
+	maxBackoffWait = time.Second
 	// Failures further apart than this are not in a row.
 	backoffMemory = 2 * maxBackoff
 )
@@ -29,11 +29,11 @@ func nextDelay(last time.Duration) time.Duration { return backoff.Next(last, min
 
 // backingOff reports whether the next start is too far off for requests to wait for it.
 func (m *machine) backingOff() bool {
-	return m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until.Add(-backoffPatience))
+	return m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until.Add(-maxBackoffWait))
 }
 
 // reconcileDemand decides whether a launch is wanted, and records the reason in demand.
-func (m *machine) steerDemand() {
+func (m *machine) reconcileDemand() {
 	// A removed instance must come to rest at once, or it could not return to this node.
 	if m.Config.StopFor == ByRemoval || m.backoff.delay > 0 && m.reached(m.backoff.until.Add(backoffMemory)) {
 		m.backoff = retryState{}
@@ -44,7 +44,7 @@ func (m *machine) steerDemand() {
 	switch {
 	case m.Config.StopFor != "":
 		m.dropDemand(m.Config.StopFor)
-		m.answerHalt()
+		m.answerForcedStop()
 	case m.IsDown():
 		m.dropDemand(ByFailure)
 		m.answerAwake(ErrDown)
@@ -56,9 +56,9 @@ func (m *machine) steerDemand() {
 		m.demand = Reason{Cause: m.orders.wake}
 	case m.Traffic.Waiting > 0 && m.refusal().Reason == "":
 		m.demand = Reason{Cause: Cause(m.Traffic.WaitingFor.Cause), Detail: m.Traffic.WaitingFor.Detail, Agent: m.Traffic.WaitingFor.Agent}
-	case m.Launch.Stage == Absent && m.standingDemand() != "" && m.reached(m.backoff.until):
-		m.demand = Reason{Cause: m.standingDemand(), Detail: string(m.Config.Dependent)}
-	case m.triesTarget(): // The server that the first run was to replace has crashed. Every first run must have an outcome.
+	case m.Launch.Stage == Absent && m.implicitDemand() != "" && m.reached(m.backoff.until):
+		m.demand = Reason{Cause: m.implicitDemand(), Detail: string(m.Config.Dependent)}
+	case m.isTryingTarget(): // The server that the first run was to replace has crashed. Every first run must have an outcome.
 		m.demand = Reason{Cause: ByDeploy}
 	}
 }
@@ -73,7 +73,7 @@ func (m *machine) dropDemand(why Cause) {
 
 // implicitDemand returns why the instance should be awake with no request or
 // order, or "" if there is no such reason.
-func (m *machine) standingDemand() Cause {
+func (m *machine) implicitDemand() Cause {
 	switch plan := m.planOf(m.Target); {
 	case m.Config.Dependents > 0:
 		return ByNeed
@@ -106,15 +106,15 @@ func (m *machine) startServer() {
 	}
 	v := m.Target
 	switch {
-	case m.clearing():
+	case m.stoppingForHold():
 		return
-	case !m.cleared():
+	case !m.targetMayStart():
 		v = m.Facts.Good
 		if !m.mayServeMeanwhile(v) {
 			return
 		}
-	case m.triesTarget() && m.planOf(v).Migrates && m.rollout().OwesMigration(v.Release):
-		m.startSide(AuxLaunch{ID: m.newID(), Role: RoleMigration, Name: "migrate", Version: v, FirstRunSeq: m.Facts.FirstRun.Seq})
+	case m.isTryingTarget() && m.planOf(v).Migrates && m.rollout().OwesMigration(v.Release):
+		m.startAux(AuxLaunch{ID: m.newID(), Role: RoleMigration, Name: "migrate", Version: v, FirstRunSeq: m.Facts.FirstRun.Seq})
 		return
 	}
 	why := m.demand
@@ -126,8 +126,8 @@ func (m *machine) startServer() {
 
 // mayServeMeanwhile reports whether the good version should start because the target's first run is delayed.
 func (m *machine) mayServeMeanwhile(good rollout.Version) bool {
-	paused := m.Now.Before(m.writes.again) || m.Now.Before(m.trial.checkAgain)
-	delayed := m.trial.awaitsTurn || m.Facts.FirstRun == nil && m.trial.checking == 0 && paused
+	paused := m.Now.Before(m.writes.retryAt) || m.Now.Before(m.firstRun.checkAgain)
+	delayed := m.firstRun.awaitsSlot || m.Facts.FirstRun == nil && m.firstRun.checking == 0 && paused
 	return delayed && m.rollout().Permits(good) && len(m.Former) == 0 &&
 		!slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Version != good })
 }
@@ -137,7 +137,7 @@ func (m *machine) start(v rollout.Version, why Reason) Launch {
 	if v == m.Facts.Good {
 		l.ID = m.newID()
 	} else {
-		l.ID, m.trial.started = m.Facts.FirstRun.Launch, true
+		l.ID, m.firstRun.started = m.Facts.FirstRun.Launch, true
 	}
 	m.do(Start{Launch: l, FirstRun: v != m.Facts.Good})
 	return l
@@ -154,14 +154,14 @@ func (s State) IsAwaited(in Input) bool {
 // takeGate records that the current server now serves, and announces the wake or the swap.
 func (m *machine) takeGate(why Reason) {
 	l := m.Launch
-	news := UserEvent{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
+	event := UserEvent{Kind: Woke, Reason: why, Took: m.Now.Sub(l.StartedAt)}
 	if m.Facts.Awake {
-		news.Kind, news.Detail = Swapped, string(m.Facts.Swap.Mode)
+		event.Kind, event.Detail = Swapped, string(m.Facts.Swap.Mode)
 	}
 	if !l.ReadyAt.Equal(m.Now) {
-		news.Took = 0 // The server is the standby, and was ready already.
+		event.Took = 0 // The server is the standby, and was ready already.
 	}
-	m.announce(news)
+	m.announce(event)
 	m.Facts.Awake = true
 	m.Facts.Launch = l.ID
 	m.Facts.Unproven = m.Plan().KeepsTime

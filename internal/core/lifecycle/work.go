@@ -85,6 +85,6 @@ func (m *machine) measure(span time.Duration) {
 		w.measuring = true
 		w.since = m.Now
 		w.quietAt = time.Time{}
-		m.do(Measure{Launches: m.nappers(), Span: span})
+		m.do(Measure{Launches: m.serverAndWorkers(), Span: span})
 	}
 }

@@ -8,34 +8,34 @@ import (
 )
 
 // workerPause keeps a worker that has exited from starting again at once.
-type pause struct {
+type workerPause struct {
 	worker  Worker
 	version rollout.Version
 	delay   time.Duration
 	until   time.Time // zero if the worker finished its work, and so waits for a wake or a swap
 }
 
-func (m *machine) pauseWorker(side AuxLaunch, failure string) {
-	next := pause{worker: Worker{Name: side.Name, Always: side.Always}, version: side.Version}
+func (m *machine) pauseWorker(aux AuxLaunch, failure string) {
+	next := workerPause{worker: Worker{Name: aux.Name, Always: aux.Always}, version: aux.Version}
 	if failure != "" {
-		if last, paused := m.pauseOf(next.worker, side.Version); paused && m.Now.Sub(side.StartedAt) < backoffMemory {
+		if last, paused := m.pauseOf(next.worker, aux.Version); paused && m.Now.Sub(aux.StartedAt) < backoffMemory {
 			next.delay = last.delay
 		}
 		next.delay = nextDelay(next.delay)
 		next.until = m.Now.Add(next.delay)
 		m.announce(UserEvent{
-			Kind: Crashed, Release: side.Version.Release,
-			Reason: Reason{Cause: ByWorker, Detail: "worker " + side.Name + ": " + failure},
+			Kind: Crashed, Release: aux.Version.Release,
+			Reason: Reason{Cause: ByWorker, Detail: "worker " + aux.Name + ": " + failure},
 		})
 	}
-	m.pauses = append(slices.DeleteFunc(m.pauses, func(p pause) bool { return p.worker.Name == side.Name }), next)
+	m.pauses = append(slices.DeleteFunc(m.pauses, func(p workerPause) bool { return p.worker.Name == aux.Name }), next)
 }
 
-func (s State) pauseOf(w Worker, v rollout.Version) (pause, bool) {
-	if at := slices.IndexFunc(s.pauses, func(p pause) bool { return p.worker == w && p.version == v }); at >= 0 {
+func (s State) pauseOf(w Worker, v rollout.Version) (workerPause, bool) {
+	if at := slices.IndexFunc(s.pauses, func(p workerPause) bool { return p.worker == w && p.version == v }); at >= 0 {
 		return s.pauses[at], true
 	}
-	return pause{}, false
+	return workerPause{}, false
 }
 
 // workerVersion returns the version that a worker should run now, or zero if it should not run. Workers
@@ -51,8 +51,8 @@ func (m *machine) workerVersion(always bool) rollout.Version {
 }
 
 func (s State) hasWorker(w Worker, v rollout.Version) bool {
-	return slices.ContainsFunc(s.AuxLaunches, func(side AuxLaunch) bool {
-		return side.Role == RoleWorker && side.Name == w.Name && side.Version == v && !side.stopping
+	return slices.ContainsFunc(s.AuxLaunches, func(aux AuxLaunch) bool {
+		return aux.Role == RoleWorker && aux.Name == w.Name && aux.Version == v && !aux.stopping
 	})
 }
 
@@ -69,7 +69,7 @@ func (m *machine) workersOwed() bool {
 func (m *machine) startWorkers() {
 	v := m.workerVersion(true)
 	overtaken := m.Config.StopFor != "" || !m.Launch.ready() && v != m.Target
-	m.pauses = slices.DeleteFunc(m.pauses, func(p pause) bool { return overtaken || p.version != v })
+	m.pauses = slices.DeleteFunc(m.pauses, func(p workerPause) bool { return overtaken || p.version != v })
 	if len(m.planOf(v).Workers) == 0 || !m.mayStartWorkers(v) {
 		return
 	}
@@ -78,17 +78,17 @@ func (m *machine) startWorkers() {
 		if m.hasWorker(w, v) || !w.Always && m.Launch.Stage != Serving || paused && (p.until.IsZero() || !m.reached(p.until)) {
 			continue
 		}
-		m.startSide(AuxLaunch{ID: m.newID(), Role: RoleWorker, Name: w.Name, Version: v, Always: w.Always})
-		if m.onTrial(m.Launch) && !paused {
+		m.startAux(AuxLaunch{ID: m.newID(), Role: RoleWorker, Name: w.Name, Version: v, Always: w.Always})
+		if m.isFirstRun(m.Launch) && !paused {
 			m.Launch.settleFrom = m.Now
-			m.again()
+			m.stepAgain()
 		}
 	}
 }
 
 func (m *machine) mayStartWorkers(v rollout.Version) bool {
 	switch {
-	case m.Config.StopFor != "" || !m.rollout().Permits(v) || m.clearing() || m.failedServersRemain():
+	case m.Config.StopFor != "" || !m.rollout().Permits(v) || m.stoppingForHold() || m.failedServersRemain():
 		return false
 	case slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Role == RoleWorker && s.stopping }):
 		return false

@@ -54,27 +54,27 @@ type world struct {
 	nextID      name.ID
 	traffic     gate.Traffic
 
-	open             bool
-	refusal          gate.Reason
-	process          // the newest; zero if none
-	older            []process
-	openTo           name.ID
-	lingering        int // requests in flight to older ones
-	book, storedBook rollout.AppState
-	cohort           rollout.Queue
-	sides            []AuxLaunch // those that exist; stopping once signalled
-	timers           Timers
-	asked            uint64 // the proof under way; zero if none
-	drained          bool   // the app admits no work
-	releasing        bool
-	hasData          bool
-	preparing        name.ID       // the launch that has yet to report Prepared
-	slowSnapshots    bool          // the test has it do so
-	measuring        time.Duration // the span of the measurement under way
-	alarm            Alarm
-	stored           Facts    // what the journal holds
-	unwritten        []Record // what it has yet to write
-	heard            int      // how many of those have been told of a failure
+	open                   bool
+	refusal                gate.Reason
+	process                // the newest; zero if none
+	older                  []process
+	openTo                 name.ID
+	lingering              int // requests in flight to older ones
+	appRollout, storedBook rollout.AppState
+	cohort                 rollout.Queue
+	auxLaunches            []AuxLaunch // those that exist; stopping once signalled
+	timers                 Timers
+	asked                  uint64 // the proof under way; zero if none
+	drained                bool   // the app admits no work
+	cancellingProof        bool
+	hasData                bool
+	preparing              name.ID       // the launch that has yet to report Prepared
+	slowSnapshots          bool          // the test has it do so
+	measuring              time.Duration // the span of the measurement under way
+	alarm                  Alarm
+	stored                 Facts    // what the journal holds
+	unwritten              []Record // what it has yet to write
+	heard                  int      // how many of those have been told of a failure
 
 	log                     []string // what has happened since the last expect
 	news                    []Kind   // what the journal holds
@@ -86,7 +86,7 @@ type world struct {
 func newWorld(t failer) *world {
 	w := &world{t: t, config: baseSettings, now: time.Unix(1e9, 0), pending: map[Order]bool{}}
 	w.stored.Good = w.config.Version
-	w.state = Resting(w.config.config(), w.stored, w.book)
+	w.state = Resting(w.config.config(), w.stored, w.appRollout)
 	return w
 }
 
@@ -102,7 +102,7 @@ func awakeWorld(t failer) *world {
 }
 
 func (w *world) input() Input {
-	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.book, RolloutQueue: &w.cohort}
+	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.appRollout, RolloutQueue: &w.cohort}
 	for _, p := range w.older {
 		if w.lingering > 0 {
 			in.Busy = append(in.Busy, p.ID)
@@ -199,26 +199,26 @@ func (w *world) carryOut(effect Effect) Event {
 		w.refused, w.traffic.Waiting = w.refused+w.traffic.Waiting, 0
 		w.note("refuse %s", w.refusal)
 	default:
-		return w.carryOutAside(effect)
+		return w.carryOutOther(effect)
 	}
 	return nil
 }
 
-// carryOutAside carries out what concerns neither the gate nor the life of a server.
-func (w *world) carryOutAside(effect Effect) Event {
+// carryOutOther carries out what concerns neither the gate nor the life of a server.
+func (w *world) carryOutOther(effect Effect) Event {
 	w.t.Helper()
 	switch e := effect.(type) {
 	case StartAux:
 		w.checkAlone(e.AuxLaunch.Version)
-		w.sides = append(w.sides, e.AuxLaunch)
+		w.auxLaunches = append(w.auxLaunches, e.AuxLaunch)
 		w.note("start %s", e.AuxLaunch.Name)
 		return w.spawn(e.AuxLaunch.ID)
 	case StopAux:
-		side := &w.sides[slices.IndexFunc(w.sides, func(s AuxLaunch) bool { return s.ID == e.ID })]
-		side.stopping = true
-		w.note("signal %s", side.Name)
+		aux := &w.auxLaunches[slices.IndexFunc(w.auxLaunches, func(s AuxLaunch) bool { return s.ID == e.ID })]
+		aux.stopping = true
+		w.note("signal %s", aux.Name)
 	case Freeze:
-		if w.open || !w.state.settled() || len(w.state.firmHolds(w.input())) > 0 {
+		if w.open || !w.state.settled() || len(w.state.firmAwakeReasons(w.input())) > 0 {
 			w.t.Fatalf("frozen while in use: %+v", w.state)
 		}
 		w.find(e.Launches[0]).frozen = true
@@ -241,7 +241,7 @@ func (w *world) carryOutAside(effect Effect) Event {
 	case Undo:
 		w.note("undo")
 	case CancelProof:
-		w.asked, w.releasing = 0, true
+		w.asked, w.cancellingProof = 0, true
 		w.note("release")
 	case SetAlarm:
 		w.alarm = e.Alarm
@@ -252,7 +252,7 @@ func (w *world) carryOutAside(effect Effect) Event {
 		}
 		w.note("end streams")
 	case Record:
-		w.unwritten, w.book = append(w.unwritten, e), e.AppRollout
+		w.unwritten, w.appRollout = append(w.unwritten, e), e.AppRollout
 		for _, n := range e.Events {
 			w.note("news %s/%s", n.Kind, n.Cause)
 		}
@@ -302,8 +302,8 @@ func (w *world) start(l Launch) {
 	if w.ID != 0 && w.config.Holds || w.config.StopFor != "" {
 		w.t.Fatalf("started %+v beside %+v under %+v", l, w.process, w.config)
 	}
-	if intent := w.stored.FirstRun; l.Version != w.state.Facts.Good && (intent == nil || intent.Launch != l.ID) {
-		w.t.Fatalf("started a first run with the intent %+v in the journal", intent)
+	if run := w.stored.FirstRun; l.Version != w.state.Facts.Good && (run == nil || run.Launch != l.ID) {
+		w.t.Fatalf("started a first run with the intent %+v in the journal", run)
 	}
 	w.checkAlone(l.Version)
 	if w.ID != 0 {
@@ -316,9 +316,9 @@ func (w *world) start(l Launch) {
 // checkAlone checks that nothing of another version uses the data directory of an app that holds.
 func (w *world) checkAlone(v rollout.Version) {
 	w.t.Helper()
-	others := w.ID != 0 && w.Version != v || slices.ContainsFunc(w.sides, func(s AuxLaunch) bool { return s.Version != v })
+	others := w.ID != 0 && w.Version != v || slices.ContainsFunc(w.auxLaunches, func(s AuxLaunch) bool { return s.Version != v })
 	if others && w.config.Holds {
-		w.t.Fatalf("started %v beside %+v and %+v", v, w.process, w.sides)
+		w.t.Fatalf("started %v beside %+v and %+v", v, w.process, w.auxLaunches)
 	}
 }
 
@@ -328,7 +328,7 @@ func (w *world) signal(id name.ID) {
 	switch {
 	case p == nil:
 		w.t.Fatalf("signalled %s, but %s runs", id, w.ID)
-	case l.ending.isSleep() && l.StartedAt.After(w.restartedAt) && (w.config.MustProve && !l.proved || len(w.state.firmHolds(w.input())) > 0):
+	case l.ending.isSleep() && l.StartedAt.After(w.restartedAt) && (w.config.MustProve && !l.proved || len(w.state.firmAwakeReasons(w.input())) > 0):
 		w.t.Fatalf("slept without leave: %+v", w.state)
 	case p.frozen && l.ending != ByFailure:
 		w.t.Fatalf("signalled while frozen: %+v", w.state)
@@ -338,7 +338,7 @@ func (w *world) signal(id name.ID) {
 	p.signalled = true
 	p.probing = false
 	w.asked = 0
-	w.releasing = false
+	w.cancellingProof = false
 	if len(w.older) > 0 {
 		w.note("signal %s", p.Version.Release)
 	} else {

@@ -10,7 +10,7 @@ const writeRetry = 2 * time.Second
 type writes struct {
 	asked, done, failed uint64    // the number of the latest write in each condition
 	err                 error     // why the latest write failed; nil once a write has succeeded
-	again               time.Time // after a failure, when to ask for another write
+	retryAt             time.Time // after a failure, when to ask for another write
 }
 
 // Recorded is the outcome of a [Record].
@@ -25,11 +25,11 @@ func (e Recorded) apply(m *machine) {
 	case e.Err == nil:
 		w.done = max(w.done, e.Write)
 		w.err = nil
-		w.again = time.Time{}
+		w.retryAt = time.Time{}
 	default:
 		w.failed = max(w.failed, e.Write)
 		w.err = e.Err
-		w.again = m.Now.Add(writeRetry)
+		w.retryAt = m.Now.Add(writeRetry)
 	}
 }
 

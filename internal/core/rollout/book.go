@@ -94,31 +94,31 @@ func suspects(v, good Version) (parts []Version) {
 
 // Against returns a record that forbids changing from good to v, or nil. It
 // ignores the record that override names.
-func (b AppState) Against(v, good Version, pardon RetryOverride) *Record {
-	if len(b.Records) == 0 {
+func (s AppState) Against(v, good Version, override RetryOverride) *Record {
+	if len(s.Records) == 0 {
 		return nil
 	}
 	for _, part := range suspects(v, good) {
-		if at := b.indexOf(part); at >= 0 && b.Records[at].Epoch != pardon.Epoch {
-			return &b.Records[at]
+		if at := s.indexOf(part); at >= 0 && s.Records[at].Epoch != override.Epoch {
+			return &s.Records[at]
 		}
 	}
 	return nil
 }
 
-func (b AppState) indexOf(blamed Version) int {
-	return slices.IndexFunc(b.Records, func(r Record) bool { return r.Blamed == blamed })
+func (s AppState) indexOf(blamed Version) int {
+	return slices.IndexFunc(s.Records, func(r Record) bool { return r.Blamed == blamed })
 }
 
 // Follow updates the state to match the app's channels, and forgets the releases that no longer exist.
-func (b *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
-	next := *b
-	next.Records = without(b.Records, func(r Record) bool { return !exists(r.Blamed.Release) })
-	next.Proven = without(b.Proven, func(r Round) bool { return !exists(r.Release) })
-	next.Settled = without(b.Settled, func(r name.Release) bool { return !exists(r) })
-	changed := len(pointers) != len(b.Pointers) || next.size() != b.size()
+func (s *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
+	next := *s
+	next.Records = without(s.Records, func(r Record) bool { return !exists(r.Blamed.Release) })
+	next.Proven = without(s.Proven, func(r Round) bool { return !exists(r.Release) })
+	next.Settled = without(s.Settled, func(r name.Release) bool { return !exists(r) })
+	changed := len(pointers) != len(s.Pointers) || next.size() != s.size()
 	for channel, p := range pointers {
-		if p.Serial == b.Pointers[channel].Serial {
+		if p.Serial == s.Pointers[channel].Serial {
 			continue
 		}
 		changed, next.Serial = true, max(next.Serial, p.Serial)
@@ -126,16 +126,16 @@ func (b *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Re
 		next.Records = without(next.Records, func(r Record) bool { return p.Retry && r.Blamed.Release == p.Release })
 	}
 	if changed {
-		next.Seq, next.Pointers = b.Seq+1, maps.Clone(pointers)
-		*b = next
+		next.Seq, next.Pointers = s.Seq+1, maps.Clone(pointers)
+		*s = next
 	}
 }
 
-func (b AppState) size() int { return len(b.Records) + len(b.Proven) + len(b.Settled) }
+func (s AppState) size() int { return len(s.Records) + len(s.Proven) + len(s.Settled) }
 
 // promotedSince reports whether a channel was pointed to release after the pointer or retry with that serial.
-func (b AppState) promotedSince(release name.Release, serial uint64) bool {
-	for _, p := range b.Pointers {
+func (s AppState) promotedSince(release name.Release, serial uint64) bool {
+	for _, p := range s.Pointers {
 		if p.Release == release && p.Serial > serial {
 			return true
 		}
@@ -144,41 +144,41 @@ func (b AppState) promotedSince(release name.Release, serial uint64) bool {
 }
 
 // record stores a failure, and reports whether it is the first that blames r.Blamed.
-func (b *AppState) record(r Record) (first bool) {
-	b.Seq++
-	b.Records = slices.Clone(b.Records)
-	if at := b.indexOf(r.Blamed); at >= 0 {
-		r.Epoch = b.Records[at].Epoch
-		b.Records[at] = r
+func (s *AppState) record(r Record) (first bool) {
+	s.Seq++
+	s.Records = slices.Clone(s.Records)
+	if at := s.indexOf(r.Blamed); at >= 0 {
+		r.Epoch = s.Records[at].Epoch
+		s.Records[at] = r
 		return false
 	}
-	r.Epoch = b.Seq
-	b.Records = append(b.Records, r)
-	if len(without(b.Records, func(r Record) bool { return !r.OfSecrets() })) > maxEnvRecords {
-		oldest := slices.IndexFunc(b.Records, Record.OfSecrets)
-		b.Records = slices.Delete(b.Records, oldest, oldest+1)
+	r.Epoch = s.Seq
+	s.Records = append(s.Records, r)
+	if len(without(s.Records, func(r Record) bool { return !r.OfSecrets() })) > maxEnvRecords {
+		oldest := slices.IndexFunc(s.Records, Record.OfSecrets)
+		s.Records = slices.Delete(s.Records, oldest, oldest+1)
 	}
 	return true
 }
 
 // Adopt stores a record from another node, unless a record here already blames the same version.
-func (b *AppState) Adopt(r Record) {
-	if b.indexOf(r.Blamed) < 0 {
-		b.record(r)
+func (s *AppState) Adopt(r Record) {
+	if s.indexOf(r.Blamed) < 0 {
+		s.record(r)
 	}
 }
 
 // HasProven reports whether a round's first instance has settled.
-func (b AppState) HasProven(round Round) bool { return slices.Contains(b.Proven, round) }
+func (s AppState) HasProven(round Round) bool { return slices.Contains(s.Proven, round) }
 
-func (b *AppState) prove(round Round) {
-	if b.HasProven(round) {
+func (s *AppState) prove(round Round) {
+	if s.HasProven(round) {
 		return
 	}
-	b.Seq++
-	b.Proven = slices.Concat(b.Proven[max(0, len(b.Proven)+1-maxProven):], []Round{round})
-	if !slices.Contains(b.Settled, round.Release) {
-		b.Settled = slices.Concat(b.Settled, []name.Release{round.Release})
+	s.Seq++
+	s.Proven = slices.Concat(s.Proven[max(0, len(s.Proven)+1-maxProven):], []Round{round})
+	if !slices.Contains(s.Settled, round.Release) {
+		s.Settled = slices.Concat(s.Settled, []name.Release{round.Release})
 	}
 }
 
@@ -191,9 +191,9 @@ type storedAppState struct {
 	AppState
 }
 
-// Encode returns the stored form of b.
-func (b AppState) Encode() ([]byte, error) {
-	return json.Marshal(storedAppState{Format: format, AppState: b})
+// Encode returns the stored form of s.
+func (s AppState) Encode() ([]byte, error) {
+	return json.Marshal(storedAppState{Format: format, AppState: s})
 }
 
 // DecodeAppState reads what [AppState.Encode] wrote. It refuses unknown fields and formats,

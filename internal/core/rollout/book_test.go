@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-func TestStoredBookComesBackWholeOrNotAtAll(t *testing.T) {
+func TestStoredAppStateComesBackWholeOrNotAtAll(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2, Earlier: []name.Release{1}})
 	s.fail(s.run(Hold))
@@ -29,7 +29,7 @@ func TestStoredBookComesBackWholeOrNotAtAll(t *testing.T) {
 	}
 }
 
-func TestBookIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
+func TestAppStateIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2})
 	s.fail(s.run(Overlap))
@@ -53,11 +53,11 @@ func TestBookIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
 func TestOneInstanceGoesFirstAndThenAFewAtATime(t *testing.T) {
 	const concurrency = 2
 	var c Queue
-	var book AppState
+	var app AppState
 	round := Round{Release: 2}
 	expect := func(id name.ID, swap, want bool) {
 		t.Helper()
-		if got := c.Admits(id, round, book, swap, concurrency); got != want {
+		if got := c.Admits(id, round, app, swap, concurrency); got != want {
 			t.Fatalf("instance %d is admitted: %v, with %+v", id, got, c)
 		}
 	}
@@ -69,7 +69,7 @@ func TestOneInstanceGoesFirstAndThenAFewAtATime(t *testing.T) {
 	c.Update(3, Claim{Awaiting: round})
 	c.Update(2, Claim{Awaiting: round})
 
-	book.prove(round)
+	app.prove(round)
 	if freed := c.Update(1, Claim{}); !freed || !slices.Equal(c.Heads(), []name.ID{3}) {
 		t.Fatalf("freed: %v, with the heads %v", freed, c.Heads())
 	}

@@ -13,133 +13,133 @@ type Decision struct {
 // Choose returns the version that the instance should run. That is the offered version,
 // with each part that has failed (the release, or a set of secrets) replaced by its good
 // counterpart. Choose returns the zero Version if nothing may run.
-func (c Decision) Choose() Version {
-	v := c.Offer.Version
-	for r := c.restriction(v); r != nil; r = c.restriction(v) {
+func (d Decision) Choose() Version {
+	v := d.Offer.Version
+	for r := d.restriction(v); r != nil; r = d.restriction(v) {
 		switch {
 		case r.Blamed.Own != 0:
-			v.Own = c.Good.Own
+			v.Own = d.Good.Own
 		case r.Blamed.Env != 0:
-			v.Env = c.Good.Env
-		case v.Release != c.Good.Release:
-			v = c.fallBack(v)
+			v.Env = d.Good.Env
+		case v.Release != d.Good.Release:
+			v = d.fallBack(v)
 		default:
-			v = c.Good
+			v = d.Good
 		}
 	}
-	if !c.Permits(v) {
+	if !d.Permits(v) {
 		return Version{}
 	}
 	return v
 }
 
 // fallBack returns v with the good release, and without secrets that were staged for a later release.
-func (c Decision) fallBack(v Version) Version {
-	v.Release = c.Good.Release
-	if c.Offer.EnvFor > v.Release {
-		v.Env = c.Good.Env
+func (d Decision) fallBack(v Version) Version {
+	v.Release = d.Good.Release
+	if d.Offer.EnvFor > v.Release {
+		v.Env = d.Good.Env
 	}
-	if c.Offer.OwnFor > v.Release {
-		v.Own = c.Good.Own
+	if d.Offer.OwnFor > v.Release {
+		v.Own = d.Good.Own
 	}
 	return v
 }
 
 // Permits reports whether a launch of v may be executed now, in any role.
-func (c Decision) Permits(v Version) bool {
-	return v.Release != 0 && !c.Bars(v.Release) && c.restriction(v) == nil
+func (d Decision) Permits(v Version) bool {
+	return v.Release != 0 && !d.Bars(v.Release) && d.restriction(v) == nil
 }
 
 // Halt returns the record that keeps the offered version from the instance, or nil.
-func (c Decision) Halt() *Record { return c.restriction(c.Offer.Version) }
+func (d Decision) Halt() *Record { return d.restriction(d.Offer.Version) }
 
 // restriction returns the record that keeps v from the instance, or nil. An instance
 // with no good release has nothing to lose, and may keep trying.
-func (c Decision) restriction(v Version) *Record {
-	if c.Good.Release == 0 {
+func (d Decision) restriction(v Version) *Record {
+	if d.Good.Release == 0 {
 		return nil
 	}
-	return c.AppRollout.Against(v, c.Good, c.RetryOverride)
+	return d.AppRollout.Against(v, d.Good, d.RetryOverride)
 }
 
 // ActiveMarker returns the instance's marker. It returns nil if there is none,
 // or if the offer is a rollback that lifts the marker.
-func (c Decision) ActiveMarker() *Marker {
-	m, p := c.Marker, c.Offer.Pointer
-	if m != nil && p.Rollback && p.Serial > m.Serial && p.Release != m.Release && (p.Release == c.Good.Release || p.Force) {
+func (d Decision) ActiveMarker() *Marker {
+	m, p := d.Marker, d.Offer.Pointer
+	if m != nil && p.Rollback && p.Serial > m.Serial && p.Release != m.Release && (p.Release == d.Good.Release || p.Force) {
 		return nil
 	}
 	return m
 }
 
 // Bars reports whether a marker keeps a release from the instance's data.
-func (c Decision) Bars(r name.Release) bool {
-	m := c.ActiveMarker()
-	return m != nil && r != m.Release && (r < m.Release || r == c.Good.Release)
+func (d Decision) Bars(r name.Release) bool {
+	m := d.ActiveMarker()
+	return m != nil && r != m.Release && (r < m.Release || r == d.Good.Release)
 }
 
 // OwesMigration reports whether a release's migration has yet to succeed on this instance. A rollback to an
 // older release runs no migration, because old migrations do not know a newer schema.
-func (c Decision) OwesMigration(r name.Release) bool {
-	return r != c.Good.Release && !c.Migrated.Has(r) && (!c.Offer.Pointer.Rollback || r > c.Good.Release)
+func (d Decision) OwesMigration(r name.Release) bool {
+	return r != d.Good.Release && !d.Migrated.Has(r) && (!d.Offer.Pointer.Rollback || r > d.Good.Release)
 }
 
 // Begin opens a first run of v, and cancels any other first run. No launch of the run may
 // execute until the app's state and the instance's state are durable.
-func (c Decision) Begin(v Version, launch name.ID, swap Swap) {
-	if c.Marker != nil {
-		c.AppRollout.Seq = max(c.AppRollout.Seq, c.Marker.Seq)
+func (d Decision) Begin(v Version, launch name.ID, swap Swap) {
+	if d.Marker != nil {
+		d.AppRollout.Seq = max(d.AppRollout.Seq, d.Marker.Seq)
 	}
-	c.AppRollout.Seq++
-	marks := swap.Marks() && v.Release != c.Good.Release
-	c.Swap, c.FirstRun = swap, &FirstRunRecord{
-		Seq: c.AppRollout.Seq, Serial: max(c.AppRollout.Serial, c.RetryOverride.Serial), Version: v, Launch: launch,
+	d.AppRollout.Seq++
+	marks := swap.Marks() && v.Release != d.Good.Release
+	d.Swap, d.FirstRun = swap, &FirstRunRecord{
+		Seq: d.AppRollout.Seq, Serial: max(d.AppRollout.Serial, d.RetryOverride.Serial), Version: v, Launch: launch,
 		Marks: marks, Preparing: marks,
 	}
 }
 
 // EndPreparation notes that the open first run has its snapshot, and everything else that it
 // needs. No launch of the run may execute until this change is durable.
-func (c Decision) EndPreparation() {
-	intent := *c.FirstRun
-	intent.Preparing = false
-	c.FirstRun = &intent
+func (d Decision) EndPreparation() {
+	run := *d.FirstRun
+	run.Preparing = false
+	d.FirstRun = &run
 }
 
 // Execute notes that code of the open first run is about to run. If the run
 // marks the data, Execute sets the marker.
-func (c Decision) Execute() { c.execute(max(c.FirstRun.Serial, c.AppRollout.Serial)) }
+func (d Decision) Execute() { d.execute(max(d.FirstRun.Serial, d.AppRollout.Serial)) }
 
 // PresumeExecuted is [Decision.Execute] for a first run that an earlier node process
 // left open. It does nothing if the run was still being prepared.
-func (c Decision) PresumeExecuted() {
-	if !c.FirstRun.Preparing {
-		c.execute(c.FirstRun.Serial)
+func (d Decision) PresumeExecuted() {
+	if !d.FirstRun.Preparing {
+		d.execute(d.FirstRun.Serial)
 	}
 }
 
-func (c Decision) execute(serial uint64) {
-	intent := *c.FirstRun
-	if intent.Executed {
+func (d Decision) execute(serial uint64) {
+	run := *d.FirstRun
+	if run.Executed {
 		return
 	}
-	intent.Executed, c.FirstRun = true, &intent
-	if intent.Marks {
-		c.Marker = &Marker{Release: intent.Version.Release, Seq: intent.Seq, Serial: serial}
+	run.Executed, d.FirstRun = true, &run
+	if run.Marks {
+		d.Marker = &Marker{Release: run.Version.Release, Seq: run.Seq, Serial: serial}
 	}
 }
 
 // Settle ends a first run in success. Its version becomes the good one, and the marker is cleared.
-func (c Decision) Settle(attempt FirstRunRecord) {
-	c.Cancel(attempt)
-	if c.Marker != nil && c.Marker.Seq > attempt.Seq {
+func (d Decision) Settle(run FirstRunRecord) {
+	d.Cancel(run)
+	if d.Marker != nil && d.Marker.Seq > run.Seq {
 		return // A later first run has touched the data, so this success proves nothing about it.
 	}
-	if attempt.Version.Release != c.Good.Release {
-		c.Previous = c.Good.Release
+	if run.Version.Release != d.Good.Release {
+		d.Previous = d.Good.Release
 	}
-	c.Good, c.Marker = attempt.Version, nil
-	c.AppRollout.prove(RoundOf(attempt.Version))
+	d.Good, d.Marker = run.Version, nil
+	d.AppRollout.prove(RoundOf(run.Version))
 }
 
 // Verdict is what a failure means for the rollout.
@@ -154,27 +154,27 @@ const (
 
 // Fail ends a first run in failure, and records the failure against what was
 // new in its version. Any marker stays.
-func (c Decision) Fail(attempt FirstRunRecord, instance name.Instance, f Failure) Verdict {
-	c.Cancel(attempt)
-	blamed := suspects(attempt.Version, c.Good)
-	if len(blamed) == 0 || c.RetryOverride.Serial > attempt.Serial || c.AppRollout.promotedSince(attempt.Version.Release, attempt.Serial) {
+func (d Decision) Fail(run FirstRunRecord, instance name.Instance, f Failure) Verdict {
+	d.Cancel(run)
+	blamed := suspects(run.Version, d.Good)
+	if len(blamed) == 0 || d.RetryOverride.Serial > run.Serial || d.AppRollout.promotedSince(run.Version.Release, run.Serial) {
 		return Overtaken
 	}
-	pardoned := c.AppRollout.Against(attempt.Version, c.Good, RetryOverride{})
-	if pardoned != nil {
-		blamed[0] = pardoned.Blamed
+	existing := d.AppRollout.Against(run.Version, d.Good, RetryOverride{})
+	if existing != nil {
+		blamed[0] = existing.Blamed
 	}
-	retried := pardoned != nil && pardoned.Epoch == c.RetryOverride.Epoch
-	c.RetryOverride = RetryOverride{}
-	if first := c.AppRollout.record(Record{Blamed: blamed[0], Instance: instance, Failure: f}); first || retried {
+	retried := existing != nil && existing.Epoch == d.RetryOverride.Epoch
+	d.RetryOverride = RetryOverride{}
+	if first := d.AppRollout.record(Record{Blamed: blamed[0], Instance: instance, Failure: f}); first || retried {
 		return Halted
 	}
 	return Repeated
 }
 
 // Cancel ends a first run with no verdict. Any marker stays.
-func (c Decision) Cancel(attempt FirstRunRecord) {
-	if c.FirstRun != nil && c.FirstRun.Seq == attempt.Seq {
-		c.FirstRun = nil
+func (d Decision) Cancel(run FirstRunRecord) {
+	if d.FirstRun != nil && d.FirstRun.Seq == run.Seq {
+		d.FirstRun = nil
 	}
 }

@@ -46,8 +46,8 @@ func (s *subject) run(mode Mode) FirstRunRecord {
 	return *s.FirstRun
 }
 
-func (s *subject) fail(attempt FirstRunRecord) Verdict {
-	return s.Fail(attempt, "app", Failure{Version: attempt.Version})
+func (s *subject) fail(run FirstRunRecord) Verdict {
+	return s.Fail(run, "app", Failure{Version: run.Version})
 }
 
 func (s *subject) validRetry() Retry {
@@ -106,7 +106,7 @@ func TestNoFallbackPassesAMarker(t *testing.T) {
 	s.expect(3)
 }
 
-func TestAttemptThatNeverExecutedLeavesNoMarker(t *testing.T) {
+func TestFirstRunThatNeverExecutedLeavesNoMarker(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2})
 	s.Begin(s.Choose(), 1, Swap{Mode: Hold})
@@ -187,10 +187,10 @@ func TestFailureFromBeforeARetryCountsForNothingButItsMarker(t *testing.T) {
 		s := goodOn(t, 1)
 		sibling := s.sibling()
 		s.point(Pointer{Release: 2}, sibling)
-		attempt := s.run(Hold)
+		run := s.run(Hold)
 		again(s, sibling)
 		seq := s.AppRollout.Seq
-		if got := s.fail(attempt); got != Overtaken || s.AppRollout.Seq != seq || !s.Bars(1) {
+		if got := s.fail(run); got != Overtaken || s.AppRollout.Seq != seq || !s.Bars(1) {
 			t.Errorf("%s: the verdict is %v, with %+v and %+v", what, got, *s.InstanceState, *s.AppRollout)
 		}
 		s.expect(2)
@@ -201,7 +201,7 @@ func TestFailureFromBeforeARetryCountsForNothingButItsMarker(t *testing.T) {
 	}
 }
 
-func TestRetryIsForOneInstanceAndOneAttemptAndLeavesTheMarker(t *testing.T) {
+func TestRetryIsForOneInstanceAndOneRunAndLeavesTheMarker(t *testing.T) {
 	s := goodOn(t, 1)
 	sibling := s.sibling()
 	s.point(Pointer{Release: 2}, sibling)

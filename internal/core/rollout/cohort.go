@@ -37,50 +37,50 @@ type queue struct {
 
 // Admits reports whether an instance may begin a first run in a round. Only swaps count
 // against concurrency. A wake does not, because a visitor is waiting for it.
-func (c *Queue) Admits(id name.ID, round Round, book AppState, swap bool, concurrency int) bool {
-	trying, swapping := c.trying[round], c.swapping[round]
-	if own := c.claims[id]; own.Trying == round {
+func (q *Queue) Admits(id name.ID, round Round, app AppState, swap bool, concurrency int) bool {
+	trying, swapping := q.trying[round], q.swapping[round]
+	if own := q.claims[id]; own.Trying == round {
 		trying, swapping = trying-1, swapping-count(own.Swapping)
 	}
-	if !book.HasProven(round) {
+	if !app.HasProven(round) {
 		return trying == 0
 	}
 	return !swap || swapping < concurrency
 }
 
 // Update replaces an instance's claim, and reports whether that may have freed a slot for a waiting instance.
-func (c *Queue) Update(id name.ID, claim Claim) (freed bool) {
-	old := c.claims[id]
+func (q *Queue) Update(id name.ID, claim Claim) (freed bool) {
+	old := q.claims[id]
 	if claim == old {
 		return false
 	}
-	if c.claims == nil {
-		c.claims = make(map[name.ID]Claim)
-		c.trying = make(map[Round]int)
-		c.swapping = make(map[Round]int)
+	if q.claims == nil {
+		q.claims = make(map[name.ID]Claim)
+		q.trying = make(map[Round]int)
+		q.swapping = make(map[Round]int)
 	}
-	c.claims[id] = claim
+	q.claims[id] = claim
 	if claim == (Claim{}) {
-		delete(c.claims, id)
+		delete(q.claims, id)
 	}
-	c.tally(old, -1)
-	c.tally(claim, 1)
+	q.tally(old, -1)
+	q.tally(claim, 1)
 	if claim.Awaiting != old.Awaiting {
-		c.dequeue(id, old.Awaiting)
-		c.enqueue(id, claim.Awaiting)
+		q.dequeue(id, old.Awaiting)
+		q.enqueue(id, claim.Awaiting)
 	}
-	return old.Trying != Round{} && len(c.queues) > 0
+	return old.Trying != Round{} && len(q.queues) > 0
 }
 
 // Heads returns, for each round, the instance that has waited longest.
-func (c *Queue) Heads() (heads []name.ID) {
-	for _, q := range c.queues {
-		heads = append(heads, q.waiting[0])
+func (q *Queue) Heads() (heads []name.ID) {
+	for _, line := range q.queues {
+		heads = append(heads, line.waiting[0])
 	}
 	return heads
 }
 
-func (c *Queue) tally(claim Claim, sign int) {
+func (q *Queue) tally(claim Claim, sign int) {
 	add := func(counts map[Round]int, n int) {
 		counts[claim.Trying] += n
 		if counts[claim.Trying] == 0 {
@@ -88,32 +88,32 @@ func (c *Queue) tally(claim Claim, sign int) {
 		}
 	}
 	if claim.Trying != (Round{}) {
-		add(c.trying, sign)
-		add(c.swapping, sign*count(claim.Swapping))
+		add(q.trying, sign)
+		add(q.swapping, sign*count(claim.Swapping))
 	}
 }
 
-func (c *Queue) enqueue(id name.ID, round Round) {
-	switch at := c.queueOf(round); {
+func (q *Queue) enqueue(id name.ID, round Round) {
+	switch at := q.queueOf(round); {
 	case at >= 0:
-		c.queues[at].waiting = append(c.queues[at].waiting, id)
+		q.queues[at].waiting = append(q.queues[at].waiting, id)
 	case round != Round{}:
-		c.queues = append(c.queues, queue{round: round, waiting: []name.ID{id}})
+		q.queues = append(q.queues, queue{round: round, waiting: []name.ID{id}})
 	}
 }
 
-func (c *Queue) dequeue(id name.ID, round Round) {
-	if at := c.queueOf(round); at >= 0 {
-		q := &c.queues[at]
-		q.waiting = slices.DeleteFunc(q.waiting, func(other name.ID) bool { return other == id })
-		if len(q.waiting) == 0 {
-			c.queues = slices.Delete(c.queues, at, at+1)
+func (q *Queue) dequeue(id name.ID, round Round) {
+	if at := q.queueOf(round); at >= 0 {
+		line := &q.queues[at]
+		line.waiting = slices.DeleteFunc(line.waiting, func(other name.ID) bool { return other == id })
+		if len(line.waiting) == 0 {
+			q.queues = slices.Delete(q.queues, at, at+1)
 		}
 	}
 }
 
-func (c *Queue) queueOf(round Round) int {
-	return slices.IndexFunc(c.queues, func(q queue) bool { return q.round == round })
+func (q *Queue) queueOf(round Round) int {
+	return slices.IndexFunc(q.queues, func(line queue) bool { return line.round == round })
 }
 
 func count(b bool) int {

@@ -12,48 +12,48 @@ type DataVersion struct {
 
 // DataVersion returns the version of the instance's data.
 func (s InstanceState) DataVersion() DataVersion {
-	i := DataVersion{Good: s.Good, Migrated: s.Migrated}
+	v := DataVersion{Good: s.Good, Migrated: s.Migrated}
 	if s.Marker != nil {
-		i.Marker = s.Marker.Release
+		v.Marker = s.Marker.Release
 	}
-	return i
+	return v
 }
 
 // PendingDataVersion returns the version that the data will have once the open first run, if any, has executed.
 func (s InstanceState) PendingDataVersion() DataVersion {
-	i := s.DataVersion()
+	v := s.DataVersion()
 	if s.FirstRun != nil && s.FirstRun.Marks {
-		i.Marker = s.FirstRun.Version.Release
+		v.Marker = s.FirstRun.Version.Release
 	}
-	return i
+	return v
 }
 
 // Newest returns the latest release that may have changed the data.
-func (i DataVersion) Newest() name.Release { return max(i.Good.Release, i.Migrated.Newest, i.Marker) }
+func (v DataVersion) Newest() name.Release { return max(v.Good.Release, v.Migrated.Newest, v.Marker) }
 
 // Either is for data that may be at either of two versions, as after a crash during a restore. Under the
 // result, the older version's migrations must still run, and no release older than the newer version may start.
-func (i DataVersion) Either(other DataVersion) DataVersion {
-	if i.Migrated == other.Migrated && i.Marker == other.Marker && i.Newest() == other.Newest() {
+func (v DataVersion) Either(other DataVersion) DataVersion {
+	if v.Migrated == other.Migrated && v.Marker == other.Marker && v.Newest() == other.Newest() {
 		return other
 	}
-	newest := max(i.Newest(), other.Newest())
-	if other.Newest() < i.Newest() || other.Newest() == i.Newest() && other.Good.Release < i.Good.Release {
-		i = other
+	newest := max(v.Newest(), other.Newest())
+	if other.Newest() < v.Newest() || other.Newest() == v.Newest() && other.Good.Release < v.Good.Release {
+		v = other
 	}
-	i.Marker = newest
-	return i
+	v.Marker = newest
+	return v
 }
 
 // Replace notes that the instance's data has been replaced by data of version
-// i. Nothing of the instance may be running.
-func (c Decision) Replace(i DataVersion) {
-	if i.Good.Release != c.Good.Release {
-		c.Previous, c.Good = c.Good.Release, i.Good
+// v. Nothing of the instance may be running.
+func (d Decision) Replace(v DataVersion) {
+	if v.Good.Release != d.Good.Release {
+		d.Previous, d.Good = d.Good.Release, v.Good
 	}
-	c.Migrated, c.Marker = i.Migrated, nil
-	if i.Marker != 0 {
-		c.AppRollout.Seq++
-		c.Marker = &Marker{Release: i.Marker, Seq: c.AppRollout.Seq, Serial: c.AppRollout.Serial}
+	d.Migrated, d.Marker = v.Migrated, nil
+	if v.Marker != 0 {
+		d.AppRollout.Seq++
+		d.Marker = &Marker{Release: v.Marker, Seq: d.AppRollout.Seq, Serial: d.AppRollout.Serial}
 	}
 }

@@ -67,29 +67,29 @@ var (
 //
 // A retry leaves the marker in place until the new first run replaces it. So a first
 // run that never executes cannot open the way for an older release.
-func (c Decision) AcceptRetry(instance name.ID, now time.Time) error {
-	retry := c.Offer.Retry
+func (d Decision) AcceptRetry(instance name.ID, now time.Time) error {
+	retry := d.Offer.Retry
 	switch {
-	case retry == nil || retry.Serial == c.Retried:
+	case retry == nil || retry.Serial == d.Retried:
 		return nil
-	case retry.Serial < c.Retried:
+	case retry.Serial < d.Retried:
 		return ErrReplayed
 	}
-	c.Retried = retry.Serial
-	switch record := c.AppRollout.Against(c.Offer.Version, c.Good, RetryOverride{}); {
+	d.Retried = retry.Serial
+	switch record := d.AppRollout.Against(d.Offer.Version, d.Good, RetryOverride{}); {
 	case now.Before(retry.At.Add(-maxSkew)) || now.After(retry.At.Add(retryLife+maxSkew)):
 		return ErrExpired
 	case retry.Instance != instance || record == nil || record.Epoch != retry.Epoch || record.Blamed.Release != retry.Release:
 		return ErrMismatched
 	}
-	c.RetryOverride = RetryOverride{Epoch: retry.Epoch, Serial: retry.Serial}
+	d.RetryOverride = RetryOverride{Epoch: retry.Epoch, Serial: retry.Serial}
 	return nil
 }
 
 // AcceptRollback deletes a marker that the offer's pointer lifts, so that the marker stays lifted when
 // the channel points elsewhere. No launch of the marker's release may be running.
-func (c Decision) AcceptRollback() {
-	if c.ActiveMarker() == nil {
-		c.Marker = nil
+func (d Decision) AcceptRollback() {
+	if d.ActiveMarker() == nil {
+		d.Marker = nil
 	}
 }

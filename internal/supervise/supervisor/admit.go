@@ -68,7 +68,7 @@ func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
 
 // AwaitWaiters returns once no request waits at any gate, or ctx ends.
 func (s *Supervisor) AwaitWaiters(ctx context.Context) {
-	for s.cfg.WaitQueue.Seated() > 0 && ctx.Err() == nil {
+	for s.cfg.WaitQueue.Len() > 0 && ctx.Err() == nil {
 		time.Sleep(waiterPoll)
 	}
 }

@@ -75,7 +75,7 @@ func (w *world) unrest() string {
 		return "a command is not answered"
 	case len(w.requests) > 0:
 		return w.requests[0].title + " has not ended"
-	case n.waitQueue.Seated() > 0:
+	case n.waitQueue.Len() > 0:
 		return "the lobby is not empty"
 	}
 	for _, p := range w.processes {
