@@ -67,11 +67,12 @@ type Task struct {
 func (e Task) apply(m *machine) {
 	m.chooseTarget()
 	aux := AuxLaunch{ID: e.ID, Role: e.Role, Name: e.Name, Version: m.taskVersion(), afterStop: m.Config.StopFor == ByStop && e.Role == RoleExec}
+	isSameJob := func(s AuxLaunch) bool { return s.Role == RoleJob && s.Name == e.Name }
 	switch {
 	case m.isForcedToStop(aux) || !m.rollout().Permits(aux.Version) || m.stoppingForHold() || m.undo.Due:
 	case !m.Launch.ready() && (e.Role == RoleJob || m.Facts.FirstRun != nil):
-	case slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v != aux.Version }) && m.swapTo(aux.Version).Mode == rollout.Hold:
-	case e.Role == RoleJob && slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Role == RoleJob && s.Name == e.Name }):
+	case m.runsOtherThan(aux.Version) && m.swapTo(aux.Version).Mode == rollout.Hold: // The two versions may not share the data.
+	case e.Role == RoleJob && slices.ContainsFunc(m.AuxLaunches, isSameJob): // A job never overlaps itself.
 	default:
 		m.startAux(aux)
 	}
@@ -127,8 +128,9 @@ func (e AuxEnded) apply(m *machine) {
 // A job's exit never fails a release that has a server. A worker's exit fails such a
 // release only if there is a good release to fall back on.
 func (m *machine) countsAsVerdict(aux AuxLaunch) bool {
-	return m.isFirstRun(m.Launch) && m.Launch.ready() && aux.Version == m.Launch.Version && !aux.StartedAt.Before(m.Launch.StartedAt) &&
-		(m.Plan().Serverless || aux.Role == RoleWorker && m.Facts.Good.Release != 0)
+	isSettling := m.isFirstRun(m.Launch) && m.Launch.ready()
+	belongsToServer := aux.Version == m.Launch.Version && !aux.StartedAt.Before(m.Launch.StartedAt)
+	return isSettling && belongsToServer && (m.Plan().Serverless || aux.Role == RoleWorker && m.Facts.Good.Release != 0)
 }
 
 func (s State) isFirstRunMigration(aux AuxLaunch) bool {

@@ -54,7 +54,7 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 	if l.Stage == Absent && s.Facts.FirstRun != nil {
 		return append([]AwakeReason{{Code: AwakeSwap}}, s.firmAwakeReasons(in)...)
 	}
-	if l.Stage == Absent || l.Stage == Stopping && !l.ending.IsSwap() {
+	if l.Stage == Absent || l.Stage == Stopping && !l.stop.cause.IsSwap() {
 		return nil
 	}
 	var reasons []AwakeReason
@@ -83,7 +83,7 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 	addIf(in.Now.Before(s.stay.Until), AwakeReason{Code: AwakeStay, Until: s.stay.Until, Subject: s.stay.Schedule})
 	addIf(s.objection.Code != "", AwakeReason{Code: s.objection.Code, Until: s.askAgainAt})
 	addIf(l.Stage == CancellingProof, AwakeReason{Code: AwakeCancellingProof})
-	addIf(l.work.found != "", AwakeReason{Code: AwakeWorking, Subject: l.work.found})
+	addIf(l.idle.work.found != "", AwakeReason{Code: AwakeWorking, Subject: l.idle.work.found})
 	reasons = append(reasons, s.firmAwakeReasons(in)...)
 	if plan.NeverSleep || s.isEvicted(in) {
 		return reasons
@@ -97,7 +97,7 @@ func (s State) AwakeReasons(in Input) []AwakeReason {
 
 // swapping reports whether the current server is being replaced, or is due to be.
 func (s State) swapping() bool {
-	return s.Launch.ending.IsSwap() || s.swapCause(s.Launch) != "" || s.Next.Stage != Absent
+	return s.Launch.stop.cause.IsSwap() || s.swapCause(s.Launch) != "" || s.Next.Stage != Absent
 }
 
 // firmAwakeReasons returns the reasons that even an order to sleep does not override.

@@ -65,7 +65,7 @@ func (e Ready) apply(m *machine) {
 		if l.Why.Cause.startsIdleWindow() || !m.windowFrom.IsZero() || m.orders.wake != "" {
 			m.windowFrom = m.Now
 		}
-	case m.endCause(*l) == "" && (m.Launch.Stage == Serving || m.Launch.Stage == Rechecking):
+	case m.endCause(*l) == "" && m.Launch.hasGate():
 		next := m.Next
 		next.ReadyAt = m.Now
 		next.settleFrom = m.Now
@@ -125,6 +125,6 @@ func (e Gone) apply(m *machine) {
 	if e.Launch != m.Launch.ID {
 		m.dropFormer(e.Launch)
 	} else if m.Launch.Stage == Stopping {
-		m.Launch.gone, m.Launch.stopNote = true, e.Note
+		m.Launch.stop.gone, m.Launch.stop.note = true, e.Note
 	}
 }

@@ -6,7 +6,7 @@ type Evicted struct{}
 
 func (Evicted) apply(m *machine) {
 	if m.Evictable(m.Input) {
-		m.Launch.evictedAt = m.Now
+		m.Launch.idle.evictedAt = m.Now
 	}
 }
 
@@ -15,18 +15,18 @@ func (s State) Evictable(in Input) bool {
 	if stage := s.Launch.Stage; stage != Serving && stage != Napping {
 		return false
 	}
-	s.Launch.evictedAt = in.Now
+	s.Launch.idle.evictedAt = in.Now
 	at, ok := s.SleepsAt(in)
 	return ok && !at.After(in.Now)
 }
 
 // IsYielding reports whether the instance has been evicted, and will sleep
 // unless the measurement in progress finds it working.
-func (s State) IsYielding(in Input) bool { return s.isEvicted(in) && s.Launch.work.measuring }
+func (s State) IsYielding(in Input) bool { return s.isEvicted(in) && s.Launch.idle.work.measuring }
 
 // isEvicted reports whether the launch has been evicted, and nobody has used it since.
 func (s State) isEvicted(in Input) bool {
-	return !s.Launch.evictedAt.IsZero() && !s.IdleSince(in).After(s.Launch.evictedAt)
+	return !s.Launch.idle.evictedAt.IsZero() && !s.IdleSince(in).After(s.Launch.idle.evictedAt)
 }
 
 // sleepCause returns the cause of an automatic sleep that begins now.

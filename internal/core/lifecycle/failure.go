@@ -144,8 +144,8 @@ func (m *machine) loseServer(f failureOutcome, startedFor Cause) {
 		}
 	case f.WasReady || m.Target.Release == 0:
 		m.backOff()
-		if m.Launch.ending.IsSwap() {
-			m.demand = Reason{Cause: m.Launch.ending}
+		if m.Launch.stop.cause.IsSwap() {
+			m.demand = Reason{Cause: m.Launch.stop.cause}
 		}
 		if m.Target.Release == 0 {
 			m.answerAwake(&StartError{Failure: f.Failure})

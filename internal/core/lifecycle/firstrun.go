@@ -32,8 +32,7 @@ func (m *machine) rollout() rollout.Decision {
 // chooseTarget accepts any rollback that can take effect, and sets the version that the instance should run.
 func (m *machine) chooseTarget() {
 	decision := m.rollout()
-	if marker := decision.Marker; marker != nil && decision.FirstRun == nil &&
-		!slices.ContainsFunc(m.Running(), func(v rollout.Version) bool { return v.Release == marker.Release }) {
+	if marker := decision.Marker; marker != nil && decision.FirstRun == nil && !m.runsRelease(marker.Release) {
 		decision.AcceptRollback()
 	}
 	target := decision.Choose()
@@ -52,6 +51,14 @@ func (m *machine) chooseTarget() {
 	}
 }
 
+func (s State) runsRelease(release name.Release) bool {
+	return slices.ContainsFunc(s.Running(), func(v rollout.Version) bool { return v.Release == release })
+}
+
+func (s State) runsOtherThan(version rollout.Version) bool {
+	return slices.ContainsFunc(s.Running(), func(v rollout.Version) bool { return v != version })
+}
+
 // firstRunServer returns the server of the open first run, or nil.
 func (s *State) firstRunServer() *Launch {
 	if s.Facts.FirstRun == nil {
@@ -60,6 +67,7 @@ func (s *State) firstRunServer() *Launch {
 	return s.server(s.Facts.FirstRun.Launch)
 }
 
+// isFirstRun reports whether l is the server of the open first run.
 func (s State) isFirstRun(l Launch) bool {
 	return s.Facts.FirstRun != nil && s.Facts.FirstRun.Launch == l.ID
 }
@@ -124,7 +132,7 @@ func (m *machine) firstRunCause() Cause {
 	case m.Config.StopFor != "" || m.Target.Release == 0 || m.Target == m.Facts.Good || m.isTryingTarget():
 	case l.up():
 		return m.swapCause(l)
-	case l.Stage != Absent || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
+	case l.Stage != Absent || m.isStartDelayed():
 	case m.demand.Cause != "":
 		return m.demand.Cause
 	case m.planOf(m.Target).hasAlwaysWorker() || slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.Always }):
@@ -173,6 +181,8 @@ func (m *machine) openFirstRun() {
 	m.stepAgain() // Opening this run may have cancelled an earlier one.
 }
 
+// needsFirstRunToServe reports whether nothing is up and no good version may start.
+// Such a first run does not wait for a slot, or for a pause after an error.
 func (m *machine) needsFirstRunToServe() bool {
 	return !m.Launch.up() && !m.rollout().Permits(m.Facts.Good)
 }
@@ -292,6 +302,7 @@ func (m *machine) watchSettling() {
 	}
 }
 
+// settle ends the open first run in success, which makes its version the good one.
 func (m *machine) settle() {
 	m.rollout().Settle(*m.Facts.FirstRun)
 	m.Facts.Failure = nil

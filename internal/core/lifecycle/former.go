@@ -32,8 +32,8 @@ func (m *machine) dropFormer(id name.ID) {
 // recorded that it is leaving. Otherwise a successor could switch back to a server that has been signalled.
 func (m *machine) retired(l Launch, why Cause) Launch {
 	l.Stage = Draining
-	l.ending = why
-	l.write = m.write()
+	l.stop.cause = why
+	l.stop.write = m.write()
 	return l
 }
 
@@ -42,7 +42,7 @@ func (m *machine) discard(l Launch, why Cause) {
 	if m.isFirstRun(l) {
 		m.cancelFirstRun()
 	}
-	l.ending = why
+	l.stop.cause = why
 	m.signal(&l)
 	m.Former = append(m.Former, l)
 }
@@ -56,14 +56,14 @@ func (m *machine) signal(l *Launch) {
 // endStreams ends a server's streams. It closes the gate to that server first,
 // because a visitor who reconnected at once would be cut off again.
 func (m *machine) endStreams(l *Launch) {
-	if l.streamless || l.ReadyAt.IsZero() {
+	if l.stop.streamsEnded || l.ReadyAt.IsZero() {
 		return
 	}
 	if m.gate.openTo == l.ID {
 		m.closedEarly = true
 		m.do(CloseGate{})
 	}
-	l.streamless = true
+	l.stop.streamsEnded = true
 	m.do(EndStreams{Launch: l.ID})
 }
 
@@ -84,12 +84,12 @@ func (m *machine) reconcileFormer() {
 		if urgent {
 			m.endStreams(l)
 		}
-		if m.writes.hasFailed(l.write) && m.reached(m.writes.retryAt) {
-			l.write = m.write()
+		if m.writes.hasFailed(l.stop.write) && m.reached(m.writes.retryAt) {
+			l.stop.write = m.write()
 		}
-		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.closedAt.Add(m.DrainTime()))
+		drained := m.gate.openTo != l.ID && !slices.Contains(m.Busy, l.ID) || m.reached(l.stop.closedAt.Add(m.DrainTime()))
 		// A forced stop needs no journal record: the catalog has it, or the node is exiting.
-		if drained && (m.writes.isDone(l.write) || m.Config.StopFor != "") && !m.awaitRuns(l) {
+		if drained && (m.writes.isDone(l.stop.write) || m.Config.StopFor != "") && !m.awaitRuns(l) {
 			m.signal(l)
 		}
 	}
@@ -98,7 +98,7 @@ func (m *machine) reconcileFormer() {
 // failedServersRemain reports whether a server that failed, or never became ready,
 // may still be running. Nothing new starts until it is gone.
 func (s State) failedServersRemain() bool {
-	return slices.ContainsFunc(s.Former, func(l Launch) bool { return l.ending == ByFailure || l.ReadyAt.IsZero() })
+	return slices.ContainsFunc(s.Former, func(l Launch) bool { return l.stop.cause == ByFailure || l.ReadyAt.IsZero() })
 }
 
 // noteServers copies into the facts which servers are serving, on standby and leaving.

@@ -24,7 +24,7 @@ func (s State) NapsAt(in Input) (at time.Time, ok bool) {
 	if slices.ContainsFunc(reasons, func(r AwakeReason) bool { return r.Until.IsZero() }) {
 		return time.Time{}, false
 	}
-	reasons = append(reasons, AwakeReason{Until: s.IdleSince(in).Add(s.Plan().Nap)}, AwakeReason{Until: s.Launch.napAgainAt})
+	reasons = append(reasons, AwakeReason{Until: s.IdleSince(in).Add(s.Plan().Nap)}, AwakeReason{Until: s.Launch.idle.napAgainAt})
 	return lastExpiry(reasons, in.Now), true
 }
 
@@ -52,7 +52,7 @@ func (m *machine) reconcileNap() {
 	if why := m.thawReason(); why.Cause != "" {
 		m.Launch.Stage = Serving
 		if why.Cause.isAutomaticSleep() { // The launch has done nothing since it was found quiet, so it needs no new measurement.
-			m.Launch.work.since, m.Launch.work.quietAt = m.Now, m.Now
+			m.Launch.idle.work.since, m.Launch.idle.work.quietAt = m.Now, m.Now
 		}
 		m.do(Thaw{Launches: m.serverAndWorkers()})
 		m.announce(UserEvent{Kind: Thawed, Reason: why})
@@ -84,6 +84,6 @@ type Disturbed struct{ Launch name.ID }
 
 func (e Disturbed) apply(m *machine) {
 	if e.Launch == m.Launch.ID || m.aux(e.Launch) != nil {
-		m.Launch.napAgainAt = m.Now.Add(napPause)
+		m.Launch.idle.napAgainAt = m.Now.Add(napPause)
 	}
 }

@@ -94,7 +94,7 @@ func (m *machine) orderWake() {
 		return
 	}
 	m.answerSleep(errWoken)
-	if m.Launch.ending.isSleep() {
+	if m.Launch.stop.cause.isSleep() {
 		m.resume(nil)
 	}
 }
@@ -151,7 +151,8 @@ func (m *machine) answerSleep(err error) {
 // answerForcedStop fails the orders that wait for a launch, and answers an order to stop once nothing runs.
 func (m *machine) answerForcedStop() {
 	m.answerAwake(supersededBy(m.Config.StopFor))
-	if m.orders.stop && m.Launch.Stage == Absent && len(m.Former) == 0 && !m.undo.begun && !slices.ContainsFunc(m.AuxLaunches, m.isForcedToStop) {
+	allGone := m.Launch.Stage == Absent && len(m.Former) == 0 && !slices.ContainsFunc(m.AuxLaunches, m.isForcedToStop)
+	if m.orders.stop && allGone && !m.undo.begun {
 		m.answer(OrderStop, nil)
 		m.orders.stop = false
 	}

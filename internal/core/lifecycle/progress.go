@@ -28,15 +28,15 @@ func (s State) Pending(in Input) string {
 		return fmt.Sprintf("starting %s anew beside its old server", target)
 	case s.Next.Stage != Absent:
 		return fmt.Sprintf("starting %s beside %s", target, l.Version.Release)
-	case l.ending.IsSwap() && l.Stage == Draining && l.runs == runsAwaited:
+	case l.stop.cause.IsSwap() && l.Stage == Draining && l.stop.runs == runsAwaited:
 		return fmt.Sprintf("letting the runs of %s end while requests wait", l.Version.Release)
-	case l.ending.IsSwap():
+	case l.stop.cause.IsSwap():
 		return fmt.Sprintf("stopping %s while requests wait", l.Version.Release)
 	case l.up() && s.swapCause(l) != "":
 		return fmt.Sprintf("still serving %s", l.Version.Release)
 	case l.ready() && s.isFirstRun(l):
 		return fmt.Sprintf("serving %s and settling", target)
-	case s.Active() && !l.ready() && (s.Target != s.Facts.Good || s.Facts.Awake || s.orders.wake == ByDeploy || isForSwap(s.demand, l.Why)):
+	case s.Active() && !l.ready() && !s.isPlainWake():
 		if l.Stage == Stopping {
 			return fmt.Sprintf("stopping %s", l.Version.Release)
 		}
@@ -50,8 +50,10 @@ func (s State) Pending(in Input) string {
 	return ""
 }
 
-func isForSwap(reasons ...Reason) bool {
-	return slices.ContainsFunc(reasons, func(r Reason) bool { return r.Cause.IsSwap() })
+// isPlainWake reports whether a start would only wake the good version, with no deploy or swap involved.
+func (s State) isPlainWake() bool {
+	forSwap := s.Facts.Awake || s.orders.wake == ByDeploy || s.demand.Cause.IsSwap() || s.Launch.Why.Cause.IsSwap()
+	return s.Target == s.Facts.Good && !forSwap
 }
 
 // Rollout returns a [rollout.Decision] for asking which releases the instance may

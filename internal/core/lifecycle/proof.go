@@ -53,7 +53,7 @@ func (e Proved) apply(m *machine) {
 	}
 	m.objection = e.Objection
 	if e.Objection.Code == "" {
-		m.Launch.proved = true
+		m.Launch.proof.passed = true
 		return
 	}
 	m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(min(max(m.Plan().Idle, minAskAgain), maxAskAgain))
@@ -67,10 +67,10 @@ type ProofCancelled struct {
 }
 
 func (e ProofCancelled) apply(m *machine) {
-	if e.Launch != m.Launch.ID || !m.Launch.releasing {
+	if e.Launch != m.Launch.ID || !m.Launch.proof.cancelling {
 		return
 	}
-	m.Launch.releasing, m.Facts.Proving = false, false
+	m.Launch.proof.cancelling, m.Facts.Proving = false, false
 	if e.Trouble != "" {
 		m.objection = Objection{Code: AwakeHandshake, Detail: e.Trouble}
 		m.objectedAt, m.askAgainAt = m.Now, m.Now.Add(troubledAskAgain)
@@ -88,12 +88,12 @@ func (m *machine) prove() {
 
 // cancelProof tells the app to accept work again. The gate stays closed until [ProofCancelled] arrives.
 func (m *machine) cancelProof() {
-	if !m.Launch.releasing {
+	if !m.Launch.proof.cancelling {
 		m.do(CancelProof{Launch: m.Launch.ID})
 	}
 	m.Launch.Stage = CancellingProof
-	m.Launch.releasing = true
-	m.Launch.proved = false
+	m.Launch.proof.cancelling = true
+	m.Launch.proof.passed = false
 	m.Facts.Alarm = nil
 }
 

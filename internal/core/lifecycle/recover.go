@@ -71,6 +71,7 @@ func (e Recovered) apply(m *machine) {
 // adopt gives a running server the role that the facts record for it: current, standby, leaving or starting.
 func (m *machine) adopt(l Launch) {
 	l.spawned = true
+	wasLeaving := slices.Contains(m.Facts.Leaving[:], l.ID)
 	switch {
 	case l.ID == m.Facts.Launch:
 		l.Stage = Serving
@@ -80,11 +81,11 @@ func (m *machine) adopt(l Launch) {
 	case l.ID == m.Facts.Standby:
 		l.Stage = Standby
 		l.ReadyAt = m.Now
-		l.closedAt = m.Now
+		l.stop.closedAt = m.Now
 		m.Former = append(m.Former, l)
-	case slices.Contains(m.Facts.Leaving[:], l.ID) && m.planOf(l.Version).CountsRuns && l.Version.Release <= m.Facts.Good.Release:
+	case wasLeaving && m.planOf(l.Version).CountsRuns && l.Version.Release <= m.Facts.Good.Release:
 		m.stopAfterRuns(l)
-	case m.Next.Stage != Absent || slices.Contains(m.Facts.Leaving[:], l.ID):
+	case m.Next.Stage != Absent || wasLeaving:
 		m.discard(l, ByDeploy)
 	default: // The server was spawned before the node died, so it is probed and not started again.
 		l.Stage = Starting
@@ -130,7 +131,7 @@ func (m *machine) endOldServer() {
 		m.Facts.Ending = ByDeploy
 		return
 	}
-	m.Launch.ending = ByDeploy
+	m.Launch.stop.cause = ByDeploy
 	m.finishStop()
 	m.stopAfterRuns(old)
 }
@@ -140,15 +141,15 @@ func (m *machine) endOldServer() {
 // is only asked about its runs, and a hold waits until l is gone.
 func (m *machine) stopAfterRuns(l Launch) {
 	m.do(CancelProof{Launch: l.ID}) // The previous process may have begun a drain, and an app allows one drain at a time.
-	l.closedAt = m.Now
+	l.stop.closedAt = m.Now
 	m.Former = append(m.Former, m.retired(l, ByDeploy))
 }
 
 // finishUnseenStop records the end of a launch that exited while no node was running.
 func (m *machine) finishUnseenStop() {
-	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, ending: m.Facts.Ending}
+	m.Launch = Launch{ID: m.Facts.Launch, Version: m.Facts.Serving, stop: stopProgress{cause: m.Facts.Ending}}
 	if m.Facts.Ending == "" && m.Facts.FirstRun != nil {
-		m.Launch.ending = ByDeploy // The first run's outcome will be reported instead.
+		m.Launch.stop.cause = ByDeploy // The first run's outcome will be reported instead.
 	} else if m.Facts.Ending == "" {
 		m.announce(UserEvent{Kind: Crashed, Reason: Reason{Cause: ByFailure, Detail: "it ended while the node was down"}})
 		m.Facts.Awake = false

@@ -48,8 +48,9 @@ func (m *machine) closeGateWhenIdle() {
 	m.followWork()
 	sleepAt, sleeps := m.SleepsAt(m.Input)
 	napAt, naps := m.NapsAt(m.Input)
+	napsFirst := naps && napAt.Before(sleepAt) && m.Now.Before(sleepAt)
 	switch {
-	case sleeps && (!naps || !napAt.Before(sleepAt) || !m.Now.Before(sleepAt)):
+	case sleeps && !napsFirst:
 		if m.isQuietAt(sleepAt) {
 			m.do(CloseGateIfIdle{LastVisit: m.Traffic.LastVisit, Then: Idled{Sleep: m.sleepCause()}})
 		}
@@ -63,17 +64,17 @@ func (s State) settlesAt() time.Time { return s.Launch.settleFrom.Add(s.Plan().S
 // drain begins a stop, which closes the gate. This step's traffic was observed while the gate
 // was still open, so the requests in flight are counted at the next step.
 func (m *machine) drain(why Cause) {
-	m.Launch.Stage, m.Launch.closedAt = Draining, m.Now
+	m.Launch.Stage, m.Launch.stop.closedAt = Draining, m.Now
 	m.endFor(why)
 }
 
 // endFor sets why the current server is stopping. A later cause supersedes an earlier one.
 func (m *machine) endFor(why Cause) {
 	l := &m.Launch
-	if why == l.ending {
+	if why == l.stop.cause {
 		return
 	}
-	l.ending = why
+	l.stop.cause = why
 	if m.Facts.Ending != "" {
 		m.Facts.Ending = why
 	}
@@ -97,25 +98,25 @@ func (m *machine) reconcileStop(must Cause) {
 		m.endFor(must)
 	}
 	switch {
-	case must == "" && !l.ending.isSleep():
+	case must == "" && !l.stop.cause.isSleep():
 		m.resume(nil) // The reason for the stop has been withdrawn.
-	case l.ending.isSleep() && m.swapping():
+	case l.stop.cause.isSleep() && m.swapping():
 		m.resume(supersededBy(m.swapCause(*l)))
-	case l.ending.isAutomaticSleep() && m.orders.sleep != l.ID && !m.stillIdle():
+	case l.stop.cause.isAutomaticSleep() && m.orders.sleep != l.ID && !m.stillIdle():
 		m.resume(nil)
-	case l.ending.isSleep() && len(m.firmAwakeReasons(m.Input)) > 0:
+	case l.stop.cause.isSleep() && len(m.firmAwakeReasons(m.Input)) > 0:
 		m.resume(fault.Conflict.Errorf("it stays awake: %s", m.Explain(m.firmAwakeReasons(m.Input)[0], m.Input)))
-	case l.ending.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(sleepOrderGrace)):
+	case l.stop.cause.isSleep() && m.Traffic.Waiting > 0 && m.reached(m.Traffic.WaitingSince.Add(sleepOrderGrace)):
 		m.resume(errVisited)
 	case m.gate.openTo != 0:
 		m.stepAgain() // Count the requests again once the gate has closed.
 	case l.Stage == Draining:
 		m.finishDrain()
-	case l.Stage == Proving && !l.proved && m.mustAwaitRuns(*l):
+	case l.Stage == Proving && !l.proof.passed && m.mustAwaitRuns(*l):
 		m.resume(nil) // A swap has superseded the sleep, and uses AwaitRuns instead of the proof.
-	case l.Stage == Proving && (l.proved || !l.ending.isSleep()):
+	case l.Stage == Proving && (l.proof.passed || !l.stop.cause.isSleep()):
 		m.recordStop()
-	case l.Stage == Recording && (m.writes.isDone(l.write) || m.writes.hasFailed(l.write)):
+	case l.Stage == Recording && (m.writes.isDone(l.stop.write) || m.writes.hasFailed(l.stop.write)):
 		m.finishRecording()
 	}
 }
@@ -126,13 +127,15 @@ func (m *machine) stillIdle() bool {
 	return ok && !at.After(m.Now)
 }
 
+// finishDrain waits for the requests in flight, and then begins the next stage.
+// When the drain time runs out, a sleep is cancelled, and any other stop goes ahead.
 func (m *machine) finishDrain() {
 	l := &m.Launch
 	if m.Traffic.InFlight > 0 {
-		if !m.reached(l.closedAt.Add(m.DrainTime())) {
+		if !m.reached(l.stop.closedAt.Add(m.DrainTime())) {
 			return
 		}
-		if l.ending.isSleep() {
+		if l.stop.cause.isSleep() {
 			m.resume(errStillBusy(m.Traffic.InFlight, m.DrainTime()))
 			return
 		}
@@ -141,26 +144,28 @@ func (m *machine) finishDrain() {
 		m.endStreams(l) // Ignored streams do not count as in flight, but the app would wait for them.
 	}
 	switch {
-	case l.ending.isSleep() && m.Plan().MustProve:
+	case l.stop.cause.isSleep() && m.Plan().MustProve:
 		m.prove()
 	case m.awaitRuns(l):
-	case l.ending.IsSwap() && m.firstRunIsHold():
-		m.stop(l.ending) // Requests are waiting, and the first run's record already tells a successor about this stop.
+	case l.stop.cause.IsSwap() && m.firstRunIsHold():
+		m.stop(l.stop.cause) // Requests are waiting, and the first run's record already tells a successor about this stop.
 	default:
 		m.recordStop()
 	}
 }
 
+// recordStop journals the stop before the signal is sent, so that a successor
+// never gives requests to a server that may have been signalled.
 func (m *machine) recordStop() {
 	m.Launch.Stage = Recording
-	m.Launch.write = m.write()
-	m.Facts.Ending = m.Launch.ending
+	m.Launch.stop.write = m.write()
+	m.Facts.Ending = m.Launch.stop.cause
 }
 
 func (m *machine) finishRecording() {
 	// A forced stop needs no journal record: the catalog has it, or the node is exiting.
-	if m.writes.isDone(m.Launch.write) || m.Launch.ending.isForcedStop() {
-		m.stop(m.Launch.ending)
+	if m.writes.isDone(m.Launch.stop.write) || m.Launch.stop.cause.isForcedStop() {
+		m.stop(m.Launch.stop.cause)
 		return
 	}
 	err := fmt.Errorf("it serves on, because the journal could not record the stop: %w", m.writes.err)
@@ -172,10 +177,10 @@ func (m *machine) finishRecording() {
 // again. If why is not nil, it is the answer to a pending order to sleep.
 func (m *machine) resume(why error) {
 	m.Launch.Stage = Serving
-	m.Launch.ending = ""
-	m.Launch.streamless = false
+	m.Launch.stop.cause = ""
+	m.Launch.stop.streamsEnded = false
 	m.Facts.Ending = ""
-	m.Launch.evictedAt, m.Launch.runs = time.Time{}, runsUnasked
+	m.Launch.idle.evictedAt, m.Launch.stop.runs = time.Time{}, runsUnasked
 	if m.Facts.Proving {
 		m.cancelProof()
 	} else if m.Launch.unreachable {
@@ -207,24 +212,30 @@ func (m *machine) stop(why Cause) {
 // finishStop records that the current server is gone, and decides what follows:
 // the next launch of a swap, sleep, or nothing.
 func (m *machine) finishStop() {
-	switch why := m.Launch.ending; {
+	switch why := m.Launch.stop.cause; {
 	case why.IsSwap() && m.Config.StopFor == "":
 		m.demand = Reason{Cause: why}
 		if !m.Facts.Awake {
 			m.demand = m.Launch.Why // The swap interrupted a wake, which continues with its original reason.
 		}
 	case why.isSleep():
-		m.announce(UserEvent{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
-		m.Facts.Awake, m.manuallyAsleep = false, m.Plan().NeverSleep && why == ByCommand || why == ByFinishing && m.implicitDemand() != ""
+		m.announce(UserEvent{Kind: Slept, Reason: Reason{Cause: why, Detail: m.Launch.stop.note}})
+		m.Facts.Awake = false
+		// In these cases an implicit demand would wake the instance again at once.
+		toldToSleep := why == ByCommand && m.Plan().NeverSleep
+		finished := why == ByFinishing && m.implicitDemand() != ""
+		m.manuallyAsleep = toldToSleep || finished
 		if m.Facts.Proving {
 			m.keepProof()
 		}
-		m.manuallyAsleep = m.manuallyAsleep || why == ByMemory && m.implicitDemand() == ByWarmth
+		if why == ByMemory && m.implicitDemand() == ByWarmth {
+			m.manuallyAsleep = true
+		}
 	case m.Facts.Awake:
-		m.announce(UserEvent{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stopNote}})
+		m.announce(UserEvent{Kind: Stopped, Reason: Reason{Cause: why, Detail: m.Launch.stop.note}})
 		m.Facts.Awake = false
 	}
-	if m.Launch.ending != ByFailure && m.Facts.Failure == nil {
+	if m.Launch.stop.cause != ByFailure && m.Facts.Failure == nil {
 		m.backoff = retryState{}
 	}
 	m.forgetLaunch()

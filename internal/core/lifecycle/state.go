@@ -68,23 +68,40 @@ type Launch struct {
 	ReadyAt   time.Time // zero until the launch has been ready
 	Replicas  int       // how many replicas are ready; zero for a server without replicas
 
-	scaling     bool
-	spawned     bool      // it has had leave to execute
-	outdated    bool      // a restart was ordered after it began
-	settleFrom  time.Time // when the last of it and its workers came up
-	napAgainAt  time.Time // it does not nap before then
-	evictedAt   time.Time // when it was asked to make room
-	proved      bool      // its proof holds
-	releasing   bool      // a Release is under way
-	runs        runsWait  // whether a swap waits for them
-	work        work
-	gone        bool      // it is, though its workers may not be
-	unreachable bool      // it refused a connection, and is being probed again
-	ending      Cause     // why it is leaving; set from Draining on
-	stopNote    string    // see [Gone]
-	closedAt    time.Time // when the gate closed for that
-	streamless  bool      // its streams have been ended
-	write       uint64    // the journal write that records its leaving
+	spawned     bool      // the launch has been given permission to execute
+	outdated    bool      // a restart was ordered after the launch began
+	scaling     bool      // some replicas are starting or leaving
+	unreachable bool      // the launch refused a connection, and has not passed a probe since
+	settleFrom  time.Time // when the server, or the last of its workers, came up
+
+	idle  idleProgress
+	proof proofProgress
+	stop  stopProgress
+}
+
+// idleProgress is what a serving launch keeps while it approaches a sleep or a nap.
+type idleProgress struct {
+	work       work
+	napAgainAt time.Time // the launch does not nap before then
+	evictedAt  time.Time // when the launch was asked to free its memory; zero if it was not
+}
+
+// proofProgress follows a launch through the stages Proving and CancellingProof.
+type proofProgress struct {
+	passed     bool // the app has agreed to sleep
+	cancelling bool // a [CancelProof] awaits its outcome
+}
+
+// stopProgress follows a launch from its closed gate until it is gone. The
+// fields are in the order in which a stop sets them.
+type stopProgress struct {
+	cause        Cause     // why the launch is stopping; empty if it is not
+	closedAt     time.Time // when the launch lost the gate; the drain time counts from then
+	streamsEnded bool      // [EndStreams] has been emitted
+	runs         runsWait
+	write        uint64 // the journal write that records the stop
+	gone         bool   // the server has exited, though its workers may still run
+	note         string // see [Gone]
 }
 
 // up reports whether the launch exists, and has not been signalled.
@@ -92,6 +109,9 @@ func (l Launch) up() bool { return l.Stage != Absent && l.Stage != Stopping }
 
 // ready reports whether the launch is up, and has been ready.
 func (l Launch) ready() bool { return l.up() && !l.ReadyAt.IsZero() }
+
+// hasGate reports whether requests go to the launch, or will once it has been rechecked.
+func (l Launch) hasGate() bool { return l.Stage == Serving || l.Stage == Rechecking }
 
 // Stage is how far a launch has come.
 type Stage int
@@ -164,7 +184,7 @@ func (s State) Serving() name.Release {
 // Active reports whether a launch is up, or will come up without any further request.
 func (s State) Active() bool {
 	return s.Config.StopFor == "" && (s.demand.Cause != "" || s.firstRun.awaitsSlot || s.firstRun.checking != 0 ||
-		s.Launch.Stage != Absent && s.Launch.ending != ByFailure)
+		s.Launch.Stage != Absent && s.Launch.stop.cause != ByFailure)
 }
 
 // AtRest reports whether the state contains nothing but Config and Facts. The

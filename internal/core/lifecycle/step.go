@@ -34,23 +34,37 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 	m.Former = slices.Clone(s.Former)
 	m.AuxLaunches = slices.Clone(s.AuxLaunches)
 	m.pauses = slices.Clone(s.pauses)
-	if !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness && s.hasIdleWindow(in) {
+
+	// A node that was suspended saw no visitors, so its idle window starts again.
+	wasSuspended := !s.LookAt.IsZero() && in.Now.Sub(s.LookAt) > maxLateness
+	if wasSuspended && s.hasIdleWindow(in) {
 		m.windowFrom = in.Now
 	}
-	m.LookAt = time.Time{}
+	m.LookAt = time.Time{} // Each deadline that still matters sets this again, through reached.
 
+	// 1. Take in the event, and choose the target, on which all that follows depends.
+	// The undo is reviewed before the event, so that a failure never undoes data that
+	// a request has used, and again after it, in case the first run has ended.
 	m.reviewUndo()
 	ev.apply(&m)
 	m.chooseTarget()
 	m.reviewFirstRun()
 	m.reviewUndo()
+
+	// 2. Stop what should not run. Stops come before starts, so that a launch whose
+	// way has just been cleared starts in this same step. Each call sees what the one
+	// before it did: reconcileNext may change the current server, the former servers
+	// follow the current one, and the auxiliary launches follow their server.
 	m.reconcileNext()
 	m.reconcileLaunch()
 	m.reconcileFormer()
 	m.reconcileAux()
-	if m.Launch.gone && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.followsServer) {
+	if m.Launch.stop.gone && !slices.ContainsFunc(m.AuxLaunches, AuxLaunch.followsServer) {
 		m.finishStop()
 	}
+
+	// 3. Start what should run. Demand comes first, because it is the reason to start.
+	// Nothing starts on data that an undo is about to replace.
 	m.reconcileDemand()
 	m.beginUndo()
 	if !m.undo.Due {
@@ -58,13 +72,17 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 		m.startServer()
 		m.startWorkers()
 	}
-	m.reconcileGate()
 
+	// 4. Bring the gate and the journal into line with the final state.
+	m.reconcileGate()
 	m.noteServers()
-	if m.Facts != s.Facts || len(m.events) > 0 || m.awaited != 0 || m.AppRollout.Seq != in.AppRollout.Seq {
+	changed := m.Facts != s.Facts || m.AppRollout.Seq != in.AppRollout.Seq
+	if changed || len(m.events) > 0 || m.awaited != 0 {
 		m.do(Record{Facts: m.Facts, AppRollout: m.AppRollout, Events: m.events, Write: m.awaited})
 	}
-	// Visitors and answers go last, so that whoever is served or hears one finds the news in the journal.
+
+	// 5. Open the gate and answer orders last, so that whoever is served or answered
+	// finds this step's events in the journal.
 	if m.opening != nil {
 		m.do(m.opening)
 	}
@@ -129,7 +147,7 @@ func (m *machine) reconcileLaunch() {
 	case Serving, Rechecking, CancellingProof:
 		m.reconcileServing(m.mustEnd())
 	case Stopping:
-		if why := m.endCause(l); why != "" && l.ending != ByFailure {
+		if why := m.endCause(l); why != "" && l.stop.cause != ByFailure {
 			m.endFor(why)
 		}
 	case Absent, Napping, Standby, Draining, Proving, Recording:

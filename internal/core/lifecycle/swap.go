@@ -58,14 +58,15 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 	mayConflict := func(running rollout.Version) bool {
 		return running.Release != v.Release && (m.crossesHold(running, v) || running != good && m.Facts.Swap.Mode == rollout.Hold)
 	}
-	inTheWay := func(l Launch) bool {
-		isTheOne := (l.ID == m.Launch.ID || l.ID == m.Next.ID) && l.Version == v && m.swapCause(l) == ""
-		return !isTheOne && m.planOf(l.Version).Port == plan.Port
+	usesThePort := func(l Launch) bool {
+		isTheNewServer := (l.ID == m.Launch.ID || l.ID == m.Next.ID) && l.Version == v && m.swapCause(l) == ""
+		return !isTheNewServer && m.planOf(l.Version).Port == plan.Port
 	}
+	releaseNeedsHold := plan.Holds || m.holdsForData(v) || m.crossesHold(good, v)
 	switch {
-	case plan.Holds || m.holdsForData(v) || m.crossesHold(good, v) || m.rollout().ActiveMarker() != nil || slices.ContainsFunc(m.Running(), mayConflict):
+	case releaseNeedsHold || m.rollout().ActiveMarker() != nil || slices.ContainsFunc(m.Running(), mayConflict):
 		return rollout.Swap{Mode: rollout.Hold}
-	case plan.Port != 0 && slices.ContainsFunc(m.Servers(), inTheWay):
+	case plan.Port != 0 && slices.ContainsFunc(m.Servers(), usesThePort):
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}
 	case plan.Unlistened:
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.NoListener}
@@ -109,7 +110,7 @@ func (m *machine) oldLaunchesRemain() bool {
 // holdTimeout returns how long requests may wait for a hold swap, an undo or a
 // migration. It returns zero if none of these is in progress.
 func (m *machine) holdTimeout() time.Duration {
-	swapping := m.Facts.Awake && (m.Launch.ending.IsSwap() || m.Launch.Stage == Absent || m.Launch.Stage == Starting)
+	swapping := m.Facts.Awake && (m.Launch.stop.cause.IsSwap() || m.Launch.Stage == Absent || m.Launch.Stage == Starting)
 	if swapping || m.undo.Due || slices.ContainsFunc(m.AuxLaunches, m.isFirstRunMigration) {
 		return m.planOf(m.Target).HoldTimeout
 	}
@@ -118,8 +119,8 @@ func (m *machine) holdTimeout() time.Duration {
 
 // startNext begins an overlap swap, if one is due.
 func (m *machine) startNext() {
-	why, stage := m.swapCause(m.Launch), m.Launch.Stage
-	if why != "" && (stage == Serving || stage == Rechecking) && m.Next.Stage == Absent && m.targetMayStart() && !m.stoppingForHold() {
+	why := m.swapCause(m.Launch)
+	if why != "" && m.Launch.hasGate() && m.Next.Stage == Absent && m.targetMayStart() && !m.stoppingForHold() {
 		m.Next = m.start(m.Target, Reason{Cause: why})
 		m.Facts.Swap = rollout.Swap{Mode: rollout.Overlap}
 	}
@@ -134,8 +135,7 @@ func (m *machine) reconcileNext() {
 			m.discard(l, why)
 		}
 	}
-	stage := m.Launch.Stage
-	if l := m.standby(); l != nil && l.Version == m.Target && m.Config.StopFor == "" && (stage == Serving || stage == Rechecking) {
+	if l := m.standby(); l != nil && l.Version == m.Target && m.Config.StopFor == "" && m.Launch.hasGate() {
 		m.switchTo(m.takeStandby(), Reason{Cause: m.swapCause(m.Launch)})
 	}
 }
@@ -145,13 +145,13 @@ func (m *machine) reconcileNext() {
 func (m *machine) switchTo(l Launch, why Reason) {
 	old := m.Launch
 	if old.ready() && m.isFirstRun(l) && m.settled() {
-		old.Stage, old.closedAt = Standby, m.Now
+		old.Stage, old.stop.closedAt = Standby, m.Now
 		m.Former = append(m.Former, old)
 	} else if old.Stage != Absent {
-		old.closedAt = m.Now
+		old.stop.closedAt = m.Now
 		m.Former = append(m.Former, m.retired(old, why.Cause))
 	}
-	l.Stage, l.closedAt = Serving, (time.Time{})
+	l.Stage, l.stop.closedAt = Serving, (time.Time{})
 	if l.unreachable {
 		l.Stage = Rechecking
 	}

@@ -19,6 +19,7 @@ const (
 	backoffMemory = 2 * maxBackoff
 )
 
+// retryState is the backoff after a failure. The zero value means no delay.
 type retryState struct {
 	delay   time.Duration
 	until   time.Time
@@ -26,6 +27,11 @@ type retryState struct {
 }
 
 func nextDelay(last time.Duration) time.Duration { return backoff.Next(last, minBackoff, maxBackoff) }
+
+// isStartDelayed reports whether the backoff after a failed start has yet to end.
+func (m *machine) isStartDelayed() bool {
+	return m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until)
+}
 
 // backingOff reports whether the next start is too far off for requests to wait for it.
 func (m *machine) backingOff() bool {
@@ -99,7 +105,7 @@ func (m *machine) startServer() {
 			m.startNext()
 		}
 		return
-	case m.demand.Cause == "" || m.backoff.refusal.Reason != "" && !m.reached(m.backoff.until):
+	case m.demand.Cause == "" || m.isStartDelayed():
 		return
 	case slices.ContainsFunc(m.AuxLaunches, func(s AuxLaunch) bool { return s.followsServer() || s.Role == RoleMigration }):
 		return
@@ -166,9 +172,13 @@ func (m *machine) takeGate(why Reason) {
 	m.Facts.Launch = l.ID
 	m.Facts.Unproven = m.Plan().KeepsTime
 	// A failed first run stays in the status while the good version serves in its place.
-	standsIn := l.Version != m.Config.Offer.Version
-	if f := m.Facts.Failure; f != nil && (!f.FirstRun || !standsIn) && (m.settled() || !f.WasReady || f.Version != l.Version) {
-		m.Facts.Failure = nil
+	// So does a crash of this same version, until the version has settled.
+	if f := m.Facts.Failure; f != nil {
+		standsIn := f.FirstRun && l.Version != m.Config.Offer.Version
+		mayCrashAgain := f.WasReady && f.Version == l.Version && !m.settled()
+		if !standsIn && !mayCrashAgain {
+			m.Facts.Failure = nil
+		}
 	}
 	m.backoff.refusal, m.objection = gate.Refusal{}, Objection{}
 }

@@ -39,22 +39,22 @@ func (e Measured) apply(m *machine) {
 	if l == nil {
 		return
 	}
-	l.work = work{since: l.work.since}
+	l.idle.work = work{since: l.idle.work.since}
 	switch {
 	case l != &m.Launch: // A standby is measured again if it gets the gate back.
-	case m.Traffic.InFlight > 0 || m.IdleSince(m.Input).After(l.work.since):
+	case m.Traffic.InFlight > 0 || m.IdleSince(m.Input).After(l.idle.work.since):
 		// The measurement included a visitor's request, so it proves nothing.
 	case e.Work == "":
-		l.work.quietAt = m.Now
+		l.idle.work.quietAt = m.Now
 	default:
-		l.work.found, l.evictedAt = e.Work, time.Time{}
+		l.idle.work.found, l.idle.evictedAt = e.Work, time.Time{}
 	}
 }
 
 // isQuietAt reports whether the launch may sleep or nap now. at is the time after which only the launch's own
 // work could keep it up. If there is no valid measurement, isQuietAt begins one that ends at that time.
 func (m *machine) isQuietAt(at time.Time) bool {
-	w := m.Launch.work
+	w := m.Launch.idle.work
 	switch {
 	case !m.Plan().WatchesWork:
 		return m.reached(at)
@@ -68,7 +68,7 @@ func (m *machine) isQuietAt(at time.Time) bool {
 
 // followWork goes on measuring a launch that was found to be working.
 func (m *machine) followWork() {
-	if m.Launch.work.found == "" {
+	if m.Launch.idle.work.found == "" {
 		return
 	}
 	span := maxWorkSpan
@@ -81,7 +81,7 @@ func (m *machine) followWork() {
 }
 
 func (m *machine) measure(span time.Duration) {
-	if w := &m.Launch.work; !w.measuring {
+	if w := &m.Launch.idle.work; !w.measuring {
 		w.measuring = true
 		w.since = m.Now
 		w.quietAt = time.Time{}

@@ -94,5 +94,5 @@ func (m *machine) mayStartWorkers(v rollout.Version) bool {
 		return false
 	}
 	// With no server ready, workers run only if their version is the target, and no other version is running.
-	return m.Launch.ready() || v == m.Target && !slices.ContainsFunc(m.Running(), func(running rollout.Version) bool { return running != v })
+	return m.Launch.ready() || v == m.Target && !m.runsOtherThan(v)
 }

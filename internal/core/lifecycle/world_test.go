@@ -328,11 +328,11 @@ func (w *world) signal(id name.ID) {
 	switch {
 	case p == nil:
 		w.t.Fatalf("signalled %s, but %s runs", id, w.ID)
-	case l.ending.isSleep() && l.StartedAt.After(w.restartedAt) && (w.config.MustProve && !l.proved || len(w.state.firmAwakeReasons(w.input())) > 0):
+	case l.stop.cause.isSleep() && l.StartedAt.After(w.restartedAt) && (w.config.MustProve && !l.proof.passed || len(w.state.firmAwakeReasons(w.input())) > 0):
 		w.t.Fatalf("slept without leave: %+v", w.state)
-	case p.frozen && l.ending != ByFailure:
+	case p.frozen && l.stop.cause != ByFailure:
 		w.t.Fatalf("signalled while frozen: %+v", w.state)
-	case l.ending.isSleep() && (w.traffic.InFlight > 0 || w.stored.Ending == ""):
+	case l.stop.cause.isSleep() && (w.traffic.InFlight > 0 || w.stored.Ending == ""):
 		w.t.Fatalf("slept with %+v and %+v in the journal", w.traffic, w.stored)
 	}
 	p.signalled = true
