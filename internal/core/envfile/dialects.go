@@ -6,18 +6,19 @@ import (
 	"strings"
 )
 
-// Env files have no standard. What the common readers of them agree on is read that way. What
-// they would read differently from each other is refused, since a wrong secret fails much later.
+// Env files have no standard. Syntax on which the common readers agree is read their
+// way. Syntax that they read differently is refused, because a misread secret would
+// fail much later. Many of the refusals end with this remedy.
 
 const literally = "or put the value in single quotes to take it as it is"
 
-// foreign is some syntax that is refused.
+// ambiguity is a piece of syntax that is refused, with the message for it.
 type foreign struct {
 	pattern *regexp.Regexp
 	problem string
 }
 
-// foreignBare is for a value with no quotes, less its comment.
+// ambiguousBare applies to an unquoted value, after its comment has been removed.
 var foreignBare = []foreign{
 	{regexp.MustCompile("^`"), "backticks are quotes to some programs and a command to others: write the value in single quotes"},
 	{regexp.MustCompile(`^\$['"]`), "the value is in a shell's $'...' quotes: write it in double quotes, " + literally},
@@ -27,12 +28,12 @@ var foreignBare = []foreign{
 	{regexp.MustCompile(`(;|&&)\s*export\s`), "the line sets several variables: give each its own, " + literally},
 }
 
-// foreignExported is for such a value after "export", where a shell would end it at a space.
+// ambiguousExported applies to an unquoted value after "export", which a shell would end at a space.
 var foreignExported = []foreign{
 	{regexp.MustCompile(`\s[A-Za-z_]\w*=`), "the line sets several variables: give each its own, " + literally},
 }
 
-// foreignValue is for any value, once it has been read.
+// ambiguousValue applies to any value, after it has been read.
 var foreignValue = []foreign{
 	{regexp.MustCompile(`^(encrypted:[A-Za-z0-9+/=]{100,}$|ENC\[AES256_GCM,)`), "the value is encrypted: decrypt the file first, with dotenvx or sops"},
 }
@@ -47,7 +48,8 @@ func refuse(text string, kinds []foreign) error {
 }
 
 var (
-	// special matches what is more than text in double quotes, and reference what is outside quotes.
+	// special matches the escapes and references in a double-quoted value.
+	// reference matches the references alone, for an unquoted value.
 	special   = regexp.MustCompile(`(?s)\\(u[[:xdigit:]]{4}|x[[:xdigit:]]{2}|.)|` + reference.String())
 	reference = regexp.MustCompile(`\$(\{[A-Za-z_]\w*\}|[A-Za-z_]\w*|[{($])`)
 
@@ -93,7 +95,7 @@ func meaning(match string, earlier map[string]string) (string, error) {
 	case isSet || key == strings.ToUpper(key):
 		return "", errBare
 	}
-	return match, nil // It is likely to be part of a password or of a hash.
+	return match, nil // The dollar sign is probably part of a password or a hash.
 }
 
 func unescape(match string) (string, error) {

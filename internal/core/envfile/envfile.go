@@ -1,5 +1,5 @@
-// Package envfile reads dotenv files. Their values are secrets, so no error
-// contains one, or any part of a line that might be one.
+// Package envfile reads dotenv files. Their values are secrets, so no error contains a value, or any part of a
+// line that might be a value. [Parse] shows the syntax, and dialects.go lists what is refused as ambiguous.
 package envfile
 
 import (

@@ -13,7 +13,7 @@ var (
 	errAfterQuote = errors.New(`there is text after the closing quote: quote the whole value, and write a " within double quotes as \"`)
 )
 
-// scanner takes an env file apart.
+// scanner splits an env file into names and values.
 type scanner struct {
 	rest string // what is still to read
 	line int    // the line on which rest starts

@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// Kind says whose move it is after an error.
+// Kind classifies an error by what the caller can do about it.
 type Kind int
 
 const (
@@ -20,9 +20,9 @@ const (
 	NotFound
 	// Conflict means that the node's present state rules the request out.
 	Conflict
-	// TooMany means that a limit on how many there may be has been reached.
+	// TooMany means that a limit on the number of something has been reached.
 	TooMany
-	// Failed means that the request was tried and the app did not cooperate.
+	// Failed means that the node tried the request, and the app failed.
 	Failed
 	// Unavailable means that the node lacks something that the request needs.
 	Unavailable

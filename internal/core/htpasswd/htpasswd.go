@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// MaxCost is the highest bcrypt cost, at which a check takes about a second.
+	// MaxCost is the highest bcrypt cost that is accepted. At this cost a check takes about a second.
 	MaxCost = 14
 	// MaxPassword is the length of the longest password that htpasswd hashes.
 	MaxPassword = 255
@@ -34,14 +34,14 @@ var (
 // Line is a user's name, a colon, and the hash of their password.
 type Line string
 
-// User returns whose line it is.
+// User returns the user's name.
 func (l Line) User() string {
 	user, _, _ := strings.Cut(string(l), ":")
 	return user
 }
 
-// Validate says what is wrong with a line. The error repeats none of it, as
-// what is not a hash may be a password.
+// Validate says what is wrong with a line. The error quotes none of the line,
+// because a malformed hash may be a password.
 func (l Line) Validate() error {
 	user, hash, found := strings.Cut(string(l), ":")
 	switch {
@@ -63,7 +63,7 @@ func (l Line) Validate() error {
 	return nil
 }
 
-// Matches reports whether the line is valid and the password is its own. It is slow by design.
+// Matches reports whether the line is valid and has the hash of password. It is slow by design.
 func (l Line) Matches(password string) bool {
 	_, hash, _ := strings.Cut(string(l), ":")
 	var got string

@@ -1,4 +1,4 @@
-// Package human formats values for people to read.
+// Package human formats values for people to read, and parses the sizes that they write.
 package human
 
 import (
@@ -48,7 +48,7 @@ func And[T fmt.Stringer](values []T) string {
 	return strings.Join(texts, " and ")
 }
 
-// Count returns n followed by the words that suit it.
+// Count returns n followed by the singular or the plural, as in "1 file" or "2 files".
 func Count(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
@@ -56,8 +56,8 @@ func Count(n int, one, many string) string {
 	return strconv.Itoa(n) + " " + many
 }
 
-// Printable escapes whatever in s could steer a terminal, so that text from an
-// app or a visitor stays text. Tabs and newlines are kept.
+// Printable escapes the characters in s that could control a terminal, so that text from
+// an app or a visitor is safe to print. Tabs and newlines are kept.
 func Printable(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
@@ -77,5 +77,5 @@ func Printable(s string) string {
 
 var colours = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
-// Colourless drops the colours from an app's output, which would be shown escaped.
+// Colourless removes colour codes from an app's output, which [Printable] would show as escapes.
 func Colourless(text string) string { return colours.ReplaceAllString(text, "") }

@@ -16,7 +16,7 @@ const (
 	maxRate     = 1_000_000
 )
 
-// Access says who may make requests. The zero value lets everybody.
+// Access says who may make requests. The zero value admits everybody.
 type Access struct {
 	BasicAuth []htpasswd.Line `toml:"basic_auth" json:"basic_auth,omitempty"` // secret: a hash can be cracked
 	Allow     Networks        `toml:"allow" json:"allow,omitempty"`           // empty: every address
@@ -30,8 +30,8 @@ type Rate struct {
 	Burst     int     `toml:"burst" json:"burst"`
 }
 
-// Admits reports whether the address lists let a client in. An unknown one
-// passes only where there are no lists.
+// Admits reports whether the address lists admit a client. A client with an
+// unknown address is admitted only if both lists are empty.
 func (a *Access) Admits(client netip.Addr) bool {
 	if len(a.Allow) == 0 && len(a.Deny) == 0 {
 		return true
@@ -39,7 +39,7 @@ func (a *Access) Admits(client netip.Addr) bool {
 	return client.IsValid() && !a.Deny.Contains(client) && (len(a.Allow) == 0 || a.Allow.Contains(client))
 }
 
-// IsRestricted reports whether what the app serves is not for everybody.
+// IsRestricted reports whether the app has a password or an address list.
 func (a *Access) IsRestricted() bool { return len(a.BasicAuth)+len(a.Allow)+len(a.Deny) > 0 }
 
 func (a *Access) normalize(given lines) {
@@ -72,7 +72,8 @@ func (m *Manifest) checkAccess(given lines) error {
 	)
 }
 
-// checkGuestList refuses a list that is given but empty, which could mean nobody or everybody.
+// checkAccessList refuses a list that is too long. It also refuses a list that is
+// given but empty, which could mean either nobody or everybody.
 func checkGuestList(k key, length, most int, given lines) error {
 	switch {
 	case length == 0 && given.has(k):

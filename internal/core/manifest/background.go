@@ -2,7 +2,7 @@ package manifest
 
 import "github.com/torpor-host/torpor/internal/core/schedule"
 
-// Schedule is work that recurs. It has Every or Cron, and Path or Command.
+// Schedule is work that recurs. It has either Every or Cron, and either Path or Command.
 type Schedule struct {
 	Name     string   `toml:"name" json:"name"`
 	Every    Duration `toml:"every" json:"every,omitzero"`
@@ -20,7 +20,7 @@ type Schedule struct {
 type Worker struct {
 	Name    string  `toml:"name" json:"name"`
 	Command Command `toml:"command" json:"command"`
-	Always  bool    `toml:"always" json:"always"` // it runs while the instance sleeps too
+	Always  bool    `toml:"always" json:"always"` // the worker runs even while the instance sleeps
 }
 
 // Handshake says how an app proves that it may sleep.
@@ -32,7 +32,7 @@ type Handshake struct {
 	WakeLead Duration `toml:"wake_lead" json:"wake_lead"`
 }
 
-// Dialect is a set of names for the handshake.
+// Dialect is a variant of the handshake protocol, with its own names.
 type Dialect string
 
 // The dialects.

@@ -46,7 +46,7 @@ func checkDurationOrNever(k key, got, least, most Duration) error {
 	return nil
 }
 
-// checkCommand refuses a command that no system could run. No command is fine.
+// checkCommand refuses a command that no system could run. It accepts the absence of a command.
 func checkCommand(k key, c Command) error {
 	switch {
 	case c.Shell != "" && len(c.Args) > 0:
@@ -65,8 +65,8 @@ func checkCommand(k key, c Command) error {
 	return nil
 }
 
-// CheckLocalPath refuses anything but a path of at most 2048 bytes, with or
-// without a query, that can follow the app's address in a request as it is.
+// CheckLocalPath refuses a path that cannot be put in a request to the app
+// unchanged. The path may have a query, and may be up to 2048 bytes long.
 func CheckLocalPath(path string) error { return checkLocalPath("path", path) }
 
 func checkLocalPath(k key, path string) error {

@@ -30,8 +30,8 @@ func (c Command) Argv() []string {
 	return []string{"/bin/sh", "-c", c.Shell}
 }
 
-// Words returns the command's words without their quotes. For a string it is
-// a guess, fit only for diagnostics: it drops operators and expands nothing.
+// Words returns the command's words without their quotes. For a shell string the result is only a
+// guess, good enough for diagnostics: operators are dropped, and nothing is expanded.
 func (c Command) Words() []string {
 	if c.Shell == "" {
 		return slices.Clone(c.Args)

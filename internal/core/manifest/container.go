@@ -24,9 +24,9 @@ const (
 // IsContainer reports whether the app's launches are containers.
 func (m *Manifest) IsContainer() bool { return m.Image != "" || m.Dockerfile != "" }
 
-// ImageFacts is what an image says of itself.
+// ImageFacts is the part of an image's configuration that a manifest depends on.
 type ImageFacts struct {
-	Ports      []int    // TCP, in order
+	Ports      []int    // the exposed TCP ports, in order
 	Volumes    []string // in order
 	StopSignal string
 	Env        Env
@@ -71,8 +71,8 @@ func (m *Manifest) Complete(image ImageFacts) error {
 	return m.Validate()
 }
 
-// VolumeSource returns where in the data directory an image's volume is. Each is
-// beside the others, even if one lies in another, and apart from those with names.
+// VolumeSource returns the path in the data directory that stores an image's volume. All such volumes are
+// siblings, even if one is mounted inside another, and they are kept apart from named volumes.
 func VolumeSource(target Place) string {
 	return "image-volumes/" + strings.NewReplacer("/", "-", "-", "%2d", "%", "%25").Replace(target.Path()[1:])
 }
@@ -166,7 +166,7 @@ func (m *Manifest) checkDevices() error {
 	return nil
 }
 
-// checkContainerMount checks one mount, given those before it.
+// checkContainerMount checks one of a container's mounts. earlier lists the mounts before it.
 func checkContainerMount(k key, mount Mount, earlier []Mount) error {
 	target := k.child("target")
 	switch {

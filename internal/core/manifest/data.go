@@ -15,33 +15,34 @@ const (
 
 // Data says which paths in the app's directory can be written, and where else the data is kept.
 type Data struct {
-	Keep    []Place `toml:"keep" json:"keep"`       // they really live in the data directory
-	Scratch []Place `toml:"scratch" json:"scratch"` // each instance has a copy for the life of the release
+	Keep    []Place `toml:"keep" json:"keep"`       // paths that are stored in the data directory
+	Scratch []Place `toml:"scratch" json:"scratch"` // paths of which each instance has a copy, for the life of the release
 
 	Replicate bool `toml:"replicate" json:"replicate"`
 	// SyncEvery is how often changes are sent while the instance is awake. See [Data.SyncInterval].
 	SyncEvery Duration `toml:"sync_every" json:"sync_every,omitzero"`
-	// CopyEvery is how often the instance may be paused for long, if nothing else gives one moment of its files.
+	// CopyEvery is how often the instance may be paused for a long time, when there
+	// is no other way to get a consistent copy of its files.
 	CopyEvery Duration `toml:"copy_every" json:"copy_every"`
 	ParkAfter Duration `toml:"park_after" json:"park_after"`
-	// Failover lets another node take an instance over when its own is lost.
+	// Failover lets another node take over an instance whose node is lost.
 	Failover bool `toml:"failover" json:"failover"`
 }
 
-// Mount brings a directory into the app's.
+// Mount makes a directory available to the app.
 type Mount struct {
-	// Source is in the data directory unless it is absolute.
+	// Source is relative to the data directory, unless it is absolute.
 	Source string `toml:"source" json:"source"`
-	// Target is absolute in a container. For a process it is empty, or the same
-	// as Source, if the app uses that where it is.
+	// Target is where the app sees the directory. In a container it is absolute. For a process it is relative
+	// to the app's directory, or else empty or equal to Source if the app uses the directory where it is.
 	Target   Place `toml:"target" json:"target"`
 	ReadOnly bool  `toml:"read_only" json:"read_only"`
 }
 
-// IsOutside reports whether the source is a directory of the machine's.
+// IsOutside reports whether the source is outside the data directory.
 func (m Mount) IsOutside() bool { return path.IsAbs(m.Source) }
 
-// WritesOutside reports whether the mount lets the app write to a directory of the machine's.
+// WritesOutside reports whether the mount lets the app write outside the data directory.
 func (m Mount) WritesOutside() bool { return m.IsOutside() && !m.ReadOnly }
 
 // IsLinked reports whether the mount appears in the app's directory.
@@ -53,7 +54,7 @@ type Place string
 // Path returns the place without a final slash.
 func (p Place) Path() string { return strings.TrimSuffix(string(p), "/") }
 
-// IsDir reports whether the place is said to be a directory.
+// IsDir reports whether the place ends in a slash, which marks a directory.
 func (p Place) IsDir() bool { return strings.HasSuffix(string(p), "/") }
 
 // Contains reports whether a clean path is the place, or below it.
@@ -87,7 +88,7 @@ func (p Place) check(k key) error {
 	return nil
 }
 
-// NeedsView reports whether each instance needs an app's directory of its own.
+// NeedsView reports whether each instance needs a view: its own copy of the app's directory.
 func (m *Manifest) NeedsView() bool {
 	return len(m.Data.Keep)+len(m.Data.Scratch) > 0 || slices.ContainsFunc(m.Mounts, Mount.IsLinked)
 }
@@ -111,7 +112,7 @@ func (m *Manifest) normalizePlaces() {
 	}
 }
 
-// claim is a place with the key that names it.
+// declaredPlace is a place together with the manifest key that names it.
 type claim struct {
 	key
 	Place
@@ -132,7 +133,7 @@ func (m *Manifest) claims() (all []claim) {
 	return all
 }
 
-// Writable yields each place that a view makes, with the key that names it.
+// Writable yields each place that a view must create, with the key that names it.
 func (m *Manifest) Writable(yield func(key string, p Place) bool) {
 	for _, c := range m.claims() {
 		if !yield(c.String(), c.Place) {
@@ -174,7 +175,8 @@ func (c claim) checkAmong(earlier []claim) error {
 		return c.errorf("has %.80q, but patterns are not matched: name a file, or the directory that holds them", c.Place)
 	}
 	for _, other := range earlier {
-		// In a scratch directory the app could replace the link to what lasts, and lose that at the next deploy.
+		// Inside a scratch directory, the app could replace the link to a kept path,
+		// and would then lose those files at the next deploy.
 		if c.Contains(other.Path()) || other.Contains(c.Path()) {
 			return c.errorf("has %.80q, which overlaps %.80q in %s: keep one", c.Place, other.Place, other.key)
 		}
@@ -193,7 +195,7 @@ func (m Mount) checkSource(k key) error {
 	return nil
 }
 
-// check checks a process's mount.
+// check checks a mount of an app that runs as a process.
 func (m Mount) check(k key) error {
 	source, target := k.child("source"), k.child("target")
 	switch {

@@ -12,9 +12,9 @@ import (
 	"github.com/torpor-host/torpor/internal/core/schedule"
 )
 
-// decode stores a document in m by the toml tags of its fields, and records in
-// given the line of each key that it reaches. The library's own decoder would
-// speak of Go types, keep no lines, and turn a variable's 1.10 into 1.1.
+// decode stores a document in m by the toml tags of m's fields, and records in given the line
+// of each key. The library's decoder is not used because its errors name Go types, it keeps no
+// line numbers, and it would turn a variable's value 1.10 into 1.1.
 func decode(root *value, m *Manifest, given lines) error {
 	return decoder{given}.value("", root, reflect.ValueOf(m).Elem())
 }

@@ -14,7 +14,7 @@ type Deploy struct {
 	Drain       Duration `toml:"drain" json:"drain"`
 	HoldTimeout Duration `toml:"hold_timeout" json:"hold_timeout"`
 	Concurrency int      `toml:"concurrency" json:"concurrency"`
-	// Migrate, if there is one, runs once for each instance before the release first does.
+	// Migrate, if set, runs once on each instance before the release first runs there.
 	Migrate Command `toml:"migrate" json:"migrate"`
 	// Snapshot says that a hold swap copies the data before the new release runs.
 	Snapshot  bool      `toml:"snapshot" json:"snapshot"`
@@ -31,14 +31,16 @@ const (
 	SwapHold    Swap = "hold"
 )
 
-// Holds reports whether the release must have the data directory to itself.
+// Holds reports whether the release is always deployed by a hold, because it
+// must have the data directory to itself.
 func (m *Manifest) Holds() bool {
 	writes := !m.Deploy.Migrate.IsZero() || len(m.Data.Keep)+len(m.TCP) > 0 || slices.ContainsFunc(m.Mounts, func(mount Mount) bool { return !mount.ReadOnly })
 	return m.Deploy.Swap == SwapHold || m.Deploy.Swap == SwapAuto && (writes || m.Handshake != nil)
 }
 
-// HoldsForData reports whether the release holds on an instance whose data directory has a file in it.
-// Many apps migrate as they start, and say so nowhere. One with replicas is made to share its data.
+// HoldsForData reports whether the release is deployed by a hold on an instance whose data
+// directory has a file in it. Many apps migrate their data as they start, without declaring that.
+// An app with replicas is exempt, because it is built to share its data.
 func (m *Manifest) HoldsForData() bool { return m.Deploy.Swap == SwapAuto && !m.HasReplicas() }
 
 // SameHosts reports whether every instance has the same hosts under both manifests.

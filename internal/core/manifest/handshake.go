@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// maxHandshakeGrace keeps a stop within the drain that the app has granted.
+// maxHandshakeGrace limits stop.grace, so that a stop ends within the drain that the app has granted.
 const maxHandshakeGrace = 3 * minute
 
 // defaultPath returns where an app that speaks d answers the handshake.

@@ -6,9 +6,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// HostOf returns the host that an instance has on a node with the given
-// domain, besides any custom ones. It does not validate: a template that joins
-// long names in one label can give a host that [name.ParseHost] would refuse.
+// HostOf returns the automatic host name of an instance on a node with the given domain. It does not validate
+// the result: a template that joins long names in one label can give a host that [name.ParseHost] would refuse.
 func (m *Manifest) HostOf(inst name.Instance, domain name.Host) name.Host {
 	if inst.IsDefault() {
 		return name.Host(string(inst.App()) + "." + string(domain))

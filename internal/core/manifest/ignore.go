@@ -2,9 +2,8 @@ package manifest
 
 import "strings"
 
-// Ignores returns the first rule that matches a request, or nil. A path with a
-// ".." segment matches no rule that has a path, since the app may resolve it to
-// any other. Ignores does not allocate.
+// Ignores returns the first rule that matches a request, or nil. A path with a ".." segment matches no rule
+// that has a path, because the app may resolve it to any other path. Ignores does not allocate.
 func (s Sleep) Ignores(path, userAgent string) *Ignore {
 	for i := range s.Ignore {
 		if rule := &s.Ignore[i]; rule.matches(path, userAgent) {

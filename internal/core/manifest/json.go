@@ -6,7 +6,7 @@ import "encoding/json"
 // defaults of keys added since it was written. It parses the schedules and
 // windows, and otherwise does not validate.
 func (m *Manifest) UnmarshalJSON(data []byte) error {
-	type plain Manifest // without this method
+	type plain Manifest // The same fields, without this method.
 	*m = *Default()
 	if err := json.Unmarshal(data, (*plain)(m)); err != nil {
 		return err

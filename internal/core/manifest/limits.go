@@ -7,7 +7,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 )
 
-// minMemory is the least that a Docker engine takes.
+// minMemory is the lowest memory limit that a Docker engine accepts.
 const minMemory = 6 << 20
 
 // Limits bound what each of an app's launches may use. Zero is no limit.
@@ -20,7 +20,7 @@ type Limits struct {
 // Size is an amount of memory as users write it, such as "256MiB" or "1g".
 type Size string
 
-// Bytes returns zero for no size, and less for one that is not valid.
+// Bytes returns the size in bytes: zero if s is empty, and negative if s is not valid.
 func (s Size) Bytes() int64 {
 	if s == "" {
 		return 0

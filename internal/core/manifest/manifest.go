@@ -1,4 +1,10 @@
 // Package manifest reads and validates torpor.toml. It does no I/O.
+//
+// [Parse] works in four stages. toml.go builds a tree that keeps line numbers, decode.go copies the tree into a
+// [Manifest], parse.go fills in the defaults, and validate.go runs the checks. Every error names a key, a line
+// and a remedy. A release stores its manifest as JSON, so the TOML is not parsed again.
+//
+// Read manifest.go first. Most other files have the types and checks for one part of the manifest.
 package manifest
 
 import (
@@ -126,7 +132,7 @@ type Sleep struct {
 // Streams says whether an open WebSocket or event stream keeps an instance awake.
 type Streams string
 
-// The two answers.
+// The values of sleep.streams.
 const (
 	CountStreams  Streams = "count"
 	IgnoreStreams Streams = "ignore"
@@ -135,14 +141,14 @@ const (
 // Working says whether use of the CPU or the disk keeps an instance awake.
 type Working string
 
-// The two answers.
+// The values of sleep.working.
 const (
 	CountWork  Working = "count"
 	IgnoreWork Working = "ignore"
 )
 
 // Ignore describes requests that neither wake an instance nor keep it awake,
-// and what a sleeper answers to them.
+// and the response that they get while it sleeps.
 type Ignore struct {
 	Path      string `toml:"path" json:"path,omitempty"`             // whole path; * matches any text
 	UserAgent string `toml:"user_agent" json:"user_agent,omitempty"` // part of the header, in any case
@@ -150,7 +156,7 @@ type Ignore struct {
 	Body      string `toml:"body" json:"body,omitempty"`
 }
 
-// Wake says how requests wait for a sleeper.
+// Wake says how requests wait for a sleeping instance.
 type Wake struct {
 	MaxWait   Duration `toml:"max_wait" json:"max_wait"`
 	PageAfter Duration `toml:"page_after" json:"page_after"` // may be Never
@@ -167,8 +173,8 @@ type Ready struct {
 	Samples int `toml:"samples" json:"samples,omitempty"`
 }
 
-// Check is a kind of readiness check. Each needs the listener, if there is
-// one, to accept.
+// Check is a kind of readiness check. Every kind also requires the app's
+// listener, if it has one, to accept a connection.
 type Check string
 
 // The readiness checks.
@@ -176,8 +182,8 @@ const (
 	CheckHTTP       Check = "http"        // a status under 500
 	CheckHTTPStrict Check = "http-strict" // 2xx or 3xx
 	CheckTCP        Check = "tcp"
-	CheckPostgres   Check = "postgres" // it is no longer starting up
-	CheckRedis      Check = "redis"    // it is no longer loading
+	CheckPostgres   Check = "postgres" // the server has finished starting up
+	CheckRedis      Check = "redis"    // the server has finished loading
 	CheckRunning    Check = "running"
 	CheckCommand    Check = "command" // Ready.Command exits 0
 )

@@ -7,13 +7,14 @@ const minNap = 10 * millisecond
 // KeepsTime reports whether the app has deadlines of its own, which it names before each sleep.
 func (m *Manifest) KeepsTime() bool { return m.Handshake != nil || m.Sleep.NextDue != "" }
 
-// IsAsked reports whether the app is asked before each sleep, since only it knows whether it is at work.
+// IsAsked reports whether the node asks the app before each sleep, because only
+// the app knows whether it is working.
 func (m *Manifest) IsAsked() bool { return m.KeepsTime() || !m.Sleep.IdleCommand.IsZero() }
 
 // Naps reports whether an instance that has been idle for sleep.nap is frozen.
 func (m *Manifest) Naps() bool { return m.Sleep.Nap < m.Sleep.Idle && !m.IsAsked() }
 
-// napWarnings says why sleep.nap is set in vain, if it is.
+// napWarnings explains why sleep.nap has no effect, if it is set and has none.
 func (m *Manifest) napWarnings() []string {
 	switch {
 	case m.Sleep.Nap == Never || m.Naps():

@@ -8,22 +8,23 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// MaxNeeds is how many apps one may need.
+// MaxNeeds is the most dependencies that an app may have.
 const MaxNeeds = 20
 
-// Need is another app, which is awake whenever any launch of this one runs.
+// Need is a dependency: another app, which is kept awake whenever any launch of this app runs.
 type Need struct {
 	App name.App `toml:"app" json:"app"`
-	// Shared says that every instance uses that app's default one, and not its namesake.
+	// Shared says that every instance uses the dependency's default instance, and
+	// not the instance with the same local name.
 	Shared bool `toml:"shared" json:"shared"`
-	// As, unless empty, is the name that this app knows it by.
+	// As, unless empty, is the name by which this app knows the dependency.
 	As string `toml:"as" json:"as,omitempty"`
 }
 
-// Name returns what the app knows its dependency as.
+// Name returns the name by which the app knows its dependency.
 func (n Need) Name() string { return cmp.Or(n.As, string(n.App)) }
 
-// Prefix returns how the variables that lead to the dependency begin, as in "DB_".
+// Prefix returns the prefix of the variables that give the dependency's address, such as "DB_".
 func (n Need) Prefix() string {
 	prefix := strings.ToUpper(strings.ReplaceAll(n.Name(), "-", "_")) + "_"
 	if prefix[0] <= '9' {

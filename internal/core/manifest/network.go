@@ -12,7 +12,8 @@ type Network string
 
 // The two kinds of network.
 const (
-	// NetworkGuarded admits the node, the app's own instance, the apps that need it, and local programs that are no app's.
+	// NetworkGuarded admits the node, the app's own instance, the apps that need
+	// it, and local programs that belong to no app.
 	NetworkGuarded Network = "guarded"
 	// NetworkHost admits whoever can reach the port.
 	NetworkHost Network = "host"

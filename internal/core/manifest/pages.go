@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Pages names HTML files of the release that browsers get in place of torpor's own.
+// Pages names HTML files in the release that browsers get instead of torpor's built-in pages.
 type Pages struct {
 	Waking  Place `toml:"waking" json:"waking,omitempty"`
 	Error   Place `toml:"error" json:"error,omitempty"`     // for 502 and 503

@@ -11,7 +11,7 @@ import (
 // MaxSize is the size of the largest manifest, in bytes.
 const MaxSize = 1 << 20
 
-// defaultStatus is what a sleeper answers to an ignored request.
+// defaultStatus is the response to an ignored request while the instance sleeps.
 const defaultStatus = 200
 
 // Parse returns the valid manifest in data, with defaults for what it leaves
@@ -50,8 +50,8 @@ func (m *Manifest) load(root *value, given lines) error {
 	return m.setSpecs()
 }
 
-// normalize gives one spelling to what users may write in several, and
-// fills in the defaults that [Default] cannot know.
+// normalize converts values that have several spellings to one, and fills in
+// the defaults that depend on other keys.
 func (m *Manifest) normalize(given lines) (err error) {
 	m.InstanceHost = strings.TrimSuffix(strings.ToLower(m.InstanceHost), ".")
 	m.Stop.Signal = strings.TrimPrefix(strings.ToUpper(m.Stop.Signal), "SIG")

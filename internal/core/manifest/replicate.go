@@ -6,24 +6,25 @@ import (
 	"time"
 )
 
-// OnFailure is what follows when a hold release fails.
+// OnFailure says what happens when a release fails in a hold.
 type OnFailure string
 
-// The choices.
+// The values of deploy.on_failure.
 const (
 	// AutoRestore is Restore, unless the manifest says that the release changes more than a snapshot covers.
 	AutoRestore OnFailure = "auto"
 	StayDown    OnFailure = "down"
-	// Restore undoes the release, if no request, tick or worker has run on it.
+	// Restore restores the snapshot from before the release, if no request, tick or
+	// worker has run on the release.
 	Restore OnFailure = "restore"
 )
 
 // Placement says which nodes of a cluster may have an app's instances.
 type Placement struct {
-	Labels Labels `toml:"labels" json:"labels,omitempty"` // that a node must have
+	Labels Labels `toml:"labels" json:"labels,omitempty"` // labels that a node must have
 }
 
-// Labels are a node's, by key.
+// Labels maps the keys of node labels to their values.
 type Labels map[string]string
 
 func (m *Manifest) checkReplication() error {
@@ -60,8 +61,9 @@ func (m *Manifest) ServesKeptFiles() bool {
 	})
 }
 
-// Undoes reports whether a hold release that fails before it has done any work is undone.
-// A migration command may change a database elsewhere, so "auto" does not undo one.
+// Undoes reports whether the data is restored when the release fails in a hold before it
+// has done any work. Under "auto", a release with a migration command is not undone,
+// because the command may have changed a database elsewhere.
 func (m *Manifest) Undoes() bool {
 	d := m.Deploy
 	return d.OnFailure == Restore || d.OnFailure == AutoRestore && d.Snapshot && d.Migrate.IsZero() && !m.writesOutside()

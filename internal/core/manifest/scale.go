@@ -21,7 +21,7 @@ type Scale struct {
 	DownAfter Duration `toml:"down_after" json:"down_after"`
 }
 
-// Metric is what replicas are counted by.
+// Metric is the measure of load that decides the number of replicas.
 type Metric string
 
 // The metrics.

@@ -25,8 +25,7 @@ var (
 	// nested matches what has quoting rules of its own, which the patterns
 	// above would misread: substitutions, comments, and quotes within ${...}.
 	nested = regexp.MustCompile("`" + `|\$\(|[ \t\n]#|\$\{[^}]*['"]`)
-	// program matches a name that is written out, or a path, which no
-	// variable in it can turn into a builtin.
+	// program matches a literal program name, or a path. No variable in a path can turn it into a builtin.
 	program = regexp.MustCompile(`^(?:\w[\w.+-]*|(?:[\w.~$][\w.${}+@-]*)?/[^=<>]*)$`)
 	// inert matches a word in which sh finds nothing special.
 	inert = regexp.MustCompile(`^[\w./:,+@%=-]+$`)
@@ -34,8 +33,8 @@ var (
 	unescape = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\$`, `$`, "\\`", "`", "\\\n", "")
 )
 
-// builtins lists the keywords and builtins of dash, ash and bash, any of which
-// may be /bin/sh, that could pass for a program's name.
+// builtins lists the keywords and builtins that could be mistaken for a program's
+// name. It covers dash, ash and bash, any of which may be /bin/sh.
 var builtins = strings.Fields(`
 	alias bg bind break builtin caller case cd chdir command compgen complete
 	compopt continue coproc declare dirs disown do done echo elif else enable

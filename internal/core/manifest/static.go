@@ -14,7 +14,7 @@ const maxStatics = 20
 type Static struct {
 	Path string `toml:"path" json:"path"` // a clean prefix of requests' paths
 	Dir  Place  `toml:"dir" json:"dir"`
-	// Fallback, unless empty, is the file in Dir that answers for those that are missing.
+	// Fallback, unless empty, is the file in Dir that is served in place of a missing file.
 	Fallback Place `toml:"fallback" json:"fallback"`
 	// MaxAge is how long a browser may use a file without asking again.
 	MaxAge Duration `toml:"max_age" json:"max_age"`
@@ -23,7 +23,8 @@ type Static struct {
 // Serves reports whether the app has a server that takes requests.
 func (m *Manifest) Serves() bool { return m.Listen != ListenNone && m.HasMain() }
 
-// StaticFor returns the rule with the longest prefix of a request's path, or nil, and the rest of the path.
+// StaticFor returns the rule whose path is the longest prefix of a request's path,
+// and the rest of that path. It returns nil if no rule matches.
 func (m *Manifest) StaticFor(requestPath string) (found *Static, rest string) {
 	for i := range m.Statics {
 		s := &m.Statics[i]

@@ -8,9 +8,9 @@ import (
 	"unicode/utf8"
 )
 
-// RuleForPath returns an element of sleep.ignore that matches a path as an event has it: escaped, and
-// ending in ... if it was cut short. It returns "" if no rule could match just that, if one does already,
-// and for the front page, which is for visitors.
+// RuleForPath suggests an element of sleep.ignore that matches a path. The path is given as an event records
+// it: escaped, and ending in ... if it was truncated. RuleForPath returns "" if no rule could match exactly
+// that path, if a rule matches it already, or if it is the front page, which visitors need.
 func (s Sleep) RuleForPath(escaped string) string {
 	escaped, cut := strings.CutSuffix(escaped, "...")
 	path, err := url.PathUnescape(escaped)
@@ -23,7 +23,7 @@ func (s Sleep) RuleForPath(escaped string) string {
 	return `{ path = "` + path + `" }`
 }
 
-// RuleForAgent is RuleForPath for what [AgentName] returns.
+// RuleForAgent is like [Sleep.RuleForPath], for a name that [AgentName] returned.
 func (s Sleep) RuleForAgent(agent string) string {
 	if agent == "" || !isPlain(agent) || s.Ignores("", agent) != nil || couldBeBrowser(agent) {
 		return ""
@@ -31,7 +31,8 @@ func (s Sleep) RuleForAgent(agent string) string {
 	return `{ user_agent = "` + agent + `" }`
 }
 
-// browserWords is what people's browsers say. A visitor chooses its agent, and could otherwise prompt a rule that shuts them out.
+// browserWords is the text of common browsers' User-Agents. A visitor chooses its own
+// User-Agent, and could otherwise cause a suggestion that shuts browsers out.
 const browserWords = "mozilla/5.0 (windows nt 10.0; win64; x64) (macintosh; intel mac os x 10_15_7) (x11; ubuntu; linux x86_64; rv:) " +
 	"(x11; cros x86_64) (linux; android 10; k; wv) (iphone; cpu iphone os 18_0 like mac os x) (ipad; cpu os 18_0 like mac os x) " +
 	"applewebkit/537.36 applewebkit/605.1.15 (khtml, like gecko) gecko/20100101 version/ mobile safari/ chrome/ crios/ " +

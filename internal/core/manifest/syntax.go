@@ -13,8 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/textfile"
 )
 
-// explanations rewords the library's errors, which it tells apart only by
-// their text. The first one that has a matching symptom applies.
+// explanations rewords the TOML library's errors, which can be told apart only by
+// their text. The first entry with a matching symptom applies.
 var explanations = []struct {
 	symptoms []string
 	message  string

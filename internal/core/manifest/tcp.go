@@ -13,7 +13,7 @@ const maxTCP = 20
 
 // TCP is a port on which the app speaks something other than HTTP.
 type TCP struct {
-	Port int `toml:"port" json:"port,omitempty"` // zero: the node chooses, and says which in $PORT
+	Port int `toml:"port" json:"port,omitempty"` // zero: the node chooses a port, and passes it in $PORT
 	// Publish, unless empty, is where the node takes connections for the default instance.
 	Publish string `toml:"publish" json:"publish,omitempty"`
 }
@@ -27,8 +27,8 @@ func (t TCP) Address() (address netip.AddrPort, published bool) {
 // Listens reports whether the app's main process takes connections of any kind.
 func (m *Manifest) Listens() bool { return m.Serves() || len(m.TCP) > 0 }
 
-// MainListener returns how the main process listens where readiness is checked:
-// for HTTP if it serves that, and otherwise on its first TCP port.
+// MainListener returns the listener on which the main process's readiness is checked: its
+// HTTP listener if it serves HTTP, and otherwise its first TCP port.
 func (m *Manifest) MainListener() (_ Listen, fixedPort int) {
 	if !m.Serves() && len(m.TCP) > 0 {
 		return ListenPort, m.TCP[0].Port
@@ -65,7 +65,8 @@ func (m *Manifest) normalizeTCP(given lines) {
 	}
 }
 
-// databaseCheck knows the servers that accept connections before they can answer them.
+// databaseCheck chooses the readiness check for the first TCP port. PostgreSQL and Redis need
+// their own checks, because they accept connections before they can answer them.
 func (m *Manifest) databaseCheck() Check {
 	programs := m.Command.Words()
 	runs := func(program string) bool {

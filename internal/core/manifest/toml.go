@@ -13,8 +13,8 @@ import (
 // maxKeys bounds the library's search for repeated keys, which is quadratic.
 const maxKeys = 10_000
 
-// value is a TOML value that remembers its line. Tables, and likewise arrays,
-// have one kind however they were written.
+// value is a TOML value that remembers its line. All tables have one kind, and
+// all arrays another, whichever syntax they were written in.
 type value struct {
 	kind   unstable.Kind
 	line   int
@@ -38,13 +38,13 @@ func parseTOML(file string, text []byte) (*value, error) {
 	return root, nil
 }
 
-// builder makes values of a document's nodes, taken in the file's order. It
-// checks only syntax: of a key that is set twice it makes nonsense.
+// builder turns a document's nodes into values, in the file's order. It checks only
+// syntax, so its result is meaningless if a key is set twice.
 type builder struct {
 	text   []byte
 	offset uint32 // how far lines have been counted
 	line   int    // the line at offset
-	keys   int    // how many it has met
+	keys   int    // how many keys have been seen
 }
 
 func (b *builder) document() (*value, error) {

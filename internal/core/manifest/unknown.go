@@ -60,8 +60,8 @@ func suggest(table key, name string) string {
 	return meant.name + " belongs under [" + meant.table.String() + "]"
 }
 
-// nearestKey returns the known key that is spelled most like name, if any is
-// near. Of equals it prefers the given table's, then the outermost.
+// nearestKey returns the known key that is spelled most like name, if any is close. In a
+// tie it prefers a key of the given table, and then the outermost key.
 func nearestKey(table key, name string) (nearest knownKey, ok bool) {
 	name = strings.ToLower(name)
 	best := min(len(name)/3, 2) + 1

@@ -1,8 +1,8 @@
 package manifest
 
-// setUnlistenedDefaults sets the defaults of an app that has no server for
-// requests. None can wake it, so unless told otherwise it sleeps only if a
-// schedule can, or if it is nothing but files.
+// setUnlistenedDefaults sets the defaults of an app that has no server for requests. No
+// request can wake such an app. So by default it sleeps only if a schedule or a TCP
+// connection can wake it, or if it is nothing but static files.
 func (m *Manifest) setUnlistenedDefaults(given lines) {
 	onlyFiles := !m.HasMain() && len(m.Workers)+len(m.Schedules) == 0
 	if !given.has("ready.check") {

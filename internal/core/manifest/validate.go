@@ -20,12 +20,12 @@ const (
 
 var stopSignals = []string{"TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "KILL"}
 
-// Validate reports the first thing wrong with a manifest that was built in
-// code from [Default]. It changes nothing, so it wants each value spelled as
-// [Parse] would leave it. Having no file to name, the error names the key.
+// Validate reports the first thing wrong with a manifest that was built in code from
+// [Default]. It changes nothing, so each value must already be in the form that [Parse]
+// would produce. The error names the key, but no file or line.
 func (m *Manifest) Validate() error { return m.validate(nil) }
 
-// validate needs given to tell a 0 in the file from a number left out.
+// validate runs every check. It needs given to tell a 0 in the file from a number that was left out.
 func (m *Manifest) validate(given lines) error {
 	return cmp.Or(
 		m.checkRequired(),

@@ -28,8 +28,8 @@ func (m *Manifest) keepWarnings() (warnings []string) {
 	return warnings
 }
 
-// scheduleWarnings has one for each schedule that holds the app awake, or one
-// for them all if they do so only together. Each must have its Spec.
+// scheduleWarnings returns a warning for each schedule that keeps the app awake, or a single
+// warning if the schedules do so only together. Each schedule must have its Spec.
 func (m *Manifest) scheduleWarnings() []string {
 	if m.Sleep.Idle == Never {
 		return nil

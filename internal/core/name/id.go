@@ -9,8 +9,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// ID tells apart things that may share a name over time: launches, an instance
-// and its namesake made after it was removed. Zero means none.
+// ID distinguishes things that may share a name over time, such as launches, or a
+// removed instance and a new one of the same name. Zero means none.
 type ID uint64
 
 // NewID returns a random ID. It is unique, not secret.

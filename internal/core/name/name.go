@@ -24,7 +24,8 @@ func ParseApp(s string) (App, error) {
 // Default returns the app's default instance.
 func (a App) Default() Instance { return Instance(a) }
 
-// Previews returns the scope of the secrets that the app's previews have in place of its own. It names no instance.
+// Previews returns the scope of the secrets that the app's previews get instead of
+// the app's secrets. The result is not the name of any instance.
 func (a App) Previews() Instance { return Instance(a) + "/*previews" }
 
 // Instance returns the app's instance with the given local name.
@@ -61,7 +62,7 @@ func (i Instance) Local() string {
 // IsDefault reports whether this is its app's default instance.
 func (i Instance) IsDefault() bool { return i.Local() == "" }
 
-// IsShared reports whether, as a scope of secrets, it stands for many instances.
+// IsShared reports whether i, used as a scope of secrets, applies to many instances.
 func (i Instance) IsShared() bool { return i.IsDefault() || i == i.App().Previews() }
 
 // Channel names one of an app's pointers to a release.

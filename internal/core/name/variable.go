@@ -14,7 +14,8 @@ const maxVariable = 128<<10 - 1
 // reserved lists the variables, besides TORPOR_*, that the node sets itself for a process.
 var reserved = []string{"PORT", "HOST", "SOCKET", "DATA_DIR", "HOME", "TMPDIR", "LISTEN_FDS", "LISTEN_PID"}
 
-// CheckProcessVariable refuses a name that only an app in a container may set.
+// CheckProcessVariable refuses the variables that the node sets for a process.
+// An app in a container may set them.
 func CheckProcessVariable(key string) error {
 	if slices.Contains(reserved, key) {
 		return fault.Invalid.Errorf("torpor sets %s itself: leave it out", key)

@@ -18,8 +18,8 @@ type Node struct {
 	Labels       map[string]string
 	Capabilities []string
 	FreeMemory   int64
-	Instances    int // that it owns
-	// Closed, unless empty, says why it takes no instance, as in "is draining".
+	Instances    int // how many instances the node owns
+	// Closed, unless empty, says why the node accepts no new instance, as in "is draining".
 	Closed string
 }
 
@@ -37,7 +37,7 @@ func (n Node) Refusal(demands ...Demand) error {
 	return n.Unfit(demands...)
 }
 
-// Unfit is [Node.Refusal] for a node that is not closed.
+// Unfit is like [Node.Refusal], but ignores whether the node is closed.
 func (n Node) Unfit(demands ...Demand) error {
 	for _, d := range demands {
 		for _, key := range slices.Sorted(maps.Keys(d.Labels)) {
@@ -54,11 +54,12 @@ func (n Node) Unfit(demands ...Demand) error {
 	return nil
 }
 
-// room is the free memory that each of its instances would have, were one more to come.
-// Sleepers use none, so by free memory alone one node would get them all.
+// room returns the free memory per instance that the node would have with one more instance. Sleeping
+// instances use no memory, so choosing by free memory alone would put them all on one node.
 func (n Node) room() float64 { return float64(n.FreeMemory+1) / float64(n.Instances+1) }
 
-// Nodes is a cluster. Placing an instance counts it, so that a batch is spread.
+// Nodes is a cluster. [Nodes.Place] counts each instance that it places, so
+// that a batch is spread over the nodes.
 type Nodes []Node
 
 // Place chooses one node for instances that must stay together.

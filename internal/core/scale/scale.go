@@ -8,16 +8,16 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-// Trend is for how long the load has called for a change in one direction. The
-// zero value is none, and is what to go on with after a gap in the readings.
+// Trend records for how long the load has called for a change in one direction. The zero value
+// means no trend. Start again from the zero value after a gap in the readings.
 type Trend struct {
 	since time.Time
-	count int // the one nearest to the present that every reading has called for
+	count int // the replica count nearest to the present one that every reading has called for
 	up    bool
 }
 
-// Next takes the mean load of a replica over the last interval, and returns how
-// many there should be now.
+// Next takes the mean load of a replica over the last interval, and returns the
+// new trend and how many replicas there should be now.
 func (t Trend) Next(rule manifest.Scale, replicas int, load float64, now time.Time) (Trend, int) {
 	wanted := replicas
 	if math.Abs(load/rule.Target-1) > rule.Tolerance+1e-9 {

@@ -3,19 +3,18 @@ package schedule
 import "time"
 
 // Gaps are measured from a fixed date, so that the answer does not depend on
-// today's. In 28 years every date falls on every weekday.
+// today's date. In 28 years every date falls on every weekday.
 const (
 	surveyStart = 1830297600 // 2028-01-01 00:00 UTC
 	surveyYear  = 367 * day
 	surveyCycle = 28 * surveyYear
 )
 
-// KeepsAwake reports whether no gap between the occurrences of all the specs
-// together exceeds idle, whatever the seeds are. Gaps that daylight saving
-// lengthens count. It takes some milliseconds for each spec at worst.
+// KeepsAwake reports whether the specs together never leave a gap longer than idle, whatever their seeds are.
+// It includes gaps that daylight saving lengthens. At worst it takes a few milliseconds for each spec.
 //
-// An interval longer than idle never helps: with some seed it fires just as the
-// others' longest gap begins.
+// An interval longer than idle is ignored, because with some seed it fires just
+// as the other specs' longest gap begins.
 func KeepsAwake(idle time.Duration, specs ...*Spec) bool {
 	var crons []*dayPlanner
 	length := int64(surveyYear)

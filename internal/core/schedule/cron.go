@@ -25,7 +25,8 @@ func (c *cron) next(after int64, z zone) int64 {
 	return c.nextReached(after, z)
 }
 
-// nextShown finds the next instant at which the clocks show a matching time.
+// nextShown finds the next instant at which the zone's clocks show a matching time.
+// A repeated hour fires twice, and a skipped hour not at all.
 func (c *cron) nextShown(after int64, z zone) int64 {
 	t := after + 1
 	for {
@@ -37,8 +38,8 @@ func (c *cron) nextShown(after int64, z zone) int64 {
 	}
 }
 
-// nextReached finds the next instant at which the clocks reach or pass a
-// matching time that they never reached before.
+// nextReached finds the next instant at which the zone's clocks reach or pass a
+// matching time for the first time.
 func (c *cron) nextReached(after int64, z zone) int64 {
 	wall := z.wall(after)
 	for {
@@ -83,7 +84,7 @@ func (c *cron) matchesDate(wall int64) bool {
 	return c.months.has(int(month)) && (byDay && byWeekday || c.eitherDay && (byDay || byWeekday))
 }
 
-// isDaily reports whether c's fields leave out no date.
+// isDaily reports whether c matches every date.
 func (c *cron) isDaily() bool {
 	return c.days == allDays && c.months == allMonths && c.weekdays == allWeekdays
 }

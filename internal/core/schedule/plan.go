@@ -10,8 +10,8 @@ type dayKind struct {
 	change        int64   // from midnight to the change of offset, if they differ
 }
 
-// dayPlanner lists a cron spec's occurrences a day at a time. Decades have only
-// a few kinds of day, and it works out each kind once.
+// dayPlanner lists a cron spec's occurrences a day at a time. Even decades have
+// only a few kinds of day, so it caches the plan of each kind.
 type dayPlanner struct {
 	spec  *Spec
 	plans map[dayKind]*dayPlan

@@ -85,7 +85,7 @@ func (s *Spec) String() string { return s.text }
 // Location returns the zone of a cron expression, or UTC for an interval.
 func (s *Spec) Location() *time.Location { return s.zone.location }
 
-// Identity returns text that differs between specs whose occurrences could.
+// Identity returns text that differs between any two specs whose occurrences could differ.
 func (s *Spec) Identity() string { return s.text + " " + s.zone.location.String() }
 
 // Interval returns what was given to [Every], or zero for cron.

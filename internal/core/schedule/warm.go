@@ -29,8 +29,8 @@ func Warm(windows []Window, now time.Time) (from, until time.Time) {
 	return time.Time{}, time.Time{}
 }
 
-// appendPeriods appends those of w that open on a date within the horizon of an
-// instant. Each lasts until the clocks first reach its end.
+// appendPeriods appends the periods of w that open on a date within the horizon of the
+// instant t. Each period lasts until the clocks first reach its end.
 func (w Window) appendPeriods(periods []period, t int64) []period {
 	if w.weekdays == 0 {
 		return periods
@@ -42,7 +42,7 @@ func (w Window) appendPeriods(periods []period, t int64) []period {
 		}
 		p := period{from: w.zone.reaches(midnight + w.start), until: w.zone.reaches(midnight + w.end)}
 		if p.from == p.until {
-			p.until += w.end - w.start // The clocks skipped all of it, so it follows the jump.
+			p.until += w.end - w.start // The clocks skipped the whole period, so it begins at the jump.
 		}
 		periods = append(periods, p)
 	}

@@ -12,8 +12,8 @@ import (
 // value never opens.
 type Window struct {
 	text       string
-	weekdays   set   // on which it opens; Sunday is 0
-	start, end int64 // in seconds from the midnight before it opens
+	weekdays   set   // the days on which the window opens; Sunday is 0
+	start, end int64 // in seconds from midnight on the day that it opens
 	zone       zone
 }
 

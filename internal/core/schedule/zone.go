@@ -14,8 +14,8 @@ import (
 // clocks in UTC read the same.
 type zone struct{ location *time.Location }
 
-// zoneName leaves out the other files that a machine keeps among its zones,
-// such as "localtime" and "right/UTC".
+// zoneName matches IANA names. It excludes the other files in a machine's zone
+// directory, such as "localtime" and "right/UTC".
 var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 
 // loadZone returns the zone with an IANA name, or UTC for the empty name.
@@ -33,8 +33,8 @@ func loadZone(name string) (zone, error) {
 	return zone{}, fault.Invalid.Errorf(`unknown time zone %.60q: write a name like "Europe/Dublin" or "UTC", with its capitals`, name)
 }
 
-// offsetAt returns how far the clocks are ahead of UTC at an instant, and a
-// later instant before which that does not change.
+// offsetAt returns how far the clocks are ahead of UTC at the instant t, and a
+// later instant until which that offset stays the same.
 func (z zone) offsetAt(t int64) (offset, until int64) {
 	local := time.Unix(t, 0).In(z.location)
 	_, seconds := local.Zone()
@@ -56,8 +56,8 @@ func (z zone) wall(t int64) int64 {
 	return t + int64(offset)
 }
 
-// reaches returns the first instant at which the clocks show a wall time or a
-// later one. [time.Date] promises neither for a skipped or repeated time.
+// reaches returns the first instant at which the clocks show the given wall time or a later
+// one. [time.Date] does not promise that for a skipped or repeated time.
 func (z zone) reaches(wall int64) int64 {
 	t := wall - day // No zone is a day ahead of UTC.
 	for {

@@ -34,7 +34,7 @@ func readColumns(header []string) (columns, error) {
 	return c, nil
 }
 
-// row parses one row's cells, of which the last may be left out.
+// row parses one row's cells. The row may have fewer cells than the header.
 func (c columns) row(cells []string, app name.App) (row Row, err error) {
 	if len(cells) > c.width && !isEmpty(cells[c.width:]) {
 		return Row{}, errors.New("this row has more cells than the header: put spaces between hosts, and quotes around a cell that contains the separator")

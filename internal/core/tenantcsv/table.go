@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// separators lists those that a file may use without declaring one.
+	// separators lists the separators that a file may use without declaring one.
 	separators = ",;\t|"
 	// maxTitleRows is how far down the header is looked for, in rows that are
 	// not empty.
@@ -31,9 +31,8 @@ type table struct {
 	reader *csv.Reader
 }
 
-// findTable returns a table that has just read text's header, if it has one.
-// The separator is the one that a first line like "sep=;" declares, or else
-// the one that gives the likeliest header.
+// findTable finds the header in text, and returns a table that is positioned just after it. The separator is
+// the one that a first line like "sep=;" declares, or else the one that gives the likeliest header.
 func findTable(text string) (best *table, ok bool) {
 	text = unpadQuotes(text)
 	for _, separator := range candidates(text) {
@@ -86,7 +85,7 @@ func (t *table) seekHeader() bool {
 	return false
 }
 
-// beats reports whether t's header is the likelier: higher up, or else wider.
+// beats reports whether t's header is likelier than other's: higher up, or else wider.
 func (t *table) beats(other *table) bool {
 	return t.line < other.line || t.line == other.line && len(t.header) > len(other.header)
 }

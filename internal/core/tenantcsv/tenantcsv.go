@@ -18,7 +18,7 @@ const (
 	MaxSize = 256 << 20
 )
 
-// Row is one instance of a roster.
+// Row is one instance that a file lists.
 type Row struct {
 	Line     int           `json:"line"`
 	Instance name.Instance `json:"instance"`

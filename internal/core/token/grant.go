@@ -9,7 +9,7 @@ import (
 
 const maxApps = 1000
 
-// Role is how much a caller may do. Each may do all that the one before it may.
+// Role is how much a caller may do. Each role includes the roles before it.
 type Role string
 
 // The roles.
@@ -57,10 +57,10 @@ func (g Grant) Validate() error {
 	return nil
 }
 
-// Limited reports whether the grant leaves out any part of the node.
+// Limited reports whether the grant excludes any part of the node.
 func (g Grant) Limited() bool { return len(g.Apps) > 0 || g.Previews }
 
-// Names reports whether the grant applies to an app, if only to its previews.
+// Names reports whether the grant applies to an app, or at least to its previews.
 func (g Grant) Names(app name.App) bool { return len(g.Apps) == 0 || slices.Contains(g.Apps, app) }
 
 // Covers reports whether the grant applies to an instance of an app.

@@ -18,7 +18,7 @@ const prefix = "torpor_"
 type Token struct {
 	Name name.Token `json:"name"`
 	Grant
-	// Hash is of the secret, which has too many bits for a slow hash to add anything.
+	// Hash is the SHA-256 of the secret. The secret has so many random bits that a slow hash would add nothing.
 	Hash    []byte    `json:"hash"`
 	Created time.Time `json:"created"`
 	By      string    `json:"by"`
@@ -32,7 +32,8 @@ func NewSecret(n name.Token) (secret string, hash []byte) {
 	return secret, sum[:]
 }
 
-// Claimed returns the name of the token that a secret claims to be of. It proves nothing.
+// Claimed returns the token name that is embedded in a secret. The name proves
+// nothing until [Token.Matches] has checked the secret.
 func Claimed(secret string) name.Token {
 	claim, _, _ := strings.Cut(strings.TrimPrefix(secret, prefix), "_")
 	return name.Token(claim)
@@ -44,5 +45,5 @@ func (t *Token) Matches(secret string) bool {
 	return subtle.ConstantTimeCompare(sum[:], t.Hash) == 1
 }
 
-// Expired reports whether the token's time has ended.
+// Expired reports whether the token has expired.
 func (t *Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }

@@ -1,4 +1,5 @@
-// Package uptime keeps how an instance has spent the last 24 hours, in constant space. It is pure.
+// Package uptime records how long an instance was awake and napping in the last
+// 24 hours, in constant space. It is pure.
 package uptime
 
 import (
@@ -6,14 +7,14 @@ import (
 	"time"
 )
 
-// A day is so many slots of this length.
+// A day is divided into Slots slots, each of length Slot.
 const (
 	Slots  = 48
 	Slot   = 30 * time.Minute
 	slotMS = int64(Slot / time.Millisecond)
 )
 
-// Level is how far up an instance is.
+// Level says whether an instance is asleep, napping or awake.
 type Level uint8
 
 // The levels.
@@ -23,15 +24,16 @@ const (
 	Awake
 )
 
-// Day is an instance's last day. The zero value is one that it has slept through.
+// Day is an instance's last 24 hours. The zero value means that it slept throughout.
 type Day struct {
 	Level Level
 	Until int64 // how far the slots have been filled, in Unix milliseconds
-	// These are milliseconds, each at its slot's number modulo Slots.
+	// Napping and Awake are ring buffers of milliseconds, indexed by the slot's number modulo Slots.
 	Napping, Awake [Slots]uint32
 }
 
-// Set notes that the instance has been at a level since a time. A time before the last counts as the last.
+// Set notes that the instance has been at level since the given time. A time
+// before that of the previous call counts as the time of that call.
 func (d *Day) Set(level Level, since time.Time) {
 	to := since.UnixMilli()
 	if oldest := (to/slotMS - Slots + 1) * slotMS; d.Until < oldest {
@@ -55,7 +57,7 @@ func (d *Day) Set(level Level, since time.Time) {
 	d.Level = level
 }
 
-// Strip is a day as it is shown. Its last slot ends now, and so is shorter.
+// Strip is a day in the form that is shown to users. Its last slot ends now, and so is shorter than the others.
 type Strip struct {
 	From      time.Time `json:"from"`
 	SlotMS    int64     `json:"slot_ms"`
@@ -75,7 +77,7 @@ func (d *Day) Strip(now time.Time) Strip {
 	return s
 }
 
-// Add adds what another node has seen of the same instance at about the same time.
+// Add merges in another node's strip for the same instance, taken at about the same time.
 func (s *Strip) Add(other Strip) {
 	shift := int(other.From.Sub(s.From) / Slot)
 	for n := range min(len(other.AwakeMS), len(other.NappingMS)) {
@@ -103,11 +105,12 @@ func (s *Strip) Totals() (awake, napping time.Duration) {
 
 // Encode returns the day's stored form.
 func (d *Day) Encode() []byte {
-	stored, _ := binary.Append(nil, binary.LittleEndian, d) // It has a fixed size.
+	stored, _ := binary.Append(nil, binary.LittleEndian, d) // A Day has a fixed size, so this cannot fail.
 	return stored
 }
 
-// Decode is the inverse of Encode. Anything else gives the zero day, as nothing rests on it.
+// Decode is the inverse of [Day.Encode]. Data that cannot be decoded gives the
+// zero Day, because no decision depends on it.
 func Decode(stored []byte) (d Day) {
 	if _, err := binary.Decode(stored, binary.LittleEndian, &d); err != nil {
 		return Day{}

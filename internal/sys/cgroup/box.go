@@ -12,7 +12,7 @@ import (
 
 const (
 	cpuPeriod = 100_000 // in microseconds: the kernel's default
-	maxPIDs   = 1 << 22 // the most that the kernel takes
+	maxPIDs   = 1 << 22 // the highest limit that the kernel accepts
 )
 
 // Limits bound the processes in a [Box] together. Zero is no limit.
@@ -33,7 +33,8 @@ type setting struct {
 	optional    bool // a kernel that does not count swap lacks the file
 }
 
-// settings returns what makes c enforce its limit, in order. Swap is no way around one on memory.
+// settings returns the writes that make c enforce its limit, in order. A memory
+// limit also turns off swap, so that swapping cannot get around it.
 func (l Limits) settings(c Controller, v1 bool) []setting {
 	memory := strconv.FormatInt(l.Memory, 10)
 	quota := strconv.Itoa(int(l.CPU * cpuPeriod))
@@ -55,7 +56,8 @@ func (l Limits) settings(c Controller, v1 bool) []setting {
 	return []setting{{file: "pids.max", value: strconv.Itoa(min(l.PIDs, maxPIDs))}}
 }
 
-// Box is the groups of one launch. It is a value, to be recorded before they are made.
+// Box is the set of groups that contain and limit one launch. It is a plain value,
+// so that the caller can record it before the groups are made.
 type Box struct {
 	Group  Group                `json:"cgroup,omitzero"`
 	V1     map[Controller]Group `json:"cgroups_v1,omitempty"`
@@ -67,12 +69,14 @@ func (t *Tree) Box(name string, limits Limits) Box {
 	return Box{Group: t.Root.Child(name), V1: t.v1Groups(name, limits.controllers()), Limits: limits}
 }
 
-// Stray returns all that a box of that name may have, for removing one whose record is lost.
+// Stray returns a box with every group that a box of that name could have. It
+// is for removing a box whose record has been lost.
 func (t *Tree) Stray(name string) Box {
 	return Box{Group: t.Root.Child(name), V1: t.v1Groups(name, controllers)}
 }
 
-// v1Groups are directly below the node's own, so there is no more to remember or remove.
+// v1Groups returns a box's groups in version 1. They are directly below the node's
+// own groups, so there is no parent group to remember or remove.
 func (t *Tree) v1Groups(name string, wanted []Controller) map[Controller]Group {
 	groups := make(map[Controller]Group)
 	for _, c := range wanted {
@@ -83,7 +87,7 @@ func (t *Tree) v1Groups(name string, wanted []Controller) map[Controller]Group {
 	return groups
 }
 
-// Make makes a box's groups, with its limits. After an error the caller removes it.
+// Make creates a box's groups, and sets its limits. After an error, the caller must remove the box.
 func (t *Tree) Make(b Box) error {
 	if err := b.Group.Create(); err != nil {
 		return fmt.Errorf("make a cgroup: %w", err)
@@ -121,10 +125,10 @@ func (t *Tree) limit(b Box, c Controller) (err error) {
 	return nil
 }
 
-// NeedsPlacing reports whether a process that is born in b.Group is not limited until [Box.Place].
+// NeedsPlacing reports whether a process that starts in b.Group escapes some limit until [Box.Place] is called.
 func (b Box) NeedsPlacing() bool { return len(b.V1) > 0 }
 
-// Place moves a process into the groups that it cannot be born in.
+// Place moves a process into the box's version 1 groups, in which a process cannot be started directly.
 func (b Box) Place(pid int) error {
 	for c, group := range b.V1 {
 		if err := group.admit(pid); err != nil {
@@ -134,7 +138,8 @@ func (b Box) Place(pid int) error {
 	return nil
 }
 
-// RanOutOfMemory reports whether b has a limit on memory, and the kernel has killed a process in it for lack of that.
+// RanOutOfMemory reports whether b has a memory limit, and the kernel has
+// killed one of its processes for lack of memory.
 func (b Box) RanOutOfMemory() bool {
 	if b.Limits.Memory == 0 {
 		return false
@@ -150,7 +155,7 @@ func (b Box) RanOutOfMemory() bool {
 
 // Remove removes a box's groups. The kernel refuses unless they are empty.
 func (b Box) Remove() (err error) {
-	// Version 2's goes last, as by it a successor finds the others.
+	// The version 2 group is removed last, because a successor finds the others through it.
 	for _, group := range append(slices.Collect(maps.Values(b.V1)), b.Group) {
 		err = errors.Join(err, group.Remove())
 	}

@@ -1,6 +1,8 @@
-// Package cgroup contains and limits processes with control groups. Version 2
-// does the containing. The limits come from it too, except on a hybrid machine,
-// where version 1 has the controllers.
+// Package cgroup contains and limits processes with Linux control groups. Processes are always contained by
+// cgroup version 2. Limits use version 2 as well, except on a hybrid machine, where version 1 has the
+// controllers.
+//
+// A node keeps its groups in a [Tree], and gives each launch a [Box]. Read tree.go first.
 package cgroup
 
 import (
@@ -27,8 +29,8 @@ func (g Group) parent() Group { return Group(filepath.Dir(string(g))) }
 
 func (g Group) file(name string) string { return filepath.Join(string(g), name) }
 
-// Create makes the group. It fails if the group exists: one that has been used
-// may have been killed or frozen, and must never be used again.
+// Create makes the group. It fails if the group exists, because a used group may
+// have been killed or frozen, and must never be used again.
 func (g Group) Create() error { return os.Mkdir(string(g), 0o755) }
 
 // ID returns the number by which the kernel refers to the group, or zero.
@@ -52,8 +54,8 @@ func (g Group) Children() ([]Group, error) {
 	return children, ignoreMissing(err)
 }
 
-// residents returns the ids of the processes directly in g. One that is outside
-// our pid namespace shows as 0.
+// residents returns the ids of the processes directly in g. A process outside
+// the caller's pid namespace appears as 0.
 func (g Group) residents() ([]int, error) {
 	text, err := os.ReadFile(g.file("cgroup.procs"))
 	var pids []int
@@ -95,11 +97,10 @@ func (g Group) Empty() (bool, error) {
 	return !bytes.Contains(events, []byte("populated 1")), nil
 }
 
-// Kill sends SIGKILL to every process in g and below it, at one stroke. It
-// fails on kernels before 5.14.
+// Kill sends SIGKILL to every process in g and below it, atomically. It fails on kernels before 5.14.
 func (g Group) Kill() error { return g.write("cgroup.kill", "1") }
 
-// SetFrozen halts the processes in g and below it, or lets them go on. It does not wait for either.
+// SetFrozen freezes or thaws the processes in g and below it. It does not wait for the change to take effect.
 func (g Group) SetFrozen(frozen bool) error {
 	if frozen {
 		return g.write("cgroup.freeze", "1")
@@ -107,13 +108,15 @@ func (g Group) SetFrozen(frozen bool) error {
 	return ignoreMissing(g.write("cgroup.freeze", "0"))
 }
 
-// Reclaim has the kernel take back what it can of g's memory. It fails unless g has version 2's memory controller.
+// Reclaim asks the kernel to reclaim as much of g's memory as it can. It fails
+// unless g has version 2's memory controller.
 func (g Group) Reclaim() error {
 	used, err := os.ReadFile(g.file("memory.current"))
 	if err != nil {
 		return err
 	}
-	if err := g.write("memory.reclaim", string(used)); !errors.Is(err, syscall.EAGAIN) { // Some always stays.
+	// EAGAIN says that some memory remains, as some always does.
+	if err := g.write("memory.reclaim", string(used)); !errors.Is(err, syscall.EAGAIN) {
 		return err
 	}
 	return nil

@@ -26,20 +26,20 @@ var controllers = []Controller{Memory, CPU, PIDs}
 // Membership is the groups that a process is in.
 type Membership struct {
 	Group Group
-	V1    map[Controller]Group // for the controllers that version 1 has
+	V1    map[Controller]Group // the groups for the controllers that version 1 has
 	top   Group                // where version 2 is mounted
 }
 
 // Own returns the membership of the calling process.
 func Own() (Membership, error) { return membershipOf("self") }
 
-// Of returns the group of version 2 that a process is in.
+// Of returns the version 2 group that a process is in.
 func Of(pid int) (Group, error) {
 	m, err := membershipOf(strconv.Itoa(pid))
 	return m.Group, err
 }
 
-// Top returns the group that all others of version 2 are below.
+// Top returns the root of the version 2 hierarchy.
 func (m Membership) Top() Group { return m.top }
 
 func membershipOf(process string) (Membership, error) {
@@ -75,7 +75,8 @@ func parseMembership(groups, mounts string) (Membership, error) {
 	return m, nil
 }
 
-// locate finds path in the hierarchy of version 1 that has the controller, or with none in that of version 2.
+// locate finds path in the version 1 hierarchy that has the controller. If
+// controller is empty, it looks in the version 2 hierarchy.
 func locate(mounts, controller, path string) (top, group Group) {
 	for line := range strings.Lines(mounts) {
 		// ID PARENT DEVICE ROOT MOUNTPOINT OPTIONS... - TYPE SOURCE OPTIONS
@@ -92,10 +93,10 @@ func locate(mounts, controller, path string) (top, group Group) {
 	return "", ""
 }
 
-// MayDivide reports whether this process may make groups below its own.
+// MayDivide reports whether this process may create groups below its own group.
 func (m Membership) MayDivide() bool { return unix.Access(string(m.Group), unix.W_OK) == nil }
 
-// Lacking returns the controllers that the machine has in neither version.
+// Lacking returns the controllers that neither version provides on this machine.
 func (m Membership) Lacking() []Controller {
 	return slices.DeleteFunc(slices.Clone(controllers), func(c Controller) bool { return m.V1[c] != "" || m.top.offers(c) })
 }

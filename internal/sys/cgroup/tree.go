@@ -14,7 +14,7 @@ import (
 
 const (
 	treePrefix = "torpor-"
-	// leafName is the group in a tree that the node itself is in.
+	// leafName is the name of the group, within a tree, that contains the node itself.
 	leafName = "node"
 	// subtreeControl lists the controllers that a group has turned on for its children.
 	subtreeControl = "cgroup.subtree_control"
@@ -22,20 +22,20 @@ const (
 	ownGroupRemedy = "run the node as the service that `torpor install` makes, or under `systemd-run --scope -p Delegate=yes`"
 )
 
-// Tree is the groups that a node has made below the one that it was started in.
+// Tree is the set of groups that a node has made below the group in which it was started.
 //
-// In version 2, a group can either hold processes or limit its children. So the
-// node leaves that group for a leaf of its tree. It turns a controller on only
-// once a launch needs it.
+// In version 2, a group can either contain processes or limit its children, but not both. So the node moves
+// itself from its original group into a leaf of the tree. A controller is turned on only when a launch needs
+// it.
 type Tree struct {
 	Root Group
-	own  Membership // the node's, when it started
+	own  Membership // the node's membership when it started
 
 	mu sync.Mutex // held while controllers are turned on or off
 }
 
 // Root returns where an owner's tree belongs. A process that was started by a
-// node is in that node's leaf, and gets the same one.
+// node is already in that node's leaf, and gets the same tree.
 func (m Membership) Root(owner string) Group {
 	if above := m.Group.parent(); m.Group == above.Child(leafName) && above.IsRootOf(owner) {
 		return above
@@ -49,17 +49,17 @@ func (g Group) IsRootOf(owner string) bool { return filepath.Base(string(g)) == 
 // Tree returns the tree at root, which exists.
 func (m Membership) Tree(root Group) *Tree { return &Tree{Root: root, own: m} }
 
-// EnterLeaf moves the calling process into the tree, if it is in the way of limits.
-// Should that fail, so does a launch with limits, and says why.
+// EnterLeaf moves the calling process into the tree's leaf, if staying where it is would prevent
+// limits. Errors are ignored here: a launch with limits will then fail, and say why.
 func (t *Tree) EnterLeaf() {
 	home, leaf := t.Root.parent(), t.Root.Child(leafName)
 	if t.own.Group == home && !home.isTop() && slices.ContainsFunc(controllers, home.offers) {
-		_ = leaf.Create() // A predecessor may have.
+		_ = leaf.Create() // An earlier node process may have created the leaf.
 		_ = leaf.admit(os.Getpid())
 	}
 }
 
-// isTop reports whether g is the whole machine's group, which may both hold processes and limit its children.
+// isTop reports whether g is the machine's root group, which may both contain processes and limit its children.
 func (g Group) isTop() bool {
 	_, err := os.Stat(g.file("cgroup.type"))
 	return errors.Is(err, fs.ErrNotExist)
@@ -76,7 +76,8 @@ func (t *Tree) enable(c Controller) error {
 	if !home.offers(c) {
 		return fmt.Errorf("cgroup %s has not been given the %s controller: %s", home, c, ownGroupRemedy)
 	}
-	// The kernel would let some controllers be turned on regardless, and then let no process into the tree.
+	// With other processes in home, the kernel would still turn some controllers
+	// on, and would then let no process into the tree.
 	switch others, err := home.residents(); {
 	case err != nil:
 		return err
@@ -91,8 +92,8 @@ func (t *Tree) enable(c Controller) error {
 	return t.Root.write(subtreeControl, "+"+string(c))
 }
 
-// Close removes the tree, unless launches remain in it for a successor. Whatever
-// is in the leaf goes back to where the node was started.
+// Close removes the tree, unless launches remain in it for a successor. The processes
+// in the leaf move back to the group in which the node was started.
 func (t *Tree) Close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -126,9 +127,9 @@ func (g Group) disable() (err error) {
 	return err
 }
 
-// Reopen lets a process be started again in the group above the caller's, where
-// a node has died and left its tree. It does nothing unless systemd has put the
-// caller beside that tree. The limits there lapse until a successor calls [Tree.Limit].
+// Reopen turns off the controllers that a dead node left on, so that systemd can start a process in the
+// service's group again. It does nothing unless systemd has put the caller in that group's .control
+// subgroup. The launches' limits lapse until a successor calls [Tree.Limit].
 func (m Membership) Reopen() error {
 	home := m.Group.parent()
 	if m.Group != home.Child(".control") {

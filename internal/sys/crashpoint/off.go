@@ -4,5 +4,5 @@
 // nothing unless built with the tag crashpoints.
 package crashpoint
 
-// Reach says that the node has come to a point.
+// Reach marks a named crash point. In this build it does nothing.
 func Reach(string) {}

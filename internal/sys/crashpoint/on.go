@@ -11,13 +11,13 @@ import (
 )
 
 var (
-	counting sync.Mutex         // guards passed, and is never released by a crash
-	passed   = map[string]int{} // by what the file held at the time
+	counting sync.Mutex         // guards passed; stays locked while the process dies
+	passed   = map[string]int{} // how often a point was reached, by the file's content at the time
 )
 
-// Reach kills the process if the file that TORPOR_CRASH_FILE names says so: with
-// "2 before a spawn" in it, the second time from then on that the node comes to
-// that point. It removes the file first, which tells the test that it did.
+// Reach kills the process if the file that TORPOR_CRASH_FILE names asks for that. For example, if the file
+// contains "2 before a spawn", the process dies the second time from then on that it reaches the point "before
+// a spawn". Reach removes the file first, which tells the test that the crash was deliberate.
 func Reach(point string) {
 	counting.Lock()
 	defer counting.Unlock()
@@ -29,7 +29,7 @@ func Reach(point string) {
 		return
 	}
 	if passed[order]++; strconv.Itoa(passed[order]) == times {
-		_ = os.Remove(file) // If it stays, the test finds a node that died for no reason.
+		_ = os.Remove(file) // If the file stays, the test reports a node that died for no reason.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	}

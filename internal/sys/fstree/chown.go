@@ -8,12 +8,12 @@ import (
 // Owner is the user and group that a file belongs to.
 type Owner struct{ UID, GID int }
 
-// Chown gives dir and everything in it to a user. It follows no link, and
-// refuses a file with several names unless that belongs to dir's old owner or
-// the new one: an app may have made a hard link to someone else's file.
+// Chown gives dir and everything in it to a user. It follows no link. It refuses a
+// file with several hard links unless the file belongs to dir's old owner or the new
+// one, because an app may have linked to someone else's file.
 //
-// No process may be changing the tree. dir changes last, so an interrupted call
-// can be repeated, and dir's owner tells whether one finished.
+// No process may be changing the tree. dir itself changes last, so an interrupted call
+// can be repeated, and dir's owner shows whether a call finished.
 func Chown(dir string, to Owner) error {
 	var from Owner
 	err := Walk(dir, func(it Item) error {

@@ -27,7 +27,7 @@ func Remove(dir string) error {
 	return nil
 }
 
-// unlock lets a directory's owner empty it.
+// makeWritable lets a directory's owner empty it.
 func unlock(it Item) error {
 	if !it.Info.IsDir() || it.Info.Mode()&0o700 == 0o700 {
 		return nil

@@ -5,13 +5,11 @@ import (
 	"io/fs"
 )
 
-// Seal makes dir and everything in it read-only and durable. The owner and the
-// group can read everything, search every directory, and run what the owner
-// could run. Seal follows no link and changes no link's target.
+// Seal makes dir and everything in it read-only and durable. The owner and the group can read everything,
+// search every directory, and run what the owner could run. Seal follows no link and changes no link's target.
 //
-// If the tree was built by a user of its own, builder names that user, and the
-// tree goes to root and the builder's group. Anything in it that could be a
-// third party's is then an error.
+// If a separate user built the tree, builder names that user, and the tree is given to root and the
+// builder's group. Any file that could belong to a third user is then an error.
 //
 // No process may be changing the tree. An interrupted call can be repeated.
 func Seal(dir string, builder *Owner) error {
@@ -40,8 +38,8 @@ func seal(it Item, builder *Owner) error {
 	if owner.UID != builder.UID && (owner.UID != 0 || it.hasOtherNames()) {
 		return errForeign(it)
 	}
-	// The mode goes first: a file with other names that was root's but still
-	// writable would look foreign to a second call.
+	// The mode changes before the owner. A file with several hard links that belonged to
+	// root and was still writable would look foreign to a repeated call.
 	if err := makeReadOnly(it); err != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// smallTree is the most entries that are synced one by one. Past it, one sync
-// of the whole filesystem is likely to be quicker.
+// smallTree is the most entries that are synced one by one. For a larger tree,
+// one sync of the whole filesystem is likely to be quicker.
 const smallTree = 100
 
 // Sync makes dir and everything in it durable.
@@ -30,11 +30,11 @@ func syncTree(dir string, entries int) error {
 	return syncFilesystem(dir)
 }
 
-// syncEach syncs every file and directory in dir, and dir's own name.
+// syncEach syncs every file and directory in dir, and dir's entry in its parent.
 func syncEach(dir string) error {
 	err := Walk(dir, func(it Item) error {
 		if !it.Info.IsDir() && !it.Info.Mode().IsRegular() {
-			return nil // Syncing its directory is all that can be done.
+			return nil // A link or a special file is made durable by syncing its directory.
 		}
 		return syncAndClose(it.Parent.OpenFile(it.Name(), os.O_RDONLY|syscall.O_NONBLOCK, 0))
 	})

@@ -8,5 +8,5 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// syncFilesystem syncs every filesystem, for want of a way to name one.
+// syncFilesystem syncs every filesystem, because this system has no call to sync just one.
 func syncFilesystem(string) error { return os.NewSyscallError("sync", unix.Sync()) }

@@ -1,5 +1,5 @@
-// Package fstree works on whole directory trees that an app may have written: it walks, syncs,
-// seals, removes and gives them to another user, without following any link in them.
+// Package fstree works on whole directory trees that an app may have written. It walks, syncs, seals
+// and removes them, and changes their owner, without following any link in them.
 package fstree
 
 import (
@@ -15,12 +15,12 @@ import (
 // maxDepth bounds a walk, which holds two open files for each level.
 const maxDepth = 1024
 
-// Item is something on disk that an app may have made. It is reached through
-// its open parent, so no link above it matters.
+// Item is a file, directory or link that an app may have made. It is reached through its open
+// parent, so replacing an ancestor with a link cannot redirect an operation.
 type Item struct {
 	Parent *os.Root
-	Info   fs.FileInfo // From before the visit, and of a link itself.
-	Depth  int         // Zero for the top of the tree.
+	Info   fs.FileInfo // from lstat, before the visit
+	Depth  int         // zero for the top of the tree
 }
 
 // Name returns the name of the item in its parent.
@@ -38,8 +38,8 @@ func (it Item) hasOtherNames() bool {
 	return !it.Info.IsDir() && it.Info.Sys().(*syscall.Stat_t).Nlink > 1
 }
 
-// Walk visits dir and all below it, following no link, not even if dir is one.
-// It visits a directory before it opens it, so visit can make that possible.
+// Walk visits dir and everything below it. It follows no link, even if dir is one. It visits a
+// directory before opening it, so that visit can grant the permission to open it.
 func Walk(dir string, visit func(Item) error) error {
 	dir, err := filepath.Abs(dir)
 	if err != nil {

@@ -1,5 +1,6 @@
-// Package fswatch tells which paths in a directory tree have changed, with Linux's inotify.
-// Where that is missing or runs short, it says that it cannot tell, and the caller looks at every path.
+// Package fswatch reports which paths in a directory tree have changed, using Linux's inotify. If inotify is
+// missing or reaches a limit, [Tree.Drain] reports an incomplete result, and the caller must examine every
+// path.
 package fswatch
 
 import (
@@ -20,14 +21,15 @@ const (
 	Touched Op = 1 << iota
 	// Written says that the file has been written to, or that another file or directory has its name now.
 	Written
-	// Deleted says that it has been deleted, and not just renamed.
+	// Deleted says that the path has been deleted, and not just renamed.
 	Deleted
-	// Closed says that a program which could write to it has closed it, and has no mapping of it left.
+	// Closed says that a program which had the file open for writing has closed it,
+	// and has no mapping of it left.
 	Closed
 )
 
-// Service serves any number of trees from one inotify instance, since a user may have only
-// 128 of those. It has that, and a goroutine, only while it has a tree. The zero value is ready.
+// Service serves any number of trees from one inotify instance, because a user may have only 128 instances. The
+// instance and its goroutine exist only while there is a tree. The zero value is ready to use.
 type Service struct {
 	mu      sync.Mutex // guards the rest, and the trees' fields
 	trees   map[*Tree]bool
@@ -44,9 +46,9 @@ type dir struct {
 type Tree struct {
 	service   *Service
 	watches   map[string]int // by path; negative for a directory that could not be watched
-	unwatched int            // how many of those there are
+	unwatched int            // how many directories could not be watched
 	pending   map[string]Op
-	overflown bool // something has happened that pending lacks
+	overflown bool // some change is missing from pending
 }
 
 // NewTree returns a tree with no directory. The caller must close it.
@@ -64,7 +66,8 @@ func (s *Service) NewTree() *Tree {
 	return t
 }
 
-// Add watches what is directly in an open directory, and reports it below the given path.
+// Add watches the entries of an open directory, but not its subdirectories.
+// Changes are reported below the path at.
 func (t *Tree) Add(at string, directory *os.File) {
 	s := t.service
 	s.mu.Lock()
@@ -99,14 +102,14 @@ func (t *Tree) remove(at string) {
 	case !has:
 	case wd < 0:
 		t.unwatched--
-	case s.dirs[wd] == dir{tree: t, path: at}: // Otherwise it has been renamed, and added under its new path.
+	case s.dirs[wd] == dir{tree: t, path: at}: // Otherwise the directory has been renamed, and added under its new path.
 		delete(s.dirs, wd)
 		s.inotify.remove(wd)
 	}
 }
 
-// Drain returns what has happened since the last call. If complete, that has every
-// system call which has returned. A write through a memory mapping is never reported.
+// Drain returns the changes since the last call. If complete is true, they include the effect of every
+// system call that has returned. A write through a memory mapping is never reported.
 func (t *Tree) Drain() (changes map[string]Op, complete bool) {
 	s := t.service
 	s.mu.Lock()
@@ -119,7 +122,7 @@ func (t *Tree) Drain() (changes map[string]Op, complete bool) {
 	return changes, complete
 }
 
-// Close removes every directory.
+// Close stops watching all of the tree's directories.
 func (t *Tree) Close() {
 	s := t.service
 	s.mu.Lock()
@@ -137,7 +140,8 @@ func (t *Tree) Close() {
 	}
 }
 
-// note records an event for a name in a watched directory, or for "" the directory itself. The caller holds s.mu.
+// note records an event for a name in a watched directory. The empty name means
+// the directory itself. The caller holds s.mu.
 func (s *Service) note(wd int, name string, op Op) {
 	d, has := s.dirs[wd]
 	if !has {
@@ -154,7 +158,8 @@ func (s *Service) note(wd int, name string, op Op) {
 	t.pending[path.Join(d.path, name)] |= op
 }
 
-// overflow notes that the kernel has dropped events, which may have been any tree's. The caller holds s.mu.
+// overflow notes that the kernel has dropped events, which may have belonged to
+// any tree. The caller holds s.mu.
 func (s *Service) overflow() {
 	for t := range s.trees {
 		t.overflown = true

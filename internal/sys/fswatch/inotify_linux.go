@@ -17,8 +17,8 @@ const (
 	readPause = 25 * time.Millisecond
 )
 
-// inotify is an instance, and a goroutine that keeps its queue from overflowing.
-// Its methods other than close need the service's lock held.
+// inotify is an inotify instance, with a goroutine that keeps its queue from
+// overflowing. The caller of any method except close holds the service's lock.
 type inotify struct {
 	service *Service
 	fd      int
@@ -58,7 +58,8 @@ func (i *inotify) close() {
 	<-i.done
 }
 
-// add returns a negative number on failure. It names the directory by its descriptor, so that no link is followed.
+// add watches a directory, and returns a negative number on failure. It names the
+// directory by its descriptor, so that no link is followed.
 func (i *inotify) add(directory *os.File) (wd int) {
 	wd, err := unix.InotifyAddWatch(i.fd, fmt.Sprintf("/proc/self/fd/%d", directory.Fd()), events)
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SignalNextChange has the kernel send this process one SIGIO when a file in an open directory is next written to
-// or deleted. It uses dnotify, which unlike inotify takes nothing from the few instances that a user may have.
+// SignalNextChange asks the kernel to send this process one SIGIO when a file in an open directory is next
+// written to or deleted. It uses dnotify, which does not count against the user's few inotify instances.
 func SignalNextChange(directory *os.File) error {
 	const dnModify, dnDelete = 0x2, 0x8
 

@@ -7,5 +7,5 @@ import (
 	"os"
 )
 
-// SignalNextChange needs Linux.
+// SignalNextChange is supported only on Linux.
 func SignalNextChange(*os.File) error { return errors.ErrUnsupported }

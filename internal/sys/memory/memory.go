@@ -1,4 +1,5 @@
-// Package memory reads how the machine's memory stands, pages processes out, and gives back the node's own.
+// Package memory reads the machine's memory use, pages processes out, and
+// returns the node's unused memory to the system.
 package memory
 
 import (
@@ -8,27 +9,28 @@ import (
 )
 
 const (
-	// The machine is short of memory if less than this share of it is available,
+	// The machine is short of memory if less than 1/shortShare of it is available.
 	shortShare = 20
-	// or if tasks have waited for memory for this percentage of the last ten seconds, with less than lowShare
-	// available. With more, it is some cgroup's own limit that they wait for.
+	// The machine is also short if tasks have waited for memory for shortStall percent of
+	// the last ten seconds, and less than 1/lowShare is available. With more available,
+	// the tasks are waiting because of some cgroup's limit.
 	shortStall, lowShare = 10, 4
 )
 
-// Machine is the machine's memory at one moment. What is not known is zero, as it all is but on Linux.
+// Machine is the machine's memory at one moment. Unknown values are zero, and all are unknown except on Linux.
 type Machine struct {
 	Total, Available, FreeSwap int64   // in bytes
 	Stall                      float64 // in percent
 }
 
-// Read returns how it stands now.
+// Read returns the machine's memory now.
 func Read() Machine {
-	info, _ := os.ReadFile("/proc/meminfo") // Without these, nothing is known.
+	info, _ := os.ReadFile("/proc/meminfo") // If a file is missing, its values stay unknown.
 	pressure, _ := os.ReadFile("/proc/pressure/memory")
 	return Parse(string(info), string(pressure))
 }
 
-// Parse reads the kernel's two files.
+// Parse reads the contents of /proc/meminfo and /proc/pressure/memory.
 func Parse(info, pressure string) (m Machine) {
 	for field, bytes := range map[string]*int64{"MemTotal:": &m.Total, "MemAvailable:": &m.Available, "SwapFree:": &m.FreeSwap} {
 		_, rest, _ := strings.Cut(info, field)

@@ -10,12 +10,13 @@ import (
 const (
 	// The process is quiet if it has allocated less than quietBytes in quietTime.
 	quietTime, quietBytes = 15 * time.Second, 1 << 20
-	// worthBytes is how much it must have allocated since it last gave back, for that to be worth a collection.
+	// worthBytes is how much the process must have allocated since it last returned
+	// memory, for another collection to be worthwhile.
 	worthBytes = 8 << 20
 )
 
-// GiveBackWhenQuiet returns this process's garbage to the system after each busy spell, until ctx ends.
-// Go would keep as much again as is in use, which apps could have.
+// GiveBackWhenQuiet returns this process's garbage to the system after each busy period, until ctx ends.
+// Otherwise Go would keep about twice the memory that is in use, which apps could use instead.
 func GiveBackWhenQuiet(ctx context.Context) {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	afterBusySpells(ctx, func() uint64 { metrics.Read(sample); return sample[0].Value.Uint64() }, debug.FreeOSMemory)

@@ -5,5 +5,5 @@ import (
 	"errors"
 )
 
-// PageOut is for Linux.
+// PageOut is supported only on Linux.
 func PageOut(context.Context, int) error { return errors.ErrUnsupported }

@@ -17,7 +17,7 @@ const pageOutStep = 1 << 30
 // span is an iovec in another process.
 type span struct{ base, length uint64 }
 
-// PageOut asks the kernel to take back the pages that a process alone has. It needs root.
+// PageOut asks the kernel to reclaim the pages that a process shares with no other. It needs root.
 func PageOut(ctx context.Context, pid int) error {
 	handle, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
@@ -34,7 +34,8 @@ func PageOut(ctx context.Context, pid int) error {
 		for ; from < to && ctx.Err() == nil; from += pageOutStep {
 			part := span{base: from, length: min(to-from, pageOutStep)}
 			_, _, failure := unix.Syscall6(unix.SYS_PROCESS_MADVISE, uintptr(handle), uintptr(unsafe.Pointer(&part)), 1, unix.MADV_PAGEOUT, 0, 0)
-			if errors.Is(failure, unix.EPERM) || errors.Is(failure, unix.ENOSYS) { // Any other is about one mapping, such as the kernel's own.
+			// Any other error concerns just one mapping, such as one of the kernel's.
+			if errors.Is(failure, unix.EPERM) || errors.Is(failure, unix.ENOSYS) {
 				return fmt.Errorf("page out process %d: %w", pid, failure)
 			}
 		}

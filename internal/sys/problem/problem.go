@@ -1,4 +1,5 @@
-// Package problem carries errors over HTTP, as RFC 9457 has it.
+// Package problem carries errors over HTTP as RFC 9457 problem details. An error's
+// [fault.Kind] becomes the status code, and is restored from it.
 package problem
 
 import (
@@ -52,5 +53,5 @@ func (p *Problem) Write(w http.ResponseWriter) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p) // There is nobody else to tell.
+	_ = json.NewEncoder(w).Encode(p) // If the write fails, the client has gone.
 }

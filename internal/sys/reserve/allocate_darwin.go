@@ -5,5 +5,5 @@ import (
 	"os"
 )
 
-// allocate cannot be done by range on macOS, so a node there has no reserve.
+// allocate is not supported, because macOS cannot allocate a range. So a node on macOS has no reserve.
 func allocate(*os.File, int64, int64) error { return errors.ErrUnsupported }

@@ -1,8 +1,8 @@
-// Package reserve sets some of a disk aside, for when an app has filled the rest. The node draws on it
-// to start, to wake apps, and to take the commands that make room.
+// Package reserve sets part of a disk aside, for when an app has filled the rest. The node draws on
+// the reserve to start, to wake apps, and to run the commands that free space.
 //
-// The reserve is a directory of files that hold space and nothing else. It is given up a few files at
-// a time, since an app that is still writing takes whatever the node leaves free.
+// The reserve is a directory of files that only occupy space. They are deleted a few at a time,
+// because an app that is still writing takes whatever the node leaves free.
 package reserve
 
 import (
@@ -17,19 +17,20 @@ import (
 )
 
 const (
-	// The reserve has up to maxPieces files of pieceSize, and no more than a diskShare'th of the disk.
+	// The reserve has up to maxPieces files of pieceSize bytes, and takes at most 1/diskShare of the disk.
 	pieceSize = 256 << 10
 	maxPieces = 128
 	diskShare = 16
-	// A disk is full with less than pieceSize bytes or minFiles files free, which is what a launch or a commit needs.
+	// A disk counts as full if it has less than pieceSize bytes or minFiles inodes
+	// free. That much is needed for a launch or a commit.
 	minFiles = 16
-	// maxDraws is how often a write is tried again, as an app may get to the room first.
+	// maxDraws is how many times a write is retried, because an app may take the freed space first.
 	maxDraws = 3
-	// refillEvery is how often a reserve is looked at, in case it has been drawn on.
+	// refillEvery is how often the reserve is checked, in case it has been drawn on.
 	refillEvery = 30 * time.Second
 )
 
-// Reserve is the reserve's directory. The zero value has nothing to give.
+// Reserve is the path of the reserve's directory. The zero value is an empty reserve.
 type Reserve string
 
 // Beside returns the reserve that is kept in the same directory as a file.
@@ -44,13 +45,13 @@ func (r Reserve) disk() (disk, error) {
 	var stat syscall.Statfs_t
 	err := syscall.Statfs(string(r), &stat)
 	d := disk{size: stat.Blocks * uint64(stat.Bsize), free: stat.Bavail * uint64(stat.Bsize), freeFiles: stat.Ffree}
-	if stat.Files == 0 { // The file system makes them as it goes.
+	if stat.Files == 0 { // The file system has no fixed number of inodes.
 		d.freeFiles = 1<<64 - 1
 	}
 	return d, err
 }
 
-// Draw makes a little room if the disk is full, and reports whether it has.
+// Draw frees a little space if the disk is full, and reports whether it freed any.
 func (r Reserve) Draw() (drawn bool) {
 	d, err := r.disk()
 	wanted := 0
@@ -70,7 +71,7 @@ func (r Reserve) Draw() (drawn bool) {
 	return drawn
 }
 
-// Retry calls write, and again after drawing on the reserve if it fails on a full disk.
+// Retry calls write. If write fails and the disk is full, Retry draws on the reserve and calls write again.
 func (r Reserve) Retry(write func() error) error {
 	err := write()
 	for draws := 0; err != nil && draws < maxDraws && r.Draw(); draws++ {
@@ -79,9 +80,9 @@ func (r Reserve) Retry(write func() error) error {
 	return err
 }
 
-// Fill makes up what the reserve lacks, as far as that leaves a reserve's worth free for others.
+// Fill recreates the missing pieces, for as long as that leaves a reserve's worth of space free.
 func (r Reserve) Fill() {
-	_ = os.Mkdir(string(r), 0o700) // Without it, the disk cannot be asked either.
+	_ = os.Mkdir(string(r), 0o700) // If this fails, so does the next call.
 	d, err := r.disk()
 	pieces := int(min(d.size/diskShare/pieceSize, maxPieces))
 	for n := 0; err == nil && n < pieces; n++ {
@@ -113,7 +114,8 @@ func (r Reserve) Refill(ctx context.Context) {
 	}
 }
 
-// Extend gives a file room to grow into, where the disk has any. Unlike what is drawn from a reserve, no app can take that.
+// Extend allocates space for a file to grow into, if the disk has any. No app can
+// take this space, unlike space that is drawn from a reserve.
 func Extend(file string) {
 	f, err := os.OpenFile(file, os.O_WRONLY, 0)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-// Quick returns c. Only Linux lets a program make its own system calls.
+// Quick returns c unchanged, because only Linux lets a program make raw system calls.
 func Quick(c net.Conn) io.ReadWriter { return c }
 
 // SkipTimeWait does nothing. Only Linux has the option.

@@ -8,8 +8,8 @@ import (
 	"unsafe"
 )
 
-// Quick returns c's Read and Write in a cheaper form, which one reader and one
-// writer at a time may use. Deadlines and Close work on it as on c.
+// Quick returns a cheaper form of c's Read and Write, for at most one reader and one
+// writer at a time. Deadlines on c, and closing c, apply to the result too.
 func Quick(c net.Conn) io.ReadWriter {
 	sc, ok := c.(syscall.Conn)
 	if !ok {
@@ -89,6 +89,6 @@ func (q *quick) Write(p []byte) (written int, err error) {
 // SkipTimeWait makes a TCP socket give up its port as soon as its close has been
 // acknowledged, and not a minute later. The peer still reads an ordinary end of file.
 func SkipTimeWait(raw syscall.RawConn) {
-	// These fail for a unix socket and for a closed one, and neither has a port.
+	// These calls fail for a unix socket and for a closed socket, neither of which has a port to give up.
 	_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_LINGER2, -1) })
 }

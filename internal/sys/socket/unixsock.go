@@ -44,8 +44,8 @@ func DialUnix(ctx context.Context, path string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "unix", short)
 }
 
-// shorten returns a name for path that fits, through a link to its directory
-// if need be. The name is good until cleanup.
+// shorten returns a name for path that fits in a socket address, using a temporary link to
+// its directory if necessary. The name is valid until cleanup is called.
 func shorten(path string) (short string, cleanup func(), err error) {
 	if len(path) <= MaxUnixPath {
 		return path, func() {}, nil

@@ -12,8 +12,8 @@ import (
 	_ "modernc.org/sqlite" // The driver.
 )
 
-// Schema is a database's history: element n takes format n to format n+1.
-// Once released, an element never changes.
+// Schema lists a database's migrations: element n takes format n to format n+1.
+// An element must never change once it has been released.
 type Schema []string
 
 // Create makes a database in the latest format.
@@ -46,7 +46,8 @@ func (s Schema) Open(ctx context.Context, path string) (*sql.DB, error) {
 	return db, nil
 }
 
-// IsCurrent reports whether [Schema.Open] would leave a database as it is, and fails as that would.
+// IsCurrent reports whether a database is in the latest format, without
+// migrating it. It fails for the same files as [Schema.Open].
 func (s Schema) IsCurrent(ctx context.Context, path string) (bool, error) {
 	db, err := open(path, "rw")
 	if err != nil {
@@ -71,7 +72,7 @@ func (s Schema) formatOf(ctx context.Context, db *sql.DB) (format int, err error
 	return format, err
 }
 
-// Copy writes a database, which may be in use, to a new file as it is at one moment.
+// Copy writes a consistent copy of a database, which may be in use, to a new file.
 func Copy(ctx context.Context, from, to string) error {
 	db, err := open(from, "rw")
 	if err != nil {
@@ -124,7 +125,7 @@ func Transact(ctx context.Context, db *sql.DB, readOnly bool, fn func(*sql.Tx) e
 	return tx.Commit()
 }
 
-// Each calls fn for each row of a query's result, and closes it.
+// Each calls fn for each row of a query's result, and closes the rows.
 func Each(rows *sql.Rows, fn func() error) error {
 	defer func() { _ = rows.Close() }()
 	for rows.Next() {

@@ -6,7 +6,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Locks has a lock for each id. A lock costs nothing while nobody wants it. The zero value is ready to use.
+// Locks has a lock for each id. A lock takes no memory while it is not held. The zero value is ready to use.
 type Locks struct {
 	mu   sync.Mutex
 	held map[name.ID]chan struct{} // each channel is closed when its lock is unlocked

@@ -1,4 +1,4 @@
-// Package wait has the small ways in which goroutines wait: for a time, for a notification, or for a lock.
+// Package wait has small helpers for goroutines that wait: for a time, for a notification, or for a lock.
 package wait
 
 import (
@@ -16,7 +16,7 @@ func For(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Notify leaves a token in a channel that holds one, unless one is there. It never blocks.
+// Notify sends on a channel with a buffer of one, unless a notification is pending already. It never blocks.
 func Notify(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
