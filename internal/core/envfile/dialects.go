@@ -13,13 +13,13 @@ import (
 const literally = "or put the value in single quotes to take it as it is"
 
 // ambiguity is a piece of syntax that is refused, with the message for it.
-type foreign struct {
+type ambiguity struct {
 	pattern *regexp.Regexp
 	problem string
 }
 
 // ambiguousBare applies to an unquoted value, after its comment has been removed.
-var foreignBare = []foreign{
+var ambiguousBare = []ambiguity{
 	{regexp.MustCompile("^`"), "backticks are quotes to some programs and a command to others: write the value in single quotes"},
 	{regexp.MustCompile(`^\$['"]`), "the value is in a shell's $'...' quotes: write it in double quotes, " + literally},
 	{regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`), "the value is in curly quotes: use straight ones"},
@@ -29,16 +29,16 @@ var foreignBare = []foreign{
 }
 
 // ambiguousExported applies to an unquoted value after "export", which a shell would end at a space.
-var foreignExported = []foreign{
+var ambiguousExported = []ambiguity{
 	{regexp.MustCompile(`\s[A-Za-z_]\w*=`), "the line sets several variables: give each its own, " + literally},
 }
 
 // ambiguousValue applies to any value, after it has been read.
-var foreignValue = []foreign{
+var ambiguousValue = []ambiguity{
 	{regexp.MustCompile(`^(encrypted:[A-Za-z0-9+/=]{100,}$|ENC\[AES256_GCM,)`), "the value is encrypted: decrypt the file first, with dotenvx or sops"},
 }
 
-func refuse(text string, kinds []foreign) error {
+func refuse(text string, kinds []ambiguity) error {
 	for _, kind := range kinds {
 		if kind.pattern.MatchString(text) {
 			return errors.New(kind.problem)

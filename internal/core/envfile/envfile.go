@@ -63,5 +63,5 @@ func check(key, value string) error {
 	if !wellFormed.MatchString(key) {
 		return errors.New("the text before = is not a variable name: use letters, digits and underscores, and no digit first")
 	}
-	return cmp.Or(name.CheckVariable(key, value), refuse(value, foreignValue))
+	return cmp.Or(name.CheckVariable(key, value), refuse(value, ambiguousValue))
 }

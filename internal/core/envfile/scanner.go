@@ -60,9 +60,9 @@ func (s *scanner) pair() (key, value string, err error) {
 
 // bare reads a value that has no quotes.
 func (s *scanner) bare(text string, exported bool) (string, error) {
-	err := refuse(text, foreignBare)
+	err := refuse(text, ambiguousBare)
 	if err == nil && exported {
-		err = refuse(text, foreignExported)
+		err = refuse(text, ambiguousExported)
 	}
 	if err != nil {
 		return "", err

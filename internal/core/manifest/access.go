@@ -64,9 +64,9 @@ func (m *Manifest) checkAccess(given lines) error {
 		return key("access.rate").errorf(onlyHTTP)
 	}
 	return cmp.Or(
-		checkGuestList("access.basic_auth", len(a.BasicAuth), maxUsers, given),
-		checkGuestList("access.allow", len(a.Allow), maxNetworks, given),
-		checkGuestList("access.deny", len(a.Deny), maxNetworks, nil),
+		checkAccessList("access.basic_auth", len(a.BasicAuth), maxUsers, given),
+		checkAccessList("access.allow", len(a.Allow), maxNetworks, given),
+		checkAccessList("access.deny", len(a.Deny), maxNetworks, nil),
 		a.checkUsers(),
 		a.Rate.validate(given),
 	)
@@ -74,7 +74,7 @@ func (m *Manifest) checkAccess(given lines) error {
 
 // checkAccessList refuses a list that is too long. It also refuses a list that is
 // given but empty, which could mean either nobody or everybody.
-func checkGuestList(k key, length, most int, given lines) error {
+func checkAccessList(k key, length, most int, given lines) error {
 	switch {
 	case length == 0 && given.has(k):
 		return k.errorf("is empty: list who may come in, or remove it to let everybody")

@@ -48,7 +48,7 @@ func (m *Manifest) Complete(image ImageFacts) error {
 	}
 	if m.Serves() && m.Port == 0 {
 		m.Port = containerPort
-		if free := slices.DeleteFunc(slices.Clone(image.Ports), m.bindsItself); len(free) == 1 {
+		if free := slices.DeleteFunc(slices.Clone(image.Ports), m.listensOn); len(free) == 1 {
 			m.Port = free[0]
 		} else if slices.Contains(free, 80) {
 			m.Port = 80

@@ -113,21 +113,21 @@ func (m *Manifest) normalizePlaces() {
 }
 
 // declaredPlace is a place together with the manifest key that names it.
-type claim struct {
+type declaredPlace struct {
 	key
 	Place
 }
 
-func (m *Manifest) claims() (all []claim) {
+func (m *Manifest) declaredPlaces() (all []declaredPlace) {
 	for i, p := range m.Data.Keep {
-		all = append(all, claim{key("data.keep").item(i), p})
+		all = append(all, declaredPlace{key("data.keep").item(i), p})
 	}
 	for i, p := range m.Data.Scratch {
-		all = append(all, claim{key("data.scratch").item(i), p})
+		all = append(all, declaredPlace{key("data.scratch").item(i), p})
 	}
 	for i, mount := range m.Mounts {
 		if mount.IsLinked() {
-			all = append(all, claim{key("mount").item(i).child("target"), mount.Target})
+			all = append(all, declaredPlace{key("mount").item(i).child("target"), mount.Target})
 		}
 	}
 	return all
@@ -135,7 +135,7 @@ func (m *Manifest) claims() (all []claim) {
 
 // Writable yields each place that a view must create, with the key that names it.
 func (m *Manifest) Writable(yield func(key string, p Place) bool) {
-	for _, c := range m.claims() {
+	for _, c := range m.declaredPlaces() {
 		if !yield(c.String(), c.Place) {
 			return
 		}
@@ -143,8 +143,8 @@ func (m *Manifest) Writable(yield func(key string, p Place) bool) {
 }
 
 func (m *Manifest) checkPlaces() error {
-	claims := m.claims()
-	if len(claims) > maxPlaces || len(m.Mounts) > maxPlaces {
+	declaredPlaces := m.declaredPlaces()
+	if len(declaredPlaces) > maxPlaces || len(m.Mounts) > maxPlaces {
 		return key("data").errorf("and [[mount]] name more than %d paths: name the directories that hold them", maxPlaces)
 	}
 	for i, mount := range m.Mounts {
@@ -159,15 +159,15 @@ func (m *Manifest) checkPlaces() error {
 			return err
 		}
 	}
-	for i, c := range claims {
-		if err := cmp.Or(c.check(c.key), c.checkAmong(claims[:i])); err != nil {
+	for i, c := range declaredPlaces {
+		if err := cmp.Or(c.check(c.key), c.checkAmong(declaredPlaces[:i])); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c claim) checkAmong(earlier []claim) error {
+func (c declaredPlace) checkAmong(earlier []declaredPlace) error {
 	switch {
 	case c.Path() == "." || c.Path() == File:
 		return c.errorf("has %q: name the files or directories in it that the app writes", c.Place)

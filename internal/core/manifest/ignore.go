@@ -14,7 +14,7 @@ func (s Sleep) Ignores(path, userAgent string) *Ignore {
 }
 
 func (r *Ignore) matches(path, userAgent string) bool {
-	if r.Path != "" && (!matchGlob(r.Path, path) || climbs(path)) {
+	if r.Path != "" && (!matchGlob(r.Path, path) || hasDotDot(path)) {
 		return false
 	}
 	return containsFold(userAgent, r.UserAgent)
@@ -38,7 +38,7 @@ func matchGlob(pattern, s string) bool {
 	return false
 }
 
-func climbs(path string) bool {
+func hasDotDot(path string) bool {
 	for segment := range strings.SplitSeq(path, "/") {
 		if segment == ".." {
 			return true

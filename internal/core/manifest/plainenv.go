@@ -58,7 +58,7 @@ func (m *Manifest) ValueIn(image ImageFacts, variable string) (value string, set
 func (m *Manifest) portByEnv(image ImageFacts) int {
 	value, _ := m.ValueIn(image, portVariable)
 	port, err := strconv.ParseUint(value, 10, 16)
-	if err != nil || m.bindsItself(int(port)) || len(image.Ports) > 0 && !slices.Contains(image.Ports, int(port)) {
+	if err != nil || m.listensOn(int(port)) || len(image.Ports) > 0 && !slices.Contains(image.Ports, int(port)) {
 		return 0
 	}
 	return int(port)

@@ -14,7 +14,7 @@ import (
 func (s Sleep) RuleForPath(escaped string) string {
 	escaped, cut := strings.CutSuffix(escaped, "...")
 	path, err := url.PathUnescape(escaped)
-	if err != nil || path == "/" || climbs(path) || !isPlain(path) || strings.Contains(path, "*") || s.Ignores(path, "") != nil {
+	if err != nil || path == "/" || hasDotDot(path) || !isPlain(path) || strings.Contains(path, "*") || s.Ignores(path, "") != nil {
 		return ""
 	}
 	if cut {

@@ -104,14 +104,14 @@ func (m *Manifest) checkTCP(given lines) error {
 			return publish.errorf(`is %.80q: write an address and a port, such as "127.0.0.1:5432" or "0.0.0.0:2222"`, t.Publish)
 		case slices.ContainsFunc(earlier, func(other TCP) bool { return other.Publish == t.Publish }):
 			return publish.errorf("%s is used twice: give each its own", t.Publish)
-		case !m.IsContainer() && m.bindsItself(int(address.Port())):
+		case !m.IsContainer() && m.listensOn(int(address.Port())):
 			return publish.errorf("has the port %d, on which the app itself listens: use another, or leave out port and listen on $PORT", address.Port())
 		}
 	}
 	return nil
 }
 
-func (m *Manifest) bindsItself(port int) bool {
+func (m *Manifest) listensOn(port int) bool {
 	return m.Port == port || slices.ContainsFunc(m.TCP, func(t TCP) bool { return t.Port == port })
 }
 

@@ -24,7 +24,7 @@ func (t Trend) Next(rule manifest.Scale, replicas int, load float64, now time.Ti
 		wanted = int(math.Ceil(min(float64(replicas)*load/rule.Target, float64(rule.Max))))
 	}
 	wanted = min(max(wanted, rule.Min), rule.Max)
-	up, patience := wanted > replicas, rule.DownAfter
+	up, delay := wanted > replicas, rule.DownAfter
 	switch {
 	case wanted == replicas:
 		return Trend{}, replicas
@@ -36,9 +36,9 @@ func (t Trend) Next(rule manifest.Scale, replicas int, load float64, now time.Ti
 		t.count = max(t.count, wanted)
 	}
 	if up {
-		patience = rule.UpAfter
+		delay = rule.UpAfter
 	}
-	if now.Sub(t.since) < patience.Std() {
+	if now.Sub(t.since) < delay.Std() {
 		return t, replicas
 	}
 	return Trend{}, t.count

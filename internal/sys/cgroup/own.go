@@ -85,8 +85,8 @@ func locate(mounts, controller, path string) (top, group Group) {
 		if len(mount) < 5 || len(system) < 3 {
 			continue
 		}
-		isIt := controller == "" && system[0] == "cgroup2" || system[0] == "cgroup" && slices.Contains(strings.Split(system[2], ","), controller)
-		if rel, err := filepath.Rel(mount[3], path); isIt && err == nil && filepath.IsLocal(rel) {
+		isWanted := controller == "" && system[0] == "cgroup2" || system[0] == "cgroup" && slices.Contains(strings.Split(system[2], ","), controller)
+		if rel, err := filepath.Rel(mount[3], path); isWanted && err == nil && filepath.IsLocal(rel) {
 			return Group(mount[4]), Group(filepath.Join(mount[4], rel))
 		}
 	}

@@ -23,12 +23,12 @@ func Reach(point string) {
 	defer counting.Unlock()
 	file := os.Getenv("TORPOR_CRASH_FILE")
 	text, _ := os.ReadFile(file) // With no file, nothing is armed.
-	order := string(text)
-	times, armed := strings.CutSuffix(order, " "+point)
+	request := string(text)
+	times, armed := strings.CutSuffix(request, " "+point)
 	if !armed {
 		return
 	}
-	if passed[order]++; strconv.Itoa(passed[order]) == times {
+	if passed[request]++; strconv.Itoa(passed[request]) == times {
 		_ = os.Remove(file) // If the file stays, the test reports a node that died for no reason.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}

@@ -17,7 +17,7 @@ func Remove(dir string) error {
 	dir = filepath.Clean(dir) // A final slash would follow a link.
 	err := os.RemoveAll(dir)
 	if errors.Is(err, fs.ErrPermission) {
-		if err = Walk(dir, unlock); err == nil {
+		if err = Walk(dir, makeWritable); err == nil {
 			err = os.RemoveAll(dir)
 		}
 	}
@@ -28,7 +28,7 @@ func Remove(dir string) error {
 }
 
 // makeWritable lets a directory's owner empty it.
-func unlock(it Item) error {
+func makeWritable(it Item) error {
 	if !it.Info.IsDir() || it.Info.Mode()&0o700 == 0o700 {
 		return nil
 	}

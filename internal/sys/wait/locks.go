@@ -16,20 +16,20 @@ type Locks struct {
 func (l *Locks) Lock(id name.ID) (unlock func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for released := l.held[id]; released != nil; released = l.held[id] {
+	for unlocked := l.held[id]; unlocked != nil; unlocked = l.held[id] {
 		l.mu.Unlock()
-		<-released
+		<-unlocked
 		l.mu.Lock()
 	}
 	if l.held == nil {
 		l.held = make(map[name.ID]chan struct{})
 	}
-	released := make(chan struct{})
-	l.held[id] = released
+	unlocked := make(chan struct{})
+	l.held[id] = unlocked
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(l.held, id)
-		close(released)
+		close(unlocked)
 	}
 }
