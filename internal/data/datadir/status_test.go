@@ -7,9 +7,11 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func TestStreamThatFailsMakesOneEventForEachOutage(t *testing.T) {
+	require.Slow(t)
 	n := newNode(t)
 	blog := n.deploy("blog", replicated, `data.sync_every = "10ms"`)
 	n.write(blog, "hello")

@@ -28,7 +28,7 @@ const (
 
 	testVariable = "GUEST_TEST" // the kernel passes it from its command line to the first process
 	passed       = "the guest's test passed"
-	patience     = 8 * time.Minute // only keeps a broken test from hanging
+	guestTimeout = 14 * time.Minute // only keeps a broken test from hanging
 )
 
 // Enter reports whether the test is running in the guest. If not, it has run
@@ -42,7 +42,7 @@ func Enter(t *testing.T, programs ...string) bool {
 	_, noKernel := os.Stat(kernel)
 	require.Part(t, runtime.GOARCH == "amd64" && noQEMU == nil && noKernel == nil, "QEMU on amd64, and a kernel at "+kernel)
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), guestTimeout)
 	defer cancel()
 	disk := filepath.Join(t.TempDir(), "initrd")
 	if err := makeDisk(ctx, disk, programs); err != nil {

@@ -25,8 +25,8 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-// Timeout only keeps a broken test from hanging.
-const Timeout = 30 * time.Second
+// Timeout only keeps a broken test from hanging. It allows for an emulated guest on a slow, busy machine.
+const Timeout = 3 * time.Minute
 
 // Open returns a function that opens a runner on one fresh state. Each call
 // after the first stands for a node that has taken over.
