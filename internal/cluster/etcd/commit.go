@@ -14,15 +14,16 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// By default etcd takes 128 operations and 1.5 MiB in a request.
+// By default etcd accepts at most 128 operations and 1.5 MiB in one request.
 const (
 	maxOps     = 120
-	batchBytes = 384 << 10 // a small commit has them twice, once as base64
+	batchBytes = 384 << 10 // a small commit sends its writes twice, once as base64
 	maxValue   = 1 << 20
 	// writeBytes is what a write adds to a request, besides its key and value.
 	writeBytes = 64
 
-	// maxAttempts bounds how often others may overtake a commit whose guard still holds.
+	// maxAttempts is how often a commit is tried again when other commits get in
+	// first, but its guard still holds.
 	maxAttempts = 100
 )
 
@@ -44,7 +45,8 @@ func (c *Client) Commit(ctx context.Context, guard catalog.Guard, writes []catal
 	return 0, catalog.ErrStale
 }
 
-// prepare returns the latest commit, finished, if the guard holds after it.
+// prepare returns the latest commit, after finishing it if it was staged. It
+// fails unless the guard holds at that commit.
 func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, error) {
 	reads := []clientv3.Op{c.get(commitKey), c.get(entryDir + guard.Key), c.get(stageDir, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1))}
 	if node, ok := lapsedIn(ctx); ok {
@@ -78,8 +80,8 @@ func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, erro
 
 func unchanged(err error) error { return fmt.Errorf("%w; nothing was changed", err) }
 
-// append makes next the latest commit, if that is still the one that it follows.
-// Every other stage is then of no use, and goes.
+// append makes next the latest commit, provided that the commit which it follows is still the
+// latest. It also deletes every other stage, since none of them can be committed now.
 func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, error) {
 	ops := []clientv3.Op{c.putWitness(next)}
 	if len(next.Writes) <= maxOps && c.sizeOf(next.Writes...) <= batchBytes {
@@ -100,14 +102,14 @@ func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, err
 	if err := context.Cause(ctx); err != nil {
 		return 0, err
 	}
-	// Once sent, it is waited for, so that its outcome is known if at all possible.
+	// Once the write is sent, wait for it even if ctx ends, so that its outcome is known if at all possible.
 	done, err := c.write(context.WithoutCancel(ctx), conditions, append(ops, c.put(commitKey, encode(next)))...)
 	if err != nil {
 		return 0, doubt(err)
 	}
 	next.revision = done.revision()
 	if next.Stage != 0 {
-		_ = c.finish(ctx, next) // It stands either way, and the next committer finishes it.
+		_ = c.finish(ctx, next) // The commit is made either way. If this fails, the next committer finishes it.
 	}
 	return next.revision, nil
 }
@@ -124,7 +126,7 @@ func (c *Client) entryOps(writes []write, revision catalog.Revision) []clientv3.
 	return ops
 }
 
-// lastOfEach leaves one write for each key, as etcd demands.
+// lastOfEach keeps only the last write to each key, because etcd refuses two in one transaction.
 func lastOfEach(writes []catalog.Write) ([]write, error) {
 	distinct, seen := make([]write, 0, len(writes)), make(map[string]bool, len(writes))
 	for _, w := range slices.Backward(writes) {
@@ -165,8 +167,8 @@ func (c *Client) batches(writes []write) iter.Seq[[]write] {
 
 type lapsedKey struct{}
 
-// WhileLapsed returns a context with which a commit is made only if the node
-// has no lease at that very revision. Otherwise it fails with [catalog.ErrLive].
+// WhileLapsed returns a context with which a commit succeeds only if the node has no lease at the
+// commit's own revision. Otherwise the commit fails with [catalog.ErrLive].
 func WhileLapsed(ctx context.Context, node name.ID) context.Context {
 	return context.WithValue(ctx, lapsedKey{}, node)
 }

@@ -16,7 +16,7 @@ import (
 
 const defaultPrefix = "torpor"
 
-// Config says where etcd is, and how to be let in.
+// Config says where etcd is, and how to authenticate.
 type Config struct {
 	// URL is etcd://HOST:PORT[,HOST:PORT...][/PREFIX]. With etcds://, or with CA or Cert, connections use TLS.
 	URL string
@@ -27,13 +27,14 @@ type Config struct {
 	PasswordFile string
 }
 
-// The errors leave out the URL, which may hold a password.
+// These errors do not quote the URL, which may contain a password.
 var (
 	errURL      = errors.New("--catalog is not of the form etcd://HOST:PORT[,HOST:PORT...][/PREFIX]")
 	errUserInfo = errors.New("--catalog must hold no user or password, which `ps` would show: use --catalog-user and --catalog-password-file")
 )
 
-// parse reads the files that c names. The prefix begins and ends with a slash.
+// parse checks the settings, and reads the files that they name. The prefix
+// that it returns begins and ends with a slash.
 func (c Config) parse() (cfg clientv3.Config, prefix string, err error) {
 	scheme, rest, _ := strings.Cut(c.URL, "://")
 	hosts, prefix, _ := strings.Cut(rest, "/")
@@ -98,7 +99,7 @@ func (c Config) password() (string, error) {
 		return "", nil
 	}
 	text, err := os.ReadFile(c.PasswordFile)
-	if err != nil { // The name is left out, in case it is the password itself.
+	if err != nil { // The error leaves out the file's name, in case the user gave the password itself.
 		return "", fmt.Errorf("read --catalog-password-file: %w", errors.Unwrap(err))
 	}
 	password := strings.TrimRight(string(text), "\r\n")

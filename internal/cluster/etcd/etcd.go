@@ -1,15 +1,16 @@
-// Package etcd keeps what a cluster's nodes share. Its keys, under one prefix, are:
+// Package etcd stores what a cluster's nodes share: the catalog, the nodes'
+// leases, and a few other records. Its keys, under one prefix, are:
 //
-//	cluster       the format and the cluster's id, which every request checks
-//	commit        the catalog's latest commit, whose revision is the catalog's
-//	entry/KEY     the catalog
-//	stage/ID/N    the parts of a large commit that have yet to become entries
-//	past/N        see [Client.Confirm]
-//	lease/NODE    there while that node's lease stands
-//	record/KEY    see [Records]
+//	cluster      the format and the cluster's id, which every request checks
+//	commit       the catalog's latest commit, whose revision is the catalog's
+//	entry/KEY    the catalog
+//	stage/ID/N   the parts of a large commit that have yet to become entries
+//	past/N       fingerprints of recent commits; see [Client.Confirm]
+//	lease/NODE   exists while that node's lease is valid
+//	record/KEY   see [Records]
 //
-// It never compacts etcd's history, which others may share: etcd must be run
-// with --auto-compaction-retention.
+// It never compacts etcd's history, because other programs may share the etcd.
+// So etcd must run with --auto-compaction-retention.
 package etcd
 
 import (
@@ -43,27 +44,27 @@ const (
 )
 
 const (
-	// patience bounds each request.
+	// requestTimeout bounds each request.
 	patience = 5 * time.Second
-	// pingEvery is the least that gRPC allows, and more than etcd demands.
+	// pingEvery is the shortest interval that gRPC allows, and is longer than the shortest that etcd accepts.
 	pingEvery = 10 * time.Second
 )
 
-// Client is a [catalog.Store], and the rest of what one cluster keeps in etcd.
+// Client is one cluster's part of etcd. It implements [catalog.Store].
 type Client struct {
 	cfg     clientv3.Config
 	prefix  string
 	cluster name.ID
 
-	connecting chan struct{} // holds a token while conn is being set
+	connecting chan struct{} // a lock that can be waited for with a context; held while conn is being set
 	conn       atomic.Pointer[clientv3.Client]
-	obstacle   atomic.Pointer[string] // why the latest request found no connection
+	obstacle   atomic.Pointer[string] // why the latest request could not connect
 	open       context.Context        // ends with Close
 	close      context.CancelFunc
 }
 
-// Dial returns a client for the cluster of that id, or with zero for
-// [Client.Discover] or [Client.Found] to choose one. It contacts nothing.
+// Dial returns a client for the cluster with that id, without contacting etcd. If
+// the id is zero, [Client.Discover] or [Client.Found] sets it.
 func Dial(cfg Config, cluster name.ID) (*Client, error) {
 	parsed, prefix, err := cfg.parse()
 	if err != nil {
@@ -90,14 +91,15 @@ func (c *Client) Close() error {
 	c.connecting <- struct{}{}
 	defer func() { <-c.connecting }()
 	if conn := c.conn.Swap(nil); conn != nil {
-		_ = conn.Close() // It reports that it has been closed.
+		_ = conn.Close() // Its only error says that it was closed.
 	}
 	return nil
 }
 
 func (c *Client) String() string { return "etcd at " + strings.Join(c.cfg.Endpoints, ",") }
 
-// connect makes the library's client at first use, since with a password that waits for etcd.
+// connect makes the library's client at first use. With a password, making it
+// waits for etcd, which Dial must not do.
 func (c *Client) connect(ctx context.Context) (*clientv3.Client, error) {
 	if conn := c.conn.Load(); conn != nil {
 		return conn, nil
@@ -129,8 +131,9 @@ func (c *Client) connect(ctx context.Context) (*clientv3.Client, error) {
 	return conn, nil
 }
 
-// logInAfresh repeats a login that was refused for its token, on a connection that has none. The
-// library sends its old token even with a login, and etcd 3.4 would refuse each for ever once it has forgotten that.
+// logInAfresh retries a login that was refused because of its token, on a connection
+// that has no token. The library sends its old token even with a login. Once etcd 3.4
+// has forgotten that token, it would refuse every login for ever.
 func (c *Client) logInAfresh(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	err := invoke(ctx, method, req, reply, cc, opts...)
 	if method != etcdserverpb.Auth_Authenticate_FullMethodName || !errors.Is(rpctypes.Error(err), rpctypes.ErrInvalidAuthToken) {
@@ -148,7 +151,7 @@ func (c *Client) logInAfresh(ctx context.Context, method string, req, reply any,
 	return invoke(ctx, method, req, reply, anonymous.ActiveConnection(), opts...)
 }
 
-// noteObstacle keeps what gRPC knows of a failure to connect, which the library reports as a bare timeout.
+// noteObstacle saves gRPC's reason for a failure to connect, which the library reports as a bare timeout.
 func (c *Client) noteObstacle(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	err := invoke(ctx, method, req, reply, cc, opts...)
 	if _, why, found := strings.Cut(status.Convert(err).Message(), "latest balancer error: "); found {
@@ -159,7 +162,7 @@ func (c *Client) noteObstacle(ctx context.Context, method string, req, reply any
 	return err
 }
 
-// call makes one request, with a bound.
+// call makes one request with a timeout, and explains any error.
 func call[T any](ctx context.Context, c *Client, request func(context.Context, *clientv3.Client) (T, error)) (result T, err error) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), patience)
 	defer cancel()

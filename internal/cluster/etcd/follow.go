@@ -9,8 +9,8 @@ import (
 // recordsPage is how many records are read at a time.
 const recordsPage = 256
 
-// Follow gives each the records whose keys begin with dir, less that part. It then
-// calls listed, and gives each every record that is put, until any of that fails.
+// Follow calls each for every record whose key begins with dir, with dir cut from the key. It then calls
+// listed, and from then on calls each whenever such a record is put. It returns the first error.
 func (r Records) Follow(ctx context.Context, dir string, each func(key string, value []byte) error, listed func() error) error {
 	c := r.client
 	dir = recordDir + dir

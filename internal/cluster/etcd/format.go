@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// format versions the keys and the forms of their values together.
+// format is the version of the keys, and of the encoding of their values.
 const format = 1
 
 // identity is the value of [clusterKey].
@@ -25,10 +25,10 @@ type identity struct {
 // commit is the value of [commitKey]. It has either Writes or a Stage.
 type commit struct {
 	Number  uint64           `json:"number"`
-	Follows catalog.Revision `json:"follows"` // that of the commit before
+	Follows catalog.Revision `json:"follows"` // the revision of the previous commit
 	Writes  []write          `json:"writes,omitempty"`
 	Stage   name.ID          `json:"stage,omitzero"`
-	Founder name.ID          `json:"founder,omitzero"` // set until the cluster has been used
+	Founder name.ID          `json:"founder,omitzero"` // the founding node; set until the cluster's first ordinary commit
 
 	revision catalog.Revision
 }
@@ -47,7 +47,7 @@ type write struct {
 func stageOf(id name.ID) string { return stageDir + id.String() + "/" }
 
 func encode[T identity | commit | witness | []write](v T) []byte {
-	text, _ := json.Marshal(v) // Each of those types encodes.
+	text, _ := json.Marshal(v) // None of these types can fail to encode.
 	return text
 }
 
@@ -64,14 +64,15 @@ func decodeCommit(kv *mvccpb.KeyValue) (commit, error) {
 	return c, err
 }
 
-// An entry's value follows the revision of its commit, which is zero if that is the key's own.
+// An entry's value is prefixed with the revision of its commit. Zero there
+// means the key's own revision in etcd.
 const revisionSize = 8
 
 func encodeEntry(value []byte, revision catalog.Revision) []byte {
 	return slices.Concat(binary.BigEndian.AppendUint64(nil, uint64(revision)), value)
 }
 
-// decodeEntry gives an absent key a nil value and revision zero.
+// decodeEntry decodes an entry. For an absent key it returns a nil value and revision zero.
 func decodeEntry(key string, kv *mvccpb.KeyValue) (catalog.Entry, error) {
 	e := catalog.Entry{Write: catalog.Write{Key: key}}
 	if kv == nil {

@@ -13,9 +13,9 @@ import (
 // Cluster returns the id of the client's cluster.
 func (c *Client) Cluster() name.ID { return c.cluster }
 
-// Discover takes the cluster under the prefix, if any, for the client's, and
-// writes nothing. It reports whether the node may found one there: nobody else
-// has, and if it has begun to, that one has never been used. It must not overlap other calls.
+// Discover looks for a cluster under the prefix, and makes it the client's if there is one. It writes nothing.
+// vacant means that the node may found a cluster there: either there is none, or this same node began to found
+// one that has never been used. Discover must not run concurrently with other calls.
 func (c *Client) Discover(ctx context.Context, founder name.ID) (vacant bool, err error) {
 	resp, err := call(ctx, c, func(ctx context.Context, conn *clientv3.Client) (*clientv3.TxnResponse, error) {
 		return conn.Txn(ctx).Then(c.get(clusterKey), c.get(commitKey), c.get("", clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1))).Commit()
@@ -38,8 +38,8 @@ func (c *Client) Discover(ctx context.Context, founder name.ID) (vacant bool, er
 	return last.Founder == founder, err
 }
 
-// Found makes a cluster whose catalog is exactly those writes, where
-// [Client.Discover] has found room. It may be repeated, and must not overlap other calls.
+// Found makes a cluster whose catalog is exactly those writes. Call it after [Client.Discover] has
+// reported a vacancy. It is safe to repeat, but must not run concurrently with other calls.
 func (c *Client) Found(ctx context.Context, founder name.ID, writes []catalog.Write) error {
 	if c.cluster == 0 {
 		if err := c.claim(ctx, founder); err != nil {

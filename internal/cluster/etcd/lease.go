@@ -18,24 +18,24 @@ import (
 // ErrLapsed means that a lease has ended for good.
 var ErrLapsed = errors.New("the lease has lapsed")
 
-// Lease is a node's sign of life. Calls of its methods must not overlap.
+// Lease shows other nodes that a node is alive. Its methods must not be called concurrently.
 type Lease struct {
 	client *Client
 	key    string
 	id     clientv3.LeaseID
 
-	// The stream is kept, as the library logs in again for each, which etcd writes to its log.
+	// The stream is reused, because the library logs in again for each new stream, and etcd logs every login.
 	stream etcdserverpb.Lease_LeaseKeepAliveClient
 	hangUp context.CancelFunc
 }
 
-// Renewal is what a renewal has shown.
+// Renewal is the result of renewing a lease.
 type Renewal struct {
 	TTL     time.Duration    // how long the lease lasts from when the renewal was sent
-	Catalog catalog.Revision // the catalog's, at a moment when the lease stood
+	Catalog catalog.Revision // the catalog's revision at a moment when the lease was valid
 }
 
-// Lease returns the lease that a node has, as from a process before this one, or else a new one.
+// Lease returns the node's existing lease, which an earlier process may have left, or else a new one.
 func (c *Client) Lease(ctx context.Context, node name.ID, ttl time.Duration) (*Lease, error) {
 	l := &Lease{client: c, key: leaseDir + node.String()}
 	found, err := c.read(ctx, c.get(l.key))
@@ -68,7 +68,7 @@ func (l *Lease) Renew(ctx context.Context) (Renewal, error) {
 		l.Close()
 		return Renewal{}, err
 	}
-	// A renewal involves no quorum, so one from a leader that has been cut off proves nothing. A read does.
+	// A renewal needs no quorum, so it proves nothing if the leader has been cut off. A read does need one.
 	found, err := c.read(ctx, c.get(l.key), c.get(commitKey, clientv3.WithKeysOnly()))
 	if err != nil {
 		return Renewal{}, err
@@ -101,7 +101,7 @@ func (l *Lease) keepAlive(ctx context.Context, conn *clientv3.Client) (_ time.Du
 	return time.Duration(resp.GetTTL()) * time.Second, err
 }
 
-// Close frees what renewals use. The lease stands until it runs out, and may be renewed again.
+// Close closes the stream that renewals use. The lease stays valid until it runs out, and may be renewed again.
 func (l *Lease) Close() {
 	if l.hangUp != nil {
 		l.hangUp()
@@ -115,7 +115,8 @@ func (c *Client) Lapsed(ctx context.Context, node name.ID) (bool, error) {
 	return err == nil && found.one(0) == nil, err
 }
 
-// WatchLeases gives fn the nodes that have a lease, now and at each change, until it fails.
+// WatchLeases calls fn with the nodes that have a lease, now and after each
+// change. It returns when the watch fails.
 func (c *Client) WatchLeases(ctx context.Context, fn func(live map[name.ID]bool)) error {
 	found, err := c.read(ctx, c.get(leaseDir, clientv3.WithPrefix()))
 	if err != nil {
@@ -123,7 +124,7 @@ func (c *Client) WatchLeases(ctx context.Context, fn func(live map[name.ID]bool)
 	}
 	live := make(map[name.ID]bool)
 	nodeOf := func(kv *mvccpb.KeyValue) name.ID {
-		id, _ := name.ParseID(string(kv.Key[len(c.prefix+leaseDir):])) // Nonsense names no node.
+		id, _ := name.ParseID(string(kv.Key[len(c.prefix+leaseDir):])) // A malformed key gives the zero id, which no node has.
 		return id
 	}
 	for _, kv := range found.all(0) {

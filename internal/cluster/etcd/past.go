@@ -10,11 +10,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// An etcd that has been restored from a snapshot gives out revisions a second
-// time. So each commit leaves a witness, which compaction spares, in a ring of this many.
+// An etcd that has been restored from a snapshot gives out the same revisions a second
+// time. To detect that, each commit leaves a fingerprint under a key of its own, which
+// compaction does not remove. The keys form a ring of this size.
 const witnesses = 10_000
 
-// witness is what a commit's first write was.
+// fingerprint identifies a commit by its first write.
 type witness struct {
 	Key string `json:"key"`
 	Sum string `json:"sum"` // of the value
@@ -32,8 +33,9 @@ func (c *Client) putWitness(of commit) clientv3.Op {
 	return c.put(fmt.Sprintf("%s%d", pastDir, of.Number%witnesses), encode(witnessOf(first)))
 }
 
-// Confirm returns [catalog.ErrDiverged] if a copy, in which get finds entries, is
-// not of the catalog at that revision. It cannot tell for one that is over 10,000 commits old.
+// Confirm checks that a node's copy of the catalog matches etcd's history at a revision.
+// get reads an entry of the copy. Confirm returns [catalog.ErrDiverged] if they differ.
+// It cannot tell if the copy is more than 10,000 commits old.
 func (c *Client) Confirm(ctx context.Context, revision catalog.Revision, get func(context.Context, string) (catalog.Entry, error)) error {
 	found, err := c.read(ctx, c.get(pastDir, clientv3.WithPrefix(), clientv3.WithMaxModRev(int64(revision)),
 		clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortDescend), clientv3.WithLimit(1)))

@@ -10,7 +10,7 @@ import (
 
 const entriesPerRead = 10_000
 
-// latest returns the latest commit, and etcd's revision when it was that.
+// latest returns the latest commit, and etcd's revision at the time of the read.
 func (c *Client) latest(ctx context.Context) (last commit, now catalog.Revision, err error) {
 	found, err := c.read(ctx, c.get(commitKey))
 	if err != nil {
@@ -46,7 +46,8 @@ func (c *Client) List(ctx context.Context, fn func(catalog.Entry) error) (catalo
 	})
 }
 
-// eachStaged calls fn for what a commit's stage, if it has one, held at a revision.
+// eachStaged calls fn for each write in a commit's stage, as the stage was at a
+// revision. It does nothing for a commit with no stage.
 func (c *Client) eachStaged(ctx context.Context, of commit, at catalog.Revision, fn func(catalog.Entry) error) error {
 	if of.Stage == 0 {
 		return nil
@@ -69,7 +70,7 @@ func entriesOf(writes []write, revision catalog.Revision) []catalog.Entry {
 	return entries
 }
 
-// Watch implements [catalog.Store]. It fails when the connection does, or etcd is silent.
+// Watch implements [catalog.Store]. It fails when the connection breaks, or etcd stops answering.
 func (c *Client) Watch(ctx context.Context, after catalog.Revision, fn func([]catalog.Entry, catalog.Revision) error) error {
 	last, from, err := c.latest(ctx)
 	switch {
@@ -77,7 +78,7 @@ func (c *Client) Watch(ctx context.Context, after catalog.Revision, fn func([]ca
 		return err
 	case last.revision < after:
 		return c.errRewound()
-	case last.revision > after: // Otherwise it does not matter what has been compacted.
+	case last.revision > after: // With no commit to catch up on, watch from now, so that compacted history does not matter.
 		from = after
 	}
 	return c.watch(ctx, commitKey, from, func(event *mvccpb.Event) error {

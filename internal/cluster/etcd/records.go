@@ -8,7 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Records is a small keyed store beside the catalog. No node keeps a copy of it.
+// Records is a small key-value store beside the catalog. Unlike the catalog, no node keeps a copy of it.
 type Records struct{ client *Client }
 
 // Records returns the cluster's records.
@@ -23,7 +23,8 @@ func (r Records) Get(ctx context.Context, key string) ([]byte, catalog.Revision,
 	return found.one(0).GetValue(), catalog.Revision(found.one(0).GetModRevision()), nil
 }
 
-// Put returns the key's new revision, or [catalog.ErrStale] unless it is at ifRevision.
+// Put writes a key if it is still at ifRevision, and returns its new revision.
+// Otherwise it returns [catalog.ErrStale].
 func (r Records) Put(ctx context.Context, key string, value []byte, ifRevision catalog.Revision) (catalog.Revision, error) {
 	done, err := r.client.write(ctx, []clientv3.Cmp{r.client.isAt(recordDir+key, ifRevision)}, r.client.put(recordDir+key, value))
 	if err != nil {

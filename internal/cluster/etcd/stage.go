@@ -14,17 +14,18 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// A commit that fits no request is staged in parts, which mean nothing until a
-// commit names them. From then on readers lay them over the entries, until each
-// has been made into entries and deleted. No other commit is made before that.
+// A commit that is too large for one request is first staged in parts. The parts mean nothing until a
+// commit names them. From then on readers lay them over the entries, until each part has been turned
+// into entries and deleted. No other commit is made before that is done.
 
 const (
 	partsPerRead = 8
-	// finishers is how many requests make entries at once, so that they share etcd's syncs.
+	// finishers is how many requests write entries at once, so that they share etcd's disk syncs.
 	finishers = 8
 )
 
-// stage writes the parts. It returns [catalog.ErrStale] once another commit has come, as that has swept them.
+// stage writes a commit's parts. It returns [catalog.ErrStale] if another
+// commit is made meanwhile, because that deletes the parts.
 func (c *Client) stage(ctx context.Context, follows catalog.Revision, writes []write) (name.ID, error) {
 	id, n := name.NewID(), 0
 	for part := range c.batches(writes) {
@@ -45,7 +46,7 @@ func (c *Client) sweepAllBut(id name.ID) []clientv3.Op {
 	}
 }
 
-// eachPart reads the parts that a stage had at a revision, or with zero those that it still has.
+// eachPart reads the parts that a stage had at a revision. Revision zero means now.
 func (c *Client) eachPart(ctx context.Context, id name.ID, at catalog.Revision, fn func(key string, part []write) error) error {
 	return c.scan(ctx, stageOf(id), at, partsPerRead, func(key string, kv *mvccpb.KeyValue) error {
 		part, err := decode[[]write](kv)
@@ -56,7 +57,7 @@ func (c *Client) eachPart(ctx context.Context, id name.ID, at catalog.Revision, 
 	})
 }
 
-// finish makes entries of what is left of a commit's stage. Several may do so at once.
+// finish turns what is left of a commit's stage into entries. Several nodes may safely do so at once.
 func (c *Client) finish(ctx context.Context, last commit) error {
 	stillLast := []clientv3.Cmp{c.isAt(commitKey, last.revision)}
 	err := c.eachPart(ctx, last.Stage, 0, func(key string, part []write) error {

@@ -17,7 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// rereadPause is the wait before a read is repeated, as during an election.
+// rereadPause is the wait before a failed read is repeated, as during a leader election.
 const rereadPause = 50 * time.Millisecond
 
 // outcome is the answer to a transaction whose conditions held.
@@ -28,7 +28,8 @@ func (o outcome) revision() catalog.Revision { return catalog.Revision(o.Header.
 // all returns what operation n has read.
 func (o outcome) all(n int) []*mvccpb.KeyValue { return o.Responses[n].GetResponseRange().Kvs }
 
-// one is all for a single key. The getters of nil, for one that is absent, return zeros.
+// one returns the single key that operation n has read, or nil if the key is
+// absent. The getters of a nil result return zero values.
 func (o outcome) one(n int) *mvccpb.KeyValue {
 	if kvs := o.all(n); len(kvs) > 0 {
 		return kvs[0]
@@ -48,17 +49,19 @@ func (c *Client) delete(key string, opts ...clientv3.OpOption) clientv3.Op {
 	return clientv3.OpDelete(c.prefix+key, opts...)
 }
 
-// isAt holds if a key was last set at that revision or, for zero, is absent.
+// isAt is the condition that a key was last written at that revision. With
+// revision zero, it is that the key is absent.
 func (c *Client) isAt(key string, revision catalog.Revision) clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(c.prefix+key), "=", int64(revision))
 }
 
-// read makes reads at one revision, linearizably.
+// read makes several reads at one revision, linearizably.
 func (c *Client) read(ctx context.Context, reads ...clientv3.Op) (outcome, error) {
 	return c.transact(ctx, nil, reads, true)
 }
 
-// write returns [catalog.ErrStale] unless the conditions hold. It is sent at most once.
+// write runs ops if the conditions hold, and otherwise returns
+// [catalog.ErrStale]. It sends the request at most once.
 func (c *Client) write(ctx context.Context, conditions []clientv3.Cmp, ops ...clientv3.Op) (outcome, error) {
 	return c.transact(ctx, conditions, ops, false)
 }
@@ -92,7 +95,7 @@ func codeOf(err error) codes.Code {
 	return status.Code(err)
 }
 
-// doubt marks the error of a write as [catalog.ErrUnknown], unless etcd is known to have refused it.
+// doubt wraps the error of a write in [catalog.ErrUnknown], unless etcd is known to have refused the write.
 func doubt(err error) error {
 	refusals := []codes.Code{codes.InvalidArgument, codes.PermissionDenied, codes.ResourceExhausted, codes.Unauthenticated}
 	if err == nil || errors.Is(err, catalog.ErrStale) || errors.Is(err, catalog.ErrDiverged) || slices.Contains(refusals, codeOf(err)) {
@@ -101,7 +104,7 @@ func doubt(err error) error {
 	return fault.Unavailable.Errorf("%w; %w", err, catalog.ErrUnknown)
 }
 
-// scan calls fn for each key in a directory as of one revision, reading so many at a time.
+// scan calls fn for each key in a directory as it was at one revision. It reads page keys at a time.
 func (c *Client) scan(ctx context.Context, dir string, at catalog.Revision, page int64, fn func(key string, kv *mvccpb.KeyValue) error) error {
 	end := clientv3.WithRange(clientv3.GetPrefixRangeEnd(c.prefix + dir))
 	for from := dir; ; {

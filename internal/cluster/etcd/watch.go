@@ -15,15 +15,16 @@ import (
 )
 
 const (
-	// probeEvery is how often a watch checks that etcd's silence means that nothing has changed.
+	// probeEvery is how often a watch checks that etcd still answers. Otherwise a
+	// dead connection would look like no changes.
 	probeEvery = time.Second
-	// maxEvents is the size of the thousand commits that etcd sends at once to a watch that is behind.
+	// maxEvents is the size in bytes of the thousand commits that etcd may send at
+	// once to a watch that is behind.
 	maxEvents = 1000 * 2 * batchBytes
 )
 
-// watch calls fn for each event after a revision on the keys that begin with
-// prefix. It uses the bare stream, since the library's watch would reconnect
-// unnoticed, and to an etcd that may have another history.
+// watch calls fn for each change, after a revision, to the keys that begin with prefix. It uses the gRPC stream
+// directly. The library's watch would reconnect silently, perhaps to an etcd with another history.
 func (c *Client) watch(ctx context.Context, prefix string, after catalog.Revision, fn func(*mvccpb.Event) error) error {
 	watching, end := context.WithCancelCause(clientv3.WithRequireLeader(ctx))
 	var prober sync.WaitGroup

@@ -1,4 +1,5 @@
-// Package forward passes visitors' requests on to the nodes that own their instances.
+// Package forward passes a visitor's request on to the node that owns its
+// instance. So any node of a cluster can take any request.
 package forward
 
 import (
@@ -19,40 +20,41 @@ import (
 
 const (
 	dialPatience = 2 * time.Second
-	// redialPause keeps the requests for a node that is down from spinning.
+	// redialPause keeps requests for a node that is down from retrying in a tight loop.
 	redialPause = 100 * time.Millisecond
-	// catchUp is how long a request waits for this node's catalog to be as new as its sender's.
+	// catchUp is how long a forwarded request waits for this node's catalog to be as new as the sender's.
 	catchUp = 5 * time.Second
-	// A peer's connections are cut when it cannot be reached and has no lease, or has been unreachable for maxSilence.
+	// The peers are checked every surveyEvery. A peer's connections are closed when it cannot be
+	// reached and has no lease, or when it has been unreachable for maxSilence.
 	surveyEvery = 500 * time.Millisecond
 	maxSilence  = 15 * time.Second
-	// keepWay is how long an instance's own way is kept after its last request began.
+	// keepLink is how long an instance's own HTTP/2 link is kept after its last request began.
 	keepWay = time.Minute
 )
 
-// Peers is an [edge.Peers].
+// Peers forwards requests to the other nodes. It implements [edge.Peers].
 type Peers struct {
 	catalog *catalog.Catalog
 	cluster *membership.Cluster
-	// retired reports whether a successor is to do the forwarding.
+	// retired reports whether this process has handed over, so that its successor does the forwarding.
 	retired func() bool
 
 	mu    sync.RWMutex // guards peers
 	peers map[name.ID]*peer
 }
 
-// New returns the ways to a cluster's other nodes.
+// New returns a forwarder to a cluster's other nodes.
 func New(c *catalog.Catalog, members *membership.Cluster, retired func() bool) *Peers {
 	return &Peers{catalog: c, cluster: members, retired: retired, peers: make(map[name.ID]*peer)}
 }
 
-// peer is the way to one node, until that is cut.
+// peer holds the connections to one node, until they are cut.
 type peer struct {
 	cfg   proxy.Config
 	http1 way
 	open  context.Context
 	cut   context.CancelFunc
-	heard time.Time // only Run uses it
+	heard time.Time // when the node last answered; only Run uses this
 
 	mu  sync.Mutex // guards h2c
 	h2c map[name.Instance]usedWay
@@ -63,8 +65,9 @@ type usedWay struct {
 	at time.Time
 }
 
-// h2cWay returns an instance's own way. The streams of an HTTP/2 connection share one window,
-// so on a common one the unread bodies of one instance's requests would hold up every other's.
+// h2cLink returns an instance's own link to the peer. The streams of an HTTP/2
+// connection share one flow-control window. On a shared connection, one instance's
+// unread request bodies would block every other instance's requests.
 func (p *peer) h2cWay(n name.Instance) way {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,14 +82,16 @@ func (p *peer) h2cWay(n name.Instance) way {
 	return used.way
 }
 
-// forgetUnused drops the ways that have not been asked for lately. Their connections close by themselves once they are idle.
+// forgetUnused drops the links that have not been used lately. Their
+// connections close by themselves once they are idle.
 func (p *peer) forgetUnused() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.h2c, func(_ name.Instance, used usedWay) bool { return time.Since(used.at) > keepWay })
 }
 
-// way is a [proxy.Pass] that counts nothing: it is the owner that sees every request.
+// link leads requests to another node. It is a [proxy.Pass] that counts
+// nothing, because the owner's gate counts every request.
 type way struct{ upstream *proxy.Upstream }
 
 func (w way) Target() *proxy.Upstream { return w.upstream }
@@ -95,7 +100,7 @@ func (way) Stream(func())             {}
 
 // Route implements [edge.Peers].
 func (p *Peers) Route(n name.Instance) (_ proxy.Pass, route string) {
-	revision := p.catalog.Revision() // First: it may then be older than the record, but never newer.
+	revision := p.catalog.Revision() // Read the revision first. It may then be older than the record below, but never newer.
 	r, ok := p.catalog.Resolve(n)
 	if !ok || r.Node == p.cluster.Self() || p.retired() {
 		return nil, ""
@@ -107,8 +112,9 @@ func (p *Peers) Route(n name.Instance) (_ proxy.Pass, route string) {
 	return to.http1, route
 }
 
-// Agree implements [edge.Peers]. The owner serves even if its catalog is behind, as it is while cut
-// off from etcd. Any other node passes a request on only with a later epoch, so none goes in a circle.
+// Agree implements [edge.Peers]. It decides whether to handle a request that another node has forwarded. The
+// owner always does, even if its catalog is behind because it is cut off from etcd. Any other node forwards the
+// request again only if it knows a later epoch than the sender, so no request goes in a circle.
 func (p *Peers) Agree(ctx context.Context, route string, lookUp func() (name.Instance, bool)) bool {
 	var meant name.Instance
 	var epoch uint64
@@ -124,9 +130,9 @@ func (p *Peers) Agree(ctx context.Context, route string, lookUp func() (name.Ins
 		case known && n == meant && exists && (r.Epoch > epoch || r.Epoch == epoch && r.Node == p.cluster.Self()):
 			return true
 		case seen > revision && !known:
-			return true // It is told that there is no such host.
+			return true // The visitor is told that there is no such host.
 		case seen > revision && n == meant && r.Node != p.cluster.Self() && r.Epoch == 0:
-			return true // It has been removed, and made again elsewhere.
+			return true // The instance was removed, and made again on another node.
 		case seen > revision && n != meant:
 			return false
 		}
@@ -171,11 +177,12 @@ func (p *Peers) dial(ctx context.Context, id name.ID, to *peer) (net.Conn, error
 		return nil, err
 	}
 	t := &tether{Conn: conn}
-	t.untie = context.AfterFunc(to.open, func() { _ = proxy.Bottom(conn).Close() }) // A polite close would wait.
+	// Close the socket itself. Closing TLS would wait for the peer.
+	t.untie = context.AfterFunc(to.open, func() { _ = proxy.Bottom(conn).Close() })
 	return t, nil
 }
 
-// tether is a connection that is closed when its peer is cut.
+// peerConn is a connection that is closed when its peer is cut.
 type tether struct {
 	net.Conn
 	untie func() bool
@@ -195,7 +202,8 @@ func (t *tether) CloseWrite() error {
 	return t.Close()
 }
 
-// Run cuts the connections to nodes that have gone silent, so that no request waits on one for ever. It returns when ctx ends.
+// Run closes the connections to nodes that have stopped answering, so that no
+// request waits on one for ever. It returns when ctx ends.
 func (p *Peers) Run(ctx context.Context) {
 	for tick := time.Tick(surveyEvery); ; {
 		select {

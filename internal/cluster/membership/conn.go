@@ -12,7 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Dial connects to a service of that very node, which has admitted this one by the time that it returns.
+// Dial connects to a service of another node. When it returns, both nodes have
+// proved their identities, and the other has admitted this one.
 func (c *Cluster) Dial(ctx context.Context, node name.ID, s Service) (net.Conn, error) {
 	record := c.cfg.Catalog.Node(node)
 	if c.Removed() {
@@ -28,20 +29,21 @@ func (c *Cluster) Dial(ctx context.Context, node name.ID, s Service) (net.Conn, 
 	return c.track(secure, node), nil
 }
 
-// isPeer reports whether both a node and this one are members.
+// isPeer reports whether both that node and this one are members of the cluster.
 func (c *Cluster) isPeer(node name.ID) bool { return c.cfg.Catalog.Node(node) != nil && !c.Removed() }
 
 // track returns a connection that is closed when either node is removed.
 func (c *Cluster) track(secure *tls.Conn, peer name.ID) *conn {
 	tracked := &conn{Conn: secure, secure: secure, peer: peer, set: &c.conns}
 	c.conns.add(tracked)
-	if !c.isPeer(peer) { // It went during the handshake.
+	if !c.isPeer(peer) { // A node was removed during the handshake.
 		tracked.sever()
 	}
 	return tracked
 }
 
-// conn is a connection to a peer. It hides its TLS, lest a server take it for a visitor's.
+// conn is a connection to a peer. It hides that it uses TLS, so that an HTTP
+// server does not treat it as a visitor's HTTPS connection.
 type conn struct {
 	net.Conn
 	secure *tls.Conn
@@ -51,7 +53,7 @@ type conn struct {
 
 func (c *conn) CloseWrite() error { return c.secure.CloseWrite() }
 
-// NetConn returns the socket, which a proxy must look at before it trusts an idle connection.
+// NetConn returns the underlying socket, which the proxy inspects before it reuses an idle connection.
 func (c *conn) NetConn() net.Conn { return c.secure.NetConn() }
 
 func (c *conn) Close() error {
@@ -59,10 +61,10 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-// sever closes without a farewell, so it never blocks.
+// sever closes the socket without TLS's closing message, so it never blocks.
 func (c *conn) sever() { _ = c.secure.NetConn().Close() }
 
-// conns is the connections that are open.
+// conns is the set of open connections to peers.
 type conns struct {
 	mu   sync.Mutex // guards open
 	open map[*conn]bool

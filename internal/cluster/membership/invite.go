@@ -57,7 +57,7 @@ func (c *Cluster) serveJoin(ctx context.Context, secure *tls.Conn) {
 	asked.Node.Key, asked.Node.Draining = keyOf(secure.ConnectionState()), false
 	welcome, err := c.enrol(ctx, asked)
 	if err != nil {
-		_ = send(w, decision{Refusal: err.Error(), Kind: fault.KindOf(err)}) // There is nobody else to tell.
+		_ = send(w, decision{Refusal: err.Error(), Kind: fault.KindOf(err)}) // If this fails, the joining node has gone.
 		return
 	}
 	c.cfg.Log.Info("a node has joined", "node", asked.Node.Name, "address", asked.Node.Address)
@@ -69,9 +69,10 @@ func (c *Cluster) serveJoin(ctx context.Context, secure *tls.Conn) {
 	}
 }
 
-// enrol uses up an invitation and adds the node, in one commit.
+// enrol uses up an invitation and adds the node to the catalog, in one commit.
 func (c *Cluster) enrol(ctx context.Context, asked application) (welcome Welcome, err error) {
-	if _, err := c.invitation(asked.Secret); err != nil { // A stranger does not get to queue for the catalog.
+	// Check first, so that a caller with no token cannot delay updates to the catalog.
+	if _, err := c.invitation(asked.Secret); err != nil {
 		return welcome, err
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {

@@ -13,31 +13,32 @@ import (
 )
 
 const (
-	// joinPatience bounds each answer, the first of which waits for a commit.
+	// joinTimeout bounds the wait for each answer. The first answer waits for a commit.
 	joinPatience = time.Minute
 	maxPage      = 8 << 20
 )
 
-// Welcome is what a node that joins is given, besides the catalog.
+// Welcome is what a joining node receives, besides the catalog.
 type Welcome struct {
 	Cluster name.ID           `json:"cluster"`
-	Keys    map[string][]byte `json:"keys"` // the files that all nodes have alike, by name
-	// Settings are the inviter's flags for serve that the newcomer needs too.
+	Keys    map[string][]byte `json:"keys"` // the key files that every node has, by name
+	// Settings are the inviting node's flags for `torpor serve` that the new node needs too.
 	Settings []string `json:"settings"`
 }
 
-// Joined is all that a new member's state is made of.
+// Joined is everything needed to make a new member's state directory.
 type Joined struct {
 	Welcome
 	Entries  []catalog.Entry
 	Revision catalog.Revision
 }
 
-// A join is an application, a decision and, unless that refuses, pages.
+// In a join, the new node sends an application. The inviting node answers with a
+// decision and then, unless it refuses, with the catalog in pages.
 type (
 	application struct {
 		Secret []byte       `json:"secret"`
-		Node   catalog.Node `json:"node"` // its key is the connection's
+		Node   catalog.Node `json:"node"` // the inviting node replaces its key with the connection's
 	}
 	decision struct {
 		Welcome Welcome    `json:"welcome,omitzero"`
@@ -46,11 +47,11 @@ type (
 	}
 	page struct {
 		Entries  []catalog.Entry  `json:"entries"`
-		Revision catalog.Revision `json:"revision,omitzero"` // only in the last
+		Revision catalog.Revision `json:"revision,omitzero"` // set only in the last page
 	}
 )
 
-// Join uses a token to add a node, which holds that key, to the inviter's cluster.
+// Join uses a token to add a node to the inviting node's cluster. key is the new node's own.
 func Join(ctx context.Context, tokenText string, node catalog.Node, key ed25519.PrivateKey) (joined Joined, err error) {
 	t, err := parseToken(tokenText)
 	if err != nil {
@@ -87,7 +88,7 @@ func Join(ctx context.Context, tokenText string, node catalog.Node, key ed25519.
 	return joined, nil
 }
 
-// Unfinished adds the remedy to the error of a join that may have left a record behind.
+// Unfinished adds the remedy to the error of a join that may have left the new node's record in the catalog.
 func Unfinished(node name.Node, err error) error {
 	return fmt.Errorf("the join broke off: %w. If `torpor node ls` on a member shows %s, run `torpor node rm %[2]s` there; then join with a new token", err, node)
 }

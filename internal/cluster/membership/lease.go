@@ -14,8 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// A lease is renewed after a third of its time. The last eighth is not counted
-// on, in case etcd's clock runs faster than the node's.
+// A lease is renewed after a third of its time. The node does not rely on the
+// last eighth, in case etcd's clock runs faster than its own.
 const (
 	renewalShare = 3
 	marginShare  = 8
@@ -23,22 +23,23 @@ const (
 
 // lease is what this process knows of the node's lease. Only KeepLease writes until and term.
 type lease struct {
-	until   atomic.Int64 // by uptime
+	until   atomic.Int64 // when the lease ends, as a value of uptime()
 	term    atomic.Uint64
-	retired atomic.Bool // the mirror has stopped, so a lapse is for good
+	retired atomic.Bool // the catalog no longer follows etcd, so a lapsed lease must not be regained
 }
 
-// uptime goes on while the process is stopped or the machine suspended, which Go's own clock need not.
+// uptime reads a clock that keeps running while the process is stopped or the
+// machine is suspended. Go's own monotonic clock may not.
 func uptime() time.Duration {
 	var now unix.Timespec
 	if err := unix.ClockGettime(steadyClock, &now); err != nil {
-		panic("cluster: read the clock: " + err.Error()) // Every supported system has it.
+		panic("cluster: read the clock: " + err.Error()) // Every supported system has this clock.
 	}
 	return time.Duration(now.Nano())
 }
 
-// Leased reports whether this node's lease certainly still stands. If so, the
-// catalog and its follower have every change that was made while it had none.
+// Leased reports whether this node's lease is certainly still valid. If so, this node's catalog has every
+// change that was made while the node had no lease, and the rest of the node has been told of them.
 func (c *Cluster) Leased() bool { return c.lease.left() > 0 }
 
 func (l *lease) left() time.Duration {
@@ -46,7 +47,7 @@ func (l *lease) left() time.Duration {
 	return until - uptime()
 }
 
-// Term rises each time that Leased becomes true, just before it does. It counts from 1 in each process.
+// Term counts how often this process has gained the lease. It rises just before Leased becomes true.
 func (c *Cluster) Term() uint64 { return c.lease.term.Load() }
 
 // Lapsed asks etcd, linearizably, whether a node has no lease.
@@ -54,15 +55,17 @@ func (c *Cluster) Lapsed(ctx context.Context, node name.ID) (bool, error) {
 	return c.cfg.Etcd.Lapsed(ctx, node)
 }
 
-// WhileLapsed returns a context with which [catalog.Catalog.Update] commits only
-// if the node has no lease at that very revision, and else returns [catalog.ErrLive].
+// WhileLapsed returns a context with which [catalog.Catalog.Update] commits only if the node has no
+// lease at the commit's own revision. Otherwise the update returns [catalog.ErrLive].
 func (c *Cluster) WhileLapsed(ctx context.Context, node name.ID) context.Context {
 	return etcd.WhileLapsed(ctx, node)
 }
 
-// KeepLease holds the node's lease until ctx ends or the node is removed, and
-// leaves it standing for the next process. It may outlast [Cluster.Run], as
-// requests do a handover, but then only renews.
+// KeepLease renews the node's lease until ctx ends or the node is removed. It
+// leaves the lease valid for the next process.
+//
+// It may run for longer than [Cluster.Run], because requests outlast a handover. It
+// then renews the lease, but does not regain one that has lapsed.
 func (c *Cluster) KeepLease(ctx context.Context) {
 	k := keeper{Cluster: c, ttl: c.cfg.Lease, expiry: time.AfterFunc(c.cfg.Lease, func() { wait.Notify(c.changed) })}
 	defer k.expiry.Stop()
@@ -83,17 +86,17 @@ func (c *Cluster) KeepLease(ctx context.Context) {
 	}
 }
 
-// keeper is one call of KeepLease.
+// renewer is the state of one call of KeepLease.
 type keeper struct {
 	*Cluster
-	held   *etcd.Lease   // nil if none
-	ttl    time.Duration // as granted
-	expiry *time.Timer   // announces that Leased has become false
+	held   *etcd.Lease   // nil if the node has no lease
+	ttl    time.Duration // as etcd granted it
+	expiry *time.Timer   // fires when Leased becomes false
 }
 
-// renew makes one attempt, short enough to leave time for another.
+// renew makes one attempt to renew the lease. Its timeout leaves time for another attempt.
 func (k *keeper) renew(ctx context.Context) (err error) {
-	if k.held == nil { // This may take a login.
+	if k.held == nil { // This may need a login, so it is outside the timeout.
 		if k.held, err = k.cfg.Etcd.Lease(ctx, k.Self(), k.cfg.Lease); err != nil {
 			return err
 		}
@@ -107,13 +110,14 @@ func (k *keeper) renew(ctx context.Context) (err error) {
 	}
 	k.ttl = renewal.TTL
 	if k.Leased() {
-		if before := k.extend(sent); uptime() >= before { // It ran out just now, and somebody may have seen that.
+		if before := k.extend(sent); uptime() >= before { // The lease ran out just now, and another goroutine may have seen that.
 			k.lease.term.Add(1)
 			wait.Notify(k.changed)
 		}
 		return nil
 	}
-	// Whatever was committed for want of a lease came before the renewal's revision.
+	// The lease is being regained. Any takeover was committed before the renewal's
+	// revision, so wait for the catalog to reach that.
 	if renewal.Catalog < mirrored || errors.Is(k.cfg.Trouble(), catalog.ErrDiverged) {
 		return catalog.ErrDiverged
 	}
@@ -126,7 +130,7 @@ func (k *keeper) renew(ctx context.Context) (err error) {
 	return nil
 }
 
-// extend counts the lease from when a renewal was sent, and returns when it would have ended.
+// extend counts the lease from when a renewal was sent. It returns when the lease would otherwise have ended.
 func (k *keeper) extend(sent time.Duration) time.Duration {
 	before := k.lease.until.Swap(int64(sent + k.ttl - k.ttl/marginShare))
 	k.expiry.Reset(k.lease.left() + time.Millisecond)

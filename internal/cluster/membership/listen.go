@@ -15,24 +15,28 @@ import (
 )
 
 const (
-	// maxHandshakes bounds the connections that are not yet known to be a member's. More wait in the backlog.
+	// maxHandshakes bounds the connections that are not yet known to come from a
+	// member. Any more wait in the backlog.
 	maxHandshakes   = 512
 	handshakeLinger = 250 * time.Millisecond
-	// mirrorPatience is how long an unknown key may take to appear in the catalog.
+	// mirrorTimeout is how long to wait for an unknown key to appear in the
+	// catalog. The key may belong to a node that has just joined.
 	mirrorPatience = time.Second
 	mirrorPoll     = 20 * time.Millisecond
 )
 
-// Listener returns the connections that peers make to [Edge] or [API], with their
-// handshakes done. Closing it ends that service alone, for good.
+// Listener returns a listener for the connections that peers make to [Edge] or [API], with
+// their handshakes done. Closing it ends only that service, and for good.
 func (c *Cluster) Listener(s Service) net.Listener { return c.listeners[s] }
 
-// accept returns once l is closed or ctx has ended, and every connection has been handed on or has ended.
+// accept serves the peer listener. It returns once l is closed or ctx has
+// ended, and every connection has been passed on or has ended.
 func (c *Cluster) accept(ctx context.Context, l net.Listener) {
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
 	var work sync.WaitGroup
 	defer work.Wait()
-	// Handshakes get a moment longer, so that a connection that was accepted just before a handover is served.
+	// Handshakes get a moment longer, so that a connection that was accepted just
+	// before a handover is still served.
 	lingering, end := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() { time.AfterFunc(handshakeLinger, end) })
 	config, seats := serverConfig(c.certificate), make(chan struct{}, maxHandshakes)
@@ -45,13 +49,14 @@ func (c *Cluster) accept(ctx context.Context, l net.Listener) {
 			continue
 		}
 		leave()
-		if errors.Is(err, net.ErrClosed) || wait.For(ctx, retryPause) != nil { // It may lack a descriptor.
+		if errors.Is(err, net.ErrClosed) || wait.For(ctx, retryPause) != nil { // The process may be out of descriptors.
 			return
 		}
 	}
 }
 
-// serve sees to one connection, and calls trusted once that is known to be a member's, or has ended.
+// serve handles one connection. It calls trusted once the connection is known
+// to come from a member, or has ended.
 func (c *Cluster) serve(ctx, lingering context.Context, secure *tls.Conn, trusted func()) {
 	defer trusted()
 	hangUp := func() { _ = secure.NetConn().Close() }
@@ -74,7 +79,7 @@ func (c *Cluster) serve(ctx, lingering context.Context, secure *tls.Conn, truste
 	}
 }
 
-// admit shakes hands, and tells the other side its verdict.
+// admit does the TLS handshake, and tells the other side whether it is admitted.
 func (c *Cluster) admit(ctx context.Context, secure *tls.Conn) (s Service, peer name.ID, ok bool) {
 	if secure.SetDeadline(time.Now().Add(patience)) != nil || secure.HandshakeContext(ctx) != nil {
 		return s, 0, false
@@ -94,7 +99,7 @@ func (c *Cluster) admit(ctx context.Context, secure *tls.Conn) (s Service, peer 
 	return s, peer, err == nil && verdict == admitted && secure.SetDeadline(time.Time{}) == nil
 }
 
-// identify returns the member that has a key, or zero.
+// identify returns the member that has a key, or zero if none has.
 func (c *Cluster) identify(ctx context.Context, key ed25519.PublicKey) name.ID {
 	for deadline := time.Now().Add(mirrorPatience); key != nil; {
 		for _, node := range c.cfg.Catalog.Nodes() {
@@ -109,7 +114,7 @@ func (c *Cluster) identify(ctx context.Context, key ed25519.PublicKey) name.ID {
 	return 0
 }
 
-// listener is one service's share of the peer listener.
+// listener receives the peer listener's connections for one service.
 type listener struct {
 	service Service
 	conns   chan net.Conn
@@ -121,7 +126,8 @@ func newListener(s Service) *listener {
 	return &listener{service: s, conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
-// offer closes a connection that nobody accepts. It outlasts a handover, since the peer may have sent its request.
+// offer passes a connection to Accept, and closes it if nobody accepts it in time. It keeps
+// waiting during a handover, since the peer may have sent its request already.
 func (l *listener) offer(c net.Conn) {
 	select {
 	case l.conns <- c:

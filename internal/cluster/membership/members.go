@@ -13,27 +13,28 @@ import (
 )
 
 const (
-	// capabilitiesEvery is how often a node looks again at what it can do.
+	// capabilitiesEvery is how often a node checks again what it can run.
 	capabilitiesEvery = 30 * time.Second
-	// firstReportPatience is how long a peer that is silent holds up a node that starts.
+	// firstReportTimeout is how long a node that is starting waits for a silent peer's first report.
 	firstReportPatience = 2 * time.Second
 )
 
 // Member is a node as this one sees it.
 type Member struct {
 	*catalog.Node
-	// Live says that its lease stands, as far as this node knows. Until etcd has been heard from, every lease does.
+	// Live means that the node's lease is valid, as far as this node knows. Until
+	// this node has heard from etcd, every member counts as live.
 	Live      bool
-	Reachable bool   // it answered when it was last asked
-	Report    Report // the latest; zero if there has been none
+	Reachable bool   // the node answered when it was last asked
+	Report    Report // the node's latest report; zero if there has been none
 }
 
-// view is what this node has learnt of the members.
+// view is what this node has learned about the members.
 type view struct {
 	knowsOwn chan struct{} // closed once own has been set
-	noted    chan struct{} // has a token after heard has been added to
+	noted    chan struct{} // has a value after heard has changed
 
-	mu    sync.Mutex       // guards the rest
+	mu    sync.Mutex       // guards the fields below
 	live  map[name.ID]bool // nil until etcd has been heard from
 	heard map[name.ID]heard
 	own   []Capability
@@ -44,8 +45,8 @@ type heard struct {
 	reachable bool
 }
 
-// AwaitView returns once [Cluster.Members] says what has been found, and not merely that nobody has
-// looked yet: this node knows what it can do, and has asked each peer. It is for one caller, beside [Cluster.Run].
+// AwaitView waits until [Cluster.Members] is meaningful: this node knows its own capabilities, and has
+// asked each peer for a report. Only one goroutine may call it, while [Cluster.Run] runs.
 func (c *Cluster) AwaitView(ctx context.Context) {
 	silent := time.After(firstReportPatience)
 	select {
@@ -71,7 +72,7 @@ func (c *Cluster) isUnasked(node *catalog.Node) bool {
 	return peer && !asked
 }
 
-// Members returns the nodes by name, this one included. It asks nobody.
+// Members returns the nodes sorted by name, including this one. It makes no network call.
 func (c *Cluster) Members() []Member {
 	nodes, own := c.cfg.Catalog.Nodes(), c.report()
 	members := make([]Member, len(nodes))
@@ -87,10 +88,10 @@ func (c *Cluster) Members() []Member {
 	return members
 }
 
-// isLive needs v.mu.
+// isLive reports whether a node has a lease. The caller must hold v.mu.
 func (v *view) isLive(node name.ID) bool { return v.live == nil || v.live[node] }
 
-// isLive reports whether a node is a member whose lease stands, as far as this one knows.
+// isLive reports whether a node is a member with a valid lease, as far as this node knows.
 func (c *Cluster) isLive(node name.ID) bool {
 	member := c.cfg.Catalog.Node(node) != nil
 	c.view.mu.Lock()
@@ -98,11 +99,12 @@ func (c *Cluster) isLive(node name.ID) bool {
 	return member && c.view.isLive(node)
 }
 
-// note keeps a peer's report, or with an error the one before.
+// note stores a peer's report. With an error it marks the peer unreachable, and keeps the previous report.
 func (v *view) note(node name.ID, r Report, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if before := v.heard[node]; err != nil || before.reachable && r.Revision < before.report.Revision { // Two may cross.
+	// Two reports may arrive out of order.
+	if before := v.heard[node]; err != nil || before.reachable && r.Revision < before.report.Revision {
 		r = before.report
 	}
 	v.heard[node] = heard{report: r, reachable: err == nil}
@@ -115,7 +117,8 @@ func (v *view) forget(node name.ID) {
 	delete(v.heard, node)
 }
 
-// followLeases keeps its last view while etcd is away, which the catalog's store reports.
+// followLeases tracks which nodes have leases. While etcd is unreachable it keeps its
+// last view, and logs nothing, because the catalog's store reports that.
 func (c *Cluster) followLeases(ctx context.Context) {
 	for again := true; again; again = wait.For(ctx, 5*retryPause) == nil {
 		_ = c.cfg.Etcd.WatchLeases(ctx, func(live map[name.ID]bool) {
@@ -129,7 +132,7 @@ func (c *Cluster) followLeases(ctx context.Context) {
 	}
 }
 
-// followMembers keeps one goroutine asking each peer for reports.
+// followMembers runs a goroutine for each peer, which asks that peer for reports.
 func (c *Cluster) followMembers(ctx context.Context) {
 	var askers sync.WaitGroup
 	defer askers.Wait()
@@ -163,14 +166,14 @@ func (v *view) setOwn(own []Capability) {
 	v.own = own
 }
 
-// Answers reports whether a node did when it was last asked.
+// Answers reports whether a node answered when it was last asked.
 func (c *Cluster) Answers(node name.ID) bool {
 	c.view.mu.Lock()
 	defer c.view.mu.Unlock()
 	return node == c.Self() || c.view.heard[node].reachable
 }
 
-// NameOf returns a node's name, or the id of one that has been removed.
+// NameOf returns a node's name. For a node that has been removed, it returns the id.
 func (c *Cluster) NameOf(node name.ID) string {
 	if record := c.cfg.Catalog.Node(node); record != nil {
 		return string(record.Name)

@@ -1,6 +1,7 @@
-// Package membership makes a node one of several. It knows who the others are and
-// whether they live, connects to them, keeps this node's lease, and lets new
-// nodes join. What runs where is not its concern.
+// Package membership makes a node part of a cluster. It knows which other nodes there are and whether they are
+// alive (members.go), connects to them with mutual TLS (tls.go), renews this node's lease in etcd (lease.go),
+// and lets new nodes join (invite.go, join.go). Which node runs which instance is the concern of package
+// ownership.
 package membership
 
 import (
@@ -20,19 +21,20 @@ import (
 )
 
 const (
-	// patience bounds a handshake, and each exchange with a peer.
+	// exchangeTimeout bounds a handshake, and each exchange with a peer.
 	patience = 5 * time.Second
-	// retryPause is the wait before what needs etcd is tried again.
+	// retryPause is the wait before a failed call is tried again.
 	retryPause = 100 * time.Millisecond
 )
 
-// ErrRemoved is what a node says once its record has been deleted.
+// ErrRemoved is the error of a node whose own record has been deleted from the catalog.
 var ErrRemoved = fault.Conflict.Errorf("this node has been removed from its cluster, so it serves no peers and takes no changes: " +
 	"stop it, and to bring the machine back use `torpor node join` with an empty --state")
 
 // Config holds what a [Cluster] works with.
 type Config struct {
-	// Self is this node's record as its settings have it. An empty Name keeps the one that it has.
+	// Self is the record that this node's settings call for. If its Name is empty,
+	// the node keeps its present name.
 	Self    catalog.Node
 	Key     ed25519.PrivateKey
 	Lease   time.Duration
@@ -40,15 +42,15 @@ type Config struct {
 
 	Catalog *catalog.Catalog
 	Etcd    *etcd.Client
-	Trouble func() error // why Catalog is not following Etcd, if so
-	// Capabilities may be slow. It is asked now and then.
+	Trouble func() error // returns why Catalog is not following Etcd, or nil
+	// Capabilities returns what this node can run. It may be slow, and is called only now and then.
 	Capabilities func(context.Context) []Capability
-	// Welcome returns what a node that joins needs, besides the catalog.
+	// Welcome returns what a joining node needs, besides the catalog.
 	Welcome func() (Welcome, error)
 	Log     *slog.Logger
 }
 
-// Cluster is this node's membership. A node that stands alone has none.
+// Cluster is this node's membership of a cluster. A node that stands alone has none.
 type Cluster struct {
 	cfg         Config
 	certificate tls.Certificate
@@ -61,7 +63,7 @@ type Cluster struct {
 	nodesChanged chan struct{}
 }
 
-// New contacts nothing. The caller runs [Cluster.Run] and [Cluster.KeepLease].
+// New returns a Cluster without contacting anything. The caller must run [Cluster.Run] and [Cluster.KeepLease].
 func New(cfg Config) (*Cluster, error) {
 	certificate, err := selfSigned(cfg.Key)
 	if err != nil {
@@ -74,9 +76,9 @@ func New(cfg Config) (*Cluster, error) {
 	return c, nil
 }
 
-// Run serves peers on l and keeps track of them, until ctx ends. It closes l,
-// which may also be closed earlier. Connections that [Cluster.Dial] or a
-// [Cluster.Listener] gave out stay open, and Dial goes on working.
+// Run serves peers on l and keeps track of them, until ctx ends. It then closes l, which the caller may also
+// close earlier. Connections that [Cluster.Dial] or a [Cluster.Listener] returned stay open, and Dial keeps
+// working.
 func (c *Cluster) Run(ctx context.Context, l net.Listener) {
 	defer c.lease.retired.Store(true)
 	var all sync.WaitGroup
@@ -111,16 +113,17 @@ func (c *Cluster) Trouble() error {
 	return c.cfg.Trouble()
 }
 
-// Changed has a token after [Cluster.Leased], any member's Live or any member's
-// record has changed. It is for one receiver.
+// Changed returns a channel that receives a value after a change to [Cluster.Leased], to any
+// member's Live, or to any member's record. Only one goroutine may receive from it.
 func (c *Cluster) Changed() <-chan struct{} { return c.changed }
 
-// Records is a small keyed store that all nodes share, outside the catalog. A
+// Records is a small key-value store that all nodes share, outside the catalog. A
 // write whose outcome is not known fails with [catalog.ErrUnknown].
 type Records interface {
-	// Get gives an absent key a nil value and revision zero.
+	// Get reads a key. For an absent key it returns a nil value and revision zero.
 	Get(ctx context.Context, key string) ([]byte, catalog.Revision, error)
-	// Put returns the new revision, or [catalog.ErrStale] unless the key is at ifRevision.
+	// Put writes a key if it is still at ifRevision, and returns its new revision.
+	// Otherwise it returns [catalog.ErrStale].
 	Put(ctx context.Context, key string, value []byte, ifRevision catalog.Revision) (catalog.Revision, error)
 	Delete(ctx context.Context, key string) error
 }

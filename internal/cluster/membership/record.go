@@ -28,7 +28,7 @@ func CheckAddress(address string) error {
 	return nil
 }
 
-// CheckRecord says why a catalog cannot have that record, if so.
+// CheckRecord returns why a node's record may not be put in the catalog, or nil.
 func CheckRecord(c *catalog.Catalog, node *catalog.Node) error {
 	if _, err := name.ParseNode(string(node.Name)); err != nil {
 		return err

@@ -16,14 +16,15 @@ import (
 
 const (
 	reportEvery = time.Second
-	// acknowledgePatience outlasts a default lease, so that a node that has died is waited out.
+	// acknowledgeTimeout is longer than a default lease, so that the wait for a
+	// node which has died ends when its lease lapses.
 	acknowledgePatience = 30 * time.Second
 )
 
 // Capability is something that a node can do for an instance.
 type Capability string
 
-// The capabilities. A node also has that of its [Platform].
+// The capabilities. A node's [Platform] is one too.
 const (
 	Containers  Capability = "containers"
 	MemoryLimit Capability = "memory-limit"
@@ -34,15 +35,15 @@ const (
 // Platform returns the capability of running what was built for a system and a processor.
 func Platform(os, arch string) Capability { return Capability(os + "/" + arch) }
 
-// Report is what a node says of itself. It is never stored.
+// Report is what a node tells its peers about itself. It is never stored.
 type Report struct {
 	Version      string           `json:"version"`
-	Revision     catalog.Revision `json:"revision"` // that its routes reflect
+	Revision     catalog.Revision `json:"revision"` // the revision of the catalog that the node's routes reflect
 	FreeMemory   int64            `json:"free_memory"`
 	Capabilities []Capability     `json:"capabilities"`
 }
 
-// question asks for a report, which is held back a while for the catalog to reach a revision.
+// question asks a peer for its report. The peer delays its answer briefly, until its catalog has reached Await.
 type question struct {
 	Await catalog.Revision `json:"await,omitzero"`
 }
@@ -59,13 +60,13 @@ func (c *Cluster) report() Report {
 func (c *Cluster) answer(ctx context.Context, q question) Report {
 	ctx, cancel := context.WithTimeout(ctx, reportEvery)
 	defer cancel()
-	_ = c.cfg.Catalog.Await(ctx, q.Await) // The report says how far it has come.
+	_ = c.cfg.Catalog.Await(ctx, q.Await) // If the catalog is still behind, the report shows that.
 	return c.report()
 }
 
 func (c *Cluster) serveReports(ctx context.Context, peer net.Conn) {
 	select {
-	case <-c.view.knowsOwn: // A report before then would say that it can do nothing.
+	case <-c.view.knowsOwn: // An earlier report would say that this node can run nothing.
 	case <-ctx.Done():
 		return
 	}
@@ -77,7 +78,8 @@ func (c *Cluster) serveReports(ctx context.Context, peer net.Conn) {
 	}
 }
 
-// interview asks a peer the same question on one connection, until more reports false or something fails.
+// poll asks a peer the same question again and again on one connection, until
+// more returns false or something fails.
 func (c *Cluster) interview(ctx context.Context, node name.ID, q question, more func(Report) bool) error {
 	peer, err := c.Dial(ctx, node, reports)
 	if err != nil {
@@ -100,13 +102,13 @@ func (c *Cluster) interview(ctx context.Context, node name.ID, q question, more 
 	}
 }
 
-// followReports returns once either node has been removed, or ctx has ended.
+// followReports keeps asking a peer for reports, until either node has been removed or ctx has ended.
 func (c *Cluster) followReports(ctx context.Context, node name.ID) {
 	defer c.view.forget(node)
 	for c.isPeer(node) {
 		answered := false
 		err := c.interview(ctx, node, question{}, func(Report) bool { answered = true; return wait.For(ctx, reportEvery) == nil })
-		if answered { // A connection that merely ends, as at an upgrade, is made again at once.
+		if answered { // If a connection that worked has ended, as at an upgrade, connect again at once.
 			continue
 		}
 		c.view.note(node, Report{}, err)
@@ -116,12 +118,13 @@ func (c *Cluster) followReports(ctx context.Context, node name.ID) {
 	}
 }
 
-// AwaitAcknowledged returns once every live node, this one included, reports that
-// revision or a later. If ctx ends or 30 s pass first, the error names those that have not.
+// AwaitAcknowledged waits until every live node, including this one, has reached a revision of the
+// catalog. If ctx ends or 30 s pass first, the error names the nodes that have not.
 func (c *Cluster) AwaitAcknowledged(ctx context.Context, r catalog.Revision) error {
 	ctx, cancel := context.WithTimeout(ctx, acknowledgePatience)
 	defer cancel()
-	_ = c.cfg.Catalog.Await(ctx, r) // So that it knows who the members were. A failure shows below.
+	// This node must know the members at that revision. If it does not get there, the error below names it.
+	_ = c.cfg.Catalog.Await(ctx, r)
 	nodes := c.cfg.Catalog.Nodes()
 	done := make([]bool, len(nodes))
 	var all sync.WaitGroup
@@ -141,7 +144,7 @@ func (c *Cluster) AwaitAcknowledged(ctx context.Context, r catalog.Revision) err
 	return nil
 }
 
-// awaitNode reports whether a node has reached a revision, or need not.
+// awaitNode waits for a node to reach a revision. It returns true if the node has, or is no longer live.
 func (c *Cluster) awaitNode(ctx context.Context, node name.ID, r catalog.Revision) bool {
 	if node == c.Self() {
 		return c.cfg.Catalog.Revision() >= r

@@ -4,5 +4,5 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// steadyClock counts sleep here, unlike on Linux.
+// steadyClock keeps running while the machine sleeps. On Linux the clock of this name does not.
 const steadyClock = unix.CLOCK_MONOTONIC_RAW

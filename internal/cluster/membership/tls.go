@@ -12,7 +12,7 @@ import (
 	"net"
 )
 
-// Service is one of the things that the peer listener carries. It is chosen by ALPN.
+// Service is one of the protocols that the peer listener carries. A client chooses it by ALPN.
 type Service string
 
 // The services that the node provides.
@@ -24,10 +24,11 @@ const (
 // The services that this package provides.
 const (
 	reports Service = "torpor-report"
-	joins   Service = "torpor-join" // the only one that is open to strangers
+	joins   Service = "torpor-join" // the only service that is open to non-members
 )
 
-// A TLS 1.3 client finishes its handshake before it has been judged, so the server then sends one of these.
+// A TLS 1.3 client finishes its handshake before the server has checked its
+// certificate. So the server then sends one of these bytes.
 const (
 	admitted byte = iota + 1
 	unknown
@@ -40,7 +41,7 @@ var (
 	errOtherNode = errors.New("whatever answers there does not have that node's key")
 )
 
-// selfSigned returns a certificate that only carries a key. Nothing else in it is checked.
+// selfSigned returns a certificate whose only purpose is to carry a key. Peers check nothing else in it.
 func selfSigned(key ed25519.PrivateKey) (tls.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), key.Public(), key)
 	if err != nil {
@@ -49,7 +50,7 @@ func selfSigned(key ed25519.PrivateKey) (tls.Certificate, error) {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, nil
 }
 
-// keyOf returns the key that the other side has proved that it holds, or nil for another kind.
+// keyOf returns the key that the other side has proved it holds, or nil if that is not an Ed25519 key.
 func keyOf(state tls.ConnectionState) ed25519.PublicKey {
 	key, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
 	return key
@@ -62,7 +63,8 @@ func serverConfig(own tls.Certificate) *tls.Config {
 	}
 }
 
-// connect returns a connection to a service, once the holder of a key that it expects has admitted it.
+// connect connects to a service. It fails unless expects accepts the server's
+// key, and the server admits this client.
 func connect(ctx context.Context, own tls.Certificate, address string, s Service, expects func(ed25519.PublicKey) bool) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it did not answer in time"))
 	defer cancel()
@@ -73,7 +75,7 @@ func connect(ctx context.Context, own tls.Certificate, address string, s Service
 	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	secure := tls.Client(raw, &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{own}, NextProtos: []string{string(s)},
-		InsecureSkipVerify: true, // The key is pinned instead.
+		InsecureSkipVerify: true, // VerifyConnection checks the key instead.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if !expects(keyOf(state)) {
 				return errOtherNode

@@ -18,11 +18,12 @@ const (
 
 var errMangled = fault.Invalid.Errorf("that is not a whole join token: copy all of what `torpor node token` prints")
 
-// token is all that a machine needs to join. Its text is the fields in order and their checksum, in base64.
+// token is everything that a machine needs in order to join. Its text is the
+// fields in order and then their checksum, in base64.
 type token struct {
-	fingerprint [sha256.Size]byte // of the inviter's key
+	fingerprint [sha256.Size]byte // of the inviting node's key
 	secret      [secretSize]byte
-	address     string // the inviter's
+	address     string // of the inviting node
 }
 
 func (t token) text() string {
@@ -45,7 +46,7 @@ func parseToken(text string) (t token, _ error) {
 	return t, nil
 }
 
-// CheckToken says whether a join token is mangled. It contacts nothing.
+// CheckToken returns an error if a join token is incomplete or damaged. It contacts nothing.
 func CheckToken(text string) error {
 	_, err := parseToken(text)
 	return err

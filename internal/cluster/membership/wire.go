@@ -12,11 +12,11 @@ import (
 // maxMessage bounds a message, unless it carries part of the catalog.
 const maxMessage = 64 << 10
 
-// wire carries JSON messages, a line each.
+// wire carries JSON messages, one a line.
 type wire struct {
 	conn     net.Conn
 	lines    *bufio.Scanner
-	patience time.Duration // for each
+	patience time.Duration // for each message
 }
 
 func newWire(conn net.Conn, limit int) *wire {

@@ -13,7 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// settle does whatever is left for an instance to be held by this node, or to be gone from it.
+// settle brings this node into line with the catalog for one instance. It takes the instance in, finishes
+// sending it away, or drops what is left of it. It is safe to repeat after an error or a crash.
 func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err error) {
 	defer func() {
 		if err != nil && ctx.Err() == nil && s.moves.trouble(id) == nil {
@@ -35,14 +36,14 @@ func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err 
 	return s.arrive(ctx, r)
 }
 
-// isKeptHere reports whether a custody is that of a removed instance's kept data.
+// isKeptHere reports whether a replica state belongs to data that this node keeps for a removed instance.
 func (s *Service) isKeptHere(c journal.ReplicaState) bool {
 	return slices.ContainsFunc(s.cfg.Catalog.Tombstones(c.Instance.App()), func(l catalog.Tombstone) bool {
 		return l.ID == c.ID && l.Node == s.cfg.Cluster.Self() && l.Epoch == c.Epoch
 	})
 }
 
-// depart ends all that the node has of an instance in an earlier epoch.
+// depart stops an instance that this node owned in an earlier epoch, and drops its state.
 func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 	s.hold(i, noEpoch, func() {})
 	if err := s.cfg.Node().Supervisor.DropState(ctx, i.ID); err != nil {
@@ -51,7 +52,9 @@ func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 	return s.cfg.Data.Depart(ctx, i)
 }
 
-// arrive takes up an instance that the catalog has given this node.
+// arrive takes in an instance that the catalog has given to this node, after a move or a failover. It first
+// claims the transfer record and the bucket's copy in the new epoch, so that the old owner can write
+// neither. It then imports the instance's state and timers, and lets the instance run.
 func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	var d dossier
 	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
@@ -62,7 +65,7 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 		return new(d)
 	})
 	if errors.Is(err, errSuperseded) {
-		return nil // The catalog is about to say so too.
+		return nil // The catalog is about to name the newer owner.
 	}
 	if err != nil {
 		return err
@@ -73,7 +76,7 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	}
 	facts := s.reconcile(r, d, dataVersion, inBucket)
 	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != d.Serial {
-		d.Halt = nil // It may have been lifted since.
+		d.Halt = nil // The channel has been promoted since, which may have lifted the halt.
 	}
 	if err := s.cfg.Node().Supervisor.ImportState(ctx, r.Instance, facts, d.Halt); err != nil {
 		return err
@@ -85,7 +88,7 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	if err := s.cfg.Journal.Append(journal.Entry{Timers: changes}); err != nil {
 		return err
 	}
-	// From this write on, the next node to run here holds it.
+	// Once this is written, the node owns the instance, even after a crash.
 	if err := s.cfg.Data.Arrive(ctx, r, inBucket || d.Copied || !d.Sealed && d.Facts.DataVersion().Newest() != 0); err != nil {
 		return err
 	}
@@ -93,8 +96,9 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	return nil
 }
 
-// reconcile returns the facts of an instance that has arrived. Unless its dossier is
-// sealed, either that or the data may be the later, and the facts must be safe for both.
+// reconcile returns the facts for an instance that has arrived. After a move, the transfer
+// record is exact. After a failover, the record or the bucket's copy may be the later one,
+// so the facts must be safe for the data version of either.
 func (s *Service) reconcile(r catalog.Resolved, d dossier, dataVersion rollout.DataVersion, inBucket bool) lifecycle.Facts {
 	facts := d.Facts
 	if d.Sealed || !inBucket {
@@ -113,10 +117,11 @@ func (s *Service) reconcile(r catalog.Resolved, d dossier, dataVersion rollout.D
 	return facts
 }
 
-// open lets an instance that has arrived run.
+// open lets an instance that has arrived run, and wakes it if it was awake before.
 func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 	if d.Sealed && !d.Parked || r.Release.Manifest.ServesKeptFiles() {
-		if err := s.cfg.Data.Fetch(ctx, r); err != nil && ctx.Err() == nil { // Its status says so, and a wake tries again.
+		// The instance's status shows the error, and a wake tries again.
+		if err := s.cfg.Data.Fetch(ctx, r); err != nil && ctx.Err() == nil {
 			s.cfg.Log.Warn("an instance has arrived without its data", "instance", r.Name, "error", err)
 		}
 	}
@@ -125,7 +130,7 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 	defer s.opening.Delete(r.ID)
 	s.hold(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, d.Timers) })
 	s.notes.add(r.ID, r.Name)
-	s.moves.add(r.ID, r.Name) // It may have moved on meanwhile.
+	s.moves.add(r.ID, r.Name) // The catalog may have given the instance to yet another node meanwhile.
 
 	from := "another node"
 	if writer := s.cfg.Catalog.Node(d.Writer); writer != nil {

@@ -19,38 +19,41 @@ const dossierFormat = 1
 
 var errSuperseded = errors.New("another node has taken it over")
 
-// dossier is all that belongs to an instance but its data.
+// transferRecord is everything that an instance's next owner needs, other than its data. It is stored in
+// etcd. The owner writes it for a move, and keeps it current for an instance with failover.
 type dossier struct {
 	Format int     `json:"format"`
 	Epoch  uint64  `json:"epoch"`
 	Writer name.ID `json:"writer"`
-	// Void says that it is there only for its epoch.
+	// Void means that the record has no content, and exists only to keep earlier epochs from writing.
 	Void bool `json:"void,omitzero"`
-	// Fenced says that the owner runs nothing of it without a lease, so that another node may take it over.
+	// Fenced means that the owner lets the instance act only while the owner has a lease. So
+	// another node may take the instance over once that lease has lapsed.
 	Fenced bool `json:"fenced,omitzero"`
-	// Sealed says that it was written for a move, after the last copy of the data.
+	// Sealed means that the record was written for a move, after the last copy of the data.
 	Sealed bool `json:"sealed,omitzero"`
-	Awake  bool `json:"awake,omitzero"`  // before that move
-	Parked bool `json:"parked,omitzero"` // likewise
-	Copied bool `json:"copied,omitzero"` // the bucket must then have its data
+	Awake  bool `json:"awake,omitzero"`  // the instance was awake before the move
+	Parked bool `json:"parked,omitzero"` // its data was parked before the move
+	Copied bool `json:"copied,omitzero"` // the bucket must have its data
 
 	Facts  lifecycle.Facts `json:"facts"`
 	Timers []journal.Timer `json:"timers,omitempty"`
-	// Halt is the failure that kept the installed version from it, while its channel had that Serial.
+	// Halt is the failure that kept the installed version from running. It holds
+	// only while the channel's pointer has that Serial.
 	Halt   *rollout.Record `json:"halt,omitzero"`
 	Serial uint64          `json:"serial,omitzero"`
 }
 
 func dossierKey(id name.ID) string { return "dossier/" + id.String() }
 
-// readDossier returns nil if there is none.
+// readRecord returns an instance's transfer record, or nil if there is none.
 func (s *Service) readDossier(ctx context.Context, id name.ID) (*dossier, catalog.Revision, error) {
 	text, revision, err := s.cfg.Cluster.Records().Get(ctx, dossierKey(id))
 	if err != nil || text == nil {
 		return nil, 0, err
 	}
 	d, dec := new(dossier), json.NewDecoder(bytes.NewReader(text))
-	dec.DisallowUnknownFields() // What it overlooked could be a marker.
+	dec.DisallowUnknownFields() // A field that this version does not know could be a marker.
 	err = dec.Decode(d)
 	if d.Format > dossierFormat {
 		return nil, 0, fmt.Errorf("its record has the format %d, and this torpor reads %d: run a newer torpor", d.Format, dossierFormat)
@@ -61,8 +64,9 @@ func (s *Service) readDossier(ctx context.Context, id name.ID) (*dossier, catalo
 	return d, revision, nil
 }
 
-// changeDossier replaces an instance's with what change makes of it, unless one of a later
-// epoch has been written. change gets nil if there is none, and returns nil to write nothing.
+// changeRecord replaces an instance's transfer record with what change returns. change
+// gets nil if there is no record, and returns nil to write nothing. If a later epoch
+// has written the record, changeRecord returns errSuperseded.
 func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change func(*dossier) *dossier) error {
 	for {
 		stored, revision, err := s.readDossier(ctx, i.ID)
@@ -72,7 +76,7 @@ func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change
 		if stored != nil && stored.Epoch > i.Epoch {
 			return errSuperseded
 		}
-		before, _ := json.Marshal(stored) // It has just been decoded.
+		before, _ := json.Marshal(stored) // This cannot fail: the record has just been decoded.
 		next := change(stored)
 		if next == nil {
 			return nil
@@ -88,9 +92,11 @@ func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change
 	}
 }
 
-// describe returns an instance's dossier as it is now.
+// describe returns a transfer record of an instance's present state.
 func (s *Service) describe(r catalog.Resolved) *dossier {
-	o := s.cfg.Node().Supervisor.Observe(r) // Before the timers: a step sets its alarm before its facts can be read.
+	// Read the facts before the timers. A step sets its alarm before its facts
+	// become visible, so no alarm is missed.
+	o := s.cfg.Node().Supervisor.Observe(r)
 	facts := o.State.Facts
 	d := &dossier{
 		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.InstanceState) && s.guardsAll(r, o.State.Servers()),
@@ -98,13 +104,14 @@ func (s *Service) describe(r catalog.Resolved) *dossier {
 		Timers: s.cfg.Node().Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
 	}
 	d.Facts.RetryOverride = rollout.RetryOverride{}
-	if d.Halt != nil { // A pardon is from this node's book.
+	if d.Halt != nil { // A retry override refers to this node's rollout state, so it was cleared above.
 		d.Serial = o.State.Config.Offer.Pointer.Serial
 	}
 	return d
 }
 
-// releasesOf returns those that an instance runs, or could with no further change to its standing.
+// releasesOf returns the releases that an instance runs, or could run without
+// another write to its rollout state.
 func (s *Service) releasesOf(r catalog.Resolved, standing rollout.InstanceState) []*catalog.Release {
 	all := []*catalog.Release{r.Release}
 	if good := s.cfg.Catalog.Release(r.Name.App(), standing.Good.Release); good != nil {
@@ -124,7 +131,8 @@ func (s *Service) isFenced(r catalog.Resolved, standing rollout.InstanceState) b
 	return !slices.ContainsFunc(s.releasesOf(r, standing), func(r *catalog.Release) bool { return !failsOver(r) })
 }
 
-// guardsAll reports whether every server is behind the fence. One of another release may outlast its standing, while it drains.
+// guardsAll reports whether every one of the servers is fenced. A server of an earlier release may
+// still be draining after the rollout state has stopped naming that release.
 func (s *Service) guardsAll(r catalog.Resolved, servers []lifecycle.Launch) bool {
 	return !slices.ContainsFunc(servers, func(l lifecycle.Launch) bool {
 		release := s.cfg.Catalog.Release(r.Name.App(), l.Version.Release)
@@ -132,7 +140,7 @@ func (s *Service) guardsAll(r catalog.Resolved, servers []lifecycle.Launch) bool
 	})
 }
 
-// keepsDossier reports whether an instance's dossier must be kept current.
+// keepsRecord reports whether an instance's transfer record must be kept current, because it may fail over.
 func (s *Service) keepsDossier(r catalog.Resolved, standing rollout.InstanceState) bool {
 	return slices.ContainsFunc(s.releasesOf(r, standing), failsOver)
 }

@@ -20,19 +20,22 @@ import (
 
 const (
 	leasePoll = 250 * time.Millisecond
-	// leaseGrace is how long fenced launches run on without a lease, though nothing
-	// that they say is passed on. A node that has just started has none yet.
+	// leaseGrace is how long fenced launches keep running without a lease before they are stopped. Nothing that
+	// they send is passed on meanwhile. A node that has just started needs this time to get its lease.
 	leaseGrace = 2 * time.Second
-	// standingTime is how long a node must have had its lease to take over from others. When etcd
-	// comes back after an outage, the first to hear of it must not take everything.
+	// minLeaseAge is how long a node must have had its lease before it takes over from
+	// other nodes. When etcd comes back after an outage, every lease has lapsed, and the
+	// first node to reconnect must not take every instance.
 	standingTime = 2 * time.Second
-	// What cannot be taken over at once is looked at again after a pause that doubles up to this.
+	// If instances cannot be taken over at once, they are tried again after a pause
+	// that doubles up to maxTakeOverPause.
 	maxRescuePause = 30 * time.Second
-	// rescueBatch is how many groups change their owner in one commit.
+	// takeOverBatch is how many groups change owner in one commit.
 	rescueBatch = 500
 )
 
-// watchLeases stops fenced launches while this node has no lease, and takes over from nodes that have lost theirs.
+// watchLeases does both sides of failover. While this node has no lease, it has the supervisor stop the
+// fenced launches. While it has one, it takes over from nodes that have lost theirs.
 func (s *Service) watchLeases(ctx context.Context) {
 	lapses := make(chan struct{}, 1)
 	var rescuing sync.WaitGroup
@@ -91,7 +94,9 @@ func (s *Service) rescueWhenDue(ctx context.Context, lapses <-chan struct{}) {
 	}
 }
 
-// rescue gives the fenced groups of a node that has no lease to others. Every node tries, and the catalog takes the first.
+// takeOver gives the fenced groups of a node that has lost its lease to other nodes. Every live node tries
+// this, and the first commit wins. The commit succeeds only if the lost node still has no lease at that
+// revision.
 func (s *Service) rescue(ctx context.Context, lost name.ID) error {
 	groups := slices.DeleteFunc(s.Groups(lost), func(g Group) bool {
 		return slices.ContainsFunc(g, func(r catalog.Resolved) bool { return !failsOver(r.Release) })
@@ -105,7 +110,8 @@ func (s *Service) rescue(ctx context.Context, lost name.ID) error {
 	var unplaced error
 	for batch := range slices.Chunk(groups, rescueBatch) {
 		err := s.cfg.Catalog.Update(s.cfg.Cluster.WhileLapsed(ctx, lost), func(tx *catalog.Tx) error {
-			// Read within the update: an owner that unfences a dossier after this needs a lease to act on it.
+			// Read the records inside the update. An owner that unfences a record after this read must confirm
+			// its lease before it acts unfenced, and the commit fails if it has a lease.
 			fenced, err := s.fencedOf(ctx, batch)
 			unplaced = s.scatter(tx, lost, fenced)
 			return err
@@ -120,7 +126,8 @@ func (s *Service) rescue(ctx context.Context, lost name.ID) error {
 	return unplaced
 }
 
-// fencedOf returns the groups that are as they were, and of which every dossier is fenced.
+// fencedOf returns the groups that may fail over: no instance has changed owner
+// since the group was read, and every transfer record is fenced.
 func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error) {
 	fenced := make([]Group, len(groups))
 	reads, ctx := errgroup.WithContext(ctx)
@@ -143,7 +150,7 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 	return slices.DeleteFunc(fenced, func(g Group) bool { return g == nil }), err
 }
 
-// scatter gives each group to the node that suits it best, and returns why any has none.
+// reassignAll gives each group to the node that suits it best. If a group fits no node, it returns the reason.
 func (s *Service) scatter(tx *catalog.Tx, from name.ID, groups []Group) (unplaced error) {
 	nodes := slices.DeleteFunc(s.Nodes(), func(n placement.Node) bool { return n.ID == from })
 	for _, group := range groups {
@@ -159,14 +166,15 @@ func (s *Service) scatter(tx *catalog.Tx, from name.ID, groups []Group) (unplace
 	return unplaced
 }
 
-// Abandon gives all the instances of a node that is lost for good to others, fenced or
-// not, and forgets the data that it kept. It must be called within the update that removes it.
+// Abandon gives every instance of a node that is lost for good to other nodes, whether
+// it is fenced or not. It also forgets the data that the node kept for removed
+// instances. Call it inside the catalog update that removes the node.
 func (s *Service) Abandon(tx *catalog.Tx, node name.ID) error {
 	for _, app := range s.cfg.Catalog.Apps() {
 		for _, l := range s.cfg.Catalog.Tombstones(app) {
 			switch self := s.cfg.Cluster.Self(); {
 			case l.Node != node:
-			case l.Delete && self != node: // The bucket may still have its data, so this node takes the deletion over.
+			case l.Delete && self != node: // The bucket may still have the data, so this node takes over its deletion.
 				l.Node, l.Epoch = self, l.Epoch+1
 				tx.PutTombstone(l)
 			default:

@@ -11,8 +11,8 @@ import (
 
 var errUnleased = errors.New("the node has no lease, so another may have taken the instance over")
 
-// mayRun reports whether a launch of r may act now. A node gets a new lease only once its catalog
-// has any takeover from before that, so the order of the two checks matters.
+// mayRun reports whether a launch of r may act now. The lease must be checked before the epoch. A node counts
+// as leased again only once its catalog shows any takeover that happened while it had no lease.
 func (s *Service) mayRun(r catalog.Resolved) (bool, error) {
 	if !s.cfg.Cluster.Leased() {
 		return false, nil
@@ -31,7 +31,7 @@ func (s *Service) AwaitLease(ctx context.Context, r catalog.Resolved) error {
 	return s.awaitLease(ctx, r)
 }
 
-// confirm returns nil if r has not been taken over. It waits a little for the lease that proves it.
+// confirm returns nil if r has not been taken over. It waits briefly for the lease that proves this.
 func (s *Service) confirm(ctx context.Context, r catalog.Resolved) error {
 	ctx, cancel := context.WithTimeout(ctx, leaseGrace)
 	defer cancel()
@@ -61,7 +61,9 @@ func (s *Service) Guard(r catalog.Resolved, conn net.Conn) net.Conn {
 	return &guarded{Conn: conn, service: s, launch: r}
 }
 
-// guarded is a connection to a fenced launch. What it has read counts only if the lease stands afterwards.
+// guarded is a connection to a fenced launch. It passes on what it has read only if the
+// node's lease is still valid after the read. So a node that has been taken over
+// acknowledges no write that the new owner would lack the chance to see.
 type guarded struct {
 	net.Conn
 	service *Service
@@ -74,13 +76,13 @@ func (g *guarded) Read(p []byte) (int, error) {
 		return n, err
 	}
 	if refusal := g.service.confirm(context.Background(), g.launch); refusal != nil {
-		_ = g.Close() // The refusal is what matters.
+		_ = g.Close() // The refusal is the error to report.
 		return 0, refusal
 	}
 	return n, err
 }
 
-// NetConn returns the connection below, which must not be read.
+// NetConn returns the underlying connection, for inspection only. Reading it would bypass the fence.
 func (g *guarded) NetConn() net.Conn { return g.Conn }
 
 func (g *guarded) CloseWrite() error {

@@ -10,14 +10,15 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-// Gates is a supervisor's gates in a cluster. A request for an instance that is between nodes, or
-// is fenced on one with no lease, waits and is then told [proxy.ErrUnreachable]: to find the owner again.
+// Gates wraps a supervisor's gates for a cluster. An instance cannot be served while it is moving,
+// or while it is fenced and its node has no lease. A request for it waits briefly, and then gets
+// [proxy.ErrUnreachable], which makes the edge look up the owner again.
 type Gates struct {
 	*supervisor.Supervisor
 	Service *Service
 }
 
-// isElsewhere reports whether an instance exists, and cannot be served by this node now.
+// isElsewhere reports whether an instance exists, but cannot be served by this node now.
 func (s *Service) isElsewhere(n name.Instance) bool {
 	leased := s.cfg.Cluster.Leased()
 	r, ok := s.cfg.Catalog.Resolve(n)

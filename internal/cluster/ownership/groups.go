@@ -10,10 +10,11 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Group is instances that need each other, and so must have one owner. Each comes before those that it needs.
+// Group is a set of instances that are linked by their needs, and so must have
+// one owner. Each instance comes before those that it needs.
 type Group []catalog.Resolved
 
-// Groups returns a node's instances, in order.
+// Groups returns a node's instances in groups, in order of name.
 func (s *Service) Groups(node name.ID) (groups []Group) {
 	l := s.linksOn(node)
 	for _, app := range s.cfg.Catalog.Apps() {
@@ -31,7 +32,7 @@ func (s *Service) Groups(node name.ID) (groups []Group) {
 // GroupOf returns an instance's group.
 func (s *Service) GroupOf(r catalog.Resolved) Group { return s.linksOn(r.Node).take(r.Name) }
 
-// links is who needs whom among one node's instances.
+// links records which of one node's instances need which.
 type links struct {
 	catalog           *catalog.Catalog
 	needs, dependents map[name.Instance][]name.Instance
@@ -59,7 +60,7 @@ func (s *Service) linksOn(node name.ID) links {
 	return l
 }
 
-// take returns an instance's group, unless it has been returned before.
+// take returns an instance's group, or nothing if that group has been taken already.
 func (l links) take(n name.Instance) (group Group) {
 	for found := []name.Instance{n}; len(found) > 0; found = found[1:] {
 		found = l.add(&group, found[0], found)
@@ -67,7 +68,8 @@ func (l links) take(n name.Instance) (group Group) {
 	return group
 }
 
-// add puts an instance in a group after all that need it, and appends those that it needs to found.
+// add puts an instance in a group, after every instance that needs it. It
+// returns found with the instances that it needs appended.
 func (l links) add(group *Group, n name.Instance, found []name.Instance) []name.Instance {
 	if l.taken[n] {
 		return found
@@ -82,7 +84,7 @@ func (l links) add(group *Group, n name.Instance, found []name.Instance) []name.
 	return append(found, l.needs[n]...)
 }
 
-// Demands returns what the group asks of a node.
+// Demands returns what the group requires of a node.
 func (g Group) Demands() (all []placement.Demand) {
 	for _, r := range g {
 		all = append(all, DemandOf(r.Release))
@@ -90,7 +92,7 @@ func (g Group) Demands() (all []placement.Demand) {
 	return all
 }
 
-// DemandOf returns what an instance of a release asks of its node.
+// DemandOf returns what an instance of a release requires of its node.
 func DemandOf(r *catalog.Release) placement.Demand {
 	m := r.Manifest
 	d := placement.Demand{Labels: m.Placement.Labels}
@@ -109,7 +111,7 @@ func DemandOf(r *catalog.Release) placement.Demand {
 	return d
 }
 
-// Nodes returns the cluster as it is now, for placing instances in.
+// Nodes returns the cluster's nodes as package placement needs them.
 func (s *Service) Nodes() (all placement.Nodes) {
 	for _, m := range s.cfg.Cluster.Members() {
 		n := placement.Node{ID: m.ID, Name: m.Name, Labels: m.Labels, FreeMemory: m.Report.FreeMemory, Instances: s.cfg.Catalog.Owned(m.ID)}

@@ -9,18 +9,19 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// OwnedInstances says which instances a node may run. It *holds* one that the catalog gives
-// it once all that belongs to the instance has arrived, and until it begins to leave.
+// OwnedInstances says which instances a node may run. The catalog naming the node is not enough. The node
+// owns an instance only from when the instance's state has arrived until it begins to leave.
 type OwnedInstances struct {
 	self name.ID
-	// epochs has the epoch that each instance arrived in. One that was made here has none.
+	// epochs maps an instance's id to the epoch in which it arrived. An instance
+	// that was made on this node has no entry.
 	epochs sync.Map
 }
 
-// noEpoch stands for an instance that has left, or is leaving.
+// noEpoch is the entry of an instance that has left, or is leaving.
 const noEpoch = ^uint64(0)
 
-// LoadOwnedInstances reads a node's from its journal.
+// LoadOwnedInstances reads from a node's journal which instances it owns.
 func LoadOwnedInstances(ctx context.Context, self name.ID, j Journal) (*OwnedInstances, error) {
 	h := &OwnedInstances{self: self}
 	return h, j.ReplicaStates(ctx, func(c journal.ReplicaState) {
@@ -32,7 +33,7 @@ func LoadOwnedInstances(ctx context.Context, self name.ID, j Journal) (*OwnedIns
 	})
 }
 
-// Has reports whether the node holds an instance.
+// Has reports whether the node owns an instance.
 func (h *OwnedInstances) Has(i *catalog.Instance) bool {
 	if i.Node != h.self {
 		return false

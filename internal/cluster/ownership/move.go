@@ -13,8 +13,12 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-// Move gives a group that this node holds to another node, while requests wait. It returns
-// once the catalog says so. After an error that does not say otherwise, the group is still here.
+// Move gives a group that this node owns to another node. Requests wait meanwhile. It
+// copies most of the data while the group still runs, stops the group, copies the rest,
+// writes the transfer records, and only then changes the catalog.
+//
+// It returns once the catalog names the new owner. After an error the group is
+// still on this node, unless the error says otherwise.
 func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 	for _, r := range group {
 		if err := s.cfg.Data.SendAhead(ctx, r); err != nil {
@@ -35,7 +39,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 		seizures = append(seizures, dataLock)
 	}
 	for n, r := range group {
-		defer s.notes.add(r.ID, r.Name) // If it stays, its dossier must not stay sealed.
+		defer s.notes.add(r.ID, r.Name) // If the move fails, the record must be written again, unsealed.
 		defer s.writing.Lock(r.ID)()
 		s.packed.Store(r.ID, true)
 		defer s.packed.Delete(r.ID)
@@ -44,8 +48,8 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 		}
 	}
 
-	// From here on the move only goes forward, even across a crash: once the catalog has been
-	// asked to change, this node may be unable to learn whether it has.
+	// From here on the move only goes forward, even across a crash. Once the catalog has been
+	// asked to change, this node may be unable to learn whether it did.
 	ctx = context.WithoutCancel(ctx)
 	var err error
 	for _, r := range group {
@@ -62,7 +66,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 	return nil
 }
 
-// pack writes what the next owner needs of an instance that has been seized.
+// pack writes the data and the transfer record of an instance whose data is locked.
 func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) error {
 	if now, ok := s.held.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
 		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
@@ -78,10 +82,11 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 	return s.changeDossier(ctx, r.Instance, func(*dossier) *dossier { return d })
 }
 
-// handOver changes the owner of instances that are bound for a node. If that
-// has left the cluster, they come back here in their next epoch.
+// handOver changes the owner in the catalog of instances that are bound for a node. If that node has
+// left the cluster meanwhile, the instances come back to this node in a new epoch.
 func (s *Service) handOver(ctx context.Context, to name.ID, group ...catalog.Resolved) error {
-	if err := s.cfg.Journal.Flush(ctx); err != nil { // That they are bound.
+	// It must be durable that the instances are bound, or they could run here again after a crash.
+	if err := s.cfg.Journal.Flush(ctx); err != nil {
 		return err
 	}
 	return s.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
@@ -96,7 +101,7 @@ func (s *Service) handOver(ctx context.Context, to name.ID, group ...catalog.Res
 	})
 }
 
-// isOutdated reports whether an instance has been removed, or has had another owner, since r was read.
+// isOutdated reports whether an instance has been removed, or has changed owner, since r was read.
 func (s *Service) isOutdated(r catalog.Resolved) bool {
 	now, ok := s.cfg.Catalog.Resolve(r.Name)
 	return !ok || now.ID != r.ID || now.Epoch != r.Epoch

@@ -13,18 +13,18 @@ import (
 const (
 	// workers is how many instances a queue works on at once.
 	workers = 8
-	// After a failure the pause doubles from the first of these to the second.
+	// After each failure the pause doubles, from minRetry up to maxRetry.
 	minRetry = 250 * time.Millisecond
 	maxRetry = 5 * time.Second
 )
 
-// queue works on each instance that is added, until that succeeds, and never twice at once.
-// An instance that is added while it is being worked on gets another turn.
+// queue runs a piece of work for each instance that is added, and repeats it until it succeeds. It never works
+// on one instance twice at once. If an instance is added while its work is running, the work runs once more.
 type queue struct {
 	work  func(context.Context, name.ID, name.Instance) error
 	added chan struct{}
 
-	mu    sync.Mutex // guards the rest
+	mu    sync.Mutex // guards the fields below
 	line  []name.ID
 	items map[name.ID]*item
 }
@@ -51,7 +51,7 @@ func (q *queue) add(id name.ID, n name.Instance) {
 	q.enqueue(id)
 }
 
-// enqueue needs q.mu held.
+// enqueue puts an instance in line. The caller must hold q.mu.
 func (q *queue) enqueue(id name.ID) {
 	switch it := q.items[id]; {
 	case it == nil || it.inLine:
@@ -63,14 +63,14 @@ func (q *queue) enqueue(id name.ID) {
 	}
 }
 
-// has reports whether an instance is yet to be worked on with success.
+// has reports whether an instance's work has yet to succeed.
 func (q *queue) has(id name.ID) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.items[id] != nil
 }
 
-// names returns the instances that are yet to be worked on with success.
+// names returns the instances whose work has yet to succeed.
 func (q *queue) names() (all []name.Instance) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -80,7 +80,7 @@ func (q *queue) names() (all []name.Instance) {
 	return all
 }
 
-// isBusy reports whether any instance is yet to be worked on, other than again after a failure.
+// isBusy reports whether any work is waiting or running, not counting work that has already failed once.
 func (q *queue) isBusy() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -92,7 +92,7 @@ func (q *queue) isBusy() bool {
 	return false
 }
 
-// trouble returns why the last attempt at an instance failed, if it did.
+// trouble returns the error of the last attempt at an instance's work, or nil.
 func (q *queue) trouble(id name.ID) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()

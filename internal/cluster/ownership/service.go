@@ -1,13 +1,21 @@
-// Package ownership is a node's part in seeing that each instance of a cluster has one owner.
+// Package ownership moves instances between the nodes of a cluster, and takes them over from nodes
+// that are lost. It sees to it that only one node runs an instance at a time.
 //
-// The catalog names the owner, with an epoch that rises at each change. An instance
-// travels as its data, by the bucket, and as a [dossier] of its facts and timers, by etcd.
-// In a move the old owner stops it, writes both, and only then changes the catalog. In a
-// failover another node changes the catalog, and takes what was last written. Either
-// way the new owner first claims both in its epoch, so that no older one can write again.
+// The catalog names each instance's owner, with an epoch that rises at every change of
+// owner. An instance travels in two parts: its data through the bucket, and a transfer
+// record of its state and timers through etcd (record.go).
 //
-// The old owner of a failover cannot be told. So for as long as a dossier says that its
-// instance is *fenced*, the owner passes on nothing from that instance without a lease.
+//   - In a move (move.go), the old owner stops the instance, writes both parts, and only then changes the
+//     catalog.
+//   - In a failover (failover.go), another node changes the catalog once the
+//     owner's lease has lapsed. The new owner gets whatever was last written.
+//
+// Either way, the new owner first claims both parts in its epoch, so that no
+// earlier owner can write them again (arrive.go).
+//
+// In a failover the old owner may still be running, and cannot be told. So an instance with failover is fenced
+// (fence.go): its owner passes on no response from it unless the owner's lease is valid, and stops it soon
+// after the lease lapses. Only instances whose transfer records say that they are fenced are taken over.
 package ownership
 
 import (
@@ -46,7 +54,7 @@ type Config struct {
 	Node func() Node
 }
 
-// Cluster is the part of [membership.Cluster] that ownership rests on.
+// Cluster is the part of [membership.Cluster] that knows the nodes and their leases.
 type Cluster interface {
 	Self() name.ID
 	Members() []membership.Member
@@ -70,7 +78,7 @@ type Data interface {
 	Fetch(context.Context, catalog.Resolved) error
 }
 
-// Journal is the part of [journal.Journal] that an instance arrives in.
+// Journal is the part of [journal.Journal] that records which instances the node owns.
 type Journal interface {
 	ReplicaStates(context.Context, func(journal.ReplicaState)) error
 	Append(journal.Entry) error
@@ -82,27 +90,27 @@ type Logs interface {
 	Append(instance name.ID, lines []logs.Line) error
 }
 
-// Node is the parts of a node that are made after the service, as they call it.
+// Node has the parts of a node that call the service, and so are built after it.
 type Node struct {
 	Supervisor *supervisor.Supervisor
 	Timers     *timers.Service
-	// Apply tells all that runs instances of a change to those that the node holds.
+	// Apply tells the parts that run instances about a change to the instances that the node owns.
 	Apply func(catalog.Change)
 }
 
-// Service brings instances to a node, and sees them off.
+// Service does one node's part in moves and failovers.
 type Service struct {
 	cfg   Config
 	held  catalog.Part
-	moves *queue // of instances that may have to arrive or leave
-	notes *queue // of those whose dossiers may be out of date
+	moves *queue // instances that may have to arrive or leave
+	notes *queue // instances whose transfer records may be out of date
 
-	applying sync.Mutex // orders the calls of node.Apply
-	news     signal     // after anything that a waiting request may be waiting for
+	applying sync.Mutex // orders the calls of Node.Apply
+	news     signal     // notified after any change that a waiting request may be waiting for
 	witness  witness
-	writing  wait.Locks // held from describing an instance until its dossier is written
-	packed   sync.Map   // has the ids of those that a move has described, until it ends
-	opening  sync.Map   // has the ids of those that have arrived, until they are announced and roused
+	writing  wait.Locks // held from describing an instance until its transfer record is written
+	packed   sync.Map   // the ids of instances whose state a move has captured, until the move ends
+	opening  sync.Map   // the ids of instances that have arrived, until they are announced and woken
 }
 
 // New returns a service. Call [Service.Recover] before it runs.
@@ -128,14 +136,14 @@ func (s *Service) Recover(ctx context.Context) error {
 	})
 }
 
-// consider queues an instance that is this node's, and has not arrived.
+// consider queues an instance if the catalog gives it to this node and it has not arrived.
 func (s *Service) consider(i *catalog.Instance) {
 	if i.Node == s.cfg.Cluster.Self() && !s.cfg.OwnedInstances.Has(i) {
 		s.moves.add(i.ID, i.Name)
 	}
 }
 
-// Run works until ctx ends.
+// Run carries out moves and failovers, and keeps transfer records current, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	all.Go(func() { s.moves.run(ctx) })
@@ -145,7 +153,8 @@ func (s *Service) Run(ctx context.Context) {
 	s.witness.close()
 }
 
-// Changed passes a change to the catalog on. To the node, an instance that has left is one that has been removed.
+// Changed passes a change to the catalog on to the rest of the node. An instance
+// that has moved away is passed on as if it had been removed.
 func (s *Service) Changed(change catalog.Change) {
 	s.applying.Lock()
 	for _, i := range change.Moved {
@@ -173,7 +182,8 @@ func (s *Service) Changed(change catalog.Change) {
 	s.news.raise()
 }
 
-// hold changes the epoch in which the node holds an instance, and tells the node.
+// setEpoch records the epoch in which the node owns an instance, or noEpoch if it no
+// longer does. It calls first, and then tells the rest of the node.
 func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
@@ -187,11 +197,11 @@ func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 	s.news.raise()
 }
 
-// Owns reports whether the node holds an instance.
+// Owns reports whether the node may run an instance.
 func (s *Service) Owns(i *catalog.Instance) bool { return s.cfg.OwnedInstances.Has(i) }
 
-// AwaitSettled returns once an instance is held by this node, is another's, or does not exist.
-// If ctx ends first, it returns what has kept it from arriving or leaving.
+// AwaitSettled waits until an instance is no longer moving: this node owns it, the catalog names another
+// node, or it does not exist. If ctx ends first, the error says what is delaying the move.
 func (s *Service) AwaitSettled(ctx context.Context, n name.Instance) error {
 	for {
 		raised := s.news.next()
@@ -212,7 +222,7 @@ func (s *Service) isOpening(id name.ID) bool {
 	return opening
 }
 
-// WhileOwned returns a context that ends when the node ceases to hold an instance which is another's now.
+// WhileOwned returns a context that is cancelled when the catalog gives the instance to another node.
 func (s *Service) WhileOwned(ctx context.Context, i *catalog.Instance) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
@@ -230,7 +240,7 @@ func (s *Service) WhileOwned(ctx context.Context, i *catalog.Instance) (context.
 	return ctx, func() { cancel(nil) }
 }
 
-// InTransit returns the instances that the catalog gives this node, and that are arriving or leaving.
+// InTransit returns the instances that the catalog gives to this node, but that are arriving or leaving.
 func (s *Service) InTransit() (all []catalog.Resolved) {
 	for _, n := range s.moves.names() {
 		if r, ok := s.cfg.Catalog.Resolve(n); ok && r.Node == s.cfg.Cluster.Self() && !s.Owns(r.Instance) {
@@ -240,7 +250,7 @@ func (s *Service) InTransit() (all []catalog.Resolved) {
 	return all
 }
 
-// Check returns why the node does not hold an instance, or nil.
+// Check returns nil if the node owns an instance, and otherwise an error for the user.
 func (s *Service) Check(i *catalog.Instance) error {
 	if i.Node != s.cfg.Cluster.Self() {
 		return fault.Unavailable.Errorf("%s has moved to node %s: run this again", i.Name, s.cfg.Cluster.NameOf(i.Node))
@@ -251,7 +261,7 @@ func (s *Service) Check(i *catalog.Instance) error {
 	return nil
 }
 
-// Flush waits until every dossier is up to date, or cannot be written, or ctx has ended.
+// Flush waits until every transfer record is up to date or has failed to be written, or until ctx ends.
 func (s *Service) Flush(ctx context.Context) {
 	for ctx.Err() == nil && s.notes.isBusy() {
 		time.Sleep(flushPoll)
@@ -267,20 +277,20 @@ func errInTransit(n name.Instance, trouble error) error {
 
 func (s *Service) announce(i *catalog.Instance, cause lifecycle.Cause, detail string) {
 	now := time.Now().UTC()
-	_ = s.cfg.Journal.Append(journal.Entry{ // It reports its own trouble.
+	_ = s.cfg.Journal.Append(journal.Entry{ // The journal reports its own errors.
 		Events: []journal.Event{{At: now, Instance: i.Name, Kind: lifecycle.Moved, Cause: cause, Detail: detail}},
 	})
 	line := logs.Line{At: now, Source: logs.Node, Text: fmt.Sprintf("%s %s; what it printed there is not in this log", i.Name, detail)}
-	_ = s.cfg.Logs.Append(i.ID, []logs.Line{line}) // The event says as much.
+	_ = s.cfg.Logs.Append(i.ID, []logs.Line{line}) // If this fails, the event still says the same.
 }
 
-// signal wakes all that wait for it. The zero value is ready to use.
+// signal wakes every goroutine that waits for it. The zero value is ready to use.
 type signal struct {
 	mu     sync.Mutex
 	raised chan struct{}
 }
 
-// next returns a channel that the next raise closes.
+// next returns a channel that the next call of notify closes.
 func (s *signal) next() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,21 +15,22 @@ import (
 
 var (
 	errClosed = errors.New("the node is shutting down")
-	// errUnguarded has a dossier written again, as nothing says when such a launch has gone.
+	// errUnguarded makes the queue write a transfer record again later. Nothing else
+	// would, because no event says that such a launch has stopped.
 	errUnguarded = errors.New("a launch without data.failover has yet to stop")
 )
 
-// witness has those who wait for dossiers to be written.
+// recordWaiters holds the callbacks that wait for transfer records to be written.
 type witness struct {
 	mu      sync.Mutex
-	waiting map[name.ID][]func(error) // nil once closed
+	waiting map[name.ID][]func(error) // nil once the service has stopped
 }
 
 func (w *witness) add(id name.ID, done func(error)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.waiting == nil {
-		go done(errClosed) // The caller may hold the lock that it takes.
+		go done(errClosed) // done may take a lock that the caller holds, so it runs on another goroutine.
 		return
 	}
 	w.waiting[id] = append(w.waiting[id], done)
@@ -55,9 +56,11 @@ func (w *witness) close() {
 	}
 }
 
-// Replicate implements [supervisor.Replicate].
+// Replicate implements [supervisor.StateReplicator]. It queues a write of the transfer
+// record when an instance that may fail over changes its rollout state.
 func (s *Service) Replicate(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error) {
-	// An attempt must not begin before the next owner would know of it.
+	// A first run must not begin until the transfer record mentions it. Otherwise the
+	// next owner would not know that the data may have been migrated.
 	begins := done != nil && after.FirstRun != nil && !after.FirstRun.Executed
 	changed := before.InstanceState != after.InstanceState || before.Unproven != after.Unproven
 	if !begins && !changed || !s.keepsDossier(r, before.InstanceState) && !s.keepsDossier(r, after.InstanceState) {
@@ -77,20 +80,21 @@ func (s *Service) Replicate(r catalog.Resolved, before, after lifecycle.Facts, d
 	}
 }
 
-// TimersChanged implements [timers.Replicate].
+// TimersChanged implements [timers.StateReplicator].
 func (s *Service) TimersChanged(n name.Instance) {
 	if r, ok := s.held.Resolve(n); ok && failsOver(r.Release) {
 		s.notes.add(r.ID, n)
 	}
 }
 
-// AwaitTimers implements [timers.Replicate].
+// AwaitTimers implements [timers.StateReplicator].
 func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
-	// In this order: a move lets go of an instance before it ends.
+	// Check in this order: a move gives up ownership before it clears packed.
 	if _, packed := s.packed.Load(r.ID); packed || !s.Owns(r.Instance) {
-		return errInTransit(r.Name, nil) // Its timers may have gone without the change.
+		return errInTransit(r.Name, nil) // The timers may have been sent to the next owner without this change.
 	}
-	// The installed release alone does not tell: the stored dossier may still be fenced, and a later release fail over.
+	// Do not go by the installed release alone. The stored record may still be
+	// fenced, and a later release may fail over.
 	if standing, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing) {
 		return nil
 	}
@@ -99,7 +103,7 @@ func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 	s.notes.add(r.ID, r.Name)
 	select {
 	case err := <-written:
-		if err == nil && !s.Owns(r.Instance) { // It has left and come back, with the timers that it had elsewhere.
+		if err == nil && !s.Owns(r.Instance) { // The instance has left and come back, with the timers that it had on the other node.
 			err = errSuperseded
 		}
 		if err != nil {
@@ -111,7 +115,7 @@ func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 	}
 }
 
-// review queues the dossiers of an app's instances, if any of its releases fails over.
+// review queues the transfer records of an app's instances, if any of the app's releases has failover.
 func (s *Service) review(app name.App) {
 	if !slices.ContainsFunc(s.cfg.Catalog.Releases(app), failsOver) {
 		return
@@ -121,15 +125,15 @@ func (s *Service) review(app name.App) {
 	}
 }
 
-// keepDossier brings an instance's dossier up to date, or voids one that is no longer needed.
+// keepRecord brings an instance's transfer record up to date, or voids a record that is no longer needed.
 func (s *Service) keepDossier(ctx context.Context, id name.ID, n name.Instance) error {
-	waiting := s.witness.take(id) // First: what they wait for has then happened.
+	waiting := s.witness.take(id) // Take the waiters before describing the instance, so that the record includes what they wait for.
 	unguarded, err := s.writeDossier(ctx, id, n)
 	for _, done := range waiting {
 		done(err)
 	}
 	if errors.Is(err, errSuperseded) {
-		return nil // The catalog is about to say so too.
+		return nil // The catalog is about to name the newer owner.
 	}
 	if err == nil && unguarded {
 		return errUnguarded
@@ -137,7 +141,8 @@ func (s *Service) keepDossier(ctx context.Context, id name.ID, n name.Instance) 
 	return err
 }
 
-// writeDossier reports whether it is only for a launch that has yet to stop that the dossier is not fenced.
+// writeRecord writes an instance's transfer record. unguarded means that the record would be
+// fenced, if it were not for a launch without failover that has yet to stop.
 func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance) (unguarded bool, _ error) {
 	defer s.writing.Lock(id)()
 	r, ok := s.held.Resolve(n)
@@ -145,20 +150,20 @@ func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance)
 		return false, errSuperseded
 	}
 	d := s.describe(r)
-	if _, ok := s.held.Resolve(n); !ok { // It may have been described as it left.
+	if _, ok := s.held.Resolve(n); !ok { // The instance left while it was being described, so the description may be empty.
 		return false, errSuperseded
 	}
 	needed := s.keepsDossier(r, d.Facts.InstanceState)
 	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
 		if !needed && stored != nil {
-			return &dossier{Void: true} // Were it deleted, an earlier epoch could write again.
+			return &dossier{Void: true} // If the record were deleted, an earlier epoch could write it again.
 		}
 		if !needed {
 			return nil
 		}
 		return d
 	})
-	if err == nil && needed && !d.Fenced { // Another node may have read it while it was fenced.
+	if err == nil && needed && !d.Fenced { // Another node may have read the record while it was still fenced, and be taking over.
 		err = s.confirm(ctx, r)
 	}
 	if err != nil {
@@ -167,13 +172,13 @@ func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance)
 	return !d.Fenced && s.isFenced(r, d.Facts.InstanceState), nil
 }
 
-// Forget deletes the dossier of an instance whose data has been deleted.
+// Forget deletes the transfer record of an instance whose data has been deleted.
 func (s *Service) Forget(ctx context.Context, id name.ID) error {
 	s.cfg.OwnedInstances.epochs.Delete(id)
 	return s.cfg.Cluster.Records().Delete(ctx, dossierKey(id))
 }
 
-// Failover says whether another node would take an instance over, and if it has asked for that but none would, why.
+// Failover reports whether another node would take an instance over now, and if not, why not.
 func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
 	standing, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID)
 	switch trouble := s.notes.trouble(r.ID); {

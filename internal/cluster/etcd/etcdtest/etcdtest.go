@@ -23,18 +23,18 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
 )
 
-// patience bounds every wait. It is far beyond what a loaded machine needs.
+// waitTimeout bounds every wait. It is far longer than even a loaded machine needs.
 const patience = 90 * time.Second
 
-// Server is an etcd of one member, and the data that outlives its process.
+// Server is an etcd with one member. Its data outlives its process, so it can be restarted.
 type Server struct {
-	Dir  string // gets its data and its output
+	Dir  string // for etcd's data and output
 	Addr string // for clients; once set by Start, it is kept for restarts
-	// TLS makes it demand a client certificate. [Server.Certificate] serves for both sides.
+	// TLS makes the server require a client certificate. [Server.Certificate] serves for both sides.
 	TLS bool
 
 	peer     string
-	password string // root's, once it has one
+	password string // the password of etcd's root user, once there is one
 	cmd      *exec.Cmd
 	exited   chan struct{}
 }
@@ -45,8 +45,8 @@ func Installed() bool {
 	return err == nil
 }
 
-// FreeAddress returns an address that nothing listens on. On Linux it has a
-// host of its own, so that no other program takes it meanwhile.
+// FreeAddress returns an address that nothing listens on. On Linux it picks a random
+// loopback host, so that no other program takes the address meanwhile.
 func FreeAddress() (string, error) {
 	host := "127.0.0.1"
 	if runtime.GOOS == "linux" {
@@ -67,10 +67,10 @@ func (s *Server) Certificate() (cert, key string) {
 	return filepath.Join(s.Dir, "cert.pem"), filepath.Join(s.Dir, "key.pem")
 }
 
-// Data returns its data directory, which may be removed or replaced while it is stopped.
+// Data returns etcd's data directory, which may be removed or replaced while etcd is stopped.
 func (s *Server) Data() string { return filepath.Join(s.Dir, "data") }
 
-// Start starts or restarts it, and returns once it answers.
+// Start starts or restarts etcd, and returns once it answers.
 func (s *Server) Start() error {
 	if s.peer == "" {
 		if err := s.setUp(); err != nil {
@@ -132,7 +132,7 @@ func (s *Server) flags() []string {
 		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers)
 }
 
-// Stop kills it, if it is running.
+// Stop kills etcd, if it is running.
 func (s *Server) Stop() {
 	if s.cmd != nil {
 		_ = s.cmd.Process.Kill() // It may have exited.
@@ -141,7 +141,7 @@ func (s *Server) Stop() {
 	}
 }
 
-// Revision returns its revision, which every write to a key raises.
+// Revision returns etcd's revision, which every write raises.
 func (s *Server) Revision() (revision int64, err error) {
 	err = s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
 		resp, err := c.Get(ctx, "revision")
@@ -153,7 +153,7 @@ func (s *Server) Revision() (revision int64, err error) {
 	return revision, err
 }
 
-// Compact makes it forget all of its history, that of its latest write included.
+// Compact makes etcd forget all of its history, including the latest write.
 func (s *Server) Compact() error {
 	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
 		resp, err := c.Put(ctx, "compacted", "")
@@ -164,7 +164,7 @@ func (s *Server) Compact() error {
 	})
 }
 
-// Protect makes it demand a password, and adds a user who may use only the keys under a prefix.
+// Protect makes etcd require a password, and adds a user who may use only the keys under a prefix.
 func (s *Server) Protect(user, password, prefix string) error {
 	defer func() { s.password = password }()
 	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
@@ -181,7 +181,7 @@ func (s *Server) Protect(user, password, prefix string) error {
 	})
 }
 
-// LogOut makes it forget who has logged in, as it does when a token expires or at some restarts.
+// LogOut makes etcd forget who has logged in, as it does when a token expires and at some restarts.
 func (s *Server) LogOut() error {
 	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
 		_, err := c.AuthDisable(ctx)

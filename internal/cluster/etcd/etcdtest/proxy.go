@@ -7,19 +7,19 @@ import (
 	"time"
 )
 
-// stallPoll is how often a connection that is held up looks whether it still is.
+// stallPoll is how often a stalled connection checks whether it is still stalled.
 const stallPoll = 5 * time.Millisecond
 
-// Proxy passes TCP connections on to one address, unless told not to.
+// Proxy forwards TCP connections to one address. A test can cut or stall them.
 type Proxy struct {
 	listener net.Listener
 	target   string
 	work     sync.WaitGroup
 
-	mu      sync.Mutex      // guards the rest
+	mu      sync.Mutex      // guards the fields below
 	current context.Context // ends the connections that are open
 	end     context.CancelFunc
-	stalls  func(client net.Addr) bool // nil for none
+	stalls  func(client net.Addr) bool // nil if no connection is stalled
 }
 
 // NewProxy listens on a loopback address.
@@ -34,17 +34,17 @@ func NewProxy(target string) (*Proxy, error) {
 	return p, nil
 }
 
-// Addr returns where it listens.
+// Addr returns the address on which the proxy listens.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
-// Cut closes every connection, and new ones as they come.
+// Cut closes every open connection, and each new one as it arrives.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end()
 }
 
-// Stall holds up all bytes and closes nothing, as a partition does.
+// Stall stops all bytes and closes nothing, as a network partition does.
 func (p *Proxy) Stall() { p.StallIf(func(net.Addr) bool { return true }) }
 
 // StallIf is Stall for the connections of some clients.
@@ -54,7 +54,7 @@ func (p *Proxy) StallIf(stalls func(client net.Addr) bool) {
 	p.stalls = stalls
 }
 
-// Heal undoes Cut and Stall. What was held up arrives late.
+// Heal undoes Cut and Stall. The bytes that were stalled arrive late.
 func (p *Proxy) Heal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,7 +64,7 @@ func (p *Proxy) Heal() {
 	}
 }
 
-// Close ends it and its connections.
+// Close stops the proxy, and closes its connections.
 func (p *Proxy) Close() {
 	_ = p.listener.Close() // Nothing was written.
 	p.Cut()
