@@ -83,7 +83,7 @@ func unchanged(err error) error { return fmt.Errorf("%w; nothing was changed", e
 // append makes next the latest commit, provided that the commit which it follows is still the
 // latest. It also deletes every other stage, since none of them can be committed now.
 func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, error) {
-	ops := []clientv3.Op{c.putWitness(next)}
+	ops := []clientv3.Op{c.putFingerprint(next)}
 	if len(next.Writes) <= maxOps && c.sizeOf(next.Writes...) <= batchBytes {
 		ops = append(append(ops, c.entryOps(next.Writes, 0)...), c.delete(stageDir, clientv3.WithPrefix()))
 	} else {

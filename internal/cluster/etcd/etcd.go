@@ -45,7 +45,7 @@ const (
 
 const (
 	// requestTimeout bounds each request.
-	patience = 5 * time.Second
+	requestTimeout = 5 * time.Second
 	// pingEvery is the shortest interval that gRPC allows, and is longer than the shortest that etcd accepts.
 	pingEvery = 10 * time.Second
 )
@@ -74,11 +74,11 @@ func Dial(cfg Config, cluster name.ID) (*Client, error) {
 	c.open, c.close = context.WithCancel(context.Background())
 	c.cfg.Logger = zap.NewNop()
 	c.cfg.DialKeepAliveTime = pingEvery
-	c.cfg.DialKeepAliveTimeout = patience
+	c.cfg.DialKeepAliveTimeout = requestTimeout
 	c.cfg.DialOptions = []grpc.DialOption{
 		grpc.WithNoProxy(), grpc.WithChainUnaryInterceptor(c.logInAfresh, c.noteObstacle),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			MinConnectTimeout: patience,
+			MinConnectTimeout: requestTimeout,
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 		}),
 	}
@@ -164,7 +164,7 @@ func (c *Client) noteObstacle(ctx context.Context, method string, req, reply any
 
 // call makes one request with a timeout, and explains any error.
 func call[T any](ctx context.Context, c *Client, request func(context.Context, *clientv3.Client) (T, error)) (result T, err error) {
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), patience)
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), requestTimeout)
 	defer cancel()
 	conn, err := c.connect(ctx)
 	if err == nil {

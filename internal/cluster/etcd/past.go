@@ -13,24 +13,24 @@ import (
 // An etcd that has been restored from a snapshot gives out the same revisions a second
 // time. To detect that, each commit leaves a fingerprint under a key of its own, which
 // compaction does not remove. The keys form a ring of this size.
-const witnesses = 10_000
+const fingerprints = 10_000
 
 // fingerprint identifies a commit by its first write.
-type witness struct {
+type fingerprint struct {
 	Key string `json:"key"`
 	Sum string `json:"sum"` // of the value
 }
 
-func witnessOf(w write) witness {
-	return witness{Key: w.Key, Sum: fmt.Sprintf("%.16x", sha256.Sum256(w.Value))}
+func fingerprintOf(w write) fingerprint {
+	return fingerprint{Key: w.Key, Sum: fmt.Sprintf("%.16x", sha256.Sum256(w.Value))}
 }
 
-func (c *Client) putWitness(of commit) clientv3.Op {
+func (c *Client) putFingerprint(of commit) clientv3.Op {
 	var first write
 	if len(of.Writes) > 0 {
 		first = of.Writes[0]
 	}
-	return c.put(fmt.Sprintf("%s%d", pastDir, of.Number%witnesses), encode(witnessOf(first)))
+	return c.put(fmt.Sprintf("%s%d", pastDir, of.Number%fingerprints), encode(fingerprintOf(first)))
 }
 
 // Confirm checks that a node's copy of the catalog matches etcd's history at a revision.
@@ -42,12 +42,12 @@ func (c *Client) Confirm(ctx context.Context, revision catalog.Revision, get fun
 	if err != nil || found.one(0) == nil {
 		return err
 	}
-	theirs, err := decode[witness](found.one(0))
+	theirs, err := decode[fingerprint](found.one(0))
 	if err != nil {
 		return err
 	}
 	ours, err := get(ctx, theirs.Key)
-	if err == nil && (catalog.Revision(found.one(0).ModRevision) != revision || witnessOf(write(ours.Write)) != theirs) {
+	if err == nil && (catalog.Revision(found.one(0).ModRevision) != revision || fingerprintOf(write(ours.Write)) != theirs) {
 		return c.errRewound()
 	}
 	return err

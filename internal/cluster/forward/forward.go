@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	dialPatience = 2 * time.Second
+	dialTimeout = 2 * time.Second
 	// redialPause keeps requests for a node that is down from retrying in a tight loop.
 	redialPause = 100 * time.Millisecond
 	// catchUp is how long a forwarded request waits for this node's catalog to be as new as the sender's.
@@ -29,7 +29,7 @@ const (
 	surveyEvery = 500 * time.Millisecond
 	maxSilence  = 15 * time.Second
 	// keepLink is how long an instance's own HTTP/2 link is kept after its last request began.
-	keepWay = time.Minute
+	keepLink = time.Minute
 )
 
 // Peers forwards requests to the other nodes. It implements [edge.Peers].
@@ -51,35 +51,35 @@ func New(c *catalog.Catalog, members *membership.Cluster, retired func() bool) *
 // peer holds the connections to one node, until they are cut.
 type peer struct {
 	cfg   proxy.Config
-	http1 way
+	http1 link
 	open  context.Context
 	cut   context.CancelFunc
 	heard time.Time // when the node last answered; only Run uses this
 
 	mu  sync.Mutex // guards h2c
-	h2c map[name.Instance]usedWay
+	h2c map[name.Instance]usedLink
 }
 
-type usedWay struct {
-	way
+type usedLink struct {
+	link
 	at time.Time
 }
 
 // h2cLink returns an instance's own link to the peer. The streams of an HTTP/2
 // connection share one flow-control window. On a shared connection, one instance's
 // unread request bodies would block every other instance's requests.
-func (p *peer) h2cWay(n name.Instance) way {
+func (p *peer) h2cLink(n name.Instance) link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	used, known := p.h2c[n]
 	if !known {
 		cfg := p.cfg
 		cfg.Protocol = manifest.H2C
-		used.way = way{proxy.NewUpstream(cfg)}
+		used.link = link{proxy.NewUpstream(cfg)}
 	}
 	used.at = time.Now()
 	p.h2c[n] = used
-	return used.way
+	return used.link
 }
 
 // forgetUnused drops the links that have not been used lately. Their
@@ -87,16 +87,16 @@ func (p *peer) h2cWay(n name.Instance) way {
 func (p *peer) forgetUnused() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.h2c, func(_ name.Instance, used usedWay) bool { return time.Since(used.at) > keepWay })
+	maps.DeleteFunc(p.h2c, func(_ name.Instance, used usedLink) bool { return time.Since(used.at) > keepLink })
 }
 
 // link leads requests to another node. It is a [proxy.Pass] that counts
 // nothing, because the owner's gate counts every request.
-type way struct{ upstream *proxy.Upstream }
+type link struct{ upstream *proxy.Upstream }
 
-func (w way) Target() *proxy.Upstream { return w.upstream }
-func (way) Sent()                     {}
-func (way) Stream(func())             {}
+func (w link) Target() *proxy.Upstream { return w.upstream }
+func (link) Sent()                     {}
+func (link) Stream(func())             {}
 
 // Route implements [edge.Peers].
 func (p *Peers) Route(n name.Instance) (_ proxy.Pass, route string) {
@@ -107,7 +107,7 @@ func (p *Peers) Route(n name.Instance) (_ proxy.Pass, route string) {
 	}
 	to, route := p.peer(r.Node), fmt.Sprintf("%s %d %d", n, r.Epoch, revision)
 	if r.Release.Manifest.Protocol == manifest.H2C {
-		return to.h2cWay(n), route
+		return to.h2cLink(n), route
 	}
 	return to.http1, route
 }
@@ -155,17 +155,17 @@ func (p *Peers) peer(id name.ID) *peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.peers[id] == nil {
-		to := &peer{heard: time.Now(), h2c: make(map[name.Instance]usedWay)}
+		to := &peer{heard: time.Now(), h2c: make(map[name.Instance]usedLink)}
 		to.open, to.cut = context.WithCancel(context.Background())
 		to.cfg = proxy.Config{Remote: true, Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, id, to) }, Unreachable: func() {}}
-		to.http1 = way{proxy.NewUpstream(to.cfg)}
+		to.http1 = link{proxy.NewUpstream(to.cfg)}
 		p.peers[id] = to
 	}
 	return p.peers[id]
 }
 
 func (p *Peers) dial(ctx context.Context, id name.ID, to *peer) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(to.open, cancel)()
 	conn, err := p.cluster.Dial(ctx, id, membership.Edge)
@@ -176,26 +176,26 @@ func (p *Peers) dial(ctx context.Context, id name.ID, to *peer) (net.Conn, error
 		}
 		return nil, err
 	}
-	t := &tether{Conn: conn}
+	t := &peerConn{Conn: conn}
 	// Close the socket itself. Closing TLS would wait for the peer.
-	t.untie = context.AfterFunc(to.open, func() { _ = proxy.Bottom(conn).Close() })
+	t.stop = context.AfterFunc(to.open, func() { _ = proxy.Bottom(conn).Close() })
 	return t, nil
 }
 
 // peerConn is a connection that is closed when its peer is cut.
-type tether struct {
+type peerConn struct {
 	net.Conn
-	untie func() bool
+	stop func() bool
 }
 
-func (t *tether) Close() error {
-	t.untie()
+func (t *peerConn) Close() error {
+	t.stop()
 	return t.Conn.Close()
 }
 
-func (t *tether) NetConn() net.Conn { return t.Conn }
+func (t *peerConn) NetConn() net.Conn { return t.Conn }
 
-func (t *tether) CloseWrite() error {
+func (t *peerConn) CloseWrite() error {
 	if half, ok := t.Conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
@@ -224,7 +224,7 @@ func (p *Peers) survey() {
 		at := slices.IndexFunc(members, func(m membership.Member) bool { return m.ID == id })
 		if at >= 0 && members[at].Reachable {
 			to.heard = time.Now()
-		} else if at < 0 || !members[at].Live && time.Since(to.heard) > dialPatience || time.Since(to.heard) > maxSilence {
+		} else if at < 0 || !members[at].Live && time.Since(to.heard) > dialTimeout || time.Since(to.heard) > maxSilence {
 			to.cut()
 			delete(p.peers, id)
 		}

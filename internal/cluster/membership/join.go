@@ -14,8 +14,8 @@ import (
 
 const (
 	// joinTimeout bounds the wait for each answer. The first answer waits for a commit.
-	joinPatience = time.Minute
-	maxPage      = 8 << 20
+	joinTimeout = time.Minute
+	maxPage     = 8 << 20
 )
 
 // Welcome is what a joining node receives, besides the catalog.
@@ -68,7 +68,7 @@ func Join(ctx context.Context, tokenText string, node catalog.Node, key ed25519.
 	defer func() { _ = secure.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = secure.Close() })()
 	w := newWire(secure, maxPage)
-	w.patience = joinPatience
+	w.timeout = joinTimeout
 
 	var answer decision
 	if err = send(w, application{Secret: t.secret[:], Node: node}); err == nil {

@@ -67,17 +67,17 @@ func (c *Cluster) WhileLapsed(ctx context.Context, node name.ID) context.Context
 // It may run for longer than [Cluster.Run], because requests outlast a handover. It
 // then renews the lease, but does not regain one that has lapsed.
 func (c *Cluster) KeepLease(ctx context.Context) {
-	k := keeper{Cluster: c, ttl: c.cfg.Lease, expiry: time.AfterFunc(c.cfg.Lease, func() { wait.Notify(c.changed) })}
-	defer k.expiry.Stop()
-	defer k.drop()
+	r := renewer{Cluster: c, ttl: c.cfg.Lease, expiry: time.AfterFunc(c.cfg.Lease, func() { wait.Notify(c.changed) })}
+	defer r.expiry.Stop()
+	defer r.drop()
 	for !c.Removed() && (c.Leased() || !c.lease.retired.Load()) {
 		began, pause := uptime(), retryPause
-		switch err := k.renew(ctx); {
+		switch err := r.renew(ctx); {
 		case err == nil:
-			pause = k.ttl/renewalShare - (uptime() - began)
+			pause = r.ttl/renewalShare - (uptime() - began)
 		case errors.Is(err, etcd.ErrLapsed):
 			c.cfg.Log.Warn("the node's lease has lapsed, so others may have taken over some of its instances")
-			k.drop()
+			r.drop()
 			pause = 0
 		}
 		if wait.For(ctx, pause) != nil {
@@ -87,61 +87,61 @@ func (c *Cluster) KeepLease(ctx context.Context) {
 }
 
 // renewer is the state of one call of KeepLease.
-type keeper struct {
+type renewer struct {
 	*Cluster
-	held   *etcd.Lease   // nil if the node has no lease
-	ttl    time.Duration // as etcd granted it
-	expiry *time.Timer   // fires when Leased becomes false
+	current *etcd.Lease   // nil if the node has no lease
+	ttl     time.Duration // as etcd granted it
+	expiry  *time.Timer   // fires when Leased becomes false
 }
 
 // renew makes one attempt to renew the lease. Its timeout leaves time for another attempt.
-func (k *keeper) renew(ctx context.Context) (err error) {
-	if k.held == nil { // This may need a login, so it is outside the timeout.
-		if k.held, err = k.cfg.Etcd.Lease(ctx, k.Self(), k.cfg.Lease); err != nil {
+func (r *renewer) renew(ctx context.Context) (err error) {
+	if r.current == nil { // This may need a login, so it is outside the timeout.
+		if r.current, err = r.cfg.Etcd.Lease(ctx, r.Self(), r.cfg.Lease); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, k.ttl/renewalShare)
+	ctx, cancel := context.WithTimeout(ctx, r.ttl/renewalShare)
 	defer cancel()
-	mirrored, sent := k.cfg.Catalog.Revision(), uptime()
-	renewal, err := k.held.Renew(ctx)
+	mirrored, sent := r.cfg.Catalog.Revision(), uptime()
+	renewal, err := r.current.Renew(ctx)
 	if err != nil {
 		return err
 	}
-	k.ttl = renewal.TTL
-	if k.Leased() {
-		if before := k.extend(sent); uptime() >= before { // The lease ran out just now, and another goroutine may have seen that.
-			k.lease.term.Add(1)
-			wait.Notify(k.changed)
+	r.ttl = renewal.TTL
+	if r.Leased() {
+		if before := r.extend(sent); uptime() >= before { // The lease ran out just now, and another goroutine may have seen that.
+			r.lease.term.Add(1)
+			wait.Notify(r.changed)
 		}
 		return nil
 	}
 	// The lease is being regained. Any takeover was committed before the renewal's
 	// revision, so wait for the catalog to reach that.
-	if renewal.Catalog < mirrored || errors.Is(k.cfg.Trouble(), catalog.ErrDiverged) {
+	if renewal.Catalog < mirrored || errors.Is(r.cfg.Trouble(), catalog.ErrDiverged) {
 		return catalog.ErrDiverged
 	}
-	if err := k.cfg.Catalog.Await(ctx, renewal.Catalog); err != nil || k.Removed() {
+	if err := r.cfg.Catalog.Await(ctx, renewal.Catalog); err != nil || r.Removed() {
 		return err
 	}
-	k.lease.term.Add(1)
-	k.extend(sent)
-	wait.Notify(k.changed)
+	r.lease.term.Add(1)
+	r.extend(sent)
+	wait.Notify(r.changed)
 	return nil
 }
 
 // extend counts the lease from when a renewal was sent. It returns when the lease would otherwise have ended.
-func (k *keeper) extend(sent time.Duration) time.Duration {
-	before := k.lease.until.Swap(int64(sent + k.ttl - k.ttl/marginShare))
-	k.expiry.Reset(k.lease.left() + time.Millisecond)
+func (r *renewer) extend(sent time.Duration) time.Duration {
+	before := r.lease.until.Swap(int64(sent + r.ttl - r.ttl/marginShare))
+	r.expiry.Reset(r.lease.left() + time.Millisecond)
 	return time.Duration(before)
 }
 
-func (k *keeper) drop() {
-	if k.held != nil {
-		k.held.Close()
+func (r *renewer) drop() {
+	if r.current != nil {
+		r.current.Close()
 	}
-	k.held = nil
-	k.lease.until.Store(0)
-	wait.Notify(k.changed)
+	r.current = nil
+	r.lease.until.Store(0)
+	wait.Notify(r.changed)
 }

@@ -21,8 +21,8 @@ const (
 	handshakeLinger = 250 * time.Millisecond
 	// mirrorTimeout is how long to wait for an unknown key to appear in the
 	// catalog. The key may belong to a node that has just joined.
-	mirrorPatience = time.Second
-	mirrorPoll     = 20 * time.Millisecond
+	mirrorTimeout = time.Second
+	mirrorPoll    = 20 * time.Millisecond
 )
 
 // Listener returns a listener for the connections that peers make to [Edge] or [API], with
@@ -39,16 +39,16 @@ func (c *Cluster) accept(ctx context.Context, l net.Listener) {
 	// before a handover is still served.
 	lingering, end := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() { time.AfterFunc(handshakeLinger, end) })
-	config, seats := serverConfig(c.certificate), make(chan struct{}, maxHandshakes)
+	config, slots := serverConfig(c.certificate), make(chan struct{}, maxHandshakes)
 	for {
-		seats <- struct{}{}
-		leave := sync.OnceFunc(func() { <-seats })
+		slots <- struct{}{}
+		freeSlot := sync.OnceFunc(func() { <-slots })
 		raw, err := l.Accept()
 		if err == nil {
-			work.Go(func() { c.serve(ctx, lingering, tls.Server(raw, config), leave) })
+			work.Go(func() { c.serve(ctx, lingering, tls.Server(raw, config), freeSlot) })
 			continue
 		}
-		leave()
+		freeSlot()
 		if errors.Is(err, net.ErrClosed) || wait.For(ctx, retryPause) != nil { // The process may be out of descriptors.
 			return
 		}
@@ -81,7 +81,7 @@ func (c *Cluster) serve(ctx, lingering context.Context, secure *tls.Conn, truste
 
 // admit does the TLS handshake, and tells the other side whether it is admitted.
 func (c *Cluster) admit(ctx context.Context, secure *tls.Conn) (s Service, peer name.ID, ok bool) {
-	if secure.SetDeadline(time.Now().Add(patience)) != nil || secure.HandshakeContext(ctx) != nil {
+	if secure.SetDeadline(time.Now().Add(exchangeTimeout)) != nil || secure.HandshakeContext(ctx) != nil {
 		return s, 0, false
 	}
 	state, verdict := secure.ConnectionState(), admitted
@@ -101,7 +101,7 @@ func (c *Cluster) admit(ctx context.Context, secure *tls.Conn) (s Service, peer 
 
 // identify returns the member that has a key, or zero if none has.
 func (c *Cluster) identify(ctx context.Context, key ed25519.PublicKey) name.ID {
-	for deadline := time.Now().Add(mirrorPatience); key != nil; {
+	for deadline := time.Now().Add(mirrorTimeout); key != nil; {
 		for _, node := range c.cfg.Catalog.Nodes() {
 			if bytes.Equal(node.Key, key) {
 				return node.ID
@@ -133,7 +133,7 @@ func (l *listener) offer(c net.Conn) {
 	case l.conns <- c:
 		return
 	case <-l.closed:
-	case <-time.After(patience):
+	case <-time.After(exchangeTimeout):
 	}
 	_ = c.Close() // Nothing has been read.
 }

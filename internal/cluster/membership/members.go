@@ -16,7 +16,7 @@ const (
 	// capabilitiesEvery is how often a node checks again what it can run.
 	capabilitiesEvery = 30 * time.Second
 	// firstReportTimeout is how long a node that is starting waits for a silent peer's first report.
-	firstReportPatience = 2 * time.Second
+	firstReportTimeout = 2 * time.Second
 )
 
 // Member is a node as this one sees it.
@@ -48,7 +48,7 @@ type heard struct {
 // AwaitView waits until [Cluster.Members] is meaningful: this node knows its own capabilities, and has
 // asked each peer for a report. Only one goroutine may call it, while [Cluster.Run] runs.
 func (c *Cluster) AwaitView(ctx context.Context) {
-	silent := time.After(firstReportPatience)
+	silent := time.After(firstReportTimeout)
 	select {
 	case <-c.view.knowsOwn:
 	case <-ctx.Done():

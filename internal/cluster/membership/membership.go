@@ -22,7 +22,7 @@ import (
 
 const (
 	// exchangeTimeout bounds a handshake, and each exchange with a peer.
-	patience = 5 * time.Second
+	exchangeTimeout = 5 * time.Second
 	// retryPause is the wait before a failed call is tried again.
 	retryPause = 100 * time.Millisecond
 )

@@ -197,7 +197,7 @@ func TestViewIsAwaitedUntilEachPeerHasBeenAsked(t *testing.T) {
 	began := time.Now()
 	a.view.forget(b.Self()) // As in a node that has just started.
 	a.AwaitView(t.Context())
-	if gaveUp := time.Since(began) >= firstReportPatience; a.isUnasked(&b.cfg.Self) && !gaveUp {
+	if gaveUp := time.Since(began) >= firstReportTimeout; a.isUnasked(&b.cfg.Self) && !gaveUp {
 		t.Error("it did not wait for its peer's report")
 	}
 }
@@ -207,8 +207,8 @@ func TestStrangersImpostorsAndOldTLSAreRefused(t *testing.T) {
 	a := members[0]
 	b := members[1]
 	ctx := t.Context()
-	stranger := result(selfSigned(newKey()))(t)
-	if _, err := connect(ctx, stranger, a.cfg.Self.Address, API, func(ed25519.PublicKey) bool { return true }); !errors.Is(err, errUnknown) {
+	nonMember := result(selfSigned(newKey()))(t)
+	if _, err := connect(ctx, nonMember, a.cfg.Self.Address, API, func(ed25519.PublicKey) bool { return true }); !errors.Is(err, errUnknown) {
 		t.Errorf("a stranger: %v", err)
 	}
 	old := &tls.Config{MaxVersion: tls.VersionTLS12, InsecureSkipVerify: true, Certificates: []tls.Certificate{b.certificate}}

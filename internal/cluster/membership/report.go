@@ -18,7 +18,7 @@ const (
 	reportEvery = time.Second
 	// acknowledgeTimeout is longer than a default lease, so that the wait for a
 	// node which has died ends when its lease lapses.
-	acknowledgePatience = 30 * time.Second
+	acknowledgeTimeout = 30 * time.Second
 )
 
 // Capability is something that a node can do for an instance.
@@ -80,7 +80,7 @@ func (c *Cluster) serveReports(ctx context.Context, peer net.Conn) {
 
 // poll asks a peer the same question again and again on one connection, until
 // more returns false or something fails.
-func (c *Cluster) interview(ctx context.Context, node name.ID, q question, more func(Report) bool) error {
+func (c *Cluster) poll(ctx context.Context, node name.ID, q question, more func(Report) bool) error {
 	peer, err := c.Dial(ctx, node, reports)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (c *Cluster) followReports(ctx context.Context, node name.ID) {
 	defer c.view.forget(node)
 	for c.isPeer(node) {
 		answered := false
-		err := c.interview(ctx, node, question{}, func(Report) bool { answered = true; return wait.For(ctx, reportEvery) == nil })
+		err := c.poll(ctx, node, question{}, func(Report) bool { answered = true; return wait.For(ctx, reportEvery) == nil })
 		if answered { // If a connection that worked has ended, as at an upgrade, connect again at once.
 			continue
 		}
@@ -121,7 +121,7 @@ func (c *Cluster) followReports(ctx context.Context, node name.ID) {
 // AwaitAcknowledged waits until every live node, including this one, has reached a revision of the
 // catalog. If ctx ends or 30 s pass first, the error names the nodes that have not.
 func (c *Cluster) AwaitAcknowledged(ctx context.Context, r catalog.Revision) error {
-	ctx, cancel := context.WithTimeout(ctx, acknowledgePatience)
+	ctx, cancel := context.WithTimeout(ctx, acknowledgeTimeout)
 	defer cancel()
 	// This node must know the members at that revision. If it does not get there, the error below names it.
 	_ = c.cfg.Catalog.Await(ctx, r)
@@ -150,7 +150,7 @@ func (c *Cluster) awaitNode(ctx context.Context, node name.ID, r catalog.Revisio
 		return c.cfg.Catalog.Revision() >= r
 	}
 	for c.isLive(node) {
-		if c.interview(ctx, node, question{Await: r}, func(got Report) bool { return got.Revision < r && c.isLive(node) }) == nil {
+		if c.poll(ctx, node, question{Await: r}, func(got Report) bool { return got.Revision < r && c.isLive(node) }) == nil {
 			break
 		}
 		if wait.For(ctx, retryPause) != nil {

@@ -66,7 +66,7 @@ func serverConfig(own tls.Certificate) *tls.Config {
 // connect connects to a service. It fails unless expects accepts the server's
 // key, and the server admits this client.
 func connect(ctx context.Context, own tls.Certificate, address string, s Service, expects func(ed25519.PublicKey) bool) (*tls.Conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it did not answer in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, exchangeTimeout, errors.New("it did not answer in time"))
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {

@@ -45,7 +45,7 @@ func (s *Service) isKeptHere(c journal.ReplicaState) bool {
 
 // depart stops an instance that this node owned in an earlier epoch, and drops its state.
 func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
-	s.hold(i, noEpoch, func() {})
+	s.setEpoch(i, noEpoch, func() {})
 	if err := s.cfg.Node().Supervisor.DropState(ctx, i.ID); err != nil {
 		return err
 	}
@@ -56,9 +56,9 @@ func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 // claims the transfer record and the bucket's copy in the new epoch, so that the old owner can write
 // neither. It then imports the instance's state and timers, and lets the instance run.
 func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
-	var d dossier
-	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
-		d = dossier{Void: true}
+	var d transferRecord
+	err := s.changeRecord(ctx, r.Instance, func(stored *transferRecord) *transferRecord {
+		d = transferRecord{Void: true}
 		if stored != nil {
 			d = *stored
 		}
@@ -99,7 +99,7 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 // reconcile returns the facts for an instance that has arrived. After a move, the transfer
 // record is exact. After a failover, the record or the bucket's copy may be the later one,
 // so the facts must be safe for the data version of either.
-func (s *Service) reconcile(r catalog.Resolved, d dossier, dataVersion rollout.DataVersion, inBucket bool) lifecycle.Facts {
+func (s *Service) reconcile(r catalog.Resolved, d transferRecord, dataVersion rollout.DataVersion, inBucket bool) lifecycle.Facts {
 	facts := d.Facts
 	if d.Sealed || !inBucket {
 		return facts
@@ -111,14 +111,14 @@ func (s *Service) reconcile(r catalog.Resolved, d dossier, dataVersion rollout.D
 		if s.cfg.Catalog.Release(r.Name.App(), dataVersion.Good.Release) == nil {
 			dataVersion.Good = rollout.Version{}
 		}
-		book := s.cfg.Node().Supervisor.AppRollout(r.Name.App())
-		rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState}.Replace(dataVersion)
+		appState := s.cfg.Node().Supervisor.AppRollout(r.Name.App())
+		rollout.Decision{AppRollout: &appState, InstanceState: &facts.InstanceState}.Replace(dataVersion)
 	}
 	return facts
 }
 
 // open lets an instance that has arrived run, and wakes it if it was awake before.
-func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
+func (s *Service) open(ctx context.Context, r catalog.Resolved, d transferRecord) {
 	if d.Sealed && !d.Parked || r.Release.Manifest.ServesKeptFiles() {
 		// The instance's status shows the error, and a wake tries again.
 		if err := s.cfg.Data.Fetch(ctx, r); err != nil && ctx.Err() == nil {
@@ -126,10 +126,10 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d dossier) {
 		}
 	}
 	s.opening.Store(r.ID, nil)
-	defer s.news.raise()
+	defer s.changes.notify()
 	defer s.opening.Delete(r.ID)
-	s.hold(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, d.Timers) })
-	s.notes.add(r.ID, r.Name)
+	s.setEpoch(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, d.Timers) })
+	s.records.add(r.ID, r.Name)
 	s.moves.add(r.ID, r.Name) // The catalog may have given the instance to yet another node meanwhile.
 
 	from := "another node"

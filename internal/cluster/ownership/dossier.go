@@ -15,13 +15,13 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-const dossierFormat = 1
+const recordFormat = 1
 
 var errSuperseded = errors.New("another node has taken it over")
 
 // transferRecord is everything that an instance's next owner needs, other than its data. It is stored in
 // etcd. The owner writes it for a move, and keeps it current for an instance with failover.
-type dossier struct {
+type transferRecord struct {
 	Format int     `json:"format"`
 	Epoch  uint64  `json:"epoch"`
 	Writer name.ID `json:"writer"`
@@ -44,19 +44,19 @@ type dossier struct {
 	Serial uint64          `json:"serial,omitzero"`
 }
 
-func dossierKey(id name.ID) string { return "dossier/" + id.String() }
+func recordKey(id name.ID) string { return "dossier/" + id.String() }
 
 // readRecord returns an instance's transfer record, or nil if there is none.
-func (s *Service) readDossier(ctx context.Context, id name.ID) (*dossier, catalog.Revision, error) {
-	text, revision, err := s.cfg.Cluster.Records().Get(ctx, dossierKey(id))
+func (s *Service) readRecord(ctx context.Context, id name.ID) (*transferRecord, catalog.Revision, error) {
+	text, revision, err := s.cfg.Cluster.Records().Get(ctx, recordKey(id))
 	if err != nil || text == nil {
 		return nil, 0, err
 	}
-	d, dec := new(dossier), json.NewDecoder(bytes.NewReader(text))
+	d, dec := new(transferRecord), json.NewDecoder(bytes.NewReader(text))
 	dec.DisallowUnknownFields() // A field that this version does not know could be a marker.
 	err = dec.Decode(d)
-	if d.Format > dossierFormat {
-		return nil, 0, fmt.Errorf("its record has the format %d, and this torpor reads %d: run a newer torpor", d.Format, dossierFormat)
+	if d.Format > recordFormat {
+		return nil, 0, fmt.Errorf("its record has the format %d, and this torpor reads %d: run a newer torpor", d.Format, recordFormat)
 	}
 	if err := errors.Join(err, d.Facts.Validate()); err != nil {
 		return nil, 0, fmt.Errorf("read its record: %w", err)
@@ -67,9 +67,9 @@ func (s *Service) readDossier(ctx context.Context, id name.ID) (*dossier, catalo
 // changeRecord replaces an instance's transfer record with what change returns. change
 // gets nil if there is no record, and returns nil to write nothing. If a later epoch
 // has written the record, changeRecord returns errSuperseded.
-func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change func(*dossier) *dossier) error {
+func (s *Service) changeRecord(ctx context.Context, i *catalog.Instance, change func(*transferRecord) *transferRecord) error {
 	for {
-		stored, revision, err := s.readDossier(ctx, i.ID)
+		stored, revision, err := s.readRecord(ctx, i.ID)
 		if err != nil {
 			return err
 		}
@@ -81,24 +81,24 @@ func (s *Service) changeDossier(ctx context.Context, i *catalog.Instance, change
 		if next == nil {
 			return nil
 		}
-		next.Format, next.Epoch = dossierFormat, i.Epoch
+		next.Format, next.Epoch = recordFormat, i.Epoch
 		text, err := json.Marshal(next)
 		if err != nil || bytes.Equal(text, before) {
 			return err
 		}
-		if _, err = s.cfg.Cluster.Records().Put(ctx, dossierKey(i.ID), text, revision); !errors.Is(err, catalog.ErrStale) {
+		if _, err = s.cfg.Cluster.Records().Put(ctx, recordKey(i.ID), text, revision); !errors.Is(err, catalog.ErrStale) {
 			return err
 		}
 	}
 }
 
 // describe returns a transfer record of an instance's present state.
-func (s *Service) describe(r catalog.Resolved) *dossier {
+func (s *Service) describe(r catalog.Resolved) *transferRecord {
 	// Read the facts before the timers. A step sets its alarm before its facts
 	// become visible, so no alarm is missed.
 	o := s.cfg.Node().Supervisor.Observe(r)
 	facts := o.State.Facts
-	d := &dossier{
+	d := &transferRecord{
 		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.InstanceState) && s.guardsAll(r, o.State.Servers()),
 		Facts:  lifecycle.Facts{InstanceState: facts.Stopped().InstanceState, Unproven: facts.Unproven},
 		Timers: s.cfg.Node().Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
@@ -112,13 +112,13 @@ func (s *Service) describe(r catalog.Resolved) *dossier {
 
 // releasesOf returns the releases that an instance runs, or could run without
 // another write to its rollout state.
-func (s *Service) releasesOf(r catalog.Resolved, standing rollout.InstanceState) []*catalog.Release {
+func (s *Service) releasesOf(r catalog.Resolved, state rollout.InstanceState) []*catalog.Release {
 	all := []*catalog.Release{r.Release}
-	if good := s.cfg.Catalog.Release(r.Name.App(), standing.Good.Release); good != nil {
+	if good := s.cfg.Catalog.Release(r.Name.App(), state.Good.Release); good != nil {
 		all = append(all, good)
 	}
-	if standing.FirstRun != nil {
-		if tried := s.cfg.Catalog.Release(r.Name.App(), standing.FirstRun.Version.Release); tried != nil {
+	if state.FirstRun != nil {
+		if tried := s.cfg.Catalog.Release(r.Name.App(), state.FirstRun.Version.Release); tried != nil {
 			all = append(all, tried)
 		}
 	}
@@ -127,8 +127,8 @@ func (s *Service) releasesOf(r catalog.Resolved, standing rollout.InstanceState)
 
 func failsOver(r *catalog.Release) bool { return r.Manifest.Data.Failover }
 
-func (s *Service) isFenced(r catalog.Resolved, standing rollout.InstanceState) bool {
-	return !slices.ContainsFunc(s.releasesOf(r, standing), func(r *catalog.Release) bool { return !failsOver(r) })
+func (s *Service) isFenced(r catalog.Resolved, state rollout.InstanceState) bool {
+	return !slices.ContainsFunc(s.releasesOf(r, state), func(r *catalog.Release) bool { return !failsOver(r) })
 }
 
 // guardsAll reports whether every one of the servers is fenced. A server of an earlier release may
@@ -141,6 +141,6 @@ func (s *Service) guardsAll(r catalog.Resolved, servers []lifecycle.Launch) bool
 }
 
 // keepsRecord reports whether an instance's transfer record must be kept current, because it may fail over.
-func (s *Service) keepsDossier(r catalog.Resolved, standing rollout.InstanceState) bool {
-	return slices.ContainsFunc(s.releasesOf(r, standing), failsOver)
+func (s *Service) keepsRecord(r catalog.Resolved, state rollout.InstanceState) bool {
+	return slices.ContainsFunc(s.releasesOf(r, state), failsOver)
 }

@@ -26,21 +26,21 @@ const (
 	// minLeaseAge is how long a node must have had its lease before it takes over from
 	// other nodes. When etcd comes back after an outage, every lease has lapsed, and the
 	// first node to reconnect must not take every instance.
-	standingTime = 2 * time.Second
+	minLeaseAge = 2 * time.Second
 	// If instances cannot be taken over at once, they are tried again after a pause
 	// that doubles up to maxTakeOverPause.
-	maxRescuePause = 30 * time.Second
+	maxTakeOverPause = 30 * time.Second
 	// takeOverBatch is how many groups change owner in one commit.
-	rescueBatch = 500
+	takeOverBatch = 500
 )
 
 // watchLeases does both sides of failover. While this node has no lease, it has the supervisor stop the
 // fenced launches. While it has one, it takes over from nodes that have lost theirs.
 func (s *Service) watchLeases(ctx context.Context) {
 	lapses := make(chan struct{}, 1)
-	var rescuing sync.WaitGroup
-	defer rescuing.Wait()
-	rescuing.Go(func() { s.rescueWhenDue(ctx, lapses) })
+	var taking sync.WaitGroup
+	defer taking.Wait()
+	taking.Go(func() { s.takeOverWhenDue(ctx, lapses) })
 
 	leased := false
 	since := time.Now()
@@ -48,18 +48,18 @@ func (s *Service) watchLeases(ctx context.Context) {
 	for {
 		if now := s.cfg.Cluster.Leased(); now != leased {
 			leased, since = now, time.Now()
-			s.news.raise()
+			s.changes.notify()
 		}
 		if now := !leased && time.Since(since) >= leaseGrace; now != fenced {
 			fenced = now
 			s.cfg.Node().Supervisor.SetFenced(fenced)
 		}
-		standing := leased && time.Since(since) >= standingTime
-		if standing {
+		mayTakeOver := leased && time.Since(since) >= minLeaseAge
+		if mayTakeOver {
 			wait.Notify(lapses)
 		}
 		var poll <-chan time.Time
-		if !fenced && !standing {
+		if !fenced && !mayTakeOver {
 			poll = time.After(leasePoll)
 		}
 		select {
@@ -71,9 +71,9 @@ func (s *Service) watchLeases(ctx context.Context) {
 	}
 }
 
-func (s *Service) rescueWhenDue(ctx context.Context, lapses <-chan struct{}) {
+func (s *Service) takeOverWhenDue(ctx context.Context, lapses <-chan struct{}) {
 	var again <-chan time.Time
-	for pause := leasePoll; ; pause = backoff.Next(pause, leasePoll, maxRescuePause) {
+	for pause := leasePoll; ; pause = backoff.Next(pause, leasePoll, maxTakeOverPause) {
 		select {
 		case <-ctx.Done():
 			return
@@ -87,7 +87,7 @@ func (s *Service) rescueWhenDue(ctx context.Context, lapses <-chan struct{}) {
 				continue
 			}
 			again = time.After(pause)
-			if err := s.rescue(ctx, m.ID); err != nil && ctx.Err() == nil && pause == leasePoll {
+			if err := s.takeOver(ctx, m.ID); err != nil && ctx.Err() == nil && pause == leasePoll {
 				s.cfg.Log.Warn("instances of a lost node could not be taken over", "node", m.Name, "error", err)
 			}
 		}
@@ -97,7 +97,7 @@ func (s *Service) rescueWhenDue(ctx context.Context, lapses <-chan struct{}) {
 // takeOver gives the fenced groups of a node that has lost its lease to other nodes. Every live node tries
 // this, and the first commit wins. The commit succeeds only if the lost node still has no lease at that
 // revision.
-func (s *Service) rescue(ctx context.Context, lost name.ID) error {
+func (s *Service) takeOver(ctx context.Context, lost name.ID) error {
 	groups := slices.DeleteFunc(s.Groups(lost), func(g Group) bool {
 		return slices.ContainsFunc(g, func(r catalog.Resolved) bool { return !failsOver(r.Release) })
 	})
@@ -108,12 +108,12 @@ func (s *Service) rescue(ctx context.Context, lost name.ID) error {
 		return err
 	}
 	var unplaced error
-	for batch := range slices.Chunk(groups, rescueBatch) {
+	for batch := range slices.Chunk(groups, takeOverBatch) {
 		err := s.cfg.Catalog.Update(s.cfg.Cluster.WhileLapsed(ctx, lost), func(tx *catalog.Tx) error {
 			// Read the records inside the update. An owner that unfences a record after this read must confirm
 			// its lease before it acts unfenced, and the commit fails if it has a lease.
 			fenced, err := s.fencedOf(ctx, batch)
-			unplaced = s.scatter(tx, lost, fenced)
+			unplaced = s.reassignAll(tx, lost, fenced)
 			return err
 		})
 		if errors.Is(err, catalog.ErrLive) {
@@ -138,7 +138,7 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 				if now, _ := s.cfg.Catalog.Resolve(r.Name); s.isOutdated(r) || !failsOver(now.Release) {
 					return nil
 				}
-				if d, _, err := s.readDossier(ctx, r.ID); err != nil || d == nil || !d.Fenced {
+				if d, _, err := s.readRecord(ctx, r.ID); err != nil || d == nil || !d.Fenced {
 					return err
 				}
 			}
@@ -151,7 +151,7 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 }
 
 // reassignAll gives each group to the node that suits it best. If a group fits no node, it returns the reason.
-func (s *Service) scatter(tx *catalog.Tx, from name.ID, groups []Group) (unplaced error) {
+func (s *Service) reassignAll(tx *catalog.Tx, from name.ID, groups []Group) (unplaced error) {
 	nodes := slices.DeleteFunc(s.Nodes(), func(n placement.Node) bool { return n.ID == from })
 	for _, group := range groups {
 		to, err := nodes.Place(group.Demands()...)
@@ -182,5 +182,5 @@ func (s *Service) Abandon(tx *catalog.Tx, node name.ID) error {
 			}
 		}
 	}
-	return s.scatter(tx, node, s.Groups(node))
+	return s.reassignAll(tx, node, s.Groups(node))
 }

@@ -40,12 +40,12 @@ func (s *Service) confirm(ctx context.Context, r catalog.Resolved) error {
 
 func (s *Service) awaitLease(ctx context.Context, r catalog.Resolved) error {
 	for {
-		raised := s.news.next()
+		notified := s.changes.next()
 		if may, err := s.mayRun(r); may || err != nil {
 			return err
 		}
 		select {
-		case <-raised:
+		case <-notified:
 		case <-time.After(leasePoll):
 		case <-ctx.Done():
 			return errUnleased

@@ -34,21 +34,21 @@ func (g Gates) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
 }
 
 // Wait implements [edge.Gates].
-func (g Gates) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
+func (g Gates) Wait(ctx context.Context, n name.Instance, what gate.Visitor, timeout time.Duration) (*gate.Pass[*proxy.Upstream], error) {
 	s := g.Service
-	raised := s.news.next()
+	notified := s.changes.next()
 	switch before, _ := s.cfg.Catalog.Resolve(n); {
 	case g.HandedOver():
 		return nil, &gate.Refusal{Reason: gate.HandedOver}
 	case !s.isElsewhere(n):
-		pass, err := g.Supervisor.Wait(ctx, n, what, patience)
+		pass, err := g.Supervisor.Wait(ctx, n, what, timeout)
 		if now, ok := s.cfg.Catalog.Resolve(n); err == nil || ctx.Err() != nil || !ok || s.Owns(now.Instance) && before.Instance != nil && now.Epoch == before.Epoch {
 			return pass, err
 		}
 	case before.Node == s.cfg.Cluster.Self():
 		select {
-		case <-raised:
-		case <-time.After(min(patience, leasePoll)):
+		case <-notified:
+		case <-time.After(min(timeout, leasePoll)):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

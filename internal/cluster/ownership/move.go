@@ -25,9 +25,9 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 			return fmt.Errorf("copy the data of %s: %w; nothing was moved", r.Name, err)
 		}
 	}
-	seizures := make([]*supervisor.DataLock, 0, len(group))
+	dataLocks := make([]*supervisor.DataLock, 0, len(group))
 	defer func() {
-		for _, dataLock := range seizures {
+		for _, dataLock := range dataLocks {
 			dataLock.Unlock()
 		}
 	}()
@@ -36,14 +36,14 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 		if err != nil {
 			return err
 		}
-		seizures = append(seizures, dataLock)
+		dataLocks = append(dataLocks, dataLock)
 	}
 	for n, r := range group {
-		defer s.notes.add(r.ID, r.Name) // If the move fails, the record must be written again, unsealed.
+		defer s.records.add(r.ID, r.Name) // If the move fails, the record must be written again, unsealed.
 		defer s.writing.Lock(r.ID)()
 		s.packed.Store(r.ID, true)
 		defer s.packed.Delete(r.ID)
-		if err := s.pack(ctx, r, seizures[n].WasAwake()); err != nil {
+		if err := s.pack(ctx, r, dataLocks[n].WasAwake()); err != nil {
 			return fmt.Errorf("send %s: %w; nothing was moved", r.Name, err)
 		}
 	}
@@ -55,7 +55,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 	for _, r := range group {
 		defer s.moves.add(r.ID, r.Name)
 		err = errors.Join(err, s.cfg.Data.Bind(ctx, r.Instance, to))
-		s.hold(r.Instance, noEpoch, func() {})
+		s.setEpoch(r.Instance, noEpoch, func() {})
 	}
 	if err == nil {
 		err = s.handOver(ctx, to, group...)
@@ -68,7 +68,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 
 // pack writes the data and the transfer record of an instance whose data is locked.
 func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) error {
-	if now, ok := s.held.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
+	if now, ok := s.owned.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
 		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
 	}
 	d := s.describe(r)
@@ -79,7 +79,7 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 		return err
 	}
 	d.Copied = d.Parked || !s.cfg.Data.ReplicaState(r.ID).CopiedAt.IsZero()
-	return s.changeDossier(ctx, r.Instance, func(*dossier) *dossier { return d })
+	return s.changeRecord(ctx, r.Instance, func(*transferRecord) *transferRecord { return d })
 }
 
 // handOver changes the owner in the catalog of instances that are bound for a node. If that node has

@@ -100,14 +100,14 @@ type Node struct {
 
 // Service does one node's part in moves and failovers.
 type Service struct {
-	cfg   Config
-	held  catalog.Part
-	moves *queue // instances that may have to arrive or leave
-	notes *queue // instances whose transfer records may be out of date
+	cfg     Config
+	owned   catalog.Part
+	moves   *queue // instances that may have to arrive or leave
+	records *queue // instances whose transfer records may be out of date
 
 	applying sync.Mutex // orders the calls of Node.Apply
-	news     signal     // notified after any change that a waiting request may be waiting for
-	witness  witness
+	changes  signal     // notified after any change that a waiting request may be waiting for
+	waiters  recordWaiters
 	writing  wait.Locks // held from describing an instance until its transfer record is written
 	packed   sync.Map   // the ids of instances whose state a move has captured, until the move ends
 	opening  sync.Map   // the ids of instances that have arrived, until they are announced and woken
@@ -115,9 +115,9 @@ type Service struct {
 
 // New returns a service. Call [Service.Recover] before it runs.
 func New(cfg Config) *Service {
-	s := &Service{cfg: cfg, held: catalog.Part{Catalog: cfg.Catalog, Has: cfg.OwnedInstances.Has}}
-	s.moves, s.notes = newQueue(s.settle), newQueue(s.keepDossier)
-	s.witness.waiting = make(map[name.ID][]func(error))
+	s := &Service{cfg: cfg, owned: catalog.Part{Catalog: cfg.Catalog, Has: cfg.OwnedInstances.Has}}
+	s.moves, s.records = newQueue(s.settle), newQueue(s.keepRecord)
+	s.waiters.waiting = make(map[name.ID][]func(error))
 	return s
 }
 
@@ -130,7 +130,7 @@ func (s *Service) Recover(ctx context.Context) error {
 		s.review(app)
 	}
 	return s.cfg.Journal.ReplicaStates(ctx, func(c journal.ReplicaState) {
-		if r, ok := s.held.Resolve(c.Instance); !ok || r.ID != c.ID {
+		if r, ok := s.owned.Resolve(c.Instance); !ok || r.ID != c.ID {
 			s.moves.add(c.ID, c.Instance)
 		}
 	})
@@ -147,10 +147,10 @@ func (s *Service) consider(i *catalog.Instance) {
 func (s *Service) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	all.Go(func() { s.moves.run(ctx) })
-	all.Go(func() { s.notes.run(ctx) })
+	all.Go(func() { s.records.run(ctx) })
 	all.Go(func() { s.watchLeases(ctx) })
 	all.Wait()
-	s.witness.close()
+	s.waiters.close()
 }
 
 // Changed passes a change to the catalog on to the rest of the node. An instance
@@ -158,7 +158,7 @@ func (s *Service) Run(ctx context.Context) {
 func (s *Service) Changed(change catalog.Change) {
 	s.applying.Lock()
 	for _, i := range change.Moved {
-		if r, ok := s.held.Resolve(i.Name); !ok || r.ID != i.ID {
+		if r, ok := s.owned.Resolve(i.Name); !ok || r.ID != i.ID {
 			change.Removed = append(change.Removed, i.ID)
 		}
 	}
@@ -179,12 +179,12 @@ func (s *Service) Changed(change catalog.Change) {
 	for _, app := range change.Apps {
 		s.review(app)
 	}
-	s.news.raise()
+	s.changes.notify()
 }
 
 // setEpoch records the epoch in which the node owns an instance, or noEpoch if it no
 // longer does. It calls first, and then tells the rest of the node.
-func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
+func (s *Service) setEpoch(i *catalog.Instance, epoch uint64, first func()) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
 	s.cfg.OwnedInstances.epochs.Store(i.ID, epoch)
@@ -194,7 +194,7 @@ func (s *Service) hold(i *catalog.Instance, epoch uint64, first func()) {
 		change.Removed = []name.ID{i.ID}
 	}
 	s.cfg.Node().Apply(change)
-	s.news.raise()
+	s.changes.notify()
 }
 
 // Owns reports whether the node may run an instance.
@@ -204,13 +204,13 @@ func (s *Service) Owns(i *catalog.Instance) bool { return s.cfg.OwnedInstances.H
 // node, or it does not exist. If ctx ends first, the error says what is delaying the move.
 func (s *Service) AwaitSettled(ctx context.Context, n name.Instance) error {
 	for {
-		raised := s.news.next()
+		notified := s.changes.next()
 		r, ok := s.cfg.Catalog.Resolve(n)
 		if !ok || r.Node != s.cfg.Cluster.Self() || s.Owns(r.Instance) && !s.isOpening(r.ID) {
 			return nil
 		}
 		select {
-		case <-raised:
+		case <-notified:
 		case <-ctx.Done():
 			return errInTransit(n, s.moves.trouble(r.ID))
 		}
@@ -227,12 +227,12 @@ func (s *Service) WhileOwned(ctx context.Context, i *catalog.Instance) (context.
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		for ctx.Err() == nil {
-			raised := s.news.next()
+			notified := s.changes.next()
 			if r, ok := s.cfg.Catalog.Resolve(i.Name); ok && r.ID == i.ID && r.Node != i.Node {
 				cancel(s.Check(r.Instance))
 			}
 			select {
-			case <-raised:
+			case <-notified:
 			case <-ctx.Done():
 			}
 		}
@@ -263,7 +263,7 @@ func (s *Service) Check(i *catalog.Instance) error {
 
 // Flush waits until every transfer record is up to date or has failed to be written, or until ctx ends.
 func (s *Service) Flush(ctx context.Context) {
-	for ctx.Err() == nil && s.notes.isBusy() {
+	for ctx.Err() == nil && s.records.isBusy() {
 		time.Sleep(flushPoll)
 	}
 }
@@ -286,25 +286,25 @@ func (s *Service) announce(i *catalog.Instance, cause lifecycle.Cause, detail st
 
 // signal wakes every goroutine that waits for it. The zero value is ready to use.
 type signal struct {
-	mu     sync.Mutex
-	raised chan struct{}
+	mu       sync.Mutex
+	notified chan struct{}
 }
 
 // next returns a channel that the next call of notify closes.
 func (s *signal) next() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.raised == nil {
-		s.raised = make(chan struct{})
+	if s.notified == nil {
+		s.notified = make(chan struct{})
 	}
-	return s.raised
+	return s.notified
 }
 
-func (s *signal) raise() {
+func (s *signal) notify() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.raised != nil {
-		close(s.raised)
-		s.raised = nil
+	if s.notified != nil {
+		close(s.notified)
+		s.notified = nil
 	}
 }

@@ -21,12 +21,12 @@ var (
 )
 
 // recordWaiters holds the callbacks that wait for transfer records to be written.
-type witness struct {
+type recordWaiters struct {
 	mu      sync.Mutex
 	waiting map[name.ID][]func(error) // nil once the service has stopped
 }
 
-func (w *witness) add(id name.ID, done func(error)) {
+func (w *recordWaiters) add(id name.ID, done func(error)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.waiting == nil {
@@ -36,7 +36,7 @@ func (w *witness) add(id name.ID, done func(error)) {
 	w.waiting[id] = append(w.waiting[id], done)
 }
 
-func (w *witness) take(id name.ID) []func(error) {
+func (w *recordWaiters) take(id name.ID) []func(error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	all := w.waiting[id]
@@ -44,7 +44,7 @@ func (w *witness) take(id name.ID) []func(error) {
 	return all
 }
 
-func (w *witness) close() {
+func (w *recordWaiters) close() {
 	w.mu.Lock()
 	all := w.waiting
 	w.waiting = nil
@@ -63,27 +63,27 @@ func (s *Service) Replicate(r catalog.Resolved, before, after lifecycle.Facts, d
 	// next owner would not know that the data may have been migrated.
 	begins := done != nil && after.FirstRun != nil && !after.FirstRun.Executed
 	changed := before.InstanceState != after.InstanceState || before.Unproven != after.Unproven
-	if !begins && !changed || !s.keepsDossier(r, before.InstanceState) && !s.keepsDossier(r, after.InstanceState) {
+	if !begins && !changed || !s.keepsRecord(r, before.InstanceState) && !s.keepsRecord(r, after.InstanceState) {
 		return done
 	}
 	if !begins {
-		s.notes.add(r.ID, r.Name)
+		s.records.add(r.ID, r.Name)
 		return done
 	}
 	return func(err error) {
 		if err != nil {
 			done(err)
 		} else {
-			s.witness.add(r.ID, done)
+			s.waiters.add(r.ID, done)
 		}
-		s.notes.add(r.ID, r.Name)
+		s.records.add(r.ID, r.Name)
 	}
 }
 
 // TimersChanged implements [timers.StateReplicator].
 func (s *Service) TimersChanged(n name.Instance) {
-	if r, ok := s.held.Resolve(n); ok && failsOver(r.Release) {
-		s.notes.add(r.ID, n)
+	if r, ok := s.owned.Resolve(n); ok && failsOver(r.Release) {
+		s.records.add(r.ID, n)
 	}
 }
 
@@ -95,12 +95,12 @@ func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 	}
 	// Do not go by the installed release alone. The stored record may still be
 	// fenced, and a later release may fail over.
-	if standing, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing) {
+	if state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsRecord(r, state) {
 		return nil
 	}
 	written := make(chan error, 1)
-	s.witness.add(r.ID, func(err error) { written <- err })
-	s.notes.add(r.ID, r.Name)
+	s.waiters.add(r.ID, func(err error) { written <- err })
+	s.records.add(r.ID, r.Name)
 	select {
 	case err := <-written:
 		if err == nil && !s.Owns(r.Instance) { // The instance has left and come back, with the timers that it had on the other node.
@@ -120,15 +120,15 @@ func (s *Service) review(app name.App) {
 	if !slices.ContainsFunc(s.cfg.Catalog.Releases(app), failsOver) {
 		return
 	}
-	for _, i := range s.held.Instances(app) {
-		s.notes.add(i.ID, i.Name)
+	for _, i := range s.owned.Instances(app) {
+		s.records.add(i.ID, i.Name)
 	}
 }
 
 // keepRecord brings an instance's transfer record up to date, or voids a record that is no longer needed.
-func (s *Service) keepDossier(ctx context.Context, id name.ID, n name.Instance) error {
-	waiting := s.witness.take(id) // Take the waiters before describing the instance, so that the record includes what they wait for.
-	unguarded, err := s.writeDossier(ctx, id, n)
+func (s *Service) keepRecord(ctx context.Context, id name.ID, n name.Instance) error {
+	waiting := s.waiters.take(id) // Take the waiters before describing the instance, so that the record includes what they wait for.
+	unguarded, err := s.writeRecord(ctx, id, n)
 	for _, done := range waiting {
 		done(err)
 	}
@@ -143,20 +143,20 @@ func (s *Service) keepDossier(ctx context.Context, id name.ID, n name.Instance) 
 
 // writeRecord writes an instance's transfer record. unguarded means that the record would be
 // fenced, if it were not for a launch without failover that has yet to stop.
-func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance) (unguarded bool, _ error) {
+func (s *Service) writeRecord(ctx context.Context, id name.ID, n name.Instance) (unguarded bool, _ error) {
 	defer s.writing.Lock(id)()
-	r, ok := s.held.Resolve(n)
+	r, ok := s.owned.Resolve(n)
 	if !ok || r.ID != id {
 		return false, errSuperseded
 	}
 	d := s.describe(r)
-	if _, ok := s.held.Resolve(n); !ok { // The instance left while it was being described, so the description may be empty.
+	if _, ok := s.owned.Resolve(n); !ok { // The instance left while it was being described, so the description may be empty.
 		return false, errSuperseded
 	}
-	needed := s.keepsDossier(r, d.Facts.InstanceState)
-	err := s.changeDossier(ctx, r.Instance, func(stored *dossier) *dossier {
+	needed := s.keepsRecord(r, d.Facts.InstanceState)
+	err := s.changeRecord(ctx, r.Instance, func(stored *transferRecord) *transferRecord {
 		if !needed && stored != nil {
-			return &dossier{Void: true} // If the record were deleted, an earlier epoch could write it again.
+			return &transferRecord{Void: true} // If the record were deleted, an earlier epoch could write it again.
 		}
 		if !needed {
 			return nil
@@ -175,18 +175,18 @@ func (s *Service) writeDossier(ctx context.Context, id name.ID, n name.Instance)
 // Forget deletes the transfer record of an instance whose data has been deleted.
 func (s *Service) Forget(ctx context.Context, id name.ID) error {
 	s.cfg.OwnedInstances.epochs.Delete(id)
-	return s.cfg.Cluster.Records().Delete(ctx, dossierKey(id))
+	return s.cfg.Cluster.Records().Delete(ctx, recordKey(id))
 }
 
 // Failover reports whether another node would take an instance over now, and if not, why not.
 func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
-	standing, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID)
-	switch trouble := s.notes.trouble(r.ID); {
-	case !s.isFenced(r, standing):
+	state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID)
+	switch trouble := s.records.trouble(r.ID); {
+	case !s.isFenced(r, state):
 		return false, "a release with data.failover has yet to settle on it"
 	case trouble != nil:
 		return false, trouble.Error()
-	case s.notes.has(r.ID):
+	case s.records.has(r.ID):
 		return false, "its record is being written"
 	}
 	return true, ""

@@ -24,7 +24,7 @@ import (
 )
 
 // waitTimeout bounds every wait. It is far longer than even a loaded machine needs.
-const patience = 90 * time.Second
+const waitTimeout = 90 * time.Second
 
 // Server is an etcd with one member. Its data outlives its process, so it can be restarted.
 type Server struct {
@@ -194,9 +194,9 @@ func (s *Server) LogOut() error {
 
 // do calls fn with a client that may do anything.
 func (s *Server) do(ctx context.Context, fn func(context.Context, *clientv3.Client) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
-	eager := grpc.ConnectParams{MinConnectTimeout: patience, Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1, MaxDelay: time.Second}}
+	eager := grpc.ConnectParams{MinConnectTimeout: waitTimeout, Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1, MaxDelay: time.Second}}
 	cfg := clientv3.Config{
 		Endpoints: []string{s.Addr}, Context: ctx, Logger: zap.NewNop(), Username: "root", Password: s.password,
 		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(eager)},
