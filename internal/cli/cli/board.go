@@ -17,12 +17,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// board shows each instance's progress. A terminal gets lines that are redrawn
-// in place, and anything else a line for each change.
+// board shows each instance's progress. On a terminal it redraws its lines in
+// place. Elsewhere it prints a line for each change.
 type board struct {
 	out           *printer
-	width, height int // of the terminal; zero if there is none
-	drawn         int // lines to erase
+	width, height int // of the terminal; zero if the output is not a terminal
+	drawn         int // how many lines the next redraw must erase
 
 	rows   map[name.Instance]row
 	warned string
@@ -42,7 +42,7 @@ func newBoard(out *printer) *board {
 
 func (b *board) measure() {
 	if f, ok := b.out.w.(*os.File); ok && os.Getenv("TERM") != "dumb" {
-		b.width, b.height, _ = term.GetSize(int(f.Fd())) // It fails for all but a terminal.
+		b.width, b.height, _ = term.GetSize(int(f.Fd())) // This fails unless f is a terminal.
 	}
 }
 
@@ -68,7 +68,7 @@ func (b *board) show(p types.Progress) {
 		lines = append(lines, describeRow(e.Instance, r))
 	}
 	for _, n := range slices.Sorted(maps.Keys(before)) {
-		if !before[n].queued { // Or it may have been halted, or have dropped off the list.
+		if !before[n].queued { // An instance that was only queued may have been halted, or may have dropped off the list.
 			b.out.linef("%s: done", n)
 		}
 	}
@@ -84,7 +84,8 @@ func describeRow(n name.Instance, r row) string {
 	return fmt.Sprintf("%s: %s", n, r.doing)
 }
 
-// draw prints no more than fits, as a line that wraps or scrolls away cannot be erased.
+// draw prints only as many lines as fit, cut to the terminal's width. A line
+// that wraps or scrolls away could not be erased.
 func (b *board) draw(lines []string, total int) {
 	lines = lines[:min(len(lines), max(b.height-2, 1))]
 	if total > len(lines) {
@@ -98,7 +99,7 @@ func (b *board) draw(lines []string, total int) {
 
 func (b *board) erase() {
 	if b.drawn > 0 {
-		_, _ = io.WriteString(b.out, fmt.Sprintf("\x1b[%dA\x1b[J", b.drawn)) // The printer keeps the error.
+		_, _ = io.WriteString(b.out, fmt.Sprintf("\x1b[%dA\x1b[J", b.drawn)) // The printer remembers the error.
 		b.drawn = 0
 	}
 }

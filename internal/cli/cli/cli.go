@@ -1,5 +1,8 @@
-// Package cli is the torpor command line. Apart from running a node, all that
-// it does goes through the node's API.
+// Package cli is the torpor command line. [cli.root] lists every command, and
+// each has its own file or shares one with its family.
+//
+// Almost every command is a call to a node's API. The exceptions run a node in this process
+// (serve, try), or work on this machine's files (init, check, install, restore).
 package cli
 
 import (
@@ -24,15 +27,15 @@ const (
 	exitInvalid = 2
 )
 
-// cli is one invocation.
+// cli holds the state of one run of the program.
 type cli struct {
 	stdin    io.Reader
-	out      *printer // for results
-	progress *printer // for everything else
+	out      *printer // standard output, for results
+	progress *printer // standard error, for everything else
 
 	stateFlag string
 	json      bool
-	began     bool // whether the command line was accepted
+	began     bool // the command line was accepted, so an error is not one of usage
 }
 
 // Main runs one command and returns its exit status.
@@ -67,7 +70,7 @@ func (c *cli) root() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		// It runs once the flags and the number of arguments have been accepted.
+		// Cobra calls this once it has accepted the flags and the number of arguments.
 		PersistentPreRun: func(*cobra.Command, []string) { c.began = true },
 	}
 	root.PersistentFlags().StringVar(&c.stateFlag, "state", "",
@@ -93,7 +96,7 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	}
 }
 
-// family returns a command that only holds others.
+// family returns a command that only groups subcommands.
 func family(use, short string, members ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Args: cobra.NoArgs,
@@ -122,7 +125,7 @@ func (c *cli) stateDir() (statedir.Dir, error) {
 
 func (c *cli) client() (*client.Client, error) {
 	if address := os.Getenv("TORPOR_URL"); address != "" {
-		if c.stateFlag != "" { // A guess could send a command to the wrong node.
+		if c.stateFlag != "" { // Refuse, because a guess could send the command to the wrong node.
 			return nil, fault.Invalid.Errorf("--state names a node on this machine, and TORPOR_URL another: leave one out")
 		}
 		return client.NewRemote(address, os.Getenv("TORPOR_API_TOKEN"))
@@ -134,8 +137,8 @@ func (c *cli) client() (*client.Client, error) {
 	return client.New(dir), nil
 }
 
-// calling adapts a function that calls the node about the subject named by its
-// first argument. With no argument, the subject is the zero value.
+// calling makes a command's RunE from a function that calls the node. parse reads the first argument as the
+// command's subject, such as an app or an instance. With no argument, the subject is the zero value.
 func calling[S any](c *cli, parse func(string) (S, error),
 	run func(cmd *cobra.Command, node *client.Client, subject S, rest []string) error,
 ) func(*cobra.Command, []string) error {
@@ -167,8 +170,8 @@ func (c *cli) openInput(path string) (io.ReadCloser, error) {
 	return f, nil
 }
 
-// readInput reads what openInput opens. It reads one byte past limit, so that
-// the parser can refuse a longer one.
+// readInput reads what openInput opens. It reads up to one byte past limit, so
+// that the caller can tell that the input is too long.
 func (c *cli) readInput(path string, limit int64) ([]byte, error) {
 	r, err := c.openInput(path)
 	if err != nil {

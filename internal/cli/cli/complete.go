@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// A shell waits for completions, so they are cut short in time and in number.
+// A shell blocks while it waits for completions, so their time and their number are limited.
 const (
 	completionTimeout = time.Second
 	maxCompletions    = 200
@@ -23,7 +23,7 @@ func completeDirs(*cobra.Command, []string, string) ([]string, cobra.ShellCompDi
 	return nil, cobra.ShellCompDirectiveFilterDirs
 }
 
-// thenFile completes the first argument as first does, and the second as a file.
+// thenFile completes the first argument with first, and the second argument as a file name.
 func thenFile(first cobra.CompletionFunc) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 1 {

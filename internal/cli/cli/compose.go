@@ -21,7 +21,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 )
 
-// composing is one run of `torpor compose`.
+// composing is the state of one run of `torpor compose`.
 type composing struct {
 	*cli
 	opts      compose.Options
@@ -29,7 +29,7 @@ type composing struct {
 	reuseData bool
 }
 
-// composed is the result of a run that deploys.
+// composed is what `torpor compose --json` prints.
 type composed struct {
 	Project  string           `json:"project"`
 	Apps     []types.Promoted `json:"apps"`
@@ -145,13 +145,14 @@ func (r *composing) deployOne(ctx context.Context, node *client.Client, app comp
 		return none, err
 	}
 	teller := *r.cli
-	if r.json { // One document comes at the end.
+	if r.json { // With --json, standard output gets only the one document at the end.
 		teller.json, teller.out = false, r.progress
 	}
 	return promoted, teller.follow(ctx, node, promoted, &r.following)
 }
 
-// readRecords returns what earlier runs left with the apps, and refuses an app that none made.
+// readRecords returns the record that an earlier `torpor compose` stored with each app. It refuses
+// an app that exists but has no record, because that app was made in another way.
 func readRecords(ctx context.Context, node *client.Client, apps []name.App) (map[name.App]compose.Record, error) {
 	records := make(map[name.App]compose.Record)
 	for _, app := range apps {
@@ -175,8 +176,8 @@ func readRecords(ctx context.Context, node *client.Client, apps []name.App) (map
 	return records, nil
 }
 
-// checkPaths finds what is missing, or cannot be built, before the first app is deployed. Whether
-// a path may be mounted is the node's to say.
+// checkPaths finds mounts that are missing and images that cannot be built, before the first
+// app is deployed. Only the node can say whether a path may be mounted.
 func checkPaths(plan compose.Plan) error {
 	for _, app := range plan.Apps {
 		if app.Context != "" {
@@ -194,7 +195,7 @@ func checkPaths(plan compose.Plan) error {
 	return nil
 }
 
-// describeStop says how a project stands once one of its apps has failed.
+// describeStop says which of a project's apps were deployed before one failed, and which were not tried.
 func describeStop(plan compose.Plan, failed int) string {
 	var parts []string
 	for i, app := range plan.Apps {

@@ -17,8 +17,8 @@ import (
 
 const maxConfig = 64 << 10
 
-// applyConfigFile sets the flags that a TOML file names, except those that
-// were given on the command line. A key is a flag's name, with _ or -.
+// applyConfigFile sets the flags that a TOML file names, except those that were given
+// on the command line. A key is a flag's name, written with _ or -.
 func (c *cli) applyConfigFile(flags *pflag.FlagSet, path string) error {
 	text, err := c.readConfig(path)
 	return cmp.Or(err, applyConfig(flags, path, text))
@@ -36,7 +36,7 @@ func (c *cli) readConfig(path string) (string, error) {
 }
 
 func applyConfig(flags *pflag.FlagSet, path, text string) error {
-	var settings map[string]any // Their shape is the flags'.
+	var settings map[string]any // The flags decide which keys there are, and their types.
 	if err := toml.Unmarshal([]byte(text), &settings); err != nil {
 		line := 0
 		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -78,7 +78,7 @@ func applySetting(flags *pflag.FlagSet, key string, value any) error {
 	return nil
 }
 
-// lineOfKey returns the line on which a top-level key or table is, or zero.
+// lineOfKey returns the line number of a top-level key or table, or zero if it is not found.
 func lineOfKey(text, key string) int {
 	at := regexp.MustCompile(`(?m)^[ \t\["']*` + regexp.QuoteMeta(key) + `[ \t"']*[=.\]]`).FindStringIndex(text)
 	if at == nil {

@@ -102,7 +102,8 @@ func (c *cli) dataList() *cobra.Command {
 func (c *cli) printSnapshots(n name.Instance, list types.Snapshots) {
 	rows := [][]string{{"SNAPSHOT", "TIME", "KIND", "RELEASE", "FILES", "SIZE", "WHERE"}}
 	for _, s := range list.Snapshots {
-		if !snapshot.Kind(s.Kind).IsWhole() { // Its size would leave out the databases; --at reaches it.
+		// Such a copy has no databases, so its size would mislead. The user can still reach it with --at.
+		if !snapshot.Kind(s.Kind).IsWhole() {
 			continue
 		}
 		where := "bucket"
@@ -234,7 +235,8 @@ func (c *cli) dataPull() *cobra.Command {
 	return cmd
 }
 
-// extractTo fills a directory that is absent or empty, and leaves it so unless it gets all of an archive.
+// extractTo extracts an archive into a directory that is absent or empty. If
+// that fails, it leaves the directory as it was.
 func extractTo(dir string, pull func(io.Writer) error) (summary bundle.Summary, err error) {
 	entries, absent := os.ReadDir(dir)
 	if len(entries) > 0 {
@@ -248,7 +250,7 @@ func extractTo(dir string, pull func(io.Writer) error) (summary bundle.Summary, 
 		return err
 	})
 	if err != nil {
-		entries, _ = os.ReadDir(dir) // The first error is the one to tell.
+		entries, _ = os.ReadDir(dir) // The extraction's error is the one to report.
 		for _, e := range entries {
 			_ = fstree.Remove(filepath.Join(dir, e.Name()))
 		}

@@ -17,17 +17,17 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 )
 
-// source is an app's directory on the user's side.
+// source is an app's directory on the user's machine.
 type source struct {
 	dir      string
 	manifest *manifest.Manifest
-	swap     manifest.Swap // from the command line
-	seed     string        // the same
+	swap     manifest.Swap // from --swap
+	seed     string        // from --seed
 
-	generated []byte // unless nil, the manifest to ship in place of the directory's
+	generated []byte // unless nil, the manifest to ship in place of the directory's own
 }
 
-// readSource reads the manifest in dir, which may also name the manifest itself.
+// readSource reads the manifest in dir. dir may also be the path of the manifest itself.
 func (c *cli) readSource(dir string) (source, error) {
 	if filepath.Base(dir) == manifest.File {
 		dir = filepath.Dir(dir)
@@ -114,7 +114,8 @@ func (c *cli) deploy() *cobra.Command {
 	return cmd
 }
 
-// shipping completes a command that ships the directory named by its argument.
+// shipping makes the RunE of a command that ships the directory named by its
+// argument, and adds the --swap flag.
 func (c *cli) shipping(cmd *cobra.Command, run func(context.Context, *client.Client, source) error) func(*cobra.Command, []string) error {
 	var swap manifest.Swap
 	cmd.Flags().Var(swapFlag(&swap), "swap", "overlap, hold or auto, in place of the manifest's deploy.swap for this release")
@@ -132,11 +133,11 @@ func (c *cli) shipping(cmd *cobra.Command, run func(context.Context, *client.Cli
 	}
 }
 
-// deployment says what to do with a release once it is made.
+// deployment says where to promote a release once it has been shipped.
 type deployment struct {
 	types.Promotion
 	channel name.Channel
-	preview string // its name within the app
+	preview string // the part of the preview's name after APP/
 	ttl     time.Duration
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 )
 
-// listPatience is how long the doctor waits for a node to list its instances.
+// listTimeout is how long `torpor doctor` waits for a node to list its instances.
 const listPatience = time.Minute
 
 func (c *cli) doctor() *cobra.Command {
@@ -58,8 +58,8 @@ func (c *cli) doctor() *cobra.Command {
 	return cmd
 }
 
-// installedConfig returns the service's config and adopts its state directory, unless
-// there is no service or the user has named another node.
+// installedConfig returns the path of the installed service's config, and switches to that service's state
+// directory. It returns "" if there is no service, or if the user has named another state directory.
 func (c *cli) installedConfig() (string, error) {
 	if _, err := os.Stat(systemd.ConfigPath); err != nil {
 		return "", nil
@@ -109,11 +109,12 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	return p
 }
 
-// describeBucket prefers a running node's word to a trial of its own, since the node has the credentials that count.
+// describeBucket asks a running node about the bucket, since the node's credentials are the
+// ones that matter. Only if no node runs does it test the bucket itself.
 func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Patient) {
 	if !p.Running {
 		p.Bucket.Asked, p.Bucket.Err = cfg.CheckBucket(ctx)
-	} else if r, err := client.New(cfg.State).Recovery(ctx, true); err == nil { // A node from before an upgrade has no such call.
+	} else if r, err := client.New(cfg.State).Recovery(ctx, true); err == nil { // An older node does not have this call.
 		p.Recovery = &r
 		p.Bucket.Asked = r.Mode != types.RecoveryDrill && s3.IsAddress(r.Bucket)
 	}

@@ -24,7 +24,8 @@ func (c *cli) env() *cobra.Command {
 	return cmd
 }
 
-// scopeParser gives a command the --previews flag, and returns how to read its first argument.
+// scopeParser gives a command the --previews flag, and returns a function that
+// reads its first argument as a scope of secrets.
 func scopeParser(cmd *cobra.Command) func(string) (name.Instance, error) {
 	previews := cmd.Flags().Bool("previews", false, "for all of the app's previews, which have none of its other secrets")
 	return func(text string) (name.Instance, error) {
@@ -46,7 +47,8 @@ func describeScope(scope name.Instance) string {
 	return string(scope)
 }
 
-// envChange completes a command that changes secrets as read says.
+// envChange makes the RunE of a command that changes secrets. read turns the
+// command's arguments into the change.
 func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (types.EnvChange, error)) *cobra.Command {
 	var stage bool
 	cmd.Flags().BoolVar(&stage, "stage", false, "take effect at the next deploy")
@@ -115,10 +117,10 @@ func parseAssignments(args []string) (types.EnvChange, error) {
 	}
 	for n, arg := range args {
 		key, value, ok := strings.Cut(arg, "=")
-		if !ok { // It may be a secret, so it is not repeated.
+		if !ok { // The argument may be a secret, so the error does not quote it.
 			return change, fault.Invalid.Errorf("variable %d has no =: write KEY=VALUE, or KEY --stdin", n+1)
 		}
-		// JSON would change a value that is not UTF-8 before the node could refuse it.
+		// Check here as well as on the node. JSON would silently change a value that is not UTF-8.
 		if err := name.CheckVariable(key, value); err != nil {
 			return change, err
 		}
@@ -127,8 +129,8 @@ func parseAssignments(args []string) (types.EnvChange, error) {
 	return change, nil
 }
 
-// readValue reads standard input byte for byte, but for the newline that ends
-// a single line, which echo or a keyboard has added.
+// readValue reads a value from standard input, byte for byte. If the value is a single
+// line, it drops the final newline, which echo or the keyboard added.
 func (c *cli) readValue() (string, error) {
 	data, err := c.readInput("-", envfile.MaxSize)
 	value := string(data)
@@ -196,7 +198,7 @@ func (c *cli) envList() *cobra.Command {
 
 var valueEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
 
-// quoteValue writes a value as an env file has it.
+// quoteValue quotes a value as an env file would.
 func quoteValue(value string) string {
 	if escaped := valueEscaper.Replace(value); escaped != value || strings.ContainsAny(value, " #'`") {
 		return `"` + escaped + `"`

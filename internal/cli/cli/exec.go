@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 )
 
-// exitStatus is the error of a command that has said all there is to say itself.
+// exitStatus is an error that only sets the exit status. The command has printed everything already.
 type exitStatus int
 
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }

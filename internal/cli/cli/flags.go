@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// parsed is a flag that is validated as it is read.
+// parsed is a flag whose value is validated when it is set.
 type parsed[T any] struct {
 	value  *T
 	kind   string

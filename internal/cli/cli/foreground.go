@@ -18,8 +18,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// runNode runs a node until a signal comes, begin fails or it has been upgraded,
-// and prints its events. begin runs once the node takes commands, until it starts to stop.
+// runNode runs a node and prints its events, until a signal comes, begin fails, or the node has been upgraded.
+// begin is called once the node takes commands, and its context ends when the node starts to stop.
 func (c *cli) runNode(cfg node.Config, begin func(context.Context, *node.Node) error) error {
 	cfg.Log, cfg.Version = slog.New(slog.NewTextHandler(c.progress, nil)), version()
 	slog.SetDefault(cfg.Log)
@@ -105,33 +105,36 @@ func (c *cli) answerSignals(ctx context.Context, n *node.Node, s *signals) {
 	}
 }
 
-// signals is what a node has been told by signal.
+// signals holds the signals that control a node.
 type signals struct {
-	first, second context.Context // end at the first signal to stop, and at the second
+	first, second context.Context // these end at the first signal to stop, and at the second
 	leave         context.Context // ends at SIGUSR2, the signal to exit and leave the apps running
 	hangUps       chan os.Signal
 	stop          func()
 }
 
-// watchSignals takes SIGHUP for a signal to stop, unless the node can be upgraded.
+// watchSignals begins to catch signals. SIGHUP asks for an upgrade if the node
+// can be upgraded, and is otherwise a signal to stop.
 func watchSignals(upgradable bool) *signals {
 	s, stops := &signals{hangUps: make(chan os.Signal, 1)}, make(chan os.Signal, 2)
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
 	s.leave = context.Background()
 	if upgradable {
-		s.leave, _ = signal.NotifyContext(s.leave, syscall.SIGUSR2) // It lasts as long as the process.
+		s.leave, _ = signal.NotifyContext(s.leave, syscall.SIGUSR2) // The handler stays for the life of the process.
 		signal.Notify(s.hangUps, syscall.SIGHUP)
-	} else if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
+	} else if !signal.Ignored(syscall.SIGHUP) { // nohup ignores SIGHUP, and that must stay so.
 		signal.Notify(stops, syscall.SIGHUP)
 	}
-	// A node must outlive whatever reads its output. Apps would inherit an ignored signal.
+	// The node must keep running even if nothing reads its output. SIGPIPE is caught
+	// and not ignored, because apps would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	second, endSecond := context.WithCancel(context.Background())
 	first, endFirst := context.WithCancel(second)
 	var listener sync.WaitGroup
 	listener.Go(func() {
-		// A terminal, a wrapper and a supervisor may each pass on one keypress.
+		// A terminal, a wrapper script and a supervisor may each pass on the same
+		// keypress. So signals that come this close together count as one.
 		const echo = 500 * time.Millisecond
 		var firstAt time.Time
 		for range stops {
@@ -146,7 +149,8 @@ func watchSignals(upgradable bool) *signals {
 	s.first = first
 	s.second = second
 	s.stop = func() {
-		signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM) // It is about to exit, with a status of its own.
+		// The process is about to exit with its own status, which a late signal must not replace.
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM)
 		signal.Stop(stops)
 		close(stops)
 		listener.Wait()

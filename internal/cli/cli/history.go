@@ -18,7 +18,7 @@ import (
 
 const stampFormat = "2006-01-02T15:04:05.000Z07:00"
 
-// window is how much of a stream to print.
+// window says how much of a stream to print.
 type window struct {
 	last   int
 	follow bool

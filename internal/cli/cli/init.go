@@ -50,7 +50,7 @@ func nameAfter(dir string) (name.App, error) {
 	return detect.Name(filepath.Base(abs)), err
 }
 
-// recognise follows no link out of dir, as a deploy would not.
+// recognise detects the kind of project in dir. Like a deploy, it follows no link that leads out of dir.
 func recognise(app name.App, dir string) (detect.Result, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -66,7 +66,7 @@ func (c *cli) printManifest(app name.App, dir string) error {
 		return err
 	}
 	c.warn(found.Warnings)
-	return show(c, found, func() { _, _ = io.WriteString(c.out, found.Manifest) }) // See failure.
+	return show(c, found, func() { _, _ = io.WriteString(c.out, found.Manifest) }) // The printer remembers the error.
 }
 
 func (c *cli) writeManifest(app name.App, dir string, force bool) error {
@@ -95,7 +95,7 @@ func (c *cli) writeManifest(app name.App, dir string, force bool) error {
 	})
 }
 
-// createFile replaces a link at path, and never writes through it.
+// createFile writes a new file. If path is a link, replace removes the link, and nothing is written through it.
 func createFile(path, text string, replace bool) error {
 	if replace {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -19,7 +19,7 @@ import (
 // installation is what `torpor install` writes.
 type installation struct {
 	systemd.Unit
-	config, unit string // the files' text
+	config, unit string // the text of the two files
 	settings     node.Config
 }
 
@@ -106,7 +106,8 @@ func (plan *installation) addSockets() error {
 	return err
 }
 
-// refreshUnits leaves the config as it is, and the service enabled or not, and running or not.
+// refreshUnits rewrites the installed units. It changes neither the config, nor
+// whether the service is enabled or running.
 func (c *cli) refreshUnits(ctx context.Context, machine systemd.Machine, settings givenSettings) error {
 	if slices.ContainsFunc(settings, func(s *givenSetting) bool { return len(s.texts) > 0 }) {
 		return fault.Invalid.Errorf("--refresh changes no setting: leave it out")
@@ -153,7 +154,8 @@ func (c *cli) readText(config string) (string, error) {
 	return textfile.Decode(config, data)
 }
 
-// printInstallation prints what is itself a valid unit.
+// printInstallation prints the unit, with the other files as comments, so that
+// the output is itself a valid unit.
 func (c *cli) printInstallation(plan installation) {
 	c.out.linef("%s", strings.TrimSuffix(plan.unit, "\n"))
 	for _, file := range append(plan.Sockets(), systemd.File{Path: plan.Config, Text: plan.config}) {
@@ -168,7 +170,7 @@ func (c *cli) carryOut(ctx context.Context, machine systemd.Machine, plan instal
 	if err := machine.Check(); err != nil {
 		return err
 	}
-	if machine.Root == "" { // The files that an image's settings name are not here.
+	if machine.Root == "" { // With --root, the files that the settings name are in the image, and cannot be checked.
 		if err := plan.settings.CheckSettings(); err != nil {
 			return err
 		}

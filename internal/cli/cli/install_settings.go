@@ -14,21 +14,22 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 )
 
-// givenSetting is a flag that remembers what it was given, for a config to say the same.
+// givenSetting is a flag that remembers the text that it was given, so that the
+// same can be written to a config file.
 type givenSetting struct {
-	pflag.Value // nil for a plain string that is no flag
+	pflag.Value // nil for a setting that is not a flag
 	key         string
 	texts       []string
 }
 
 type givenSettings []*givenSetting
 
-// recordSettings makes every flag in the set so far a [givenSetting].
+// recordSettings wraps every flag that the set has so far in a [givenSetting].
 func recordSettings(flags *pflag.FlagSet) (all givenSettings) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		setting := &givenSetting{Value: f.Value, key: strings.ReplaceAll(f.Name, "-", "_")}
 		if f.DefValue == "false" {
-			f.DefValue = "" // Or the help, which no longer knows it for a switch, would show that.
+			f.DefValue = "" // Once wrapped, the flag no longer looks like a switch, so the help would print this default.
 		}
 		f.Value, all = setting, append(all, setting)
 	})
@@ -38,13 +39,14 @@ func recordSettings(flags *pflag.FlagSet) (all givenSettings) {
 func (s *givenSetting) Set(text string) error {
 	err := s.Value.Set(text)
 	if kind := s.Type(); err == nil && (kind == "file" || kind == "directory" || s.key == "bucket" && text != "" && !s3.IsAddress(text)) {
-		text, err = filepath.Abs(text) // The service starts elsewhere.
+		text, err = filepath.Abs(text) // The service runs in another working directory.
 	}
 	s.texts = append(s.texts, text)
 	return err
 }
 
-// value returns the setting with the type that a person would write.
+// value returns the setting as the TOML type that a person would write: a list,
+// a number, a boolean or a string.
 func (s *givenSetting) value() any {
 	if _, repeats := s.Value.(repeatable); repeats {
 		return s.texts
@@ -59,7 +61,7 @@ func (s *givenSetting) value() any {
 	return text
 }
 
-// setIn gives other flags of the same names what these were given.
+// setIn repeats the given settings on another set of flags with the same names.
 func (all givenSettings) setIn(flags *pflag.FlagSet) (err error) {
 	for _, s := range all {
 		for _, text := range s.texts {
@@ -69,7 +71,7 @@ func (all givenSettings) setIn(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// applyTo returns config with the settings that were given.
+// applyTo returns the text of a config file with the given settings changed.
 func (all givenSettings) applyTo(config string) (_ string, err error) {
 	for _, s := range all {
 		if len(s.texts) == 0 {

@@ -25,7 +25,8 @@ import (
 
 const (
 	noInstances = "There are no instances. `torpor deploy` makes one."
-	// A list is fetched again after listPause, or after listRest times as long as it took.
+	// A watched list is fetched again after listPause. If fetching is slow, the
+	// pause is listRest times as long as the fetch took.
 	listPause = 500 * time.Millisecond
 	listRest  = 4
 )
@@ -59,7 +60,8 @@ func list(ctx context.Context, node *client.Client, app name.App) ([]types.Statu
 	return statuses, err
 }
 
-// watchList returns when it is interrupted. Once it has had an answer, it outlasts a node that is away.
+// watchList keeps a list current until the user interrupts it. Once the node
+// has answered, it also waits out a restart of the node.
 func (c *cli) watchList(ctx context.Context, node *client.Client, app name.App) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -85,15 +87,15 @@ func (c *cli) watchList(ctx context.Context, node *client.Client, app name.App) 
 			}
 		}
 		pause := listPause
-		if !away && err == nil { // Else the time went on waiting for the node, and not on the list.
+		if !away && err == nil { // Otherwise the time was spent waiting for the node, and says nothing of what the list costs.
 			pause = max(pause, listRest*time.Since(began))
 		}
 		answered, away = true, err != nil
-		_ = wait.For(ctx, pause) // The next round looks at ctx.
+		_ = wait.For(ctx, pause) // The next round checks ctx.
 	}
 }
 
-// redrawList puts the instances that are doing something first, if not all fit.
+// redrawList draws the list on a terminal. If not every instance fits, those that are not at rest come first.
 func (c *cli) redrawList(screen *board, statuses []types.Status) {
 	screen.measure()
 	if len(statuses) > screen.height-3 {
@@ -114,7 +116,7 @@ func restRank(s types.Status) int {
 	return 0
 }
 
-// printChanges prints the instances whose line is not as it was before, and returns every line.
+// printChanges prints each instance whose line has changed, and returns the present lines of all instances.
 func (c *cli) printChanges(statuses []types.Status, before map[name.Instance]string) (map[name.Instance]string, error) {
 	now := make(map[name.Instance]string, len(statuses))
 	for _, s := range statuses {
@@ -169,7 +171,7 @@ func (c *cli) printList(statuses []types.Status) {
 	}
 }
 
-// nodeColumn is left out of a list whose instances are all on one node.
+// nodeColumn is the column that is left out if every instance is on the same node.
 const nodeColumn = 5
 
 func countOrDash(count *int) string {

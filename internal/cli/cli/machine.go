@@ -41,12 +41,13 @@ func (c *cli) namedState() (string, error) {
 	return "", nil
 }
 
-// serviceSettings returns what a service would run with, given its config, if any, and changes to that.
+// serviceSettings returns the settings that the service would run with, given
+// its config file (if any) and the user's changes.
 func (c *cli) serviceSettings(config string, changes givenSettings) (node.Config, error) {
 	cfg, flags := node.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
 	addSettings(flags, &cfg)
 	dir := flags.String("state", systemd.StatePath, "")
 	err := cmp.Or(changes.setIn(flags), c.applyConfigFile(flags, config))
-	cfg.State = statedir.Dir(filepath.Join("/", *dir)) // A service starts in the top directory.
+	cfg.State = statedir.Dir(filepath.Join("/", *dir)) // The service's working directory is /.
 	return cfg, err
 }

@@ -100,7 +100,7 @@ func (c *cli) printNodes(all types.Nodes) {
 	rows := [][]string{{"NODE", "ADDRESS", "STATE", "LABELS", "FREE MEMORY", "INSTANCES", "REVISION", "VERSION"}}
 	for _, n := range all.Nodes {
 		memory, revision := "-", "-"
-		if n.Version != "" { // It has reported.
+		if n.Version != "" { // The node has sent a report.
 			memory, revision = human.Bytes(n.FreeMemory), strconv.FormatInt(n.Revision, 10)
 		}
 		if n.Self {

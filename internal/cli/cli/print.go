@@ -13,8 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// printer writes whole lines, from any goroutine, and remembers the first error.
-// Much of what it prints comes from apps and visitors, so it escapes all of it.
+// printer writes whole lines, and remembers its first error. It is safe for concurrent use. Much of
+// what it prints comes from apps and visitors, so linef escapes control characters.
 type printer struct {
 	mu  sync.Mutex
 	w   io.Writer
@@ -36,7 +36,7 @@ func (p *printer) failure() error {
 }
 
 func (p *printer) linef(format string, args ...any) {
-	_, _ = io.WriteString(p, human.Printable(fmt.Sprintf(format, args...))+"\n") // See failure.
+	_, _ = io.WriteString(p, human.Printable(fmt.Sprintf(format, args...))+"\n") // Write remembers the error.
 }
 
 // table prints rows in columns.
@@ -44,7 +44,7 @@ func (p *printer) table(rows [][]string) {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		_, _ = io.WriteString(w, strings.Join(row, "\t")+"\n") // A builder takes any write.
+		_, _ = io.WriteString(w, strings.Join(row, "\t")+"\n") // A strings.Builder never fails.
 	}
 	_ = w.Flush()
 	p.linef("%s", strings.TrimSuffix(b.String(), "\n"))
@@ -57,7 +57,7 @@ func printJSON[T any](p *printer, document T, indent string) error {
 	return enc.Encode(document)
 }
 
-// show prints a result as JSON if that was asked for, and otherwise as text does.
+// show prints a result as JSON with --json, and otherwise calls text to print it.
 func show[T any](c *cli, result T, text func()) error {
 	if c.json {
 		return printJSON(c.out, result, "  ")
@@ -77,7 +77,7 @@ func showLine[T any](c *cli, element T, text func(T) string) error {
 
 func orDash(s *string) string { return *cmp.Or(s, new("-")) }
 
-// at says where an instance is.
+// at returns a phrase that gives an instance's address.
 func at(url *string) string {
 	if url == nil {
 		return "with no address"

@@ -15,10 +15,10 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 )
 
-// following is how a command follows the change that it makes.
+// following holds the flags that say how a command watches its change.
 type following struct {
 	channel  name.Channel
-	instance name.Instance // empty for all of the channel's
+	instance name.Instance // empty to watch all of the channel's instances
 	timeout  time.Duration
 	detach   bool
 }
@@ -30,7 +30,7 @@ func newFollowing(cmd *cobra.Command) *following {
 	return f
 }
 
-// withChannel adds the flags of a command that moves a channel.
+// withChannel adds the flags of a command that points a channel to a release.
 func (f *following) withChannel(cmd *cobra.Command, noWake *bool) *following {
 	cmd.Flags().Var(channelFlag(&f.channel), "channel", "the channel to point to the release")
 	cmd.Flags().BoolVar(noWake, "no-wake", false, "if every instance sleeps, wake none to try the release")
@@ -109,7 +109,7 @@ func (c *cli) retry() *cobra.Command {
 	return cmd
 }
 
-// follow watches a promotion unless told not to, and says in a last line how it stands.
+// follow watches a promotion, unless the user gave --detach. Its last line says how the promotion ended.
 func (c *cli) follow(ctx context.Context, node *client.Client, p types.Promoted, f *following) error {
 	if p.Notice != "" {
 		c.progress.linef("note: %s", p.Notice)

@@ -52,7 +52,8 @@ func (c *cli) exportRecovery() *cobra.Command {
 }
 
 func (c *cli) readRecoveryKey(path string) (keys.RecoveryKey, error) {
-	if strings.HasPrefix(strings.ToUpper(path), "TORPOR-RECOVERY-") && len(path) > 60 { // An error must not repeat it.
+	// The user gave the key itself, so the error must not quote it.
+	if strings.HasPrefix(strings.ToUpper(path), "TORPOR-RECOVERY-") && len(path) > 60 {
 		return keys.RecoveryKey{}, fault.Invalid.Errorf("--key takes a file, and not the key itself: put it in one, or give - and paste it")
 	}
 	file, err := c.openInput(path)
@@ -100,7 +101,7 @@ func (c *cli) restoreFromBucket(ctx context.Context, cfg node.Config, keyFile st
 	return nil
 }
 
-// warnOf names the first few of some things, unless there are none.
+// warnOf prints a warning that lists the first few names. It prints nothing if there are none.
 func (c *cli) warnOf(what string, names []string) {
 	if len(names) > maxListed {
 		names = append(names[:maxListed:maxListed], fmt.Sprintf("and %d more", len(names)-maxListed))

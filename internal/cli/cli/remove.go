@@ -30,7 +30,7 @@ func (c *cli) app() *cobra.Command {
 	}, name.ParseApp, (*client.Client).RemoveApp))
 }
 
-// removal completes a command that removes an instance or an app.
+// removal adds the flags and the RunE of a command that removes an instance or an app.
 func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error),
 	remove func(*client.Client, context.Context, S, bool) (types.Removed, error),
 ) *cobra.Command {
@@ -65,13 +65,13 @@ func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error
 	return c.withJSON(cmd)
 }
 
-// confirm asks a question that only a typed yes passes.
+// confirm asks a question on the terminal, and returns an error unless the user types yes.
 func (c *cli) confirm(question string) error {
 	if !isTerminal(c.stdin) {
 		return fault.Invalid.Errorf("%s There is no terminal to ask on: add --yes. Nothing was removed", question)
 	}
 	_, _ = io.WriteString(c.progress, question+" [y/N] ")
-	answer, _ := bufio.NewReader(c.stdin).ReadString('\n') // No answer is a no.
+	answer, _ := bufio.NewReader(c.stdin).ReadString('\n') // A failed read counts as no.
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was removed")

@@ -48,7 +48,7 @@ func (c *cli) serve() *cobra.Command {
 				return err
 			}
 			if cfg.Predecessor != nil {
-				dirs = nil // They were deployed when the node started.
+				dirs = nil // The first process deployed them.
 			}
 			if cfg.State, err = c.stateDir(); err != nil {
 				return err
@@ -71,7 +71,8 @@ func (c *cli) serve() *cobra.Command {
 	return cmd
 }
 
-// usePassed takes the listeners that the service manager has given to this process, or to its predecessor.
+// usePassed takes the listeners that the service manager gave to this process
+// or, in an upgrade, to its predecessor.
 func (c *cli) usePassed(cfg *node.Config, settings *pflag.FlagSet) error {
 	passed, err := upgrade.TakePassed()
 	if err != nil {
@@ -94,7 +95,7 @@ func addSettings(f *pflag.FlagSet, cfg *node.Config) {
 	addRuntimeSettings(f, &cfg.RuntimeConfig)
 	f.StringVar(&cfg.Bucket, "bucket", "", "where replicated data and the node's own state go: a directory, or s3://BUCKET/PREFIX (default: a directory in the state)")
 	addClusterSettings(f, &cfg.ClusterConfig)
-	// It is not validated here, since a flag's error would repeat any secret in it.
+	// The URL is validated later, because a flag's error would quote any secret in it.
 	f.StringVar(&cfg.Webhook.URL, "webhook", "", "post halts, instances that are down, failed ticks and replication errors to this `URL`")
 	f.Var(fileFlag(&cfg.Webhook.SecretFile), "webhook-secret-file", "where the secret is that signs them")
 	f.Var(sizeFlag(&cfg.MemoryBudget), "memory-budget", "have idle instances sleep early, to keep apps within this much memory")
@@ -124,8 +125,8 @@ func apiFlag(value *string) parsed[string] {
 	return flag
 }
 
-// deployAll deploys what has changed. A failure is reported and the node goes
-// on, since it may have other apps to serve.
+// deployAll deploys each source that has changed. It reports a failure and
+// carries on, since the node may have other apps to serve.
 func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []source) {
 	var watches sync.WaitGroup
 	defer watches.Wait()
@@ -158,13 +159,14 @@ func (c *cli) deployAll(ctx context.Context, node *client.Client, sources []sour
 	}
 }
 
-// installed returns the default instance's status, if it has s as it is now.
+// installed returns the default instance's status, and reports whether that
+// instance already has s as it is now.
 func (c *cli) installed(ctx context.Context, node *client.Client, s source) (types.Status, bool) {
 	status, err := node.Status(ctx, s.manifest.Name.Default())
 	if err != nil || status.Failure != nil && status.Good == 0 {
 		return status, false
 	}
-	releases, _ := node.Releases(ctx, s.manifest.Name) // If these fail, so will the deploy, and say why.
+	releases, _ := node.Releases(ctx, s.manifest.Name) // If any of these three calls fails, the deploy fails too, and says why.
 	opts, _ := c.packOptions(s)
 	summary, _, _ := bundle.Pack(io.Discard, s.dir, opts)
 	return status, slices.ContainsFunc(releases, func(r types.Release) bool {

@@ -12,7 +12,7 @@ import (
 )
 
 func addClusterSettings(f *pflag.FlagSet, cfg *node.ClusterConfig) {
-	// It is not validated here, since a flag's error would repeat any password in it.
+	// The URL is validated later, because a flag's error would quote any password in it.
 	f.StringVar(&cfg.Catalog.URL, "catalog", "", "be one of a cluster whose catalog is at this `URL`: etcd://HOST:PORT[,HOST:PORT...][/PREFIX], or etcds:// for TLS")
 	f.Var(fileFlag(&cfg.Catalog.CA), "catalog-ca", "use TLS to etcd, and trust this authority")
 	f.Var(fileFlag(&cfg.Catalog.Cert), "catalog-cert", "use TLS to etcd, and show this certificate")

@@ -32,7 +32,7 @@ func (c *cli) tokenCreate() *cobra.Command {
 	cmd.Flags().BoolVar(&grant.Previews, "previews", false, "limit it to previews")
 	cmd.Flags().Var(durationFlag(&ttl), "ttl", "how long it lasts, if not until it is revoked")
 	cmd.RunE = calling(c, name.ParseToken, func(cmd *cobra.Command, node *client.Client, n name.Token, _ []string) error {
-		if cmd.Flags().Changed("app") && len(apps) == 0 { // An unset variable must not widen a token.
+		if cmd.Flags().Changed("app") && len(apps) == 0 { // --app "$UNSET" must be refused, and not make a token for every app.
 			apps = []string{""}
 		}
 		for _, app := range apps {

@@ -63,8 +63,8 @@ func (c *cli) try() *cobra.Command {
 	return cmd
 }
 
-// throwawayState makes a state directory: the one that --state names if that
-// does not exist, and otherwise a new one inside it or among temporary files.
+// throwawayState makes a temporary state directory. If --state names a directory that does not exist, it makes
+// that one. Otherwise it makes a new directory inside --state, or among the temporary files.
 func (c *cli) throwawayState() (statedir.Dir, error) {
 	var parent string
 	if c.stateFlag != "" {
@@ -83,7 +83,7 @@ func (c *cli) throwawayState() (statedir.Dir, error) {
 
 var portReference = regexp.MustCompile(`\$PORT\b|\$\{PORT\}`)
 
-// withPort returns a command that runs args as they are, but for $PORT.
+// withPort returns a command that runs args as they are, except that $PORT in them is expanded.
 func withPort(args []string) manifest.Command {
 	if !portReference.MatchString(strings.Join(args, " ")) {
 		return manifest.Command{Args: args}

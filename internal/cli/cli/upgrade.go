@@ -40,7 +40,8 @@ func (c *cli) upgrade() *cobra.Command {
 	return cmd
 }
 
-// findPredecessor notes the process that this one is to replace, if any, and where the next binary will be.
+// findPredecessor sets the process that this one is to replace, if any, and the
+// path at which the next upgrade finds its binary.
 func findPredecessor(cfg *node.Config) (err error) {
 	cfg.Predecessor, err = upgrade.Inherited()
 	if cfg.Predecessor != nil {
@@ -51,8 +52,8 @@ func findPredecessor(cfg *node.Config) (err error) {
 	return err
 }
 
-// ownPath returns the path by which this binary was run, with any link in it
-// left as it is, since pointing that elsewhere is one way to install another.
+// ownPath returns the path by which this binary was run. It does not resolve links,
+// because repointing a link is one way to install a new version.
 func ownPath() (string, error) {
 	resolved, err := os.Executable()
 	if err != nil {

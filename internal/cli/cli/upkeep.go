@@ -40,7 +40,7 @@ func (c *cli) backup() *cobra.Command {
 	}
 }
 
-// backUpTo replaces a file only with a whole backup.
+// backUpTo writes a backup to a file. It replaces an existing file only once the backup is complete.
 func (c *cli) backUpTo(ctx context.Context, node *client.Client, path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fault.Invalid.Errorf("%s is not a file: name one, or give - and redirect the output", path)
@@ -49,9 +49,9 @@ func (c *cli) backUpTo(ctx context.Context, node *client.Client, path string) er
 	if err != nil {
 		return fault.Invalid.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
-	defer func() { _ = os.Remove(draft.Name()) }() // It is gone if all went well.
+	defer func() { _ = os.Remove(draft.Name()) }() // After a success the draft has been renamed.
 	err = node.Backup(ctx, draft)
-	size, _ := draft.Seek(0, io.SeekCurrent) // It is only for show.
+	size, _ := draft.Seek(0, io.SeekCurrent) // The size is only for the message.
 	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
@@ -106,7 +106,8 @@ func (c *cli) restoreBackup(dir statedir.Dir, path string, overData bool) error 
 	return err
 }
 
-// ownStateDir is stateDir for a command that cannot be sent to another machine.
+// ownStateDir returns the state directory for a command that works on the
+// node's files, and so cannot use TORPOR_URL.
 func (c *cli) ownStateDir() (statedir.Dir, error) {
 	if os.Getenv("TORPOR_URL") != "" {
 		return "", fault.Invalid.Errorf("TORPOR_URL is set, but this works on the node's files: run it on that machine")

@@ -26,7 +26,8 @@ const (
 	logEvery    = 5 * time.Second
 )
 
-// upload makes a release of a directory. to says where it is meant to go.
+// upload packs a directory, and has the node make a release of it. to names the
+// channel or preview that the release is meant for.
 func (c *cli) upload(ctx context.Context, node *client.Client, s source, to types.Shipment) (release types.Release, err error) {
 	opts, err := c.packOptions(s)
 	if err != nil {
@@ -57,8 +58,8 @@ func (c *cli) upload(ctx context.Context, node *client.Client, s source, to type
 	return release, err
 }
 
-// uploadSeed sends what is to fill an instance's data directory: all of the
-// seed's directory or, if that is the app's own, its kept paths.
+// uploadSeed uploads the files that will fill an instance's data directory. That is the whole seed
+// directory or, if the seed is the app's own directory, its data.keep paths.
 func (c *cli) uploadSeed(ctx context.Context, node *client.Client, s source, n name.Instance) (seed types.Seed, err error) {
 	opts, err := c.packOptions(s)
 	if err != nil {
@@ -82,7 +83,7 @@ func (c *cli) uploadSeed(ctx context.Context, node *client.Client, s source, n n
 }
 
 func (s source) seedsFromItself() bool {
-	app, _ := os.Stat(s.dir) // Nothing is the same as what is missing.
+	app, _ := os.Stat(s.dir) // After an error SameFile returns false.
 	seed, _ := os.Stat(s.seed)
 	return os.SameFile(app, seed)
 }
@@ -100,7 +101,7 @@ func (s source) checkSeed() error {
 	return nil
 }
 
-// pipe lets send read what pack writes, as it goes.
+// pipe runs pack and send concurrently, with send reading what pack writes.
 func pipe(pack func(io.Writer) error, send func(io.Reader) error) error {
 	r, w := io.Pipe()
 	packed := make(chan error, 1)
@@ -110,14 +111,15 @@ func pipe(pack func(io.Writer) error, send func(io.Reader) error) error {
 		w.CloseWithError(err)
 	}()
 	err := send(r)
-	_ = r.Close() // It never fails, and ends the packing if the node has stopped reading.
+	_ = r.Close() // This makes pack return if the node has stopped reading.
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
 		return packErr
 	}
 	return err
 }
 
-// packOptions skips first the node's state, which holds its keys and may be inside the app's directory.
+// packOptions returns how to pack a source. The first path to skip is the node's state
+// directory, which holds its keys and may be inside the app's directory.
 func (c *cli) packOptions(s source) (bundle.PackOptions, error) {
 	state, err := c.stateDir()
 	opts := bundle.PackOptions{Builds: !s.manifest.Build.IsZero(), Kept: keptPaths(s.manifest), Skip: []string{string(state)}}
@@ -138,7 +140,7 @@ func keptPaths(m *manifest.Manifest) (paths []string) {
 	return paths
 }
 
-// packAloud packs a directory, and shows how far it has come if that takes a while.
+// packAloud packs a directory, and shows its progress if that takes a while.
 func (c *cli) packAloud(w io.Writer, app name.App, dir string, opts bundle.PackOptions) (bundle.Summary, []string, error) {
 	progress, erase := c.uploadProgress(app)
 	defer erase()
@@ -146,7 +148,7 @@ func (c *cli) packAloud(w io.Writer, app name.App, dir string, opts bundle.PackO
 	return bundle.Pack(w, dir, opts)
 }
 
-// uploadProgress returns a function that shows how far an upload has come, and one that erases that.
+// uploadProgress returns a function that shows an upload's progress, and a function that erases it.
 func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), erase func()) {
 	board, shown := newBoard(c.progress), time.Now()
 	return func(done, total int64) {
@@ -165,7 +167,7 @@ func (c *cli) uploadProgress(app name.App) (progress func(done, total int64), er
 	}, board.erase
 }
 
-// listPaths names the first few.
+// listPaths joins the first few paths, and counts the rest.
 func listPaths(paths []string) string {
 	if more := len(paths) - maxLeftOutListed; more > 0 {
 		paths = append(paths[:maxLeftOutListed], fmt.Sprintf("and %d more", more))

@@ -37,12 +37,13 @@ func (c *cli) verify(ctx context.Context, node *client.Client, n name.Instance) 
 	return showLine(c, verified, describeVerified)
 }
 
-// verifyAll goes on after a failure, so that one run names every copy that is damaged.
+// verifyAll verifies every instance's copy. It carries on after a failure, so
+// that one run names every damaged copy.
 func (c *cli) verifyAll(ctx context.Context, node *client.Client) error {
 	var copied []name.Instance
 	uncopied, failed := 0, 0
 	err := node.List(ctx, "", func(s types.Status) error {
-		if s.Replication != nil || s.Incomplete != nil { // If its node does not answer, that is the failure.
+		if s.Replication != nil || s.Incomplete != nil { // An instance whose node does not answer must count as a failure.
 			copied = append(copied, s.Instance)
 		} else {
 			uncopied++

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// stamp is the version that `make dist` has had the linker put in, if any.
+// stamp is the version that `make dist` sets through the linker. It is empty in other builds.
 var stamp string
 
-// version returns that, or else what the Go toolchain recorded of the source's version.
+// version returns the stamp, or else the version that the Go toolchain recorded.
 func version() string {
 	if stamp != "" {
 		return stamp

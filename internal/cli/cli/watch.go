@@ -20,13 +20,13 @@ import (
 
 const (
 	defaultWatchTimeout = 15 * time.Minute
-	// The watch looks often at first, since many swaps take milliseconds.
+	// A watch polls often at first, since many swaps take only milliseconds.
 	minWatchPause = 5 * time.Millisecond
 	maxWatchPause = 100 * time.Millisecond
 )
 
-// watchAloud is watch with its progress shown. A signal or the time limit ends
-// the watch, and not the change.
+// watchAloud watches a change and shows its progress. A signal or the timeout
+// ends the watch, but not the change.
 func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.ProgressQuery, timeout time.Duration) (types.Progress, error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -45,8 +45,8 @@ func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.P
 	return last, fmt.Errorf("stopped watching, though the change goes on; `torpor ls %s` shows how far it has come", scope.App)
 }
 
-// watch returns once every instance has taken a change, one has failed to, or
-// the channel has moved again. It passes each answer to show, and returns the last.
+// watch polls until every instance has taken a change, an instance has failed, or the channel points
+// to yet another release. It passes each answer to show, and returns the last.
 func (c *cli) watch(ctx context.Context, node *client.Client, scope types.ProgressQuery, show func(types.Progress)) (last types.Progress, _ error) {
 	for pause := minWatchPause; ; pause = backoff.Next(pause, minWatchPause, maxWatchPause) {
 		p, err := node.Progress(ctx, scope)

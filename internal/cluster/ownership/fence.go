@@ -61,9 +61,8 @@ func (s *Service) Guard(r catalog.Resolved, conn net.Conn) net.Conn {
 	return &guarded{Conn: conn, service: s, launch: r}
 }
 
-// guarded is a connection to a fenced launch. It passes on what it has read only if the
-// node's lease is still valid after the read. So a node that has been taken over
-// acknowledges no write that the new owner would lack the chance to see.
+// guarded is a connection to a fenced launch. It passes on what it has read only if the node's lease is still
+// valid after the read. So a node that has been taken over acknowledges no more requests.
 type guarded struct {
 	net.Conn
 	service *Service
