@@ -123,6 +123,15 @@ func (c *cli) stateDir() (statedir.Dir, error) {
 	return statedir.Dir(abs), err
 }
 
+// ownStateDir returns the state directory for a command that works on the
+// node's files, and so cannot use TORPOR_URL.
+func (c *cli) ownStateDir() (statedir.Dir, error) {
+	if os.Getenv("TORPOR_URL") != "" {
+		return "", fault.Invalid.Errorf("TORPOR_URL is set, but this works on the node's files: run it on that machine")
+	}
+	return c.stateDir()
+}
+
 func (c *cli) client() (*client.Client, error) {
 	if address := os.Getenv("TORPOR_URL"); address != "" {
 		if c.stateFlag != "" { // Refuse, because a guess could send the command to the wrong node.

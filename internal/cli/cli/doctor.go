@@ -21,7 +21,7 @@ import (
 )
 
 // listTimeout is how long `torpor doctor` waits for a node to list its instances.
-const listPatience = time.Minute
+const listTimeout = time.Minute
 
 func (c *cli) doctor() *cobra.Command {
 	cfg, settings := node.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
@@ -89,7 +89,7 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 			p.Ports = append(p.Ports, doctor.Port{Setting: f.Name, Address: f.Value.String(), Optional: f.Name == "api" && cfg.API == node.DefaultAPI})
 		}
 	})
-	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	err := client.New(cfg.State).List(ctx, "", func(s types.Status) error {
 		p.AddInstance(s.Instance, s.Hosts, s.PublicListeners)

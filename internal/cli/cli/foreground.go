@@ -32,8 +32,8 @@ func (c *cli) runNode(cfg node.Config, begin func(context.Context, *node.Node) e
 	if err != nil {
 		return err
 	}
-	for _, weakness := range n.Warnings() {
-		c.progress.linef("note: %s", weakness)
+	for _, warning := range n.Warnings() {
+		c.progress.linef("note: %s", warning)
 	}
 	var answering sync.WaitGroup
 	defer answering.Wait()

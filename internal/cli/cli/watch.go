@@ -56,9 +56,9 @@ func (c *cli) watch(ctx context.Context, node *client.Client, scope types.Progre
 		if f := p.Failure; f != nil {
 			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(types.QuoteOutput(f.Output)), p.Outcome)
 		}
-		moved := last.Installed != 0 && p.Installed != last.Installed
+		superseded := last.Installed != 0 && p.Installed != last.Installed
 		show(p)
-		if p.Pending == 0 || moved {
+		if p.Pending == 0 || superseded {
 			return p, nil
 		}
 		last = p

@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -104,48 +102,4 @@ func (c *cli) restoreBackup(dir statedir.Dir, path string, overData bool) error 
 			human.Count(releases, "release", "releases"), dir)
 	}
 	return err
-}
-
-// ownStateDir returns the state directory for a command that works on the
-// node's files, and so cannot use TORPOR_URL.
-func (c *cli) ownStateDir() (statedir.Dir, error) {
-	if os.Getenv("TORPOR_URL") != "" {
-		return "", fault.Invalid.Errorf("TORPOR_URL is set, but this works on the node's files: run it on that machine")
-	}
-	return c.stateDir()
-}
-
-func (c *cli) keys() *cobra.Command {
-	var rotation types.Rotation
-	rotate := c.withJSON(&cobra.Command{
-		Use: "rotate", Short: "Replace the keys that sign releases and seal secrets, while the node runs", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			node, err := c.client()
-			if err != nil {
-				return err
-			}
-			done, err := node.RotateKeys(cmd.Context(), rotation)
-			if err != nil {
-				return err
-			}
-			return show(c, done, func() {
-				c.out.linef("the keys are new: signed %s and sealed %s again. Older backups still hold the old keys",
-					human.Count(done.Signed, "record", "records"), human.Count(done.Sealed, "set of secrets", "sets of secrets"))
-			})
-		},
-	})
-	rotate.Flags().BoolVar(&rotation.Distrust, "distrust", false, "no longer believe what the old root keys sign, as after a leak")
-	return family("keys", "Export or replace the node's keys", c.exportRecovery(), rotate, &cobra.Command{
-		Use: "rotate-instance-tokens", Short: "Give every instance a new TORPOR_TOKEN, while the node is stopped", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			dir, err := c.ownStateDir()
-			if err == nil {
-				err = statedir.RotateInstanceTokens(dir)
-			}
-			if err == nil {
-				c.out.linef("every instance gets a new token, and the handshake a new key, when the node next starts")
-			}
-			return err
-		},
-	})
 }
