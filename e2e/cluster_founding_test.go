@@ -68,7 +68,7 @@ func TestUpgradeConvertsANodeAndKeepsItsLeaseAndPeers(t *testing.T) {
 	visitors := a.startPosting(1)
 	settings := fmt.Sprintf("catalog = %q\npeer = %q\nname = \"first\"\nlease = \"1m\"\nlabel = [\"disk=ssd\"]\n", server.URL(), rig.OwnAddress())
 	write(t, filepath.Dir(config), "node.toml", settings)
-	contains(t, n.exits(1, "upgrade"), "--bucket", "serves on")
+	contains(t, n.exits(1, "upgrade"), "--bucket", "is still running")
 	write(t, filepath.Dir(config), "node.toml", settings+fmt.Sprintf("bucket = %q\n", filepath.Join(n.Dir, "bucket")))
 	must(t, n.Upgrade())
 	n.awaitEtcd()
@@ -92,7 +92,7 @@ func TestUpgradeConvertsANodeAndKeepsItsLeaseAndPeers(t *testing.T) {
 	a.assertDeliveredOnce(visitors.stop())
 
 	write(t, filepath.Dir(config), "node.toml", "")
-	contains(t, n.exits(1, "upgrade"), "belongs to a cluster", "serves on")
+	contains(t, n.exits(1, "upgrade"), "belongs to a cluster", "is still running")
 }
 
 func freeAddress(t *testing.T) string {

@@ -93,12 +93,12 @@ func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
 		fmt.Sprintf("https = %q", ":"+n.port()): "takes a restart",
 	} {
 		write(t, filepath.Dir(config), "node.toml", settings)
-		contains(t, n.exits(1, "upgrade"), want, "The node serves on")
+		contains(t, n.exits(1, "upgrade"), want, "The node is still running")
 	}
 	write(t, filepath.Dir(config), "node.toml", `domain = "apps.test"`)
 	for script, want := range map[string]string{"echo not torpor >&2": "not torpor", "kill -9 $$": "killed"} {
 		install(script)
-		contains(t, n.exits(1, "upgrade"), want, "The node serves on")
+		contains(t, n.exits(1, "upgrade"), want, "The node is still running")
 	}
 	install("exec sleep 1000")
 	contains(t, n.exits(1, "upgrade", "--timeout", "100ms"), "took more than 100ms")
@@ -126,7 +126,7 @@ func TestSuccessorThatFailsAfterItsCheckGivesWayToTheOldBinaryAndConfig(t *testi
 	// This successor reports that it has checked itself, and dies when the first listener is passed to it.
 	install(`printf '\0\0\0\021{"checked":"bad"}' >&3; until [ "$seen" = listener ]; do seen=$(dd bs=4096 count=1 <&3 2>/dev/null | grep -ao listener | head -1); done; echo no room >&2`)
 	write(t, filepath.Dir(config), "node.toml", "domain = [")
-	contains(t, n.exits(1, "upgrade"), "no room", "The node serves on")
+	contains(t, n.exits(1, "upgrade"), "no room", "The node is still running")
 	must(t, n.AwaitSuccessorOf(old))
 	visitors.awaitServed()
 	a.assertDeliveredOnce(visitors.stop())

@@ -85,8 +85,8 @@ func (c *cli) restore() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&cfg.Bucket, "bucket", "", "the node's bucket: a directory, or s3://BUCKET/PREFIX")
 	cmd.Flags().StringVar(&keyFile, "key", "", "a `file` with the recovery key, or - for standard input")
-	cmd.Flags().BoolVar(&request.Drill, "drill", false, "make a node that only reads the bucket and fires no timers, and leave the old one be")
-	cmd.Flags().BoolVar(&request.OverData, "over-data", false, "go on though instances' data is there, which no later release has migrated")
+	cmd.Flags().BoolVar(&request.Drill, "drill", false, "make a node that only reads the bucket and fires no timers, and leave the old node as it is")
+	cmd.Flags().BoolVar(&request.OverData, "over-data", false, "restore even though instances' data is there; you confirm that no later release has migrated it")
 	return cmd
 }
 

@@ -205,5 +205,5 @@ func describeStop(plan compose.Plan, failed int) string {
 			parts = append(parts, string(app.Name)+" was not tried")
 		}
 	}
-	return strings.Join(append(parts, "run `torpor compose` again when that is put right"), "; ")
+	return strings.Join(append(parts, "run `torpor compose` again when that is fixed"), "; ")
 }

@@ -68,7 +68,7 @@ func (c *cli) note(text string) {
 func (c *cli) dataSnapshot() *cobra.Command {
 	return c.withJSON(&cobra.Command{
 		Use: "snapshot NAME", Short: "Copy an instance's data as it is now",
-		Long: "Copy an instance's data as it is now. One that is awake is restarted around the end of the copy, while requests wait.",
+		Long: "Copy an instance's data as it is now. An awake instance is stopped for the end of the copy and started again. Requests wait meanwhile.",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
 			s, err := node.TakeSnapshot(cmd.Context(), n)
@@ -92,7 +92,7 @@ func (c *cli) dataList() *cobra.Command {
 				return err
 			}
 			if list.Incomplete != nil {
-				c.progress.linef("warning: those in the bucket are not listed: %s", *list.Incomplete)
+				c.progress.linef("warning: the snapshots in the bucket are not listed: %s", *list.Incomplete)
 			}
 			return show(c, list, func() { c.printSnapshots(n, list) })
 		}),
@@ -147,7 +147,7 @@ func (c *cli) dataRemove() *cobra.Command {
 func (c *cli) dataRestore() *cobra.Command {
 	var asked types.Restore
 	cmd := c.withJSON(&cobra.Command{
-		Use: "restore NAME [SNAPSHOT]", Short: "Put an instance's data back as it was, keeping a snapshot of what that replaces",
+		Use: "restore NAME [SNAPSHOT]", Short: "Put an instance's data back as it was, keeping a snapshot of the old data",
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) (err error) {
 			if len(args) > 0 {
@@ -164,13 +164,13 @@ func (c *cli) dataRestore() *cobra.Command {
 		}),
 	})
 	addMomentFlags(cmd, &asked.Moment)
-	cmd.Flags().BoolVar(&asked.Partial, "partial", false, "go on though a dependency or a mount has no copy of that moment, and leave that as it is")
+	cmd.Flags().BoolVar(&asked.Partial, "partial", false, "restore even if a dependency or a mount has no copy from that moment; those are left as they are")
 	return cmd
 }
 
 func (c *cli) dataReset() *cobra.Command {
 	return c.withJSON(&cobra.Command{
-		Use: "reset NAME", Short: "Start an instance afresh on an empty directory, keeping a snapshot of what that replaces",
+		Use: "reset NAME", Short: "Start an instance afresh on an empty directory, keeping a snapshot of the old data",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: c.completeInstances,
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, _ []string) error {
 			restored, err := node.ResetData(cmd.Context(), n)
@@ -214,7 +214,7 @@ func (c *cli) dataPull() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "pull NAME DIR", Short: "Copy an instance's data into a new directory",
 		Long: "Copy an instance's data into a directory that is new or empty. A DIR of - writes a gzipped tar to standard output.\n" +
-			"Without --snapshot or --at, one that is awake is restarted around the end of the copy, while requests wait.",
+			"Without --snapshot or --at, an awake instance is stopped for the end of the copy and started again. Requests wait meanwhile.",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeInstances),
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) error {
 			pull := func(w io.Writer) error { return node.PullData(cmd.Context(), n, moment, w) }
@@ -263,8 +263,8 @@ func extractTo(dir string, pull func(io.Writer) error) (summary bundle.Summary, 
 
 func (c *cli) dataPush() *cobra.Command {
 	return c.withJSON(&cobra.Command{
-		Use: "push NAME DIR", Short: "Replace an instance's data with a directory, keeping a snapshot of what that replaces",
-		Long: "Replace an instance's data with a directory, keeping a snapshot of what that replaces. A DIR of - reads a gzipped tar from standard input.",
+		Use: "push NAME DIR", Short: "Replace an instance's data with a directory, keeping a snapshot of the old data",
+		Long: "Replace an instance's data with a directory, keeping a snapshot of the old data. A DIR of - reads a gzipped tar from standard input.",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: thenFile(c.completeInstances),
 		RunE: calling(c, name.ParseInstance, func(cmd *cobra.Command, node *client.Client, n name.Instance, args []string) error {
 			restored, err := c.push(cmd.Context(), node, n, args[0])
@@ -281,7 +281,7 @@ func (c *cli) push(ctx context.Context, node *client.Client, n name.Instance, di
 		return node.PushData(ctx, n, c.stdin)
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return restored, fault.Invalid.Errorf("%s is not a directory: give one that holds what the data directory is to", dir)
+		return restored, fault.Invalid.Errorf("%s is not a directory: give a directory with the files that the instance should have", dir)
 	}
 	state, err := c.stateDir()
 	if err != nil {

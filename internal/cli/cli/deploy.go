@@ -94,7 +94,7 @@ func (c *cli) deploy() *cobra.Command {
 	})
 	f, flags := newFollowing(cmd).withChannel(cmd, &d.NoWake), cmd.Flags()
 	flags.BoolVar(&d.ReuseData, "reuse-data", false, "give a new default instance the data kept from an earlier one")
-	flags.StringVar(&seed, "seed", "", "fill an empty data directory from this `directory`; the app's own gives its data.keep paths")
+	flags.StringVar(&seed, "seed", "", "fill an empty data directory from this `directory`; from the app's own directory, only the data.keep paths are taken")
 	flags.StringVar(&d.preview, "preview", "", "make or update the preview APP/`NAME`, and change nothing else")
 	flags.Var(durationFlag(&d.ttl), "ttl", "how long the preview lasts after this deploy")
 	cmd.RunE = c.shipping(cmd, func(ctx context.Context, node *client.Client, s source) error {

@@ -94,7 +94,7 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	err := client.New(cfg.State).List(ctx, "", func(s types.Status) error {
 		p.AddInstance(s.Instance, s.Hosts, s.PublicListeners)
 		if s.Incomplete != nil {
-			p.AddUncopied(string(s.Instance), "none is known, as its node has not answered for it")
+			p.AddUncopied(string(s.Instance), "its node has not answered, so no copy is known")
 		}
 		for _, u := range s.Uncopied {
 			p.AddUncopied(u.Name, u.Reason)

@@ -19,8 +19,8 @@ const mask = "********"
 func (c *cli) env() *cobra.Command {
 	cmd := family("env", "Keep an app's secrets", c.envSet(), c.envUnset(), c.envImport(), c.envList())
 	cmd.Long = "Keep secrets, which are sealed at rest and given to launches as environment variables.\n" +
-		"NAME is an app, for all its instances, or APP/NAME for one. A change swaps those that are awake, as a\n" +
-		"deploy would, and they go back to the last values that worked if it fails."
+		"NAME is an app, for all its instances, or APP/NAME for one. A change restarts awake instances as a\n" +
+		"deploy would. If the new values fail, they go back to the last values that worked."
 	return cmd
 }
 
@@ -63,7 +63,7 @@ func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (types.EnvC
 			return err
 		}
 		if h := result.Halt; h != nil {
-			c.progress.linef("note: %s. This does not lift that. %s", h.Summary(), h.Remedy)
+			c.progress.linef("note: %s. This change does not lift that halt. %s", h.Summary(), h.Remedy)
 		}
 		count := human.Count(len(change.Set)+len(change.Unset), "variable", "variables")
 		switch {

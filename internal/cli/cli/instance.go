@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 )
 
-const reuseDataUsage = "give a new instance the data kept from an earlier one of its name"
+const reuseDataUsage = "give a new instance the data that was kept when an instance of the same name was removed"
 
 func (c *cli) instance() *cobra.Command {
 	return family("instance", "Add and change instances", c.instanceAdd(), c.instanceImport(), c.instanceSet())
@@ -95,7 +95,7 @@ func (c *cli) fork(ctx context.Context, node *client.Client, from, n name.Instan
 	}
 	c.note(made.Notice)
 	return show(c, made, func() {
-		c.out.linef("%s is %s, with %s and a copy of the data of %s; it goes at %s", n, at(made.URL), made.Release, from, localTime(*made.ExpiresAt))
+		c.out.linef("%s is %s, with %s and a copy of the data of %s; it expires at %s", n, at(made.URL), made.Release, from, localTime(*made.ExpiresAt))
 	})
 }
 

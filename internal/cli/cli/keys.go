@@ -27,7 +27,7 @@ func (c *cli) keys() *cobra.Command {
 			})
 		},
 	})
-	rotate.Flags().BoolVar(&rotation.Distrust, "distrust", false, "no longer believe what the old root keys sign, as after a leak")
+	rotate.Flags().BoolVar(&rotation.Distrust, "distrust", false, "also reject everything that the old root keys signed; use this after a leak")
 	return family("keys", "Export or replace the node's keys", c.exportRecovery(), rotate, &cobra.Command{
 		Use: "rotate-instance-tokens", Short: "Give every instance a new TORPOR_TOKEN, while the node is stopped", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -26,7 +26,7 @@ type window struct {
 
 func (w *window) addFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVarP(&w.follow, "follow", "f", false, "go on printing new ones")
-	cmd.Flags().IntVarP(&w.last, "tail", "n", -1, "begin with only this `many` of the latest; -1 for all")
+	cmd.Flags().IntVarP(&w.last, "tail", "n", -1, "begin with only this `number` of the latest; -1 for all")
 	return cmd
 }
 

@@ -42,7 +42,7 @@ func describeMove(m types.Moved) string {
 func (c *cli) nodeDrain() *cobra.Command {
 	var undo bool
 	cmd := c.withJSON(&cobra.Command{
-		Use: "drain NAME", Short: "Keep new instances from a node, and move those that it has",
+		Use: "drain NAME", Short: "Move a node's instances to other nodes, and give it no new ones",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: calling(c, name.ParseNode, func(cmd *cobra.Command, node *client.Client, n name.Node, _ []string) error {
 			if undo {

@@ -60,7 +60,7 @@ func (c *cli) nodeJoin() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c.progress.linef("joined as node %s. Once this machine has any files that this names, run:", who.NameOrHost())
+			c.progress.linef("joined as node %s. Copy any files that the next command names to this machine, and then run it:", who.NameOrHost())
 			c.out.linef("%s", commandLine(append([]string{"torpor", "serve", "--state", string(dir)}, flags...)))
 			return nil
 		},
@@ -131,12 +131,12 @@ func (c *cli) nodeRm() *cobra.Command {
 			}
 			return show(c, removed, func() {
 				if removed.Instances > 0 {
-					c.out.linef("gave %s to other nodes, with what the bucket has of their data", human.Count(removed.Instances, "instance", "instances"))
+					c.out.linef("gave %s to other nodes, with the bucket's copy of their data", human.Count(removed.Instances, "instance", "instances"))
 				}
 				c.out.linef("removed node %s. Stop it and delete its state, which still holds the cluster's keys", n)
 			})
 		}),
 	})
-	cmd.Flags().BoolVar(&force, "force", false, "it is lost for good: give its instances to others, with what the bucket has of their data, which may be nothing")
+	cmd.Flags().BoolVar(&force, "force", false, "the node is lost for good: give its instances to other nodes, with the bucket's copy of their data, which may be nothing")
 	return cmd
 }

@@ -64,7 +64,7 @@ func (c *cli) rollback() *cobra.Command {
 	cmd := c.withJSON(&cobra.Command{
 		Use: "rollback APP [RELEASE]", Short: "Go back to the last release that worked, or to the one given",
 		Long: "Go back to the last release that worked, or to the one given.\n\n" +
-			"Without --restore-data, data is left as it is: the rollback is your word that the release can use it, even if a later one has migrated it.",
+			"Without --restore-data, data is left as it is: by rolling back you confirm that the release can use it, even if a later release has migrated it.",
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeApps,
 	})
 	f := newFollowing(cmd).withChannel(cmd, &r.NoWake)
@@ -151,7 +151,7 @@ func describePromotion(p types.Promoted, only name.Instance, settled bool) strin
 	case only != "":
 		return fmt.Sprintf("%s runs %s %s", only, p.Release, at(p.URL))
 	case p.Instances > 1:
-		return fmt.Sprintf("%s %s is deployed to %s, the first %s; sleepers take it when they wake",
+		return fmt.Sprintf("%s %s is deployed to %s, the first %s; sleeping instances get it when they wake",
 			p.App, p.Release, human.Count(p.Instances, "instance", "instances"), at(p.URL))
 	}
 	return fmt.Sprintf("%s %s is deployed %s", p.App, p.Release, at(p.URL))

@@ -36,7 +36,7 @@ func removal[S ~string](c *cli, cmd *cobra.Command, parse func(string) (S, error
 ) *cobra.Command {
 	var deleteData, yes, ifExists bool
 	cmd.Args = cobra.ExactArgs(1)
-	cmd.Flags().BoolVar(&deleteData, "delete-data", false, "delete the data too, or that kept from an earlier removal")
+	cmd.Flags().BoolVar(&deleteData, "delete-data", false, "delete the data too; after an earlier removal, delete the data that was kept")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before deleting data")
 	cmd.Flags().BoolVar(&ifExists, "if-exists", false, "succeed if there is nothing to remove")
 	cmd.RunE = calling(c, parse, func(cmd *cobra.Command, node *client.Client, subject S, _ []string) error {

@@ -91,13 +91,13 @@ func (c *cli) usePassed(cfg *node.Config, settings *pflag.FlagSet) error {
 func addSettings(f *pflag.FlagSet, cfg *node.Config) {
 	f.SortFlags = false
 	addEdgeSettings(f, &cfg.EdgeConfig)
-	f.Var(apiFlag(&cfg.API), "api", "where the API listens for the bearers of tokens, or off")
+	f.Var(apiFlag(&cfg.API), "api", "the address on which the API takes calls with tokens, or off")
 	addRuntimeSettings(f, &cfg.RuntimeConfig)
 	f.StringVar(&cfg.Bucket, "bucket", "", "where replicated data and the node's own state go: a directory, or s3://BUCKET/PREFIX (default: a directory in the state)")
 	addClusterSettings(f, &cfg.ClusterConfig)
 	// The URL is validated later, because a flag's error would quote any secret in it.
 	f.StringVar(&cfg.Webhook.URL, "webhook", "", "post halts, instances that are down, failed ticks and replication errors to this `URL`")
-	f.Var(fileFlag(&cfg.Webhook.SecretFile), "webhook-secret-file", "where the secret is that signs them")
+	f.Var(fileFlag(&cfg.Webhook.SecretFile), "webhook-secret-file", "the file with the secret that signs webhooks")
 	f.Var(sizeFlag(&cfg.MemoryBudget), "memory-budget", "have idle instances sleep early, to keep apps within this much memory")
 	f.Var(countFlag(&cfg.MaxStarts), "max-starts", "how many instances may be starting at once")
 	f.Var(countFlag(&cfg.TimerWakes), "timer-wakes", "how many instances timers may wake at once")

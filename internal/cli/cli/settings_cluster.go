@@ -18,16 +18,16 @@ func addClusterSettings(f *pflag.FlagSet, cfg *node.ClusterConfig) {
 	f.Var(fileFlag(&cfg.Catalog.Cert), "catalog-cert", "use TLS to etcd, and show this certificate")
 	f.Var(fileFlag(&cfg.Catalog.Key), "catalog-key", "the key of --catalog-cert")
 	f.StringVar(&cfg.Catalog.User, "catalog-user", "", "log in to etcd as this `user`")
-	f.Var(fileFlag(&cfg.Catalog.PasswordFile), "catalog-password-file", "where that user's password is")
+	f.Var(fileFlag(&cfg.Catalog.PasswordFile), "catalog-password-file", "the file with that user's password")
 	addIdentitySettings(f, &cfg.Identity)
 	f.Var(durationFlag(&cfg.Lease), "lease", "how long the node may be silent before the others count it as lost")
 }
 
 func addIdentitySettings(f *pflag.FlagSet, who *node.Identity) {
 	f.Var(parsed[name.Node]{value: &who.Name, kind: "name", parse: name.ParseNode, format: asText[name.Node]},
-		"name", "the node's name in a cluster (default: the one that it has, or at first the host's)")
-	f.Var(addressFlag(&who.Peer), "peer", "where it listens for the other nodes")
-	f.Var(addressFlag(&who.Advertise), "advertise", "where the other nodes reach it, if not at --peer")
+		"name", "the node's name in a cluster (default: its present name; for a new node, the host's name)")
+	f.Var(addressFlag(&who.Peer), "peer", "the address on which the node listens for other nodes")
+	f.Var(addressFlag(&who.Advertise), "advertise", "the address at which other nodes reach it, if that is not --peer")
 	f.Var(labelsFlag{&who.Labels}, "label", "give the node a label, as KEY=VALUE; may be repeated")
 }
 

@@ -69,7 +69,7 @@ func (c *cli) printStatus(s types.Status) {
 		rows = append(rows, []string{"replicas", strconv.Itoa(*s.Replicas)})
 	}
 	if s.ExpiresAt != nil {
-		rows = append(rows, []string{"preview", "it goes in " + timeLeft(s.ExpiresAt)})
+		rows = append(rows, []string{"preview", "it expires in " + timeLeft(s.ExpiresAt)})
 	}
 	if s.Marker != 0 {
 		rows = append(rows, []string{"marker", s.Marker.String() + " may have migrated the data, and has not settled"})
@@ -88,7 +88,7 @@ func (c *cli) printStatus(s types.Status) {
 		c.out.linef("\nThis is incomplete: %s.", *s.Incomplete)
 	}
 	if s.Replication != nil && s.Replication.OnNode {
-		c.out.linef("\nwarning: its copy is on the node's own disk, and would be lost with that: give the node a --bucket elsewhere.")
+		c.out.linef("\nwarning: its copy is on the node's own disk, and would be lost with that disk: give the node a --bucket elsewhere.")
 	}
 	if warning := s.BypassWarning(); warning != "" {
 		c.out.linef("\nwarning: %s.", warning)

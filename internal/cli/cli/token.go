@@ -30,7 +30,7 @@ func (c *cli) tokenCreate() *cobra.Command {
 	cmd.Flags().Var(parsed[token.Role]{value: &grant.Role, kind: "role", parse: token.ParseRole, format: asText[token.Role]}, "role", "viewer, deployer or admin")
 	cmd.Flags().StringSliceVar(&apps, "app", nil, "limit it to this `app`; may be repeated")
 	cmd.Flags().BoolVar(&grant.Previews, "previews", false, "limit it to previews")
-	cmd.Flags().Var(durationFlag(&ttl), "ttl", "how long it lasts, if not until it is revoked")
+	cmd.Flags().Var(durationFlag(&ttl), "ttl", "how long the token lasts (default: until it is revoked)")
 	cmd.RunE = calling(c, name.ParseToken, func(cmd *cobra.Command, node *client.Client, n name.Token, _ []string) error {
 		if cmd.Flags().Changed("app") && len(apps) == 0 { // --app "$UNSET" must be refused, and not make a token for every app.
 			apps = []string{""}

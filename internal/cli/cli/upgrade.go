@@ -19,7 +19,7 @@ func (c *cli) upgrade() *cobra.Command {
 	cmd := c.withJSON(&cobra.Command{
 		Use: "upgrade", Short: "Hand the node over to the binary and the config that are now on disk",
 		Long: "Hand the node over to the binary and the config that are now on disk. No request fails and no app restarts.\n" +
-			"If the new process does not pass its own check, the old one serves on.",
+			"If the new process does not pass its own check, the old one keeps serving.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			running, err := c.client()

@@ -94,9 +94,9 @@ func (s source) checkSeed() error {
 	case err != nil:
 		return fault.Invalid.Errorf("--seed: %w", err)
 	case !info.IsDir():
-		return fault.Invalid.Errorf("--seed: %s is not a directory: give one that holds what the data directory is to", s.seed)
+		return fault.Invalid.Errorf("--seed: %s is not a directory: give a directory with the files that the instance should have", s.seed)
 	case s.seedsFromItself() && len(s.manifest.Data.Keep) == 0:
-		return fault.Invalid.Errorf("--seed: %s is the app's own directory, of which a seed takes the paths in data.keep, and there are none", s.seed)
+		return fault.Invalid.Errorf("--seed: %s is the app's own directory, from which a seed takes only the paths in data.keep, and the manifest lists none", s.seed)
 	}
 	return nil
 }

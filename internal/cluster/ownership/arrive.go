@@ -18,7 +18,7 @@ import (
 func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err error) {
 	defer func() {
 		if err != nil && ctx.Err() == nil && s.moves.trouble(id) == nil {
-			s.cfg.Log.Warn("an instance is held up between two nodes; it is tried again", "instance", n, "error", err)
+			s.cfg.Log.Warn("an instance's move is delayed by an error, and is being retried", "instance", n, "error", err)
 		}
 	}()
 	r, exists := s.cfg.Catalog.Resolve(n)

@@ -61,7 +61,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 		err = s.handOver(ctx, to, group...)
 	}
 	if err != nil {
-		return fault.Unavailable.Errorf("%s has been stopped, and its move ends when this is mended: %w", group[0].Name, err)
+		return fault.Unavailable.Errorf("%s has been stopped for its move, which is retried until this error is fixed: %w", group[0].Name, err)
 	}
 	return nil
 }

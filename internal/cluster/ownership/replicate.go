@@ -183,11 +183,11 @@ func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
 	state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID)
 	switch trouble := s.records.trouble(r.ID); {
 	case !s.isFenced(r, state):
-		return false, "a release with data.failover has yet to settle on it"
+		return false, "no release with data.failover has settled on this instance yet"
 	case trouble != nil:
 		return false, trouble.Error()
 	case s.records.has(r.ID):
-		return false, "its record is being written"
+		return false, "its state is still being written to etcd"
 	}
 	return true, ""
 }

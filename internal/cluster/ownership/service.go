@@ -270,9 +270,9 @@ func (s *Service) Flush(ctx context.Context) {
 
 func errInTransit(n name.Instance, trouble error) error {
 	if trouble != nil {
-		return fault.Unavailable.Errorf("%s is on its way between two nodes, and is held up: %w", n, trouble)
+		return fault.Unavailable.Errorf("%s is moving between two nodes, and is delayed by an error: %w", n, trouble)
 	}
-	return fault.Unavailable.Errorf("%s is on its way between two nodes: try again in a moment", n)
+	return fault.Unavailable.Errorf("%s is moving between two nodes: try again in a moment", n)
 }
 
 func (s *Service) announce(i *catalog.Instance, cause lifecycle.Cause, detail string) {

@@ -106,7 +106,7 @@ func parseOrder(query url.Values) (o order, err error) {
 		o.release, errs[3] = name.ParseRelease(query.Get("release"))
 	}
 	if _, known := wordings[o.verb]; !known || errors.Join(errs[:]...) != nil {
-		return o, fault.Invalid.Errorf("this is no form of the console's")
+		return o, fault.Invalid.Errorf("this is not one of the console's forms")
 	}
 	return o, nil
 }
@@ -233,7 +233,7 @@ func (v *visit) checkMayOrder(o order) (err error) {
 // the request, but not if the browser merely leaves the page.
 func outlastBrowser(request context.Context) (context.Context, func()) {
 	ctx, cancel := quiesce.Outlast(request)
-	timer := time.AfterFunc(actionTimeout, func() { cancel(fault.Unavailable.Errorf("it is taking long, and goes on")) })
+	timer := time.AfterFunc(actionTimeout, func() { cancel(fault.Unavailable.Errorf("this is taking long; it continues in the background")) })
 	stop := context.AfterFunc(request, func() {
 		if cause := context.Cause(request); !errors.Is(cause, context.Canceled) {
 			cancel(cause)

@@ -112,7 +112,7 @@ func (r *running) handOff(stop, hurry context.Context, successor *upgrade.Succes
 	if err != nil {
 		return nil, fmt.Errorf("%w\nNor did torpor %s again: %w\nApps are still running, but no node is: start one", failure, r.cfg.Version, err)
 	}
-	return successor, fmt.Errorf("%w\nThe node serves on, with torpor %s, as process %d", failure, r.cfg.Version, successor.PID)
+	return successor, fmt.Errorf("%w\nThe node is still running, with torpor %s, as process %d", failure, r.cfg.Version, successor.PID)
 }
 
 // finishFor completes the requests, stops and ticks that this process had

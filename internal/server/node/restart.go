@@ -28,7 +28,7 @@ func (r *running) leave(hurry context.Context) error {
 	defer cancel()
 	busy := r.quiesce(ending, true)
 	if busy != nil {
-		r.cfg.Log.Warn("the node leaves with work under way", "error", busy)
+		r.cfg.Log.Warn("the node is exiting while API calls are still in progress", "error", busy)
 		r.endBackgroundTasks()
 	}
 	r.connections.HandOver(func(tcp.Waiter) {}) // No successor can take the waiting connections, so they are closed.

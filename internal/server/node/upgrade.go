@@ -54,7 +54,7 @@ func (n *Node) Upgrade(ctx context.Context, by auth.Caller, asked types.Upgrade)
 		<-answered
 		return upgraded, err
 	case <-n.stopping:
-		return upgraded, fault.Conflict.Errorf("this process is leaving")
+		return upgraded, fault.Conflict.Errorf("the node is shutting down or handing over")
 	}
 }
 
@@ -77,7 +77,7 @@ func (r *running) prepare(u upgradeRequest) (*upgrade.Successor, error) {
 		}
 	}
 	if err != nil {
-		return nil, fault.Conflict.Errorf("%w\nThe node serves on, with torpor %s", err, r.cfg.Version)
+		return nil, fault.Conflict.Errorf("%w\nThe node is still running, with torpor %s", err, r.cfg.Version)
 	}
 	return successor, nil
 }

@@ -112,7 +112,7 @@ func (h *Hook) Run(ctx context.Context, j Journal, node string, log *slog.Logger
 	for ctx.Err() == nil {
 		err := h.follow(ctx, j, node, log)
 		if ctx.Err() == nil {
-			log.Warn("webhooks are held up", "error", err)
+			log.Warn("webhooks are delayed by an error", "error", err)
 			_ = wait.For(ctx, time.Minute) // The loop looks at ctx.
 		}
 	}
@@ -143,7 +143,7 @@ func (h *Hook) follow(ctx context.Context, j Journal, node string, log *slog.Log
 
 var (
 	errRefused = errors.New("it was refused")
-	errTooOld  = errors.New("it was too old when its turn came")
+	errTooOld  = errors.New("the event was too old by the time it could be sent")
 )
 
 // deliver posts a message until the receiver accepts or refuses it, the message is too old, or ctx ends.
@@ -163,7 +163,7 @@ func (h *Hook) deliver(ctx context.Context, m *Message, log *slog.Logger) {
 		_ = wait.For(ctx, pause) // The loop looks at ctx.
 	}
 	if ctx.Err() == nil {
-		log.Warn("a webhook has been given up", "type", m.Type, "instance", m.Data.Instance, "error", err)
+		log.Warn("a webhook could not be delivered, and was dropped", "type", m.Type, "instance", m.Data.Instance, "error", err)
 	}
 }
 

@@ -53,7 +53,7 @@ func (c *Controller) RestoreData(ctx context.Context, n name.Instance, asked typ
 	switch was := plan.Parts[0].Staged.DataVersion.Newest(); {
 	case was == 0:
 	case was < r.Release.Number:
-		notices = append(notices, fmt.Sprintf("the data is from %s, so %s takes it over as in a deploy, unless that release is halted", was, r.Release.Number))
+		notices = append(notices, fmt.Sprintf("the data is from %s, so %s will start on it as in a deploy, unless that release is halted", was, r.Release.Number))
 	case was > r.Release.Number:
 		notices = append(notices, fmt.Sprintf("%s has run on this data and may have migrated it, and %s is installed", was, r.Release.Number))
 	}

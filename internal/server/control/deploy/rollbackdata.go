@@ -117,7 +117,7 @@ func (c *Controller) rollBackDataHere(ctx context.Context, asked dataRollback) (
 	}
 	ctx = context.WithoutCancel(ctx) // A user who hangs up must not leave the rollback half done.
 	if err := wait.ForEach(ctx, restoresAtOnce, all, c.applyRestore); err != nil {
-		return types.Promoted{}, fmt.Errorf("%w; the channel was not moved, and any instance that was restored takes its release again", err)
+		return types.Promoted{}, fmt.Errorf("%w; the channel was not changed, so any instance whose data was restored will deploy the channel's release again", err)
 	}
 	promoted, err := c.passOnRollback(ctx, asked, unlock, len(all) > 0)
 	for _, u := range all {
@@ -138,7 +138,7 @@ func (c *Controller) passOnRollback(ctx context.Context, asked dataRollback, unl
 	asked.Next = asked.Next[1:]
 	promoted, err := c.calls.rollBackData.Call(ctx, next, asked)
 	if err != nil && restored {
-		err = fmt.Errorf("on node %s: %w. The instances on %s were restored, and take their channel's release again", c.cfg.Lookup.NameOf(next), err, c.cfg.Lookup.NameOf(c.cfg.Lookup.Self()))
+		err = fmt.Errorf("on node %s: %w. The instances on %s were restored, and will deploy their channel's release again", c.cfg.Lookup.NameOf(next), err, c.cfg.Lookup.NameOf(c.cfg.Lookup.Self()))
 	}
 	return promoted, err
 }

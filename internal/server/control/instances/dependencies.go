@@ -53,7 +53,7 @@ func (c *Controller) Dependency(ctx context.Context, dependent catalog.Resolved,
 	if err == nil && r.Node != dependent.Node {
 		err = c.errApart(dependent.Instance, r.Instance)
 	} else if err == nil && !need.Shared && r.IsPreview() != dependent.IsPreview() {
-		err = fault.Conflict.Errorf("only one of the two is a preview, so they may not share data: give one of them another name")
+		err = fault.Conflict.Errorf("a preview and an instance that is not a preview may not share data: give one of them another name")
 	}
 	return r, err
 }

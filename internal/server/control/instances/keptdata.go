@@ -44,7 +44,7 @@ func (k KeptData) Assign(tx *catalog.Tx, i *catalog.Instance, reuse bool) (notic
 	case reuse:
 		return "", fault.NotFound.Errorf("no data was kept from an earlier %s: leave out --reuse-data", i.Name)
 	case exists:
-		notice = fmt.Sprintf("%s starts with no data, as --reuse-data was not given; an earlier one's is still in %s", i.Name, l.dir)
+		notice = fmt.Sprintf("%s starts with no data, as --reuse-data was not given; the data of an earlier instance of that name is still in %s", i.Name, l.dir)
 	}
 	i.ID = name.NewID()
 	return notice, nil

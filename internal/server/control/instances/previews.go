@@ -27,7 +27,7 @@ func PreviewChannel(n name.Instance) name.Channel {
 }
 
 func errIsPreview(n name.Instance) error {
-	return fault.Conflict.Errorf("%s is a preview, which goes with its data, so nothing was changed: choose another name", n)
+	return fault.Conflict.Errorf("%s is a preview, whose data is deleted when it expires, so nothing was changed: choose another name", n)
 }
 
 // checkChannelChange keeps a preview on its own channel, and other instances off that channel.
@@ -36,7 +36,7 @@ func (c *Controller) checkChannelChange(i *catalog.Instance) error {
 		return fault.Conflict.Errorf("%s is a preview, which stays on its own channel", i.Name)
 	}
 	if owner := c.cfg.Catalog.PreviewOn(i.Name.App(), i.Channel); owner != "" && owner != i.Name {
-		return fault.Conflict.Errorf("channel %s belongs to the preview %s, and goes when that does", i.Channel, owner)
+		return fault.Conflict.Errorf("channel %s belongs to the preview %s, and is removed with it", i.Channel, owner)
 	}
 	return nil
 }

@@ -199,7 +199,7 @@ func (c *Controller) hasData(l catalog.Tombstone) bool {
 // whereIs tells a user where a removed instance's data is kept.
 func (c *Controller) whereIs(l catalog.Tombstone) string {
 	if l.Node != c.cfg.Lookup.Self() {
-		return "the keeping of node " + c.cfg.Lookup.NameOf(l.Node)
+		return "the storage of node " + c.cfg.Lookup.NameOf(l.Node)
 	}
 	if c.cfg.Data.Status(l.ID).Parked || l.Epoch > 0 && !c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) {
 		return c.cfg.Data.Bucket()

@@ -148,7 +148,7 @@ func (c *Controller) Drain(ctx context.Context, n name.Node, emit func(types.Mov
 		return nil
 	})
 	if left := c.cfg.Catalog.Owned(from.ID); left > 0 {
-		first = cmp.Or(first, fault.Conflict.Errorf("they were made meanwhile: run this again"))
+		first = cmp.Or(first, fault.Conflict.Errorf("they were made during the drain: run this again"))
 		first = fmt.Errorf("%s takes no new instances, but still has %s: %w", n, human.Count(left, "instance", "instances"), first)
 	}
 	return errors.Join(cmp.Or(err, first), c.cfg.Cluster.AwaitAcknowledged(ctx, c.cfg.Lookup.Revision()))
