@@ -7,9 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 const failsOver = "data.failover = true"

@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 func (b bearer) history(instance string) string {

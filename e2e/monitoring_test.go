@@ -21,9 +21,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/webhook"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )

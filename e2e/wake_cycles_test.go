@@ -6,10 +6,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 func TestThousandCyclesUnderConcurrentRequestsLoseNone(t *testing.T) {

@@ -11,9 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
