@@ -141,6 +141,7 @@ func TestNodeExampleTellsTheTimeAfterSleep(t *testing.T) {
 // cache. In a new cache, the standard library takes a minute to compile.
 func warmGo(t *testing.T) string {
 	t.Helper()
+	slowUnlessQuick(t)
 	output, err := exec.CommandContext(t.Context(), "go", "env", "GOCACHE", "GOROOT").Output()
 	must(t, err)
 	cache, root, _ := strings.Cut(strings.TrimSpace(string(output)), "\n")
