@@ -1,5 +1,5 @@
-// Package bucket is where copies of instances' data are kept: a directory, or
-// with package s3 a server. Package buckettest holds both to the same contract.
+// Package bucket defines the object store that keeps copies of instances' data. [Dir] implements it on a
+// directory, and package s3 on a server. Package buckettest tests both against the same contract.
 package bucket
 
 import (
@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// Bucket maps keys to objects. A key is a clean relative path, and none is a
-// directory of another. Its methods are safe for concurrent use.
+// Bucket maps keys to objects. A key is a clean relative path, and no key may be a
+// directory of another key. The methods are safe for concurrent use.
 type Bucket interface {
 	// Get returns an object's content from an offset on, or [ErrNotFound].
 	Get(ctx context.Context, key string, offset int64) (io.ReadCloser, Object, error)
@@ -32,7 +32,7 @@ type Bucket interface {
 // Object describes an object.
 type Object struct {
 	Key      string
-	Size     int64 // of the whole
+	Size     int64 // of the whole object, whatever offset was read from
 	Modified time.Time
 	Version  Version
 }
@@ -40,14 +40,15 @@ type Object struct {
 // Version differs whenever an object's content does.
 type Version string
 
-// Condition limits a write. The zero value always holds.
+// Condition makes a write conditional. The zero value allows every write.
 type Condition struct {
 	Set bool
-	// Version is the one that the object must have. If it is empty, there must be no object.
+	// Version is the version that the object must have. If it is empty, the object must not exist.
 	Version Version
 }
 
-// Unchanged holds while the object has that version, or for an empty one is absent.
+// Unchanged returns the condition that the object has version v. An empty v
+// requires that the object does not exist.
 func Unchanged(v Version) Condition { return Condition{Set: true, Version: v} }
 
 // The errors of a [Bucket].
@@ -56,7 +57,7 @@ var (
 	ErrChanged  = errors.New("the object has changed meanwhile")
 )
 
-// Read returns an object that must be no larger than limit.
+// Read returns a whole object and its version. An object larger than limit is an error.
 func Read(ctx context.Context, b Bucket, key string, limit int64) ([]byte, Version, error) {
 	content, object, err := b.Get(ctx, key, 0)
 	if err != nil {

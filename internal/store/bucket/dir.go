@@ -14,10 +14,10 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// draftPrefix begins the name of a file that is not whole yet.
+// draftPrefix begins the name of a file that is still being written.
 const draftPrefix = ".draft-"
 
-// Dir is a [Bucket] in a directory, which is made when first written to. Several processes may share it.
+// Dir is a [Bucket] in a directory, which is created at the first write. Several processes may share it.
 type Dir string
 
 func (d Dir) String() string { return string(d) }
@@ -67,7 +67,7 @@ func (d Dir) Put(ctx context.Context, key string, content io.ReadSeeker, size in
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = os.Remove(draft.Name()) }() // It is gone if all went well.
+	defer func() { _ = os.Remove(draft.Name()) }() // After a successful write, the draft has been renamed already.
 	_, err = io.CopyN(draft, content, size)
 	if err = errors.Join(err, draft.Close()); err != nil {
 		return "", err
@@ -75,7 +75,7 @@ func (d Dir) Put(ctx context.Context, key string, content io.ReadSeeker, size in
 	return install(draft.Name(), path, only)
 }
 
-// createIn makes a draft, and any directory on the way to it.
+// createIn creates a draft in dir, and creates dir if necessary.
 func createIn(dir string) (*os.File, error) {
 	for tries := 0; ; tries++ {
 		f, err := os.CreateTemp(dir, draftPrefix)
@@ -102,7 +102,8 @@ func makeDir(dir string) error {
 	return fstree.SyncDir(filepath.Dir(dir))
 }
 
-// install gives a draft its name. A lock on the directory makes the check and the rename one step.
+// install renames a draft to path. For a conditional write, a lock on the
+// directory makes the check and the rename atomic.
 func install(draft, path string, only Condition) (Version, error) {
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
@@ -113,7 +114,8 @@ func install(draft, path string, only Condition) (Version, error) {
 		if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err != nil {
 			return "", err
 		}
-		defer func() { _ = syscall.Flock(int(dir.Fd()), syscall.LOCK_UN) }() // A child that is being spawned shares the file.
+		// Closing is not enough, because a child process that is being spawned shares the file.
+		defer func() { _ = syscall.Flock(int(dir.Fd()), syscall.LOCK_UN) }()
 		if err := supersede(draft, path, only.Version); err != nil {
 			return "", err
 		}
@@ -132,8 +134,8 @@ func install(draft, path string, only Condition) (Version, error) {
 	return describe("", info).Version, dir.Sync()
 }
 
-// supersede checks the version at path, and dates the draft after it: inodes are
-// reused, and a clock can give two writes the same time.
+// supersede checks that the file at path has the wanted version, and gives the draft a later modification time.
+// Otherwise the version might not change: inodes are reused, and a clock can give two writes the same time.
 func supersede(draft, path string, want Version) error {
 	old, err := os.Stat(path)
 	switch {

@@ -9,12 +9,12 @@ import (
 	"sync"
 )
 
-// Overlay is a [Bucket] that shows another's objects and never changes them. What is written
-// to it, and which objects have been deleted, it keeps in a directory. Only one process may use it at a time.
+// Overlay is a [Bucket] that shows another bucket's objects and never changes them. Writes and deletions are
+// recorded in a local directory instead. Only one process may use an Overlay at a time.
 type Overlay struct {
 	below   Bucket
 	written Dir
-	deleted Dir // has an empty object for each key that is hidden below
+	deleted Dir // has an empty object for each deleted key, which hides the key in below
 
 	mu sync.Mutex // held while a condition is checked and its write made, and during a deletion
 }
@@ -57,7 +57,7 @@ func (o *Overlay) Put(ctx context.Context, key string, content io.ReadSeeker, si
 	if !only.Set {
 		return o.written.Put(ctx, key, content, size, only)
 	}
-	seen, err := versionOf(ctx, o, key) // This may ask a server, so it comes before the lock.
+	seen, err := versionOf(ctx, o, key) // This may contact a server, so it is done before taking the lock.
 	if err != nil {
 		return "", err
 	}

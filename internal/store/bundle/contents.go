@@ -13,14 +13,14 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// contents is a directory sorted into what its bundle has and lacks.
+// contents lists what a directory's bundle includes, and what it leaves out.
 type contents struct {
 	root        *os.Root
 	filter      *filter
 	layout      layout
 	entries     []entry
 	leftOut     []string
-	unpublished []string // the topmost paths that are packed, and not to be served
+	unpublished []string // the topmost paths that are packed but must not be served
 }
 
 func listContents(root *os.Root, opts PackOptions) (*contents, error) {
@@ -58,7 +58,7 @@ func (c *contents) addChildren(dir string) error {
 		path := path.Join(dir, child.Name())
 		info, err := child.Info()
 		if errors.Is(err, fs.ErrNotExist) {
-			continue // Someone's temporary file.
+			continue // A temporary file has been deleted since the listing.
 		}
 		if err != nil {
 			return unreadable(path, err)
@@ -105,7 +105,8 @@ func (c *contents) add(path string, info fs.FileInfo) (err error) {
 	return nil
 }
 
-// isUnpublished reports whether a directory above a path is. The walk is depth first, so that would be the latest.
+// isUnpublished reports whether path is inside an unpublished directory. The walk is
+// depth first, so only the last entry can be such a directory.
 func (c *contents) isUnpublished(path string) bool {
 	return len(c.unpublished) > 0 && strings.HasPrefix(path, c.unpublished[len(c.unpublished)-1]+"/")
 }

@@ -18,21 +18,22 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// An archive of data is a gzipped tar. Unlike a bundle, it keeps modes, and links that lead anywhere.
+// A data archive is a gzipped tar of an instance's data. Unlike a bundle, it
+// keeps modes, and allows links that lead anywhere.
 
-// ownersComment on an archive's top directory says that its owners are to be kept.
-// Those of any other tar are just whoever packed it.
+// ownersComment, on an archive's top directory, says that the files' owners must be
+// kept. In any other tar, the owners only show who packed it.
 const ownersComment = "torpor: the owners are part of the data"
 
 // attributes is what an archive says of a file besides its content.
 type attributes struct {
-	Path     []byte       `json:"path"` // as it need not be UTF-8
+	Path     []byte       `json:"path"` // bytes, because a path need not be UTF-8
 	Mode     fs.FileMode  `json:"mode"`
 	Owner    fstree.Owner `json:"owner"`
 	modified time.Time
 }
 
-// attributesOf drops the bits that would let a program run as its owner.
+// attributesOf returns a header's attributes, without the bits that would let a program run as its owner.
 func attributesOf(h *tar.Header) attributes {
 	mode := h.FileInfo().Mode()
 	if mode.IsDir() {
@@ -45,7 +46,7 @@ func attributesOf(h *tar.Header) attributes {
 
 func hasOwners(top *tar.Header) bool { return top != nil && top.PAXRecords["comment"] == ownersComment }
 
-// applyAll sets attributes, those of each directory after those of all that it holds.
+// applyAll sets attributes, deepest paths first, so that a directory changes after its contents.
 func applyAll(root *os.Root, all []attributes, owners bool) error {
 	slices.SortFunc(all, func(a, b attributes) int { return bytes.Count(b.Path, []byte("/")) - bytes.Count(a.Path, []byte("/")) })
 	for _, a := range all {
@@ -65,8 +66,8 @@ func applyAll(root *os.Root, all []attributes, owners bool) error {
 	return nil
 }
 
-// UnpackData is [Unpack] for an archive of data. With owners, which takes root, the files
-// get the owners that [Archive] recorded. It reports whether they did.
+// UnpackData is [Unpack] for a data archive. If owners is set, which requires root, the files get the
+// owners that [Archive] recorded, if it recorded any. The result says whether they did.
 func UnpackData(r io.Reader, dir string, limits Limits, owners bool) (owned bool, _ error) {
 	u := unpacker{limits: limits}
 	var all []attributes
@@ -84,8 +85,8 @@ func UnpackData(r io.Reader, dir string, limits Limits, owners bool) (owned bool
 	return owned, err
 }
 
-// Archive writes all of an instance's data, and with owners marks those as part of it.
-// It follows no link, and after an error what it wrote is unfinished.
+// Archive writes all of an instance's data as a data archive. If owners is set, the archive records the
+// files' owners. Archive follows no link. After an error, the output is incomplete.
 func Archive(w io.Writer, dir string, owners bool) error {
 	a := archiver{owners: owners, adjust: func(*tar.Header, fs.FileInfo) bool { return true }}
 	return a.write(w, dir)
@@ -94,7 +95,8 @@ func Archive(w io.Writer, dir string, owners bool) error {
 // archiver writes a directory as an archive of data.
 type archiver struct {
 	owners bool
-	// adjust may change a header, and reports whether the entry is to be written. It sees directories first.
+	// adjust may change a header, and reports whether to write the entry. It sees a
+	// directory before the directory's contents.
 	adjust   func(*tar.Header, fs.FileInfo) bool
 	progress func(done, total int64) // may be nil
 }
@@ -138,7 +140,7 @@ func copyContent(to io.Writer, root *os.Root, h *tar.Header) error {
 	return errors.Join(err, f.Close())
 }
 
-// list leaves out sockets, pipes and devices, which have no content.
+// list returns the headers to write. It leaves out sockets, pipes and devices, which have no content.
 func (a archiver) list(root *os.Root) (headers []*tar.Header, _ error) {
 	err := fs.WalkDir(anyName{root}, ".", func(at string, e fs.DirEntry, err error) error {
 		if err != nil || e.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
@@ -183,7 +185,7 @@ func (a archiver) headerOf(root *os.Root, at string) (*tar.Header, fs.FileInfo, 
 	return h, info, err
 }
 
-// anyName is a root as a file system whose names need not be UTF-8.
+// anyName adapts a root to [fs.FS] without requiring names to be UTF-8.
 type anyName struct{ *os.Root }
 
 func (r anyName) Open(name string) (fs.File, error) { return r.Root.Open(name) }

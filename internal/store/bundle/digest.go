@@ -12,11 +12,11 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// Digest returns the digest that a bundle of all of dir would have. It follows
-// no link, and passes over what a bundle cannot hold.
+// Digest returns the digest that a bundle of all of dir would have. It follows no
+// link, and skips the kinds of file that a bundle cannot contain.
 func Digest(ctx context.Context, dir string) (string, error) {
 	var t tally
-	var names []string // from below the top to the item
+	var names []string // the components of the item's path below dir
 	err := fstree.Walk(dir, func(it fstree.Item) error {
 		if it.Depth == 0 {
 			return nil

@@ -17,7 +17,7 @@ type filter struct {
 	skip       []fs.FileInfo
 	rules      []rule
 	all        bool
-	generated  bool // whether the manifest comes from elsewhere
+	generated  bool // the manifest is generated, and not read from the directory
 	kept, only []string
 	published  *published
 }
@@ -49,7 +49,7 @@ func (f *filter) skips(info fs.FileInfo) bool {
 	return slices.ContainsFunc(f.skip, func(skip fs.FileInfo) bool { return os.SameFile(skip, info) })
 }
 
-// leavesOut decides about one path, whose parent is in the bundle.
+// leavesOut reports whether to leave a path out of the bundle. The path's parent must be in the bundle.
 func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 	switch {
 	case info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
@@ -63,21 +63,21 @@ func (f *filter) leavesOut(path string, info fs.FileInfo) bool {
 			return isData(path, kept) || strings.HasPrefix(path, kept+"/") || strings.HasPrefix(kept, path+"/")
 		})
 	case slices.ContainsFunc(f.kept, func(kept string) bool { return isData(path, kept) }):
-		return info.Mode().IsRegular() // A link stays, to be refused.
+		return info.Mode().IsRegular() // A link stays in, so that it is refused later.
 	}
 	if r, ok := lastMatch(f.rules, path, info.IsDir()); ok {
 		return !r.negated
 	}
-	// A build makes anew whatever it needs of what git ignores.
+	// A build recreates any file that git ignores and the app needs.
 	return f.leavesOutByDefault(path, info) || f.builds && f.withholds(path, info)
 }
 
-// withholds reports whether the edge is not to serve a path.
+// withholds reports whether the edge must not serve a path.
 func (f *filter) withholds(path string, info fs.FileInfo) bool {
 	return f.published != nil && path != manifestFile && f.published.withholds(path, info.IsDir())
 }
 
-// isData reports whether path is a kept one, or what SQLite keeps beside that.
+// isData reports whether path is the kept path, or one of the files that SQLite creates beside it.
 func isData(path, kept string) bool {
 	suffix, ok := strings.CutPrefix(path, kept)
 	return ok && slices.Contains([]string{"", "-wal", "-shm", "-journal"}, suffix)

@@ -16,26 +16,28 @@ import (
 // gitignore says which paths git would ignore. It reads git's files itself, so it
 // also works with no git and no repository. Its paths are absolute.
 type gitignore struct {
-	dirs map[string]*gitDir // those that have been read
+	dirs map[string]*gitDir // the directories that have been read
 	err  error              // the first failure to read a file
-	// saved is nil, except in a release. There it has the patterns that directories had when they were packed.
+	// saved is nil, except when the paths are in a release. It then has the
+	// patterns that each directory had when it was packed.
 	saved map[string][]string
 }
 
 // gitDir is what git knows of one directory.
 type gitDir struct {
 	path    string
-	prefix  string  // in a release, what its rules see ahead of a path below it
+	prefix  string  // in a release, the text to put before a path for these rules
 	parent  *gitDir // nil at the top
 	rules   []rule
-	ignored bool // it is, and so is all that is in it
+	ignored bool // the directory is ignored, and so is everything in it
 }
 
-// newGitignore reads the rules that reach an app's directory from the repository around it.
+// newGitignore reads the rules that apply to an app's directory, starting from the enclosing repository.
 func newGitignore(app string) *gitignore {
 	g := &gitignore{dirs: make(map[string]*gitDir)}
 	g.addTop(repositoryOf(app))
-	// A repository that ignores the whole app, as one in a home directory may, is not the app's.
+	// A repository that ignores the whole app, as a dotfiles repository in a home
+	// directory may, is not the app's repository.
 	if g.dir(app).ignored {
 		clear(g.dirs)
 		g.addTop(app)
@@ -58,7 +60,7 @@ func (g *gitignore) addTop(top string) {
 	g.dirs[top] = &gitDir{path: top, rules: rules}
 }
 
-// dir returns the top directory, or one below it.
+// dir returns what is known of the top directory or of one below it, and reads its rules on first use.
 func (g *gitignore) dir(path string) *gitDir {
 	if known := g.dirs[path]; known != nil {
 		return known
@@ -71,7 +73,8 @@ func (g *gitignore) dir(path string) *gitDir {
 	return d
 }
 
-// rulesOf returns the rules of a directory below the top. In a release, a build may have added them.
+// rulesOf returns the rules of a directory below the top. In a release, a directory
+// with no saved rules may have got a .gitignore from the build.
 func (g *gitignore) rulesOf(dir string) []rule {
 	if patterns, ok := g.saved[dir]; ok {
 		return validRules(patterns)
@@ -83,7 +86,7 @@ func (g *gitignore) rulesOf(dir string) []rule {
 	return g.read(file)
 }
 
-// ignores decides about a path below the top. The nearest file with a matching rule wins.
+// ignores reports whether git ignores a path below the top. The nearest file with a matching rule wins.
 func (g *gitignore) ignores(path string, isDir bool) bool {
 	d := g.dir(filepath.Dir(path))
 	if d.ignored {
@@ -97,7 +100,7 @@ func (g *gitignore) ignores(path string, isDir bool) bool {
 	return false
 }
 
-// ignoresAllOf reports whether a directory is ignored, or whatever may be in it is, as by "dist/*".
+// ignoresAllOf reports whether git ignores a directory, or everything that could be in it, as with "dist/*".
 func (g *gitignore) ignoresAllOf(dir string) bool {
 	const anyName = "\x00" // Only a wildcard matches it.
 	if !g.ignores(filepath.Join(dir, anyName), false) {
@@ -106,7 +109,7 @@ func (g *gitignore) ignoresAllOf(dir string) bool {
 	if g.dir(dir).ignored {
 		return true
 	}
-	children, _ := os.ReadDir(dir) // Packing reports one that cannot be read.
+	children, _ := os.ReadDir(dir) // Packing reports a directory that cannot be read.
 	return !slices.ContainsFunc(children, func(child fs.DirEntry) bool {
 		return !strings.HasPrefix(child.Name(), ".") && !g.ignores(filepath.Join(dir, child.Name()), child.IsDir())
 	})
@@ -124,7 +127,7 @@ func (g *gitignore) read(path string) []rule {
 	return validRules(strings.Split(text, "\n"))
 }
 
-// validRules passes over a line that is no valid pattern, as git does.
+// validRules parses patterns. Like git, it skips a line that is not a valid pattern.
 func validRules(lines []string) (rules []rule) {
 	for _, line := range lines {
 		parsed, _ := parseRules(line)

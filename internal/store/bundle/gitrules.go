@@ -11,8 +11,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// gitRulesFile is in a release that has a build and static files. What the build will
-// make cannot be listed when the release is packed, so the rules go along instead.
+// gitRulesFile is added to a release that has a build and static files. The build's output cannot
+// be listed when the release is packed, so the ignore rules are packed instead.
 const gitRulesFile = ".torpor-git-rules"
 
 // gitRules is the content of gitRulesFile.
@@ -20,8 +20,8 @@ type gitRules struct {
 	Served []string `json:"served"`
 	Kept   []string `json:"kept,omitempty"`
 	Own    []string `json:"own,omitempty"` // the patterns of .torporignore
-	// Outer has the rules from the repository's top down to the app's directory, and Inner
-	// those of the directories below that. A bundle need not have the files that they came from.
+	// Outer has the rules from the repository's top down to the app's directory, and Inner has the rules of the
+	// directories below that. A bundle need not contain the files that the rules came from.
 	Outer []outerRules        `json:"outer"`
 	Inner map[string][]string `json:"inner,omitempty"`
 }
@@ -32,7 +32,8 @@ type outerRules struct {
 	Patterns []string `json:"patterns,omitempty"`
 }
 
-// saveRules returns the content of gitRulesFile, or nil if there is to be none. It comes after the walk, which reads the rules.
+// saveRules returns the content of gitRulesFile, or nil if the file is not
+// needed. Call it after the walk, which reads the rules.
 func (p *published) saveRules(opts PackOptions) ([]byte, error) {
 	if p == nil || !opts.Builds {
 		return nil, nil
@@ -56,7 +57,8 @@ func (p *published) saveRules(opts PackOptions) ([]byte, error) {
 	return content, err
 }
 
-// loadPublished applies the rules that were saved in a release to what it has now. It returns nil if there are none.
+// loadPublished applies the rules that were saved in a release to the release's
+// present files. It returns nil if no rules were saved.
 func loadPublished(release *os.Root) (*published, error) {
 	content, err := readNote(release, gitRulesFile)
 	if content == nil || err != nil {
@@ -80,7 +82,8 @@ func loadPublished(release *os.Root) (*published, error) {
 	}
 	p := &published{top: top, kept: saved.Kept, git: git, own: validRules(saved.Own)}
 	p.findDirs(saved.Served)
-	// What a build puts in a directory that is set apart for publishing is meant for that, as Rails' public/assets is.
+	// Whatever a build puts in a dedicated static directory is meant to be
+	// published, like Rails' public/assets.
 	for dir := range p.dirs {
 		p.dirs[dir] = p.dirs[dir] || dir != "."
 	}

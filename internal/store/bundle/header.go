@@ -12,7 +12,7 @@ import (
 
 func headerOf(e entry) *tar.Header {
 	h := &tar.Header{
-		Format:   tar.FormatPAX, // The others round times to a second.
+		Format:   tar.FormatPAX, // The other formats round times to a second.
 		Typeflag: tar.TypeReg,
 		Name:     e.path,
 		Linkname: e.target,
@@ -30,8 +30,7 @@ func headerOf(e entry) *tar.Header {
 	return h
 }
 
-// entryOf reads a header that anyone may have made. The top directory has the
-// path ".".
+// entryOf converts and validates an untrusted header. The top directory has the path ".".
 func entryOf(h *tar.Header) (entry, error) {
 	e := entry{path: path.Clean(h.Name), modified: h.ModTime}
 	switch {

@@ -21,11 +21,11 @@ const (
 	anyDepth      = "**"
 )
 
-// rule is one line of a file in gitignore syntax. It matches a path itself and
-// not what is below it, so "!config" brings back no "config/.env".
+// rule is one line of a file in gitignore syntax. It matches only a path itself, and not
+// the paths below it, so "!config" does not bring back "config/.env".
 type rule struct {
 	globs    []string // One for each name in a path, or anyDepth.
-	anchored bool     // If not, the only glob is for the last name.
+	anchored bool     // If not, the only glob applies to the path's last name.
 	dirOnly  bool
 	negated  bool
 	pattern  string // as it was written
@@ -75,7 +75,7 @@ func parseRule(pattern string) (r rule, err error) {
 	pattern = escapeOrClass.ReplaceAllStringFunc(pattern, translateClass)
 	r.globs = strings.Split(strings.TrimPrefix(pattern, "/"), "/")
 	if r.anchored && r.globs[len(r.globs)-1] == anyDepth {
-		r.globs = append(r.globs, "*") // "dir/**" is what is in dir, not dir.
+		r.globs = append(r.globs, "*") // "dir/**" matches the contents of dir, but not dir itself.
 	}
 	for _, glob := range r.globs {
 		if _, err := path.Match(glob, ""); err != nil {
@@ -113,12 +113,12 @@ func translateClass(class string) string {
 	return open + namedClasses.Replace(body) + "]"
 }
 
-// isLiteral reports whether the rule spells a name or a path out, with no wildcard.
+// isLiteral reports whether the rule has no wildcard.
 func (r rule) isLiteral() bool {
 	return !strings.ContainsAny(escaped.ReplaceAllString(r.pattern, ""), "*?[")
 }
 
-// lastMatch returns the rule that decides about a path, if any does.
+// lastMatch returns the last rule that matches a path, which is the rule that applies.
 func lastMatch(rules []rule, path string, isDir bool) (rule, bool) {
 	names := strings.Split(path, "/")
 	for _, r := range slices.Backward(rules) {

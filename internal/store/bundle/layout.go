@@ -13,14 +13,14 @@ const (
 	// maxName and maxPath are what both Linux and macOS can store.
 	maxName = 255
 	maxPath = 1023
-	// maxText bounds all names and link targets together, which are held in memory.
+	// maxText limits the total length of all names and link targets, because they are kept in memory.
 	maxText = 128 << 20
 	// maxHops is how many links Linux follows in one path. macOS follows fewer.
 	maxHops = 40
 )
 
-// layout is a bundle's tree without its content. Pack and Unpack both hold
-// entries to it, so that they refuse the same bundles. The zero value is empty.
+// layout is a bundle's tree without its content. Pack and Unpack both add every entry to a
+// layout, so that they refuse the same bundles. The zero value is empty.
 type layout struct {
 	top   node
 	nodes []*node // All but top, parents before children.
@@ -46,8 +46,8 @@ func (n *node) path() string {
 	return strings.Join(names, "/")
 }
 
-// add places e in the tree and returns the entries that are new to it, parents
-// first: directories that e implies, then e unless it was itself implied before.
+// add places e in the tree, and returns the entries that are new to the tree, parents first. These are
+// any directories that e implies, and then e, unless an earlier entry implied e.
 func (l *layout) add(e entry) (added []entry, err error) {
 	if err := checkLengths(e); err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (l *layout) add(e entry) (added []entry, err error) {
 	return added, nil
 }
 
-// attach adds a node, which counts as implied until add has claimed it.
+// attach adds a node. The node counts as implied until add sees an entry for that very path.
 func (l *layout) attach(parent *node, name string, e entry) {
 	// The strings are cloned because they may be parts of a much larger header.
 	n := &node{parent: parent, name: strings.Clone(name), kind: e.kind, target: strings.Clone(e.target), implied: true}
@@ -125,12 +125,12 @@ func (l *layout) checkLinks() error {
 	return nil
 }
 
-// leadsOut follows a link as the kernel would, and reports whether it steps
-// outside the tree at any point. A missing name is taken for a directory, which
-// a build could make it. A loop leads nowhere, so not out.
+// leadsOut follows a link as the kernel would, and reports whether it steps outside
+// the tree at any point. A missing name is treated as a directory, because a build
+// could create one there. A loop does not count as leading out.
 func (n *node) leadsOut() bool {
 	at := n.parent
-	missing := 0 // How far below at the walk is, among missing names.
+	missing := 0 // how many missing directories deep the walk is, below at
 	todo := []string{n.name}
 	for hops := 0; len(todo) > 0 && hops <= maxHops; {
 		name := todo[len(todo)-1]

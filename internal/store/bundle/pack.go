@@ -16,10 +16,9 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// PackOptions says what to leave out of a bundle besides the usual.
+// PackOptions adjusts what [Pack] includes.
 type PackOptions struct {
-	// Builds leaves out what a build on the node makes anew: node_modules and
-	// Python virtual environments.
+	// Builds leaves out what a build on the node recreates: node_modules and Python virtual environments.
 	Builds bool
 	// Skip lists directories and files to leave out, however they are spelled
 	// and whatever .torporignore says. They need not exist.
@@ -27,32 +26,30 @@ type PackOptions struct {
 	// Kept lists paths below the directory whose content is data, and is left out
 	// whatever .torporignore says. A directory stays, empty.
 	Kept []string
-	// Published lists the directories that the edge serves. What git ignores in them is left out
-	// if there is a build, and otherwise packed. Either way a note tells [IsUnpublished] of it.
+	// Published lists the directories that the edge serves. Files that git ignores in them are left out if
+	// there is a build, and are otherwise packed. Either way, the bundle records them for [IsUnpublished].
 	Published []string
-	// Withheld, unless nil, hears of the topmost paths in that note, if there are any.
+	// Withheld, unless nil, is called with the topmost paths that are packed but unpublished, if there are any.
 	Withheld func(paths []string)
 
-	// All packs what would be left out by default or by .torporignore.
-	// Only, unless empty, packs nothing but what Kept would leave out.
+	// All packs even what would be left out by default or by .torporignore. With All, a non-empty
+	// Only restricts the bundle to those paths, which are matched as for Kept.
 	All  bool
 	Only []string
 
 	// Manifest, unless nil, is packed as torpor.toml, in place of any that is there.
 	Manifest []byte
 
-	// Progress, unless nil, hears again and again how many bytes have been packed.
+	// Progress, unless nil, is called repeatedly with the number of bytes packed.
 	Progress func(done, total int64)
 }
 
-// Pack writes dir to w as a bundle. It leaves out .git, .env and .env.* files,
-// sockets, pipes, devices, and what opts and dir's .torporignore name. A
-// negation there brings back what is left out by default. The top torpor.toml
-// is always packed.
+// Pack writes dir to w as a bundle. It leaves out .git, .env and .env.* files, sockets, pipes and
+// devices, and whatever opts and dir's .torporignore name. A negation in .torporignore brings back
+// what is left out by default. The top torpor.toml is always packed.
 //
-// leftOut lists the topmost paths left out, directories with a final slash. A
-// link that leads out of dir is refused before anything is written. After any
-// error, what was written is not a valid bundle.
+// leftOut lists the topmost paths that were left out, with a final slash on directories. A link that leads out
+// of dir is refused before anything is written. After any error, the output is not a valid bundle.
 func Pack(w io.Writer, dir string, opts PackOptions) (sum Summary, leftOut []string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {

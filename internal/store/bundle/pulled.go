@@ -16,8 +16,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// pulledFile, at the top of a pulled directory, holds what the files there cannot: their
-// owners, and modes that would keep the puller out. There is none if nothing needs it.
+// pulledFile, at the top of a pulled directory, records what the local files cannot keep: their owners, and any
+// modes that would deny the user access. The file is written only if it has something to record.
 const pulledFile = ".torpor-pulled.json"
 
 // pulled is the content of [pulledFile].
@@ -34,8 +34,8 @@ func readable(mode fs.FileMode) fs.FileMode {
 	return mode | 0o400
 }
 
-// Extract writes what [Archive] made into dir, which must be empty, and writes nothing outside it.
-// The files belong to the caller, and dir keeps its own mode. [Repack] undoes it.
+// Extract writes an archive from [Archive] into dir, which must be empty, and writes nothing outside
+// dir. The files belong to the caller, and dir keeps its mode. [Repack] is the inverse.
 func Extract(r io.Reader, dir string) (Summary, error) {
 	u := unpacker{limits: Limits{Bytes: math.MaxInt64, Files: math.MaxInt}}
 	var all []attributes
@@ -73,8 +73,8 @@ func writePulled(root *os.Root, record pulled) error {
 	return errors.Join(json.NewEncoder(f).Encode(record), f.Close())
 }
 
-// Repack writes a directory as an archive of data, with the owners and modes that [Extract] recorded
-// there. A file that is new gets its directory's owner. Of opts, only Skip and Progress count.
+// Repack writes a directory as a data archive, with the owners and modes that [Extract] recorded there. A
+// new file gets its directory's owner. Only the Skip and Progress fields of opts are used.
 func Repack(w io.Writer, dir string, opts PackOptions) error {
 	var record pulled
 	text, err := os.ReadFile(filepath.Join(dir, pulledFile))

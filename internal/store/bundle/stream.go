@@ -11,8 +11,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// A stream may inflate to its files' content, plus headerAllowance for each
-// entry, plus slack. The rest of it would cost time and count against no limit.
+// A stream may inflate to the size of its files' content, plus headerAllowance for each entry, plus slack.
+// Without this limit, endless headers or padding would cost time and count against nothing.
 const (
 	headerAllowance = 8 << 10
 	slack           = 1 << 20
@@ -20,8 +20,7 @@ const (
 	endMarkerSize = 1024
 )
 
-// stream reads a bundle's entries. Its errors, but for [io.EOF], are all
-// [fault.Invalid].
+// stream reads a bundle's entries. All of its errors except [io.EOF] are [fault.Invalid].
 type stream struct {
 	inflated io.LimitedReader
 	archive  *tar.Reader
@@ -40,9 +39,8 @@ func openStream(r io.Reader) (*stream, error) {
 	return s, nil
 }
 
-// next returns the next entry below the top directory. It returns [io.EOF]
-// only once the whole stream has proved sound. A file's content must be read
-// before the next call.
+// next returns the next entry below the top directory. It returns [io.EOF] only after the stream's
+// checksum has been verified. A file's content must be read before the next call.
 func (s *stream) next() (entry, error) {
 	for {
 		before := s.inflated.N
@@ -53,7 +51,7 @@ func (s *stream) next() (entry, error) {
 		case err != nil:
 			return entry{}, s.explain(err)
 		case h.Typeflag == tar.TypeXGlobalHeader:
-			continue // git archive notes its commit in one.
+			continue // git archive records its commit in a global header.
 		}
 		e, err := entryOf(h)
 		if err != nil {
@@ -80,7 +78,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// finish reads on to the gzip checksum, and returns [io.EOF] if it holds.
+// finish reads up to the gzip checksum, and returns [io.EOF] if the checksum is right.
 func (s *stream) finish() error {
 	s.inflated.N = slack
 	if _, err := io.Copy(io.Discard, &s.inflated); err != nil || s.inflated.N == 0 {

@@ -1,9 +1,12 @@
-// Package bundle moves an app's directory as a gzipped tar stream, and looks
-// after the trees that apps are given on a node.
+// Package bundle packs and unpacks directories as gzipped tar streams, and
+// treats every stream that it reads as untrusted.
 //
-// A bundle holds directories, regular files and symbolic links that stay
-// inside it. Of their metadata it keeps only the executable bit and the
-// modification time.
+// A bundle is an app's directory. It contains directories, regular files, and symbolic links that stay inside
+// it. Of their metadata it keeps only the executable bit and the modification time. Read [Pack] and [Unpack]
+// first.
+//
+// Instances' data travels as a data archive instead, which keeps modes and owners; see data.go.
+// unpublished.go decides which of a release's static files must not be served.
 package bundle
 
 import (
@@ -52,7 +55,7 @@ func (k kind) perm() fs.FileMode {
 	return 0o755
 }
 
-// entry is all that a bundle says about one path, but for a file's content.
+// entry is everything that a bundle says about one path, except a file's content.
 type entry struct {
 	path     string // Clean, relative and with slashes.
 	kind     kind

@@ -11,11 +11,11 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// WriteTar writes what [Digest] covers as a plain tar, with exact modes and times
-// and no owners. It follows no link, and after an error what it wrote is unfinished.
+// WriteTar writes the files that [Digest] covers as a plain tar, with exact modes and times and
+// no owners. It follows no link. After an error, the output is incomplete.
 func WriteTar(w io.Writer, dir string) error {
 	archive := tar.NewWriter(w)
-	var names []string // from below the top to the item
+	var names []string // the components of the item's path below dir
 	err := fstree.Walk(dir, func(it fstree.Item) error {
 		if it.Depth == 0 {
 			return nil

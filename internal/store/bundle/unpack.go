@@ -20,12 +20,11 @@ type Limits struct {
 	Files int
 }
 
-// Unpack writes the bundle in r to dir, which must exist and be empty. It also
-// takes what tar makes of a directory. Files get mode 0644 or 0755, and nothing
-// is synced: see [fstree.Seal].
+// Unpack writes the bundle in r to dir, which must exist and be empty. It also accepts an ordinary gzipped tar
+// of a directory. Files get mode 0644 or 0755, and nothing is synced: see [fstree.Seal].
 //
-// Whatever is wrong with the bundle is [fault.Invalid]; a failure to write is
-// not. After any error the caller must remove dir, and follow no link in it.
+// A defect in the bundle is a [fault.Invalid] error, and a failure to write is not. After
+// any error the caller must remove dir, without following any link in it.
 func Unpack(r io.Reader, dir string, limits Limits) (Summary, error) {
 	u := unpacker{limits: limits}
 	err := u.run(r, dir, func(entry) {}, func() error {
@@ -49,7 +48,8 @@ type unpacker struct {
 	tally  tally
 }
 
-// run calls added after it has made each entry, and finish once the whole stream has proved sound.
+// run unpacks r into dir. It calls added after creating each entry, and finish
+// once the whole stream has been verified.
 func (u *unpacker) run(r io.Reader, dir string, added func(entry), finish func() error) (err error) {
 	if u.root, err = os.OpenRoot(dir); err != nil {
 		return fmt.Errorf("unpack bundle: %w", err)
@@ -96,7 +96,7 @@ func (u *unpacker) add(e entry) error {
 	return nil
 }
 
-// create makes an entry where nothing is yet, so it writes through no link.
+// create creates an entry. It fails if the path exists, so it never writes through a link.
 func (u *unpacker) create(e entry) error {
 	switch e.kind {
 	case link:
@@ -107,7 +107,7 @@ func (u *unpacker) create(e entry) error {
 		if err := u.root.Mkdir(e.path, e.kind.perm()); err != nil {
 			return err
 		}
-		return u.root.Chmod(e.path, e.kind.perm()) // Whatever the umask.
+		return u.root.Chmod(e.path, e.kind.perm()) // This overrides the umask.
 	default:
 		return u.createFile(e)
 	}
@@ -127,7 +127,8 @@ func (u *unpacker) createFile(e entry) error {
 	return u.root.Chtimes(e.path, time.Time{}, e.modified)
 }
 
-// dateDirectories comes last, since making an entry dates its directory anew.
+// dateDirectories sets the directories' modification times. It must come last,
+// because creating an entry changes its directory's time.
 func (u *unpacker) dateDirectories() error {
 	for _, n := range u.layout.nodes {
 		if n.kind != directory || n.implied {

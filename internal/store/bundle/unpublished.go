@@ -15,17 +15,17 @@ import (
 )
 
 const (
-	// unpublishedFile lists the paths of a release that the app may read and the edge
-	// must not serve. Each has a zero byte on either side, and covers all that is below it.
+	// unpublishedFile lists the paths of a release that the app may read but the edge must not serve.
+	// Each path has a zero byte on either side, and covers everything below it.
 	unpublishedFile = ".torpor-unpublished"
 	maxUnpublished  = 1 << 20
 )
 
-// published finds what git ignores in the directories that the edge serves. Such
-// a file is likely to be private, unless the whole directory is ignored, as build output is.
+// published finds the files that git ignores in the directories that the edge serves. Such a file is
+// probably private, unless the whole directory is ignored, as build output is.
 type published struct {
-	top  string          // the app's directory, with no link in it
-	dirs map[string]bool // those that are served, and whether each is ignored as a whole
+	top  string          // the app's directory, with links resolved
+	dirs map[string]bool // the served directories; true for one that is ignored as a whole
 	kept []string
 	git  *gitignore
 	own  []rule // of .torporignore
@@ -40,7 +40,7 @@ func newPublished(top string, own []rule, opts PackOptions) (*published, error) 
 	if err != nil {
 		return nil, err
 	}
-	if opts.Builds { // It is left out by default, so a negation of it is about the upload.
+	if opts.Builds { // node_modules is left out by default, so a negation of it only asks for an upload, and does not publish it.
 		own = slices.Concat([]rule{{globs: []string{"node_modules"}, pattern: "node_modules"}}, own)
 	}
 	p := &published{top: top, kept: opts.Kept, git: newGitignore(top), own: own}
@@ -69,8 +69,8 @@ func (p *published) findDirs(named []string) {
 	}
 }
 
-// withholds reports whether a path, with all that is below it, is not to be served. A deliberate
-// negation in .torporignore has it served, as does one for a directory above it that git ignores.
+// withholds reports whether a path, with everything below it, must not be served. A deliberate negation in
+// .torporignore publishes the path. So does a deliberate negation of a directory above it that git ignores.
 func (p *published) withholds(name string, isDir bool) bool {
 	if !p.isIgnored(name, isDir) {
 		return false
@@ -83,8 +83,9 @@ func (p *published) withholds(name string, isDir bool) bool {
 	return true
 }
 
-// isChosen reports whether .torporignore has a negation whose only purpose can be to publish a path. That is one which spells
-// the name out, when the lines before it have not left the path out. Any other is about what to upload, as in a list that begins with "*".
+// isChosen reports whether .torporignore has a negation whose only purpose can be to publish a
+// path. Such a negation has no wildcard, and no earlier line has left the path out. Any other
+// negation is about what to upload, as in a list that begins with "*".
 func (p *published) isChosen(name string, isDir bool) (chosen bool) {
 	names, leftOut := strings.Split(name, "/"), false
 	for _, r := range p.own {
@@ -104,7 +105,8 @@ func (p *published) isIgnored(name string, isDir bool) bool {
 	for dir := name; dir != "."; {
 		dir = path.Dir(dir)
 		if wholly, isServed := p.dirs[dir]; isServed && isDir && !wholly {
-			return p.git.dir(filepath.Join(p.top, name)).ignored // This also reads its rules, for a build to be held to.
+			// This also reads the directory's rules, which are saved for the build's output.
+			return p.git.dir(filepath.Join(p.top, name)).ignored
 		} else if isServed {
 			return !wholly && p.git.ignores(filepath.Join(p.top, name), false)
 		}
@@ -112,7 +114,7 @@ func (p *published) isIgnored(name string, isDir bool) bool {
 	return false
 }
 
-// isNeeded reports whether a path is on the way to one that the manifest names.
+// isNeeded reports whether a path is a served or kept path, or a directory above one.
 func (p *published) isNeeded(name string) bool {
 	leadsTo := func(named string) bool { return named == name || strings.HasPrefix(named, name+"/") }
 	for dir := range p.dirs {
@@ -123,7 +125,7 @@ func (p *published) isNeeded(name string) bool {
 	return slices.ContainsFunc(p.kept, leadsTo)
 }
 
-// listUnpublished returns the content of unpublishedFile, or nil if there is to be none.
+// listUnpublished returns the content of unpublishedFile, or nil if the file is not needed.
 func listUnpublished(paths []string) ([]byte, error) {
 	if len(paths) == 0 {
 		return nil, nil
@@ -135,7 +137,8 @@ func listUnpublished(paths []string) ([]byte, error) {
 	return list, nil
 }
 
-// IsUnpublished reports whether the edge must not serve a file of a release. The path has no link in it.
+// IsUnpublished reports whether the edge must not serve a file of a release.
+// The links in name must have been resolved.
 func IsUnpublished(release *os.Root, name string) (bool, error) {
 	list, err := readNote(release, unpublishedFile)
 	if err != nil {

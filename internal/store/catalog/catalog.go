@@ -1,9 +1,10 @@
-// Package catalog holds what users have asked for: apps, releases, channels,
-// instances, secrets and tokens.
+// Package catalog holds what users have asked for: apps, releases, channels, instances, secrets and tokens.
 //
-// Reads come from a mirror in memory, which follows the store. A change is
-// validated against the mirror and committed only if the store has not moved
-// on since, so checks that span records, such as who owns a host, cannot race.
+// Reads come from a mirror in memory, which follows a [Store]. A change is validated
+// against the mirror, and is committed only if the store has not changed since. So
+// checks that span records, such as who owns a host, cannot race.
+//
+// Read record.go for the records, and then [Catalog.Update]. trust.go verifies the records that are signed.
 package catalog
 
 import (
@@ -30,22 +31,22 @@ type Catalog struct {
 	invitations map[name.ID]*Invitation
 	owned       map[name.ID]int     // how many instances each node has
 	edition     uint64              // counts changes to releases and channels
-	serial      uint64              // the highest that any pointer or retry has had
-	serials     map[name.App]uint64 // the highest of each app's pointers
-	offered     []offered           // in the commit that is being applied
-	head        Revision            // of the key that every change rewrites
-	applied     Revision            // what the mirror and its follower reflect
+	serial      uint64              // the highest serial of any pointer or retry
+	serials     map[name.App]uint64 // the highest serial of each app's pointers
+	offered     []offered           // pointers in the commit that is being applied
+	head        Revision            // the revision of the key that every change rewrites
+	applied     Revision            // the revision that the mirror and its follower reflect
 	advanced    chan struct{}       // closed and replaced when applied rises
 }
 
 // Change says which records a commit touched.
 type Change struct {
-	Instances  []name.Instance // added, changed or removed, or their own secrets or retry were
-	Removed    []name.ID       // the ids of those that were removed or replaced
-	Moved      []*Instance     // those that have another epoch, as they are now
-	Apps       []name.App      // its releases, channels or secrets changed
-	Tombstones []name.App      // one of its leftovers changed
-	Nodes      bool            // one was added, changed or removed
+	Instances  []name.Instance // instances that were added, changed or removed, or whose own secrets or retry were
+	Removed    []name.ID       // instances that were removed or replaced
+	Moved      []*Instance     // instances whose epoch changed, as they are now
+	Apps       []name.App      // apps whose releases, channels or secrets changed
+	Tombstones []name.App      // apps whose tombstones changed
+	Nodes      bool            // a node was added, changed or removed
 }
 
 // Open reads the whole store. Updates wait until [Catalog.Follow] runs.
@@ -78,8 +79,8 @@ func Open(ctx context.Context, store Store, trust Trust) (*Catalog, error) {
 	return c, nil
 }
 
-// Follow keeps the mirror current until ctx ends, and tells changed about each
-// change before the Update that made it returns.
+// Follow keeps the mirror current until ctx ends. It calls changed for each
+// change, before the Update that made the change returns.
 func (c *Catalog) Follow(ctx context.Context, changed func(Change)) error {
 	err := c.store.Watch(ctx, c.applied, func(entries []Entry, revision Revision) error {
 		var change Change
@@ -101,8 +102,8 @@ func (c *Catalog) Follow(ctx context.Context, changed func(Change)) error {
 	return fmt.Errorf("follow the catalog: %w", err)
 }
 
-// Update commits the writes that fn makes, all or none. fn reads the catalog
-// as usual, and is run again if another writer came first.
+// Update commits the writes that fn makes, all or none. fn reads the catalog through the
+// usual methods. If another writer commits first, fn is run again.
 func (c *Catalog) Update(ctx context.Context, fn func(*Tx) error) error {
 	select {
 	case c.updating <- struct{}{}:

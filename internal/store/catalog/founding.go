@@ -4,9 +4,9 @@ import (
 	"context"
 )
 
-// Founding returns the writes that make an empty store hold this catalog as a
-// cluster's, with the founder as the owner of all that has none. It changes
-// nothing, and the catalog must not change meanwhile.
+// Founding returns the writes that turn an empty store into a cluster's copy of this catalog.
+// The founder becomes the owner of every instance and tombstone that has no owner. Founding
+// itself changes nothing, and the catalog must not change while it runs.
 func (c *Catalog) Founding(ctx context.Context, founder *Node) ([]Write, error) {
 	tx := Tx{trust: c.trust}
 	if _, err := c.store.List(ctx, func(e Entry) error { tx.writes = append(tx.writes, e.Write); return nil }); err != nil {
@@ -33,7 +33,7 @@ func (c *Catalog) Founding(ctx context.Context, founder *Node) ([]Write, error) 
 	return tx.writes, tx.err
 }
 
-// Export lists the store, as [Store.List] does, for another node to begin its copy with.
+// Export lists the store, as [Store.List] does, so that another node can start its copy.
 func (c *Catalog) Export(ctx context.Context, fn func(Entry) error) (Revision, error) {
 	return c.store.List(ctx, fn)
 }

@@ -23,9 +23,9 @@ type app struct {
 	secrets   map[name.Instance]Secrets
 	leftovers map[name.ID]Tombstone
 	retries   map[name.Instance]*rollout.Retry
-	previews  map[name.Instance]*Instance // those of the instances that are
+	previews  map[name.Instance]*Instance // the instances that are deployed previews
 	numbering Numbering
-	edition   uint64 // of the last change to its releases or channels
+	edition   uint64 // of the last change to the app's releases or channels
 }
 
 func newApp() *app {
@@ -44,8 +44,8 @@ func (a *app) empty() bool {
 	return len(a.releases)+len(a.channels)+len(a.instances)+len(a.secrets)+len(a.leftovers)+len(a.retries) == 0 && a.numbering.Last == 0
 }
 
-// applyAll applies a commit. Readers see a small one whole; a bulk change
-// appears piecemeal, so that it does not stall requests.
+// applyAll applies a commit. Readers see a small commit atomically. A bulk
+// change appears in chunks, so that it does not stall requests.
 func (c *Catalog) applyAll(entries []Entry, change *Change) error {
 	left := len(entries)
 	for chunk := range slices.Chunk(entries, applyChunk) {
@@ -141,7 +141,7 @@ func (c *Catalog) applyToken(n name.Token, w Write) error {
 func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) error {
 	channel := name.Channel(subject.Local())
 	if seen, ok := c.trust.Seen[subject.App()].Pointers[channel]; ok && kind == kindChannel {
-		a.channels[channel] = seen // It stands unless a later one is admitted.
+		a.channels[channel] = seen // The pointer seen before stays in force unless a later one is admitted.
 	}
 	value, believed := c.trust.open(kind, w)
 	if !believed {
@@ -190,7 +190,7 @@ func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) e
 	return errors.New("unknown kind of record")
 }
 
-// mirror decodes value over record and files it under key; nil deletes the key.
+// mirror decodes value into record, and stores it under key. A nil value deletes the key.
 func mirror[K comparable, V any](records map[K]V, key K, value []byte, record V) error {
 	if value == nil {
 		delete(records, key)
@@ -234,7 +234,8 @@ func (a *app) resolve(n name.Instance) (Resolved, bool) {
 	return r, r.Release != nil && r.Release.Manifest != nil
 }
 
-// installed returns the very release that a channel's pointer was signed for, or nil.
+// installed returns the release that a channel points to. It returns nil unless
+// that release has the ID that the pointer was signed for.
 func (a *app) installed(channel name.Channel) *Release {
 	p := a.channels[channel]
 	if r := a.releases[p.Release]; r != nil && r.ID == p.ReleaseID {

@@ -9,14 +9,14 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Node is a member of a cluster. A node that stands alone has no such record.
+// Node is a member of a cluster. A standalone node has no such record.
 type Node struct {
 	ID      name.ID           `json:"id"`
 	Name    name.Node         `json:"name"`
 	Address string            `json:"address"` // where its peers reach it
-	Key     []byte            `json:"key"`     // the Ed25519 public key by which they know it
+	Key     []byte            `json:"key"`     // the Ed25519 public key by which its peers know it
 	Labels  map[string]string `json:"labels,omitempty"`
-	// Draining keeps instances from being placed on it.
+	// Draining keeps new instances from being placed on the node.
 	Draining bool `json:"draining,omitzero"`
 }
 

@@ -7,10 +7,10 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Part is a catalog in which only some instances exist: those that one node is to run.
+// Part is a view of the catalog that has only the instances that one node is to run.
 type Part struct {
 	*Catalog
-	// Has is nil if all do. It must not block.
+	// Has reports whether an instance is in the view. Nil means that all are. Has must not block.
 	Has func(*Instance) bool
 }
 

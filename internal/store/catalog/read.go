@@ -30,7 +30,7 @@ func (c *Catalog) Resolve(n name.Instance) (Resolved, bool) {
 	return c.app(n.App()).resolve(n)
 }
 
-// Offer is Resolve, with the orders that are in force for the instance.
+// Offer is like [Catalog.Resolve], and also returns the instance's pointer and retry as an offer.
 func (c *Catalog) Offer(n name.Instance) (r Resolved, offer rollout.Offer, ok bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -59,7 +59,7 @@ type Generation struct {
 	Channels map[name.Channel]rollout.Pointer
 }
 
-// GenerationAfter returns an app's edition, unless it is still the one of that number.
+// GenerationAfter returns an app's generation, and true, unless that generation still has the given number.
 func (c *Catalog) GenerationAfter(app name.App, number uint64) (_ Generation, changed bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -105,7 +105,7 @@ func (c *Catalog) PreviewOn(app name.App, channel name.Channel) name.Instance {
 	return ""
 }
 
-// Numbering returns what an app's next release follows.
+// Numbering returns the state from which an app's next release is numbered.
 func (c *Catalog) Numbering(app name.App) Numbering {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -157,7 +157,7 @@ func (c *Catalog) AllSecrets(app name.App) map[name.Instance]Secrets {
 	return maps.Clone(c.app(app).secrets)
 }
 
-// Tombstones returns the data of an app's removed instances, oldest first.
+// Tombstones returns the records of an app's removed instances, oldest first.
 func (c *Catalog) Tombstones(app name.App) []Tombstone {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

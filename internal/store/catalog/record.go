@@ -9,69 +9,76 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Records are immutable: a change replaces one. Their JSON is the stored form.
+// Records are immutable, so a change replaces a whole record. Their JSON is the stored form.
 
 // Release is an app's files and manifest.
 type Release struct {
 	App      name.App     `json:"app"`
 	Number   name.Release `json:"number"`
-	ID       name.ID      `json:"id"`                 // names its directory, which is made before it has a number
-	Digest   string       `json:"digest"`             // of its bundle
-	Sealed   string       `json:"sealed"`             // the digest of its files, once built
-	Image    string       `json:"image,omitzero"`     // the id of its containers' image
-	Platform string       `json:"platform,omitzero"`  // of the node that made it, as in linux/amd64
-	LastHold name.Release `json:"last_hold,omitzero"` // the latest up to this one that holds, even if pruned since
-	// LastDataHold is likewise the latest that holds on an instance with files.
-	LastDataHold name.Release       `json:"last_data_hold,omitzero"`
-	Files        int                `json:"files"`
-	Bytes        int64              `json:"bytes"`
-	Created      time.Time          `json:"created"`
-	Preview      name.Instance      `json:"preview,omitzero"` // that it was built for, with the previews' secrets
-	Manifest     *manifest.Manifest `json:"manifest"`
-	// NoDataDir says that its containers are not told that DATA_DIR is /data, nor by their manifest of any other place.
+	ID       name.ID      `json:"id"`                // names the release's directory, which is made before the release has a number
+	Digest   string       `json:"digest"`            // of its bundle
+	Sealed   string       `json:"sealed"`            // the digest of its files, once built
+	Image    string       `json:"image,omitzero"`    // the id of its containers' image
+	Platform string       `json:"platform,omitzero"` // of the node that built the release, as in linux/amd64
+	// the latest release, up to this one, that requires a hold, even if it has been pruned
+	LastHold name.Release `json:"last_hold,omitzero"`
+	// LastDataHold is like LastHold, for releases that require a hold on an instance with files.
+	LastDataHold name.Release `json:"last_data_hold,omitzero"`
+	Files        int          `json:"files"`
+	Bytes        int64        `json:"bytes"`
+	Created      time.Time    `json:"created"`
+	// the preview that the release was built for, with the previews' secrets
+	Preview  name.Instance      `json:"preview,omitzero"`
+	Manifest *manifest.Manifest `json:"manifest"`
+	// NoDataDir says that the release's containers are not told where to keep data:
+	// DATA_DIR is not /data, and the manifest names no other place.
 	NoDataDir bool `json:"no_data_dir,omitzero"`
 }
 
 // Instance is one addressable copy of an app.
 type Instance struct {
 	Name name.Instance `json:"-"`
-	// ID names the instance's data and logs. A namesake made after it was
-	// removed has another, unless it was told to reuse the data.
+	// ID names the instance's data and logs. An instance that is created later with the
+	// same name has another ID, unless it was told to reuse the data.
 	ID      name.ID      `json:"id"`
 	Channel name.Channel `json:"channel"`
 	Hosts   []name.Host  `json:"hosts,omitempty"` // besides those from the manifest
 	Stopped bool         `json:"stopped,omitzero"`
-	// Created is in Unix milliseconds. Events of its name from before then are a namesake's.
+	// Created is in Unix milliseconds. Earlier events with this name belong to an earlier instance.
 	Created int64 `json:"created,omitzero"`
-	// Node is its owner in a cluster, and zero on a node that stands alone. Epoch rises whenever that changes.
+	// Node is the instance's owner in a cluster, and is zero on a standalone node.
+	// Epoch rises whenever the owner changes.
 	Node  name.ID `json:"node,omitzero"`
 	Epoch uint64  `json:"epoch,omitzero"`
-	// Expires, unless zero, makes it a preview that goes at this time, in Unix milliseconds.
+	// Expires, unless zero, marks the instance as a preview that is removed at this time, in Unix milliseconds.
 	Expires int64 `json:"expires,omitzero"`
 
-	// MadeFor, unless empty, is the app of the namesake that the node made it for, and
-	// with which it goes. ForPreview adds that that one is a preview.
+	// MadeFor, unless empty, says that the node created this instance as a dependency, and names
+	// the dependent app. The instance is removed together with that app's instance of the same
+	// local name. ForPreview says that the dependent instance is a preview.
 	MadeFor    name.App `json:"made_for,omitzero"`
 	ForPreview bool     `json:"for_preview,omitzero"`
-	// Reused says that it took over kept data, as those made for it then do.
+	// Reused says that the instance took over a removed instance's data. The
+	// dependencies that are created for it then do the same.
 	Reused bool `json:"reused,omitzero"`
 }
 
 // IsPreview reports whether the instance is a preview, or was made for one.
 func (i *Instance) IsPreview() bool { return i.Expires != 0 || i.ForPreview }
 
-// Existed reports whether the instance had been made by then.
+// Existed reports whether the instance had been created by the given time.
 func (i *Instance) Existed(then time.Time) bool { return then.UnixMilli() >= i.Created }
 
-// OwnsChannel reports whether it is a preview that was deployed.
+// OwnsChannel reports whether the instance is a deployed preview, which has a channel to itself.
 func (i *Instance) OwnsChannel() bool { return i.Expires != 0 }
 
-// Numbering is what an app's next release follows. It outlasts pruning.
+// Numbering is the state from which an app's next release is numbered. It survives the pruning of releases.
 type Numbering struct {
 	Last         name.Release `json:"last"`
 	LastHold     name.Release `json:"last_hold,omitzero"`
 	LastDataHold name.Release `json:"last_data_hold,omitzero"`
-	// Abandoned were built for previews that have been removed, and go once nothing uses them.
+	// Abandoned lists releases that were built for previews which have since been
+	// removed. They are deleted once nothing uses them.
 	Abandoned []name.Release `json:"abandoned,omitempty"`
 }
 
@@ -80,9 +87,9 @@ type Secrets struct {
 	Version name.ID `json:"version,omitzero"` // changes with Live
 	Live    []byte  `json:"live,omitempty"`
 	Staged  []byte  `json:"staged,omitempty"` // if not nil, replaces Live at the next deploy
-	// StagedFor is the release whose promotion made them live, if one did.
+	// StagedFor is the release whose promotion made the values live, if a promotion did.
 	StagedFor name.Release `json:"staged_for,omitzero"`
-	// Earlier holds what Live was, newest first, for instances to fall back on.
+	// Earlier lists the previous values of Live, newest first, for instances to fall back on.
 	Earlier []EarlierSecrets `json:"earlier,omitempty"`
 }
 
@@ -106,7 +113,7 @@ func (s Secrets) Replace(sealed []byte) Secrets {
 	return s
 }
 
-// At returns the values of a version, or the live ones if it is no longer kept.
+// At returns the values of a version. If that version is no longer kept, it returns the live values.
 func (s Secrets) At(version name.ID) Secrets {
 	if at := slices.IndexFunc(s.Earlier, func(e EarlierSecrets) bool { return e.Version == version }); at >= 0 {
 		return Secrets{Version: version, Live: s.Earlier[at].Sealed}
@@ -125,23 +132,23 @@ func (s Secrets) Next() []byte {
 	return s.Live
 }
 
-// Tombstone is the data of an instance that has been removed.
+// Tombstone records the data that a removed instance has left behind.
 type Tombstone struct {
 	Instance name.Instance `json:"instance"`
 	ID       name.ID       `json:"id"`
 	Removed  time.Time     `json:"removed"`
-	// Node has the data, and Epoch is the last that the instance had.
+	// Node is the node that has the data, and Epoch is the instance's last epoch.
 	Node  name.ID `json:"node,omitzero"`
 	Epoch uint64  `json:"epoch,omitzero"`
-	// Delete marks data that is to go; the record goes once it has.
+	// Delete says that the data is to be deleted. The tombstone is removed afterwards.
 	Delete bool `json:"delete,omitzero"`
 }
 
-// Resolved is an instance with all that decides what it runs.
+// Resolved is an instance together with everything that decides what it runs.
 type Resolved struct {
 	*Instance
-	Release    *Release // the installed one
-	AppSecrets Secrets  // for a preview, the previews'
+	Release    *Release // the installed release
+	AppSecrets Secrets  // for a preview, the secrets of the app's previews
 	OwnSecrets Secrets
 }
 

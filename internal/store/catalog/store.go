@@ -6,7 +6,7 @@ import (
 )
 
 // Store is the revisioned key-value store under a [Catalog]. Package storetest
-// holds every implementation to this contract.
+// tests every implementation against this contract.
 type Store interface {
 	// List calls fn for every entry, as of one revision, which it returns.
 	List(ctx context.Context, fn func(Entry) error) (Revision, error)
@@ -16,9 +16,9 @@ type Store interface {
 	// but [ErrUnknown], nothing has changed.
 	Commit(ctx context.Context, guard Guard, writes []Write) (Revision, error)
 
-	// Watch calls fn with what has changed after the given revision, again and
-	// again until ctx ends or fn fails. A call may merge several commits but
-	// never splits one. It returns [ErrCompacted] if the changes are forgotten.
+	// Watch calls fn repeatedly with the changes after the given revision, until ctx ends
+	// or fn fails. A call may merge several commits, but never splits one. Watch returns
+	// [ErrCompacted] if the store no longer has the changes.
 	Watch(ctx context.Context, after Revision, fn func([]Entry, Revision) error) error
 }
 
@@ -37,7 +37,7 @@ type Entry struct {
 	Revision Revision
 }
 
-// Guard holds if Key was last set at Revision or, for zero, is absent.
+// Guard is the condition for a commit: Key was last set at Revision. If Revision is zero, Key must be absent.
 type Guard struct {
 	Key      string
 	Revision Revision
@@ -49,8 +49,8 @@ var (
 	ErrCompacted = errors.New("the catalog no longer has that revision")
 	// ErrLive refuses a commit that was to be made only while a node has no lease.
 	ErrLive = errors.New("the node has a lease again")
-	// ErrUnknown marks a failed commit that may have been made all the same.
+	// ErrUnknown marks a failed commit that may nevertheless have taken effect.
 	ErrUnknown = errors.New("the change may have been made or not, so look before you repeat it")
-	// ErrDiverged means that a store's history is not the one that has been read from it.
+	// ErrDiverged means that a store's history differs from the history that was read from it earlier.
 	ErrDiverged = errors.New("it is not the catalog that this node has followed")
 )

@@ -13,8 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// Trust says whose releases, pointers, retries, tokens and nodes a catalog believes. One that
-// it does not is logged and ignored, and the record before it stays in force.
+// Trust decides which signed records a catalog accepts: releases, pointers, retries, tokens, nodes and
+// invitations. A record that is not trusted is logged and ignored, and the record before it stays in force.
 type Trust struct {
 	Root Root
 	// Seen holds the pointers that this node has accepted before.
@@ -45,7 +45,8 @@ func isSigned(kind string) bool {
 	return kind == kindRelease || kind == kindChannel || kind == kindRetry || kind == kindToken || kind == kindNode || kind == kindInvitation
 }
 
-// message includes the key, so that a record is good for one place only.
+// message returns the bytes to sign. They include the key, so that a signed
+// record cannot be copied to another key.
 func message(key string, record []byte) []byte {
 	return slices.Concat([]byte("torpor catalog\x00"+key+"\x00"), record)
 }
@@ -71,6 +72,7 @@ func (t Trust) verify(w Write) ([]byte, error) {
 }
 
 // open returns the record that a write carries, which is nil for a deletion.
+// trusted is false if the record's signature is missing or wrong.
 func (t Trust) open(kind string, w Write) (record []byte, believed bool) {
 	if !isSigned(kind) || w.Value == nil {
 		return w.Value, true
@@ -86,7 +88,8 @@ func (t Trust) ignore(key string, why error) {
 	t.Log.Warn("a record in the catalog is ignored", "key", key, "because", why)
 }
 
-// SignAgain gives every record that a trusted key signed the present key's signature, and returns how many there are.
+// SignAgain re-signs, with the present key, every record that a trusted key has
+// signed. It returns how many there are.
 func (c *Catalog) SignAgain(ctx context.Context, tx *Tx) (count int, err error) {
 	_, err = c.store.List(ctx, func(e Entry) error {
 		if kind, _, _ := strings.Cut(e.Key, "/"); !isSigned(kind) {
@@ -101,14 +104,15 @@ func (c *Catalog) SignAgain(ctx context.Context, tx *Tx) (count int, err error) 
 	return count, err
 }
 
-// offered is a verified pointer that has yet to be checked against what else is known.
+// offered is a pointer with a valid signature, which has yet to be checked for replay and against its release.
 type offered struct {
 	app     name.App
 	channel name.Channel
 	rollout.Pointer
 }
 
-// admitPointers ends a commit or the first reading, when all releases are in.
+// admitPointers accepts or ignores the offered pointers. It runs at the end of a
+// commit or of the first read, when all releases are in the mirror.
 func (c *Catalog) admitPointers() {
 	slices.SortFunc(c.offered, func(a, b offered) int { return cmp.Compare(a.Serial, b.Serial) })
 	for _, p := range c.offered {

@@ -13,7 +13,7 @@ import (
 // format versions the keys and the records together.
 const format = 1
 
-// A key is KIND/APP, then /NAME unless it is about the app or its default instance.
+// A key is KIND/APP/NAME. The key of a record about a whole app, or about its default instance, is KIND/APP.
 const (
 	headKey       = "head"
 	kindRelease   = "release"
@@ -24,7 +24,7 @@ const (
 	kindNumbering = "numbering"
 	kindRetry     = "retry"
 
-	// These belong to no app: KIND/NAME, or KIND/ID.
+	// These kinds belong to no app, and their keys are KIND/NAME or KIND/ID.
 	kindToken      = "token"
 	kindNode       = "node"
 	kindInvitation = "invitation"
@@ -38,9 +38,9 @@ type head struct {
 // Tx collects the writes of one [Catalog.Update]. The last write to a key wins.
 type Tx struct {
 	trust  Trust
-	serial uint64 // the last that was given out
+	serial uint64 // the last serial that was given out
 	writes []Write
-	err    error // the first from signing
+	err    error // the first signing error
 }
 
 // PutRelease adds a release.
@@ -64,7 +64,7 @@ func (tx *Tx) NextSerial() uint64 {
 	return tx.serial
 }
 
-// PutChannel makes or moves a channel.
+// PutChannel creates a channel, or points it to another release.
 func (tx *Tx) PutChannel(app name.App, channel name.Channel, p rollout.Pointer) {
 	tx.putSigned(key(kindChannel, app, string(channel)), p)
 }

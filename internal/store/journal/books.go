@@ -9,13 +9,13 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// AppRollout is an app's failure book.
+// AppRollout is an app's name together with its rollout state.
 type AppRollout struct {
 	App        name.App
 	AppRollout rollout.AppState
 }
 
-// AppRollouts returns the book of every app that has, or ever had, one.
+// AppRollouts returns the rollout state of every app that has ever had one stored.
 func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppState, error) {
 	books := make(map[name.App]rollout.AppState)
 	rows, err := j.db.QueryContext(ctx, "SELECT app, book FROM books")
@@ -38,7 +38,7 @@ func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppStat
 	return books, nil
 }
 
-// putBooks writes the last book of each app in a batch.
+// putAppRollouts writes each app's last rollout state in a batch.
 func (w *writer) putBooks(batch []Entry) {
 	last := make(map[name.App]*AppRollout)
 	for _, e := range batch {

@@ -9,7 +9,7 @@ import (
 )
 
 // Contents says where a data directory has files. The values are ordered, so a
-// directory with a lower one than was recorded has lost files.
+// directory whose value is lower than the recorded value has lost files.
 type Contents int
 
 // These values are stored, and must not change.

@@ -10,31 +10,34 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// ReplicaState is how an instance's data stands with the bucket. It outlasts the instance, as kept data does.
+// ReplicaState says how an instance's local data relates to its copy in the
+// bucket. Like kept data, it outlasts the instance.
 type ReplicaState struct {
 	ID       name.ID       `json:"-"`
 	Instance name.Instance `json:"instance"`       // empty deletes the record
-	Epoch    uint64        `json:"epoch,omitzero"` // that this node writes in
+	Epoch    uint64        `json:"epoch,omitzero"` // the epoch in which this node writes
 	// CopiedAt is when the files were last copied. Unless it is zero, the bucket must have a copy.
 	CopiedAt time.Time `json:"copied_at,omitzero"`
 	Dirty    bool      `json:"dirty,omitzero"` // something has run since the last whole copy
 	IdleFrom time.Time `json:"idle_from,omitzero"`
 	Parked   bool      `json:"parked,omitzero"`
-	// Damaged says that a check has found the copy damaged, and nothing has been sent afresh since.
+	// Damaged says that a check has found the copy damaged, and that no fresh copy has been sent since.
 	Damaged bool `json:"damaged,omitzero"`
-	// Bound, unless zero, is the node that the instance is on its way to.
+	// Bound, unless zero, is the node that the instance is moving to.
 	Bound name.ID `json:"bound,omitzero"`
 
-	// Bucket names the bucket that this disk last wrote to or restored from. An earlier torpor left it empty.
+	// Bucket names the bucket that this disk last wrote to or restored from.
+	// Earlier versions of torpor left it empty.
 	Bucket string `json:"bucket,omitzero"`
-	// Entry is the copy or stream that this disk last wrote or restored, and EntryAt is when that began.
+	// Entry is the copy or stream that this disk last wrote or restored, and EntryAt is when that entry began.
 	Entry   name.ID   `json:"entry,omitzero"`
 	EntryAt time.Time `json:"entry_at,omitzero"`
-	// Writing, unless zero, is the place in the head of an entry that this disk may have written since.
+	// Writing, unless zero, is the position in the bucket's head of a later entry
+	// that this disk may have written.
 	Writing uint64 `json:"writing,omitzero"`
-	// StreamingAt is the last time at which this disk is known to have fed the bucket.
+	// StreamingAt is the last time at which this disk is known to have streamed to the bucket.
 	StreamingAt time.Time `json:"streaming_at,omitzero"`
-	// Replaced says that a user has replaced the data since, which makes it newer than any in the bucket.
+	// Replaced says that a user has since replaced the data, which makes it newer than any copy in the bucket.
 	Replaced bool `json:"replaced,omitzero"`
 }
 

@@ -26,10 +26,10 @@ type Event struct {
 	Release  name.Release    `json:"release"`
 	TookMS   *float64        `json:"took_ms"`          // of a start
 	By       *string         `json:"by"`               // who asked for a change
-	Agent    string          `json:"agent,omitzero"`   // of the request that woke it
+	Agent    string          `json:"agent,omitzero"`   // the User-Agent of the request that woke the instance
 	Outcome  Outcome         `json:"outcome,omitzero"` // of a tick
 	Node     string          `json:"node,omitzero"`    // where it happened, in a cluster; not stored
-	Vacant   bool            `json:"-"`                // as in [lifecycle.Events]; not stored
+	Vacant   bool            `json:"-"`                // as in [lifecycle.UserEvent]; not stored
 }
 
 // Reason returns why the event happened.
@@ -40,12 +40,12 @@ type Query struct {
 	Instance name.Instance  // empty for all
 	Last     int            // how many past events; negative for all
 	Kind     lifecycle.Kind // empty for all
-	ThisRun  bool           // in place of Last: all since the journal was opened
-	Follow   bool           // go on with new ones until the context ends
+	ThisRun  bool           // overrides Last: all events since the journal was opened
+	Follow   bool           // continue with new events until the context ends
 }
 
-// Events calls emit with the events that q selects, oldest first, and at least
-// once. A follower whose context ends still gets what was written by then.
+// Events calls emit with the events that q selects, oldest first. It calls emit at least once, even
+// with no events. A follower whose context ends still gets what was written by then.
 func (j *Journal) Events(ctx context.Context, q Query, emit func([]Event) error) error {
 	var from Cursor
 	for {
@@ -61,20 +61,21 @@ func (j *Journal) Events(ctx context.Context, q Query, emit func([]Event) error)
 	}
 }
 
-// Cursor is a place among one journal's events. The zero one is not set yet.
+// Cursor is a position in one journal's events. With the zero Cursor, a [Query] chooses where to start.
 type Cursor struct {
 	Set   bool  `json:"set"`
 	After int64 `json:"after"`
 }
 
-// Page is some events, and where the next begin.
+// Page is a batch of events, and the cursor for the next batch.
 type Page struct {
 	Events []Event `json:"events"`
 	Next   Cursor  `json:"next"`
-	More   bool    `json:"more"` // they may have been written already
+	More   bool    `json:"more"` // further events may have been written already
 }
 
-// EventPage returns the events that q selects, a few at a time. With q.Follow it waits for one, until ctx ends.
+// EventPage returns the next batch of the events that q selects. With q.Follow
+// it waits until there is an event, or ctx ends.
 func (j *Journal) EventPage(ctx context.Context, q Query, from Cursor) (p Page, err error) {
 	reading := context.WithoutCancel(ctx)
 	p.Next = Cursor{Set: true, After: from.After}

@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// Export is the part of a journal that a node needs if it is to carry on after its disk is lost.
-// It leaves out history, and all that changes with a wake or a sleep. Its JSON is a stored form.
+// Export is the part of a journal that a node needs to carry on after its disk is lost. It leaves out
+// history, and everything that changes with a wake or a sleep. Its JSON is a stored form.
 type Export struct {
 	// Instances has a zero value for an instance whose records have been deleted.
 	Instances   map[name.ID]*InstanceExport
@@ -26,7 +26,7 @@ type InstanceExport struct {
 	Facts    lifecycle.Facts `json:"facts,omitzero"` // as they would be had the node shut down
 	Timers   []Timer         `json:"timers,omitempty"`
 	Contents Contents        `json:"contents,omitzero"`
-	// Instance is empty unless it has a [ReplicaState], from which the next two come as well.
+	// Instance is empty unless the instance has a [ReplicaState]. Parked and Copied come from that record too.
 	Instance name.Instance `json:"instance,omitzero"`
 	Parked   bool          `json:"parked,omitzero"`
 	Copied   bool          `json:"copied,omitzero"`
@@ -40,14 +40,14 @@ type Settings struct {
 
 // changes says which records have been written since the last export.
 type changes struct {
-	notify    func() // nil until they are tracked
+	notify    func() // nil until [Journal.TrackChanges] is called
 	instances map[name.ID]bool
 	books     map[name.App]bool
 	settings  bool
 }
 
-// TrackChanges readies the journal for [Journal.Export]. It calls notify, which
-// must not block, after each write that may have changed what that returns.
+// TrackChanges prepares the journal for [Journal.Export]. The journal then calls notify,
+// which must not block, after each write that may have changed the export.
 func (j *Journal) TrackChanges(notify func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -58,7 +58,7 @@ func newChanges(notify func()) changes {
 	return changes{notify: notify, instances: make(map[name.ID]bool), books: make(map[name.App]bool)}
 }
 
-// note takes in entries that have been committed. The caller holds the journal's lock.
+// note records which records a committed batch has changed. The caller holds the journal's lock.
 func (c *changes) note(batch []Entry) {
 	if c.notify == nil {
 		return
@@ -94,8 +94,8 @@ func (j *Journal) noteSettings() {
 	}
 }
 
-// Export returns everything, or else what has been written since the last call.
-// After an error, the next call must ask for everything.
+// Export returns the whole export if everything is set, and otherwise only what has been written
+// since the last call. After an error, the next call must ask for everything.
 func (j *Journal) Export(ctx context.Context, everything bool) (Export, error) {
 	j.mu.Lock()
 	changed := j.changes
@@ -136,7 +136,8 @@ type exporter struct {
 	changed    changes
 }
 
-// each calls use for the rows of a query, or for those among them whose key column has one of some values.
+// each calls use for the rows of a query. Unless everything is being exported,
+// it selects only the rows whose column has one of the keys.
 func (x *exporter) each(query, column string, keys []string, use func(*sql.Rows) error) error {
 	list, err := json.Marshal(keys)
 	if err != nil || len(keys) == 0 && !x.everything {
@@ -239,7 +240,8 @@ func (x *exporter) readBooks() error {
 	})
 }
 
-// Entry returns what gives another journal the instance's records, other than its custody.
+// Entry returns an entry that writes the instance's records to another journal.
+// The entry has no [ReplicaState].
 func (i *InstanceExport) Entry(id name.ID) Entry {
 	e := Entry{Instance: id, Facts: i.Facts, Contents: &ContentsChange{Instance: id, Contents: i.Contents}}
 	for _, t := range i.Timers {

@@ -14,7 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// levelAfter returns how far up an event leaves its instance, if it says.
+// levelAfter returns the level at which an event leaves its instance. ok is
+// false if the event does not change the level.
 func levelAfter(e Event) (_ uptime.Level, says bool) {
 	switch e.Kind {
 	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.TakenOver:
@@ -26,13 +27,13 @@ func levelAfter(e Event) (_ uptime.Level, says bool) {
 	case lifecycle.NotWoken:
 		return uptime.Asleep, e.Vacant
 	case lifecycle.Crashed:
-		return uptime.Asleep, e.Cause == lifecycle.ByFailure // Not a worker's, or one replica's.
+		return uptime.Asleep, e.Cause == lifecycle.ByFailure // The crash of a worker or of one replica leaves the instance awake.
 	default:
 		return 0, false
 	}
 }
 
-// putDay brings an instance's day up to an event.
+// putDay updates an instance's uptime for an event.
 func (w *writer) putDay(e Event) {
 	level, says := levelAfter(e)
 	if !says {
@@ -53,7 +54,8 @@ func (w *writer) putDay(e Event) {
 // dropDays forgets the instances that have slept for a whole day.
 func (w *writer) dropDays(now time.Time) { w.exec("DELETE FROM days WHERE stale_at < ?", now.Unix()) }
 
-// Days returns how instances have spent their last day on this node. It leaves out those that slept through it.
+// Days returns the instances' uptime on this node over the last day. It leaves
+// out instances that slept all day.
 func (j *Journal) Days(ctx context.Context, instances []name.Instance) (map[name.Instance]uptime.Day, error) {
 	days := make(map[name.Instance]uptime.Day)
 	list, err := json.Marshal(instances)
@@ -76,7 +78,8 @@ func (j *Journal) Days(ctx context.Context, instances []name.Instance) (map[name
 	return days, nil
 }
 
-// Footprint is how much memory one of an app's instances takes while it is awake. Zero forgets that.
+// Footprint is how much memory one of an app's instances takes while it is
+// awake. Writing zero Bytes deletes the record.
 type Footprint struct {
 	App   name.App
 	Bytes int64
@@ -92,7 +95,7 @@ func (w *writer) putFootprint(f *Footprint) {
 	}
 }
 
-// Footprints returns those that have been measured.
+// Footprints returns the footprints that have been measured.
 func (j *Journal) Footprints(ctx context.Context) (all []Footprint, _ error) {
 	rows, err := j.db.QueryContext(ctx, "SELECT app, bytes FROM footprints")
 	if err == nil {
@@ -107,7 +110,8 @@ func (j *Journal) Footprints(ctx context.Context) (all []Footprint, _ error) {
 	return all, nil
 }
 
-// Bookmark returns where a reader of events had got to. For a new one that is where this run began.
+// Bookmark returns the stored position of a named reader of events. A new
+// reader starts where the journal was opened.
 func (j *Journal) Bookmark(ctx context.Context, reader string) (Cursor, error) {
 	c := Cursor{Set: true, After: j.openedAfter}
 	err := j.db.QueryRowContext(ctx, "SELECT after FROM cursors WHERE reader = ?", reader).Scan(&c.After)
@@ -120,7 +124,7 @@ func (j *Journal) Bookmark(ctx context.Context, reader string) (Cursor, error) {
 	return c, nil
 }
 
-// SetBookmark stores where a reader has got to.
+// SetBookmark stores the position of a named reader.
 func (j *Journal) SetBookmark(ctx context.Context, reader string, c Cursor) error {
 	if _, err := j.db.ExecContext(ctx, "INSERT OR REPLACE INTO cursors VALUES (?, ?)", reader, c.After); err != nil {
 		return fmt.Errorf("write the journal: %w", err)

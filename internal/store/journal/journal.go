@@ -1,5 +1,8 @@
-// Package journal records what has happened on this node: the facts about each
-// instance, its timers, each app's failure book, the events that users see, and the node's own settings.
+// Package journal records what has happened on this node: the facts about each instance, its timers,
+// each app's rollout state, the events that users see, and the node's settings.
+//
+// The journal is one SQLite file. [Journal.Append] queues an [Entry] and returns at once. One goroutine commits
+// the queue in order, many entries to a transaction, and retries until it succeeds. Read write.go first.
 package journal
 
 import (
@@ -73,7 +76,7 @@ type Journal struct {
 
 	mu        sync.Mutex // guards the rest
 	queue     []Entry
-	lingering bool          // a timer will have the queue written
+	lingering bool          // a timer will wake the writer
 	written   chan struct{} // closed and replaced at each commit
 	changes   changes
 }
@@ -143,7 +146,7 @@ func (j *Journal) Facts(ctx context.Context) (map[name.ID]lifecycle.Facts, error
 	return all, nil
 }
 
-// MarkStopped makes the copy of a running node's journal that of a node which has shut down.
+// MarkStopped changes a copy of a running node's journal to look as if the node had shut down.
 func MarkStopped(ctx context.Context, path string) (err error) {
 	j := new(Journal)
 	if j.db, err = schema.Open(ctx, path); err != nil {
@@ -160,8 +163,8 @@ func MarkStopped(ctx context.Context, path string) (err error) {
 	return errors.Join(err, j.commit(ctx, batch))
 }
 
-// decodeFacts refuses what it does not understand: a guess could start a
-// second server, or stop one that is in use.
+// decodeFacts refuses unknown fields and values, because a wrong guess could
+// start a second server, or stop one that is in use.
 func decodeFacts(text string) (facts lifecycle.Facts, err error) {
 	dec := json.NewDecoder(strings.NewReader(text))
 	dec.DisallowUnknownFields()

@@ -8,7 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// Autosleep says what a node does without being told.
+// Autosleep says whether the node puts instances to sleep, and wakes them, automatically.
 type Autosleep struct {
 	Sleep bool `json:"sleep"`
 	Wake  bool `json:"wake"`
@@ -32,7 +32,7 @@ func (j *Journal) SetAutosleep(ctx context.Context, a Autosleep) error {
 }
 
 // Users returns the uid of every app that has been given one. A uid outlives
-// its app, since files that it owns may.
+// its app, because files that it owns may remain.
 func (j *Journal) Users(ctx context.Context) (map[name.App]int, error) {
 	users := make(map[name.App]int)
 	rows, err := j.db.QueryContext(ctx, "SELECT app, uid FROM users")

@@ -31,13 +31,13 @@ type Timer struct {
 	Spec string // identifies a schedule's occurrences
 	Path string // of a once timer
 
-	// These are Unix milliseconds.
+	// The next four fields are in Unix milliseconds.
 	At   int64 // the occurrence that is pending, or an alarm's deadline
-	Next int64 // when to try it
+	Next int64 // when to make the next attempt
 	Sent int64 // when At was first sent; zero if it has not been
-	Last int64 // the occurrence before; zero if none
+	Last int64 // the previous occurrence; zero if none
 
-	Attempts int // spent on At
+	Attempts int // attempts used on At
 }
 
 // TimerChange stores a timer, or deletes the one of its kind and name.
@@ -53,9 +53,9 @@ type Outcome string
 // The outcomes.
 const (
 	Done      Outcome = "done"
-	Refused   Outcome = "refused"   // it is not tried again
-	Failed    Outcome = "failed"    // it spent an attempt
-	Unreached Outcome = "unreached" // no app got it
+	Refused   Outcome = "refused"   // the occurrence is not tried again
+	Failed    Outcome = "failed"    // the run used up an attempt
+	Unreached Outcome = "unreached" // the run did not reach the app
 )
 
 // Run is one attempt to deliver a tick or run a job.

@@ -20,26 +20,27 @@ import (
 const (
 	maxQueue   = 100_000
 	retryPause = time.Second
-	// linger is how long an entry that nobody awaits is held back. A wake's commit would otherwise compete with its first request.
+	// linger is how long the writer delays an entry that nobody waits for.
+	// Otherwise a wake's commit would compete with its first request.
 	linger = 20 * time.Millisecond
 )
 
 // Entry is written in one transaction, after every entry appended before it.
 type Entry struct {
-	// Instance, unless zero, gets Facts in place of those that it had.
+	// Instance, unless zero, is the instance whose facts are replaced by Facts.
 	Instance name.ID
 	Facts    lifecycle.Facts
 	// Forget deletes the instance's timers and runs too.
 	Forget       bool
-	AppRollout   *AppRollout // unless nil, replaces the one that the app had
+	AppRollout   *AppRollout // unless nil, replaces the app's rollout state
 	Events       []Event
 	Timers       []TimerChange
 	Run          *Run
 	ReplicaState *ReplicaState
 	Contents     *ContentsChange
 	Footprint    *Footprint
-	// Done, unless nil, hears the outcome of the first attempt. It must not
-	// wait for the journal. An entry that fails is tried again all the same.
+	// Done, unless nil, is called with the outcome of the first attempt. It must not wait for the
+	// journal. An entry is retried even after Done has been told of a failure.
 	Done func(error)
 }
 

@@ -1,4 +1,5 @@
-// Package keys holds the node's secret keys, and does all that needs them.
+// Package keys holds the node's secret keys, and performs every operation that needs them. [Keys] seals secrets
+// and derives tokens, [Root] signs catalog records, and a [Vault] seals what is stored outside the node.
 package keys
 
 import (
@@ -23,7 +24,7 @@ const tokenKeySize = 32
 
 // Keys seals secrets and derives instances' tokens.
 type Keys struct {
-	sealing   atomic.Pointer[[]*age.X25519Identity] // the first seals; the rest are retired
+	sealing   atomic.Pointer[[]*age.X25519Identity] // the first key seals; the rest are retired, and only unseal
 	token     []byte
 	handshake ed25519.PrivateKey
 }
@@ -31,7 +32,7 @@ type Keys struct {
 // stored is the form of the key file.
 type stored struct {
 	Sealing string   `json:"sealing"`           // an age identity
-	Retired []string `json:"retired,omitempty"` // those before it, while something may still be sealed with them
+	Retired []string `json:"retired,omitempty"` // earlier identities, kept while something may still be sealed with them
 	Token   []byte   `json:"token"`
 }
 
@@ -88,7 +89,7 @@ func (k *Keys) Seal(variables map[string]string) ([]byte, error) {
 	return sealed.Bytes(), nil
 }
 
-// Unseal is the inverse of Seal. Nothing sealed gives an empty map.
+// Unseal is the inverse of [Keys.Seal]. Empty input gives an empty map.
 func (k *Keys) Unseal(sealed []byte) (map[string]string, error) {
 	variables := make(map[string]string)
 	if len(sealed) == 0 {
@@ -112,18 +113,18 @@ func (k *Keys) Unseal(sealed []byte) (map[string]string, error) {
 	return variables, nil
 }
 
-// TokenOwner returns the instance that a token claims to be from. It proves nothing.
+// TokenOwner returns the instance that a token claims to belong to. The claim is not verified.
 func TokenOwner(token string) name.Instance {
 	claim, _, _ := strings.Cut(token, ".")
-	owner, _ := base64.RawURLEncoding.DecodeString(claim) // Nonsense names no instance.
+	owner, _ := base64.RawURLEncoding.DecodeString(claim) // A malformed token names no instance.
 	return name.Instance(owner)
 }
 
 // Handshake returns the key that signs the calls of the sleep handshake.
 func (k *Keys) Handshake() ed25519.PrivateKey { return k.handshake }
 
-// Token returns an instance's stable secret. It is derived, so it costs a
-// sleeper nothing, and it says whose it is.
+// Token returns an instance's stable secret, which begins with the instance's encoded name. The
+// token is derived and not stored, so it costs a sleeping instance nothing.
 func (k *Keys) Token(instance name.Instance, id name.ID) string {
 	mac := hmac.New(sha256.New, k.token)
 	mac.Write([]byte(string(instance) + "@" + id.String()))
@@ -131,7 +132,7 @@ func (k *Keys) Token(instance name.Instance, id name.ID) string {
 	return encode([]byte(instance)) + "." + encode(mac.Sum(nil))
 }
 
-// SignSession returns what proves that a node wrote a console's session. Rotating the keys changes it.
+// SignSession returns a MAC that proves that a node issued a console session. Rotating the keys invalidates it.
 func (k *Keys) SignSession(session []byte) []byte {
 	mac := hmac.New(sha256.New, []byte("torpor console "+k.identities()[0].String()))
 	mac.Write(session)

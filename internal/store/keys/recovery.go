@@ -13,12 +13,12 @@ import (
 const (
 	recoveryPrefix   = "TORPOR-RECOVERY-"
 	recoverySize     = 32
-	recoveryChecksum = 3 // bytes, which tell a mistyped key from the key of another node
+	recoveryChecksum = 3 // bytes; they distinguish a mistyped key from another node's key
 )
 
 var recoveryPattern = regexp.MustCompile(recoveryPrefix + "([A-Z0-9]+)")
 
-// RecoveryKey seals what a node keeps of itself in a bucket. The zero value is no key.
+// RecoveryKey seals the copy of a node's own state that is kept in a bucket. The zero value means no key.
 type RecoveryKey struct{ secret [recoverySize]byte }
 
 // NewRecoveryKey returns a random key.
@@ -48,8 +48,8 @@ func (k *RecoveryKey) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// ParseRecoveryKey finds the one key in a text. It passes over comments that begin
-// with # and any other words, such as a password manager's labels. No error repeats the text.
+// ParseRecoveryKey finds the single key in a text. It skips comments that begin with #, and any
+// other words, such as a password manager's labels. No error quotes the text.
 func ParseRecoveryKey(text string) (k RecoveryKey, _ error) {
 	found := ""
 	for line := range strings.Lines(strings.ToUpper(text)) {

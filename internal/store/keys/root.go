@@ -12,11 +12,11 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// ErrNoRoot means that the node can verify orders, but not give any.
+// ErrNoRoot means that the node can verify signed records, but cannot sign any.
 var ErrNoRoot = fault.Unavailable.Errorf("the node has no root key to sign with, so nothing was changed: " +
 	"restore private/root.key in its state directory and start it again, or make a new one with `torpor keys rotate`")
 
-// Root signs and verifies what decides which code runs.
+// Root signs and verifies the catalog records that decide which code runs.
 type Root struct{ keys atomic.Pointer[rootKeys] }
 
 type rootKeys struct {

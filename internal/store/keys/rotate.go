@@ -9,8 +9,8 @@ import (
 	"filippo.io/age"
 )
 
-// Each function here is given a way to save a key file, and uses a new key only
-// once that has succeeded. Calls must not overlap.
+// Each function in this file takes a callback that saves a key file, and uses a new
+// key only after the save has succeeded. Calls must not overlap.
 
 // RotateSealing seals with a new key from now on. The old ones still unseal.
 func (k *Keys) RotateSealing(save func([]byte) error) error {
@@ -26,13 +26,13 @@ func (k *Keys) RotateSealing(save func([]byte) error) error {
 	return nil
 }
 
-// DropRetired deletes the old sealing keys from the file. They stay in memory,
-// for a launch that is being prepared with what they sealed.
+// DropRetired deletes the old sealing keys from the file. They stay in memory, because a
+// launch that is being prepared may still have secrets that they sealed.
 func (k *Keys) DropRetired(save func([]byte) error) error {
 	return saveKeys(save, k.identities()[:1], k.token)
 }
 
-// RotateTokens saves a new key for instances' tokens. It is for the next [Parse].
+// RotateTokens saves a new key for instances' tokens. The key takes effect at the next [Parse].
 func (k *Keys) RotateTokens(save func([]byte) error) error {
 	return saveKeys(save, k.identities(), newTokenKey())
 }
@@ -76,7 +76,7 @@ func (r *Root) Rotate(savePublic, savePrivate func([]byte) error) error {
 	return nil
 }
 
-// DistrustRetired believes only the key that signs from now on. Call it after [Root.Rotate].
+// DistrustRetired stops trusting every key except the one that signs. Call it after [Root.Rotate].
 func (r *Root) DistrustRetired(savePublic func([]byte) error) error {
 	private := r.keys.Load().private
 	next := rootKeys{private: private, trusted: []ed25519.PublicKey{private.Public().(ed25519.PublicKey)}}

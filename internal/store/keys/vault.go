@@ -24,14 +24,14 @@ func (k *Keys) Vault(purpose string) Vault { return newVault(k.token, purpose) }
 
 func newVault(secret []byte, purpose string) Vault {
 	const keySize, nameSize = 32, 8
-	// With these sizes, none of the three can fail.
+	// With these sizes, none of the three calls can fail.
 	derived, _ := hkdf.Key(sha256.New, secret, nil, "torpor vault "+purpose, keySize+nameSize)
 	block, _ := aes.NewCipher(derived[:keySize])
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return Vault{name: hex.EncodeToString(derived[keySize:]), aead: aead}
 }
 
-// Name tells the vault from those of other keys. It is no secret.
+// Name distinguishes the vault from the vaults of other keys. It is not secret.
 func (v Vault) Name() string { return v.name }
 
 // Seal encrypts content, which then opens only under the same label.

@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// checkSize is how many of the last consumed bytes a bookmark recognises.
+	// checkSize is how many of the last consumed bytes a bookmark keeps a checksum
+	// of, to detect a truncated spool.
 	checkSize = 256
-	// bookmarkFormat has a fixed width, so that a save overwrites all of the last.
+	// bookmarkFormat has a fixed width, so that a save overwrites the whole of the previous bookmark.
 	bookmarkFormat = "%020d %08x %020d\n"
 	bookmarkSize   = 20 + 1 + 8 + 1 + 20 + 1
 )
@@ -26,7 +27,7 @@ type bookmark struct {
 	at     time.Time // The latest stamp given to a line.
 }
 
-// move sets the bookmark to offset, which is where seen ends.
+// set moves the bookmark to offset. seen is the text that ends at that offset.
 func (b *bookmark) move(offset int64, seen []byte) {
 	b.offset = offset
 	b.check = crc32.ChecksumIEEE(seen[max(0, len(seen)-checkSize):])
@@ -37,8 +38,8 @@ func (b *bookmark) follows(seen []byte) bool {
 	return int64(len(seen)) == min(b.offset, checkSize) && crc32.ChecksumIEEE(seen) == b.check
 }
 
-// stamp moves the bookmark's time on to modified. It stops at now, or one
-// wrong date on the file would stick to every later line.
+// stamp advances the bookmark's time to modified, but not past now. Otherwise one
+// future date on the file would be given to every later line.
 func (b *bookmark) stamp(modified, now time.Time) {
 	if modified.After(now) {
 		modified = now.Round(0)
@@ -48,8 +49,8 @@ func (b *bookmark) stamp(modified, now time.Time) {
 	}
 }
 
-// save writes the bookmark over the last one. It does not sync: a bookmark
-// need only outlive the node's process, as the app does.
+// save overwrites the stored bookmark. It does not sync, because a bookmark has to
+// survive only what the app survives: the end of the node's process.
 func (b *bookmark) save(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {

@@ -15,25 +15,25 @@ import (
 )
 
 const (
-	// pipeSize is what a pipe holds, unless its writer has asked for more.
+	// pipeSize is a pipe's default capacity.
 	pipeSize = 64 << 10
-	// maxPipeSize is the most that a writer with no special powers can ask for.
+	// maxPipeSize is the largest capacity that an unprivileged process can ask for.
 	maxPipeSize = 1 << 20
-	// The reader rests after each move, so that an app which prints a line for each
-	// request does not wake it for each. It hardly rests while the app prints a lot.
+	// The reader pauses after each transfer, so that an app which prints a line for each request does
+	// not wake the node each time. The pause is very short while the app prints a lot.
 	minRest = 100 * time.Microsecond
 	maxRest = 10 * time.Millisecond
-	// roomPause is how often a full spool is looked at.
+	// roomPause is how often a full spool is checked for room.
 	roomPause = 5 * time.Millisecond
 )
 
-// Share returns how much output each of an instance's launches may have waiting to be drained,
-// given the limit on the instance's log. Together they have a quarter of that.
+// Share returns how much undrained output each of an instance's launches may have, given the
+// limit on the instance's log. The launches together get a quarter of that limit.
 func Share(limit int64, launches int) int64 {
 	return min(max(limit/4/int64(max(launches, 1)), pipeSize), maxBacklog/2)
 }
 
-// AwaitRoom returns once less of the spool than share is waiting to be drained, or when ctx ends.
+// AwaitRoom returns once the spool has less than share bytes waiting to be drained, or when ctx ends.
 func (s *Spool) AwaitRoom(ctx context.Context, share func() int64) error {
 	for !s.hasRoom(share) {
 		if err := wait.For(ctx, roomPause); err != nil {
@@ -43,19 +43,21 @@ func (s *Spool) AwaitRoom(ctx context.Context, share func() int64) error {
 	return nil
 }
 
-// hasRoom calls share only if the answer depends on it. In doubt there is room, or the writer could wait for ever.
+// hasRoom reports whether the spool can take more output. It calls share only if the answer depends on
+// it. After an error it reports true, because otherwise the writer could wait for ever.
 func (s *Spool) hasRoom(share func() int64) bool {
 	info, err := s.file.Stat()
 	if err != nil || info.Size()-s.drained.Load() < pipeSize {
 		return true
 	}
-	if saved, err := loadBookmark(s.markPath()); err == nil && saved.offset <= info.Size() { // Another process may be draining it.
+	// Another process may be draining the spool.
+	if saved, err := loadBookmark(s.markPath()); err == nil && saved.offset <= info.Size() {
 		return info.Size()-max(saved.offset, s.drained.Load()) < share()
 	}
 	return info.Size()-s.drained.Load() < share()
 }
 
-// feed moves what a launch writes to a named pipe into its spool.
+// feed transfers what a launch writes to a named pipe into the launch's spool.
 type feed struct {
 	pipe   *os.File
 	raw    syscall.RawConn
@@ -65,18 +67,22 @@ type feed struct {
 	stop   context.CancelFunc
 	ended  chan struct{}
 
-	mu   sync.Mutex // held while output is moved; guards lost
+	mu   sync.Mutex // held while output is transferred; guards lost
 	lost error      // why output was last thrown away, until Drain has reported it
 }
 
-// Feed has the spool take its output from the reading end of a pipe, which it then owns and which must not block.
-// While more than share is waiting to be drained, the pipe is left to fill, and so slows its writer.
-// ended is closed once the pipe has had writers and has none, and is empty. Call Feed before any other method.
+// Feed makes the spool take its output from the reading end of a pipe. The pipe must be
+// non-blocking, and the spool takes ownership of it. While more than share bytes wait to be
+// drained, the pipe is left to fill, which slows its writer. ended is closed once the pipe is
+// empty and its last writer has gone. Call Feed before any other method.
 //
-// writer, unless nil, shares its flags with the launch's own end, and is then owned too; it counts as a writer until Close.
-// It is kept blocking. Node.js would turn that off for all the launch's processes, and queue in memory, or lose, what the pipe has no room for.
+// writer, unless nil, is a writing end that shares its flags with the launch's end. The spool owns
+// it too, and it counts as a writer until Close. The spool uses it to keep the launch's end
+// blocking. Node.js would make that end non-blocking for all of the launch's processes, which
+// would then buffer or lose the output that does not fit in the pipe.
 //
-// Any number of processes may feed one spool from one pipe at once, and any may be killed, with no loss.
+// Any number of processes may feed one spool from one pipe at once, and any of
+// them may be killed, with no loss of output.
 func (s *Spool) Feed(pipe, writer *os.File, share func() int64) (ended <-chan struct{}, _ error) {
 	raw, err := pipe.SyscallConn()
 	if err != nil {
@@ -102,7 +108,7 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 		}
 		var moved int
 		var end error
-		// The pipe is closed only once this has returned.
+		// The pipe is closed only after run has returned, so Control cannot fail.
 		_ = f.raw.Control(func(fd uintptr) {
 			if end = f.bell.await(int(fd)); end == nil {
 				moved, end = f.move(int(fd))
@@ -112,7 +118,7 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 			return
 		}
 		if f.writer != nil {
-			_ = syscall.SetNonblock(int(f.writer.Fd()), false) // It is open while run is.
+			_ = syscall.SetNonblock(int(f.writer.Fd()), false) // The writer stays open until run has returned.
 		}
 		if moved > pipeSize/2 {
 			rest = minRest
@@ -125,14 +131,15 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 	}
 }
 
-// isAbandoned reports whether the pipe's last writer has gone, so that what is in it is all that will come.
+// isAbandoned reports whether the pipe's last writer has gone, so that no more output will come.
 func (f *feed) isAbandoned() (abandoned bool) {
-	_ = f.raw.Control(func(fd uintptr) { abandoned = isHungUp(int(fd)) }) // It is open while run is.
+	_ = f.raw.Control(func(fd uintptr) { abandoned = isHungUp(int(fd)) }) // The pipe stays open until run has returned.
 	return abandoned
 }
 
-// move takes what is in the pipe. It returns [syscall.EAGAIN] if that is nothing, and [io.EOF] if nothing more can come.
-// What the spool cannot take is thrown away, since a full disk must not halt the app.
+// transfer appends what is in the pipe to the spool. It returns [syscall.EAGAIN] if the
+// pipe is empty, and [io.EOF] if nothing more can come. Output that the spool cannot take
+// is discarded, because a full disk must not block the app.
 func (f *feed) move(pipe int) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -150,10 +157,10 @@ func (f *feed) move(pipe int) (int, error) {
 	return moved, err
 }
 
-// flush moves what is in the pipe now. Unless the launch has ended, it does so only if there is room.
+// flush transfers what is in the pipe now. Unless the launch has ended, it does so only if the spool has room.
 func (f *feed) flush(final bool) error {
 	if final || f.spool.hasRoom(func() int64 { return pipeSize }) {
-		_ = f.raw.Control(func(fd uintptr) { _, _ = f.move(int(fd)) }) // What matters of an error is in lost.
+		_ = f.raw.Control(func(fd uintptr) { _, _ = f.move(int(fd)) }) // Any error that matters is recorded in lost.
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

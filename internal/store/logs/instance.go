@@ -13,10 +13,9 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// generations is how many files a log is spread over. Lines are appended to
-// generation 0, "<instance>.0.log". When that is full, each file moves up a
-// number and the last is dropped. Files are only ever dropped oldest first,
-// which is how a reader can tell where to go on.
+// generations is how many files a log is spread over. Lines are appended to generation 0,
+// "<instance>.0.log". When that file is full, each file is renamed to the next number, and the last is
+// dropped. Files are only ever dropped oldest first, which is how a reader can tell where to continue.
 const generations = 4
 
 // instanceLog is one instance's files. It exists only while it has users.
@@ -25,7 +24,7 @@ type instanceLog struct {
 	instance name.ID
 	users    int // Guarded by the Store.
 
-	mu    sync.Mutex    // Makes work on the files take turns, and guards grown.
+	mu    sync.Mutex    // Serialises work on the files, and guards grown.
 	grown chan struct{} // Closed by the next append; nil if no reader has asked.
 }
 
@@ -73,8 +72,8 @@ func fill(file *os.File, records []byte, limit int64) (rest []byte, err error) {
 	return records[n:], err
 }
 
-// mend ends a last record that a crash or a full disk left torn, so that the
-// next one stands alone. It returns the file's size.
+// endTornRecord adds a newline to a last record that a crash or a full disk cut short, so
+// that the next record starts on its own line. It returns the file's size.
 func mend(file *os.File) (int64, error) {
 	info, err := file.Stat()
 	if err != nil || info.Size() == 0 {

@@ -1,5 +1,7 @@
-// Package logs carries apps' output from their processes to the people who
-// read it. A launch writes to a [Spool], which the node drains into the [Store].
+// Package logs carries apps' output from their processes to the people who read it. A launch writes to a
+// [Spool], usually through a pipe. The node drains the spool into the [Store], which keeps a bounded log for
+// each instance. The spool is a file, so output survives a restart of the node. Read spool.go and store.go
+// first.
 package logs
 
 import (
@@ -88,9 +90,8 @@ func parseRecord(record []byte) (Line, bool) {
 	return l, err == nil && l.Source.valid()
 }
 
-// cutLine cuts the first line off s and drops its "\n" or "\r\n". A line over
-// maxText is cut short, between runes, and goes on in rest. The line is
-// unfinished if more text after s could still add to it.
+// cutLine cuts the first line off s, and drops its "\n" or "\r\n". A line longer than maxText is split between
+// runes, and continues in rest. finished is false if more text after s could still extend the line.
 func cutLine(s string) (line, rest string, finished bool) {
 	window := s[:min(len(s), maxText+len("\r\n"))]
 	line, _, finished = strings.Cut(window, "\n")
@@ -106,5 +107,5 @@ func cutLine(s string) (line, rest string, finished bool) {
 			return s[:end], s[end:], true
 		}
 	}
-	return s[:maxText], s[maxText:], true // Not UTF-8: any place will do.
+	return s[:maxText], s[maxText:], true // The text is not UTF-8, so it can be split anywhere.
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// copyFromPipe is appendFromPipe by way of this process's memory.
+// copyFromPipe does what appendFromPipe does, but copies through this process's memory.
 func copyFromPipe(file *os.File, pipe int) (int, error) {
 	end, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
@@ -22,7 +22,7 @@ func copyFromPipe(file *os.File, pipe int) (int, error) {
 	return file.WriteAt(buffer[:n], end)
 }
 
-// isReadable reports whether a read would return output, or the end of it.
+// isReadable reports whether a read would return output or the end of the file.
 func isReadable(pipe int) bool { return poll(pipe) != 0 }
 
 func isHungUp(pipe int) bool { return poll(pipe)&unix.POLLHUP != 0 }

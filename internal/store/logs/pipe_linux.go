@@ -8,8 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// appendFromPipe moves what is in a pipe to the end of a file. The kernel does that in one step, so a
-// caller that is killed loses nothing. It cannot append, though, so callers take turns by a lock on the file.
+// appendFromPipe splices what is in a pipe to the end of a file. The kernel does that
+// in one step, so a caller that is killed loses nothing. A splice cannot use O_APPEND,
+// so callers exclude each other with a lock on the file.
 func appendFromPipe(file *os.File, pipe int) (int, error) {
 	fd := int(file.Fd())
 	if err := uninterrupted(func() error { return unix.Flock(fd, unix.LOCK_EX) }); err != nil {
@@ -25,17 +26,17 @@ func appendFromPipe(file *os.File, pipe int) (int, error) {
 		moved, err = unix.Splice(pipe, nil, fd, &end, maxPipeSize, unix.SPLICE_F_NONBLOCK)
 		return err
 	})
-	if errors.Is(err, unix.EINVAL) { // The filesystem takes no splice.
+	if errors.Is(err, unix.EINVAL) { // The filesystem does not support splice.
 		return copyFromPipe(file, pipe)
 	}
 	return int(moved), err
 }
 
-// bell waits for a pipe to have output. Go's poller would do that too, but it
-// wakes the process at every write to the pipe, whether or not anyone is waiting.
+// pipeWaiter waits for a pipe to have output. Go's poller could do that, but it wakes the
+// process at every write to the pipe, even when nothing is waiting.
 type bell struct {
-	epoll   *os.File // itself in Go's poller
-	watches bool     // it has been given the pipe
+	epoll   *os.File // an epoll instance, which is itself in Go's poller
+	watches bool     // the pipe has been added to epoll
 }
 
 func newBell() (*bell, error) {
@@ -49,7 +50,8 @@ func newBell() (*bell, error) {
 	return &bell{epoll: os.NewFile(uintptr(fd), "epoll")}, nil
 }
 
-// await returns once the pipe can be read, or with an error once the bell is closed. It must always be given the same pipe.
+// await returns once the pipe can be read, or returns an error once the waiter
+// is closed. It must always be given the same pipe.
 func (b *bell) await(pipe int) error {
 	raw, err := b.epoll.SyscallConn()
 	if err != nil {
@@ -66,14 +68,15 @@ func (b *bell) await(pipe int) error {
 		}
 		err := unix.EpollCtl(int(fd), change, pipe, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
 		b.watches = b.watches || err == nil
-		return err != nil // With no watch, the caller looks again after its rest.
+		return err != nil // If the watch failed, the caller polls again after its pause.
 	})
 }
 
 func (b *bell) close() error { return b.epoll.Close() }
 
-// Enlarge lets a pipe hold a burst of output, if the kernel allows. That is for a writer that does not block, as Node's
-// does not, nor then any process that shares it: what does not fit at once may be refused, or lost when it exits.
+// Enlarge lets a pipe hold a burst of output, if the kernel allows. This helps a
+// non-blocking writer, such as Node.js and any process that shares its pipe: output that
+// does not fit at once may be refused, or lost when the writer exits.
 func Enlarge(pipe int) {
-	_, _ = unix.FcntlInt(uintptr(pipe), unix.F_SETPIPE_SZ, maxPipeSize) // At its usual size it still works.
+	_, _ = unix.FcntlInt(uintptr(pipe), unix.F_SETPIPE_SZ, maxPipeSize) // The pipe still works at its default size.
 }

@@ -6,7 +6,7 @@ import "os"
 
 func appendFromPipe(file *os.File, pipe int) (int, error) { return copyFromPipe(file, pipe) }
 
-// bell never waits here, so the pipe is looked at after each rest.
+// pipeWaiter never waits on this system, so the pipe is polled after each pause.
 type bell struct{}
 
 func newBell() (*bell, error) { return new(bell), nil }

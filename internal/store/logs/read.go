@@ -39,11 +39,11 @@ func (s *Store) Read(ctx context.Context, instance name.ID, last int, follow boo
 	return fmt.Errorf("read log %s: %w", instance, err)
 }
 
-// reader is one call of Read's place in a log.
+// reader is the position in a log of one call of Read.
 type reader struct {
 	log      *instanceLog
 	segments []segment       // Oldest first.
-	grown    <-chan struct{} // Closed once the log has more than segments do.
+	grown    <-chan struct{} // Closed once the log has more than is in segments.
 }
 
 func (r *reader) run(ctx context.Context, last int, follow bool, emit func([]Line) error) error {
@@ -93,8 +93,7 @@ func (r *reader) emitAll(ctx context.Context, emit func([]Line) error) error {
 // awaitMore waits for the log to grow, and extends the reader to its new end.
 // Everything in the reader's segments must have been emitted.
 func (r *reader) awaitMore(ctx context.Context) error {
-	// Only the newest file can grow. Holding the others would keep dropped
-	// files on the disk.
+	// Only the newest file can grow. Keeping the others open would keep dropped files on the disk.
 	done := max(0, len(r.segments)-1)
 	closeSegments(r.segments[:done])
 	r.segments = r.segments[done:]
@@ -113,7 +112,7 @@ func (r *reader) awaitMore(ctx context.Context) error {
 		r.segments = latest
 		return nil
 	}
-	// Go on with the files after the current one: all, if it has been dropped.
+	// Continue with the files after the current one, or with all of them if the current one has been dropped.
 	current := r.segments[0]
 	after := 1 + slices.IndexFunc(latest, func(s segment) bool { return os.SameFile(s.info, current.info) })
 	closeSegments(latest[:after])

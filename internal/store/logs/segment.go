@@ -34,8 +34,8 @@ func closeSegments(segments []segment) {
 	}
 }
 
-// next returns the next batch of lines, less damaged ones. It returns [io.EOF]
-// when no finished record is left.
+// next returns the next batch of lines, skipping damaged ones. It returns
+// [io.EOF] when no finished record is left.
 func (s *segment) next() ([]Line, error) {
 	batch, err := s.read(s.offset, min(s.offset+batchSize, s.info.Size()))
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *segment) next() ([]Line, error) {
 }
 
 // seekLast moves to just before the file's last n lines, or to its start if it
-// has fewer, and returns how many lines it was short.
+// has fewer. It returns how many of the n lines were missing.
 func (s *segment) seekLast(n int) (short int, err error) {
 	s.offset = s.info.Size()
 	for n > 0 && s.offset > 0 {

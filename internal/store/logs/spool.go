@@ -20,16 +20,17 @@ const (
 	freeStep = 256 << 10
 )
 
-// Spool is the file in which a launch's output waits for the node to drain it, even while no node is running.
-// Output is appended to it, or comes by [Spool.Feed]. A Spool is safe for concurrent use.
+// Spool is the file in which a launch's output waits for the node to drain it, even while
+// no node is running. A writer appends to the file directly, or writes to a pipe that is
+// given to [Spool.Feed]. A Spool is safe for concurrent use.
 type Spool struct {
 	// punch frees the start of the file and leaves its size alone.
 	punch func(f *os.File, length int64) error
 
 	feed    *feed        // nil unless it is fed from a pipe
-	drained atomic.Int64 // the offset of mark, for those who cannot wait for mu
+	drained atomic.Int64 // the offset of mark, for callers that cannot wait for mu
 
-	mu      sync.Mutex // Makes calls take turns, and guards the rest.
+	mu      sync.Mutex // Serialises calls, and guards the fields below.
 	file    *os.File
 	mark    bookmark
 	resumed bool  // Whether mark has been loaded.
@@ -89,8 +90,8 @@ func (s *Spool) drain(final bool, emit func(time.Time, []string)) error {
 	}
 	s.mark.stamp(info.ModTime(), time.Now())
 
-	// A bookmark that cannot be saved stops nothing: the disk may be full,
-	// and draining is what makes room.
+	// Draining continues even if the bookmark cannot be saved: the disk may be
+	// full, and draining is what frees space.
 	var unsaved error
 	for s.mark.offset < info.Size() {
 		before := s.mark.offset
@@ -111,8 +112,8 @@ func (s *Spool) drain(final bool, emit func(time.Time, []string)) error {
 
 func (s *Spool) markPath() string { return s.file.Name() + ".offset" }
 
-// findPlace makes the bookmark true of the file as it is now. A writer
-// that has the file itself, and not a pipe to it, can truncate it.
+// findPlace loads the bookmark if necessary, and rewinds it if the file has been truncated.
+// A writer that has the file itself, and not a pipe, can truncate it.
 func (s *Spool) findPlace() (err error) {
 	if !s.resumed {
 		if s.mark, err = loadBookmark(s.markPath()); err != nil {
@@ -165,8 +166,8 @@ func (s *Spool) skip(offset int64) ([]string, error) {
 	return []string{notice}, nil
 }
 
-// readAround returns up to checkSize bytes before offset and up to n after it.
-// They come from one read, so the first part vouches for the second.
+// readAround returns up to checkSize bytes before offset and up to n bytes after it. Both
+// come from one read, so checking the first part also validates the second.
 func (s *Spool) readAround(offset, n int64) (before, after []byte, err error) {
 	back := min(offset, checkSize)
 	buf := make([]byte, back+n)
@@ -209,8 +210,8 @@ func (s *Spool) free() error {
 	return err
 }
 
-// truncateIfCaughtUp is second best to a hole: it loses whatever another
-// process appends between the look at the size and the truncation.
+// truncateIfCaughtUp frees space on a filesystem that cannot punch holes. It loses whatever
+// another process appends between the check of the size and the truncation.
 func (s *Spool) truncateIfCaughtUp() error {
 	if s.feed != nil {
 		s.feed.mu.Lock()

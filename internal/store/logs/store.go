@@ -17,8 +17,8 @@ const DefaultInstanceLimit = 20 << 20
 type Limits struct {
 	// Instance bounds each instance's log. A full log drops its oldest quarter.
 	Instance int64
-	// Node bounds all logs together. The oldest files go in the background,
-	// until a tenth of it is free.
+	// Node bounds all logs together. When it is exceeded, the oldest files are
+	// deleted in the background until a tenth of the limit is free.
 	Node int64
 }
 
@@ -97,7 +97,7 @@ func (s *Store) Remove(instance name.ID) error {
 }
 
 // acquire returns the log that all present users of an instance share. Each
-// call needs a matching release.
+// call needs a matching call of unref.
 func (s *Store) acquire(instance name.ID) *instanceLog {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -14,17 +14,16 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// spend counts n written bytes against the node's limit. Nothing is counted
-// back when a log drops a file: the next sweep finds that room.
+// spend counts n written bytes against the node's limit. Nothing is credited when
+// a log drops a file, because the next sweep finds that space.
 func (s *Store) spend(n int64) {
 	if s.room.Add(-n) < 0 {
 		wait.Notify(s.full)
 	}
 }
 
-// sweepWhenFull holds the store to the node's limit until ctx ends. A sweep
-// looks at every file, so each leaves room for at least a tenth of the limit
-// to be written before the next.
+// sweepWhenFull keeps the store within the node's limit until ctx ends. A sweep examines every file, so
+// each sweep leaves room for at least a tenth of the limit to be written before the next.
 func (s *Store) sweepWhenFull(ctx context.Context) {
 	target := s.limits.Node - s.limits.Node/10
 	for {
@@ -34,9 +33,9 @@ func (s *Store) sweepWhenFull(ctx context.Context) {
 			return
 		}
 		if s.room.Load() >= 0 {
-			continue // Asked for while the last sweep was making room.
+			continue // The request came while the last sweep was making room.
 		}
-		s.room.Store(0) // What is written from here on may escape the count.
+		s.room.Store(0) // The sweep may miss what is written from here on, so that is counted separately.
 		size, err := s.sweep(ctx, target)
 		if err != nil && ctx.Err() == nil {
 			slog.Warn("old logs were not all dropped", "dir", s.dir, "error", err)
@@ -45,8 +44,8 @@ func (s *Store) sweepWhenFull(ctx context.Context) {
 	}
 }
 
-// sweep drops the files written longest ago until at most target bytes are
-// left, and returns how many are. A file that it cannot drop does not stop it.
+// sweep drops the files written longest ago until at most target bytes are left, and returns
+// how many bytes are left. It continues past a file that it cannot drop.
 func (s *Store) sweep(ctx context.Context, target int64) (int64, error) {
 	files, size, err := s.survey(ctx)
 	if err != nil {

@@ -21,8 +21,7 @@ type Site struct {
 	Solo bool
 }
 
-// Hosts returns an instance's hosts under a manifest: the one that follows
-// from its name, and then the custom ones.
+// Hosts returns an instance's hosts under a manifest: first the automatic host, and then the custom ones.
 func (s Site) Hosts(i *catalog.Instance, m *manifest.Manifest) []name.Host {
 	if !m.HasHosts() {
 		return []name.Host{}
@@ -43,8 +42,8 @@ func (s Site) Hosts(i *catalog.Instance, m *manifest.Manifest) []name.Host {
 	return hosts
 }
 
-// Authority returns the Host header that an instance's visitors send: its
-// first custom host, if it has one that is no wildcard.
+// Authority returns the Host header that an instance's visitors send. That is its first
+// custom host that is not a wildcard, or else its automatic host.
 func (s Site) Authority(r catalog.Resolved) string {
 	hosts := s.Hosts(r.Instance, r.Release.Manifest)
 	if len(hosts) == 0 {

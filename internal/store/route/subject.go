@@ -6,19 +6,18 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// SubjectFor returns the name for which a host's certificate is to be ordered.
+// SubjectFor returns the name for which to order a host's certificate.
 //
-// Subjects come only from what owners have claimed, never from what a visitor
-// makes up. So a name that only a wildcard routes gets that wildcard's certificate,
-// which covers one label, or none. If wildcards can be had, the hosts below the
-// node's domain share them with their siblings.
+// A subject comes only from a host that an instance has claimed, and never from a name that a visitor makes up.
+// So a name that only a wildcard routes gets that wildcard's certificate, which covers one label, or gets no
+// certificate. If wildcard certificates are available, sibling hosts below the node's domain share one.
 func (t *Table) SubjectFor(host name.Host, wildcards bool) (subject name.Host, wanted bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.subjectFor(host, wildcards)
 }
 
-// subjectFor needs t.mu held.
+// subjectFor is SubjectFor for a caller that holds t.mu.
 func (t *Table) subjectFor(host name.Host, wildcards bool) (name.Host, bool) {
 	_, claimed := t.owners[host]
 	claimed = claimed || host != "" && host == t.site.APIHost
@@ -34,7 +33,7 @@ func (t *Table) subjectFor(host name.Host, wildcards bool) (name.Host, bool) {
 }
 
 // NeedsSubject reports whether any host has this subject. For a wildcard it may
-// look at every host, so it is for renewals and not for handshakes.
+// examine every host, so use it for renewals and not for TLS handshakes.
 func (t *Table) NeedsSubject(subject name.Host, wildcards bool) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()

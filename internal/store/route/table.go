@@ -64,7 +64,8 @@ func (t *Table) Apply(change catalog.Change) {
 	}
 }
 
-// hostsMoved notes an app's installed manifests, and reports whether any gives other hosts than before.
+// hostsChanged records an app's installed manifests, and reports whether any of
+// them gives different hosts than before.
 func (t *Table) hostsMoved(app name.App) (moved bool) {
 	before, now := t.applied[app], make(map[name.Channel]*manifest.Manifest)
 	for channel := range t.catalog.Channels(app) {
@@ -95,7 +96,7 @@ func (t *Table) set(n name.Instance, hosts []name.Host) {
 		return
 	}
 	for _, h := range t.hosts[n] {
-		if t.owners[h] == n { // The same change may have given it to another.
+		if t.owners[h] == n { // The same change may have given the host to another instance.
 			delete(t.owners, h)
 		}
 	}

@@ -19,9 +19,9 @@ import (
 // with private/node.json, and has the keys, the two databases, the certificates
 // and the releases.
 
-// Backup writes a backup. It calls still, which must keep the catalog from changing
-// while it calls snapshot, and return the directories of the releases that were
-// in it. Calls of Backup and RotateKeys must not overlap.
+// Backup writes a backup. It calls withCatalogLocked, which must call snapshot while the
+// catalog cannot change, and return the directories of the releases that the catalog
+// then had. Calls of Backup and RotateKeys must not overlap.
 func (s *State) Backup(ctx context.Context, w io.Writer, still func(snapshot func() error) ([]string, error)) (err error) {
 	scratch := s.join(privateDir, "backup.tmp")
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
@@ -33,7 +33,7 @@ func (s *State) Backup(ctx context.Context, w io.Writer, still func(snapshot fun
 			sqlitedb.Copy(ctx, s.Journal(), filepath.Join(scratch, journalFile)),
 			sqlitedb.Copy(ctx, s.Catalog(), filepath.Join(scratch, catalogFile)))
 	})
-	if err == nil { // No launch comes along, and that is nobody's failure.
+	if err == nil { // A backup has no running launches, and their absence must not count as a failure.
 		err = journal.MarkStopped(ctx, filepath.Join(scratch, journalFile))
 	}
 	if err != nil {
@@ -55,19 +55,19 @@ func (s *State) Backup(ctx context.Context, w io.Writer, still func(snapshot fun
 		relative, _ := filepath.Rel(string(s.Dir), path) // Both are absolute.
 		a.addIfThere(path, relative)
 	}
-	if a.err != nil { // The archive is left unfinished, so that no reader takes it for whole.
+	if a.err != nil { // The archive is left unfinished, so that no reader mistakes it for a complete one.
 		return a.err
 	}
 	return errors.Join(a.tar.Close(), zipped.Close())
 }
 
-// archive does nothing after an error.
+// archive writes files to a tar. After the first error, its methods do nothing.
 type archive struct {
 	tar *tar.Writer
 	err error
 }
 
-// addIfThere adds a file or a tree, and follows no link. What vanishes meanwhile is left out.
+// addIfThere adds a file or a tree, and follows no link. Files that vanish during the walk are left out.
 func (a *archive) addIfThere(top, as string) {
 	err := filepath.WalkDir(top, func(path string, _ fs.DirEntry, err error) error {
 		if err == nil && a.err == nil {
@@ -123,7 +123,7 @@ func (a *archive) write(path, as string) error {
 	return nil
 }
 
-// numeric spares a look-up of each file's owner. Apps' users have no names.
+// numeric keeps package tar from looking up the name of each file's owner. Apps' users have no entries to find.
 type numeric struct{ fs.FileInfo }
 
 func (numeric) Uname() (string, error) { return "", nil }

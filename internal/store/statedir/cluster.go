@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	clusterFile = "cluster.json" // there if catalog.db is a copy of a cluster's
+	clusterFile = "cluster.json" // exists if catalog.db is a copy of a cluster's catalog
 	peerFile    = "peer.key"     // an Ed25519 seed
 )
 
@@ -62,7 +62,7 @@ func (s *State) EnsurePeerKey() (err error) {
 	return s.saver(peerFile)(s.PeerKey.Seed())
 }
 
-// EnterCluster notes that the catalog has become a copy of that cluster's.
+// EnterCluster records that the catalog has become a copy of the given cluster's catalog.
 func (s *State) EnterCluster(id name.ID) error {
 	s.Cluster = id
 	return s.saver(clusterFile)(encodeCluster(id))
@@ -73,7 +73,7 @@ func encodeCluster(id name.ID) []byte {
 	return text
 }
 
-// SharedKeys returns, by name, the files that all nodes of a cluster have alike.
+// SharedKeys returns, by name, the key files that are the same on every node of a cluster.
 func (s *State) SharedKeys() (files map[string][]byte, err error) {
 	files = make(map[string][]byte)
 	for _, file := range sharedFiles {
@@ -94,9 +94,8 @@ type Membership struct {
 	Revision catalog.Revision
 }
 
-// Join makes a member's state in a directory that has none. It calls enrol once
-// it knows that there is room, with the new node's id and key. After an error
-// the directory still has no state.
+// Join creates a cluster member's state in a directory that has no state. Once it has checked the directory, it
+// calls enrol with the new node's id and key. After an error the directory still has no state.
 func Join(ctx context.Context, dir Dir, enrol func(name.ID, ed25519.PrivateKey) (Membership, error)) (err error) {
 	if _, err := os.Lstat(dir.join(privateDir)); err == nil {
 		return errHasState(dir)
@@ -106,7 +105,7 @@ func Join(ctx context.Context, dir Dir, enrol func(name.ID, ed25519.PrivateKey) 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	if _, err := os.Lstat(dir.join(privateDir)); err == nil { // A node came and went before the lock.
+	if _, err := os.Lstat(dir.join(privateDir)); err == nil { // Another node may have created a state before the lock was taken.
 		return errHasState(dir)
 	}
 	id := name.NewID()

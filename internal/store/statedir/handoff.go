@@ -14,21 +14,21 @@ import (
 )
 
 const (
-	// handoffFile holds what a node that left for a restart knew besides its journal. No backup has it.
+	// handoffFile holds the in-memory state of a node that exited for a restart. Backups do not include it.
 	handoffFile = "handoff.json"
 	maxHandoff  = 64 << 20
 )
 
 // handoff is the content of handoffFile.
 type handoff struct {
-	// Journal identifies the journal as the node left it. The content is true of no other:
-	// not of a copy, nor once a version of torpor that does not know this file has run.
+	// Journal identifies the journal as the node left it. Content is valid only for that exact journal: not
+	// for a copy, and not after a version of torpor that does not know this file has run.
 	Journal string          `json:"journal"`
 	Content json.RawMessage `json:"content"`
 	Sum     string          `json:"sum"` // of Content
 }
 
-// SaveHandoff leaves content, which is JSON, for the next node. The journal must have been closed.
+// SaveHandoff stores content, which is JSON, for the next node process. The journal must have been closed.
 func (s *State) SaveHandoff(content []byte) error {
 	file, err := json.Marshal(handoff{Journal: s.journalStamp(), Content: content, Sum: checksum(content)})
 	if err == nil {
@@ -40,8 +40,9 @@ func (s *State) SaveHandoff(content []byte) error {
 	return nil
 }
 
-// TakeHandoff returns what SaveHandoff left, or nil if that is missing, damaged or out of date. It removes the
-// file durably first, since the content is no longer true once a node has acted. Call it before opening the journal.
+// TakeHandoff returns what SaveHandoff stored, or nil if that is missing, damaged or out of
+// date. It removes the file durably before it returns, because the content is no longer
+// true once a node has acted. Call it before opening the journal.
 func (s *State) TakeHandoff() ([]byte, error) {
 	path := s.join(privateDir, handoffFile)
 	saved, readErr := readHandoff(path)

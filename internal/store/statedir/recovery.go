@@ -18,21 +18,24 @@ const (
 	drillDir     = "drill"
 )
 
-// Recovery is what a node knows about the copy of itself in a bucket. It is zero until it has had one.
+// Recovery is what a node knows about the copy of its state in a bucket. It is
+// zero until the node has had such a copy.
 type Recovery struct {
-	// Key seals that copy. Exported says that a user has been given it.
+	// Key seals that copy. Exported says that a user has been given the key.
 	Key      keys.RecoveryKey `json:"key,omitzero"`
 	Exported bool             `json:"exported,omitzero"`
 	// Former, unless zero, is an earlier Key whose copy has yet to be deleted.
 	Former keys.RecoveryKey `json:"former,omitzero"`
-	// Releases seals the node's releases. It is part of the copy, and never changes.
+	// Releases is the key that seals the node's releases. It is part of the copy, and never changes.
 	Releases keys.RecoveryKey `json:"releases,omitzero"`
-	// Until is a time that no upload from this disk has gone past. A later copy was made from a later state of the disk.
+	// Until is an upper bound on the times of this disk's uploads. A copy with a
+	// later time was made from a later state of the disk.
 	Until time.Time `json:"until,omitzero"`
-	// Behind, unless empty, names a bucket that was found to have a later state of this node than the disk.
+	// Behind, unless empty, names a bucket that was found to have a later state of this node than the disk has.
 	Behind string `json:"behind,omitzero"`
 
-	// Bucket, unless empty, is the --bucket of a node that was restored from one. It applies when none is given.
+	// Bucket, unless empty, is the bucket that the node was restored from. It
+	// applies when no --bucket is given.
 	Bucket string `json:"bucket,omitzero"`
 	// Drill says that the node may only read that bucket.
 	Drill bool `json:"drill,omitzero"`
@@ -82,7 +85,7 @@ type KeyFiles struct {
 	Root    string `json:"root,omitzero"` // empty if the node has lost it
 }
 
-// KeyFiles reads them as they are now.
+// KeyFiles reads the present content of the key files.
 func (s *State) KeyFiles() (KeyFiles, error) {
 	own, ownErr := os.ReadFile(s.join(privateDir, keysFile))
 	trusted, trustedErr := os.ReadFile(s.join(privateDir, trustedFile))
@@ -118,9 +121,9 @@ func (d Draft) WriteKeys(files KeyFiles, r Recovery) error {
 	return err
 }
 
-// Rebuild makes a state in a directory that has no private part, as [Restore] does, with what fill
-// puts in the draft. The node gets a new id, so it shares no cgroup or container with the one
-// that it replaces. After an error the directory still has no private part.
+// Rebuild creates a state in a directory that has no private part, as [Restore] does, from what fill
+// puts in the draft. The node gets a new id, so it shares no cgroup or container with the node that
+// it replaces. After an error the directory still has no private part.
 func Rebuild(ctx context.Context, dir Dir, overData bool, fill func(Draft) error) (err error) {
 	s, err := lock(dir)
 	if err != nil {

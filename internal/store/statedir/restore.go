@@ -18,12 +18,12 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// draftSuffix marks a directory that is not whole yet.
+// draftSuffix marks a file or directory that is still being written.
 const draftSuffix = ".new"
 
-// Restore puts a backup into a state directory that has no private part. Instances'
-// data is left as it is, and unless overData there must be none. It returns how many
-// releases the backup has. After an error the directory still has no private part.
+// Restore puts a backup into a state directory that has no private part. It never changes instances'
+// data, and refuses a directory that has any unless overData is set. It returns how many releases
+// the backup has. After an error the directory still has no private part.
 func Restore(dir Dir, backup io.Reader, overData bool) (releases int, err error) {
 	s, err := lock(dir)
 	if err != nil {
@@ -73,7 +73,7 @@ type restoration struct {
 	dir    Dir
 	root   *os.Root
 	drafts map[string]bool // by their final names
-	dirs   []*tar.Header   // they become read-only last
+	dirs   []*tar.Header   // their modes are set last, because they may be read-only
 }
 
 func errNoBackup(why error) error {
@@ -107,7 +107,7 @@ func (r *restoration) unpack(backup io.Reader) error {
 	}
 }
 
-// place returns where an entry goes, and begins its draft if need be.
+// place returns the path to which an entry is written, and creates the entry's draft directory if necessary.
 func (r *restoration) place(entry string) (string, error) {
 	parts, depth := strings.Split(path.Clean(entry), "/"), 1
 	if len(parts) >= 4 && parts[0] == "apps" && parts[2] == "releases" {
@@ -143,7 +143,7 @@ func (r *restoration) write(h *tar.Header, content io.Reader) error {
 	return errNoBackup(fmt.Errorf("%.200q is no file, directory or link", h.Name))
 }
 
-// own gives a release's file to the group that its app's user is in. All else is the node's.
+// own gives a release's file to the group of its app's user. All other files belong to the node.
 func (r *restoration) own(h *tar.Header) error {
 	if os.Geteuid() != 0 || strings.HasPrefix(h.Name, privateDir) {
 		return nil
@@ -155,7 +155,8 @@ func (r *restoration) finish(h *tar.Header) error {
 	return errors.Join(r.own(h), r.root.Chmod(h.Name, fs.FileMode(h.Mode).Perm()), r.root.Chtimes(h.Name, h.ModTime, h.ModTime))
 }
 
-// commit names the private directory last, since that is what makes it a state.
+// commit renames the drafts to their final names. The private directory is renamed
+// last, because its presence is what makes the directory a state.
 func (r *restoration) commit() error {
 	for _, file := range []string{nodeFile, keysFile, trustedFile, catalogFile, journalFile} {
 		if _, err := r.root.Lstat(path.Join(privateDir+draftSuffix, file)); err != nil {

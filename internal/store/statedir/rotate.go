@@ -9,10 +9,9 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// RotateKeys replaces the root key and the key that seals secrets, and calls
-// rewrite to sign and seal everything anew. Only then is the old sealing key
-// deleted and, with distrust, the old root key no longer believed. Whatever
-// fails or crashes when, all that is stored can still be read.
+// RotateKeys replaces the root key and the key that seals secrets, and calls rewrite to sign and seal
+// everything again. Only then does it delete the old sealing key and, if distrust is set, stop trusting the old
+// root key. After a failure or a crash at any step, everything that is stored can still be read.
 func (s *State) RotateKeys(distrust bool, rewrite func() error) error {
 	if s.KeysRotated != nil {
 		defer s.KeysRotated()
@@ -35,8 +34,8 @@ func (s *State) RotateKeys(distrust bool, rewrite func() error) error {
 	return nil
 }
 
-// RotateInstanceTokens replaces the key behind every instance's token and the
-// handshake. Apps hold those for as long as they run, so none may be running.
+// RotateInstanceTokens replaces the key from which every instance's token and the handshake key are
+// derived. Apps keep those values for as long as they run, so no app may be running.
 func RotateInstanceTokens(dir Dir) (err error) {
 	if _, err := os.Stat(dir.join(privateDir)); err != nil {
 		return fmt.Errorf("there is no node's state in %s: %w", dir, err)

@@ -66,10 +66,10 @@ func (d Dir) join(elem ...string) string { return filepath.Join(string(d), filep
 // Socket returns the path of the admin socket.
 func (d Dir) Socket() string { return d.join(privateDir, "admin.sock") }
 
-// EdgeRelay returns the path of the socket on which a predecessor passes on visitors' requests.
+// EdgeRelay returns the path of the socket on which the previous node process forwards visitors' requests.
 func (d Dir) EdgeRelay() string { return d.join(privateDir, "edge.sock") }
 
-// BearerRelay is EdgeRelay for calls to the API that need a token.
+// BearerRelay is like [Dir.EdgeRelay], for API calls that need a token.
 func (d Dir) BearerRelay() string { return d.join(privateDir, "bearer.sock") }
 
 // Catalog returns the path of the catalog's database.
@@ -78,7 +78,8 @@ func (d Dir) Catalog() string { return d.join(privateDir, catalogFile) }
 // Journal returns the path of the journal's database.
 func (d Dir) Journal() string { return d.join(privateDir, journalFile) }
 
-// Reserve returns the room that is set aside for when the disk is full. The databases draw on it by themselves.
+// Reserve returns the space that is set aside for when the disk is full. The
+// databases draw on it automatically.
 func (d Dir) Reserve() reserve.Reserve { return reserve.Beside(d.Journal()) }
 
 // Containers returns the directory of the runner for containers.
@@ -109,8 +110,8 @@ type State struct {
 	Keys *keys.Keys
 	Root *keys.Root
 
-	Cluster name.ID            // zero on a node that stands alone
-	PeerKey ed25519.PrivateKey // nil until it has needed one
+	Cluster name.ID            // zero on a standalone node
+	PeerKey ed25519.PrivateKey // nil until the node has needed one
 
 	// KeysRotated, unless nil, is called after each attempt to rotate the keys.
 	KeysRotated func()
@@ -126,8 +127,8 @@ type nodeRecord struct {
 	ID     name.ID `json:"id"`
 }
 
-// Open locks a state directory, and fills it in if it is new. A directory with
-// anything missing is refused: starting empty would look like losing everything.
+// Open locks a state directory, and initialises it if it is new. A directory with anything
+// missing is refused, because starting empty would look like losing everything.
 func Open(ctx context.Context, dir Dir) (*State, error) {
 	s, err := lock(dir)
 	if err != nil {
@@ -159,8 +160,8 @@ func lock(dir Dir) (*State, error) {
 	return s, s.takeLock()
 }
 
-// Inherit reads a state that another process has locked, and keeps the copy of
-// that one's lock that it is given. With nil it only reads, and must not be closed.
+// Inherit reads a state that another process has locked. locked is a copy of that process's lock file, which
+// the State keeps. If locked is nil, the State is only for reading, and must not be closed.
 func Inherit(dir Dir, locked *os.File) (*State, error) {
 	s := &State{Dir: dir, lock: locked}
 	return s, cmp.Or(s.checkOwner(), s.load())
@@ -169,11 +170,11 @@ func Inherit(dir Dir, locked *os.File) (*State, error) {
 // Lock returns the file that is locked. The lock lasts until every copy of it has been closed.
 func (s *State) Lock() *os.File { return s.lock }
 
-// Close releases the lock.
+// Close unlocks the directory.
 func (s *State) Close() error { return s.lock.Close() }
 
-// AllowEntry lets other users pass through the directory, though not list it.
-// One that also holds other files is left as it is, since it may be guarding them.
+// AllowEntry lets other users pass through the directory, though not list it. A directory that also has
+// files other than torpor's is left as it is, because its mode may be protecting them.
 func (s *State) AllowEntry() error {
 	entries, err := os.ReadDir(string(s.Dir))
 	if err != nil || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
@@ -188,8 +189,8 @@ func (s *State) AllowEntry() error {
 	return os.Chmod(string(s.Dir), info.Mode()|0o011)
 }
 
-// lockPatience lets a node start at once after one was killed. The lock outlasts that
-// for as long as a thread is writing to the disk, or a child is yet to run its program.
+// lockTimeout is how long to wait for the lock, so that a node can be started right after another was killed. A
+// killed node keeps the lock while one of its threads is writing to the disk, or a child has yet to exec.
 const lockPatience = 2 * time.Second
 
 func (s *State) takeLock() (err error) {
@@ -211,8 +212,8 @@ func (s *State) takeLock() (err error) {
 	return fmt.Errorf("lock %s: %w", s.lock.Name(), err)
 }
 
-// checkOwner keeps root from taking over a user's state, which that user could
-// no longer open afterwards, and could use to choose what root runs.
+// checkOwner keeps root from taking over a user's state. That user could no longer open
+// the state afterwards, and could use it to choose what root runs.
 func (s *State) checkOwner() error {
 	info, err := os.Stat(s.join(privateDir))
 	if err != nil {
@@ -224,7 +225,7 @@ func (s *State) checkOwner() error {
 	return nil
 }
 
-// create is makePrivate for a directory in which no node has run.
+// create calls makePrivate, after checking that no node has run in the directory.
 func (s *State) create(ctx context.Context, id name.ID, fill func(draft string) error) error {
 	for _, dir := range []string{s.Apps(), s.Run()} {
 		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
@@ -235,7 +236,8 @@ func (s *State) create(ctx context.Context, id name.ID, fill func(draft string) 
 	return s.makePrivate(ctx, id, fill)
 }
 
-// makePrivate makes the private directory whole, and only then gives it its name. fill adds the keys.
+// makePrivate builds the private directory under a temporary name, and renames
+// it once it is complete. fill adds the keys.
 func (s *State) makePrivate(ctx context.Context, id name.ID, fill func(draft string) error) error {
 	draft := s.join(privateDir + draftSuffix)
 	node, _ := json.Marshal(nodeRecord{Format: format, ID: id}) // It cannot fail.
@@ -284,7 +286,8 @@ func (s *State) load() error {
 	return cmp.Or(err, s.loadRoot(), s.loadCluster(), s.loadRecovery())
 }
 
-// loadRoot does without the private key: what was signed with it still runs.
+// loadRoot reads the root keys. The private key may be missing, because what it
+// has signed can still be verified and run.
 func (s *State) loadRoot() error {
 	err := s.read(trustedFile, func(data []byte) (err error) {
 		s.Root, err = keys.ParseRoot(data)

@@ -1,4 +1,4 @@
-// Package buckettest holds every [bucket.Bucket] to one contract.
+// Package buckettest tests an implementation of [bucket.Bucket] against the contract.
 package buckettest
 
 import (

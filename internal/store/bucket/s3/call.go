@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// patience is how long a request may make no progress.
+	// stallTimeout is how long a request may make no progress.
 	patience = 5 * time.Second
 
 	emptyHash = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -32,9 +32,9 @@ type call struct {
 	content     io.ReadSeeker
 	start, size int64
 	hash        string // the content's SHA-256, in hex
-	md5         string // its MD5, in base64
+	md5         string // the content's MD5, in base64
 
-	inDoubt bool // a try has failed that may have had its effect
+	inDoubt bool // a failed try may have taken effect
 }
 
 func (b *Bucket) try(ctx context.Context, c *call) (*http.Response, error) {
@@ -80,7 +80,7 @@ func (b *Bucket) sign(ctx context.Context, c *call) *http.Request {
 	return signed.WithContext(ctx)
 }
 
-// watchdog ends a request whose timer runs out.
+// watchdog cancels a request that has made no progress for the timeout.
 type watchdog struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -88,7 +88,7 @@ type watchdog struct {
 	timer    *time.Timer
 }
 
-// upload is a request's body, each read of which is progress.
+// upload is a request's body. Each read counts as progress.
 type upload struct {
 	*watchdog
 	mu      sync.Mutex // guards content
@@ -105,14 +105,14 @@ func (u *upload) Read(p []byte) (int, error) {
 	return u.content.Read(p)
 }
 
-// detach gives the content back to its owner: a transport may read on after it has returned.
+// detach stops further reads of the content. A transport may go on reading a body after RoundTrip has returned.
 func (u *upload) detach() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.content = nil
 }
 
-// download is a response's body. The time between reads is the caller's, and does not count.
+// download is a response's body. Only time spent inside Read counts towards the timeout.
 type download struct {
 	*watchdog
 	body io.ReadCloser

@@ -18,13 +18,13 @@ import (
 
 const (
 	maxRefusal = 16 << 10
-	// maxQuoted is how many characters of a server's own words an error repeats.
+	// maxQuoted is how many characters of a server's message an error quotes.
 	maxQuoted = 240
 )
 
 var errNotS3 = errors.New("the server's answer is not one of S3's: check the endpoint")
 
-// refusal is a response that is no success.
+// refusal is an unsuccessful response.
 type refusal struct {
 	status     int
 	retryAfter time.Duration // zero if the server has named no time
@@ -35,7 +35,7 @@ type refusal struct {
 func (b *Bucket) refusalOf(resp *http.Response) *refusal {
 	r := &refusal{status: resp.StatusCode, retryAfter: retryAfter(resp.Header)}
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
-	_ = xml.Unmarshal(text, r) // Without a code, the status speaks.
+	_ = xml.Unmarshal(text, r) // If the body has no code, the status is reported alone.
 	r.Code = b.quotable(r.Code)
 	r.Message = b.quotable(r.Message)
 	return r
@@ -43,7 +43,8 @@ func (b *Bucket) refusalOf(resp *http.Response) *refusal {
 
 var signature = regexp.MustCompile(`(?i)signature=[0-9a-f]+`)
 
-// quotable makes a server's words safe to show. They may repeat the request, with its credentials.
+// quotable makes a server's message safe to show. The message may repeat the
+// request, including its credentials.
 func (b *Bucket) quotable(text string) string {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 	for _, secret := range []string{b.keys.token, b.keys.secret, b.keys.id} {
@@ -63,7 +64,8 @@ func (r *refusal) isThrottle() bool {
 	return r.status == http.StatusTooManyRequests || r.Code == "SlowDown"
 }
 
-// Is takes only the server's word for a missing object: a bare 404 can come from any proxy.
+// Is matches [bucket.ErrNotFound] only if the server said NoSuchKey, because a
+// bare 404 can come from any proxy.
 func (r *refusal) Is(target error) bool { return target == bucket.ErrNotFound && r.Code == "NoSuchKey" }
 
 func (r *refusal) Error() string {
@@ -98,7 +100,7 @@ func (r *refusal) advice() string {
 	return fmt.Sprintf("the server answers %d %.60q: check the endpoint, and the server's log", r.status, r.Code)
 }
 
-// statusOf returns zero unless the server has refused.
+// statusOf returns the HTTP status if err is a refusal, and zero otherwise.
 func statusOf(err error) int {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.status
@@ -117,6 +119,6 @@ func (b *Bucket) unreachable(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}
-	// Not wrapped: a connection's EOF is not a stream's end.
+	// The error is not wrapped, so that a connection's EOF is not mistaken for the end of a stream.
 	return errors.New(b.base.Host + " cannot be reached (" + err.Error() + "): check that the server runs, and the endpoint")
 }

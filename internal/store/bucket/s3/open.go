@@ -20,19 +20,19 @@ import (
 
 const form = "s3://BUCKET/PREFIX?endpoint=URL&region=REGION"
 
-// IsAddress tells what is meant as a server's address, well formed or not, from a directory.
+// IsAddress reports whether text is meant as a server's address, even a malformed one, and not as a directory.
 func IsAddress(text string) bool {
 	return strings.HasPrefix(text, "s3:") || strings.Contains(text, "://")
 }
 
-// CheckAddress says why [Open] would refuse an address, whatever the environment.
+// CheckAddress returns the error that [Open] would return for an address in any environment.
 func CheckAddress(address string) error {
 	_, err := place(address, func(string) string { return "" })
 	return err
 }
 
-// Open returns the bucket at s3://BUCKET/PREFIX?endpoint=URL&region=REGION, of which
-// all after BUCKET is optional. It contacts nothing. No error repeats the address.
+// Open returns the bucket at s3://BUCKET/PREFIX?endpoint=URL&region=REGION. Everything after BUCKET
+// is optional. Open makes no request, and its errors never quote the address.
 func Open(address string, getenv func(string) string) (*Bucket, error) {
 	b, err := place(address, getenv)
 	if err != nil {
@@ -47,7 +47,7 @@ func Open(address string, getenv func(string) string) (*Bucket, error) {
 	return b, nil
 }
 
-// place returns a bucket that knows only where it is.
+// newBucket returns a bucket that has its location, but no credentials or transport.
 func place(address string, getenv func(string) string) (*Bucket, error) {
 	u, query, err := parse(address)
 	if err != nil {
@@ -91,11 +91,11 @@ func parse(address string) (*url.URL, url.Values, error) {
 	return u, query, nil
 }
 
-// locate returns the URL below which a bucket's objects are. With no endpoint it is Amazon's.
+// locate returns the base URL of a bucket's objects. With no endpoint, the bucket is on Amazon S3.
 func locate(bucket, region, endpoint string) (url.URL, error) {
 	if endpoint == "" {
 		host := "s3." + region + ".amazonaws.com"
-		if !strings.Contains(bucket, ".") { // The certificate covers one label.
+		if !strings.Contains(bucket, ".") { // Amazon's wildcard certificate covers only one label.
 			return url.URL{Scheme: "https", Host: bucket + "." + host}, nil
 		}
 		endpoint = "https://" + host
@@ -110,7 +110,8 @@ func locate(bucket, region, endpoint string) (url.URL, error) {
 func newTransport(authorities string) (*http.Transport, error) {
 	t := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DisableCompression: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 15 * time.Second,
-		DialContext: (&net.Dialer{Timeout: patience}).DialContext, TLSHandshakeTimeout: patience, // A dial outlives its request.
+		// A dial can outlive its request, so it needs its own timeout.
+		DialContext: (&net.Dialer{Timeout: patience}).DialContext, TLSHandshakeTimeout: patience,
 	}
 	if authorities == "" {
 		return t, nil

@@ -16,18 +16,18 @@ import (
 var ErrUnconditional = errors.New("the server lacks conditional writes (If-Match and If-None-Match), so two nodes could overwrite " +
 	"each other's copies, and nothing is uploaded: upgrade it, or give another --bucket")
 
-// reprobeAfter is how long a server that lacks conditional writes is left in peace.
+// reprobeAfter is how long to wait before probing a server that lacked conditional writes again.
 const reprobeAfter = time.Minute
 
 // etagForm is how a server wants an ETag written in If-Match.
 type etagForm int
 
 const (
-	quoted etagForm = iota // as HTTP has it
+	quoted etagForm = iota // as HTTP specifies
 	bare                   // some versions of Ceph match only this
 )
 
-// header returns nil for a condition that always holds.
+// header returns the headers for a condition, or nil for an unconditional write.
 func (f etagForm) header(only bucket.Condition) http.Header {
 	switch {
 	case !only.Set:
@@ -47,7 +47,8 @@ type verdict struct {
 	at   time.Time
 }
 
-// answers reports whether a caller that began to ask at that time can do without a probe of its own.
+// answers reports whether v is recent enough for a caller that began to ask at
+// the given time, so that no new probe is needed.
 func (v *verdict) answers(asked time.Time) bool {
 	if v == nil {
 		return false
@@ -55,14 +56,15 @@ func (v *verdict) answers(asked time.Time) bool {
 	return v.err == nil || v.at.After(asked) || errors.Is(v.err, ErrUnconditional) && time.Since(v.at) < reprobeAfter
 }
 
-// Check makes sure that the server takes a write whose condition holds, and refuses one whose
-// condition does not. It writes and deletes one small object. Once it has passed, it contacts nothing.
+// Check verifies that the server accepts a write whose condition is met, and refuses a write whose condition is
+// not. It writes and deletes one small object. After it has passed once, it makes no more requests.
 func (b *Bucket) Check(ctx context.Context) error {
 	_, err := b.learnForm(ctx)
 	return err
 }
 
-// learnForm probes the server if need be. All who wait for one probe share its outcome.
+// learnForm returns the server's ETag form, and probes the server if necessary.
+// Callers that wait for the same probe share its outcome.
 func (b *Bucket) learnForm(ctx context.Context) (etagForm, error) {
 	asked := time.Now()
 	if v := b.probed.Load(); v.answers(asked) {
@@ -90,7 +92,7 @@ func (b *Bucket) probe(ctx context.Context) (etagForm, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _ = b.Delete(ctx, key) }() // One byte may stay.
+	defer func() { _ = b.Delete(ctx, key) }() // If this fails, a one-byte object stays behind.
 
 	form := quoted
 	taken, err := b.takes(ctx, key, "b", form, first)
@@ -115,7 +117,7 @@ func (b *Bucket) probe(ctx context.Context) (etagForm, error) {
 	return form, nil
 }
 
-// takes reports whether the server takes a write on condition that the object has a version.
+// accepts reports whether the server accepts a write on condition that the object has the given version.
 func (b *Bucket) takes(ctx context.Context, key, content string, form etagForm, version bucket.Version) (bool, error) {
 	_, err := b.put(ctx, key, strings.NewReader(content), int64(len(content)), form.header(bucket.Unchanged(version)))
 	switch {

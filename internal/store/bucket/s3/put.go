@@ -13,11 +13,11 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-// Put implements [bucket.Bucket] in one request, which Amazon limits to 5 GiB.
-// [bucket.ErrChanged] means that nothing was written; after any other error the write may have landed.
+// Put implements [bucket.Bucket] in one request, which Amazon limits to 5 GiB. [bucket.ErrChanged] means
+// that nothing was written. After any other error, the write may have taken effect.
 //
-// It sends nothing to a server that fails [Bucket.Check], even without a condition:
-// no upload counts until a conditional write has named it.
+// Put sends nothing to a server that fails [Bucket.Check], even without a condition,
+// because an upload is of no use until a conditional write refers to it.
 func (b *Bucket) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
 	if err := checkKey(key); err != nil {
 		return "", err
@@ -50,7 +50,7 @@ func (b *Bucket) put(ctx context.Context, key string, content io.ReadSeeker, siz
 	case err != nil:
 		return "", err
 	}
-	_ = resp.Body.Close() // It is empty.
+	_ = resp.Body.Close() // The body is empty.
 	if version := versionOf(resp.Header.Get("ETag")); version != "" {
 		return version, nil
 	}
@@ -63,12 +63,14 @@ func hashOf(content io.Reader, size int64) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
-// settle finds out whether what failed a write's condition was an earlier try of the same write.
+// resolveDoubt reads the object back, to find out whether a write's condition failed
+// only because an earlier try of the same write had succeeded.
 func (b *Bucket) settle(ctx context.Context, c *call) (bucket.Version, error) {
 	const unknown = "the reply to a write was lost, and "
 	content, object, err := b.Get(ctx, c.key, 0)
 	if err != nil {
-		return "", errors.New(unknown + "it cannot be read back: " + err.Error()) // Not to be taken for a missing object.
+		// The error is not wrapped, so that it is not mistaken for ErrNotFound.
+		return "", errors.New(unknown + "it cannot be read back: " + err.Error())
 	}
 	defer func() { _ = content.Close() }()
 	if hash, err := hashOf(content, c.size); err != nil || hash != c.hash || object.Size != c.size {

@@ -15,20 +15,21 @@ import (
 )
 
 const (
-	// A call is given up once so many of its tries have failed, or once so many have each taken the whole of the patience.
+	// A call is abandoned after maxTries failed tries, or after maxSlowTries tries
+	// that each lasted at least the stall timeout.
 	maxTries     = 5
 	maxSlowTries = 3
-	// The pause before a try doubles from firstPause. After a request for fewer requests it
-	// doubles from throttlePause instead, because R2 takes one write a second to a key.
+	// The pause between tries doubles from firstPause. If the server is throttling, it doubles
+	// from throttlePause instead, because R2 accepts one write a second to a key.
 	firstPause    = 100 * time.Millisecond
 	throttlePause = time.Second
-	// maxPauses bounds all the pauses of one call together. A server that asks for more gets no further try.
+	// maxPauses limits the sum of one call's pauses. If a server asks for a longer wait, the call fails.
 	maxPauses = 20 * time.Second
-	// maxResumes is how often one download may stall or break.
+	// maxResumes is how many times one download may stall or break.
 	maxResumes = 2
 )
 
-// do returns a successful response. It tries again after a failure that may pass.
+// do makes a call and returns its successful response. It retries after transient failures.
 func (b *Bucket) do(ctx context.Context, c *call) (*http.Response, error) {
 	var paused time.Duration
 	slowTries := 0
@@ -54,7 +55,8 @@ func (b *Bucket) do(ctx context.Context, c *call) (*http.Response, error) {
 	}
 }
 
-// isPassing reports whether another try may fare better than one with that status, or with none.
+// isTransient reports whether a try that failed with this status is worth
+// repeating. Zero means that there was no response.
 func isPassing(status int) bool {
 	switch status {
 	case 0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError,
@@ -64,7 +66,7 @@ func isPassing(status int) bool {
 	return false
 }
 
-// mayHaveLanded reports whether a try that failed in this way may have had its effect all the same.
+// mayHaveLanded reports whether a try that failed with err may nevertheless have taken effect.
 func mayHaveLanded(err error) bool {
 	r, refused := errors.AsType[*refusal](err)
 	return !refused || r.status != http.StatusConflict && !r.isThrottle()
@@ -79,7 +81,7 @@ func pauseAfter(err error, tries int) time.Duration {
 		}
 		pause = max(pause, r.retryAfter)
 	}
-	return pause + rand.N(pause/8) // Calls that failed together should not come back together.
+	return pause + rand.N(pause/8) // The jitter keeps calls that failed together from retrying together.
 }
 
 // retryAfter reads a Retry-After header, which holds either seconds or a date.
@@ -94,7 +96,7 @@ func retryAfter(header http.Header) time.Duration {
 	return 0
 }
 
-// resuming is an object's content. When its download fails, it asks for the rest.
+// resuming reads an object's content. If the download fails, it requests the remainder.
 type resuming struct {
 	ctx     context.Context
 	bucket  *Bucket
@@ -117,7 +119,7 @@ func (r *resuming) Read(p []byte) (int, error) {
 	}
 }
 
-// resume reports whether the rest of the same version is now on its way.
+// resume requests the remainder, and reports whether it got the same version of the object.
 func (r *resuming) resume() bool {
 	if r.resumes == maxResumes {
 		return false
@@ -128,10 +130,10 @@ func (r *resuming) resume() bool {
 		return false
 	}
 	if object.Version != r.object.Version {
-		_ = body.Close() // The caller reports the failure that came first.
+		_ = body.Close() // The caller reports the original failure.
 		return false
 	}
-	_ = r.body.Close() // It has failed already.
+	_ = r.body.Close() // The old body has failed already.
 	r.body = body
 	return true
 }

@@ -1,7 +1,7 @@
-// Package s3 is a bucket on a server that speaks Amazon's S3 protocol.
+// Package s3 implements a bucket on a server that speaks Amazon's S3 protocol.
 //
-// It takes only the signing from minio-go, and makes its four kinds of request
-// itself: whether a write may have landed depends on how each try ended.
+// The package uses minio-go only to sign requests. It makes its four kinds of request itself, because it must
+// see how each try ended to know whether a write may have taken effect. Read s3.go and put.go first.
 package s3
 
 import (
@@ -65,7 +65,7 @@ func (b *Bucket) get(ctx context.Context, key string, offset int64) (io.ReadClos
 		c.header = http.Header{"Range": {fmt.Sprintf("bytes=%d-", offset)}}
 	}
 	resp, err := b.do(ctx, c)
-	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // Nothing is left from there on.
+	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // The offset is at or past the end.
 		resp, err = b.do(ctx, &call{method: http.MethodHead, key: key})
 	} else if err == nil && offset > 0 && resp.StatusCode != http.StatusPartialContent {
 		err = errors.Join(errors.New("the server ignores Range: use another"), resp.Body.Close())
@@ -74,7 +74,7 @@ func (b *Bucket) get(ctx context.Context, key string, offset int64) (io.ReadClos
 		return nil, bucket.Object{}, err
 	}
 	o := bucket.Object{Key: key, Size: resp.ContentLength, Version: versionOf(resp.Header.Get("ETag"))}
-	o.Modified, _ = http.ParseTime(resp.Header.Get("Last-Modified")) // It is only for show.
+	o.Modified, _ = http.ParseTime(resp.Header.Get("Last-Modified")) // The time is only displayed.
 	if _, whole, ok := strings.Cut(resp.Header.Get("Content-Range"), "/"); ok {
 		o.Size, err = strconv.ParseInt(whole, 10, 64)
 	}
@@ -131,7 +131,7 @@ func (b *Bucket) List(ctx context.Context, prefix string, each func(bucket.Objec
 	}
 }
 
-// page asks again for a page whose download has stalled or broken.
+// page returns one page of a listing. It repeats the request if the download stalls or breaks.
 func (b *Bucket) page(ctx context.Context, query url.Values) (p page, _ error) {
 	for resumes := 0; ; resumes++ {
 		resp, err := b.do(ctx, &call{method: http.MethodGet, query: query})
@@ -139,7 +139,7 @@ func (b *Bucket) page(ctx context.Context, query url.Values) (p page, _ error) {
 			return p, err
 		}
 		text, err := io.ReadAll(io.LimitReader(resp.Body, maxPage))
-		_ = resp.Body.Close() // The read has said how it went.
+		_ = resp.Body.Close() // The read has reported any error.
 		switch {
 		case err == nil && xml.Unmarshal(text, &p) != nil:
 			return p, errNotS3

@@ -1,5 +1,6 @@
-// Package cached is the catalog's store for a node in a cluster: a copy on its
-// own disk, which follows the cluster's store. Reads need only the copy.
+// Package cached is the catalog's store for a node in a cluster. It keeps a copy on the node's
+// disk, which follows the cluster's store, the origin. Reads need only the copy, so the node goes
+// on serving while the origin is unreachable. Commits go to the origin.
 package cached
 
 import (
@@ -15,8 +16,8 @@ import (
 )
 
 const (
-	// contactPatience is how long a change waits for the first contact with the
-	// origin, and returnPatience for an origin that is known to be away.
+	// contactTimeout is how long a commit waits for the first contact with the origin.
+	// returnTimeout is how long it waits for an origin that is known to be unreachable.
 	contactPatience = 5 * time.Second
 	returnPatience  = time.Second
 )
@@ -24,7 +25,8 @@ const (
 // Origin is the cluster's store.
 type Origin interface {
 	catalog.Store
-	// Confirm returns [catalog.ErrDiverged] if it can tell that get does not find what it held at that revision.
+	// Confirm returns [catalog.ErrDiverged] if it can tell that the copy, as read
+	// through get, differs from what the origin had at the revision at.
 	Confirm(ctx context.Context, at catalog.Revision, get func(context.Context, string) (catalog.Entry, error)) error
 }
 
@@ -35,8 +37,8 @@ type Copy interface {
 	Advance(ctx context.Context, from, to catalog.Revision, changes []catalog.Entry) error
 }
 
-// Store is a [catalog.Store] with one watcher, which is what keeps the copy
-// current. It takes commits only while that is following the origin.
+// Store is a [catalog.Store] with exactly one watcher, whose call to Watch keeps the copy
+// current. The Store accepts commits only while that call is following the origin.
 type Store struct {
 	copy   Copy
 	origin Origin
@@ -49,14 +51,14 @@ type Store struct {
 
 type status struct {
 	following bool
-	trouble   error            // why it is not following; nil before the first contact
-	forbidden error            // why it takes no commits
-	delivered catalog.Revision // to the watcher
+	trouble   error            // why the copy is not following; nil before the first contact
+	forbidden error            // why commits are refused
+	delivered catalog.Revision // the last revision given to the watcher
 }
 
 var errNoContact = fault.Unavailable.Errorf("the cluster's catalog cannot be reached: it has not answered since this node started")
 
-// New contacts nothing.
+// New returns a Store. It makes no request to the origin.
 func New(local Copy, origin Origin, log *slog.Logger) *Store {
 	return &Store{copy: local, origin: origin, log: log, changed: make(chan struct{})}
 }
@@ -66,8 +68,8 @@ func (s *Store) List(ctx context.Context, fn func(catalog.Entry) error) (catalog
 	return s.copy.List(ctx, fn)
 }
 
-// Commit implements [catalog.Store]. It returns once the watcher has had the
-// commit, or one that came first, so that no caller waits for an origin that has gone.
+// Commit implements [catalog.Store]. It returns once the watcher has received this commit, or the competing
+// commit that made it stale. So no caller is left waiting for an origin that has gone.
 func (s *Store) Commit(ctx context.Context, guard catalog.Guard, writes []catalog.Write) (catalog.Revision, error) {
 	if err := s.admit(ctx); err != nil {
 		return 0, fmt.Errorf("%w; nothing was changed", err)
@@ -102,7 +104,8 @@ func (st status) failure() error {
 	return errNoContact
 }
 
-// admit returns nil once the origin is known to have the copy's history.
+// admit waits until the origin is known to share the copy's history, and
+// returns an error if no commit may be made.
 func (s *Store) admit(ctx context.Context) error {
 	now, changed := s.current()
 	patience := contactPatience
@@ -121,7 +124,8 @@ func (s *Store) admit(ctx context.Context) error {
 	return now.forbidden
 }
 
-// awaitDelivery is bounded by the watch, which fails if the origin is silent.
+// awaitDelivery waits until the watcher has received a revision. It needs no
+// timeout, because the watch fails if the origin is silent.
 func (s *Store) awaitDelivery(ctx context.Context, revision catalog.Revision) error {
 	for now, changed := s.current(); now.delivered < revision; now, changed = s.current() {
 		if !now.following {
@@ -142,7 +146,7 @@ func (s *Store) current() (status, <-chan struct{}) {
 	return s.status, s.changed
 }
 
-// update returns the status before the change.
+// update changes the status, wakes its waiters, and returns the status from before the change.
 func (s *Store) update(change func(*status)) status {
 	s.mu.Lock()
 	defer s.mu.Unlock()

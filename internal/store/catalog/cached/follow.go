@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// The pause before another attempt to follow doubles from the first of these to the second.
+// The pause between attempts to follow the origin doubles from minPause to maxPause.
 const (
 	minPause = 25 * time.Millisecond
 	maxPause = time.Second
@@ -27,16 +27,17 @@ const divergedRemedy = "point --catalog at the right etcd. If that is lost, stop
 
 var errForked = fmt.Errorf("the cluster's store has gone back in time, and been changed since: %w", catalog.ErrDiverged)
 
-// follower is one call of Watch. Being the copy's only writer, it cannot put an old read over a newer.
+// follower is the state of one call of Watch. It is the copy's only writer, so
+// an old read can never overwrite a newer one.
 type follower struct {
 	*Store
-	at      catalog.Revision // the copy's
+	at      catalog.Revision // the copy's revision
 	deliver func([]catalog.Entry, catalog.Revision) error
-	refusal error // from deliver
+	refusal error // the error that deliver returned
 }
 
-// Watch implements [catalog.Store], for the revision that List has returned.
-// It outlasts every failure of the origin or the copy.
+// Watch implements [catalog.Store]. after must be the revision that List returned.
+// Watch retries after every failure of the origin or the copy.
 func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]catalog.Entry, catalog.Revision) error) error {
 	f := follower{Store: s, at: after, deliver: fn}
 	s.update(func(st *status) { st.delivered = after })
@@ -64,7 +65,8 @@ func (f *follower) follow(ctx context.Context) error {
 	if err := f.origin.Confirm(ctx, f.at, f.copy.Get); err != nil {
 		return err
 	}
-	if now, _ := f.current(); errors.Is(now.trouble, catalog.ErrDiverged) { // Only a comparison of everything lifts that.
+	// Only a full comparison can show that the divergence is over.
+	if now, _ := f.current(); errors.Is(now.trouble, catalog.ErrDiverged) {
 		if err := f.catchUp(ctx); err != nil {
 			return err
 		}
@@ -83,7 +85,7 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
-// catchUp lists the origin, and advances by the difference.
+// catchUp lists the origin, and applies the differences to the copy.
 func (f *follower) catchUp(ctx context.Context) error {
 	theirs := make(map[string]catalog.Entry)
 	revision, err := f.origin.List(ctx, func(e catalog.Entry) error { theirs[e.Key] = e; return nil })
@@ -105,7 +107,8 @@ func (f *follower) catchUp(ctx context.Context) error {
 	changes := slices.AppendSeq(deletions, maps.Values(theirs))
 	slices.SortFunc(changes, func(a, b catalog.Entry) int { return cmp.Compare(a.Revision, b.Revision) })
 	switch {
-	case revision < f.at, len(changes) > 0 && changes[0].Revision <= f.at: // The copy would have had that change.
+	case revision < f.at, len(changes) > 0 && changes[0].Revision <= f.at:
+		// With a shared history, the copy would already have that change.
 		return errForked
 	case revision == f.at:
 		return nil
@@ -113,7 +116,8 @@ func (f *follower) catchUp(ctx context.Context) error {
 	return f.advance(ctx, changes, revision)
 }
 
-// advance writes the copy first, so that a restart never takes back what the node has acted on.
+// advance writes changes to the copy, and then delivers them. In that order, a
+// restart never loses a change that the node has acted on.
 func (f *follower) advance(ctx context.Context, changes []catalog.Entry, revision catalog.Revision) error {
 	if err := f.copy.Advance(ctx, f.at, revision, changes); err != nil {
 		return fault.Unavailable.Errorf("write this node's copy of the catalog: %w", err)
@@ -131,7 +135,7 @@ func (s *Store) found() {
 	}
 }
 
-// lost notes why the node is not following, and logs that unless it is no news.
+// lost records why the node is not following, and logs the reason if the condition is new.
 func (s *Store) lost(why error) {
 	diverged := errors.Is(why, catalog.ErrDiverged)
 	if diverged {

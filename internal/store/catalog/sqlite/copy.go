@@ -8,9 +8,10 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// These keep the file as a copy of another store, with that one's revisions. A copy cannot be watched.
+// The methods in this file maintain the file as a copy of another store, with
+// that store's revisions. A copy cannot be watched.
 
-// Get returns a key's entry, which for an absent one has a nil value and revision zero.
+// Get returns a key's entry. For an absent key, the value is nil and the revision is zero.
 func (s *Store) Get(ctx context.Context, key string) (catalog.Entry, error) {
 	e := catalog.Entry{Write: catalog.Write{Key: key}}
 	err := s.db.QueryRowContext(ctx, "SELECT value, revision FROM entries WHERE key = ? AND value IS NOT NULL", key).Scan(&e.Value, &e.Revision)
@@ -20,7 +21,8 @@ func (s *Store) Get(ctx context.Context, key string) (catalog.Entry, error) {
 	return e, err
 }
 
-// Advance takes the copy from one revision to a later one. It returns [catalog.ErrStale] if it is at another.
+// Advance takes the copy from one revision to a later one. It returns
+// [catalog.ErrStale] if the copy is not at from.
 func (s *Store) Advance(ctx context.Context, from, to catalog.Revision, changes []catalog.Entry) error {
 	return s.update(ctx, func(tx *sql.Tx) error {
 		var at catalog.Revision
@@ -34,7 +36,7 @@ func (s *Store) Advance(ctx context.Context, from, to catalog.Revision, changes 
 	})
 }
 
-// Replace makes the file a copy of those entries, whatever it held.
+// Replace discards the file's contents, and makes it a copy of the given entries.
 func (s *Store) Replace(ctx context.Context, revision catalog.Revision, entries []catalog.Entry) error {
 	return s.update(ctx, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, "DELETE FROM entries"); err != nil {

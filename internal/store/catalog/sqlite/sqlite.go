@@ -12,12 +12,12 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// history is for how many commits a deleted key stays as a row with no value,
-// which is how a watch learns of the deletion.
+// history is the number of commits for which a deleted key stays as a row with
+// no value. That row is how a watch learns of the deletion.
 const history = 10_000
 
-// logSuffix names the write-ahead log, which is all that a commit must write. SQLite holds no lock on
-// that file, so opening and closing it here releases none.
+// logSuffix names the write-ahead log, the only file that a commit must write. SQLite holds
+// no lock on that file, so opening and closing it here drops no lock.
 const logSuffix = "-wal"
 
 var schema = sqlitedb.Schema{`
@@ -60,8 +60,9 @@ func (s *Store) List(ctx context.Context, fn func(catalog.Entry) error) (catalog
 	return s.read(ctx, fn, "SELECT key, value, revision FROM entries WHERE value IS NOT NULL AND +revision > ?", 0)
 }
 
-// Since calls fn for the entries that have been set or deleted after a revision, or for zero for all
-// that exist. It returns the present revision, or [catalog.ErrCompacted] if deletions may have been forgotten.
+// Since calls fn for the entries that have been set or deleted after a revision. If after
+// is zero, it calls fn for every existing entry. It returns the present revision, or
+// [catalog.ErrCompacted] if deletions may have been forgotten.
 func (s *Store) Since(ctx context.Context, after catalog.Revision, fn func(catalog.Entry) error) (catalog.Revision, error) {
 	if after == 0 {
 		return s.List(ctx, fn)
@@ -149,7 +150,8 @@ func (s *Store) Commit(ctx context.Context, guard catalog.Guard, writes []catalo
 	return now, nil
 }
 
-// update commits a transaction even on a disk that an app has filled, since that is how the app is stopped or removed.
+// update commits a transaction. It draws on the reserve if an app has filled the
+// disk, because stopping or removing that app takes a commit.
 func (s *Store) update(ctx context.Context, fn func(*sql.Tx) error) error {
 	defer reserve.Extend(s.path + logSuffix)
 	return reserve.Beside(s.path).Retry(func() error { return sqlitedb.Transact(ctx, s.db, false, fn) })

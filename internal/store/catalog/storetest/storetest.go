@@ -1,4 +1,4 @@
-// Package storetest holds a [catalog.Store] to its contract.
+// Package storetest tests an implementation of [catalog.Store] against the contract.
 package storetest
 
 import (
@@ -27,13 +27,13 @@ func Run(t *testing.T, open func(*testing.T) catalog.Store) {
 	}
 }
 
-// Faults are what can befall a store that is elsewhere.
+// Faults injects the failures that a remote store can have.
 type Faults struct {
-	Compact func()   // makes it forget its history
+	Compact func()   // makes the store forget its history
 	Breaks  []func() // each breaks every watch, and returns once the store is back
 }
 
-// RunFaults is Run for a store that can meet with faults.
+// RunFaults tests how a remote store behaves under [Faults].
 func RunFaults(t *testing.T, open func(*testing.T) (catalog.Store, Faults)) {
 	for what, test := range map[string]func(suite, Faults){
 		"a watch of what is forgotten says so":      reportsCompaction,

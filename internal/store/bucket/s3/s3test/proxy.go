@@ -23,7 +23,7 @@ type Fault int32
 const (
 	Healthy         Fault = iota
 	Down                  // every connection breaks
-	Slow                  // requests are held until the fault is changed
+	Slow                  // requests wait until the fault is changed
 	Full                  // writes are refused
 	Unconditional         // conditions are ignored
 	NotImplemented        // a conditional write is answered with 501
@@ -38,7 +38,7 @@ const (
 	LostReply             // the next conditional write lands, but its connection breaks; then it is healthy
 )
 
-// Proxy passes requests on to a server, but for its fault.
+// Proxy forwards requests to a server, and injects the [Fault] that is set.
 type Proxy struct {
 	front     *httptest.Server
 	transport *http.Transport
@@ -79,7 +79,7 @@ func (p *Proxy) Set(f Fault) { p.fault.Store(int32(f)) }
 // Writes returns how many writes have reached the proxy, and how many bytes they had.
 func (p *Proxy) Writes() (count, bytes int64) { return p.writes.Load(), p.received.Load() }
 
-// Fault returns the present fault. One that strikes once is [Healthy] after it has.
+// Fault returns the present fault. A fault that strikes once becomes [Healthy] when it has struck.
 func (p *Proxy) Fault() Fault { return Fault(p.fault.Load()) }
 
 // strikes reports whether a fault that strikes once is set, and if so clears it.

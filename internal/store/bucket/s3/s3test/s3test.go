@@ -77,7 +77,8 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	// A port that was found free could be taken before the server has it, even by the proxy. dir may be too long for a socket.
+	// The server listens on a socket, because a free port could be taken before the server binds it,
+	// even by the proxy. The socket is not in dir, whose path may be too long.
 	s.socket = filepath.Join(os.TempDir(), "s3-"+rand.Text()+".sock")
 	s.cmd = exec.Command(path, "--port", s.socket, "--quiet", "--keep-alive", "posix", dir)
 	s.cmd.Env = []string{"ROOT_ACCESS_KEY=torpor", "ROOT_SECRET_KEY=" + s.secret}
