@@ -30,7 +30,7 @@ type Catalog struct {
 	nodes       map[name.ID]*Node
 	invitations map[name.ID]*Invitation
 	owned       map[name.ID]int     // how many instances each node has
-	edition     uint64              // counts changes to releases and channels
+	generation  uint64              // counts changes to releases and channels
 	serial      uint64              // the highest serial of any pointer or retry
 	serials     map[name.App]uint64 // the highest serial of each app's pointers
 	offered     []offered           // pointers in the commit that is being applied
@@ -63,8 +63,8 @@ func Open(ctx context.Context, store Store, trust Trust) (*Catalog, error) {
 		owned:       make(map[name.ID]int),
 		advanced:    make(chan struct{}),
 	}
-	for app, book := range trust.Seen {
-		c.serials[app], c.serial = book.Serial, max(c.serial, book.Serial)
+	for app, appRollout := range trust.Seen {
+		c.serials[app], c.serial = appRollout.Serial, max(c.serial, appRollout.Serial)
 	}
 	revision, err := store.List(ctx, func(e Entry) error { return c.apply(e, nil) })
 	c.trust.Seen = nil

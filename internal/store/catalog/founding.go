@@ -21,10 +21,10 @@ func (c *Catalog) Founding(ctx context.Context, founder *Node) ([]Write, error) 
 				tx.PutInstance(&owned)
 			}
 		}
-		for _, l := range a.leftovers {
-			if l.Node == 0 {
-				l.Node = founder.ID
-				tx.PutTombstone(l)
+		for _, t := range a.tombstones {
+			if t.Node == 0 {
+				t.Node = founder.ID
+				tx.PutTombstone(t)
 			}
 		}
 	}

@@ -17,31 +17,31 @@ const applyChunk = 512
 
 // app is the mirror of one app's records.
 type app struct {
-	releases  map[name.Release]*Release
-	channels  map[name.Channel]rollout.Pointer
-	instances map[name.Instance]*Instance
-	secrets   map[name.Instance]Secrets
-	leftovers map[name.ID]Tombstone
-	retries   map[name.Instance]*rollout.Retry
-	previews  map[name.Instance]*Instance // the instances that are deployed previews
-	numbering Numbering
-	edition   uint64 // of the last change to the app's releases or channels
+	releases   map[name.Release]*Release
+	channels   map[name.Channel]rollout.Pointer
+	instances  map[name.Instance]*Instance
+	secrets    map[name.Instance]Secrets
+	tombstones map[name.ID]Tombstone
+	retries    map[name.Instance]*rollout.Retry
+	previews   map[name.Instance]*Instance // the instances that are deployed previews
+	numbering  Numbering
+	generation uint64 // of the last change to the app's releases or channels
 }
 
 func newApp() *app {
 	return &app{
-		releases:  make(map[name.Release]*Release),
-		channels:  make(map[name.Channel]rollout.Pointer),
-		instances: make(map[name.Instance]*Instance),
-		secrets:   make(map[name.Instance]Secrets),
-		leftovers: make(map[name.ID]Tombstone),
-		previews:  make(map[name.Instance]*Instance),
-		retries:   make(map[name.Instance]*rollout.Retry),
+		releases:   make(map[name.Release]*Release),
+		channels:   make(map[name.Channel]rollout.Pointer),
+		instances:  make(map[name.Instance]*Instance),
+		secrets:    make(map[name.Instance]Secrets),
+		tombstones: make(map[name.ID]Tombstone),
+		previews:   make(map[name.Instance]*Instance),
+		retries:    make(map[name.Instance]*rollout.Retry),
 	}
 }
 
 func (a *app) empty() bool {
-	return len(a.releases)+len(a.channels)+len(a.instances)+len(a.secrets)+len(a.leftovers)+len(a.retries) == 0 && a.numbering.Last == 0
+	return len(a.releases)+len(a.channels)+len(a.instances)+len(a.secrets)+len(a.tombstones)+len(a.retries) == 0 && a.numbering.Last == 0
 }
 
 // applyAll applies a commit. Readers see a small commit atomically. A bulk
@@ -97,8 +97,8 @@ func (c *Catalog) apply(e Entry, change *Change) error {
 		delete(c.apps, subject.App())
 	}
 	if kind == kindRelease || kind == kindChannel {
-		c.edition++
-		a.edition = c.edition
+		c.generation++
+		a.generation = c.generation
 	}
 	switch {
 	case change == nil:
@@ -132,7 +132,7 @@ func (c *Catalog) applyHead(e Entry) error {
 }
 
 func (c *Catalog) applyToken(n name.Token, w Write) error {
-	if value, believed := c.trust.open(kindToken, w); believed {
+	if value, trusted := c.trust.open(kindToken, w); trusted {
 		return mirror(c.tokens, n, value, new(token.Token))
 	}
 	return nil
@@ -143,8 +143,8 @@ func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) e
 	if seen, ok := c.trust.Seen[subject.App()].Pointers[channel]; ok && kind == kindChannel {
 		a.channels[channel] = seen // The pointer seen before stays in force unless a later one is admitted.
 	}
-	value, believed := c.trust.open(kind, w)
-	if !believed {
+	value, trusted := c.trust.open(kind, w)
+	if !trusted {
 		return nil
 	}
 	switch kind {
@@ -185,7 +185,7 @@ func (c *Catalog) applyTo(a *app, kind string, subject name.Instance, w Write) e
 		if err != nil {
 			return err
 		}
-		return mirror(a.leftovers, id, value, Tombstone{})
+		return mirror(a.tombstones, id, value, Tombstone{})
 	}
 	return errors.New("unknown kind of record")
 }

@@ -63,7 +63,7 @@ func (c *Catalog) Invitations() []*Invitation {
 // applyByID mirrors a signed record that belongs to no app.
 func applyByID[V any](c *Catalog, records map[name.ID]*V, kind, key string, w Write) error {
 	id, err := name.ParseID(key)
-	if value, believed := c.trust.open(kind, w); believed && err == nil {
+	if value, trusted := c.trust.open(kind, w); trusted && err == nil {
 		return mirror(records, id, value, new(V))
 	}
 	return err

@@ -63,8 +63,8 @@ type Generation struct {
 func (c *Catalog) GenerationAfter(app name.App, number uint64) (_ Generation, changed bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if a := c.app(app); a.edition != number {
-		return Generation{Number: a.edition, Releases: maps.Clone(a.releases), Channels: maps.Clone(a.channels)}, true
+	if a := c.app(app); a.generation != number {
+		return Generation{Number: a.generation, Releases: maps.Clone(a.releases), Channels: maps.Clone(a.channels)}, true
 	}
 	return Generation{}, false
 }
@@ -161,7 +161,7 @@ func (c *Catalog) AllSecrets(app name.App) map[name.Instance]Secrets {
 func (c *Catalog) Tombstones(app name.App) []Tombstone {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(c.app(app).leftovers), func(a, b Tombstone) int {
+	return slices.SortedFunc(maps.Values(c.app(app).tombstones), func(a, b Tombstone) int {
 		return a.Removed.Compare(b.Removed)
 	})
 }

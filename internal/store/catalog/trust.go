@@ -73,7 +73,7 @@ func (t Trust) verify(w Write) ([]byte, error) {
 
 // open returns the record that a write carries, which is nil for a deletion.
 // trusted is false if the record's signature is missing or wrong.
-func (t Trust) open(kind string, w Write) (record []byte, believed bool) {
+func (t Trust) open(kind string, w Write) (record []byte, trusted bool) {
 	if !isSigned(kind) || w.Value == nil {
 		return w.Value, true
 	}

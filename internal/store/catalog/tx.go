@@ -99,13 +99,13 @@ func (tx *Tx) DeleteSecrets(scope name.Instance) {
 }
 
 // PutTombstone records a removed instance's data.
-func (tx *Tx) PutTombstone(l Tombstone) {
-	tx.put(key(kindTombstone, l.Instance.App(), l.ID.String()), l)
+func (tx *Tx) PutTombstone(t Tombstone) {
+	tx.put(key(kindTombstone, t.Instance.App(), t.ID.String()), t)
 }
 
 // DeleteTombstone forgets data that has been deleted or reused.
-func (tx *Tx) DeleteTombstone(l Tombstone) {
-	tx.delete(key(kindTombstone, l.Instance.App(), l.ID.String()))
+func (tx *Tx) DeleteTombstone(t Tombstone) {
+	tx.delete(key(kindTombstone, t.Instance.App(), t.ID.String()))
 }
 
 // PutToken adds a token.

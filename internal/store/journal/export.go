@@ -40,10 +40,10 @@ type Settings struct {
 
 // changes says which records have been written since the last export.
 type changes struct {
-	notify    func() // nil until [Journal.TrackChanges] is called
-	instances map[name.ID]bool
-	books     map[name.App]bool
-	settings  bool
+	notify      func() // nil until [Journal.TrackChanges] is called
+	instances   map[name.ID]bool
+	appRollouts map[name.App]bool
+	settings    bool
 }
 
 // TrackChanges prepares the journal for [Journal.Export]. The journal then calls notify,
@@ -55,7 +55,7 @@ func (j *Journal) TrackChanges(notify func()) {
 }
 
 func newChanges(notify func()) changes {
-	return changes{notify: notify, instances: make(map[name.ID]bool), books: make(map[name.App]bool)}
+	return changes{notify: notify, instances: make(map[name.ID]bool), appRollouts: make(map[name.App]bool)}
 }
 
 // note records which records a committed batch has changed. The caller holds the journal's lock.
@@ -77,10 +77,10 @@ func (c *changes) note(batch []Entry) {
 			c.instances[e.Contents.Instance] = true
 		}
 		if e.AppRollout != nil {
-			c.books[e.AppRollout.App] = true
+			c.appRollouts[e.AppRollout.App] = true
 		}
 	}
-	if len(c.instances)+len(c.books) > 0 {
+	if len(c.instances)+len(c.appRollouts) > 0 {
 		c.notify()
 	}
 }
@@ -107,7 +107,7 @@ func (j *Journal) Export(ctx context.Context, everything bool) (Export, error) {
 	x.AppRollouts = make(map[name.App]json.RawMessage)
 	err := sqlitedb.Transact(ctx, j.db, true, func(tx *sql.Tx) error {
 		x.tx = tx
-		return errors.Join(x.readInstances(), x.readBooks())
+		return errors.Join(x.readInstances(), x.readAppRollouts())
 	})
 	if err != nil {
 		return Export{}, fmt.Errorf("read the journal: %w", err)
@@ -173,7 +173,7 @@ func (x *exporter) readInstances() error {
 	return errors.Join(
 		x.each("SELECT instance, facts FROM facts", "instance", ids, x.readFacts),
 		x.each("SELECT instance, kind, name, spec, path, at, next, sent, last, attempts FROM timers", "instance", ids, x.readTimer),
-		x.each("SELECT instance, custody FROM custodies", "instance", ids, x.readCustody),
+		x.each("SELECT instance, custody FROM custodies", "instance", ids, x.readReplicaState),
 		x.each("SELECT instance, contents FROM contents", "instance", ids, x.readContents),
 	)
 }
@@ -200,7 +200,7 @@ func (x *exporter) readTimer(row *sql.Rows) error {
 	return err
 }
 
-func (x *exporter) readCustody(row *sql.Rows) error {
+func (x *exporter) readReplicaState(row *sql.Rows) error {
 	var key string
 	var text []byte
 	var c ReplicaState
@@ -226,9 +226,9 @@ func (x *exporter) readContents(row *sql.Rows) error {
 	return err
 }
 
-func (x *exporter) readBooks() error {
+func (x *exporter) readAppRollouts() error {
 	var apps []string
-	for app := range x.changed.books {
+	for app := range x.changed.appRollouts {
 		apps = append(apps, string(app))
 	}
 	return x.each("SELECT app, book FROM books", "app", apps, func(row *sql.Rows) error {

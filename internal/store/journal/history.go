@@ -16,7 +16,7 @@ import (
 
 // levelAfter returns the level at which an event leaves its instance. ok is
 // false if the event does not change the level.
-func levelAfter(e Event) (_ uptime.Level, says bool) {
+func levelAfter(e Event) (_ uptime.Level, ok bool) {
 	switch e.Kind {
 	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.TakenOver:
 		return uptime.Awake, true
@@ -35,8 +35,8 @@ func levelAfter(e Event) (_ uptime.Level, says bool) {
 
 // putDay updates an instance's uptime for an event.
 func (w *writer) putDay(e Event) {
-	level, says := levelAfter(e)
-	if !says {
+	level, ok := levelAfter(e)
+	if !ok {
 		return
 	}
 	var stored []byte

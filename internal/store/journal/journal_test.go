@@ -57,8 +57,8 @@ func TestNewestBookWinsAndANewerFormatIsRefused(t *testing.T) {
 		check(t, j.Append(Entry{AppRollout: &AppRollout{App: "blog", AppRollout: rollout.AppState{Seq: seq}}}))
 	}
 	check(t, j.Flush(t.Context()))
-	if books, err := j.AppRollouts(t.Context()); err != nil || books["blog"].Seq != 49 {
-		t.Fatalf("got %+v, %v", books, err)
+	if appRollouts, err := j.AppRollouts(t.Context()); err != nil || appRollouts["blog"].Seq != 49 {
+		t.Fatalf("got %+v, %v", appRollouts, err)
 	}
 	_, err := j.db.ExecContext(t.Context(), `UPDATE books SET book = '{"format":2}'`)
 	check(t, err)

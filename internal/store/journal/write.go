@@ -63,15 +63,15 @@ func (j *Journal) Append(e Entry) error {
 	}
 	j.queue = append(j.queue, e)
 	if e.Done != nil {
-		j.nudge()
+		j.notifyWriter()
 	} else if !j.lingering {
 		j.lingering = true
-		time.AfterFunc(linger, j.nudge)
+		time.AfterFunc(linger, j.notifyWriter)
 	}
 	return nil
 }
 
-func (j *Journal) nudge() {
+func (j *Journal) notifyWriter() {
 	wait.Notify(j.queued)
 }
 
@@ -172,12 +172,12 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putEvents(e.Events)
 			w.putTimers(e.Timers)
 			w.putRun(e.Run)
-			w.putCustody(e.ReplicaState)
+			w.putReplicaState(e.ReplicaState)
 			w.putContents(e.Contents)
 			w.putFootprint(e.Footprint)
 			hasEvents = hasEvents || len(e.Events) > 0
 		}
-		w.putBooks(batch)
+		w.putAppRollouts(batch)
 		if hasEvents {
 			w.dropEvents(j.limits.Count, j.oldestKept())
 			w.dropDays(time.Now())

@@ -28,7 +28,7 @@ type bookmark struct {
 }
 
 // set moves the bookmark to offset. seen is the text that ends at that offset.
-func (b *bookmark) move(offset int64, seen []byte) {
+func (b *bookmark) set(offset int64, seen []byte) {
 	b.offset = offset
 	b.check = crc32.ChecksumIEEE(seen[max(0, len(seen)-checkSize):])
 }

@@ -21,8 +21,8 @@ const (
 	maxPipeSize = 1 << 20
 	// The reader pauses after each transfer, so that an app which prints a line for each request does
 	// not wake the node each time. The pause is very short while the app prints a lot.
-	minRest = 100 * time.Microsecond
-	maxRest = 10 * time.Millisecond
+	minPause = 100 * time.Microsecond
+	maxPause = 10 * time.Millisecond
 	// roomPause is how often a full spool is checked for room.
 	roomPause = 5 * time.Millisecond
 )
@@ -62,7 +62,7 @@ type feed struct {
 	pipe   *os.File
 	raw    syscall.RawConn
 	writer *os.File // see [Spool.Feed]
-	bell   *bell
+	waiter *pipeWaiter
 	spool  *Spool
 	stop   context.CancelFunc
 	ended  chan struct{}
@@ -88,19 +88,19 @@ func (s *Spool) Feed(pipe, writer *os.File, share func() int64) (ended <-chan st
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close())
 	}
-	bell, err := newBell()
+	waiter, err := newPipeWaiter()
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.feed = &feed{pipe: pipe, raw: raw, writer: writer, bell: bell, spool: s, stop: stop, ended: make(chan struct{})}
+	s.feed = &feed{pipe: pipe, raw: raw, writer: writer, waiter: waiter, spool: s, stop: stop, ended: make(chan struct{})}
 	go s.feed.run(ctx, share)
 	return s.feed.ended, nil
 }
 
 func (f *feed) run(ctx context.Context, share func() int64) {
 	defer close(f.ended)
-	for rest := maxRest; ; {
+	for pause := maxPause; ; {
 		for !f.spool.hasRoom(share) && !f.isAbandoned() {
 			if wait.For(ctx, roomPause) != nil {
 				return
@@ -110,8 +110,8 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 		var end error
 		// The pipe is closed only after run has returned, so Control cannot fail.
 		_ = f.raw.Control(func(fd uintptr) {
-			if end = f.bell.await(int(fd)); end == nil {
-				moved, end = f.move(int(fd))
+			if end = f.waiter.await(int(fd)); end == nil {
+				moved, end = f.transfer(int(fd))
 			}
 		})
 		if end != nil && !errors.Is(end, syscall.EAGAIN) {
@@ -121,11 +121,11 @@ func (f *feed) run(ctx context.Context, share func() int64) {
 			_ = syscall.SetNonblock(int(f.writer.Fd()), false) // The writer stays open until run has returned.
 		}
 		if moved > pipeSize/2 {
-			rest = minRest
+			pause = minPause
 		} else {
-			rest = backoff.Next(rest, minRest, maxRest)
+			pause = backoff.Next(pause, minPause, maxPause)
 		}
-		if wait.For(ctx, rest) != nil {
+		if wait.For(ctx, pause) != nil {
 			return
 		}
 	}
@@ -140,7 +140,7 @@ func (f *feed) isAbandoned() (abandoned bool) {
 // transfer appends what is in the pipe to the spool. It returns [syscall.EAGAIN] if the
 // pipe is empty, and [io.EOF] if nothing more can come. Output that the spool cannot take
 // is discarded, because a full disk must not block the app.
-func (f *feed) move(pipe int) (int, error) {
+func (f *feed) transfer(pipe int) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !isReadable(pipe) {
@@ -160,7 +160,7 @@ func (f *feed) move(pipe int) (int, error) {
 // flush transfers what is in the pipe now. Unless the launch has ended, it does so only if the spool has room.
 func (f *feed) flush(final bool) error {
 	if final || f.spool.hasRoom(func() int64 { return pipeSize }) {
-		_ = f.raw.Control(func(fd uintptr) { _, _ = f.move(int(fd)) }) // Any error that matters is recorded in lost.
+		_ = f.raw.Control(func(fd uintptr) { _, _ = f.transfer(int(fd)) }) // Any error that matters is recorded in lost.
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -171,7 +171,7 @@ func (f *feed) flush(final bool) error {
 
 func (f *feed) close() error {
 	f.stop()
-	err := f.bell.close()
+	err := f.waiter.close()
 	<-f.ended
 	if f.writer != nil {
 		err = errors.Join(err, f.writer.Close())

@@ -59,7 +59,7 @@ func (l *instanceLog) append(records []byte, fileLimit int64) error {
 // fill appends the whole records that fit within limit and returns the rest.
 // An empty file takes one record whatever its size.
 func fill(file *os.File, records []byte, limit int64) (rest []byte, err error) {
-	size, err := mend(file)
+	size, err := endTornRecord(file)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func fill(file *os.File, records []byte, limit int64) (rest []byte, err error) {
 
 // endTornRecord adds a newline to a last record that a crash or a full disk cut short, so
 // that the next record starts on its own line. It returns the file's size.
-func mend(file *os.File) (int64, error) {
+func endTornRecord(file *os.File) (int64, error) {
 	info, err := file.Stat()
 	if err != nil || info.Size() == 0 {
 		return 0, err

@@ -34,12 +34,12 @@ func appendFromPipe(file *os.File, pipe int) (int, error) {
 
 // pipeWaiter waits for a pipe to have output. Go's poller could do that, but it wakes the
 // process at every write to the pipe, even when nothing is waiting.
-type bell struct {
+type pipeWaiter struct {
 	epoll   *os.File // an epoll instance, which is itself in Go's poller
 	watches bool     // the pipe has been added to epoll
 }
 
-func newBell() (*bell, error) {
+func newPipeWaiter() (*pipeWaiter, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
@@ -47,13 +47,13 @@ func newBell() (*bell, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	return &bell{epoll: os.NewFile(uintptr(fd), "epoll")}, nil
+	return &pipeWaiter{epoll: os.NewFile(uintptr(fd), "epoll")}, nil
 }
 
 // await returns once the pipe can be read, or returns an error once the waiter
 // is closed. It must always be given the same pipe.
-func (b *bell) await(pipe int) error {
-	raw, err := b.epoll.SyscallConn()
+func (w *pipeWaiter) await(pipe int) error {
+	raw, err := w.epoll.SyscallConn()
 	if err != nil {
 		return err
 	}
@@ -63,16 +63,16 @@ func (b *bell) await(pipe int) error {
 			return true
 		}
 		change := unix.EPOLL_CTL_MOD
-		if !b.watches {
+		if !w.watches {
 			change = unix.EPOLL_CTL_ADD
 		}
 		err := unix.EpollCtl(int(fd), change, pipe, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
-		b.watches = b.watches || err == nil
+		w.watches = w.watches || err == nil
 		return err != nil // If the watch failed, the caller polls again after its pause.
 	})
 }
 
-func (b *bell) close() error { return b.epoll.Close() }
+func (w *pipeWaiter) close() error { return w.epoll.Close() }
 
 // Enlarge lets a pipe hold a burst of output, if the kernel allows. This helps a
 // non-blocking writer, such as Node.js and any process that shares its pipe: output that

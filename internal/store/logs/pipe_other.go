@@ -7,13 +7,13 @@ import "os"
 func appendFromPipe(file *os.File, pipe int) (int, error) { return copyFromPipe(file, pipe) }
 
 // pipeWaiter never waits on this system, so the pipe is polled after each pause.
-type bell struct{}
+type pipeWaiter struct{}
 
-func newBell() (*bell, error) { return new(bell), nil }
+func newPipeWaiter() (*pipeWaiter, error) { return new(pipeWaiter), nil }
 
-func (*bell) await(int) error { return nil }
+func (*pipeWaiter) await(int) error { return nil }
 
-func (*bell) close() error { return nil }
+func (*pipeWaiter) close() error { return nil }
 
 // Enlarge does nothing here, where a pipe's size is fixed.
 func Enlarge(int) {}

@@ -31,7 +31,7 @@ func (s *Store) Tail(instance name.ID, n int) ([]Line, error) {
 // misses only lines that were dropped before it came to them.
 func (s *Store) Read(ctx context.Context, instance name.ID, last int, follow bool, emit func([]Line) error) error {
 	r := reader{log: s.acquire(instance)}
-	defer s.release(instance)
+	defer s.unref(instance)
 	err := r.run(ctx, last, follow, emit)
 	if err == nil || follow && errors.Is(err, ctx.Err()) {
 		return nil

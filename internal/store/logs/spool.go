@@ -129,7 +129,7 @@ func (s *Spool) findPlace() (err error) {
 }
 
 func (s *Spool) rewind() {
-	s.mark.move(0, nil)
+	s.mark.set(0, nil)
 	s.freed = 0
 }
 
@@ -145,7 +145,7 @@ func (s *Spool) next(size int64, final bool) ([]string, error) {
 		return nil, err // If it was truncated just now, the next Drain rewinds.
 	}
 	lines, n := splitLines(string(fresh), final && int64(len(fresh)) == backlog)
-	s.mark.move(s.mark.offset+int64(n), append(seen, fresh[:n]...))
+	s.mark.set(s.mark.offset+int64(n), append(seen, fresh[:n]...))
 	return lines, nil
 }
 
@@ -162,7 +162,7 @@ func (s *Spool) skip(offset int64) ([]string, error) {
 	}
 	notice := fmt.Sprintf("[torpor dropped %d bytes of output: more than %d MiB was waiting to be read]",
 		offset-s.mark.offset, maxBacklog>>20)
-	s.mark.move(offset, seen)
+	s.mark.set(offset, seen)
 	return []string{notice}, nil
 }
 

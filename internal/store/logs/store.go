@@ -78,7 +78,7 @@ func (s *Store) Append(instance name.ID, lines []Line) error {
 		records = appendRecords(records, line)
 	}
 	log := s.acquire(instance)
-	defer s.release(instance)
+	defer s.unref(instance)
 	defer s.spend(int64(len(records)))
 	if err := log.append(records, s.limits.Instance/generations); err != nil {
 		return fmt.Errorf("append to log %s: %w", instance, err)
@@ -89,7 +89,7 @@ func (s *Store) Append(instance name.ID, lines []Line) error {
 // Remove deletes an instance's log, if it has one.
 func (s *Store) Remove(instance name.ID) error {
 	log := s.acquire(instance)
-	defer s.release(instance)
+	defer s.unref(instance)
 	if err := log.remove(); err != nil {
 		return fmt.Errorf("remove log %s: %w", instance, err)
 	}
@@ -110,7 +110,7 @@ func (s *Store) acquire(instance name.ID) *instanceLog {
 	return log
 }
 
-func (s *Store) release(instance name.ID) {
+func (s *Store) unref(instance name.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	log := s.inUse[instance]

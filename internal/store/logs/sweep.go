@@ -57,7 +57,7 @@ func (s *Store) sweep(ctx context.Context, target int64) (int64, error) {
 			break
 		}
 		freed, dropErr := s.acquire(file.instance).dropOldest(file.modified)
-		s.release(file.instance)
+		s.unref(file.instance)
 		if dropErr != nil {
 			err = dropErr
 			continue

@@ -34,7 +34,7 @@ func NewTable(site Site, c *catalog.Catalog) (*Table, error) {
 		owners: make(map[name.Host]name.Instance), hosts: make(map[name.Instance][]name.Host),
 	}
 	for _, app := range c.Apps() {
-		t.hostsMoved(app)
+		t.hostsChanged(app)
 		for _, i := range c.Instances(app) {
 			hosts := t.current(i.Name)
 			for _, h := range hosts {
@@ -55,7 +55,7 @@ func (t *Table) Apply(change catalog.Change) {
 		t.set(n, t.current(n))
 	}
 	for _, app := range change.Apps {
-		if !t.hostsMoved(app) {
+		if !t.hostsChanged(app) {
 			continue
 		}
 		for _, i := range t.catalog.Instances(app) {
@@ -66,19 +66,19 @@ func (t *Table) Apply(change catalog.Change) {
 
 // hostsChanged records an app's installed manifests, and reports whether any of
 // them gives different hosts than before.
-func (t *Table) hostsMoved(app name.App) (moved bool) {
+func (t *Table) hostsChanged(app name.App) (changed bool) {
 	before, now := t.applied[app], make(map[name.Channel]*manifest.Manifest)
 	for channel := range t.catalog.Channels(app) {
 		if r := t.catalog.Installed(app, channel); r != nil {
 			now[channel] = r.Manifest
-			moved = moved || before[channel] != nil && !before[channel].SameHosts(r.Manifest)
+			changed = changed || before[channel] != nil && !before[channel].SameHosts(r.Manifest)
 		}
 	}
 	t.applied[app] = now
 	if len(now) == 0 {
 		delete(t.applied, app)
 	}
-	return moved
+	return changed
 }
 
 func (t *Table) current(n name.Instance) []name.Host {

@@ -22,10 +22,10 @@ import (
 // Backup writes a backup. It calls withCatalogLocked, which must call snapshot while the
 // catalog cannot change, and return the directories of the releases that the catalog
 // then had. Calls of Backup and RotateKeys must not overlap.
-func (s *State) Backup(ctx context.Context, w io.Writer, still func(snapshot func() error) ([]string, error)) (err error) {
+func (s *State) Backup(ctx context.Context, w io.Writer, withCatalogLocked func(snapshot func() error) ([]string, error)) (err error) {
 	scratch := s.join(privateDir, "backup.tmp")
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	releases, err := still(func() error {
+	releases, err := withCatalogLocked(func() error {
 		if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
 			return err
 		}

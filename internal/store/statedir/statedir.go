@@ -191,17 +191,17 @@ func (s *State) AllowEntry() error {
 
 // lockTimeout is how long to wait for the lock, so that a node can be started right after another was killed. A
 // killed node keeps the lock while one of its threads is writing to the disk, or a child has yet to exec.
-const lockPatience = 2 * time.Second
+const lockTimeout = 2 * time.Second
 
 func (s *State) takeLock() (err error) {
 	if s.lock, err = os.OpenFile(s.join("lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return fmt.Errorf("lock the state directory: %w", err)
 	}
-	for began := time.Now(); ; time.Sleep(lockPatience / 100) {
+	for began := time.Now(); ; time.Sleep(lockTimeout / 100) {
 		if err = syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
 			return nil
 		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Since(began) > lockPatience {
+		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Since(began) > lockTimeout {
 			break
 		}
 	}

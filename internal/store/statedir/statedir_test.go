@@ -17,7 +17,7 @@ func TestLockIsAwaitedOnlyForAMoment(t *testing.T) {
 		if _, err := lock(dir); err == nil || !strings.Contains(err.Error(), "already running") {
 			t.Errorf("beside a node that runs: %v", err)
 		}
-		time.AfterFunc(lockPatience/2, func() { _ = dying.Close() })
+		time.AfterFunc(lockTimeout/2, func() { _ = dying.Close() })
 		next, err := lock(dir)
 		if err != nil {
 			t.Fatalf("after a node that is slow to end: %v", err)

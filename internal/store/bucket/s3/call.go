@@ -17,7 +17,7 @@ import (
 
 const (
 	// stallTimeout is how long a request may make no progress.
-	patience = 5 * time.Second
+	stallTimeout = 5 * time.Second
 
 	emptyHash = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 )
@@ -39,7 +39,7 @@ type call struct {
 
 func (b *Bucket) try(ctx context.Context, c *call) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &watchdog{ctx: ctx, cancel: cancel, patience: b.patience, timer: time.AfterFunc(b.patience, func() { cancel(b.tooSlow()) })}
+	w := &watchdog{ctx: ctx, cancel: cancel, timeout: b.timeout, timer: time.AfterFunc(b.timeout, func() { cancel(b.tooSlow()) })}
 	defer w.timer.Stop()
 	req := b.sign(ctx, c)
 	if c.size > 0 {
@@ -82,10 +82,10 @@ func (b *Bucket) sign(ctx context.Context, c *call) *http.Request {
 
 // watchdog cancels a request that has made no progress for the timeout.
 type watchdog struct {
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	patience time.Duration
-	timer    *time.Timer
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	timeout time.Duration
+	timer   *time.Timer
 }
 
 // upload is a request's body. Each read counts as progress.
@@ -101,7 +101,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	if u.content == nil {
 		return 0, errors.New("the request is over")
 	}
-	u.timer.Reset(u.patience)
+	u.timer.Reset(u.timeout)
 	return u.content.Read(p)
 }
 
@@ -119,7 +119,7 @@ type download struct {
 }
 
 func (d *download) Read(p []byte) (int, error) {
-	d.timer.Reset(d.patience)
+	d.timer.Reset(d.timeout)
 	defer d.timer.Stop()
 	n, err := d.body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -109,7 +109,7 @@ func statusOf(err error) int {
 }
 
 func (b *Bucket) tooSlow() error {
-	return fmt.Errorf("%s has not responded for %s: check the server and the network", b.base.Host, b.patience)
+	return fmt.Errorf("%s has not responded for %s: check the server and the network", b.base.Host, b.timeout)
 }
 
 func (b *Bucket) unreachable(err error) error {

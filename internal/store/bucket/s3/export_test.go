@@ -2,4 +2,4 @@ package s3
 
 import "time"
 
-func (b *Bucket) SetPatience(d time.Duration) { b.patience = d }
+func (b *Bucket) SetPatience(d time.Duration) { b.timeout = d }

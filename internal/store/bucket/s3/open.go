@@ -27,14 +27,14 @@ func IsAddress(text string) bool {
 
 // CheckAddress returns the error that [Open] would return for an address in any environment.
 func CheckAddress(address string) error {
-	_, err := place(address, func(string) string { return "" })
+	_, err := newBucket(address, func(string) string { return "" })
 	return err
 }
 
 // Open returns the bucket at s3://BUCKET/PREFIX?endpoint=URL&region=REGION. Everything after BUCKET
 // is optional. Open makes no request, and its errors never quote the address.
 func Open(address string, getenv func(string) string) (*Bucket, error) {
-	b, err := place(address, getenv)
+	b, err := newBucket(address, getenv)
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +48,13 @@ func Open(address string, getenv func(string) string) (*Bucket, error) {
 }
 
 // newBucket returns a bucket that has its location, but no credentials or transport.
-func place(address string, getenv func(string) string) (*Bucket, error) {
+func newBucket(address string, getenv func(string) string) (*Bucket, error) {
 	u, query, err := parse(address)
 	if err != nil {
 		return nil, err
 	}
 	b := &Bucket{
-		name: "s3://" + path.Join(u.Host, u.Path), patience: patience, probing: make(chan struct{}, 1),
+		name: "s3://" + path.Join(u.Host, u.Path), timeout: stallTimeout, probing: make(chan struct{}, 1),
 		region: cmp.Or(query.Get("region"), getenv("AWS_REGION"), getenv("AWS_DEFAULT_REGION"), "us-east-1"),
 	}
 	if prefix := strings.Trim(u.Path, "/"); fs.ValidPath(prefix) && prefix != "." {
@@ -111,7 +111,7 @@ func newTransport(authorities string) (*http.Transport, error) {
 	t := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DisableCompression: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 15 * time.Second,
 		// A dial can outlive its request, so it needs its own timeout.
-		DialContext: (&net.Dialer{Timeout: patience}).DialContext, TLSHandshakeTimeout: patience,
+		DialContext: (&net.Dialer{Timeout: stallTimeout}).DialContext, TLSHandshakeTimeout: stallTimeout,
 	}
 	if authorities == "" {
 		return t, nil

@@ -95,22 +95,22 @@ func (b *Bucket) probe(ctx context.Context) (etagForm, error) {
 	defer func() { _ = b.Delete(ctx, key) }() // If this fails, a one-byte object stays behind.
 
 	form := quoted
-	taken, err := b.takes(ctx, key, "b", form, first)
-	if err == nil && !taken {
+	accepted, err := b.accepts(ctx, key, "b", form, first)
+	if err == nil && !accepted {
 		form = bare
-		taken, err = b.takes(ctx, key, "b", form, first)
+		accepted, err = b.accepts(ctx, key, "b", form, first)
 	}
 	if err != nil {
 		return 0, err
 	}
-	if !taken {
+	if !accepted {
 		return 0, ErrUnconditional
 	}
 	// The object exists, and no longer has its first version, so neither of these conditions holds.
 	for _, wrong := range []bucket.Version{first, ""} {
-		if taken, err := b.takes(ctx, key, "c", form, wrong); err != nil {
+		if accepted, err := b.accepts(ctx, key, "c", form, wrong); err != nil {
 			return 0, err
-		} else if taken {
+		} else if accepted {
 			return 0, ErrUnconditional
 		}
 	}
@@ -118,7 +118,7 @@ func (b *Bucket) probe(ctx context.Context) (etagForm, error) {
 }
 
 // accepts reports whether the server accepts a write on condition that the object has the given version.
-func (b *Bucket) takes(ctx context.Context, key, content string, form etagForm, version bucket.Version) (bool, error) {
+func (b *Bucket) accepts(ctx context.Context, key, content string, form etagForm, version bucket.Version) (bool, error) {
 	_, err := b.put(ctx, key, strings.NewReader(content), int64(len(content)), form.header(bucket.Unchanged(version)))
 	switch {
 	case err == nil:

@@ -44,7 +44,7 @@ func (b *Bucket) put(ctx context.Context, key string, content io.ReadSeeker, siz
 	unmet := conditions != nil && (statusOf(err) == http.StatusPreconditionFailed || errors.Is(err, bucket.ErrNotFound))
 	switch {
 	case unmet && c.inDoubt:
-		return b.settle(ctx, c)
+		return b.resolveDoubt(ctx, c)
 	case unmet:
 		return "", bucket.ErrChanged
 	case err != nil:
@@ -65,7 +65,7 @@ func hashOf(content io.Reader, size int64) (string, error) {
 
 // resolveDoubt reads the object back, to find out whether a write's condition failed
 // only because an earlier try of the same write had succeeded.
-func (b *Bucket) settle(ctx context.Context, c *call) (bucket.Version, error) {
+func (b *Bucket) resolveDoubt(ctx context.Context, c *call) (bucket.Version, error) {
 	const unknown = "the reply to a write was lost, and "
 	content, object, err := b.Get(ctx, c.key, 0)
 	if err != nil {

@@ -37,10 +37,10 @@ func (b *Bucket) do(ctx context.Context, c *call) (*http.Response, error) {
 		began := time.Now()
 		resp, err := b.try(ctx, c)
 		status := statusOf(err)
-		if err == nil || !isPassing(status) {
+		if err == nil || !isTransient(status) {
 			return resp, err
 		}
-		if time.Since(began) >= b.patience {
+		if time.Since(began) >= b.timeout {
 			slowTries++
 		}
 		pause := pauseAfter(err, tries)
@@ -57,7 +57,7 @@ func (b *Bucket) do(ctx context.Context, c *call) (*http.Response, error) {
 
 // isTransient reports whether a try that failed with this status is worth
 // repeating. Zero means that there was no response.
-func isPassing(status int) bool {
+func isTransient(status int) bool {
 	switch status {
 	case 0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError,
 		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:

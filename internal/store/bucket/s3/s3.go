@@ -32,7 +32,7 @@ type Bucket struct {
 	region    string
 	keys      credentials
 	transport *http.Transport
-	patience  time.Duration
+	timeout   time.Duration
 
 	probing chan struct{}           // full during a probe
 	probed  atomic.Pointer[verdict] // the outcome of the last probe; nil before the first

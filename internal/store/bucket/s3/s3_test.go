@@ -80,12 +80,12 @@ func TestEachFaultIsExplainedAndPasses(t *testing.T) {
 func TestWriteWhoseReplyIsLostSucceeds(t *testing.T) {
 	s := s3test.New(t)
 	b := open(t, s.URL(), s.Getenv)
-	taken, err := b.Put(t.Context(), "taken", strings.NewReader("y"), 1, bucket.Unchanged(""))
+	accepted, err := b.Put(t.Context(), "taken", strings.NewReader("y"), 1, bucket.Unchanged(""))
 	must(t, err)
 	s.Set(s3test.LostReply)
 	got, err := create(t, b, "a")
 	must(t, err)
-	if _, want, err := bucket.Read(t.Context(), b, "a", 1); got != want || got == taken {
+	if _, want, err := bucket.Read(t.Context(), b, "a", 1); got != want || got == accepted {
 		t.Errorf("got version %s, want %s (%v)", got, want, err)
 	}
 	s.Set(s3test.LostReply)

@@ -18,8 +18,8 @@ import (
 const (
 	// contactTimeout is how long a commit waits for the first contact with the origin.
 	// returnTimeout is how long it waits for an origin that is known to be unreachable.
-	contactPatience = 5 * time.Second
-	returnPatience  = time.Second
+	contactTimeout = 5 * time.Second
+	returnTimeout  = time.Second
 )
 
 // Origin is the cluster's store.
@@ -108,11 +108,11 @@ func (st status) failure() error {
 // returns an error if no commit may be made.
 func (s *Store) admit(ctx context.Context) error {
 	now, changed := s.current()
-	patience := contactPatience
+	limit := contactTimeout
 	if now.trouble != nil {
-		patience = returnPatience
+		limit = returnTimeout
 	}
-	for timeout := time.After(patience); !now.following && now.forbidden == nil; now, changed = s.current() {
+	for timeout := time.After(limit); !now.following && now.forbidden == nil; now, changed = s.current() {
 		select {
 		case <-changed:
 		case <-timeout:

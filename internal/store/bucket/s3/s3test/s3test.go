@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	bucketName    = "torpor"
-	startPatience = 30 * time.Second
+	bucketName   = "torpor"
+	startTimeout = 30 * time.Second
 )
 
 // Program builds versitygw if need be, and returns its path. It works anywhere in torpor's source tree.
@@ -100,7 +100,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 }
 
 func (s *Server) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
 		if conn, err := net.Dial("unix", s.socket); err == nil {

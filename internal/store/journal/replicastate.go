@@ -65,7 +65,7 @@ func (j *Journal) ReplicaStates(ctx context.Context, each func(ReplicaState)) er
 	return nil
 }
 
-func (w *writer) putCustody(c *ReplicaState) {
+func (w *writer) putReplicaState(c *ReplicaState) {
 	switch {
 	case c == nil:
 	case c.Instance == "":

@@ -17,7 +17,7 @@ type AppRollout struct {
 
 // AppRollouts returns the rollout state of every app that has ever had one stored.
 func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppState, error) {
-	books := make(map[name.App]rollout.AppState)
+	appRollouts := make(map[name.App]rollout.AppState)
 	rows, err := j.db.QueryContext(ctx, "SELECT app, book FROM books")
 	if err == nil {
 		err = sqlitedb.Each(rows, func() (err error) {
@@ -26,7 +26,7 @@ func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppStat
 			if err := rows.Scan(&app, &text); err != nil {
 				return err
 			}
-			if books[app], err = rollout.DecodeAppState(text); err != nil {
+			if appRollouts[app], err = rollout.DecodeAppState(text); err != nil {
 				return fmt.Errorf("the failure book of %s: %w", app, err)
 			}
 			return nil
@@ -35,11 +35,11 @@ func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppStat
 	if err != nil {
 		return nil, fmt.Errorf("read the journal: %w", err)
 	}
-	return books, nil
+	return appRollouts, nil
 }
 
 // putAppRollouts writes each app's last rollout state in a batch.
-func (w *writer) putBooks(batch []Entry) {
+func (w *writer) putAppRollouts(batch []Entry) {
 	last := make(map[name.App]*AppRollout)
 	for _, e := range batch {
 		if e.AppRollout != nil {
