@@ -80,7 +80,7 @@ func TestScheduleThatHoldsAwakeIsWarnedOf(t *testing.T) {
 	for _, every := range []string{"5m", "1h"} {
 		a.configure(sweep(`every = "`+every+`"`, `path = "/tick"`))
 		for _, command := range [][]string{{"check", a.dir}, {"deploy", a.dir}, {"schedule", "ls", a.name}} {
-			warned := strings.Contains(n.exits(0, command...), "holds the app awake")
+			warned := strings.Contains(n.exits(0, command...), "keeps the app awake")
 			equal(t, command[0]+" warns of every "+every, warned, every == "5m")
 		}
 		equal(t, "holds_awake of every "+every, a.timers()[0].KeepsAwake, every == "5m")

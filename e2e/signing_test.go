@@ -137,7 +137,7 @@ func TestFailureBookOfANewerFormatIsRefused(t *testing.T) {
 	a := n.downed("blog")
 	n.stop()
 	n.execSQL("journal.db", `UPDATE books SET book = json_set(book, '$.format', book ->> 'format' + 1)`)
-	contains(t, fmt.Sprint(n.Start()), "exit status 1", "the failure book of blog", "run a newer torpor")
+	contains(t, fmt.Sprint(n.Start()), "exit status 1", "the rollout state of blog", "run a newer torpor")
 	n.assertNothingRuns()
 
 	n.execSQL("journal.db", `UPDATE books SET book = json_set(book, '$.format', book ->> 'format' - 1)`)

@@ -87,7 +87,7 @@ func (w *world) write(err error) {
 	if err == nil {
 		w.unwritten, w.heard = nil, 0
 		for _, r := range batch {
-			w.stored, w.storedBook = r.Facts, r.AppRollout
+			w.stored, w.storedRollout = r.Facts, r.AppRollout
 			for _, n := range r.Events {
 				if n.Kind != Crashed || n.Cause != ByWorker {
 					w.news = append(w.news, n.Kind)
@@ -131,7 +131,7 @@ func (w *world) restartNode() {
 	w.probing = false
 	w.unwritten = nil
 	w.heard = 0
-	w.state, w.appRollout = State{Facts: w.stored}, w.storedBook
+	w.state, w.appRollout = State{Facts: w.stored}, w.storedRollout
 	w.followPointer()
 	var servers []Launch
 	for _, p := range slices.Backward(append(w.older, w.process)) {
@@ -169,7 +169,7 @@ func (w *world) task(role Role, name string) {
 	w.step(Task{ID: w.nextID, Role: role, Name: name})
 }
 
-func (w *world) endSide(name, failure string) {
+func (w *world) endAux(name, failure string) {
 	w.t.Helper()
 	at := slices.IndexFunc(w.auxLaunches, func(s AuxLaunch) bool { return s.Name == name })
 	id := w.auxLaunches[at].ID

@@ -200,7 +200,7 @@ func TestSleepStopsTheWorkersThatFollowTheServerAndWaitsForThem(t *testing.T) {
 	w.vanish()
 	w.visit()
 	w.expect("hold if idle", "journal", "signal", "signal mailer")
-	w.endSide("mailer", "killed")
+	w.endAux("mailer", "killed")
 	w.expect("start v1", "news sleep/idle")
 }
 
@@ -214,12 +214,12 @@ func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
 	w.pass(w.config.Drain - 1)
 	w.expect("start sweep", "journal")
 	w.pass(1)
-	w.endSide("sweep", "killed")
+	w.endAux("sweep", "killed")
 	w.write(nil)
 	w.vanish()
-	w.endSide("mailer", "killed")
+	w.endAux("mailer", "killed")
 	w.expect("signal sweep", "hold", "end streams", "signal", "signal bot", "signal mailer")
-	w.endSide("bot", "killed")
+	w.endAux("bot", "killed")
 	w.getReady()
 	w.expect("start v2", "start mailer", "start bot", "news swap/deploy", "open")
 }
@@ -227,13 +227,13 @@ func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
 func TestCrashedWorkerRestartsWithBackoffAndAFinishedOneDoesNot(t *testing.T) {
 	w := workerWorld(t)
 	for _, delay := range []time.Duration{minBackoff, 2 * minBackoff} {
-		w.endSide("mailer", "exit 1")
+		w.endAux("mailer", "exit 1")
 		w.pass(delay - 1)
 		w.expect("news crash/worker")
 		w.pass(1)
 		w.expect("start mailer")
 	}
-	w.endSide("mailer", "")
+	w.endAux("mailer", "")
 	w.pass(idle / 2)
 	w.expect()
 }

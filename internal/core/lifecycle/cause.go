@@ -87,7 +87,7 @@ func (r Reason) String() string {
 	case ByWarmth:
 		return "for its warm period"
 	case ByNoProof:
-		return "as it had ended without naming its deadlines"
+		return "because it had exited without reporting its deadlines"
 	case ByFinishing:
 		return "as it had finished"
 	case ByIdleness:

@@ -101,8 +101,8 @@ func TestDeployGoesOnAfterTheNodeDiesDuringItsSnapshot(t *testing.T) {
 	w.restartNode()
 	w.write(nil)
 	w.expect("journal", "start v2")
-	if w.stored.Marker != nil || len(w.storedBook.Records) > 0 {
-		t.Errorf("the journal blames v2: %+v and %+v", w.stored, w.storedBook)
+	if w.stored.Marker != nil || len(w.storedRollout.Records) > 0 {
+		t.Errorf("the journal blames v2: %+v and %+v", w.stored, w.storedRollout)
 	}
 }
 

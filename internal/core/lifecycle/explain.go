@@ -42,7 +42,7 @@ func (s State) Explain(r AwakeReason, in Input) string {
 	case AwakeIdleWindow:
 		return fmt.Sprintf("%s of its %s idle window is left", left, human.Duration(s.Plan().Idle))
 	case AwakeCancellingProof:
-		return "its sleep was called off, and requests wait until it admits work again"
+		return "its sleep was cancelled, and requests wait until it accepts work again"
 	case AwakeTimerDue:
 		return in.Timers.Describe(in.Now)
 	case AwakeWorking:

@@ -195,6 +195,6 @@ func supersededBy(c Cause) error {
 	case ByCommand:
 		return fault.Conflict.Errorf("it was started again meanwhile")
 	default:
-		return fault.Conflict.Errorf("a swap took over (%s)", c)
+		return fault.Conflict.Errorf("a swap superseded this command (%s)", c)
 	}
 }

@@ -21,11 +21,11 @@ func (s State) Pending(in Input) string {
 	case s.firstRun.checking != 0:
 		return fmt.Sprintf("checking the files of %s", s.firstRun.checking)
 	case s.Facts.FirstRun == nil && s.swapCause(l) != "" && s.writes.err != nil:
-		return fmt.Sprintf("waiting, as it cannot %v", s.writes.err)
+		return fmt.Sprintf("waiting for the journal: %v", s.writes.err)
 	case slices.ContainsFunc(s.AuxLaunches, s.isFirstRunMigration):
 		return fmt.Sprintf("migrating to %s", target)
 	case s.Next.Stage != Absent && target == l.Version.Release:
-		return fmt.Sprintf("starting %s anew beside its old server", target)
+		return fmt.Sprintf("starting %s again beside its old server", target)
 	case s.Next.Stage != Absent:
 		return fmt.Sprintf("starting %s beside %s", target, l.Version.Release)
 	case l.stop.cause.IsSwap() && l.Stage == Draining && l.stop.runs == runsAwaited:

@@ -29,7 +29,7 @@ func (w *world) disturb(r *rand.Rand) {
 		when(w.asked != 0, func() { w.answer([]AwakeCode{"", "", AwakeHandshake}[r.IntN(3)]) }),
 		when(w.cancellingProof, w.proofCancelled),
 		when(r.IntN(3) == 0, func() { w.task([]Role{RoleJob, RoleExec}[r.IntN(2)], strconv.Itoa(r.Int())) }),
-		when(len(w.auxLaunches) > 0, func() { w.endSide(w.auxLaunches[r.IntN(len(w.auxLaunches))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
+		when(len(w.auxLaunches) > 0, func() { w.endAux(w.auxLaunches[r.IntN(len(w.auxLaunches))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
 		w.clearStoppedSides,
 		func() { w.step(Evicted{}) },
 		when(r.IntN(3) == 0, func() { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }),
@@ -55,7 +55,7 @@ func (w *world) disturb(r *rand.Rand) {
 func (w *world) clearStoppedSides() {
 	for _, aux := range slices.Clone(w.auxLaunches) {
 		if aux.stopping {
-			w.endSide(aux.Name, "killed")
+			w.endAux(aux.Name, "killed")
 		}
 	}
 }
@@ -85,7 +85,7 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 		})
 		w.configure(func(c *settings) { c.Workers = nil; deploy(c) })
 		for _, aux := range slices.Clone(w.auxLaunches) {
-			w.endSide(aux.Name, "killed")
+			w.endAux(aux.Name, "killed")
 		}
 		for range 30 {
 			w.clearStoppedSides()
@@ -109,11 +109,11 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 			w.t.Fatalf("once faults ended, it came to %+v with orders %v, and %d of %d requests answered",
 				w.state, w.pending, w.admitted+w.refused, w.came)
 		}
-		checkNewsAlternates(w)
+		checkEventsAlternate(w)
 	}
 }
 
-func checkNewsAlternates(w *world) {
+func checkEventsAlternate(w *world) {
 	awake := false
 	for n, kind := range w.news {
 		ends := kind == Slept || kind == Stopped

@@ -168,7 +168,7 @@ func (m *machine) finishRecording() {
 		m.stop(m.Launch.stop.cause)
 		return
 	}
-	err := fmt.Errorf("it serves on, because the journal could not record the stop: %w", m.writes.err)
+	err := fmt.Errorf("it keeps serving, because the journal could not record the stop: %w", m.writes.err)
 	m.failRestart(err)
 	m.resume(err)
 }

@@ -227,7 +227,7 @@ func TestOldLaunchServesOnIfARestartCannotBeRecorded(t *testing.T) {
 	w.order(OrderRestart)
 	w.write(errDiskFull)
 	w.pass(writeRetry)
-	w.expect("hold", "end streams", "journal", "open", "answer it serves on, because the journal could not record the stop: disk full")
+	w.expect("hold", "end streams", "journal", "open", "answer it keeps serving, because the journal could not record the stop: disk full")
 }
 
 func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
@@ -383,7 +383,7 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 func TestRemovedInstanceComesToRestAtOnceThoughItHasJustCrashed(t *testing.T) {
 	w := awakeWorld(t)
 	w.configure(func(c *settings) { c.Workers = []Worker{{Name: "bot", Always: true}} })
-	w.endSide("bot", "exit 1")
+	w.endAux("bot", "exit 1")
 	w.exit()
 	w.vanish()
 	w.configure(func(c *settings) { c.StopFor = ByRemoval })

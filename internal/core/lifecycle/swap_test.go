@@ -128,7 +128,7 @@ func migratingWorld(t *testing.T) *world {
 func TestMigrationRunsAloneAndOnceAcrossARestartOfTheNode(t *testing.T) {
 	w := migratingWorld(t)
 	w.restartNode()
-	w.endSide("migrate", "")
+	w.endAux("migrate", "")
 	w.getReady()
 	w.expect("start v2", "news migrate/deploy", "news swap/deploy", "open")
 	w.order(OrderRestart)
@@ -139,9 +139,9 @@ func TestMigrationRunsAloneAndOnceAcrossARestartOfTheNode(t *testing.T) {
 
 func TestFailedHoldLeavesItDown(t *testing.T) {
 	for what, fail := range map[string]func(*world){
-		"migration fails": func(w *world) { w.endSide("migrate", "exit 1") },
+		"migration fails": func(w *world) { w.endAux("migrate", "exit 1") },
 		"migration hangs": func(w *world) { w.pass(w.config.HoldTimeout); w.clearStoppedSides() },
-		"server fails":    func(w *world) { w.endSide("migrate", ""); w.exit(); w.vanish() },
+		"server fails":    func(w *world) { w.endAux("migrate", ""); w.exit(); w.vanish() },
 	} {
 		w := migratingWorld(t)
 		fail(w)
@@ -159,8 +159,8 @@ func TestStopCancelsAFirstRunAndKeepsItsMarker(t *testing.T) {
 	w.pass(w.config.Drain)
 	w.clearStoppedSides()
 	w.write(nil)
-	if w.stored.FirstRun != nil || w.stored.Marker == nil || len(w.storedBook.Records) > 0 {
-		t.Errorf("left %+v and %+v", w.stored, w.storedBook)
+	if w.stored.FirstRun != nil || w.stored.Marker == nil || len(w.storedRollout.Records) > 0 {
+		t.Errorf("left %+v and %+v", w.stored, w.storedRollout)
 	}
 }
 

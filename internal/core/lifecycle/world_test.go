@@ -54,27 +54,27 @@ type world struct {
 	nextID      name.ID
 	traffic     gate.Traffic
 
-	open                   bool
-	refusal                gate.Reason
-	process                // the newest; zero if none
-	older                  []process
-	openTo                 name.ID
-	lingering              int // requests in flight to older ones
-	appRollout, storedBook rollout.AppState
-	cohort                 rollout.Queue
-	auxLaunches            []AuxLaunch // those that exist; stopping once signalled
-	timers                 Timers
-	asked                  uint64 // the proof under way; zero if none
-	drained                bool   // the app admits no work
-	cancellingProof        bool
-	hasData                bool
-	preparing              name.ID       // the launch that has yet to report Prepared
-	slowSnapshots          bool          // the test has it do so
-	measuring              time.Duration // the span of the measurement under way
-	alarm                  Alarm
-	stored                 Facts    // what the journal holds
-	unwritten              []Record // what it has yet to write
-	heard                  int      // how many of those have been told of a failure
+	open                      bool
+	refusal                   gate.Reason
+	process                   // the newest; zero if none
+	older                     []process
+	openTo                    name.ID
+	lingering                 int // requests in flight to older ones
+	appRollout, storedRollout rollout.AppState
+	cohort                    rollout.Queue
+	auxLaunches               []AuxLaunch // those that exist; stopping once signalled
+	timers                    Timers
+	asked                     uint64 // the proof under way; zero if none
+	drained                   bool   // the app admits no work
+	cancellingProof           bool
+	hasData                   bool
+	preparing                 name.ID       // the launch that has yet to report Prepared
+	slowSnapshots             bool          // the test has it do so
+	measuring                 time.Duration // the span of the measurement under way
+	alarm                     Alarm
+	stored                    Facts    // what the journal holds
+	unwritten                 []Record // what it has yet to write
+	heard                     int      // how many of those have been told of a failure
 
 	log                     []string // what has happened since the last expect
 	news                    []Kind   // what the journal holds

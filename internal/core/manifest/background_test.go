@@ -129,8 +129,8 @@ func TestSchedulesThatHoldTheAppAwakeGetAWarning(t *testing.T) {
 	for text, want := range map[string]string{
 		job + "every = '1h'":                                             "",
 		"sleep.idle = 'never'\n" + job + "every='5m'":                    "",
-		job + "every = '5m'" + other + "every = '1h'":                    `schedule "a" (every 5m) holds the app awake`,
-		job + "cron = '0,30 * * * *'" + other + "cron = '15,45 * * * *'": "the schedules together hold the app awake",
+		job + "every = '5m'" + other + "every = '1h'":                    `schedule "a" (every 5m) keeps the app awake`,
+		job + "cron = '0,30 * * * *'" + other + "cron = '15,45 * * * *'": "the schedules together keep the app awake",
 	} {
 		got := strings.Join(mustParse(t, minimal+text).Warnings(), "\n")
 		if !strings.HasPrefix(got, want) || (got == "") != (want == "") || strings.Contains(got, "\n") {

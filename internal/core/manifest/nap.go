@@ -22,7 +22,7 @@ func (m *Manifest) napWarnings() []string {
 	case m.KeepsTime():
 		return []string{"sleep.nap has no effect: an app with a handshake or sleep.next_due would miss its own deadlines while frozen"}
 	case m.IsAsked():
-		return []string{"sleep.nap has no effect: an app with sleep.idle_command may be at work with no request, and would be frozen unasked"}
+		return []string{"sleep.nap has no effect: an app with sleep.idle_command may be working with no request in flight, and a nap would freeze that work"}
 	}
 	return []string{fmt.Sprintf("sleep.nap (%s) has no effect: the app sleeps first, after sleep.idle (%s)", m.Sleep.Nap, m.Sleep.Idle)}
 }

@@ -96,7 +96,7 @@ func (m *Manifest) checkTCP(given lines) error {
 		case t.Port != 0 && checkNumber(port, t.Port, 1, 65535) != nil, t.Port == 0 && given.has(port):
 			return checkNumber(port, t.Port, 1, 65535)
 		case t.Port == 0 && (i > 0 || m.Serves()):
-			return port.errorf("is missing: $PORT can name only one, so give this its number")
+			return port.errorf("is missing: $PORT can name only one port, so give this port a number")
 		case t.Port != 0 && slices.ContainsFunc(earlier, func(other TCP) bool { return other.Port == t.Port }):
 			return port.errorf("%d is used twice: give each its own", t.Port)
 		case t.Publish == "":

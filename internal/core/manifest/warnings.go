@@ -41,13 +41,13 @@ func (m *Manifest) scheduleWarnings() []string {
 		specs = append(specs, s.Spec)
 		if m.KeepsAwake(&s) {
 			warnings = append(warnings, fmt.Sprintf(
-				"schedule %q (%s) holds the app awake: its gaps never exceed sleep.idle (%s), so the app never sleeps; run it less often, %s",
+				"schedule %q (%s) keeps the app awake: its gaps never exceed sleep.idle (%s), so the app never sleeps; run it less often, %s",
 				s.Name, s.Spec, m.Sleep.Idle, remedy))
 		}
 	}
 	if len(warnings) == 0 && schedule.KeepsAwake(m.Sleep.Idle.Std(), specs...) {
 		warnings = append(warnings, fmt.Sprintf(
-			"the schedules together hold the app awake: the gaps between them never exceed sleep.idle (%s), so the app never sleeps; run them less often or at the same times, %s",
+			"the schedules together keep the app awake: the gaps between them never exceed sleep.idle (%s), so the app never sleeps; run them less often or at the same times, %s",
 			m.Sleep.Idle, remedy))
 	}
 	return warnings

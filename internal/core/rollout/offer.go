@@ -60,7 +60,7 @@ type Offer struct {
 var (
 	ErrReplayed   = errors.New("a later one has been seen")
 	ErrExpired    = errors.New("it is more than 24 hours old, or from the future")
-	ErrMismatched = errors.New("it does not name the failure that holds the instance back")
+	ErrMismatched = errors.New("it does not name the failure that blocks the instance")
 )
 
 // AcceptRetry acts on the offer's retry, unless the instance has seen that retry before.

@@ -5,6 +5,7 @@ package bucket
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
@@ -65,7 +66,7 @@ func Read(ctx context.Context, b Bucket, key string, limit int64) ([]byte, Versi
 	}
 	defer func() { _ = content.Close() }()
 	if object.Size > limit {
-		return nil, "", errors.New("it is far too large")
+		return nil, "", fmt.Errorf("the object has %d bytes, which is over the limit of %d", object.Size, limit)
 	}
 	whole := make([]byte, object.Size)
 	_, err = io.ReadFull(content, whole)

@@ -122,7 +122,7 @@ func (g *gitignore) read(path string) []rule {
 	}
 	text, err := readGitFile(path)
 	if err != nil && g.err == nil {
-		g.err = fault.Invalid.Errorf("find out what git ignores, and [[static]] must not publish: %w", err)
+		g.err = fault.Invalid.Errorf("read the git ignore rules, which decide what [[static]] must not publish: %w", err)
 	}
 	return validRules(strings.Split(text, "\n"))
 }

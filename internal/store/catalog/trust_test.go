@@ -35,11 +35,11 @@ func deployed(t *testing.T, trust catalog.Trust, deploys name.Release) (store ca
 }
 
 func TestPointerThatCannotBeBelievedIsLoggedAndIgnored(t *testing.T) {
-	stranger := trust(t)
+	untrusted := trust(t)
 	var err error
-	stranger.Root, err = keys.NewRoot()
+	untrusted.Root, err = keys.NewRoot()
 	check(t, err)
-	_, foreign := deployed(t, stranger, 3)
+	_, foreign := deployed(t, untrusted, 3)
 	_, ahead := deployed(t, trust(t), 3)
 
 	for why, pointer := range map[string]func(genuine [][]byte) []byte{

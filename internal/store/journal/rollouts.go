@@ -27,7 +27,7 @@ func (j *Journal) AppRollouts(ctx context.Context) (map[name.App]rollout.AppStat
 				return err
 			}
 			if appRollouts[app], err = rollout.DecodeAppState(text); err != nil {
-				return fmt.Errorf("the failure book of %s: %w", app, err)
+				return fmt.Errorf("the rollout state of %s: %w", app, err)
 			}
 			return nil
 		})

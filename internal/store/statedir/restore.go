@@ -54,7 +54,7 @@ func (s *State) checkRestorable(overData bool) error {
 	}
 	if data, _ := fs.Glob(os.DirFS(s.Apps()), "*/data/*"); len(data) > 0 && !overData {
 		return fault.Conflict.Errorf("%s holds instances' data. If a release made since the backup has migrated it, the backup's older "+
-			"releases would run on it unawares. If none has, add --over-data", s.Apps())
+			"releases would run on the migrated data. If none has, add --over-data", s.Apps())
 	}
 	return s.checkNoLaunches()
 }

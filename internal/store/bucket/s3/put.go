@@ -74,7 +74,7 @@ func (b *Bucket) resolveDoubt(ctx context.Context, c *call) (bucket.Version, err
 	}
 	defer func() { _ = content.Close() }()
 	if hash, err := hashOf(content, c.size); err != nil || hash != c.hash || object.Size != c.size {
-		return "", errors.New(unknown + "the object now holds another")
+		return "", errors.New(unknown + "the object now has different content")
 	}
 	return object.Version, nil
 }
