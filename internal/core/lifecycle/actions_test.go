@@ -59,7 +59,7 @@ func (w *world) exit() {
 	w.step(Failed{Launch: w.ID, Detail: "exit 1"})
 }
 
-// vanish ends the newest server.
+// vanish makes the newest server exit, and reports that it is gone.
 func (w *world) vanish() {
 	w.t.Helper()
 	id := w.ID
@@ -119,7 +119,7 @@ func (w *world) order(o Order) {
 	w.step(Ordered{Order: o})
 }
 
-// restartNode loses all but the journal's content and the process.
+// restartNode loses all state except the journal's content and the running processes.
 func (w *world) restartNode() {
 	w.t.Helper()
 	w.drained = w.drained && w.stored.Proving && w.stored.Launch == w.ID // The app is asked only once that is durable.
@@ -149,7 +149,7 @@ func (w *world) restartNode() {
 	w.step(Recovered{Config: w.config.config(), Servers: servers, AuxLaunches: w.auxLaunches})
 }
 
-// answer ends the proof under way.
+// answer gives the app's answer to the proof in progress.
 func (w *world) answer(objection AwakeCode) {
 	w.t.Helper()
 	attempt := w.asked

@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-// disturb does one thing that the world might, if it can just now.
+// disturb takes one action of the outside world, if that action is possible now.
 func (w *world) disturb(r *rand.Rand) {
 	alive := w.ID != 0 && !w.signalled
 	when := func(possible bool, do func()) func() {
@@ -46,7 +46,7 @@ func (w *world) disturb(r *rand.Rand) {
 				func(c *settings) { c.AutosleepOff = r.IntN(3) == 0; c.AutowakeOff = c.AutosleepOff && r.IntN(2) == 0 },
 			}[r.IntN(5)])
 		},
-		// What a node had signalled but not recorded, its successor takes for a server.
+		// A successor mistakes a process that was signalled, but not recorded as leaving, for a server.
 		when(r.IntN(3) == 0, func() { w.signalled, w.frozen = false, false; w.restartNode() }),
 	}
 	moves[r.IntN(len(moves))]()

@@ -379,7 +379,7 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 	})
 }
 
-// An instance that has moved away cannot come back until its earlier self is at rest.
+// An instance that has moved away cannot return until its old state on this node is at rest.
 func TestRemovedInstanceComesToRestAtOnceThoughItHasJustCrashed(t *testing.T) {
 	w := awakeWorld(t)
 	w.configure(func(c *settings) { c.Workers = []Worker{{Name: "bot", Always: true}} })

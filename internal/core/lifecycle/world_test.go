@@ -32,7 +32,7 @@ func (s settings) config() Config {
 	return c
 }
 
-// process is a server that exists.
+// process models a server process that has been spawned and is not gone.
 type process struct {
 	Launch
 	ready, probing, signalled, frozen bool
@@ -62,19 +62,19 @@ type world struct {
 	lingering                 int // requests in flight to older ones
 	appRollout, storedRollout rollout.AppState
 	cohort                    rollout.Queue
-	auxLaunches               []AuxLaunch // those that exist; stopping once signalled
+	auxLaunches               []AuxLaunch // the running ones; stopping is set once signalled
 	timers                    Timers
 	asked                     uint64 // the proof under way; zero if none
 	drained                   bool   // the app admits no work
 	cancellingProof           bool
 	hasData                   bool
 	preparing                 name.ID       // the launch that has yet to report Prepared
-	slowSnapshots             bool          // the test has it do so
+	slowSnapshots             bool          // the test, and not the world, ends the preparation
 	measuring                 time.Duration // the span of the measurement under way
 	alarm                     Alarm
 	stored                    Facts    // what the journal holds
 	unwritten                 []Record // what it has yet to write
-	heard                     int      // how many of those have been told of a failure
+	heard                     int      // how many unwritten records have had their failure reported
 
 	log                     []string // what has happened since the last expect
 	news                    []Kind   // what the journal holds
@@ -204,7 +204,7 @@ func (w *world) carryOut(effect Effect) Event {
 	return nil
 }
 
-// carryOutOther carries out what concerns neither the gate nor the life of a server.
+// carryOutOther carries out the effects that concern neither the gate nor the life of a server.
 func (w *world) carryOutOther(effect Effect) Event {
 	w.t.Helper()
 	switch e := effect.(type) {
@@ -266,7 +266,7 @@ func (w *world) carryOutOther(effect Effect) Event {
 	return nil
 }
 
-// spawn returns the next that is heard of a launch that has been ordered.
+// spawn returns the next event that the supervisor would send for a launch that has been started.
 func (w *world) spawn(id name.ID) Event {
 	if w.state.MustPrepare(id) {
 		w.preparing = id

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/textfile"
@@ -146,5 +147,15 @@ func readGitFile(path string) (string, error) {
 	if err = cmp.Or(err, textfile.CheckSize(path, data, maxIgnoreFile)); err != nil {
 		return "", err
 	}
-	return textfile.Decode(path, data)
+	return textfile.Decode(path, wildcardInvalidBytes(data))
+}
+
+// wildcardInvalidBytes replaces each byte that is not UTF-8 with "?", which matches any one character.
+// Git accepts such bytes, and the edge reads these files in stored releases, so they must not be refused.
+// Data with a zero byte, such as UTF-16, is left for [textfile.Decode].
+func wildcardInvalidBytes(data []byte) []byte {
+	if utf8.Valid(data) || slices.Contains(data, 0) {
+		return data
+	}
+	return []byte(strings.ReplaceAll(string([]rune(string(data))), string(utf8.RuneError), "?"))
 }

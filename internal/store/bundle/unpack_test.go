@@ -197,7 +197,7 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-// checkUnpack holds that a tar stream is either refused as invalid, or unpacks
+// checkUnpack checks that a tar stream is either refused as invalid, or unpacks
 // to a tree that keeps to its limits and its directory.
 func checkUnpack(t *testing.T, archive []byte) {
 	limits := Limits{Bytes: 1 << 16, Files: 32}
@@ -234,7 +234,7 @@ func FuzzUnpackBytes(f *testing.F) {
 	f.Fuzz(checkUnpack)
 }
 
-// FuzzUnpackEntries reaches what header checksums keep from FuzzUnpackBytes.
+// FuzzUnpackEntries builds valid headers, and so reaches code that header checksums keep FuzzUnpackBytes from reaching.
 func FuzzUnpackEntries(f *testing.F) {
 	f.Add("d/ d/a d/up>.. b>d/up/d/a")
 	f.Add("a>b/.. b>. c/d>../..")

@@ -1,0 +1,24 @@
+package bundle
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// The edge reads a .gitignore that a build has made at each request, so a refusal would break a stored release.
+func TestGitignoreInAStoredReleaseNeedNotBeUTF8(t *testing.T) {
+	release, _, _ := ship(t, t.TempDir(), PackOptions{Builds: true, Published: []string{"."}})
+	check(t, os.Mkdir(filepath.Join(release, "built"), 0o755))
+	const windows1252 = "# priv\xe9\r\n*.key\r\ncaf\xe9.txt\r\n"
+	check(t, os.WriteFile(filepath.Join(release, "built", ".gitignore"), []byte(windows1252), 0o644))
+	root, err := os.OpenRoot(release)
+	check(t, err)
+	defer func() { check(t, root.Close()) }()
+
+	for name, want := range map[string]bool{"built/index.html": false, "built/site.key": true, "built/café.txt": true} {
+		if got, err := IsUnpublished(root, name); got != want || err != nil {
+			t.Errorf("%s: got %t, %v; want %t", name, got, err, want)
+		}
+	}
+}
