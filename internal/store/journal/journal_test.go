@@ -51,7 +51,7 @@ func good(r name.Release) lifecycle.Facts {
 	return lifecycle.Facts{InstanceState: rollout.InstanceState{Good: rollout.Version{Release: r}}}
 }
 
-func TestNewestBookWinsAndANewerFormatIsRefused(t *testing.T) {
+func TestNewestRolloutStateWinsAndANewerFormatIsRefused(t *testing.T) {
 	j := openNew(t, 10)
 	for seq := range uint64(50) {
 		check(t, j.Append(Entry{AppRollout: &AppRollout{App: "blog", AppRollout: rollout.AppState{Seq: seq}}}))
@@ -62,7 +62,7 @@ func TestNewestBookWinsAndANewerFormatIsRefused(t *testing.T) {
 	}
 	_, err := j.db.ExecContext(t.Context(), `UPDATE books SET book = '{"format":2}'`)
 	check(t, err)
-	if _, err := j.AppRollouts(t.Context()); err == nil || !strings.Contains(err.Error(), "book of blog: its format is 2") {
+	if _, err := j.AppRollouts(t.Context()); err == nil || !strings.Contains(err.Error(), "rollout state of blog: its format is 2") {
 		t.Errorf("got %v", err)
 	}
 }
