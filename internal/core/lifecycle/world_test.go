@@ -176,8 +176,8 @@ func (w *world) carryOut(effect Effect) Event {
 		w.open = true
 		w.openTo = e.Launch
 		w.refusal = ""
-		w.admitted = w.admitted + w.traffic.Waiting
-		w.traffic.InFlight = w.traffic.InFlight + w.traffic.Waiting
+		w.admitted += w.traffic.Waiting
+		w.traffic.InFlight += w.traffic.Waiting
 		w.traffic.Waiting = 0
 		w.note("open")
 	case ExtendWaits:
