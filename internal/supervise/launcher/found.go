@@ -12,7 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-// collectGrace is short, as the node serves nobody meanwhile.
+// collectGrace is the grace period of an unwanted launch. It is short because
+// the node serves no requests until such launches are gone.
 const collectGrace = 2 * time.Second
 
 // Recover implements [supervisor.Launcher].
@@ -33,7 +34,7 @@ func (l *Launcher) Recover(ctx context.Context) (all []supervisor.Found, _ error
 	return all, err
 }
 
-// found is a launch, or the replicas of one set.
+// found is a launch that an earlier node process started, or all the replicas of one set.
 type found struct {
 	launcher *Launcher
 	members  []runner.Launch
@@ -46,7 +47,7 @@ func (f *found) Label() runner.Label {
 }
 
 func isGone(l runner.Launch) bool {
-	gone, _ := l.Gone() // In doubt it counts as running.
+	gone, _ := l.Gone() // If the runner cannot tell, the launch counts as running.
 	return gone
 }
 

@@ -9,19 +9,20 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Predecessor is the process that the node took over from, while that finishes its work.
+// Predecessor is the old node process in an upgrade, while it finishes its requests and its stops.
 type Predecessor interface {
-	// Stopping reports whether it had begun to stop a launch.
+	// Stopping reports whether the predecessor had begun to stop a launch.
 	Stopping(launch name.ID) bool
-	// AwaitDone returns once it is neither stopping any of the launches nor has
-	// requests in flight to them, or ctx has ended.
+	// AwaitDone returns once the predecessor has finished its stops of the given
+	// launches and its requests to them, or ctx has ended.
 	AwaitDone(ctx context.Context, launches ...name.ID)
 }
 
-// Detach lets go of every launch and leaves it running, for a successor to adopt.
-// It calls freeze at a moment when no launch's record has been removed without its
-// end having been reported. It returns once every spawn under way has landed and
-// nothing more is being done to any launch, but for the stops that had begun.
+// Detach stops supervising every launch and leaves it running, for a successor to adopt.
+//
+// It calls snapshot at a moment when every launch whose record has been removed has also
+// reported its end. It returns once every spawn in progress has finished and nothing more is
+// being done to any launch, except for the stops that had already begun.
 func (l *Launcher) Detach(freeze func()) {
 	l.fence.Lock()
 	freeze()
@@ -55,13 +56,13 @@ func (l *Launcher) noteStopping(id name.ID, stopping bool) {
 	}
 }
 
-// stopProcesses reports whether the launch is gone. A stop that has begun goes on
-// after Detach, as a successor could only begin it again with a second signal.
+// stopProcesses stops the launch, and reports whether it is gone. A stop that has begun continues
+// after Detach, because a successor could only resume it by sending a second signal.
 func (p *launch) stopProcesses() bool {
 	l, gone := p.launcher, make(chan bool, 1)
 	l.whileAttached(func() {
 		l.noteStopping(p.Label.ID, true)
-		go func() { // Whoever detaches waits until Stopping is empty.
+		go func() { // The caller of Detach waits for this goroutine by polling Stopping.
 			defer l.noteStopping(p.Label.ID, false)
 			p.awaitPredecessor()
 			gone <- p.stopUntilGone()

@@ -24,7 +24,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// stopRetry is the pause before another attempt at a launch that will not die.
+// stopRetry is the pause before another attempt to stop or thaw a launch.
 const stopRetry = time.Second
 
 // launch is a [supervisor.Launch].

@@ -1,5 +1,9 @@
-// Package launcher does the supervisor's slow work. Each launch has a goroutine,
-// from its spawn to the proof that it is gone.
+// Package launcher does the supervisor's slow work: it spawns launches, checks their
+// readiness, asks them whether they may sleep, freezes them and stops them. It decides
+// nothing, and reports each outcome to the supervisor as a lifecycle event.
+//
+// Each launch has a goroutine from its spawn until it is proven gone. launch.go has what all launches share. A
+// [server] or an [auxiliary] launch adds its role, and a [replicaSet] runs several servers as one.
 package launcher
 
 import (
@@ -32,7 +36,7 @@ type Workspace interface {
 	ReleaseDir(name.App, name.ID) string
 }
 
-// Data looks after instances' data. See [datadir.Service].
+// Data prepares and protects instances' data. See [datadir.Service].
 type Data interface {
 	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
 	Adopt(catalog.Resolved) (release func())
@@ -41,31 +45,32 @@ type Data interface {
 	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error
 }
 
-// Fence keeps a launch that another node may take over from acting once that may have happened.
+// Fence keeps an instance with failover from acting after another node may have taken it over.
 type Fence interface {
-	// AwaitLease returns once a launch of r may start.
+	// AwaitLease returns once the node's lease allows a launch of r to start.
 	AwaitLease(ctx context.Context, r catalog.Resolved) error
-	// Guard returns a connection to a launch of r, on which nothing more is heard from then on.
+	// Guard wraps a connection to a launch of r. Once the node's lease may have
+	// expired, the connection delivers nothing more.
 	Guard(r catalog.Resolved, conn net.Conn) net.Conn
 }
 
-// Meter measures launches until it is told to stop.
+// Meter measures a launch's use of resources until stop is called.
 type Meter interface {
 	Track(runner.Label, meter.Launch) (stop func())
 }
 
-// Config holds what a [Launcher] works with.
+// Config has the dependencies of a [Launcher].
 type Config struct {
 	Journal *journal.Journal
 	Runner  runner.Runner
-	// Forget, unless nil, removes what the runner keeps for a sleeper.
+	// Forget, unless nil, removes what the runner keeps for a sleeping instance.
 	Forget       func(instance name.ID) error
 	Workspace    Workspace
 	Data         Data
-	Fence        Fence               // nil on a node that stands alone
-	ReleaseCache *releasecache.Cache // likewise
-	Meter        Meter               // nil for none
-	Budget       *budget.Budget      // nil for none
+	Fence        Fence               // nil outside a cluster
+	ReleaseCache *releasecache.Cache // nil outside a cluster
+	Meter        Meter               // may be nil
+	Budget       *budget.Budget      // may be nil
 	Reserve      reserve.Reserve
 	Needs        *needs.Broker
 	Timers       *timers.Service
@@ -73,11 +78,11 @@ type Config struct {
 	Logs         *logs.Store
 	Site         route.Site
 	Log          *slog.Logger
-	// Predecessor is nil unless the node has taken over from one.
+	// Predecessor is nil unless this process has taken over in an upgrade.
 	Predecessor Predecessor
 }
 
-// Launcher is a [supervisor.Launcher].
+// Launcher implements [supervisor.Launcher].
 type Launcher struct {
 	cfg  Config
 	work sync.WaitGroup
@@ -86,13 +91,13 @@ type Launcher struct {
 	hurried context.Context
 	hurry   context.CancelFunc
 
-	attached context.Context // ends at Detach, under the fence
+	attached context.Context // attached ends at Detach, which holds detaching at that moment.
 	detach   context.CancelFunc
-	fence    sync.RWMutex // taken before any instance's lock
+	fence    sync.RWMutex // detaching is taken before any instance's lock.
 
 	mu       sync.Mutex // guards the rest
 	stopping map[name.ID]bool
-	running  map[name.ID]map[*launch]bool // by instance
+	running  map[name.ID]map[*launch]bool // running has the launches that have spawned, by instance.
 }
 
 // New returns a launcher.
@@ -122,7 +127,7 @@ func (l *Launcher) Check(r catalog.Resolved, copyAhead bool, done func(error)) {
 			return supervisor.InfraError{Err: err}
 		}
 		err := l.cfg.Workspace.Prepare(ctx, r)
-		l.cfg.Data.LookForData(r.Instance) // That decides how it swaps.
+		l.cfg.Data.LookForData(r.Instance) // Whether the instance has data decides between a hold and an overlap.
 		if err == nil && copyAhead && r.Release.Manifest.Deploy.Snapshot {
 			l.cfg.Data.CopyAhead(ctx, r)
 		}
@@ -140,7 +145,8 @@ func (l *Launcher) Undo(r catalog.Resolved, attempt name.ID, done func(error)) {
 	l.inBackground(failed, func(ctx context.Context) error { return l.cfg.Data.Undo(ctx, r, attempt, func() { done(nil) }) })
 }
 
-// inBackground does work that a successor would do again, and so need not be finished.
+// inBackground runs do on a goroutine, and passes its result to done. The work is cancelled by
+// Hurry and by Detach, so it must be work that a successor would do again.
 func (l *Launcher) inBackground(done func(error), do func(context.Context) error) {
 	l.work.Go(func() {
 		ctx, cancel := context.WithCancel(l.hurried)

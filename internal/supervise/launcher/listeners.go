@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// listenersPoll is how often a launch's listeners are looked at, while there is cause to.
+	// listenersPoll is how often a launch's listening sockets are checked.
 	listenersPoll = time.Second
-	// slowListenersPoll is what that grows to for a launch that has been up for a few minutes.
+	// slowListenersPoll is the interval that listenersPoll grows to, over a launch's first few minutes.
 	slowListenersPoll = 5 * time.Second
-	// A launch that listens elsewhere is told so after warnAfter looks in a row. A first run fails once
-	// it has answered there, and done nothing else, for failAfter.
+	// A server that listens on the wrong port gets a warning after warnAfter checks in a row. A first run fails
+	// once the server has answered on that port, and done no other work, for failAfter checks in a row.
 	warnAfter, failAfter = 2, 6
 )
 
@@ -31,14 +31,16 @@ func (p *launch) listeners() []netip.AddrPort {
 	if !ok {
 		return nil
 	}
-	addresses, _ := lister.Listeners() // The node said at its start if this cannot work.
+	addresses, _ := lister.Listeners() // If this machine cannot list sockets, the node said so when it started.
 	slices.SortFunc(addresses, netip.AddrPort.Compare)
 	return slices.Compact(addresses)
 }
 
-// watchWrongPort looks at a server that is starting, until ctx ends, for one that listens where it was not told to.
-// An app may open a port for its metrics long before its own, so that is only a warning. The error is for a
-// first run that has plainly finished starting.
+// watchWrongPort watches a starting server, until ctx ends, for listening on a
+// port other than the one it was given.
+//
+// An app may open a port for its metrics long before its main port, so another port alone only causes a
+// warning. watchWrongPort returns an error only for a first run that has clearly finished starting.
 func (p *launch) watchWrongPort(ctx context.Context, probe probe.Probe) error {
 	mayFail := probe.FirstRun && p.manifest().Ready.Timeout <= manifest.Default().Ready.Timeout
 	astray := 0
@@ -72,11 +74,12 @@ func (p *launch) watchWrongPort(ctx context.Context, probe probe.Probe) error {
 	return nil
 }
 
-// answersOnAny reports whether one of a launch's other listeners passes for the server that it is meant to be.
+// answersOnAny reports whether the readiness check passes on one of the server's other addresses.
 func (p *launch) answersOnAny(ctx context.Context, probe probe.Probe, others []netip.AddrPort) bool {
 	m := p.manifest()
 	return slices.ContainsFunc(others, func(address netip.AddrPort) bool {
-		if m.IsContainer() && address.Addr().IsLoopback() { // The node cannot ask it, so only the right port tells.
+		// The node cannot reach a container's loopback, so it goes by the port number.
+		if m.IsContainer() && address.Addr().IsLoopback() {
 			return int(address.Port()) == m.Port
 		}
 		return probe.AnswersOn(ctx, func(ctx context.Context) (net.Conn, error) {
@@ -104,14 +107,15 @@ func portRemedy(m *manifest.Manifest, others []netip.AddrPort) string {
 	}
 }
 
-// mustBePrivate reports whether the launch's manifest keeps visitors out, and nothing keeps them from its own ports.
+// mustBePrivate reports whether the launch may listen only on loopback: its manifest restricts
+// visitors, and no port guard keeps them from connecting to the launch directly.
 func (p *launch) mustBePrivate() bool {
 	m := p.manifest()
 	restricted := !m.Public || len(m.Access.BasicAuth)+len(m.Access.Allow)+len(m.Access.Deny) > 0 || m.Access.Rate != manifest.Rate{}
 	return restricted && !m.IsContainer() && m.Network != manifest.NetworkHost && !runner.IsProtected(p.running)
 }
 
-// checkPrivate returns why a launch that must be private may not go on, or nil.
+// checkPrivate returns an error if a launch that must be private listens on a public address.
 func (p *launch) checkPrivate() error {
 	if !p.mustBePrivate() {
 		return nil
@@ -128,7 +132,7 @@ func (p *launch) checkPrivate() error {
 		`have it listen on $HOST, run the node as root, or set network = "host" if a firewall closes that port`, human.And(public), rule)
 }
 
-// watchPrivate returns once ctx has ended, or it has called exposed with an error of checkPrivate.
+// watchPrivate repeats checkPrivate until ctx ends or the check fails. It passes a failure to exposed.
 func (p *launch) watchPrivate(ctx context.Context, exposed func(error)) {
 	for pause := listenersPoll; p.mustBePrivate() && wait.For(ctx, pause) == nil; pause = min(pause+listenersPoll/10, slowListenersPoll) {
 		if err := p.checkPrivate(); err != nil {

@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// thawPatience is how long a dial waits for a thaw before it says that the launch is busy.
+	// thawTimeout is how long a dial waits for a thaw before it fails with [runner.ErrBusy].
 	thawPatience = 250 * time.Millisecond
-	// pageOutAfter is how long a nap lasts before its memory is swapped out, which slows the thaw.
+	// pageOutAfter is how long a nap lasts before the launch's memory is swapped
+	// out. Swapping out makes the thaw slower.
 	pageOutAfter = 10 * time.Second
 )
 
-// nap is one nap of a launch, from the order to freeze until the thaw has landed.
+// nap is one nap of a launch, from the request to freeze until the thaw has finished.
 type nap struct {
 	end    context.CancelFunc
 	thawed chan struct{}
@@ -26,7 +27,7 @@ type nap struct {
 // naps has a launch's latest. Each begins only once the one before has thawed.
 type naps struct{ latest atomic.Pointer[nap] }
 
-// SetFrozen is never called by two at once.
+// SetFrozen begins or ends a nap. Calls must not overlap.
 func (p *launch) SetFrozen(frozen bool) {
 	before := p.naps.latest.Load()
 	if before != nil {
@@ -37,7 +38,9 @@ func (p *launch) SetFrozen(frozen bool) {
 	}
 }
 
-// beginNap has during run, and then thaws. If the launch is to stop, the runner does. If it is handed over, the successor does.
+// beginNap runs during on a goroutine, after the nap before has ended, and then thaws
+// the launch. It does not thaw a launch that is to stop, which the runner thaws, or a
+// launch that has been handed over, which the successor thaws.
 func (p *launch) beginNap(before *nap, during func(context.Context)) {
 	ctx, end := context.WithCancel(p.wanted)
 	n := &nap{end: end, thawed: make(chan struct{})}
@@ -52,7 +55,7 @@ func (p *launch) beginNap(before *nap, during func(context.Context)) {
 		case <-p.spawned:
 		case <-ctx.Done():
 		}
-		if p.hasSpawned() { // Even if ctx has ended: an earlier node may have left it frozen.
+		if p.hasSpawned() { // Go on even if ctx has ended, because an earlier node process may have left the launch frozen.
 			during(ctx)
 			p.thaw(&p.frozenFor.nap)
 		}
@@ -74,14 +77,14 @@ func (p *launch) freezeUntil(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(pageOutAfter):
-		p.launcher.work.Go(func() { p.pageOut(ctx) }) // A thaw must not wait for it.
+		p.launcher.work.Go(func() { p.pageOut(ctx) }) // A thaw must not wait for the page-out.
 		<-ctx.Done()
 	}
 }
 
 func (p *launch) pageOut(ctx context.Context) {
 	if memory.Read().FreeSwap > 0 {
-		_ = p.running.PageOut(ctx) // The kernel still does so when it must.
+		_ = p.running.PageOut(ctx) // If this fails, the kernel still swaps the pages out when memory runs short.
 	}
 }
 
@@ -90,7 +93,7 @@ func (p *launch) disturb(why string) {
 	p.Report(lifecycle.Disturbed{Launch: p.Label.ID})
 }
 
-// thaw returns once the launch is no longer frozen for a reason, or is no longer wanted.
+// thaw clears one reason for being frozen. It retries until that succeeds or the launch is no longer wanted.
 func (p *launch) thaw(reason *bool) {
 	for p.wanted.Err() == nil {
 		err := p.unfreeze(reason)
@@ -105,7 +108,7 @@ func (p *launch) thaw(reason *bool) {
 	}
 }
 
-// thawAdopted undoes any nap that an earlier node had begun.
+// thawAdopted ends any nap that an earlier node process had begun.
 func (p *launch) thawAdopted() { p.beginNap(nil, func(context.Context) {}) }
 
 // Napping implements [meter.Launch].
@@ -134,7 +137,8 @@ func (p *launch) awaitThawed(ctx context.Context) error {
 	return nil
 }
 
-// checkThawed is awaitThawed for a dial, whose caller decides how long to go on trying.
+// checkThawed is awaitThawed with a short timeout. It is for a dial, whose
+// caller decides how long to keep trying.
 func (p *launch) checkThawed(ctx context.Context) error {
 	if p.naps.latest.Load() == nil {
 		return nil

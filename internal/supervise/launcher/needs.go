@@ -11,8 +11,8 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/needs"
 )
 
-// acquireNeeds waits for the launch's dependencies, and tells spec the way to
-// them. The app's own variables win.
+// acquireNeeds waits until the launch's dependencies are ready, and adds their
+// addresses to spec. The app's own variables take precedence.
 func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
 	m := p.manifest()
 	if len(m.Needs) == 0 {
@@ -30,7 +30,8 @@ func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
 	return nil
 }
 
-// reopenNeeds returns the lease of an adopted launch. It also guards that launch, if an older node started it with no guard.
+// reopenNeeds restores an adopted launch's connections to its dependencies. It also adds
+// the port guard, in case an older node started the launch without one.
 func (p *launch) reopenNeeds(running runner.Launch) (*needs.Lease, error) {
 	if protector, ok := running.(runner.Protector); ok {
 		if err := protector.Protect(workspace.Reach(p.Resolved)); err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// noServer stands in for the main process of an app that has only workers and
-// jobs, so that such an app wakes, swaps and sleeps like any other.
+// noServer is a placeholder for the server of an app that has only workers and jobs.
+// With it, such an app wakes, swaps and sleeps like any other.
 type noServer struct{ label runner.Label }
 
 func (n noServer) Label() runner.Label                             { return n.label }

@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
-// output puts one launch's lines in its instance's log.
+// output writes one launch's lines to its instance's log.
 type output struct {
 	cfg    *Config
 	label  runner.Label
@@ -20,7 +20,7 @@ type output struct {
 	last []string
 }
 
-// A launch's last lines are kept, cut short, to explain its failure.
+// A launch's last lines are kept in memory, truncated, to explain its failure.
 const (
 	keptLines  = 40
 	keptLength = 500
@@ -56,7 +56,7 @@ func (o *output) append(at time.Time, source logs.Source, texts []string) {
 	o.check(o.cfg.Logs.Append(o.label.InstanceID, lines))
 }
 
-// check reports the first error only: a full disk would repeat it for every line.
+// check logs only the first error, because a full disk would cause one for every line.
 func (o *output) check(err error) {
 	if err != nil {
 		o.warned.Do(func() {
@@ -65,8 +65,8 @@ func (o *output) check(err error) {
 	}
 }
 
-// discard removes a launch that is gone, after saving its last output unless
-// out is nil.
+// discard removes what is left of a launch that is gone. If out is not nil, it
+// first saves the launch's last output.
 func (l *Launcher) discard(gone runner.Launch, out *output) {
 	if out != nil {
 		out.check(gone.CopyOutput(out.fromApp))

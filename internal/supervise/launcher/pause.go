@@ -15,7 +15,7 @@ type frozenFor struct {
 	nap, copy bool
 }
 
-// freeze sets one of the launch's reasons, and freezes it.
+// freeze sets one of the reasons for being frozen, and freezes the launch.
 func (p *launch) freeze(reason *bool) error {
 	p.frozenFor.mu.Lock()
 	defer p.frozenFor.mu.Unlock()
@@ -23,7 +23,7 @@ func (p *launch) freeze(reason *bool) error {
 	return p.running.Freeze()
 }
 
-// unfreeze clears one of the launch's reasons, and thaws it unless the other holds.
+// unfreeze clears one of the reasons for being frozen, and thaws the launch if no reason is left.
 func (p *launch) unfreeze(reason *bool) error {
 	p.frozenFor.mu.Lock()
 	defer p.frozenFor.mu.Unlock()
@@ -41,7 +41,7 @@ func (p *launch) isPaused() bool {
 	return p.frozenFor.copy
 }
 
-// register lets [Launcher.Pause] find a launch that has spawned, until the returned function is called.
+// register lets [Launcher.Pause] and measurements find a launch that has spawned, until unregister is called.
 func (l *Launcher) register(p *launch) (unregister func()) {
 	id := p.Resolved.ID
 	l.mu.Lock()
@@ -60,15 +60,15 @@ func (l *Launcher) register(p *launch) (unregister func()) {
 	}
 }
 
-// launchesOf returns those of an instance's launches that have spawned.
+// launchesOf returns an instance's launches that have spawned.
 func (l *Launcher) launchesOf(instance name.ID) []*launch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Collect(maps.Keys(l.running[instance]))
 }
 
-// Pause freezes every launch of an instance until resume is called, so that its data can be read as
-// one moment. Requests wait in the launches' sockets. Calls for one instance must not overlap.
+// Pause freezes every launch of an instance until resume is called, so that a copy of the data is consistent.
+// Requests wait in the launches' sockets meanwhile. Calls for one instance must not overlap.
 func (l *Launcher) Pause(instance name.ID) (resume func(), err error) {
 	launches := l.launchesOf(instance)
 	resume = func() {

@@ -15,14 +15,14 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/probe"
 )
 
-// recheckTimeout is how long a launch that has closed its listener gets to open
-// it again, before it is replaced.
+// recheckTimeout is how long a server that has closed its listener gets to open
+// it again, before the server is replaced.
 const recheckTimeout = 10 * time.Second
 
-// failingWarning is how long a first run fails its check before the user is told why.
+// failingWarning is how long a first run may fail its readiness check before the user is told why.
 const failingWarning = 3 * time.Second
 
-// Probe never blocks, as the core asks again only after an answer.
+// Probe asks for a readiness check. It never blocks, because the lifecycle asks again only after an answer.
 func (p *launch) Probe(ask lifecycle.Probe) { p.probes <- ask }
 
 func (p *launch) probeWhenAsked() {
@@ -55,7 +55,7 @@ func (p *launch) probe(ask lifecycle.Probe) {
 	}
 	ctx, cancel := context.WithTimeout(p.wanted, timeout)
 	defer cancel()
-	_ = p.awaitThawed(ctx) // If time is up, the probe says so.
+	_ = p.awaitThawed(ctx) // If time runs out here, the check below reports the timeout.
 	status, err := p.awaitReady(ctx, probe)
 	defer p.endTurn()
 	if wrongPort, ok := errors.AsType[wrongPortError](err); ok {
@@ -77,7 +77,8 @@ func (p *launch) probe(ask lifecycle.Probe) {
 	p.Report(lifecycle.Ready{Launch: p.Label.ID})
 }
 
-// warnOnceFailingFor returns a function that hears of failed checks, and tells whoever watches a deploy once they have gone on for a time.
+// warnOnceFailingFor returns a function to call with each failed check. Once the checks have
+// failed for limit, that function warns the user who is watching the deploy, once.
 func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
 	var since time.Time
 	var warned bool
@@ -96,10 +97,10 @@ func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
 	}
 }
 
-// wrongPortError says that a server will never be ready, as it listens elsewhere.
+// wrongPortError means that a server will never be ready, because it listens on another port.
 type wrongPortError struct{ error }
 
-// awaitReady is [probe.Probe.Await], cut short if the server turns out to listen elsewhere.
+// awaitReady is [probe.Probe.Await], except that it gives up early if the server listens on the wrong port.
 func (p *launch) awaitReady(ctx context.Context, probe probe.Probe) (status int, err error) {
 	if probe.Dial == nil {
 		return probe.Await(ctx)
@@ -118,7 +119,8 @@ func (p *launch) awaitReady(ctx context.Context, probe probe.Probe) (status int,
 	return status, err
 }
 
-// check returns a way to run a command once, as a launch beside the server.
+// commandBeside returns a function that runs a command once: inside the
+// server's container, or else as a launch beside the server.
 func (p *launch) check(command manifest.Command) probe.Run {
 	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
 		if inside, ok := p.running.(runner.Enterer); ok {

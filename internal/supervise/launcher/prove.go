@@ -19,20 +19,22 @@ import (
 )
 
 const (
-	// askTimeout bounds an idle command, and a request for the next due time.
+	// askTimeout bounds sleep.idle_command and a request to sleep.next_due.
 	askTimeout   = 30 * time.Second
 	maxDueReply  = 4 << 10
 	releaseRetry = 250 * time.Millisecond
-	// releasePatience is how long a release may fail before other evidence will do.
+	// cancelTimeout is how long the cancelling of a handshake may fail before an
+	// ordinary response counts as proof that the app is not drained.
 	releasePatience = 2 * time.Second
 )
 
-// prover asks one launch whether it may sleep. Its fields are set under the
-// instance's lock; each piece of work waits for the one before.
+// prover asks a server whether it may sleep, in the ways that its manifest names. The
+// supervisor calls its methods with the instance's lock held, and that lock guards the
+// fields. Each piece of work waits for the one before it.
 type prover struct {
-	cancel    context.CancelFunc // of the proof under way
-	idle      <-chan struct{}    // closed when the last piece of work has ended; nil before the first
-	handshake *handshake.Client  // nil if the app has none
+	cancel    context.CancelFunc // cancel ends the proof that is under way.
+	idle      <-chan struct{}    // idle is closed when the latest piece of work has ended. It is nil before the first.
+	handshake *handshake.Client  // nil if the app has no handshake
 }
 
 // enqueue runs work after the prover's earlier work. The caller holds the instance's lock.
@@ -51,7 +53,8 @@ func (p *launch) enqueue(work func()) {
 		if earlier != nil {
 			<-earlier
 		}
-		// The step that asked for this has a record to append before it lets go.
+		// Wait for the instance's lock. The step that asked for this work still has a record to
+		// append to the journal, and the work may need to flush that record.
 		p.Report(lifecycle.Look{})
 		work()
 	})
@@ -62,14 +65,14 @@ func (p *launch) Prove(attempt uint64) {
 	p.prover.cancel = cancel
 	p.enqueue(func() {
 		defer cancel()
-		_ = p.awaitThawed(ctx) // If it has been cut short, the proof says so.
+		_ = p.awaitThawed(ctx) // If the proof was cancelled meanwhile, prove reports that.
 		objection := p.prove(ctx, attempt)
 		p.Report(lifecycle.Proved{Attempt: attempt, Objection: objection})
 	})
 }
 
-// prove asks in each way that the manifest names. The handshake goes last, so
-// that its proof is fresh when the app is stopped.
+// prove returns the server's objection to sleeping, or zero if it has none. The
+// handshake comes last, so that its proof is fresh when the app is stopped.
 func (p *launch) prove(ctx context.Context, attempt uint64) lifecycle.Objection {
 	m := p.manifest()
 	for _, ask := range []struct {
@@ -101,8 +104,8 @@ func (p *launch) askIdleCommand(ctx context.Context) error {
 	return probe.Succeeds(ctx, "sleep.idle_command", p.check(p.manifest().Sleep.IdleCommand))
 }
 
-// askNextDue sets the alarm that the app names. If that is soon, it is then the
-// alarm that keeps the instance awake.
+// askNextDue asks the app when its next work is due, and sets the alarm for that
+// time. If the time is near, the alarm keeps the instance awake.
 func (p *launch) askNextDue(ctx context.Context) error {
 	ctx, cancel := withAskTimeout(ctx)
 	defer cancel()
@@ -121,7 +124,7 @@ func (p *launch) askNextDue(ctx context.Context) error {
 	}
 	var alarm lifecycle.Alarm
 	if !due.IsZero() {
-		// Nothing says when the work ends, so it gets an idle window from its time.
+		// The app does not say when the work will end, so the work gets one idle window.
 		alarm = lifecycle.Alarm{Wake: due, Deadline: time.Now().Add(max(time.Until(due), 0) + sleep.Idle.Std())}
 	}
 	p.cfg.Timers.SetAlarm(p.Resolved.Instance, alarm)
@@ -145,7 +148,7 @@ func parseDue(r io.Reader) (time.Time, error) {
 
 func (p *launch) shakeHands(ctx context.Context, attempt uint64) error {
 	journal := p.cfg.Journal
-	// A successor must know that there may be a drain to release.
+	// Record the proof first, so that after a crash the next process knows that the app may be drained.
 	if err := journal.Flush(ctx); err != nil {
 		return err
 	}
@@ -168,7 +171,7 @@ func (p *launch) AwaitRuns() {
 	p.prover.cancel = cancel
 	p.enqueue(func() {
 		defer cancel()
-		// A successor must know that there may be a drain to release.
+		// Record the wait first, so that after a crash the next process knows that the app may be drained.
 		err := cmp.Or(p.awaitThawed(ctx), p.cfg.Journal.Flush(ctx))
 		if err == nil {
 			err = p.prover.handshake.AwaitRuns(ctx)
@@ -187,8 +190,8 @@ func (p *launch) CancelProof() {
 	p.enqueue(func() { p.Report(lifecycle.ProofCancelled{Launch: p.Label.ID, Trouble: p.cancelProof()}) })
 }
 
-// cancelProof returns once the app admits work again or is to stop, with what went
-// wrong if the app never said so itself.
+// cancelHandshake tells the app to end its drain, and returns once the app takes work again or is
+// to stop. If the app never confirmed that, the result says what went wrong.
 func (p *launch) cancelProof() (trouble string) {
 	for began := time.Now(); p.prover.handshake != nil; {
 		err := p.prover.handshake.Cancel(p.wanted)
@@ -205,8 +208,8 @@ func (p *launch) cancelProof() (trouble string) {
 	return ""
 }
 
-// answersVisitors reports whether the app is not drained, going by its home
-// page, which a drained app answers with 503.
+// answersVisitors reports whether the app's home page answers without a server
+// error. A drained app answers with 503.
 func (p *launch) answersVisitors() bool {
 	ctx, cancel := context.WithTimeout(p.wanted, releasePatience)
 	defer cancel()

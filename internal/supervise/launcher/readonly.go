@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// writeRefusals match how languages and tools report a refused write. The one group is the path.
+// writeRefusals match the ways in which languages and tools report a refused
+// write. Each has one group, which is the path.
 var writeRefusals = compileRefusals(
 	`(?:cannot (?:create|touch|open|remove|make)|can't (?:create|open))(?: regular file| directory)? ['‘"]?(.+?)['’"]?(?: for writing)?: DENIED`, // shells, coreutils
 	`(?:DENIED|EACCES|EROFS)[^'"]*?(?::|, \w+) ['"](.+?)['"]`,               // Python, Node
@@ -35,9 +36,9 @@ var (
 	throwaway     = []string{"tmp", "temp", "log", "logs", "cache", ".cache", ".next", ".nuxt", "__pycache__", "node_modules"}
 )
 
-// explainRefusedWrite looks in a failed launch's last lines for a write to its read-only release. It returns
-// a sentence that says what the manifest needs to allow the write, or "" if there was none.
-// dirs are the paths by which the app may know its directory.
+// explainRefusedWrite searches a failed launch's last lines for a write to its read-only
+// release. It returns advice on how to allow that write in the manifest, or "" if there was no
+// such write. dirs are the paths by which the app may know its directory.
 func explainRefusedWrite(lines []string, dirs ...string) string {
 	for n, line := range slices.Backward(lines) {
 		if sqliteRefusal.MatchString(line) {
@@ -60,7 +61,7 @@ func explainRefusedWrite(lines []string, dirs ...string) string {
 	return ""
 }
 
-// within returns a path relative to the app's directory, if it is below it.
+// within returns file relative to the app's directory, and reports whether it is inside that directory.
 func within(file string, dirs []string) (_ string, inside bool) {
 	for _, dir := range dirs {
 		if dir != "" {
@@ -89,7 +90,8 @@ func adviseWritable(file string, isDir bool) string {
 	return fmt.Sprintf("it could not write %s, as its files are read-only: add %q to %s in torpor.toml, or to %s", file, place, key, other)
 }
 
-// explainDatabase must guess, since SQLite does not say which file it could not write.
+// explainDatabase gives advice on a database that SQLite could not write. It
+// must guess the file, since SQLite does not name it.
 func explainDatabase(lines, dirs []string) string {
 	const advice = "SQLite could not write its database, and the app's files are read-only: if that is %s, add %s to data.keep in torpor.toml"
 	for _, line := range slices.Backward(lines) {

@@ -9,13 +9,13 @@ import (
 )
 
 const (
-	// samples is how often in each interval a set counts its requests in flight.
+	// samples is how many times in each scaling interval a set counts its requests in flight.
 	samples = 30
-	// drainPoll is how often a replica that is leaving is looked at.
+	// drainPoll is how often a leaving replica is checked for requests in flight.
 	drainPoll = 20 * time.Millisecond
 )
 
-// keeper is the state of a set's goroutine.
+// scaler is the state of a replica set's goroutine, which decides how many replicas there are.
 type keeper struct {
 	*set
 	rule     manifest.Scale
@@ -25,7 +25,7 @@ type keeper struct {
 	trend    scale.Trend
 }
 
-// run keeps the set at its size until it is to stop, and then sees every replica out.
+// run keeps the set at the right size until the set is to stop, and then stops every replica.
 func (s *set) run(goal int) {
 	rule := s.Resolved.Release.Manifest.Scale
 	k := keeper{set: s, rule: rule, goal: min(max(goal, rule.Min), rule.Max)}
@@ -62,7 +62,7 @@ func (s *set) run(goal int) {
 	s.Report(lifecycle.Gone{Launch: s.Label.ID})
 }
 
-// stopAll reports whether every replica is gone.
+// stopAll tells every replica to stop, and reports whether all are gone.
 func (s *set) stopAll() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +73,8 @@ func (s *set) stopAll() bool {
 	return len(s.replicas) == 0
 }
 
-// givenUp reports whether all that remains of the set is replicas that would not die.
+// givenUp reports whether the set's only remaining replicas are those that
+// could not be stopped before the node had to exit.
 func (s *set) givenUp() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,17 +115,18 @@ func (k *keeper) report() {
 			k.Report(lifecycle.ReplicaFailed(f))
 		}
 	}
-	if size != k.reported { // First, so that whoever waits for it to be ready finds its size.
+	if size != k.reported { // Report the size first, so that a caller who waits for readiness then sees it.
 		k.reported = size
 		k.Report(size)
 	}
 	if isReady {
 		k.Report(lifecycle.Ready{Launch: k.Label.ID})
-		k.Report(size) // Only now is its goal recorded.
+		k.Report(size) // Report the size again, because the lifecycle records the goal only once the set is ready.
 	}
 }
 
-// rescale acts on an interval's load. It also replaces the replicas that have failed.
+// rescale sets the goal from the last interval's load, and starts or stops
+// replicas to meet it. That also replaces failed replicas.
 func (k *keeper) rescale() {
 	load, known := k.gauge.read(k.rule.Metric, k.routed())
 	if !k.Steady() {
@@ -140,7 +142,7 @@ func (k *keeper) rescale() {
 	k.shrink()
 }
 
-// shrink takes the newest replicas out of the routes, and stops each once it has drained.
+// shrink stops routing to the newest replicas beyond the goal, and stops each once it has drained.
 func (k *keeper) shrink() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -164,10 +166,10 @@ func (r *replica) drain() {
 	}
 }
 
-// gauge measures a set over one interval after another.
+// gauge measures a set's load, one interval at a time.
 type gauge struct {
 	since    time.Time
-	counters map[*replica]float64 // as they stood then
+	counters map[*replica]float64 // counters has each replica's reading at the start of the interval.
 
 	inFlight, samples int64
 }
@@ -180,13 +182,13 @@ func (g *gauge) sample(replicas []*replica) {
 	g.samples++
 }
 
-// read ends an interval, and returns a replica's mean load in it. What could not
-// be measured for every replica is unknown, and never taken for zero.
+// read ends an interval, and returns the mean load per replica in it. If any replica could
+// not be measured, the load is unknown; it is never taken to be zero.
 func (g *gauge) read(metric manifest.Metric, replicas []*replica) (load float64, known bool) {
 	last, now := *g, time.Now()
 	*g = gauge{since: now, counters: make(map[*replica]float64)}
 	if metric == manifest.MetricConcurrency {
-		// The whole load is shared among those that are there now, however few there were before.
+		// Divide the whole load among the current replicas, even if there were fewer earlier in the interval.
 		shares := last.samples * int64(len(replicas))
 		return float64(last.inFlight) / float64(max(shares, 1)), shares > 0
 	}
@@ -205,7 +207,7 @@ func (g *gauge) read(metric manifest.Metric, replicas []*replica) (load float64,
 	return load, known
 }
 
-// measure returns memory, or the counter whose rate is the metric.
+// measure returns the replica's memory in MiB or, for the other metrics, a counter whose rate is the metric.
 func (r *replica) measure(metric manifest.Metric) (float64, error) {
 	if metric == manifest.MetricRPS {
 		_, total := r.upstream.Load()

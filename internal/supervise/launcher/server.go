@@ -23,7 +23,7 @@ func (p *launch) prepareServer() {
 	})
 }
 
-// dial connects on a visitor's behalf.
+// dial connects to the server for a visitor, once any nap is over.
 func (p *launch) dial(ctx context.Context, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
 	if err := p.checkThawed(ctx); err != nil {
 		return nil, err
@@ -40,13 +40,15 @@ func (p *launch) guard(conn net.Conn, err error) (net.Conn, error) {
 
 func (p *launch) Upstream() *proxy.Upstream { return p.upstream }
 
-// runServer watches a server until it is told to stop it, and then does so.
+// run checks the server's readiness, watches the server until the supervisor
+// tells it to stop, and then stops it.
 func (p *launch) runServer() {
 	switch m := p.manifest(); {
 	case p.FirstProbe == nil:
 	case !m.Listens() && m.Ready.Check == manifest.CheckRunning:
 		p.endTurn()
-		p.Report(lifecycle.Ready{Launch: p.Label.ID}) // It is ready by having started, even if it has already finished.
+		// Such a server is ready as soon as it has started, even if it has already finished.
+		p.Report(lifecycle.Ready{Launch: p.Label.ID})
 	default:
 		p.Probe(*p.FirstProbe)
 	}
@@ -77,10 +79,10 @@ func (p *launch) reportExit(exit runner.Exit) {
 	}
 }
 
-// fail reports a failure, after putting it in the log behind the app's last words.
+// fail reports a failure to the supervisor. It first logs the failure, after the app's last output.
 func (p *launch) fail(detail string, timedOut bool) {
 	if p.wanted.Err() != nil {
-		return // It is the stop that caused it.
+		return // The launch was told to stop, and that caused the failure.
 	}
 	p.FlushOutput()
 	detail = p.diagnose(detail)

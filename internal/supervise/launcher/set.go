@@ -14,21 +14,21 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// set is a server that runs as several replicas. The supervisor sees one launch,
-// which is ready once all are, and has failed if one does before the release
-// has settled, or if none is left.
+// replicaSet is a server that runs as several replicas. The supervisor sees it as one
+// launch. The set is first ready when all of its replicas are. It has failed if a replica
+// fails before the release has settled, or if no replica is left.
 type set struct {
 	supervisor.LaunchSpec
 	launcher *Launcher
 	upstream *proxy.Upstream
-	wanted   context.Context // ends when it is to stop
+	wanted   context.Context // wanted ends when the set is to stop.
 	stop     context.CancelFunc
-	changed  chan struct{} // has a token when there is something for its goroutine to look at
+	changed  chan struct{} // changed notifies the set's goroutine.
 
-	mu       sync.Mutex // guards the rest, and the replicas' states; nothing is reported under it
+	mu       sync.Mutex // mu guards the fields below and the replicas' states. Nothing is reported while it is held.
 	replicas []*replica // oldest first
-	asked    bool       // the supervisor awaits the outcome of a probe
-	served   bool       // it has been ready
+	asked    bool       // asked means that the supervisor waits for the outcome of a readiness check.
+	served   bool       // served means that the set has been ready.
 	failures []lifecycle.Failed
 }
 
@@ -42,7 +42,7 @@ type replicaState int
 const (
 	probing replicaState = iota
 	routed
-	leaving // it gets no more requests
+	leaving // The replica gets no more requests.
 )
 
 func (l *Launcher) newSet(order supervisor.LaunchSpec) *set {
@@ -52,7 +52,7 @@ func (l *Launcher) newSet(order supervisor.LaunchSpec) *set {
 	return s
 }
 
-// add files a replica that is yet to be started or adopted. The caller holds s.mu.
+// add lists a new replica, which the caller then starts or adopts. The caller holds s.mu.
 func (s *set) add(id name.ID, firstRun bool) *replica {
 	r, order := new(replica), s.LaunchSpec
 	order.Label.ID = id
@@ -93,7 +93,7 @@ func (s *set) hear(r *replica, event lifecycle.Event) {
 		}
 	case lifecycle.Gone:
 		s.replicas = slices.DeleteFunc(s.replicas, func(other *replica) bool { return other == r })
-	default: // It is about the preparation, a proof or a nap, which is the whole set's.
+	default: // The event is about the preparation, a proof or a nap, and so concerns the whole set.
 		s.mu.Unlock()
 		defer s.mu.Lock()
 		s.Report(ofSet(event, s.Label.ID))
@@ -134,7 +134,8 @@ func (s *set) in(state replicaState) []*replica {
 
 func (s *set) count(state replicaState) int { return len(s.in(state)) }
 
-// first returns the oldest replica that takes requests, which is the last to be scaled away, or nil.
+// first returns the oldest replica that takes requests, or nil. That replica is
+// the last to be stopped when the set shrinks.
 func (s *set) first() *replica {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -151,7 +152,7 @@ func (*set) Wait() supervisor.Ending     { return supervisor.Ending{} }
 func (s *set) Probe(lifecycle.Probe) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.asked = true // Whichever is in doubt is being probed already.
+	s.asked = true // A replica that was unreachable is being checked already.
 	s.route()
 }
 
@@ -167,10 +168,11 @@ func (s *set) Prove(attempt uint64) {
 	})
 }
 
-// AwaitRuns is never called, as an app with replicas has no handshake.
+// AwaitRuns is never called, because an app with replicas has no handshake.
 func (*set) AwaitRuns() {}
 
-// CancelProof has nothing to undo, as an app with replicas has no handshake.
+// CancelProof ends any proof that is under way. There is no drain to end,
+// because an app with replicas has no handshake.
 func (s *set) CancelProof() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

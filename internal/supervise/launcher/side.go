@@ -23,7 +23,7 @@ func (p *launch) reportSide() {
 	}
 }
 
-// watchSide returns once the launch has exited or is to stop, and notes which.
+// watch returns once the launch has exited or must be stopped, and notes the reason.
 func (p *launch) watchSide() {
 	var limit <-chan time.Time
 	if p.Label.Role == lifecycle.RoleJob {
@@ -40,7 +40,7 @@ func (p *launch) watchSide() {
 	case <-p.wanted.Done():
 	case p.exposure = <-exposed:
 	case <-limit:
-		if isGone(p.running) { // One that ended while no node ran may be slow to say how.
+		if isGone(p.running) { // A job that ended while no node was running may be slow to report its exit. It has not overrun.
 			select {
 			case <-p.running.Exited():
 			case <-p.wanted.Done():

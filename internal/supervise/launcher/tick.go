@@ -31,7 +31,7 @@ func (p *launch) Post(tick timers.Tick, path string) timers.Result {
 		result.Detail = fmt.Sprintf("POST %s got no answer: %v", path, cmp.Or(context.Cause(ctx), err))
 		return result
 	}
-	_, _ = io.Copy(io.Discard, resp.Body) // The status has decided; the work may go on until the body ends.
+	_, _ = io.Copy(io.Discard, resp.Body) // The status has decided the outcome, but the app may work until the body ends.
 	_ = resp.Body.Close()
 	result.Status, result.Detail = &resp.StatusCode, fmt.Sprintf("POST %s answered %d", path, resp.StatusCode)
 	if resp.StatusCode < 300 {
@@ -42,7 +42,7 @@ func (p *launch) Post(tick timers.Tick, path string) timers.Result {
 	return result
 }
 
-// call makes a request of the node's own, with the instance's token.
+// call sends a request from the node to the server, with the instance's token.
 func (p *launch) call(ctx context.Context, method, path string, header http.Header) (*http.Response, error) {
 	r := p.Resolved
 	req, err := proxy.NewRequest(ctx, method, p.cfg.Site.Scheme(), p.cfg.Site.Authority(r), path)

@@ -15,17 +15,18 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// A launch is working above either of these levels. Idle servers, a JVM's and PostgreSQL's included, stay well below both.
+// A launch counts as working if it is above either of these levels. Idle
+// servers, including a JVM and PostgreSQL, stay well below both.
 const (
 	workingCPU = 0.05      // of a core
 	workingIO  = 256 << 10 // bytes a second
-	// cpuTick is the step in which the kernel counts. A single one says nothing.
+	// cpuTick is the unit in which the kernel counts CPU time. A single tick is not evidence of work.
 	cpuTick = 10 * time.Millisecond
 )
 
-// On a crowded machine, a launch that works may get too little of the CPU or the disk to reach those levels.
-// So a measurement ends with samples of whether the launch is busy, and some of them must find it at rest.
-// One would not do, since work that passes between two threads can slip through a sample.
+// On a crowded machine, a working launch may get too little of the CPU or the disk to reach those levels. So a
+// measurement ends with busySamples samples of whether the launch is busy, and restsNeeded of them must find it
+// at rest. One sample is not enough, because it can miss work that is passing from one thread to another.
 const (
 	samplingTime = 200 * time.Millisecond
 	busySamples  = 8
@@ -35,7 +36,8 @@ const (
 func (p *launch) Measure(e lifecycle.Measure) { p.launcher.measure(p.wanted, p.LaunchSpec, e) }
 func (s *set) Measure(e lifecycle.Measure)    { s.launcher.measure(s.wanted, s.LaunchSpec, e) }
 
-// measure reports how hard some of a server's instance's launches work, unless ctx ends first.
+// measure watches the launches that e names, and reports to the supervisor
+// whether they worked. It reports nothing if ctx ends first.
 func (l *Launcher) measure(ctx context.Context, server supervisor.LaunchSpec, e lifecycle.Measure) {
 	l.work.Go(func() {
 		launches := slices.DeleteFunc(l.launchesOf(server.Label.InstanceID), func(p *launch) bool {
@@ -47,7 +49,8 @@ func (l *Launcher) measure(ctx context.Context, server supervisor.LaunchSpec, e 
 	})
 }
 
-// findWork watches launches for a span of time. It says in a phrase how one of them has worked, or "" if all were quiet.
+// findWork watches launches for a span of time. It returns a phrase that
+// describes the work of one of them, or "" if all were quiet.
 func findWork(ctx context.Context, launches []*launch, span time.Duration) (string, error) {
 	var readings []workReading
 	for _, p := range launches {
@@ -83,8 +86,8 @@ func findWork(ctx context.Context, launches []*launch, span time.Duration) (stri
 	return "", nil
 }
 
-// isBusy reports whether the launch wants a core or the disk at this moment.
-// One that is paused for a copy of its data cannot show that, and is taken to.
+// isBusy reports whether the launch is using or waiting for a core or the disk at this moment. A launch
+// that is paused for a copy of its data counts as busy, since there is no way to tell.
 func (p *launch) isBusy() bool {
 	gauge, ok := p.running.(runner.Gauge)
 	return ok && (gauge.IsBusy() || p.isPaused())
@@ -105,7 +108,8 @@ func (p *launch) readWork() workReading {
 	return workReading{}
 }
 
-// workSince says in a phrase how hard the launch has worked since a reading, or "" if it has been quiet or that is not known.
+// workSince returns a phrase that describes the launch's work since an earlier reading.
+// It returns "" if the launch has been quiet, or if that is not known.
 func (p *launch) workSince(before workReading) string {
 	after := p.readWork()
 	if before.at.IsZero() || after.at.IsZero() {

@@ -10,10 +10,11 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 )
 
-// waiterPoll is how often a shutdown looks whether requests are still waiting.
+// waiterPoll is how often a shutdown checks whether requests are still waiting.
 const waiterPoll = 10 * time.Millisecond
 
-// Enter admits a request that need not wait, and returns nil otherwise.
+// Enter admits a request if the instance is serving. Otherwise it returns nil,
+// and the caller calls [Supervisor.Wait].
 func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
 	r, ok := s.cfg.Catalog.Resolve(n)
 	if !ok {
@@ -25,30 +26,34 @@ func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstre
 	return nil
 }
 
-// Wait wakes an instance if need be and admits a visit, as [gate.Gate.Wait] does.
+// Wait admits a visitor's request, after waking the instance if it is asleep. See [gate.Gate.Wait].
 func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
 	return s.Admit(ctx, n, gate.Want{Visit: true, Timeout: patience, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
 }
 
-// Admit is Wait for whatever want describes.
+// Admit is the general form of [Supervisor.Wait], for callers that are not visitors.
+//
+// It makes the instance live and queues the caller at the instance's gate. The gate then calls
+// [instance.look], the lifecycle sees that a request is waiting, and that starts the wake.
 func (s *Supervisor) Admit(ctx context.Context, n name.Instance, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
 	r, ok := s.cfg.Catalog.Resolve(n)
 	if !ok {
-		return nil, &gate.Refusal{Reason: gate.Stopped} // It was removed just now.
+		return nil, &gate.Refusal{Reason: gate.Stopped} // The instance was removed just now.
 	}
 	i := s.pin(r)
 	defer i.unpin()
 	return i.wait(ctx, want)
 }
 
-// wait waits at the instance's gate, as one of its app's share of the node's waiters.
+// wait queues the caller at the instance's gate. The caller counts towards its
+// app's share of the node's wait queue.
 func (i *instance) wait(ctx context.Context, want gate.Want) (*gate.Pass[*proxy.Upstream], error) {
 	want.App = i.name.App()
 	return i.gate.Wait(ctx, want)
 }
 
-// Unhealthy returns why an instance that is not awake could not be woken, as
-// far as is known without trying, or nil.
+// Unhealthy returns the refusal that a visitor to a sleeping instance can
+// expect, or nil if a wake should succeed. It does not try a wake.
 func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
 	r, ok := s.cfg.Catalog.Resolve(n)
 	if !ok {

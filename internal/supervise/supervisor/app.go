@@ -11,31 +11,31 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// app is what an app's instances share. Its lock is held for the whole of each
-// of their steps, so that their changes reach the journal in the order made.
+// app is the state that an app's instances share: chiefly the progress of its rollouts. Each step of an
+// instance runs with the app's lock held, so changes reach the journal in the order in which they were made.
 type app struct {
 	sup  *Supervisor
 	name name.App
 
-	timetable string // what its timers were last declared from; guarded by sup.declaring
+	timetable string // timetable describes what the timers were last declared from. It is guarded by sup.declaring.
 
 	mu        sync.Mutex // guards the rest
-	edition   uint64     // of the catalog, that book and plans reflect
+	edition   uint64     // generation is the catalog generation that rollout and plans reflect.
 	plans     map[name.Release]*lifecycle.Plan
 	book      rollout.AppState
-	journaled uint64 // the book's Seq when the journal last took it
+	journaled uint64 // journaled is rollout.Seq as of the last write to the journal.
 	cohort    rollout.Queue
-	marked    map[name.Instance]bool // those with a marker, which must see each rollback
-	atRisk    map[name.Instance]bool // those of them that are not down
+	marked    map[name.Instance]bool // marked has the instances with a marker, which must be told of each rollback.
+	atRisk    map[name.Instance]bool // atRisk has the marked instances that are not down yet.
 	notes     []Note
 	chores    chores
 }
 
-// chores is what a step leaves for later, as it needs other instances' locks.
+// followUp is the work that a step leaves for later, because it needs the locks of other instances.
 type chores struct {
 	due    bool
-	halted bool            // the book has a new record
-	retime []name.Instance // they are to run another release than before
+	halted bool            // A rollout has been halted.
+	retime []name.Instance // These instances have a new target release, and so may have other timers.
 }
 
 func (s *Supervisor) app(n name.App) *app {
@@ -48,7 +48,7 @@ func (s *Supervisor) app(n name.App) *app {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.apps[n] == nil {
-		// Neither of these can be the real one, so the first look finds a change.
+		// The timetable and the generation are impossible values, so the first comparison finds a change.
 		s.apps[n] = &app{
 			sup: s, name: n, timetable: "unknown", edition: ^uint64(0),
 			marked: make(map[name.Instance]bool), atRisk: make(map[name.Instance]bool),
@@ -57,7 +57,8 @@ func (s *Supervisor) app(n name.App) *app {
 	return s.apps[n]
 }
 
-// view returns the book and the plans, no older than any earlier read of the catalog.
+// current returns the app's rollout state and its releases' plans. Both are at
+// least as new as any earlier read of the catalog.
 func (a *app) view() (rollout.AppState, map[name.Release]*lifecycle.Plan) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -71,13 +72,13 @@ func (a *app) view() (rollout.AppState, map[name.Release]*lifecycle.Plan) {
 	}
 	a.book.Follow(edition.Channels, func(r name.Release) bool { return edition.Releases[r] != nil })
 	if a.book.Seq != a.journaled {
-		_ = a.append(journal.Entry{}) // If this fails, the book goes with the next entry.
+		_ = a.append(journal.Entry{}) // If this write fails, the next entry carries the rollout state.
 	}
 	return a.book, a.plans
 }
 
-// append adds the book to an entry unless the journal has it, so that no fact
-// can be durable without the records made before it. The caller holds a.mu.
+// append writes an entry to the journal, together with the rollout state if that has changed. So an instance's
+// facts are never durable without the halts that were recorded before them. The caller holds a.mu.
 func (a *app) append(entry journal.Entry) error {
 	if a.book.Seq != a.journaled {
 		entry.AppRollout = &journal.AppRollout{App: a.name, AppRollout: a.book}
@@ -89,7 +90,8 @@ func (a *app) append(entry journal.Entry) error {
 	return err
 }
 
-// stepped takes note of an instance's step. The caller holds a.mu.
+// stepped updates the app after a step of one of its instances, and schedules
+// any follow-up. The caller holds a.mu.
 func (a *app) stepped(i *instance, before lifecycle.State, bookBefore rollout.AppState) {
 	now := i.state
 	if now.Facts.Marker != nil && now.Config.StopFor != lifecycle.ByRemoval {
@@ -104,7 +106,8 @@ func (a *app) stepped(i *instance, before lifecycle.State, bookBefore rollout.Ap
 	if a.book.Seq != bookBefore.Seq && !slices.Equal(epochs(a.book), epochs(bookBefore)) {
 		due, a.chores.halted = true, true
 	}
-	// An instance that has just become live had no target, which is no change unless it brings a retry.
+	// An instance that has just become live had no target before. Getting its first
+	// target is not a change, unless a retry came with it.
 	known := before.Config.Plans != nil || now.Facts.Retried != before.Facts.Retried
 	if len(a.book.Records) > 0 && known && now.Target.Release != before.Target.Release {
 		due, a.chores.retime = true, append(a.chores.retime, i.name)
@@ -145,7 +148,8 @@ func (a *app) doChores() {
 	a.giveTurns()
 }
 
-// giveTurns lets those that wait for a turn look again, for as long as they get one.
+// grantSlots steps the instances at the head of the rollout queue, so that each can take
+// a free slot. It repeats until the head of the queue stops changing.
 func (a *app) giveTurns() {
 	for asked := []name.ID(nil); ; {
 		a.mu.Lock()

@@ -13,7 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// DropState is [Supervisor.Forget] for an instance that is another node's now. Its logs stay.
+// DropState is [Supervisor.Forget] for an instance that has moved to another
+// node. The instance's logs are kept.
 func (s *Supervisor) DropState(ctx context.Context, id name.ID) error {
 	if err := s.awaitGone(ctx, id); err != nil {
 		return err
@@ -21,10 +22,10 @@ func (s *Supervisor) DropState(ctx context.Context, id name.ID) error {
 	return errors.Join(s.cfg.Launcher.DropCache(id), s.cfg.Journal.Forget(ctx, []name.ID{id}))
 }
 
-// ImportState gives an instance that the node does not have yet the facts about its data,
-// and its app the record of a failure that another node has seen, unless that is nil.
+// ImportState stores the facts of an instance that is moving to this node. If halt is not nil,
+// the instance's app also takes on that halt, which another node has recorded.
 func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Record) error {
-	for !s.rest(i.ID, facts) { // A request may still be leaving its earlier self.
+	for !s.rest(i.ID, facts) { // The instance may still be live from an earlier stay on this node, until its last request leaves.
 		time.Sleep(waiterPoll)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -48,7 +49,7 @@ func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts
 	return s.cfg.Journal.Flush(ctx)
 }
 
-// rest sets the facts of an instance, unless it is live.
+// setRestingFacts sets the facts of an instance that is not live. It reports false if the instance is live.
 func (s *Supervisor) rest(id name.ID, facts lifecycle.Facts) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -11,9 +11,9 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Changed makes the instances that a catalog change concerns act on it. It
-// returns once their new timers are durable or cannot be, so that no occurrence
-// after a deploy is lost to a crash.
+// Changed applies a change of the catalog, such as a promotion, to the instances that
+// it affects. It returns once their new timers are durable, or the write has failed,
+// so that a crash just after a deploy loses no occurrence.
 func (s *Supervisor) Changed(change catalog.Change) {
 	s.cfg.Timers.Remove(change.Removed)
 	wrote := s.declare(change.Instances)
@@ -32,11 +32,12 @@ func (s *Supervisor) Changed(change catalog.Change) {
 		s.app(app).refresh()
 	}
 	if wrote {
-		_ = s.cfg.Journal.Flush(context.Background()) // It reports its own trouble, and tries again.
+		_ = s.cfg.Journal.Flush(context.Background()) // The journal reports its own errors, and retries.
 	}
 }
 
-// refresh brings an instance into line with the catalog. Most sleepers have nothing to do.
+// refresh gives an instance its current configuration. A sleeping instance is
+// made live only if it has something to do.
 func (s *Supervisor) refresh(n name.Instance) {
 	r, offer, ok := s.cfg.Catalog.Offer(n)
 	if !ok {
@@ -50,8 +51,8 @@ func (s *Supervisor) refresh(n name.Instance) {
 	}
 }
 
-// refresh brings an app's instances into line with the catalog and the book. It
-// looks at all of them only if a release that they may be given runs unasked.
+// refresh gives an app's instances their current configuration. Sleeping instances without a marker
+// are visited only if a release that they may get has to run without a request.
 func (a *app) refresh() {
 	for _, i := range a.sup.liveInstances(a.name) {
 		i.reconfigure()
@@ -70,7 +71,7 @@ func (a *app) refreshAll() {
 	}
 }
 
-// instances returns the names of the app's instances, in order.
+// instances returns the sorted names of the app's instances.
 func (a *app) instances() []name.Instance {
 	instances := a.sup.cfg.Catalog.Instances(a.name)
 	names := make([]name.Instance, len(instances))
@@ -81,7 +82,8 @@ func (a *app) instances() []name.Instance {
 	return names
 }
 
-// releasesInPlay returns the installed releases, or all while any has failed.
+// releasesInPlay returns the releases that the app's instances may run: the
+// installed releases or, while any rollout is halted, all of them.
 func (a *app) releasesInPlay() (releases []*catalog.Release) {
 	book, _ := a.view()
 	if len(book.Records) > 0 {
@@ -95,8 +97,8 @@ func (a *app) releasesInPlay() (releases []*catalog.Release) {
 	return releases
 }
 
-// declare gives the app's instances the timers of the releases that they will
-// run. It leaves the sleepers alone if that cannot have changed.
+// declare gives the app's instances the timers of the releases that they will run. It
+// skips sleeping instances if their timers cannot have changed.
 func (a *app) declare() (wrote bool) {
 	a.sup.declaring.Lock()
 	defer a.sup.declaring.Unlock()
@@ -112,7 +114,7 @@ func (a *app) declare() (wrote bool) {
 	return a.sup.declareLocked(live)
 }
 
-// describeTimetable returns a text that changes whenever a sleeper's timers may have to.
+// describeTimetable returns a text that changes whenever a sleeping instance's timers may have to change.
 func (a *app) describeTimetable() string {
 	var text strings.Builder
 	book, _ := a.view()
@@ -149,7 +151,8 @@ func (s *Supervisor) declareLocked(names []name.Instance) (wrote bool) {
 	})
 }
 
-// willRun returns r with the release that it is to run. One that is down keeps the installed one.
+// willRun returns r with the release that the instance will run. For an
+// instance that is down, that is the installed release.
 func (s *Supervisor) willRun(r catalog.Resolved) catalog.Resolved {
 	if book, _ := s.app(r.Name.App()).view(); len(book.Records) > 0 {
 		r, _ = s.cfg.Catalog.As(r, s.Observe(r).State.Target)

@@ -35,8 +35,10 @@ func (s *Supervisor) Rearmed(id name.ID) {
 	}
 }
 
-// Deliver implements [timers.Target]. It is this path into the gate, and no
-// header, that denies a tick idle credit.
+// Deliver implements [timers.Target]. It wakes the instance and then posts the tick or runs the job.
+//
+// A tick does not renew the idle window, because it enters the gate here and not as a
+// visit. No header decides that, so a visitor cannot pose as a tick.
 func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 	r, ok := s.cfg.Catalog.Resolve(tick.Instance)
 	if !ok || r.ID != tick.ID {
@@ -53,7 +55,7 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 	if job := s.claimAdoptedJob(tick); job != nil {
 		return i.finishJob(job)
 	}
-	// The start's own time limit bounds this wait.
+	// The start's own timeout bounds this wait.
 	pass, err := i.wait(context.Background(), gate.Want{Cause: string(lifecycle.ByTimer), Detail: tick.What()})
 	if err != nil {
 		return unreached("the instance did not wake: " + err.Error())
@@ -95,7 +97,7 @@ func unreached(why string) timers.Result {
 	return timers.Result{Outcome: journal.Unreached, Detail: why}
 }
 
-// serverBehind returns the server that a pass leads to, or nil if it is gone.
+// serverBehind returns the server launch that upstream connects to, or nil if that launch is gone.
 func (i *instance) serverBehind(upstream *proxy.Upstream) *task {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -122,7 +124,7 @@ func (i *instance) finishJob(job *task) timers.Result {
 		result.Status = &end.Exit.Status
 	}
 	switch {
-	case end.Interrupted: // Whatever its status, it had not finished, and that is not its fault.
+	case end.Interrupted: // The job had not finished, whatever its exit status, and is not at fault.
 		result.Outcome, result.Detail = journal.Unreached, "the job was cut short by a swap or a stop"
 	case end.Err != nil:
 		result.Detail = "the job could not start: " + end.Err.Error()
@@ -141,7 +143,7 @@ type jobKey struct {
 	occurrence int64
 }
 
-// claimAdoptedJob returns the job that an earlier node began for a tick, if there is one.
+// claimAdoptedJob returns the job that the previous node process started for a tick, or nil.
 func (s *Supervisor) claimAdoptedJob(tick timers.Tick) *task {
 	job, _ := s.adoptedJobs.LoadAndDelete(jobKey{instance: tick.ID, schedule: tick.Name, occurrence: tick.At.Unix()})
 	claimed, _ := job.(*task)

@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// begin carries out an effect, or sets it going if it is slow. It returns the
+// begin carries out an effect, or starts it in the background if it is slow. It returns the
 // outcome if that is known at once. The caller holds i.mu and the app's lock.
 func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	switch e := effect.(type) {
@@ -45,7 +45,7 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 			i.sup.cfg.Timers.SetAlarm(i.resolved.Instance, e.Alarm)
 		}
 	case lifecycle.OpenGate:
-		i.show() // A page must not be ahead of its assets.
+		i.show() // Switch the static files first, so that no page refers to assets that are not served yet.
 		i.gate.Open(i.launches[e.Launch].Upstream())
 	case lifecycle.CloseGate:
 		i.gate.Close(e.Timeout)
@@ -88,8 +88,10 @@ func (i *instance) check(e lifecycle.Check) {
 	})
 }
 
-// announceDown makes an event if the last step has left the instance down. It needs the app's lock held.
-// The state before cannot say whether that is news: one that has just become live has no target.
+// announceDown records an event if the last step took the instance down. The caller holds the app's lock.
+//
+// Comparing with the state before the step is not enough, because an instance that has just become live
+// has no target and so looks down. The app's atRisk set remembers who was not down.
 func (i *instance) announceDown(before lifecycle.State) {
 	now := i.state
 	marked := now.Facts.Marker != nil && now.Config.StopFor != lifecycle.ByRemoval
@@ -103,7 +105,7 @@ func (i *instance) announceDown(before lifecycle.State) {
 		return
 	}
 	release := now.Facts.Marker.Release
-	_ = i.app.append(journal.Entry{Events: []journal.Event{{ // The journal reports its own trouble.
+	_ = i.app.append(journal.Entry{Events: []journal.Event{{ // The journal reports its own errors.
 		At: time.Now(), Instance: i.name, Kind: lifecycle.WentDown, Cause: lifecycle.ByFailure, Release: release,
 		Detail: fmt.Sprintf("%s may have migrated its data, so no older release may start", release),
 	}}})
@@ -128,7 +130,7 @@ func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 	if witness := i.sup.cfg.Replicator; witness != nil {
 		entry.Done, i.recorded = witness.Replicate(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
 	}
-	// The journal reports its own trouble. Only a write that is awaited matters here.
+	// The journal reports its own errors. The lifecycle hears of one only if it is waiting for this write.
 	if err := i.app.append(entry); err != nil && r.Write != 0 {
 		return lifecycle.Recorded{Write: r.Write, Err: err}
 	}

@@ -7,12 +7,13 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Resident is an instance that has a server.
+// Resident is an instance whose server is in memory.
 type Resident struct {
 	Instance name.Instance
-	// Leaving says that its memory is about to be free, and Evictable that it could be.
+	// Leaving means that the instance is already on its way to sleep. Evictable
+	// means that it could be put to sleep now.
 	Leaving, Evictable bool
-	Pinned             bool // it never will be
+	Pinned             bool // Pinned means that the instance never sleeps.
 	ReadyAt, IdleSince time.Time
 }
 
@@ -32,7 +33,7 @@ func (s *Supervisor) Residents() (all []Resident) {
 	return all
 }
 
-// Evict has an instance sleep early, if it is still evictable. It does not wait.
+// Evict asks an instance to sleep early, if it is still evictable. It does not wait.
 func (s *Supervisor) Evict(n name.Instance) {
 	if r, ok := s.cfg.Catalog.Resolve(n); ok {
 		if i := s.lookup(r.ID); i != nil {

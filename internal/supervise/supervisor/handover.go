@@ -7,15 +7,16 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 )
 
-// HandoffState is what a supervisor leaves to the one that replaces it while apps run.
+// HandoffState is what a supervisor passes to its successor in an upgrade, while the apps keep running.
 type HandoffState struct {
-	Instances map[name.ID]lifecycle.HandoffState `json:"bequests"`  // of the live instances
-	InFlight  map[name.ID]int                    `json:"in_flight"` // the requests that it still carries, by server
+	Instances map[name.ID]lifecycle.HandoffState `json:"bequests"` // Instances has the state of each live instance.
+	// InFlight counts, by server launch, the requests that the old process is still serving.
+	InFlight map[name.ID]int `json:"in_flight"`
 }
 
-// HandOver ends the supervisor's work and leaves every launch as it is. Requests
-// in flight go on, and streams for their instance's drain time. Those that wait,
-// and all later ones, are refused with [gate.HandedOver].
+// HandOver ends the supervisor's work and leaves every launch running. Requests in flight go on, and open
+// streams get their instance's drain time. Waiting requests, and all later ones, are refused with
+// [gate.HandedOver].
 func (s *Supervisor) HandOver() HandoffState {
 	s.handedOver.Store(true)
 	handoff := HandoffState{Instances: make(map[name.ID]lifecycle.HandoffState)}
@@ -36,7 +37,7 @@ func (s *Supervisor) HandOver() HandoffState {
 // HandedOver reports whether [Supervisor.HandOver] has been called.
 func (s *Supervisor) HandedOver() bool { return s.handedOver.Load() }
 
-// eachServer calls do for every server. It holds no lock meanwhile.
+// eachServer calls do for every server launch, with no lock held.
 func (s *Supervisor) eachServer(do func(name.ID, *gate.Gate[*proxy.Upstream], *proxy.Upstream)) {
 	for _, i := range s.liveInstances("") {
 		i.mu.Lock()
@@ -51,7 +52,7 @@ func (s *Supervisor) eachServer(do func(name.ID, *gate.Gate[*proxy.Upstream], *p
 	}
 }
 
-// InFlight returns how many requests each server has that has any.
+// InFlight counts the requests in flight by server launch. Servers with none are left out.
 func (s *Supervisor) InFlight() map[name.ID]int {
 	counts := make(map[name.ID]int)
 	s.eachServer(func(id name.ID, g *gate.Gate[*proxy.Upstream], upstream *proxy.Upstream) {
@@ -62,7 +63,7 @@ func (s *Supervisor) InFlight() map[name.ID]int {
 	return counts
 }
 
-// EndStreams ends the streams to a server, which a successor is about to stop.
+// EndStreams ends the open streams to a server that the successor is about to stop.
 func (s *Supervisor) EndStreams(server name.ID) {
 	s.eachServer(func(id name.ID, g *gate.Gate[*proxy.Upstream], upstream *proxy.Upstream) {
 		if id == server {
@@ -71,7 +72,7 @@ func (s *Supervisor) EndStreams(server name.ID) {
 	})
 }
 
-// handoff returns what the predecessor said of an instance, or nil.
+// handoff returns the state that the predecessor passed on for an instance, or nil.
 func (s *Supervisor) handoff(id name.ID) *lifecycle.HandoffState {
 	if b, ok := s.cfg.Inherited.Instances[id]; ok {
 		return &b
@@ -79,7 +80,8 @@ func (s *Supervisor) handoff(id name.ID) *lifecycle.HandoffState {
 	return nil
 }
 
-// carry counts the predecessor's requests to a server as this gate's own.
+// carry counts the predecessor's requests to a server as in flight at this
+// gate, so that the server is not stopped under them.
 func (i *instance) carry(server name.ID, upstream *proxy.Upstream) {
 	s := i.sup
 	if server == i.state.Facts.Launch {
@@ -89,14 +91,15 @@ func (i *instance) carry(server name.ID, upstream *proxy.Upstream) {
 	defer s.carrying.Unlock()
 	for n := range s.cfg.Inherited.InFlight[server] {
 		pass := i.gate.Carry(upstream)
-		if n == 0 { // It is the last to leave.
+		if n == 0 { // The first pass is the last to leave, so it stands for the streams.
 			pass.Stream(func() { s.cfg.EndInheritedStreams(server) })
 		}
 		s.carried[server] = append(s.carried[server], pass)
 	}
 }
 
-// StillInFlight takes the predecessor's latest counts, which only fall.
+// StillInFlight takes the predecessor's latest counts, which only fall, and
+// returns the passes of the requests that have ended.
 func (s *Supervisor) StillInFlight(counts map[name.ID]int) {
 	var ended []*gate.Pass[*proxy.Upstream]
 	s.carrying.Lock()

@@ -14,43 +14,43 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// instance is a live instance. Whoever has news takes its lock, steps the core
-// and begins the effects, none of which blocks.
+// instance is a live instance. It has no goroutine: whoever has an event for it takes its
+// lock, runs [lifecycle.Step] and begins the effects, none of which blocks.
 type instance struct {
 	sup   *Supervisor
 	app   *app
 	name  name.Instance
 	id    name.ID
 	gate  *gate.Gate[*proxy.Upstream]
-	pins  atomic.Int32                    // callers who need it to stay live; raised only under sup.mu
-	shown atomic.Pointer[catalog.Release] // see [Supervisor.Shown]; as of the last step; nil before the first
+	pins  atomic.Int32                    // pins counts the callers that need the instance to stay live. It is raised only under sup.mu.
+	shown atomic.Pointer[catalog.Release] // shown is the release that [Supervisor.Shown] returns. It is nil before the first step.
 
 	mu         sync.Mutex // guards the rest
 	state      lifecycle.State
-	resolved   catalog.Resolved  // what state.Config was made from
-	launches   map[name.ID]*task // of the state's servers and sides
-	asked      *LaunchSpec       // the task that this step is about
-	stopTimer  func() bool       // of the one for state.LookAt; nil if none
+	resolved   catalog.Resolved  // resolved is the catalog entry that state.Config was made from.
+	launches   map[name.ID]*task // launches has the servers and the auxiliary launches that state lists.
+	asked      *LaunchSpec       // asked describes the job or exec that the current step may start.
+	stopTimer  func() bool       // stopTimer cancels the timer for state.LookAt. It is nil if there is no timer.
 	listeners  map[lifecycle.Order][]chan<- error
-	dependents []name.Instance // one for each launch that needs it
-	seized     lifecycle.Cause // of its [DataLock]; empty if it has none
-	recorded   lifecycle.Facts // the last that the journal was given
-	retired    bool            // it is no longer live, and ignores news
+	dependents []name.Instance // dependents has one entry for each launch that needs this instance.
+	seized     lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
+	recorded   lifecycle.Facts // recorded has the facts that were last given to the journal.
+	retired    bool            // retired means that the instance is no longer live, and ignores events.
 }
 
-// task is a launch with what it was ordered to be.
+// task is a launch together with its spec.
 type task struct {
 	Launch
 	order LaunchSpec
-	// These are the order's, until they have been closed.
+	// These are the sending ends of the spec's Awaited and Recorded. Each is set to nil once it is closed.
 	awaited, recorded chan struct{}
 }
 
-// pin returns r's instance, which stays live at least until unpin.
+// pin makes r's instance live and returns it. The instance stays live at least until unpin.
 func (s *Supervisor) pin(r catalog.Resolved) *instance { return s.pinWith(r, nil) }
 
-// pinWith is pin. If the instance has to be made live, first gives it its first
-// event, with its lock held.
+// pinWith is pin with a hook. If the instance was not live and first is not nil,
+// first gives the instance its first event, with i.mu held.
 func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instance {
 	fresh := &instance{sup: s, app: s.app(r.Name.App()), name: r.Name, id: r.ID, resolved: r, launches: make(map[name.ID]*task)}
 	fresh.gate = gate.New[*proxy.Upstream](s.cfg.WaitQueue, fresh.look)
@@ -69,7 +69,8 @@ func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instanc
 	i.pins.Add(1)
 	s.mu.Unlock()
 
-	// The catalog is read again now that changes can find the instance.
+	// Read the catalog again now that the instance is listed as live, or a change
+	// made in between would be missed.
 	switch {
 	case wasLive:
 	case first != nil:
@@ -88,7 +89,7 @@ func (i *instance) unpin() {
 	}
 }
 
-// send steps the instance with news.
+// send steps the instance with an event.
 func (i *instance) send(ev lifecycle.Event) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -105,7 +106,8 @@ func (i *instance) reconfigure() {
 
 // The methods below need i.mu held.
 
-// readConfig reads the catalog. Under the lock, an older read cannot overtake a newer.
+// readConfig returns the instance's current configuration. Reading under i.mu
+// keeps an older read from being applied after a newer one.
 func (i *instance) readConfig() lifecycle.Config {
 	r, config, ok := i.app.configFor(i.name, i.id)
 	if !ok {
@@ -134,7 +136,7 @@ func (s *Supervisor) isFenced() bool {
 	return s.fenced
 }
 
-// input returns all of the core's input but the app's part.
+// input gathers the input of [lifecycle.Step], except for the part that needs the app's lock.
 func (i *instance) input() lifecycle.Input {
 	traffic := i.gate.Observe()
 	r, _ := i.sup.cfg.Catalog.As(i.resolved, i.state.Target)
@@ -148,7 +150,7 @@ func (i *instance) input() lifecycle.Input {
 	return in
 }
 
-// step runs the core on ev, and on whatever follows at once.
+// step runs the lifecycle on ev, and then on each event that follows from it at once.
 func (i *instance) step(ev lifecycle.Event) {
 	if i.retired {
 		return
@@ -170,7 +172,7 @@ func (i *instance) step(ev lifecycle.Event) {
 	i.retireIfAtRest()
 }
 
-// stepOnce returns the outcomes that are known at once.
+// stepOnce runs one [lifecycle.Step] and begins its effects. It returns the outcomes that are known at once.
 func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []lifecycle.Event) {
 	a, before := i.app, i.state
 	a.mu.Lock()
@@ -202,7 +204,7 @@ func (i *instance) setTimer() {
 	}
 }
 
-// retireIfAtRest leaves nothing of the instance but its facts.
+// retireIfAtRest drops an instance that has nothing to do and no pins. Only its facts are kept.
 func (i *instance) retireIfAtRest() {
 	if i.retired || !i.state.AtRest() {
 		return

@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Keep wakes an instance for a launch that needs it, and keeps it awake until
-// release. ready waits until it serves, or says why it will not.
+// Keep wakes a dependency for a launch of dependent, and keeps it awake until drop is called.
+// ready waits until the dependency serves, or returns the reason why it will not.
 func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func()) {
 	i := s.pin(r)
 	i.changeNeeders(func() { i.dependents = append(i.dependents, dependent) })
@@ -41,7 +41,8 @@ func (i *instance) changeNeeders(change func()) {
 	i.step(lifecycle.Configured{Config: i.readConfig()})
 }
 
-// addNeeders completes a config. In a shutdown an instance outlasts those that need it. The caller holds i.mu.
+// withDependents adds the instance's dependents to a configuration. In a shutdown, a dependency
+// keeps running until its dependents have stopped. The caller holds i.mu.
 func (i *instance) addNeeders(c lifecycle.Config, stopped bool) lifecycle.Config {
 	c.Dependents = len(i.dependents)
 	if c.Dependents == 0 {

@@ -10,7 +10,7 @@ import (
 
 var errNotPermitted = errors.New("its release may no longer run")
 
-// orderFor returns the order for a launch. The caller holds i.mu.
+// specFor returns the spec of a launch. The caller holds i.mu.
 func (i *instance) orderFor(label runner.Label) LaunchSpec {
 	label.Instance, label.InstanceID = i.name, i.id
 	r, exists := i.sup.cfg.Catalog.As(i.resolved, label.Version)
@@ -27,7 +27,8 @@ func (i *instance) orderFor(label runner.Label) LaunchSpec {
 	}
 }
 
-// permits asks the core, with the catalog and the book as they are at this moment.
+// permits asks the lifecycle whether a launch may still spawn, given the
+// catalog and the rollout state as they are now.
 func (i *instance) permits(id name.ID) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -52,7 +53,7 @@ func (i *instance) start(order LaunchSpec) *task {
 	return t
 }
 
-// releasePrepared lets the launches go on that no longer have to wait for the journal.
+// unblockPrepared lets a launch spawn once it no longer has to wait for the journal.
 func (i *instance) releasePrepared() {
 	for id, t := range i.launches {
 		if t.recorded != nil && !i.state.MustPrepare(id) {
@@ -74,7 +75,8 @@ func (i *instance) startServer(e lifecycle.Start) {
 	i.start(order).awaited = awaited
 }
 
-// hasten tells a server that may be waiting for its turn when somebody has come to wait for it.
+// markAwaited tells a server launch that someone now waits for it, which puts
+// it ahead in the node's queue of starts.
 func (i *instance) hasten(in lifecycle.Input) {
 	if t := i.launches[i.state.Launch.ID]; t != nil && t.awaited != nil && i.state.IsAwaited(in) {
 		close(t.awaited)

@@ -13,56 +13,56 @@ import (
 )
 
 // Launcher does the slow work that effects call for. Start, Check and Undo return at
-// once, and call back later, never on the caller's goroutine.
+// once. They call back later, and never on the caller's goroutine.
 type Launcher interface {
-	// Recover returns what earlier nodes left. Call it once, before Start.
+	// Recover returns the launches that earlier node processes left behind. Call it once, before Start.
 	Recover(context.Context) ([]Found, error)
 	Start(LaunchSpec) Launch
-	// Check verifies the files of r's release, and prepares them for its instance.
+	// Check verifies the files of r's release, and prepares them for r's instance.
 	Check(r catalog.Resolved, copyAhead bool, done func(error))
-	// Undo restores the snapshot that was taken for an attempt.
+	// Undo restores the snapshot that was taken before the first run that the given launch began.
 	Undo(r catalog.Resolved, attempt name.ID, done func(error))
-	// DropCache deletes what is kept for an instance's next wake.
+	// DropCache deletes what is kept to speed up an instance's next wake.
 	DropCache(name.ID) error
-	// Forget also deletes the output of an instance that has been removed.
+	// Forget is DropCache for an instance that has been removed. It deletes the instance's logs too.
 	Forget(name.ID) error
 
 	// Hurry ends every grace period, now and from now on.
 	Hurry()
-	// Wait returns once every launch has reported its end or, after Hurry, has been given up.
+	// Wait returns once every launch has reported its end or, after Hurry, has been abandoned.
 	Wait()
 }
 
-// LaunchSpec says what to launch, and whom to tell.
+// LaunchSpec says what to launch, and how the launch reports back.
 type LaunchSpec struct {
 	Label runner.Label
 	// Resolved has the release and the secrets of the label's version.
 	Resolved catalog.Resolved
 
-	FirstProbe  *lifecycle.Probe // for a server, as soon as it runs
-	Replicas    int              // that its instance last had
-	Args        []string         // an exec's
+	FirstProbe  *lifecycle.Probe // FirstProbe is the readiness check that a server gets as soon as it runs.
+	Replicas    int              // Replicas is the number of replicas that the instance last had.
+	Args        []string         // Args and Stdio are the command line and the standard files of an exec.
 	Stdio       *[3]*os.File
-	SnapshotFor name.ID // unless zero, the attempt for which the data is copied first
+	SnapshotFor name.ID // SnapshotFor, unless zero, identifies the first run for which a snapshot is taken before the spawn.
 
-	// Awaited is closed once somebody waits for a server that is being woken. It is nil for a launch that
-	// is no wake, and so does not wait its turn.
+	// Awaited is closed once someone waits for a server that is being woken. It is nil for a
+	// launch that is not a wake. Such a launch does not queue for a start slot.
 	Awaited <-chan struct{}
-	// Recorded, unless nil, says to report [lifecycle.Prepared] after all slow preparation, and
-	// to wait until it is closed before calling Permit.
+	// If Recorded is not nil, the launch reports [lifecycle.Prepared] after its slow
+	// preparation, and waits until Recorded is closed before it calls Permit.
 	Recorded <-chan struct{}
-	// Permit must be called just before the spawn, which its error forbids.
+	// Permit must be called just before the spawn. An error forbids the spawn.
 	Permit func() error
 	// Steady reports whether a server may change its number of replicas now.
 	Steady func() bool
-	// Report takes the outcomes that the effects of package lifecycle name.
+	// Report takes the outcomes of effects, as package lifecycle describes them.
 	Report func(lifecycle.Event)
-	// Warn takes a sentence for whoever watches a deploy.
+	// Warn takes a sentence to show to the user who is watching a deploy.
 	Warn func(string)
 }
 
-// Launch is a launch in any role. Its first methods carry out the effects
-// of their names, and do not block.
+// Launch is a launch in any role. The methods from Probe to Stop carry out the
+// effects of the same names, and do not block.
 type Launch interface {
 	Probe(lifecycle.Probe)
 	Prove(attempt uint64)
@@ -71,30 +71,30 @@ type Launch interface {
 	Measure(lifecycle.Measure)
 	SetFrozen(bool)
 	Stop()
-	Upstream() *proxy.Upstream // a server's
+	Upstream() *proxy.Upstream // Upstream leads to a server. It is nil for other roles.
 
 	// Post sends a tick to a server, and waits for the end of the response.
 	Post(tick timers.Tick, path string) timers.Result
-	// Wait returns once a side launch has reported its end.
+	// Wait returns once an auxiliary launch has reported its end.
 	Wait() Ending
-	// FlushOutput moves what it has printed so far to the log.
+	// FlushOutput copies what the launch has printed so far to the log.
 	FlushOutput()
 }
 
-// Ending is how a side launch ended.
+// Ending describes how an auxiliary launch ended.
 type Ending struct {
 	Exit        runner.Exit
-	Err         error // why it could not be spawned
-	Interrupted bool  // it was told to stop
-	Overran     bool  // it is a job that ran out of time
+	Err         error // Err says why the launch could not be spawned.
+	Interrupted bool  // Interrupted means that the launch was told to stop.
+	Overran     bool  // Overran means that a job ran out of time.
 }
 
-// Found is a launch of an earlier node's. It is either adopted or collected.
+// Found is a launch that an earlier node process started. The supervisor either adopts or collects it.
 type Found interface {
 	Label() runner.Label
-	// Gone reports whether it is proven to have ended.
+	// Gone reports whether the launch is known to have ended.
 	Gone() bool
 	Adopt(LaunchSpec) Launch
-	// Collect stops and removes it, and logs its last output if its instance exists.
+	// Collect stops and removes the launch. If its instance still exists, its last output goes to the log.
 	Collect(ctx context.Context, instanceExists bool) error
 }

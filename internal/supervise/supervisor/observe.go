@@ -18,7 +18,7 @@ type Observation struct {
 	Input lifecycle.Input
 }
 
-// Observe returns an instance's state. It does not make a sleeper live.
+// Observe returns an instance's state. It does not make a sleeping instance live.
 func (s *Supervisor) Observe(r catalog.Resolved) Observation {
 	i, facts := s.find(r.ID)
 	if i != nil {
@@ -33,7 +33,8 @@ func (s *Supervisor) Observe(r catalog.Resolved) Observation {
 	return Observation{State: lifecycle.Resting(config, facts, in.AppRollout), Input: in}
 }
 
-// inputFor returns the time, and what the clock has in store for an instance.
+// inputFor returns the part of the lifecycle's input that comes from the clock:
+// the time and the instance's next timers.
 func (s *Supervisor) inputFor(r catalog.Resolved) lifecycle.Input {
 	in := lifecycle.Input{Timers: s.cfg.Timers.Earliest(r.ID), Now: time.Now()}
 	if from, until := schedule.Warm(r.Release.Manifest.Sleep.Warm, in.Now); !from.After(in.Now) {
@@ -50,13 +51,14 @@ func (i *instance) observe() Observation {
 	return Observation{State: i.state, Input: in}
 }
 
-// AppRollout returns an app's failure book.
+// AppRollout returns the state of an app's rollouts.
 func (s *Supervisor) AppRollout(app name.App) rollout.AppState {
 	book, _ := s.app(app).view()
 	return book
 }
 
-// InstanceRollout returns what has run on an instance's data, and the versions that run or are about to.
+// InstanceRollout returns an instance's rollout state, and the versions that
+// run on the instance or are about to.
 func (s *Supervisor) InstanceRollout(id name.ID) (_ rollout.InstanceState, running []rollout.Version) {
 	i, facts := s.find(id)
 	if i == nil {
@@ -67,7 +69,7 @@ func (s *Supervisor) InstanceRollout(id name.ID) (_ rollout.InstanceState, runni
 	return i.state.Facts.InstanceState, append(i.state.Running(), i.state.Target)
 }
 
-// FlushOutput moves what an instance has printed so far to its log.
+// FlushOutput copies what an instance has printed so far to its log.
 func (s *Supervisor) FlushOutput(id name.ID) {
 	if i := s.lookup(id); i != nil {
 		i.mu.Lock()
@@ -86,7 +88,8 @@ type Activity struct {
 	Waiting  int             `json:"waiting,omitzero"`
 }
 
-// Activities returns every instance that is neither asleep nor stopped. It looks at no sleeper.
+// Activities returns every instance that is neither asleep nor stopped. Its
+// cost does not grow with the number of sleeping instances.
 func (s *Supervisor) Activities() (all []Activity) {
 	names := make(map[name.Instance]bool)
 	for _, i := range s.liveInstances("") {

@@ -9,15 +9,15 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Order gives an instance an order, and waits for the outcome. The order
-// stands even if ctx ends first.
+// Order passes a user's command to an instance, and waits for the outcome. The
+// command still takes effect if ctx ends first.
 func (s *Supervisor) Order(ctx context.Context, r catalog.Resolved, order lifecycle.Order) error {
 	i := s.pin(r)
 	defer i.unpin()
 	return i.order(ctx, order)
 }
 
-// Try wakes an instance to try its release, and does not wait.
+// Try wakes an instance for the first run of its release. It does not wait.
 func (s *Supervisor) Try(r catalog.Resolved) { s.Wake(r, lifecycle.ByDeploy) }
 
 // Wake wakes an instance, and does not wait.
@@ -27,8 +27,8 @@ func (s *Supervisor) Wake(r catalog.Resolved, why lifecycle.Cause) {
 	i.send(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: why})
 }
 
-// Forget waits until nothing runs of instances that have left the catalog, and
-// then deletes their facts and logs.
+// Forget deletes the facts and the logs of instances that have left the
+// catalog. It first waits until their launches are gone.
 func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
 	for _, id := range ids {
 		if err := s.awaitGone(ctx, id); err != nil {
@@ -41,7 +41,8 @@ func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
 	return s.cfg.Journal.Forget(ctx, ids)
 }
 
-// awaitGone waits until nothing runs of an instance that has left the catalog, and drops its facts.
+// awaitGone stops an instance that has left the catalog, waits until its
+// launches are gone, and drops its facts from memory.
 func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
 	s.mu.Lock()
 	i := s.live[id]

@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// planOf puts a release's manifest in the core's terms.
+// planOf extracts from a release's manifest the settings that the lifecycle needs.
 func planOf(r *catalog.Release) *lifecycle.Plan {
 	m := r.Manifest
 	p := &lifecycle.Plan{
@@ -33,7 +33,8 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 // maxNeedDepth bounds a walk down an instance's dependencies.
 const maxNeedDepth = 8
 
-// hasData reports whether an instance has files, or a dependency has that it does not share. It may migrate either as it starts.
+// hasData reports whether the instance, or a dependency that it does not share with other
+// instances, has any files. A new release may migrate either as it starts.
 func (s *Supervisor) hasData(r catalog.Resolved, depth int) bool {
 	return s.cfg.Data.HasData(r.ID) || depth > 0 && slices.ContainsFunc(r.Release.Manifest.Needs, func(need manifest.Need) bool {
 		dependency, exists := s.cfg.Catalog.Resolve(need.For(r.Name))
@@ -41,16 +42,17 @@ func (s *Supervisor) hasData(r catalog.Resolved, depth int) bool {
 	})
 }
 
-// runsUnasked reports whether a release never sleeps, or has a worker that always runs.
+// runsUnasked reports whether a release runs without any request: it never
+// sleeps, or has a worker that always runs.
 func runsUnasked(r *catalog.Release) bool {
 	return r.Manifest.Sleep.Idle == manifest.Never || slices.ContainsFunc(r.Manifest.Workers, func(w manifest.Worker) bool { return w.Always })
 }
 
-// configFor returns what the catalog and the node ask of an instance. It
-// reports false if the instance has been removed.
+// configFor returns the configuration that the catalog and the node's settings give
+// an instance. It reports false if the instance has been removed.
 func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c lifecycle.Config, ok bool) {
 	s := a.sup
-	for c.Plans[c.Offer.Version.Release] == nil { // Or it was replaced and pruned between the two reads.
+	for c.Plans[c.Offer.Version.Release] == nil { // Repeat if the offered release was replaced and pruned between the two reads.
 		if r, c.Offer, ok = s.cfg.Catalog.Offer(n); !ok || r.ID != id {
 			return r, c, false
 		}
@@ -71,8 +73,8 @@ func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c life
 	return r, c, true
 }
 
-// removedConfig is for an instance that has left the catalog. last is what it
-// had, unless it had not been read.
+// removedConfig returns the configuration of an instance that has left the catalog. last
+// is the instance's previous configuration, or zero if it had none.
 func (s *Supervisor) removedConfig(r catalog.Resolved, last lifecycle.Config) lifecycle.Config {
 	if last.Plans == nil {
 		last = lifecycle.Config{Instance: r.Name, ID: r.ID, Plans: map[name.Release]*lifecycle.Plan{r.Release.Number: planOf(r.Release)}}

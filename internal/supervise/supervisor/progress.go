@@ -18,19 +18,19 @@ type Scope struct {
 	App      name.App
 	Channel  name.Channel  // empty for any
 	Instance name.Instance // empty for any
-	Previews bool          // only those that are previews
-	Since    time.Time     // when the change was made
+	Previews bool          // Previews limits the scope to previews.
+	Since    time.Time     // Since is when the change was made.
 }
 
-// Has reports whether an instance of the scope's app is within it.
+// Has reports whether the scope includes an instance of the scope's app.
 func (s Scope) Has(i *catalog.Instance) bool {
 	return (s.Channel == "" || s.Channel == i.Channel) && (s.Instance == "" || s.Instance == i.Name) && (!s.Previews || i.IsPreview())
 }
 
 // Progress is how far the instances of a scope have come with a change.
 type Progress struct {
-	Running int       // those that are up or on their way up
-	Pending []Pending // by name
+	Running int       // Running counts the instances that are awake or waking.
+	Pending []Pending // sorted by name
 	Notes   []Note    // since the change, oldest first
 }
 
@@ -38,19 +38,21 @@ type Progress struct {
 type Pending struct {
 	Instance name.Instance `json:"instance"`
 	Doing    string        `json:"doing"`
-	Queued   bool          `json:"queued"` // it waits for its turn
+	Queued   bool          `json:"queued"` // Queued means that the instance waits for a slot in the rollout.
 }
 
-// Note is what a watch should hear of, even if the instance is at rest again by then.
+// Note is a warning or a failure that the user who is watching a deploy should
+// see, even if the instance is asleep again by then.
 type Note struct {
 	At       time.Time
 	Instance name.Instance
 	Warning  string
-	Failure  *rollout.Failure  // of a start that the book does not judge
-	about    *catalog.Instance // as it was then
+	Failure  *rollout.Failure  // Failure is a failed start that was not a first run, and so has halted nothing.
+	about    *catalog.Instance // about is the instance's catalog entry at that time.
 }
 
-// Progress looks at live instances only: a sleeper takes a change when it wakes.
+// Progress reports how far a change has come. It looks only at live instances,
+// since a sleeping instance takes a change when it next wakes.
 func (s *Supervisor) Progress(scope Scope) (p Progress) {
 	for _, i := range s.liveInstances(scope.App) {
 		if r, ok := s.cfg.Catalog.Resolve(i.name); !ok || !scope.Has(r.Instance) {
@@ -64,7 +66,7 @@ func (s *Supervisor) Progress(scope Scope) (p Progress) {
 			p.Pending = append(p.Pending, Pending{Instance: i.name, Doing: doing, Queued: o.State.Claim().Awaiting != rollout.Round{}})
 		}
 	}
-	// Read last: an instance that has just stopped pending may have failed.
+	// Read the notes last, because an instance may have stopped being pending by failing.
 	a := s.app(scope.App)
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -72,7 +74,7 @@ func (s *Supervisor) Progress(scope Scope) (p Progress) {
 	return p
 }
 
-// note remembers something about an instance. The caller holds a.mu.
+// note adds a note about an instance, dropping the oldest if there are too many. The caller holds a.mu.
 func (a *app) note(r catalog.Resolved, n Note) {
 	n.At = time.Now()
 	n.Instance = r.Name
@@ -80,8 +82,8 @@ func (a *app) note(r catalog.Resolved, n Note) {
 	a.notes = append(a.notes[max(0, len(a.notes)+1-maxNotes):], n)
 }
 
-// noteFailure notes that what is installed could not be started, if so. A crash
-// after readiness says nothing about a change. The caller holds a.mu.
+// noteFailure adds a note if the installed version failed to start. A crash after readiness
+// says nothing about a change, and is left out. The caller holds a.mu.
 func (a *app) noteFailure(r catalog.Resolved, state lifecycle.State) {
 	if f := state.Facts.Failure; f != nil && !f.FirstRun && !f.WasReady && f.Version == state.Config.Offer.Version {
 		a.note(r, Note{Failure: f})

@@ -19,9 +19,9 @@ import (
 // collectBatch is how many unwanted launches are stopped at once.
 const collectBatch = 16
 
-// Start returns a supervisor that has taken over from the node before it: it
-// has adopted running launches, resumed what was half done, and collected the
-// rest. After an error it has started nothing.
+// Start returns a supervisor that has taken over from the previous node process. It has adopted the launches
+// that still run, resumed unfinished work, and collected the other launches. If Start fails, it has started
+// nothing.
 func Start(ctx context.Context, cfg Config) (*Supervisor, error) {
 	s := newSupervisor(cfg)
 	if err := s.load(ctx); err != nil {
@@ -45,7 +45,8 @@ func Start(ctx context.Context, cfg Config) (*Supervisor, error) {
 			}
 		}
 	}
-	// Open attempts come first: their outcomes and their turns bind the others.
+	// Instances in a first run are recovered first, because their outcomes and
+	// their rollout slots constrain the other instances.
 	rank := func(r catalog.Resolved) int {
 		if _, facts := s.find(r.ID); facts.FirstRun != nil {
 			return 0
@@ -72,15 +73,17 @@ func (s *Supervisor) load(ctx context.Context) (err error) {
 	for _, n := range slices.Sorted(maps.Keys(books)) {
 		a := s.app(n)
 		a.book, a.journaled = books[n], books[n].Seq
-		a.view() // Its app may have been removed since.
+		a.view() // The app may have been removed since the journal recorded it.
 	}
 	return err
 }
 
 func (s *Supervisor) takeOver(unfinished []catalog.Resolved, adoptable map[name.ID][]Found) {
-	// Chores begin with this lock, so none can make an instance live before its first event.
+	// Every follow-up takes this lock first, so none can make an instance live
+	// before the instance has been recovered.
 	s.declaring.Lock()
-	for _, r := range unfinished { // Each open attempt keeps its turn from those that are recovered before it.
+	// Claim the slots of all unfinished first runs, so that an instance recovered earlier cannot take one.
+	for _, r := range unfinished {
 		_, facts := s.find(r.ID)
 		s.app(r.Name.App()).claim(r.ID, lifecycle.State{Facts: facts}.Claim())
 	}
@@ -94,7 +97,7 @@ func (s *Supervisor) takeOver(unfinished []catalog.Resolved, adoptable map[name.
 	}
 }
 
-// sortOut returns the launches to adopt, by instance and newest first, and collects the others.
+// sortOut returns the launches to adopt, by instance and newest first. It collects the other launches.
 func (s *Supervisor) sortOut(ctx context.Context, found []Found) (map[name.ID][]Found, error) {
 	slices.SortStableFunc(found, func(a, b Found) int { return b.Label().StartedAt.Compare(a.Label().StartedAt) })
 	adoptable := make(map[name.ID][]Found)
@@ -118,7 +121,8 @@ func (s *Supervisor) sortOut(ctx context.Context, found []Found) (map[name.ID][]
 	return adoptable, collecting.Wait()
 }
 
-// worthAdopting reports whether l has a place beside its instance's newer launches.
+// worthAdopting reports whether l should be kept, given the newer launches of
+// its instance that are being adopted.
 func worthAdopting(l Found, newer []Found) bool {
 	label := l.Label()
 	hasSuccessor := slices.ContainsFunc(newer, func(n Found) bool { return n.Label().Role == label.Role && n.Label().Name == label.Name })
@@ -127,14 +131,15 @@ func worthAdopting(l Found, newer []Found) bool {
 		return !l.Gone()
 	case lifecycle.RoleWorker:
 		return !l.Gone() && !hasSuccessor
-	case lifecycle.RoleJob, lifecycle.RoleMigration: // One that has ended still has its outcome to give.
+	case lifecycle.RoleJob, lifecycle.RoleMigration: // Even a launch that has ended is adopted, so that its outcome is recorded.
 		return !hasSuccessor
-	case lifecycle.RoleExec, lifecycle.RoleBuild, lifecycle.RoleCheck, lifecycle.RoleStream: // Whoever waited for it has gone.
+	case lifecycle.RoleExec, lifecycle.RoleBuild, lifecycle.RoleCheck, lifecycle.RoleStream:
+		// The caller that waited for the launch is gone.
 	}
 	return false
 }
 
-// recover gives a fresh instance its first event. The caller holds i.mu.
+// recover adopts an instance's launches, and gives the instance its first event. The caller holds i.mu.
 func (i *instance) recover(found []Found) {
 	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id)}
 	for _, f := range found {
@@ -161,9 +166,9 @@ func (i *instance) recover(found []Found) {
 	i.step(event)
 }
 
-// standIn returns the server of an app that has only workers and jobs, if it
-// was awake. Having no process, it cannot be found, so one that was being
-// replaced is no evidence that its successor never ran.
+// standIn returns the placeholder server of an app that has only workers and jobs, if the instance was awake. A
+// placeholder has no process to find, so it is rebuilt from the facts. It is not rebuilt if a swap was
+// replacing it, because the lifecycle would take it as proof that the new release never ran.
 func (i *instance) standIn(config lifecycle.Config) (lifecycle.Launch, bool) {
 	facts := i.state.Facts
 	l := lifecycle.Launch{ID: facts.Launch, Version: facts.Serving}

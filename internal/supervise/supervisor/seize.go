@@ -10,14 +10,14 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// DataLock is the sole use of an instance's data directory. Requests wait meanwhile.
+// DataLock gives its holder exclusive use of an instance's data directory. Requests wait until it is unlocked.
 type DataLock struct {
 	instance *instance
 	wasAwake bool
 }
 
-// LockData drains and stops every launch of an instance, and lets none start until [DataLock.Unlock].
-// The cause must be one that [lifecycle.Cause.IsPause].
+// LockData drains and stops every launch of an instance, and lets none start until
+// [DataLock.Unlock]. [lifecycle.Cause.IsPause] must be true of why.
 func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
 	i.mu.Lock()
@@ -41,16 +41,17 @@ func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifec
 	return z, nil
 }
 
-// WasAwake reports whether the instance was awake, or waking, when it was seized.
+// WasAwake reports whether the instance was awake or waking when its data was locked.
 func (z *DataLock) WasAwake() bool { return z.wasAwake }
 
-// DataVersion returns what has run on the data.
+// DataVersion returns which releases have run on the data.
 func (z *DataLock) DataVersion() rollout.DataVersion {
 	return z.instance.observe().State.Facts.DataVersion()
 }
 
-// Replace calls swap to put other data in place, on which next has run. Until that
-// has succeeded, the journal holds an imprint that is safe for either.
+// Replace calls swap to put other data in place. next says which releases have run on the new data. While swap
+// runs, the journal has a data version that is safe for both the old and the new data, in case the node
+// crashes.
 func (z *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error {
 	note := func(dataVersion rollout.DataVersion) error {
 		z.instance.send(lifecycle.Replaced{DataVersion: dataVersion})
@@ -62,7 +63,7 @@ func (z *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap f
 		err = swap()
 	}
 	if err != nil {
-		_ = note(before) // The journal goes on trying.
+		_ = note(before) // The journal keeps retrying.
 		return err
 	}
 	return note(next)

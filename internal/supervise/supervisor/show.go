@@ -8,9 +8,11 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Shown returns an instance with the release that serves, or else would: pages
-// and their assets must come from the same one. It reports false if the instance
-// is stopped or removed. It wakes nothing, and takes no instance's lock.
+// Shown returns an instance with the release whose static files visitors should get: the serving release, or
+// else the release that a wake would start. Pages and their assets must come from the same release.
+//
+// Shown reports false if the instance is stopped or removed. It wakes nothing,
+// and normally takes no instance's lock.
 func (s *Supervisor) Shown(n name.Instance) (catalog.Resolved, bool) {
 	r, ok := s.cfg.Catalog.Resolve(n)
 	if !ok || r.Stopped {

@@ -1,9 +1,11 @@
-// Package supervisor feeds events to the lifecycle core and carries out its
-// effects on the gate, the journal and the launcher.
+// Package supervisor runs a node's instances. It feeds events to [lifecycle.Step], which
+// decides, and carries out the resulting effects on the gate, the journal and the
+// launcher. Read instance.go first, for that loop, and then effects.go.
 //
-// It has no goroutine and does no I/O of its own, so that a simulation can run
-// it as it is. Only an instance that is doing something is live. A sleeper is
-// its catalog record and a few facts, with no timer, socket or file.
+// The package has no goroutine and does no I/O of its own, so a simulation can run it unchanged.
+//
+// An instance is live while it has something to do: it then has a gate, a state and perhaps a timer in memory.
+// A sleeping instance is only its catalog entry and a few facts, with no timer, socket or file.
 //
 // Locks are taken in this order: Supervisor.declaring, instance.mu, app.mu, Supervisor.mu.
 package supervisor
@@ -29,7 +31,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Config holds what a [Supervisor] works with.
+// Config has the dependencies of a [Supervisor].
 type Config struct {
 	Catalog    catalog.Part
 	Journal    Journal
@@ -38,19 +40,19 @@ type Config struct {
 	Data       Data
 	WaitQueue  *gate.WaitQueue
 	Log        *slog.Logger
-	Replicator StateReplicator // nil on a node that stands alone
+	Replicator StateReplicator // nil outside a cluster
 
-	// Inherited is what a predecessor has handed over, if one has.
-	// EndInheritedStreams then has it end its streams to a server, and must not block.
+	// Inherited is the state that a predecessor handed over in an upgrade, if any.
+	// EndInheritedStreams asks that predecessor to end its streams to a server, and must not block.
 	Inherited           HandoffState
 	EndInheritedStreams func(server name.ID)
 
-	// After and NewID are [time.AfterFunc] and [name.NewID] unless given.
+	// After and NewID default to [time.AfterFunc] and [name.NewID].
 	After func(time.Duration, func()) (stop func() bool)
 	NewID func() name.ID
 }
 
-// Journal is where facts are kept. See [journal.Journal].
+// Journal stores facts durably. See [journal.Journal].
 type Journal interface {
 	Facts(context.Context) (map[name.ID]lifecycle.Facts, error)
 	AppRollouts(context.Context) (map[name.App]rollout.AppState, error)
@@ -67,10 +69,11 @@ type Data interface {
 	HasData(instance name.ID) bool
 }
 
-// StateReplicator keeps some instances' facts off the node as well.
+// StateReplicator copies the facts of instances with failover to the cluster,
+// so that another node can take over.
 type StateReplicator interface {
-	// Replicate hears of a write to the journal, and must not block. It returns what the
-	// journal is to call in place of done, which may be nil.
+	// Replicate is called for each write of facts to the journal, and must not block. It returns
+	// the callback that the journal calls in place of done. done may be nil.
 	Replicate(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
 }
 
@@ -85,19 +88,21 @@ type Timers interface {
 // Supervisor runs a node's instances.
 type Supervisor struct {
 	cfg         Config
-	adoptedJobs sync.Map // jobKey to *task, until its tick is delivered again
+	adoptedJobs sync.Map // adoptedJobs maps a jobKey to its *task, until the job's tick is delivered again.
 
 	handedOver atomic.Bool
-	carrying   sync.Mutex                                // guards carried
-	carried    map[name.ID][]*gate.Pass[*proxy.Upstream] // stand for a predecessor's requests, by server
+	carrying   sync.Mutex // guards carried
+	// carried has, by server launch, a pass for each request that the predecessor is still serving.
+	carried map[name.ID][]*gate.Pass[*proxy.Upstream]
 
-	settingAutosleep sync.Mutex // orders the writes of that setting
-	declaring        sync.Mutex // keeps an older view of what will run from overtaking a newer
+	settingAutosleep sync.Mutex // settingAutosleep serializes SetAutosleep.
+	declaring        sync.Mutex // declaring serializes the declaring of timers, so that older timers never replace newer ones.
 
 	mu   sync.RWMutex // guards the rest
 	apps map[name.App]*app
 	live map[name.ID]*instance
-	// resting has the facts of those that are not live. Most have the same few.
+	// resting has the facts of the instances that are not live. They are interned,
+	// since most instances have equal facts.
 	resting               map[name.ID]unique.Handle[lifecycle.Facts]
 	autosleep             journal.Autosleep
 	shuttingDown, hurried bool
@@ -117,14 +122,14 @@ func newSupervisor(cfg Config) *Supervisor {
 	}
 }
 
-// Autosleep returns the node's setting.
+// Autosleep returns the node's autosleep setting.
 func (s *Supervisor) Autosleep() journal.Autosleep {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.autosleep
 }
 
-// SetAutosleep stores the node's setting and applies it.
+// SetAutosleep stores the node's autosleep setting and applies it.
 func (s *Supervisor) SetAutosleep(ctx context.Context, a journal.Autosleep) error {
 	s.settingAutosleep.Lock()
 	defer s.settingAutosleep.Unlock()
@@ -138,7 +143,7 @@ func (s *Supervisor) SetAutosleep(ctx context.Context, a journal.Autosleep) erro
 	return nil
 }
 
-// Shutdown drains and stops every launch. Once ctx ends it kills what is left.
+// Shutdown drains and stops every launch. Once ctx ends, it kills the launches that remain.
 func (s *Supervisor) Shutdown(ctx context.Context) {
 	s.setForAll(func() { s.shuttingDown = true })
 	stopHurrying := context.AfterFunc(ctx, func() {
@@ -149,10 +154,11 @@ func (s *Supervisor) Shutdown(ctx context.Context) {
 	s.cfg.Launcher.Wait()
 }
 
-// SetFenced says whether the node lacks a lease. While it does, nothing with data.failover runs.
+// SetFenced tells the supervisor whether the node has lost its lease. While the
+// node is fenced, no instance with data.failover runs.
 func (s *Supervisor) SetFenced(fenced bool) { s.setForAll(func() { s.fenced = fenced }) }
 
-// setForAll changes one of the node's settings, and tells the live instances.
+// setForAll changes one of the node's settings, and reconfigures the live instances.
 func (s *Supervisor) setForAll(set func()) {
 	s.mu.Lock()
 	set()
@@ -162,7 +168,7 @@ func (s *Supervisor) setForAll(set func()) {
 	}
 }
 
-// liveInstances returns an app's, or all if it is empty, by name.
+// liveInstances returns the live instances of an app, sorted by name. An empty app means all apps.
 func (s *Supervisor) liveInstances(app name.App) []*instance {
 	s.mu.RLock()
 	all := slices.Collect(maps.Values(s.live))
@@ -178,7 +184,7 @@ func (s *Supervisor) lookup(id name.ID) *instance {
 	return i
 }
 
-// find returns an instance if it is live, and otherwise its facts.
+// find returns the instance if it is live. Otherwise it returns nil and the instance's facts.
 func (s *Supervisor) find(id name.ID) (*instance, lifecycle.Facts) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -188,7 +194,7 @@ func (s *Supervisor) find(id name.ID) (*instance, lifecycle.Facts) {
 	return nil, s.restingFacts(id)
 }
 
-// restingFacts needs s.mu held.
+// restingFacts returns the facts of an instance that is not live. The caller holds s.mu.
 func (s *Supervisor) restingFacts(id name.ID) lifecycle.Facts {
 	if facts, ok := s.resting[id]; ok {
 		return facts.Value()

@@ -14,13 +14,12 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// taskPoll is how often a task that must wait for a swap asks again.
+// taskPoll is how often an exec tries again to start while a swap is under way.
 const taskPoll = 50 * time.Millisecond
 
-// Exec runs a command with an instance's release, environment and data. It
-// wakes the instance first, but also runs if that fails or the instance is
-// stopped, since that is when it is needed most. If no release may run, it
-// returns [lifecycle.ErrDown].
+// Exec runs a command with an instance's release, environment and data. It wakes the instance
+// first. The command runs even if the wake fails or the instance is stopped, since users need it
+// most then. If no release may run, Exec returns [lifecycle.ErrDown].
 func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string, stdio [3]*os.File) (runner.Exit, error) {
 	i := s.pin(r)
 	defer i.unpin()
@@ -50,7 +49,7 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 	}
 }
 
-// beginTask starts a job or an exec if the core allows it now, and otherwise returns nil.
+// beginTask starts a job or an exec if the lifecycle allows that now. Otherwise it returns a nil task.
 func (i *instance) beginTask(asked LaunchSpec) (*task, lifecycle.State) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
