@@ -55,13 +55,13 @@ func (f *found) Gone() bool {
 	return !slices.ContainsFunc(f.members, func(l runner.Launch) bool { return !isGone(l) })
 }
 
-func (f *found) Adopt(order supervisor.LaunchSpec) supervisor.Launch {
+func (f *found) Adopt(spec supervisor.LaunchSpec) supervisor.Launch {
 	if f.members[0].Label().Set == 0 {
-		p := f.launcher.newLaunch(order)
+		p := f.launcher.newLaunch(spec)
 		p.adopt(f.members[0])
 		return p
 	}
-	s := f.launcher.newSet(order)
+	s := f.launcher.newReplicaSet(spec)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, running := range f.members {
@@ -72,7 +72,7 @@ func (f *found) Adopt(order supervisor.LaunchSpec) supervisor.Launch {
 		}
 		r.adopt(running)
 	}
-	f.launcher.work.Go(func() { s.run(order.Replicas) })
+	f.launcher.work.Go(func() { s.run(spec.Replicas) })
 	return s
 }
 

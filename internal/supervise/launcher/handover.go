@@ -24,17 +24,17 @@ type Predecessor interface {
 // reported its end. It returns once every spawn in progress has finished and nothing more is
 // being done to any launch, except for the stops that had already begun.
 func (l *Launcher) Detach(freeze func()) {
-	l.fence.Lock()
+	l.detaching.Lock()
 	freeze()
 	l.detach()
-	l.fence.Unlock()
+	l.detaching.Unlock()
 	l.work.Wait()
 }
 
 // whileAttached runs do, unless the launcher has been detached.
 func (l *Launcher) whileAttached(do func()) {
-	l.fence.RLock()
-	defer l.fence.RUnlock()
+	l.detaching.RLock()
+	defer l.detaching.RUnlock()
 	if l.attached.Err() == nil {
 		do()
 	}

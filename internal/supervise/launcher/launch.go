@@ -62,8 +62,8 @@ type launch struct {
 	exposure error             // why a worker was stopped for listening publicly, if it was
 }
 
-func (l *Launcher) newLaunch(order supervisor.LaunchSpec) *launch {
-	p := &launch{LaunchSpec: order, launcher: l, cfg: &l.cfg, output: l.outputOf(order.Label), spawned: make(chan struct{}), done: make(chan struct{})}
+func (l *Launcher) newLaunch(spec supervisor.LaunchSpec) *launch {
+	p := &launch{LaunchSpec: spec, launcher: l, cfg: &l.cfg, output: l.outputOf(spec.Label), spawned: make(chan struct{}), done: make(chan struct{})}
 	wanted, unwant := context.WithCancel(l.attached)
 	ordered, unorder := context.WithCancel(context.Background())
 	p.wanted = wanted

@@ -91,9 +91,9 @@ type Launcher struct {
 	hurried context.Context
 	hurry   context.CancelFunc
 
-	attached context.Context // attached ends at Detach, which holds detaching at that moment.
-	detach   context.CancelFunc
-	fence    sync.RWMutex // detaching is taken before any instance's lock.
+	attached  context.Context // attached ends at Detach, which holds detaching at that moment.
+	detach    context.CancelFunc
+	detaching sync.RWMutex // detaching is taken before any instance's lock.
 
 	mu       sync.Mutex // guards the rest
 	stopping map[name.ID]bool
@@ -109,13 +109,13 @@ func New(cfg Config) *Launcher {
 }
 
 // Start implements [supervisor.Launcher].
-func (l *Launcher) Start(order supervisor.LaunchSpec) supervisor.Launch {
-	if order.Label.Role == lifecycle.RoleServer && order.Resolved.Release.Manifest.HasReplicas() {
-		s := l.newSet(order)
-		l.work.Go(func() { s.run(order.Replicas) })
+func (l *Launcher) Start(spec supervisor.LaunchSpec) supervisor.Launch {
+	if spec.Label.Role == lifecycle.RoleServer && spec.Resolved.Release.Manifest.HasReplicas() {
+		s := l.newReplicaSet(spec)
+		l.work.Go(func() { s.run(spec.Replicas) })
 		return s
 	}
-	p := l.newLaunch(order)
+	p := l.newLaunch(spec)
 	l.work.Go(p.spawnAndRun)
 	return p
 }

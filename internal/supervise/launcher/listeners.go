@@ -43,8 +43,8 @@ func (p *launch) listeners() []netip.AddrPort {
 // warning. watchWrongPort returns an error only for a first run that has clearly finished starting.
 func (p *launch) watchWrongPort(ctx context.Context, probe probe.Probe) error {
 	mayFail := probe.FirstRun && p.manifest().Ready.Timeout <= manifest.Default().Ready.Timeout
-	astray := 0
-	settled := 0
+	wrongPortChecks := 0
+	quietChecks := 0
 	work := workReading{}
 	for wait.For(ctx, listenersPoll) == nil {
 		others := p.listeners()
@@ -53,20 +53,20 @@ func (p *launch) watchWrongPort(ctx context.Context, probe probe.Probe) error {
 			_ = conn.Close() // Nothing was sent.
 		}
 		if len(others) == 0 || !errors.Is(err, runner.ErrNotListening) {
-			astray, settled = 0, 0
+			wrongPortChecks, quietChecks = 0, 0
 			continue
 		}
 		advice := fmt.Sprintf("it listens on %s, but %v: %s", human.And(others), err, portRemedy(p.manifest(), others))
-		astray++
-		if astray == warnAfter {
+		wrongPortChecks++
+		if wrongPortChecks == warnAfter {
 			p.FlushOutput()
 			p.output.fromNode(advice)
 			p.Warn(advice)
 		}
-		settled++
+		quietChecks++
 		if !mayFail || p.workSince(work) != "" || p.isBusy() || !p.answersOnAny(ctx, probe, others) {
-			settled = 0
-		} else if settled == failAfter {
+			quietChecks = 0
+		} else if quietChecks == failAfter {
 			return fmt.Errorf("%s (if it only opens that later, raise ready.timeout)", advice)
 		}
 		work = p.readWork()

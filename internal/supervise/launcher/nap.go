@@ -12,7 +12,7 @@ import (
 
 const (
 	// thawTimeout is how long a dial waits for a thaw before it fails with [runner.ErrBusy].
-	thawPatience = 250 * time.Millisecond
+	thawTimeout = 250 * time.Millisecond
 	// pageOutAfter is how long a nap lasts before the launch's memory is swapped
 	// out. Swapping out makes the thaw slower.
 	pageOutAfter = 10 * time.Second
@@ -143,12 +143,12 @@ func (p *launch) checkThawed(ctx context.Context) error {
 	if p.naps.latest.Load() == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, thawPatience, runner.ErrBusy)
+	ctx, cancel := context.WithTimeoutCause(ctx, thawTimeout, runner.ErrBusy)
 	defer cancel()
 	return p.awaitThawed(ctx)
 }
 
-func (s *set) SetFrozen(frozen bool) {
+func (s *replicaSet) SetFrozen(frozen bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {

@@ -41,7 +41,7 @@ func (p *launch) probe(ask lifecycle.Probe) {
 	probe := probe.Probe{
 		Ready: m.Ready, FirstRun: ask.FirstRun, Protocol: m.Protocol,
 		Scheme: p.cfg.Site.Scheme(), Host: p.cfg.Site.Authority(p.Resolved),
-		Run: p.check(m.Ready.Command),
+		Run: p.commandBeside(m.Ready.Command),
 	}
 	if m.Listens() {
 		probe.Dial = p.running.Dial
@@ -121,7 +121,7 @@ func (p *launch) awaitReady(ctx context.Context, probe probe.Probe) (status int,
 
 // commandBeside returns a function that runs a command once: inside the
 // server's container, or else as a launch beside the server.
-func (p *launch) check(command manifest.Command) probe.Run {
+func (p *launch) commandBeside(command manifest.Command) probe.Run {
 	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
 		if inside, ok := p.running.(runner.Enterer); ok {
 			return inside.Enter(ctx, command, emit)

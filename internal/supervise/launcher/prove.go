@@ -20,12 +20,12 @@ import (
 
 const (
 	// askTimeout bounds sleep.idle_command and a request to sleep.next_due.
-	askTimeout   = 30 * time.Second
-	maxDueReply  = 4 << 10
-	releaseRetry = 250 * time.Millisecond
+	askTimeout  = 30 * time.Second
+	maxDueReply = 4 << 10
+	cancelRetry = 250 * time.Millisecond
 	// cancelTimeout is how long the cancelling of a handshake may fail before an
 	// ordinary response counts as proof that the app is not drained.
-	releasePatience = 2 * time.Second
+	cancelTimeout = 2 * time.Second
 )
 
 // prover asks a server whether it may sleep, in the ways that its manifest names. The
@@ -101,7 +101,7 @@ func withAskTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 func (p *launch) askIdleCommand(ctx context.Context) error {
 	ctx, cancel := withAskTimeout(ctx)
 	defer cancel()
-	return probe.Succeeds(ctx, "sleep.idle_command", p.check(p.manifest().Sleep.IdleCommand))
+	return probe.Succeeds(ctx, "sleep.idle_command", p.commandBeside(p.manifest().Sleep.IdleCommand))
 }
 
 // askNextDue asks the app when its next work is due, and sets the alarm for that
@@ -187,21 +187,21 @@ func (p *launch) CancelProof() {
 	if p.prover.cancel != nil {
 		p.prover.cancel()
 	}
-	p.enqueue(func() { p.Report(lifecycle.ProofCancelled{Launch: p.Label.ID, Trouble: p.cancelProof()}) })
+	p.enqueue(func() { p.Report(lifecycle.ProofCancelled{Launch: p.Label.ID, Trouble: p.cancelHandshake()}) })
 }
 
 // cancelHandshake tells the app to end its drain, and returns once the app takes work again or is
 // to stop. If the app never confirmed that, the result says what went wrong.
-func (p *launch) cancelProof() (trouble string) {
+func (p *launch) cancelHandshake() (trouble string) {
 	for began := time.Now(); p.prover.handshake != nil; {
 		err := p.prover.handshake.Cancel(p.wanted)
 		if err == nil {
 			break
 		}
-		if time.Since(began) > releasePatience && p.answersVisitors() {
+		if time.Since(began) > cancelTimeout && p.answersVisitors() {
 			return "the handshake could not be released: " + err.Error()
 		}
-		if wait.For(p.wanted, releaseRetry) != nil {
+		if wait.For(p.wanted, cancelRetry) != nil {
 			return ""
 		}
 	}
@@ -211,7 +211,7 @@ func (p *launch) cancelProof() (trouble string) {
 // answersVisitors reports whether the app's home page answers without a server
 // error. A drained app answers with 503.
 func (p *launch) answersVisitors() bool {
-	ctx, cancel := context.WithTimeout(p.wanted, releasePatience)
+	ctx, cancel := context.WithTimeout(p.wanted, cancelTimeout)
 	defer cancel()
 	site := p.cfg.Site
 	req, err := proxy.NewRequest(ctx, http.MethodGet, site.Scheme(), site.Authority(p.Resolved), "/")

@@ -16,8 +16,8 @@ const (
 )
 
 // scaler is the state of a replica set's goroutine, which decides how many replicas there are.
-type keeper struct {
-	*set
+type scaler struct {
+	*replicaSet
 	rule     manifest.Scale
 	goal     int // how many replicas there should be
 	reported lifecycle.Scaled
@@ -26,9 +26,9 @@ type keeper struct {
 }
 
 // run keeps the set at the right size until the set is to stop, and then stops every replica.
-func (s *set) run(goal int) {
+func (s *replicaSet) run(goal int) {
 	rule := s.Resolved.Release.Manifest.Scale
-	k := keeper{set: s, rule: rule, goal: min(max(goal, rule.Min), rule.Max)}
+	k := scaler{replicaSet: s, rule: rule, goal: min(max(goal, rule.Min), rule.Max)}
 	if s.FirstProbe != nil {
 		s.grow(k.goal)
 	}
@@ -63,7 +63,7 @@ func (s *set) run(goal int) {
 }
 
 // stopAll tells every replica to stop, and reports whether all are gone.
-func (s *set) stopAll() bool {
+func (s *replicaSet) stopAll() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
@@ -75,7 +75,7 @@ func (s *set) stopAll() bool {
 
 // givenUp reports whether the set's only remaining replicas are those that
 // could not be stopped before the node had to exit.
-func (s *set) givenUp() bool {
+func (s *replicaSet) givenUp() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
@@ -88,14 +88,14 @@ func (s *set) givenUp() bool {
 	return len(s.replicas) > 0
 }
 
-func (k *keeper) routed() []*replica {
+func (k *scaler) routed() []*replica {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.in(routed)
 }
 
 // report tells the supervisor what has changed.
-func (k *keeper) report() {
+func (k *scaler) report() {
 	k.mu.Lock()
 	failures := k.failures
 	ready := k.count(routed)
@@ -127,7 +127,7 @@ func (k *keeper) report() {
 
 // rescale sets the goal from the last interval's load, and starts or stops
 // replicas to meet it. That also replaces failed replicas.
-func (k *keeper) rescale() {
+func (k *scaler) rescale() {
 	load, known := k.gauge.read(k.rule.Metric, k.routed())
 	if !k.Steady() {
 		k.trend = scale.Trend{}
@@ -143,7 +143,7 @@ func (k *keeper) rescale() {
 }
 
 // shrink stops routing to the newest replicas beyond the goal, and stops each once it has drained.
-func (k *keeper) shrink() {
+func (k *scaler) shrink() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	ready := k.in(routed)

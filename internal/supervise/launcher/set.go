@@ -17,7 +17,7 @@ import (
 // replicaSet is a server that runs as several replicas. The supervisor sees it as one
 // launch. The set is first ready when all of its replicas are. It has failed if a replica
 // fails before the release has settled, or if no replica is left.
-type set struct {
+type replicaSet struct {
 	supervisor.LaunchSpec
 	launcher *Launcher
 	upstream *proxy.Upstream
@@ -45,27 +45,27 @@ const (
 	leaving // The replica gets no more requests.
 )
 
-func (l *Launcher) newSet(order supervisor.LaunchSpec) *set {
-	s := &set{LaunchSpec: order, launcher: l, changed: make(chan struct{}, 1), asked: order.FirstProbe != nil}
+func (l *Launcher) newReplicaSet(spec supervisor.LaunchSpec) *replicaSet {
+	s := &replicaSet{LaunchSpec: spec, launcher: l, changed: make(chan struct{}, 1), asked: spec.FirstProbe != nil}
 	s.wanted, s.stop = context.WithCancel(l.attached)
-	s.upstream = proxy.NewBalanced(func() { order.Report(lifecycle.Unreachable{Launch: order.Label.ID}) })
+	s.upstream = proxy.NewBalanced(func() { spec.Report(lifecycle.Unreachable{Launch: spec.Label.ID}) })
 	return s
 }
 
 // add lists a new replica, which the caller then starts or adopts. The caller holds s.mu.
-func (s *set) add(id name.ID, firstRun bool) *replica {
-	r, order := new(replica), s.LaunchSpec
-	order.Label.ID = id
-	order.Label.Set = s.Label.ID
-	order.FirstProbe = &lifecycle.Probe{Launch: id, FirstRun: firstRun}
-	order.Report = func(e lifecycle.Event) { s.hear(r, e) }
-	r.launch = s.launcher.newLaunch(order)
+func (s *replicaSet) add(id name.ID, firstRun bool) *replica {
+	r, spec := new(replica), s.LaunchSpec
+	spec.Label.ID = id
+	spec.Label.Set = s.Label.ID
+	spec.FirstProbe = &lifecycle.Probe{Launch: id, FirstRun: firstRun}
+	spec.Report = func(e lifecycle.Event) { s.hear(r, e) }
+	r.launch = s.launcher.newLaunch(spec)
 	s.replicas = append(s.replicas, r)
 	return r
 }
 
 // grow starts replicas until there are count.
-func (s *set) grow(count int) {
+func (s *replicaSet) grow(count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.count(probing)+s.count(routed) < count {
@@ -73,7 +73,7 @@ func (s *set) grow(count int) {
 	}
 }
 
-func (s *set) hear(r *replica, event lifecycle.Event) {
+func (s *replicaSet) hear(r *replica, event lifecycle.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch e := event.(type) {
@@ -119,7 +119,7 @@ func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 
 // The next three methods need s.mu held.
 
-func (s *set) route() {
+func (s *replicaSet) route() {
 	var upstreams []*proxy.Upstream
 	for _, r := range s.in(routed) {
 		upstreams = append(upstreams, r.upstream)
@@ -128,15 +128,15 @@ func (s *set) route() {
 	wait.Notify(s.changed)
 }
 
-func (s *set) in(state replicaState) []*replica {
+func (s *replicaSet) in(state replicaState) []*replica {
 	return slices.DeleteFunc(slices.Clone(s.replicas), func(r *replica) bool { return r.state != state })
 }
 
-func (s *set) count(state replicaState) int { return len(s.in(state)) }
+func (s *replicaSet) count(state replicaState) int { return len(s.in(state)) }
 
 // first returns the oldest replica that takes requests, or nil. That replica is
 // the last to be stopped when the set shrinks.
-func (s *set) first() *replica {
+func (s *replicaSet) first() *replica {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if ready := s.in(routed); len(ready) > 0 {
@@ -145,18 +145,18 @@ func (s *set) first() *replica {
 	return nil
 }
 
-func (s *set) Upstream() *proxy.Upstream { return s.upstream }
-func (s *set) Stop()                     { s.stop() }
-func (*set) Wait() supervisor.Ending     { return supervisor.Ending{} }
+func (s *replicaSet) Upstream() *proxy.Upstream { return s.upstream }
+func (s *replicaSet) Stop()                     { s.stop() }
+func (*replicaSet) Wait() supervisor.Ending     { return supervisor.Ending{} }
 
-func (s *set) Probe(lifecycle.Probe) {
+func (s *replicaSet) Probe(lifecycle.Probe) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.asked = true // A replica that was unreachable is being checked already.
 	s.route()
 }
 
-func (s *set) Prove(attempt uint64) {
+func (s *replicaSet) Prove(attempt uint64) {
 	s.mu.Lock() // A replica must not be stopped between being chosen and being given work.
 	defer s.mu.Unlock()
 	if ready := s.in(routed); len(ready) > 0 {
@@ -169,11 +169,11 @@ func (s *set) Prove(attempt uint64) {
 }
 
 // AwaitRuns is never called, because an app with replicas has no handshake.
-func (*set) AwaitRuns() {}
+func (*replicaSet) AwaitRuns() {}
 
 // CancelProof ends any proof that is under way. There is no drain to end,
 // because an app with replicas has no handshake.
-func (s *set) CancelProof() {
+func (s *replicaSet) CancelProof() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
@@ -184,14 +184,14 @@ func (s *set) CancelProof() {
 	s.launcher.work.Go(func() { s.Report(lifecycle.ProofCancelled{Launch: s.Label.ID}) })
 }
 
-func (s *set) Post(tick timers.Tick, path string) timers.Result {
+func (s *replicaSet) Post(tick timers.Tick, path string) timers.Result {
 	if r := s.first(); r != nil {
 		return r.Post(tick, path)
 	}
 	return timers.Result{Outcome: journal.Unreached, Detail: "no replica is ready"}
 }
 
-func (s *set) FlushOutput() {
+func (s *replicaSet) FlushOutput() {
 	s.mu.Lock()
 	all := slices.Clone(s.replicas)
 	s.mu.Unlock()

@@ -33,8 +33,8 @@ const (
 	restsNeeded  = 3
 )
 
-func (p *launch) Measure(e lifecycle.Measure) { p.launcher.measure(p.wanted, p.LaunchSpec, e) }
-func (s *set) Measure(e lifecycle.Measure)    { s.launcher.measure(s.wanted, s.LaunchSpec, e) }
+func (p *launch) Measure(e lifecycle.Measure)     { p.launcher.measure(p.wanted, p.LaunchSpec, e) }
+func (s *replicaSet) Measure(e lifecycle.Measure) { s.launcher.measure(s.wanted, s.LaunchSpec, e) }
 
 // measure watches the launches that e names, and reports to the supervisor
 // whether they worked. It reports nothing if ctx ends first.

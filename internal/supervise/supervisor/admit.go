@@ -27,8 +27,8 @@ func (s *Supervisor) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstre
 }
 
 // Wait admits a visitor's request, after waking the instance if it is asleep. See [gate.Gate.Wait].
-func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what gate.Visitor, patience time.Duration) (*gate.Pass[*proxy.Upstream], error) {
-	return s.Admit(ctx, n, gate.Want{Visit: true, Timeout: patience, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
+func (s *Supervisor) Wait(ctx context.Context, n name.Instance, what gate.Visitor, timeout time.Duration) (*gate.Pass[*proxy.Upstream], error) {
+	return s.Admit(ctx, n, gate.Want{Visit: true, Timeout: timeout, Cause: string(lifecycle.ByRequest), Detail: what.Request, Agent: what.Agent})
 }
 
 // Admit is the general form of [Supervisor.Wait], for callers that are not visitors.

@@ -19,20 +19,20 @@ type app struct {
 
 	timetable string // timetable describes what the timers were last declared from. It is guarded by sup.declaring.
 
-	mu        sync.Mutex // guards the rest
-	edition   uint64     // generation is the catalog generation that rollout and plans reflect.
-	plans     map[name.Release]*lifecycle.Plan
-	book      rollout.AppState
-	journaled uint64 // journaled is rollout.Seq as of the last write to the journal.
-	cohort    rollout.Queue
-	marked    map[name.Instance]bool // marked has the instances with a marker, which must be told of each rollback.
-	atRisk    map[name.Instance]bool // atRisk has the marked instances that are not down yet.
-	notes     []Note
-	chores    chores
+	mu         sync.Mutex // guards the rest
+	generation uint64     // generation is the catalog generation that rollout and plans reflect.
+	plans      map[name.Release]*lifecycle.Plan
+	rollout    rollout.AppState
+	journaled  uint64 // journaled is rollout.Seq as of the last write to the journal.
+	queue      rollout.Queue
+	marked     map[name.Instance]bool // marked has the instances with a marker, which must be told of each rollback.
+	atRisk     map[name.Instance]bool // atRisk has the marked instances that are not down yet.
+	notes      []Note
+	followUp   followUp
 }
 
 // followUp is the work that a step leaves for later, because it needs the locks of other instances.
-type chores struct {
+type followUp struct {
 	due    bool
 	halted bool            // A rollout has been halted.
 	retime []name.Instance // These instances have a new target release, and so may have other timers.
@@ -50,7 +50,7 @@ func (s *Supervisor) app(n name.App) *app {
 	if s.apps[n] == nil {
 		// The timetable and the generation are impossible values, so the first comparison finds a change.
 		s.apps[n] = &app{
-			sup: s, name: n, timetable: "unknown", edition: ^uint64(0),
+			sup: s, name: n, timetable: "unknown", generation: ^uint64(0),
 			marked: make(map[name.Instance]bool), atRisk: make(map[name.Instance]bool),
 		}
 	}
@@ -59,40 +59,40 @@ func (s *Supervisor) app(n name.App) *app {
 
 // current returns the app's rollout state and its releases' plans. Both are at
 // least as new as any earlier read of the catalog.
-func (a *app) view() (rollout.AppState, map[name.Release]*lifecycle.Plan) {
+func (a *app) current() (rollout.AppState, map[name.Release]*lifecycle.Plan) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	edition, changed := a.sup.cfg.Catalog.GenerationAfter(a.name, a.edition)
+	generation, changed := a.sup.cfg.Catalog.GenerationAfter(a.name, a.generation)
 	if !changed {
-		return a.book, a.plans
+		return a.rollout, a.plans
 	}
-	a.edition, a.plans = edition.Number, make(map[name.Release]*lifecycle.Plan, len(edition.Releases))
-	for number, release := range edition.Releases {
+	a.generation, a.plans = generation.Number, make(map[name.Release]*lifecycle.Plan, len(generation.Releases))
+	for number, release := range generation.Releases {
 		a.plans[number] = planOf(release)
 	}
-	a.book.Follow(edition.Channels, func(r name.Release) bool { return edition.Releases[r] != nil })
-	if a.book.Seq != a.journaled {
+	a.rollout.Follow(generation.Channels, func(r name.Release) bool { return generation.Releases[r] != nil })
+	if a.rollout.Seq != a.journaled {
 		_ = a.append(journal.Entry{}) // If this write fails, the next entry carries the rollout state.
 	}
-	return a.book, a.plans
+	return a.rollout, a.plans
 }
 
 // append writes an entry to the journal, together with the rollout state if that has changed. So an instance's
 // facts are never durable without the halts that were recorded before them. The caller holds a.mu.
 func (a *app) append(entry journal.Entry) error {
-	if a.book.Seq != a.journaled {
-		entry.AppRollout = &journal.AppRollout{App: a.name, AppRollout: a.book}
+	if a.rollout.Seq != a.journaled {
+		entry.AppRollout = &journal.AppRollout{App: a.name, AppRollout: a.rollout}
 	}
 	err := a.sup.cfg.Journal.Append(entry)
 	if err == nil {
-		a.journaled = a.book.Seq
+		a.journaled = a.rollout.Seq
 	}
 	return err
 }
 
 // stepped updates the app after a step of one of its instances, and schedules
 // any follow-up. The caller holds a.mu.
-func (a *app) stepped(i *instance, before lifecycle.State, bookBefore rollout.AppState) {
+func (a *app) stepped(i *instance, before lifecycle.State, rolloutBefore rollout.AppState) {
 	now := i.state
 	if now.Facts.Marker != nil && now.Config.StopFor != lifecycle.ByRemoval {
 		a.marked[i.name] = true
@@ -102,39 +102,39 @@ func (a *app) stepped(i *instance, before lifecycle.State, bookBefore rollout.Ap
 	if now.Facts.Failure != before.Facts.Failure {
 		a.noteFailure(i.resolved, now)
 	}
-	due := a.cohort.Update(i.id, now.Claim())
-	if a.book.Seq != bookBefore.Seq && !slices.Equal(epochs(a.book), epochs(bookBefore)) {
-		due, a.chores.halted = true, true
+	due := a.queue.Update(i.id, now.Claim())
+	if a.rollout.Seq != rolloutBefore.Seq && !slices.Equal(epochs(a.rollout), epochs(rolloutBefore)) {
+		due, a.followUp.halted = true, true
 	}
 	// An instance that has just become live had no target before. Getting its first
 	// target is not a change, unless a retry came with it.
 	known := before.Config.Plans != nil || now.Facts.Retried != before.Facts.Retried
-	if len(a.book.Records) > 0 && known && now.Target.Release != before.Target.Release {
-		due, a.chores.retime = true, append(a.chores.retime, i.name)
+	if len(a.rollout.Records) > 0 && known && now.Target.Release != before.Target.Release {
+		due, a.followUp.retime = true, append(a.followUp.retime, i.name)
 	}
-	if due && !a.chores.due {
-		a.chores.due = true
-		a.sup.cfg.After(0, a.doChores)
+	if due && !a.followUp.due {
+		a.followUp.due = true
+		a.sup.cfg.After(0, a.runFollowUp)
 	}
 }
 
 func (a *app) claim(id name.ID, claim rollout.Claim) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.cohort.Update(id, claim)
+	a.queue.Update(id, claim)
 }
 
-func epochs(book rollout.AppState) (all []uint64) {
-	for _, r := range book.Records {
+func epochs(rolloutState rollout.AppState) (all []uint64) {
+	for _, r := range rolloutState.Records {
 		all = append(all, r.Epoch)
 	}
 	return all
 }
 
-func (a *app) doChores() {
+func (a *app) runFollowUp() {
 	a.mu.Lock()
-	todo := a.chores
-	a.chores = chores{}
+	todo := a.followUp
+	a.followUp = followUp{}
 	a.mu.Unlock()
 
 	a.sup.declare(todo.retime)
@@ -145,15 +145,15 @@ func (a *app) doChores() {
 		a.declare()
 		a.refresh()
 	}
-	a.giveTurns()
+	a.grantSlots()
 }
 
 // grantSlots steps the instances at the head of the rollout queue, so that each can take
 // a free slot. It repeats until the head of the queue stops changing.
-func (a *app) giveTurns() {
+func (a *app) grantSlots() {
 	for asked := []name.ID(nil); ; {
 		a.mu.Lock()
-		heads := a.cohort.Heads()
+		heads := a.queue.Heads()
 		a.mu.Unlock()
 		if slices.Equal(heads, asked) {
 			return

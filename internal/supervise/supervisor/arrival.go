@@ -25,17 +25,17 @@ func (s *Supervisor) DropState(ctx context.Context, id name.ID) error {
 // ImportState stores the facts of an instance that is moving to this node. If halt is not nil,
 // the instance's app also takes on that halt, which another node has recorded.
 func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Record) error {
-	for !s.rest(i.ID, facts) { // The instance may still be live from an earlier stay on this node, until its last request leaves.
+	for !s.setRestingFacts(i.ID, facts) { // The instance may still be live from an earlier stay on this node, until its last request leaves.
 		time.Sleep(waiterPoll)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
 	a := s.app(i.Name.App())
-	a.view()
+	a.current()
 	a.mu.Lock()
 	if halt != nil {
-		a.book.Adopt(*halt)
+		a.rollout.Adopt(*halt)
 	}
 	err := a.append(journal.Entry{Instance: i.ID, Facts: facts})
 	a.mu.Unlock()
@@ -50,7 +50,7 @@ func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts
 }
 
 // setRestingFacts sets the facts of an instance that is not live. It reports false if the instance is live.
-func (s *Supervisor) rest(id name.ID, facts lifecycle.Facts) bool {
+func (s *Supervisor) setRestingFacts(id name.ID, facts lifecycle.Facts) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.live[id] == nil {

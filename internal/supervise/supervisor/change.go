@@ -85,11 +85,11 @@ func (a *app) instances() []name.Instance {
 // releasesInPlay returns the releases that the app's instances may run: the
 // installed releases or, while any rollout is halted, all of them.
 func (a *app) releasesInPlay() (releases []*catalog.Release) {
-	book, _ := a.view()
-	if len(book.Records) > 0 {
+	rolloutState, _ := a.current()
+	if len(rolloutState.Records) > 0 {
 		return a.sup.cfg.Catalog.Releases(a.name)
 	}
-	for _, channel := range slices.Sorted(maps.Keys(book.Pointers)) {
+	for _, channel := range slices.Sorted(maps.Keys(rolloutState.Pointers)) {
 		if r := a.sup.cfg.Catalog.Installed(a.name, channel); r != nil {
 			releases = append(releases, r)
 		}
@@ -117,7 +117,7 @@ func (a *app) declare() (wrote bool) {
 // describeTimetable returns a text that changes whenever a sleeping instance's timers may have to change.
 func (a *app) describeTimetable() string {
 	var text strings.Builder
-	book, _ := a.view()
+	rolloutState, _ := a.current()
 	for n, r := range a.releasesInPlay() {
 		for _, s := range r.Manifest.Schedules {
 			fmt.Fprintln(&text, n, s.Name, s.Spec.Identity())
@@ -127,9 +127,9 @@ func (a *app) describeTimetable() string {
 		}
 	}
 	if text.Len() > 0 {
-		fmt.Fprintln(&text, slices.Sorted(maps.Keys(book.Pointers)))
-		if len(book.Records) > 0 {
-			fmt.Fprintln(&text, book.Serial, epochs(book))
+		fmt.Fprintln(&text, slices.Sorted(maps.Keys(rolloutState.Pointers)))
+		if len(rolloutState.Records) > 0 {
+			fmt.Fprintln(&text, rolloutState.Serial, epochs(rolloutState))
 		}
 	}
 	return text.String()
@@ -154,7 +154,7 @@ func (s *Supervisor) declareLocked(names []name.Instance) (wrote bool) {
 // willRun returns r with the release that the instance will run. For an
 // instance that is down, that is the installed release.
 func (s *Supervisor) willRun(r catalog.Resolved) catalog.Resolved {
-	if book, _ := s.app(r.Name.App()).view(); len(book.Records) > 0 {
+	if rolloutState, _ := s.app(r.Name.App()).current(); len(rolloutState.Records) > 0 {
 		r, _ = s.cfg.Catalog.As(r, s.Observe(r).State.Target)
 	}
 	return r

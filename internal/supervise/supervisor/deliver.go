@@ -70,7 +70,7 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 		pass.Sent()
 		return server.Post(tick, path)
 	}
-	r = server.order.Resolved
+	r = server.spec.Resolved
 	declared := r.Release.Manifest.Schedule(tick.Name)
 	switch {
 	case tick.Kind == journal.Alarm || tick.Kind == journal.Warm:
@@ -116,8 +116,8 @@ func (i *instance) stayFor(declared *manifest.Schedule) {
 }
 
 func (i *instance) finishJob(job *task) timers.Result {
-	end, label := job.Wait(), job.order.Label
-	i.stayFor(job.order.Resolved.Release.Manifest.Schedule(label.Name))
+	end, label := job.Wait(), job.spec.Label
+	i.stayFor(job.spec.Resolved.Release.Manifest.Schedule(label.Name))
 
 	result := timers.Result{Outcome: journal.Failed, Detail: "the job " + end.Exit.String(), Release: label.Version.Release, Began: label.StartedAt}
 	if end.Exit.Known && end.Exit.Signal == "" {

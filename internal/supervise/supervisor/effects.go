@@ -25,7 +25,7 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.Stop:
 		i.launches[e.Launch].Stop()
 	case lifecycle.StartAux:
-		i.startSide(e.AuxLaunch)
+		i.startAux(e.AuxLaunch)
 	case lifecycle.StopAux:
 		i.launches[e.ID].Stop()
 	case lifecycle.Prove:
@@ -65,10 +65,10 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.Record:
 		return i.record(e)
 	case lifecycle.Answer:
-		for _, listener := range i.listeners[e.Order] {
+		for _, listener := range i.answers[e.Order] {
 			listener <- e.Err
 		}
-		delete(i.listeners, e.Order)
+		delete(i.answers, e.Order)
 	default:
 		panic(fmt.Sprintf("supervisor: unknown effect %T", effect))
 	}
@@ -123,12 +123,12 @@ func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 		}
 		entry.Events = append(entry.Events, event)
 	}
-	i.app.book = r.AppRollout
+	i.app.rollout = r.AppRollout
 	if r.Write != 0 {
 		entry.Done = func(err error) { i.send(lifecycle.Recorded{Write: r.Write, Err: err}) }
 	}
-	if witness := i.sup.cfg.Replicator; witness != nil {
-		entry.Done, i.recorded = witness.Replicate(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
+	if replicator := i.sup.cfg.Replicator; replicator != nil {
+		entry.Done, i.recorded = replicator.Replicate(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
 	}
 	// The journal reports its own errors. The lifecycle hears of one only if it is waiting for this write.
 	if err := i.app.append(entry); err != nil && r.Write != 0 {

@@ -31,9 +31,9 @@ type instance struct {
 	launches   map[name.ID]*task // launches has the servers and the auxiliary launches that state lists.
 	asked      *LaunchSpec       // asked describes the job or exec that the current step may start.
 	stopTimer  func() bool       // stopTimer cancels the timer for state.LookAt. It is nil if there is no timer.
-	listeners  map[lifecycle.Order][]chan<- error
+	answers    map[lifecycle.Order][]chan<- error
 	dependents []name.Instance // dependents has one entry for each launch that needs this instance.
-	seized     lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
+	lockedFor  lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
 	recorded   lifecycle.Facts // recorded has the facts that were last given to the journal.
 	retired    bool            // retired means that the instance is no longer live, and ignores events.
 }
@@ -41,7 +41,7 @@ type instance struct {
 // task is a launch together with its spec.
 type task struct {
 	Launch
-	order LaunchSpec
+	spec LaunchSpec
 	// These are the sending ends of the spec's Awaited and Recorded. Each is set to nil once it is closed.
 	awaited, recorded chan struct{}
 }
@@ -116,12 +116,12 @@ func (i *instance) readConfig() lifecycle.Config {
 	i.resolved = r
 	switch {
 	case config.StopFor == lifecycle.ByShutdown:
-	case i.seized != "":
-		config.StopFor = i.seized
+	case i.lockedFor != "":
+		config.StopFor = i.lockedFor
 	case config.StopFor == "" && i.sup.isFenced() && i.failsOver():
 		config.StopFor, config.Hurried = lifecycle.ByLease, true
 	}
-	return i.addNeeders(config, r.Stopped)
+	return i.withDependents(config, r.Stopped)
 }
 
 // failsOver reports whether another node may take the instance over.
@@ -178,8 +178,8 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	in.FreshID = i.sup.cfg.NewID()
-	in.AppRollout = a.book
-	in.RolloutQueue = &a.cohort
+	in.AppRollout = a.rollout
+	in.RolloutQueue = &a.queue
 	var effects []lifecycle.Effect
 	i.state, effects = lifecycle.Step(before, ev, in)
 	for _, effect := range effects {
@@ -187,8 +187,8 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 			outcomes = append(outcomes, outcome)
 		}
 	}
-	i.hasten(in)
-	i.releasePrepared()
+	i.markAwaited(in)
+	i.unblockPrepared()
 	a.stepped(i, before, in.AppRollout)
 	i.announceDown(before)
 	return outcomes

@@ -16,7 +16,7 @@ import (
 // ready waits until the dependency serves, or returns the reason why it will not.
 func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func()) {
 	i := s.pin(r)
-	i.changeNeeders(func() { i.dependents = append(i.dependents, dependent) })
+	i.changeDependents(func() { i.dependents = append(i.dependents, dependent) })
 	ready = func(ctx context.Context) error {
 		pass, err := i.wait(ctx, gate.Want{Cause: string(lifecycle.ByNeed), Detail: string(dependent)})
 		if err != nil {
@@ -27,14 +27,14 @@ func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready fu
 	}
 	return ready, sync.OnceFunc(func() {
 		defer i.unpin()
-		i.changeNeeders(func() {
+		i.changeDependents(func() {
 			at := slices.Index(i.dependents, dependent)
 			i.dependents = slices.Delete(i.dependents, at, at+1)
 		})
 	})
 }
 
-func (i *instance) changeNeeders(change func()) {
+func (i *instance) changeDependents(change func()) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	change()
@@ -43,7 +43,7 @@ func (i *instance) changeNeeders(change func()) {
 
 // withDependents adds the instance's dependents to a configuration. In a shutdown, a dependency
 // keeps running until its dependents have stopped. The caller holds i.mu.
-func (i *instance) addNeeders(c lifecycle.Config, stopped bool) lifecycle.Config {
+func (i *instance) withDependents(c lifecycle.Config, stopped bool) lifecycle.Config {
 	c.Dependents = len(i.dependents)
 	if c.Dependents == 0 {
 		return c

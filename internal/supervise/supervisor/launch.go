@@ -11,7 +11,7 @@ import (
 var errNotPermitted = errors.New("its release may no longer run")
 
 // specFor returns the spec of a launch. The caller holds i.mu.
-func (i *instance) orderFor(label runner.Label) LaunchSpec {
+func (i *instance) specFor(label runner.Label) LaunchSpec {
 	label.Instance, label.InstanceID = i.name, i.id
 	r, exists := i.sup.cfg.Catalog.As(i.resolved, label.Version)
 	return LaunchSpec{
@@ -48,13 +48,13 @@ func (i *instance) start(order LaunchSpec) *task {
 		t.recorded = make(chan struct{})
 		order.Recorded = t.recorded
 	}
-	t.Launch, t.order = i.sup.cfg.Launcher.Start(order), order
+	t.Launch, t.spec = i.sup.cfg.Launcher.Start(order), order
 	i.launches[order.Label.ID] = t
 	return t
 }
 
 // unblockPrepared lets a launch spawn once it no longer has to wait for the journal.
-func (i *instance) releasePrepared() {
+func (i *instance) unblockPrepared() {
 	for id, t := range i.launches {
 		if t.recorded != nil && !i.state.MustPrepare(id) {
 			close(t.recorded)
@@ -65,7 +65,7 @@ func (i *instance) releasePrepared() {
 
 func (i *instance) startServer(e lifecycle.Start) {
 	l := e.Launch
-	order := i.orderFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
+	order := i.specFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
 	order.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
 	var awaited chan struct{}
 	if !l.Why.Cause.IsSwap() {
@@ -77,15 +77,15 @@ func (i *instance) startServer(e lifecycle.Start) {
 
 // markAwaited tells a server launch that someone now waits for it, which puts
 // it ahead in the node's queue of starts.
-func (i *instance) hasten(in lifecycle.Input) {
+func (i *instance) markAwaited(in lifecycle.Input) {
 	if t := i.launches[i.state.Launch.ID]; t != nil && t.awaited != nil && i.state.IsAwaited(in) {
 		close(t.awaited)
 		t.awaited = nil
 	}
 }
 
-func (i *instance) startSide(s lifecycle.AuxLaunch) {
-	order := i.orderFor(runner.Label{
+func (i *instance) startAux(s lifecycle.AuxLaunch) {
+	order := i.specFor(runner.Label{
 		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, FirstRunSeq: s.FirstRunSeq, StartedAt: s.StartedAt,
 	})
 	if asked := i.asked; asked != nil && asked.Label.ID == s.ID {

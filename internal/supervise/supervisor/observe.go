@@ -29,7 +29,7 @@ func (s *Supervisor) Observe(r catalog.Resolved) Observation {
 	if !ok {
 		config = s.removedConfig(r, lifecycle.Config{})
 	}
-	in.AppRollout, _ = a.view()
+	in.AppRollout, _ = a.current()
 	return Observation{State: lifecycle.Resting(config, facts, in.AppRollout), Input: in}
 }
 
@@ -47,14 +47,14 @@ func (i *instance) observe() Observation {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	in := i.input()
-	in.AppRollout, _ = i.app.view()
+	in.AppRollout, _ = i.app.current()
 	return Observation{State: i.state, Input: in}
 }
 
 // AppRollout returns the state of an app's rollouts.
 func (s *Supervisor) AppRollout(app name.App) rollout.AppState {
-	book, _ := s.app(app).view()
-	return book
+	rolloutState, _ := s.app(app).current()
+	return rolloutState
 }
 
 // InstanceRollout returns an instance's rollout state, and the versions that

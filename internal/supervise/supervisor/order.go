@@ -61,10 +61,10 @@ func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
 func (i *instance) order(ctx context.Context, order lifecycle.Order) error {
 	answer := make(chan error, 1)
 	i.mu.Lock()
-	if i.listeners == nil {
-		i.listeners = make(map[lifecycle.Order][]chan<- error)
+	if i.answers == nil {
+		i.answers = make(map[lifecycle.Order][]chan<- error)
 	}
-	i.listeners[order] = append(i.listeners[order], answer)
+	i.answers[order] = append(i.answers[order], answer)
 	i.step(lifecycle.Ordered{Order: order})
 	i.mu.Unlock()
 
@@ -74,7 +74,7 @@ func (i *instance) order(ctx context.Context, order lifecycle.Order) error {
 	case <-ctx.Done():
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		i.listeners[order] = slices.DeleteFunc(i.listeners[order], func(c chan<- error) bool { return c == answer })
+		i.answers[order] = slices.DeleteFunc(i.answers[order], func(c chan<- error) bool { return c == answer })
 		return context.Cause(ctx)
 	}
 }

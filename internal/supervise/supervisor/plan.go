@@ -56,7 +56,7 @@ func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c life
 		if r, c.Offer, ok = s.cfg.Catalog.Offer(n); !ok || r.ID != id {
 			return r, c, false
 		}
-		_, c.Plans = a.view()
+		_, c.Plans = a.current()
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()

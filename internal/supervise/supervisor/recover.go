@@ -69,11 +69,11 @@ func (s *Supervisor) load(ctx context.Context) (err error) {
 	for id, f := range facts {
 		s.resting[id] = unique.Make(f)
 	}
-	books, err := s.cfg.Journal.AppRollouts(ctx)
-	for _, n := range slices.Sorted(maps.Keys(books)) {
+	rolloutStates, err := s.cfg.Journal.AppRollouts(ctx)
+	for _, n := range slices.Sorted(maps.Keys(rolloutStates)) {
 		a := s.app(n)
-		a.book, a.journaled = books[n], books[n].Seq
-		a.view() // The app may have been removed since the journal recorded it.
+		a.rollout, a.journaled = rolloutStates[n], rolloutStates[n].Seq
+		a.current() // The app may have been removed since the journal recorded it.
 	}
 	return err
 }
@@ -143,8 +143,8 @@ func worthAdopting(l Found, newer []Found) bool {
 func (i *instance) recover(found []Found) {
 	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id)}
 	for _, f := range found {
-		label, order := f.Label(), i.orderFor(f.Label())
-		adopted := &task{Launch: f.Adopt(order), order: order}
+		label, order := f.Label(), i.specFor(f.Label())
+		adopted := &task{Launch: f.Adopt(order), spec: order}
 		i.launches[label.ID] = adopted
 		if label.Role == lifecycle.RoleServer {
 			i.carry(label.ID, adopted.Upstream())
@@ -161,7 +161,7 @@ func (i *instance) recover(found []Found) {
 	}
 	if standIn, ok := i.standIn(event.Config); ok {
 		event.Servers = append(event.Servers, standIn)
-		i.start(i.orderFor(runner.Label{ID: standIn.ID, Role: lifecycle.RoleServer, Version: standIn.Version}))
+		i.start(i.specFor(runner.Label{ID: standIn.ID, Role: lifecycle.RoleServer, Version: standIn.Version}))
 	}
 	i.step(event)
 }

@@ -21,8 +21,8 @@ type DataLock struct {
 func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
 	i.mu.Lock()
-	taken, z := i.seized != "", &DataLock{instance: i, wasAwake: i.state.Active()}
-	i.seized = cmp.Or(i.seized, why)
+	taken, z := i.lockedFor != "", &DataLock{instance: i, wasAwake: i.state.Active()}
+	i.lockedFor = cmp.Or(i.lockedFor, why)
 	i.step(lifecycle.Configured{Config: i.readConfig()})
 	gone := i.state.Config.StopFor == lifecycle.ByRemoval
 	i.mu.Unlock()
@@ -75,7 +75,7 @@ func (z *DataLock) Unlock() {
 	defer i.unpin()
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.seized = ""
+	i.lockedFor = ""
 	i.step(lifecycle.Configured{Config: i.readConfig()})
 	if z.wasAwake {
 		i.step(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByData})
