@@ -25,9 +25,9 @@ func TestAdoptedJobHasOverrunOnlyIfItStillRuns(t *testing.T) {
 		for _, gone := range []bool{false, true} {
 			running := slowToTell{gone: gone, exited: make(chan struct{})}
 			time.AfterFunc(time.Second, func() { close(running.exited) })
-			p := &launch{wanted: t.Context(), running: running}
+			p := &auxiliary{launch: &launch{wanted: t.Context(), running: running}}
 			p.Label.Role, p.Label.StartedAt = lifecycle.RoleJob, time.Now().Add(-2*timers.MaxRun)
-			p.watchSide()
+			p.watch()
 			if p.ending.Overran == gone {
 				t.Errorf("gone: %v, overran: %v", gone, p.ending.Overran)
 			}

@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -23,9 +22,9 @@ type Predecessor interface {
 // It calls snapshot at a moment when every launch whose record has been removed has also
 // reported its end. It returns once every spawn in progress has finished and nothing more is
 // being done to any launch, except for the stops that had already begun.
-func (l *Launcher) Detach(freeze func()) {
+func (l *Launcher) Detach(snapshot func()) {
 	l.detaching.Lock()
-	freeze()
+	snapshot()
 	l.detach()
 	l.detaching.Unlock()
 	l.work.Wait()
@@ -53,38 +52,5 @@ func (l *Launcher) noteStopping(id name.ID, stopping bool) {
 	l.stopping[id] = true
 	if !stopping {
 		delete(l.stopping, id)
-	}
-}
-
-// stopProcesses stops the launch, and reports whether it is gone. A stop that has begun continues
-// after Detach, because a successor could only resume it by sending a second signal.
-func (p *launch) stopProcesses() bool {
-	l, gone := p.launcher, make(chan bool, 1)
-	l.whileAttached(func() {
-		l.noteStopping(p.Label.ID, true)
-		go func() { // The caller of Detach waits for this goroutine by polling Stopping.
-			defer l.noteStopping(p.Label.ID, false)
-			p.awaitPredecessor()
-			gone <- p.stopUntilGone()
-		}()
-	})
-	select {
-	case ok := <-gone:
-		return ok
-	case <-l.attached.Done():
-		return false
-	}
-}
-
-func (p *launch) awaitPredecessor() {
-	if before := p.cfg.Predecessor; before != nil {
-		m := p.manifest()
-		limit := m.Deploy.Drain
-		if before.Stopping(p.Label.ID) {
-			limit += m.Stop.Grace
-		}
-		ctx, cancel := context.WithTimeout(p.launcher.hurried, limit.Std())
-		defer cancel()
-		before.AwaitDone(ctx, p.Label.ID, cmp.Or(p.Label.Set, p.Label.ID))
 	}
 }

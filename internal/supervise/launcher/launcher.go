@@ -12,7 +12,6 @@ import (
 	"net"
 	"sync"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
@@ -108,16 +107,23 @@ func New(cfg Config) *Launcher {
 	return l
 }
 
-// Start implements [supervisor.Launcher].
-func (l *Launcher) Start(spec supervisor.LaunchSpec) supervisor.Launch {
-	if spec.Label.Role == lifecycle.RoleServer && spec.Resolved.Release.Manifest.HasReplicas() {
-		s := l.newReplicaSet(spec)
-		l.work.Go(func() { s.run(spec.Replicas) })
-		return s
+// StartServer implements [supervisor.Launcher].
+func (l *Launcher) StartServer(spec supervisor.LaunchSpec) supervisor.Server {
+	if spec.Resolved.Release.Manifest.HasReplicas() {
+		set := l.newReplicaSet(spec)
+		l.work.Go(func() { set.run(spec.Replicas) })
+		return set
 	}
-	p := l.newLaunch(spec)
-	l.work.Go(p.spawnAndRun)
-	return p
+	s := l.newServer(spec)
+	l.work.Go(func() { s.spawnAndRun(s) })
+	return s
+}
+
+// StartAux implements [supervisor.Launcher].
+func (l *Launcher) StartAux(spec supervisor.LaunchSpec) supervisor.Auxiliary {
+	a := &auxiliary{launch: l.newLaunch(spec)}
+	l.work.Go(func() { a.spawnAndRun(a) })
+	return a
 }
 
 // Check implements [supervisor.Launcher].

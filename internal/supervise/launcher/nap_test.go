@@ -22,13 +22,14 @@ func TestAdoptedNapperThawsThoughItsNapsEndBeforeTheyBegin(t *testing.T) {
 		running := new(freezable)
 		running.frozen.Store(true)
 		p := &launch{launcher: New(Config{}), wanted: t.Context(), spawned: make(chan struct{}), running: running}
+		p.freezer.launch = p
 		close(p.spawned)
 		earlier := &nap{end: func() {}, thawed: make(chan struct{})}
-		p.beginNap(earlier, func(context.Context) {}) // As thawAdopted does, but it is held up.
+		p.freezer.beginNap(earlier, func(context.Context) {}) // This is thawAdopted, delayed by the earlier nap.
 		p.SetFrozen(true)
 		p.SetFrozen(false)
 		close(earlier.thawed)
-		if err := p.awaitThawed(t.Context()); err != nil || running.frozen.Load() {
+		if err := p.freezer.awaitThawed(t.Context()); err != nil || running.frozen.Load() {
 			t.Fatalf("frozen: %v, error: %v", running.frozen.Load(), err)
 		}
 	}

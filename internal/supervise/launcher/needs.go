@@ -18,7 +18,7 @@ func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
 	if len(m.Needs) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(p.wanted, m.Ready.Timeout.Std(), errors.New("that was not ready within ready.timeout"))
+	ctx, cancel := context.WithTimeoutCause(p.wanted, m.Ready.Timeout.Std(), errors.New("the dependency was not ready within ready.timeout"))
 	defer cancel()
 	if p.lease, err = p.cfg.Needs.Acquire(ctx, p.Resolved); err != nil {
 		return err
@@ -51,4 +51,4 @@ func withDefaults(env, defaults []string) []string {
 	return env
 }
 
-func (p *launch) releaseNeeds() { p.lease.Close() }
+func (p *launch) dropNeeds() { p.lease.Close() }

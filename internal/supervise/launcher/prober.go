@@ -9,9 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/probe"
 )
 
@@ -22,64 +20,73 @@ const recheckTimeout = 10 * time.Second
 // failingWarning is how long a first run may fail its readiness check before the user is told why.
 const failingWarning = 3 * time.Second
 
-// Probe asks for a readiness check. It never blocks, because the lifecycle asks again only after an answer.
-func (p *launch) Probe(ask lifecycle.Probe) { p.probes <- ask }
+// prober checks whether a server is ready for requests: after its spawn, and again whenever it has
+// refused a connection.
+type prober struct {
+	server *server
+	asks   chan lifecycle.Probe
+}
 
-func (p *launch) probeWhenAsked() {
+// run makes each check that is asked for, until the server is to stop.
+func (p *prober) run() {
+	s := p.server
 	for {
 		select {
-		case ask := <-p.probes:
+		case ask := <-p.asks:
 			p.probe(ask)
-		case <-p.wanted.Done():
+		case <-s.wanted.Done():
 			return
 		}
 	}
 }
 
-func (p *launch) probe(ask lifecycle.Probe) {
-	m := p.manifest()
-	probe := probe.Probe{
+// probe waits until the server is ready or has run out of time, and reports which.
+func (p *prober) probe(ask lifecycle.Probe) {
+	s := p.server
+	m := s.manifest()
+	check := probe.Probe{
 		Ready: m.Ready, FirstRun: ask.FirstRun, Protocol: m.Protocol,
-		Scheme: p.cfg.Site.Scheme(), Host: p.cfg.Site.Authority(p.Resolved),
-		Run: p.commandBeside(m.Ready.Command),
+		Scheme: s.cfg.Site.Scheme(), Host: s.cfg.Site.Authority(s.Resolved),
+		Run: s.commandBeside(m.Ready.Command),
 	}
 	if m.Listens() {
-		probe.Dial = p.running.Dial
+		check.Dial = s.running.Dial
 	}
 	if ask.FirstRun {
-		probe.Failing = p.warnOnceFailingFor(failingWarning)
+		check.Failing = p.warnOnceFailingFor(failingWarning)
 	}
 	timeout, problem := m.Ready.Timeout.Std(), "it was not ready after %s: %v"
 	if ask.Again {
 		timeout, problem = min(timeout, recheckTimeout), "it stopped taking connections for %s: %v"
 	}
-	ctx, cancel := context.WithTimeout(p.wanted, timeout)
+	ctx, cancel := context.WithTimeout(s.wanted, timeout)
 	defer cancel()
-	_ = p.awaitThawed(ctx) // If time runs out here, the check below reports the timeout.
-	status, err := p.awaitReady(ctx, probe)
-	defer p.endTurn()
+	_ = s.freezer.awaitThawed(ctx) // If time runs out here, the check below reports the timeout.
+	status, err := p.awaitReady(ctx, check)
+	defer s.freeSlot()
 	if wrongPort, ok := errors.AsType[wrongPortError](err); ok {
-		p.fail(wrongPort.Error(), false)
+		s.fail(wrongPort.Error(), false)
 		return
 	}
 	if err != nil {
-		p.fail(fmt.Sprintf(problem, human.Duration(timeout), err), true)
+		s.fail(fmt.Sprintf(problem, human.Duration(timeout), err), true)
 		return
 	}
-	if err := p.checkPrivate(); err != nil {
-		p.fail(err.Error(), false)
+	if err := s.checkPrivate(); err != nil {
+		s.fail(err.Error(), false)
 		return
 	}
 	if status == http.StatusBadRequest {
-		p.Warn(fmt.Sprintf(
-			"the readiness check passed with 400 Bad Request: if the app checks host names, allow %s", name.RequestHost(probe.Host)))
+		s.Warn(fmt.Sprintf(
+			"the readiness check passed with 400 Bad Request: if the app checks host names, allow %s", name.RequestHost(check.Host)))
 	}
-	p.Report(lifecycle.Ready{Launch: p.Label.ID})
+	s.Report(lifecycle.Ready{Launch: s.Label.ID})
 }
 
 // warnOnceFailingFor returns a function to call with each failed check. Once the checks have
 // failed for limit, that function warns the user who is watching the deploy, once.
-func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
+func (p *prober) warnOnceFailingFor(limit time.Duration) func(error) {
+	s := p.server
 	var since time.Time
 	var warned bool
 	return func(err error) {
@@ -91,9 +98,9 @@ func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
 		}
 		warned = true
 		warning := fmt.Sprintf("%s is not ready yet, as %v; it gets ready.timeout, %s, unless you deploy a fix or roll back",
-			p.Label.Version.Release, err, human.Duration(p.manifest().Ready.Timeout.Std()))
-		p.output.fromNode(warning)
-		p.Warn(warning + ". `torpor logs " + string(p.Label.Instance) + "` has its output")
+			s.Label.Version.Release, err, human.Duration(s.manifest().Ready.Timeout.Std()))
+		s.output.fromNode(warning)
+		s.Warn(warning + ". `torpor logs " + string(s.Label.Instance) + "` has its output")
 	}
 }
 
@@ -101,42 +108,21 @@ func (p *launch) warnOnceFailingFor(limit time.Duration) func(error) {
 type wrongPortError struct{ error }
 
 // awaitReady is [probe.Probe.Await], except that it gives up early if the server listens on the wrong port.
-func (p *launch) awaitReady(ctx context.Context, probe probe.Probe) (status int, err error) {
-	if probe.Dial == nil {
-		return probe.Await(ctx)
+func (p *prober) awaitReady(ctx context.Context, check probe.Probe) (status int, err error) {
+	s := p.server
+	if check.Dial == nil {
+		return check.Await(ctx)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	p.helpers.Go(func() {
-		if err := p.watchWrongPort(ctx, probe); err != nil {
+	s.helpers.Go(func() {
+		if err := p.watchWrongPort(ctx, check); err != nil {
 			cancel(wrongPortError{err})
 		}
 	})
-	status, err = probe.Await(ctx)
+	status, err = check.Await(ctx)
 	if wrongPort, ok := errors.AsType[wrongPortError](context.Cause(ctx)); ok && err != nil {
 		return 0, wrongPort
 	}
 	return status, err
-}
-
-// commandBeside returns a function that runs a command once: inside the
-// server's container, or else as a launch beside the server.
-func (p *launch) commandBeside(command manifest.Command) probe.Run {
-	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
-		if inside, ok := p.running.(runner.Enterer); ok {
-			return inside.Enter(ctx, command, emit)
-		}
-		cfg := p.cfg
-		spec, err := p.serverSpec(ctx)
-		if err != nil {
-			return runner.Exit{}, err
-		}
-		spec.Label = runner.Label{ID: name.NewID(), Role: lifecycle.RoleCheck, Instance: p.Label.Instance}
-		spec.Command, spec.Listen = command, ""
-		spec.Env = append(spec.Env, p.running.Address()...)
-		if p.lease != nil {
-			spec.Env = withDefaults(spec.Env, p.lease.Env)
-		}
-		return runner.Run(ctx, cfg.Runner, spec, emit)
-	}
 }

@@ -32,49 +32,59 @@ const (
 // supervisor calls its methods with the instance's lock held, and that lock guards the
 // fields. Each piece of work waits for the one before it.
 type prover struct {
+	server    *server
 	cancel    context.CancelFunc // cancel ends the proof that is under way.
 	idle      <-chan struct{}    // idle is closed when the latest piece of work has ended. It is nil before the first.
 	handshake *handshake.Client  // nil if the app has no handshake
 }
 
-// enqueue runs work after the prover's earlier work. The caller holds the instance's lock.
-func (p *launch) enqueue(work func()) {
-	if m := p.manifest(); p.prover.handshake == nil && m.Handshake != nil {
-		cfg := p.cfg
-		p.prover.handshake = &handshake.Client{
-			Config: m.Handshake, Subject: string(p.Label.Instance), Key: cfg.Keys.Handshake(), Transport: p.upstream,
-			Scheme: cfg.Site.Scheme(), Host: cfg.Site.Authority(p.Resolved), StopTime: m.Stop.Grace.Std(),
-		}
+// newHandshake returns the client for the app's sleep handshake, or nil if the app has none.
+func (s *server) newHandshake() *handshake.Client {
+	m := s.manifest()
+	if m.Handshake == nil {
+		return nil
 	}
-	earlier, done := p.prover.idle, make(chan struct{})
-	p.prover.idle = done
-	p.helpers.Go(func() {
+	return &handshake.Client{
+		Config: m.Handshake, Subject: string(s.Label.Instance), Key: s.cfg.Keys.Handshake(), Transport: s.upstream,
+		Scheme: s.cfg.Site.Scheme(), Host: s.cfg.Site.Authority(s.Resolved), StopTime: m.Stop.Grace.Std(),
+	}
+}
+
+// enqueue runs work after the prover's earlier work. The caller holds the instance's lock.
+func (p *prover) enqueue(work func()) {
+	s := p.server
+	earlier, done := p.idle, make(chan struct{})
+	p.idle = done
+	s.helpers.Go(func() {
 		defer close(done)
 		if earlier != nil {
 			<-earlier
 		}
 		// Wait for the instance's lock. The step that asked for this work still has a record to
 		// append to the journal, and the work may need to flush that record.
-		p.Report(lifecycle.Look{})
+		s.Report(lifecycle.Look{})
 		work()
 	})
 }
 
-func (p *launch) Prove(attempt uint64) {
-	ctx, cancel := context.WithCancel(p.wanted)
-	p.prover.cancel = cancel
+// prove asks the server whether it may sleep, and reports the answer.
+func (p *prover) prove(attempt uint64) {
+	s := p.server
+	ctx, cancel := context.WithCancel(s.wanted)
+	p.cancel = cancel
 	p.enqueue(func() {
 		defer cancel()
-		_ = p.awaitThawed(ctx) // If the proof was cancelled meanwhile, prove reports that.
-		objection := p.prove(ctx, attempt)
-		p.Report(lifecycle.Proved{Attempt: attempt, Objection: objection})
+		_ = s.freezer.awaitThawed(ctx) // If the proof was cancelled meanwhile, findObjection reports that.
+		objection := p.findObjection(ctx, attempt)
+		s.Report(lifecycle.Proved{Attempt: attempt, Objection: objection})
 	})
 }
 
-// prove returns the server's objection to sleeping, or zero if it has none. The
+// findObjection returns the server's objection to sleeping, or zero if it has none. The
 // handshake comes last, so that its proof is fresh when the app is stopped.
-func (p *launch) prove(ctx context.Context, attempt uint64) lifecycle.Objection {
-	m := p.manifest()
+func (p *prover) findObjection(ctx context.Context, attempt uint64) lifecycle.Objection {
+	s := p.server
+	m := s.manifest()
 	for _, ask := range []struct {
 		code    lifecycle.AwakeCode
 		applies bool
@@ -98,19 +108,21 @@ func withAskTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer in %s", human.Duration(askTimeout)))
 }
 
-func (p *launch) askIdleCommand(ctx context.Context) error {
+func (p *prover) askIdleCommand(ctx context.Context) error {
+	s := p.server
 	ctx, cancel := withAskTimeout(ctx)
 	defer cancel()
-	return probe.Succeeds(ctx, "sleep.idle_command", p.commandBeside(p.manifest().Sleep.IdleCommand))
+	return probe.Succeeds(ctx, "sleep.idle_command", s.commandBeside(s.manifest().Sleep.IdleCommand))
 }
 
 // askNextDue asks the app when its next work is due, and sets the alarm for that
 // time. If the time is near, the alarm keeps the instance awake.
-func (p *launch) askNextDue(ctx context.Context) error {
+func (p *prover) askNextDue(ctx context.Context) error {
+	s := p.server
 	ctx, cancel := withAskTimeout(ctx)
 	defer cancel()
-	sleep := p.manifest().Sleep
-	resp, err := p.call(ctx, http.MethodGet, sleep.NextDue, nil)
+	sleep := s.manifest().Sleep
+	resp, err := s.call(ctx, http.MethodGet, sleep.NextDue, nil)
 	if err != nil {
 		return fmt.Errorf("GET %s: %w", sleep.NextDue, cmp.Or(context.Cause(ctx), err))
 	}
@@ -127,8 +139,8 @@ func (p *launch) askNextDue(ctx context.Context) error {
 		// The app does not say when the work will end, so the work gets one idle window.
 		alarm = lifecycle.Alarm{Wake: due, Deadline: time.Now().Add(max(time.Until(due), 0) + sleep.Idle.Std())}
 	}
-	p.cfg.Timers.SetAlarm(p.Resolved.Instance, alarm)
-	return p.cfg.Journal.Flush(ctx)
+	s.cfg.Timers.SetAlarm(s.Resolved.Instance, alarm)
+	return s.cfg.Journal.Flush(ctx)
 }
 
 // parseDue reads {"due": UNIX}. It returns the zero time for 0.
@@ -146,18 +158,19 @@ func parseDue(r io.Reader) (time.Time, error) {
 	return time.UnixMilli(int64(*reply.Due * 1000)), nil
 }
 
-func (p *launch) shakeHands(ctx context.Context, attempt uint64) error {
-	journal := p.cfg.Journal
+func (p *prover) shakeHands(ctx context.Context, attempt uint64) error {
+	s := p.server
+	journal := s.cfg.Journal
 	// Record the proof first, so that after a crash the next process knows that the app may be drained.
 	if err := journal.Flush(ctx); err != nil {
 		return err
 	}
-	err := p.prover.handshake.Prove(ctx, func(deadline time.Time) error {
+	err := p.handshake.Prove(ctx, func(deadline time.Time) error {
 		var alarm lifecycle.Alarm
 		if !deadline.IsZero() {
-			alarm = lifecycle.Alarm{Wake: deadline.Add(-p.manifest().Handshake.WakeLead.Std()), Deadline: deadline}
+			alarm = lifecycle.Alarm{Wake: deadline.Add(-s.manifest().Handshake.WakeLead.Std()), Deadline: deadline}
 		}
-		p.Report(lifecycle.Armed{Attempt: attempt, Alarm: alarm})
+		s.Report(lifecycle.Armed{Attempt: attempt, Alarm: alarm})
 		return journal.Flush(ctx)
 	})
 	if err != nil {
@@ -166,42 +179,47 @@ func (p *launch) shakeHands(ctx context.Context, attempt uint64) error {
 	return nil
 }
 
-func (p *launch) AwaitRuns() {
-	ctx, cancel := context.WithCancel(p.wanted)
-	p.prover.cancel = cancel
+// awaitRuns has an app with a handshake start no new background work, and reports when its running work has ended.
+func (p *prover) awaitRuns() {
+	s := p.server
+	ctx, cancel := context.WithCancel(s.wanted)
+	p.cancel = cancel
 	p.enqueue(func() {
 		defer cancel()
 		// Record the wait first, so that after a crash the next process knows that the app may be drained.
-		err := cmp.Or(p.awaitThawed(ctx), p.cfg.Journal.Flush(ctx))
+		err := cmp.Or(s.freezer.awaitThawed(ctx), s.cfg.Journal.Flush(ctx))
 		if err == nil {
-			err = p.prover.handshake.AwaitRuns(ctx)
+			err = p.handshake.AwaitRuns(ctx)
 		}
 		if err != nil {
-			p.output.fromNode("the swap does not wait any longer for its runs: " + err.Error())
+			s.output.fromNode("the swap does not wait any longer for its runs: " + err.Error())
 		}
-		p.Report(lifecycle.RunsEnded{Launch: p.Label.ID})
+		s.Report(lifecycle.RunsEnded{Launch: s.Label.ID})
 	})
 }
 
-func (p *launch) CancelProof() {
-	if p.prover.cancel != nil {
-		p.prover.cancel()
+// cancelProof ends the proof that is under way, and reports when the app takes work again.
+func (p *prover) cancelProof() {
+	s := p.server
+	if p.cancel != nil {
+		p.cancel()
 	}
-	p.enqueue(func() { p.Report(lifecycle.ProofCancelled{Launch: p.Label.ID, Trouble: p.cancelHandshake()}) })
+	p.enqueue(func() { s.Report(lifecycle.ProofCancelled{Launch: s.Label.ID, Trouble: p.cancelHandshake()}) })
 }
 
 // cancelHandshake tells the app to end its drain, and returns once the app takes work again or is
 // to stop. If the app never confirmed that, the result says what went wrong.
-func (p *launch) cancelHandshake() (trouble string) {
-	for began := time.Now(); p.prover.handshake != nil; {
-		err := p.prover.handshake.Cancel(p.wanted)
+func (p *prover) cancelHandshake() (trouble string) {
+	s := p.server
+	for began := time.Now(); p.handshake != nil; {
+		err := p.handshake.Cancel(s.wanted)
 		if err == nil {
 			break
 		}
 		if time.Since(began) > cancelTimeout && p.answersVisitors() {
 			return "the handshake could not be released: " + err.Error()
 		}
-		if wait.For(p.wanted, cancelRetry) != nil {
+		if wait.For(s.wanted, cancelRetry) != nil {
 			return ""
 		}
 	}
@@ -210,15 +228,16 @@ func (p *launch) cancelHandshake() (trouble string) {
 
 // answersVisitors reports whether the app's home page answers without a server
 // error. A drained app answers with 503.
-func (p *launch) answersVisitors() bool {
-	ctx, cancel := context.WithTimeout(p.wanted, cancelTimeout)
+func (p *prover) answersVisitors() bool {
+	s := p.server
+	ctx, cancel := context.WithTimeout(s.wanted, cancelTimeout)
 	defer cancel()
-	site := p.cfg.Site
-	req, err := proxy.NewRequest(ctx, http.MethodGet, site.Scheme(), site.Authority(p.Resolved), "/")
+	site := s.cfg.Site
+	req, err := proxy.NewRequest(ctx, http.MethodGet, site.Scheme(), site.Authority(s.Resolved), "/")
 	if err != nil {
 		return false
 	}
-	resp, err := p.upstream.RoundTrip(req)
+	resp, err := s.upstream.RoundTrip(req)
 	if err != nil {
 		return false
 	}

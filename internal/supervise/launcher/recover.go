@@ -55,11 +55,17 @@ func (f *found) Gone() bool {
 	return !slices.ContainsFunc(f.members, func(l runner.Launch) bool { return !isGone(l) })
 }
 
-func (f *found) Adopt(spec supervisor.LaunchSpec) supervisor.Launch {
+func (f *found) AdoptAux(spec supervisor.LaunchSpec) supervisor.Auxiliary {
+	a := &auxiliary{launch: f.launcher.newLaunch(spec)}
+	a.adopt(f.members[0], a)
+	return a
+}
+
+func (f *found) AdoptServer(spec supervisor.LaunchSpec) supervisor.Server {
 	if f.members[0].Label().Set == 0 {
-		p := f.launcher.newLaunch(spec)
-		p.adopt(f.members[0])
-		return p
+		s := f.launcher.newServer(spec)
+		s.adopt(f.members[0], s)
+		return s
 	}
 	s := f.launcher.newReplicaSet(spec)
 	s.mu.Lock()
@@ -70,7 +76,7 @@ func (f *found) Adopt(spec supervisor.LaunchSpec) supervisor.Launch {
 			r.state = leaving
 			r.Stop()
 		}
-		r.adopt(running)
+		r.adopt(running, r.server)
 	}
 	f.launcher.work.Go(func() { s.run(spec.Replicas) })
 	return s

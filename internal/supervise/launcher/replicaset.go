@@ -33,7 +33,7 @@ type replicaSet struct {
 }
 
 type replica struct {
-	*launch
+	*server
 	state replicaState
 }
 
@@ -59,7 +59,7 @@ func (s *replicaSet) add(id name.ID, firstRun bool) *replica {
 	spec.Label.Set = s.Label.ID
 	spec.FirstProbe = &lifecycle.Probe{Launch: id, FirstRun: firstRun}
 	spec.Report = func(e lifecycle.Event) { s.hear(r, e) }
-	r.launch = s.launcher.newLaunch(spec)
+	r.server = s.launcher.newServer(spec)
 	s.replicas = append(s.replicas, r)
 	return r
 }
@@ -69,10 +69,13 @@ func (s *replicaSet) grow(count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.count(probing)+s.count(routed) < count {
-		s.launcher.work.Go(s.add(name.NewID(), !s.served && s.FirstProbe != nil && s.FirstProbe.FirstRun).spawnAndRun)
+		firstRun := !s.served && s.FirstProbe != nil && s.FirstProbe.FirstRun
+		r := s.add(name.NewID(), firstRun)
+		s.launcher.work.Go(func() { r.spawnAndRun(r.server) })
 	}
 }
 
+// hear takes a replica's events in place of the supervisor.
 func (s *replicaSet) hear(r *replica, event lifecycle.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -102,6 +105,7 @@ func (s *replicaSet) hear(r *replica, event lifecycle.Event) {
 	s.route()
 }
 
+// ofSet returns a replica's event as an event of the set that has the given ID.
 func ofSet(event lifecycle.Event, id name.ID) lifecycle.Event {
 	switch e := event.(type) {
 	case lifecycle.ProofCancelled:
@@ -147,7 +151,6 @@ func (s *replicaSet) first() *replica {
 
 func (s *replicaSet) Upstream() *proxy.Upstream { return s.upstream }
 func (s *replicaSet) Stop()                     { s.stop() }
-func (*replicaSet) Wait() supervisor.Ending     { return supervisor.Ending{} }
 
 func (s *replicaSet) Probe(lifecycle.Probe) {
 	s.mu.Lock()
@@ -197,5 +200,13 @@ func (s *replicaSet) FlushOutput() {
 	s.mu.Unlock()
 	for _, r := range all {
 		r.FlushOutput()
+	}
+}
+
+func (s *replicaSet) SetFrozen(frozen bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.replicas {
+		r.SetFrozen(frozen && r.state == routed)
 	}
 }

@@ -13,7 +13,7 @@ import (
 func TestReplicaThatJoinsLateInAnIntervalSharesItsLoad(t *testing.T) {
 	newReplica := func() *replica {
 		dial := func(context.Context) (net.Conn, error) { conn, _ := net.Pipe(); return conn, nil }
-		return &replica{launch: &launch{upstream: proxy.NewUpstream(proxy.Config{Dial: dial, MaxWait: time.Minute})}}
+		return &replica{server: &server{upstream: proxy.NewUpstream(proxy.Config{Dial: dial, MaxWait: time.Minute})}}
 	}
 	busy := newReplica()
 	late := newReplica()

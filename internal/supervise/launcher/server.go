@@ -3,89 +3,175 @@ package launcher
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/supervise/budget"
+	"github.com/torpor-host/torpor/internal/supervise/probe"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-func (p *launch) prepareServer() {
-	p.probes = make(chan lifecycle.Probe, 1)
-	p.upstream = proxy.NewUpstream(proxy.Config{
-		Dial: func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, p.running.Dial) },
+// server is the launch that takes an instance's requests. It implements [supervisor.Server].
+type server struct {
+	*launch
+	upstream *proxy.Upstream
+	slot     *budget.Slot // its place among the node's concurrent starts; nil if it needed none
+	prober   prober
+	prover   prover
+}
+
+func (l *Launcher) newServer(spec supervisor.LaunchSpec) *server {
+	s := &server{launch: l.newLaunch(spec)}
+	s.upstream = proxy.NewUpstream(proxy.Config{
+		Dial: func(ctx context.Context) (net.Conn, error) { return s.dial(ctx, s.running.Dial) },
 		DialPort: func(ctx context.Context, port int) (net.Conn, error) {
-			return p.dial(ctx, func(ctx context.Context) (net.Conn, error) { return p.running.DialPort(ctx, port) })
+			return s.dial(ctx, func(ctx context.Context) (net.Conn, error) { return s.running.DialPort(ctx, port) })
 		},
-		Protocol:    p.manifest().Protocol,
-		MaxWait:     p.manifest().Wake.MaxWait.Std(),
-		Unreachable: func() { p.Report(lifecycle.Unreachable{Launch: p.Label.ID}) },
+		Protocol:    s.manifest().Protocol,
+		MaxWait:     s.manifest().Wake.MaxWait.Std(),
+		Unreachable: func() { s.Report(lifecycle.Unreachable{Launch: s.Label.ID}) },
 	})
+	s.freezer.beforeNap = s.upstream.Rest
+	s.prober = prober{server: s, asks: make(chan lifecycle.Probe, 1)}
+	s.prover = prover{server: s, handshake: s.newHandshake()}
+	return s
+}
+
+// Probe never blocks, because the lifecycle asks again only after an answer.
+func (s *server) Probe(ask lifecycle.Probe) { s.prober.asks <- ask }
+
+func (s *server) Prove(attempt uint64) { s.prover.prove(attempt) }
+
+func (s *server) AwaitRuns() { s.prover.awaitRuns() }
+
+func (s *server) CancelProof() { s.prover.cancelProof() }
+
+func (s *server) spawn(spec runner.Spec) (_ runner.Launch, err error) {
+	defer func() {
+		if err != nil {
+			s.freeSlot()
+		}
+	}()
+	if err := s.awaitSlot(); err != nil {
+		return nil, err
+	}
+	if err := s.awaitRecorded(); err != nil {
+		return nil, err
+	}
+	if !s.manifest().HasMain() {
+		return noServer{label: s.Label}, s.Permit()
+	}
+	// A server with no listener may finish. Its exit status is kept, so that a successor does not take that for a crash.
+	spec.KeepExit = !s.manifest().Listens()
+	return s.start(spec)
+}
+
+// awaitSlot makes a wake wait until the node has the memory for it, and is not starting too many others.
+func (s *server) awaitSlot() (err error) {
+	if s.Awaited != nil && s.cfg.Budget != nil && s.manifest().HasMain() {
+		s.slot, err = s.cfg.Budget.Await(s.wanted, budget.Start{Instance: s.Label.Instance, Urgent: s.Awaited, Delayed: s.output.fromNode})
+	}
+	return err
+}
+
+func (s *server) freeSlot() {
+	if s.slot != nil {
+		s.slot.End()
+	}
+}
+
+func (s *server) neverRan(err error) {
+	s.fail(err.Error(), false)
+	<-s.wanted.Done()
+	s.Report(lifecycle.Gone{Launch: s.Label.ID})
 }
 
 // dial connects to the server for a visitor, once any nap is over.
-func (p *launch) dial(ctx context.Context, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
-	if err := p.checkThawed(ctx); err != nil {
+func (s *server) dial(ctx context.Context, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
+	if err := s.freezer.checkThawed(ctx); err != nil {
 		return nil, err
 	}
-	return p.guard(dial(ctx))
-}
-
-func (p *launch) guard(conn net.Conn, err error) (net.Conn, error) {
-	if err != nil || p.cfg.Fence == nil {
+	conn, err := dial(ctx)
+	if err != nil || s.cfg.Fence == nil {
 		return conn, err
 	}
-	return p.cfg.Fence.Guard(p.Resolved, conn), nil
+	return s.cfg.Fence.Guard(s.Resolved, conn), nil
 }
 
-func (p *launch) Upstream() *proxy.Upstream { return p.upstream }
+func (s *server) Upstream() *proxy.Upstream { return s.upstream }
 
 // run checks the server's readiness, watches the server until the supervisor
 // tells it to stop, and then stops it.
-func (p *launch) runServer() {
-	switch m := p.manifest(); {
-	case p.FirstProbe == nil:
+func (s *server) run() {
+	switch m := s.manifest(); {
+	case s.FirstProbe == nil:
 	case !m.Listens() && m.Ready.Check == manifest.CheckRunning:
-		p.endTurn()
+		s.freeSlot()
 		// Such a server is ready as soon as it has started, even if it has already finished.
-		p.Report(lifecycle.Ready{Launch: p.Label.ID})
+		s.Report(lifecycle.Ready{Launch: s.Label.ID})
 	default:
-		p.Probe(*p.FirstProbe)
+		s.Probe(*s.FirstProbe)
 	}
-	p.helpers.Go(p.probeWhenAsked)
-	p.helpers.Go(func() { p.watchPrivate(p.wanted, func(err error) { p.fail(err.Error(), false) }) })
-	p.oversee(p.watchServer, func() { p.Report(lifecycle.Gone{Launch: p.Label.ID, Note: p.stopNote}) })
+	s.helpers.Go(s.prober.run)
+	s.helpers.Go(func() { s.watchPrivate(s.wanted, func(err error) { s.fail(err.Error(), false) }) })
+	s.oversee(s.watch, func(killNote string) { s.Report(lifecycle.Gone{Launch: s.Label.ID, Note: killNote}) })
 }
 
-func (p *launch) watchServer() {
+// watch returns once the server is to stop. If the server exits before that, watch reports the exit.
+func (s *server) watch() {
 	select {
-	case <-p.running.Exited():
-		p.reportExit(p.running.Exit())
-		<-p.wanted.Done()
-	case <-p.wanted.Done():
+	case <-s.running.Exited():
+		s.reportExit(s.running.Exit())
+		<-s.wanted.Done()
+	case <-s.wanted.Done():
 	}
-	p.endTurn()
-	p.upstream.Close()
+	s.freeSlot()
+	s.upstream.Close()
 }
 
-func (p *launch) reportExit(exit runner.Exit) {
+func (s *server) reportExit(exit runner.Exit) {
 	switch {
 	case !exit.OK():
-		p.fail("the process "+exit.String(), false)
-	case !p.manifest().Listens():
-		p.Report(lifecycle.Finished{Launch: p.Label.ID})
+		s.fail("the process "+exit.String(), false)
+	case !s.manifest().Listens():
+		s.Report(lifecycle.Finished{Launch: s.Label.ID})
 	default:
-		p.fail("the process exited with status 0; a server must stay in the foreground", false)
+		s.fail("the process exited with status 0; a server must stay in the foreground", false)
 	}
 }
 
 // fail reports a failure to the supervisor. It first logs the failure, after the app's last output.
-func (p *launch) fail(detail string, timedOut bool) {
-	if p.wanted.Err() != nil {
+func (s *server) fail(detail string, timedOut bool) {
+	if s.wanted.Err() != nil {
 		return // The launch was told to stop, and that caused the failure.
 	}
-	p.FlushOutput()
-	detail = p.diagnose(detail)
-	p.output.fromNode(detail)
-	p.Report(lifecycle.Failed{Launch: p.Label.ID, Detail: detail, TimedOut: timedOut, InfraError: p.infraError})
+	s.FlushOutput()
+	detail = s.diagnose(detail)
+	s.output.fromNode(detail)
+	s.Report(lifecycle.Failed{Launch: s.Label.ID, Detail: detail, TimedOut: timedOut, InfraError: s.infraError})
+}
+
+// commandBeside returns a function that runs a command once: inside the
+// server's container, or else as a launch beside the server.
+func (s *server) commandBeside(command manifest.Command) probe.Run {
+	return func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error) {
+		if inside, ok := s.running.(runner.Enterer); ok {
+			return inside.Enter(ctx, command, emit)
+		}
+		spec, err := s.serverSpec(ctx)
+		if err != nil {
+			return runner.Exit{}, err
+		}
+		spec.Label = runner.Label{ID: name.NewID(), Role: lifecycle.RoleCheck, Instance: s.Label.Instance}
+		spec.Command, spec.Listen = command, ""
+		spec.Env = append(spec.Env, s.running.Address()...)
+		if s.lease != nil {
+			spec.Env = withDefaults(spec.Env, s.lease.Env)
+		}
+		return runner.Run(ctx, s.cfg.Runner, spec, emit)
+	}
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
 
-func (p *launch) Post(tick timers.Tick, path string) timers.Result {
+func (s *server) Post(tick timers.Tick, path string) timers.Result {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), timers.MaxRun, timers.ErrOverran)
 	defer cancel()
-	result := timers.Result{Outcome: journal.Failed, Release: p.Label.Version.Release}
-	resp, err := p.call(ctx, http.MethodPost, path, http.Header{
+	result := timers.Result{Outcome: journal.Failed, Release: s.Label.Version.Release}
+	resp, err := s.call(ctx, http.MethodPost, path, http.Header{
 		"Torpor-Schedule":      {tick.Name},
 		"Torpor-Schedule-Kind": {string(tick.Kind)},
 		"Torpor-Schedule-At":   {strconv.FormatInt(tick.At.Unix(), 10)},
@@ -43,13 +43,13 @@ func (p *launch) Post(tick timers.Tick, path string) timers.Result {
 }
 
 // call sends a request from the node to the server, with the instance's token.
-func (p *launch) call(ctx context.Context, method, path string, header http.Header) (*http.Response, error) {
-	r := p.Resolved
-	req, err := proxy.NewRequest(ctx, method, p.cfg.Site.Scheme(), p.cfg.Site.Authority(r), path)
+func (s *server) call(ctx context.Context, method, path string, header http.Header) (*http.Response, error) {
+	r := s.Resolved
+	req, err := proxy.NewRequest(ctx, method, s.cfg.Site.Scheme(), s.cfg.Site.Authority(r), path)
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(req.Header, header)
-	req.Header.Set("Authorization", "Bearer "+p.cfg.Keys.Token(r.Name, r.ID))
-	return p.upstream.RoundTrip(req)
+	req.Header.Set("Authorization", "Bearer "+s.cfg.Keys.Token(r.Name, r.ID))
+	return s.upstream.RoundTrip(req)
 }

@@ -33,18 +33,18 @@ const (
 	restsNeeded  = 3
 )
 
-func (p *launch) Measure(e lifecycle.Measure)     { p.launcher.measure(p.wanted, p.LaunchSpec, e) }
+func (s *server) Measure(e lifecycle.Measure)     { s.launcher.measure(s.wanted, s.LaunchSpec, e) }
 func (s *replicaSet) Measure(e lifecycle.Measure) { s.launcher.measure(s.wanted, s.LaunchSpec, e) }
 
 // measure watches the launches that e names, and reports to the supervisor
 // whether they worked. It reports nothing if ctx ends first.
-func (l *Launcher) measure(ctx context.Context, server supervisor.LaunchSpec, e lifecycle.Measure) {
+func (l *Launcher) measure(ctx context.Context, spec supervisor.LaunchSpec, e lifecycle.Measure) {
 	l.work.Go(func() {
-		launches := slices.DeleteFunc(l.launchesOf(server.Label.InstanceID), func(p *launch) bool {
+		launches := slices.DeleteFunc(l.launchesOf(spec.Label.InstanceID), func(p *launch) bool {
 			return !slices.Contains(e.Launches, cmp.Or(p.Label.Set, p.Label.ID))
 		})
 		if found, err := findWork(ctx, launches, e.Span); err == nil {
-			server.Report(lifecycle.Measured{Launch: server.Label.ID, Work: found})
+			spec.Report(lifecycle.Measured{Launch: spec.Label.ID, Work: found})
 		}
 	})
 }
@@ -90,7 +90,7 @@ func findWork(ctx context.Context, launches []*launch, span time.Duration) (stri
 // that is paused for a copy of its data counts as busy, since there is no way to tell.
 func (p *launch) isBusy() bool {
 	gauge, ok := p.running.(runner.Gauge)
-	return ok && (gauge.IsBusy() || p.isPaused())
+	return ok && (gauge.IsBusy() || p.freezer.isPaused())
 }
 
 // workReading is a launch's totals at one moment. It is zero if they could not be read.

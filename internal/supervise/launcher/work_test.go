@@ -71,7 +71,7 @@ func TestLaunchThatIsSeldomAtRestIsWorkingHoweverLittleItGetsDone(t *testing.T) 
 			synctest.Test(t, func(t *testing.T) {
 				const span = 5 * time.Second
 				server, worker := starvedLaunch(lifecycle.RoleServer, c.server), starvedLaunch(lifecycle.RoleWorker, c.worker)
-				server.frozenFor.copy = c.paused
+				server.freezer.forCopy = c.paused
 				began := time.Now()
 				got, err := findWork(t.Context(), []*launch{server, worker}, span)
 				if took := time.Since(began); got != c.want || err != nil || took != span {

@@ -21,7 +21,8 @@ type DataLock struct {
 func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
 	i.mu.Lock()
-	taken, z := i.lockedFor != "", &DataLock{instance: i, wasAwake: i.state.Active()}
+	taken := i.lockedFor != ""
+	lock := &DataLock{instance: i, wasAwake: i.state.Active()}
 	i.lockedFor = cmp.Or(i.lockedFor, why)
 	i.step(lifecycle.Configured{Config: i.readConfig()})
 	gone := i.state.Config.StopFor == lifecycle.ByRemoval
@@ -35,29 +36,29 @@ func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifec
 		err = fault.Conflict.Errorf("%s has been moved or removed meanwhile", r.Name)
 	}
 	if err != nil {
-		z.Unlock()
+		lock.Unlock()
 		return nil, err
 	}
-	return z, nil
+	return lock, nil
 }
 
 // WasAwake reports whether the instance was awake or waking when its data was locked.
-func (z *DataLock) WasAwake() bool { return z.wasAwake }
+func (lock *DataLock) WasAwake() bool { return lock.wasAwake }
 
 // DataVersion returns which releases have run on the data.
-func (z *DataLock) DataVersion() rollout.DataVersion {
-	return z.instance.observe().State.Facts.DataVersion()
+func (lock *DataLock) DataVersion() rollout.DataVersion {
+	return lock.instance.observe().State.Facts.DataVersion()
 }
 
 // Replace calls swap to put other data in place. next says which releases have run on the new data. While swap
 // runs, the journal has a data version that is safe for both the old and the new data, in case the node
 // crashes.
-func (z *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error {
+func (lock *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error {
 	note := func(dataVersion rollout.DataVersion) error {
-		z.instance.send(lifecycle.Replaced{DataVersion: dataVersion})
-		return z.instance.sup.cfg.Journal.Flush(context.WithoutCancel(ctx))
+		lock.instance.send(lifecycle.Replaced{DataVersion: dataVersion})
+		return lock.instance.sup.cfg.Journal.Flush(context.WithoutCancel(ctx))
 	}
-	before := z.DataVersion()
+	before := lock.DataVersion()
 	err := note(before.Either(next))
 	if err == nil {
 		err = swap()
@@ -70,14 +71,14 @@ func (z *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap f
 }
 
 // Unlock lets the instance run again, and wakes it if it was awake.
-func (z *DataLock) Unlock() {
-	i := z.instance
+func (lock *DataLock) Unlock() {
+	i := lock.instance
 	defer i.unpin()
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.lockedFor = ""
 	i.step(lifecycle.Configured{Config: i.readConfig()})
-	if z.wasAwake {
+	if lock.wasAwake {
 		i.step(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByData})
 	}
 }

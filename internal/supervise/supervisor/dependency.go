@@ -14,7 +14,7 @@ import (
 
 // Keep wakes a dependency for a launch of dependent, and keeps it awake until drop is called.
 // ready waits until the dependency serves, or returns the reason why it will not.
-func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func()) {
+func (s *Supervisor) Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, drop func()) {
 	i := s.pin(r)
 	i.changeDependents(func() { i.dependents = append(i.dependents, dependent) })
 	ready = func(ctx context.Context) error {
@@ -61,11 +61,11 @@ func (i *instance) explainRefusal(err error) error {
 	case !refused:
 		return err
 	case refusal.Reason == gate.Stopped:
-		return errors.New("that is stopped")
+		return errors.New("the dependency is stopped")
 	case refusal.Reason == gate.Down:
-		return errors.New("that is down")
+		return errors.New("the dependency is down")
 	case f != nil:
-		return errors.New("that did not start: " + f.Detail)
+		return errors.New("the dependency did not start: " + f.Detail)
 	}
 	return err
 }

@@ -21,7 +21,7 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.Start:
 		i.startServer(e)
 	case lifecycle.Probe:
-		i.launches[e.Launch].Probe(e)
+		i.launches[e.Launch].server.Probe(e)
 	case lifecycle.Stop:
 		i.launches[e.Launch].Stop()
 	case lifecycle.StartAux:
@@ -29,13 +29,13 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.StopAux:
 		i.launches[e.ID].Stop()
 	case lifecycle.Prove:
-		i.launches[e.Launch].Prove(e.Attempt)
+		i.launches[e.Launch].server.Prove(e.Attempt)
 	case lifecycle.AwaitRuns:
-		i.launches[e.Launch].AwaitRuns()
+		i.launches[e.Launch].server.AwaitRuns()
 	case lifecycle.CancelProof:
-		i.launches[e.Launch].CancelProof()
+		i.launches[e.Launch].server.CancelProof()
 	case lifecycle.Measure:
-		i.launches[e.Launches[0]].Measure(e)
+		i.launches[e.Launches[0]].server.Measure(e)
 	case lifecycle.Freeze:
 		i.setFrozen(e.Launches, true)
 	case lifecycle.Thaw:
@@ -46,7 +46,7 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 		}
 	case lifecycle.OpenGate:
 		i.show() // Switch the static files first, so that no page refers to assets that are not served yet.
-		i.gate.Open(i.launches[e.Launch].Upstream())
+		i.gate.Open(i.launches[e.Launch].server.Upstream())
 	case lifecycle.CloseGate:
 		i.gate.Close(e.Timeout)
 	case lifecycle.ExtendWaits:
@@ -59,14 +59,14 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.RefuseAtGate:
 		i.gate.Refuse(&e.Refusal)
 	case lifecycle.EndStreams:
-		i.gate.EndStreams(i.launches[e.Launch].Upstream())
+		i.gate.EndStreams(i.launches[e.Launch].server.Upstream())
 	case lifecycle.IgnoreRetry:
 		i.sup.cfg.Log.Warn("a retry is ignored", "instance", i.name, "because", e.Why)
 	case lifecycle.Record:
 		return i.record(e)
 	case lifecycle.Answer:
-		for _, listener := range i.answers[e.Order] {
-			listener <- e.Err
+		for _, answer := range i.answers[e.Order] {
+			answer <- e.Err
 		}
 		delete(i.answers, e.Order)
 	default:
@@ -99,9 +99,9 @@ func (i *instance) announceDown(before lifecycle.State) {
 		i.app.atRisk[i.name] = true
 		return
 	}
-	news := i.app.atRisk[i.name] || before.Facts.FirstRun != nil
+	wentDown := i.app.atRisk[i.name] || before.Facts.FirstRun != nil
 	delete(i.app.atRisk, i.name)
-	if !marked || !news {
+	if !marked || !wentDown {
 		return
 	}
 	release := now.Facts.Marker.Release
@@ -113,13 +113,13 @@ func (i *instance) announceDown(before lifecycle.State) {
 
 func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 	entry := journal.Entry{Instance: i.id, Facts: r.Facts}
-	for _, news := range r.Events {
+	for _, e := range r.Events {
 		event := journal.Event{
-			At: time.Now(), Instance: i.name, Kind: news.Kind,
-			Cause: news.Cause, Detail: news.Detail, Agent: news.Agent, Release: news.Release, Vacant: news.Vacant,
+			At: time.Now(), Instance: i.name, Kind: e.Kind,
+			Cause: e.Cause, Detail: e.Detail, Agent: e.Agent, Release: e.Release, Vacant: e.Vacant,
 		}
-		if news.Took > 0 {
-			event.TookMS = new(float64(news.Took.Microseconds()) / 1000)
+		if e.Took > 0 {
+			event.TookMS = new(float64(e.Took.Microseconds()) / 1000)
 		}
 		entry.Events = append(entry.Events, event)
 	}

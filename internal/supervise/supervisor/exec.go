@@ -33,13 +33,13 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 		if pass != nil {
 			pass.Leave()
 		}
-		switch halt := state.Config.StopFor; {
+		switch stopFor := state.Config.StopFor; {
 		case task != nil:
 			defer context.AfterFunc(ctx, task.Stop)()
-			end := task.Wait()
+			end := task.aux.Wait()
 			return end.Exit, end.Err
-		case halt == lifecycle.ByRemoval || halt == lifecycle.ByShutdown:
-			return runner.Exit{}, fault.Conflict.Errorf("%s is going away %s", r.Name, lifecycle.Reason{Cause: halt})
+		case stopFor == lifecycle.ByRemoval || stopFor == lifecycle.ByShutdown:
+			return runner.Exit{}, fault.Conflict.Errorf("%s is going away %s", r.Name, lifecycle.Reason{Cause: stopFor})
 		case state.Target.Release == 0 && state.IsDown():
 			return runner.Exit{}, lifecycle.ErrDown
 		}

@@ -25,7 +25,7 @@ func (s *Supervisor) HandOver() HandoffState {
 		i.step(lifecycle.Look{})
 		handoff.Instances[i.id] = i.state.HandoffState()
 		for _, l := range i.state.Servers() {
-			upstream := i.launches[l.ID].Upstream()
+			upstream := i.launches[l.ID].server.Upstream()
 			s.cfg.After(i.state.DrainTime(), func() { i.gate.EndStreams(upstream) })
 		}
 		i.mu.Unlock()
@@ -43,7 +43,7 @@ func (s *Supervisor) eachServer(do func(name.ID, *gate.Gate[*proxy.Upstream], *p
 		i.mu.Lock()
 		upstreams := make(map[name.ID]*proxy.Upstream)
 		for _, l := range i.state.Servers() {
-			upstreams[l.ID] = i.launches[l.ID].Upstream()
+			upstreams[l.ID] = i.launches[l.ID].server.Upstream()
 		}
 		i.mu.Unlock()
 		for id, upstream := range upstreams {

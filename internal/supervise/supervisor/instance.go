@@ -41,7 +41,9 @@ type instance struct {
 // task is a launch together with its spec.
 type task struct {
 	Launch
-	spec LaunchSpec
+	server Server    // the same launch, if it is a server
+	aux    Auxiliary // the same launch, if it is not
+	spec   LaunchSpec
 	// These are the sending ends of the spec's Awaited and Recorded. Each is set to nil once it is closed.
 	awaited, recorded chan struct{}
 }
@@ -143,7 +145,7 @@ func (i *instance) input() lifecycle.Input {
 	in := i.sup.inputFor(r)
 	in.Traffic, in.HasData = traffic, i.sup.hasData(i.resolved, maxNeedDepth)
 	for _, l := range i.state.Former {
-		if i.gate.Busy(i.launches[l.ID].Upstream()) {
+		if i.gate.Busy(i.launches[l.ID].server.Upstream()) {
 			in.Busy = append(in.Busy, l.ID)
 		}
 	}

@@ -39,17 +39,24 @@ func (i *instance) permits(id name.ID) bool {
 
 // The methods below need i.mu held.
 
-func (i *instance) start(order LaunchSpec) *task {
-	if attempt, owed := i.state.OwesSnapshot(order.Label.ID); owed {
-		order.SnapshotFor = attempt
+func (i *instance) start(spec LaunchSpec) *task {
+	if attempt, owed := i.state.OwesSnapshot(spec.Label.ID); owed {
+		spec.SnapshotFor = attempt
 	}
 	t := new(task)
-	if i.state.MustPrepare(order.Label.ID) {
+	if i.state.MustPrepare(spec.Label.ID) {
 		t.recorded = make(chan struct{})
-		order.Recorded = t.recorded
+		spec.Recorded = t.recorded
 	}
-	t.Launch, t.spec = i.sup.cfg.Launcher.Start(order), order
-	i.launches[order.Label.ID] = t
+	t.spec = spec
+	if spec.Label.Role == lifecycle.RoleServer {
+		t.server = i.sup.cfg.Launcher.StartServer(spec)
+		t.Launch = t.server
+	} else {
+		t.aux = i.sup.cfg.Launcher.StartAux(spec)
+		t.Launch = t.aux
+	}
+	i.launches[spec.Label.ID] = t
 	return t
 }
 
@@ -65,14 +72,14 @@ func (i *instance) unblockPrepared() {
 
 func (i *instance) startServer(e lifecycle.Start) {
 	l := e.Launch
-	order := i.specFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
-	order.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
+	spec := i.specFor(runner.Label{ID: l.ID, Role: lifecycle.RoleServer, Version: l.Version, Why: l.Why, StartedAt: l.StartedAt})
+	spec.FirstProbe = &lifecycle.Probe{Launch: l.ID, FirstRun: e.FirstRun}
 	var awaited chan struct{}
 	if !l.Why.Cause.IsSwap() {
 		awaited = make(chan struct{})
 	}
-	order.Awaited = awaited
-	i.start(order).awaited = awaited
+	spec.Awaited = awaited
+	i.start(spec).awaited = awaited
 }
 
 // markAwaited tells a server launch that someone now waits for it, which puts
@@ -85,13 +92,13 @@ func (i *instance) markAwaited(in lifecycle.Input) {
 }
 
 func (i *instance) startAux(s lifecycle.AuxLaunch) {
-	order := i.specFor(runner.Label{
+	spec := i.specFor(runner.Label{
 		ID: s.ID, Role: s.Role, Name: s.Name, Version: s.Version, Always: s.Always, FirstRunSeq: s.FirstRunSeq, StartedAt: s.StartedAt,
 	})
 	if asked := i.asked; asked != nil && asked.Label.ID == s.ID {
-		order.Label.Occurrence = asked.Label.Occurrence
-		order.Args = asked.Args
-		order.Stdio = asked.Stdio
+		spec.Label.Occurrence = asked.Label.Occurrence
+		spec.Args = asked.Args
+		spec.Stdio = asked.Stdio
 	}
-	i.start(order)
+	i.start(spec)
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
 
-// Launcher does the slow work that effects call for. Start, Check and Undo return at
+// Launcher does the slow work that effects call for. StartServer, StartAux, Check and Undo return at
 // once. They call back later, and never on the caller's goroutine.
 type Launcher interface {
-	// Recover returns the launches that earlier node processes left behind. Call it once, before Start.
+	// Recover returns the launches that earlier node processes left behind. Call it once, before any start.
 	Recover(context.Context) ([]Found, error)
-	Start(LaunchSpec) Launch
+	StartServer(LaunchSpec) Server
+	StartAux(LaunchSpec) Auxiliary
 	// Check verifies the files of r's release, and prepares them for r's instance.
 	Check(r catalog.Resolved, copyAhead bool, done func(error))
 	// Undo restores the snapshot that was taken before the first run that the given launch began.
@@ -61,24 +62,35 @@ type LaunchSpec struct {
 	Warn func(string)
 }
 
-// Launch is a launch in any role. The methods from Probe to Stop carry out the
-// effects of the same names, and do not block.
+// Launch is a launch in any role. SetFrozen and Stop do not block.
 type Launch interface {
+	SetFrozen(bool)
+	Stop()
+	// FlushOutput copies what the launch has printed so far to the log.
+	FlushOutput()
+}
+
+// Server is the launch that takes an instance's requests.
+type Server interface {
+	Launch
+
+	// These methods begin the effects of the same names, and do not block.
 	Probe(lifecycle.Probe)
 	Prove(attempt uint64)
 	AwaitRuns()
 	CancelProof()
 	Measure(lifecycle.Measure)
-	SetFrozen(bool)
-	Stop()
-	Upstream() *proxy.Upstream // Upstream leads to a server. It is nil for other roles.
 
-	// Post sends a tick to a server, and waits for the end of the response.
+	Upstream() *proxy.Upstream
+	// Post sends a tick, and waits for the end of the response.
 	Post(tick timers.Tick, path string) timers.Result
-	// Wait returns once an auxiliary launch has reported its end.
+}
+
+// Auxiliary is a worker, a job, a migration or an exec.
+type Auxiliary interface {
+	Launch
+	// Wait returns once the launch has reported its end.
 	Wait() Ending
-	// FlushOutput copies what the launch has printed so far to the log.
-	FlushOutput()
 }
 
 // Ending describes how an auxiliary launch ended.
@@ -94,7 +106,8 @@ type Found interface {
 	Label() runner.Label
 	// Gone reports whether the launch is known to have ended.
 	Gone() bool
-	Adopt(LaunchSpec) Launch
+	AdoptServer(LaunchSpec) Server
+	AdoptAux(LaunchSpec) Auxiliary
 	// Collect stops and removes the launch. If its instance still exists, its last output goes to the log.
 	Collect(ctx context.Context, instanceExists bool) error
 }

@@ -36,9 +36,9 @@ type Progress struct {
 
 // Pending is an instance that has not finished with a change.
 type Pending struct {
-	Instance name.Instance `json:"instance"`
-	Doing    string        `json:"doing"`
-	Queued   bool          `json:"queued"` // Queued means that the instance waits for a slot in the rollout.
+	Instance name.Instance
+	Doing    string
+	Queued   bool // Queued means that the instance waits for a slot in the rollout.
 }
 
 // Note is a warning or a failure that the user who is watching a deploy should

@@ -143,14 +143,18 @@ func worthAdopting(l Found, newer []Found) bool {
 func (i *instance) recover(found []Found) {
 	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id)}
 	for _, f := range found {
-		label, order := f.Label(), i.specFor(f.Label())
-		adopted := &task{Launch: f.Adopt(order), spec: order}
+		label := f.Label()
+		adopted := &task{spec: i.specFor(label)}
 		i.launches[label.ID] = adopted
 		if label.Role == lifecycle.RoleServer {
-			i.carry(label.ID, adopted.Upstream())
+			adopted.server = f.AdoptServer(adopted.spec)
+			adopted.Launch = adopted.server
+			i.carry(label.ID, adopted.server.Upstream())
 			event.Servers = append(event.Servers, lifecycle.Launch{ID: label.ID, Version: label.Version, Why: label.Why, StartedAt: label.StartedAt})
 			continue
 		}
+		adopted.aux = f.AdoptAux(adopted.spec)
+		adopted.Launch = adopted.aux
 		event.AuxLaunches = append(event.AuxLaunches, lifecycle.AuxLaunch{
 			ID: label.ID, Role: label.Role, Name: label.Name, Version: label.Version,
 			Always: label.Always, FirstRunSeq: label.FirstRunSeq, StartedAt: label.StartedAt,

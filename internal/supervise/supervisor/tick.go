@@ -62,15 +62,15 @@ func (s *Supervisor) Deliver(tick timers.Tick) timers.Result {
 	}
 	leave := sync.OnceFunc(pass.Leave)
 	defer leave()
-	server := i.serverBehind(pass.Target())
-	if server == nil {
+	target := i.serverBehind(pass.Target())
+	if target == nil {
 		return unreached("the server went away")
 	}
 	post := func(path string) timers.Result {
 		pass.Sent()
-		return server.Post(tick, path)
+		return target.server.Post(tick, path)
 	}
-	r = server.spec.Resolved
+	r = target.spec.Resolved
 	declared := r.Release.Manifest.Schedule(tick.Name)
 	switch {
 	case tick.Kind == journal.Alarm || tick.Kind == journal.Warm:
@@ -102,7 +102,7 @@ func (i *instance) serverBehind(upstream *proxy.Upstream) *task {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, l := range i.launches {
-		if l.Upstream() == upstream {
+		if l.server != nil && l.server.Upstream() == upstream {
 			return l
 		}
 	}
@@ -116,7 +116,8 @@ func (i *instance) stayFor(declared *manifest.Schedule) {
 }
 
 func (i *instance) finishJob(job *task) timers.Result {
-	end, label := job.Wait(), job.spec.Label
+	end := job.aux.Wait()
+	label := job.spec.Label
 	i.stayFor(job.spec.Resolved.Release.Manifest.Schedule(label.Name))
 
 	result := timers.Result{Outcome: journal.Failed, Detail: "the job " + end.Exit.String(), Release: label.Version.Release, Began: label.StartedAt}

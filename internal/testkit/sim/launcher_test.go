@@ -30,7 +30,11 @@ func (m *launcher) newLaunch(order supervisor.LaunchSpec) *launch {
 	return &launch{launcher: m, LaunchSpec: order, upstream: new(proxy.Upstream), done: make(chan struct{})}
 }
 
-func (m *launcher) Start(order supervisor.LaunchSpec) supervisor.Launch {
+func (m *launcher) StartServer(spec supervisor.LaunchSpec) supervisor.Server { return m.start(spec) }
+
+func (m *launcher) StartAux(spec supervisor.LaunchSpec) supervisor.Auxiliary { return m.start(spec) }
+
+func (m *launcher) start(order supervisor.LaunchSpec) *launch {
 	l := m.newLaunch(order)
 	m.tell(fromNode, func() {
 		m.started++
@@ -130,7 +134,11 @@ func (f found) Label() runner.Label { return f.process.label }
 
 func (f found) Gone() bool { return f.process.exited }
 
-func (f found) Adopt(order supervisor.LaunchSpec) supervisor.Launch {
+func (f found) AdoptServer(spec supervisor.LaunchSpec) supervisor.Server { return f.adopt(spec) }
+
+func (f found) AdoptAux(spec supervisor.LaunchSpec) supervisor.Auxiliary { return f.adopt(spec) }
+
+func (f found) adopt(order supervisor.LaunchSpec) *launch {
 	m, p := f.launcher, f.process
 	l := m.newLaunch(order)
 	l.title = p.title
