@@ -1,8 +1,11 @@
-// Package budget shares out a node's memory and its starts.
+// Package budget shares a node's memory and its concurrent starts among the instances that are waking.
 //
-// A wake waits for its turn: first those that somebody waits for, and among those the apps
-// take turns, so that one with many tenants holds up no other. With a limit on memory it also waits for room, which the budget makes by having idle instances sleep early.
-// The limit yields before a wake starves, as all that is awake may be busy for ever.
+// A wake waits in line for a slot. Wakes that someone is waiting for go first. Among those,
+// apps take turns, so an app with many tenants cannot delay the others.
+//
+// If memory is limited, a wake also waits for room, which the budget makes by evicting idle instances
+// (evict.go). A wake that has waited too long starts over the limit, because every awake instance might stay
+// busy for ever.
 package budget
 
 import (
@@ -17,45 +20,47 @@ import (
 )
 
 const (
-	// turnTime is how long a start counts against the others. One that takes longer is waiting, more than it is working.
+	// slotTime is how long a start counts against the limit on concurrent starts. A start that
+	// takes longer is probably waiting for something, and not using the CPU.
 	turnTime = 3 * time.Second
-	// Wakes that nobody waits for get one turn in ripeShare, once they have waited for ripeAge.
+	// Once a wake that nobody waits for has been in line for starvedAge, such wakes
+	// get one slot in every starvedShare.
 	ripeAge, ripeShare = 10 * time.Second, 4
-	// A wake starts without room once it has waited for roomPatience, and no room has come up in that time.
+	// roomTimeout is how long a wake waits, with no room coming free, before it starts over the limit.
 	roomPatience = 10 * time.Second
-	// guess is what an app is taken to need until it has been measured.
+	// defaultFootprint is the memory that an app is assumed to need until it has been measured.
 	guess = 64 << 20
-	// An instance counts for at least its app's footprint until it is grownAge old.
+	// Until an instance is grownAge old, it is charged at least its app's footprint, since it is still growing.
 	grownAge = 10 * time.Second
 )
 
-// Meter is the part of [meter.Meter] that says what instances take.
+// Meter is the part of [meter.Meter] that reports the memory in use.
 type Meter interface {
 	Readings() map[name.Instance]meter.Reading
 	Footprints() map[name.App]int64
 }
 
-// Config holds a budget's limits.
+// Config has a budget's limits.
 type Config struct {
 	Memory int64 // in bytes; zero for no limit
-	Starts int   // at once
+	Starts int   // Starts is the limit on concurrent starts.
 	Meter  Meter
-	// IsShort reports whether the machine is under pressure for memory.
+	// IsShort reports whether the machine is under memory pressure.
 	IsShort func() bool
 }
 
-// Budget is safe for concurrent use.
+// Budget decides when each wake may start. It is safe for concurrent use.
 type Budget struct {
 	cfg     Config
-	stirred chan struct{} // has a token when Run has something new to look at
+	stirred chan struct{} // changed notifies Run.
 
-	mu           sync.Mutex // guards the rest, and the turns
+	mu           sync.Mutex // mu guards the rest, and the fields of every Slot.
 	urgent, rest line
 	starting     map[*Slot]bool
 	slots        slots
-	blockedAt    time.Time // since when the line has lacked room; zero if it does not
-	urgentRun    int       // how many urgent turns in a row have been granted
-	pinned       int64     // the memory that no eviction could free, when Run last looked
+	blockedAt    time.Time // blockedAt is when the first in line began to lack room. It is zero if there is room.
+	urgentRun    int       // urgentRun counts the urgent slots granted in a row.
+	pinned       int64     // pinned is the memory that no eviction could free, as of Run's last pass.
 }
 
 // New returns a budget. The caller runs [Budget.Run].
@@ -63,27 +68,27 @@ func New(cfg Config) *Budget {
 	return &Budget{cfg: cfg, stirred: make(chan struct{}, 1), starting: make(map[*Slot]bool), slots: slots{held: make(map[name.App][]*Slot)}}
 }
 
-// Start is a wake.
+// Start describes a wake.
 type Start struct {
 	Instance name.Instance
-	Urgent   <-chan struct{} // closed once somebody waits for it
-	// Delayed gets a sentence if it starts without room.
+	Urgent   <-chan struct{} // Urgent is closed once someone waits for the wake.
+	// Delayed is given a sentence for the log if the wake starts over the memory limit.
 	Delayed func(string)
 }
 
-// Slot is a start's place in line, and then its leave to begin.
+// Slot is a start's place in line, and then its permission to begin.
 type Slot struct {
 	Start
 	budget  *Budget
 	since   time.Time
 	line    *line
-	place   *list.Element // nil once it has left the line
+	place   *list.Element // place is nil once the start has left the line.
 	granted chan struct{}
-	crowded bool        // it was granted without room
-	slot    *time.Timer // nil unless it has one
+	crowded bool        // overLimit means that the slot was granted without room.
+	slot    *time.Timer // expiry is nil unless the start counts against the limit on concurrent starts.
 }
 
-// Await returns once a start may begin. The caller ends the turn when that is ready, or has failed.
+// Await returns once a start may begin. The caller ends the slot when the launch is ready or has failed.
 func (b *Budget) Await(ctx context.Context, s Start) (*Slot, error) {
 	t := &Slot{Start: s, budget: b, since: time.Now(), line: &b.rest, granted: make(chan struct{})}
 	b.change(func() { t.line.push(t) })
@@ -103,7 +108,7 @@ func (b *Budget) Await(ctx context.Context, s Start) (*Slot, error) {
 	}
 }
 
-// End may be repeated.
+// End gives up the slot. It may be called more than once.
 func (t *Slot) End() {
 	t.budget.change(func() {
 		t.leaveLine()
@@ -112,7 +117,7 @@ func (t *Slot) End() {
 	})
 }
 
-// change makes a change, and then lets through all that may start.
+// change runs change under the lock, and then grants every slot that can be granted.
 func (b *Budget) change(change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -121,7 +126,7 @@ func (b *Budget) change(change func()) {
 	b.Notify()
 }
 
-// Notify says that a launch has begun to run, which the budget may have to make room for.
+// Notify tells the budget that a launch has begun to run, and may need room.
 func (b *Budget) Notify() {
 	if b.cfg.Memory != 0 {
 		wait.Notify(b.stirred)
@@ -148,8 +153,8 @@ func (b *Budget) grantAll() {
 	}
 }
 
-// yielderTo returns a start that must give its slot to t, or nil. Visitors to an app that has
-// no slot do not wait for an app that has more starts, all of which may hang.
+// yielderTo returns a start that must give up its slot to t, or nil. Visitors to an app that has no slot
+// must not wait behind an app with more starts, because all of those starts may hang.
 func (b *Budget) yielderTo(t *Slot) (yielder *Slot) {
 	if t == nil {
 		return nil
@@ -203,7 +208,7 @@ func (t *Slot) freeSlot() {
 
 func (t *Slot) app() name.App { return t.Instance.App() }
 
-// first returns the next to start, or nil.
+// first returns the start that is next in line, or nil.
 func (b *Budget) first() *Slot {
 	urgent, other := b.urgent.next(b.slots), b.rest.next(b.slots)
 	if urgent == nil || other != nil && time.Since(other.since) >= ripeAge && b.urgentRun >= ripeShare-1 {
@@ -212,7 +217,8 @@ func (b *Budget) first() *Slot {
 	return urgent
 }
 
-// admits reports whether there is room for the first in line, or no use in its waiting for that.
+// admits reports whether t may start as far as memory goes: there is room for
+// it, or waiting for room is useless.
 func (b *Budget) admits(t *Slot) bool {
 	if b.cfg.Memory == 0 {
 		return true
@@ -229,12 +235,12 @@ func (b *Budget) admits(t *Slot) bool {
 	return t.crowded
 }
 
-// ledger is what each instance counts for.
+// ledger is the memory that each instance is charged for.
 type ledger struct {
 	charges    map[name.Instance]int64
 	total      int64
 	footprints map[name.App]int64
-	unknown    int64 // stands in for a footprint
+	unknown    int64 // unknown is the footprint of an app that has not been measured.
 }
 
 func (l ledger) needOf(n name.Instance) int64 {
@@ -261,7 +267,7 @@ func (b *Budget) ledger() ledger {
 	return l
 }
 
-// wanted returns the memory that the first few in line need.
+// wanted returns the memory that the next starts need, counting as many as may start at once.
 func (b *Budget) wanted(l ledger) (bytes int64) {
 	counted := 0
 	for _, waiting := range []*line{&b.urgent, &b.rest} {

@@ -12,17 +12,20 @@ import (
 )
 
 const (
-	// The budget looks this often while wakes wait, and this often while anything runs.
+	// The budget looks for instances to evict every busyPoll while wakes wait, and
+	// otherwise every idlePoll while anything runs.
 	busyPoll, idlePoll = 50 * time.Millisecond, time.Second
-	// It keeps this share of the limit free, so that most wakes need not wait.
+	// One part in spareShare of the limit is kept free, so that most wakes need not wait.
 	spareShare = 10
-	// Under the machine's pressure it evicts one instance in this time, as the pressure is slow to show the relief.
+	// Under memory pressure on the machine, one instance is evicted per
+	// pressurePause, because the pressure figure is slow to show the effect.
 	pressurePause = 2 * time.Second
 
-	// An instance is evicted only after minIdle with no visitor, and minStay since it got ready.
+	// An instance can be evicted only after minIdle without a visitor, and minStay after it became ready.
 	minIdle, minStay = time.Second, 2 * time.Second
-	// If it comes back within returnTime of an eviction, it stays twice as long as it did, up to maxStay.
-	// That is under roomPatience, so two that do not fit together take turns, but seldom.
+	// An instance that wakes again within returnTime of its eviction may stay twice as long as before, up to
+	// maxStay. maxStay is less than roomTimeout, so two instances that do not fit together take turns, but
+	// slowly.
 	returnTime, maxStay = 30 * time.Second, 8 * time.Second
 )
 
@@ -32,24 +35,25 @@ type Supervisor interface {
 	Evict(name.Instance)
 }
 
-// evictor is one call of Run.
+// evictor is the state of one call to Run.
 type evictor struct {
 	*Budget
 	supervisor Supervisor
-	evictions  map[name.Instance]eviction // the recent ones
-	relievedAt time.Time                  // of the machine's pressure
+	evictions  map[name.Instance]eviction // recent evictions only
+	relievedAt time.Time                  // relievedAt is the time of the last eviction for memory pressure.
 }
 
 type eviction struct {
 	at   time.Time
-	stay time.Duration // that it was owed
+	stay time.Duration // stay is how long the instance had been allowed to stay.
 }
 
-// Run makes room until ctx ends. It does nothing while nothing runs, and with no limit returns at once.
+// Run evicts instances as needed until ctx ends. It uses no CPU while nothing
+// runs, and returns at once if memory is not limited.
 func (b *Budget) Run(ctx context.Context, s Supervisor) {
 	for e := (evictor{Budget: b, supervisor: s, evictions: make(map[name.Instance]eviction)}); b.cfg.Memory != 0; {
 		select {
-		case <-b.stirred: // This look covers it.
+		case <-b.stirred: // This pass covers the notification.
 		default:
 		}
 		residents := s.Residents()
@@ -85,7 +89,7 @@ func (l ledger) pinned(residents []supervisor.Resident) (bytes int64) {
 	return bytes
 }
 
-// makeRoom evicts the least recently used of those that are idle, until enough is on its way to being free.
+// makeRoom evicts idle instances, least recently used first, until enough memory is on its way to being free.
 func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Resident) {
 	maps.DeleteFunc(e.evictions, func(_ name.Instance, old eviction) bool { return time.Since(old.at) > 2*returnTime })
 	limit, used := e.cfg.Memory, l.total+wanted
@@ -101,7 +105,8 @@ func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Reside
 	})
 	slices.SortFunc(staying, func(a, b supervisor.Resident) int { return a.IdleSince.Compare(b.IdleSince) })
 	for n, r := range staying {
-		// The latest to be used does not go merely to keep some free, nor for being too large by itself.
+		// The most recently used instance is evicted only for a wake that needs its memory. It is not
+		// evicted to keep the spare share free, or for being over the limit by itself.
 		crowded := used > limit-limit/spareShare && n < len(staying)-1 || used > limit && wanted > 0
 		if stay := e.stayOf(r); (crowded || short) && r.Evictable && time.Since(r.IdleSince) >= minIdle && time.Since(r.ReadyAt) >= stay {
 			e.supervisor.Evict(r.Instance)
@@ -113,7 +118,7 @@ func (e *evictor) makeRoom(l ledger, wanted int64, residents []supervisor.Reside
 	}
 }
 
-// stayOf returns how long an instance may stay once it is ready.
+// stayOf returns how long an instance may stay awake, after it is ready, before it can be evicted.
 func (e *evictor) stayOf(r supervisor.Resident) time.Duration {
 	if last, evicted := e.evictions[r.Instance]; evicted && r.ReadyAt.After(last.at) && r.ReadyAt.Sub(last.at) < returnTime {
 		return backoff.Next(last.stay, minStay, maxStay)

@@ -7,22 +7,22 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// line is the starts that wait. Apps take turns, and each app's starts go in the order in which they came.
-// The zero value is empty.
+// line has the starts that are waiting. Apps take turns, and each app's starts
+// are first in, first out. The zero value is an empty line.
 type line struct {
-	apps   list.List                  // of *queue; the app whose last turn is longest ago comes first
-	queues map[name.App]*list.Element // the same
+	apps   list.List                  // apps is a list of *queue. The app that was granted a slot longest ago comes first.
+	queues map[name.App]*list.Element // queues indexes apps by name.
 }
 
 // queue is one app's part of a line. It is never empty.
 type queue struct {
 	app   name.App
-	turns list.List // of *Turn
+	turns list.List // a list of *Slot
 }
 
 func queueAt(e *list.Element) *queue { return e.Value.(*queue) }
 
-// oldest returns nil for a nil queue.
+// oldest returns the queue's first start, or nil for a nil queue.
 func (q *queue) oldest() *Slot {
 	if q == nil {
 		return nil
@@ -59,7 +59,7 @@ func (l *line) count(app name.App) int {
 	return 0
 }
 
-// next returns the oldest start of the first app among those that hold the fewest slots, or nil.
+// next returns the oldest start of the first app among the apps that have the fewest slots, or nil.
 func (l *line) next(s slots) *Slot {
 	var best *queue
 	for e := l.apps.Front(); e != nil && (best == nil || len(s.held[best.app]) > 0); e = e.Next() {
@@ -70,7 +70,8 @@ func (l *line) next(s slots) *Slot {
 	return best.oldest()
 }
 
-// modest returns the oldest start of the app that has the fewest waiting, among those that hold no slot, or nil.
+// leastDemanding looks at the apps that have no slot. It returns the oldest
+// start of the app with the fewest waiting starts, or nil.
 func (l *line) modest(s slots) *Slot {
 	var best *queue
 	for e := l.apps.Front(); e != nil && (best == nil || best.turns.Len() > 1); e = e.Next() {
@@ -97,7 +98,7 @@ func (l *line) all(yield func(*Slot) bool) {
 	}
 }
 
-// slots is the starts that count against the limit on starts at once.
+// slots has the starts that count against the limit on concurrent starts.
 type slots struct {
 	taken int
 	held  map[name.App][]*Slot // oldest first; never empty

@@ -25,7 +25,7 @@ func Env(h *manifest.Handshake, subject string, key ed25519.PublicKey) map[strin
 	}
 }
 
-// assertion returns a compact JWS that is good for one call.
+// assertion returns a compact JWS that authorizes one call.
 func (c *Client) assertion(action string) string {
 	d, now := dialectOf(c.Config), time.Now()
 	header := map[string]string{"alg": "EdDSA", "typ": d.tokenType, "kid": keyID(c.Key.Public().(ed25519.PublicKey))}

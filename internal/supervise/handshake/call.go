@@ -17,7 +17,7 @@ import (
 const (
 	callTimeout = 10 * time.Second
 	maxReply    = 64 << 10
-	maxQuoted   = 80 // bytes of the app's own text in an error
+	maxQuoted   = 80 // maxQuoted bounds the bytes of the app's own text in an error.
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 
 // call is one of the handshake's three requests.
 type call struct {
-	name   string // for errors
+	name   string // name is how errors refer to the call.
 	method string
 	action string
 }
@@ -43,11 +43,10 @@ var (
 type reply struct {
 	to     call
 	status int
-	body   []byte // cut off one byte past maxReply
+	body   []byte // body is cut off one byte past maxReply.
 }
 
-// send makes a call and follows no redirect. It fails only if no whole reply
-// came.
+// send makes a call, and follows no redirect. It fails only if no complete reply came.
 func (c *Client) send(ctx context.Context, k call, query url.Values, body []byte) (reply, error) {
 	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -60,7 +59,7 @@ func (c *Client) send(ctx context.Context, k call, query url.Values, body []byte
 	case bounded.Err() != nil:
 		return reply{}, fmt.Errorf("the app did not answer %s within %s", k.name, human.Duration(callTimeout))
 	}
-	// A transport's error can repeat what the app sent.
+	// A transport's error can contain text that the app sent, so it is quoted.
 	return reply{}, fmt.Errorf("the app's answer to %s was lost: %s", k.name, quote(err.Error()))
 }
 

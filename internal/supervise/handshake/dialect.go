@@ -2,8 +2,8 @@ package handshake
 
 import "github.com/torpor-host/torpor/internal/core/manifest"
 
-// dialect holds the names in which two forms of the handshake differ. The
-// path differs too, but the manifest has already settled it.
+// dialect has the names that differ between the two forms of the handshake. The
+// path differs too, but the manifest supplies that.
 type dialect struct {
 	header          string
 	tokenType       string

@@ -9,10 +9,10 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-// canonicalTime is the one form that a deadline may take.
+// canonicalTime is the only format that a deadline may have.
 const canonicalTime = "2006-01-02T15:04:05.000Z"
 
-// status is the reply to a read. A pointer tells a missing field from a zero.
+// status is the reply to a read. Pointers distinguish a missing field from a zero value.
 type status struct {
 	OwnerID      string  `json:"ownerId"`
 	Draining     *bool   `json:"draining"`
@@ -41,11 +41,11 @@ type scheduledWake struct {
 	NextWakeAt string `json:"nextWakeAt"`
 }
 
-// proof holds the fields that may differ between two acceptable reads.
+// proof has the parts of a valid read that the second read must repeat.
 type proof struct {
 	started    string
 	expires    time.Time
-	generation string    // empty with no catalog
+	generation string    // empty if handshake.catalog is "none"
 	deadline   time.Time // zero when nothing is due
 }
 
@@ -98,7 +98,7 @@ func (s status) checkIdle(owner string) error {
 	return fmt.Errorf("the app's backgroundWork is %s", quote(s.Safety.BackgroundWork))
 }
 
-// checkPlain judges the answer of an app that was asked for no catalog.
+// checkPlain checks the answer of an app that was not asked for its deadlines.
 func (s safety) checkPlain() error {
 	switch {
 	case s.Version != 1:
@@ -132,13 +132,13 @@ func (w scheduledWake) deadline(generation string) (time.Time, error) {
 		return time.Time{}, errors.New("the app's answer has two generations")
 	case err != nil || at.Format(canonicalTime) != w.NextWakeAt:
 		return time.Time{}, fmt.Errorf("the app's nextWakeAt is not a canonical UTC time: %s", quote(w.NextWakeAt))
-	case at.IsZero(): // It must not pass for no deadline.
+	case at.IsZero(): // The zero time would be mistaken for having no deadline.
 		return time.Time{}, errors.New("its next work is already due")
 	}
 	return at, nil
 }
 
-// checkSame fails unless last proves what p does.
+// checkSame fails unless the last read proves the same as p.
 func (p proof) checkSame(last proof) error {
 	switch {
 	case !last.deadline.Equal(p.deadline):

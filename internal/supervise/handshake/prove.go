@@ -13,25 +13,25 @@ import (
 
 const (
 	usualDrain   = 4 * time.Minute
-	longestDrain = 5 * time.Minute // that the protocol allows
-	stopMargin   = 5 * time.Second // for the caller to begin the stop
+	longestDrain = 5 * time.Minute // the protocol's limit
+	stopMargin   = 5 * time.Second // time for the caller to begin the stop
 	maxOwner     = 256
 )
 
-// Prove takes the drain, reads, calls arm once, and reads again. arm gets the
-// app's next deadline, or the zero time when nothing is due, and must make it
-// durable. It is not called if the first read is a refusal.
+// Prove drains the app, reads its state, calls arm, and reads the state again. arm gets
+// the app's next deadline, or the zero time if nothing is due, and must store it
+// durably. If the first read proves nothing, arm is not called.
 //
-// nil means that the app may be stopped now. An error is a short phrase for
-// users. Unless the app is then stopped, call Release.
+// A nil result means that the app may be stopped now. An error is a short phrase for
+// users. Unless the app is then stopped, call [Client.Cancel].
 //
-// Cancelling ctx abandons a read at once, but lets a Take that is under way
-// finish within its bound, so that Release cannot overtake it.
+// Cancelling ctx abandons a read at once. A request to drain is left to finish
+// or time out, so that Cancel cannot reach the app before it.
 func (c *Client) Prove(ctx context.Context, arm func(deadline time.Time) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	// The app starts counting later, so its drain lasts at least until ends.
+	// The app starts its clock later than this, so its drain lasts at least until ends.
 	ttl := c.drainTime()
 	ends := time.Now().Add(ttl)
 	if err := c.take(context.WithoutCancel(ctx), ttl); err != nil {
@@ -65,7 +65,7 @@ func (c *Client) drainTime() time.Duration {
 func (c *Client) take(ctx context.Context, ttl time.Duration) error {
 	r, err := c.send(ctx, takeCall, nil, marshal(map[string]any{"purpose": "idle", "ttlMs": ttl.Milliseconds()}))
 	if r.rejected() {
-		c.drain.absent = !c.drain.suspected // An earlier drain may be unreleased.
+		c.drain.absent = !c.drain.suspected // An earlier drain may still be in force.
 		return r.check()
 	}
 	c.drain = drain{
@@ -117,8 +117,8 @@ func (c *Client) readStatus(ctx context.Context) (s status, _ error) {
 	return s, err
 }
 
-// checkTimes fails unless there is time to stop the app, and to let it sleep
-// before its deadline. The drain is trusted no further than ends.
+// checkTimes fails unless there is time to stop the app, and for the app to sleep
+// before its deadline. The drain is not trusted to last beyond ends.
 func (c *Client) checkTimes(p proof, ends time.Time) error {
 	left, needed := min(time.Until(p.expires), time.Until(ends)), c.StopTime+stopMargin
 	switch {

@@ -10,11 +10,10 @@ import (
 	"time"
 )
 
-// Cancel returns nil once the app is known to admit work again. It is safe to
-// repeat, and works on a new Client, which asks the app whose drain it has.
+// Cancel ends the drain, and returns nil once the app is known to accept work again. It is safe to
+// repeat. It also works on a new Client, which asks the app for the drain's ID.
 //
-// No drain outlasts five minutes, so a Client that has failed to end one for
-// that long returns nil too.
+// No drain lasts more than five minutes, so Cancel also returns nil after failing for that long.
 func (c *Client) Cancel(ctx context.Context) error {
 	if c.drain.absent {
 		return nil
@@ -29,8 +28,8 @@ func (c *Client) Cancel(ctx context.Context) error {
 	return nil
 }
 
-// cancel makes up to two rounds. A 409 says that the drain has expired or is
-// another's, and only a read can tell which.
+// cancel tries at most twice. A 409 means that the drain has expired or has
+// another ID, and only a read can tell which.
 func (c *Client) cancel(ctx context.Context) error {
 	for range 2 {
 		if c.drain.owner == "" {
@@ -67,7 +66,7 @@ func (c *Client) findOwner(ctx context.Context) (string, error) {
 	}
 	err = r.decode(&s)
 	switch {
-	case r.status == http.StatusNotFound: // Whatever became of the Take.
+	case r.status == http.StatusNotFound: // The app has no handshake endpoint, whatever came of the request to drain.
 		return "", nil
 	case s.Draining == nil && !c.drain.suspected && r.foreign():
 		return "", nil
@@ -83,9 +82,9 @@ func (c *Client) findOwner(ctx context.Context) (string, error) {
 	return s.OwnerID, nil
 }
 
-// foreign reports whether a reply that says nothing of a drain comes from an
-// app with no handshake: a 4xx, a redirect, or a page served for every path.
-// A server's error or broken JSON could hide a drain.
+// foreign reports whether a reply that does not mention a drain comes from an app with no
+// handshake: a 4xx, a redirect, or a page that is served for every path. A server error or
+// broken JSON does not count, because it could hide a drain.
 func (r reply) foreign() bool {
 	if r.status != http.StatusOK {
 		return r.status < http.StatusInternalServerError

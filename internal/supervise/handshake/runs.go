@@ -13,9 +13,9 @@ import (
 // runsPoll is the pause between two counts of an app's runs.
 const runsPoll = 100 * time.Millisecond
 
-// AwaitRuns takes the drain, so that the app starts no new run, and returns nil once it has none in
-// flight. Its timers and its queue do not matter, as the server that replaces it takes those over.
-// Unless the app is then stopped, call Release.
+// AwaitRuns drains the app, so that it starts no new run, and returns nil once it has no
+// active run. The app's timers and queue do not matter, because the server that replaces it
+// takes them over. Unless the app is then stopped, call [Client.Cancel].
 func (c *Client) AwaitRuns(ctx context.Context) error {
 	for drained := false; ; {
 		if !drained {
@@ -35,7 +35,8 @@ func (c *Client) AwaitRuns(ctx context.Context) error {
 		case *s.ActiveRuns == 0:
 			return nil
 		}
-		drained = s.Draining != nil && *s.Draining // A drain cannot be renewed, and may end before the runs do.
+		// A drain cannot be renewed. If it has expired before the runs have ended, ask for another.
+		drained = s.Draining != nil && *s.Draining
 		if wait.For(ctx, runsPoll) != nil {
 			return fmt.Errorf("it still has %s", human.Count(*s.ActiveRuns, "active run", "active runs"))
 		}

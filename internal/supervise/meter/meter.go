@@ -1,5 +1,5 @@
-// Package meter measures the memory of the launches that run, and learns what an instance of each app takes.
-// It does nothing for a sleeper.
+// Package meter measures the memory of running launches. From that it learns each app's footprint: the
+// memory that an awake instance of the app uses. It does no work for sleeping instances.
 package meter
 
 import (
@@ -14,26 +14,28 @@ import (
 )
 
 const (
-	// A launch is measured after a pause that doubles from the first of these to the second.
+	// The pause between two measurements of a launch doubles from firstPause to lastPause.
 	firstPause = 250 * time.Millisecond
 	lastPause  = 16 * time.Second
-	// A footprint is the mean over about so long a time awake, so that the moments of a start count for little.
+	// A footprint is the mean over about meanWindow of awake time, so the first
+	// moments of a start have little weight.
 	memory = 5 * time.Minute
-	// A footprint is stored again when it has changed by this part of itself.
+	// A footprint is stored again once it has changed by one part in driftShare.
 	driftShare = 10
 )
 
-// Journal is where footprints are kept.
+// Journal stores footprints.
 type Journal interface{ Append(journal.Entry) error }
 
-// Launch is what is measured.
+// Launch is a launch that can be measured.
 type Launch interface {
 	Usage() (runner.Usage, error)
-	// Napping launches may have been swapped out, and so say nothing of a footprint.
+	// Napping reports whether the launch is frozen. Its memory may then be swapped
+	// out, and is left out of the footprint.
 	Napping() bool
 }
 
-// Meter is safe for concurrent use.
+// Meter measures launches. It is safe for concurrent use.
 type Meter struct {
 	journal Journal
 
@@ -42,21 +44,21 @@ type Meter struct {
 	footprints map[name.App]*footprint
 }
 
-// gauge is one launch.
+// gauge is the latest measurement of one launch.
 type gauge struct {
 	label runner.Label
 	since time.Time
 	timer *time.Timer
-	bytes int64 // zero until it has been measured
-	asked bool  // its memory has been asked for
+	bytes int64 // zero until the launch has been measured
+	asked bool  // asked means that a measurement has been tried.
 }
 
 type footprint struct {
 	bytes, stored int64
-	over          time.Duration // the time that it is the mean of
+	over          time.Duration // over is the length of time that bytes is the mean of.
 }
 
-// New returns a meter that begins with what earlier ones learnt.
+// New returns a meter that starts from the stored footprints.
 func New(j Journal, known []journal.Footprint) *Meter {
 	m := &Meter{journal: j, gauges: make(map[name.Instance]map[*gauge]bool), footprints: make(map[name.App]*footprint)}
 	for _, f := range known {
@@ -65,7 +67,7 @@ func New(j Journal, known []journal.Footprint) *Meter {
 	return m
 }
 
-// Track measures a launch now and then, until stop is called.
+// Track measures a launch periodically, until stop is called.
 func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
 	g, n := &gauge{label: label, since: time.Now()}, label.Instance
 	m.mu.Lock()
@@ -86,7 +88,7 @@ func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
 	}
 }
 
-// measureAfter needs m.mu held.
+// measureAfter schedules the launch's next measurement. The caller holds m.mu.
 func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
 	g.timer = time.AfterFunc(pause, func() {
 		used, err := l.Usage()
@@ -107,13 +109,14 @@ func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
 	})
 }
 
-// learn adds what an instance's server and workers take now to its app's footprint. It needs m.mu held.
+// learn folds the current memory of an instance's server and workers into its
+// app's footprint. The caller holds m.mu.
 func (m *Meter) learn(measured runner.Label, since time.Duration) {
 	var bytes int64
-	awake := false // A sleeper may have workers too.
+	awake := false // A sleeping instance may have workers, but their memory alone is not a footprint.
 	for g := range m.gauges[measured.Instance] {
 		if role := g.label.Role; (role == lifecycle.RoleServer || role == lifecycle.RoleWorker) && g.label.Version == measured.Version {
-			bytes += g.bytes // Of one version, or a swap would count twice.
+			bytes += g.bytes // Only one version is added up, or an instance would count twice during a swap.
 			awake = awake || role == lifecycle.RoleServer && g.asked
 		}
 	}
@@ -134,7 +137,7 @@ func (m *Meter) learn(measured runner.Label, since time.Duration) {
 	}
 }
 
-// InUse returns the bytes that each instance takes, of those that run and have been measured.
+// InUse returns the memory of each running instance that has been measured.
 func (m *Meter) InUse() map[name.Instance]int64 {
 	all := make(map[name.Instance]int64)
 	for n, r := range m.Readings() {
@@ -145,10 +148,10 @@ func (m *Meter) InUse() map[name.Instance]int64 {
 	return all
 }
 
-// Reading is an instance that has launches.
+// Reading is the memory of an instance that has launches.
 type Reading struct {
-	Bytes int64     // of those that have been measured
-	Since time.Time // when the first of them began to be
+	Bytes int64     // the sum over the launches that have been measured
+	Since time.Time // when the oldest launch began to be tracked
 }
 
 // Readings returns every instance that has a launch.
@@ -169,7 +172,7 @@ func (m *Meter) Readings() map[name.Instance]Reading {
 	return all
 }
 
-// Footprints returns the bytes that an awake instance of each app takes, of those that have been measured.
+// Footprints returns the footprint, in bytes, of each app that has been measured.
 func (m *Meter) Footprints() map[name.App]int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -186,6 +189,6 @@ func (m *Meter) Forget(app name.App) {
 	defer m.mu.Unlock()
 	if m.footprints[app] != nil {
 		delete(m.footprints, app)
-		_ = m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app}}) // It reports its own trouble.
+		_ = m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app}}) // The journal reports its own errors.
 	}
 }

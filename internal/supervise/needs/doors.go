@@ -18,8 +18,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Doors' ports lie below apps' own, and below those of outgoing connections,
-// so that a successor is likely to get the same ones again.
+// The links' ports are below the range for apps and the range for outgoing connections,
+// so that the next node process is likely to get the same ports again.
 const (
 	firstPort = 12000
 	portCount = 8000
@@ -27,17 +27,18 @@ const (
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// doors are the listeners by which launches reach their dependencies' gates.
+// listeners are the node's ports through which launches connect to their dependencies. A connection
+// to one goes through the dependency's gate, so it waits during a wake or a swap.
 type doors struct {
-	node   name.ID // keeps two nodes on a machine from choosing the same ports
+	node   name.ID // node keeps two nodes on one machine from choosing the same ports.
 	server *tcp.Server
-	guard  *portguard.Guard // nil if nothing keeps other apps from a door
+	guard  *portguard.Guard // guard keeps other apps from connecting. It may be nil.
 
 	mu   sync.Mutex
 	open map[way]*door
 }
 
-// way is where a door leads, and the address that it is on, unless that is loopback.
+// route is a listener's target, with the address to listen on. A zero host means loopback.
 type way struct {
 	tcp.Target
 	host netip.Addr
@@ -46,10 +47,11 @@ type way struct {
 type door struct {
 	*tcp.Listener
 	port, users int
-	unguarded   bool // it was inherited and takes no filter, so no new launch is sent to it
+	unguarded   bool // unguarded means that the listener was inherited and cannot be guarded. No new launch is sent to it.
 }
 
-// use returns a door to a target: on a port, unless that is zero.
+// use returns a link to a target, which stays open until drop is called. The
+// link is on the given port, or on any port if that is zero.
 func (d *doors) use(target way, port int) (_ runner.Link, release func(), err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -77,7 +79,7 @@ func (d *doors) use(target way, port int) (_ runner.Link, release func(), err er
 
 func (d *doors) listen(target way, port int) (_ *door, err error) {
 	hash := fnv.New32a()
-	_, _ = fmt.Fprint(hash, d.node, target.Target) // A hash takes anything.
+	_, _ = fmt.Fprint(hash, d.node, target.Target) // Writing to a hash cannot fail.
 	for n := range portCount {
 		tried := cmp.Or(port, firstPort+(int(hash.Sum32()%portCount)+n)%portCount)
 		var l *tcp.Listener
@@ -91,12 +93,13 @@ func (d *doors) listen(target way, port int) (_ *door, err error) {
 	return nil, err
 }
 
-// protect keeps out of a door whoever could not connect to its instance directly.
+// protect refuses the listener to any app that may not connect to the instance directly.
 func (d *doors) protect(opened *door, instance name.Instance) (*door, error) {
 	if d.guard == nil {
 		return opened, nil
 	}
-	// A listener that takes no filter was inherited from an older node, and launches depend on it.
+	// A listener that cannot be guarded was inherited from an older node. It stays
+	// open, because running launches use it.
 	err := d.guard.ProtectListener(opened, instance)
 	opened.unguarded = errors.Is(err, syscall.EOPNOTSUPP) || errors.Is(err, syscall.ENOPROTOOPT)
 	if err != nil && !opened.unguarded {
@@ -117,8 +120,8 @@ func targetsOf(r catalog.Resolved) (targets []tcp.Target) {
 	return targets
 }
 
-// variables returns those that lead to one port of a dependency. The first of
-// its ports also gives the plain ones.
+// variables returns the environment variables for one port of a dependency. The
+// dependency's first port also sets the plain HOST and PORT variables.
 func variables(prefix string, m *manifest.Manifest, index int, host string, number int) (env []string) {
 	port := strconv.Itoa(number)
 	if index == 0 || len(m.TCP) == 0 {

@@ -1,5 +1,5 @@
-// Package needs wakes a launch's dependencies before it starts, keeps them
-// awake until it has gone, and gives it a way to each.
+// Package needs looks after the dependencies that a manifest lists in `needs`. It wakes them before a launch
+// starts, keeps them awake until the launch is gone, and gives the launch an address for each.
 package needs
 
 import (
@@ -22,21 +22,22 @@ import (
 
 // DependencyHolder keeps instances awake.
 type DependencyHolder interface {
-	// Keep wakes r, and keeps it awake until release. ready waits until it serves.
+	// Keep wakes r, and keeps it awake until drop is called. ready waits until r serves.
 	Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func())
 	Shown(name.Instance) (catalog.Resolved, bool)
 }
 
-// Maker returns the instance of a dependency that an instance uses, making it if it is absent.
+// Maker returns the instance of a dependency that a dependent instance uses,
+// and creates it if it does not exist.
 type Maker interface {
 	Dependency(ctx context.Context, dependent catalog.Resolved, need manifest.Need) (catalog.Resolved, error)
 }
 
-// Config holds what a [Broker] works with.
+// Config has the dependencies of a [Broker].
 type Config struct {
 	Node   name.ID
-	Server *tcp.Server      // carries launches' connections to their dependencies
-	Guard  *portguard.Guard // keeps other apps from those listeners; may be nil
+	Server *tcp.Server      // Server carries launches' connections to their dependencies.
+	Guard  *portguard.Guard // Guard keeps other apps from the listeners for those connections. It may be nil.
 	// Gateway returns the node's address as containers see it.
 	Gateway func(context.Context) (netip.Addr, error)
 	// AwaitNode returns the parts of the node that wake and make dependencies, once they exist.
@@ -55,13 +56,13 @@ func New(cfg Config) *Broker {
 	return &Broker{cfg: cfg, doors: doors{node: cfg.Node, server: cfg.Server, guard: cfg.Guard, open: make(map[way]*door)}}
 }
 
-// Lease is one launch's hold on its dependencies.
+// Lease keeps one launch's dependencies awake and reachable.
 type Lease struct {
-	Env   []string      // the variables that lead to them
-	Links []runner.Link // what a successor needs to keep those true
-	Peers []runner.Peer // the names that lead to them in a container
+	Env   []string      // Env has the variables with the dependencies' addresses.
+	Links []runner.Link // Links has what the next node process needs to keep those addresses working.
+	Peers []runner.Peer // Peers has the dependencies' host names inside a container.
 
-	mu       sync.Mutex // guards all, while it is being made
+	mu       sync.Mutex // mu guards all fields while the lease is being acquired.
 	releases []func()
 }
 
@@ -93,8 +94,8 @@ func (l *Lease) addPeer(peer runner.Peer) {
 	l.Peers = append(l.Peers, peer)
 }
 
-// Acquire returns once all that r's release needs is ready. Each dependency's
-// own launch does the same, so they start in order, and otherwise at once.
+// Acquire returns once every dependency of r's release is ready. Each dependency's launch does the same,
+// so a chain of dependencies starts in order, and independent ones start in parallel.
 func (b *Broker) Acquire(ctx context.Context, r catalog.Resolved) (*Lease, error) {
 	lease := new(Lease)
 	all, ctx := errgroup.WithContext(ctx)
@@ -135,7 +136,7 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 	var host netip.Addr
 	switch m := dependency.Release.Manifest; {
 	case !r.Release.Manifest.IsContainer():
-	case m.IsContainer(): // They share a network.
+	case m.IsContainer(): // The two containers share a network, and connect directly.
 		lease.addPeer(runner.Peer{Name: need.Name(), Instance: dependency.ID})
 		for _, target := range targetsOf(dependency) {
 			lease.add(func() {}, nil, variables(prefix, m, target.Index, need.Name(), ownPort(m, target.Index)))
@@ -171,8 +172,8 @@ func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Nee
 	return dependency, ready, nil
 }
 
-// Reopen returns a lease with the ways that an earlier node gave a launch. It
-// does not block, and opens all that it can even after an error.
+// Reopen returns a lease with the links that an earlier node process gave a launch. It
+// does not block, and opens as many links as it can even after an error.
 func (b *Broker) Reopen(links []runner.Link) (_ *Lease, err error) {
 	lease := new(Lease)
 	for _, link := range links {
@@ -185,7 +186,7 @@ func (b *Broker) Reopen(links []runner.Link) (_ *Lease, err error) {
 	return lease, err
 }
 
-// Resume completes a lease from [Broker.Reopen]. It waits for no dependency to be ready.
+// Resume makes a lease from [Broker.Reopen] keep the dependencies awake. It does not wait for them to be ready.
 func (b *Broker) Resume(ctx context.Context, r catalog.Resolved, lease *Lease) (err error) {
 	for _, need := range r.Release.Manifest.Needs {
 		_, _, failure := b.keep(ctx, r, need, lease)

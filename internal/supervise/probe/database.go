@@ -14,7 +14,7 @@ import (
 
 const maxReply = 1 << 10
 
-// converse sends a message, and hands what comes back to judge.
+// converse sends a message, and passes the reply to judge.
 func converse(ctx context.Context, conn net.Conn, message []byte, judge func(*bufio.Reader) error) error {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if _, err := conn.Write(message); err != nil {
@@ -23,8 +23,8 @@ func converse(ctx context.Context, conn net.Conn, message []byte, judge func(*bu
 	return judge(bufio.NewReader(io.LimitReader(conn, maxReply)))
 }
 
-// askPostgres begins a session. A server that is ready asks who it is, or refuses
-// the user; one that is not says that it cannot be connected to now.
+// askPostgres begins a session. A server that is ready asks for a password or refuses the user. A
+// server that is not ready answers with the error code 57P03, "cannot connect now".
 func askPostgres(ctx context.Context, conn net.Conn) error {
 	const version3, parameters = 3 << 16, "user\x00postgres\x00application_name\x00torpor-probe\x00\x00"
 	const notNow = "\x00C57P03\x00"
@@ -40,14 +40,15 @@ func askPostgres(ctx context.Context, conn net.Conn) error {
 		case kind != 'E':
 			return errors.New(`it does not answer as PostgreSQL does: set ready.check = "tcp"`)
 		}
-		if refusal, _ := io.ReadAll(reply); bytes.Contains(refusal, []byte(notNow)) { // It closes after an error.
+		// The server closes the connection after an error.
+		if refusal, _ := io.ReadAll(reply); bytes.Contains(refusal, []byte(notNow)) {
 			return errors.New("PostgreSQL is still starting up")
 		}
 		return nil
 	})
 }
 
-// askRedis takes any answer but that it is loading, as it may want a password.
+// askRedis accepts any answer except LOADING, because a ready server may ask for a password.
 func askRedis(ctx context.Context, conn net.Conn) error {
 	return converse(ctx, conn, []byte("*1\r\n$4\r\nPING\r\n"), func(reply *bufio.Reader) error {
 		switch line, err := reply.ReadString('\n'); {

@@ -1,4 +1,4 @@
-// Package probe finds the moment at which a launch can take requests.
+// Package probe checks a launch's readiness, to find the moment at which it can take requests.
 package probe
 
 import (
@@ -18,18 +18,19 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// The pause between checks never grows, and depends on what a check costs the app.
+// The pause between checks never grows, because a visitor may be waiting. It
+// depends on what a check costs the app.
 const (
-	listenerPause = 500 * time.Microsecond // nothing
-	requestPause  = 5 * time.Millisecond   // a request, and a line in its log
-	commandPause  = 25 * time.Millisecond  // a process
+	listenerPause = 500 * time.Microsecond // A refused connection costs the app nothing.
+	requestPause  = 5 * time.Millisecond   // A request costs a line in the app's log.
+	commandPause  = 25 * time.Millisecond  // A command costs a process.
 )
 
 const (
-	// firstPatience bounds the first check. Each that runs out doubles it, so
-	// that neither one lost request nor a slow first page fails the start.
+	// firstTimeout bounds the first check. Each check that times out doubles the timeout,
+	// so neither one lost request nor a slow first page fails the start.
 	firstPatience = 2 * time.Second
-	// A response is read this far, as some servers log an error if it is not.
+	// A response is read up to these limits, because some servers log an error if the client leaves early.
 	maxBody         = 1 << 20
 	maxBodyWait     = 50 * time.Millisecond
 	firstRunSamples = 3
@@ -40,12 +41,12 @@ const (
 // Probe is the readiness check of one launch.
 type Probe struct {
 	manifest.Ready
-	FirstRun     bool // it decides what a Samples of zero means
+	FirstRun     bool // FirstRun makes a Samples of zero mean firstRunSamples, and not one.
 	Protocol     manifest.Protocol
-	Scheme, Host string // as a visitor's request would have them
+	Scheme, Host string // Scheme and Host are what a visitor's request would have.
 
-	Dial func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]; nil for an app with no listener
-	// Failing, unless nil, hears of each check that the launch has answered and failed.
+	Dial func(context.Context) (net.Conn, error) // Dial is [runner.Launch.Dial]. It is nil for an app with no listener.
+	// Failing, unless nil, is called for each check that fails although the launch is listening.
 	Failing func(error)
 	Run     Run // runs Ready.Command
 }
@@ -53,8 +54,8 @@ type Probe struct {
 // Run runs a command, as [runner.Run] does.
 type Run func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit, error)
 
-// Await returns once enough checks in a row have passed, with the last one's
-// HTTP status if it had one. If ctx ends first, it returns why the last failed.
+// Await returns once enough checks in a row have passed, with the last check's HTTP status if it
+// had one. If ctx ends first, Await returns the reason for the last failure.
 func (p Probe) Await(ctx context.Context) (status int, err error) {
 	failure, patience := errors.New("its first check had not ended"), firstPatience
 	samples := p.Samples
@@ -74,7 +75,9 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 			}
 			failure = fmt.Errorf("only %d of %d checks in a row had passed", passes, samples)
 			if p.Samples == 0 && ctx.Err() == nil {
-				continue // Requests may be waiting. An app that asks for samples gets them spread out.
+				// Do not pause, since requests may be waiting. Only an app that sets
+				// ready.samples gets pauses between its samples.
+				continue
 			}
 		case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) && !expired:
 		case expired:
@@ -93,8 +96,8 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 	}
 }
 
-// AnswersOn reports whether the check passes on another listener. A check that
-// any listener would pass, as a debugger's does, says no.
+// AnswersOn reports whether the check passes on another listener. It reports false for
+// a kind of check that any listener would pass, even a debugger's.
 func (p Probe) AnswersOn(ctx context.Context, dial func(context.Context) (net.Conn, error)) bool {
 	ctx, cancel := context.WithTimeout(ctx, firstPatience)
 	defer cancel()
@@ -153,7 +156,8 @@ func (p Probe) request(ctx context.Context, conn net.Conn) (int, error) {
 	return status, nil
 }
 
-// roundTrip spares HTTP/1.1 a transport's three goroutines, as a visitor may be waiting.
+// roundTrip sends the check's request. For HTTP/1.1 it avoids starting a
+// transport's three goroutines, since a visitor may be waiting.
 func (p Probe) roundTrip(req *http.Request, conn net.Conn) (*http.Response, error) {
 	if p.Protocol == manifest.H2C {
 		return proxy.NewTransport(p.Protocol, func(context.Context) (net.Conn, error) { return conn, nil }).RoundTrip(req)
@@ -170,8 +174,8 @@ func (p Probe) roundTrip(req *http.Request, conn net.Conn) (*http.Response, erro
 	}
 }
 
-// Succeeds runs the command of a manifest key, and unless it exits 0 returns
-// how it ended, with its last line.
+// Succeeds runs the command that a manifest key sets. Unless the command exits
+// with 0, the error says how it ended and quotes its last line.
 func Succeeds(ctx context.Context, key string, run Run) error {
 	var lastWords string
 	exit, err := run(ctx, func(_ time.Time, lines []string) {

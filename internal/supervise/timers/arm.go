@@ -19,16 +19,16 @@ import (
 const (
 	maxOnce  = 1000
 	maxAhead = 400 * 24 * time.Hour
-	// maxSetBack is the longest that a schedule waits for a clock that was set
-	// back to catch up with it. Beyond that, the earlier time must have been wrong.
+	// maxSetBack is the longest that a schedule waits for the clock to catch up after the clock
+	// was set back. If the gap is larger, the clock must have been wrong before.
 	maxSetBack = 48 * time.Hour
-	// maxChunk is how many instances are armed before others get the lock.
+	// maxChunk is how many instances are armed under the lock at a time.
 	maxChunk  = 500
 	alarmName = "alarm"
 )
 
-// Declare arms what each instance's release declares, and disarms the schedules
-// that it does not. It reports whether it has given the journal anything to write.
+// Declare arms the timers that each instance's release declares, and disarms its other
+// schedules. It reports whether it gave the journal anything to write.
 func (s *Service) Declare(instances iter.Seq[catalog.Resolved]) (wrote bool) {
 	var chunk []catalog.Resolved
 	declareChunk := func() {
@@ -49,13 +49,13 @@ func (s *Service) Declare(instances iter.Seq[catalog.Resolved]) (wrote bool) {
 	return wrote
 }
 
-// Adopt arms the timers that an instance had on another node, and those that its release declares.
+// Adopt arms the timers that an instance had on another node, and the timers that its release declares.
 func (s *Service) Adopt(r catalog.Resolved, stored []journal.Timer) {
 	b := s.begin()
 	defer b.end()
 	for _, each := range stored {
 		t := b.load(r.Instance, each)
-		t.changed, t.deleted = t.out, false // One from an earlier stay here may still be out.
+		t.changed, t.deleted = t.out, false // A delivery from the instance's earlier stay on this node may still be in progress.
 		b.store(t)
 	}
 	b.declare(r)
@@ -70,14 +70,14 @@ func (s *Service) Remove(ids []name.ID) {
 	}
 }
 
-// declare brings an instance's schedules and warm period into line with its manifest.
+// declare makes an instance's schedules and warm period match its manifest.
 func (b *batch) declare(r catalog.Resolved) {
 	m := r.Release.Manifest
 	for _, t := range slices.Clone(b.timersOf(r.ID)) {
 		switch {
 		case t.Kind == journal.Schedule && m.Schedule(t.Name) == nil, t.Kind == journal.Warm && len(m.Sleep.Warm) == 0:
 			b.delete(t)
-		case t.unreached && !r.Stopped: // The change may be what it was waiting for.
+		case t.unreached && !r.Stopped: // The change may have made the app reachable, so retry now.
 			t.Next = b.now.UnixMilli()
 			b.place(t)
 		}
@@ -95,8 +95,8 @@ func (b *batch) declare(r catalog.Resolved) {
 	}
 }
 
-// advance arms a schedule for its first occurrence after the given time, and
-// after the last that it had.
+// advance arms a schedule for its first occurrence that is later than both the
+// given time and its last delivered occurrence.
 func (b *batch) advance(t *timer, after time.Time) {
 	next := t.occurrenceAfter(after)
 	b.set(t, next, next)
@@ -109,7 +109,7 @@ func (t *timer) occurrenceAfter(after time.Time) time.Time {
 	return t.spec.Next(after, uint64(t.owner.id))
 }
 
-// rewind pulls in the timers that were armed by a clock which has since been set back.
+// rewind brings forward the timers that are too far ahead because the clock has been set back.
 func (s *Service) rewind() {
 	b := s.begin()
 	defer b.end()
@@ -138,7 +138,7 @@ func (s *Service) SetOnce(ctx context.Context, r catalog.Resolved, name string, 
 	return s.secure(ctx, r)
 }
 
-// secure returns once an instance's timers are durable.
+// awaitDurable returns once an instance's timers are in the journal and, with failover, in the cluster.
 func (s *Service) secure(ctx context.Context, r catalog.Resolved) error {
 	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Replicator == nil {
 		return err

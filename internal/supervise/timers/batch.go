@@ -12,14 +12,14 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// batch is a change to the timers, made under the service's lock. It reaches
-// the journal as one entry, in the order in which batches were made.
+// batch is a change to the timers, made under the service's lock. Each batch is one
+// journal entry, and the entries are in the order of the batches.
 type batch struct {
 	*Service
 	now     time.Time
 	changes []journal.TimerChange
-	entry   journal.Entry // for what goes with the changes
-	err     error         // set by end if the journal's queue is full
+	entry   journal.Entry // entry carries anything that must be written together with the changes.
+	err     error         // err is set by end if the journal's queue is full.
 }
 
 func (s *Service) begin() *batch {
@@ -36,7 +36,7 @@ func (b *batch) end() {
 	wait.Notify(b.moved)
 }
 
-// obtain returns an instance's timer of that kind and name, making it if need be.
+// obtain returns an instance's timer of that kind and name, and creates it if it does not exist.
 func (b *batch) obtain(i *catalog.Instance, kind journal.TimerKind, name string) *timer {
 	if t := b.find(i.ID, kind, name); t != nil {
 		return t
@@ -52,14 +52,14 @@ func (b *batch) obtain(i *catalog.Instance, kind journal.TimerKind, name string)
 }
 
 func (b *batch) load(i *catalog.Instance, stored journal.Timer) *timer {
-	// Thousands of tenants have the same few names.
+	// Intern the strings, because thousands of tenants have the same few.
 	stored.Kind = intern(stored.Kind)
 	stored.Name = intern(stored.Name)
 	stored.Spec = intern(stored.Spec)
 	t := b.obtain(i, stored.Kind, stored.Name)
 	t.Timer = stored
 	if t.Kind == journal.Alarm && t.Last != 0 {
-		t.Next, t.Last = t.Last, 0 // It rings again, as the launch that it woke may have gone.
+		t.Next, t.Last = t.Last, 0 // The alarm fires again, because the launch that it woke may be gone.
 	}
 	b.place(t)
 	return t
@@ -67,7 +67,7 @@ func (b *batch) load(i *catalog.Instance, stored journal.Timer) *timer {
 
 func intern[S ~string](s S) S { return unique.Make(s).Value() }
 
-// set arms t afresh for the occurrence at, to be tried at next.
+// set arms t for a new occurrence at, with its first attempt at next.
 func (b *batch) set(t *timer, at, next time.Time) {
 	t.At = at.UnixMilli()
 	t.Next = next.UnixMilli()
@@ -79,7 +79,7 @@ func (b *batch) set(t *timer, at, next time.Time) {
 	b.store(t)
 }
 
-// store places t by its Next and writes it down.
+// store puts t in the heap and writes it to the journal.
 func (b *batch) store(t *timer) {
 	b.place(t)
 	if t.Kind != journal.Warm {
@@ -101,7 +101,7 @@ func (b *batch) place(t *timer) {
 	}
 }
 
-// delete disarms t. One that is out is forgotten when it comes back.
+// delete disarms t. A timer that is being delivered is forgotten when its delivery ends.
 func (b *batch) delete(t *timer) {
 	if !t.deleted && t.Kind != journal.Warm {
 		b.write(t, true)

@@ -5,7 +5,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Occurrence names a tick across a change of the node's process.
+// Occurrence identifies a tick across an upgrade.
 type Occurrence struct {
 	Instance name.ID           `json:"instance"`
 	Kind     journal.TimerKind `json:"kind"`
@@ -17,14 +17,15 @@ func (t Tick) occurrence() Occurrence {
 	return Occurrence{Instance: t.ID, Kind: t.Kind, Name: t.Name, At: t.At.UnixMilli()}
 }
 
-// Predecessor is the process that the node took over from, while that finishes its work.
+// Predecessor is the old node process in an upgrade, while it finishes its deliveries.
 type Predecessor interface {
-	// Tick returns a way to wait for its result with a tick, or nil if it had not sent that one.
+	// Tick returns a function that waits for the result of a tick that the
+	// predecessor sent, or nil if it did not send that tick.
 	Tick(Occurrence) (await func() Result)
 }
 
-// HandOver stops the service from sending or recording ticks, and returns those
-// that apps are handling now. The result of each comes on the channel.
+// HandOver stops the service from sending or recording ticks, and returns the ticks
+// that apps are handling now. Their results arrive on the channel.
 func (s *Service) HandOver() ([]Occurrence, <-chan Ended) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -36,14 +37,14 @@ func (s *Service) HandOver() ([]Occurrence, <-chan Ended) {
 	return all, s.heir
 }
 
-// Ended is how a tick that was handed over has ended.
+// Ended is the result of a tick that was handed over.
 type Ended struct {
 	Occurrence Occurrence `json:"occurrence"`
 	Result     Result     `json:"result"`
 }
 
-// send delivers a tick, unless the predecessor has. So a schedule overlaps
-// itself no more across an upgrade than otherwise.
+// send delivers a tick, unless the predecessor has already sent it. So an
+// upgrade cannot make a schedule overlap itself.
 func (l *lane) send(tick Tick) Result {
 	if before := l.cfg.Predecessor; before != nil {
 		if await := before.Tick(tick.occurrence()); await != nil && tick.Sending() {
@@ -55,10 +56,12 @@ func (l *lane) send(tick Tick) Result {
 	return l.target.Deliver(tick)
 }
 
-// isFinal reports whether the app has dealt with the tick. Anything less may be the node's doing.
+// isFinal reports whether the app has accepted or refused the tick. Any other
+// result may have been caused by the node.
 func (r Result) isFinal() bool { return r.Outcome == journal.Done || r.Outcome == journal.Refused }
 
-// passOn notes that a delivery has ended, and reports whether its result is a successor's to record.
+// passOn notes that a delivery has ended. It reports whether the service has
+// handed over, in which case the successor records the result.
 func (b *batch) passOn(t *timer, result Result) bool {
 	occurrence, wasSent := b.sent[t]
 	delete(b.sent, t)

@@ -9,23 +9,23 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// lane gives instances their turns in order, a bounded number at once. A turn
-// is for all of an instance's due timers, so one with many delays no other.
+// lane delivers due timers to a bounded number of instances at once, first come, first served. One slot covers
+// all of an instance's due timers, so an instance with many timers does not delay the others.
 type lane struct {
 	*Service
 	target Target
 	all    *sync.WaitGroup
 	polite bool
-	turns  chan struct{} // holds a token for each turn that counts
+	turns  chan struct{} // slots has a token for each instance that counts against the bound.
 	added  chan struct{}
 	queue  []*backlog // guarded by the service's lock
 }
 
-// backlog is one instance's timers that are due. The service's lock guards it.
+// backlog has one instance's due timers. The service's lock guards it.
 type backlog struct {
 	owner    *owner
 	timers   []*timer
-	couriers int // goroutines that are delivering them; zero until its turn
+	couriers int // senders counts the goroutines that are delivering the timers. It is zero until the backlog gets a slot.
 	endTurn  func()
 }
 
@@ -74,7 +74,7 @@ func (l *lane) run(ctx context.Context) {
 	}
 }
 
-// dispatch sends off as many of b's timers as may go. The caller holds the lock.
+// dispatch starts as many of b's deliveries as are allowed at once. The caller holds the lock.
 func (l *lane) dispatch(ctx context.Context, b *backlog) {
 	for len(b.timers) > 0 && b.couriers < ownTicks && ctx.Err() == nil {
 		t := b.timers[0]
@@ -112,7 +112,7 @@ func (l *lane) deliver(ctx context.Context, t *timer) {
 	b = l.begin()
 	defer b.end()
 	if b.passOn(t, result) || ctx.Err() != nil && !result.isFinal() {
-		return // It stays due for the next node, as a shutdown may have caused any failure.
+		return // The timer stays due for the next node process, because the shutdown may have caused the failure.
 	}
 	if !result.Began.IsZero() {
 		began = earlier(began, result.Began)
@@ -120,7 +120,7 @@ func (l *lane) deliver(ctx context.Context, t *timer) {
 	b.conclude(t, tick, result, earlier(began, b.now)) // The clock may have been set back meanwhile.
 }
 
-// sending is [Tick.Sending].
+// sending implements [Tick.Sending].
 func (s *Service) sending(t *timer, o Occurrence) bool {
 	b := s.begin()
 	defer b.end()

@@ -17,7 +17,7 @@ const (
 	unreachedRetry = 30 * time.Second
 )
 
-// retryAfter returns the pause before the next try, once attempts have been spent.
+// retryAfter returns the pause before the next attempt, after the given number of failed attempts.
 func retryAfter(attempts int) time.Duration {
 	if attempts == 0 {
 		return unreachedRetry
@@ -25,7 +25,7 @@ func retryAfter(attempts int) time.Duration {
 	return backoff.Nth(attempts-1, firstRetry, maxRetry)
 }
 
-// earlier compares by the wall clock.
+// earlier returns the earlier of two times by the wall clock.
 func earlier(a, b time.Time) time.Time {
 	if a.UnixNano() < b.UnixNano() {
 		return a
@@ -33,8 +33,8 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
-// takeBack puts a timer that was out where it belongs, and reports whether it
-// is still the timer that went out.
+// takeBack ends a timer's delivery, and returns the timer to the heap unless it has been
+// deleted. It reports whether the timer was left unchanged during the delivery.
 func (b *batch) takeBack(t *timer) (same bool) {
 	same = !t.changed
 	t.out = false
@@ -47,7 +47,8 @@ func (b *batch) takeBack(t *timer) (same bool) {
 	return same
 }
 
-// conclude moves a timer on after an attempt that began at began.
+// conclude records an attempt that began at began, and then arms the timer for
+// a retry or for its next occurrence, or deletes it.
 func (b *batch) conclude(t *timer, tick Tick, result Result, began time.Time) {
 	if result.Outcome != "" && tick.Kind != journal.Warm && tick.Kind != journal.Alarm && (result.Outcome != journal.Unreached || !t.unreached) {
 		b.record(tick, result, began)
@@ -59,14 +60,14 @@ func (b *batch) conclude(t *timer, tick Tick, result Result, began time.Time) {
 	switch {
 	case t.unreached:
 		t.Next = b.now.Add(unreachedRetry).UnixMilli()
-		b.place(t) // What is stored is due already.
+		b.place(t) // There is nothing to write, since the stored timer is already due.
 	case result.Outcome == journal.Failed && t.Attempts+1 < maxAttempts:
 		t.Attempts++
 		t.Next = b.now.Add(retryAfter(t.Attempts)).UnixMilli()
 		b.store(t)
 	case t.Kind == journal.Schedule:
-		// This tick stands for every occurrence before it was first sent. Those
-		// since become one more, as the app may have taken a retry for a repeat.
+		// This tick stands for every occurrence up to the time when it was first sent. Any later occurrences
+		// become one more tick, because the app may have ignored a retry as a duplicate.
 		t.Last = t.At
 		if t.Sent != 0 {
 			began = earlier(began, time.UnixMilli(t.Sent))
@@ -91,14 +92,14 @@ func (b *batch) rearmWarm(t *timer) {
 	from, until := schedule.Warm(r.Release.Manifest.Sleep.Warm, b.now)
 	if !from.After(b.now) {
 		from, _ = schedule.Warm(r.Release.Manifest.Sleep.Warm, until)
-		if from.Before(until) { // It is always warm.
+		if from.Before(until) { // The warm periods have no gap.
 			from = until
 		}
 	}
 	b.set(t, from, from)
 }
 
-// record keeps a run, and makes an event of it.
+// record adds an attempt to the instance's history of runs, and to its events.
 func (b *batch) record(tick Tick, result Result, began time.Time) {
 	took := max(b.now.Sub(began), 0)
 	b.entry.Run = &journal.Run{

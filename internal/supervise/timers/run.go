@@ -15,25 +15,25 @@ import (
 )
 
 const (
-	// clockCheck is how soon a jump of the wall clock is noticed.
+	// clockCheck is the longest that a jump of the wall clock goes unnoticed.
 	clockCheck = 10 * time.Second
 	// maxDrift is how far the wall clock may fall behind before that counts as a jump.
 	maxDrift = 2 * time.Second
-	// ownTicks is how many ticks one instance gets at once.
+	// instanceTicks is how many ticks one instance gets at once.
 	ownTicks = 32
-	// awakeTicks is how many instances that are awake get ticks at once.
+	// awakeTicks is how many awake instances get ticks at once.
 	awakeTicks = 256
-	// maxTurn is how long one instance counts against such a bound. Longer, and
-	// a few slow apps could hold up everyone's timers.
+	// slotTime is how long one instance counts against a lane's bound. Without it,
+	// a few slow apps could delay every timer.
 	maxTurn = 5 * time.Second
-	// courtesy is how long each wake for a timer holds back while visitors wait.
+	// visitorPause is how long each wake for a timer is delayed while visitors are waiting.
 	courtesy = 20 * time.Millisecond
 )
 
 // MaxRun is how long a tick or a job may run.
 const MaxRun = 30 * time.Minute
 
-// ErrOverran is why one that ran for longer was ended.
+// ErrOverran is the error of a tick or a job that was ended at MaxRun.
 var ErrOverran = fmt.Errorf("it ran for more than %s", human.Duration(MaxRun))
 
 // Tick is one attempt at a timer's occurrence.
@@ -42,32 +42,32 @@ type Tick struct {
 	ID       name.ID
 	Kind     journal.TimerKind
 	Name     string
-	Path     string // of a once timer
+	Path     string // Path is set only for a once timer.
 	At       time.Time
-	Attempt  int // from 1
+	Attempt  int // starts at 1
 
-	// Sending must be called once the instance is awake, before the app hears of
-	// the tick. If it returns false, the timer has been changed or deleted
-	// meanwhile: send nothing, and return the zero Result.
+	// Sending must be called once the instance is awake, before the tick is sent. If it returns false, the
+	// timer has been changed or deleted meanwhile: send nothing, and return the zero Result.
 	Sending func() bool
 }
 
 // What names the tick's timer, as in "schedule sweep".
 func (t Tick) What() string { return describe(t.Kind, t.Name) }
 
-// Result is how a delivery ended.
+// Result is the outcome of a delivery.
 type Result struct {
 	Outcome journal.Outcome `json:"outcome"`
 	Status  *int            `json:"status"`
 	Detail  string          `json:"detail"`
 	Release name.Release    `json:"release"`
-	Began   time.Time       `json:"began,omitzero"` // if not zero, when the work began: a job may date from an earlier node
+	// Began, unless zero, is when the work began. An adopted job began under an earlier node process.
+	Began time.Time `json:"began,omitzero"`
 }
 
 // Target is where ticks go.
 type Target interface {
-	// Deliver wakes the instance and delivers the tick. An alarm and a warm
-	// period only wake. It must return once the instance has been halted.
+	// Deliver wakes the instance and delivers the tick. For an alarm or a warm period it only
+	// wakes the instance. It must return once the instance has been stopped.
 	Deliver(Tick) Result
 	// Rearmed says that an instance's earliest timer may have changed.
 	Rearmed(name.ID)
@@ -75,8 +75,7 @@ type Target interface {
 	VisitorsWait() bool
 }
 
-// Run delivers timers as they come due until ctx ends, and then waits for the
-// deliveries under way.
+// Run delivers timers as they come due. When ctx ends, it waits for the deliveries in progress and returns.
 func (s *Service) Run(ctx context.Context, target Target) {
 	if s.cfg.Paused {
 		return
@@ -116,7 +115,7 @@ func (s *Service) Run(ctx context.Context, target Target) {
 	}
 }
 
-// takeDue takes out the timers that are due, and returns when to look again.
+// takeDue removes the due timers from the heap. again fires when it is time for the next call.
 func (s *Service) takeDue(now time.Time) (due []*timer, again <-chan time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,7 +136,7 @@ func (t *timer) tick() Tick {
 	}
 }
 
-// RunNow delivers one extra tick of a schedule, once, and returns its run.
+// RunNow delivers one extra tick of a schedule, with no retry, and returns the run.
 func (s *Service) RunNow(r catalog.Resolved, schedule string, target Target) (journal.Run, error) {
 	s.mu.Lock()
 	t := s.find(r.ID, journal.Schedule, schedule)

@@ -1,9 +1,8 @@
-// Package timers keeps one heap of due times for the node, and delivers each
-// timer at least once, across crashes.
+// Package timers keeps a node's schedules, once timers and alarms in one heap, and delivers
+// each at least once, even across crashes. Read run.go first, for the loop.
 //
-// A stored timer names the occurrence that is pending, and moves on only once
-// that has been delivered. So a crash can repeat a tick, under the same time,
-// but cannot lose one.
+// A stored timer names its pending occurrence, and advances only once that occurrence has been
+// delivered. So a crash can repeat a tick, with the same time, but cannot lose one.
 package timers
 
 import (
@@ -21,45 +20,46 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Config holds what a [Service] works with.
+// Config has the dependencies of a [Service].
 type Config struct {
 	Catalog    catalog.Part
 	Journal    Journal
-	Replicator StateReplicator // nil on a node that stands alone
+	Replicator StateReplicator // nil outside a cluster
 	// Paused keeps every timer from coming due. They can still be listed, set and run by hand.
 	Paused bool
 	// Wakes is how many instances may be woken for timers at once.
 	Wakes int
 	Now   func() time.Time // the wall clock
-	// Predecessor is nil unless the node has taken over from one.
+	// Predecessor is nil unless this process has taken over in an upgrade.
 	Predecessor Predecessor
 }
 
-// Journal is where timers are kept. See [journal.Journal].
+// Journal stores timers durably. See [journal.Journal].
 type Journal interface {
 	Timers(ctx context.Context, each func(name.ID, journal.Timer)) error
 	Append(journal.Entry) error
 	Flush(context.Context) error
 }
 
-// StateReplicator keeps some instances' timers off the node as well.
+// StateReplicator copies the timers of instances with failover to the cluster.
 type StateReplicator interface {
 	// TimersChanged must not block.
 	TimersChanged(name.Instance)
-	// AwaitTimers returns once it has r's timers as they are now, if it keeps them.
+	// AwaitTimers returns once r's current timers have been copied. It returns at
+	// once for an instance without failover.
 	AwaitTimers(context.Context, catalog.Resolved) error
 }
 
-// Service holds a node's timers.
+// Service keeps a node's timers.
 type Service struct {
 	cfg   Config
-	moved chan struct{} // has a token when the earliest due time may have
+	moved chan struct{} // changed notifies Run that the earliest due time may have changed.
 
-	mu     sync.Mutex // guards the rest, and the timers; no call leaves the package under it but to the journal and the witness
+	mu     sync.Mutex // mu guards the rest, and every timer. While it is held, only the journal and the replicator are called.
 	due    dueHeap
 	owners map[name.ID]*owner
-	sent   map[*timer]Occurrence // the ticks that apps have been told of, and have not answered
-	heir   chan Ended            // nil until HandOver
+	sent   map[*timer]Occurrence // sent has the ticks that apps have been sent and have not answered.
+	heir   chan Ended            // successor takes the results of those ticks. It is nil until HandOver.
 }
 
 // owner is an instance that has timers.
@@ -67,20 +67,21 @@ type owner struct {
 	id      name.ID
 	name    name.Instance
 	timers  []*timer
-	backlog *backlog // nil while none is due
+	backlog *backlog // nil while no timer is due
 }
 
 type timer struct {
 	journal.Timer
 	owner *owner
-	spec  *schedule.Spec // of a schedule
-	index int32          // in the heap; -1 when it is not there
+	spec  *schedule.Spec // spec is set only for a schedule.
+	index int32          // index is the timer's position in the heap, or -1.
 
-	// While it is out being delivered it is not in the heap, and so never overlaps itself.
+	// delivering means that a delivery is in progress. The timer is then out of the
+	// heap, so it never overlaps itself.
 	out       bool
-	changed   bool // it was set anew or deleted while out
+	changed   bool // changed means that the timer was set again or deleted during its delivery.
 	deleted   bool
-	unreached bool // its last attempt reached no app
+	unreached bool // unreached means that the last attempt did not reach the app.
 }
 
 // Open loads the stored timers. Every instance must be declared before [Service.Run].
@@ -124,8 +125,7 @@ func (s *Service) Earliest(id name.ID) (earliest lifecycle.Timers) {
 	return lifecycle.Timers{Due: time.UnixMilli(first.dueAt()), What: describe(first.Kind, first.Name)}
 }
 
-// dueAt is Next, except that an alarm which has woken its instance stays due
-// until its deadline.
+// dueAt returns Next, except that an alarm that has woken its instance stays due until its deadline.
 func (t *timer) dueAt() int64 {
 	if t.Kind == journal.Alarm && t.Last != 0 {
 		return t.Last
@@ -166,7 +166,7 @@ func (s *Service) timersOf(id name.ID) []*timer {
 	return nil
 }
 
-// find returns a timer, even one that is deleted but still out, or nil.
+// find returns a timer, or nil. It also finds a timer that has been deleted during its delivery.
 func (s *Service) find(id name.ID, kind journal.TimerKind, name string) *timer {
 	for _, t := range s.timersOf(id) {
 		if t.Kind == kind && t.Name == name {
