@@ -22,14 +22,14 @@ import (
 const (
 	// slotTime is how long a start counts against the limit on concurrent starts. A start that
 	// takes longer is probably waiting for something, and not using the CPU.
-	turnTime = 3 * time.Second
+	slotTime = 3 * time.Second
 	// Once a wake that nobody waits for has been in line for starvedAge, such wakes
 	// get one slot in every starvedShare.
-	ripeAge, ripeShare = 10 * time.Second, 4
+	starvedAge, starvedShare = 10 * time.Second, 4
 	// roomTimeout is how long a wake waits, with no room coming free, before it starts over the limit.
-	roomPatience = 10 * time.Second
+	roomTimeout = 10 * time.Second
 	// defaultFootprint is the memory that an app is assumed to need until it has been measured.
-	guess = 64 << 20
+	defaultFootprint = 64 << 20
 	// Until an instance is grownAge old, it is charged at least its app's footprint, since it is still growing.
 	grownAge = 10 * time.Second
 )
@@ -52,20 +52,20 @@ type Config struct {
 // Budget decides when each wake may start. It is safe for concurrent use.
 type Budget struct {
 	cfg     Config
-	stirred chan struct{} // changed notifies Run.
+	changed chan struct{} // changed notifies Run.
 
-	mu           sync.Mutex // mu guards the rest, and the fields of every Slot.
-	urgent, rest line
-	starting     map[*Slot]bool
-	slots        slots
-	blockedAt    time.Time // blockedAt is when the first in line began to lack room. It is zero if there is room.
-	urgentRun    int       // urgentRun counts the urgent slots granted in a row.
-	pinned       int64     // pinned is the memory that no eviction could free, as of Run's last pass.
+	mu                 sync.Mutex // mu guards the rest, and the fields of every Slot.
+	urgent, background line
+	starting           map[*Slot]bool
+	slots              slots
+	blockedAt          time.Time // blockedAt is when the first in line began to lack room. It is zero if there is room.
+	urgentRun          int       // urgentRun counts the urgent slots granted in a row.
+	pinned             int64     // pinned is the memory that no eviction could free, as of Run's last pass.
 }
 
 // New returns a budget. The caller runs [Budget.Run].
 func New(cfg Config) *Budget {
-	return &Budget{cfg: cfg, stirred: make(chan struct{}, 1), starting: make(map[*Slot]bool), slots: slots{held: make(map[name.App][]*Slot)}}
+	return &Budget{cfg: cfg, changed: make(chan struct{}, 1), starting: make(map[*Slot]bool), slots: slots{byApp: make(map[name.App][]*Slot)}}
 }
 
 // Start describes a wake.
@@ -79,25 +79,25 @@ type Start struct {
 // Slot is a start's place in line, and then its permission to begin.
 type Slot struct {
 	Start
-	budget  *Budget
-	since   time.Time
-	line    *line
-	place   *list.Element // place is nil once the start has left the line.
-	granted chan struct{}
-	crowded bool        // overLimit means that the slot was granted without room.
-	slot    *time.Timer // expiry is nil unless the start counts against the limit on concurrent starts.
+	budget    *Budget
+	since     time.Time
+	line      *line
+	place     *list.Element // place is nil once the start has left the line.
+	granted   chan struct{}
+	overLimit bool        // overLimit means that the slot was granted without room.
+	expiry    *time.Timer // expiry is nil unless the start counts against the limit on concurrent starts.
 }
 
 // Await returns once a start may begin. The caller ends the slot when the launch is ready or has failed.
 func (b *Budget) Await(ctx context.Context, s Start) (*Slot, error) {
-	t := &Slot{Start: s, budget: b, since: time.Now(), line: &b.rest, granted: make(chan struct{})}
+	t := &Slot{Start: s, budget: b, since: time.Now(), line: &b.background, granted: make(chan struct{})}
 	b.change(func() { t.line.push(t) })
 	for urgent := s.Urgent; ; urgent = nil {
 		select {
 		case <-urgent:
-			b.change(t.hasten)
+			b.change(t.markUrgent)
 		case <-t.granted:
-			if t.crowded {
+			if t.overLimit {
 				s.Delayed("it starts beyond the memory budget, as no other instance could sleep to make room")
 			}
 			return t, nil
@@ -129,7 +129,7 @@ func (b *Budget) change(change func()) {
 // Notify tells the budget that a launch has begun to run, and may need room.
 func (b *Budget) Notify() {
 	if b.cfg.Memory != 0 {
-		wait.Notify(b.stirred)
+		wait.Notify(b.changed)
 	}
 }
 
@@ -140,7 +140,7 @@ func (b *Budget) grantAll() {
 		b.grant(t)
 	}
 	for b.slots.taken >= b.cfg.Starts {
-		t := b.urgent.modest(b.slots)
+		t := b.urgent.leastDemanding(b.slots)
 		yielder := b.yielderTo(t)
 		if yielder == nil || !b.admits(t) {
 			break
@@ -160,7 +160,7 @@ func (b *Budget) yielderTo(t *Slot) (yielder *Slot) {
 		return nil
 	}
 	most := 1
-	for app, held := range b.slots.held {
+	for app, held := range b.slots.byApp {
 		if starts := len(held) + b.urgent.count(app); starts > most && starts > b.urgent.count(t.app()) {
 			yielder, most = held[0], starts
 		}
@@ -175,16 +175,16 @@ func (b *Budget) grant(t *Slot) {
 	}
 	t.line.moveToBack(t.app())
 	t.leaveLine()
-	if !t.crowded {
+	if !t.overLimit {
 		b.blockedAt = time.Time{}
 	}
 	b.slots.take(t)
 	b.starting[t] = true
-	t.slot = time.AfterFunc(turnTime, func() { b.change(t.freeSlot) })
+	t.expiry = time.AfterFunc(slotTime, func() { b.change(t.freeSlot) })
 	close(t.granted)
 }
 
-func (t *Slot) hasten() {
+func (t *Slot) markUrgent() {
 	if t.place != nil {
 		t.leaveLine()
 		t.line = &t.budget.urgent
@@ -199,9 +199,9 @@ func (t *Slot) leaveLine() {
 }
 
 func (t *Slot) freeSlot() {
-	if t.slot != nil {
-		t.slot.Stop()
-		t.slot = nil
+	if t.expiry != nil {
+		t.expiry.Stop()
+		t.expiry = nil
 		t.budget.slots.free(t)
 	}
 }
@@ -210,8 +210,8 @@ func (t *Slot) app() name.App { return t.Instance.App() }
 
 // first returns the start that is next in line, or nil.
 func (b *Budget) first() *Slot {
-	urgent, other := b.urgent.next(b.slots), b.rest.next(b.slots)
-	if urgent == nil || other != nil && time.Since(other.since) >= ripeAge && b.urgentRun >= ripeShare-1 {
+	urgent, other := b.urgent.next(b.slots), b.background.next(b.slots)
+	if urgent == nil || other != nil && time.Since(other.since) >= starvedAge && b.urgentRun >= starvedShare-1 {
 		return other
 	}
 	return urgent
@@ -231,8 +231,8 @@ func (b *Budget) admits(t *Slot) bool {
 		b.blockedAt = time.Now()
 	}
 	hopeless := b.pinned > 0 && b.pinned+l.needOf(t.Instance) > b.cfg.Memory
-	t.crowded = hopeless || min(time.Since(b.blockedAt), time.Since(t.since)) >= roomPatience
-	return t.crowded
+	t.overLimit = hopeless || min(time.Since(b.blockedAt), time.Since(t.since)) >= roomTimeout
+	return t.overLimit
 }
 
 // ledger is the memory that each instance is charged for.
@@ -251,7 +251,7 @@ func (l ledger) needOf(n name.Instance) int64 {
 }
 
 func (b *Budget) ledger() ledger {
-	l := ledger{charges: make(map[name.Instance]int64), footprints: b.cfg.Meter.Footprints(), unknown: min(guess, b.cfg.Memory/4)}
+	l := ledger{charges: make(map[name.Instance]int64), footprints: b.cfg.Meter.Footprints(), unknown: min(defaultFootprint, b.cfg.Memory/4)}
 	for n, r := range b.cfg.Meter.Readings() {
 		l.charges[n] = r.Bytes
 		if time.Since(r.Since) < grownAge {
@@ -270,7 +270,7 @@ func (b *Budget) ledger() ledger {
 // wanted returns the memory that the next starts need, counting as many as may start at once.
 func (b *Budget) wanted(l ledger) (bytes int64) {
 	counted := 0
-	for _, waiting := range []*line{&b.urgent, &b.rest} {
+	for _, waiting := range []*line{&b.urgent, &b.background} {
 		for t := range waiting.all {
 			if counted == b.cfg.Starts {
 				return bytes

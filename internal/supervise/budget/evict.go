@@ -53,7 +53,7 @@ type eviction struct {
 func (b *Budget) Run(ctx context.Context, s Supervisor) {
 	for e := (evictor{Budget: b, supervisor: s, evictions: make(map[name.Instance]eviction)}); b.cfg.Memory != 0; {
 		select {
-		case <-b.stirred: // This pass covers the notification.
+		case <-b.changed: // This pass covers the notification.
 		default:
 		}
 		residents := s.Residents()
@@ -65,16 +65,16 @@ func (b *Budget) Run(ctx context.Context, s Supervisor) {
 		b.mu.Unlock()
 
 		e.makeRoom(l, wanted, residents)
-		next, stirred := time.After(idlePoll), b.stirred
+		next, changed := time.After(idlePoll), b.changed
 		if wanted > 0 {
-			next, stirred = time.After(busyPoll), nil
+			next, changed = time.After(busyPoll), nil
 		} else if len(l.charges) == 0 && len(residents) == 0 {
 			next = nil
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-stirred:
+		case <-changed:
 		case <-next:
 		}
 	}

@@ -16,8 +16,8 @@ type line struct {
 
 // queue is one app's part of a line. It is never empty.
 type queue struct {
-	app   name.App
-	turns list.List // a list of *Slot
+	app    name.App
+	starts list.List // a list of *Slot
 }
 
 func queueAt(e *list.Element) *queue { return e.Value.(*queue) }
@@ -27,7 +27,7 @@ func (q *queue) oldest() *Slot {
 	if q == nil {
 		return nil
 	}
-	return q.turns.Front().Value.(*Slot)
+	return q.starts.Front().Value.(*Slot)
 }
 
 func (l *line) push(t *Slot) {
@@ -37,14 +37,14 @@ func (l *line) push(t *Slot) {
 	if l.queues[t.app()] == nil {
 		l.queues[t.app()] = l.apps.PushBack(&queue{app: t.app()})
 	}
-	t.place = queueAt(l.queues[t.app()]).turns.PushBack(t)
+	t.place = queueAt(l.queues[t.app()]).starts.PushBack(t)
 }
 
 func (l *line) remove(t *Slot) {
 	e := l.queues[t.app()]
-	queueAt(e).turns.Remove(t.place)
+	queueAt(e).starts.Remove(t.place)
 	t.place = nil
-	if queueAt(e).turns.Len() == 0 {
+	if queueAt(e).starts.Len() == 0 {
 		l.apps.Remove(e)
 		delete(l.queues, t.app())
 	}
@@ -54,7 +54,7 @@ func (l *line) moveToBack(app name.App) { l.apps.MoveToBack(l.queues[app]) }
 
 func (l *line) count(app name.App) int {
 	if e := l.queues[app]; e != nil {
-		return queueAt(e).turns.Len()
+		return queueAt(e).starts.Len()
 	}
 	return 0
 }
@@ -62,8 +62,8 @@ func (l *line) count(app name.App) int {
 // next returns the oldest start of the first app among the apps that have the fewest slots, or nil.
 func (l *line) next(s slots) *Slot {
 	var best *queue
-	for e := l.apps.Front(); e != nil && (best == nil || len(s.held[best.app]) > 0); e = e.Next() {
-		if q := queueAt(e); best == nil || len(s.held[q.app]) < len(s.held[best.app]) {
+	for e := l.apps.Front(); e != nil && (best == nil || len(s.byApp[best.app]) > 0); e = e.Next() {
+		if q := queueAt(e); best == nil || len(s.byApp[q.app]) < len(s.byApp[best.app]) {
 			best = q
 		}
 	}
@@ -72,10 +72,10 @@ func (l *line) next(s slots) *Slot {
 
 // leastDemanding looks at the apps that have no slot. It returns the oldest
 // start of the app with the fewest waiting starts, or nil.
-func (l *line) modest(s slots) *Slot {
+func (l *line) leastDemanding(s slots) *Slot {
 	var best *queue
-	for e := l.apps.Front(); e != nil && (best == nil || best.turns.Len() > 1); e = e.Next() {
-		if q := queueAt(e); len(s.held[q.app]) == 0 && (best == nil || q.turns.Len() < best.turns.Len()) {
+	for e := l.apps.Front(); e != nil && (best == nil || best.starts.Len() > 1); e = e.Next() {
+		if q := queueAt(e); len(s.byApp[q.app]) == 0 && (best == nil || q.starts.Len() < best.starts.Len()) {
 			best = q
 		}
 	}
@@ -90,7 +90,7 @@ func (l *line) all(yield func(*Slot) bool) {
 		}
 	}
 	for e := l.apps.Front(); e != nil; e = e.Next() {
-		for t := queueAt(e).turns.Front().Next(); t != nil; t = t.Next() {
+		for t := queueAt(e).starts.Front().Next(); t != nil; t = t.Next() {
 			if !yield(t.Value.(*Slot)) {
 				return
 			}
@@ -101,18 +101,18 @@ func (l *line) all(yield func(*Slot) bool) {
 // slots has the starts that count against the limit on concurrent starts.
 type slots struct {
 	taken int
-	held  map[name.App][]*Slot // oldest first; never empty
+	byApp map[name.App][]*Slot // oldest first; never empty
 }
 
 func (s *slots) take(t *Slot) {
 	s.taken++
-	s.held[t.app()] = append(s.held[t.app()], t)
+	s.byApp[t.app()] = append(s.byApp[t.app()], t)
 }
 
 func (s *slots) free(t *Slot) {
 	s.taken--
-	s.held[t.app()] = slices.DeleteFunc(s.held[t.app()], func(other *Slot) bool { return other == t })
-	if len(s.held[t.app()]) == 0 {
-		delete(s.held, t.app())
+	s.byApp[t.app()] = slices.DeleteFunc(s.byApp[t.app()], func(other *Slot) bool { return other == t })
+	if len(s.byApp[t.app()]) == 0 {
+		delete(s.byApp, t.app())
 	}
 }

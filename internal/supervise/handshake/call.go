@@ -21,9 +21,9 @@ const (
 )
 
 const (
-	actionTake    = "task-drain:start"
-	actionRead    = "task-drain:read"
-	actionRelease = "task-drain:stop"
+	actionTake   = "task-drain:start"
+	actionRead   = "task-drain:read"
+	actionCancel = "task-drain:stop"
 )
 
 // call is one of the handshake's three requests.
@@ -34,9 +34,9 @@ type call struct {
 }
 
 var (
-	takeCall    = call{"the request to drain", http.MethodPost, actionTake}
-	readCall    = call{"the request for its state", http.MethodGet, actionRead}
-	releaseCall = call{"the request to resume", http.MethodDelete, actionRelease}
+	takeCall   = call{"the request to drain", http.MethodPost, actionTake}
+	readCall   = call{"the request for its state", http.MethodGet, actionRead}
+	cancelCall = call{"the request to resume", http.MethodDelete, actionCancel}
 )
 
 // reply is what an app answered, whether or not it makes sense.

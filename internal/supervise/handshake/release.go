@@ -39,7 +39,7 @@ func (c *Client) cancel(ctx context.Context) error {
 			}
 			c.drain.owner, c.drain.suspected = owner, true
 		}
-		r, err := c.send(ctx, releaseCall, url.Values{"ownerId": {c.drain.owner}}, nil)
+		r, err := c.send(ctx, cancelCall, url.Values{"ownerId": {c.drain.owner}}, nil)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ const (
 	lastPause  = 16 * time.Second
 	// A footprint is the mean over about meanWindow of awake time, so the first
 	// moments of a start have little weight.
-	memory = 5 * time.Minute
+	meanWindow = 5 * time.Minute
 	// A footprint is stored again once it has changed by one part in driftShare.
 	driftShare = 10
 )
@@ -62,7 +62,7 @@ type footprint struct {
 func New(j Journal, known []journal.Footprint) *Meter {
 	m := &Meter{journal: j, gauges: make(map[name.Instance]map[*gauge]bool), footprints: make(map[name.App]*footprint)}
 	for _, f := range known {
-		m.footprints[f.App] = &footprint{bytes: f.Bytes, stored: f.Bytes, over: memory}
+		m.footprints[f.App] = &footprint{bytes: f.Bytes, stored: f.Bytes, over: meanWindow}
 	}
 	return m
 }
@@ -128,7 +128,7 @@ func (m *Meter) learn(measured runner.Label, since time.Duration) {
 		m.footprints[app] = new(footprint)
 	}
 	f := m.footprints[app]
-	f.over = min(f.over+since, memory)
+	f.over = min(f.over+since, meanWindow)
 	f.bytes += int64(float64(bytes-f.bytes) * since.Seconds() / f.over.Seconds())
 	if drift := max(f.bytes-f.stored, f.stored-f.bytes); drift > f.stored/driftShare {
 		if m.journal.Append(journal.Entry{Footprint: &journal.Footprint{App: app, Bytes: f.bytes}}) == nil {

@@ -29,22 +29,22 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // listeners are the node's ports through which launches connect to their dependencies. A connection
 // to one goes through the dependency's gate, so it waits during a wake or a swap.
-type doors struct {
+type listeners struct {
 	node   name.ID // node keeps two nodes on one machine from choosing the same ports.
 	server *tcp.Server
 	guard  *portguard.Guard // guard keeps other apps from connecting. It may be nil.
 
 	mu   sync.Mutex
-	open map[way]*door
+	open map[route]*listener
 }
 
 // route is a listener's target, with the address to listen on. A zero host means loopback.
-type way struct {
+type route struct {
 	tcp.Target
 	host netip.Addr
 }
 
-type door struct {
+type listener struct {
 	*tcp.Listener
 	port, users int
 	unguarded   bool // unguarded means that the listener was inherited and cannot be guarded. No new launch is sent to it.
@@ -52,7 +52,7 @@ type door struct {
 
 // use returns a link to a target, which stays open until drop is called. The
 // link is on the given port, or on any port if that is zero.
-func (d *doors) use(target way, port int) (_ runner.Link, release func(), err error) {
+func (d *listeners) use(target route, port int) (_ runner.Link, drop func(), err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	used := d.open[target]
@@ -77,14 +77,14 @@ func (d *doors) use(target way, port int) (_ runner.Link, release func(), err er
 	}, nil
 }
 
-func (d *doors) listen(target way, port int) (_ *door, err error) {
+func (d *listeners) listen(target route, port int) (_ *listener, err error) {
 	hash := fnv.New32a()
 	_, _ = fmt.Fprint(hash, d.node, target.Target) // Writing to a hash cannot fail.
 	for n := range portCount {
 		tried := cmp.Or(port, firstPort+(int(hash.Sum32()%portCount)+n)%portCount)
 		var l *tcp.Listener
 		if l, err = d.server.Listen(netip.AddrPortFrom(cmp.Or(target.host, loopback), uint16(tried)), target.Target); err == nil {
-			return d.protect(&door{Listener: l, port: tried}, target.Instance)
+			return d.protect(&listener{Listener: l, port: tried}, target.Instance)
 		}
 		if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
 			break
@@ -94,7 +94,7 @@ func (d *doors) listen(target way, port int) (_ *door, err error) {
 }
 
 // protect refuses the listener to any app that may not connect to the instance directly.
-func (d *doors) protect(opened *door, instance name.Instance) (*door, error) {
+func (d *listeners) protect(opened *listener, instance name.Instance) (*listener, error) {
 	if d.guard == nil {
 		return opened, nil
 	}

@@ -45,8 +45,8 @@ func TestNewLaunchIsNotSentToAnInheritedDoorThatCannotBeGuarded(t *testing.T) {
 	}
 	server := tcp.New(catalog.Part{}, neverReady, &inheritance{left}, nil, slog.Default())
 	defer func() { _ = server.Close() }()
-	d := doors{server: server, guard: guard, open: make(map[way]*door)}
-	target := way{Target: tcp.Target{Instance: "db"}}
+	d := listeners{server: server, guard: guard, open: make(map[route]*listener)}
+	target := route{Target: tcp.Target{Instance: "db"}}
 
 	old, _, err := d.use(target, left.Addr().(*net.TCPAddr).Port)
 	if err != nil {

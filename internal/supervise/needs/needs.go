@@ -23,7 +23,7 @@ import (
 // DependencyHolder keeps instances awake.
 type DependencyHolder interface {
 	// Keep wakes r, and keeps it awake until drop is called. ready waits until r serves.
-	Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, release func())
+	Keep(r catalog.Resolved, dependent name.Instance) (ready func(context.Context) error, drop func())
 	Shown(name.Instance) (catalog.Resolved, bool)
 }
 
@@ -47,13 +47,13 @@ type Config struct {
 
 // Broker gives each launch a lease on its dependencies.
 type Broker struct {
-	cfg   Config
-	doors doors
+	cfg       Config
+	listeners listeners
 }
 
 // New returns a broker.
 func New(cfg Config) *Broker {
-	return &Broker{cfg: cfg, doors: doors{node: cfg.Node, server: cfg.Server, guard: cfg.Guard, open: make(map[way]*door)}}
+	return &Broker{cfg: cfg, listeners: listeners{node: cfg.Node, server: cfg.Server, guard: cfg.Guard, open: make(map[route]*listener)}}
 }
 
 // Lease keeps one launch's dependencies awake and reachable.
@@ -62,8 +62,8 @@ type Lease struct {
 	Links []runner.Link // Links has what the next node process needs to keep those addresses working.
 	Peers []runner.Peer // Peers has the dependencies' host names inside a container.
 
-	mu       sync.Mutex // mu guards all fields while the lease is being acquired.
-	releases []func()
+	mu    sync.Mutex // mu guards all fields while the lease is being acquired.
+	drops []func()
 }
 
 // Close lets the dependencies sleep. It may be called on nil, and more than once.
@@ -72,18 +72,18 @@ func (l *Lease) Close() {
 		return
 	}
 	l.mu.Lock()
-	releases := l.releases
-	l.releases = nil
+	drops := l.drops
+	l.drops = nil
 	l.mu.Unlock()
-	for _, release := range releases {
-		release()
+	for _, drop := range drops {
+		drop()
 	}
 }
 
-func (l *Lease) add(release func(), links []runner.Link, env []string) {
+func (l *Lease) add(drop func(), links []runner.Link, env []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.releases = append(l.releases, release)
+	l.drops = append(l.drops, drop)
 	l.Links = append(l.Links, links...)
 	l.Env = append(l.Env, env...)
 }
@@ -149,11 +149,11 @@ func (b *Broker) acquire(ctx context.Context, r catalog.Resolved, need manifest.
 		}
 	}
 	for _, target := range targetsOf(dependency) {
-		link, release, err := b.doors.use(way{target, host}, 0)
+		link, drop, err := b.listeners.use(route{target, host}, 0)
 		if err != nil {
 			return err
 		}
-		lease.add(release, []runner.Link{link}, variables(prefix, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
+		lease.add(drop, []runner.Link{link}, variables(prefix, dependency.Release.Manifest, link.Index, cmp.Or(host, loopback).String(), link.Port))
 	}
 	return nil
 }
@@ -167,8 +167,8 @@ func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Nee
 	if err != nil {
 		return dependency, nil, err
 	}
-	ready, release := holder.Keep(dependency, r.Name)
-	lease.add(release, nil, nil)
+	ready, drop := holder.Keep(dependency, r.Name)
+	lease.add(drop, nil, nil)
 	return dependency, ready, nil
 }
 
@@ -177,10 +177,10 @@ func (b *Broker) keep(ctx context.Context, r catalog.Resolved, need manifest.Nee
 func (b *Broker) Reopen(links []runner.Link) (_ *Lease, err error) {
 	lease := new(Lease)
 	for _, link := range links {
-		_, release, failure := b.doors.use(way{tcp.Target{Instance: link.Instance, Index: link.Index}, link.Host}, link.Port)
+		_, drop, failure := b.listeners.use(route{tcp.Target{Instance: link.Instance, Index: link.Index}, link.Host}, link.Port)
 		err = errors.Join(err, failure)
 		if failure == nil {
-			lease.add(release, nil, nil)
+			lease.add(drop, nil, nil)
 		}
 	}
 	return lease, err

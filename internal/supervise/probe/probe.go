@@ -29,7 +29,7 @@ const (
 const (
 	// firstTimeout bounds the first check. Each check that times out doubles the timeout,
 	// so neither one lost request nor a slow first page fails the start.
-	firstPatience = 2 * time.Second
+	firstTimeout = 2 * time.Second
 	// A response is read up to these limits, because some servers log an error if the client leaves early.
 	maxBody         = 1 << 20
 	maxBodyWait     = 50 * time.Millisecond
@@ -57,13 +57,13 @@ type Run func(ctx context.Context, emit func(time.Time, []string)) (runner.Exit,
 // Await returns once enough checks in a row have passed, with the last check's HTTP status if it
 // had one. If ctx ends first, Await returns the reason for the last failure.
 func (p Probe) Await(ctx context.Context) (status int, err error) {
-	failure, patience := errors.New("its first check had not ended"), firstPatience
+	failure, timeout := errors.New("its first check had not ended"), firstTimeout
 	samples := p.Samples
 	if samples == 0 && p.FirstRun {
 		samples = firstRunSamples
 	}
 	for passes := 0; ; {
-		attempt, cancel := context.WithTimeout(ctx, patience)
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		status, pause, err := p.check(attempt)
 		expired := attempt.Err() != nil
 		cancel()
@@ -82,8 +82,8 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 		case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) && !expired:
 		case expired:
 			passes = 0
-			failure = fmt.Errorf("its check got no answer in %s", patience)
-			patience = 2 * patience
+			failure = fmt.Errorf("its check got no answer in %s", timeout)
+			timeout = 2 * timeout
 		default:
 			passes, failure = 0, err
 			if p.Failing != nil && !errors.Is(err, runner.ErrNotListening) {
@@ -99,7 +99,7 @@ func (p Probe) Await(ctx context.Context) (status int, err error) {
 // AnswersOn reports whether the check passes on another listener. It reports false for
 // a kind of check that any listener would pass, even a debugger's.
 func (p Probe) AnswersOn(ctx context.Context, dial func(context.Context) (net.Conn, error)) bool {
-	ctx, cancel := context.WithTimeout(ctx, firstPatience)
+	ctx, cancel := context.WithTimeout(ctx, firstTimeout)
 	defer cancel()
 	p.Dial = dial
 	status, _, err := p.check(ctx)
@@ -177,15 +177,15 @@ func (p Probe) roundTrip(req *http.Request, conn net.Conn) (*http.Response, erro
 // Succeeds runs the command that a manifest key sets. Unless the command exits
 // with 0, the error says how it ended and quotes its last line.
 func Succeeds(ctx context.Context, key string, run Run) error {
-	var lastWords string
+	var lastLine string
 	exit, err := run(ctx, func(_ time.Time, lines []string) {
-		lastWords = fmt.Sprintf(": %.*s", maxQuote, lines[len(lines)-1])
+		lastLine = fmt.Sprintf(": %.*s", maxQuote, lines[len(lines)-1])
 	})
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", key, err)
 	case !exit.OK():
-		return fmt.Errorf("%s %s%s", key, exit, lastWords)
+		return fmt.Errorf("%s %s%s", key, exit, lastLine)
 	}
 	return nil
 }

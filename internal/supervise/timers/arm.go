@@ -55,7 +55,7 @@ func (s *Service) Adopt(r catalog.Resolved, stored []journal.Timer) {
 	defer b.end()
 	for _, each := range stored {
 		t := b.load(r.Instance, each)
-		t.changed, t.deleted = t.out, false // A delivery from the instance's earlier stay on this node may still be in progress.
+		t.changed, t.deleted = t.delivering, false // A delivery from the instance's earlier stay on this node may still be in progress.
 		b.store(t)
 	}
 	b.declare(r)
@@ -135,11 +135,11 @@ func (s *Service) SetOnce(ctx context.Context, r catalog.Resolved, name string, 
 	if err = cmp.Or(err, b.err); err != nil {
 		return err
 	}
-	return s.secure(ctx, r)
+	return s.awaitDurable(ctx, r)
 }
 
 // awaitDurable returns once an instance's timers are in the journal and, with failover, in the cluster.
-func (s *Service) secure(ctx context.Context, r catalog.Resolved) error {
+func (s *Service) awaitDurable(ctx context.Context, r catalog.Resolved) error {
 	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Replicator == nil {
 		return err
 	}
@@ -186,7 +186,7 @@ func (s *Service) DeleteOnce(ctx context.Context, r catalog.Resolved, name strin
 	if t == nil && r.Release.Manifest.Schedule(name) != nil {
 		return checkOnce(r, name)
 	}
-	return cmp.Or(b.err, s.secure(ctx, r))
+	return cmp.Or(b.err, s.awaitDurable(ctx, r))
 }
 
 // SetAlarm replaces an instance's one alarm. It does not wait for the journal.

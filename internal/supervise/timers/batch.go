@@ -33,7 +33,7 @@ func (b *batch) end() {
 	if len(b.changes) > 0 || b.entry.Run != nil {
 		b.err = b.cfg.Journal.Append(b.entry)
 	}
-	wait.Notify(b.moved)
+	wait.Notify(b.changed)
 }
 
 // obtain returns an instance's timer of that kind and name, and creates it if it does not exist.
@@ -73,7 +73,7 @@ func (b *batch) set(t *timer, at, next time.Time) {
 	t.Next = next.UnixMilli()
 	t.Sent = 0
 	t.Attempts = 0
-	t.changed = t.out
+	t.changed = t.delivering
 	t.deleted = false
 	t.unreached = false
 	b.store(t)
@@ -96,7 +96,7 @@ func (b *batch) write(t *timer, deleted bool) {
 
 func (b *batch) place(t *timer) {
 	b.due.remove(t)
-	if !t.out {
+	if !t.delivering {
 		heap.Push(&b.due, t)
 	}
 }
@@ -107,8 +107,8 @@ func (b *batch) delete(t *timer) {
 		b.write(t, true)
 	}
 	b.due.remove(t)
-	t.deleted, t.changed = true, t.out
-	if t.out {
+	t.deleted, t.changed = true, t.delivering
+	if t.delivering {
 		return
 	}
 	o := t.owner

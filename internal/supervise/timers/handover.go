@@ -33,8 +33,8 @@ func (s *Service) HandOver() ([]Occurrence, <-chan Ended) {
 	for _, o := range s.sent {
 		all = append(all, o)
 	}
-	s.heir = make(chan Ended, len(all))
-	return all, s.heir
+	s.successor = make(chan Ended, len(all))
+	return all, s.successor
 }
 
 // Ended is the result of a tick that was handed over.
@@ -65,8 +65,8 @@ func (r Result) isFinal() bool { return r.Outcome == journal.Done || r.Outcome =
 func (b *batch) passOn(t *timer, result Result) bool {
 	occurrence, wasSent := b.sent[t]
 	delete(b.sent, t)
-	if wasSent && b.heir != nil {
-		b.heir <- Ended{Occurrence: occurrence, Result: result}
+	if wasSent && b.successor != nil {
+		b.successor <- Ended{Occurrence: occurrence, Result: result}
 	}
-	return b.heir != nil
+	return b.successor != nil
 }

@@ -13,20 +13,20 @@ import (
 // all of an instance's due timers, so an instance with many timers does not delay the others.
 type lane struct {
 	*Service
-	target Target
-	all    *sync.WaitGroup
-	polite bool
-	turns  chan struct{} // slots has a token for each instance that counts against the bound.
-	added  chan struct{}
-	queue  []*backlog // guarded by the service's lock
+	target           Target
+	all              *sync.WaitGroup
+	yieldsToVisitors bool
+	slots            chan struct{} // slots has a token for each instance that counts against the bound.
+	added            chan struct{}
+	queue            []*backlog // guarded by the service's lock
 }
 
 // backlog has one instance's due timers. The service's lock guards it.
 type backlog struct {
 	owner    *owner
 	timers   []*timer
-	couriers int // senders counts the goroutines that are delivering the timers. It is zero until the backlog gets a slot.
-	endTurn  func()
+	senders  int // senders counts the goroutines that are delivering the timers. It is zero until the backlog gets a slot.
+	freeSlot func()
 }
 
 func (l *lane) add(ctx context.Context, t *timer) {
@@ -34,7 +34,7 @@ func (l *lane) add(ctx context.Context, t *timer) {
 	defer l.mu.Unlock()
 	if b := t.owner.backlog; b != nil {
 		b.timers = append(b.timers, t)
-		if b.couriers > 0 {
+		if b.senders > 0 {
 			l.dispatch(ctx, b)
 		}
 		return
@@ -57,17 +57,17 @@ func (l *lane) run(ctx context.Context) {
 		l.mu.Unlock()
 		for _, b := range queue {
 			select {
-			case l.turns <- struct{}{}:
+			case l.slots <- struct{}{}:
 			case <-ctx.Done():
 				return
 			}
-			if l.polite && l.target.VisitorsWait() {
-				time.Sleep(courtesy)
+			if l.yieldsToVisitors && l.target.VisitorsWait() {
+				time.Sleep(visitorPause)
 			}
-			free := sync.OnceFunc(func() { <-l.turns })
-			limit := time.AfterFunc(maxTurn, free)
+			free := sync.OnceFunc(func() { <-l.slots })
+			limit := time.AfterFunc(slotTime, free)
 			l.mu.Lock()
-			b.endTurn = func() { limit.Stop(); free() }
+			b.freeSlot = func() { limit.Stop(); free() }
 			l.dispatch(ctx, b)
 			l.mu.Unlock()
 		}
@@ -76,21 +76,21 @@ func (l *lane) run(ctx context.Context) {
 
 // dispatch starts as many of b's deliveries as are allowed at once. The caller holds the lock.
 func (l *lane) dispatch(ctx context.Context, b *backlog) {
-	for len(b.timers) > 0 && b.couriers < ownTicks && ctx.Err() == nil {
+	for len(b.timers) > 0 && b.senders < instanceTicks && ctx.Err() == nil {
 		t := b.timers[0]
 		b.timers = b.timers[1:]
-		b.couriers++
+		b.senders++
 		l.all.Go(func() {
 			l.deliver(ctx, t)
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			b.couriers--
+			b.senders--
 			l.dispatch(ctx, b)
 		})
 	}
-	if b.couriers == 0 {
+	if b.senders == 0 {
 		b.owner.backlog = nil
-		b.endTurn()
+		b.freeSlot()
 	}
 }
 
@@ -124,7 +124,7 @@ func (l *lane) deliver(ctx context.Context, t *timer) {
 func (s *Service) sending(t *timer, o Occurrence) bool {
 	b := s.begin()
 	defer b.end()
-	if t.changed || s.heir != nil {
+	if t.changed || s.successor != nil {
 		return false
 	}
 	s.sent[t] = o

@@ -37,7 +37,7 @@ func earlier(a, b time.Time) time.Time {
 // deleted. It reports whether the timer was left unchanged during the delivery.
 func (b *batch) takeBack(t *timer) (same bool) {
 	same = !t.changed
-	t.out = false
+	t.delivering = false
 	t.changed = false
 	if t.deleted {
 		b.delete(t)

@@ -20,14 +20,14 @@ const (
 	// maxDrift is how far the wall clock may fall behind before that counts as a jump.
 	maxDrift = 2 * time.Second
 	// instanceTicks is how many ticks one instance gets at once.
-	ownTicks = 32
+	instanceTicks = 32
 	// awakeTicks is how many awake instances get ticks at once.
 	awakeTicks = 256
 	// slotTime is how long one instance counts against a lane's bound. Without it,
 	// a few slow apps could delay every timer.
-	maxTurn = 5 * time.Second
+	slotTime = 5 * time.Second
 	// visitorPause is how long each wake for a timer is delayed while visitors are waiting.
-	courtesy = 20 * time.Millisecond
+	visitorPause = 20 * time.Millisecond
 )
 
 // MaxRun is how long a tick or a job may run.
@@ -82,8 +82,8 @@ func (s *Service) Run(ctx context.Context, target Target) {
 	}
 	var all sync.WaitGroup
 	defer all.Wait()
-	newLane := func(width int, polite bool) *lane {
-		l := &lane{Service: s, target: target, all: &all, polite: polite, turns: make(chan struct{}, width), added: make(chan struct{}, 1)}
+	newLane := func(width int, yieldsToVisitors bool) *lane {
+		l := &lane{Service: s, target: target, all: &all, yieldsToVisitors: yieldsToVisitors, slots: make(chan struct{}, width), added: make(chan struct{}, 1)}
 		all.Go(func() { l.run(ctx) })
 		return l
 	}
@@ -109,7 +109,7 @@ func (s *Service) Run(ctx context.Context, target Target) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.moved:
+		case <-s.changed:
 		case <-wait:
 		}
 	}
@@ -121,7 +121,7 @@ func (s *Service) takeDue(now time.Time) (due []*timer, again <-chan time.Time) 
 	defer s.mu.Unlock()
 	for len(s.due) > 0 && s.due[0].Next <= now.UnixMilli() {
 		t := heap.Pop(&s.due).(*timer)
-		t.out, due = true, append(due, t)
+		t.delivering, due = true, append(due, t)
 	}
 	if len(s.due) > 0 {
 		again = time.After(min(time.UnixMilli(s.due[0].Next).Sub(now), clockCheck))
@@ -144,12 +144,12 @@ func (s *Service) RunNow(r catalog.Resolved, schedule string, target Target) (jo
 	case t == nil || t.deleted:
 		s.mu.Unlock()
 		return journal.Run{}, fault.NotFound.Errorf("%s has no schedule %q; `torpor schedule ls %[1]s` lists them", r.Name, schedule)
-	case t.out:
+	case t.delivering:
 		s.mu.Unlock()
 		return journal.Run{}, fault.Conflict.Errorf("schedule %s is running now, and never overlaps itself", schedule)
 	}
 	s.due.remove(t)
-	t.out = true
+	t.delivering = true
 	tick, began := t.tick(), s.cfg.Now()
 	s.mu.Unlock()
 

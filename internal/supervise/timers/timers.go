@@ -52,14 +52,14 @@ type StateReplicator interface {
 
 // Service keeps a node's timers.
 type Service struct {
-	cfg   Config
-	moved chan struct{} // changed notifies Run that the earliest due time may have changed.
+	cfg     Config
+	changed chan struct{} // changed notifies Run that the earliest due time may have changed.
 
-	mu     sync.Mutex // mu guards the rest, and every timer. While it is held, only the journal and the replicator are called.
-	due    dueHeap
-	owners map[name.ID]*owner
-	sent   map[*timer]Occurrence // sent has the ticks that apps have been sent and have not answered.
-	heir   chan Ended            // successor takes the results of those ticks. It is nil until HandOver.
+	mu        sync.Mutex // mu guards the rest, and every timer. While it is held, only the journal and the replicator are called.
+	due       dueHeap
+	owners    map[name.ID]*owner
+	sent      map[*timer]Occurrence // sent has the ticks that apps have been sent and have not answered.
+	successor chan Ended            // successor takes the results of those ticks. It is nil until HandOver.
 }
 
 // owner is an instance that has timers.
@@ -78,15 +78,15 @@ type timer struct {
 
 	// delivering means that a delivery is in progress. The timer is then out of the
 	// heap, so it never overlaps itself.
-	out       bool
-	changed   bool // changed means that the timer was set again or deleted during its delivery.
-	deleted   bool
-	unreached bool // unreached means that the last attempt did not reach the app.
+	delivering bool
+	changed    bool // changed means that the timer was set again or deleted during its delivery.
+	deleted    bool
+	unreached  bool // unreached means that the last attempt did not reach the app.
 }
 
 // Open loads the stored timers. Every instance must be declared before [Service.Run].
 func Open(ctx context.Context, cfg Config) (*Service, error) {
-	s := &Service{cfg: cfg, moved: make(chan struct{}, 1), owners: make(map[name.ID]*owner), sent: make(map[*timer]Occurrence)}
+	s := &Service{cfg: cfg, changed: make(chan struct{}, 1), owners: make(map[name.ID]*owner), sent: make(map[*timer]Occurrence)}
 	stored := make(map[name.ID][]journal.Timer)
 	if err := cfg.Journal.Timers(ctx, func(id name.ID, t journal.Timer) { stored[id] = append(stored[id], t) }); err != nil {
 		return nil, err
