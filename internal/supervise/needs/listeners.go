@@ -58,7 +58,7 @@ func (d *listeners) use(target route, port int) (_ runner.Link, drop func(), err
 	used := d.open[target]
 	if used == nil || port != 0 && port != used.port || port == 0 && used.unguarded {
 		if used, err = d.listen(target, port); err != nil {
-			return runner.Link{}, nil, fmt.Errorf("open a way to %s: %w", target.Instance, err)
+			return runner.Link{}, nil, fmt.Errorf("open a link to %s: %w", target.Instance, err)
 		}
 		d.open[target] = used
 	}

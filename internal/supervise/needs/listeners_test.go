@@ -27,7 +27,7 @@ func (i *inheritance) Listen(_ string, open func() (net.Listener, error)) (net.L
 
 func (*inheritance) Forget(string, net.Listener) {}
 
-func TestNewLaunchIsNotSentToAnInheritedDoorThatCannotBeGuarded(t *testing.T) {
+func TestNewLaunchIsNotSentToAnInheritedListenerThatCannotBeGuarded(t *testing.T) {
 	require.Root(t)
 	own, _ := cgroup.Own() // With none, there is no guard either.
 	guard, err := portguard.Open("test", own.Group)
