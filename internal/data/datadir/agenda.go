@@ -14,8 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// agenda is a heap of the times at which sleepers have something to do. An item
-// that is no longer its record's dueAt is passed over.
+// agenda is a heap of the times at which sleeping instances need a copy, a check or parking. An
+// item whose time no longer equals its record's dueAt is stale, and is skipped.
 type agenda []item
 
 type item struct {
@@ -34,7 +34,8 @@ func (a *agenda) Pop() any {
 	return last
 }
 
-// installed returns the instance of a custody, unless that has been removed.
+// installed looks up the instance that a replica state describes. It reports
+// false if the instance has been removed.
 func (s *Service) installed(c journal.ReplicaState) (catalog.Resolved, bool) {
 	if r, ok := s.cfg.Catalog.Resolve(c.Instance); ok && r.ID == c.ID {
 		return r, true
@@ -42,7 +43,7 @@ func (s *Service) installed(c journal.ReplicaState) (catalog.Resolved, bool) {
 	return catalog.Resolved{}, false
 }
 
-// dueTime returns when a sleeper next has something to do, or zero for never.
+// dueTime returns when a sleeping instance next needs a background task, or zero for never.
 func (s *Service) dueTime(rec *record) time.Time {
 	r, exists := s.installed(rec.ReplicaState)
 	if !exists || !rec.Parked && !replicates(r) {
@@ -58,7 +59,8 @@ func (s *Service) dueTime(rec *record) time.Time {
 	return at
 }
 
-// owesCheck reports whether a sleeper is to be compared with the bucket, or to take the bucket's data.
+// needsCheck reports whether a sleeping instance must be compared with the
+// bucket, or restored from the bucket's newer data.
 func (s *Service) owesCheck(rec *record) bool {
 	if rec.Bound != 0 {
 		return false
@@ -66,8 +68,8 @@ func (s *Service) owesCheck(rec *record) bool {
 	return rec.Bucket != s.Bucket() || !rec.Parked && (rec.age == older || rec.age == unchecked && !rec.askedAtRest)
 }
 
-// plan gives a sleeper its place in the agenda. One that it has is kept if that comes
-// sooner, so that there are few items for each. The caller holds s.mu.
+// plan puts a sleeping instance on the agenda. An existing item is kept if it comes
+// sooner, so that each instance has few items. The caller holds Records.mu.
 func (s *Service) plan(id name.ID) {
 	rec := s.records[id]
 	if rec == nil || s.keepers[id] != nil {
@@ -84,7 +86,7 @@ func (s *Service) nudge() {
 	wait.Notify(s.nudged)
 }
 
-// Changed takes note of a change to the catalog.
+// Changed plans again for the apps and instances that a change to the catalog names.
 func (s *Service) Changed(change catalog.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,8 +101,8 @@ func (s *Service) Changed(change catalog.Change) {
 	}
 }
 
-// Run copies and parks sleepers as that falls due, until ctx ends. Every launch
-// that is running must have been adopted first.
+// Run copies and parks sleeping instances when they are due, and watches for instances' first
+// files, until ctx ends. Every running launch must have been adopted first.
 func (s *Service) Run(ctx context.Context) {
 	var looking sync.WaitGroup
 	defer looking.Wait()
@@ -112,7 +114,7 @@ func (s *Service) Run(ctx context.Context) {
 		s.mu.Unlock()
 		for _, app := range apps {
 			s.reviewApp(ctx, app)
-			if ctx.Err() != nil { // It runs again if an upgrade is called off.
+			if ctx.Err() != nil { // The review was cut short. Run is called again if an upgrade is cancelled, and must repeat it.
 				s.Changed(catalog.Change{Apps: []name.App{app}})
 			}
 		}
@@ -129,7 +131,8 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// reviewApp plans for an app's sleepers, including those that have slept since before it replicated.
+// reviewApp plans for an app's sleeping instances, including any that fell
+// asleep before the app turned replication on.
 func (s *Service) reviewApp(ctx context.Context, app name.App) {
 	replicated := false
 	for channel := range s.cfg.Catalog.Channels(app) {
@@ -153,7 +156,7 @@ func (s *Service) reviewApp(ctx context.Context, app name.App) {
 	}
 }
 
-// beginDue starts the chores that are due, a few at a time, and returns how long it is until the next.
+// beginDue starts the tasks that are due, a few at a time, and returns how long it is until the next task.
 func (s *Service) beginDue() (wait time.Duration, has bool) {
 	const busyPause = 10 * time.Millisecond
 	s.mu.Lock()

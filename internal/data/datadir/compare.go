@@ -12,13 +12,14 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// A node may start on an older image of its disk, or with another bucket. So once after
-// it starts, and before it writes there, it compares each instance's record with the bucket's head.
+// A node may start on an older image of its disk, or with another bucket. So after the node starts, and before
+// it writes an instance's data to the bucket, it compares the instance's record with the bucket's head.
 
 const (
-	// While an instance streams, the journal is told so at this interval.
+	// streamingNote is how often the journal records that an instance is still streaming.
 	streamingNote = 5 * time.Second
-	// A stream that went on for this long after the last such note was written from a later state of the disk.
+	// If a stream went on for streamingSlack after the last such record, it was
+	// written from a later state of the disk.
 	streamingSlack = 3 * streamingNote
 )
 
@@ -35,23 +36,24 @@ const (
 	older         // the bucket has something that this disk has never had
 )
 
-// ageOf compares a record with a head. It does not look inside a stream.
+// ageOf compares an instance's replica state with the bucket's head. It does not read any stream's deltas.
 func ageOf(c journal.ReplicaState, repo *snapshot.Repo) age {
 	switch newest := repo.Newest(); {
-	case newest.ID == 0 || c.Replaced: // The bucket has nothing, or a user has chosen the disk's data over it.
+	case newest.ID == 0 || c.Replaced: // The bucket is empty, or a user has chosen the disk's data over the bucket's.
 		return newer
 	case newest.ID == c.Entry, newest.Seq == c.Writing: // A crash may have kept this disk from noting what it had written.
 		return same
-	case c.Bucket == "": // The record is of format 1.
+	case c.Bucket == "": // The record was written in format 1.
 		return ageByCopyTime(c, repo)
-	case repo.Lists(c.Entry), newest.At.After(c.EntryAt): // The history has gone on from this disk's entry, or is a later one.
+	case repo.Lists(c.Entry), newest.At.After(c.EntryAt):
+		// The bucket's history continues past this disk's entry, or is a later history.
 		return older
 	}
 	return newer
 }
 
-// ageByCopyTime is ageOf for a record from a torpor that noted only the time of its last copy.
-// If anything has run since that copy, the bucket's later entries are taken to be this disk's.
+// ageByCopyTime is ageOf for a record from an older torpor, which noted only the time of the last copy. If the
+// instance has run since that copy, the bucket's later entries are assumed to come from this disk.
 func ageByCopyTime(c journal.ReplicaState, repo *snapshot.Repo) age {
 	switch last := repo.PointAt(time.Time{}).Copy; {
 	case c.Dirty || c.CopiedAt.IsZero():
@@ -64,7 +66,8 @@ func ageByCopyTime(c journal.ReplicaState, repo *snapshot.Repo) age {
 	return same
 }
 
-// hasOutlivedDisk reports whether the newest stream went on after this disk's last note of it.
+// hasOutlivedDisk reports whether the newest stream continued after this disk
+// last recorded that it was streaming.
 func hasOutlivedDisk(ctx context.Context, c journal.ReplicaState, repo *snapshot.Repo) (bool, error) {
 	streams := repo.PointAt(time.Time{}).Streams
 	if c.StreamingAt.IsZero() || len(streams) == 0 {
@@ -74,8 +77,8 @@ func hasOutlivedDisk(ctx context.Context, c journal.ReplicaState, repo *snapshot
 	return last.After(c.StreamingAt.Add(streamingSlack)), err
 }
 
-// compare returns [ErrOlder] if the node's disk must not be written to the bucket, and marks the
-// data dirty if the bucket lacks it. The caller holds the keeper's lock on the bucket's repo.
+// compare returns [ErrOlder] if the node's disk must not be written to the bucket. It marks the
+// data dirty if the bucket lacks it. The caller holds the handle's remote lock.
 func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) error {
 	c, known := s.ReplicaState(r.ID), s.knownAge(r)
 	if c.Parked {
@@ -88,7 +91,7 @@ func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapsho
 	switch {
 	case known == older:
 		found = older
-	case known != unchecked && found == older: // A write of this node's has landed after its error.
+	case known != unchecked && found == older: // A write by this node reported an error but reached the bucket anyway.
 		found = same
 	case known == unchecked && found == same:
 		outlived, err := hasOutlivedDisk(ctx, c, repo)
@@ -99,7 +102,7 @@ func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapsho
 			found = older
 		}
 	}
-	// A lost directory keeps the time of its copy, which is the reason to expect one.
+	// A lost directory keeps its CopiedAt, because that time is what tells the next wake to expect a copy.
 	unsent := found == newer && !c.Replaced && s.IsOnNode(r.Instance)
 	s.note(r.Instance, func(rec *record) {
 		rec.age, rec.Dirty = found, rec.Dirty || found == newer
@@ -124,7 +127,7 @@ func (s *Service) knownAge(r catalog.Resolved) age {
 	return unchecked
 }
 
-// noteEntry records that the disk has all that a repo has.
+// noteEntry records that the disk has everything that a repo has.
 func (s *Service) noteEntry(rec *record, repo *snapshot.Repo) {
 	newest := repo.Newest()
 	rec.Bucket = s.Bucket()
@@ -134,7 +137,7 @@ func (s *Service) noteEntry(rec *record, repo *snapshot.Repo) {
 	rec.age = same
 }
 
-// check compares an instance with the bucket, and writes nothing there.
+// check compares an instance with the bucket, without writing to the bucket.
 func (s *Service) check(ctx context.Context, k *keeper, r catalog.Resolved) error {
 	if err := k.remote.take(ctx); err != nil {
 		return err
@@ -156,8 +159,9 @@ func (s *Service) check(ctx context.Context, k *keeper, r catalog.Resolved) erro
 	return nil
 }
 
-// checkBeforeWake asks the bucket at an instance's first wake, unless that has been done.
-// A bucket that does not answer delays one wake and stops none, since every write is checked too.
+// checkBeforeWake compares an instance with the bucket at its first wake, unless the
+// comparison has been made already. An unreachable bucket delays that one wake but does
+// not fail it, because every write to the bucket is checked too.
 func (s *Service) checkBeforeWake(ctx context.Context, k *keeper, r catalog.Resolved) {
 	s.mu.Lock()
 	due := !s.records[r.ID].mayWake()
@@ -178,7 +182,7 @@ func (rec *record) mayWake() bool {
 	return rec != nil && rec.age != older && (rec.age != unchecked || rec.askedAtWake)
 }
 
-// followAndWatch follows an instance that runs, and watches its record meanwhile.
+// streamAndWatch is the background task of a running, replicated instance.
 func (s *Service) followAndWatch(ctx, hurried context.Context, k *keeper) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -188,8 +192,9 @@ func (s *Service) followAndWatch(ctx, hurried context.Context, k *keeper) {
 	s.follow(ctx, hurried, k)
 }
 
-// watch tells the journal that an instance is still streaming, until ctx ends. If the instance
-// woke while the bucket was down, and its data turns out to be the older, it restarts the instance.
+// watch periodically records in the journal that an instance is still streaming, until
+// ctx ends. If the instance woke while the bucket was down, and its data turns out to
+// be older than the bucket's, watch restarts the instance.
 func (s *Service) watch(ctx, hurried context.Context, k *keeper) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -203,7 +208,7 @@ func (s *Service) watch(ctx, hurried context.Context, k *keeper) {
 		case unchecked:
 		case older:
 			if held, err := s.cfg.Lock(hurried, r); err == nil { // Otherwise the next tick tries again.
-				held.Unlock() // The wake that follows takes the bucket's data.
+				held.Unlock() // The wake that follows restores the bucket's data.
 				return
 			}
 		case same, newer:

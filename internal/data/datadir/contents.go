@@ -12,10 +12,10 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// The journal records whether each data directory has files, so that one which
-// has been deleted or emptied is not mistaken for that of an app which writes none.
+// The journal records whether each data directory has files. A directory that has been deleted or
+// emptied can then be told from the directory of an app that writes no files.
 
-// contentsPoll is how often a running instance that has written no file yet is looked at.
+// contentsPoll is how often the directory of a running instance is checked, until it has a file.
 const contentsPoll = 2 * time.Second
 
 func contentsOf(dir string) journal.Contents {
@@ -34,8 +34,8 @@ func (s *Service) recordedContents(id name.ID) journal.Contents {
 	return s.contents[id]
 }
 
-// HasData reports whether an instance has been seen to have files, or may have some in the bucket,
-// as one does that has come from another node. It does not block.
+// HasData reports whether an instance has been seen to have files, or is parked and so may have
+// files in the bucket, as after arriving from another node. It does not block.
 func (s *Service) HasData(id name.ID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -54,7 +54,8 @@ func (s *Service) errLostFiles(r catalog.Resolved) error {
 		"`torpor data restore %[1]s SNAPSHOT` or `torpor data push %[1]s DIR`; `torpor data reset %[1]s` starts it afresh", r.Name, s.dir(r.Instance))
 }
 
-// recordContents needs s.mu held. The journal has the change a moment later.
+// recordContents notes what a directory contains. The journal is written a
+// moment later. The caller holds Records.mu.
 func (s *Service) recordContents(id name.ID, now journal.Contents) {
 	if s.contents[id] == now {
 		return
@@ -74,7 +75,8 @@ func (s *Service) setContents(id name.ID, now journal.Contents) {
 	s.recordContents(id, now)
 }
 
-// LookForData records that an instance has files, if it has. It never records their absence.
+// LookForData checks an instance's directory, and records that it has files if
+// so. It never records their absence.
 func (s *Service) LookForData(i *catalog.Instance) {
 	if s.recordedContents(i.ID) == journal.DataFiles {
 		return
@@ -85,8 +87,8 @@ func (s *Service) LookForData(i *catalog.Instance) {
 	s.recordContents(i.ID, max(now, s.contents[i.ID]))
 }
 
-// LookForNewData calls [Service.LookForData] for every instance that is running, and
-// reports whether any of them had yet to write a file.
+// LookForNewData calls [Records.LookForData] for every running instance that is not yet
+// known to have data files, and reports whether there was any such instance.
 func (s *Service) LookForNewData() (found bool) {
 	var running []*catalog.Instance
 	s.mu.Lock()
@@ -102,8 +104,8 @@ func (s *Service) LookForNewData() (found bool) {
 	return len(running) > 0
 }
 
-// watchContents looks at every instance once, since any may have written while no node
-// ran, and then at those that are running, until ctx ends.
+// watchContents checks every instance once, since any instance may have written files
+// while no node ran. It then checks the running instances until ctx ends.
 func (s *Service) watchContents(ctx context.Context) {
 	for _, app := range s.cfg.Catalog.Apps() {
 		for _, i := range s.cfg.Catalog.Instances(app) {
@@ -123,8 +125,8 @@ func (s *Service) watchContents(ctx context.Context) {
 	}
 }
 
-// noteWhatWasLeft records what a launch has left in the directory. An app may delete its own
-// files, so an empty directory is believed, unless what the node made of it is gone too.
+// noteWhatWasLeft records what a launch has left in the directory. An app may delete its own files, so
+// an empty directory is accepted, unless what the node created in it is gone too.
 func (s *Service) noteWhatWasLeft(r catalog.Resolved) {
 	if s.cfg.Workspace.IsIntact(r) {
 		s.setContents(r.ID, contentsOf(s.dir(r.Instance)))

@@ -14,37 +14,41 @@ import (
 )
 
 const (
-	// followPoll is how soon a stream that has ended is begun again, and a new imprint recorded.
+	// followPoll is how soon an ended stream is restarted, and a new data version recorded.
 	followPoll = time.Second
 	// headCheck is how often a follower makes sure that the head still lists its stream.
 	headCheck = time.Minute
-	// sweepPause is the least time between two sweeps while a stream runs, as it waits for each.
+	// sweepPause is the least time between two sweeps while a stream runs, because
+	// each sweep stalls the stream.
 	sweepPause = time.Hour
-	// A stream gets so long to send what is left, or if somebody waits for it only the shorter time.
+	// A stream has finishTimeout to send its last changes, or only
+	// hurriedFinishTimeout once a caller is waiting for the directory.
 	finishPatience = 30 * time.Second
 	finishHaste    = time.Second
 )
 
-// follower keeps the bucket's copy of a running instance current.
+// follower is the state of one instance's streaming task. It begins a new
+// stream whenever the previous stream ends.
 type follower struct {
 	*Service
 	k *keeper
 
-	// These are of the latest stream. Its session is nil once it has ended.
+	// These fields describe the latest stream. session is nil once that stream has ended.
 	log     *snapshot.Log
 	session *walstream.Session
 	kill    context.CancelFunc
-	synced  bool // whether it has been seen to have all of the data
-	afresh  bool // whether it believes nothing that the bucket had
+	synced  bool // the stream has sent all of the data at least once
+	afresh  bool // the stream trusts nothing that the bucket had
 
-	dataVersion rollout.DataVersion // the last that the bucket was told
-	latest      rollout.DataVersion // the node's
-	since       time.Time           // when that was first seen
+	dataVersion rollout.DataVersion // the last version recorded in the bucket
+	latest      rollout.DataVersion // the version on the node
+	since       time.Time           // when latest was first seen
 
 	checkedAt, sweptAt time.Time
 }
 
-// follow streams an instance's data until ctx ends.
+// follow streams an instance's data until ctx ends. It then sends the last
+// changes, but only briefly once hurried ends.
 func (s *Service) follow(ctx, hurried context.Context, k *keeper) {
 	f, r := &follower{Service: s, k: k}, s.resolvedOf(k)
 	defer f.finish(hurried)
@@ -53,7 +57,7 @@ func (s *Service) follow(ctx, hurried context.Context, k *keeper) {
 		if err := f.step(ctx, s.resolvedOf(k)); err != nil && ctx.Err() == nil {
 			wait = min(s.fail(r.Instance, err), 5*followPoll)
 		} else {
-			s.alarm(r.Instance) // A stream tries again by itself.
+			s.alarm(r.Instance) // A session retries by itself, so its errors only need reporting.
 		}
 		select {
 		case <-ctx.Done():
@@ -83,7 +87,7 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 		}
 	}
 	if f.synced {
-		f.note(r.Instance, (*record).clearFailures) // The stream may still have trouble of its own, which has been reported.
+		f.note(r.Instance, (*record).clearFailures) // An error of the session itself may remain, and has been reported.
 	}
 	return nil
 }
@@ -102,7 +106,8 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	if err != nil {
 		return err
 	}
-	life, kill := context.WithCancel(context.WithoutCancel(ctx)) // It has work to finish after the instance has stopped.
+	// The session outlives ctx, to send the last changes after the instance stops.
+	life, kill := context.WithCancel(context.WithoutCancel(ctx))
 	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.k) }, f.log, start)
 	f.kill = kill
 	f.dataVersion = dataVersion
@@ -114,7 +119,8 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	return nil
 }
 
-// noteFirstSync records that the bucket has a copy, and ends the need for earlier streams.
+// noteFirstSync records that the bucket has a whole copy, once the stream has
+// sent one, and lets earlier streams expire.
 func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error {
 	syncedAt := f.session.Status().SyncedAt
 	if f.synced || syncedAt.IsZero() {
@@ -126,7 +132,7 @@ func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error 
 	return err
 }
 
-// markImprint tells the bucket what has run on the data, if that has changed.
+// markDataVersion records the data version in the bucket, if the version has changed.
 func (f *follower) markImprint(ctx context.Context, r catalog.Resolved) error {
 	dataVersion := f.latest
 	if f.session.Status().SyncedAt.Before(f.since) { // The bucket may not have what a migration wrote.
@@ -142,7 +148,8 @@ func (f *follower) markImprint(ctx context.Context, r catalog.Resolved) error {
 	return err
 }
 
-// checkHead finds out whether the stream still counts, which its own writes do not show, and frees room in the bucket.
+// checkHead verifies that the head still lists the stream, since the stream's writes
+// succeed either way. It also sweeps the bucket when a sweep is due.
 func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	if time.Since(f.checkedAt) < headCheck {
 		return nil
@@ -159,7 +166,7 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	if !needsSweep || time.Since(f.sweptAt) < sweepPause {
 		return nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, 5*followPoll) // A stream that is behind has better things to do.
+	waiting, cancel := context.WithTimeout(ctx, 5*followPoll) // A stream that is behind should catch up first.
 	defer cancel()
 	f.session.Sweep(waiting, func() {
 		f.sweptAt = time.Now()
@@ -171,7 +178,8 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	return nil
 }
 
-// withStream is withClaimed for a repo that lists the follower's stream. If that no longer counts, it ends the session.
+// withStream is withClaimed for a repo that must list the follower's stream. If the stream is
+// no longer listed, or the node is fenced off, withStream ends the session.
 func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(*snapshot.Repo) error) error {
 	isListed := true
 	err := f.withClaimed(ctx, f.k, r, func(repo *snapshot.Repo) error {
@@ -187,7 +195,7 @@ func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(
 	return err
 }
 
-// abandon ends a session whose stream is of no use.
+// abandon kills a session whose stream can no longer be relied on.
 func (f *follower) abandon(r catalog.Resolved) {
 	f.kill()
 	<-f.session.Done()
@@ -195,7 +203,7 @@ func (f *follower) abandon(r catalog.Resolved) {
 	f.note(r.Instance, func(rec *record) { rec.safeAt = time.Time{} })
 }
 
-// reap returns why the stream has ended by itself, if it has.
+// reap returns the session's error if the session has ended by itself.
 func (f *follower) reap() error {
 	if f.session == nil {
 		return nil
@@ -214,15 +222,15 @@ func (f *follower) finish(hurried context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), finishPatience)
 	defer cancel()
-	if f.session.Status().SyncedAt.IsZero() { // It would begin by reading all that the next copy or stream reads.
+	if f.session.Status().SyncedAt.IsZero() { // Finishing would read the whole directory, which the next copy or stream reads anyway.
 		f.kill()
 	}
 	defer context.AfterFunc(hurried, func() { time.AfterFunc(finishHaste, cancel) })()
-	_ = f.session.Finish(ctx) // The next copy or stream has what this one lacks.
+	_ = f.session.Finish(ctx) // The next copy or stream sends whatever this stream missed.
 	f.drop()
 }
 
-// drop forgets a session that has ended, but for how far it came.
+// drop forgets a session that has ended, and records how far it had synced.
 func (f *follower) drop() walstream.Status {
 	status := f.session.Status()
 	f.kill()

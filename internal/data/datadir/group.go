@@ -11,12 +11,13 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Group is an instance with the dependencies that are its alone. Their data is snapshotted and restored as one.
+// Group is an instance together with the dependencies that no other instance
+// needs. A group's data is snapshotted and restored as a unit.
 type Group struct {
 	Own catalog.Resolved
-	// Dependencies are in the order in which to stop them: each comes before those that it needs.
+	// Dependencies are in the order in which to stop them: a dependent comes before what it needs.
 	Dependencies []catalog.Resolved
-	// Uncovered names, in a phrase each, what else the instance can write to.
+	// Uncovered describes, in a phrase each, what the instance can write to outside the group.
 	Uncovered []string
 }
 
@@ -25,7 +26,7 @@ func (g Group) Members() []catalog.Resolved {
 	return append([]catalog.Resolved{g.Own}, g.Dependencies...)
 }
 
-// GroupOf returns an instance's group. The needs and mounts of other releases of its app count too.
+// GroupOf returns an instance's group. The needs and mounts of the releases in others count too.
 func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 	manifests := []*manifest.Manifest{r.Release.Manifest}
 	for _, number := range others {
@@ -34,7 +35,7 @@ func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 		}
 	}
 	g, seen := Group{Own: r}, map[name.Instance]bool{r.Name: true}
-	var needed []catalog.Resolved // each comes after those that it needs
+	var needed []catalog.Resolved // a dependent comes after what it needs
 	var visit func(name.Instance, *manifest.Manifest)
 	visit = func(n name.Instance, m *manifest.Manifest) {
 		for _, mount := range m.Mounts {
@@ -72,7 +73,7 @@ func (g *Group) uncover(what string) {
 	}
 }
 
-// otherNeeder returns an instance outside a group that needs n, or "".
+// otherDependent returns an instance outside g that needs n, or "".
 func (s *Service) otherNeeder(n name.Instance, g Group) name.Instance {
 	all := s.cfg.Catalog.Catalog
 	for _, app := range all.Apps() {
@@ -94,11 +95,12 @@ func (s *Service) otherNeeder(n name.Instance, g Group) name.Instance {
 	return ""
 }
 
-// Lock is the sole use of an instance's directory. Nothing of the instance runs, and its requests wait.
+// Lock is an exclusive lock on an instance's data. While it is held, none of
+// the instance's launches run, and requests wait.
 type Lock interface {
-	// DataVersion returns what has run on the data.
+	// DataVersion returns which releases have run on the data.
 	DataVersion() rollout.DataVersion
-	// Replace calls swap to put other data in place, on which next has run.
+	// Replace calls swap to put other data in place, and records next as that data's version.
 	Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error
 	// Unlock lets the instance run again, and wakes it if it was awake.
 	Unlock()
@@ -107,14 +109,14 @@ type Lock interface {
 // Locks are the locks on several instances, in the order in which they were taken.
 type Locks []Lock
 
-// Unlock releases them all, dependencies first.
+// Unlock unlocks every instance, dependencies first.
 func (l Locks) Unlock() {
 	for _, each := range slices.Backward(l) {
 		each.Unlock()
 	}
 }
 
-// Lock stops instances in the order given. After an error it holds none of them.
+// Lock stops and locks instances in the order given. After an error none of them is locked.
 func (s *Service) Lock(ctx context.Context, instances []catalog.Resolved) (Locks, error) {
 	var locks Locks
 	for _, r := range instances {

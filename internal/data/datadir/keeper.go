@@ -8,31 +8,33 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// keeper is an instance whose data is in use. Its directory is in the hands of
-// one chore or one caller at a time, and callers come first.
+// handle is the in-memory state of an instance whose data is in use. Apart from launches, only one
+// background task or one caller works on the directory at a time, and callers take priority.
 type keeper struct {
 	id   name.ID
-	turn lock // held by the caller who has the directory
-	// Whoever writes to a repo holds its lock from opening it.
+	turn lock // held by the caller that has the directory to itself; see lockDir
+	// local and remote guard the node's and the bucket's repo. A writer takes the lock
+	// before it opens the repo. Whoever needs both takes local first.
 	local, remote lock
 
-	// The rest is guarded by Service.mu.
-	r       catalog.Resolved   // of its latest launch, or of a caller who knows its release
-	holders int                // callers who need it to stay
-	callers int                // those of them that have the turn, or wait for it
-	users   int                // launches
-	owed    bool               // it is to be copied, and parked if that is due, once nothing uses it
+	// Records.mu guards the remaining fields.
+	r       catalog.Resolved   // from the latest launch, or from a caller that knows the release
+	holders int                // callers that need the handle to stay in the table
+	callers int                // callers that hold dirLock or wait for it
+	users   int                // launches that use the directory
+	owed    bool               // once unused, the directory is to be copied, and parked if that is due
 	chore   *chore             // nil if none
 	session *walstream.Session // nil if none
 }
 
-// needsStream reports whether the instance runs and replicates. The caller holds Service.mu.
+// needsStream reports whether the instance runs and replicates. The caller holds Records.mu.
 func (k *keeper) needsStream() bool { return k.users > 0 && replicates(k.r) }
 
-// chore is what a keeper does unasked: following an instance that runs, or seeing one to rest.
+// task is an instance's background task: streaming while the instance runs, or
+// copying and parking after it has stopped.
 type chore struct {
 	follows     bool
-	stop, hurry context.CancelFunc // hurry also cuts short what it does after it has stopped
+	stop, hurry context.CancelFunc // hurry stops the task and also cuts its cleanup short
 	done        chan struct{}
 }
 
@@ -42,7 +44,7 @@ func (c *chore) interrupt() {
 	}
 }
 
-// lock is a mutex whose wait can be given up.
+// lock is a mutex whose wait ends with a context.
 type lock chan struct{}
 
 func (l lock) take(ctx context.Context) error {
@@ -56,7 +58,8 @@ func (l lock) take(ctx context.Context) error {
 
 func (l lock) release() { <-l }
 
-// keeperOf needs s.mu held. A keeper lasts until the next call of steer that finds it unused.
+// handleOf returns an instance's handle, creating it if need be. The handle lasts
+// until reconcile finds it unused. The caller holds Records.mu.
 func (s *Service) keeperOf(r catalog.Resolved) *keeper {
 	k := s.keepers[r.ID]
 	if k == nil {
@@ -69,7 +72,8 @@ func (s *Service) keeperOf(r catalog.Resolved) *keeper {
 	return k
 }
 
-// hold returns an instance's keeper, for the use of its repos.
+// pin returns an instance's handle, and keeps it in the table until unpin, so
+// that the caller can use the repo locks.
 func (s *Service) hold(r catalog.Resolved) (_ *keeper, release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,7 +82,8 @@ func (s *Service) hold(r catalog.Resolved) (_ *keeper, release func()) {
 	return k, func() { s.change(k, func() { k.holders-- }) }
 }
 
-// enter returns an instance's keeper once no stream, chore or other caller touches its directory.
+// lockDir interrupts an instance's background task, and returns the handle once no task or
+// other caller is working on the directory. It does not stop launches.
 func (s *Service) enter(ctx context.Context, r catalog.Resolved) (_ *keeper, leave func(), _ error) {
 	k, release := s.hold(r)
 	s.mu.Lock()
@@ -89,7 +94,7 @@ func (s *Service) enter(ctx context.Context, r catalog.Resolved) (_ *keeper, lea
 
 	ending.interrupt()
 	if ending != nil {
-		<-ending.done // It has only a moment left.
+		<-ending.done // An interrupted task ends promptly.
 	}
 	if err := k.turn.take(ctx); err != nil {
 		giveUp()
@@ -105,7 +110,8 @@ func (s *Service) change(k *keeper, do func()) {
 	s.steer(k)
 }
 
-// steer starts or stops the chore that a keeper's state calls for. The caller holds s.mu.
+// reconcile starts or stops the background task that a handle's state calls for, and
+// drops a handle that nothing uses. The caller holds Records.mu.
 func (s *Service) steer(k *keeper) {
 	follows := k.needsStream()
 	switch {
@@ -144,8 +150,8 @@ func (s *Service) resolvedOf(k *keeper) catalog.Resolved {
 	return k.r
 }
 
-// AwaitCopy returns once the copy that follows an instance's last launch has been
-// tried, or the instance runs again, or ctx ends.
+// AwaitCopy waits until the copy that follows an instance's last launch has
+// been attempted, the instance runs again, or ctx ends.
 func (s *Service) AwaitCopy(ctx context.Context, id name.ID) {
 	for ctx.Err() == nil {
 		s.mu.Lock()

@@ -29,18 +29,19 @@ func ParseSnapshot(text string) (name.ID, error) {
 	return id, nil
 }
 
-// Staged is data that has been put together beside an instance's own. Whoever has it must call [Service.Discard].
+// Staged is data that has been assembled beside an instance's directory, ready
+// to replace it. The receiver must call [Stager.Discard].
 type Staged struct {
 	Dir         string
-	At          time.Time // what its databases show
-	FilesAt     time.Time // what its other files do; zero if it has none
+	At          time.Time // the moment that the databases show
+	FilesAt     time.Time // the moment that the other files show; zero if there are none
 	DataVersion rollout.DataVersion
 
 	app  name.App
 	seed name.ID
 }
 
-// Seed returns the seed that holds it.
+// Seed returns the id of the workspace seed that contains the data.
 func (st Staged) Seed() name.ID { return st.seed }
 
 // Receive stages an archive, with its modes and times. A container's files also get the owners that a pull recorded.
@@ -48,13 +49,13 @@ func (s *Service) Receive(ctx context.Context, r catalog.Resolved, files io.Read
 	return s.stageFiles(ctx, r, func(dir string) (bool, error) { return bundle.UnpackData(files, dir, limits, KeepsOwners(r)) })
 }
 
-// Blank stages a directory with nothing in it, on which nothing has run.
+// Blank stages an empty directory, with a zero data version.
 func (s *Service) Blank(ctx context.Context, r catalog.Resolved) (Staged, error) {
 	return s.stageFiles(ctx, r, func(string) (bool, error) { return false, nil })
 }
 
-// KeepsOwners reports whether an instance's files have owners of their own, which the node can set.
-// Any other instance's files all belong to its user.
+// KeepsOwners reports whether an instance's files have individual owners that the node can set: the instance is
+// a container and the node is root. Otherwise all of the files belong to the instance's user.
 func KeepsOwners(r catalog.Resolved) bool {
 	return os.Geteuid() == 0 && r.Release.Manifest.IsContainer()
 }
@@ -75,14 +76,14 @@ func (s *Service) stageFiles(ctx context.Context, r catalog.Resolved, fill func(
 	return st, nil
 }
 
-// Discard deletes staged data, or what it has replaced.
+// Discard deletes staged data or, after a replacement, the old data that took its place.
 func (s *Service) Discard(st Staged) {
 	if st.seed != 0 {
 		_ = s.cfg.Workspace.RemoveSeed(st.app, st.seed) // What remains is swept up later.
 	}
 }
 
-// Stage puts together an instance's data as it was at a moment.
+// Stage assembles an instance's data as it was at a moment.
 func (s *Service) Stage(ctx context.Context, r catalog.Resolved, m Moment) (Staged, error) {
 	if m.Snapshot != 0 {
 		repo, c, err := s.locate(ctx, r, m.Snapshot)

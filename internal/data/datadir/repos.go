@@ -11,7 +11,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// withLocal gives use the node's repo of an instance's snapshots. If use fails, what it had stored is deleted.
+// withLocal calls use with the node's repo of an instance's snapshots, under the
+// local lock. If use fails, the objects that it stored are deleted.
 func (s *Service) withLocal(ctx context.Context, k *keeper, use func(*snapshot.Repo) error) error {
 	if err := k.local.take(ctx); err != nil {
 		return err
@@ -30,8 +31,9 @@ func (s *Service) withLocal(ctx context.Context, k *keeper, use func(*snapshot.R
 	return err
 }
 
-// withRemote gives use the bucket's repo, in the epoch of this node's custody, unless that has newer
-// data than the node's disk. use may add one copy or stream, which is then recorded as this disk's.
+// withRemote calls use with the bucket's repo, claimed in this node's epoch. It returns
+// [ErrOlder] instead if the bucket has newer data than the node's disk. use may add one
+// copy or stream, which is then recorded as coming from this disk.
 func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved, use func(*snapshot.Repo) error) error {
 	return s.withClaimed(ctx, k, r, func(repo *snapshot.Repo) error {
 		if err := s.compare(ctx, r, repo); err != nil {
@@ -40,7 +42,8 @@ func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved,
 		if s.ReplicaState(r.ID).Parked {
 			return use(repo)
 		}
-		// This is recorded first, or after a crash the new entry would pass for that of a later disk.
+		// Record the write first. Otherwise, after a crash, the new entry would seem to
+		// come from a later state of the disk.
 		err := s.commit(ctx, r.Instance, func(rec *record) { rec.Writing, rec.StreamingAt = repo.NextSeq(), time.Now().UTC() })
 		if err != nil {
 			return err
@@ -59,8 +62,8 @@ func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved,
 	})
 }
 
-// withClaimed is withRemote for a caller that adds nothing to the data's history. If use
-// runs out of space in a directory, what it had stored there is deleted.
+// withClaimed is withRemote without the comparison, for a caller that adds nothing to the data's history. If
+// the bucket is a directory and use runs out of space, the objects that use stored are deleted.
 func (s *Service) withClaimed(ctx context.Context, k *keeper, r catalog.Resolved, use func(*snapshot.Repo) error) (err error) {
 	if err := k.remote.take(ctx); err != nil {
 		return err
@@ -82,7 +85,8 @@ func (s *Service) withClaimed(ctx context.Context, k *keeper, r catalog.Resolved
 	return use(repo)
 }
 
-// sweep frees the room of what a repo has dropped. No copy depends on its success.
+// sweep deletes the objects that a repo no longer needs. A failure is only
+// logged, since no copy depends on a sweep.
 func (s *Service) sweep(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) {
 	if err := repo.Sweep(ctx); err != nil && ctx.Err() == nil {
 		s.cfg.Log.Warn("old copies were not deleted", "instance", r.Name, "error", err)

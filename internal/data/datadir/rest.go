@@ -15,16 +15,17 @@ import (
 )
 
 const (
-	// maxResting is how many sleepers are copied at once.
+	// maxSleeperTasks is how many sleeping instances are copied at once.
 	maxResting = 8
-	// After a failure the pause doubles from the first of these to the second.
+	// After a failure, the pause before a retry doubles from minRetry to maxRetry.
 	minRetry = time.Second
 	maxRetry = time.Minute
-	// briefCopy bounds a use of the bucket that requests wait for, and could do without.
+	// briefCopy is the timeout for an optional use of the bucket that requests are waiting on.
 	briefCopy = 5 * time.Second
 )
 
-// rest copies an instance that nothing uses, and parks it if that is due.
+// run is the background task of an instance that nothing uses. It copies the
+// directory to the bucket, and parks the instance if that is due.
 func (s *Service) rest(ctx, _ context.Context, k *keeper) {
 	if lock(s.slots).take(ctx) != nil {
 		return
@@ -61,7 +62,8 @@ func (s *Service) bringToRest(ctx context.Context, k *keeper, r catalog.Resolved
 	return nil
 }
 
-// checkLost looks for the copy of a sleeper whose directory is missing or empty, and leaves the restore to its next wake.
+// checkLost checks the bucket's copy of a sleeping instance whose directory is
+// missing or empty. The next wake does the restore.
 func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) error {
 	if !s.ReplicaState(k.id).Dirty {
 		if err := s.check(ctx, k, r); err != nil && !errors.Is(err, ErrOlder) {
@@ -80,7 +82,8 @@ func (s *Service) checkLost(ctx context.Context, k *keeper, r catalog.Resolved) 
 	return nil
 }
 
-// checkAtRest compares a sleeper with the bucket if that is owed, and takes the bucket's data if that is newer.
+// checkAtRest compares a sleeping instance with the bucket, if a comparison is still
+// needed, and restores the bucket's data if that data is newer.
 func (s *Service) checkAtRest(ctx context.Context, k *keeper, r catalog.Resolved) error {
 	replicaState := s.ReplicaState(k.id)
 	moved := replicaState.Bucket != s.Bucket()
@@ -92,14 +95,14 @@ func (s *Service) checkAtRest(ctx context.Context, k *keeper, r catalog.Resolved
 		s.note(r.Instance, func(rec *record) { rec.askedAtRest = true })
 	}
 	switch {
-	case errors.Is(err, ErrOlder) && !s.isInUse(k): // A launch that comes now finds it older, and waits for this chore.
+	case errors.Is(err, ErrOlder) && !s.isInUse(k): // A launch that starts now finds the disk older, and waits for this task.
 		return s.restoreLatest(ctx, k, r, true)
 	case err == nil && s.ReplicaState(k.id).Bucket != s.Bucket():
 		s.note(r.Instance, func(rec *record) { rec.Dirty = true })
 	case err == nil && !s.ReplicaState(k.id).Dirty:
 		s.note(r.Instance, (*record).mend)
 	case err != nil && !moved && !replicaState.Dirty && !errors.Is(err, ErrOlder):
-		return nil // Its copy was seen in this bucket, and its first wake asks again.
+		return nil // The copy has been seen in this bucket before, and the first wake checks again.
 	}
 	return err
 }
@@ -110,7 +113,7 @@ func (s *Service) isEnding() bool {
 	return s.ending
 }
 
-// fail notes what went wrong, and returns how long to wait before trying again.
+// fail records and reports an error, and returns how long to wait before trying again.
 func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
 	s.note(i, func(rec *record) {
 		if rec.failures == 0 {
@@ -125,20 +128,20 @@ func (s *Service) fail(i *catalog.Instance, err error) (pause time.Duration) {
 	return pause
 }
 
-// mend records that nothing is wrong with the copy, so that the next trouble is reported as new.
+// clearError records that the copy is healthy, so that the next error is reported as new.
 func (rec *record) mend() {
 	rec.clearFailures()
 	rec.alarmed = false
 }
 
-// clearFailures forgets what [Service.fail] has noted.
+// clearFailures forgets what [Records.fail] has noted.
 func (rec *record) clearFailures() {
 	rec.trouble = nil
 	rec.failures = 0
 	rec.retryAt = time.Time{}
 }
 
-// copyWhole copies a directory that nothing uses. If something begins to, ctx must end first.
+// copyWhole copies an unused directory to the bucket. ctx must end before anything begins to use the directory.
 func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, verify bool) error {
 	order := snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Asleep, DataVersion: s.cfg.InstanceRollout(r.ID).PendingDataVersion()}
 	order.Afresh = s.ReplicaState(r.ID).Damaged
@@ -169,7 +172,8 @@ func (s *Service) copyWhole(ctx context.Context, k *keeper, r catalog.Resolved, 
 	})
 }
 
-// copyBriefly gives the bucket a directory that has just been replaced, if it can do so soon. The caller has the turn.
+// copyBriefly tries for a short time to copy a directory that has just been
+// replaced. The caller has the directory to itself.
 func (s *Service) copyBriefly(ctx context.Context, k *keeper, r catalog.Resolved) {
 	ctx, cancel := context.WithTimeout(ctx, briefCopy)
 	defer cancel()
@@ -178,7 +182,8 @@ func (s *Service) copyBriefly(ctx context.Context, k *keeper, r catalog.Resolved
 	}
 }
 
-// park drops a directory, once the bucket has been seen to have it and its snapshots.
+// park deletes an instance's directory, after sending the data and its
+// snapshots to the bucket and reading them back.
 func (s *Service) park(ctx context.Context, k *keeper, r catalog.Resolved) error {
 	if err := s.copyWhole(ctx, k, r, true); err != nil {
 		return err
@@ -186,7 +191,7 @@ func (s *Service) park(ctx context.Context, k *keeper, r catalog.Resolved) error
 	if err := s.sendSnapshots(ctx, k, r); err != nil {
 		return err
 	}
-	// A launch that comes now either has ended ctx, or finds it parked and waits for this chore.
+	// A launch that starts now either has cancelled ctx, or finds the instance parked and waits for this task.
 	parked := false
 	err := s.commit(ctx, r.Instance, func(rec *record) { parked = ctx.Err() == nil; rec.Parked = parked })
 	if err != nil || !parked {
@@ -205,7 +210,7 @@ func (s *Service) dropDir(ctx context.Context, r catalog.Resolved) error {
 	return errors.Join(err, s.cfg.Workspace.RemoveSeed(r.Name.App(), seed))
 }
 
-// sendSnapshots moves the node's snapshots of an instance to the bucket.
+// sendSnapshots transfers the node's snapshots of an instance to the bucket, and deletes them from the node.
 func (s *Service) sendSnapshots(ctx context.Context, k *keeper, r catalog.Resolved) error {
 	return s.withLocal(ctx, k, func(local *snapshot.Repo) error {
 		if !local.Exists() {
@@ -229,7 +234,7 @@ func (s *Service) sendSnapshots(ctx context.Context, k *keeper, r catalog.Resolv
 	})
 }
 
-// parkTime returns when a sleeper is to be parked, or zero for never.
+// parkTime returns when a sleeping instance is to be parked, or zero for never.
 func parkTime(c journal.ReplicaState, installed catalog.Resolved) time.Time {
 	if installed.Release == nil || c.Parked || installed.Release.Manifest.Data.ParkAfter == manifest.Never {
 		return time.Time{}

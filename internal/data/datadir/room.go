@@ -15,7 +15,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-// Copies leave a twentieth of a disk free for apps and the journal, but never more than these.
+// Copies leave a twentieth of a disk's bytes and inodes free for apps and the
+// journal, up to maxReserve and maxReserveFiles.
 const (
 	reserveShare    = 20
 	maxReserve      = 1 << 30
@@ -63,7 +64,7 @@ type tentative struct {
 
 	mu    sync.Mutex // guards the rest
 	made  []string
-	ended bool // it remembers no more
+	ended bool // new objects are no longer tracked
 }
 
 // Put implements [bucket.Bucket].
@@ -71,7 +72,7 @@ func (b *tentative) Put(ctx context.Context, key string, content io.ReadSeeker, 
 	b.mu.Lock()
 	ended := b.ended
 	b.mu.Unlock()
-	if ended { // A stream goes on writing through the bucket that began it.
+	if ended { // A stream keeps writing through the bucket with which it began.
 		return b.Bucket.Put(ctx, key, content, size, only)
 	}
 	old, _, absent := b.Get(ctx, key, 0)
@@ -83,7 +84,7 @@ func (b *tentative) Put(ctx context.Context, key string, content io.ReadSeeker, 
 	defer b.mu.Unlock()
 	switch {
 	case b.ended:
-	case isHead(key) && !errors.Is(err, syscall.ENOSPC): // After any other error it may have been written.
+	case isHead(key) && !errors.Is(err, syscall.ENOSPC): // After any other error the head may have been written.
 		b.made = nil
 	case err == nil && errors.Is(absent, bucket.ErrNotFound):
 		b.made = append(b.made, key)
@@ -91,7 +92,7 @@ func (b *tentative) Put(ctx context.Context, key string, content io.ReadSeeker, 
 	return version, err
 }
 
-// end deletes those objects if the work that made them has failed.
+// end stops tracking. If the work failed, end deletes the objects that no head names.
 func (b *tentative) end(ctx context.Context, failed bool) (err error) {
 	b.mu.Lock()
 	made := b.made

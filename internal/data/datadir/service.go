@@ -1,10 +1,23 @@
-// Package datadir looks after instances' data directories: it keeps the bucket's
-// copies current, parks and restores them, and takes snapshots.
+// Package datadir manages instances' data directories. It decides when data is replicated to the bucket,
+// parked, restored or snapshotted, and keeps those jobs out of the way of launches and of each other.
+//
+// Replication, of SQLite databases and plain files alike, takes three packages. This one decides when. Package
+// walstream finds what has changed in a directory while the app runs. Package snapshot stores copies and
+// streams of changes in a bucket, and restores them. One wake and sleep goes like this:
+//
+//   - Before a launch, [Launches.Use] restores the directory if it is parked,
+//     lost or older than the bucket's copy (launches.go, sync.go).
+//   - While the instance runs, the streamer keeps a walstream session going (stream.go).
+//   - After the last launch, the parker takes a whole copy, and later deletes
+//     the directory if the manifest asks for parking (park.go).
+//
+// The scheduler starts and stops those two background tasks (scheduler.go). It keeps a handle for each
+// instance that is in use; any other instance costs at most a record (records.go).
 //
 // Snapshots go to a repo on the node, so that a swap never waits for the bucket.
-// They follow the data to the bucket when that leaves the node.
+// They follow the data to the bucket when the data leaves the node.
 //
-// An instance that is in use has a keeper. Any other costs a record at most.
+// Read [Service] for the list of parts, and then launches.go.
 package datadir
 
 import (
@@ -30,23 +43,24 @@ import (
 // Config holds what a [Service] works with.
 type Config struct {
 	Bucket bucket.Bucket
-	// BucketIsDir says that it is a directory, and BucketOnNode that this is in the state directory.
+	// BucketIsDir says that the bucket is a directory, and BucketOnNode that the
+	// directory is inside the state directory.
 	BucketIsDir, BucketOnNode bool
 	Snapshots                 bucket.Bucket // on the node
 	Catalog                   catalog.Part
 	Journal                   Journal
 	Workspace                 *workspace.Workspace
 	Agents                    *walstream.Agents
-	// InstanceRollout returns what has run on an instance's data.
+	// InstanceRollout returns an instance's rollout state, which says which releases have run on its data.
 	InstanceRollout func(name.ID) rollout.InstanceState
-	// Lock stops an instance, and lets nothing of it start until the lock is released.
+	// Lock stops an instance, and keeps it from starting until it is unlocked.
 	Lock func(context.Context, catalog.Resolved) (Lock, error)
 	// Runner starts the confined processes that check databases.
 	Runner runner.Runner
 	Log    *slog.Logger
 }
 
-// Journal is the part of [journal.Journal] that keeps custodies.
+// Journal is the part of [journal.Journal] that stores replica states and directories' contents.
 type Journal interface {
 	ReplicaStates(context.Context, func(journal.ReplicaState)) error
 	Contents(context.Context) (map[name.ID]journal.Contents, error)
@@ -72,19 +86,19 @@ type Service struct {
 	closed   bool              // no chore begins
 }
 
-// record is a custody, and what is known of it only until the node exits.
+// record is an instance's durable replica state, plus facts that last only until the node exits.
 type record struct {
 	journal.ReplicaState
-	safeAt   time.Time // the bucket has every commit from before then
-	trouble  error     // of the last copy, park or restore
-	alarmed  bool      // an event has told of its present trouble
+	safeAt   time.Time // the bucket has every commit from before this time
+	trouble  error     // from the last copy, park or restore
+	alarmed  bool      // an event has reported the current error
 	failures int       // in a row
 	retryAt  time.Time
-	dueAt    time.Time // of its place in the agenda; zero if it has none
+	dueAt    time.Time // the time of the instance's item on the agenda; zero if it has none
 
-	age         age  // of the node's directory, against the bucket's copy
-	askedAtWake bool // a wake has tried to learn its age
-	askedAtRest bool // so has a chore
+	age         age  // how the node's directory compares with the bucket's copy
+	askedAtWake bool // a wake has tried to learn the age
+	askedAtRest bool // a background task has tried to learn the age
 }
 
 // New returns a service. Call [Service.Load] before anything else.
@@ -110,7 +124,8 @@ func (s *Service) Load(ctx context.Context) (err error) {
 	return s.cfg.Journal.ReplicaStates(ctx, func(c journal.ReplicaState) { s.records[c.ID] = &record{ReplicaState: c} })
 }
 
-// Close returns once the launches that have ended have been copied, or ctx has ended.
+// Close waits until the data of stopped instances has been copied, or ctx ends,
+// and then ends all background tasks.
 func (s *Service) Close(ctx context.Context) {
 	s.mu.Lock()
 	s.ending = true
@@ -125,7 +140,7 @@ func (s *Service) Close(ctx context.Context) {
 	s.Detach()
 }
 
-// Detach ends every stream and copy, and leaves what is unfinished to the next node.
+// Detach ends every stream and copy, and leaves unfinished work to the next node process.
 func (s *Service) Detach() {
 	s.mu.Lock()
 	s.closed = true
@@ -136,7 +151,8 @@ func (s *Service) Detach() {
 	s.chores.Wait()
 }
 
-// ReplicaState returns an instance's, which is zero if the bucket has never been meant to have it.
+// ReplicaState returns an instance's replica state. It is zero if the
+// instance's data has never been meant to go to the bucket.
 func (s *Service) ReplicaState(id name.ID) journal.ReplicaState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -146,7 +162,7 @@ func (s *Service) ReplicaState(id name.ID) journal.ReplicaState {
 	return journal.ReplicaState{}
 }
 
-// note changes a record, which it makes if need be. The journal has it a moment later.
+// note changes an instance's record, creating it if need be. The journal is written a moment later.
 func (s *Service) note(i *catalog.Instance, change func(*record), events ...journal.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

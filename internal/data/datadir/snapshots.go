@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// maxManual is how many snapshots that were asked for an instance may have on the node.
+// maxManual is how many manual snapshots an instance may have on the node.
 const maxManual = 100
 
 // Snapshot copies a group to the node's repos, and returns the instance's own copy. Members
@@ -39,7 +39,8 @@ func (s *Service) Snapshot(ctx context.Context, g Group, kind snapshot.Kind) (sn
 	return c, err
 }
 
-// snapshotAtRest copies an instance that is locked. With orEmpty, one that has never run gets an empty snapshot.
+// snapshotAtRest snapshots a locked instance. An instance that has never run
+// gets an empty snapshot with orEmpty, and otherwise an error.
 func (s *Service) snapshotAtRest(ctx context.Context, r catalog.Resolved, kind snapshot.Kind, moment name.ID, orEmpty bool) (snapshot.Copy, error) {
 	k, leave, err := s.enter(ctx, r)
 	if err != nil {
@@ -72,7 +73,7 @@ func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, k
 	})
 }
 
-// Share gives the bucket each replicated member's part of a snapshot that the node has.
+// Share copies a group's snapshot from the node to the bucket, for each member that replicates.
 func (s *Service) Share(ctx context.Context, g Group, own snapshot.Copy) (err error) {
 	for _, r := range g.Members() {
 		if replicates(r) {
@@ -87,7 +88,7 @@ func (s *Service) share(ctx context.Context, r catalog.Resolved, moment name.ID)
 	defer release()
 	return s.withLocal(ctx, k, func(local *snapshot.Repo) error {
 		c, has := find(local, func(c snapshot.Copy) bool { return c.FirstRunLaunch == moment })
-		if !has { // It has been parked since.
+		if !has { // The instance has been parked since, which sent its snapshots.
 			return nil
 		}
 		s.note(r.Instance, func(*record) {})
@@ -103,7 +104,7 @@ func isCopy(id name.ID) func(snapshot.Copy) bool {
 type History struct {
 	Copies  []Copy // oldest first
 	Streams []snapshot.Stream
-	// Unread is why the bucket's are missing, if they are.
+	// Unread is the error that kept the bucket's copies and streams from being listed, if any.
 	Unread error
 }
 
@@ -113,8 +114,9 @@ type Copy struct {
 	OnNode, InBucket bool
 }
 
-// Before returns the snapshot from when the data last went past a release,
-// which it may have slept through. It is zero if none was taken then.
+// Before returns the snapshot taken when the data was last swapped from the given
+// release, or an earlier one, to a later one. The instance may have slept through the
+// given release. The id is zero if no snapshot was taken then.
 func (h History) Before(past name.Release) (id name.ID) {
 	for _, c := range h.Copies {
 		if c.Kind == snapshot.Swap && c.DataVersion.Newest() <= past && past < c.Next && c.DataVersion.Marker == 0 && !c.Undone {
@@ -124,7 +126,7 @@ func (h History) Before(past name.Release) (id name.ID) {
 	return id
 }
 
-// History reads both repos.
+// History lists an instance's copies and streams, on the node and in the bucket.
 func (s *Service) History(ctx context.Context, r catalog.Resolved) (h History, _ error) {
 	local, err := snapshot.Open(ctx, s.cfg.Snapshots, r.ID)
 	if err != nil {
@@ -166,7 +168,8 @@ func (s *Service) locate(ctx context.Context, r catalog.Resolved, id name.ID) (*
 	return repo, c, err
 }
 
-// search returns the newest copy that matches, from the node if that has one. The repo is nil if there is none.
+// search returns the newest copy that matches, and prefers the node's repo to
+// the bucket's. The repo is nil if no copy matches.
 func (s *Service) search(ctx context.Context, r catalog.Resolved, matches func(snapshot.Copy) bool) (*snapshot.Repo, snapshot.Copy, error) {
 	for n, b := range []bucket.Bucket{s.cfg.Snapshots, s.cfg.Bucket} {
 		if n > 0 && !s.usesBucket(r) {
@@ -183,7 +186,7 @@ func (s *Service) search(ctx context.Context, r catalog.Resolved, matches func(s
 	return nil, snapshot.Copy{}, nil
 }
 
-// Differences returns the paths of the files that two copies do not have alike.
+// Differences returns the paths of the files that differ between two copies.
 func (s *Service) Differences(ctx context.Context, r catalog.Resolved, one, other name.ID) ([]string, error) {
 	from, before, err := s.locate(ctx, r, one)
 	if err != nil {
@@ -196,7 +199,8 @@ func (s *Service) Differences(ctx context.Context, r catalog.Resolved, one, othe
 	return snapshot.Changes(ctx, from, before, to, after)
 }
 
-// Drop deletes a snapshot wherever it is, with those that its dependencies got at the same moment.
+// Drop deletes a snapshot from the node and the bucket, along with the snapshots
+// that the instance's dependencies got at the same moment.
 func (s *Service) Drop(ctx context.Context, r catalog.Resolved, id name.ID) (snapshot.Copy, error) {
 	c, err := s.drop(ctx, r, id)
 	if err != nil {

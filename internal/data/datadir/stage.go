@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// awaitSync gives a stream a moment to reach a time that has just passed.
+// awaitSync waits briefly for an instance's stream to sync up to a time that has just passed.
 func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
 	const patience, poll = 5 * time.Second, 20 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -34,7 +34,8 @@ func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
 	}
 }
 
-// sessionOf returns an instance's stream, or nil. Just after a wake there is none yet, though one is expected.
+// sessionOf returns an instance's streaming session, or nil. Just after a wake
+// a session is expected but does not exist yet.
 func (s *Service) sessionOf(id name.ID) (_ *walstream.Session, expected bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -45,7 +46,7 @@ func (s *Service) sessionOf(id name.ID) (_ *walstream.Session, expected bool) {
 	return k.session, k.session != nil || k.needsStream()
 }
 
-// stage puts a point of a repo together in a new seed.
+// stage restores a point of a repo into a new seed directory.
 func (s *Service) stage(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo, point snapshot.Point) (st Staged, err error) {
 	st = Staged{app: r.Name.App(), DataVersion: point.DataVersion()}
 	if st.seed, st.Dir, err = s.cfg.Workspace.NewSeed(ctx, st.app); err != nil {
@@ -73,7 +74,7 @@ func (s *Service) stageCopy(ctx context.Context, r catalog.Resolved, repo *snaps
 		err = s.cfg.Workspace.ReadyForContainer(r.Instance, st.seed)
 	}
 	restored := make(map[string]bool)
-	var shows time.Time // by the newest stream that has anything
+	var shows time.Time // according to the newest stream that has any data
 	for _, each := range point.Streams {
 		if err == nil && !each.Deltas {
 			var latest time.Time

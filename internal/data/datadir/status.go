@@ -10,18 +10,18 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Status is how the bucket's copy of an instance stands.
+// Status describes the bucket's copy of an instance.
 type Status struct {
-	InBucket  bool // whether the bucket has, or is meant to have, anything of it
+	InBucket  bool // the bucket has, or is meant to have, some of the instance's data
 	Parked    bool
-	Current   bool      // the bucket has all of it
-	CopiedAt  time.Time // when its files were last copied; zero for never
-	SafeAt    time.Time // the bucket has every write from before then; zero if unknown
+	Current   bool      // the bucket has all of the data
+	CopiedAt  time.Time // when the files were last copied; zero for never
+	SafeAt    time.Time // the bucket has every write from before this time; zero if unknown
 	Databases []string
-	Err       error // why it is falling behind
+	Err       error // why the copy is falling behind
 }
 
-// Status does not block.
+// Status returns the state of an instance's copy. It does not block.
 func (s *Service) Status(id name.ID) Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -33,7 +33,7 @@ func (s *Service) Status(id name.ID) Status {
 		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && rec.age != older && (rec.Parked || !rec.CopiedAt.IsZero()),
 		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.trouble,
 	}
-	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // Nothing of it has been seen in this bucket yet.
+	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // None of the data has been seen in this bucket yet.
 		status.Current = false
 		status.CopiedAt = time.Time{}
 		status.SafeAt = time.Time{}
@@ -56,7 +56,7 @@ func (s *Service) Status(id name.ID) Status {
 	return status
 }
 
-// alarm makes an event if an instance's trouble is new.
+// reportError records an event when an instance's copy goes from healthy to failing.
 func (s *Service) alarm(i *catalog.Instance) {
 	err := s.Status(i.ID).Err
 	s.mu.Lock()
@@ -69,10 +69,10 @@ func (s *Service) alarm(i *catalog.Instance) {
 	}
 }
 
-// Tally is how the copies of one app's instances stand.
+// Tally sums up the copies of one app's instances.
 type Tally struct {
 	Parked, Troubled int
-	Lag              time.Duration // the greatest
+	Lag              time.Duration // of the instance that is furthest behind
 }
 
 // Tallies sums up every app that has anything in the bucket.

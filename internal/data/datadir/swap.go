@@ -12,13 +12,14 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Replace puts each part's staged data in place of its instance's, and notes in the part the
-// snapshot of what that replaced. locks has the lock on each part's instance, in the same order.
+// Replace puts each part's staged data in place of its instance's data, and sets the part's Kept to a
+// snapshot of the old data. locks has the lock on each part's instance, in the same order.
 func (s *Service) Replace(ctx context.Context, parts []Part, locks Locks) error {
 	return s.replace(ctx, parts, locks, false)
 }
 
-// replace is Replace. With disposable, the data holds only what a failed release did, and is replaced even if it cannot be kept.
+// replace implements Replace. disposable says that the old data has only a failed
+// release's changes, so it is replaced even if it cannot be snapshotted.
 func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, disposable bool) error {
 	keepers, moment := make([]*keeper, len(parts)), name.NewID()
 	for n := range parts {
@@ -43,13 +44,13 @@ func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, dispos
 		}
 	}
 	if len(parts) > 1 {
-		ctx = context.WithoutCancel(ctx) // A user who gives up must not leave it half done.
+		ctx = context.WithoutCancel(ctx) // A user who gives up must not leave the group half replaced.
 	}
 	if err := s.swapAll(ctx, parts, keepers, locks); err != nil {
 		return err
 	}
 	for n, part := range parts {
-		if !part.Staged.At.IsZero() { // What is pushed is from no time in the data's past.
+		if !part.Staged.At.IsZero() { // Pushed data has no time, and undoes no swap.
 			s.markUndone(ctx, keepers[n], part.Resolved, part.Staged.DataVersion.Newest())
 		}
 		if replicates(part.Resolved) && !disposable {
@@ -59,8 +60,9 @@ func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, dispos
 	return nil
 }
 
-// swapAll swaps the dependencies while the journal has a record for the instance that is safe
-// for both its old and its new data. After a crash in between, no older release starts by itself.
+// swapAll replaces the dependencies' data inside the instance's own [Lock.Replace]. Meanwhile
+// the journal has a data version for the instance that is safe for both its old and its new
+// data, so after a crash in between no older release starts by itself.
 func (s *Service) swapAll(ctx context.Context, parts []Part, keepers []*keeper, locks Locks) error {
 	var done []name.Instance
 	swap := func(n int, first func() error) error {
@@ -105,7 +107,7 @@ func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st St
 		rec.Replaced, rec.age = true, newer
 	})
 	if !wasParked {
-		return nil // The journal goes on trying, and the change has been made.
+		return nil // The data has been replaced, and the journal retries a failed write by itself.
 	}
 	if err != nil {
 		s.note(r.Instance, func(rec *record) { rec.Parked = true })
@@ -113,8 +115,8 @@ func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st St
 	return err
 }
 
-// markUndone keeps rollbacks from the snapshots of the swaps that a restore has gone
-// back over. It comes after the restore, so that one which is cut short can be repeated.
+// markUndone marks the snapshots of the swaps that a restore has undone, so that rollbacks do not use
+// them. It runs after the restore, so that an interrupted restore can be repeated.
 func (s *Service) markUndone(ctx context.Context, k *keeper, r catalog.Resolved, back name.Release) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefCopy)
 	defer cancel()

@@ -12,14 +12,16 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// The snapshots that a group's members get at one moment have one id in [snapshot.Copy.Attempt].
-// For a swap, that is the attempt's. The instance's own snapshot is taken last, so if it exists they all do.
+// The snapshots that a group's members get at one moment share an id, in
+// [snapshot.Copy.FirstRunLaunch]. For a swap, the id is that of the first run's launch.
+// The instance's own snapshot is taken last, so if it exists they all do.
 
-// Needed is the kind of a dependency's snapshot from before a swap of the instance that needs it.
-// It is not [snapshot.Swap], so that neither the dependency's own swaps nor retries crowd it out.
+// Needed is the kind of a dependency's snapshot from before a swap of its dependent. It differs from
+// [snapshot.Swap] so that the dependency's own swaps, and retries, do not push it out of retention.
 const Needed snapshot.Kind = "needed"
 
-// snapshotDependencies copies dependencies that are locked. After an error it has kept none of the copies.
+// snapshotDependencies snapshots a group's dependencies, which must be locked.
+// After an error none of the snapshots is kept.
 func (s *Service) snapshotDependencies(ctx context.Context, g Group, kind snapshot.Kind, moment name.ID) error {
 	for _, r := range g.Dependencies {
 		if _, err := s.snapshotAtRest(ctx, r, kind, moment, true); err != nil {
@@ -61,9 +63,10 @@ func (s *Service) snapshotOf(ctx context.Context, r catalog.Resolved, moment nam
 type Part struct {
 	catalog.Resolved
 	Moment Moment
-	// Staged is set by [Service.StageAll].
+	// Staged is set by [Stager.StageAll].
 	Staged Staged
-	// Kept is set by [Service.Replace] to the snapshot of what was replaced. It is zero if the node had nothing.
+	// Kept is set by [Restorer.Replace] to the snapshot of the replaced data. It is
+	// zero if the node had no data.
 	Kept name.ID
 
 	blank bool // the instance did not exist at that moment
@@ -76,7 +79,7 @@ type Plan struct {
 	Uncovered, Missing []string
 }
 
-// Instances returns those that the plan restores.
+// Instances returns the instances that the plan restores.
 func (p Plan) Instances() (all []catalog.Resolved) {
 	for _, part := range p.Parts {
 		all = append(all, part.Resolved)
@@ -84,7 +87,7 @@ func (p Plan) Instances() (all []catalog.Resolved) {
 	return all
 }
 
-// Gaps names all that the plan would leave as it is. It is empty if there is nothing.
+// Gaps describes everything that the plan would not restore, or returns "".
 func (p Plan) Gaps() string { return strings.Join(slices.Concat(p.Uncovered, p.Missing), "; ") }
 
 // Plan finds the copies that put an instance and its dependencies back to a moment.
@@ -98,7 +101,8 @@ func (s *Service) Plan(ctx context.Context, r catalog.Resolved, m Moment) (Plan,
 	}
 	g := s.GroupOf(r, own.DataVersion.Good.Release, own.Next)
 	p := Plan{Parts: []Part{{Resolved: r, Moment: m}}, Uncovered: g.Uncovered}
-	if own.Kind == snapshot.Replaced { // It takes back one restore or push, and so covers all that this changed.
+	// Such a snapshot reverses one restore or push, and covers everything that the restore or push changed.
+	if own.Kind == snapshot.Replaced {
 		p.Uncovered = nil
 	}
 	byTime := m.Snapshot == 0 || own.Kind == snapshot.Asleep || !own.Kind.IsWhole()
@@ -121,7 +125,7 @@ func (s *Service) Plan(ctx context.Context, r catalog.Resolved, m Moment) (Plan,
 	return p, nil
 }
 
-// StageAll stages every part. Unless it fails, the caller must call [Service.DiscardAll].
+// StageAll stages every part. Unless it fails, the caller must call [Stager.DiscardAll].
 func (s *Service) StageAll(ctx context.Context, parts []Part) (err error) {
 	for n := range parts {
 		part := &parts[n]

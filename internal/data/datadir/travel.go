@@ -13,7 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// SendAhead gives the bucket most of a directory that is in use, so that [Service.Send] is quick.
+// SendAhead copies most of a directory to the bucket while it is still in use,
+// so that [Transfers.Send] is quick.
 func (s *Service) SendAhead(ctx context.Context, r catalog.Resolved) error {
 	k, release := s.hold(r)
 	defer release()
@@ -36,7 +37,7 @@ func (s *Service) isInUse(k *keeper) bool {
 	return k.users > 0
 }
 
-// Send returns once the bucket has been seen to have a directory that nothing uses, and its snapshots.
+// Send copies an unused directory and its snapshots to the bucket, and reads them back.
 func (s *Service) Send(ctx context.Context, r catalog.Resolved) error {
 	k, leave, err := s.enter(ctx, r)
 	if err != nil {
@@ -56,13 +57,14 @@ func (s *Service) Send(ctx context.Context, r catalog.Resolved) error {
 	return s.sendSnapshots(ctx, k, r)
 }
 
-// Bind notes, durably, that an instance which has been sent is to go to a node, and will not run here again.
+// Bind records durably that an instance whose data has been sent is going to
+// another node, and will not run here again.
 func (s *Service) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
 	return s.commit(ctx, i, func(rec *record) { rec.Bound = to })
 }
 
-// Depart ends the custody of an instance that is another node's. It deletes
-// a directory that was sent. Any other may have writes that nobody else has, and is set aside.
+// Depart forgets an instance that another node now owns. A directory that was sent is deleted. Any
+// other directory may have writes that exist nowhere else, and is set aside.
 func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
 	r := catalog.Resolved{Instance: i}
 	k, leave, err := s.enter(ctx, r)
@@ -88,8 +90,8 @@ func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
 	return s.forgetRecord(i.ID, events...)
 }
 
-// Claim fences off the bucket's earlier writers of an instance that is arriving,
-// and returns what has run on the latest copy, if there is one.
+// Claim fences off an arriving instance's earlier writers in the bucket, and
+// returns the data version of the latest copy, if there is a copy.
 func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.DataVersion, found bool, _ error) {
 	repo, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
 	if err == nil {
@@ -104,7 +106,7 @@ func (s *Service) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.Data
 	return rollout.DataVersion{}, false, nil
 }
 
-// Arrive begins, durably, the custody of an instance that has been claimed.
+// Arrive records durably that this node owns the data of an instance that it has claimed.
 func (s *Service) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
 	return s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Epoch = r.Epoch
@@ -114,7 +116,7 @@ func (s *Service) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool)
 	})
 }
 
-// Fetch restores a parked instance's data, with no launch.
+// Fetch restores a parked instance's data without starting a launch.
 func (s *Service) Fetch(ctx context.Context, r catalog.Resolved) error {
 	k, leave, err := s.enter(ctx, r)
 	if err != nil {

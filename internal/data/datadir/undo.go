@@ -12,12 +12,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Undo restores the snapshots from before an attempt, of which nothing may be running. It changes nothing if the
-// attempt may have written to something that they do not cover, or if others may have written to what they do
-// and the manifest has not asked for a restore.
+// Undo restores the snapshots from before a failed first run, whose launches must all have ended. It changes
+// nothing if the first run may have written to something that the snapshots do not cover. It also changes
+// nothing if others may have written to a covered dependency, unless the manifest asks for a restore.
 //
-// Unless it fails, it calls restored, which must note what has now run on the data. No copy is made before that
-// returns, or the copy would be labelled with the release that failed.
+// On success Undo calls restored, which must record the data's new version. No copy is made until
+// restored returns, or the copy would be labelled with the release that failed.
 func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error {
 	id, err := s.snapshotOf(ctx, r, attempt)
 	if id == 0 {
@@ -47,7 +47,7 @@ func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID,
 	return s.replace(ctx, plan.Parts, append(Locks{undoLock(restored)}, locks...), true)
 }
 
-// otherUse says in a phrase how a dependency has work other than that of the instance that needs it, or returns "".
+// otherUse describes, in a phrase, how a dependency gets work from anywhere but its dependent, or returns "".
 func otherUse(dependency catalog.Resolved) string {
 	m := dependency.Release.Manifest
 	for _, port := range m.TCP {
@@ -64,7 +64,8 @@ func otherUse(dependency catalog.Resolved) string {
 	return ""
 }
 
-// undoLock is the [Lock] on an instance whose lifecycle has asked for an undo, and keeps it from running until it is called.
+// undoLock is the [Lock] on the instance that is being undone. Its lifecycle
+// already keeps it from running until the function is called.
 type undoLock func()
 
 func (undoLock) DataVersion() rollout.DataVersion { return rollout.DataVersion{} }

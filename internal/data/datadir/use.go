@@ -22,9 +22,9 @@ import (
 // ErrRestore begins the error for a directory that could not be brought back from the bucket.
 var ErrRestore = errors.New("restore its data")
 
-// Use readies an instance's data for a launch of r, and keeps it on the node until
-// release, which must not be called before the launch is gone. Unless snapshotFor is
-// zero, nothing else may be running, and a snapshot is taken for that attempt first.
+// Use prepares an instance's data for a launch of r, and keeps the data on the node until done is called,
+// which must be after the launch has ended. If snapshotFor is not zero, it names a first run, and Use first
+// takes that run's snapshot; no other launch of the instance may then be running.
 func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error) {
 	if snapshotFor == 0 && (!replicates(r) || s.IsOnNode(r.Instance)) && !s.hasLostFiles(r.Instance) {
 		s.mu.Lock()
@@ -48,7 +48,7 @@ func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.
 			return nil, err
 		}
 	}
-	if replicates(r) { // Its stream begins at once.
+	if replicates(r) { // The stream begins at once, and needs the directory.
 		if err := s.cfg.Workspace.MakeData(ctx, r); err != nil {
 			return nil, err
 		}
@@ -63,7 +63,8 @@ func (s *Service) Adopt(r catalog.Resolved) (release func()) {
 	return s.addUser(r)
 }
 
-// addUser needs s.mu held. It stops any copy that takes the data to be at rest.
+// addUser counts a launch as using the directory, and stops any copy that
+// assumes an unused directory. The caller holds Records.mu.
 func (s *Service) addUser(r catalog.Resolved) (release func()) {
 	k := s.keeperOf(r)
 	if k.users == 0 || r.Release.Number >= k.r.Release.Number {
@@ -87,7 +88,7 @@ func (s *Service) addUser(r catalog.Resolved) (release func()) {
 	})
 }
 
-// soil notes that the directory is about to change.
+// markDirty notes that the directory is about to change.
 func soil(rec *record) {
 	if !rec.Dirty && !rec.CopiedAt.IsZero() {
 		rec.safeAt = time.Now()
@@ -95,13 +96,14 @@ func soil(rec *record) {
 	rec.Dirty = true
 }
 
-// bringHome restores a directory that is parked, has been lost or is older than the bucket's
-// copy. It refuses one that is lost and has no copy. The caller has the turn.
+// ensureLocal restores a directory that is parked, lost or older than the bucket's copy. It fails
+// for a lost directory that has no copy. The caller holds the handle's dirLock.
 func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) error {
 	replicaState, lost := s.ReplicaState(r.ID), s.hasLostFiles(r.Instance)
 	switch present := s.IsOnNode(r.Instance); {
 	case replicaState.Parked:
-	case present && s.isInUse(k) && (!lost || s.cfg.Workspace.IsIntact(r)): // What is there is the running launch's doing.
+	case present && s.isInUse(k) && (!lost || s.cfg.Workspace.IsIntact(r)):
+		// The running launch is responsible for what the directory contains.
 		return nil
 	case !replicates(r) && lost:
 		return fmt.Errorf("%w: %w", ErrRestore, s.errLostFiles(r))
@@ -115,7 +117,7 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 	}
 	expected := replicaState.Parked || lost || !replicaState.CopiedAt.IsZero()
 	if !expected && !s.IsOnNode(r.Instance) && s.cfg.InstanceRollout(r.ID).DataVersion().Newest() == 0 && !s.seemsCopied(ctx, r) {
-		// It has never run. If the bucket has data of it after all, that is the newer.
+		// The instance has never run. If the bucket turns out to have data for it, that data counts as newer.
 		s.note(r.Instance, func(rec *record) {
 			rec.Bucket = s.Bucket()
 			rec.Entry = 0
@@ -135,8 +137,8 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 	return nil
 }
 
-// seemsCopied reports whether the bucket has an instance that the journal has never seen run, as
-// when that is from a backup. A bucket that does not answer must not keep a new instance from starting.
+// seemsCopied reports whether the bucket has data for an instance that the journal has never seen run, as when
+// the journal comes from a backup. An unreachable bucket counts as empty, so that a new instance can start.
 func (s *Service) seemsCopied(ctx context.Context, r catalog.Resolved) bool {
 	ctx, cancel := context.WithTimeout(ctx, briefCopy)
 	defer cancel()
@@ -144,12 +146,14 @@ func (s *Service) seemsCopied(ctx context.Context, r catalog.Resolved) bool {
 	return err == nil && repo.Exists() || errors.Is(err, snapshot.ErrDamaged)
 }
 
-// isAsLeft reports whether a point is where this node has parked an instance, or has been told to find it.
+// isAsLeft reports whether a point is the state in which this node parked an
+// instance, or in which the instance arrived from another node.
 func isAsLeft(c journal.ReplicaState, p snapshot.Point) bool {
 	return c.Parked && (c.CopiedAt.IsZero() || len(p.Streams) == 0 && !p.Copy.At.After(c.CopiedAt))
 }
 
-// restoreLatest puts the bucket's latest point in place of whatever the node has. Nothing may be using that.
+// restoreLatest replaces the node's directory, which nothing may be using, with the
+// bucket's latest point. With expected, an empty bucket is an error.
 func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolved, expected bool) error {
 	var staged Staged
 	var point snapshot.Point
@@ -184,7 +188,8 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 		return err
 	}
 	s.setContents(r.ID, contents)
-	// Were it still parked in the journal, the next node would restore it over what is written now.
+	// This must be durable. If the journal still said parked, the next node process
+	// would restore the copy over new writes.
 	err = s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Parked = false
 		rec.Dirty = len(point.Streams) > 0
@@ -198,13 +203,13 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 	}, event(r.Instance, lifecycle.Unparked, "its data is back from the bucket"))
 	if err != nil {
 		s.note(r.Instance, func(rec *record) { rec.Parked = true })
-	} else if len(point.Streams) > 0 { // Whoever wrote those may still be adding to them.
+	} else if len(point.Streams) > 0 { // The node that wrote those streams may still be adding to them.
 		s.copyBriefly(ctx, k, r)
 	}
 	return err
 }
 
-// setAsideOlder keeps the files that a restore is about to replace, unless parking had copied them.
+// setAsideOlder keeps the files that a restore is about to replace, unless parking has already copied them.
 func (s *Service) setAsideOlder(r catalog.Resolved) error {
 	replicaState := s.ReplicaState(r.ID)
 	if replicaState.Parked || contentsOf(s.dir(r.Instance)) == journal.NoFiles {
@@ -231,8 +236,8 @@ func (s *Service) knownNewest(r catalog.Resolved) name.Release {
 	return max(s.cfg.InstanceRollout(r.ID).DataVersion().Newest(), r.Release.Number)
 }
 
-// snapshotSwap takes the snapshots for an attempt, unless another of its launches has.
-// It stops the instance's dependencies for as long as that takes.
+// snapshotSwap takes the group's snapshots for a first run, unless another launch of that
+// run has taken them. The instance's dependencies are stopped meanwhile.
 func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolved, attempt name.ID) error {
 	if !s.IsOnNode(r.Instance) {
 		return nil
@@ -243,7 +248,7 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 			return nil
 		}
 		g, kind := s.GroupOf(r, dataVersion.Good.Release), Needed
-		if dataVersion.Marker != 0 { // An earlier attempt has failed, and the snapshots from before that must stay.
+		if dataVersion.Marker != 0 { // An earlier first run has failed, and the snapshots from before that run must stay.
 			kind = snapshot.Swap
 		}
 		locks, err := s.Lock(ctx, g.Dependencies)
@@ -266,15 +271,15 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 	case err == nil:
 		return nil
 	case errors.Is(err, os.ErrPermission) && r.Release.Manifest.Deploy.OnFailure != manifest.Restore:
-		// A node that is not root cannot read what a container keeps to itself.
+		// A node that is not root cannot read a container's private files.
 		s.cfg.Log.Warn("a swap goes on without its snapshot", "instance", r.Name, "error", err)
 		return nil
 	}
 	return fmt.Errorf("its data could not be snapshotted first: %w (deploy.snapshot = false does without)", err)
 }
 
-// CopyAhead makes the next snapshot of an instance and its dependencies a quick one. It reports
-// no error, as that snapshot would meet any that matters.
+// CopyAhead copies a running instance and its dependencies, so that their next snapshot has little left to
+// copy. It reports no error, because the snapshot would meet any error that matters.
 func (s *Service) CopyAhead(ctx context.Context, r catalog.Resolved) {
 	for _, member := range s.GroupOf(r).Members() {
 		s.copyAhead(ctx, member)
@@ -287,7 +292,7 @@ func (s *Service) copyAhead(ctx context.Context, r catalog.Resolved) {
 	if s.isInUse(k) && s.IsOnNode(r.Instance) {
 		_ = s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
 			_, err := repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
-			s.sweep(ctx, r, repo) // So that the snapshot need not.
+			s.sweep(ctx, r, repo) // Sweeping now saves the snapshot from doing so while the app is stopped.
 			return err
 		})
 	}

@@ -15,7 +15,7 @@ import (
 
 // Verified describes a copy that has been restored and found sound.
 type Verified struct {
-	At time.Time // what it shows; zero if the instance has never run, and so has no copy
+	At time.Time // the moment that the copy shows; zero if the instance has never run, and so has no copy
 	integrity.Report
 }
 
@@ -55,7 +55,8 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 	return verified, nil
 }
 
-// noteDamage records the outcome of a check. The next stream or copy of a damaged one believes nothing that the bucket has.
+// noteDamage records the outcome of a verification. After damage, the next
+// stream or copy trusts nothing that the bucket has.
 func (s *Service) noteDamage(r catalog.Resolved, damaged bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -43,7 +43,8 @@ type Report struct {
 	Damage string `json:"damage"`
 }
 
-// Check examines dir, which the child may change, as user or for nil as the node's own.
+// Check examines dir in a child process, which may modify dir. The child runs
+// as user, or as the node's user if user is nil.
 func Check(ctx context.Context, processes runner.Runner, i *catalog.Instance, dir string, user *runner.User) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -67,7 +68,8 @@ func Check(ctx context.Context, processes runner.Runner, i *catalog.Instance, di
 	return report, nil
 }
 
-// BecomeChecker returns unless [Check] started this process. A program that uses Check calls it first.
+// BecomeChecker runs the check and exits if [Check] started this process, and
+// otherwise returns. A program that uses Check must call it first in main.
 func BecomeChecker() {
 	if len(os.Args) != 3 || os.Args[1] != argument {
 		return
@@ -100,7 +102,8 @@ func examine(dir string) (Report, error) {
 		case failure != nil && (failure.Code()&0xff == sqlite3.SQLITE_CORRUPT || failure.Code()&0xff == sqlite3.SQLITE_NOTADB):
 			report.Damage = fmt.Sprintf("%.200q: %.200q", path, err)
 			return report, nil
-		case failure != nil && failure.Code()&0xff == sqlite3.SQLITE_ERROR: // It needs a collation, a function or a module of the app's.
+		case failure != nil && failure.Code()&0xff == sqlite3.SQLITE_ERROR:
+			// The database needs a collation, function or module that only the app has.
 			report.Unchecked++
 		default:
 			return report, fmt.Errorf("check %.200q: %w", path, err)
@@ -109,14 +112,15 @@ func examine(dir string) (Report, error) {
 	return report, nil
 }
 
-// survey counts the files and finds the databases. It comes first, since SQLite deletes a log when it closes.
+// survey counts the files and finds the databases. It must run before any
+// check, since SQLite deletes a log when it closes a database.
 func survey(dir string) (report Report, databases []string, _ error) {
 	err := filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
 		if err != nil || e.Type() == fs.ModeSymlink {
 			report.Files++
 			return err
 		}
-		if err := os.Chmod(path, 0o700); err != nil || e.IsDir() { // The app may have kept even its own user out.
+		if err := os.Chmod(path, 0o700); err != nil || e.IsDir() { // The app may have denied even its own user permission.
 			return err
 		}
 		size, isDatabase, err := sniff(path)

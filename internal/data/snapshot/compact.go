@@ -9,15 +9,15 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// fan is how many deltas of one level a delta of the next stands for. With a state each
-// second, the levels are a second, half a minute, a quarter of an hour and 7.5 hours.
+// fan is how many deltas of one level are merged into a delta of the next level. With one state a
+// second, the levels span a second, half a minute, a quarter of an hour and 7.5 hours.
 const fan = 30
 
 // levels gives, for each level, how many states it spans and how many of the newest are kept.
 var levels = []struct{ states, kept int }{{1, 300}, {fan, 120}, {fan * fan, 96}, {fan * fan * fan, 30}}
 
-// Compact merges deltas so that a restore reads few, and deletes those that no kept state needs.
-// It reads only the bucket. After an error the stream is still whole, and it may be called again.
+// Compact merges deltas so that a restore reads few of them, and deletes the deltas that no kept state needs.
+// It reads only the bucket. After an error the stream is still intact, and Compact may be called again.
 func (l *Log) Compact(ctx context.Context) error {
 	for {
 		l.mu.Lock()
@@ -52,7 +52,7 @@ func (l *Log) spans() []span {
 	return slices.Collect(maps.Keys(l.deltas))
 }
 
-// merge writes one delta that does what those between two states do.
+// merge writes a single delta that replaces the chain of deltas between two states.
 func (l *Log) merge(ctx context.Context, from, to int) error {
 	spans, err := chain(l.spans(), from, to)
 	if err != nil || len(spans) == 1 {
@@ -70,7 +70,7 @@ func (l *Log) merge(ctx context.Context, from, to int) error {
 	return draft.commit(ctx, slices.Collect(maps.Values(t.changes)), span{from: from, to: to, at: spans[len(spans)-1].at})
 }
 
-// needless returns the spans that no kept state needs, once all up to merged have been merged.
+// needless returns the spans that no kept state needs, given that compaction has reached the state merged.
 func needless(spans []span, merged int) []span {
 	longest := make(map[int]span)
 	for _, sp := range spans {
@@ -85,7 +85,7 @@ func needless(spans []span, merged int) []span {
 		}
 	}
 	for _, sp := range spans {
-		// A recent delta stays even if a merged one replaces it, as a restore may be reading it.
+		// A recent delta stays even if a merged delta replaces it, because a restore may be reading it.
 		if sp.to > merged-levels[0].kept {
 			keep(sp)
 		}

@@ -25,7 +25,8 @@ const (
 
 // Change is what a delta does to one path.
 type Change struct {
-	// File describes the path afterwards. Its Chunks are left out: they stay as they were, but for Edits.
+	// File describes the path after the change. Its Chunks field is empty: chunks
+	// stay as they were, except for Edits.
 	File
 	Deleted bool         `json:"deleted,omitzero"`
 	Edits   map[int]Edit `json:"edits,omitempty"` // by the chunk's index
@@ -33,11 +34,12 @@ type Change struct {
 
 // Edit is what happens to one chunk of a file.
 type Edit struct {
-	Hash    string  `json:"hash,omitzero"`     // of a chunk that takes its place, unless it is empty
-	Patches []Patch `json:"patches,omitempty"` // written over it, in order of offset
+	Hash    string  `json:"hash,omitzero"`     // if not empty, the chunk that replaces the old one
+	Patches []Patch `json:"patches,omitempty"` // written over the chunk, in order of offset
 }
 
-// Patch is new content for a block of a chunk. Between two whole chunks, all blocks of a file are on one grid.
+// Patch is new content for one block of a chunk. The block size stays the same until
+// the chunk is next replaced whole, so patches never partly overlap.
 type Patch struct {
 	Offset int `json:"o"` // in the chunk
 	Size   int `json:"n"`
@@ -47,7 +49,7 @@ type Patch struct {
 
 func (p Patch) in(pack []byte) []byte { return pack[p.At : p.At+p.Size] }
 
-// Edit adds an edit that comes after those that the change has.
+// Edit applies a later edit on top of the change's existing edit of that chunk.
 func (c *Change) Edit(chunk int, later Edit) {
 	e := c.Edits[chunk]
 	if later.Hash != "" {
@@ -90,7 +92,7 @@ type pack struct {
 	ID   name.ID `json:"id,omitzero"` // zero for the pack that is in the delta's own object
 	Hash string  `json:"hash"`
 
-	// Where it is, once its delta has been read.
+	// These fields locate the pack. They are set when its delta is read.
 	key    string
 	offset int64
 	packed []byte // nil unless it came with the header
@@ -175,7 +177,7 @@ func (r location) readDelta(ctx context.Context, s Stream, sp span) (delta, erro
 	return d, nil
 }
 
-// decodeDelta relies on the checksum that compression adds.
+// decodeDelta parses and validates a delta's header. The compression's checksum detects corruption.
 func decodeDelta(header []byte) (d delta, _ error) {
 	text, err := decoder().DecodeAll(header, nil)
 	if err != nil {

@@ -13,23 +13,23 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// maxHeld is how much a draft keeps in memory while it must not wait for the bucket.
+// maxDeferred is how many bytes a suspended draft keeps in memory.
 const maxHeld = 64 << 20
 
-// Draft is a delta that is being put together. It sends chunks and full packs ahead, a few at a time.
+// Draft is a delta under construction. It uploads chunks and full packs in the background, a few at a time.
 type Draft struct {
 	log     *Log
 	retry   func(error) bool
-	ctx     context.Context // of the uploads; it ends when one has failed for good
+	ctx     context.Context // for the uploads; it ends when an upload has failed for good
 	cancel  context.CancelFunc
 	uploads *errgroup.Group
 
-	packs []pack // the full ones
-	tail  []byte // the pack after those
+	packs []pack // the full packs
+	tail  []byte // the pack that is being filled
 
 	held     []func() error // uploads that have not begun
 	heldSize int
-	onFull   func() // nil unless uploads are held back
+	onFull   func() // nil unless the draft is suspended
 }
 
 // NewDraft begins a delta. When a write fails, retry says whether to try it again, and may wait first.
@@ -45,7 +45,7 @@ func (l *Log) NewDraft(ctx context.Context, retry func(error) bool) *Draft {
 // Err returns why the draft cannot be committed, if that is known already.
 func (d *Draft) Err() error { return context.Cause(d.ctx) }
 
-// AddChunk sees that the bucket gets a chunk, and returns its hash. The caller may reuse content.
+// AddChunk uploads a chunk unless the bucket has it, and returns its hash. The caller may reuse content.
 func (d *Draft) AddChunk(content []byte) string {
 	hash := HashOf(content)
 	if !d.log.known[hash] {
@@ -77,20 +77,20 @@ func (d *Draft) AddPatch(offset int, content []byte) Patch {
 	return p
 }
 
-// copyPatches stores the patches of a tree anew, and has its changes name those.
+// copyPatches copies a tree's patches into this draft's packs, and points the tree's changes at the copies.
 func (d *Draft) copyPatches(ctx context.Context, t *tree) error {
 	var adding sync.Mutex // guards the draft and the changes
 	return d.log.eachPatch(ctx, t, func(c *Change, patches []placedPatch, pack []byte) error {
 		adding.Lock()
 		defer adding.Unlock()
-		for _, p := range patches { // Each takes the place of the one that it is a copy of.
+		for _, p := range patches { // Each copy replaces its original.
 			c.Edit(p.chunk, Edit{Patches: []Patch{d.AddPatch(p.Offset, p.in(pack))}})
 		}
 		return d.Err()
 	})
 }
 
-// Carry returns the changes with which a stream's first delta keeps some paths as the stream before had them.
+// Carry returns changes for a stream's first delta that keep the given paths as the previous stream had them.
 func (d *Draft) Carry(ctx context.Context, start Start, paths []string) ([]*Change, error) {
 	if start.before == nil {
 		return nil, nil
@@ -126,11 +126,11 @@ func (d *Draft) put(key string, packed []byte) error {
 	}
 }
 
-// Suspend keeps the draft from waiting for the bucket, until [Draft.Resume].
-// If it can hold no more in memory, it calls onFull and resumes by itself.
+// Suspend defers uploads until [Draft.Resume], so that the caller never waits for the bucket. If the
+// deferred content outgrows its memory limit, the draft calls onFull and resumes by itself.
 func (d *Draft) Suspend(onFull func()) { d.onFull = onFull }
 
-// Resume sends what has been held back.
+// Resume starts the deferred uploads.
 func (d *Draft) Resume() {
 	for _, upload := range d.held {
 		d.uploads.Go(upload)
@@ -140,8 +140,8 @@ func (d *Draft) Resume() {
 	d.onFull = nil
 }
 
-// Commit makes the changes the stream's next state, which has no write after the given time.
-// After an error the log is of no more use.
+// Commit writes the changes as the stream's next state, which contains no write
+// later than at. After an error the log is unusable.
 func (d *Draft) Commit(ctx context.Context, changes []*Change, at time.Time) error {
 	l := d.log
 	l.mu.Lock()
@@ -164,7 +164,7 @@ func (d *Draft) commit(ctx context.Context, changes []*Change, sp span) error {
 	if err != nil {
 		return err
 	}
-	d.ctx = ctx // The uploads' own has ended with them.
+	d.ctx = ctx // The uploads' context ended with Wait.
 	if err := d.put(sp.key(d.log.stream), object); err != nil {
 		return err
 	}
@@ -184,7 +184,7 @@ func (d *Draft) Discard() error {
 	return d.uploads.Wait()
 }
 
-// Close returns once the draft has no upload under way.
+// Close cancels the draft's uploads and waits for them.
 func (d *Draft) Close() {
 	d.cancel()
 	_ = d.uploads.Wait() // Commit reports the error, if anyone needs it.

@@ -26,7 +26,7 @@ type Log struct {
 	location
 	stream Stream
 	known  map[string]bool // chunks that are in the bucket, or on their way
-	merged int             // the last state that Compact has dealt with
+	merged int             // the last state that Compact has processed
 
 	mu      sync.Mutex         // guards the rest
 	last    int                // the newest state
@@ -34,19 +34,22 @@ type Log struct {
 	garbage bool               // a delta that named chunks has been deleted since the last sweep
 }
 
-// Start is what the bucket has of a directory as a stream begins.
+// Start describes what the bucket has of a directory when a stream begins.
 type Start struct {
-	// Files is the latest state. A chunk that has been patched has an empty hash, and its file no stamp.
+	// Files is the latest state. A patched chunk has an empty hash, and its file has no stamp.
 	Files []File
-	// Changes lead from the stream's base to Files, but for the patched chunks. The first delta must have them.
+	// Changes lead from the stream's base to Files, except for the patched chunks.
+	// The first delta must include them.
 	Changes []*Change
-	// AfterDamage says that the stream before cannot be restored, and AfterFormat1 that it has databases which Files lacks.
+	// AfterDamage says that the previous stream cannot be restored. AfterFormat1 says
+	// that the previous stream has databases which Files lacks.
 	AfterDamage, AfterFormat1 bool
 
-	before *tree // what the stream before had, with its patches; nil if there is none
+	before *tree // the previous stream's last state, with its patches; nil if there is none
 }
 
-// BeginStream adds a stream to the head. With afresh it believes nothing that the bucket has, and so mends it.
+// BeginStream adds a stream to the head, and returns its log. With afresh the stream
+// trusts nothing that the bucket has, which repairs a damaged copy.
 func (r *Repo) BeginStream(ctx context.Context, dataVersion rollout.DataVersion, afresh bool) (_ *Log, start Start, err error) {
 	t := new(tree)
 	start.AfterDamage = afresh
@@ -79,13 +82,14 @@ func (r *Repo) latestTree(ctx context.Context, start *Start) (*tree, error) {
 	start.AfterFormat1 = err == nil && slices.ContainsFunc(point.Streams, func(s Stream) bool { return !s.Deltas })
 	t = &tree{baseID: r.head.lastAsleep()}
 	t.base, err = r.baseFiles(ctx, t.baseID)
-	if errors.Is(err, ErrDamaged) { // The stream then stands alone.
+	if errors.Is(err, ErrDamaged) { // The stream then has no base.
 		return new(tree), nil
 	}
 	return t, err
 }
 
-// withoutPatches returns a tree as [Start] describes it. Patches belong to their stream, and a new one cannot name them.
+// withoutPatches returns a tree in the form of [Start]. Patches belong to their
+// stream, so a new stream cannot refer to them.
 func (t *tree) withoutPatches() (files []File, changes []*Change) {
 	files = t.files()
 	stripped := make(map[string]*Change)
@@ -117,7 +121,7 @@ func (l *Log) HasGarbage() bool {
 	return l.garbage
 }
 
-// Swept tells the log that the bucket may have lost every chunk but those of the latest state.
+// Swept tells the log that a sweep may have deleted every chunk except those in kept.
 func (l *Log) Swept(kept map[string]bool) {
 	l.known = kept
 	l.mu.Lock()

@@ -30,7 +30,8 @@ func (r *Repo) Lists(id name.ID) bool {
 		slices.ContainsFunc(r.Streams(), func(s Stream) bool { return s.ID == id })
 }
 
-// LastWrite returns the time of a stream's last state, by the clock of the node that wrote it. It is zero if it has no delta.
+// LastWrite returns the time of a stream's last state, by the clock of the node
+// that wrote it. The time is zero if the stream has no delta.
 func (r *Repo) LastWrite(ctx context.Context, s Stream) (last time.Time, _ error) {
 	spans, err := r.spansOf(ctx, s)
 	for _, sp := range spans {

@@ -22,7 +22,7 @@ const (
 	// MaxFiles is how many files and directories an instance may have.
 	MaxFiles = 1_000_000
 	maxList  = 1 << 30
-	// transfers is how many objects are on their way at once.
+	// transfers is how many objects are uploaded or downloaded at once.
 	transfers = 8
 )
 
@@ -40,13 +40,14 @@ type File struct {
 	Stamp Stamp `json:"stamp,omitzero"`
 }
 
-// Stamp is a file's inode and the time of its last change, which no program can set.
+// Stamp is a file's inode and ctime. Unlike the modification time, no program can set the ctime.
 type Stamp struct {
 	Inode   uint64 `json:"inode"`
 	Changed int64  `json:"changed"`
 }
 
-// Neither fails but for a bad option, and both are made only on a node that copies.
+// The constructors fail only for a bad option. They run lazily, so that a node
+// that copies nothing does not pay for them.
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(ChunkSize), zstd.WithLowerEncoderMem(true))
@@ -67,7 +68,7 @@ func HashOf(content []byte) string {
 // compress returns content as it is stored.
 func compress(content []byte) []byte { return encoder().EncodeAll(content, nil) }
 
-// Unpack returns a stored object's content, if that has the hash.
+// Unpack decompresses a stored object, and checks its content against hash.
 func Unpack(packed []byte, hash string) ([]byte, error) {
 	content, err := decoder().DecodeAll(packed, nil)
 	if err != nil || HashOf(content) != hash {
@@ -104,7 +105,8 @@ func (r location) get(ctx context.Context, key, hash string) ([]byte, error) {
 	return content, nil
 }
 
-// unread explains why an object that should be there was not read.
+// readError describes a failure to read an object that should exist. A missing
+// object means that the copy is damaged.
 func (r location) unread(key string, err error) error {
 	if errors.Is(err, bucket.ErrNotFound) {
 		return r.damaged(key, errors.New("it is missing"))
@@ -112,7 +114,7 @@ func (r location) unread(key string, err error) error {
 	return fmt.Errorf("read from %s: %w", r.bucket, err)
 }
 
-// filesOf returns a copy's files, each directory before what it holds.
+// filesOf returns a copy's files, each directory before its contents.
 func (r *Repo) filesOf(ctx context.Context, c Copy) (files []File, _ error) {
 	text, err := r.get(ctx, listKey(c), c.Digest)
 	if err != nil {
@@ -124,7 +126,7 @@ func (r *Repo) filesOf(ctx context.Context, c Copy) (files []File, _ error) {
 	return files, nil
 }
 
-// add stores a list of files whose chunks are in the bucket, and makes it count.
+// add stores a copy's list of files, whose chunks must be in the bucket, and then adds the copy to the head.
 func (r *Repo) add(ctx context.Context, c Copy, files []File) (Copy, error) {
 	text, err := json.Marshal(files)
 	if err != nil {

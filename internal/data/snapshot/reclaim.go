@@ -6,8 +6,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// Reclaim frees all the room that nothing restorable needs: that of a copy made
-// ahead, and the pieces of any that a crash cut short. It is as exclusive as [Repo.Sweep].
+// Reclaim frees all space that nothing restorable needs: an [Ahead] copy, and the pieces of any copy that
+// a crash cut short. As with [Repo.Sweep], nothing else may be writing to the repo.
 func (r *Repo) Reclaim(ctx context.Context) error {
 	var ahead name.ID
 	for _, c := range r.head.Copies {
@@ -15,7 +15,7 @@ func (r *Repo) Reclaim(ctx context.Context) error {
 			ahead = c.ID
 		}
 	}
-	if err := r.Drop(ctx, ahead); err != nil { // Even if that drops nothing, it makes a sweep due.
+	if err := r.Drop(ctx, ahead); err != nil { // Drop makes a sweep due even if there is no such copy.
 		return err
 	}
 	return r.Sweep(ctx)

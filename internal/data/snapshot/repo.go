@@ -1,12 +1,21 @@
-// Package snapshot keeps copies of one instance's data directory in a bucket:
+// Package snapshot is the storage format for an instance's data. It writes copies of a data
+// directory, and streams of changes to it, to a bucket, and restores them. Replication uses a
+// [Repo] in the node's bucket, and snapshots use a Repo in a directory on the node.
 //
-//	head                     lists the copies and the streams; written only on condition
-//	chunks/HASH              a piece of a file, compressed; shared by all copies
-//	eEPOCH/copies/ID         which files a copy has, and their chunks
-//	eEPOCH/streams/ID/...    what changed while it was awake; see [Log]
+// Package datadir decides when to copy and restore. Package walstream finds the changes that a
+// running app makes, such as SQLite's commits, and writes them to a [Log].
 //
-// Nothing counts until the head names it. Each writer has an epoch, and one whose
-// epoch is no longer the head's can change nothing.
+// A repo has these objects:
+//
+//	head                   lists the copies and the streams; written only on condition
+//	chunks/HASH            a piece of a file, compressed; shared by all copies
+//	eEPOCH/copies/ID       which files a copy has, and their chunks
+//	eEPOCH/streams/ID/...  what changed while the instance was awake; see [Log]
+//
+// A copy or stream exists only once the head lists it, so an interrupted write does no harm. Each writer
+// has an epoch, and a writer whose epoch is older than the head's cannot change the head.
+//
+// Read repo.go first, then take.go for copies, log.go for streams, and restore.go.
 package snapshot
 
 import (
@@ -24,8 +33,8 @@ import (
 )
 
 const (
-	// A head has the first format until it lists a stream of deltas. A torpor that
-	// would overlook such a stream, and restore old data, then refuses the head.
+	// A head stays in firstFormat until it lists a stream of deltas. An older torpor, which
+	// would overlook such a stream and restore old data, then refuses the head.
 	firstFormat = 1
 	deltaFormat = 2
 	maxHead     = 4 << 20
@@ -43,30 +52,32 @@ type Kind string
 // The kinds.
 const (
 	Asleep   Kind = "sleep"    // after the instance's last launch had gone
-	Interval Kind = "interval" // beside a stream of format 1, whose databases it lacks; none is taken now
+	Interval Kind = "interval" // taken beside a stream of format 1, without the databases; no longer made
 	Swap     Kind = "swap"     // before a hold swap's first launch
 	Manual   Kind = "manual"
 	Replaced Kind = "replaced" // before a restore or a push
 	Export   Kind = "export"   // for a pull, or for a preview's data
-	// Ahead is a copy of data that is in use. It only makes the next one quick, and cannot be restored.
+	// Ahead is a copy of data that is in use. It only makes the next copy quick, and cannot be restored.
 	Ahead Kind = "ahead"
 )
 
-// IsWhole reports whether a copy of this kind shows one moment.
+// IsWhole reports whether a copy of this kind shows the whole directory at a single moment.
 func (k Kind) IsWhole() bool { return k != Interval && k != Ahead }
 
-// Copy describes a copy.
+// Copy is the head's description of one copy of the directory.
 type Copy struct {
 	Entry
 	Kind  Kind  `json:"kind"`
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
-	// FirstRunLaunch is the server of the first run that a [Swap] copy came before, and Next is its release.
+	// FirstRunLaunch is the server launch of the first run that a [Swap] copy
+	// preceded, and Next is that run's release.
 	FirstRunLaunch name.ID      `json:"attempt,omitzero"`
 	Next           name.Release `json:"next,omitzero"`
-	// Undone says that the data has been put back to before that run, and has gone another way.
+	// Undone says that the data has since been restored to before that run, so the
+	// run is no longer part of its history.
 	Undone bool   `json:"undone,omitzero"`
-	Digest string `json:"digest"` // of its list of files
+	Digest string `json:"digest"` // the hash of the list of files
 }
 
 // Entry is what copies and streams have in common.
@@ -74,7 +85,7 @@ type Entry struct {
 	ID          name.ID             `json:"id"`
 	At          time.Time           `json:"at"`
 	Epoch       uint64              `json:"epoch"`
-	Seq         uint64              `json:"seq"` // its place in the data's history; zero for a copy from another repo
+	Seq         uint64              `json:"seq"` // the position in the data's history; zero for a copy imported from another repo
 	DataVersion rollout.DataVersion `json:"imprint"`
 }
 
@@ -94,7 +105,8 @@ type location struct {
 	prefix string
 }
 
-// Repo is one instance's part of a bucket, as it was when opened. It is for one caller at a time.
+// Repo is one instance's part of a bucket, with the head as it was when opened.
+// It is not safe for concurrent use.
 type Repo struct {
 	location
 	head    head
@@ -145,8 +157,8 @@ func (r location) damaged(key string, why error) error {
 // Exists reports whether the bucket has anything of the instance.
 func (r *Repo) Exists() bool { return r.version != "" }
 
-// Claim makes sure of the right to write in an epoch. A later one than the
-// head's fences off whoever wrote before, and an earlier one gets [ErrFenced].
+// Claim establishes the right to write in an epoch. An epoch later than the head's fences
+// off earlier writers. An epoch earlier than the head's gets [ErrFenced].
 func (r *Repo) Claim(ctx context.Context, epoch uint64) error {
 	switch {
 	case epoch < r.head.Epoch:
@@ -157,14 +169,15 @@ func (r *Repo) Claim(ctx context.Context, epoch uint64) error {
 	return nil
 }
 
-// Copies returns those that can be restored, oldest first.
+// Copies returns the copies that can be restored, oldest first.
 func (r *Repo) Copies() []Copy {
 	all := slices.DeleteFunc(slices.Clone(r.head.Copies), func(c Copy) bool { return c.Kind == Ahead })
 	slices.SortStableFunc(all, func(a, b Copy) int { return a.At.Compare(b.At) })
 	return all
 }
 
-// MarkUndone notes that the data is back at a release, and so before every swap to a later one.
+// MarkUndone records that the data has been restored to the release back, which
+// undoes every swap to a later release.
 func (r *Repo) MarkUndone(ctx context.Context, back name.Release) error {
 	later := func(c Copy) bool { return c.Next > back && !c.Undone }
 	if !slices.ContainsFunc(r.head.Copies, later) {
@@ -183,7 +196,7 @@ func (r *Repo) newEntry(dataVersion rollout.DataVersion) Entry {
 	return Entry{ID: name.NewID(), At: time.Now().UTC(), Epoch: r.head.Epoch, Seq: r.head.Seq + 1, DataVersion: dataVersion}
 }
 
-// update changes the head, unless another writer has since it was read.
+// update changes the head. It returns [ErrFenced] if another writer has changed the head since it was read.
 func (r *Repo) update(ctx context.Context, change func(*head)) error {
 	next := r.head
 	next.Copies, next.Streams = slices.Clone(next.Copies), slices.Clone(next.Streams)
@@ -207,10 +220,10 @@ func (r *Repo) update(ctx context.Context, change func(*head)) error {
 type Point struct {
 	Copy    *Copy     // nil if there was none yet
 	Streams []Stream  // newest first
-	At      time.Time // how far the streams are followed; zero for to their end
+	At      time.Time // how far to replay the streams; zero means to their end
 }
 
-// PointAt returns what is known of the data at a time, or for zero the latest.
+// PointAt returns the copy and streams that make up the data at a time. A zero time means the latest data.
 func (r *Repo) PointAt(at time.Time) Point {
 	p, whole := Point{At: at}, uint64(0)
 	counts := func(e Entry) bool { return e.Seq != 0 && (at.IsZero() || !e.At.After(at)) }
@@ -233,7 +246,7 @@ func (r *Repo) PointAt(at time.Time) Point {
 // IsEmpty reports whether nothing is known of that time.
 func (p Point) IsEmpty() bool { return p.Copy == nil && len(p.Streams) == 0 }
 
-// DataVersion returns what had run on the data.
+// DataVersion returns which releases had run on the data at the point, which must not be empty.
 func (p Point) DataVersion() rollout.DataVersion {
 	if len(p.Streams) > 0 && (p.Copy == nil || p.Streams[0].Seq > p.Copy.Seq) {
 		return p.Streams[0].imprintAt(p.At)

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Restore writes a copy's files into an empty directory, and checks every chunk.
-// With owners they get the numeric owners that they had, which takes root.
+// Restore writes a copy's files into an empty directory, and checks every chunk. With
+// owners, the files get their original numeric owners, which requires root.
 func (r *Repo) Restore(ctx context.Context, c Copy, dir string, owners bool) error {
 	files, err := r.filesOf(ctx, c)
 	if err != nil {
@@ -23,8 +23,8 @@ func (r *Repo) Restore(ctx context.Context, c Copy, dir string, owners bool) err
 	return r.restore(ctx, &tree{base: files}, dir, owners)
 }
 
-// RestoreStreamed is [Repo.Restore] for the last state that a point's streams of deltas have.
-// It returns the time of that state. If they have none it returns zero, and writes nothing.
+// RestoreStreamed is [Repo.Restore] for the last state in a point's streams of deltas, and returns the
+// time of that state. If the streams have no state, it writes nothing and returns zero.
 func (r *Repo) RestoreStreamed(ctx context.Context, p Point, dir string, owners bool) (time.Time, error) {
 	t, err := r.streamedTree(ctx, p)
 	if t == nil {
@@ -96,11 +96,11 @@ func create(root *os.Root, f File) error {
 }
 
 func (r *Repo) fill(ctx context.Context, root *os.Root, f File, offset int64, hash string) error {
-	if hash == "" { // Patches make all of it.
+	if hash == "" { // Patches supply the whole chunk.
 		return nil
 	}
 	chunk, err := r.get(ctx, chunkKey(hash), hash)
-	if err != nil || len(bytes.TrimLeft(chunk, "\x00")) == 0 { // A hole stays one.
+	if err != nil || len(bytes.TrimLeft(chunk, "\x00")) == 0 { // Skipping zeros keeps the file sparse.
 		return err
 	}
 	to, err := root.OpenFile(string(f.Path), os.O_WRONLY, 0)
@@ -147,7 +147,7 @@ func finish(root *os.Root, f File, owners bool) error {
 	return errors.Join(root.Chmod(at, mode), root.Chtimes(at, modified, modified))
 }
 
-// Verify reads all of a copy back. It returns [ErrDamaged] unless that could be restored.
+// Verify reads a whole copy back. It returns [ErrDamaged] if the copy could not be restored.
 func (r *Repo) Verify(ctx context.Context, c Copy) error {
 	_, err := r.eachChunk(ctx, c, func(context.Context, string, []byte) error { return nil })
 	return err
@@ -172,7 +172,8 @@ func (r *Repo) eachChunk(ctx context.Context, c Copy, use func(context.Context, 
 	return files, downloads.Wait()
 }
 
-// Import brings a copy over from another repo, and reads it back. It takes no place in the data's history.
+// Import brings a copy over from another repo, and reads it back. The copy gets no
+// position in the data's history, so [Repo.PointAt] ignores it.
 func (r *Repo) Import(ctx context.Context, from *Repo, c Copy) error {
 	if slices.ContainsFunc(r.head.Copies, func(own Copy) bool { return own.ID == c.ID }) {
 		if err := r.Drop(ctx, c.ID); err != nil { // An earlier import was cut short.

@@ -11,18 +11,19 @@ import (
 const (
 	// keptOfEach is how many of the newest copies of each kind are kept, other than manual ones.
 	keptOfEach = 3
-	// Of the copies that replication makes, so many are kept, and the first of each hour, and then of each day.
+	// Of the copies that replication makes, the newest keptRecent are kept. So is the first of
+	// each hour for keptHourly, and the first of each day for keptDaily.
 	keptRecent = 12
 	keptHourly = 24 * time.Hour
 	keptDaily  = 7 * 24 * time.Hour
-	// A stream is kept for so long after its end, if it is among so many.
+	// A stream is kept for keptStreams after it ends, if it is among the newest maxStreams.
 	keptStreams = 72 * time.Hour
 	maxStreams  = 200
-	// maxLitter is how much must have been dropped for a sweep to be worth its reads, at the least.
+	// minGarbage is how many entries must have been dropped, at the least, for a sweep to be worth its reads.
 	maxLitter = 8
 )
 
-// admit adds a copy, and drops what that makes needless.
+// admit adds a copy to the head, and drops the copies and streams that retention no longer keeps.
 func (h *head) admit(c Copy) {
 	before := len(h.Copies) + 1
 	h.Seq, h.Copies = max(h.Seq, c.Seq), append(h.Copies, c)
@@ -42,7 +43,8 @@ func (h *head) endStreams(seq uint64, now time.Time) {
 		}
 	}
 	for len(h.Streams) > 0 && !h.Streams[0].Until.IsZero() && (len(h.Streams) > maxStreams || now.Sub(h.Streams[0].Until) > keptStreams) {
-		// A copy from that time would pass its predecessor's databases off as its own.
+		// Without this stream, an Interval copy from its time would be restored with an
+		// earlier stream's databases.
 		until := h.Streams[0].Until
 		if len(h.Copies) > 0 {
 			last := h.Copies[len(h.Copies)-1].ID
@@ -53,7 +55,7 @@ func (h *head) endStreams(seq uint64, now time.Time) {
 	h.Garbage += before - len(h.Copies) - len(h.Streams)
 }
 
-// Supersede notes that a stream has all of the data, so that earlier ones may go in their turn.
+// Supersede records that a stream has all of the data, so that earlier streams can expire.
 func (r *Repo) Supersede(ctx context.Context, by Stream) error {
 	if !slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return s.Seq < by.Seq && s.Until.IsZero() }) {
 		return nil
@@ -73,7 +75,7 @@ func (h *head) thinCopies(now time.Time) {
 			keep = true
 		case Ahead:
 			keep = n == len(h.Copies)-1
-		case Swap: // However often a failed release is retried, the data from before it stays.
+		case Swap: // However often a failed release is retried, the snapshot from before its first try stays.
 			keep, hasUnmarked = keep || !hasUnmarked && c.DataVersion.Marker == 0, hasUnmarked || c.DataVersion.Marker == 0
 		case Asleep, Interval:
 			keep = newer[c.Kind] < keptRecent || firsts[c.ID] || h.isBase(c)
@@ -90,7 +92,7 @@ func (h *head) thinCopies(now time.Time) {
 	h.Copies = kept
 }
 
-// firstOfEachPeriod returns the copies that leave no time in a period without one from before it.
+// firstOfEachPeriod returns the first replication copy of each hour or day that retention covers.
 func (h *head) firstOfEachPeriod(now time.Time) map[name.ID]bool {
 	firsts, last := make(map[name.ID]bool), time.Time{}
 	for _, c := range h.Copies {
@@ -105,7 +107,7 @@ func (h *head) firstOfEachPeriod(now time.Time) map[name.ID]bool {
 	return firsts
 }
 
-// Drop forgets a copy. [Repo.Sweep] then frees its room.
+// Drop removes a copy from the head. [Repo.Sweep] then frees its space.
 func (r *Repo) Drop(ctx context.Context, id name.ID) error {
 	return r.update(ctx, func(h *head) {
 		h.Copies, h.Garbage = slices.DeleteFunc(h.Copies, func(c Copy) bool { return c.ID == id }), h.Garbage+h.sweepsAt()

@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-// span says which states of a stream a delta goes between. State zero is the stream's base.
-// A span is all in the delta's key, so a listing serves as the stream's index.
+// span says which two states of a stream a delta goes between. State zero is the stream's base. The
+// whole span is encoded in the delta's key, so a listing serves as the stream's index.
 type span struct {
 	from, to    int
 	at          int64 // in Unix nanoseconds; the state has no later write
@@ -67,10 +67,10 @@ func chain(spans []span, from, to int) ([]span, error) {
 	return found, nil
 }
 
-// chainAt returns the spans that make the last state of a stream which is not after a time,
-// or for zero its last. It returns none if the stream has no state that early.
+// chainAt returns the spans that lead to a stream's last state at or before a time. A zero time means
+// the last state of all. It returns no spans if the stream has no state that early.
 func (r location) chainAt(ctx context.Context, s Stream, at time.Time) ([]span, error) {
-	// A listing that meets a write can have a delta and lack the one before it.
+	// A listing that races with a write can include a delta and miss the delta before it.
 	const tries = 2
 	for range tries {
 		spans, err := r.spansOf(ctx, s)

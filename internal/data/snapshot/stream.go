@@ -10,26 +10,27 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
 
-// maxMarks bounds the changes of imprint that a stream remembers.
+// maxMarks bounds how many changes of data version a stream remembers.
 const maxMarks = 16
 
-// Stream describes the changes to the data during one spell awake.
+// Stream describes the changes to the data during one period awake.
 type Stream struct {
 	Entry
-	// Deltas says that a [Log] wrote it. Otherwise it is for package streamv1.
+	// Deltas says that a [Log] wrote the stream. Otherwise the stream has format 1,
+	// which package walstreamv1 reads.
 	Deltas bool      `json:"deltas,omitzero"`
-	Base   name.ID   `json:"base,omitzero"`   // the copy that it starts from, which is kept as long as it is
-	Until  time.Time `json:"until,omitzero"`  // when a whole copy or stream followed it
+	Base   name.ID   `json:"base,omitzero"`   // the copy that the stream starts from, which is kept as long as the stream
+	Until  time.Time `json:"until,omitzero"`  // when a whole copy or stream superseded this stream
 	Marks  []mark    `json:"marks,omitempty"` // oldest first
 }
 
-// mark says what has run on a stream's data from some time on.
+// mark gives the version of a stream's data from some time on.
 type mark struct {
 	At          time.Time           `json:"at"`
 	DataVersion rollout.DataVersion `json:"imprint"`
 }
 
-// imprintAt returns what had run on the data by a time, or for zero by the stream's end.
+// dataVersionAt returns the data version at a time. A zero time means the stream's end.
 func (s Stream) imprintAt(at time.Time) rollout.DataVersion {
 	for _, m := range slices.Backward(s.Marks) {
 		if at.IsZero() || !m.At.After(at) {
@@ -50,7 +51,7 @@ func (r *Repo) StreamPrefix(s Stream) string { return r.prefix + s.prefix() }
 // ChunkPrefix returns what comes before a chunk's hash in its key.
 func (r *Repo) ChunkPrefix() string { return r.prefix + chunkKey("") }
 
-// Mark notes what has run on a stream's data from now on.
+// Mark records the version of a stream's data from now on.
 func (r *Repo) Mark(ctx context.Context, id name.ID, dataVersion rollout.DataVersion) error {
 	at := slices.IndexFunc(r.head.Streams, func(s Stream) bool { return s.ID == id })
 	if at < 0 {
@@ -59,7 +60,7 @@ func (r *Repo) Mark(ctx context.Context, id name.ID, dataVersion rollout.DataVer
 	return r.update(ctx, func(h *head) {
 		s := &h.Streams[at]
 		s.Marks = append(slices.Clip(s.Marks), mark{At: time.Now().UTC(), DataVersion: dataVersion})
-		if len(s.Marks) > maxMarks { // The time before the oldest mark then gets an imprint that is safe for all of it.
+		if len(s.Marks) > maxMarks { // Fold the oldest mark into the stream's initial version, which must then be safe for both.
 			s.DataVersion, s.Marks = s.DataVersion.Either(s.Marks[0].DataVersion), s.Marks[1:]
 		}
 	})
@@ -79,7 +80,7 @@ func (h *head) isBase(c Copy) bool {
 	return slices.ContainsFunc(h.Streams, func(s Stream) bool { return s.Base == c.ID })
 }
 
-// baseFiles returns the files of a stream's base, which for zero are none.
+// baseFiles returns the files of a stream's base copy. A zero base has no files.
 func (r *Repo) baseFiles(ctx context.Context, base name.ID) ([]File, error) {
 	if base == 0 {
 		return nil, nil

@@ -9,14 +9,15 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-// sweepsAt grows with the streams, since a sweep reads the deltas of each.
+// sweepsAt returns how much garbage makes a sweep due. It grows with the number
+// of streams, since a sweep reads the deltas of each.
 func (h *head) sweepsAt() int { return max(maxLitter, len(h.Streams)/4) }
 
 // NeedsSweep reports whether enough has been dropped for a sweep to be worth its reads.
 func (r *Repo) NeedsSweep() bool { return r.head.Garbage >= r.head.sweepsAt() }
 
-// Sweep is [Repo.SweepNow] if the repo needs it, unless a stream may be running. That could
-// have sent chunks which no delta names yet, and they would be taken for garbage.
+// Sweep calls [Repo.SweepNow] if a sweep is due, unless a stream may be running. A running stream
+// may have sent chunks that no delta names yet, and a sweep would delete them.
 func (r *Repo) Sweep(ctx context.Context) error {
 	if !r.NeedsSweep() || slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return s.Deltas && s.Until.IsZero() }) {
 		return nil
@@ -26,7 +27,8 @@ func (r *Repo) Sweep(ctx context.Context) error {
 
 // SweepNow deletes the objects that nothing in the head needs. Nothing else may be sending chunks of the instance.
 func (r *Repo) SweepNow(ctx context.Context) error {
-	// Listed first, and the head then proved current, so that nothing of a later epoch's can be among them.
+	// List first, and then prove by a conditional write that the head is current.
+	// No listed key can then belong to a later epoch.
 	var keys []string
 	if err := r.bucket.List(ctx, r.prefix, func(o bucket.Object) error { keys = append(keys, o.Key); return nil }); err != nil {
 		return fmt.Errorf("list %s: %w", r.bucket, err)

@@ -20,15 +20,16 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-// How old a file's last change must be for a later one to be sure to get another
-// time. A write through a mapping gets none until its page has been written back.
+// Settled is how old a file's last change must be before another write is sure to change its ctime. A write
+// through a mapping may not change the ctime until the page has been written back, which WrittenBack allows
+// for.
 const (
 	Settled     = 50 * time.Millisecond
 	WrittenBack = 2 * time.Minute
 )
 
-// A copy lists the bucket's chunks once it has found so many that the last copy lacks, and one
-// more for each chunksPerPage that it has. A stream or a failed copy may have sent the rest.
+// A stream or a failed copy may already have sent chunks that the last copy lacks. So Take lists the bucket's
+// chunks once it has found listAfter new chunks, plus one for every chunksPerPage chunks in the last copy.
 const (
 	listAfter     = 2
 	chunksPerPage = 1000
@@ -41,7 +42,7 @@ type CopyRequest struct {
 	DataVersion    rollout.DataVersion
 	FirstRunLaunch name.ID
 	Next           name.Release
-	// Afresh believes nothing that the bucket has, and so mends it.
+	// Afresh makes the copy trust nothing that the bucket has, which repairs damage.
 	Afresh bool
 }
 
@@ -74,12 +75,12 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 	return r.add(ctx, c, t.files)
 }
 
-// taking is a copy under way.
+// copier is the state of one call of Take.
 type taking struct {
 	*Repo
 	root    *os.Root
 	kind    Kind
-	before  map[string]File // the last copy's, by path
+	before  map[string]File // the last copy's files, by path
 	stored  map[string]bool // chunks that are in the bucket, or on their way
 	uploads *errgroup.Group
 	files   []File
@@ -93,7 +94,7 @@ func (t *taking) recall(ctx context.Context) error {
 			continue
 		}
 		files, err := t.filesOf(ctx, last)
-		if errors.Is(err, ErrDamaged) { // This one then stands alone.
+		if errors.Is(err, ErrDamaged) { // The new copy then reuses nothing.
 			return nil
 		}
 		for _, f := range files {
@@ -138,7 +139,7 @@ func Describe(at string, info fs.FileInfo) File {
 	return File{Path: []byte(at), Mode: info.Mode(), UID: int(stat.Uid), GID: int(stat.Gid), Modified: info.ModTime().UnixNano()}
 }
 
-// open does not wait for a pipe that the app has put in a file's place.
+// open opens a file without blocking, in case the app has replaced the file with a named pipe.
 func (t *taking) open(f File) (*os.File, error) {
 	return t.root.OpenFile(string(f.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
@@ -186,7 +187,7 @@ func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error 
 		if n > 0 {
 			f.Size, f.Chunks = f.Size+int64(n), append(f.Chunks, t.send(ctx, chunk[:n]))
 		}
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // It has shrunk.
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // The file has shrunk.
 			break
 		}
 		if err = errors.Join(err, context.Cause(ctx)); err != nil {
@@ -212,7 +213,8 @@ func (t *taking) send(ctx context.Context, chunk []byte) (hash string) {
 	return hash
 }
 
-// listChunks reports no error: a chunk that it misses is sent again.
+// listChunks notes which chunks the bucket has. It ignores errors, because a
+// chunk that it misses is just sent again.
 func (t *taking) listChunks(ctx context.Context) {
 	_ = t.bucket.List(ctx, t.ChunkPrefix(), func(o bucket.Object) error {
 		t.stored[path.Base(o.Key)] = true

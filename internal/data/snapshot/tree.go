@@ -16,20 +16,20 @@ import (
 // tree is a state of a directory: a copy's files, and what some deltas have done to them.
 type tree struct {
 	base    []File
-	baseID  name.ID            // the copy that those are of
+	baseID  name.ID            // the copy that base comes from
 	changes map[string]*Change // by path; each sums up all the deltas
 	packs   []pack             // of all the deltas; the patches in changes index this
 	at      time.Time          // of the last delta
 }
 
-// streamedTree returns the last state that a point's streams of deltas have, or nil if they have none.
+// streamedTree returns the last state in a point's streams of deltas, or nil if they have no state.
 func (r *Repo) streamedTree(ctx context.Context, p Point) (*tree, error) {
 	for _, s := range p.Streams {
 		spans, err := r.chainAt(ctx, s, p.At)
 		if err != nil {
 			return nil, err
 		}
-		if len(spans) == 0 { // The data was still as the stream before had left it.
+		if len(spans) == 0 { // This stream had changed nothing yet, so the previous stream has the state.
 			continue
 		}
 		t, err := r.sumUp(ctx, s, spans)
@@ -45,7 +45,7 @@ func (r *Repo) streamedTree(ctx context.Context, p Point) (*tree, error) {
 	return nil, nil
 }
 
-// sumUp returns what a chain of deltas does, with no base.
+// sumUp returns the combined effect of a chain of deltas, as a tree with no base.
 func (r location) sumUp(ctx context.Context, s Stream, spans []span) (*tree, error) {
 	t := &tree{changes: make(map[string]*Change), at: time.Unix(0, spans[len(spans)-1].at).UTC()}
 	for some := range slices.Chunk(spans, transfers) {
@@ -80,8 +80,8 @@ func (t *tree) apply(d delta) {
 	t.packs = append(t.packs, d.Packs...)
 }
 
-// files returns the state's files, each directory before what it holds.
-// Their chunks are those that patches go over, and the hash is empty where there is none.
+// files returns the state's files, each directory before its contents. Their chunks are the ones to
+// which patches apply. A chunk that consists only of patches has an empty hash.
 func (t *tree) files() []File {
 	if len(t.changes) == 0 {
 		return t.base
@@ -127,7 +127,8 @@ type placedPatch struct {
 	chunk int
 }
 
-// eachPatch reads the packs that a tree needs, and calls use for each file's patches in each. Calls may overlap.
+// eachPatch reads the packs that a tree needs, and calls use with each file's
+// patches in each pack. Calls may be concurrent.
 func (r location) eachPatch(ctx context.Context, t *tree, use func(c *Change, patches []placedPatch, pack []byte) error) error {
 	byPack := make(map[int]map[*Change][]placedPatch)
 	for _, c := range t.changes {

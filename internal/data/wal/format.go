@@ -14,7 +14,8 @@ const (
 	maxPageSize = 65536
 )
 
-// header begins a log. SQLite writes another, with new salts, whenever it starts the log again from its first frame.
+// header begins a log. SQLite writes a new header, with new salts, whenever it restarts the
+// log from its first frame. The frames under one header are a generation.
 type header [headerSize]byte
 
 func (h *header) word(at int) uint32 { return binary.BigEndian.Uint32(h[at:]) }
@@ -33,7 +34,8 @@ func (h *header) isValid() bool {
 		checksum{}.over(h[:24], h.isBigEndian()) == h.sum()
 }
 
-// follows reports whether no other generation of the log came between the two. Each adds one to the first salt.
+// follows reports whether h is the generation directly after before. Each
+// generation adds one to the first salt.
 func (h *header) follows(before *header) bool {
 	return h.word(16) == before.word(16)+1 && h.pageSize() == before.pageSize()
 }
@@ -58,7 +60,7 @@ func (f frame) isValid(h *header, before checksum) bool {
 		before.over(f[:8], h.isBigEndian()).over(f.content(), h.isBigEndian()) == f.sum()
 }
 
-// checksum runs through the whole log, so a frame's covers every frame before it.
+// checksum is cumulative: a frame's checksum covers the header and every earlier frame.
 type checksum struct{ s0, s1 uint32 }
 
 func (c checksum) over(content []byte, bigEndian bool) checksum {

@@ -1,8 +1,8 @@
-// Package wal reads the transactions that are committed to a SQLite write-ahead log,
-// with no connection and no lock, so that the log's writers cannot tell.
+// Package wal reads the transactions that are committed to a SQLite write-ahead log. It opens no connection and
+// takes no lock, so the log's writers cannot tell. Package walstream's agent uses it for replication.
 //
-// Nothing then keeps SQLite from overwriting frames that have not been read. A [Reader]
-// either proves that it has missed none, or returns [ErrLost].
+// Without a lock, nothing keeps SQLite from overwriting frames that have not been read. A
+// [Reader] either proves that it has missed no frame, or returns [ErrLost].
 package wal
 
 import (
@@ -20,36 +20,37 @@ const BufferSize = 512 << 10
 // ErrLost means that the database may have changed in a way that the reader has not seen.
 var ErrLost = errors.New("the write-ahead log has been replaced, cut or overwritten")
 
-// Sink is given pages in the order of their transactions, and only those that were committed.
+// Sink receives committed pages, in the order of their transactions.
 type Sink interface {
-	// Page may keep no reference to content. Pages are numbered from one.
+	// Page receives one page, and must not retain content. Pages are numbered from one.
 	Page(number uint32, content []byte) error
-	// Commit says that the pages so far make a state of the database, which has that many pages.
+	// Commit says that the pages so far form a committed state, in which the
+	// database has the given number of pages.
 	Commit(pages uint32)
 }
 
 // Reader follows the log at one path.
 type Reader struct {
 	path      string
-	file      *os.File // It stays open, so no later file can have its inode.
+	file      *os.File // kept open, so that no later file can reuse the inode
 	info      fs.FileInfo
 	header    header
 	at        position // after the last commit that has been read
 	delivered int64
-	// isCut says that the last frames to be read ran into a part of one at the
-	// end of the file. PRAGMA journal_size_limit leaves an old generation so.
+	// isCut says that the last read ran into a partial frame at the end of the file.
+	// PRAGMA journal_size_limit truncates an old generation in that way.
 	isCut bool
 }
 
 // position is a place between two frames.
 type position struct {
 	offset int64
-	sum    checksum // of all before it
+	sum    checksum // covers everything before offset
 }
 
 // Open returns a reader at the start of a log. It returns [ErrLost] if there is no log, or nothing in it.
 func Open(path string) (*Reader, error) {
-	// It must not wait for a pipe that the app has put in the log's place.
+	// O_NONBLOCK is in case the app has replaced the log with a named pipe.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrLost
@@ -77,7 +78,8 @@ func (r *Reader) PageSize() int { return r.header.pageSize() }
 // Delivered returns the size of all the frames that have been read so far, in bytes.
 func (r *Reader) Delivered() int64 { return r.delivered }
 
-// readHeader tries again if it finds an invalid header, as it may have met the write of a new one.
+// readHeader reads the log's header. It retries an invalid header, because the
+// read may have raced with the write of a new header.
 func (r *Reader) readHeader() (h header, _ error) {
 	for range 3 {
 		if _, err := r.file.ReadAt(h[:], 0); err != nil && !errors.Is(err, io.EOF) {
@@ -89,11 +91,11 @@ func (r *Reader) readHeader() (h header, _ error) {
 	return h, ErrLost
 }
 
-// Read gives the sink all that has been committed since the last call.
-// After an error the sink may have part of a transaction, and the reader is of no more use.
+// Read gives the sink everything that has been committed since the last call. After an error
+// the sink may have part of a transaction, and the reader is unusable.
 func (r *Reader) Read(buffer []byte, to Sink) error {
 	for {
-		// The header comes first: if it is new, no frame is added to the old generation any more.
+		// Read the header first. If it is new, the old generation can gain no more frames.
 		now, err := r.readHeader()
 		if err != nil {
 			return err
@@ -107,7 +109,7 @@ func (r *Reader) Read(buffer []byte, to Sink) error {
 			}
 			continue
 		}
-		// If the header is still the same, nothing was overwritten before it had been read.
+		// If the header is still the same, no frame was overwritten before it was read.
 		if now, err = r.readHeader(); err != nil {
 			return err
 		}
@@ -117,10 +119,10 @@ func (r *Reader) Read(buffer []byte, to Sink) error {
 	}
 }
 
-// enter goes on to the log's next generation, once the last has been read to its end.
+// enter advances to the log's next generation, once the previous generation has been read to its end.
 //
-// A generation is written from the start of the file. So while the last commit
-// that was read is intact, so was the place after it, where no more were found.
+// A generation is written from the start of the file. So if the last commit that was read is still intact,
+// the place after it had not been overwritten either, and no commit was missed there.
 func (r *Reader) enter(next header) error {
 	if !next.follows(&r.header) || r.at.offset == headerSize || r.isCut || !r.lastCommitIsIntact() {
 		return ErrLost
@@ -135,8 +137,8 @@ func (r *Reader) lastCommitIsIntact() bool {
 	return err == nil && last.salts() == r.header.salts() && last.sum() == r.at.sum
 }
 
-// checkCurrent makes sure that the file is still the database's log, and that the last
-// commit stands. If a writer dies just as it commits, the next may write over that frame.
+// checkCurrent checks that the file is still the database's log, and that the last commit is intact.
+// If a writer dies just as it commits, the next writer may overwrite that frame.
 func (r *Reader) checkCurrent() error {
 	info, err := os.Lstat(r.path)
 	if err != nil || !os.SameFile(info, r.info) || r.at.offset > headerSize && !r.lastCommitIsIntact() {
@@ -204,7 +206,7 @@ func (r *Reader) readLargeCommit(buffer []byte, to Sink) (found bool, _ error) {
 // readFrames returns the valid frames from a position on, and whether they fill the buffer.
 func (r *Reader) readFrames(buffer []byte, from position) (frames []frame, full bool, _ error) {
 	r.isCut = false
-	// Most looks find nothing new, and the next frame's salts are enough to tell.
+	// Most reads find nothing new, and the next frame's salts are enough to tell.
 	if n, _ := r.file.ReadAt(buffer[:frameHeaderSize], from.offset); n == frameHeaderSize && frame(buffer).salts() != r.header.salts() {
 		return nil, false, nil
 	}
@@ -229,7 +231,7 @@ func (p position) after(frames []frame) position {
 	return position{offset: p.offset + int64(len(frames)*len(frames[0])), sum: frames[len(frames)-1].sum()}
 }
 
-// deliver gives the sink committed frames, but for those whose page comes again among them.
+// deliver gives the sink committed frames, and skips a frame if a later frame in the batch has the same page.
 func (r *Reader) deliver(frames []frame, to Sink) error {
 	if len(frames) == 0 {
 		return nil

@@ -21,7 +21,8 @@ import (
 
 const agentArgument = "stream-agent"
 
-// BecomeAgent returns unless this process was started as an agent. A program that uses [Agents] calls it first.
+// BecomeAgent runs the agent and exits if this process was started as an agent, and
+// otherwise returns. A program that uses [Agents] must call it first in main.
 func BecomeAgent() {
 	if len(os.Args) != 3 || os.Args[1] != agentArgument {
 		return
@@ -52,7 +53,7 @@ type agent struct {
 
 type followedLog struct {
 	reader *wal.Reader
-	dir    *os.File // the log's directory, kept open for its signals; if it is nil, the log is polled
+	dir    *os.File // the log's directory, kept open to get change signals; if nil, the log is polled
 	spool  *spool
 	isLost bool
 }
@@ -62,12 +63,13 @@ func openLog(path string) (*followedLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, _ := os.OpenFile(filepath.Dir(path), os.O_RDONLY|syscall.O_DIRECTORY, 0) // Without it the log is polled.
+	// If the directory cannot be opened, the log is polled.
+	dir, _ := os.OpenFile(filepath.Dir(path), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	return &followedLog{reader: reader, dir: dir, spool: &spool{pageSize: reader.PageSize()}}, nil
 }
 
-// readAhead reads the logs between the node's requests, for as long as the process lasts.
-// It must come by once while SQLite fills a log, which as a rule is 4 MB, or else frames are lost.
+// readAhead reads the logs between the node's requests, for the life of the process. It must read each log
+// at least once before SQLite fills and restarts it, usually at 4 MB, or frames are lost.
 func (a *agent) readAhead() {
 	written := make(chan os.Signal, 1)
 	signal.Notify(written, syscall.SIGIO)
@@ -83,7 +85,7 @@ func (a *agent) readAhead() {
 	}
 }
 
-// look is the outcome of one reading of every log.
+// scan is the outcome of reading every log once.
 type look struct {
 	gained   bool // some log had new commits
 	took     time.Duration
@@ -91,16 +93,16 @@ type look struct {
 }
 
 const (
-	// lookPause is well under the 20 ms in which a busy app can fill a log.
+	// scanPause is well under the 20 ms in which a busy app can fill a log.
 	lookPause = 8 * time.Millisecond
-	// pollPause takes its place while logs that must be polled are quiet.
+	// pollPause replaces scanPause while logs that must be polled are quiet.
 	pollPause = 250 * time.Millisecond
-	// restPerLook bounds the share of time that goes to looks which find nothing. They can be
-	// slow: each checks all of a transaction that is still open, however large.
+	// restPerScan bounds the share of time spent on scans that find nothing. Such a scan
+	// can be slow, because it checks the whole of any open transaction.
 	restPerLook = 50
 )
 
-// rest returns the least time until the next look.
+// rest returns the least time until the next scan.
 func (l look) rest() time.Duration {
 	switch {
 	case l.gained:
@@ -116,7 +118,7 @@ func (a *agent) readAll() (result look) {
 	defer a.mu.Unlock()
 	began := time.Now()
 	for _, l := range a.logs {
-		// The request comes before the reading, so that no write falls between the two.
+		// Ask for the signal before reading, so that no write falls between the two.
 		if !l.isLost && fswatch.SignalNextChange(l.dir) != nil {
 			result.mustPoll = true
 		}
@@ -128,7 +130,7 @@ func (a *agent) readAll() (result look) {
 	return result
 }
 
-// read reports whether a log had new commits. The caller holds a.mu.
+// read spools a log's new commits, and reports whether there were any. The caller holds a.mu.
 func (a *agent) read(l *followedLog) (gained bool) {
 	if l.isLost {
 		return false
@@ -142,7 +144,7 @@ func (a *agent) read(l *followedLog) (gained bool) {
 }
 
 func (l *followedLog) close() {
-	_, _ = l.reader.Close(), l.dir.Close() // They were only read, and may have been closed before.
+	_, _ = l.reader.Close(), l.dir.Close() // Both files were only read, and may be closed already.
 	l.spool.close()
 }
 

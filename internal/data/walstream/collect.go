@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	// sampleSize is how many files a round checks for changes that came with no notice.
+	// sampleSize is how many files a round checks for changes that the kernel did not report.
 	sampleSize = 256
-	// lookCost is what a look at a path counts as, in bytes compared.
+	// lookCost is the cost of examining one path, expressed in bytes compared.
 	lookCost = 32 << 10
 )
 
-// poll adds the kernel's latest notices to the tracker's.
+// poll adds the kernel's latest change notices to t.notices.
 func (t *tracker) poll() {
 	if t.watch == nil {
 		return
@@ -36,8 +36,8 @@ func (t *tracker) poll() {
 	}
 }
 
-// sample looks for files that have changed with no notice, as those written through a memory
-// mapping do. Not even their times can be relied on, so they are then read in every collect.
+// sample looks for files that have changed with no notice, as happens with writes through a memory mapping.
+// Even the timestamps of such files are unreliable, so every later collect reads them.
 func (t *tracker) sample() {
 	if !t.complete {
 		return
@@ -68,24 +68,26 @@ func (t *tracker) sample() {
 	maps.DeleteFunc(t.mapped, func(_ string, last time.Time) bool { return time.Since(last) > snapshot.WrittenBack })
 }
 
-// collection is one look at all that may have changed.
+// collection is the state of one call of collect.
 type collection struct {
 	*tracker
 	ctx          context.Context
 	notices      map[string]fswatch.Op
-	lacksNotices bool // they may not have every change
-	walks        bool // it looks at every path where it is now
+	lacksNotices bool // notices may be missing some changes
+	walks        bool // every path in the current directory is visited, with a notice or not
 	visited      map[string]bool
 
 	moving string // a path that has changed other than by an addition
 	grown  string // a file that has only grown
 }
 
-// collect reads the files that have changed, and notes which databases may have. It returns "" if the
-// tracker then has one moment of the files, and otherwise a path that keeps it from that.
+// collect reads the plain files that have changed, and notes which databases may have
+// changed. It returns "" if the tracker then has the files as they were at a single
+// moment. Otherwise it returns a path whose change prevents that.
 //
-// Two kinds of change do no harm. New files are extras that nothing older can name. And one file may have
-// grown, if no other changed while the collect ran: the moment is then that at which its size was taken.
+// Two kinds of change are harmless. A new file is, because nothing older can refer to it. And one file may
+// grow, if no other file changed while collect ran: the moment is then the time at which that file's size was
+// read.
 func (t *tracker) collect(ctx context.Context) (moving string) {
 	t.poll()
 	c := &collection{tracker: t, ctx: ctx, notices: t.notices, lacksNotices: !t.complete, walks: !t.complete, visited: make(map[string]bool)}
@@ -99,7 +101,7 @@ func (t *tracker) collect(ctx context.Context) (moving string) {
 	if c.walks {
 		c.visit(".")
 	}
-	for _, at := range slices.Sorted(maps.Keys(c.notices)) { // A directory comes before what it holds.
+	for _, at := range slices.Sorted(maps.Keys(c.notices)) { // A directory sorts before its contents.
 		if parent := t.entries[path.Dir(at)]; at == "." || parent != nil && parent.Mode.IsDir() {
 			c.visit(at)
 		} else {
@@ -114,7 +116,8 @@ func (t *tracker) collect(ctx context.Context) (moving string) {
 	return c.moving
 }
 
-// mayHaveChangedBeside reports whether a collect may have missed a change to any file but one, other than a database in use.
+// mayHaveChangedBeside reports whether collect may have missed a change to
+// anything but the given file and the databases in use.
 func (t *tracker) mayHaveChangedBeside(file string) bool {
 	for at := range t.notices {
 		main, isSidecar := cutSidecar(at)
@@ -134,7 +137,7 @@ func (c *collection) visit(at string) {
 		c.compared += lookCost
 	}
 	if main, isSidecar := cutSidecar(at); isSidecar && c.isSidecar(at, main) {
-		delete(c.leftOut, at) // It now shares its database's lot.
+		delete(c.leftOut, at) // A sidecar is left out only when its database is.
 		if c.notices[at] != 0 || c.walks && c.hasChanged(at) {
 			db := c.database(main)
 			db.inUse, c.unread[main] = db.inUse || c.notices[at] != 0, true
@@ -142,7 +145,7 @@ func (c *collection) visit(at string) {
 		return
 	}
 	err := c.look(at)
-	// A name on the way to it may be a file's or a link's by now. There is a notice of that.
+	// ENOTDIR means that a parent directory has become a file or a link. A separate notice reports that change.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		err = c.vanish(at)
 	}
@@ -157,8 +160,8 @@ func (c *collection) vanish(at string) error {
 	if at == "." {
 		return errors.New("the data directory is gone")
 	}
-	// A file that came and went may have been there when the databases were read. One that
-	// was only renamed is not lost: this collect or the next finds it by its new name.
+	// A file that was created and deleted may have existed when the databases were read. A file that was
+	// only renamed is not lost: this collect or the next finds it by its new name.
 	c.poll()
 	if c.remove(at) || (c.notices[at]|c.tracker.notices[at])&fswatch.Deleted != 0 {
 		c.moving = at
@@ -192,8 +195,9 @@ func (c *collection) look(at string) error {
 	return nil // A socket or a pipe has no content.
 }
 
-// describe returns a path's entry, which it makes if need be, with the mode, owner and time that it has now.
-// A new time alone is worth a delta only if timed: SQLite changes those of databases and their directories as it reads.
+// describe returns a path's entry, creating it if need be, and updates its mode, owner and
+// modification time. A new time alone is staged only if timed is set, because SQLite changes
+// the times of databases and their directories even when it reads.
 func (t *tracker) describe(at string, info fs.FileInfo, timed bool) *entry {
 	now, e := snapshot.Describe(at, info), t.entries[at]
 	if e == nil {
@@ -211,7 +215,7 @@ func (t *tracker) describe(at string, info fs.FileInfo, timed bool) *entry {
 	return e
 }
 
-// open does not wait for a pipe that the app has put in a file's place.
+// open opens a file without blocking, in case the app has replaced the file with a named pipe.
 func (t *tracker) open(at string) (*os.File, error) {
 	return t.root.OpenFile(at, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
@@ -233,7 +237,7 @@ func (c *collection) lookAtDir(at string, info fs.FileInfo) error {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	if c.watch != nil { // Before the listing, so that nothing falls between the two.
+	if c.watch != nil { // Watch before listing, so that no change falls between the two.
 		c.watch.Add(at, dir)
 	}
 	names, err := dir.Readdirnames(-1)
@@ -246,7 +250,7 @@ func (c *collection) lookAtDir(at string, info fs.FileInfo) error {
 	}
 	slices.Sort(children)
 	defer func(was bool) { c.walks = was }(c.walks)
-	c.walks = true // Nothing below it has been watched.
+	c.walks = true // Nothing below this directory has been watched.
 	for _, child := range children {
 		c.visit(child)
 	}
@@ -287,7 +291,7 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	mustRead := written || c.leftOut[at] != nil || closed && known != nil && known.mayBeMapped
 	if known.isCurrent(info) && !mustRead {
 		c.describe(at, info, false)
-		if !c.started && info.Size()%512 == 0 && c.isDatabase(at) { // For the status.
+		if !c.started && info.Size()%512 == 0 && c.isDatabase(at) { // This only lets the status list the database.
 			c.database(at).isWhole = true
 		}
 		return nil
@@ -301,7 +305,7 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	if info, err = f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return cmp.Or(err, fs.ErrNotExist)
 	}
-	if isDatabase || c.databases[at] != nil && isYoung(info) { // A copy over a database begins by emptying it.
+	if isDatabase || c.databases[at] != nil && isYoung(info) { // Copying a file over a database begins by emptying the database.
 		if written && known != nil {
 			known.Stamp = snapshot.Stamp{}
 		}
@@ -311,7 +315,7 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	c.dropDatabase(at)
 	e := c.describe(at, info, true)
 	seen := e.seen
-	// Hashes of blocks are kept only for a file that is seen to change, as most never do.
+	// Block hashes are kept only for a file that has been seen to change, since most files never do.
 	changed, err := c.compare(c.ctx, e, f, info, plainBlockSize, known != nil && c.started)
 	wasRecheck := e.mayBeMapped && !closed && snapshot.StampOf(info) == seen
 	e.mayBeMapped = !closed && age(e.seen) < snapshot.WrittenBack
@@ -329,8 +333,9 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	return err
 }
 
-// noteDatabase has a database read in its turn. One that the app does not use, such as an upload, is a file like
-// any other: the rows of another may name it, so its change calls for another reading of the databases.
+// noteDatabase queues a database for readDatabases. A database that the app has not
+// opened, such as an upload, counts as a plain file too: another database's rows may
+// refer to it, so its change requires the databases to be read again.
 func (c *collection) noteDatabase(at string) {
 	if !c.database(at).inUse && !c.unread[at] {
 		c.moving = at

@@ -13,7 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 )
 
-// whyNoCommit returns why the next delta would take the bucket's copy back in time, or nil.
+// whyNoCommit returns an error if writing the next delta would lose data that the bucket has.
 func (t *tracker) whyNoCommit() error {
 	if t.isEmptied() {
 		return errEmptied
@@ -21,8 +21,9 @@ func (t *tracker) whyNoCommit() error {
 	if t.start == nil || !t.start.AfterFormat1 && !t.start.AfterDamage {
 		return nil
 	}
-	// This stream cannot carry over what the bucket had of a path, so its first delta would lose that. It does not
-	// wait for a path that the node has no right to read, such as lost+found: the rest would never be copied.
+	// This stream cannot carry over the bucket's earlier state of a path, so its first delta would
+	// lose any path that is left out. The stream does not wait for a path that the node has no
+	// permission to read, such as lost+found, or the rest would never be copied.
 	for _, at := range slices.Sorted(maps.Keys(t.leftOut)) {
 		if t.databases[at] != nil || !errors.Is(t.leftOut[at], fs.ErrPermission) {
 			return fmt.Errorf("nothing is copied until %.200s has been read once: %w", at, t.leftOut[at])
@@ -34,7 +35,8 @@ func (t *tracker) whyNoCommit() error {
 var errEmptied = errors.New("the data directory has been emptied or deleted. The bucket keeps what it had until the app writes again, " +
 	"and after that `torpor data restore NAME --at TIME` brings it back")
 
-// isEmptied reports whether the next delta would delete all that the directory has, as when that has been deleted by mistake.
+// isEmptied reports whether the next delta would delete everything, as when the
+// directory has been deleted by mistake.
 func (t *tracker) isEmptied() bool {
 	if top := t.entries["."]; top != nil && len(top.children) > 0 {
 		return false
@@ -56,7 +58,8 @@ func (t *tracker) leavesOutADatabase() bool {
 	return false
 }
 
-// whyLeftOut returns the trouble of a path that is left out, or nil. It prefers one that a pause would help with.
+// whyLeftOut returns the error of some path that is left out, or nil. It
+// prefers an error that pausing the app would cure.
 func (t *tracker) whyLeftOut() (why error) {
 	for _, at := range slices.Sorted(maps.Keys(t.leftOut)) {
 		if why == nil || !errors.Is(why, errMoving) && errors.Is(t.leftOut[at], errMoving) {
@@ -67,11 +70,12 @@ func (t *tracker) whyLeftOut() (why error) {
 }
 
 func (t *tracker) isLeftOut(at string) bool {
-	if e := t.entries[at]; e != nil && e.Mode.IsDir() { // One that cannot be listed keeps what it was known to hold.
+	if e := t.entries[at]; e != nil && e.Mode.IsDir() { // A directory that cannot be listed keeps its known contents.
 		return false
 	}
-	// A stream begins with its files staged without the last stream's patches, which reading them makes up for.
-	// Those in a directory that could not be listed have not been read, so the first delta must leave them out.
+	// A stream begins with its files staged without the previous stream's patches, and
+	// reading the files restores what is missing. Files in a directory that could not be
+	// listed have not been read, so the first delta must leave them out.
 	for dir := at; t.start != nil && dir != "."; {
 		dir = path.Dir(dir)
 		if t.leftOut[dir] != nil {
@@ -82,17 +86,19 @@ func (t *tracker) isLeftOut(at string) bool {
 	return t.leftOut[at] != nil || isSidecar && t.leftOut[main] != nil
 }
 
-// mayStay reports whether a delta can do without the deletion of a path.
+// mayStay reports whether a delta may postpone the deletion of a path.
 func (t *tracker) mayStay(at string) bool {
-	for ; t.entries[at] == nil && at != "."; at = path.Dir(at) { // Every directory on the way to it has to stay too.
-		if main, isSidecar := cutSidecar(at); isSidecar && t.entries[main] != nil { // SQLite would apply it to the database.
+	for ; t.entries[at] == nil && at != "."; at = path.Dir(at) { // The path's deleted parent directories would have to stay too.
+		// SQLite would apply a stale sidecar to the database.
+		if main, isSidecar := cutSidecar(at); isSidecar && t.entries[main] != nil {
 			return false
 		}
 	}
 	return t.entries[at] != nil && t.entries[at].Mode.IsDir()
 }
 
-// commit writes the next delta, unless that would change nothing. What it leaves out stays staged for a later one.
+// commit writes the next delta, unless the delta would be empty. Changes that
+// are left out stay staged for a later delta.
 func (t *tracker) commit(ctx context.Context) error {
 	now := time.Now()
 	// A database that keeps its old state may have rows that name files which have been deleted since.
@@ -103,7 +109,7 @@ func (t *tracker) commit(ctx context.Context) error {
 		e := t.entries[at]
 		if t.isLeftOut(at) || c.Deleted && keepsDeleted && t.mayStay(at) {
 			t.unpatch(e, c)
-			t.logs.forget(at) // Its next pages would go on top of patches that the bucket never got.
+			t.logs.forget(at) // The agent's next pages would go on top of patches that the bucket never got.
 			unchanged = append(unchanged, at)
 			continue
 		}
@@ -134,8 +140,8 @@ func (t *tracker) commit(ctx context.Context) error {
 	return draft.Commit(ctx, changes, now)
 }
 
-// unpatch takes the patches out of a change that has to wait for a later delta, which will have
-// other packs. Their blocks count as unknown, so that the file's next reading sends them again.
+// unpatch removes the patches from a change that must wait for a later delta, because patches refer to the
+// packs of this delta. The patched blocks become unknown, so that the next read of the file sends them again.
 func (t *tracker) unpatch(e *entry, c *snapshot.Change) {
 	for chunk, edit := range c.Edits {
 		for _, p := range edit.Patches {

@@ -16,13 +16,14 @@ import (
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 )
 
-// plainBlockSize is the unit in which a file is compared. A database's is its page size.
+// plainBlockSize is the unit in which a plain file is compared. A database is compared by pages.
 const plainBlockSize = 4096
 
-// unknownBlock is the hash of a block whose content in the bucket is not known. No content has it.
+// unknownBlock stands for the hash of a block whose content in the bucket is
+// not known. hashBlock never returns it.
 const unknownBlock = 0
 
-// blockSeed is random, so that no app can choose two blocks with one hash.
+// blockSeed is random, so that an app cannot craft two blocks with the same hash.
 var blockSeed = maphash.MakeSeed()
 
 func hashBlock(content []byte) uint64 { return max(maphash.Bytes(blockSeed, content), unknownBlock+1) }
@@ -38,9 +39,9 @@ func hashBlocks(content []byte, blockSize int) []uint64 {
 // age returns how long ago a file with that stamp last changed.
 func age(s snapshot.Stamp) time.Duration { return time.Since(time.Unix(0, s.Changed)) }
 
-// compare reads a file, stages what differs from its entry, and reports whether anything does.
-// It reads as much as info says, and proves nothing about writes meanwhile.
-// With remember it keeps the blocks' hashes, so that the next change is sent as patches.
+// compare reads a file, stages whatever differs from its entry, and reports whether anything
+// did. It reads up to the size in info, and does not detect concurrent writes. With remember it
+// keeps the blocks' hashes, so that the next change is sent as patches.
 func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.FileInfo, blockSize int, remember bool) (changed bool, _ error) {
 	if info.Size() > maxFile {
 		return false, errors.New("it is larger than 1 TiB")
@@ -59,7 +60,7 @@ func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.Fil
 			continue
 		}
 		n, err := f.ReadAt(t.buffer[:min(snapshot.ChunkSize, size-offset)], offset)
-		if errors.Is(err, io.EOF) { // It has shrunk.
+		if errors.Is(err, io.EOF) { // The file has shrunk.
 			size, err = offset+int64(n), nil
 		}
 		if err = errors.Join(err, context.Cause(ctx), t.draft.Err()); err != nil {
@@ -79,7 +80,8 @@ func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.Fil
 	return changed, nil
 }
 
-// isHole reports whether the disk has nothing of the chunk at an offset, which is then all zeros and need not be read.
+// isHole reports whether the chunk at an offset lies in a hole of a sparse
+// file. Such a chunk is all zeros and need not be read.
 func isHole(f *os.File, offset int64) bool {
 	next, err := f.Seek(offset, unix.SEEK_DATA)
 	return errors.Is(err, unix.ENXIO) || err == nil && next >= offset+snapshot.ChunkSize
@@ -122,7 +124,7 @@ func (t *tracker) compareChunk(e *entry, offset int64, content []byte, remember 
 		}
 		at := n * e.blockSize
 		differing = append(differing, at)
-		// A short last block may only have been filled up.
+		// A short last block may only have been appended to.
 		if at < had && (n >= len(old) || old[n] != hashBlock(content[at:min(had, at+e.blockSize, len(content))])) {
 			e.rewritten = true
 		}
@@ -150,7 +152,7 @@ func (t *tracker) patch(e *entry, offset int64, content []byte) {
 	e.setBlock(chunk, at, hashBlock(content))
 }
 
-// resize changes an entry's size. What it gains is unknown until it is compared or patched.
+// resize changes an entry's size. Any added range is unknown until it is compared or patched.
 func (t *tracker) resize(e *entry, size int64) {
 	count, c := snapshot.CountChunks(size), t.stage(e)
 	shrinks, rest := size < e.Size, int(size%snapshot.ChunkSize)
@@ -173,7 +175,7 @@ func (e *entry) setBlockSize(size int) {
 	}
 }
 
-// setBlock notes the hash of the block at an offset in a chunk, if the entry keeps those of that chunk.
+// setBlock notes the hash of the block at an offset in a chunk, if the entry keeps block hashes for that chunk.
 func (e *entry) setBlock(chunk, at int, hash uint64) {
 	if chunk < len(e.blocks) && e.blocks[chunk] != nil {
 		n := at / e.blockSize

@@ -14,14 +14,14 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fswatch"
 )
 
-// The reasons for leaving a database out of a delta that are part of its ordinary use.
+// These errors leave a database out of a delta, and arise in ordinary use.
 var (
 	errMoving     = errors.New("it changes faster than it can be read")
 	errUnfinished = errors.New("a write to it is under way that its journal does not cover: if that lasts, " +
 		"look for journal_mode=OFF or MEMORY with a long transaction or locking_mode=EXCLUSIVE")
 )
 
-// replacementTime is how long a database that has been cut short is taken to be in the middle of being replaced.
+// replacementTime is how long a truncated database is assumed to be in the middle of being replaced.
 const replacementTime = 2 * time.Second
 
 // truncationTime is how long after finishing its journal a transaction may still shorten the database.
@@ -30,10 +30,10 @@ const truncationTime = time.Second
 // database is what is known of a file that is in SQLite's format.
 type database struct {
 	inUse   bool // SQLite has been seen to have it open
-	isWhole bool // it has been read with all of its pages
+	isWhole bool // the file has been read with all of its pages
 }
 
-// database returns what is known of a database, which may be nothing yet.
+// database returns the state of the database at a path, creating it if need be.
 func (t *tracker) database(at string) *database {
 	if t.databases[at] == nil {
 		t.databases[at] = new(database)
@@ -41,7 +41,7 @@ func (t *tracker) database(at string) *database {
 	return t.databases[at]
 }
 
-// dropDatabase has a path, and the files named after it, count as plain files again.
+// dropDatabase makes a database and its sidecars count as plain files again.
 func (t *tracker) dropDatabase(at string) {
 	if t.databases[at] == nil {
 		return
@@ -74,10 +74,11 @@ func (t *tracker) isDatabase(at string) bool {
 	return hasMagic(f)
 }
 
-// readDatabases brings each database that may have changed up to a committed state, or else leaves it out.
+// readDatabases brings the entry of each database that may have changed up to a committed
+// state. A database for which that fails is left out of the next delta.
 func (t *tracker) readDatabases(ctx context.Context) {
 	for _, at := range slices.Sorted(maps.Keys(t.unread)) {
-		if !t.unread[at] { // It has turned out to be a sidecar of the one before.
+		if !t.unread[at] { // The path has turned out to be a sidecar of the previous database.
 			continue
 		}
 		if err := t.readDatabase(ctx, at); err != nil {
@@ -91,7 +92,7 @@ func (t *tracker) readDatabases(ctx context.Context) {
 
 func (t *tracker) readDatabase(ctx context.Context, at string) error {
 	f, err := t.open(at)
-	if errors.Is(err, fs.ErrNotExist) { // The next collect finds that out.
+	if errors.Is(err, fs.ErrNotExist) { // The next collect notices the deletion.
 		return errMoving
 	}
 	if err != nil {
@@ -103,11 +104,12 @@ func (t *tracker) readDatabase(ctx context.Context, at string) error {
 	if err = cmp.Or(errStat, err); err != nil {
 		return err
 	}
-	if e := t.entries[at]; !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() { // Likewise.
+	// The next collect notices the new file type.
+	if e := t.entries[at]; !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() {
 		return errMoving
 	}
-	// Each connection to a database in WAL mode keeps a lock. With none, the
-	// log is a file like any other, and a restore must give it back as one.
+	// Every connection to a database in WAL mode holds a lock. With no connection, the
+	// log is a plain file, and a restore must bring it back as a file.
 	db := t.databases[at]
 	if held != unlocked {
 		db.inUse = true
@@ -120,7 +122,7 @@ func (t *tracker) readDatabase(ctx context.Context, at string) error {
 	return t.readFiles(ctx, at, f)
 }
 
-// files is what a database and its sidecars looked like at one time. A file that was missing is nil.
+// files is the stat and lock state of a database and its sidecars at one time. A missing file is nil.
 type files struct {
 	main, log, journal fs.FileInfo
 	held               lock
@@ -145,8 +147,8 @@ func (t *tracker) statFiles(at string, f *os.File) (s files, err error) {
 	return s, err
 }
 
-// readFiles reads a database as it is on the disk, with its log or hot journal if it has one. If nothing
-// is written meanwhile, that is what a crash would leave, and SQLite makes its last commit out of that.
+// readFiles reads a database as it is on disk, with its log or hot journal if it has one. If nothing is written
+// meanwhile, the result is what a crash would leave, and SQLite recovers the last commit from it.
 func (t *tracker) readFiles(ctx context.Context, at string, f *os.File) error {
 	t.takeWrites(at)
 	began := time.Now()
@@ -190,7 +192,8 @@ func (t *tracker) readFiles(ctx context.Context, at string, f *os.File) error {
 	return nil
 }
 
-// takeWrites reports whether there is a notice of a write to any of a database's files, and marks those for reading.
+// takeWrites consumes the notices of writes to a database's files, marks those
+// files to be read again, and reports whether there were any.
 func (t *tracker) takeWrites(at string) (written bool) {
 	t.poll()
 	for _, file := range []string{at, at + walSuffix, at + journalSuffix} {
@@ -206,7 +209,8 @@ func (t *tracker) takeWrites(at string) (written bool) {
 	return written
 }
 
-// readSidecar makes a sidecar's entry current if it matters, and otherwise drops that. It reports whether it had to read.
+// readSidecar updates a sidecar's entry if the sidecar matters for recovery, and
+// otherwise removes the entry. It reports whether it had to read the file.
 func (t *tracker) readSidecar(ctx context.Context, at string, matters bool) (read bool, _ error) {
 	if !matters {
 		t.removeSidecar(at)
@@ -239,11 +243,12 @@ func (t *tracker) removeSidecar(at string) {
 	}
 }
 
-// isRecoverable reports whether SQLite could make a committed state out of the files.
+// isRecoverable reports whether SQLite could recover a committed state from the files.
 //
-// It writes to a database only with the exclusive lock or from a log. With that lock, either the journal
-// is hot, or else it was finished along with the last write: locking_mode=EXCLUSIVE keeps the lock between
-// transactions. An older journal is left over from another journal mode, and says nothing.
+// SQLite writes to a database only under the exclusive lock or from a log. Under that lock the files are safe
+// if the journal is hot, or if the journal was finished along with the last write, since locking_mode=EXCLUSIVE
+// keeps the lock between transactions. An older journal is left over from another journal mode, and proves
+// nothing.
 func (s files) isRecoverable(journal journalState) bool {
 	switch {
 	case journal == multiple:
@@ -254,7 +259,7 @@ func (s files) isRecoverable(journal journalState) bool {
 	return s.journal != nil && s.main.ModTime().Sub(s.journal.ModTime()) < truncationTime
 }
 
-// sameAs reports whether no write can be under way, or have happened, that the kernel has given no notice of.
+// sameAs reports whether two stats rule out a write, finished or under way, that the kernel has not reported.
 func (s files) sameAs(later files, journal journalState) bool {
 	same := func(a, b fs.FileInfo) bool {
 		if a == nil || b == nil { // An empty log or journal comes and goes with each reader.
@@ -265,7 +270,7 @@ func (s files) sameAs(later files, journal journalState) bool {
 	return later.isRecoverable(journal) && same(s.main, later.main) && same(s.log, later.log) && same(s.journal, later.journal)
 }
 
-// areSettled reports whether a write from some time on is sure to have changed a stamp.
+// areSettled reports whether the files are old enough that any write after the given time would change a stamp.
 func (s files) areSettled(at time.Time) bool {
 	return !slices.ContainsFunc([]fs.FileInfo{s.main, s.log, s.journal}, func(info fs.FileInfo) bool {
 		return info != nil && at.Sub(time.Unix(0, snapshot.StampOf(info).Changed)) <= snapshot.Settled

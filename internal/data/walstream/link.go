@@ -18,18 +18,20 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// agentTimeout is how long an agent may be silent when it has been asked something.
+// agentTimeout is how long an agent may be silent after a request.
 const agentTimeout = 30 * time.Second
 
-// link is the node's connection to an agent. It believes nothing that the agent says.
+// agentConn is the node's connection to an agent. The agent runs with the app's
+// rights, so every reply is validated.
 type link struct {
 	launch  runner.Launch
-	in, out *os.File // the other ends of the agent's standard files
+	in, out *os.File // the node's ends of the agent's stdin and stdout
 	replies *bufio.Reader
 	unwatch func() bool
 }
 
-// startAgent returns a link that breaks when ctx ends. The agent can read dir, and write nowhere but in its $TMPDIR.
+// startAgent starts an agent, and returns a connection that breaks when ctx ends.
+// The agent can read dir, and can write only in its $TMPDIR.
 func startAgent(ctx context.Context, processes runner.Runner, r catalog.Resolved, dir string, user *runner.User) (*link, error) {
 	stdin, in, errIn := os.Pipe()
 	out, stdout, errOut := os.Pipe()
@@ -60,7 +62,8 @@ func (l *link) Read(p []byte) (int, error) {
 
 func (l *link) hangUp() { _, _ = l.in.Close(), l.out.Close() }
 
-// ask returns an error only if the link is of no more use. After a take, the caller must call [link.readPages].
+// ask sends a request and reads the reply. After an error the connection is
+// unusable. After a take, the caller must call [agentConn.readPages].
 func (l *link) ask(v verb, database string) (reply, error) {
 	errSend := send(l.in, request{Verb: v, Path: []byte(database)})
 	answer, err := receive[reply](l.replies)
@@ -91,7 +94,7 @@ func (l *link) readPages(answer reply, use func(offset int64, content []byte)) e
 	return nil
 }
 
-// close returns once the agent is gone. It has nothing to finish, so it is killed.
+// close kills the agent, which has nothing to finish, and waits for it to exit.
 func (l *link) close() error {
 	l.unwatch()
 	l.hangUp()

@@ -15,11 +15,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// restartPause is how long after an agent has failed to start the next is tried.
+// restartPause is how long to wait before trying again when an agent fails to start.
 const restartPause = 10 * time.Second
 
-// logs is the write-ahead logs that a session has its agent follow. An agent only saves
-// reading: whatever it cannot do, for whatever reason, is done by reading the database's files.
+// logs is the node's side of following write-ahead logs: it starts the session's agent,
+// and tracks which logs the agent follows. The agent is only an optimization. Whenever
+// it fails, the tracker reads the database's files instead.
 type logs struct {
 	agents   *Agents
 	instance catalog.Resolved
@@ -36,7 +37,7 @@ func newLogs(agents *Agents, r catalog.Resolved, dir string, user *runner.User) 
 	return &logs{agents: agents, instance: r, dir: dir, user: user, warning: rate.Sometimes{Interval: time.Hour}, followed: make(map[string]bool)}
 }
 
-// ask returns a reply that is lost if the agent fails, and then drops the agent.
+// ask sends a request to the agent. If the agent fails, ask stops it and returns a reply with Lost set.
 func (l *logs) ask(v verb, at string) reply {
 	answer, err := l.agent.ask(v, at)
 	if err != nil {
@@ -49,7 +50,7 @@ func (l *logs) ask(v verb, at string) reply {
 	return answer
 }
 
-// fail drops an agent that is of no more use.
+// fail stops a broken agent, and logs a warning at most once an hour.
 func (l *logs) fail(err error) {
 	err = errors.Join(err, l.stop())
 	l.warning.Do(func() {
@@ -57,7 +58,8 @@ func (l *logs) fail(err error) {
 	})
 }
 
-// follow has a database's log read from its first frame, and returns the size of its pages, or zero if that cannot be.
+// follow asks the agent to read a database's log from its first frame. It
+// returns the page size, or zero if the log cannot be followed.
 func (l *logs) follow(ctx context.Context, at string, info fs.FileInfo) (pageSize int) {
 	if len(l.followed) >= maxFollowed || l.agent == nil && time.Now().Before(l.startFrom) {
 		return 0
@@ -78,7 +80,8 @@ func (l *logs) follow(ctx context.Context, at string, info fs.FileInfo) (pageSiz
 	return answer.PageSize
 }
 
-// userFor returns the app's user, unless a file's owner is the app's choice, as in a container, and the node can become it.
+// userFor returns the user that the agent runs as. That is the app's user, except that a container
+// chooses its files' owners, so a node that is root uses the database's owner.
 func (l *logs) userFor(info fs.FileInfo) *runner.User {
 	if os.Geteuid() != 0 || !l.instance.Release.Manifest.IsContainer() {
 		return l.user
@@ -95,7 +98,7 @@ func (l *logs) forget(at string) {
 	}
 }
 
-// stop returns once there is no agent.
+// stop kills the agent, if there is one, and waits for it to exit.
 func (l *logs) stop() error {
 	if l.agent == nil {
 		return nil
@@ -106,11 +109,12 @@ func (l *logs) stop() error {
 	return agent.close()
 }
 
-// followLog brings an open database up to its last commit by way of its log, or reports that it cannot.
+// followLog brings the entry of an open database up to its last commit by way of the
+// write-ahead log. It reports false if the log cannot be followed.
 //
-// While the agent has missed no frame, its pages are all that has changed. Otherwise the agent starts
-// again at the log's first frame, and the database's file is compared. Checkpoints may write to
-// that meanwhile, but only pages that the agent has too, and the agent's go on top.
+// As long as the agent has missed no frame, its pages are the only changes. Otherwise the agent starts again at
+// the log's first frame, and the database file is compared. A checkpoint may write to the file during the
+// comparison, but only pages that the agent has too, and the agent's pages are applied on top.
 func (t *tracker) followLog(ctx context.Context, at string, f *os.File, info fs.FileInfo) (followed bool, err error) {
 	if e := t.entries[at]; t.logs.followed[at] && e != nil && e.seen.Inode == snapshot.StampOf(info).Inode && t.takePages(e) {
 		t.describe(at, info, false)
@@ -150,7 +154,8 @@ func (t *tracker) followLog(ctx context.Context, at string, f *os.File, info fs.
 	return true, nil
 }
 
-// takePages stages what the agent has read of a database's log, and reports whether that is all.
+// takePages stages the pages that the agent has read from a database's log. It
+// reports false if any pages may be missing.
 func (t *tracker) takePages(e *entry) bool {
 	at := string(e.Path)
 	answer := t.logs.ask(take, at)

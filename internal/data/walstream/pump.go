@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	// firstRound is the longest that the first round waits. It waits at all so as not to compete with a wake.
+	// firstRound is the longest that the first round waits. The wait keeps the
+	// round from competing with the wake.
 	firstRound = time.Second
 	// compareRate is how many bytes a second a session may read just to find what has changed.
 	compareRate = 1 << 30
-	// longRound is how long a round may take before the status says so.
+	// longRound is how long a round may take before the status reports it.
 	longRound = 30 * time.Second
 	// compactRetry is the pause after a failure to merge deltas.
 	compactRetry = time.Minute
@@ -27,7 +28,7 @@ const (
 
 var errLongRound = errors.New("a large change is still on its way to the bucket")
 
-// pump runs a session's rounds.
+// loop runs a session's rounds, on the session's goroutine.
 type pump struct {
 	agents  *Agents
 	current func() catalog.Resolved
@@ -36,18 +37,20 @@ type pump struct {
 
 	tracker     *tracker
 	committed   chan struct{} // has a token when there may be deltas to merge
-	pauseFrom   time.Time     // the app is not paused again before then
-	neededPause bool          // the last round did
-	// behind is why the last round left something out, if it did, and behindSince when rounds began to.
+	pauseFrom   time.Time     // the app is not paused again before this time
+	neededPause bool          // the last round needed a pause
+	// behind is why the last round left something out, or nil. behindSince is when
+	// rounds began to leave things out.
 	behind      error
 	behindSince time.Time
 }
 
 func (p *pump) interval() time.Duration { return p.current().Release.Manifest.Data.SyncInterval() }
 
-// run returns nil only if a last round has sent everything.
+// run runs rounds until the session finishes. It returns nil only if the final round sent everything.
 func (p *pump) run(ctx context.Context, start snapshot.Start) (err error) {
-	// A session's input is whatever an app does with its files. A bug that this meets must not end every other app's node.
+	// A session's input is whatever an app does with its files. A panic caused by
+	// that input must not take down the node for every other app.
 	defer func() {
 		if bug := recover(); bug != nil {
 			p.agents.Log.Error("a stream has met a bug, and begins again", "panic", bug, "stack", string(debug.Stack()))
@@ -68,7 +71,7 @@ func (p *pump) run(ctx context.Context, start snapshot.Start) (err error) {
 	for next := time.Now().Add(min(firstRound, p.interval())); ; {
 		last := p.await(next)
 		began := time.Now()
-		if last { // No later round could make up for a pause that is put off.
+		if last { // The final round must be allowed to pause the app, since no later round can catch up.
 			p.pauseFrom = time.Time{}
 		}
 		if err := cmp.Or(context.Cause(ctx), p.round(ctx)); err != nil {
@@ -81,7 +84,8 @@ func (p *pump) run(ctx context.Context, start snapshot.Start) (err error) {
 	}
 }
 
-// await returns when a round is due, and reports whether that is the last.
+// await waits until a round is due, and reports whether the round is the final
+// one. It serves requests to sweep meanwhile.
 func (p *pump) await(due time.Time) (last bool) {
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
@@ -105,17 +109,19 @@ func (p *pump) await(due time.Time) (last bool) {
 	}
 }
 
-// nextRound keeps the interval, unless a round has cost so much that the machine or the app needs more rest.
+// nextRound returns when the next round begins: after the sync interval, or
+// later if this round was costly for the machine or the app.
 func (p *pump) nextRound(began time.Time) time.Time {
 	rest := max(p.interval(), time.Duration(float64(p.tracker.compared)/compareRate*float64(time.Second)))
-	if p.neededPause { // The next will probably need a pause too.
+	if p.neededPause { // The next round will probably need a pause too.
 		rest = max(rest, min(p.pauseFrom.Sub(began), maxPauseRest))
 	}
 	p.tracker.compared = 0
 	return began.Add(rest)
 }
 
-// retry waits out a failure of the bucket, and reports false once the session is to end.
+// retry waits after a failed write to the bucket, and reports whether to try
+// again. It reports false once the session is finishing.
 func (p *pump) retry(err error) bool {
 	p.session.fail(err)
 	return wait.For(p.session.finishing, min(p.interval(), time.Second)) == nil

@@ -13,24 +13,28 @@ import (
 )
 
 const (
-	// A round tries to find a moment while the app runs: at least minTries times, and then for tryingTime, up to maxTries.
+	// A round first tries to capture a moment while the app runs. It tries minTries
+	// times, and then goes on for up to tryingTime or maxTries.
 	minTries   = 3
 	maxTries   = 8
 	tryingTime = 100 * time.Millisecond
 
 	// maxPause bounds a pause of the app. Some servers kill a worker that has been silent for 30 s.
 	maxPause = 10 * time.Second
-	// After a pause the app runs for restPerPause times as long, or after a long one for data.copy_every.
+	// After a pause, the app runs undisturbed for restPerPause times as long. After a
+	// pause of more than longPause, it runs for data.copy_every.
 	restPerPause = 20
 	longPause    = time.Second
-	// maxPauseRest is how soon a round looks whether the app has gone quiet, while it may not be paused.
+	// maxPauseRest is the longest wait between rounds while the app may not be
+	// paused, in case the app has gone quiet.
 	maxPauseRest = 15 * time.Second
 
 	// behindFor is how long something may be left out of the rounds before the status says why.
 	behindFor = 10 * time.Second
 )
 
-// round gives the bucket the directory's next state, if it can find one. It returns an error only if the session cannot go on.
+// round captures the directory's next consistent state, if it can, and writes it to the
+// bucket as a delta. It returns an error only if the session cannot go on.
 func (p *pump) round(ctx context.Context) error {
 	defer time.AfterFunc(longRound, func() {
 		p.session.note(func(s *Status) { s.Err = cmp.Or(s.Err, errLongRound) })
@@ -64,7 +68,8 @@ func (p *pump) round(ctx context.Context) error {
 	return nil
 }
 
-// capturePaused reads what is left while the app cannot write. If that cannot be paused, it returns what was found before.
+// capturePaused captures while the app is frozen. If the app cannot be paused,
+// capturePaused returns the earlier result with the reason.
 func (p *pump) capturePaused(ctx context.Context, before moment) moment {
 	t := p.tracker
 	r := p.current()
@@ -82,10 +87,10 @@ func (p *pump) capturePaused(ctx context.Context, before moment) moment {
 	defer resume()
 	defer time.AfterFunc(maxPause, resume).Stop()
 	t.draft.Suspend(resume) // The app must not wait for the bucket.
-	if !t.complete {        // Only its age then shows that a file has stopped changing.
+	if !t.complete {        // Without notices, only a file's age shows that it has stopped changing.
 		time.Sleep(snapshot.Settled)
 	}
-	// This proves its result as any capture does, so it is right even if the app goes on early.
+	// Every capture checks its own consistency, so the result is right even if the app resumes early.
 	m := t.capture(ctx, maxTries)
 	resume()
 	t.draft.Resume()
@@ -98,7 +103,7 @@ func (p *pump) capturePaused(ctx context.Context, before moment) moment {
 	return m
 }
 
-// report tells the status how far a round has come.
+// report updates the session's status with the outcome of a round.
 func (p *pump) report(m moment) {
 	behind := m.leftOut
 	if m.moving != "" {
@@ -129,10 +134,11 @@ func (p *pump) report(m moment) {
 
 // moment is the outcome of a capture.
 type moment struct {
-	since time.Time // the tracker has every write from before then, but for what is left out
-	// moving is a file that changed during every try. Unless it is empty, the tracker has no one moment.
+	since time.Time // the tracker has every write from before this time, except in files that are left out
+	// unstable is a file that changed during every try. Unless it is empty, the
+	// tracker's state is not consistent.
 	moving string
-	// leftOut is why some file keeps the state that the bucket had of it.
+	// leftOut is why some file stays at the state that the bucket already has.
 	leftOut  error
 	unpaused error // why the app could not be paused
 }
@@ -140,10 +146,11 @@ type moment struct {
 // needsPause reports whether a pause of the app would help.
 func (m moment) needsPause() bool { return m.moving != "" || errors.Is(m.leftOut, errMoving) }
 
-// capture brings the tracker up to one moment of the directory.
+// capture brings the tracker up to a single moment of the directory.
 //
-// It reads the files that have changed, then the databases, and then looks at the files again.
-// If that finds nothing but additions, each file that the databases can name is as it was when they were read.
+// It reads the plain files that have changed, then the databases, and then checks the plain files again. If the
+// second check finds only additions, every file that the databases can refer to is as it was when they were
+// read.
 func (t *tracker) capture(ctx context.Context, tries int) (m moment) {
 	m.since = time.Now()
 	t.collect(ctx)

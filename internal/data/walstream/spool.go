@@ -9,11 +9,11 @@ import (
 	"os"
 )
 
-// spool is a [wal.Sink] that keeps the latest content of each page, at the page's own
-// offset in a sparse file. It needs a bit of memory for each page of the database.
+// spool is a [wal.Sink] that keeps the latest content of each page, at the page's own offset in
+// a sparse file. It needs one bit of memory for each page of the database.
 type spool struct {
 	pageSize int
-	file     *os.File // nil until there is a page; it has no name
+	file     *os.File // an unlinked temporary file; nil until there is a page
 	has      []uint64 // a bit for each page, from page one
 	pages    uint32   // the database's size after the last commit
 }
@@ -41,7 +41,8 @@ func (s *spool) Page(number uint32, content []byte) (err error) {
 
 func (s *spool) Commit(pages uint32) { s.pages = pages }
 
-// indexes returns, from zero, the pages that it has and that the database has not lost by shrinking.
+// indexes yields the zero-based indexes of the spooled pages, except for pages
+// beyond the database's current size.
 func (s *spool) indexes() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for n, word := range s.has {

@@ -34,10 +34,11 @@ func cutSidecar(at string) (main string, found bool) {
 	return "", false
 }
 
-// isIndexSize reports whether a -shm file of that size can be a log's index, which SQLite makes anew when it is missing.
+// isIndexSize reports whether a -shm file of that size can be a log's index.
+// SQLite rebuilds a missing index, so an index is not copied.
 func isIndexSize(size int64) bool { return size <= 3 || size%4096 == 0 }
 
-// header begins a database.
+// header is the first 100 bytes of a database file.
 type header [100]byte
 
 func readHeader(f *os.File) (h header) {
@@ -50,7 +51,7 @@ func hasMagic(f *os.File) bool {
 	return string(h[:len(magic)]) == magic
 }
 
-// pageSize returns that of plain files if the header has none that is valid.
+// pageSize returns the database's page size, or plainBlockSize if the header has no valid size.
 func (h header) pageSize() int {
 	switch size := int(binary.BigEndian.Uint16(h[16:])); {
 	case size == 1:
@@ -68,7 +69,7 @@ func (h header) fits(size int64) bool {
 	return size > 0 && (!isCountValid || int64(binary.BigEndian.Uint32(h[28:]))*int64(h.pageSize()) <= size)
 }
 
-// lock is the strongest that another process has on a database.
+// lock is the strongest lock that another process holds on a database.
 type lock int
 
 const (
@@ -99,10 +100,10 @@ type journalState int
 const (
 	// cold is a journal that is missing or finished, and would be ignored.
 	cold journalState = iota
-	// hot is one that would be rolled back.
+	// hot is a journal that would be rolled back.
 	hot
-	// multiple is a hot one of a transaction over several databases. It names
-	// another file by its absolute path, so a copy elsewhere would not be rolled back.
+	// multiple is the hot journal of a transaction over several databases. It names another
+	// file by its absolute path, so a copy elsewhere would not be rolled back.
 	multiple
 )
 
@@ -126,7 +127,7 @@ func (t *tracker) journalState(database string, info fs.FileInfo) (journalState,
 	if first[0] == 0 {
 		return cold, nil
 	}
-	_, _ = f.ReadAt(last[:], max(info.Size()-int64(len(last)), 0)) // If it has shrunk, the caller sees that it has changed.
+	_, _ = f.ReadAt(last[:], max(info.Size()-int64(len(last)), 0)) // If the journal has shrunk, the caller's second stat notices.
 	if string(last[:]) == journalMagic {
 		return multiple, nil
 	}

@@ -15,47 +15,49 @@ import (
 // maxListed bounds the databases that a status names.
 const maxListed = 100
 
-// tracker is the directory as the bucket will have it after the next delta.
+// tracker models the directory as the bucket will have it after the next delta. A round
+// compares the real directory with this model, and stages the differences.
 type tracker struct {
 	root    *os.Root
-	watch   *fswatch.Tree // nil if it does without
+	watch   *fswatch.Tree // nil if the kernel's notices are not used
 	logs    *logs
 	entries map[string]*entry // by path; the top is "."
 
-	draft  *snapshot.Draft             // of the next delta; nil between a commit and the next round
+	draft  *snapshot.Draft             // the next delta; nil between a commit and the next round
 	staged map[string]*snapshot.Change // what the next delta does
-	// leftOut has the paths whose entries are no state that the file ever had, and why.
-	// The next delta leaves them, and a database's other files with it, as they were.
+	// leftOut has the paths that could not be read consistently, and why. The next delta
+	// leaves those paths, and a database's sidecars, as the bucket has them.
 	leftOut map[string]error
 	start   *snapshot.Start // nil once the first delta has been written
 
 	notices  map[string]fswatch.Op // the paths that the next collect is to look at
 	complete bool                  // notices has every change
 	started  bool                  // the first collect is over
-	sampled  []string              // the files that sample has yet to come to
+	sampled  []string              // the files that sample has yet to check
 	mapped   map[string]time.Time  // files that change with no notice, and when they last did
 
 	databases map[string]*database // by path
 	unread    map[string]bool      // databases that may have changed
 
 	buffer   []byte // for one chunk; nil between rounds
-	compared int64  // bytes read since the last rest, to find what has changed
+	compared int64  // bytes read in this round to find what has changed
 }
 
 // entry is a file, a directory or a link.
 type entry struct {
-	// File has an empty hash for each chunk that has been patched. Its stamp is zero unless that
-	// proves the content to be current, and for a file that is too young it does not.
+	// File has an empty hash for each chunk that has been patched. Its Stamp is zero unless the stamp proves
+	// that the content is current, which it cannot for a file that changed very recently.
 	snapshot.File
-	seen     snapshot.Stamp // when it was last looked at
+	seen     snapshot.Stamp // the file's stamp when it was last examined
 	children map[string]bool
 
 	blockSize int
 	blocks    [][]uint64 // the hashes of each chunk's blocks; nil where they are not known
-	// rewritten says that it has changed other than by growing.
+	// rewritten says that the file has changed other than by growing.
 	rewritten bool
-	// mayBeMapped says that it was read while a program may have had it open. A write through a mapping
-	// may then have changed no stamp, so it is read once more when it is closed, or its pages have been written back.
+	// mayBeMapped says that the file was read while a program may have had it open. A
+	// write through a mapping may not change the stamp, so the file is read once more
+	// when it is closed, or when its pages have been written back.
 	mayBeMapped bool
 }
 
@@ -84,7 +86,8 @@ func (p *pump) newTracker(ctx context.Context, start snapshot.Start) (*tracker, 
 	for _, c := range start.Changes {
 		t.staged[string(c.Path)] = c
 	}
-	if top := t.entries["."]; top != nil && (start.AfterDamage || start.AfterFormat1) { // Until it has a delta, restores would use the earlier stream.
+	// Force a first delta. Until there is one, restores would use the earlier stream.
+	if top := t.entries["."]; top != nil && (start.AfterDamage || start.AfterFormat1) {
 		t.stage(top)
 	}
 	return t, nil
@@ -100,7 +103,7 @@ func (t *tracker) close() error {
 	return errors.Join(t.logs.stop(), t.root.Close())
 }
 
-// insert adds an entry, whose directory must have one.
+// insert adds an entry. The parent directory must already have an entry.
 func (t *tracker) insert(e *entry) {
 	at := string(e.Path)
 	t.entries[at] = e
@@ -112,7 +115,7 @@ func (t *tracker) insert(e *entry) {
 	}
 }
 
-// remove forgets a path and all that is below it, and reports whether there was anything.
+// remove stages the deletion of a path and everything below it, and reports whether the path had an entry.
 func (t *tracker) remove(at string) bool {
 	t.dropDatabase(at)
 	delete(t.mapped, at)
@@ -142,7 +145,7 @@ func (t *tracker) remove(at string) bool {
 	return true
 }
 
-// stage returns what the next delta does to an entry.
+// stage returns the next delta's change to an entry, creating the change if need be.
 func (t *tracker) stage(e *entry) *snapshot.Change {
 	c := t.staged[string(e.Path)]
 	if c == nil || c.Deleted {

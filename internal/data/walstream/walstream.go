@@ -1,14 +1,20 @@
-// Package walstream keeps a bucket's copy of a directory current while an app uses the
-// directory, without the app being able to tell: nothing here writes, locks or opens SQLite.
+// Package walstream replicates a data directory, with its SQLite databases, to a bucket while an app is using
+// it. The app cannot tell: nothing here writes to its files, takes a lock or opens a SQLite connection.
 //
-// A session works in rounds. Each reads what has changed since the last, proves that
-// what it has read is one moment of the directory, and gives that to a [snapshot.Log].
+// Package datadir starts a [Session] when a replicated instance wakes, and finishes it when the
+// instance sleeps. The session works in rounds. Each round reads what has changed, checks that the
+// result is a single moment of the directory, and writes it as a delta to a [snapshot.Log]. Package
+// snapshot owns the format in the bucket, and restores from it.
 //
-//   - The kernel says which files have changed. Those are compared block by block (compare.go).
-//   - An open SQLite database in WAL mode is not read at all. An agent, a confined process,
-//     follows its log and hands over the committed pages (logs.go, agent.go).
-//   - Any other SQLite database is read between two transactions (database.go).
-//   - If files go on changing while they are read, the app is paused for the rest (round.go).
+//   - The kernel reports which files have changed (collect.go). Those files are
+//     compared block by block (compare.go).
+//   - An open SQLite database in WAL mode is compared only at first, or after frames were
+//     missed. From then on an agent, a confined child process, follows the write-ahead log
+//     with package wal and hands over the committed pages (logs.go, agent.go).
+//   - Any other SQLite database is copied with its journal, as a crash would leave it (database.go).
+//   - If files keep changing while they are read, the app is paused briefly (round.go).
+//
+// Read round.go first.
 package walstream
 
 import (
@@ -26,17 +32,17 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// Agents starts streams. It must not be copied.
+// Agents starts sessions, and has what all sessions share. It must not be copied.
 type Agents struct {
-	Runner runner.Runner // of processes
-	// Setting returns an instance's data directory and its user, which is nil for the node's own.
+	Runner runner.Runner // runs the agents' processes
+	// Setting returns an instance's data directory and user. A nil user means the node's own.
 	Setting func(context.Context, catalog.Resolved) (dir string, _ *runner.User, _ error)
-	// Pause freezes all that runs of an instance, until resume is called. It need not wait for that to take hold.
+	// Pause freezes all of an instance's launches until resume is called. It may return before they are frozen.
 	Pause func(instance name.ID) (resume func(), _ error)
 	Log   *slog.Logger
 
 	watches fswatch.Service
-	blind   bool // for tests: it does without the kernel's notices
+	blind   bool // for tests: do without the kernel's notices
 }
 
 // Start streams an instance's data directory to a log that has just begun. It calls current
@@ -57,7 +63,7 @@ func (a *Agents) Start(ctx context.Context, current func() catalog.Resolved, log
 // Session is one stream that is being written.
 type Session struct {
 	kill      context.CancelCauseFunc
-	finishing context.Context // ends when the session is to
+	finishing context.Context // ends when the session is asked to finish
 	finish    context.CancelFunc
 	done      chan struct{}
 	wanted    chan struct{} // has a token when somebody waits for a round
@@ -67,14 +73,14 @@ type Session struct {
 	status Status
 }
 
-// Status is how a session stands.
+// Status is a session's progress.
 type Status struct {
 	Databases []string  // relative to the data directory
 	SyncedAt  time.Time // the bucket has every write from before then; zero until the first sync
-	Err       error     // why it is falling behind, or has ended
+	Err       error     // why the session is falling behind, or has ended
 }
 
-// Status does not block.
+// Status returns the session's progress. It does not block.
 func (s *Session) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -89,7 +95,7 @@ func (s *Session) note(change func(*Status)) {
 
 func (s *Session) fail(err error) { s.note(func(status *Status) { status.Err = err }) }
 
-// SyncSoon has the next round begin without waiting for the interval.
+// SyncSoon starts the next round without waiting for the interval.
 func (s *Session) SyncSoon() { wait.Notify(s.wanted) }
 
 type sweepRequest struct {
@@ -109,7 +115,8 @@ func (s *Session) Sweep(ctx context.Context, sweep func()) {
 	}
 }
 
-// Finish sends what is left, unless the bucket fails or ctx ends. It returns once the session has ended, whatever happens.
+// Finish runs a final round to send the last changes, unless the bucket fails
+// or ctx ends. It always waits for the session to end.
 func (s *Session) Finish(ctx context.Context) error {
 	s.finish()
 	defer context.AfterFunc(ctx, func() { s.kill(errors.Join(s.Status().Err, context.Cause(ctx))) })()

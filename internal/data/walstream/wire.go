@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// maxFollowed is how many logs an agent follows. Any more databases are read as files.
+	// maxFollowed is how many logs an agent follows. Further databases are read as files.
 	maxFollowed = 100
 	maxMessage  = 64 << 10
-	// maxFile bounds a file, and so what an agent may claim or keep.
+	// maxFile is the largest file that is replicated. It also bounds what an agent may report or spool.
 	maxFile = 1 << 40
 )
 
@@ -21,9 +21,9 @@ type verb string
 const (
 	// follow begins to read a database's log, from its first frame.
 	follow verb = "follow"
-	// take asks for the pages that have been committed since then, or since the last take.
+	// take asks for the pages committed since the follow or the previous take.
 	take verb = "take"
-	// forget ends the following.
+	// forget stops following a log.
 	forget verb = "forget"
 )
 
@@ -49,7 +49,7 @@ func receive[M request | reply](r *bufio.Reader) (message M, _ error) {
 	if err != nil {
 		return message, err
 	}
-	if json.Unmarshal(line, &message) != nil { // These are an agent's last words.
+	if json.Unmarshal(line, &message) != nil { // A line that is not JSON is the error message of a failing agent.
 		return message, fmt.Errorf("it said %.200q", line)
 	}
 	return message, nil

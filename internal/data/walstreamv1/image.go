@@ -22,7 +22,7 @@ type image struct {
 
 type chunk struct {
 	Hash   string `json:"hash"`
-	Shared bool   `json:"shared,omitzero"` // it is the copies', and not the stream's own
+	Shared bool   `json:"shared,omitzero"` // stored with the instance's copies, not under the stream's prefix
 }
 
 func (p Place) keyOf(c chunk) string {

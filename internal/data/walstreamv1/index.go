@@ -32,7 +32,8 @@ type history struct {
 	Segments []segment    `json:"segments"`
 }
 
-// segment makes a state out of its parent's. One with no parts says that the database was deleted.
+// segment turns its parent's state into a new state. A segment with no parts
+// means that the database was deleted.
 type segment struct {
 	Seq    int      `json:"seq"`
 	Parent int      `json:"parent,omitzero"` // zero if it has every page
@@ -41,7 +42,8 @@ type segment struct {
 	Parts  []string `json:"parts,omitempty"`
 }
 
-// chain returns the segments that make the state at a time, or for zero the last, in the order to apply them.
+// chain returns the segments that make up the state at a time, in the order to
+// apply them. A zero time means the last state.
 func (h *history) chain(at time.Time) (chain []segment) {
 	for _, s := range slices.Backward(h.Segments) {
 		if chain == nil && (at.IsZero() || !time.Unix(0, s.At).After(at)) || chain != nil && s.Seq == chain[0].Parent {

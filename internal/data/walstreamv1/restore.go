@@ -34,7 +34,7 @@ const (
 // Place is where a stream is kept.
 type Place struct {
 	Bucket      bucket.Bucket
-	Prefix      string // of its own objects
+	Prefix      string // of the stream's own objects
 	ChunkPrefix string // of the chunks of the instance's copies
 }
 
@@ -42,12 +42,13 @@ func hashOf(part []byte) string { return snapshot.HashOf(part)[:32] }
 
 func partKey(hash string) string { return "parts/" + hash }
 
-// Restore writes the databases of a stream into dir as they were at a time, or
-// for zero at its end, in place of any that are there with their -wal, -shm and
-// -journal files. It passes over those in done and those of which it has nothing
-// that early, and adds the others to done. One that had been deleted by then, it deletes.
-// It returns a time after which they have no commit, or zero if there were none.
-// After an error, such as [snapshot.ErrDamaged], dir is of no use.
+// Restore writes a stream's databases into dir as they were at a time; a zero time means the stream's
+// end. Each database replaces any existing file along with its -wal, -shm and -journal files, and a
+// database that had been deleted by then is deleted. Restore skips the paths in done and the databases
+// that have no state that early, and adds the other paths to done.
+//
+// It returns a time after which the restored databases have no commit, or zero if it restored
+// none. After an error, such as [snapshot.ErrDamaged], dir is unusable.
 func Restore(ctx context.Context, from Place, at time.Time, dir string, done map[string]bool) (latest time.Time, _ error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -176,7 +177,7 @@ func (r restoration) apply(ctx context.Context, s segment, db *os.File) error {
 	}
 }
 
-// parts reads a segment, and gives out no part that has not matched its hash.
+// parts reads a segment, and checks each part against its hash before returning any of it.
 type parts struct {
 	restoration
 	ctx    context.Context
@@ -196,7 +197,7 @@ func (p *parts) Read(to []byte) (int, error) {
 }
 
 func (p *parts) next() ([]byte, error) {
-	if len(p.left) == 0 { // A segment goes on after its last page.
+	if len(p.left) == 0 { // A segment has a trailer after its last page, so the decoder never needs EOF.
 		return nil, p.damaged(p.key, io.ErrUnexpectedEOF)
 	}
 	hash := p.left[0]
