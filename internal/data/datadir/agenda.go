@@ -50,7 +50,7 @@ func (s *Service) dueTime(rec *record) time.Time {
 		return time.Time{}
 	}
 	at := parkTime(rec.ReplicaState, r)
-	if rec.Dirty && !rec.Parked || s.owesCheck(rec) {
+	if rec.Dirty && !rec.Parked || s.needsCheck(rec) {
 		at = time.Now()
 	}
 	if !at.IsZero() && at.Before(rec.retryAt) {
@@ -61,29 +61,29 @@ func (s *Service) dueTime(rec *record) time.Time {
 
 // needsCheck reports whether a sleeping instance must be compared with the
 // bucket, or restored from the bucket's newer data.
-func (s *Service) owesCheck(rec *record) bool {
+func (s *Service) needsCheck(rec *record) bool {
 	if rec.Bound != 0 {
 		return false
 	}
-	return rec.Bucket != s.Bucket() || !rec.Parked && (rec.age == older || rec.age == unchecked && !rec.askedAtRest)
+	return rec.Bucket != s.Bucket() || !rec.Parked && (rec.age == older || rec.age == unchecked && !rec.checkedAtRest)
 }
 
 // plan puts a sleeping instance on the agenda. An existing item is kept if it comes
 // sooner, so that each instance has few items. The caller holds Records.mu.
 func (s *Service) plan(id name.ID) {
 	rec := s.records[id]
-	if rec == nil || s.keepers[id] != nil {
+	if rec == nil || s.handles[id] != nil {
 		return
 	}
 	if at := s.dueTime(rec); !at.IsZero() && (rec.dueAt.IsZero() || at.Before(rec.dueAt)) {
 		rec.dueAt = at
 		heap.Push(&s.agenda, item{at: at, id: id})
 	}
-	s.nudge()
+	s.notify()
 }
 
-func (s *Service) nudge() {
-	wait.Notify(s.nudged)
+func (s *Service) notify() {
+	wait.Notify(s.notified)
 }
 
 // Changed plans again for the apps and instances that a change to the catalog names.
@@ -92,7 +92,7 @@ func (s *Service) Changed(change catalog.Change) {
 	defer s.mu.Unlock()
 	for _, app := range change.Apps {
 		s.review[app] = true
-		s.nudge()
+		s.notify()
 	}
 	for _, n := range change.Instances {
 		if r, ok := s.cfg.Catalog.Resolve(n); ok {
@@ -125,7 +125,7 @@ func (s *Service) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.nudged:
+		case <-s.notified:
 		case <-next:
 		}
 	}
@@ -176,13 +176,13 @@ func (s *Service) beginDue() (wait time.Duration, has bool) {
 		}
 		rec.dueAt = time.Time{}
 		r, exists := s.installed(rec.ReplicaState)
-		if at := s.dueTime(rec); !exists || at.IsZero() || at.After(time.Now()) || s.keepers[rec.ID] != nil {
+		if at := s.dueTime(rec); !exists || at.IsZero() || at.After(time.Now()) || s.handles[rec.ID] != nil {
 			s.plan(rec.ID)
 			continue
 		}
-		k := s.keeperOf(r)
-		k.owed, room = true, room-1
-		s.steer(k)
+		h := s.handleOf(r)
+		h.needsSync, room = true, room-1
+		s.reconcile(h)
 	}
 	return 0, false
 }

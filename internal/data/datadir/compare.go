@@ -138,12 +138,12 @@ func (s *Service) noteEntry(rec *record, repo *snapshot.Repo) {
 }
 
 // check compares an instance with the bucket, without writing to the bucket.
-func (s *Service) check(ctx context.Context, k *keeper, r catalog.Resolved) error {
-	if err := k.remote.take(ctx); err != nil {
+func (s *Service) check(ctx context.Context, h *handle, r catalog.Resolved) error {
+	if err := h.remote.lock(ctx); err != nil {
 		return err
 	}
-	defer k.remote.release()
-	repo, err := snapshot.Open(ctx, s.cfg.Bucket, k.id)
+	defer h.remote.unlock()
+	repo, err := snapshot.Open(ctx, s.cfg.Bucket, h.id)
 	switch {
 	case err != nil:
 		return err
@@ -154,7 +154,7 @@ func (s *Service) check(ctx context.Context, k *keeper, r catalog.Resolved) erro
 	}
 	s.note(r.Instance, func(rec *record) {
 		rec.Bucket = s.Bucket()
-		rec.mend()
+		rec.clearError()
 	})
 	return nil
 }
@@ -162,7 +162,7 @@ func (s *Service) check(ctx context.Context, k *keeper, r catalog.Resolved) erro
 // checkBeforeWake compares an instance with the bucket at its first wake, unless the
 // comparison has been made already. An unreachable bucket delays that one wake but does
 // not fail it, because every write to the bucket is checked too.
-func (s *Service) checkBeforeWake(ctx context.Context, k *keeper, r catalog.Resolved) {
+func (s *Service) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resolved) {
 	s.mu.Lock()
 	due := !s.records[r.ID].mayWake()
 	s.mu.Unlock()
@@ -171,31 +171,31 @@ func (s *Service) checkBeforeWake(ctx context.Context, k *keeper, r catalog.Reso
 	}
 	brief, cancel := context.WithTimeout(ctx, briefCopy)
 	defer cancel()
-	_ = s.check(brief, k, r) // The record has the outcome.
+	_ = s.check(brief, h, r) // The record has the outcome.
 	if ctx.Err() == nil {
-		s.note(r.Instance, func(rec *record) { rec.askedAtWake = true })
+		s.note(r.Instance, func(rec *record) { rec.checkedAtWake = true })
 	}
 }
 
 // mayWake reports whether a replicated instance may start on the node's directory without asking the bucket.
 func (rec *record) mayWake() bool {
-	return rec != nil && rec.age != older && (rec.age != unchecked || rec.askedAtWake)
+	return rec != nil && rec.age != older && (rec.age != unchecked || rec.checkedAtWake)
 }
 
 // streamAndWatch is the background task of a running, replicated instance.
-func (s *Service) followAndWatch(ctx, hurried context.Context, k *keeper) {
+func (s *Service) streamAndWatch(ctx, hurried context.Context, h *handle) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	following, stop := context.WithCancel(context.Background())
 	defer stop()
-	watching.Go(func() { s.watch(following, hurried, k) })
-	s.follow(ctx, hurried, k)
+	watching.Go(func() { s.watch(following, hurried, h) })
+	s.follow(ctx, hurried, h)
 }
 
 // watch periodically records in the journal that an instance is still streaming, until
 // ctx ends. If the instance woke while the bucket was down, and its data turns out to
 // be older than the bucket's, watch restarts the instance.
-func (s *Service) watch(ctx, hurried context.Context, k *keeper) {
+func (s *Service) watch(ctx, hurried context.Context, h *handle) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
@@ -204,11 +204,11 @@ func (s *Service) watch(ctx, hurried context.Context, k *keeper) {
 			return
 		case <-ticker.C:
 		}
-		switch r := s.resolvedOf(k); s.knownAge(r) {
+		switch r := s.resolvedOf(h); s.knownAge(r) {
 		case unchecked:
 		case older:
-			if held, err := s.cfg.Lock(hurried, r); err == nil { // Otherwise the next tick tries again.
-				held.Unlock() // The wake that follows restores the bucket's data.
+			if locked, err := s.cfg.Lock(hurried, r); err == nil { // Otherwise the next tick tries again.
+				locked.Unlock() // The wake that follows restores the bucket's data.
 				return
 			}
 		case same, newer:

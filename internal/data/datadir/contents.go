@@ -92,9 +92,9 @@ func (s *Service) LookForData(i *catalog.Instance) {
 func (s *Service) LookForNewData() (found bool) {
 	var running []*catalog.Instance
 	s.mu.Lock()
-	for id, k := range s.keepers {
-		if k.users > 0 && s.contents[id] != journal.DataFiles {
-			running = append(running, k.r.Instance)
+	for id, h := range s.handles {
+		if h.users > 0 && s.contents[id] != journal.DataFiles {
+			running = append(running, h.r.Instance)
 		}
 	}
 	s.mu.Unlock()

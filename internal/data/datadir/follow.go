@@ -23,15 +23,15 @@ const (
 	sweepPause = time.Hour
 	// A stream has finishTimeout to send its last changes, or only
 	// hurriedFinishTimeout once a caller is waiting for the directory.
-	finishPatience = 30 * time.Second
-	finishHaste    = time.Second
+	finishTimeout        = 30 * time.Second
+	hurriedFinishTimeout = time.Second
 )
 
 // follower is the state of one instance's streaming task. It begins a new
 // stream whenever the previous stream ends.
 type follower struct {
 	*Service
-	k *keeper
+	h *handle
 
 	// These fields describe the latest stream. session is nil once that stream has ended.
 	log     *snapshot.Log
@@ -49,15 +49,15 @@ type follower struct {
 
 // follow streams an instance's data until ctx ends. It then sends the last
 // changes, but only briefly once hurried ends.
-func (s *Service) follow(ctx, hurried context.Context, k *keeper) {
-	f, r := &follower{Service: s, k: k}, s.resolvedOf(k)
+func (s *Service) follow(ctx, hurried context.Context, h *handle) {
+	f, r := &follower{Service: s, h: h}, s.resolvedOf(h)
 	defer f.finish(hurried)
 	for ctx.Err() == nil {
 		wait := followPoll
-		if err := f.step(ctx, s.resolvedOf(k)); err != nil && ctx.Err() == nil {
+		if err := f.step(ctx, s.resolvedOf(h)); err != nil && ctx.Err() == nil {
 			wait = min(s.fail(r.Instance, err), 5*followPoll)
 		} else {
-			s.alarm(r.Instance) // A session retries by itself, so its errors only need reporting.
+			s.reportError(r.Instance) // A session retries by itself, so its errors only need reporting.
 		}
 		select {
 		case <-ctx.Done():
@@ -81,7 +81,7 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 			return err
 		}
 	}
-	for _, do := range []func(context.Context, catalog.Resolved) error{f.noteFirstSync, f.markImprint, f.checkHead} {
+	for _, do := range []func(context.Context, catalog.Resolved) error{f.noteFirstSync, f.markDataVersion, f.checkHead} {
 		if err := do(ctx, r); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	var start snapshot.Start
 	dataVersion := f.latest
 	f.afresh = f.ReplicaState(r.ID).Damaged
-	err := f.withRemote(ctx, f.k, r, func(repo *snapshot.Repo) (err error) {
+	err := f.withRemote(ctx, f.h, r, func(repo *snapshot.Repo) (err error) {
 		if before := repo.PointAt(time.Time{}); !before.IsEmpty() {
 			dataVersion = before.DataVersion().Either(dataVersion)
 		}
@@ -108,14 +108,14 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	}
 	// The session outlives ctx, to send the last changes after the instance stops.
 	life, kill := context.WithCancel(context.WithoutCancel(ctx))
-	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.k) }, f.log, start)
+	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.h) }, f.log, start)
 	f.kill = kill
 	f.dataVersion = dataVersion
 	f.synced = false
 	f.checkedAt = time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.k.session = f.session
+	f.h.session = f.session
 	return nil
 }
 
@@ -127,13 +127,13 @@ func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error 
 		return nil
 	}
 	f.note(r.Instance, func(rec *record) { rec.CopiedAt, rec.Damaged = syncedAt.UTC(), rec.Damaged && !f.afresh })
-	err := f.withClaimed(ctx, f.k, r, func(repo *snapshot.Repo) error { return repo.Supersede(ctx, f.log.Stream()) })
+	err := f.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.Supersede(ctx, f.log.Stream()) })
 	f.synced = err == nil
 	return err
 }
 
 // markDataVersion records the data version in the bucket, if the version has changed.
-func (f *follower) markImprint(ctx context.Context, r catalog.Resolved) error {
+func (f *follower) markDataVersion(ctx context.Context, r catalog.Resolved) error {
 	dataVersion := f.latest
 	if f.session.Status().SyncedAt.Before(f.since) { // The bucket may not have what a migration wrote.
 		dataVersion = f.dataVersion.Either(f.latest)
@@ -170,7 +170,7 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	defer cancel()
 	f.session.Sweep(waiting, func() {
 		f.sweptAt = time.Now()
-		err := f.withClaimed(ctx, f.k, r, func(repo *snapshot.Repo) error { return repo.SweepNow(ctx) })
+		err := f.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.SweepNow(ctx) })
 		if err != nil && ctx.Err() == nil {
 			f.cfg.Log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
 		}
@@ -182,7 +182,7 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 // no longer listed, or the node is fenced off, withStream ends the session.
 func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(*snapshot.Repo) error) error {
 	isListed := true
-	err := f.withClaimed(ctx, f.k, r, func(repo *snapshot.Repo) error {
+	err := f.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error {
 		isListed = slices.ContainsFunc(repo.Streams(), func(s snapshot.Stream) bool { return s.ID == f.log.Stream().ID })
 		if !isListed {
 			return fmt.Errorf("%s has lost the instance's stream, so another is begun", f.cfg.Bucket)
@@ -220,12 +220,12 @@ func (f *follower) finish(hurried context.Context) {
 	if f.session == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), finishPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
 	defer cancel()
 	if f.session.Status().SyncedAt.IsZero() { // Finishing would read the whole directory, which the next copy or stream reads anyway.
 		f.kill()
 	}
-	defer context.AfterFunc(hurried, func() { time.AfterFunc(finishHaste, cancel) })()
+	defer context.AfterFunc(hurried, func() { time.AfterFunc(hurriedFinishTimeout, cancel) })()
 	_ = f.session.Finish(ctx) // The next copy or stream sends whatever this stream missed.
 	f.drop()
 }
@@ -236,9 +236,9 @@ func (f *follower) drop() walstream.Status {
 	f.kill()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if rec := f.records[f.k.id]; rec != nil && status.SyncedAt.After(rec.safeAt) {
+	if rec := f.records[f.h.id]; rec != nil && status.SyncedAt.After(rec.safeAt) {
 		rec.safeAt = status.SyncedAt
 	}
-	f.session, f.k.session = nil, nil
+	f.session, f.h.session = nil, nil
 	return status
 }

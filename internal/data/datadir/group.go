@@ -58,7 +58,7 @@ func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 		visit(r.Name, m)
 	}
 	for _, dependency := range slices.Backward(needed) {
-		if other := s.otherNeeder(dependency.Name, g); other != "" {
+		if other := s.otherDependent(dependency.Name, g); other != "" {
 			g.uncover(fmt.Sprintf("the dependency %s, which %s needs too", dependency.Name, other))
 		} else {
 			g.Dependencies = append(g.Dependencies, dependency)
@@ -74,7 +74,7 @@ func (g *Group) uncover(what string) {
 }
 
 // otherDependent returns an instance outside g that needs n, or "".
-func (s *Service) otherNeeder(n name.Instance, g Group) name.Instance {
+func (s *Service) otherDependent(n name.Instance, g Group) name.Instance {
 	all := s.cfg.Catalog.Catalog
 	for _, app := range all.Apps() {
 		for channel := range all.Channels(app) {
@@ -120,12 +120,12 @@ func (l Locks) Unlock() {
 func (s *Service) Lock(ctx context.Context, instances []catalog.Resolved) (Locks, error) {
 	var locks Locks
 	for _, r := range instances {
-		held, err := s.cfg.Lock(ctx, r)
+		locked, err := s.cfg.Lock(ctx, r)
 		if err != nil {
 			locks.Unlock()
 			return nil, err
 		}
-		locks = append(locks, held)
+		locks = append(locks, locked)
 	}
 	return locks, nil
 }

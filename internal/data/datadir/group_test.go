@@ -48,15 +48,15 @@ func TestPreviewsGroupLeavesOutATenantThatHasItsName(t *testing.T) {
 }
 
 // failedSwap takes the snapshots for an attempt, which then changes each instance's file.
-func (n *node) failedSwap(r catalog.Resolved, changes ...catalog.Resolved) (attempt name.ID) {
-	attempt = name.NewID()
-	release, err := n.Use(n.t.Context(), r, attempt)
+func (n *node) failedSwap(r catalog.Resolved, changes ...catalog.Resolved) (firstRun name.ID) {
+	firstRun = name.NewID()
+	release, err := n.Use(n.t.Context(), r, firstRun)
 	n.must(err)
 	release()
 	for _, each := range changes {
 		n.write(each, "migrated")
 	}
-	return attempt
+	return firstRun
 }
 
 func TestUndoRestoresTheDependenciesToo(t *testing.T) {
@@ -82,12 +82,12 @@ func TestUndoRestoresADependencyThatOthersCanWriteToOnlyIfAsked(t *testing.T) {
 			db, web := n.deploy("db", setting), n.deploy("web", `needs = ["db"]`)
 			n.write(db, "rows")
 			n.write(web, "uploads")
-			attempt := n.failedSwap(web, web, db)
-			failsWith(t, n.Undo(t.Context(), web, attempt, nil), "its dependency db "+use)
+			firstRun := n.failedSwap(web, web, db)
+			failsWith(t, n.Undo(t.Context(), web, firstRun, nil), "its dependency db "+use)
 			equal(t, "its data", n.read(db), "migrated")
 
 			web.Release.Manifest.Deploy.OnFailure = manifest.Restore
-			n.must(n.Undo(t.Context(), web, attempt, func() {}))
+			n.must(n.Undo(t.Context(), web, firstRun, func() {}))
 			equal(t, "its data once a restore is asked for", n.read(db), "rows")
 		})
 	}

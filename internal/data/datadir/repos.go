@@ -13,13 +13,13 @@ import (
 
 // withLocal calls use with the node's repo of an instance's snapshots, under the
 // local lock. If use fails, the objects that it stored are deleted.
-func (s *Service) withLocal(ctx context.Context, k *keeper, use func(*snapshot.Repo) error) error {
-	if err := k.local.take(ctx); err != nil {
+func (s *Service) withLocal(ctx context.Context, h *handle, use func(*snapshot.Repo) error) error {
+	if err := h.local.lock(ctx); err != nil {
 		return err
 	}
-	defer k.local.release()
+	defer h.local.unlock()
 	store := &tentative{Bucket: s.cfg.Snapshots}
-	repo, err := snapshot.Open(ctx, store, k.id)
+	repo, err := snapshot.Open(ctx, store, h.id)
 	if err != nil {
 		return err
 	}
@@ -34,8 +34,8 @@ func (s *Service) withLocal(ctx context.Context, k *keeper, use func(*snapshot.R
 // withRemote calls use with the bucket's repo, claimed in this node's epoch. It returns
 // [ErrOlder] instead if the bucket has newer data than the node's disk. use may add one
 // copy or stream, which is then recorded as coming from this disk.
-func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved, use func(*snapshot.Repo) error) error {
-	return s.withClaimed(ctx, k, r, func(repo *snapshot.Repo) error {
+func (s *Service) withRemote(ctx context.Context, h *handle, r catalog.Resolved, use func(*snapshot.Repo) error) error {
+	return s.withClaimed(ctx, h, r, func(repo *snapshot.Repo) error {
 		if err := s.compare(ctx, r, repo); err != nil {
 			return err
 		}
@@ -64,18 +64,18 @@ func (s *Service) withRemote(ctx context.Context, k *keeper, r catalog.Resolved,
 
 // withClaimed is withRemote without the comparison, for a caller that adds nothing to the data's history. If
 // the bucket is a directory and use runs out of space, the objects that use stored are deleted.
-func (s *Service) withClaimed(ctx context.Context, k *keeper, r catalog.Resolved, use func(*snapshot.Repo) error) (err error) {
-	if err := k.remote.take(ctx); err != nil {
+func (s *Service) withClaimed(ctx context.Context, h *handle, r catalog.Resolved, use func(*snapshot.Repo) error) (err error) {
+	if err := h.remote.lock(ctx); err != nil {
 		return err
 	}
-	defer k.remote.release()
+	defer h.remote.unlock()
 	store := s.cfg.Bucket
 	if _, isDir := store.(reserving); isDir {
 		undoable := &tentative{Bucket: store}
 		defer func() { err = errors.Join(err, undoable.end(ctx, errors.Is(err, syscall.ENOSPC))) }()
 		store = undoable
 	}
-	repo, err := snapshot.Open(ctx, store, k.id)
+	repo, err := snapshot.Open(ctx, store, h.id)
 	if err != nil {
 		return err
 	}

@@ -71,14 +71,14 @@ type Journal interface {
 // Service looks after a node's data directories.
 type Service struct {
 	cfg      Config
-	chores   sync.WaitGroup
+	tasks    sync.WaitGroup
 	slots    chan struct{} // holds a token for each sleeper that is being copied
-	nudged   chan struct{} // has a token when there is news for Run
+	notified chan struct{} // has a token when there is news for Run
 	launched chan struct{} // has a token when a launch has begun to use a directory
 
 	mu       sync.Mutex // guards the rest, and keepers' fields
 	records  map[name.ID]*record
-	keepers  map[name.ID]*keeper
+	handles  map[name.ID]*handle
 	contents map[name.ID]journal.Contents // as the journal has them
 	agenda   agenda
 	review   map[name.App]bool // whose sleepers may have something new to do
@@ -90,15 +90,15 @@ type Service struct {
 type record struct {
 	journal.ReplicaState
 	safeAt   time.Time // the bucket has every commit from before this time
-	trouble  error     // from the last copy, park or restore
-	alarmed  bool      // an event has reported the current error
+	err      error     // from the last copy, park or restore
+	reported bool      // an event has reported the current error
 	failures int       // in a row
 	retryAt  time.Time
 	dueAt    time.Time // the time of the instance's item on the agenda; zero if it has none
 
-	age         age  // how the node's directory compares with the bucket's copy
-	askedAtWake bool // a wake has tried to learn the age
-	askedAtRest bool // a background task has tried to learn the age
+	age           age  // how the node's directory compares with the bucket's copy
+	checkedAtWake bool // a wake has tried to learn the age
+	checkedAtRest bool // a background task has tried to learn the age
 }
 
 // New returns a service. Call [Service.Load] before anything else.
@@ -108,8 +108,8 @@ func New(cfg Config) *Service {
 		cfg.Bucket = reserving{cfg.Bucket}
 	}
 	return &Service{
-		cfg: cfg, slots: make(chan struct{}, maxResting), nudged: make(chan struct{}, 1), launched: make(chan struct{}, 1),
-		records: make(map[name.ID]*record), keepers: make(map[name.ID]*keeper), review: make(map[name.App]bool),
+		cfg: cfg, slots: make(chan struct{}, maxSleeperTasks), notified: make(chan struct{}, 1), launched: make(chan struct{}, 1),
+		records: make(map[name.ID]*record), handles: make(map[name.ID]*handle), review: make(map[name.App]bool),
 	}
 }
 
@@ -129,8 +129,8 @@ func (s *Service) Load(ctx context.Context) (err error) {
 func (s *Service) Close(ctx context.Context) {
 	s.mu.Lock()
 	s.ending = true
-	ids := make([]name.ID, 0, len(s.keepers))
-	for id := range s.keepers {
+	ids := make([]name.ID, 0, len(s.handles))
+	for id := range s.handles {
 		ids = append(ids, id)
 	}
 	s.mu.Unlock()
@@ -144,11 +144,11 @@ func (s *Service) Close(ctx context.Context) {
 func (s *Service) Detach() {
 	s.mu.Lock()
 	s.closed = true
-	for _, k := range s.keepers {
-		k.chore.interrupt()
+	for _, h := range s.handles {
+		h.task.interrupt()
 	}
 	s.mu.Unlock()
-	s.chores.Wait()
+	s.tasks.Wait()
 }
 
 // ReplicaState returns an instance's replica state. It is zero if the

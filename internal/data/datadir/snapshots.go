@@ -42,12 +42,12 @@ func (s *Service) Snapshot(ctx context.Context, g Group, kind snapshot.Kind) (sn
 // snapshotAtRest snapshots a locked instance. An instance that has never run
 // gets an empty snapshot with orEmpty, and otherwise an error.
 func (s *Service) snapshotAtRest(ctx context.Context, r catalog.Resolved, kind snapshot.Kind, moment name.ID, orEmpty bool) (snapshot.Copy, error) {
-	k, leave, err := s.enter(ctx, r)
+	h, unlock, err := s.lockDir(ctx, r)
 	if err != nil {
 		return snapshot.Copy{}, err
 	}
-	defer leave()
-	if err := s.bringHome(ctx, k, r); err != nil {
+	defer unlock()
+	if err := s.ensureLocal(ctx, h, r); err != nil {
 		return snapshot.Copy{}, err
 	}
 	if !s.IsOnNode(r.Instance) {
@@ -58,11 +58,11 @@ func (s *Service) snapshotAtRest(ctx context.Context, r catalog.Resolved, kind s
 			return snapshot.Copy{}, err
 		}
 	}
-	return s.snapshot(ctx, k, r, kind, moment)
+	return s.snapshot(ctx, h, r, kind, moment)
 }
 
-func (s *Service) snapshot(ctx context.Context, k *keeper, r catalog.Resolved, kind snapshot.Kind, moment name.ID) (c snapshot.Copy, _ error) {
-	return c, s.withLocal(ctx, k, func(repo *snapshot.Repo) (err error) {
+func (s *Service) snapshot(ctx context.Context, h *handle, r catalog.Resolved, kind snapshot.Kind, moment name.ID) (c snapshot.Copy, _ error) {
+	return c, s.withLocal(ctx, h, func(repo *snapshot.Repo) (err error) {
 		manual := slices.DeleteFunc(repo.Copies(), func(c snapshot.Copy) bool { return c.Kind != snapshot.Manual })
 		if kind == snapshot.Manual && len(manual) >= maxManual {
 			return fault.Conflict.Errorf("%s has %d snapshots, which is the limit: `torpor data rm` deletes one", r.Name, maxManual)
@@ -84,15 +84,15 @@ func (s *Service) Share(ctx context.Context, g Group, own snapshot.Copy) (err er
 }
 
 func (s *Service) share(ctx context.Context, r catalog.Resolved, moment name.ID) error {
-	k, release := s.hold(r)
-	defer release()
-	return s.withLocal(ctx, k, func(local *snapshot.Repo) error {
+	h, unpin := s.pin(r)
+	defer unpin()
+	return s.withLocal(ctx, h, func(local *snapshot.Repo) error {
 		c, has := find(local, func(c snapshot.Copy) bool { return c.FirstRunLaunch == moment })
 		if !has { // The instance has been parked since, which sent its snapshots.
 			return nil
 		}
 		s.note(r.Instance, func(*record) {})
-		return s.withClaimed(ctx, k, r, func(remote *snapshot.Repo) error { return remote.Import(ctx, local, c) })
+		return s.withClaimed(ctx, h, r, func(remote *snapshot.Repo) error { return remote.Import(ctx, local, c) })
 	})
 }
 
@@ -217,8 +217,8 @@ func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (sna
 	if c.Kind == snapshot.Asleep || c.Kind == snapshot.Interval {
 		return c, fault.Conflict.Errorf("%s is one of the copies that replication rests on, and goes by itself", id)
 	}
-	k, release := s.hold(r)
-	defer release()
+	h, unpin := s.pin(r)
+	defer unpin()
 	drop := func(repo *snapshot.Repo) error {
 		if _, has := find(repo, isCopy(id)); !has {
 			return nil
@@ -229,21 +229,21 @@ func (s *Service) drop(ctx context.Context, r catalog.Resolved, id name.ID) (sna
 		return repo.Sweep(ctx)
 	}
 	if s.usesBucket(r) {
-		if err := s.withClaimed(ctx, k, r, drop); err != nil {
+		if err := s.withClaimed(ctx, h, r, drop); err != nil {
 			return c, fmt.Errorf("delete %s: %w", id, err)
 		}
 	}
-	return c, s.withLocal(ctx, k, drop)
+	return c, s.withLocal(ctx, h, drop)
 }
 
 // Forget deletes all the data of an instance that has been removed: its directory, any that were set aside, and every copy.
 func (s *Service) Forget(ctx context.Context, l catalog.Tombstone) error {
-	k, leave, err := s.enter(ctx, catalog.Resolved{Instance: &catalog.Instance{Name: l.Instance, ID: l.ID}})
+	h, unlock, err := s.lockDir(ctx, catalog.Resolved{Instance: &catalog.Instance{Name: l.Instance, ID: l.ID}})
 	if err != nil {
 		return err
 	}
-	defer leave()
-	s.change(k, func() { k.owed = false })
+	defer unlock()
+	s.change(h, func() { h.needsSync = false })
 	if err := s.cfg.Workspace.DeleteData(l.Instance, l.ID); err != nil {
 		return err
 	}

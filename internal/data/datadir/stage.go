@@ -18,8 +18,8 @@ import (
 
 // awaitSync waits briefly for an instance's stream to sync up to a time that has just passed.
 func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
-	const patience, poll = 5 * time.Second, 20 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const timeout, poll = 5 * time.Second, 20 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	s.AwaitCopy(ctx, id)
 	for asked := false; ctx.Err() == nil; time.Sleep(poll) {
@@ -39,11 +39,11 @@ func (s *Service) awaitSync(ctx context.Context, id name.ID, at time.Time) {
 func (s *Service) sessionOf(id name.ID) (_ *walstream.Session, expected bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k := s.keepers[id]
-	if k == nil {
+	h := s.handles[id]
+	if h == nil {
 		return nil, false
 	}
-	return k.session, k.session != nil || k.needsStream()
+	return h.session, h.session != nil || h.needsStream()
 }
 
 // stage restores a point of a repo into a new seed directory.

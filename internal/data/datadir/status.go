@@ -31,15 +31,15 @@ func (s *Service) Status(id name.ID) Status {
 	}
 	status := Status{
 		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && rec.age != older && (rec.Parked || !rec.CopiedAt.IsZero()),
-		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.trouble,
+		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.err,
 	}
 	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // None of the data has been seen in this bucket yet.
 		status.Current = false
 		status.CopiedAt = time.Time{}
 		status.SafeAt = time.Time{}
 	}
-	if k := s.keepers[id]; k != nil && k.session != nil {
-		live := k.session.Status()
+	if h := s.handles[id]; h != nil && h.session != nil {
+		live := h.session.Status()
 		status.Databases, status.Err = live.Databases, cmp.Or(live.Err, status.Err)
 		if live.SyncedAt.After(status.SafeAt) {
 			status.SafeAt = live.SyncedAt
@@ -57,13 +57,13 @@ func (s *Service) Status(id name.ID) Status {
 }
 
 // reportError records an event when an instance's copy goes from healthy to failing.
-func (s *Service) alarm(i *catalog.Instance) {
+func (s *Service) reportError(i *catalog.Instance) {
 	err := s.Status(i.ID).Err
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if rec := s.records[i.ID]; rec != nil && rec.alarmed != (err != nil) {
-		rec.alarmed = err != nil
-		if rec.alarmed {
+	if rec := s.records[i.ID]; rec != nil && rec.reported != (err != nil) {
+		rec.reported = err != nil
+		if rec.reported {
 			s.noteLocked(i, func(*record) {}, event(i, lifecycle.Troubled, err.Error()))
 		}
 	}

@@ -32,5 +32,5 @@ func TestStreamThatFailsMakesOneEventForEachOutage(t *testing.T) {
 func (n *node) isAlarmed(id name.ID) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.records[id].alarmed
+	return n.records[id].reported
 }

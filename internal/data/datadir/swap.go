@@ -21,19 +21,19 @@ func (s *Service) Replace(ctx context.Context, parts []Part, locks Locks) error 
 // replace implements Replace. disposable says that the old data has only a failed
 // release's changes, so it is replaced even if it cannot be snapshotted.
 func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, disposable bool) error {
-	keepers, moment := make([]*keeper, len(parts)), name.NewID()
+	handles, moment := make([]*handle, len(parts)), name.NewID()
 	for n := range parts {
 		part := &parts[n]
-		k, leave, err := s.enter(ctx, part.Resolved)
+		h, unlock, err := s.lockDir(ctx, part.Resolved)
 		if err != nil {
 			return err
 		}
-		defer leave()
-		keepers[n] = k
+		defer unlock()
+		handles[n] = h
 		if s.ReplicaState(part.ID).Parked || !s.IsOnNode(part.Instance) {
 			continue
 		}
-		kept, err := s.snapshot(ctx, k, part.Resolved, snapshot.Replaced, moment)
+		kept, err := s.snapshot(ctx, h, part.Resolved, snapshot.Replaced, moment)
 		switch {
 		case err == nil:
 			part.Kept = kept.ID
@@ -46,15 +46,15 @@ func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, dispos
 	if len(parts) > 1 {
 		ctx = context.WithoutCancel(ctx) // A user who gives up must not leave the group half replaced.
 	}
-	if err := s.swapAll(ctx, parts, keepers, locks); err != nil {
+	if err := s.swapAll(ctx, parts, handles, locks); err != nil {
 		return err
 	}
 	for n, part := range parts {
 		if !part.Staged.At.IsZero() { // Pushed data has no time, and undoes no swap.
-			s.markUndone(ctx, keepers[n], part.Resolved, part.Staged.DataVersion.Newest())
+			s.markUndone(ctx, handles[n], part.Resolved, part.Staged.DataVersion.Newest())
 		}
 		if replicates(part.Resolved) && !disposable {
-			s.copyBriefly(ctx, keepers[n], part.Resolved)
+			s.copyBriefly(ctx, handles[n], part.Resolved)
 		}
 	}
 	return nil
@@ -63,14 +63,14 @@ func (s *Service) replace(ctx context.Context, parts []Part, locks Locks, dispos
 // swapAll replaces the dependencies' data inside the instance's own [Lock.Replace]. Meanwhile
 // the journal has a data version for the instance that is safe for both its old and its new
 // data, so after a crash in between no older release starts by itself.
-func (s *Service) swapAll(ctx context.Context, parts []Part, keepers []*keeper, locks Locks) error {
+func (s *Service) swapAll(ctx context.Context, parts []Part, handles []*handle, locks Locks) error {
 	var done []name.Instance
 	swap := func(n int, first func() error) error {
 		change := func() error {
 			if err := first(); err != nil {
 				return err
 			}
-			return s.swap(ctx, keepers[n], parts[n].Resolved, parts[n].Staged)
+			return s.swap(ctx, handles[n], parts[n].Resolved, parts[n].Staged)
 		}
 		return locks[n].Replace(ctx, parts[n].Staged.DataVersion, change)
 	}
@@ -89,7 +89,7 @@ func (s *Service) swapAll(ctx context.Context, parts []Part, keepers []*keeper, 
 	return err
 }
 
-func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st Staged) error {
+func (s *Service) swap(ctx context.Context, h *handle, r catalog.Resolved, st Staged) error {
 	if err := s.cfg.Workspace.ReplaceData(ctx, r, st.seed); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st St
 	if !s.usesBucket(r) {
 		return nil
 	}
-	s.change(k, func() { k.owed = true })
+	s.change(h, func() { h.needsSync = true })
 	wasParked := s.ReplicaState(r.ID).Parked
 	err := s.commit(ctx, r.Instance, func(rec *record) {
 		rec.Parked = false
@@ -117,13 +117,13 @@ func (s *Service) swap(ctx context.Context, k *keeper, r catalog.Resolved, st St
 
 // markUndone marks the snapshots of the swaps that a restore has undone, so that rollbacks do not use
 // them. It runs after the restore, so that an interrupted restore can be repeated.
-func (s *Service) markUndone(ctx context.Context, k *keeper, r catalog.Resolved, back name.Release) {
+func (s *Service) markUndone(ctx context.Context, h *handle, r catalog.Resolved, back name.Release) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), briefCopy)
 	defer cancel()
 	mark := func(repo *snapshot.Repo) error { return repo.MarkUndone(ctx, back) }
-	err := s.withLocal(ctx, k, mark)
+	err := s.withLocal(ctx, h, mark)
 	if s.usesBucket(r) {
-		err = errors.Join(err, s.withClaimed(ctx, k, r, mark))
+		err = errors.Join(err, s.withClaimed(ctx, h, r, mark))
 	}
 	if err != nil {
 		s.cfg.Log.Warn("a later rollback may take a snapshot from before this restore", "instance", r.Name, "error", err)

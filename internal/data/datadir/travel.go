@@ -16,45 +16,45 @@ import (
 // SendAhead copies most of a directory to the bucket while it is still in use,
 // so that [Transfers.Send] is quick.
 func (s *Service) SendAhead(ctx context.Context, r catalog.Resolved) error {
-	k, release := s.hold(r)
-	defer release()
+	h, unpin := s.pin(r)
+	defer unpin()
 	if s.ReplicaState(r.ID).Parked || !s.IsOnNode(r.Instance) {
 		return nil
 	}
 	s.note(r.Instance, func(*record) {})
-	if err := s.sendSnapshots(ctx, k, r); err != nil || !s.isInUse(k) {
+	if err := s.sendSnapshots(ctx, h, r); err != nil || !s.isInUse(h) {
 		return err
 	}
-	return s.withRemote(ctx, k, r, func(repo *snapshot.Repo) error {
+	return s.withRemote(ctx, h, r, func(repo *snapshot.Repo) error {
 		_, err := repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
 		return err
 	})
 }
 
-func (s *Service) isInUse(k *keeper) bool {
+func (s *Service) isInUse(h *handle) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return k.users > 0
+	return h.users > 0
 }
 
 // Send copies an unused directory and its snapshots to the bucket, and reads them back.
 func (s *Service) Send(ctx context.Context, r catalog.Resolved) error {
-	k, leave, err := s.enter(ctx, r)
+	h, unlock, err := s.lockDir(ctx, r)
 	if err != nil {
 		return err
 	}
-	defer leave()
+	defer unlock()
 	if s.ReplicaState(r.ID).Parked {
 		return nil
 	}
 	// The next node must not take a lost or an older directory for the instance's data.
-	if err := s.bringHome(ctx, k, r); err != nil || !s.IsOnNode(r.Instance) {
+	if err := s.ensureLocal(ctx, h, r); err != nil || !s.IsOnNode(r.Instance) {
 		return err
 	}
-	if err := s.copyWhole(ctx, k, r, true); err != nil {
+	if err := s.copyWhole(ctx, h, r, true); err != nil {
 		return err
 	}
-	return s.sendSnapshots(ctx, k, r)
+	return s.sendSnapshots(ctx, h, r)
 }
 
 // Bind records durably that an instance whose data has been sent is going to
@@ -67,12 +67,12 @@ func (s *Service) Bind(ctx context.Context, i *catalog.Instance, to name.ID) err
 // other directory may have writes that exist nowhere else, and is set aside.
 func (s *Service) Depart(ctx context.Context, i *catalog.Instance) error {
 	r := catalog.Resolved{Instance: i}
-	k, leave, err := s.enter(ctx, r)
+	h, unlock, err := s.lockDir(ctx, r)
 	if err != nil {
 		return err
 	}
-	defer leave()
-	s.change(k, func() { k.owed = false })
+	defer unlock()
+	s.change(h, func() { h.needsSync = false })
 	var events []journal.Event
 	switch replicaState := s.ReplicaState(i.ID); {
 	case !s.IsOnNode(i):
@@ -118,10 +118,10 @@ func (s *Service) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool)
 
 // Fetch restores a parked instance's data without starting a launch.
 func (s *Service) Fetch(ctx context.Context, r catalog.Resolved) error {
-	k, leave, err := s.enter(ctx, r)
+	h, unlock, err := s.lockDir(ctx, r)
 	if err != nil {
 		return err
 	}
-	defer leave()
-	return s.bringHome(ctx, k, r)
+	defer unlock()
+	return s.ensureLocal(ctx, h, r)
 }

@@ -18,8 +18,8 @@ import (
 //
 // On success Undo calls restored, which must record the data's new version. No copy is made until
 // restored returns, or the copy would be labelled with the release that failed.
-func (s *Service) Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error {
-	id, err := s.snapshotOf(ctx, r, attempt)
+func (s *Service) Undo(ctx context.Context, r catalog.Resolved, firstRun name.ID, restored func()) error {
+	id, err := s.snapshotOf(ctx, r, firstRun)
 	if id == 0 {
 		return cmp.Or(err, errors.New("no snapshot was taken"))
 	}

@@ -25,26 +25,26 @@ var ErrRestore = errors.New("restore its data")
 // Use prepares an instance's data for a launch of r, and keeps the data on the node until done is called,
 // which must be after the launch has ended. If snapshotFor is not zero, it names a first run, and Use first
 // takes that run's snapshot; no other launch of the instance may then be running.
-func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error) {
+func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (done func(), _ error) {
 	if snapshotFor == 0 && (!replicates(r) || s.IsOnNode(r.Instance)) && !s.hasLostFiles(r.Instance) {
 		s.mu.Lock()
-		k, rec := s.keepers[r.ID], s.records[r.ID]
-		if (k == nil || k.callers == 0) && (rec == nil || !rec.Parked) && (!replicates(r) || rec.mayWake()) {
+		h, rec := s.handles[r.ID], s.records[r.ID]
+		if (h == nil || h.callers == 0) && (rec == nil || !rec.Parked) && (!replicates(r) || rec.mayWake()) {
 			defer s.mu.Unlock()
 			return s.addUser(r), nil
 		}
 		s.mu.Unlock()
 	}
-	k, leave, err := s.enter(ctx, r)
+	h, unlock, err := s.lockDir(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
-	if err := s.bringHome(ctx, k, r); err != nil {
+	defer unlock()
+	if err := s.ensureLocal(ctx, h, r); err != nil {
 		return nil, err
 	}
 	if snapshotFor != 0 {
-		if err := s.snapshotSwap(ctx, k, r, snapshotFor); err != nil {
+		if err := s.snapshotSwap(ctx, h, r, snapshotFor); err != nil {
 			return nil, err
 		}
 	}
@@ -57,7 +57,7 @@ func (s *Service) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.
 }
 
 // Adopt is Use for a launch that is running already.
-func (s *Service) Adopt(r catalog.Resolved) (release func()) {
+func (s *Service) Adopt(r catalog.Resolved) (done func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.addUser(r)
@@ -65,23 +65,23 @@ func (s *Service) Adopt(r catalog.Resolved) (release func()) {
 
 // addUser counts a launch as using the directory, and stops any copy that
 // assumes an unused directory. The caller holds Records.mu.
-func (s *Service) addUser(r catalog.Resolved) (release func()) {
-	k := s.keeperOf(r)
-	if k.users == 0 || r.Release.Number >= k.r.Release.Number {
-		k.r = r
+func (s *Service) addUser(r catalog.Resolved) (done func()) {
+	h := s.handleOf(r)
+	if h.users == 0 || r.Release.Number >= h.r.Release.Number {
+		h.r = r
 	}
-	k.users++
+	h.users++
 	if replicates(r) || s.records[r.ID] != nil {
-		s.noteLocked(r.Instance, soil)
+		s.noteLocked(r.Instance, markDirty)
 	}
-	s.steer(k)
+	s.reconcile(h)
 	wait.Notify(s.launched)
 	return sync.OnceFunc(func() {
 		s.noteWhatWasLeft(r)
-		s.change(k, func() {
-			k.users--
-			if k.users == 0 && s.records[r.ID] != nil {
-				k.owed = true
+		s.change(h, func() {
+			h.users--
+			if h.users == 0 && s.records[r.ID] != nil {
+				h.needsSync = true
 				s.noteLocked(r.Instance, func(rec *record) { rec.IdleFrom = time.Now().UTC() })
 			}
 		})
@@ -89,7 +89,7 @@ func (s *Service) addUser(r catalog.Resolved) (release func()) {
 }
 
 // markDirty notes that the directory is about to change.
-func soil(rec *record) {
+func markDirty(rec *record) {
 	if !rec.Dirty && !rec.CopiedAt.IsZero() {
 		rec.safeAt = time.Now()
 	}
@@ -98,11 +98,11 @@ func soil(rec *record) {
 
 // ensureLocal restores a directory that is parked, lost or older than the bucket's copy. It fails
 // for a lost directory that has no copy. The caller holds the handle's dirLock.
-func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) error {
+func (s *Service) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved) error {
 	replicaState, lost := s.ReplicaState(r.ID), s.hasLostFiles(r.Instance)
 	switch present := s.IsOnNode(r.Instance); {
 	case replicaState.Parked:
-	case present && s.isInUse(k) && (!lost || s.cfg.Workspace.IsIntact(r)):
+	case present && s.isInUse(h) && (!lost || s.cfg.Workspace.IsIntact(r)):
 		// The running launch is responsible for what the directory contains.
 		return nil
 	case !replicates(r) && lost:
@@ -110,7 +110,7 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 	case !replicates(r):
 		return nil
 	case present && !lost:
-		s.checkBeforeWake(ctx, k, r)
+		s.checkBeforeWake(ctx, h, r)
 		if s.knownAge(r) != older {
 			return nil
 		}
@@ -122,14 +122,14 @@ func (s *Service) bringHome(ctx context.Context, k *keeper, r catalog.Resolved) 
 			rec.Bucket = s.Bucket()
 			rec.Entry = 0
 			rec.EntryAt = time.Time{}
-			rec.askedAtWake = true
+			rec.checkedAtWake = true
 		})
 		return nil
 	}
-	err := s.restoreLatest(ctx, k, r, expected)
+	err := s.restoreLatest(ctx, h, r, expected)
 	if ctx.Err() == nil {
-		s.note(r.Instance, func(rec *record) { rec.trouble = err })
-		s.alarm(r.Instance)
+		s.note(r.Instance, func(rec *record) { rec.err = err })
+		s.reportError(r.Instance)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrRestore, err)
@@ -154,11 +154,11 @@ func isAsLeft(c journal.ReplicaState, p snapshot.Point) bool {
 
 // restoreLatest replaces the node's directory, which nothing may be using, with the
 // bucket's latest point. With expected, an empty bucket is an error.
-func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolved, expected bool) error {
+func (s *Service) restoreLatest(ctx context.Context, h *handle, r catalog.Resolved, expected bool) error {
 	var staged Staged
 	var point snapshot.Point
 	var source *snapshot.Repo
-	err := s.withClaimed(ctx, k, r, func(repo *snapshot.Repo) (err error) {
+	err := s.withClaimed(ctx, h, r, func(repo *snapshot.Repo) (err error) {
 		source, point = repo, repo.PointAt(time.Time{})
 		switch {
 		case point.IsEmpty() && expected:
@@ -199,12 +199,12 @@ func (s *Service) restoreLatest(ctx context.Context, k *keeper, r catalog.Resolv
 		rec.StreamingAt = time.Now().UTC()
 		rec.Damaged = false
 		s.noteEntry(rec, source)
-		rec.mend()
+		rec.clearError()
 	}, event(r.Instance, lifecycle.Unparked, "its data is back from the bucket"))
 	if err != nil {
 		s.note(r.Instance, func(rec *record) { rec.Parked = true })
 	} else if len(point.Streams) > 0 { // The node that wrote those streams may still be adding to them.
-		s.copyBriefly(ctx, k, r)
+		s.copyBriefly(ctx, h, r)
 	}
 	return err
 }
@@ -238,13 +238,13 @@ func (s *Service) knownNewest(r catalog.Resolved) name.Release {
 
 // snapshotSwap takes the group's snapshots for a first run, unless another launch of that
 // run has taken them. The instance's dependencies are stopped meanwhile.
-func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolved, attempt name.ID) error {
+func (s *Service) snapshotSwap(ctx context.Context, h *handle, r catalog.Resolved, firstRun name.ID) error {
 	if !s.IsOnNode(r.Instance) {
 		return nil
 	}
 	dataVersion := s.cfg.InstanceRollout(r.ID).DataVersion()
-	err := s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
-		if _, taken := find(repo, func(c snapshot.Copy) bool { return c.FirstRunLaunch == attempt }); taken {
+	err := s.withLocal(ctx, h, func(repo *snapshot.Repo) error {
+		if _, taken := find(repo, func(c snapshot.Copy) bool { return c.FirstRunLaunch == firstRun }); taken {
 			return nil
 		}
 		g, kind := s.GroupOf(r, dataVersion.Good.Release), Needed
@@ -256,14 +256,14 @@ func (s *Service) snapshotSwap(ctx context.Context, k *keeper, r catalog.Resolve
 			return err
 		}
 		defer locks.Unlock()
-		incomplete := s.snapshotDependencies(ctx, g, kind, attempt)
+		incomplete := s.snapshotDependencies(ctx, g, kind, firstRun)
 		if incomplete != nil && !errors.Is(incomplete, os.ErrPermission) {
 			return incomplete
 		}
 		s.sweep(ctx, r, repo)
-		_, err = repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Swap, DataVersion: dataVersion, FirstRunLaunch: attempt, Next: r.Release.Number})
+		_, err = repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Swap, DataVersion: dataVersion, FirstRunLaunch: firstRun, Next: r.Release.Number})
 		if err != nil {
-			s.abandon(ctx, g, attempt)
+			s.abandon(ctx, g, firstRun)
 		}
 		return cmp.Or(err, incomplete)
 	})
@@ -287,10 +287,10 @@ func (s *Service) CopyAhead(ctx context.Context, r catalog.Resolved) {
 }
 
 func (s *Service) copyAhead(ctx context.Context, r catalog.Resolved) {
-	k, release := s.hold(r)
-	defer release()
-	if s.isInUse(k) && s.IsOnNode(r.Instance) {
-		_ = s.withLocal(ctx, k, func(repo *snapshot.Repo) error {
+	h, unpin := s.pin(r)
+	defer unpin()
+	if s.isInUse(h) && s.IsOnNode(r.Instance) {
+		_ = s.withLocal(ctx, h, func(repo *snapshot.Repo) error {
 			_, err := repo.Take(ctx, snapshot.CopyRequest{Dir: s.dir(r.Instance), Kind: snapshot.Ahead})
 			s.sweep(ctx, r, repo) // Sweeping now saves the snapshot from doing so while the app is stopped.
 			return err

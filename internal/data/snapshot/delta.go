@@ -140,12 +140,12 @@ func (r location) readDelta(ctx context.Context, s Stream, sp span) (delta, erro
 	key := sp.key(s)
 	content, object, err := r.bucket.Get(ctx, r.prefix+key, 0)
 	if err != nil {
-		return delta{}, r.unread(key, err)
+		return delta{}, r.readError(key, err)
 	}
 	defer func() { _ = content.Close() }()
 	start := make([]byte, min(object.Size, smallDelta))
 	if _, err := io.ReadFull(content, start); err != nil {
-		return delta{}, r.unread(key, err)
+		return delta{}, r.readError(key, err)
 	}
 	const lengthSize = 4
 	if len(start) < lengthSize {
@@ -157,7 +157,7 @@ func (r location) readDelta(ctx context.Context, s Stream, sp span) (delta, erro
 	}
 	header := make([]byte, end-lengthSize)
 	if _, err := io.ReadFull(io.MultiReader(bytes.NewReader(start[lengthSize:]), content), header); err != nil {
-		return delta{}, r.unread(key, err)
+		return delta{}, r.readError(key, err)
 	}
 	d, err := decodeDelta(header)
 	if err != nil {
@@ -205,11 +205,11 @@ func (r location) readPack(ctx context.Context, p pack) ([]byte, error) {
 	if p.packed == nil {
 		content, _, err := r.bucket.Get(ctx, r.prefix+p.key, p.offset)
 		if err != nil {
-			return nil, r.unread(p.key, err)
+			return nil, r.readError(p.key, err)
 		}
 		defer func() { _ = content.Close() }()
 		if p.packed, err = io.ReadAll(io.LimitReader(content, 2*packSize)); err != nil {
-			return nil, r.unread(p.key, err)
+			return nil, r.readError(p.key, err)
 		}
 	}
 	content, err := Unpack(p.packed, p.Hash)

@@ -14,7 +14,7 @@ import (
 )
 
 // maxDeferred is how many bytes a suspended draft keeps in memory.
-const maxHeld = 64 << 20
+const maxDeferred = 64 << 20
 
 // Draft is a delta under construction. It uploads chunks and full packs in the background, a few at a time.
 type Draft struct {
@@ -27,9 +27,9 @@ type Draft struct {
 	packs []pack // the full packs
 	tail  []byte // the pack that is being filled
 
-	held     []func() error // uploads that have not begun
-	heldSize int
-	onFull   func() // nil unless the draft is suspended
+	deferred     []func() error // uploads that have not begun
+	deferredSize int
+	onFull       func() // nil unless the draft is suspended
 }
 
 // NewDraft begins a delta. When a write fails, retry says whether to try it again, and may wait first.
@@ -110,8 +110,8 @@ func (d *Draft) send(key string, content []byte) {
 		d.uploads.Go(upload)
 		return
 	}
-	d.held, d.heldSize = append(d.held, upload), d.heldSize+len(content)
-	if d.heldSize > maxHeld {
+	d.deferred, d.deferredSize = append(d.deferred, upload), d.deferredSize+len(content)
+	if d.deferredSize > maxDeferred {
 		d.onFull()
 		d.Resume()
 	}
@@ -132,11 +132,11 @@ func (d *Draft) Suspend(onFull func()) { d.onFull = onFull }
 
 // Resume starts the deferred uploads.
 func (d *Draft) Resume() {
-	for _, upload := range d.held {
+	for _, upload := range d.deferred {
 		d.uploads.Go(upload)
 	}
-	d.held = nil
-	d.heldSize = 0
+	d.deferred = nil
+	d.deferredSize = 0
 	d.onFull = nil
 }
 

@@ -96,7 +96,7 @@ func (r location) putPacked(ctx context.Context, key string, packed []byte) erro
 func (r location) get(ctx context.Context, key, hash string) ([]byte, error) {
 	packed, _, err := bucket.Read(ctx, r.bucket, r.prefix+key, maxList)
 	if err != nil {
-		return nil, r.unread(key, err)
+		return nil, r.readError(key, err)
 	}
 	content, err := Unpack(packed, hash)
 	if err != nil {
@@ -107,7 +107,7 @@ func (r location) get(ctx context.Context, key, hash string) ([]byte, error) {
 
 // readError describes a failure to read an object that should exist. A missing
 // object means that the copy is damaged.
-func (r location) unread(key string, err error) error {
+func (r location) readError(key string, err error) error {
 	if errors.Is(err, bucket.ErrNotFound) {
 		return r.damaged(key, errors.New("it is missing"))
 	}

@@ -249,7 +249,7 @@ func (p Point) IsEmpty() bool { return p.Copy == nil && len(p.Streams) == 0 }
 // DataVersion returns which releases had run on the data at the point, which must not be empty.
 func (p Point) DataVersion() rollout.DataVersion {
 	if len(p.Streams) > 0 && (p.Copy == nil || p.Streams[0].Seq > p.Copy.Seq) {
-		return p.Streams[0].imprintAt(p.At)
+		return p.Streams[0].dataVersionAt(p.At)
 	}
 	return p.Copy.DataVersion
 }

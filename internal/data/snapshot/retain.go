@@ -20,7 +20,7 @@ const (
 	keptStreams = 72 * time.Hour
 	maxStreams  = 200
 	// minGarbage is how many entries must have been dropped, at the least, for a sweep to be worth its reads.
-	maxLitter = 8
+	minGarbage = 8
 )
 
 // admit adds a copy to the head, and drops the copies and streams that retention no longer keeps.

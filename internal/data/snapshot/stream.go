@@ -31,7 +31,7 @@ type mark struct {
 }
 
 // dataVersionAt returns the data version at a time. A zero time means the stream's end.
-func (s Stream) imprintAt(at time.Time) rollout.DataVersion {
+func (s Stream) dataVersionAt(at time.Time) rollout.DataVersion {
 	for _, m := range slices.Backward(s.Marks) {
 		if at.IsZero() || !m.At.After(at) {
 			return m.DataVersion

@@ -11,7 +11,7 @@ import (
 
 // sweepsAt returns how much garbage makes a sweep due. It grows with the number
 // of streams, since a sweep reads the deltas of each.
-func (h *head) sweepsAt() int { return max(maxLitter, len(h.Streams)/4) }
+func (h *head) sweepsAt() int { return max(minGarbage, len(h.Streams)/4) }
 
 // NeedsSweep reports whether enough has been dropped for a sweep to be worth its reads.
 func (r *Repo) NeedsSweep() bool { return r.head.Garbage >= r.head.sweepsAt() }

@@ -54,9 +54,9 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 		return Copy{}, err
 	}
 	defer func() { _ = root.Close() }()
-	t := &taking{Repo: r, root: root, kind: o.Kind, before: make(map[string]File), stored: make(map[string]bool)}
+	t := &copier{Repo: r, root: root, kind: o.Kind, before: make(map[string]File), stored: make(map[string]bool)}
 	if !o.Afresh {
-		if err := t.recall(ctx); err != nil {
+		if err := t.loadLastCopy(ctx); err != nil {
 			return Copy{}, err
 		}
 		t.untilListing = listAfter + len(t.stored)/chunksPerPage
@@ -76,7 +76,7 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 }
 
 // copier is the state of one call of Take.
-type taking struct {
+type copier struct {
 	*Repo
 	root    *os.Root
 	kind    Kind
@@ -88,46 +88,46 @@ type taking struct {
 	untilListing int
 }
 
-func (t *taking) recall(ctx context.Context) error {
-	for _, last := range slices.Backward(t.head.Copies) {
+func (c *copier) loadLastCopy(ctx context.Context) error {
+	for _, last := range slices.Backward(c.head.Copies) {
 		if last.Seq == 0 {
 			continue
 		}
-		files, err := t.filesOf(ctx, last)
+		files, err := c.filesOf(ctx, last)
 		if errors.Is(err, ErrDamaged) { // The new copy then reuses nothing.
 			return nil
 		}
 		for _, f := range files {
-			t.before[string(f.Path)] = f
+			c.before[string(f.Path)] = f
 		}
-		t.stored = chunksOf(files)
+		c.stored = chunksOf(files)
 		return err
 	}
 	return nil
 }
 
-func (t *taking) visit(ctx context.Context, at string) error {
-	if len(t.files) == MaxFiles {
+func (c *copier) visit(ctx context.Context, at string) error {
+	if len(c.files) == MaxFiles {
 		return fmt.Errorf("it has more than %d files", MaxFiles)
 	}
-	info, err := t.root.Lstat(at)
+	info, err := c.root.Lstat(at)
 	if err == nil {
 		f := Describe(at, info)
 		switch info.Mode().Type() {
 		case fs.ModeDir:
-			err = t.visitDir(ctx, f)
+			err = c.visitDir(ctx, f)
 		case fs.ModeSymlink:
 			var target string
-			if target, err = t.root.Readlink(at); err == nil {
+			if target, err = c.root.Readlink(at); err == nil {
 				f.Link = []byte(target)
-				t.files = append(t.files, f)
+				c.files = append(c.files, f)
 			}
 		case 0:
-			err = t.visitFile(ctx, f, info)
+			err = c.visitFile(ctx, f, info)
 		default: // A socket or a pipe has no content.
 		}
 	}
-	if !t.kind.IsWhole() && errors.Is(err, fs.ErrNotExist) {
+	if !c.kind.IsWhole() && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
@@ -140,12 +140,12 @@ func Describe(at string, info fs.FileInfo) File {
 }
 
 // open opens a file without blocking, in case the app has replaced the file with a named pipe.
-func (t *taking) open(f File) (*os.File, error) {
-	return t.root.OpenFile(string(f.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func (c *copier) open(f File) (*os.File, error) {
+	return c.root.OpenFile(string(f.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
-func (t *taking) visitDir(ctx context.Context, f File) error {
-	dir, err := t.open(f)
+func (c *copier) visitDir(ctx context.Context, f File) error {
+	dir, err := c.open(f)
 	if err != nil {
 		return err
 	}
@@ -153,29 +153,29 @@ func (t *taking) visitDir(ctx context.Context, f File) error {
 	if err = errors.Join(err, dir.Close(), context.Cause(ctx)); err != nil {
 		return err
 	}
-	t.files = append(t.files, f)
+	c.files = append(c.files, f)
 	slices.Sort(names)
 	for _, child := range names {
-		if err := t.visit(ctx, path.Join(string(f.Path), child)); err != nil {
+		if err := c.visit(ctx, path.Join(string(f.Path), child)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error {
+func (c *copier) visitFile(ctx context.Context, f File, info fs.FileInfo) error {
 	now := StampOf(info)
-	if old, ok := t.before[string(f.Path)]; ok && old.Stamp == now && old.Size == info.Size() && old.Modified == f.Modified {
+	if old, ok := c.before[string(f.Path)]; ok && old.Stamp == now && old.Size == info.Size() && old.Modified == f.Modified {
 		f.Size = old.Size
 		f.Chunks = old.Chunks
 		f.Stamp = now
-		t.files = append(t.files, f)
+		c.files = append(c.files, f)
 		return nil
 	}
-	if age := time.Since(time.Unix(0, now.Changed)); age > Settled && t.kind.IsWhole() || age > WrittenBack {
+	if age := time.Since(time.Unix(0, now.Changed)); age > Settled && c.kind.IsWhole() || age > WrittenBack {
 		f.Stamp = now
 	}
-	content, err := t.open(f)
+	content, err := c.open(f)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error 
 		chunk := make([]byte, min(ChunkSize, info.Size()-f.Size))
 		n, err := io.ReadFull(rest, chunk)
 		if n > 0 {
-			f.Size, f.Chunks = f.Size+int64(n), append(f.Chunks, t.send(ctx, chunk[:n]))
+			f.Size, f.Chunks = f.Size+int64(n), append(f.Chunks, c.send(ctx, chunk[:n]))
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // The file has shrunk.
 			break
@@ -194,43 +194,43 @@ func (t *taking) visitFile(ctx context.Context, f File, info fs.FileInfo) error 
 			return err
 		}
 	}
-	t.files = append(t.files, f)
+	c.files = append(c.files, f)
 	return nil
 }
 
-func (t *taking) send(ctx context.Context, chunk []byte) (hash string) {
+func (c *copier) send(ctx context.Context, chunk []byte) (hash string) {
 	hash = HashOf(chunk)
-	if !t.stored[hash] && t.untilListing > 0 {
-		t.untilListing--
-		if t.untilListing == 0 {
-			t.listChunks(ctx)
+	if !c.stored[hash] && c.untilListing > 0 {
+		c.untilListing--
+		if c.untilListing == 0 {
+			c.listChunks(ctx)
 		}
 	}
-	if !t.stored[hash] {
-		t.stored[hash] = true
-		t.uploads.Go(func() error { return t.put(ctx, chunkKey(hash), chunk) })
+	if !c.stored[hash] {
+		c.stored[hash] = true
+		c.uploads.Go(func() error { return c.put(ctx, chunkKey(hash), chunk) })
 	}
 	return hash
 }
 
 // listChunks notes which chunks the bucket has. It ignores errors, because a
 // chunk that it misses is just sent again.
-func (t *taking) listChunks(ctx context.Context) {
-	_ = t.bucket.List(ctx, t.ChunkPrefix(), func(o bucket.Object) error {
-		t.stored[path.Base(o.Key)] = true
+func (c *copier) listChunks(ctx context.Context) {
+	_ = c.bucket.List(ctx, c.ChunkPrefix(), func(o bucket.Object) error {
+		c.stored[path.Base(o.Key)] = true
 		return nil
 	})
 }
 
 // Changes returns the paths of the files that differ between two copies.
 func Changes(ctx context.Context, from *Repo, before Copy, to *Repo, after Copy) (paths []string, _ error) {
-	olds, errOld := from.filesOf(ctx, before)
-	news, errNew := to.filesOf(ctx, after)
+	beforeFiles, errOld := from.filesOf(ctx, before)
+	afterFiles, errNew := to.filesOf(ctx, after)
 	byPath := make(map[string]File)
-	for _, f := range olds {
+	for _, f := range beforeFiles {
 		byPath[string(f.Path)] = f
 	}
-	for _, f := range news {
+	for _, f := range afterFiles {
 		old, existed := byPath[string(f.Path)]
 		delete(byPath, string(f.Path))
 		if !f.Mode.IsDir() && (!existed || !slices.Equal(old.Chunks, f.Chunks) || !bytes.Equal(old.Link, f.Link)) {

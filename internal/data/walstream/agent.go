@@ -86,7 +86,7 @@ func (a *agent) readAhead() {
 }
 
 // scan is the outcome of reading every log once.
-type look struct {
+type scan struct {
 	gained   bool // some log had new commits
 	took     time.Duration
 	mustPoll bool // a write to some log would cause no signal
@@ -94,26 +94,26 @@ type look struct {
 
 const (
 	// scanPause is well under the 20 ms in which a busy app can fill a log.
-	lookPause = 8 * time.Millisecond
+	scanPause = 8 * time.Millisecond
 	// pollPause replaces scanPause while logs that must be polled are quiet.
 	pollPause = 250 * time.Millisecond
 	// restPerScan bounds the share of time spent on scans that find nothing. Such a scan
 	// can be slow, because it checks the whole of any open transaction.
-	restPerLook = 50
+	restPerScan = 50
 )
 
 // rest returns the least time until the next scan.
-func (l look) rest() time.Duration {
+func (s scan) rest() time.Duration {
 	switch {
-	case l.gained:
-		return lookPause
-	case l.mustPoll:
-		return max(pollPause, restPerLook*l.took)
+	case s.gained:
+		return scanPause
+	case s.mustPoll:
+		return max(pollPause, restPerScan*s.took)
 	}
-	return max(lookPause, restPerLook*l.took)
+	return max(scanPause, restPerScan*s.took)
 }
 
-func (a *agent) readAll() (result look) {
+func (a *agent) readAll() (result scan) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	began := time.Now()

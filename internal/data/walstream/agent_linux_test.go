@@ -27,8 +27,8 @@ func (l *lab) ofAgent(pattern string) (paths []string) {
 
 // agentHolds reports whether the agent has a file open whose name has some text in it.
 func (l *lab) agentHolds(text string) bool {
-	return slices.ContainsFunc(l.ofAgent("fd/*"), func(link string) bool {
-		target, _ := os.Readlink(link)
+	return slices.ContainsFunc(l.ofAgent("fd/*"), func(agentConn string) bool {
+		target, _ := os.Readlink(agentConn)
 		return strings.Contains(target, text)
 	})
 }
@@ -66,11 +66,11 @@ func TestIdleAgentReadsNothingUntilALogIsWrittenOrDeleted(t *testing.T) {
 
 func TestAgentRestsLongerAfterASlowLookOnlyIfThatFoundNothing(t *testing.T) {
 	const slow = 100 * time.Millisecond
-	for last, want := range map[look]time.Duration{
-		{}:                         lookPause,
+	for last, want := range map[scan]time.Duration{
+		{}:                         scanPause,
 		{mustPoll: true}:           pollPause,
 		{took: slow}:               5 * time.Second,
-		{took: slow, gained: true}: lookPause,
+		{took: slow, gained: true}: scanPause,
 	} {
 		if got := last.rest(); got != want {
 			t.Errorf("after %+v: got %v, want %v", last, got, want)

@@ -77,8 +77,8 @@ type collection struct {
 	walks        bool // every path in the current directory is visited, with a notice or not
 	visited      map[string]bool
 
-	moving string // a path that has changed other than by an addition
-	grown  string // a file that has only grown
+	unstable string // a path that has changed other than by an addition
+	grown    string // a file that has only grown
 }
 
 // collect reads the plain files that have changed, and notes which databases may have
@@ -88,7 +88,7 @@ type collection struct {
 // Two kinds of change are harmless. A new file is, because nothing older can refer to it. And one file may
 // grow, if no other file changed while collect ran: the moment is then the time at which that file's size was
 // read.
-func (t *tracker) collect(ctx context.Context) (moving string) {
+func (t *tracker) collect(ctx context.Context) (unstable string) {
 	t.poll()
 	c := &collection{tracker: t, ctx: ctx, notices: t.notices, lacksNotices: !t.complete, walks: !t.complete, visited: make(map[string]bool)}
 	t.notices, t.complete = make(map[string]fswatch.Op), t.watch != nil
@@ -110,10 +110,10 @@ func (t *tracker) collect(ctx context.Context) (moving string) {
 	}
 	t.poll()
 	t.started = true
-	if c.moving == "" && c.grown != "" && t.mayHaveChangedBeside(c.grown) {
+	if c.unstable == "" && c.grown != "" && t.mayHaveChangedBeside(c.grown) {
 		return c.grown
 	}
-	return c.moving
+	return c.unstable
 }
 
 // mayHaveChangedBeside reports whether collect may have missed a change to
@@ -147,7 +147,7 @@ func (c *collection) visit(at string) {
 	err := c.look(at)
 	// ENOTDIR means that a parent directory has become a file or a link. A separate notice reports that change.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		err = c.vanish(at)
+		err = c.noteGone(at)
 	}
 	if err != nil {
 		c.leftOut[at] = err
@@ -156,7 +156,7 @@ func (c *collection) visit(at string) {
 	}
 }
 
-func (c *collection) vanish(at string) error {
+func (c *collection) noteGone(at string) error {
 	if at == "." {
 		return errors.New("the data directory is gone")
 	}
@@ -164,7 +164,7 @@ func (c *collection) vanish(at string) error {
 	// only renamed is not lost: this collect or the next finds it by its new name.
 	c.poll()
 	if c.remove(at) || (c.notices[at]|c.tracker.notices[at])&fswatch.Deleted != 0 {
-		c.moving = at
+		c.unstable = at
 	}
 	return nil
 }
@@ -177,7 +177,7 @@ func (c *collection) look(at string) error {
 	kind := info.Mode().Type()
 	if e := c.entries[at]; e != nil && e.Mode.Type() != kind {
 		c.remove(at)
-		c.moving = at
+		c.unstable = at
 	} else if kind != 0 {
 		c.dropDatabase(at)
 	}
@@ -229,7 +229,7 @@ func (c *collection) lookAtDir(at string, info fs.FileInfo) error {
 	if stamp := snapshot.StampOf(info); stamp != e.seen {
 		e.seen = stamp
 		if c.lacksNotices { // A file may have come and gone.
-			c.moving = at
+			c.unstable = at
 		}
 	}
 	dir, err := c.open(at)
@@ -264,7 +264,7 @@ func (c *collection) lookAtLink(at string, info fs.FileInfo) error {
 	}
 	if e := c.describe(at, info, false); string(e.Link) != target {
 		if e.Link != nil {
-			c.moving = at
+			c.unstable = at
 		}
 		e.Link = []byte(target)
 		c.stage(e)
@@ -326,7 +326,7 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 		return err
 	}
 	if e.rewritten || c.grown != "" {
-		c.moving = at
+		c.unstable = at
 	} else {
 		c.grown = at
 	}
@@ -338,7 +338,7 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 // refer to it, so its change requires the databases to be read again.
 func (c *collection) noteDatabase(at string) {
 	if !c.database(at).inUse && !c.unread[at] {
-		c.moving = at
+		c.unstable = at
 	}
 	c.unread[at] = true
 }

@@ -62,7 +62,7 @@ func (t *tracker) leavesOutADatabase() bool {
 // prefers an error that pausing the app would cure.
 func (t *tracker) whyLeftOut() (why error) {
 	for _, at := range slices.Sorted(maps.Keys(t.leftOut)) {
-		if why == nil || !errors.Is(why, errMoving) && errors.Is(t.leftOut[at], errMoving) {
+		if why == nil || !errors.Is(why, errUnstable) && errors.Is(t.leftOut[at], errUnstable) {
 			why = fmt.Errorf("%.200s: %w", at, t.leftOut[at])
 		}
 	}

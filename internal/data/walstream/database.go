@@ -16,7 +16,7 @@ import (
 
 // These errors leave a database out of a delta, and arise in ordinary use.
 var (
-	errMoving     = errors.New("it changes faster than it can be read")
+	errUnstable   = errors.New("it changes faster than it can be read")
 	errUnfinished = errors.New("a write to it is under way that its journal does not cover: if that lasts, " +
 		"look for journal_mode=OFF or MEMORY with a long transaction or locking_mode=EXCLUSIVE")
 )
@@ -93,25 +93,25 @@ func (t *tracker) readDatabases(ctx context.Context) {
 func (t *tracker) readDatabase(ctx context.Context, at string) error {
 	f, err := t.open(at)
 	if errors.Is(err, fs.ErrNotExist) { // The next collect notices the deletion.
-		return errMoving
+		return errUnstable
 	}
 	if err != nil {
 		return err
 	}
 	defer func() { _ = f.Close() }()
 	info, errStat := f.Stat()
-	held, err := lockOn(f)
+	locked, err := lockOn(f)
 	if err = cmp.Or(errStat, err); err != nil {
 		return err
 	}
 	// The next collect notices the new file type.
 	if e := t.entries[at]; !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() {
-		return errMoving
+		return errUnstable
 	}
 	// Every connection to a database in WAL mode holds a lock. With no connection, the
 	// log is a plain file, and a restore must bring it back as a file.
 	db := t.databases[at]
-	if held != unlocked {
+	if locked != unlocked {
 		db.inUse = true
 		if followed, err := t.followLog(ctx, at, f, info); followed {
 			db.isWhole = true
@@ -125,11 +125,11 @@ func (t *tracker) readDatabase(ctx context.Context, at string) error {
 // files is the stat and lock state of a database and its sidecars at one time. A missing file is nil.
 type files struct {
 	main, log, journal fs.FileInfo
-	held               lock
+	locked             lock
 }
 
 func (t *tracker) statFiles(at string, f *os.File) (s files, err error) {
-	if s.held, err = lockOn(f); err != nil {
+	if s.locked, err = lockOn(f); err != nil {
 		return s, err
 	}
 	for suffix, info := range map[string]*fs.FileInfo{"": &s.main, walSuffix: &s.log, journalSuffix: &s.journal} {
@@ -142,7 +142,7 @@ func (t *tracker) statFiles(at string, f *os.File) (s files, err error) {
 	}
 	own, err := f.Stat()
 	if err == nil && (s.main == nil || !os.SameFile(own, s.main)) {
-		err = errMoving
+		err = errUnstable
 	}
 	return s, err
 }
@@ -186,7 +186,7 @@ func (t *tracker) readFiles(ctx context.Context, at string, f *os.File) error {
 	}
 	mayHideAWrite := read && !t.complete && !before.areSettled(began) // With no notices, only the stamps can tell.
 	if t.takeWrites(at) || !before.sameAs(after, journal) || mayHideAWrite {
-		return errMoving
+		return errUnstable
 	}
 	db.isWhole = isWhole
 	return nil
@@ -218,7 +218,7 @@ func (t *tracker) readSidecar(ctx context.Context, at string, matters bool) (rea
 	}
 	f, err := t.open(at)
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, errMoving
+		return false, errUnstable
 	}
 	if err != nil {
 		return false, err
@@ -227,7 +227,7 @@ func (t *tracker) readSidecar(ctx context.Context, at string, matters bool) (rea
 	info, err := f.Stat()
 	if e := t.entries[at]; err != nil || !info.Mode().IsRegular() || e != nil && !e.Mode.IsRegular() {
 		t.remove(at)
-		return false, cmp.Or(err, errMoving)
+		return false, cmp.Or(err, errUnstable)
 	}
 	e := t.describe(at, info, false)
 	if e.isCurrent(info) {
@@ -252,8 +252,8 @@ func (t *tracker) removeSidecar(at string) {
 func (s files) isRecoverable(journal journalState) bool {
 	switch {
 	case journal == multiple:
-		return s.held == unlocked
-	case s.held != exclusive, s.log != nil, journal == hot:
+		return s.locked == unlocked
+	case s.locked != exclusive, s.log != nil, journal == hot:
 		return true
 	}
 	return s.journal != nil && s.main.ModTime().Sub(s.journal.ModTime()) < truncationTime

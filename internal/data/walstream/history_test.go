@@ -53,7 +53,7 @@ func TestRandomHistoriesLookTheSameToTheAppAndEveryPointWasCommitted(t *testing.
 			h.twin = startApp(t, h.twinDir)
 			steps := 120
 			if number%6 == 0 { // Without notices every write costs a pause, and a rest after that.
-				h.agents.blind, steps = true, 40
+				h.agents.noNotices, steps = true, 40
 			}
 			h.both(action{Do: "write", File: "index/readme", Size: 10})
 			h.start()

@@ -77,11 +77,11 @@ func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndHoldsNothingUp(t
 }
 
 // newPump returns a stream whose steps the test takes itself.
-func (l *lab) newPump(afresh bool) *pump {
+func (l *lab) newPump(afresh bool) *loop {
 	log, start, err := l.repo().BeginStream(l.Context(), rollout.DataVersion{}, afresh)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
-	p := &pump{agents: l.agents, current: func() catalog.Resolved { return r }, session: new(Session), log: log}
+	p := &loop{agents: l.agents, current: func() catalog.Resolved { return r }, session: new(Session), log: log}
 	p.tracker, err = p.newTracker(l.Context(), start)
 	l.must(err)
 	l.Cleanup(func() { l.must(p.tracker.close()) })

@@ -27,7 +27,7 @@ type logs struct {
 	dir      string
 	user     *runner.User
 
-	agent     *link // nil until it is needed
+	agent     *agentConn // nil until it is needed
 	startFrom time.Time
 	warning   rate.Sometimes
 	followed  map[string]bool // by the database's path
@@ -139,10 +139,10 @@ func (t *tracker) followLog(ctx context.Context, at string, f *os.File, info fs.
 		e.Stamp = snapshot.Stamp{}
 	}
 	if err == nil && !t.takePages(e) {
-		err = errMoving
+		err = errUnstable
 	}
 	if now, missing := t.root.Lstat(at); err == nil && (missing != nil || !os.SameFile(now, info)) {
-		err = errMoving
+		err = errUnstable
 	}
 	if err != nil {
 		t.logs.forget(at)

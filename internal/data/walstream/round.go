@@ -35,48 +35,48 @@ const (
 
 // round captures the directory's next consistent state, if it can, and writes it to the
 // bucket as a delta. It returns an error only if the session cannot go on.
-func (p *pump) round(ctx context.Context) error {
+func (l *loop) round(ctx context.Context) error {
 	defer time.AfterFunc(longRound, func() {
-		p.session.note(func(s *Status) { s.Err = cmp.Or(s.Err, errLongRound) })
+		l.session.note(func(s *Status) { s.Err = cmp.Or(s.Err, errLongRound) })
 	}).Stop()
-	t := p.tracker
+	t := l.tracker
 	if t.draft == nil {
-		t.draft = p.log.NewDraft(ctx, p.retry)
+		t.draft = l.log.NewDraft(ctx, l.retry)
 	}
 	t.sample()
 	tries := maxTries
-	if p.neededPause {
+	if l.neededPause {
 		tries = 1
 	}
 	m := t.capture(ctx, tries)
-	p.neededPause = m.needsPause()
-	if p.neededPause && !time.Now().Before(p.pauseFrom) {
-		m = p.capturePaused(ctx, m)
+	l.neededPause = m.needsPause()
+	if l.neededPause && !time.Now().Before(l.pauseFrom) {
+		m = l.capturePaused(ctx, m)
 	}
 	if err := cmp.Or(context.Cause(ctx), t.draft.Err()); err != nil {
 		return err
 	}
 	if err := t.whyNoCommit(); err != nil {
 		m.leftOut = err
-	} else if m.moving == "" {
+	} else if m.unstable == "" {
 		if err := t.commit(ctx); err != nil {
 			return err
 		}
-		wait.Notify(p.committed)
+		wait.Notify(l.committed)
 	}
-	p.report(m)
+	l.report(m)
 	return nil
 }
 
 // capturePaused captures while the app is frozen. If the app cannot be paused,
 // capturePaused returns the earlier result with the reason.
-func (p *pump) capturePaused(ctx context.Context, before moment) moment {
-	t := p.tracker
-	r := p.current()
+func (l *loop) capturePaused(ctx context.Context, before moment) moment {
+	t := l.tracker
+	r := l.current()
 	began := time.Now()
-	thaw, err := p.agents.Pause(r.ID)
+	thaw, err := l.agents.Pause(r.ID)
 	if err != nil {
-		before.unpaused = err
+		before.pauseErr = err
 		return before
 	}
 	var took time.Duration
@@ -99,32 +99,32 @@ func (p *pump) capturePaused(ctx context.Context, before moment) moment {
 	if took > longPause {
 		rest = r.Release.Manifest.Data.CopyEvery.Std()
 	}
-	p.pauseFrom = time.Now().Add(rest)
+	l.pauseFrom = time.Now().Add(rest)
 	return m
 }
 
 // report updates the session's status with the outcome of a round.
-func (p *pump) report(m moment) {
+func (l *loop) report(m moment) {
 	behind := m.leftOut
-	if m.moving != "" {
-		behind = fmt.Errorf("%s: %w", m.moving, errMoving)
+	if m.unstable != "" {
+		behind = fmt.Errorf("%s: %w", m.unstable, errUnstable)
 	}
-	if p.behind == nil {
-		p.behindSince = time.Now()
+	if l.behind == nil {
+		l.behindSince = time.Now()
 	}
-	p.behind = behind
-	isPassing := errors.Is(behind, errMoving) || errors.Is(behind, errUnfinished)
+	l.behind = behind
+	isTransient := errors.Is(behind, errUnstable) || errors.Is(behind, errUnfinished)
 	err := behind
 	switch {
-	case isPassing && time.Since(p.behindSince) < behindFor:
+	case isTransient && time.Since(l.behindSince) < behindFor:
 		err = nil
-	case m.unpaused != nil:
-		err = fmt.Errorf("%w, and the app cannot be paused: %w", behind, m.unpaused)
-	case m.needsPause() && time.Now().Before(p.pauseFrom):
-		err = fmt.Errorf("%w, and the app is next paused for a copy at %s", behind, p.pauseFrom.UTC().Format(time.RFC3339))
+	case m.pauseErr != nil:
+		err = fmt.Errorf("%w, and the app cannot be paused: %w", behind, m.pauseErr)
+	case m.needsPause() && time.Now().Before(l.pauseFrom):
+		err = fmt.Errorf("%w, and the app is next paused for a copy at %s", behind, l.pauseFrom.UTC().Format(time.RFC3339))
 	}
-	databases := p.tracker.listDatabases()
-	p.session.note(func(s *Status) {
+	databases := l.tracker.listDatabases()
+	l.session.note(func(s *Status) {
 		s.Databases, s.Err = databases, err
 		if behind == nil {
 			s.SyncedAt = m.since
@@ -137,14 +137,14 @@ type moment struct {
 	since time.Time // the tracker has every write from before this time, except in files that are left out
 	// unstable is a file that changed during every try. Unless it is empty, the
 	// tracker's state is not consistent.
-	moving string
+	unstable string
 	// leftOut is why some file stays at the state that the bucket already has.
 	leftOut  error
-	unpaused error // why the app could not be paused
+	pauseErr error // why the app could not be paused
 }
 
 // needsPause reports whether a pause of the app would help.
-func (m moment) needsPause() bool { return m.moving != "" || errors.Is(m.leftOut, errMoving) }
+func (m moment) needsPause() bool { return m.unstable != "" || errors.Is(m.leftOut, errUnstable) }
 
 // capture brings the tracker up to a single moment of the directory.
 //
@@ -158,7 +158,7 @@ func (t *tracker) capture(ctx context.Context, tries int) (m moment) {
 	for try := 1; ctx.Err() == nil; try++ {
 		t.readDatabases(ctx)
 		next := time.Now()
-		m.moving = t.collect(ctx)
+		m.unstable = t.collect(ctx)
 		m.leftOut = t.whyLeftOut()
 		if !m.needsPause() || try == tries || try >= minTries && time.Since(began) > tryingTime {
 			break

@@ -113,7 +113,7 @@ func (t *tracker) journalState(database string, info fs.FileInfo) (journalState,
 	}
 	f, err := t.open(database + journalSuffix)
 	if errors.Is(err, fs.ErrNotExist) {
-		return cold, errMoving
+		return cold, errUnstable
 	}
 	if err != nil {
 		return cold, err

@@ -61,9 +61,9 @@ type entry struct {
 	mayBeMapped bool
 }
 
-func (p *pump) newTracker(ctx context.Context, start snapshot.Start) (*tracker, error) {
-	r := p.current()
-	dir, user, err := p.agents.Setting(ctx, r)
+func (l *loop) newTracker(ctx context.Context, start snapshot.Start) (*tracker, error) {
+	r := l.current()
+	dir, user, err := l.agents.Setting(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -72,13 +72,13 @@ func (p *pump) newTracker(ctx context.Context, start snapshot.Start) (*tracker, 
 		return nil, err
 	}
 	t := &tracker{
-		root: root, logs: newLogs(p.agents, r, dir, user),
+		root: root, logs: newLogs(l.agents, r, dir, user),
 		entries: make(map[string]*entry), staged: make(map[string]*snapshot.Change), leftOut: make(map[string]error),
 		start: &start, notices: make(map[string]fswatch.Op),
 		mapped: make(map[string]time.Time), databases: make(map[string]*database), unread: make(map[string]bool),
 	}
-	if !p.agents.blind {
-		t.watch = p.agents.watches.NewTree()
+	if !l.agents.noNotices {
+		t.watch = l.agents.watches.NewTree()
 	}
 	for _, f := range start.Files {
 		t.insert(&entry{File: f, seen: f.Stamp})

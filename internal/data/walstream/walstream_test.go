@@ -123,10 +123,10 @@ func TestNoCommitIsLostToAnAppThatWritesAndCheckpointsAllTheWhile(t *testing.T) 
 }
 
 func TestFilesOfEveryKindAreFollowedThroughEveryChange(t *testing.T) {
-	for _, blind := range []bool{false, true} {
-		t.Run(fmt.Sprint("without notices: ", blind), func(t *testing.T) {
+	for _, noNotices := range []bool{false, true} {
+		t.Run(fmt.Sprint("without notices: ", noNotices), func(t *testing.T) {
 			l := newLab(t)
-			l.agents.blind = blind
+			l.agents.noNotices = noNotices
 			at := func(file string) string { return filepath.Join(l.dir, file) }
 			write := func(file string, size int) error {
 				return errors.Join(os.MkdirAll(filepath.Dir(at(file)), 0o750), os.WriteFile(at(file), contentOf(file, size), 0o640))
@@ -230,8 +230,8 @@ func TestEveryPointOfAnotherKindOfDatabaseIsOneMoment(t *testing.T) {
 }
 
 func TestFilesThatKeepChangingAreExplainedIfTheAppCannotBePaused(t *testing.T) {
-	p := &pump{session: new(Session), tracker: new(tracker), behind: errMoving, behindSince: time.Now().Add(-behindFor)}
-	p.report(moment{since: time.Now(), moving: "heap", unpaused: errors.New("no freezer")})
+	p := &loop{session: new(Session), tracker: new(tracker), behind: errUnstable, behindSince: time.Now().Add(-behindFor)}
+	p.report(moment{since: time.Now(), unstable: "heap", pauseErr: errors.New("no freezer")})
 	if s := p.session.Status(); !s.SyncedAt.IsZero() || !strings.Contains(fmt.Sprint(s.Err), "heap") || !strings.Contains(fmt.Sprint(s.Err), "no freezer") {
 		t.Errorf("got %+v", s)
 	}

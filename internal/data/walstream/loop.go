@@ -29,7 +29,7 @@ const (
 var errLongRound = errors.New("a large change is still on its way to the bucket")
 
 // loop runs a session's rounds, on the session's goroutine.
-type pump struct {
+type loop struct {
 	agents  *Agents
 	current func() catalog.Resolved
 	session *Session
@@ -45,65 +45,65 @@ type pump struct {
 	behindSince time.Time
 }
 
-func (p *pump) interval() time.Duration { return p.current().Release.Manifest.Data.SyncInterval() }
+func (l *loop) interval() time.Duration { return l.current().Release.Manifest.Data.SyncInterval() }
 
 // run runs rounds until the session finishes. It returns nil only if the final round sent everything.
-func (p *pump) run(ctx context.Context, start snapshot.Start) (err error) {
+func (l *loop) run(ctx context.Context, start snapshot.Start) (err error) {
 	// A session's input is whatever an app does with its files. A panic caused by
 	// that input must not take down the node for every other app.
 	defer func() {
 		if bug := recover(); bug != nil {
-			p.agents.Log.Error("a stream has met a bug, and begins again", "panic", bug, "stack", string(debug.Stack()))
+			l.agents.Log.Error("a stream has met a bug, and begins again", "panic", bug, "stack", string(debug.Stack()))
 			err = fmt.Errorf("the stream has met a bug: %v", bug)
 		}
 	}()
-	if p.tracker, err = p.newTracker(ctx, start); err != nil {
+	if l.tracker, err = l.newTracker(ctx, start); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, p.tracker.close()) }()
+	defer func() { err = errors.Join(err, l.tracker.close()) }()
 
-	p.committed = make(chan struct{}, 1)
+	l.committed = make(chan struct{}, 1)
 	var compacting sync.WaitGroup
 	defer compacting.Wait()
-	defer p.session.finish()
-	compacting.Go(func() { p.compact(p.session.finishing) })
+	defer l.session.finish()
+	compacting.Go(func() { l.compact(l.session.finishing) })
 
-	for next := time.Now().Add(min(firstRound, p.interval())); ; {
-		last := p.await(next)
+	for next := time.Now().Add(min(firstRound, l.interval())); ; {
+		last := l.await(next)
 		began := time.Now()
 		if last { // The final round must be allowed to pause the app, since no later round can catch up.
-			p.pauseFrom = time.Time{}
+			l.pauseFrom = time.Time{}
 		}
-		if err := cmp.Or(context.Cause(ctx), p.round(ctx)); err != nil {
+		if err := cmp.Or(context.Cause(ctx), l.round(ctx)); err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		if last {
-			return p.behind
+			return l.behind
 		}
-		next = p.nextRound(began)
+		next = l.nextRound(began)
 	}
 }
 
 // await waits until a round is due, and reports whether the round is the final
 // one. It serves requests to sweep meanwhile.
-func (p *pump) await(due time.Time) (last bool) {
+func (l *loop) await(due time.Time) (last bool) {
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
 	for {
-		sweeps := p.session.sweeps
-		if len(p.tracker.staged) > 0 {
+		sweeps := l.session.sweeps
+		if len(l.tracker.staged) > 0 {
 			sweeps = nil
 		}
 		select {
 		case <-timer.C:
 			return false
-		case <-p.session.wanted:
+		case <-l.session.wanted:
 			return false
-		case <-p.session.finishing.Done():
+		case <-l.session.finishing.Done():
 			return true
 		case req := <-sweeps:
 			req.sweep()
-			p.log.Swept(p.tracker.chunks())
+			l.log.Swept(l.tracker.chunks())
 			close(req.done)
 		}
 	}
@@ -111,31 +111,31 @@ func (p *pump) await(due time.Time) (last bool) {
 
 // nextRound returns when the next round begins: after the sync interval, or
 // later if this round was costly for the machine or the app.
-func (p *pump) nextRound(began time.Time) time.Time {
-	rest := max(p.interval(), time.Duration(float64(p.tracker.compared)/compareRate*float64(time.Second)))
-	if p.neededPause { // The next round will probably need a pause too.
-		rest = max(rest, min(p.pauseFrom.Sub(began), maxPauseRest))
+func (l *loop) nextRound(began time.Time) time.Time {
+	rest := max(l.interval(), time.Duration(float64(l.tracker.compared)/compareRate*float64(time.Second)))
+	if l.neededPause { // The next round will probably need a pause too.
+		rest = max(rest, min(l.pauseFrom.Sub(began), maxPauseRest))
 	}
-	p.tracker.compared = 0
+	l.tracker.compared = 0
 	return began.Add(rest)
 }
 
 // retry waits after a failed write to the bucket, and reports whether to try
 // again. It reports false once the session is finishing.
-func (p *pump) retry(err error) bool {
-	p.session.fail(err)
-	return wait.For(p.session.finishing, min(p.interval(), time.Second)) == nil
+func (l *loop) retry(err error) bool {
+	l.session.fail(err)
+	return wait.For(l.session.finishing, min(l.interval(), time.Second)) == nil
 }
 
 // compact merges deltas beside the rounds, until ctx ends. No restore depends on its success.
-func (p *pump) compact(ctx context.Context) {
+func (l *loop) compact(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-p.committed:
+		case <-l.committed:
 		}
-		if p.log.Compact(ctx) != nil {
+		if l.log.Compact(ctx) != nil {
 			_ = wait.For(ctx, compactRetry) // The select sees the end of ctx.
 		}
 	}

@@ -23,7 +23,7 @@ const agentTimeout = 30 * time.Second
 
 // agentConn is the node's connection to an agent. The agent runs with the app's
 // rights, so every reply is validated.
-type link struct {
+type agentConn struct {
 	launch  runner.Launch
 	in, out *os.File // the node's ends of the agent's stdin and stdout
 	replies *bufio.Reader
@@ -32,41 +32,41 @@ type link struct {
 
 // startAgent starts an agent, and returns a connection that breaks when ctx ends.
 // The agent can read dir, and can write only in its $TMPDIR.
-func startAgent(ctx context.Context, processes runner.Runner, r catalog.Resolved, dir string, user *runner.User) (*link, error) {
+func startAgent(ctx context.Context, processes runner.Runner, r catalog.Resolved, dir string, user *runner.User) (*agentConn, error) {
 	stdin, in, errIn := os.Pipe()
 	out, stdout, errOut := os.Pipe()
 	defer func() { _, _ = stdin.Close(), stdout.Close() }()
-	l, err := &link{in: in, out: out}, errors.Join(errIn, errOut)
+	c, err := &agentConn{in: in, out: out}, errors.Join(errIn, errOut)
 	if err == nil {
-		l.launch, err = processes.Start(ctx, runner.Spec{
+		c.launch, err = processes.Start(ctx, runner.Spec{
 			Label:   runner.Label{ID: name.NewID(), Role: lifecycle.RoleStream, Instance: r.Name, InstanceID: r.ID, StartedAt: time.Now().UTC()},
 			Command: manifest.Command{Args: []string{"torpor", agentArgument, dir}}, Own: true,
 			Dir: "/", User: user, Reads: []string{dir}, Stdio: &[3]*os.File{stdin, stdout, stdout},
 		})
 	}
 	if err != nil {
-		l.hangUp()
+		c.hangUp()
 		return nil, fmt.Errorf("start the stream's agent: %w", err)
 	}
-	l.replies, l.unwatch = bufio.NewReaderSize(l, maxMessage), context.AfterFunc(ctx, l.hangUp)
-	return l, nil
+	c.replies, c.unwatch = bufio.NewReaderSize(c, maxMessage), context.AfterFunc(ctx, c.hangUp)
+	return c, nil
 }
 
 // Read reads the agent's output, for a bounded time.
-func (l *link) Read(p []byte) (int, error) {
-	if err := l.out.SetReadDeadline(time.Now().Add(agentTimeout)); err != nil {
+func (c *agentConn) Read(p []byte) (int, error) {
+	if err := c.out.SetReadDeadline(time.Now().Add(agentTimeout)); err != nil {
 		return 0, err
 	}
-	return l.out.Read(p)
+	return c.out.Read(p)
 }
 
-func (l *link) hangUp() { _, _ = l.in.Close(), l.out.Close() }
+func (c *agentConn) hangUp() { _, _ = c.in.Close(), c.out.Close() }
 
 // ask sends a request and reads the reply. After an error the connection is
 // unusable. After a take, the caller must call [agentConn.readPages].
-func (l *link) ask(v verb, database string) (reply, error) {
-	errSend := send(l.in, request{Verb: v, Path: []byte(database)})
-	answer, err := receive[reply](l.replies)
+func (c *agentConn) ask(v verb, database string) (reply, error) {
+	errSend := send(c.in, request{Verb: v, Path: []byte(database)})
+	answer, err := receive[reply](c.replies)
 	if err = errors.Join(err, errSend); err != nil {
 		return answer, fmt.Errorf("the stream's agent has ended: %w", err)
 	}
@@ -78,10 +78,10 @@ func (l *link) ask(v verb, database string) (reply, error) {
 }
 
 // readPages calls use for each page that follows a reply, with its offset in the database.
-func (l *link) readPages(answer reply, use func(offset int64, content []byte)) error {
+func (c *agentConn) readPages(answer reply, use func(offset int64, content []byte)) error {
 	page, last := make([]byte, 4+answer.PageSize), uint32(0)
 	for range answer.Count {
-		if _, err := io.ReadFull(l.replies, page); err != nil {
+		if _, err := io.ReadFull(c.replies, page); err != nil {
 			return fmt.Errorf("the stream's agent has ended: %w", err)
 		}
 		number := binary.BigEndian.Uint32(page)
@@ -95,11 +95,11 @@ func (l *link) readPages(answer reply, use func(offset int64, content []byte)) e
 }
 
 // close kills the agent, which has nothing to finish, and waits for it to exit.
-func (l *link) close() error {
-	l.unwatch()
-	l.hangUp()
-	if err := l.launch.Stop(context.Background(), "KILL", 0); err != nil {
+func (c *agentConn) close() error {
+	c.unwatch()
+	c.hangUp()
+	if err := c.launch.Stop(context.Background(), "KILL", 0); err != nil {
 		return err
 	}
-	return l.launch.Remove()
+	return c.launch.Remove()
 }

@@ -41,8 +41,8 @@ type Agents struct {
 	Pause func(instance name.ID) (resume func(), _ error)
 	Log   *slog.Logger
 
-	watches fswatch.Service
-	blind   bool // for tests: do without the kernel's notices
+	watches   fswatch.Service
+	noNotices bool // for tests: do without the kernel's notices
 }
 
 // Start streams an instance's data directory to a log that has just begun. It calls current
@@ -51,11 +51,11 @@ func (a *Agents) Start(ctx context.Context, current func() catalog.Resolved, log
 	ctx, kill := context.WithCancelCause(ctx)
 	s := &Session{kill: kill, done: make(chan struct{}), wanted: make(chan struct{}, 1), sweeps: make(chan sweepRequest)}
 	s.finishing, s.finish = context.WithCancel(ctx)
-	p := &pump{agents: a, current: current, session: s, log: log}
+	l := &loop{agents: a, current: current, session: s, log: log}
 	go func() {
 		defer close(s.done)
 		defer kill(nil)
-		s.fail(p.run(ctx, start))
+		s.fail(l.run(ctx, start))
 	}()
 	return s
 }
