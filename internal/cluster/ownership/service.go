@@ -66,7 +66,7 @@ type Cluster interface {
 	Records() membership.Records
 }
 
-// Data is the part of [datadir.Service] that carries an instance's data between nodes.
+// Data carries an instance's data between nodes. See [datadir.Transfers].
 type Data interface {
 	ReplicaState(name.ID) journal.ReplicaState
 	SendAhead(context.Context, catalog.Resolved) error

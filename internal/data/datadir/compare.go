@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/data/snapshot"
@@ -79,13 +78,13 @@ func hasOutlivedDisk(ctx context.Context, c journal.ReplicaState, repo *snapshot
 
 // compare returns [ErrOlder] if the node's disk must not be written to the bucket. It marks the
 // data dirty if the bucket lacks it. The caller holds the handle's remote lock.
-func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) error {
-	c, known := s.ReplicaState(r.ID), s.knownAge(r)
+func (rp *repos) compare(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) error {
+	c, known := rp.records.ReplicaState(r.ID), rp.records.knownAge(r)
 	if c.Parked {
 		return nil
 	}
 	if c.ID == 0 {
-		c.Bucket = s.Bucket()
+		c.Bucket = rp.records.Bucket()
 	}
 	found := ageOf(c, repo)
 	switch {
@@ -103,34 +102,34 @@ func (s *Service) compare(ctx context.Context, r catalog.Resolved, repo *snapsho
 		}
 	}
 	// A lost directory keeps its CopiedAt, because that time is what tells the next wake to expect a copy.
-	unsent := found == newer && !c.Replaced && s.IsOnNode(r.Instance)
-	s.note(r.Instance, func(rec *record) {
+	unsent := found == newer && !c.Replaced && rp.records.IsOnNode(r.Instance)
+	rp.records.note(r.Instance, func(rec *record) {
 		rec.age, rec.Dirty = found, rec.Dirty || found == newer
 		if found == same {
-			s.noteEntry(rec, repo)
+			rp.records.noteEntry(rec, repo)
 		} else if unsent {
 			rec.CopiedAt, rec.safeAt = time.Time{}, time.Time{}
 		}
 	})
 	if found == older {
-		return fmt.Errorf("%w: %s has later data of %s, which is about to replace the node's", ErrOlder, s.cfg.Bucket, r.Name)
+		return fmt.Errorf("%w: %s has later data of %s, which is about to replace the node's", ErrOlder, rp.remote, r.Name)
 	}
 	return nil
 }
 
-func (s *Service) knownAge(r catalog.Resolved) age {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if rec := s.records[r.ID]; rec != nil {
+func (rs *Records) knownAge(r catalog.Resolved) age {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rec := rs.byID[r.ID]; rec != nil {
 		return rec.age
 	}
 	return unchecked
 }
 
 // noteEntry records that the disk has everything that a repo has.
-func (s *Service) noteEntry(rec *record, repo *snapshot.Repo) {
+func (rs *Records) noteEntry(rec *record, repo *snapshot.Repo) {
 	newest := repo.Newest()
-	rec.Bucket = s.Bucket()
+	rec.Bucket = rs.Bucket()
 	rec.Entry = newest.ID
 	rec.EntryAt = newest.At
 	rec.Replaced = false
@@ -138,83 +137,28 @@ func (s *Service) noteEntry(rec *record, repo *snapshot.Repo) {
 }
 
 // check compares an instance with the bucket, without writing to the bucket.
-func (s *Service) check(ctx context.Context, h *handle, r catalog.Resolved) error {
+func (rp *repos) check(ctx context.Context, h *handle, r catalog.Resolved) error {
 	if err := h.remote.lock(ctx); err != nil {
 		return err
 	}
 	defer h.remote.unlock()
-	repo, err := snapshot.Open(ctx, s.cfg.Bucket, h.id)
+	repo, err := snapshot.Open(ctx, rp.remote, h.id)
 	switch {
 	case err != nil:
 		return err
-	case !s.ReplicaState(r.ID).Parked:
-		return s.compare(ctx, r, repo)
+	case !rp.records.ReplicaState(r.ID).Parked:
+		return rp.compare(ctx, r, repo)
 	case repo.Newest().ID == 0:
-		return s.errNoCopy(r)
+		return rp.records.errNoCopy(r)
 	}
-	s.note(r.Instance, func(rec *record) {
-		rec.Bucket = s.Bucket()
+	rp.records.note(r.Instance, func(rec *record) {
+		rec.Bucket = rp.records.Bucket()
 		rec.clearError()
 	})
 	return nil
 }
 
-// checkBeforeWake compares an instance with the bucket at its first wake, unless the
-// comparison has been made already. An unreachable bucket delays that one wake but does
-// not fail it, because every write to the bucket is checked too.
-func (s *Service) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resolved) {
-	s.mu.Lock()
-	due := !s.records[r.ID].mayWake()
-	s.mu.Unlock()
-	if !due {
-		return
-	}
-	brief, cancel := context.WithTimeout(ctx, briefCopy)
-	defer cancel()
-	_ = s.check(brief, h, r) // The record has the outcome.
-	if ctx.Err() == nil {
-		s.note(r.Instance, func(rec *record) { rec.checkedAtWake = true })
-	}
-}
-
 // mayWake reports whether a replicated instance may start on the node's directory without asking the bucket.
 func (rec *record) mayWake() bool {
 	return rec != nil && rec.age != older && (rec.age != unchecked || rec.checkedAtWake)
-}
-
-// streamAndWatch is the background task of a running, replicated instance.
-func (s *Service) streamAndWatch(ctx, hurried context.Context, h *handle) {
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	following, stop := context.WithCancel(context.Background())
-	defer stop()
-	watching.Go(func() { s.watch(following, hurried, h) })
-	s.follow(ctx, hurried, h)
-}
-
-// watch periodically records in the journal that an instance is still streaming, until
-// ctx ends. If the instance woke while the bucket was down, and its data turns out to
-// be older than the bucket's, watch restarts the instance.
-func (s *Service) watch(ctx, hurried context.Context, h *handle) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		switch r := s.resolvedOf(h); s.knownAge(r) {
-		case unchecked:
-		case older:
-			if locked, err := s.cfg.Lock(hurried, r); err == nil { // Otherwise the next tick tries again.
-				locked.Unlock() // The wake that follows restores the bucket's data.
-				return
-			}
-		case same, newer:
-			if time.Since(s.ReplicaState(r.ID).StreamingAt).Abs() >= streamingNote {
-				s.note(r.Instance, func(rec *record) { rec.StreamingAt = time.Now().UTC() })
-			}
-		}
-	}
 }

@@ -141,10 +141,10 @@ func TestCrashBetweenAHeadAndTheJournalIsNotAnOlderDisk(t *testing.T) {
 	n.write(blog, "first")
 	n.restart(func() {})
 	before := n.repo(blog).Newest().ID
-	n.cfg.Journal = killedJournal{Journal: n.journal, isDead: func() bool { return n.repo(blog).Newest().ID != before }}
+	n.Records.journal = killedJournal{Journal: n.journal, isDead: func() bool { return n.repo(blog).Newest().ID != before }}
 	sleep := n.wake(blog)
 	n.await("the head has been written", func() bool { return n.repo(blog).Newest().ID != before })
-	n.Detach()
+	n.service.Scheduler.Detach()
 	n.must(os.WriteFile(n.fileOf(blog), []byte("written while no node ran"), 0o600))
 	sleep()
 	n.restart(func() {})
@@ -166,7 +166,7 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 			n.makeDatabase(filepath.Join(n.dir(blog.Instance), "app.db"))
 			sleep, woke := n.wake(blog), time.Now()
 			n.await("it has been streamed", func() bool { return n.Status(blog.ID).SafeAt.After(woke) })
-			n.Detach()
+			n.service.Scheduler.Detach()
 			sleep()
 			n.editRecord(blog, func(replicaState *journal.ReplicaState) {
 				replicaState.StreamingAt = replicaState.StreamingAt.Add(-c.ago)
@@ -191,7 +191,7 @@ func TestOnlyTheFirstWakeWaitsForTheBucket(t *testing.T) {
 	blog := n.deploy("blog", replicated)
 	n.write(blog, "hello")
 	n.restart(func() {})
-	n.Detach() // It begins no stream, so whatever asks the bucket is a wake.
+	n.service.Scheduler.Detach() // It begins no stream, so whatever asks the bucket is a wake.
 	before := n.bucket.gets.Load()
 	for range 3 {
 		n.read(blog)

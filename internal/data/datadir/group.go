@@ -26,11 +26,17 @@ func (g Group) Members() []catalog.Resolved {
 	return append([]catalog.Resolved{g.Own}, g.Dependencies...)
 }
 
+// Groups works out which instances form a [Group], and locks them.
+type Groups struct {
+	catalog  catalog.Part
+	lockData func(context.Context, catalog.Resolved) (Lock, error)
+}
+
 // GroupOf returns an instance's group. The needs and mounts of the releases in others count too.
-func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
+func (gs *Groups) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 	manifests := []*manifest.Manifest{r.Release.Manifest}
 	for _, number := range others {
-		if release := s.cfg.Catalog.Release(r.Name.App(), number); release != nil {
+		if release := gs.catalog.Release(r.Name.App(), number); release != nil {
 			manifests = append(manifests, release.Manifest)
 		}
 	}
@@ -44,7 +50,7 @@ func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 			}
 		}
 		for _, need := range m.Needs {
-			dependency, exists := s.cfg.Catalog.Resolve(need.For(n))
+			dependency, exists := gs.catalog.Resolve(need.For(n))
 			if need.Shared {
 				g.uncover(fmt.Sprintf("the shared dependency %s", need.For(n)))
 			} else if exists && dependency.IsPreview() == r.IsPreview() && !seen[dependency.Name] { // A preview never uses another instance's data.
@@ -58,7 +64,7 @@ func (s *Service) GroupOf(r catalog.Resolved, others ...name.Release) Group {
 		visit(r.Name, m)
 	}
 	for _, dependency := range slices.Backward(needed) {
-		if other := s.otherDependent(dependency.Name, g); other != "" {
+		if other := gs.otherDependent(dependency.Name, g); other != "" {
 			g.uncover(fmt.Sprintf("the dependency %s, which %s needs too", dependency.Name, other))
 		} else {
 			g.Dependencies = append(g.Dependencies, dependency)
@@ -74,8 +80,8 @@ func (g *Group) uncover(what string) {
 }
 
 // otherDependent returns an instance outside g that needs n, or "".
-func (s *Service) otherDependent(n name.Instance, g Group) name.Instance {
-	all := s.cfg.Catalog.Catalog
+func (gs *Groups) otherDependent(n name.Instance, g Group) name.Instance {
+	all := gs.catalog.Catalog
 	for _, app := range all.Apps() {
 		for channel := range all.Channels(app) {
 			release := all.Installed(app, channel)
@@ -117,10 +123,10 @@ func (l Locks) Unlock() {
 }
 
 // Lock stops and locks instances in the order given. After an error none of them is locked.
-func (s *Service) Lock(ctx context.Context, instances []catalog.Resolved) (Locks, error) {
+func (gs *Groups) Lock(ctx context.Context, instances []catalog.Resolved) (Locks, error) {
 	var locks Locks
 	for _, r := range instances {
-		locked, err := s.cfg.Lock(ctx, r)
+		locked, err := gs.lockData(ctx, r)
 		if err != nil {
 			locks.Unlock()
 			return nil, err

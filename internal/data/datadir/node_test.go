@@ -42,7 +42,17 @@ func TestMain(m *testing.M) {
 
 // node is a service with a real catalog, journal, workspace and bucket. The test plays the supervisor and the apps.
 type node struct {
-	*Service
+	// The parts of the current service.
+	*Records
+	*Launches
+	*Groups
+	*Snapshots
+	*Stager
+	*Restorer
+	*Transfers
+	*Verifier
+
+	service *Service
 	t       *testing.T
 	disk    string // has the journal, the data directories and the snapshots
 	bucket  *faultyBucket
@@ -110,7 +120,7 @@ func (n *node) start() {
 	n.must(err)
 	processes, err := process.Open(process.Config{Dir: t.TempDir(), Node: name.NewID()})
 	n.must(err)
-	n.Service = New(Config{
+	s := New(Config{
 		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
 		Journal: n.journal, Workspace: files, Runner: processes, Log: log,
 		Agents:          &walstream.Agents{Runner: processes, Setting: files.Agent, Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
@@ -120,9 +130,11 @@ func (n *node) start() {
 			return idleLock{}, nil
 		},
 	})
-	n.must(n.Load(t.Context()))
+	n.service, n.Records, n.Launches, n.Groups, n.Snapshots = s, s.Records, s.Launches, s.Groups, s.Snapshots
+	n.Stager, n.Restorer, n.Transfers, n.Verifier = s.Stager, s.Restorer, s.Transfers, s.Verifier
+	n.must(s.Load(t.Context()))
 	n.stop = sync.OnceFunc(func() {
-		n.Close(context.Background())
+		s.Scheduler.Close(context.Background())
 		n.must(errors.Join(processes.Close(), n.journal.Close()))
 	})
 }
@@ -131,7 +143,7 @@ func (n *node) start() {
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { n.Run(ctx) })
+	running.Go(func() { n.service.Run(ctx) })
 	stop := n.stop
 	n.stop = func() {
 		cancel()
@@ -183,7 +195,7 @@ func (n *node) wake(r catalog.Resolved) (sleep func()) {
 	n.t.Helper()
 	release, err := n.Use(n.t.Context(), r, 0)
 	n.must(err)
-	n.must(n.cfg.Workspace.MakeData(n.t.Context(), r))
+	n.must(n.Records.workspace.MakeData(n.t.Context(), r))
 	return func() {
 		release()
 		n.AwaitCopy(n.t.Context(), r.ID)

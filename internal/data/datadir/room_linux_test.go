@@ -26,7 +26,9 @@ func mountSmallDisk(t *testing.T, dir string) string {
 func TestCopyThatRunsOutOfSpaceLeavesOnlyWhatWasThere(t *testing.T) {
 	n := newNode(t)
 	snapshots, copies := mountSmallDisk(t, t.TempDir()), mountSmallDisk(t, t.TempDir())
-	n.cfg.Snapshots, n.cfg.Bucket = reserving{bucket.Dir(snapshots)}, reserving{bucket.Dir(copies)}
+	stores := n.Snapshots.repos
+	stores.local, stores.remote = reserving{bucket.Dir(snapshots)}, reserving{bucket.Dir(copies)}
+	n.Records.bucket = stores.remote
 	blog := n.deploy("blog")
 	n.write(blog, "hello")
 	first, err := n.Snapshot(t.Context(), Group{Own: blog}, snapshot.Manual)

@@ -22,14 +22,9 @@ package datadir
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
-	"os"
 	"sync"
-	"time"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/walstream"
@@ -68,154 +63,88 @@ type Journal interface {
 	Flush(context.Context) error
 }
 
-// Service looks after a node's data directories.
+// Service wires the package's parts together. Each part has one job, and callers use the parts directly.
 type Service struct {
-	cfg      Config
-	tasks    sync.WaitGroup
-	slots    chan struct{} // holds a token for each sleeper that is being copied
-	notified chan struct{} // has a token when there is news for Run
-	launched chan struct{} // has a token when a launch has begun to use a directory
-
-	mu       sync.Mutex // guards the rest, and keepers' fields
-	records  map[name.ID]*record
-	handles  map[name.ID]*handle
-	contents map[name.ID]journal.Contents // as the journal has them
-	agenda   agenda
-	review   map[name.App]bool // whose sleepers may have something new to do
-	ending   bool              // nothing more is parked or tried again
-	closed   bool              // no chore begins
-}
-
-// record is an instance's durable replica state, plus facts that last only until the node exits.
-type record struct {
-	journal.ReplicaState
-	safeAt   time.Time // the bucket has every commit from before this time
-	err      error     // from the last copy, park or restore
-	reported bool      // an event has reported the current error
-	failures int       // in a row
-	retryAt  time.Time
-	dueAt    time.Time // the time of the instance's item on the agenda; zero if it has none
-
-	age           age  // how the node's directory compares with the bucket's copy
-	checkedAtWake bool // a wake has tried to learn the age
-	checkedAtRest bool // a background task has tried to learn the age
+	Records   *Records   // the state of each instance's data
+	Scheduler *Scheduler // background replication and parking
+	Launches  *Launches  // preparing a directory for a launch
+	Groups    *Groups    // an instance with its dependencies
+	Snapshots *Snapshots // taking, listing and deleting snapshots
+	Stager    *Stager    // assembling data for a restore, a push, a pull or a preview
+	Restorer  *Restorer  // replacing data, and undoing a failed release
+	Transfers *Transfers // data that arrives on the node or leaves it
+	Verifier  *Verifier  // checking the bucket's copies
 }
 
 // New returns a service. Call [Service.Load] before anything else.
 func New(cfg Config) *Service {
-	cfg.Snapshots = reserving{cfg.Snapshots}
 	if cfg.BucketIsDir {
 		cfg.Bucket = reserving{cfg.Bucket}
 	}
-	return &Service{
-		cfg: cfg, slots: make(chan struct{}, maxSleeperTasks), notified: make(chan struct{}, 1), launched: make(chan struct{}, 1),
-		records: make(map[name.ID]*record), handles: make(map[name.ID]*handle), review: make(map[name.App]bool),
+	s := new(Service)
+	records := &Records{
+		catalog: cfg.Catalog, journal: cfg.Journal, workspace: cfg.Workspace, log: cfg.Log,
+		bucket: cfg.Bucket, bucketOnNode: cfg.BucketOnNode,
+		launched: make(chan struct{}, 1), byID: make(map[name.ID]*record), handles: make(map[name.ID]*handle),
 	}
+	stores := &repos{records: records, log: cfg.Log, local: reserving{cfg.Snapshots}, remote: cfg.Bucket}
+	s.Stager = &Stager{records: records, repos: stores, workspace: cfg.Workspace}
+	syncing := &syncer{
+		records: records, repos: stores, stager: s.Stager,
+		workspace: cfg.Workspace, instanceRollout: cfg.InstanceRollout,
+	}
+	streaming := &streamer{
+		records: records, repos: stores,
+		agents: cfg.Agents, instanceRollout: cfg.InstanceRollout, lockData: cfg.Lock, log: cfg.Log,
+	}
+	parking := &parker{
+		records: records, repos: stores, syncer: syncing,
+		journal: cfg.Journal, workspace: cfg.Workspace,
+		slots: make(chan struct{}, maxSleeperTasks),
+	}
+	s.Scheduler = &Scheduler{
+		records: records, streamer: streaming, parker: parking,
+		catalog:  cfg.Catalog,
+		notified: make(chan struct{}, 1), review: make(map[name.App]bool),
+	}
+	s.Groups = &Groups{catalog: cfg.Catalog, lockData: cfg.Lock}
+	s.Snapshots = &Snapshots{
+		records: records, repos: stores, syncer: syncing, scheduler: s.Scheduler, groups: s.Groups,
+		workspace: cfg.Workspace, instanceRollout: cfg.InstanceRollout, log: cfg.Log,
+	}
+	s.Restorer = &Restorer{
+		records: records, repos: stores, stager: s.Stager, syncer: syncing, scheduler: s.Scheduler, groups: s.Groups, snapshots: s.Snapshots,
+		workspace: cfg.Workspace, log: cfg.Log,
+	}
+	s.Launches = &Launches{
+		records: records, syncer: syncing, scheduler: s.Scheduler, snapshots: s.Snapshots,
+		workspace: cfg.Workspace,
+	}
+	s.Transfers = &Transfers{
+		records: records, repos: stores, syncer: syncing, scheduler: s.Scheduler,
+		workspace: cfg.Workspace,
+	}
+	s.Verifier = &Verifier{
+		records: records, repos: stores, stager: s.Stager, scheduler: s.Scheduler,
+		workspace: cfg.Workspace, runner: cfg.Runner,
+	}
+	s.Records = records
+	return s
 }
 
-// Load reads the journal.
-func (s *Service) Load(ctx context.Context) (err error) {
-	if s.contents, err = s.cfg.Journal.Contents(ctx); err != nil {
-		return err
+// Load reads the records from the journal, and queues every app for the scheduler's review.
+func (s *Service) Load(ctx context.Context) error {
+	for _, app := range s.Scheduler.catalog.Apps() {
+		s.Scheduler.review[app] = true
 	}
-	for _, app := range s.cfg.Catalog.Apps() {
-		s.review[app] = true
-	}
-	return s.cfg.Journal.ReplicaStates(ctx, func(c journal.ReplicaState) { s.records[c.ID] = &record{ReplicaState: c} })
+	return s.Records.load(ctx)
 }
 
-// Close waits until the data of stopped instances has been copied, or ctx ends,
-// and then ends all background tasks.
-func (s *Service) Close(ctx context.Context) {
-	s.mu.Lock()
-	s.ending = true
-	ids := make([]name.ID, 0, len(s.handles))
-	for id := range s.handles {
-		ids = append(ids, id)
-	}
-	s.mu.Unlock()
-	for _, id := range ids {
-		s.AwaitCopy(ctx, id)
-	}
-	s.Detach()
-}
-
-// Detach ends every stream and copy, and leaves unfinished work to the next node process.
-func (s *Service) Detach() {
-	s.mu.Lock()
-	s.closed = true
-	for _, h := range s.handles {
-		h.task.interrupt()
-	}
-	s.mu.Unlock()
-	s.tasks.Wait()
-}
-
-// ReplicaState returns an instance's replica state. It is zero if the
-// instance's data has never been meant to go to the bucket.
-func (s *Service) ReplicaState(id name.ID) journal.ReplicaState {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if rec := s.records[id]; rec != nil {
-		return rec.ReplicaState
-	}
-	return journal.ReplicaState{}
-}
-
-// note changes an instance's record, creating it if need be. The journal is written a moment later.
-func (s *Service) note(i *catalog.Instance, change func(*record), events ...journal.Event) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.noteLocked(i, change, events...)
-}
-
-func (s *Service) noteLocked(i *catalog.Instance, change func(*record), events ...journal.Event) {
-	rec := s.records[i.ID]
-	if rec == nil {
-		rec = &record{ReplicaState: journal.ReplicaState{Bucket: s.Bucket()}}
-		s.records[i.ID] = rec
-	}
-	before := rec.ReplicaState
-	rec.ID, rec.Instance = i.ID, i.Name
-	change(rec)
-	if rec.ReplicaState == before && len(events) == 0 {
-		return
-	}
-	if err := s.cfg.Journal.Append(journal.Entry{ReplicaState: new(rec.ReplicaState), Events: events}); err != nil {
-		s.cfg.Log.Warn("the state of an instance's copy was not recorded", "instance", i.Name, "error", err)
-	}
-}
-
-// commit is note for a change that must be durable before anything acts on it.
-func (s *Service) commit(ctx context.Context, i *catalog.Instance, change func(*record), events ...journal.Event) error {
-	s.mu.Lock()
-	s.noteLocked(i, change)
-	err := s.cfg.Journal.Append(journal.Entry{ReplicaState: new(s.records[i.ID].ReplicaState), Events: events})
-	s.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return s.cfg.Journal.Flush(context.WithoutCancel(ctx))
-}
-
-func (s *Service) forgetRecord(id name.ID, events ...journal.Event) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.records, id)
-	s.recordContents(id, journal.NoFiles)
-	return s.cfg.Journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: id}, Events: events})
-}
-
-func event(i *catalog.Instance, kind lifecycle.Kind, detail string) journal.Event {
-	return journal.Event{At: time.Now().UTC(), Instance: i.Name, Kind: kind, Cause: lifecycle.ByData, Detail: detail}
-}
-
-func replicates(r catalog.Resolved) bool { return r.Release.Manifest.Data.Replicate }
-
-func (s *Service) dir(i *catalog.Instance) string { return s.cfg.Workspace.DataDir(i.Name, i.ID) }
-
-// IsOnNode reports whether an instance has a data directory.
-func (s *Service) IsOnNode(i *catalog.Instance) bool {
-	_, err := os.Lstat(s.dir(i))
-	return !errors.Is(err, fs.ErrNotExist)
+// Run copies and parks sleeping instances when they are due, and watches for instances' first
+// files, until ctx ends. Every running launch must have been adopted first.
+func (s *Service) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { s.Records.watchContents(ctx) })
+	s.Scheduler.run(ctx)
 }

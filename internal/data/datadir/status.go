@@ -22,10 +22,10 @@ type Status struct {
 }
 
 // Status returns the state of an instance's copy. It does not block.
-func (s *Service) Status(id name.ID) Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	rec := s.records[id]
+func (rs *Records) Status(id name.ID) Status {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	rec := rs.byID[id]
 	if rec == nil {
 		return Status{}
 	}
@@ -33,12 +33,12 @@ func (s *Service) Status(id name.ID) Status {
 		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && rec.age != older && (rec.Parked || !rec.CopiedAt.IsZero()),
 		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.err,
 	}
-	if rec.Bucket != s.Bucket() || rec.age == newer && !rec.Replaced { // None of the data has been seen in this bucket yet.
+	if rec.Bucket != rs.Bucket() || rec.age == newer && !rec.Replaced { // None of the data has been seen in this bucket yet.
 		status.Current = false
 		status.CopiedAt = time.Time{}
 		status.SafeAt = time.Time{}
 	}
-	if h := s.handles[id]; h != nil && h.session != nil {
+	if h := rs.handles[id]; h != nil && h.session != nil {
 		live := h.session.Status()
 		status.Databases, status.Err = live.Databases, cmp.Or(live.Err, status.Err)
 		if live.SyncedAt.After(status.SafeAt) {
@@ -57,14 +57,14 @@ func (s *Service) Status(id name.ID) Status {
 }
 
 // reportError records an event when an instance's copy goes from healthy to failing.
-func (s *Service) reportError(i *catalog.Instance) {
-	err := s.Status(i.ID).Err
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if rec := s.records[i.ID]; rec != nil && rec.reported != (err != nil) {
+func (rs *Records) reportError(i *catalog.Instance) {
+	err := rs.Status(i.ID).Err
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rec := rs.byID[i.ID]; rec != nil && rec.reported != (err != nil) {
 		rec.reported = err != nil
 		if rec.reported {
-			s.noteLocked(i, func(*record) {}, event(i, lifecycle.Troubled, err.Error()))
+			rs.noteLocked(i, func(*record) {}, event(i, lifecycle.Troubled, err.Error()))
 		}
 	}
 }
@@ -76,19 +76,19 @@ type Tally struct {
 }
 
 // Tallies sums up every app that has anything in the bucket.
-func (s *Service) Tallies() map[name.App]Tally {
-	s.mu.Lock()
-	apps := make(map[name.ID]name.Instance, len(s.records))
-	for id, rec := range s.records {
+func (rs *Records) Tallies() map[name.App]Tally {
+	rs.mu.Lock()
+	apps := make(map[name.ID]name.Instance, len(rs.byID))
+	for id, rec := range rs.byID {
 		apps[id] = rec.Instance
 	}
-	s.mu.Unlock()
+	rs.mu.Unlock()
 	all := make(map[name.App]Tally)
 	for id, n := range apps {
-		if r, ok := s.cfg.Catalog.Resolve(n); !ok || r.ID != id || !replicates(r) {
+		if r, ok := rs.catalog.Resolve(n); !ok || r.ID != id || !replicates(r) {
 			continue
 		}
-		status, t := s.Status(id), all[n.App()]
+		status, t := rs.Status(id), all[n.App()]
 		if status.Parked {
 			t.Parked++
 		}
@@ -104,7 +104,7 @@ func (s *Service) Tallies() map[name.App]Tally {
 }
 
 // Bucket names the bucket for users.
-func (s *Service) Bucket() string { return s.cfg.Bucket.String() }
+func (rs *Records) Bucket() string { return rs.bucket.String() }
 
 // IsBucketOnNode reports whether the bucket would be lost with the state directory.
-func (s *Service) IsBucketOnNode() bool { return s.cfg.BucketOnNode }
+func (rs *Records) IsBucketOnNode() bool { return rs.bucketOnNode }

@@ -30,7 +30,7 @@ func TestStreamThatFailsMakesOneEventForEachOutage(t *testing.T) {
 }
 
 func (n *node) isAlarmed(id name.ID) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.records[id].reported
+	n.Records.mu.Lock()
+	defer n.Records.mu.Unlock()
+	return n.byID[id].reported
 }

@@ -18,12 +18,12 @@ import (
 //
 // On success Undo calls restored, which must record the data's new version. No copy is made until
 // restored returns, or the copy would be labelled with the release that failed.
-func (s *Service) Undo(ctx context.Context, r catalog.Resolved, firstRun name.ID, restored func()) error {
-	id, err := s.snapshotOf(ctx, r, firstRun)
+func (rs *Restorer) Undo(ctx context.Context, r catalog.Resolved, firstRun name.ID, restored func()) error {
+	id, err := rs.repos.snapshotOf(ctx, r, firstRun)
 	if id == 0 {
 		return cmp.Or(err, errors.New("no snapshot was taken"))
 	}
-	plan, err := s.Plan(ctx, r, Moment{Snapshot: id})
+	plan, err := rs.Plan(ctx, r, Moment{Snapshot: id})
 	if err != nil {
 		return err
 	}
@@ -35,16 +35,16 @@ func (s *Service) Undo(ctx context.Context, r catalog.Resolved, firstRun name.ID
 			return fault.Conflict.Errorf("its dependency %s %s, and so may have had writes since that a restore would lose", dependency.Name, use)
 		}
 	}
-	if err := s.StageAll(ctx, plan.Parts); err != nil {
+	if err := rs.stager.StageAll(ctx, plan.Parts); err != nil {
 		return err
 	}
-	defer s.DiscardAll(plan.Parts)
-	locks, err := s.Lock(ctx, plan.Instances()[1:])
+	defer rs.stager.DiscardAll(plan.Parts)
+	locks, err := rs.groups.Lock(ctx, plan.Instances()[1:])
 	if err != nil {
 		return err
 	}
 	defer locks.Unlock()
-	return s.replace(ctx, plan.Parts, append(Locks{undoLock(restored)}, locks...), true)
+	return rs.replace(ctx, plan.Parts, append(Locks{undoLock(restored)}, locks...), true)
 }
 
 // otherUse describes, in a phrase, how a dependency gets work from anywhere but its dependent, or returns "".

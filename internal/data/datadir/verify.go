@@ -10,6 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/data/integrity"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -19,33 +21,43 @@ type Verified struct {
 	integrity.Report
 }
 
+// Verifier checks that the bucket's copies can be restored.
+type Verifier struct {
+	records   *Records
+	repos     *repos
+	stager    *Stager
+	scheduler *Scheduler
+	workspace *workspace.Workspace
+	runner    runner.Runner
+}
+
 // Verify restores the bucket's latest point of an instance to a scratch directory, which checks every
 // checksum, and then has SQLite check each database there. If the copy is damaged, the node sends its data afresh.
-func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
-	if !replicates(r) && !s.ReplicaState(r.ID).Parked {
+func (v *Verifier) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
+	if !replicates(r) && !v.records.ReplicaState(r.ID).Parked {
 		return Verified{}, fault.Conflict.Errorf("%s has no copy in the bucket to verify: deploy it with data.replicate = true", r.Name)
 	}
-	s.awaitSync(ctx, r.ID, time.Now())
-	repo, err := snapshot.Open(ctx, s.cfg.Bucket, r.ID)
+	v.records.awaitSync(ctx, r.ID, time.Now())
+	repo, err := snapshot.Open(ctx, v.repos.remote, r.ID)
 	if errors.Is(err, snapshot.ErrDamaged) {
-		s.noteDamage(r, true)
+		v.noteDamage(r, true)
 	}
 	if err != nil {
 		return Verified{}, fault.Failed.Errorf("verify the copy of %s: %w", r.Name, err)
 	}
 	point := repo.PointAt(time.Time{})
 	if point.IsEmpty() {
-		s.LookForData(r.Instance)
-		if replicaState := s.ReplicaState(r.ID); replicaState.Parked || !replicaState.CopiedAt.IsZero() || s.HasData(r.ID) {
-			s.noteDamage(r, true)
-			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", s.cfg.Bucket, r.Name)
+		v.records.LookForData(r.Instance)
+		if replicaState := v.records.ReplicaState(r.ID); replicaState.Parked || !replicaState.CopiedAt.IsZero() || v.records.HasData(r.ID) {
+			v.noteDamage(r, true)
+			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", v.repos.remote, r.Name)
 		}
 		return Verified{}, nil
 	}
-	verified, err := s.verifyPoint(ctx, r, repo, point)
+	verified, err := v.verifyPoint(ctx, r, repo, point)
 	if damaged := errors.Is(err, snapshot.ErrDamaged); damaged || err == nil {
-		s.noteDamage(r, damaged)
-		if damaged && !s.ReplicaState(r.ID).Parked {
+		v.noteDamage(r, damaged)
+		if damaged && !v.records.ReplicaState(r.ID).Parked {
 			err = fmt.Errorf("%w; the node is sending its own data afresh, so verify again when `torpor status %s` shows no copy error", err, r.Name)
 		}
 	}
@@ -57,31 +69,31 @@ func (s *Service) Verify(ctx context.Context, r catalog.Resolved) (Verified, err
 
 // noteDamage records the outcome of a verification. After damage, the next
 // stream or copy trusts nothing that the bucket has.
-func (s *Service) noteDamage(r catalog.Resolved, damaged bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.noteLocked(r.Instance, func(rec *record) {
+func (v *Verifier) noteDamage(r catalog.Resolved, damaged bool) {
+	v.records.mu.Lock()
+	defer v.records.mu.Unlock()
+	v.records.noteLocked(r.Instance, func(rec *record) {
 		rec.Damaged = damaged
 		rec.Dirty = rec.Dirty || damaged && !rec.Parked
 	})
-	s.plan(r.ID)
+	v.scheduler.plan(r.ID)
 }
 
-func (s *Service) verifyPoint(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo, point snapshot.Point) (Verified, error) {
+func (v *Verifier) verifyPoint(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo, point snapshot.Point) (Verified, error) {
 	size, err := repo.SizeOf(ctx, point)
-	if err = cmp.Or(err, checkRoom(s.dir(r.Instance), size)); err != nil {
+	if err = cmp.Or(err, checkRoom(v.records.dir(r.Instance), size)); err != nil {
 		return Verified{}, err
 	}
-	staged, err := s.stage(ctx, r, repo, point)
+	staged, err := v.stager.stage(ctx, r, repo, point)
 	if err != nil {
 		return Verified{}, err
 	}
-	defer s.Discard(staged)
-	user, err := s.cfg.Workspace.LendSeed(ctx, r, staged.seed)
+	defer v.stager.Discard(staged)
+	user, err := v.workspace.LendSeed(ctx, r, staged.seed)
 	if err != nil {
 		return Verified{}, err
 	}
-	report, err := integrity.Check(ctx, s.cfg.Runner, r.Instance, staged.Dir, user)
+	report, err := integrity.Check(ctx, v.runner, r.Instance, staged.Dir, user)
 	if err == nil && report.Damage != "" {
 		err = fmt.Errorf("SQLite finds damage in %s; its checksums hold, so the node's own file may be damaged too; `torpor data ls %s` lists earlier copies", report.Damage, r.Name)
 	}

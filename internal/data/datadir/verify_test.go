@@ -102,7 +102,7 @@ func TestStreamThatHasSentNothingIsNoCopy(t *testing.T) {
 	_, err = n.Stage(t.Context(), blog, Moment{At: time.Now()})
 	failsWith(t, err, "torpor data reset blog")
 
-	n.must(errors.Join(n.cfg.Workspace.MakeData(t.Context(), blog), os.WriteFile(n.fileOf(blog), []byte("hello"), 0o600)))
+	n.must(errors.Join(n.Records.workspace.MakeData(t.Context(), blog), os.WriteFile(n.fileOf(blog), []byte("hello"), 0o600)))
 	_, err = n.Verify(t.Context(), blog)
 	failsWith(t, err, "the node still has its data")
 }

@@ -137,7 +137,7 @@ func New(cfg Config) *Control {
 	})
 	c.Nodes = nodes.New(nodes.Config{
 		Lookup: c.Lookup, Releases: c.Releases, Secrets: c.Secrets, Node: cfg.Node, Version: cfg.Version,
-		Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
+		Catalog: cfg.Catalog, Data: cfg.Data.Records, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
 		Journal: cfg.Journal, State: cfg.State, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
 	})
 	return c

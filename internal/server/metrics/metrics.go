@@ -32,7 +32,7 @@ type Config struct {
 	Catalog    catalog.Part
 	Journal    *journal.Journal
 	Supervisor *supervisor.Supervisor
-	Data       *datadir.Service
+	Data       *datadir.Records
 	Meter      *meter.Meter
 }
 

@@ -75,3 +75,17 @@ func (n *Node) openData(ctx context.Context) error {
 	})
 	return n.data.Load(ctx)
 }
+
+// launcherData joins the parts of the data service that the launcher uses.
+type launcherData struct {
+	*datadir.Launches
+	*datadir.Snapshots
+	*datadir.Restorer
+	*datadir.Records
+}
+
+// ownershipData joins the parts of the data service that moves and failover use.
+type ownershipData struct {
+	*datadir.Transfers
+	*datadir.Records
+}

@@ -76,7 +76,7 @@ func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.En
 		handoff.HandoffState = r.supervisor.HandOver()
 		r.sockets.Surrender() // A launch may have opened a listener for a dependency meanwhile.
 	})
-	r.data.Detach()
+	r.data.Scheduler.Detach()
 	handoff.Stopping = r.launcher.Stopping()
 	r.ports.Close()
 	r.forget(r.processes, r.apis.removeAppSocket) // Closing these would remove files that the successor needs.

@@ -64,7 +64,7 @@ func (n *Node) openMonitoring(ctx context.Context) (err error) {
 	footprints, err := n.journal.Footprints(ctx)
 	w.meter = meter.New(n.journal, footprints)
 	w.metrics = sync.OnceValue(func() *metrics.Metrics {
-		return metrics.New(metrics.Config{Catalog: n.ownedCatalog(), Journal: n.journal, Supervisor: n.supervisor, Data: n.data, Meter: w.meter})
+		return metrics.New(metrics.Config{Catalog: n.ownedCatalog(), Journal: n.journal, Supervisor: n.supervisor, Data: n.data.Records, Meter: w.meter})
 	})
 	return err
 }

@@ -151,8 +151,8 @@ func (n *Node) fetchServedData(ctx context.Context) {
 		for _, app := range n.catalog.Apps() {
 			for _, i := range n.catalog.Instances(app) {
 				r, ok := n.ownedCatalog().Resolve(i.Name)
-				if ok && r.Release.Manifest.ServesKeptFiles() && n.data.Status(r.ID).Parked {
-					failure = cmp.Or(n.data.Fetch(ctx, r), failure)
+				if ok && r.Release.Manifest.ServesKeptFiles() && n.data.Records.Status(r.ID).Parked {
+					failure = cmp.Or(n.data.Transfers.Fetch(ctx, r), failure)
 				}
 			}
 		}

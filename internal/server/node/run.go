@@ -158,7 +158,7 @@ func (n *Node) changed(change catalog.Change) {
 func (n *Node) ownedChanged(change catalog.Change) {
 	n.supervisor.Changed(change)
 	n.ports.Apply(change)
-	n.data.Changed(change)
+	n.data.Scheduler.Changed(change)
 	n.releaseCache.Changed(change)
 }
 
@@ -179,7 +179,7 @@ func (r *running) shutDown(hurry context.Context) error {
 	r.supervisor.Shutdown(ctx)
 	defer time.AfterFunc(shutdownLinger, endLinger).Stop()
 	r.endOwning()
-	r.data.Close(ctx)
+	r.data.Scheduler.Close(ctx)
 	servers.Wait()
 
 	r.endBackgroundTasks()

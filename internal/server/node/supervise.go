@@ -63,11 +63,11 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	timing := timers.Config{Catalog: n.ownedCatalog(), Journal: n.journal, Paused: n.isDrill(), Wakes: n.cfg.TimerWakes, Now: time.Now}
 	launching := launcher.Config{
 		Runner: runner.Both{Processes: n.processes, Containers: n.containers}, Forget: n.containers.Forget,
-		Journal: n.journal, Workspace: n.workspace, Data: n.data, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.monitoring.meter, Budget: n.budget,
+		Journal: n.journal, Workspace: n.workspace, Data: launcherData{n.data.Launches, n.data.Snapshots, n.data.Restorer, n.data.Records}, Keys: n.state.Keys, Logs: n.logs, Site: n.site, Log: n.cfg.Log, Needs: broker, Meter: n.monitoring.meter, Budget: n.budget,
 		Reserve: n.state.Reserve(),
 	}
 	supervising := supervisor.Config{
-		Catalog: n.ownedCatalog(), Journal: n.journal, Data: n.data, Log: n.cfg.Log, WaitQueue: gate.NewWaitQueue(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
+		Catalog: n.ownedCatalog(), Journal: n.journal, Data: n.data.Records, Log: n.cfg.Log, WaitQueue: gate.NewWaitQueue(n.cfg.MaxWaitingInstance, n.cfg.MaxWaiting),
 	}
 	supervising.Inherited.Instances = n.handoff
 	n.handoff = nil

@@ -63,7 +63,7 @@ type Journal interface {
 	SetAutosleep(context.Context, journal.Autosleep) error
 }
 
-// Data knows which instances have files. See [datadir.Service].
+// Data knows which instances have files. See [datadir.Records].
 type Data interface {
 	// HasData must not block.
 	HasData(instance name.ID) bool

@@ -28,22 +28,22 @@ func (c *Controller) RestoreData(ctx context.Context, n name.Instance, asked typ
 	if moment == (datadir.Moment{}) {
 		return types.Restored{}, fault.Invalid.Errorf("give a snapshot or a time; `torpor data ls %s` lists them", n)
 	}
-	plan, err := c.cfg.Data.Plan(ctx, r, moment)
+	plan, err := c.cfg.Data.Restorer.Plan(ctx, r, moment)
 	if err != nil {
 		return types.Restored{}, err
 	}
 	if plan.Gaps() != "" && !asked.Partial {
 		return types.Restored{}, fault.Conflict.Errorf("that copy of %s does not cover %s, so nothing was changed: add --partial to restore the rest", n, plan.Gaps())
 	}
-	if err := c.cfg.Data.StageAll(ctx, plan.Parts); err != nil {
+	if err := c.cfg.Data.Stager.StageAll(ctx, plan.Parts); err != nil {
 		return types.Restored{}, err
 	}
-	defer c.cfg.Data.DiscardAll(plan.Parts)
-	locks, err := c.cfg.Data.Lock(ctx, plan.Instances())
+	defer c.cfg.Data.Stager.DiscardAll(plan.Parts)
+	locks, err := c.cfg.Data.Groups.Lock(ctx, plan.Instances())
 	if err != nil {
 		return types.Restored{}, err
 	}
-	err = c.cfg.Data.Replace(ctx, plan.Parts, locks)
+	err = c.cfg.Data.Restorer.Replace(ctx, plan.Parts, locks)
 	locks.Unlock()
 	if err != nil {
 		return types.Restored{}, err
@@ -71,7 +71,7 @@ func (c *Controller) PushData(ctx context.Context, n name.Instance, files io.Rea
 	if err != nil {
 		return types.Restored{}, err
 	}
-	staged, err := c.cfg.Data.Receive(ctx, r, files, c.cfg.BundleLimits)
+	staged, err := c.cfg.Data.Stager.Receive(ctx, r, files, c.cfg.BundleLimits)
 	if err != nil {
 		return types.Restored{}, err
 	}
@@ -85,7 +85,7 @@ func (c *Controller) ResetData(ctx context.Context, n name.Instance) (types.Rest
 	if err != nil {
 		return types.Restored{}, err
 	}
-	staged, err := c.cfg.Data.Blank(ctx, r)
+	staged, err := c.cfg.Data.Stager.Blank(ctx, r)
 	if err != nil {
 		return types.Restored{}, err
 	}
@@ -95,15 +95,15 @@ func (c *Controller) ResetData(ctx context.Context, n name.Instance) (types.Rest
 // replaceAlone replaces one instance's data with staged data. dataVersion says
 // which releases count as having run on the new data.
 func (c *Controller) replaceAlone(ctx context.Context, part datadir.Part, dataVersion func(datadir.Lock) rollout.DataVersion) (types.Restored, error) {
-	defer c.cfg.Data.Discard(part.Staged)
-	locks, err := c.cfg.Data.Lock(ctx, []catalog.Resolved{part.Resolved})
+	defer c.cfg.Data.Stager.Discard(part.Staged)
+	locks, err := c.cfg.Data.Groups.Lock(ctx, []catalog.Resolved{part.Resolved})
 	if err != nil {
 		return types.Restored{}, err
 	}
 	defer locks.Unlock()
 	part.Staged.DataVersion = dataVersion(locks[0])
 	parts := []datadir.Part{part}
-	if err := c.cfg.Data.Replace(ctx, parts, locks); err != nil {
+	if err := c.cfg.Data.Restorer.Replace(ctx, parts, locks); err != nil {
 		return types.Restored{}, err
 	}
 	return c.DescribeRestore(ctx, parts), nil
@@ -128,7 +128,7 @@ func (c *Controller) compare(ctx context.Context, r catalog.Resolved, restored *
 	if restored.Kept == nil || snapshot == 0 {
 		return
 	}
-	if changed, err := c.cfg.Data.Differences(ctx, r, *restored.Kept, snapshot); err == nil {
+	if changed, err := c.cfg.Data.Snapshots.Differences(ctx, r, *restored.Kept, snapshot); err == nil {
 		restored.Changed, restored.Examples = new(len(changed)), append(restored.Examples, changed[:min(len(changed), maxChangedListed)]...)
 	}
 }

@@ -25,7 +25,7 @@ func (c *Controller) Snapshots(ctx context.Context, n name.Instance) (types.Snap
 	if err != nil {
 		return types.Snapshots{}, err
 	}
-	history, err := c.cfg.Data.History(ctx, r)
+	history, err := c.cfg.Data.Snapshots.History(ctx, r)
 	list := types.Snapshots{Snapshots: []types.Snapshot{}}
 	for _, each := range history.Copies {
 		list.Snapshots = append(list.Snapshots, describeCopy(each))
@@ -46,14 +46,14 @@ func (c *Controller) TakeSnapshot(ctx context.Context, n name.Instance) (types.S
 	if err != nil {
 		return types.Snapshot{}, err
 	}
-	group := c.cfg.Data.GroupOf(r)
-	taken, err := c.cfg.Data.Snapshot(ctx, group, snapshot.Manual)
+	group := c.cfg.Data.Groups.GroupOf(r)
+	taken, err := c.cfg.Data.Snapshots.Snapshot(ctx, group, snapshot.Manual)
 	if err != nil {
 		return types.Snapshot{}, err
 	}
 	s := describeCopy(datadir.Copy{Copy: taken, OnNode: true})
 	var notices []string
-	if err := c.cfg.Data.Share(ctx, group, taken); err != nil {
+	if err := c.cfg.Data.Snapshots.Share(ctx, group, taken); err != nil {
 		notices = append(notices, fmt.Sprintf("it is only on the node: %v", err))
 	}
 	s.InBucket = r.Release.Manifest.Data.Replicate && len(notices) == 0
@@ -73,7 +73,7 @@ func (c *Controller) RemoveSnapshot(ctx context.Context, n name.Instance, id nam
 	if err != nil {
 		return types.Snapshot{}, err
 	}
-	dropped, err := c.cfg.Data.Drop(ctx, r, id)
+	dropped, err := c.cfg.Data.Snapshots.Drop(ctx, r, id)
 	return describeCopy(datadir.Copy{Copy: dropped}), err
 }
 
@@ -90,10 +90,10 @@ func checkMoment(m datadir.Moment) error {
 // MomentToCopy returns the moment from which to copy a group's data. If the user named no
 // moment, it takes a snapshot now, unless the bucket's copy is the current one.
 func (c *Controller) MomentToCopy(ctx context.Context, g datadir.Group, m datadir.Moment) (datadir.Moment, error) {
-	if m != (datadir.Moment{}) || len(g.Dependencies) == 0 && c.cfg.Data.Status(g.Own.ID).Parked {
+	if m != (datadir.Moment{}) || len(g.Dependencies) == 0 && c.cfg.Data.Records.Status(g.Own.ID).Parked {
 		return m, checkMoment(m)
 	}
-	taken, err := c.cfg.Data.Snapshot(ctx, g, snapshot.Export)
+	taken, err := c.cfg.Data.Snapshots.Snapshot(ctx, g, snapshot.Export)
 	return datadir.Moment{Snapshot: taken.ID}, err
 }
 
@@ -107,11 +107,11 @@ func (c *Controller) PullData(ctx context.Context, n name.Instance, at types.Mom
 	if err != nil {
 		return err
 	}
-	staged, err := c.cfg.Data.Stage(ctx, r, m)
+	staged, err := c.cfg.Data.Stager.Stage(ctx, r, m)
 	if err != nil {
 		return err
 	}
-	defer c.cfg.Data.Discard(staged)
+	defer c.cfg.Data.Stager.Discard(staged)
 	return bundle.Archive(w, staged.Dir, datadir.KeepsOwners(r))
 }
 
@@ -121,6 +121,6 @@ func (c *Controller) VerifyData(ctx context.Context, n name.Instance) (types.Ver
 	if err != nil {
 		return types.Verified{}, err
 	}
-	v, err := c.cfg.Data.Verify(ctx, r)
+	v, err := c.cfg.Data.Verifier.Verify(ctx, r)
 	return types.Verified{Instance: n, At: types.TimeOrNull(v.At), Files: v.Files, Bytes: v.Bytes, Databases: v.Databases, Unchecked: v.Unchecked}, err
 }

@@ -23,7 +23,7 @@ func (c *Controller) Fork(ctx context.Context, source name.Instance, f types.For
 	if err = cmp.Or(err, missing); err != nil {
 		return types.Promoted{}, err
 	}
-	group := c.cfg.Data.GroupOf(from)
+	group := c.cfg.Data.Groups.GroupOf(from)
 	for _, member := range group.Members() {
 		if err := c.checkUnused(manifest.Need{App: member.Name.App()}.For(n)); err != nil {
 			return types.Promoted{}, err
@@ -36,7 +36,7 @@ func (c *Controller) Fork(ctx context.Context, source name.Instance, f types.For
 	if err != nil {
 		return types.Promoted{}, err
 	}
-	plan, err := c.cfg.Data.Plan(ctx, from, moment)
+	plan, err := c.cfg.Data.Restorer.Plan(ctx, from, moment)
 	if err != nil {
 		return types.Promoted{}, err
 	}
@@ -47,10 +47,10 @@ func (c *Controller) Fork(ctx context.Context, source name.Instance, f types.For
 	if len(plan.Missing) > 0 {
 		return types.Promoted{}, fault.Conflict.Errorf("that copy of %s does not cover %s, so nothing was made: leave out --snapshot and --at", source, strings.Join(plan.Missing, "; "))
 	}
-	if err := c.cfg.Data.StageAll(ctx, plan.Parts); err != nil {
+	if err := c.cfg.Data.Stager.StageAll(ctx, plan.Parts); err != nil {
 		return types.Promoted{}, err
 	}
-	defer c.cfg.Data.DiscardAll(plan.Parts)
+	defer c.cfg.Data.Stager.DiscardAll(plan.Parts)
 	dataVersion := plan.Parts[0].Staged.DataVersion
 	release := max(dataVersion.Good.Release, dataVersion.Marker)
 	if c.cfg.Catalog.Release(n.App(), release) == nil {

@@ -98,7 +98,7 @@ func (c *Controller) installData(ctx context.Context, m promotion, recipients []
 		if err != nil {
 			return err
 		}
-		c.cfg.Data.LookForData(r.Instance)
+		c.cfg.Data.Records.LookForData(r.Instance)
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func (c *Controller) discardInstalled(ctx context.Context, m promotion, installe
 	ctx = context.WithoutCancel(ctx)
 	for _, r := range installed {
 		if m.ids[r.Name] == r.ID {
-			err = errors.Join(err, c.cfg.Data.Forget(ctx, catalog.Tombstone{Instance: r.Name, ID: r.ID}), c.cfg.Supervisor.Forget(ctx, []name.ID{r.ID}))
+			err = errors.Join(err, c.cfg.Data.Transfers.Forget(ctx, catalog.Tombstone{Instance: r.Name, ID: r.ID}), c.cfg.Supervisor.Forget(ctx, []name.ID{r.ID}))
 		}
 	}
 	return err

@@ -106,7 +106,7 @@ func (c *Controller) rollBackDataHere(ctx context.Context, asked dataRollback) (
 	unlock := sync.OnceFunc(func() {
 		for _, u := range all {
 			u.locks.Unlock()
-			c.cfg.Data.DiscardAll(u.plan.Parts)
+			c.cfg.Data.Stager.DiscardAll(u.plan.Parts)
 		}
 	})
 	defer unlock()
@@ -145,19 +145,19 @@ func (c *Controller) passOnRollback(ctx context.Context, asked dataRollback, unl
 
 func (c *Controller) stageRestore(ctx context.Context, u *dataRestore, target name.Release) (err error) {
 	if err = c.findSnapshot(ctx, u, target); err == nil {
-		err = c.cfg.Data.StageAll(ctx, u.plan.Parts)
+		err = c.cfg.Data.Stager.StageAll(ctx, u.plan.Parts)
 	}
 	return err
 }
 
 func (c *Controller) findSnapshot(ctx context.Context, u *dataRestore, target name.Release) error {
-	history, err := c.cfg.Data.History(ctx, u.r)
+	history, err := c.cfg.Data.Snapshots.History(ctx, u.r)
 	snapshot := history.Before(target)
 	if snapshot == 0 {
 		return cmp.Or(err, history.Unread, fault.Conflict.Errorf("%s has no snapshot from when it last went past %s; "+
 			"`torpor data ls %[1]s` lists those that `torpor data restore` can bring back", u.r.Name, target))
 	}
-	u.plan, err = c.cfg.Data.Plan(ctx, u.r, datadir.Moment{Snapshot: snapshot})
+	u.plan, err = c.cfg.Data.Restorer.Plan(ctx, u.r, datadir.Moment{Snapshot: snapshot})
 	if err == nil && u.plan.Gaps() != "" {
 		return fault.Conflict.Errorf("the snapshot of %s does not cover %s: once that is fit for %s, run `torpor data restore %[1]s %[4]s --partial` "+
 			"on the stopped instance, and roll back without --restore-data", u.r.Name, u.plan.Gaps(), target, snapshot)
@@ -166,8 +166,8 @@ func (c *Controller) findSnapshot(ctx context.Context, u *dataRestore, target na
 }
 
 func (c *Controller) applyRestore(ctx context.Context, u *dataRestore) (err error) {
-	if u.locks, err = c.cfg.Data.Lock(ctx, u.plan.Instances()); err == nil {
-		err = c.cfg.Data.Replace(ctx, u.plan.Parts, u.locks)
+	if u.locks, err = c.cfg.Data.Groups.Lock(ctx, u.plan.Instances()); err == nil {
+		err = c.cfg.Data.Restorer.Replace(ctx, u.plan.Parts, u.locks)
 	}
 	if err != nil {
 		return fmt.Errorf("restore %s: %w", u.r.Name, err)

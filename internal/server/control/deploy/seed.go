@@ -35,7 +35,7 @@ func (c *Controller) checkEmpty(i *catalog.Instance) error {
 	if err := c.cfg.Lookup.CheckOwned(i); err != nil {
 		return err
 	}
-	if status := c.cfg.Data.Status(i.ID); status.Parked || status.InBucket && !c.cfg.Data.IsOnNode(i) {
+	if status := c.cfg.Data.Records.Status(i.ID); status.Parked || status.InBucket && !c.cfg.Data.Records.IsOnNode(i) {
 		return fault.Conflict.Errorf("%s has data in the bucket, so --seed was refused and nothing was deployed: leave it out", i.Name)
 	}
 	return c.cfg.Workspace.CheckEmpty(i)

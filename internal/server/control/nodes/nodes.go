@@ -27,7 +27,7 @@ type Config struct {
 	Node       string // the node's name if it stands alone
 	Version    string // of torpor
 	Catalog    *catalog.Catalog
-	Data       *datadir.Service
+	Data       *datadir.Records
 	Cluster    *membership.Cluster // nil on a node that stands alone
 	Ownership  *ownership.Service  // nil on a node that stands alone
 	Peers      *rpc.Network

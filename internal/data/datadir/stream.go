@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/data/walstream"
@@ -27,14 +30,25 @@ const (
 	hurriedFinishTimeout = time.Second
 )
 
+// streamer replicates running instances. For each, it adds a stream to the bucket's head and
+// keeps a [walstream.Session] writing to that stream.
+type streamer struct {
+	records         *Records
+	repos           *repos
+	agents          *walstream.Agents
+	instanceRollout func(name.ID) rollout.InstanceState
+	lockData        func(context.Context, catalog.Resolved) (Lock, error)
+	log             *slog.Logger
+}
+
 // follower is the state of one instance's streaming task. It begins a new
 // stream whenever the previous stream ends.
 type follower struct {
-	*Service
+	*streamer
 	h *handle
 
 	// These fields describe the latest stream. session is nil once that stream has ended.
-	log     *snapshot.Log
+	writer  *snapshot.Log
 	session *walstream.Session
 	kill    context.CancelFunc
 	synced  bool // the stream has sent all of the data at least once
@@ -49,15 +63,15 @@ type follower struct {
 
 // follow streams an instance's data until ctx ends. It then sends the last
 // changes, but only briefly once hurried ends.
-func (s *Service) follow(ctx, hurried context.Context, h *handle) {
-	f, r := &follower{Service: s, h: h}, s.resolvedOf(h)
+func (s *streamer) follow(ctx, hurried context.Context, h *handle) {
+	f, r := &follower{streamer: s, h: h}, s.records.resolvedOf(h)
 	defer f.finish(hurried)
 	for ctx.Err() == nil {
 		wait := followPoll
-		if err := f.step(ctx, s.resolvedOf(h)); err != nil && ctx.Err() == nil {
-			wait = min(s.fail(r.Instance, err), 5*followPoll)
+		if err := f.step(ctx, s.records.resolvedOf(h)); err != nil && ctx.Err() == nil {
+			wait = min(s.records.fail(r.Instance, err), 5*followPoll)
 		} else {
-			s.reportError(r.Instance) // A session retries by itself, so its errors only need reporting.
+			s.records.reportError(r.Instance) // A session retries by itself, so its errors only need reporting.
 		}
 		select {
 		case <-ctx.Done():
@@ -70,10 +84,10 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 	if err := f.reap(); err != nil {
 		return err
 	}
-	if now := f.cfg.InstanceRollout(r.ID).PendingDataVersion(); now != f.latest || f.since.IsZero() {
+	if now := f.instanceRollout(r.ID).PendingDataVersion(); now != f.latest || f.since.IsZero() {
 		f.latest, f.since = now, time.Now()
 	}
-	if f.session != nil && f.ReplicaState(r.ID).Damaged && (f.synced || !f.afresh) {
+	if f.session != nil && f.records.ReplicaState(r.ID).Damaged && (f.synced || !f.afresh) {
 		f.abandon(r)
 	}
 	if f.session == nil {
@@ -87,7 +101,7 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 		}
 	}
 	if f.synced {
-		f.note(r.Instance, (*record).clearFailures) // An error of the session itself may remain, and has been reported.
+		f.records.note(r.Instance, (*record).clearFailures) // An error of the session itself may remain, and has been reported.
 	}
 	return nil
 }
@@ -95,12 +109,12 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	var start snapshot.Start
 	dataVersion := f.latest
-	f.afresh = f.ReplicaState(r.ID).Damaged
-	err := f.withRemote(ctx, f.h, r, func(repo *snapshot.Repo) (err error) {
+	f.afresh = f.records.ReplicaState(r.ID).Damaged
+	err := f.repos.withRemote(ctx, f.h, r, func(repo *snapshot.Repo) (err error) {
 		if before := repo.PointAt(time.Time{}); !before.IsEmpty() {
 			dataVersion = before.DataVersion().Either(dataVersion)
 		}
-		f.log, start, err = repo.BeginStream(ctx, dataVersion, f.afresh)
+		f.writer, start, err = repo.BeginStream(ctx, dataVersion, f.afresh)
 		return err
 	})
 	if err != nil {
@@ -108,13 +122,13 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	}
 	// The session outlives ctx, to send the last changes after the instance stops.
 	life, kill := context.WithCancel(context.WithoutCancel(ctx))
-	f.session = f.cfg.Agents.Start(life, func() catalog.Resolved { return f.resolvedOf(f.h) }, f.log, start)
+	f.session = f.agents.Start(life, func() catalog.Resolved { return f.records.resolvedOf(f.h) }, f.writer, start)
 	f.kill = kill
 	f.dataVersion = dataVersion
 	f.synced = false
 	f.checkedAt = time.Now()
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	f.records.mu.Lock()
+	defer f.records.mu.Unlock()
 	f.h.session = f.session
 	return nil
 }
@@ -126,8 +140,8 @@ func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error 
 	if f.synced || syncedAt.IsZero() {
 		return nil
 	}
-	f.note(r.Instance, func(rec *record) { rec.CopiedAt, rec.Damaged = syncedAt.UTC(), rec.Damaged && !f.afresh })
-	err := f.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.Supersede(ctx, f.log.Stream()) })
+	f.records.note(r.Instance, func(rec *record) { rec.CopiedAt, rec.Damaged = syncedAt.UTC(), rec.Damaged && !f.afresh })
+	err := f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.Supersede(ctx, f.writer.Stream()) })
 	f.synced = err == nil
 	return err
 }
@@ -141,7 +155,7 @@ func (f *follower) markDataVersion(ctx context.Context, r catalog.Resolved) erro
 	if dataVersion == f.dataVersion {
 		return nil
 	}
-	err := f.withStream(ctx, r, func(repo *snapshot.Repo) error { return repo.Mark(ctx, f.log.Stream().ID, dataVersion) })
+	err := f.withStream(ctx, r, func(repo *snapshot.Repo) error { return repo.Mark(ctx, f.writer.Stream().ID, dataVersion) })
 	if err == nil {
 		f.dataVersion = dataVersion
 	}
@@ -154,7 +168,7 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	if time.Since(f.checkedAt) < headCheck {
 		return nil
 	}
-	needsSweep := f.log.HasGarbage()
+	needsSweep := f.writer.HasGarbage()
 	err := f.withStream(ctx, r, func(repo *snapshot.Repo) error {
 		needsSweep = needsSweep || repo.NeedsSweep()
 		return nil
@@ -170,9 +184,9 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	defer cancel()
 	f.session.Sweep(waiting, func() {
 		f.sweptAt = time.Now()
-		err := f.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.SweepNow(ctx) })
+		err := f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.SweepNow(ctx) })
 		if err != nil && ctx.Err() == nil {
-			f.cfg.Log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
+			f.log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
 		}
 	})
 	return nil
@@ -182,10 +196,10 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 // no longer listed, or the node is fenced off, withStream ends the session.
 func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(*snapshot.Repo) error) error {
 	isListed := true
-	err := f.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error {
-		isListed = slices.ContainsFunc(repo.Streams(), func(s snapshot.Stream) bool { return s.ID == f.log.Stream().ID })
+	err := f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error {
+		isListed = slices.ContainsFunc(repo.Streams(), func(s snapshot.Stream) bool { return s.ID == f.writer.Stream().ID })
 		if !isListed {
-			return fmt.Errorf("%s has lost the instance's stream, so another is begun", f.cfg.Bucket)
+			return fmt.Errorf("%s has lost the instance's stream, so another is begun", f.repos.remote)
 		}
 		return use(repo)
 	})
@@ -200,7 +214,7 @@ func (f *follower) abandon(r catalog.Resolved) {
 	f.kill()
 	<-f.session.Done()
 	f.drop()
-	f.note(r.Instance, func(rec *record) { rec.safeAt = time.Time{} })
+	f.records.note(r.Instance, func(rec *record) { rec.safeAt = time.Time{} })
 }
 
 // reap returns the session's error if the session has ended by itself.
@@ -234,11 +248,48 @@ func (f *follower) finish(hurried context.Context) {
 func (f *follower) drop() walstream.Status {
 	status := f.session.Status()
 	f.kill()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if rec := f.records[f.h.id]; rec != nil && status.SyncedAt.After(rec.safeAt) {
+	f.records.mu.Lock()
+	defer f.records.mu.Unlock()
+	if rec := f.records.byID[f.h.id]; rec != nil && status.SyncedAt.After(rec.safeAt) {
 		rec.safeAt = status.SyncedAt
 	}
 	f.session, f.h.session = nil, nil
 	return status
+}
+
+// streamAndWatch is the background task of a running, replicated instance.
+func (s *streamer) streamAndWatch(ctx, hurried context.Context, h *handle) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	following, stop := context.WithCancel(context.Background())
+	defer stop()
+	watching.Go(func() { s.watch(following, hurried, h) })
+	s.follow(ctx, hurried, h)
+}
+
+// watch periodically records in the journal that an instance is still streaming, until
+// ctx ends. If the instance woke while the bucket was down, and its data turns out to
+// be older than the bucket's, watch restarts the instance.
+func (s *streamer) watch(ctx, hurried context.Context, h *handle) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		switch r := s.records.resolvedOf(h); s.records.knownAge(r) {
+		case unchecked:
+		case older:
+			if locked, err := s.lockData(hurried, r); err == nil { // Otherwise the next tick tries again.
+				locked.Unlock() // The wake that follows restores the bucket's data.
+				return
+			}
+		case same, newer:
+			if time.Since(s.records.ReplicaState(r.ID).StreamingAt).Abs() >= streamingNote {
+				s.records.note(r.Instance, func(rec *record) { rec.StreamingAt = time.Now().UTC() })
+			}
+		}
+	}
 }

@@ -1,0 +1,91 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
+)
+
+// ErrRestore begins the error for a directory that could not be brought back from the bucket.
+var ErrRestore = errors.New("restore its data")
+
+// Launches prepares directories for launches, and counts the launches that use each.
+type Launches struct {
+	records   *Records
+	syncer    *syncer
+	scheduler *Scheduler
+	snapshots *Snapshots
+	workspace *workspace.Workspace
+}
+
+// Use prepares an instance's data for a launch of r, and keeps the data on the node until done is called,
+// which must be after the launch has ended. If snapshotFor is not zero, it names a first run, and Use first
+// takes that run's snapshot; no other launch of the instance may then be running.
+func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (done func(), _ error) {
+	if snapshotFor == 0 && (!replicates(r) || l.records.IsOnNode(r.Instance)) && !l.records.hasLostFiles(r.Instance) {
+		l.records.mu.Lock()
+		h, rec := l.records.handles[r.ID], l.records.byID[r.ID]
+		if (h == nil || h.callers == 0) && (rec == nil || !rec.Parked) && (!replicates(r) || rec.mayWake()) {
+			defer l.records.mu.Unlock()
+			return l.addUser(r), nil
+		}
+		l.records.mu.Unlock()
+	}
+	h, unlock, err := l.scheduler.lockDir(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if err := l.syncer.ensureLocal(ctx, h, r); err != nil {
+		return nil, err
+	}
+	if snapshotFor != 0 {
+		if err := l.snapshots.snapshotSwap(ctx, h, r, snapshotFor); err != nil {
+			return nil, err
+		}
+	}
+	if replicates(r) { // The stream begins at once, and needs the directory.
+		if err := l.workspace.MakeData(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	return l.Adopt(r), nil
+}
+
+// Adopt is Use for a launch that is running already.
+func (l *Launches) Adopt(r catalog.Resolved) (done func()) {
+	l.records.mu.Lock()
+	defer l.records.mu.Unlock()
+	return l.addUser(r)
+}
+
+// addUser counts a launch as using the directory, and stops any copy that
+// assumes an unused directory. The caller holds Records.mu.
+func (l *Launches) addUser(r catalog.Resolved) (done func()) {
+	h := l.scheduler.handleOf(r)
+	if h.users == 0 || r.Release.Number >= h.r.Release.Number {
+		h.r = r
+	}
+	h.users++
+	if replicates(r) || l.records.byID[r.ID] != nil {
+		l.records.noteLocked(r.Instance, markDirty)
+	}
+	l.scheduler.reconcile(h)
+	wait.Notify(l.records.launched)
+	return sync.OnceFunc(func() {
+		l.records.noteWhatWasLeft(r)
+		l.scheduler.change(h, func() {
+			h.users--
+			if h.users == 0 && l.records.byID[r.ID] != nil {
+				h.needsSync = true
+				l.records.noteLocked(r.Instance, func(rec *record) { rec.IdleFrom = time.Now().UTC() })
+			}
+		})
+	})
+}
