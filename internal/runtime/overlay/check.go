@@ -13,8 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-// Check refuses a built release in which a path that its manifest names cannot
-// be what it is meant to be.
+// Check returns an error if a path that the manifest names is unusable in the
+// built release, such as a kept path that is a symbolic link.
 func Check(release string, m *manifest.Manifest) error {
 	root, err := os.OpenRoot(release)
 	if err != nil {
@@ -32,7 +32,7 @@ func Check(release string, m *manifest.Manifest) error {
 	return err
 }
 
-// checkWay refuses a place that is a link, or lies beyond a link or a file.
+// checkPath refuses a writable path that is a symbolic link, or that leads through a symbolic link or a file.
 func checkWay(root *os.Root, key string, p manifest.Place) error {
 	way := ""
 	for step := range strings.SplitSeq(p.Path(), "/") {

@@ -15,13 +15,14 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// draft is where a kept path is copied to, until it is whole.
+// draft is the temporary name of a kept path while it is being copied.
 const draft = ".torpor-draft"
 
-// PrepareData makes what a view's links lead to, unless it is there. A kept path
-// begins as what the build left at it, if anything. A file is otherwise the app's to make.
+// PrepareData creates the missing targets of a view's links in the data directory. A kept
+// path starts as a copy of what the build left at that path. If the build left nothing, a
+// directory starts empty, and a file is left for the app to create.
 func (p Plan) PrepareData() error {
-	data, err := os.OpenRoot(p.Data) // The app may have put links in it.
+	data, err := os.OpenRoot(p.Data) // Use a Root, because the app may have put symbolic links in its data.
 	if err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func (p Plan) PrepareData() error {
 func (p Plan) prepareKept(data *os.Root, keep manifest.Place) error {
 	name := keep.Path()
 	if _, err := data.Stat(name); !errors.Is(err, fs.ErrNotExist) {
-		return err // It is there, or is a link that leads out.
+		return err // The path exists, or is a symbolic link that leads outside the directory.
 	}
 	if err := p.makeDirs(data, path.Dir(name)); err != nil {
 		return err
@@ -103,7 +104,8 @@ func openSynced(root *os.Root) opener {
 	}
 }
 
-// copyFile keeps a file's time, and lets those who may read it run it if its owner could.
+// copyFile copies a file with its modification time. If the source is
+// executable, the copy is executable for whoever may read it.
 func copyFile(from string, create opener, to string, owner fstree.Owner, mode fs.FileMode) error {
 	src, err := os.Open(from)
 	if err != nil {

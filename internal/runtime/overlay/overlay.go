@@ -1,9 +1,9 @@
-// Package overlay gives an instance an app's directory of its own, in which a few
-// paths can be written. The rest is the release's files under other names, so
-// a view costs directories and no data.
+// Package overlay builds views. A view is an instance's own copy of a release's directory, in
+// which the manifest's kept and scratch paths are writable. All other files are hard links to
+// the release's files, so a view takes space only for its directories.
 //
-// The files are hard links, and not symbolic ones, because frameworks find
-// their directory by resolving the path of a source file.
+// The links are hard and not symbolic, because frameworks find their directory
+// by resolving the path of a source file.
 package overlay
 
 import (
@@ -23,20 +23,20 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// scratchFiles is the directory in a view that scratch files really live in, so
-// that a database can make its journal beside itself.
+// scratchFiles is the writable directory in a view where scratch files are
+// stored. A database there can create its journal next to itself.
 const scratchFiles = ".torpor-scratch"
 
-// Plan says what a view is of.
+// Plan describes a view.
 type Plan struct {
-	Release  string // a sealed directory
+	Release  string // Release is the release's sealed directory.
 	Data     string
 	Manifest *manifest.Manifest
-	Owner    fstree.Owner // of what the app may write
+	Owner    fstree.Owner // Owner owns the paths that the app may write.
 }
 
-// Build makes a view at dir, which must not exist. It is to be used from there
-// or from beside it, and nothing may run in it before Build has returned.
+// Build creates a view at dir, which must not exist. The view's links are relative, so it may be renamed
+// only within the same parent directory. Nothing may run in it before Build has returned.
 func (p Plan) Build(ctx context.Context, dir string) error {
 	b := builder{Plan: p, ctx: ctx, top: dir, links: make(map[string]string), moved: make(map[string]string)}
 	for _, keep := range p.Manifest.Data.Keep {
@@ -65,7 +65,8 @@ func (p Plan) Build(ctx context.Context, dir string) error {
 	return nil
 }
 
-// isFile decides about a scratch path that the release lacks by whether it has an extension.
+// isFile reports whether a scratch path is a file. If the release lacks the
+// path, it is a file if its name has an extension.
 func (p Plan) isFile(scratch manifest.Place) bool {
 	if info, err := os.Lstat(filepath.Join(p.Release, scratch.Path())); err == nil {
 		return !info.IsDir()
@@ -77,12 +78,13 @@ type builder struct {
 	Plan
 	ctx    context.Context
 	top    string
-	links  map[string]string // what the places that lead elsewhere lead to
-	places []string          // those, and the scratch ones
-	moved  map[string]string // where the files in scratchFiles are from
+	links  map[string]string // links maps each path that is a symbolic link to its target.
+	places []string          // places lists all writable paths: the links and the scratch paths.
+	moved  map[string]string // moved maps each file in scratchFiles to its path in the release.
 }
 
-// addDir makes a directory with all that is in it: what the release has, and the way to each place.
+// addDir creates a directory of the view with its contents: the release's
+// entries, and the entries that lead to writable paths.
 func (b builder) addDir(dir string, scratch bool) error {
 	to := filepath.Join(b.top, dir)
 	if err := errors.Join(context.Cause(b.ctx), os.Mkdir(to, 0o700)); err != nil {
@@ -120,7 +122,7 @@ func (b builder) add(name string, kind fs.FileMode, scratch bool) error {
 	case b.links[name] != "":
 		return b.link(b.links[name], to)
 	case kind.IsDir() && !scratch && b.placesBelow(name) == nil && isVirtualEnv(from):
-		return b.link(from, to) // Its scripts name the release's own path anyway.
+		return b.link(from, to) // Link to the whole virtual environment, since its scripts contain the release's path anyway.
 	case kind.IsDir():
 		return b.addDir(name, scratch)
 	case kind == fs.ModeSymlink:
@@ -133,7 +135,7 @@ func (b builder) add(name string, kind fs.FileMode, scratch bool) error {
 	}
 	err := os.Link(from, to)
 	if errors.Is(err, syscall.EMLINK) || errors.Is(err, syscall.EPERM) || errors.Is(err, errors.ErrUnsupported) {
-		// The file has all the names that its filesystem allows, which may be one.
+		// The file already has as many hard links as its filesystem allows, which may be one.
 		return copyFile(from, os.OpenFile, to, fstree.Owner{UID: -1, GID: b.Owner.GID}, 0o440)
 	}
 	return err
@@ -152,7 +154,8 @@ func (b builder) addMoved(dir string) error {
 	return nil
 }
 
-// link makes a link. One into the node's own state still holds if that is moved.
+// link creates a symbolic link. A target in the node's state directory is made
+// relative, so that the link survives if that directory is renamed.
 func (b builder) link(target, at string) (err error) {
 	if slices.ContainsFunc([]string{b.Data, b.Release, b.top}, func(dir string) bool { return strings.HasPrefix(target, dir+"/") }) {
 		if target, err = filepath.Rel(filepath.Dir(at), target); err != nil {
@@ -162,7 +165,7 @@ func (b builder) link(target, at string) (err error) {
 	return os.Symlink(target, at)
 }
 
-// placesBelow returns the names in a directory that are places, or lead to one.
+// placesBelow returns the names in a directory that are writable paths, or lead to writable paths.
 func (b builder) placesBelow(dir string) (names []string) {
 	for _, place := range b.places {
 		if rest, ok := strings.CutPrefix(place, dir+"/"); ok || dir == "." {

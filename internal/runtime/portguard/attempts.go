@@ -9,22 +9,23 @@ import (
 )
 
 const (
-	// attemptsName is how nodes find the table. A change to its key or its value needs another name.
+	// attemptsName is the name by which nodes find the table. If the table's key or
+	// value changes, the name must change too.
 	attemptsName = "torpor_syns_1"
 	// An attempt's key is the start of its TCP header: both ports, and the first sequence number.
 	attemptKeySize = 8
 
-	// An entry has only to last until its packet arrives, on this same machine. The kernel
-	// sets aside 128 free entries for each processor, so there must be more than that.
+	// An entry is needed only until its packet arrives, on the same machine, so the table can be small. But the
+	// kernel reserves 128 free entries for each processor, and the table must be larger than that.
 	minAttempts    = 2048
 	attemptsPerCPU = 256
 )
 
-// openAttempts returns the machine's table of the latest connections that apps have tried to open.
-// It lasts for as long as any node or program uses it.
+// openAttempts returns the machine's table of the connections that apps have recently tried to
+// open. The table exists for as long as any node or BPF program uses it.
 //
-// The caller makes a table and then takes the oldest of that name. A map is listed as
-// soon as it is made, so two nodes that start at once agree, with no lock.
+// Each caller creates a table, and then opens the oldest table with that name. The kernel lists a map
+// as soon as it is created, so two nodes that start at once agree without a lock.
 func openAttempts() (*ebpf.Map, error) {
 	processors, err := ebpf.PossibleCPU()
 	if err != nil {
@@ -38,14 +39,14 @@ func openAttempts() (*ebpf.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = own.Close() }() // If it is the oldest, the search opens it again.
+	defer func() { _ = own.Close() }() // If this table is the oldest, the search below opens it again.
 	for id := ebpf.MapID(0); ; {
 		if id, err = ebpf.MapGetNextID(id); err != nil {
 			return nil, err
 		}
 		found, err := ebpf.NewMapFromID(id)
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
-			continue // It has just gone, or is another program's.
+			continue // The map has just been freed, or belongs to another program.
 		}
 		if err != nil {
 			return nil, err
@@ -53,6 +54,6 @@ func openAttempts() (*ebpf.Map, error) {
 		if info, err := found.Info(); err == nil && info.Name == attemptsName && spec.Compatible(found) == nil {
 			return found, nil
 		}
-		_ = found.Close() // It was only looked at.
+		_ = found.Close()
 	}
 }

@@ -16,13 +16,14 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// Listener is a listening socket with an IPv4 address. It must be plain TCP, since Multipath TCP takes no filter.
+// Listener is a listening socket with an IPv4 address. It must be plain TCP,
+// since a Multipath TCP socket cannot have a filter.
 type Listener interface {
 	syscall.Conn
 	Addr() net.Addr
 }
 
-// endpoint is a listener's address, in network order.
+// endpoint is a listener's address, in network byte order.
 type endpoint struct {
 	_       structs.HostLayout
 	Address [4]byte
@@ -30,8 +31,9 @@ type endpoint struct {
 	_       [2]byte
 }
 
-// newEndpoints makes the map that says whom each of the node's listeners admits. An entry is never
-// deleted, as the listener may have passed to a successor, but the next listener there replaces it.
+// newEndpoints creates the map from each of the node's listeners to its admission. An entry is never deleted,
+// because the listener may have passed to a successor. The next listener on the same address replaces the
+// entry.
 func newEndpoints() (*ebpf.Map, error) {
 	const (
 		onDemand = 1       // BPF_F_NO_PREALLOC
@@ -43,8 +45,8 @@ func newEndpoints() (*ebpf.Map, error) {
 	})
 }
 
-// ProtectListener guards a listener that the node has made for an instance, as if one of that instance's launches
-// had made it. The listener is on loopback, or else on the machine's address on a bridge of containers.
+// ProtectListener guards a listener that the node has opened for an instance, as if a launch of that instance
+// had opened it. The listener must be on loopback, or on the machine's address on a container bridge.
 func (g *Guard) ProtectListener(l Listener, instance name.Instance) error {
 	if err := g.protectListener(l, instance); err != nil {
 		return fmt.Errorf("guard the listener at %s: %w", l.Addr(), err)

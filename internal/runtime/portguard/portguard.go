@@ -1,13 +1,14 @@
-// Package portguard has the kernel decide who may open a TCP connection to a launch.
+// Package portguard makes the kernel decide who may open a TCP connection to a launch.
 //
-// Two BPF programs are attached to each launch's cgroup. When the launch opens a
-// connection, the first notes which instances the launch may reach, in a table
-// that all nodes on the machine share. When a connection arrives at one of the
-// launch's listeners, the second looks it up there. One that is in the table
-// comes from an app, and is admitted only if that app may reach this instance.
-// Any other is admitted only if it comes from this machine. The rest are dropped.
+// Two BPF programs are attached to each launch's cgroup. When a launch opens a
+// connection, the outgoing program records the attempt, with the instances that the
+// launch may reach, in a table that all nodes on the machine share.
 //
-// The programs and their settings belong to the cgroup. So they hold while no
+// When a connection arrives at a launch's listener, the arrival program looks it up in that table. A
+// connection that is in the table comes from an app, and is admitted only if that app may reach this
+// instance. Any other connection is admitted only if it comes from this machine.
+//
+// The programs and their settings belong to the cgroup. So they stay in force while no
 // node runs, and the kernel frees them when the cgroup is removed.
 package portguard
 
@@ -27,7 +28,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-// allowMulti is BPF_F_ALLOW_MULTI: a program runs beside those that others attach, and replaces none.
+// allowMulti is BPF_F_ALLOW_MULTI, which adds a program without replacing those that others have attached.
 const allowMulti = 2
 
 // Guard protects one node's launches. It is safe for concurrent use.
@@ -38,8 +39,9 @@ type Guard struct {
 	holds                      []link.Link
 }
 
-// Open returns a guard for cgroups below root, and for containers, or says why this machine cannot have one.
-// Instances of one name are the same instance only for guards of the same scope, so each node gives its own.
+// Open returns a guard for cgroups below root and for containers, or the reason why
+// this machine cannot have one. scope keeps the instances of different nodes apart
+// even if they have the same name, so each node passes its own.
 func Open(scope string, root cgroup.Group) (*Guard, error) {
 	switch {
 	case runtime.GOOS != "linux":
@@ -78,9 +80,9 @@ func (g *Guard) load() (err error) {
 	return err
 }
 
-// holdHooks attaches a program that passes everything to root, until the guard is closed or its process ends.
-// That shows that programs can be attached. It also spares each wake the time that the kernel takes to
-// patch its own code when a hook gets its first program.
+// primeHooks attaches a program that passes everything to root, until the guard is closed or its
+// process ends. That proves that programs can be attached. It also saves each wake the time that the
+// kernel takes to patch its own code when a hook gets its first program.
 func (g *Guard) holdHooks(root cgroup.Group) error {
 	dir, err := os.Open(string(root))
 	if err != nil {
@@ -91,7 +93,7 @@ func (g *Guard) holdHooks(root cgroup.Group) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = idle.Close() }() // The links keep it.
+	defer func() { _ = idle.Close() }() // The links keep the program loaded.
 	for _, hook := range []ebpf.AttachType{ebpf.AttachCGroupInetEgress, ebpf.AttachCGroupInetIngress} {
 		held, err := link.AttachRawLink(link.RawLinkOptions{Target: int(dir.Fd()), Program: idle, Attach: hook})
 		if err != nil {
@@ -102,13 +104,13 @@ func (g *Guard) holdHooks(root cgroup.Group) error {
 	return nil
 }
 
-// Lack says in a sentence what follows from having no guard, given why there is none.
+// Warning returns a sentence on the consequences of having no guard, given the cause.
 func Lack(cause error) string {
 	return fmt.Sprintf("apps' ports are not guarded (%v), so an app can connect to any other, "+
 		"and other machines to one that listens on 0.0.0.0", cause)
 }
 
-// refusal shortens the library's error, which may guess at a cause or quote the verifier at length.
+// refusal shortens the library's error, which may guess at a cause or quote the BPF verifier at length.
 func refusal(err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
@@ -116,7 +118,7 @@ func refusal(err error) error {
 	return fmt.Errorf("the kernel refuses BPF programs for cgroups: %w", err)
 }
 
-// Close leaves what has been protected as it is.
+// Close frees the guard. Protected cgroups stay protected.
 func (g *Guard) Close() error {
 	err := errors.Join(g.filter.Close(), g.arrival.Close(), g.outgoing.Close(), g.endpoints.Close(), g.rules.Close(), g.attempts.Close())
 	for _, held := range g.holds {
@@ -144,7 +146,8 @@ func (g *Guard) protect(group cgroup.Group, r runner.Reach, gateway netip.Addr) 
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	// The first attachment makes the cgroup's place in the rules. The last is the one that IsProtected looks for.
+	// The order matters. The first attachment creates the cgroup's entry in the
+	// rules, and IsProtected looks for the last.
 	if err := attach(dir, g.outgoing, ebpf.AttachCGroupInetEgress); err != nil {
 		return err
 	}
@@ -154,7 +157,7 @@ func (g *Guard) protect(group cgroup.Group, r runner.Reach, gateway netip.Addr) 
 	return attach(dir, g.arrival, ebpf.AttachCGroupInetIngress)
 }
 
-// attach makes no link, which would end with the node's process.
+// attach attaches a program without a BPF link, because a link would end with the node's process.
 func attach(group *os.File, program *ebpf.Program, hook ebpf.AttachType) error {
 	return link.RawAttachProgram(link.RawAttachProgramOptions{Target: int(group.Fd()), Program: program, Attach: hook, Flags: allowMulti})
 }

@@ -40,13 +40,13 @@ const (
 	tcpCopy     = -16
 	tcpCopySize = 16
 	ipCopy      = -40
-	endpointKey = -48 // where the filter puts together an [endpoint]
+	endpointKey = -48 // where the filter builds an [endpoint]
 )
 
 // These registers survive a call.
 const (
 	packet = asm.R6
-	own    = asm.R7 // the number of the instance that is listening
+	own    = asm.R7 // the number of the listening instance
 	bridge = asm.R8
 	mask   = asm.R9
 )
@@ -57,7 +57,7 @@ const (
 	drop = "drop"
 )
 
-// outgoingProgram runs for each packet that a launch sends, and notes the attempts to connect.
+// outgoingProgram runs for each packet that a launch sends, and records the attempts to connect.
 func outgoingProgram(attempts, rules *ebpf.Map) *ebpf.ProgramSpec {
 	note := asm.Instructions{
 		asm.Mov.Reg(asm.R3, asm.R0),
@@ -67,7 +67,7 @@ func outgoingProgram(attempts, rules *ebpf.Map) *ebpf.ProgramSpec {
 		asm.Add.Imm(asm.R2, tcpCopy),
 		asm.Mov.Imm(asm.R4, int32(ebpf.UpdateAny)),
 		asm.FnMapUpdateElem.Call(),
-		asm.JEq.Imm(asm.R0, 0, pass), // With no entry, it would not be taken for an app's.
+		asm.JEq.Imm(asm.R0, 0, pass), // If the attempt cannot be recorded, drop it, or it would not be recognized as an app's.
 	}
 	return &ebpf.ProgramSpec{
 		Name: "torpor_outgoing", Type: ebpf.CGroupSKB, AttachType: ebpf.AttachCGroupInetEgress,
@@ -84,7 +84,7 @@ func arrivalProgram(attempts, rules *ebpf.Map) *ebpf.ProgramSpec {
 	}
 }
 
-// filterProgram is arrivalProgram for a listener of the node's own, which is in no launch's cgroup.
+// filterProgram is arrivalProgram for a listener that the node opened, which is in no launch's cgroup.
 func filterProgram(attempts, endpoints *ebpf.Map) *ebpf.ProgramSpec {
 	begin := asm.Instructions{
 		asm.Mov.Reg(packet, asm.R1),
@@ -125,7 +125,8 @@ func readAdmission() asm.Instructions {
 	}
 }
 
-// passUnless begins a cgroup's program. It is all that runs for the packets of an open connection.
+// passUnless begins a cgroup's program, and passes the packet unless its socket is in the
+// given state. Nothing more runs for the packets of an open connection.
 func passUnless(state int32) asm.Instructions {
 	return asm.Instructions{
 		asm.Mov.Reg(packet, asm.R1),
@@ -166,7 +167,8 @@ func loadIPVersion() asm.Instructions {
 	}
 }
 
-// findTCPHeader puts that header's offset in R2. It goes to a label unless TCP follows the IP header directly.
+// findTCPHeader puts the TCP header's offset in R2. It jumps to otherwise
+// unless TCP directly follows the IP header.
 func findTCPHeader(otherwise string) asm.Instructions {
 	return slices.Concat(loadIPVersion(), asm.Instructions{
 		asm.Mov.Imm(asm.R2, ipv6Size),
@@ -180,7 +182,7 @@ func findTCPHeader(otherwise string) asm.Instructions {
 	})
 }
 
-// copyTCPHeader takes that header's offset in R2.
+// copyTCPHeader copies the TCP header to the stack, from the offset in R2.
 func copyTCPHeader() asm.Instructions {
 	return asm.Instructions{
 		asm.Mov.Reg(asm.R1, packet),
@@ -192,7 +194,8 @@ func copyTCPHeader() asm.Instructions {
 	}
 }
 
-// passUnlessSYN lets a handshake finish, which it can only if its first packet was admitted.
+// passUnlessSYN passes the later packets of a TCP handshake. They have an
+// effect only if the first packet was admitted.
 func passUnlessSYN() asm.Instructions {
 	return asm.Instructions{
 		asm.LoadMem(asm.R1, asm.RFP, tcpCopy+tcpFlags, asm.Byte),
@@ -201,7 +204,7 @@ func passUnlessSYN() asm.Instructions {
 	}
 }
 
-// judge goes to pass if an attempt is to be admitted. Otherwise it goes to drop, or runs on into it.
+// judge jumps to pass if an attempt is admitted. Otherwise it jumps to drop, or falls through to it.
 func judge(attempts *ebpf.Map) asm.Instructions {
 	fromApp := asm.Instructions{
 		asm.LoadMapPtr(asm.R1, attempts.FD()),

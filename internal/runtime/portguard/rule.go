@@ -16,26 +16,27 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// reachable lists the instances that a launch may connect to: its own, and then those that it needs. The rest is zeros.
+// reachable lists the instances that a launch may connect to: its own instance,
+// and then its dependencies. Unused entries are zero.
 type reachable [1 + manifest.MaxNeeds]uint64
 
-// admission says whom a listener admits, as the programs read it.
+// admission says who may connect to a listener, in the layout that the programs read.
 type admission struct {
 	_        structs.HostLayout
-	Instance uint64 // that it listens for
+	Instance uint64 // the instance that the listener belongs to
 	// An IPv4 address is on a container's bridge if, with Mask applied, it equals Bridge. Both are in network order.
 	Bridge, Mask [4]byte
 	Open         uint64 // 1 to admit anyone
 }
 
-// rule is a launch's settings, as the programs read them.
+// rule has a launch's settings, in the layout that the programs read.
 type rule struct {
 	_         structs.HostLayout
 	Admission admission
 	Reachable reachable
 }
 
-// Where the programs find those fields. A rule begins with its admission.
+// These are the offsets at which the programs find the fields. A rule begins with its admission.
 const (
 	instanceOffset  = int16(unsafe.Offsetof(admission{}.Instance))
 	bridgeOffset    = int16(unsafe.Offsetof(admission{}.Bridge))
@@ -44,7 +45,7 @@ const (
 	reachableOffset = int32(unsafe.Offsetof(rule{}.Reachable))
 )
 
-// newRules makes the map that holds a rule for each cgroup, for as long as that cgroup lasts.
+// newRules creates the map that has a rule for each cgroup. A rule is freed with its cgroup.
 func newRules() (*ebpf.Map, error) {
 	return ebpf.NewMap(&ebpf.MapSpec{Name: "torpor_rules", Type: ebpf.CGroupStorage, KeySize: 8, ValueSize: uint32(unsafe.Sizeof(rule{}))})
 }
@@ -75,7 +76,8 @@ func (g *Guard) ruleFor(r runner.Reach, gateway netip.Addr) (rule, error) {
 	return made, nil
 }
 
-// identify returns the number that stands for an instance, which is never zero. With no instance, it is a new one.
+// identify returns the non-zero number that stands for an instance. For an
+// empty name it returns a new random number.
 func (g *Guard) identify(instance name.Instance) uint64 {
 	if instance == "" {
 		return uint64(name.NewID()) | 1
@@ -84,7 +86,7 @@ func (g *Guard) identify(instance name.Instance) uint64 {
 	return binary.LittleEndian.Uint64(sum[:]) | 1
 }
 
-// networkOf returns the one of this machine's IPv4 networks that has an address.
+// networkOf returns the IPv4 network of this machine that contains an address.
 func networkOf(address netip.Addr) (netip.Prefix, error) {
 	all, err := net.InterfaceAddrs()
 	if err != nil {

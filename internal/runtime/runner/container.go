@@ -10,42 +10,42 @@ import (
 
 // Container is the part of a [Spec] that only a container has.
 type Container struct {
-	// Launches is how many servers and workers its instance can have, which share the engine's room for their output.
+	// Launches is how many servers and workers the instance can have. They share the engine's space for output.
 	Launches   int
-	Image      string // its immutable id
+	Image      string // Image is the image's immutable ID.
 	Entrypoint manifest.Command
 	User       string
 	Mounts     []Mount
 	Devices    []string
 	ShmSize    int64
 	Peers      []Peer
-	WorkingDir string // empty for the image's
-	// PlainAddress tells it where to listen by HOST and PORT, and not by TORPOR_HOST and TORPOR_PORT.
+	WorkingDir string // empty for the image's default
+	// PlainAddress passes the address to listen on in HOST and PORT, instead of TORPOR_HOST and TORPOR_PORT.
 	PlainAddress bool
 }
 
-// Mount brings a path of the machine's into a container.
+// Mount makes a path on the machine appear in a container.
 type Mount struct {
 	Source, Target string
 	ReadOnly       bool
-	// Populate gives an empty source what the image has at the target, with its owner.
+	// Populate fills an empty source with the image's files at the target, and gives it their owner.
 	Populate bool
 }
 
 // Peer is a host name in a container.
 type Peer struct {
 	Name string
-	// Instance is that whose servers the name stands for, or zero for the node.
+	// Instance is the instance whose servers the name resolves to. Zero means the node.
 	Instance name.ID
 }
 
-// Enterer is a [Launch] with files and a network of its own, so that a check must run inside it.
+// Enterer is a [Launch] with its own files and network, so a check command must run inside it.
 type Enterer interface {
 	// Enter is [Run] for a command in the launch's own environment.
 	Enter(ctx context.Context, command manifest.Command, emit func(at time.Time, lines []string)) (Exit, error)
 }
 
-// Both is a [Runner] that gives each launch to the one for its kind.
+// Both is a [Runner] that passes each launch to the process runner or the container runner.
 type Both struct{ Processes, Containers Runner }
 
 // Start implements [Runner].

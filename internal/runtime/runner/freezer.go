@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// Freezer orders one launch's freezes and thaws. While the launch may be
-// frozen a file says so, by which a successor knows to thaw it.
+// Freezer serializes one launch's freezes and thaws. A marker file exists while the
+// launch may be frozen, so that the next node process knows to thaw it.
 type Freezer struct {
 	mu     sync.Mutex // held throughout each call
 	sealed bool
@@ -37,7 +37,7 @@ func (f *Freezer) Thaw(file string, thaw func() error) error {
 	if err := thaw(); err != nil {
 		return err
 	}
-	_ = os.Remove(file) // If it stays, it costs one more thaw.
+	_ = os.Remove(file) // A file that stays only causes one needless thaw.
 	return nil
 }
 

@@ -5,8 +5,9 @@ import (
 	"strconv"
 )
 
-// OOMScore is added to the score by which Linux chooses a process to kill when memory runs out. It is worth
-// all of the machine's memory, so any app's process goes before the node, and the largest goes first.
+// OOMScore is added to the score by which Linux chooses a process to kill when memory
+// runs out. It weighs as much as all of the machine's memory. So any app's process is
+// killed before the node, and the largest is killed first.
 const OOMScore = 1000
 
 // OfferToOOMKiller gives a process [OOMScore]. It does nothing if the process has ended, or the system has no such score.

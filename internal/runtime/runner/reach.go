@@ -2,30 +2,30 @@ package runner
 
 import "github.com/torpor-host/torpor/internal/core/name"
 
-// Reach is a launch's place in the rules on connections between apps. The zero
-// value admits no other app, and may connect to none.
+// Reach says who may connect to a launch, and which instances the launch may connect
+// to. The zero value allows no connection to or from another app.
 type Reach struct {
-	// Instance is the one whose other launches it may exchange connections with.
-	// It is empty for a launch that belongs to none, such as a build.
+	// Instance is the launch's instance, whose launches may all connect to each other.
+	// It is empty for a launch that has no instance, such as a build.
 	Instance name.Instance
-	// Needs lists the other instances that it may connect to.
+	// Needs lists the other instances that the launch may connect to.
 	Needs []name.Instance
-	// Open lets anyone connect to it.
+	// Open lets anyone connect to the launch.
 	Open bool
 }
 
 // Protector is a [Launch] whose ports the kernel may be able to guard.
 type Protector interface {
-	// Protect guards an adopted launch that was started with no guard, if the machine can.
-	// It leaves a launch that has one as it is.
+	// Protect guards an adopted launch that was started with no guard, if the
+	// machine supports guards. It leaves a guarded launch unchanged.
 	Protect(Reach) error
 
 	// Protected reports whether the kernel enforces the launch's [Reach].
 	Protected() bool
 }
 
-// IsProtected reports whether the kernel enforces a launch's [Reach]. Unless that is
-// open, neither another machine nor an app that does not need the launch can connect to it.
+// IsProtected reports whether the kernel enforces a launch's [Reach]. If so, and the Reach is not
+// Open, other machines and apps that do not depend on the launch cannot connect to it.
 func IsProtected(l Launch) bool {
 	p, ok := l.(Protector)
 	return ok && p.Protected()

@@ -8,14 +8,14 @@ import (
 	"github.com/torpor-host/torpor/internal/core/backoff"
 )
 
-// Output is looked for often while it flows, and seldom while it does not.
+// A launch is polled for output often while it prints, and less often while it is quiet.
 const (
 	minOutputPause = 20 * time.Millisecond
 	maxOutputPause = 500 * time.Millisecond
 )
 
-// Run runs a command to its end, passing on its output, and leaves nothing of
-// it behind. If ctx ends first, the command is killed and the cause returned.
+// Run runs a command to its end, passes its output to emit, and removes the launch. If ctx
+// ends first, Run kills the command and returns the context's cause.
 func Run(ctx context.Context, r Runner, spec Spec, emit func(at time.Time, lines []string)) (Exit, error) {
 	l, err := r.Start(ctx, spec)
 	if err != nil {
@@ -26,12 +26,12 @@ func Run(ctx context.Context, r Runner, spec Spec, emit func(at time.Time, lines
 	if err := l.Stop(ctx, "KILL", 0); err != nil {
 		return Exit{}, err
 	}
-	_ = l.CopyOutput(emit) // Lost output does not undo what the command did.
+	_ = l.CopyOutput(emit) // Losing output does not make the command a failure.
 	return l.Exit(), errors.Join(cause, l.Remove())
 }
 
-// Tail passes on a launch's output until done is closed or ctx ends. An error,
-// such as from a full disk, is tried again with the next look.
+// Tail passes a launch's output to emit until done is closed or ctx ends. After
+// an error, such as a full disk, the next poll tries again.
 func Tail(ctx context.Context, l Launch, done <-chan struct{}, emit func(at time.Time, lines []string)) {
 	pause := minOutputPause
 	timer := time.NewTimer(pause)

@@ -1,5 +1,5 @@
-// Package runner is the interface between the node and whatever runs an app's
-// code. Package runnertest holds every implementation to it.
+// Package runner is the interface between the node and whatever runs an app's code. Packages process
+// and docker implement it, and package runnertest has the tests that both must pass.
 package runner
 
 import (
@@ -23,9 +23,8 @@ type Runner interface {
 	// the launch is left.
 	Start(ctx context.Context, spec Spec) (Launch, error)
 
-	// Recover returns the launches that earlier nodes on this state recorded,
-	// running or not, and collects whatever they made without a record. Call
-	// it once, before Start.
+	// Recover returns the launches, running or not, that earlier node processes recorded in this state
+	// directory. It removes anything that they made but did not record. Call it once, before Start.
 	Recover(ctx context.Context) ([]Launch, error)
 }
 
@@ -37,8 +36,8 @@ type Launch interface {
 	// Address returns the variables that tell the app where to listen.
 	Address() []string
 
-	// Dial connects to the launch's own listener, and never to another that
-	// holds its address. It returns [ErrBusy] if the backlog is full.
+	// Dial connects to the launch's own listener, and never to another program that has
+	// taken its address. It returns [ErrBusy] if the backlog is full.
 	Dial(ctx context.Context) (net.Conn, error)
 
 	// DialPort is Dial for another TCP port that the app has chosen.
@@ -47,8 +46,8 @@ type Launch interface {
 	// Usage measures the whole launch.
 	Usage() (Usage, error)
 
-	// Freeze halts every process where it is, and Thaw undoes that. Both may be repeated. Stop thaws
-	// first, and afterwards Freeze does nothing. A successor's Thaw undoes its predecessor's Freeze.
+	// Freeze suspends every process of the launch, and Thaw resumes them. Both may be repeated. Stop thaws
+	// first, and Freeze does nothing after Stop. Thaw also undoes a Freeze by an earlier node process.
 	Freeze() error
 	Thaw() error
 
@@ -59,15 +58,14 @@ type Launch interface {
 	Exited() <-chan struct{}
 	Exit() Exit
 
-	// Gone reports whether nothing of the launch is running, by proof.
+	// Gone reports whether it is proven that no process of the launch is running.
 	Gone() (bool, error)
 
-	// CopyOutput emits the output that no earlier call has, without waiting for more.
+	// CopyOutput emits the output that earlier calls have not emitted. It does not wait for more.
 	CopyOutput(emit func(at time.Time, lines []string)) error
 
-	// Stop sees that signal reaches the app, whatever wraps it, and kills what is left after grace
-	// or once ctx ends. It returns nil only when the launch is gone, and may
-	// be repeated.
+	// Stop delivers signal to the app, even through a shell that wraps it. It kills whatever is left after
+	// grace, or once ctx ends. It returns nil only when the launch is gone, and may be repeated.
 	Stop(ctx context.Context, signal string, grace time.Duration) error
 
 	// Remove deletes every trace of a launch that Stop has ended.
@@ -76,9 +74,9 @@ type Launch interface {
 
 // Surveyor is a [Runner] whose launches share the machine's network, and so can listen where anyone can connect.
 type Surveyor interface {
-	// PublicListeners returns the TCP addresses other than loopback that the launches
-	// of the given instances listen on, or those of all if none is given. It leaves out
-	// launches that the kernel keeps other machines from.
+	// PublicListeners returns the TCP addresses other than loopback on which the given
+	// instances' launches listen. With no instance given, it covers all. It leaves out
+	// launches that the port guard hides from other machines.
 	PublicListeners(instances ...name.ID) (map[name.ID][]netip.AddrPort, error)
 }
 
@@ -92,40 +90,44 @@ var (
 type Spec struct {
 	Label   Label
 	Command manifest.Command
-	// Container, unless nil, makes it a container, which takes the place of all from Dir to ReadOnly but Env.
+	// Container, unless nil, makes the launch a container. The fields from Dir to
+	// ReadOnly, except Env, are then ignored.
 	Container *Container
 
 	Dir  string
 	Env  []string // NAME=VALUE; the runner adds the address and TMPDIR
-	User *User    // nil for the node's own
-	// UserName, unless empty, is the name that the launch finds for User, where the machine can see to that.
+	User *User    // nil for the node's user
+	// UserName, unless empty, is the name that the launch sees for User, if the machine supports that.
 	UserName string
-	// Unconfined leaves a launch under the node's user all of that user's
-	// powers. Otherwise even root cannot write to a read-only file.
+	// Unconfined lets a launch that runs as the node's user keep all of that user's
+	// privileges. Otherwise even root cannot write to a read-only file.
 	Unconfined bool
-	// Own runs the node's own program, whatever has become of its file, with Command as its arguments.
-	// It has none of root's powers and, where the machine can see to it, no file but libraries, Reads and Writes.
+	// Own runs the node's own program with Command as its arguments, even if the program's file has been
+	// replaced. The launch has no capabilities. With Landlock, it can open only system libraries, Reads and
+	// Writes.
 	Own bool
 
-	// Reads and Writes are what it may use of the node's state, where the machine can hide the rest.
+	// Reads and Writes are the paths in the node's state directory that the launch
+	// may use. With Landlock, the rest is hidden.
 	Reads, Writes []string
-	// Alone says that User has no data but this launch's, so that modes already hide what matters.
+	// Alone means that User owns no data but this launch's, so file modes already hide everything that matters.
 	Alone bool
-	// ReadOnly lists directories, with no link in their paths, that it must be unable to write to.
+	// ReadOnly lists directories that the launch must be unable to write to. Their
+	// paths must contain no symbolic link.
 	ReadOnly []string
 
 	// Limits are in force before any of the command's code runs, or else Start fails.
 	Limits manifest.Limits
 
-	// Reach says who may connect to it, and to which other launches it may connect.
+	// Reach says who may connect to the launch, and which instances it may connect to.
 	Reach Reach
 
 	Listen manifest.Listen // empty for a launch that takes no connections
 	Port   int             // zero lets the runner choose
 
-	// Stdio, unless nil, are the command's standard files, in place of its output being kept.
+	// Stdio, unless nil, are the command's standard files. Its output is then not logged.
 	Stdio *[3]*os.File
-	// KeepExit lets a successor that adopts the launch learn how it exited.
+	// KeepExit stores the exit status, for a later node process that adopts the launch.
 	KeepExit bool
 
 	// Permit, unless nil, is called after all preparation, just before any of the
@@ -135,22 +137,22 @@ type Spec struct {
 
 // Usage is what a launch has used.
 type Usage struct {
-	CPU    time.Duration // since it started
+	CPU    time.Duration // since the launch started
 	Memory int64         // in bytes, now
 }
 
 // Link is a port on which the node takes a launch's connections to a dependency.
 type Link struct {
 	Instance name.Instance `json:"instance"`
-	Index    int           `json:"index"` // among that one's TCP ports; negative for HTTP
+	Index    int           `json:"index"` // Index selects one of the dependency's TCP ports. It is negative for HTTP.
 	Port     int           `json:"port"`
-	Host     netip.Addr    `json:"host,omitzero"` // if it is not loopback
+	Host     netip.Addr    `json:"host,omitzero"` // zero for loopback
 }
 
 // User is an identity that owns nothing but one app's files.
 type User struct{ UID, GID int }
 
-// Label says what a launch is. It is stored with the launch, for a successor.
+// Label identifies a launch. It is stored with the launch, for the next node process.
 type Label struct {
 	ID         name.ID          `json:"id"`
 	Role       lifecycle.Role   `json:"role"`
@@ -160,24 +162,25 @@ type Label struct {
 	Why        lifecycle.Reason `json:"why,omitzero"`
 	StartedAt  time.Time        `json:"started_at,omitzero"`
 
-	// Name is a worker's, or a job's schedule's. A job is for one Occurrence, in Unix seconds.
+	// Name is the name of a worker, or of a job's schedule. Occurrence is the time
+	// that a job is for, in Unix seconds.
 	Name        string `json:"name,omitzero"`
 	Always      bool   `json:"always,omitzero"`
 	Occurrence  int64  `json:"occurrence,omitzero"`
-	FirstRunSeq uint64 `json:"attempt,omitzero"` // that a migration belongs to
+	FirstRunSeq uint64 `json:"attempt,omitzero"` // FirstRunSeq identifies the first run that a migration belongs to.
 
-	Set   name.ID `json:"set,omitzero"` // the server that it is a replica of
+	Set   name.ID `json:"set,omitzero"` // Set is the ID of the replica set that a server belongs to.
 	Links []Link  `json:"links,omitempty"`
 }
 
-// Exit is how a launch's first process ended. The zero value is unknown, as it
-// is for a launch that was adopted, unless [Spec.KeepExit].
+// Exit describes how a launch's first process ended. The zero value means that this is
+// unknown, as it is for an adopted launch without [Spec.KeepExit].
 type Exit struct {
 	Known  bool
 	Status int
 	Signal string // set if a signal ended it
 	Hint   string // the likely cause and its remedy, if the runner can tell
-	// OutOfMemory says that it failed after the kernel had killed one of the launch's processes for memory.
+	// OutOfMemory means that the launch failed after the kernel killed one of its processes for lack of memory.
 	OutOfMemory bool
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Work is a launch's running totals. Only the difference between two readings means anything.
+// Work has a launch's running totals. Only the difference between two readings is meaningful.
 type Work struct {
 	CPU time.Duration
 	IO  int64 // bytes read from a disk, or written anywhere
@@ -30,7 +30,8 @@ type Lister interface {
 	Listeners() ([]netip.AddrPort, error)
 }
 
-// UsageOf returns what Linux counts for one process. Its CPU includes that of the children that it has reaped.
+// UsageOf returns Linux's counters for one process. The CPU time includes the
+// children that the process has reaped.
 func UsageOf(pid int) (Usage, error) {
 	const firstTime, lastTime, resident = 11, 14, 21 // counted from after the name
 	const tick = 10 * time.Millisecond               // on every architecture that Go runs on
@@ -48,8 +49,8 @@ func UsageOf(pid int) (Usage, error) {
 	return used, err
 }
 
-// WorkOf adds up what Linux counts for some processes, and for the children that they have reaped.
-// What it cannot read, as of a process that has just ended, counts for nothing.
+// WorkOf adds up Linux's counters for the given processes and the children that they have reaped. A
+// process that cannot be read, perhaps because it has just ended, adds nothing.
 func WorkOf(pids []int) (total Work) {
 	for _, pid := range pids {
 		if used, err := UsageOf(pid); err == nil {
@@ -57,7 +58,8 @@ func WorkOf(pids []int) (total Work) {
 		}
 		counters, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
 		for line := range strings.Lines(string(counters)) {
-			// write_bytes would count a whole folio, which can be 2 MiB, for each small write that is synced.
+			// Use wchar, because write_bytes counts a whole folio, which can be 2 MiB, for
+			// each small write that is synced.
 			if counter, value, _ := strings.Cut(strings.TrimSpace(line), ": "); counter == "read_bytes" || counter == "wchar" {
 				size, _ := strconv.ParseInt(value, 10, 64)
 				total.IO += size
@@ -67,13 +69,13 @@ func WorkOf(pids []int) (total Work) {
 	return total
 }
 
-// AnyIsBusy reports whether Linux has a thread of one of the processes as runnable, or as waiting for the disk.
+// AnyIsBusy reports whether any thread of the processes is runnable or waiting for the disk.
 func AnyIsBusy(pids []int) bool {
 	const runnable, inDiskWait = "R", "D"
 	for _, pid := range pids {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)) // The pattern is sound.
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid)) // Glob fails only for a malformed pattern.
 		for _, thread := range threads {
-			stat, _ := os.ReadFile(thread) // A thread that has ended has none.
+			stat, _ := os.ReadFile(thread) // The thread may have ended.
 			fields := StatFields(string(stat))
 			if len(fields) > 0 && (fields[0] == runnable || fields[0] == inDiskWait) {
 				return true

@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// container returns what an instance's containers are made of, and makes their directories.
+// container returns the container part of an instance's spec, and creates the directories that it mounts.
 func (w *Workspace) container(r catalog.Resolved) (*runner.Container, error) {
 	m, data := r.Release.Manifest, w.DataDir(r.Name, r.ID)
 	c := &runner.Container{
@@ -49,14 +49,14 @@ func (w *Workspace) addContainerEnv(env environment, m *manifest.Manifest) {
 	}
 }
 
-// HasUnmountedFiles reports whether an instance's data directory has a file that none of its mounts leads to,
-// $HOME aside, and whether that directory is here at all.
+// HasUnmountedFiles reports whether an instance's data directory has a file outside $HOME that none of the
+// manifest's mounts covers. present reports whether the directory exists on this node.
 func (w *Workspace) HasUnmountedFiles(r catalog.Resolved) (has, present bool) {
 	dir := w.DataDir(r.Name, r.ID)
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return false, false
 	}
-	mounted := []string{homeDir, "volumes", "image-volumes"} // Those two may hold the sources of earlier releases' mounts.
+	mounted := []string{homeDir, "volumes", "image-volumes"} // The last two may contain the sources of earlier releases' mounts.
 	for _, mount := range r.Release.Manifest.Mounts {
 		mounted = append(mounted, path.Clean(mount.Source))
 	}
@@ -71,11 +71,11 @@ func (w *Workspace) HasUnmountedFiles(r catalog.Resolved) (has, present bool) {
 		}
 		return err
 	})
-	return err != nil, true // What cannot be read may have a file.
+	return err != nil, true // A directory that cannot be read may contain a file.
 }
 
-// sourceOf returns the real path of a container's mount. The engine would follow
-// a link that the app had put in its data, so there may be none on the way.
+// sourceOf returns the real path of a container's mount. The path may contain no symbolic link,
+// because the engine would follow a link that the app had put in its data.
 func (w *Workspace) sourceOf(data string, mount manifest.Mount) (string, error) {
 	if mount.IsOutside() {
 		return w.allowedSource(mount.Source)
@@ -92,8 +92,8 @@ func (w *Workspace) sourceOf(data string, mount manifest.Mount) (string, error) 
 
 const openDirMode = 0o777
 
-// makeOpenDir makes a directory that any user of a container can write to,
-// unless there is one. Those above it keep the machine's own users out.
+// makeOpenDir creates a directory that any user in a container can write to, unless it
+// exists. Its parent directories keep the machine's other users out.
 func makeOpenDir(dir string) error {
 	switch info, err := os.Lstat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -105,7 +105,7 @@ func makeOpenDir(dir string) error {
 	}
 }
 
-// checkDevices holds a device to the same rule as a mount.
+// checkDevices refuses a device that --allow-mount does not cover.
 func (w *Workspace) checkDevices(m *manifest.Manifest) error {
 	for _, device := range m.Devices {
 		if _, err := w.allowedSource(device); err != nil {

@@ -17,8 +17,9 @@ import (
 // maxSearched bounds the directories that one search for a file opens.
 const maxSearched = 1000
 
-// HasFiles reports whether a data directory has a file or a link outside $HOME, and if not whether
-// it has one inside. It stops at the first. Whatever cannot be searched is taken to have files.
+// HasFiles reports whether a data directory has a file or a symbolic link outside $HOME
+// and, if not, whether it has one inside $HOME. It stops at the first that it finds. A
+// directory that cannot be searched counts as having files.
 func HasFiles(dir string) (data, home bool) {
 	left := maxSearched
 	if hasFile(dir, homeDir, &left) {
@@ -51,7 +52,8 @@ func hasFile(dir, except string, left *int) bool {
 	return true
 }
 
-// IsIntact reports whether an instance's data directory still has what the node makes for every launch.
+// IsIntact reports whether an instance's data directory still has the
+// directories that the node creates for every launch.
 func (w *Workspace) IsIntact(r catalog.Resolved) bool {
 	made := w.DataDir(r.Name, r.ID)
 	if !r.Release.Manifest.IsContainer() {
@@ -61,7 +63,7 @@ func (w *Workspace) IsIntact(r catalog.Resolved) bool {
 	return err == nil
 }
 
-// DeleteData deletes an instance's data directory, and every one of its that was set aside.
+// DeleteData deletes an instance's data directory, and any earlier data of the instance that was set aside.
 func (w *Workspace) DeleteData(instance name.Instance, id name.ID) error {
 	data, aside := w.DataDir(instance, id), w.path(instance.App(), "aside")
 	entries, err := readDir(aside)

@@ -15,8 +15,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// CheckMounts refuses a manifest with a mount that the node does not allow. It
-// returns a sentence for each that the app's user seems unable to use.
+// CheckMounts refuses a manifest with a mount that the node does not allow. It returns a warning for
+// each mount that the app's user seems unable to use, or that a preview could write to.
 func (w *Workspace) CheckMounts(ctx context.Context, m *manifest.Manifest, preview bool) (warnings []string, _ error) {
 	user, err := w.userOf(ctx, m.Name, preview)
 	if err := errors.Join(err, w.checkDevices(m)); err != nil {
@@ -39,8 +39,8 @@ func (w *Workspace) CheckMounts(ctx context.Context, m *manifest.Manifest, previ
 	return warnings, nil
 }
 
-// readOnlyMounts checks every mount afresh, as settings and links may have
-// changed, and returns the real paths of those that must not be written.
+// readOnlyMounts returns the real paths of the read-only mounts. It checks every mount again,
+// because settings and symbolic links may have changed since the deploy.
 func (w *Workspace) readOnlyMounts(m *manifest.Manifest) (dirs []string, _ error) {
 	for _, mount := range m.Mounts {
 		if !mount.IsOutside() {
@@ -90,7 +90,8 @@ func holds(dir, path string) bool {
 	return err == nil && filepath.IsLocal(rel)
 }
 
-// isOpenTo goes by modes alone. The group's stand for any that an access list grants.
+// isOpenTo guesses from a path's mode whether user can use it. If the path has an
+// access list, the group bits show the most that the list grants.
 func isOpenTo(path string, user runner.User, toWrite bool) bool {
 	info, err := os.Stat(path)
 	if err != nil {

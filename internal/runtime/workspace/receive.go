@@ -26,7 +26,7 @@ func (w *Workspace) HasRelease(r *catalog.Release) (bool, error) {
 
 // SendRelease writes a release's files for [Workspace.ReceiveRelease], unless they have changed since they were sealed.
 func (w *Workspace) SendRelease(ctx context.Context, r *catalog.Release, to io.Writer) error {
-	if r.Number != 0 { // Otherwise it has been sealed just now.
+	if r.Number != 0 { // A release with no number yet has only just been sealed.
 		if err := w.Verify(ctx, r); err != nil {
 			return err
 		}
@@ -34,8 +34,8 @@ func (w *Workspace) SendRelease(ctx context.Context, r *catalog.Release, to io.W
 	return bundle.WriteTar(to, w.ReleaseDir(r.App, r.ID))
 }
 
-// ReceiveRelease gives this node the files of a release that another has built, as
-// a build here would have left them. They appear all at once, and only if they match its digest.
+// ReceiveRelease installs the files of a release that another node has built, just as a local build would
+// have left them. The files appear atomically, and only if they match the release's digest.
 func (w *Workspace) ReceiveRelease(ctx context.Context, r *catalog.Release, from io.Reader) (err error) {
 	user, err := w.userOf(ctx, r.App, r.Preview != "")
 	if err != nil {
@@ -75,7 +75,7 @@ func (w *Workspace) Releases(app name.App) (ids []name.ID, _ error) {
 	return ids, err
 }
 
-// sweepReceived deletes what earlier nodes were in the middle of receiving.
+// sweepReceived deletes the releases that earlier node processes had only partly received.
 func (w *Workspace) sweepReceived(app name.App) error {
 	entries, err := readDir(w.path(app, "releases"))
 	for _, e := range entries {

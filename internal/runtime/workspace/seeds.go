@@ -23,7 +23,7 @@ func (w *Workspace) seedDir(app name.App, id name.ID) string {
 	return w.path(app, "seeds", id.String())
 }
 
-// AddSeed unpacks a bundle that is to fill a data directory.
+// AddSeed unpacks an uploaded bundle as a seed, to fill a data directory later.
 func (w *Workspace) AddSeed(ctx context.Context, app name.App, r io.Reader, limits bundle.Limits) (name.ID, error) {
 	id, dir, err := w.NewSeed(ctx, app)
 	if err != nil {
@@ -58,7 +58,7 @@ func (w *Workspace) CheckEmpty(i *catalog.Instance) error {
 	})
 }
 
-// PlantSeed moves a seed into an instance's data directory, which must be empty.
+// PlantSeed renames a seed's files into an instance's data directory, which must be empty.
 func (w *Workspace) PlantSeed(ctx context.Context, i *catalog.Instance, id name.ID) error {
 	seed, data := w.seedDir(i.Name.App(), id), w.DataDir(i.Name, i.ID)
 	entries, err := os.ReadDir(seed)
@@ -75,7 +75,7 @@ func (w *Workspace) PlantSeed(ctx context.Context, i *catalog.Instance, id name.
 	if _, err := os.Lstat(data); errors.Is(err, fs.ErrNotExist) {
 		return errors.Join(os.Rename(seed, data), fstree.SyncDir(filepath.Dir(data)))
 	}
-	for _, e := range entries { // A launch may have the directory open.
+	for _, e := range entries { // Keep the directory itself, since a launch may have it open.
 		to := filepath.Join(data, e.Name())
 		if e.Name() != homeDir {
 			err = errors.Join(err, removeEmptyDirs(to), os.Rename(filepath.Join(seed, e.Name()), to))
@@ -84,7 +84,8 @@ func (w *Workspace) PlantSeed(ctx context.Context, i *catalog.Instance, id name.
 	return errors.Join(err, fstree.SyncDir(data))
 }
 
-// removeEmptyDirs fails at the first file, which a running app may have just written.
+// removeEmptyDirs removes a tree of empty directories. It fails if it finds a
+// file, which a running app may just have written.
 func removeEmptyDirs(dir string) error {
 	root, err := os.OpenRoot(filepath.Dir(dir))
 	if err != nil {
@@ -119,7 +120,8 @@ func (w *Workspace) sweepSeeds(app name.App) error {
 	return err
 }
 
-// isStale goes by when this node made a seed, since a restore gives it the time of the data.
+// isStale reports whether a seed is abandoned. It goes by when this process created the seed,
+// because a restore gives the directory the modification time of the restored data.
 func (w *Workspace) isStale(seed string) bool {
 	made, ours := w.seeds.Load(seed)
 	return !ours || time.Since(made.(time.Time)) > seedLife

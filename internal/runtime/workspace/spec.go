@@ -29,8 +29,8 @@ func (e environment) list() []string {
 	return list
 }
 
-// Server returns how to run an instance's server, less the label, and makes
-// its data directory and its view if need be.
+// Server returns the spec of an instance's server, without a label. It creates
+// the instance's data directory and view if they are missing.
 func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec, error) {
 	m := r.Release.Manifest
 	spec, err := w.setting(ctx, r)
@@ -68,7 +68,7 @@ func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec
 	return spec, nil
 }
 
-// Reach returns who may connect to an instance's launches, and which instances those may connect to.
+// Reach returns who may connect to an instance's launches, and which instances the launches may connect to.
 func Reach(r catalog.Resolved) runner.Reach {
 	m := r.Release.Manifest
 	reach := runner.Reach{Instance: r.Name, Open: m.Network == manifest.NetworkHost}
@@ -78,7 +78,7 @@ func Reach(r catalog.Resolved) runner.Reach {
 	return reach
 }
 
-// setting returns the part of a spec that says where, and as whom, an instance's launches run.
+// baseSpec returns the part of a spec that says where, and as which user, an instance's launches run.
 func (w *Workspace) setting(ctx context.Context, r catalog.Resolved) (spec runner.Spec, _ error) {
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
 	if err != nil {
@@ -91,7 +91,8 @@ func (w *Workspace) setting(ctx context.Context, r catalog.Resolved) (spec runne
 	spec.Dir = w.appDir(r)
 	spec.User = user
 	spec.Unconfined = w.cfg.InPlace != nil
-	// A build may have linked to its cache, as to an interpreter that it fetched.
+	// The release may have symbolic links into the build cache, for example to an
+	// interpreter that the build fetched.
 	spec.Reads = []string{w.path(r.Name.App(), "releases"), w.path(r.Name.App(), cacheDir(r.IsPreview()))}
 	spec.Writes = []string{w.DataDir(r.Name, r.ID)}
 	if r.Release.Manifest.NeedsView() {
@@ -125,8 +126,8 @@ func cacheDir(preview bool) string {
 	return "cache"
 }
 
-// Build returns how to build an unpacked release, and hands its files to the
-// app's user until [Workspace.SealRelease]. sealed holds its secrets.
+// Build returns the spec that builds an unpacked release. The release's files belong to the app's
+// user until [Workspace.SealRelease]. sealed has the build's encrypted secrets.
 func (w *Workspace) Build(ctx context.Context, r *catalog.Release, sealed []byte) (runner.Spec, error) {
 	m := r.Manifest
 	user, err := w.userOf(ctx, r.App, r.Preview != "")
@@ -160,7 +161,7 @@ func (w *Workspace) Build(ctx context.Context, r *catalog.Release, sealed []byte
 func (w *Workspace) environment(m *manifest.Manifest, sealed ...[]byte) (environment, error) {
 	env := environment{"PATH": w.cfg.Path, "LANG": cmp.Or(os.Getenv("LANG"), "C.UTF-8"), "TZ": cmp.Or(os.Getenv("TZ"), "UTC")}
 	if m.IsContainer() {
-		clear(env) // The image has its own.
+		clear(env) // The image has its own base environment.
 	} else if w.cfg.InPlace != nil {
 		clear(env)
 		for _, variable := range w.cfg.InPlace.Env {
@@ -174,7 +175,9 @@ func (w *Workspace) environment(m *manifest.Manifest, sealed ...[]byte) (environ
 		if err != nil {
 			return nil, err
 		}
-		if !m.IsContainer() { // They may have been set before the app was deployed, or while it was a container.
+		// Drop names that only a container can take. They may have been set before the
+		// first deploy, or while the app was a container.
+		if !m.IsContainer() {
 			maps.DeleteFunc(secrets, func(key, _ string) bool { return name.CheckProcessVariable(key) != nil })
 		}
 		maps.Copy(env, secrets)

@@ -26,12 +26,12 @@ func (w *Workspace) NewSeed(ctx context.Context, app name.App) (name.ID, string,
 	return id, w.seedDir(app, id), os.MkdirAll(w.seedDir(app, id), 0o700)
 }
 
-// ReplaceData makes a seed an instance's data directory in one step, and leaves
-// what that held in the seed. Nothing of the instance may be running.
+// ReplaceData atomically exchanges an instance's data directory with a seed, so the old
+// data ends up in the seed. No launch of the instance may be running.
 func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name.ID) error {
 	seed, data := w.seedDir(r.Name.App(), id), w.DataDir(r.Name, r.ID)
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
-	if err == nil && !r.Release.Manifest.IsContainer() { // A container's files have owners of their own.
+	if err == nil && !r.Release.Manifest.IsContainer() { // A container's files keep their own owners.
 		err = errors.Join(fstree.Chown(seed, ownerOf(user)), os.Chmod(seed, 0o700))
 	}
 	if err = errors.Join(err, fstree.Sync(seed), context.Cause(ctx)); err != nil {
@@ -43,22 +43,24 @@ func (w *Workspace) ReplaceData(ctx context.Context, r catalog.Resolved, id name
 	if err != nil {
 		return &os.LinkError{Op: "exchange", Old: seed, New: data, Err: err}
 	}
-	_ = fstree.SyncDir(filepath.Dir(data)) // It has happened, and the caller must go on from there.
+	_ = fstree.SyncDir(filepath.Dir(data)) // The exchange has happened, so an error here must not make the caller undo its records.
 	return nil
 }
 
-// LendSeed gives a seed to an instance's user, and returns that user, which is nil for the node's own.
+// LendSeed makes an instance's user the owner of a seed, and returns that user.
+// A nil user means the node's user.
 func (w *Workspace) LendSeed(ctx context.Context, r catalog.Resolved, id name.ID) (*runner.User, error) {
 	seed := w.seedDir(r.Name.App(), id)
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
 	if err != nil {
 		return nil, err
 	}
-	// As in the directory of all data directories, a name can be followed there but none can be listed.
+	// Mode 0711 lets the user reach this seed by name without listing the others, as with data directories.
 	return user, errors.Join(os.Chmod(seed, 0o700), fstree.Chown(seed, ownerOf(user)), os.Chmod(filepath.Dir(seed), 0o711))
 }
 
-// DropData removes an instance's data directory in one step, and returns the seed that then holds it.
+// DropData removes an instance's data directory atomically, by renaming it into
+// a new seed. It returns the seed.
 func (w *Workspace) DropData(ctx context.Context, r catalog.Resolved) (name.ID, error) {
 	id, dir, err := w.NewSeed(ctx, r.Name.App())
 	if err != nil {
@@ -74,7 +76,8 @@ func (w *Workspace) MakeData(ctx context.Context, r catalog.Resolved) error {
 	return err
 }
 
-// ReadyForContainer gives a seed that has no owners of its own to whoever has the files in an instance's data directory.
+// ReadyForContainer prepares a seed whose files came without owners. They get the
+// owner of the files in the instance's current data directory.
 func (w *Workspace) ReadyForContainer(i *catalog.Instance, id name.ID) error {
 	seed := w.seedDir(i.Name.App(), id)
 	entries, err := readDir(w.DataDir(i.Name, i.ID))
@@ -88,7 +91,7 @@ func (w *Workspace) ReadyForContainer(i *catalog.Instance, id name.ID) error {
 	return errors.Join(err, os.Chmod(seed, openDirMode))
 }
 
-// SetAside moves an instance's data directory to where nothing uses it, and returns that place.
+// SetAside renames an instance's data directory to a place where nothing uses it, and returns the new path.
 func (w *Workspace) SetAside(i *catalog.Instance, epoch uint64) (string, error) {
 	data := w.DataDir(i.Name, i.ID)
 	aside := w.path(i.Name.App(), "aside", fmt.Sprintf("%s.%d.%d", filepath.Base(data), epoch, time.Now().UnixMilli()))

@@ -17,9 +17,9 @@ import (
 
 type idRange struct{ first, count int }
 
-// idRanges are where apps' uids come from, best first. No distribution or
-// container tool assigns the first; the second fits a 16-bit user namespace.
-// A uid is drawn at random, so that two nodes on one machine do not share any.
+// idRanges are the ranges that apps' uids come from, best first. No distribution or container
+// tool assigns the first range. The second fits a 16-bit user namespace. A uid is drawn at
+// random, so that two nodes on one machine are unlikely to share any.
 var idRanges = []idRange{{first: 0x7000_0000, count: 0x0f00_0000}, {first: 40_000, count: 20_000}}
 
 // UserStore remembers which app has which uid.
@@ -70,7 +70,7 @@ func usableRange(uidMap string) idRange {
 	return idRange{}
 }
 
-// of returns an app's user. A nil Users returns nil: the node's own.
+// of returns an app's user. On a nil Users it returns nil, which means the node's user.
 func (u *Users) of(ctx context.Context, app name.App) (*runner.User, error) {
 	if u == nil {
 		return nil, nil
@@ -111,7 +111,7 @@ func inSystem(id int) bool {
 	return noUser == nil || noGroup == nil
 }
 
-// ownName is that of the node's user, or "" if it has none.
+// ownName returns the name of the node's user, or "" if that user has no name.
 var ownName = sync.OnceValue(func() string {
 	if own, err := user.Current(); err == nil {
 		return own.Username
@@ -119,10 +119,10 @@ var ownName = sync.OnceValue(func() string {
 	return ""
 })
 
-// nameUser returns the name of the user that an app's processes run as, and puts it in
-// the variables that programs look at first, unless the app has set those.
+// nameUser returns the name of the user that an app's processes run as. It also
+// sets USER and LOGNAME, unless the app has set them.
 func (w *Workspace) nameUser(env environment, app name.App) string {
-	userName := "torpor-" + string(app) // An app may have the name of one of the machine's users.
+	userName := "torpor-" + string(app) // The prefix avoids a clash with one of the machine's users.
 	if w.cfg.Users == nil {
 		userName = ownName()
 	}

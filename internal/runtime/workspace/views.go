@@ -16,13 +16,15 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// A view has its name only while it is whole.
+// A view has its final name only while it is complete. It has one of these
+// prefixes while it is being built or deleted.
 const (
 	draftPrefix = "draft-"
 	trashPrefix = "trash-"
 )
 
-// Prepare does all that is slow before a release's first run on an instance.
+// Prepare does the slow work that a release's first run on an instance needs:
+// it verifies the files and builds the view.
 func (w *Workspace) Prepare(ctx context.Context, r catalog.Resolved) error {
 	if err := w.verifyOnce(ctx, r.Release); err != nil {
 		return err
@@ -52,7 +54,7 @@ func (w *Workspace) planView(r catalog.Resolved, user *runner.User) overlay.Plan
 	}
 }
 
-// ensureView makes an instance's view, unless it has one that was made for the same user.
+// ensureView builds an instance's view, unless a view exists that was built for the same user.
 func (w *Workspace) ensureView(ctx context.Context, r catalog.Resolved, user *runner.User) error {
 	dir := w.appDir(r)
 	defer w.viewLocks.Lock(r.ID)()
@@ -77,13 +79,13 @@ func (w *Workspace) ensureView(ctx context.Context, r catalog.Resolved, user *ru
 
 func retire(view string) error {
 	err := os.Rename(view, filepath.Join(filepath.Dir(view), trashPrefix+name.NewID().String()))
-	if errors.Is(err, fs.ErrNotExist) { // Another has retired it.
+	if errors.Is(err, fs.ErrNotExist) { // Another caller has retired the view.
 		return nil
 	}
 	return err
 }
 
-// RetireViews takes away the views that are not wanted, at once. [Workspace.Sweep] deletes them.
+// RetireViews quickly renames the unwanted views out of use. [Workspace.Sweep] deletes them later.
 func (w *Workspace) RetireViews(app name.App, wanted func(release, instance name.ID) bool) error {
 	entries, err := readDir(w.path(app, "views"))
 	for _, e := range entries {
@@ -97,7 +99,8 @@ func (w *Workspace) RetireViews(app name.App, wanted func(release, instance name
 	return err
 }
 
-// Sweep deletes an app's retired views, abandoned seeds, and the half-made views and releases of earlier nodes.
+// Sweep deletes an app's retired views and abandoned seeds, and the views and
+// releases that earlier node processes left incomplete.
 func (w *Workspace) Sweep(app name.App) error {
 	w.sweeping.Lock()
 	defer w.sweeping.Unlock()
@@ -111,7 +114,7 @@ func (w *Workspace) Sweep(app name.App) error {
 	return errors.Join(err, w.sweepSeeds(app), w.sweepReceived(app))
 }
 
-// readDir takes a missing directory for an empty one.
+// readDir is [os.ReadDir], except that a missing directory counts as empty.
 func readDir(dir string) ([]fs.DirEntry, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -1,14 +1,15 @@
-// Package workspace gives each app its directories, its user and its environment.
+// Package workspace gives each app its directories, its user and its environment. Read
+// spec.go first: it turns a release and an instance into a [runner.Spec].
 //
-// An app's directory is closed to all but the node and that app:
+// Only the node and the app itself can enter an app's directory:
 //
-//	APP/releases/ID     read-only once built
-//	APP/data/NAME.ID    an instance's $DATA_DIR
+//	APP/releases/ID       a release's files, read-only once built
+//	APP/data/NAME.ID      an instance's $DATA_DIR
 //	APP/views/RELEASE.ID  an instance's view of a release
-//	APP/seeds/ID        what is to fill a data directory
-//	APP/aside/...       data that newer data has superseded
-//	APP/cache           its builds' $CACHE_DIR
-//	APP/preview-cache   that of its previews' builds
+//	APP/seeds/ID          files that are staged to become a data directory
+//	APP/aside/...         old data that newer data has superseded
+//	APP/cache             the $CACHE_DIR of builds
+//	APP/preview-cache     the $CACHE_DIR of previews' builds
 package workspace
 
 import (
@@ -49,14 +50,14 @@ type Config struct {
 	Site          route.Site
 	Path          string // apps' $PATH
 	ControlSocket string
-	// ContainerSocket is the control socket again, in a directory that has nothing else.
+	// ContainerSocket is a second control socket, alone in its directory so that containers can mount it.
 	ContainerSocket string
 	AllowMounts     []string // the directories that mounts may be in
-	// InPlace, unless nil, replaces every release's directory and clean environment.
+	// InPlace, unless nil, is used instead of every release's directory and the clean environment.
 	InPlace *InPlace
 }
 
-// InPlace runs an app where it is, as its caller would.
+// InPlace runs an app from its source directory, with its caller's environment.
 type InPlace struct {
 	Dir string
 	Env []string
@@ -65,13 +66,13 @@ type InPlace struct {
 // Workspace is the part of a node's state that apps work in.
 type Workspace struct {
 	cfg      Config
-	prepared sync.Map // name.App to *runner.User, for apps whose directories are made
+	prepared sync.Map // prepared maps a name.App to its *runner.User, once the app's directories exist.
 
-	verified  sync.Map // of the ids of releases whose files have matched their digest
+	verified  sync.Map // verified has the IDs of the releases whose files have matched their digest.
 	verifying singleflight.Group
 
-	seeds       sync.Map   // when each of this node's was made, by name
-	draftPrefix string     // of the views and releases that this node is making
+	seeds       sync.Map   // seeds maps the name of each seed that this process created to its time.Time.
+	draftPrefix string     // draftPrefix marks the views and releases that this process is building.
 	viewLocks   wait.Locks // by instance
 	sweeping    sync.Mutex // held while releases or views are deleted
 }
@@ -93,24 +94,24 @@ func (w *Workspace) ReleaseDir(app name.App, id name.ID) string {
 	return w.path(app, "releases", id.String())
 }
 
-// DataDir returns an instance's data directory, which its first launch makes.
+// DataDir returns the path of an instance's data directory. The instance's first launch creates it.
 func (w *Workspace) DataDir(instance name.Instance, id name.ID) string {
 	return w.path(instance.App(), "data", cmp.Or(instance.Local(), defaultName)+"."+id.String())
 }
 
-// hasTenants reports whether an app may have data other than one default instance's.
+// hasTenants reports whether an app may have any data besides that of its default instance.
 func (w *Workspace) hasTenants(app name.App) bool {
 	dir, err := os.Open(w.path(app, "data"))
 	if err != nil {
 		return true
 	}
 	defer func() { _ = dir.Close() }()
-	names, _ := dir.Readdirnames(2) // With none, the error is io.EOF.
+	names, _ := dir.Readdirnames(2) // An empty directory gives io.EOF.
 	return len(names) > 1 || len(names) == 1 && !strings.HasPrefix(names[0], defaultName+".")
 }
 
-// userOf returns the user that an app's launches run as. Its previews have one
-// of their own, in the same group, which may read its releases but not its data.
+// userOf returns the user that an app's launches run as. The app's previews share a second user
+// in the same group, so they can read the app's releases but not its data.
 func (w *Workspace) userOf(ctx context.Context, app name.App, preview bool) (*runner.User, error) {
 	user, err := w.prepare(ctx, app)
 	if err != nil || user == nil || !preview {
@@ -147,7 +148,8 @@ func (w *Workspace) prepare(ctx context.Context, app name.App) (*runner.User, er
 			return nil, fmt.Errorf("give %s a user of its own, which --run-as-self does without: %w", app, err)
 		}
 	}
-	// Some runtimes list every directory above their own. Only this app gets here.
+	// The releases and views are listable because some runtimes list every
+	// directory above their own. Only this app can get that far.
 	err = errors.Join(ensureDir(w.path(app, "releases"), 0o755), ensureDir(w.path(app, "data"), 0o711), ensureDir(w.path(app, "views"), 0o755))
 	if err != nil {
 		return nil, err
@@ -177,9 +179,8 @@ func (w *Workspace) Apps() ([]name.App, error) {
 	return apps, err
 }
 
-// Prune deletes an app's releases other than keep. With none to keep it also
-// deletes the build caches and views and, unless data remains, the app's directory.
-// Nothing may be shipping or running what it deletes.
+// Prune deletes an app's releases except those in keep. If keep is empty, it also deletes the build caches, the
+// views and, unless data remains, the app's directory. The deleted releases must not be building or running.
 func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 	w.sweeping.Lock()
 	defer w.sweeping.Unlock()
@@ -197,7 +198,7 @@ func (w *Workspace) Prune(app name.App, keep []name.ID) error {
 		err = errors.Join(err, fstree.Remove(w.path(app, dir)))
 	}
 	for _, dir := range []string{"releases", "data", "aside", ""} {
-		_ = syscall.Rmdir(w.path(app, dir)) // It fails, as it should, unless the directory is empty.
+		_ = syscall.Rmdir(w.path(app, dir)) // Rmdir fails unless the directory is empty, which is what is wanted.
 	}
 	return err
 }
@@ -210,14 +211,14 @@ func ensureDir(path string, mode fs.FileMode) error {
 	return os.Chmod(path, mode)
 }
 
-// ensureOwned makes dir, with a home directory in it, and sees that it belongs
-// to user. It may not, if the node once ran with --run-as-self.
+// ensureOwned creates dir, with a home directory in it, and makes user its owner. An existing
+// directory may have another owner if the node once ran with --run-as-self.
 func ensureOwned(dir string, user *runner.User) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	owner := ownerOf(user)
-	// Neither call follows a link that the app may have put there.
+	// Neither call follows a symbolic link that the app may have put there.
 	home := filepath.Join(dir, homeDir)
 	if err := os.Mkdir(home, 0o700); err == nil && user != nil {
 		if err := os.Lchown(home, owner.UID, owner.GID); err != nil {

@@ -64,13 +64,14 @@ func (r *Runner) build(ctx context.Context, dir string, m *manifest.Manifest, ta
 	return nil
 }
 
-// CheckDockerfile refuses a Dockerfile in dir that is missing, or that a node would not build as it is written.
+// CheckDockerfile returns an error if the Dockerfile is missing from dir, or if
+// a node would not build it as it is written.
 func CheckDockerfile(dir, dockerfile string) error {
 	_, err := loadDockerfile(os.DirFS(dir), dockerfile)
 	return err
 }
 
-// loadDockerfile returns what readDockerfile does.
+// loadDockerfile reads a Dockerfile from files, and passes it to readDockerfile.
 func loadDockerfile(files fs.FS, dockerfile string) (map[string]string, error) {
 	dockerfile = path.Clean(dockerfile)
 	if info, err := fs.Stat(files, dockerfile); err != nil {
@@ -106,7 +107,8 @@ func buildArgs(root *os.Root, m *manifest.Manifest) (map[string]*string, error) 
 	return args, nil
 }
 
-// readIgnored prefers the Dockerfile's own ignore file, as BuildKit does.
+// readIgnored reads the patterns of files to leave out. Like BuildKit, it
+// prefers the Dockerfile's own ignore file to .dockerignore.
 func readIgnored(root *os.Root, dockerfile string) (*patternmatcher.PatternMatcher, error) {
 	text, err := root.ReadFile(dockerfile + ignoreFile)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -119,7 +121,8 @@ func readIgnored(root *os.Root, dockerfile string) (*patternmatcher.PatternMatch
 	if err != nil {
 		return nil, err
 	}
-	// The engine needs these two, and itself keeps them from a COPY if they are ignored.
+	// Always send these two files, which the engine needs. If they are ignored, the
+	// engine keeps them out of a COPY.
 	return patternmatcher.New(append(patterns, "!"+dockerfile, "!"+ignoreFile))
 }
 
@@ -131,7 +134,7 @@ func pack(w io.Writer, files fs.FS, ignored *patternmatcher.PatternMatcher) erro
 			return err
 		}
 		if skip, err := ignored.MatchesOrParentMatches(path); skip || err != nil {
-			return err // Something below it may be let in again.
+			return err // Do not skip a directory's contents, since a later pattern may include some of them again.
 		}
 		if err := packEntry(archive, files, path, e); err != nil {
 			return fmt.Errorf("pack %s: %w", path, err)

@@ -33,7 +33,7 @@ func address(port int, plain bool) []string {
 	return []string{prefix + "HOST=0.0.0.0", prefix + "PORT=" + strconv.Itoa(port)}
 }
 
-// withAddress returns env with the variables of address in place of their namesakes.
+// withAddress returns env with the variables of address added, replacing any with the same names.
 func withAddress(env, address []string) []string {
 	kept := slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
 		key, _, _ := strings.Cut(variable, "=")
@@ -42,25 +42,27 @@ func withAddress(env, address []string) []string {
 	return append(kept, address...)
 }
 
-// describe returns the container that runs a spec, less its name and labels.
+// describe returns the options of the container that runs a spec, without its name and labels.
 func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.ContainerCreateOptions {
 	c, attached := spec.Container, spec.Stdio != nil
 	config := &container.Config{
 		Image: c.Image, User: c.User, WorkingDir: c.WorkingDir, Env: withAddress(spec.Env, address(spec.Port, c.PlainAddress)),
 		Entrypoint: c.Entrypoint.Argv(), Cmd: spec.Command.Argv(),
-		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}, // Its requests would go uncounted.
+		// The image's health check is turned off, because its requests would bypass the gate.
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		OpenStdin:   attached, StdinOnce: attached, AttachStdin: attached,
 	}
 	host := &container.HostConfig{
 		NetworkMode: container.NetworkMode(r.networkName()), ShmSize: c.ShmSize, Resources: resources(spec.Limits, c.Devices), Mounts: r.mounts(c.Mounts),
 		OomScoreAdj: runner.OOMScore,
-		// The node copies the log as it is written, so this holds only what it misses while it is away.
+		// The node copies the log as it is written, so the engine only has to keep what
+		// is printed while no node runs.
 		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": strconv.FormatInt(logs.Share(r.logLimit, c.Launches), 10), "max-file": "2"}},
 	}
 	endpoint := new(network.EndpointSettings)
 	if spec.Label.Role == lifecycle.RoleServer {
 		endpoint.Aliases = []string{aliasOf(spec.Label.InstanceID)}
-	} else { // The entrypoint is the server's.
+	} else { // The image's entrypoint is meant for the server, so other roles replace it.
 		config.Entrypoint, config.Cmd = config.Cmd, nil
 	}
 	if attached {
@@ -95,7 +97,9 @@ func resources(limits manifest.Limits, devices []string) container.Resources {
 func (r *Runner) mounts(wanted []runner.Mount) (all []mount.Mount) {
 	for _, m := range wanted {
 		made := mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
-		if m.Populate { // The engine fills only volumes. Removing one that is bound to a directory leaves that as it is.
+		// The engine populates only volumes, so use a volume that is bound to the
+		// directory. Removing such a volume leaves the directory unchanged.
+		if m.Populate {
 			bound := &mount.Driver{Name: "local", Options: map[string]string{"type": "none", "o": "bind", "device": m.Source}}
 			made.Type = mount.TypeVolume
 			made.Source = ""
@@ -106,7 +110,8 @@ func (r *Runner) mounts(wanted []runner.Mount) (all []mount.Mount) {
 	return all
 }
 
-// fingerprint tells whether a kept container is the one that would be made now.
+// fingerprint returns a hash of a container's options. A kept container is
+// reused only if its fingerprint matches.
 func fingerprint(options client.ContainerCreateOptions) (string, error) {
 	text, err := json.Marshal(options)
 	return fmt.Sprintf("%x", sha256.Sum256(text)), err

@@ -11,7 +11,8 @@ import (
 // The node builds with the engine's classic builder. From Docker 23 on, that accepts much of
 // BuildKit's syntax and then ignores it, so the node reads a Dockerfile first and refuses such syntax.
 
-// classicFlags lists the flags that the classic builder honours, for the instructions that have others too.
+// classicFlags lists the flags that the classic builder honours, for each
+// instruction that has other flags under BuildKit.
 var classicFlags = map[string][]string{"RUN": nil, "COPY": {"from", "chown"}, "ADD": {"chown"}, "FROM": {"platform"}}
 
 // platformArgs are the arguments that BuildKit defines by itself, and the classic builder leaves empty.
@@ -23,14 +24,15 @@ var platformArgs = map[string]string{
 var (
 	directive      = regexp.MustCompile(`^#\s*([A-Za-z]\w*)\s*=\s*(.*?)\s*$`)
 	standardSyntax = regexp.MustCompile(`^(docker\.io/)?docker/dockerfile(-upstream)?([:@].*)?$`)
-	// quoted matches what cannot begin a heredoc: an escaped character, a string, or a shell's arithmetic.
+	// quoted matches text in which "<<" does not begin a heredoc: an escaped
+	// character, a string, or shell arithmetic.
 	quoted      = regexp.MustCompile(`\\.|'[^']*'|"(\\.|[^"\\])*"|\(\(.*?\)\)`)
 	heredoc     = regexp.MustCompile(`(^|\s)\d*<<-?\s*[^<\s]`)
 	gitSource   = regexp.MustCompile(`(^|[\s"])(git@|git://|ssh://|https?://[^\s"]+\.git([#?\s"]|$))`)
 	argumentUse = regexp.MustCompile(`\$\{?(\w+)`)
 )
 
-// instruction is one of a Dockerfile's, with its lines joined.
+// instruction is one instruction of a Dockerfile, with its continuation lines joined.
 type instruction struct {
 	line       int
 	verb, rest string
@@ -112,7 +114,8 @@ func newInstruction(line int, text string) instruction {
 	return instruction{line: line, verb: strings.ToUpper(words[0]), rest: strings.Join(words[1:], " ")}
 }
 
-// check takes the arguments that are declared before the first stage.
+// check refuses an instruction that needs BuildKit. global lists the arguments
+// that are declared before the first stage.
 func (in instruction) check(global []string) error {
 	honoured, hasOthers := classicFlags[in.verb]
 	if !hasOthers {

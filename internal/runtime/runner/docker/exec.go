@@ -20,16 +20,17 @@ import (
 )
 
 const (
-	// inputPoll is how soon a terminal is let go of, in milliseconds.
+	// inputPoll is the longest, in milliseconds, that the terminal is still watched
+	// after the command has ended.
 	inputPoll = 50
-	// maxEntered is how much is kept of what a check prints.
+	// maxEntered is how many bytes of a check command's output are kept.
 	maxEntered = 64 << 10
 )
 
-// streams joins a container to standard files. Its goroutines end once it is closed.
+// streams connects a container to an exec's standard files. Its goroutines end once it is closed.
 type streams struct {
 	engine  client.HijackedResponse
-	drained chan struct{} // closed at the end of its output
+	drained chan struct{} // drained is closed at the end of the container's output.
 }
 
 func (l *launch) attach(ctx context.Context, stdio [3]*os.File) (*streams, error) {
@@ -41,19 +42,20 @@ func (l *launch) attach(ctx context.Context, stdio [3]*os.File) (*streams, error
 	}
 	s := &streams{engine: attached.HijackedResponse, drained: make(chan struct{})}
 	go func() {
-		_, _ = io.Copy(s.engine.Conn, input{stdio[0], s.drained}) // The command sees the end, whatever its cause.
+		_, _ = io.Copy(s.engine.Conn, input{stdio[0], s.drained}) // After any error, the command sees the end of its input.
 		_ = s.engine.CloseWrite()
 	}()
 	go func() {
 		defer close(s.drained)
 		if _, err := stdcopy.StdCopy(stdio[1], stdio[2], s.engine.Reader); err != nil {
-			_, _ = io.Copy(io.Discard, s.engine.Reader) // Its reader has gone, and the command must not block.
+			// The output's reader has gone. Discard the rest, so that the command does not block.
+			_, _ = io.Copy(io.Discard, s.engine.Reader)
 		}
 	}()
 	return s, nil
 }
 
-// drain waits for the last output, but not for ever for a reader that has stalled.
+// drain waits for the last output, with a timeout in case its reader has stalled.
 func (s *streams) drain() {
 	select {
 	case <-s.drained:
@@ -63,8 +65,8 @@ func (s *streams) drain() {
 
 func (s *streams) close() { s.engine.Close() }
 
-// input reads a file only when it has something, so that no read outlasts the
-// command and takes what is typed next.
+// input reads a file only when data is available. So no read is still pending
+// after the command has ended, to steal what the user types next.
 type input struct {
 	file *os.File
 	done <-chan struct{}
@@ -84,7 +86,8 @@ func (in input) Read(p []byte) (int, error) {
 	}
 }
 
-// Enter implements [runner.Enterer]. The engine cannot end a command, so one that overruns is left to the container.
+// Enter implements [runner.Enterer]. The engine cannot stop such a command, so a
+// command that overruns keeps running until the container stops.
 func (l *launch) Enter(ctx context.Context, command manifest.Command, emit func(time.Time, []string)) (runner.Exit, error) {
 	engine := l.runner.engine
 	created, err := engine.ExecCreate(ctx, l.Container.ID, client.ExecCreateOptions{Cmd: command.Argv(), AttachStdout: true, AttachStderr: true})

@@ -15,14 +15,16 @@ import (
 
 const frozenFile = "frozen"
 
-// The engine notes that a container is paused, or is not, both as it answers a call and again when its
-// runtime reports the change. After two quick changes the first report undoes the second's note, and until
-// the next report the engine refuses what it should do. So such a refusal is believed only after some tries.
-// They are counted and not timed, since the slower the engine, the later its reports.
+// The engine updates its record of whether a container is paused twice: when it answers the call, and again
+// when its runtime reports the change. After two quick changes, the late report of the first overwrites the
+// record of the second. Until the next report, the engine then refuses valid calls.
+//
+// So such a refusal is believed only after lagTries tries. The limit is a count
+// and not a time, because a slower engine has later reports.
 const (
 	lagTries = 150
 	lagPause = 20 * time.Millisecond
-	lagLimit = 30 * time.Second // for them all, after which nothing is believed
+	lagLimit = 30 * time.Second // lagLimit bounds all the tries together.
 )
 
 func (l *launch) Freeze() error {
@@ -46,13 +48,15 @@ func (l *launch) Thaw() error {
 	})
 }
 
-// setPaused takes no error for one if the container is as wanted, or has ended.
+// setPaused makes the call that pauses or unpauses the container. It ignores a refusal
+// if the container is already in the wanted state, or has ended.
 func (l *launch) setPaused(paused bool, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), lagLimit)
 	defer cancel()
 	for tries := 1; ; tries++ {
 		found, refusal := l.try(ctx, call)
-		// A refusal to unpause has no status of its own, so it is doubted if the container was left paused.
+		// A refusal to unpause has no status code of its own, so any refusal is doubted
+		// if the container was left paused.
 		doubted := tries < lagTries && (errdefs.IsConflict(refusal) || l.paused)
 		switch {
 		case refusal == nil, found != nil && (!found.Running || found.Paused == paused && !doubted):
@@ -65,9 +69,10 @@ func (l *launch) setPaused(paused bool, call func(context.Context) error) error 
 	}
 }
 
-// try makes a call. If that fails it also returns the container's state, unless the engine does not say.
+// try makes a call. If the call fails, try also returns the container's state,
+// or nil if the engine does not report it.
 func (l *launch) try(ctx context.Context, call func(context.Context) error) (*container.State, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*quickCall) // It may be two calls.
+	ctx, cancel := context.WithTimeout(ctx, 2*quickCall) // Allow for two calls.
 	defer cancel()
 	refusal := call(ctx)
 	if refusal != nil {

@@ -30,7 +30,7 @@ func (r *Runner) tagOf(release *catalog.Release) string {
 	return fmt.Sprintf("%s%s:%s", r.repository(), release.App, release.ID)
 }
 
-// repository begins each of the node's tags.
+// repository returns the prefix of all of the node's tags.
 func (r *Runner) repository() string { return "torpor.invalid/" + r.owner + "/" }
 
 // MakeImage pulls or builds a release's image, from its files in dir, and returns
@@ -73,7 +73,8 @@ func factsOf(image client.ImageInspectResult) (facts manifest.ImageFacts) {
 	return facts
 }
 
-// fetchImage pulls an image that the engine lacks, or that came from its registry and may have changed there.
+// fetchImage pulls an image if the engine lacks it, or if it came from a
+// registry and so may have changed there.
 func (r *Runner) fetchImage(ctx context.Context, image string, say func([]string)) error {
 	ref, invalid := reference.ParseNormalizedNamed(image)
 	local, missing := r.engine.ImageInspect(ctx, image)
@@ -101,7 +102,8 @@ func (r *Runner) fetchImage(ctx context.Context, image string, say func([]string
 	return nil
 }
 
-// isFromRegistry reports whether an image is one that its registry has had, so that a pull replaces no local build.
+// isFromRegistry reports whether a local image is known to its registry. If so,
+// a pull cannot replace a local build.
 func (r *Runner) isFromRegistry(ctx context.Context, ref reference.Named, local client.ImageInspectResult) bool {
 	at := slices.IndexFunc(local.RepoDigests, func(d string) bool { return strings.HasPrefix(d, reference.FamiliarName(ref)+"@") })
 	switch {
@@ -112,7 +114,7 @@ func (r *Runner) isFromRegistry(ctx context.Context, ref reference.Named, local 
 	case local.Identity != nil && slices.Contains(local.Identity.Pull, imagetypes.PullIdentity{Repository: ref.Name()}):
 		return true
 	}
-	// In containerd's store every image has a digest, so the registry is asked whether it knows this one.
+	// In containerd's store every image has a digest, so ask the registry whether it knows this digest.
 	ctx, cancel := context.WithTimeout(ctx, slowCall)
 	defer cancel()
 	login, err := encodedLogin(ctx, ref)
@@ -146,7 +148,7 @@ func (r *Runner) pull(ctx context.Context, ref reference.Named, say func([]strin
 	return relay(progress, say)
 }
 
-// relay passes on the engine's account of a pull or a build, less its progress bars.
+// relay passes on the engine's messages about a pull or a build, without the progress bars.
 func relay(messages io.ReadCloser, say func([]string)) error {
 	defer func() { _ = messages.Close() }()
 	for dec := json.NewDecoder(messages); ; {
@@ -178,7 +180,7 @@ func (r *Runner) CheckImage(ctx context.Context, release *catalog.Release) error
 	return r.explain(err)
 }
 
-// RemoveImage takes away a release's tag. The engine then removes an image that has no other.
+// RemoveImage removes a release's tag. The engine then removes the image, unless it has another tag.
 func (r *Runner) RemoveImage(release *catalog.Release) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*quickCall)
 	defer cancel()

@@ -22,26 +22,27 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// dialPatience is far more than a bridge needs, so a dial that takes it has met a full backlog.
+// dialTimeout is far longer than a connection over a bridge needs. A dial that
+// takes so long has met a full backlog.
 const dialPatience = 250 * time.Millisecond
 
-// launch is a [runner.Launch]. Its record does not change once it is handed out.
+// launch implements [runner.Launch]. Its record does not change once Start or Recover has returned it.
 type launch struct {
 	record
 	runner  *Runner
 	dir     string
 	output  *output
-	streams *streams // nil unless it has standard files of its own
-	inDoubt bool     // whether it started is not known
+	streams *streams // nil unless the spec has Stdio
+	inDoubt bool     // inDoubt means that it is not known whether the container started.
 
-	protected atomic.Bool // the kernel enforces its reach
+	protected atomic.Bool // protected means that the kernel enforces the launch's [runner.Reach].
 
 	freezer runner.Freezer
-	paused  bool // by this node, or perhaps by its predecessor; guarded by freezer
+	paused  bool // paused means that this node process paused the container, or an earlier one may have. It is guarded by freezer.
 	exited  chan struct{}
 	exit    runner.Exit // set before exited is closed
 	gone    atomic.Bool
-	keep    atomic.Bool // it stopped when asked, so its container is fit to start again
+	keep    atomic.Bool // keep means that the container stopped when asked, and so can be started again for the next wake.
 }
 
 func (r *Runner) newLaunch(rec record) *launch {
@@ -72,7 +73,8 @@ func (l *launch) Exit() runner.Exit {
 
 func (l *launch) Dial(ctx context.Context) (net.Conn, error) { return l.DialPort(ctx, l.Port) }
 
-// DialPort looks after it has connected too, as the engine gives an ended container's address to the next.
+// DialPort checks again after connecting that the container still runs, because the
+// engine gives an ended container's address to the next container.
 func (l *launch) DialPort(ctx context.Context, port int) (net.Conn, error) {
 	ended := func() bool { return l.hasExited() || l.Leader.hasEnded() }
 	if ended() || !l.IP.IsValid() {
@@ -109,7 +111,8 @@ func (l *launch) Usage() (runner.Usage, error) {
 	return runner.Usage{CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), Memory: int64(memory.Usage - cached)}, err
 }
 
-// inspect takes a container that is missing for one that has ended in a way unknown.
+// inspect returns the container's state. A container that is missing counts as
+// having ended, with an unknown exit.
 func (l *launch) inspect(ctx context.Context) (container.InspectResponse, error) {
 	found, err := l.runner.engine.ContainerInspect(ctx, l.Container.ID, client.ContainerInspectOptions{})
 	switch c := found.Container; {
@@ -123,8 +126,8 @@ func (l *launch) inspect(ctx context.Context) (container.InspectResponse, error)
 	return found.Container, nil
 }
 
-// watch copies the container's output until it has ended, however long the
-// engine is away, or until the runner is closed.
+// watch copies the container's output until the container has ended or the
+// runner is closed. It outlasts any outage of the engine.
 func (l *launch) watch() {
 	defer close(l.exited)
 	ctx := l.runner.open
@@ -142,7 +145,7 @@ func (l *launch) watch() {
 	if l.streams == nil {
 		last, cancel := context.WithTimeout(ctx, quickCall)
 		defer cancel()
-		_ = l.fetch(last, false) // Lost output does not undo the exit.
+		_ = l.fetch(last, false) // Losing output does not change how the container exited.
 	} else {
 		l.streams.drain()
 	}
@@ -150,7 +153,7 @@ func (l *launch) watch() {
 	l.gone.Store(true)
 }
 
-// awaitEnd returns nil if ctx ends first.
+// awaitEnd returns the container's final state, or nil if ctx ends first.
 func (l *launch) awaitEnd(ctx context.Context) *container.State {
 	for {
 		ended := l.runner.engine.ContainerWait(ctx, l.Container.ID, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
@@ -187,13 +190,14 @@ func (l *launch) Gone() (bool, error) {
 	return err == nil && !found.State.Running, l.runner.explain(err)
 }
 
-// Remove leaves a container that the engine will not remove for the next node to.
+// Remove deletes the launch's files, and removes its container unless that is kept for the next
+// wake. If the engine does not remove the container, the next node process does.
 func (l *launch) Remove() (err error) {
 	if l.streams != nil {
 		l.streams.close()
 	}
 	if l.Group != "" {
-		_ = l.Group.Remove() // The engine has, unless it never started the container there.
+		_ = l.Group.Remove() // The engine has removed the cgroup already, unless it never started the container there.
 	}
 	err = errors.Join(l.output.close(), os.RemoveAll(l.dir))
 	unwanted := l.Container

@@ -15,11 +15,11 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// leader is a container's first process, which can be looked at with no call to
-// the engine. It is zero if the node cannot see it, as from a container of its own.
+// leader is a container's first process, which the node can inspect in /proc without calling the engine. It
+// is zero if the node cannot see the process, as when the node itself runs in a container.
 type leader struct {
 	PID   int    `json:"pid"`
-	Start string `json:"start"` // tells it from a later one with the same id
+	Start string `json:"start"` // Start distinguishes the process from a later process with the same ID.
 }
 
 func findLeader(pid int, container string) leader {
@@ -27,7 +27,7 @@ func findLeader(pid int, container string) leader {
 	if groups, _ := l.read("cgroup"); !strings.Contains(groups, container) {
 		return leader{}
 	}
-	l.Start, _ = l.startTime() // With none, it has ended.
+	l.Start, _ = l.startTime() // An empty start time means that the process has ended.
 	return l
 }
 
@@ -49,7 +49,7 @@ func (l leader) startTime() (string, error) {
 	return "", err
 }
 
-// In doubt, isRunning and hasEnded are both false.
+// If the process's state cannot be read, isRunning and hasEnded are both false.
 
 func (l leader) isRunning() bool {
 	start, _ := l.startTime()
@@ -61,7 +61,8 @@ func (l leader) hasEnded() bool {
 	return l.PID != 0 && err == nil && (start == "" || start != l.Start)
 }
 
-// handles reports whether the process catches, blocks or ignores a signal, or may.
+// handles reports whether the process catches, blocks or ignores a signal. It
+// also reports true if that cannot be read.
 func (l leader) handles(signal string) bool {
 	status, err := l.read("status")
 	for line := range strings.Lines(status) {
@@ -74,14 +75,14 @@ func (l leader) handles(signal string) bool {
 	return err != nil || signal == "KILL"
 }
 
-// isAlone reports whether the process is known to have no child. An init that
-// waits for signals seems to handle none, but has one.
+// isAlone reports whether the process is known to have no child. This rules out an init process
+// that waits for signals: such a process seems to handle none, but has a child.
 func (l leader) isAlone() bool {
 	children, err := l.read(fmt.Sprintf("task/%d/children", l.PID))
 	return err == nil && children == ""
 }
 
-// shell returns the shell that the process is, or "".
+// shell returns the process's program if that is a shell with children, and otherwise "".
 func (l leader) shell() string {
 	command, _ := l.read("cmdline")
 	program, _, _ := strings.Cut(command, "\x00")

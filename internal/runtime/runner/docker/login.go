@@ -29,7 +29,7 @@ type userConfig struct {
 }
 
 func readUserConfig() (config userConfig, _ error) {
-	home, _ := os.UserHomeDir() // With none, there is no configuration.
+	home, _ := os.UserHomeDir() // A user with no home has no configuration.
 	path := filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join("/", home, ".docker")), "config.json")
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
@@ -66,7 +66,7 @@ func (c userConfig) login(ctx context.Context, server string) (registry.AuthConf
 	return login, nil
 }
 
-// logins returns all that can be had, as a build may pull from any registry.
+// logins returns the credentials for every registry that has some, since a build may pull from any of them.
 func (c userConfig) logins(ctx context.Context) map[string]registry.AuthConfig {
 	all := make(map[string]registry.AuthConfig)
 	for _, server := range slices.AppendSeq(slices.Collect(maps.Keys(c.Auths)), maps.Keys(c.CredHelpers)) {

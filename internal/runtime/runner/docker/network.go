@@ -11,9 +11,9 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// bridge is what is known of the node's network.
+// bridge caches what is known of the node's Docker network.
 type bridge struct {
-	turn    chan struct{} // a lock that a caller can give up on
+	turn    chan struct{} // lock guards gateway. It is a channel, so that a caller can stop waiting.
 	gateway netip.Addr    // not valid until the network has been found
 }
 
@@ -25,7 +25,7 @@ func aliasOf(instance name.ID) string { return "instance-" + instance.String() }
 // Gateway returns the node's address as its containers see it, and makes their network if need be.
 func (r *Runner) Gateway(ctx context.Context) (netip.Addr, error) { return r.gateway(ctx, false) }
 
-// gateway asks the engine if it does not know, or is told to.
+// gateway returns the cached address. It asks the engine if there is none, or if afresh is true.
 func (r *Runner) gateway(ctx context.Context, afresh bool) (_ netip.Addr, err error) {
 	ctx, cancel := context.WithTimeout(ctx, slowCall)
 	defer cancel()

@@ -20,15 +20,15 @@ const (
 	outputFile = "output"
 	sinceFile  = "output.since"
 
-	// assumedLaunches makes a container's share of waiting output a small one, since the engine keeps more besides.
+	// assumedLaunches keeps a container's share of spooled output small, since the engine buffers output too.
 	assumedLaunches = 8
 )
 
-// output takes a container's log from the engine into a spool, and remembers how far it has come.
+// output copies a container's log from the engine to a spool, and stores how far it has got.
 type output struct {
 	spool *logs.Spool
-	file  *os.File // the spool's, to append to
-	mark  *os.File // has since
+	file  *os.File // file is the spool's file, open for appending.
+	mark  *os.File // mark stores since.
 	since time.Time
 }
 
@@ -51,12 +51,12 @@ func (l *launch) openOutput() (err error) {
 	return nil
 }
 
-// close may be called on nil, and on one that is half open.
+// close may be called on a nil or partly opened output.
 func (o *output) close() error {
 	if o == nil || o.spool == nil {
 		return nil
 	}
-	_, _ = o.file.Close(), o.mark.Close() // Nothing more is wanted of them.
+	_, _ = o.file.Close(), o.mark.Close() // Errors in closing these files lose nothing.
 	return o.spool.Close()
 }
 
@@ -77,8 +77,8 @@ func (o *output) Write(message []byte) (int, error) {
 	return len(message), err
 }
 
-// pacedOutput writes no faster than the spool is drained. The engine does not slow a
-// container that prints faster than that: it drops the oldest of what it keeps.
+// pacedOutput writes no faster than the spool is drained. The engine does not slow down a
+// container that prints faster than that. It drops the container's oldest output.
 type pacedOutput struct {
 	ctx    context.Context
 	output *output
@@ -95,7 +95,7 @@ func (p pacedOutput) Write(message []byte) (int, error) {
 // follow copies the log as it is written, until ctx ends.
 func (l *launch) follow(ctx context.Context) {
 	for again := true; again; again = wait.For(ctx, enginePause) == nil {
-		_ = l.fetch(ctx, true) // It goes on from where it broke off.
+		_ = l.fetch(ctx, true) // After an error, the next fetch resumes where this one stopped.
 	}
 }
 
@@ -108,7 +108,7 @@ func (l *launch) fetch(ctx context.Context, follow bool) error {
 		return err
 	}
 	var to io.Writer = l.output
-	if follow { // What is left at the end is no more than the engine keeps, and nobody may be draining the spool.
+	if follow { // The final fetch is not paced. It is no larger than what the engine keeps, and nobody may be draining the spool.
 		to = pacedOutput{ctx: ctx, output: l.output, share: logs.Share(l.runner.logLimit, assumedLaunches)}
 	}
 	_, err = stdcopy.StdCopy(to, to, log)

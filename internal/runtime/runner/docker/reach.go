@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-// placing is where the engine puts containers' cgroups: before and after a container's id in the path.
+// cgroupPattern is the path of a container's cgroup, as the parts before and after the container's ID.
 type placing struct{ before, after string }
 
 // expectedGroup returns the cgroup that the engine is likely to start a container in.
@@ -36,41 +36,41 @@ func (r *Runner) expectedGroup(ctx context.Context, id string) (cgroup.Group, er
 		if engine.Info.CgroupDriver == "systemd" {
 			known = &placing{before: string(own.Top()) + "/system.slice/docker-", after: ".scope"}
 		} else {
-			_ = cgroup.Group(known.before).Create() // The engine makes it with its first container.
+			_ = cgroup.Group(known.before).Create() // The engine would create this parent only with its first container.
 		}
 		r.placing.Store(known)
 	}
 	return cgroup.Group(known.before + id + known.after), nil
 }
 
-// protectAhead makes the container's cgroup and guards it, so that the container is never
-// without its guard. The engine starts it in that cgroup, and removes the cgroup when it ends.
+// protectAhead creates the container's cgroup and guards it before the start, so that the container never runs
+// unguarded. The engine starts the container in that cgroup, and removes the cgroup when the container ends.
 func (l *launch) protectAhead(wanted runner.Reach, gateway netip.Addr) error {
 	if l.Group == "" {
 		return nil
 	}
-	_ = l.Group.Remove() // One that an earlier run left would have that run's rule.
+	_ = l.Group.Remove() // A cgroup left from an earlier run would have that run's rule.
 	if err := l.Group.Create(); errors.Is(err, fs.ErrNotExist) {
-		return nil // The engine uses another parent. Protect follows the start.
+		return nil // The engine uses another parent cgroup. Protect guards the container after its start.
 	} else if err != nil {
 		return fmt.Errorf("make its cgroup: %w", err)
 	}
 	return l.runner.guard.Protect(l.Group, wanted, gateway)
 }
 
-// ownGroup returns the cgroup that a running container has to itself. An old runtime may have given it none of version 2.
+// ownGroup returns a running container's own cgroup. An old runtime may not have given it one in cgroup v2.
 func (l *launch) ownGroup() (cgroup.Group, bool) {
 	if !l.Leader.isRunning() {
 		return "", false
 	}
 	group, err := cgroup.Of(l.Leader.PID)
 	before, after, own := strings.Cut(string(group), l.Container.ID)
-	after, _, _ = strings.Cut(after, "/") // It may have made cgroups below its own.
+	after, _, _ = strings.Cut(after, "/") // The container may have made cgroups below its own.
 	return cgroup.Group(before + l.Container.ID + after), err == nil && own
 }
 
-// Protect implements [runner.Protector]. It is also what guards a new container
-// that the engine, by its own settings, has started in another cgroup than the one expected.
+// Protect implements [runner.Protector]. It also guards a new container that
+// the engine has started in an unexpected cgroup.
 func (l *launch) Protect(wanted runner.Reach) error {
 	group, ok := l.ownGroup()
 	if l.runner.guard == nil || !ok {

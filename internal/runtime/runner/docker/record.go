@@ -19,22 +19,22 @@ const (
 	recordFormat = 1
 )
 
-// made is a container that the node has made.
+// containerRef identifies a container that the node has created.
 type made struct {
 	ID          string `json:"id"`
 	Fingerprint string `json:"fingerprint"`
 }
 
-// record is what a successor needs to find a launch again. It holds no secret.
+// record has what the next node process needs to find a launch. It contains no secret.
 type record struct {
 	Format    int          `json:"format"`
 	Label     runner.Label `json:"label"`
 	Container made         `json:"container"`
 	Port      int          `json:"port,omitzero"`
-	Group     cgroup.Group `json:"cgroup,omitzero"` // that the node made for it, if it did
-	Began     time.Time    `json:"began"`           // what the container printed before is an earlier launch's
+	Group     cgroup.Group `json:"cgroup,omitzero"` // Group is the cgroup that the node created for the container, if any.
+	Began     time.Time    `json:"began"`           // Output from before Began belongs to an earlier launch in the same container.
 
-	// These are known once it has started.
+	// These are known once the container has started.
 	IP     netip.Addr `json:"ip,omitzero"`
 	Leader leader     `json:"leader,omitzero"`
 }
@@ -43,7 +43,7 @@ func (r *Runner) makeDirs() error {
 	return errors.Join(os.MkdirAll(r.path(launchesDir), 0o700), os.MkdirAll(r.path(keptDir), 0o700))
 }
 
-// save replaces a file whole. It is not synced: a reboot stops every container.
+// save replaces a file atomically. It does not sync, because a reboot stops every container.
 func save[T record | made](path string, value T) error {
 	text, err := json.Marshal(value)
 	if err == nil {
@@ -55,7 +55,7 @@ func save[T record | made](path string, value T) error {
 	return os.Rename(path+".new", path)
 }
 
-// load returns the zero value for a file that is missing, or that a power cut has torn.
+// load returns the zero value for a file that is missing, or was left incomplete by a power cut.
 func load[T record | made](path string) (value T, _ error) {
 	text, err := os.ReadFile(path)
 	switch {
@@ -70,8 +70,8 @@ func load[T record | made](path string) (value T, _ error) {
 	return value, nil
 }
 
-// exchangeKept makes c the instance's kept container, or leaves it with none if
-// that is the zero value. It returns the one that it had.
+// exchangeKept makes c the container that is kept for an instance's next wake, and
+// returns the container that was kept before. A zero c means none.
 func (r *Runner) exchangeKept(instance name.ID, c made) (made, error) {
 	r.keeping.Lock()
 	defer r.keeping.Unlock()
@@ -88,7 +88,7 @@ func (r *Runner) exchangeKept(instance name.ID, c made) (made, error) {
 }
 
 // Forget removes the container that was kept for an instance. If the engine
-// cannot do that now, the next node has it do so.
+// cannot do that now, the next node process removes it.
 func (r *Runner) Forget(instance name.ID) error {
 	had, err := r.exchangeKept(instance, made{})
 	_ = r.remove(had.ID)

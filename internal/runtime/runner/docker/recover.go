@@ -12,10 +12,11 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// sweepPause is the wait for an engine that is away, before strays are looked for again.
+// sweepPause is the pause before the sweep for unrecorded containers is
+// retried, while the engine is unreachable.
 const sweepPause = 10 * time.Second
 
-// Recover implements [runner.Runner]. It does not need the engine to be there.
+// Recover implements [runner.Runner]. It works even if the engine is unreachable.
 func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error) {
 	if !r.wasUsed() {
 		return nil, nil
@@ -30,8 +31,8 @@ func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error
 		l := r.newLaunch(rec)
 		_, unmarked := os.Lstat(l.file(frozenFile))
 		l.paused = unmarked == nil
-		if !l.IP.IsValid() { // The node died around the start.
-			_ = l.locate(ctx) // One that cannot be dialled is replaced.
+		if !l.IP.IsValid() { // The node died just before or just after the start.
+			_ = l.locate(ctx) // If this fails, the launch cannot be dialled, and is replaced.
 		}
 		if err := l.openOutput(); err != nil {
 			return nil, fmt.Errorf("adopt a launch of %s: %w", rec.Label.Instance, err)
@@ -48,17 +49,17 @@ func (r *Runner) Recover(ctx context.Context) (launches []runner.Launch, _ error
 	return launches, nil
 }
 
-// offerToOOMKiller does for an older node's container what the engine does for a new one.
+// offerToOOMKiller raises the OOM score of a container that an older node started without it.
 func (l *launch) offerToOOMKiller() {
 	if group, ok := l.ownGroup(); ok {
-		pids, _ := group.Processes() // One that is ending may have none.
+		pids, _ := group.Processes() // A container that is ending may have no processes.
 		for _, pid := range pids {
 			runner.OfferToOOMKiller(pid)
 		}
 	}
 }
 
-// readAll returns the launches' records, and the ids of their containers and of the kept ones.
+// readAll returns the launches' records, and the IDs of all known containers, including the kept containers.
 func (r *Runner) readAll() (records []record, known map[string]bool, _ error) {
 	launches, err := os.ReadDir(r.path(launchesDir))
 	if err != nil {
@@ -69,7 +70,7 @@ func (r *Runner) readAll() (records []record, known map[string]bool, _ error) {
 		switch rec, err := load[record](r.path(launchesDir, e.Name(), recordFile)); {
 		case err != nil:
 			return nil, nil, err
-		case rec.Format == 0: // It was never started.
+		case rec.Format == 0: // The launch was never started.
 			if err := os.RemoveAll(r.path(launchesDir, e.Name())); err != nil {
 				return nil, nil, err
 			}
@@ -90,7 +91,7 @@ func (r *Runner) readAll() (records []record, known map[string]bool, _ error) {
 	return records, known, err
 }
 
-// sweep removes the containers that earlier nodes made, and left with no record.
+// sweep removes the containers that earlier node processes created but did not record.
 func (r *Runner) sweep(known map[string]bool) error {
 	ctx, cancel := context.WithTimeout(r.open, slowCall)
 	defer cancel()
@@ -104,13 +105,13 @@ func (r *Runner) sweep(known map[string]bool) error {
 	return err
 }
 
-// sweepVolumes removes those whose container was removed by hand. They are bound
-// to directories, which stay as they are, and the engine refuses one that is in use.
+// sweepVolumes removes the node's volumes whose containers were removed by hand. That is safe: the directories
+// that they are bound to stay unchanged, and the engine refuses to remove a volume that is in use.
 func (r *Runner) sweepVolumes() {
 	ctx, cancel := context.WithTimeout(r.open, quickCall)
 	defer cancel()
 	loose := client.Filters{}.Add("label", OwnerLabel+"="+r.owner).Add("dangling", "true")
-	all, _ := r.engine.VolumeList(ctx, client.VolumeListOptions{Filters: loose}) // What stays is found the next time.
+	all, _ := r.engine.VolumeList(ctx, client.VolumeListOptions{Filters: loose}) // The next sweep finds any volume that stays.
 	for _, v := range all.Items {
 		_, _ = r.engine.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
 	}

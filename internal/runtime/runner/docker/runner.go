@@ -1,12 +1,13 @@
-// Package docker runs launches as containers, on a bridge network of the node's
-// own, and makes their images. It publishes no port: the node dials each
-// container's address. A node that has never run one never calls the engine.
+// Package docker runs launches as containers, on a bridge network that belongs to the node, and pulls or
+// builds their images. It publishes no port, because the node dials each container's address directly. A
+// node that has never run a container never calls the engine. Read start.go first.
 //
-// Its directory has:
+// The runner's directory has:
 //
-//	launches/ID/launch.json  a launch's record, written before it is started
-//	launches/ID/output       what it has printed, and .since, up to when
-//	kept/INSTANCE            a sleeper's stopped container
+//	launches/ID/launch.json   a launch's record, written before the start
+//	launches/ID/output        the spool, where output waits to be copied to the log
+//	launches/ID/output.since  the time up to which output has been fetched
+//	kept/INSTANCE             the stopped container that a sleeping instance will start again
 package docker
 
 import (
@@ -36,16 +37,16 @@ const OwnerLabel = "host.torpor.owner"
 const InstanceLabel = "host.torpor.instance"
 
 const (
-	// sessionLabel tells this node's containers from its predecessors'.
+	// sessionLabel distinguishes this node process's containers from those of earlier processes.
 	sessionLabel = "host.torpor.session"
 
 	launchesDir = "launches"
 	keptDir     = "kept"
 
-	// slowCall bounds a call that makes or starts something, and quickCall any other.
+	// slowCall bounds a call that creates or starts something, and quickCall bounds any other call.
 	slowCall  = time.Minute
 	quickCall = 5 * time.Second
-	// enginePause is the wait before a call that must succeed is made again.
+	// enginePause is the pause before a call that must succeed is retried.
 	enginePause = 250 * time.Millisecond
 )
 
@@ -55,11 +56,12 @@ type Config struct {
 	Node name.ID
 	// Guard, unless nil, protects containers' ports.
 	Guard *portguard.Guard
-	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
+	// LogLimit is the size limit of an instance's log. It also bounds the output
+	// that waits in spools. Zero means the default.
 	LogLimit int64
 }
 
-// Runner is a [runner.Runner] for containers.
+// Runner implements [runner.Runner] for containers.
 type Runner struct {
 	engine  *client.Client
 	dir     string
@@ -77,7 +79,7 @@ type Runner struct {
 	work  sync.WaitGroup
 }
 
-// Open prepares a runner for the engine that $DOCKER_HOST names, or the usual one.
+// Open returns a runner for the engine that $DOCKER_HOST names, or for the default engine.
 func Open(cfg Config) (*Runner, error) {
 	engine, err := client.New(client.FromEnv)
 	if err != nil {
@@ -92,7 +94,7 @@ func Open(cfg Config) (*Runner, error) {
 	return r, nil
 }
 
-// EngineVersion asks the engine that a runner would use.
+// EngineVersion returns the version of the engine that a runner would use.
 func EngineVersion(ctx context.Context) (string, error) {
 	r, err := Open(Config{})
 	if err != nil {
@@ -105,15 +107,16 @@ func EngineVersion(ctx context.Context) (string, error) {
 	return version.Version, errors.Join(r.explain(err), r.engine.Close())
 }
 
-// Close leaves any containers for a successor. With none, it removes the network.
+// Close leaves any containers for the next node process. If there are none, it removes the network.
 func (r *Runner) Close() error {
 	r.close()
 	r.work.Wait()
-	launches, _ := os.ReadDir(r.path(launchesDir)) // One that is missing is empty.
+	launches, _ := os.ReadDir(r.path(launchesDir)) // A missing directory counts as empty.
 	if kept, _ := os.ReadDir(r.path(keptDir)); r.wasUsed() && len(launches)+len(kept) == 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), quickCall)
 		defer cancel()
-		_, _ = r.engine.NetworkRemove(ctx, r.networkName(), client.NetworkRemoveOptions{}) // If it stays, a successor uses it.
+		// If the network stays, the next node process uses it.
+		_, _ = r.engine.NetworkRemove(ctx, r.networkName(), client.NetworkRemoveOptions{})
 	}
 	return r.engine.Close()
 }
@@ -125,7 +128,7 @@ func (r *Runner) wasUsed() bool {
 	return err == nil
 }
 
-// explain says what to do about an engine that cannot be reached, or is silent.
+// explain replaces the error from an unreachable or silent engine with one that says what to do.
 func (r *Runner) explain(err error) error {
 	switch {
 	case client.IsErrConnectionFailed(err) || errors.Is(err, os.ErrPermission):

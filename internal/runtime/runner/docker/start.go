@@ -46,7 +46,7 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 	if err := l.prepare(ctx, spec, gateway); err != nil {
 		return nil, errors.Join(err, l.Remove())
 	}
-	// Even if nobody waits for it any more, the outcome must be known.
+	// Finish the start even if ctx has ended, because the node must know whether the container runs.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), slowCall)
 	defer cancel()
 	if _, err = r.engine.ContainerStart(starting, c.ID, client.ContainerStartOptions{}); err == nil {
@@ -60,14 +60,15 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 		r.work.Go(l.watch)
 	case r.remove(c.ID) == nil:
 		return nil, errors.Join(fmt.Errorf("start its container: %w", err), l.Remove())
-	default: // It may run, now or later. Only its removal will prove that it does not.
+	default: // The container may be running, or may start later. Only its removal will prove that it is gone.
 		l.inDoubt, l.exit = true, runner.Exit{Known: true, Status: 125, Hint: r.explain(err).Error()}
 		close(l.exited)
 	}
 	return l, nil
 }
 
-// obtain returns a stopped container for a spec: the kept one, if that would do.
+// obtain returns a stopped container for a spec. That is the instance's kept
+// container if its fingerprint matches, and otherwise a new one.
 func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Addr) (c made, err error) {
 	options := r.describe(spec, gateway)
 	if c.Fingerprint, err = fingerprint(options); err != nil {
@@ -78,7 +79,7 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 		if err != nil || kept.Fingerprint == c.Fingerprint {
 			return kept, err
 		}
-		r.work.Go(func() { _ = r.remove(kept.ID) }) // If it stays, the next node removes it.
+		r.work.Go(func() { _ = r.remove(kept.ID) }) // If this fails, the next node process removes the container.
 	}
 	options.Name = "torpor." + strings.ReplaceAll(string(spec.Label.Instance), "/", ".") + "." + spec.Label.ID.String()
 	options.Config.Labels = map[string]string{OwnerLabel: r.owner, sessionLabel: r.session, InstanceLabel: string(spec.Label.Instance)}
@@ -92,7 +93,7 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 		return c, fmt.Errorf("make its container: %w", err)
 	}
 	c.ID = created.ID
-	// A kernel that cannot enforce a limit gets only a warning from the engine.
+	// If the kernel cannot enforce a limit, the engine only gives a warning.
 	for _, warning := range created.Warnings {
 		if strings.Contains(warning, "discarded") {
 			return c, errors.Join(fmt.Errorf("its limits cannot be enforced: %s", warning), r.remove(c.ID))
@@ -101,7 +102,7 @@ func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Add
 	return c, nil
 }
 
-// prepare does all that must come before the start.
+// prepare records the launch, guards its cgroup and asks for the permit, all before the start.
 func (l *launch) prepare(ctx context.Context, spec runner.Spec, gateway netip.Addr) (err error) {
 	if l.runner.guard != nil {
 		if l.Group, err = l.runner.expectedGroup(ctx, l.Container.ID); err != nil {
@@ -128,7 +129,8 @@ func (l *launch) prepare(ctx context.Context, spec runner.Spec, gateway netip.Ad
 	return spec.Permit()
 }
 
-// locate notes where a container that has started is. One that has ended is nowhere.
+// locate records the address and the leader of a started container. It records
+// nothing if the container has ended.
 func (l *launch) locate(ctx context.Context) error {
 	found, err := l.inspect(ctx)
 	if err != nil || !found.State.Running {
@@ -141,7 +143,7 @@ func (l *launch) locate(ctx context.Context) error {
 	return save(l.file(recordFile), l.record)
 }
 
-// remove kills and removes a container, unless id is empty or there is none.
+// remove kills and removes a container. It does nothing if id is empty or the container does not exist.
 func (r *Runner) remove(id string) error {
 	if id == "" {
 		return nil

@@ -19,14 +19,15 @@ func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) e
 		return err
 	}
 	l.freezer.Seal()
-	if err := l.Thaw(); err != nil && ctx.Err() == nil { // The signal would be lost, so the stop is tried again.
+	// A paused container would miss the signal, so fail, and let the caller retry the stop.
+	if err := l.Thaw(); err != nil && ctx.Err() == nil {
 		return err
 	}
 	if !l.hasExited() && grace > 0 && ctx.Err() == nil && l.signal(ctx, signal) == nil {
 		l.keep.Store(l.awaitExit(ctx, grace) && l.record.Label.Role == lifecycle.RoleServer)
 	}
 	if !l.hasExited() {
-		// An error may only mean that it has just ended.
+		// An error here may only mean that the container has just ended.
 		err := l.kill(context.Background(), "KILL")
 		if !l.awaitExit(context.Background(), quickCall) {
 			return l.runner.explain(cmp.Or(err, context.DeadlineExceeded))
@@ -47,7 +48,8 @@ func (l *launch) awaitExit(ctx context.Context, limit time.Duration) bool {
 	return l.hasExited()
 }
 
-// signal makes up for the kernel, which drops any signal that a container's first process does not handle.
+// signal delivers a stop signal. It works around the kernel's rule that a
+// container's first process ignores any signal that it has no handler for.
 func (l *launch) signal(ctx context.Context, signal string) error {
 	shell := l.Leader.shell()
 	switch {
@@ -55,12 +57,12 @@ func (l *launch) signal(ctx context.Context, signal string) error {
 	case shell != "" && l.broadcast(ctx, shell, signal) == nil:
 		return nil
 	case l.Leader.isAlone() && signal != "WINCH":
-		signal = "KILL" // Which is all that the signal would do to a process anywhere else.
+		signal = "KILL" // Outside a container, the unhandled signal would have killed the process too.
 	}
 	return l.kill(ctx, signal)
 }
 
-// broadcast has a shell signal every process in the container but the first.
+// broadcast runs a shell in the container, to signal every process there except the first.
 func (l *launch) broadcast(ctx context.Context, shell, signal string) error {
 	for tries := 1; ; tries++ { // Just after a thaw, the engine may still take the container for paused.
 		err := l.startAsRoot(ctx, shell, "-c", `kill -s "$0" -- -1`, signal)

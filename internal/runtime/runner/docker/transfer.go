@@ -55,7 +55,8 @@ func (r *Runner) ReceiveImage(ctx context.Context, release *catalog.Release, fro
 	return fault.Conflict.Errorf("the Docker engine gave it another id than %s: have all nodes' engines use the same image store, containerd's or the classic one", release.Image)
 }
 
-// KeptImages returns the releases whose images the engine keeps for this node, by app. With no engine there are none.
+// KeptImages returns, by app, the releases whose images the engine keeps for
+// this node. It returns none if there is no engine.
 func (r *Runner) KeptImages(ctx context.Context) (map[name.App][]name.ID, error) {
 	ctx, cancel := context.WithTimeout(ctx, slowCall)
 	defer cancel()

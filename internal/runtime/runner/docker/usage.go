@@ -14,12 +14,13 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// Work implements [runner.Gauge]. It leaves out checks and `exec`, which do not descend from the first process.
+// Work implements [runner.Gauge]. It leaves out check commands and `docker
+// exec`, which do not descend from the first process.
 func (l *launch) Work() (runner.Work, error) {
 	if l.Leader.isRunning() {
 		return runner.WorkOf(withDescendants(l.Leader.PID)), nil
 	}
-	used, err := l.Usage() // The engine may take a second over this.
+	used, err := l.Usage() // This call can take a second.
 	return runner.Work{CPU: used.CPU}, err
 }
 
@@ -31,9 +32,9 @@ func (l *launch) IsBusy() bool {
 func withDescendants(pid int) []int {
 	pids := []int{pid}
 	for n := 0; n < len(pids); n++ {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pids[n])) // The pattern is sound.
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pids[n])) // Glob fails only for a malformed pattern.
 		for _, thread := range threads {
-			children, _ := os.ReadFile(thread) // A thread that has ended has none.
+			children, _ := os.ReadFile(thread) // The thread may have ended.
 			for field := range strings.FieldsSeq(string(children)) {
 				if child, err := strconv.Atoi(field); err == nil {
 					pids = append(pids, child)

@@ -10,11 +10,11 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// cover is a file that a launch sees in place of one of the machine's.
+// fileOverride is a file that a launch sees in place of the machine's file at target.
 type cover struct{ source, target string }
 
-// writeAccount gives a user that has no account a name. It copies the machine's lists of users and
-// of groups, each with one more line, for the launch alone to see. The machine's own are never changed.
+// writeAccount gives a name to a user that has no account. It writes copies of /etc/passwd and /etc/group,
+// each with one more line, that only this launch sees. The machine's files are never changed.
 func (l *launch) writeAccount(spec runner.Spec) (covers []cover, _ error) {
 	if spec.User == nil || spec.UserName == "" {
 		return nil, nil
@@ -29,7 +29,7 @@ func (l *launch) writeAccount(spec runner.Spec) (covers []cover, _ error) {
 	} {
 		known, err := os.ReadFile(list.path)
 		if err != nil {
-			continue // There is nothing to cover.
+			continue // The machine has no such file to override.
 		}
 		if len(known) > 0 && !bytes.HasSuffix(known, []byte("\n")) {
 			known = append(known, '\n')

@@ -2,13 +2,14 @@ package process
 
 import "golang.org/x/sys/unix"
 
-// mountCovers gives this thread, and the programs that it starts, mounts of their own with the covers in place.
-// Where the node may not do that, as in a container, it does nothing: the launch still has its name in $USER.
+// mountOverrides gives this thread, and the programs that it starts, a mount namespace
+// with the overrides in place. If the node is not allowed to, as in a container, it
+// does nothing. The launch then still has its name in $USER.
 func mountCovers(covers []cover) {
 	if len(covers) == 0 || unix.Unshare(unix.CLONE_NEWNS) != nil {
 		return
 	}
-	// The machine's later mounts still arrive, and this keeps the covers from reaching the machine.
+	// Slave propagation lets the machine's later mounts in, and keeps the overrides from leaking out.
 	if unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") != nil {
 		return
 	}

@@ -18,8 +18,8 @@ import (
 
 const loopback = "127.0.0.1"
 
-// Ports come from below the range that kernels use for outgoing connections,
-// any of which could otherwise take a port before its app had bound it.
+// Apps' ports are below the range that kernels use for outgoing connections. Otherwise
+// such a connection could take a port before its app had bound it.
 const (
 	firstPort = 20000
 	portCount = 12000
@@ -62,7 +62,7 @@ func (l *launch) chooseAddress(cmd *command, spec runner.Spec) (err error) {
 }
 
 // makeListener gives cmd a listener as its descriptor 3. The node keeps no
-// copy, so connections are refused once the app has gone.
+// copy, so connections are refused once the app has exited.
 func (l *launch) makeListener(cmd *command, reach runner.Reach) error {
 	var plain net.ListenConfig
 	plain.SetMultipathTCP(false)
@@ -88,10 +88,10 @@ func (l *launch) makeListener(cmd *command, reach runner.Reach) error {
 	return nil
 }
 
-// ports hands out ports in rotation, so that one is seldom reused soon.
+// ports hands out ports in rotation, so that a port is seldom reused soon.
 type ports struct {
 	mu   sync.Mutex
-	last int // zero before the first
+	last int // zero until the first port is handed out
 }
 
 func (p *ports) take() (port int, release func(), err error) {
@@ -120,10 +120,10 @@ func (p *ports) next() int {
 	return firstPort + p.last%portCount
 }
 
-// tryBind reports whether an app could bind port. Without reuse, a port with
-// closed connections lingering counts as taken, as it does for some servers.
+// tryBind returns an error if an app could not bind port. Without reuse, a port with
+// lingering closed connections counts as taken, as it does for some servers.
 func tryBind(port int, reuse bool) error {
-	// A child forked meanwhile would hold the port until its exec.
+	// A child forked meanwhile would keep the port bound until its exec.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)

@@ -8,10 +8,11 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// Landlock is a version of the kernel's means for a process to give up access to files. Zero is none.
+// Landlock is the version of Landlock that the kernel has, or zero for none.
+// Landlock lets a process give up its access to files.
 type Landlock int
 
-// The first versions that can allow a rename across directories, and forbid truncation.
+// These are the first versions that can allow a rename across directories, and that can forbid truncation.
 const (
 	landlockRenames   Landlock = 2
 	landlockTruncates Landlock = 3
@@ -19,7 +20,7 @@ const (
 
 func (v Landlock) confines() bool { return v >= landlockRenames }
 
-// Warning says in a sentence what this version keeps the runner from doing, if anything.
+// Warning returns a sentence on the protection that this version lacks, or "".
 func (v Landlock) Warning() string {
 	switch {
 	case !v.confines():
@@ -34,19 +35,19 @@ func (v Landlock) Warning() string {
 
 const ownProgram = "/proc/self/exe"
 
-// ownReads is what it takes to start the node's own program, even if that is linked dynamically.
+// ownReads lists the paths that are needed to start the node's own program, even if it is linked dynamically.
 var ownReads = []string{ownProgram, "/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/etc/ld.so.cache", "/dev/urandom"}
 
-// confinement is what a process is kept from. No path in readOnly has a link in it.
+// confinement lists the files that a process may not use. No path in readOnly contains a symbolic link.
 type confinement struct {
 	hiding        *hiding  // nil if nothing is hidden
-	reads, writes []string // the exceptions to that
+	reads, writes []string // the exceptions to hiding
 	readOnly      []string
 }
 
 func (c confinement) isZero() bool { return c.hiding == nil && len(c.readOnly) == 0 }
 
-// hiddenFrom returns the directories in which a launch may use only what it is given.
+// hiddenFrom returns the directories in which a launch may use only the paths that its spec names.
 func (r *Runner) hiddenFrom(spec runner.Spec) []string {
 	switch {
 	case spec.Own && r.landlock.confines():
@@ -58,7 +59,7 @@ func (r *Runner) hiddenFrom(spec runner.Spec) []string {
 }
 
 func (l *launch) confine(spec runner.Spec, h *hiding) confinement {
-	// The pipe is opened again by whoever writes to /dev/stdout.
+	// The pipe must be writable, because opening /dev/stdout opens the pipe again.
 	c := confinement{hiding: h, reads: spec.Reads, writes: append(slices.Clip(spec.Writes), l.file("tmp"), l.file(pipeFile)), readOnly: spec.ReadOnly}
 	if spec.Own {
 		c.reads = slices.Concat(ownReads, spec.Reads)
@@ -69,8 +70,8 @@ func (l *launch) confine(spec runner.Spec, h *hiding) confinement {
 	return c
 }
 
-// closesTmp reports whether hiding keeps a launch from making files directly in /tmp,
-// which some programs do whatever $TMPDIR says.
+// closesTmp reports whether hiding prevents a launch from creating files
+// directly in /tmp. Some programs do that whatever $TMPDIR says.
 func (r *Runner) closesTmp() bool {
 	return slices.ContainsFunc(r.hidden, func(dir string) bool { return strings.HasPrefix(dir, "/tmp/") })
 }

@@ -12,11 +12,10 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// loopbacks are where an app's port is sought. One that binds "localhost" may
-// get either.
+// loopbacks are the addresses on which an app's port is tried. An app that binds "localhost" may get either.
 var loopbacks = [...]netip.Addr{netip.MustParseAddr(loopback), netip.IPv6Loopback()}
 
-// listener is what the kernel says of a listening socket.
+// listener is the kernel's description of a listening socket.
 type listener struct {
 	addr   netip.AddrPort
 	inode  uint64
@@ -63,7 +62,7 @@ func (l *launch) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn
 	case err != nil:
 		return nil, err
 	}
-	// The port could have changed hands between the check and the connection.
+	// Another program could have taken the port between the check and the connection.
 	if err := l.verify(addr); errors.Is(err, errStranger) {
 		_ = conn.Close()
 		return nil, err
@@ -71,7 +70,7 @@ func (l *launch) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn
 	return conn, nil
 }
 
-// verify checks that the socket which would accept a connection to addr is the launch's.
+// verify checks that the socket that would accept a connection to addr belongs to the launch.
 func (l *launch) verify(addr netip.AddrPort) error {
 	if l.runner.noLookup != nil {
 		return nil
@@ -96,14 +95,14 @@ func (l *launch) owns(s listener) (bool, error) {
 	if l.Group != "" && s.cgroup != 0 && s.cgroup == l.Group.ID() {
 		return true, nil
 	}
-	// The leader is the likely holder, and listing the rest can be slow.
+	// Try the leader first. It most likely has the socket, and listing the other processes can be slow.
 	if held, _ := holdsSocket(l.Leader.PID, s.inode); held && l.Leader.running() {
 		return true, nil
 	}
 	pids, err := l.members()
 	for _, pid := range pids {
 		held, err := holdsSocket(pid, s.inode)
-		// Where a process's descriptors are hidden from us, its user must do.
+		// If the node may not read a process's descriptors, a matching user has to be enough.
 		if held || errors.Is(err, fs.ErrPermission) && s.uid == l.UID {
 			return true, nil
 		}
@@ -121,7 +120,7 @@ func (l *launch) dialSocket(ctx context.Context) (net.Conn, error) {
 	case err != nil:
 		return nil, err
 	}
-	// The app could have put a link to anyone's socket there, the node's included.
+	// Check the peer, because the app could have put a symbolic link to any socket there, even the node's.
 	if uid, err := peerUID(conn); err != nil || uid != l.UID {
 		_ = conn.Close()
 		return nil, errors.Join(fmt.Errorf("%w on $SOCKET", errStranger), err)
@@ -129,7 +128,7 @@ func (l *launch) dialSocket(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// peerUID returns the user that made the listener which conn is connected to.
+// peerUID returns the user who created the listener that conn is connected to.
 func peerUID(conn syscall.Conn) (uid int, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {

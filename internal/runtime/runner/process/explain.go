@@ -15,7 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// blockedError names what keeps an app's user from a file.
+// blockedError names the directory or file whose mode keeps an app's user from reaching a target.
 type blockedError struct {
 	target, obstacle string
 	uid              int
@@ -26,8 +26,8 @@ func (e *blockedError) Error() string {
 		"move it, run `chmod o+x %[3]s`, or start the node with --run-as-self", e.uid, e.target, e.obstacle)
 }
 
-// lookPath finds program as the app's own shell would: relative to dir or on
-// path, passing over what its user cannot reach.
+// lookPath finds program as the app's shell would: relative to dir, or on path.
+// It skips files that the app's user cannot reach.
 func lookPath(program, dir, path string, user *runner.User) (string, error) {
 	candidates, where := []string{program}, "in the app's directory"
 	if filepath.IsAbs(program) {
@@ -97,7 +97,7 @@ func mayExecute(info fs.FileInfo, user *runner.User) bool {
 	return info.Mode()&0o001 != 0
 }
 
-// explainSpawn turns the kernel's terse refusal into the cause, where it can.
+// explainSpawn replaces the kernel's terse error with its cause, if the cause can be found.
 func explainSpawn(err error, cmd command) error {
 	if cause := checkReachable(cmd.dir, cmd.user); cause != nil {
 		return cause
@@ -119,7 +119,7 @@ func explainExit(status int, spec runner.Spec) string {
 		if err == nil {
 			err = checkInterpreter(found, spec.Dir, path, spec.User)
 		}
-		// Any word may be a program, but only the first is sure to be one.
+		// Any word may name a program, but only the first word certainly does.
 		_, blocked := errors.AsType[*blockedError](err)
 		if blocked || err != nil && i == 0 && !errors.Is(err, errNoCommand) {
 			return err.Error()
@@ -135,7 +135,7 @@ func explainExit(status int, spec runner.Spec) string {
 func checkInterpreter(script, dir, path string, user *runner.User) error {
 	f, err := os.OpenFile(script, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil // There is nothing to tell.
+		return nil // An unreadable script explains nothing.
 	}
 	defer func() { _ = f.Close() }()
 	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')

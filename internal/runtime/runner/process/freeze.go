@@ -10,7 +10,7 @@ import (
 
 const (
 	frozenFile = "frozen"
-	// maxStopRounds bounds the chase after processes that fork as they are being stopped.
+	// maxStopRounds bounds the search for processes that fork while they are being signalled.
 	maxStopRounds = 10
 )
 
@@ -32,7 +32,7 @@ func (l *launch) Thaw() error {
 	})
 }
 
-// signalAll signals each member once, until a look finds no new one.
+// signalAll signals each member once, and repeats the listing until it finds no new member.
 func (l *launch) signalAll(sig syscall.Signal) error {
 	sent := make(map[identity]bool)
 	for range maxStopRounds {

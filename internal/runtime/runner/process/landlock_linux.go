@@ -13,7 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The rights to read, those to change anything, and those that a file can have.
+// These are the rights to read, the rights to change anything, and the rights
+// that apply to a file and not only to a directory.
 const (
 	readRights  = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_EXECUTE
 	writeRights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE |
@@ -35,15 +36,16 @@ var kernelLandlock = sync.OnceValue(func() Landlock {
 	return Landlock(version)
 })
 
-// hiding is a ruleset that keeps a process out of some directories. Making one reads every directory on
-// the way to those, which is the slowest part of a start, so it is done beside the rest.
+// hiding is a ruleset that keeps a process out of some directories. Building it reads every directory above
+// those, which is the slowest part of a start, so it is built on a goroutine while the rest is prepared.
 type hiding struct {
 	made  chan struct{} // closed once rules and err are set
 	rules ruleset
 	err   error
 }
 
-// beginHiding returns nil if there is nothing to hide. The caller must close what it returns.
+// beginHiding starts to build the ruleset. It returns nil if there is nothing
+// to hide. The caller must close the result.
 func beginHiding(dirs []string) *hiding {
 	if len(dirs) == 0 {
 		return nil
@@ -70,7 +72,7 @@ func (h *hiding) close() {
 	}
 }
 
-// except returns the ruleset once it is made, with some paths allowed again.
+// except waits for the ruleset, and returns it with the given paths allowed again.
 func (h *hiding) except(reads, writes []string) (ruleset, error) {
 	<-h.made
 	if h.err != nil {
@@ -92,13 +94,13 @@ func forbidBelow(dirs []string, rights uint64) (ruleset, error) {
 	return rules, nil
 }
 
-// enforce confines this thread, and the programs that it starts. They can then
-// also look into no process but their own, so /proc is no way around it.
+// enforce confines this thread and the programs that it starts. Landlock also keeps them from
+// inspecting other processes, so they cannot get around it through /proc.
 func (c confinement) enforce() error {
 	if len(c.readOnly) > 0 && FindLandlock() < landlockTruncates {
 		return errors.New("a read-only mount needs Landlock, as in Linux 6.2 and later: remove read_only, and protect the directory by its modes")
 	}
-	// Both are made before either is enforced, as making one reads directories.
+	// Build both rulesets before enforcing either, because building one reads directories.
 	var layers []ruleset
 	if c.hiding != nil {
 		rules, err := c.hiding.except(c.reads, c.writes)
@@ -150,10 +152,10 @@ func (r ruleset) enforce() error {
 	return nil
 }
 
-// allowAllBut allows all that is in dir, except below some directories.
+// allowAllBut allows everything in dir except the excepted directories and their contents.
 //
-// A rule holds for everything below its directory, so this allows what lies beside
-// the way to each. The directories on that way get no right themselves.
+// A Landlock rule covers everything below its directory. So this allows the siblings of each directory
+// on the path to an exception. The directories on that path get no rights themselves.
 func (r ruleset) allowAllBut(dir string, excepted []string) error {
 	if slices.Contains(excepted, dir) {
 		return nil
@@ -195,14 +197,15 @@ func (r ruleset) allowEach(paths []string, rights uint64) (err error) {
 	return err
 }
 
-// allow passes over what has vanished or takes no rule, which then stays forbidden.
+// allow adds a rule for a path. It skips a path that has vanished or takes no
+// rule, and that path stays forbidden.
 func (r ruleset) allow(dir int, path string, flags int, rights uint64) error {
 	fd, err := unix.Openat(dir, path, unix.O_PATH|unix.O_CLOEXEC|flags, 0)
 	if err != nil {
 		return ignoreUnreachable(err)
 	}
 	defer func() { _ = unix.Close(fd) }()
-	if r.addRule(fd, rights) == unix.EINVAL { // It is no directory.
+	if r.addRule(fd, rights) == unix.EINVAL { // The path is not a directory.
 		_ = r.addRule(fd, rights&fileRights)
 	}
 	return nil
@@ -214,7 +217,8 @@ func (r ruleset) addRule(fd int, rights uint64) unix.Errno {
 	return errno
 }
 
-// ignoreUnreachable keeps only an error that is the node's trouble and not the file's.
+// ignoreUnreachable drops an error that is about the file, and keeps an error
+// that means the node is out of resources.
 func ignoreUnreachable(err error) error {
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
 		return err

@@ -18,17 +18,17 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// exitPoll is how often a process is looked at where there is no way to wait for it.
+// exitPoll is how often a process is checked on a system that has no way to wait for it.
 const exitPoll = 20 * time.Millisecond
 
-// launch is a [runner.Launch]. Its record does not change once it is handed out.
+// launch implements [runner.Launch]. Its record does not change once Start or Recover has returned it.
 type launch struct {
 	record
 	runner *Runner
 	dir    string
 	spool  *logs.Spool
-	// ownsSession says that the session named after the leader is known to be
-	// this launch's, and not a later one with the same number.
+	// ownsSession means that the session with the leader's process ID is known to be
+	// this launch's, and not a later session with the same number.
 	ownsSession bool
 	releasePort func()
 
@@ -36,14 +36,14 @@ type launch struct {
 	exit   runner.Exit // set before exited is closed
 	gone   atomic.Bool
 
-	protected atomic.Bool // the kernel enforces its reach
-	shielded  atomic.Bool // and that is not open
+	protected atomic.Bool // protected means that the kernel enforces the launch's [runner.Reach].
+	shielded  atomic.Bool // shielded means that the launch is protected and its Reach is not open.
 
 	freezer  runner.Freezer
-	verified atomic.Uint64 // the inode of the listener last proven ours
+	verified atomic.Uint64 // verified is the inode of the last listener that was proven to be the launch's.
 
 	mu   sync.Mutex        // guards seen
-	seen map[identity]bool // the members when last listed without a cgroup
+	seen map[identity]bool // seen has the members from the last listing. It is used only without a cgroup.
 }
 
 func (r *Runner) newLaunch(rec record) *launch {
@@ -71,8 +71,7 @@ func (l *launch) CopyOutput(emit func(at time.Time, lines []string)) error {
 	return l.spool.Drain(l.gone.Load(), emit)
 }
 
-// watch waits for the leader to end, and reaps it if it is our child. It is
-// joined by Stop.
+// watch waits for the leader to end, and reaps it if it is a child of this process. Stop waits for watch.
 func (l *launch) watch(child *os.Process, spec runner.Spec) {
 	defer close(l.exited)
 	defer time.AfterFunc(oomSearchDelay, l.offerAllToOOMKiller).Stop()
@@ -107,9 +106,9 @@ func reap(child *os.Process, spec runner.Spec) runner.Exit {
 	return exit
 }
 
-// keptExit returns the exit that the launch has left in a file, if it has.
+// keptExit returns the exit status that the launch wrote to a file, or the unknown exit.
 func (l *launch) keptExit() runner.Exit {
-	text, _ := os.ReadFile(l.file(exitFile)) // With none, the exit is unknown.
+	text, _ := os.ReadFile(l.file(exitFile)) // Without the file, the exit is unknown.
 	status, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	return runner.Exit{Known: err == nil, Status: status}
 }

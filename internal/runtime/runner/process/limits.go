@@ -9,10 +9,10 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-// memoryPoll is how often a launch with a limit on memory is looked at.
+// memoryPoll is how often a launch with a memory limit is checked for OOM kills.
 const memoryPoll = 500 * time.Millisecond
 
-// boxFor returns the cgroups that a launch is to have, if any.
+// boxFor returns the cgroups that a launch needs. The result is zero if the runner uses none.
 func (r *Runner) boxFor(spec runner.Spec) (cgroup.Box, error) {
 	limits := cgroup.Limits{Memory: spec.Limits.Memory.Bytes(), CPU: spec.Limits.CPU, PIDs: spec.Limits.PIDs}
 	switch {
@@ -25,18 +25,16 @@ func (r *Runner) boxFor(spec runner.Spec) (cgroup.Box, error) {
 	return cgroup.Box{}, nil
 }
 
-// restoreLimits puts an adopted launch's limits in force again, as they may have
-// been lifted to let this node start. One that cannot have them is killed, and
-// its next start says why.
+// restoreLimits applies an adopted launch's limits again, because they may have been lifted to let this node
+// process start. If that fails, the launch is killed, and its next start reports the reason.
 func (l *launch) restoreLimits() {
 	if tree := l.runner.cgroups; tree != nil && tree.Limit(l.Box) != nil {
-		_ = l.kill() // If it survives, its stop reports that.
+		_ = l.kill() // If the launch survives, its stop reports that.
 	}
 }
 
-// guardMemory ends the launch if the kernel kills any of its processes for
-// memory, until stop is called. Otherwise it could run on with a part missing,
-// and nobody be told.
+// guardMemory kills the whole launch if the kernel kills any of its processes for lack of memory, until stop is
+// called. Otherwise the launch could keep running with a part missing, and nobody would be told.
 func (l *launch) guardMemory() (stop func()) {
 	if l.Limits.Memory == 0 {
 		return func() {}
@@ -51,7 +49,7 @@ func (l *launch) guardMemory() (stop func()) {
 			case <-tick:
 			}
 			if l.RanOutOfMemory() {
-				_ = l.kill() // It is tried again.
+				_ = l.kill() // The next tick tries again.
 			}
 		}
 	})

@@ -7,8 +7,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// markerVariable is in every launch's environment, and so in its descendants'.
-// Without cgroups, it is how one that left the session is recognised.
+// markerVariable is in the environment of every launch, and so of its descendants. Without
+// cgroups, it identifies a process that has left the launch's session.
 const markerVariable = "TORPOR_LAUNCH"
 
 func (l *launch) marker() string { return l.runner.owner + "/" + l.record.Label.ID.String() }
@@ -18,7 +18,7 @@ type process struct {
 	identity
 	parent  int
 	session int
-	ended   bool // it only waits to be reaped
+	ended   bool // ended means that the process is a zombie.
 }
 
 func (id identity) running() bool {
@@ -72,7 +72,7 @@ func (l *launch) Gone() (bool, error) {
 	if l.Leader.running() {
 		return false, nil
 	}
-	// A scan can miss a process that forks and exits as it passes. Two hardly can.
+	// A scan can miss a process that forks and exits during the scan. Two scans are very unlikely to.
 	for range 2 {
 		if pids, err := l.members(); err != nil || len(pids) > 0 {
 			return false, err
@@ -90,7 +90,7 @@ func (l *launch) Usage() (total runner.Usage, _ error) {
 		switch used, err := usageOf(pid); {
 		case errors.Is(err, errors.ErrUnsupported):
 			return total, err
-		case err == nil: // Any other has just exited, and counts for its parent.
+		case err == nil: // Any other error means that the process has just exited. Its time then counts for its parent.
 			total.CPU, total.Memory = total.CPU+used.CPU, total.Memory+used.Memory
 		}
 	}

@@ -9,16 +9,17 @@ import (
 const (
 	// oomSearchDelay keeps the search for a launch's processes from competing with its start.
 	oomSearchDelay = 100 * time.Millisecond
-	// maxOOMRounds bounds the search for those that were forked while it went on.
+	// maxOOMRounds bounds the repeats of the search, which catch processes that were forked during it.
 	maxOOMRounds = 10
 )
 
-// offerAllToOOMKiller marks the processes that the leader forked before it was marked itself, or all
-// those of an adopted launch. Any that is forked from a marked one inherits the mark.
+// offerAllToOOMKiller raises the OOM score of every process of the launch. That covers the processes that the
+// leader forked before its own score was raised, and those of an adopted launch. Later processes inherit the
+// score.
 func (l *launch) offerAllToOOMKiller() {
 	marked := make(map[int]bool)
 	for range maxOOMRounds {
-		pids, _ := l.members() // A launch that is ending may have none.
+		pids, _ := l.members() // A launch that is ending may have no members.
 		before := len(marked)
 		for _, pid := range pids {
 			if !marked[pid] {

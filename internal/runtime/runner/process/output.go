@@ -18,15 +18,16 @@ const (
 	outputFile = "output"
 	pipeFile   = "pipe"
 
-	// maxLargePipes is half of what Linux allows a user other than root. Past all of that, it makes the user's new pipes tiny.
+	// maxLargePipes is half the number of enlarged pipes that Linux allows a user other than root. Once
+	// a user is over the full limit, the kernel makes that user's new pipes tiny.
 	maxLargePipes = 32
 )
 
 // openOutput gives cmd its three standard files.
 //
-// On Linux the launch writes to a named pipe. A file would be emptied by whoever opened /dev/stderr
-// for writing, and could be filled faster than it is drained. The launch has the pipe open for
-// reading too, so a write never fails for lack of a reader.
+// On Linux the launch writes to a named pipe. A regular file would be truncated by any program that
+// opened /dev/stderr for writing, and could be filled faster than it is drained. The launch has the
+// pipe open for reading too, so a write never fails for lack of a reader.
 func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
@@ -53,7 +54,7 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 	}
 	out := os.NewFile(uintptr(fd), path)
 	cmd.files = append(cmd.files, out, out)
-	if cmd.user != nil { // Or it could not open /dev/stdout.
+	if cmd.user != nil { // The launch's user must own the file, or it could not open /dev/stdout.
 		if err := out.Chown(cmd.user.UID, cmd.user.GID); err != nil {
 			return err
 		}
@@ -68,8 +69,8 @@ func (l *launch) openOutput(cmd *command, spec runner.Spec) (err error) {
 	return l.feedSpool(os.NewFile(uintptr(writer), path))
 }
 
-// feedSpool has the launch's spool read its pipe. One with no pipe writes to the spool itself.
-// writer is as for [logs.Spool.Feed], and is closed after an error.
+// feedSpool makes the launch's spool read from the launch's pipe. A launch with no pipe writes to the
+// spool directly. writer is passed to [logs.Spool.Feed], or closed after an error.
 func (l *launch) feedSpool(writer *os.File) (err error) {
 	defer func() {
 		if err != nil && writer != nil {
@@ -90,17 +91,20 @@ func (l *launch) feedSpool(writer *os.File) (err error) {
 	return nil
 }
 
-// openPipe opens a named pipe's reading end. It does not block, and is not in Go's poller, which every write would wake.
+// openPipe opens the reading end of a named pipe. The file is non-blocking, and is
+// kept out of Go's poller, which would be woken by every write.
 func openPipe(path string) (*os.File, error) {
 	const flags = syscall.O_NONBLOCK | syscall.O_NOFOLLOW | syscall.O_CLOEXEC
 	reader, err := syscall.Open(path, syscall.O_RDONLY|flags, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	// The kernel tells a reader that the last writer has gone only if it has seen one, and the launch may have ended.
+	// Open and close a writer. The kernel reports end of file to a reader only after that
+	// reader has seen a writer, and the launch may already have ended.
 	writer, err := syscall.Open(path, syscall.O_WRONLY|flags, 0)
 	if err == nil {
-		err = errors.Join(syscall.Close(writer), syscall.SetNonblock(reader, false)) // NewFile leaves one that blocks out of the poller.
+		// os.NewFile keeps a blocking descriptor out of the poller.
+		err = errors.Join(syscall.Close(writer), syscall.SetNonblock(reader, false))
 	}
 	pipe := os.NewFile(uintptr(reader), path)
 	if err := errors.Join(err, syscall.SetNonblock(reader, true)); err != nil {

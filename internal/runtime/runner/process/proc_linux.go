@@ -44,7 +44,7 @@ func parseStat(pid int, stat []byte) (process, error) {
 	return p, errors.Join(errs[:]...)
 }
 
-// usageOf counts the time of the children that a process has waited for too.
+// usageOf includes the CPU time of the children that the process has reaped.
 func usageOf(pid int) (runner.Usage, error) { return runner.UsageOf(pid) }
 
 func listProcesses() ([]process, error) {
@@ -68,7 +68,8 @@ func listProcesses() ([]process, error) {
 	return table, nil
 }
 
-// markerOf returns the launch marker that a process was started with, if we may read it.
+// markerOf returns the launch marker in a process's environment, or "" if it
+// has none or the node may not read it.
 func markerOf(pid int) string {
 	environ, _ := os.ReadFile(procFile(pid, "environ"))
 	return getenv(strings.Split(string(environ), "\x00"), markerVariable)
@@ -76,7 +77,7 @@ func markerOf(pid int) string {
 
 // programOf returns a process's first argument, which for a script is its interpreter.
 func programOf(pid int) string {
-	cmdline, _ := os.ReadFile(procFile(pid, "cmdline")) // One that has gone has none.
+	cmdline, _ := os.ReadFile(procFile(pid, "cmdline")) // The process may have ended.
 	program, _, _ := strings.Cut(string(cmdline), "\x00")
 	return program
 }
@@ -93,8 +94,7 @@ func holdsSocket(pid int, inode uint64) (bool, error) {
 	return false, err
 }
 
-// awaitExit waits for a process to end, without tying up a thread. It fails
-// where the kernel has no process descriptors.
+// awaitExit waits for a process to end, without blocking a thread. It fails if the kernel has no pidfd.
 func awaitExit(id identity) error {
 	fd, err := unix.PidfdOpen(id.PID, unix.PIDFD_NONBLOCK)
 	if err != nil {
@@ -103,7 +103,7 @@ func awaitExit(id identity) error {
 	f := os.NewFile(uintptr(fd), "pidfd")
 	defer func() { _ = f.Close() }()
 	if !id.running() {
-		return nil // The descriptor may be for a stranger with the same id.
+		return nil // The process has ended. The descriptor may be for a later process with the same ID.
 	}
 	raw, err := f.SyscallConn()
 	if err != nil {

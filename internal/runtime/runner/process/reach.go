@@ -10,7 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// Guard returns what protects this node's launches, or nil if the machine has nothing that can. It lasts until Close.
+// Guard returns the port guard of this node's launches, or nil if the machine
+// does not support one. The guard is valid until Close.
 func (r *Runner) Guard() *portguard.Guard { return r.guard }
 
 func (r *Runner) openGuard() (*portguard.Guard, error) {
@@ -34,7 +35,8 @@ func (l *launch) Protect(wanted runner.Reach) error {
 			return err
 		}
 	}
-	// A listener that the node made is outside the launch's cgroup, and it is too late to give it a filter.
+	// A listener that the node made is outside the launch's cgroup, and it is too
+	// late to attach a filter to it.
 	l.noteProtected(wanted, l.Listen != manifest.ListenFD || wanted.Open)
 	return nil
 }

@@ -18,26 +18,27 @@ const (
 	recordFormat = 1
 )
 
-// record is what a successor needs to find a launch again. It is appended to
-// its file before the spawn, and again with the leader after it. It is never
-// synced, as it means nothing after a reboot, and it holds no secret.
+// record has what the next node process needs to find a launch. It is appended to its
+// file before the spawn, and again, with the leader, after the spawn. It is never synced,
+// because it is useless after a reboot. It contains no secret.
 type record struct {
-	Format     int             `json:"format"`
-	Label      runner.Label    `json:"label"`
-	UID        int             `json:"uid"`
-	Listen     manifest.Listen `json:"listen,omitzero"`
-	Port       int             `json:"port,omitzero"`
-	Socket     string          `json:"socket,omitzero"`
-	Inode      uint64          `json:"inode,omitzero"`   // of a listener that the node made
-	Guarded    bool            `json:"guarded,omitzero"` // from its start, that listener included
-	Leader     identity        `json:"leader,omitzero"`
-	cgroup.Box                 // zero without cgroups
+	Format int             `json:"format"`
+	Label  runner.Label    `json:"label"`
+	UID    int             `json:"uid"`
+	Listen manifest.Listen `json:"listen,omitzero"`
+	Port   int             `json:"port,omitzero"`
+	Socket string          `json:"socket,omitzero"`
+	Inode  uint64          `json:"inode,omitzero"` // Inode identifies a listener that the node made.
+	// Guarded means that the launch, and any listener that the node made, has had a port guard from the start.
+	Guarded    bool     `json:"guarded,omitzero"`
+	Leader     identity `json:"leader,omitzero"`
+	cgroup.Box          // zero without cgroups
 }
 
-// identity tells a process from a later one with the same id.
+// identity distinguishes a process from a later process with the same ID.
 type identity struct {
 	PID   int    `json:"pid"`
-	Start uint64 `json:"start"` // in the system's own unit
+	Start uint64 `json:"start"` // Start is the start time, in the system's own unit.
 }
 
 // errNoRecord means that the launch was never spawned.
@@ -51,7 +52,7 @@ func (r record) appendTo(path string) error {
 	return errors.Join(json.NewEncoder(f).Encode(r), f.Close())
 }
 
-// readRecord returns the last record that was written whole.
+// readRecord returns the last complete record in a file.
 func readRecord(path string) (record, error) {
 	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {

@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fstree"
 )
 
-// collectBatch is how many strays are collected at once.
+// collectBatch is how many unrecorded launches are removed at once.
 const collectBatch = 16
 
 // Recover implements [runner.Runner].
@@ -25,7 +25,8 @@ func (r *Runner) Recover(ctx context.Context) ([]runner.Launch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("look for earlier launches: %w", err)
 	}
-	// Read every record before acting on any: one that is refused stops the node.
+	// Read every record before acting on any, because a record that cannot be read
+	// stops the node from starting.
 	var records []record
 	var strays []name.ID
 	for id := range ids {
@@ -50,8 +51,7 @@ func (r *Runner) Recover(ctx context.Context) ([]runner.Launch, error) {
 	return launches, r.standby.announce()
 }
 
-// traces returns the id of every launch of ours that has a directory, a cgroup
-// or a marked process.
+// traces returns the ID of each of this runner's launches that has a directory, a cgroup or a marked process.
 func (r *Runner) traces() (map[name.ID]bool, error) {
 	ids := make(map[name.ID]bool)
 	note := func(s string) {
@@ -102,8 +102,8 @@ func (r *Runner) collect(ctx context.Context, ids []name.ID) error {
 	return batch.Wait()
 }
 
-// removeOtherOwners deletes the records of earlier boots, and those that came
-// with a copy of the directory. Their processes, if any, are not ours.
+// removeOtherOwners deletes the records from earlier boots, and the records that came with a copy of
+// the state directory. Any processes that those records name belong to someone else.
 func (r *Runner) removeOtherOwners() error {
 	parent := filepath.Dir(r.dir)
 	entries, err := os.ReadDir(parent)
@@ -118,7 +118,7 @@ func (r *Runner) removeOtherOwners() error {
 func (r *Runner) adopt(rec record) (*launch, error) {
 	l := r.newLaunch(rec)
 	var err error
-	if l.Leader.PID == 0 { // The node died around the spawn.
+	if l.Leader.PID == 0 { // The node died just before or just after the spawn.
 		if l.Leader, err = l.oldestMember(); err != nil {
 			return nil, err
 		}

@@ -15,14 +15,15 @@ import (
 )
 
 const (
-	// reliefArgument looks like a flag, so that a program which does not call BecomeRelief refuses it.
+	// keeperArgument looks like a flag, so that a program that does not call BecomeOutputKeeper rejects it.
 	reliefArgument = "--keep-output"
-	// reliefPoll is how often the relief looks for a node.
+	// keeperPoll is how often the output keeper checks whether a node is running again.
 	reliefPoll = 100 * time.Millisecond
 )
 
-// BecomeRelief never returns in a process that a [standby] has started. That moves the launches'
-// output into their spools, up to the usual bound, until a node reads it again or they have all ended.
+// BecomeOutputKeeper does nothing unless this process was started by a [standby], and then never
+// returns. Such a process is the output keeper: it copies the launches' output to their spools, up
+// to the usual bound, until a node takes over or all launches have ended.
 func BecomeRelief() {
 	if len(os.Args) != 4 || os.Args[1] != reliefArgument {
 		return
@@ -43,7 +44,8 @@ func relieve(dir string, logLimit int64) error {
 	if err != nil {
 		return err
 	}
-	// The first look waits too, since a node that is killed lets go of its lock in no fixed order.
+	// Wait before the first check too, because a killed node may close the lifeline
+	// before it gives up its lock.
 	for tick := time.Tick(reliefPoll); ; {
 		select {
 		case <-allEnded:
@@ -59,7 +61,8 @@ func relieve(dir string, logLimit int64) error {
 	}
 }
 
-// feedAll passes over a launch that has no pipe, or is being removed.
+// feedAll starts to copy each launch's pipe to its spool. It skips a launch
+// that has no pipe or is being removed.
 func feedAll(dir string, logLimit int64) (allEnded <-chan struct{}, _ error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {

@@ -1,15 +1,15 @@
-// Package process runs launches as process trees on this machine, each in a
-// cgroup of its own or, failing that, in a session of its own.
+// Package process runs launches as process trees on this machine. Each launch has its own
+// cgroup or, without cgroups, its own session. Read start.go first.
 //
-// A launch keeps all that a successor needs in one directory:
+// A launch keeps everything that the next node process needs in one directory:
 //
-//	launch.json  its record, written before it is spawned
-//	pipe         what it prints to
-//	output       where that waits to be copied to its log
+//	launch.json  its record, written before the spawn
+//	pipe         the named pipe that it prints to
+//	output       the spool, where output waits to be copied to the log
 //	exit         a job's exit status
-//	passwd       the lists of users, and in group of groups, that it sees
+//	passwd       the /etc/passwd that it sees; likewise group
 //	tmp/         its $TMPDIR
-//	sock/        where its $SOCKET is, if that path is short enough
+//	sock/        the directory of its $SOCKET, if that path is short enough
 package process
 
 import (
@@ -29,7 +29,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-// rootFile remembers the root cgroup for a successor, whose own may differ.
+// rootFile stores the path of the launches' root cgroup, because the next node
+// process may itself run in another cgroup.
 const rootFile = "cgroup"
 
 // Config configures a [Runner].
@@ -39,20 +40,22 @@ type Config struct {
 	Node name.ID
 	// NoCgroups uses sessions even where cgroups would work.
 	NoCgroups bool
-	// MayChangeCgroup lets the runner move its whole process to another cgroup until Close,
-	// which limits need on a machine with only version 2.
+	// MayChangeCgroup lets the runner move the node's process to another cgroup until
+	// Close. Limits need that on a machine that has only cgroup v2.
 	MayChangeCgroup bool
 	// Hidden lists the directories in which a launch may use only what its spec names.
 	Hidden []string
-	// LogLimit is the size of an instance's log, which bounds the output that waits for it. Zero is the default size.
+	// LogLimit is the size limit of an instance's log. It also bounds the output
+	// that waits in spools. Zero means the default.
 	LogLimit int64
-	// Standby keeps launches' output flowing after this process has ended. The program must call [BecomeRelief].
+	// Standby keeps launches' output flowing after this process has ended. The
+	// program must then call [BecomeOutputKeeper].
 	Standby bool
 }
 
-// Runner is a [runner.Runner] for processes.
+// Runner implements [runner.Runner] for processes.
 type Runner struct {
-	owner string // marks the directories, cgroups and processes that are ours
+	owner string // owner marks this runner's directories, cgroups and processes.
 	dir   string
 	ports ports
 	live  roster
@@ -61,16 +64,16 @@ type Runner struct {
 	standby  *standby // may be nil
 
 	cgroups   *cgroup.Tree     // nil if launches get no cgroup
-	noCgroups error            // why not
+	noCgroups error            // why cgroups is nil
 	guard     *portguard.Guard // nil if launches' ports are not guarded
-	noGuard   error            // why not
-	noLookup  error            // why listeners' owners cannot be looked up, if so
-	hidden    []string         // with no link in their paths; nil if nothing is, or can be
+	noGuard   error            // why guard is nil
+	noLookup  error            // why a listener's owner cannot be looked up; nil if it can
+	hidden    []string         // hidden has real paths. It is nil if nothing is hidden, or if there is no Landlock.
 	landlock  Landlock
 }
 
-// Open prepares a runner. Only one may use a directory at a time, though the
-// process of the one before may live on.
+// Open returns a runner. Only one runner may use a directory at a time, though
+// the process of the previous runner may still be alive.
 func Open(cfg Config) (*Runner, error) {
 	if err := makeDir(cfg.Dir, 0o711, nil); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
@@ -99,7 +102,7 @@ func Open(cfg Config) (*Runner, error) {
 		}
 		err = os.WriteFile(filepath.Join(r.dir, rootFile), []byte(r.cgroups.Root), 0o600)
 	}
-	// The standby comes after the move, or it would be in the way of limits.
+	// Start the standby after changing cgroups. A process left in the old cgroup would prevent limits.
 	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
 	if err == nil && cfg.Standby && runtime.GOOS == "linux" {
 		r.standby, err = startStandby(r.dir, r.logLimit)
@@ -110,9 +113,9 @@ func Open(cfg Config) (*Runner, error) {
 	return r, nil
 }
 
-// ownerOf names this node, in this directory, since this boot. A copy of a
-// state directory has the original's node id, and must not take its launches;
-// and after a reboot, a recorded process id means nothing.
+// ownerOf returns a name for this node, in this directory, since this boot. The directory matters
+// because a copy of a state directory has the original's node ID, and must not take its launches. The
+// boot matters because a recorded process ID means nothing after a reboot.
 func ownerOf(cfg Config) (string, error) {
 	var stat syscall.Stat_t
 	if err := syscall.Stat(cfg.Dir, &stat); err != nil {
@@ -126,8 +129,8 @@ func ownerOf(cfg Config) (string, error) {
 	return fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), nil
 }
 
-// findCgroups returns a tree in which launches can be spawned: the one that a
-// predecessor used, or else a new one below the node's own cgroup.
+// findCgroups returns a tree in which launches can be spawned: the tree that an earlier
+// node process used, or else a new tree below the node's own cgroup.
 func (r *Runner) findCgroups() (*cgroup.Tree, error) {
 	own, err := cgroup.Own()
 	if err != nil {
@@ -143,14 +146,14 @@ func (r *Runner) findCgroups() (*cgroup.Tree, error) {
 		return nil, err
 	}
 	if err := tryRoot(root); err != nil {
-		_ = root.Remove() // Only tidiness: it is empty unless a predecessor could use it.
+		_ = root.Remove() // This only tidies up. It fails if an earlier node process has launches there.
 		return nil, err
 	}
 	return own.Tree(root), nil
 }
 
-// tryRoot spawns a process below root. Permissions, old kernels and seccomp
-// filters can each forbid that, and only trying tells.
+// tryRoot spawns a trivial process below root. Permissions, an old kernel or a seccomp
+// filter can each forbid that, and trying is the only way to find out.
 func tryRoot(root cgroup.Group) error {
 	group := root.Child(name.NewID().String())
 	if err := group.Create(); err != nil {
@@ -163,7 +166,7 @@ func tryRoot(root cgroup.Group) error {
 	return errors.Join(err, group.Remove())
 }
 
-// Warnings says, a sentence each, what this machine keeps the runner from doing.
+// Warnings returns one sentence for each protection that this machine does not support.
 func (r *Runner) Warnings() []string {
 	var all []string
 	if r.noCgroups != nil {
@@ -187,7 +190,7 @@ func (r *Runner) Warnings() []string {
 	return all
 }
 
-// Close removes the root cgroup, unless launches remain for a successor.
+// Close removes the root cgroup, unless launches remain for the next node process.
 func (r *Runner) Close() error {
 	r.standby.close()
 	var err error

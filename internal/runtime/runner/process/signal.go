@@ -12,22 +12,23 @@ import (
 
 var shells = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
 
-// cascade delivers a stop signal down a launch's tree, to each process once.
+// cascade delivers a stop signal down a launch's process tree, at most once to each process.
 //
-// Many programs pass the signal on, or stop their workers in their own way, and
-// a second signal often means "exit now". So a process gets it only when no
-// parent is left to do that: a shell does not count, as it passes nothing on.
-// From impatientAt the rest get it too. What the launch starts in order to
-// clean up is left alone while its parent lives.
+// Many programs pass the signal on, or stop their workers in their own way, and a second signal often
+// means "exit now". So a process is signalled only when it has no parent left in the launch to do
+// that. A shell does not count as such a parent, because it passes nothing on.
+//
+// From signalAllAt on, the remaining processes are signalled too. A process that the launch
+// starts during the stop, to clean up, is left alone while its parent lives.
 type cascade struct {
 	launch      *launch
 	signal      syscall.Signal
 	impatientAt time.Time
-	original    map[identity]bool // the members when it began
+	original    map[identity]bool // original has the members at the start of the stop.
 	sent        map[identity]bool
 }
 
-// advance signals the processes whose turn has come.
+// advance signals the processes that are now due.
 func (c *cascade) advance() error {
 	tree, err := c.launch.tree()
 	if err != nil {
@@ -76,15 +77,16 @@ func (l *launch) tree() (map[int]process, error) {
 			tree[pid] = p
 		}
 	}
-	// One that is still a member is no stranger that was given a member's id meanwhile.
+	// List again. A process ID that is still a member was not reused by a foreign
+	// process while it was inspected.
 	pids, err = l.members()
 	maps.DeleteFunc(tree, func(pid int, _ process) bool { return !slices.Contains(pids, pid) })
 	return tree, err
 }
 
-// signal signals that very process, if it is running.
+// signal signals this exact process, if it is still running.
 func (id identity) signal(sig syscall.Signal) error {
-	handle, err := os.FindProcess(id.PID) // It pins the process, which is then checked.
+	handle, err := os.FindProcess(id.PID) // The handle pins the process, so the check below stays true.
 	if err != nil {
 		return err
 	}

@@ -27,8 +27,8 @@ const diagPageSize = 32 << 10
 
 var native = binary.NativeEndian
 
-// checkLookup reports whether lookupListener works here. A kernel without the
-// module answers as if nothing listened, so only a known listener can tell.
+// checkLookup returns an error if lookupListener does not work on this machine. A kernel without the
+// module answers as if nothing were listening, so the test uses a known listener.
 func checkLookup() error {
 	l, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.ParseIP(loopback)})
 	if err != nil {
@@ -80,7 +80,7 @@ func dumpListeners(fd int, family netip.Addr) (all []listener, _ error) {
 	if _, err := unix.Write(fd, diagRequest(netip.AddrPortFrom(family, 0), unix.NLM_F_DUMP)); err != nil {
 		return nil, err
 	}
-	// The kernel makes each page of its answer during the read before, so none can block.
+	// The kernel prepares each page of its answer during the previous read, so no read can block.
 	for page := make([]byte, diagPageSize); ; {
 		n, err := unix.Read(fd, page)
 		if err != nil {
@@ -91,7 +91,8 @@ func dumpListeners(fd int, family netip.Addr) (all []listener, _ error) {
 			return nil, err
 		}
 		for _, m := range messages {
-			if m.Header.Type == unix.NLMSG_DONE || m.Header.Type == unix.NLMSG_ERROR { // The error is for a family that is turned off.
+			// An error means that the address family is turned off.
+			if m.Header.Type == unix.NLMSG_DONE || m.Header.Type == unix.NLMSG_ERROR {
 				return all, nil
 			}
 			if found, err := parseListener(m); err == nil {
@@ -133,7 +134,7 @@ func parseListener(message syscall.NetlinkMessage) (listener, error) {
 		return listener{}, runner.ErrNotListening
 	}
 	found := listener{uid: int(native.Uint32(data[64:])), inode: uint64(native.Uint32(data[68:]))}
-	if found.inode == 0 { // It is being closed.
+	if found.inode == 0 { // The socket is being closed.
 		return listener{}, runner.ErrNotListening
 	}
 	ip := netip.AddrFrom16([16]byte(data[8:]))
@@ -154,8 +155,8 @@ func parseListener(message syscall.NetlinkMessage) (listener, error) {
 	return found, nil
 }
 
-// claimPort keeps every runner on this machine from handing out port until
-// release. The claim is an abstract socket, which ends with the process.
+// claimPort keeps every runner on this machine from handing out port until free is called.
+// The claim is an abstract Unix socket, so it also ends with the process.
 func claimPort(port int) (release func(), err error) {
 	claim, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@torpor-port-" + strconv.Itoa(port)})
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// spawn is the one place where processes are made.
+// spawn starts a command. Every process of a launch is created through it.
 func spawn(cmd command) (*os.Process, error) {
 	attr := &os.ProcAttr{Dir: cmd.dir, Env: cmd.env, Files: cmd.files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	if cmd.stdio != nil {
@@ -23,8 +23,8 @@ func spawn(cmd command) (*os.Process, error) {
 	return startProcess(cmd, attr)
 }
 
-// startHeld starts a shell that becomes cmd only once it has been placed in its
-// box. If the node dies before that, the shell exits.
+// startThenPlace starts a shell that waits until it has been placed in its cgroups, and
+// only then executes cmd. If the node dies before that, the shell exits.
 func startHeld(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	hold, release, err := os.Pipe()
 	if err != nil {

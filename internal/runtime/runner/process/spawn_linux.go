@@ -24,7 +24,8 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 		return os.StartProcess(cmd.path, cmd.args, attr)
 	}
 
-	// A child inherits its thread's restrictions, which cannot be undone.
+	// A child inherits the restrictions of the thread that forks it. They cannot be
+	// undone, so the thread is thrown away afterwards.
 	var p *os.Process
 	err := onThrowawayThread(func() (err error) {
 		mountCovers(cmd.covers)
@@ -42,7 +43,7 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	return p, err
 }
 
-// useOwnProgram hands the program over as an open file, which takes no leave to reach its path.
+// useOwnProgram passes the node's program as an open file, so the launch needs no permission to reach its path.
 func (cmd *command) useOwnProgram() error {
 	if cmd.user != nil && cmd.user.UID == 0 && !FindLandlock().confines() {
 		return errors.New("without Landlock, as in Linux 5.19 and later, a process of root's cannot be confined: run the container as another user")
@@ -63,16 +64,16 @@ func onThrowawayThread(f func() error) error {
 			result <- f()
 			return
 		}
-		// The main thread never ends, and stands for the node when the kernel
-		// decides who may look into it. While it is held here, f gets another.
+		// This is the main thread. It never ends, and the kernel looks at it to decide who may
+		// inspect the node. Keep it occupied here, so that f runs on another thread.
 		defer runtime.UnlockOSThread()
 		result <- onThrowawayThread(f)
 	}()
 	return <-result
 }
 
-// humbleRoot keeps from the programs that this thread starts root's power to write
-// to read-only files, and the two that let it read any process's environment; or else all.
+// dropCapabilities takes capabilities from the programs that this thread starts. If all is false, it takes only
+// the capability to write to read-only files, and the two that allow reading any process's environment.
 func humbleRoot(wholly bool) error {
 	for power := range uintptr(64) {
 		if !wholly && power != unix.CAP_DAC_OVERRIDE && power != unix.CAP_SYS_ADMIN && power != unix.CAP_PERFMON {
@@ -87,7 +88,7 @@ func humbleRoot(wholly bool) error {
 
 func dropCapability(power uintptr) error {
 	if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, power, 0, 0, 0); errors.Is(err, unix.EINVAL) || err == nil && held == 0 {
-		return nil // The kernel is older than it, or it is gone already.
+		return nil // The kernel does not know this capability, or it has been dropped already.
 	}
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var sets [2]unix.CapUserData

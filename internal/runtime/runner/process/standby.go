@@ -15,25 +15,27 @@ import (
 )
 
 const (
-	// readersFile is locked, shared, by each node that is reading the launches' pipes.
+	// readersFile has a shared lock from each node process that is reading the launches' pipes.
 	readersFile = "readers"
 
-	// maxParcels is how many messages may pile up in the standby's socket, besides those that it needs.
+	// maxMessages is how many outdated messages may pile up in the standby's socket.
 	maxParcels = 128
-	// parcelSize is how many descriptors one message takes. The kernel allows 253.
+	// messageSize is how many descriptors one message carries. The kernel allows 253.
 	parcelSize = 250
 )
 
-// standby is a shell that waits for the node's process to end, and then becomes the relief, which
-// reads the launches' pipes until another node does. So an app loses no output meanwhile, and is slowed only
-// once its share is waiting.
+// standby is a shell that waits for the node's process to end, and then becomes the output keeper (see
+// [BecomeOutputKeeper]), which reads the launches' pipes until another node process does. So an app
+// loses no output while no node runs, and is slowed only once its spool is full.
 //
-// A pipe forgets what is in it when its last descriptor is closed, as when the app exits just after the
-// node. So the node sends each pipe to a socket that the standby has and never reads. A descriptor
-// that is on its way counts as open. The methods do nothing on nil.
+// A pipe loses its contents when its last descriptor is closed, as happens if the app exits just
+// after the node. So the node sends each pipe's descriptor to a socket that the standby has open
+// and never reads. A descriptor in an unread message counts as open.
+//
+// The methods do nothing on a nil standby.
 type standby struct {
 	shell    *os.Process
-	lifeline *os.File // the shell's input, which ends with the node's process
+	lifeline *os.File // lifeline is the shell's input. The shell sees it close when the node's process ends.
 	readers  *os.File
 	exited   chan struct{} // closed once the shell has been reaped
 
@@ -43,7 +45,7 @@ type standby struct {
 	parcels   int // messages in the socket
 }
 
-// startStandby starts one for the launches in dir.
+// startStandby starts a standby for the launches in dir.
 func startStandby(dir string, logLimit int64) (_ *standby, err error) {
 	s := &standby{pipes: make(map[*launch]*os.File), exited: make(chan struct{}), near: -1, far: -1}
 	if err := s.start(dir, logLimit); err != nil {
@@ -52,7 +54,7 @@ func startStandby(dir string, logLimit int64) (_ *standby, err error) {
 	}
 	go func() {
 		defer close(s.exited)
-		_, _ = s.shell.Wait() // Its status says nothing.
+		_, _ = s.shell.Wait() // The shell's exit status does not matter.
 	}()
 	return s, nil
 }
@@ -78,7 +80,8 @@ func (s *standby) start(dir string, logLimit int64) (err error) {
 	}
 	s.lifeline = lifeline
 	null, errNull := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
-	program, errProgram := os.Open(ownProgram) // Its path may be another program's by then.
+	// Open the program now, since its path may lead to another binary by the time it is needed.
+	program, errProgram := os.Open(ownProgram)
 	defer func() {
 		_ = input.Close()
 		_ = null.Close()
@@ -98,7 +101,7 @@ func (s *standby) start(dir string, logLimit int64) (err error) {
 	return err
 }
 
-// announce tells any relief that this node has every pipe, and reads it.
+// announce tells any output keeper that this node process now reads every pipe.
 func (s *standby) announce() error {
 	if s == nil {
 		return nil
@@ -110,7 +113,7 @@ func (s *standby) announce() error {
 	}
 }
 
-// hold keeps a launch's pipe open past the end of the node's process.
+// add keeps a launch's pipe open beyond the end of the node's process.
 func (s *standby) hold(l *launch, pipe *os.File) {
 	if s == nil {
 		return
@@ -122,26 +125,27 @@ func (s *standby) hold(l *launch, pipe *os.File) {
 		s.send([]*os.File{pipe})
 		return
 	}
-	// The pipes that are still in use are sent again before the old messages are dropped.
+	// Send the pipes that are still in use again, and then drop the old messages.
 	stale := s.parcels
 	for parcel := range slices.Chunk(slices.Collect(maps.Values(s.pipes)), parcelSize) {
 		s.send(parcel)
 	}
 	for range stale {
-		// With no room given for them, the kernel closes a message's descriptors.
+		// Receiving with no buffer for descriptors makes the kernel close them.
 		if _, _, err := unix.Recvfrom(s.far, make([]byte, 1), unix.MSG_DONTWAIT); err == nil {
 			s.parcels--
 		}
 	}
 }
 
-// send may fail, as for a user with too many descriptors on their way. That costs only the
-// last output of a launch that ends in the moment between the node's end and the relief's start.
+// send puts the pipes' descriptors in the socket. It can fail, for example if the user
+// has too many descriptors in unread messages. That loses only the last output of a
+// launch that ends between the node's exit and the keeper's start.
 func (s *standby) send(pipes []*os.File) {
 	var fds []int
 	for _, pipe := range pipes {
-		if raw, err := pipe.SyscallConn(); err == nil { // Fd would make it block.
-			_ = raw.Control(func(fd uintptr) { fds = append(fds, int(fd)) }) // It stays open until release.
+		if raw, err := pipe.SyscallConn(); err == nil { // File.Fd would make the pipe blocking.
+			_ = raw.Control(func(fd uintptr) { fds = append(fds, int(fd)) }) // The descriptor stays open until remove.
 		}
 	}
 	if unix.Sendmsg(s.near, []byte{0}, unix.UnixRights(fds...), nil, unix.MSG_DONTWAIT) == nil {
@@ -149,7 +153,7 @@ func (s *standby) send(pipes []*os.File) {
 	}
 }
 
-// release must be called before the launch's pipe is closed.
+// remove forgets a launch's pipe. It must be called before the pipe is closed.
 func (s *standby) release(l *launch) {
 	if s == nil {
 		return
@@ -167,15 +171,16 @@ func (s *standby) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.pipes) == 0 {
-		_ = s.shell.Kill() // It may have been killed already.
+		_ = s.shell.Kill() // The shell may have been killed already.
 		<-s.exited
 	}
 	s.letGo()
 }
 
-// letGo gives up the lock before the lifeline, or the relief could take this node for its own successor.
+// closeFiles gives up the lock before it closes the lifeline. Otherwise the
+// output keeper could mistake this node process for its successor.
 func (s *standby) letGo() {
-	_ = s.readers.Close() // None of these has anything to lose.
+	_ = s.readers.Close() // None of these files has unwritten data.
 	_ = s.lifeline.Close()
 	_, _ = unix.Close(s.near), unix.Close(s.far)
 	s.near, s.far = -1, -1

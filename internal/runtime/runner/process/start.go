@@ -17,18 +17,17 @@ import (
 
 const exitFile = "exit"
 
-// command is a process to spawn, with all that must be in place before any of
-// its code runs.
+// command is a process to spawn, with everything that must be in place before its code runs.
 type command struct {
 	path        string
 	args, env   []string
 	dir         string
-	files       []*os.File // closed once it is spawned
-	stdio       []*os.File // if not nil, used instead of the first three files, and left open
+	files       []*os.File // files are closed after the spawn.
+	stdio       []*os.File // stdio, unless nil, replaces the first three files, and is left open.
 	user        *runner.User
 	box         cgroup.Box
 	unconfined  bool
-	powerless   bool // even as root
+	powerless   bool // noCapabilities drops every capability, even for root.
 	confinement confinement
 	covers      []cover
 }
@@ -84,13 +83,13 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 		return explainSpawn(err, cmd)
 	}
 
-	// The child is not reaped before watch, so this is no other process.
+	// The child is not reaped before watch runs, so its process ID cannot have been reused yet.
 	l.Leader.PID = p.Pid
 	runner.OfferToOOMKiller(p.Pid)
 	if found, err := inspect(p.Pid); err == nil {
 		l.Leader.Start = found.Start
 	}
-	// Without this record a successor takes the oldest member for the leader.
+	// If this record is lost, the next node process takes the oldest member for the leader.
 	_ = l.appendTo(l.file(recordFile))
 	l.ownsSession = true
 	l.runner.live.add(l)
@@ -98,7 +97,7 @@ func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	return nil
 }
 
-// prepare records the launch, makes what it needs and completes cmd.
+// prepare records the launch, creates its cgroups and directories, and completes cmd.
 func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	if err := l.openOutput(cmd, spec); err != nil {
 		return err
@@ -106,7 +105,8 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	if err := l.chooseAddress(cmd, spec); err != nil {
 		return err
 	}
-	// From here on there are things outside the directory to find again.
+	// Record the launch now, because the next steps create things outside its
+	// directory that a later node process must find.
 	if err := l.appendTo(l.file(recordFile)); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 		return err
 	}
 	if l.Listen == manifest.ListenFD {
-		// Only the child knows its id before the exec.
+		// Only the child knows its process ID before the exec.
 		cmd.underShell(`export LISTEN_PID=$$; exec "$@"`)
 		cmd.env = append(cmd.env, "LISTEN_FDS=1")
 	}
@@ -150,7 +150,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	}
 	for _, f := range cmd.stdio {
 		if cmd.user != nil {
-			_ = f.Chown(cmd.user.UID, cmd.user.GID) // Only opening /dev/stdout depends on it.
+			_ = f.Chown(cmd.user.UID, cmd.user.GID) // If this fails, the launch only cannot open /dev/stdout by name.
 		}
 	}
 	if spec.KeepExit {
@@ -159,8 +159,8 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	return nil
 }
 
-// keepExit puts cmd under a shell that writes its exit status to a file. The
-// shell outlasts a stop signal, to report on a command that handles it.
+// keepExit runs cmd under a shell that writes its exit status to a file. The shell survives a stop
+// signal, so that it can report the status of a command that handles the signal.
 func (l *launch) keepExit(cmd *command) error {
 	f, err := os.OpenFile(l.file(exitFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
@@ -172,7 +172,7 @@ func (l *launch) keepExit(cmd *command) error {
 	return nil
 }
 
-// underShell makes cmd the arguments of a script.
+// underShell makes cmd run a shell script, with the old command as the script's arguments.
 func (cmd *command) underShell(script string) {
 	cmd.path, cmd.args = "/bin/sh", slices.Concat([]string{"sh", "-c", script, "sh", cmd.path}, cmd.args[1:])
 }
@@ -188,7 +188,7 @@ func makeDir(path string, mode fs.FileMode, user *runner.User) error {
 	return os.Chmod(path, mode)
 }
 
-// overlay returns env with the variables of top in place of their namesakes.
+// overlay returns env with the variables of top added, replacing any with the same names.
 func overlay(env, top []string) []string {
 	return append(slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
 		key, _, _ := strings.Cut(variable, "=")

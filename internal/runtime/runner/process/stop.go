@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// killPatience is how long killed processes get to leave.
+	// killTimeout is how long killed processes get to disappear.
 	killPatience = 10 * time.Second
-	// A stopping launch is looked at often at first, then less.
+	// A stopping launch is polled often at first, and then less often.
 	minStopPoll = 200 * time.Microsecond
 	maxStopPoll = 20 * time.Millisecond
 )
 
 func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) error {
 	l.freezer.Seal()
-	_ = l.Thaw() // One that stays frozen is killed after its grace.
+	_ = l.Thaw() // A launch that stays frozen is killed after its grace period.
 	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL {
 		c := cascade{launch: l, signal: sig, impatientAt: time.Now().Add(grace / 2)}
 		ctx, cancel := context.WithTimeout(ctx, grace)
@@ -51,7 +51,7 @@ func (l *launch) kill() error {
 	return err
 }
 
-// awaitGone calls urge until the launch is proven gone and its leader reaped.
+// awaitGone calls urge repeatedly until the launch is proven gone and its leader has been reaped.
 func (l *launch) awaitGone(ctx context.Context, urge func() error) error {
 	exited := l.exited
 	for pause := minStopPoll; ; pause = backoff.Next(pause, minStopPoll, maxStopPoll) {

@@ -10,7 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// roster is the launches that have been spawned or adopted, and not yet removed.
+// liveSet has the launches that have been spawned or adopted, and not yet removed.
 type roster struct {
 	mu       sync.Mutex // guards launches
 	launches map[*launch]bool
@@ -31,7 +31,7 @@ func (r *roster) remove(l *launch) {
 	delete(r.launches, l)
 }
 
-// of returns the launches of the given instances, or of all.
+// of returns the launches of the given instances. With no instance given, it returns all launches.
 func (r *roster) of(instances []name.ID) []*launch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -40,7 +40,8 @@ func (r *roster) of(instances []name.ID) []*launch {
 	})
 }
 
-// PublicListeners implements [runner.Surveyor]. It asks the kernel once, and not at all about sleepers.
+// PublicListeners implements [runner.Surveyor]. It asks the kernel at most once,
+// and not at all if the instances have no unguarded launch.
 func (r *Runner) PublicListeners(instances ...name.ID) (map[name.ID][]netip.AddrPort, error) {
 	found, launches := make(map[name.ID][]netip.AddrPort), r.live.of(instances)
 	launches = slices.DeleteFunc(launches, func(l *launch) bool { return l.shielded.Load() })
@@ -64,7 +65,7 @@ func (r *Runner) PublicListeners(instances ...name.ID) (map[name.ID][]netip.Addr
 	return found, nil
 }
 
-// addressesAmong returns the addresses of those listeners that are the launch's.
+// addressesAmong returns the addresses of the listeners that belong to the launch.
 func (l *launch) addressesAmong(listeners []listener) (addresses []netip.AddrPort) {
 	group := sync.OnceValue(l.Group.ID)
 	members := sync.OnceValues(l.members)
@@ -73,7 +74,7 @@ func (l *launch) addressesAmong(listeners []listener) (addresses []netip.AddrPor
 		if l.Group != "" && s.cgroup != 0 {
 			ours = s.cgroup == group()
 		} else if s.uid == l.UID {
-			pids, _ := members() // A launch that is ending may have none.
+			pids, _ := members() // A launch that is ending may have no members.
 			ours = slices.ContainsFunc(pids, func(pid int) bool {
 				held, _ := holdsSocket(pid, s.inode)
 				return held

@@ -10,8 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// macOS is for development. It has no cgroups, does not say who holds a port,
-// and a launch's members are its process group and their descendants.
+// macOS is supported for development only. It has no cgroups, and does not say which process
+// has a port. A launch's members are its process group and their descendants.
 
 func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	if len(cmd.confinement.readOnly) > 0 {
@@ -20,7 +20,7 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	return os.StartProcess(cmd.path, cmd.args, attr)
 }
 
-// hiding is never made, as there is no Landlock.
+// hiding is never used, because macOS has no Landlock.
 type hiding struct{}
 
 func beginHiding([]string) *hiding { return nil }

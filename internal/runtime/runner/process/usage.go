@@ -30,10 +30,11 @@ func (l *launch) Listeners() ([]netip.AddrPort, error) {
 	return l.addressesAmong(all), err
 }
 
-// LaunchDirs returns the directories of the launches under a runner's, by app. They hold the apps' temporary files.
+// LaunchDirs returns, by app, the launch directories under a runner's
+// directory. They contain the apps' temporary files.
 func LaunchDirs(dir string) map[name.App][]string {
 	dirs := make(map[name.App][]string)
-	owners, _ := os.ReadDir(dir) // What cannot be read has no launch to count.
+	owners, _ := os.ReadDir(dir) // A directory that cannot be read is skipped.
 	for _, owner := range owners {
 		launches, _ := os.ReadDir(filepath.Join(dir, owner.Name()))
 		for _, l := range launches {
