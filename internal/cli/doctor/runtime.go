@@ -45,15 +45,15 @@ func checkLandlock() Finding {
 func (p Patient) checkReach() Finding {
 	const remedy = "run the node as root, with cgroups, on Linux 5.12 or later; until then, have apps listen on $HOST, and give databases passwords"
 	if p.NoCgroups {
-		return warn(portguard.Lack(errors.New("cgroups are turned off")), remedy)
+		return warn(portguard.Warning(errors.New("cgroups are turned off")), remedy)
 	}
 	own, err := cgroup.Own()
 	if err != nil {
-		return warn(portguard.Lack(err), remedy)
+		return warn(portguard.Warning(err), remedy)
 	}
 	guard, err := portguard.Open("doctor", own.Group)
 	if err != nil {
-		return warn(portguard.Lack(err), remedy)
+		return warn(portguard.Warning(err), remedy)
 	}
 	_ = guard.Close() // It has protected nothing.
 	return ok("the kernel keeps other machines and other apps from apps' ports")

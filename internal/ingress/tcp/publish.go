@@ -159,7 +159,7 @@ func (p *Publisher) check(app name.App, address netip.AddrPort) error {
 	probe, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return fault.Conflict.Errorf("%s is in use, %s, or stop what holds it", address, remedy)
+		return fault.Conflict.Errorf("%s is in use, %s, or stop the program that uses it", address, remedy)
 	case err != nil:
 		return fault.Conflict.Errorf("%w, %s", err, remedy)
 	}

@@ -22,7 +22,7 @@ func Check(release string, m *manifest.Manifest) error {
 	}
 	defer func() { _ = root.Close() }()
 	for key, place := range m.Writable {
-		err = cmp.Or(err, checkWay(root, key, place))
+		err = cmp.Or(err, checkPath(root, key, place))
 	}
 	for _, s := range m.Statics {
 		if !slices.ContainsFunc(m.Data.Keep, func(keep manifest.Place) bool { return keep.Contains(s.Dir.Path()) }) {
@@ -33,19 +33,19 @@ func Check(release string, m *manifest.Manifest) error {
 }
 
 // checkPath refuses a writable path that is a symbolic link, or that leads through a symbolic link or a file.
-func checkWay(root *os.Root, key string, p manifest.Place) error {
-	way := ""
+func checkPath(root *os.Root, key string, p manifest.Place) error {
+	prefix := ""
 	for step := range strings.SplitSeq(p.Path(), "/") {
-		way = path.Join(way, step)
-		switch info, err := root.Lstat(way); {
+		prefix = path.Join(prefix, step)
+		switch info, err := root.Lstat(prefix); {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
 		case err != nil:
 			return err
 		case info.Mode().Type() == fs.ModeSymlink:
-			return fault.Invalid.Errorf("%s has %q, but %q is a link, and could leave the app's directory: remove the link, or name what it leads to", key, p, way)
-		case !info.IsDir() && (way != p.Path() || p.IsDir()):
-			return fault.Invalid.Errorf("%s has %q, but %q is not a directory", key, p, way)
+			return fault.Invalid.Errorf("%s has %q, but %q is a link, and could leave the app's directory: remove the link, or name what it leads to", key, p, prefix)
+		case !info.IsDir() && (prefix != p.Path() || p.IsDir()):
+			return fault.Invalid.Errorf("%s has %q, but %q is not a directory", key, p, prefix)
 		}
 	}
 	return nil

@@ -36,7 +36,7 @@ type Guard struct {
 	scope                      string
 	attempts, rules, endpoints *ebpf.Map
 	outgoing, arrival, filter  *ebpf.Program
-	holds                      []link.Link
+	hookLinks                  []link.Link
 }
 
 // Open returns a guard for cgroups below root and for containers, or the reason why
@@ -45,14 +45,14 @@ type Guard struct {
 func Open(scope string, root cgroup.Group) (*Guard, error) {
 	switch {
 	case runtime.GOOS != "linux":
-		return nil, errors.New("that needs Linux")
+		return nil, errors.New("the port guard needs Linux")
 	case os.Geteuid() != 0:
 		return nil, errors.New("the node does not run as root")
 	}
 	g := &Guard{scope: scope}
 	err := g.load()
 	if err == nil {
-		err = g.holdHooks(root)
+		err = g.primeHooks(root)
 	}
 	if err != nil {
 		return nil, errors.Join(refusal(err), g.Close())
@@ -83,7 +83,7 @@ func (g *Guard) load() (err error) {
 // primeHooks attaches a program that passes everything to root, until the guard is closed or its
 // process ends. That proves that programs can be attached. It also saves each wake the time that the
 // kernel takes to patch its own code when a hook gets its first program.
-func (g *Guard) holdHooks(root cgroup.Group) error {
+func (g *Guard) primeHooks(root cgroup.Group) error {
 	dir, err := os.Open(string(root))
 	if err != nil {
 		return err
@@ -95,17 +95,17 @@ func (g *Guard) holdHooks(root cgroup.Group) error {
 	}
 	defer func() { _ = idle.Close() }() // The links keep the program loaded.
 	for _, hook := range []ebpf.AttachType{ebpf.AttachCGroupInetEgress, ebpf.AttachCGroupInetIngress} {
-		held, err := link.AttachRawLink(link.RawLinkOptions{Target: int(dir.Fd()), Program: idle, Attach: hook})
+		hookLink, err := link.AttachRawLink(link.RawLinkOptions{Target: int(dir.Fd()), Program: idle, Attach: hook})
 		if err != nil {
 			return err
 		}
-		g.holds = append(g.holds, held)
+		g.hookLinks = append(g.hookLinks, hookLink)
 	}
 	return nil
 }
 
 // Warning returns a sentence on the consequences of having no guard, given the cause.
-func Lack(cause error) string {
+func Warning(cause error) string {
 	return fmt.Sprintf("apps' ports are not guarded (%v), so an app can connect to any other, "+
 		"and other machines to one that listens on 0.0.0.0", cause)
 }
@@ -121,8 +121,8 @@ func refusal(err error) error {
 // Close frees the guard. Protected cgroups stay protected.
 func (g *Guard) Close() error {
 	err := errors.Join(g.filter.Close(), g.arrival.Close(), g.outgoing.Close(), g.endpoints.Close(), g.rules.Close(), g.attempts.Close())
-	for _, held := range g.holds {
-		err = errors.Join(err, held.Close())
+	for _, hookLink := range g.hookLinks {
+		err = errors.Join(err, hookLink.Close())
 	}
 	return err
 }

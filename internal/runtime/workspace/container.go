@@ -109,7 +109,7 @@ func makeOpenDir(dir string) error {
 func (w *Workspace) checkDevices(m *manifest.Manifest) error {
 	for _, device := range m.Devices {
 		if _, err := w.allowedSource(device); err != nil {
-			return fmt.Errorf("devices has %s, which needs the same leave as a mount: %w", device, err)
+			return fmt.Errorf("devices has %s, which needs the same permission as a mount: %w", device, err)
 		}
 	}
 	return nil

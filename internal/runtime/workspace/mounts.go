@@ -63,7 +63,9 @@ func (w *Workspace) allowedSource(source string) (string, error) {
 	if missing != nil {
 		resolved = source
 	}
-	allows := func(dir string) bool { return holds(realPath(dir), resolved) || missing != nil && holds(dir, source) }
+	allows := func(dir string) bool {
+		return contains(realPath(dir), resolved) || missing != nil && contains(dir, source)
+	}
 	state := realPath(filepath.Dir(w.cfg.Dir))
 	switch allowed := slices.ContainsFunc(w.cfg.AllowMounts, allows); {
 	case !allowed && resolved != source:
@@ -72,7 +74,7 @@ func (w *Workspace) allowedSource(source string) (string, error) {
 		return "", fault.Invalid.Errorf("mount.source %s is not allowed on this node: start it with `--allow-mount %[1]s`", source)
 	case missing != nil:
 		return "", fault.Invalid.Errorf("mount.source %s cannot be used: %w", source, errors.Unwrap(missing))
-	case holds(resolved, state) || holds(state, resolved):
+	case contains(resolved, state) || contains(state, resolved):
 		return "", fault.Invalid.Errorf("mount.source %s overlaps the node's state directory: name another", source)
 	}
 	return resolved, nil
@@ -85,7 +87,7 @@ func realPath(path string) string {
 	return path
 }
 
-func holds(dir, path string) bool {
+func contains(dir, path string) bool {
 	rel, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(rel)
 }

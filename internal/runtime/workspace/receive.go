@@ -52,7 +52,7 @@ func (w *Workspace) ReceiveRelease(ctx context.Context, r *catalog.Release, from
 	if digest, err := bundle.Digest(ctx, draft); err != nil {
 		return err
 	} else if digest != r.Sealed {
-		return errors.New("they do not match its digest: deploy it again")
+		return errors.New("the files do not match the release's digest: deploy it again")
 	}
 	if err := errors.Join(os.Chmod(draft, 0o755), fstree.Seal(draft, (*fstree.Owner)(user))); err != nil {
 		return err

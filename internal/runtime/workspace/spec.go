@@ -33,7 +33,7 @@ func (e environment) list() []string {
 // the instance's data directory and view if they are missing.
 func (w *Workspace) Server(ctx context.Context, r catalog.Resolved) (runner.Spec, error) {
 	m := r.Release.Manifest
-	spec, err := w.setting(ctx, r)
+	spec, err := w.baseSpec(ctx, r)
 	if err != nil {
 		return runner.Spec{}, err
 	}
@@ -79,7 +79,7 @@ func Reach(r catalog.Resolved) runner.Reach {
 }
 
 // baseSpec returns the part of a spec that says where, and as which user, an instance's launches run.
-func (w *Workspace) setting(ctx context.Context, r catalog.Resolved) (spec runner.Spec, _ error) {
+func (w *Workspace) baseSpec(ctx context.Context, r catalog.Resolved) (spec runner.Spec, _ error) {
 	user, err := w.userOf(ctx, r.Name.App(), r.IsPreview())
 	if err != nil {
 		return spec, err

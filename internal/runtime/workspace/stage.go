@@ -72,7 +72,7 @@ func (w *Workspace) DropData(ctx context.Context, r catalog.Resolved) (name.ID, 
 
 // MakeData makes an instance's data directory, if it has none.
 func (w *Workspace) MakeData(ctx context.Context, r catalog.Resolved) error {
-	_, err := w.setting(ctx, r)
+	_, err := w.baseSpec(ctx, r)
 	return err
 }
 

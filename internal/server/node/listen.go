@@ -30,7 +30,7 @@ func tcpKey(setting, address string) string { return setting + " " + address }
 func bind(ctx context.Context, setting, address string) (net.Listener, error) {
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("listen on %s: the address is already in use: stop what holds it, or choose another with --%s", address, setting)
+		return nil, fmt.Errorf("listen on %s: the address is already in use: stop the program that uses it, or choose another with --%s", address, setting)
 	}
 	return l, err
 }

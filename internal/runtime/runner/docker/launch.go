@@ -24,7 +24,7 @@ import (
 
 // dialTimeout is far longer than a connection over a bridge needs. A dial that
 // takes so long has met a full backlog.
-const dialPatience = 250 * time.Millisecond
+const dialTimeout = 250 * time.Millisecond
 
 // launch implements [runner.Launch]. Its record does not change once Start or Recover has returned it.
 type launch struct {
@@ -80,7 +80,7 @@ func (l *launch) DialPort(ctx context.Context, port int) (net.Conn, error) {
 	if ended() || !l.IP.IsValid() {
 		return nil, runner.ErrNotListening
 	}
-	dialer := net.Dialer{Timeout: dialPatience}
+	dialer := net.Dialer{Timeout: dialTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(l.IP, uint16(port)).String())
 	failure, _ := errors.AsType[*net.OpError](err)
 	switch {

@@ -13,7 +13,7 @@ import (
 
 // bridge caches what is known of the node's Docker network.
 type bridge struct {
-	turn    chan struct{} // lock guards gateway. It is a channel, so that a caller can stop waiting.
+	lock    chan struct{} // lock guards gateway. It is a channel, so that a caller can stop waiting.
 	gateway netip.Addr    // not valid until the network has been found
 }
 
@@ -30,8 +30,8 @@ func (r *Runner) gateway(ctx context.Context, afresh bool) (_ netip.Addr, err er
 	ctx, cancel := context.WithTimeout(ctx, slowCall)
 	defer cancel()
 	select {
-	case r.bridge.turn <- struct{}{}:
-		defer func() { <-r.bridge.turn }()
+	case r.bridge.lock <- struct{}{}:
+		defer func() { <-r.bridge.lock }()
 	case <-ctx.Done():
 		return netip.Addr{}, r.explain(ctx.Err())
 	}

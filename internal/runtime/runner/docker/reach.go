@@ -16,11 +16,11 @@ import (
 )
 
 // cgroupPattern is the path of a container's cgroup, as the parts before and after the container's ID.
-type placing struct{ before, after string }
+type cgroupPattern struct{ before, after string }
 
 // expectedGroup returns the cgroup that the engine is likely to start a container in.
 func (r *Runner) expectedGroup(ctx context.Context, id string) (cgroup.Group, error) {
-	known := r.placing.Load()
+	known := r.cgroupPattern.Load()
 	if known == nil {
 		own, err := cgroup.Own()
 		if err != nil {
@@ -32,13 +32,13 @@ func (r *Runner) expectedGroup(ctx context.Context, id string) (cgroup.Group, er
 		if err != nil {
 			return "", err
 		}
-		known = &placing{before: string(own.Top()) + "/docker/"}
+		known = &cgroupPattern{before: string(own.Top()) + "/docker/"}
 		if engine.Info.CgroupDriver == "systemd" {
-			known = &placing{before: string(own.Top()) + "/system.slice/docker-", after: ".scope"}
+			known = &cgroupPattern{before: string(own.Top()) + "/system.slice/docker-", after: ".scope"}
 		} else {
 			_ = cgroup.Group(known.before).Create() // The engine would create this parent only with its first container.
 		}
-		r.placing.Store(known)
+		r.cgroupPattern.Store(known)
 	}
 	return cgroup.Group(known.before + id + known.after), nil
 }
@@ -77,7 +77,7 @@ func (l *launch) Protect(wanted runner.Reach) error {
 		return nil
 	}
 	before, after, _ := strings.Cut(string(group), l.Container.ID)
-	l.runner.placing.Store(&placing{before: before, after: after})
+	l.runner.cgroupPattern.Store(&cgroupPattern{before: before, after: after})
 	if !portguard.IsProtected(group) {
 		gateway, err := l.runner.gateway(l.runner.open, false)
 		if err == nil {

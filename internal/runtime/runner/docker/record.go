@@ -20,7 +20,7 @@ const (
 )
 
 // containerRef identifies a container that the node has created.
-type made struct {
+type containerRef struct {
 	ID          string `json:"id"`
 	Fingerprint string `json:"fingerprint"`
 }
@@ -29,7 +29,7 @@ type made struct {
 type record struct {
 	Format    int          `json:"format"`
 	Label     runner.Label `json:"label"`
-	Container made         `json:"container"`
+	Container containerRef `json:"container"`
 	Port      int          `json:"port,omitzero"`
 	Group     cgroup.Group `json:"cgroup,omitzero"` // Group is the cgroup that the node created for the container, if any.
 	Began     time.Time    `json:"began"`           // Output from before Began belongs to an earlier launch in the same container.
@@ -44,7 +44,7 @@ func (r *Runner) makeDirs() error {
 }
 
 // save replaces a file atomically. It does not sync, because a reboot stops every container.
-func save[T record | made](path string, value T) error {
+func save[T record | containerRef](path string, value T) error {
 	text, err := json.Marshal(value)
 	if err == nil {
 		err = os.WriteFile(path+".new", text, 0o600)
@@ -56,7 +56,7 @@ func save[T record | made](path string, value T) error {
 }
 
 // load returns the zero value for a file that is missing, or was left incomplete by a power cut.
-func load[T record | made](path string) (value T, _ error) {
+func load[T record | containerRef](path string) (value T, _ error) {
 	text, err := os.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || err == nil && !json.Valid(text):
@@ -72,11 +72,11 @@ func load[T record | made](path string) (value T, _ error) {
 
 // exchangeKept makes c the container that is kept for an instance's next wake, and
 // returns the container that was kept before. A zero c means none.
-func (r *Runner) exchangeKept(instance name.ID, c made) (made, error) {
+func (r *Runner) exchangeKept(instance name.ID, c containerRef) (containerRef, error) {
 	r.keeping.Lock()
 	defer r.keeping.Unlock()
 	path := r.path(keptDir, instance.String())
-	had, err := load[made](path)
+	had, err := load[containerRef](path)
 	switch {
 	case err != nil:
 	case c.ID != "":
@@ -90,7 +90,7 @@ func (r *Runner) exchangeKept(instance name.ID, c made) (made, error) {
 // Forget removes the container that was kept for an instance. If the engine
 // cannot do that now, the next node process removes it.
 func (r *Runner) Forget(instance name.ID) error {
-	had, err := r.exchangeKept(instance, made{})
+	had, err := r.exchangeKept(instance, containerRef{})
 	_ = r.remove(had.ID)
 	return err
 }

@@ -82,7 +82,7 @@ func (r *Runner) readAll() (records []record, known map[string]bool, _ error) {
 	}
 	kept, err := os.ReadDir(r.path(keptDir))
 	for _, e := range kept {
-		c, err := load[made](r.path(keptDir, e.Name()))
+		c, err := load[containerRef](r.path(keptDir, e.Name()))
 		if err != nil {
 			return nil, nil, err
 		}

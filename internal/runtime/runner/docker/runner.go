@@ -63,14 +63,14 @@ type Config struct {
 
 // Runner implements [runner.Runner] for containers.
 type Runner struct {
-	engine  *client.Client
-	dir     string
-	owner   string
-	session string
-	bridge  bridge
-	guard   *portguard.Guard        // may be nil
-	placing atomic.Pointer[placing] // nil until it is needed
-	keeping sync.Mutex              // guards the files in keptDir
+	engine        *client.Client
+	dir           string
+	owner         string
+	session       string
+	bridge        bridge
+	guard         *portguard.Guard              // may be nil
+	cgroupPattern atomic.Pointer[cgroupPattern] // nil until it is needed
+	keeping       sync.Mutex                    // guards the files in keptDir
 
 	logLimit int64
 
@@ -89,7 +89,7 @@ func Open(cfg Config) (*Runner, error) {
 	sum := sha256.Sum256([]byte(cfg.Dir))
 	r := &Runner{engine: engine, dir: cfg.Dir, guard: cfg.Guard, owner: fmt.Sprintf("%s-%x", cfg.Node, sum[:4]), session: name.NewID().String()}
 	r.logLimit = cmp.Or(cfg.LogLimit, logs.DefaultInstanceLimit)
-	r.bridge.turn = make(chan struct{}, 1)
+	r.bridge.lock = make(chan struct{}, 1)
 	r.open, r.close = context.WithCancel(context.Background())
 	return r, nil
 }

@@ -69,13 +69,13 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 
 // obtain returns a stopped container for a spec. That is the instance's kept
 // container if its fingerprint matches, and otherwise a new one.
-func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Addr) (c made, err error) {
+func (r *Runner) obtain(ctx context.Context, spec runner.Spec, gateway netip.Addr) (c containerRef, err error) {
 	options := r.describe(spec, gateway)
 	if c.Fingerprint, err = fingerprint(options); err != nil {
 		return c, err
 	}
 	if spec.Label.Role == lifecycle.RoleServer {
-		kept, err := r.exchangeKept(spec.Label.InstanceID, made{})
+		kept, err := r.exchangeKept(spec.Label.InstanceID, containerRef{})
 		if err != nil || kept.Fingerprint == c.Fingerprint {
 			return kept, err
 		}

@@ -11,11 +11,11 @@ import (
 )
 
 // fileOverride is a file that a launch sees in place of the machine's file at target.
-type cover struct{ source, target string }
+type fileOverride struct{ source, target string }
 
 // writeAccount gives a name to a user that has no account. It writes copies of /etc/passwd and /etc/group,
 // each with one more line, that only this launch sees. The machine's files are never changed.
-func (l *launch) writeAccount(spec runner.Spec) (covers []cover, _ error) {
+func (l *launch) writeAccount(spec runner.Spec) (overrides []fileOverride, _ error) {
 	if spec.User == nil || spec.UserName == "" {
 		return nil, nil
 	}
@@ -38,9 +38,9 @@ func (l *launch) writeAccount(spec runner.Spec) (covers []cover, _ error) {
 		if err := writeForAll(copied, append(known, list.line...)); err != nil {
 			return nil, err
 		}
-		covers = append(covers, cover{source: copied, target: list.path})
+		overrides = append(overrides, fileOverride{source: copied, target: list.path})
 	}
-	return covers, nil
+	return overrides, nil
 }
 
 // writeForAll makes a file that anyone may read, whatever the umask.

@@ -49,14 +49,14 @@ func (l *launch) chooseAddress(cmd *command, spec runner.Spec) (err error) {
 	case l.Listen == manifest.ListenPort && fixedPort != 0:
 		l.Port = fixedPort
 		if err := tryBind(fixedPort, true); errors.Is(err, syscall.EADDRINUSE) {
-			return fmt.Errorf("port %d is in use: stop what holds it, or drop `port` and listen on $PORT", fixedPort)
+			return fmt.Errorf("port %d is in use: stop the program that uses it, or drop `port` and listen on $PORT", fixedPort)
 		}
 	case l.Listen == manifest.ListenPort:
-		port, release, err := l.runner.ports.take()
+		port, free, err := l.runner.ports.take()
 		if err != nil {
 			return err
 		}
-		l.Port, l.releasePort = port, release
+		l.Port, l.freePort = port, free
 	}
 	return nil
 }
@@ -94,14 +94,14 @@ type ports struct {
 	last int // zero until the first port is handed out
 }
 
-func (p *ports) take() (port int, release func(), err error) {
+func (p *ports) take() (port int, free func(), err error) {
 	for range portCount {
 		port = p.next()
-		if release, err = claimPort(port); err == nil {
+		if free, err = claimPort(port); err == nil {
 			if err = tryBind(port, false); err == nil {
-				return port, release, nil
+				return port, free, nil
 			}
-			release()
+			free()
 		}
 		if !errors.Is(err, syscall.EADDRINUSE) {
 			break

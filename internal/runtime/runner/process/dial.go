@@ -39,7 +39,7 @@ func (l *launch) DialPort(ctx context.Context, port int) (net.Conn, error) {
 		if failure == nil {
 			return conn, nil
 		}
-		if errors.Is(failure, errStranger) {
+		if errors.Is(failure, errForeignListener) {
 			err = failure
 		} else if !errors.Is(failure, runner.ErrNotListening) {
 			return nil, failure
@@ -48,7 +48,7 @@ func (l *launch) DialPort(ctx context.Context, port int) (net.Conn, error) {
 	return nil, fmt.Errorf("%w on port %d", err, port)
 }
 
-var errStranger = fmt.Errorf("%w but another program", runner.ErrNotListening)
+var errForeignListener = fmt.Errorf("%w but another program", runner.ErrNotListening)
 
 func (l *launch) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	if err := l.verify(addr); err != nil {
@@ -63,7 +63,7 @@ func (l *launch) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Conn
 		return nil, err
 	}
 	// Another program could have taken the port between the check and the connection.
-	if err := l.verify(addr); errors.Is(err, errStranger) {
+	if err := l.verify(addr); errors.Is(err, errForeignListener) {
 		_ = conn.Close()
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (l *launch) verify(addr netip.AddrPort) error {
 	if ours, err := l.owns(found); err != nil {
 		return err
 	} else if !ours {
-		return errStranger
+		return errForeignListener
 	}
 	l.verified.Store(found.inode)
 	return nil
@@ -96,12 +96,12 @@ func (l *launch) owns(s listener) (bool, error) {
 		return true, nil
 	}
 	// Try the leader first. It most likely has the socket, and listing the other processes can be slow.
-	if held, _ := holdsSocket(l.Leader.PID, s.inode); held && l.Leader.running() {
+	if held, _ := hasSocket(l.Leader.PID, s.inode); held && l.Leader.running() {
 		return true, nil
 	}
 	pids, err := l.members()
 	for _, pid := range pids {
-		held, err := holdsSocket(pid, s.inode)
+		held, err := hasSocket(pid, s.inode)
 		// If the node may not read a process's descriptors, a matching user has to be enough.
 		if held || errors.Is(err, fs.ErrPermission) && s.uid == l.UID {
 			return true, nil
@@ -123,7 +123,7 @@ func (l *launch) dialSocket(ctx context.Context) (net.Conn, error) {
 	// Check the peer, because the app could have put a symbolic link to any socket there, even the node's.
 	if uid, err := peerUID(conn); err != nil || uid != l.UID {
 		_ = conn.Close()
-		return nil, errors.Join(fmt.Errorf("%w on $SOCKET", errStranger), err)
+		return nil, errors.Join(fmt.Errorf("%w on $SOCKET", errForeignListener), err)
 	}
 	return conn, nil
 }

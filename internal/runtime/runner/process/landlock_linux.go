@@ -160,16 +160,16 @@ func (r ruleset) allowAllBut(dir string, excepted []string) error {
 	if slices.Contains(excepted, dir) {
 		return nil
 	}
-	var onTheWay []string
+	var ancestors []string
 	for _, path := range excepted {
 		if rest, below := strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/"); below {
 			step, _, _ := strings.Cut(rest, "/")
-			onTheWay = append(onTheWay, step)
+			ancestors = append(ancestors, step)
 		}
 	}
-	slices.Sort(onTheWay)
-	err := r.allowEntries(dir, onTheWay)
-	for _, step := range slices.Compact(onTheWay) {
+	slices.Sort(ancestors)
+	err := r.allowEntries(dir, ancestors)
+	for _, step := range slices.Compact(ancestors) {
 		err = errors.Join(err, r.allowAllBut(filepath.Join(dir, step), excepted))
 	}
 	return err

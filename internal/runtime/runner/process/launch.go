@@ -30,7 +30,7 @@ type launch struct {
 	// ownsSession means that the session with the leader's process ID is known to be
 	// this launch's, and not a later session with the same number.
 	ownsSession bool
-	releasePort func()
+	freePort    func()
 
 	exited chan struct{}
 	exit   runner.Exit // set before exited is closed
@@ -49,7 +49,7 @@ type launch struct {
 func (r *Runner) newLaunch(rec record) *launch {
 	return &launch{
 		record: rec, runner: r, dir: filepath.Join(r.dir, rec.Label.ID.String()),
-		releasePort: func() {}, exited: make(chan struct{}),
+		freePort: func() {}, exited: make(chan struct{}),
 	}
 }
 
@@ -115,8 +115,8 @@ func (l *launch) keptExit() runner.Exit {
 
 func (l *launch) Remove() error {
 	l.runner.live.remove(l)
-	l.runner.standby.release(l)
-	l.releasePort()
+	l.runner.standby.remove(l)
+	l.freePort()
 	var err error
 	if l.spool != nil {
 		err = l.spool.Close()

@@ -87,7 +87,7 @@ func (l *launch) feedSpool(writer *os.File) (err error) {
 	if _, err := l.spool.Feed(pipe, writer, l.outputShare); err != nil {
 		return err
 	}
-	l.runner.standby.hold(l, pipe)
+	l.runner.standby.add(l, pipe)
 	return nil
 }
 

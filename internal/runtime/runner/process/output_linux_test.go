@@ -83,7 +83,7 @@ func TestOutputIsKeptWhileNoNodeRuns(t *testing.T) {
 	wait := fmt.Sprintf("until [ -e %s ]; do sleep 0.01; done; ", goOn)
 	brief := s.Start(s.Spec(wait+"echo last words", ""))
 	// Enough launches come and go for the standby's socket to be tidied.
-	for range maxParcels + 1 {
+	for range maxMessages + 1 {
 		_, err := runner.Run(t.Context(), s.Runner, s.Spec(":", ""), func(time.Time, []string) {})
 		s.Check(err)
 	}

@@ -82,7 +82,7 @@ func programOf(pid int) string {
 	return program
 }
 
-func holdsSocket(pid int, inode uint64) (bool, error) {
+func hasSocket(pid int, inode uint64) (bool, error) {
 	entries, err := os.ReadDir(procFile(pid, "fd"))
 	want := fmt.Sprintf("socket:[%d]", inode)
 	for _, e := range entries {

@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	BecomeRelief()
+	BecomeOutputKeeper()
 	runnertest.App()
 	m.Run()
 }
@@ -68,8 +68,8 @@ func TestStrangerOnTheLaunchsPortGetsNoConnection(t *testing.T) {
 		stranger, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port)))
 		s.Check(err)
 		defer func() { _ = stranger.Close() }()
-		if _, err := l.Dial(s.Context()); !errors.Is(err, errStranger) {
-			s.Errorf("got %v, want %v", err, errStranger)
+		if _, err := l.Dial(s.Context()); !errors.Is(err, errForeignListener) {
+			s.Errorf("got %v, want %v", err, errForeignListener)
 		}
 		spec := s.Spec("true", manifest.ListenPort)
 		spec.Port = port

@@ -129,8 +129,8 @@ func (r *Runner) adopt(rec record) (*launch, error) {
 	if err := l.feedSpool(nil); err != nil {
 		return nil, err
 	}
-	if release, err := claimPort(l.Port); err == nil {
-		l.releasePort = release
+	if free, err := claimPort(l.Port); err == nil {
+		l.freePort = free
 	}
 	l.ownsSession = l.Leader.running()
 	if l.ownsSession {

@@ -58,7 +58,7 @@ type Runner struct {
 	owner string // owner marks this runner's directories, cgroups and processes.
 	dir   string
 	ports ports
-	live  roster
+	live  liveSet
 
 	logLimit int64
 	standby  *standby // may be nil
@@ -174,14 +174,14 @@ func (r *Runner) Warnings() []string {
 			"leaves its session and clears its environment can outlive its app", r.noCgroups))
 	}
 	if r.noGuard != nil {
-		all = append(all, portguard.Lack(r.noGuard))
+		all = append(all, portguard.Warning(r.noGuard))
 	}
 	if r.noLookup != nil {
 		all = append(all, fmt.Sprintf("a port's owner cannot be looked up (%v), so another program "+
 			"that takes an app's port could get its requests", r.noLookup))
 	}
-	if weakness := r.landlock.Warning(); weakness != "" {
-		all = append(all, weakness)
+	if warning := r.landlock.Warning(); warning != "" {
+		all = append(all, warning)
 	}
 	if r.closesTmp() {
 		all = append(all, "the state is in /tmp, so an app that is confined cannot make files directly there, and one with "+

@@ -23,7 +23,7 @@ var shells = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
 type cascade struct {
 	launch      *launch
 	signal      syscall.Signal
-	impatientAt time.Time
+	signalAllAt time.Time
 	original    map[identity]bool // original has the members at the start of the stop.
 	sent        map[identity]bool
 }
@@ -59,7 +59,7 @@ func (c *cascade) isDue(p process, tree map[int]process) bool {
 		return true
 	case !c.original[p.identity]:
 		return false
-	case !time.Now().Before(c.impatientAt):
+	case !time.Now().Before(c.signalAllAt):
 		return true
 	}
 	return slices.Contains(shells, filepath.Base(programOf(parent.PID))) && c.isDue(parent, tree)

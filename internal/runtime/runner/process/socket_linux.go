@@ -157,7 +157,7 @@ func parseListener(message syscall.NetlinkMessage) (listener, error) {
 
 // claimPort keeps every runner on this machine from handing out port until free is called.
 // The claim is an abstract Unix socket, so it also ends with the process.
-func claimPort(port int) (release func(), err error) {
+func claimPort(port int) (free func(), err error) {
 	claim, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@torpor-port-" + strconv.Itoa(port)})
 	if err != nil {
 		return nil, err

@@ -18,27 +18,27 @@ func spawn(cmd command) (*os.Process, error) {
 		attr.Sys.Credential = &syscall.Credential{Uid: uint32(cmd.user.UID), Gid: uint32(cmd.user.GID)}
 	}
 	if cmd.box.NeedsPlacing() {
-		return startHeld(cmd, attr)
+		return startThenPlace(cmd, attr)
 	}
 	return startProcess(cmd, attr)
 }
 
 // startThenPlace starts a shell that waits until it has been placed in its cgroups, and
 // only then executes cmd. If the node dies before that, the shell exits.
-func startHeld(cmd command, attr *os.ProcAttr) (*os.Process, error) {
-	hold, release, err := os.Pipe()
+func startThenPlace(cmd command, attr *os.ProcAttr) (*os.Process, error) {
+	waitEnd, goEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _, _ = hold.Close(), release.Close() }()
+	defer func() { _, _ = waitEnd.Close(), goEnd.Close() }()
 	cmd.underShell(fmt.Sprintf(`read -r torpor_placed <&%d && exec "$@" %[1]d<&-`, len(attr.Files)))
-	attr.Files = append(slices.Clip(attr.Files), hold)
+	attr.Files = append(slices.Clip(attr.Files), waitEnd)
 	p, err := startProcess(cmd, attr)
 	if err != nil {
 		return nil, err
 	}
 	if err = cmd.box.Place(p.Pid); err == nil {
-		_, err = release.WriteString("\n")
+		_, err = goEnd.WriteString("\n")
 	}
 	if err != nil {
 		killed := p.Kill()

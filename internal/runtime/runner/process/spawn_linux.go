@@ -20,7 +20,7 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	}
 	staysRoot := !cmd.unconfined && cmd.user == nil && os.Geteuid() == 0
 	isRoot := staysRoot || cmd.user != nil && cmd.user.UID == 0
-	if !isRoot && cmd.confinement.isZero() && len(cmd.covers) == 0 {
+	if !isRoot && cmd.confinement.isZero() && len(cmd.overrides) == 0 {
 		return os.StartProcess(cmd.path, cmd.args, attr)
 	}
 
@@ -28,12 +28,12 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	// undone, so the thread is thrown away afterwards.
 	var p *os.Process
 	err := onThrowawayThread(func() (err error) {
-		mountCovers(cmd.covers)
+		mountOverrides(cmd.overrides)
 		if err := cmd.confinement.enforce(); err != nil {
 			return err
 		}
 		if isRoot {
-			if err := humbleRoot(cmd.powerless); err != nil {
+			if err := dropCapabilities(cmd.noCapabilities); err != nil {
 				return err
 			}
 		}
@@ -74,20 +74,20 @@ func onThrowawayThread(f func() error) error {
 
 // dropCapabilities takes capabilities from the programs that this thread starts. If all is false, it takes only
 // the capability to write to read-only files, and the two that allow reading any process's environment.
-func humbleRoot(wholly bool) error {
-	for power := range uintptr(64) {
-		if !wholly && power != unix.CAP_DAC_OVERRIDE && power != unix.CAP_SYS_ADMIN && power != unix.CAP_PERFMON {
+func dropCapabilities(all bool) error {
+	for capability := range uintptr(64) {
+		if !all && capability != unix.CAP_DAC_OVERRIDE && capability != unix.CAP_SYS_ADMIN && capability != unix.CAP_PERFMON {
 			continue
 		}
-		if err := dropCapability(power); err != nil {
-			return fmt.Errorf("take capability %d from an app that runs as root: %w", power, err)
+		if err := dropCapability(capability); err != nil {
+			return fmt.Errorf("take capability %d from an app that runs as root: %w", capability, err)
 		}
 	}
 	return nil
 }
 
-func dropCapability(power uintptr) error {
-	if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, power, 0, 0, 0); errors.Is(err, unix.EINVAL) || err == nil && held == 0 {
+func dropCapability(capability uintptr) error {
+	if held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) || err == nil && held == 0 {
 		return nil // The kernel does not know this capability, or it has been dropped already.
 	}
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
@@ -95,9 +95,9 @@ func dropCapability(power uintptr) error {
 	if err := unix.Capget(&header, &sets[0]); err != nil {
 		return err
 	}
-	sets[power/32].Inheritable &^= 1 << (power % 32)
+	sets[capability/32].Inheritable &^= 1 << (capability % 32)
 	if err := unix.Capset(&header, &sets[0]); err != nil {
 		return err
 	}
-	return unix.Prctl(unix.PR_CAPBSET_DROP, power, 0, 0, 0)
+	return unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 }

@@ -19,9 +19,9 @@ const (
 	readersFile = "readers"
 
 	// maxMessages is how many outdated messages may pile up in the standby's socket.
-	maxParcels = 128
+	maxMessages = 128
 	// messageSize is how many descriptors one message carries. The kernel allows 253.
-	parcelSize = 250
+	messageSize = 250
 )
 
 // standby is a shell that waits for the node's process to end, and then becomes the output keeper (see
@@ -42,14 +42,14 @@ type standby struct {
 	mu        sync.Mutex // guards the rest
 	near, far int        // the two ends of the socket, or -1 once closed
 	pipes     map[*launch]*os.File
-	parcels   int // messages in the socket
+	messages  int // messages in the socket
 }
 
 // startStandby starts a standby for the launches in dir.
 func startStandby(dir string, logLimit int64) (_ *standby, err error) {
 	s := &standby{pipes: make(map[*launch]*os.File), exited: make(chan struct{}), near: -1, far: -1}
 	if err := s.start(dir, logLimit); err != nil {
-		s.letGo()
+		s.closeFiles()
 		return nil, fmt.Errorf("start the process that keeps apps' output while no node runs: %w", err)
 	}
 	go func() {
@@ -90,7 +90,7 @@ func (s *standby) start(dir string, logLimit int64) (err error) {
 	if err := errors.Join(errNull, errProgram); err != nil {
 		return err
 	}
-	args := []string{"sh", "-c", `read -r ended; exec /proc/self/fd/3 "$@"`, "torpor-standby", reliefArgument, dir, strconv.FormatInt(logLimit, 10)}
+	args := []string{"sh", "-c", `read -r ended; exec /proc/self/fd/3 "$@"`, "torpor-standby", keeperArgument, dir, strconv.FormatInt(logLimit, 10)}
 	pid, err := syscall.ForkExec("/bin/sh", args, &syscall.ProcAttr{
 		Dir: "/", Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{input.Fd(), null.Fd(), null.Fd(), program.Fd(), uintptr(s.far)},
@@ -114,26 +114,26 @@ func (s *standby) announce() error {
 }
 
 // add keeps a launch's pipe open beyond the end of the node's process.
-func (s *standby) hold(l *launch, pipe *os.File) {
+func (s *standby) add(l *launch, pipe *os.File) {
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pipes[l] = pipe
-	if s.parcels < maxParcels+len(s.pipes)/parcelSize {
+	if s.messages < maxMessages+len(s.pipes)/messageSize {
 		s.send([]*os.File{pipe})
 		return
 	}
 	// Send the pipes that are still in use again, and then drop the old messages.
-	stale := s.parcels
-	for parcel := range slices.Chunk(slices.Collect(maps.Values(s.pipes)), parcelSize) {
-		s.send(parcel)
+	stale := s.messages
+	for message := range slices.Chunk(slices.Collect(maps.Values(s.pipes)), messageSize) {
+		s.send(message)
 	}
 	for range stale {
 		// Receiving with no buffer for descriptors makes the kernel close them.
 		if _, _, err := unix.Recvfrom(s.far, make([]byte, 1), unix.MSG_DONTWAIT); err == nil {
-			s.parcels--
+			s.messages--
 		}
 	}
 }
@@ -149,12 +149,12 @@ func (s *standby) send(pipes []*os.File) {
 		}
 	}
 	if unix.Sendmsg(s.near, []byte{0}, unix.UnixRights(fds...), nil, unix.MSG_DONTWAIT) == nil {
-		s.parcels++
+		s.messages++
 	}
 }
 
 // remove forgets a launch's pipe. It must be called before the pipe is closed.
-func (s *standby) release(l *launch) {
+func (s *standby) remove(l *launch) {
 	if s == nil {
 		return
 	}
@@ -174,12 +174,12 @@ func (s *standby) close() {
 		_ = s.shell.Kill() // The shell may have been killed already.
 		<-s.exited
 	}
-	s.letGo()
+	s.closeFiles()
 }
 
 // closeFiles gives up the lock before it closes the lifeline. Otherwise the
 // output keeper could mistake this node process for its successor.
-func (s *standby) letGo() {
+func (s *standby) closeFiles() {
 	_ = s.readers.Close() // None of these files has unwritten data.
 	_ = s.lifeline.Close()
 	_, _ = unix.Close(s.near), unix.Close(s.far)

@@ -19,17 +19,17 @@ const exitFile = "exit"
 
 // command is a process to spawn, with everything that must be in place before its code runs.
 type command struct {
-	path        string
-	args, env   []string
-	dir         string
-	files       []*os.File // files are closed after the spawn.
-	stdio       []*os.File // stdio, unless nil, replaces the first three files, and is left open.
-	user        *runner.User
-	box         cgroup.Box
-	unconfined  bool
-	powerless   bool // noCapabilities drops every capability, even for root.
-	confinement confinement
-	covers      []cover
+	path           string
+	args, env      []string
+	dir            string
+	files          []*os.File // files are closed after the spawn.
+	stdio          []*os.File // stdio, unless nil, replaces the first three files, and is left open.
+	user           *runner.User
+	box            cgroup.Box
+	unconfined     bool
+	noCapabilities bool // noCapabilities drops every capability, even for root.
+	confinement    confinement
+	overrides      []fileOverride
 }
 
 // Start implements [runner.Runner].
@@ -55,7 +55,7 @@ func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, er
 func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	cmd := command{
 		args: spec.Command.Argv(), dir: spec.Dir,
-		user: spec.User, box: l.Box, unconfined: spec.Unconfined, powerless: spec.Own,
+		user: spec.User, box: l.Box, unconfined: spec.Unconfined, noCapabilities: spec.Own,
 	}
 	defer func() {
 		for _, f := range cmd.files {
@@ -129,7 +129,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	cmd.env = overlay(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
 
 	var err error
-	if cmd.covers, err = l.writeAccount(spec); err != nil {
+	if cmd.overrides, err = l.writeAccount(spec); err != nil {
 		return err
 	}
 	if spec.Own {

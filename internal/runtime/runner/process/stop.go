@@ -14,7 +14,7 @@ import (
 
 const (
 	// killTimeout is how long killed processes get to disappear.
-	killPatience = 10 * time.Second
+	killTimeout = 10 * time.Second
 	// A stopping launch is polled often at first, and then less often.
 	minStopPoll = 200 * time.Microsecond
 	maxStopPoll = 20 * time.Millisecond
@@ -24,14 +24,14 @@ func (l *launch) Stop(ctx context.Context, signal string, grace time.Duration) e
 	l.freezer.Seal()
 	_ = l.Thaw() // A launch that stays frozen is killed after its grace period.
 	if sig := unix.SignalNum("SIG" + signal); sig != 0 && sig != syscall.SIGKILL {
-		c := cascade{launch: l, signal: sig, impatientAt: time.Now().Add(grace / 2)}
+		c := cascade{launch: l, signal: sig, signalAllAt: time.Now().Add(grace / 2)}
 		ctx, cancel := context.WithTimeout(ctx, grace)
 		defer cancel()
 		if l.awaitGone(ctx, c.advance) == nil {
 			return nil
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), killPatience,
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), killTimeout,
 		errors.New("its processes survive SIGKILL"))
 	defer cancel()
 	if err := l.awaitGone(ctx, l.kill); err != nil {

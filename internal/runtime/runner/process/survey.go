@@ -11,12 +11,12 @@ import (
 )
 
 // liveSet has the launches that have been spawned or adopted, and not yet removed.
-type roster struct {
+type liveSet struct {
 	mu       sync.Mutex // guards launches
 	launches map[*launch]bool
 }
 
-func (r *roster) add(l *launch) {
+func (r *liveSet) add(l *launch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.launches == nil {
@@ -25,14 +25,14 @@ func (r *roster) add(l *launch) {
 	r.launches[l] = true
 }
 
-func (r *roster) remove(l *launch) {
+func (r *liveSet) remove(l *launch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.launches, l)
 }
 
 // of returns the launches of the given instances. With no instance given, it returns all launches.
-func (r *roster) of(instances []name.ID) []*launch {
+func (r *liveSet) of(instances []name.ID) []*launch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.DeleteFunc(slices.Collect(maps.Keys(r.launches)), func(l *launch) bool {
@@ -76,7 +76,7 @@ func (l *launch) addressesAmong(listeners []listener) (addresses []netip.AddrPor
 		} else if s.uid == l.UID {
 			pids, _ := members() // A launch that is ending may have no members.
 			ours = slices.ContainsFunc(pids, func(pid int) bool {
-				held, _ := holdsSocket(pid, s.inode)
+				held, _ := hasSocket(pid, s.inode)
 				return held
 			})
 		}

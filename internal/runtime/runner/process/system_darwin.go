@@ -85,8 +85,8 @@ func socketPeerUID(fd int) (int, error) {
 }
 
 func markerOf(int) string                             { return "" }
-func holdsSocket(int, uint64) (bool, error)           { return false, errors.ErrUnsupported }
+func hasSocket(int, uint64) (bool, error)             { return false, errors.ErrUnsupported }
 func awaitExit(identity) error                        { return errors.ErrUnsupported }
 func checkLookup() error                              { return errors.New("macOS does not say") }
 func lookupListener(netip.AddrPort) (listener, error) { return listener{}, errors.ErrUnsupported }
-func claimPort(int) (release func(), err error)       { return func() {}, nil }
+func claimPort(int) (free func(), err error)          { return func() {}, nil }
