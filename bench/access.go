@@ -9,7 +9,8 @@ import (
 	"golang.org/x/crypto/bcrypt"
 )
 
-// rulesFormat has a rule of every kind, and takes a password's hash. None refuses the load.
+// rulesFormat has one access rule of every kind, and takes a password's hash.
+// No rule refuses the benchmark's requests.
 const rulesFormat = `[access]
 basic_auth = ["visitor:%s"]
 allow = ["192.0.2.0/24", "2001:db8::/32", "127.0.0.0/8"]
@@ -27,7 +28,7 @@ func accessRules(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	// One node has both apps, since two processes of one program differ by a few percent.
+	// Both apps run on one node, because two processes of the same program differ in speed by a few percent.
 	n, err := l.startNode(ctx, binary, briefSettle)
 	if err != nil {
 		return report{}, err

@@ -114,7 +114,7 @@ func upload(v *visitor, size int64) (arrived int64, err error) {
 	return arrived, err
 }
 
-// watchMemory returns a process's anonymous MiB before some work, and their most during it.
+// watchMemory returns a process's anonymous memory in MiB before some work, and its peak during the work.
 func watchMemory(ctx context.Context, pid int, work func() error) (before, peak float64, err error) {
 	if before, err = anonymousMiB(pid); err != nil {
 		return 0, 0, err

@@ -16,7 +16,7 @@ import (
 const (
 	moveCount     = 20
 	failoverCount = 3
-	// visitedTenants is how many are woken, visited and put to sleep while etcd is watched.
+	// visitedTenants is how many tenants are woken, visited and put to sleep while etcd is watched.
 	visitedTenants = 100
 )
 
@@ -54,7 +54,7 @@ func forwarded(ctx context.Context, l *lab, opts options) (report, error) {
 	}, nil
 }
 
-// readNote gets a file of the ledger's, which must therefore have gone along.
+// readNote requests a file from the ledger app's data. A right answer proves that the data moved with the app.
 var readNote = wire.GetPath(appHost, "/note")
 
 func moves(ctx context.Context, l *lab, _ options) (report, error) {
@@ -123,7 +123,7 @@ func (c *members) moveUnderLoad(ctx context.Context) (slowest, calm series, requ
 	return slowest, calm, requests, err
 }
 
-// failOver kills the app's owner, and starts that again once another has taken over.
+// failOver kills the app's owner, and restarts that node once another node has taken over.
 func (c *members) failOver(ctx context.Context) (took, plainWake time.Duration, err error) {
 	edge, owner := c.nodes[0], c.nodes[1]
 	visit := func() (time.Duration, error) {

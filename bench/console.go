@@ -22,7 +22,7 @@ import (
 
 const overviewSamples = 30
 
-// watcher is somebody with a token, who has signed in to a node's console with it.
+// watcher is a user who has signed in to a node's console with a token.
 type watcher struct {
 	client          http.Client
 	address, secret string
@@ -92,7 +92,8 @@ func (w *watcher) allocations(ctx context.Context) (count float64, _ error) {
 	return count, err
 }
 
-// allocationsEach returns the node's allocations for each request of a round, during which it runs beside.
+// allocationsEach returns the node's allocations per request over one round of
+// load. The beside functions run during the round.
 func (w *watcher) allocationsEach(ctx context.Context, n *node, d time.Duration, beside ...func(context.Context) error) (float64, error) {
 	before, err := w.allocations(ctx)
 	round, end := context.WithCancel(ctx)

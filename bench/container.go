@@ -69,7 +69,7 @@ func containerWake(ctx context.Context, l *lab, opts options) (_ report, err err
 type bareContainer struct {
 	engine *client.Client
 	image  string
-	name   string // its own, and its network's
+	name   string // name is the name of both the container and its network.
 }
 
 func newBareContainer(ctx context.Context, binary string) (b bareContainer, err error) {
@@ -91,7 +91,7 @@ func newBareContainer(ctx context.Context, binary string) (b bareContainer, err 
 	return b, err
 }
 
-// timeStart times it from the call that starts it to its first response, and stops it.
+// timeStart times the container from the call that starts it to its first response, and then stops it.
 func (b bareContainer) timeStart(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -118,7 +118,7 @@ func (b bareContainer) timeStart(ctx context.Context) (time.Duration, error) {
 	}
 }
 
-// remove removes as much as was made.
+// remove removes the container and the network, if they were created.
 func (b bareContainer) remove() error {
 	if b.engine == nil {
 		return nil

@@ -22,14 +22,14 @@ const (
 	visitEvery          = 20 * time.Millisecond
 
 	noSettle = "deploy.settle = '0s'\n"
-	// armingTime is the least that is left for the deploy that sets the minute.
+	// armingTime is the least time that is allowed for the deploy that sets the schedule.
 	armingTime = 10 * time.Second
 )
 
 // rush is what was measured while every tenant got one tick.
 type rush struct {
 	took             time.Duration
-	visits, failures int // to the neighbour
+	visits, failures int // requests to the neighbour
 	worstVisit       time.Duration
 }
 
@@ -120,7 +120,7 @@ func (n *node) watch(ctx context.Context, began time.Time, work func() error) (r
 
 // execMany runs total servers for one tick each, width at once.
 func execMany(ctx context.Context, w witness, binary string, total, width int) (err error) {
-	// Each lane keeps one port, as lanes that chose ports meanwhile could choose the same.
+	// Each goroutine keeps one port. Goroutines that chose ports as they went could choose the same port.
 	lanes := make([]*server, width)
 	for i := range lanes {
 		if lanes[i], err = w.newApp(binary); err != nil {

@@ -21,8 +21,8 @@ import (
 // factsAtOnce is well within what a journal will queue.
 const factsAtOnce = 10_000
 
-// copyFacts gives every instance of a stopped node the facts of the one that has
-// run, which is quicker than running each.
+// copyFacts gives every instance of a stopped node the facts of the one
+// instance that has run. That is quicker than running each.
 func (f *fleet) copyFacts(ctx context.Context) (err error) {
 	dir := statedir.Dir(f.State())
 	ids, err := tenantIDs(ctx, dir)

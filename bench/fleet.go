@@ -76,8 +76,8 @@ func (f *fleet) populate(ctx context.Context) (err error) {
 	return err
 }
 
-// restart starts the node afresh, and visits the instance that sorts last,
-// which only a node that has read them all can know. It leaves that one asleep.
+// restart restarts the node, and visits the instance that sorts last. A node can serve that
+// instance only once it has read them all. The instance is left asleep.
 func (f *fleet) restart(ctx context.Context) error {
 	last := tenantInstance(f.size)
 	if f.Running() {
@@ -100,7 +100,7 @@ func (f *fleet) restart(ctx context.Context) error {
 	return f.sleep(ctx, last)
 }
 
-// leaveIdle measures the nodes' use of the CPU over one and the same stretch.
+// leaveIdle measures the nodes' CPU use over the same idle period.
 func leaveIdle(ctx context.Context, d time.Duration, fleets ...*fleet) (err error) {
 	if err := wait.For(ctx, beforeIdle); err != nil {
 		return err

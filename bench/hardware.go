@@ -7,10 +7,10 @@ import (
 	"runtime"
 )
 
-// hardware describes the machine, as far as it will say, and whether this is
-// root, under which a node does more to confine each launch.
+// hardware describes the machine, and says whether the benchmark runs as root.
+// Under root, a node does more work to confine each launch.
 func hardware() string {
-	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // What is not there goes unsaid.
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // A missing file only leaves out some of the description.
 	meminfo, _ := os.ReadFile("/proc/meminfo")
 
 	text := fmt.Sprintf("%s, %d cores", cmp.Or(field(string(cpuinfo), "model name"), "unknown CPU"), runtime.NumCPU())

@@ -46,8 +46,8 @@ func (l *lab) close() (err error) {
 	return err
 }
 
-// build compiles a package of the project, once, and returns the binary. It has
-// a directory to itself, which can therefore be deployed.
+// build compiles a package of the project, once, and returns the binary's path. The
+// binary is alone in its directory, so the directory can be deployed.
 func (l *lab) build(ctx context.Context, pkg string) (string, error) {
 	if binary, ok := l.built[pkg]; ok {
 		return binary, nil

@@ -19,9 +19,8 @@ const (
 // usualMix is what an app's visitors send.
 var usualMix = append(slices.Repeat([][]byte{wire.Get(appHost)}, postEvery-1), wire.Post(appHost))
 
-// load keeps one request in flight on each connection for d, taking those of mix in turn.
-// It returns how
-// many were answered and how long they took, the last ones included.
+// load keeps one request in flight on each connection for d, cycling through mix. It returns
+// how many requests were answered, and the time until the last answer.
 func load(ctx context.Context, addr string, mix [][]byte, d time.Duration) (requests int64, took time.Duration, err error) {
 	began := time.Now()
 	round, cancel := context.WithTimeout(ctx, d)
@@ -30,8 +29,8 @@ func load(ctx context.Context, addr string, mix [][]byte, d time.Duration) (requ
 	return requests, time.Since(began), err
 }
 
-// keepBusy is load until round ends, which must be within limit. Unless note is
-// nil, it hears how long each request took, and how much of that it waited at the gate.
+// keepBusy is like load, but runs until round ends, which must be within limit. Unless note is nil, it is
+// called with each request's duration and the part of that spent waiting at the gate.
 func keepBusy(ctx, round context.Context, addr string, mix [][]byte, limit time.Duration, note func(took, waited time.Duration)) (requests int64, err error) {
 	visitors := make([]*visitor, connections)
 	for i := range visitors {

@@ -21,11 +21,11 @@ import (
 	"time"
 )
 
-// patience bounds a wait for something that should take a moment.
+// waitTimeout bounds a wait for something that should take a moment.
 const patience = 30 * time.Second
 
-// benchmark is one subject of measurement. Whatever run starts or makes, it
-// gets from the lab, which clears it away.
+// benchmark is one subject of measurement. Its run function gets every process
+// and file from the lab, which cleans them up.
 type benchmark struct {
 	name, about string
 	run         func(context.Context, *lab, options) (report, error)

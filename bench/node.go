@@ -54,7 +54,7 @@ func (l *lab) startEmptyNode(ctx context.Context) (*node, error) {
 	return n, n.Start()
 }
 
-// newNode returns one that has not been started.
+// newNode returns a node that has not been started.
 func (l *lab) newNode(ctx context.Context) (*node, error) {
 	torpor, err := l.build(ctx, "cmd/torpor")
 	if err != nil {

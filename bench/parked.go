@@ -140,7 +140,7 @@ func (s *sleeper) sample(ctx context.Context) error {
 	return s.rest(ctx)
 }
 
-// rest returns once the app sleeps and, if it is to, has been parked.
+// rest returns once the app is asleep and, if it is set to park, has been parked.
 func (s *sleeper) rest(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

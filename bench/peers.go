@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// Like torpor, each peer logs no request and keeps its connections to the backend,
-// of which it has a copy to itself.
+// Like torpor, each peer logs no requests and reuses its connections to the
+// backend. Each peer has its own copy of the backend.
 const (
 	caddyBinary   = "caddy"
 	nginxBinary   = "/usr/sbin/nginx"
@@ -55,7 +55,7 @@ const caddyConfig = `{
 // keyPair is the files of a certificate and its key.
 type keyPair struct{ cert, key string }
 
-// startCaddy starts it with TLS, unless keys is nil.
+// startCaddy starts Caddy, with TLS unless keys is nil.
 func startCaddy(ctx context.Context, l *lab, backendBinary string, keys *keyPair) (*contender, error) {
 	backend, err := l.keepApp(ctx, backendBinary)
 	if err != nil {
@@ -126,7 +126,7 @@ func startNginx(ctx context.Context, l *lab, directives, upstream string) (*cont
 		if s.cmd.Process == nil {
 			return nil
 		}
-		return errors.Join(s.cmd.Process.Signal(syscall.SIGTERM), s.cmd.Wait()) // Killing it would leave its workers.
+		return errors.Join(s.cmd.Process.Signal(syscall.SIGTERM), s.cmd.Wait()) // SIGKILL would leave nginx's workers running.
 	})
 	if _, err := s.start(ctx); err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 
 const promotions = 6
 
-// rescheduled differs from [briefSettle] in what every sleeper has to be told.
+// rescheduled differs from [briefSettle] by a schedule, which every sleeping instance has to be given.
 const rescheduled = briefSettle + "[[schedule]]\nname = 'sweep'\ncron = '0 0 29 2 *'\npath = '/'\n"
 
 // promotionFigures is what has been measured of one fleet.
@@ -71,7 +71,7 @@ func (p *promotionFigures) measure(ctx context.Context, l *lab, server string, s
 	return f.Stop()
 }
 
-// promoteAndSleep promotes a release, and puts those that it woke back to sleep.
+// promoteAndSleep promotes a release, and puts the instances that the promotion woke back to sleep.
 func (f *fleet) promoteAndSleep(ctx context.Context, release name.Release) (woken int, seconds float64, _ error) {
 	took, err := f.promote(ctx, release)
 	if err != nil {

@@ -15,7 +15,7 @@ type contender struct {
 	requests   [][]byte
 	name, addr string
 	pid        int
-	hasWorkers bool   // its children's CPU time is its own
+	hasWorkers bool   // hasWorkers means that the CPU time of the process's children is counted too.
 	rates      series // requests a second
 	costs      series // µs of its CPU time a request
 }
@@ -30,8 +30,8 @@ func race(ctx context.Context, opts options, all ...*contender) error {
 	return interleave(opts.rounds, all, func(c *contender) error { return c.round(ctx, opts.duration) })
 }
 
-// interleave gives each a turn in every round. They take turns to go first, so
-// that a drift in the machine's speed favours none.
+// interleave calls turn for each contender in every round. The contenders take turns
+// to go first, so a drift in the machine's speed favours none.
 func interleave[T any](rounds int, all []T, turn func(T) error) error {
 	for round := range rounds {
 		first := round % len(all)

@@ -19,7 +19,7 @@ func (s series) mean() (mean float64) {
 	return mean
 }
 
-// p99 returns the least value that 99 percent of them do not exceed.
+// p99 returns the 99th percentile.
 func (s series) p99() float64 {
 	rank := (len(s)*99 + 99) / 100
 	return s.sorted()[rank-1]

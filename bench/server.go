@@ -38,7 +38,8 @@ func newServer(binary string, args ...string) (*server, error) {
 	return &server{addr: addr, cmd: cmd, poll: pollEvery}, errors.Join(err, listener.Close())
 }
 
-// listenOnSparePort takes one from below the range for outgoing connections, any of which could otherwise get it next.
+// listenOnSparePort listens on a port below the range for outgoing connections, so
+// that no such connection takes the port once it is free again.
 func listenOnSparePort() (listener net.Listener, err error) {
 	const first, count = 12000, 8000
 	for range 100 {
@@ -49,8 +50,8 @@ func listenOnSparePort() (listener net.Listener, err error) {
 	return listener, err
 }
 
-// newApp is [newServer] for a program that stands in for one of a node's apps.
-// Like those it gets its own session, by which Linux may share out the CPU.
+// newApp is [newServer] for a program that stands in for one of a node's apps. Like an app,
+// it gets its own session, since Linux may share out the CPU by session.
 func newApp(binary string) (*server, error) {
 	s, err := newServer(binary)
 	if err == nil {

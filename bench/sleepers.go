@@ -10,7 +10,7 @@ import (
 // The target for memory is so many MiB for so many sleepers, and in proportion for more.
 const sleepersMiB, sleepersCount = 100, 100_000
 
-// dormitory is a fleet whose every instance has a good release and a schedule.
+// sleepingFleet is a fleet in which every instance has a good release and a schedule.
 type dormitory struct {
 	fleet
 	wakes  stopwatch
@@ -91,7 +91,7 @@ func (d *dormitory) beside(one, smaller *dormitory) []measure {
 	of := func(what string) string { return fmt.Sprintf("%d: %s", d.size, what) }
 	limit := sleepersMiB * max(1, float64(d.size)/sleepersCount)
 	each := alone(of("which is, for each"), bytesEach, d.costEach(one))
-	if smaller != one { // It grows linearly if each costs no more than among fewer.
+	if smaller != one { // Memory grows linearly if an instance costs no more than it does in the smaller fleet.
 		each = compare(of("which is, for each, beside fewer"), bytesEach, d.costEach(one), smaller.costEach(one)).ratioAtMost(1.1)
 	}
 	return []measure{

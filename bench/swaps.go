@@ -111,7 +111,7 @@ func (e *extremes) note(took, waited time.Duration) {
 	e.took, e.waited = max(e.took, took), max(e.waited, waited)
 }
 
-// take returns both in milliseconds, and begins again.
+// take returns both maxima in milliseconds, and resets them.
 func (e *extremes) take() (took, waited float64) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

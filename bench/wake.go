@@ -143,7 +143,8 @@ func (s *server) timeStart(ctx context.Context) (time.Duration, error) {
 	return answered.Sub(began), err
 }
 
-// timeActivation times the request that makes systemd's activator become a server, and ends that.
+// timeActivation times the request that makes systemd's socket activator
+// execute a server, and then ends the server.
 func timeActivation(ctx context.Context, binary string) (time.Duration, error) {
 	s, err := newApp(binary)
 	if err != nil {
@@ -158,7 +159,7 @@ func timeActivation(ctx context.Context, binary string) (time.Duration, error) {
 		return 0, err
 	}
 	defer s.stop()
-	// A connection, to see whether it listens, would start the server.
+	// Connecting to see whether the activator listens would start the server.
 	if line, err := bufio.NewReader(output).ReadString('\n'); !strings.HasPrefix(line, "Listening on") {
 		return 0, errors.Join(fmt.Errorf("it said %q", line), err)
 	}

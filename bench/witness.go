@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// witness hears from the tick servers themselves when each tick arrived, so
-// that no figure rests on the node's word.
+// tickListener hears from the tick servers themselves when each tick arrived,
+// so that no figure depends on what the node reports.
 type witness struct{ listener *net.TCPListener }
 
 func (l *lab) startWitness() (witness, error) {

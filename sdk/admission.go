@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// drain is a time in which no new work is admitted. It never changes.
+// drain is a period in which no new work is admitted. A drain is immutable.
 type drain struct {
 	owner            string
 	started, expires time.Time
@@ -18,7 +18,7 @@ type drain struct {
 // value admits work.
 type admission struct {
 	mu      sync.Mutex // guards all below, so no work can slip in as a drain begins
-	drain   *drain     // the latest, unless released; it may have expired
+	drain   *drain     // drain is the latest drain, unless that was released. It may have expired.
 	active  int
 	waiting int
 }

@@ -120,8 +120,8 @@ func decodePart(part string, v any) bool {
 	return err == nil && json.Unmarshal(data, v) == nil
 }
 
-// use records an assertion. When full it refuses, since to forget one early
-// would let it be used again.
+// use records an assertion as used. It refuses if its table is full, since
+// forgetting an assertion early would let it be replayed.
 func (v *verifier) use(c claims, now int64) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -85,7 +85,7 @@ func (h *Handshake) serveTake(w http.ResponseWriter, r *http.Request) {
 func (h *Handshake) serveRead(w http.ResponseWriter, r *http.Request, c claims) {
 	var s safety
 	if query := r.URL.Query(); query.Get("idleSleepSafety") == "1" {
-		// The query only asks. The signed claim is what says that the node will
+		// The query string is only a request. The signed claim is the node's promise to
 		// wake the app for a deadline.
 		alarm := query.Get("scheduledWake") == "domain-deadlines-v1" && c.Capabilities.DeadlineCatalog == deadlineCatalog
 		var err error

@@ -11,7 +11,7 @@ import (
 )
 
 // errWorkPresent marks a refusal for work that is known to exist. Any other
-// means that the app cannot tell.
+// error means that the app cannot tell whether it has work.
 var errWorkPresent = errors.New("there is work to do")
 
 // findings is what one inspection has found.

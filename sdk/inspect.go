@@ -22,9 +22,8 @@ type inspector[S any] struct {
 	turn     chan struct{} // holds a token while the app's code is running
 }
 
-// inspect returns what the sources report. It returns in time even if the
-// app's code ignores ctx. That code then keeps the turn, so goroutines cannot
-// pile up behind it.
+// inspect returns what the sources report. It returns in time even if the app's code ignores
+// ctx. That code then keeps the token, so goroutines cannot pile up behind it.
 func (in inspector[S]) inspect(ctx context.Context) (*findings, error) {
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, readWindow+readTimeout)
@@ -38,7 +37,7 @@ func (in inspector[S]) inspect(ctx context.Context) (*findings, error) {
 	result := make(chan error, 1)
 	go func() {
 		defer func() {
-			if p := recover(); p != nil { // As net/http would for a handler.
+			if p := recover(); p != nil { // Recover, as net/http does for a handler.
 				result <- fmt.Errorf("inspection panicked: %v", p)
 			}
 			<-in.turn

@@ -32,8 +32,8 @@ type scheduledWake struct {
 	NextWakeAt string `json:"nextWakeAt"`
 }
 
-// prove returns a proof for owner's drain, or why there is none. Unless the
-// node will keep an alarm, any deadline is a reason.
+// prove returns a proof for owner's drain, or the reason why there is none. If the
+// node has not promised an alarm, any deadline is such a reason.
 func (h *Handshake) prove(ctx context.Context, owner string, alarm bool) (safety, error) {
 	if _, err := h.quietDrain(owner); err != nil {
 		return safety{}, err

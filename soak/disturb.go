@@ -84,8 +84,8 @@ func (s *soak) replaceNode(index int, how disturbance) error {
 	return n.Start()
 }
 
-// killApp kills an app's server a moment after it has answered, when it may be
-// busy, napping or stopping. If it has gone by then, the next one gets less time.
+// killApp kills an app's server a moment after it has answered, when it may be busy, napping or
+// stopping. If the server has already exited by then, the next try waits less.
 func (s *soak) killApp(ctx context.Context, a app) error {
 	const tries = 20
 	v := s.newVisitor(a, s.random)

@@ -41,10 +41,11 @@ func (r request) String() string {
 	return fmt.Sprintf("%s %d to %s through %s, at %s for %s: %v", r.kind, r.number, r.app, r.edge, r.from.Format(time.StampMilli), r.to.Sub(r.from), r.err)
 }
 
-// hang is how long a request has to have taken before a kill, for that to be no excuse.
+// hang is the age beyond which a request counts as hung, so that a later kill does not excuse its loss.
 const hang = 15 * time.Second
 
-// kill lasts until a process has gone. A restart and a move count as kills for WebSockets, which they end by design.
+// kill is the period from killing a process until it is gone. A restart and a
+// move count as kills for WebSockets, which they end by design.
 type kill struct {
 	span
 	cause cause
@@ -109,7 +110,7 @@ func (l *ledger) explain(r request) cause {
 	}
 	for _, k := range l.kills {
 		switch {
-		case k.from.Sub(r.from) > hang: // The kill only ended it.
+		case k.from.Sub(r.from) > hang: // The request had hung already, and the kill only ended it.
 		case k.cause == endedStream && r.kind != socket:
 		case k.edge == r.edge && k.overlaps(span{r.connected, r.to}): // A connection dies with its node.
 			return k.cause
@@ -120,7 +121,8 @@ func (l *ledger) explain(r request) cause {
 	return unexplained
 }
 
-// sinceKill says how a request stands to the last kill on its way, as a clue to a loss.
+// sinceKill describes when a request was made relative to the last kill that
+// affected it, as a clue to its loss.
 func (l *ledger) sinceKill(r request) string {
 	clue := "before any kill"
 	for _, k := range l.kills {

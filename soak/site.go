@@ -17,7 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
-// app is a copy of the test app, with its own way to rest.
+// app is a copy of the test app, with its own sleep and nap settings.
 type app struct {
 	name      name.App
 	nap, idle string
@@ -137,7 +137,7 @@ func (s *site) deploy(a app) error {
 	}
 	protocol, idleTimeout := manifest.HTTP, ""
 	if a.h2c {
-		protocol, idleTimeout = manifest.H2C, "500ms" // That passes during some of its naps.
+		protocol, idleTimeout = manifest.H2C, "500ms" // This timeout expires during some of the app's naps.
 	}
 	dir := filepath.Join(s.dir, "source", string(a.name))
 	text := fmt.Appendf(nil, manifestFormat, a.name, s.testApp(), protocol, s.deploys, idleTimeout, a.nap, a.idle, swap)
@@ -174,7 +174,7 @@ func stop(n *rig.Node) (err error) {
 		err = n.Stop()
 	}
 	_, absent := os.Stat(n.Cgroup())
-	if absent == nil || rig.ProcessesIn(n.Dir) != nil { // Another node adopts what is left, and ends it.
+	if absent == nil || rig.ProcessesIn(n.Dir) != nil { // Start a node to adopt the launches that are left, and to stop them.
 		err = errors.Join(err, errors.New("processes or cgroups outlived the node"), n.Start(), n.Stop())
 	}
 	for _, pid := range rig.ProcessesIn(n.Dir) {

@@ -18,7 +18,7 @@ const (
 	// maxLength bounds the ledger, which remembers every POST.
 	maxLength = 12 * time.Hour
 	maxNodes  = 5
-	// patience bounds a wait for something that should take a moment.
+	// waitTimeout bounds a wait for something that should take a moment.
 	patience = time.Minute
 )
 
@@ -56,14 +56,14 @@ func (s *soak) perform(ctx context.Context, length time.Duration) (r report, err
 		return r, err
 	}
 	began := time.Now()
-	// What a node makes once, at first use, is not to count as a leak.
+	// Warm up first, so that what a node allocates once, at first use, does not count as a leak.
 	if err := s.stretch(ctx, began, s.keepingTheNodes()); err != nil {
 		return r, err
 	}
 	if r.start, err = s.usageAtRest(ctx, usage.isQuiet); err != nil {
 		return r, err
 	}
-	// A new process has leaked nothing yet, so one lasts for all of the second half.
+	// A new process has leaked nothing yet, so the same process must run for the whole second half.
 	if err := s.stretch(ctx, began.Add(length/2), s.disturbances()); err != nil {
 		return r, err
 	}
@@ -82,7 +82,7 @@ func (s *soak) perform(ctx context.Context, length time.Duration) (r report, err
 	return r, err
 }
 
-// stretch keeps up traffic while it disturbs the node, until a time, and at least once in each way.
+// stretch keeps up traffic and disturbs the nodes until the given time, and at least once in each way.
 func (s *soak) stretch(ctx context.Context, until time.Time, ways []disturbance) error {
 	visiting, stop := context.WithCancel(ctx)
 	var crowds sync.WaitGroup
@@ -112,7 +112,7 @@ func upTo(random *rand.Rand, most time.Duration) time.Duration {
 	return time.Duration(random.Int64N(int64(most)))
 }
 
-// await polls until something holds, and reports whether it came to.
+// await polls until a condition is true, and reports whether that happened in time.
 func await(ctx context.Context, holds func() bool) bool {
 	for deadline := time.Now().Add(patience); !holds(); {
 		if time.Now().After(deadline) || wait.For(ctx, 5*time.Millisecond) != nil {

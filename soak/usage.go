@@ -20,7 +20,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// usage is what the nodes hold together.
+// usage is the resources that all nodes use together.
 type usage struct {
 	nodes                                       float64
 	goroutines, descriptors, cgroups, processes float64
@@ -35,7 +35,8 @@ type growth struct {
 	start, end, limit float64
 }
 
-// since allows for caches and pools, and on disk for the history that a node keeps.
+// since compares u with the usage at the start. It allows for caches and pools,
+// and for the history that a node keeps on disk.
 func (u usage) since(start usage, length time.Duration) []growth {
 	return []growth{
 		{"goroutines", start.goroutines, u.goroutines, start.goroutines + 10*u.nodes},
@@ -56,8 +57,8 @@ func (u usage) leaksSince(start usage, length time.Duration) (leaks []error) {
 	return leaks
 }
 
-// usageAtRest puts the apps to sleep and measures, again and again until the
-// figures are good enough or its patience ends, as a timer may wake an app.
+// usageAtRest puts the apps to sleep and measures the nodes. A timer may wake an app, so
+// it repeats that until the figures are good enough or it times out.
 func (s *site) usageAtRest(ctx context.Context, enough func(usage) bool) (u usage, err error) {
 	const lastTimer = 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)

@@ -20,8 +20,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// maxQuiet is how long a connection is kept between requests. A node that leaves
-// closes one after 2 s, and HTTP has no way to save a request that meets that.
+// maxQuiet is how long a connection is kept open between requests. A node that is exiting closes an idle
+// connection after 2 s, and HTTP cannot save a request that is sent at that moment.
 const maxQuiet = 500 * time.Millisecond
 
 // visitor sends requests to one app. It keeps its own connection, since an
@@ -29,7 +29,7 @@ const maxQuiet = 500 * time.Millisecond
 type visitor struct {
 	app    app
 	edges  []string
-	edge   string // the one of them that it uses
+	edge   string // edge is the address that the visitor uses now.
 	ledger *ledger
 	random *rand.Rand
 
@@ -143,7 +143,7 @@ func (v *visitor) exchange(method, target, body, wanted string) (err error) {
 	return err
 }
 
-// errWrongAnswer is no loss, so no kill explains it.
+// errWrongAnswer is not a lost request, so no kill excuses it.
 var errWrongAnswer = errors.New("the answer is not to this request")
 
 func (v *visitor) hangUp() {

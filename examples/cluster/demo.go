@@ -101,7 +101,8 @@ func (d *demo) startStores(ctx context.Context) (err error) {
 	return nil
 }
 
-// startNodes also writes, for each node, a command of its name that is torpor talking to it.
+// startNodes starts the nodes. For each, it also writes a script with the
+// node's name that runs torpor against that node.
 func (d *demo) startNodes(context.Context) error {
 	d.say("Starting %d nodes...", nodes)
 	d.cleanups = append(d.cleanups, d.stopNodes)
@@ -122,7 +123,7 @@ func (d *demo) startNodes(context.Context) error {
 	return nil
 }
 
-// stopNodes first starts those that were killed, since only a node can stop its apps.
+// stopNodes stops the nodes. It first restarts any that were killed, since only a node can stop its apps.
 func (d *demo) stopNodes() (err error) {
 	for _, m := range d.cluster.Members {
 		if isDead(m) {

@@ -17,8 +17,8 @@ import (
 	"syscall"
 )
 
-// innerVariable marks the process that runs the cluster. That has a process group of its
-// own, since Ctrl-C would otherwise reach etcd and the bucket while the nodes still need them.
+// innerVariable marks the inner process, which runs the cluster. It has its own process group.
+// Otherwise Ctrl-C would reach etcd and the bucket while the nodes still need them.
 const innerVariable = "TORPOR_EXAMPLE_INNER"
 
 func main() {
@@ -60,7 +60,7 @@ func inner(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // However it ends, it has ended.
+		_, _ = io.Copy(io.Discard, os.Stdin) // The end of the input is the signal to stop, whatever caused it.
 		cancel()
 	}()
 	d := &demo{out: os.Stdout}

@@ -6,28 +6,28 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// Choice says what becomes of volumes that the engine has already.
+// Choice says what to do with volumes that already exist in the Docker engine.
 type Choice int
 
-// The choices. With none, such a volume is an error.
+// These are the choices. With Unchosen, an existing volume is an error.
 const (
 	Unchosen Choice = iota
 	Adopt
 	Fresh
 )
 
-// Volume is one of the engine's.
+// Volume is a volume in the Docker engine.
 type Volume struct {
 	Name   string
-	Dir    string // empty unless it is a plain directory of the machine's
-	UsedBy string // a running container that has it, if any does
+	Dir    string // Dir is empty unless the volume is a plain directory on this machine.
+	UsedBy string // UsedBy names a running container that mounts the volume, if there is one.
 	// Service and Target say where an anonymous volume was mounted.
 	Service, Target string
 }
 
-// adopted returns the directory of the engine's volume that the app is to use,
-// or nothing for fresh data. A volume's key is its name or, with none, its target.
-// What an earlier run settled stands, so that an app never changes its data unasked.
+// adopted returns the directory of the Docker volume that the app is to use, or "" for fresh
+// data. key is the volume's name or, for an anonymous volume, its target. A choice from an
+// earlier run is kept, so an app never switches to other data unasked.
 func (c *conversion) adopted(key string) (dir string, err error) {
 	var v Volume
 	i := slices.IndexFunc(c.opts.Volumes, func(v Volume) bool {

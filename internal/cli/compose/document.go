@@ -9,7 +9,7 @@ type document struct {
 	BuildTarget string   `toml:"build_target,omitempty"`
 	BuildArgs   []string `toml:"build_args,omitempty"`
 	WorkingDir  string   `toml:"working_dir,omitempty"`
-	PlainEnv    bool     `toml:"plain_env"` // always false: a service has the environment that its file gives it
+	PlainEnv    bool     `toml:"plain_env"` // always false, so a service gets exactly the environment in its Compose file
 	Entrypoint  []string `toml:"entrypoint,omitempty"`
 	Command     []string `toml:"command,omitempty"`
 	User        string   `toml:"user,omitempty"`

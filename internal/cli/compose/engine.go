@@ -23,7 +23,8 @@ const (
 	serviceLabel = "com.docker.compose.service"
 )
 
-// anonymousName is the engine's own kind of name. Older engines give such a volume no label.
+// anonymousName matches the names that the engine gives anonymous volumes.
+// Older engines give such a volume no label.
 var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // FindVolumes asks the Docker engine for its volumes, and how they are used. It changes nothing.
@@ -68,7 +69,8 @@ func (p *Project) findVolumes(ctx context.Context) (found []Volume, err error) {
 	return found, nil
 }
 
-// noteUse records a container's use of the volume, and with placed also where it is mounted.
+// noteUse records that a container uses the volume. If placed is true, it also
+// records where the volume is mounted.
 func (v *Volume) noteUse(c container.Summary, placed bool) {
 	for _, m := range c.Mounts {
 		if bound := v.Dir != "" && manifest.Place(v.Dir).Contains(m.Source); m.Name != v.Name && !bound {

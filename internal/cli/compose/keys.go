@@ -11,15 +11,16 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// converted lists the keys that a conversion honours or warns of by itself.
-// Any other is named, so one that Compose adds later cannot be dropped unseen.
+// converted lists the keys that a conversion honours or has its own warning for. Every other key
+// is reported, so a key that Compose adds later cannot be dropped silently.
 var converted = strings.Fields(`
 	build.args build.context build.dockerfile build.target command configs cpus depends_on deploy.resources.limits.cpus
 	deploy.resources.limits.memory deploy.resources.limits.pids devices entrypoint env_file environment
 	expose healthcheck.disable healthcheck.test image links mem_limit pids_limit ports profiles restart
 	secrets shm_size stop_grace_period stop_signal user volumes working_dir`)
 
-// harmlessBuild lists the keys of a build that can be dropped with a warning, as the same thing is built without them.
+// harmlessBuild lists the build keys that can be dropped with a warning,
+// because the image is the same without them.
 var harmlessBuild = strings.Fields(`
 	cache_from cache_to extra_hosts isolation labels network no_cache provenance pull sbom shm_size tags ulimits`)
 
@@ -34,7 +35,7 @@ func changesWhatRuns(key string) bool {
 func (c *conversion) nameOtherKeys() error {
 	s := c.service
 	if config, ok := s.Networks["default"]; ok && config == nil && len(s.Networks) == 1 {
-		s.Networks = nil // The loader put it there.
+		s.Networks = nil // The loader added the default network.
 	}
 	text, err := json.Marshal(s)
 	if err != nil {
@@ -58,11 +59,11 @@ func (c *conversion) nameOtherKeys() error {
 	return nil
 }
 
-// otherTopKeys returns what the project asks of networks and volumes that no service's warning covers.
+// otherTopKeys returns the project's network and volume keys that no service's warning covers.
 func (p *Project) otherTopKeys() (keys []string) {
 	for network, config := range p.spec.Networks {
 		if config.Name == p.spec.Name+"_default" {
-			config.Name = "" // The loader put it there.
+			config.Name = "" // The loader added this name.
 		}
 		if network != "default" || !reflect.ValueOf(config).IsZero() {
 			keys = append(keys, "networks."+network)

@@ -21,14 +21,13 @@ import (
 // Project is a Compose project, with its files merged and its variables filled in.
 type Project struct {
 	spec     *types.Project
-	warnings []string // the loader's
+	warnings []string // warnings from the loader
 }
 
-// Load reads a project as `docker compose` does. Given no file, or one
-// directory, it looks for the usual names, an override file's too. An empty
-// projectName leaves the choice to Compose's rules.
+// Load reads a project as `docker compose` does. Given no file, or one directory, it looks for the usual file
+// names, including an override file. An empty projectName leaves the name to Compose's rules.
 //
-// It must not run twice at once, since the loader warns through a global logger.
+// Calls must not overlap, since the loader warns through a global logger.
 func Load(ctx context.Context, files []string, projectName string) (*Project, error) {
 	dir := ""
 	if len(files) == 1 {
@@ -42,9 +41,9 @@ func Load(ctx context.Context, files []string, projectName string) (*Project, er
 
 	opts, err := cli.NewProjectOptions(files,
 		cli.WithWorkingDirectory(dir), cli.WithOsEnv,
-		cli.WithEnvFiles(), cli.WithDotEnv, // It may set COMPOSE_FILE.
+		cli.WithEnvFiles(), cli.WithDotEnv, // The .env file may set COMPOSE_FILE.
 		cli.WithConfigFileEnv, cli.WithDefaultConfigPath,
-		cli.WithEnvFiles(), cli.WithDotEnv, // The file may have been found further up.
+		cli.WithEnvFiles(), cli.WithDotEnv, // Read .env again, since the Compose file may have been found in a parent directory.
 		cli.WithDefaultProfiles(), cli.WithName(projectName))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read the Compose project: %w", err)
@@ -69,7 +68,7 @@ func (p *Project) Apps() (apps []name.App) {
 
 func (p *Project) app(service string) name.App { return detect.Name(p.spec.Name + "-" + service) }
 
-// listener collects the loader's warnings, such as that of a variable with no value.
+// listener collects the loader's warnings, for example about a variable with no value.
 type listener struct{ warnings []string }
 
 func (*listener) Levels() []logrus.Level { return []logrus.Level{logrus.WarnLevel} }

@@ -14,7 +14,7 @@ import (
 
 func (c *conversion) setMounts() error {
 	c.record.Volumes = make(map[string]string)
-	// A volume that leaves the project keeps its place, in case it comes back.
+	// Keep the record of a volume that has left the project, in case it comes back.
 	maps.Copy(c.record.Volumes, c.earlier.Volumes)
 	for _, v := range c.service.Volumes {
 		switch v.Type {
@@ -64,7 +64,7 @@ func (c *conversion) addVolume(v types.ServiceVolumeConfig) error {
 	return nil
 }
 
-// noteFresh names what a directory in the app's data cannot do for a volume.
+// noteFresh warns of the volume's settings that a directory in the app's data cannot honour.
 func (c *conversion) noteFresh(v types.ServiceVolumeConfig, config types.VolumeConfig) {
 	if config.External {
 		c.warnf("volumes: %s is external, but is not adopted: the app has a directory of its own", v.Source)
@@ -83,8 +83,8 @@ func (c *conversion) noteFresh(v types.ServiceVolumeConfig, config types.VolumeC
 	}
 }
 
-// addImageVolumes adopts the anonymous volumes that the service's image, and
-// not the project, asked for. The node mounts fresh ones by itself.
+// addImageVolumes adopts the anonymous volumes that the service's image declares and the
+// project does not. The node mounts fresh directories for the others.
 func (c *conversion) addImageVolumes() error {
 	keys := slices.Collect(maps.Keys(c.earlier.Volumes))
 	for _, v := range c.opts.Volumes {

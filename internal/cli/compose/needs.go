@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/cli/detect"
 )
 
-// order lists the services, each after its dependencies. The loader has refused any cycle.
+// order lists the services, each after its dependencies. The loader has already refused any cycle.
 func (p *Project) order() (ordered []string) {
 	var visit func(string)
 	visit = func(service string) {
@@ -29,8 +29,8 @@ func (p *Project) order() (ordered []string) {
 	return ordered
 }
 
-// dependencies lists what a service needs. One that runs once is not deployed,
-// so its own dependencies take its place.
+// dependencies lists what a service needs. A service that runs once is not
+// deployed, so its own dependencies are listed in its place.
 func (p *Project) dependencies(service string) (all []string) {
 	for dependency := range p.spec.Services[service].DependsOn {
 		if p.runsOnce(dependency) {
@@ -78,8 +78,8 @@ func (c *conversion) setNeeds() {
 	}
 }
 
-// namesOf lists the names by which Compose lets this service reach a sibling.
-// An app knows another by one name, so the likeliest comes first.
+// namesOf lists the names by which Compose lets this service reach another service. An app can
+// use only one name for a dependency, so the likeliest name comes first.
 func (c *conversion) namesOf(sibling string) (names []string) {
 	for _, link := range c.service.Links {
 		if alias, ok := strings.CutPrefix(link, sibling+":"); ok {
@@ -96,7 +96,7 @@ func (c *conversion) namesOf(sibling string) (names []string) {
 	return slices.DeleteFunc(names, func(n string) bool { return n == "" })
 }
 
-// mentions reports whether the service seems to use a name as a host's.
+// mentions reports whether the service seems to use a name as a host name.
 func (c *conversion) mentions(host string) bool {
 	asHost := regexp.MustCompile(`(^|//|[@\s=,"'(])` + regexp.QuoteMeta(host) + `($|:\d|[/\s,;"')])`)
 	for variable, value := range c.service.Environment {
@@ -107,5 +107,5 @@ func (c *conversion) mentions(host string) bool {
 	return slices.ContainsFunc(slices.Concat(c.service.Entrypoint, c.service.Command), asHost.MatchString)
 }
 
-// isCredential matches variables whose values often equal a service's name, and are no host's.
+// isCredential matches variables whose values often equal a service's name without being host names.
 var isCredential = regexp.MustCompile(`(?i)(USER|USERNAME|PASS|PASSWORD|DATABASE|_DB|DB_NAME)$`)

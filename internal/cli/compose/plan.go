@@ -15,15 +15,15 @@ import (
 // Options is what a conversion needs to know besides the project.
 type Options struct {
 	Idle    time.Duration       // zero leaves the default
-	Data    Choice              // for volumes that no record covers
-	Volumes []Volume            // what the engine has
-	Records map[name.App]Record // of the apps that are deployed already
+	Data    Choice              // Data applies to volumes that no record covers.
+	Volumes []Volume            // Volumes lists the engine's volumes.
+	Records map[name.App]Record // Records has the records of the apps that are deployed already.
 }
 
-// Plan is a project as apps.
+// Plan is a project converted to apps.
 type Plan struct {
 	Project  string   `json:"project"`
-	Apps     []App    `json:"apps"` // each after those that it needs
+	Apps     []App    `json:"apps"` // Each app comes after its dependencies.
 	Warnings []string `json:"warnings"`
 }
 
@@ -33,10 +33,10 @@ type App struct {
 	Service   string   `json:"service"`
 	Context   string   `json:"context,omitempty"` // the directory to ship; empty for an image
 	Text      string   `json:"manifest"`
-	Variables []string `json:"variables"` // the names alone
+	Variables []string `json:"variables"` // Variables has the names only, without values.
 
 	Manifest *manifest.Manifest `json:"-"`
-	// Set and Unset are the changes to the app's secrets, its record included.
+	// Set and Unset are the changes to the app's secrets, including [RecordVariable].
 	Set   map[string]string `json:"-"`
 	Unset []string          `json:"-"`
 }

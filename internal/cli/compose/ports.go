@@ -19,7 +19,7 @@ var notHTTP = []uint32{
 	4222, 5222, 5432, 5672, 6379, 6432, 7687, 8443, 8883, 9042, 9092, 11211, 22000, 25565, 26257, 27017,
 }
 
-// setPorts gives the edge one port, and publishes the others as they are.
+// setPorts makes one port the app's HTTP port, and publishes the others as TCP ports.
 func (c *conversion) setPorts() {
 	ports := slices.DeleteFunc(slices.Clone(c.service.Ports), func(p types.ServicePortConfig) bool {
 		other := cmp.Or(p.Protocol, "tcp") != "tcp"
@@ -48,7 +48,7 @@ func (c *conversion) setPorts() {
 	}
 }
 
-// httpPort returns the port that is said to speak HTTP, or else the first that may, or zero.
+// httpPort returns the port that is declared as HTTP, or else the first port that could be HTTP, or zero.
 func httpPort(ports []types.ServicePortConfig) int {
 	var guess uint32
 	for _, p := range ports {
@@ -71,7 +71,7 @@ func (c *conversion) noteHTTP(p types.ServicePortConfig) {
 	}
 }
 
-// address returns where to publish a port, or nothing if that cannot be done.
+// address returns the address on which to publish a port, or "" if it cannot be published.
 func (c *conversion) address(p types.ServicePortConfig) string {
 	if port, err := strconv.Atoi(p.Published); err != nil || port == 0 {
 		c.warnf("ports: %d is not published, as it names no single port of the machine's: write %[1]d:%[1]d", p.Target)

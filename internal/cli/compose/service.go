@@ -71,7 +71,7 @@ func (c *conversion) warnf(format string, args ...any) {
 	c.warnings = append(c.warnings, c.service.Name+": "+fmt.Sprintf(format, args...))
 }
 
-// setSource says what to run, and returns the directory to build that from, if any.
+// setSource sets the image or the Dockerfile. It returns the directory to build from, if there is one.
 func (c *conversion) setSource() (dir string, err error) {
 	build := c.service.Build
 	switch {
@@ -99,7 +99,7 @@ func (c *conversion) setSource() (dir string, err error) {
 	}
 	c.doc.BuildTarget = build.Target
 	for _, arg := range slices.Sorted(maps.Keys(build.Args)) {
-		if value := build.Args[arg]; value != nil { // One with no value keeps the Dockerfile's.
+		if value := build.Args[arg]; value != nil { // An argument with no value keeps the Dockerfile's default.
 			c.doc.BuildArgs = append(c.doc.BuildArgs, arg+"="+*value)
 		}
 	}
@@ -135,7 +135,7 @@ func (c *conversion) setProcess() error {
 	c.doc.Command = s.Command
 	c.doc.User = s.User
 	if s.Entrypoint != nil && len(s.Entrypoint) == 0 {
-		// An entrypoint replaces the image's command too, so this runs the same.
+		// An entrypoint also replaces the image's command, so this runs the same thing.
 		c.doc.Entrypoint, c.doc.Command = s.Command, nil
 	}
 	if len(c.doc.Entrypoint)+len(c.doc.Command) == 0 && (s.Entrypoint != nil || s.Command != nil) {

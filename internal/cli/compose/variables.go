@@ -9,11 +9,11 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// RecordVariable is the secret that holds an app's [Record]. As a secret, it
-// changes together with the release, and goes when the app does.
+// RecordVariable is the secret that stores an app's [Record]. Being a secret, it
+// changes together with the release, and is deleted with the app.
 const RecordVariable = "COMPOSE_RECORD"
 
-// Record is what one run leaves for the next.
+// Record is what one run of `torpor compose` stores for the next run.
 type Record struct {
 	// Volumes has the directory of each adopted volume, and "" for each fresh one.
 	Volumes map[string]string `json:"volumes,omitempty"`
@@ -28,7 +28,7 @@ func ParseRecord(text string) (r Record, err error) {
 }
 
 func (r Record) String() string {
-	text, _ := json.Marshal(r) // It holds only strings.
+	text, _ := json.Marshal(r) // A Record contains only strings, so this cannot fail.
 	return string(text)
 }
 
@@ -44,7 +44,7 @@ func (c *conversion) variables() map[string]string {
 			c.warnf("environment: %s is not passed on (%v)", variable, err)
 		case variable == RecordVariable:
 			c.warnf("environment: %s is not passed on (torpor sets it itself)", variable)
-		case variable == manifest.DataVariable: // The node checks it before it has the secrets.
+		case variable == manifest.DataVariable: // The node checks this variable before it has the secrets.
 			c.doc.Env.DataDir = value
 		default:
 			set[variable] = *value

@@ -76,7 +76,7 @@ var (
 )
 
 func (pl *plan) warnOfBackgroundWork(p *project) {
-	if pl.command == "" { // There is no server to sleep.
+	if pl.command == "" { // The project has no server that could sleep.
 		return
 	}
 	for _, e := range ecosystems {
@@ -98,7 +98,8 @@ func (pl *plan) warnOfBackgroundWork(p *project) {
 	}
 }
 
-// dependencies leaves out the rest of a package.json, where any word may be a script's name.
+// dependencies returns the text of a project's dependency lists. From package.json it takes
+// only the dependencies, because any word elsewhere may be a script's name.
 func dependencies(p *project, lists []string) string {
 	if lists[0] != "package.json" {
 		return p.text(lists...)
@@ -108,7 +109,8 @@ func dependencies(p *project, lists []string) string {
 	return strings.Join(slices.Collect(maps.Keys(pkg.Dependencies)), "\n")
 }
 
-// imports covers the projects that list nothing, and use what the machine has.
+// imports returns the modules that the code imports. That covers a project that
+// lists no dependencies and uses the machine's packages.
 func imports(code []source) string {
 	var modules []string
 	for _, s := range code {

@@ -20,17 +20,17 @@ import (
 type Result struct {
 	Name     name.App `json:"name"`
 	Kind     string   `json:"kind"`     // such as "Django"
-	Manifest string   `json:"manifest"` // its text, which is valid
-	Warnings []string `json:"warnings"` // each is also a comment in the manifest
+	Manifest string   `json:"manifest"` // Manifest is the text of a valid manifest.
+	Warnings []string `json:"warnings"` // Each warning is also a comment in the manifest.
 }
 
-// recognisers each return nil for a project that is not of their kind, and a
-// plan that serves nothing if they know only how to build it. Node is late,
-// since projects of every other kind have a package.json for their assets.
+// recognisers are tried in order. Each returns nil for a project that is not of its kind, and a
+// plan with no server if it knows only how to build the project. Node comes last, because
+// projects of every other kind may have a package.json for their assets.
 var recognisers = []func(*project) *plan{django, rails, php, golang, rack, python, generatedSite, node}
 
-// Project recognises the project in dir. machine is the root of the system that
-// is to run it, and is looked at only for what is installed there.
+// Project recognises the project in dir. machine is the root directory of the system
+// that will run the project. It is read only to see what is installed.
 func Project(app name.App, dir, machine fs.FS) (Result, error) {
 	p := open(app, dir, machine)
 	found, err := recognise(p)
@@ -85,7 +85,7 @@ func byHand(p *project, why string) error {
 		why, manifest.File, p.app)
 }
 
-// Name makes an app's name of any text, such as a directory's name.
+// Name turns any text, such as a directory's name, into a valid app name.
 func Name(text string) name.App {
 	const longest = 63
 	plain := strings.Map(func(r rune) rune {
@@ -93,7 +93,7 @@ func Name(text string) name.App {
 		switch {
 		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
 			return r
-		case unicode.Is(unicode.Mn, r): // An accent, parted from its letter.
+		case unicode.Is(unicode.Mn, r): // Drop an accent that has been separated from its letter.
 			return -1
 		}
 		return ' '

@@ -17,7 +17,8 @@ var (
 	settingsModule = regexp.MustCompile(`DJANGO_SETTINGS_MODULE["']\s*,\s*["']([\w.]+)["']`)
 	sqliteName     = regexp.MustCompile(`(?s)backends\.sqlite3["'][^}]*?["']NAME["']\s*:([^\n}]*)|["']NAME["']\s*:([^\n}]*)\s*["']ENGINE["'][^\n]*sqlite3`)
 	stringLiteral  = regexp.MustCompile(`"([^"\n]*)"|'([^'\n]*)'`)
-	// belowBaseDir matches an expression that only joins literals, with their text taken out, to the project's directory.
+	// belowBaseDir matches an expression that only joins string literals to the
+	// project's directory. The literals must have been emptied first.
 	belowBaseDir = regexp.MustCompile(`^(?:str|Path|os\.path\.join|BASE_DIR|\.joinpath|""|[\s(),/])+(?:#.*)?$`)
 	uploadsMedia = regexp.MustCompile(`upload_to\s*=\s*["']media\b`)
 )
@@ -30,7 +31,7 @@ func django(p *project) *plan {
 	if module == "" {
 		return nil
 	}
-	// Where the two differ, the server's settings are the ones for production.
+	// If the two files name different settings, the server's settings are the production ones.
 	pkg, _, _ := strings.Cut(module, ".")
 	module = cmp.Or(capture(settingsModule, p.text(pkg+"/wsgi.py")), module)
 	settings, py := readSettings(p, module), choosePython(p, "django")
@@ -59,7 +60,7 @@ func django(p *project) *plan {
 	return pl
 }
 
-// readSettings puts first the modules from which split settings usually import the rest.
+// readSettings returns the text of the settings. For split settings, the usual base modules come first.
 func readSettings(p *project, module string) djangoSettings {
 	file := strings.ReplaceAll(module, ".", "/")
 	dir := path.Dir(file)
@@ -78,7 +79,8 @@ func (s djangoSettings) value(setting string) string {
 	return strings.TrimSpace(all[len(all)-1][1])
 }
 
-// literals returns the strings in an expression, joined as a path, or "" if it does more than join them.
+// literals returns the string literals in an expression, joined as a path. It
+// returns "" if the expression does anything but join them.
 func literals(expression string) string {
 	if !belowBaseDir.MatchString(stringLiteral.ReplaceAllString(expression, `""`)) {
 		return ""
@@ -118,12 +120,12 @@ func (s djangoSettings) keepDatabases(pl *plan) {
 			pl.warnf("it is not plain where the SQLite database is: see that data.keep has its path, or put it in $DATA_DIR")
 		}
 	}
-	if matches == nil && aboutSQLite.MatchString(string(s)) { // As the default for a DATABASE_URL.
+	if matches == nil && aboutSQLite.MatchString(string(s)) { // SQLite may be the default for a DATABASE_URL.
 		pl.addKeep(cmp.Or(local(capture(databaseFile, string(s))), "db.sqlite3"))
 	}
 }
 
-// keepMedia returns the lines that it needs in the overlay.
+// keepMedia keeps the directory of uploads, and returns the lines that the settings overlay needs for that.
 func (s djangoSettings) keepMedia(p *project, pl *plan) (lines []string) {
 	root := s.value("MEDIA_ROOT")
 	dir := local(literals(root))
@@ -149,7 +151,8 @@ func (s djangoSettings) keepMedia(p *project, pl *plan) (lines []string) {
 	return lines
 }
 
-// serveStatic returns the lines that it needs in the overlay, and in the build after that.
+// serveStatic sets up static files. It returns the lines that the settings
+// overlay needs, and the build lines that follow the overlay.
 func (s djangoSettings) serveStatic(pl *plan, py interpreter) (lines, build []string) {
 	prefix := s.urlPath("STATIC_URL")
 	if prefix == "" || prefix == s.urlPath("MEDIA_URL") || !strings.Contains(string(s), "django.contrib.staticfiles") {

@@ -25,7 +25,7 @@ func golang(p *project) *plan {
 	pl.runOwnServer("bin/server", code)
 	pl.keepWhatCodeNames(code)
 	switch {
-	case len(readProcfile(p)) > 0: // It calls each program by its own name.
+	case len(readProcfile(p)) > 0: // A Procfile calls each program by its own name.
 		pl.build, pl.command = []string{"go build -o bin/ ./..."}, ""
 		pl.adapt = func(command string) string { return onPath("bin", command) }
 	case len(mains) > 1:
@@ -34,7 +34,7 @@ func golang(p *project) *plan {
 	return pl
 }
 
-// mainPackages returns them as `go build` takes them, with the likeliest server first.
+// mainPackages returns the main packages as `go build` takes them, with the likeliest server first.
 func mainPackages(p *project, code []source) (dirs []string) {
 	score := map[string]int{}
 	for _, s := range code {

@@ -22,7 +22,8 @@ func (pkg packageJSON) uses(dependency string) bool {
 	return always || toBuild
 }
 
-// packageManagers install the development dependencies too, which builds need, whatever NODE_ENV says.
+// packageManagers have install commands that include the development
+// dependencies whatever NODE_ENV says, because builds need them.
 var packageManagers = []struct{ lockfile, program, install string }{
 	{"package-lock.json", "npm", "npm ci --include=dev --no-audit"},
 	{"pnpm-lock.yaml", "pnpm", "pnpm install --frozen-lockfile --prod=false"},
@@ -39,7 +40,8 @@ var builtServers = []struct{ dependency, kind, entry string }{
 	{"@astrojs/node", "Astro", "dist/server/entry.mjs"},
 }
 
-// siteBuilders has Vite last, since others are built on it. An app of one page needs a fallback.
+// siteBuilders lists the static site builders. Vite is last, because others are
+// built on it. A single-page app needs a fallback.
 var siteBuilders = []struct{ dependency, kind, dir, fallback string }{
 	{"@sveltejs/adapter-static", "SvelteKit", "build", ""},
 	{"astro", "Astro", "dist", ""},
@@ -83,7 +85,7 @@ func node(p *project) *plan {
 	return pl
 }
 
-// buildPackage returns the package manager.
+// buildPackage adds the install and build lines, and returns the package manager's name.
 func (pl *plan) buildPackage(p *project, pkg packageJSON) string {
 	for _, m := range packageManagers {
 		if !p.has(m.lockfile) {
@@ -144,7 +146,7 @@ func (pl *plan) serveBuiltSite(p *project, pkg packageJSON) bool {
 			continue
 		}
 		if b.kind == "Vite" && pkg.uses("@sveltejs/kit") {
-			return false // Its adapter builds for some other host.
+			return false // The project's adapter builds for another hosting service.
 		}
 		dir := local(capture(viteOutDir, uncommented(p.text("vite.config.js", "vite.config.mjs", "vite.config.ts"))))
 		pl.kind, pl.statics = "static site, built by "+b.kind, []static{{path: "/", dir: cmp.Or(dir, b.dir), fallback: b.fallback}}
@@ -155,7 +157,8 @@ func (pl *plan) serveBuiltSite(p *project, pkg packageJSON) bool {
 
 var nodeListens = regexp.MustCompile(`\.listen\(|\bPORT\b`)
 
-// nodeCommand goes round the package manager where it can, as that is slow to start.
+// nodeCommand returns the start command. It avoids the package manager where it
+// can, because that is slow to start.
 func nodeCommand(p *project, pkg packageJSON, manager string) string {
 	switch start := pkg.Scripts.Start; {
 	case plainNodeStart.MatchString(start) && pkg.Scripts.Prestart == "":
@@ -163,7 +166,7 @@ func nodeCommand(p *project, pkg packageJSON, manager string) string {
 	case start != "":
 		return manager + " run start"
 	}
-	// A script of one of these names may as well be for browsers.
+	// A script with one of these names could also be meant for browsers.
 	entries := []string{local(pkg.Main), "server.js", "index.js", "app.js", "server.mjs", "index.mjs"}
 	at := slices.IndexFunc(entries, func(file string) bool { return nodeListens.MatchString(p.text(file)) })
 	if at < 0 {

@@ -40,7 +40,7 @@ func php(p *project) *plan {
 func needsComposer(p *project) bool {
 	var composer struct{ Require, Autoload json.RawMessage }
 	p.decodeJSON("composer.json", &composer)
-	// A package's name has a slash, unlike PHP's own or an extension's.
+	// A package's name contains a slash. The names of PHP itself and of its extensions do not.
 	return !p.has("vendor/autoload.php") && (strings.Contains(string(composer.Require), "/") || composer.Autoload != nil)
 }
 

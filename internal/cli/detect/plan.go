@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-// plan is a manifest in the making.
+// plan is a manifest that is being put together.
 type plan struct {
 	kind         string
 	dockerfile   string
@@ -26,8 +26,9 @@ type plan struct {
 	statics      []static
 	workers      []process
 	warnings     []string
-	serverAdvice string // a warning about command, which goes if that is replaced
-	// adapt, unless nil, makes a command that was written for another host find what the build installed.
+	serverAdvice string // serverAdvice is a warning about command. It is dropped if command is replaced.
+	// adapt, unless nil, rewrites a command that was written for another hosting
+	// service, so that it finds what the build installed.
 	adapt func(command string) string
 }
 
@@ -45,7 +46,8 @@ const mustListen = "The server must listen on $HOST:$PORT, which differs from la
 
 var readsPort = regexp.MustCompile(`\bPORT\b`)
 
-// runOwnServer sets a command that cannot be told where to listen, so that the app's code has to ask.
+// runOwnServer sets a command that takes no option for its address, so the
+// app's code must read $HOST and $PORT.
 func (pl *plan) runOwnServer(command string, code []source) {
 	pl.command = command
 	pl.commandNote = mustListen
@@ -55,7 +57,7 @@ func (pl *plan) runOwnServer(command string, code []source) {
 	}
 }
 
-// runForeign sets a command that was written for another host.
+// runForeign sets a command that was written for another hosting service.
 func (pl *plan) runForeign(p *project, command string) {
 	pl.runOwnServer(pl.adapted(command), p.sources)
 	if listensUnasked.MatchString(command) {
@@ -73,7 +75,7 @@ func (pl *plan) adapted(command string) string {
 	return pl.adapt(command)
 }
 
-// onPath makes a command find programs in a directory of the app's.
+// onPath prefixes a command so that it finds programs in one of the app's directories.
 func onPath(dir, command string) string {
 	return `export PATH="$PWD/` + dir + `:$PATH"; ` + command
 }
@@ -89,7 +91,7 @@ func local(file string) string {
 	return ""
 }
 
-// addKeep keeps a clean path, unless it overlaps one that is kept already.
+// addKeep adds a cleaned path to data.keep, unless it overlaps a path that is kept already.
 func (pl *plan) addKeep(file string) {
 	const most = 20
 	place := manifest.Place(file)
@@ -116,7 +118,7 @@ func (pl *plan) keepWhatCodeNames(code []source) {
 				pl.addKeep(local(match[1]))
 			}
 		}
-		// A kept directory is not uploaded, so it must not be one of code.
+		// A kept directory is not uploaded, so it must not contain code.
 		dir := capture(uploadsDir, text) + "/"
 		if !slices.ContainsFunc(code, func(s source) bool { return strings.HasPrefix(s.path, dir) }) {
 			pl.addKeep(dir)

@@ -38,7 +38,7 @@ func readProcfile(p *project) (processes procfile) {
 	return processes
 }
 
-// command returns that of the named process, or "".
+// command returns the command of the named process, or "".
 func (f procfile) command(name string) string {
 	if at := slices.IndexFunc(f, func(pr process) bool { return pr.name == name }); at >= 0 {
 		return f[at].command
@@ -46,7 +46,7 @@ func (f procfile) command(name string) string {
 	return ""
 }
 
-// withProcfile takes the Procfile's word for what runs, and keeps how the app is built and what it writes.
+// withProcfile takes the commands from the Procfile, and keeps the plan's build and writable paths.
 func (pl *plan) withProcfile(p *project, processes procfile) *plan {
 	pl.kind = strings.TrimPrefix(pl.kind+" with a Procfile", " with a ")
 	for _, pr := range processes {

@@ -15,17 +15,17 @@ import (
 	"github.com/torpor-host/torpor/internal/core/textfile"
 )
 
-// The bounds on what is read.
+// These limits bound how much of a project is read.
 const (
 	maxFile        = 1 << 20
-	maxEntries     = 10_000 // of all directories together
+	maxEntries     = 10_000 // summed over all directories
 	maxDepth       = 4
 	maxSourceBytes = 16 << 20
 )
 
 var (
 	sourceExtensions = strings.Fields(".go .py .rb .ru .php .js .mjs .cjs .ts")
-	// foreignDirs hold what is not the app's own code, or does not run in its server.
+	// foreignDirs contain files that are not the app's own code, or do not run in its server.
 	foreignDirs = strings.Fields("node_modules vendor venv site-packages __pycache__ dist test tests testdata spec static staticfiles assets")
 )
 
@@ -34,7 +34,7 @@ type project struct {
 	app          name.App
 	dir, machine fs.FS
 	sources      []source // the shallowest first
-	// err is about the first file that was asked for by name, and is there but cannot be used.
+	// err describes the first file that was asked for by name and exists, but cannot be read.
 	err error
 }
 
@@ -61,8 +61,8 @@ func open(app name.App, dir, machine fs.FS) *project {
 	return p
 }
 
-// addSource returns how much it read. It passes over a file that is longer than
-// limit or is no text, since that only costs a hint.
+// addSource reads a source file, and returns the number of bytes read. It skips a file
+// that is longer than limit or is not text, since that only loses a hint.
 func (p *project) addSource(file string, limit int64) int64 {
 	info, err := fs.Stat(p.dir, file)
 	if err != nil || !info.Mode().IsRegular() || info.Size() > limit {
@@ -90,7 +90,7 @@ func (p *project) list(dir string, limit int) []fs.DirEntry {
 	return entries
 }
 
-// has reports whether there is a regular file, which unlike a pipe is safe to open.
+// has reports whether file is a regular file. Unlike a pipe, that is safe to open.
 func (p *project) has(file string) bool {
 	info, err := fs.Stat(p.dir, file)
 	return err == nil && info.Mode().IsRegular()
@@ -101,7 +101,7 @@ func (p *project) hasDir(dir string) bool {
 	return err == nil && info.IsDir()
 }
 
-// first returns the first of the files that is there, or "".
+// first returns the first of the files that exists, or "".
 func (p *project) first(files ...string) string {
 	if at := slices.IndexFunc(files, p.has); at >= 0 {
 		return files[at]
@@ -109,7 +109,7 @@ func (p *project) first(files ...string) string {
 	return ""
 }
 
-// text returns the text of those of the files that are there, with LF line ends.
+// text returns the joined text of the files that exist, with LF line endings.
 func (p *project) text(files ...string) string {
 	var texts []string
 	for _, file := range files {
@@ -122,7 +122,7 @@ func (p *project) text(files ...string) string {
 	return strings.Join(texts, "\n")
 }
 
-// decodeJSON leaves into as it is if there is no such file.
+// decodeJSON decodes a file. It leaves into unchanged if the file does not exist.
 func (p *project) decodeJSON(file string, into any) {
 	if !p.has(file) {
 		return

@@ -10,10 +10,12 @@ import (
 
 const (
 	venvPython = ".venv/bin/python"
-	// listDependencies prints those of pyproject.toml. Installing the project itself would need it to be a package.
+	// listDependencies prints the dependencies in pyproject.toml. Installing the
+	// project itself would require it to be a package.
 	listDependencies = `-c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")'`
-	// compile spares each wake the work, since Python cannot save its bytecode in a
-	// release. A file that does not compile may be one that is never imported.
+	// compile compiles the bytecode in the build, since Python cannot save it in a read-only release and would
+	// redo the work on each wake. Errors are ignored, because a file that does not compile may never be
+	// imported.
 	compile = ` -m compileall -qq -x '/\.' . || true`
 )
 
@@ -22,7 +24,7 @@ type interpreter struct {
 	project *project
 	path    string
 	install []string // the build's first lines
-	// isSystem is whether it sees the packages of the machine's own Python.
+	// isSystem means that the interpreter sees the packages of the machine's own Python.
 	isSystem bool
 }
 
@@ -35,14 +37,14 @@ func (p *project) systemHas(module string) bool {
 
 var listsDependencies = regexp.MustCompile(`(?ms)^\[project\].*^dependencies\s*=`)
 
-// choosePython names the machine's Python by its path if that has the framework,
-// since the first on PATH may be a version manager's, which has not.
+// choosePython picks the interpreter. If the machine's Python has the framework, it is named by its path,
+// because the first Python on PATH may belong to a version manager and lack the framework.
 func choosePython(p *project, framework string) interpreter {
 	py := interpreter{project: p, path: "python3"}
 	if framework != "" && p.systemHas(framework) {
 		py.path, py.isSystem = "/usr/bin/python3", true
 	}
-	// What the machine has need not be fetched, so such a build may need no network.
+	// Packages that the machine has need not be fetched, so such a build may need no network.
 	venv, pip := py.path+" -m venv --system-site-packages .venv", venvPython+" -m pip install --disable-pip-version-check -r "
 	switch requirements := p.first("requirements.txt", "requirements/production.txt", "requirements/prod.txt"); {
 	case requirements != "":
@@ -80,8 +82,8 @@ func (py interpreter) plan(kind, framework string) *plan {
 
 var pythonProgram = regexp.MustCompile(`(^|&& |; )(?:python3?|(gunicorn|uvicorn|hypercorn|daphne|celery|flask|alembic)) `)
 
-// adapt runs well-known programs as modules: one that the machine has installed
-// is not in the virtual environment, and would not see the packages there.
+// adapt rewrites well-known programs as `python -m` calls. A program that is installed on the
+// machine is not in the virtual environment, and would not see the packages there.
 func (py interpreter) adapt(command string) string {
 	adapted := pythonProgram.ReplaceAllStringFunc(command, func(found string) string {
 		match := pythonProgram.FindStringSubmatch(found)

@@ -83,7 +83,7 @@ func (pl *plan) renderLists(d *document) {
 	}
 }
 
-// script joins lines of sh so that the first to fail ends them.
+// script joins shell lines so that the first failure ends the script.
 func script(lines []string) string {
 	if len(lines) == 1 {
 		return lines[0]

@@ -14,7 +14,7 @@ var (
 	classicSinatra    = regexp.MustCompile(`(?m)^require\s*\(?["']sinatra["']`)
 )
 
-// rubyPlan also returns what goes before a command to give it the app's gems.
+// rubyPlan returns what all Ruby apps have in common, and the prefix that runs a command with the app's gems.
 func rubyPlan(p *project, kind string) (_ *plan, bundleExec string) {
 	pl := &plan{kind: kind, env: []variable{{"RACK_ENV", "production"}}}
 	if !p.has("Gemfile") {
@@ -33,7 +33,7 @@ func rails(p *project) *plan {
 	pl, bundleExec := rubyPlan(p, "Rails")
 	pl.env = append(pl.env, variable{"RAILS_ENV", "production"}, variable{"RAILS_LOG_TO_STDOUT", "1"})
 	pl.adapt = railsSecret(p, pl)
-	// A launch that was killed would leave a pid file in tmp/ for the next to refuse.
+	// A killed launch would leave a pid file in tmp/, and the next launch would refuse to start.
 	pl.command = pl.adapt(bundleExec + "rails server -b $HOST -p $PORT -P $TMPDIR/server.pid")
 	pl.scratch, pl.keep = []string{"tmp/", "log/"}, []string{"storage/"}
 	if p.has("config/database.yml") {
@@ -54,7 +54,7 @@ func rails(p *project) *plan {
 	return pl
 }
 
-// railsSecret returns what gives a command the secret without which Rails does not start.
+// railsSecret returns a function that gives a command the secret that Rails needs to start.
 func railsSecret(p *project, pl *plan) func(string) string {
 	if key := p.first("config/master.key", "config/credentials/production.key"); key != "" {
 		pl.warnf("%s is uploaded with the code, where previews have it too: name it in .torporignore, and set RAILS_MASTER_KEY with `torpor env set`", key)

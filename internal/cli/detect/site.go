@@ -2,7 +2,7 @@ package detect
 
 import "path"
 
-// generators are known by any one of their files.
+// generators lists the static site generators. Each is recognised by any one of its files.
 var generators = []struct {
 	kind, build, dir string
 	files            []string
@@ -14,7 +14,7 @@ var generators = []struct {
 
 func generatedSite(p *project) *plan {
 	if app := node(p); app != nil && app.command != "" {
-		return nil // Beside an app, a generator only makes its documentation.
+		return nil // If the project also has an app, the generator only builds its documentation.
 	}
 	for _, g := range generators {
 		if p.first(g.files...) == "" {

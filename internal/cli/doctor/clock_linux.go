@@ -2,7 +2,7 @@ package doctor
 
 import "golang.org/x/sys/unix"
 
-// checkClock asks the kernel, which a time daemon keeps informed.
+// checkClock asks the kernel whether the clock is synchronized. A time daemon tells the kernel that.
 func checkClock() Finding {
 	const remedy = "run `timedatectl set-ntp true`, or install chrony"
 	switch state, err := unix.Adjtimex(new(unix.Timex)); {

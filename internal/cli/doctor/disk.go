@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/human"
 )
 
-// With less than these free, changes are about to fail; with less than ten times as much, they may soon.
+// With less than this free, changes are about to fail. With less than ten times as much, the doctor warns.
 const (
 	minFreeBytes = 200 << 20
 	minFreeFiles = 5000
@@ -24,7 +24,7 @@ func checkDisk(ctx context.Context, state string) Finding {
 	var stat unix.Statfs_t
 	dir := state
 	for errors.Is(unix.Statfs(dir, &stat), fs.ErrNotExist) && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir) // The node would make the rest.
+		dir = filepath.Dir(dir) // The node would create the missing directories.
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return fail(dir+" is not a directory that can be opened", "choose another --state")
@@ -33,13 +33,14 @@ func checkDisk(ctx context.Context, state string) Finding {
 		return fail(fmt.Sprintf("%s cannot be written: %v", dir, err), "run this as the node's user, or choose another --state")
 	}
 	files := stat.Ffree
-	if stat.Files == 0 { // The file system makes them as it goes.
+	if stat.Files == 0 { // The file system allocates inodes on demand.
 		files = 1<<64 - 1
 	}
 	return judgeDisk(state, stat.Bavail*uint64(stat.Bsize), files, func() []appUse { return largestApps(ctx, state, files < minFreeFiles) })
 }
 
-// judgeDisk calls largest, which is slow, only if the disk is short of room.
+// judgeDisk returns the finding for the given free space. It calls largest,
+// which is slow, only if space is short.
 func judgeDisk(state string, bytes, files uint64, largest func() []appUse) Finding {
 	remedy := "make room: remove kept data that nobody needs, or lower keep_releases and max_logs"
 	free := fmt.Sprintf("%s is free for %s", human.Bytes(int64(bytes)), state)

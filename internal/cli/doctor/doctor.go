@@ -1,5 +1,5 @@
-// Package doctor checks that a machine is fit to be a node. It changes nothing,
-// and itself calls nobody but the machine's Docker engine and its DNS server.
+// Package doctor checks that a machine is fit to be a node. It changes nothing, and
+// contacts only the machine's Docker engine and its DNS server.
 package doctor
 
 import (
@@ -20,7 +20,7 @@ const maxNamed = 20
 // Verdict says how bad a finding is.
 type Verdict string
 
-// With a warning the node works, but promises less or may have trouble later.
+// These are the verdicts. With a warning the node works, but offers less protection or may have trouble later.
 const (
 	OK   Verdict = "ok"
 	Warn Verdict = "warn"
@@ -35,24 +35,24 @@ type Finding struct {
 	Remedy  string  `json:"remedy,omitempty"` // for every verdict but OK
 }
 
-// Report is the outcome of them all.
+// Report is the outcome of all checks.
 type Report struct {
-	OK       bool      `json:"ok"` // none has failed
+	OK       bool      `json:"ok"` // OK means that no check has failed.
 	Findings []Finding `json:"checks"`
 }
 
-// Patient is a node, running or not.
+// Subject describes the node that is being checked, whether or not it is running.
 type Patient struct {
 	State     string
-	Refused   error // why a node would not start with its settings
+	Refused   error // Refused says why a node would not start with these settings.
 	Ports     []Port
 	Domain    name.Host
 	NoCgroups bool
 	Proxied   bool   // visitors come through a proxy, which may be on another machine
-	Resolver  string // a DNS server's address; empty for the machine's own
+	Resolver  string // Resolver is a DNS server's address. It is empty for the machine's default.
 
 	Running    bool
-	Unanswered error // why a node that is running has not listed its instances
+	Unanswered error // Unanswered says why a running node did not list its instances.
 
 	Recovery *types.Recovery // nil unless a node has answered
 	Bucket   BucketCheck
@@ -63,7 +63,8 @@ type Patient struct {
 	uncopied        []uncopied
 }
 
-// AddInstance notes an instance of a running node. The first of its hosts is the one that follows from its name.
+// AddInstance adds an instance of a running node. The first of its hosts is the
+// host that is derived from its name.
 func (p *Patient) AddInstance(instance name.Instance, hosts []name.Host, public []netip.AddrPort) {
 	if len(hosts) > 0 {
 		p.derived.add(hosts[0])

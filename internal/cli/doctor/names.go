@@ -19,13 +19,13 @@ const (
 	// sampleSize is how many hosts of each kind are looked up.
 	sampleSize    = 50
 	lookupsAtOnce = 20
-	// lookupPatience bounds all the lookups together.
+	// lookupTimeout bounds all the lookups together.
 	lookupPatience = 20 * time.Second
 	// probeLabel stands for the * of a wildcard.
 	probeLabel = "torpor-doctor"
 )
 
-// hostSample is the first few of any number of hosts.
+// hostSample keeps the first few of any number of hosts.
 type hostSample struct {
 	hosts   []name.Host
 	skipped int
@@ -43,10 +43,10 @@ func (s *hostSample) add(hosts ...name.Host) {
 	}
 }
 
-// isLocal reports whether browsers take a host for their own machine, with no DNS.
+// isLocal reports whether browsers resolve a host to their own machine, without DNS.
 func isLocal(host name.Host) bool { return strings.HasSuffix("."+string(host), ".localhost") }
 
-// AddHost notes a host that is the node's own.
+// AddHost adds a host name of the node itself.
 func (p *Patient) AddHost(host name.Host) { p.custom.add(host) }
 
 func (p Patient) checkNames(ctx context.Context) []Finding {
@@ -63,7 +63,7 @@ func (p Patient) checkNames(ctx context.Context) []Finding {
 	}
 	findings := p.lookUpAll(ctx, hosts, own)
 	if !isLocal(p.Domain) && len(p.derived.hosts) > 0 && findings[0].Verdict == Fail {
-		findings[0].Verdict = Warn // The apps may have records of their own, and those are checked.
+		findings[0].Verdict = Warn // This is only a warning, since the apps may have DNS records of their own, which are checked too.
 	}
 	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == OK })
 	if good := len(hosts) - len(findings); good > 0 {
@@ -90,13 +90,13 @@ func (p Patient) lookUpAll(ctx context.Context, hosts []name.Host, own []netip.A
 	lookups.SetLimit(lookupsAtOnce)
 	for n, host := range hosts {
 		lookups.Go(func() error {
-			// The last dot keeps the machine's search domains out of it.
+			// The trailing dot keeps the machine's search domains from being tried.
 			found, err := resolver.LookupNetIP(ctx, "ip", strings.Replace(string(host), "*", probeLabel, 1)+".")
 			findings[n] = p.judgeName(host, found, err, own)
 			return nil
 		})
 	}
-	_ = lookups.Wait() // None fails.
+	_ = lookups.Wait() // No lookup returns an error.
 	return findings
 }
 

@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// Port is an address that one of a node's settings has it listen on.
+// Port is an address that a node's settings tell it to listen on.
 type Port struct {
 	Setting, Address string
-	Optional         bool // the node starts without it
+	Optional         bool // Optional means that the node starts even if it cannot listen there.
 }
 
 func (p Port) check(ctx context.Context, running bool) Finding {
@@ -20,7 +20,7 @@ func (p Port) check(ctx context.Context, running bool) Finding {
 		err = listener.Close()
 	}
 	subject := fmt.Sprintf("%s (--%s)", p.Address, p.Setting)
-	_, number, _ := net.SplitHostPort(p.Address) // A setting has both.
+	_, number, _ := net.SplitHostPort(p.Address) // A valid setting has a host and a port.
 	switch inUse := errors.Is(err, syscall.EADDRINUSE); {
 	case err == nil && running && number != "0":
 		return warn("the node that is running does not listen on "+subject,

@@ -6,7 +6,7 @@ import (
 
 // BucketCheck is the outcome of a trial write to a bucket's server.
 type BucketCheck struct {
-	Asked bool // false if the bucket is a directory, or nobody has tried
+	Asked bool // Asked is false if the bucket is a directory, or if no write was tried.
 	Err   error
 }
 

@@ -55,7 +55,7 @@ func (p Patient) checkReach() Finding {
 	if err != nil {
 		return warn(portguard.Warning(err), remedy)
 	}
-	_ = guard.Close() // It has protected nothing.
+	_ = guard.Close() // The guard was opened only as a test.
 	return ok("the kernel keeps other machines and other apps from apps' ports")
 }
 

@@ -5,14 +5,15 @@ import (
 	"slices"
 )
 
-// uncopied is everything that has no copy elsewhere for one reason.
+// uncopied lists the data that has no copy elsewhere for one particular reason.
 type uncopied struct {
 	reason string
 	names  []string // the first few
 	seen   map[string]bool
 }
 
-// AddUncopied notes an instance or a mount whose data would be lost with its node. It may be noted more than once.
+// AddUncopied adds an instance or a mount whose data would be lost with its
+// node. Adding the same one twice is harmless.
 func (p *Patient) AddUncopied(what, reason string) {
 	at := slices.IndexFunc(p.uncopied, func(u uncopied) bool { return u.reason == reason })
 	if at < 0 {

@@ -19,12 +19,13 @@ import (
 )
 
 const (
-	// countTime bounds the counting of all apps' files. Each has a share, and is cut short after that.
+	// countTime bounds the counting of all apps' files. Each app gets a share of
+	// that time, after which its count is cut short.
 	countTime  = 20 * time.Second
 	maxLargest = 3
 )
 
-// appUse is what an app's releases, data and temporary files take of the disk.
+// appUse is the disk space that an app's releases, data and temporary files use.
 type appUse struct {
 	app          name.App
 	bytes, files int
@@ -37,7 +38,7 @@ func (u appUse) String() string {
 // largestApps returns the few apps that take most bytes, or most files, the largest first.
 func largestApps(ctx context.Context, dir string, byFiles bool) []appUse {
 	dirs := process.LaunchDirs(statedir.Dir(dir).Run())
-	entries, _ := os.ReadDir(statedir.Dir(dir).Apps()) // What cannot be read is not counted.
+	entries, _ := os.ReadDir(statedir.Dir(dir).Apps()) // A directory that cannot be read is not counted.
 	for _, e := range entries {
 		app := name.App(e.Name())
 		dirs[app] = append(dirs[app], filepath.Join(statedir.Dir(dir).Apps(), e.Name()))

@@ -10,11 +10,11 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// NewConfig is the config before anything is set in it.
+// NewConfig is the text of a config file that has no settings yet.
 const NewConfig = "# The settings of `torpor serve --help`, with _ for -. After a change, run: systemctl reload torpor\n"
 
-// Set returns a config in which a key has the value, and all else is as it was, comments too.
-// The config must be valid TOML with no table.
+// Set returns the config with key set to value. Everything else is unchanged,
+// including comments. The config must be valid TOML with no table.
 func Set(config, key string, value any) (string, error) {
 	setting, err := toml.Marshal(map[string]any{key: value})
 	if err != nil {
@@ -29,7 +29,7 @@ func Set(config, key string, value any) (string, error) {
 		statement += line
 		var parsed map[string]any
 		if toml.Unmarshal([]byte(statement), &parsed) != nil {
-			continue // Its value goes on in the next line.
+			continue // The statement's value continues on the next line.
 		}
 		if slices.ContainsFunc(slices.Collect(maps.Keys(parsed)), func(k string) bool { return strings.ReplaceAll(k, "-", "_") == key }) {
 			statement, setting = replace(statement, parsed, setting), nil
@@ -40,7 +40,7 @@ func Set(config, key string, value any) (string, error) {
 	return b.String() + string(setting), nil
 }
 
-// replace returns setting, unless the statement says the same in its own way.
+// replace returns setting, or the old statement if that already sets the same value.
 func replace(statement string, parsed map[string]any, setting []byte) string {
 	if again, err := toml.Marshal(parsed); err == nil && bytes.Equal(again, setting) {
 		return statement

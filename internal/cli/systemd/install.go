@@ -21,10 +21,10 @@ type Machine struct {
 	Root string
 }
 
-// Path returns where one of the machine's files is for this process.
+// Path returns the path at which this process finds one of the machine's files.
 func (m Machine) Path(path string) string { return filepath.Join(m.Root, path) }
 
-// Check says why nothing can be installed, if so.
+// Check returns an error if a service cannot be installed on the machine.
 func (m Machine) Check() error {
 	if m.Root != "" {
 		return nil
@@ -39,7 +39,8 @@ func (m Machine) Check() error {
 	return nil
 }
 
-// Write replaces a file at a stroke. One that exists keeps its mode, and stays where a link leads.
+// Write replaces a file atomically. An existing file keeps its mode. If path is
+// a symbolic link, its target is replaced.
 func (m Machine) Write(path, text string) error {
 	path, mode := m.Path(path), fs.FileMode(0o644)
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
@@ -80,8 +81,8 @@ func (m Machine) InstalledConfig() (string, error) {
 	return config, nil
 }
 
-// RemoveSockets closes and deletes the installed sockets that differ from the wanted ones.
-// A node that is running has descriptors of its own, and goes on listening.
+// RemoveSockets stops and deletes the installed socket units that differ from the wanted
+// units. A running node has its own descriptors, and keeps listening.
 func (m Machine) RemoveSockets(ctx context.Context, wanted []File) error {
 	for _, name := range socketNames {
 		path := socketPath(name)
@@ -109,7 +110,8 @@ func (m Machine) Reread(ctx context.Context) error {
 	return systemctl(ctx, "daemon-reload")
 }
 
-// OwnsSockets reports whether systemd holds all of a unit's sockets. It cannot open one while the node has that port.
+// OwnsSockets reports whether systemd has opened all of a unit's sockets. systemd
+// cannot open a socket while the node itself has that port.
 func OwnsSockets(ctx context.Context, u *Unit) bool {
 	return !slices.ContainsFunc(u.sockets, func(s Socket) bool { return !isActive(ctx, socketUnit(s.name)) })
 }

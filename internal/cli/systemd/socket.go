@@ -7,7 +7,7 @@ import (
 	"strconv"
 )
 
-// socketNames are the settings whose listeners systemd may hold.
+// socketNames are the settings whose listeners systemd may open for the node.
 var socketNames = []string{"http", "https", "api"}
 
 const socketTemplate = `# torpor install writes this file afresh each time, from the node's %[1]s setting.
@@ -27,7 +27,7 @@ Backlog=65535
 TriggerLimitIntervalSec=0
 `
 
-// Socket is a listener that systemd keeps open for the node, so that connections queue while that restarts.
+// Socket is a listener that systemd keeps open for the node, so that connections queue while the node restarts.
 type Socket struct {
 	name   string // one of socketNames
 	listen string // as ListenStream= takes it

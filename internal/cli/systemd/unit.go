@@ -1,4 +1,4 @@
-// Package systemd makes a node a service of systemd.
+// Package systemd installs a node as a systemd service.
 package systemd
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
-// Where an installed node has its files, unless it is told otherwise.
+// These are the default paths of an installed node's files.
 const (
 	ConfigPath = "/etc/torpor/torpor.toml"
 	StatePath  = "/var/lib/torpor"
@@ -70,7 +70,7 @@ type Unit struct {
 	sockets []Socket
 }
 
-// File is one that an installation writes.
+// File is a file that an installation writes.
 type File struct{ Path, Text string }
 
 // Text returns the unit's file.
@@ -83,7 +83,7 @@ func (u *Unit) Text() (string, error) {
 	for _, s := range u.sockets {
 		sockets = append(sockets, socketUnit(s.name))
 	}
-	// A colon keeps systemd from expanding variables, and a hyphen from minding a failure.
+	// The ":" prefix keeps systemd from expanding variables, and the "-" prefix makes it ignore a failure.
 	return fmt.Sprintf(unitTemplate,
 		commandLine(":"+u.Binary, "serve", "--config", u.Config),
 		commandLine(":"+u.Binary, "upgrade", "--state", u.State),
@@ -109,7 +109,7 @@ func commandLine(words ...string) string {
 	return strings.Join(words, " ")
 }
 
-// quote returns a word as systemd.syntax(7) has it, with no specifier left in it.
+// quote quotes a word as systemd.syntax(7) describes, and escapes any specifier in it.
 func quote(word string) string {
 	var b strings.Builder
 	for _, c := range []byte(word) {

@@ -31,8 +31,8 @@ const (
 	guestTimeout = 14 * time.Minute // only keeps a broken test from hanging
 )
 
-// Enter reports whether the test is running in the guest. If not, it has run
-// there, and the caller has only to return. The package's tests must call [Init].
+// Enter reports whether the test is running in the guest. If it is not, Enter has just run the test in a
+// guest, and the caller only has to return. The package's TestMain must call [Init].
 func Enter(t *testing.T, programs ...string) bool {
 	if os.Getenv(testVariable) != "" {
 		return true

@@ -74,8 +74,8 @@ func (m *Member) JoinCommand(token string) []string {
 	return append([]string{"node", "join", strings.TrimSpace(token)}, m.identity...)
 }
 
-// Partition holds up all that passes between a member's present process and
-// etcd or its peers. Without /proc, the connections that it makes to peers get through.
+// Partition stalls all traffic between a member's current process and etcd or its peers. Without
+// /proc, the member's outgoing connections to its peers still get through.
 func (c *Cluster) Partition(m *Member) {
 	m.ToEtcd.Stall()
 	var known sync.Map

@@ -1,8 +1,10 @@
-// Command screenshots pictures the console of a real node, whose apps are examples and whose past day is made up.
+// Command screenshots takes pictures of the console of a real node. The node
+// runs example apps, and its past day is made up.
 //
 //	go run ./internal/testkit/screenshots [DIR]
 //
-// It writes the README's pictures to docs/images or, given a directory, every page in both widths and schemes to that.
+// It writes the README's pictures to docs/images. Given a directory, it writes
+// every page there, in both widths and both colour schemes.
 package main
 
 import (
@@ -20,7 +22,7 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/rig/browser"
 )
 
-// page is one to picture, once an element of it shows a text.
+// page is a page to take a picture of, once the selected element shows the text.
 type page struct{ name, path, selector, text string }
 
 var pages = []page{

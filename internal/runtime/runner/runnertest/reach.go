@@ -50,7 +50,7 @@ func (s *Suite) ExpectReach(from runner.Reach, address fmt.Stringer, want bool) 
 	}
 }
 
-// GuardsPorts holds a runner that has a guard to the rules on who may connect.
+// GuardsPorts checks that a runner with a port guard enforces the rules on who may connect.
 func GuardsPorts(s *Suite, listen manifest.Listen) {
 	l, address := s.Serve(runner.Reach{Instance: "db"}, listen)
 	if !runner.IsProtected(l) {
@@ -74,7 +74,8 @@ func GuardsPorts(s *Suite, listen manifest.Listen) {
 	s.ExpectReach(runner.Reach{Instance: "web"}, address, true)
 }
 
-// GuardsWhatItAdopts wants a runner that has no guard, whose successor has one.
+// GuardsWhatItAdopts checks that an adopted launch gets a guard. It needs a
+// runner that has no guard, and whose successor has one.
 func GuardsWhatItAdopts(s *Suite) {
 	l, address := s.Serve(runner.Reach{Instance: "db"}, manifest.ListenPort)
 	if runner.IsProtected(l) {

@@ -1,6 +1,6 @@
-// Package runnertest holds a [runner.Runner] to its contract.
+// Package runnertest has the tests that every [runner.Runner] must pass.
 //
-// The app under test is the test binary itself: call [App] first in TestMain.
+// The app under test is the test binary itself, so call [App] first in TestMain.
 package runnertest
 
 import (
@@ -35,7 +35,7 @@ type Open func(*testing.T) func() runner.Runner
 // Run tests the runners that open gives.
 func Run(t *testing.T, open Open) { RunInImage(t, "", open) }
 
-// RunInImage is Run for containers, unless image is empty. That must have /bin/sh and the test binary.
+// RunInImage is Run for containers, unless image is empty. The image must have /bin/sh and the test binary.
 func RunInImage(t *testing.T, image string, open Open) {
 	for what, test := range map[string]func(*Suite){
 		"reports the exit and the output":         reportsExit,

@@ -30,7 +30,8 @@ type Browser struct {
 	close func()
 }
 
-// Start starts one that reaches only loopback, by address or by the first of the pairs of a pattern and an address that matches.
+// Start starts a browser that can reach only loopback. Each of hosts is a host
+// pattern and the address that it resolves to; the first match wins.
 func Start(hosts ...[2]string) (*Browser, error) {
 	var rules []string
 	for _, host := range hosts {
@@ -39,7 +40,7 @@ func Start(hosts ...[2]string) (*Browser, error) {
 	rules = append(rules, "MAP * ~NOTFOUND", "EXCLUDE 127.*")
 	process, kill := chromedp.NewExecAllocator(context.Background(), slices.Concat(chromedp.DefaultExecAllocatorOptions[:], launcher(), []chromedp.ExecAllocatorOption{
 		chromedp.NoSandbox, chromedp.DisableGPU,
-		chromedp.Flag("allow-pre-commit-input", true), // Or a key that comes before a page's first frame is dropped.
+		chromedp.Flag("allow-pre-commit-input", true), // Without this flag, a key pressed before a page's first frame is dropped.
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", strings.Join(rules, ", ")),
 	})...)
 	tab, closeTab := chromedp.NewContext(process, chromedp.WithErrorf(func(string, ...any) {})) // It reports events that it does not know.
@@ -74,7 +75,7 @@ func (b *Browser) do(action chromedp.Action[chromedp.Void]) error {
 // Open goes to an address.
 func (b *Browser) Open(address string) error { return b.do(chromedp.Navigate(address)) }
 
-// clickIfInReach aims and clicks in one turn of the page, which could otherwise be redrawn in between.
+// clickIfInReach finds and clicks an element in one step, so that the page cannot be redrawn in between.
 const clickIfInReach = `((target) => {
 	if (!target || target.disabled || document.readyState !== "complete") return false;
 	target.scrollIntoView({block: "nearest"});

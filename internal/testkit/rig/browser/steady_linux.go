@@ -14,10 +14,11 @@ import (
 // becomeVariable is set in a copy of this program that is to become the browser.
 const becomeVariable = "TORPOR_RIG_BECOME_BROWSER"
 
-// launcher starts a Chromium that cannot watch the machine's interfaces.
-// It fails its requests whenever one comes or goes, as with each container of another test.
-// A filter passes only from a thread to its children, and chromedp picks that thread,
-// so it is given this program to start, which takes the filter and then becomes Chromium.
+// launcher starts a Chromium that cannot watch the machine's network interfaces. Chromium fails its
+// requests whenever an interface comes or goes, as happens for each container of another test.
+//
+// A seccomp filter is inherited only from the thread that forks, and chromedp picks that thread. So chromedp
+// is told to start this program, which installs the filter and then executes Chromium.
 func launcher() []chromedp.ExecAllocatorOption {
 	return []chromedp.ExecAllocatorOption{chromedp.ExecPath("/proc/self/exe"), chromedp.Env(becomeVariable + "=1")}
 }

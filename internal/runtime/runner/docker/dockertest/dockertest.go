@@ -73,7 +73,7 @@ func (e Engine) Relay() *httputil.ReverseProxy {
 // Serve has a handler stand in for the engine, and returns its DOCKER_HOST. Only its own user can reach it.
 func (e Engine) Serve(handler http.Handler) (host string) {
 	e.t.Helper()
-	dir, err := os.MkdirTemp("", "torpor-engine-") // A test's own may be too long for a socket.
+	dir, err := os.MkdirTemp("", "torpor-engine-") // A test's own directory may have too long a path for a socket.
 	e.check(err)
 	socket := filepath.Join(dir, "socket")
 	listener, err := new(net.ListenConfig).Listen(e.t.Context(), "unix", socket)
@@ -94,7 +94,7 @@ type Image struct {
 	Changes  []string // lines of a Dockerfile, such as `EXPOSE 80`
 }
 
-// Make returns the name of a new image, which goes when the test ends.
+// Make returns the name of a new image, which is removed when the test ends.
 func (e Engine) Make(image Image) string {
 	e.t.Helper()
 	tag := "torpor-test.invalid/image:" + name.NewID().String()
@@ -172,7 +172,7 @@ func Postgres(t testing.TB) Image {
 	}
 }
 
-// Containers returns those of the node with an id, running or not.
+// Containers returns the containers, running or not, of the node with the given ID.
 func (e Engine) Containers(node string) (own []container.Summary) {
 	e.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -187,7 +187,7 @@ func (e Engine) Containers(node string) (own []container.Summary) {
 	return own
 }
 
-// Clear removes all that the node with an id has made.
+// Clear removes everything that the node with the given ID has created in the engine.
 func (e Engine) Clear(node string) {
 	e.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -208,7 +208,7 @@ func (e Engine) Clear(node string) {
 	}
 }
 
-// Tags returns those that keep the images of the node with an id.
+// Tags returns the image tags of the node with the given ID.
 func (e Engine) Tags(node string) (tags []string) {
 	e.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
