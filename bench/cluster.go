@@ -97,7 +97,7 @@ func (c *members) moveUnderLoad(ctx context.Context) (slowest, calm series, requ
 	counts := make([]int64, len(c.nodes))
 	for number, n := range c.nodes {
 		group.Go(func() (err error) {
-			counts[number], err = keepBusy(ctx, loading, n.Addr, [][]byte{readNote}, moveCount*patience, worst.note)
+			counts[number], err = keepBusy(ctx, loading, n.Addr, [][]byte{readNote}, moveCount*waitTimeout, worst.note)
 			return err
 		})
 	}

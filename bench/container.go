@@ -93,7 +93,7 @@ func newBareContainer(ctx context.Context, binary string) (b bareContainer, err 
 
 // timeStart times the container from the call that starts it to its first response, and then stops it.
 func (b bareContainer) timeStart(ctx context.Context) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	if err := wait.For(ctx, quiet); err != nil {
 		return 0, err
@@ -123,7 +123,7 @@ func (b bareContainer) remove() error {
 	if b.engine == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	_, _ = b.engine.ContainerRemove(ctx, b.name, client.ContainerRemoveOptions{Force: true})
 	_, _ = b.engine.NetworkRemove(ctx, b.name, client.NetworkRemoveOptions{})

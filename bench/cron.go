@@ -38,7 +38,7 @@ func cron(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	w, err := l.startWitness()
+	w, err := l.startTickListener()
 	if err != nil {
 		return report{}, err
 	}
@@ -75,7 +75,7 @@ func cron(ctx context.Context, l *lab, opts options) (report, error) {
 }
 
 // tickAll gives every tenant a schedule for a minute just ahead, and waits for its tick.
-func (f *fleet) tickAll(ctx context.Context, w witness, binary string) (rush, error) {
+func (f *fleet) tickAll(ctx context.Context, w tickListener, binary string) (rush, error) {
 	minute := time.Now().Add(armingTime + time.Minute).Truncate(time.Minute)
 	if err := f.deploy(app, binary, noSettle+w.settings()+yearly(minute)); err != nil {
 		return rush{}, err
@@ -119,7 +119,7 @@ func (n *node) watch(ctx context.Context, began time.Time, work func() error) (r
 }
 
 // execMany runs total servers for one tick each, width at once.
-func execMany(ctx context.Context, w witness, binary string, total, width int) (err error) {
+func execMany(ctx context.Context, w tickListener, binary string, total, width int) (err error) {
 	// Each goroutine keeps one port. Goroutines that chose ports as they went could choose the same port.
 	lanes := make([]*server, width)
 	for i := range lanes {

@@ -12,8 +12,8 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
-// buildPatience allows for an empty build cache on a slow machine.
-const buildPatience = 10 * time.Minute
+// buildTimeout allows for an empty build cache on a slow machine.
+const buildTimeout = 10 * time.Minute
 
 // lab owns one benchmark's files and processes.
 type lab struct {
@@ -53,7 +53,7 @@ func (l *lab) build(ctx context.Context, pkg string) (string, error) {
 		return binary, nil
 	}
 	// Killing the go command would orphan its compilers.
-	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildPatience)
+	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildTimeout)
 	defer cancel()
 	binary := filepath.Join(l.dir, pkg, path.Base(pkg))
 	if err := rig.Build(lasting, pkg, binary); err != nil {

@@ -25,7 +25,7 @@ func load(ctx context.Context, addr string, mix [][]byte, d time.Duration) (requ
 	began := time.Now()
 	round, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	requests, err = keepBusy(ctx, round, addr, mix, d+patience, nil)
+	requests, err = keepBusy(ctx, round, addr, mix, d+waitTimeout, nil)
 	return requests, time.Since(began), err
 }
 

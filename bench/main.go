@@ -22,7 +22,7 @@ import (
 )
 
 // waitTimeout bounds a wait for something that should take a moment.
-const patience = 30 * time.Second
+const waitTimeout = 30 * time.Second
 
 // benchmark is one subject of measurement. Its run function gets every process
 // and file from the lab, which cleans them up.

@@ -88,7 +88,7 @@ func (c *members) moveTo(number int) error {
 
 // await polls until something holds.
 func await(ctx context.Context, what string, holds func() (bool, error)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("gave up waiting until "+what))
+	ctx, cancel := context.WithTimeoutCause(ctx, waitTimeout, errors.New("gave up waiting until "+what))
 	defer cancel()
 	for {
 		if done, err := holds(); done || err != nil {

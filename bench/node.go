@@ -90,7 +90,7 @@ func (n *node) deploy(as name.App, server, settings string) error {
 
 // sleep returns once an instance is asleep.
 func (n *node) sleep(ctx context.Context, instance name.Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	status, err := n.api.Do(ctx, instance, types.Sleep)
 	if err == nil && status.Phase != lifecycle.PhaseAsleep {

@@ -117,7 +117,7 @@ func (s *sleeper) call(ctx context.Context, method, target, want string) error {
 		return err
 	}
 	req.Host, req.Close = s.host(), true
-	resp, err := (&http.Client{Timeout: patience}).Do(req)
+	resp, err := (&http.Client{Timeout: waitTimeout}).Do(req)
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (s *sleeper) sample(ctx context.Context) error {
 
 // rest returns once the app is asleep and, if it is set to park, has been parked.
 func (s *sleeper) rest(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	want := lifecycle.PhaseAsleep
 	if s.settings == parks {

@@ -173,7 +173,7 @@ func (w writers) lag(ctx context.Context, app name.App) (float64, error) {
 
 // awaitStream returns once the bucket has all that has been written so far.
 func (w writers) awaitStream(ctx context.Context, app name.App) error {
-	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	ctx, cancel := context.WithTimeout(ctx, 4*waitTimeout)
 	defer cancel()
 	for began := time.Now(); ; {
 		since := time.Since(began).Seconds()
@@ -213,7 +213,7 @@ func (w writers) steadily(ctx context.Context, s *writer) error {
 	if err := w.settle(ctx, s); err != nil {
 		return err
 	}
-	v, err := dial(ctx, w.node.Addr, w.duration+patience)
+	v, err := dial(ctx, w.node.Addr, w.duration+waitTimeout)
 	if err != nil {
 		return err
 	}

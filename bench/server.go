@@ -75,12 +75,12 @@ func (s *server) start(ctx context.Context) (time.Time, error) {
 	if err := s.cmd.Start(); err != nil {
 		return time.Time{}, err
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(s.poll) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(s.poll) {
 		if at, err := firstByte(ctx, s.addr, appHost); !errors.Is(err, syscall.ECONNREFUSED) {
 			return at, err
 		}
 	}
-	return time.Time{}, fmt.Errorf("%s did not listen within %s", s.cmd.Path, patience)
+	return time.Time{}, fmt.Errorf("%s did not listen within %s", s.cmd.Path, waitTimeout)
 }
 
 // stop kills the program, if it was started, and waits for it.

@@ -11,7 +11,7 @@ import (
 const sleepersMiB, sleepersCount = 100, 100_000
 
 // sleepingFleet is a fleet in which every instance has a good release and a schedule.
-type dormitory struct {
+type sleepingFleet struct {
 	fleet
 	wakes  stopwatch
 	memory float64 // MiB, after the wakes and the idle stretch
@@ -27,12 +27,12 @@ func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
 		sizes = []int{opts.instances}
 	}
 	var (
-		all     []*dormitory
+		all     []*sleepingFleet
 		fleets  []*fleet
 		watches []*stopwatch
 	)
 	for _, size := range append([]int{1}, sizes...) {
-		d := &dormitory{fleet: fleet{size: size}}
+		d := &sleepingFleet{fleet: fleet{size: size}}
 		if err := d.fill(ctx, l, binary); err != nil {
 			return report{}, fmt.Errorf("%d instances: %w", size, err)
 		}
@@ -59,7 +59,7 @@ func sleepers(ctx context.Context, l *lab, opts options) (report, error) {
 	return result, nil
 }
 
-func (d *dormitory) fill(ctx context.Context, l *lab, binary string) error {
+func (d *sleepingFleet) fill(ctx context.Context, l *lab, binary string) error {
 	d.wakes = stopwatch{
 		name: fmt.Sprint(d.size, " instances"),
 		time: func() (time.Duration, error) { return timeWake(ctx, d.node, tenantInstance(d.size)) },
@@ -83,11 +83,11 @@ func (d *dormitory) fill(ctx context.Context, l *lab, binary string) error {
 	return errors.Join(err, d.checkArmed(ctx))
 }
 
-func (d *dormitory) costEach(one *dormitory) float64 {
+func (d *sleepingFleet) costEach(one *sleepingFleet) float64 {
 	return (d.memory - one.memory) * (1 << 20) / float64(d.size)
 }
 
-func (d *dormitory) beside(one, smaller *dormitory) []measure {
+func (d *sleepingFleet) beside(one, smaller *sleepingFleet) []measure {
 	of := func(what string) string { return fmt.Sprintf("%d: %s", d.size, what) }
 	limit := sleepersMiB * max(1, float64(d.size)/sleepersCount)
 	each := alone(of("which is, for each"), bytesEach, d.costEach(one))

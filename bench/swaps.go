@@ -75,7 +75,7 @@ func swapUnderLoad(ctx context.Context, l *lab, server string, mode manifest.Swa
 	defer stopLoad()
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		f.requests, err = keepBusy(ctx, loading, n.Addr, usualMix, time.Duration(count)*patience, worst.note)
+		f.requests, err = keepBusy(ctx, loading, n.Addr, usualMix, time.Duration(count)*waitTimeout, worst.note)
 		return err
 	})
 	group.Go(func() error {
@@ -122,7 +122,7 @@ func (e *extremes) take() (took, waited float64) {
 
 // promote returns once a release has settled, with how long the call to promote it took.
 func (n *node) promote(ctx context.Context, release name.Release) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	began := time.Now()
 	promoted, err := n.api.Promote(ctx, app, name.Stable, types.Promotion{Release: release})

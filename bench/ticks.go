@@ -16,7 +16,7 @@ func ticks(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	w, err := l.startWitness()
+	w, err := l.startTickListener()
 	if err != nil {
 		return report{}, err
 	}
@@ -60,7 +60,7 @@ func ticks(ctx context.Context, l *lab, opts options) (report, error) {
 }
 
 // lateness has arrange cause a tick at a given time, and returns how late it arrived.
-func lateness(ctx context.Context, w witness, arrange func(due time.Time) error) (time.Duration, error) {
+func lateness(ctx context.Context, w tickListener, arrange func(due time.Time) error) (time.Duration, error) {
 	due := time.Now().Add(lead).Truncate(time.Millisecond)
 	if err := arrange(due); err != nil {
 		return 0, err

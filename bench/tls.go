@@ -69,7 +69,7 @@ func startTLSNode(ctx context.Context, l *lab, server, cert, key string) (*conte
 
 // connect opens a connection to an address, which may begin with [overTLS].
 func connect(ctx context.Context, addr string) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: patience}
+	dialer := &net.Dialer{Timeout: waitTimeout}
 	addr, secure := strings.CutPrefix(addr, overTLS)
 	if !secure {
 		return dialer.DialContext(ctx, "tcp", addr)

@@ -31,7 +31,7 @@ func upgrades(ctx context.Context, l *lab, _ options) (report, error) {
 	defer stopLoad()
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		requests, err = keepBusy(ctx, loading, n.Addr, usualMix, upgradeCount*patience, worst.note)
+		requests, err = keepBusy(ctx, loading, n.Addr, usualMix, upgradeCount*waitTimeout, worst.note)
 		return err
 	})
 	group.Go(func() error {

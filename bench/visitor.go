@@ -57,7 +57,7 @@ func (v *visitor) check() error {
 
 // send makes one request on a new connection.
 func send(ctx context.Context, addr string, request []byte) error {
-	v, err := dial(ctx, addr, patience)
+	v, err := dial(ctx, addr, waitTimeout)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func send(ctx context.Context, addr string, request []byte) error {
 
 // fetch makes one request on a new connection, and returns the response's body.
 func fetch(ctx context.Context, addr string, request []byte) (string, error) {
-	v, err := dial(ctx, addr, patience)
+	v, err := dial(ctx, addr, waitTimeout)
 	if err != nil {
 		return "", err
 	}
@@ -81,7 +81,7 @@ func fetch(ctx context.Context, addr string, request []byte) (string, error) {
 
 // firstByte makes one request on a new connection, and returns when the response began.
 func firstByte(ctx context.Context, addr, host string) (time.Time, error) {
-	v, err := dial(ctx, addr, patience)
+	v, err := dial(ctx, addr, waitTimeout)
 	if err != nil {
 		return time.Time{}, err
 	}

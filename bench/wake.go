@@ -150,7 +150,7 @@ func timeActivation(ctx context.Context, binary string) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	activator := exec.CommandContext(ctx, activatorBinary, "--listen", s.addr, binary)
 	activator.SysProcAttr, s.cmd = s.cmd.SysProcAttr, activator

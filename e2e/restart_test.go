@@ -19,7 +19,7 @@ func startWithHeldListener(t *testing.T) *node {
 	t.Cleanup(func() { must(t, release()) }) // This runs after the node's cleanup, which may start the node again.
 	n := newNode(t)
 	var err error
-	release, err = n.HoldListener()
+	release, err = n.OpenListener()
 	must(t, err)
 	n.start()
 	return n

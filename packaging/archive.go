@@ -11,12 +11,12 @@ import (
 )
 
 // contents returns the files of an installation, with their paths below its prefix.
-func (e edition) contents() []file {
+func (e target) contents() []file {
 	return append([]file{{path: "bin/torpor", content: e.binary, mode: 0o755}}, e.manual...)
 }
 
 // archive returns a directory that is laid out as /usr/local is.
-func (e edition) archive() (file, error) {
+func (e target) archive() (file, error) {
 	name := fmt.Sprintf("torpor_%s_linux_%s", e.version, e.arch)
 	content, err := tarball(name+"/", e.contents(), e.date)
 	return file{path: name + ".tar.gz", content: content}, err

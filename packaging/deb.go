@@ -42,7 +42,7 @@ fi
 )
 
 // deb returns a package in the format of deb(5).
-func (e edition) deb() (file, error) {
+func (e target) deb() (file, error) {
 	size := 0
 	for _, f := range e.contents() {
 		size += len(f.content)/1024 + 1

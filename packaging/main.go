@@ -22,8 +22,8 @@ const module = "github.com/torpor-host/torpor"
 
 var semanticVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+([-+][0-9A-Za-z.+-]+)?$`)
 
-// edition is one version for one architecture.
-type edition struct {
+// target is one version for one architecture.
+type target struct {
 	version string // with no v
 	arch    string // which Go and Debian have the same names for
 	date    time.Time
@@ -72,7 +72,7 @@ func run(ctx context.Context, version string, date time.Time, binary, out string
 	if !semanticVersion.MatchString(version) {
 		return fmt.Errorf("%q is not a version such as v1.2.0", version)
 	}
-	e := edition{version: version[1:], date: date.Truncate(time.Second)}
+	e := target{version: version[1:], date: date.Truncate(time.Second)}
 	if e.manual, err = makeManual(version, date); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (s *soak) audit(ctx context.Context) (a audit, _ error) {
 		}
 		pending := make(map[string]bool)
 		for _, timer := range timers.Timers {
-			pending[timer.Name] = time.Since(timer.NextAt) < patience
+			pending[timer.Name] = time.Since(timer.NextAt) < waitTimeout
 		}
 		a.compare(s.ledger, subject, string(record), pending)
 	}

@@ -38,13 +38,13 @@ func (a app) host() string { return string(a.name) + ".localhost" }
 const manifestFormat = `name = %q
 command = [%q]
 protocol = %q
-env = { SWITCHES = "/nonexistent", EDITION = "%d", IDLE_TIMEOUT = %q }
+env = { SWITCHES = "/nonexistent", DEPLOY = "%d", IDLE_TIMEOUT = %q }
 sleep = { nap = %q, idle = %q }
 deploy = { swap = %q, settle = "200ms" }
 `
 
-// buildPatience allows for an empty build cache on a slow machine.
-const buildPatience = 10 * time.Minute
+// buildTimeout allows for an empty build cache on a slow machine.
+const buildTimeout = 10 * time.Minute
 
 // site owns a run's files and processes. One goroutine at a time may use it.
 type site struct {
@@ -84,7 +84,7 @@ func (s *site) open(ctx context.Context) error {
 	}
 	defer func() { _ = os.Unsetenv("GOTMPDIR") }()
 	// Killing the go command would orphan its compilers.
-	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildPatience)
+	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildTimeout)
 	defer cancel()
 	// The race detector's own memory would hide a leak.
 	if err := errors.Join(rig.Build(lasting, "cmd/torpor", s.torpor(), "-race=false"), ctx.Err()); err != nil {
@@ -116,7 +116,7 @@ func (s *site) startNodes(ctx context.Context) error {
 		if err := os.Mkdir(n.Dir, 0o755); err != nil {
 			return err
 		}
-		release, err := n.HoldListener()
+		release, err := n.OpenListener()
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ const (
 	maxLength = 12 * time.Hour
 	maxNodes  = 5
 	// waitTimeout bounds a wait for something that should take a moment.
-	patience = time.Minute
+	waitTimeout = time.Minute
 )
 
 // soak is one run. Its visitors use only the ledger and the edges.
@@ -114,7 +114,7 @@ func upTo(random *rand.Rand, most time.Duration) time.Duration {
 
 // await polls until a condition is true, and reports whether that happened in time.
 func await(ctx context.Context, holds func() bool) bool {
-	for deadline := time.Now().Add(patience); !holds(); {
+	for deadline := time.Now().Add(waitTimeout); !holds(); {
 		if time.Now().After(deadline) || wait.For(ctx, 5*time.Millisecond) != nil {
 			return false
 		}

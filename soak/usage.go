@@ -61,7 +61,7 @@ func (u usage) leaksSince(start usage, length time.Duration) (leaks []error) {
 // it repeats that until the figures are good enough or it times out.
 func (s *site) usageAtRest(ctx context.Context, enough func(usage) bool) (u usage, err error) {
 	const lastTimer = 2 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*waitTimeout)
 	defer cancel()
 	if err := wait.For(ctx, lastTimer); err != nil {
 		return u, err

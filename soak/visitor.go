@@ -114,12 +114,12 @@ func (v *visitor) send(k kind, number int) error {
 // exchange makes a request, whose answer must be the app's and have a text in it.
 func (v *visitor) exchange(method, target, body, wanted string) (err error) {
 	if v.conn == nil {
-		if v.conn, err = net.DialTimeout("tcp", v.edge, patience); err != nil {
+		if v.conn, err = net.DialTimeout("tcp", v.edge, waitTimeout); err != nil {
 			return err
 		}
 		v.responses = bufio.NewReader(v.conn)
 	}
-	_ = v.conn.SetDeadline(time.Now().Add(2 * patience)) // It fails only on a closed connection.
+	_ = v.conn.SetDeadline(time.Now().Add(2 * waitTimeout)) // It fails only on a closed connection.
 	if _, err := fmt.Fprintf(v.conn, "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", method, target, v.app.host(), len(body), body); err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (v *visitor) hangUp() {
 
 // converse has a few messages echoed over a WebSocket, with silences longer than some apps' naps.
 func (v *visitor) converse(number int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*waitTimeout)
 	defer cancel()
 	direct := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	conn, _, err := websocket.Dial(ctx, "ws://"+v.edge+"/socket", &websocket.DialOptions{Host: v.app.host(), HTTPClient: direct})

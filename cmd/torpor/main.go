@@ -14,6 +14,6 @@ import (
 func main() {
 	walstream.BecomeAgent()
 	integrity.BecomeChecker()
-	process.BecomeOutputKeeper()
+	process.BecomeOutputCopier()
 	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

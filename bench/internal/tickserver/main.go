@@ -1,4 +1,4 @@
-// Command tickserver is an app on $HOST:$PORT that tells $WITNESS of each tick.
+// Command tickserver is an app on $HOST:$PORT that tells $TICK_LISTENER of each tick.
 //
 //	POST /            is a tick
 //	PUT /timer/MS     sets a once timer for a Unix time in milliseconds
@@ -42,7 +42,7 @@ func handle(pattern string, do func(*http.Request) error) {
 
 func reportTick(*http.Request) error {
 	arrived := time.Now()
-	conn, err := net.Dial("tcp", os.Getenv("WITNESS"))
+	conn, err := net.Dial("tcp", os.Getenv("TICK_LISTENER"))
 	if err != nil {
 		return err
 	}

@@ -45,9 +45,9 @@ func (c *cli) doctor() *cobra.Command {
 			if cfg.State, err = c.stateDir(); err != nil {
 				return err
 			}
-			patient := describePatient(cmd.Context(), cfg, settings)
-			patient.Resolver = resolver
-			return c.report(doctor.Examine(cmd.Context(), patient))
+			subject := describeSubject(cmd.Context(), cfg, settings)
+			subject.Resolver = resolver
+			return c.report(doctor.Examine(cmd.Context(), subject))
 		},
 	})
 	cmd.Flags().StringVar(&configFile, "config", "", "the node's config `file` (default: "+systemd.ConfigPath+")")
@@ -76,8 +76,8 @@ func (c *cli) installedConfig() (string, error) {
 	return systemd.ConfigPath, err
 }
 
-func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagSet) doctor.Patient {
-	p := doctor.Patient{
+func describeSubject(ctx context.Context, cfg node.Config, settings *pflag.FlagSet) doctor.Subject {
+	p := doctor.Subject{
 		State: string(cfg.State), Refused: cfg.CheckSettings(),
 		Domain: cfg.Domain, NoCgroups: cfg.NoCgroups, Proxied: len(cfg.TrustedProxies) > 0,
 	}
@@ -111,7 +111,7 @@ func describePatient(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 
 // describeBucket asks a running node about the bucket, since the node's credentials are the
 // ones that matter. Only if no node runs does it test the bucket itself.
-func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Patient) {
+func describeBucket(ctx context.Context, cfg node.Config, p *doctor.Subject) {
 	if !p.Running {
 		p.Bucket.Asked, p.Bucket.Err = cfg.CheckBucket(ctx)
 	} else if r, err := client.New(cfg.State).Recovery(ctx, true); err == nil { // An older node does not have this call.

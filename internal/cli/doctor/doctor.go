@@ -42,7 +42,7 @@ type Report struct {
 }
 
 // Subject describes the node that is being checked, whether or not it is running.
-type Patient struct {
+type Subject struct {
 	State     string
 	Refused   error // Refused says why a node would not start with these settings.
 	Ports     []Port
@@ -65,7 +65,7 @@ type Patient struct {
 
 // AddInstance adds an instance of a running node. The first of its hosts is the
 // host that is derived from its name.
-func (p *Patient) AddInstance(instance name.Instance, hosts []name.Host, public []netip.AddrPort) {
+func (p *Subject) AddInstance(instance name.Instance, hosts []name.Host, public []netip.AddrPort) {
 	if len(hosts) > 0 {
 		p.derived.add(hosts[0])
 		p.custom.add(hosts[1:]...)
@@ -81,7 +81,7 @@ func (p *Patient) AddInstance(instance name.Instance, hosts []name.Host, public 
 }
 
 // Examine runs every check.
-func Examine(ctx context.Context, p Patient) Report {
+func Examine(ctx context.Context, p Subject) Report {
 	var all []Finding
 	add := func(check string, findings ...Finding) {
 		for _, f := range findings {
@@ -110,7 +110,7 @@ func Examine(ctx context.Context, p Patient) Report {
 	return Report{OK: !slices.ContainsFunc(all, func(f Finding) bool { return f.Verdict == Fail }), Findings: all}
 }
 
-func (p Patient) checkNode() Finding {
+func (p Subject) checkNode() Finding {
 	switch {
 	case p.Unanswered != nil:
 		return fail(p.Unanswered.Error(), "run this as the node's user; if it still gets no answer, see `journalctl -u torpor`")
@@ -120,7 +120,7 @@ func (p Patient) checkNode() Finding {
 	return warn("none is running on "+p.State+", so no app is checked", "start one with `torpor install` or `torpor serve`")
 }
 
-func (p Patient) checkListeners() []Finding {
+func (p Subject) checkListeners() []Finding {
 	switch {
 	case !p.Running || p.Unanswered != nil:
 		return nil

@@ -62,7 +62,7 @@ func expect(t *testing.T, findings []Finding, want ...string) {
 
 func TestNamesMustLeadToThisMachine(t *testing.T) {
 	resolver := serveDNS(t, map[string][4]byte{".apps.test": {127, 0, 0, 1}, "moved.test": {203, 0, 113, 7}})
-	p := Patient{Domain: "apps.test", Resolver: resolver}
+	p := Subject{Domain: "apps.test", Resolver: resolver}
 	expect(t, p.checkNames(t.Context()), "ok names that lead here: 1 of 1")
 
 	p.AddInstance("blog", []name.Host{"blog.apps.test", "moved.test", "*.gone.test", "blog.localhost"}, nil)
@@ -70,12 +70,12 @@ func TestNamesMustLeadToThisMachine(t *testing.T) {
 	p.Proxied = true
 	expect(t, p.checkNames(t.Context()), "fail *.gone.test", "ok names that lead here: 3 of 4")
 
-	expect(t, Patient{Domain: "bare.test", Resolver: resolver}.checkNames(t.Context()), "fail *.bare.test has no address")
-	expect(t, Patient{Domain: "localhost", Resolver: resolver}.checkNames(t.Context()), "ok names under localhost")
+	expect(t, Subject{Domain: "bare.test", Resolver: resolver}.checkNames(t.Context()), "fail *.bare.test has no address")
+	expect(t, Subject{Domain: "localhost", Resolver: resolver}.checkNames(t.Context()), "ok names under localhost")
 }
 
 func TestManyInstancesMakeAShortReport(t *testing.T) {
-	p := Patient{Domain: "apps.test", Running: true, Resolver: serveDNS(t, map[string][4]byte{".apps.test": {127, 0, 0, 1}})}
+	p := Subject{Domain: "apps.test", Running: true, Resolver: serveDNS(t, map[string][4]byte{".apps.test": {127, 0, 0, 1}})}
 	for n := range 1000 {
 		p.AddInstance("blog", []name.Host{name.Host(fmt.Sprintf("t%d.apps.test", n))}, []netip.AddrPort{netip.MustParseAddrPort("0.0.0.0:80")})
 	}

@@ -20,7 +20,7 @@ const (
 	sampleSize    = 50
 	lookupsAtOnce = 20
 	// lookupTimeout bounds all the lookups together.
-	lookupPatience = 20 * time.Second
+	lookupTimeout = 20 * time.Second
 	// probeLabel stands for the * of a wildcard.
 	probeLabel = "torpor-doctor"
 )
@@ -47,9 +47,9 @@ func (s *hostSample) add(hosts ...name.Host) {
 func isLocal(host name.Host) bool { return strings.HasSuffix("."+string(host), ".localhost") }
 
 // AddHost adds a host name of the node itself.
-func (p *Patient) AddHost(host name.Host) { p.custom.add(host) }
+func (p *Subject) AddHost(host name.Host) { p.custom.add(host) }
 
-func (p Patient) checkNames(ctx context.Context) []Finding {
+func (p Subject) checkNames(ctx context.Context) []Finding {
 	hosts := slices.Concat(p.custom.hosts, p.derived.hosts)
 	if !isLocal(p.Domain) {
 		hosts = slices.Insert(hosts, 0, "*."+p.Domain)
@@ -76,14 +76,14 @@ func (p Patient) checkNames(ctx context.Context) []Finding {
 	return findings
 }
 
-func (p Patient) lookUpAll(ctx context.Context, hosts []name.Host, own []netip.Addr) []Finding {
+func (p Subject) lookUpAll(ctx context.Context, hosts []name.Host, own []netip.Addr) []Finding {
 	resolver := net.DefaultResolver
 	if p.Resolver != "" {
 		resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, p.Resolver)
 		}}
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	findings := make([]Finding, len(hosts))
 	var lookups errgroup.Group
@@ -100,7 +100,7 @@ func (p Patient) lookUpAll(ctx context.Context, hosts []name.Host, own []netip.A
 	return findings
 }
 
-func (p Patient) judgeName(host name.Host, found []netip.Addr, err error, own []netip.Addr) Finding {
+func (p Subject) judgeName(host name.Host, found []netip.Addr, err error, own []netip.Addr) Finding {
 	if failure, _ := errors.AsType[*net.DNSError](err); failure != nil && failure.IsNotFound {
 		return fail(string(host)+" has no address", "add an A or AAAA record for it, with this machine's public address")
 	}

@@ -10,9 +10,9 @@ type BucketCheck struct {
 	Err   error
 }
 
-const bucketRemedy = "mend that; until then no data is copied or parked"
+const bucketRemedy = "fix that; until then no data is copied or parked"
 
-func (p Patient) checkBucket() []Finding {
+func (p Subject) checkBucket() []Finding {
 	switch {
 	case p.Recovery != nil && p.Recovery.BucketError != nil:
 		return []Finding{fail(*p.Recovery.BucketError, bucketRemedy)}
@@ -24,7 +24,7 @@ func (p Patient) checkBucket() []Finding {
 	return nil
 }
 
-func (p Patient) checkRecovery() []Finding {
+func (p Subject) checkRecovery() []Finding {
 	r := p.Recovery
 	if r == nil {
 		return nil
@@ -41,7 +41,7 @@ func (p Patient) checkRecovery() []Finding {
 	}
 	var all []Finding
 	if r.Error != nil {
-		all = append(all, fail("the node's own state is not reaching the bucket: "+*r.Error, "until that is mended, a restore would bring back an earlier state"))
+		all = append(all, fail("the node's own state is not reaching the bucket: "+*r.Error, "fix that: until then, a restore would bring back an earlier state"))
 	}
 	if !r.Exported {
 		all = append(all, warn("the key that opens the node's state in "+r.Bucket+" is only on this disk",

@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
 )
 
-func (p Patient) checkCgroups() Finding {
+func (p Subject) checkCgroups() Finding {
 	const weaker = ", so apps can have no limits, and a process can outlive its app"
 	if p.NoCgroups {
 		return warn("they are turned off"+weaker, "remove no_cgroups from the settings")
@@ -36,13 +36,13 @@ func (p Patient) checkCgroups() Finding {
 
 func checkLandlock() Finding {
 	version := process.FindLandlock()
-	if weakness := version.Warning(); weakness != "" {
-		return warn(weakness, "boot Linux 6.2 or later, with landlock in its lsm= list if it has one")
+	if warning := version.Warning(); warning != "" {
+		return warn(warning, "boot Linux 6.2 or later, with landlock in its lsm= list if it has one")
 	}
 	return ok(fmt.Sprintf("version %d", version))
 }
 
-func (p Patient) checkReach() Finding {
+func (p Subject) checkReach() Finding {
 	const remedy = "run the node as root, with cgroups, on Linux 5.12 or later; until then, have apps listen on $HOST, and give databases passwords"
 	if p.NoCgroups {
 		return warn(portguard.Warning(errors.New("cgroups are turned off")), remedy)

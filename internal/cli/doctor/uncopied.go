@@ -14,7 +14,7 @@ type uncopied struct {
 
 // AddUncopied adds an instance or a mount whose data would be lost with its
 // node. Adding the same one twice is harmless.
-func (p *Patient) AddUncopied(what, reason string) {
+func (p *Subject) AddUncopied(what, reason string) {
 	at := slices.IndexFunc(p.uncopied, func(u uncopied) bool { return u.reason == reason })
 	if at < 0 {
 		at = len(p.uncopied)
@@ -27,7 +27,7 @@ func (p *Patient) AddUncopied(what, reason string) {
 	u.seen[what] = true
 }
 
-func (p Patient) checkUncopied() (findings []Finding) {
+func (p Subject) checkUncopied() (findings []Finding) {
 	if !p.Running || p.Unanswered != nil {
 		return nil
 	}

@@ -90,7 +90,7 @@ func (w *world) write(err error) {
 			w.stored, w.storedRollout = r.Facts, r.AppRollout
 			for _, n := range r.Events {
 				if n.Kind != Crashed || n.Cause != ByWorker {
-					w.news = append(w.news, n.Kind)
+					w.userEvents = append(w.userEvents, n.Kind)
 				}
 			}
 		}

@@ -14,7 +14,7 @@ func tickedWorld(t *testing.T) *world {
 	w.traffic = gate.Traffic{Waiting: 1, WaitingFor: gate.Want{Cause: string(ByTimer)}}
 	w.step(Look{})
 	w.getReady()
-	w.expect("start v1", "news wake/timer", "open")
+	w.expect("start v1", "event wake/timer", "open")
 	return w
 }
 
@@ -28,7 +28,7 @@ func TestTickEarnsNoIdleCredit(t *testing.T) {
 	w.pass(time.Minute)
 	w.expect()
 	w.finishTick()
-	w.expect("hold if idle", "journal")
+	w.expect("close if idle", "journal")
 }
 
 func TestStayOrAVisitKeepsWhatATickWoke(t *testing.T) {
@@ -41,7 +41,7 @@ func TestStayOrAVisitKeepsWhatATickWoke(t *testing.T) {
 		w.pass(wait - 1)
 		w.expect()
 		w.pass(1)
-		w.expect("hold if idle", "journal")
+		w.expect("close if idle", "journal")
 	}
 }
 
@@ -61,7 +61,7 @@ func TestTimerSetBeforeTheSignalCancelsTheSleep(t *testing.T) {
 	w.pass(idle)
 	w.arm(w.now.Add(time.Minute))
 	w.write(nil)
-	w.expect("hold if idle", "journal", "open")
+	w.expect("close if idle", "journal", "open")
 }
 
 func TestInstanceKeptAwakeByTimersStillTakesARelease(t *testing.T) {
@@ -70,7 +70,7 @@ func TestInstanceKeptAwakeByTimersStillTakesARelease(t *testing.T) {
 	w.configure(deploy)
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "hold", "end streams", "signal", "start v2")
+	w.expect("journal", "close", "end streams", "signal", "start v2")
 }
 
 func TestFirmAwakeReasonsOutlastTheWindowAndRefuseAnOrder(t *testing.T) {
@@ -114,7 +114,7 @@ func provingWorld(t *testing.T) *world {
 	w.pass(idle)
 	w.step(Armed{Attempt: w.asked, Alarm: Alarm{Deadline: w.now.Add(time.Hour)}})
 	w.write(nil)
-	w.expect("hold if idle", "prove")
+	w.expect("close if idle", "prove")
 	return w
 }
 
@@ -125,7 +125,7 @@ func TestAlarmIsReplacedOnlyOnceTheSleepHasCompleted(t *testing.T) {
 	w.expect("journal", "signal")
 	w.process = process{} // It ends while no node runs.
 	w.restartNode()
-	w.expect("alarm", "news sleep/idle")
+	w.expect("alarm", "event sleep/idle")
 	if !w.alarm.Deadline.Equal(w.now.Add(time.Hour)) || !w.state.AtRest() {
 		t.Errorf("the alarm is %+v, and the state %+v", w.alarm, w.state)
 	}
@@ -161,7 +161,7 @@ func TestAppThatRefusedIsAskedAgainLater(t *testing.T) {
 		t.Errorf("holds are %v", w.awakeCodes())
 	}
 	w.pass(1)
-	w.expect("hold if idle", "prove")
+	w.expect("close if idle", "prove")
 }
 
 func TestAppThatEndedWithoutItsProofIsWokenAgain(t *testing.T) {
@@ -189,7 +189,7 @@ func workerWorld(t *testing.T) *world {
 	w.visit()
 	w.getReady()
 	w.finishRequests()
-	w.expect("start bot", "start v1", "start mailer", "news wake/request", "open")
+	w.expect("start bot", "start v1", "start mailer", "event wake/request", "open")
 	return w
 }
 
@@ -199,9 +199,9 @@ func TestSleepStopsTheWorkersThatFollowTheServerAndWaitsForThem(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.visit()
-	w.expect("hold if idle", "journal", "signal", "signal mailer")
+	w.expect("close if idle", "journal", "signal", "signal mailer")
 	w.endAux("mailer", "killed")
-	w.expect("start v1", "news sleep/idle")
+	w.expect("start v1", "event sleep/idle")
 }
 
 func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
@@ -218,10 +218,10 @@ func TestSwapClearsEveryLaunchAndGivesAJobItsDrainTime(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.endAux("mailer", "killed")
-	w.expect("signal sweep", "hold", "end streams", "signal", "signal bot", "signal mailer")
+	w.expect("signal sweep", "close", "end streams", "signal", "signal bot", "signal mailer")
 	w.endAux("bot", "killed")
 	w.getReady()
-	w.expect("start v2", "start mailer", "start bot", "news swap/deploy", "open")
+	w.expect("start v2", "start mailer", "start bot", "event swap/deploy", "open")
 }
 
 func TestCrashedWorkerRestartsWithBackoffAndAFinishedOneDoesNot(t *testing.T) {
@@ -229,7 +229,7 @@ func TestCrashedWorkerRestartsWithBackoffAndAFinishedOneDoesNot(t *testing.T) {
 	for _, delay := range []time.Duration{minBackoff, 2 * minBackoff} {
 		w.endAux("mailer", "exit 1")
 		w.pass(delay - 1)
-		w.expect("news crash/worker")
+		w.expect("event crash/worker")
 		w.pass(1)
 		w.expect("start mailer")
 	}
@@ -247,7 +247,7 @@ func TestOneShotThatFinishesSettlesAndIsNotRunAgain(t *testing.T) {
 	w.step(Finished{Launch: w.ID})
 	w.vanish()
 	w.pass(idle)
-	w.expect("journal", "start v2", "news wake/never_sleeps", "open", "signal", "hold", "news sleep/finished")
+	w.expect("journal", "start v2", "event wake/never_sleeps", "open", "signal", "close", "event sleep/finished")
 	if w.state.Facts.Good.Release != 2 {
 		t.Errorf("good is %s", w.state.Facts.Good.Release)
 	}

@@ -43,7 +43,7 @@ func TestOverlapGoesOnIfTheFirstFileIsWrittenDuringIt(t *testing.T) {
 	w.hasData = true
 	w.step(Look{})
 	w.getReady()
-	w.expect("journal", "start v2", "news swap/deploy", "open")
+	w.expect("journal", "start v2", "event swap/deploy", "open")
 }
 
 func TestReleaseThatFailsBeforeAnyWorkIsUndone(t *testing.T) {
@@ -57,7 +57,7 @@ func TestReleaseThatFailsBeforeAnyWorkIsUndone(t *testing.T) {
 	w.vanish()
 	w.step(Undone{})
 	w.getReady()
-	w.expect("undo", "start v1", "news restore/failure", "news wake/fallback", "open")
+	w.expect("undo", "start v1", "event restore/failure", "event wake/fallback", "open")
 	if w.refused > 0 || w.state.Facts.Marker != nil {
 		t.Errorf("%d requests were refused, and the marker is %+v", w.refused, w.state.Facts.Marker)
 	}

@@ -13,7 +13,7 @@ func nappingWorld(t *testing.T) *world {
 	w.pass(napTime - 1)
 	w.expect()
 	w.pass(1)
-	w.expect("hold if idle", "freeze 1", "news nap/idle")
+	w.expect("close if idle", "freeze 1", "event nap/idle")
 	return w
 }
 
@@ -21,12 +21,12 @@ func TestRequestThawsANapperAndBeginsItsWindowsAgain(t *testing.T) {
 	w := nappingWorld(t)
 	w.pass(idle - 2*napTime)
 	w.visit()
-	w.expect("thaw 1", "news thaw/request", "open")
+	w.expect("thaw 1", "event thaw/request", "open")
 	w.finishRequests()
 	w.pass(idle - 1)
-	w.expect("hold if idle", "freeze 1", "news nap/idle")
+	w.expect("close if idle", "freeze 1", "event nap/idle")
 	w.pass(1)
-	w.expect("thaw 1", "news thaw/idle", "open", "hold if idle", "journal")
+	w.expect("thaw 1", "event thaw/idle", "open", "close if idle", "journal")
 }
 
 func TestWhateverWantsANapperThawsItFirst(t *testing.T) {
@@ -34,7 +34,7 @@ func TestWhateverWantsANapperThawsItFirst(t *testing.T) {
 		"a deploy":      func(w *world) { w.configure(deploy) },
 		"a stop":        func(w *world) { w.configure(stop) },
 		"autosleep off": func(w *world) { w.configure(func(c *settings) { c.AutosleepOff = true }) },
-		"a needer":      func(w *world) { w.configure(func(c *settings) { c.Dependents = 1 }) },
+		"a dependent":   func(w *world) { w.configure(func(c *settings) { c.Dependents = 1 }) },
 		"a wake":        func(w *world) { w.order(OrderWake) },
 		"a sleep":       func(w *world) { w.order(OrderSleep) },
 		"a restart":     func(w *world) { w.order(OrderRestart) },
@@ -66,7 +66,7 @@ func TestEvictionOverridesOnlyTheWindowAWarmPeriodAndATimerDueSoon(t *testing.T)
 		"a veto":        {func(w *world) { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }, false},
 		"a stay":        {func(w *world) { w.step(Stay{Schedule: "sweep", Until: w.now.Add(time.Minute)}) }, false},
 		"a job":         {func(w *world) { w.task(RoleJob, "sweep") }, false},
-		"a needer":      {func(w *world) { w.configure(func(c *settings) { c.Dependents = 1 }) }, false},
+		"a dependent":   {func(w *world) { w.configure(func(c *settings) { c.Dependents = 1 }) }, false},
 		"never":         {func(w *world) { w.configure(func(c *settings) { c.NeverSleep = true }) }, false},
 		"autosleep off": {func(w *world) { w.configure(func(c *settings) { c.AutosleepOff = true }) }, false},
 	} {
@@ -80,7 +80,7 @@ func TestEvictionOverridesOnlyTheWindowAWarmPeriodAndATimerDueSoon(t *testing.T)
 		} else if w.signalled {
 			w.log = nil
 			w.vanish()
-			w.expect("news sleep/memory") // And no warm period wakes it again.
+			w.expect("event sleep/memory") // And no warm period wakes it again.
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (w *world) disturb(r *rand.Rand) {
 		when(w.cancellingProof, w.proofCancelled),
 		when(r.IntN(3) == 0, func() { w.task([]Role{RoleJob, RoleExec}[r.IntN(2)], strconv.Itoa(r.Int())) }),
 		when(len(w.auxLaunches) > 0, func() { w.endAux(w.auxLaunches[r.IntN(len(w.auxLaunches))].Name, []string{"", "exit 1"}[r.IntN(2)]) }),
-		w.clearStoppedSides,
+		w.clearStoppedAux,
 		func() { w.step(Evicted{}) },
 		when(r.IntN(3) == 0, func() { w.step(Vetoed{Name: "work", Until: w.now.Add(time.Minute)}) }),
 		func() { w.write(nil) }, func() { w.write(nil) }, func() { w.write(errDiskFull) },
@@ -52,7 +52,7 @@ func (w *world) disturb(r *rand.Rand) {
 	moves[r.IntN(len(moves))]()
 }
 
-func (w *world) clearStoppedSides() {
+func (w *world) clearStoppedAux() {
 	for _, aux := range slices.Clone(w.auxLaunches) {
 		if aux.stopping {
 			w.endAux(aux.Name, "killed")
@@ -88,7 +88,7 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 			w.endAux(aux.Name, "killed")
 		}
 		for range 30 {
-			w.clearStoppedSides()
+			w.clearStoppedAux()
 			if w.asked != 0 {
 				w.answer("")
 			}
@@ -115,23 +115,23 @@ func TestAnyHistoryIsSafeAndEndsInSleep(t *testing.T) {
 
 func checkEventsAlternate(w *world) {
 	awake := false
-	for n, kind := range w.news {
+	for n, kind := range w.userEvents {
 		ends := kind == Slept || kind == Stopped
 		// A failure may or may not be of the launch that serves.
-		failed := slices.ContainsFunc(w.news[lastStart(w.news[:n]):n], func(k Kind) bool { return k == Crashed || k == NotWoken })
+		failed := slices.ContainsFunc(w.userEvents[lastStart(w.userEvents[:n]):n], func(k Kind) bool { return k == Crashed || k == NotWoken })
 		if kind == Woke && awake && !failed || (ends || kind == Swapped) && !awake {
-			w.t.Fatalf("event %d is out of turn: %v", n, w.news)
+			w.t.Fatalf("event %d is out of turn: %v", n, w.userEvents)
 		}
 		awake = kind == Woke || awake && !ends && kind != Crashed
 	}
-	if last := w.news[lastStart(w.news):]; awake && !slices.Contains(last, NotWoken) {
-		w.t.Fatalf("the last wake has no end: %v", w.news)
+	if last := w.userEvents[lastStart(w.userEvents):]; awake && !slices.Contains(last, NotWoken) {
+		w.t.Fatalf("the last wake has no end: %v", w.userEvents)
 	}
 }
 
 // lastStart returns where the last wake or swap is, or zero.
-func lastStart(news []Kind) int {
-	for n, kind := range slices.Backward(news) {
+func lastStart(userEvents []Kind) int {
+	for n, kind := range slices.Backward(userEvents) {
 		if kind == Woke || kind == Swapped {
 			return n
 		}

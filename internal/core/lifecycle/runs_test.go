@@ -9,7 +9,7 @@ func runningWorld(t *testing.T) *world {
 	w := awakeWorld(t)
 	w.configure(func(c *settings) { handshake(c); deploy(c) })
 	w.write(nil)
-	w.expect("journal", "hold", "end streams", "await runs")
+	w.expect("journal", "close", "end streams", "await runs")
 	return w
 }
 
@@ -39,7 +39,7 @@ func TestDeployThatOvertakesAProofStillWaitsForRuns(t *testing.T) {
 	w := awakeWorld(t)
 	w.configure(handshake)
 	w.pass(idle)
-	w.expect("hold if idle", "prove")
+	w.expect("close if idle", "prove")
 	w.order(OrderRestart)
 	w.proofCancelled()
 	w.expect("release", "end streams", "await runs")

@@ -30,7 +30,7 @@ func TestRequestsShareOneStartAndWaitForReadiness(t *testing.T) {
 	w.visit()
 	w.expect("start v1")
 	w.getReady()
-	w.expect("news wake/request", "open")
+	w.expect("event wake/request", "open")
 }
 
 func TestSleepComesAWholeWindowAfterTheLastRequestAndInOrder(t *testing.T) {
@@ -42,14 +42,14 @@ func TestSleepComesAWholeWindowAfterTheLastRequestAndInOrder(t *testing.T) {
 	w.pass(idle - 1)
 	w.expect()
 	w.pass(1)
-	w.expect("hold if idle", "journal")
+	w.expect("close if idle", "journal")
 	w.write(nil)
 	w.expect("signal")
 	if pending := w.state.Pending(w.input()); pending != "stopping v1" {
 		t.Errorf("a watch is told %q", pending)
 	}
 	w.vanish()
-	w.expect("news sleep/idle")
+	w.expect("event sleep/idle")
 	if !w.state.AtRest() {
 		t.Errorf("a sleeper is not at rest: %+v", w.state)
 	}
@@ -58,7 +58,7 @@ func TestSleepComesAWholeWindowAfterTheLastRequestAndInOrder(t *testing.T) {
 func TestVisitorBeforeTheSignalCancelsTheSleep(t *testing.T) {
 	w := awakeWorld(t)
 	w.pass(idle)
-	w.expect("hold if idle", "journal")
+	w.expect("close if idle", "journal")
 	w.visit()
 	w.expect("open")
 	w.write(nil)
@@ -72,13 +72,13 @@ func TestFailedWriteCancelsTheSleepUntilLater(t *testing.T) {
 	w := awakeWorld(t)
 	w.pass(idle)
 	w.write(errDiskFull)
-	w.expect("hold if idle", "journal", "open")
+	w.expect("close if idle", "journal", "open")
 	if !slices.Contains(w.awakeCodes(), AwakeJournal) {
 		t.Errorf("holds are %v", w.awakeCodes())
 	}
 	w.pass(writeRetry)
 	w.write(nil)
-	w.expect("hold if idle", "journal", "signal")
+	w.expect("close if idle", "journal", "signal")
 }
 
 func TestRequestAfterTheSignalWaitsForTheNextLaunch(t *testing.T) {
@@ -86,9 +86,9 @@ func TestRequestAfterTheSignalWaitsForTheNextLaunch(t *testing.T) {
 	w.pass(idle)
 	w.write(nil)
 	w.visit()
-	w.expect("hold if idle", "journal", "signal")
+	w.expect("close if idle", "journal", "signal")
 	w.vanish()
-	w.expect("start v1", "news sleep/idle")
+	w.expect("start v1", "event sleep/idle")
 }
 
 func TestWakeGoesOnWhenItsWaiterHangsUp(t *testing.T) {
@@ -97,7 +97,7 @@ func TestWakeGoesOnWhenItsWaiterHangsUp(t *testing.T) {
 	w.hangUp()
 	w.getReady()
 	w.pass(idle)
-	w.expect("start v1", "news wake/request", "open", "hold if idle", "journal")
+	w.expect("start v1", "event wake/request", "open", "close if idle", "journal")
 }
 
 func TestUnobservedTimeIsNotIdle(t *testing.T) {
@@ -114,7 +114,7 @@ func TestUnobservedTimeIsNotIdle(t *testing.T) {
 			w.pass(idle - 1)
 			w.expect()
 			w.pass(1)
-			w.expect("hold if idle", "journal")
+			w.expect("close if idle", "journal")
 		})
 	}
 }
@@ -143,7 +143,7 @@ func TestFailedStartFailsItsWaitersAndBacksOff(t *testing.T) {
 	for range 10 {
 		w.pass(maxBackoff)
 		w.visit()
-		w.expect("hold", "start v1")
+		w.expect("close", "start v1")
 		w.exit()
 		w.vanish()
 		w.log = nil
@@ -154,7 +154,7 @@ func TestCrashDelaysNoRequest(t *testing.T) {
 	w := awakeWorld(t)
 	w.exit()
 	w.vanish()
-	w.expect("signal", "hold", "news crash/failure")
+	w.expect("signal", "close", "event crash/failure")
 	w.visit()
 	w.expect("start v1")
 }
@@ -163,7 +163,7 @@ func TestLaunchThatRefusesConnectionsGetsNoTrafficUntilItIsReadyAgain(t *testing
 	w := awakeWorld(t)
 	w.step(Unreachable{Launch: w.ID})
 	w.visit()
-	w.expect("probe", "hold")
+	w.expect("probe", "close")
 	w.getReady()
 	w.expect("open")
 }
@@ -191,7 +191,7 @@ func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
 		t.Errorf("holds %v with facts %+v", w.awakeCodes(), w.state.Facts)
 	}
 	w.pass(1)
-	w.expect("hold", "journal")
+	w.expect("close", "journal")
 	if w.state.Facts.Good.Release != 2 {
 		t.Errorf("good is %s, want v2", w.state.Facts.Good.Release)
 	}
@@ -203,7 +203,7 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.configure(deploy)
 	w.write(nil)
 	w.visit()
-	w.expect("journal", "hold", "end streams")
+	w.expect("journal", "close", "end streams")
 	if !slices.Contains(w.awakeCodes(), AwakeSwap) {
 		t.Errorf("holds are %v", w.awakeCodes())
 	}
@@ -211,7 +211,7 @@ func TestDeployHoldsRequestsStopsTheOldAndStartsTheNew(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.getReady()
-	w.expect("signal", "start v2", "news swap/deploy", "open")
+	w.expect("signal", "start v2", "event swap/deploy", "open")
 }
 
 func TestDrainIsBounded(t *testing.T) {
@@ -219,7 +219,7 @@ func TestDrainIsBounded(t *testing.T) {
 	w.visit()
 	w.order(OrderRestart)
 	w.pass(w.config.Drain)
-	w.expect("hold", "end streams", "journal")
+	w.expect("close", "end streams", "journal")
 }
 
 func TestOldLaunchServesOnIfARestartCannotBeRecorded(t *testing.T) {
@@ -227,7 +227,7 @@ func TestOldLaunchServesOnIfARestartCannotBeRecorded(t *testing.T) {
 	w.order(OrderRestart)
 	w.write(errDiskFull)
 	w.pass(writeRetry)
-	w.expect("hold", "end streams", "journal", "open", "answer it keeps serving, because the journal could not record the stop: disk full")
+	w.expect("close", "end streams", "journal", "open", "answer it keeps serving, because the journal could not record the stop: disk full")
 }
 
 func TestStopDuringAWakeLeavesItStoppedWithNoEvent(t *testing.T) {
@@ -261,8 +261,8 @@ func TestSupersededSleepHasNoSleepEvent(t *testing.T) {
 				w.getReady()
 			}
 			w.write(nil)
-			if !slices.Equal(w.news, tc.want) {
-				t.Errorf("got %v, want %v", w.news, tc.want)
+			if !slices.Equal(w.userEvents, tc.want) {
+				t.Errorf("got %v, want %v", w.userEvents, tc.want)
 			}
 		})
 	}
@@ -274,19 +274,19 @@ func TestOrderedSleepDrainsFirstAndYieldsToAVisitorWhoHasWaited(t *testing.T) {
 	w.order(OrderSleep)
 	w.visit()
 	w.pass(sleepOrderGrace - 1)
-	w.expect("hold")
+	w.expect("close")
 	w.pass(1)
 	w.expect("open", "answer "+errVisited.Error())
 
 	w.order(OrderSleep)
 	w.pass(w.config.Drain)
-	w.expect("hold", "open", "answer "+errStillBusy(2, w.config.Drain).Error())
+	w.expect("close", "open", "answer "+errStillBusy(2, w.config.Drain).Error())
 
 	w.order(OrderSleep)
 	w.finishRequests()
 	w.write(nil)
 	w.vanish()
-	w.expect("hold", "journal", "signal", "news sleep/manual", "answer <nil>")
+	w.expect("close", "journal", "signal", "event sleep/manual", "answer <nil>")
 }
 
 func TestAutosleepOffLeavesOrdersWorking(t *testing.T) {
@@ -298,9 +298,9 @@ func TestAutosleepOffLeavesOrdersWorking(t *testing.T) {
 	w.write(nil)
 	w.vanish()
 	w.visit()
-	w.expect("hold", "journal", "signal", "refuse wake-off", "news sleep/manual", "answer <nil>")
+	w.expect("close", "journal", "signal", "refuse wake-off", "event sleep/manual", "answer <nil>")
 	w.order(OrderWake)
-	w.expect("start v1", "hold")
+	w.expect("start v1", "close")
 }
 
 func TestAlwaysOnStartsByItselfAndRestartsWithBackoff(t *testing.T) {
@@ -324,13 +324,13 @@ func TestAlwaysOnStartsByItselfAndRestartsWithBackoff(t *testing.T) {
 }
 
 func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
-	adopted := "news adopt/restart"
+	adopted := "event adopt/restart"
 	t.Run("a start that landed is probed", func(t *testing.T) {
 		w := newWorld(t)
 		w.visit()
 		w.restartNode()
 		w.getReady()
-		w.expect("probe", adopted, "news wake/request", "open")
+		w.expect("probe", adopted, "event wake/request", "open")
 	})
 	t.Run("a server serves on", func(t *testing.T) {
 		w := awakeWorld(t)
@@ -349,7 +349,7 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.write(nil)
 		w.restartNode()
 		w.vanish()
-		w.expect("signal", adopted, "news sleep/idle")
+		w.expect("signal", adopted, "event sleep/idle")
 	})
 	t.Run("a sleep that completed unseen is recorded", func(t *testing.T) {
 		w := awakeWorld(t)
@@ -357,7 +357,7 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.write(nil)
 		w.vanish()
 		w.restartNode()
-		w.expect("news sleep/idle")
+		w.expect("event sleep/idle")
 	})
 	t.Run("a hold whose old server remains goes on", func(t *testing.T) {
 		w := awakeWorld(t)
@@ -375,7 +375,7 @@ func TestRecoveryResumesWhatWasHalfDone(t *testing.T) {
 		w.vanish()
 		w.process = process{}
 		w.restartNode()
-		w.expect("refuse down", "news fail/restart", "news halt/failure")
+		w.expect("refuse down", "event fail/restart", "event halt/failure")
 	})
 }
 

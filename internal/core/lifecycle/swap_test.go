@@ -19,7 +19,7 @@ func switchedWorld(t *testing.T) *world {
 	w.write(nil)
 	w.expect("start v2")
 	w.getReady()
-	w.expect("news swap/deploy", "open")
+	w.expect("event swap/deploy", "open")
 	w.write(nil)
 	return w
 }
@@ -44,7 +44,7 @@ func TestOverlapStopsTheOldOnceTheNewHasSettledAndTheOldHasDrained(t *testing.T)
 func TestFailureBeforeSettlingSwitchesStraightBack(t *testing.T) {
 	w := switchedWorld(t)
 	w.exit()
-	w.expect("hold", "end streams", "signal v2", "news crash/failure", "news halt/failure", "news swap/fallback", "open")
+	w.expect("close", "end streams", "signal v2", "event crash/failure", "event halt/failure", "event swap/fallback", "open")
 	w.vanish()
 	w.pass(time.Minute)
 	w.expect()
@@ -68,7 +68,7 @@ func TestCrashAfterSettlingIsNoVerdict(t *testing.T) {
 func TestRollbackBeforeSettlingStartsNothing(t *testing.T) {
 	w := switchedWorld(t)
 	w.configure(func(c *settings) { c.Version.Release, c.Offer.Pointer.Serial = 1, 9 })
-	w.expect("news swap/deploy", "journal", "open")
+	w.expect("event swap/deploy", "journal", "open")
 }
 
 func TestSuccessorKeepsTheStandbyAndWatchesTheWholeSettleTime(t *testing.T) {
@@ -76,7 +76,7 @@ func TestSuccessorKeepsTheStandbyAndWatchesTheWholeSettleTime(t *testing.T) {
 	w.pass(w.config.Settle - 1)
 	w.restartNode()
 	w.pass(w.config.Settle - 1)
-	w.expect("news adopt/restart", "open")
+	w.expect("event adopt/restart", "open")
 	w.exit()
 	if w.state.Serving() != 1 {
 		t.Errorf("%s serves after %q", w.state.Serving(), w.log)
@@ -91,10 +91,10 @@ func TestFirstWakeFallsBackOnlyOnceTheFailedLaunchIsGone(t *testing.T) {
 	w.write(nil)
 	w.exit()
 	w.pass(time.Second)
-	w.expect("journal", "start v2", "extend", "signal", "news fail/request", "news halt/failure")
+	w.expect("journal", "start v2", "extend", "signal", "event fail/request", "event halt/failure")
 	w.vanish()
 	w.getReady()
-	w.expect("start v1", "news wake/request", "open")
+	w.expect("start v1", "event wake/request", "open")
 	if w.admitted != 1 {
 		t.Errorf("%d requests were admitted", w.admitted)
 	}
@@ -106,12 +106,12 @@ func TestReleaseDoesNotRunUntilItsFirstRunRecordIsDurable(t *testing.T) {
 	w.visit()
 	w.write(errDiskFull)
 	w.getReady()
-	w.expect("journal", "start v1", "news wake/request", "open")
+	w.expect("journal", "start v1", "event wake/request", "open")
 	w.finishRequests()
 	w.pass(writeRetry)
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "hold", "end streams", "signal", "start v2")
+	w.expect("journal", "close", "end streams", "signal", "start v2")
 }
 
 // migratingWorld returns an instance whose migration to v2 has just begun, with a request waiting.
@@ -121,7 +121,7 @@ func migratingWorld(t *testing.T) *world {
 	w.write(nil)
 	w.visit()
 	w.vanish()
-	w.expect("journal", "hold", "end streams", "signal", "start migrate")
+	w.expect("journal", "close", "end streams", "signal", "start migrate")
 	return w
 }
 
@@ -130,17 +130,17 @@ func TestMigrationRunsAloneAndOnceAcrossARestartOfTheNode(t *testing.T) {
 	w.restartNode()
 	w.endAux("migrate", "")
 	w.getReady()
-	w.expect("start v2", "news migrate/deploy", "news swap/deploy", "open")
+	w.expect("start v2", "event migrate/deploy", "event swap/deploy", "open")
 	w.order(OrderRestart)
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "hold", "end streams", "signal", "start v2")
+	w.expect("journal", "close", "end streams", "signal", "start v2")
 }
 
 func TestFailedHoldLeavesItDown(t *testing.T) {
 	for what, fail := range map[string]func(*world){
 		"migration fails": func(w *world) { w.endAux("migrate", "exit 1") },
-		"migration hangs": func(w *world) { w.pass(w.config.HoldTimeout); w.clearStoppedSides() },
+		"migration hangs": func(w *world) { w.pass(w.config.HoldTimeout); w.clearStoppedAux() },
 		"server fails":    func(w *world) { w.endAux("migrate", ""); w.exit(); w.vanish() },
 	} {
 		w := migratingWorld(t)
@@ -157,7 +157,7 @@ func TestStopCancelsAFirstRunAndKeepsItsMarker(t *testing.T) {
 	w := migratingWorld(t)
 	w.configure(stop)
 	w.pass(w.config.Drain)
-	w.clearStoppedSides()
+	w.clearStoppedAux()
 	w.write(nil)
 	if w.stored.FirstRun != nil || w.stored.Marker == nil || len(w.storedRollout.Records) > 0 {
 		t.Errorf("left %+v and %+v", w.stored, w.storedRollout)
@@ -168,7 +168,7 @@ func TestFixedPortDeclinesToOverlap(t *testing.T) {
 	w := awakeWorld(t)
 	w.configure(func(c *settings) { overlap(c); deploy(c); c.Port = 3000 })
 	w.write(nil)
-	w.expect("journal", "hold", "end streams", "signal")
+	w.expect("journal", "close", "end streams", "signal")
 	if got := w.stored.Swap; got != (rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}) {
 		t.Errorf("the journal has %+v", got)
 	}
@@ -179,17 +179,17 @@ func TestFirstRunHoldsIfAReleaseThatWasSkippedDid(t *testing.T) {
 	w.configure(func(c *settings) { overlap(c); deploy(c); deploy(c); c.LastHold = 2 })
 	w.write(nil)
 	w.vanish()
-	w.expect("journal", "hold", "end streams", "signal", "start v3")
+	w.expect("journal", "close", "end streams", "signal", "start v3")
 }
 
 func TestSleeperThatWakesBeforeTheFirstHasSettledRunsItsGoodRelease(t *testing.T) {
 	w := newWorld(t)
-	w.cohort.Update(99, rollout.Claim{Trying: rollout.Round{Release: 2}})
+	w.queue.Update(99, rollout.Claim{Trying: rollout.Round{Release: 2}})
 	w.configure(deploy)
 	w.visit()
 	w.getReady()
-	w.expect("start v1", "news wake/request", "open")
-	w.cohort.Update(99, rollout.Claim{})
+	w.expect("start v1", "event wake/request", "open")
+	w.queue.Update(99, rollout.Claim{})
 	w.step(Look{})
 	w.expect("journal")
 }

@@ -25,7 +25,7 @@ func TestQuietLaunchSleepsOnTime(t *testing.T) {
 	w.pass(1)
 	w.expect("measure 5s")
 	w.endMeasurement("")
-	w.expect("hold if idle", "journal")
+	w.expect("close if idle", "journal")
 }
 
 func TestWorkingLaunchSleepsOnlyOnceItIsQuiet(t *testing.T) {
@@ -38,7 +38,7 @@ func TestWorkingLaunchSleepsOnlyOnceItIsQuiet(t *testing.T) {
 		t.Errorf("it is held by %+v", holds)
 	}
 	w.endMeasurement("")
-	w.expect("hold if idle", "journal")
+	w.expect("close if idle", "journal")
 }
 
 func TestWorkingLaunchDoesNotNap(t *testing.T) {
@@ -47,9 +47,9 @@ func TestWorkingLaunchDoesNotNap(t *testing.T) {
 	w.endMeasurement("it computes")
 	w.expect("measure 2s", "measure 2s")
 	w.endMeasurement("")
-	w.expect("hold if idle", "freeze 1", "news nap/idle")
+	w.expect("close if idle", "freeze 1", "event nap/idle")
 	w.pass(idle)
-	w.expect("thaw 1", "news thaw/idle", "open", "hold if idle", "journal")
+	w.expect("thaw 1", "event thaw/idle", "open", "close if idle", "journal")
 }
 
 func TestMeasurementThatCoversAVisitSaysNothing(t *testing.T) {
@@ -63,7 +63,7 @@ func TestMeasurementThatCoversAVisitSaysNothing(t *testing.T) {
 		w.endMeasurement(found)
 		w.expect("measure 4s", "measure 1s")
 		w.endMeasurement("")
-		w.expect("hold if idle", "journal")
+		w.expect("close if idle", "journal")
 	}
 }
 
@@ -100,5 +100,5 @@ func TestStandbyThatMissedItsMeasurementSleepsAfterItIsBack(t *testing.T) {
 	w.log = nil
 	w.pass(idle - maxWorkSpan)
 	w.endMeasurement("")
-	w.expect("measure 5s", "hold if idle", "journal")
+	w.expect("measure 5s", "close if idle", "journal")
 }

@@ -61,7 +61,7 @@ type world struct {
 	openTo                    name.ID
 	lingering                 int // requests in flight to older ones
 	appRollout, storedRollout rollout.AppState
-	cohort                    rollout.Queue
+	queue                     rollout.Queue
 	auxLaunches               []AuxLaunch // the running ones; stopping is set once signalled
 	timers                    Timers
 	asked                     uint64 // the proof under way; zero if none
@@ -77,7 +77,7 @@ type world struct {
 	heard                     int      // how many unwritten records have had their failure reported
 
 	log                     []string // what has happened since the last expect
-	news                    []Kind   // what the journal holds
+	userEvents              []Kind   // what the journal holds
 	came, admitted, refused int
 	pending                 map[Order]bool
 }
@@ -102,7 +102,7 @@ func awakeWorld(t failer) *world {
 }
 
 func (w *world) input() Input {
-	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.appRollout, RolloutQueue: &w.cohort}
+	in := Input{Now: w.now, Traffic: w.traffic, Timers: w.timers, HasData: w.hasData, FreshID: w.nextID, AppRollout: w.appRollout, RolloutQueue: &w.queue}
 	for _, p := range w.older {
 		if w.lingering > 0 {
 			in.Busy = append(in.Busy, p.ID)
@@ -184,7 +184,7 @@ func (w *world) carryOut(effect Effect) Event {
 		w.note("extend")
 	case CloseGate:
 		if w.open || w.refusal != "" {
-			w.note("hold")
+			w.note("close")
 		}
 		w.open, w.refusal = false, ""
 	case CloseGateIfIdle:
@@ -192,7 +192,7 @@ func (w *world) carryOut(effect Effect) Event {
 			w.t.Fatalf("decided to sleep with %+v at %v", w.traffic, w.now)
 		}
 		w.open = false
-		w.note("hold if idle")
+		w.note("close if idle")
 		return e.Then
 	case RefuseAtGate:
 		w.open, w.refusal = false, e.Refusal.Reason
@@ -254,7 +254,7 @@ func (w *world) carryOutOther(effect Effect) Event {
 	case Record:
 		w.unwritten, w.appRollout = append(w.unwritten, e), e.AppRollout
 		for _, n := range e.Events {
-			w.note("news %s/%s", n.Kind, n.Cause)
+			w.note("event %s/%s", n.Kind, n.Cause)
 		}
 		if e.Write != 0 {
 			w.note("journal")

@@ -8,9 +8,9 @@ import (
 	"os/exec"
 )
 
-// HoldListener opens the edge's listener here, as systemd would, and has every
+// OpenListener opens the edge's listener here, as systemd would, and has every
 // later start pass it to the node. Call release once the node has been stopped.
-func (n *Node) HoldListener() (release func() error, _ error) {
+func (n *Node) OpenListener() (release func() error, _ error) {
 	l, err := net.Listen("tcp", cmp.Or(n.Addr, "127.0.0.1:0"))
 	if err != nil {
 		return nil, err
@@ -20,7 +20,7 @@ func (n *Node) HoldListener() (release func() error, _ error) {
 	return n.listener.Close, errors.Join(err, l.Close())
 }
 
-// passListener makes cmd get the listener that is held, if one is.
+// passListener makes cmd get the listener from OpenListener, if there is one.
 func (n *Node) passListener(cmd *exec.Cmd) {
 	if n.listener == nil {
 		return

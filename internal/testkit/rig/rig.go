@@ -52,7 +52,7 @@ type Node struct {
 	Env    []string // added to the environment of the node and of commands
 	Addr   string   // the edge's address; once set by Start, it is kept for restarts
 
-	listener *os.File // see [Node.HoldListener]
+	listener *os.File // see [Node.OpenListener]
 	cmd      *exec.Cmd
 	exited   chan struct{}
 }

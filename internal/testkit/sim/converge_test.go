@@ -11,8 +11,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// patience outlasts any backoff, any timeout and all of a tick's retries.
-const patience = 30 * time.Minute
+// longWait outlasts any backoff, any timeout and all of a tick's retries.
+const longWait = 30 * time.Minute
 
 // converge ends the faults, and expects the node first to come to rest as
 // things are, and then to take every instance to a sound release and to sleep.
@@ -42,13 +42,13 @@ func (w *world) converge() {
 	}
 	if w.violation == "" {
 		w.node.shutDown(func() {})
-		w.require(w.runUntil(patience, func() bool { return w.node == nil }), converges, "the node does not shut down")
+		w.require(w.runUntil(longWait, func() bool { return w.node == nil }), converges, "the node does not shut down")
 	}
 }
 
 // expect waits until nothing is amiss.
 func (w *world) expect(amiss func() string) {
-	for end := time.Now().Add(patience); w.violation == ""; w.runFor(w.upTo(idle)) {
+	for end := time.Now().Add(longWait); w.violation == ""; w.runFor(w.upTo(idle)) {
 		what := amiss()
 		if what == "" {
 			return
@@ -61,7 +61,7 @@ func (w *world) expect(amiss func() string) {
 func (w *world) give(command func(*node)) {
 	if w.violation == "" {
 		command(w.node)
-		w.require(w.runUntil(patience, func() bool { return w.node.calls == 0 }), converges, "a command is not answered")
+		w.require(w.runUntil(longWait, func() bool { return w.node.calls == 0 }), converges, "a command is not answered")
 	}
 }
 
@@ -75,7 +75,7 @@ func (w *world) unrest() string {
 	case len(w.requests) > 0:
 		return w.requests[0].title + " has not ended"
 	case n.waitQueue.Len() > 0:
-		return "the lobby is not empty"
+		return "the wait queue is not empty"
 	}
 	for _, p := range w.processes {
 		if i := w.oracle.instances[p.label.InstanceID]; p.launch == nil || p.launch.stopped || i.stopped || i.removed {
@@ -145,12 +145,12 @@ func (w *world) arrears(last *release, shipped time.Time) string {
 			return fmt.Sprintf("%s has not settled on the last release", i.name)
 		}
 		if !i.timer("sweep").doneAt.After(shipped) {
-			w.require(time.Since(shipped) < patience-idle, noTimerLost, "the schedule of %s has stopped", i.name)
+			w.require(time.Since(shipped) < longWait-idle, noTimerLost, "the schedule of %s has stopped", i.name)
 			return "a schedule is due"
 		}
 		for _, timer := range slices.Sorted(maps.Keys(i.timers)) {
 			if i.timers[timer].owed() {
-				w.require(time.Since(shipped) < patience-idle, noTimerLost, "%s of %s has not been delivered", timer, i.name)
+				w.require(time.Since(shipped) < longWait-idle, noTimerLost, "%s of %s has not been delivered", timer, i.name)
 				return "a timer is due"
 			}
 		}

@@ -23,9 +23,9 @@ var (
 
 // disk is the journal's file. It outlives a node.
 type disk struct {
-	facts  map[name.ID]lifecycle.Facts
-	book   rollout.AppState
-	timers map[timerKey]journal.Timer
+	facts        map[name.ID]lifecycle.Facts
+	rolloutState rollout.AppState
+	timers       map[timerKey]journal.Timer
 
 	// A fault lasts until its time.
 	slow, full, refusing time.Time
@@ -45,7 +45,7 @@ func (d *disk) write(e journal.Entry) {
 		maps.DeleteFunc(d.timers, func(k timerKey, _ journal.Timer) bool { return k.instance == e.Instance })
 	}
 	if e.AppRollout != nil {
-		d.book = e.AppRollout.AppRollout
+		d.rolloutState = e.AppRollout.AppRollout
 	}
 	for _, c := range e.Timers {
 		key := timerKey{instance: c.Instance, kind: c.Kind, name: c.Name}
@@ -185,7 +185,7 @@ func (w *writer) Forget(ctx context.Context, ids []name.ID) error {
 	return nil
 }
 
-// Facts and Books go through the stored forms, so that a successor knows only what those hold.
+// Facts and AppRollouts go through the stored forms, so that a successor knows only what those hold.
 func (w *writer) Facts(context.Context) (all map[name.ID]lifecycle.Facts, err error) {
 	text, err := json.Marshal(w.node.disk.facts)
 	if err != nil {
@@ -199,12 +199,12 @@ func (w *writer) Facts(context.Context) (all map[name.ID]lifecycle.Facts, err er
 }
 
 func (w *writer) AppRollouts(context.Context) (map[name.App]rollout.AppState, error) {
-	text, err := w.node.disk.book.Encode()
+	text, err := w.node.disk.rolloutState.Encode()
 	if err != nil {
 		return nil, err
 	}
-	book, err := rollout.DecodeAppState(text)
-	return map[name.App]rollout.AppState{app: book}, err
+	rolloutState, err := rollout.DecodeAppState(text)
+	return map[name.App]rollout.AppState{app: rolloutState}, err
 }
 
 func (w *writer) Timers(_ context.Context, each func(name.ID, journal.Timer)) error {

@@ -35,7 +35,7 @@ type launch struct {
 	work []*work // in flight to it
 	use  use
 
-	done   chan struct{} // closed once a side launch's ending is set
+	done   chan struct{} // closed once an auxiliary launch's ending is set
 	ending supervisor.Ending
 }
 
@@ -119,7 +119,7 @@ func (l *launch) neverRan(err error) {
 	switch {
 	case !l.isServer():
 		l.ending = supervisor.Ending{Err: err, Interrupted: l.stopped}
-		l.endSide(err.Error())
+		l.endAux(err.Error())
 	case l.stopped:
 		l.halt()
 	default:
@@ -228,14 +228,14 @@ func (l *launch) clearAway() {
 			l.drop(l)
 			l.Report(lifecycle.Gone{Launch: l.Label.ID})
 		case l.ending.Exit.OK():
-			l.endSide("")
+			l.endAux("")
 		default:
-			l.endSide("the process " + l.ending.Exit.String())
+			l.endAux("the process " + l.ending.Exit.String())
 		}
 	})
 }
 
-func (l *launch) endSide(failure string) {
+func (l *launch) endAux(failure string) {
 	if failure == "" {
 		l.oracle.succeeded(l)
 	} else if !l.stopped {

@@ -151,7 +151,7 @@ func (n *node) afterFunc(d time.Duration, f func()) (stop func() bool) {
 	e := &event{at: time.Now().Add(d), do: n.whileAlive(f)}
 	n.tell(fromNode, func() {
 		if d == 0 {
-			n.nudge(f)
+			n.notify(f)
 		} else {
 			n.add(e)
 		}
@@ -159,8 +159,8 @@ func (n *node) afterFunc(d time.Duration, f func()) (stop func() bool) {
 	return func() bool { return !e.cancelled.Swap(true) }
 }
 
-// nudge soon has the supervisor look at something.
-func (n *node) nudge(look func()) {
+// notify soon has the supervisor look at something.
+func (n *node) notify(look func()) {
 	n.idleNudges++
 	if len(n.trace) != n.nudgedAt {
 		n.idleNudges, n.nudgedAt = 0, len(n.trace)
@@ -183,7 +183,7 @@ func (n *node) lookAgain() {
 		before := len(n.trace)
 		n.sup.Rearmed(i.id)
 		n.endStep()
-		n.require(len(n.trace) == before, nothingPutOff, "%s acts on a look that brings no news", i.name)
+		n.require(len(n.trace) == before, nothingPutOff, "%s acts on a look that changes nothing", i.name)
 	}
 }
 
@@ -192,11 +192,11 @@ func (n *node) shutDown(next func()) {
 	n.logf("node: shuts down")
 	began := time.Now()
 	n.endCalls()
-	patience, hurry := context.WithCancel(context.Background())
+	grace, hurry := context.WithCancel(context.Background())
 	n.after(shutdownPatience, hurry)
 	n.parts.Go(func() {
 		n.park("shutdown")
-		n.sup.Shutdown(patience)
+		n.sup.Shutdown(grace)
 		n.park("shutdown")
 		err := n.journal.Flush(n.alive)
 		n.tell("shutdown", func() {

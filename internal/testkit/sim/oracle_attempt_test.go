@@ -52,15 +52,15 @@ type record struct {
 
 func (r record) isDurable(j *writer) bool { return r.entry == 0 || j.written >= r.entry && !j.refused }
 
-// pardon is an instance's retry of a release.
-type pardon struct {
+// retryOverride is an instance's retry of a release.
+type retryOverride struct {
 	release name.Release
 	spent   *record // the failure that used it up
 }
 
 // journaled follows what the node writes about an instance.
 func (o *oracle) journaled(e journal.Entry) {
-	i, intent := o.instances[e.Instance], e.Facts.FirstRun
+	i, firstRunRecord := o.instances[e.Instance], e.Facts.FirstRun
 	for _, event := range e.Events {
 		o.logf("%s: event %s %s %s", i.name, event.Kind, event.Cause, event.Release)
 		o.reached[string(event.Kind)+" event"]++
@@ -69,18 +69,18 @@ func (o *oracle) journaled(e journal.Entry) {
 	if e.Facts.Good != i.good {
 		o.settled(i, e.Facts.Good)
 	}
-	if a := i.attempt; a != nil && (intent == nil || intent.Launch != a.server) {
+	if a := i.attempt; a != nil && (firstRunRecord == nil || firstRunRecord.Launch != a.server) {
 		o.ended(i, a, e.AppRollout)
 	}
-	if intent != nil && i.attempt == nil {
-		o.opened(i, intent, e.Facts.Swap)
+	if firstRunRecord != nil && i.attempt == nil {
+		o.opened(i, firstRunRecord, e.Facts.Swap)
 	}
 }
 
-func (o *oracle) opened(i *instance, intent *rollout.FirstRunRecord, swap rollout.Swap) {
-	o.logf("%s: intends %s by %s", i.name, o.describe(intent.Version), swap.Mode)
+func (o *oracle) opened(i *instance, firstRunRecord *rollout.FirstRunRecord, swap rollout.Swap) {
+	o.logf("%s: intends %s by %s", i.name, o.describe(firstRunRecord.Version), swap.Mode)
 	o.reached["first run by "+string(swap.Mode)]++
-	a := &attempt{version: intent.Version, server: intent.Launch, seq: intent.Seq, serial: o.serial, holds: swap.Mode == rollout.Hold, began: time.Now()}
+	a := &attempt{version: firstRunRecord.Version, server: firstRunRecord.Launch, seq: firstRunRecord.Seq, serial: o.serial, holds: swap.Mode == rollout.Hold, began: time.Now()}
 	a.onFiles = o.hasFiles.Load()
 	o.require(a.holds || !a.onFiles, holdsAreAlone, "%s has files, and overlaps", i.name)
 	a.swapping = i.server != nil && !i.server.failed && !i.server.stopped
@@ -125,9 +125,9 @@ func (o *oracle) settled(i *instance, v rollout.Version) {
 }
 
 // ended checks the failure, if any, that the node has recorded for an attempt.
-func (o *oracle) ended(i *instance, a *attempt, book *journal.AppRollout) {
+func (o *oracle) ended(i *instance, a *attempt, rolloutState *journal.AppRollout) {
 	i.attempt = nil
-	recorded := book != nil && slices.ContainsFunc(book.AppRollout.Records, func(r rollout.Record) bool {
+	recorded := rolloutState != nil && slices.ContainsFunc(rolloutState.AppRollout.Records, func(r rollout.Record) bool {
 		return r.Instance == i.name && r.Failure.Version == a.version && r.Failure.At.Equal(time.Now())
 	})
 	o.logf("%s: ends its attempt at %s (recorded as failed: %t)", i.name, o.describe(a.version), recorded)
@@ -214,7 +214,7 @@ func (o *oracle) condemn(i *instance, a *attempt) {
 	if _, halted := o.records[a.version.Release]; !halted {
 		o.records[a.version.Release] = r
 	}
-	if i.pardon.spent == nil {
-		i.pardon.spent = &r
+	if i.retryOverride.spent == nil {
+		i.retryOverride.spent = &r
 	}
 }

@@ -26,7 +26,7 @@ func (o *oracle) permitted(l *launch) {
 	}
 	if _, halted := o.records[v.Release]; halted && i.good.Release != 0 && v.Release != i.good.Release {
 		o.reached["run under a retry"]++
-		o.require(i.pardon == pardon{release: v.Release}, recordsBind, "%s may execute, though its release has failed", l.title)
+		o.require(i.retryOverride == retryOverride{release: v.Release}, recordsBind, "%s may execute, though its release has failed", l.title)
 	}
 	if v != i.good && (l.isServer() || l.Label.Role == lifecycle.RoleMigration) {
 		o.permittedFirstRun(i, l)
@@ -38,7 +38,7 @@ func (o *oracle) permittedFirstRun(i *instance, l *launch) {
 	number := l.Label.Version.Release
 	durable := o.disk.facts[i.id].FirstRun
 	intended := a.owns(l.Label) && durable != nil && durable.Launch == a.server && !durable.Preparing
-	o.require(intended, intentComesFirst, "%s may execute", l.title)
+	o.require(intended, firstRunIsRecordedFirst, "%s may execute", l.title)
 	if !intended {
 		return
 	}

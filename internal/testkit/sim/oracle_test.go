@@ -13,28 +13,28 @@ import (
 type invariant string
 
 const (
-	requestsEndOnce   invariant = "every request ends exactly once"
-	onlyReadyServers  invariant = "no request reaches an unready or stopping launch"
-	noNeedlessRefusal invariant = "no request is refused when nothing is wrong"
-	requestsDrain     invariant = "a request gets its drain time"
-	onlyIdleSleeps    invariant = "no sleep with a request in flight or inside the idle window"
-	ticksEarnNothing  invariant = "a tick earns no idle credit"
-	noTimerLost       invariant = "no timer is lost"
-	holdsAreAlone     invariant = "a hold has the data directory to itself"
-	workersAreAlone   invariant = "no worker runs twice, or beside one of another version"
-	nothingPutOff     invariant = "the node has done all that it can, and then rests"
-	markersBind       invariant = "no release runs past a marker"
-	undoLosesNothing  invariant = "only a release that has done no work is undone"
-	recordsBind       invariant = "no release runs past a failure record"
-	intentComesFirst  invariant = "a first run follows its durable intent"
-	migrationFirst    invariant = "a server follows its migration"
-	verdictsAreEarned invariant = "a verdict is true, and undoes no retry"
-	oneGoesFirst      invariant = "one instance goes first"
-	concurrencyHolds  invariant = "only so many swap at once"
-	stoppedStaysSo    invariant = "a stopped instance runs nothing new"
-	nothingUsedPruned invariant = "nothing in use is pruned"
-	shutdownIsClean   invariant = "a graceful shutdown leaves nothing"
-	converges         invariant = "once faults end, everything converges"
+	requestsEndOnce         invariant = "every request ends exactly once"
+	onlyReadyServers        invariant = "no request reaches an unready or stopping launch"
+	noNeedlessRefusal       invariant = "no request is refused when nothing is wrong"
+	requestsDrain           invariant = "a request gets its drain time"
+	onlyIdleSleeps          invariant = "no sleep with a request in flight or inside the idle window"
+	ticksEarnNothing        invariant = "a tick earns no idle credit"
+	noTimerLost             invariant = "no timer is lost"
+	holdsAreAlone           invariant = "a hold has the data directory to itself"
+	workersAreAlone         invariant = "no worker runs twice, or beside one of another version"
+	nothingPutOff           invariant = "the node has done all that it can, and then rests"
+	markersBind             invariant = "no release runs past a marker"
+	undoLosesNothing        invariant = "only a release that has done no work is undone"
+	recordsBind             invariant = "no release runs past a failure record"
+	firstRunIsRecordedFirst invariant = "a first run follows its durable intent"
+	migrationFirst          invariant = "a server follows its migration"
+	verdictsAreEarned       invariant = "a verdict is true, and undoes no retry"
+	oneGoesFirst            invariant = "one instance goes first"
+	concurrencyHolds        invariant = "only so many swap at once"
+	stoppedStaysSo          invariant = "a stopped instance runs nothing new"
+	nothingUsedPruned       invariant = "nothing in use is pruned"
+	shutdownIsClean         invariant = "a graceful shutdown leaves nothing"
+	converges               invariant = "once faults end, everything converges"
 )
 
 // oracle works out what may happen from what users have ordered and what has
@@ -67,13 +67,13 @@ type instance struct {
 	stopped, removed bool
 	retry            uint64 // the serial of its last
 
-	good     rollout.Version
-	previous name.Release
-	migrated map[name.Release]bool
-	attempt  *attempt // the open one
-	mark     *mark
-	held     bool // it may have a marker: a hold has begun since it last settled
-	pardon   pardon
+	good          rollout.Version
+	previous      name.Release
+	migrated      map[name.Release]bool
+	attempt       *attempt // the open one
+	mark          *mark
+	held          bool // it may have a marker: a hold has begun since it last settled
+	retryOverride retryOverride
 
 	server    *launch // the last to get ready
 	signalled *launch // the last server to be told to stop after it had been ready
@@ -142,7 +142,7 @@ func (o *oracle) follow(record *catalog.Instance, retry *rollout.Retry) {
 		o.reached["retry"]++
 		o.serial = max(o.serial, retry.Serial)
 		i.retry = retry.Serial
-		i.pardon = pardon{release: retry.Release}
+		i.retryOverride = retryOverride{release: retry.Release}
 		if a := i.attempt; a != nil && !o.recovering {
 			a.retried = a.retried || retry.Release == a.version.Release && retry.Release != i.good.Release
 		}
@@ -182,8 +182,8 @@ func (o *oracle) crashed() {
 		}
 	}
 	for _, i := range o.roll {
-		if spent := i.pardon.spent; spent != nil && spent.isDurable(j) {
-			i.pardon = pardon{}
+		if spent := i.retryOverride.spent; spent != nil && spent.isDurable(j) {
+			i.retryOverride = retryOverride{}
 		}
 		facts := o.disk.facts[i.id]
 		i.good = facts.Good
@@ -191,7 +191,7 @@ func (o *oracle) crashed() {
 		i.attempt = nil
 		i.server = nil
 		i.signalled = nil
-		i.pardon.spent = nil
+		i.retryOverride.spent = nil
 		i.held = i.held || facts.Marker != nil
 		if facts.FirstRun != nil {
 			i.attempt = o.attempts[facts.FirstRun.Launch]

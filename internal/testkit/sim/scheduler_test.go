@@ -138,7 +138,7 @@ func (s *scheduler) upTo(limits ...time.Duration) time.Duration {
 	return time.Duration(1 + s.random.Int64N(int64(pick(s, limits...))))
 }
 
-// moment returns how long news takes to travel: next to no time, but now and then it is late.
+// moment returns how long an event takes to travel: next to no time, but now and then it is late.
 func (s *scheduler) moment() time.Duration {
 	if s.oneIn(12) {
 		return s.upTo(500 * time.Millisecond)

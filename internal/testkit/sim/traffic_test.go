@@ -168,7 +168,7 @@ func (c courier) Deliver(tick timers.Tick) timers.Result {
 }
 
 func (c courier) Rearmed(id name.ID) {
-	c.tell("rearming of "+id.String(), func() { c.nudge(func() { c.sup.Rearmed(id) }) })
+	c.tell("rearming of "+id.String(), func() { c.notify(func() { c.sup.Rearmed(id) }) })
 }
 
 // These two only choose a lane and its pace.

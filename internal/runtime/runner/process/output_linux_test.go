@@ -105,7 +105,7 @@ func TestOutputIsKeptWhileNoNodeRuns(t *testing.T) {
 	}
 }
 
-func TestOutputKeeperExitsOnceANodeReadsAgain(t *testing.T) {
+func TestOutputCopierExitsOnceANodeReadsAgain(t *testing.T) {
 	s := withStandby(t)
 	s.Start(s.Spec("exec sleep 60", ""))
 	standby := s.Runner.(*Runner).standby
@@ -113,7 +113,7 @@ func TestOutputKeeperExitsOnceANodeReadsAgain(t *testing.T) {
 	l := s.TakeOver()[0]
 	<-standby.exited
 	if gone, _ := l.Gone(); gone {
-		t.Error("the output keeper stayed for as long as the launch")
+		t.Error("the output copier stayed for as long as the launch")
 	}
 	s.Check(l.Stop(t.Context(), "KILL", 0))
 	s.Check(l.Remove())

@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	BecomeOutputKeeper()
+	BecomeOutputCopier()
 	runnertest.App()
 	m.Run()
 }
@@ -65,9 +65,9 @@ func TestStrangerOnTheLaunchsPortGetsNoConnection(t *testing.T) {
 		require.Part(s, s.Runner.(*Runner).noLookup == nil, "TCP socket diagnostics")
 		l := s.Start(s.Spec("exec sleep 60", manifest.ListenPort))
 		port := l.(*launch).Port
-		stranger, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port)))
+		foreign, err := net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port)))
 		s.Check(err)
-		defer func() { _ = stranger.Close() }()
+		defer func() { _ = foreign.Close() }()
 		if _, err := l.Dial(s.Context()); !errors.Is(err, errForeignListener) {
 			s.Errorf("got %v, want %v", err, errForeignListener)
 		}
@@ -162,11 +162,11 @@ func TestProcessThatOnlyHasTheRecordedIDIsNeverSignalled(t *testing.T) {
 	s := runnertest.New(t, opener(false))
 	l := s.Start(s.Spec("true", "")).(*launch)
 	<-l.Exited()
-	stranger := exec.CommandContext(t.Context(), "sleep", "60")
-	stranger.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	s.Check(stranger.Start())
-	t.Cleanup(func() { _ = stranger.Wait() })
-	found, err := inspect(stranger.Process.Pid)
+	foreign := exec.CommandContext(t.Context(), "sleep", "60")
+	foreign.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	s.Check(foreign.Start())
+	t.Cleanup(func() { _ = foreign.Wait() })
+	found, err := inspect(foreign.Process.Pid)
 	s.Check(err)
 	rec := l.record
 	rec.Leader = identity{PID: found.PID, Start: found.Start - 1}
@@ -174,7 +174,7 @@ func TestProcessThatOnlyHasTheRecordedIDIsNeverSignalled(t *testing.T) {
 
 	s.Check(s.TakeOver()[0].Stop(t.Context(), "KILL", 0))
 	if !found.running() {
-		t.Error("the stranger was killed")
+		t.Error("the foreign process was killed")
 	}
 }
 

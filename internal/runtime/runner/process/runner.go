@@ -49,7 +49,7 @@ type Config struct {
 	// that waits in spools. Zero means the default.
 	LogLimit int64
 	// Standby keeps launches' output flowing after this process has ended. The
-	// program must then call [BecomeOutputKeeper].
+	// program must then call [BecomeOutputCopier].
 	Standby bool
 }
 

@@ -24,8 +24,8 @@ const (
 	messageSize = 250
 )
 
-// standby is a shell that waits for the node's process to end, and then becomes the output keeper (see
-// [BecomeOutputKeeper]), which reads the launches' pipes until another node process does. So an app
+// standby is a shell that waits for the node's process to end, and then becomes the output copier (see
+// [BecomeOutputCopier]), which reads the launches' pipes until another node process does. So an app
 // loses no output while no node runs, and is slowed only once its spool is full.
 //
 // A pipe loses its contents when its last descriptor is closed, as happens if the app exits just
@@ -90,7 +90,7 @@ func (s *standby) start(dir string, logLimit int64) (err error) {
 	if err := errors.Join(errNull, errProgram); err != nil {
 		return err
 	}
-	args := []string{"sh", "-c", `read -r ended; exec /proc/self/fd/3 "$@"`, "torpor-standby", keeperArgument, dir, strconv.FormatInt(logLimit, 10)}
+	args := []string{"sh", "-c", `read -r ended; exec /proc/self/fd/3 "$@"`, "torpor-standby", copierArgument, dir, strconv.FormatInt(logLimit, 10)}
 	pid, err := syscall.ForkExec("/bin/sh", args, &syscall.ProcAttr{
 		Dir: "/", Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{input.Fd(), null.Fd(), null.Fd(), program.Fd(), uintptr(s.far)},
@@ -101,7 +101,7 @@ func (s *standby) start(dir string, logLimit int64) (err error) {
 	return err
 }
 
-// announce tells any output keeper that this node process now reads every pipe.
+// announce tells any output copier that this node process now reads every pipe.
 func (s *standby) announce() error {
 	if s == nil {
 		return nil
@@ -140,7 +140,7 @@ func (s *standby) add(l *launch, pipe *os.File) {
 
 // send puts the pipes' descriptors in the socket. It can fail, for example if the user
 // has too many descriptors in unread messages. That loses only the last output of a
-// launch that ends between the node's exit and the keeper's start.
+// launch that ends between the node's exit and the copier's start.
 func (s *standby) send(pipes []*os.File) {
 	var fds []int
 	for _, pipe := range pipes {
@@ -178,7 +178,7 @@ func (s *standby) close() {
 }
 
 // closeFiles gives up the lock before it closes the lifeline. Otherwise the
-// output keeper could mistake this node process for its successor.
+// output copier could mistake this node process for its successor.
 func (s *standby) closeFiles() {
 	_ = s.readers.Close() // None of these files has unwritten data.
 	_ = s.lifeline.Close()

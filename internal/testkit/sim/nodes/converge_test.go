@@ -76,11 +76,11 @@ func (h *history) serves(i catalog.Instance) bool {
 
 // isArmed reports whether etcd says that an instance is fenced, or it has no reason to.
 func (h *history) isArmed(i catalog.Instance) (armed bool) {
-	standing, _ := h.ownerOf(i).current().supervisor.InstanceRollout(i.ID)
+	instanceState, _ := h.ownerOf(i).current().supervisor.InstanceRollout(i.ID)
 	h.locked(func() {
 		installed := h.ledgers[i.ID].installed()
-		armed = !installed.Manifest.Data.Failover || standing.Good.Release != installed.Number ||
-			decode[dossier](h.world, h.etcd.records["dossier/"+i.ID.String()].Value).Fenced
+		armed = !installed.Manifest.Data.Failover || instanceState.Good.Release != installed.Number ||
+			decode[transferRecord](h.world, h.etcd.records["dossier/"+i.ID.String()].Value).Fenced
 	})
 	return armed
 }

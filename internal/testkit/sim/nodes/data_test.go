@@ -24,7 +24,7 @@ func (c *custodian) ReplicaState(id name.ID) (replicaState journal.ReplicaState)
 	return replicaState
 }
 
-// commit changes a custody durably. A crash may come on either side of the write.
+// commit changes a replica state durably. A crash may come on either side of the write.
 func (c *custodian) commit(ctx context.Context, i *catalog.Instance, change func(*journal.ReplicaState)) error {
 	d := c.diceFor("custody" + string(i.Name))
 	sleep(c.alive, d.moment())
@@ -46,9 +46,9 @@ func (c *custodian) SendAhead(ctx context.Context, r catalog.Resolved) error {
 
 func (c *custodian) Send(ctx context.Context, r catalog.Resolved) error {
 	defer c.turns.Lock(r.ID)()
-	standing, _ := c.supervisor.InstanceRollout(r.ID)
-	c.locked(func() { c.judgeSending(c.machine, r, standing) })
-	return c.upload(ctx, r.ID, standing.PendingDataVersion())
+	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
+	c.locked(func() { c.judgeSending(c.machine, r, instanceState) })
+	return c.upload(ctx, r.ID, instanceState.PendingDataVersion())
 }
 
 func (c *custodian) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
@@ -83,8 +83,8 @@ func (c *custodian) Claim(ctx context.Context, r catalog.Resolved) (dataVersion 
 }
 
 func (c *custodian) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
-	standing, _ := c.supervisor.InstanceRollout(r.ID)
-	c.locked(func() { c.judgeArrival(c.machine, r, standing) })
+	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
+	c.locked(func() { c.judgeArrival(c.machine, r, instanceState) })
 	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Epoch, replicaState.Parked = r.Epoch, inBucket })
 }
 
@@ -124,13 +124,13 @@ func (*custodian) Undo(context.Context, catalog.Resolved, name.ID, func()) error
 func (c *custodian) stream(i catalog.Instance) {
 	var seen, told rollout.DataVersion
 	for sleep(c.alive, c.diceFor("stream"+string(i.Name)).upTo(2*time.Second)) {
-		standing, _ := c.supervisor.InstanceRollout(i.ID)
+		instanceState, _ := c.supervisor.InstanceRollout(i.ID)
 		if _, held := c.held.Resolve(i.Name); !held {
 			seen = rollout.DataVersion{}
 			continue
 		}
 		dataVersion := seen
-		seen = standing.PendingDataVersion()
+		seen = instanceState.PendingDataVersion()
 		if dataVersion != (rollout.DataVersion{}) && (dataVersion != told || c.isDirty(i.ID)) && c.upload(c.alive, i.ID, dataVersion) == nil {
 			told = dataVersion
 		}

@@ -125,7 +125,7 @@ func (s store) Watch(ctx context.Context, after catalog.Revision, apply func([]c
 	return ctx.Err()
 }
 
-// hear reports whether a watch's news has come. That may be well after the answer to a later call.
+// hear reports whether a watch's event has come. That may be well after the answer to a later call.
 func (s store) hear(ctx context.Context) bool {
 	d := s.diceFor("watch" + string(s.name))
 	return s.thaw() && sleep(ctx, d.upTo(time.Millisecond, time.Millisecond, 2*time.Second)) && s.cross(ctx, toEtcd, "watch") == nil
@@ -146,7 +146,7 @@ func (r records) Put(ctx context.Context, key string, value []byte, ifRevision c
 		if before.Revision != ifRevision {
 			return catalog.ErrStale
 		}
-		r.judgeDossier(r.machine, key, before.Value, value)
+		r.judgeTransferRecord(r.machine, key, before.Value, value)
 		r.etcd.records[key] = catalog.Entry{Write: catalog.Write{Key: key, Value: value}, Revision: ifRevision + 1}
 		return nil
 	})

@@ -16,7 +16,7 @@ import (
 // disk is what a machine's journal has made durable.
 type disk struct {
 	facts         map[name.ID]lifecycle.Facts
-	books         map[name.App]rollout.AppState
+	rollouts      map[name.App]rollout.AppState
 	timers        map[timerKey]journal.Timer
 	replicaStates map[name.ID]journal.ReplicaState
 }
@@ -29,7 +29,7 @@ type timerKey struct {
 
 func newDisk() disk {
 	return disk{
-		facts: make(map[name.ID]lifecycle.Facts), books: make(map[name.App]rollout.AppState),
+		facts: make(map[name.ID]lifecycle.Facts), rollouts: make(map[name.App]rollout.AppState),
 		timers: make(map[timerKey]journal.Timer), replicaStates: make(map[name.ID]journal.ReplicaState),
 	}
 }
@@ -43,7 +43,7 @@ func (d disk) write(e journal.Entry) {
 		maps.DeleteFunc(d.timers, func(k timerKey, _ journal.Timer) bool { return k.instance == e.Instance })
 	}
 	if e.AppRollout != nil {
-		d.books[e.AppRollout.App] = e.AppRollout.AppRollout
+		d.rollouts[e.AppRollout.App] = e.AppRollout.AppRollout
 	}
 	for _, c := range e.Timers {
 		key := timerKey{instance: c.Instance, kind: c.Kind, name: c.Name}
@@ -137,7 +137,7 @@ func (w *writer) Forget(ctx context.Context, ids []name.ID) (err error) {
 
 func (w *writer) stored() (d disk) {
 	w.locked(func() {
-		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.books), maps.Clone(w.disk.timers), maps.Clone(w.disk.replicaStates)}
+		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.rollouts), maps.Clone(w.disk.timers), maps.Clone(w.disk.replicaStates)}
 	})
 	return d
 }
@@ -147,7 +147,7 @@ func (w *writer) Facts(context.Context) (map[name.ID]lifecycle.Facts, error) {
 }
 
 func (w *writer) AppRollouts(context.Context) (map[name.App]rollout.AppState, error) {
-	return w.stored().books, nil
+	return w.stored().rollouts, nil
 }
 
 func (w *writer) Timers(_ context.Context, each func(name.ID, journal.Timer)) error {

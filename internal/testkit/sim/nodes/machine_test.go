@@ -82,7 +82,7 @@ func (n *node) open() {
 	t, ctx := n.t, n.alive
 	owned, err := ownership.LoadOwnedInstances(ctx, n.id, n.journal)
 	check(t, err)
-	n.catalog, err = catalog.Open(ctx, store{n}, catalog.Trust{Root: anyone{}, Seen: n.journal.stored().books, Log: silence})
+	n.catalog, err = catalog.Open(ctx, store{n}, catalog.Trust{Root: anyone{}, Seen: n.journal.stored().rollouts, Log: silence})
 	check(t, err)
 	n.held = catalog.Part{Catalog: n.catalog, Has: owned.Has}
 	n.ownership = ownership.New(ownership.Config{

@@ -9,8 +9,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// patience is the longest that a call over a broken link takes to fail.
-const patience = 3 * time.Second
+// callTimeout is the longest that a call over a broken link takes to fail.
+const callTimeout = 3 * time.Second
 
 var (
 	errCrashed = errors.New("the node has crashed")
@@ -63,7 +63,7 @@ func (n *node) cross(ctx context.Context, l link, what string) error {
 		return errCrashed
 	}
 	if n.isCut(l) {
-		sleep(ctx, d.upTo(patience))
+		sleep(ctx, d.upTo(callTimeout))
 		return fmt.Errorf("%s: %w", l, errCut)
 	}
 	return ctx.Err()
@@ -94,7 +94,7 @@ func (n *node) write(ctx context.Context, what string, do func() error) error {
 	if err := n.cross(ctx, toEtcd, what); err != nil {
 		return err
 	}
-	late := d.upTo(time.Millisecond, patience)
+	late := d.upTo(time.Millisecond, callTimeout)
 	if !d.oneIn(4) {
 		n.work.Go(func() {
 			time.Sleep(late)

@@ -15,18 +15,18 @@ import (
 type invariant string
 
 const (
-	oneOwner       invariant = "an instance has one owner in each epoch"
-	epochsRise     invariant = "epochs only rise"
-	oneVoice       invariant = "a launch that was taken over acknowledges nothing"
-	writesKept     invariant = "an acknowledged write is kept"
-	standingKept   invariant = "a move keeps the good release and the marker"
-	timersKept     invariant = "an acknowledged timer is delivered"
-	markersBind    invariant = "no older release runs on migrated data"
-	migrationsRun  invariant = "a release serves only data that it has migrated"
-	pinnedStays    invariant = "a pinned instance is not taken over"
-	pinnedServes   invariant = "a pinned instance wakes and ticks without etcd"
-	nothingDeleted invariant = "only data that was sent is deleted"
-	converges      invariant = "once faults end, one owner serves"
+	oneOwner          invariant = "an instance has one owner in each epoch"
+	epochsRise        invariant = "epochs only rise"
+	oneVoice          invariant = "a launch that was taken over acknowledges nothing"
+	writesKept        invariant = "an acknowledged write is kept"
+	instanceStateKept invariant = "a move keeps the good release and the marker"
+	timersKept        invariant = "an acknowledged timer is delivered"
+	markersBind       invariant = "no older release runs on migrated data"
+	migrationsRun     invariant = "a release serves only data that it has migrated"
+	pinnedStays       invariant = "a pinned instance is not taken over"
+	pinnedServes      invariant = "a pinned instance wakes and ticks without etcd"
+	nothingDeleted    invariant = "only data that was sent is deleted"
+	converges         invariant = "once faults end, one owner serves"
 )
 
 // ledger is what the oracle knows of an instance: what was committed, executed and acknowledged.
@@ -53,8 +53,8 @@ type promise struct {
 	acknowledged, delivered bool
 }
 
-// dossier is what the oracle reads of an instance's record in etcd.
-type dossier struct {
+// transferRecord is what the oracle reads of an instance's record in etcd.
+type transferRecord struct {
 	Epoch          uint64
 	Fenced, Sealed bool
 }
@@ -132,11 +132,11 @@ func (w *world) judgeNewOwner(by *machine, i catalog.Instance, takeover bool) {
 	l.terms = append(l.terms, term{owner: i.Node})
 }
 
-func (w *world) judgeDossier(by *machine, key string, before, after []byte) {
-	next := decode[dossier](w, after)
+func (w *world) judgeTransferRecord(by *machine, key string, before, after []byte) {
+	next := decode[transferRecord](w, after)
 	w.logf("etcd: %s writes %s: %+v", by.name, key, next)
 	if before != nil {
-		last := decode[dossier](w, before).Epoch
+		last := decode[transferRecord](w, before).Epoch
 		w.require(next.Epoch >= last, epochsRise, "%s writes %s in epoch %d, over one of epoch %d", by.name, key, next.Epoch, last)
 	}
 }
@@ -184,17 +184,17 @@ func (w *world) judgeTick(p *process, timer string) {
 	}
 }
 
-func (w *world) judgeSending(m *machine, r catalog.Resolved, standing rollout.InstanceState) {
-	w.ledgers[r.ID].terms[r.Epoch].sent = standing.PendingDataVersion()
+func (w *world) judgeSending(m *machine, r catalog.Resolved, instanceState rollout.InstanceState) {
+	w.ledgers[r.ID].terms[r.Epoch].sent = instanceState.PendingDataVersion()
 	for _, p := range m.processes {
 		w.require(p.label.InstanceID != r.ID || p.life.Err() != nil || m.running == nil, writesKept, "%s sends %s while its %s runs", m.name, r.Name, p.label.Role)
 	}
 }
 
-func (w *world) judgeArrival(m *machine, r catalog.Resolved, standing rollout.InstanceState) {
-	before, has := w.ledgers[r.ID].terms[r.Epoch-1], standing.DataVersion()
+func (w *world) judgeArrival(m *machine, r catalog.Resolved, instanceState rollout.InstanceState) {
+	before, has := w.ledgers[r.ID].terms[r.Epoch-1], instanceState.DataVersion()
 	w.logf("%s: %s arrives in epoch %d with %+v", m.name, r.Name, r.Epoch, has)
-	w.require(before.takenOver || has == before.sent, standingKept, "%s left with %+v, and arrives at %s with %+v", r.Name, before.sent, m.name, has)
+	w.require(before.takenOver || has == before.sent, instanceStateKept, "%s left with %+v, and arrives at %s with %+v", r.Name, before.sent, m.name, has)
 	if has.Marker != 0 && before.takenOver {
 		w.reached[failedOverMarker]++
 	} else if has.Marker != 0 {

@@ -84,7 +84,7 @@ func (h handle) await() {
 func (h handle) DialPort(ctx context.Context, _ int) (net.Conn, error) { return h.Dial(ctx) }
 
 func (h handle) Dial(context.Context) (net.Conn, error) {
-	if h.life.Err() != nil || h.node.alive.Err() != nil || h.doomed {
+	if h.life.Err() != nil || h.node.alive.Err() != nil || h.mustStop {
 		return nil, runner.ErrNotListening
 	}
 	nodeEnd, appEnd := net.Pipe()

@@ -29,7 +29,7 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
-const patience = 2 * time.Minute
+const waitTimeout = 2 * time.Minute
 
 // Engine is the machine's Docker engine.
 type Engine struct {
@@ -175,7 +175,7 @@ func Postgres(t testing.TB) Image {
 // Containers returns the containers, running or not, of the node with the given ID.
 func (e Engine) Containers(node string) (own []container.Summary) {
 	e.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	all, err := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("label", docker.OwnerLabel)})
 	e.check(err)
@@ -190,7 +190,7 @@ func (e Engine) Containers(node string) (own []container.Summary) {
 // Clear removes everything that the node with the given ID has created in the engine.
 func (e Engine) Clear(node string) {
 	e.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	for _, c := range e.Containers(node) {
 		_, err := e.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
@@ -211,7 +211,7 @@ func (e Engine) Clear(node string) {
 // Tags returns the image tags of the node with the given ID.
 func (e Engine) Tags(node string) (tags []string) {
 	e.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	images, err := e.ImageList(ctx, client.ImageListOptions{})
 	e.check(err)

@@ -10,31 +10,33 @@ import (
 
 // tickListener hears from the tick servers themselves when each tick arrived,
 // so that no figure depends on what the node reports.
-type witness struct{ listener *net.TCPListener }
+type tickListener struct{ listener *net.TCPListener }
 
-func (l *lab) startWitness() (witness, error) {
+func (l *lab) startTickListener() (tickListener, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
 	if err == nil {
 		l.onClose(listener.Close)
 	}
-	return witness{listener}, err
+	return tickListener{listener}, err
 }
 
 // settings returns the lines of a manifest whose app reports to w.
-func (w witness) settings() string { return fmt.Sprintf("env.WITNESS = %q\n", w.listener.Addr()) }
+func (w tickListener) settings() string {
+	return fmt.Sprintf("env.TICK_LISTENER = %q\n", w.listener.Addr())
+}
 
 // newApp is [newApp] for a server that reports to w.
-func (w witness) newApp(binary string) (*server, error) {
+func (w tickListener) newApp(binary string) (*server, error) {
 	s, err := newApp(binary)
 	if err == nil {
-		s.cmd.Env = append(s.cmd.Env, "WITNESS="+w.listener.Addr().String())
+		s.cmd.Env = append(s.cmd.Env, "TICK_LISTENER="+w.listener.Addr().String())
 	}
 	return s, err
 }
 
 // next waits for a tick, and returns who got it and when.
-func (w witness) next(ctx context.Context) (instance string, arrived time.Time, err error) {
-	deadline := time.Now().Add(patience)
+func (w tickListener) next(ctx context.Context) (instance string, arrived time.Time, err error) {
+	deadline := time.Now().Add(waitTimeout)
 	_ = w.listener.SetDeadline(deadline) // It fails only on a closed listener.
 	defer context.AfterFunc(ctx, func() { _ = w.listener.SetDeadline(time.Now()) })()
 	conn, err := w.listener.Accept()

@@ -15,27 +15,27 @@ import (
 )
 
 const (
-	// keeperArgument looks like a flag, so that a program that does not call BecomeOutputKeeper rejects it.
-	keeperArgument = "--keep-output"
-	// keeperPoll is how often the output keeper checks whether a node is running again.
-	keeperPoll = 100 * time.Millisecond
+	// copierArgument looks like a flag, so that a program that does not call BecomeOutputCopier rejects it.
+	copierArgument = "--keep-output"
+	// copierPoll is how often the output copier checks whether a node is running again.
+	copierPoll = 100 * time.Millisecond
 )
 
-// BecomeOutputKeeper does nothing unless this process was started by a [standby], and then never
-// returns. Such a process is the output keeper: it copies the launches' output to their spools, up
+// BecomeOutputCopier does nothing unless this process was started by a [standby], and then never
+// returns. Such a process is the output copier: it copies the launches' output to their spools, up
 // to the usual bound, until a node takes over or all launches have ended.
-func BecomeOutputKeeper() {
-	if len(os.Args) != 4 || os.Args[1] != keeperArgument {
+func BecomeOutputCopier() {
+	if len(os.Args) != 4 || os.Args[1] != copierArgument {
 		return
 	}
 	limit, err := strconv.ParseInt(os.Args[3], 10, 64)
-	if err != nil || keepOutput(os.Args[2], limit) != nil {
+	if err != nil || copyOutput(os.Args[2], limit) != nil {
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-func keepOutput(dir string, logLimit int64) error {
+func copyOutput(dir string, logLimit int64) error {
 	readers, err := os.Open(filepath.Join(dir, readersFile))
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func keepOutput(dir string, logLimit int64) error {
 	}
 	// Wait before the first check too, because a killed node may close the lifeline
 	// before it gives up its lock.
-	for tick := time.Tick(keeperPoll); ; {
+	for tick := time.Tick(copierPoll); ; {
 		select {
 		case <-allEnded:
 			return nil
