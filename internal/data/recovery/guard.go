@@ -13,26 +13,28 @@ import (
 )
 
 const (
-	// A node deletes only if it was the owner so short a time ago. A restore waits that long before it reads any data.
+	// A node deletes only if it was confirmed as the owner within deleteLease. A
+	// restore waits that long before it reads any data.
 	deleteLease = 2 * time.Second
-	// A write can do with an older answer, because the epoch of each instance's head makes a late one harmless.
+	// A write can rely on an older confirmation, because the epoch in each
+	// instance's head makes a late write harmless.
 	writeLease = 10 * time.Second
 )
 
 // ErrShutOut means that another node has been restored from the bucket in this one's place.
 var ErrShutOut = errors.New("this node is shut out of the bucket")
 
-// Guard is a bucket that refuses every write and deletion once the node is no longer its owner.
+// Guard wraps a bucket, and refuses every write and deletion once the node is no longer the bucket's owner.
 type Guard struct {
 	bucket.Bucket
 	state *statedir.State
 
 	mu      sync.Mutex // guards the rest
-	ownedAt time.Time  // the node was the owner then
-	shutOut error      // nil until it is known not to be
+	ownedAt time.Time  // when the node was last known to be the owner
+	shutOut error      // nil until another node is known to be the owner
 }
 
-// NewGuard contacts nothing. The state must have a recovery key.
+// NewGuard returns a guard without contacting the bucket. The state must have a recovery key.
 func NewGuard(b bucket.Bucket, s *statedir.State) *Guard { return &Guard{Bucket: b, state: s} }
 
 // Put implements [bucket.Bucket].
@@ -51,7 +53,8 @@ func (g *Guard) Delete(ctx context.Context, key string) error {
 	return g.Bucket.Delete(ctx, key)
 }
 
-// confirm returns nil if the node was the owner within the lease. It asks the bucket if need be.
+// confirm returns nil if the node was the owner within the lease. It reads the
+// head if its last confirmation is older.
 func (g *Guard) confirm(ctx context.Context, lease time.Duration) error {
 	asked := time.Now()
 	g.mu.Lock()
@@ -67,8 +70,8 @@ func (g *Guard) confirm(ctx context.Context, lease time.Duration) error {
 	return g.learn(h, asked)
 }
 
-// learn takes note of a head that was current at a time, and returns [ErrShutOut] if it has another owner.
-// A zero head has none.
+// learn notes the owner in a head that was current at the given time, and returns
+// [ErrShutOut] if the owner is another node. A zero head has no owner.
 func (g *Guard) learn(h head, at time.Time) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()

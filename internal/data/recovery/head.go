@@ -1,14 +1,16 @@
 // Package recovery keeps a node's own state in its bucket, and rebuilds a lost node from there.
+// Releases are left to package releasecache, and instances' data to package datadir.
 //
-// The state is a set of records: the catalog's entries, the keys, and what the journal
-// exports. Every object is compressed, and sealed with the node's recovery key:
+// The state is a set of records: the catalog's entries, the keys, and what the journal exports.
+// Every object is compressed, and encrypted with the node's recovery key:
 //
 //	nodes/VAULT/head      the node that owns the copy, the list of parts, and the latest records
 //	nodes/VAULT/parts/ID  earlier records
 //
-// VAULT is derived from the key, so nodes that share a bucket never meet. A change costs one
-// write, of the head, which is made on condition. Releases are left to package depot, and
-// instances' data to package data.
+// VAULT is derived from the key, so nodes that share a bucket never collide. A
+// change usually costs one conditional write of the head.
+//
+// Read uploader.go for the upload, and restore.go for the way back.
 package recovery
 
 import (
@@ -30,14 +32,14 @@ import (
 const (
 	// format versions the head, the parts and the records together.
 	format = 1
-	// maxObject bounds an object, both as it is stored and unpacked.
+	// maxObject bounds an object's size, both stored and unpacked.
 	maxObject = 256 << 20
 	topDir    = "nodes/"
 )
 
 var errDamaged = errors.New("it is damaged")
 
-// head says what the copy consists of.
+// head is the root object of a node's state in the bucket.
 type head struct {
 	Format int `json:"format"`
 	// Owner is the id of the only node that may write to the bucket. Host and Since say
@@ -48,15 +50,16 @@ type head struct {
 	// Retired says that the owner no longer keeps its state under this key.
 	Retired bool `json:"retired,omitzero"`
 
-	Process  name.ID          `json:"process"` // that wrote the records
-	At       time.Time        `json:"at"`      // when they were read
+	Process  name.ID          `json:"process"` // the node process that wrote the records
+	At       time.Time        `json:"at"`      // when the records were read
 	Revision catalog.Revision `json:"revision"`
-	// A later record replaces an earlier one with its key. Those in Recent come after those in Parts.
+	// A later record replaces an earlier record with the same key. The records in
+	// Recent are later than the records in Parts.
 	Parts  []name.ID `json:"parts"`
 	Recent []record  `json:"recent"`
 }
 
-// record sets a key, or with no value deletes it.
+// record sets a key. A record with no value deletes the key.
 type record struct {
 	Key   string `json:"k"`
 	Value []byte `json:"v,omitempty"`
@@ -78,7 +81,8 @@ func (p place) partsDir() string { return topDir + p.vault.Name() + "/parts/" }
 
 func (p place) partKey(id name.ID) string { return p.partsDir() + id.String() }
 
-// readHead returns an empty version if there is no head. With [errDamaged] it returns the version all the same.
+// readHead returns the head and its version, which is empty if there is no head. It returns
+// the version even with [errDamaged], so that the head can be replaced.
 func (p place) readHead(ctx context.Context) (head, bucket.Version, error) {
 	h, version, err := read[head](ctx, p, p.headKey())
 	if errors.Is(err, bucket.ErrNotFound) {
@@ -90,7 +94,7 @@ func (p place) readHead(ctx context.Context) (head, bucket.Version, error) {
 	return h, version, err
 }
 
-// writeHead replaces the head if that still has the given version.
+// writeHead replaces the head, on condition that it still has the given version.
 func (p place) writeHead(ctx context.Context, h head, version bucket.Version) (bucket.Version, error) {
 	h.Format = format
 	return p.write(ctx, p.headKey(), pack(h), bucket.Unchanged(version))
@@ -105,7 +109,7 @@ func (p place) write(ctx context.Context, key string, packed []byte, only bucket
 	return version, nil
 }
 
-// readRecords returns the values that a head's records come to, by key.
+// readRecords replays a head's records, and returns the resulting values by key.
 func (p place) readRecords(ctx context.Context, h head) (map[string][]byte, error) {
 	values := make(map[string][]byte)
 	apply := func(records []record) {

@@ -23,22 +23,23 @@ import (
 // claimsAtOnce is how many instances' heads a restore reads and writes at a time.
 const claimsAtOnce = 32
 
-// holder is an instance that is being restored, or the data that a removed one has left.
+// adoptee is an instance that the restored node takes over, or the data that a removed instance has left.
 type holder struct {
 	id       name.ID
 	name     name.Instance
-	instance *catalog.Instance // nil if it has been removed
-	leftover catalog.Tombstone // zero unless it has been
+	instance *catalog.Instance // nil if the instance has been removed
+	leftover catalog.Tombstone // zero unless the instance has been removed
 	records  *journal.InstanceExport
-	// replicates says that the bucket's copy is meant to be its latest data.
+	// replicates says that the bucket's copy is meant to be the instance's latest data.
 	replicates bool
 
-	// These are set once it has been claimed.
+	// claim sets these fields.
 	epoch  uint64
 	latest snapshot.Point
 }
 
-// adoptInstances takes every instance's copy over, and writes the journal that tells the new node to fetch it.
+// adoptInstances takes over every instance's copy in the bucket, and writes a
+// journal that tells the new node to fetch the data.
 func (r Request) adoptInstances(ctx context.Context, draft statedir.Draft, c *catalog.Catalog, s *saved, done *Restored) error {
 	files, err := workspace.Open(workspace.Config{Dir: r.State.Apps()})
 	if err != nil {
@@ -105,12 +106,13 @@ func holdersOf(c *catalog.Catalog, s *saved) (all []*holder) {
 	return all
 }
 
-// claim raises the epoch of an instance's head, after which the old node can change nothing that counts.
+// claim raises the epoch in an instance's head, which fences off the old node.
 func (r Request) claim(ctx context.Context, h *holder) (err error) {
 	for range maxRaces {
 		var repo *snapshot.Repo
 		repo, err = snapshot.Open(ctx, r.Bucket, h.id)
-		if errors.Is(err, snapshot.ErrDamaged) { // Its wake says so, and the other instances must not wait for it.
+		// The instance's wake reports the damage, and the other instances must still be restored.
+		if errors.Is(err, snapshot.ErrDamaged) {
 			h.records.Parked = h.records.Parked || h.replicates
 			return nil
 		}
@@ -129,15 +131,17 @@ func (r Request) claim(ctx context.Context, h *holder) (err error) {
 	return nil
 }
 
-// custodyOf returns the record of an instance's copy. One with no name in it records nothing.
+// replicaStateOf returns an instance's replica state for the new journal. The
+// journal does not store a state whose Instance is empty.
 func (r Request) custodyOf(h *holder, onDisk bool) journal.ReplicaState {
 	replicaState := journal.ReplicaState{ID: h.id, Epoch: h.epoch, IdleFrom: time.Now().UTC()}
-	// A copy that should exist and does not still counts, so that the wake fails where it would otherwise start empty.
+	// A copy that should exist counts even if it is missing, so that the wake fails
+	// instead of starting with no data.
 	inBucket := h.records.Parked || h.replicates && (h.records.Copied || !h.latest.IsEmpty())
 	if inBucket || h.records.Instance != "" || h.epoch != 0 {
 		replicaState.Instance = h.name
 	}
-	replicaState.Parked = inBucket && !onDisk // It may have been woken since the records said that it was parked.
+	replicaState.Parked = inBucket && !onDisk // The instance may have woken since the records said that it was parked.
 	if replicaState.Parked && !h.latest.IsEmpty() {
 		replicaState.Bucket = r.Bucket.String()
 	}
@@ -145,8 +149,8 @@ func (r Request) custodyOf(h *holder, onDisk bool) journal.ReplicaState {
 	return replicaState
 }
 
-// reconcile makes an instance's facts safe for the bucket's data. The two
-// are uploaded apart, so either may know of a migration that the other lacks.
+// reconcile makes an instance's recorded data version safe for the bucket's data. The records and the
+// data are uploaded separately, so either may reflect a migration that the other lacks.
 func (s *saved) reconcile(c *catalog.Catalog, h *holder) {
 	app, facts := h.name.App(), &h.records.Facts
 	dataVersion := h.latest.DataVersion().Either(facts.DataVersion())

@@ -20,8 +20,8 @@ func EnsureKey(s *statedir.State) error {
 	return s.SetRecovery(own)
 }
 
-// ExportKey returns the recovery key, and records that a user has it. With replace it makes a new one
-// first, and deletes what the old one opens. It uploads the state too; [Uploader.Status] says how that went.
+// ExportKey returns the recovery key, and records that a user has it. With replace it first makes a new key,
+// and deletes the copy under the old key. It also uploads the state; [Uploader.Status] reports the outcome.
 func (u *Uploader) ExportKey(ctx context.Context, replace bool) (key keys.RecoveryKey, _ error) {
 	err := u.inTurn(ctx, func() error {
 		if replace {
@@ -40,7 +40,8 @@ func (u *Uploader) ExportKey(ctx context.Context, replace bool) (key keys.Recove
 	return key, err
 }
 
-// replaceKey needs the turn. The copy under the old key is deleted only once there is one under the new.
+// replaceKey makes a new recovery key. The copy under the old key is deleted only once
+// there is a copy under the new key. The caller holds u.uploadLock.
 func (u *Uploader) replaceKey(ctx context.Context) error {
 	err := u.CheckOwner(ctx)
 	if err == nil {
@@ -48,7 +49,7 @@ func (u *Uploader) replaceKey(ctx context.Context) error {
 	}
 	own := u.cfg.State.Recovery()
 	switch {
-	case errors.Is(err, ErrBehind): // That copy is the only one of the later state, so it stays.
+	case errors.Is(err, ErrBehind): // The bucket has the only copy of the later state, so that copy stays.
 	case err != nil:
 		return fault.Conflict.Errorf("the recovery key was not replaced: %w", err)
 	default:

@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/statedir"
 )
 
-// A record's key is one of these kinds, a slash, and what it is about.
+// A record's key is one of these kinds, a slash, and the record's subject.
 const (
 	kindEntry    = "catalog"
 	kindInstance = "instance"
@@ -31,11 +31,12 @@ type storedKeys struct {
 	Releases keys.RecoveryKey  `json:"releases"`
 }
 
-// reader reads a node's state as records, and remembers enough to leave out those that it has returned before.
+// reader reads a node's state as records. It remembers their hashes, so that it
+// returns only the records that have changed.
 type reader struct {
 	cfg      Config
 	seed     maphash.Seed
-	sums     map[uint64]uint64 // the hash of each value, by that of its key; nil before the first read
+	sums     map[uint64]uint64 // the hash of each value, by the hash of its key; nil before the first read
 	revision catalog.Revision
 }
 
@@ -78,7 +79,7 @@ func (r *reader) read(ctx context.Context) (records []record, err error) {
 	return records, nil
 }
 
-// isNew reports whether a record differs from the last with its key, and takes note of it.
+// isNew reports whether a record differs from the last record with the same key, and remembers it.
 func (r *reader) isNew(one record) bool {
 	key := maphash.String(r.seed, one.Key)
 	before, had := r.sums[key]
@@ -150,7 +151,7 @@ func (s *saved) add(key string, value []byte, revision catalog.Revision) (err er
 	return errors.New("its kind is unknown")
 }
 
-// decode refuses a field that it does not know, since that may be one which bars a release from running.
+// decode refuses an unknown field, since such a field might bar a release from running.
 func decode[T storedKeys | journal.InstanceExport | journal.Settings](value []byte, to *T) error {
 	decoder := json.NewDecoder(strings.NewReader(string(value)))
 	decoder.DisallowUnknownFields()

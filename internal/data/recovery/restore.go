@@ -20,14 +20,14 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// maxRaces is how often a restore reads a head again that the old node has changed meanwhile.
+// maxRaces is how many times a restore tries to replace a head that the old node keeps changing.
 const maxRaces = 10
 
 // Request asks for a node to be rebuilt from a bucket.
 type Request struct {
 	State   statedir.Dir
 	Bucket  bucket.Bucket
-	Address string // the bucket as --bucket has it
+	Address string // the bucket as --bucket names it
 	Key     keys.RecoveryKey
 	// Drill leaves the bucket as it is, now and for as long as the new state is used.
 	Drill bool
@@ -35,7 +35,7 @@ type Request struct {
 	OverData bool
 }
 
-// Restored says what has come back.
+// Restored describes what a restore has recovered.
 type Restored struct {
 	At              time.Time // when the state last changed before it was uploaded
 	Apps, Instances int
@@ -45,11 +45,11 @@ type Restored struct {
 	Lacking []*catalog.Release
 }
 
-// Restore makes a state directory from a bucket. Unless it is a drill, it shuts the node that
-// was using the bucket out. Releases and data follow when the new node runs. After an error
-// the directory has no state, and the call can be repeated.
+// Restore builds a state directory from a bucket. Unless it is a drill, it shuts out the node
+// that was using the bucket. The new node fetches releases and data when it runs. After an
+// error the directory has no state, and the call can be repeated.
 func Restore(ctx context.Context, r Request) (done Restored, _ error) {
-	var cause error // without the words that package state adds
+	var cause error // fill's own error, without Rebuild's wrapping
 	err := statedir.Rebuild(ctx, r.State, r.OverData, func(draft statedir.Draft) error {
 		done, cause = r.fill(ctx, draft)
 		return cause
@@ -80,11 +80,11 @@ func (r Request) fill(ctx context.Context, draft statedir.Draft) (Restored, erro
 	return done, err
 }
 
-// takeOver reads the state, and unless this is a drill makes a node the bucket's owner.
-// The state is the last that the old node uploaded: the head is replaced only if it has not changed since.
+// takeOver reads the state and, unless this is a drill, makes node the bucket's owner. The head is replaced
+// only if it has not changed since it was read, so the state is the last that the old node uploaded.
 func (r Request) takeOver(ctx context.Context, node name.ID) (h head, s *saved, err error) {
 	p := placeOf(r.Bucket, r.Key)
-	host, _ := os.Hostname() // It is only for show.
+	host, _ := os.Hostname() // The name only appears in messages.
 	for range maxRaces {
 		var version bucket.Version
 		h, version, s, err = r.load(ctx, p)
@@ -129,7 +129,7 @@ func (r Request) load(ctx context.Context, p place) (head, bucket.Version, *save
 	return h, version, s, err
 }
 
-// explainAbsence tells a wrong key from a wrong bucket.
+// explainAbsence returns the error for a missing head, which says whether the key or the bucket is wrong.
 func (r Request) explainAbsence(ctx context.Context) error {
 	errFound := errors.New("found")
 	switch err := r.Bucket.List(ctx, topDir, func(bucket.Object) error { return errFound }); {

@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	// The head holds up to maxRecent bytes of records. A part has about partSize, or what the head could no longer hold.
+	// The head contains up to maxRecent bytes of records, and any more are written
+	// out as parts of up to about partSize.
 	maxRecent = 32 << 10
 	partSize  = 4 << 20
-	// maxAddedParts is how many parts may follow those of the whole state before that is written afresh.
+	// maxAddedParts is how many parts may be added before the whole state is written again.
 	maxAddedParts = 64
 )
 
-// upload is one process's work on the copy. It begins by writing the whole
-// state, and then adds what changes. After an error it must not be used again.
+// upload is one process's series of writes to the copy. It begins by writing the whole state,
+// and then adds what changes. After an error it must not be used again.
 type upload struct {
 	place   place
 	reader  reader
@@ -66,8 +67,8 @@ func (u *upload) send(ctx context.Context) error {
 	return u.place.deletePartsBut(ctx, next.Parts)
 }
 
-// allowUntil records, before an upload, that this disk is at least as new as that. It allows
-// some time ahead, so that a burst of uploads costs one write to the disk.
+// allowUntil records on disk, before an upload, that the disk is at least as new as that upload. It
+// records a time slightly ahead, so that a burst of uploads costs one write to the disk.
 func allowUntil(s *statedir.State, at time.Time) error {
 	const ahead = 5 * time.Second
 	own := s.Recovery()
@@ -78,7 +79,7 @@ func allowUntil(s *statedir.State, at time.Time) error {
 	return s.SetRecovery(own)
 }
 
-// merge returns the later records after those of the earlier that they do not replace.
+// merge appends later to earlier, and drops the earlier records that later replaces.
 func merge(earlier, later []record) []record {
 	if len(earlier) == 0 {
 		return later
@@ -99,7 +100,7 @@ func sizeOf(records []record) (size int) {
 	return size
 }
 
-// moveToParts uploads a head's recent records as parts, and lists those in their place.
+// flushToParts uploads a head's recent records as parts, and lists the parts in their place.
 func (u *upload) moveToParts(ctx context.Context, h *head) error {
 	h.Parts = slices.Clone(h.Parts)
 	for len(h.Recent) > 0 {

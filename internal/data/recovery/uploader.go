@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	// gather lets a burst of changes share one upload, and keeps it away from the request that caused a wake.
+	// gather is the delay before an upload. It lets a burst of changes share one upload, and
+	// keeps the upload from competing with the request that caused a wake.
 	gather = 250 * time.Millisecond
 	// minPause follows every upload. After each failure in a row the pause doubles, up to maxPause.
 	minPause = 1500 * time.Millisecond
@@ -35,7 +36,7 @@ type Config struct {
 	Bucket  *Guard
 	State   *statedir.State
 	Catalog *sqlite.Store
-	// Revision is the one that the catalog had when the node started.
+	// Revision is the catalog's revision when the node started.
 	Revision catalog.Revision
 	Journal  *journal.Journal
 	Log      *slog.Logger
@@ -47,16 +48,16 @@ type Uploader struct {
 	process  name.ID
 	notified chan struct{} // has a token when something may have changed
 
-	turn   chan struct{} // full during an upload, and while the recovery key changes; guards upload
+	turn   chan struct{} // a lock held during an upload, and while the recovery key changes; guards upload
 	upload *upload       // nil until the head has been read, and after a failure
 
 	mu       sync.Mutex // guards the rest
 	changes  uint64     // counts the calls of Notify
-	uploaded uint64     // how many of those the bucket reflects
-	trouble  error      // of the last upload
+	uploaded uint64     // the value of changes that the bucket reflects
+	trouble  error      // from the last upload
 }
 
-// NewUploader contacts nothing. The state must have a recovery key.
+// NewUploader returns an uploader without contacting the bucket. The state must have a recovery key.
 func NewUploader(cfg Config) *Uploader {
 	u := &Uploader{cfg: cfg, process: name.NewID(), notified: make(chan struct{}, 1), turn: make(chan struct{}, 1), changes: 1}
 	cfg.Journal.TrackChanges(u.Notify)
@@ -109,7 +110,7 @@ func (u *Uploader) inTurn(ctx context.Context, do func() error) error {
 	}
 }
 
-// flush needs the turn.
+// flush implements Flush. The caller holds u.uploadLock.
 func (u *Uploader) flush(ctx context.Context) error {
 	u.mu.Lock()
 	changes := u.changes
@@ -172,7 +173,8 @@ func (u *Uploader) begin(ctx context.Context) (*upload, error) {
 	}
 	isLater := h.Revision > u.cfg.Revision || !own.Until.IsZero() && h.At.After(own.Until)
 	if h.Retired || h.Process != u.process && isLater {
-		// This is recorded, because further changes would make the catalog look the newer after a restart.
+		// Record this on disk, because after further changes and a restart the catalog
+		// would look newer than the bucket's.
 		own.Behind = p.bucket.String()
 		return nil, errors.Join(u.errBehind(), u.cfg.State.SetRecovery(own))
 	}
@@ -198,7 +200,8 @@ func (u *Uploader) retireFormer(ctx context.Context) error {
 	return u.cfg.State.SetRecovery(own)
 }
 
-// Status reports whether the bucket has the state as it is now, and if an upload has failed, why. It does not block.
+// Status reports whether the bucket has the current state, and the error if the
+// last upload failed. It does not block.
 func (u *Uploader) Status() (current bool, trouble error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -208,7 +211,7 @@ func (u *Uploader) Status() (current bool, trouble error) {
 // CheckOwner asks the bucket, and returns [ErrShutOut] if another node has taken this one's place.
 func (u *Uploader) CheckOwner(ctx context.Context) error { return u.cfg.Bucket.confirm(ctx, 0) }
 
-// Doubt returns nil once the bucket is known to have no later state than the node's.
+// Doubt returns an error unless the bucket is known to have no later state than the node's.
 func (u *Uploader) Doubt() error {
 	u.mu.Lock()
 	defer u.mu.Unlock()

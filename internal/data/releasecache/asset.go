@@ -32,7 +32,7 @@ func kindsOf(r *catalog.Release) []kind {
 	return []kind{files, image}
 }
 
-// has looks for this node's copy.
+// has reports whether this node has a release's asset of the given kind.
 func (d *Cache) has(ctx context.Context, r *catalog.Release, k kind) (bool, error) {
 	if k == image {
 		return d.cfg.Images.KeepImage(ctx, r)

@@ -13,16 +13,17 @@ import (
 )
 
 const (
-	// roundPause lets a burst of changes share one round of a chore.
+	// roundPause lets a burst of changes share one round of a task.
 	roundPause = 100 * time.Millisecond
-	// What fails is tried again, ever less often.
+	// Failed work is retried after a pause that doubles from minRetry to maxRetry.
 	minRetry = time.Second
 	maxRetry = time.Minute
-	// surveyEvery is how often the depot looks for what no change has told it of.
+	// surveyEvery is how often the cache looks for work that no change to the catalog has announced.
 	surveyEvery = time.Hour
 )
 
-// Run prefetches, publishes, withdraws and tidies until ctx ends.
+// Run does the background work until ctx ends: it prefetches releases, keeps the bucket in
+// step with the catalog, and deletes local copies of removed releases.
 func (d *Cache) Run(ctx context.Context, discard Discard) {
 	if d == nil {
 		return
@@ -44,8 +45,9 @@ func (d *Cache) Run(ctx context.Context, discard Discard) {
 	}
 }
 
-// survey finds the apps that may have been removed while this node was away.
-// Whatever cannot be listed is left to the next, and the chores report why.
+// survey queues work for every app of which the node or the bucket has releases, since an app may have been
+// removed while this node was down. It ignores errors: the next survey tries again, and the tasks report the
+// cause.
 func (d *Cache) survey(ctx context.Context) {
 	present, _ := d.cfg.Workspace.Apps()
 	d.tidying.add(present...)
@@ -55,9 +57,9 @@ func (d *Cache) survey(ctx context.Context) {
 	d.sharing.add(slices.AppendSeq(d.cfg.Catalog.Apps(), maps.Keys(published))...)
 }
 
-// chore is the apps for which one kind of work is due.
+// task is the set of apps for which one kind of background work is due.
 type chore struct {
-	added chan struct{} // has a token when there are any
+	added chan struct{} // has a token when apps have been added
 
 	mu   sync.Mutex
 	apps map[name.App]bool
@@ -81,7 +83,8 @@ func (c *chore) take() []name.App {
 	return slices.Sorted(maps.Keys(c.apps))
 }
 
-// run does the work until ctx ends. It reports only the first of an app's failures in a row.
+// run calls work for each app that is due, until ctx ends. It reports only the
+// first of an app's consecutive failures.
 func (c *chore) run(ctx context.Context, work func(context.Context, name.App) error, report func(name.App, error)) {
 	failing := make(map[name.App]bool)
 	var retry <-chan time.Time // nil unless something is failing

@@ -15,20 +15,20 @@ import (
 
 const (
 	downloadsAtOnce = 4
-	// transferPatience bounds the whole of an upload or a download.
+	// transferTimeout bounds a whole upload or download.
 	transferPatience = time.Hour
 )
 
 var errClosed = fault.Unavailable.Errorf("the node is shutting down")
 
-// fetch is the one attempt that all who need an asset wait for.
+// fetch is one attempt to get an asset, shared by every caller that needs the asset.
 type fetch struct {
 	done chan struct{}
-	err  error // set by then
+	err  error // set before done is closed
 }
 
-// Fetch returns once this node has a release's files and image. It looks
-// only once for each. A download goes on if ctx ends, for the next caller.
+// Fetch returns once this node has a release's files and image. An asset that has been found once
+// is not checked again. If ctx ends, a download goes on for the next caller.
 func (d *Cache) Fetch(ctx context.Context, r *catalog.Release) error {
 	if err := d.FetchFiles(ctx, r); err != nil || d == nil || r.Image == "" {
 		return err
@@ -36,7 +36,7 @@ func (d *Cache) Fetch(ctx context.Context, r *catalog.Release) error {
 	return d.await(ctx, r, image)
 }
 
-// FetchFiles is [ReleaseCache.Fetch] for the files alone.
+// FetchFiles is [Cache.Fetch] for the files alone.
 func (d *Cache) FetchFiles(ctx context.Context, r *catalog.Release) error {
 	if d == nil {
 		return nil
@@ -44,7 +44,7 @@ func (d *Cache) FetchFiles(ctx context.Context, r *catalog.Release) error {
 	return d.await(ctx, r, files)
 }
 
-// Doubt makes the next fetch look again for a release, which someone may have deleted.
+// Doubt makes the next fetch check again that the node has a release, which someone may have deleted.
 func (d *Cache) Doubt(r *catalog.Release) {
 	if d == nil {
 		return
@@ -74,7 +74,8 @@ func (d *Cache) await(ctx context.Context, r *catalog.Release, k kind) error {
 	}
 }
 
-// begin returns the fetch to wait for, or nil if there is no need.
+// begin returns the fetch to wait for, starting it if need be. It returns nil
+// if the node already has the asset.
 func (d *Cache) begin(r *catalog.Release, k kind) (*fetch, error) {
 	a := k.of(r)
 	d.mu.Lock()
@@ -103,7 +104,8 @@ func (d *Cache) begin(r *catalog.Release, k kind) (*fetch, error) {
 	return f, nil
 }
 
-// obtain looks before it takes a turn, so that what is here waits for no download.
+// obtain downloads an asset unless the node has it. It checks before it takes a
+// download slot, so that a local asset never waits for other downloads.
 func (d *Cache) obtain(r *catalog.Release, k kind) error {
 	ctx, cancel := context.WithTimeout(d.open, transferPatience)
 	defer cancel()
@@ -119,8 +121,8 @@ func (d *Cache) obtain(r *catalog.Release, k kind) error {
 	return d.shelf.download(ctx, k.of(r), func(content io.Reader) error { return d.receive(ctx, r, k, content) })
 }
 
-// prefetch fetches the installed releases of an app that this node may be asked to run. A node that
-// stands alone fetches them all, so that after a restore it needs the bucket no more than it did before.
+// prefetch fetches the installed releases of an app that this node may be asked to run. A standalone node
+// fetches all of the app's releases, so that after a restore it depends on the bucket no more than before.
 func (d *Cache) prefetch(ctx context.Context, app name.App) (err error) {
 	if d.isAlone() {
 		for _, r := range slices.Backward(d.cfg.Catalog.Releases(app)) {

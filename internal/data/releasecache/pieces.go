@@ -14,13 +14,14 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// An asset travels in pieces. Each is small enough to be checked in memory before any of it is used.
+// An asset is stored in pieces. Each piece is small enough to be verified in memory before any of it is used.
 const (
 	pieceSize = 4 << 20
 	maxPieces = 8 << 10
 )
 
-// index is written once all of an upload's pieces are. Two nodes that publish at once do not mix theirs.
+// index is written after all of an upload's pieces. Pieces are named by their
+// upload, so two nodes that publish at once do not mix them.
 type index struct {
 	Upload name.ID `json:"upload"`
 	Pieces int     `json:"pieces"`
@@ -43,7 +44,7 @@ func (s shelf) upload(ctx context.Context, a asset, fill func(io.Writer) error) 
 		return s.put(ctx, s.key(a, made.piece(made.Pieces-1)), packer.EncodeAll(piece, nil))
 	}}
 	if err := fill(&c); err != nil {
-		return cmp.Or(c.err, err) // The bucket's, which is not the fault of the file that was being read.
+		return cmp.Or(c.err, err) // Prefer the bucket's error, since fill may blame the file that it was reading.
 	}
 	if err := c.flush(); err != nil {
 		return err
@@ -79,7 +80,7 @@ func (c *cutter) flush() error {
 	return c.emit(piece)
 }
 
-// download gives use an asset's content.
+// download calls use with an asset's content.
 func (s shelf) download(ctx context.Context, a asset, use func(io.Reader) error) error {
 	text, err := s.get(ctx, s.key(a, indexName))
 	if err != nil {
@@ -105,7 +106,7 @@ func (s shelf) download(ctx context.Context, a asset, use func(io.Reader) error)
 	return cmp.Or(failure, err)
 }
 
-// copyPieces stops, with no error, once nobody reads.
+// copyPieces writes an asset's content to a pipe. It stops without an error if the reader closes the pipe.
 func (s shelf) copyPieces(ctx context.Context, a asset, whole index, to *io.PipeWriter) error {
 	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxObject))
 	if err != nil {

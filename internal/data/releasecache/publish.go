@@ -19,11 +19,11 @@ import (
 // seen in the catalog. Another node may be in the middle of shipping it.
 const orphanAge = 24 * time.Hour
 
-// Publish puts a release that this node has built in the bucket. Unless the
-// catalog then records it, the caller should call [ReleaseCache.Abandon].
+// Publish puts a release that this node has built in the bucket. If the catalog does not
+// then record the release, the caller should call [Cache.Abandon].
 //
-// A node that stands alone must be able to deploy while its bucket is down.
-// There a failure is not returned, and [ReleaseCache.Run] publishes the release later.
+// A standalone node must be able to deploy while its bucket is down. On such a node
+// Publish returns no error, and [Cache.Run] publishes the release later.
 func (d *Cache) Publish(ctx context.Context, r *catalog.Release) error {
 	if d == nil {
 		return nil
@@ -48,7 +48,7 @@ func (d *Cache) publish(ctx context.Context, r *catalog.Release, k kind) error {
 	return nil
 }
 
-// Abandon has a release that the catalog will never record withdrawn, in the background.
+// Abandon deletes from the bucket, in the background, a release that the catalog will never record.
 func (d *Cache) Abandon(r *catalog.Release) {
 	if d == nil {
 		return
@@ -59,7 +59,7 @@ func (d *Cache) Abandon(r *catalog.Release) {
 	d.sharing.add(r.App)
 }
 
-// noteSeen needs d.mu held.
+// noteSeen marks a release for deletion from the bucket once the catalog lacks it. The caller holds c.mu.
 func (d *Cache) noteSeen(r *catalog.Release) {
 	if d.seen[r.App] == nil {
 		d.seen[r.App] = make(map[name.ID]bool)
@@ -91,7 +91,7 @@ func (d *Cache) Trouble() error {
 	return fmt.Errorf("the releases of %s: %w", app, d.failing[app])
 }
 
-// Lacking returns the releases of a catalog that a bucket does not have whole.
+// Lacking returns the releases in a catalog of which a bucket has no complete copy.
 func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.Catalog) (lacking []*catalog.Release, _ error) {
 	s := shelf{bucket: b, vault: vault}
 	all, err := s.list(ctx, s.top())
@@ -108,10 +108,10 @@ func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.
 	return lacking, nil
 }
 
-// share makes the bucket agree with the catalog about an app, as far as this node can.
+// share brings an app's releases in the bucket into line with the catalog, as far as this node can.
 func (d *Cache) share(ctx context.Context, app name.App) (err error) {
 	defer func() { d.noteOutcome(app, err) }()
-	// Both come before the listing, which then shows all that was published for them.
+	// Read both before listing, so that the listing shows everything that was published for these releases.
 	recorded := d.cfg.Catalog.Releases(app)
 	d.mu.Lock()
 	seen := maps.Clone(d.seen[app])
@@ -137,8 +137,8 @@ func (d *Cache) share(ctx context.Context, app name.App) (err error) {
 	return err
 }
 
-// complete publishes what the bucket lacks of a release and this node has: one
-// from before there was a cluster, or one that the bucket has lost.
+// complete publishes the assets of a release that this node has and the bucket lacks, as
+// when the release predates the cluster or the bucket has lost it.
 func (d *Cache) complete(ctx context.Context, r *catalog.Release, s stock) error {
 	if has, err := d.has(ctx, r, files); !has {
 		return err

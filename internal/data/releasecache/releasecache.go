@@ -1,13 +1,13 @@
-// Package releasecache shares releases among a cluster's nodes, through the bucket. A node that
-// stands alone keeps its releases there in the same way, for the node that may have to replace it.
+// Package releasecache shares releases among a cluster's nodes, through the bucket. A standalone node
+// keeps its releases there in the same way, for a node that may have to replace it.
 //
-// The node that builds a release publishes it before the catalog records it. Any
-// other fetches it when it first has a use for it, and from then on needs no bucket.
-// The objects, all sealed, are below releases/VAULT/APP/RELEASE:
+// The node that builds a release publishes it before the catalog records it (publish.go). Any
+// other node fetches the release when it first needs it, and from then on uses its own copy
+// (fetch.go). The objects, all encrypted, are below releases/VAULT/APP/RELEASE:
 //
-//	files/UPLOAD.N  a piece of a tar of its directory
-//	files/index     which upload is whole, and how many pieces it has
-//	image/...       the same for its image, if it has one
+//	files/UPLOAD.N  a piece of a tar of the release's directory
+//	files/index     which upload is complete, and how many pieces it has
+//	image/...       the same for the release's image, if it has one
 package releasecache
 
 import (
@@ -33,7 +33,7 @@ type Images interface {
 	RemoveImage(*catalog.Release) error
 }
 
-// Config holds what a [ReleaseCache] works with.
+// Config holds what a [Cache] works with.
 type Config struct {
 	Node      name.ID // zero for a node that stands alone
 	Bucket    bucket.Bucket
@@ -45,8 +45,8 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// Cache is one node's part in the sharing. On a nil Depot, which a node has
-// if its bucket is on its own disk, every exported method does nothing.
+// Cache keeps one node's releases in step with the bucket. A node whose bucket is on its
+// own disk has a nil Cache, on which every exported method does nothing.
 type Cache struct {
 	cfg   Config
 	shelf shelf
@@ -66,7 +66,7 @@ type Cache struct {
 	seen    map[name.App]map[name.ID]bool // the releases that the catalog has had, until they are withdrawn
 }
 
-// New contacts nothing.
+// New returns a cache without contacting the bucket.
 func New(cfg Config) *Cache {
 	d := &Cache{
 		cfg: cfg, shelf: shelf{bucket: cfg.Bucket, vault: cfg.Vault},
@@ -93,7 +93,7 @@ func (d *Cache) Close() error {
 	return nil
 }
 
-// Changed must be told of each change to the catalog. It does not block.
+// Changed must be called for each change to the catalog. It does not block.
 func (d *Cache) Changed(change catalog.Change) {
 	if d == nil {
 		return
@@ -114,8 +114,8 @@ func (d *Cache) Changed(change catalog.Change) {
 	}
 }
 
-// Pin keeps this node's copy of a release from being tidied away, whether or
-// not the catalog has it: while it is shipped, and while anything runs it.
+// Pin keeps this node's copy of a release from being deleted until unpin, even if the catalog lacks
+// the release. A release is pinned while it is shipped, and while anything runs it.
 func (d *Cache) Pin(r *catalog.Release) (letGo func()) {
 	if d == nil {
 		return func() {}

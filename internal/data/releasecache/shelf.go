@@ -16,13 +16,13 @@ import (
 
 const (
 	indexName = "index"
-	// objectPatience bounds the transfer of one object, or one listing.
+	// objectTimeout bounds the transfer of one object, or one listing.
 	objectPatience = 5 * time.Minute
 	// maxObject allows for a piece that will not compress.
 	maxObject = 2 * pieceSize
 )
 
-// shelf is the part of the bucket that holds one cluster's releases.
+// remote is the part of the bucket that contains one cluster's releases.
 type shelf struct {
 	bucket bucket.Bucket
 	vault  keys.Vault
@@ -66,13 +66,13 @@ func (s shelf) get(ctx context.Context, key string) ([]byte, error) {
 	return content, nil
 }
 
-// stock is what the bucket has of one release.
+// listing is what the bucket has of one release.
 type stock struct {
 	whole   map[kind]bool
-	written time.Time // its newest object
+	written time.Time // the time of the newest object
 }
 
-// list returns what the bucket has below a directory of the shelf.
+// list returns the releases that the bucket has below dir.
 func (s shelf) list(ctx context.Context, dir string) (map[name.App]map[name.ID]stock, error) {
 	ctx, cancel := context.WithTimeout(ctx, objectPatience)
 	defer cancel()

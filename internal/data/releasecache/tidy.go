@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Discard deletes the files of some of an app's releases, of which only the app and the id are known.
+// Discard deletes the files of some of an app's releases. Only App and ID are set in each release.
 type Discard func(name.App, []*catalog.Release) error
 
 // tidy removes this node's copies of an app's releases that the catalog no longer has.
@@ -41,7 +41,8 @@ func (d *Cache) unwanted(app name.App, ids []name.ID) (doomed []*catalog.Release
 	return doomed
 }
 
-// isWanted looks at the holds first, as a shipment's ends only once the catalog has the release.
+// isWanted reports whether a release is pinned or in the catalog. It checks the pins first,
+// because a shipped release is unpinned only after the catalog has it.
 func (d *Cache) isWanted(app name.App, id name.ID) bool {
 	d.mu.Lock()
 	held := d.holds[id] > 0

@@ -1,5 +1,5 @@
-// Package access applies an app's access rules to a request, in bounded time,
-// memory and CPU whatever visitors send.
+// Package access applies an app's access rules to a request: address lists, rate limits and passwords. It
+// uses bounded time, memory and CPU whatever visitors send. Start at [Guard.Check].
 package access
 
 import (
@@ -23,24 +23,24 @@ const (
 
 // Verdict is what the rules say of one request.
 type Verdict struct {
-	Refused    Reason        // empty if it may go on
+	Refused    Reason        // empty if the request may proceed
 	RetryAfter time.Duration // for Rate
-	User       string        // whose password it gave, if one was needed
+	User       string        // the authenticated user, if a password was needed
 }
 
-// Guard keeps what the rules of all of a node's apps must remember.
+// Guard keeps the rate limits and the checked passwords of all of a node's apps.
 type Guard struct {
 	rates     *rates
 	passwords *passwords
 }
 
-// NewGuard returns a guard that checks so many passwords at once.
+// NewGuard returns a guard that checks up to checkers passwords at once.
 func NewGuard(checkers int) *Guard {
 	return &Guard{rates: newRates(), passwords: newPasswords(checkers)}
 }
 
-// Check applies the cheapest rule first. So a refused address spends nobody's
-// rate, and the rate also limits guesses at a password.
+// Check applies an instance's rules to a request, cheapest first. A refused address
+// therefore uses up no rate, and the rate also limits guesses at a password.
 func (g *Guard) Check(instance name.Instance, rules *manifest.Access, client netip.Addr, r *http.Request) Verdict {
 	if !rules.Admits(client) {
 		return Verdict{Refused: Address}
@@ -66,8 +66,8 @@ func (g *Guard) Check(instance name.Instance, rules *manifest.Access, client net
 	return Verdict{User: user}
 }
 
-// holder returns the address that stands for all those of one client, who
-// commonly has a whole /64 of IPv6.
+// clientKey returns the address by which a client is counted. For IPv6 that is
+// the /64, since one client commonly has a whole /64.
 func holder(client netip.Addr) netip.Addr {
 	if client.Is6() {
 		return netip.PrefixFrom(client, 64).Masked().Addr()

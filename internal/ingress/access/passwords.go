@@ -12,18 +12,18 @@ import (
 	"github.com/torpor-host/torpor/internal/core/htpasswd"
 )
 
-// maxRemembered is how many right passwords are remembered at the least.
+// maxRemembered is the size of one generation of the cache of correct passwords.
 const maxRemembered = 20_000
 
-// fingerprint stands for a line, a user and a password, and does not give the password away.
+// fingerprint is a salted hash of an htpasswd line, a user and a password.
 type fingerprint [sha256.Size]byte
 
-// passwords checks passwords, and remembers only the right ones, so that
-// guesses push nobody out. A changed line is a new fingerprint.
+// passwords checks passwords. It caches only correct passwords, so that guesses
+// cannot push them out. Changing a line changes its fingerprints.
 type passwords struct {
 	salt   string
 	queue  *queue
-	shared singleflight.Group // a page's many requests need one check
+	shared singleflight.Group // lets a page's many requests share one check
 
 	mu    sync.Mutex // guards right
 	right recent[fingerprint, struct{}]
@@ -33,9 +33,9 @@ func newPasswords(checkers int) *passwords {
 	return &passwords{salt: rand.Text(), queue: newQueue(checkers), right: recent[fingerprint, struct{}]{generation: maxRemembered}}
 }
 
-// check reports whether one of lines is the user's and has that password. It fails with errBusy.
+// check reports whether one of lines matches the user and password. Its only error is errBusy.
 func (p *passwords) check(who asker, lines []htpasswd.Line, user, password string) (bool, error) {
-	// A stranger is checked against the first line, so that the time taken does not tell.
+	// An unknown user is checked against the first line, so that timing does not reveal which users exist.
 	index := slices.IndexFunc(lines, func(l htpasswd.Line) bool { return l.User() == user })
 	line := lines[max(index, 0)]
 	key := p.fingerprint(line, user, password)
@@ -53,7 +53,7 @@ func (p *passwords) check(who asker, lines []htpasswd.Line, user, password strin
 			p.remember(key)
 			return true, nil
 		}
-		time.Sleep(time.Since(start)) // So guesses get only half of a checker's time.
+		time.Sleep(time.Since(start)) // Wrong guesses thus use only half of a checker's CPU time.
 		return false, nil
 	})
 	return right.(bool), err

@@ -18,14 +18,14 @@ const (
 
 var errBusy = errors.New("too many passwords are waiting to be checked")
 
-// asker is who wants a password checked, and for which app.
+// requester identifies the client that wants a password checked, and the app.
 type asker struct {
 	app    name.App
 	client netip.Addr
 }
 
-// queue shares the checkers between apps. Each app has one place in the line for
-// a checker, so however many guess at one, another waits for a single check of theirs.
+// queue shares the checkers fairly among apps. Only one request of each app competes for a checker at
+// a time, so a flood of guesses at one app delays another app by a single check.
 type queue struct {
 	checkers chan struct{} // has a token for each check under way
 
@@ -33,9 +33,9 @@ type queue struct {
 	lanes map[name.App]*lane
 }
 
-// lane is one app's askers. It exists only while there are some.
+// lane is one app's waiting requests. It exists only while there are some.
 type lane struct {
-	head    chan struct{} // has a token while one of them is at the front
+	head    chan struct{} // has a token while a request is at the front
 	total   int
 	clients map[netip.Addr]int
 }
@@ -65,7 +65,7 @@ func (q *queue) enter(who asker) (leave func(), err error) {
 	return nil, errBusy
 }
 
-// join returns the asker's lane, or nil if that has no room.
+// join adds a requester to its app's lane, and returns nil if the lane has no room.
 func (q *queue) join(who asker) *lane {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -10,12 +10,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// maxClients is how many clients are remembered at the least. One who is
-// forgotten has been silent the longest, and starts again with a whole burst.
+// maxClients is the size of one generation of remembered clients. A forgotten client is
+// among those silent the longest, and starts again with a whole burst.
 const maxClients = 100_000
 
-// rates is a token bucket for each client of each instance. A bucket is kept as
-// the one time at which it will be full again.
+// rates has a token bucket for each client of each instance. A bucket is stored
+// as a single time: when it will be full again.
 type rates struct {
 	start time.Time
 	seed  maphash.Seed
@@ -24,7 +24,7 @@ type rates struct {
 	fullAt recent[uint64, time.Duration]
 }
 
-// bucket includes the rate, so that a debt under one does not outlast it.
+// bucket identifies a token bucket. It includes the rate, so that changing the rate starts new buckets.
 type bucket struct {
 	instance name.Instance
 	client   netip.Addr
@@ -35,7 +35,7 @@ func newRates() *rates {
 	return &rates{start: time.Now(), seed: maphash.MakeSeed(), fullAt: recent[uint64, time.Duration]{generation: maxClients}}
 }
 
-// spend takes a token and returns zero, or returns how long it is until there is one.
+// spend takes a token and returns zero, or returns how long it is until a token is available.
 func (r *rates) spend(instance name.Instance, client netip.Addr, rate manifest.Rate) time.Duration {
 	key := maphash.Comparable(r.seed, bucket{instance, client, rate})
 	refill := time.Duration(float64(time.Second) / rate.PerSecond)

@@ -1,7 +1,7 @@
 package access
 
-// recent is a map of bounded size. It keeps two generations, and forgets what
-// was not put during the whole of the newer. Its owner locks it.
+// recent is a map of bounded size. It keeps two generations, and forgets a key that was not put
+// again while the newer generation filled. It is not safe for concurrent use.
 type recent[K comparable, V any] struct {
 	generation   int
 	newer, older map[K]V

@@ -1,4 +1,5 @@
-// Package accesslog writes a line of JSON for each request, and never makes one wait.
+// Package accesslog writes a line of JSON for each request. Lines are queued and
+// written in the background, so a request never waits for the disk.
 package accesslog
 
 import (
@@ -31,7 +32,8 @@ type Log struct {
 	closed  chan struct{}
 }
 
-// Open appends to the file at path. One that reaches limit bytes becomes path.1.
+// Open returns a log that appends to the file at path. When the file reaches
+// limit bytes, it is renamed to path.1.
 func Open(path string, limit int64, log *slog.Logger) (*Log, error) {
 	l := &Log{
 		file: file{path: path, limit: limit}, log: log, warning: rate.Sometimes{Interval: time.Minute},
@@ -85,8 +87,8 @@ func (l *Log) run() {
 	}
 }
 
-// write appends first and what is queued behind it in one go. Lines stay whole,
-// even while two processes share the file during an upgrade.
+// write appends first, and the entries queued behind it, in a single write. Lines therefore
+// stay whole even while two processes share the file during an upgrade.
 func (l *Log) write(batch *bytes.Buffer, first *Entry) {
 	batch.Reset()
 	encoder, lines := json.NewEncoder(batch), int64(1)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// file is whatever is at a path now, so that logrotate needs to send no signal.
+// file writes to whichever file is at a path now, so that logrotate need not send a signal.
 type file struct {
 	path  string
 	limit int64
@@ -54,7 +54,7 @@ func (f *file) append(lines []byte) error {
 
 func (f *file) reopen() error {
 	f.close()
-	// A pipe with no reader is then an error, and not a wait.
+	// With O_NONBLOCK, a pipe that has no reader gives an error instead of blocking.
 	opened, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err

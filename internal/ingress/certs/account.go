@@ -14,7 +14,8 @@ type storedFile struct {
 	Content []byte `json:"content"`
 }
 
-// shareAccount gives this node the cluster's account if it has none, and the other way round.
+// shareAccount adopts the cluster's ACME account if this node has none, and
+// offers this node's account if the cluster has none.
 func (a *authority) shareAccount(ctx context.Context) error {
 	a.adopting.Lock()
 	defer a.adopting.Unlock()
@@ -28,7 +29,8 @@ func (a *authority) shareAccount(ctx context.Context) error {
 	return a.storeAll(ctx, *theirs)
 }
 
-// accountFiles returns nothing unless an account is whole, with a registration and a key.
+// accountFiles returns this node's account files. It returns none unless they
+// are complete, with a registration and a key.
 func (a *authority) accountFiles(ctx context.Context) (files []storedFile) {
 	keys, _ := a.storage.List(ctx, path.Join("acme", certmagic.StorageKeys.Safe(a.key), "users"), true) // At first there is no such directory.
 	for _, key := range keys {

@@ -21,25 +21,24 @@ import (
 // ACME says where certificates are ordered.
 type ACME struct {
 	Directory string // the authority's URL; empty for Let's Encrypt
-	Roots     string // a PEM file by which to trust that URL; empty for the system's
+	Roots     string // a PEM file of the roots to trust for that URL; empty for the system's
 	Email     string
 	DNSHook   string // a program that sets DNS records; empty for no wildcards
 
 	Dir      string         // keeps the account and the certificates
-	Listener netip.AddrPort // the edge's, for TLS
+	Listener netip.AddrPort // the edge's TLS address
 }
 
-// authority orders and stores certificates through certmagic. When to do so is
-// not left to that: in its on-demand mode it renews only during a handshake,
-// on goroutines that cannot be stopped.
+// authority orders and stores certificates through certmagic. It does not let certmagic decide when: in its
+// on-demand mode certmagic renews only during a handshake, on goroutines that cannot be stopped.
 type authority struct {
 	hosts     *certmagic.Config
 	wildcards *certmagic.Config // nil with no DNS hook
 	storage   certmagic.Storage
-	key       string // the authority's, in storage
+	key       string // the authority's name in storage
 
 	shared   *shared    // nil on a node that stands alone
-	adopting sync.Mutex // held while what another node has got is stored
+	adopting sync.Mutex // held while another node's account or certificate is stored
 }
 
 func newAuthority(cfg ACME) (*authority, error) {
@@ -71,7 +70,7 @@ func (a *authority) configure(template certmagic.ACMEIssuer) (cfg *certmagic.Con
 	cache := certmagic.NewCache(certmagic.CacheOptions{
 		Logger: template.Logger, GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return cfg, nil },
 	})
-	cache.Stop() // One is required, but nothing is put in it.
+	cache.Stop() // certmagic requires a cache, but nothing is put in it.
 	cfg = certmagic.New(cache, certmagic.Config{Storage: a.storage, Logger: template.Logger, DisableARI: true})
 	cfg.Issuers = []certmagic.Issuer{unattended{certmagic.NewACMEIssuer(cfg, template)}}
 	return cfg
@@ -86,7 +85,7 @@ func (u unattended) PreCheck(ctx context.Context, names []string, _ bool) error 
 
 func (a *authority) hasWildcards() bool { return a.wildcards != nil }
 
-// order makes one attempt at a new certificate, and stores it. See [authority.orderInTurn] for a cluster.
+// order makes one attempt to get a new certificate, and stores it. See [authority.orderShared] for a cluster.
 func (a *authority) order(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
 	if a.shared != nil {
 		return a.orderInTurn(ctx, subject)
@@ -100,7 +99,7 @@ func (a *authority) orderAlone(ctx context.Context, subject name.Host) (*tls.Cer
 	if subject.IsWildcard() {
 		cfg = a.wildcards
 	}
-	if err := cfg.RenewCertSync(ctx, string(subject), true); err != nil { // It also gets the first.
+	if err := cfg.RenewCertSync(ctx, string(subject), true); err != nil { // A forced renewal also obtains a first certificate.
 		return nil, err
 	}
 	return a.load(ctx, subject)

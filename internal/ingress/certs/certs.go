@@ -1,5 +1,6 @@
-// Package certs finds the certificate for each TLS handshake: from the owner's
-// files, or from an ACME authority when a host is first visited.
+// Package certs finds the certificate for each TLS handshake: from the owner's files, or
+// from an ACME authority when a host is first visited. A cluster's nodes share the
+// certificates that they obtain. Start at [Store.Certificate].
 package certs
 
 import (
@@ -25,8 +26,8 @@ type Config struct {
 	Hosts Hosts
 	Log   *slog.Logger
 
-	// Records is nil on a node that stands alone. The nodes of a cluster share it, so that they order each
-	// certificate once between them and answer each other's challenges. Keys encrypts what they store there.
+	// Records is nil on a standalone node. A cluster's nodes share it, so that each certificate is ordered
+	// only once and any node can answer a challenge. Keys encrypts what they store there.
 	Records Records
 	Keys    *keys.Keys
 }
@@ -35,7 +36,7 @@ type Config struct {
 type Store struct {
 	hosts     Hosts
 	files     *files
-	authority *authority // nil if there are only files, as is issued
+	authority *authority // authority and issued are nil if there are only files
 	issued    *issued
 }
 
@@ -58,7 +59,8 @@ func Open(cfg Config) (s *Store, err error) {
 	return s, nil
 }
 
-// Run reloads, orders and renews until ctx ends. The store then goes on giving what it has.
+// Run reloads, orders and renews certificates until ctx ends. After that the
+// store still serves the certificates that it has.
 func (s *Store) Run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
@@ -68,8 +70,8 @@ func (s *Store) Run(ctx context.Context) {
 	}
 }
 
-// Certificate is for [tls.Config.GetCertificate]. It gives none for a name that
-// nobody has claimed, and such a name leaves no trace in memory or on disk.
+// Certificate implements [tls.Config.GetCertificate]. It returns no certificate for a name that
+// no app has claimed, and such a name leaves no trace in memory or on disk.
 func (s *Store) Certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if hello.ServerName == "" {
 		return s.files.first(), nil

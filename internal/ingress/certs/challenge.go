@@ -14,10 +14,10 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// ChallengeProtocol is what an authority asks for in a handshake that is a challenge.
+// ChallengeProtocol is the ALPN protocol of a handshake that is an authority's challenge.
 const ChallengeProtocol = acmez.ACMETLS1Protocol
 
-// Any visitor can make a node look for another's challenge.
+// Any visitor can make a node look up another node's challenge, so lookups are bounded.
 const (
 	lookupsAtOnce  = 8
 	lookupPatience = 5 * time.Second
@@ -41,7 +41,7 @@ func (s *Store) challengeCertificate(ctx context.Context, host name.Host) (*tls.
 	return acmez.TLSALPN01ChallengeCert(*challenge)
 }
 
-// challenge returns the one that is open for a host, or nil.
+// challenge returns a host's pending challenge, from this node or another, or nil.
 func (s *Store) challenge(ctx context.Context, host name.Host) *acme.Challenge {
 	if own, ok := certmagic.GetACMEChallenge(string(host)); ok {
 		return &own.Challenge
@@ -61,11 +61,13 @@ func (s *Store) challenge(ctx context.Context, host name.Host) *acme.Challenge {
 	case <-ctx.Done():
 		return nil
 	}
-	theirs, _, _ := read[acme.Challenge](ctx, shared, challengeRecord+certmagic.StorageKeys.Safe(string(host))+".json") // The node that orders reports a failure.
+	// The ordering node reports a failed challenge.
+	theirs, _, _ := read[acme.Challenge](ctx, shared, challengeRecord+certmagic.StorageKeys.Safe(string(host))+".json")
 	return theirs
 }
 
-// relayingStorage is certmagic's storage on the node, but for open challenges, which go to the other nodes if there are any.
+// relayingStorage is certmagic's file storage, except that pending challenges
+// go to the cluster's shared records, if there are any.
 type relayingStorage struct {
 	*certmagic.FileStorage
 	authority *authority
@@ -93,7 +95,8 @@ func (r relayingStorage) Delete(ctx context.Context, key string) error {
 		return r.FileStorage.Delete(ctx, key)
 	}
 	if s := r.authority.shared; s != nil {
-		_ = s.records.Delete(ctx, s.prefix+record) // The next replaces it, and an error would end certmagic's own cleaning up.
+		// The next challenge overwrites the record, and an error would stop certmagic's cleanup.
+		_ = s.records.Delete(ctx, s.prefix+record)
 	}
 	return nil
 }

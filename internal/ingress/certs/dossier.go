@@ -12,14 +12,15 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// dossier is all that is stored of a certificate. It is shared as one record, so that its parts always match.
+// certRecord is everything that is stored about a certificate. It is shared as
+// one record, so that its parts always match.
 type dossier struct {
 	Chain []byte `json:"chain"`
 	Key   []byte `json:"key"`
 	Meta  []byte `json:"meta"`
 }
 
-// parse returns nil for a dossier that is nil or damaged.
+// parse returns the certificate, or nil if the record is nil or damaged.
 func (d *dossier) parse() *tls.Certificate {
 	if d == nil {
 		return nil
@@ -33,7 +34,7 @@ func outlasts(a, b *tls.Certificate) bool {
 	return a != nil && (b == nil || a.Leaf.NotAfter.After(b.Leaf.NotAfter))
 }
 
-// adopt stores the cluster's certificate on this node, unless its own is as good.
+// adopt stores the cluster's certificate on this node, unless the node's certificate lasts as long.
 func (a *authority) adopt(ctx context.Context, subject name.Host, d *dossier) error {
 	a.adopting.Lock()
 	defer a.adopting.Unlock()
@@ -44,11 +45,11 @@ func (a *authority) adopt(ctx context.Context, subject name.Host, d *dossier) er
 	return a.storeAll(ctx, []storedFile{{keys.SitePrivateKey(a.key, site), d.Key}, {keys.SiteCert(a.key, site), d.Chain}, {keys.SiteMeta(a.key, site), d.Meta}})
 }
 
-// offer shares this node's certificate, unless it has expired or the cluster's is as good.
+// offer shares this node's certificate, unless it has expired or the cluster's certificate lasts as long.
 func (a *authority) offer(ctx context.Context, subject name.Host) error {
 	var d dossier
 	keys, site := certmagic.StorageKeys, string(subject)
-	// What is missing leaves nothing to offer, or is not needed to serve.
+	// Errors are ignored: without the chain or the key parse fails, and the metadata is not needed for serving.
 	d.Chain, _ = a.storage.Load(ctx, keys.SiteCert(a.key, site))
 	d.Key, _ = a.storage.Load(ctx, keys.SitePrivateKey(a.key, site))
 	d.Meta, _ = a.storage.Load(ctx, keys.SiteMeta(a.key, site))
@@ -59,8 +60,9 @@ func (a *authority) offer(ctx context.Context, subject name.Host) error {
 	return write(ctx, a.shared, certificateRecord+site, d, func(theirs *dossier) bool { return !outlasts(own, theirs.parse()) })
 }
 
-// orderInTurn orders a certificate for the whole cluster, unless another node has by the time it is this one's turn.
-// With an error it may also return a certificate, which this node alone can use.
+// orderShared orders a certificate for the whole cluster, under the subject's lock,
+// unless another node has obtained one meanwhile. Along with an error it may return a
+// certificate, which works but may not have been shared or stored.
 func (a *authority) orderInTurn(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
 	end, err := a.shared.takeTurn(ctx, subject)
 	if err != nil {
@@ -84,7 +86,7 @@ func (a *authority) orderInTurn(ctx context.Context, subject name.Host) (_ *tls.
 	return cert, true, errors.Join(a.offer(ctx, subject), a.shareAccount(ctx))
 }
 
-// withdraw drops the cluster's certificate, unless a node that still has a use for it has renewed it.
+// withdraw deletes the cluster's certificate, unless a node that still needs the certificate has renewed it.
 func (a *authority) withdraw(ctx context.Context, subject name.Host) error {
 	key := certificateRecord + string(subject)
 	theirs, _, err := read[dossier](ctx, a.shared, key)

@@ -37,7 +37,7 @@ type files struct {
 type ownFile struct {
 	Pair
 	current atomic.Pointer[tls.Certificate]
-	read    [sha256.Size]byte // what was last read, good or not; only reload uses it
+	read    [sha256.Size]byte // the hash of what was last read, valid or not; only reload uses it
 }
 
 func loadFiles(pairs []Pair, log *slog.Logger) (*files, error) {
@@ -52,7 +52,7 @@ func loadFiles(pairs []Pair, log *slog.Logger) (*files, error) {
 	return f, nil
 }
 
-// first returns what a client gets that names no host, or nil.
+// first returns the certificate for a client that names no host, or nil.
 func (f *files) first() *tls.Certificate {
 	if len(f.all) == 0 {
 		return nil
@@ -74,8 +74,8 @@ func (f *files) find(host name.Host) *tls.Certificate {
 	return nil
 }
 
-// watch compares contents, since tools replace these files in every way: in
-// place, by renaming, and by moving a link.
+// watch reloads the files periodically until ctx ends. It compares their contents, since tools
+// replace these files in every way: in place, by renaming, and by changing a link.
 func (f *files) watch(ctx context.Context) {
 	for len(f.all) > 0 {
 		if wait.For(ctx, reloadEvery) != nil {
@@ -91,7 +91,7 @@ func (f *files) watch(ctx context.Context) {
 	}
 }
 
-// reload takes up a change to the files. It reports each bad state of them once.
+// reload loads the files if they have changed. It reports each invalid state of the files only once.
 func (f *ownFile) reload() (changed bool, err error) {
 	chain, chainErr := readPEM(f.Cert)
 	key, keyErr := readPEM(f.Key)

@@ -12,12 +12,12 @@ import (
 // followPause is the wait before the cluster's certificates are read again, after a failure.
 const followPause = time.Second
 
-// follow copies each of the cluster's certificates to this node, and shares
-// those that only it has, until ctx ends. Handshakes need only the copies.
+// follow copies each of the cluster's certificates to this node, and shares the certificates that
+// only this node has, until ctx ends. Handshakes use only the local copies.
 func (i *issued) follow(ctx context.Context) {
 	a := i.authority
 	for warned := false; ; {
-		theirs := make(map[name.Host]time.Time) // when each expires; nil once they have been listed
+		theirs := make(map[name.Host]time.Time) // each shared certificate's expiry; nil after the initial listing
 		err := a.shared.records.Follow(ctx, a.shared.prefix+certificateRecord, func(key string, sealed []byte) error {
 			d := unseal[dossier](a.shared, certificateRecord+key, sealed)
 			if cert := d.parse(); cert != nil {
@@ -57,7 +57,7 @@ func (i *issued) receive(ctx context.Context, subject name.Host, d *dossier, cer
 	}
 }
 
-// offerAll shares what this node got before it was in a cluster, or while it was cut off.
+// offerAll shares the certificates that this node obtained before it joined a cluster, or while it was cut off.
 func (a *authority) offerAll(ctx context.Context, theirs map[name.Host]time.Time) error {
 	for _, subject := range a.stored(ctx) {
 		if own, err := a.load(ctx, subject); err == nil && own.Leaf.NotAfter.After(theirs[subject]) {

@@ -16,14 +16,15 @@ const (
 	maxHookOutput  = 1024
 )
 
-// hook is a program that answers DNS challenges. It is called with "present" or
-// "cleanup", the name of a TXT record and its value, and returns once that is so.
+// hook is a program that answers DNS challenges. Its arguments are "present" or "cleanup", the name of a
+// TXT record, and the record's value. It must exit only once the change has taken effect.
 type hook string
 
 func (h hook) Present(ctx context.Context, c acme.Challenge) error { return h.run(ctx, "present", c) }
 
 func (h hook) CleanUp(ctx context.Context, c acme.Challenge) error {
-	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout) // It outlasts the order's.
+	// The context for cleanup outlasts the order's, and so needs its own limit.
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	return h.run(ctx, "cleanup", c)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// maxQueued bounds the orders that wait for their turn.
+// maxQueued bounds the orders that wait for a worker.
 const maxQueued = 256
 
 // issued is the certificates that come from an authority, by subject.
@@ -30,10 +30,10 @@ type issued struct {
 
 type entry struct {
 	subject  name.Host
-	cert     *tls.Certificate // nil until there is one
-	ordering chan struct{}    // closed when the order ends; nil if there is none
+	cert     *tls.Certificate // nil until a certificate has been obtained
+	ordering chan struct{}    // closed when the order ends; nil if no order is pending
 	failures int              // in a row
-	notUntil time.Time        // no order is made before
+	notUntil time.Time        // no order is made before this time
 }
 
 func newIssued(a *authority, needs func(name.Host) bool, log *slog.Logger) *issued {
@@ -43,8 +43,8 @@ func newIssued(a *authority, needs func(name.Host) bool, log *slog.Logger) *issu
 	}
 }
 
-// get returns a subject's certificate. If it has none that is valid, get waits
-// for an order, which goes on even if ctx ends.
+// get returns a subject's certificate. If there is no valid certificate, get
+// waits for an order, which goes on even if ctx ends.
 func (i *issued) get(ctx context.Context, subject name.Host) (*tls.Certificate, error) {
 	e := i.entry(ctx, subject)
 	cert, ordering := i.currentOrOrder(e)
@@ -61,7 +61,7 @@ func (i *issued) get(ctx context.Context, subject name.Host) (*tls.Certificate, 
 	if cert == nil {
 		return nil, fmt.Errorf("there is no certificate for %s yet", subject)
 	}
-	return cert, nil // If it has expired, the browser at least says so.
+	return cert, nil // An expired certificate at least lets the browser explain the problem.
 }
 
 func (i *issued) currentOrOrder(e *entry) (*tls.Certificate, <-chan struct{}) {
@@ -74,7 +74,7 @@ func (i *issued) currentOrOrder(e *entry) (*tls.Certificate, <-chan struct{}) {
 	return e.cert, e.ordering
 }
 
-// entry returns a subject's entry, which begins with what is stored.
+// entry returns a subject's entry. A new entry starts with the stored certificate, if any.
 func (i *issued) entry(ctx context.Context, subject name.Host) *entry {
 	i.mu.Lock()
 	e := i.entries[subject]
@@ -93,8 +93,8 @@ func (i *issued) entry(ctx context.Context, subject name.Host) *entry {
 	return i.entries[subject]
 }
 
-// enqueue asks for an order, unless there is one, it is too soon or the queue is
-// full. It needs i.mu held.
+// enqueue queues an order, unless an order is pending, it is too soon, or the
+// queue is full. The caller holds i.mu.
 func (i *issued) enqueue(e *entry) {
 	if e.ordering != nil || time.Now().Before(e.notUntil) {
 		return

@@ -12,7 +12,7 @@ import (
 const (
 	ordersAtOnce = 4
 	orderTimeout = 10 * time.Minute
-	// Authorities limit failures too, and any visitor can cause an attempt.
+	// Failed orders back off, because authorities limit failures too, and any visitor can cause an attempt.
 	minBackoff = time.Minute
 	maxBackoff = time.Hour
 	// maxRenewalPause keeps a jump of the clock from going unnoticed.
@@ -43,8 +43,8 @@ func (i *issued) run(ctx context.Context) {
 	}
 }
 
-// renewDue queues each certificate that has used two thirds of its life, and
-// returns how long it is until the next has. Renewals leave half the queue to visitors.
+// renewDue queues each certificate that has used two thirds of its life, and returns how long it
+// is until the next is due. Renewals leave half of the queue free for visitors.
 func (i *issued) renewDue() time.Duration {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -71,7 +71,8 @@ func untilDue(cert *tls.Certificate) time.Duration {
 	return time.Until(cert.Leaf.NotAfter) - lifetime(cert)/3
 }
 
-// rest returns how long no order is to follow a certificate. With a wrong clock, every new one would seem due at once.
+// cooldown returns how long to wait after obtaining a certificate before ordering another.
+// Without it, a wrong clock would make every new certificate seem due at once.
 func rest(cert *tls.Certificate) time.Duration {
 	if wait := untilDue(cert); wait > 0 {
 		return min(wait, lifetime(cert)/3)
@@ -111,7 +112,7 @@ func (i *issued) order(ctx context.Context, e *entry) {
 	}
 }
 
-// record ends an order, which has failed if cert is nil, and returns the pause before another.
+// record ends an order, which has failed if cert is nil, and returns the pause before the next order.
 func (i *issued) record(e *entry, cert *tls.Certificate) (pause time.Duration) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

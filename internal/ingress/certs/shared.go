@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/keys"
 )
 
-// Records is where a cluster's nodes leave things for each other, as [etcd.Records] documents it.
+// Records is the store through which a cluster's nodes share certificates. See [etcd.Records].
 type Records interface {
 	Get(ctx context.Context, key string) ([]byte, catalog.Revision, error)
 	Put(ctx context.Context, key string, value []byte, ifRevision catalog.Revision) (catalog.Revision, error)
@@ -19,7 +19,7 @@ type Records interface {
 	Follow(ctx context.Context, dir string, each func(key string, value []byte) error, listed func() error) error
 }
 
-// The kinds of record. A key is acme/AUTHORITY/KIND, and then a name unless it is the account's.
+// These are the kinds of record. A key is acme/AUTHORITY/KIND, followed by a name except for the account.
 const (
 	accountRecord     = "account"
 	certificateRecord = "certificate/"
@@ -30,7 +30,7 @@ const (
 // maxPutAttempts bounds the writes of a record that others keep changing.
 const maxPutAttempts = 5
 
-// shared is what a cluster's nodes share for one authority. All of it is sealed.
+// shared is the cluster's records for one authority. Their values are encrypted.
 type shared struct {
 	records Records
 	vault   keys.Vault
@@ -43,7 +43,8 @@ type record interface {
 	acme.Challenge | dossier | []storedFile
 }
 
-// read returns nil for a record that is absent. So it does for one that cannot be opened, which is then replaced.
+// read returns a record, or nil if it is absent. A record that cannot be
+// decrypted is also nil, and so gets replaced.
 func read[T record](ctx context.Context, s *shared, key string) (*T, catalog.Revision, error) {
 	sealed, revision, err := s.records.Get(ctx, s.prefix+key)
 	return unseal[T](s, key, sealed), revision, err
@@ -57,7 +58,7 @@ func unseal[T record](s *shared, key string, sealed []byte) *T {
 	return &value
 }
 
-// write stores a record, unless there is one that stands says is to stay.
+// write stores a record, unless there is an existing record for which keep returns true.
 func write[T record](ctx context.Context, s *shared, key string, value T, stands func(*T) bool) (err error) {
 	text, err := json.Marshal(value)
 	if err != nil {

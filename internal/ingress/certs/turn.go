@@ -11,15 +11,15 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// The node whose turn it is rewrites a record every turnBeat. One that sees no
-// change for turnPatience takes it for dead, so no two clocks are compared.
+// The node that holds a subject's lock rewrites a record every lockRenewal. A node that sees no
+// change for lockTimeout takes the holder for dead, so no two clocks are compared.
 const (
 	turnBeat     = 3 * time.Second
 	turnPatience = 15 * time.Second
 	turnPoll     = 250 * time.Millisecond
 )
 
-// takeTurn returns once no other node is ordering for a subject.
+// lock waits until no other node is ordering a certificate for a subject, and takes the subject's lock.
 func (s *shared) takeTurn(ctx context.Context, subject name.Host) (end func(), _ error) {
 	key := s.prefix + turnRecord + string(subject)
 	var seen catalog.Revision
@@ -44,9 +44,10 @@ func (s *shared) takeTurn(ctx context.Context, subject name.Host) (end func(), _
 	}
 }
 
-// keepTurn does not mind losing the turn: at worst, two certificates are ordered.
+// renewLock keeps a lock alive until unlock. Losing the lock is harmless: at
+// worst, two certificates are ordered.
 func (s *shared) keepTurn(ctx context.Context, key string, own catalog.Revision) (end func()) {
-	lasting := context.WithoutCancel(ctx) // Each request has a bound, and its outcome must be known.
+	lasting := context.WithoutCancel(ctx) // Each request has its own timeout, and its outcome must be known.
 	ctx, cancel := context.WithCancel(ctx)
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
@@ -56,7 +57,7 @@ func (s *shared) keepTurn(ctx context.Context, key string, own catalog.Revision)
 			}
 		}
 		if _, revision, err := s.records.Get(lasting, key); err == nil && revision == own {
-			_ = s.records.Delete(lasting, key) // If it stays, the next node outwaits it.
+			_ = s.records.Delete(lasting, key) // If the record stays, the next node waits for lockTimeout.
 		}
 	})
 	return func() { cancel(); keeper.Wait() }

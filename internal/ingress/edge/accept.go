@@ -10,8 +10,8 @@ import (
 
 const (
 	acceptPause = 20 * time.Millisecond
-	// evictBatch is how many quiet connections go when descriptors run out:
-	// a request needs some for its app too.
+	// closeBatch is how many quiet connections are closed when file descriptors run out. One
+	// is too few, since a request also needs descriptors to reach its app.
 	evictBatch = 32
 
 	fullResponse = "HTTP/1.1 503 Service Unavailable\r\nTorpor-Reason: overloaded\r\nRetry-After: 5\r\n" +
@@ -19,10 +19,10 @@ const (
 		"Content-Length: 31\r\n\r\nToo many connections are open.\n"
 )
 
-// accept passes each connection that there is room for to serve, until l is closed.
+// accept calls serve for each connection that there is room for, until l is closed.
 func (s *Server) accept(l net.Listener, d door, serve func(*peer)) error {
 	if !s.track(l) {
-		_ = l.Close() // Its owner may have done so.
+		_ = l.Close() // The caller may have closed it already.
 		return nil
 	}
 	defer s.accepting.Done()
@@ -35,7 +35,7 @@ func (s *Server) accept(l net.Listener, d door, serve func(*peer)) error {
 		case errors.Is(err, net.ErrClosed):
 			return nil
 		case errors.Is(err, syscall.EINVAL), errors.Is(err, syscall.EBADF):
-			return err // It is no listening socket.
+			return err // l is not a listening socket.
 		case err != nil:
 			s.recoverFrom(err, &reserve)
 			continue
@@ -50,7 +50,7 @@ func (s *Server) accept(l net.Listener, d door, serve func(*peer)) error {
 	}
 }
 
-// track notes a listener for Shutdown to close, unless that has begun.
+// track registers a listener for Shutdown to close. It reports false if Shutdown has begun.
 func (s *Server) track(l net.Listener) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -62,7 +62,7 @@ func (s *Server) track(l net.Listener) bool {
 	return true
 }
 
-// recoverFrom gives the next accept a chance.
+// recoverFrom handles a failed accept: it frees file descriptors if they have run out, and otherwise pauses.
 func (s *Server) recoverFrom(err error, reserve *spare) {
 	s.acceptWarning.Do(func() { s.cfg.Log.Warn("connections cannot be accepted", "error", err) })
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
@@ -77,7 +77,8 @@ func (s *Server) recoverFrom(err error, reserve *spare) {
 	time.Sleep(acceptPause)
 }
 
-// explainFull tells a peer that has been sent nothing why it is about to be closed. It does not wait.
+// explainFull sends a 503 on a connection that has had no response and is about
+// to be closed for lack of room. It does not block.
 func (p *peer) explainFull() {
 	if p.door == secure {
 		return
@@ -91,11 +92,11 @@ func (p *peer) explainFull() {
 	})
 }
 
-// spare is a descriptor held back, so that when there is no other a visitor can
-// still be accepted and refused, and is not left in the backlog.
+// spare is a reserved file descriptor. When descriptors run out, closing it lets the edge
+// accept and refuse a visitor, who would otherwise hang in the backlog.
 type spare struct{ file *os.File }
 
-// take reports whether the descriptor is held, or there was no shortage to blame.
+// take reserves the descriptor. It reports false only if descriptors have run out.
 func (s *spare) take() bool {
 	var err error
 	if s.file == nil {
@@ -104,23 +105,23 @@ func (s *spare) take() bool {
 	return !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE)
 }
 
-// release reports whether there was a descriptor to give up.
+// free closes the descriptor, and reports whether one was reserved.
 func (s *spare) release() bool {
 	file := s.file
 	s.file = nil
 	return file != nil && file.Close() == nil
 }
 
-// hand has net/http serve a connection, on a goroutine of its own.
+// serveConn has net/http serve a connection on a new goroutine.
 func (s *Server) hand(conn net.Conn) {
 	l := &single{conn: conn, addr: conn.LocalAddr()}
 	_ = s.http.Serve(l)
-	if l.conn != nil { // It always ends with an error.
+	if l.conn != nil { // Serve always returns an error, so this is the way to tell whether it took the connection.
 		_ = peerOf(conn).Close() // The server was closed first.
 	}
 }
 
-// single is a listener with one connection, which is net/http's only way to take one.
+// singleListener yields one connection. net/http takes connections only from a listener.
 type single struct {
 	conn net.Conn // nil once taken
 	addr net.Addr

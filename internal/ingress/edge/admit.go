@@ -15,8 +15,8 @@ const (
 	challengePrefix = "/.well-known/acme-challenge/"
 )
 
-// route does all that comes before an instance is touched, and then serves the
-// request. It returns the answer to give, or nil if another has been given.
+// route finds a request's instance, applies the access rules and the limit on open requests, and then serves
+// the request. It returns an answer of torpor's own to send, or nil if a response has been sent.
 func (s *Server) route(ctx context.Context, r *request) *answer {
 	switch {
 	case r.URL.Path == healthPath:
@@ -24,7 +24,7 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 	case s.cfg.Challenges != nil && r.peer.door == plain && strings.HasPrefix(r.URL.Path, challengePrefix):
 		return s.prove(ctx, r.host, r.URL.Path)
 	case s.isAPIHost(r.host):
-		return &needsHTTPS // With a redirect, nobody would notice that tokens travel in the clear.
+		return &needsHTTPS // A redirect would hide that the client sends its token in the clear.
 	}
 	lookUp := func() (_ name.Instance, known bool) {
 		r.instance, r.manifest, known = s.cfg.Routes.Lookup(r.host)
@@ -55,11 +55,12 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 	return s.serve(ctx, r)
 }
 
-// admit redirects first, so that nobody is asked for a password in the clear.
+// admit applies the redirect to HTTPS and the access rules, and returns the refusal, if any. The
+// redirect comes first, so that nobody is asked for a password in the clear.
 func (s *Server) admit(r *request) *answer {
 	if s.cfg.Redirect && !r.isSecure() {
 		target := r.URL.RequestURI()
-		if !strings.HasPrefix(target, "/") { // Anything else would run on from the host.
+		if !strings.HasPrefix(target, "/") { // Any other target would become part of the host name.
 			target = "/"
 		}
 		r.w.Header().Set("Location", "https://"+s.cfg.Site.AuthorityOf(r.host)+target)

@@ -19,13 +19,13 @@ const defaultRetry = 5
 
 const ignoredReason = "ignored"
 
-// answer is a response of torpor's own. It shows nothing of the app's output
-// or of the node.
+// answer is a response from torpor itself, not from the app. It reveals nothing
+// about the app's output or the node.
 type answer struct {
 	status      int
 	reason      string
 	text        string
-	body        string // if not empty, sent as it is in place of text
+	body        string // if not empty, sent verbatim instead of text
 	retryAfter  int    // in seconds
 	reloadAfter int    // in seconds; zero if a browser is to stay on the page
 }
@@ -97,7 +97,7 @@ type pageData struct {
 	Reload      int // as [answer.reloadAfter]
 }
 
-// write sends the answer, as the app's own page unless that is nil.
+// write sends the answer. If ownPage is not nil, it is the app's custom page, and replaces torpor's.
 func (a *answer) write(w http.ResponseWriter, r *http.Request, ownPage []byte) {
 	h := w.Header()
 	h.Set(proxy.ReasonHeader, a.reason)

@@ -15,13 +15,13 @@ const (
 	// maxCause bounds the text of a cause, which may quote the app.
 	maxCause = 300
 
-	// In each causeWindow, causesEach lines may go to the log of each of causeInstances instances.
+	// In each causeWindow, up to causeInstances instances may each get causesEach lines in their logs.
 	causeWindow    = time.Minute
 	causesEach     = 10
 	causeInstances = 1000
 )
 
-// noteCause records why a request got no whole response. The visitor is never told.
+// noteCause logs why a request got no complete response. The visitor is never told the cause.
 func (s *Server) noteCause(r *request, err error) {
 	cause := err.Error()
 	r.cause = human.Printable(strings.ToValidUTF8(cause[:min(len(cause), maxCause)], ""))
@@ -30,7 +30,7 @@ func (s *Server) noteCause(r *request, err error) {
 		return
 	}
 	what := clip(r.Method + " " + r.URL.EscapedPath()) // The query could hold a secret.
-	if r.exchange.PassedOn() {                         // The instance's log is not this process's to write.
+	if r.exchange.PassedOn() {                         // Another process owns the instance's log.
 		s.cfg.Log.Warn("a request that was passed on has failed", "instance", r.instance, "request", what, "error", r.cause)
 		return
 	}
@@ -54,7 +54,7 @@ type causeLimit struct {
 	logged map[name.Instance]int
 }
 
-// allow reports whether an instance may have another line, and whether that is its last in this window.
+// allow reports whether an instance may log another line, and whether that line is its last in this window.
 func (l *causeLimit) allow(instance name.Instance, now time.Time) (allowed, isLast bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -10,28 +10,29 @@ import (
 	"time"
 )
 
-// A peer is bulky once it has sent bulkyHead bytes, or bulkyLines lines, that are
-// not yet a request. Few may be, or unfinished headers could fill the node's memory.
+// A connection has a large header once it has sent more than largeHeaderBytes, or
+// largeHeaderLines, without completing a request. Only maxLargeHeaders connections may be
+// in that state, or unfinished headers could fill the node's memory.
 const (
 	bulkyHead = 8 << 10
 	maxBulky  = 512
 )
 
-// crowd is the edge's open connections. One is quiet while it has no request
-// being served: it is new, between requests, or slow with its headers. When room
-// is short the one that has been quiet longest goes, so that connections which
-// cost their owner nothing cannot keep a visitor out.
+// connTable tracks the edge's open connections, and enforces the limit on them. A connection is
+// quiet while no request on it is being served: it is new, between requests, or slow with its
+// headers. At the limit, the connection that has been quiet longest is closed, so that idle
+// connections, which cost a client nothing, cannot keep visitors out.
 type crowd struct {
 	limit int
 	start time.Time
 
-	mu  sync.Mutex // guards the rest, and part of each peer
+	mu  sync.Mutex // guards the rest, and the marked fields of each connection
 	all map[*peer]struct{}
-	// line has the peers that count against the limit: first the quiet ones, from
-	// the longest, then divider, then the busy ones. Moving in it allocates nothing.
+	// lru has the connections that count against the limit: first the quiet ones, longest
+	// first, then divider, then the busy ones. Reordering it allocates nothing.
 	line    list.List
 	divider *list.Element
-	bulky   list.List // from the earliest
+	bulky   list.List // connections with a large header, earliest first
 }
 
 func newCrowd(limit int) *crowd {
@@ -40,11 +41,12 @@ func newCrowd(limit int) *crowd {
 	return c
 }
 
-// admit adds a peer, unless the crowd is full of busy ones.
+// admit adds a connection, and closes a quiet connection if it needs the room.
+// It reports false if the table is full of busy connections.
 func (c *crowd) admit(p *peer) bool {
 	for !c.add(p) {
 		if !c.evict() {
-			return c.add(p) // One may have left meanwhile.
+			return c.add(p) // A connection may have closed meanwhile.
 		}
 	}
 	return true
@@ -70,7 +72,7 @@ func (c *crowd) remove(p *peer) {
 	c.forget(p)
 }
 
-// forget needs c.mu held.
+// forget removes a connection. The caller holds t.mu.
 func (c *crowd) forget(p *peer) {
 	c.set(p, http.StateClosed)
 	if p.inLine != nil {
@@ -80,7 +82,7 @@ func (c *crowd) forget(p *peer) {
 	delete(c.all, p)
 }
 
-// note follows what net/http says of a connection.
+// note records a change of state that net/http reports.
 func (c *crowd) note(p *peer, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,7 +91,7 @@ func (c *crowd) note(p *peer, state http.ConnState) {
 	}
 }
 
-// set needs c.mu held.
+// set changes a connection's state and its place in the lists. The caller holds t.mu.
 func (c *crowd) set(p *peer, state http.ConnState) {
 	p.state = state
 	if p.inBulky != nil {
@@ -108,10 +110,10 @@ func (c *crowd) set(p *peer, state http.ConnState) {
 		c.line.MoveBefore(p.inLine, c.divider)
 	}
 	p.quietSince = time.Since(c.start)
-	p.http2 = state == http.StateIdle && !p.http1.Load() // Only that is idle before its first request.
+	p.http2 = state == http.StateIdle && !p.http1.Load() // Only an HTTP/2 connection is idle before its first request.
 }
 
-// noteBulky closes the earliest bulky peer, if p is one too many.
+// noteLargeHeader records that c has a large header. If too many connections do, it closes the earliest.
 func (c *crowd) noteBulky(p *peer) {
 	c.dismiss(func() *peer {
 		if p.inLine != nil && p.inBulky == nil && p.isQuiet() {
@@ -124,15 +126,15 @@ func (c *crowd) noteBulky(p *peer) {
 	})
 }
 
-// evict closes the connection that has been quiet longest, if any is quiet.
+// closeQuietest closes the connection that has been quiet longest, and reports false if none is quiet.
 func (c *crowd) evict() bool {
 	return c.dismiss(func() *peer {
-		p, _ := c.line.Front().Value.(*peer) // The divider is none.
+		p, _ := c.line.Front().Value.(*peer) // This is nil for the divider.
 		return p
 	})
 }
 
-// dismiss closes the peer that choose returns, if any. It calls choose with c.mu held.
+// closeChosen closes the connection that choose returns, if any. It calls choose with t.mu held.
 func (c *crowd) dismiss(choose func() *peer) bool {
 	c.mu.Lock()
 	p := choose()
@@ -142,7 +144,7 @@ func (c *crowd) dismiss(choose func() *peer) bool {
 	}
 	isNew := p.state == http.StateNew
 	c.forget(p)
-	p.cancel() // Should its request be complete just now, it goes no further.
+	p.cancel() // A request that completes just now must not be served.
 	c.mu.Unlock()
 	if isNew {
 		p.explainFull()
@@ -151,7 +153,7 @@ func (c *crowd) dismiss(choose func() *peer) bool {
 	return true
 }
 
-// survey returns the HTTP/1 connections that have been between requests for a
+// survey returns the HTTP/1 connections that have been idle for longer than
 // while, and whether any connection is or may become HTTP/1.
 func (c *crowd) survey(while time.Duration) (idle []*peer, anyHTTP1 bool) {
 	before := time.Since(c.start) - while

@@ -18,7 +18,7 @@ const (
 	// redeliveryPause keeps a request from spinning between a gate that is
 	// open and a launch that takes no connections.
 	redeliveryPause = 2 * time.Millisecond
-	// maxWhat bounds the description of a request that wakes an instance.
+	// maxDescription bounds the description of a request in a log or a wake event.
 	maxWhat = 120
 )
 
@@ -27,8 +27,8 @@ var (
 	errShowPage    = errors.New("time for the waking page")
 )
 
-// serve passes a request that the rules admit to its instance. It returns the
-// answer to give, or nil if the app has given its own.
+// serve passes an admitted request to its instance, and tries again for as long as the instance is unreachable,
+// up to wake.max_wait. It returns an answer of torpor's own to send, or nil if a response has been sent.
 func (s *Server) serve(ctx context.Context, r *request) *answer {
 	rule := r.manifest.Sleep.Ignores(r.URL.Path, r.UserAgent())
 	for {
@@ -45,7 +45,7 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 			if !errors.Is(err, proxy.ErrVisitorGone) {
 				s.noteCause(r, err)
 			}
-			panic(http.ErrAbortHandler) // The visitor must not take a part for the whole.
+			panic(http.ErrAbortHandler) // Abort, so that the visitor does not mistake a partial response for a complete one.
 		case !errors.Is(err, proxy.ErrUnreachable):
 			own := answerTo(err)
 			if own == &brokenOff || errors.Is(err, proxy.ErrOverloaded) {
@@ -55,12 +55,14 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 		case r.hold() > r.manifest.Wake.MaxWait.Std():
 			return answerTo(errWakeTimeout)
 		}
-		// The launch died under the request, or the instance is between nodes.
+		// The launch died before it took the request, or the instance is moving between nodes.
 		time.Sleep(redeliveryPause)
 	}
 }
 
-// try makes one attempt at a request. If it is done, own is as serve's.
+// try makes one attempt at a request: it forwards the request to the node that owns the instance, serves a
+// static file, or proxies to the app, after waiting for a wake if need be. rule is the sleep.ignore rule that
+// matches, or nil. If done is set, own is serve's result; otherwise err is the attempt's outcome.
 func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (own *answer, done bool, err error) {
 	if s.cfg.Peers != nil {
 		var way proxy.Pass
@@ -72,7 +74,7 @@ func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (ow
 			return nil, false, s.send(ctx, r, way)
 		}
 	}
-	// It may be the next release that has a file for it.
+	// This is checked on every attempt, since a new release may have a file for the path.
 	if own, done := s.serveFile(r); done {
 		return own, true, nil
 	}
@@ -98,7 +100,7 @@ func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
 }
 
 func (s *Server) send(ctx context.Context, r *request, pass proxy.Pass) error {
-	// Another edge may hold the request for long, and takes none of the body meanwhile.
+	// Another edge may keep the request waiting for long, and reads none of the body meanwhile.
 	if r.visitor != nil && r.exchange.Uploads() && pass.Target().IsRemote() {
 		r.visitor.watchBehindBody()
 	}
@@ -107,7 +109,7 @@ func (s *Server) send(ctx context.Context, r *request, pass proxy.Pass) error {
 	return r.exchange.Send(ctx, &r.pass)
 }
 
-// edgePass is a pass whose stream the edge can end, as well as the gate.
+// edgePass wraps a pass so that [Server.EndStreams] can end its stream, as the gate can.
 type edgePass struct {
 	proxy.Pass
 	streams context.Context
@@ -125,7 +127,8 @@ func (p *edgePass) release() {
 	}
 }
 
-// serveFile is serve for a request that is not for the app's server, and otherwise not done.
+// serveFile answers a request from the instance's static files. done is false
+// if the request is for the app's server.
 func (s *Server) serveFile(r *request) (own *answer, done bool) {
 	shown, ok := s.cfg.Gates.Shown(r.instance)
 	if !ok || len(shown.Release.Manifest.Statics) == 0 {
@@ -146,8 +149,8 @@ func (s *Server) serveFile(r *request) (own *answer, done bool) {
 	return nil, false
 }
 
-// usualETag sends that header with the spelling that some clients insist on. Until
-// then it has net/http's, under which [http.ServeContent] looks for it.
+// usualETag sends the ETag header with that spelling, on which some clients insist. Until then the
+// header is spelled "Etag", which is where [http.ServeContent] looks for it.
 type usualETag struct{ http.ResponseWriter }
 
 func (w usualETag) WriteHeader(status int) {
@@ -165,7 +168,10 @@ func (s *Server) ignored(instance name.Instance, rule *manifest.Ignore) *answer 
 	return &answer{status: rule.Status, reason: ignoredReason, text: "This app is asleep.", body: rule.Body}
 }
 
-// wait holds a request at the gate for as long as its kind may wait.
+// wait wakes a request's instance, and blocks until the gate admits the request. The request waits
+// in the gate's queue, on the handler's goroutine, for up to wake.max_wait in all. A browser that is
+// loading a page waits only for wake.page_after; errShowPage then gets it the waking page, which
+// reloads by itself. The wait also ends if the visitor hangs up.
 func (s *Server) wait(ctx context.Context, r *request) (*Pass, error) {
 	wake := r.manifest.Wake
 	if wake.PageAfter < wake.MaxWait && isNavigation(r.Request) {
@@ -190,7 +196,7 @@ func clip(text string) string {
 	return text
 }
 
-// hold returns how long the request has been held, counting from the first call.
+// waited returns how long the request has been waiting. The first call starts the clock.
 func (r *request) hold() time.Duration {
 	if r.held.IsZero() {
 		r.held = time.Now()
@@ -198,8 +204,8 @@ func (r *request) hold() time.Duration {
 	return time.Since(r.held)
 }
 
-// isNavigation reports whether r comes from a browser that is loading a page,
-// and so can be shown another and come back.
+// isNavigation reports whether r comes from a browser that is loading a page.
+// Such a browser can be shown a temporary page that reloads.
 func isNavigation(r *http.Request) bool {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead || !acceptsHTML(r) {
 		return false
@@ -207,7 +213,7 @@ func isNavigation(r *http.Request) bool {
 	if mode := r.Header.Get("Sec-Fetch-Mode"); mode != "" {
 		return mode == "navigate"
 	}
-	// Over plain HTTP browsers do not say, but the common script libraries do.
+	// Over plain HTTP, browsers omit Sec-Fetch-Mode, but the common script libraries mark their requests.
 	for _, key := range [...]string{"Upgrade", "X-Requested-With", "Hx-Request", "Turbo-Frame", "X-Turbo-Request-Id"} {
 		if r.Header[key] != nil {
 			return false

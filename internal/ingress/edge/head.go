@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A line costs some hundred bytes of memory, however short it is.
+	// A header line costs some hundred bytes of memory, however short it is.
 	bulkyLines   = 64
 	maxLines     = 1000
 	tooManyLines = "HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
@@ -18,19 +18,18 @@ const (
 	encodingField = "transfer-encoding:"
 )
 
-// head watches the head of an HTTP/1 request go by, for what net/http does not tell.
-// One thing is its number of lines. The other is whether it has both of the fields
-// that say where its body ends: net/http picks one and hides the other, but a proxy
-// in front may have picked differently, and so passed on a hidden request.
+// headScanner watches the raw head of an HTTP/1 request, for two things that net/http hides. One is the number
+// of lines. The other is whether the head has both Content-Length and Transfer-Encoding: net/http picks one,
+// but a proxy in front may have picked the other, which allows request smuggling.
 type head struct {
-	start [len(encodingField)]byte // of the line being read
+	start [len(encodingField)]byte // the start of the line being read
 	n     int                      // how much of start is filled
 
-	// later is set after a connection's first request. net/http may have read
-	// some of this head along with the one before, and that part is not scanned.
+	// later is set after a connection's first request. net/http may have read part of this
+	// head along with the previous request, and that part is not scanned.
 	later bool
 
-	lines                  int // that are not blank
+	lines                  int // not counting blank lines
 	ended                  bool
 	hasLength, hasEncoding bool
 
@@ -64,13 +63,13 @@ func isField(line []byte, field string) bool {
 	return len(line) >= len(field) && line[len(field)-1] == ':' && bytes.EqualFold(line[:len(field)], []byte(field))
 }
 
-// isAmbiguous reports whether the head, which is r's, can be read in two ways.
+// isAmbiguous reports whether the scanned head of r allows two readings of where the body ends.
 func (h *head) isAmbiguous(r *http.Request) bool {
 	return h.hasEncoding && (h.hasLength || !r.ProtoAtLeast(1, 1))
 }
 
-// mayBeAmbiguous reports whether what was not scanned could make the head, which is r's,
-// ambiguous. Nothing that follows r on its connection can then be trusted to be a request.
+// mayBeAmbiguous reports whether an unscanned part could make the head of r ambiguous. If so,
+// nothing that follows r on its connection can be trusted to be a request.
 func (h *head) mayBeAmbiguous(r *http.Request) bool {
 	return h.later && (len(r.TransferEncoding) > 0 || !h.ended && !r.ProtoAtLeast(1, 1))
 }
@@ -83,12 +82,12 @@ func countLines(header http.Header) (lines int) {
 	return lines
 }
 
-// watchHead scans what was read while the peer is quiet, and reports whether to read on.
+// watchHead scans bytes that were read while the connection was quiet, and reports whether to read on.
 func (v *visitor) watchHead(data []byte) bool {
 	v.head.scan(data)
 	switch {
 	case v.head.lines > maxLines:
-		_, _ = io.WriteString(v.Conn, tooManyLines) // Either way this is the end.
+		_, _ = io.WriteString(v.Conn, tooManyLines) // The connection is closed whether or not this succeeds.
 		return false
 	case v.head.lines > bulkyLines:
 		v.peer.crowd.noteBulky(v.peer)

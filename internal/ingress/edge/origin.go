@@ -13,7 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 )
 
-// originOf returns where a request comes from. Its headers count only if the peer is trusted.
+// originOf returns where a request comes from. Its X-Forwarded headers count
+// only if the connection is from a trusted proxy or a relay.
 func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin, netip.Addr) {
 	origin := proxy.OriginOf(r)
 	switch {
@@ -40,9 +41,8 @@ func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin
 	return origin, client
 }
 
-// clientBehind follows X-Forwarded-For from its right end for as long as whoever
-// wrote each entry is trusted. If one of those wrote no address, the client is
-// unknown: it must not pass for the proxy.
+// clientBehind follows X-Forwarded-For from its right end, for as long as each entry was written by a trusted
+// proxy. If such an entry is not an address, the client is unknown, and must not be taken for the proxy.
 func clientBehind(hop netip.Addr, lines []string, trusted manifest.Networks) netip.Addr {
 	for _, line := range slices.Backward(lines) {
 		for line != "" && trusted.Contains(hop) {
@@ -60,13 +60,13 @@ func clientBehind(hop netip.Addr, lines []string, trusted manifest.Networks) net
 func parseHop(entry string) netip.Addr {
 	address, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(entry, "["), "]"))
 	if err != nil {
-		withPort, _ := netip.ParseAddrPort(entry) // Otherwise it is not valid.
+		withPort, _ := netip.ParseAddrPort(entry) // After an error the address is invalid, which means unknown.
 		address = withPort.Addr()
 	}
 	return address.Unmap().WithZone("")
 }
 
-// lastEntry returns what the nearest proxy put in a header that lists one entry for each.
+// lastEntry returns the nearest proxy's entry in a header to which each proxy appends.
 func lastEntry(lines []string) string {
 	if len(lines) == 0 {
 		return ""

@@ -6,8 +6,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 )
 
-// pageFor returns the app's own page for an answer, or nil. It comes from the
-// installed release, like the rules, and so does not depend on any launch.
+// pageFor returns the app's custom page for an answer, or nil. Like the access rules, the page
+// comes from the installed release, and so does not depend on any launch.
 func (s *Server) pageFor(r *request, a *answer) []byte {
 	if r.manifest == nil || !acceptsHTML(r.Request) || a.pageIn(r.manifest.Pages) == "" {
 		return nil
@@ -23,7 +23,7 @@ func (s *Server) pageFor(r *request, a *answer) []byte {
 	return page
 }
 
-// pageIn returns which of an app's pages stands for the answer, if any.
+// pageIn returns the path of the custom page for the answer, or "".
 func (a *answer) pageIn(pages manifest.Pages) manifest.Place {
 	switch {
 	case a.reason == ignoredReason:

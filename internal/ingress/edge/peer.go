@@ -16,7 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
-// door is a kind of listener.
+// listenerKind says how a connection arrived: in the clear, over TLS, or relayed by another torpor process.
 type door int
 
 const (
@@ -27,7 +27,7 @@ const (
 
 type halfCloser interface{ CloseWrite() error }
 
-// peer is an accepted socket, below any protocol.
+// connection is an accepted socket, below TLS and HTTP.
 type peer struct {
 	net.Conn
 	quick   io.ReadWriter
@@ -38,15 +38,15 @@ type peer struct {
 	ctx     context.Context // ends when the other side is gone
 	cancel  context.CancelFunc
 
-	http1    atomic.Bool  // it has made an HTTP/1 request
-	received atomic.Int64 // bytes since it was last busy; negative while it is
+	http1    atomic.Bool  // an HTTP/1 request has come
+	received atomic.Int64 // bytes read since the connection was last busy; negative while it is busy
 
-	// The crowd's lock guards these.
+	// connTable.mu guards these fields.
 	state      http.ConnState
 	http2      bool
-	quietSince time.Duration // from the crowd's start
-	inLine     *list.Element // nil unless it is in that list of the crowd's
-	inBulky    *list.Element // likewise
+	quietSince time.Duration // measured from connTable.start
+	inLine     *list.Element // the place in connTable.lru, or nil
+	inBulky    *list.Element // the place in connTable.largeHeaders, or nil
 }
 
 func newPeer(conn net.Conn, d door, c *crowd) *peer {
@@ -58,7 +58,7 @@ func newPeer(conn net.Conn, d door, c *crowd) *peer {
 	return p
 }
 
-// peerOf returns the peer below a connection that net/http was handed.
+// connectionOf returns the connection below a net.Conn that was given to net/http.
 func peerOf(c net.Conn) *peer {
 	if t, ok := c.(*tls.Conn); ok {
 		return t.NetConn().(*peer)
@@ -108,7 +108,7 @@ func (p *peer) Close() error {
 // isQuiet reports whether no request is being served.
 func (p *peer) isQuiet() bool { return p.received.Load() >= 0 }
 
-// hasBegun reports whether any of a request has come since the last one ended.
+// hasBegun reports whether any bytes of a new request have arrived since the last request ended.
 func (p *peer) hasBegun() bool {
 	return p.ask(func(fd int) bool {
 		n, _, _ := syscall.Recvfrom(fd, make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
@@ -116,8 +116,8 @@ func (p *peer) hasBegun() bool {
 	}) || p.received.Load() != 0
 }
 
-// ask puts a question about the socket, to which a closed one answers yes.
-// Another node's connection has its socket below a layer of TLS.
+// ask calls question with the socket's descriptor, and returns true if the socket is closed.
+// It looks through the layer of TLS that another node's connection has.
 func (p *peer) ask(question func(fd int) bool) bool {
 	yes := true
 	if conn, ok := proxy.Bottom(p.Conn).(syscall.Conn); ok {

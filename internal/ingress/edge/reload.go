@@ -12,15 +12,15 @@ import (
 const (
 	// reloadFor is how long browsers go on retrying an instance whose wakes keep failing.
 	reloadFor = 5 * time.Minute
-	// maxReloadPause is in seconds. It keeps a page from missing a start that somebody else has caused.
+	// maxReloadPause, in seconds, keeps a page from missing a start that somebody else has caused.
 	maxReloadPause = 10
-	// A run of failures is over once no browser has asked for reloadMemory.
+	// A streak of failures ends once no browser has asked for reloadMemory.
 	reloadMemory = 30 * time.Second
 	maxRuns      = 10_000
 )
 
-// keepTrying makes the page that says that a wake has failed reload by itself. The
-// reload wakes the instance again, as soon as the instance's own backoff allows.
+// keepTrying makes the page for a failed wake reload by itself, for up to reloadFor. The
+// reload wakes the instance again, as soon as the instance's backoff allows.
 func (s *Server) keepTrying(r *request, own *answer) *answer {
 	failed := own.reason == string(gate.WakeFailed) || own.reason == string(gate.WakeTimeout)
 	if !failed && own != &waking || !isNavigation(r.Request) {
@@ -40,18 +40,19 @@ func (s *Server) keepTrying(r *request, own *answer) *answer {
 	return &again
 }
 
-// failedWakes has the instances whose wakes are failing while browsers wait. The zero value has none.
+// failedWakes tracks the instances whose wakes are failing while browsers wait. The zero value is ready.
 type failedWakes struct {
-	mu   sync.Mutex // guards runs
+	mu   sync.Mutex // guards streaks
 	runs map[name.Instance]run
 }
 
-// run is the time from a first failure to the latest answer that a browser has had since.
+// streak is the time from a first failed wake to the latest answer that a browser has had since.
 type run struct{ first, latest time.Time }
 
 func (r run) isOver(at time.Time) bool { return at.Sub(r.latest) > reloadMemory }
 
-// add notes that a browser which came at asked has met a failure. It reports whether the browser should try again.
+// add notes that a request which began to wait at asked has met a failed wake.
+// It reports whether the browser should try again.
 func (f *failedWakes) add(instance name.Instance, asked, now time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -67,7 +68,7 @@ func (f *failedWakes) add(instance name.Instance, asked, now time.Time) bool {
 	return now.Sub(r.first) < reloadFor
 }
 
-// extend notes that a browser has had the waking page, so that a slow start does not end a run.
+// extend notes that a browser has been shown the waking page, so that a slow start does not end a streak.
 func (f *failedWakes) extend(instance name.Instance, asked, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -76,7 +77,8 @@ func (f *failedWakes) extend(instance name.Instance, asked, now time.Time) {
 	}
 }
 
-// makeRoom reports whether there is room for another run. It needs f.mu held.
+// makeRoom drops ended streaks if the map is full, and reports whether there is
+// room for another. The caller holds f.mu.
 func (f *failedWakes) makeRoom(now time.Time) bool {
 	if f.runs == nil {
 		f.runs = make(map[name.Instance]run)

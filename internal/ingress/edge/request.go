@@ -20,14 +20,14 @@ type request struct {
 	visitor  *visitor // nil for HTTP/2
 	host     name.Host
 	origin   proxy.Origin
-	client   netip.Addr // origin's; not valid if it is unknown
+	client   netip.Addr // the client's address; invalid if it is unknown
 	exchange *proxy.Exchange
 	pass     edgePass // of the latest attempt
 
 	instance name.Instance
-	manifest *manifest.Manifest // the installed one; nil until the host is known
+	manifest *manifest.Manifest // from the installed release; nil until the host is known
 	user     string
-	held     time.Time // when it began to wait; zero if it has not
+	held     time.Time // zero if the request has not waited
 	reason   string    // of torpor's own answer, if it gave one
 	cause    string    // why the app's response is missing or cut short, if it is
 }
@@ -42,7 +42,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer req.visitor.end()
 	}
 	if req.peer.ctx.Err() != nil {
-		panic(http.ErrAbortHandler) // It is gone, or was closed to make room.
+		panic(http.ErrAbortHandler) // The visitor is gone, or the connection was closed to make room.
 	}
 	if s.cfg.AccessLog != nil && req.peer.door != relay {
 		recorded := &recorder{ResponseWriter: w, began: time.Now()}
@@ -63,7 +63,7 @@ func (s *Server) handle(ctx context.Context, r *request) {
 	}
 	switch {
 	case r.visitor == nil && countLines(r.Header) > maxLines:
-		r.w.WriteHeader(http.StatusRequestHeaderFieldsTooLarge) // With no body, flow control cannot hold it up.
+		r.w.WriteHeader(http.StatusRequestHeaderFieldsTooLarge) // A response with no body cannot be stalled by flow control.
 	case err != nil || r.visitor != nil && r.visitor.head.isAmbiguous(r.Request):
 		r.w.Header().Set("Connection", "close")
 		s.give(r, &badRequest)
@@ -84,9 +84,11 @@ func (s *Server) handle(ctx context.Context, r *request) {
 	}
 }
 
-// give sends an answer of torpor's own. A visitor who does not take it must not keep its connection busy.
+// sendAnswer sends an answer of torpor's own. The write has a deadline, so that a
+// visitor who does not read cannot keep the connection busy.
 func (s *Server) give(r *request, own *answer) {
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(s.cfg.HeaderTimeout)) // It may be closed.
+	// This fails only if the connection is closed.
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(s.cfg.HeaderTimeout))
 	r.reason = own.reason
 	if r.cause != "" && r.exchange.FromEdge {
 		r.w.Header().Set(proxy.CauseHeader, r.cause)
@@ -99,7 +101,7 @@ func (s *Server) isAPIHost(host name.Host) bool { return host != "" && host == s
 // isSecure reports whether the visitor used TLS, to this edge or to a trusted proxy.
 func (r *request) isSecure() bool { return r.origin.Scheme == "https" }
 
-// callAPI gives the API the client's address, and not a proxy's.
+// callAPI passes a request to the API, with the client's address instead of a proxy's.
 func (s *Server) callAPI(r *request) {
 	call := *r.Request
 	if r.origin.Trusted {
@@ -108,9 +110,10 @@ func (s *Server) callAPI(r *request) {
 	s.cfg.API.ServeHTTP(r.w, &call)
 }
 
-// limitLeftovers bounds the time that net/http spends discarding a body that nobody has read.
+// limitUnreadBody bounds the time that net/http spends discarding a body that nobody has read.
 func (s *Server) limitLeftovers(r *request) {
 	if r.ContentLength != 0 {
-		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(s.cfg.HeaderTimeout)) // It may be closed.
+		// This fails only if the connection is closed.
+		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(s.cfg.HeaderTimeout))
 	}
 }

@@ -1,5 +1,19 @@
-// Package edge is what visitors connect to. It finds a request's instance, applies
-// its rules, holds the request at the gate while it wakes, and proxies it.
+// Package edge is the HTTP server that visitors connect to. It finds each request's
+// instance, makes the request wait while the instance wakes, and proxies it. A request
+// goes through these steps, all on the handler's goroutine:
+//
+//   - [Server.ServeHTTP] checks that it is well formed (request.go).
+//   - The host name selects an instance, whose access rules apply (route.go).
+//   - A static file is served at once, and an awake instance admits the request at once (serve.go).
+//   - Otherwise the request waits for a wake (wait.go).
+//   - Package proxy sends the request to the app, and relays the response.
+//
+// The edge starts nothing itself. Each instance has a gate (package gate), which counts the requests in flight
+// and queues those that must wait. The supervisor implements [Gates]: a waiting request makes it wake the
+// instance, and it opens the gate once the app is ready. Package tcp does the same for other protocols.
+//
+// The remaining files manage connections (accept.go, conntable.go) and write
+// torpor's own responses (answer.go).
 package edge
 
 import (
@@ -39,29 +53,32 @@ const (
 // Pass is a request's admission to a launch.
 type Pass = gate.Pass[*proxy.Upstream]
 
-// Routes says whose a host is.
+// Routes maps a host name to its instance and installed manifest.
 type Routes interface {
 	Lookup(name.Host) (name.Instance, *manifest.Manifest, bool)
 }
 
-// Gates admits requests to instances.
+// Gates admits requests to instances. The supervisor implements it.
 type Gates interface {
-	// Enter admits a request that need not wait, and returns nil otherwise.
+	// Enter admits a request that need not wait, and returns nil otherwise. Only a
+	// visit resets the instance's idle window.
 	Enter(instance name.Instance, visit bool) *Pass
 	// Wait wakes an instance and admits a visit, as [gate.Gate.Wait] does.
 	Wait(ctx context.Context, instance name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error)
-	// Shown returns an instance with the release whose files it shows, unless it shows none.
+	// Shown returns an instance with the release whose static files it serves. It
+	// reports false if the instance serves none.
 	Shown(instance name.Instance) (catalog.Resolved, bool)
-	// Unhealthy returns why an instance that is not awake could not be, or nil.
+	// Unhealthy returns why an instance that is not awake could not be woken, or nil.
 	Unhealthy(instance name.Instance) *gate.Refusal
 }
 
 // Peers is the other nodes of a cluster.
 type Peers interface {
-	// Route returns the way to an instance's owner and what to tell that, or nil if this node is the one.
+	// Route returns a pass to the node that owns an instance, and the value of
+	// [proxy.RouteHeader] to send. The pass is nil if this node is the owner.
 	Route(name.Instance) (_ proxy.Pass, route string)
-	// Agree reports whether this node may deal with a request that came with a route, and waits
-	// a little for its catalog if need be. lookUp returns whose the request's host is.
+	// Agree reports whether this node may handle a request that another node forwarded with a route. It waits
+	// briefly for its catalog to catch up if need be. lookUp returns the instance of the request's host.
 	Agree(ctx context.Context, route string, lookUp func() (name.Instance, bool)) bool
 }
 
@@ -79,13 +96,13 @@ type Config struct {
 	Challenges     *certs.Store // unless nil, answers a certificate authority's HTTP challenges
 	TrustedProxies manifest.Networks
 
-	Shares         *gate.Shares // of the requests that may be open
+	Shares         *gate.Shares // limits the requests that may be open
 	MaxConnections int
 	MaxHeader      int // in bytes
 	HeaderTimeout  time.Duration
 
 	AccessLog *accesslog.Log // nil for none
-	Logs      *logs.Store    // the instances'
+	Logs      *logs.Store    // the instances' logs
 	Log       *slog.Logger
 }
 
@@ -97,7 +114,7 @@ type Server struct {
 	crowd    *crowd
 	draining atomic.Bool // Shutdown has begun
 
-	streams    context.Context // ends when they are to
+	streams    context.Context // ends when open streams are to be ended
 	endStreams context.CancelFunc
 
 	acceptWarning, pageWarning rate.Sometimes
@@ -123,7 +140,7 @@ func New(cfg Config) *Server {
 		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: maxFrame, WriteByteTimeout: keepAlive},
 		ConnContext:                  withPeer,
 		ConnState:                    func(c net.Conn, state http.ConnState) { s.crowd.note(peerOf(c), state) },
-		// What it logs is nearly all visitors' mistakes, which anyone can make at will.
+		// net/http logs little but visitors' mistakes, with which anyone could flood the log.
 		ErrorLog:  slog.NewLogLogger(cfg.Log.Handler(), slog.LevelDebug),
 		Protocols: new(http.Protocols),
 	}
@@ -133,15 +150,15 @@ func New(cfg Config) *Server {
 	return s
 }
 
-// Serve takes visitors from l, in the clear. It returns nil once l is closed,
-// by Shutdown or by the caller; the connections that it took are still served.
+// Serve accepts visitors from l, in the clear. It returns nil once l is closed, by Shutdown or
+// by the caller. Connections that it accepted are still served after that.
 func (s *Server) Serve(l *net.TCPListener) error {
 	return s.accept(l, plain, func(p *peer) { s.hand(newVisitor(p, p)) })
 }
 
-// ServeRelay is Serve for a private socket, on which another torpor process
-// passes on requests that its own edge has checked and logged. Their forwarded
-// headers reach the app as they are, and no rule or limit is applied again.
+// ServeRelay is Serve for a private socket, on which another torpor process forwards requests
+// that its own edge has checked and logged. Their X-Forwarded headers reach the app unchanged,
+// and the access rules and the connection limit are not applied again.
 func (s *Server) ServeRelay(l net.Listener) error {
 	return s.accept(l, relay, func(p *peer) { s.hand(newVisitor(p, p)) })
 }

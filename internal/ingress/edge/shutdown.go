@@ -6,19 +6,18 @@ import (
 )
 
 const (
-	// drainQuiet is how long a kept-alive connection must have been silent
-	// before a shutdown closes it. A busier one is told with its next response.
+	// drainQuiet is how long a kept-alive connection must have been silent before a shutdown closes
+	// it. A busier connection gets "Connection: close" with its next response.
 	drainQuiet = 2 * time.Second
 	drainPoll  = 10 * time.Millisecond
 )
 
-// Shutdown stops accepting, and returns once every connection has ended. A
-// request that comes on one meanwhile is served, as its last. Once ctx ends,
-// Shutdown closes those that are left.
+// Shutdown stops accepting, and returns once every connection has ended. A request that arrives meanwhile is
+// served, as the last on its connection. Once ctx ends, Shutdown closes the remaining connections.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.stopAccepting()
-	// net/http's own Shutdown drops an HTTP/1 request that it reads after it has
-	// begun. So it is left only HTTP/2, whose clients are told what to send again.
+	// net/http's Shutdown drops an HTTP/1 request that it reads after it has begun. So HTTP/1 is drained
+	// first, and net/http is left with HTTP/2, whose clients are told what to send again.
 	for s.closeIdle() && ctx.Err() == nil {
 		time.Sleep(drainPoll)
 	}
@@ -35,12 +34,13 @@ func (s *Server) stopAccepting() {
 	listeners := s.listeners
 	s.mu.Unlock()
 	for _, l := range listeners {
-		_ = l.Close() // Its owner may have done so.
+		_ = l.Close() // The caller of Serve may have closed it already.
 	}
 	s.accepting.Wait()
 }
 
-// closeIdle closes the silent HTTP/1 connections, and reports whether there were any at all.
+// closeIdle closes the silent HTTP/1 connections, and reports whether any
+// HTTP/1 connection was open, silent or not.
 func (s *Server) closeIdle() bool {
 	idle, anyHTTP1 := s.crowd.survey(drainQuiet)
 	for _, p := range idle {

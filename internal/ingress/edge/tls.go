@@ -19,18 +19,19 @@ func (s *Server) ServeTLS(l *net.TCPListener, store *certs.Store) error {
 		GetCertificate: store.Certificate, MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"h2", "http/1.1", certs.ChallengeProtocol},
 	}
-	// The crowd owns that goroutine: it ends once the peer is handed on or closed.
+	// The connection table owns this goroutine, which ends once the connection is passed to net/http or closed.
 	return s.accept(l, secure, func(p *peer) { go s.handshake(p, cfg) })
 }
 
-// handshake is not left to net/http, so that a visitor can lie above TLS.
+// handshake completes TLS before net/http gets the connection, so that an
+// http1Conn can wrap the decrypted stream.
 func (s *Server) handshake(p *peer, cfg *tls.Config) {
 	ctx, cancel := context.WithTimeout(p.ctx, s.cfg.HeaderTimeout)
 	defer cancel()
 	conn := tls.Server(p, cfg)
 	err := conn.HandshakeContext(ctx)
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
-		_, _ = io.WriteString(p, notTLSResponse) // An empty socket takes that much at once.
+		_, _ = io.WriteString(p, notTLSResponse) // A new socket takes this much without blocking.
 	}
 	switch protocol := conn.ConnectionState().NegotiatedProtocol; {
 	case err != nil:
@@ -45,7 +46,7 @@ func (s *Server) handshake(p *peer, cfg *tls.Config) {
 	}
 }
 
-// secureVisitor tells net/http of the TLS below it.
+// secureHTTP1Conn is an http1Conn that reports its TLS state to net/http.
 type secureVisitor struct {
 	*visitor
 	conn *tls.Conn

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// A connection in doubt is looked at often at first, then less.
+	// A connection that may have hung up is polled, with pauses that grow from minPollPause to maxPollPause.
 	minLookPause = 2 * time.Millisecond
 	maxLookPause = 250 * time.Millisecond
 	// watchDelay is how long a request runs before a hang-up is looked for.
@@ -28,18 +28,16 @@ const (
 	statusStart = "H"
 )
 
-// visitor is a connection as HTTP/1 uses it, above TLS if there is any. It tells
-// a visitor who has hung up from one who has only finished writing, which
-// net/http does not.
+// http1Conn is a connection as HTTP/1 uses it, above TLS if there is any. Unlike net/http, it
+// tells a visitor who has hung up from a visitor who has only finished writing.
 //
-// Both send the same FIN. So when one comes before the response has begun,
-// the visitor is sent the first byte of the status line, which is the same for
-// every response. One who is gone answers with a reset; one who is listening
-// later gets the rest, and sees nothing unusual.
+// Both send the same FIN. So when a FIN comes before the response has begun, http1Conn sends the first
+// byte of the status line, which is the same for every response. A visitor who is gone answers with a
+// reset. A visitor who is listening gets the rest later, and sees nothing unusual.
 type visitor struct {
 	net.Conn
 	peer *peer
-	// head belongs to the connection's goroutine, which alone reads while the peer is quiet.
+	// head belongs to the connection's goroutine, which is the only reader while the connection is quiet.
 	head head
 
 	accepted    time.Time
@@ -48,7 +46,7 @@ type visitor struct {
 	interrupted chan struct{} // has a token once a read has been interrupted
 
 	writing sync.Mutex // held during a write; guards the next two
-	writes  int        // of the final response
+	writes  int        // counts the writes of the final response
 	ahead   bool       // statusStart has been sent already
 
 	mu       sync.Mutex // guards the rest
@@ -57,7 +55,7 @@ type visitor struct {
 	unwatch  func()     // stops and joins the watcher; nil if there is none
 }
 
-// newVisitor makes the visitor of p, who speaks through conn.
+// newHTTP1Conn returns the HTTP/1 layer of c. conn is c itself, or the TLS connection above it.
 func newVisitor(p *peer, conn net.Conn) *visitor {
 	p.visitor = &visitor{
 		Conn: conn, peer: p,
@@ -68,7 +66,7 @@ func newVisitor(p *peer, conn net.Conn) *visitor {
 
 func (v *visitor) Read(p []byte) (int, error) {
 	if len(p) != 1 {
-		runtime.Gosched() // Under load, the next request has often come by our next turn.
+		runtime.Gosched() // Under load, the next request has often arrived by the time this goroutine runs again.
 	} else {
 		v.putOffWatching()
 		if v.expired.Load() {
@@ -92,8 +90,8 @@ func (v *visitor) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// putOffWatching delays the one-byte read with which net/http watches for a
-// hang-up during each request. Most end sooner, and so save a system call.
+// putOffWatching delays the one-byte read with which net/http watches for a hang-up during each
+// request. Most requests end before the delay does, and so save a system call.
 func (v *visitor) putOffWatching() {
 	v.watchDelay.Reset(watchDelay)
 	select {
@@ -105,7 +103,7 @@ func (v *visitor) putOffWatching() {
 
 func (v *visitor) SetReadDeadline(t time.Time) error {
 	err := v.Conn.SetReadDeadline(t)
-	expired := !t.IsZero() && t.Before(v.accepted) // That is how a read is interrupted.
+	expired := !t.IsZero() && t.Before(v.accepted) // net/http interrupts a read by setting a deadline in the past.
 	v.expired.Store(expired)
 	if expired {
 		wait.Notify(v.interrupted)
@@ -163,15 +161,15 @@ func (v *visitor) end() {
 	}
 }
 
-// watchBehindBody looks out for a FIN that no read will meet, because it is
-// queued behind a body that is not being read.
+// watchBehindBody starts polling for a FIN that no read will see, because the
+// FIN is queued behind a body that is not being read.
 func (v *visitor) watchBehindBody() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.startWatching()
 }
 
-// startWatching needs v.mu held.
+// startWatching starts a goroutine that cancels the request if the visitor hangs up. The caller holds h.mu.
 func (v *visitor) startWatching() {
 	if !v.busy || v.unwatch != nil {
 		return
@@ -186,7 +184,7 @@ func (v *visitor) startWatching() {
 	v.unwatch = func() { stop(); watcher.Wait() }
 }
 
-// hangsUp waits until the visitor is gone or ctx ends, and reports which.
+// hangsUp waits until the visitor is gone or ctx ends, and reports whether the visitor is gone.
 func (v *visitor) hangsUp(ctx context.Context) bool {
 	if !until(ctx, v.hasFinished) {
 		return false
@@ -200,8 +198,8 @@ func (v *visitor) hangsUp(ctx context.Context) bool {
 		if tested {
 			return v.wasReset()
 		}
-		// The response had begun. Its own writes test the visitor, and if
-		// they cease, a hang-up is by far the likelier.
+		// The response had already begun, so its own writes test the visitor. If they
+		// stop, a hang-up is far more likely than a half-close.
 		v.writing.Lock()
 		defer v.writing.Unlock()
 		if v.writes != writes {
@@ -211,7 +209,7 @@ func (v *visitor) hangsUp(ctx context.Context) bool {
 	})
 }
 
-// test sends the start of the status line, unless the response has begun.
+// probe sends the first byte of the status line, unless the response has begun.
 func (v *visitor) test() (tested bool, writes int) {
 	v.writing.Lock()
 	defer v.writing.Unlock()
@@ -236,7 +234,7 @@ func (v *visitor) wasReset() bool {
 	})
 }
 
-// until polls cond, and reports whether it held before ctx ended.
+// until polls cond, and reports whether it became true before ctx ended.
 func until(ctx context.Context, cond func() bool) bool {
 	for pause := minLookPause; !cond(); pause = backoff.Next(pause, minLookPause, maxLookPause) {
 		if wait.For(ctx, pause) != nil {

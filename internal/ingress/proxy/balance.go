@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// balance is what an upstream knows of its own load, and of its replicas if it has any.
+// balance is an upstream's load, and its replicas if it has any.
 type balance struct {
 	inFlight, requests atomic.Int64
 
@@ -16,22 +16,23 @@ type balance struct {
 	turn     atomic.Uint32
 }
 
-// NewBalanced returns an upstream that has no launch of its own, and sends each
-// request to the least loaded of those that it is given by [Upstream.Route].
+// NewBalanced returns an upstream with no launch of its own. It sends each request
+// to the least loaded of the replicas that [Upstream.Route] sets.
 func NewBalanced(unreachable func()) *Upstream {
 	u := &Upstream{cfg: Config{Unreachable: unreachable}}
 	u.Route(nil)
 	return u
 }
 
-// Route replaces the replicas. Once it has returned, one that it left out gets
-// no request that its [Upstream.Load] does not show.
+// Route replaces the replicas. Once Route has returned, a removed replica's
+// [Upstream.Load] counts every request that the replica will still get.
 func (u *Upstream) Route(replicas []*Upstream) { u.replicas.Store(new(slices.Clone(replicas))) }
 
 // Load returns how many requests and connections a replica has now, and how many it has ever had.
 func (u *Upstream) Load() (inFlight, total int64) { return u.inFlight.Load(), u.requests.Load() }
 
-// acquire returns the upstream to use, or nil if there is none. The caller must release that.
+// acquire returns the upstream to send to, or nil if there are no replicas. The
+// caller must pass the result to finish.
 func (u *Upstream) acquire() *Upstream {
 	for {
 		routed := u.replicas.Load()
@@ -39,7 +40,7 @@ func (u *Upstream) acquire() *Upstream {
 			return u
 		}
 		var best *Upstream
-		first := int(u.turn.Add(1)) // Equals take turns.
+		first := int(u.turn.Add(1)) // Rotate among replicas with equal load.
 		for n := range *routed {
 			if next := (*routed)[(first+n)%len(*routed)]; best == nil || next.inFlight.Load() < best.inFlight.Load() {
 				best = next
@@ -74,7 +75,7 @@ func (u *Upstream) Splice(ctx context.Context, port int, use func(net.Conn)) err
 	defer u.release(to)
 	conn, err := to.connectTo(ctx, port)
 	if err != nil {
-		if port == 0 && errors.Is(err, ErrUnreachable) { // Readiness says nothing of the others.
+		if port == 0 && errors.Is(err, ErrUnreachable) { // A refusal on another port says nothing about the app's readiness.
 			to.cfg.Unreachable()
 		}
 		return err

@@ -25,8 +25,8 @@ type body struct {
 	control     http.ResponseController
 	stall       time.Duration // zero for no limit
 	interrupted atomic.Bool
-	complete    atomic.Bool // it has been read to its end
-	broken      atomic.Bool // reading it failed
+	complete    atomic.Bool // the body has been read to its end
+	broken      atomic.Bool // a read has failed
 
 	mu       sync.Mutex // held during a read
 	detached bool
@@ -39,9 +39,9 @@ func (b *body) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.stall > 0 && !b.detached && !b.complete.Load() {
-		_ = b.control.SetReadDeadline(time.Now().Add(b.stall)) // The server lifts it at the body's end.
+		_ = b.control.SetReadDeadline(time.Now().Add(b.stall)) // net/http clears the deadline at the body's end.
 	}
-	// Checked second, in case that has undone the interruption.
+	// Check after setting the deadline, which may have overwritten the deadline that interrupt set.
 	if b.detached || b.interrupted.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
@@ -52,14 +52,14 @@ func (b *body) Read(p []byte) (int, error) {
 	case err != nil:
 		b.broken.Store(true)
 	case b.stall > 0:
-		// The wait for the app to take these bytes is not the visitor's pause. Over
-		// HTTP/2, a deadline that passes between two reads would end the body.
+		// Time spent waiting for the app to take these bytes must not count against the visitor.
+		// Over HTTP/2, a deadline that passes between two reads would end the body.
 		_ = b.control.SetReadDeadline(time.Time{})
 	}
 	return n, err
 }
 
-// readAhead takes what one read gives, which for a small body is all of it.
+// readAhead does a single read into b.ahead, which for a small body gets all of it.
 func (b *body) readAhead() error {
 	if b.buffer != nil {
 		return nil
@@ -73,7 +73,7 @@ func (b *body) readAhead() error {
 	return err
 }
 
-// unread has the next reads give taken, and then go on.
+// unread puts bytes back, so that the next reads return them first.
 func (b *body) unread(taken []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -84,7 +84,7 @@ func (b *body) unread(taken []byte) {
 func (b *body) unreadAhead() {
 	if b.buffer != nil {
 		b.unread(b.ahead)
-		b.buffer, b.ahead = nil, nil // Its bytes are in use, so it does not go back to the pool.
+		b.buffer, b.ahead = nil, nil // The buffer is still in use, so it does not go back to the pool.
 	}
 }
 
@@ -96,7 +96,7 @@ func (b *body) interrupt() {
 	}
 }
 
-// detach waits until nobody reads the body, and keeps anybody from doing so.
+// detach interrupts any read, waits for it, and makes later reads fail.
 func (b *body) detach() {
 	b.interrupt()
 	b.mu.Lock()

@@ -8,7 +8,8 @@ import (
 
 const (
 	bufferSize = 32 << 10
-	// A body that fills its buffer gets a wide one, which takes fewer system calls, if fewer than maxWide are in use.
+	// A body that fills its buffer switches to a wide buffer, which takes fewer
+	// system calls, if fewer than maxWide are in use.
 	wideSize, maxWide = 256 << 10, 64
 )
 

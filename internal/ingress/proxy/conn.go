@@ -23,15 +23,15 @@ type conn struct {
 	quick     io.ReadWriter
 	reader    *bufio.Reader // reads through conn.Read
 	raw       syscall.RawConn
-	idleSince time.Time // zero until it has carried a request
-	suspect   bool      // its last response could have no body, and some apps send one anyway
+	idleSince time.Time // zero until the connection has carried a request
+	suspect   bool      // the last response should have had no body, and some apps send one anyway
 
 	received   int      // bytes read during this exchange
 	inBody     bool     // whether the response's head has been read
 	beforeWait func()   // if not nil, called before each read from the socket
 	spelling   Spelling // of the latest response's head
 
-	// Made once, so that an exchange allocates no closure for them.
+	// These fields are set up once, so that an exchange allocates no closures.
 	abort   func() // closes the socket; any goroutine may call it
 	peek    func(fd uintptr)
 	peekErr error
@@ -42,7 +42,7 @@ func newConn(nc net.Conn) *conn {
 	c.reader.Reset(c)
 	c.abort = func() { _ = nc.Close() }
 	if sc, ok := Bottom(nc).(syscall.Conn); ok {
-		c.raw, _ = sc.SyscallConn() // Without it the connection is never reused.
+		c.raw, _ = sc.SyscallConn() // Without raw, the connection cannot be checked before reuse.
 	}
 	var one [1]byte
 	c.peek = func(fd uintptr) { _, c.peekErr = syscall.Read(int(fd), one[:]) }
@@ -75,14 +75,14 @@ func (c *conn) Read(p []byte) (int, error) {
 
 func (c *conn) Write(p []byte) (int, error) { return c.quick.Write(p) }
 
-// quiet reports whether the app has neither closed the connection nor written
-// out of turn, which the next request would take for its response.
+// quiet reports whether an idle connection is still open and has nothing to read.
+// The next request would mistake stray bytes for its response.
 func (c *conn) quiet() bool {
 	return c.raw != nil && c.raw.Control(c.peek) == nil && errors.Is(c.peekErr, syscall.EAGAIN)
 }
 
-// retire is release for an idle connection. Requests that cannot be repeated use up a connection
-// each, and if each kept its port for a minute, a few hundred a second would leave none free.
+// retire disposes of an idle connection, skipping TIME_WAIT. Each request that cannot be repeated uses up a
+// connection, and if each kept its port for a minute, a few hundred requests a second would exhaust the ports.
 func (c *conn) retire() {
 	if c.raw != nil {
 		socket.SkipTimeWait(c.raw)
@@ -90,7 +90,7 @@ func (c *conn) retire() {
 	c.release()
 }
 
-// release closes the connection and gives up its buffer.
+// dispose closes the connection and returns its buffer to the pool.
 func (c *conn) release() {
 	c.abort()
 	c.reader.Reset(nil)

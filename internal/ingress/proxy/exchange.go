@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Pass is an exchange's admission, as [gate.Pass] is.
+// Pass is a request's admission to an upstream. See [gate.Pass].
 type Pass interface {
 	Target() *Upstream
 	Sent()
@@ -22,23 +22,23 @@ type Pass interface {
 type Exchange struct {
 	// Waited, unless zero, is reported to the visitor in Server-Timing.
 	Waited time.Duration
-	// Origin is what the app is told. It begins as what the connection shows.
+	// Origin goes to the app in the X-Forwarded headers. It defaults to what the connection shows.
 	Origin Origin
 	// Route, unless empty, is for the next node: see [RouteHeader].
 	Route string
-	// Spelling is that of the request's head. It begins as the customary one.
+	// Spelling is how the request spelled its header names. It defaults to the customary spelling.
 	Spelling *Spelling
-	// FromEdge says that another edge passed the request on, and so may be told a cause.
+	// FromEdge says that another edge forwarded the request, and so may be sent [CauseHeader].
 	FromEdge bool
 	// Reason and Cause are set if another edge has given an answer of its own: see [ReasonHeader] and [CauseHeader].
 	Reason, Cause string
 
 	w       http.ResponseWriter
 	r       *http.Request
-	target  string // the request line's, as the visitor wrote it
+	target  string // the request target, as the visitor wrote it
 	upgrade string // the protocol asked for, if any
 	body    body
-	resets  int  // how often it has been sent again after errReset
+	resets  int  // how often the request has been resent after errReset
 	remote  bool // the latest target was another edge
 }
 
@@ -48,9 +48,9 @@ type Exchange struct {
 func NewExchange(w http.ResponseWriter, r *http.Request) (*Exchange, error) {
 	x := &Exchange{Origin: OriginOf(r), Spelling: customary, w: w, r: r, target: r.RequestURI}
 	if !strings.HasPrefix(x.target, "/") && x.target != "*" {
-		x.target = r.URL.RequestURI() // It was in absolute form.
+		x.target = r.URL.RequestURI() // The target was in absolute form.
 	}
-	// HTTP/2 lets through some that HTTP/1.1's own parser would refuse.
+	// HTTP/2 accepts some requests that the HTTP/1.1 parser would refuse.
 	if r.Method == http.MethodConnect || !httpguts.ValidHeaderFieldName(r.Method) ||
 		!httpguts.ValidHostHeader(r.Host) || strings.Contains(x.target, " ") {
 		return nil, ErrBadRequest
@@ -112,8 +112,8 @@ func (x *Exchange) Responding() {
 	}
 }
 
-// Uploads reports whether the body may lie unread after the request has been sent.
-// Any other body is small, and is read before that.
+// Uploads reports whether the body is streamed, and so may remain unread after the request's
+// head has been sent. Any other body is small, and is read ahead of the head.
 func (x *Exchange) Uploads() bool {
 	return x.r.ContentLength > bufferSize || x.chunked() || x.expectsContinue()
 }

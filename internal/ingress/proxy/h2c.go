@@ -50,13 +50,14 @@ func (x *Exchange) sendH2C(ctx context.Context, u *Upstream, pass Pass) error {
 	return err
 }
 
-// offerH2C sends the request again if the app turns it away. If the app cannot be reached, the body is left whole.
+// offerH2C sends the request, and resends it if the app turns it away unprocessed. If the
+// app cannot be reached, the body is left intact for another attempt.
 func (x *Exchange) offerH2C(ctx context.Context, u *Upstream) (*http.Response, error) {
 	x.body.unreadAhead()
 	for sends := 1; ; sends++ {
 		sent := &recorder{source: &x.body}
 		resp, err := u.roundTripH2C(x.h2cRequest(ctx, sent), x.replayable())
-		// The transport has done with the body of a request that was turned away, unless ctx has ended.
+		// Unless ctx has ended, the transport has finished with the body of a request that was turned away.
 		if !turnedAway(err) || ctx.Err() != nil || sent.overflew || x.body.broken.Load() || sends == maxSends {
 			return resp, err
 		}
@@ -70,7 +71,7 @@ func (x *Exchange) h2cRequest(ctx context.Context, body io.Reader) *http.Request
 	target.Host = "app"
 	target.User = nil
 	if path, _, _ := strings.Cut(x.target, "?"); !strings.HasPrefix(path, "//") {
-		target.Opaque = path // Sent as it is, with no escaping.
+		target.Opaque = path // Opaque is sent verbatim, with no escaping.
 	}
 	out := &http.Request{
 		Method: x.r.Method, URL: &target, Host: x.r.Host, ContentLength: x.r.ContentLength,
@@ -78,7 +79,7 @@ func (x *Exchange) h2cRequest(ctx context.Context, body io.Reader) *http.Request
 	}
 	x.eachHeader(customary, out.Header.Add)
 	if _, ok := out.Header["User-Agent"]; !ok {
-		out.Header["User-Agent"] = []string{""} // Or the transport adds its own.
+		out.Header["User-Agent"] = []string{""} // Otherwise the transport adds its own.
 	}
 	if x.r.ContentLength != 0 {
 		out.Trailer = x.trailers()
@@ -102,7 +103,7 @@ func (t withTrailers) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// flushFirst passes on what has arrived before it waits for more.
+// flushFirst flushes the response to the visitor before each read from the app.
 type flushFirst struct {
 	io.ReadCloser
 	flush func()

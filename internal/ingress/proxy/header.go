@@ -9,7 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// hopByHop reports whether a header of h is about one connection only.
+// hopByHop reports whether a header of h applies to one connection only, and so must not be forwarded.
 func hopByHop(key string, h http.Header) bool {
 	switch key {
 	case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
@@ -27,8 +27,8 @@ func (o *Origin) reserved(key string) bool {
 	return hasPrefix(key, "torpor-") || hasPrefix(key, "x-paperclip-cloud-control") || namesClient(key)
 }
 
-// clientHeaders are what some framework would take for the client's address.
-// Many proxies pass them on unseen, so nobody's are believed.
+// clientHeaders are the headers that some frameworks take for the client's address. Many
+// proxies pass them on unchecked, so they are dropped even from a trusted proxy.
 var clientHeaders = []string{
 	"forwarded", "forwarded-for", "x-forwarded", "x-real-ip", "client-ip", "x-client-ip", "x-cluster-client-ip",
 	"true-client-ip", "cf-connecting-ip", "fastly-client-ip",
@@ -38,15 +38,15 @@ func namesClient(key string) bool {
 	return slices.ContainsFunc(clientHeaders, func(known string) bool { return len(key) == len(known) && hasPrefix(key, known) })
 }
 
-// hasPrefix compares as CGI and its heirs do, to which case means nothing and
-// an underscore is a hyphen.
+// hasPrefix compares header names as CGI and similar interfaces do: case is
+// ignored, and an underscore equals a hyphen.
 func hasPrefix(key, prefix string) bool {
 	return len(key) >= len(prefix) && key[0]|0x20 == prefix[0] &&
 		strings.EqualFold(strings.ReplaceAll(key[:len(prefix)], "_", "-"), prefix)
 }
 
-// eachHeader calls add for every header that the app is to see, except those
-// that name the host or frame the body.
+// eachHeader calls add for every header that the app is to see, except Host and
+// the headers that frame the body.
 func (x *Exchange) eachHeader(spelling *Spelling, add func(key, value string)) {
 	r := x.r
 	for key, values := range r.Header {
@@ -86,11 +86,13 @@ func announce(trailers http.Header) string {
 	return strings.Join(slices.Sorted(maps.Keys(trailers)), ", ")
 }
 
-// RouteHeader tells a node why another has passed a request on to it. No app sees it, and no visitor can set it.
+// RouteHeader tells a node why another node has forwarded a request to it. No
+// app sees the header, and no visitor can set it.
 const RouteHeader = "Torpor-Route"
 
-// ReasonHeader marks a response that is torpor's own, and says which.
+// ReasonHeader marks a response that comes from torpor itself, and gives the reason.
 const ReasonHeader = "Torpor-Reason"
 
-// CauseHeader tells the process that passed a request on why it failed, for its access log. No visitor sees it.
+// CauseHeader tells the process that forwarded a request why the request
+// failed, for its access log. No visitor sees the header.
 const CauseHeader = "Torpor-Cause"

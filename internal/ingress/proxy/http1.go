@@ -8,8 +8,7 @@ import (
 	"strconv"
 )
 
-// errStale means that a kept-alive connection failed, and that the request may
-// be sent again on another.
+// errStale means that a kept-alive connection failed, and that the request may be resent on a new connection.
 var errStale = errors.New("the app closed a kept-alive connection")
 
 func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error {
@@ -32,9 +31,9 @@ func (x *Exchange) sendHTTP1(ctx context.Context, u *Upstream, pass Pass) error 
 
 // reuse returns an idle connection that may carry the request, or nil.
 //
-// An app may close a kept-alive connection at any moment, as gunicorn does when it
-// replaces a worker, and nothing then shows whether it acted on a request. So one that
-// cannot be repeated gets a new connection. Another edge always announces a close.
+// An app may close a kept-alive connection at any moment, as gunicorn does when it replaces a worker, and
+// nothing then shows whether the app acted on a request. So a request that cannot be repeated gets a new
+// connection. Another edge is exempt, because it always announces a close.
 func (x *Exchange) reuse(u *Upstream) *conn {
 	switch {
 	case x.replayable():
@@ -55,7 +54,7 @@ func (x *Exchange) replayable() bool {
 	return false
 }
 
-// inHand reports whether the whole request is in memory.
+// isBuffered reports whether the whole request is in memory.
 func (x *Exchange) inHand() bool {
 	return int64(len(x.body.ahead)) == x.r.ContentLength
 }
@@ -93,7 +92,7 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 	if writeErr == nil && !x.inHand() {
 		up = x.startUpload(c)
 	}
-	// Even after a failed write: the app may have answered and hung up.
+	// Read even after a failed write: the app may have answered and hung up.
 	resp, err := x.readResponse(c, up)
 	switch {
 	case err != nil && reused && c.received == 0 && x.replayable() && ctx.Err() == nil:
@@ -106,14 +105,14 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 		stopWatching()
 		return x.tunnel(resp, c, pass)
 	}
-	// Whatever has arrived is passed on before waiting for more, and no sooner.
+	// Flush to the visitor just before waiting for more from the app, and no sooner.
 	c.beforeWait, c.suspect = x.flush, resp.Body == http.NoBody
 	stream, err := x.relay(resp, &c.spelling, pass, c.abort)
 	reusable = err == nil && writeErr == nil && !resp.Close && !stream
 	return err
 }
 
-// writeHead writes the request's head, and what was read ahead of its body, at one go.
+// writeHead writes the request's head, and any body that was read ahead, in a single write.
 func (x *Exchange) writeHead(c *conn) (int, error) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
@@ -156,7 +155,7 @@ func (x *Exchange) readResponse(c *conn, up *upload) (*http.Response, error) {
 			up.proceed(resp.StatusCode < 300)
 			return resp, nil
 		case resp.StatusCode == http.StatusContinue:
-			up.proceed(true) // The first read of the body tells the visitor.
+			up.proceed(true) // net/http sends the visitor its own 100 Continue on the first read of the body.
 		default:
 			x.relayInterim(resp.StatusCode, resp.Header, &c.spelling)
 		}

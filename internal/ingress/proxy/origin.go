@@ -25,7 +25,7 @@ type Origin struct {
 // OriginOf returns what a request's own connection shows.
 func OriginOf(r *http.Request) Origin {
 	o := Origin{Host: r.Host, Scheme: "http"}
-	o.Client, _, _ = net.SplitHostPort(r.RemoteAddr) // A unix socket has none.
+	o.Client, _, _ = net.SplitHostPort(r.RemoteAddr) // A unix socket has no address.
 	if r.TLS != nil {
 		o.Scheme = "https"
 	}

@@ -8,11 +8,11 @@ import (
 
 const (
 	maxIdle = 512
-	// idleTimeout is shorter than any common server's, so that it is seldom
-	// the app that closes first. A new connection costs little on one machine.
+	// idleTimeout is shorter than any common server's keep-alive timeout, so that the app
+	// seldom closes first. A new connection costs little on one machine.
 	idleTimeout = time.Second
-	// remoteIdle is the same for another torpor process's edge. It is well under
-	// the time after which one that is shutting down closes a quiet connection.
+	// remoteIdle is the idle timeout for a connection to another torpor process. It is well under the
+	// time after which an edge that is shutting down closes a quiet connection.
 	remoteIdle = 750 * time.Millisecond
 	// stillWarm is how long a connection may have been idle to carry a request that
 	// can be replayed, without a check. The check is a twentieth of a request's cost.
@@ -29,8 +29,8 @@ type pool struct {
 	closed  bool
 }
 
-// get returns an idle connection, or nil. Unless it has been idle for less than
-// trustedAge, it has been checked to be open.
+// get returns an idle connection, or nil. A connection that has been idle for
+// trustedAge or longer is first checked to be open.
 func (p *pool) get(trustedAge time.Duration) *conn {
 	for c := p.pop(); c != nil; c = p.pop() {
 		if age := time.Since(c.idleSince); age < trustedAge && !c.suspect || age < p.idleTimeout && c.quiet() {
@@ -41,8 +41,8 @@ func (p *pool) get(trustedAge time.Duration) *conn {
 	return nil
 }
 
-// makeRoom closes an idle connection, if there is one, before a new one is made.
-// Left open, it could occupy a server that takes one connection at a time.
+// makeRoom closes an idle connection, if there is any, before a new connection is made. The idle
+// connection could otherwise occupy a server that handles one connection at a time.
 func (p *pool) makeRoom() {
 	if c := p.pop(); c != nil {
 		c.retire()
@@ -78,8 +78,8 @@ func (p *pool) put(c *conn) {
 	}
 }
 
-// sweep closes the connections that have been idle too long. It runs only
-// while there are any.
+// sweep closes the connections that have been idle too long. Its timer runs
+// only while the pool has connections.
 func (p *pool) sweep() {
 	p.mu.Lock()
 	var stale []*conn

@@ -10,14 +10,14 @@ import (
 	"sync/atomic"
 )
 
-// relay passes a final response on to the visitor. If it is a stream, the gate
-// may end it through cut, even after relay has returned.
+// relay passes a final response on to the visitor. If the response is an event stream,
+// the gate may end it by calling cut, even after relay has returned.
 func (x *Exchange) relay(resp *http.Response, spelling *Spelling, pass Pass, cut func()) (stream bool, err error) {
 	h := x.w.Header()
 	copyHeader(h, resp.Header)
 	contentType := h["Content-Type"]
 	if contentType == nil {
-		h["Content-Type"] = nil // Or the server guesses one.
+		h["Content-Type"] = nil // Otherwise net/http guesses a type.
 	}
 	announced := len(resp.Trailer)
 	if announced > 0 {
@@ -51,16 +51,17 @@ func (x *Exchange) relay(resp *http.Response, spelling *Spelling, pass Pass, cut
 		return stream, fmt.Errorf("%w: %w", ErrCutShort, err)
 	}
 	if len(resp.Trailer) > 0 {
-		x.flush() // Or the server gives a short body a length, which rules out trailers.
+		x.flush() // Otherwise net/http gives a short body a Content-Length, which rules out trailers.
 		for key, values := range resp.Trailer {
-			delete(h, key) // An announced trailer would repeat a header of its name.
+			delete(h, key) // net/http would repeat a header of the same name as an announced trailer.
 			h[http.TrailerPrefix+key] = values
 		}
 	}
 	return stream, nil
 }
 
-// takeCause notes what another edge says of its own answer, and keeps the cause from the visitor.
+// takeCause notes the reason and cause in another edge's answer, and removes
+// the cause unless the response goes to an edge.
 func (x *Exchange) takeCause(h http.Header) {
 	if x.remote {
 		x.Reason, x.Cause = h.Get(ReasonHeader), h.Get(CauseHeader)
@@ -70,8 +71,8 @@ func (x *Exchange) takeCause(h http.Header) {
 	}
 }
 
-// offerUpgrade passes on the protocols that a 426 asks for. The header is about one
-// connection, but a request for such an upgrade would reach the app.
+// offerUpgrade passes on the protocols that a 426 response asks for. Upgrade is a
+// hop-by-hop header, but a request for such an upgrade would reach the app.
 func offerUpgrade(h http.Header, resp *http.Response) {
 	if resp.StatusCode == http.StatusUpgradeRequired && resp.Header["Upgrade"] != nil {
 		h["Upgrade"] = resp.Header["Upgrade"]

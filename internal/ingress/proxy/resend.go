@@ -16,9 +16,10 @@ const (
 // errClosedFirst means that an HTTP/2 connection had ended before any of a request was written to it.
 var errClosedFirst = errors.New("the app had closed the connection")
 
-// turnedAway reports whether an app is known to have done nothing with a request: it was retiring the connection,
-// refused the stream, or hung up first. The transport says so only in words. Given [http.Request.GetBody] it would
-// resend by itself, but also after a protocol error, when the app may have acted.
+// turnedAway reports whether an app is known to have done nothing with a request: it was retiring the
+// connection, refused the stream, or hung up first. The transport reports these cases only in error text. With
+// [http.Request.GetBody] it would resend by itself, but also after a protocol error, when the app may have
+// acted.
 func turnedAway(err error) bool {
 	if err == nil || errors.Is(err, errClosedFirst) {
 		return err != nil

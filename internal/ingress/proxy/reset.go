@@ -12,21 +12,22 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
-// maxResets is how many times a request is sent again after errReset. It is for
-// all launches together, since it may be the request that ends them.
+// maxResets is how many times a request is resent after errReset. The count covers all
+// launches together, since the request itself may be what crashes them.
 const maxResets = 2
 
-// errReset means that a connection was dropped as one in the backlog of a dying process is, and that the request may be
-// sent again. Such a process's listener goes on taking connections for a moment after its other sockets have closed.
+// errReset means that a connection was dropped as if it had been in a dying process's
+// backlog, and that the request may be resent. A dying process's listener keeps taking
+// connections for a moment after its other sockets have closed.
 var errReset = errors.New("the app reset the connection")
 
-// isReset reports whether err is what comes of a connection that was closed unread.
+// isReset reports whether err is the result of the other side closing a connection with data unread.
 func isReset(err error) bool {
 	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-// roundTripH2C is the transport's RoundTrip, but for errReset. A reset of the socket says
-// too little here: an HTTP/2 app that has read a request often has other frames unread.
+// roundTripH2C calls the transport's RoundTrip, and recognizes errReset and errClosedFirst. A socket reset
+// alone proves too little here: an HTTP/2 app that has read a request often has other frames unread.
 func (u *Upstream) roundTripH2C(req *http.Request, replayable bool) (*http.Response, error) {
 	var used net.Conn
 	var wasClosed bool
@@ -50,7 +51,8 @@ func isClosed(conn net.Conn) bool {
 	}
 	closed := true
 	if raw, err := sc.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { closed = socket.HasFIN(int(fd)) }) // It fails only if this side has.
+		// Control fails only if this side has closed the socket.
+		_ = raw.Control(func(fd uintptr) { closed = socket.HasFIN(int(fd)) })
 	}
 	return closed
 }

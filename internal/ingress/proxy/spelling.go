@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A head's names past these limits are passed on in net/http's canonical form.
+// Header names past these limits are passed on in net/http's canonical form.
 const (
 	maxSpelledName  = 64
 	maxSpelledNames = 64
@@ -16,7 +16,7 @@ const (
 // "SOAPAction" into "Soapaction", and some peers recognise only the first.
 // The zero value is ready for a head.
 type Spelling struct {
-	names []string // those that are not canonical
+	names []string // only the names that are not canonical
 
 	line   [maxSpelledName + 1]byte // the start of the line that is being read
 	filled int
@@ -51,7 +51,7 @@ func (s *Spelling) endLine(line []byte) {
 	}
 }
 
-// isCanonical reports whether each word of a name begins with a capital, and has no other.
+// isCanonical reports whether each word of a name has a capital first letter and no other capitals.
 func isCanonical(name []byte) bool {
 	startsWord := true
 	for _, c := range name {
@@ -74,8 +74,8 @@ func (s *Spelling) of(key string) string {
 	return key
 }
 
-// restore gives the keys of a response's header the spelling that the head had. It
-// leaves those that net/http's server looks up, which would otherwise add its own.
+// restore gives the keys of a response's header their original spelling. It leaves alone the keys
+// that net/http's server looks up, since the server would otherwise add its own.
 func (s *Spelling) restore(h http.Header) {
 	if len(s.names) == 0 {
 		return

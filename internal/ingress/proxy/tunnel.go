@@ -16,10 +16,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Once one side has finished writing, the other may go on until it has been
-// silent this long. Otherwise a visitor who is gone could keep an app awake.
+// Once one side has finished writing, the other side may go on until it has been silent this
+// long. Without a limit, a visitor who is gone could keep an app awake.
 const (
-	halfOpenWebSocket = 3 * time.Second // the protocol has no use for half a connection
+	halfOpenWebSocket = 3 * time.Second // WebSocket has no use for a half-closed connection
 	halfOpenOther     = time.Minute
 )
 
@@ -78,7 +78,7 @@ func (t *splice) close() {
 	_ = t.app.Close()
 }
 
-// pump writes first and then all that src sends to dst, and passes on src's end.
+// pump writes first to dst, then everything that src sends, and then passes on src's EOF.
 func (t *splice) pump(dst, src net.Conn, first []byte) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
@@ -108,7 +108,7 @@ func (t *splice) pump(dst, src net.Conn, first []byte) {
 	t.windDown(dst)
 }
 
-// windDown bounds the silences of the one side that is still being read.
+// windDown starts the silence timeout for the side that is still being read.
 func (t *splice) windDown(remaining net.Conn) {
 	t.halfClosed.Store(true)
 	_ = remaining.SetReadDeadline(time.Now().Add(t.patience))

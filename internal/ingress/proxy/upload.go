@@ -33,7 +33,7 @@ func (x *Exchange) startUpload(c *conn) *upload {
 	return up
 }
 
-// proceed passes on the app's first word on whether it wants the body.
+// proceed tells the upload whether the app wants the body. Only the first call counts.
 func (up *upload) proceed(wanted bool) {
 	if up == nil {
 		return
@@ -60,7 +60,7 @@ func (up *upload) run() error {
 	}
 	err := up.copy()
 	if up.x.body.broken.Load() {
-		up.c.abort() // The app must not wait for the rest, or take a part for the whole.
+		up.c.abort() // The app must not wait for the rest, or mistake a partial body for a complete one.
 	}
 	return err
 }

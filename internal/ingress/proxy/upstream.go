@@ -1,9 +1,10 @@
-// Package proxy carries one request to one app and its response back.
+// Package proxy carries one request to one app, and the response back. An [Upstream] is
+// the connections to one launch, and an [Exchange] is one request; start at
+// [Exchange.Send]. Package edge calls it once the gate has admitted a request.
 //
-// For HTTP/1.1 the request is written and the response read on the handler's
-// own goroutine, over a pool of kept-alive connections. That saves the two
-// goroutine hand-offs that [net/http.Transport] makes for each request. Parsing
-// is the standard library's.
+// For HTTP/1.1 the request is written and the response read on the handler's own goroutine, over
+// a pool of kept-alive connections. That saves the two goroutine hand-offs that
+// [net/http.Transport] makes for each request. The standard library does the parsing.
 package proxy
 
 import (
@@ -21,19 +22,19 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// A connection that a full backlog has dropped is retried long before the
-// kernel would, after a second.
+// A connection attempt that a full backlog has dropped is retried after a wait that grows from
+// minConnectWait to maxConnectWait. The kernel would retry only after a second.
 const (
 	minConnectWait = 5 * time.Millisecond
 	maxConnectWait = 100 * time.Millisecond
 )
 
-// The errors of [Exchange.Send], besides those that mean a 502.
+// These are the errors of [Exchange.Send]. Any other error means a 502.
 var (
 	// ErrUnreachable means that the app refused a connection. Nothing has
 	// happened that rules out sending the request elsewhere.
 	ErrUnreachable = errors.New("the app takes no connections")
-	// ErrOverloaded means that no connection could be had in time.
+	// ErrOverloaded means that no connection could be made in time.
 	ErrOverloaded = errors.New("no connection to the app could be had")
 	// ErrBadRequest means that the visitor's request was malformed or cut off.
 	ErrBadRequest = errors.New("bad request")
@@ -48,8 +49,8 @@ type Config struct {
 	Dial     func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
 	DialPort func(context.Context, int) (net.Conn, error)
 	Protocol manifest.Protocol
-	// Remote says that it is another torpor process's edge, which keeps connections open and has room
-	// for many at once. Dial then bounds itself, and MaxWait is not used.
+	// Remote says that the upstream is another torpor process's edge, which keeps connections open and
+	// accepts many at once. Dial must then have its own timeout, and MaxWait is not used.
 	Remote bool
 	// MaxWait bounds the wait for room in the app's backlog.
 	MaxWait time.Duration
@@ -57,7 +58,7 @@ type Config struct {
 	Unreachable func()
 }
 
-// Upstream is the way to one launch.
+// Upstream makes and pools the connections to one launch, or balances among several upstreams.
 type Upstream struct {
 	balance
 	cfg     Config
@@ -85,8 +86,8 @@ func NewUpstream(cfg Config) *Upstream {
 // IsRemote reports whether the upstream leads to another edge.
 func (u *Upstream) IsRemote() bool { return u.cfg.Remote }
 
-// NewTransport returns a standard client for one app. Over HTTP/1.1 it makes a
-// connection for each request, so it never replays one.
+// NewTransport returns a standard transport for one app. Over HTTP/1.1 it makes a
+// connection for each request, so it never replays a request.
 func NewTransport(protocol manifest.Protocol, dial func(context.Context) (net.Conn, error)) *http.Transport {
 	t := &http.Transport{
 		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
@@ -103,8 +104,8 @@ func NewTransport(protocol manifest.Protocol, dial func(context.Context) (net.Co
 	return t
 }
 
-// NewRequest returns a request of the node's own, with no body, that names the
-// host and scheme as a visitor's would.
+// NewRequest returns a bodiless request from the node itself, with the host and
+// scheme that a visitor's request would have.
 func NewRequest(ctx context.Context, method, scheme, host, path string) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, method, "http://app"+path, nil)
 	if err != nil {
@@ -118,7 +119,7 @@ func NewRequest(ctx context.Context, method, scheme, host, path string) (*http.R
 	return req, nil
 }
 
-// RoundTrip makes a request of the node's own, such as a tick. It is sent at most once.
+// RoundTrip sends a request from the node itself, such as a tick, at most once.
 func (u *Upstream) RoundTrip(req *http.Request) (*http.Response, error) {
 	transport := u.h2c
 	if transport == nil {
@@ -131,24 +132,25 @@ func (u *Upstream) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// Close closes the idle connections, and the others as they become so. Some
-// servers do not exit while one is open.
+// Close closes the idle connections, and the others as they become idle. Some
+// servers do not exit while a connection is open.
 func (u *Upstream) Close() {
 	u.pool.close()
 	u.Rest()
 }
 
-// Rest closes the idle connections that would be trusted after any pause. An app's own timeout for
-// one may pass while it is frozen, and it would then close that under the request which thaws it.
+// Rest closes the idle h2c connections before a nap, since those would be reused after
+// any length of time. The app's idle timeout may pass while it is frozen, and it would
+// then close the connection under the request that thaws it.
 func (u *Upstream) Rest() {
 	if u.h2c != nil {
 		u.h2c.CloseIdleConnections()
 	}
 }
 
-// connect makes connections one at a time, in the order asked. A full backlog
-// then drops only the first packet of one attempt, which is safe to repeat;
-// were several under way, it could drop one that we take for established.
+// connect makes connections to an app one at a time, in the order asked. A full backlog then
+// drops only the first packet of one attempt, which is safe to repeat. With several attempts
+// under way, it could drop a connection that already looks established.
 func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
 	if !u.cfg.Remote {
 		return u.connectTo(ctx, 0)
@@ -160,7 +162,7 @@ func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// connectTo is connect for one of the app's other ports, unless port is zero.
+// connectTo connects to one of the app's ports. Zero means its main listener.
 func (u *Upstream) connectTo(ctx context.Context, port int) (net.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, u.cfg.MaxWait, ErrOverloaded)
 	defer cancel()

@@ -21,14 +21,14 @@ type cacheKey struct {
 	verdict bool
 }
 
-// answer is a small file, or why there is none.
+// lookup is a cached result: a small file, or the reason that there is none.
 type answer struct {
 	file *file
 	err  error
 }
 
-// cache remembers what releases have, which never changes. It keeps two
-// generations, and drops what was not asked for during the whole of the newer.
+// cache remembers the results of looking up releases' files, which never change. It keeps two
+// generations, and drops an entry that was not used while the newer generation filled.
 type cache struct {
 	mu           sync.RWMutex
 	newer, older map[cacheKey]answer
@@ -56,7 +56,7 @@ func (c *cache) put(key cacheKey, a answer) {
 	if a.file != nil {
 		size += cap(a.file.content)
 	}
-	key.name = strings.Clone(key.name) // It is part of a request, which may be large.
+	key.name = strings.Clone(key.name) // The name is a substring of a request, which may be large.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.bytes += size

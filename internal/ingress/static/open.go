@@ -37,7 +37,7 @@ type file struct {
 	size    int64
 
 	modified           time.Time
-	etag, lastModified []string // as header values, which nobody changes
+	etag, lastModified []string // header values shared among responses, and never modified
 }
 
 func (f *file) close() {
@@ -67,9 +67,9 @@ func (s site) openCached(name string) (*file, error) {
 	return f, err
 }
 
-// kept returns the directory in the data directory that a file is to be found
-// below, if it is not the release's. A rule for the whole app's directory takes
-// in no kept path, as that would publish the app's database.
+// kept reports whether a file is in a kept path, and so in the data directory instead of the release. If so,
+// it returns the directory to which the lookup is confined, and the rest of the name. A rule for the app's
+// whole directory includes no kept path, since that would publish the app's database.
 func (s site) kept(name string) (dir, rest string, isKept bool) {
 	top := s.rule.Dir.Path()
 	for _, keep := range s.Release.Manifest.Data.Keep {
@@ -86,7 +86,8 @@ func (s site) kept(name string) (dir, rest string, isKept bool) {
 	return "", "", false
 }
 
-// openRelease fetches nothing for a page, which is shown to spare a visitor a wait.
+// openRelease opens the release's directory, and fetches the release if the node lacks it. It
+// does not fetch for a custom page, whose purpose is to spare a visitor a wait.
 func (s site) openRelease() (*os.Root, error) {
 	dir := s.dirs.ReleaseDir(s.Name.App(), s.Release.ID)
 	release, err := os.OpenRoot(dir)
@@ -130,14 +131,15 @@ func (s site) checkPublished(release *os.Root, name string, info fs.FileInfo) er
 	if private, err := release.Stat(manifest.File); err == nil && os.SameFile(info, private) {
 		return errMissing
 	}
-	if s.rule == wholeRelease { // The manifest names each page by itself.
+	if s.rule == wholeRelease { // The manifest names each custom page explicitly.
 		return nil
 	}
 	resolved, err := resolve(release, path.Join(s.rule.Dir.Path(), name))
 	if err != nil {
 		return err
 	}
-	// A large file is opened for each request, and the rules take longer to apply than that.
+	// The verdict is cached because a large file is opened for each request, and
+	// applying the rules takes longer than opening.
 	key := cacheKey{release: s.Release.ID, name: resolved, verdict: true}
 	verdict, known := s.cache.get(key)
 	if !known {
@@ -153,9 +155,9 @@ func (s site) checkPublished(release *os.Root, name string, info fs.FileInfo) er
 	return verdict.err
 }
 
-// modified returns the Last-Modified of all of a release's files. Their own times would not do,
-// since a reproducible build gives every version of a file the same. It is in the minute before the
-// release was made, and its seconds count releases, so that two made in one second differ too.
+// modified returns the Last-Modified time of all of a release's files. The files' own times would not do, since
+// a reproducible build gives every version of a file the same time. The result is in the minute before the
+// release was made, and its seconds count releases, so that two releases made in one second differ too.
 func (s site) modified() time.Time {
 	return s.Release.Created.Truncate(time.Minute).Add(time.Duration(s.Release.Number%60)*time.Second - time.Minute)
 }
@@ -185,7 +187,7 @@ func describe(opened *os.File, info fs.FileInfo, origin string, modified time.Ti
 	}
 }
 
-// openBelow opens a regular file, unless links lead it out of dir or to a hidden name.
+// openBelow opens a regular file, unless symbolic links lead out of dir or to a hidden name.
 func openBelow(parent *os.Root, dir, name string) (*os.File, fs.FileInfo, error) {
 	root, err := parent.OpenRoot(dir)
 	if err != nil {
@@ -198,7 +200,7 @@ func openBelow(parent *os.Root, dir, name string) (*os.File, fs.FileInfo, error)
 	if name != "." && name != ".well-known" && isHidden(name) {
 		return nil, nil, errMissing
 	}
-	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // It could be a pipe.
+	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // The file could be a named pipe.
 	if err != nil {
 		return nil, nil, missingIfAbsent(err)
 	}
@@ -216,7 +218,7 @@ func openBelow(parent *os.Root, dir, name string) (*os.File, fs.FileInfo, error)
 	return nil, nil, err
 }
 
-// resolve returns a path with no link in it, or errMissing if one leads out of root.
+// resolve expands the symbolic links in a path. It returns errMissing if a link leads out of root.
 func resolve(root *os.Root, name string) (string, error) {
 	resolved, todo := ".", strings.Split(name, "/")
 	for links := 0; len(todo) > 0; {
@@ -243,7 +245,7 @@ func resolve(root *os.Root, name string) (string, error) {
 	return resolved, nil
 }
 
-// missingIfAbsent leaves only the errors that are the machine's, and may pass.
+// missingIfAbsent turns any error into errMissing, except the machine's transient failures.
 func missingIfAbsent(err error) error {
 	for _, passing := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO} {
 		if errors.Is(err, passing) {

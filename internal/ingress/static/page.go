@@ -7,10 +7,10 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// wholeRelease is the rule below which a page is found.
+// wholeRelease is the rule under which custom pages are looked up.
 var wholeRelease = &manifest.Static{Dir: "."}
 
-// Page returns a small file of r's release. The caller must not change it.
+// Page returns a small file of r's release, for use as a custom page. The caller must not modify the result.
 func (s *Server) Page(r catalog.Resolved, page manifest.Place) ([]byte, error) {
 	f, err := site{Server: s, Resolved: r, rule: wholeRelease}.openCached(page.Path())
 	if err != nil {

@@ -44,7 +44,7 @@ func (s site) send(w http.ResponseWriter, req *http.Request, name string, status
 	if age := s.rule.MaxAge.Std(); age > 0 && name != s.rule.Fallback.Path() {
 		h.Set("Cache-Control", "max-age="+strconv.Itoa(int(age/time.Second)))
 	}
-	if s.Release.Manifest.Access.IsRestricted() { // A shared cache in front knows no rules.
+	if s.Release.Manifest.Access.IsRestricted() { // A shared cache in front would not apply the access rules.
 		h.Set("Cache-Control", "private, "+h.Get("Cache-Control"))
 	}
 	if variant, encoding := s.openVariant(name, req.Header["Accept-Encoding"]); variant != nil {
@@ -66,10 +66,10 @@ func typeOf(name string, f *file) string {
 	start := f.content
 	if f.opened != nil {
 		start = make([]byte, 512)
-		n, _ := f.opened.ReadAt(start, 0) // A short file is no error, and sending will meet any other.
+		n, _ := f.opened.ReadAt(start, 0) // A short read is fine, and sending the file meets any other error.
 		start = start[:n]
 	}
-	// An upload must not become a page by what it contains.
+	// An uploaded file must not be served as HTML because of its content.
 	if sniffed := http.DetectContentType(start); !strings.HasPrefix(sniffed, "text/") {
 		return sniffed
 	}
@@ -107,7 +107,7 @@ func (f *file) write(w http.ResponseWriter, req *http.Request, status int) {
 		h["Last-Modified"] = f.lastModified
 		h["Accept-Ranges"] = byteRanges
 	}
-	// A rollback brings back older files, so only the very same time means unchanged.
+	// A rollback brings back older files, so only an exactly equal time means unchanged.
 	if since := req.Header["If-Modified-Since"]; since != nil && since[0] != f.lastModified[0] {
 		delete(req.Header, "If-Modified-Since")
 	}

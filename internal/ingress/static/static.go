@@ -1,6 +1,6 @@
-// Package static serves an app's files with no wake: those of its release, and
-// those that it keeps. It serves no dotfile, lists no directory, and follows no
-// link out of the directory that a rule names.
+// Package static serves an app's files without waking the app: the files of its release, and
+// those in its kept paths. It serves no dotfile, lists no directory, and follows no link out
+// of the directory that a rule names. Start at [Server.Serve].
 package static
 
 import (
@@ -47,14 +47,14 @@ const (
 	ForApp Outcome = iota
 	Served
 	NotFound
-	NotAllowed // for its method
+	NotAllowed // the method is not GET or HEAD
 	Failed     // a file that is there could not be read
 )
 
-// Serve answers a request from the files of r's release, if its manifest says so.
+// Serve answers a request from the files of r's release, if the manifest has a static rule for the path.
 //
-// A rule for "/" shares its paths with the app's server, which gets what is not
-// a file. Below any other rule the server gets only what is not a GET or a HEAD.
+// A rule for "/" shares its paths with the app's server, which gets any path that is not a file. Under
+// any other rule, the server gets only upgrades and methods other than GET and HEAD.
 func (s *Server) Serve(w http.ResponseWriter, req *http.Request, r catalog.Resolved) Outcome {
 	m := r.Release.Manifest
 	rule, rest := m.StaticFor(req.URL.Path)
@@ -114,7 +114,7 @@ type site struct {
 	rule *manifest.Static
 }
 
-// redirect adds the slash without which an index page's relative links would go astray.
+// redirect adds a trailing slash to a directory's path, so that its index page's relative links work.
 func (s site) redirect(w http.ResponseWriter, req *http.Request, dir string) error {
 	index, err := s.open(path.Join(dir, indexFile))
 	if err != nil {
@@ -128,8 +128,8 @@ func (s site) redirect(w http.ResponseWriter, req *http.Request, dir string) err
 	return nil
 }
 
-// fallsBack reports whether a request for a missing file gets the rule's fallback. A page
-// with 200 must not stand in for a script or an image, such as one of the last release's.
+// fallsBack reports whether a request for a missing file gets the rule's fallback. A page with status 200 must
+// not be sent in place of a script or an image, such as one that only the previous release had.
 func (s site) fallsBack(req *http.Request, shared bool) bool {
 	acceptsHTML := strings.Contains(req.Header.Get("Accept"), "text/html")
 	switch {
@@ -141,7 +141,7 @@ func (s site) fallsBack(req *http.Request, shared bool) bool {
 	switch req.Header.Get("Sec-Fetch-Dest") {
 	case "document", "frame", "iframe":
 		return true
-	case "", "empty": // Over plain HTTP browsers do not say, and a script's own request may be for anything.
+	case "", "empty": // Over plain HTTP browsers omit the header, and a script's request may be for anything.
 		extension := path.Ext(req.URL.Path)
 		return acceptsHTML || extension == "" || extension == ".html"
 	}

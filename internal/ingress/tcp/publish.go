@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// publishRetry is how soon an address that could not be had is tried again.
+// publishRetry is how soon the publisher tries again to listen on an address.
 const publishRetry = time.Second
 
 // Publisher keeps a listener for each port that an app's default instance publishes.
@@ -34,8 +34,8 @@ type published struct {
 	app name.App
 }
 
-// NewPublisher opens what the catalog asks for. An address that is taken is
-// logged and tried again, since the node's other apps do not depend on it.
+// NewPublisher opens the listeners that the catalog calls for. If an address is taken, it logs a
+// warning and keeps trying, since the node's other apps do not depend on that address.
 func NewPublisher(server *Server, gates Gates) *Publisher {
 	p := &Publisher{server: server, catalog: server.catalog, gates: gates, listeners: make(map[netip.AddrPort]published), retries: make(map[name.App]*time.Timer)}
 	p.Apply(catalog.Change{Apps: p.catalog.Apps()})
@@ -61,7 +61,8 @@ func (p *Publisher) Close() {
 	p.closed = true
 }
 
-// wanted returns the addresses of an app's installed release, and of one that stands in for it.
+// wanted returns the addresses that an app publishes: those of its installed release,
+// and those of the release that is serving in its place, if any.
 func (p *Publisher) wanted(app name.App) map[netip.AddrPort]Target {
 	targets := make(map[netip.AddrPort]Target)
 	installed, exists := p.catalog.Resolve(app.Default())
@@ -116,7 +117,7 @@ func (p *Publisher) refresh(app name.App) {
 	}
 }
 
-// standsIn reports whether an address is open only for a release that is no longer installed.
+// hasStaleAddress reports whether an address is open only for a release that is no longer installed.
 func (p *Publisher) standsIn(app name.App, wanted map[netip.AddrPort]Target) bool {
 	r, exists := p.catalog.Resolve(app.Default())
 	if !exists {

@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-// listenPlain leaves out Multipath TCP, whose sockets take no filter.
+// listenPlain listens without Multipath TCP, whose sockets do not support socket filters.
 func listenPlain(ctx context.Context, network, address string) (net.Listener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)

@@ -27,11 +27,11 @@ func splice(client, app net.Conn) {
 	toApp.Wait()
 }
 
-// pump passes on src's bytes, and then its end.
+// pump copies src to dst, and then passes on src's EOF.
 func pump(dst, src net.Conn) {
 	n, err := carry(dst, src)
-	for n > 0 && errors.Is(err, os.ErrDeadlineExceeded) { // The other way has ended, but this one still flows.
-		_ = src.SetReadDeadline(time.Now().Add(halfOpen)) // If it is closed, the copy says so.
+	for n > 0 && errors.Is(err, os.ErrDeadlineExceeded) { // The other direction has ended, but this direction is still active.
+		_ = src.SetReadDeadline(time.Now().Add(halfOpen)) // If src is closed, the copy reports that.
 		n, err = carry(dst, src)
 	}
 	if half, ok := dst.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
@@ -41,8 +41,8 @@ func pump(dst, src net.Conn) {
 	_, _ = dst.Close(), src.Close()
 }
 
-// carry is [io.Copy]. That keeps the bytes in the kernel on Linux, which pays only
-// for bulk: it costs more for a small message, and holds a pipe while it waits.
+// carry copies like [io.Copy], but uses io.Copy only for bulk data. On Linux io.Copy splices within the
+// kernel, which costs more for a small message, and occupies a pipe while it waits.
 func carry(dst, src net.Conn) (total int64, err error) {
 	buffer := make([]byte, smallMessage)
 	from := socket.Quick(src)

@@ -1,5 +1,6 @@
-// Package tcp is the edge for protocols other than HTTP. A connection waits at
-// its instance's gate with nothing read from it, and is then joined to the app.
+// Package tcp is the edge for protocols other than HTTP. A connection waits at its instance's gate,
+// unread, until the instance is awake, and is then joined to a connection to the app. [Server] does that
+// (tcp.go), and [Publisher] opens the ports that manifests publish (publish.go).
 package tcp
 
 import (
@@ -21,7 +22,7 @@ import (
 )
 
 const (
-	// HTTP stands in a [Target] for the app's HTTP listener.
+	// HTTP is the [Target] index that means the app's HTTP listener.
 	HTTP = -1
 
 	acceptPause     = 50 * time.Millisecond
@@ -38,14 +39,14 @@ type Gates interface {
 type Target struct {
 	Instance name.Instance `json:"instance"`
 	Index    int           `json:"index"` // among the manifest's TCP ports, or [HTTP]
-	Visit    bool          `json:"visit"` // whether they move the idle clock
+	Visit    bool          `json:"visit"` // whether connections reset the idle window
 }
 
-// AwaitGates returns the node's gates once it has them. A launch that the node adopts at its
-// start may need a listener before then.
+// AwaitGates blocks until the node has its gates. A launch that the node adopts
+// at startup may need a listener before then.
 type AwaitGates func(context.Context) (Gates, error)
 
-// Server carries connections. Until the node has its gates, they wait in their listeners' backlogs.
+// Server proxies TCP connections. Until the node has its gates, connections wait in their listeners' backlogs.
 type Server struct {
 	log     *slog.Logger
 	gates   AwaitGates
@@ -59,14 +60,14 @@ type Server struct {
 	work  sync.WaitGroup
 }
 
-// New returns a server with no listeners. Each connection takes a place in shares.
+// New returns a server with no listeners. Each connection counts against its instance's limit in shares.
 func New(c catalog.Part, gates AwaitGates, sockets Sockets, shares *gate.Shares, log *slog.Logger) *Server {
 	s := &Server{catalog: c, gates: gates, sockets: sockets, shares: shares, log: log}
 	s.open, s.close = context.WithCancel(context.Background())
 	return s
 }
 
-// Close closes every listener and connection, and waits for their ends.
+// Close closes every listener and connection, and waits for their goroutines.
 func (s *Server) Close() error {
 	s.close()
 	s.work.Wait()
@@ -86,7 +87,7 @@ type Listener struct {
 func (s *Server) Listen(address netip.AddrPort, target Target) (*Listener, error) {
 	network := "tcp"
 	if address.Addr().Is4() {
-		network = "tcp4" // Or 0.0.0.0 would take in IPv6 too.
+		network = "tcp4" // With "tcp", 0.0.0.0 would accept IPv6 too.
 	}
 	key := fmt.Sprintf("tcp %s %s", address, target.Instance)
 	inner, err := s.sockets.Listen(key, func() (net.Listener, error) { return listenPlain(s.open, network, address.String()) })
@@ -111,7 +112,7 @@ func (l *Listener) Close() {
 	_ = l.inner.Close() // It may be closed already.
 }
 
-// aim changes where later connections go.
+// setTarget changes where later connections go.
 func (l *Listener) aim(target Target) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -140,7 +141,8 @@ func (s *Server) accept(l *Listener) {
 	}
 }
 
-// serve has no way to tell a client why it is refused, but to close.
+// serve waits at the gate, and joins a client to the app. The only way to
+// refuse a client is to close the connection.
 func (s *Server) serve(client *net.TCPConn, target Target) {
 	defer func() { _ = client.Close() }()
 	gates, err := s.gates(s.open)
@@ -165,7 +167,8 @@ func (s *Server) serve(client *net.TCPConn, target Target) {
 	}
 }
 
-// admits applies the installed release's address lists to visitors. Apps that need the instance are none.
+// admits applies the installed release's address lists. They apply to visitors,
+// and not to apps that depend on the instance.
 func (s *Server) admits(target Target, client *net.TCPConn) bool {
 	if !target.Visit {
 		return true
