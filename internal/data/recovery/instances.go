@@ -24,12 +24,12 @@ import (
 const claimsAtOnce = 32
 
 // adoptee is an instance that the restored node takes over, or the data that a removed instance has left.
-type holder struct {
-	id       name.ID
-	name     name.Instance
-	instance *catalog.Instance // nil if the instance has been removed
-	leftover catalog.Tombstone // zero unless the instance has been removed
-	records  *journal.InstanceExport
+type adoptee struct {
+	id        name.ID
+	name      name.Instance
+	instance  *catalog.Instance // nil if the instance has been removed
+	tombstone catalog.Tombstone // zero unless the instance has been removed
+	records   *journal.InstanceExport
 	// replicates says that the bucket's copy is meant to be the instance's latest data.
 	replicates bool
 
@@ -45,12 +45,12 @@ func (r Request) adoptInstances(ctx context.Context, draft statedir.Draft, c *ca
 	if err != nil {
 		return err
 	}
-	holders := holdersOf(c, s)
+	adoptees := adopteesOf(c, s)
 	claims, claiming := errgroup.WithContext(ctx)
 	claims.SetLimit(claimsAtOnce)
-	for _, h := range holders {
-		if h.replicates || h.records.Instance != "" {
-			claims.Go(func() error { return r.claim(claiming, h) })
+	for _, a := range adoptees {
+		if a.replicates || a.records.Instance != "" {
+			claims.Go(func() error { return r.claim(claiming, a) })
 		}
 	}
 	if err := claims.Wait(); err != nil {
@@ -58,91 +58,91 @@ func (r Request) adoptInstances(ctx context.Context, draft statedir.Draft, c *ca
 	}
 
 	var entries []journal.Entry
-	for _, h := range holders {
-		_, absent := os.Lstat(files.DataDir(h.name, h.id))
-		replicaState := r.custodyOf(h, absent == nil)
-		if h.instance != nil {
+	for _, a := range adoptees {
+		_, absent := os.Lstat(files.DataDir(a.name, a.id))
+		replicaState := r.replicaStateOf(a, absent == nil)
+		if a.instance != nil {
 			done.Instances++
-			if absent != nil && (h.latest.IsEmpty() || !replicaState.Parked) {
-				done.noteWithoutData(h)
-			} else if replicaState.Parked && !h.latest.IsEmpty() {
-				s.reconcile(c, h)
+			if absent != nil && (a.latest.IsEmpty() || !replicaState.Parked) {
+				done.noteWithoutData(a)
+			} else if replicaState.Parked && !a.latest.IsEmpty() {
+				s.reconcile(c, a)
 			}
 		}
-		entry := h.records.Entry(h.id)
+		entry := a.records.Entry(a.id)
 		entry.ReplicaState = &replicaState
 		entries = append(entries, entry)
 	}
-	for app, book := range s.books {
-		entries = append(entries, journal.Entry{AppRollout: &journal.AppRollout{App: app, AppRollout: book}})
+	for app, appState := range s.rollouts {
+		entries = append(entries, journal.Entry{AppRollout: &journal.AppRollout{App: app, AppRollout: appState}})
 	}
 	slices.Sort(done.WithoutData)
-	return errors.Join(journal.Import(ctx, draft.Journal(), entries, s.settings), recordEpochs(ctx, c, holders))
+	return errors.Join(journal.Import(ctx, draft.Journal(), entries, s.settings), recordEpochs(ctx, c, adoptees))
 }
 
-func (done *Restored) noteWithoutData(h *holder) {
-	if h.records.Contents != journal.NoFiles {
-		done.WithoutData = append(done.WithoutData, h.name)
+func (done *Restored) noteWithoutData(a *adoptee) {
+	if a.records.Contents != journal.NoFiles {
+		done.WithoutData = append(done.WithoutData, a.name)
 	}
 }
 
-func holdersOf(c *catalog.Catalog, s *saved) (all []*holder) {
-	add := func(h holder) {
-		h.records = cmp.Or(s.instances[h.id], new(journal.InstanceExport))
-		if h.instance == nil {
-			h.replicates = h.records.Copied
+func adopteesOf(c *catalog.Catalog, s *saved) (all []*adoptee) {
+	add := func(a adoptee) {
+		a.records = cmp.Or(s.instances[a.id], new(journal.InstanceExport))
+		if a.instance == nil {
+			a.replicates = a.records.Copied
 		}
-		all = append(all, &h)
+		all = append(all, &a)
 	}
 	for _, app := range c.Apps() {
 		for _, i := range c.Instances(app) {
 			r, ok := c.Resolve(i.Name)
-			add(holder{id: i.ID, name: i.Name, instance: i, epoch: i.Epoch, replicates: ok && r.Release.Manifest.Data.Replicate})
+			add(adoptee{id: i.ID, name: i.Name, instance: i, epoch: i.Epoch, replicates: ok && r.Release.Manifest.Data.Replicate})
 		}
 		for _, l := range c.Tombstones(app) {
-			add(holder{id: l.ID, name: l.Instance, leftover: l, epoch: l.Epoch})
+			add(adoptee{id: l.ID, name: l.Instance, tombstone: l, epoch: l.Epoch})
 		}
 	}
 	return all
 }
 
 // claim raises the epoch in an instance's head, which fences off the old node.
-func (r Request) claim(ctx context.Context, h *holder) (err error) {
+func (r Request) claim(ctx context.Context, a *adoptee) (err error) {
 	for range maxRaces {
 		var repo *snapshot.Repo
-		repo, err = snapshot.Open(ctx, r.Bucket, h.id)
+		repo, err = snapshot.Open(ctx, r.Bucket, a.id)
 		// The instance's wake reports the damage, and the other instances must still be restored.
 		if errors.Is(err, snapshot.ErrDamaged) {
-			h.records.Parked = h.records.Parked || h.replicates
+			a.records.Parked = a.records.Parked || a.replicates
 			return nil
 		}
 		if err != nil || !repo.Exists() {
 			break
 		}
-		h.epoch = max(h.epoch, repo.Epoch()+1)
-		h.latest = repo.PointAt(time.Time{})
-		if err = repo.Claim(ctx, h.epoch); !errors.Is(err, snapshot.ErrFenced) {
+		a.epoch = max(a.epoch, repo.Epoch()+1)
+		a.latest = repo.PointAt(time.Time{})
+		if err = repo.Claim(ctx, a.epoch); !errors.Is(err, snapshot.ErrFenced) {
 			break
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("take over the copy of %s: %w", h.name, err)
+		return fmt.Errorf("take over the copy of %s: %w", a.name, err)
 	}
 	return nil
 }
 
 // replicaStateOf returns an instance's replica state for the new journal. The
 // journal does not store a state whose Instance is empty.
-func (r Request) custodyOf(h *holder, onDisk bool) journal.ReplicaState {
-	replicaState := journal.ReplicaState{ID: h.id, Epoch: h.epoch, IdleFrom: time.Now().UTC()}
+func (r Request) replicaStateOf(a *adoptee, onDisk bool) journal.ReplicaState {
+	replicaState := journal.ReplicaState{ID: a.id, Epoch: a.epoch, IdleFrom: time.Now().UTC()}
 	// A copy that should exist counts even if it is missing, so that the wake fails
 	// instead of starting with no data.
-	inBucket := h.records.Parked || h.replicates && (h.records.Copied || !h.latest.IsEmpty())
-	if inBucket || h.records.Instance != "" || h.epoch != 0 {
-		replicaState.Instance = h.name
+	inBucket := a.records.Parked || a.replicates && (a.records.Copied || !a.latest.IsEmpty())
+	if inBucket || a.records.Instance != "" || a.epoch != 0 {
+		replicaState.Instance = a.name
 	}
 	replicaState.Parked = inBucket && !onDisk // The instance may have woken since the records said that it was parked.
-	if replicaState.Parked && !h.latest.IsEmpty() {
+	if replicaState.Parked && !a.latest.IsEmpty() {
 		replicaState.Bucket = r.Bucket.String()
 	}
 	replicaState.Dirty = onDisk && !replicaState.Parked
@@ -151,34 +151,34 @@ func (r Request) custodyOf(h *holder, onDisk bool) journal.ReplicaState {
 
 // reconcile makes an instance's recorded data version safe for the bucket's data. The records and the
 // data are uploaded separately, so either may reflect a migration that the other lacks.
-func (s *saved) reconcile(c *catalog.Catalog, h *holder) {
-	app, facts := h.name.App(), &h.records.Facts
-	dataVersion := h.latest.DataVersion().Either(facts.DataVersion())
+func (s *saved) reconcile(c *catalog.Catalog, a *adoptee) {
+	app, facts := a.name.App(), &a.records.Facts
+	dataVersion := a.latest.DataVersion().Either(facts.DataVersion())
 	if dataVersion == facts.DataVersion() {
 		return
 	}
 	if c.Release(app, dataVersion.Good.Release) == nil {
 		dataVersion.Good = rollout.Version{}
 	}
-	book := s.books[app]
-	rollout.Decision{AppRollout: &book, InstanceState: &facts.InstanceState}.Replace(dataVersion)
-	s.books[app] = book
+	appState := s.rollouts[app]
+	rollout.Decision{AppRollout: &appState, InstanceState: &facts.InstanceState}.Replace(dataVersion)
+	s.rollouts[app] = appState
 }
 
 // recordEpochs puts the new epochs in the catalog, where a cluster looks for them if the node ever founds one.
-func recordEpochs(ctx context.Context, c *catalog.Catalog, holders []*holder) error {
+func recordEpochs(ctx context.Context, c *catalog.Catalog, adoptees []*adoptee) error {
 	following, stop := context.WithCancel(ctx)
 	follower, updating := errgroup.WithContext(following)
 	follower.Go(func() error { return c.Follow(following, func(catalog.Change) {}) })
 	err := c.Update(updating, func(tx *catalog.Tx) error {
-		for _, h := range holders {
-			if h.instance != nil && h.instance.Epoch != h.epoch {
-				raised := *h.instance
-				raised.Epoch = h.epoch
+		for _, a := range adoptees {
+			if a.instance != nil && a.instance.Epoch != a.epoch {
+				raised := *a.instance
+				raised.Epoch = a.epoch
 				tx.PutInstance(&raised)
-			} else if h.instance == nil && h.leftover.Epoch != h.epoch {
-				raised := h.leftover
-				raised.Epoch = h.epoch
+			} else if a.instance == nil && a.tombstone.Epoch != a.epoch {
+				raised := a.tombstone
+				raised.Epoch = a.epoch
 				tx.PutTombstone(raised)
 			}
 		}

@@ -23,7 +23,7 @@ func EnsureKey(s *statedir.State) error {
 // ExportKey returns the recovery key, and records that a user has it. With replace it first makes a new key,
 // and deletes the copy under the old key. It also uploads the state; [Uploader.Status] reports the outcome.
 func (u *Uploader) ExportKey(ctx context.Context, replace bool) (key keys.RecoveryKey, _ error) {
-	err := u.inTurn(ctx, func() error {
+	err := u.withUploadLock(ctx, func() error {
 		if replace {
 			if err := u.replaceKey(ctx); err != nil {
 				return err

@@ -18,11 +18,11 @@ import (
 
 // A record's key is one of these kinds, a slash, and the record's subject.
 const (
-	kindEntry    = "catalog"
-	kindInstance = "instance"
-	kindBook     = "book"
-	kindSettings = "settings"
-	kindKeys     = "keys"
+	kindEntry      = "catalog"
+	kindInstance   = "instance"
+	kindAppRollout = "book"
+	kindSettings   = "settings"
+	kindKeys       = "keys"
 )
 
 // storedKeys is the value of the record of [kindKeys].
@@ -99,8 +99,8 @@ func addJournal(exported journal.Export, add func(kind, about string, value []by
 		}
 		add(kindInstance, id.String(), value)
 	}
-	for app, book := range exported.AppRollouts {
-		add(kindBook, string(app), book)
+	for app, appState := range exported.AppRollouts {
+		add(kindAppRollout, string(app), appState)
 	}
 	if exported.Settings != nil {
 		add(kindSettings, "", encode(exported.Settings))
@@ -117,12 +117,12 @@ type saved struct {
 	keys      storedKeys
 	entries   []catalog.Entry
 	instances map[name.ID]*journal.InstanceExport
-	books     map[name.App]rollout.AppState
+	rollouts  map[name.App]rollout.AppState
 	settings  journal.Settings
 }
 
 func decodeRecords(values map[string][]byte, revision catalog.Revision) (*saved, error) {
-	s := &saved{instances: make(map[name.ID]*journal.InstanceExport), books: make(map[name.App]rollout.AppState)}
+	s := &saved{instances: make(map[name.ID]*journal.InstanceExport), rollouts: make(map[name.App]rollout.AppState)}
 	for key, value := range values {
 		if err := s.add(key, value, revision); err != nil {
 			return nil, fmt.Errorf("the record %q: %w: run a torpor as new as the one that wrote it", key, err)
@@ -140,8 +140,8 @@ func (s *saved) add(key string, value []byte, revision catalog.Revision) (err er
 		id, err := name.ParseID(about)
 		s.instances[id] = new(journal.InstanceExport)
 		return errors.Join(err, decode(value, s.instances[id]))
-	case kindBook:
-		s.books[name.App(about)], err = rollout.DecodeAppState(value)
+	case kindAppRollout:
+		s.rollouts[name.App(about)], err = rollout.DecodeAppState(value)
 		return err
 	case kindSettings:
 		return decode(value, &s.settings)

@@ -157,7 +157,7 @@ func (r Request) fillStores(ctx context.Context, draft statedir.Draft, h head, s
 		return fmt.Errorf("write the catalog: %w", err)
 	}
 	// The node repeats any complaint about a signature when it starts.
-	c, err := catalog.Open(ctx, store, catalog.Trust{Root: root, Seen: s.books, Log: slog.New(slog.DiscardHandler)})
+	c, err := catalog.Open(ctx, store, catalog.Trust{Root: root, Seen: s.rollouts, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

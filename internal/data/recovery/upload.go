@@ -52,7 +52,7 @@ func (u *upload) send(ctx context.Context) error {
 	next.Revision = u.reader.revision
 	next.Recent = merge(next.Recent, records)
 	if whole || sizeOf(next.Recent) > maxRecent {
-		if err := u.moveToParts(ctx, &next); err != nil {
+		if err := u.flushToParts(ctx, &next); err != nil {
 			return err
 		}
 	}
@@ -101,7 +101,7 @@ func sizeOf(records []record) (size int) {
 }
 
 // flushToParts uploads a head's recent records as parts, and lists the parts in their place.
-func (u *upload) moveToParts(ctx context.Context, h *head) error {
+func (u *upload) flushToParts(ctx context.Context, h *head) error {
 	h.Parts = slices.Clone(h.Parts)
 	for len(h.Recent) > 0 {
 		count := 0

@@ -48,18 +48,18 @@ type Uploader struct {
 	process  name.ID
 	notified chan struct{} // has a token when something may have changed
 
-	turn   chan struct{} // a lock held during an upload, and while the recovery key changes; guards upload
-	upload *upload       // nil until the head has been read, and after a failure
+	uploadLock chan struct{} // a lock held during an upload, and while the recovery key changes; guards upload
+	upload     *upload       // nil until the head has been read, and after a failure
 
 	mu       sync.Mutex // guards the rest
 	changes  uint64     // counts the calls of Notify
 	uploaded uint64     // the value of changes that the bucket reflects
-	trouble  error      // from the last upload
+	lastErr  error      // from the last upload
 }
 
 // NewUploader returns an uploader without contacting the bucket. The state must have a recovery key.
 func NewUploader(cfg Config) *Uploader {
-	u := &Uploader{cfg: cfg, process: name.NewID(), notified: make(chan struct{}, 1), turn: make(chan struct{}, 1), changes: 1}
+	u := &Uploader{cfg: cfg, process: name.NewID(), notified: make(chan struct{}, 1), uploadLock: make(chan struct{}, 1), changes: 1}
 	cfg.Journal.TrackChanges(u.Notify)
 	return u
 }
@@ -97,13 +97,13 @@ func (u *Uploader) Run(ctx context.Context) {
 
 // Flush returns once the bucket has all that the stores had committed when it was called.
 func (u *Uploader) Flush(ctx context.Context) error {
-	return u.inTurn(ctx, func() error { return u.flush(ctx) })
+	return u.withUploadLock(ctx, func() error { return u.flush(ctx) })
 }
 
-func (u *Uploader) inTurn(ctx context.Context, do func() error) error {
+func (u *Uploader) withUploadLock(ctx context.Context, do func() error) error {
 	select {
-	case u.turn <- struct{}{}:
-		defer func() { <-u.turn }()
+	case u.uploadLock <- struct{}{}:
+		defer func() { <-u.uploadLock }()
 		return do()
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -126,8 +126,8 @@ func (u *Uploader) flush(ctx context.Context) error {
 		return err
 	}
 	u.mu.Lock()
-	failing := u.trouble != nil
-	u.trouble = err
+	failing := u.lastErr != nil
+	u.lastErr = err
 	if err == nil {
 		u.uploaded = changes
 	}
@@ -202,10 +202,10 @@ func (u *Uploader) retireFormer(ctx context.Context) error {
 
 // Status reports whether the bucket has the current state, and the error if the
 // last upload failed. It does not block.
-func (u *Uploader) Status() (current bool, trouble error) {
+func (u *Uploader) Status() (current bool, lastErr error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.trouble == nil && u.uploaded == u.changes, u.trouble
+	return u.lastErr == nil && u.uploaded == u.changes, u.lastErr
 }
 
 // CheckOwner asks the bucket, and returns [ErrShutOut] if another node has taken this one's place.
@@ -218,5 +218,5 @@ func (u *Uploader) Doubt() error {
 	if u.uploaded == 0 {
 		return errors.New("the node's state has not been compared with the bucket's")
 	}
-	return u.trouble
+	return u.lastErr
 }

@@ -33,23 +33,23 @@ func kindsOf(r *catalog.Release) []kind {
 }
 
 // has reports whether this node has a release's asset of the given kind.
-func (d *Cache) has(ctx context.Context, r *catalog.Release, k kind) (bool, error) {
+func (c *Cache) has(ctx context.Context, r *catalog.Release, k kind) (bool, error) {
 	if k == image {
-		return d.cfg.Images.KeepImage(ctx, r)
+		return c.cfg.Images.KeepImage(ctx, r)
 	}
-	return d.cfg.Workspace.HasRelease(r)
+	return c.cfg.Workspace.HasRelease(r)
 }
 
-func (d *Cache) send(ctx context.Context, r *catalog.Release, k kind, to io.Writer) error {
+func (c *Cache) send(ctx context.Context, r *catalog.Release, k kind, to io.Writer) error {
 	if k == image {
-		return d.cfg.Images.SendImage(ctx, r, to)
+		return c.cfg.Images.SendImage(ctx, r, to)
 	}
-	return d.cfg.Workspace.SendRelease(ctx, r, to)
+	return c.cfg.Workspace.SendRelease(ctx, r, to)
 }
 
-func (d *Cache) receive(ctx context.Context, r *catalog.Release, k kind, from io.Reader) error {
+func (c *Cache) receive(ctx context.Context, r *catalog.Release, k kind, from io.Reader) error {
 	if k == image {
-		return d.cfg.Images.ReceiveImage(ctx, r, from)
+		return c.cfg.Images.ReceiveImage(ctx, r, from)
 	}
-	return d.cfg.Workspace.ReceiveRelease(ctx, r, from)
+	return c.cfg.Workspace.ReceiveRelease(ctx, r, from)
 }

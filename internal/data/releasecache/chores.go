@@ -24,21 +24,21 @@ const (
 
 // Run does the background work until ctx ends: it prefetches releases, keeps the bucket in
 // step with the catalog, and deletes local copies of removed releases.
-func (d *Cache) Run(ctx context.Context, discard Discard) {
-	if d == nil {
+func (c *Cache) Run(ctx context.Context, discard Discard) {
+	if c == nil {
 		return
 	}
 	warn := func(message string) func(name.App, error) {
-		return func(app name.App, err error) { d.cfg.Log.Warn(message, "app", app, "error", err) }
+		return func(app name.App, err error) { c.cfg.Log.Warn(message, "app", app, "error", err) }
 	}
-	tidy := func(ctx context.Context, app name.App) error { return d.tidy(ctx, app, discard) }
-	var chores sync.WaitGroup
-	defer chores.Wait()
-	chores.Go(func() { d.tidying.run(ctx, tidy, warn("this node's copy of a removed release remains")) })
-	chores.Go(func() { d.prefetching.run(ctx, d.prefetch, warn("a release could not be fetched ahead of its use")) })
-	chores.Go(func() { d.sharing.run(ctx, d.share, warn("the bucket's releases could not be brought up to date")) })
+	tidy := func(ctx context.Context, app name.App) error { return c.tidy(ctx, app, discard) }
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	tasks.Go(func() { c.tidying.run(ctx, tidy, warn("this node's copy of a removed release remains")) })
+	tasks.Go(func() { c.prefetching.run(ctx, c.prefetch, warn("a release could not be fetched ahead of its use")) })
+	tasks.Go(func() { c.sharing.run(ctx, c.share, warn("the bucket's releases could not be brought up to date")) })
 	for {
-		d.survey(ctx)
+		c.survey(ctx)
 		if wait.For(ctx, surveyEvery) != nil {
 			return
 		}
@@ -48,44 +48,44 @@ func (d *Cache) Run(ctx context.Context, discard Discard) {
 // survey queues work for every app of which the node or the bucket has releases, since an app may have been
 // removed while this node was down. It ignores errors: the next survey tries again, and the tasks report the
 // cause.
-func (d *Cache) survey(ctx context.Context) {
-	present, _ := d.cfg.Workspace.Apps()
-	d.tidying.add(present...)
-	images, _ := d.cfg.Images.KeptImages(ctx)
-	d.tidying.add(slices.Collect(maps.Keys(images))...)
-	published, _ := d.shelf.list(ctx, d.shelf.top())
-	d.sharing.add(slices.AppendSeq(d.cfg.Catalog.Apps(), maps.Keys(published))...)
+func (c *Cache) survey(ctx context.Context) {
+	present, _ := c.cfg.Workspace.Apps()
+	c.tidying.add(present...)
+	images, _ := c.cfg.Images.KeptImages(ctx)
+	c.tidying.add(slices.Collect(maps.Keys(images))...)
+	published, _ := c.remote.list(ctx, c.remote.top())
+	c.sharing.add(slices.AppendSeq(c.cfg.Catalog.Apps(), maps.Keys(published))...)
 }
 
 // task is the set of apps for which one kind of background work is due.
-type chore struct {
+type task struct {
 	added chan struct{} // has a token when apps have been added
 
 	mu   sync.Mutex
 	apps map[name.App]bool
 }
 
-func newChore() *chore { return &chore{added: make(chan struct{}, 1), apps: make(map[name.App]bool)} }
+func newTask() *task { return &task{added: make(chan struct{}, 1), apps: make(map[name.App]bool)} }
 
-func (c *chore) add(apps ...name.App) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (t *task) add(apps ...name.App) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, app := range apps {
-		c.apps[app] = true
+		t.apps[app] = true
 	}
-	wait.Notify(c.added)
+	wait.Notify(t.added)
 }
 
-func (c *chore) take() []name.App {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer clear(c.apps)
-	return slices.Sorted(maps.Keys(c.apps))
+func (t *task) take() []name.App {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer clear(t.apps)
+	return slices.Sorted(maps.Keys(t.apps))
 }
 
 // run calls work for each app that is due, until ctx ends. It reports only the
 // first of an app's consecutive failures.
-func (c *chore) run(ctx context.Context, work func(context.Context, name.App) error, report func(name.App, error)) {
+func (t *task) run(ctx context.Context, work func(context.Context, name.App) error, report func(name.App, error)) {
 	failing := make(map[name.App]bool)
 	var retry <-chan time.Time // nil unless something is failing
 	for delay, again := minRetry, true; again; again = wait.For(ctx, roundPause) == nil {
@@ -94,10 +94,10 @@ func (c *chore) run(ctx context.Context, work func(context.Context, name.App) er
 			return
 		case <-retry:
 			retry, delay = nil, backoff.Next(delay, minRetry, maxRetry)
-			c.add(slices.Collect(maps.Keys(failing))...)
-		case <-c.added:
+			t.add(slices.Collect(maps.Keys(failing))...)
+		case <-t.added:
 		}
-		for _, app := range c.take() {
+		for _, app := range t.take() {
 			switch err := work(ctx, app); {
 			case ctx.Err() != nil:
 				return

@@ -16,7 +16,7 @@ import (
 const (
 	downloadsAtOnce = 4
 	// transferTimeout bounds a whole upload or download.
-	transferPatience = time.Hour
+	transferTimeout = time.Hour
 )
 
 var errClosed = fault.Unavailable.Errorf("the node is shutting down")
@@ -29,40 +29,40 @@ type fetch struct {
 
 // Fetch returns once this node has a release's files and image. An asset that has been found once
 // is not checked again. If ctx ends, a download goes on for the next caller.
-func (d *Cache) Fetch(ctx context.Context, r *catalog.Release) error {
-	if err := d.FetchFiles(ctx, r); err != nil || d == nil || r.Image == "" {
+func (c *Cache) Fetch(ctx context.Context, r *catalog.Release) error {
+	if err := c.FetchFiles(ctx, r); err != nil || c == nil || r.Image == "" {
 		return err
 	}
-	return d.await(ctx, r, image)
+	return c.await(ctx, r, image)
 }
 
 // FetchFiles is [Cache.Fetch] for the files alone.
-func (d *Cache) FetchFiles(ctx context.Context, r *catalog.Release) error {
-	if d == nil {
+func (c *Cache) FetchFiles(ctx context.Context, r *catalog.Release) error {
+	if c == nil {
 		return nil
 	}
-	return d.await(ctx, r, files)
+	return c.await(ctx, r, files)
 }
 
 // Doubt makes the next fetch check again that the node has a release, which someone may have deleted.
-func (d *Cache) Doubt(r *catalog.Release) {
-	if d == nil {
+func (c *Cache) Doubt(r *catalog.Release) {
+	if c == nil {
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.here, files.of(r))
-	delete(d.here, image.of(r))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.here, files.of(r))
+	delete(c.here, image.of(r))
 }
 
-func (d *Cache) isHere(r *catalog.Release) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.here[files.of(r)] && (r.Image == "" || d.here[image.of(r)])
+func (c *Cache) isHere(r *catalog.Release) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.here[files.of(r)] && (r.Image == "" || c.here[image.of(r)])
 }
 
-func (d *Cache) await(ctx context.Context, r *catalog.Release, k kind) error {
-	f, err := d.begin(r, k)
+func (c *Cache) await(ctx context.Context, r *catalog.Release, k kind) error {
+	f, err := c.begin(r, k)
 	if f == nil {
 		return err
 	}
@@ -76,29 +76,29 @@ func (d *Cache) await(ctx context.Context, r *catalog.Release, k kind) error {
 
 // begin returns the fetch to wait for, starting it if need be. It returns nil
 // if the node already has the asset.
-func (d *Cache) begin(r *catalog.Release, k kind) (*fetch, error) {
+func (c *Cache) begin(r *catalog.Release, k kind) (*fetch, error) {
 	a := k.of(r)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.here[a] || d.fetches[a] != nil {
-		return d.fetches[a], nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.here[a] || c.fetches[a] != nil {
+		return c.fetches[a], nil
 	}
-	if d.open.Err() != nil {
+	if c.open.Err() != nil {
 		return nil, errClosed
 	}
 	f := &fetch{done: make(chan struct{})}
-	d.fetches[a] = f
-	d.fetching.Go(func() {
+	c.fetches[a] = f
+	c.fetching.Go(func() {
 		defer close(f.done)
-		defer d.Pin(r)()
-		if err := d.obtain(r, k); err != nil {
+		defer c.Pin(r)()
+		if err := c.obtain(r, k); err != nil {
 			f.err = fmt.Errorf("fetch the %s of %s %s: %w", k, r.App, r.Number, err)
 		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.fetches, a)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.fetches, a)
 		if f.err == nil {
-			d.here[a] = true
+			c.here[a] = true
 		}
 	})
 	return f, nil
@@ -106,39 +106,39 @@ func (d *Cache) begin(r *catalog.Release, k kind) (*fetch, error) {
 
 // obtain downloads an asset unless the node has it. It checks before it takes a
 // download slot, so that a local asset never waits for other downloads.
-func (d *Cache) obtain(r *catalog.Release, k kind) error {
-	ctx, cancel := context.WithTimeout(d.open, transferPatience)
+func (c *Cache) obtain(r *catalog.Release, k kind) error {
+	ctx, cancel := context.WithTimeout(c.open, transferTimeout)
 	defer cancel()
-	if has, err := d.has(ctx, r, k); has || err != nil {
+	if has, err := c.has(ctx, r, k); has || err != nil {
 		return err
 	}
 	select {
-	case d.turns <- struct{}{}:
-		defer func() { <-d.turns }()
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return d.shelf.download(ctx, k.of(r), func(content io.Reader) error { return d.receive(ctx, r, k, content) })
+	return c.remote.download(ctx, k.of(r), func(content io.Reader) error { return c.receive(ctx, r, k, content) })
 }
 
 // prefetch fetches the installed releases of an app that this node may be asked to run. A standalone node
 // fetches all of the app's releases, so that after a restore it depends on the bucket no more than before.
-func (d *Cache) prefetch(ctx context.Context, app name.App) (err error) {
-	if d.isAlone() {
-		for _, r := range slices.Backward(d.cfg.Catalog.Releases(app)) {
-			err = errors.Join(err, d.Fetch(ctx, r))
+func (c *Cache) prefetch(ctx context.Context, app name.App) (err error) {
+	if c.isAlone() {
+		for _, r := range slices.Backward(c.cfg.Catalog.Releases(app)) {
+			err = errors.Join(err, c.Fetch(ctx, r))
 		}
 		return err
 	}
-	for channel := range d.cfg.Catalog.Channels(app) {
-		r := d.cfg.Catalog.Installed(app, channel)
-		if r == nil || d.isHere(r) {
+	for channel := range c.cfg.Catalog.Channels(app) {
+		r := c.cfg.Catalog.Installed(app, channel)
+		if r == nil || c.isHere(r) {
 			continue
 		}
-		if r.Manifest.Data.Failover || slices.ContainsFunc(d.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool {
-			return i.Channel == channel && i.Node == d.cfg.Node
+		if r.Manifest.Data.Failover || slices.ContainsFunc(c.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool {
+			return i.Channel == channel && i.Node == c.cfg.Node
 		}) {
-			err = errors.Join(err, d.Fetch(ctx, r))
+			err = errors.Join(err, c.Fetch(ctx, r))
 		}
 	}
 	return err

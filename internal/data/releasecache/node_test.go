@@ -44,9 +44,9 @@ func fails(t *testing.T, err error, parts ...string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t *testing.T, what string, pins func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !pins(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never: %s", what)
 		}
@@ -146,23 +146,23 @@ func (c *cluster) add() *node {
 
 // run does the node's chores until the test ends.
 func (n *node) run() *node {
-	var chores sync.WaitGroup
-	chores.Go(func() {
-		n.Run(n.t.Context(), func(_ name.App, doomed []*catalog.Release) (err error) {
-			for _, r := range doomed {
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
+		n.Run(n.t.Context(), func(_ name.App, unwanted []*catalog.Release) (err error) {
+			for _, r := range unwanted {
 				err = errors.Join(err, n.workspace.RemoveRelease(r))
 			}
 			return err
 		})
 	})
-	n.t.Cleanup(chores.Wait)
+	n.t.Cleanup(tasks.Wait)
 	return n
 }
 
-// build makes a release of one file and whatever fill adds, which is held until the test ends or letGo is called.
-func (n *node) build(app name.App, fill ...func(dir string) error) (r *catalog.Release, letGo func()) {
+// build makes a release of one file and whatever fill adds, which is held until the test ends or unpin is called.
+func (n *node) build(app name.App, fill ...func(dir string) error) (r *catalog.Release, unpin func()) {
 	r = &catalog.Release{App: app, ID: name.NewID(), Manifest: manifest.Default()}
-	r.Manifest.Name, letGo = app, n.Pin(r)
+	r.Manifest.Name, unpin = app, n.Pin(r)
 	dir, err := n.workspace.NewRelease(n.t.Context(), app, r.ID)
 	check(n.t, err)
 	check(n.t, os.WriteFile(filepath.Join(dir, "id"), []byte("this is "+r.ID.String()), 0o644))
@@ -171,7 +171,7 @@ func (n *node) build(app name.App, fill ...func(dir string) error) (r *catalog.R
 	}
 	r.Sealed, err = n.workspace.SealRelease(n.t.Context(), r)
 	check(n.t, err)
-	return r, letGo
+	return r, unpin
 }
 
 // record installs a release on an instance that a node owns.
@@ -187,8 +187,8 @@ func (n *node) record(r *catalog.Release, owner name.ID) {
 }
 
 func (n *node) ship(app name.App, owner name.ID) *catalog.Release {
-	r, letGo := n.build(app)
-	defer letGo()
+	r, unpin := n.build(app)
+	defer unpin()
 	check(n.t, n.Publish(n.t.Context(), r))
 	n.record(r, owner)
 	return n.catalog.Installed(app, name.Stable)

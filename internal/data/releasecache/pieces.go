@@ -30,7 +30,7 @@ type index struct {
 func (i index) piece(n int) string { return fmt.Sprintf("%s.%d", i.Upload, n) }
 
 // upload stores what fill writes as an asset.
-func (s shelf) upload(ctx context.Context, a asset, fill func(io.Writer) error) error {
+func (r remote) upload(ctx context.Context, a asset, fill func(io.Writer) error) error {
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithLowerEncoderMem(true))
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (s shelf) upload(ctx context.Context, a asset, fill func(io.Writer) error) 
 			return fault.Invalid.Errorf("that passes the limit of %d GiB", maxPieces*pieceSize>>30)
 		}
 		made.Pieces++
-		return s.put(ctx, s.key(a, made.piece(made.Pieces-1)), packer.EncodeAll(piece, nil))
+		return r.put(ctx, r.key(a, made.piece(made.Pieces-1)), packer.EncodeAll(piece, nil))
 	}}
 	if err := fill(&c); err != nil {
 		return cmp.Or(c.err, err) // Prefer the bucket's error, since fill may blame the file that it was reading.
@@ -50,7 +50,7 @@ func (s shelf) upload(ctx context.Context, a asset, fill func(io.Writer) error) 
 		return err
 	}
 	text, _ := json.Marshal(made) // It cannot fail.
-	return s.put(ctx, s.key(a, indexName), text)
+	return r.put(ctx, r.key(a, indexName), text)
 }
 
 // cutter is a writer that emits whole pieces.
@@ -81,20 +81,20 @@ func (c *cutter) flush() error {
 }
 
 // download calls use with an asset's content.
-func (s shelf) download(ctx context.Context, a asset, use func(io.Reader) error) error {
-	text, err := s.get(ctx, s.key(a, indexName))
+func (r remote) download(ctx context.Context, a asset, use func(io.Reader) error) error {
+	text, err := r.get(ctx, r.key(a, indexName))
 	if err != nil {
 		return err
 	}
 	var whole index
 	if err := json.Unmarshal(text, &whole); err != nil {
-		return fmt.Errorf("%s: %w", s.key(a, indexName), err)
+		return fmt.Errorf("%s: %w", r.key(a, indexName), err)
 	}
 	content, w := io.Pipe()
 	var failure error
 	var reader sync.WaitGroup
 	reader.Go(func() {
-		failure = s.copyPieces(ctx, a, whole, w)
+		failure = r.copyPieces(ctx, a, whole, w)
 		w.CloseWithError(failure)
 	})
 	err = use(content)
@@ -107,7 +107,7 @@ func (s shelf) download(ctx context.Context, a asset, use func(io.Reader) error)
 }
 
 // copyPieces writes an asset's content to a pipe. It stops without an error if the reader closes the pipe.
-func (s shelf) copyPieces(ctx context.Context, a asset, whole index, to *io.PipeWriter) error {
+func (r remote) copyPieces(ctx context.Context, a asset, whole index, to *io.PipeWriter) error {
 	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxObject))
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (s shelf) copyPieces(ctx context.Context, a asset, whole index, to *io.Pipe
 	defer unpacker.Close()
 	var piece []byte
 	for n := range min(whole.Pieces, maxPieces) {
-		packed, err := s.get(ctx, s.key(a, whole.piece(n)))
+		packed, err := r.get(ctx, r.key(a, whole.piece(n)))
 		if err != nil {
 			return err
 		}

@@ -24,13 +24,13 @@ const orphanAge = 24 * time.Hour
 //
 // A standalone node must be able to deploy while its bucket is down. On such a node
 // Publish returns no error, and [Cache.Run] publishes the release later.
-func (d *Cache) Publish(ctx context.Context, r *catalog.Release) error {
-	if d == nil {
+func (c *Cache) Publish(ctx context.Context, r *catalog.Release) error {
+	if c == nil {
 		return nil
 	}
 	for _, k := range kindsOf(r) {
-		if err := d.publish(ctx, r, k); err != nil && d.isAlone() {
-			d.noteOutcome(r.App, err)
+		if err := c.publish(ctx, r, k); err != nil && c.isAlone() {
+			c.noteOutcome(r.App, err)
 			return nil
 		} else if err != nil {
 			return err
@@ -39,61 +39,61 @@ func (d *Cache) Publish(ctx context.Context, r *catalog.Release) error {
 	return nil
 }
 
-func (d *Cache) publish(ctx context.Context, r *catalog.Release, k kind) error {
-	ctx, cancel := context.WithTimeout(ctx, transferPatience)
+func (c *Cache) publish(ctx context.Context, r *catalog.Release, k kind) error {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	if err := d.shelf.upload(ctx, k.of(r), func(to io.Writer) error { return d.send(ctx, r, k, to) }); err != nil {
+	if err := c.remote.upload(ctx, k.of(r), func(to io.Writer) error { return c.send(ctx, r, k, to) }); err != nil {
 		return fmt.Errorf("put the release's %s in the bucket: %w", k, err)
 	}
 	return nil
 }
 
 // Abandon deletes from the bucket, in the background, a release that the catalog will never record.
-func (d *Cache) Abandon(r *catalog.Release) {
-	if d == nil {
+func (c *Cache) Abandon(r *catalog.Release) {
+	if c == nil {
 		return
 	}
-	d.mu.Lock()
-	d.noteSeen(r)
-	d.mu.Unlock()
-	d.sharing.add(r.App)
+	c.mu.Lock()
+	c.noteSeen(r)
+	c.mu.Unlock()
+	c.sharing.add(r.App)
 }
 
 // noteSeen marks a release for deletion from the bucket once the catalog lacks it. The caller holds c.mu.
-func (d *Cache) noteSeen(r *catalog.Release) {
-	if d.seen[r.App] == nil {
-		d.seen[r.App] = make(map[name.ID]bool)
+func (c *Cache) noteSeen(r *catalog.Release) {
+	if c.seen[r.App] == nil {
+		c.seen[r.App] = make(map[name.ID]bool)
 	}
-	d.seen[r.App][r.ID] = true
+	c.seen[r.App][r.ID] = true
 }
 
-func (d *Cache) noteOutcome(app name.App, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (c *Cache) noteOutcome(app name.App, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if err == nil {
-		delete(d.failing, app)
+		delete(c.failing, app)
 	} else {
-		d.failing[app] = err
+		c.failing[app] = err
 	}
 }
 
 // Trouble says why the bucket may lack a release, or returns nil.
-func (d *Cache) Trouble() error {
-	if d == nil {
+func (c *Cache) Trouble() error {
+	if c == nil {
 		return nil
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(d.failing) == 0 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.failing) == 0 {
 		return nil
 	}
-	app := slices.Min(slices.Collect(maps.Keys(d.failing)))
-	return fmt.Errorf("the releases of %s: %w", app, d.failing[app])
+	app := slices.Min(slices.Collect(maps.Keys(c.failing)))
+	return fmt.Errorf("the releases of %s: %w", app, c.failing[app])
 }
 
 // Lacking returns the releases in a catalog of which a bucket has no complete copy.
 func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.Catalog) (lacking []*catalog.Release, _ error) {
-	s := shelf{bucket: b, vault: vault}
+	s := remote{bucket: b, vault: vault}
 	all, err := s.list(ctx, s.top())
 	if err != nil {
 		return nil, err
@@ -109,29 +109,29 @@ func Lacking(ctx context.Context, b bucket.Bucket, vault keys.Vault, c *catalog.
 }
 
 // share brings an app's releases in the bucket into line with the catalog, as far as this node can.
-func (d *Cache) share(ctx context.Context, app name.App) (err error) {
-	defer func() { d.noteOutcome(app, err) }()
+func (c *Cache) share(ctx context.Context, app name.App) (err error) {
+	defer func() { c.noteOutcome(app, err) }()
 	// Read both before listing, so that the listing shows everything that was published for these releases.
-	recorded := d.cfg.Catalog.Releases(app)
-	d.mu.Lock()
-	seen := maps.Clone(d.seen[app])
-	d.mu.Unlock()
-	all, err := d.shelf.list(ctx, d.shelf.appDir(app))
+	recorded := c.cfg.Catalog.Releases(app)
+	c.mu.Lock()
+	seen := maps.Clone(c.seen[app])
+	c.mu.Unlock()
+	all, err := c.remote.list(ctx, c.remote.appDir(app))
 	if err != nil {
 		return err
 	}
 	for _, r := range recorded {
-		err = errors.Join(err, d.complete(ctx, r, all[app][r.ID]))
+		err = errors.Join(err, c.complete(ctx, r, all[app][r.ID]))
 	}
-	current := d.cfg.Trouble() == nil
+	current := c.cfg.Trouble() == nil
 	for id, s := range all[app] {
-		if !seen[id] && current && time.Since(s.written) > orphanAge && !d.isRecorded(app, id) {
-			err = errors.Join(err, d.shelf.clear(ctx, app, id))
+		if !seen[id] && current && time.Since(s.written) > orphanAge && !c.isRecorded(app, id) {
+			err = errors.Join(err, c.remote.clear(ctx, app, id))
 		}
 	}
 	for id := range seen {
-		if !d.isRecorded(app, id) {
-			err = errors.Join(err, d.withdraw(ctx, app, id))
+		if !c.isRecorded(app, id) {
+			err = errors.Join(err, c.withdraw(ctx, app, id))
 		}
 	}
 	return err
@@ -139,18 +139,18 @@ func (d *Cache) share(ctx context.Context, app name.App) (err error) {
 
 // complete publishes the assets of a release that this node has and the bucket lacks, as
 // when the release predates the cluster or the bucket has lost it.
-func (d *Cache) complete(ctx context.Context, r *catalog.Release, s stock) error {
-	if has, err := d.has(ctx, r, files); !has {
+func (c *Cache) complete(ctx context.Context, r *catalog.Release, s listing) error {
+	if has, err := c.has(ctx, r, files); !has {
 		return err
 	}
-	defer d.Pin(r)()
+	defer c.Pin(r)()
 	for _, k := range kindsOf(r) {
-		if s.whole[k] || !d.isRecorded(r.App, r.ID) {
+		if s.whole[k] || !c.isRecorded(r.App, r.ID) {
 			continue
 		}
-		has, err := d.has(ctx, r, k)
+		has, err := c.has(ctx, r, k)
 		if has {
-			err = d.publish(ctx, r, k)
+			err = c.publish(ctx, r, k)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.Number, err)
@@ -159,15 +159,15 @@ func (d *Cache) complete(ctx context.Context, r *catalog.Release, s stock) error
 	return nil
 }
 
-func (d *Cache) withdraw(ctx context.Context, app name.App, id name.ID) error {
-	if err := d.shelf.clear(ctx, app, id); err != nil {
+func (c *Cache) withdraw(ctx context.Context, app name.App, id name.ID) error {
+	if err := c.remote.clear(ctx, app, id); err != nil {
 		return err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.seen[app], id)
-	if len(d.seen[app]) == 0 {
-		delete(d.seen, app)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.seen[app], id)
+	if len(c.seen[app]) == 0 {
+		delete(c.seen, app)
 	}
 	return nil
 }

@@ -48,95 +48,95 @@ type Config struct {
 // Cache keeps one node's releases in step with the bucket. A node whose bucket is on its
 // own disk has a nil Cache, on which every exported method does nothing.
 type Cache struct {
-	cfg   Config
-	shelf shelf
+	cfg    Config
+	remote remote
 
-	tidying, prefetching, sharing *chore
+	tidying, prefetching, sharing *task
 
 	open     context.Context // ends with Close
 	close    context.CancelFunc
 	fetching sync.WaitGroup
-	turns    chan struct{} // holds a token for each download under way
+	slots    chan struct{} // holds a token for each download under way
 
 	mu      sync.Mutex // guards the rest, and additions to fetching
 	here    map[asset]bool
 	fetches map[asset]*fetch
 	failing map[name.App]error            // why each app's releases could not be brought up to date in the bucket
-	holds   map[name.ID]int               // by release
+	pins    map[name.ID]int               // by release
 	seen    map[name.App]map[name.ID]bool // the releases that the catalog has had, until they are withdrawn
 }
 
 // New returns a cache without contacting the bucket.
 func New(cfg Config) *Cache {
-	d := &Cache{
-		cfg: cfg, shelf: shelf{bucket: cfg.Bucket, vault: cfg.Vault},
-		tidying: newChore(), prefetching: newChore(), sharing: newChore(), turns: make(chan struct{}, downloadsAtOnce),
+	c := &Cache{
+		cfg: cfg, remote: remote{bucket: cfg.Bucket, vault: cfg.Vault},
+		tidying: newTask(), prefetching: newTask(), sharing: newTask(), slots: make(chan struct{}, downloadsAtOnce),
 		failing: make(map[name.App]error),
-		here:    make(map[asset]bool), fetches: make(map[asset]*fetch), holds: make(map[name.ID]int), seen: make(map[name.App]map[name.ID]bool),
+		here:    make(map[asset]bool), fetches: make(map[asset]*fetch), pins: make(map[name.ID]int), seen: make(map[name.App]map[name.ID]bool),
 	}
-	d.open, d.close = context.WithCancel(context.Background())
-	d.Changed(catalog.Change{Apps: cfg.Catalog.Apps()})
-	return d
+	c.open, c.close = context.WithCancel(context.Background())
+	c.Changed(catalog.Change{Apps: cfg.Catalog.Apps()})
+	return c
 }
 
-func (d *Cache) isAlone() bool { return d.cfg.Node == 0 }
+func (c *Cache) isAlone() bool { return c.cfg.Node == 0 }
 
 // Close ends the fetches that are under way.
-func (d *Cache) Close() error {
-	if d == nil {
+func (c *Cache) Close() error {
+	if c == nil {
 		return nil
 	}
-	d.mu.Lock()
-	d.close()
-	d.mu.Unlock()
-	d.fetching.Wait()
+	c.mu.Lock()
+	c.close()
+	c.mu.Unlock()
+	c.fetching.Wait()
 	return nil
 }
 
 // Changed must be called for each change to the catalog. It does not block.
-func (d *Cache) Changed(change catalog.Change) {
-	if d == nil {
+func (c *Cache) Changed(change catalog.Change) {
+	if c == nil {
 		return
 	}
 	for _, app := range change.Apps {
-		releases := d.cfg.Catalog.Releases(app)
-		d.mu.Lock()
+		releases := c.cfg.Catalog.Releases(app)
+		c.mu.Lock()
 		for _, r := range releases {
-			d.noteSeen(r)
+			c.noteSeen(r)
 		}
-		d.mu.Unlock()
-		d.tidying.add(app)
-		d.prefetching.add(app)
-		d.sharing.add(app)
+		c.mu.Unlock()
+		c.tidying.add(app)
+		c.prefetching.add(app)
+		c.sharing.add(app)
 	}
 	for _, instance := range change.Instances {
-		d.prefetching.add(instance.App())
+		c.prefetching.add(instance.App())
 	}
 }
 
 // Pin keeps this node's copy of a release from being deleted until unpin, even if the catalog lacks
 // the release. A release is pinned while it is shipped, and while anything runs it.
-func (d *Cache) Pin(r *catalog.Release) (letGo func()) {
-	if d == nil {
+func (c *Cache) Pin(r *catalog.Release) (unpin func()) {
+	if c == nil {
 		return func() {}
 	}
 	app, id := r.App, r.ID
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.holds[id]++
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pins[id]++
 	return func() {
-		d.mu.Lock()
-		d.holds[id]--
-		if d.holds[id] == 0 {
-			delete(d.holds, id)
+		c.mu.Lock()
+		c.pins[id]--
+		if c.pins[id] == 0 {
+			delete(c.pins, id)
 		}
-		d.mu.Unlock()
-		if !d.isRecorded(app, id) {
-			d.tidying.add(app)
+		c.mu.Unlock()
+		if !c.isRecorded(app, id) {
+			c.tidying.add(app)
 		}
 	}
 }
 
-func (d *Cache) isRecorded(app name.App, id name.ID) bool {
-	return slices.ContainsFunc(d.cfg.Catalog.Releases(app), func(r *catalog.Release) bool { return r.ID == id })
+func (c *Cache) isRecorded(app name.App, id name.ID) bool {
+	return slices.ContainsFunc(c.cfg.Catalog.Releases(app), func(r *catalog.Release) bool { return r.ID == id })
 }

@@ -46,7 +46,7 @@ func (g *Guard) Check(instance name.Instance, rules *manifest.Access, client net
 		return Verdict{Refused: Address}
 	}
 	if rules.Rate.PerSecond > 0 {
-		if wait := g.rates.spend(instance, holder(client), rules.Rate); wait > 0 {
+		if wait := g.rates.spend(instance, clientKey(client), rules.Rate); wait > 0 {
 			return Verdict{Refused: Rate, RetryAfter: wait}
 		}
 	}
@@ -57,7 +57,7 @@ func (g *Guard) Check(instance name.Instance, rules *manifest.Access, client net
 	if !given {
 		return Verdict{Refused: Auth}
 	}
-	switch right, err := g.passwords.check(asker{instance.App(), holder(client)}, rules.BasicAuth, user, password); {
+	switch right, err := g.passwords.check(requester{instance.App(), clientKey(client)}, rules.BasicAuth, user, password); {
 	case err != nil:
 		return Verdict{Refused: Rate, RetryAfter: time.Second}
 	case !right:
@@ -68,7 +68,7 @@ func (g *Guard) Check(instance name.Instance, rules *manifest.Access, client net
 
 // clientKey returns the address by which a client is counted. For IPv6 that is
 // the /64, since one client commonly has a whole /64.
-func holder(client netip.Addr) netip.Addr {
+func clientKey(client netip.Addr) netip.Addr {
 	if client.Is6() {
 		return netip.PrefixFrom(client, 64).Masked().Addr()
 	}

@@ -82,7 +82,7 @@ func TestGuessesStarveNeitherAKnownUserNorAnotherApp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, busy := NewGuard(1), Verdict{Refused: Rate, RetryAfter: time.Second}
 		visit(g, "app", locked, "10.0.0.1", "ann", "secret")
-		leave, _ := g.passwords.queue.enter(asker{app: "app"}) // A check that takes its time.
+		leave, _ := g.passwords.queue.enter(requester{app: "app"}) // A check that takes its time.
 		var guessers sync.WaitGroup
 		for n := range maxPerApp - 1 {
 			guessers.Go(func() { visit(g, "app", locked, "10.0.1."+strconv.Itoa(n/maxPerClient), "ann", strconv.Itoa(n)) })
@@ -96,7 +96,7 @@ func TestGuessesStarveNeitherAKnownUserNorAnotherApp(t *testing.T) {
 
 		other := make(chan func())
 		go func() {
-			leave, _ := g.passwords.queue.enter(asker{app: "other"})
+			leave, _ := g.passwords.queue.enter(requester{app: "other"})
 			other <- leave
 		}()
 		synctest.Wait()
@@ -120,7 +120,7 @@ func TestGuessesStarveNeitherAKnownUserNorAnotherApp(t *testing.T) {
 func TestRequestsWithOnePasswordShareACheck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewGuard(1)
-		leave, _ := g.passwords.queue.enter(asker{app: "app"})
+		leave, _ := g.passwords.queue.enter(requester{app: "app"})
 		var requests sync.WaitGroup
 		for range 2 * maxPerApp {
 			requests.Go(func() { expect(t, "asset", visit(g, "app", locked, "10.0.0.1", "ann", "secret"), Verdict{User: "ann"}) })

@@ -34,7 +34,7 @@ func newPasswords(checkers int) *passwords {
 }
 
 // check reports whether one of lines matches the user and password. Its only error is errBusy.
-func (p *passwords) check(who asker, lines []htpasswd.Line, user, password string) (bool, error) {
+func (p *passwords) check(who requester, lines []htpasswd.Line, user, password string) (bool, error) {
 	// An unknown user is checked against the first line, so that timing does not reveal which users exist.
 	index := slices.IndexFunc(lines, func(l htpasswd.Line) bool { return l.User() == user })
 	line := lines[max(index, 0)]

@@ -19,7 +19,7 @@ const (
 var errBusy = errors.New("too many passwords are waiting to be checked")
 
 // requester identifies the client that wants a password checked, and the app.
-type asker struct {
+type requester struct {
 	app    name.App
 	client netip.Addr
 }
@@ -45,7 +45,7 @@ func newQueue(checkers int) *queue {
 }
 
 // enter waits for a checker, which leave gives back.
-func (q *queue) enter(who asker) (leave func(), err error) {
+func (q *queue) enter(who requester) (leave func(), err error) {
 	l := q.join(who)
 	if l == nil {
 		return nil, errBusy
@@ -66,7 +66,7 @@ func (q *queue) enter(who asker) (leave func(), err error) {
 }
 
 // join adds a requester to its app's lane, and returns nil if the lane has no room.
-func (q *queue) join(who asker) *lane {
+func (q *queue) join(who requester) *lane {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lanes[who.app]
@@ -82,7 +82,7 @@ func (q *queue) join(who asker) *lane {
 	return l
 }
 
-func (q *queue) quit(who asker) {
+func (q *queue) quit(who requester) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lanes[who.app]

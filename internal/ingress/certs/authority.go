@@ -88,7 +88,7 @@ func (a *authority) hasWildcards() bool { return a.wildcards != nil }
 // order makes one attempt to get a new certificate, and stores it. See [authority.orderShared] for a cluster.
 func (a *authority) order(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
 	if a.shared != nil {
-		return a.orderInTurn(ctx, subject)
+		return a.orderShared(ctx, subject)
 	}
 	cert, err := a.orderAlone(ctx, subject)
 	return cert, err == nil, err

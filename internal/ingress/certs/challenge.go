@@ -19,8 +19,8 @@ const ChallengeProtocol = acmez.ACMETLS1Protocol
 
 // Any visitor can make a node look up another node's challenge, so lookups are bounded.
 const (
-	lookupsAtOnce  = 8
-	lookupPatience = 5 * time.Second
+	lookupsAtOnce = 8
+	lookupTimeout = 5 * time.Second
 )
 
 // Proof returns the answer to an authority's HTTP challenge, if any node awaits one at that host and path.
@@ -53,7 +53,7 @@ func (s *Store) challenge(ctx context.Context, host name.Host) *acme.Challenge {
 		return nil
 	}
 	shared := s.authority.shared
-	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	select {
 	case shared.lookups <- struct{}{}:

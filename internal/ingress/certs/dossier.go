@@ -14,18 +14,18 @@ import (
 
 // certRecord is everything that is stored about a certificate. It is shared as
 // one record, so that its parts always match.
-type dossier struct {
+type certRecord struct {
 	Chain []byte `json:"chain"`
 	Key   []byte `json:"key"`
 	Meta  []byte `json:"meta"`
 }
 
 // parse returns the certificate, or nil if the record is nil or damaged.
-func (d *dossier) parse() *tls.Certificate {
-	if d == nil {
+func (rec *certRecord) parse() *tls.Certificate {
+	if rec == nil {
 		return nil
 	}
-	cert, _ := parsePair(d.Chain, d.Key)
+	cert, _ := parsePair(rec.Chain, rec.Key)
 	return cert
 }
 
@@ -35,41 +35,41 @@ func outlasts(a, b *tls.Certificate) bool {
 }
 
 // adopt stores the cluster's certificate on this node, unless the node's certificate lasts as long.
-func (a *authority) adopt(ctx context.Context, subject name.Host, d *dossier) error {
+func (a *authority) adopt(ctx context.Context, subject name.Host, rec *certRecord) error {
 	a.adopting.Lock()
 	defer a.adopting.Unlock()
-	if own, _ := a.load(ctx, subject); !outlasts(d.parse(), own) {
+	if own, _ := a.load(ctx, subject); !outlasts(rec.parse(), own) {
 		return nil
 	}
 	keys, site := certmagic.StorageKeys, string(subject)
-	return a.storeAll(ctx, []storedFile{{keys.SitePrivateKey(a.key, site), d.Key}, {keys.SiteCert(a.key, site), d.Chain}, {keys.SiteMeta(a.key, site), d.Meta}})
+	return a.storeAll(ctx, []storedFile{{keys.SitePrivateKey(a.key, site), rec.Key}, {keys.SiteCert(a.key, site), rec.Chain}, {keys.SiteMeta(a.key, site), rec.Meta}})
 }
 
 // offer shares this node's certificate, unless it has expired or the cluster's certificate lasts as long.
 func (a *authority) offer(ctx context.Context, subject name.Host) error {
-	var d dossier
+	var rec certRecord
 	keys, site := certmagic.StorageKeys, string(subject)
 	// Errors are ignored: without the chain or the key parse fails, and the metadata is not needed for serving.
-	d.Chain, _ = a.storage.Load(ctx, keys.SiteCert(a.key, site))
-	d.Key, _ = a.storage.Load(ctx, keys.SitePrivateKey(a.key, site))
-	d.Meta, _ = a.storage.Load(ctx, keys.SiteMeta(a.key, site))
-	own := d.parse()
+	rec.Chain, _ = a.storage.Load(ctx, keys.SiteCert(a.key, site))
+	rec.Key, _ = a.storage.Load(ctx, keys.SitePrivateKey(a.key, site))
+	rec.Meta, _ = a.storage.Load(ctx, keys.SiteMeta(a.key, site))
+	own := rec.parse()
 	if own == nil || time.Now().After(own.Leaf.NotAfter) {
 		return nil
 	}
-	return write(ctx, a.shared, certificateRecord+site, d, func(theirs *dossier) bool { return !outlasts(own, theirs.parse()) })
+	return write(ctx, a.shared, certificateRecord+site, rec, func(theirs *certRecord) bool { return !outlasts(own, theirs.parse()) })
 }
 
 // orderShared orders a certificate for the whole cluster, under the subject's lock,
 // unless another node has obtained one meanwhile. Along with an error it may return a
 // certificate, which works but may not have been shared or stored.
-func (a *authority) orderInTurn(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
-	end, err := a.shared.takeTurn(ctx, subject)
+func (a *authority) orderShared(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
+	unlock, err := a.shared.lock(ctx, subject)
 	if err != nil {
 		return nil, false, fmt.Errorf("agree with the other nodes which is to order it: %w", err)
 	}
-	defer end()
-	theirs, _, err := read[dossier](ctx, a.shared, certificateRecord+string(subject))
+	defer unlock()
+	theirs, _, err := read[certRecord](ctx, a.shared, certificateRecord+string(subject))
 	if cert := theirs.parse(); cert != nil && untilDue(cert) > 0 {
 		return cert, false, a.adopt(ctx, subject, theirs)
 	}
@@ -89,7 +89,7 @@ func (a *authority) orderInTurn(ctx context.Context, subject name.Host) (_ *tls.
 // withdraw deletes the cluster's certificate, unless a node that still needs the certificate has renewed it.
 func (a *authority) withdraw(ctx context.Context, subject name.Host) error {
 	key := certificateRecord + string(subject)
-	theirs, _, err := read[dossier](ctx, a.shared, key)
+	theirs, _, err := read[certRecord](ctx, a.shared, key)
 	if cert := theirs.parse(); err != nil || cert != nil && untilDue(cert) > 0 {
 		return err
 	}

@@ -19,9 +19,9 @@ func (i *issued) follow(ctx context.Context) {
 	for warned := false; ; {
 		theirs := make(map[name.Host]time.Time) // each shared certificate's expiry; nil after the initial listing
 		err := a.shared.records.Follow(ctx, a.shared.prefix+certificateRecord, func(key string, sealed []byte) error {
-			d := unseal[dossier](a.shared, certificateRecord+key, sealed)
-			if cert := d.parse(); cert != nil {
-				i.receive(ctx, name.Host(key), d, cert)
+			rec := unseal[certRecord](a.shared, certificateRecord+key, sealed)
+			if cert := rec.parse(); cert != nil {
+				i.receive(ctx, name.Host(key), rec, cert)
 				if theirs != nil {
 					theirs[name.Host(key)] = cert.Leaf.NotAfter
 				}
@@ -42,8 +42,8 @@ func (i *issued) follow(ctx context.Context) {
 	}
 }
 
-func (i *issued) receive(ctx context.Context, subject name.Host, d *dossier, cert *tls.Certificate) {
-	if err := i.authority.adopt(ctx, subject, d); err != nil {
+func (i *issued) receive(ctx context.Context, subject name.Host, rec *certRecord, cert *tls.Certificate) {
+	if err := i.authority.adopt(ctx, subject, rec); err != nil {
 		i.log.Warn("another node's certificate could not be stored here", "for", subject, "error", err)
 	}
 	e := i.entry(ctx, subject)
@@ -52,7 +52,7 @@ func (i *issued) receive(ctx context.Context, subject name.Host, d *dossier, cer
 	if outlasts(cert, e.cert) {
 		e.cert = cert
 		e.failures = 0
-		e.notUntil = time.Now().Add(rest(cert))
+		e.notUntil = time.Now().Add(cooldown(cert))
 		i.noteChange()
 	}
 }

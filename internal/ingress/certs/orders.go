@@ -73,7 +73,7 @@ func untilDue(cert *tls.Certificate) time.Duration {
 
 // cooldown returns how long to wait after obtaining a certificate before ordering another.
 // Without it, a wrong clock would make every new certificate seem due at once.
-func rest(cert *tls.Certificate) time.Duration {
+func cooldown(cert *tls.Certificate) time.Duration {
 	if wait := untilDue(cert); wait > 0 {
 		return min(wait, lifetime(cert)/3)
 	}
@@ -119,7 +119,7 @@ func (i *issued) record(e *entry, cert *tls.Certificate) (pause time.Duration) {
 	if cert != nil {
 		e.cert = cert
 		e.failures = 0
-		pause = rest(cert)
+		pause = cooldown(cert)
 	} else {
 		pause = backoff.Nth(e.failures, minBackoff, maxBackoff)
 		e.failures++

@@ -24,7 +24,7 @@ const (
 	accountRecord     = "account"
 	certificateRecord = "certificate/"
 	challengeRecord   = "challenge/"
-	turnRecord        = "turn/"
+	lockRecord        = "turn/"
 )
 
 // maxPutAttempts bounds the writes of a record that others keep changing.
@@ -40,7 +40,7 @@ type shared struct {
 
 // record is a type that is shared.
 type record interface {
-	acme.Challenge | dossier | []storedFile
+	acme.Challenge | certRecord | []storedFile
 }
 
 // read returns a record, or nil if it is absent. A record that cannot be
@@ -59,14 +59,14 @@ func unseal[T record](s *shared, key string, sealed []byte) *T {
 }
 
 // write stores a record, unless there is an existing record for which keep returns true.
-func write[T record](ctx context.Context, s *shared, key string, value T, stands func(*T) bool) (err error) {
+func write[T record](ctx context.Context, s *shared, key string, value T, keep func(*T) bool) (err error) {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
 	for range maxPutAttempts {
 		old, revision, failure := read[T](ctx, s, key)
-		if failure != nil || old != nil && stands(old) {
+		if failure != nil || old != nil && keep(old) {
 			return failure
 		}
 		if _, err = s.records.Put(ctx, s.prefix+key, s.vault.Seal(s.prefix+key, text), revision); !errors.Is(err, catalog.ErrStale) {

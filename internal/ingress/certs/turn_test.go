@@ -44,16 +44,16 @@ func (r *revisions) Delete(_ context.Context, key string) error {
 
 func TestTurnIsTakenFromADeadNodeButNotFromASlowOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &shared{records: &revisions{last: 1, of: map[string]catalog.Revision{turnRecord + "a.test": 1}}}
-		take := func(least time.Duration) (end func()) {
+		s := &shared{records: &revisions{last: 1, of: map[string]catalog.Revision{lockRecord + "a.test": 1}}}
+		take := func(least time.Duration) (unlock func()) {
 			began := time.Now()
-			end, err := s.takeTurn(t.Context(), "a.test")
-			if waited := time.Since(began); err != nil || waited < least || waited > least+turnPoll {
+			unlock, err := s.lock(t.Context(), "a.test")
+			if waited := time.Since(began); err != nil || waited < least || waited > least+lockPoll {
 				t.Fatalf("waited %s with error %v, want %s", waited, err, least)
 			}
-			return end
+			return unlock
 		}
-		time.AfterFunc(5*time.Minute, take(turnPatience))
+		time.AfterFunc(5*time.Minute, take(lockTimeout))
 		take(5 * time.Minute)()
 		take(0)()
 	})

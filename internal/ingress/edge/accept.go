@@ -12,7 +12,7 @@ const (
 	acceptPause = 20 * time.Millisecond
 	// closeBatch is how many quiet connections are closed when file descriptors run out. One
 	// is too few, since a request also needs descriptors to reach its app.
-	evictBatch = 32
+	closeBatch = 32
 
 	fullResponse = "HTTP/1.1 503 Service Unavailable\r\nTorpor-Reason: overloaded\r\nRetry-After: 5\r\n" +
 		"Cache-Control: no-store\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close\r\n" +
@@ -20,7 +20,7 @@ const (
 )
 
 // accept calls serve for each connection that there is room for, until l is closed.
-func (s *Server) accept(l net.Listener, d door, serve func(*peer)) error {
+func (s *Server) accept(l net.Listener, kind listenerKind, serve func(*connection)) error {
 	if !s.track(l) {
 		_ = l.Close() // The caller may have closed it already.
 		return nil
@@ -28,7 +28,7 @@ func (s *Server) accept(l net.Listener, d door, serve func(*peer)) error {
 	defer s.accepting.Done()
 	var reserve spare
 	reserve.take()
-	defer reserve.release()
+	defer reserve.free()
 	for {
 		conn, err := l.Accept()
 		switch {
@@ -40,11 +40,11 @@ func (s *Server) accept(l net.Listener, d door, serve func(*peer)) error {
 			s.recoverFrom(err, &reserve)
 			continue
 		}
-		if p := newPeer(conn, d, s.crowd); reserve.take() && s.crowd.admit(p) {
-			serve(p)
+		if c := newConnection(conn, kind, s.table); reserve.take() && s.table.admit(c) {
+			serve(c)
 		} else {
-			p.explainFull()
-			_ = p.Close()
+			c.explainFull()
+			_ = c.Close()
 			reserve.take()
 		}
 	}
@@ -66,11 +66,11 @@ func (s *Server) track(l net.Listener) bool {
 func (s *Server) recoverFrom(err error, reserve *spare) {
 	s.acceptWarning.Do(func() { s.cfg.Log.Warn("connections cannot be accepted", "error", err) })
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-		evicted := 0
-		for evicted < evictBatch && s.crowd.evict() {
-			evicted++
+		closed := 0
+		for closed < closeBatch && s.table.closeQuietest() {
+			closed++
 		}
-		if evicted > 0 || reserve.release() {
+		if closed > 0 || reserve.free() {
 			return
 		}
 	}
@@ -79,11 +79,11 @@ func (s *Server) recoverFrom(err error, reserve *spare) {
 
 // explainFull sends a 503 on a connection that has had no response and is about
 // to be closed for lack of room. It does not block.
-func (p *peer) explainFull() {
-	if p.door == secure {
+func (c *connection) explainFull() {
+	if c.kind == secure {
 		return
 	}
-	p.ask(func(fd int) bool {
+	c.ask(func(fd int) bool {
 		_, _ = syscall.Write(fd, []byte(fullResponse))
 		_ = syscall.Shutdown(fd, syscall.SHUT_WR)
 		// A request left unread would turn the close into a reset.
@@ -106,28 +106,28 @@ func (s *spare) take() bool {
 }
 
 // free closes the descriptor, and reports whether one was reserved.
-func (s *spare) release() bool {
+func (s *spare) free() bool {
 	file := s.file
 	s.file = nil
 	return file != nil && file.Close() == nil
 }
 
 // serveConn has net/http serve a connection on a new goroutine.
-func (s *Server) hand(conn net.Conn) {
-	l := &single{conn: conn, addr: conn.LocalAddr()}
+func (s *Server) serveConn(conn net.Conn) {
+	l := &singleListener{conn: conn, addr: conn.LocalAddr()}
 	_ = s.http.Serve(l)
 	if l.conn != nil { // Serve always returns an error, so this is the way to tell whether it took the connection.
-		_ = peerOf(conn).Close() // The server was closed first.
+		_ = connectionOf(conn).Close() // The server was closed first.
 	}
 }
 
 // singleListener yields one connection. net/http takes connections only from a listener.
-type single struct {
+type singleListener struct {
 	conn net.Conn // nil once taken
 	addr net.Addr
 }
 
-func (l *single) Accept() (conn net.Conn, err error) {
+func (l *singleListener) Accept() (conn net.Conn, err error) {
 	conn, l.conn = l.conn, nil
 	if conn == nil {
 		return nil, net.ErrClosed
@@ -135,5 +135,5 @@ func (l *single) Accept() (conn net.Conn, err error) {
 	return conn, nil
 }
 
-func (l *single) Addr() net.Addr { return l.addr }
-func (*single) Close() error     { return nil }
+func (l *singleListener) Addr() net.Addr { return l.addr }
+func (*singleListener) Close() error     { return nil }

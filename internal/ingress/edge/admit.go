@@ -21,8 +21,8 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 	switch {
 	case r.URL.Path == healthPath:
 		return &healthy
-	case s.cfg.Challenges != nil && r.peer.door == plain && strings.HasPrefix(r.URL.Path, challengePrefix):
-		return s.prove(ctx, r.host, r.URL.Path)
+	case s.cfg.Challenges != nil && r.connection.kind == plain && strings.HasPrefix(r.URL.Path, challengePrefix):
+		return s.answerChallenge(ctx, r.host, r.URL.Path)
 	case s.isAPIHost(r.host):
 		return &needsHTTPS // A redirect would hide that the client sends its token in the clear.
 	}
@@ -33,7 +33,7 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 		}
 		return r.instance, known
 	}
-	if r.peer.door == relay && s.cfg.Peers != nil && r.Header[proxy.RouteHeader] != nil {
+	if r.connection.kind == relay && s.cfg.Peers != nil && r.Header[proxy.RouteHeader] != nil {
 		if !s.cfg.Peers.Agree(ctx, r.Header.Get(proxy.RouteHeader), lookUp) {
 			return answerTo(proxy.ErrOverloaded)
 		}
@@ -43,7 +43,7 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 	if r.manifest == nil {
 		return &unknownHost
 	}
-	if r.peer.door != relay {
+	if r.connection.kind != relay {
 		if refusal := s.admit(r); refusal != nil {
 			return refusal
 		}
@@ -82,7 +82,7 @@ func (s *Server) admit(r *request) *answer {
 	return nil
 }
 
-func (s *Server) prove(ctx context.Context, host name.Host, path string) *answer {
+func (s *Server) answerChallenge(ctx context.Context, host name.Host, path string) *answer {
 	if proof, awaited := s.cfg.Challenges.Proof(ctx, host, path); awaited {
 		return &answer{status: http.StatusOK, reason: "challenge", body: proof}
 	}

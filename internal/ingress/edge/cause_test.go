@@ -18,7 +18,7 @@ import (
 // firstEntry waits for the access log's first line.
 func (s *site) firstEntry() (entry accesslog.Entry) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		text, _ := os.ReadFile(s.accessLog)
 		if line, _, whole := strings.Cut(string(text), "\n"); whole {
 			check(s.t, json.Unmarshal([]byte(line), &entry))
@@ -37,7 +37,7 @@ func (s *site) logged() []logs.Line {
 
 func TestCauseOfABadResponseIsLoggedAndHiddenFromTheVisitor(t *testing.T) {
 	const cause = "too many transfer encodings"
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.openRaw("HTTP/1.1 200 OK\nTransfer-Encoding: chunked\nTransfer-Encoding: chunked\n\n2\nhi\n0\n\n")
 		for range causesEach + 5 {

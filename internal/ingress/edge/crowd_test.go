@@ -16,7 +16,7 @@ func TestFullEdgeClosesTheLongestQuietAndNeverABusyConnection(t *testing.T) {
 	s.await(1, 0)
 	older := s.send("GET "+healthPath, "", "")
 	s.expect(older, 200, "health", "")
-	s.awaitPeers("quiet", 1, (*peer).isQuiet)
+	s.awaitPeers("quiet", 1, (*connection).isQuiet)
 	newer := s.dial("tcp", s.addr)
 
 	second := s.send("POST /", "", "second")

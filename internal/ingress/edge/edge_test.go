@@ -28,8 +28,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
-// patience only keeps a broken test from hanging.
-const patience = 30 * time.Second
+// timeout only keeps a broken test from hanging.
+const timeout = 30 * time.Second
 
 const instanceID name.ID = 7
 
@@ -66,8 +66,8 @@ func (s *site) Shown(name.Instance) (catalog.Resolved, bool) {
 	return catalog.Resolved{Instance: &catalog.Instance{ID: instanceID}, Release: &catalog.Release{Manifest: s.manifest}}, true
 }
 
-func (s *site) Wait(ctx context.Context, _ name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error) {
-	return s.gate.Wait(ctx, gate.Want{Visit: true, Timeout: patience, Detail: what.Request})
+func (s *site) Wait(ctx context.Context, _ name.Instance, what gate.Visitor, timeout time.Duration) (*Pass, error) {
+	return s.gate.Wait(ctx, gate.Want{Visit: true, Timeout: timeout, Detail: what.Request})
 }
 
 func newSite(t *testing.T, settings string, adjust ...func(*Config)) *site {
@@ -82,7 +82,7 @@ func newSite(t *testing.T, settings string, adjust ...func(*Config)) *site {
 	s := &site{t: t, addr: l.Addr().String(), manifest: m, gate: gate.New[*proxy.Upstream](gate.NewWaitQueue(100, 100), func() {})}
 	cfg := Config{
 		Routes: s, Gates: s, Installed: s.Shown, Shares: gate.NewShares(100),
-		MaxConnections: 100, MaxHeader: 64 << 10, HeaderTimeout: patience, Log: slog.New(slog.DiscardHandler),
+		MaxConnections: 100, MaxHeader: 64 << 10, HeaderTimeout: timeout, Log: slog.New(slog.DiscardHandler),
 	}
 	s.openLogs(&cfg)
 	for _, f := range adjust {
@@ -128,7 +128,7 @@ func (s *site) open(h http.HandlerFunc) {
 }
 
 func (s *site) openTo(dial func(context.Context) (net.Conn, error)) {
-	u := proxy.NewUpstream(proxy.Config{Dial: dial, Protocol: s.manifest.Protocol, MaxWait: patience, Unreachable: func() { s.gate.Close(0) }})
+	u := proxy.NewUpstream(proxy.Config{Dial: dial, Protocol: s.manifest.Protocol, MaxWait: timeout, Unreachable: func() { s.gate.Close(0) }})
 	s.t.Cleanup(u.Close)
 	s.gate.Open(u)
 }
@@ -153,7 +153,7 @@ func (s *site) dial(network, address string) net.Conn {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 	return conn
 }
 
@@ -191,7 +191,7 @@ func (s *site) expect(conn net.Conn, status int, reason, inBody string) http.Hea
 
 func (s *site) await(waiting, inFlight int) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(time.Millisecond) {
 		got := s.gate.Observe()
 		if got.Waiting == waiting && got.InFlight == inFlight {
 			return
@@ -203,7 +203,7 @@ func (s *site) await(waiting, inFlight int) {
 }
 
 func TestHeldRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		conn := s.send("POST /form?secret=1", "", "hello")
 		s.await(1, 0)
@@ -221,7 +221,7 @@ func TestHeldRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
 }
 
 func TestBodyIsNotAskedForWhileTheRequestWaits(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
 		s.await(1, 0)
@@ -233,7 +233,7 @@ func TestBodyIsNotAskedForWhileTheRequestWaits(t *testing.T) {
 }
 
 func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "[wake]\npage_after = '0s'")
 		const html = "Accept: text/html,*/*\n"
 		for _, headers := range []string{html, html + "Sec-Fetch-Mode: navigate\n"} {
@@ -255,7 +255,7 @@ func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
 }
 
 func TestIgnoredRequestStartsNothingAndEarnsNoCredit(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "[sleep]\nignore = [{path = '/healthz'}, {path = '/wp-*', status = 404, body = 'no'}, {user_agent = 'Uptime'}]")
 		s.expect(s.send("GET /healthz?x", "", ""), 200, "ignored", "asleep")
 		s.expect(s.send("GET /wp-admin/a", "", ""), 404, "ignored", "no")
@@ -283,7 +283,7 @@ func TestOwnAnswers(t *testing.T) {
 }
 
 func TestRequestToALaunchThatJustDiedGoesToTheNext(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.openTo(func(context.Context) (net.Conn, error) { return nil, runner.ErrNotListening })
 		conn := s.send("POST /", "", "hello")
@@ -294,7 +294,7 @@ func TestRequestToALaunchThatJustDiedGoesToTheNext(t *testing.T) {
 }
 
 func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		for _, body := range []string{"", "small", strings.Repeat("x", 20_000), strings.Repeat("x", 40_000)} {
 			conn := s.send("POST /", "", body)
@@ -306,7 +306,7 @@ func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
 }
 
 func TestVisitorWhoOnlyStoppedWritingGetsTheResponse(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		for _, body := range []string{"", "hello"} {
 			s := w.newSite(t, "")
 			conn := s.send("POST /", "", body)
@@ -325,12 +325,12 @@ func TestVisitorWhoOnlyStoppedWritingGetsTheResponse(t *testing.T) {
 }
 
 func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
-		s, tested := w.newSite(t, ""), make(chan struct{})
+	eachWay(t, func(t *testing.T, w remote) {
+		s, probed := w.newSite(t, ""), make(chan struct{})
 		s.open(func(w http.ResponseWriter, r *http.Request) {
 			echo(w, r)
 			select {
-			case <-tested:
+			case <-probed:
 			case <-r.Context().Done():
 			}
 		})
@@ -340,7 +340,7 @@ func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
 		_ = conn.CloseWrite()
 		r := bufio.NewReader(conn)
 		_, _ = r.Peek(1)
-		close(tested)
+		close(probed)
 		if got, _ := io.ReadAll(r); !strings.HasSuffix(string(got), "POST hello") {
 			t.Errorf("got %q", got)
 		}
@@ -348,7 +348,7 @@ func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
 }
 
 func TestVisitorWhoLeavesASilentStreamEndsIt(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.open(func(w http.ResponseWriter, r *http.Request) {
 			w.(http.Flusher).Flush()

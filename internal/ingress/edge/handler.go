@@ -19,7 +19,7 @@ const (
 	// open and a launch that takes no connections.
 	redeliveryPause = 2 * time.Millisecond
 	// maxDescription bounds the description of a request in a log or a wake event.
-	maxWhat = 120
+	maxDescription = 120
 )
 
 var (
@@ -52,7 +52,7 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 				s.noteCause(r, err)
 			}
 			return own
-		case r.hold() > r.manifest.Wake.MaxWait.Std():
+		case r.waited() > r.manifest.Wake.MaxWait.Std():
 			return answerTo(errWakeTimeout)
 		}
 		// The launch died before it took the request, or the instance is moving between nodes.
@@ -65,13 +65,13 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 // matches, or nil. If done is set, own is serve's result; otherwise err is the attempt's outcome.
 func (s *Server) try(ctx context.Context, r *request, rule *manifest.Ignore) (own *answer, done bool, err error) {
 	if s.cfg.Peers != nil {
-		var way proxy.Pass
-		way, r.exchange.Route = s.cfg.Peers.Route(r.instance)
-		if way != nil {
-			if !r.held.IsZero() && r.hold() > r.manifest.Wake.PageAfter.Std() && isNavigation(r.Request) {
+		var remote proxy.Pass
+		remote, r.exchange.Route = s.cfg.Peers.Route(r.instance)
+		if remote != nil {
+			if !r.waitingSince.IsZero() && r.waited() > r.manifest.Wake.PageAfter.Std() && isNavigation(r.Request) {
 				return nil, false, errShowPage
 			}
-			return nil, false, s.send(ctx, r, way)
+			return nil, false, s.send(ctx, r, remote)
 		}
 	}
 	// This is checked on every attempt, since a new release may have a file for the path.
@@ -101,11 +101,11 @@ func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
 
 func (s *Server) send(ctx context.Context, r *request, pass proxy.Pass) error {
 	// Another edge may keep the request waiting for long, and reads none of the body meanwhile.
-	if r.visitor != nil && r.exchange.Uploads() && pass.Target().IsRemote() {
-		r.visitor.watchBehindBody()
+	if r.http1 != nil && r.exchange.Uploads() && pass.Target().IsRemote() {
+		r.http1.watchBehindBody()
 	}
 	r.pass = edgePass{Pass: pass, streams: s.streams}
-	defer r.pass.release()
+	defer r.pass.stopWatching()
 	return r.exchange.Send(ctx, &r.pass)
 }
 
@@ -121,7 +121,7 @@ func (p *edgePass) Stream(end func()) {
 	p.Pass.Stream(end)
 }
 
-func (p *edgePass) release() {
+func (p *edgePass) stopWatching() {
 	if p.stop != nil {
 		p.stop()
 	}
@@ -176,32 +176,32 @@ func (s *Server) wait(ctx context.Context, r *request) (*Pass, error) {
 	wake := r.manifest.Wake
 	if wake.PageAfter < wake.MaxWait && isNavigation(r.Request) {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, wake.PageAfter.Std()-r.hold(), errShowPage)
+		ctx, cancel = context.WithTimeoutCause(ctx, wake.PageAfter.Std()-r.waited(), errShowPage)
 		defer cancel()
 	}
-	if r.visitor != nil && r.ContentLength != 0 {
-		r.visitor.watchBehindBody()
+	if r.http1 != nil && r.ContentLength != 0 {
+		r.http1.watchBehindBody()
 	}
 	// The query could hold a secret.
 	what := gate.Visitor{Request: clip(r.Method + " " + r.URL.EscapedPath()), Agent: strings.ToValidUTF8(clip(r.UserAgent()), "")}
-	pass, err := s.cfg.Gates.Wait(ctx, r.instance, what, max(wake.MaxWait.Std()-r.hold(), 1))
-	r.exchange.Waited = r.hold()
+	pass, err := s.cfg.Gates.Wait(ctx, r.instance, what, max(wake.MaxWait.Std()-r.waited(), 1))
+	r.exchange.Waited = r.waited()
 	return pass, err
 }
 
 func clip(text string) string {
-	if len(text) > maxWhat {
-		return text[:maxWhat] + "..."
+	if len(text) > maxDescription {
+		return text[:maxDescription] + "..."
 	}
 	return text
 }
 
 // waited returns how long the request has been waiting. The first call starts the clock.
-func (r *request) hold() time.Duration {
-	if r.held.IsZero() {
-		r.held = time.Now()
+func (r *request) waited() time.Duration {
+	if r.waitingSince.IsZero() {
+		r.waitingSince = time.Now()
 	}
-	return time.Since(r.held)
+	return time.Since(r.waitingSince)
 }
 
 // isNavigation reports whether r comes from a browser that is loading a page.

@@ -10,9 +10,9 @@ import (
 
 const (
 	// A header line costs some hundred bytes of memory, however short it is.
-	bulkyLines   = 64
-	maxLines     = 1000
-	tooManyLines = "HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+	largeHeaderLines = 64
+	maxLines         = 1000
+	tooManyLines     = "HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
 	lengthField   = "content-length:"
 	encodingField = "transfer-encoding:"
@@ -21,7 +21,7 @@ const (
 // headScanner watches the raw head of an HTTP/1 request, for two things that net/http hides. One is the number
 // of lines. The other is whether the head has both Content-Length and Transfer-Encoding: net/http picks one,
 // but a proxy in front may have picked the other, which allows request smuggling.
-type head struct {
+type headScanner struct {
 	start [len(encodingField)]byte // the start of the line being read
 	n     int                      // how much of start is filled
 
@@ -36,7 +36,7 @@ type head struct {
 	spelling proxy.Spelling
 }
 
-func (h *head) scan(data []byte) {
+func (h *headScanner) scan(data []byte) {
 	h.spelling.Scan(data)
 	for whole := true; whole && !h.ended; {
 		var line []byte
@@ -49,7 +49,7 @@ func (h *head) scan(data []byte) {
 	}
 }
 
-func (h *head) endLine(start []byte) {
+func (h *headScanner) endLine(start []byte) {
 	if len(start) == 0 || string(start) == "\r" {
 		h.ended = h.lines > 0
 		return
@@ -64,13 +64,13 @@ func isField(line []byte, field string) bool {
 }
 
 // isAmbiguous reports whether the scanned head of r allows two readings of where the body ends.
-func (h *head) isAmbiguous(r *http.Request) bool {
+func (h *headScanner) isAmbiguous(r *http.Request) bool {
 	return h.hasEncoding && (h.hasLength || !r.ProtoAtLeast(1, 1))
 }
 
 // mayBeAmbiguous reports whether an unscanned part could make the head of r ambiguous. If so,
 // nothing that follows r on its connection can be trusted to be a request.
-func (h *head) mayBeAmbiguous(r *http.Request) bool {
+func (h *headScanner) mayBeAmbiguous(r *http.Request) bool {
 	return h.later && (len(r.TransferEncoding) > 0 || !h.ended && !r.ProtoAtLeast(1, 1))
 }
 
@@ -83,14 +83,14 @@ func countLines(header http.Header) (lines int) {
 }
 
 // watchHead scans bytes that were read while the connection was quiet, and reports whether to read on.
-func (v *visitor) watchHead(data []byte) bool {
-	v.head.scan(data)
+func (h *http1Conn) watchHead(data []byte) bool {
+	h.head.scan(data)
 	switch {
-	case v.head.lines > maxLines:
-		_, _ = io.WriteString(v.Conn, tooManyLines) // The connection is closed whether or not this succeeds.
+	case h.head.lines > maxLines:
+		_, _ = io.WriteString(h.Conn, tooManyLines) // The connection is closed whether or not this succeeds.
 		return false
-	case v.head.lines > bulkyLines:
-		v.peer.crowd.noteBulky(v.peer)
+	case h.head.lines > largeHeaderLines:
+		h.connection.table.noteLargeHeader(h.connection)
 	}
 	return true
 }

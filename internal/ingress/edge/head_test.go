@@ -24,7 +24,7 @@ func FuzzHead(f *testing.F) {
 		lines := textproto.NewReader(bufio.NewReader(bytes.NewReader(request)))
 		_, _ = lines.ReadLine()
 		want, _ := lines.ReadMIMEHeader()
-		var h head
+		var h headScanner
 		cut %= uint(len(request))
 		h.scan(request[:cut])
 		h.scan(request[cut:])

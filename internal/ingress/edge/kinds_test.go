@@ -130,7 +130,7 @@ func (s *site) client() *http.Client {
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", s.addr)
 		},
-		ExpectContinueTimeout: patience,
+		ExpectContinueTimeout: timeout,
 	}
 	if s.manifest.Protocol == "h2c" {
 		transport.Protocols = new(http.Protocols)
@@ -148,7 +148,7 @@ func TestEveryKindOfRequestIsDeliveredOnceInEveryPhase(t *testing.T) {
 		upload(100_000, func(r *http.Request) { r.ContentLength, r.Trailer = -1, http.Header{"Sum": {"1"}} }),
 		readEvent,
 	}
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		for protocol, special := range map[string]visit{"http": useWebSocket, "h2c": streamCall} {
 			visits := append([]visit{special}, uploads...)
 			for _, phase := range []string{"awake", "asleep", "between launches", "just died"} {
@@ -167,7 +167,7 @@ func (s *site) deliverAll(phase string, visits []visit) {
 		deliveries.Add(1)
 		versatile(w, r)
 	}
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
 	defer cancel()
 	client := s.client()
 	switch phase {
@@ -204,7 +204,7 @@ func TestAnotherEdgeDoesNotAskForTheBodyHoweverLongTheWait(t *testing.T) {
 	for _, protocol := range []string{"http", "h2c"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			s := way{forwarder}.newSite(t, fmt.Sprintf("protocol = %q\nwake.max_wait = '600ms'", protocol))
+			s := remote{forwarder}.newSite(t, fmt.Sprintf("protocol = %q\nwake.max_wait = '600ms'", protocol))
 			s.expect(s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", ""), 503, "wake-timeout", "")
 		})
 	}
@@ -219,7 +219,7 @@ func (s *site) openRaw(response string) <-chan string {
 	var app sync.WaitGroup
 	app.Go(func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
-			_ = conn.SetDeadline(time.Now().Add(patience))
+			_ = conn.SetDeadline(time.Now().Add(timeout))
 			if head := readHead(bufio.NewReader(conn)); head != "" { // The edge drops a connection that was slow to open.
 				heads <- head
 			}
@@ -259,7 +259,7 @@ func assertLines(t *testing.T, head, lines string) {
 
 func TestHeadersKeepTheirSpellingBothWays(t *testing.T) {
 	const asked, answered = "SOAPAction: a\nx-amz-meta-b: c\nX-Plain: d\n", "ETag: \"e\"\nWWW-Authenticate: f\nx-lower: g\n"
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		heads := s.openRaw("HTTP/1.1 103 Early Hints\nlink: </a>\n\nHTTP/1.1 200 OK\ncontent-length: 0\nconnection: close\n" + answered + "\n")
 		conn := s.dial("tcp", s.addr)
@@ -308,7 +308,7 @@ func TestEdgesOwnHeadersHaveTheirUsualSpelling(t *testing.T) {
 }
 
 func TestUpgradeRequiredNamesItsProtocol(t *testing.T) {
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.openRaw("HTTP/1.1 426 Upgrade Required\nConnection: Upgrade\nUpgrade: websocket\nContent-Length: 0\n\n")
 		assertLines(t, readHead(bufio.NewReader(s.send("GET /", "", ""))), "Upgrade: websocket\nConnection: Upgrade\n")
@@ -317,7 +317,7 @@ func TestUpgradeRequiredNamesItsProtocol(t *testing.T) {
 
 func TestSwitchReachesTheVisitorThoughItsStreamEndsAtOnce(t *testing.T) {
 	const switched = "HTTP/1.1 101 Switching Protocols\nConnection: Upgrade\nUpgrade: websocket\nSec-WebSocket-Accept: a\n"
-	eachWay(t, func(t *testing.T, w way) {
+	eachWay(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		heads := s.openRaw(switched + "\ngoodbye")
 		for n := range 30 {
@@ -340,7 +340,7 @@ func TestEarlyHintsDoNotEraseTheEdgesOwnClose(t *testing.T) {
 	s := newSite(t, "")
 	s.openRaw("HTTP/1.1 103 Early Hints\nLink: </a>\n\nHTTP/1.1 200 OK\nContent-Length: 0\nConnection: close\n\n")
 	conn := s.dial("tcp", s.addr)
-	s.awaitPeers("quiet", 1, (*peer).isQuiet)
+	s.awaitPeers("quiet", 1, (*connection).isQuiet)
 	s.server.stopAccepting()
 	ask(conn, "GET /", "", "")
 	r := bufio.NewReader(conn)

@@ -15,17 +15,17 @@ import (
 
 // originOf returns where a request comes from. Its X-Forwarded headers count
 // only if the connection is from a trusted proxy or a relay.
-func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin, netip.Addr) {
+func originOf(c *connection, r *http.Request, trusted manifest.Networks) (proxy.Origin, netip.Addr) {
 	origin := proxy.OriginOf(r)
 	switch {
-	case p.door == relay:
+	case c.kind == relay:
 		return proxy.Origin{
 			Client: r.Header.Get(proxy.ForwardedFor), Trusted: true,
 			Host:   cmp.Or(r.Header.Get(proxy.ForwardedHost), origin.Host),
 			Scheme: cmp.Or(r.Header.Get(proxy.ForwardedProto), origin.Scheme),
 		}, netip.Addr{}
-	case !trusted.Contains(p.address):
-		return origin, p.address
+	case !trusted.Contains(c.address):
+		return origin, c.address
 	}
 	if scheme := strings.ToLower(lastEntry(r.Header[proxy.ForwardedProto])); scheme == "http" || scheme == "https" {
 		origin.Scheme = scheme
@@ -33,7 +33,7 @@ func originOf(p *peer, r *http.Request, trusted manifest.Networks) (proxy.Origin
 	if host := lastEntry(r.Header[proxy.ForwardedHost]); host != "" && httpguts.ValidHostHeader(host) {
 		origin.Host = host
 	}
-	client := clientBehind(p.address, r.Header[proxy.ForwardedFor], trusted)
+	client := clientBehind(c.address, r.Header[proxy.ForwardedFor], trusted)
 	origin.Client, origin.Trusted = "", true
 	if client.IsValid() {
 		origin.Client = client.String()

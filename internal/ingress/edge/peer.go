@@ -17,10 +17,10 @@ import (
 )
 
 // listenerKind says how a connection arrived: in the clear, over TLS, or relayed by another torpor process.
-type door int
+type listenerKind int
 
 const (
-	plain door = iota
+	plain listenerKind = iota
 	secure
 	relay
 )
@@ -28,99 +28,101 @@ const (
 type halfCloser interface{ CloseWrite() error }
 
 // connection is an accepted socket, below TLS and HTTP.
-type peer struct {
+type connection struct {
 	net.Conn
 	quick   io.ReadWriter
-	door    door
+	kind    listenerKind
 	address netip.Addr // not valid on a unix socket
-	crowd   *crowd
-	visitor *visitor        // nil for HTTP/2 over TLS
+	table   *connTable
+	http1   *http1Conn      // nil for HTTP/2 over TLS
 	ctx     context.Context // ends when the other side is gone
 	cancel  context.CancelFunc
 
-	http1    atomic.Bool  // an HTTP/1 request has come
-	received atomic.Int64 // bytes read since the connection was last busy; negative while it is busy
+	usedHTTP1 atomic.Bool  // an HTTP/1 request has come
+	received  atomic.Int64 // bytes read since the connection was last busy; negative while it is busy
 
 	// connTable.mu guards these fields.
-	state      http.ConnState
-	http2      bool
-	quietSince time.Duration // measured from connTable.start
-	inLine     *list.Element // the place in connTable.lru, or nil
-	inBulky    *list.Element // the place in connTable.largeHeaders, or nil
+	state          http.ConnState
+	http2          bool
+	quietSince     time.Duration // measured from connTable.start
+	inLRU          *list.Element // the place in connTable.lru, or nil
+	inLargeHeaders *list.Element // the place in connTable.largeHeaders, or nil
 }
 
-func newPeer(conn net.Conn, d door, c *crowd) *peer {
-	p := &peer{Conn: conn, quick: socket.Quick(conn), door: d, crowd: c}
+func newConnection(conn net.Conn, kind listenerKind, table *connTable) *connection {
+	c := &connection{Conn: conn, quick: socket.Quick(conn), kind: kind, table: table}
 	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		p.address = remote.AddrPort().Addr().Unmap().WithZone("")
+		c.address = remote.AddrPort().Addr().Unmap().WithZone("")
 	}
-	p.ctx, p.cancel = context.WithCancel(context.Background())
-	return p
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c
 }
 
 // connectionOf returns the connection below a net.Conn that was given to net/http.
-func peerOf(c net.Conn) *peer {
-	if t, ok := c.(*tls.Conn); ok {
-		return t.NetConn().(*peer)
+func connectionOf(conn net.Conn) *connection {
+	if t, ok := conn.(*tls.Conn); ok {
+		return t.NetConn().(*connection)
 	}
-	return c.(interface{ below() *peer }).below()
+	return conn.(interface{ below() *connection }).below()
 }
 
-func (v *visitor) below() *peer { return v.peer }
+func (h *http1Conn) below() *connection { return h.connection }
 
-type peerKey struct{}
+type connectionKey struct{}
 
-func withPeer(ctx context.Context, c net.Conn) context.Context {
-	return context.WithValue(ctx, peerKey{}, peerOf(c))
+func withConnection(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connectionKey{}, connectionOf(conn))
 }
 
-func peerOfRequest(r *http.Request) *peer { return r.Context().Value(peerKey{}).(*peer) }
+func connectionOfRequest(r *http.Request) *connection {
+	return r.Context().Value(connectionKey{}).(*connection)
+}
 
-func (p *peer) Read(b []byte) (int, error) {
-	n, err := p.quick.Read(b)
-	if total := p.received.Add(int64(n)); total > bulkyHead && total-int64(n) <= bulkyHead {
-		p.crowd.noteBulky(p)
+func (c *connection) Read(b []byte) (int, error) {
+	n, err := c.quick.Read(b)
+	if total := c.received.Add(int64(n)); total > largeHeaderBytes && total-int64(n) <= largeHeaderBytes {
+		c.table.noteLargeHeader(c)
 	}
 	return n, err
 }
 
-func (p *peer) Write(b []byte) (int, error) {
-	n, err := p.quick.Write(b)
+func (c *connection) Write(b []byte) (int, error) {
+	n, err := c.quick.Write(b)
 	if err != nil {
-		p.cancel()
+		c.cancel()
 	}
 	return n, err
 }
 
-func (p *peer) CloseWrite() error {
-	if half, ok := p.Conn.(halfCloser); ok {
+func (c *connection) CloseWrite() error {
+	if half, ok := c.Conn.(halfCloser); ok {
 		return half.CloseWrite()
 	}
-	return p.Close()
+	return c.Close()
 }
 
-func (p *peer) Close() error {
-	p.cancel()
-	p.crowd.remove(p)
-	return p.Conn.Close()
+func (c *connection) Close() error {
+	c.cancel()
+	c.table.remove(c)
+	return c.Conn.Close()
 }
 
 // isQuiet reports whether no request is being served.
-func (p *peer) isQuiet() bool { return p.received.Load() >= 0 }
+func (c *connection) isQuiet() bool { return c.received.Load() >= 0 }
 
 // hasBegun reports whether any bytes of a new request have arrived since the last request ended.
-func (p *peer) hasBegun() bool {
-	return p.ask(func(fd int) bool {
+func (c *connection) hasBegun() bool {
+	return c.ask(func(fd int) bool {
 		n, _, _ := syscall.Recvfrom(fd, make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
 		return n > 0
-	}) || p.received.Load() != 0
+	}) || c.received.Load() != 0
 }
 
 // ask calls question with the socket's descriptor, and returns true if the socket is closed.
 // It looks through the layer of TLS that another node's connection has.
-func (p *peer) ask(question func(fd int) bool) bool {
+func (c *connection) ask(question func(fd int) bool) bool {
 	yes := true
-	if conn, ok := proxy.Bottom(p.Conn).(syscall.Conn); ok {
+	if conn, ok := proxy.Bottom(c.Conn).(syscall.Conn); ok {
 		if raw, err := conn.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { yes = question(int(fd)) })
 		}

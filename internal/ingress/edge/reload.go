@@ -16,7 +16,7 @@ const (
 	maxReloadPause = 10
 	// A streak of failures ends once no browser has asked for reloadMemory.
 	reloadMemory = 30 * time.Second
-	maxRuns      = 10_000
+	maxStreaks   = 10_000
 )
 
 // keepTrying makes the page for a failed wake reload by itself, for up to reloadFor. The
@@ -28,10 +28,10 @@ func (s *Server) keepTrying(r *request, own *answer) *answer {
 	}
 	now := time.Now()
 	if !failed {
-		s.failedWakes.extend(r.instance, now.Add(-r.hold()), now)
+		s.failedWakes.extend(r.instance, now.Add(-r.waited()), now)
 		return own
 	}
-	if !s.failedWakes.add(r.instance, now.Add(-r.hold()), now) {
+	if !s.failedWakes.add(r.instance, now.Add(-r.waited()), now) {
 		return own
 	}
 	again := *own
@@ -42,21 +42,21 @@ func (s *Server) keepTrying(r *request, own *answer) *answer {
 
 // failedWakes tracks the instances whose wakes are failing while browsers wait. The zero value is ready.
 type failedWakes struct {
-	mu   sync.Mutex // guards streaks
-	runs map[name.Instance]run
+	mu      sync.Mutex // guards streaks
+	streaks map[name.Instance]streak
 }
 
 // streak is the time from a first failed wake to the latest answer that a browser has had since.
-type run struct{ first, latest time.Time }
+type streak struct{ first, latest time.Time }
 
-func (r run) isOver(at time.Time) bool { return at.Sub(r.latest) > reloadMemory }
+func (r streak) isOver(at time.Time) bool { return at.Sub(r.latest) > reloadMemory }
 
 // add notes that a request which began to wait at asked has met a failed wake.
 // It reports whether the browser should try again.
 func (f *failedWakes) add(instance name.Instance, asked, now time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r, known := f.runs[instance]
+	r, known := f.streaks[instance]
 	if !known && !f.makeRoom(now) {
 		return false
 	}
@@ -64,7 +64,7 @@ func (f *failedWakes) add(instance name.Instance, asked, now time.Time) bool {
 		r.first = now
 	}
 	r.latest = now
-	f.runs[instance] = r
+	f.streaks[instance] = r
 	return now.Sub(r.first) < reloadFor
 }
 
@@ -72,19 +72,19 @@ func (f *failedWakes) add(instance name.Instance, asked, now time.Time) bool {
 func (f *failedWakes) extend(instance name.Instance, asked, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if r, known := f.runs[instance]; known && !r.isOver(asked) {
-		f.runs[instance] = run{first: r.first, latest: now}
+	if r, known := f.streaks[instance]; known && !r.isOver(asked) {
+		f.streaks[instance] = streak{first: r.first, latest: now}
 	}
 }
 
 // makeRoom drops ended streaks if the map is full, and reports whether there is
 // room for another. The caller holds f.mu.
 func (f *failedWakes) makeRoom(now time.Time) bool {
-	if f.runs == nil {
-		f.runs = make(map[name.Instance]run)
+	if f.streaks == nil {
+		f.streaks = make(map[name.Instance]streak)
 	}
-	if len(f.runs) == maxRuns {
-		maps.DeleteFunc(f.runs, func(_ name.Instance, r run) bool { return r.isOver(now) })
+	if len(f.streaks) == maxStreaks {
+		maps.DeleteFunc(f.streaks, func(_ name.Instance, r streak) bool { return r.isOver(now) })
 	}
-	return len(f.runs) < maxRuns
+	return len(f.streaks) < maxStreaks
 }

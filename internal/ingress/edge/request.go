@@ -15,36 +15,36 @@ import (
 // request is one visitor's request on its way to an instance.
 type request struct {
 	*http.Request
-	w        http.ResponseWriter
-	peer     *peer
-	visitor  *visitor // nil for HTTP/2
-	host     name.Host
-	origin   proxy.Origin
-	client   netip.Addr // the client's address; invalid if it is unknown
-	exchange *proxy.Exchange
-	pass     edgePass // of the latest attempt
+	w          http.ResponseWriter
+	connection *connection
+	http1      *http1Conn // nil for HTTP/2
+	host       name.Host
+	origin     proxy.Origin
+	client     netip.Addr // the client's address; invalid if it is unknown
+	exchange   *proxy.Exchange
+	pass       edgePass // of the latest attempt
 
-	instance name.Instance
-	manifest *manifest.Manifest // from the installed release; nil until the host is known
-	user     string
-	held     time.Time // zero if the request has not waited
-	reason   string    // of torpor's own answer, if it gave one
-	cause    string    // why the app's response is missing or cut short, if it is
+	instance     name.Instance
+	manifest     *manifest.Manifest // from the installed release; nil until the host is known
+	user         string
+	waitingSince time.Time // zero if the request has not waited
+	reason       string    // of torpor's own answer, if it gave one
+	cause        string    // why the app's response is missing or cut short, if it is
 }
 
 // ServeHTTP answers a request with the app's response, or with one of torpor's own.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx, req := r.Context(), request{Request: r, w: w, peer: peerOfRequest(r), host: name.RequestHost(r.Host)}
-	req.origin, req.client = originOf(req.peer, r, s.cfg.TrustedProxies)
-	if r.ProtoMajor == 1 && req.peer.visitor != nil {
-		req.visitor = req.peer.visitor
-		ctx = req.visitor.begin()
-		defer req.visitor.end()
+	ctx, req := r.Context(), request{Request: r, w: w, connection: connectionOfRequest(r), host: name.RequestHost(r.Host)}
+	req.origin, req.client = originOf(req.connection, r, s.cfg.TrustedProxies)
+	if r.ProtoMajor == 1 && req.connection.http1 != nil {
+		req.http1 = req.connection.http1
+		ctx = req.http1.begin()
+		defer req.http1.end()
 	}
-	if req.peer.ctx.Err() != nil {
+	if req.connection.ctx.Err() != nil {
 		panic(http.ErrAbortHandler) // The visitor is gone, or the connection was closed to make room.
 	}
-	if s.cfg.AccessLog != nil && req.peer.door != relay {
+	if s.cfg.AccessLog != nil && req.connection.kind != relay {
 		recorded := &recorder{ResponseWriter: w, began: time.Now()}
 		req.w = recorded
 		defer s.record(&req, recorded)
@@ -58,35 +58,35 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) handle(ctx context.Context, r *request) {
 	var err error
 	r.exchange, err = proxy.NewExchange(r.w, r.Request)
-	if r.visitor != nil && r.visitor.head.mayBeAmbiguous(r.Request) {
+	if r.http1 != nil && r.http1.head.mayBeAmbiguous(r.Request) {
 		r.w.Header().Set("Connection", "close")
 	}
 	switch {
-	case r.visitor == nil && countLines(r.Header) > maxLines:
+	case r.http1 == nil && countLines(r.Header) > maxLines:
 		r.w.WriteHeader(http.StatusRequestHeaderFieldsTooLarge) // A response with no body cannot be stalled by flow control.
-	case err != nil || r.visitor != nil && r.visitor.head.isAmbiguous(r.Request):
+	case err != nil || r.http1 != nil && r.http1.head.isAmbiguous(r.Request):
 		r.w.Header().Set("Connection", "close")
-		s.give(r, &badRequest)
-		s.limitLeftovers(r)
+		s.sendAnswer(r, &badRequest)
+		s.limitUnreadBody(r)
 	case s.isAPIHost(r.host) && r.isSecure() && r.URL.Path != healthPath:
 		s.callAPI(r)
-		s.limitLeftovers(r)
+		s.limitUnreadBody(r)
 	default:
 		defer r.exchange.Close()
-		r.exchange.Origin, r.exchange.FromEdge = r.origin, r.peer.door == relay
-		if r.visitor != nil {
-			r.exchange.Spelling = &r.visitor.head.spelling
+		r.exchange.Origin, r.exchange.FromEdge = r.origin, r.connection.kind == relay
+		if r.http1 != nil {
+			r.exchange.Spelling = &r.http1.head.spelling
 		}
 		if own := s.route(ctx, r); own != nil {
 			r.exchange.Responding()
-			s.give(r, s.keepTrying(r, own))
+			s.sendAnswer(r, s.keepTrying(r, own))
 		}
 	}
 }
 
 // sendAnswer sends an answer of torpor's own. The write has a deadline, so that a
 // visitor who does not read cannot keep the connection busy.
-func (s *Server) give(r *request, own *answer) {
+func (s *Server) sendAnswer(r *request, own *answer) {
 	// This fails only if the connection is closed.
 	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(s.cfg.HeaderTimeout))
 	r.reason = own.reason
@@ -111,7 +111,7 @@ func (s *Server) callAPI(r *request) {
 }
 
 // limitUnreadBody bounds the time that net/http spends discarding a body that nobody has read.
-func (s *Server) limitLeftovers(r *request) {
+func (s *Server) limitUnreadBody(r *request) {
 	if r.ContentLength != 0 {
 		// This fails only if the connection is closed.
 		_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(s.cfg.HeaderTimeout))

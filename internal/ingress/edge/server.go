@@ -64,7 +64,7 @@ type Gates interface {
 	// visit resets the instance's idle window.
 	Enter(instance name.Instance, visit bool) *Pass
 	// Wait wakes an instance and admits a visit, as [gate.Gate.Wait] does.
-	Wait(ctx context.Context, instance name.Instance, what gate.Visitor, patience time.Duration) (*Pass, error)
+	Wait(ctx context.Context, instance name.Instance, what gate.Visitor, timeout time.Duration) (*Pass, error)
 	// Shown returns an instance with the release whose static files it serves. It
 	// reports false if the instance serves none.
 	Shown(instance name.Instance) (catalog.Resolved, bool)
@@ -111,7 +111,7 @@ type Server struct {
 	cfg      Config
 	http     http.Server
 	guard    *access.Guard
-	crowd    *crowd
+	table    *connTable
 	draining atomic.Bool // Shutdown has begun
 
 	streams    context.Context // ends when open streams are to be ended
@@ -128,7 +128,7 @@ type Server struct {
 
 // New returns a server that is not yet serving.
 func New(cfg Config) *Server {
-	s := &Server{cfg: cfg, guard: access.NewGuard(max(runtime.GOMAXPROCS(0)/2, 1)), crowd: newCrowd(cfg.MaxConnections)}
+	s := &Server{cfg: cfg, guard: access.NewGuard(max(runtime.GOMAXPROCS(0)/2, 1)), table: newConnTable(cfg.MaxConnections)}
 	s.streams, s.endStreams = context.WithCancel(context.Background())
 	s.acceptWarning.Interval, s.pageWarning.Interval = time.Minute, time.Minute
 	s.http = http.Server{
@@ -138,8 +138,8 @@ func New(cfg Config) *Server {
 		ReadHeaderTimeout:            cfg.HeaderTimeout,
 		IdleTimeout:                  keepAlive,
 		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: maxFrame, WriteByteTimeout: keepAlive},
-		ConnContext:                  withPeer,
-		ConnState:                    func(c net.Conn, state http.ConnState) { s.crowd.note(peerOf(c), state) },
+		ConnContext:                  withConnection,
+		ConnState:                    func(c net.Conn, state http.ConnState) { s.table.note(connectionOf(c), state) },
 		// net/http logs little but visitors' mistakes, with which anyone could flood the log.
 		ErrorLog:  slog.NewLogLogger(cfg.Log.Handler(), slog.LevelDebug),
 		Protocols: new(http.Protocols),
@@ -153,12 +153,12 @@ func New(cfg Config) *Server {
 // Serve accepts visitors from l, in the clear. It returns nil once l is closed, by Shutdown or
 // by the caller. Connections that it accepted are still served after that.
 func (s *Server) Serve(l *net.TCPListener) error {
-	return s.accept(l, plain, func(p *peer) { s.hand(newVisitor(p, p)) })
+	return s.accept(l, plain, func(c *connection) { s.serveConn(newHTTP1Conn(c, c)) })
 }
 
 // ServeRelay is Serve for a private socket, on which another torpor process forwards requests
 // that its own edge has checked and logged. Their X-Forwarded headers reach the app unchanged,
 // and the access rules and the connection limit are not applied again.
 func (s *Server) ServeRelay(l net.Listener) error {
-	return s.accept(l, relay, func(p *peer) { s.hand(newVisitor(p, p)) })
+	return s.accept(l, relay, func(c *connection) { s.serveConn(newHTTP1Conn(c, c)) })
 }

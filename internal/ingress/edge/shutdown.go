@@ -22,7 +22,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 		time.Sleep(drainPoll)
 	}
 	_ = s.http.Shutdown(ctx) // Its only error is ctx's.
-	s.crowd.closeAll()
+	s.table.closeAll()
 }
 
 // EndStreams ends the WebSockets and event streams that are open, and any that begin later.
@@ -42,7 +42,7 @@ func (s *Server) stopAccepting() {
 // closeIdle closes the silent HTTP/1 connections, and reports whether any
 // HTTP/1 connection was open, silent or not.
 func (s *Server) closeIdle() bool {
-	idle, anyHTTP1 := s.crowd.survey(drainQuiet)
+	idle, anyHTTP1 := s.table.survey(drainQuiet)
 	for _, p := range idle {
 		if !p.hasBegun() {
 			_ = p.Close()

@@ -10,17 +10,17 @@ import (
 	"time"
 )
 
-func (s *site) awaitPeers(what string, count int, counts func(*peer) bool) {
+func (s *site) awaitPeers(what string, count int, counts func(*connection) bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(time.Millisecond) {
 		got := 0
-		s.server.crowd.mu.Lock()
-		for p := range s.server.crowd.all {
+		s.server.table.mu.Lock()
+		for p := range s.server.table.all {
 			if counts(p) {
 				got++
 			}
 		}
-		s.server.crowd.mu.Unlock()
+		s.server.table.mu.Unlock()
 		if got == count {
 			return
 		}
@@ -38,11 +38,11 @@ func TestShutdownServesEveryConnectionThatWasAccepted(t *testing.T) {
 	silent := s.dial("tcp", s.addr)
 	s.expect(idle, 200, "", "GET")
 	s.expect(slow, 200, "", "GET")
-	s.awaitPeers("quiet", 3, (*peer).isQuiet)
+	s.awaitPeers("quiet", 3, (*connection).isQuiet)
 	_, _ = io.WriteString(slow, "PO")
 	_ = s.listener.Close()
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	var shutdown sync.WaitGroup
 	shutdown.Go(func() { s.server.Shutdown(ctx) })
@@ -68,7 +68,7 @@ func TestShutdownDoesNotWaitForAnIdleHTTP2Connection(t *testing.T) {
 		t.Fatal(err)
 	}
 	_ = resp.Body.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	s.server.Shutdown(ctx)
 	if ctx.Err() != nil {

@@ -20,36 +20,36 @@ func (s *Server) ServeTLS(l *net.TCPListener, store *certs.Store) error {
 		NextProtos: []string{"h2", "http/1.1", certs.ChallengeProtocol},
 	}
 	// The connection table owns this goroutine, which ends once the connection is passed to net/http or closed.
-	return s.accept(l, secure, func(p *peer) { go s.handshake(p, cfg) })
+	return s.accept(l, secure, func(c *connection) { go s.handshake(c, cfg) })
 }
 
 // handshake completes TLS before net/http gets the connection, so that an
 // http1Conn can wrap the decrypted stream.
-func (s *Server) handshake(p *peer, cfg *tls.Config) {
-	ctx, cancel := context.WithTimeout(p.ctx, s.cfg.HeaderTimeout)
+func (s *Server) handshake(c *connection, cfg *tls.Config) {
+	ctx, cancel := context.WithTimeout(c.ctx, s.cfg.HeaderTimeout)
 	defer cancel()
-	conn := tls.Server(p, cfg)
+	conn := tls.Server(c, cfg)
 	err := conn.HandshakeContext(ctx)
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
-		_, _ = io.WriteString(p, notTLSResponse) // A new socket takes this much without blocking.
+		_, _ = io.WriteString(c, notTLSResponse) // A new socket takes this much without blocking.
 	}
 	switch protocol := conn.ConnectionState().NegotiatedProtocol; {
 	case err != nil:
-		s.cfg.Log.Debug("a TLS handshake failed", "client", p.address, "error", err)
-		_ = p.Close()
+		s.cfg.Log.Debug("a TLS handshake failed", "client", c.address, "error", err)
+		_ = c.Close()
 	case protocol == certs.ChallengeProtocol:
 		_ = conn.Close()
 	case protocol == "h2":
-		s.hand(conn)
+		s.serveConn(conn)
 	default:
-		s.hand(secureVisitor{visitor: newVisitor(p, conn), conn: conn})
+		s.serveConn(secureHTTP1Conn{http1Conn: newHTTP1Conn(c, conn), conn: conn})
 	}
 }
 
 // secureHTTP1Conn is an http1Conn that reports its TLS state to net/http.
-type secureVisitor struct {
-	*visitor
+type secureHTTP1Conn struct {
+	*http1Conn
 	conn *tls.Conn
 }
 
-func (v secureVisitor) ConnectionState() tls.ConnectionState { return v.conn.ConnectionState() }
+func (h secureHTTP1Conn) ConnectionState() tls.ConnectionState { return h.conn.ConnectionState() }

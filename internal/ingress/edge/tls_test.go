@@ -62,8 +62,8 @@ func TestShutdownServesAConnectionThatHasYetToShakeHands(t *testing.T) {
 	s := newSite(t, "")
 	s.open(echo)
 	conn := s.openTLS()()
-	s.awaitPeers("quiet", 1, (*peer).isQuiet)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	s.awaitPeers("quiet", 1, (*connection).isQuiet)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	s.server.stopAccepting()
 	var shutdown sync.WaitGroup

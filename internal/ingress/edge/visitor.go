@@ -20,8 +20,8 @@ import (
 
 const (
 	// A connection that may have hung up is polled, with pauses that grow from minPollPause to maxPollPause.
-	minLookPause = 2 * time.Millisecond
-	maxLookPause = 250 * time.Millisecond
+	minPollPause = 2 * time.Millisecond
+	maxPollPause = 250 * time.Millisecond
 	// watchDelay is how long a request runs before a hang-up is looked for.
 	watchDelay = 20 * time.Millisecond
 	// statusStart is how every HTTP/1 response begins.
@@ -34,11 +34,11 @@ const (
 // Both send the same FIN. So when a FIN comes before the response has begun, http1Conn sends the first
 // byte of the status line, which is the same for every response. A visitor who is gone answers with a
 // reset. A visitor who is listening gets the rest later, and sees nothing unusual.
-type visitor struct {
+type http1Conn struct {
 	net.Conn
-	peer *peer
+	connection *connection
 	// head belongs to the connection's goroutine, which is the only reader while the connection is quiet.
-	head head
+	head headScanner
 
 	accepted    time.Time
 	watchDelay  *time.Timer
@@ -56,73 +56,73 @@ type visitor struct {
 }
 
 // newHTTP1Conn returns the HTTP/1 layer of c. conn is c itself, or the TLS connection above it.
-func newVisitor(p *peer, conn net.Conn) *visitor {
-	p.visitor = &visitor{
-		Conn: conn, peer: p,
+func newHTTP1Conn(c *connection, conn net.Conn) *http1Conn {
+	c.http1 = &http1Conn{
+		Conn: conn, connection: c,
 		accepted: time.Now(), watchDelay: time.NewTimer(watchDelay), interrupted: make(chan struct{}, 1),
 	}
-	return p.visitor
+	return c.http1
 }
 
-func (v *visitor) Read(p []byte) (int, error) {
+func (h *http1Conn) Read(p []byte) (int, error) {
 	if len(p) != 1 {
 		runtime.Gosched() // Under load, the next request has often arrived by the time this goroutine runs again.
 	} else {
-		v.putOffWatching()
-		if v.expired.Load() {
+		h.putOffWatching()
+		if h.expired.Load() {
 			return 0, os.ErrDeadlineExceeded // The layers below would say the same, at more cost.
 		}
 	}
-	n, err := v.Conn.Read(p)
-	if len(p) > 1 && v.peer.isQuiet() && !v.watchHead(p[:n]) {
-		_ = v.Close()
+	n, err := h.Conn.Read(p)
+	if len(p) > 1 && h.connection.isQuiet() && !h.watchHead(p[:n]) {
+		_ = h.Close()
 		return 0, io.EOF
 	}
 	switch {
 	case errors.Is(err, io.EOF):
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.finished = true
-		v.startWatching()
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.finished = true
+		h.startWatching()
 	case err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
-		v.peer.cancel()
+		h.connection.cancel()
 	}
 	return n, err
 }
 
 // putOffWatching delays the one-byte read with which net/http watches for a hang-up during each
 // request. Most requests end before the delay does, and so save a system call.
-func (v *visitor) putOffWatching() {
-	v.watchDelay.Reset(watchDelay)
+func (h *http1Conn) putOffWatching() {
+	h.watchDelay.Reset(watchDelay)
 	select {
-	case <-v.watchDelay.C:
-	case <-v.interrupted:
-		v.watchDelay.Stop()
+	case <-h.watchDelay.C:
+	case <-h.interrupted:
+		h.watchDelay.Stop()
 	}
 }
 
-func (v *visitor) SetReadDeadline(t time.Time) error {
-	err := v.Conn.SetReadDeadline(t)
-	expired := !t.IsZero() && t.Before(v.accepted) // net/http interrupts a read by setting a deadline in the past.
-	v.expired.Store(expired)
+func (h *http1Conn) SetReadDeadline(t time.Time) error {
+	err := h.Conn.SetReadDeadline(t)
+	expired := !t.IsZero() && t.Before(h.accepted) // net/http interrupts a read by setting a deadline in the past.
+	h.expired.Store(expired)
 	if expired {
-		wait.Notify(v.interrupted)
+		wait.Notify(h.interrupted)
 	}
 	return err
 }
 
-func (v *visitor) Write(p []byte) (n int, err error) {
-	v.writing.Lock()
-	defer v.writing.Unlock()
-	if v.writes > 0 || !isInterim(p) {
-		v.writes++
+func (h *http1Conn) Write(p []byte) (n int, err error) {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	if h.writes > 0 || !isInterim(p) {
+		h.writes++
 	}
-	if v.ahead && len(p) > 0 {
-		v.ahead = false
+	if h.ahead && len(p) > 0 {
+		h.ahead = false
 		p = p[len(statusStart):]
 		n = len(statusStart)
 	}
-	written, err := v.Conn.Write(p)
+	written, err := h.Conn.Write(p)
 	return n + written, err
 }
 
@@ -131,31 +131,31 @@ func isInterim(p []byte) bool {
 	return bytes.HasPrefix(p, []byte("HTTP/1.1 1")) && !bytes.HasPrefix(p, []byte("HTTP/1.1 101")) && bytes.HasSuffix(p, []byte("\r\n\r\n"))
 }
 
-func (v *visitor) CloseWrite() error { return v.Conn.(halfCloser).CloseWrite() }
+func (h *http1Conn) CloseWrite() error { return h.Conn.(halfCloser).CloseWrite() }
 
 // begin notes that a request has come, and returns its context.
-func (v *visitor) begin() context.Context {
-	v.peer.http1.Store(true)
-	v.writing.Lock()
-	v.writes = 0
-	v.writing.Unlock()
+func (h *http1Conn) begin() context.Context {
+	h.connection.usedHTTP1.Store(true)
+	h.writing.Lock()
+	h.writes = 0
+	h.writing.Unlock()
 
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.busy = true
-	if v.finished {
-		v.startWatching()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.busy = true
+	if h.finished {
+		h.startWatching()
 	}
-	return v.peer.ctx
+	return h.connection.ctx
 }
 
 // end notes that the handler is done.
-func (v *visitor) end() {
-	v.head = head{later: true}
-	v.mu.Lock()
-	unwatch := v.unwatch
-	v.busy, v.unwatch = false, nil
-	v.mu.Unlock()
+func (h *http1Conn) end() {
+	h.head = headScanner{later: true}
+	h.mu.Lock()
+	unwatch := h.unwatch
+	h.busy, h.unwatch = false, nil
+	h.mu.Unlock()
 	if unwatch != nil {
 		unwatch()
 	}
@@ -163,72 +163,72 @@ func (v *visitor) end() {
 
 // watchBehindBody starts polling for a FIN that no read will see, because the
 // FIN is queued behind a body that is not being read.
-func (v *visitor) watchBehindBody() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.startWatching()
+func (h *http1Conn) watchBehindBody() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.startWatching()
 }
 
 // startWatching starts a goroutine that cancels the request if the visitor hangs up. The caller holds h.mu.
-func (v *visitor) startWatching() {
-	if !v.busy || v.unwatch != nil {
+func (h *http1Conn) startWatching() {
+	if !h.busy || h.unwatch != nil {
 		return
 	}
-	ctx, stop := context.WithCancel(v.peer.ctx)
+	ctx, stop := context.WithCancel(h.connection.ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		if v.hangsUp(ctx) {
-			v.peer.cancel()
+		if h.hangsUp(ctx) {
+			h.connection.cancel()
 		}
 	})
-	v.unwatch = func() { stop(); watcher.Wait() }
+	h.unwatch = func() { stop(); watcher.Wait() }
 }
 
 // hangsUp waits until the visitor is gone or ctx ends, and reports whether the visitor is gone.
-func (v *visitor) hangsUp(ctx context.Context) bool {
-	if !until(ctx, v.hasFinished) {
+func (h *http1Conn) hangsUp(ctx context.Context) bool {
+	if !until(ctx, h.hasFinished) {
 		return false
 	}
-	if v.peer.door == relay { // Another edge finishes writing only by hanging up.
+	if h.connection.kind == relay { // Another edge finishes writing only by hanging up.
 		return true
 	}
-	tested, writes := v.test()
+	probed, writes := h.probe()
 	lastWrite := time.Now()
 	return until(ctx, func() bool {
-		if tested {
-			return v.wasReset()
+		if probed {
+			return h.wasReset()
 		}
 		// The response had already begun, so its own writes test the visitor. If they
 		// stop, a hang-up is far more likely than a half-close.
-		v.writing.Lock()
-		defer v.writing.Unlock()
-		if v.writes != writes {
-			writes, lastWrite = v.writes, time.Now()
+		h.writing.Lock()
+		defer h.writing.Unlock()
+		if h.writes != writes {
+			writes, lastWrite = h.writes, time.Now()
 		}
-		return v.wasReset() || time.Since(lastWrite) > maxLookPause
+		return h.wasReset() || time.Since(lastWrite) > maxPollPause
 	})
 }
 
 // probe sends the first byte of the status line, unless the response has begun.
-func (v *visitor) test() (tested bool, writes int) {
-	v.writing.Lock()
-	defer v.writing.Unlock()
-	if v.writes == 0 && !v.ahead {
-		_, err := io.WriteString(v.Conn, statusStart)
-		v.ahead = err == nil
+func (h *http1Conn) probe() (probed bool, writes int) {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	if h.writes == 0 && !h.ahead {
+		_, err := io.WriteString(h.Conn, statusStart)
+		h.ahead = err == nil
 	}
-	return v.ahead, v.writes
+	return h.ahead, h.writes
 }
 
-func (v *visitor) hasFinished() bool {
-	v.mu.Lock()
-	finished := v.finished
-	v.mu.Unlock()
-	return finished || v.peer.ask(socket.HasFIN)
+func (h *http1Conn) hasFinished() bool {
+	h.mu.Lock()
+	finished := h.finished
+	h.mu.Unlock()
+	return finished || h.connection.ask(socket.HasFIN)
 }
 
-func (v *visitor) wasReset() bool {
-	return v.peer.ask(func(fd int) bool {
+func (h *http1Conn) wasReset() bool {
+	return h.connection.ask(func(fd int) bool {
 		_, err := syscall.Getpeername(fd)
 		return err != nil
 	})
@@ -236,7 +236,7 @@ func (v *visitor) wasReset() bool {
 
 // until polls cond, and reports whether it became true before ctx ended.
 func until(ctx context.Context, cond func() bool) bool {
-	for pause := minLookPause; !cond(); pause = backoff.Next(pause, minLookPause, maxLookPause) {
+	for pause := minPollPause; !cond(); pause = backoff.Next(pause, minPollPause, maxPollPause) {
 		if wait.For(ctx, pause) != nil {
 			return false
 		}

@@ -12,13 +12,13 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 )
 
-// way is the edges that a request passes before its instance's, the nearest to that first.
+// remote is the edges that a request passes before its instance's, the nearest to that first.
 // Each function puts one in front of a site, and returns it.
-type way []func(behind *site, settings string) *site
+type remote []func(behind *site, settings string) *site
 
 // eachWay runs a test for each way by which a request can come to an instance.
-func eachWay(t *testing.T, test func(*testing.T, way)) {
-	for called, w := range map[string]way{
+func eachWay(t *testing.T, test func(*testing.T, remote)) {
+	for called, w := range map[string]remote{
 		"direct":                      nil,
 		"forwarded":                   {forwarder},
 		"relayed":                     {oldProcess},
@@ -32,7 +32,7 @@ func eachWay(t *testing.T, test func(*testing.T, way)) {
 }
 
 // newSite returns a site whose address is that of the way's first edge.
-func (w way) newSite(t *testing.T, settings string) *site {
+func (w remote) newSite(t *testing.T, settings string) *site {
 	s := newSite(t, settings)
 	front := s
 	for _, putInFront := range w {

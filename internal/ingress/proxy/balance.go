@@ -13,7 +13,7 @@ type balance struct {
 	inFlight, requests atomic.Int64
 
 	replicas atomic.Pointer[[]*Upstream] // nil for a launch's own upstream
-	turn     atomic.Uint32
+	rotation atomic.Uint32
 }
 
 // NewBalanced returns an upstream with no launch of its own. It sends each request
@@ -40,7 +40,7 @@ func (u *Upstream) acquire() *Upstream {
 			return u
 		}
 		var best *Upstream
-		first := int(u.turn.Add(1)) // Rotate among replicas with equal load.
+		first := int(u.rotation.Add(1)) // Rotate among replicas with equal load.
 		for n := range *routed {
 			if next := (*routed)[(first+n)%len(*routed)]; best == nil || next.inFlight.Load() < best.inFlight.Load() {
 				best = next
@@ -59,7 +59,7 @@ func (u *Upstream) acquire() *Upstream {
 	}
 }
 
-func (u *Upstream) release(acquired *Upstream) {
+func (u *Upstream) finish(acquired *Upstream) {
 	if acquired != u {
 		acquired.inFlight.Add(-1)
 	}
@@ -72,7 +72,7 @@ func (u *Upstream) Splice(ctx context.Context, port int, use func(net.Conn)) err
 	if to == nil {
 		return ErrUnreachable
 	}
-	defer u.release(to)
+	defer u.finish(to)
 	conn, err := to.connectTo(ctx, port)
 	if err != nil {
 		if port == 0 && errors.Is(err, ErrUnreachable) { // A refusal on another port says nothing about the app's readiness.

@@ -52,7 +52,7 @@ func TestPostIsSentAgainIfAnH2CAppHadClosedTheConnectionFirst(t *testing.T) {
 	first := &lateConn{Conn: socket, ended: make(chan struct{}), written: make(chan struct{})}
 	unused := make(chan net.Conn, 1)
 	unused <- first
-	f := &front{upstream: NewUpstream(Config{Protocol: manifest.H2C, MaxWait: patience, Dial: func(ctx context.Context) (net.Conn, error) {
+	f := &front{upstream: NewUpstream(Config{Protocol: manifest.H2C, MaxWait: timeout, Dial: func(ctx context.Context) (net.Conn, error) {
 		select {
 		case conn := <-unused:
 			return conn, nil

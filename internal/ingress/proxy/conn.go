@@ -87,11 +87,11 @@ func (c *conn) retire() {
 	if c.raw != nil {
 		socket.SkipTimeWait(c.raw)
 	}
-	c.release()
+	c.dispose()
 }
 
 // dispose closes the connection and returns its buffer to the pool.
-func (c *conn) release() {
+func (c *conn) dispose() {
 	c.abort()
 	c.reader.Reset(nil)
 	readers.Put(c.reader)

@@ -76,7 +76,7 @@ func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
 	if u == nil {
 		return ErrUnreachable
 	}
-	defer pass.Target().release(u)
+	defer pass.Target().finish(u)
 	x.remote = u.cfg.Remote
 	send := x.sendHTTP1
 	if u.h2c != nil {

@@ -58,7 +58,7 @@ func (x *Exchange) offerH2C(ctx context.Context, u *Upstream) (*http.Response, e
 		sent := &recorder{source: &x.body}
 		resp, err := u.roundTripH2C(x.h2cRequest(ctx, sent), x.replayable())
 		// Unless ctx has ended, the transport has finished with the body of a request that was turned away.
-		if !turnedAway(err) || ctx.Err() != nil || sent.overflew || x.body.broken.Load() || sends == maxSends {
+		if !turnedAway(err) || ctx.Err() != nil || sent.overflowed || x.body.broken.Load() || sends == maxSends {
 			return resp, err
 		}
 		x.body.unread(sent.kept)

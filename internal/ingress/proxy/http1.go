@@ -49,13 +49,13 @@ func (x *Exchange) reuse(u *Upstream) *conn {
 func (x *Exchange) replayable() bool {
 	switch x.r.Method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		return x.inHand()
+		return x.isBuffered()
 	}
 	return false
 }
 
 // isBuffered reports whether the whole request is in memory.
-func (x *Exchange) inHand() bool {
+func (x *Exchange) isBuffered() bool {
 	return int64(len(x.body.ahead)) == x.r.ContentLength
 }
 
@@ -79,7 +79,7 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 		if stopWatching() && reusable && c.reader.Buffered() == 0 {
 			u.pool.put(c)
 		} else {
-			c.release()
+			c.dispose()
 		}
 	}()
 
@@ -89,7 +89,7 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 		return errStale
 	}
 	pass.Sent()
-	if writeErr == nil && !x.inHand() {
+	if writeErr == nil && !x.isBuffered() {
 		up = x.startUpload(c)
 	}
 	// Read even after a failed write: the app may have answered and hung up.

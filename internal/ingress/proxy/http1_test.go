@@ -128,11 +128,11 @@ func TestPoolHandsOutOnlyConnectionsThatAreOpenQuietAndRecent(t *testing.T) {
 		"sound":       {func(*conn, net.Conn) {}, true},
 		"closed":      {func(_ *conn, theirs net.Conn) { _ = theirs.Close() }, false},
 		"out of turn": {func(_ *conn, theirs net.Conn) { _, _ = io.WriteString(theirs, okResponse) }, false},
-		"old":         {func(ours *conn, _ net.Conn) { ours.idleSince = time.Now().Add(-2 * patience) }, false},
+		"old":         {func(ours *conn, _ net.Conn) { ours.idleSince = time.Now().Add(-2 * timeout) }, false},
 	} {
 		ours, theirs := socketPair(t)
 		ours.idleSince = time.Now()
-		p := pool{idleTimeout: patience, idle: []*conn{ours}}
+		p := pool{idleTimeout: timeout, idle: []*conn{ours}}
 		tc.spoil(ours, theirs)
 		if got := p.get(0) != nil; got != tc.want {
 			t.Errorf("%s: handed out is %v, want %v", what, got, tc.want)

@@ -17,8 +17,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// patience only keeps a broken test from hanging.
-const patience = 30 * time.Second
+// timeout only keeps a broken test from hanging.
+const timeout = 30 * time.Second
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -50,7 +50,7 @@ func serveRaw(t testing.TB, handle func(*net.TCPConn, *bufio.Reader)) string {
 	var all sync.WaitGroup
 	all.Go(func() {
 		for conn, err := l.AcceptTCP(); err == nil; conn, err = l.AcceptTCP() {
-			_ = conn.SetDeadline(time.Now().Add(patience))
+			_ = conn.SetDeadline(time.Now().Add(timeout))
 			all.Go(func() {
 				defer func() { _ = conn.Close() }()
 				handle(conn, bufio.NewReader(conn))
@@ -101,7 +101,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func newFront(t testing.TB, app string, protocol manifest.Protocol) *front {
 	f := &front{streams: make(chan func(), 100)}
-	f.upstream = NewUpstream(Config{Dial: dialer(app), Protocol: protocol, MaxWait: patience, Unreachable: func() {}})
+	f.upstream = NewUpstream(Config{Dial: dialer(app), Protocol: protocol, MaxWait: timeout, Unreachable: func() {}})
 	t.Cleanup(f.upstream.Close)
 	f.addr = serve(t, f)
 	return f
@@ -109,7 +109,7 @@ func newFront(t testing.TB, app string, protocol manifest.Protocol) *front {
 
 func newClient(t testing.TB, addr string, protocol manifest.Protocol) *http.Transport {
 	client := NewTransport(protocol, dialer(addr))
-	client.ExpectContinueTimeout = patience
+	client.ExpectContinueTimeout = timeout
 	t.Cleanup(client.CloseIdleConnections)
 	return client
 }
@@ -125,7 +125,7 @@ func eachPath(t *testing.T, test func(t *testing.T, in, out manifest.Protocol)) 
 }
 
 func newRequest(t testing.TB, method, target string, body io.Reader) *http.Request {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	req, err := http.NewRequestWithContext(ctx, method, "http://app.test"+target, body)
 	check(t, err)
@@ -138,7 +138,7 @@ func sendRaw(t testing.TB, addr, text string) (*net.TCPConn, *bufio.Reader) {
 	conn, err := net.Dial("tcp", addr)
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(patience)))
+	check(t, conn.SetDeadline(time.Now().Add(timeout)))
 	_, err = io.WriteString(conn, text)
 	check(t, err)
 	return conn.(*net.TCPConn), bufio.NewReader(conn)

@@ -32,15 +32,15 @@ func turnedAway(err error) bool {
 
 // recorder keeps what is read of a body, unless that is more than maxResent.
 type recorder struct {
-	source   io.Reader
-	kept     []byte
-	overflew bool
+	source     io.Reader
+	kept       []byte
+	overflowed bool
 }
 
 func (r *recorder) Read(p []byte) (int, error) {
 	n, err := r.source.Read(p)
-	r.overflew = r.overflew || len(r.kept)+n > maxResent
-	if r.overflew {
+	r.overflowed = r.overflowed || len(r.kept)+n > maxResent
+	if r.overflowed {
 		r.kept = nil
 	} else {
 		r.kept = append(r.kept, p[:n]...)

@@ -130,7 +130,7 @@ func TestNextLaunchGetsTheWholeBodyThatOneWhichLeftDidNotTake(t *testing.T) {
 		for _, length := range []int64{int64(len(body)), -1} {
 			leaver, _ := serveRebuffing(t, goAway, 1, body)
 			var dials atomic.Int32
-			leaving := NewUpstream(Config{Protocol: first, MaxWait: patience, Unreachable: func() {}, Dial: func(ctx context.Context) (net.Conn, error) {
+			leaving := NewUpstream(Config{Protocol: first, MaxWait: timeout, Unreachable: func() {}, Dial: func(ctx context.Context) (net.Conn, error) {
 				if first == manifest.H2C && dials.Add(1) == 1 {
 					return dialer(leaver)(ctx)
 				}
@@ -171,7 +171,7 @@ func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
 	conn, replies := sendRaw(t, newFront(t, app, manifest.H2C).addr, "POST / HTTP/1.1\r\nHost: app\r\nContent-Length: 9\r\n\r\npart")
 	select {
 	case <-turned:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Fatal("the app did not get the request")
 	}
 	check(t, conn.CloseWrite())

@@ -35,7 +35,7 @@ func (u *Upstream) roundTripH2C(req *http.Request, replayable bool) (*http.Respo
 	resp, err := u.h2c.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
 	switch {
 	case err == nil || errors.Is(err, ErrUnreachable) || turnedAway(err):
-	case used == nil && isReset(err), replayable && isMute(used):
+	case used == nil && isReset(err), replayable && neverGreeted(used):
 		return nil, errReset
 	case wasClosed:
 		return nil, errClosedFirst
@@ -65,7 +65,7 @@ type h2cConn struct {
 
 func (c *h2cConn) NetConn() net.Conn { return c.Conn }
 
-func isMute(conn net.Conn) bool {
+func neverGreeted(conn net.Conn) bool {
 	c, ok := conn.(*h2cConn)
 	return ok && !c.greeted.Load()
 }

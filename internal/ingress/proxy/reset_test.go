@@ -46,7 +46,7 @@ func (d *doomed) die() {
 	if raw, err := d.Conn.(syscall.Conn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-				_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(patience.Milliseconds()))
+				_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
 			}
 		})
 	}
@@ -62,7 +62,7 @@ func dying(t *testing.T, network string, protocol manifest.Protocol, writes int)
 	l, err := net.Listen(network, addr)
 	check(t, err)
 	t.Cleanup(func() { _ = l.Close() })
-	u := NewUpstream(Config{Protocol: protocol, MaxWait: patience, Unreachable: func() {}, Dial: func(ctx context.Context) (net.Conn, error) {
+	u := NewUpstream(Config{Protocol: protocol, MaxWait: timeout, Unreachable: func() {}, Dial: func(ctx context.Context) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, l.Addr().String())
 		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
 			err = runner.ErrNotListening

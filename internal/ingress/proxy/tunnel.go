@@ -41,13 +41,13 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 	head.WriteString("\r\n")
 	head.Write(pending(app.reader))
 
-	t := &splice{visitor: visitor, app: app.Conn, patience: halfOpenOther}
+	t := &splice{visitor: visitor, app: app.Conn, timeout: halfOpenOther}
 	if strings.EqualFold(protocol, "websocket") {
-		t.patience = halfOpenWebSocket
+		t.timeout = halfOpenWebSocket
 	}
 	defer t.close()
 	// The head goes first, since all that follows may end the connection at once.
-	_ = visitor.SetWriteDeadline(time.Now().Add(t.patience))
+	_ = visitor.SetWriteDeadline(time.Now().Add(t.timeout))
 	if _, err := visitor.Write(head.Bytes()); err != nil {
 		return ErrVisitorGone
 	}
@@ -69,7 +69,7 @@ func pending(r *bufio.Reader) []byte {
 // splice joins two connections.
 type splice struct {
 	visitor, app net.Conn
-	patience     time.Duration
+	timeout      time.Duration
 	halfClosed   atomic.Bool
 }
 
@@ -87,14 +87,14 @@ func (t *splice) pump(dst, src net.Conn, first []byte) {
 		if !write(dst, data) {
 			// What dst sent before it hung up is still to reach src, so the other pump gets some time.
 			t.windDown(dst)
-			_ = src.SetWriteDeadline(time.Now().Add(t.patience))
+			_ = src.SetWriteDeadline(time.Now().Add(t.timeout))
 			return
 		}
 		if readErr != nil {
 			break
 		}
 		if t.halfClosed.Load() {
-			_ = src.SetReadDeadline(time.Now().Add(t.patience))
+			_ = src.SetReadDeadline(time.Now().Add(t.timeout))
 		}
 		var n int
 		n, readErr = src.Read(buffer[:])
@@ -111,7 +111,7 @@ func (t *splice) pump(dst, src net.Conn, first []byte) {
 // windDown starts the silence timeout for the side that is still being read.
 func (t *splice) windDown(remaining net.Conn) {
 	t.halfClosed.Store(true)
-	_ = remaining.SetReadDeadline(time.Now().Add(t.patience))
+	_ = remaining.SetReadDeadline(time.Now().Add(t.timeout))
 }
 
 // write reports whether dst took all of data.

@@ -22,7 +22,7 @@ type cacheKey struct {
 }
 
 // lookup is a cached result: a small file, or the reason that there is none.
-type answer struct {
+type lookup struct {
 	file *file
 	err  error
 }
@@ -31,13 +31,13 @@ type answer struct {
 // generations, and drops an entry that was not used while the newer generation filled.
 type cache struct {
 	mu           sync.RWMutex
-	newer, older map[cacheKey]answer
+	newer, older map[cacheKey]lookup
 	bytes        int // in newer
 }
 
-func newCache() *cache { return &cache{newer: make(map[cacheKey]answer)} }
+func newCache() *cache { return &cache{newer: make(map[cacheKey]lookup)} }
 
-func (c *cache) get(key cacheKey) (answer, bool) {
+func (c *cache) get(key cacheKey) (lookup, bool) {
 	c.mu.RLock()
 	a, fresh := c.newer[key]
 	stale := false
@@ -51,7 +51,7 @@ func (c *cache) get(key cacheKey) (answer, bool) {
 	return a, fresh || stale
 }
 
-func (c *cache) put(key cacheKey, a answer) {
+func (c *cache) put(key cacheKey, a lookup) {
 	size := entryOverhead + len(key.name)
 	if a.file != nil {
 		size += cap(a.file.content)
@@ -62,7 +62,7 @@ func (c *cache) put(key cacheKey, a answer) {
 	c.bytes += size
 	if c.bytes > generationBytes {
 		c.older = c.newer
-		c.newer = make(map[cacheKey]answer)
+		c.newer = make(map[cacheKey]lookup)
 		c.bytes = size
 	}
 	c.newer[key] = a

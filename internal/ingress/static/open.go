@@ -62,7 +62,7 @@ func (s site) openCached(name string) (*file, error) {
 	}
 	f, err := s.openReleased(name)
 	if err == nil && f.opened == nil || errors.Is(err, errMissing) || errors.Is(err, errIsDir) {
-		s.cache.put(key, answer{file: f, err: err})
+		s.cache.put(key, lookup{file: f, err: err})
 	}
 	return f, err
 }
@@ -247,8 +247,8 @@ func resolve(root *os.Root, name string) (string, error) {
 
 // missingIfAbsent turns any error into errMissing, except the machine's transient failures.
 func missingIfAbsent(err error) error {
-	for _, passing := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO} {
-		if errors.Is(err, passing) {
+	for _, transient := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO} {
+		if errors.Is(err, transient) {
 			return err
 		}
 	}

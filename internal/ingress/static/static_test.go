@@ -206,9 +206,9 @@ func TestContentNeverMakesAFileAPage(t *testing.T) {
 
 func TestMemoryIsBoundedAndKeepsWhatIsAskedFor(t *testing.T) {
 	c, popular := newCache(), cacheKey{name: "popular"}
-	c.put(popular, answer{})
+	c.put(popular, lookup{})
 	for n := range 4 * generationBytes / entryOverhead {
-		c.put(cacheKey{release: name.ID(n + 1)}, answer{err: errMissing})
+		c.put(cacheKey{release: name.ID(n + 1)}, lookup{err: errMissing})
 		if _, ok := c.get(popular); !ok {
 			t.Fatalf("it was dropped after %d others", n)
 		}

@@ -98,7 +98,7 @@ func (p *Publisher) refresh(app name.App) {
 	}
 	for address, target := range wanted {
 		if l, open := p.listeners[address]; open && l.app == app {
-			l.aim(target)
+			l.setTarget(target)
 		} else if l, err := p.server.Listen(address, target); err == nil {
 			p.listeners[address] = published{Listener: l, app: app}
 		} else {
@@ -112,13 +112,13 @@ func (p *Publisher) refresh(app name.App) {
 		timer.Stop()
 		delete(p.retries, app)
 	}
-	if again || p.standsIn(app, wanted) {
+	if again || p.hasStaleAddress(app, wanted) {
 		p.retries[app] = time.AfterFunc(publishRetry, func() { p.refresh(app) })
 	}
 }
 
 // hasStaleAddress reports whether an address is open only for a release that is no longer installed.
-func (p *Publisher) standsIn(app name.App, wanted map[netip.AddrPort]Target) bool {
+func (p *Publisher) hasStaleAddress(app name.App, wanted map[netip.AddrPort]Target) bool {
 	r, exists := p.catalog.Resolve(app.Default())
 	if !exists {
 		return false

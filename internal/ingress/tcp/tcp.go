@@ -113,7 +113,7 @@ func (l *Listener) Close() {
 }
 
 // setTarget changes where later connections go.
-func (l *Listener) aim(target Target) {
+func (l *Listener) setTarget(target Target) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.target = target
