@@ -157,6 +157,9 @@ func (r location) damaged(key string, why error) error {
 // Exists reports whether the bucket has anything of the instance.
 func (r *Repo) Exists() bool { return r.version != "" }
 
+// Epoch returns the epoch of the latest writer.
+func (r *Repo) Epoch() uint64 { return r.head.Epoch }
+
 // Claim establishes the right to write in an epoch. An epoch later than the head's fences
 // off earlier writers. An epoch earlier than the head's gets [ErrFenced].
 func (r *Repo) Claim(ctx context.Context, epoch uint64) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
@@ -75,4 +76,19 @@ func (r *Repo) needed(ctx context.Context) (map[string]bool, error) {
 		}
 	}
 	return keys, nil
+}
+
+// Reclaim frees all space that nothing restorable needs: an [Ahead] copy, and the pieces of any copy that
+// a crash cut short. As with [Repo.Sweep], nothing else may be writing to the repo.
+func (r *Repo) Reclaim(ctx context.Context) error {
+	var ahead name.ID
+	for _, c := range r.head.Copies {
+		if c.Kind == Ahead {
+			ahead = c.ID
+		}
+	}
+	if err := r.Drop(ctx, ahead); err != nil { // Drop makes a sweep due even if there is no such copy.
+		return err
+	}
+	return r.Sweep(ctx)
 }
