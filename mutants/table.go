@@ -1,65 +1,65 @@
 package main
 
-// inRollout names a test of a guard that a whole node seldom or never reaches,
-// as other guards stand before it.
+// inRollout names a test in package rollout. It is for a guard that the simulation of a whole
+// node seldom or never reaches, because other guards come first.
 func inRollout(test string) catcher { return catcher{pkg: "internal/core/rollout", test: test} }
 
 var mutants = []mutant{
 	{
-		name: "a marker lifts a record", catcher: simulation, file: "internal/core/rollout/case.go",
-		old: "if c.Good.Release == 0 {",
-		new: "if c.Good.Release == 0 || c.Marker != nil {",
+		name: "a marker lifts a halt", catcher: simulation, file: "internal/core/rollout/decision.go",
+		old: "if d.Good.Release == 0 {",
+		new: "if d.Good.Release == 0 || d.Marker != nil {",
 	},
 	{
-		name: "an older outcome clears a marker", catcher: inRollout("TestOlderOutcomeClearsNoNewerMarker"), file: "internal/core/rollout/case.go",
-		old: "if c.Marker != nil && c.Marker.Seq > attempt.Seq {",
+		name: "an older outcome clears a marker", catcher: inRollout("TestOlderOutcomeClearsNoNewerMarker"), file: "internal/core/rollout/decision.go",
+		old: "if d.Marker != nil && d.Marker.Seq > run.Seq {",
 		new: "if false {",
 	},
 	{
-		name: "a marker is reused for a second execution", catcher: inRollout("TestEachExecutionGetsItsOwnMarker"), file: "internal/core/rollout/case.go",
-		old: "if intent.Marks {",
-		new: "if intent.Marks && (c.Marker == nil || c.Marker.Release != intent.Version.Release) {",
+		name: "a marker is reused for a second execution", catcher: inRollout("TestEachExecutionGetsItsOwnMarker"), file: "internal/core/rollout/decision.go",
+		old: "if run.Marks {",
+		new: "if run.Marks && (d.Marker == nil || d.Marker.Release != run.Version.Release) {",
 	},
 	{
-		name: "a marker is reused for another release", catcher: simulation, file: "internal/core/rollout/case.go",
-		old: "if intent.Marks {",
-		new: "if intent.Marks && c.Marker == nil {",
+		name: "a marker is reused for another release", catcher: simulation, file: "internal/core/rollout/decision.go",
+		old: "if run.Marks {",
+		new: "if run.Marks && d.Marker == nil {",
 	},
 	{
-		name: "a fallback passes a marker", catcher: simulation, file: "internal/core/rollout/case.go",
-		old: "(r < m.Release || r == c.Good.Release)",
-		new: "r < m.Release && r != c.Good.Release",
+		name: "a fallback passes a marker", catcher: simulation, file: "internal/core/rollout/decision.go",
+		old: "(r < m.Release || r == d.Good.Release)",
+		new: "r < m.Release && r != d.Good.Release",
 	},
 	{
-		name: "a failure from before a retry records and halts", file: "internal/core/rollout/case.go",
+		name: "a failure from before a retry records and halts", file: "internal/core/rollout/decision.go",
 		catcher: inRollout("TestFailureFromBeforeARetryCountsForNothingButItsMarker"),
-		old:     "c.RetryOverride.Serial > attempt.Serial || ",
+		old:     "d.RetryOverride.Serial > run.Serial || ",
 		new:     "",
 	},
 	{
-		name: "a failure from before a promotion records and halts", catcher: simulation, file: "internal/core/rollout/case.go",
-		old: " || c.AppRollout.promotedSince(attempt.Version.Release, attempt.Serial)",
+		name: "a failure from before a promotion records and halts", catcher: simulation, file: "internal/core/rollout/decision.go",
+		old: " || d.AppRollout.promotedSince(run.Version.Release, run.Serial)",
 		new: "",
 	},
 	{
-		name: "no instance goes first", catcher: simulation, file: "internal/core/rollout/cohort.go",
+		name: "no instance goes first", catcher: simulation, file: "internal/core/rollout/queue.go",
 		old: "return trying == 0",
 		new: "return trying < 2",
 	},
 	{
-		name: "one too many swaps at once", catcher: simulation, file: "internal/core/rollout/cohort.go",
+		name: "one too many swaps at once", catcher: simulation, file: "internal/core/rollout/queue.go",
 		old: "swapping < concurrency",
 		new: "swapping <= concurrency",
 	},
 	{
-		name: "a release runs after its intent could not be written", catcher: simulation, file: "internal/core/lifecycle/trial.go",
-		old: "m.writes.isDone(m.trial.write)",
-		new: "m.writes.isDone(m.trial.write) || m.writes.hasFailed(m.trial.write)",
+		name: "a release runs after its first run could not be recorded", catcher: simulation, file: "internal/core/lifecycle/firstrun.go",
+		old: "m.writes.isDone(m.firstRun.write)",
+		new: "m.writes.isDone(m.firstRun.write) || m.writes.hasFailed(m.firstRun.write)",
 	},
 	{
-		name: "an intent found at start-up is dropped", catcher: simulation, file: "internal/core/lifecycle/recover.go",
+		name: "a first run found at start-up is dropped", catcher: simulation, file: "internal/core/lifecycle/recover.go",
 		old: "\tcase oldRemains && ",
-		new: "\tcase !oldRemains:\n\t\tm.cancelTrial()\n\tcase oldRemains && ",
+		new: "\tcase !oldRemains:\n\t\tm.cancelFirstRun()\n\tcase oldRemains && ",
 	},
 	{
 		name: "a hold release that was skipped is forgotten", catcher: simulation, file: "internal/core/lifecycle/swap.go",
@@ -68,18 +68,18 @@ var mutants = []mutant{
 	},
 	{
 		name: "a hold does not wait for workers and jobs", catcher: simulation, file: "internal/core/lifecycle/swap.go",
-		old: " || slices.ContainsFunc(m.AuxLaunches, m.isOld)",
+		old: " || slices.ContainsFunc(m.AuxLaunches, m.blocksHold)",
 		new: "",
 	},
 	{
-		name: "a release settles at once", catcher: simulation, file: "internal/core/lifecycle/trial.go",
+		name: "a release settles at once", catcher: simulation, file: "internal/core/lifecycle/firstrun.go",
 		old: " && m.reached(m.settlesAt())",
 		new: "",
 	},
 	{
 		name: "a sleep with a request in flight", catcher: simulation, file: "internal/core/lifecycle/sleep.go",
 		old: "if m.Traffic.InFlight > 0 {",
-		new: "if m.Traffic.InFlight > 0 && !l.ending.isSleep() {",
+		new: "if m.Traffic.InFlight > 0 && !l.stop.cause.isSleep() {",
 	},
 	{
 		name: "a former server is stopped before it has drained", catcher: simulation, file: "internal/core/lifecycle/former.go",
@@ -92,7 +92,7 @@ var mutants = []mutant{
 		new: "case m.Launch.Stage == Serving || m.Launch.Stage == Starting && m.Launch.spawned:",
 	},
 	{
-		name: "a tick earns idle credit", catcher: simulation, file: "internal/supervise/supervisor/deliver.go",
+		name: "a tick earns idle credit", catcher: simulation, file: "internal/supervise/supervisor/tick.go",
 		old: "gate.Want{Cause:",
 		new: "gate.Want{Visit: true, Cause:",
 	},
@@ -102,7 +102,7 @@ var mutants = []mutant{
 		new: "if i.permits(label.ID); !exists {",
 	},
 	{
-		name: "a sleeper with a retry is looked at for ever", catcher: simulation, file: "internal/supervise/supervisor/app.go",
+		name: "a sleeping instance with a retry is stepped for ever", catcher: simulation, file: "internal/supervise/supervisor/app.go",
 		old: "now.Facts.Retried != before.Facts.Retried",
 		new: "now.Config.Offer.Retry != nil",
 	},
@@ -112,8 +112,8 @@ var mutants = []mutant{
 		new: "t.unreached = false",
 	},
 	{
-		name: "a sleeper's good release is pruned", catcher: simulation, file: "internal/server/control/prune.go",
-		old: "append(versions, standing.Good, ",
+		name: "a sleeping instance's good release is pruned", catcher: simulation, file: "internal/server/control/releases/prune.go",
+		old: "append(versions, state.Good, ",
 		new: "append(versions, ",
 	},
 	{
@@ -132,7 +132,7 @@ var mutants = []mutant{
 		new: "d := s.describe(r)\n\td.Facts.Marker = nil\n",
 	},
 	{
-		name: "a node writes a dossier over one of a later epoch", catcher: cluster, file: "internal/cluster/ownership/dossier.go",
+		name: "a node writes a transfer record over one of a later epoch", catcher: cluster, file: "internal/cluster/ownership/record.go",
 		old: "stored != nil && stored.Epoch > i.Epoch",
 		new: "false",
 	},
@@ -142,17 +142,17 @@ var mutants = []mutant{
 		new: "",
 	},
 	{
-		name: "a node keeps a timer to itself while its dossier is fenced", catcher: longCluster, file: "internal/cluster/ownership/witness.go",
-		old: "standing, _ := s.node.Supervisor.InstanceRollout(r.ID); !s.keepsDossier(r, standing)",
+		name: "a node keeps a timer to itself while its transfer record is fenced", catcher: longCluster, file: "internal/cluster/ownership/replicate.go",
+		old: "state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsRecord(r, state)",
 		new: "!failsOver(r.Release)",
 	},
 	{
-		name: "a node fences a dossier while an unguarded server drains", catcher: longCluster, file: "internal/cluster/ownership/dossier.go",
+		name: "a node fences a transfer record while an unguarded server drains", catcher: longCluster, file: "internal/cluster/ownership/record.go",
 		old: " && s.guardsAll(r, o.State.Servers())",
 		new: "",
 	},
 	{
-		name: "a node leaves the fence without a lease", catcher: longCluster, file: "internal/cluster/ownership/witness.go",
+		name: "a node leaves the fence without a lease", catcher: longCluster, file: "internal/cluster/ownership/replicate.go",
 		old: "err == nil && needed && !d.Fenced",
 		new: "false",
 	},
@@ -163,9 +163,9 @@ var mutants = []mutant{
 		new:     "",
 	},
 	{
-		name: "a napper that is wanted stays frozen", file: "internal/core/lifecycle/nap.go",
+		name: "a napping instance that is wanted stays frozen", file: "internal/core/lifecycle/nap.go",
 		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestWhateverWantsANapperThawsItFirst"},
-		old:     "m.do(Thaw{Launches: m.nappers()})",
+		old:     "m.do(Thaw{Launches: m.serverAndWorkers()})",
 		new:     "",
 	},
 	{
@@ -174,9 +174,9 @@ var mutants = []mutant{
 		new: "plan.Holds || ",
 	},
 	{
-		name: "a release executes before the journal says that it may", catcher: simulation, file: "internal/core/lifecycle/trial.go",
-		old: "s.wouldMark(id) && !s.writes.isDone(s.trial.prepared)",
-		new: "s.wouldMark(id) && s.trial.prepared == 0",
+		name: "a release executes before the journal says that it may", catcher: simulation, file: "internal/core/lifecycle/firstrun.go",
+		old: "s.wouldMark(id) && !s.writes.isDone(s.firstRun.prepared)",
+		new: "s.wouldMark(id) && s.firstRun.prepared == 0",
 	},
 	{
 		name: "a release that has had a request is undone", catcher: simulation, file: "internal/core/lifecycle/undo.go",
