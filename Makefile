@@ -23,7 +23,7 @@ race: ## Run every test with the race detector
 
 CONCURRENT = core/gate ingress/edge ingress/proxy server/quiesce store/catalog store/journal $(addprefix supervise/,budget launcher meter timers)
 UNDER_LOAD = UnderLoad|UnderRequests|MovesAndDrains|UpgradeInMid|Budget|Webhooks|MetricsAre
-race-quick: ## Likewise for the packages that are most concurrent, and for nodes under load
+race-quick: ## Run the most concurrent packages, and nodes under load, with the race detector
 	go test -race -count=1 -vet=off $(addprefix ./internal/,$(CONCURRENT))
 	go test -race -count=1 -vet=off ./e2e -run '$(UNDER_LOAD)'
 

@@ -6,7 +6,7 @@
 // breaks. An oracle that knows only what was ordered, what was executed and
 // what was written checks each step as it happens.
 //
-//	go test ./internal/testkit/sim                       # 300 seeds
+//	go test ./internal/testkit/sim                       # 30 seeds
 //	go test ./internal/testkit/sim -run Seeds -seeds 3000
 //	go test ./internal/testkit/sim -run Seeds -seed 17   # replay one, and print its trace
 package sim
