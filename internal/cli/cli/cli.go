@@ -7,11 +7,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +36,8 @@ type cli struct {
 	out      *printer // standard output, for results
 	progress *printer // standard error, for everything else
 
+	given *client.Client // the node that [Call] was given; nil under [Main]
+
 	stateFlag string
 	json      bool
 	began     bool // the command line was accepted, so an error is not one of usage
@@ -41,11 +46,30 @@ type cli struct {
 // Main runs one command and returns its exit status.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	c := &cli{stdin: stdin, out: &printer{w: stdout}, progress: &printer{w: stderr}}
+	return c.execute(context.Background(), args)
+}
+
+// Call is [Main] for a caller that has a client already. The command calls that client's node,
+// whatever the environment says. It handles no signals: the end of ctx interrupts it instead.
+func Call(ctx context.Context, node *client.Client, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	c := &cli{stdin: stdin, out: &printer{w: stdout}, progress: &printer{w: stderr}, given: node}
+	return c.execute(ctx, args)
+}
+
+// interruptible returns a context that ends when the user interrupts the command.
+func (c *cli) interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.given != nil {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+func (c *cli) execute(ctx context.Context, args []string) int {
 	root := c.root()
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
-	cmd, err := root.ExecuteC()
+	root.SetOut(c.out.w)
+	root.SetErr(c.progress.w)
+	cmd, err := root.ExecuteContextC(ctx)
 	if err = cmp.Or(err, c.out.failure()); err == nil {
 		return exitDone
 	}
@@ -133,6 +157,9 @@ func (c *cli) ownStateDir() (statedir.Dir, error) {
 }
 
 func (c *cli) client() (*client.Client, error) {
+	if c.given != nil {
+		return c.given, nil
+	}
 	if address := os.Getenv("TORPOR_URL"); address != "" {
 		if c.stateFlag != "" { // Refuse, because a guess could send the command to the wrong node.
 			return nil, fault.Invalid.Errorf("--state names a node on this machine, and TORPOR_URL another: leave one out")

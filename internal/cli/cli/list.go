@@ -5,21 +5,17 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
-
-	"github.com/torpor-host/torpor/internal/server/api/types"
 
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -63,7 +59,7 @@ func list(ctx context.Context, node *client.Client, app name.App) ([]types.Statu
 // watchList keeps a list current until the user interrupts it. Once the node
 // has answered, it also waits out a restart of the node.
 func (c *cli) watchList(ctx context.Context, node *client.Client, app name.App) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := c.interruptible(ctx)
 	defer stop()
 	screen, seen := newBoard(c.out), make(map[name.Instance]string)
 	for answered, away := false, false; ; {

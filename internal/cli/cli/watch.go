@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/backoff"
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -28,7 +24,7 @@ const (
 // watchAloud watches a change and shows its progress. A signal or the timeout
 // ends the watch, but not the change.
 func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.ProgressQuery, timeout time.Duration) (types.Progress, error) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := c.interruptible(ctx)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -15,9 +15,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 	"github.com/torpor-host/torpor/internal/sys/socket"
@@ -44,8 +43,11 @@ type Client struct {
 }
 
 // New returns a client for the node on this machine that uses dir.
-func New(dir statedir.Dir) *Client {
-	return &Client{base: url.URL{Scheme: "http", Host: "node"}, transport: Local(dir)}
+func New(dir statedir.Dir) *Client { return Over(Local(dir), "") }
+
+// Over returns a client for the node that transport reaches. It presents secret as its token, unless that is empty.
+func Over(transport http.RoundTripper, secret string) *Client {
+	return &Client{base: url.URL{Scheme: "http", Host: "node"}, transport: transport, secret: secret}
 }
 
 // Local is a transport to the admin socket of the node that uses a state directory.

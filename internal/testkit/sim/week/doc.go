@@ -1,4 +1,3 @@
-// Package week has only tests. They run the production supervisor, launcher,
-// timers, catalog and journal through simulated weeks, over a fake runner whose
-// launches outlive a node.
+// Package week has only tests. They run a node from package fakenode through
+// simulated weeks, with crashes, and check that its timers fire as they should.
 package week

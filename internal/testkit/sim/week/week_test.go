@@ -5,40 +5,37 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/testkit/fakenode"
 )
 
 const week = 7 * 24 * time.Hour
 
 func TestFrequentScheduleStaysResidentAllWeek(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		n, h := startNode(t), newHistory(5*time.Minute, time.Minute)
-		n.deploy("15m", "every = '5m'\npath = '/sweep'")
+	simulate(t, "15m", "every = '5m', path = '/sweep'", func(t *testing.T, n *fakenode.Node, a *app) {
+		h := newHistory(5*time.Minute, time.Minute)
 		time.Sleep(week)
-		n.stop()
+		n.Stop()
 
-		h.verify(t, n.machine.runs)
-		if m := n.machine; m.starts != 1 || len(m.runs) != 7*24*12 || m.awake < week-time.Minute {
-			t.Errorf("%d starts, %d ticks, awake for %s; want one start that lasts, and 2016 ticks", m.starts, len(m.runs), m.awake)
+		h.verify(t, a.runs)
+		if a.starts != 1 || len(a.runs) != 7*24*12 || a.awake < week-time.Minute {
+			t.Errorf("%d starts, %d ticks, awake for %s; want one start that lasts, and 2016 ticks", a.starts, len(a.runs), a.awake)
 		}
 	})
 }
 
 func TestRareScheduleSleepsNearlyAllWeek(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		n, h := startNode(t), newHistory(6*time.Hour, time.Minute)
-		n.deploy("15m", "every = '6h'\npath = '/sweep'")
+	simulate(t, "15m", "every = '6h', path = '/sweep'", func(t *testing.T, n *fakenode.Node, a *app) {
+		h := newHistory(6*time.Hour, time.Minute)
 		time.Sleep(week)
-		n.stop()
+		n.Stop()
 
-		h.verify(t, n.machine.runs)
-		if m := n.machine; m.starts != 28 || len(m.runs) != 28 || m.awake >= week/100 {
-			t.Errorf("%d starts, %d ticks, awake for %s; want 28 of each, and under %s", m.starts, len(m.runs), m.awake, week/100)
+		h.verify(t, a.runs)
+		if a.starts != 28 || len(a.runs) != 28 || a.awake >= week/100 {
+			t.Errorf("%d starts, %d ticks, awake for %s; want 28 of each, and under %s", a.starts, len(a.runs), a.awake, week/100)
 		}
-		t.Logf("asleep %.2f%% of the time", 100-100*n.machine.awake.Seconds()/week.Seconds())
+		t.Logf("asleep %.2f%% of the time", 100-100*a.awake.Seconds()/week.Seconds())
 	})
 }
 
@@ -48,47 +45,43 @@ func TestCrashesNeitherLoseNorRenameAnOccurrence(t *testing.T) {
 		name, idle, schedule string
 		interval, offset     time.Duration
 	}{
-		{"sleeper", "15m", "every = '1h'\npath = '/sweep'", time.Hour, time.Minute},
-		{"lingerer", "1m", "cron = '30 */2 * * *'\npath = '/sweep'\nstay = '10m'", 2 * time.Hour, 30 * time.Minute},
-		{"resident", "2h", "every = '1h'\npath = '/sweep'", time.Hour, time.Minute},
-		{"job", "15m", "every = '1h'\ncommand = './sweep'", time.Hour, time.Minute},
+		{"sleeper", "15m", "every = '1h', path = '/sweep'", time.Hour, time.Minute},
+		{"lingerer", "1m", "cron = '30 */2 * * *', path = '/sweep', stay = '10m'", 2 * time.Hour, 30 * time.Minute},
+		{"resident", "2h", "every = '1h', path = '/sweep'", time.Hour, time.Minute},
+		{"job", "15m", "every = '1h', command = './sweep'", time.Hour, time.Minute},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) {
-				n, h := startNode(t), newHistory(c.interval, c.offset)
-				n.deploy(c.idle, c.schedule)
+			simulate(t, c.idle, c.schedule, func(t *testing.T, n *fakenode.Node, a *app) {
+				h := newHistory(c.interval, c.offset)
 				random := rand.New(rand.NewPCG(uint64(seed), 0))
 				for end := time.Now().Add(week); time.Now().Before(end); {
-					h.outages = append(h.outages, crashAtRandom(n, random))
+					h.outages = append(h.outages, crashAtRandom(n, a, random))
 				}
 				time.Sleep(2 * c.interval)
-				n.stop()
+				n.Stop()
 
-				h.verify(t, n.machine.runs)
-				if len(n.machine.launches) > 0 {
-					t.Errorf("%d launches were left behind", len(n.machine.launches))
-				}
-				t.Logf("%d crashes, %d runs, %d starts", len(h.outages), len(n.machine.runs), n.machine.starts)
+				h.verify(t, a.runs)
+				n.AssertNothingRuns()
+				t.Logf("%d crashes, %d runs, %d starts", len(h.outages), len(a.runs), a.starts)
 			})
 		})
 	}
 }
 
 // crashAtRandom lets the node run, crashes it, and starts the next.
-func crashAtRandom(n *node, random *rand.Rand) (o outage) {
+func crashAtRandom(n *fakenode.Node, a *app, random *rand.Rand) (o outage) {
 	upTo := func(limits ...time.Duration) time.Duration {
 		return time.Duration(random.Int64N(int64(limits[random.IntN(len(limits))])))
 	}
 	time.Sleep(upTo(time.Second, 6*time.Hour, 6*time.Hour))
 	select {
-	case <-n.machine.moments[random.IntN(int(moments))]:
+	case <-a.moments[random.IntN(int(moments))]:
 	case <-time.After(upTo(3 * time.Hour)):
 	}
 	o.from = time.Now()
-	n.crash(upTo(bootTime, stopTime, workTime, 2*workTime))
+	n.Crash(upTo(bootTime, stopTime, workTime, 2*workTime))
 	time.Sleep(upTo(time.Second, time.Minute, 5*time.Hour))
-	n.start()
+	n.Start()
 	o.until = time.Now()
 	return o
 }
@@ -104,7 +97,7 @@ type history struct {
 }
 
 func newHistory(interval, offset time.Duration) *history {
-	return &history{first: time.Now().Add(offset), interval: interval}
+	return &history{first: time.Now().Truncate(time.Hour).Add(offset), interval: interval}
 }
 
 // verify holds the runs to the schedule, up to now.
