@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )

@@ -9,10 +9,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )

@@ -8,12 +8,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 

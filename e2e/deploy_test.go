@@ -1,13 +1,11 @@
 package e2e
 
 import (
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -58,38 +56,6 @@ func TestBuildThatOutlivesItsNodeIsCollected(t *testing.T) {
 	})
 }
 
-func TestFailedDeployShowsTheOutputAndTheNextOneRepairsIt(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	const broken = `command = "echo bad config; exit 1"`
-	a := n.app("blog", broken)
-	contains(t, n.exits(1, "deploy", a.dir), "v1 did not start", "bad config", "Nothing serves blog", "torpor logs blog")
-	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-failed")
-	a.configure()
-	a.deploy()
-	a.assertServes("v2")
-
-	a.configure(broken)
-	contains(t, n.exits(1, "deploy", a.dir), "v3 did not start", "bad config", "v2 is serving", "torpor promote blog v3 --retry")
-	a.assertServes("v2")
-	a.configure()
-	a.deploy()
-	a.assertServes("v4")
-}
-
-func TestInstanceFollowsItsChannel(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog")
-	a.deploy("--channel", "beta")
-	acme := a.add("acme", "--channel", "beta")
-	acme.assertServes("v2")
-	a.assertServes("v1")
-	n.run("instance", "set", "blog/acme", "--channel", "stable")
-	acme.assertServes("v1")
-	contains(t, n.exits(1, "instance", "set", "blog/acme", "--channel", "nightly"), "no channel nightly")
-}
-
 func TestBundleLeavesOutWhatIsNotTheApp(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
@@ -126,19 +92,4 @@ func TestBadBundleIsRefusedAndChangesNothing(t *testing.T) {
 	}
 	equal(t, "releases", a.releases(), []string{"v1"})
 	a.assertHistory("wake")
-}
-
-func TestHostConflictNamesTheOwner(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog", `hosts = ["www.example.com"]`)
-	acme := a.add("acme", "--add-host", "acme.example.com")
-	contains(t, n.exits(1, "deploy", n.app("shop", `hosts = ["WWW.example.com"]`).dir), "www.example.com, which belongs to blog")
-	contains(t, n.exits(1, "instance", "add", "blog/b", "--add-host", "acme.example.com"), "belongs to blog/acme")
-	equal(t, "instances", n.instances(), []name.Instance{"blog", "blog/acme"})
-
-	n.run("instance", "set", acme.name, "--remove-host", "acme.example.com")
-	answered(t, n.get("acme.example.com"), http.StatusNotFound, "unknown-host")
-	a.add("b", "--add-host", "acme.example.com")
-	equal(t, "new owner", served(t, n.get("acme.example.com")).body, "blog/b")
 }

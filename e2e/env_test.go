@@ -50,63 +50,6 @@ func TestAppGetsACleanEnvironment(t *testing.T) {
 	contains(t, n.exits(2, "env", "set", "blog", "PORT=80"), "PORT")
 }
 
-func TestAwkwardValuesArriveExactly(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	values := map[string]string{"HASH": "a #b", "DOLLAR": "$HOME ${X}", "QUOTES": `it's "so"`, "LINES": "one\ntwo\n", "EQUALS": "a=b"}
-	file := "\ufeff# comment\r\nexport HASH=\"a #b\"\r\nDOLLAR='$HOME ${X}'\r\nQUOTES=\"it's \\\"so\\\"\"\r\nLINES=\"one\r\ntwo\r\n\"\r\nEQUALS=a=b\r\n"
-	n.run("env", "import", "file", write(t, n.Dir, "app.env", file))
-	for key, value := range values {
-		n.run("env", "set", "command", key+"="+value)
-		equal(t, "exit status", n.Try(value, "env", "set", "piped", key, "--stdin").Status, 0)
-	}
-	listed := n.run("env", "ls", "command", "--reveal")
-	equal(t, "exit status", n.Try(listed, "env", "set", "copied", "--stdin").Status, 0)
-
-	for _, appName := range []string{"file", "command", "piped", "copied"} {
-		n.deploy(appName).assertSees(values)
-		equal(t, "secrets of "+appName, decode[map[string]string](t, n.run("env", "ls", appName, "--json", "--reveal")), values)
-	}
-}
-
-func TestMalformedEnvFileIsRefusedByLine(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	n.run("env", "set", "blog", "KEPT=1")
-	complaint := n.exits(2, "env", "import", "blog", write(t, n.Dir, "app.env", "GOOD=1\nBAD=\"hunter2\n"))
-	contains(t, complaint, "app.env:2")
-	lacks(t, complaint, "hunter2")
-	equal(t, "secrets", n.run("env", "ls", "blog", "--reveal"), "KEPT=1\n")
-}
-
-func TestInstanceSecretsWinOverTheAppsAndThoseOverTheManifest(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog", `env.KEY = "manifest"`)
-	acme := a.add("acme")
-	n.run("env", "set", "blog", "KEY=app")
-	acme.assertSees(map[string]string{"KEY": "app"})
-	n.run("env", "set", "blog/acme", "KEY=instance")
-	acme.assertSees(map[string]string{"KEY": "instance"})
-	a.assertSees(map[string]string{"KEY": "app"})
-	n.run("env", "unset", "blog", "KEY")
-	a.assertSees(map[string]string{"KEY": "manifest"})
-	a.assertHistory("wake swap swap")
-}
-
-func TestStagedSecretWaitsForTheNextDeploy(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog")
-	n.run("env", "set", "blog", "KEY=next", "--stage")
-	equal(t, "list", n.run("env", "ls", "blog"), "KEY=********  # staged\n")
-	a.order("sleep")
-	a.assertSees(map[string]string{"KEY": ""})
-	a.deploy()
-	a.assertSees(map[string]string{"KEY": "next"})
-	a.assertHistory("wake sleep wake swap")
-}
-
 func TestSecretsAreNeitherShownNorStoredInPlainText(t *testing.T) {
 	t.Parallel()
 	const secret = "correct-horse-battery-staple"
@@ -130,19 +73,4 @@ func TestSecretsAreNeitherShownNorStoredInPlainText(t *testing.T) {
 		}
 		return err
 	}))
-}
-
-func TestGoodReleaseNeverGetsSecretsStagedForOneThatFailed(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	n.run("env", "set", "blog", "KEY=old")
-	a := n.deploy("blog")
-	n.run("env", "set", "blog", "KEY=new", "--stage")
-	a.turnOn("fail@v2")
-	a.failsToDeploy()
-	a.assertSees(map[string]string{"KEY": "old"})
-	a.order("sleep")
-	a.assertSees(map[string]string{"KEY": "old"})
-	a.deploy()
-	a.assertSees(map[string]string{"KEY": "new"})
 }

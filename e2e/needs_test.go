@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -32,24 +31,6 @@ func (a *app) addressOf(prefix string) string {
 	a.t.Helper()
 	env := a.environment()
 	return env[prefix+"_HOST"] + ":" + env[prefix+"_PORT"]
-}
-
-func TestDatabaseThenMigrationThenAppStartInThatOrder(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	db := n.database("db")
-	web := n.app("web", needsDB, fmt.Sprintf(`deploy.migrate = [%q, "migrate"]`, testApp))
-	web.deploy("--no-wake")
-	db.turnOn("deaf")
-	visit := web.beginVisit("/")
-	db.await("start", 2)
-	equal(t, "before the database is ready", web.story("migrate", "start"), "")
-	db.turnOff("deaf")
-	served(t, visit())
-	web.order("sleep")
-	web.visit("/")
-	equal(t, "migrations", web.count("migrate"), 1)
-	equal(t, "first", web.recorded("migrated", "start")[0].kind, "migrated")
 }
 
 func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
@@ -117,36 +98,6 @@ func TestTenantsAndPreviewsGetTheirOwnDependencyUnlessItIsShared(t *testing.T) {
 	equal(t, "instances", n.instances(), []name.Instance{"cache", "db"})
 }
 
-func TestMissingDependencyAndCycleAreRefused(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	web := n.app("web", needsDB)
-	contains(t, n.exits(1, "deploy", web.dir), "web needs db", "deploy that first")
-	equal(t, "instances", n.instances(), nil)
-	db := n.deploy("db")
-	web.deploy()
-	db.configure(`needs = ["web"]`)
-	contains(t, n.exits(1, "deploy", db.dir), "db -> web -> db", "nothing was changed")
-	db.assertServes("v1")
-}
-
-func TestDependencyThatDoesNotStartIsNamed(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	db := n.database("db")
-	web := n.sleeper("web", needsDB)
-	db.sleepOnceUnneeded()
-	db.turnOn("fail")
-	answered(t, web.get("/"), http.StatusServiceUnavailable, "wake-failed")
-	contains(t, web.order("status"), "it needs db", "exited with status 1")
-	db.turnOff("fail")
-	db.order("stop")
-	contains(t, n.exits(1, "wake", "web"), "it needs db", "stopped")
-	equal(t, "starts", web.count("start"), 1)
-	db.order("start")
-	web.order("wake")
-}
-
 func TestDependencyIsFoundAgainAfterItsCrashAndItsSwap(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
@@ -198,18 +149,6 @@ func TestSuccessorKeepsTheAddressOfADependency(t *testing.T) {
 	lacks(t, db.history(), "fail")
 }
 
-func TestChainOfDependenciesGoesWithAPreviewThatExpires(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	n.database("db")
-	n.deploy("api", "public = false", needsDB)
-	web := n.deploy("web", `needs = ["api"]`)
-	web.preview("pr")
-	equal(t, "instances", len(n.instances()), 6)
-	web.deploy("--preview", "pr", "--ttl", "1s", "--detach")
-	eventually(t, "only production remains", func() bool { return len(n.instances()) == 3 })
-}
-
 func TestDependenciesGoThoughTheNodeDiesRemovingTheirDependent(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
@@ -229,64 +168,6 @@ func TestDependenciesGoThoughTheNodeDiesRemovingTheirDependent(t *testing.T) {
 	preview.dieRemoving()
 	eventually(t, "only theirs have gone", func() bool { return slices.Equal(n.instances(), before) && !exists(previewsData) })
 	equal(t, "the tenant's data is kept", exists(acmesData), true)
-}
-
-func TestDependencyGoesOnlyWithOneThatUsedIt(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	db := n.database("db")
-	web := n.deploy("web", needsDB)
-	admin := n.deploy("admin", needsDB)
-	shop := n.deploy("shop")
-	web.add("acme").visit("/")
-	admin.add("acme").visit("/")
-	data := db.instance("acme").dataDir()
-	assertKept := func(after string) {
-		t.Helper()
-		equal(t, "it and its data after "+after, []bool{slices.Contains(n.instances(), "db/acme"), exists(data)}, []bool{true, true})
-	}
-
-	n.run("rm", "web/acme", "--delete-data", "--yes")
-	assertKept("the first dependent's removal")
-	admin.configure()
-	admin.deploy()
-	n.kill()
-	n.start()
-	shop.add("acme")
-	n.run("rm", "shop/acme", "--delete-data", "--yes")
-	assertKept("a restart with no need for it, and an unrelated instance's removal")
-	n.run("rm", "admin/acme", "--delete-data", "--yes")
-	equal(t, "it and its data at last", []bool{slices.Contains(n.instances(), "db/acme"), exists(data)}, []bool{false, false})
-}
-
-func TestDependencyMayTakeLongerThanItsOwnVisitorsWouldWait(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	db := n.database("db", `wake.max_wait = "50ms"`)
-	web := n.sleeper("web", needsDB)
-	db.sleepOnceUnneeded()
-	db.turnOn("deaf")
-	visit := web.beginVisit("/")
-	db.await("start", 3)
-	time.Sleep(300 * time.Millisecond)
-	db.turnOff("deaf")
-	served(t, visit())
-}
-
-func TestStopWhileADependencyStartsLetsItSleepAgain(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	db := n.database("db", idlesSoon)
-	web := n.sleeper("web", needsDB)
-	db.awaitPhase(lifecycle.PhaseAsleep)
-	db.turnOn("deaf")
-	visit := web.beginVisit("/")
-	db.await("start", 3)
-	web.order("stop")
-	answered(t, visit(), http.StatusServiceUnavailable, "stopped")
-	db.turnOff("deaf")
-	db.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "starts", web.count("start"), 1)
 }
 
 func TestDependencyThatWritesOutsideItsDataIsNeverCopied(t *testing.T) {

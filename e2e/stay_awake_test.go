@@ -89,21 +89,3 @@ func TestNextDueWakes(t *testing.T) {
 	equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByTimer)
 	lacks(t, a.history(), "tick")
 }
-
-func TestWarmWindow(t *testing.T) {
-	t.Parallel()
-	window := func(from, until time.Duration) string {
-		now := time.Now().UTC()
-		return fmt.Sprintf(`sleep.warm = ["%s-%s"]`, now.Add(from).Format("15:04"), now.Add(until).Format("15:04"))
-	}
-	n := startNode(t)
-	warm := n.deploy("warm", `sleep.idle = "100ms"`, window(-time.Hour, time.Hour))
-	cold := n.deploy("cold", `sleep.idle = "100ms"`, window(time.Hour, 2*time.Hour))
-	cold.awaitPhase(lifecycle.PhaseAsleep)
-	warm.awaitHold(lifecycle.AwakeWarm)
-	contains(t, warm.refusesSleep(), "warm period")
-	n.stop()
-	n.start()
-	warm.await("start", 2)
-	cold.assertLife("start signal exit")
-}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
 func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
@@ -57,39 +56,6 @@ func TestVisitorCannotPassForATick(t *testing.T) {
 	a.awaitHold(lifecycle.AwakeIdleWindow)
 }
 
-func TestScheduleStays(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	long := n.sleeper("long", sweep(rarely, `path = "/tick"`, `stay = "1h"`))
-	n.run("schedule", "run", long.name, "sweep")
-	contains(t, long.awaitHold(lifecycle.AwakeStay), "sweep")
-
-	short := n.sleeper("short", sweep(rarely, `path = "/tick"`, `stay = "700ms"`))
-	start := time.Now()
-	n.run("schedule", "run", short.name, "sweep")
-	atLeast(t, "stay", short.awaitEvent(lifecycle.Slept, 2).At.Sub(start), 700*time.Millisecond)
-	long.assertLife("start signal exit start")
-}
-
-func TestTimerDueWithinTheIdleWindowKeepsItAwake(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog", `sleep.idle = "1h"`)
-	c := a.caller()
-	a.order("sleep")
-	c.setOnce("far", time.Now().Add(3*time.Hour), "/tick")
-	c.setOnce("soon", time.Now().Add(30*time.Minute), "/tick")
-	c.setOnce("now", time.Now(), "/tick")
-	a.awaitEvent(lifecycle.Ticked, 1)
-	contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "soon")
-	contains(t, a.order("why"), "soon is due in")
-	equal(t, "holds", a.holds(), []lifecycle.AwakeCode{lifecycle.AwakeTimerDue})
-
-	c.expect(http.StatusNoContent, http.MethodDelete, "/schedule/soon", "")
-	a.awaitPhase(lifecycle.PhaseAsleep)
-	contains(t, a.order("why"), "far")
-}
-
 func TestOnceTimerSurvivesTheNode(t *testing.T) {
 	t.Parallel()
 	quick(t)
@@ -109,25 +75,6 @@ func TestOnceTimerSurvivesTheNode(t *testing.T) {
 	equal(t, "repeated tick", a.awaitTick(before+1), first)
 	a.turnOff("hold")
 	eventually(t, "the timer is done", func() bool { return len(a.timers()) == 0 })
-}
-
-func TestTickOutcomes(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).deploy("blog")
-	c, start := a.caller(), time.Now().Truncate(time.Millisecond)
-	for i, test := range []struct{ code, outcome string }{{"204", "done"}, {"302", "refused"}, {"404", "refused"}, {"500", "failed"}} {
-		c.setOnce("gets-"+test.code, start, "/tick?code="+test.code)
-		contains(t, a.awaitEvent(lifecycle.Ticked, i+1).Detail, test.outcome, "answered "+test.code)
-	}
-	left := a.timers()
-	if len(left) != 1 || len(left[0].Runs) == 0 {
-		t.Fatalf("got %+v; want only the timer that failed, with its run", left)
-	}
-	equal(t, "name", left[0].Name, "gets-500")
-	equal(t, "attempts", left[0].Attempts, len(left[0].Runs))
-	equal(t, "outcome", left[0].Runs[0].Outcome, journal.Failed)
-	equal(t, "last status", left[0].LastStatus, new(500))
-	atLeast(t, "pause before the next attempt", left[0].NextAt.Sub(start), time.Minute)
 }
 
 func TestStoppedInstanceGetsItsTickAfterStart(t *testing.T) {

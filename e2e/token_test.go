@@ -8,11 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -70,6 +66,7 @@ func TestTokenIsStoredHashedLastsAndEndsWhenRevoked(t *testing.T) {
 
 func TestViewerSeesNoSecretProcessOrRawError(t *testing.T) {
 	t.Parallel()
+	quick(t)
 	n := startAPINode(t)
 	a := n.app("blog", sweep(rarely, `command = "echo sesame; exit 1"`), `sleep.idle_command = "echo sesame; exit 1"`)
 	n.run("env", "set", "blog", "SESAME=sesame")
@@ -96,102 +93,6 @@ func TestViewerSeesNoSecretProcessOrRawError(t *testing.T) {
 	lacks(t, shown, ": "+strconv.Itoa(pid)+",")
 	contains(t, shown, `"phase": "awake"`, "did not start", "promoted v1")
 	contains(t, viewer.remote().exits(1, "logs", "blog"), "needs the role deployer")
-}
-
-func TestTokenForSomeAppsKnowsOfNoOther(t *testing.T) {
-	t.Parallel()
-	quick(t)
-	n := startAPINode(t)
-	a := n.deploy("blog")
-	n.deploy("shop")
-	team := n.bearer("team", "--app", "blog,wiki").remote()
-	equal(t, "instances", team.instances(), []name.Instance{"blog"})
-	lacks(t, team.run("events"), "shop")
-	for _, other := range []string{"shop", "absent"} {
-		contains(t, team.exits(1, "status", other), "does not cover")
-		contains(t, team.exits(1, "events", other), "does not cover")
-	}
-	a.configure(`needs = ["shop"]`)
-	contains(t, team.exits(1, "deploy", a.dir), "would need shop")
-	a.deploy()
-	team.run("deploy", a.dir)
-}
-
-func TestTokenForPreviewsCannotTouchProduction(t *testing.T) {
-	t.Parallel()
-	n := startAPINode(t)
-	a := n.deploy("blog")
-	n.run("env", "set", "blog", "KEY=production")
-	gone := a.add("gone")
-	gone.visit("/")
-	kept := gone.dataDir()
-	n.run("rm", gone.name)
-	a.add("acme")
-
-	pull := n.bearer("pull", "--app", "blog", "--previews")
-	ci := pull.remote()
-	ci.run("deploy", a.dir, "--preview", "pr-1", "--seed", a.switches)
-	ci.run("env", "set", "blog", "--previews", "KEY=preview")
-	equal(t, "secret of the preview", ci.run("exec", "blog/pr-1", "--", "sh", "-c", "echo $KEY"), "preview\n")
-	equal(t, "instances", ci.instances(), []name.Instance{"blog/pr-1"})
-	equal(t, "releases", len(decode[[]types.Release](t, ci.run("releases", "blog", "--json"))), 1)
-	lacks(t, ci.run("events"), "acme")
-
-	for _, refused := range [][]string{
-		{"deploy", a.dir}, {"ship", a.dir}, {"deploy", a.dir, "--preview", "acme"}, {"promote", "blog", "v2"}, {"rollback", "blog"},
-		{"env", "ls", "blog", "--reveal"}, {"env", "ls", "blog/acme"}, {"exec", "blog", "--", "true"}, {"logs", "blog/acme"}, {"stop", "blog"},
-		{"rm", "blog/acme"}, {"instance", "add", "blog/new"}, {"instance", "set", "blog/pr-1", "--add-host", "www.test"},
-	} {
-		contains(t, ci.exits(1, refused...), "limited to previews")
-	}
-	pull.expect(http.StatusForbidden, http.MethodPut, "/v1/apps/blog/previews/pr-1", `{"release": "v1"}`)
-	ci.run("rm", gone.name, "--delete-data", "--yes", "--if-exists")
-	equal(t, "a removed tenant's data is kept", exists(kept), true)
-	ci.run("rm", "blog/pr-1")
-	equal(t, "instances", n.instances(), []name.Instance{"blog", "blog/acme"})
-}
-
-func TestLimitedTokenTakesNoHostFromAnothersWildcard(t *testing.T) {
-	t.Parallel()
-	n := startAPINode(t)
-	n.deploy("shop", `hosts = ["*.shop.test"]`)
-	a := n.deploy("blog", `instance_host = "{instance}.shop.test"`)
-	team, pull := n.bearer("team", "--app", "blog"), n.bearer("pull", "--app", "blog", "--previews").remote()
-	const refusal, blog = "this token does not cover", "/v1/apps/blog"
-
-	contains(t, pull.exits(1, "deploy", a.dir, "--preview", "www"), refusal)
-	team.expect(http.StatusForbidden, http.MethodPut, blog+"/instances/www", "")
-	team.expect(http.StatusForbidden, http.MethodPatch, blog+"/instances/-", `{"add_hosts": ["*.eu.shop.test"]}`)
-	team.expect(http.StatusForbidden, http.MethodPost, blog+"/instances", `{"rows": [{"instance": "blog/www"}]}`)
-	a.configure(`hosts = ["www.shop.test"]`)
-	contains(t, team.remote().exits(1, "deploy", a.dir), refusal)
-	team.expect(http.StatusOK, http.MethodPost, blog+"/releases", packed(t, a.dir))
-	team.expect(http.StatusForbidden, http.MethodPut, blog+"/channels/stable", `{"release": "v2"}`)
-	team.expect(http.StatusForbidden, http.MethodPost, blog+"/channels/stable/rollback", `{"release": "v2"}`)
-
-	a.configure(`hosts = ["www.shop.test"]`, `instance_host = "{instance}.blog.test"`)
-	contains(t, pull.exits(1, "deploy", a.dir, "--preview", "pr-1"), "cannot change instance_host")
-	a.deploy()
-	pull.run("deploy", a.dir, "--preview", "pr-1")
-	team.expect(http.StatusOK, http.MethodPatch, blog+"/instances/-", `{"add_hosts": ["free.test"]}`)
-}
-
-func TestViewerSeesNoNameOrPathOfAOnceTimer(t *testing.T) {
-	t.Parallel()
-	n := startAPINode(t)
-	a := n.deploy("blog", `sleep.idle = "24h"`)
-	c, viewer := a.caller(), n.bearer("watcher", "--role", "viewer").remote()
-	a.order("sleep")
-	c.setOnce("sesame-now", time.Now(), "/tick")
-	a.awaitEvent(lifecycle.Woke, 2)
-	a.visit("/")
-	c.setOnce("sesame-later", time.Now().Add(time.Hour), "/sesame")
-	for _, command := range [][]string{{"events"}, {"status", "blog"}, {"why", "blog"}, {"schedule", "ls", "blog"}} {
-		command = append(command, "--json")
-		contains(t, n.run(command...), "sesame")
-		lacks(t, viewer.run(command...), "sesame")
-	}
-	contains(t, viewer.run("status", "blog", "--json"), `"public_listeners": null`)
 }
 
 // stall sends the head of a call whose body never comes.

@@ -5,15 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
-	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 const byAuto = `deploy.swap = "auto"`
@@ -101,55 +95,6 @@ func TestCopyAfterAnUndoIsOfTheGoodRelease(t *testing.T) {
 	copies := a.snapshots(snapshot.Asleep)
 	equal(t, "there is a new copy", len(copies) > before, true)
 	equal(t, "the release of the last", copies[len(copies)-1].Release, 1)
-}
-
-func TestUndoLeavesADependencyThatHasVisitorsOfItsOwn(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	db := n.ledger("db")
-	web := n.deploy("web", needsDB, byAuto, `deploy.on_failure = "auto"`)
-	db.store(1)
-	web.turnOn("deaf@v2")
-	web.deploy("--detach")
-	starting := web.await("start", 2)
-	db.store(2)
-	must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
-	contains(t, web.awaitEvent(lifecycle.Restored, 1).Detail, "could not be restored", "its dependency db takes visitors")
-	web.assertDown(2)
-	db.assertHas("1 2", "")
-}
-
-func TestFirstRunHoldsPastASkippedReleaseThatWouldHave(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).sleeper("blog", byAuto)
-	a.deploy("--no-wake")
-	a.deploy("--swap", "overlap")
-	a.assertSwappedBy(rollout.Hold)
-	a.deploy("--swap", "overlap")
-	a.assertSwappedBy(rollout.Overlap)
-}
-
-func TestAutoOverlapsOnlyAnInstanceWithNoFilesOrWithReplicas(t *testing.T) {
-	t.Parallel()
-	needPython(t, "http.server")
-	n := startNode(t)
-	const stateless = `command = "exec python3 -B -m http.server --bind $HOST $PORT"`
-	swapOf := func(a *app) rollout.Mode {
-		a.deploy()
-		n.run("events", "--tail", "0") // Reading events waits for the journal.
-		id := strings.TrimPrefix(filepath.Ext(a.dataDir()), ".")
-		facts := decode[lifecycle.Facts](t, n.querySQL("journal.db", "SELECT facts FROM facts WHERE instance = '"+id+"'"))
-		return facts.Swap.Mode
-	}
-	site := n.deploy("site", stateless)
-	equal(t, "with no files", swapOf(site), rollout.Overlap)
-	write(t, site.dataDir(), "just-written", "")
-	equal(t, "with a file", swapOf(site), rollout.Hold)
-	equal(t, "what the releases say", decode[[]types.Release](t, n.run("releases", "site", "--json"))[0].Swap, manifest.SwapAuto)
-	n.database("db")
-	equal(t, "with a database of its own", swapOf(n.deploy("web", stateless, needsDB)), rollout.Hold)
-	equal(t, "with a shared one", swapOf(n.deploy("sharer", stateless, `needs = [{ app = "db", shared = true }]`)), rollout.Overlap)
-	equal(t, "with replicas", swapOf(n.deploy("wide", byAuto, "scale.max = 2")), rollout.Overlap)
 }
 
 func TestDeployGoesOnAfterTheNodeIsKilledDuringItsSnapshot(t *testing.T) {

@@ -7,8 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/cli/systemd"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/node"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 )

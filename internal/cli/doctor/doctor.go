@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // maxNamed is how many instances with public listeners get a finding each.
