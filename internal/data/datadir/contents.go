@@ -65,7 +65,7 @@ func (rs *Records) recordContents(id name.ID, now journal.Contents) {
 		delete(rs.contents, id)
 	}
 	if err := rs.journal.Append(journal.Entry{Contents: &journal.ContentsChange{Instance: id, Contents: now}}); err != nil {
-		rs.log.Warn("whether an instance has data was not recorded", "id", id, "error", err)
+		rs.log.Warn("the journal could not record whether an instance has data", "id", id, "error", err)
 	}
 }
 

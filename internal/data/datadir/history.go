@@ -96,7 +96,7 @@ func (s *Snapshots) drop(ctx context.Context, r catalog.Resolved, id name.ID) (s
 		return c, err
 	}
 	if c.Kind == snapshot.Asleep || c.Kind == snapshot.Interval {
-		return c, fault.Conflict.Errorf("%s is one of the copies that replication rests on, and goes by itself", id)
+		return c, fault.Conflict.Errorf("%s is a copy that replication depends on, so it cannot be deleted; it expires automatically", id)
 	}
 	h, unpin := s.scheduler.pin(r)
 	defer unpin()

@@ -55,7 +55,7 @@ func (rs *Restorer) replace(ctx context.Context, parts []Part, locks Locks, disp
 		case err == nil:
 			part.Kept = kept.ID
 		case disposable:
-			rs.log.Warn("what a failed release left of the data is not kept", "instance", part.Name, "error", err)
+			rs.log.Warn("the data that a failed release left could not be snapshotted, and is replaced anyway", "instance", part.Name, "error", err)
 		default:
 			return fmt.Errorf("keep the data of %s that would be replaced: %w; nothing was changed", part.Name, err)
 		}

@@ -175,10 +175,10 @@ func (s *Snapshots) snapshotSwap(ctx context.Context, h *handle, r catalog.Resol
 		return nil
 	case errors.Is(err, os.ErrPermission) && r.Release.Manifest.Deploy.OnFailure != manifest.Restore:
 		// A node that is not root cannot read a container's private files.
-		s.log.Warn("a swap goes on without its snapshot", "instance", r.Name, "error", err)
+		s.log.Warn("the snapshot before a swap failed; the swap continues without it", "instance", r.Name, "error", err)
 		return nil
 	}
-	return fmt.Errorf("its data could not be snapshotted first: %w (deploy.snapshot = false does without)", err)
+	return fmt.Errorf("its data could not be snapshotted first: %w (deploy.snapshot = false skips the snapshot)", err)
 }
 
 // CopyAhead copies a running instance and its dependencies, so that their next snapshot has little left to

@@ -199,7 +199,7 @@ func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(
 	err := f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error {
 		isListed = slices.ContainsFunc(repo.Streams(), func(s snapshot.Stream) bool { return s.ID == f.writer.Stream().ID })
 		if !isListed {
-			return fmt.Errorf("%s has lost the instance's stream, so another is begun", f.repos.remote)
+			return fmt.Errorf("%s no longer lists the instance's stream, so a new stream is started", f.repos.remote)
 		}
 		return use(repo)
 	})

@@ -147,8 +147,8 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 		case point.IsEmpty():
 			return nil
 		case !isAsLeft(s.records.ReplicaState(r.ID), point) && point.DataVersion().Newest() > s.knownNewest(r):
-			return fmt.Errorf("%s has run on the copy in %s, and this node does not know of that; "+
-				"if %s can use it, `torpor data restore %s --at now` says so", point.DataVersion().Newest(), s.repos.remote, r.Release.Number, r.Name)
+			return fmt.Errorf("%s has run on the copy in %s, but this node has no record of that; "+
+				"if %s can use that data, run `torpor data restore %s --at now`", point.DataVersion().Newest(), s.repos.remote, r.Release.Number, r.Name)
 		}
 		staged, err = s.stager.stage(ctx, r, repo, point)
 		return err

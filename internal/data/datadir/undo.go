@@ -57,7 +57,7 @@ func otherUse(dependency catalog.Resolved) string {
 	}
 	switch {
 	case m.HasHosts():
-		return "takes visitors (public = false would end that)"
+		return "takes visitors (public = false turns that off)"
 	case len(m.Schedules)+len(m.Workers) > 0 || m.KeepsTime():
 		return "has schedules or workers of its own"
 	}

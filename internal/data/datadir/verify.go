@@ -95,7 +95,7 @@ func (v *Verifier) verifyPoint(ctx context.Context, r catalog.Resolved, repo *sn
 	}
 	report, err := integrity.Check(ctx, v.runner, r.Instance, staged.Dir, user)
 	if err == nil && report.Damage != "" {
-		err = fmt.Errorf("SQLite finds damage in %s; its checksums hold, so the node's own file may be damaged too; `torpor data ls %s` lists earlier copies", report.Damage, r.Name)
+		err = fmt.Errorf("SQLite finds damage in %s; the copy's checksums are correct, so the node's own file may be damaged too; `torpor data ls %s` lists earlier copies", report.Damage, r.Name)
 	}
 	return Verified{At: staged.At, Report: report}, err
 }

@@ -118,7 +118,7 @@ func (r Request) load(ctx context.Context, p place) (head, bucket.Version, *save
 	case version == "":
 		return h, "", nil, r.explainAbsence(ctx)
 	case h.Retired:
-		return h, "", nil, fault.Conflict.Errorf("this recovery key has opened nothing since %s, when its node got a new one or founded a cluster: "+
+		return h, "", nil, fault.Conflict.Errorf("this recovery key was retired at %s, when its node got a new key or founded a cluster: "+
 			"give the key that `torpor keys export-recovery --new` printed", h.At.Format(time.RFC3339))
 	}
 	values, err := p.readRecords(ctx, h)

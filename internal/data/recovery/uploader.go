@@ -147,7 +147,7 @@ func (u *Uploader) send(ctx context.Context) (err error) {
 	err = u.upload.send(ctx)
 	switch {
 	case errors.Is(err, errGarbage): // The next upload of the whole state tries again.
-		u.cfg.Log.Warn("the bucket keeps more than it needs", "error", err)
+		u.cfg.Log.Warn("obsolete objects could not be deleted from the bucket", "error", err)
 		return nil
 	case err != nil:
 		u.upload = nil

@@ -38,7 +38,7 @@ func (r remote) upload(ctx context.Context, a asset, fill func(io.Writer) error)
 	made := index{Upload: name.NewID()}
 	c := cutter{emit: func(piece []byte) error {
 		if made.Pieces == maxPieces {
-			return fault.Invalid.Errorf("that passes the limit of %d GiB", maxPieces*pieceSize>>30)
+			return fault.Invalid.Errorf("it is over the limit of %d GiB", maxPieces*pieceSize>>30)
 		}
 		made.Pieces++
 		return r.put(ctx, r.key(a, made.piece(made.Pieces-1)), packer.EncodeAll(piece, nil))

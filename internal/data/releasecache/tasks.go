@@ -34,7 +34,7 @@ func (c *Cache) Run(ctx context.Context, discard Discard) {
 	tidy := func(ctx context.Context, app name.App) error { return c.tidy(ctx, app, discard) }
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	tasks.Go(func() { c.tidying.run(ctx, tidy, warn("this node's copy of a removed release remains")) })
+	tasks.Go(func() { c.tidying.run(ctx, tidy, warn("this node's copy of a removed release could not be deleted")) })
 	tasks.Go(func() { c.prefetching.run(ctx, c.prefetch, warn("a release could not be fetched ahead of its use")) })
 	tasks.Go(func() { c.sharing.run(ctx, c.share, warn("the bucket's releases could not be brought up to date")) })
 	for {

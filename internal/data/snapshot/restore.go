@@ -194,7 +194,7 @@ func (r *Repo) Import(ctx context.Context, from *Repo, c Copy) error {
 		err = r.Verify(ctx, c)
 	}
 	if err != nil {
-		return fmt.Errorf("move snapshot %s: %w", c.ID, err)
+		return fmt.Errorf("transfer snapshot %s: %w", c.ID, err)
 	}
 	return nil
 }

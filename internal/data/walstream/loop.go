@@ -53,8 +53,8 @@ func (l *loop) run(ctx context.Context, start snapshot.Start) (err error) {
 	// that input must not take down the node for every other app.
 	defer func() {
 		if bug := recover(); bug != nil {
-			l.agents.Log.Error("a stream has met a bug, and begins again", "panic", bug, "stack", string(debug.Stack()))
-			err = fmt.Errorf("the stream has met a bug: %v", bug)
+			l.agents.Log.Error("a replication stream panicked, and will be restarted", "panic", bug, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the stream failed because of a bug in torpor: %v", bug)
 		}
 	}()
 	if l.tracker, err = l.newTracker(ctx, start); err != nil {

@@ -62,7 +62,7 @@ func (l *Log) Close() error {
 	select {
 	case <-l.closed:
 	case <-time.After(closeWait):
-		l.log.Warn("the access log takes no writes, so its last lines are lost", "path", l.file.path)
+		l.log.Warn("writes to the access log are blocked, so its last lines are lost", "path", l.file.path)
 	}
 	return nil
 }

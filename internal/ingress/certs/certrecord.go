@@ -66,7 +66,7 @@ func (a *authority) offer(ctx context.Context, subject name.Host) error {
 func (a *authority) orderShared(ctx context.Context, subject name.Host) (_ *tls.Certificate, ordered bool, _ error) {
 	unlock, err := a.shared.lock(ctx, subject)
 	if err != nil {
-		return nil, false, fmt.Errorf("agree with the other nodes which is to order it: %w", err)
+		return nil, false, fmt.Errorf("take the cluster's lock for ordering the certificate: %w", err)
 	}
 	defer unlock()
 	theirs, _, err := read[certRecord](ctx, a.shared, certificateRecord+string(subject))

@@ -132,7 +132,7 @@ func (i *issued) record(e *entry, cert *tls.Certificate) (pause time.Duration) {
 // discard drops a certificate whose hosts have gone.
 func (i *issued) discard(ctx context.Context, e *entry) {
 	if err := i.authority.remove(ctx, e.subject); err != nil {
-		i.log.Warn("a certificate that is no longer needed remains", "for", e.subject, "error", err)
+		i.log.Warn("a certificate that is no longer needed could not be deleted", "for", e.subject, "error", err)
 	}
 	i.record(e, nil)
 	i.mu.Lock()

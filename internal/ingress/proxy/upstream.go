@@ -35,7 +35,7 @@ var (
 	// happened that rules out sending the request elsewhere.
 	ErrUnreachable = errors.New("the app takes no connections")
 	// ErrOverloaded means that no connection could be made in time.
-	ErrOverloaded = errors.New("no connection to the app could be had")
+	ErrOverloaded = errors.New("no connection to the app could be made")
 	// ErrBadRequest means that the visitor's request was malformed or cut off.
 	ErrBadRequest = errors.New("bad request")
 	// ErrCutShort means that the response had begun. The handler must abort it.
