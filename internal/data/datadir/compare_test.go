@@ -12,15 +12,15 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// asFormerly leaves what a torpor recorded that knew neither its bucket nor its entry.
-func asFormerly(c *journal.ReplicaState) {
+// asOlderFormat makes a record look as an older torpor wrote it, with no bucket and no entry.
+func asOlderFormat(c *journal.ReplicaState) {
 	*c = journal.ReplicaState{ID: c.ID, Instance: c.Instance, Epoch: c.Epoch, CopiedAt: c.CopiedAt, Dirty: c.Dirty, IdleFrom: c.IdleFrom, Parked: c.Parked}
 }
 
 func withEachRecord(t *testing.T, test func(*testing.T, func(*journal.ReplicaState))) {
 	t.Parallel()
 	t.Run("present record", func(t *testing.T) { test(t, func(*journal.ReplicaState) {}) })
-	t.Run("former record", func(t *testing.T) { test(t, asFormerly) })
+	t.Run("former record", func(t *testing.T) { test(t, asOlderFormat) })
 }
 
 // onOlderDisk returns a node whose disk has "old", and whose bucket has "new".
@@ -191,7 +191,7 @@ func TestOnlyTheFirstWakeWaitsForTheBucket(t *testing.T) {
 	blog := n.deploy("blog", replicated)
 	n.write(blog, "hello")
 	n.restart(func() {})
-	n.service.Scheduler.Detach() // It begins no stream, so whatever asks the bucket is a wake.
+	n.service.Scheduler.Detach() // No stream begins now, so only a wake can contact the bucket.
 	before := n.bucket.gets.Load()
 	for range 3 {
 		n.read(blog)

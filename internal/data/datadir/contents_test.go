@@ -50,7 +50,7 @@ func TestLostDirectoryIsRestoredAndNeverBecomesTheCopy(t *testing.T) {
 		n := newNode(t)
 		blog := n.deploy("blog", replicated)
 		n.write(blog, "hello")
-		n.service.Scheduler.Detach() // The next service owes it a copy.
+		n.service.Scheduler.Detach() // The copy is left to the next service.
 		n.read(blog)
 		n.restart(func() { n.must(lose(n.dir(blog.Instance))) })
 		n.run()

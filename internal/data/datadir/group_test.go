@@ -47,7 +47,7 @@ func TestPreviewsGroupLeavesOutATenantThatHasItsName(t *testing.T) {
 	equal(t, "members", namesOf(n.GroupOf(preview).Members()), []name.Instance{"web/acme"})
 }
 
-// failedSwap takes the snapshots for an attempt, which then changes each instance's file.
+// failedSwap takes the snapshots for a first run, which then changes each instance's file.
 func (n *node) failedSwap(r catalog.Resolved, changes ...catalog.Resolved) (firstRun name.ID) {
 	firstRun = name.NewID()
 	release, err := n.Use(n.t.Context(), r, firstRun)

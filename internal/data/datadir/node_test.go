@@ -110,7 +110,7 @@ func newNode(t *testing.T) *node {
 	return n
 }
 
-// start makes a new service on the disk. It does nothing unasked until [node.run].
+// start makes a new service on the disk. It does no scheduled work until [node.run].
 func (n *node) start() {
 	t, log := n.t, slog.New(slog.DiscardHandler)
 	var err error
@@ -139,7 +139,7 @@ func (n *node) start() {
 	})
 }
 
-// run lets the service see to its sleepers.
+// run starts the background work for sleeping instances.
 func (n *node) run() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -193,11 +193,11 @@ func (n *node) deploy(app name.App, settings ...string) catalog.Resolved {
 // wake does what a launch does before it runs.
 func (n *node) wake(r catalog.Resolved) (sleep func()) {
 	n.t.Helper()
-	release, err := n.Use(n.t.Context(), r, 0)
+	done, err := n.Use(n.t.Context(), r, 0)
 	n.must(err)
 	n.must(n.Records.workspace.MakeData(n.t.Context(), r))
 	return func() {
-		release()
+		done()
 		n.AwaitCopy(n.t.Context(), r.ID)
 	}
 }
@@ -211,7 +211,7 @@ func (n *node) write(r catalog.Resolved, text string) {
 	n.must(os.WriteFile(n.fileOf(r), []byte(text), 0o600))
 }
 
-// read is write's opposite. A missing file reads as empty.
+// read wakes an instance, and returns its file. A missing file reads as empty.
 func (n *node) read(r catalog.Resolved) string {
 	n.t.Helper()
 	defer n.wake(r)()

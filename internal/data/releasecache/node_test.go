@@ -67,7 +67,7 @@ func (c *counted) Get(ctx context.Context, key string, offset int64) (io.ReadClo
 // cluster is what nodes share.
 type cluster struct {
 	t      *testing.T
-	dir    string // the bucket's, unless that has been replaced
+	dir    string // the bucket's directory, unless the test has replaced the bucket
 	bucket *counted
 	keys   *keys.Keys
 	trust  catalog.Trust
@@ -144,7 +144,7 @@ func (c *cluster) add() *node {
 	return n
 }
 
-// run does the node's chores until the test ends.
+// run does the node's background tasks until the test ends.
 func (n *node) run() *node {
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
@@ -159,7 +159,7 @@ func (n *node) run() *node {
 	return n
 }
 
-// build makes a release of one file and whatever fill adds, which is held until the test ends or unpin is called.
+// build makes a release of one file and whatever fill adds, and pins it until the test ends or unpin is called.
 func (n *node) build(app name.App, fill ...func(dir string) error) (r *catalog.Release, unpin func()) {
 	r = &catalog.Release{App: app, ID: name.NewID(), Manifest: manifest.Default()}
 	r.Manifest.Name, unpin = app, n.Pin(r)

@@ -67,7 +67,7 @@ func TestFaultyReleaseIsExplainedAndLeavesNothing(t *testing.T) {
 		"lacks releases/":         func(_ *catalog.Release, piece, _ string) error { return os.Remove(piece) },
 		"is damaged":              func(_ *catalog.Release, piece, _ string) error { return os.Truncate(piece, 50) },
 		"not written by this":     func(_ *catalog.Release, piece, index string) error { return os.Rename(piece, index) },
-		"do not match its digest": func(r *catalog.Release, _, _ string) error { r.Sealed += "0"; return nil },
+		"do not match the release's digest": func(r *catalog.Release, _, _ string) error { r.Sealed += "0"; return nil },
 	} {
 		r := *builder.ship("blog", 0)
 		objects := c.objects(&r)
@@ -158,7 +158,7 @@ func TestOldOrphanIsWithdrawnOnlyByANodeWhoseCatalogIsCurrent(t *testing.T) {
 	}
 
 	cutOff.stale.Store(true)
-	abandoned, _ := cutOff.build("blog") // It is withdrawn after any orphan.
+	abandoned, _ := cutOff.build("blog") // This release is deleted only after any orphan would have been.
 	check(t, cutOff.Publish(t.Context(), abandoned))
 	cutOff.run().Abandon(abandoned)
 	eventually(t, "the node has been through the app", func() bool { return len(c.objects(abandoned)) == 0 })
@@ -188,7 +188,7 @@ func TestImageTravelsAndGoesWithItsRelease(t *testing.T) {
 	r = builder.catalog.Installed(r.App, name.Stable)
 	builder.ship("blog", 0)
 
-	// The two share an engine.
+	// The two nodes share a Docker engine.
 	_, err = engine.ImageRemove(context.Background(), r.Image, client.ImageRemoveOptions{Force: true})
 	check(t, err)
 	fails(t, other.images.CheckImage(t.Context(), r), "no longer in the Docker engine")

@@ -129,7 +129,7 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 		whole, err := os.ReadFile(path)
 		p.must(errors.Join(err, os.Remove(path)))
 		_, err = p.restoreAt(time.Time{})
-		if !strings.Contains(path, "0002-1-") { // The loss of the last looks like its lag.
+		if !strings.Contains(path, "0002-1-") { // A missing last delta cannot be told from lag.
 			p.wantError("without "+path, err, ErrDamaged)
 		}
 		// Compressed data has spare bits, so this flips one in a checksum or in random content, where every bit matters.
@@ -139,7 +139,7 @@ func TestDamageToAStreamFailsItsRestore(t *testing.T) {
 			return flipped
 		}
 		checksum := len(whole) - 1
-		if strings.Contains(path, "/deltas/") { // That of the header.
+		if strings.Contains(path, "/deltas/") { // The header's checksum.
 			checksum = 3 + int(binary.BigEndian.Uint32(whole))
 		}
 		for _, spoilt := range [][]byte{whole[:2], whole[:20], whole[:len(whole)-1], flip(checksum), flip(len(whole) - 100)} {
@@ -174,7 +174,7 @@ func TestSweepSparesTheChunksThatARunningStreamHasSentAhead(t *testing.T) {
 	}
 }
 
-func TestPointHasTheImprintThatItsStreamHadThen(t *testing.T) {
+func TestPointHasTheDataVersionThatItsStreamHadThen(t *testing.T) {
 	l := newLab(t)
 	stream := l.begin().Stream()
 	var times []time.Time

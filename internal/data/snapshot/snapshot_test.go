@@ -203,7 +203,7 @@ func TestChangeThatKeepsSizeAndTimeIsCopied(t *testing.T) {
 	path := filepath.Join(l.dir, "file")
 	info, err := os.Stat(path)
 	l.must(err)
-	time.Sleep(2 * Settled) // Or it would be read again in any case.
+	time.Sleep(2 * Settled) // Otherwise the file would be read again in any case.
 	before := l.take(Asleep)
 	l.write("file", "new")
 	l.must(os.Chtimes(path, time.Time{}, info.ModTime()))
@@ -229,7 +229,7 @@ func TestCopyThatFailsAtAnyStepLeavesTheLastAsItWas(t *testing.T) {
 	l.wantRestored(l.take(Asleep), l.describe(l.dir))
 }
 
-func TestAnyMissingOrCorruptObjectIsDamageThatACopyAfreshMends(t *testing.T) {
+func TestAnyMissingOrCorruptObjectIsDamageThatAFreshCopyRepairs(t *testing.T) {
 	l := newLab(t)
 	l.write("one", "1")
 	l.write("two", "2")
@@ -246,9 +246,9 @@ func TestAnyMissingOrCorruptObjectIsDamageThatACopyAfreshMends(t *testing.T) {
 			l.wantError("restore "+path, l.repo.Restore(t.Context(), c, t.TempDir(), false), ErrDamaged)
 		}
 	}
-	mended, err := l.repo.Take(t.Context(), CopyRequest{Dir: l.dir, Kind: Asleep, Afresh: true})
+	repaired, err := l.repo.Take(t.Context(), CopyRequest{Dir: l.dir, Kind: Asleep, Afresh: true})
 	l.must(err)
-	l.wantRestored(mended, l.describe(l.dir))
+	l.wantRestored(repaired, l.describe(l.dir))
 }
 
 func TestHeadThatCannotBeReadIsNeverTakenForNone(t *testing.T) {

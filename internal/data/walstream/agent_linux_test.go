@@ -25,8 +25,8 @@ func (l *lab) ofAgent(pattern string) (paths []string) {
 	return paths
 }
 
-// agentHolds reports whether the agent has a file open whose name has some text in it.
-func (l *lab) agentHolds(text string) bool {
+// agentHasOpen reports whether the agent has a file open whose name has some text in it.
+func (l *lab) agentHasOpen(text string) bool {
 	return slices.ContainsFunc(l.ofAgent("fd/*"), func(agentConn string) bool {
 		target, _ := os.Readlink(agentConn)
 		return strings.Contains(target, text)
@@ -53,15 +53,15 @@ func TestIdleAgentReadsNothingUntilALogIsWrittenOrDeleted(t *testing.T) {
 	l.start()
 	for range 2 {
 		l.sync()
-		l.await(func(Status) bool { return !l.agentHolds(spool) && l.agentIsIdle() })
+		l.await(func(Status) bool { return !l.agentHasOpen(spool) && l.agentIsIdle() })
 		l.do(execute("db", insert))
-		l.await(func(Status) bool { return l.agentHolds(spool) })
+		l.await(func(Status) bool { return l.agentHasOpen(spool) })
 	}
 	l.wantRows("db", l.sync(), 3)
 
 	l.await(func(Status) bool { return l.agentIsIdle() })
 	l.must(os.Remove(filepath.Join(l.dir, "db-wal")))
-	l.await(func(Status) bool { return !l.agentHolds("db-wal") })
+	l.await(func(Status) bool { return !l.agentHasOpen("db-wal") })
 }
 
 func TestAgentRestsLongerAfterASlowLookOnlyIfThatFoundNothing(t *testing.T) {

@@ -108,7 +108,7 @@ func contentOf(name string, size int) []byte {
 	return content
 }
 
-// openDatabase sets no busy timeout, so that any lock of another's is an error.
+// openDatabase sets no busy timeout, so that another process's lock is an error.
 func openDatabase(path string) (*sql.DB, error) {
 	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: path}).EscapedPath()+"?_pragma=synchronous(off)")
 	if err == nil {
@@ -117,7 +117,7 @@ func openDatabase(path string) (*sql.DB, error) {
 	return db, err
 }
 
-// digest sums up a database's schema and the rows of its table t, and begins with the number of those.
+// digest sums up a database's schema and the rows of its table t, and begins with the number of rows.
 func digest(db *sql.DB) (string, error) {
 	var schema, rows string
 	var count int

@@ -38,7 +38,7 @@ type history struct {
 	twinDir  string
 	step     int
 	mode     string   // of mainDB's connection
-	locks    bool     // whether that keeps its lock
+	locks    bool     // whether that connection keeps its lock
 	states   []string // the digests that mainDB has had, in order
 	uploads  []string
 	hasSaved bool

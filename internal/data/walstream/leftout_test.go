@@ -60,7 +60,7 @@ func TestDatabaseThatIsLeftOutKeepsTheFilesThatItsRowsName(t *testing.T) {
 	l.wantSame()
 }
 
-func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndHoldsNothingUp(t *testing.T) {
+func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndBlocksNothing(t *testing.T) {
 	l := newLab(t)
 	l.do(execute("db", insert))
 	l.sleep()
@@ -76,8 +76,8 @@ func TestDatabaseThatIsLeftOutOfANewStreamKeepsWhatTheLastHadAndHoldsNothingUp(t
 	l.wantSame()
 }
 
-// newPump returns a stream whose steps the test takes itself.
-func (l *lab) newPump(afresh bool) *loop {
+// newLoop returns a loop whose rounds the test runs itself.
+func (l *lab) newLoop(afresh bool) *loop {
 	log, start, err := l.repo().BeginStream(l.Context(), rollout.DataVersion{}, afresh)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
@@ -96,7 +96,7 @@ func TestFilesOfADirectoryThatCannotBeListedKeepWhatTheLastStreamHad(t *testing.
 	l.do(execute("dir/db", insert))
 	l.sync()
 	l.crash()
-	p := l.newPump(false)
+	p := l.newLoop(false)
 	p.tracker.draft = p.log.NewDraft(t.Context(), p.retry)
 	p.tracker.leftOut["dir"] = syscall.EMFILE
 	l.must(p.tracker.commit(t.Context()))
@@ -106,7 +106,7 @@ func TestFilesOfADirectoryThatCannotBeListedKeepWhatTheLastStreamHad(t *testing.
 func TestStreamThatIsSentAfreshHasNoPointWithoutItsDatabase(t *testing.T) {
 	l := newLab(t)
 	l.do(execute("db", unreadable+insert), action{Do: "write", File: "upload"})
-	p := l.newPump(true)
+	p := l.newLoop(true)
 	l.must(p.round(t.Context()))
 	if points := l.points(); len(points) > 0 || !strings.Contains(fmt.Sprint(p.behind), "nothing is copied") {
 		t.Errorf("got the points %v, and %v", points, p.behind)
@@ -115,7 +115,7 @@ func TestStreamThatIsSentAfreshHasNoPointWithoutItsDatabase(t *testing.T) {
 
 func TestStreamThatIsSentAfreshWaitsForADirectoryUnlessItMayNeverListThat(t *testing.T) {
 	l := newLab(t)
-	p := l.newPump(true)
+	p := l.newLoop(true)
 	p.tracker.leftOut["dir"] = syscall.EMFILE
 	if err := p.tracker.whyNoCommit(); !errors.Is(err, syscall.EMFILE) {
 		t.Errorf("got %v, want the directory's error", err)
@@ -127,7 +127,7 @@ func TestStreamThatIsSentAfreshWaitsForADirectoryUnlessItMayNeverListThat(t *tes
 func TestPagesThatWereTakenBeforeAnErrorAreSentAgain(t *testing.T) {
 	l := newLab(t)
 	l.do(execute("db", walMode+insert))
-	p := l.newPump(false)
+	p := l.newLoop(false)
 	l.must(p.round(t.Context()))
 
 	l.do(execute("db", strings.Repeat(insert, 10)))

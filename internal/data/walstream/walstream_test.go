@@ -31,7 +31,7 @@ const (
 
 func closing(file string) action { return action{Do: "close", File: file} }
 
-// onlyWhenAsked keeps rounds from beginning but for [lab.sync].
+// onlyWhenAsked lets a round begin only when [lab.sync] asks.
 func (l *lab) onlyWhenAsked() { l.manifest.Data.SyncEvery = manifest.Duration(time.Hour) }
 
 func TestEveryRecentStateIsRestored(t *testing.T) {

@@ -42,7 +42,7 @@ func (r *revisions) Delete(_ context.Context, key string) error {
 	return nil
 }
 
-func TestTurnIsTakenFromADeadNodeButNotFromASlowOne(t *testing.T) {
+func TestLockIsTakenFromADeadNodeButNotFromASlowOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &shared{records: &revisions{last: 1, of: map[string]catalog.Revision{lockRecord + "a.test": 1}}}
 		take := func(least time.Duration) (unlock func()) {

@@ -37,7 +37,7 @@ func (s *site) logged() []logs.Line {
 
 func TestCauseOfABadResponseIsLoggedAndHiddenFromTheVisitor(t *testing.T) {
 	const cause = "too many transfer encodings"
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.openRaw("HTTP/1.1 200 OK\nTransfer-Encoding: chunked\nTransfer-Encoding: chunked\n\n2\nhi\n0\n\n")
 		for range causesEach + 5 {

@@ -50,7 +50,7 @@ type site struct {
 	manifest  *manifest.Manifest
 	gate      *gate.Gate[*proxy.Upstream]
 	unhealthy atomic.Pointer[gate.Refusal]
-	accessLog string // its path
+	accessLog string // the path of the access log
 }
 
 func (s *site) Lookup(host name.Host) (name.Instance, *manifest.Manifest, bool) {
@@ -114,7 +114,7 @@ func (s *site) serve(listen func() error) {
 	s.t.Cleanup(func() { s.server.Shutdown(s.t.Context()); serving.Wait() })
 }
 
-// open opens the gate to an app that h is.
+// open opens the gate to an app that h implements.
 func (s *site) open(h http.HandlerFunc) {
 	app := httptest.NewUnstartedServer(h)
 	app.Config.Protocols = new(http.Protocols)
@@ -202,8 +202,8 @@ func (s *site) await(waiting, inFlight int) {
 	}
 }
 
-func TestHeldRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+func TestWaitingRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		conn := s.send("POST /form?secret=1", "", "hello")
 		s.await(1, 0)
@@ -221,7 +221,7 @@ func TestHeldRequestIsDeliveredWithItsBodyAndItsWait(t *testing.T) {
 }
 
 func TestBodyIsNotAskedForWhileTheRequestWaits(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		conn := s.send("POST /", "Expect: 100-continue\nContent-Length: 5\n", "")
 		s.await(1, 0)
@@ -233,7 +233,7 @@ func TestBodyIsNotAskedForWhileTheRequestWaits(t *testing.T) {
 }
 
 func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "[wake]\npage_after = '0s'")
 		const html = "Accept: text/html,*/*\n"
 		for _, headers := range []string{html, html + "Sec-Fetch-Mode: navigate\n"} {
@@ -255,7 +255,7 @@ func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
 }
 
 func TestIgnoredRequestStartsNothingAndEarnsNoCredit(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "[sleep]\nignore = [{path = '/healthz'}, {path = '/wp-*', status = 404, body = 'no'}, {user_agent = 'Uptime'}]")
 		s.expect(s.send("GET /healthz?x", "", ""), 200, "ignored", "asleep")
 		s.expect(s.send("GET /wp-admin/a", "", ""), 404, "ignored", "no")
@@ -283,7 +283,7 @@ func TestOwnAnswers(t *testing.T) {
 }
 
 func TestRequestToALaunchThatJustDiedGoesToTheNext(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.openTo(func(context.Context) (net.Conn, error) { return nil, runner.ErrNotListening })
 		conn := s.send("POST /", "", "hello")
@@ -294,7 +294,7 @@ func TestRequestToALaunchThatJustDiedGoesToTheNext(t *testing.T) {
 }
 
 func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		for _, body := range []string{"", "small", strings.Repeat("x", 20_000), strings.Repeat("x", 40_000)} {
 			conn := s.send("POST /", "", body)
@@ -306,7 +306,7 @@ func TestWaiterThatHangsUpLeavesTheQueue(t *testing.T) {
 }
 
 func TestVisitorWhoOnlyStoppedWritingGetsTheResponse(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		for _, body := range []string{"", "hello"} {
 			s := w.newSite(t, "")
 			conn := s.send("POST /", "", body)
@@ -325,7 +325,7 @@ func TestVisitorWhoOnlyStoppedWritingGetsTheResponse(t *testing.T) {
 }
 
 func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s, probed := w.newSite(t, ""), make(chan struct{})
 		s.open(func(w http.ResponseWriter, r *http.Request) {
 			echo(w, r)
@@ -348,7 +348,7 @@ func TestInterimResponseDoesNotMakeAHalfCloseAHangUp(t *testing.T) {
 }
 
 func TestVisitorWhoLeavesASilentStreamEndsIt(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.open(func(w http.ResponseWriter, r *http.Request) {
 			w.(http.Flusher).Flush()

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// FuzzHead holds the scanner to the standard library's reading, wherever a read ends.
+// FuzzHead checks that the scanner agrees with the standard library, wherever a read ends.
 func FuzzHead(f *testing.F) {
 	for _, fields := range []string{
 		"Content-Length: 1\r\n\r\nTransfer-Encoding: chunked\r\n",

@@ -124,7 +124,7 @@ func streamCall(ctx context.Context, client *http.Client) error {
 	return nil
 }
 
-// client returns one that speaks the app's own protocol to the site.
+// client returns a client that speaks the app's own protocol to the site.
 func (s *site) client() *http.Client {
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -148,7 +148,7 @@ func TestEveryKindOfRequestIsDeliveredOnceInEveryPhase(t *testing.T) {
 		upload(100_000, func(r *http.Request) { r.ContentLength, r.Trailer = -1, http.Header{"Sum": {"1"}} }),
 		readEvent,
 	}
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		for protocol, special := range map[string]visit{"http": useWebSocket, "h2c": streamCall} {
 			visits := append([]visit{special}, uploads...)
 			for _, phase := range []string{"awake", "asleep", "between launches", "just died"} {
@@ -259,7 +259,7 @@ func assertLines(t *testing.T, head, lines string) {
 
 func TestHeadersKeepTheirSpellingBothWays(t *testing.T) {
 	const asked, answered = "SOAPAction: a\nx-amz-meta-b: c\nX-Plain: d\n", "ETag: \"e\"\nWWW-Authenticate: f\nx-lower: g\n"
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		heads := s.openRaw("HTTP/1.1 103 Early Hints\nlink: </a>\n\nHTTP/1.1 200 OK\ncontent-length: 0\nconnection: close\n" + answered + "\n")
 		conn := s.dial("tcp", s.addr)
@@ -291,7 +291,7 @@ func TestWellKnownHeaderFromHTTP2GetsItsUsualSpelling(t *testing.T) {
 	assertLines(t, <-heads, "SOAPAction: a\n")
 }
 
-// oneDir is every release's directory and every instance's.
+// oneDir uses one directory for every release and every instance.
 type oneDir string
 
 func (d oneDir) ReleaseDir(name.App, name.ID) string   { return string(d) }
@@ -308,7 +308,7 @@ func TestEdgesOwnHeadersHaveTheirUsualSpelling(t *testing.T) {
 }
 
 func TestUpgradeRequiredNamesItsProtocol(t *testing.T) {
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.openRaw("HTTP/1.1 426 Upgrade Required\nConnection: Upgrade\nUpgrade: websocket\nContent-Length: 0\n\n")
 		assertLines(t, readHead(bufio.NewReader(s.send("GET /", "", ""))), "Upgrade: websocket\nConnection: Upgrade\n")
@@ -317,7 +317,7 @@ func TestUpgradeRequiredNamesItsProtocol(t *testing.T) {
 
 func TestSwitchReachesTheVisitorThoughItsStreamEndsAtOnce(t *testing.T) {
 	const switched = "HTTP/1.1 101 Switching Protocols\nConnection: Upgrade\nUpgrade: websocket\nSec-WebSocket-Accept: a\n"
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		heads := s.openRaw(switched + "\ngoodbye")
 		for n := range 30 {

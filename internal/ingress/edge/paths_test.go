@@ -12,12 +12,12 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 )
 
-// remote is the edges that a request passes before its instance's, the nearest to that first.
-// Each function puts one in front of a site, and returns it.
+// remote is the edges that a request passes before it reaches its instance's edge, starting with the nearest to the instance.
+// Each function puts an edge in front of a site, and returns the new site.
 type remote []func(behind *site, settings string) *site
 
-// eachWay runs a test for each way by which a request can come to an instance.
-func eachWay(t *testing.T, test func(*testing.T, remote)) {
+// eachPath runs a test for each path by which a request can come to an instance.
+func eachPath(t *testing.T, test func(*testing.T, remote)) {
 	for called, w := range map[string]remote{
 		"direct":                      nil,
 		"forwarded":                   {forwarder},
@@ -31,7 +31,7 @@ func eachWay(t *testing.T, test func(*testing.T, remote)) {
 	}
 }
 
-// newSite returns a site whose address is that of the way's first edge.
+// newSite returns a site whose address is that of the path's first edge.
 func (w remote) newSite(t *testing.T, settings string) *site {
 	s := newSite(t, settings)
 	front := s
@@ -42,7 +42,7 @@ func (w remote) newSite(t *testing.T, settings string) *site {
 	return s
 }
 
-// oldProcess returns an edge whose gate leads to another's unix socket, as after an upgrade.
+// oldProcess returns an edge whose gate leads to another edge's unix socket, as after an upgrade.
 func oldProcess(behind *site, settings string) *site {
 	path := behind.openRelay()
 	front := newSite(behind.t, settings)
@@ -74,7 +74,7 @@ func (s *site) remote(dial func(context.Context) (net.Conn, error)) *proxy.Upstr
 	return u
 }
 
-// owner is the way to the one other node, which has every instance.
+// owner routes to the one other node, which has every instance.
 type owner struct{ upstream *proxy.Upstream }
 
 func (o owner) Route(name.Instance) (proxy.Pass, string)                       { return o, "" }

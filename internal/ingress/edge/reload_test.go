@@ -13,7 +13,7 @@ import (
 
 func TestPageReloadsAfterAFailedWakeAsTheBackoffAllows(t *testing.T) {
 	const html = "Accept: text/html\n"
-	eachWay(t, func(t *testing.T, w remote) {
+	eachPath(t, func(t *testing.T, w remote) {
 		s := w.newSite(t, "")
 		s.gate.Refuse(&gate.Refusal{Reason: gate.WakeFailed, RetryAt: time.Now()})
 		s.expect(s.send("GET /", html, ""), 503, "wake-failed", `http-equiv="refresh" content="1"`)

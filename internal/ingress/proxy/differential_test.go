@@ -121,7 +121,7 @@ func TestAgreesWithReverseProxy(t *testing.T) {
 			r.SetXForwarded()
 		}}
 		reference := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			// Or its response closes the body, which its transport may yet read once more, and take for a failure.
+			// Otherwise the response closes the body, and the transport may read it once more and report a failure.
 			_ = http.NewResponseController(w).EnableFullDuplex()
 			standard.ServeHTTP(w, r)
 		}))

@@ -21,14 +21,14 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-// doomed is a connection in the backlog of a listener that closes after it has taken a number of writes.
-type doomed struct {
+// unacceptedConn is a connection in the backlog of a listener that closes after it has taken a number of writes.
+type unacceptedConn struct {
 	net.Conn
 	listener net.Listener
 	writes   int
 }
 
-func (d *doomed) Write(p []byte) (int, error) {
+func (d *unacceptedConn) Write(p []byte) (int, error) {
 	if d.writes == 0 {
 		d.die()
 	}
@@ -41,7 +41,7 @@ func (d *doomed) Write(p []byte) (int, error) {
 }
 
 // die returns once the reset has arrived, and leaves it to be found.
-func (d *doomed) die() {
+func (d *unacceptedConn) die() {
 	_ = d.listener.Close()
 	if raw, err := d.Conn.(syscall.Conn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
@@ -52,7 +52,7 @@ func (d *doomed) die() {
 	}
 }
 
-// dying returns the way to a launch that accepts nothing, and is gone after a number of writes.
+// dying returns a dialer for a launch that accepts nothing, and is gone after a number of writes.
 func dying(t *testing.T, network string, protocol manifest.Protocol, writes int) *Upstream {
 	addr := "127.0.0.1:0"
 	if network == "unix" {
@@ -67,7 +67,7 @@ func dying(t *testing.T, network string, protocol manifest.Protocol, writes int)
 		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
 			err = runner.ErrNotListening
 		}
-		return &doomed{Conn: conn, listener: l, writes: writes}, err
+		return &unacceptedConn{Conn: conn, listener: l, writes: writes}, err
 	}})
 	t.Cleanup(u.Close)
 	return u
@@ -114,7 +114,7 @@ func TestRequestInTheBacklogOfADyingLaunchGoesToTheNextIfThatIsSafe(t *testing.T
 	}
 }
 
-// The transport fails them with another error than it does the one whose write failed.
+// The transport gives these requests a different error from the request whose write failed.
 func TestGetsThatShareAConnectionInTheBacklogAreAllSentAgain(t *testing.T) {
 	u := dying(t, "tcp", manifest.H2C, 2)
 	var all sync.WaitGroup

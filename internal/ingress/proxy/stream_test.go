@@ -85,7 +85,7 @@ func TestAppDecidesWhetherAnAnnouncedBodyIsSent(t *testing.T) {
 
 	_, r = sendRaw(t, f.addr, fmt.Sprintf(head, "/refuse"))
 	resp, _ := readResponse(t, r)
-	if resp.StatusCode == http.StatusContinue { // On a slow machine the app can miss its say.
+	if resp.StatusCode == http.StatusContinue { // On a slow machine the app may not answer in time.
 		resp, _ = readResponse(t, r)
 	}
 	if resp.StatusCode != http.StatusRequestEntityTooLarge || !resp.Close {
