@@ -28,10 +28,13 @@ type Launches struct {
 // which must be after the launch has ended. If snapshotFor is not zero, it names a first run, and Use first
 // takes that run's snapshot; no other launch of the instance may then be running.
 func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (done func(), _ error) {
+	// The usual wake needs no snapshot and no restore, and so waits for no task and no bucket.
 	if snapshotFor == 0 && (!replicates(r) || l.records.IsOnNode(r.Instance)) && !l.records.hasLostFiles(r.Instance) {
 		l.records.mu.Lock()
 		h, rec := l.records.handles[r.ID], l.records.byID[r.ID]
-		if (h == nil || h.callers == 0) && (rec == nil || !rec.Parked) && (!replicates(r) || rec.mayWake()) {
+		isFree := h == nil || h.callers == 0
+		isParked := rec != nil && rec.Parked
+		if isFree && !isParked && (!replicates(r) || rec.mayWake()) {
 			defer l.records.mu.Unlock()
 			return l.addUser(r), nil
 		}

@@ -71,6 +71,7 @@ func (s *Scheduler) lockDir(ctx context.Context, r catalog.Resolved) (_ *handle,
 	return h, func() { h.dirLock.unlock(); withdraw() }, nil
 }
 
+// change calls do under Records.mu, and then reconciles the handle.
 func (s *Scheduler) change(h *handle, do func()) {
 	s.records.mu.Lock()
 	defer s.records.mu.Unlock()
@@ -82,14 +83,15 @@ func (s *Scheduler) change(h *handle, do func()) {
 // drops a handle that nothing uses. The caller holds Records.mu.
 func (s *Scheduler) reconcile(h *handle) {
 	streams := h.needsStream()
+	isObsolete := h.task != nil && (h.task.streams && !streams || !h.task.streams && h.users > 0)
 	switch {
-	case h.task != nil && (h.task.streams && !streams || !h.task.streams && h.users > 0):
+	case isObsolete:
 		h.task.stop()
-	case h.task != nil, h.callers > 0:
+	case h.task != nil, h.callers > 0: // The task or the caller reconciles again when it ends.
 	case s.closed:
 	case streams:
 		s.begin(h, true, s.streamer.streamAndWatch)
-	case h.users > 0:
+	case h.users > 0: // The instance runs without replication.
 	case h.needsSync:
 		h.needsSync = false
 		s.begin(h, false, s.parker.run)
@@ -99,6 +101,8 @@ func (s *Scheduler) reconcile(h *handle) {
 	}
 }
 
+// begin starts a background task. ctx ends when the task is to stop, and hurried when it must also
+// cut its cleanup short. A copy that was stopped stays due. The caller holds Records.mu.
 func (s *Scheduler) begin(h *handle, streams bool, do func(ctx, hurried context.Context, h *handle)) {
 	hurried, hurry := context.WithCancel(context.Background())
 	ctx, stop := context.WithCancel(hurried)

@@ -80,6 +80,7 @@ func (s *streamer) follow(ctx, hurried context.Context, h *handle) {
 	}
 }
 
+// step runs once a poll. It begins a stream if none is running, and keeps the head and the record current.
 func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 	if err := f.reap(); err != nil {
 		return err
@@ -106,6 +107,7 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 	return nil
 }
 
+// beginStream adds a stream to the bucket's head, and starts the session that writes it.
 func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 	var start snapshot.Start
 	dataVersion := f.latest
@@ -230,6 +232,7 @@ func (f *follower) reap() error {
 	}
 }
 
+// finish gives the session a limited time to send its last changes, and ends it.
 func (f *follower) finish(hurried context.Context) {
 	if f.session == nil {
 		return

@@ -88,7 +88,8 @@ func (s *syncer) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved)
 		}
 	}
 	expected := replicaState.Parked || lost || !replicaState.CopiedAt.IsZero()
-	if !expected && !s.records.IsOnNode(r.Instance) && s.instanceRollout(r.ID).DataVersion().Newest() == 0 && !s.repos.seemsCopied(ctx, r) {
+	isNew := !expected && !s.records.IsOnNode(r.Instance) && s.instanceRollout(r.ID).DataVersion().Newest() == 0
+	if isNew && !s.repos.seemsCopied(ctx, r) {
 		// The instance has never run. If the bucket turns out to have data for it, that data counts as newer.
 		s.records.note(r.Instance, func(rec *record) {
 			rec.Bucket = s.records.Bucket()

@@ -52,7 +52,7 @@ func (d *unacceptedConn) die() {
 	}
 }
 
-// dying returns a dialer for a launch that accepts nothing, and is gone after a number of writes.
+// dying returns the upstream of a launch that accepts nothing, and is gone after a number of writes.
 func dying(t *testing.T, network string, protocol manifest.Protocol, writes int) *Upstream {
 	addr := "127.0.0.1:0"
 	if network == "unix" {
