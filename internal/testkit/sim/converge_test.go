@@ -14,8 +14,8 @@ import (
 // longWait outlasts any backoff, any timeout and all of a tick's retries.
 const longWait = 30 * time.Minute
 
-// converge ends the faults, and expects the node first to come to rest as
-// things are, and then to take every instance to a sound release and to sleep.
+// converge ends the faults. It expects the node first to come to rest, and then
+// to take every instance to a working release and to sleep.
 func (w *world) converge() {
 	w.logf("the faults end")
 	w.calm, w.fuse = true, 0
@@ -46,7 +46,7 @@ func (w *world) converge() {
 	}
 }
 
-// expect waits until nothing is amiss.
+// expect runs until amiss returns "". It reports a violation if that takes too long.
 func (w *world) expect(amiss func() string) {
 	for end := time.Now().Add(longWait); w.violation == ""; w.runFor(w.upTo(idle)) {
 		what := amiss()
@@ -57,7 +57,7 @@ func (w *world) expect(amiss func() string) {
 	}
 }
 
-// give has a command carried out.
+// give runs a user's command, and waits for its answer.
 func (w *world) give(command func(*node)) {
 	if w.violation == "" {
 		command(w.node)
@@ -65,7 +65,7 @@ func (w *world) give(command func(*node)) {
 	}
 }
 
-// unrest says what is still under way.
+// unrest describes what is still under way, or returns "".
 func (w *world) unrest() string {
 	switch n := w.node; {
 	case n == nil || !n.takesCommands():
@@ -111,7 +111,7 @@ func (w *world) unrestOf(i *instance) string {
 	return w.shortfall(i, target)
 }
 
-// shortfall says how what an instance has differs from what its release asks for.
+// shortfall describes how an instance's launches differ from what its release asks for, or returns "".
 func (w *world) shortfall(i *instance, v rollout.Version) string {
 	r, has := w.releases[v.Release], make(map[string]bool)
 	for _, l := range w.node.launcher.launches {
@@ -128,7 +128,7 @@ func (w *world) shortfall(i *instance, v rollout.Version) string {
 	switch {
 	case scheduled != (r.ticks || r.job):
 		return "does not have the schedules of " + v.Release.String()
-	case r.neverSleeps && !awake && !i.dozes:
+	case r.neverSleeps && !awake && !i.manuallyAsleep:
 		return "never sleeps, and is not awake"
 	case r.alwaysWorker && !has[poller] && !i.finished[poller]:
 		return "lacks the worker that always runs"
@@ -138,7 +138,7 @@ func (w *world) shortfall(i *instance, v rollout.Version) string {
 	return ""
 }
 
-// arrears says what has yet to follow from the last deploy.
+// arrears describes what the last deploy has not yet brought about, or returns "".
 func (w *world) arrears(last *release, shipped time.Time) string {
 	for _, i := range w.oracle.present() {
 		if w.releases[i.good.Release] != last {
@@ -158,7 +158,7 @@ func (w *world) arrears(last *release, shipped time.Time) string {
 	return w.unrest()
 }
 
-// wakefulness says what keeps an instance from being asleep.
+// wakefulness describes what keeps an instance awake, or returns "".
 func (w *world) wakefulness(i *instance) string {
 	for _, l := range w.node.launcher.launches {
 		if l.Label.InstanceID == i.id {

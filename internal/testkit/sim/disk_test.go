@@ -27,7 +27,7 @@ type disk struct {
 	rolloutState rollout.AppState
 	timers       map[timerKey]journal.Timer
 
-	// A fault lasts until its time.
+	// Each fault lasts until the time in its field.
 	slow, full, refusing time.Time
 }
 
@@ -61,18 +61,18 @@ func (d *disk) troubledSince(t time.Time) bool {
 	return d.slow.After(t) || d.full.After(t) || d.refusing.After(t)
 }
 
-// writer is one node's journal. Like the real one it commits in order and in
-// batches, tells an entry of its first attempt only, and tries again.
+// writer is one node's journal. Like the real journal, it commits in order and in batches,
+// reports only an entry's first attempt, and retries after a failure.
 type writer struct {
 	node    *node
-	busy    bool          // with a batch, or the pause after one
-	untold  []func(error) // of that batch
+	busy    bool          // busy is true during a batch, and during the pause after a batch.
+	untold  []func(error) // untold has the batch's callbacks that have not been called yet.
 	written int           // how many entries are durable
 
 	mu       sync.Mutex // guards the rest
 	queue    []journal.Entry
 	appended int
-	refused  bool // it ever has
+	refused  bool // refused means that the writer has refused an entry at some time.
 }
 
 func (w *writer) Append(e journal.Entry) error {
@@ -130,7 +130,7 @@ func (w *writer) commit(size int) {
 	w.answer(nil)
 }
 
-// answer tells a batch's listeners, a step each, and goes on to the next batch.
+// answer calls a batch's callbacks, one in each step, and then starts the next batch.
 func (w *writer) answer(err error) {
 	if len(w.untold) > 0 {
 		w.node.after(w.node.upTo(100*time.Microsecond), func() {
@@ -151,7 +151,7 @@ func (w *writer) answer(err error) {
 	})
 }
 
-// abandon lets go of all who wait for a node that has crashed.
+// abandon unblocks every caller that waits for a node that has crashed.
 func (w *writer) abandon() {
 	for _, e := range w.queue {
 		if e.Done != nil {
@@ -185,7 +185,7 @@ func (w *writer) Forget(ctx context.Context, ids []name.ID) error {
 	return nil
 }
 
-// Facts and AppRollouts go through the stored forms, so that a successor knows only what those hold.
+// Facts and AppRollouts go through the stored JSON, so that the next node process knows only what was stored.
 func (w *writer) Facts(context.Context) (all map[name.ID]lifecycle.Facts, err error) {
 	text, err := json.Marshal(w.node.disk.facts)
 	if err != nil {

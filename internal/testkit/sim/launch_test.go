@@ -12,27 +12,27 @@ import (
 
 var errSpawn = errors.New("it could not be spawned")
 
-// launch is a [supervisor.Launch]. It reports what a real one would, in the
-// same order, but each report takes a step and may be late.
+// launch implements [supervisor.Server] and [supervisor.Auxiliary]. It reports what a real
+// launch would, in the same order, but each report takes a step and may be late.
 type launch struct {
 	*launcher
 	supervisor.LaunchSpec
 	title    string
 	upstream *proxy.Upstream
-	process  *process // nil until it executes, and always for the server of an app that has none
+	process  *process // process is nil until the launch executes, and always nil for a placeholder server.
 	adopted  bool
 
 	permitted     bool
-	prepared      bool // it has been spawned, or never will be
-	probe, probes int  // the number of the one under way, or zero, and of the last
-	failed        bool // it has been reported so
-	stopped       bool // it has been told to
+	prepared      bool // prepared means that the launch has been spawned, or never will be.
+	probe, probes int  // probe is the number of the probe under way, or zero. probes is the number of the last.
+	failed        bool // failed means that a failure has been reported.
+	stopped       bool // stopped means that Stop has been called.
 	ended, frozen bool
-	drained       bool // it admits no work, since it was asked about its runs
-	drains        int  // how often it has been
-	working       bool // as its last measurement found
+	drained       bool // drained means that the app admits no work, because AwaitRuns was called.
+	drains        int  // drains counts those calls.
+	working       bool // working is the result of the last measurement.
 
-	work []*work // in flight to it
+	work []*work // the requests and ticks in flight
 	use  use
 
 	done   chan struct{} // closed once an auxiliary launch's ending is set
@@ -41,7 +41,7 @@ type launch struct {
 
 func (l *launch) isServer() bool { return l.Label.Role == lifecycle.RoleServer }
 
-// standsIn reports whether it takes the place of an earlier node's server that had no process.
+// standsIn reports whether the launch replaces an earlier node process's placeholder server.
 func (l *launch) standsIn() bool { return l.isServer() && l.FirstProbe == nil && !l.adopted }
 
 func (l *launch) release() *release { return l.releases[l.Label.Version.Release] }
@@ -55,7 +55,7 @@ func (l *launch) hasBadSecrets() bool {
 // awaitRecorded ends the slow part of the preparation.
 func (l *launch) awaitRecorded() {
 	if l.Recorded == nil || l.stopped {
-		l.askLeave()
+		l.askPermit()
 		return
 	}
 	l.Report(lifecycle.Prepared{ID: l.Label.ID})
@@ -69,13 +69,13 @@ func (l *launch) awaitRecorded() {
 				return
 			}
 		}
-		l.askLeave()
+		l.askPermit()
 	}
 	l.tell(fromNode, look)
 }
 
-// askLeave ends the preparation.
-func (l *launch) askLeave() {
+// askPermit ends the preparation by calling Permit.
+func (l *launch) askPermit() {
 	if l.stopped || !l.standsIn() && l.mishap() {
 		l.neverRan(errSpawn)
 		return
@@ -142,7 +142,8 @@ func (l *launch) beginProbe() {
 	l.answerProbe()
 }
 
-// answerProbe passes the probe under way, if it can. The process may be dead when the node hears.
+// answerProbe passes the probe under way, if it can. The process may have died
+// by the time the node hears of that.
 func (l *launch) answerProbe() {
 	if l.probe == 0 || l.shape == web && (l.process == nil || !l.process.listening) {
 		return
@@ -165,7 +166,7 @@ func (l *launch) fail(detail string, timedOut bool) {
 	l.Report(lifecycle.Failed{Launch: l.Label.ID, Detail: detail, TimedOut: timedOut})
 }
 
-// noticeExit follows the end of the process.
+// noticeExit reports the end of the process.
 func (l *launch) noticeExit() {
 	for _, w := range l.work {
 		l.after(l.moment(), func() { w.finish(false) })

@@ -20,10 +20,10 @@ var errDamaged = errors.New("its files do not match their digest")
 // launcher is one node's [supervisor.Launcher].
 type launcher struct {
 	*node
-	launches []*launch // that have not reported their end, oldest first
+	launches []*launch // launches have not reported their end yet. The oldest is first.
 	hurried  bool
-	awaited  bool          // a shutdown waits for drained
-	drained  chan struct{} // closed once it then has no launches
+	awaited  bool          // awaited means that a shutdown is waiting on drained.
+	drained  chan struct{} // drained is closed once awaited is true and no launch is left.
 }
 
 func (m *launcher) newLaunch(order supervisor.LaunchSpec) *launch {

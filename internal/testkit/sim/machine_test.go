@@ -14,13 +14,13 @@ var (
 	exitKilled = runner.Exit{Known: true, Signal: "TERM"}
 )
 
-// process is a launch on the machine. It outlives a node, and can be found
-// until one removes it.
+// process is a launch's process on the machine. It outlives a node process, and
+// can be found until a node removes it.
 type process struct {
 	*world
 	title  string
 	label  runner.Label
-	launch *launch // of the node that watches it; nil if none does
+	launch *launch // launch belongs to the node process that watches this process. It is nil if none does.
 
 	listening, signalled, exited bool
 	exit                         runner.Exit

@@ -18,19 +18,20 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
 
-// fromNode is the sender of the supervisor's effects. One goroutine at a time
-// steps it, so they keep their order.
+// fromNode is the sender name of the supervisor's effects. Only one goroutine at a
+// time steps the supervisor, so the effects keep their order.
 const fromNode = "a node"
 
 const (
 	shutdownPatience = 55 * time.Second
-	// maxIdleNudges is how many in a row that leave no trace are taken for a busy loop.
-	maxIdleNudges = 50
+	// maxIdleNotifications is how many notifications in a row may leave no trace
+	// before that counts as a busy loop.
+	maxIdleNotifications = 50
 )
 
 var errCrashed = errors.New("the node has crashed")
 
-// node is one life of the node's process.
+// node is one run of the node's process.
 type node struct {
 	*world
 	alive, serving context.Context // serving ends first, when a shutdown begins
@@ -48,15 +49,15 @@ type node struct {
 	sup     *supervisor.Supervisor
 	control *control.Control
 
-	nudges     int // that are on their way
-	idleNudges int // since the trace last grew
-	nudgedAt   int // its length then
+	notifications     int // notifications counts those that have not arrived yet.
+	idleNotifications int // idleNotifications counts the notifications since the trace last grew.
+	notifiedAt        int // notifiedAt is the trace's length at that time.
 
 	calls   int  // commands that have not been answered
-	pruning bool // one of them is a pruning
+	pruning bool // pruning means that one of those commands prunes releases.
 }
 
-// startNode starts a node on what the last one left.
+// startNode starts a node process on the state that the last process left.
 func (w *world) startNode() { w.startNodeWith(supervisor.HandoffState{}) }
 
 func (w *world) startNodeWith(handoff supervisor.HandoffState) {
@@ -115,11 +116,11 @@ func (n *node) open(handoff supervisor.HandoffState) (err error) {
 			n.t.Error(err)
 		}
 	})
-	n.parts.Go(func() { n.timers.Run(n.serving, courier{n}) })
+	n.parts.Go(func() { n.timers.Run(n.serving, deliverer{n}) })
 	return nil
 }
 
-// after and tell are the scheduler's, but nothing comes of them once the node has crashed.
+// after and tell wrap the scheduler's methods, and do nothing once the node has crashed.
 func (n *node) after(d time.Duration, do func()) { n.scheduler.after(d, n.whileAlive(do)) }
 
 func (n *node) tell(from string, do func()) { n.scheduler.tell(from, n.whileAlive(do)) }
@@ -132,7 +133,7 @@ func (n *node) whileAlive(do func()) func() {
 	}
 }
 
-// park holds a goroutine of the node's until the scheduler gives it a step of its own.
+// park blocks one of the node's goroutines until the scheduler gives it a step.
 func (n *node) park(who string) {
 	turn := make(chan struct{})
 	n.tell(who, func() { n.after(n.moment(), func() { close(turn) }) })
@@ -159,16 +160,16 @@ func (n *node) afterFunc(d time.Duration, f func()) (stop func() bool) {
 	return func() bool { return !e.cancelled.Swap(true) }
 }
 
-// notify soon has the supervisor look at something.
+// notify calls look in a later step.
 func (n *node) notify(look func()) {
-	n.idleNudges++
-	if len(n.trace) != n.nudgedAt {
-		n.idleNudges, n.nudgedAt = 0, len(n.trace)
+	n.idleNotifications++
+	if len(n.trace) != n.notifiedAt {
+		n.idleNotifications, n.notifiedAt = 0, len(n.trace)
 	}
-	n.require(n.idleNudges < maxIdleNudges, nothingPutOff, "it looks again and again, to no effect")
-	n.nudges++
+	n.require(n.idleNotifications < maxIdleNotifications, nothingPutOff, "it looks again and again, to no effect")
+	n.notifications++
 	n.after(n.delay(), func() {
-		n.nudges--
+		n.notifications--
 		look()
 	})
 }
@@ -176,7 +177,7 @@ func (n *node) notify(look func()) {
 // lookAgain checks that no instance has left undone what it could have done.
 // Such work would wait for the next event, which might never come.
 func (n *node) lookAgain() {
-	if n.nudges > 0 || n.store.behind() {
+	if n.notifications > 0 || n.store.behind() {
 		return
 	}
 	for _, i := range n.oracle.present() {
@@ -206,9 +207,9 @@ func (n *node) shutDown(next func()) {
 	})
 }
 
-// exit ends the node's process at once. What is not durable is lost.
+// exit ends the node's process at once, and loses whatever is not durable.
 //
-// Its goroutines have to end too, so it is shut down where the world cannot see it.
+// The node's goroutines must end too, so the node is also shut down, with its effects hidden from the world.
 func (n *node) exit() {
 	n.loseNode()
 

@@ -8,13 +8,13 @@ import (
 // mark says that a release may have migrated an instance's data.
 type mark struct {
 	release name.Release
-	seq     uint64 // of its attempt
-	serial  uint64 // of the last order before it executed
-	unsure  bool   // the node may have had to presume that a later release executed too
+	seq     uint64 // the sequence number of the first run
+	serial  uint64 // the serial of the last user's command before the release executed
+	unsure  bool   // unsure means that the node may have had to assume that a later release executed too.
 }
 
-// permitted checks a launch that the node has given leave to execute. From here
-// on it may have run, whatever the spawn returns.
+// permitted checks a launch that the node has permitted to execute. From here
+// on the launch may have run, whatever the spawn returns.
 func (o *oracle) permitted(l *launch) {
 	i, v := o.instances[l.Label.InstanceID], l.Label.Version
 	o.require(!i.stopped && !i.removed, stoppedStaysSo, "%s may execute", l.title)

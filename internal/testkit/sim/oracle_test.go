@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// invariant is a promise that the oracle holds the node to.
+// invariant names a promise that the oracle checks.
 type invariant string
 
 const (
@@ -37,51 +37,50 @@ const (
 	converges               invariant = "once faults end, everything converges"
 )
 
-// oracle works out what may happen from what users have ordered and what has
-// run on the machine. It calls none of the production cores.
+// oracle works out what may happen from users' commands and from what has run on the
+// machine. It calls none of the production code's decision logic.
 //
-// From the journal it takes only when the node opens and ends an attempt and
-// when it gives a verdict, and it checks each of those against the machine.
-// Where the rules leave room, it binds the node to what is certain.
+// From the journal it takes only when the node begins and ends a first run, and the node's verdicts. It checks
+// each of those against the machine. Where the rules allow several outcomes, it demands only what is certain.
 type oracle struct {
 	*world
 	instances map[name.ID]*instance
-	roll      []*instance // the same, oldest first
+	roll      []*instance // roll has the same instances, oldest first.
 	pointers  map[name.Channel]rollout.Pointer
-	serial    uint64 // of the last order that the node has read
+	serial    uint64 // the serial of the last user's command that the node has read
 
-	ready    map[name.ID]bool     // the servers that have been
+	ready    map[name.ID]bool     // ready has the servers that have been ready.
 	attempts map[name.ID]*attempt // by their server's id
 	records  map[name.Release]record
-	proven   map[rollout.Round]bool // it has settled somewhere, at some time
+	proven   map[rollout.Round]bool // proven has the rounds that have settled on any instance.
 
-	recovering           bool // the node is judging what the last one left
+	recovering           bool // recovering means that the node is sorting out what the last node process left.
 	orderedAt, damagedAt time.Time
 }
 
-// instance is what the oracle knows about one.
+// instance is what the oracle knows about an instance.
 type instance struct {
 	name             name.Instance
 	id               name.ID
 	channel          name.Channel
 	stopped, removed bool
-	retry            uint64 // the serial of its last
+	retry            uint64 // the serial of the instance's last retry
 
 	good          rollout.Version
 	previous      name.Release
 	migrated      map[name.Release]bool
-	attempt       *attempt // the open one
+	attempt       *attempt // the first run under way, if any
 	mark          *mark
-	held          bool // it may have a marker: a hold has begun since it last settled
+	held          bool // held means that the instance may have a marker, because a hold has begun since it last settled.
 	retryOverride retryOverride
 
-	server    *launch // the last to get ready
-	signalled *launch // the last server to be told to stop after it had been ready
-	timers    map[string]*timer
-	dozes     bool            // it was told to sleep, or has finished, since it last woke
-	finished  map[string]bool // the workers whose last run exited with status 0
+	server         *launch // the last server that became ready
+	signalled      *launch // the last server to be told to stop after it had been ready
+	timers         map[string]*timer
+	manuallyAsleep bool            // manuallyAsleep means that the instance was told to sleep, or has finished, since it last woke.
+	finished       map[string]bool // the workers whose last run exited with status 0
 
-	troubledAt time.Time // until when anything of it last went wrong
+	troubledAt time.Time // troubledAt is when the instance's last fault ended.
 	brokenAt   time.Time // when a start last failed with nothing to fall back on
 }
 
@@ -97,8 +96,8 @@ func (o *oracle) present() []*instance {
 	return slices.DeleteFunc(slices.Clone(o.roll), func(i *instance) bool { return i.removed })
 }
 
-// readOrders follows the catalog. An order takes effect when the node reads it,
-// which is before its user has an answer.
+// readOrders follows the catalog. A user's command takes effect when the node
+// reads it, which is before the user gets an answer.
 func (o *oracle) readOrders() {
 	c := o.node.catalog
 	pointers := c.Channels(app)
@@ -170,7 +169,7 @@ func (o *oracle) checkKept(c *catalog.Catalog) {
 	}
 }
 
-// crashed forgets what the node had not made durable, and could not know again.
+// crashed forgets what the node had not made durable and cannot find out again.
 func (o *oracle) crashed() {
 	j := o.node.journal
 	for release, r := range o.records {
@@ -204,11 +203,11 @@ func (o *oracle) crashed() {
 	}
 }
 
-// restarted presumes the worst of each first run that has left nothing to judge.
+// restarted assumes the worst of each first run that has left no process to inspect.
 func (o *oracle) restarted() {
 	o.recovering, o.orderedAt = true, time.Now()
 	if n := name.Release(len(o.releases)); n > 0 && o.node.catalog.Release(app, n) == nil {
-		delete(o.releases, n) // It was being shipped.
+		delete(o.releases, n) // The release was still being shipped.
 	}
 	o.readOrders()
 	for _, i := range o.present() {
@@ -216,7 +215,7 @@ func (o *oracle) restarted() {
 		if a == nil {
 			continue
 		}
-		if a.bequeathed {
+		if a.handedOver {
 			o.reached["attempt handed over between launches"]++
 		}
 		o.reached["intent found at start-up"]++
@@ -224,7 +223,7 @@ func (o *oracle) restarted() {
 		remains := slices.ContainsFunc(o.processes, func(p *process) bool {
 			return p.label.InstanceID == i.id && a.owns(p.label) && (!p.exited || p.label.ID != a.server)
 		})
-		if a.executed && !remains && !a.bequeathed && o.shape != serverless {
+		if a.executed && !remains && !a.handedOver && o.shape != serverless {
 			o.reached["presumed failure"]++
 			o.condemn(i, a)
 		}
@@ -234,7 +233,7 @@ func (o *oracle) restarted() {
 func (o *oracle) recovered() {
 	o.recovering = false
 	for _, a := range o.attempts {
-		a.bequeathed = false
+		a.handedOver = false
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// troubleMemory is how long a fault may still be the reason for a refusal: the longest backoff, and a little.
+	// troubleMemory is how long a fault may still explain a refusal: a little more than the longest backoff.
 	troubleMemory = 35 * time.Second
 	// sleepTime is ample for a server that may sleep to be told to stop.
 	sleepTime   = idle / 3
@@ -23,7 +23,7 @@ type use struct {
 	admittedAt, visitedAt time.Time // when a visit last began, and ended
 	workedAt              time.Time // when a visit or a tick last ended
 	stoppedAt             time.Time
-	cut                   int // what was in flight then
+	cut                   int // cut counts the requests that were in flight at the stop.
 }
 
 // timer is a schedule or a once timer, as its app has seen it.
@@ -73,7 +73,7 @@ func (o *oracle) admitted(l *launch, request string) {
 func (o *oracle) refused(r *request, why gate.Reason) {
 	i, since := r.instance, r.began.Add(-troubleMemory)
 	if i.removed {
-		return // It may have gone to a namesake.
+		return // The tick may have gone to an earlier instance with the same name.
 	}
 	nodeTroubled := o.disk.troubledSince(since) || o.damagedAt.After(since)
 	var excused bool
@@ -128,7 +128,7 @@ func (o *oracle) announced(i *instance, e journal.Event) {
 		o.reached["fallback"]++
 	}
 	if e.Kind == lifecycle.Slept || e.Kind == lifecycle.Woke {
-		i.dozes = e.Kind == lifecycle.Slept && e.Cause != lifecycle.ByIdleness && e.Cause != lifecycle.ByMemory
+		i.manuallyAsleep = e.Kind == lifecycle.Slept && e.Cause != lifecycle.ByIdleness && e.Cause != lifecycle.ByMemory
 	}
 	l := i.signalled
 	if e.Kind != lifecycle.Slept || e.Cause == lifecycle.ByFinishing || l == nil {

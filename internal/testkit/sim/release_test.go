@@ -9,7 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 )
 
-// What every release's manifest says.
+// These values are in every release's manifest.
 const (
 	idle         = 30 * time.Second
 	maxWait      = time.Minute
@@ -60,8 +60,8 @@ type release struct {
 	concurrency                int
 
 	flaw   flaw
-	spells int  // how many more times the flaw shows
-	blamed bool // it may have a failure record
+	spells int  // spells is how many more times the flaw shows.
+	blamed bool // blamed means that the release may have been halted.
 }
 
 func (w *world) randomRelease() *release {
@@ -142,7 +142,8 @@ func (r *release) String() string {
 	return strings.Join(traits, ", ")
 }
 
-// holdsBetween reports whether a release that holds came after the older of two, and no later than the newer.
+// holdsBetween reports whether a release that needs a hold came after the older
+// of a and b, and no later than the newer.
 func (w *world) holdsBetween(a, b name.Release) bool {
 	for r := min(a, b) + 1; r <= max(a, b); r++ {
 		if w.releases[r].holds {

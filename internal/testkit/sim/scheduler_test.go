@@ -11,18 +11,18 @@ import (
 	"time"
 )
 
-// scheduler makes a run depend on its seed alone. It does one thing at a time,
-// and then waits until every goroutine in the bubble is blocked.
+// scheduler makes a run depend only on its seed. It does one thing at a time, and then
+// waits until every goroutine in the synctest bubble is blocked.
 //
-// Only its own goroutine draws a number, writes the trace or touches the world.
-// Production code, on whatever goroutine, reaches it through tell.
+// Only the scheduler's goroutine draws random numbers, writes the trace or touches the world.
+// Production code, on any goroutine, reaches the scheduler through tell.
 type scheduler struct {
 	random *rand.Rand
 	began  time.Time
-	events []*event // soonest first; of those at one time, the first made
+	events []*event // events is sorted by time, and then by order of creation.
 
 	trace     []string
-	violation string         // the first; it ends the run
+	violation string         // violation is the first broken invariant, which ends the run.
 	reached   map[string]int // counts situations
 
 	told  chan struct{} // has a token when the inbox may have a message
@@ -53,9 +53,8 @@ func (s *scheduler) add(e *event) {
 	s.events = slices.Insert(s.events, at, e)
 }
 
-// tell has do run at the end of the present step, which must not call
-// production code. Messages are taken by sender and not by arrival, so
-// goroutines that may run together must use different names.
+// tell runs do at the end of the current step. do must not call production code. Messages are ordered by sender
+// and not by arrival, so goroutines that may run at the same time must use different sender names.
 func (s *scheduler) tell(from string, do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,7 +65,7 @@ func (s *scheduler) tell(from string, do func()) {
 	}
 }
 
-// endStep waits for all that a step has set going, and takes the messages.
+// endStep waits for everything that a step has started, and then handles the messages.
 func (s *scheduler) endStep() {
 	synctest.Wait()
 	s.mu.Lock()

@@ -30,7 +30,8 @@ var (
 	maxFailures = flag.Int("failures", 3, "stop once `n` seeds have failed")
 )
 
-// situations are what the seeds must reach between them, or the invariants would hold for want of a test.
+// situations lists what the seeds must reach between them. Otherwise an
+// invariant could pass only because nothing tested it.
 var situations = []string{
 	"first run by overlap", "first run by hold", "overlap", "hold for a skipped release", "migrate event", "migration that timed out",
 	"nap", "halt event", "fallback", "failure of secrets", "overtaken failure", "retry", "run under a retry",
@@ -125,7 +126,7 @@ func (s *search) next() (seed uint64, ok bool) {
 	return s.last, s.last <= *skip+*seeds && len(s.violations) < *maxFailures
 }
 
-// kit is what commands need, and no run changes. Its directories stay empty.
+// kit has the parts that commands need and that no run changes. Its directories stay empty.
 type kit struct {
 	root      *keys.Root
 	keys      *keys.Keys

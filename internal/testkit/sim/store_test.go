@@ -34,7 +34,7 @@ type store struct {
 	*commits
 	node      *node
 	committed chan struct{}    // has a token when Watch has work
-	followed  catalog.Revision // what the node has acted on; guarded by mu
+	followed  catalog.Revision // followed is the revision that the node has acted on. It is guarded by mu.
 }
 
 // behind reports whether the node has yet to finish with a commit.

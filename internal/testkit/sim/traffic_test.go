@@ -43,14 +43,14 @@ func (w *work) finish(answered bool) {
 
 func (l *launch) accepts() bool { return l.process != nil && l.process.listening }
 
-// request is a visitor's, and goes the way that the edge would send it.
+// request is a visitor's request. It takes the path that the edge would send it on.
 type request struct {
 	*node
 	title    string
 	instance *instance
 	began    time.Time
 	visitor  context.Context
-	servedBy *launch // once it has been answered
+	servedBy *launch // servedBy is set once the request has been answered.
 }
 
 func (n *node) visit(i *instance) *request {
@@ -147,14 +147,14 @@ func (r *request) end(outcome string) {
 	}
 }
 
-// courier is the timer service's [timers.Target]. It gives each stage of a delivery a step.
-type courier struct{ *node }
+// deliverer is the timer service's [timers.Target]. It gives each stage of a delivery its own step.
+type deliverer struct{ *node }
 
 func titleOf(tick timers.Tick) string {
 	return fmt.Sprintf("tick %s %s %s", tick.Instance, tick.ID, tick.Name)
 }
 
-func (c courier) Deliver(tick timers.Tick) timers.Result {
+func (c deliverer) Deliver(tick timers.Tick) timers.Result {
 	title, sending := titleOf(tick), tick.Sending
 	tick.Sending = func() bool {
 		c.park(title)
@@ -167,13 +167,13 @@ func (c courier) Deliver(tick timers.Tick) timers.Result {
 	return result
 }
 
-func (c courier) Rearmed(id name.ID) {
+func (c deliverer) Rearmed(id name.ID) {
 	c.tell("rearming of "+id.String(), func() { c.notify(func() { c.sup.Rearmed(id) }) })
 }
 
 // These two only choose a lane and its pace.
-func (courier) Awake(name.ID) bool { return false }
-func (courier) VisitorsWait() bool { return false }
+func (deliverer) Awake(name.ID) bool { return false }
+func (deliverer) VisitorsWait() bool { return false }
 
 func (l *launch) Post(tick timers.Tick, _ string) timers.Result {
 	results := make(chan timers.Result, 1)

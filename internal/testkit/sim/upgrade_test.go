@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// canHandOver reports whether an upgrade would find its moment now: no command
-// is under way, the journal can be written, and no spawn has yet to land.
+// canHandOver reports whether an upgrade could go ahead now: no command is under
+// way, the journal can be written, and no spawn is in progress.
 func (n *node) canHandOver() bool {
 	landing := func(l *launch) bool {
 		return l.permitted && (!l.prepared || l.process != nil && !slices.Contains(n.processes, l.process))
@@ -27,7 +27,7 @@ func (n *node) upgrade() {
 	n.journal.written += len(n.journal.queue)
 	for _, i := range n.oracle.present() {
 		if a := i.attempt; a != nil {
-			a.bequeathed = !slices.ContainsFunc(n.launcher.launches, func(l *launch) bool { return a.owns(l.Label) && l.permitted })
+			a.handedOver = !slices.ContainsFunc(n.launcher.launches, func(l *launch) bool { return a.owns(l.Label) && l.permitted })
 		}
 	}
 	n.exit()

@@ -24,8 +24,8 @@ var (
 	instanceNames = []name.Instance{"app/a", "app/b", "app/c", "app/d"}
 )
 
-// takesCommands reports whether a command would have the catalog to itself.
-// Two that queued for it would run together when the first let go.
+// takesCommands reports whether a command would have the catalog to itself. Two commands that queued for the
+// catalog would both become runnable at once, and the run would no longer be deterministic.
 func (n *node) takesCommands() bool { return n.serving.Err() == nil && !n.pruning && !n.store.behind() }
 
 // command runs a user's command on a goroutine of its own.
@@ -97,7 +97,8 @@ func (n *node) rollBack() {
 	})
 }
 
-// retry favours an instance that is in the middle of an attempt, which the order then overtakes.
+// retry retries an instance. It favours an instance in the middle of a first
+// run, so that the retry overtakes that first run.
 func (n *node) retry() {
 	i := n.anyInstance()
 	if at := slices.IndexFunc(n.oracle.present(), func(i *instance) bool { return i.attempt != nil }); at >= 0 && n.oneIn(2) {

@@ -15,10 +15,10 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// actionsPerRun is how many things users, visitors and bad luck do before the faults end.
+// actionsPerRun is how many actions of users, visitors and faults come before the faults end.
 const actionsPerRun = 120
 
-// world is one run: all that outlives a node.
+// world is one run of the simulation. It has everything that outlives a node process.
 type world struct {
 	*scheduler
 	t      *testing.T
@@ -26,12 +26,12 @@ type world struct {
 	oracle *oracle
 	node   *node // nil while none runs
 
-	// Each seed has a character of its own, so that rare mixtures come up.
+	// Each seed sets these differently, so that rare combinations come up.
 	shape                  shape
 	holdRarity, flawRarity int
 	mishapRarity           int // zero for never
 
-	hasFiles atomic.Bool // the instances' directories have
+	hasFiles atomic.Bool // hasFiles means that the instances' data directories have files.
 
 	calm bool // the faults have ended
 	fuse int  // unless zero, the node crashes when the trace is this long
@@ -40,8 +40,8 @@ type world struct {
 	disk      disk
 	processes []*process
 	releases  map[name.Release]*release
-	requests  []*request // that have not ended
-	secrets   []name.ID  // their versions are random, so the trace numbers them
+	requests  []*request // the requests that have not ended
+	secrets   []name.ID  // secrets lists the versions of secrets. They are random, so the trace shows their indexes.
 
 	ids                           atomic.Uint64
 	started, requested, commanded int

@@ -18,8 +18,8 @@ var (
 // contents is an instance's data.
 type contents struct {
 	writes   []int
-	touched  name.Release   // the latest whose migration has begun on it
-	migrated []name.Release // those whose migration has ended well
+	touched  name.Release   // touched is the latest release whose migration has begun on the data.
+	migrated []name.Release // migrated lists the releases whose migrations have succeeded.
 }
 
 func (c contents) clone() contents {
@@ -30,8 +30,8 @@ func (c contents) clone() contents {
 // directory is an instance's data on a machine.
 type directory struct {
 	contents
-	epoch         uint64 // that it was made or restored in
-	changes, sent int    // how many it has had, and the bucket has taken
+	epoch         uint64 // the epoch in which the directory was created or restored
+	changes, sent int    // changes counts the directory's changes, and sent counts those that the bucket has.
 }
 
 // head is the bucket's copy of an instance's data.
@@ -52,7 +52,7 @@ func (h *head) claim(epoch uint64) error {
 }
 
 // upload copies a directory, if the node has it.
-func (c *custodian) upload(ctx context.Context, id name.ID, dataVersion rollout.DataVersion) error {
+func (c *fakeData) upload(ctx context.Context, id name.ID, dataVersion rollout.DataVersion) error {
 	var dir *directory
 	var changes int
 	next := head{dataVersion: dataVersion, taken: time.Now()}
@@ -78,7 +78,7 @@ func (c *custodian) upload(ctx context.Context, id name.ID, dataVersion rollout.
 }
 
 // download replaces a directory with the bucket's copy.
-func (c *custodian) download(ctx context.Context, id name.ID) error {
+func (c *fakeData) download(ctx context.Context, id name.ID) error {
 	dir := &directory{epoch: c.ReplicaState(id).Epoch}
 	err := c.call(ctx, toBucket, "download"+id.String(), func() error {
 		h := c.bucket[id]

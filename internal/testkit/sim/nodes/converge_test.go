@@ -47,7 +47,7 @@ func (h *history) ownerOf(i catalog.Instance) (m *machine) {
 	return m
 }
 
-// isSettled reports whether an instance's owner holds it, and no other machine has its data or runs it.
+// isSettled reports whether an instance's owner has taken it on, and no other machine has its data or runs it.
 func (h *history) isSettled(i catalog.Instance) bool {
 	owner := h.ownerOf(i)
 	return !slices.ContainsFunc(h.machines, func(m *machine) (amiss bool) {
@@ -61,7 +61,8 @@ func (h *history) isSettled(i catalog.Instance) bool {
 	})
 }
 
-// serves reports whether an instance takes a write. One that a failed release has left down gets a sound one.
+// serves reports whether an instance accepts a write. An instance that a failed
+// release has left down first gets a working release.
 func (h *history) serves(i catalog.Instance) bool {
 	via := pick(h.dice, h.machines...)
 	if via.post(i) == nil {
@@ -74,7 +75,7 @@ func (h *history) serves(i catalog.Instance) bool {
 	return false
 }
 
-// isArmed reports whether etcd says that an instance is fenced, or it has no reason to.
+// isArmed reports whether etcd says that an instance is fenced, or the instance need not be.
 func (h *history) isArmed(i catalog.Instance) (armed bool) {
 	instanceState, _ := h.ownerOf(i).current().supervisor.InstanceRollout(i.ID)
 	h.locked(func() {
@@ -101,7 +102,8 @@ func (h *history) undelivered(i catalog.Instance) (names []string) {
 	return names
 }
 
-// audit finds every acknowledged write: with the owner or, if a failover has lost it, set aside. It needs the lock held.
+// audit looks for every acknowledged write: with the owner or, if a failover lost the
+// write, in data that was set aside. The caller holds the lock.
 func (h *history) audit(i catalog.Instance) {
 	l := h.ledgers[i.ID]
 	var has contents
@@ -116,7 +118,8 @@ func (h *history) audit(i catalog.Instance) {
 	h.require(len(lost) == 0, nothingDeleted, "the writes %v of %s are nowhere", lost, i.Name)
 }
 
-// doWithoutEtcd has the pinned instance wake for a request and for a timer in an outage, often after its node's restart.
+// doWithoutEtcd checks that the pinned instance wakes for a request and for a
+// timer while etcd is down, often after its node has restarted.
 func (h *history) doWithoutEtcd() {
 	const outage = 2 * time.Minute
 	i := instances[slices.IndexFunc(instances, func(i catalog.Instance) bool { return i.Name == name.Instance(pinned) })]

@@ -12,20 +12,20 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// custodian is a node's [ownership.Data] and [launcher.Data]. It decides as [datadir.Service] does.
-type custodian struct {
+// fakeData is a node's [ownership.Data] and [launcher.Data]. It makes the same decisions as package datadir.
+type fakeData struct {
 	*node
 	turns         wait.Locks
 	replicaStates map[name.ID]journal.ReplicaState // guarded by the world's lock
 }
 
-func (c *custodian) ReplicaState(id name.ID) (replicaState journal.ReplicaState) {
+func (c *fakeData) ReplicaState(id name.ID) (replicaState journal.ReplicaState) {
 	c.locked(func() { replicaState = c.replicaStates[id] })
 	return replicaState
 }
 
 // commit changes a replica state durably. A crash may come on either side of the write.
-func (c *custodian) commit(ctx context.Context, i *catalog.Instance, change func(*journal.ReplicaState)) error {
+func (c *fakeData) commit(ctx context.Context, i *catalog.Instance, change func(*journal.ReplicaState)) error {
 	d := c.diceFor("custody" + string(i.Name))
 	sleep(c.alive, d.moment())
 	var replicaState journal.ReplicaState
@@ -40,22 +40,22 @@ func (c *custodian) commit(ctx context.Context, i *catalog.Instance, change func
 	return err
 }
 
-func (c *custodian) SendAhead(ctx context.Context, r catalog.Resolved) error {
+func (c *fakeData) SendAhead(ctx context.Context, r catalog.Resolved) error {
 	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.replicaStates[r.ID].Epoch) })
 }
 
-func (c *custodian) Send(ctx context.Context, r catalog.Resolved) error {
+func (c *fakeData) Send(ctx context.Context, r catalog.Resolved) error {
 	defer c.turns.Lock(r.ID)()
 	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
 	c.locked(func() { c.judgeSending(c.machine, r, instanceState) })
 	return c.upload(ctx, r.ID, instanceState.PendingDataVersion())
 }
 
-func (c *custodian) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
+func (c *fakeData) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
 	return c.commit(ctx, i, func(replicaState *journal.ReplicaState) { replicaState.Bound = to })
 }
 
-func (c *custodian) Depart(_ context.Context, i *catalog.Instance) error {
+func (c *fakeData) Depart(_ context.Context, i *catalog.Instance) error {
 	defer c.turns.Lock(i.ID)()
 	c.locked(func() {
 		dir, replicaState := c.dirs[i.ID], c.replicaStates[i.ID]
@@ -73,7 +73,7 @@ func (c *custodian) Depart(_ context.Context, i *catalog.Instance) error {
 	return c.journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: i.ID}})
 }
 
-func (c *custodian) Claim(ctx context.Context, r catalog.Resolved) (dataVersion rollout.DataVersion, found bool, err error) {
+func (c *fakeData) Claim(ctx context.Context, r catalog.Resolved) (dataVersion rollout.DataVersion, found bool, err error) {
 	err = c.call(ctx, toBucket, "claim"+string(r.Name), func() error {
 		h := c.bucket[r.ID]
 		dataVersion, found = h.dataVersion, !h.taken.IsZero()
@@ -82,13 +82,13 @@ func (c *custodian) Claim(ctx context.Context, r catalog.Resolved) (dataVersion 
 	return dataVersion, found, err
 }
 
-func (c *custodian) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
+func (c *fakeData) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
 	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
 	c.locked(func() { c.judgeArrival(c.machine, r, instanceState) })
 	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Epoch, replicaState.Parked = r.Epoch, inBucket })
 }
 
-func (c *custodian) Fetch(ctx context.Context, r catalog.Resolved) error {
+func (c *fakeData) Fetch(ctx context.Context, r catalog.Resolved) error {
 	defer c.turns.Lock(r.ID)()
 	if !c.ReplicaState(r.ID).Parked {
 		return nil
@@ -99,7 +99,7 @@ func (c *custodian) Fetch(ctx context.Context, r catalog.Resolved) error {
 	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Parked = false })
 }
 
-func (c *custodian) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (release func(), _ error) {
+func (c *fakeData) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (release func(), _ error) {
 	err := c.Fetch(ctx, r)
 	if err == nil && r.Release.Manifest.Data.Replicate && c.ReplicaState(r.ID).ID == 0 {
 		err = c.commit(ctx, r.Instance, func(*journal.ReplicaState) {})
@@ -108,20 +108,20 @@ func (c *custodian) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (rel
 }
 
 // HasData is false, so that releases hold only if their manifests say so.
-func (*custodian) HasData(name.ID) bool { return false }
+func (*fakeData) HasData(name.ID) bool { return false }
 
 // Adopt, LookForData and CopyAhead have nothing to do, as nothing is parked by age and no snapshot is taken.
-func (*custodian) Adopt(catalog.Resolved) (release func())     { return func() {} }
-func (*custodian) LookForData(*catalog.Instance)               {}
-func (*custodian) CopyAhead(context.Context, catalog.Resolved) {}
+func (*fakeData) Adopt(catalog.Resolved) (release func())     { return func() {} }
+func (*fakeData) LookForData(*catalog.Instance)               {}
+func (*fakeData) CopyAhead(context.Context, catalog.Resolved) {}
 
-func (*custodian) Undo(context.Context, catalog.Resolved, name.ID, func()) error {
+func (*fakeData) Undo(context.Context, catalog.Resolved, name.ID, func()) error {
 	return errors.ErrUnsupported
 }
 
 // stream keeps the bucket's copy of an instance a little behind, until the node
-// crashes. What has run on the data gets there later than the data does.
-func (c *custodian) stream(i catalog.Instance) {
+// crashes. The data version reaches the bucket later than the data does.
+func (c *fakeData) stream(i catalog.Instance) {
 	var seen, told rollout.DataVersion
 	for sleep(c.alive, c.diceFor("stream"+string(i.Name)).upTo(2*time.Second)) {
 		instanceState, _ := c.supervisor.InstanceRollout(i.ID)
@@ -137,7 +137,7 @@ func (c *custodian) stream(i catalog.Instance) {
 	}
 }
 
-func (c *custodian) isDirty(id name.ID) (dirty bool) {
+func (c *fakeData) isDirty(id name.ID) (dirty bool) {
 	c.locked(func() { dirty = c.dirs[id] != nil && c.dirs[id].changes > c.dirs[id].sent })
 	return dirty
 }

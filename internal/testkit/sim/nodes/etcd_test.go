@@ -55,7 +55,7 @@ func (e *etcd) commit(writes []catalog.Write) {
 	e.committed = make(chan struct{})
 }
 
-// lapsedKey finds, in a context, the node that must have no lease.
+// lapsedKey is the context key for the node that must have no lease.
 type lapsedKey struct{}
 
 // store is a node's [catalog.Store]: a copy on its disk, which follows etcd.
@@ -89,7 +89,7 @@ func (s store) Commit(ctx context.Context, guard catalog.Guard, writes []catalog
 	if err != nil && !errors.Is(err, catalog.ErrStale) {
 		return 0, err
 	}
-	for s.catalog.Revision() < revision { // Like the real one, it leaves no caller waiting for an etcd that has gone.
+	for s.catalog.Revision() < revision { // Like the real store, this does not keep a caller waiting for an etcd that is unreachable.
 		if !sleep(s.alive, deliveryPoll) || s.isCut(toEtcd) {
 			return 0, catalog.ErrUnknown
 		}

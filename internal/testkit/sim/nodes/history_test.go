@@ -19,7 +19,7 @@ const (
 type history struct {
 	*world
 	dice
-	restarts map[*machine]time.Time // of those that are down
+	restarts map[*machine]time.Time // restarts has the restart time of each machine that is down.
 }
 
 func (w *world) run() {
@@ -69,7 +69,7 @@ func (h *history) storm() {
 		}
 		h.wait(h.upTo(100*time.Millisecond, 2*time.Second))
 	}
-	h.wait(longestFault + userPatience)
+	h.wait(longestFault + userTimeout)
 	h.wait(0)
 }
 
@@ -83,7 +83,8 @@ func (h *history) wait(d time.Duration) {
 	time.Sleep(d)
 }
 
-// use sets a visitor or a user going. Any of them may fail, and the oracle judges what does not.
+// use starts a visitor's request or a user's command. Any of them may fail, and
+// the oracle checks those that succeed.
 func (h *history) use(i catalog.Instance) {
 	via, to := pick(h.dice, h.machines...), pick(h.dice, h.machines...)
 	r, after := randomRelease(h.dice, i.Name.App()), h.upTo(time.Second, latestTimer)
@@ -99,8 +100,8 @@ func (h *history) use(i catalog.Instance) {
 	}
 }
 
-// waver turns failover off and on again around a pause of the owner's, which
-// ends at about the time of a takeover. The owner may have heard only of the first.
+// waver turns failover off and on again while the owner is paused. The pause ends at about the
+// time of a takeover, and the owner may have heard only of the first change.
 func (h *history) waver(i catalog.Instance) {
 	owner := h.ownerOf(i)
 	via := pick(h.dice, h.machines...)
@@ -118,7 +119,7 @@ func (h *history) waver(i catalog.Instance) {
 	}
 }
 
-// breakSomething most often picks on an instance's owner.
+// breakSomething injects a fault, most often at the instance's owner.
 func (h *history) breakSomething(i catalog.Instance) {
 	m, lasts := pick(h.dice, h.machines...), h.upTo(leaseTime, longestFault, longestFault)
 	if !h.oneIn(4) {

@@ -13,7 +13,7 @@ import (
 
 const (
 	leaseTime = 4 * time.Second
-	// leaseMargin is the end of a lease, which its holder does not count on.
+	// leaseMargin is the last part of a lease, which its holder does not rely on.
 	leaseMargin = leaseTime / 8
 )
 
@@ -73,8 +73,8 @@ func (m *fakeMembership) keepLease() {
 	}
 }
 
-// renew keeps the promise of [membership.Cluster.Leased]: a lease that follows a
-// lapse counts only once the catalog has all that was committed meanwhile.
+// renew keeps the promise of [membership.Cluster.Leased]: after a lapse, a new lease
+// counts only once the catalog has everything that was committed meanwhile.
 func (m *fakeMembership) renew() (until time.Time, _ error) {
 	until = time.Now().Add(leaseTime - leaseMargin)
 	var revision catalog.Revision

@@ -26,7 +26,7 @@ type machine struct {
 	// The world's lock guards the rest.
 	running   *node // nil while it is down
 	disk      disk
-	copied    catalog.Revision // that its copy of the catalog has
+	copied    catalog.Revision // copied is the revision of the machine's copy of the catalog.
 	dirs      map[name.ID]*directory
 	processes map[name.ID]*process
 
@@ -37,7 +37,7 @@ func newMachine(w *world, id name.ID, called name.Node) *machine {
 	return &machine{world: w, id: id, name: called, disk: newDisk(), dirs: make(map[name.ID]*directory), processes: make(map[name.ID]*process)}
 }
 
-// node is one life of a node's process. Once that has ended, nothing that it does reaches the world.
+// node is one run of a node's process. Once that run has ended, nothing that it does reaches the world.
 type node struct {
 	*machine
 	alive context.Context
@@ -45,7 +45,7 @@ type node struct {
 
 	journal *writer
 	cluster *fakeMembership
-	data    *custodian
+	data    *fakeData
 
 	catalog    *catalog.Catalog
 	held       catalog.Part
@@ -60,7 +60,7 @@ func (m *machine) current() (n *node) {
 	return n
 }
 
-// start starts a node on what the last one left, unless one runs.
+// start starts a node process on the state that the last process left, unless one is running.
 func (m *machine) start() {
 	if m.current() != nil {
 		return
@@ -70,7 +70,7 @@ func (m *machine) start() {
 	n.alive, n.kill = context.WithCancel(context.Background())
 	n.journal = &writer{node: n, queued: make(chan struct{}, 1), awaited: make(chan struct{}, 1)}
 	n.cluster = &fakeMembership{node: n, changed: make(chan struct{}, 1)}
-	n.data = &custodian{node: n, replicaStates: n.journal.stored().replicaStates}
+	n.data = &fakeData{node: n, replicaStates: n.journal.stored().replicaStates}
 	m.work.Go(n.journal.run)
 	n.open()
 	n.run()

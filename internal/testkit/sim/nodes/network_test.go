@@ -17,7 +17,7 @@ var (
 	errCut     = errors.New("there is no answer")
 )
 
-// link is the way from a node to something outside it.
+// link is a node's connection to something outside it.
 type link string
 
 const (
@@ -36,7 +36,8 @@ func (s *spell) cast(d time.Duration) {
 	}
 }
 
-// thaw holds whatever the node says or hears for as long as it is paused, and reports whether it is alive.
+// thaw blocks a message to or from the node for as long as the node is paused.
+// It reports whether the node is alive.
 func (n *node) thaw() bool {
 	for n.alive.Err() == nil {
 		var left time.Duration
@@ -82,8 +83,8 @@ func (n *node) call(ctx context.Context, l link, what string, do func() error) e
 	return err
 }
 
-// write is a call that changes etcd. While that is in doubt, the caller does not
-// learn the outcome, and the change is made at once, later or never.
+// write is a call that changes etcd. During a fault of unknown outcomes, the caller
+// gets no answer, and the change is made at once, later or never.
 func (n *node) write(ctx context.Context, what string, do func() error) error {
 	var doubtful bool
 	n.locked(func() { doubtful = n.etcd.doubtful.lasts() })
@@ -98,7 +99,7 @@ func (n *node) write(ctx context.Context, what string, do func() error) error {
 	if !d.oneIn(4) {
 		n.work.Go(func() {
 			time.Sleep(late)
-			n.locked(func() { _ = do() }) // Nobody hears.
+			n.locked(func() { _ = do() }) // Nobody learns the outcome.
 		})
 	}
 	n.reach(outcomeUnknown)

@@ -27,7 +27,8 @@ var (
 	maxFailures = flag.Int("failures", 3, "stop once `n` seeds have failed")
 )
 
-// situation is something that the seeds must reach between them, or an invariant would hold for want of a test.
+// situation is something that the seeds must reach between them. Otherwise an
+// invariant could pass only because nothing tested it.
 type situation string
 
 const (

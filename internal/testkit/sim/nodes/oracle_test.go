@@ -34,8 +34,8 @@ type ledger struct {
 	name     name.Instance
 	terms    []term // by epoch
 	releases map[name.Release]*catalog.Release
-	owed     []int // acknowledged writes that its data must have
-	lost     []int // those that the bucket lacked at a failover
+	owed     []int // owed lists the acknowledged writes that the instance's data must have.
+	lost     []int // lost lists the acknowledged writes that the bucket lacked at a failover.
 	aside    []*directory
 	timers   map[string]*promise
 }
@@ -43,13 +43,13 @@ type ledger struct {
 // term is one epoch of an instance.
 type term struct {
 	owner     name.ID
-	sent      rollout.DataVersion // when it was last sent for a move
-	takenOver bool                // that is how it ended
+	sent      rollout.DataVersion // sent is the data version when the instance was last sent for a move.
+	takenOver bool                // takenOver means that the epoch ended with a failover.
 }
 
 // promise is a once timer.
 type promise struct {
-	epoch                   uint64 // that it was set in
+	epoch                   uint64 // the epoch in which the timer was set
 	acknowledged, delivered bool
 }
 
@@ -77,7 +77,7 @@ func missing(writes []int, from contents) []int {
 	return slices.DeleteFunc(slices.Clone(writes), func(n int) bool { return slices.Contains(from.writes, n) })
 }
 
-// isFenceRefusal knows the fence's errors by their words, as a visitor does.
+// isFenceRefusal recognizes the fence's errors by their text, as a visitor would.
 func isFenceRefusal(err error) bool {
 	return strings.Contains(err.Error(), "another node has taken") || strings.Contains(err.Error(), "has no lease")
 }
@@ -163,7 +163,8 @@ func (w *world) judgeSpawn(p *process) {
 	}
 }
 
-// judgeAcknowledgement lets an answer outlast a move, which has taken its write along.
+// judgeAcknowledgement checks an acknowledged write. An answer may come after a
+// move, because the move has taken the write along.
 func (w *world) judgeAcknowledgement(m *machine, id name.ID, epoch uint64, number int) {
 	l := w.ledgers[id]
 	w.logf("%s: %s: write %d is acknowledged in epoch %d", m.name, l.name, number, epoch)
@@ -172,7 +173,7 @@ func (w *world) judgeAcknowledgement(m *machine, id name.ID, epoch uint64, numbe
 	w.reached[writeAcknowledged]++
 }
 
-// judgeTick does not count one that a launch gets after it was taken over.
+// judgeTick notes a delivered tick. A tick that a launch gets after a takeover does not count.
 func (w *world) judgeTick(p *process, timer string) {
 	l := w.ledgers[p.label.InstanceID]
 	w.logf("%s: %s: gets timer %s in epoch %d", p.name, l.name, timer, p.dir.epoch)

@@ -29,9 +29,9 @@ var (
 // process is a server or a migration.
 type process struct {
 	*machine
-	label    runner.Label
-	dir      *directory
-	mustStop bool // it fails soon, and never listens
+	label runner.Label
+	dir   *directory
+	fails bool // fails means that the process fails soon, and never listens.
 
 	life   context.Context
 	finish context.CancelFunc
@@ -44,7 +44,7 @@ func (m *machine) spawn(spec runner.Spec, epoch uint64) *process {
 	if m.dirs[id] == nil {
 		m.dirs[id] = &directory{epoch: epoch}
 	}
-	p := &process{machine: m, label: spec.Label, dir: m.dirs[id], mustStop: slices.Contains(spec.Command.Args, failing)}
+	p := &process{machine: m, label: spec.Label, dir: m.dirs[id], fails: slices.Contains(spec.Command.Args, failing)}
 	p.life, p.finish = context.WithCancel(context.Background())
 	m.processes[p.label.ID] = p
 	m.judgeSpawn(p)
@@ -56,7 +56,7 @@ func (m *machine) spawn(spec runner.Spec, epoch uint64) *process {
 	}
 	took := m.diceFor("run"+id.String()).upTo(100*time.Millisecond, 3*time.Second)
 	switch {
-	case p.mustStop:
+	case p.fails:
 		p.endAfter(min(took, 20*time.Millisecond), failed)
 	case migrates:
 		p.endAfter(took, succeeded)

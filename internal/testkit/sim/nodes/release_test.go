@@ -11,14 +11,14 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// The apps, by which of their releases have data.failover.
+// These are the apps. They differ in which of their releases have data.failover.
 const (
 	pinned  name.App = "pinned"  // none, and none replicates
 	roaming name.App = "roaming" // all
 	fickle  name.App = "fickle"  // some
 )
 
-// What every release's manifest says.
+// These values are in every release's manifest.
 const (
 	idle   = 6 * time.Second
 	settle = 2 * time.Second
@@ -30,7 +30,7 @@ const failing = "fail"
 
 var (
 	apps = []name.App{pinned, roaming, fickle}
-	// instances are as they begin.
+	// instances has the instances in their initial state.
 	instances = []catalog.Instance{
 		{Name: "pinned", ID: 11, Node: 1, Channel: name.Stable},
 		{Name: "roaming/one", ID: 12, Node: 1, Channel: name.Stable},

@@ -68,7 +68,7 @@ func (h handle) Exit() (exit runner.Exit) {
 	return exit
 }
 
-// CopyOutput has nothing to copy. It waits for the end, which spares the launcher its polls.
+// CopyOutput has nothing to copy. It waits until the process ends, so that the launcher does not poll.
 func (h handle) CopyOutput(func(time.Time, []string)) error {
 	h.await()
 	return nil
@@ -84,7 +84,7 @@ func (h handle) await() {
 func (h handle) DialPort(ctx context.Context, _ int) (net.Conn, error) { return h.Dial(ctx) }
 
 func (h handle) Dial(context.Context) (net.Conn, error) {
-	if h.life.Err() != nil || h.node.alive.Err() != nil || h.mustStop {
+	if h.life.Err() != nil || h.node.alive.Err() != nil || h.fails {
 		return nil, runner.ErrNotListening
 	}
 	nodeEnd, appEnd := net.Pipe()

@@ -15,22 +15,22 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// userPatience is how long a visitor or a command waits.
-const userPatience = 20 * time.Second
+// userTimeout is how long a visitor or a command waits.
+const userTimeout = 20 * time.Second
 
-// through does something by way of a machine's node, if it has one.
+// through calls do with the machine's node, if the node is running.
 func (m *machine) through(do func(context.Context, *node) error) error {
 	n := m.current()
 	if n == nil || !n.thaw() {
 		return errCrashed
 	}
-	ctx, cancel := context.WithTimeout(n.alive, userPatience)
+	ctx, cancel := context.WithTimeout(n.alive, userTimeout)
 	defer cancel()
 	return do(ctx, n)
 }
 
-// atOwner does something at the node that an instance's routes lead to from this
-// machine, and looks for the owner again for as long as it is told to.
+// atOwner calls do with the node that this machine takes for the instance's
+// owner. It looks for the owner again whenever do's error says to.
 func (m *machine) atOwner(i name.Instance, do func(context.Context, *node) error) error {
 	return m.through(func(ctx context.Context, edge *node) error {
 		for at := edge; sleep(ctx, m.diceFor("hop"+string(i)).moment()) && at.thaw(); {
@@ -63,7 +63,7 @@ func (m *machine) post(i catalog.Instance) error {
 		gates := ownership.Gates{Supervisor: n.supervisor, Service: n.ownership}
 		pass := gates.Enter(i.Name, true)
 		if pass == nil {
-			if pass, err = gates.Wait(ctx, i.Name, gate.Visitor{Request: "a write"}, userPatience); err != nil {
+			if pass, err = gates.Wait(ctx, i.Name, gate.Visitor{Request: "a write"}, userTimeout); err != nil {
 				return err
 			}
 		}

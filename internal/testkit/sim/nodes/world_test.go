@@ -14,7 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/logs"
 )
 
-// world is all that is outside the nodes' processes.
+// world is everything outside the nodes' processes.
 type world struct {
 	t     *testing.T
 	seed  uint64
@@ -25,15 +25,15 @@ type world struct {
 
 	machines []*machine
 
-	// mu guards the rest, the machines and the fakes. Production code calls those
-	// with its own locks held, so nothing that takes such a lock is called under it.
+	// mu guards the rest, the machines and the fakes. Production code calls the fakes with its
+	// own locks held, so nothing that takes such a lock may be called under mu.
 	mu        sync.Mutex
 	etcd      etcd
 	bucket    map[name.ID]*head
 	ledgers   map[name.ID]*ledger
-	numbers   int // the last that a write or a timer was given
+	numbers   int // numbers is the last number that a write or a timer was given.
 	trace     []string
-	violation string // the first; it ends the history
+	violation string // violation is the first broken invariant, which ends the history.
 	reached   map[situation]int
 }
 
@@ -70,7 +70,7 @@ func (w *world) end() {
 		m.crash(true)
 	}
 	w.work.Wait()
-	time.Sleep(time.Minute) // For what the production code has left to its timers.
+	time.Sleep(time.Minute) // Let the production code's remaining timers fire.
 	check(w.t, w.logs.Close())
 }
 
@@ -112,7 +112,8 @@ func (w *world) require(holds bool, broken invariant, format string, args ...any
 // dice draws a history's choices.
 type dice struct{ *rand.Rand }
 
-// diceFor depends on the seed, the time and what is asked, and not on which goroutine asks first.
+// diceFor returns dice that depend on the seed, the time and what is asked, and
+// not on which goroutine asks first.
 func (w *world) diceFor(what string) dice {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(what)) // It cannot fail.

@@ -11,27 +11,27 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// attempt is a first run, from when the node wrote its intent.
+// attempt is a first run, from the moment when the node recorded it.
 type attempt struct {
 	version rollout.Version
 	server  name.ID
 	seq     uint64
-	serial  uint64 // of the last order before it
+	serial  uint64 // the serial of the last user's command before the first run
 	holds   bool
-	onFiles bool // the instance had some when it began
+	onFiles bool // onFiles means that the instance had files when the first run began.
 	began   time.Time
 
 	executed   bool
-	worked     bool // its server has had a request
-	bequeathed bool // the node is being upgraded, between two of its launches
+	worked     bool // worked means that the first run's server has had a request.
+	handedOver bool // handedOver means that the node is being upgraded between two of the first run's launches.
 	readyAt    time.Time
-	vouched    bool // something of it has exited with status 0, which settles an app with no listener
+	exitedOK   bool // exitedOK means that one of its launches has exited with status 0. That settles an app with no listener.
 
-	// These are of the present node.
-	swapping bool // it replaces a server that works, and is not ready yet
-	retried  bool // a valid retry came after it
-	failed   bool // its server or its migration has
-	suspect  bool // something has happened for which it may be failed
+	// The fields below concern the current node process only.
+	swapping bool // swapping means that the first run replaces a working server, and is not ready yet.
+	retried  bool // retried means that a valid retry came after the first run began.
+	failed   bool // failed means that its server or its migration has failed.
+	suspect  bool // suspect means that something has happened for which the node may fail the first run.
 }
 
 func (a *attempt) reopen() {
@@ -45,9 +45,9 @@ func (a *attempt) owns(l runner.Label) bool {
 	return a != nil && (l.ID == a.server || l.Role == lifecycle.RoleMigration && l.FirstRunSeq == a.seq)
 }
 
-// record is a failure that must halt a release. The zero value is a durable one.
+// record is a failure that must halt a release. The zero value is a failure that is durable.
 type record struct {
-	entry int // the first of the present node's journal entries that can have it
+	entry int // entry is the first of the current node process's journal entries that can contain the failure.
 }
 
 func (r record) isDurable(j *writer) bool { return r.entry == 0 || j.written >= r.entry && !j.refused }
@@ -55,7 +55,7 @@ func (r record) isDurable(j *writer) bool { return r.entry == 0 || j.written >= 
 // retryOverride is an instance's retry of a release.
 type retryOverride struct {
 	release name.Release
-	spent   *record // the failure that used it up
+	spent   *record // spent is the failure that used up the retry.
 }
 
 // journaled follows what the node writes about an instance.
@@ -106,11 +106,11 @@ func (o *oracle) opened(i *instance, firstRunRecord *rollout.FirstRunRecord, swa
 	i.held = i.held || a.holds
 }
 
-// settled checks the node's word that a version has become the good one.
+// settled checks the node's claim that a version has become the good version.
 func (o *oracle) settled(i *instance, v rollout.Version) {
 	o.logf("%s: settles on %s", i.name, o.describe(v))
 	a := i.attempt
-	earned := a != nil && a.version == v && !a.failed && !a.readyAt.IsZero() && (a.vouched || time.Since(a.readyAt) >= settle)
+	earned := a != nil && a.version == v && !a.failed && !a.readyAt.IsZero() && (a.exitedOK || time.Since(a.readyAt) >= settle)
 	o.require(earned, verdictsAreEarned, "%s has not been up on %s for its settle time", v.Release, i.name)
 	if v.Release != i.good.Release {
 		i.previous = i.good.Release
@@ -136,9 +136,9 @@ func (o *oracle) ended(i *instance, a *attempt, rolloutState *journal.AppRollout
 		r.blamed = true
 	}
 	if !recorded || o.damagedAt.Equal(time.Now()) || a.began.Equal(time.Now()) {
-		return // Any record is another attempt's.
+		return // Any halt in the state belongs to another first run.
 	}
-	o.require(a.failed || a.suspect || o.recovering && !a.bequeathed, verdictsAreEarned, "nothing of %s has failed on %s", a.version.Release, i.name)
+	o.require(a.failed || a.suspect || o.recovering && !a.handedOver, verdictsAreEarned, "nothing of %s has failed on %s", a.version.Release, i.name)
 	o.require(!a.retried && !o.promotedSince(a), verdictsAreEarned, "the failure of %s on %s began before its retry or promotion", a.version.Release, i.name)
 }
 
@@ -159,7 +159,7 @@ func (o *oracle) gotReady(l *launch) {
 	}
 }
 
-// succeeded is told of a launch that has exited with status 0, as the node is.
+// succeeded is called, as the node is, for a launch that has exited with status 0.
 func (o *oracle) succeeded(l *launch) {
 	i := o.instances[l.Label.InstanceID]
 	if l.Label.Role == lifecycle.RoleMigration {
@@ -167,7 +167,7 @@ func (o *oracle) succeeded(l *launch) {
 		return
 	}
 	if a := i.attempt; a != nil && a.version == l.Label.Version && o.shape != web {
-		a.vouched, a.suspect = true, a.suspect || l.isServer() // It may have exited before it was ready.
+		a.exitedOK, a.suspect = true, a.suspect || l.isServer() // A server may have exited before it was ready.
 	}
 	if l.isServer() {
 		i.server = nil
@@ -175,7 +175,7 @@ func (o *oracle) succeeded(l *launch) {
 	}
 }
 
-// failed is told of a launch that has failed, as the node is.
+// failed is called, as the node is, for a launch that has failed.
 func (o *oracle) failed(l *launch) {
 	i := o.instances[l.Label.InstanceID]
 	o.upset(i, l)
@@ -200,7 +200,7 @@ func (o *oracle) upset(i *instance, l *launch) {
 	}
 }
 
-// condemn halts the release of an attempt that has failed, unless an order has overtaken it.
+// condemn halts the release of a failed first run, unless a user's command has overtaken that first run.
 func (o *oracle) condemn(i *instance, a *attempt) {
 	if o.promotedSince(a) || i.retry > a.serial {
 		o.reached["overtaken failure"]++
