@@ -28,7 +28,7 @@ type Launches struct {
 // which must be after the launch has ended. If snapshotFor is not zero, it names a first run, and Use first
 // takes that run's snapshot; no other launch of the instance may then be running.
 func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (done func(), _ error) {
-	// The usual wake needs no snapshot and no restore, and so waits for no task and no bucket.
+	// The usual wake needs no snapshot and no restore, so it skips lockDir and never waits for the bucket.
 	if snapshotFor == 0 && (!replicates(r) || l.records.IsOnNode(r.Instance)) && !l.records.hasLostFiles(r.Instance) {
 		l.records.mu.Lock()
 		h, rec := l.records.handles[r.ID], l.records.byID[r.ID]

@@ -143,7 +143,7 @@ func (rs *Records) fail(i *catalog.Instance, err error) (pause time.Duration) {
 		}
 		pause = backoff.Nth(rec.failures, minRetry, maxRetry)
 		rec.err = err
-		rec.failures = rec.failures + 1
+		rec.failures++
 		rec.retryAt = time.Now().Add(pause)
 	})
 	rs.reportError(i)

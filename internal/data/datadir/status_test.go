@@ -30,7 +30,7 @@ func TestStreamThatFailsMakesOneEventForEachOutage(t *testing.T) {
 }
 
 func (n *node) isAlarmed(id name.ID) bool {
-	n.Records.mu.Lock()
-	defer n.Records.mu.Unlock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	return n.byID[id].reported
 }

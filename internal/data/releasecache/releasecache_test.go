@@ -63,10 +63,10 @@ func TestFaultyReleaseIsExplainedAndLeavesNothing(t *testing.T) {
 	c := newCluster(t)
 	builder, other := c.add(), c.add()
 	for want, spoil := range map[string]func(r *catalog.Release, piece, index string) error{
-		"same --bucket":           func(_ *catalog.Release, _, index string) error { return os.Remove(index) },
-		"lacks releases/":         func(_ *catalog.Release, piece, _ string) error { return os.Remove(piece) },
-		"is damaged":              func(_ *catalog.Release, piece, _ string) error { return os.Truncate(piece, 50) },
-		"not written by this":     func(_ *catalog.Release, piece, index string) error { return os.Rename(piece, index) },
+		"same --bucket":                     func(_ *catalog.Release, _, index string) error { return os.Remove(index) },
+		"lacks releases/":                   func(_ *catalog.Release, piece, _ string) error { return os.Remove(piece) },
+		"is damaged":                        func(_ *catalog.Release, piece, _ string) error { return os.Truncate(piece, 50) },
+		"not written by this":               func(_ *catalog.Release, piece, index string) error { return os.Rename(piece, index) },
 		"do not match the release's digest": func(r *catalog.Release, _, _ string) error { r.Sealed += "0"; return nil },
 	} {
 		r := *builder.ship("blog", 0)

@@ -18,7 +18,9 @@ func (s *Server) pageFor(r *request, a *answer) []byte {
 	}
 	page, err := s.cfg.Static.Page(installed, a.pageIn(r.manifest.Pages))
 	if err != nil {
-		s.pageWarning.Do(func() { s.cfg.Log.Warn("an app's custom page could not be read; torpor's default page is shown instead", "instance", r.instance, "error", err) })
+		s.pageWarning.Do(func() {
+			s.cfg.Log.Warn("an app's custom page could not be read; torpor's default page is shown instead", "instance", r.instance, "error", err)
+		})
 	}
 	return page
 }
