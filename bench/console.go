@@ -11,11 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )

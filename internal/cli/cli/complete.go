@@ -6,11 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // A shell blocks while it waits for completions, so their time and their number are limited.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/spf13/cobra"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
@@ -14,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 const reuseDataUsage = "give a new instance the data that was kept when an instance of the same name was removed"

@@ -8,10 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/token"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/server/httpguard"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )

@@ -7,10 +7,9 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // A JSON body is held in memory whole, so it must be small. Only an import may be larger, and it is

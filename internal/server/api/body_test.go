@@ -10,10 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/tenantcsv"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // endless repeats a text for ever, and counts what is taken of it.

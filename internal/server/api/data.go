@@ -5,11 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 )
 
 func (s server) listSnapshots(out *reply, in *request) error {

@@ -12,12 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 )
 
 // postExec runs the command in the query. The request's body is its standard input.

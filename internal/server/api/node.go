@@ -5,10 +5,9 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/auth"
-
-	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 )
 

@@ -3,11 +3,10 @@ package api
 import (
 	"net/http"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 )
 
 func (s server) getOverview(out *reply, in *request) (err error) {

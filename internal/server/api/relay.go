@@ -11,11 +11,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 

@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )

@@ -3,10 +3,9 @@ package api
 import (
 	"net/http"
 
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/auth"
-
-	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 func (s server) listTokens(out *reply, _ *request) error {

@@ -4,10 +4,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // controls is a subject's buttons, and the outcome of the last one that was pressed.

@@ -11,10 +11,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/api/client"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/server/httpguard"
 	"github.com/torpor-host/torpor/internal/server/quiesce"
 )

@@ -7,12 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/dustin/go-humanize"
 
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/uptime"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // helpers are the templates' functions.

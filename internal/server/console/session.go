@@ -5,9 +5,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 )
 
 const (

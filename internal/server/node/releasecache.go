@@ -4,13 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"golang.org/x/time/rate"
 
 	"github.com/torpor-host/torpor/internal/data/recovery"
 	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/ingress/static"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 

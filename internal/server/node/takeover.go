@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"

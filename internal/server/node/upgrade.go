@@ -8,12 +8,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-	"github.com/torpor-host/torpor/internal/server/control/auth"
-
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 )
 

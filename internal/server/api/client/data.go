@@ -7,9 +7,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // Snapshots lists what can be restored of an instance.

@@ -9,9 +9,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // Ship uploads a bundle and waits for its build.

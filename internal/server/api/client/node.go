@@ -8,9 +8,8 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // Backup copies a backup of the node to w, and checks that it is whole.

@@ -4,9 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
-
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 )
 
 // Nodes returns the cluster as the node sees it.
