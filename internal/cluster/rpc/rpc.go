@@ -43,7 +43,7 @@ var ErrSilent = errors.New("does not answer")
 // Network is one node's end of the calls. It serves them as an [http.Handler] that
 // trusts every caller, so it must be reachable only by other nodes.
 type Network struct {
-	cluster *membership.Cluster
+	cluster Members // nil on a node that stands alone
 	catalog *catalog.Catalog
 	mux     http.ServeMux
 }
@@ -51,6 +51,23 @@ type Network struct {
 // New returns a node's end of the calls. On a node that stands alone members is
 // nil, and the node can call only itself.
 func New(c *catalog.Catalog, members *membership.Cluster) *Network {
+	if members == nil {
+		return Among(c, nil)
+	}
+	return Among(c, members)
+}
+
+// Members is the part of [membership.Cluster] that knows the other nodes and reaches them.
+type Members interface {
+	Self() name.ID
+	NameOf(name.ID) string
+	Answers(name.ID) bool
+	Trouble() error
+	Dial(context.Context, name.ID, membership.Service) (net.Conn, error)
+}
+
+// Among is [New] for any implementation of [Members].
+func Among(c *catalog.Catalog, members Members) *Network {
 	return &Network{cluster: members, catalog: c}
 }
 

@@ -36,6 +36,11 @@ const patience = 90 * time.Second
 // Config holds what a test may change about its node. The zero value is a node with the default settings.
 type Config struct {
 	KeepReleases int
+	// SlowStart is how long each start-up takes between adopting launches and being able to wake their dependencies.
+	SlowStart time.Duration
+	// CallsPeer, unless nil, hears of each call to another node, which then fails. The
+	// node makes such calls only once a test has put another node in its catalog.
+	CallsPeer func()
 	// Program, unless nil, is what every launch runs in place of the scripted app. Its output is
 	// collected only when it ends, which spares a long simulation millions of polls.
 	Program Program

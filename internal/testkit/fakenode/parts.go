@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
@@ -85,7 +86,7 @@ func startParts(n *Node) *parts {
 	p.runner = nodeRunner{machine: n.machine, alive: p.alive}
 	p.openStores()
 	p.openData()
-	p.serve(p.supervise())
+	p.serve(p.supervise(n.cfg))
 	return p
 }
 
@@ -148,7 +149,7 @@ func acceptNothing(ctx context.Context) (tcp.Gates, error) {
 	return nil, ctx.Err()
 }
 
-func (p *parts) supervise() *api.API {
+func (p *parts) supervise(fake Config) *api.API {
 	cfg := p.settings
 	connections := tcp.New(p.owned(), acceptNothing, new(upgrade.Sockets), gate.NewShares(cfg.MaxConnections), cfg.Log)
 	p.keep(connections, nil)
@@ -175,7 +176,11 @@ func (p *parts) supervise() *api.API {
 	check.OK(p.t, err)
 	hostname, err := os.Hostname()
 	check.OK(p.t, err)
+	time.Sleep(fake.SlowStart)
 	peers := rpc.New(p.catalog, nil)
+	if fake.CallsPeer != nil {
+		peers = rpc.Among(p.catalog, silentPeers{dialled: fake.CallsPeer})
+	}
 	p.ports = tcp.NewPublisher(connections, p.supervisor)
 	p.control = control.New(control.Config{
 		Node: hostname, Catalog: p.catalog, Data: p.data, Journal: p.journal, History: p.journal, Keys: p.state.Keys, Logs: p.logs,
@@ -185,6 +190,19 @@ func (p *parts) supervise() *api.API {
 	})
 	close(p.wired)
 	return api.New(p.control, noProcess{}, peers)
+}
+
+// silentPeers is a cluster in which no other node answers.
+type silentPeers struct{ dialled func() }
+
+func (silentPeers) Self() name.ID         { return 0 }
+func (silentPeers) NameOf(name.ID) string { return "peer" }
+func (silentPeers) Answers(name.ID) bool  { return false }
+func (silentPeers) Trouble() error        { return nil }
+
+func (s silentPeers) Dial(context.Context, name.ID, membership.Service) (net.Conn, error) {
+	s.dialled()
+	return nil, net.ErrClosed
 }
 
 // noProcess stands in for the node's process. The calls that need a real one panic.
