@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"slices"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/rollout"
 )
@@ -13,11 +14,20 @@ type Recovered struct {
 	Servers      []Launch
 	AuxLaunches  []AuxLaunch
 	HandoffState *HandoffState // nil unless the previous process handed over
+	// Needed says that a launch which was found running needs this instance. That launch
+	// counts among Config.Dependents only once the node has finished starting.
+	Needed bool
 }
+
+// startUpGrace is how long a recovered dependency stays awake for a dependent that has yet to claim it again.
+const startUpGrace = time.Minute
 
 func (e Recovered) apply(m *machine) {
 	m.configure(e.Config)
 	m.Target = m.rollout().Choose()
+	if e.Needed {
+		m.neededUntil = m.Now.Add(startUpGrace)
+	}
 	for _, aux := range e.AuxLaunches {
 		aux.spawned = true
 		m.AuxLaunches = append(m.AuxLaunches, aux)

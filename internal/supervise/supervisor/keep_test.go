@@ -82,3 +82,18 @@ func sleepOnceUnneeded(t *testing.T, a *fakenode.App) {
 	fakenode.Eventually(t, "nothing needs "+a.Name, func() bool { return !slices.Contains(a.AwakeBecause(), lifecycle.AwakeNeeded) })
 	a.Order("sleep")
 }
+
+func TestDependencyStaysAwakeThroughAStartUpLongerThanItsIdleWindow(t *testing.T) {
+	fakenode.Config{SlowStart: 5 * time.Second}.Run(t, func(t *testing.T, n *fakenode.Node) {
+		db := n.Database("db", `sleep.idle = "1s"`)
+		web := n.Deploy("web", fakenode.NeedsDB)
+		n.Kill()
+		n.Start()
+		check.Contains(t, n.Exits(1, "sleep", "db"), "web")
+		db.AssertLife("start signal exit start")
+
+		web.Order("sleep")
+		time.Sleep(2 * time.Second)
+		check.Equal(t, "its phase once nothing needs it", db.Status().Phase, lifecycle.PhaseAsleep)
+	})
+}

@@ -87,14 +87,33 @@ func (s *Supervisor) takeOver(unfinished []catalog.Resolved, adoptable map[name.
 		_, facts := s.find(r.ID)
 		s.app(r.Name.App()).claim(r.ID, lifecycle.State{Facts: facts}.Claim())
 	}
+	needed := s.neededBy(adoptable)
 	for _, r := range unfinished {
-		s.pinWith(r, func(i *instance) { i.recover(adoptable[r.ID]) }).unpin()
+		s.pinWith(r, func(i *instance) { i.recover(adoptable[r.ID], needed[r.Name]) }).unpin()
 	}
 	s.declaring.Unlock()
 	for _, n := range s.cfg.Catalog.Apps() {
 		s.app(n).declare()
 		s.app(n).refresh()
 	}
+}
+
+// neededBy returns the instances that the launches depend on.
+func (s *Supervisor) neededBy(launches map[name.ID][]Found) map[name.Instance]bool {
+	needed := make(map[name.Instance]bool)
+	for _, ofInstance := range launches {
+		for _, l := range ofInstance {
+			label := l.Label()
+			release := s.cfg.Catalog.Release(label.Instance.App(), label.Version.Release)
+			if release == nil {
+				continue
+			}
+			for _, need := range release.Manifest.Needs {
+				needed[need.For(label.Instance)] = true
+			}
+		}
+	}
+	return needed
 }
 
 // sortOut returns the launches to adopt, by instance and newest first. It collects the other launches.
@@ -140,8 +159,8 @@ func worthAdopting(l Found, newer []Found) bool {
 }
 
 // recover adopts an instance's launches, and gives the instance its first event. The caller holds i.mu.
-func (i *instance) recover(found []Found) {
-	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id)}
+func (i *instance) recover(found []Found, needed bool) {
+	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id), Needed: needed}
 	for _, f := range found {
 		label := f.Label()
 		adopted := &task{spec: i.specFor(label)}
