@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/etcd"
@@ -191,15 +192,43 @@ func TestPeersKnowEachOtherUntilOneIsRemoved(t *testing.T) {
 }
 
 func TestViewIsAwaitedUntilEachPeerHasBeenAsked(t *testing.T) {
-	_, members := startMembers(t, 2)
-	a := members[0]
-	b := members[1]
-	began := time.Now()
-	a.view.forget(b.Self()) // As in a node that has just started.
-	a.AwaitView(t.Context())
-	if gaveUp := time.Since(began) >= firstReportTimeout; a.isUnasked(&b.cfg.Self) && !gaveUp {
-		t.Error("it did not wait for its peer's report")
+	for what, c := range map[string]struct{ lastAsked, want time.Duration }{
+		"every peer is asked in time": {lastAsked: time.Second, want: time.Second},
+		"one peer is silent":          {lastAsked: time.Hour, want: firstReportTimeout},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			a := unstartedMember(t, 3)
+			close(a.view.knowsOwn)
+			a.view.note(2, Report{}, nil)
+			defer time.AfterFunc(c.lastAsked, func() { a.view.note(3, Report{}, net.ErrClosed) }).Stop()
+			began := time.Now()
+			a.AwaitView(t.Context())
+			if got := time.Since(began); got != c.want {
+				t.Errorf("%s: it waited for %s, want %s", what, got, c.want)
+			}
+		})
 	}
+}
+
+// unstartedMember returns the first of several nodes, with a catalog but no etcd or network.
+func unstartedMember(t *testing.T, count name.ID) *Cluster {
+	log, path := slog.New(slog.DiscardHandler), filepath.Join(t.TempDir(), "catalog.db")
+	check(t, sqlite.Create(t.Context(), path))
+	store := result(sqlite.Open(t.Context(), path))(t)
+	nodes := result(catalog.Open(t.Context(), store, catalog.Trust{Root: result(keys.NewRoot())(t), Log: log}))(t)
+	var following sync.WaitGroup
+	following.Go(func() { check(t, nodes.Follow(t.Context(), func(catalog.Change) {})) })
+	t.Cleanup(func() {
+		following.Wait()
+		check(t, store.Close())
+	})
+	check(t, nodes.Update(t.Context(), func(tx *catalog.Tx) error {
+		for id := range count {
+			tx.PutNode(&catalog.Node{ID: id + 1, Name: name.Node(rune('a' + id))})
+		}
+		return nil
+	}))
+	return result(New(Config{Self: *nodes.Node(1), Key: newKey(), Catalog: nodes, Log: log}))(t)
 }
 
 func TestStrangersImpostorsAndOldTLSAreRefused(t *testing.T) {
@@ -251,11 +280,14 @@ func TestRenewalsAndReportsWriteNoKey(t *testing.T) {
 		eventually(t, "it renews", func() bool { return members[0].lease.until.Load() != until })
 	}
 	after := result(server.Revision())(t)
-	stalled := false // A machine may be slow enough to lose a lease.
+	// The leases are a real etcd's, so a machine that stalls can lose one. Its end and its return rightly
+	// write keys, which the revision cannot tell from the writes that this test is looking for.
 	for n, m := range members {
-		stalled = stalled || !m.Leased() || m.Term() != terms[n]
+		if after != before && (!m.Leased() || m.Term() != terms[n]) {
+			t.Skip("the machine stalled for long enough to lose a lease")
+		}
 	}
-	if after != before && !stalled {
+	if after != before {
 		t.Errorf("etcd went from revision %d to %d", before, after)
 	}
 }

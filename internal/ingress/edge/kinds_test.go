@@ -220,7 +220,9 @@ func (s *site) openRaw(response string) <-chan string {
 	app.Go(func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 			_ = conn.SetDeadline(time.Now().Add(timeout))
-			if head := readHead(bufio.NewReader(conn)); head != "" { // The edge drops a connection that was slow to open.
+			// The proxy takes a slow connect for a full backlog, and tries again. The kernel may have
+			// completed the attempt that it gave up, which then arrives here with no request on it.
+			if head := readHead(bufio.NewReader(conn)); head != "" {
 				heads <- head
 			}
 			_, _ = io.WriteString(conn, strings.ReplaceAll(response, "\n", "\r\n"))

@@ -85,10 +85,23 @@ func TestAppDecidesWhetherAnAnnouncedBodyIsSent(t *testing.T) {
 
 	_, r = sendRaw(t, f.addr, fmt.Sprintf(head, "/refuse"))
 	resp, _ := readResponse(t, r)
-	if resp.StatusCode == http.StatusContinue { // On a slow machine the app may not answer in time.
+	// The proxy gives an app only continueWait to answer, so on a slow machine a 100 rightly comes first.
+	// The next test has no such limit, and accepts none.
+	if resp.StatusCode == http.StatusContinue {
 		resp, _ = readResponse(t, r)
 	}
 	if resp.StatusCode != http.StatusRequestEntityTooLarge || !resp.Close {
+		t.Errorf("got %s with close %v, want 413 and the connection closed", resp.Status, resp.Close)
+	}
+}
+
+func TestRefusedBodyIsNeverAskedFor(t *testing.T) {
+	app := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusRequestEntityTooLarge) }))
+	// The proxy waits for a remote upstream's answer however long that takes.
+	f := &front{upstream: NewUpstream(Config{Dial: dialer(app), Protocol: manifest.HTTP, Remote: true, Unreachable: func() {}})}
+	t.Cleanup(f.upstream.Close)
+	_, r := sendRaw(t, serve(t, f), "POST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n")
+	if resp, _ := readResponse(t, r); resp.StatusCode != http.StatusRequestEntityTooLarge || !resp.Close {
 		t.Errorf("got %s with close %v, want 413 and the connection closed", resp.Status, resp.Close)
 	}
 }
