@@ -12,7 +12,7 @@ import (
 func TestNodeThatStandsAloneRefusesTheCommandsOfACluster(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		a := n.Deploy("blog")
-		for _, command := range []string{"move blog other", "node drain other", "node drain other --undo", "node rm other", "node invite"} {
+		for _, command := range []string{"move blog other", "node drain other", "node drain other --undo", "node rm other", "node token"} {
 			check.Contains(t, n.Exits(1, strings.Fields(command)...), "cluster")
 		}
 		a.AssertHistory("wake")
