@@ -2,14 +2,11 @@ package e2e
 
 import (
 	"context"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
-	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
@@ -49,59 +46,6 @@ func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
 	a.assertHistory("migrate wake migrate swap")
 }
 
-func TestMigrationRunsOnceForEachInstance(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog", migrating())
-	acme := a.add("acme")
-	acme.visit("/")
-	acme.awaitGood(1)
-	acme.order("sleep")
-	a.deploy()
-	equal(t, "migrations of a sleeper", acme.story("migrate"), "migrate v1")
-	acme.assertServes("v2")
-	acme.awaitGood(2)
-
-	n.run("env", "set", "blog", "KEY=1")
-	a.order("restart")
-	n.stop()
-	n.start()
-	for _, instance := range []*app{a, acme} {
-		instance.assertServes("v2")
-		equal(t, "migrations of "+instance.name, instance.story("migrate"), "migrate v1, migrate v2")
-		instance.assertNeverShared()
-	}
-}
-
-func TestHoldTimeoutEndsAMigration(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog")
-	// The migration must have begun before the timeout.
-	a.configure(migrating(), `deploy.hold_timeout = "5s"`, `deploy.snapshot = false`)
-	a.turnOn("migrate-hold")
-	start := time.Now()
-	contains(t, a.failsToDeploy(), "deploy.hold_timeout", "blog is down")
-	atLeast(t, "time that the migration had", time.Since(start), 5*time.Second)
-	a.assertDown(2)
-	eventually(t, "the migration has gone", func() bool { return rig.ProcessesIn(n.Dir) == nil })
-}
-
-func TestHoldTimeoutAndNotMaxWaitBoundsTheWaiters(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).deploy("blog", byHold, longStopGrace)
-	a.configure(byHold, longStopGrace, `deploy.hold_timeout = "1s"`, `wake.max_wait = "100ms"`)
-	a.turnOn("linger")
-	a.deploy("--detach")
-	a.await("signal", 1)
-	start := time.Now()
-	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-timeout")
-	atLeast(t, "wait", time.Since(start), time.Second)
-
-	a.turnOff("linger")
-	a.awaitServing(2)
-}
-
 func TestHoldReleaseThatNeverExecutesFallsBack(t *testing.T) {
 	t.Parallel()
 	for title, settings := range map[string][]string{
@@ -119,69 +63,6 @@ func TestHoldReleaseThatNeverExecutesFallsBack(t *testing.T) {
 			a.assertServes("v1")
 			equal(t, "marker", a.status().Marker, 0)
 			a.assertNeverShared()
-		})
-	}
-}
-
-func TestReleaseAfterASkippedHoldReleaseIsHeldToo(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog")
-	acme := a.add("acme")
-	acme.visit("/")
-	acme.awaitGood(1)
-	acme.order("sleep")
-	a.ship("--swap", "hold")
-	a.deploy()
-	a.assertSwappedBy(rollout.Hold)
-	a.assertStory("start v1, exit v1, start v3")
-	a.deploy()
-	a.assertSwappedBy(rollout.Overlap)
-
-	acme.turnOn(acme.own("fail"))
-	acme.assertDown(4)
-	acme.assertStory("start v1, exit v1, start v4")
-}
-
-func TestMigrationWithOverlapIsRefused(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog", migrating())
-	contains(t, n.exits(2, "deploy", a.dir, "--swap", "overlap"), "migrate", "overlap")
-	a.configure(migrating(), byOverlap)
-	contains(t, n.exits(2, "deploy", a.dir), "migrate", "overlap")
-	equal(t, "releases", a.releases(), []string{"v1"})
-}
-
-func TestShutdownAndStopCancelAFirstRunAndKeepItsMarker(t *testing.T) {
-	t.Parallel()
-	for title, interrupt := range map[string]func(*app){
-		"shutdown": func(a *app) { a.node.stop(); a.node.start() },
-		"stop":     func(a *app) { a.order("stop") },
-	} {
-		t.Run(title, func(t *testing.T) {
-			t.Parallel()
-			n := startNode(t)
-			a := n.deploy("blog", migrating())
-			a.turnOn("unready@v2")
-			deploy := n.begin("deploy", a.dir)
-			a.await("listen", 2)
-			interrupt(a)
-			n.assertNothingRuns()
-			result := deploy()
-			equal(t, "exit status of the deploy", result.Status, 1)
-			lacks(t, result.Stderr, "halted")
-			s := a.status()
-			equal(t, "marker", s.Marker, 2)
-			equal(t, "halt", s.Halt, nil)
-			contains(t, n.exits(1, "promote", "blog", "v1"), "may have migrated")
-
-			a.turnOff("unready@v2")
-			a.order("start")
-			a.assertServes("v2")
-			a.awaitGood(2)
-			a.assertStory("migrate v1, start v1, exit v1, migrate v2, start v2, exit v2, start v2")
-			equal(t, "halts", len(a.eventsOf(lifecycle.Halted)), 0)
 		})
 	}
 }

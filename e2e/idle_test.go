@@ -88,36 +88,6 @@ func TestDroppedWebSocketsAreClosedAtTheAppAndItSleeps(t *testing.T) {
 	a.awaitPhase(lifecycle.PhaseAsleep)
 }
 
-func TestStartWithNoTrafficEndsInSleep(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).app("blog", shortIdleSetting)
-	a.turnOn("unready")
-	a.deploy("--detach")
-	a.await("probe", 1)
-	ready := time.Now()
-	a.turnOff("unready")
-	a.assertSleepsAWindowAfter(ready)
-	woken := time.Now()
-	a.order("wake")
-	a.assertSleepsAWindowAfter(woken)
-
-	var causes []lifecycle.Cause
-	for _, e := range a.events() {
-		causes = append(causes, e.Cause)
-	}
-	equal(t, "causes", causes, []lifecycle.Cause{"deploy", "idle", "manual", "idle"})
-}
-
-func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.app("blog", `sleep.idle = "100ms"`, `deploy.settle = "1h"`)
-	a.deploy("--detach")
-	eventually(t, "only settling holds it", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{"settling"}) })
-	contains(t, n.exits(1, "sleep", "blog"), "left to settle")
-	a.assertHistory("wake")
-}
-
 func TestIgnoredRequestsAreAnsweredAndWakeNothing(t *testing.T) {
 	t.Parallel()
 	for family, host := range map[string]string{"IPv4": "", "IPv6": "[::1]:0"} {
@@ -144,56 +114,4 @@ func TestIgnoredRequestsAreAnsweredAndWakeNothing(t *testing.T) {
 			a.visit("/healthz")
 		})
 	}
-}
-
-func TestIgnoredRequestDoesNotHideAFailedStartOrAStop(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).sleeper("blog", `sleep.ignore = [{ path = "/healthz" }]`)
-	a.turnOn("fail")
-	a.node.exits(1, "wake", "blog")
-	answered(t, a.get("/healthz"), http.StatusServiceUnavailable, "wake-failed")
-	a.order("stop")
-	answered(t, a.get("/healthz"), http.StatusServiceUnavailable, "stopped")
-}
-
-func TestAutosleepOffSuspendsSleepAlsoAcrossARestart(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	n.run("autosleep", "off")
-	n.stop()
-	n.start()
-	a := n.deploy("blog", shortIdleSetting)
-	eventually(t, "only the setting holds it", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{"autosleep_off"}) })
-	a.order("sleep")
-	a.visit("/")
-	a.assertHistory("wake sleep wake")
-	n.run("autosleep", "on")
-	a.awaitPhase(lifecycle.PhaseAsleep)
-}
-
-func TestAutosleepOffWithWakeLeavesWakingToCommands(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.sleeper("blog")
-	equal(t, "output", n.run("autosleep", "off", "--wake"), "automatic sleep is off, and automatic wake is off\n")
-	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-off")
-	a.assertHistory("wake sleep")
-	a.order("wake")
-	a.visit("/")
-	a.order("sleep")
-	n.run("autosleep", "on")
-	a.visit("/")
-}
-
-func TestAppThatNeverSleepsStartsWithTheNodeAndAfterACrash(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("bot", `sleep.idle = "never"`)
-	n.stop()
-	n.start()
-	a.awaitPhase(lifecycle.PhaseAwake)
-	a.post("/crash", "once")
-	eventually(t, "it is back", func() bool { return a.history() == "wake stop wake crash wake" })
-	equal(t, "cause", a.lastEvent().Cause, lifecycle.ByAlwaysOn)
-	equal(t, "holds", a.holds(), []lifecycle.AwakeCode{"never_sleeps"})
 }

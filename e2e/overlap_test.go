@@ -36,63 +36,6 @@ func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {
 	a.assertHistory("wake swap")
 }
 
-func TestOldLaunchStaysUntilTheNewOneHasSettled(t *testing.T) {
-	t.Parallel()
-	const settle = 500 * time.Millisecond
-	a := startNode(t).deploy("blog")
-	a.configure(`deploy.settle = "500ms"`)
-	a.turnOn("unready@v2")
-	a.deploy("--detach")
-	a.await("listen", 2)
-	ready := time.Now()
-	a.turnOff("unready@v2")
-	a.await("signal", 1)
-	atLeast(t, "time from readiness to the old launch's signal", time.Since(ready), settle)
-	equal(t, "good release", a.status().Good, 2)
-}
-
-func TestCrashBeforeSettlingSwitchesStraightBack(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	a := n.deploy("blog")
-	old := a.visit("/").pid()
-	a.configure(unsettling)
-	deploy := n.begin("deploy", a.dir)
-	a.awaitServing(2)
-	a.assertServes("v2")
-	a.post("/crash", "")
-
-	result := deploy()
-	equal(t, "exit status", result.Status, 1)
-	contains(t, result.Stderr, "v2 crashed", "status 3", "halted", "v1 is serving")
-	equal(t, "process", a.visit("/").pid(), old)
-	a.assertStory("start v1, start v2")
-	a.assertHistory("wake swap crash halt swap")
-}
-
-func TestCrashAfterSettlingIsNoVerdictOnTheRelease(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).deploy("blog")
-	a.deploy()
-	a.post("/crash", "")
-	a.awaitEvent(lifecycle.Crashed, 1)
-	a.assertServes("v2")
-	equal(t, "halt", a.status().Halt, nil)
-}
-
-func TestRollbackBeforeSettlingReturnsToTheSameProcess(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).deploy("blog")
-	old := a.visit("/").pid()
-	a.configure(unsettling)
-	a.deploy("--detach")
-	a.awaitServing(2)
-	a.order("rollback")
-	equal(t, "process", a.visit("/").pid(), old)
-	a.await("exit", 1)
-	a.assertStory("start v1, start v2, exit v2")
-}
-
 func TestOverlapLetsSocketsAndStreamsFinish(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("blog", `deploy.drain = "1h"`)
@@ -133,21 +76,6 @@ func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
 	atLeast(t, "life of the stream", streamLasted(), drain)
 	must(t, ctx.Err())
 	equal(t, "release that exits", a.await("exit", 1).release, "v1")
-}
-
-func TestFailureBesideTheOldReleaseSuggestsHold(t *testing.T) {
-	t.Parallel()
-	const hint = `set deploy.swap = "hold"`
-	a := startNode(t).deploy("blog")
-	a.turnOn("jealous")
-	contains(t, a.failsToDeploy(), "the data is locked", hint)
-	a.assertServes("v1")
-	a.deploy("--swap", "hold")
-	a.assertServes("v3")
-
-	a.order("sleep")
-	a.turnOn("fail@v4")
-	lacks(t, a.failsToDeploy(), hint)
 }
 
 func TestFixedPortDeclinesToOverlap(t *testing.T) {

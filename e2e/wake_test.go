@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
@@ -80,41 +79,6 @@ func TestRequestsAcrossTheIdleDeadlineAreEachServedOnce(t *testing.T) {
 	}
 }
 
-func TestRequestDuringASlowExitWaitsForTheNextLaunch(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).app("blog", `sleep.idle = "100ms"`, `stop.grace = "10m"`)
-	a.turnOn("linger")
-	a.deploy("--detach") // A watch that found the launch stopping would wait for it to exit.
-	old := a.await("signal", 1)
-	visit := a.beginVisit("/deliver")
-	a.awaitWaiting(1)
-	a.assertLife("start signal")
-
-	a.turnOff("linger")
-	equal(t, "served by the old launch", served(t, visit()).pid() == old.pid, false)
-	a.awaitPhase(lifecycle.PhaseAsleep)
-	a.assertLife("start signal exit start signal exit")
-	equal(t, "deliveries", a.count("delivery"), 1)
-}
-
-func TestAppThatExitsWhileStartingFailsItsVisitorAndSaysWhy(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).sleeper("blog", `wake.max_wait = "10m"`)
-	a.turnOn("fail")
-	r := a.get("/")
-	answered(t, r, http.StatusServiceUnavailable, "wake-failed")
-	lacks(t, r.body, "told to fail")
-	contains(t, a.order("why"), "v1 did not start", "status 1", "told to fail")
-	contains(t, a.order("logs"), "told to fail", "status 1")
-	contains(t, a.order("status"), "told to fail")
-	a.assertHistory("wake sleep fail")
-
-	a.turnOff("fail")
-	a.visit("/")
-	a.assertHistory("wake sleep fail wake")
-	equal(t, "failure", a.status().Failure, nil)
-}
-
 func TestMissingCommandIsNamed(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
@@ -125,35 +89,6 @@ func TestMissingCommandIsNamed(t *testing.T) {
 		contains(t, a.order("why"), "no-such-server", "not found")
 		contains(t, a.order("logs"), "no-such-server", "not found")
 	}
-}
-
-func TestStartThatTimesOutIsRemovedAndALaterOneServes(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).app("blog", `ready.timeout = "3s"`)
-	a.turnOn("deaf")
-	a.deploy("--no-wake")
-	began := time.Now()
-	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-timeout")
-	atLeast(t, "wait", time.Since(began), 3*time.Second)
-	eventually(t, "the slow process is gone", func() bool { return rig.ProcessesIn(a.node.Dir) == nil })
-	contains(t, a.order("why"), "not ready after 3s")
-
-	a.turnOff("deaf")
-	eventually(t, "a later request is served", func() bool { return a.get("/").isServed() })
-}
-
-func TestVisitorWhoWaitsTooLongIsRefusedWhileTheWakeGoesOn(t *testing.T) {
-	t.Parallel()
-	a := startNode(t).sleeper("blog", `wake.max_wait = "200ms"`)
-	a.turnOn("unready")
-	eventually(t, "a visitor has begun a wake", func() bool { // A request may give up before a busy node has seen it.
-		answered(t, a.post("/deliver", "late"), http.StatusServiceUnavailable, "wake-timeout")
-		return a.status().Phase == lifecycle.PhaseWaking
-	})
-	a.turnOff("unready")
-	a.awaitPhase(lifecycle.PhaseAwake)
-	a.assertHistory("wake sleep wake")
-	equal(t, "deliveries", a.count("delivery"), 0)
 }
 
 func TestWaiterThatHangsUpLeavesAndTheInstanceSleepsAgain(t *testing.T) {

@@ -3,6 +3,7 @@ package supervisor_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ func TestInstanceStaysAwakeForItsSchedulesStay(t *testing.T) {
 		short := n.Sleeper("short", fakenode.Sweep(fakenode.Rarely, `path = "/tick"`, `stay = "1m"`))
 		start := time.Now()
 		n.Run("schedule", "run", short.Name, "sweep")
-		check.Equal(t, "stay", short.AwaitEvent(lifecycle.Slept, 2).At.Sub(start).Truncate(time.Second), time.Minute)
+		check.Near(t, "stay", short.AwaitEvent(lifecycle.Slept, 2).At.Sub(start), time.Minute)
 		long.AssertLife("start signal exit start")
 	})
 }
@@ -80,5 +81,97 @@ func TestInstanceIsAwakeInItsWarmPeriodAndNoOther(t *testing.T) {
 		n.Start()
 		warm.Await("start", 2)
 		cold.AssertLife("start signal exit")
+	})
+}
+
+func TestStartWithNoTrafficEndsInSleep(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.App("blog", `sleep.idle = "1m"`)
+		assertSleepsAWindowAfter := func(start time.Time) {
+			t.Helper()
+			a.AwaitPhase(lifecycle.PhaseAsleep)
+			last := a.LastEvent()
+			check.Equal(t, "last event", last.Kind, lifecycle.Slept)
+			check.Near(t, "time before the sleep", last.At.Sub(start), time.Minute)
+		}
+		a.TurnOn("unready")
+		a.Deploy("--detach")
+		a.Await("listen", 1)
+		time.Sleep(time.Second)
+		ready := time.Now()
+		a.TurnOff("unready")
+		assertSleepsAWindowAfter(ready)
+		woken := time.Now()
+		a.Order("wake")
+		assertSleepsAWindowAfter(woken)
+
+		var causes []lifecycle.Cause
+		for _, e := range a.Events() {
+			causes = append(causes, e.Cause)
+		}
+		check.Equal(t, "causes", causes, []lifecycle.Cause{"deploy", "idle", "manual", "idle"})
+	})
+}
+
+func TestNothingSleepsBeforeItsReleaseHasSettled(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.App("blog", `sleep.idle = "100ms"`, `deploy.settle = "1h"`)
+		a.Deploy("--detach")
+		fakenode.Eventually(t, "only settling holds it", func() bool { return slices.Equal(a.AwakeBecause(), []lifecycle.AwakeCode{"settling"}) })
+		check.Contains(t, n.Exits(1, "sleep", "blog"), "left to settle")
+		a.AssertHistory("wake")
+	})
+}
+
+func TestIgnoredRequestDoesNotHideAFailedStartOrAStop(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Sleeper("blog", `sleep.ignore = [{ path = "/healthz" }]`)
+		a.TurnOn("fail")
+		a.Node.Exits(1, "wake", "blog")
+		fakenode.Answered(t, a.Get("/healthz"), http.StatusServiceUnavailable, "wake-failed")
+		a.Order("stop")
+		fakenode.Answered(t, a.Get("/healthz"), http.StatusServiceUnavailable, "stopped")
+	})
+}
+
+func TestAutosleepOffSuspendsSleepAlsoAcrossARestart(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		n.Run("autosleep", "off")
+		n.Stop()
+		n.Start()
+		a := n.Deploy("blog", `sleep.idle = "1m"`)
+		fakenode.Eventually(t, "only the setting holds it", func() bool { return slices.Equal(a.AwakeBecause(), []lifecycle.AwakeCode{"autosleep_off"}) })
+		a.Order("sleep")
+		a.Visit("/")
+		a.AssertHistory("wake sleep wake")
+		n.Run("autosleep", "on")
+		a.AwaitPhase(lifecycle.PhaseAsleep)
+	})
+}
+
+func TestAutosleepOffWithWakeLeavesWakingToCommands(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Sleeper("blog")
+		check.Equal(t, "output", n.Run("autosleep", "off", "--wake"), "automatic sleep is off, and automatic wake is off\n")
+		fakenode.Answered(t, a.Get("/"), http.StatusServiceUnavailable, "wake-off")
+		a.AssertHistory("wake sleep")
+		a.Order("wake")
+		a.Visit("/")
+		a.Order("sleep")
+		n.Run("autosleep", "on")
+		a.Visit("/")
+	})
+}
+
+func TestAppThatNeverSleepsStartsWithTheNodeAndAfterACrash(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("bot", `sleep.idle = "never"`)
+		n.Stop()
+		n.Start()
+		a.AwaitPhase(lifecycle.PhaseAwake)
+		a.Post("/crash", "once")
+		fakenode.Eventually(t, "it is back", func() bool { return a.History() == "wake stop wake crash wake" })
+		check.Equal(t, "cause", a.LastEvent().Cause, lifecycle.ByAlwaysOn)
+		check.Equal(t, "holds", a.AwakeBecause(), []lifecycle.AwakeCode{"never_sleeps"})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 )
 
 // OK ends the test if err is not nil.
@@ -41,6 +42,14 @@ func Lacks(t *testing.T, text, part string) {
 	t.Helper()
 	if strings.Contains(text, part) {
 		t.Errorf("%q should not be in:\n%s", part, text)
+	}
+}
+
+// Near fails the test unless got is at least want, and less than a second more. It is for fake time.
+func Near(t *testing.T, what string, got, want time.Duration) {
+	t.Helper()
+	if got < want || got >= want+time.Second {
+		t.Errorf("%s: got %v, want %v or just over", what, got, want)
 	}
 }
 

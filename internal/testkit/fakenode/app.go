@@ -121,6 +121,7 @@ func (a *App) Configure(settings ...string) {
 // TurnOn turns on one of the switches that steer the app's processes:
 //
 //	fail           a server exits 1 as it starts, as it does if $BROKEN is set
+//	jealous        a server exits 1 as it starts if another server has its data
 //	deaf           a server does not listen yet
 //	unready        a server answers 503 to every probe, and a check fails
 //	linger         once signalled, a server does not exit

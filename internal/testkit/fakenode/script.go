@@ -142,7 +142,8 @@ func (s scripted) record(kind, detail string) {
 
 // enter records the start of a role. It first records "mixed" if another release is running on
 // the data, and "overlap" if a process is there that the role must not share the data with.
-func (s scripted) enter(kind, detail string) {
+func (s scripted) enter(kind, detail string) (isAlone bool) {
+	isAlone = true
 	isExclusive := func(r lifecycle.Role) bool { return r == lifecycle.RoleServer || r == lifecycle.RoleMigration }
 	for _, other := range s.node.machine.running() {
 		if other == s.Process || other.Label.InstanceID != s.Label.InstanceID {
@@ -150,6 +151,7 @@ func (s scripted) enter(kind, detail string) {
 		}
 		own, its := s.Label.Role, other.Label.Role
 		if isExclusive(own) && isExclusive(its) || own == lifecycle.RoleWorker && its == own {
+			isAlone = false
 			s.record("overlap", "")
 		}
 		if other.Label.Version.Release != s.Label.Version.Release {
@@ -157,12 +159,17 @@ func (s scripted) enter(kind, detail string) {
 		}
 	}
 	s.record(kind, detail)
+	return isAlone
 }
 
 func (s scripted) serve() int {
-	s.enter("start", s.env["TORPOR_RELEASE"])
+	isAlone := s.enter("start", s.env["TORPOR_RELEASE"])
 	if s.isOn("fail") || s.env["BROKEN"] != "" {
 		s.Print("told to fail")
+		return 1
+	}
+	if s.isOn("jealous") && !isAlone {
+		s.Print("the data is locked")
 		return 1
 	}
 	if s.Sleep(stepTime) && s.waitWhile(s.Signalled, "deaf") {

@@ -49,3 +49,13 @@ func TestDamagedUploadMakesNoRelease(t *testing.T) {
 		check.OK(t, upload(strings.NewReader(whole), summary.Digest))
 	})
 }
+
+func TestMigrationWithOverlapIsRefused(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("blog", fakenode.Migrating)
+		check.Contains(t, n.Exits(2, "deploy", a.Dir, "--swap", "overlap"), "migrate", "overlap")
+		a.Configure(fakenode.Migrating, fakenode.ByOverlap)
+		check.Contains(t, n.Exits(2, "deploy", a.Dir), "migrate", "overlap")
+		check.Equal(t, "releases", a.Releases(), []string{"v1"})
+	})
+}

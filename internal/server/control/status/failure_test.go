@@ -51,3 +51,22 @@ func TestFailedDeployShowsTheOutputAndTheNextOneRepairsIt(t *testing.T) {
 		a.AssertServes("v4")
 	})
 }
+
+func TestAppThatExitsWhileStartingFailsItsVisitorAndSaysWhy(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Sleeper("blog", `wake.max_wait = "10m"`)
+		a.TurnOn("fail")
+		r := a.Get("/")
+		fakenode.Answered(t, r, http.StatusServiceUnavailable, "wake-failed")
+		check.Lacks(t, r.Body, "told to fail")
+		check.Contains(t, a.Order("why"), "v1 did not start", "status 1", "told to fail")
+		check.Contains(t, a.Order("logs"), "told to fail", "status 1")
+		check.Contains(t, a.Order("status"), "told to fail")
+		a.AssertHistory("wake sleep fail")
+
+		a.TurnOff("fail")
+		a.Visit("/")
+		a.AssertHistory("wake sleep fail wake")
+		check.Equal(t, "failure", a.Status().Failure, nil)
+	})
+}
