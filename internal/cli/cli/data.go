@@ -112,7 +112,7 @@ func (c *cli) printSnapshots(n name.Instance, list types.Snapshots) {
 			where = "node"
 		}
 		rows = append(rows, []string{
-			s.ID.String(), localTime(s.At), string(s.Kind), releaseOrDash(s.Release), strconv.Itoa(s.Files), human.Bytes(s.Bytes), where,
+			s.ID.String(), localTime(s.At), s.Kind, releaseOrDash(s.Release), strconv.Itoa(s.Files), human.Bytes(s.Bytes), where,
 		})
 	}
 	if len(rows) > 1 {

@@ -108,6 +108,7 @@ func describeEvent(e journal.Event) string {
 		return fmt.Sprintf("%-6s %s: %s", e.Kind, e.Instance, e.Detail)
 	case lifecycle.TakenOver:
 		text = "was still running when " + e.Detail
+	case lifecycle.Moved: // The detail is the whole text.
 	}
 	return fmt.Sprintf("%-6s %s %s", e.Kind, e.Instance, text)
 }

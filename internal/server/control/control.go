@@ -79,7 +79,7 @@ type Journal interface {
 	status.Journal
 }
 
-// Control has a node's use cases. Each may use only those listed before it.
+// Control has a node's use cases. Each may use only the use cases that are listed before it.
 type Control struct {
 	Lookup    *lookup.Finder
 	Auth      *auth.Controller
@@ -105,7 +105,7 @@ func New(cfg Config) *Control {
 		Lookup: c.Lookup, Catalog: cfg.Catalog, Peers: cfg.Peers, Journal: cfg.Journal, Supervisor: cfg.Supervisor,
 	})
 	c.Status = status.New(status.Config{
-		Lookup: c.Lookup, Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster, Ownership: cfg.Ownership,
+		Lookup: c.Lookup, Catalog: cfg.Catalog, Data: cfg.Data.Records, DataGroups: cfg.Data.Groups, Cluster: cfg.Cluster, Ownership: cfg.Ownership,
 		Peers: cfg.Peers, Journal: cfg.Journal, History: cfg.History, Meter: cfg.Meter, Logs: cfg.Logs,
 		Routes: cfg.Routes, Runner: cfg.Runner, Site: cfg.Site, Supervisor: cfg.Supervisor, Timers: cfg.Timers,
 		Workspace: cfg.Workspace,
@@ -124,7 +124,7 @@ func New(cfg Config) *Control {
 	})
 	c.Instances = instances.New(instances.Config{
 		Lookup: c.Lookup, Views: views, Status: c.Status, Releases: c.Releases, Secrets: c.Secrets,
-		Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
+		Catalog: cfg.Catalog, Data: cfg.Data.Records, Transfers: cfg.Data.Transfers, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
 		Journal: cfg.Journal, Routes: cfg.Routes, Site: cfg.Site, Supervisor: cfg.Supervisor, Timers: cfg.Timers,
 		Workspace: cfg.Workspace, Log: cfg.Log,
 	})

@@ -22,7 +22,7 @@ import (
 const (
 	// DefaultAPI is where the API listens unless told otherwise, if that address is free.
 	DefaultAPI = "127.0.0.1:8081"
-	// NoAPI, as the value of [Config.API], turns the API's TCP listener off.
+	// NoAPI is the value of [Config.API] that turns the API's TCP listener off.
 	NoAPI = "off"
 
 	maxAPIConnections = 1024

@@ -35,7 +35,7 @@ type Workspace interface {
 	ReleaseDir(name.App, name.ID) string
 }
 
-// Data prepares and protects instances' data. See [datadir.Service].
+// Data prepares and protects instances' data. See package datadir.
 type Data interface {
 	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
 	Adopt(catalog.Resolved) (release func())

@@ -34,7 +34,7 @@ func (onPort9000) Listeners() ([]netip.AddrPort, error) {
 func (onPort9000) DialPort(context.Context, int) (net.Conn, error) {
 	client, server := net.Pipe()
 	go func() {
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 		if _, err := http.ReadRequest(bufio.NewReader(server)); err == nil {
 			_, _ = io.WriteString(server, "HTTP/1.1 204 No Content\r\n\r\n")
 		}
@@ -57,7 +57,7 @@ func TestServerOnAnotherPortFailsOnlyAFirstRunThatHasFinishedStarting(t *testing
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer store.Close()
+			defer func() { _ = store.Close() }()
 			synctest.Test(t, func(t *testing.T) {
 				var warnings []string
 				m := manifest.Default()

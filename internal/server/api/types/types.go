@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
+// TimeOrNull returns t in UTC, or nil for the zero time.
 func TimeOrNull(t time.Time) *time.Time {
 	if t.IsZero() {
 		return nil
@@ -17,6 +18,7 @@ func TimeOrNull(t time.Time) *time.Time {
 	return new(t.UTC())
 }
 
+// StringOrNull returns nil for an empty string.
 func StringOrNull(s string) *string {
 	if s == "" {
 		return nil

@@ -36,14 +36,14 @@ func (c *Controller) Do(ctx context.Context, n name.Instance, command types.Comm
 		return types.Status{}, err
 	}
 	if command == types.Restart {
-		c.cfg.Data.Records.LookForData(r.Instance) // Whether the instance has files decides how it swaps.
+		c.cfg.Data.LookForData(r.Instance) // Whether the instance has files decides how it swaps.
 	}
 	err = c.cfg.Supervisor.Order(ctx, r, order)
 	if err != nil {
 		return types.Status{}, cmp.Or(c.cfg.Status.Explain(r, err), fmt.Errorf("%s %s: %w", command, n, err))
 	}
 	if command == types.Sleep || command == types.Stop {
-		c.cfg.Data.Records.AwaitCopy(ctx, r.ID)
+		c.cfg.Data.AwaitCopy(ctx, r.ID)
 	}
 	return c.cfg.Status.Status(ctx, n)
 }

@@ -19,6 +19,7 @@ type Claims struct {
 	covers func(name.Instance) bool
 }
 
+// NewClaims returns an empty set of claims, for one change to the catalog.
 func (c *Controller) NewClaims() Claims {
 	return Claims{
 		site: c.cfg.Site, routes: c.cfg.Routes,

@@ -33,7 +33,8 @@ type Config struct {
 	Secrets  *secrets.Controller
 
 	Catalog    *catalog.Catalog
-	Data       *datadir.Service
+	Data       *datadir.Records
+	Transfers  *datadir.Transfers
 	Cluster    *membership.Cluster // nil on a node that stands alone
 	Ownership  *ownership.Service  // nil on a node that stands alone
 	Peers      *rpc.Network

@@ -17,6 +17,7 @@ type keptDir struct {
 	dir string
 }
 
+// KeptData returns the data that was kept from an app's removed instances.
 func (c *Controller) KeptData(app name.App) KeptData {
 	kept := make(KeptData)
 	for _, l := range c.cfg.Catalog.Tombstones(app) {

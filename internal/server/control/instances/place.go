@@ -27,6 +27,7 @@ type requirements struct {
 	needed  bool               // another app needs this one
 }
 
+// NewPlacer returns a placer for one change to the catalog.
 func (c *Controller) NewPlacer() *Placer { return &Placer{Controller: c} }
 
 // Place chooses a node for an instance, unless the instance has one or there is no cluster.

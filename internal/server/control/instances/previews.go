@@ -19,6 +19,8 @@ const expiryCheck = time.Minute
 // PreviewsChanged says that a preview's time may have been set. It does not block.
 func (c *Controller) PreviewsChanged() { wait.Notify(c.renewed) }
 
+// PreviewChannel returns the name of a preview's own channel. A name that would be too long is
+// shortened, and gets a hash.
 func PreviewChannel(n name.Instance) name.Channel {
 	if channel, err := name.ParseChannel("preview-" + n.Local()); err == nil {
 		return channel

@@ -174,15 +174,15 @@ func (c *Controller) deleteKept(ctx context.Context, marked []catalog.Tombstone)
 	err := c.cfg.Supervisor.Forget(ctx, tombstoneIDs(marked))
 	for _, l := range marked {
 		if err == nil {
-			err = c.cfg.Data.Transfers.Forget(ctx, l)
+			err = c.cfg.Transfers.Forget(ctx, l)
 		}
 	}
 	return rpc.None{}, errors.Join(err, c.cfg.Journal.Flush(ctx))
 }
 
 func (c *Controller) deleteData(ctx context.Context, l catalog.Tombstone) error {
-	mayHaveTransferRecord := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.Records.ReplicaState(l.ID).ID != 0)
-	if err := c.cfg.Data.Transfers.Forget(ctx, l); err != nil || !mayHaveTransferRecord {
+	mayHaveTransferRecord := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.ReplicaState(l.ID).ID != 0)
+	if err := c.cfg.Transfers.Forget(ctx, l); err != nil || !mayHaveTransferRecord {
 		return err
 	}
 	return c.cfg.Ownership.Forget(ctx, l.ID)
@@ -193,7 +193,7 @@ func (c *Controller) dataDir(l catalog.Tombstone) string {
 }
 
 func (c *Controller) hasData(l catalog.Tombstone) bool {
-	return l.Epoch > 0 || c.cfg.Data.Records.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) || c.cfg.Data.Records.Status(l.ID).InBucket
+	return l.Epoch > 0 || c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) || c.cfg.Data.Status(l.ID).InBucket
 }
 
 // whereIs tells a user where a removed instance's data is kept.
@@ -201,8 +201,8 @@ func (c *Controller) whereIs(l catalog.Tombstone) string {
 	if l.Node != c.cfg.Lookup.Self() {
 		return "the storage of node " + c.cfg.Lookup.NameOf(l.Node)
 	}
-	if c.cfg.Data.Records.Status(l.ID).Parked || l.Epoch > 0 && !c.cfg.Data.Records.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) {
-		return c.cfg.Data.Records.Bucket()
+	if c.cfg.Data.Status(l.ID).Parked || l.Epoch > 0 && !c.cfg.Data.IsOnNode(&catalog.Instance{Name: l.Instance, ID: l.ID}) {
+		return c.cfg.Data.Bucket()
 	}
 	return c.dataDir(l)
 }

@@ -31,11 +31,13 @@ func (f *Finder) IsPreviewRelease(app name.App, number name.Release) bool {
 	return release != nil && release.Preview != ""
 }
 
+// Covers reports whether a grant applies to an instance.
 func (f *Finder) Covers(grant token.Grant, n name.Instance) bool {
 	r, exists := f.cfg.Catalog.Resolve(n)
 	return grant.Covers(n.App(), exists && r.IsPreview())
 }
 
+// Channel returns a channel's pointer, or an error for the user if there is no such channel.
 func (f *Finder) Channel(app name.App, channel name.Channel) (rollout.Pointer, error) {
 	switch p, exists := f.cfg.Catalog.Channels(app)[channel]; {
 	case exists:
@@ -55,6 +57,7 @@ func ChannelFlag(channel name.Channel) string {
 	return " --channel " + string(channel)
 }
 
+// Resolve returns an instance, or an error for the user if there is no such instance.
 func (f *Finder) Resolve(n name.Instance) (catalog.Resolved, error) {
 	r, ok := f.cfg.Catalog.Resolve(n)
 	if !ok {
@@ -63,10 +66,12 @@ func (f *Finder) Resolve(n name.Instance) (catalog.Resolved, error) {
 	return r, nil
 }
 
+// ErrNoApp returns the error for an app that does not exist.
 func ErrNoApp(app name.App) error {
 	return fault.NotFound.Errorf("there is no app %s; `torpor deploy` makes one", app)
 }
 
+// Followers returns the instances that follow a channel.
 func (f *Finder) Followers(app name.App, channel name.Channel) []*catalog.Instance {
 	return slices.DeleteFunc(f.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool { return i.Channel != channel })
 }
@@ -112,6 +117,7 @@ func (f *Finder) DependentOf(n name.Instance) name.Instance {
 	return ""
 }
 
+// ExpiryOf returns when a preview expires, or nil for an instance that has no channel of its own.
 func ExpiryOf(i *catalog.Instance) *time.Time {
 	if !i.OwnsChannel() {
 		return nil
@@ -119,6 +125,7 @@ func ExpiryOf(i *catalog.Instance) *time.Time {
 	return new(time.UnixMilli(i.Expires).UTC())
 }
 
+// ErrNoRelease returns the error for a release that does not exist.
 func ErrNoRelease(app name.App, number name.Release) error {
 	return fault.NotFound.Errorf("%s has no release %s; `torpor releases %[1]s` lists them", app, number)
 }

@@ -32,6 +32,7 @@ func (f *Finder) Self() name.ID { return f.cfg.Peers.Self() }
 // Name returns this node's name.
 func (f *Finder) Name() string { return f.NameOf(f.Self()) }
 
+// NameOf returns a node's name. Outside a cluster, that is this machine's host name.
 func (f *Finder) NameOf(node name.ID) string {
 	if f.cfg.Cluster == nil {
 		return f.cfg.Node
@@ -58,6 +59,7 @@ func (f *Finder) CheckOwned(i *catalog.Instance) error {
 	return f.cfg.Ownership.Check(i)
 }
 
+// Owns reports whether this node owns an instance. Outside a cluster, it owns them all.
 func (f *Finder) Owns(i *catalog.Instance) bool {
 	return f.cfg.Ownership == nil || f.cfg.Ownership.Owns(i)
 }
@@ -84,6 +86,7 @@ func (f *Finder) Locate(ctx context.Context, n name.Instance) (name.ID, error) {
 	return 0, nil
 }
 
+// AwaitSettled waits, for a limited time, until an instance is not moving to or from this node.
 func (f *Finder) AwaitSettled(ctx context.Context, n name.Instance) error {
 	if f.cfg.Ownership == nil {
 		return nil

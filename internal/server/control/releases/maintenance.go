@@ -15,6 +15,8 @@ type maintenanceLock struct {
 	deferred []*catalog.Release // releases that were pruned while the lock was held; a backup may be reading their files
 }
 
+// LockForMaintenance allows one backup or key rotation at a time. Until end is called, pruned
+// releases keep their files.
 func (c *Controller) LockForMaintenance() (end func(), _ error) {
 	u := &c.maintenance
 	u.mu.Lock()

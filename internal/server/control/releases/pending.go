@@ -70,6 +70,7 @@ func (p *pendingPreviews) abort(ctx context.Context, preview name.Instance) (boo
 	return len(aborted) > 0, nil
 }
 
+// ErrPreviewRemoved returns the error for a deploy whose preview was removed meanwhile.
 func ErrPreviewRemoved(preview name.Instance) error {
 	return fault.Conflict.Errorf("the preview %s was removed while it was being deployed", preview)
 }

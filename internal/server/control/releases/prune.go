@@ -35,6 +35,7 @@ type pruning struct {
 	apps map[name.App]bool
 }
 
+// PruneSoon has an app's old releases pruned in the background.
 func (c *Controller) PruneSoon(app name.App) {
 	c.pruning.mu.Lock()
 	defer c.pruning.mu.Unlock()

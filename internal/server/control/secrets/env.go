@@ -37,6 +37,8 @@ func (c *Controller) ChangeEnv(ctx context.Context, scope name.Instance, change 
 	return result, nil
 }
 
+// Apply adds a change of one scope's secrets to a transaction, and reports whether any value changed.
+// A change that is not staged applies to the staged secrets too.
 func (c *Controller) Apply(tx *catalog.Tx, scope name.Instance, change types.EnvChange) (changed bool, err error) {
 	for _, key := range slices.Sorted(maps.Keys(change.Set)) {
 		if err := name.CheckVariable(key, change.Set[key]); err != nil {
@@ -190,6 +192,7 @@ func (c *Controller) Env(scope name.Instance, reveal bool) ([]types.Variable, er
 	return variables, nil
 }
 
+// SealAgain encrypts all secrets again with the current key, and returns the number of scopes.
 func (c *Controller) SealAgain(tx *catalog.Tx) (scopes int, err error) {
 	again := func(sealed []byte) []byte {
 		if err != nil || len(sealed) == 0 {

@@ -46,6 +46,7 @@ func (c *Controller) quoteFailure(n name.Instance, f *rollout.Failure) *types.Fa
 	return d
 }
 
+// HaltOf describes a halt for the API, with the commands that lift it.
 func HaltOf(r rollout.Record, channel name.Channel) *types.Halt {
 	fix := "Deploy a fix"
 	if r.OfSecrets() {
@@ -96,7 +97,7 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 		text += ", which takes every instance on the channel back, migrated or not"
 	}
 	if decision.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
-		if uncovered := c.cfg.Data.Groups.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
+		if uncovered := c.cfg.DataGroups.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
 			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
 		} else {
 			text += "; if it is not, add --restore-data"

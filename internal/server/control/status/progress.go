@@ -27,8 +27,8 @@ func (c *Controller) Progress(ctx context.Context, scope supervisor.Scope) types
 		} else if reply.Node == c.cfg.Lookup.Self() {
 			all.Installed = p.Installed
 		}
-		all.Running = all.Running + p.Running
-		all.Pending = all.Pending + p.Pending
+		all.Running += p.Running
+		all.Pending += p.Pending
 		pending = append(pending, p.Examples...)
 		all.Warning = cmp.Or(all.Warning, p.Warning)
 		if p.Settled == all.Installed {

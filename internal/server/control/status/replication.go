@@ -8,12 +8,12 @@ import (
 )
 
 func (c *Controller) replicationOf(r catalog.Resolved) *types.Replication {
-	status := c.cfg.Data.Records.Status(r.ID)
+	status := c.cfg.Data.Status(r.ID)
 	if !r.Release.Manifest.Data.Replicate && !status.Parked {
 		return nil
 	}
 	d := &types.Replication{
-		Bucket: c.cfg.Data.Records.Bucket(), OnNode: c.cfg.Data.Records.IsBucketOnNode(), Parked: status.Parked, Current: status.Current,
+		Bucket: c.cfg.Data.Bucket(), OnNode: c.cfg.Data.IsBucketOnNode(), Parked: status.Parked, Current: status.Current,
 		CopiedAt: types.TimeOrNull(status.CopiedAt), Databases: append([]string{}, status.Databases...),
 	}
 	if status.Current {

@@ -29,7 +29,8 @@ type Config struct {
 	Lookup *lookup.Finder
 
 	Catalog    *catalog.Catalog
-	Data       *datadir.Service
+	Data       *datadir.Records
+	DataGroups *datadir.Groups
 	Cluster    *membership.Cluster // nil on a node that stands alone
 	Ownership  *ownership.Service  // nil on a node that stands alone
 	Peers      *rpc.Network

@@ -14,7 +14,7 @@ func (c *Controller) uncopiedOf(r catalog.Resolved, look bool) []types.Uncopied 
 	for todo := []catalog.Resolved{r}; len(todo) > 0; todo, kind = todo[1:], types.UncopiedDependency {
 		each := todo[0]
 		if look {
-			c.cfg.Data.Records.LookForData(each.Instance)
+			c.cfg.Data.LookForData(each.Instance)
 		}
 		if reason := c.whyUncopied(each); reason != "" {
 			all = append(all, types.Uncopied{Kind: kind, Name: string(each.Name), Reason: reason})
@@ -37,11 +37,11 @@ func (c *Controller) uncopiedOf(r catalog.Resolved, look bool) []types.Uncopied 
 // whyUncopied says why an instance's data has no copy off the node. It returns
 // "" if there is a copy, or if the instance has no files.
 func (c *Controller) whyUncopied(r catalog.Resolved) string {
-	switch status := c.cfg.Data.Records.Status(r.ID); {
-	case !status.Parked && !c.cfg.Data.Records.HasData(r.ID):
+	switch status := c.cfg.Data.Status(r.ID); {
+	case !status.Parked && !c.cfg.Data.HasData(r.ID):
 	case !status.Parked && !r.Release.Manifest.Data.Replicate:
 		return "it does not have data.replicate"
-	case c.cfg.Data.Records.IsBucketOnNode():
+	case c.cfg.Data.IsBucketOnNode():
 		return "the bucket is on the node's own disk"
 	case !status.Current && status.CopiedAt.IsZero() && status.SafeAt.IsZero():
 		return "the bucket has no copy of it yet"
