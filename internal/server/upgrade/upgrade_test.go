@@ -96,6 +96,7 @@ func surrendered(t *testing.T) (*upgrade.Sockets, net.Conn) {
 	sockets.Surrender()
 	client, err := net.Dial("tcp", l.Addr().String())
 	check.OK(t, err)
+	check.OK(t, client.SetDeadline(time.Now().Add(time.Minute))) // The test must end even if nobody accepts.
 	t.Cleanup(func() {
 		sockets.CloseSpare()
 		check.OK(t, client.Close())

@@ -65,7 +65,7 @@ func TestHoldTimeoutAndNotMaxWaitBoundsTheWaiters(t *testing.T) {
 }
 
 func TestReleaseAfterASkippedHoldReleaseIsHeldToo(t *testing.T) {
-	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+	fakenode.Run(t, func(_ *testing.T, n *fakenode.Node) {
 		a := n.Deploy("blog")
 		acme := a.Add("acme")
 		acme.Visit("/")
