@@ -123,13 +123,13 @@ var mutants = []mutant{
 	},
 	{
 		name: "a node takes over an instance that is not fenced", catcher: cluster, file: "internal/cluster/ownership/failover.go",
-		old: " || d == nil || !d.Fenced {",
-		new: " || d == nil {",
+		old: " || record == nil || !record.Fenced {",
+		new: " || record == nil {",
 	},
 	{
 		name: "a node leaves a marker behind in a move", catcher: cluster, file: "internal/cluster/ownership/move.go",
-		old: "d := s.describe(r)\n",
-		new: "d := s.describe(r)\n\td.Facts.Marker = nil\n",
+		old: "record := s.describe(r)\n",
+		new: "record := s.describe(r)\n\trecord.Facts.Marker = nil\n",
 	},
 	{
 		name: "a node writes a transfer record over one of a later epoch", catcher: cluster, file: "internal/cluster/ownership/record.go",
@@ -153,7 +153,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "a node leaves the fence without a lease", catcher: longCluster, file: "internal/cluster/ownership/replicate.go",
-		old: "err == nil && needed && !d.Fenced",
+		old: "err == nil && needed && !record.Fenced",
 		new: "false",
 	},
 	{

@@ -13,9 +13,9 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// settle brings this node into line with the catalog for one instance. It takes the instance in, finishes
+// converge brings this node into line with the catalog for one instance. It takes the instance in, finishes
 // sending it away, or drops what is left of it. It is safe to repeat after an error or a crash.
-func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err error) {
+func (s *Service) converge(ctx context.Context, id name.ID, n name.Instance) (err error) {
 	defer func() {
 		if err != nil && ctx.Err() == nil && s.moves.trouble(id) == nil {
 			s.cfg.Log.Warn("an instance's move is delayed by an error, and is being retried", "instance", n, "error", err)
@@ -23,12 +23,12 @@ func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err 
 	}()
 	r, exists := s.cfg.Catalog.Resolve(n)
 	exists = exists && r.ID == id
-	replicaState, mine := s.cfg.Data.ReplicaState(id), exists && r.Node == s.cfg.Cluster.Self()
+	copyState, mine := s.cfg.Data.CopyState(id), exists && r.Node == s.cfg.Cluster.Self()
 	switch {
-	case mine && s.Owns(r.Instance), !exists && s.isKeptHere(replicaState):
+	case mine && s.Owns(r.Instance), !exists && s.isKeptHere(copyState):
 		return nil
-	case mine && replicaState.Bound != 0 && replicaState.Epoch == r.Epoch:
-		return s.handOver(ctx, replicaState.Bound, r)
+	case mine && copyState.MovingTo != 0 && copyState.Epoch == r.Epoch:
+		return s.commitMove(ctx, copyState.MovingTo, r)
 	}
 	if err := s.depart(ctx, &catalog.Instance{Name: n, ID: id}); err != nil || !mine {
 		return err
@@ -36,8 +36,8 @@ func (s *Service) settle(ctx context.Context, id name.ID, n name.Instance) (err 
 	return s.arrive(ctx, r)
 }
 
-// isKeptHere reports whether a replica state belongs to data that this node keeps for a removed instance.
-func (s *Service) isKeptHere(c journal.ReplicaState) bool {
+// isKeptHere reports whether a copy state belongs to data that this node keeps for a removed instance.
+func (s *Service) isKeptHere(c journal.CopyState) bool {
 	return slices.ContainsFunc(s.cfg.Catalog.Tombstones(c.Instance.App()), func(l catalog.Tombstone) bool {
 		return l.ID == c.ID && l.Node == s.cfg.Cluster.Self() && l.Epoch == c.Epoch
 	})
@@ -56,13 +56,13 @@ func (s *Service) depart(ctx context.Context, i *catalog.Instance) error {
 // claims the transfer record and the bucket's copy in the new epoch, so that the old owner can write
 // neither. It then imports the instance's state and timers, and lets the instance run.
 func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
-	var d transferRecord
+	var record transferRecord
 	err := s.changeRecord(ctx, r.Instance, func(stored *transferRecord) *transferRecord {
-		d = transferRecord{Void: true}
+		record = transferRecord{Void: true}
 		if stored != nil {
-			d = *stored
+			record = *stored
 		}
-		return new(d)
+		return new(record)
 	})
 	if errors.Is(err, errSuperseded) {
 		return nil // The catalog is about to name the newer owner.
@@ -74,37 +74,37 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	if err != nil {
 		return err
 	}
-	facts := s.reconcile(r, d, dataVersion, inBucket)
-	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != d.Serial {
-		d.Halt = nil // The channel has been promoted since, which may have lifted the halt.
+	facts := s.reconcile(r, record, dataVersion, inBucket)
+	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != record.Serial {
+		record.Halt = nil // The channel has been promoted since, which may have lifted the halt.
 	}
-	if err := s.cfg.Node().Supervisor.ImportState(ctx, r.Instance, facts, d.Halt); err != nil {
+	if err := s.cfg.Node().Supervisor.ImportState(ctx, r.Instance, facts, record.Halt); err != nil {
 		return err
 	}
-	changes := make([]journal.TimerChange, len(d.Timers))
-	for n, t := range d.Timers {
+	changes := make([]journal.TimerChange, len(record.Timers))
+	for n, t := range record.Timers {
 		changes[n] = journal.TimerChange{Instance: r.ID, Timer: t}
 	}
 	if err := s.cfg.Journal.Append(journal.Entry{Timers: changes}); err != nil {
 		return err
 	}
 	// Once this is written, the node owns the instance, even after a crash.
-	if err := s.cfg.Data.Arrive(ctx, r, inBucket || d.Copied || !d.Sealed && d.Facts.DataVersion().Newest() != 0); err != nil {
+	if err := s.cfg.Data.Arrive(ctx, r, inBucket || record.Copied || !record.Sealed && record.Facts.DataVersion().Newest() != 0); err != nil {
 		return err
 	}
-	s.open(ctx, r, d)
+	s.open(ctx, r, record)
 	return nil
 }
 
 // reconcile returns the facts for an instance that has arrived. After a move, the transfer
 // record is exact. After a failover, the record or the bucket's copy may be the later one,
 // so the facts must be safe for the data version of either.
-func (s *Service) reconcile(r catalog.Resolved, d transferRecord, dataVersion rollout.DataVersion, inBucket bool) lifecycle.Facts {
-	facts := d.Facts
-	if d.Sealed || !inBucket {
+func (s *Service) reconcile(r catalog.Resolved, record transferRecord, dataVersion rollout.DataVersion, inBucket bool) lifecycle.Facts {
+	facts := record.Facts
+	if record.Sealed || !inBucket {
 		return facts
 	}
-	if !d.Void {
+	if !record.Void {
 		dataVersion = dataVersion.Either(facts.DataVersion())
 	}
 	if dataVersion != facts.DataVersion() {
@@ -118,8 +118,8 @@ func (s *Service) reconcile(r catalog.Resolved, d transferRecord, dataVersion ro
 }
 
 // open lets an instance that has arrived run, and wakes it if it was awake before.
-func (s *Service) open(ctx context.Context, r catalog.Resolved, d transferRecord) {
-	if d.Sealed && !d.Parked || r.Release.Manifest.ServesKeptFiles() {
+func (s *Service) open(ctx context.Context, r catalog.Resolved, record transferRecord) {
+	if record.Sealed && !record.Parked || r.Release.Manifest.ServesKeptFiles() {
 		// The instance's status shows the error, and a wake tries again.
 		if err := s.cfg.Data.Fetch(ctx, r); err != nil && ctx.Err() == nil {
 			s.cfg.Log.Warn("an instance has arrived without its data", "instance", r.Name, "error", err)
@@ -128,20 +128,20 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, d transferRecord
 	s.opening.Store(r.ID, nil)
 	defer s.changes.notify()
 	defer s.opening.Delete(r.ID)
-	s.setEpoch(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, d.Timers) })
+	s.setEpoch(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, record.Timers) })
 	s.records.add(r.ID, r.Name)
 	s.moves.add(r.ID, r.Name) // The catalog may have given the instance to yet another node meanwhile.
 
 	from := "another node"
-	if writer := s.cfg.Catalog.Node(d.Writer); writer != nil {
+	if writer := s.cfg.Catalog.Node(record.Writer); writer != nil {
 		from = string(writer.Name)
 	}
-	if d.Sealed {
+	if record.Sealed {
 		s.announce(r.Instance, lifecycle.ByMove, fmt.Sprintf("came from %s", from))
 	} else {
 		s.announce(r.Instance, lifecycle.ByLease, fmt.Sprintf("was taken over from %s, with its data as the bucket has it", from))
 	}
-	if (d.Awake || d.Facts.Unproven) && !r.Stopped {
+	if (record.Awake || record.Facts.DeadlinesUnknown) && !r.Stopped {
 		s.cfg.Node().Supervisor.Wake(r, lifecycle.ByMove)
 	}
 }

@@ -52,7 +52,7 @@ func (s *Service) watchLeases(ctx context.Context) {
 		}
 		if now := !leased && time.Since(since) >= leaseGrace; now != fenced {
 			fenced = now
-			s.cfg.Node().Supervisor.SetFenced(fenced)
+			s.cfg.Node().Supervisor.SetLeaseLost(fenced)
 		}
 		mayTakeOver := leased && time.Since(since) >= minLeaseAge
 		if mayTakeOver {
@@ -138,7 +138,7 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 				if now, _ := s.cfg.Catalog.Resolve(r.Name); s.isOutdated(r) || !failsOver(now.Release) {
 					return nil
 				}
-				if d, _, err := s.readRecord(ctx, r.ID); err != nil || d == nil || !d.Fenced {
+				if record, _, err := s.readRecord(ctx, r.ID); err != nil || record == nil || !record.Fenced {
 					return err
 				}
 			}

@@ -58,7 +58,7 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 		s.setEpoch(r.Instance, noEpoch, func() {})
 	}
 	if err == nil {
-		err = s.handOver(ctx, to, group...)
+		err = s.commitMove(ctx, to, group...)
 	}
 	if err != nil {
 		return fault.Unavailable.Errorf("%s has been stopped for its move, which is retried until this error is fixed: %w", group[0].Name, err)
@@ -71,20 +71,20 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 	if now, ok := s.owned.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
 		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
 	}
-	d := s.describe(r)
-	d.Sealed = true
-	d.Awake = wasAwake
-	d.Parked = s.cfg.Data.ReplicaState(r.ID).Parked
+	record := s.describe(r)
+	record.Sealed = true
+	record.Awake = wasAwake
+	record.Parked = s.cfg.Data.CopyState(r.ID).Parked
 	if err := s.cfg.Data.Send(ctx, r); err != nil {
 		return err
 	}
-	d.Copied = d.Parked || !s.cfg.Data.ReplicaState(r.ID).CopiedAt.IsZero()
-	return s.changeRecord(ctx, r.Instance, func(*transferRecord) *transferRecord { return d })
+	record.Copied = record.Parked || !s.cfg.Data.CopyState(r.ID).CopiedAt.IsZero()
+	return s.changeRecord(ctx, r.Instance, func(*transferRecord) *transferRecord { return record })
 }
 
-// handOver changes the owner in the catalog of instances that are bound for a node. If that node has
+// commitMove changes the owner in the catalog of instances that are bound for a node. If that node has
 // left the cluster meanwhile, the instances come back to this node in a new epoch.
-func (s *Service) handOver(ctx context.Context, to name.ID, group ...catalog.Resolved) error {
+func (s *Service) commitMove(ctx context.Context, to name.ID, group ...catalog.Resolved) error {
 	// It must be durable that the instances are bound, or they could run here again after a crash.
 	if err := s.cfg.Journal.Flush(ctx); err != nil {
 		return err

@@ -24,8 +24,8 @@ const noEpoch = ^uint64(0)
 // LoadOwnedInstances reads from a node's journal which instances it owns.
 func LoadOwnedInstances(ctx context.Context, self name.ID, j Journal) (*OwnedInstances, error) {
 	h := &OwnedInstances{self: self}
-	return h, j.ReplicaStates(ctx, func(c journal.ReplicaState) {
-		if c.Bound != 0 {
+	return h, j.CopyStates(ctx, func(c journal.CopyState) {
+		if c.MovingTo != 0 {
 			h.epochs.Store(c.ID, noEpoch)
 		} else if c.Epoch != 0 {
 			h.epochs.Store(c.ID, c.Epoch)

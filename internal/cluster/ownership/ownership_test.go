@@ -69,10 +69,10 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 		t.Cleanup(func() { check.OK(t, store.Close()) })
 		w.runUntilTheEnd(func(ctx context.Context) { check.OK(t, w.catalog.Follow(ctx, func(catalog.Change) {})) })
 
-		owned, err := ownership.LoadOwnedInstances(t.Context(), self, replicaStates{})
+		owned, err := ownership.LoadOwnedInstances(t.Context(), self, copyStates{})
 		check.OK(t, err)
 		w.Service = ownership.New(ownership.Config{
-			OwnedInstances: owned, Catalog: w.catalog, Cluster: cluster{w}, Data: &w.data, Journal: replicaStates{}, Log: log,
+			OwnedInstances: owned, Catalog: w.catalog, Cluster: cluster{w}, Data: &w.data, Journal: copyStates{}, Log: log,
 		})
 		w.update(func(tx *catalog.Tx) {
 			for id, called := range map[name.ID]name.Node{self: "self", other: "other", third: "third"} {
@@ -157,13 +157,13 @@ func (stuckData) SendAhead(context.Context, catalog.Resolved) error {
 	return errors.New("the bucket is down")
 }
 
-// replicaStates is a journal that holds only those.
-type replicaStates struct {
+// copyStates is a journal that holds only those.
+type copyStates struct {
 	ownership.Journal
-	all []journal.ReplicaState
+	all []journal.CopyState
 }
 
-func (j replicaStates) ReplicaStates(_ context.Context, each func(journal.ReplicaState)) error {
+func (j copyStates) CopyStates(_ context.Context, each func(journal.CopyState)) error {
 	for _, state := range j.all {
 		each(state)
 	}
@@ -172,7 +172,7 @@ func (j replicaStates) ReplicaStates(_ context.Context, each func(journal.Replic
 
 func TestNodeOwnsAnInstanceOnlyFromItsArrivalUntilItBeginsToLeave(t *testing.T) {
 	for what, c := range map[string]struct {
-		journal journal.ReplicaState
+		journal journal.CopyState
 		node    name.ID
 		epoch   uint64
 		owned   bool
@@ -180,13 +180,13 @@ func TestNodeOwnsAnInstanceOnlyFromItsArrivalUntilItBeginsToLeave(t *testing.T) 
 		"made here":                  {node: self, owned: true},
 		"made elsewhere":             {node: other},
 		"given, but not arrived":     {node: self, epoch: 1},
-		"arrived":                    {journal: journal.ReplicaState{ID: 7, Epoch: 1}, node: self, epoch: 1, owned: true},
-		"taken over since":           {journal: journal.ReplicaState{ID: 7, Epoch: 1}, node: other, epoch: 2},
-		"on its way back":            {journal: journal.ReplicaState{ID: 7, Epoch: 1}, node: self, epoch: 3},
-		"arrived and now leaving":    {journal: journal.ReplicaState{ID: 7, Epoch: 1, Bound: other}, node: self, epoch: 1},
-		"made here, and now leaving": {journal: journal.ReplicaState{ID: 7, Bound: other}, node: self},
+		"arrived":                    {journal: journal.CopyState{ID: 7, Epoch: 1}, node: self, epoch: 1, owned: true},
+		"taken over since":           {journal: journal.CopyState{ID: 7, Epoch: 1}, node: other, epoch: 2},
+		"on its way back":            {journal: journal.CopyState{ID: 7, Epoch: 1}, node: self, epoch: 3},
+		"arrived and now leaving":    {journal: journal.CopyState{ID: 7, Epoch: 1, MovingTo: other}, node: self, epoch: 1},
+		"made here, and now leaving": {journal: journal.CopyState{ID: 7, MovingTo: other}, node: self},
 	} {
-		owned, err := ownership.LoadOwnedInstances(t.Context(), self, replicaStates{all: []journal.ReplicaState{c.journal}})
+		owned, err := ownership.LoadOwnedInstances(t.Context(), self, copyStates{all: []journal.CopyState{c.journal}})
 		check.OK(t, err)
 		check.Equal(t, what, owned.Has(&catalog.Instance{ID: 7, Node: c.node, Epoch: c.epoch}), c.owned)
 	}

@@ -40,8 +40,8 @@ type transferRecord struct {
 	Timers []journal.Timer `json:"timers,omitempty"`
 	// Halt is the failure that kept the installed version from running. It holds
 	// only while the channel's pointer has that Serial.
-	Halt   *rollout.Record `json:"halt,omitzero"`
-	Serial uint64          `json:"serial,omitzero"`
+	Halt   *rollout.Halt `json:"halt,omitzero"`
+	Serial uint64        `json:"serial,omitzero"`
 }
 
 func recordKey(id name.ID) string { return "dossier/" + id.String() }
@@ -52,16 +52,16 @@ func (s *Service) readRecord(ctx context.Context, id name.ID) (*transferRecord, 
 	if err != nil || text == nil {
 		return nil, 0, err
 	}
-	d, dec := new(transferRecord), json.NewDecoder(bytes.NewReader(text))
+	record, dec := new(transferRecord), json.NewDecoder(bytes.NewReader(text))
 	dec.DisallowUnknownFields() // A field that this version does not know could be a marker.
-	err = dec.Decode(d)
-	if d.Format > recordFormat {
-		return nil, 0, fmt.Errorf("its record has the format %d, and this torpor reads %d: run a newer torpor", d.Format, recordFormat)
+	err = dec.Decode(record)
+	if record.Format > recordFormat {
+		return nil, 0, fmt.Errorf("its transfer record has the format %d, and this torpor reads %d: run a newer torpor", record.Format, recordFormat)
 	}
-	if err := errors.Join(err, d.Facts.Validate()); err != nil {
-		return nil, 0, fmt.Errorf("read its record: %w", err)
+	if err := errors.Join(err, record.Facts.Validate()); err != nil {
+		return nil, 0, fmt.Errorf("read its transfer record: %w", err)
 	}
-	return d, revision, nil
+	return record, revision, nil
 }
 
 // changeRecord replaces an instance's transfer record with what change returns. change
@@ -98,16 +98,16 @@ func (s *Service) describe(r catalog.Resolved) *transferRecord {
 	// become visible, so no alarm is missed.
 	o := s.cfg.Node().Supervisor.Observe(r)
 	facts := o.State.Facts
-	d := &transferRecord{
+	record := &transferRecord{
 		Writer: s.cfg.Cluster.Self(), Fenced: s.isFenced(r, facts.InstanceState) && s.guardsAll(r, o.State.Servers()),
-		Facts:  lifecycle.Facts{InstanceState: facts.Stopped().InstanceState, Unproven: facts.Unproven},
+		Facts:  lifecycle.Facts{InstanceState: facts.Stopped().InstanceState, DeadlinesUnknown: facts.DeadlinesUnknown},
 		Timers: s.cfg.Node().Timers.List(r.ID), Halt: o.State.Rollout(o.Input).Halt(),
 	}
-	d.Facts.RetryOverride = rollout.RetryOverride{}
-	if d.Halt != nil { // A retry override refers to this node's rollout state, so it was cleared above.
-		d.Serial = o.State.Config.Offer.Pointer.Serial
+	record.Facts.RetryOverride = rollout.RetryOverride{}
+	if record.Halt != nil { // A retry override refers to this node's rollout state, so it was cleared above.
+		record.Serial = o.State.Config.Offer.Pointer.Serial
 	}
-	return d
+	return record
 }
 
 // releasesOf returns the releases that an instance runs, or could run without

@@ -56,13 +56,13 @@ func (w *recordWaiters) close() {
 	}
 }
 
-// Replicate implements [supervisor.StateReplicator]. It queues a write of the transfer
+// MirrorFacts implements [supervisor.StateMirror]. It queues a write of the transfer
 // record when an instance that may fail over changes its rollout state.
-func (s *Service) Replicate(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error) {
+func (s *Service) MirrorFacts(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error) {
 	// A first run must not begin until the transfer record mentions it. Otherwise the
 	// next owner would not know that the data may have been migrated.
 	begins := done != nil && after.FirstRun != nil && !after.FirstRun.Executed
-	changed := before.InstanceState != after.InstanceState || before.Unproven != after.Unproven
+	changed := before.InstanceState != after.InstanceState || before.DeadlinesUnknown != after.DeadlinesUnknown
 	if !begins && !changed || !s.keepsRecord(r, before.InstanceState) && !s.keepsRecord(r, after.InstanceState) {
 		return done
 	}
@@ -80,14 +80,14 @@ func (s *Service) Replicate(r catalog.Resolved, before, after lifecycle.Facts, d
 	}
 }
 
-// TimersChanged implements [timers.StateReplicator].
+// TimersChanged implements [timers.StateMirror].
 func (s *Service) TimersChanged(n name.Instance) {
 	if r, ok := s.owned.Resolve(n); ok && failsOver(r.Release) {
 		s.records.add(r.ID, n)
 	}
 }
 
-// AwaitTimers implements [timers.StateReplicator].
+// AwaitTimers implements [timers.StateMirror].
 func (s *Service) AwaitTimers(ctx context.Context, r catalog.Resolved) error {
 	// Check in this order: a move gives up ownership before it clears packed.
 	if _, packed := s.packed.Load(r.ID); packed || !s.Owns(r.Instance) {
@@ -149,11 +149,11 @@ func (s *Service) writeRecord(ctx context.Context, id name.ID, n name.Instance) 
 	if !ok || r.ID != id {
 		return false, errSuperseded
 	}
-	d := s.describe(r)
+	record := s.describe(r)
 	if _, ok := s.owned.Resolve(n); !ok { // The instance left while it was being described, so the description may be empty.
 		return false, errSuperseded
 	}
-	needed := s.keepsRecord(r, d.Facts.InstanceState)
+	needed := s.keepsRecord(r, record.Facts.InstanceState)
 	err := s.changeRecord(ctx, r.Instance, func(stored *transferRecord) *transferRecord {
 		if !needed && stored != nil {
 			return &transferRecord{Void: true} // If the record were deleted, an earlier epoch could write it again.
@@ -161,15 +161,15 @@ func (s *Service) writeRecord(ctx context.Context, id name.ID, n name.Instance) 
 		if !needed {
 			return nil
 		}
-		return d
+		return record
 	})
-	if err == nil && needed && !d.Fenced { // Another node may have read the record while it was still fenced, and be taking over.
+	if err == nil && needed && !record.Fenced { // Another node may have read the record while it was still fenced, and be taking over.
 		err = s.confirm(ctx, r)
 	}
 	if err != nil {
-		return false, fmt.Errorf("write its record: %w", err)
+		return false, fmt.Errorf("write its transfer record: %w", err)
 	}
-	return !d.Fenced && s.isFenced(r, d.Facts.InstanceState), nil
+	return !record.Fenced && s.isFenced(r, record.Facts.InstanceState), nil
 }
 
 // Forget deletes the transfer record of an instance whose data has been deleted.

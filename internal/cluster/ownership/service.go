@@ -68,7 +68,7 @@ type Cluster interface {
 
 // Data carries an instance's data between nodes. See [datadir.Transfers].
 type Data interface {
-	ReplicaState(name.ID) journal.ReplicaState
+	CopyState(name.ID) journal.CopyState
 	SendAhead(context.Context, catalog.Resolved) error
 	Send(context.Context, catalog.Resolved) error
 	Bind(ctx context.Context, i *catalog.Instance, to name.ID) error
@@ -80,7 +80,7 @@ type Data interface {
 
 // Journal is the part of [journal.Journal] that records which instances the node owns.
 type Journal interface {
-	ReplicaStates(context.Context, func(journal.ReplicaState)) error
+	CopyStates(context.Context, func(journal.CopyState)) error
 	Append(journal.Entry) error
 	Flush(context.Context) error
 }
@@ -116,7 +116,7 @@ type Service struct {
 // New returns a service. Call [Service.Recover] before it runs.
 func New(cfg Config) *Service {
 	s := &Service{cfg: cfg, owned: catalog.Part{Catalog: cfg.Catalog, Has: cfg.OwnedInstances.Has}}
-	s.moves, s.records = newQueue(s.settle), newQueue(s.keepRecord)
+	s.moves, s.records = newQueue(s.converge), newQueue(s.keepRecord)
 	s.waiters.waiting = make(map[name.ID][]func(error))
 	return s
 }
@@ -129,7 +129,7 @@ func (s *Service) Recover(ctx context.Context) error {
 		}
 		s.review(app)
 	}
-	return s.cfg.Journal.ReplicaStates(ctx, func(c journal.ReplicaState) {
+	return s.cfg.Journal.CopyStates(ctx, func(c journal.CopyState) {
 		if r, ok := s.owned.Resolve(c.Instance); !ok || r.ID != c.ID {
 			s.moves.add(c.ID, c.Instance)
 		}
@@ -166,7 +166,7 @@ func (s *Service) Changed(change catalog.Change) {
 	s.applying.Unlock()
 
 	for _, i := range change.Moved {
-		if i.Node == s.cfg.Cluster.Self() || s.cfg.Data.ReplicaState(i.ID).ID != 0 {
+		if i.Node == s.cfg.Cluster.Self() || s.cfg.Data.CopyState(i.ID).ID != 0 {
 			s.moves.add(i.ID, i.Name)
 		}
 	}

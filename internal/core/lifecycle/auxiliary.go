@@ -115,7 +115,7 @@ func (e AuxEnded) apply(m *machine) {
 	case m.countsAsVerdict(aux) && e.Failure != "":
 		m.failLaunch(rollout.Failure{Launch: aux.ID, Detail: fmt.Sprintf("%s %s: %s", aux.Role, aux.Name, e.Failure)})
 	default:
-		if m.countsAsVerdict(aux) && m.Plan().Serverless {
+		if m.countsAsVerdict(aux) && m.Plan().WorkersOnly {
 			m.settle()
 		}
 		if aux.Role == RoleWorker {
@@ -130,7 +130,7 @@ func (e AuxEnded) apply(m *machine) {
 func (m *machine) countsAsVerdict(aux AuxLaunch) bool {
 	isSettling := m.isFirstRun(m.Launch) && m.Launch.ready()
 	belongsToServer := aux.Version == m.Launch.Version && !aux.StartedAt.Before(m.Launch.StartedAt)
-	return isSettling && belongsToServer && (m.Plan().Serverless || aux.Role == RoleWorker && m.Facts.Good.Release != 0)
+	return isSettling && belongsToServer && (m.Plan().WorkersOnly || aux.Role == RoleWorker && m.Facts.Good.Release != 0)
 }
 
 func (s State) isFirstRunMigration(aux AuxLaunch) bool {

@@ -50,17 +50,17 @@ func (c Cause) IsSwap() bool { return c == ByDeploy || c == ByEnv || c == ByRest
 
 // isAwaited reports whether somebody waits for a launch that starts for c.
 func (c Cause) isAwaited() bool {
-	return c == ByRequest || c == ByCommand || c == ByExec || c == ByNeed || c.IsPause()
+	return c == ByRequest || c == ByCommand || c == ByExec || c == ByNeed || c.IsTemporaryStop()
 }
 
 // isForcedStop reports whether c is a value of [Config.StopFor]: a condition
 // under which nothing may run until it is lifted.
 func (c Cause) isForcedStop() bool {
-	return c == ByStop || c == ByRemoval || c == ByShutdown || c.IsPause()
+	return c == ByStop || c == ByRemoval || c == ByShutdown || c.IsTemporaryStop()
 }
 
-// IsPause reports whether c is a temporary forced stop, during which requests wait instead of being refused.
-func (c Cause) IsPause() bool { return c == ByData || c == ByMove || c == ByLease }
+// IsTemporaryStop reports whether c is a temporary forced stop, during which requests wait instead of being refused.
+func (c Cause) IsTemporaryStop() bool { return c == ByData || c == ByMove || c == ByLease }
 
 // Reason is a cause with its details, such as the request that woke an instance.
 type Reason struct {

@@ -18,7 +18,7 @@ type Config struct {
 	Plans map[name.Release]*Plan
 
 	// StopFor, when set, forces everything to stop and says why: [ByStop], [ByRemoval],
-	// [ByShutdown], or a cause for which [Cause.IsPause] is true.
+	// [ByShutdown], or a cause for which [Cause.IsTemporaryStop] is true.
 	StopFor Cause
 	// Hurried says that launches must stop without waiting for their requests to drain.
 	Hurried bool
@@ -52,9 +52,9 @@ type Plan struct {
 	LastHold                   name.Release // the latest release, up to this one, that has Holds
 	LastDataHold               name.Release // the latest release, up to this one, that has HoldsForData
 
-	Port       int  // the app's fixed port; zero if it has none
-	Unlistened bool // the release takes no requests
-	Serverless bool // the release has only workers and jobs
+	Port        int  // the app's fixed port; zero if it has none
+	NoListener  bool // the release takes no requests
+	WorkersOnly bool // the release has only workers and jobs
 }
 
 // Worker is a worker that a release declares.
@@ -64,7 +64,7 @@ type Worker struct {
 }
 
 // worksWithoutRequests reports whether a ready server may be doing work that no request accounts for.
-func (p *Plan) worksWithoutRequests() bool { return p.Unlistened && !p.Serverless || p.MustProve }
+func (p *Plan) worksWithoutRequests() bool { return p.NoListener && !p.WorkersOnly || p.MustProve }
 
 func (p *Plan) hasAlwaysWorker() bool {
 	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.Always })

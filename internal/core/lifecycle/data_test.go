@@ -24,7 +24,7 @@ func worldWithFiles(t *testing.T) *world {
 func TestInstanceWithFilesSwapsByHold(t *testing.T) {
 	for what, swap := range map[string]func(*world){
 		"deploy":  func(w *world) { w.configure(deploy) },
-		"secrets": func(w *world) { w.configure(func(c *settings) { c.Version.Env++ }) },
+		"secrets": func(w *world) { w.configure(func(c *settings) { c.Version.AppSecrets++ }) },
 		"restart": func(w *world) { w.order(OrderRestart) },
 	} {
 		w := worldWithFiles(t)
@@ -66,7 +66,7 @@ func TestReleaseThatFailsBeforeAnyWorkIsUndone(t *testing.T) {
 func TestReleaseThatMayHaveWorkedIsNotUndone(t *testing.T) {
 	for what, work := range map[string]func(*world){
 		"it has had a request":  func(w *world) { w.traffic.Admitted = true },
-		"it takes no requests":  func(w *world) { w.config.Unlistened = true },
+		"it takes no requests":  func(w *world) { w.config.NoListener = true },
 		"it keeps its own time": func(w *world) { w.config.MustProve = true },
 	} {
 		w := worldWithFiles(t)
@@ -101,7 +101,7 @@ func TestDeployGoesOnAfterTheNodeDiesDuringItsSnapshot(t *testing.T) {
 	w.restartNode()
 	w.write(nil)
 	w.expect("journal", "start v2")
-	if w.stored.Marker != nil || len(w.storedRollout.Records) > 0 {
+	if w.stored.Marker != nil || len(w.storedRollout.Halts) > 0 {
 		t.Errorf("the journal blames v2: %+v and %+v", w.stored, w.storedRollout)
 	}
 }
@@ -116,7 +116,7 @@ func TestReleaseDoesNotExecuteUntilTheJournalSaysThatItMay(t *testing.T) {
 	w := snapshottingWorld(t)
 	id := w.preparing
 	w.endPreparation(errDiskFull)
-	if w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.appRollout.Records) > 0 {
+	if w.state.Wants(id) || w.state.Facts.Marker != nil || len(w.appRollout.Halts) > 0 {
 		t.Fatalf("it came to %+v", w.state)
 	}
 	w.log = nil

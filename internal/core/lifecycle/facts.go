@@ -35,13 +35,13 @@ type Facts struct {
 	// accepts work again or is gone. Alarm is the alarm that the proof has found.
 	Proving bool   `json:"proving,omitzero"`
 	Alarm   *Alarm `json:"alarm,omitzero"`
-	// Unproven is set while an app that keeps time may have deadlines that the node does not know.
-	Unproven bool `json:"unproven,omitzero"`
+	// DeadlinesUnknown is set while an app that keeps time may have deadlines that the node does not know.
+	DeadlinesUnknown bool `json:"unproven,omitzero"`
 }
 
 // Unfinished reports whether a node that finds these facts at startup may have work to resume.
 func (f Facts) Unfinished() bool {
-	return f.Awake || f.Launch != 0 || f.Unproven || f.FirstRun != nil || f.Marker != nil || f.Leaving[0] != 0
+	return f.Awake || f.Launch != 0 || f.DeadlinesUnknown || f.FirstRun != nil || f.Marker != nil || f.Leaving[0] != 0
 }
 
 // Validate refuses facts that this code could not have written.
@@ -60,5 +60,5 @@ func (f Facts) Stopped() Facts {
 		decision.PresumeExecuted()
 		decision.Cancel(*run)
 	}
-	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, Unproven: f.Unproven}
+	return Facts{InstanceState: f.InstanceState, Failure: f.Failure, Replicas: f.Replicas, DeadlinesUnknown: f.DeadlinesUnknown}
 }

@@ -57,21 +57,21 @@ func (m *machine) recordFailure(f rollout.Failure, l Launch) failureOutcome {
 	f.FirstRun = m.isFirstRun(l)
 	f.Beside = l.spawned && (m.standby() != nil || m.Launch.ready() && m.Launch.ID != l.ID)
 	m.Facts.Failure = &f
-	j := failureOutcome{Failure: f}
+	outcome := failureOutcome{Failure: f}
 	if !f.FirstRun {
-		return j
+		return outcome
 	}
-	m.undo.Due = m.undo.Attempt == m.Facts.FirstRun.Launch
+	m.undo.Due = m.undo.FirstRunLaunch == m.Facts.FirstRun.Launch
 	verdict := m.rollout().Fail(*m.Facts.FirstRun, m.Config.Instance, f)
 	if verdict == rollout.Halted {
-		j.halt = &UserEvent{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
+		outcome.halt = &UserEvent{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
 	}
 	m.endFirstRun()
 	if verdict != rollout.Overtaken && m.orders.wake == ByDeploy {
 		m.orders.wake = "" // The instance was woken only to try this release.
 	}
-	j.hasAlternative = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
-	return j
+	outcome.hasAlternative = m.undo.Due || m.Target.Release != 0 && (m.Target != f.Version || verdict == rollout.Overtaken)
+	return outcome
 }
 
 // report announces a failure, and the halt of the rollout if the failure caused one.
@@ -98,25 +98,25 @@ func (m *machine) failBeside(f failureOutcome, startedFor Cause) {
 // failBeforeServer fails the open first run at a point before its server was started, such as its migration.
 func (m *machine) failBeforeServer(f rollout.Failure) {
 	run := m.Facts.FirstRun
-	j := m.recordFailure(f, Launch{ID: run.Launch, Version: run.Version})
+	outcome := m.recordFailure(f, Launch{ID: run.Launch, Version: run.Version})
 	if m.Launch.Stage != Absent {
-		m.failBeside(j, ByDeploy)
+		m.failBeside(outcome, ByDeploy)
 		return
 	}
-	m.loseServer(j, cmp.Or(m.demand.Cause, ByDeploy))
+	m.loseServer(outcome, cmp.Or(m.demand.Cause, ByDeploy))
 }
 
 // failLaunch handles a failure of the current server. The standby takes its place if
 // there is one, or else the server that was starting beside it.
 func (m *machine) failLaunch(f rollout.Failure) {
 	failed := m.Launch
-	j := m.recordFailure(f, failed)
+	outcome := m.recordFailure(f, failed)
 	if m.standby() == nil && m.Next.Stage == Absent {
-		m.loseServer(j, failed.Why.Cause)
+		m.loseServer(outcome, failed.Why.Cause)
 		m.stop(ByFailure)
 		return
 	}
-	m.report(j, failed.Why.Cause)
+	m.report(outcome, failed.Why.Cause)
 	m.forgetLaunch()
 	m.discard(failed, ByFailure)
 	if m.standby() != nil {

@@ -103,7 +103,7 @@ func (m *machine) reviewFirstRun() {
 // cancelFirstRun ends the open first run with no verdict. If its server never had the gate, and
 // another release is to follow, any changes to the data are undone first.
 func (m *machine) cancelFirstRun() {
-	if m.undo.Attempt == m.Facts.FirstRun.Launch && !m.undo.opened && m.Config.StopFor == "" {
+	if m.undo.FirstRunLaunch == m.Facts.FirstRun.Launch && !m.undo.opened && m.Config.StopFor == "" {
 		m.undo.Due = true
 	}
 	m.rollout().Cancel(*m.Facts.FirstRun)

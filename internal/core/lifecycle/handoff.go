@@ -23,8 +23,8 @@ func (s State) HandoffState() HandoffState {
 	h := HandoffState{Demand: s.demand, Wake: s.orders.wake, ManuallyAsleep: s.manuallyAsleep}
 	// A successor cannot tell whether requests went through this process's gate. So an undo is
 	// passed on only if it has begun, or if the gate never opened to the new release.
-	if u := s.undo; u.begun || !u.opened && s.gate.openTo != u.Attempt {
-		h.Undo = Undoing{Attempt: u.Attempt, Before: u.Before, Due: u.Due}
+	if u := s.undo; u.begun || !u.opened && s.gate.openTo != u.FirstRunLaunch {
+		h.Undo = Undoing{FirstRunLaunch: u.FirstRunLaunch, Before: u.Before, Due: u.Due}
 	}
 	if s.Launch.Stage == Starting && !s.findable(s.Launch) {
 		h.Demand = s.Launch.Why
@@ -44,7 +44,7 @@ func (h HandoffState) Doubted() HandoffState {
 // findable reports whether a successor will find a process for the server l,
 // unless that process has exited by itself.
 func (s State) findable(l Launch) bool {
-	return l.spawned && (l.Stage != Starting || !s.planOf(l.Version).Serverless)
+	return l.spawned && (l.Stage != Starting || !s.planOf(l.Version).WorkersOnly)
 }
 
 func (m *machine) applyHandoff(h HandoffState) {

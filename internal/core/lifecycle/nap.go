@@ -15,7 +15,7 @@ const napPause = time.Minute
 // false if that time is not known.
 func (s State) NapsAt(in Input) (at time.Time, ok bool) {
 	// A nap would stall even a stream that does not count as a request.
-	if s.Plan().Nap == 0 || s.Plan().Serverless || s.Serving() == 0 || in.Traffic.Lingering > 0 {
+	if s.Plan().Nap == 0 || s.Plan().WorkersOnly || s.Serving() == 0 || in.Traffic.Lingering > 0 {
 		return time.Time{}, false
 	}
 	reasons := slices.DeleteFunc(s.AwakeReasons(in), func(r AwakeReason) bool {

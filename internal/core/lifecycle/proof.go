@@ -103,5 +103,5 @@ func (m *machine) keepProof() {
 	if m.Facts.Alarm != nil {
 		m.do(SetAlarm{Alarm: *m.Facts.Alarm})
 	}
-	m.Facts.Unproven = false
+	m.Facts.DeadlinesUnknown = false
 }

@@ -40,7 +40,7 @@ func (w *world) disturb(r *rand.Rand) {
 		func() {
 			w.configure([]func(*settings){
 				deploy,
-				func(c *settings) { c.Version.Env++ },
+				func(c *settings) { c.Version.AppSecrets++ },
 				func(c *settings) { c.StopFor = halts[r.IntN(len(halts))] },
 				func(c *settings) { c.NeverSleep = r.IntN(4) == 0 },
 				func(c *settings) { c.AutosleepOff = r.IntN(3) == 0; c.AutowakeOff = c.AutosleepOff && r.IntN(2) == 0 },

@@ -185,7 +185,7 @@ func (m *machine) reconcileGate() {
 // refusal returns why requests should be refused. It returns the zero value if they should wait.
 func (m *machine) refusal() gate.Refusal {
 	switch {
-	case m.Config.StopFor.IsPause():
+	case m.Config.StopFor.IsTemporaryStop():
 	case m.Config.StopFor != "":
 		return gate.Refusal{Reason: gate.Stopped}
 	case m.IsDown():

@@ -68,7 +68,7 @@ func (m *machine) swapTo(v rollout.Version) rollout.Swap {
 		return rollout.Swap{Mode: rollout.Hold}
 	case plan.Port != 0 && slices.ContainsFunc(m.Servers(), usesThePort):
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.FixedPort}
-	case plan.Unlistened:
+	case plan.NoListener:
 		return rollout.Swap{Mode: rollout.Hold, Declined: rollout.NoListener}
 	}
 	return rollout.Swap{Mode: rollout.Overlap}

@@ -159,7 +159,7 @@ func TestStopCancelsAFirstRunAndKeepsItsMarker(t *testing.T) {
 	w.pass(w.config.Drain)
 	w.clearStoppedAux()
 	w.write(nil)
-	if w.stored.FirstRun != nil || w.stored.Marker == nil || len(w.storedRollout.Records) > 0 {
+	if w.stored.FirstRun != nil || w.stored.Marker == nil || len(w.storedRollout.Halts) > 0 {
 		t.Errorf("left %+v and %+v", w.stored, w.storedRollout)
 	}
 }

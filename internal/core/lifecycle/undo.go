@@ -9,9 +9,9 @@ import (
 // only while nothing but the new release's migration and probes has used the data. Undoing is never written to
 // the journal: after a crash nobody can tell that no request was served, so the instance is down instead.
 type Undoing struct {
-	Attempt name.ID             `json:"attempt"` // the first run's server; zero if no undo is possible
-	Before  rollout.DataVersion `json:"before"`
-	Due     bool                `json:"due"` // the first run has failed or was cancelled
+	FirstRunLaunch name.ID             `json:"attempt"` // the first run's server; zero if no undo is possible
+	Before         rollout.DataVersion `json:"before"`
+	Due            bool                `json:"due"` // the first run has failed or was cancelled
 
 	opened bool // the first run's server has had the gate
 	begun  bool
@@ -30,7 +30,7 @@ func (s State) OwesSnapshot(id name.ID) (server name.ID, owed bool) {
 // before a launch of the open first run executes.
 func (m *machine) armUndo(id name.ID) {
 	if server, owed := m.OwesSnapshot(id); owed && m.planOf(m.Facts.FirstRun.Version).Undoes && m.Facts.Marker == nil {
-		m.undo = Undoing{Attempt: server, Before: m.Facts.DataVersion()}
+		m.undo = Undoing{FirstRunLaunch: server, Before: m.Facts.DataVersion()}
 	}
 }
 
@@ -38,9 +38,9 @@ func (m *machine) armUndo(id name.ID) {
 // It also does so on a forced stop, and when the first run has ended with no undo due.
 func (m *machine) reviewUndo() {
 	u, run := &m.undo, m.Facts.FirstRun
-	isOpen := u.Attempt != 0 && m.gate.openTo == u.Attempt
+	isOpen := u.FirstRunLaunch != 0 && m.gate.openTo == u.FirstRunLaunch
 	u.opened = u.opened || isOpen
-	ended := !u.Due && (run == nil || run.Launch != u.Attempt)
+	ended := !u.Due && (run == nil || run.Launch != u.FirstRunLaunch)
 	worked := u.opened && m.Traffic.Admitted || isOpen && m.Plan().worksWithoutRequests()
 	if !u.begun && (ended || worked || m.Config.StopFor != "") {
 		*u = Undoing{}
@@ -51,7 +51,7 @@ func (m *machine) reviewUndo() {
 func (m *machine) beginUndo() {
 	if m.undo.Due && !m.undo.begun && len(m.Running()) == 0 && m.gate.openTo == 0 {
 		m.undo.begun = true
-		m.do(Undo{FirstRunLaunch: m.undo.Attempt})
+		m.do(Undo{FirstRunLaunch: m.undo.FirstRunLaunch})
 	}
 }
 

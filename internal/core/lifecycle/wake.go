@@ -86,7 +86,7 @@ func (m *machine) implicitDemand() Cause {
 	case m.Config.AutowakeOff || m.manuallyAsleep:
 	case plan.NeverSleep:
 		return ByAlwaysOn
-	case plan.KeepsTime && m.Facts.Unproven:
+	case plan.KeepsTime && m.Facts.DeadlinesUnknown:
 		return ByNoProof
 	case m.Now.Before(m.Timers.WarmUntil):
 		return ByWarmth
@@ -170,7 +170,7 @@ func (m *machine) takeGate(why Reason) {
 	m.announce(event)
 	m.Facts.Awake = true
 	m.Facts.Launch = l.ID
-	m.Facts.Unproven = m.Plan().KeepsTime
+	m.Facts.DeadlinesUnknown = m.Plan().KeepsTime
 	// A failed first run stays in the status while the good version serves in its place.
 	// So does a crash of this same version, until the version has settled.
 	if f := m.Facts.Failure; f != nil {

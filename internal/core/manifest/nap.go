@@ -7,12 +7,12 @@ const minNap = 10 * millisecond
 // KeepsTime reports whether the app has deadlines of its own, which it names before each sleep.
 func (m *Manifest) KeepsTime() bool { return m.Handshake != nil || m.Sleep.NextDue != "" }
 
-// IsAsked reports whether the node asks the app before each sleep, because only
+// AsksBeforeSleep reports whether the node asks the app before each sleep, because only
 // the app knows whether it is working.
-func (m *Manifest) IsAsked() bool { return m.KeepsTime() || !m.Sleep.IdleCommand.IsZero() }
+func (m *Manifest) AsksBeforeSleep() bool { return m.KeepsTime() || !m.Sleep.IdleCommand.IsZero() }
 
 // Naps reports whether an instance that has been idle for sleep.nap is frozen.
-func (m *Manifest) Naps() bool { return m.Sleep.Nap < m.Sleep.Idle && !m.IsAsked() }
+func (m *Manifest) Naps() bool { return m.Sleep.Nap < m.Sleep.Idle && !m.AsksBeforeSleep() }
 
 // napWarnings explains why sleep.nap has no effect, if it is set and has none.
 func (m *Manifest) napWarnings() []string {
@@ -21,7 +21,7 @@ func (m *Manifest) napWarnings() []string {
 		return nil
 	case m.KeepsTime():
 		return []string{"sleep.nap has no effect: an app with a handshake or sleep.next_due would miss its own deadlines while frozen"}
-	case m.IsAsked():
+	case m.AsksBeforeSleep():
 		return []string{"sleep.nap has no effect: an app with sleep.idle_command may be working with no request in flight, and a nap would freeze that work"}
 	}
 	return []string{fmt.Sprintf("sleep.nap (%s) has no effect: the app sleeps first, after sleep.idle (%s)", m.Sleep.Nap, m.Sleep.Idle)}

@@ -74,7 +74,7 @@ func (m *Manifest) normalize(given lines) (err error) {
 	m.normalizePlaces()
 	m.normalizeTCP(given)
 	if !m.Serves() {
-		m.setUnlistenedDefaults(given)
+		m.setNoListenerDefaults(given)
 	}
 	m.Hosts, err = distinctHosts(m.Hosts)
 	return err

@@ -1,9 +1,9 @@
 package manifest
 
-// setUnlistenedDefaults sets the defaults of an app that has no server for requests. No
+// setNoListenerDefaults sets the defaults of an app that has no server for requests. No
 // request can wake such an app. So by default it sleeps only if a schedule or a TCP
 // connection can wake it, or if it is nothing but static files.
-func (m *Manifest) setUnlistenedDefaults(given lines) {
+func (m *Manifest) setNoListenerDefaults(given lines) {
 	onlyFiles := !m.HasMain() && len(m.Workers)+len(m.Schedules) == 0
 	if !given.has("ready.check") {
 		m.Ready.Check = CheckRunning
@@ -23,8 +23,8 @@ func (m *Manifest) setUnlistenedDefaults(given lines) {
 	}
 }
 
-// checkUnlistened refuses what needs a listener in an app that has none.
-func (m *Manifest) checkUnlistened() error {
+// checkNoListener refuses what needs a listener in an app that has none.
+func (m *Manifest) checkNoListener() error {
 	with, remedy := `with listen = "none"`, "remove one of the two"
 	if m.Listen != ListenNone {
 		with, remedy = "with no command", "remove it"

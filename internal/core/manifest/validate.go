@@ -33,7 +33,7 @@ func (m *Manifest) validate(given lines) error {
 		checkCommand("build", m.Build),
 		checkChoice("listen", m.Listen, ListenPort, ListenUnix, ListenFD, ListenNone),
 		m.checkContainer(),
-		m.checkUnlistened(),
+		m.checkNoListener(),
 		checkChoice("protocol", m.Protocol, HTTP, H2C),
 		m.checkPort(given),
 		m.checkHosts(),

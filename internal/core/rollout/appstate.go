@@ -3,7 +3,7 @@
 //
 // The catalog makes each instance an [Offer]. Three safeguards stand between that offer and a launch:
 //
-//   - A failure [Record], in the app's [AppState], keeps a release that failed its first
+//   - A failure [Halt], in the app's [AppState], keeps a release that failed its first
 //     run away from every instance that has a good release. This is a halt.
 //   - A [Marker], in the instance's [InstanceState], says that a release may have
 //     migrated the instance's data. It keeps older releases away from that data.
@@ -27,41 +27,41 @@ import (
 // format is the version of the stored [AppState], and of its instances' [InstanceState].
 const format = 1
 
-// These limit the records that blame secrets, and the proven rounds. Forgetting
+// These limit the halts that blame secrets, and the proven rounds. Forgetting
 // an old entry costs only one more cautious first run.
 const (
-	maxEnvRecords = 64
-	maxProven     = 256
+	maxSecretsHalts = 64
+	maxProven       = 256
 )
 
 // AppState is what one node knows about one app's releases. Copies of an AppState share their slices
 // and maps, so a change must replace a slice or a map, and never write to one.
 type AppState struct {
-	// Seq rises with every change. It orders first runs, markers and records.
+	// Seq rises with every change. It orders first runs, markers and halts.
 	Seq uint64 `json:"seq"`
 	// Pointers has each channel's latest accepted pointer. Serial is the highest
 	// serial of any pointer ever accepted.
 	Pointers map[name.Channel]Pointer `json:"pointers,omitempty"`
 	Serial   uint64                   `json:"serial"`
 
-	Records []Record       `json:"records,omitempty"`
+	Halts   []Halt         `json:"records,omitempty"`
 	Proven  []Round        `json:"proven,omitempty"`  // rounds whose first instance has settled
 	Settled []name.Release `json:"settled,omitempty"` // releases that have ever settled on any instance
 }
 
-// Record halts the rollout of a release, or of new secrets.
-type Record struct {
+// Halt is a failure that stops the rollout of a release, or of new secrets.
+type Halt struct {
 	// Blamed is what failed: either a release alone, or a good release together
 	// with the one set of secrets that was new.
 	Blamed Version `json:"blamed"`
-	// Epoch distinguishes this record from earlier and later records that blame the same thing.
-	Epoch    uint64        `json:"epoch"`
+	// ID distinguishes this halt from earlier and later halts that blame the same thing.
+	ID       uint64        `json:"epoch"`
 	Instance name.Instance `json:"instance"`
 	Failure  Failure       `json:"failure"` // the latest failure
 }
 
-// OfSecrets reports whether the record blames secrets instead of a release.
-func (r Record) OfSecrets() bool { return r.Blamed != Version{Release: r.Blamed.Release} }
+// OfSecrets reports whether the halt blames secrets instead of a release.
+func (r Halt) OfSecrets() bool { return r.Blamed != Version{Release: r.Blamed.Release} }
 
 // Failure describes a launch that exited unexpectedly, or that the node had to give up on.
 type Failure struct {
@@ -83,37 +83,37 @@ func suspects(v, good Version) (parts []Version) {
 	if v.Release != good.Release {
 		return []Version{{Release: v.Release}}
 	}
-	if v.Own != good.Own {
-		parts = append(parts, Version{Release: v.Release, Own: v.Own})
+	if v.InstanceSecrets != good.InstanceSecrets {
+		parts = append(parts, Version{Release: v.Release, InstanceSecrets: v.InstanceSecrets})
 	}
-	if v.Env != good.Env {
-		parts = append(parts, Version{Release: v.Release, Env: v.Env})
+	if v.AppSecrets != good.AppSecrets {
+		parts = append(parts, Version{Release: v.Release, AppSecrets: v.AppSecrets})
 	}
 	return parts
 }
 
-// Against returns a record that forbids changing from good to v, or nil. It
-// ignores the record that override names.
-func (s AppState) Against(v, good Version, override RetryOverride) *Record {
-	if len(s.Records) == 0 {
+// Against returns a halt that forbids changing from good to v, or nil. It
+// ignores the halt that override names.
+func (s AppState) Against(v, good Version, override RetryOverride) *Halt {
+	if len(s.Halts) == 0 {
 		return nil
 	}
 	for _, part := range suspects(v, good) {
-		if at := s.indexOf(part); at >= 0 && s.Records[at].Epoch != override.Epoch {
-			return &s.Records[at]
+		if at := s.indexOf(part); at >= 0 && s.Halts[at].ID != override.HaltID {
+			return &s.Halts[at]
 		}
 	}
 	return nil
 }
 
 func (s AppState) indexOf(blamed Version) int {
-	return slices.IndexFunc(s.Records, func(r Record) bool { return r.Blamed == blamed })
+	return slices.IndexFunc(s.Halts, func(r Halt) bool { return r.Blamed == blamed })
 }
 
 // Follow updates the state to match the app's channels, and forgets the releases that no longer exist.
 func (s *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Release) bool) {
 	next := *s
-	next.Records = without(s.Records, func(r Record) bool { return !exists(r.Blamed.Release) })
+	next.Halts = without(s.Halts, func(r Halt) bool { return !exists(r.Blamed.Release) })
 	next.Proven = without(s.Proven, func(r Round) bool { return !exists(r.Release) })
 	next.Settled = without(s.Settled, func(r name.Release) bool { return !exists(r) })
 	changed := len(pointers) != len(s.Pointers) || next.size() != s.size()
@@ -123,7 +123,7 @@ func (s *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Re
 		}
 		changed, next.Serial = true, max(next.Serial, p.Serial)
 		next.Proven = without(next.Proven, func(r Round) bool { return r.Release == p.Release })
-		next.Records = without(next.Records, func(r Record) bool { return p.Retry && r.Blamed.Release == p.Release })
+		next.Halts = without(next.Halts, func(r Halt) bool { return p.Retry && r.Blamed.Release == p.Release })
 	}
 	if changed {
 		next.Seq, next.Pointers = s.Seq+1, maps.Clone(pointers)
@@ -131,7 +131,7 @@ func (s *AppState) Follow(pointers map[name.Channel]Pointer, exists func(name.Re
 	}
 }
 
-func (s AppState) size() int { return len(s.Records) + len(s.Proven) + len(s.Settled) }
+func (s AppState) size() int { return len(s.Halts) + len(s.Proven) + len(s.Settled) }
 
 // promotedSince reports whether a channel was pointed to release after the pointer or retry with that serial.
 func (s AppState) promotedSince(release name.Release, serial uint64) bool {
@@ -144,25 +144,25 @@ func (s AppState) promotedSince(release name.Release, serial uint64) bool {
 }
 
 // record stores a failure, and reports whether it is the first that blames r.Blamed.
-func (s *AppState) record(r Record) (first bool) {
+func (s *AppState) record(r Halt) (first bool) {
 	s.Seq++
-	s.Records = slices.Clone(s.Records)
+	s.Halts = slices.Clone(s.Halts)
 	if at := s.indexOf(r.Blamed); at >= 0 {
-		r.Epoch = s.Records[at].Epoch
-		s.Records[at] = r
+		r.ID = s.Halts[at].ID
+		s.Halts[at] = r
 		return false
 	}
-	r.Epoch = s.Seq
-	s.Records = append(s.Records, r)
-	if len(without(s.Records, func(r Record) bool { return !r.OfSecrets() })) > maxEnvRecords {
-		oldest := slices.IndexFunc(s.Records, Record.OfSecrets)
-		s.Records = slices.Delete(s.Records, oldest, oldest+1)
+	r.ID = s.Seq
+	s.Halts = append(s.Halts, r)
+	if len(without(s.Halts, func(r Halt) bool { return !r.OfSecrets() })) > maxSecretsHalts {
+		oldest := slices.IndexFunc(s.Halts, Halt.OfSecrets)
+		s.Halts = slices.Delete(s.Halts, oldest, oldest+1)
 	}
 	return true
 }
 
-// Adopt stores a record from another node, unless a record here already blames the same version.
-func (s *AppState) Adopt(r Record) {
+// Adopt stores a halt from another node, unless a halt here already blames the same version.
+func (s *AppState) Adopt(r Halt) {
 	if s.indexOf(r.Blamed) < 0 {
 		s.record(r)
 	}
@@ -197,7 +197,7 @@ func (s AppState) Encode() ([]byte, error) {
 }
 
 // DecodeAppState reads what [AppState.Encode] wrote. It refuses unknown fields and formats,
-// because a record that it overlooked would let a failed release run.
+// because a halt that it overlooked would let a failed release run.
 func DecodeAppState(data []byte) (AppState, error) {
 	var stored storedAppState
 	dec := json.NewDecoder(bytes.NewReader(data))

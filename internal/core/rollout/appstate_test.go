@@ -35,14 +35,14 @@ func TestAppStateIsBoundedAndKeepsEveryRecordOfARelease(t *testing.T) {
 	s.fail(s.run(Overlap))
 	before := *s.AppRollout
 	for range 1000 {
-		s.Offer.Version.Env++
+		s.Offer.Version.AppSecrets++
 		s.Settle(s.run(Overlap))
-		s.Offer.Version.Own++
+		s.Offer.Version.InstanceSecrets++
 		s.fail(s.run(Overlap))
 	}
 	s.expect(1)
-	if len(s.AppRollout.Records) != maxEnvRecords+1 || len(s.AppRollout.Proven) != maxProven || len(before.Records) != 1 {
-		t.Errorf("%d records and %d rounds, and %d records in a copy", len(s.AppRollout.Records), len(s.AppRollout.Proven), len(before.Records))
+	if len(s.AppRollout.Halts) != maxSecretsHalts+1 || len(s.AppRollout.Proven) != maxProven || len(before.Halts) != 1 {
+		t.Errorf("%d records and %d rounds, and %d records in a copy", len(s.AppRollout.Halts), len(s.AppRollout.Proven), len(before.Halts))
 	}
 	s.AppRollout.Follow(nil, func(name.Release) bool { return false })
 	if s.AppRollout.size() != 0 || s.AppRollout.Serial != 2 {

@@ -17,10 +17,10 @@ func (d Decision) Choose() Version {
 	v := d.Offer.Version
 	for r := d.restriction(v); r != nil; r = d.restriction(v) {
 		switch {
-		case r.Blamed.Own != 0:
-			v.Own = d.Good.Own
-		case r.Blamed.Env != 0:
-			v.Env = d.Good.Env
+		case r.Blamed.InstanceSecrets != 0:
+			v.InstanceSecrets = d.Good.InstanceSecrets
+		case r.Blamed.AppSecrets != 0:
+			v.AppSecrets = d.Good.AppSecrets
 		case v.Release != d.Good.Release:
 			v = d.fallBack(v)
 		default:
@@ -37,10 +37,10 @@ func (d Decision) Choose() Version {
 func (d Decision) fallBack(v Version) Version {
 	v.Release = d.Good.Release
 	if d.Offer.EnvFor > v.Release {
-		v.Env = d.Good.Env
+		v.AppSecrets = d.Good.AppSecrets
 	}
 	if d.Offer.OwnFor > v.Release {
-		v.Own = d.Good.Own
+		v.InstanceSecrets = d.Good.InstanceSecrets
 	}
 	return v
 }
@@ -50,12 +50,12 @@ func (d Decision) Permits(v Version) bool {
 	return v.Release != 0 && !d.Bars(v.Release) && d.restriction(v) == nil
 }
 
-// Halt returns the record that keeps the offered version from the instance, or nil.
-func (d Decision) Halt() *Record { return d.restriction(d.Offer.Version) }
+// Halt returns the halt that keeps the offered version from the instance, or nil.
+func (d Decision) Halt() *Halt { return d.restriction(d.Offer.Version) }
 
-// restriction returns the record that keeps v from the instance, or nil. An instance
+// restriction returns the halt that keeps v from the instance, or nil. An instance
 // with no good release has nothing to lose, and may keep trying.
-func (d Decision) restriction(v Version) *Record {
+func (d Decision) restriction(v Version) *Halt {
 	if d.Good.Release == 0 {
 		return nil
 	}
@@ -164,9 +164,9 @@ func (d Decision) Fail(run FirstRunRecord, instance name.Instance, f Failure) Ve
 	if existing != nil {
 		blamed[0] = existing.Blamed
 	}
-	retried := existing != nil && existing.Epoch == d.RetryOverride.Epoch
+	retried := existing != nil && existing.ID == d.RetryOverride.HaltID
 	d.RetryOverride = RetryOverride{}
-	if first := d.AppRollout.record(Record{Blamed: blamed[0], Instance: instance, Failure: f}); first || retried {
+	if first := d.AppRollout.record(Halt{Blamed: blamed[0], Instance: instance, Failure: f}); first || retried {
 		return Halted
 	}
 	return Repeated

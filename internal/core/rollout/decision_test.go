@@ -52,7 +52,7 @@ func (s *subject) fail(run FirstRunRecord) Verdict {
 
 func (s *subject) validRetry() Retry {
 	record := s.AppRollout.Against(s.Offer.Version, s.Good, RetryOverride{})
-	return Retry{Instance: self, Release: record.Blamed.Release, Epoch: record.Epoch, Serial: max(s.AppRollout.Serial, s.Retried) + 1, At: noon}
+	return Retry{Instance: self, Release: record.Blamed.Release, HaltID: record.ID, Serial: max(s.AppRollout.Serial, s.Retried) + 1, At: noon}
 }
 
 func (s *subject) offerRetry(r Retry) error {
@@ -226,7 +226,7 @@ func TestRetryThatIsNotValidIsIgnored(t *testing.T) {
 		{func(r *Retry) { r.At = noon.Add(maxSkew) }, nil},
 		{func(r *Retry) { r.At = noon.Add(-retryLife - maxSkew - 1) }, ErrExpired},
 		{func(r *Retry) { r.At = noon.Add(maxSkew + 1) }, ErrExpired},
-		{func(r *Retry) { r.Epoch-- }, ErrMismatched},
+		{func(r *Retry) { r.HaltID-- }, ErrMismatched},
 		{func(r *Retry) { r.Release++ }, ErrMismatched},
 		{func(r *Retry) { r.Instance++ }, ErrMismatched},
 		{func(r *Retry) { r.Serial -= 2 }, ErrReplayed},
@@ -248,8 +248,8 @@ func TestSecretsFallBackByThemselvesAndLiftNoHalt(t *testing.T) {
 	s := goodOn(t, 1)
 	s.point(Pointer{Release: 2})
 	s.fail(s.run(Overlap))
-	s.Offer.Version.Env, s.Offer.Version.Own = 10, 20
-	for _, want := range []Version{{Release: 1, Env: 10, Own: 20}, {Release: 1, Env: 10}} {
+	s.Offer.Version.AppSecrets, s.Offer.Version.InstanceSecrets = 10, 20
+	for _, want := range []Version{{Release: 1, AppSecrets: 10, InstanceSecrets: 20}, {Release: 1, AppSecrets: 10}} {
 		if got := s.Choose(); got != want {
 			t.Fatalf("chose %+v, want %+v", got, want)
 		}

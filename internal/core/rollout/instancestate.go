@@ -82,9 +82,9 @@ type Marker struct {
 	Serial  uint64       `json:"serial"` // of the last pointer or retry before the marker was left
 }
 
-// RetryOverride exempts an instance from one failure record, until the instance fails again.
+// RetryOverride exempts an instance from one halt, until the instance fails again.
 type RetryOverride struct {
-	Epoch  uint64 `json:"epoch"`
+	HaltID uint64 `json:"epoch"`
 	Serial uint64 `json:"serial"` // of the retry
 }
 

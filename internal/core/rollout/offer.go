@@ -15,9 +15,9 @@ const (
 
 // Version is what a launch runs. A change of any part calls for a swap.
 type Version struct {
-	Release name.Release `json:"release"`
-	Env     name.ID      `json:"env,omitzero"` // the version of the app's secrets
-	Own     name.ID      `json:"own,omitzero"` // the version of the instance's own secrets
+	Release         name.Release `json:"release"`
+	AppSecrets      name.ID      `json:"env,omitzero"` // the version of the app's secrets
+	InstanceSecrets name.ID      `json:"own,omitzero"` // the version of the instance's own secrets
 }
 
 // Pointer says which release a channel points to, and how it came to.
@@ -33,15 +33,15 @@ type Pointer struct {
 	// With Force, it lifts every instance's marker.
 	Rollback bool `json:"rollback,omitzero"`
 	Force    bool `json:"force,omitzero"`
-	// Retry lifts the failure records of Release.
+	// Retry lifts the halts of Release.
 	Retry bool `json:"retry,omitzero"`
 }
 
-// Retry is a user's order to let one instance try a version that a failure record forbids.
+// Retry is a user's order to let one instance try a version that a halt forbids.
 type Retry struct {
 	Instance name.ID      `json:"instance"`
 	Release  name.Release `json:"release"`
-	Epoch    uint64       `json:"epoch"` // the epoch of that record
+	HaltID   uint64       `json:"epoch"` // the ID of that halt
 	Serial   uint64       `json:"serial"`
 	At       time.Time    `json:"at"`
 }
@@ -79,10 +79,10 @@ func (d Decision) AcceptRetry(instance name.ID, now time.Time) error {
 	switch record := d.AppRollout.Against(d.Offer.Version, d.Good, RetryOverride{}); {
 	case now.Before(retry.At.Add(-maxSkew)) || now.After(retry.At.Add(retryLife+maxSkew)):
 		return ErrExpired
-	case retry.Instance != instance || record == nil || record.Epoch != retry.Epoch || record.Blamed.Release != retry.Release:
+	case retry.Instance != instance || record == nil || record.ID != retry.HaltID || record.Blamed.Release != retry.Release:
 		return ErrMismatched
 	}
-	d.RetryOverride = RetryOverride{Epoch: retry.Epoch, Serial: retry.Serial}
+	d.RetryOverride = RetryOverride{HaltID: retry.HaltID, Serial: retry.Serial}
 	return nil
 }
 

@@ -13,7 +13,7 @@ type Round struct {
 }
 
 // RoundOf returns the round in which instances take v.
-func RoundOf(v Version) Round { return Round{Release: v.Release, Env: v.Env} }
+func RoundOf(v Version) Round { return Round{Release: v.Release, Env: v.AppSecrets} }
 
 // Claim is an instance's place in its app's [Queue]. The zero value claims nothing.
 type Claim struct {

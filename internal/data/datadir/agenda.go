@@ -34,11 +34,11 @@ func (a *agenda) Pop() any {
 
 // dueTime returns when a sleeping instance next needs a background task, or zero for never.
 func (s *Scheduler) dueTime(rec *record) time.Time {
-	r, exists := s.records.installed(rec.ReplicaState)
+	r, exists := s.records.installed(rec.CopyState)
 	if !exists || !rec.Parked && !replicates(r) {
 		return time.Time{}
 	}
-	at := parkTime(rec.ReplicaState, r)
+	at := parkTime(rec.CopyState, r)
 	if rec.Dirty && !rec.Parked || s.needsCheck(rec) {
 		at = time.Now()
 	}
@@ -51,7 +51,7 @@ func (s *Scheduler) dueTime(rec *record) time.Time {
 // needsCheck reports whether a sleeping instance must be compared with the
 // bucket, or restored from the bucket's newer data.
 func (s *Scheduler) needsCheck(rec *record) bool {
-	if rec.Bound != 0 {
+	if rec.MovingTo != 0 {
 		return false
 	}
 	return rec.Bucket != s.records.Bucket() || !rec.Parked && (rec.age == older || rec.age == unchecked && !rec.checkedAtRest)
@@ -125,14 +125,14 @@ func (s *Scheduler) reviewApp(ctx context.Context, app name.App) {
 		replicated = replicated || r != nil && r.Manifest.Data.Replicate
 	}
 	for _, i := range s.catalog.Instances(app) {
-		if !replicated && !s.records.ReplicaState(i.ID).Parked {
+		if !replicated && !s.records.CopyState(i.ID).Parked {
 			continue
 		}
 		r, ok := s.catalog.Resolve(i.Name)
 		if !ok || ctx.Err() != nil {
 			continue
 		}
-		if replicates(r) && s.records.ReplicaState(r.ID).ID == 0 && s.records.IsOnNode(r.Instance) {
+		if replicates(r) && s.records.CopyState(r.ID).ID == 0 && s.records.IsOnNode(r.Instance) {
 			s.records.note(r.Instance, func(rec *record) { rec.Dirty, rec.IdleFrom = true, time.Now().UTC() })
 		}
 		s.records.mu.Lock()
@@ -160,7 +160,7 @@ func (s *Scheduler) beginDue() (wait time.Duration, has bool) {
 			continue
 		}
 		rec.dueAt = time.Time{}
-		r, exists := s.records.installed(rec.ReplicaState)
+		r, exists := s.records.installed(rec.CopyState)
 		if at := s.dueTime(rec); !exists || at.IsZero() || at.After(time.Now()) || s.records.handles[rec.ID] != nil {
 			s.plan(rec.ID)
 			continue

@@ -35,8 +35,8 @@ const (
 	older         // the bucket has something that this disk has never had
 )
 
-// ageOf compares an instance's replica state with the bucket's head. It does not read any stream's deltas.
-func ageOf(c journal.ReplicaState, repo *snapshot.Repo) age {
+// ageOf compares an instance's copy state with the bucket's head. It does not read any stream's deltas.
+func ageOf(c journal.CopyState, repo *snapshot.Repo) age {
 	switch newest := repo.Newest(); {
 	case newest.ID == 0 || c.Replaced: // The bucket is empty, or a user has chosen the disk's data over the bucket's.
 		return newer
@@ -53,7 +53,7 @@ func ageOf(c journal.ReplicaState, repo *snapshot.Repo) age {
 
 // ageByCopyTime is ageOf for a record from an older torpor, which noted only the time of the last copy. If the
 // instance has run since that copy, the bucket's later entries are assumed to come from this disk.
-func ageByCopyTime(c journal.ReplicaState, repo *snapshot.Repo) age {
+func ageByCopyTime(c journal.CopyState, repo *snapshot.Repo) age {
 	switch last := repo.PointAt(time.Time{}).Copy; {
 	case c.Dirty || c.CopiedAt.IsZero():
 		return same
@@ -67,7 +67,7 @@ func ageByCopyTime(c journal.ReplicaState, repo *snapshot.Repo) age {
 
 // hasOutlivedDisk reports whether the newest stream continued after this disk
 // last recorded that it was streaming.
-func hasOutlivedDisk(ctx context.Context, c journal.ReplicaState, repo *snapshot.Repo) (bool, error) {
+func hasOutlivedDisk(ctx context.Context, c journal.CopyState, repo *snapshot.Repo) (bool, error) {
 	streams := repo.PointAt(time.Time{}).Streams
 	if c.StreamingAt.IsZero() || len(streams) == 0 {
 		return false, nil
@@ -79,7 +79,7 @@ func hasOutlivedDisk(ctx context.Context, c journal.ReplicaState, repo *snapshot
 // compare returns [ErrOlder] if the node's disk must not be written to the bucket. It marks the
 // data dirty if the bucket lacks it. The caller holds the handle's remote lock.
 func (rp *repos) compare(ctx context.Context, r catalog.Resolved, repo *snapshot.Repo) error {
-	c, known := rp.records.ReplicaState(r.ID), rp.records.knownAge(r)
+	c, known := rp.records.CopyState(r.ID), rp.records.knownAge(r)
 	if c.Parked {
 		return nil
 	}
@@ -146,7 +146,7 @@ func (rp *repos) check(ctx context.Context, h *handle, r catalog.Resolved) error
 	switch {
 	case err != nil:
 		return err
-	case !rp.records.ReplicaState(r.ID).Parked:
+	case !rp.records.CopyState(r.ID).Parked:
 		return rp.compare(ctx, r, repo)
 	case repo.Newest().ID == 0:
 		return rp.records.errNoCopy(r)

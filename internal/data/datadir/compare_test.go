@@ -13,18 +13,18 @@ import (
 )
 
 // asOlderFormat makes a record look as an older torpor wrote it, with no bucket and no entry.
-func asOlderFormat(c *journal.ReplicaState) {
-	*c = journal.ReplicaState{ID: c.ID, Instance: c.Instance, Epoch: c.Epoch, CopiedAt: c.CopiedAt, Dirty: c.Dirty, IdleFrom: c.IdleFrom, Parked: c.Parked}
+func asOlderFormat(c *journal.CopyState) {
+	*c = journal.CopyState{ID: c.ID, Instance: c.Instance, Epoch: c.Epoch, CopiedAt: c.CopiedAt, Dirty: c.Dirty, IdleFrom: c.IdleFrom, Parked: c.Parked}
 }
 
-func withEachRecord(t *testing.T, test func(*testing.T, func(*journal.ReplicaState))) {
+func withEachRecord(t *testing.T, test func(*testing.T, func(*journal.CopyState))) {
 	t.Parallel()
-	t.Run("present record", func(t *testing.T) { test(t, func(*journal.ReplicaState) {}) })
+	t.Run("present record", func(t *testing.T) { test(t, func(*journal.CopyState) {}) })
 	t.Run("former record", func(t *testing.T) { test(t, asOlderFormat) })
 }
 
 // onOlderDisk returns a node whose disk has "old", and whose bucket has "new".
-func onOlderDisk(t *testing.T, edit func(*journal.ReplicaState)) (*node, catalog.Resolved) {
+func onOlderDisk(t *testing.T, edit func(*journal.CopyState)) (*node, catalog.Resolved) {
 	n := newNode(t)
 	blog := n.deploy("blog", replicated)
 	n.write(blog, "old")
@@ -37,7 +37,7 @@ func onOlderDisk(t *testing.T, edit func(*journal.ReplicaState)) (*node, catalog
 }
 
 func TestSleeperIsUploadedToAnotherBucketAndIsNotCurrentUntilThen(t *testing.T) {
-	withEachRecord(t, func(t *testing.T, edit func(*journal.ReplicaState)) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.CopyState)) {
 		n := newNode(t)
 		blog := n.deploy("blog", replicated)
 		n.write(blog, "hello")
@@ -51,7 +51,7 @@ func TestSleeperIsUploadedToAnotherBucketAndIsNotCurrentUntilThen(t *testing.T) 
 }
 
 func TestBucketThatWasCopiedAcrossGetsNoUpload(t *testing.T) {
-	withEachRecord(t, func(t *testing.T, edit func(*journal.ReplicaState)) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.CopyState)) {
 		n := newNode(t)
 		blog := n.deploy("blog", replicated)
 		n.write(blog, "hello")
@@ -92,7 +92,7 @@ func TestParkedInstanceSaysWhichBucketHadIt(t *testing.T) {
 }
 
 func TestNewerBucketWinsBeforeAWake(t *testing.T) {
-	withEachRecord(t, func(t *testing.T, edit func(*journal.ReplicaState)) {
+	withEachRecord(t, func(t *testing.T, edit func(*journal.CopyState)) {
 		n, blog := onOlderDisk(t, edit)
 		equal(t, "what the app sees", n.read(blog), "new")
 		equal(t, "set aside", n.setAside(), []string{"old"})
@@ -101,7 +101,7 @@ func TestNewerBucketWinsBeforeAWake(t *testing.T) {
 }
 
 func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
-	n, blog := onOlderDisk(t, func(c *journal.ReplicaState) { c.Dirty = true })
+	n, blog := onOlderDisk(t, func(c *journal.CopyState) { c.Dirty = true })
 	n.run()
 	n.await("it has been restored", func() bool { return len(n.events(lifecycle.Unparked)) == 1 })
 	equal(t, "set aside", n.setAside(), []string{"old"})
@@ -109,7 +109,7 @@ func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
 }
 
 func TestOlderDiskWakesWhileTheBucketIsDownAndIsRestartedOnceThatIsBack(t *testing.T) {
-	n, blog := onOlderDisk(t, func(*journal.ReplicaState) {})
+	n, blog := onOlderDisk(t, func(*journal.CopyState) {})
 	n.bucket.down.Store(true)
 	sleep := n.wake(blog)
 	n.must(os.WriteFile(n.fileOf(blog), []byte("old, and changed"), 0o600))
@@ -148,7 +148,7 @@ func TestCrashBetweenAHeadAndTheJournalIsNotAnOlderDisk(t *testing.T) {
 	n.must(os.WriteFile(n.fileOf(blog), []byte("written while no node ran"), 0o600))
 	sleep()
 	n.restart(func() {})
-	equal(t, "what the journal has noted", n.ReplicaState(blog.ID).Entry, before)
+	equal(t, "what the journal has noted", n.CopyState(blog.ID).Entry, before)
 	equal(t, "what the app sees", n.read(blog), "written while no node ran")
 	equal(t, "set aside", n.setAside(), nil)
 }
@@ -168,8 +168,8 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 			n.await("it has been streamed", func() bool { return n.Status(blog.ID).SafeAt.After(woke) })
 			n.service.Scheduler.Detach()
 			sleep()
-			n.editRecord(blog, func(replicaState *journal.ReplicaState) {
-				replicaState.StreamingAt = replicaState.StreamingAt.Add(-c.ago)
+			n.editRecord(blog, func(copyState *journal.CopyState) {
+				copyState.StreamingAt = copyState.StreamingAt.Add(-c.ago)
 			})
 			equal(t, "what the app sees", n.read(blog), "hello")
 			equal(t, "directories set aside", len(n.setAside()), c.asides)
@@ -178,7 +178,7 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 }
 
 func TestDataThatAUserHasPutInPlaceWinsOverANewerBucket(t *testing.T) {
-	n, blog := onOlderDisk(t, func(*journal.ReplicaState) {})
+	n, blog := onOlderDisk(t, func(*journal.CopyState) {})
 	n.bucket.down.Store(true)
 	n.reset(blog)
 	n.restart(func() { n.bucket.down.Store(false) })

@@ -236,10 +236,10 @@ func (n *node) repo(r catalog.Resolved) *snapshot.Repo {
 }
 
 // editRecord changes what the journal has of an instance, and restarts the service on that.
-func (n *node) editRecord(r catalog.Resolved, edit func(*journal.ReplicaState)) {
-	c := n.ReplicaState(r.ID)
+func (n *node) editRecord(r catalog.Resolved, edit func(*journal.CopyState)) {
+	c := n.CopyState(r.ID)
 	edit(&c)
-	n.must(n.journal.Append(journal.Entry{ReplicaState: &c}))
+	n.must(n.journal.Append(journal.Entry{CopyState: &c}))
 	n.restart(func() {})
 }
 

@@ -50,13 +50,13 @@ func (p *parker) run(ctx, _ context.Context, h *handle) {
 }
 
 func (p *parker) copyOrPark(ctx context.Context, h *handle, r catalog.Resolved) error {
-	replicaState := p.records.ReplicaState(h.id)
-	installed, exists := p.records.installed(replicaState)
+	copyState := p.records.CopyState(h.id)
+	installed, exists := p.records.installed(copyState)
 	replicated := replicates(r) || exists && replicates(installed)
 	switch {
-	case replicaState.Bound != 0, replicaState.Parked && replicaState.Bucket == p.records.Bucket(), !replicaState.Parked && !replicated:
+	case copyState.MovingTo != 0, copyState.Parked && copyState.Bucket == p.records.Bucket(), !copyState.Parked && !replicated:
 		return nil
-	case replicaState.Parked:
+	case copyState.Parked:
 		return p.repos.check(ctx, h, r)
 	case !p.records.IsOnNode(r.Instance) || p.records.hasLostFiles(r.Instance):
 		return p.checkLost(ctx, h, r)
@@ -64,11 +64,11 @@ func (p *parker) copyOrPark(ctx context.Context, h *handle, r catalog.Resolved) 
 	if err := p.checkAtRest(ctx, h, r); err != nil {
 		return err
 	}
-	replicaState = p.records.ReplicaState(h.id)
-	if parkAt := parkTime(replicaState, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !p.isEnding() {
+	copyState = p.records.CopyState(h.id)
+	if parkAt := parkTime(copyState, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !p.isEnding() {
 		return p.park(ctx, h, installed)
 	}
-	if replicaState.Dirty {
+	if copyState.Dirty {
 		return p.syncer.copyWhole(ctx, h, r, false)
 	}
 	return nil
@@ -77,12 +77,12 @@ func (p *parker) copyOrPark(ctx context.Context, h *handle, r catalog.Resolved) 
 // checkLost checks the bucket's copy of a sleeping instance whose directory is
 // missing or empty. The next wake does the restore.
 func (p *parker) checkLost(ctx context.Context, h *handle, r catalog.Resolved) error {
-	if !p.records.ReplicaState(h.id).Dirty {
+	if !p.records.CopyState(h.id).Dirty {
 		if err := p.repos.check(ctx, h, r); err != nil && !errors.Is(err, ErrOlder) {
 			return err
 		}
 	}
-	if p.records.ReplicaState(h.id).Dirty {
+	if p.records.CopyState(h.id).Dirty {
 		return fmt.Errorf("%s is missing or empty; the next wake restores it", p.records.dir(r.Instance))
 	}
 	p.records.note(r.Instance, func(rec *record) {
@@ -97,8 +97,8 @@ func (p *parker) checkLost(ctx context.Context, h *handle, r catalog.Resolved) e
 // checkAtRest compares a sleeping instance with the bucket, if a comparison is still
 // needed, and restores the bucket's data if that data is newer.
 func (p *parker) checkAtRest(ctx context.Context, h *handle, r catalog.Resolved) error {
-	replicaState := p.records.ReplicaState(h.id)
-	bucketChanged := replicaState.Bucket != p.records.Bucket()
+	copyState := p.records.CopyState(h.id)
+	bucketChanged := copyState.Bucket != p.records.Bucket()
 	if known := p.records.knownAge(r); !bucketChanged && (known == same || known == newer) {
 		return nil
 	}
@@ -109,11 +109,11 @@ func (p *parker) checkAtRest(ctx context.Context, h *handle, r catalog.Resolved)
 	switch {
 	case errors.Is(err, ErrOlder) && !p.records.isInUse(h): // A launch that starts now finds the disk older, and waits for this task.
 		return p.syncer.restoreLatest(ctx, h, r, true)
-	case err == nil && p.records.ReplicaState(h.id).Bucket != p.records.Bucket():
+	case err == nil && p.records.CopyState(h.id).Bucket != p.records.Bucket():
 		p.records.note(r.Instance, func(rec *record) { rec.Dirty = true })
-	case err == nil && !p.records.ReplicaState(h.id).Dirty:
+	case err == nil && !p.records.CopyState(h.id).Dirty:
 		p.records.note(r.Instance, (*record).clearError)
-	case err != nil && !bucketChanged && !replicaState.Dirty && !errors.Is(err, ErrOlder):
+	case err != nil && !bucketChanged && !copyState.Dirty && !errors.Is(err, ErrOlder):
 		return nil // The copy has been seen in this bucket before, and the first wake checks again.
 	}
 	return err
@@ -155,7 +155,7 @@ func dropDir(ctx context.Context, files *workspace.Workspace, r catalog.Resolved
 }
 
 // parkTime returns when a sleeping instance is to be parked, or zero for never.
-func parkTime(c journal.ReplicaState, installed catalog.Resolved) time.Time {
+func parkTime(c journal.CopyState, installed catalog.Resolved) time.Time {
 	if installed.Release == nil || c.Parked || installed.Release.Manifest.Data.ParkAfter == manifest.Never {
 		return time.Time{}
 	}

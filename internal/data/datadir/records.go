@@ -19,7 +19,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// Records is what the node knows about each instance's data: its replica state, whether its
+// Records is what the node knows about each instance's data: its copy state, whether its
 // directory has files, and what is using it. The other parts of the service share it.
 type Records struct {
 	catalog   catalog.Part
@@ -41,9 +41,9 @@ type Records struct {
 	contents map[name.ID]journal.Contents // as the journal has them
 }
 
-// record is an instance's durable replica state, plus facts that last only until the node exits.
+// record is an instance's durable copy state, plus facts that last only until the node exits.
 type record struct {
-	journal.ReplicaState
+	journal.CopyState
 	safeAt   time.Time // the bucket has every commit from before this time
 	err      error     // from the last copy, park or restore
 	reported bool      // an event has reported the current error
@@ -60,18 +60,18 @@ func (rs *Records) load(ctx context.Context) (err error) {
 	if rs.contents, err = rs.journal.Contents(ctx); err != nil {
 		return err
 	}
-	return rs.journal.ReplicaStates(ctx, func(c journal.ReplicaState) { rs.byID[c.ID] = &record{ReplicaState: c} })
+	return rs.journal.CopyStates(ctx, func(c journal.CopyState) { rs.byID[c.ID] = &record{CopyState: c} })
 }
 
-// ReplicaState returns an instance's replica state. It is zero if the
+// CopyState returns an instance's copy state. It is zero if the
 // instance's data has never been meant to go to the bucket.
-func (rs *Records) ReplicaState(id name.ID) journal.ReplicaState {
+func (rs *Records) CopyState(id name.ID) journal.CopyState {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rec := rs.byID[id]; rec != nil {
-		return rec.ReplicaState
+		return rec.CopyState
 	}
-	return journal.ReplicaState{}
+	return journal.CopyState{}
 }
 
 // note changes an instance's record, creating it if need be. The journal is written a moment later.
@@ -84,16 +84,16 @@ func (rs *Records) note(i *catalog.Instance, change func(*record), events ...jou
 func (rs *Records) noteLocked(i *catalog.Instance, change func(*record), events ...journal.Event) {
 	rec := rs.byID[i.ID]
 	if rec == nil {
-		rec = &record{ReplicaState: journal.ReplicaState{Bucket: rs.Bucket()}}
+		rec = &record{CopyState: journal.CopyState{Bucket: rs.Bucket()}}
 		rs.byID[i.ID] = rec
 	}
-	before := rec.ReplicaState
+	before := rec.CopyState
 	rec.ID, rec.Instance = i.ID, i.Name
 	change(rec)
-	if rec.ReplicaState == before && len(events) == 0 {
+	if rec.CopyState == before && len(events) == 0 {
 		return
 	}
-	if err := rs.journal.Append(journal.Entry{ReplicaState: new(rec.ReplicaState), Events: events}); err != nil {
+	if err := rs.journal.Append(journal.Entry{CopyState: new(rec.CopyState), Events: events}); err != nil {
 		rs.log.Warn("the state of an instance's copy was not recorded", "instance", i.Name, "error", err)
 	}
 }
@@ -102,7 +102,7 @@ func (rs *Records) noteLocked(i *catalog.Instance, change func(*record), events 
 func (rs *Records) commit(ctx context.Context, i *catalog.Instance, change func(*record), events ...journal.Event) error {
 	rs.mu.Lock()
 	rs.noteLocked(i, change)
-	err := rs.journal.Append(journal.Entry{ReplicaState: new(rs.byID[i.ID].ReplicaState), Events: events})
+	err := rs.journal.Append(journal.Entry{CopyState: new(rs.byID[i.ID].CopyState), Events: events})
 	rs.mu.Unlock()
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func (rs *Records) forgetRecord(id name.ID, events ...journal.Event) error {
 	defer rs.mu.Unlock()
 	delete(rs.byID, id)
 	rs.recordContents(id, journal.NoFiles)
-	return rs.journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: id}, Events: events})
+	return rs.journal.Append(journal.Entry{CopyState: &journal.CopyState{ID: id}, Events: events})
 }
 
 // markDirty notes that the directory is about to change.
@@ -128,7 +128,7 @@ func markDirty(rec *record) {
 
 func (rs *Records) errNoCopy(r catalog.Resolved) error {
 	last := ""
-	if was := rs.ReplicaState(r.ID).Bucket; was != "" && was != rs.Bucket() {
+	if was := rs.CopyState(r.ID).Bucket; was != "" && was != rs.Bucket() {
 		last = fmt.Sprintf(", which was %s before", was)
 	}
 	return fault.Failed.Errorf("%s should have a copy of %s and has none: check --bucket%s, or give it other data with "+
@@ -163,9 +163,9 @@ func (rec *record) clearFailures() {
 	rec.retryAt = time.Time{}
 }
 
-// installed looks up the instance that a replica state describes. It reports
+// installed looks up the instance that a copy state describes. It reports
 // false if the instance has been removed.
-func (rs *Records) installed(c journal.ReplicaState) (catalog.Resolved, bool) {
+func (rs *Records) installed(c journal.CopyState) (catalog.Resolved, bool) {
 	if r, ok := rs.catalog.Resolve(c.Instance); ok && r.ID == c.ID {
 		return r, true
 	}
@@ -173,7 +173,7 @@ func (rs *Records) installed(c journal.ReplicaState) (catalog.Resolved, bool) {
 }
 
 func (rs *Records) usesBucket(r catalog.Resolved) bool {
-	return replicates(r) || rs.ReplicaState(r.ID).ID != 0
+	return replicates(r) || rs.CopyState(r.ID).ID != 0
 }
 
 func event(i *catalog.Instance, kind lifecycle.Kind, detail string) journal.Event {

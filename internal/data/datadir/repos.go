@@ -52,7 +52,7 @@ func (rp *repos) withRemote(ctx context.Context, h *handle, r catalog.Resolved, 
 		if err := rp.compare(ctx, r, repo); err != nil {
 			return err
 		}
-		if rp.records.ReplicaState(r.ID).Parked {
+		if rp.records.CopyState(r.ID).Parked {
 			return use(repo)
 		}
 		// Record the write first. Otherwise, after a crash, the new entry would seem to
@@ -92,7 +92,7 @@ func (rp *repos) withClaimed(ctx context.Context, h *handle, r catalog.Resolved,
 	if err != nil {
 		return err
 	}
-	if err := repo.Claim(ctx, rp.records.ReplicaState(r.ID).Epoch); err != nil {
+	if err := repo.Claim(ctx, rp.records.CopyState(r.ID).Epoch); err != nil {
 		return err
 	}
 	return use(repo)

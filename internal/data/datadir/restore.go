@@ -47,7 +47,7 @@ func (rs *Restorer) replace(ctx context.Context, parts []Part, locks Locks, disp
 		}
 		defer unlock()
 		handles[n] = h
-		if rs.records.ReplicaState(part.ID).Parked || !rs.records.IsOnNode(part.Instance) {
+		if rs.records.CopyState(part.ID).Parked || !rs.records.IsOnNode(part.Instance) {
 			continue
 		}
 		kept, err := rs.snapshots.snapshot(ctx, h, part.Resolved, snapshot.Replaced, moment)
@@ -115,7 +115,7 @@ func (rs *Restorer) swap(ctx context.Context, h *handle, r catalog.Resolved, st 
 		return nil
 	}
 	rs.scheduler.change(h, func() { h.needsSync = true })
-	wasParked := rs.records.ReplicaState(r.ID).Parked
+	wasParked := rs.records.CopyState(r.ID).Parked
 	err := rs.records.commit(ctx, r.Instance, func(rec *record) {
 		rec.Parked = false
 		rec.Dirty = true

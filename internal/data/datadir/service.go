@@ -55,9 +55,9 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// Journal is the part of [journal.Journal] that stores replica states and directories' contents.
+// Journal is the part of [journal.Journal] that stores copy states and directories' contents.
 type Journal interface {
-	ReplicaStates(context.Context, func(journal.ReplicaState)) error
+	CopyStates(context.Context, func(journal.CopyState)) error
 	Contents(context.Context) (map[name.ID]journal.Contents, error)
 	Append(journal.Entry) error
 	Flush(context.Context) error

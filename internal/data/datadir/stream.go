@@ -19,7 +19,7 @@ import (
 const (
 	// followPoll is how soon an ended stream is restarted, and a new data version recorded.
 	followPoll = time.Second
-	// headCheck is how often a follower makes sure that the head still lists its stream.
+	// headCheck is how often a stream task makes sure that the head still lists its stream.
 	headCheck = time.Minute
 	// sweepPause is the least time between two sweeps while a stream runs, because
 	// each sweep stalls the stream.
@@ -41,9 +41,9 @@ type streamer struct {
 	log             *slog.Logger
 }
 
-// follower is the state of one instance's streaming task. It begins a new
+// streamTask is the state of one instance's streaming task. It begins a new
 // stream whenever the previous stream ends.
-type follower struct {
+type streamTask struct {
 	*streamer
 	h *handle
 
@@ -64,7 +64,7 @@ type follower struct {
 // follow streams an instance's data until ctx ends. It then sends the last
 // changes, but only briefly once hurried ends.
 func (s *streamer) follow(ctx, hurried context.Context, h *handle) {
-	f, r := &follower{streamer: s, h: h}, s.records.resolvedOf(h)
+	f, r := &streamTask{streamer: s, h: h}, s.records.resolvedOf(h)
 	defer f.finish(hurried)
 	for ctx.Err() == nil {
 		wait := followPoll
@@ -81,14 +81,14 @@ func (s *streamer) follow(ctx, hurried context.Context, h *handle) {
 }
 
 // step runs once a poll. It begins a stream if none is running, and keeps the head and the record current.
-func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
+func (f *streamTask) step(ctx context.Context, r catalog.Resolved) error {
 	if err := f.reap(); err != nil {
 		return err
 	}
 	if now := f.instanceRollout(r.ID).PendingDataVersion(); now != f.latest || f.since.IsZero() {
 		f.latest, f.since = now, time.Now()
 	}
-	if f.session != nil && f.records.ReplicaState(r.ID).Damaged && (f.synced || !f.afresh) {
+	if f.session != nil && f.records.CopyState(r.ID).Damaged && (f.synced || !f.afresh) {
 		f.abandon(r)
 	}
 	if f.session == nil {
@@ -108,10 +108,10 @@ func (f *follower) step(ctx context.Context, r catalog.Resolved) error {
 }
 
 // beginStream adds a stream to the bucket's head, and starts the session that writes it.
-func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
+func (f *streamTask) beginStream(ctx context.Context, r catalog.Resolved) error {
 	var start snapshot.Start
 	dataVersion := f.latest
-	f.afresh = f.records.ReplicaState(r.ID).Damaged
+	f.afresh = f.records.CopyState(r.ID).Damaged
 	err := f.repos.withRemote(ctx, f.h, r, func(repo *snapshot.Repo) (err error) {
 		if before := repo.PointAt(time.Time{}); !before.IsEmpty() {
 			dataVersion = before.DataVersion().Either(dataVersion)
@@ -137,7 +137,7 @@ func (f *follower) beginStream(ctx context.Context, r catalog.Resolved) error {
 
 // noteFirstSync records that the bucket has a whole copy, once the stream has
 // sent one, and lets earlier streams expire.
-func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error {
+func (f *streamTask) noteFirstSync(ctx context.Context, r catalog.Resolved) error {
 	syncedAt := f.session.Status().SyncedAt
 	if f.synced || syncedAt.IsZero() {
 		return nil
@@ -149,7 +149,7 @@ func (f *follower) noteFirstSync(ctx context.Context, r catalog.Resolved) error 
 }
 
 // markDataVersion records the data version in the bucket, if the version has changed.
-func (f *follower) markDataVersion(ctx context.Context, r catalog.Resolved) error {
+func (f *streamTask) markDataVersion(ctx context.Context, r catalog.Resolved) error {
 	dataVersion := f.latest
 	if f.session.Status().SyncedAt.Before(f.since) { // The bucket may not have what a migration wrote.
 		dataVersion = f.dataVersion.Either(f.latest)
@@ -166,7 +166,7 @@ func (f *follower) markDataVersion(ctx context.Context, r catalog.Resolved) erro
 
 // checkHead verifies that the head still lists the stream, since the stream's writes
 // succeed either way. It also sweeps the bucket when a sweep is due.
-func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
+func (f *streamTask) checkHead(ctx context.Context, r catalog.Resolved) error {
 	if time.Since(f.checkedAt) < headCheck {
 		return nil
 	}
@@ -194,9 +194,9 @@ func (f *follower) checkHead(ctx context.Context, r catalog.Resolved) error {
 	return nil
 }
 
-// withStream is withClaimed for a repo that must list the follower's stream. If the stream is
+// withStream is withClaimed for a repo that must list the task's stream. If the stream is
 // no longer listed, or the node is fenced off, withStream ends the session.
-func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(*snapshot.Repo) error) error {
+func (f *streamTask) withStream(ctx context.Context, r catalog.Resolved, use func(*snapshot.Repo) error) error {
 	isListed := true
 	err := f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error {
 		isListed = slices.ContainsFunc(repo.Streams(), func(s snapshot.Stream) bool { return s.ID == f.writer.Stream().ID })
@@ -205,14 +205,14 @@ func (f *follower) withStream(ctx context.Context, r catalog.Resolved, use func(
 		}
 		return use(repo)
 	})
-	if !isListed || errors.Is(err, snapshot.ErrFenced) {
+	if !isListed || errors.Is(err, snapshot.ErrSuperseded) {
 		f.abandon(r)
 	}
 	return err
 }
 
 // abandon kills a session whose stream can no longer be relied on.
-func (f *follower) abandon(r catalog.Resolved) {
+func (f *streamTask) abandon(r catalog.Resolved) {
 	f.kill()
 	<-f.session.Done()
 	f.drop()
@@ -220,7 +220,7 @@ func (f *follower) abandon(r catalog.Resolved) {
 }
 
 // reap returns the session's error if the session has ended by itself.
-func (f *follower) reap() error {
+func (f *streamTask) reap() error {
 	if f.session == nil {
 		return nil
 	}
@@ -233,7 +233,7 @@ func (f *follower) reap() error {
 }
 
 // finish gives the session a limited time to send its last changes, and ends it.
-func (f *follower) finish(hurried context.Context) {
+func (f *streamTask) finish(hurried context.Context) {
 	if f.session == nil {
 		return
 	}
@@ -248,7 +248,7 @@ func (f *follower) finish(hurried context.Context) {
 }
 
 // drop forgets a session that has ended, and records how far it had synced.
-func (f *follower) drop() walstream.Status {
+func (f *streamTask) drop() walstream.Status {
 	status := f.session.Status()
 	f.kill()
 	f.records.mu.Lock()
@@ -290,7 +290,7 @@ func (s *streamer) watch(ctx, hurried context.Context, h *handle) {
 				return
 			}
 		case same, newer:
-			if time.Since(s.records.ReplicaState(r.ID).StreamingAt).Abs() >= streamingNote {
+			if time.Since(s.records.CopyState(r.ID).StreamingAt).Abs() >= streamingNote {
 				s.records.note(r.Instance, func(rec *record) { rec.StreamingAt = time.Now().UTC() })
 			}
 		}

@@ -30,7 +30,7 @@ type syncer struct {
 // copyWhole copies an unused directory to the bucket. ctx must end before anything begins to use the directory.
 func (s *syncer) copyWhole(ctx context.Context, h *handle, r catalog.Resolved, verify bool) error {
 	request := snapshot.CopyRequest{Dir: s.records.dir(r.Instance), Kind: snapshot.Asleep, DataVersion: s.instanceRollout(r.ID).PendingDataVersion()}
-	request.Afresh = s.records.ReplicaState(r.ID).Damaged
+	request.Afresh = s.records.CopyState(r.ID).Damaged
 	return s.repos.withRemote(ctx, h, r, func(repo *snapshot.Repo) error {
 		var c snapshot.Copy
 		take := func() (err error) {
@@ -71,9 +71,9 @@ func (s *syncer) copyBriefly(ctx context.Context, h *handle, r catalog.Resolved)
 // ensureLocal restores a directory that is parked, lost or older than the bucket's copy. It fails
 // for a lost directory that has no copy. The caller holds the handle's dirLock.
 func (s *syncer) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved) error {
-	replicaState, lost := s.records.ReplicaState(r.ID), s.records.hasLostFiles(r.Instance)
+	copyState, lost := s.records.CopyState(r.ID), s.records.hasLostFiles(r.Instance)
 	switch present := s.records.IsOnNode(r.Instance); {
-	case replicaState.Parked:
+	case copyState.Parked:
 	case present && s.records.isInUse(h) && (!lost || s.workspace.IsIntact(r)):
 		// The running launch is responsible for what the directory contains.
 		return nil
@@ -87,7 +87,7 @@ func (s *syncer) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved)
 			return nil
 		}
 	}
-	expected := replicaState.Parked || lost || !replicaState.CopiedAt.IsZero()
+	expected := copyState.Parked || lost || !copyState.CopiedAt.IsZero()
 	isNew := !expected && !s.records.IsOnNode(r.Instance) && s.instanceRollout(r.ID).DataVersion().Newest() == 0
 	if isNew && !s.repos.seemsCopied(ctx, r) {
 		// The instance has never run. If the bucket turns out to have data for it, that data counts as newer.
@@ -130,7 +130,7 @@ func (s *syncer) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resol
 
 // isAsLeft reports whether a point is the state in which this node parked an
 // instance, or in which the instance arrived from another node.
-func isAsLeft(c journal.ReplicaState, p snapshot.Point) bool {
+func isAsLeft(c journal.CopyState, p snapshot.Point) bool {
 	return c.Parked && (c.CopiedAt.IsZero() || len(p.Streams) == 0 && !p.Copy.At.After(c.CopiedAt))
 }
 
@@ -147,7 +147,7 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 			return s.records.errNoCopy(r)
 		case point.IsEmpty():
 			return nil
-		case !isAsLeft(s.records.ReplicaState(r.ID), point) && point.DataVersion().Newest() > s.knownNewest(r):
+		case !isAsLeft(s.records.CopyState(r.ID), point) && point.DataVersion().Newest() > s.knownNewest(r):
 			return fmt.Errorf("%s has run on the copy in %s, but this node has no record of that; "+
 				"if %s can use that data, run `torpor data restore %s --at now`", point.DataVersion().Newest(), s.repos.remote, r.Release.Number, r.Name)
 		}
@@ -159,7 +159,7 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 	}
 	defer s.stager.Discard(staged)
 	contents := contentsOf(staged.Dir)
-	if !s.records.ReplicaState(r.ID).Parked && s.records.hasLostFiles(r.Instance) && contents < s.records.recordedContents(r.ID) {
+	if !s.records.CopyState(r.ID).Parked && s.records.hasLostFiles(r.Instance) && contents < s.records.recordedContents(r.ID) {
 		return fault.Conflict.Errorf("%s had data, and both its directory and its latest copy are empty: `torpor data restore %[1]s --at TIME` "+
 			"brings back an earlier one, and `torpor data reset %[1]s` starts it afresh", r.Name)
 	}
@@ -193,11 +193,11 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 
 // setAsideOlder keeps the files that a restore is about to replace, unless parking has already copied them.
 func (s *syncer) setAsideOlder(r catalog.Resolved) error {
-	replicaState := s.records.ReplicaState(r.ID)
-	if replicaState.Parked || contentsOf(s.records.dir(r.Instance)) == journal.NoFiles {
+	copyState := s.records.CopyState(r.ID)
+	if copyState.Parked || contentsOf(s.records.dir(r.Instance)) == journal.NoFiles {
 		return nil
 	}
-	dir, err := s.workspace.SetAside(r.Instance, replicaState.Epoch)
+	dir, err := s.workspace.SetAside(r.Instance, copyState.Epoch)
 	if err == nil {
 		s.records.note(r.Instance, func(*record) {}, event(r.Instance, lifecycle.SetAside, "the bucket has newer data; the data that it had here is in "+dir))
 	}

@@ -29,7 +29,7 @@ type Transfers struct {
 func (t *Transfers) SendAhead(ctx context.Context, r catalog.Resolved) error {
 	h, unpin := t.scheduler.pin(r)
 	defer unpin()
-	if t.records.ReplicaState(r.ID).Parked || !t.records.IsOnNode(r.Instance) {
+	if t.records.CopyState(r.ID).Parked || !t.records.IsOnNode(r.Instance) {
 		return nil
 	}
 	t.records.note(r.Instance, func(*record) {})
@@ -49,7 +49,7 @@ func (t *Transfers) Send(ctx context.Context, r catalog.Resolved) error {
 		return err
 	}
 	defer unlock()
-	if t.records.ReplicaState(r.ID).Parked {
+	if t.records.CopyState(r.ID).Parked {
 		return nil
 	}
 	// The next node must not take a lost or an older directory for the instance's data.
@@ -65,7 +65,7 @@ func (t *Transfers) Send(ctx context.Context, r catalog.Resolved) error {
 // Bind records durably that an instance whose data has been sent is going to
 // another node, and will not run here again.
 func (t *Transfers) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
-	return t.records.commit(ctx, i, func(rec *record) { rec.Bound = to })
+	return t.records.commit(ctx, i, func(rec *record) { rec.MovingTo = to })
 }
 
 // Depart forgets an instance that another node now owns. A directory that was sent is deleted. Any
@@ -79,13 +79,13 @@ func (t *Transfers) Depart(ctx context.Context, i *catalog.Instance) error {
 	defer unlock()
 	t.scheduler.change(h, func() { h.needsSync = false })
 	var events []journal.Event
-	switch replicaState := t.records.ReplicaState(i.ID); {
+	switch copyState := t.records.CopyState(i.ID); {
 	case !t.records.IsOnNode(i):
-	case replicaState.Bound != 0 || replicaState.Parked:
+	case copyState.MovingTo != 0 || copyState.Parked:
 		err = dropDir(ctx, t.workspace, r)
 	default:
 		var dir string
-		if dir, err = t.workspace.SetAside(i, replicaState.Epoch); err == nil {
+		if dir, err = t.workspace.SetAside(i, copyState.Epoch); err == nil {
 			events = append(events, event(i, lifecycle.SetAside, fmt.Sprintf("another node has taken it over; the data that it had here is in %s", dir)))
 		}
 	}
@@ -143,7 +143,7 @@ func (t *Transfers) Forget(ctx context.Context, l catalog.Tombstone) error {
 		return err
 	}
 	t.records.setContents(l.ID, journal.NoFiles)
-	if err := snapshot.Delete(ctx, t.repos.local, l.ID); err != nil || t.records.ReplicaState(l.ID).ID == 0 && l.Epoch == 0 {
+	if err := snapshot.Delete(ctx, t.repos.local, l.ID); err != nil || t.records.CopyState(l.ID).ID == 0 && l.Epoch == 0 {
 		return err
 	}
 	if err := snapshot.Delete(ctx, t.repos.remote, l.ID); err != nil {

@@ -34,7 +34,7 @@ type Verifier struct {
 // Verify restores the bucket's latest point of an instance to a scratch directory, which checks every
 // checksum, and then has SQLite check each database there. If the copy is damaged, the node sends its data afresh.
 func (v *Verifier) Verify(ctx context.Context, r catalog.Resolved) (Verified, error) {
-	if !replicates(r) && !v.records.ReplicaState(r.ID).Parked {
+	if !replicates(r) && !v.records.CopyState(r.ID).Parked {
 		return Verified{}, fault.Conflict.Errorf("%s has no copy in the bucket to verify: deploy it with data.replicate = true", r.Name)
 	}
 	v.records.awaitSync(ctx, r.ID, time.Now())
@@ -48,7 +48,7 @@ func (v *Verifier) Verify(ctx context.Context, r catalog.Resolved) (Verified, er
 	point := repo.PointAt(time.Time{})
 	if point.IsEmpty() {
 		v.records.LookForData(r.Instance)
-		if replicaState := v.records.ReplicaState(r.ID); replicaState.Parked || !replicaState.CopiedAt.IsZero() || v.records.HasData(r.ID) {
+		if copyState := v.records.CopyState(r.ID); copyState.Parked || !copyState.CopiedAt.IsZero() || v.records.HasData(r.ID) {
 			v.noteDamage(r, true)
 			return Verified{}, fault.Failed.Errorf("%s has no copy of %s; `torpor status %[2]s` says why", v.repos.remote, r.Name)
 		}
@@ -57,7 +57,7 @@ func (v *Verifier) Verify(ctx context.Context, r catalog.Resolved) (Verified, er
 	verified, err := v.verifyPoint(ctx, r, repo, point)
 	if damaged := errors.Is(err, snapshot.ErrDamaged); damaged || err == nil {
 		v.noteDamage(r, damaged)
-		if damaged && !v.records.ReplicaState(r.ID).Parked {
+		if damaged && !v.records.CopyState(r.ID).Parked {
 			err = fmt.Errorf("%w; the node is sending its own data afresh, so verify again when `torpor status %s` shows no copy error", err, r.Name)
 		}
 	}

@@ -60,17 +60,17 @@ func (r Request) adoptInstances(ctx context.Context, draft statedir.Draft, c *ca
 	var entries []journal.Entry
 	for _, a := range adoptees {
 		_, absent := os.Lstat(files.DataDir(a.name, a.id))
-		replicaState := r.replicaStateOf(a, absent == nil)
+		copyState := r.copyStateOf(a, absent == nil)
 		if a.instance != nil {
 			done.Instances++
-			if absent != nil && (a.latest.IsEmpty() || !replicaState.Parked) {
+			if absent != nil && (a.latest.IsEmpty() || !copyState.Parked) {
 				done.noteWithoutData(a)
-			} else if replicaState.Parked && !a.latest.IsEmpty() {
+			} else if copyState.Parked && !a.latest.IsEmpty() {
 				s.reconcile(c, a)
 			}
 		}
 		entry := a.records.Entry(a.id)
-		entry.ReplicaState = &replicaState
+		entry.CopyState = &copyState
 		entries = append(entries, entry)
 	}
 	for app, appState := range s.rollouts {
@@ -121,7 +121,7 @@ func (r Request) claim(ctx context.Context, a *adoptee) (err error) {
 		}
 		a.epoch = max(a.epoch, repo.Epoch()+1)
 		a.latest = repo.PointAt(time.Time{})
-		if err = repo.Claim(ctx, a.epoch); !errors.Is(err, snapshot.ErrFenced) {
+		if err = repo.Claim(ctx, a.epoch); !errors.Is(err, snapshot.ErrSuperseded) {
 			break
 		}
 	}
@@ -131,22 +131,22 @@ func (r Request) claim(ctx context.Context, a *adoptee) (err error) {
 	return nil
 }
 
-// replicaStateOf returns an instance's replica state for the new journal. The
+// copyStateOf returns an instance's copy state for the new journal. The
 // journal does not store a state whose Instance is empty.
-func (r Request) replicaStateOf(a *adoptee, onDisk bool) journal.ReplicaState {
-	replicaState := journal.ReplicaState{ID: a.id, Epoch: a.epoch, IdleFrom: time.Now().UTC()}
+func (r Request) copyStateOf(a *adoptee, onDisk bool) journal.CopyState {
+	copyState := journal.CopyState{ID: a.id, Epoch: a.epoch, IdleFrom: time.Now().UTC()}
 	// A copy that should exist counts even if it is missing, so that the wake fails
 	// instead of starting with no data.
 	inBucket := a.records.Parked || a.replicates && (a.records.Copied || !a.latest.IsEmpty())
 	if inBucket || a.records.Instance != "" || a.epoch != 0 {
-		replicaState.Instance = a.name
+		copyState.Instance = a.name
 	}
-	replicaState.Parked = inBucket && !onDisk // The instance may have woken since the records said that it was parked.
-	if replicaState.Parked && !a.latest.IsEmpty() {
-		replicaState.Bucket = r.Bucket.String()
+	copyState.Parked = inBucket && !onDisk // The instance may have woken since the records said that it was parked.
+	if copyState.Parked && !a.latest.IsEmpty() {
+		copyState.Bucket = r.Bucket.String()
 	}
-	replicaState.Dirty = onDisk && !replicaState.Parked
-	return replicaState
+	copyState.Dirty = onDisk && !copyState.Parked
+	return copyState
 }
 
 // reconcile makes an instance's recorded data version safe for the bucket's data. The records and the

@@ -121,7 +121,7 @@ func TestOlderDiskUploadsNothingOverALaterStateThoughTheCatalogIsTheSame(t *test
 func TestDirectoryOnTheDiskIsUsedThoughTheRecordsSayThatItWasParked(t *testing.T) {
 	h := &adoptee{id: 1, name: "blog", replicates: true, records: &journal.InstanceExport{Parked: true}}
 	r := Request{Bucket: bucket.Dir(t.TempDir())}
-	if with, without := r.replicaStateOf(h, true), r.replicaStateOf(h, false); with.Parked || !with.Dirty || !without.Parked {
+	if with, without := r.copyStateOf(h, true), r.copyStateOf(h, false); with.Parked || !with.Dirty || !without.Parked {
 		t.Errorf("got %+v with a directory, and %+v without", with, without)
 	}
 }

@@ -44,8 +44,8 @@ func (c *Cache) FetchFiles(ctx context.Context, r *catalog.Release) error {
 	return c.await(ctx, r, files)
 }
 
-// Doubt makes the next fetch check again that the node has a release, which someone may have deleted.
-func (c *Cache) Doubt(r *catalog.Release) {
+// MarkForRecheck makes the next fetch check again that the node has a release, which someone may have deleted.
+func (c *Cache) MarkForRecheck(r *catalog.Release) {
 	if c == nil {
 		return
 	}

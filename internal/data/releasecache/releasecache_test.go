@@ -48,7 +48,7 @@ func TestReleaseArrivesOnceAndAsItWasBuilt(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	other.Doubt(r)
+	other.MarkForRecheck(r)
 	check(t, errors.Join(other.Fetch(t.Context(), r), builder.Fetch(t.Context(), r), other.workspace.Verify(t.Context(), r)))
 	if reads := c.bucket.reads.Load(); reads != 3 {
 		t.Errorf("the bucket was read %d times, want once for the index and each of two pieces", reads)

@@ -42,8 +42,8 @@ const (
 
 // The errors of a [Repo].
 var (
-	ErrFenced  = errors.New("another node has taken the instance's copy over")
-	ErrDamaged = errors.New("the copy is damaged")
+	ErrSuperseded = errors.New("another node has taken the instance's copy over")
+	ErrDamaged    = errors.New("the copy is damaged")
 )
 
 // Kind says why a copy was made.
@@ -161,11 +161,11 @@ func (r *Repo) Exists() bool { return r.version != "" }
 func (r *Repo) Epoch() uint64 { return r.head.Epoch }
 
 // Claim establishes the right to write in an epoch. An epoch later than the head's fences
-// off earlier writers. An epoch earlier than the head's gets [ErrFenced].
+// off earlier writers. An epoch earlier than the head's gets [ErrSuperseded].
 func (r *Repo) Claim(ctx context.Context, epoch uint64) error {
 	switch {
 	case epoch < r.head.Epoch:
-		return ErrFenced
+		return ErrSuperseded
 	case epoch > r.head.Epoch:
 		return r.update(ctx, func(h *head) { h.Epoch = epoch })
 	}
@@ -199,7 +199,7 @@ func (r *Repo) newEntry(dataVersion rollout.DataVersion) Entry {
 	return Entry{ID: name.NewID(), At: time.Now().UTC(), Epoch: r.head.Epoch, Seq: r.head.Seq + 1, DataVersion: dataVersion}
 }
 
-// update changes the head. It returns [ErrFenced] if another writer has changed the head since it was read.
+// update changes the head. It returns [ErrSuperseded] if another writer has changed the head since it was read.
 func (r *Repo) update(ctx context.Context, change func(*head)) error {
 	next := r.head
 	next.Copies, next.Streams = slices.Clone(next.Copies), slices.Clone(next.Streams)
@@ -211,7 +211,7 @@ func (r *Repo) update(ctx context.Context, change func(*head)) error {
 	version, err := r.bucket.Put(ctx, r.prefix+"head", bytes.NewReader(text), int64(len(text)), bucket.Unchanged(r.version))
 	switch {
 	case errors.Is(err, bucket.ErrChanged):
-		return ErrFenced
+		return ErrSuperseded
 	case err != nil:
 		return fmt.Errorf("write to %s: %w", r.bucket, err)
 	}

@@ -203,7 +203,7 @@ func TestChangeThatKeepsSizeAndTimeIsCopied(t *testing.T) {
 	path := filepath.Join(l.dir, "file")
 	info, err := os.Stat(path)
 	l.must(err)
-	time.Sleep(2 * Settled) // Otherwise the file would be read again in any case.
+	time.Sleep(2 * StampAge) // Otherwise the file would be read again in any case.
 	before := l.take(Asleep)
 	l.write("file", "new")
 	l.must(os.Chtimes(path, time.Time{}, info.ModTime()))
@@ -277,12 +277,12 @@ func TestLaterEpochFencesOffEveryWriteOfAnEarlier(t *testing.T) {
 
 	l.write("file", "late")
 	_, err := old.Take(ctx, CopyRequest{Dir: l.dir, Kind: Asleep})
-	l.wantError("a copy", err, ErrFenced)
+	l.wantError("a copy", err, ErrSuperseded)
 	_, _, err = old.BeginStream(ctx, rollout.DataVersion{}, false)
-	l.wantError("a stream", err, ErrFenced)
-	l.wantError("a drop", old.Drop(ctx, first.ID), ErrFenced)
-	l.wantError("a sweep", old.Sweep(ctx), ErrFenced)
-	l.wantError("a claim", l.open().Claim(ctx, 1), ErrFenced)
+	l.wantError("a stream", err, ErrSuperseded)
+	l.wantError("a drop", old.Drop(ctx, first.ID), ErrSuperseded)
+	l.wantError("a sweep", old.Sweep(ctx), ErrSuperseded)
+	l.wantError("a claim", l.open().Claim(ctx, 1), ErrSuperseded)
 
 	if got := l.open().Copies(); len(got) != 2 || got[0].Epoch != 1 || got[1].Epoch != 2 {
 		t.Errorf("got the copies %+v", got)
@@ -297,7 +297,7 @@ func TestOneOfTwoClaimsOnTheSameHeadWins(t *testing.T) {
 		for _, r := range []*Repo{l.open(), l.open()} {
 			go func() { results <- r.Claim(t.Context(), epoch+1) }()
 		}
-		if a, b := <-results, <-results; (a == nil) == (b == nil) || !errors.Is(errors.Join(a, b), ErrFenced) {
+		if a, b := <-results, <-results; (a == nil) == (b == nil) || !errors.Is(errors.Join(a, b), ErrSuperseded) {
 			t.Fatalf("got %v and %v", a, b)
 		}
 	}

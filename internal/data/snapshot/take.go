@@ -24,7 +24,7 @@ import (
 // through a mapping may not change the ctime until the page has been written back, which WrittenBack allows
 // for.
 const (
-	Settled     = 50 * time.Millisecond
+	StampAge    = 50 * time.Millisecond
 	WrittenBack = 2 * time.Minute
 )
 
@@ -172,7 +172,7 @@ func (c *copier) visitFile(ctx context.Context, f File, info fs.FileInfo) error 
 		c.files = append(c.files, f)
 		return nil
 	}
-	if age := time.Since(time.Unix(0, now.Changed)); age > Settled && c.kind.IsWhole() || age > WrittenBack {
+	if age := time.Since(time.Unix(0, now.Changed)); age > StampAge && c.kind.IsWhole() || age > WrittenBack {
 		f.Stamp = now
 	}
 	content, err := c.open(f)

@@ -47,7 +47,7 @@ func (t *tracker) compare(ctx context.Context, e *entry, f *os.File, info fs.Fil
 		return false, errors.New("it is larger than 1 TiB")
 	}
 	stamp := snapshot.StampOf(info)
-	isSettled := age(stamp) > snapshot.Settled
+	isSettled := age(stamp) > snapshot.StampAge
 	e.Stamp, e.seen = snapshot.Stamp{}, stamp
 	e.setBlockSize(blockSize)
 	if t.buffer == nil {

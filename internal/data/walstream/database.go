@@ -273,7 +273,7 @@ func (s files) sameAs(later files, journal journalState) bool {
 // areSettled reports whether the files are old enough that any write after the given time would change a stamp.
 func (s files) areSettled(at time.Time) bool {
 	return !slices.ContainsFunc([]fs.FileInfo{s.main, s.log, s.journal}, func(info fs.FileInfo) bool {
-		return info != nil && at.Sub(time.Unix(0, snapshot.StampOf(info).Changed)) <= snapshot.Settled
+		return info != nil && at.Sub(time.Unix(0, snapshot.StampOf(info).Changed)) <= snapshot.StampAge
 	})
 }
 

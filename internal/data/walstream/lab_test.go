@@ -126,7 +126,7 @@ func (l *lab) repo() *snapshot.Repo {
 // sleep takes a copy for the next stream to start from.
 func (l *lab) sleep() {
 	l.Helper()
-	time.Sleep(2 * snapshot.Settled) // So that the copy can rely on the files' stamps.
+	time.Sleep(2 * snapshot.StampAge) // So that the copy can rely on the files' stamps.
 	_, err := l.repo().Take(l.Context(), snapshot.CopyRequest{Dir: l.dir, Kind: snapshot.Asleep})
 	l.must(err)
 }

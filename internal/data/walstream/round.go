@@ -88,7 +88,7 @@ func (l *loop) capturePaused(ctx context.Context, before moment) moment {
 	defer time.AfterFunc(maxPause, resume).Stop()
 	t.draft.Suspend(resume) // The app must not wait for the bucket.
 	if !t.complete {        // Without notices, only a file's age shows that it has stopped changing.
-		time.Sleep(snapshot.Settled)
+		time.Sleep(snapshot.StampAge)
 	}
 	// Every capture checks its own consistency, so the result is right even if the app resumes early.
 	m := t.capture(ctx, maxTries)

@@ -264,7 +264,7 @@ func TestFileThatWasWrittenThroughAMappingIsReadAgainWhenItIsClosed(t *testing.T
 	memory, err := syscall.Mmap(int(f.Fd()), 0, 4096, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
 	l.must(err)
 	copy(memory, "first")
-	time.Sleep(2 * snapshot.Settled)
+	time.Sleep(2 * snapshot.StampAge)
 	l.sync()
 	copy(memory, "final")
 	l.must(errors.Join(syscall.Munmap(memory), f.Close()))

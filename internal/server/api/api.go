@@ -91,8 +91,8 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 }
 
 // record writes an event for a change to the app or instance that the request names.
-func (s server) record(in *request, action auth.Action, unbind name.Release, format string, args ...any) {
-	change := auth.Change{Instance: in.instance, Action: action, Release: unbind, Detail: fmt.Sprintf(format, args...)}
+func (s server) record(in *request, action auth.Action, release name.Release, format string, args ...any) {
+	change := auth.Change{Instance: in.instance, Action: action, Release: release, Detail: fmt.Sprintf(format, args...)}
 	if in.instance.IsShared() {
 		change.Instance = in.app.Default()
 	}

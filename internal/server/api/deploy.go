@@ -39,7 +39,7 @@ func (s server) postRelease(out *reply, in *request) error {
 	if in.caller.Previews && (preview == "" || !s.control.Lookup.MayBePreview(preview)) {
 		return errPreviewsOnly
 	}
-	unbind, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
+	shipped, err := s.control.Deploy.Ship(in.Context(), types.Shipment{
 		App: in.app, Preview: preview, Channel: in.channel, Bundle: in.Body, Swap: manifest.Swap(in.query.Get("swap")),
 		Digest: func() string {
 			// Read on to the trailer. An error does not matter: the bundle has been read whole.
@@ -58,8 +58,8 @@ func (s server) postRelease(out *reply, in *request) error {
 		return err
 	}
 	in.instance = cmp.Or(preview, in.instance)
-	s.record(in, auth.ActShip, unbind.Release, "shipped %s", unbind.Release)
-	return sendLines(out, []types.ShipLine{{Release: &unbind}})
+	s.record(in, auth.ActShip, shipped.Release, "shipped %s", shipped.Release)
+	return sendLines(out, []types.ShipLine{{Release: &shipped}})
 }
 
 func (s server) putChannel(out *reply, in *request) error {

@@ -46,7 +46,7 @@ func (r *running) handOver(ctx, hurry context.Context, successor *upgrade.Succes
 	if err != nil {
 		r.cfg.Log.Error("the state was not closed cleanly; the new process takes it as after a crash", "error", err)
 	}
-	successor, err = r.handOff(ctx, hurry, successor, handoff)
+	successor, err = r.passState(ctx, hurry, successor, handoff)
 	r.sockets.CloseSpare()
 	closeErr := r.closeEarly(r.state)
 	close(serving)
@@ -86,10 +86,10 @@ func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.En
 	return handoff, ticks, errors.Join(flushErr, r.parts.Wait(), r.closeEarly(r.logs, r.store, r.journal))
 }
 
-// handOff passes the state to the successor, and returns the process that serves from now
-// on. If the successor does not start, handOff returns an error too. It then starts this
+// passState passes the state to the successor, and returns the process that serves from now
+// on. If the successor does not start, passState returns an error too. It then starts this
 // binary again as the successor, and returns nil if that also fails.
-func (r *running) handOff(stop, hurry context.Context, successor *upgrade.Successor, handoff upgrade.HandoffState) (*upgrade.Successor, error) {
+func (r *running) passState(stop, hurry context.Context, successor *upgrade.Successor, handoff upgrade.HandoffState) (*upgrade.Successor, error) {
 	ctx, cancel := context.WithTimeoutCause(hurry, takeOverTimeout, errHung)
 	defer cancel()
 	defer context.AfterFunc(stop, func() { time.AfterFunc(shutdownWaiters, cancel) })()

@@ -181,7 +181,7 @@ func (n *Node) close() (err error) {
 
 func (n *Node) openState(ctx context.Context) (err error) {
 	if n.cfg.Predecessor != nil {
-		n.state, err = n.takeOver(ctx)
+		n.state, err = n.succeed(ctx)
 	} else {
 		n.state, err = statedir.Open(ctx, n.cfg.State)
 	}
@@ -195,7 +195,7 @@ func (n *Node) openState(ctx context.Context) (err error) {
 // node can start. Otherwise it fills the reserve.
 func (n *Node) openReserve(context.Context) error {
 	room := n.state.Reserve()
-	room.Draw()
+	room.FreeIfFull()
 	room.Fill()
 	ctx, cancel := context.WithCancel(context.Background())
 	var refilling sync.WaitGroup

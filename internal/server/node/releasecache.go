@@ -43,7 +43,7 @@ func (n *Node) newStatic() *static.Server {
 	server.Fetch = func(r *catalog.Release) error {
 		ctx, cancel := context.WithTimeout(context.Background(), staticTimeout)
 		defer cancel()
-		n.releaseCache.Doubt(r)
+		n.releaseCache.MarkForRecheck(r)
 		err := n.releaseCache.FetchFiles(ctx, r)
 		if err != nil {
 			warning.Do(func() { n.cfg.Log.Warn("static files cannot be served", "app", r.App, "error", err) })

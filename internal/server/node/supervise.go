@@ -72,9 +72,9 @@ func (n *Node) startSupervisor(ctx context.Context, broker *needs.Broker) (err e
 	supervising.Inherited.Instances = n.handoff
 	n.handoff = nil
 	if owner := n.owning.service; owner != nil {
-		timing.Replicator = owner
+		timing.Mirror = owner
 		launching.Fence = owner
-		supervising.Replicator = owner
+		supervising.Mirror = owner
 	}
 	if before := n.cfg.Predecessor; before != nil {
 		timing.Predecessor, launching.Predecessor = before, before

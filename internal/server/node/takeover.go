@@ -19,9 +19,9 @@ import (
 // notifySocket is the variable in which systemd says where it listens.
 const notifySocket = "NOTIFY_SOCKET"
 
-// takeOver checks that this process could run the node, and then gets the state
+// succeed checks that this process could run the node, and then gets the state
 // from the process that is running it.
-func (n *Node) takeOver(ctx context.Context) (*statedir.State, error) {
+func (n *Node) succeed(ctx context.Context) (*statedir.State, error) {
 	if err := check(ctx, n.cfg); err != nil {
 		return nil, err
 	}

@@ -47,8 +47,8 @@ func (c *Catalog) Offer(n name.Instance) (r Resolved, offer rollout.Offer, ok bo
 func (c *Catalog) As(r Resolved, v rollout.Version) (Resolved, bool) {
 	release := c.Release(r.Name.App(), v.Release)
 	r.Release = cmp.Or(release, r.Release)
-	r.AppSecrets = r.AppSecrets.At(v.Env)
-	r.OwnSecrets = r.OwnSecrets.At(v.Own)
+	r.AppSecrets = r.AppSecrets.At(v.AppSecrets)
+	r.OwnSecrets = r.OwnSecrets.At(v.InstanceSecrets)
 	return r, release != nil
 }
 

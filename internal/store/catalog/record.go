@@ -154,5 +154,5 @@ type Resolved struct {
 
 // Version returns what is installed.
 func (r Resolved) Version() rollout.Version {
-	return rollout.Version{Release: r.Release.Number, Env: r.AppSecrets.Version, Own: r.OwnSecrets.Version}
+	return rollout.Version{Release: r.Release.Number, AppSecrets: r.AppSecrets.Version, InstanceSecrets: r.OwnSecrets.Version}
 }

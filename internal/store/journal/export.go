@@ -26,7 +26,7 @@ type InstanceExport struct {
 	Facts    lifecycle.Facts `json:"facts,omitzero"` // as they would be had the node shut down
 	Timers   []Timer         `json:"timers,omitempty"`
 	Contents Contents        `json:"contents,omitzero"`
-	// Instance is empty unless the instance has a [ReplicaState]. Parked and Copied come from that record too.
+	// Instance is empty unless the instance has a [CopyState]. Parked and Copied come from that record too.
 	Instance name.Instance `json:"instance,omitzero"`
 	Parked   bool          `json:"parked,omitzero"`
 	Copied   bool          `json:"copied,omitzero"`
@@ -70,8 +70,8 @@ func (c *changes) note(batch []Entry) {
 		for _, t := range e.Timers {
 			c.instances[t.Instance] = true
 		}
-		if e.ReplicaState != nil {
-			c.instances[e.ReplicaState.ID] = true
+		if e.CopyState != nil {
+			c.instances[e.CopyState.ID] = true
 		}
 		if e.Contents != nil {
 			c.instances[e.Contents.Instance] = true
@@ -173,7 +173,7 @@ func (x *exporter) readInstances() error {
 	return errors.Join(
 		x.each("SELECT instance, facts FROM facts", "instance", ids, x.readFacts),
 		x.each("SELECT instance, kind, name, spec, path, at, next, sent, last, attempts FROM timers", "instance", ids, x.readTimer),
-		x.each("SELECT instance, custody FROM custodies", "instance", ids, x.readReplicaState),
+		x.each("SELECT instance, custody FROM custodies", "instance", ids, x.readCopyState),
 		x.each("SELECT instance, contents FROM contents", "instance", ids, x.readContents),
 	)
 }
@@ -200,10 +200,10 @@ func (x *exporter) readTimer(row *sql.Rows) error {
 	return err
 }
 
-func (x *exporter) readReplicaState(row *sql.Rows) error {
+func (x *exporter) readCopyState(row *sql.Rows) error {
 	var key string
 	var text []byte
-	var c ReplicaState
+	var c CopyState
 	if err := row.Scan(&key, &text); err != nil {
 		return err
 	}
@@ -241,7 +241,7 @@ func (x *exporter) readAppRollouts() error {
 }
 
 // Entry returns an entry that writes the instance's records to another journal.
-// The entry has no [ReplicaState].
+// The entry has no [CopyState].
 func (i *InstanceExport) Entry(id name.ID) Entry {
 	e := Entry{Instance: id, Facts: i.Facts, Contents: &ContentsChange{Instance: id, Contents: i.Contents}}
 	for _, t := range i.Timers {

@@ -10,9 +10,9 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// ReplicaState says how an instance's local data relates to its copy in the
+// CopyState says how an instance's local data relates to its copy in the
 // bucket. Like kept data, it outlasts the instance.
-type ReplicaState struct {
+type CopyState struct {
 	ID       name.ID       `json:"-"`
 	Instance name.Instance `json:"instance"`       // empty deletes the record
 	Epoch    uint64        `json:"epoch,omitzero"` // the epoch in which this node writes
@@ -23,8 +23,8 @@ type ReplicaState struct {
 	Parked   bool      `json:"parked,omitzero"`
 	// Damaged says that a check has found the copy damaged, and that no fresh copy has been sent since.
 	Damaged bool `json:"damaged,omitzero"`
-	// Bound, unless zero, is the node that the instance is moving to.
-	Bound name.ID `json:"bound,omitzero"`
+	// MovingTo, unless zero, is the node that the instance is moving to.
+	MovingTo name.ID `json:"bound,omitzero"`
 
 	// Bucket names the bucket that this disk last wrote to or restored from.
 	// Earlier versions of torpor left it empty.
@@ -41,14 +41,14 @@ type ReplicaState struct {
 	Replaced bool `json:"replaced,omitzero"`
 }
 
-// ReplicaStates calls each for every record.
-func (j *Journal) ReplicaStates(ctx context.Context, each func(ReplicaState)) error {
+// CopyStates calls each for every record.
+func (j *Journal) CopyStates(ctx context.Context, each func(CopyState)) error {
 	rows, err := j.db.QueryContext(ctx, "SELECT instance, custody FROM custodies")
 	if err == nil {
 		err = sqlitedb.Each(rows, func() (err error) {
 			var key string
 			var text []byte
-			var c ReplicaState
+			var c CopyState
 			if err := rows.Scan(&key, &text); err != nil {
 				return err
 			}
@@ -65,7 +65,7 @@ func (j *Journal) ReplicaStates(ctx context.Context, each func(ReplicaState)) er
 	return nil
 }
 
-func (w *writer) putReplicaState(c *ReplicaState) {
+func (w *writer) putCopyState(c *CopyState) {
 	switch {
 	case c == nil:
 	case c.Instance == "":

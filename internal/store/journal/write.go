@@ -31,21 +31,21 @@ type Entry struct {
 	Instance name.ID
 	Facts    lifecycle.Facts
 	// Forget deletes the instance's timers and runs too.
-	Forget       bool
-	AppRollout   *AppRollout // unless nil, replaces the app's rollout state
-	Events       []Event
-	Timers       []TimerChange
-	Run          *Run
-	ReplicaState *ReplicaState
-	Contents     *ContentsChange
-	Footprint    *Footprint
+	Forget     bool
+	AppRollout *AppRollout // unless nil, replaces the app's rollout state
+	Events     []Event
+	Timers     []TimerChange
+	Run        *Run
+	CopyState  *CopyState
+	Contents   *ContentsChange
+	Footprint  *Footprint
 	// Done, unless nil, is called with the outcome of the first attempt. It must not wait for the
 	// journal. An entry is retried even after Done has been told of a failure.
 	Done func(error)
 }
 
 func (e Entry) empty() bool {
-	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.AppRollout == nil && e.ReplicaState == nil && e.Contents == nil && e.Footprint == nil
+	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.AppRollout == nil && e.CopyState == nil && e.Contents == nil && e.Footprint == nil
 }
 
 // Append queues an entry and returns at once. It fails, without calling Done,
@@ -172,7 +172,7 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putEvents(e.Events)
 			w.putTimers(e.Timers)
 			w.putRun(e.Run)
-			w.putReplicaState(e.ReplicaState)
+			w.putCopyState(e.CopyState)
 			w.putContents(e.Contents)
 			w.putFootprint(e.Footprint)
 			hasEvents = hasEvents || len(e.Events) > 0

@@ -73,7 +73,7 @@ func (p *launch) spawnAndRun(r role) {
 
 	running, err := p.prepareAndSpawn(r)
 	if err != nil {
-		p.cfg.ReleaseCache.Doubt(p.Resolved.Release)
+		p.cfg.ReleaseCache.MarkForRecheck(p.Resolved.Release)
 		p.dropNeeds()
 		if p.unuseData != nil {
 			p.unuseData()

@@ -91,7 +91,7 @@ func (p *launch) awaitRecorded() error {
 // start has the runner start the launch. If the disk is full, it first frees some of the node's reserve,
 // because the app needs room for its output.
 func (p *launch) start(spec runner.Spec) (running runner.Launch, err error) {
-	p.cfg.Reserve.Draw()
+	p.cfg.Reserve.FreeIfFull()
 	_ = p.cfg.Reserve.Retry(func() error {
 		if running, err = p.cfg.Runner.Start(p.notStopped, spec); errors.Is(err, syscall.ENOSPC) {
 			return err

@@ -61,7 +61,7 @@ func (s *Supervisor) Unhealthy(n name.Instance) *gate.Refusal {
 	}
 	state := s.Observe(r).State
 	switch f := state.Facts.Failure; {
-	case state.Config.StopFor != "" && !state.Config.StopFor.IsPause():
+	case state.Config.StopFor != "" && !state.Config.StopFor.IsTemporaryStop():
 		return &gate.Refusal{Reason: gate.Stopped}
 	case state.IsDown():
 		return &gate.Refusal{Reason: gate.Down}

@@ -103,13 +103,13 @@ func (a *app) stepped(i *instance, before lifecycle.State, rolloutBefore rollout
 		a.noteFailure(i.resolved, now)
 	}
 	due := a.queue.Update(i.id, now.Claim())
-	if a.rollout.Seq != rolloutBefore.Seq && !slices.Equal(epochs(a.rollout), epochs(rolloutBefore)) {
+	if a.rollout.Seq != rolloutBefore.Seq && !slices.Equal(haltIDs(a.rollout), haltIDs(rolloutBefore)) {
 		due, a.followUp.halted = true, true
 	}
 	// An instance that has just become live had no target before. Getting its first
 	// target is not a change, unless a retry came with it.
 	known := before.Config.Plans != nil || now.Facts.Retried != before.Facts.Retried
-	if len(a.rollout.Records) > 0 && known && now.Target.Release != before.Target.Release {
+	if len(a.rollout.Halts) > 0 && known && now.Target.Release != before.Target.Release {
 		due, a.followUp.retime = true, append(a.followUp.retime, i.name)
 	}
 	if due && !a.followUp.due {
@@ -124,9 +124,9 @@ func (a *app) claim(id name.ID, claim rollout.Claim) {
 	a.queue.Update(id, claim)
 }
 
-func epochs(rolloutState rollout.AppState) (all []uint64) {
-	for _, r := range rolloutState.Records {
-		all = append(all, r.Epoch)
+func haltIDs(rolloutState rollout.AppState) (all []uint64) {
+	for _, r := range rolloutState.Halts {
+		all = append(all, r.ID)
 	}
 	return all
 }

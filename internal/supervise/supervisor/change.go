@@ -86,7 +86,7 @@ func (a *app) instances() []name.Instance {
 // installed releases or, while any rollout is halted, all of them.
 func (a *app) releasesInPlay() (releases []*catalog.Release) {
 	rolloutState, _ := a.current()
-	if len(rolloutState.Records) > 0 {
+	if len(rolloutState.Halts) > 0 {
 		return a.sup.cfg.Catalog.Releases(a.name)
 	}
 	for _, channel := range slices.Sorted(maps.Keys(rolloutState.Pointers)) {
@@ -128,8 +128,8 @@ func (a *app) describeTimetable() string {
 	}
 	if text.Len() > 0 {
 		fmt.Fprintln(&text, slices.Sorted(maps.Keys(rolloutState.Pointers)))
-		if len(rolloutState.Records) > 0 {
-			fmt.Fprintln(&text, rolloutState.Serial, epochs(rolloutState))
+		if len(rolloutState.Halts) > 0 {
+			fmt.Fprintln(&text, rolloutState.Serial, haltIDs(rolloutState))
 		}
 	}
 	return text.String()
@@ -154,7 +154,7 @@ func (s *Supervisor) declareLocked(names []name.Instance) (wrote bool) {
 // willRun returns r with the release that the instance will run. For an
 // instance that is down, that is the installed release.
 func (s *Supervisor) willRun(r catalog.Resolved) catalog.Resolved {
-	if rolloutState, _ := s.app(r.Name.App()).current(); len(rolloutState.Records) > 0 {
+	if rolloutState, _ := s.app(r.Name.App()).current(); len(rolloutState.Halts) > 0 {
 		r, _ = s.cfg.Catalog.As(r, s.Observe(r).State.Target)
 	}
 	return r

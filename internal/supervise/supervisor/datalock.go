@@ -17,7 +17,7 @@ type DataLock struct {
 }
 
 // LockData drains and stops every launch of an instance, and lets none start until
-// [DataLock.Unlock]. [lifecycle.Cause.IsPause] must be true of why.
+// [DataLock.Unlock]. [lifecycle.Cause.IsTemporaryStop] must be true of why.
 func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
 	i.mu.Lock()

@@ -127,8 +127,8 @@ func (i *instance) record(r lifecycle.Record) lifecycle.Event {
 	if r.Write != 0 {
 		entry.Done = func(err error) { i.send(lifecycle.Recorded{Write: r.Write, Err: err}) }
 	}
-	if replicator := i.sup.cfg.Replicator; replicator != nil {
-		entry.Done, i.recorded = replicator.Replicate(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
+	if mirror := i.sup.cfg.Mirror; mirror != nil {
+		entry.Done, i.recorded = mirror.MirrorFacts(i.resolved, i.recorded, r.Facts, entry.Done), r.Facts
 	}
 	// The journal reports its own errors. The lifecycle hears of one only if it is waiting for this write.
 	if err := i.app.append(entry); err != nil && r.Write != 0 {

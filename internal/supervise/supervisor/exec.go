@@ -29,14 +29,14 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 		if pass == nil && ctx.Err() != nil {
 			return runner.Exit{}, context.Cause(ctx)
 		}
-		task, state := i.beginTask(LaunchSpec{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
+		launchEntry, state := i.beginTask(LaunchSpec{Label: runner.Label{Role: lifecycle.RoleExec, Name: program}, Args: args, Stdio: &stdio})
 		if pass != nil {
 			pass.Leave()
 		}
 		switch stopFor := state.Config.StopFor; {
-		case task != nil:
-			defer context.AfterFunc(ctx, task.Stop)()
-			end := task.aux.Wait()
+		case launchEntry != nil:
+			defer context.AfterFunc(ctx, launchEntry.Stop)()
+			end := launchEntry.aux.Wait()
 			return end.Exit, end.Err
 		case stopFor == lifecycle.ByRemoval || stopFor == lifecycle.ByShutdown:
 			return runner.Exit{}, fault.Conflict.Errorf("%s is going away %s", r.Name, lifecycle.Reason{Cause: stopFor})
@@ -50,7 +50,7 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 }
 
 // beginTask starts a job or an exec if the lifecycle allows that now. Otherwise it returns a nil task.
-func (i *instance) beginTask(asked LaunchSpec) (*task, lifecycle.State) {
+func (i *instance) beginTask(asked LaunchSpec) (*launchEntry, lifecycle.State) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	asked.Label.ID = i.sup.cfg.NewID()

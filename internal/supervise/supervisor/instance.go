@@ -27,10 +27,10 @@ type instance struct {
 
 	mu         sync.Mutex // guards the rest
 	state      lifecycle.State
-	resolved   catalog.Resolved  // resolved is the catalog entry that state.Config was made from.
-	launches   map[name.ID]*task // launches has the servers and the auxiliary launches that state lists.
-	asked      *LaunchSpec       // asked describes the job or exec that the current step may start.
-	stopTimer  func() bool       // stopTimer cancels the timer for state.LookAt. It is nil if there is no timer.
+	resolved   catalog.Resolved         // resolved is the catalog entry that state.Config was made from.
+	launches   map[name.ID]*launchEntry // launches has the servers and the auxiliary launches that state lists.
+	asked      *LaunchSpec              // asked describes the job or exec that the current step may start.
+	stopTimer  func() bool              // stopTimer cancels the timer for state.LookAt. It is nil if there is no timer.
 	answers    map[lifecycle.Order][]chan<- error
 	dependents []name.Instance // dependents has one entry for each launch that needs this instance.
 	lockedFor  lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
@@ -38,8 +38,8 @@ type instance struct {
 	retired    bool            // retired means that the instance is no longer live, and ignores events.
 }
 
-// task is a launch together with its spec.
-type task struct {
+// launchEntry is a launch together with its spec.
+type launchEntry struct {
 	Launch
 	server Server    // the same launch, if it is a server
 	aux    Auxiliary // the same launch, if it is not
@@ -54,7 +54,7 @@ func (s *Supervisor) pin(r catalog.Resolved) *instance { return s.pinWith(r, nil
 // pinWith is pin with a hook. If the instance was not live and first is not nil,
 // first gives the instance its first event, with i.mu held.
 func (s *Supervisor) pinWith(r catalog.Resolved, first func(*instance)) *instance {
-	fresh := &instance{sup: s, app: s.app(r.Name.App()), name: r.Name, id: r.ID, resolved: r, launches: make(map[name.ID]*task)}
+	fresh := &instance{sup: s, app: s.app(r.Name.App()), name: r.Name, id: r.ID, resolved: r, launches: make(map[name.ID]*launchEntry)}
 	fresh.gate = gate.New[*proxy.Upstream](s.cfg.WaitQueue, fresh.look)
 	fresh.mu.Lock()
 	defer fresh.mu.Unlock()
@@ -120,7 +120,7 @@ func (i *instance) readConfig() lifecycle.Config {
 	case config.StopFor == lifecycle.ByShutdown:
 	case i.lockedFor != "":
 		config.StopFor = i.lockedFor
-	case config.StopFor == "" && i.sup.isFenced() && i.failsOver():
+	case config.StopFor == "" && i.sup.isLeaseLost() && i.failsOver():
 		config.StopFor, config.Hurried = lifecycle.ByLease, true
 	}
 	return i.withDependents(config, r.Stopped)
@@ -132,10 +132,10 @@ func (i *instance) failsOver() bool {
 	return i.resolved.Release.Manifest.Data.Failover || good != nil && good.Manifest.Data.Failover
 }
 
-func (s *Supervisor) isFenced() bool {
+func (s *Supervisor) isLeaseLost() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.fenced
+	return s.leaseLost
 }
 
 // input gathers the input of [lifecycle.Step], except for the part that needs the app's lock.
@@ -168,7 +168,7 @@ func (i *instance) step(ev lifecycle.Event) {
 			queue = append(queue, lifecycle.Look{})
 		}
 	}
-	maps.DeleteFunc(i.launches, func(id name.ID, _ *task) bool { return !i.state.Has(id) })
+	maps.DeleteFunc(i.launches, func(id name.ID, _ *launchEntry) bool { return !i.state.Has(id) })
 	i.show()
 	i.setTimer()
 	i.retireIfAtRest()

@@ -39,11 +39,11 @@ func (i *instance) permits(id name.ID) bool {
 
 // The methods below need i.mu held.
 
-func (i *instance) start(spec LaunchSpec) *task {
+func (i *instance) start(spec LaunchSpec) *launchEntry {
 	if attempt, owed := i.state.OwesSnapshot(spec.Label.ID); owed {
 		spec.SnapshotFor = attempt
 	}
-	t := new(task)
+	t := new(launchEntry)
 	if i.state.MustPrepare(spec.Label.ID) {
 		t.recorded = make(chan struct{})
 		spec.Recorded = t.recorded

@@ -24,7 +24,7 @@ func (s *Supervisor) DropState(ctx context.Context, id name.ID) error {
 
 // ImportState stores the facts of an instance that is moving to this node. If halt is not nil,
 // the instance's app also takes on that halt, which another node has recorded.
-func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Record) error {
+func (s *Supervisor) ImportState(ctx context.Context, i *catalog.Instance, facts lifecycle.Facts, halt *rollout.Halt) error {
 	for !s.setRestingFacts(i.ID, facts) { // The instance may still be live from an earlier stay on this node, until its last request leaves.
 		time.Sleep(waiterPoll)
 		if ctx.Err() != nil {

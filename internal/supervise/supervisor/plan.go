@@ -17,13 +17,13 @@ func planOf(r *catalog.Release) *lifecycle.Plan {
 		Settle: m.Deploy.Settle.Std(), Drain: m.Deploy.Drain.Std(), HoldTimeout: m.Deploy.HoldTimeout.Std(),
 		Concurrency: m.Deploy.Concurrency, Holds: m.Holds(), Migrates: !m.Deploy.Migrate.IsZero(), LastHold: r.LastHold, LastDataHold: r.LastDataHold,
 		HoldsForData: m.HoldsForData(), CountsRuns: m.Handshake != nil, Undoes: m.Undoes(),
-		Port: m.FixedPort(), Unlistened: m.Listen == manifest.ListenNone && !m.Listens(), Serverless: !m.HasMain(),
+		Port: m.FixedPort(), NoListener: m.Listen == manifest.ListenNone && !m.Listens(), WorkersOnly: !m.HasMain(),
 		KeepsTime: m.KeepsTime(), WatchesWork: m.Sleep.Working == manifest.CountWork,
 	}
 	if m.Naps() {
 		p.Nap = m.Sleep.Nap.Std()
 	}
-	p.MustProve = m.IsAsked()
+	p.MustProve = m.AsksBeforeSleep()
 	for _, w := range m.Workers {
 		p.Workers = append(p.Workers, lifecycle.Worker{Name: w.Name, Always: w.Always})
 	}

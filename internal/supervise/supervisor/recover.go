@@ -163,7 +163,7 @@ func (i *instance) recover(found []Found, needed bool) {
 	event := lifecycle.Recovered{Config: i.readConfig(), HandoffState: i.sup.handoff(i.id), Needed: needed}
 	for _, f := range found {
 		label := f.Label()
-		adopted := &task{spec: i.specFor(label)}
+		adopted := &launchEntry{spec: i.specFor(label)}
 		i.launches[label.ID] = adopted
 		if label.Role == lifecycle.RoleServer {
 			adopted.server = f.AdoptServer(adopted.spec)
@@ -197,5 +197,5 @@ func (i *instance) standIn(config lifecycle.Config) (lifecycle.Launch, bool) {
 	l := lifecycle.Launch{ID: facts.Launch, Version: facts.Serving}
 	plan := config.Plans[l.Version.Release]
 	replaced := facts.FirstRun != nil && facts.FirstRun.Launch != l.ID
-	return l, l.ID != 0 && plan != nil && plan.Serverless && !replaced
+	return l, l.ID != 0 && plan != nil && plan.WorkersOnly && !replaced
 }

@@ -33,14 +33,14 @@ import (
 
 // Config has the dependencies of a [Supervisor].
 type Config struct {
-	Catalog    catalog.Part
-	Journal    Journal
-	Launcher   Launcher
-	Timers     Timers
-	Data       Data
-	WaitQueue  *gate.WaitQueue
-	Log        *slog.Logger
-	Replicator StateReplicator // nil outside a cluster
+	Catalog   catalog.Part
+	Journal   Journal
+	Launcher  Launcher
+	Timers    Timers
+	Data      Data
+	WaitQueue *gate.WaitQueue
+	Log       *slog.Logger
+	Mirror    StateMirror // nil outside a cluster
 
 	// Inherited is the state that a predecessor handed over in an upgrade, if any.
 	// EndInheritedStreams asks that predecessor to end its streams to a server, and must not block.
@@ -69,12 +69,12 @@ type Data interface {
 	HasData(instance name.ID) bool
 }
 
-// StateReplicator copies the facts of instances with failover to the cluster,
+// StateMirror copies the facts of instances with failover to the cluster,
 // so that another node can take over.
-type StateReplicator interface {
-	// Replicate is called for each write of facts to the journal, and must not block. It returns
+type StateMirror interface {
+	// MirrorFacts is called for each write of facts to the journal, and must not block. It returns
 	// the callback that the journal calls in place of done. done may be nil.
-	Replicate(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
+	MirrorFacts(r catalog.Resolved, before, after lifecycle.Facts, done func(error)) func(error)
 }
 
 // Timers keeps the instances' timers. See [timers.Service].
@@ -88,7 +88,7 @@ type Timers interface {
 // Supervisor runs a node's instances.
 type Supervisor struct {
 	cfg         Config
-	adoptedJobs sync.Map // adoptedJobs maps a jobKey to its *task, until the job's tick is delivered again.
+	adoptedJobs sync.Map // adoptedJobs maps a jobKey to its *launchEntry, until the job's tick is delivered again.
 
 	handedOver atomic.Bool
 	carrying   sync.Mutex // guards carried
@@ -106,7 +106,7 @@ type Supervisor struct {
 	resting               map[name.ID]unique.Handle[lifecycle.Facts]
 	autosleep             journal.Autosleep
 	shuttingDown, hurried bool
-	fenced                bool
+	leaseLost             bool
 }
 
 func newSupervisor(cfg Config) *Supervisor {
@@ -154,9 +154,9 @@ func (s *Supervisor) Shutdown(ctx context.Context) {
 	s.cfg.Launcher.Wait()
 }
 
-// SetFenced tells the supervisor whether the node has lost its lease. While the
+// SetLeaseLost tells the supervisor whether the node has lost its lease. While the
 // node is fenced, no instance with data.failover runs.
-func (s *Supervisor) SetFenced(fenced bool) { s.setForAll(func() { s.fenced = fenced }) }
+func (s *Supervisor) SetLeaseLost(leaseLost bool) { s.setForAll(func() { s.leaseLost = leaseLost }) }
 
 // setForAll changes one of the node's settings, and reconfigures the live instances.
 func (s *Supervisor) setForAll(set func()) {

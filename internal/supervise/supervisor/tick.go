@@ -98,7 +98,7 @@ func unreached(why string) timers.Result {
 }
 
 // serverBehind returns the server launch that upstream connects to, or nil if that launch is gone.
-func (i *instance) serverBehind(upstream *proxy.Upstream) *task {
+func (i *instance) serverBehind(upstream *proxy.Upstream) *launchEntry {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, l := range i.launches {
@@ -115,7 +115,7 @@ func (i *instance) stayFor(declared *manifest.Schedule) {
 	}
 }
 
-func (i *instance) finishJob(job *task) timers.Result {
+func (i *instance) finishJob(job *launchEntry) timers.Result {
 	end := job.aux.Wait()
 	label := job.spec.Label
 	i.stayFor(job.spec.Resolved.Release.Manifest.Schedule(label.Name))
@@ -145,8 +145,8 @@ type jobKey struct {
 }
 
 // claimAdoptedJob returns the job that the previous node process started for a tick, or nil.
-func (s *Supervisor) claimAdoptedJob(tick timers.Tick) *task {
+func (s *Supervisor) claimAdoptedJob(tick timers.Tick) *launchEntry {
 	job, _ := s.adoptedJobs.LoadAndDelete(jobKey{instance: tick.ID, schedule: tick.Name, occurrence: tick.At.Unix()})
-	claimed, _ := job.(*task)
+	claimed, _ := job.(*launchEntry)
 	return claimed
 }

@@ -140,10 +140,10 @@ func (s *Service) SetOnce(ctx context.Context, r catalog.Resolved, name string, 
 
 // awaitDurable returns once an instance's timers are in the journal and, with failover, in the cluster.
 func (s *Service) awaitDurable(ctx context.Context, r catalog.Resolved) error {
-	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Replicator == nil {
+	if err := s.cfg.Journal.Flush(ctx); err != nil || s.cfg.Mirror == nil {
 		return err
 	}
-	return s.cfg.Replicator.AwaitTimers(ctx, r)
+	return s.cfg.Mirror.AwaitTimers(ctx, r)
 }
 
 func checkOnce(r catalog.Resolved, name string) error {

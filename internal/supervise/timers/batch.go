@@ -89,8 +89,8 @@ func (b *batch) store(t *timer) {
 
 func (b *batch) write(t *timer, deleted bool) {
 	b.changes = append(b.changes, journal.TimerChange{Instance: t.owner.id, Timer: t.Timer, Delete: deleted})
-	if b.cfg.Replicator != nil {
-		b.cfg.Replicator.TimersChanged(t.owner.name)
+	if b.cfg.Mirror != nil {
+		b.cfg.Mirror.TimersChanged(t.owner.name)
 	}
 }
 

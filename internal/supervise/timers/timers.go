@@ -22,9 +22,9 @@ import (
 
 // Config has the dependencies of a [Service].
 type Config struct {
-	Catalog    catalog.Part
-	Journal    Journal
-	Replicator StateReplicator // nil outside a cluster
+	Catalog catalog.Part
+	Journal Journal
+	Mirror  StateMirror // nil outside a cluster
 	// Paused keeps every timer from coming due. They can still be listed, set and run by hand.
 	Paused bool
 	// Wakes is how many instances may be woken for timers at once.
@@ -41,8 +41,8 @@ type Journal interface {
 	Flush(context.Context) error
 }
 
-// StateReplicator copies the timers of instances with failover to the cluster.
-type StateReplicator interface {
+// StateMirror copies the timers of instances with failover to the cluster.
+type StateMirror interface {
 	// TimersChanged must not block.
 	TimersChanged(name.Instance)
 	// AwaitTimers returns once r's current timers have been copied. It returns at
@@ -55,7 +55,7 @@ type Service struct {
 	cfg     Config
 	changed chan struct{} // changed notifies Run that the earliest due time may have changed.
 
-	mu        sync.Mutex // mu guards the rest, and every timer. While it is held, only the journal and the replicator are called.
+	mu        sync.Mutex // mu guards the rest, and every timer. While it is held, only the journal and the mirror are called.
 	due       dueHeap
 	owners    map[name.ID]*owner
 	sent      map[*timer]Occurrence // sent has the ticks that apps have been sent and have not answered.

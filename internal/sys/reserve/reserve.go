@@ -51,8 +51,8 @@ func (r Reserve) disk() (disk, error) {
 	return d, err
 }
 
-// Draw frees a little space if the disk is full, and reports whether it freed any.
-func (r Reserve) Draw() (drawn bool) {
+// FreeIfFull frees a little space if the disk is full, and reports whether it freed any.
+func (r Reserve) FreeIfFull() (drawn bool) {
 	d, err := r.disk()
 	wanted := 0
 	switch {
@@ -74,7 +74,7 @@ func (r Reserve) Draw() (drawn bool) {
 // Retry calls write. If write fails and the disk is full, Retry draws on the reserve and calls write again.
 func (r Reserve) Retry(write func() error) error {
 	err := write()
-	for draws := 0; err != nil && draws < maxDraws && r.Draw(); draws++ {
+	for draws := 0; err != nil && draws < maxDraws && r.FreeIfFull(); draws++ {
 		err = write()
 	}
 	return err

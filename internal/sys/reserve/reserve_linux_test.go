@@ -35,7 +35,7 @@ func fill(t *testing.T, path string) {
 
 func TestReserveOutlastsAnAppThatGoesOnFillingAndIsMadeUpAfterwards(t *testing.T) {
 	r, dir := onSmallDisk(t)
-	if r.Draw() {
+	if r.FreeIfFull() {
 		t.Error("it was drawn on while the disk had room")
 	}
 	write := func(n int) error {

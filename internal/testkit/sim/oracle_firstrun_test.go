@@ -85,11 +85,11 @@ func (o *oracle) opened(i *instance, firstRunRecord *rollout.FirstRunRecord, swa
 	o.require(a.holds || !a.onFiles, holdsAreAlone, "%s has files, and overlaps", i.name)
 	a.swapping = i.server != nil && !i.server.failed && !i.server.stopped
 
-	round := rollout.Round{Release: a.version.Release, Env: a.version.Env}
+	round := rollout.Round{Release: a.version.Release, Env: a.version.AppSecrets}
 	trying := 0
 	swapping := 0
 	for _, sibling := range o.present() {
-		if b := sibling.attempt; b != nil && b.version.Release == round.Release && b.version.Env == round.Env {
+		if b := sibling.attempt; b != nil && b.version.Release == round.Release && b.version.AppSecrets == round.Env {
 			trying++
 			if b.swapping {
 				swapping++
@@ -117,7 +117,7 @@ func (o *oracle) settled(i *instance, v rollout.Version) {
 	}
 	i.good = v
 	i.held = false
-	o.proven[rollout.Round{Release: v.Release, Env: v.Env}] = true
+	o.proven[rollout.Round{Release: v.Release, Env: v.AppSecrets}] = true
 	if earned && i.mark != nil && i.mark.seq <= a.seq {
 		o.reached["marker cleared by a release that settled"]++
 		i.mark = nil
@@ -127,7 +127,7 @@ func (o *oracle) settled(i *instance, v rollout.Version) {
 // ended checks the failure, if any, that the node has recorded for an attempt.
 func (o *oracle) ended(i *instance, a *attempt, rolloutState *journal.AppRollout) {
 	i.attempt = nil
-	recorded := rolloutState != nil && slices.ContainsFunc(rolloutState.AppRollout.Records, func(r rollout.Record) bool {
+	recorded := rolloutState != nil && slices.ContainsFunc(rolloutState.AppRollout.Halts, func(r rollout.Halt) bool {
 		return r.Instance == i.name && r.Failure.Version == a.version && r.Failure.At.Equal(time.Now())
 	})
 	o.logf("%s: ends its attempt at %s (recorded as failed: %t)", i.name, o.describe(a.version), recorded)

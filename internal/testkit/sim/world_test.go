@@ -235,7 +235,7 @@ func (w *world) restartSoon() { w.after(w.upTo(10*time.Millisecond, time.Second,
 
 func (w *world) describe(v rollout.Version) string {
 	text := v.Release.String()
-	for _, id := range []name.ID{v.Env, v.Own} {
+	for _, id := range []name.ID{v.AppSecrets, v.InstanceSecrets} {
 		if id != 0 && !slices.Contains(w.secrets, id) {
 			w.secrets = append(w.secrets, id)
 		}

@@ -110,7 +110,7 @@ func (s View) HasOthers() bool { return len(s.others) > 0 }
 func (s View) App() rollout.AppState {
 	all := s.byNode[s.gatherer.cfg.Lookup.Self()]
 	for _, node := range s.gatherer.cfg.Lookup.EveryNode()[1:] {
-		all.Records, all.Settled = slices.Concat(all.Records, s.byNode[node].Records), slices.Concat(all.Settled, s.byNode[node].Settled)
+		all.Halts, all.Settled = slices.Concat(all.Halts, s.byNode[node].Halts), slices.Concat(all.Settled, s.byNode[node].Settled)
 	}
 	return all
 }

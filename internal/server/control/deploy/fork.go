@@ -72,12 +72,12 @@ func (c *Controller) checkUnused(n name.Instance) error {
 
 // addDependencyCopies adds the dependencies of a new preview to the catalog. It returns one
 // instance for each part of the copied data, beginning with the preview.
-func (c *Controller) addDependencyCopies(tx *catalog.Tx, m promotion, preview catalog.Resolved) ([]catalog.Resolved, error) {
+func (c *Controller) addDependencyCopies(tx *catalog.Tx, req promotion, preview catalog.Resolved) ([]catalog.Resolved, error) {
 	if err := c.checkUnused(preview.Name); err != nil {
 		return nil, err
 	}
 	copies := []catalog.Resolved{preview}
-	for _, part := range m.copied[1:] {
+	for _, part := range req.copied[1:] {
 		need := manifest.Need{App: part.Name.App()}
 		dependent := slices.IndexFunc(copies, func(r catalog.Resolved) bool {
 			return slices.ContainsFunc(r.Release.Manifest.Needs, func(n manifest.Need) bool { return n.App == need.App })
@@ -86,7 +86,7 @@ func (c *Controller) addDependencyCopies(tx *catalog.Tx, m promotion, preview ca
 		if err != nil {
 			return nil, err
 		}
-		m.ids.keep(made)
+		req.ids.keep(made)
 		if err := cmp.Or(c.checkUnused(made.Name), c.cfg.Instances.Put(tx, c.cfg.Instances.NewClaims(), c.cfg.Instances.NewPlacer(), made)); err != nil {
 			return nil, err
 		}

@@ -28,17 +28,17 @@ func (ids newIDs) keep(i *catalog.Instance) {
 }
 
 // recipients returns the instances that get a seed, or copied data, with a promotion.
-func (c *Controller) recipients(tx *catalog.Tx, m promotion, release *catalog.Release, followers []*catalog.Instance) ([]catalog.Resolved, error) {
-	if m.copied != nil {
-		return c.addDependencyCopies(tx, m, catalog.Resolved{Instance: followers[0], Release: release})
+func (c *Controller) recipients(tx *catalog.Tx, req promotion, release *catalog.Release, followers []*catalog.Instance) ([]catalog.Resolved, error) {
+	if req.copied != nil {
+		return c.addDependencyCopies(tx, req, catalog.Resolved{Instance: followers[0], Release: release})
 	}
-	if m.Seed == 0 {
+	if req.Seed == 0 {
 		return nil, nil
 	}
-	target := cmp.Or(m.preview, m.app.Default())
+	target := cmp.Or(req.preview, req.app.Default())
 	at := slices.IndexFunc(followers, func(i *catalog.Instance) bool { return i.Name == target })
 	if at < 0 {
-		return nil, fault.Conflict.Errorf("a seed is for the instance %s, and no such one follows channel %s", target, m.channel)
+		return nil, fault.Conflict.Errorf("a seed is for the instance %s, and no such one follows channel %s", target, req.channel)
 	}
 	return []catalog.Resolved{{Instance: followers[at], Release: release}}, nil
 }
@@ -52,9 +52,9 @@ var errDryRun = errors.New("the change was only rehearsed")
 // A catalog update may run several times and blocks all other updates, so data must not be copied
 // inside it. But a new instance must not start without its data either. So the change first runs as a
 // dry run, then the data is installed, and only then is the change committed.
-func (c *Controller) installDataAndCommit(ctx context.Context, m promotion, change func(*catalog.Tx) ([]catalog.Resolved, error)) error {
+func (c *Controller) installDataAndCommit(ctx context.Context, req promotion, change func(*catalog.Tx) ([]catalog.Resolved, error)) error {
 	var installed []catalog.Resolved
-	if m.copied != nil || m.Seed != 0 {
+	if req.copied != nil || req.Seed != 0 {
 		err := c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) (err error) {
 			installed, err = change(tx)
 			return cmp.Or(err, errDryRun)
@@ -62,8 +62,8 @@ func (c *Controller) installDataAndCommit(ctx context.Context, m promotion, chan
 		if !errors.Is(err, errDryRun) {
 			return err
 		}
-		if err := c.installData(ctx, m, installed); err != nil {
-			return errors.Join(err, c.discardInstalled(ctx, m, installed))
+		if err := c.installData(ctx, req, installed); err != nil {
+			return errors.Join(err, c.discardInstalled(ctx, req, installed))
 		}
 		ctx = context.WithoutCancel(ctx) // If the outcome were unknown, the data of an instance that now exists could be discarded.
 	}
@@ -77,23 +77,23 @@ func (c *Controller) installDataAndCommit(ctx context.Context, m promotion, chan
 	switch {
 	case err == nil || installed == nil || errors.Is(err, catalog.ErrUnknown):
 		return err
-	case m.ids[installed[0].Name] != installed[0].ID: // The instance existed before, so its app may be using the files already.
+	case req.ids[installed[0].Name] != installed[0].ID: // The instance existed before, so its app may be using the files already.
 		return fmt.Errorf("%w; the seed is in the data of %s by now, so leave --seed out next time", err, installed[0].Name)
 	}
-	return errors.Join(err, c.discardInstalled(ctx, m, installed))
+	return errors.Join(err, c.discardInstalled(ctx, req, installed))
 }
 
-func (c *Controller) installData(ctx context.Context, m promotion, recipients []catalog.Resolved) error {
+func (c *Controller) installData(ctx context.Context, req promotion, recipients []catalog.Resolved) error {
 	for n, r := range recipients {
 		var err error
-		if m.copied != nil {
-			staged := m.copied[n].Staged
+		if req.copied != nil {
+			staged := req.copied[n].Staged
 			err = c.cfg.Supervisor.ImportState(ctx, r.Instance, lifecycle.Facts{InstanceState: rollout.InstanceState{Migrated: staged.DataVersion.Migrated}}, nil)
 			if err == nil {
 				err = c.cfg.Workspace.ReplaceData(ctx, r, staged.Seed())
 			}
 		} else if err = c.checkEmpty(r.Instance); err == nil {
-			err = c.cfg.Workspace.PlantSeed(ctx, r.Instance, m.Seed)
+			err = c.cfg.Workspace.PlantSeed(ctx, r.Instance, req.Seed)
 		}
 		if err != nil {
 			return err
@@ -104,10 +104,10 @@ func (c *Controller) installData(ctx context.Context, m promotion, recipients []
 }
 
 // discardInstalled deletes the data and the state of the instances that a failed promotion would have made.
-func (c *Controller) discardInstalled(ctx context.Context, m promotion, installed []catalog.Resolved) (err error) {
+func (c *Controller) discardInstalled(ctx context.Context, req promotion, installed []catalog.Resolved) (err error) {
 	ctx = context.WithoutCancel(ctx)
 	for _, r := range installed {
-		if m.ids[r.Name] == r.ID {
+		if req.ids[r.Name] == r.ID {
 			err = errors.Join(err, c.cfg.Data.Transfers.Forget(ctx, catalog.Tombstone{Instance: r.Name, ID: r.ID}), c.cfg.Supervisor.Forget(ctx, []name.ID{r.ID}))
 		}
 	}

@@ -27,7 +27,7 @@ const (
 type promotionPlan struct {
 	first, prover name.Instance // the follower to name in the result, and the follower to wake if all are asleep
 	untried       int
-	halt          *rollout.Record
+	halt          *rollout.Halt
 	revived       []name.Instance // a few followers that were down, and can now run again
 	migrated      name.Release    // the newest release whose migration has run on any follower
 }
@@ -35,12 +35,12 @@ type promotionPlan struct {
 // planPromotion works out what a new pointer means for each follower. It refuses the pointer if a
 // follower's marker bars the release, since that follower would be left down. A follower whose node
 // did not answer counts as untried: its own node still enforces its marker.
-func planPromotion(view clusterview.View, m promotion, p rollout.Pointer, followers []*catalog.Instance) (o promotionPlan, err error) {
+func planPromotion(view clusterview.View, req promotion, p rollout.Pointer, followers []*catalog.Instance) (o promotionPlan, err error) {
 	states := make(map[name.ID]*rollout.AppState)
 	stateOf := func(node name.ID) *rollout.AppState {
 		if states[node] == nil {
 			states[node] = new(view.Node(node))
-			states[node].Follow(map[name.Channel]rollout.Pointer{m.channel: p}, func(name.Release) bool { return true })
+			states[node].Follow(map[name.Channel]rollout.Pointer{req.channel: p}, func(name.Release) bool { return true })
 		}
 		return states[node]
 	}
@@ -52,7 +52,7 @@ func planPromotion(view clusterview.View, m promotion, p rollout.Pointer, follow
 		offer.Version.Release = p.Release
 		decision, untried := rollout.Decision{AppRollout: stateOf(i.Node), InstanceState: &state, Offer: offer}, state.Good.Release != p.Release
 		if decision.Bars(p.Release) {
-			return o, errBarred(i, state, m)
+			return o, errBarred(i, state, req)
 		}
 		lifted := state.Marker != nil && decision.ActiveMarker() == nil
 		// The instance would fall back on its good release, and the user has not said
@@ -81,23 +81,23 @@ func planPromotion(view clusterview.View, m promotion, p rollout.Pointer, follow
 // wakeToTry makes sure that some instance runs a promoted release. It wakes the followers that a rollback or
 // a retry revives. If there are none and no follower is awake, it wakes one. It reports whether any instance
 // will try the release, and returns a notice if a node may have missed the call.
-func (c *Controller) wakeToTry(ctx context.Context, m promotion, o promotionPlan) (trying bool, notice string) {
-	awake := c.cfg.Status.Progress(ctx, supervisor.Scope{App: m.app, Channel: m.channel, Since: time.Now()})
+func (c *Controller) wakeToTry(ctx context.Context, req promotion, o promotionPlan) (trying bool, notice string) {
+	awake := c.cfg.Status.Progress(ctx, supervisor.Scope{App: req.app, Channel: req.channel, Since: time.Now()})
 	trying = awake.Running > 0
-	if m.Retry && o.untried > 0 {
+	if req.Retry && o.untried > 0 {
 		trying = awake.Pending > 0 // The awake followers may have settled on the release before it failed on another.
 	}
-	trying = trying || o.untried > 0 && awake.Settled == m.Release // A short job may have run already.
+	trying = trying || o.untried > 0 && awake.Settled == req.Release // A short job may have run already.
 	if !trying && len(o.revived) == 0 {
 		o.revived = append(o.revived, o.prover)
 	}
 	owners := c.cfg.Lookup.ByOwner(slices.Sorted(slices.Values(o.revived)))
-	if m.NoWake || len(owners) == 0 {
+	if req.NoWake || len(owners) == 0 {
 		return trying, ""
 	}
 	for _, reply := range c.calls.try.CallEach(ctx, slices.Sorted(maps.Keys(owners)), func(node name.ID) []name.Instance { return owners[node] }) {
 		if reply.Err != nil {
-			return true, fmt.Sprintf("%s may not have been woken to try %s, as %v", owners[reply.Node][0], m.Release, reply.Err)
+			return true, fmt.Sprintf("%s may not have been woken to try %s, as %v", owners[reply.Node][0], req.Release, reply.Err)
 		}
 	}
 	return true, ""

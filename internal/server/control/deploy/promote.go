@@ -26,15 +26,15 @@ import (
 // haltedSecrets returns the halt of secrets that failed with another release and have not been changed since,
 // or nil. The promoted release will run with those secrets, which may be what it needs, or may make it fail
 // too.
-func (c *Controller) haltedSecrets(m promotion, view clusterview.View) *types.Halt {
-	for _, record := range view.App().Records {
+func (c *Controller) haltedSecrets(req promotion, view clusterview.View) *types.Halt {
+	for _, record := range view.App().Halts {
 		r, exists := c.cfg.Catalog.Resolve(record.Instance)
-		if !exists || !record.OfSecrets() || r.Channel != m.channel || record.Blamed.Release == m.Release {
+		if !exists || !record.OfSecrets() || r.Channel != req.channel || record.Blamed.Release == req.Release {
 			continue
 		}
 		if state, _, _ := view.Instance(r.Instance); state.Good.Release == record.Blamed.Release &&
-			(record.Blamed.Env == r.AppSecrets.Version && record.Blamed.Env != 0 || record.Blamed.Own == r.OwnSecrets.Version && record.Blamed.Own != 0) {
-			return status.HaltOf(record, m.channel)
+			(record.Blamed.AppSecrets == r.AppSecrets.Version && record.Blamed.AppSecrets != 0 || record.Blamed.InstanceSecrets == r.OwnSecrets.Version && record.Blamed.InstanceSecrets != 0) {
+			return status.HaltOf(record, req.channel)
 		}
 	}
 	return nil
@@ -65,57 +65,57 @@ type promotion struct {
 	committed       func()      // unless nil, it is called after the commit and before anything is woken
 }
 
-func (c *Controller) promote(ctx context.Context, m promotion) (types.Promoted, error) {
-	m.limits = auth.CallerOf(ctx).Grant
-	if m.Seed != 0 {
-		defer func() { _ = c.cfg.Workspace.RemoveSeed(m.app, m.Seed) }() // If this fails, a later sweep removes the seed.
+func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted, error) {
+	req.limits = auth.CallerOf(ctx).Grant
+	if req.Seed != 0 {
+		defer func() { _ = c.cfg.Workspace.RemoveSeed(req.app, req.Seed) }() // If this fails, a later sweep removes the seed.
 	}
-	release, err := c.verifiedRelease(ctx, m.app, m.Release)
+	release, err := c.verifiedRelease(ctx, req.app, req.Release)
 	if err != nil {
-		return types.Promoted{}, cmp.Or(c.explainPruned(m), err)
+		return types.Promoted{}, cmp.Or(c.explainPruned(req), err)
 	}
-	if !m.rollback && release.NoDataDir {
-		if err := c.cfg.Instances.CheckDataDirKept(release, c.cfg.Lookup.Followers(m.app, m.channel)); err != nil {
+	if !req.rollback && release.NoDataDir {
+		if err := c.cfg.Instances.CheckDataDirKept(release, c.cfg.Lookup.Followers(req.app, req.channel)); err != nil {
 			return types.Promoted{}, err
 		}
 	}
-	if err := c.prepareOwners(ctx, m, release); err != nil {
+	if err := c.prepareOwners(ctx, req, release); err != nil {
 		return types.Promoted{}, err
 	}
-	result := types.Promoted{App: m.app, Channel: m.channel, Release: m.Release}
+	result := types.Promoted{App: req.app, Channel: req.channel, Release: req.Release}
 	var found promotionPlan
-	view := c.cfg.Views.Gather(ctx, m.app)
-	m.ids = make(newIDs)
-	err = c.installDataAndCommit(ctx, m, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
-		followers, pointer, err := c.planPointer(m, release)
+	view := c.cfg.Views.Gather(ctx, req.app)
+	req.ids = make(newIDs)
+	err = c.installDataAndCommit(ctx, req, func(tx *catalog.Tx) ([]catalog.Resolved, error) {
+		followers, pointer, err := c.planPointer(req, release)
 		if err != nil {
 			return nil, err
 		}
 		pointer.Serial = tx.NextSerial()
-		tx.PutChannel(m.app, m.channel, pointer)
-		if result.Notice, err = c.addFollower(tx, m, release, followers); err != nil {
+		tx.PutChannel(req.app, req.channel, pointer)
+		if result.Notice, err = c.addFollower(tx, req, release, followers); err != nil {
 			return nil, err
 		}
-		if !m.rollback {
-			c.cfg.Secrets.ApplyStaged(tx, m.app, m.channel, m.Release, followers)
+		if !req.rollback {
+			c.cfg.Secrets.ApplyStaged(tx, req.app, req.channel, req.Release, followers)
 		}
 		result.At, result.Instances = time.Now().UTC(), len(followers)
-		if found, err = planPromotion(view.Refreshed(m.app), m, pointer, followers); err != nil {
+		if found, err = planPromotion(view.Refreshed(req.app), req, pointer, followers); err != nil {
 			return nil, err
 		}
-		return c.recipients(tx, m, release, followers)
+		return c.recipients(tx, req, release, followers)
 	})
 	if err != nil {
 		return types.Promoted{}, err
 	}
-	if m.committed != nil {
-		m.committed()
+	if req.committed != nil {
+		req.committed()
 	}
-	c.cfg.Releases.PruneSoon(m.app)
+	c.cfg.Releases.PruneSoon(req.app)
 	c.cfg.Instances.PreviewsChanged()
-	result.Untried, result.Notice = found.untried, cmp.Or(instances.MigrationNotice(found.migrated, m.Release), result.Notice)
-	if h := c.haltedSecrets(m, view); h != nil {
-		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", m.Release, h.Summary(), result.Notice))
+	result.Untried, result.Notice = found.untried, cmp.Or(instances.MigrationNotice(found.migrated, req.Release), result.Notice)
+	if h := c.haltedSecrets(req, view); h != nil {
+		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", req.Release, h.Summary(), result.Notice))
 	}
 	if r, ok := c.cfg.Catalog.Resolve(found.first); ok {
 		result.Instance = r.Name
@@ -123,11 +123,11 @@ func (c *Controller) promote(ctx context.Context, m promotion) (types.Promoted, 
 		result.ExpiresAt = lookup.ExpiryOf(r.Instance)
 	}
 	if found.halt != nil {
-		result.Halt = c.cfg.Status.DescribeHalt(ctx, *found.halt, m.channel)
+		result.Halt = c.cfg.Status.DescribeHalt(ctx, *found.halt, req.channel)
 		return result, nil
 	}
 	var unheard string
-	result.Trying, unheard = c.wakeToTry(ctx, m, found)
+	result.Trying, unheard = c.wakeToTry(ctx, req, found)
 	if unheard != "" {
 		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
 	}
@@ -136,17 +136,17 @@ func (c *Controller) promote(ctx context.Context, m promotion) (types.Promoted, 
 
 // explainPruned returns an error that says so if a deploy's release was pruned
 // before it could be promoted. Otherwise it returns nil.
-func (c *Controller) explainPruned(m promotion) error {
-	all := c.cfg.Catalog.Releases(m.app)
-	switch _, exists := c.cfg.Catalog.Resolve(m.preview); {
-	case !m.IfNewest || c.cfg.Catalog.Release(m.app, m.Release) != nil:
+func (c *Controller) explainPruned(req promotion) error {
+	all := c.cfg.Catalog.Releases(req.app)
+	switch _, exists := c.cfg.Catalog.Resolve(req.preview); {
+	case !req.IfNewest || c.cfg.Catalog.Release(req.app, req.Release) != nil:
 		return nil
-	case m.preview != "" && !exists:
-		return releases.ErrPreviewRemoved(m.preview)
-	case len(all) == 0 || all[len(all)-1].Number < m.Release:
+	case req.preview != "" && !exists:
+		return releases.ErrPreviewRemoved(req.preview)
+	case len(all) == 0 || all[len(all)-1].Number < req.Release:
 		return nil
 	}
-	return fault.Conflict.Errorf("another deploy has made %s meanwhile, so %s was not promoted", all[len(all)-1].Number, m.Release)
+	return fault.Conflict.Errorf("another deploy has made %s meanwhile, so %s was not promoted", all[len(all)-1].Number, req.Release)
 }
 
 // verifiedRelease looks up a release, and checks that its files are intact and
@@ -165,21 +165,21 @@ func (c *Controller) verifiedRelease(ctx context.Context, app name.App, number n
 }
 
 // planPointer returns a channel's followers and its new pointer. The caller must set the pointer's serial.
-func (c *Controller) planPointer(m promotion, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
-	old := c.cfg.Catalog.Channels(m.app)[m.channel]
-	p := rollout.Pointer{Release: m.Release, ReleaseID: release.ID, Rollback: m.rollback, Force: m.force, Retry: m.Retry}
+func (c *Controller) planPointer(req promotion, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
+	old := c.cfg.Catalog.Channels(req.app)[req.channel]
+	p := rollout.Pointer{Release: req.Release, ReleaseID: release.ID, Rollback: req.rollback, Force: req.force, Retry: req.Retry}
 	switch {
-	case c.cfg.Catalog.Release(m.app, m.Release) != release:
-		return nil, p, cmp.Or(c.explainPruned(m), lookup.ErrNoRelease(m.app, m.Release))
-	case m.IfNewest && old.Release > m.Release:
-		return nil, p, fault.Conflict.Errorf("another deploy has promoted %s meanwhile, so %s was not; `torpor promote %s %[2]s` would", old.Release, m.Release, m.app)
+	case c.cfg.Catalog.Release(req.app, req.Release) != release:
+		return nil, p, cmp.Or(c.explainPruned(req), lookup.ErrNoRelease(req.app, req.Release))
+	case req.IfNewest && old.Release > req.Release:
+		return nil, p, fault.Conflict.Errorf("another deploy has promoted %s meanwhile, so %s was not; `torpor promote %s %[2]s` would", old.Release, req.Release, req.app)
 	}
 	p.Earlier = slices.Concat([]name.Release{old.Release}, old.Earlier)
-	if at := slices.Index(p.Earlier, m.Release); m.rollback && at >= 0 {
+	if at := slices.Index(p.Earlier, req.Release); req.rollback && at >= 0 {
 		p.Earlier = p.Earlier[at:] // Forget the later releases, so that the next rollback goes further back.
 	}
-	p.Earlier = slices.DeleteFunc(p.Earlier, func(r name.Release) bool { return r == m.Release || c.cfg.Catalog.Release(m.app, r) == nil })
+	p.Earlier = slices.DeleteFunc(p.Earlier, func(r name.Release) bool { return r == req.Release || c.cfg.Catalog.Release(req.app, r) == nil })
 	p.Earlier = p.Earlier[:min(len(p.Earlier), maxEarlier)]
-	followers, err := c.planFollowers(m, release.Manifest)
+	followers, err := c.planFollowers(req, release.Manifest)
 	return followers, p, err
 }

@@ -28,14 +28,14 @@ func (c *Controller) Rollback(ctx context.Context, app name.App, channel name.Ch
 			return types.Promoted{}, fault.Conflict.Errorf("%s had no release that worked before %s on channel %s: deploy a fix, or name a release", app, pointer.Release, channel)
 		}
 	}
-	m := promotion{
+	req := promotion{
 		app: app, channel: channel, rollback: true, force: r.Force, limits: auth.CallerOf(ctx).Grant,
 		Promotion: types.Promotion{Release: r.Release, Retry: r.Retry, NoWake: r.NoWake},
 	}
 	if r.RestoreData {
-		return c.rollBackData(ctx, m)
+		return c.rollBackData(ctx, req)
 	}
-	return c.promote(ctx, m)
+	return c.promote(ctx, req)
 }
 
 // rollbackTarget returns the release that a rollback goes to by default. If a follower has
@@ -53,18 +53,18 @@ func (c *Controller) rollbackTarget(view clusterview.View, app name.App, followe
 	return c.cfg.Releases.LastWorking(view.App(), app, p)
 }
 
-func errBarred(i *catalog.Instance, s rollout.InstanceState, m promotion) error {
+func errBarred(i *catalog.Instance, s rollout.InstanceState, req promotion) error {
 	const why = "%s has run on the data of %s and may have migrated it, so %s may not run there and nothing was changed: "
 	switch {
-	case m.Release == s.Good.Release:
+	case req.Release == s.Good.Release:
 		return fault.Conflict.Errorf(why+"if the data is fit for it, `torpor rollback %s %[3]s%[5]s` says so",
-			s.Marker.Release, i.Name, m.Release, m.app, lookup.ChannelFlag(m.channel))
+			s.Marker.Release, i.Name, req.Release, req.app, lookup.ChannelFlag(req.channel))
 	case s.Good.Release == 0:
 		return fault.Conflict.Errorf(why+"if the data is fit for it, `torpor rollback %s %[3]s%[5]s --force` says so",
-			s.Marker.Release, i.Name, m.Release, m.app, lookup.ChannelFlag(m.channel))
+			s.Marker.Release, i.Name, req.Release, req.app, lookup.ChannelFlag(req.channel))
 	}
 	return fault.Conflict.Errorf(why+"roll back to its good release, %s, or use `torpor rollback %s %[3]s%[6]s --force`",
-		s.Marker.Release, i.Name, m.Release, s.Good.Release, m.app, lookup.ChannelFlag(m.channel))
+		s.Marker.Release, i.Name, req.Release, s.Good.Release, req.app, lookup.ChannelFlag(req.channel))
 }
 
 // Retry lets one instance try a halted release or halted secrets again, and wakes the instance to do so.
@@ -86,7 +86,7 @@ func (c *Controller) Retry(ctx context.Context, n name.Instance) (result types.P
 			return errNothingToRetry(r, o.Input.AppRollout)
 		}
 		now := time.Now().UTC()
-		tx.PutRetry(n, rollout.Retry{Instance: r.ID, Release: record.Blamed.Release, Epoch: record.Epoch, Serial: tx.NextSerial(), At: now})
+		tx.PutRetry(n, rollout.Retry{Instance: r.ID, Release: record.Blamed.Release, HaltID: record.ID, Serial: tx.NextSerial(), At: now})
 		result = types.Promoted{
 			App: n.App(), Channel: r.Channel, Release: record.Blamed.Release, At: now,
 			Instance: n, Instances: 1, Untried: 1, ExpiresAt: lookup.ExpiryOf(r.Instance), URL: c.cfg.Site.URL(r), Trying: !r.Stopped,
@@ -101,7 +101,7 @@ func (c *Controller) Retry(ctx context.Context, n name.Instance) (result types.P
 
 func errNothingToRetry(r catalog.Resolved, appState rollout.AppState) error {
 	const nothing = "%s has nothing to retry: no failure keeps it from %s, which is installed"
-	for _, record := range slices.Backward(appState.Records) {
+	for _, record := range slices.Backward(appState.Halts) {
 		if failed := record.Blamed.Release; failed != r.Release.Number && !record.OfSecrets() {
 			return fault.Conflict.Errorf(nothing+"; `torpor promote %s %s%s --retry` tries %[4]s again",
 				r.Name, r.Release.Number, r.Name.App(), failed, lookup.ChannelFlag(r.Channel))

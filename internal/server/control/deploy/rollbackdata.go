@@ -42,19 +42,19 @@ type dataRollback struct {
 // rollBackData restores the data of the followers that a later release has run on, and then repoints the
 // channel before any of them runs again. In the other order, a crash would leave the old release on migrated
 // data.
-func (c *Controller) rollBackData(ctx context.Context, m promotion) (types.Promoted, error) {
-	release, err := c.verifiedRelease(ctx, m.app, m.Release)
+func (c *Controller) rollBackData(ctx context.Context, req promotion) (types.Promoted, error) {
+	release, err := c.verifiedRelease(ctx, req.app, req.Release)
 	if err == nil {
-		_, _, err = c.planPointer(m, release)
+		_, _, err = c.planPointer(req, release)
 	}
 	if err == nil {
-		err = c.prepareOwners(ctx, m, release)
+		err = c.prepareOwners(ctx, req, release)
 	}
 	if err != nil {
 		return types.Promoted{}, err
 	}
-	asked := dataRollback{App: m.app, Channel: m.channel, Promotion: m.Promotion, Force: m.force, Caller: auth.CallerOf(ctx)}
-	for _, i := range c.cfg.Lookup.Followers(m.app, m.channel) {
+	asked := dataRollback{App: req.app, Channel: req.channel, Promotion: req.Promotion, Force: req.force, Caller: auth.CallerOf(ctx)}
+	for _, i := range c.cfg.Lookup.Followers(req.app, req.channel) {
 		if i.Node != c.cfg.Lookup.Self() && !slices.Contains(asked.Next, i.Node) {
 			asked.Next = append(asked.Next, i.Node)
 		}
@@ -131,8 +131,8 @@ func (c *Controller) rollBackDataHere(ctx context.Context, asked dataRollback) (
 func (c *Controller) passOnRollback(ctx context.Context, asked dataRollback, unlock func(), restored bool) (types.Promoted, error) {
 	defer unlock()
 	if len(asked.Next) == 0 {
-		m := promotion{app: asked.App, channel: asked.Channel, Promotion: asked.Promotion, rollback: true, force: asked.Force, committed: unlock}
-		return c.promote(auth.WithCaller(ctx, asked.Caller), m)
+		req := promotion{app: asked.App, channel: asked.Channel, Promotion: asked.Promotion, rollback: true, force: asked.Force, committed: unlock}
+		return c.promote(auth.WithCaller(ctx, asked.Caller), req)
 	}
 	next := asked.Next[0]
 	asked.Next = asked.Next[1:]

@@ -86,9 +86,9 @@ func (c *Controller) makeFiles(ctx context.Context, s types.Shipment, release *c
 		return nil, err
 	}
 	// Refuse now what the promotion would refuse, so that the user does not wait for a build first.
-	mv := promotion{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}
+	req := promotion{app: s.App, channel: s.Channel, preview: s.Preview, limits: limits}
 	if s.Channel != "" || s.Preview != "" {
-		if _, err := c.planFollowers(mv, release.Manifest); err != nil {
+		if _, err := c.planFollowers(req, release.Manifest); err != nil {
 			return nil, err
 		}
 	}

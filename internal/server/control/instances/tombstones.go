@@ -181,7 +181,7 @@ func (c *Controller) deleteKept(ctx context.Context, marked []catalog.Tombstone)
 }
 
 func (c *Controller) deleteData(ctx context.Context, l catalog.Tombstone) error {
-	mayHaveTransferRecord := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.ReplicaState(l.ID).ID != 0)
+	mayHaveTransferRecord := c.cfg.Ownership != nil && (l.Epoch > 0 || c.cfg.Data.CopyState(l.ID).ID != 0)
 	if err := c.cfg.Transfers.Forget(ctx, l); err != nil || !mayHaveTransferRecord {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 // Ensure makes a release ready to run on this node. It fetches any files
 // or image that the node lacks, and verifies them.
 func (c *Controller) Ensure(ctx context.Context, release *catalog.Release) error {
-	c.cfg.ReleaseCache.Doubt(release)
+	c.cfg.ReleaseCache.MarkForRecheck(release)
 	if err := c.cfg.ReleaseCache.Fetch(ctx, release); err != nil {
 		return err
 	}

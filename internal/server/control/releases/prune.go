@@ -224,8 +224,8 @@ func (c *Controller) inUse(view clusterview.View, app name.App) uses {
 		}
 		for _, v := range versions {
 			used.releases[v.Release] = true
-			used.secrets[v.Env] = true
-			used.secrets[v.Own] = true
+			used.secrets[v.AppSecrets] = true
+			used.secrets[v.InstanceSecrets] = true
 			if id := viewed[v.Release]; id != 0 && i.Node == c.cfg.Lookup.Self() {
 				used.views[overlayID{id, i.ID}] = true
 			}

@@ -81,7 +81,7 @@ type haltWanted struct {
 // keeps the change from the scope. It returns nil if there is none.
 func (c *Controller) ownHalt(_ context.Context, wanted haltWanted) (*types.Halt, error) {
 	scope := wanted.Scope
-	for _, record := range slices.Backward(c.cfg.Supervisor.AppRollout(scope.App()).Records) {
+	for _, record := range slices.Backward(c.cfg.Supervisor.AppRollout(scope.App()).Halts) {
 		if !record.Failure.At.Before(wanted.Before) {
 			continue
 		}
@@ -91,7 +91,7 @@ func (c *Controller) ownHalt(_ context.Context, wanted haltWanted) (*types.Halt,
 				continue
 			}
 			o := c.cfg.Supervisor.Observe(r)
-			if halt := o.State.Rollout(o.Input).Halt(); halt != nil && halt.Epoch == record.Epoch {
+			if halt := o.State.Rollout(o.Input).Halt(); halt != nil && halt.ID == record.ID {
 				return status.HaltOf(record, r.Channel), nil
 			}
 		}

@@ -47,7 +47,7 @@ func (c *Controller) quoteFailure(n name.Instance, f *rollout.Failure) *types.Fa
 }
 
 // HaltOf describes a halt for the API, with the commands that lift it.
-func HaltOf(r rollout.Record, channel name.Channel) *types.Halt {
+func HaltOf(r rollout.Halt, channel name.Channel) *types.Halt {
 	fix := "Deploy a fix"
 	if r.OfSecrets() {
 		fix = "Correct them with `torpor env set`"
@@ -60,7 +60,7 @@ func HaltOf(r rollout.Record, channel name.Channel) *types.Halt {
 }
 
 // DescribeHalt describes a halt, with the failed launch's last output if the launch's node answers.
-func (c *Controller) DescribeHalt(ctx context.Context, record rollout.Record, channel name.Channel) *types.Halt {
+func (c *Controller) DescribeHalt(ctx context.Context, record rollout.Halt, channel name.Channel) *types.Halt {
 	h := HaltOf(record, channel)
 	if r, exists := c.cfg.Catalog.Resolve(record.Instance); exists {
 		// The halt is worth reporting even without the output.
@@ -110,7 +110,7 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 }
 
 // explainOutcome says what serves after a failed first run, and what to do next.
-func (c *Controller) explainOutcome(record rollout.Record, channel name.Channel) string {
+func (c *Controller) explainOutcome(record rollout.Halt, channel name.Channel) string {
 	remedy := HaltOf(record, channel).Remedy
 	r, exists := c.cfg.Catalog.Resolve(record.Instance)
 	if !exists || !c.cfg.Lookup.Owns(r.Instance) {

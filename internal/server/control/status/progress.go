@@ -120,8 +120,8 @@ func listPending(pending []types.Pending) []types.Pending {
 }
 
 // haltSince returns the failure record that has halted the change, or nil.
-func (c *Controller) haltSince(scope supervisor.Scope, appState rollout.AppState) *rollout.Record {
-	for _, record := range slices.Backward(appState.Records) {
+func (c *Controller) haltSince(scope supervisor.Scope, appState rollout.AppState) *rollout.Halt {
+	for _, record := range slices.Backward(appState.Halts) {
 		if !record.Failure.At.After(scope.Since) {
 			continue
 		}
@@ -137,7 +137,7 @@ func (c *Controller) haltSince(scope supervisor.Scope, appState rollout.AppState
 }
 
 // fallsBack reports whether the instance that failed is still returning to its good version.
-func (c *Controller) fallsBack(record *rollout.Record) bool {
+func (c *Controller) fallsBack(record *rollout.Halt) bool {
 	r, exists := c.cfg.Catalog.Resolve(record.Instance)
 	if !exists || !c.cfg.Lookup.Owns(r.Instance) {
 		return false

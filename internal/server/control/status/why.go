@@ -117,9 +117,9 @@ func describeFuture(w types.Why, o supervisor.Observation) string {
 		return "Requests wait until it is ready."
 	case w.Phase != lifecycle.PhaseAwake && config.AutowakeOff:
 		return "Automatic wake is off on this node, so only `torpor wake` or a deploy wakes it."
-	case plan.Serverless && !plan.Unlistened:
+	case plan.WorkersOnly && !plan.NoListener:
 		return "It has no server: its files are served with no wake."
-	case w.Phase != lifecycle.PhaseAwake && w.URL == nil && !plan.Unlistened:
+	case w.Phase != lifecycle.PhaseAwake && w.URL == nil && !plan.NoListener:
 		return "A connection, or an app that needs it, will wake it."
 	case w.Phase != lifecycle.PhaseAwake && w.URL == nil:
 		return "It takes no requests, so only a timer, a command or an app that needs it wakes it."

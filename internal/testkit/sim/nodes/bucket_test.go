@@ -57,10 +57,10 @@ func (c *fakeData) upload(ctx context.Context, id name.ID, dataVersion rollout.D
 	var changes int
 	next := head{dataVersion: dataVersion, taken: time.Now()}
 	c.locked(func() {
-		if replicaState := c.replicaStates[id]; c.dirs[id] != nil && !replicaState.Parked {
+		if copyState := c.copyStates[id]; c.dirs[id] != nil && !copyState.Parked {
 			dir = c.dirs[id]
 			next.contents = dir.clone()
-			next.epoch = replicaState.Epoch
+			next.epoch = copyState.Epoch
 			changes = dir.changes
 		}
 	})
@@ -79,7 +79,7 @@ func (c *fakeData) upload(ctx context.Context, id name.ID, dataVersion rollout.D
 
 // download replaces a directory with the bucket's copy.
 func (c *fakeData) download(ctx context.Context, id name.ID) error {
-	dir := &directory{epoch: c.ReplicaState(id).Epoch}
+	dir := &directory{epoch: c.CopyState(id).Epoch}
 	err := c.call(ctx, toBucket, "download"+id.String(), func() error {
 		h := c.bucket[id]
 		dir.contents = h.clone()

@@ -15,33 +15,33 @@ import (
 // fakeData is a node's [ownership.Data] and [launcher.Data]. It makes the same decisions as package datadir.
 type fakeData struct {
 	*node
-	turns         wait.Locks
-	replicaStates map[name.ID]journal.ReplicaState // guarded by the world's lock
+	turns      wait.Locks
+	copyStates map[name.ID]journal.CopyState // guarded by the world's lock
 }
 
-func (c *fakeData) ReplicaState(id name.ID) (replicaState journal.ReplicaState) {
-	c.locked(func() { replicaState = c.replicaStates[id] })
-	return replicaState
+func (c *fakeData) CopyState(id name.ID) (copyState journal.CopyState) {
+	c.locked(func() { copyState = c.copyStates[id] })
+	return copyState
 }
 
-// commit changes a replica state durably. A crash may come on either side of the write.
-func (c *fakeData) commit(ctx context.Context, i *catalog.Instance, change func(*journal.ReplicaState)) error {
+// commit changes a copy state durably. A crash may come on either side of the write.
+func (c *fakeData) commit(ctx context.Context, i *catalog.Instance, change func(*journal.CopyState)) error {
 	d := c.diceFor("custody" + string(i.Name))
 	sleep(c.alive, d.moment())
-	var replicaState journal.ReplicaState
+	var copyState journal.CopyState
 	c.locked(func() {
-		replicaState = c.replicaStates[i.ID]
-		replicaState.ID, replicaState.Instance = i.ID, i.Name
-		change(&replicaState)
-		c.replicaStates[i.ID] = replicaState
+		copyState = c.copyStates[i.ID]
+		copyState.ID, copyState.Instance = i.ID, i.Name
+		change(&copyState)
+		c.copyStates[i.ID] = copyState
 	})
-	err := errors.Join(c.journal.Append(journal.Entry{ReplicaState: &replicaState}), c.journal.Flush(ctx))
+	err := errors.Join(c.journal.Append(journal.Entry{CopyState: &copyState}), c.journal.Flush(ctx))
 	sleep(c.alive, d.moment())
 	return err
 }
 
 func (c *fakeData) SendAhead(ctx context.Context, r catalog.Resolved) error {
-	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.replicaStates[r.ID].Epoch) })
+	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.copyStates[r.ID].Epoch) })
 }
 
 func (c *fakeData) Send(ctx context.Context, r catalog.Resolved) error {
@@ -52,25 +52,25 @@ func (c *fakeData) Send(ctx context.Context, r catalog.Resolved) error {
 }
 
 func (c *fakeData) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
-	return c.commit(ctx, i, func(replicaState *journal.ReplicaState) { replicaState.Bound = to })
+	return c.commit(ctx, i, func(copyState *journal.CopyState) { copyState.MovingTo = to })
 }
 
 func (c *fakeData) Depart(_ context.Context, i *catalog.Instance) error {
 	defer c.turns.Lock(i.ID)()
 	c.locked(func() {
-		dir, replicaState := c.dirs[i.ID], c.replicaStates[i.ID]
+		dir, copyState := c.dirs[i.ID], c.copyStates[i.ID]
 		if dir != nil && c.alive.Err() == nil {
 			delete(c.dirs, i.ID)
-			if replicaState.Bound != 0 || replicaState.Parked {
+			if copyState.MovingTo != 0 || copyState.Parked {
 				c.judgeDeletion(c.machine, i, dir)
 			} else {
 				c.ledgers[i.ID].aside = append(c.ledgers[i.ID].aside, dir)
 				c.reached[setAside]++
 			}
 		}
-		delete(c.replicaStates, i.ID)
+		delete(c.copyStates, i.ID)
 	})
-	return c.journal.Append(journal.Entry{ReplicaState: &journal.ReplicaState{ID: i.ID}})
+	return c.journal.Append(journal.Entry{CopyState: &journal.CopyState{ID: i.ID}})
 }
 
 func (c *fakeData) Claim(ctx context.Context, r catalog.Resolved) (dataVersion rollout.DataVersion, found bool, err error) {
@@ -85,24 +85,24 @@ func (c *fakeData) Claim(ctx context.Context, r catalog.Resolved) (dataVersion r
 func (c *fakeData) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
 	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
 	c.locked(func() { c.judgeArrival(c.machine, r, instanceState) })
-	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Epoch, replicaState.Parked = r.Epoch, inBucket })
+	return c.commit(ctx, r.Instance, func(copyState *journal.CopyState) { copyState.Epoch, copyState.Parked = r.Epoch, inBucket })
 }
 
 func (c *fakeData) Fetch(ctx context.Context, r catalog.Resolved) error {
 	defer c.turns.Lock(r.ID)()
-	if !c.ReplicaState(r.ID).Parked {
+	if !c.CopyState(r.ID).Parked {
 		return nil
 	}
 	if err := c.download(ctx, r.ID); err != nil {
 		return err
 	}
-	return c.commit(ctx, r.Instance, func(replicaState *journal.ReplicaState) { replicaState.Parked = false })
+	return c.commit(ctx, r.Instance, func(copyState *journal.CopyState) { copyState.Parked = false })
 }
 
 func (c *fakeData) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (release func(), _ error) {
 	err := c.Fetch(ctx, r)
-	if err == nil && r.Release.Manifest.Data.Replicate && c.ReplicaState(r.ID).ID == 0 {
-		err = c.commit(ctx, r.Instance, func(*journal.ReplicaState) {})
+	if err == nil && r.Release.Manifest.Data.Replicate && c.CopyState(r.ID).ID == 0 {
+		err = c.commit(ctx, r.Instance, func(*journal.CopyState) {})
 	}
 	return func() {}, err
 }

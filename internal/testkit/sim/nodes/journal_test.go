@@ -15,10 +15,10 @@ import (
 
 // disk is what a machine's journal has made durable.
 type disk struct {
-	facts         map[name.ID]lifecycle.Facts
-	rollouts      map[name.App]rollout.AppState
-	timers        map[timerKey]journal.Timer
-	replicaStates map[name.ID]journal.ReplicaState
+	facts      map[name.ID]lifecycle.Facts
+	rollouts   map[name.App]rollout.AppState
+	timers     map[timerKey]journal.Timer
+	copyStates map[name.ID]journal.CopyState
 }
 
 type timerKey struct {
@@ -30,7 +30,7 @@ type timerKey struct {
 func newDisk() disk {
 	return disk{
 		facts: make(map[name.ID]lifecycle.Facts), rollouts: make(map[name.App]rollout.AppState),
-		timers: make(map[timerKey]journal.Timer), replicaStates: make(map[name.ID]journal.ReplicaState),
+		timers: make(map[timerKey]journal.Timer), copyStates: make(map[name.ID]journal.CopyState),
 	}
 }
 
@@ -52,10 +52,10 @@ func (d disk) write(e journal.Entry) {
 			delete(d.timers, key)
 		}
 	}
-	if c := e.ReplicaState; c != nil {
-		d.replicaStates[c.ID] = *c
+	if c := e.CopyState; c != nil {
+		d.copyStates[c.ID] = *c
 		if c.Instance == "" {
-			delete(d.replicaStates, c.ID)
+			delete(d.copyStates, c.ID)
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (w *writer) Forget(ctx context.Context, ids []name.ID) (err error) {
 
 func (w *writer) stored() (d disk) {
 	w.locked(func() {
-		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.rollouts), maps.Clone(w.disk.timers), maps.Clone(w.disk.replicaStates)}
+		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.rollouts), maps.Clone(w.disk.timers), maps.Clone(w.disk.copyStates)}
 	})
 	return d
 }
@@ -157,8 +157,8 @@ func (w *writer) Timers(_ context.Context, each func(name.ID, journal.Timer)) er
 	return nil
 }
 
-func (w *writer) ReplicaStates(_ context.Context, each func(journal.ReplicaState)) error {
-	for _, c := range w.stored().replicaStates {
+func (w *writer) CopyStates(_ context.Context, each func(journal.CopyState)) error {
+	for _, c := range w.stored().copyStates {
 		each(c)
 	}
 	return nil

@@ -70,7 +70,7 @@ func (m *machine) start() {
 	n.alive, n.kill = context.WithCancel(context.Background())
 	n.journal = &writer{node: n, queued: make(chan struct{}, 1), awaited: make(chan struct{}, 1)}
 	n.cluster = &fakeMembership{node: n, changed: make(chan struct{}, 1)}
-	n.data = &fakeData{node: n, replicaStates: n.journal.stored().replicaStates}
+	n.data = &fakeData{node: n, copyStates: n.journal.stored().copyStates}
 	m.work.Go(n.journal.run)
 	n.open()
 	n.run()
@@ -91,10 +91,10 @@ func (n *node) open() {
 			return ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.heldChanged}
 		},
 	})
-	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Replicator: n.ownership, Wakes: 4, Now: time.Now})
+	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Mirror: n.ownership, Wakes: 4, Now: time.Now})
 	check(t, err)
 	n.supervisor, err = supervisor.Start(ctx, supervisor.Config{
-		Catalog: n.held, Journal: n.journal, Timers: n.timers, Data: n.data, Replicator: n.ownership, WaitQueue: gate.NewWaitQueue(1000, 1000), Log: silence,
+		Catalog: n.held, Journal: n.journal, Timers: n.timers, Data: n.data, Mirror: n.ownership, WaitQueue: gate.NewWaitQueue(1000, 1000), Log: silence,
 		Launcher: launcher.New(launcher.Config{
 			Runner: spawner{n}, Workspace: noFiles{}, Data: n.data, Fence: n.ownership, Timers: n.timers,
 			Keys: n.keys, Logs: n.logs, Site: route.Site{Domain: "localhost", Port: 80}, Log: silence,

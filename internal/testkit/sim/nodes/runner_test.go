@@ -32,7 +32,7 @@ func (s spawner) Start(_ context.Context, spec runner.Spec) (runner.Launch, erro
 	var p *process
 	s.locked(func() {
 		if err = errors.Join(err, s.alive.Err()); err == nil {
-			p = s.spawn(spec, s.data.replicaStates[spec.Label.InstanceID].Epoch)
+			p = s.spawn(spec, s.data.copyStates[spec.Label.InstanceID].Epoch)
 		}
 	})
 	if err != nil {
