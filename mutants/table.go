@@ -142,7 +142,7 @@ var mutants = []mutant{
 		new: "",
 	},
 	{
-		name: "a node keeps a timer to itself while its transfer record is fenced", catcher: longCluster, file: "internal/cluster/ownership/replicate.go",
+		name: "a node keeps a timer to itself while its transfer record is fenced", catcher: longCluster, file: "internal/cluster/ownership/mirror.go",
 		old: "state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsRecord(r, state)",
 		new: "!failsOver(r.Release)",
 	},
@@ -152,7 +152,7 @@ var mutants = []mutant{
 		new: "",
 	},
 	{
-		name: "a node leaves the fence without a lease", catcher: longCluster, file: "internal/cluster/ownership/replicate.go",
+		name: "a node leaves the fence without a lease", catcher: longCluster, file: "internal/cluster/ownership/mirror.go",
 		old: "err == nil && needed && !record.Fenced",
 		new: "false",
 	},

@@ -61,3 +61,24 @@ func (d Deploy) validate() error {
 		checkCommand("deploy.migrate", d.Migrate),
 	)
 }
+
+// OnFailure says what happens when a release fails in a hold.
+type OnFailure string
+
+// The values of deploy.on_failure.
+const (
+	// AutoRestore is Restore, unless the manifest says that the release changes more than a snapshot covers.
+	AutoRestore OnFailure = "auto"
+	StayDown    OnFailure = "down"
+	// Restore restores the snapshot from before the release, if no request, tick or
+	// worker has run on the release.
+	Restore OnFailure = "restore"
+)
+
+// Undoes reports whether the data is restored when the release fails in a hold before it
+// has done any work. Under "auto", a release with a migration command is not undone,
+// because the command may have changed a database elsewhere.
+func (m *Manifest) Undoes() bool {
+	d := m.Deploy
+	return d.OnFailure == Restore || d.OnFailure == AutoRestore && d.Snapshot && d.Migrate.IsZero() && !m.writesOutside()
+}

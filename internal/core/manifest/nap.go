@@ -4,13 +4,6 @@ import "fmt"
 
 const minNap = 10 * millisecond
 
-// KeepsTime reports whether the app has deadlines of its own, which it names before each sleep.
-func (m *Manifest) KeepsTime() bool { return m.Handshake != nil || m.Sleep.NextDue != "" }
-
-// AsksBeforeSleep reports whether the node asks the app before each sleep, because only
-// the app knows whether it is working.
-func (m *Manifest) AsksBeforeSleep() bool { return m.KeepsTime() || !m.Sleep.IdleCommand.IsZero() }
-
 // Naps reports whether an instance that has been idle for sleep.nap is frozen.
 func (m *Manifest) Naps() bool { return m.Sleep.Nap < m.Sleep.Idle && !m.AsksBeforeSleep() }
 

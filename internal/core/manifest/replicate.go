@@ -6,19 +6,6 @@ import (
 	"time"
 )
 
-// OnFailure says what happens when a release fails in a hold.
-type OnFailure string
-
-// The values of deploy.on_failure.
-const (
-	// AutoRestore is Restore, unless the manifest says that the release changes more than a snapshot covers.
-	AutoRestore OnFailure = "auto"
-	StayDown    OnFailure = "down"
-	// Restore restores the snapshot from before the release, if no request, tick or
-	// worker has run on the release.
-	Restore OnFailure = "restore"
-)
-
 // Placement says which nodes of a cluster may have an app's instances.
 type Placement struct {
 	Labels Labels `toml:"labels" json:"labels,omitempty"` // labels that a node must have
@@ -59,14 +46,6 @@ func (m *Manifest) ServesKeptFiles() bool {
 			return keep.Contains(s.Dir.Path()) || s.Dir != "." && s.Dir.Contains(keep.Path())
 		})
 	})
-}
-
-// Undoes reports whether the data is restored when the release fails in a hold before it
-// has done any work. Under "auto", a release with a migration command is not undone,
-// because the command may have changed a database elsewhere.
-func (m *Manifest) Undoes() bool {
-	d := m.Deploy
-	return d.OnFailure == Restore || d.OnFailure == AutoRestore && d.Snapshot && d.Migrate.IsZero() && !m.writesOutside()
 }
 
 func (m *Manifest) writesOutside() bool { return slices.ContainsFunc(m.Mounts, Mount.WritesOutside) }

@@ -10,7 +10,7 @@
 //     compared block by block (compare.go).
 //   - An open SQLite database in WAL mode is compared only at first, or after frames were
 //     missed. From then on an agent, a confined child process, follows the write-ahead log
-//     with package wal and hands over the committed pages (logs.go, agent.go).
+//     with package wal and hands over the committed pages (walfollow.go, agent.go).
 //   - Any other SQLite database is copied with its journal, as a crash would leave it (database.go).
 //   - If files keep changing while they are read, the app is paused briefly (round.go).
 //

@@ -1,0 +1,8 @@
+package manifest
+
+// KeepsTime reports whether the app has deadlines of its own, which it names before each sleep.
+func (m *Manifest) KeepsTime() bool { return m.Handshake != nil || m.Sleep.NextDue != "" }
+
+// AsksBeforeSleep reports whether the node asks the app before each sleep, because only
+// the app knows whether it is working.
+func (m *Manifest) AsksBeforeSleep() bool { return m.KeepsTime() || !m.Sleep.IdleCommand.IsZero() }
