@@ -117,7 +117,8 @@ func (s *Service) reconcile(r catalog.Resolved, record transferRecord, dataVersi
 	return facts
 }
 
-// open lets an instance that has arrived run, and wakes it if it was awake before.
+// open lets an instance that has arrived run. After a move, it wakes the instance if that was awake.
+// After a failover, it wakes only an app whose deadlines are unknown; any other waits for a request or a timer.
 func (s *Service) open(ctx context.Context, r catalog.Resolved, record transferRecord) {
 	if record.Sealed && !record.Parked || r.Release.Manifest.ServesKeptFiles() {
 		// The instance's status shows the error, and a wake tries again.

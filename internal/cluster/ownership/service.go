@@ -1,5 +1,5 @@
 // Package ownership moves instances between the nodes of a cluster, and takes them over from nodes
-// that are lost. It sees to it that only one node runs an instance at a time.
+// that are lost. At any time, only one node's responses and bucket writes count for an instance.
 //
 // The catalog names each instance's owner, with an epoch that rises at every change of
 // owner. An instance travels in two parts: its data through the bucket, and a transfer

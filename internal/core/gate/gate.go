@@ -55,8 +55,8 @@ type lane[T comparable] struct {
 }
 
 // New returns a closed gate whose waiting requests count against waitQueue. The gate calls notify, with no
-// lock held, in two cases: when a request begins to wait at a closed gate, and when the last request to a
-// target leaves after [Gate.Observe] or [Gate.Busy] reported some in flight.
+// lock held, in two cases: when a request is the first to wait at a closed gate, or has another cause than
+// the first; and when the last request to a target leaves after [Gate.Observe] or [Gate.Busy] reported some in flight.
 func New[T comparable](waitQueue *WaitQueue, notify func()) *Gate[T] {
 	return &Gate[T]{waitQueue: waitQueue, notify: notify, lane: new(lane[T])}
 }

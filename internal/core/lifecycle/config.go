@@ -48,7 +48,7 @@ type Plan struct {
 	Holds, Migrates            bool
 	HoldsForData               bool         // a swap is also a hold if [Input.HasData]
 	CountsRuns                 bool         // see [AwaitRuns]
-	Undoes                     bool         // see [Undoing]
+	Undoes                     bool         // deploy.on_failure allows an undo; see [Undoing]
 	LastHold                   name.Release // the latest release, up to this one, that has Holds
 	LastDataHold               name.Release // the latest release, up to this one, that has HoldsForData
 

@@ -2,10 +2,10 @@
 //
 // The package is pure. [Step] takes a [State], an [Event] and an [Input], and
 // returns the next state and a list of [Effect] values. Package supervisor carries
-// the effects out, and feeds their outcomes back as events. An event mostly just
-// records what happened. Step then works out what to do from the whole state, so
-// a decision does not depend on the order in which events arrived, and an extra
-// step is harmless. Read state.go and step.go first.
+// the effects out, and feeds their outcomes back as events. Step first applies the
+// event, which records what happened and makes any immediate response, such as
+// stopping a failed launch. Step then works out what else to do from the whole
+// state, so an extra step is harmless. Read state.go and step.go first.
 //
 // # Phases and stages
 //
@@ -19,7 +19,9 @@
 //	stopping  Draining, Recording, Stopping
 //
 // An instance with no server may instead be stopped by a user, or down because no
-// release may run. Package control reports a sleeper with no local data as parked.
+// release may run. It is also waking while a start is wanted but delayed, and
+// stopping while a replaced server remains. Package control reports a sleeping
+// instance with no local data as parked.
 //
 // # Events and effects
 //

@@ -24,7 +24,7 @@ type Facts struct {
 	// lists the old servers that must never serve again.
 	Standby name.ID                `json:"standby,omitzero"`
 	Leaving [maxFormer + 2]name.ID `json:"leaving,omitzero"`
-	// Failure is the latest failure. It is cleared when a later launch succeeds.
+	// Failure is the latest failure. It is normally cleared when a later server gets the gate; takeGate has the exceptions.
 	Failure *rollout.Failure `json:"failure,omitzero"`
 
 	// Replicas is how many replicas the server was last meant to have; zero if it has none.

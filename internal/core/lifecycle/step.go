@@ -81,8 +81,8 @@ func Step(s State, ev Event, in Input) (State, []Effect) {
 		m.do(Record{Facts: m.Facts, AppRollout: m.AppRollout, Events: m.events, Write: m.awaited})
 	}
 
-	// 5. Open the gate and answer orders last, so that whoever is served or answered
-	// finds this step's events in the journal.
+	// 5. Open the gate and answer orders last, so that this step's events are already queued
+	// for the journal when anyone is served or answered. Their commit follows a moment later.
 	if m.opening != nil {
 		m.do(m.opening)
 	}

@@ -8,6 +8,9 @@ import (
 // Undoing tracks whether a failed hold can be undone by restoring the snapshot from before it. That is safe
 // only while nothing but the new release's migration and probes has used the data. Undoing is never written to
 // the journal: after a crash nobody can tell that no request was served, so the instance is down instead.
+//
+// The manifest must allow an undo too ([Plan.Undoes]). By default a release with a migration command does
+// not, because the command may have changed a database that the snapshot does not cover.
 type Undoing struct {
 	FirstRunLaunch name.ID             `json:"attempt"` // the first run's server; zero if no undo is possible
 	Before         rollout.DataVersion `json:"before"`

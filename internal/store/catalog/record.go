@@ -147,7 +147,7 @@ type Tombstone struct {
 // Resolved is an instance together with everything that decides what it runs.
 type Resolved struct {
 	*Instance
-	Release    *Release // the installed release
+	Release    *Release // the installed release or, in a result of [Catalog.As], a launch's release
 	AppSecrets Secrets  // for a preview, the secrets of the app's previews
 	OwnSecrets Secrets
 }
