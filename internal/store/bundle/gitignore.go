@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/textfile"
 )
@@ -147,15 +149,10 @@ func readGitFile(path string) (string, error) {
 	if err = cmp.Or(err, textfile.CheckSize(path, data, maxIgnoreFile)); err != nil {
 		return "", err
 	}
-	return textfile.Decode(path, wildcardInvalidBytes(data))
-}
-
-// wildcardInvalidBytes replaces each byte that is not UTF-8 with "?", which matches any one character.
-// Git accepts such bytes, and the edge reads these files in stored releases, so they must not be refused.
-// Data with a zero byte, such as UTF-16, is left for [textfile.Decode].
-func wildcardInvalidBytes(data []byte) []byte {
-	if utf8.Valid(data) || slices.Contains(data, 0) {
-		return data
+	// Git accepts any bytes, and the edge reads these files in stored releases, so they must not be refused.
+	// Windows-1252 gives each byte a literal character. Data with a zero byte is UTF-16, which Decode handles.
+	if !utf8.Valid(data) && !slices.Contains(data, 0) {
+		data, _ = charmap.Windows1252.NewDecoder().Bytes(data) // This decoder accepts every byte.
 	}
-	return []byte(strings.ReplaceAll(string([]rune(string(data))), string(utf8.RuneError), "?"))
+	return textfile.Decode(path, data)
 }

@@ -11,7 +11,8 @@ func TestGitignoreInAStoredReleaseNeedNotBeUTF8(t *testing.T) {
 	release, _, _ := ship(t, t.TempDir(), PackOptions{Builds: true, Published: []string{"."}})
 	check(t, os.Mkdir(filepath.Join(release, "built"), 0o755))
 	const windows1252 = "# priv\xe9\r\n*.key\r\ncaf\xe9.txt\r\n"
-	check(t, os.WriteFile(filepath.Join(release, "built", ".gitignore"), []byte(windows1252), 0o644))
+	const cyrillic = "!\xf1\xe0\xe9\xf2.key\r\n\xee\xf2\xf7\xe5\xf2.*\r\n" // These names are as long as "site" and "index", and must match neither.
+	check(t, os.WriteFile(filepath.Join(release, "built", ".gitignore"), []byte(windows1252+cyrillic), 0o644))
 	root, err := os.OpenRoot(release)
 	check(t, err)
 	defer func() { check(t, root.Close()) }()
