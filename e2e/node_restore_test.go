@@ -288,7 +288,7 @@ func TestRestoreExplainsAWrongKeyOrBucketAndNodesShareOne(t *testing.T) {
 	for want, flags := range map[string][]string{
 		"has no node's state":      {"--bucket", filepath.Join(n.Dir, "empty"), "--key", key},
 		"none that this key opens": {"--bucket", bucket, "--key", unrelated.exportKey()},
-		"got a new one":            {"--bucket", bucket, "--key", former},
+		"got a new key":            {"--bucket", bucket, "--key", former},
 		"holds no recovery key":    {"--bucket", bucket, "--key", write(t, n.Dir, "notes", "hello")},
 		"not the key itself":       {"--bucket", bucket, "--key", strings.Split(readFile(t, key), "\n")[1]},
 		"no such file":             {"--bucket", bucket, "--key", filepath.Join(n.Dir, "none")},
