@@ -107,7 +107,9 @@ func TestStatusAndDoctorListWhatHasNoCopyElsewhere(t *testing.T) {
 		{Kind: types.UncopiedDependency, Name: "db", Reason: "it does not have data.replicate"},
 	})
 	contains(t, n.run("status", "db"), "the instance db has no copy elsewhere")
-	contains(t, n.Try("", "doctor", "--resolver", n.freeAddress()).Stdout, "no copy elsewhere of db:", "no copy elsewhere of "+outside)
+	report := n.Try("", "doctor", "--resolver", n.freeAddress()).Stdout
+	contains(t, report, "no copy elsewhere of db:", "no copy elsewhere of "+outside)
+	lacks(t, report, "(--peer)") // The node is in no cluster.
 }
 
 func TestVerifyNamesEachCopyThatIsDamaged(t *testing.T) {

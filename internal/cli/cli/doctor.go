@@ -84,6 +84,9 @@ func describeSubject(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 		p.AddHost(cfg.APIHost)
 	}
 	settings.VisitAll(func(f *pflag.Flag) {
+		if f.Name == "peer" && cfg.Catalog.URL == "" {
+			return // Only a node in a cluster listens for other nodes.
+		}
 		if _, _, err := net.SplitHostPort(f.Value.String()); err == nil && f.Value.Type() == "address" {
 			p.Ports = append(p.Ports, doctor.Port{Setting: f.Name, Address: f.Value.String(), Optional: f.Name == "api" && cfg.API == node.DefaultAPI})
 		}

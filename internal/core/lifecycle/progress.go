@@ -15,7 +15,7 @@ func (s State) Pending(in Input) string {
 	case s.Config.StopFor != "" || s.IsDown():
 		return ""
 	case s.undo.Due:
-		return "restoring its data"
+		return "restoring its data, if that is safe"
 	case s.firstRun.awaitsSlot:
 		return "waiting for its turn"
 	case s.firstRun.checking != 0:

@@ -96,7 +96,11 @@ func (d decoder) array(k key, v *value, target reflect.Value) error {
 }
 
 func (decoder) text(k key, v *value, target reflect.Value) error {
-	if v.kind != unstable.String {
+	switch {
+	case v.kind == unstable.String:
+	case target.Type() == reflect.TypeFor[Size]():
+		return mismatch(k, v, `a size in quotes, such as "256MiB"`)
+	default:
 		return mismatch(k, v, "text in quotes")
 	}
 	target.SetString(v.text)

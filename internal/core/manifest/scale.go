@@ -53,6 +53,8 @@ func (m *Manifest) checkScale() error {
 		return most.errorf("is %d, but the app has no HTTP server to copy: remove [scale]", s.Max)
 	case m.Handshake != nil:
 		return most.errorf("is %d, but the handshake is with one server: remove one of the two", s.Max)
+	case !m.Deploy.Migrate.IsZero():
+		return most.errorf("is %d, but deploy.migrate needs the data to itself, which rules out replicas: remove [scale] or deploy.migrate", s.Max)
 	case m.Holds():
 		return most.errorf(`is %d, but the app swaps by hold, which needs its data to itself: set deploy.swap = "overlap" if its servers can share it`, s.Max)
 	case m.FixedPort() != 0:

@@ -39,6 +39,8 @@ func TestBadPortsNeedsAndScalesAreRefused(t *testing.T) {
 		"scale.tolerance = 1":                                    "a fraction",
 		"scale.metric = 'disk'":                                  `"rps"`,
 		"scale.interval = '1ms'":                                 "scale.interval",
+		"scale.max = 2\ndeploy.migrate = 'x'":                    "remove [scale] or deploy.migrate",
+		"limits.memory = 256":                                    `a size in quotes, such as "256MiB"`,
 		"scale.max = 2\ndata.keep = ['db']":                      "swaps by hold",
 		"scale.max = 2\nport = 80":                               "cannot share port 80",
 		"scale.max = 2\nlisten = 'none'":                         "no HTTP server",

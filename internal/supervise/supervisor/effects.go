@@ -17,7 +17,7 @@ func (i *instance) begin(effect lifecycle.Effect) lifecycle.Event {
 	case lifecycle.Check:
 		i.check(e)
 	case lifecycle.Undo:
-		i.sup.cfg.Launcher.Undo(i.resolved, e.FirstRunLaunch, func(err error) { i.send(lifecycle.Undone{Err: err}) })
+		i.undo(e)
 	case lifecycle.Start:
 		i.startServer(e)
 	case lifecycle.Probe:
@@ -85,6 +85,18 @@ func (i *instance) check(e lifecycle.Check) {
 	r, _ := i.sup.cfg.Catalog.As(i.resolved, rollout.Version{Release: e.Release})
 	i.sup.cfg.Launcher.Check(r, e.CopyAhead, func(err error) {
 		i.send(lifecycle.Checked{Release: e.Release, Err: err, InfraError: IsInfraError(err)})
+	})
+}
+
+// undo restores the snapshot from before a failed or cancelled first run. If that is not possible, it warns
+// the user who is watching, because a rollback then succeeds with the data as the newer release left it.
+func (i *instance) undo(e lifecycle.Undo) {
+	r := i.resolved
+	i.sup.cfg.Launcher.Undo(r, e.FirstRunLaunch, func(err error) {
+		if err != nil {
+			i.app.warn(r, "the data of "+string(r.Name)+" was not restored: "+err.Error())
+		}
+		i.send(lifecycle.Undone{Err: err})
 	})
 }
 

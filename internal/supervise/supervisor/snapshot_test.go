@@ -34,3 +34,15 @@ func TestUndoLeavesADependencyThatHasVisitorsOfItsOwn(t *testing.T) {
 		db.AssertHas("1 2", "")
 	})
 }
+
+func TestRollbackSaysSoIfItCouldNotRestoreTheData(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		n.Ledger("db")
+		web := n.Deploy("web", fakenode.NeedsDB, fakenode.ByAuto, `deploy.on_failure = "auto"`)
+		web.TurnOn("deaf@v2")
+		web.Deploy("--detach")
+		web.Await("start", 2)
+
+		check.Contains(t, n.Exits(0, "rollback", "web"), "the data of web was not restored", "its dependency db takes visitors")
+	})
+}
