@@ -104,7 +104,7 @@ func TestStatusAndDoctorListWhatHasNoCopyElsewhere(t *testing.T) {
 	eventually(t, "it has been copied", func() bool { return web.status().Replication.Current })
 	equal(t, "uncopied", web.status().Uncopied, []types.Uncopied{
 		{Kind: types.UncopiedMount, Name: outside, Reason: "torpor does not copy mounts"},
-		{Kind: types.UncopiedDependency, Name: "db", Reason: "it does not have data.replicate"},
+		{Kind: types.UncopiedDependency, Name: "db", Reason: "data.replicate is not set"},
 	})
 	contains(t, n.run("status", "db"), "the instance db has no copy elsewhere")
 	report := n.Try("", "doctor", "--resolver", n.freeAddress()).Stdout

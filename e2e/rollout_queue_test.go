@@ -53,7 +53,7 @@ func TestFirstWakeThatFailsHaltsAloudAndItsWaitersGetTheGoodRelease(t *testing.T
 	a.assertNeverShared()
 
 	equal(t, "halted release", a.awaitEvent(lifecycle.Halted, 1).Release, 2)
-	eventually(t, "the node tells of the halt", func() bool { return strings.Contains(n.Output(), "blog halted a change") })
+	eventually(t, "the node tells of the halt", func() bool { return strings.Contains(n.Output(), "blog halted the rollout") })
 	acme.assertServes("v1")
 	contains(t, acme.order("status"), "halted", "--retry")
 	equal(t, "instances that ran v2", len(c.started("v2")), 1)

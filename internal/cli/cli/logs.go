@@ -89,7 +89,7 @@ func describeEvent(e journal.Event) string {
 	case lifecycle.Migrated:
 		text = fmt.Sprintf("migrated to %s in %s", e.Release, took)
 	case lifecycle.Halted:
-		text = fmt.Sprintf("halted a change, after its launch of %s failed: %s", e.Release, e.Detail)
+		text = fmt.Sprintf("halted the rollout, after %s failed on it: %s", e.Release, e.Detail)
 	case lifecycle.Stopped:
 		text = fmt.Sprintf("stopped %s", e.Reason())
 	case lifecycle.NotWoken:

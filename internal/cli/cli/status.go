@@ -55,7 +55,7 @@ func (c *cli) printStatus(s types.Status) {
 		rows = append(rows, []string{"only here", human.Colourless(fmt.Sprintf("the %s %s has no copy elsewhere: %s", u.Kind, u.Name, u.Reason))})
 	}
 	if f := s.Failover; f != nil && f.Armed {
-		rows = append(rows, []string{"failover", "another node would take it over"})
+		rows = append(rows, []string{"failover", "armed: another node would take it over"})
 	} else if f != nil {
 		rows = append(rows, []string{"failover", "not yet, as " + orDash(f.Reason)})
 	}
@@ -74,7 +74,7 @@ func (c *cli) printStatus(s types.Status) {
 		rows = append(rows, []string{"marker", s.Marker.String() + " may have migrated the data, and has not settled"})
 	}
 	for _, h := range s.AwakeBecause {
-		rows = append(rows, []string{"awake as", h.Detail})
+		rows = append(rows, []string{"why awake", h.Detail})
 	}
 	if s.SleepsAt != nil {
 		rows = append(rows, []string{"sleeps in", timeLeft(s.SleepsAt)})

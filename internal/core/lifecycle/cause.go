@@ -97,7 +97,7 @@ func (r Reason) String() string {
 	case ByWork:
 		return "as it has work to do"
 	case ByRemoval:
-		return "as it was removed"
+		return "as it was removed from this node"
 	case ByShutdown:
 		return "as the node shut down"
 	case ByData:

@@ -182,7 +182,7 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 		rec.Damaged = false
 		s.records.noteEntry(rec, source)
 		rec.clearError()
-	}, event(r.Instance, lifecycle.Unparked, "its data is back from the bucket"))
+	}, event(r.Instance, lifecycle.Unparked, "its data was fetched from the bucket"))
 	if err != nil {
 		s.records.note(r.Instance, func(rec *record) { rec.Parked = true })
 	} else if len(point.Streams) > 0 { // The node that wrote those streams may still be adding to them.

@@ -100,7 +100,7 @@ func (c *Controller) findCycle(path []string, needs []manifest.Need, cleared map
 }
 
 func errNeeded[S ~string](subject S, dependent name.Instance) error {
-	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove that first, or deploy it without the need", dependent, subject)
+	return fault.Conflict.Errorf("%s needs %s, so nothing was removed: remove %[1]s first, or deploy it without that entry in needs", dependent, subject)
 }
 
 // checkUnneeded refuses the removal of an app that another app needs.

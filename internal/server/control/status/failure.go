@@ -91,7 +91,7 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 		back, force = r.Release.Number, " --force"
 	}
 	text := fmt.Sprintf("%s is down: %s has run on its data and may have migrated it, so %s may not start. "+
-		"If the data is fit for that, roll back with `torpor rollback %s %[3]s%[5]s%s`",
+		"If %[3]s can use the data as it is now, roll back with `torpor rollback %s %[3]s%[5]s%s`",
 		r.Name, marker.Release, back, r.Name.App(), lookup.ChannelFlag(r.Channel), force)
 	if c.cfg.Catalog.CountLasting(r.Name.App()) > 1 && !r.IsPreview() {
 		text += ", which takes every instance on the channel back, migrated or not"

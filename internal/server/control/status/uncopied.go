@@ -40,7 +40,7 @@ func (c *Controller) whyUncopied(r catalog.Resolved) string {
 	switch status := c.cfg.Data.Status(r.ID); {
 	case !status.Parked && !c.cfg.Data.HasData(r.ID):
 	case !status.Parked && !r.Release.Manifest.Data.Replicate:
-		return "it does not have data.replicate"
+		return "data.replicate is not set"
 	case c.cfg.Data.IsBucketOnNode():
 		return "the bucket is on the node's own disk"
 	case !status.Current && status.CopiedAt.IsZero() && status.SafeAt.IsZero():

@@ -128,7 +128,7 @@ func describeFuture(w types.Why, o supervisor.Observation) string {
 	case plan.NeverSleep || config.AutosleepOff:
 		return "It will not sleep by itself."
 	case *w.InFlight == 0:
-		return "It will not sleep while that lasts."
+		return "It will not sleep while any of these reasons remains."
 	}
 	return fmt.Sprintf("It will sleep %s after its last request ends.", human.Duration(plan.Idle))
 }
