@@ -10,6 +10,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestRequestsResetTheIdleClockThenItSleepsAndWakes(t *testing.T) {
@@ -33,13 +34,13 @@ func TestRequestsResetTheIdleClockThenItSleepsAndWakes(t *testing.T) {
 
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	last, slept := visits[len(visits)-1], a.lastEvent()
-	equal(t, "cause of the sleep", slept.Cause, lifecycle.ByIdleness)
+	check.Equal(t, "cause of the sleep", slept.Cause, lifecycle.ByIdleness)
 	atLeast(t, "time from the last visit to the sleep", slept.At.Sub(last.sent), idle)
 	a.node.assertNothingRuns()
 
 	woken := a.visit("/")
-	contains(t, woken.header.Get("Server-Timing"), "wake;dur=")
-	equal(t, "same process", woken.pid() == last.pid(), false)
+	check.Contains(t, woken.header.Get("Server-Timing"), "wake;dur=")
+	check.Equal(t, "same process", woken.pid() == last.pid(), false)
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	a.assertHistory(strings.TrimSpace(strings.Repeat("wake sleep ", a.count("start"))))
 	for _, s := range monitor.stop() {
@@ -95,7 +96,7 @@ func TestJournalFaultBeforeTheSignalLeavesTheSameProcessServing(t *testing.T) {
 	a := n.deploy("blog")
 	a.assertHistory("wake")
 	n.execSQL("journal.db", breakJournal)
-	contains(t, a.refusesSleep(), "injected fault")
+	check.Contains(t, a.refusesSleep(), "injected fault")
 
 	// A visitor may cancel a sleep before the journal is tried. Each sleep must fail for one reason or the other.
 	visitor := a.startPosting(2)
@@ -155,9 +156,9 @@ func TestDeploysARollbackAndAReleaseThatNeverGetsReadyLoseNoWrite(t *testing.T) 
 	a.deploy()
 	a.configure(`ready.timeout = "500ms"`)
 	a.turnOn("unready@v23")
-	contains(t, a.failsToDeploy(), "v23 did not start", "v22 is serving")
+	check.Contains(t, a.failsToDeploy(), "v23 did not start", "v22 is serving")
 	awaitServedBy(22)
 
 	a.assertDeliveredOnce(visitors.stop())
-	lacks(t, a.story("delivery"), "v23")
+	check.Lacks(t, a.story("delivery"), "v23")
 }

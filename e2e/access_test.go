@@ -12,6 +12,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/ingress/accesslog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // onlyAnn lets in ann, whose password is "secret".
@@ -34,9 +35,9 @@ func TestRefusedVisitorsWakeNeitherSleeperAndOneStoppedInMidWakeStaysSo(t *testi
 	for _, instance := range []*app{a, b} {
 		r := instance.get("/", as("203.0.113.7", "ann:guess")...)
 		answered(t, r, http.StatusUnauthorized, "auth")
-		contains(t, r.header.Get("WWW-Authenticate"), "Basic realm=")
+		check.Contains(t, r.header.Get("WWW-Authenticate"), "Basic realm=")
 		answered(t, instance.post("/", "text", as("203.0.113.7, 198.51.100.1", "ann:secret")...), http.StatusForbidden, "address")
-		equal(t, "phase", instance.status().Phase, lifecycle.PhaseAsleep)
+		check.Equal(t, "phase", instance.status().Phase, lifecycle.PhaseAsleep)
 	}
 	a.assertHistory("wake sleep")
 	b.assertHistory("")
@@ -52,7 +53,7 @@ func TestRefusedVisitorsWakeNeitherSleeperAndOneStoppedInMidWakeStaysSo(t *testi
 	answered(t, stopped(), http.StatusServiceUnavailable, "stopped")
 	served(t, other())
 	answered(t, a.get("/", ann...), http.StatusServiceUnavailable, "stopped")
-	equal(t, "starts", a.count("start"), 2)
+	check.Equal(t, "starts", a.count("start"), 2)
 	served(t, b.get("/", ann...))
 }
 
@@ -61,7 +62,7 @@ func TestAccessRulesComeBeforeFilesAndIgnoreRulesAndEarnNoCredit(t *testing.T) {
 	n := startNode(t, "--trusted-proxy", "127.0.0.0/8")
 	a := n.app("blog", onlyAnn, `access.rate = { per_second = 0.001, burst = 5 }`, idlesSoon,
 		`sleep.ignore = [{ path = "/healthz" }]`, `static = [{ path = "/files", dir = "files", max_age = "1h" }]`)
-	write(t, a.dir, "files/a.txt", "private")
+	check.Write(t, a.dir, "files/a.txt", "private")
 	a.deploy()
 	knocks := startSampler(t, 1, func(number int) reply { return a.get("/", as(fmt.Sprintf("2001:db8:%x::1", number), "")...) })
 	a.awaitPhase(lifecycle.PhaseAsleep)
@@ -74,7 +75,7 @@ func TestAccessRulesComeBeforeFilesAndIgnoreRulesAndEarnNoCredit(t *testing.T) {
 	answered(t, a.get("/healthz", anonymous...), http.StatusUnauthorized, "auth")
 	answered(t, a.get("/", as("203.0.113.7", "bob:secret")...), http.StatusUnauthorized, "auth")
 	answered(t, a.get("/healthz", ann...), http.StatusOK, "ignored")
-	equal(t, "Cache-Control", served(t, a.get("/files/a.txt", ann...)).header.Get("Cache-Control"), "private, max-age=3600")
+	check.Equal(t, "Cache-Control", served(t, a.get("/files/a.txt", ann...)).header.Get("Cache-Control"), "private, max-age=3600")
 	if r := a.get("/", ann...); r.status != http.StatusTooManyRequests || r.reason() != "rate" || r.header.Get("Retry-After") == "" {
 		t.Errorf("got %v; want a 429 with Retry-After", r)
 	}
@@ -87,7 +88,7 @@ func TestAccessRulesFollowTheInstalledReleaseWhileAnotherServes(t *testing.T) {
 	a.configure(onlyAnn, `env.BROKEN = "yes"`)
 	a.node.exits(1, "deploy", a.dir)
 	answered(t, a.get("/"), http.StatusUnauthorized, "auth")
-	equal(t, "release", served(t, a.get("/", as("", "ann:secret")...)).header.Get("App-Release"), "v1")
+	check.Equal(t, "release", served(t, a.get("/", as("", "ann:secret")...)).header.Get("App-Release"), "v1")
 }
 
 func TestAddressListsCloseAPublishedPortWithNoWake(t *testing.T) {
@@ -97,9 +98,9 @@ func TestAddressListsCloseAPublishedPortWithNoWake(t *testing.T) {
 	a := n.sleeper("closed", greets, publishes(closed), `access.deny = ["127.0.0.0/8"]`)
 	n.sleeper("open", greets, publishes(open), `access.allow = ["127.0.0.0/8"]`)
 	_, err := dial(t, closed).lines.ReadByte()
-	equal(t, "what a refused client reads", err, io.EOF)
+	check.Equal(t, "what a refused client reads", err, io.EOF)
 	_, err = dial(t, open).lines.ReadByte()
-	must(t, err)
+	check.OK(t, err)
 	a.assertHistory("wake sleep")
 }
 
@@ -107,24 +108,24 @@ func TestAppsOwnPagesKeepTheStatusAndHeaders(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.app("blog", onlyAnn, `wake.page_after = "0s"`, `pages = { waking = "waking.html", error = "p/error.html", refused = "large.html" }`)
-	write(t, a.dir, "waking.html", "<p>One moment {{.Text}}")
-	write(t, a.dir, "p/error.html", "<p>Sorry")
-	write(t, a.dir, "large.html", strings.Repeat("x", 128<<10+1))
+	check.Write(t, a.dir, "waking.html", "<p>One moment {{.Text}}")
+	check.Write(t, a.dir, "p/error.html", "<p>Sorry")
+	check.Write(t, a.dir, "large.html", strings.Repeat("x", 128<<10+1))
 	a.deploy()
 	a.order("sleep")
 	a.turnOn("unready")
 
 	r := a.get("/", as("", "ann:secret", browser...)...)
 	answered(t, r, http.StatusServiceUnavailable, "waking")
-	equal(t, "page", []string{r.body, r.header.Get("Refresh"), r.header.Get("Retry-After")}, []string{"<p>One moment {{.Text}}", "1", "5"})
+	check.Equal(t, "page", []string{r.body, r.header.Get("Refresh"), r.header.Get("Retry-After")}, []string{"<p>One moment {{.Text}}", "1", "5"})
 	a.order("stop")
 	r = a.get("/", as("", "ann:secret", browser...)...)
 	answered(t, r, http.StatusServiceUnavailable, "stopped")
-	equal(t, "page", []string{r.body, r.header.Get("Refresh")}, []string{"<p>Sorry", ""})
-	equal(t, "for a script", a.get("/", as("", "ann:secret")...).body, "This app has been stopped.\n")
+	check.Equal(t, "page", []string{r.body, r.header.Get("Refresh")}, []string{"<p>Sorry", ""})
+	check.Equal(t, "for a script", a.get("/", as("", "ann:secret")...).body, "This app has been stopped.\n")
 
-	contains(t, a.get("/", browser...).body, "needs a user name and a password")
-	contains(t, n.Output(), "large.html is over the limit of 128 KiB")
+	check.Contains(t, a.get("/", browser...).body, "needs a user name and a password")
+	check.Contains(t, n.Output(), "large.html is over the limit of 128 KiB")
 }
 
 func TestAccessLogHasEachRequestAndNoSecret(t *testing.T) {
@@ -145,12 +146,12 @@ func TestAccessLogHasEachRequestAndNoSecret(t *testing.T) {
 		text, _ = os.ReadFile(path) // A missing file counts as empty.
 		return strings.Count(string(text), "\n") == 4
 	})
-	lacks(t, string(text), "secret")
+	check.Lacks(t, string(text), "secret")
 	var got string
 	for line := range strings.Lines(string(text)) {
-		e := decode[accesslog.Entry](t, line)
+		e := check.Decode[accesslog.Entry](t, line)
 		got += fmt.Sprintln(e.Host, e.Path, e.Status, e.Reason, e.User, e.Bytes, e.WaitedMS > 0, e.Client)
 	}
-	contains(t, got, "blog.localhost /a%0Ab 200  ann 4 true 203.0.113.7\n", "blog.localhost / 401 auth  43 false 203.0.113.8\n",
+	check.Contains(t, got, "blog.localhost /a%0Ab 200  ann 4 true 203.0.113.7\n", "blog.localhost / 401 auth  43 false 203.0.113.8\n",
 		"nobody.localhost / 404 unknown-host", "chat.localhost /socket 101")
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const ninetyDays = 90 * 24 * 60 * 60
@@ -43,19 +45,19 @@ func TestCertificateIsIssuedOnDemandAndOnlyForAClaimedHost(t *testing.T) {
 			a := n.sleeper("blog", `hosts = ["*.sites.test"]`, `access.allow = ["192.0.2.1"]`)
 			for i := range 50 {
 				for _, unclaimed := range []string{".apps.test", ".sites.test", "/../apps.test"} {
-					equal(t, "certificate for an unclaimed name", e.shown(fmt.Sprint("x", i, unclaimed)), nil)
+					check.Equal(t, "certificate for an unclaimed name", e.shown(fmt.Sprint("x", i, unclaimed)), nil)
 				}
 			}
 			answered(t, n.send(http.MethodGet, "blog.apps.test", "/.well-known/acme-challenge/x", nil), http.StatusNotFound, "not-found")
-			equal(t, "has been to the authority", exists(filepath.Join(n.State(), "private", "certificates", "acme")), false)
+			check.Equal(t, "has been to the authority", check.Exists(filepath.Join(n.State(), "private", "certificates", "acme")), false)
 
 			cert := e.issued("blog.apps.test")
-			equal(t, "names", cert.DNSNames, []string{"blog.apps.test"})
-			contains(t, cert.Issuer.CommonName, "Pebble")
-			equal(t, "stored", n.certificates(), []string{"blog.apps.test"})
+			check.Equal(t, "names", cert.DNSNames, []string{"blog.apps.test"})
+			check.Contains(t, cert.Issuer.CommonName, "Pebble")
+			check.Equal(t, "stored", n.certificates(), []string{"blog.apps.test"})
 			n.stop()
 			n.start()
-			equal(t, "is the same after a restart", cert.Equal(e.shown("blog.apps.test")), true)
+			check.Equal(t, "is the same after a restart", cert.Equal(e.shown("blog.apps.test")), true)
 			a.assertHistory("wake sleep")
 		})
 	}
@@ -68,7 +70,7 @@ func TestCertificateIsRenewedWithNoVisitUntilItsHostGoes(t *testing.T) {
 	a := n.sleeper("blog")
 	first := e.issued("blog.apps.test")
 	n.awaitOutput("got a certificate", 2)
-	equal(t, "is the first still shown", first.Equal(e.issued("blog.apps.test")), false)
+	check.Equal(t, "is the first still shown", first.Equal(e.issued("blog.apps.test")), false)
 	n.stop()
 	n.start()
 	n.awaitOutput("got a certificate", 1)
@@ -81,7 +83,7 @@ func TestCertificateIsRenewedWithNoVisitUntilItsHostGoes(t *testing.T) {
 func TestTenantsShareAWildcardCertificateFromTheDNSHook(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	hook := write(t, n.Dir, "hook", `#!/bin/sh
+	hook := check.Write(t, n.Dir, "hook", `#!/bin/sh
 cd "$(dirname "$0")"
 echo "$1 $2" >>calls
 case $1/$2 in
@@ -89,7 +91,7 @@ case $1/$2 in
 present/*) printf %s "$3" >"records/$2" ;;
 cleanup/*) rm "records/$2" ;;
 esac`)
-	must(t, os.Chmod(hook, 0o755))
+	check.OK(t, os.Chmod(hook, 0o755))
 	n.Flags = append(n.Flags, "--acme-dns-hook", hook)
 	e := pebble{lifetime: ninetyDays}.start(n)
 	a := n.sleeper("blog", `hosts = ["*.broken.test"]`)
@@ -97,14 +99,14 @@ esac`)
 	a.add("zenith")
 
 	cert := e.issued("acme.blog.apps.test")
-	equal(t, "names", cert.DNSNames, []string{"*.blog.apps.test"})
-	equal(t, "is shared", cert.Equal(e.shown("zenith.blog.apps.test")), true)
+	check.Equal(t, "names", cert.DNSNames, []string{"*.blog.apps.test"})
+	check.Equal(t, "is shared", cert.Equal(e.shown("zenith.blog.apps.test")), true)
 	calls, err := os.ReadFile(filepath.Join(n.Dir, "calls"))
-	must(t, err)
-	equal(t, "calls", string(calls), "present _acme-challenge.blog.apps.test.\ncleanup _acme-challenge.blog.apps.test.\n")
+	check.OK(t, err)
+	check.Equal(t, "calls", string(calls), "present _acme-challenge.blog.apps.test.\ncleanup _acme-challenge.blog.apps.test.\n")
 
 	for i := range 5 {
-		equal(t, "certificate that the hook fails for", e.shown(fmt.Sprint("x", i, ".broken.test")), nil)
+		check.Equal(t, "certificate that the hook fails for", e.shown(fmt.Sprint("x", i, ".broken.test")), nil)
 	}
 	n.awaitOutput("no such zone", 1)
 	if failures := strings.Count(n.Output(), "no certificate was issued"); failures == 5 {

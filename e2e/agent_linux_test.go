@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -61,26 +62,26 @@ func TestAgentRunsAsTheAppWithNoCredentialsAndOnlyWhileThatIsAwake(t *testing.T)
 	agent, dir := l.agent(), l.dataDir()
 
 	info, err := os.Stat(filepath.Join(dir, "ledger.db"))
-	must(t, err)
+	check.OK(t, err)
 	uid := info.Sys().(*syscall.Stat_t).Uid
-	equal(t, "the app is root", uid == 0, false)
-	equal(t, "the agent's uid", statusField(t, agent, "Uid"), fmt.Sprint(uid))
-	equal(t, "its capabilities", strings.Trim(statusField(t, agent, "CapEff"), "0"), "")
-	equal(t, "it can gain no privileges", statusField(t, agent, "NoNewPrivs"), "1")
+	check.Equal(t, "the app is root", uid == 0, false)
+	check.Equal(t, "the agent's uid", statusField(t, agent, "Uid"), fmt.Sprint(uid))
+	check.Equal(t, "its capabilities", strings.Trim(statusField(t, agent, "CapEff"), "0"), "")
+	check.Equal(t, "it can gain no privileges", statusField(t, agent, "NoNewPrivs"), "1")
 	given := readText(t, fmt.Sprintf("/proc/%d/environ", agent)) + readText(t, fmt.Sprintf("/proc/%d/cmdline", agent))
 	for _, secret := range []string{"AWS_", server.Getenv("AWS_SECRET_ACCESS_KEY"), server.Address(), "OF_THE_APP"} {
-		lacks(t, given, secret)
+		check.Lacks(t, given, secret)
 	}
 	held := strings.Join(openFiles(agent), "\n")
-	contains(t, held, dir+"/ledger.db-wal")
-	lacks(t, held+"\n", dir+"/ledger.db\n")
-	lacks(t, held, "socket:")
-	lacks(t, held, n.private(""))
+	check.Contains(t, held, dir+"/ledger.db-wal")
+	check.Lacks(t, held+"\n", dir+"/ledger.db\n")
+	check.Lacks(t, held, "socket:")
+	check.Lacks(t, held, n.private(""))
 
 	l.order("sleep")
 	n.assertNothingRuns()
-	lacks(t, strings.Join(openFiles(n.PID()), "\n"), dir)
-	equal(t, "a sleeper's files", filesIn(t, dir), []string{dir + "/ledger.db"})
+	check.Lacks(t, strings.Join(openFiles(n.PID()), "\n"), dir)
+	check.Equal(t, "a sleeper's files", filesIn(t, dir), []string{dir + "/ledger.db"})
 }
 
 func TestSleeperCostsNoGoroutine(t *testing.T) {
@@ -90,19 +91,19 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	l.store(1)
 	l.awaitStreamed()
 	l.order("sleep")
-	equal(t, "the copy is current", l.status().Replication.Current, true)
+	check.Equal(t, "the copy is current", l.status().Replication.Current, true)
 	pid := n.PID()
-	must(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
+	check.OK(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
 	// One goroutine runs the scheduled work, and one looks for instances' first files.
 	const loop = "internal/data/datadir.(*Service).Run"
-	equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
+	check.Equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
 		// A goroutine that is running or runnable may have finished its work and not yet exited.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {
-			lacks(t, stack, "internal/data/datadir.")
-			lacks(t, stack, "internal/data/walstream.")
+			check.Lacks(t, stack, "internal/data/datadir.")
+			check.Lacks(t, stack, "internal/data/walstream.")
 		}
 	}
 }
@@ -113,9 +114,9 @@ func TestAgentThatDiesIsReplacedAndNothingIsLost(t *testing.T) {
 	l := n.ledger("blog", replicated)
 	l.store(1)
 	killed := l.agent()
-	must(t, syscall.Kill(killed, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(killed, syscall.SIGKILL))
 	l.store(2)
-	equal(t, "it is the same agent", l.agent() == killed, false)
+	check.Equal(t, "it is the same agent", l.agent() == killed, false)
 	l.loseData()
 	l.assertHas("1 2", "")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -81,7 +82,7 @@ func (b bearer) expect(status int, method, target, body string) string {
 // changes returns who changed what, oldest first.
 func (n *node) changes() (all []string) {
 	n.t.Helper()
-	must(n.t, n.api().Events(n.t.Context(), journal.Query{Last: -1}, func(e journal.Event) error {
+	check.OK(n.t, n.api().Events(n.t.Context(), journal.Query{Last: -1}, func(e journal.Event) error {
 		if e.Kind == lifecycle.Changed {
 			all = append(all, fmt.Sprintf("%s: %s %s", *e.By, e.Cause, e.Instance))
 		}
@@ -94,7 +95,7 @@ func packed(t *testing.T, dir string) string {
 	t.Helper()
 	var archive bytes.Buffer
 	_, _, err := bundle.Pack(&archive, dir, bundle.PackOptions{})
-	must(t, err)
+	check.OK(t, err)
 	return archive.String()
 }
 
@@ -149,7 +150,7 @@ type described struct {
 // readOpenAPI returns the operations by id, with schemas that refuse a field which they do not name.
 func readOpenAPI(t *testing.T, text string) map[string]described {
 	doc, err := openapi3.NewLoader().LoadFromData([]byte(text))
-	must(t, err)
+	check.OK(t, err)
 	for _, schema := range doc.Components.Schemas {
 		schema.Value.WithoutAdditionalProperties()
 	}
@@ -165,12 +166,12 @@ func readOpenAPI(t *testing.T, text string) map[string]described {
 func (d described) target(t *testing.T, s step) string {
 	names, query, _ := strings.Cut(s.names, "?")
 	given, err := url.ParseQuery(names + "&app=blog&instance=-")
-	must(t, err)
+	check.OK(t, err)
 	path := regexp.MustCompile(`{\w+}`).ReplaceAllStringFunc(d.path, func(key string) string { return given.Get(strings.Trim(key, "{}")) })
 	asked, err := url.ParseQuery(query)
-	must(t, err)
+	check.OK(t, err)
 	for key := range asked {
-		equal(t, s.id+" describes "+key, d.Parameters.GetByInAndName("query", key) != nil, true)
+		check.Equal(t, s.id+" describes "+key, d.Parameters.GetByInAndName("query", key) != nil, true)
 	}
 	return path + "?" + query
 }
@@ -184,7 +185,7 @@ func assertFits(t *testing.T, what string, content openapi3.Content, media, body
 	}
 	for dec := json.NewDecoder(strings.NewReader(body)); strings.HasSuffix(media, "json") && dec.More(); {
 		var value any // The schema decides the value's shape.
-		must(t, dec.Decode(&value))
+		check.OK(t, dec.Decode(&value))
 		if err := content[media].Schema.Value.VisitJSON(value); err != nil {
 			t.Errorf("%s: %v", what, err)
 		}
@@ -241,6 +242,6 @@ func TestEveryCallIsAsTheOpenAPIFileSaysNeedsItsRoleAndNamesItsCaller(t *testing
 			t.Errorf("%s made the events %q", s.id, made)
 		}
 	}
-	equal(t, "operations that were not called", operations, map[string]described{})
-	must(t, n.AwaitSuccessorOf(n.PIDs()[0]))
+	check.Equal(t, "operations that were not called", operations, map[string]described{})
+	check.OK(t, n.AwaitSuccessorOf(n.PIDs()[0]))
 }

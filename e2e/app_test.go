@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // app is an app's source, and one of its instances.
@@ -35,7 +36,7 @@ func (n *node) app(appName string, settings ...string) *app {
 		t: n.t, node: n, name: appName, host: appName + ".localhost",
 		dir: filepath.Join(n.Dir, "source", appName), switches: filepath.Join(n.Dir, "switches", appName),
 	}
-	must(n.t, os.MkdirAll(a.switches, 0o755))
+	check.OK(n.t, os.MkdirAll(a.switches, 0o755))
 	a.configure(settings...)
 	return a
 }
@@ -78,7 +79,7 @@ func (a *app) configure(settings ...string) {
 			byDefault(byOverlap)
 		}
 	}
-	write(a.t, a.dir, "torpor.toml", strings.Join(lines, "\n")+"\n")
+	check.Write(a.t, a.dir, "torpor.toml", strings.Join(lines, "\n")+"\n")
 }
 
 func (a *app) deploy(flags ...string) {
@@ -110,18 +111,18 @@ func (a *app) order(command string) string {
 
 func (a *app) turnOn(name string) {
 	a.t.Helper()
-	write(a.t, a.switches, name, "")
+	check.Write(a.t, a.switches, name, "")
 }
 
 func (a *app) turnOff(name string) {
 	a.t.Helper()
-	must(a.t, os.Remove(filepath.Join(a.switches, name)))
+	check.OK(a.t, os.Remove(filepath.Join(a.switches, name)))
 }
 
 func (a *app) status() types.Status {
 	a.t.Helper()
 	s, err := a.node.api().Status(a.t.Context(), name.Instance(a.name))
-	must(a.t, err)
+	check.OK(a.t, err)
 	return s
 }
 
@@ -147,7 +148,7 @@ func (a *app) awaitWaiting(count int) {
 func (a *app) events() (events []journal.Event) {
 	a.t.Helper()
 	query := journal.Query{Instance: name.Instance(a.name), Last: -1}
-	must(a.t, a.node.api().Events(a.t.Context(), query, func(e journal.Event) error {
+	check.OK(a.t, a.node.api().Events(a.t.Context(), query, func(e journal.Event) error {
 		if e.Kind != lifecycle.Changed {
 			events = append(events, e)
 		}
@@ -174,7 +175,7 @@ func (a *app) history() string {
 
 func (a *app) assertHistory(want string) {
 	a.t.Helper()
-	equal(a.t, "events of "+a.name, a.history(), want)
+	check.Equal(a.t, "events of "+a.name, a.history(), want)
 }
 
 // entry is a line of the test app's record.
@@ -194,7 +195,7 @@ func (a *app) recorded(kinds ...string) (entries []entry) {
 		line, whole := strings.CutSuffix(line, "\n")
 		if fields := strings.SplitN(line, " ", 4); whole && slices.Contains(kinds, fields[2]) {
 			pid, err := strconv.Atoi(fields[0])
-			must(a.t, err)
+			check.OK(a.t, err)
 			entries = append(entries, entry{pid: pid, release: fields[1], kind: fields[2], detail: fields[3]})
 		}
 	}
@@ -221,7 +222,7 @@ func (a *app) assertLife(want string) {
 	for _, e := range a.recorded("start", "signal", "exit", "overlap") {
 		kinds = append(kinds, e.kind)
 	}
-	equal(a.t, "life of "+a.name, strings.Join(kinds, " "), want)
+	check.Equal(a.t, "life of "+a.name, strings.Join(kinds, " "), want)
 }
 
 func (a *app) dataDir() string {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -15,18 +16,18 @@ func TestAppsUserHasANameInItsBuildAndItsLaunches(t *testing.T) {
 	n := startNode(t)
 	const who = `echo "$(id -un) $USER $LOGNAME"`
 	a := n.app("report", fmt.Sprintf("build = %q", who))
-	contains(t, n.Try("", "deploy", a.dir).Stderr, "torpor-report torpor-report torpor-report")
+	check.Contains(t, n.Try("", "deploy", a.dir).Stderr, "torpor-report torpor-report torpor-report")
 	n.run("env", "set", "report", "USER=own")
-	equal(t, "names", n.run("exec", "report", "--", "sh", "-c", who), "torpor-report own torpor-report\n")
+	check.Equal(t, "names", n.run("exec", "report", "--", "sh", "-c", who), "torpor-report own torpor-report\n")
 }
 
 func TestScriptThatWritesToDevStderrAndFailsLosesNoLine(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.app("boot", `command = "sh start.sh"`)
-	write(t, a.dir, "start.sh", "echo step one\necho step two >/dev/stderr\necho step three >/dev/stdout\nexit 3\n")
+	check.Write(t, a.dir, "start.sh", "echo step one\necho step two >/dev/stderr\necho step three >/dev/stdout\nexit 3\n")
 	n.exits(1, "deploy", a.dir)
-	contains(t, a.order("logs"), "step one", "step two", "step three")
+	check.Contains(t, a.order("logs"), "step one", "step two", "step three")
 }
 
 func TestAppPrintsMoreThanAPipeHoldsWhileNoNodeRuns(t *testing.T) {
@@ -38,7 +39,7 @@ func TestAppPrintsMoreThanAPipeHoldsWhileNoNodeRuns(t *testing.T) {
 	eventually(t, "the worker runs", func() bool { return len(rig.ProcessesIn(n.Dir)) > 1 })
 	n.kill()
 	a.turnOn("print")
-	eventually(t, "it has printed", func() bool { return exists(printed) })
+	eventually(t, "it has printed", func() bool { return check.Exists(printed) })
 	n.start()
 	eventually(t, "its last line is logged", func() bool { return strings.Contains(a.order("logs"), "w: 50000") })
 }

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func readFile(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	check.OK(t, err)
 	return string(content)
 }
 
@@ -33,29 +34,29 @@ func TestBackupOfARunningNodeBringsItBackOnAnEmptyDisk(t *testing.T) {
 		backup, token := n.run("backup", "-"), a.variable("TORPOR_TOKEN")
 		n.stop()
 
-		must(t, fstree.Remove(filepath.Join(n.State(), "private")))
+		check.OK(t, fstree.Remove(filepath.Join(n.State(), "private")))
 		n.Client = "" // The node's user must own what is restored.
-		contains(t, n.Try(backup, "restore", "-").Stderr, "--over-data")
-		must(t, fstree.Remove(filepath.Join(n.State(), "apps")))
+		check.Contains(t, n.Try(backup, "restore", "-").Stderr, "--over-data")
+		check.OK(t, fstree.Remove(filepath.Join(n.State(), "apps")))
 		for _, damaged := range []string{"", "text", backup[:len(backup)/2], backup[:len(backup)-1], packed(t, a.dir)} {
-			contains(t, n.Try(damaged, "restore", "-").Stderr, "not a whole backup")
+			check.Contains(t, n.Try(damaged, "restore", "-").Stderr, "not a whole backup")
 		}
-		contains(t, n.Try(backup, "restore", "-").Stdout, "5 releases")
-		contains(t, n.Try(backup, "restore", "-").Stderr, "replaces nothing")
+		check.Contains(t, n.Try(backup, "restore", "-").Stdout, "5 releases")
+		check.Contains(t, n.Try(backup, "restore", "-").Stderr, "replaces nothing")
 
 		n.start()
 		served(t, n.get("acme.test"))
 		for _, lost := range []string{"blog", "shop"} { // The backup has none of their data.
-			contains(t, n.exits(1, "wake", lost), "torpor data reset "+lost)
+			check.Contains(t, n.exits(1, "wake", lost), "torpor data reset "+lost)
 			n.run("data", "reset", lost)
 		}
-		equal(t, "secrets", []string{acme.variable("KEY"), a.variable("TORPOR_TOKEN")}, []string{"secret", token})
+		check.Equal(t, "secrets", []string{acme.variable("KEY"), a.variable("TORPOR_TOKEN")}, []string{"secret", token})
 		a.does("read", "deep/file")
-		equal(t, "timers", len(a.timers()), 1)
-		contains(t, n.run("token", "ls"), "ci")
+		check.Equal(t, "timers", len(a.timers()), 1)
+		check.Contains(t, n.run("token", "ls"), "ci")
 		answered(t, n.get("broken.localhost"), http.StatusServiceUnavailable, "down")
 		settling.assertServes("v2")
-		lacks(t, a.history()+settling.history(), "crash")
+		check.Lacks(t, a.history()+settling.history(), "crash")
 		a.deploy()
 	})
 }
@@ -66,16 +67,16 @@ func TestBackupFileIsPrivateAndOnlyReplacedByAWholeOne(t *testing.T) {
 	file := filepath.Join(n.Dir, "node.tar.gz")
 	n.run("backup", file)
 	info, err := os.Stat(file)
-	must(t, err)
-	equal(t, "mode", info.Mode(), 0o600)
+	check.OK(t, err)
+	check.Equal(t, "mode", info.Mode(), 0o600)
 	whole := readFile(t, file)
 
-	must(t, os.Rename(n.private("root.pub"), n.private("aside")))
-	contains(t, n.exits(1, "backup", file), "root.pub")
-	must(t, os.Rename(n.private("aside"), n.private("root.pub")))
-	equal(t, "the earlier backup is as it was", readFile(t, file) == whole, true)
+	check.OK(t, os.Rename(n.private("root.pub"), n.private("aside")))
+	check.Contains(t, n.exits(1, "backup", file), "root.pub")
+	check.OK(t, os.Rename(n.private("aside"), n.private("root.pub")))
+	check.Equal(t, "the earlier backup is as it was", readFile(t, file) == whole, true)
 	drafts, _ := filepath.Glob(file + ".*")
-	equal(t, "drafts", drafts, nil)
+	check.Equal(t, "drafts", drafts, nil)
 }
 
 func TestRotationRestartsNothingAndLeavesNoUseForTheOldKeys(t *testing.T) {
@@ -88,25 +89,25 @@ func TestRotationRestartsNothingAndLeavesNoUseForTheOldKeys(t *testing.T) {
 	old := readFile(t, n.private("root.pub"))
 	token := a.variable("TORPOR_TOKEN")
 	pid := a.visit("/").pid()
-	oldKeys := decode[struct{ Sealing string }](t, readFile(t, n.private("keys.json")))
+	oldKeys := check.Decode[struct{ Sealing string }](t, readFile(t, n.private("keys.json")))
 
 	n.run("keys", "rotate")
-	contains(t, readFile(t, n.private("root.pub")), old)
-	lacks(t, readFile(t, n.private("keys.json")), oldKeys.Sealing)
+	check.Contains(t, readFile(t, n.private("root.pub")), old)
+	check.Lacks(t, readFile(t, n.private("keys.json")), oldKeys.Sealing)
 	n.run("keys", "rotate", "--distrust")
-	lacks(t, readFile(t, n.private("root.pub")), old)
-	equal(t, "process", a.visit("/").pid(), pid)
-	contains(t, n.exits(1, "keys", "rotate-instance-tokens"), "already running")
+	check.Lacks(t, readFile(t, n.private("root.pub")), old)
+	check.Equal(t, "process", a.visit("/").pid(), pid)
+	check.Contains(t, n.exits(1, "keys", "rotate-instance-tokens"), "already running")
 
 	n.kill()
-	contains(t, n.exits(1, "keys", "rotate-instance-tokens"), "left apps running")
+	check.Contains(t, n.exits(1, "keys", "rotate-instance-tokens"), "left apps running")
 	n.start()
 	n.stop()
 	n.run("keys", "rotate-instance-tokens")
 	n.start()
-	equal(t, "same token", a.variable("TORPOR_TOKEN") == token, false)
+	check.Equal(t, "same token", a.variable("TORPOR_TOKEN") == token, false)
 	a.deploy()
 	a.assertSees(map[string]string{"KEY": "live", "NEXT": "staged"})
-	contains(t, n.run("token", "ls"), "ci")
-	lacks(t, n.Output(), "ignored")
+	check.Contains(t, n.run("token", "ls"), "ci")
+	check.Lacks(t, n.Output(), "ignored")
 }

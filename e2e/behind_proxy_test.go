@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -61,11 +62,11 @@ func TestBehindARealProxy(t *testing.T) {
 			n := newNode(t)
 			cert, key, roots := n.certify("*.apps.test")
 			front := entrance{t: t, addr: n.spareAddress(), roots: roots}
-			n.Flags = append(n.Flags, "--config", write(t, n.Dir, "node.toml", fmt.Sprintf(
+			n.Flags = append(n.Flags, "--config", check.Write(t, n.Dir, "node.toml", fmt.Sprintf(
 				"domain = 'apps.test'\npublic_scheme = 'https'\npublic_port = %s\ntrusted_proxy = ['10.0.0.0/8', '127.0.0.1']", front.port())))
 			n.start()
 
-			file := write(t, n.Dir, "front.json", fmt.Sprintf(config, front.addr, n.Addr, cert, key))
+			file := check.Write(t, n.Dir, "front.json", fmt.Sprintf(config, front.addr, n.Addr, cert, key))
 			cmd := exec.Command(path, "run", "--config", file)
 			if program == "nginx" {
 				cmd = exec.Command(path, "-p", n.Dir, "-e", "stderr", "-c", file)
@@ -81,8 +82,8 @@ func checkBehindProxy(t *testing.T, n *node, front entrance) {
 	const allowed, denied = "127.0.0.7", "127.0.0.8"
 	a := n.sleeper("blog", `access.allow = ["`+allowed+`"]`)
 	authority := "blog.apps.test:" + front.port()
-	equal(t, "URL", *a.status().URL, "https://"+authority)
-	equal(t, "probe", a.await("probe", 1).detail, "https://"+authority+"/")
+	check.Equal(t, "URL", *a.status().URL, "https://"+authority)
+	check.Equal(t, "probe", a.await("probe", 1).detail, "https://"+authority+"/")
 
 	visit := func(from, scheme, to, claimed string) reply {
 		client := front.client(true)
@@ -93,12 +94,12 @@ func checkBehindProxy(t *testing.T, n *node, front entrance) {
 			"X-Forwarded-Host", "forged.test", "X-Forwarded-Proto", "https")
 	}
 	seen := func(r reply) string {
-		h := decode[http.Header](t, served(t, r).body)
+		h := check.Decode[http.Header](t, served(t, r).body)
 		return fmt.Sprint(h["X-Forwarded-For"], h["X-Forwarded-Proto"], h["X-Forwarded-Host"], h["X-Real-Ip"])
 	}
 	answered(t, visit(denied, "https", front.addr, allowed), http.StatusForbidden, "address")
 	answered(t, visit(denied, "http", n.Addr, allowed), http.StatusForbidden, "address")
 	a.assertHistory("wake sleep")
-	equal(t, "through the proxy", seen(visit(allowed, "https", front.addr, denied)), "["+allowed+"] [https] ["+authority+"] []")
-	equal(t, "past the proxy", seen(visit(allowed, "http", n.Addr, denied)), "["+allowed+"] [http] ["+authority+"] []")
+	check.Equal(t, "through the proxy", seen(visit(allowed, "https", front.addr, denied)), "["+allowed+"] [https] ["+authority+"] []")
+	check.Equal(t, "past the proxy", seen(visit(allowed, "http", n.Addr, denied)), "["+allowed+"] [http] ["+authority+"] []")
 }

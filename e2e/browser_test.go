@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	chromium "github.com/torpor-host/torpor/internal/testkit/rig/browser"
 )
@@ -30,10 +31,10 @@ func startConsoleNode(t *testing.T) *node {
 func (n *node) openConsole() *tab {
 	n.t.Helper()
 	api, port, err := net.SplitHostPort(apiAddress.FindStringSubmatch(n.Output())[1])
-	must(n.t, err)
+	check.OK(n.t, err)
 	edge, _, _ := strings.Cut(n.Addr, ":")
 	b, err := chromium.Start([2]string{consoleHost, api}, [2]string{"*.apps.test", edge})
-	must(n.t, err)
+	check.OK(n.t, err)
 	n.t.Cleanup(b.Close)
 	return &tab{Browser: b, t: n.t, console: "http://" + consoleHost + ":" + port + "/console"}
 }
@@ -48,17 +49,17 @@ func (b *tab) signIn(link string) {
 
 func (b *tab) open(path string) {
 	b.t.Helper()
-	must(b.t, b.Open(b.console+path))
+	check.OK(b.t, b.Open(b.console+path))
 }
 
 func (b *tab) await(selector, text string) {
 	b.t.Helper()
-	must(b.t, b.Await(selector, text))
+	check.OK(b.t, b.Await(selector, text))
 }
 
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	must(b.t, b.Click(selector))
+	check.OK(b.t, b.Click(selector))
 }
 
 // press clicks a subject's button.
@@ -70,7 +71,7 @@ func (b *tab) press(verb, subject string) {
 func evaluate[T any](b *tab, script string) T {
 	b.t.Helper()
 	result, err := chromium.Evaluate[T](b.Browser, script)
-	must(b.t, err)
+	check.OK(b.t, err)
 	return result
 }
 
@@ -100,7 +101,7 @@ func (b *tab) assertLooksRight() {
 		width  int64
 		scheme string
 	}{{375, "dark"}, {1280, "light"}} {
-		must(b.t, b.Look(look.width, look.scheme))
-		equal(b.t, fmt.Sprint("flaws of ", evaluate[string](b, "location.pathname"), " at ", look), evaluate[string](b, findFlaws), "")
+		check.OK(b.t, b.Look(look.width, look.scheme))
+		check.Equal(b.t, fmt.Sprint("flaws of ", evaluate[string](b, "location.pathname"), " at ", look), evaluate[string](b, findFlaws), "")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // useS3 gives a node that has not started a bucket on a real server.
@@ -43,16 +44,16 @@ func (a *app) loseData() {
 	dir := a.dataDir()
 	a.node.run("events", "--tail", "0") // Reading events waits for the journal.
 	a.node.powerOff()
-	must(a.t, fstree.Remove(dir))
+	check.OK(a.t, fstree.Remove(dir))
 	a.node.start()
 }
 
 func (l ledger) assertOnNode() {
 	l.t.Helper()
 	status := l.status()
-	equal(l.t, "phase", status.Phase, lifecycle.PhaseAsleep)
-	equal(l.t, "the copy is current", status.Replication.Current, false)
-	equal(l.t, "its database exists", exists(*status.DataDir+"/ledger.db"), true)
+	check.Equal(l.t, "phase", status.Phase, lifecycle.PhaseAsleep)
+	check.Equal(l.t, "the copy is current", status.Replication.Current, false)
+	check.Equal(l.t, "its database exists", check.Exists(*status.DataDir+"/ledger.db"), true)
 }
 
 var bucketFaults = map[s3test.Fault]string{s3test.Down: "cannot be reached", s3test.Slow: "has not responded", s3test.Full: "is full"}
@@ -70,14 +71,14 @@ func TestAppServesWhileItsBucketFailsAndStatusSaysHowFarBehindTheCopyIs(t *testi
 			server.Set(fault)
 			l.store(2)
 			stored := time.Now()
-			contains(t, l.awaitCopyError(), cause)
+			check.Contains(t, l.awaitCopyError(), cause)
 			l.store(3)
 			behind := time.Since(stored)
 			atLeast(t, "the lag", time.Duration(*l.status().Replication.LagMS+1)*time.Millisecond, behind)
-			contains(t, l.order("status"), "behind", "copy error", cause)
+			check.Contains(t, l.order("status"), "behind", "copy error", cause)
 			if fault == s3test.Full { // The doctor would wait for a server that is down or slow.
-				contains(t, n.finding("copies").Detail, "blog", "behind")
-				contains(t, n.finding("bucket").Detail, cause)
+				check.Contains(t, n.finding("copies").Detail, "blog", "behind")
+				check.Contains(t, n.finding("bucket").Detail, cause)
 			}
 
 			server.Set(s3test.Healthy)
@@ -98,7 +99,7 @@ func TestInstanceSwapsSleepsAndWakesWithItsBucketDownAndIsParkedOnlyOnceThatIsBa
 	l.store(2)
 	l.deploy()
 	l.order("sleep")
-	contains(t, l.awaitCopyError(), "cannot be reached")
+	check.Contains(t, l.awaitCopyError(), "cannot be reached")
 	l.assertOnNode()
 	n.stop()
 	n.start()
@@ -113,8 +114,8 @@ func TestInstanceSwapsSleepsAndWakesWithItsBucketDownAndIsParkedOnlyOnceThatIsBa
 	l.awaitEvent(lifecycle.Parked, parked+1)
 	server.Set(s3test.Down)
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
-	contains(t, l.order("status"), "restore its data", "cannot be reached")
-	equal(t, "its directory exists", exists(l.dataDir()), false)
+	check.Contains(t, l.order("status"), "restore its data", "cannot be reached")
+	check.Equal(t, "its directory exists", check.Exists(l.dataDir()), false)
 	server.Set(s3test.Healthy)
 	l.order("wake")
 	l.assertHas("-1 -2 3", "")
@@ -138,19 +139,19 @@ func TestBucketThatCannotBeUsedIsExplainedAndNothingIsParked(t *testing.T) {
 			n.start()
 			l := n.ledger("blog", replicated, parksSoon)
 			l.store(1)
-			contains(t, l.awaitCopyError(), cause)
+			check.Contains(t, l.awaitCopyError(), cause)
 			l.order("sleep")
 			l.assertOnNode()
 			said := l.order("status")
-			contains(t, said, "none yet", cause)
-			contains(t, n.Output(), "the bucket cannot be used")
-			contains(t, n.finding("bucket").Detail, cause)
-			contains(t, n.finding("recovery").Detail, "not reaching the bucket", cause)
-			lacks(t, said+n.Output(), wrongSecret)
-			lacks(t, said+n.Output(), server.Getenv("AWS_SECRET_ACCESS_KEY"))
+			check.Contains(t, said, "none yet", cause)
+			check.Contains(t, n.Output(), "the bucket cannot be used")
+			check.Contains(t, n.finding("bucket").Detail, cause)
+			check.Contains(t, n.finding("recovery").Detail, "not reaching the bucket", cause)
+			check.Lacks(t, said+n.Output(), wrongSecret)
+			check.Lacks(t, said+n.Output(), server.Getenv("AWS_SECRET_ACCESS_KEY"))
 
 			n.stop()
-			contains(t, n.finding("bucket", n.Flags...).Detail, cause)
+			check.Contains(t, n.finding("bucket", n.Flags...).Detail, cause)
 			server.Set(s3test.Healthy)
 			n.Env, n.Flags = server.Env(), append(n.Flags, "--bucket", server.URL())
 			n.start()
@@ -175,7 +176,7 @@ func TestNodeCopiesAndRestoresWithEachProvidersWays(t *testing.T) {
 			l.awaitHealthyCopy()
 			l.loseData()
 			l.assertHas("1 2", "")
-			lacks(t, n.Output(), "taken")
+			check.Lacks(t, n.Output(), "taken")
 		})
 	}
 }
@@ -183,12 +184,12 @@ func TestNodeCopiesAndRestoresWithEachProvidersWays(t *testing.T) {
 func TestMistypedBucketIsRefusedAndNotTakenForADirectory(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	for bucket, cause := range map[string]string{"s3:/torpor": "has the form", "gs://torpor": "has the form", write(t, n.Dir, "file", ""): "is a file"} {
-		contains(t, n.exits(2, "serve", "--http", n.Addr, "--api", "off", "--bucket", bucket), "--bucket", cause)
+	for bucket, cause := range map[string]string{"s3:/torpor": "has the form", "gs://torpor": "has the form", check.Write(t, n.Dir, "file", ""): "is a file"} {
+		check.Contains(t, n.exits(2, "serve", "--http", n.Addr, "--api", "off", "--bucket", bucket), "--bucket", cause)
 	}
 	here, err := filepath.Abs("copies")
-	must(t, err)
-	contains(t, n.run("install", "--print", "--config", filepath.Join(n.Dir, "none"), "--bucket", "copies"), here)
+	check.OK(t, err)
+	check.Contains(t, n.run("install", "--print", "--config", filepath.Join(n.Dir, "none"), "--bucket", "copies"), here)
 }
 
 func TestWriteWhoseReplyIsLostIsNotTakenForAnotherNodes(t *testing.T) {
@@ -200,7 +201,7 @@ func TestWriteWhoseReplyIsLostIsNotTakenForAnotherNodes(t *testing.T) {
 	server.Set(s3test.LostReply)
 	l.store(2)
 	l.awaitStreamed()
-	lacks(t, n.Output(), "falling behind")
+	check.Lacks(t, n.Output(), "falling behind")
 	l.loseData()
 	l.assertHas("1 2", "")
 }
@@ -225,15 +226,15 @@ func TestRestoreThatFailsIsNoVerdictOnWhatWasToRun(t *testing.T) {
 			l.order("sleep")
 			l.awaitEvent(lifecycle.Parked, 1)
 			copies := filepath.Join(bucket, "instances")
-			must(t, os.Rename(copies, bucket+".away"))
+			check.OK(t, os.Rename(copies, bucket+".away"))
 			change(l)
 			answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
 			status := l.status()
-			equal(t, "halted or marked", status.Halt != nil || status.Marker != 0, false)
+			check.Equal(t, "halted or marked", status.Halt != nil || status.Marker != 0, false)
 
-			must(t, os.Rename(bucket+".away", copies))
+			check.OK(t, os.Rename(bucket+".away", copies))
 			l.order("wake")
-			equal(t, "serving", l.status().Serving, status.Installed)
+			check.Equal(t, "serving", l.status().Serving, status.Installed)
 			l.assertHas("1", "")
 			n.stop()
 		})
@@ -244,9 +245,9 @@ func TestStatusWarnsOfABucketThatGoesWithTheNode(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	l := n.ledger("blog", replicated)
-	contains(t, l.order("status"), "own disk", "--bucket")
+	check.Contains(t, l.order("status"), "own disk", "--bucket")
 	n.stop()
 	n.Flags = append(n.Flags, "--bucket", filepath.Join(n.Dir, "copies"))
 	n.start()
-	lacks(t, l.order("status"), "own disk")
+	check.Lacks(t, l.order("status"), "own disk")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // pausesOften lets a stream catch up on a slow machine too, where a pause takes over a second.
@@ -37,15 +38,15 @@ func TestStreamOfABusyPostgreSQLRestoresToOneMoment(t *testing.T) {
 		db.awaitStreamed()
 		moments = append(moments, time.Now().Format(time.RFC3339Nano))
 	}
-	must(t, os.WriteFile(stop, nil, 0o644))
+	check.OK(t, os.WriteFile(stop, nil, 0o644))
 	done()
 
 	for _, at := range moments {
 		n.run("data", "restore", "db", "--at", at)
-		equal(t, "the tables agree", query("select count(*) > 0 and count(*) = (select sum(balance) from accounts) from transfers"), "t")
-		equal(t, "rows by the index", query("set enable_seqscan = off; select count(*) from accounts where n > 0"), "20000")
+		check.Equal(t, "the tables agree", query("select count(*) > 0 and count(*) = (select sum(balance) from accounts) from transfers"), "t")
+		check.Equal(t, "rows by the index", query("set enable_seqscan = off; select count(*) from accounts where n > 0"), "20000")
 	}
-	equal(t, "recoveries", strings.Count(n.run("logs", "db", "--tail", "10000"), "automatic recovery in progress"), len(moments))
+	check.Equal(t, "recoveries", strings.Count(n.run("logs", "db", "--tail", "10000"), "automatic recovery in progress"), len(moments))
 }
 
 func TestBusyRollbackJournalDatabaseIsStreamedWithNoRequestLost(t *testing.T) {
@@ -76,9 +77,9 @@ func TestBusyRollbackJournalDatabaseIsStreamedWithNoRequestLost(t *testing.T) {
 			pulled := filepath.Join(l.node.Dir, "pulled")
 			l.node.run("data", "pull", "blog", pulled, "--at", then)
 			db := filepath.Join(pulled, "ledger.db")
-			equal(t, "its check", querySQL(t, db, "PRAGMA integrity_check"), "ok")
-			equal(t, "its mode", querySQL(t, db, "PRAGMA journal_mode"), "delete")
-			equal(t, "it has rows", querySQL(t, db, "SELECT count(*) > 0 FROM numbers"), "1")
+			check.Equal(t, "its check", querySQL(t, db, "PRAGMA integrity_check"), "ok")
+			check.Equal(t, "its mode", querySQL(t, db, "PRAGMA journal_mode"), "delete")
+			check.Equal(t, "it has rows", querySQL(t, db, "SELECT count(*) > 0 FROM numbers"), "1")
 		})
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // accountKeys returns the keys of the node's accounts with an authority.
@@ -37,26 +39,26 @@ func TestNodesOrderEachCertificateOnceAndServeItWithoutEtcd(t *testing.T) {
 			c.enrol(other, c.Add)
 			c.awaitAllUp()
 			eventually(t, "what the first had alone is copied", func() bool { return len(other.certificates()) == 1 && len(other.accountKeys()) == 1 })
-			equal(t, "shows the earlier one", earlier.Equal(second.issued("site.apps.test")), true)
+			check.Equal(t, "shows the earlier one", earlier.Equal(second.issued("site.apps.test")), true)
 
 			atOnce := background(func() bool { return first.shown("two.test") != nil })
 			one, two := second.issued("one.test"), second.issued("two.test")
 			atOnce()
-			equal(t, "both show the same", two.Equal(first.issued("two.test")), true)
+			check.Equal(t, "both show the same", two.Equal(first.issued("two.test")), true)
 			eventually(t, "the first has a copy with no visit", func() bool { return len(n.certificates()) == 3 })
 			orders := func() int { return strings.Count(n.Output()+other.Output(), "got a certificate") }
 			eventually(t, "the orders are logged", func() bool { return orders() >= 2 })
-			equal(t, "orders", orders(), 2)
-			equal(t, "accounts", other.accountKeys(), n.accountKeys())
+			check.Equal(t, "orders", orders(), 2)
+			check.Equal(t, "accounts", other.accountKeys(), n.accountKeys())
 
 			n.stop()
 			c.Etcd.Stop()
 			n.start()
-			equal(t, "shows the other's without etcd", one.Equal(first.shown("one.test")), true)
+			check.Equal(t, "shows the other's without etcd", one.Equal(first.shown("one.test")), true)
 			const pemInJSON = "LS0tLS1CRUdJTi"
 			stored := readFile(t, filepath.Join(c.Etcd.Data(), "member", "snap", "db"))
-			equal(t, "etcd has certificates, and any in the clear", []bool{strings.Contains(stored, "/certificate/"), strings.Contains(stored, pemInJSON)}, []bool{true, false})
-			must(t, c.Etcd.Start())
+			check.Equal(t, "etcd has certificates, and any in the clear", []bool{strings.Contains(stored, "/certificate/"), strings.Contains(stored, pemInJSON)}, []bool{true, false})
+			check.OK(t, c.Etcd.Start())
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
@@ -21,16 +22,16 @@ func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
 	a.moveTo(owner)
 	a.order("sleep")
 	assertEchoes(t, a.openSocket())
-	equal(t, "requests that the owner counts", *a.status().InFlight, 1)
-	contains(t, a.visit("/headers").body, `"X-Forwarded-Host":["blog.localhost"]`)
-	lacks(t, a.visit("/headers").body, "Torpor-")
+	check.Equal(t, "requests that the owner counts", *a.status().InFlight, 1)
+	check.Contains(t, a.visit("/headers").body, `"X-Forwarded-Host":["blog.localhost"]`)
+	check.Lacks(t, a.visit("/headers").body, "Torpor-")
 
 	a.visit("/say?text=hello")
 	eventually(t, "it is in the log", func() bool { return strings.Contains(a.order("logs"), "hello") })
-	contains(t, a.order("why"), "blog is awake")
+	check.Contains(t, a.order("why"), "blog is awake")
 	result := here.Try("some input", "exec", "blog", "--", "sh", "-c", "cat; echo $DATA_DIR; exit 3")
-	contains(t, result.Stdout, "some input", owner.State())
-	equal(t, "exit status", result.Status, 3)
+	check.Contains(t, result.Stdout, "some input", owner.State())
+	check.Equal(t, "exit status", result.Status, 3)
 	here.run("schedule", "run", "blog", "sweep")
 	pulled := filepath.Join(here.Dir, "pulled")
 	here.run("data", "pull", "blog", pulled)
@@ -38,7 +39,7 @@ func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
 	a.order("stop")
 	answered(t, a.get("/"), http.StatusServiceUnavailable, "stopped")
 	a.order("start")
-	contains(t, here.run("events", "blog"), "n2  change blog: user", "told it to start", "n1  change blog: user", "promoted v1")
+	check.Contains(t, here.run("events", "blog"), "n2  change blog: user", "told it to start", "n1  change blog: user", "promoted v1")
 
 	begun := make(chan struct{})
 	ended := background(func() error {
@@ -48,17 +49,17 @@ func TestAnyNodeServesAndCommandsAnInstance(t *testing.T) {
 	})
 	<-begun
 	a.moveTo(here)
-	contains(t, fmt.Sprint(ended()), "has moved to node n1")
+	check.Contains(t, fmt.Sprint(ended()), "has moved to node n1")
 	a.moveTo(owner)
 
 	kept := a.dataDir()
-	contains(t, here.run("rm", "blog"), kept)
+	check.Contains(t, here.run("rm", "blog"), kept)
 	owner.assertNothingRuns()
-	contains(t, here.exits(1, "node", "rm", "n2"), "keeps the data of blog")
+	check.Contains(t, here.exits(1, "node", "rm", "n2"), "keeps the data of blog")
 	a.deploy("--reuse-data")
-	equal(t, "data", a.dataDir(), kept)
+	check.Equal(t, "data", a.dataDir(), kept)
 	here.run("app", "rm", "blog", "--delete-data", "--yes")
-	equal(t, "the data exists", exists(kept), false)
+	check.Equal(t, "the data exists", check.Exists(kept), false)
 	here.run("node", "rm", "n2")
 }
 
@@ -74,29 +75,29 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 		tenant.visit("/")
 	}
 	a.deploy()
-	equal(t, "releases", []string{a.status().Good.String(), acme.status().Good.String()}, []string{"v2", "v2"})
+	check.Equal(t, "releases", []string{a.status().Good.String(), acme.status().Good.String()}, []string{"v2", "v2"})
 	a.order("sleep")
 	a.configure(`command = "echo no good; exit 1"`)
-	contains(t, here.exits(1, "deploy", a.dir), "no good", "v2 is serving")
-	contains(t, here.run("releases", "blog"), "halted")
-	contains(t, here.run("rollback", "blog"), "v2")
+	check.Contains(t, here.exits(1, "deploy", a.dir), "no good", "v2 is serving")
+	check.Contains(t, here.run("releases", "blog"), "halted")
+	check.Contains(t, here.run("rollback", "blog"), "v2")
 
 	data := gone.dataDir()
 	other.kill()
 	a.configure()
 	here.run("deploy", a.dir, "--detach")
-	contains(t, here.pendingAtTimeout("blog", "v4"), "blog/acme: unknown, as node n2 does not answer")
+	check.Contains(t, here.pendingAtTimeout("blog", "v4"), "blog/acme: unknown, as node n2 does not answer")
 	s := acme.status()
-	equal(t, "what is known", []bool{s.Phase == types.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
-	contains(t, acme.order("status"), "incomplete: node n2 does not answer")
-	contains(t, here.Try("", "ls").Stderr, "incomplete: node n2 does not answer")
-	contains(t, here.run("events"), "the events of node n2 are missing")
-	contains(t, here.exits(1, "logs", acme.name), "node n2 does not answer")
-	contains(t, here.exits(1, "move", acme.name, "n1"), "node n2 does not answer")
-	contains(t, here.Try("", "rm", gone.name, "--delete-data", "--yes").Stderr, "once it is back")
+	check.Equal(t, "what is known", []bool{s.Phase == types.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
+	check.Contains(t, acme.order("status"), "incomplete: node n2 does not answer")
+	check.Contains(t, here.Try("", "ls").Stderr, "incomplete: node n2 does not answer")
+	check.Contains(t, here.run("events"), "the events of node n2 are missing")
+	check.Contains(t, here.exits(1, "logs", acme.name), "node n2 does not answer")
+	check.Contains(t, here.exits(1, "move", acme.name, "n1"), "node n2 does not answer")
+	check.Contains(t, here.Try("", "rm", gone.name, "--delete-data", "--yes").Stderr, "once it is back")
 
 	other.start()
-	eventually(t, "it has caught up", func() bool { return acme.status().Good == 4 && !exists(data) })
+	eventually(t, "it has caught up", func() bool { return acme.status().Good == 4 && !check.Exists(data) })
 	acme.awaitPhase(lifecycle.PhaseAwake)
 }
 
@@ -106,7 +107,7 @@ func TestDeploySaysSoIfTheNodeThatIsToTryItIsSilent(t *testing.T) {
 	a := c.nodes[0].deploy("blog")
 	a.moveTo(c.nodes[1])
 	c.nodes[1].kill()
-	contains(t, a.node.Try("", "deploy", a.dir, "--detach").Stderr, "blog may not have been woken to try v2, as node n2 does not answer")
+	check.Contains(t, a.node.Try("", "deploy", a.dir, "--detach").Stderr, "blog may not have been woken to try v2, as node n2 does not answer")
 }
 
 func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
@@ -121,7 +122,7 @@ func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
 	l.configure(negating())
 	l.deploy()
 	both[1].assertHas("-2", "")
-	contains(t, l.node.Try("", "rollback", "blog", "--restore-data").Stderr, "blog/acme")
+	check.Contains(t, l.node.Try("", "rollback", "blog", "--restore-data").Stderr, "blog/acme")
 	both[0].assertHas("1", "")
 	both[1].assertHas("2", "")
 }
@@ -153,12 +154,12 @@ func TestRollbackWatchesAnInstanceThatHasJustMovedUntilItServes(t *testing.T) {
 
 			// While v1 cannot get ready, a watch can only time out.
 			a.moveTo(second)
-			contains(t, first.exits(1, "rollback", "blog", "v1", "--timeout", "1s"), "stopped watching after 1s")
+			check.Contains(t, first.exits(1, "rollback", "blog", "v1", "--timeout", "1s"), "stopped watching after 1s")
 
 			a.turnOff("unready@v1")
 			first.run("rollback", "blog", "v1")
 			s := a.status()
-			equal(t, "owner and release when the watch ends", fmt.Sprint(s.Node, " ", s.Serving), "n2 v1")
+			check.Equal(t, "owner and release when the watch ends", fmt.Sprint(s.Node, " ", s.Serving), "n2 v1")
 		})
 	}
 }
@@ -170,7 +171,7 @@ func TestUpgradeOfAnyNodeDropsNoForwardedRequest(t *testing.T) {
 	load := l.startStoringThrough(c.nodes...)
 	for _, m := range c.nodes {
 		load.awaitServed()
-		must(t, m.Upgrade())
+		check.OK(t, m.Upgrade())
 	}
 	load.awaitServed()
 	l.assertStoredOnce(load.stop())

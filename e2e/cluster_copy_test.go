@@ -3,6 +3,8 @@ package e2e
 import (
 	"path/filepath"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // racing runs a command on the first node that makes an instance with data. Once the data is in
@@ -14,7 +16,7 @@ func (c *cluster) racing(instance *app, local string, other []string, command fu
 	c.t.Helper()
 	revision := func() int64 {
 		r, err := c.Etcd.Revision()
-		must(c.t, err)
+		check.OK(c.t, err)
 		return r
 	}
 	c.nodes[0].links.ToEtcd.Stall()
@@ -49,12 +51,12 @@ func TestCopiedDataSurvivesAChangeThatComesFirstAndGoesWithOneThatIsRefused(t *t
 		}
 	}
 
-	must(t, c.racing(l.app, "copy", []string{"token", "create", "first", "--role", "viewer"}, copyTo("copy")))
+	check.OK(t, c.racing(l.app, "copy", []string{"token", "create", "first", "--role", "viewer"}, copyTo("copy")))
 	ledger{l.instance("copy")}.assertHas("1", "")
-	equal(t, "its directories", len(l.dataDirsOf("copy")), 1)
+	check.Equal(t, "its directories", len(l.dataDirsOf("copy")), 1)
 
 	if err := c.racing(l.app, "taken", []string{"instance", "add", "blog/taken"}, copyTo("taken")); err == nil {
 		t.Error("a copy was made under a name that had been taken")
 	}
-	equal(t, "directories of the copy that was refused", l.dataDirsOf("taken"), nil)
+	check.Equal(t, "directories of the copy that was refused", l.dataDirsOf("taken"), nil)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
@@ -26,28 +27,28 @@ func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
 	token, expired := first.run("node", "token"), first.run("node", "token", "--ttl", "1ms")
 	join := second.links.JoinCommand
 
-	contains(t, second.exits(2, join(token[:len(token)-5])...), "not a whole join token")
-	contains(t, second.exits(1, join(expired)...), "expired")
-	contains(t, second.exits(1, append(join(token), "--name", "n1")...), "a node n1 already")
-	contains(t, second.exits(2, "node", "join", token, "--peer", ":8082"), "--advertise")
-	contains(t, first.exits(1, join(token)...), "state already")
-	equal(t, "it has a state", exists(filepath.Join(second.State(), "private")), false)
-	contains(t, first.exits(1, "keys", "rotate"), "share their keys")
+	check.Contains(t, second.exits(2, join(token[:len(token)-5])...), "not a whole join token")
+	check.Contains(t, second.exits(1, join(expired)...), "expired")
+	check.Contains(t, second.exits(1, append(join(token), "--name", "n1")...), "a node n1 already")
+	check.Contains(t, second.exits(2, "node", "join", token, "--peer", ":8082"), "--advertise")
+	check.Contains(t, first.exits(1, join(token)...), "state already")
+	check.Equal(t, "it has a state", check.Exists(filepath.Join(second.State(), "private")), false)
+	check.Contains(t, first.exits(1, "keys", "rotate"), "share their keys")
 	first.awaitStates("n1 up")
 
-	contains(t, second.run(join(token)...), "torpor serve --state "+second.State(), "--catalog etcd://", "--bucket "+c.Bucket)
-	contains(t, newNode(t).exits(1, append(join(token), "--name", "n3")...), "has been used")
+	check.Contains(t, second.run(join(token)...), "torpor serve --state "+second.State(), "--catalog etcd://", "--bucket "+c.Bucket)
+	check.Contains(t, newNode(t).exits(1, append(join(token), "--name", "n3")...), "has been used")
 	first.awaitStates("n1 up, n2 down")
 	second.start()
 	c.awaitAllUp()
-	contains(t, second.run("token", "ls"), "ci")
+	check.Contains(t, second.run("token", "ls"), "ci")
 	eventually(t, "its label shows", func() bool { return strings.Contains(first.run("node", "ls"), "zone=b") })
 
 	backup := second.run("backup", "-")
 	second.stop()
 	first.run("token", "create", "later")
-	must(t, fstree.Remove(second.State()))
-	contains(t, second.Try(backup, "restore", "-").Stdout, "restored")
+	check.OK(t, fstree.Remove(second.State()))
+	check.Contains(t, second.Try(backup, "restore", "-").Stdout, "restored")
 	second.start()
 	eventually(t, "it has caught up", func() bool { return strings.Contains(second.run("token", "ls"), "later") })
 }
@@ -67,15 +68,15 @@ func TestNodesSeeEachOtherComeAndGo(t *testing.T) {
 	c.heal()
 	second.resume()
 	c.awaitAllUp()
-	must(t, second.Upgrade())
+	check.OK(t, second.Upgrade())
 	third.restart()
 	c.awaitAllUp()
 
-	contains(t, first.exits(1, "node", "rm", "n4"), "no node n4")
+	check.Contains(t, first.exits(1, "node", "rm", "n4"), "no node n4")
 	second.run("node", "rm", "n3")
 	first.awaitStates("n1 up, n2 up")
 	eventually(t, "it says so", func() bool { return strings.Contains(third.Output(), "has been removed") })
-	contains(t, third.exits(1, "token", "create", "ci"), "has been removed")
+	check.Contains(t, third.exits(1, "token", "create", "ci"), "has been removed")
 }
 
 func TestNodeThatOwnsAnInstanceIsNotRemoved(t *testing.T) {
@@ -84,10 +85,10 @@ func TestNodeThatOwnsAnInstanceIsNotRemoved(t *testing.T) {
 	n.sleeper("blog")
 	n.stop()
 	c.prepare(n).start()
-	contains(t, n.exits(1, "node", "rm", "n1"), "only node")
+	check.Contains(t, n.exits(1, "node", "rm", "n1"), "only node")
 	second := c.prepare(newNode(t))
 	second.run(second.links.JoinCommand(n.run("node", "token"))...)
-	contains(t, n.exits(1, "node", "rm", "n1"), "owns 1 instance", "torpor node drain n1")
+	check.Contains(t, n.exits(1, "node", "rm", "n1"), "owns 1 instance", "torpor node drain n1")
 	n.run("node", "rm", "n2")
 }
 
@@ -96,15 +97,15 @@ func TestPeerListenerRefusesAnUnknownKey(t *testing.T) {
 	n := startCluster(t, 1).nodes[0]
 	cert, key := filepath.Join(n.Dir, "cert"), filepath.Join(n.Dir, "key")
 	_, err := certstest.Write(cert, key, "stranger")
-	must(t, err)
+	check.OK(t, err)
 	pair, err := tls.LoadX509KeyPair(cert, key)
-	must(t, err)
+	check.OK(t, err)
 	conn, err := tls.Dial("tcp", n.links.FromPeers.Addr(), &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"torpor-report"}, InsecureSkipVerify: true})
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = conn.Close() }()
 	_, _ = io.WriteString(conn, "{}\n") // The node may have closed the connection already.
 	answer, _ := io.ReadAll(conn)
-	lacks(t, string(answer), "version")
+	check.Lacks(t, string(answer), "version")
 }
 
 func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
@@ -130,7 +131,7 @@ func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
 	assertKnowsAll := func(m *member, began time.Time) {
 		t.Helper()
 		took := time.Since(began)
-		equal(t, m.name+" knows what it can do itself", knows(m, m.name), true)
+		check.Equal(t, m.name+" knows what it can do itself", knows(m, m.name), true)
 		for _, other := range c.nodes {
 			if !knows(m, other.name) {
 				atLeast(t, "wait for "+other.name, took, peerTimeout)
@@ -147,7 +148,7 @@ func TestNodeThatHasJustStartedKnowsWhatEachNodeCanDo(t *testing.T) {
 	second := add()
 	assertKnowsAll(second, began)
 	c.awaitAllUp()
-	equal(t, "n1 knows what the new node can do", knows(first, "n2"), true)
+	check.Equal(t, "n1 knows what the new node can do", knows(first, "n2"), true)
 
 	first.kill()
 	began = time.Now()

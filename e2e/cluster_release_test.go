@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // releaseDirs returns the directories of an app's releases that are on the node.
@@ -28,7 +30,7 @@ func TestReleasesAreSharedFromBeforeAConversionUntilTheirAppGoes(t *testing.T) {
 	t.Parallel()
 	c, n := newCluster(t), startNode(t)
 	site := n.site("site", `static = [{ path = "/", dir = "." }]`)
-	write(t, site.dir, "index.html", "hello")
+	check.Write(t, site.dir, "index.html", "hello")
 	site.deploy()
 	n.stop()
 	c.prepare(n)
@@ -39,25 +41,25 @@ func TestReleasesAreSharedFromBeforeAConversionUntilTheirAppGoes(t *testing.T) {
 	other.run("backup", filepath.Join(other.Dir, "backup.tgz"))
 
 	// Whichever node a request comes to, one that has lost the files fetches them.
-	must(t, os.Rename(n.releaseDirs("site")[0], filepath.Join(n.State(), "apps", "site", "releases", "lost")))
-	equal(t, "page", served(t, other.send(http.MethodGet, site.host, "/", nil)).body, "hello")
+	check.OK(t, os.Rename(n.releaseDirs("site")[0], filepath.Join(n.State(), "apps", "site", "releases", "lost")))
+	check.Equal(t, "page", served(t, other.send(http.MethodGet, site.host, "/", nil)).body, "hello")
 
 	blog := n.app("blog", `build = ["sh", "-c", "echo built > product"]`)
 	blog.deploy()
-	equal(t, "releases published by the time of a deploy", len(c.published("blog")), 1)
+	check.Equal(t, "releases published by the time of a deploy", len(c.published("blog")), 1)
 	eventually(t, "the other node serves it", func() bool { return other.get(blog.host).isServed() })
 	other.run("promote", "blog", "v1")
 	there := other.releaseDirs("blog")[0]
-	equal(t, "what the build made", readFile(t, filepath.Join(there, "product")), "built\n")
-	equal(t, "owner and mode", ownerAndMode(t, there, "product"), ownerAndMode(t, n.releaseDirs("blog")[0], "product"))
+	check.Equal(t, "what the build made", readFile(t, filepath.Join(there, "product")), "built\n")
+	check.Equal(t, "owner and mode", ownerAndMode(t, there, "product"), ownerAndMode(t, n.releaseDirs("blog")[0], "product"))
 
 	n.run("app", "rm", "blog")
 	eventually(t, "the app has gone everywhere", func() bool { return len(other.releaseDirs("blog"))+len(c.published("blog")) == 0 })
 
-	must(t, os.Rename(c.Bucket, c.Bucket+".away"))
-	write(t, filepath.Dir(c.Bucket), filepath.Base(c.Bucket), "not a directory")
-	contains(t, n.exits(1, "deploy", blog.dir), "cannot be written to", "nothing was changed")
-	equal(t, "releases left by a failed deploy", len(n.releaseDirs("blog")), 0)
+	check.OK(t, os.Rename(c.Bucket, c.Bucket+".away"))
+	check.Write(t, filepath.Dir(c.Bucket), filepath.Base(c.Bucket), "not a directory")
+	check.Contains(t, n.exits(1, "deploy", blog.dir), "cannot be written to", "nothing was changed")
+	check.Equal(t, "releases left by a failed deploy", len(n.releaseDirs("blog")), 0)
 }
 
 // ownerAndMode describes a release's file, and whether its group is the one that may enter the app's directory.
@@ -65,7 +67,7 @@ func ownerAndMode(t *testing.T, release, file string) string {
 	t.Helper()
 	stat := func(path string) (fs.FileMode, *syscall.Stat_t) {
 		info, err := os.Stat(path)
-		must(t, err)
+		check.OK(t, err)
 		return info.Mode(), info.Sys().(*syscall.Stat_t)
 	}
 	mode, own := stat(filepath.Join(release, file))
@@ -84,15 +86,15 @@ func TestReleaseThatCannotBeFetchedIsNotHaltedAndFollowsOnceItCanBe(t *testing.T
 	builder.run("deploy", a.dir, "--detach")
 	index := slices.DeleteFunc(c.published("blog"), func(path string) bool { return slices.Contains(old, path) })[0]
 	whole := readFile(t, index)
-	must(t, os.WriteFile(index, []byte("damaged"), 0o600))
+	check.OK(t, os.WriteFile(index, []byte("damaged"), 0o600))
 	owner.start()
 
 	a = a.on(owner)
 	a.visit("/")
 	eventually(t, "status gives the cause", func() bool { f := a.status().Failure; return f != nil && strings.Contains(f.Detail, "fetch the files") })
 	status := a.status()
-	equal(t, "serving, halted and marked", fmt.Sprint(status.Serving, status.Halt != nil, status.Marker != 0), "v1 false false")
+	check.Equal(t, "serving, halted and marked", fmt.Sprint(status.Serving, status.Halt != nil, status.Marker != 0), "v1 false false")
 
-	must(t, os.WriteFile(index, []byte(whole), 0o600))
+	check.OK(t, os.WriteFile(index, []byte(whole), 0o600))
 	eventually(t, "it has settled", func() bool { s := a.status(); return s.Good == 2 && s.Failure == nil })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cluster/etcd/etcdtest"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -31,11 +32,11 @@ func newCluster(t *testing.T) *cluster {
 	t.Helper()
 	server := etcdtest.Start(t)
 	dir, remove, err := rig.TempDir()
-	must(t, err)
+	check.OK(t, err)
 	c := &cluster{t: t, Cluster: &rig.Cluster{Etcd: server, Bucket: filepath.Join(dir, "bucket")}}
 	t.Cleanup(func() { // The nodes have been finished by now.
-		must(t, c.Close())
-		must(t, remove())
+		check.OK(t, c.Close())
+		check.OK(t, remove())
 	})
 	return c
 }
@@ -76,7 +77,7 @@ func (c *cluster) enrol(n *node, how func(*rig.Node, string) (*rig.Member, error
 	})
 	var err error
 	m.links, err = how(n.Node, m.name)
-	must(c.t, err)
+	check.OK(c.t, err)
 	c.nodes = append(c.nodes, m)
 	return m
 }
@@ -86,8 +87,8 @@ func (m *member) partition() { m.cluster.Partition(m.links) }
 
 func (c *cluster) heal() { c.Heal() }
 
-func (m *member) pause()  { must(m.t, m.Pause()) }
-func (m *member) resume() { must(m.t, m.Resume()) }
+func (m *member) pause()  { check.OK(m.t, m.Pause()) }
+func (m *member) resume() { check.OK(m.t, m.Resume()) }
 
 // restart kills the node, and starts it again.
 func (m *member) restart() {
@@ -99,7 +100,7 @@ func (m *member) restart() {
 func (n *node) members() types.Nodes {
 	n.t.Helper()
 	all, err := n.api().Nodes(n.t.Context())
-	must(n.t, err)
+	check.OK(n.t, err)
 	return all
 }
 

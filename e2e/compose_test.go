@@ -16,6 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -27,36 +28,36 @@ services:
   web: {build: ., ports: ["8000:80"], depends_on: [db], privileged: true}
   db: {image: "postgres:17", environment: {POSTGRES_PASSWORD: $PASSWORD}}
 `})
-	contains(t, n.exits(0, "compose", a.dir, "--print"), "web: cannot honour privileged")
+	check.Contains(t, n.exits(0, "compose", a.dir, "--print"), "web: cannot honour privileged")
 	printed := n.run("compose", a.dir, "--print")
-	contains(t, printed, "myshop-web", "POSTGRES_PASSWORD")
-	lacks(t, printed, "hunter2")
+	check.Contains(t, printed, "myshop-web", "POSTGRES_PASSWORD")
+	check.Lacks(t, printed, "hunter2")
 
 	document := n.run("compose", filepath.Join(a.dir, "compose.yaml"), "--print", "--json")
-	lacks(t, document, "hunter2")
-	for _, app := range decode[compose.Plan](t, document).Apps {
-		contains(t, n.run("check", write(t, t.TempDir(), manifest.File, app.Text)), "is valid, for the app "+string(app.Name))
+	check.Lacks(t, document, "hunter2")
+	for _, app := range check.Decode[compose.Plan](t, document).Apps {
+		check.Contains(t, n.run("check", check.Write(t, t.TempDir(), manifest.File, app.Text)), "is valid, for the app "+string(app.Name))
 	}
-	equal(t, "a manifest was written", exists(filepath.Join(a.dir, manifest.File)), false)
+	check.Equal(t, "a manifest was written", check.Exists(filepath.Join(a.dir, manifest.File)), false)
 }
 
 func TestComposeSaysWhatIsWrongAndDeploysNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	contains(t, n.exits(2, "compose", t.TempDir()), "there is no compose.yaml")
-	contains(t, n.exits(2, "compose", "--fresh", "--adopt-volumes"), "not both")
+	check.Contains(t, n.exits(2, "compose", t.TempDir()), "there is no compose.yaml")
+	check.Contains(t, n.exits(2, "compose", "--fresh", "--adopt-volumes"), "not both")
 	for services, want := range map[string]string{
 		`a: {image: i, depends_on: [b]}, b: {image: i, depends_on: [a]}`: "cycle",
 		`a: {image: i}, b: {image: i, stop_signal: SIGNOPE}`:             "stop.signal",
 		`a: {image: i}, b: {image: i, volumes: ["./gone:/d"]}`:           "mkdir -p",
 		`a: {image: i}, b: {build: .}`:                                   "Dockerfile",
 	} {
-		contains(t, n.exits(2, "compose", "--fresh", write(t, t.TempDir(), "compose.yaml", "services: {"+services+"}")), want)
+		check.Contains(t, n.exits(2, "compose", "--fresh", check.Write(t, t.TempDir(), "compose.yaml", "services: {"+services+"}")), want)
 	}
-	equal(t, "instances", len(n.instances()), 0)
+	check.Equal(t, "instances", len(n.instances()), 0)
 
 	n.deploy("shop-web")
-	contains(t, n.exits(1, "compose", "--fresh", write(t, t.TempDir(), "compose.yaml", "{name: shop, services: {web: {image: i}}}")), "did not make")
+	check.Contains(t, n.exits(1, "compose", "--fresh", check.Write(t, t.TempDir(), "compose.yaml", "{name: shop, services: {web: {image: i}}}")), "did not make")
 }
 
 const notesProject = `
@@ -81,26 +82,26 @@ func TestComposedAppAndPostgresSleepAndWakeInOrder(t *testing.T) {
 	n := startDockerNode(t)
 	postgres := dockertest.Postgres(t)
 	notes, psql := filepath.Join(t.TempDir(), "notes"), filepath.Join(filepath.Dir(postgres.Programs[1]), "psql")
-	must(t, rig.Build(t.Context(), "e2e/testdata/notes", notes, "-race=false"))
+	check.OK(t, rig.Build(t.Context(), "e2e/testdata/notes", notes, "-race=false"))
 	project := n.project("shop", tree{
 		"compose.yaml": fmt.Sprintf(notesProject, notes, psql, n.engine.Make(postgres)),
 		"Dockerfile":   "FROM " + n.engine.Make(dockertest.Image{Programs: []string{notes, psql}, Trees: []string{"/etc/passwd"}}) + "\nCOPY . /src\n",
 		manifest.File:  "not a manifest",
 	})
-	contains(t, n.run("compose", project.dir, "--idle", "1s"), "shop-db v1 is deployed", "shop-web v1 is deployed")
-	equal(t, "the project's own manifest", project.source(manifest.File), "not a manifest")
+	check.Contains(t, n.run("compose", project.dir, "--idle", "1s"), "shop-db v1 is deployed", "shop-web v1 is deployed")
+	check.Equal(t, "the project's own manifest", project.source(manifest.File), "not a manifest")
 
 	web, db := n.app("shop-web"), n.app("shop-db")
 	web.awaitPhase(lifecycle.PhaseAsleep)
 	db.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "containers", len(n.states()), 2)
+	check.Equal(t, "containers", len(n.states()), 2)
 	for _, state := range n.states() {
-		equal(t, "state", state, container.StateExited)
+		check.Equal(t, "state", state, container.StateExited)
 	}
 
 	n.run("autosleep", "off")
-	equal(t, "notes", strings.TrimSpace(served(t, web.post("/", "one")).body), "one")
-	equal(t, "the database woke first", db.lastEvent().At.Before(web.lastEvent().At), true)
+	check.Equal(t, "notes", strings.TrimSpace(served(t, web.post("/", "one")).body), "one")
+	check.Equal(t, "the database woke first", db.lastEvent().At.Before(web.lastEvent().At), true)
 
 	set := n.begin("env", "set", "shop-db", "KEY=1")
 	eventually(t, "the database has swapped", func() bool {
@@ -109,9 +110,9 @@ func TestComposedAppAndPostgresSleepAndWakeInOrder(t *testing.T) {
 		}
 		return strings.Contains(db.history(), "swap")
 	})
-	equal(t, "env set's status", set().Status, 0)
-	equal(t, "swap", db.lastEvent().Detail, "hold")
-	equal(t, "notes", strings.TrimSpace(served(t, web.post("/", "two")).body), "one two")
+	check.Equal(t, "env set's status", set().Status, 0)
+	check.Equal(t, "swap", db.lastEvent().Detail, "hold")
+	check.Equal(t, "notes", strings.TrimSpace(served(t, web.post("/", "two")).body), "one two")
 }
 
 // runningOn counts the node's running containers that have a mount at a path.
@@ -128,34 +129,34 @@ func TestComposeAdoptsAVolumeOnlyWhenToldAndThenKeepsIt(t *testing.T) {
 	t.Parallel()
 	engine, volume := dockertest.Need(t), "torpor-test-"+name.NewID().String()
 	made, err := engine.VolumeCreate(t.Context(), client.VolumeCreateOptions{Name: volume})
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _, _ = engine.VolumeRemove(context.Background(), volume, client.VolumeRemoveOptions{}) })
-	write(t, made.Volume.Mountpoint, "row", "kept")
+	check.Write(t, made.Volume.Mountpoint, "row", "kept")
 	n := startDockerNode(t, "--allow-mount", made.Volume.Mountpoint)
 	dir := n.project("shop", tree{"compose.yaml": fmt.Sprintf(
 		`{services: {web: {image: %q, ports: ["3000"], environment: {PORT: 3000, DATA_DIR: /data}, volumes: ["data:/db"]}}, volumes: {data: {name: %s}}}`, n.image, volume)}).dir
-	contains(t, n.exits(2, "compose", dir), volume, "--adopt-volumes", "--fresh")
+	check.Contains(t, n.exits(2, "compose", dir), volume, "--adopt-volumes", "--fresh")
 
 	user, err := engine.ContainerCreate(t.Context(), client.ContainerCreateOptions{
 		Config:     &container.Config{Image: n.image, Cmd: []string{"/bin/cat"}, OpenStdin: true},
 		HostConfig: &container.HostConfig{Binds: []string{volume + ":/db"}, NetworkMode: "none"},
 	})
-	must(t, err)
+	check.OK(t, err)
 	remove := func() {
 		_, _ = engine.ContainerRemove(context.Background(), user.ID, client.ContainerRemoveOptions{Force: true})
 	}
 	t.Cleanup(remove)
 	_, err = engine.ContainerStart(t.Context(), user.ID, client.ContainerStartOptions{})
-	must(t, err)
-	contains(t, n.exits(1, "compose", dir, "--adopt-volumes"), "in use", "Nothing was deployed")
+	check.OK(t, err)
+	check.Contains(t, n.exits(1, "compose", dir, "--adopt-volumes"), "in use", "Nothing was deployed")
 	remove()
 
 	n.run("compose", dir, "--adopt-volumes")
-	contains(t, n.exits(1, "compose", dir, "--fresh"), "since an earlier run")
-	equal(t, "project", decode[struct{ Project string }](t, n.run("compose", dir, "--json")).Project, "shop")
-	equal(t, "data", n.run("exec", "shop-web", "--", "/bin/cat", "/db/row"), "kept")
+	check.Contains(t, n.exits(1, "compose", dir, "--fresh"), "since an earlier run")
+	check.Equal(t, "project", check.Decode[struct{ Project string }](t, n.run("compose", dir, "--json")).Project, "shop")
+	check.Equal(t, "data", n.run("exec", "shop-web", "--", "/bin/cat", "/db/row"), "kept")
 	n.run("sleep", "shop-web")
-	contains(t, n.exits(1, "compose", dir, "--name", "other", "--adopt-volumes"), "in use", "shop-web")
+	check.Contains(t, n.exits(1, "compose", dir, "--name", "other", "--adopt-volumes"), "in use", "shop-web")
 }
 
 func TestComposeFindsTheAnonymousVolumeOfAProjectsContainer(t *testing.T) {
@@ -165,19 +166,19 @@ func TestComposeFindsTheAnonymousVolumeOfAProjectsContainer(t *testing.T) {
 		Image: n.image, Volumes: map[string]struct{}{"/db": {}},
 		Labels: map[string]string{"com.docker.compose.project": project, "com.docker.compose.service": "web"},
 	}})
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() {
 		_, _ = n.engine.ContainerRemove(context.Background(), old.ID, client.ContainerRemoveOptions{RemoveVolumes: true})
 	})
 	dir := n.project(project, tree{"compose.yaml": fmt.Sprintf(`{services: {web: {image: %q, ports: ["3000"]}}}`, n.image)}).dir
-	contains(t, n.exits(2, "compose", dir), "--adopt-volumes", "--fresh")
+	check.Contains(t, n.exits(2, "compose", dir), "--adopt-volumes", "--fresh")
 }
 
 func TestComposeNamesTheNetworksAndLabelsThatItCannotHonour(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	const web = "services: {web: {image: web, volumes: ['data:/db']}}\n"
-	lacks(t, n.exits(0, "compose", "--print", n.project("plain", tree{"compose.yaml": web + "volumes: {data: {}}"}).dir), "cannot honour")
+	check.Lacks(t, n.exits(0, "compose", "--print", n.project("plain", tree{"compose.yaml": web + "volumes: {data: {}}"}).dir), "cannot honour")
 	dir := n.project("shop", tree{"compose.yaml": web + "volumes: {data: {labels: [a=b]}}\nnetworks: {default: {internal: true}}"}).dir
-	contains(t, n.exits(0, "compose", "--print", dir), "cannot honour networks.default, volumes.data.labels")
+	check.Contains(t, n.exits(0, "compose", "--print", dir), "cannot honour networks.default, volumes.data.labels")
 }

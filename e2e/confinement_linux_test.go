@@ -10,6 +10,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -34,12 +35,12 @@ func TestTenantOpensItsOwnFilesAndNoOthers(t *testing.T) {
 		a.does("read", "tool", "/etc/passwd", "/proc/self/environ")
 
 		shared := filepath.Join("/tmp", filepath.Base(n.Dir))
-		t.Cleanup(func() { must(t, os.RemoveAll(shared)) })
+		t.Cleanup(func() { check.OK(t, os.RemoveAll(shared)) })
 		const moves = `cd "$DATA_DIR" && mkdir a b && : >a/file && ln a/file b/link && mv a b && : >"$TMPDIR/t" && ln "$TMPDIR/t" t && : >"$0"`
 		n.run("exec", "blog", "--", "sh", "-c", moves, shared)
-		contains(t, n.exits(1, "exec", "blog", "--", "cat", data+"/record"), "Permission denied")
+		check.Contains(t, n.exits(1, "exec", "blog", "--", "cat", data+"/record"), "Permission denied")
 		for _, key := range []string{"build", "deploy.migrate"} {
-			contains(t, n.exits(1, "deploy", n.app("blog", fmt.Sprintf(`%s = "cat %s/record"`, key, data)).dir), "Permission denied")
+			check.Contains(t, n.exits(1, "deploy", n.app("blog", fmt.Sprintf(`%s = "cat %s/record"`, key, data)).dir), "Permission denied")
 		}
 	})
 }
@@ -49,13 +50,13 @@ func TestStateInTmpClosesItOnlyToAppsThatMustBeConfined(t *testing.T) {
 	require.Root(t)
 	require.Part(t, hasLandlock(), "Landlock")
 	dir, err := os.MkdirTemp("/tmp", "torpor-rig-")
-	must(t, errors.Join(err, os.Chmod(dir, 0o777)))
-	t.Cleanup(func() { must(t, fstree.Remove(dir)) })
+	check.OK(t, errors.Join(err, os.Chmod(dir, 0o777)))
+	t.Cleanup(func() { check.OK(t, fstree.Remove(dir)) })
 	n := newNode(t)
-	must(t, os.Mkdir(dir+"/state", 0o700))
-	must(t, os.Symlink(dir+"/state", n.State()))
+	check.OK(t, os.Mkdir(dir+"/state", 0o700))
+	check.OK(t, os.Symlink(dir+"/state", n.State()))
 	n.start()
-	contains(t, n.Output(), "the state is in /tmp")
+	check.Contains(t, n.Output(), "the state is in /tmp")
 
 	a := n.deploy("blog")
 	a.does("write", dir+"/alone")
@@ -72,7 +73,7 @@ func (n *node) deployWithLimits(appName string, settings ...string) *app {
 	require.Part(n.t, n.Cgroup() != "", "cgroups")
 	a := n.app(appName, settings...)
 	if r := n.Try("", "deploy", a.dir); r.Status != 0 {
-		contains(n.t, r.Stderr, "cannot be enforced")
+		check.Contains(n.t, r.Stderr, "cannot be enforced")
 		require.Part(n.t, false, "a cgroup that can have limits")
 	}
 	return a
@@ -87,18 +88,18 @@ func TestRunningOutOfMemoryIsReportedAsThat(t *testing.T) {
 	eventually(t, "it has failed", func() bool { return a.status().Failure != nil })
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	for _, command := range []string{"status", "why", "logs", "events"} {
-		contains(t, a.order(command), "out of memory", "limits.memory")
+		check.Contains(t, a.order(command), "out of memory", "limits.memory")
 	}
 	a.turnOff("hog")
-	contains(t, n.exits(137, "exec", "blog", "--", "sh", "-c", "s=0123456789abcdef; for i in $(seq 24); do s=$s$s; done"), "out of memory")
+	check.Contains(t, n.exits(137, "exec", "blog", "--", "sh", "-c", "s=0123456789abcdef; for i in $(seq 24); do s=$s$s; done"), "out of memory")
 }
 
 func TestLimitThatCannotBeEnforcedRefusesTheStart(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--no-cgroups")
 	a := n.app("blog", "limits.pids = 100")
-	contains(t, n.exits(1, "deploy", a.dir), "limits cannot be enforced", "they are turned off")
-	equal(t, "starts", a.count("start"), 0)
+	check.Contains(t, n.exits(1, "deploy", a.dir), "limits cannot be enforced", "they are turned off")
+	check.Equal(t, "starts", a.count("start"), 0)
 }
 
 func TestStatusWarnsOfAListenerThatBypassesTheEdge(t *testing.T) {
@@ -106,9 +107,9 @@ func TestStatusWarnsOfAListenerThatBypassesTheEdge(t *testing.T) {
 	n := startNode(t)
 	open, closed := n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp), `network = "host"`), n.deploy("closed")
 	port := open.environment()["PORT"]
-	contains(t, open.order("status"), "warning: open listens on", ":"+port, "$HOST")
-	contains(t, n.run("ls", "open", "--json"), ":"+port+`"`)
-	lacks(t, closed.order("status"), "warning")
+	check.Contains(t, open.order("status"), "warning: open listens on", ":"+port, "$HOST")
+	check.Contains(t, n.run("ls", "open", "--json"), ":"+port+`"`)
+	check.Lacks(t, closed.order("status"), "warning")
 	open.order("sleep")
-	equal(t, "a sleeper's listeners", len(open.status().PublicListeners), 0)
+	check.Equal(t, "a sleeper's listeners", len(open.status().PublicListeners), 0)
 }

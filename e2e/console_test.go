@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const markup = `<img src=x onerror="document.title='run'">`
@@ -55,14 +56,14 @@ func TestOwnerSignsInWatchesAWakeAndReadsLogs(t *testing.T) {
 	b.await("#log", markup)
 	n.run("schedule", "run", "blog", "sweep")
 	eventually(t, "the run shows", func() bool { return !strings.Contains(b.Text("#timers"), "none yet") })
-	equal(t, "elements that text has made", evaluate[int](b, `document.querySelectorAll("main img, #wakers b").length`), 0)
+	check.Equal(t, "elements that text has made", evaluate[int](b, `document.querySelectorAll("main img, #wakers b").length`), 0)
 	b.assertLooksRight()
 
 	a.configure(`schedule = [{ name = "poll", every = "5m", path = "/tick" }]`)
 	a.deploy()
 	b.await("#timers", "holds it awake")
 	b.assertLooksRight()
-	must(t, n.Upgrade())
+	check.OK(t, n.Upgrade())
 	a.order("stop")
 	b.await("#phase", "stopped")
 
@@ -86,33 +87,33 @@ func TestActionsArePendingOnceAndStayWithTheirInstance(t *testing.T) {
 	a.turnOn("unready")
 	b.press("wake", "blog/second")
 	b.await("[id='row-blog/second']", "Waking…")
-	equal(t, "status of a second press", evaluate[int](b, resend), 409)
+	check.Equal(t, "status of a second press", evaluate[int](b, resend), 409)
 	a.add("first")
 	b.await("#rows", "blog/first")
-	lacks(t, b.Text("[id='row-blog/first']"), "Waking")
+	check.Lacks(t, b.Text("[id='row-blog/first']"), "Waking")
 	b.open("/apps/blog/instances/second")
 	b.await("#title", "Waking…")
 	a.turnOff("unready")
 	b.await("#title", "Restart")
 	eventually(t, "it is no longer pending", func() bool { return !strings.Contains(b.Text("#title"), "…") })
-	equal(t, "status of the old form", evaluate[int](b, resend), 409)
-	equal(t, "orders", n.countChanges("wake blog/second"), 1)
+	check.Equal(t, "status of the old form", evaluate[int](b, resend), 409)
+	check.Equal(t, "orders", n.countChanges("wake blog/second"), 1)
 
 	b.press("stop", "blog/second")
 	b.await("#confirm", "Stop blog/second?")
-	must(t, b.Type("\r")) // Cancel has the focus.
+	check.OK(t, b.Type("\r")) // Cancel has the focus.
 	eventually(t, "the question has gone", func() bool { return !evaluate[bool](b, `document.getElementById("confirm").open`) })
-	equal(t, "orders", n.countChanges("stop blog/second"), 0)
-	must(t, b.Type("\r")) // The Stop button has the focus again.
+	check.Equal(t, "orders", n.countChanges("stop blog/second"), 0)
+	check.OK(t, b.Type("\r")) // The Stop button has the focus again.
 	b.await("#confirm[open]", "Stop blog/second?")
-	must(t, b.Type("\t\r"))
+	check.OK(t, b.Type("\t\r"))
 	second.awaitPhase(lifecycle.PhaseStopped)
 
 	b.open("/")
 	evaluate[bool](b, `document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "/", bubbles: true}))`)
-	must(t, b.Type("FIR"))
+	check.OK(t, b.Type("FIR"))
 	b.await("#paging", "1 to 1 of 1")
-	equal(t, "the search", evaluate[string](b, "document.activeElement.value"), "FIR")
+	check.Equal(t, "the search", evaluate[string](b, "document.activeElement.value"), "FIR")
 }
 
 func TestStopIsTheWayOutOfAWakeThatHangs(t *testing.T) {
@@ -155,7 +156,7 @@ func TestFailedReleaseIsShownAndRolledBack(t *testing.T) {
 	b.await("#confirm[open]", "back to v1")
 	b.click("#yes")
 	b.await("#row-blog", "awake")
-	equal(t, "release", a.visit("/").header.Get("App-Release"), "v1")
+	check.Equal(t, "release", a.visit("/").header.Get("App-Release"), "v1")
 }
 
 func TestViewerAndOtherOriginsAreRefused(t *testing.T) {
@@ -170,31 +171,31 @@ func TestViewerAndOtherOriginsAreRefused(t *testing.T) {
 	b := n.openConsole()
 	b.open("/apps/blog")
 	b.click("#secret")
-	must(t, b.Type(n.bearer("guest", "--role", "viewer", "--app", "blog").secret+"\r"))
+	check.OK(t, b.Type(n.bearer("guest", "--role", "viewer", "--app", "blog").secret+"\r"))
 	b.await("#rows", "blog")
-	lacks(t, b.Text("main"), "shop")
+	check.Lacks(t, b.Text("main"), "shop")
 	b.open("/apps/shop")
 	b.await("main", "does not cover the app shop")
 	b.open("/apps/blog/instances/-")
 	b.await("#logs", "A viewer cannot read logs")
-	lacks(t, b.Text("main"), "private-path")
-	equal(t, "buttons that work", evaluate[int](b, `document.querySelectorAll("main button:enabled").length`), 0)
-	equal(t, "status of a viewer's form", evaluate[int](b, fmt.Sprintf(`fetch(%q, {method: "POST"}).then((r) => r.status)`, b.console+stop)), 403)
+	check.Lacks(t, b.Text("main"), "private-path")
+	check.Equal(t, "buttons that work", evaluate[int](b, `document.querySelectorAll("main button:enabled").length`), 0)
+	check.Equal(t, "status of a viewer's form", evaluate[int](b, fmt.Sprintf(`fetch(%q, {method: "POST"}).then((r) => r.status)`, b.console+stop)), 403)
 	n.run("token", "revoke", "guest")
 	b.await("main", "paste a token")
 
 	b.signIn(n.run("console"))
 	b.await("#rows", "shop")
-	must(t, b.Open("http://blog.apps.test:"+n.port()))
+	check.OK(t, b.Open("http://blog.apps.test:"+n.port()))
 	evaluate[bool](b, fmt.Sprintf(`document.body.innerHTML = '<form method="post" action=%q></form>'; document.forms[0].submit(); true`, b.console+stop))
 	b.await("main", "a page of another origin")
-	equal(t, "orders", n.countChanges("stop blog"), 0)
+	check.Equal(t, "orders", n.countChanges("stop blog"), 0)
 
 	a.configure(`wake.page_after = "1ms"`)
 	a.deploy()
 	a.order("sleep")
 	a.turnOn("unready")
-	must(t, b.Open("http://blog.apps.test:"+n.port()))
+	check.OK(t, b.Open("http://blog.apps.test:"+n.port()))
 	b.await("main", "waking up")
 	a.turnOff("unready")
 	b.await("body", "blog")

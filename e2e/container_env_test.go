@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // ownVariables returns a container's values for the variables that many images give a meaning of their own.
@@ -22,25 +23,25 @@ func TestImageKeepsItsOwnVariablesAndNoDeployHidesItsData(t *testing.T) {
 	a := n.app("board", settings...)
 	a.deploy()
 	n.run("env", "set", "board", "PORT=5432")
-	equal(t, "with no mount", n.ownVariables("board"), "/data db 5432 unset /data /tmp")
+	check.Equal(t, "with no mount", n.ownVariables("board"), "/data db 5432 unset /data /tmp")
 	n.run("exec", "board", "--", "/bin/sh", "-c", "echo row >$DATA_DIR/db")
 
 	n.deploy("api")
 	settings = append(settings, `mount = [{ source = "files", target = "/files" }]`, `needs = ["api"]`)
 	a.configure(settings...)
-	contains(t, n.exits(1, "deploy", a.dir), "board has data in /data", `env.DATA_DIR = "/data"`, "nothing was changed")
+	check.Contains(t, n.exits(1, "deploy", a.dir), "board has data in /data", `env.DATA_DIR = "/data"`, "nothing was changed")
 	a.deploy("--channel", "canary")
-	contains(t, n.exits(1, "promote", "board", "v2"), "board has data in /data")
-	contains(t, n.exits(1, "instance", "set", "board", "--channel", "canary"), "board has data in /data")
+	check.Contains(t, n.exits(1, "promote", "board", "v2"), "board has data in /data")
+	check.Contains(t, n.exits(1, "instance", "set", "board", "--channel", "canary"), "board has data in /data")
 	withVolume := n.engine.Make(dockertest.Image{Programs: []string{"/bin/sh", "/bin/sleep"}, Changes: []string{"VOLUME /data"}})
 	a.configure(append([]string{fmt.Sprintf("image = %q", withVolume)}, settings[1:4]...)...)
-	contains(t, n.exits(1, "deploy", a.dir), "board has data in /data")
+	check.Contains(t, n.exits(1, "deploy", a.dir), "board has data in /data")
 	a.configure(append(settings, `env.DATA_DIR = "/data"`)...)
 	a.deploy()
 	n.run("exec", "board", "--", "/bin/sh", "-c", "test -s $DATA_DIR/db")
 
 	n.app("fresh", settings...).deploy()
-	equal(t, "with a mount", n.ownVariables("fresh"), "unset db unset unset /data api /tmp")
+	check.Equal(t, "with a mount", n.ownVariables("fresh"), "unset db unset unset /data api /tmp")
 }
 
 func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
@@ -52,10 +53,10 @@ func TestComposeBuildsTheStageAndArgumentsThatItNames(t *testing.T) {
 			environment: {PORT: 3000, DATA_DIR: /tmp}}}`,
 		"Dockerfile": dockerfile + "RUN <<EOF\ntrue\nEOF\n",
 	})
-	contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit", "Nothing was deployed")
-	write(t, project.dir, "Dockerfile", dockerfile)
+	check.Contains(t, n.exits(2, "compose", project.dir), "Dockerfile, line 6: a heredoc needs BuildKit", "Nothing was deployed")
+	check.Write(t, project.dir, "Dockerfile", dockerfile)
 	n.Try("", "compose", project.dir, "--timeout", "1ms") // The test need not wait for the release to settle.
-	equal(t, "built", n.run("exec", "store-web", "--", "/bin/sh", "-c", "echo $STAGE $API ${HOST-unset}"), "live api.example.test unset\n")
+	check.Equal(t, "built", n.run("exec", "store-web", "--", "/bin/sh", "-c", "echo $STAGE $API ${HOST-unset}"), "live api.example.test unset\n")
 }
 
 func TestSecretThatOnlyAContainerMayHaveIsNotGivenToAProcess(t *testing.T) {
@@ -63,6 +64,6 @@ func TestSecretThatOnlyAContainerMayHaveIsNotGivenToAProcess(t *testing.T) {
 	n := startNode(t)
 	n.run("env", "set", "blog", "SOCKET=/elsewhere")
 	a := n.app("blog")
-	contains(t, n.exits(0, "deploy", a.dir), "the secret SOCKET is not used")
-	equal(t, "SOCKET", a.variable("SOCKET"), "")
+	check.Contains(t, n.exits(0, "deploy", a.dir), "the secret SOCKET is not used")
+	check.Equal(t, "SOCKET", a.variable("SOCKET"), "")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // dockerNode is a node whose containers, network and images go when the test ends.
@@ -44,7 +45,7 @@ func startDockerNode(t *testing.T, flags ...string) dockerNode {
 // id returns the node's id, which begins the name of its launches' directory.
 func (n dockerNode) id() string {
 	entries, err := os.ReadDir(filepath.Join(n.State(), "run"))
-	must(n.t, err)
+	check.OK(n.t, err)
 	id, _, _ := strings.Cut(entries[0].Name(), "-")
 	return id
 }
@@ -80,25 +81,25 @@ func TestContainerIsKeptWhileItSleepsAndMadeAgainIfItIsRemoved(t *testing.T) {
 	awake := n.states()
 	a.order("sleep")
 	asleep := n.states()
-	equal(t, "containers", len(asleep), 1)
+	check.Equal(t, "containers", len(asleep), 1)
 	a.assertServes("v1")
-	equal(t, "containers after a wake", n.states(), awake)
+	check.Equal(t, "containers after a wake", n.states(), awake)
 
 	a.order("sleep")
 	for id, state := range asleep {
-		equal(t, "state", state, container.StateExited)
+		check.Equal(t, "state", state, container.StateExited)
 		_, err := n.engine.ContainerRemove(t.Context(), id, client.ContainerRemoveOptions{})
-		must(t, err)
+		check.OK(t, err)
 	}
 	a.assertServes("v1")
 	a.assertStory("start v1, exit v1, start v1, exit v1, start v1")
 
 	n.run("app", "rm", "blog", "--delete-data", "--yes")
-	equal(t, "containers", len(n.states()), 0)
-	equal(t, "tags", n.engine.Tags(n.id()), nil)
+	check.Equal(t, "containers", len(n.states()), 0)
+	check.Equal(t, "tags", n.engine.Tags(n.id()), nil)
 	eventually(t, "no volume is left", func() bool {
 		volumes, err := n.engine.VolumeList(t.Context(), client.VolumeListOptions{})
-		must(t, err)
+		check.OK(t, err)
 		return !slices.ContainsFunc(volumes.Items, func(v volume.Volume) bool { return strings.HasPrefix(v.Labels[docker.OwnerLabel], n.id()) })
 	})
 }
@@ -117,7 +118,7 @@ func TestContainerOutlivesItsNodeAndLosesNoLine(t *testing.T) {
 		n.kill()
 		n.start()
 	}
-	equal(t, "times logged", strings.Count(n.run("logs", "blog"), "before"), 1)
+	check.Equal(t, "times logged", strings.Count(n.run("logs", "blog"), "before"), 1)
 	a.assertStory("start v1")
 }
 
@@ -126,38 +127,38 @@ func TestContainersSwapAndRunSideLaunches(t *testing.T) {
 	n := startDockerNode(t)
 	a := n.container("blog", `ready = { check = "command", command = "test -S $TORPOR_CONTROL_SOCKET" }`, `user = "1234"`, `limits.memory = "256MiB"`)
 	a.deploy()
-	equal(t, "uid", served(t, a.visit("/uid")).body, "1234")
+	check.Equal(t, "uid", served(t, a.visit("/uid")).body, "1234")
 	a.deploy()
 	a.assertServes("v2")
-	equal(t, "overlap", a.await("mixed", 1).detail, "start beside v1")
+	check.Equal(t, "overlap", a.await("mixed", 1).detail, "start beside v1")
 
 	n.container("blog", migrating()).deploy()
 	a.assertServes("v3")
-	equal(t, "migrations", a.story("migrate"), "migrate v3")
-	equal(t, "overlaps", a.count("mixed"), 1)
+	check.Equal(t, "migrations", a.story("migrate"), "migrate v3")
+	check.Equal(t, "overlaps", a.count("mixed"), 1)
 
 	result := n.Try("typed", "exec", "blog", "--", "/bin/sh", "-c", "/bin/cat; echo $TORPOR_RELEASE >&2; exit 7")
-	equal(t, "exec", fmt.Sprintln(result.Stdout, strings.TrimSpace(result.Stderr), result.Status), "typed v3 7\n")
+	check.Equal(t, "exec", fmt.Sprintln(result.Stdout, strings.TrimSpace(result.Stderr), result.Status), "typed v3 7\n")
 }
 
 func TestDockerfileIsBuiltAndAFailedBuildChangesNothing(t *testing.T) {
 	t.Parallel()
 	n := startDockerNode(t)
 	a := n.container("blog", `dockerfile = "Dockerfile"`)
-	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\r\nCOPY . /src\r\nRUN test -e /src/wanted && test ! -e /src/unwanted\r\nENV BUILT=yes\r\nVOLUME /var/db\r\n")
-	write(t, a.dir, ".dockerignore", "unwanted\r\n")
-	write(t, a.dir, "wanted", "")
-	write(t, a.dir, "unwanted", "")
+	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\r\nCOPY . /src\r\nRUN test -e /src/wanted && test ! -e /src/unwanted\r\nENV BUILT=yes\r\nVOLUME /var/db\r\n")
+	check.Write(t, a.dir, ".dockerignore", "unwanted\r\n")
+	check.Write(t, a.dir, "wanted", "")
+	check.Write(t, a.dir, "unwanted", "")
 	a.deploy()
 	a.assertSees(map[string]string{"BUILT": "yes"})
 	n.run("exec", "blog", "--", "/bin/sh", "-c", "echo > /var/db/row")
-	equal(t, "the volume is in the data directory", exists(filepath.Join(a.dataDir(), "image-volumes/var-db/row")), true)
+	check.Equal(t, "the volume is in the data directory", check.Exists(filepath.Join(a.dataDir(), "image-volumes/var-db/row")), true)
 
-	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nRUN echo no good; exit 1\n")
-	contains(t, n.exits(1, "deploy", a.dir), "no good", "the build failed", "nothing was changed")
-	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nCOPY --exclude=unwanted . /src\n")
-	contains(t, n.exits(2, "deploy", a.dir), "Dockerfile, line 2: COPY --exclude needs BuildKit", "nothing was changed")
-	contains(t, n.exits(1, "deploy", n.container("blog", `image = "127.0.0.1:1/missing"`).dir), "could not be pulled", "docker login", "nothing was changed")
+	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nRUN echo no good; exit 1\n")
+	check.Contains(t, n.exits(1, "deploy", a.dir), "no good", "the build failed", "nothing was changed")
+	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nCOPY --exclude=unwanted . /src\n")
+	check.Contains(t, n.exits(2, "deploy", a.dir), "Dockerfile, line 2: COPY --exclude needs BuildKit", "nothing was changed")
+	check.Contains(t, n.exits(1, "deploy", n.container("blog", `image = "127.0.0.1:1/missing"`).dir), "could not be pulled", "docker login", "nothing was changed")
 	a.assertServes("v1")
 }
 
@@ -166,7 +167,7 @@ func TestNodeWithNoEngineSaysSoAndRunsProcesses(t *testing.T) {
 	n := newNode(t)
 	n.Env = []string{"DOCKER_HOST=unix://" + filepath.Join(n.Dir, "missing.sock")}
 	n.start()
-	contains(t, n.exits(1, "deploy", n.app("boxed", `image = "web"`).dir), "the Docker engine cannot be reached", "DOCKER_HOST")
+	check.Contains(t, n.exits(1, "deploy", n.app("boxed", `image = "web"`).dir), "the Docker engine cannot be reached", "DOCKER_HOST")
 	n.deploy("blog").assertServes("v1")
 }
 
@@ -187,9 +188,9 @@ func TestContainerFindsItsDatabaseByNameAndAProcessByItsVariables(t *testing.T) 
 	}
 	n.run("exec", "client", "--", psql, "-h", "db", "-U", "postgres", "-c", "create table notes as select 'kept'")
 	n.run("env", "set", "db", "KEY=1")
-	contains(t, n.run("exec", "tool", "--", "sh", "-c", psql+" -h $DB_HOST -p $DB_PORT -U postgres -c 'table notes'"), "kept")
-	equal(t, "answer", n.run("exec", "client", "--", "/bin/sh", "-c", "/usr/bin/curl -s http://api:$API_PORT $API_URL"), "apiapi")
-	equal(t, "phase", db.status().Phase, lifecycle.PhaseAwake)
+	check.Contains(t, n.run("exec", "tool", "--", "sh", "-c", psql+" -h $DB_HOST -p $DB_PORT -U postgres -c 'table notes'"), "kept")
+	check.Equal(t, "answer", n.run("exec", "client", "--", "/bin/sh", "-c", "/usr/bin/curl -s http://api:$API_PORT $API_URL"), "apiapi")
+	check.Equal(t, "phase", db.status().Phase, lifecycle.PhaseAwake)
 }
 
 func TestContainerShakesHandsAndGetsItsDevicesAndSharedMemory(t *testing.T) {
@@ -197,19 +198,19 @@ func TestContainerShakesHandsAndGetsItsDevicesAndSharedMemory(t *testing.T) {
 	n := startDockerNode(t, "--allow-mount", "/dev/full")
 	a := n.container("blog", shakesHands, `shm_size = "3MiB"`, `devices = ["/dev/full"]`)
 	a.deploy()
-	contains(t, n.run("exec", "blog", "--", "/bin/cat", "/proc/mounts"), "size=3072k")
+	check.Contains(t, n.run("exec", "blog", "--", "/bin/cat", "/proc/mounts"), "size=3072k")
 	for _, c := range n.engine.Containers(n.id()) {
 		found, err := n.engine.ContainerInspect(t.Context(), c.ID, client.ContainerInspectOptions{})
-		must(t, err)
-		equal(t, "device", found.Container.HostConfig.Devices[0].PathOnHost, "/dev/full")
+		check.OK(t, err)
+		check.Equal(t, "device", found.Container.HostConfig.Devices[0].PathOnHost, "/dev/full")
 	}
 	a.setDeadline(2 * time.Hour)
 	a.turnOn("busy")
-	contains(t, a.refusesSleep(), "handshake")
+	check.Contains(t, a.refusesSleep(), "handshake")
 	a.turnOff("busy")
 	a.order("sleep")
-	equal(t, "alarms", len(a.timers()), 1)
-	contains(t, n.exits(2, "deploy", n.container("blog", `devices = ["/dev/zero"]`).dir), "--allow-mount /dev/zero")
+	check.Equal(t, "alarms", len(a.timers()), 1)
+	check.Contains(t, n.exits(2, "deploy", n.container("blog", `devices = ["/dev/zero"]`).dir), "--allow-mount /dev/zero")
 }
 
 func TestSleepersAddressAndNameMayGoToOthers(t *testing.T) {
@@ -220,9 +221,9 @@ func TestSleepersAddressAndNameMayGoToOthers(t *testing.T) {
 	own := n.engine.Containers(n.id())[0]
 	a.order("sleep")
 	_, err := n.engine.ContainerRemove(t.Context(), own.ID, client.ContainerRemoveOptions{RemoveVolumes: true})
-	must(t, err)
+	check.OK(t, err)
 	namesake, err := n.engine.ContainerCreate(t.Context(), client.ContainerCreateOptions{Name: own.Names[0], Image: n.image})
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() {
 		_, _ = n.engine.ContainerRemove(context.Background(), namesake.ID, client.ContainerRemoveOptions{Force: true})
 	})
@@ -230,8 +231,8 @@ func TestSleepersAddressAndNameMayGoToOthers(t *testing.T) {
 	b.deploy() // This container gets the network's first address, which the sleeping one had.
 	n.kill()
 	n.start()
-	equal(t, "answer", served(t, a.visit("/")).body, "first")
+	check.Equal(t, "answer", served(t, a.visit("/")).body, "first")
 	found, err := n.engine.ContainerInspect(t.Context(), namesake.ID, client.ContainerInspectOptions{})
-	must(t, err)
-	equal(t, "the namesake", found.Container.State.Status, container.StateCreated)
+	check.OK(t, err)
+	check.Equal(t, "the namesake", found.Container.State.Status, container.StateCreated)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {
@@ -27,12 +28,12 @@ func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {
 			t.Parallel()
 			a := deploy(t)
 			a.turnOn("hold")
-			equal(t, "status", a.get("/compute").status, http.StatusAccepted)
+			check.Equal(t, "status", a.get("/compute").status, http.StatusAccepted)
 			eventually(t, "it is seen to work", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{lifecycle.AwakeWorking}) })
-			contains(t, a.order("why"), "it is working", "a core")
+			check.Contains(t, a.order("why"), "it is working", "a core")
 			a.turnOff("hold")
 			a.awaitPhase(lifecycle.PhaseAsleep)
-			equal(t, "computations that ended", a.count("computed"), 1)
+			check.Equal(t, "computations that ended", a.count("computed"), 1)
 		})
 	}
 }
@@ -41,9 +42,9 @@ func TestAppThatOptsOutSleepsWhileItComputes(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("batch", idlesSoon, `sleep.working = "ignore"`)
 	a.turnOn("hold")
-	equal(t, "status", a.get("/compute").status, http.StatusAccepted)
+	check.Equal(t, "status", a.get("/compute").status, http.StatusAccepted)
 	a.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "computations that ended", a.count("computed"), 0)
+	check.Equal(t, "computations that ended", a.count("computed"), 0)
 }
 
 func TestAppThatOutlastsItsGraceIsReportedAsKilled(t *testing.T) {
@@ -54,7 +55,7 @@ func TestAppThatOutlastsItsGraceIsReportedAsKilled(t *testing.T) {
 	stubborn.order("sleep")
 	prompt.order("sleep")
 	const report = "it was killed, as it was still running 100ms after SIGTERM"
-	contains(t, stubborn.lastEvent().Detail, report)
-	contains(t, stubborn.order("logs"), report)
-	equal(t, "what is said of one that exits", prompt.lastEvent().Detail, "")
+	check.Contains(t, stubborn.lastEvent().Detail, report)
+	check.Contains(t, stubborn.order("logs"), report)
+	check.Equal(t, "what is said of one that exits", prompt.lastEvent().Detail, "")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -50,17 +51,17 @@ func (d interruptedDeploy) crashAtEach(n *node, point string) {
 	n.start()
 	for count := 1; !t.Failed(); count++ {
 		a := d.prepare(n, fmt.Sprint("crash-", count))
-		write(t, n.Dir, "crash", fmt.Sprint(count, " ", point))
+		check.Write(t, n.Dir, "crash", fmt.Sprint(count, " ", point))
 		n.Try("", "promote", a.name, "v2") // The node may die before the command ends.
 		err := n.Stop()
-		if exists(trigger) {
-			must(t, err)
-			must(t, os.Remove(trigger))
-			equal(t, "the point was ever reached", count > 1, true)
+		if check.Exists(trigger) {
+			check.OK(t, err)
+			check.OK(t, os.Remove(trigger))
+			check.Equal(t, "the point was ever reached", count > 1, true)
 			t.Logf("the node was killed %d times", count-1)
 			return
 		}
-		contains(t, fmt.Sprint(err), "signal: killed")
+		check.Contains(t, fmt.Sprint(err), "signal: killed")
 		n.visitors.CloseIdleConnections()
 		n.start()
 		if a.status().Installed != 2 { // The node died at a commit that was not the deploy's, such as a measurement's.
@@ -90,7 +91,7 @@ func (d interruptedDeploy) prepare(n *node, appName string) *app {
 	a.ship()
 	a.events() // Reading events waits for the journal, so earlier commits are not counted.
 	n.t.Cleanup(func() {
-		if n.t.Failed() && exists(a.data) {
+		if n.t.Failed() && check.Exists(a.data) {
 			n.t.Logf("%s: %s", a.name, a.story("start", "exit", "migrate", "migrated", "worker", "worker-exit", "mixed", "overlap"))
 		}
 	})
@@ -107,7 +108,7 @@ func (d interruptedDeploy) checkOutcome(a *app) {
 	})
 	switch halted := a.status().Halt != nil; {
 	case !halted:
-		equal(t, "fault of a release that settled", d.fault, "")
+		check.Equal(t, "fault of a release that settled", d.fault, "")
 		a.assertServes("v2")
 	case d.holds:
 		a.assertDown(2)
@@ -117,7 +118,7 @@ func (d interruptedDeploy) checkOutcome(a *app) {
 
 	runs := a.recorded("start", "migrate", "worker")
 	if first := slices.IndexFunc(runs, func(e entry) bool { return e.release == "v2" }); d.holds && first >= 0 {
-		equal(t, "v1 ran after v2", slices.ContainsFunc(runs[first:], func(e entry) bool { return e.release == "v1" }), false)
+		check.Equal(t, "v1 ran after v2", slices.ContainsFunc(runs[first:], func(e entry) bool { return e.release == "v1" }), false)
 	}
 	story := a.story("start", "migrate")
 	if strings.Count(story, "migrate v2") > 1 || d.fault != "" && strings.Count(story, "start v2") > 1 {

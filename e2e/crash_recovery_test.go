@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestStopDuringAWakeLeavesItStopped(t *testing.T) {
@@ -16,7 +17,7 @@ func TestStopDuringAWakeLeavesItStopped(t *testing.T) {
 	a.turnOn("unready")
 	visit := a.beginVisit("/")
 	a.await("listen", 2)
-	equal(t, "output", a.order("stop"), "blog is stopped\n")
+	check.Equal(t, "output", a.order("stop"), "blog is stopped\n")
 	answered(t, visit(), http.StatusServiceUnavailable, "stopped")
 	n.assertNothingRuns()
 	a.turnOff("unready")
@@ -24,10 +25,10 @@ func TestStopDuringAWakeLeavesItStopped(t *testing.T) {
 	n.kill()
 	n.start()
 	answered(t, a.get("/"), http.StatusServiceUnavailable, "stopped")
-	contains(t, n.exits(1, "wake", "blog"), "torpor start")
+	check.Contains(t, n.exits(1, "wake", "blog"), "torpor start")
 	other.visit("/")
 	a.assertHistory("wake sleep")
-	equal(t, "output", a.order("start"), "blog is awake\n")
+	check.Equal(t, "output", a.order("start"), "blog is awake\n")
 	a.visit("/")
 }
 
@@ -41,9 +42,9 @@ func TestStopOfAWakingAppIsFinishedByTheNextNode(t *testing.T) {
 		a.await("listen", 2)
 		stop := n.begin("stop", "blog")
 		a.await("signal", 2)
-		equal(t, "exit status of wake", wake().Status, 1)
+		check.Equal(t, "exit status of wake", wake().Status, 1)
 		n.kill()
-		equal(t, "exit status of stop", stop().Status, 1)
+		check.Equal(t, "exit status of stop", stop().Status, 1)
 
 		a.turnOff("unready")
 		n.start()
@@ -66,7 +67,7 @@ func TestSleepThatOutlivesItsNodeEndsBeforeTheNextLaunch(t *testing.T) {
 		sleep()
 		n.start()
 
-		equal(t, "phase", a.status().Phase, lifecycle.PhaseStopping)
+		check.Equal(t, "phase", a.status().Phase, lifecycle.PhaseStopping)
 		visit := a.beginVisit("/")
 		a.awaitWaiting(1)
 		a.turnOff("linger")
@@ -82,7 +83,7 @@ func TestAppThatDiesWithNoNodeIsFoundGone(t *testing.T) {
 		a := n.deploy("blog")
 		pid := a.visit("/").pid()
 		n.kill()
-		must(t, syscall.Kill(pid, syscall.SIGKILL))
+		check.OK(t, syscall.Kill(pid, syscall.SIGKILL))
 		eventually(t, "the app is gone", func() bool { return !alive(pid) })
 		n.start()
 		a.visit("/")
@@ -115,12 +116,12 @@ func TestShutdownDrainsAndThenStopsEveryApp(t *testing.T) {
 	busy.assertLife("start")
 	busy.turnOff("hold")
 	finish()
-	must(t, stopped())
+	check.OK(t, stopped())
 	busy.assertLife("start signal exit")
 	n.assertNothingRuns()
 
 	n.start()
-	equal(t, "phase", busy.status().Phase, lifecycle.PhaseAsleep)
+	check.Equal(t, "phase", busy.status().Phase, lifecycle.PhaseAsleep)
 	busy.visit("/")
 	busy.assertHistory("wake stop wake")
 }
@@ -135,7 +136,7 @@ func TestHoldSwapThatOutlivesItsNodeIsFinished(t *testing.T) {
 		n.kill()
 		n.start()
 		a.turnOff("linger")
-		equal(t, "release", a.await("start", 2).detail, "v2")
+		check.Equal(t, "release", a.await("start", 2).detail, "v2")
 		a.assertServes("v2")
 		a.assertLife("start signal exit start")
 	})
@@ -153,8 +154,8 @@ func TestRemovalThatOutlivesItsNodeIsFinished(t *testing.T) {
 		removal()
 		n.start()
 		a.turnOff("linger")
-		eventually(t, "the app and its data are gone", func() bool { return !alive(pid) && !exists(a.data) })
-		equal(t, "instances", n.instances(), nil)
+		eventually(t, "the app and its data are gone", func() bool { return !alive(pid) && !check.Exists(a.data) })
+		check.Equal(t, "instances", n.instances(), nil)
 	})
 }
 
@@ -164,7 +165,7 @@ func TestSecondSignalKillsAppsThatLinger(t *testing.T) {
 	a := n.deploy("blog", `stop.grace = "10m"`)
 	a.assertLife("start")
 	a.turnOn("linger")
-	must(t, syscall.Kill(n.PID(), syscall.SIGINT))
+	check.OK(t, syscall.Kill(n.PID(), syscall.SIGINT))
 	a.await("signal", 1)
 	time.Sleep(time.Second) // A signal that comes sooner is taken for an echo of the first.
 	n.stop()

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -27,16 +28,16 @@ func TestFailedMigrationOfPostgreSQLIsUndoneAndOneThatSucceededIsRolledBack(t *t
 			fmt.Sprintf(`deploy.migrate = '%s/psql -X -h $DB_HOST -p $DB_PORT -U postgres -c "delete from notes where n = 1" && %s'`, bin, then)}
 	}
 	web.configure(deleting("false")...)
-	contains(t, web.failsToDeploy(), "data as it was before")
+	check.Contains(t, web.failsToDeploy(), "data as it was before")
 	web.assertServes("v1")
-	equal(t, "rows after the failure", query("select sum(n) from notes"), "3")
+	check.Equal(t, "rows after the failure", query("select sum(n) from notes"), "3")
 
 	web.configure(deleting("true")...)
 	web.deploy()
-	equal(t, "rows after the migration", query("select sum(n) from notes"), "2")
-	contains(t, n.Try("", "rollback", "web", "v1", "--restore-data").Stderr, "restored with it: db")
+	check.Equal(t, "rows after the migration", query("select sum(n) from notes"), "2")
+	check.Contains(t, n.Try("", "rollback", "web", "v1", "--restore-data").Stderr, "restored with it: db")
 	web.assertServes("v1")
-	equal(t, "rows after the rollback", query("select sum(n) from notes"), "3")
+	check.Equal(t, "rows after the rollback", query("select sum(n) from notes"), "3")
 }
 
 func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
@@ -51,7 +52,7 @@ func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
 	db.store(20)
 
 	copied := ledger{web.add("test", "--from", "web")}
-	restored := decode[types.Restored](t, n.run("data", "restore", "web", snapshot, "--json"))
+	restored := check.Decode[types.Restored](t, n.run("data", "restore", "web", snapshot, "--json"))
 	web.assertHas("1", "")
 	db.assertHas("10", "")
 	copied.assertHas("1 2", "")
@@ -62,9 +63,9 @@ func TestSnapshotRestoreAndPreviewCoverTheDependencies(t *testing.T) {
 
 	// A reset replaces only one instance's data, so the snapshot that it keeps has
 	// no snapshot of the dependency to go with it.
-	alone := decode[types.Restored](t, n.run("data", "reset", "web", "--json")).Kept
-	contains(t, n.exits(1, "instance", "add", "web/test", "--from", "web", "--snapshot", alone.String()), "does not cover its dependencies")
-	equal(t, "instances", fmt.Sprint(n.instances()), "[db web]")
+	alone := check.Decode[types.Restored](t, n.run("data", "reset", "web", "--json")).Kept
+	check.Contains(t, n.exits(1, "instance", "add", "web/test", "--from", "web", "--snapshot", alone.String()), "does not cover its dependencies")
+	check.Equal(t, "instances", fmt.Sprint(n.instances()), "[db web]")
 }
 
 func TestFailedReleaseThatCanWriteElsewhereStaysDownAndSaysWhere(t *testing.T) {
@@ -82,9 +83,9 @@ func TestFailedReleaseThatCanWriteElsewhereStaysDownAndSaysWhere(t *testing.T) {
 			web.store(1)
 			snapshot := web.snapshot()
 			web.configure(setting, negating(), undoing, `env.BROKEN = "1"`)
-			contains(t, web.failsToDeploy(), "is down", "does not cover "+what)
-			contains(t, n.exits(1, "rollback", "web", "--restore-data"), what, "nothing was changed")
-			contains(t, n.exits(1, "data", "restore", "web", snapshot), what, "--partial")
+			check.Contains(t, web.failsToDeploy(), "is down", "does not cover "+what)
+			check.Contains(t, n.exits(1, "rollback", "web", "--restore-data"), what, "nothing was changed")
+			check.Contains(t, n.exits(1, "data", "restore", "web", snapshot), what, "--partial")
 			web.assertDown(2)
 
 			n.run("data", "restore", "web", snapshot, "--partial")
@@ -102,14 +103,14 @@ func TestStatusAndDoctorListWhatHasNoCopyElsewhere(t *testing.T) {
 	web := n.ledger("web", needsDB, replicated, fmt.Sprintf("mount = [{ source = %q }]", outside))
 	web.order("sleep")
 	eventually(t, "it has been copied", func() bool { return web.status().Replication.Current })
-	equal(t, "uncopied", web.status().Uncopied, []types.Uncopied{
+	check.Equal(t, "uncopied", web.status().Uncopied, []types.Uncopied{
 		{Kind: types.UncopiedMount, Name: outside, Reason: "torpor does not copy mounts"},
 		{Kind: types.UncopiedDependency, Name: "db", Reason: "data.replicate is not set"},
 	})
-	contains(t, n.run("status", "db"), "the instance db has no copy elsewhere")
+	check.Contains(t, n.run("status", "db"), "the instance db has no copy elsewhere")
 	report := n.Try("", "doctor", "--resolver", n.freeAddress()).Stdout
-	contains(t, report, "no copy elsewhere of db:", "no copy elsewhere of "+outside)
-	lacks(t, report, "(--peer)") // The node is in no cluster.
+	check.Contains(t, report, "no copy elsewhere of db:", "no copy elsewhere of "+outside)
+	check.Lacks(t, report, "(--peer)") // The node is in no cluster.
 }
 
 func TestVerifyNamesEachCopyThatIsDamaged(t *testing.T) {
@@ -119,25 +120,25 @@ func TestVerifyNamesEachCopyThatIsDamaged(t *testing.T) {
 		n.ledger("plain")
 		blog := n.ledger("blog", replicated)
 		blog.store(1)
-		contains(t, n.run("data", "verify", "blog"), "is sound", "1 database passes")
-		contains(t, n.exits(1, "data", "verify", "plain"), "data.replicate")
+		check.Contains(t, n.run("data", "verify", "blog"), "is sound", "1 database passes")
+		check.Contains(t, n.exits(1, "data", "verify", "plain"), "data.replicate")
 		blog.order("sleep")
 		n.run("data", "verify")
 		chunks, err := filepath.Glob(filepath.Join(n.private("bucket"), "instances", "*", "chunks", "*"))
-		must(t, err)
+		check.OK(t, err)
 		corrupt(t, chunks)
 		n.ledger("shop", replicated)
 		done := n.Try("", "data", "verify")
-		equal(t, "exit status", done.Status, 1)
-		contains(t, done.Stderr, "blog: ", "damaged", "1 of 2 copies")
-		contains(t, done.Stdout, "shop: ")
+		check.Equal(t, "exit status", done.Status, 1)
+		check.Contains(t, done.Stderr, "blog: ", "damaged", "1 of 2 copies")
+		check.Contains(t, done.Stdout, "shop: ")
 	})
 }
 
 // describeTree returns a line for each entry below dir, with all that a round trip must keep.
 func describeTree(t *testing.T, dir string) (lines []string) {
 	t.Helper()
-	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+	check.OK(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err != nil || path == dir {
 			return err
 		}
@@ -162,8 +163,8 @@ func TestPostgreSQLStartsOnDataThatWasPulledAndPushed(t *testing.T) {
 	n.run("data", "pull", "db", pulled)
 	n.run("data", "reset", "db")
 	n.run("data", "push", "db", pulled)
-	equal(t, "files", describeTree(t, db.dataDir()), before)
-	equal(t, "row", query("select n from notes"), "42")
+	check.Equal(t, "files", describeTree(t, db.dataDir()), before)
+	check.Equal(t, "row", query("select n from notes"), "42")
 }
 
 func TestContainersDataKeepsItsOwnersThroughAPullAndAPush(t *testing.T) {
@@ -182,7 +183,7 @@ func TestContainersDataKeepsItsOwnersThroughAPullAndAPush(t *testing.T) {
 	n.run("data", "pull", "blog", pulled)
 	n.run("data", "reset", "blog")
 	n.run("data", "push", "blog", pulled)
-	equal(t, "files", describeTree(t, l.dataDir()), before)
+	check.Equal(t, "files", describeTree(t, l.dataDir()), before)
 	l.store(2)
 	l.assertHas("1 2", "hello")
 }
@@ -198,10 +199,10 @@ func TestNodeOnAnOlderDiskServesTheBucketsData(t *testing.T) {
 	n.start()
 	l.store(2)
 	n.stop()
-	must(t, fstree.Remove(n.State()))
-	must(t, os.Rename(image, n.State()))
+	check.OK(t, fstree.Remove(n.State()))
+	check.OK(t, os.Rename(image, n.State()))
 	n.start()
 	l.assertHas("1 2", "")
 	_, aside, _ := strings.Cut(l.awaitEvent(lifecycle.SetAside, 1).Detail, " is in ")
-	equal(t, "sum of what was set aside", querySQL(t, filepath.Join(aside, "ledger.db"), "SELECT sum(n) FROM numbers"), "1")
+	check.Equal(t, "sum of what was set aside", querySQL(t, filepath.Join(aside, "ledger.db"), "SELECT sum(n) FROM numbers"), "1")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -53,25 +54,25 @@ func TestPostgreSQLSleepsAndWakesForItsClientAndForAnApp(t *testing.T) {
 	db.awaitPhase(lifecycle.PhaseAsleep)
 	query("insert into notes values (42)")
 	db.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "row", query("select n from notes"), "42")
+	check.Equal(t, "row", query("select n from notes"), "42")
 
 	n.run("env", "set", "db", "KEY=new")
-	equal(t, "row after a swap", query("select n from notes"), "42")
-	lacks(t, db.order("logs"), "postmaster.pid")
-	lacks(t, db.history(), "fail")
+	check.Equal(t, "row after a swap", query("select n from notes"), "42")
+	check.Lacks(t, db.order("logs"), "postmaster.pid")
+	check.Lacks(t, db.history(), "fail")
 }
 
 func TestRedisSleepsAndWakesForItsClient(t *testing.T) {
 	t.Parallel()
-	require.Part(t, exists("/usr/bin/redis-server"), "Redis")
+	require.Part(t, check.Exists("/usr/bin/redis-server"), "Redis")
 	n := startNode(t)
 	address := n.freeAddress()
 	cache := n.deploy("cache", publishes(address), idlesSoon,
 		`command = "exec redis-server --bind $HOST --port $PORT --dir $DATA_DIR --save 60 1"`)
 	cache.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "reply", ask(t, "redis-cli", "-u", "redis://"+address, "set", "answer", "42"), "OK")
+	check.Equal(t, "reply", ask(t, "redis-cli", "-u", "redis://"+address, "set", "answer", "42"), "OK")
 	cache.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "reply", ask(t, "redis-cli", "-u", "redis://"+address, "get", "answer"), "42")
+	check.Equal(t, "reply", ask(t, "redis-cli", "-u", "redis://"+address, "get", "answer"), "42")
 	cache.awaitPhase(lifecycle.PhaseAsleep)
 	cache.assertHistory("wake sleep wake sleep wake sleep")
 }

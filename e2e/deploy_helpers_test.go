@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // Settings for the tests of deploys.
@@ -55,7 +56,7 @@ func (a *app) own(name string) string { return name + "@" + strings.ReplaceAll(a
 
 func (a *app) releases() (releases []string) {
 	a.t.Helper()
-	for _, r := range decode[[]types.Release](a.t, a.node.run("releases", a.name, "--json")) {
+	for _, r := range check.Decode[[]types.Release](a.t, a.node.run("releases", a.name, "--json")) {
 		releases = append(releases, r.Release.String())
 	}
 	return releases
@@ -65,7 +66,7 @@ func (r reply) release() string { return r.header.Get("App-Release") }
 
 func (a *app) assertServes(release string) {
 	a.t.Helper()
-	equal(a.t, "release of "+a.name, a.visit("/").release(), release)
+	check.Equal(a.t, "release of "+a.name, a.visit("/").release(), release)
 }
 
 func (a *app) awaitServing(release name.Release) {
@@ -86,12 +87,12 @@ func (a *app) assertDown(marker name.Release) {
 	a.t.Helper()
 	answered(a.t, a.get("/"), http.StatusServiceUnavailable, "down")
 	a.awaitPhase(lifecycle.PhaseDown)
-	equal(a.t, "marker of "+a.name, a.status().Marker, marker)
+	check.Equal(a.t, "marker of "+a.name, a.status().Marker, marker)
 }
 
 func (a *app) assertSwappedBy(mode rollout.Mode) {
 	a.t.Helper()
-	equal(a.t, "last swap of "+a.name, a.status().Swap, &types.Swap{Mode: mode})
+	check.Equal(a.t, "last swap of "+a.name, a.status().Swap, &types.Swap{Mode: mode})
 }
 
 // story returns the test app's entries of the given kinds, as in "start v1, exit v1".
@@ -107,13 +108,13 @@ func (a *app) story(kinds ...string) string {
 // assertStory checks the starts and exits of servers, and the migrations between them.
 func (a *app) assertStory(want string) {
 	a.t.Helper()
-	equal(a.t, "story of "+a.name, a.story("start", "exit", "migrate"), want)
+	check.Equal(a.t, "story of "+a.name, a.story("start", "exit", "migrate"), want)
 }
 
 // assertNeverShared checks that the data never had two releases, two servers or two workers at once.
 func (a *app) assertNeverShared() {
 	a.t.Helper()
-	equal(a.t, "second writers of "+a.name, a.recorded("mixed", "overlap"), nil)
+	check.Equal(a.t, "second writers of "+a.name, a.recorded("mixed", "overlap"), nil)
 }
 
 func (a *app) awaitGone(pid int) {
@@ -133,16 +134,16 @@ func (a *app) watchDeploy(flags ...string) watch {
 	args := append([]string{"deploy", a.dir, "--timeout", waitTimeout.String()}, flags...)
 	w := watch{t: a.t, cmd: a.node.Command(a.t.Context(), args...), output: filepath.Join(a.t.TempDir(), "output")}
 	f, err := os.Create(w.output)
-	must(a.t, err)
+	check.OK(a.t, err)
 	w.cmd.Stdout, w.cmd.Stderr = f, f
-	must(a.t, errors.Join(w.cmd.Start(), f.Close()))
+	check.OK(a.t, errors.Join(w.cmd.Start(), f.Close()))
 	return w
 }
 
 func (w watch) printed() string {
 	w.t.Helper()
 	text, err := os.ReadFile(w.output)
-	must(w.t, err)
+	check.OK(w.t, err)
 	return string(text)
 }
 

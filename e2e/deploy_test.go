@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -16,28 +17,28 @@ func TestOldReleaseServesThroughASlowBuildAndAFailedOne(t *testing.T) {
 	visitors := a.startPosting(1)
 
 	a.configure(`build = "echo no compiler; exit 7"`)
-	contains(t, n.exits(1, "deploy", a.dir), "no compiler", "the build failed", "status 7")
-	equal(t, "releases", a.releases(), []string{"v1"})
+	check.Contains(t, n.exits(1, "deploy", a.dir), "no compiler", "the build failed", "status 7")
+	check.Equal(t, "releases", a.releases(), []string{"v1"})
 
 	a.turnOn("hold")
-	must(t, os.Chmod(a.switches, 0o777))
+	check.OK(t, os.Chmod(a.switches, 0o777))
 	a.configure(`build = "touch $SWITCHES/building; while [ -e $SWITCHES/hold ]; do sleep 0.05; done; echo built > artefact"`)
 	deploy := n.begin("deploy", a.dir)
-	eventually(t, "the build runs", func() bool { return exists(filepath.Join(a.switches, "building")) })
+	eventually(t, "the build runs", func() bool { return check.Exists(filepath.Join(a.switches, "building")) })
 	visitors.awaitServed()
 	a.assertLife("start")
 	a.turnOff("hold")
-	equal(t, "exit status", deploy().Status, 0)
+	check.Equal(t, "exit status", deploy().Status, 0)
 
 	a.assertDeliveredOnce(visitors.stop())
 	a.assertServes("v2")
-	equal(t, "reading the build's file", a.attempt("read", "artefact"), "done")
+	check.Equal(t, "reading the build's file", a.attempt("read", "artefact"), "done")
 }
 
 func TestBuildThatTakesTooLongIsEnded(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--build-timeout", "200ms")
-	contains(t, n.exits(1, "deploy", n.app("blog", `build = "sleep 1000 & sleep 1000"`).dir), "--build-timeout")
+	check.Contains(t, n.exits(1, "deploy", n.app("blog", `build = "sleep 1000 & sleep 1000"`).dir), "--build-timeout")
 	n.assertNothingRuns()
 }
 
@@ -45,14 +46,14 @@ func TestBuildThatOutlivesItsNodeIsCollected(t *testing.T) {
 	t.Parallel()
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
 		a := n.app("blog", `build = "touch $SWITCHES/building; sleep 1000"`)
-		must(t, os.Chmod(a.switches, 0o777))
+		check.OK(t, os.Chmod(a.switches, 0o777))
 		deploy := n.begin("deploy", a.dir)
-		eventually(t, "the build runs", func() bool { return exists(filepath.Join(a.switches, "building")) })
+		eventually(t, "the build runs", func() bool { return check.Exists(filepath.Join(a.switches, "building")) })
 		n.kill()
-		equal(t, "exit status", deploy().Status, 1)
+		check.Equal(t, "exit status", deploy().Status, 1)
 		n.start()
 		eventually(t, "the build is gone", func() bool { return rig.ProcessesIn(n.Dir) == nil })
-		equal(t, "instances", n.instances(), nil)
+		check.Equal(t, "instances", n.instances(), nil)
 	})
 }
 
@@ -61,13 +62,13 @@ func TestBundleLeavesOutWhatIsNotTheApp(t *testing.T) {
 	n := startNode(t)
 	a := n.app("blog")
 	for _, file := range []string{".env", ".git/config", "notes.log", "index.html"} {
-		write(t, a.dir, file, "content")
+		check.Write(t, a.dir, file, "content")
 	}
-	write(t, a.dir, ".torporignore", "*.log\n")
-	contains(t, n.exits(0, "deploy", a.dir), "left out", ".env", ".git", "notes.log")
-	equal(t, "reading index.html", a.attempt("read", "index.html"), "done")
+	check.Write(t, a.dir, ".torporignore", "*.log\n")
+	check.Contains(t, n.exits(0, "deploy", a.dir), "left out", ".env", ".git", "notes.log")
+	check.Equal(t, "reading index.html", a.attempt("read", "index.html"), "done")
 	for _, file := range []string{".env", ".git/config", "notes.log"} {
-		contains(t, a.attempt("read", file), "no such file")
+		check.Contains(t, a.attempt("read", file), "no such file")
 	}
 }
 
@@ -77,19 +78,19 @@ func TestBadBundleIsRefusedAndChangesNothing(t *testing.T) {
 	a := n.deploy("blog")
 	extra := filepath.Join(a.dir, "extra")
 	for complaint, spoil := range map[string]func(){
-		"limit of 64 KiB": func() { write(t, a.dir, "extra", strings.Repeat("x", 4<<20)) },
+		"limit of 64 KiB": func() { check.Write(t, a.dir, "extra", strings.Repeat("x", 4<<20)) },
 		"limit of 5 files": func() {
 			for _, file := range strings.Fields("a b c d e f") {
-				write(t, extra, file, "")
+				check.Write(t, extra, file, "")
 			}
 		},
-		`"extra" points to "../../switches"`: func() { must(t, os.Symlink("../../switches", extra)) },
-		`"extra" points to "` + n.Dir:        func() { must(t, os.Symlink(n.Dir, extra)) },
+		`"extra" points to "../../switches"`: func() { check.OK(t, os.Symlink("../../switches", extra)) },
+		`"extra" points to "` + n.Dir:        func() { check.OK(t, os.Symlink(n.Dir, extra)) },
 	} {
 		spoil()
-		contains(t, n.exits(2, "deploy", a.dir), complaint)
-		must(t, os.RemoveAll(extra))
+		check.Contains(t, n.exits(2, "deploy", a.dir), complaint)
+		check.OK(t, os.RemoveAll(extra))
 	}
-	equal(t, "releases", a.releases(), []string{"v1"})
+	check.Equal(t, "releases", a.releases(), []string{"v1"})
 	a.assertHistory("wake")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -19,16 +20,16 @@ func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 	t.Helper()
 	require.Root(t)
 	n = newNode(t)
-	must(t, os.Mkdir(n.State(), 0o700))
+	check.OK(t, os.Mkdir(n.State(), 0o700))
 	require.Part(t, syscall.Mount("tmpfs", n.State(), "tmpfs", 0, "size=4m,mode=700") == nil, "the right to mount a tmpfs")
 	t.Cleanup(func() {
 		n.finish(n.Dir)
-		must(t, syscall.Unmount(n.State(), syscall.MNT_DETACH))
+		check.OK(t, syscall.Unmount(n.State(), syscall.MNT_DETACH))
 	})
 	return n, func() string {
 		filler := filepath.Join(n.State(), "filler")
 		var disk syscall.Statfs_t
-		must(t, syscall.Statfs(n.State(), &disk))
+		check.OK(t, syscall.Statfs(n.State(), &disk))
 		if err := os.WriteFile(filler, make([]byte, (disk.Blocks+1)*uint64(disk.Bsize)), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("filling the disk: got %v, want %v", err, syscall.ENOSPC)
 		}
@@ -37,20 +38,20 @@ func onSmallDisk(t *testing.T) (n *node, fill func() string) {
 }
 
 // useUpReserve removes the disk reserve of a running node, so that it cannot free any space.
-func (n *node) useUpReserve() { must(n.t, os.RemoveAll(string(statedir.Dir(n.State()).Reserve()))) }
+func (n *node) useUpReserve() { check.OK(n.t, os.RemoveAll(string(statedir.Dir(n.State()).Reserve()))) }
 
 func TestAppThatFillsTheDiskCanBeFoundAndStoppedAndHarmsNoWake(t *testing.T) {
 	t.Parallel()
 	n, _ := onSmallDisk(t)
-	must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
+	check.OK(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
 	n.start()
 	blog, hog := n.sleeper("blog"), n.deploy("hog")
 	fill := func() {
 		t.Helper()
-		contains(t, n.exits(1, "exec", "hog", "--", "sh", "-c", `exec cat /dev/zero >> "$DATA_DIR/huge"`), "No space left")
+		check.Contains(t, n.exits(1, "exec", "hog", "--", "sh", "-c", `exec cat /dev/zero >> "$DATA_DIR/huge"`), "No space left")
 	}
 	fill()
-	contains(t, n.Try("", "doctor", "--http", n.Addr).Stdout, "the apps that take most are hog (", "torpor stop hog")
+	check.Contains(t, n.Try("", "doctor", "--http", n.Addr).Stdout, "the apps that take most are hog (", "torpor stop hog")
 	blog.visit("/")
 	fill()
 	blog.order("sleep")
@@ -77,13 +78,13 @@ func TestFullDiskWithNoReserveLeftRefusesChangesAndTheAppServesOn(t *testing.T) 
 	n.useUpReserve()
 	filler := fill()
 
-	contains(t, n.exits(1, "deploy", a.dir), "no space left")
-	contains(t, n.exits(1, "sleep", "blog"), "disk is full")
+	check.Contains(t, n.exits(1, "deploy", a.dir), "no space left")
+	check.Contains(t, n.exits(1, "sleep", "blog"), "disk is full")
 	a.visit("/")
 	a.assertLife("start")
 	a.order("stop") // The catalog has a little room of its own.
 
-	must(t, os.Remove(filler))
+	check.OK(t, os.Remove(filler))
 	a.order("start")
 	a.deploy()
 	a.assertServes("v2")
@@ -92,7 +93,7 @@ func TestFullDiskWithNoReserveLeftRefusesChangesAndTheAppServesOn(t *testing.T) 
 func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	n, _ := onSmallDisk(t)
-	must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=16m"))
+	check.OK(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=16m"))
 	n.useS3()
 	n.start()
 	l := n.ledger("blog", replicated, parksSoon)
@@ -105,19 +106,19 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 	l.awaitEvent(lifecycle.Parked, parked+1)
 
 	filler := leaveRoom(t, n.State(), 1<<20)
-	contains(t, n.exits(1, "wake", "blog"), "restore its data", "no space left")
-	equal(t, "its directory exists", exists(l.dataDir()), false)
-	contains(t, l.order("status"), "no space left")
-	equal(t, "what the restore left", filesIn(t, filepath.Join(n.State(), "apps", "blog", "seeds")), nil)
-	must(t, os.Remove(filler))
+	check.Contains(t, n.exits(1, "wake", "blog"), "restore its data", "no space left")
+	check.Equal(t, "its directory exists", check.Exists(l.dataDir()), false)
+	check.Contains(t, l.order("status"), "no space left")
+	check.Equal(t, "what the restore left", filesIn(t, filepath.Join(n.State(), "apps", "blog", "seeds")), nil)
+	check.OK(t, os.Remove(filler))
 	l.order("wake")
 	l.assertHas("1 2", "")
 
 	l.awaitHealthyCopy()
 	filler = leaveRoom(t, n.State(), 1<<20)
-	contains(t, n.exits(1, "data", "restore", "blog", snapshot), "no space left")
+	check.Contains(t, n.exits(1, "data", "restore", "blog", snapshot), "no space left")
 	l.assertHas("1 2", "")
-	must(t, os.Remove(filler))
+	check.OK(t, os.Remove(filler))
 	n.run("data", "restore", "blog", snapshot)
 	l.assertHas("1", "")
 }
@@ -126,8 +127,8 @@ func TestRestoreThatFillsTheDiskLosesNothingAndCanBeRepeated(t *testing.T) {
 func leaveRoom(t *testing.T, dir string, room int64) string {
 	t.Helper()
 	var disk syscall.Statfs_t
-	must(t, syscall.Statfs(dir, &disk))
-	return write(t, dir, "filler", string(make([]byte, int64(disk.Bavail)*disk.Bsize-room)))
+	check.OK(t, syscall.Statfs(dir, &disk))
+	return check.Write(t, dir, "filler", string(make([]byte, int64(disk.Bavail)*disk.Bsize-room)))
 }
 
 func TestFirstStartOnAFullDiskFailsAndCanBeRepeated(t *testing.T) {
@@ -137,15 +138,15 @@ func TestFirstStartOnAFullDiskFailsAndCanBeRepeated(t *testing.T) {
 	if err := n.Start(); err == nil {
 		t.Fatal("the node started")
 	}
-	contains(t, n.Output(), "no space left")
-	must(t, os.Remove(filler))
+	check.Contains(t, n.Output(), "no space left")
+	check.OK(t, os.Remove(filler))
 	n.start()
 	n.deploy("blog").visit("/")
 }
 
 func TestFailureThatAFullDiskAndACrashHidIsNotForgotten(t *testing.T) {
 	t.Parallel()
-	for swap, check := range map[string]func(*app){
+	for swap, verify := range map[string]func(*app){
 		byOverlap: func(a *app) { a.assertServes("v1") },
 		byHold:    func(a *app) { a.assertDown(2) },
 	} {
@@ -160,17 +161,17 @@ func TestFailureThatAFullDiskAndACrashHidIsNotForgotten(t *testing.T) {
 			n.run("events", "--tail", "0") // Reading events waits for the journal.
 			n.useUpReserve()
 			filler := fill()
-			must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
+			check.OK(t, syscall.Kill(starting.pid, syscall.SIGKILL))
 			eventually(t, "the release is halted", func() bool { return a.status().Halt != nil })
 			n.Kill()
-			must(t, os.Remove(filler))
-			lacks(t, n.querySQL("journal.db", "SELECT book FROM books"), "records")
+			check.OK(t, os.Remove(filler))
+			check.Lacks(t, n.querySQL("journal.db", "SELECT book FROM books"), "records")
 
 			a.turnOff("deaf@v2")
 			n.start()
-			check(a)
-			contains(t, n.exits(1, "promote", "blog", "v2"), "halted")
-			equal(t, "starts", a.story("start"), "start v1, start v2")
+			verify(a)
+			check.Contains(t, n.exits(1, "promote", "blog", "v2"), "halted")
+			check.Equal(t, "starts", a.story("start"), "start v1, start v2")
 		})
 	}
 }
@@ -181,7 +182,7 @@ func TestRestartOnAFullDiskCountsAsACrashOnlyWithNoReserveLeft(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
 			n, fill := onSmallDisk(t)
-			must(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
+			check.OK(t, syscall.Mount("tmpfs", n.State(), "tmpfs", syscall.MS_REMOUNT, "size=64m"))
 			n.start()
 			a, starting := n.beginUndoableDeploy()
 			n.run("events", "--tail", "0") // Reading events waits for the journal.
@@ -190,14 +191,14 @@ func TestRestartOnAFullDiskCountsAsACrashOnlyWithNoReserveLeft(t *testing.T) {
 			}
 			n.pinDatabaseFiles()
 			filler := fill()
-			must(t, n.Leave())
-			equal(t, "the node warned", strings.Contains(n.Output(), "will take this restart for a crash"), !hasReserve)
-			equal(t, "the handoff file exists", exists(n.private("handoff.json")), hasReserve)
+			check.OK(t, n.Leave())
+			check.Equal(t, "the node warned", strings.Contains(n.Output(), "will take this restart for a crash"), !hasReserve)
+			check.Equal(t, "the handoff file exists", check.Exists(n.private("handoff.json")), hasReserve)
 
-			must(t, os.Remove(filler))
+			check.OK(t, os.Remove(filler))
 			n.start()
-			equal(t, "v2 still runs", alive(starting.pid), true)
-			must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
+			check.Equal(t, "v2 still runs", alive(starting.pid), true)
+			check.OK(t, syscall.Kill(starting.pid, syscall.SIGKILL))
 			if hasReserve {
 				a.awaitEvent(lifecycle.Restored, 1)
 				a.assertServes("v1")
@@ -213,8 +214,8 @@ func TestRestartOnAFullDiskCountsAsACrashOnlyWithNoReserveLeft(t *testing.T) {
 func (n *node) pinDatabaseFiles() {
 	n.t.Helper()
 	files, err := filepath.Glob(n.private("*.db-*"))
-	must(n.t, err)
+	check.OK(n.t, err)
 	for _, file := range files {
-		must(n.t, os.Link(file, filepath.Join(n.State(), "pinned-"+filepath.Base(file))))
+		check.OK(n.t, os.Link(file, filepath.Join(n.State(), "pinned-"+filepath.Base(file))))
 	}
 }

@@ -21,15 +21,16 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // serveRegistry serves one image, of one file, to the user ann. It returns the image's name.
 func serveRegistry(t *testing.T) string {
 	var files, layer bytes.Buffer
 	archive, zipper := tar.NewWriter(&files), gzip.NewWriter(&layer)
-	must(t, errors.Join(archive.WriteHeader(&tar.Header{Name: t.TempDir()[1:] + "/file"}), archive.Close()))
+	check.OK(t, errors.Join(archive.WriteHeader(&tar.Header{Name: t.TempDir()[1:] + "/file"}), archive.Close()))
 	_, err := zipper.Write(files.Bytes())
-	must(t, errors.Join(err, zipper.Close()))
+	check.OK(t, errors.Join(err, zipper.Close()))
 	digest := func(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }
 	const kind = "application/vnd.docker."
 	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {"Cmd": ["/file"]}, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, runtime.GOARCH, digest(files.Bytes()))
@@ -61,10 +62,10 @@ func TestImageIsPulledWithTheLoginOfTheNodesUser(t *testing.T) {
 	n.Env = []string{"DOCKER_CONFIG=" + config}
 	n.start()
 	a := n.container("blog", fmt.Sprintf("image = %q", image))
-	contains(t, n.exits(1, "ship", a.dir), "docker login "+path.Dir(image))
-	write(t, config, "config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, path.Dir(image), base64.StdEncoding.EncodeToString([]byte("ann:se:cret"))))
-	contains(t, n.run("ship", a.dir), "v1")
-	equal(t, "tags", len(n.engine.Tags(n.id())), 1)
+	check.Contains(t, n.exits(1, "ship", a.dir), "docker login "+path.Dir(image))
+	check.Write(t, config, "config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, path.Dir(image), base64.StdEncoding.EncodeToString([]byte("ann:se:cret"))))
+	check.Contains(t, n.run("ship", a.dir), "v1")
+	check.Equal(t, "tags", len(n.engine.Tags(n.id())), 1)
 }
 
 // relayEngine returns a DOCKER_HOST that leads to the engine, and hangs while it is told to.

@@ -3,6 +3,8 @@ package e2e
 import (
 	"net/http"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestExactHostWinsOverAWildcard(t *testing.T) {
@@ -14,7 +16,7 @@ func TestExactHostWinsOverAWildcard(t *testing.T) {
 		"any.example.com": "sites", "shop.example.com": "shop", "SHOP.Example.COM:8080": "shop",
 		"sites.localhost": "sites", "acme.shop.localhost": "shop/acme",
 	} {
-		equal(t, "instance for "+host, served(t, n.get(host)).body, want)
+		check.Equal(t, "instance for "+host, served(t, n.get(host)).body, want)
 	}
 	answered(t, n.get("example.com"), http.StatusNotFound, "unknown-host")
 	answered(t, n.get("other.shop.localhost"), http.StatusNotFound, "unknown-host")
@@ -31,7 +33,7 @@ func TestRequestArrivesUnchangedInEitherProtocol(t *testing.T) {
 		for protocol, a := range apps {
 			a.order("sleep")
 			r := served(t, a.get(target, "Torpor-Schedule", "forged", "X-Forwarded-Host", "forged"))
-			equal(t, "request", r.body, protocol+" "+target+" host="+a.host+" forwarded=http://"+a.host+" torpor=")
+			check.Equal(t, "request", r.body, protocol+" "+target+" host="+a.host+" forwarded=http://"+a.host+" torpor=")
 		}
 		n.visitors.CloseIdleConnections()
 	}

@@ -8,18 +8,20 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func (a *app) environment() map[string]string {
 	a.t.Helper()
-	return decode[map[string]string](a.t, a.visit("/env").body)
+	return check.Decode[map[string]string](a.t, a.visit("/env").body)
 }
 
 func (a *app) assertSees(want map[string]string) {
 	a.t.Helper()
 	env := a.environment()
 	for key, value := range want {
-		equal(a.t, key+" of "+a.name, env[key], value)
+		check.Equal(a.t, key+" of "+a.name, env[key], value)
 	}
 }
 
@@ -30,13 +32,13 @@ func TestAppGetsACleanEnvironment(t *testing.T) {
 	n.start()
 	a := n.deploy("blog", `env.OWN = "plain"`)
 	env, data := a.environment(), a.dataDir()
-	equal(t, "variables", slices.Sorted(maps.Keys(env)), []string{
+	check.Equal(t, "variables", slices.Sorted(maps.Keys(env)), []string{
 		"DATA_DIR", "HOME", "HOST", "LANG", "LOGNAME", "OWN", "PATH", "PORT", "SWITCHES", "TMPDIR",
 		"TORPOR_CONTROL_SOCKET", "TORPOR_INSTANCE", "TORPOR_LAUNCH", "TORPOR_PUBLIC_URL", "TORPOR_RELEASE", "TORPOR_TOKEN", "TZ", "USER",
 	})
-	equal(t, "parent of HOME", filepath.Dir(env["HOME"]), data)
+	check.Equal(t, "parent of HOME", filepath.Dir(env["HOME"]), data)
 	for _, key := range []string{"DATA_DIR", "HOME", "TMPDIR"} {
-		equal(t, "writing in "+key, a.attempt("write", filepath.Join(env[key], "file")), "done")
+		check.Equal(t, "writing in "+key, a.attempt("write", filepath.Join(env[key], "file")), "done")
 	}
 
 	n.stop()
@@ -46,24 +48,24 @@ func TestAppGetsACleanEnvironment(t *testing.T) {
 		"TORPOR_INSTANCE": "blog", "TORPOR_RELEASE": "v1", "TORPOR_TOKEN": env["TORPOR_TOKEN"],
 		"TORPOR_PUBLIC_URL": "http://blog.localhost:" + n.port(),
 	})
-	equal(t, "a sibling has its token", a.add("acme").environment()["TORPOR_TOKEN"] == env["TORPOR_TOKEN"], false)
-	contains(t, n.exits(2, "env", "set", "blog", "PORT=80"), "PORT")
+	check.Equal(t, "a sibling has its token", a.add("acme").environment()["TORPOR_TOKEN"] == env["TORPOR_TOKEN"], false)
+	check.Contains(t, n.exits(2, "env", "set", "blog", "PORT=80"), "PORT")
 }
 
 func TestSecretsAreNeitherShownNorStoredInPlainText(t *testing.T) {
 	t.Parallel()
 	const secret = "correct-horse-battery-staple"
 	n := startNode(t)
-	lacks(t, n.run("env", "set", "blog", "KEY="+secret), secret)
+	check.Lacks(t, n.run("env", "set", "blog", "KEY="+secret), secret)
 	a := n.deploy("blog", `build = 'test -n "$KEY"'`)
 	n.run("env", "set", "blog", "LATER="+secret, "--stage")
 	a.assertSees(map[string]string{"KEY": secret})
 	for _, command := range [][]string{{"env", "ls"}, {"env", "ls", "--json"}, {"status", "--json"}, {"why"}, {"logs"}, {"events"}} {
-		lacks(t, n.run(append(command, "blog")...), secret)
+		check.Lacks(t, n.run(append(command, "blog")...), secret)
 	}
 
 	n.kill() // The launch's files stay, and nothing changes under the search.
-	must(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
+	check.OK(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}

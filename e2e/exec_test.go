@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestExecPassesEverythingThrough(t *testing.T) {
@@ -17,13 +18,13 @@ func TestExecPassesEverythingThrough(t *testing.T) {
 		input[i] = byte(i ^ i>>8)
 	}
 	r := n.Try(string(input), "exec", a.name, "--", "sh", "-c", `cat; printf %s "$DATA_DIR" >&2; exit 42`)
-	equal(t, "the output is the input", r.Stdout == string(input), true)
-	equal(t, "standard error", r.Stderr, a.dataDir())
-	equal(t, "exit status", r.Status, 42)
+	check.Equal(t, "the output is the input", r.Stdout == string(input), true)
+	check.Equal(t, "standard error", r.Stderr, a.dataDir())
+	check.Equal(t, "exit status", r.Status, 42)
 
 	r = n.Try("", "exec", a.name, "--", "no-such-program")
-	equal(t, "it failed", r.Status > 0, true)
-	contains(t, r.Stderr, "no-such-program")
+	check.Equal(t, "it failed", r.Status > 0, true)
+	check.Contains(t, r.Stderr, "no-such-program")
 }
 
 func TestExecOnAStoppedInstance(t *testing.T) {
@@ -31,8 +32,8 @@ func TestExecOnAStoppedInstance(t *testing.T) {
 	n := startNode(t)
 	a := n.deploy("blog")
 	a.order("stop")
-	equal(t, "output", n.run("exec", a.name, "--", "printenv", "TORPOR_INSTANCE"), "blog\n")
-	equal(t, "phase", a.status().Phase, lifecycle.PhaseStopped)
+	check.Equal(t, "output", n.run("exec", a.name, "--", "printenv", "TORPOR_INSTANCE"), "blog\n")
+	check.Equal(t, "phase", a.status().Phase, lifecycle.PhaseStopped)
 	a.assertLife("start signal exit")
 }
 
@@ -42,12 +43,12 @@ func TestExecKeepsItAwakeUntilItsClientIsKilled(t *testing.T) {
 		a := n.deploy("blog", `sleep.idle = "100ms"`)
 		a.awaitPhase(lifecycle.PhaseAsleep)
 		client := n.Command(t.Context(), "exec", a.name, "--", testApp, "child")
-		must(t, client.Start())
+		check.OK(t, client.Start())
 		command := a.await("child", 1)
 		a.awaitHold(lifecycle.AwakeExec)
-		contains(t, a.refusesSleep(), "exec")
+		check.Contains(t, a.refusesSleep(), "exec")
 
-		must(t, client.Process.Kill())
+		check.OK(t, client.Process.Kill())
 		_ = client.Wait() // The error only reports the kill.
 		eventually(t, "the command has ended", func() bool { return !alive(command.pid) })
 		a.awaitPhase(lifecycle.PhaseAsleep)
@@ -59,15 +60,15 @@ func TestExecReturnsWithItsInputOpen(t *testing.T) {
 	n := startNode(t)
 	a := n.deploy("blog")
 	input, open, err := os.Pipe()
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _, _ = input.Close(), open.Close() }()
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	client := n.Command(ctx, "exec", a.name, "--", "echo", "done")
 	client.Stdin = input
 	output, err := client.Output()
-	must(t, err)
-	equal(t, "output", string(output), "done\n")
+	check.OK(t, err)
+	check.Equal(t, "output", string(output), "done\n")
 }
 
 func TestExecEndsWithItsClientThoughItsInputIsBackedUp(t *testing.T) {
@@ -75,13 +76,13 @@ func TestExecEndsWithItsClientThoughItsInputIsBackedUp(t *testing.T) {
 	n := startNode(t)
 	a := n.deploy("blog")
 	endless, err := os.Open("/dev/zero")
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = endless.Close() }()
 	client := n.Command(t.Context(), "exec", a.name, "--", testApp, "child")
 	client.Stdin = endless
-	must(t, client.Start())
+	check.OK(t, client.Start())
 	command := a.await("child", 1)
-	must(t, client.Process.Kill())
+	check.OK(t, client.Process.Kill())
 	_ = client.Wait() // The error only reports the kill.
 	eventually(t, "the command has ended", func() bool { return !alive(command.pid) })
 }

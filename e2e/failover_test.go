@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const failsOver = "data.failover = true"
@@ -75,14 +76,14 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 			samples, stored := load.stop(), l.counts()
 
 			assertOneWriterAtATime(t, samples)
-			equal(t, "writes since the takeover", []int{stored[-1], stored[-2]}, []int{1, 1})
+			check.Equal(t, "writes since the takeover", []int{stored[-1], stored[-2]}, []int{1, 1})
 			for _, s := range samples {
 				if mayBeLost := !s.isServed() || s.ended.After(safeUntil) && s.sent.Before(takenOver); stored[s.number] > 1 || stored[s.number] == 0 && !mayBeLost {
 					t.Fatalf("request %d was stored %d times: %v", s.number, stored[s.number], s.reply)
 				}
 			}
 			_, aside, _ := strings.Cut(l.awaitEvent(lifecycle.SetAside, 1).Detail, " is in ")
-			equal(t, "its own copy is kept", exists(filepath.Join(aside, "ledger.db")), true)
+			check.Equal(t, "its own copy is kept", check.Exists(filepath.Join(aside, "ledger.db")), true)
 			owner.assertNothingRuns()
 		})
 	}
@@ -109,7 +110,7 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 				l.awaitEvent(lifecycle.SetAside, 1)
 				survivor.run("rm", "shop", "--delete-data", "--yes")
 			} else {
-				contains(t, survivor.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, owner.name, "once it is back")
+				check.Contains(t, survivor.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, owner.name, "once it is back")
 				owner.start()
 				c.awaitAllUp()
 			}
@@ -121,7 +122,7 @@ func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
 			}
 			l.deploy()
 			l.assertHas("", "")
-			equal(t, "a namesake's events of the failover", len(l.eventsOf(lifecycle.SetAside))+len(l.eventsOf(lifecycle.Moved)), 0)
+			check.Equal(t, "a namesake's events of the failover", len(l.eventsOf(lifecycle.SetAside))+len(l.eventsOf(lifecycle.Moved)), 0)
 		})
 	}
 }
@@ -135,11 +136,11 @@ func TestDeletedDataLeavesTheBucketThoughItsNodeNeverComesBack(t *testing.T) {
 	l.store(1)
 	l.awaitStreamed()
 	owner.powerOff()
-	contains(t, survivor.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, "once it is back")
+	check.Contains(t, survivor.Try("", "rm", "shop", "--delete-data", "--yes").Stderr, "once it is back")
 	copies := filepath.Join(c.Bucket, "instances")
-	equal(t, "the bucket has it", len(filesIn(t, copies)) > 0, true)
+	check.Equal(t, "the bucket has it", len(filesIn(t, copies)) > 0, true)
 	survivor.run("node", "rm", owner.name, "--force")
-	eventually(t, "the bucket has nothing of it", func() bool { return !exists(copies) })
+	eventually(t, "the bucket has nothing of it", func() bool { return !check.Exists(copies) })
 }
 
 func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
@@ -161,11 +162,11 @@ func TestNewOwnerFiresTheTimersAndPinnedInstancesStay(t *testing.T) {
 	a.data = ""
 	a.awaitTick(1)
 	eventually(t, "the timer is done", func() bool { return len(a.timers()) == 0 })
-	equal(t, "the pinned one", pinned.status().Node+" "+string(pinned.status().Phase), "n2 "+string(types.PhaseUnknown))
+	check.Equal(t, "the pinned one", pinned.status().Node+" "+string(pinned.status().Phase), "n2 "+string(types.PhaseUnknown))
 
-	contains(t, survivor.exits(1, "node", "drain", "n2"), "--force")
-	contains(t, survivor.exits(1, "node", "rm", "n1", "--force"), "n1 is running")
-	contains(t, survivor.run("node", "rm", "n2", "--force"), "gave 1 instance")
+	check.Contains(t, survivor.exits(1, "node", "drain", "n2"), "--force")
+	check.Contains(t, survivor.exits(1, "node", "rm", "n1", "--force"), "n1 is running")
+	check.Contains(t, survivor.run("node", "rm", "n2", "--force"), "gave 1 instance")
 	pinned.assertHas("1", "")
 }
 
@@ -182,28 +183,28 @@ func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T
 	caller := pinned.caller()
 	pinned.order("sleep")
 	before, err := c.Etcd.Revision()
-	must(t, err)
+	check.OK(t, err)
 	fenced.order("sleep")
 	eventually(t, "a request has woken it", func() bool { return fenced.get("/").isServed() })
 	fenced.store(2)
 	pinned.visit("/")
 	pinned.order("sleep")
 	after, err := c.Etcd.Revision()
-	must(t, err)
-	equal(t, "writes to etcd by requests, wakes and sleeps", after-before, 0)
+	check.OK(t, err)
+	check.Equal(t, "writes to etcd by requests, wakes and sleeps", after-before, 0)
 
 	c.Etcd.Stop()
 	eventually(t, "the fenced one has stopped", func() bool { return fenced.status().Phase != lifecycle.PhaseAwake })
-	equal(t, "it acknowledges a write", fenced.post("/?n=3", "").isServed(), false)
+	check.Equal(t, "it acknowledges a write", fenced.post("/?n=3", "").isServed(), false)
 	owner.restart()
 	edge.awaitStates("n1 up, n2 up")
 	caller.setOnce("remind", time.Now(), "/tick")
 	pinned.awaitTick(1)
 	pinned.order("sleep")
 	pinned.visit("/")
-	contains(t, edge.exits(1, "move", "blog", "n1"), "cannot be reached")
+	check.Contains(t, edge.exits(1, "move", "blog", "n1"), "cannot be reached")
 
-	must(t, c.Etcd.Start())
+	check.OK(t, c.Etcd.Start())
 	eventually(t, "the fenced one serves again", func() bool { return fenced.get("/").isServed() })
 	fenced.assertHas("1 2", "")
 }

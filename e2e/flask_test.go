@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -52,8 +54,8 @@ func (a *app) writeLedger(columns ...string) {
 	for i, column := range columns[1:] {
 		steps = append(steps, fmt.Sprintf("ALTER TABLE writes RENAME COLUMN %s TO %s", columns[i], column))
 	}
-	write(a.t, a.dir, "migrate.py", fmt.Sprintf(ledgerMigration, `["`+strings.Join(steps, `", "`)+`"]`))
-	write(a.t, a.dir, "app.py", fmt.Sprintf(ledgerServer, columns[len(columns)-1]))
+	check.Write(a.t, a.dir, "migrate.py", fmt.Sprintf(ledgerMigration, `["`+strings.Join(steps, `", "`)+`"]`))
+	check.Write(a.t, a.dir, "app.py", fmt.Sprintf(ledgerServer, columns[len(columns)-1]))
 }
 
 func TestFlaskOnSQLiteKeepsEveryAcknowledgedWriteThroughMigrations(t *testing.T) {
@@ -78,14 +80,14 @@ func TestFlaskOnSQLiteKeepsEveryAcknowledgedWriteThroughMigrations(t *testing.T)
 	a.writeLedger("n", "number", "serial")
 	a.turnOn("migrate-fail")
 	broken := time.Now()
-	contains(t, a.failsToDeploy(), "the migration met bad data", "ledger is down", "torpor rollback ledger v2")
+	check.Contains(t, a.failsToDeploy(), "the migration met bad data", "ledger is down", "torpor rollback ledger v2")
 	visitors.await("a write is refused", isDown)
-	contains(t, n.exits(1, "promote", "ledger", "v2"), "may have migrated")
+	check.Contains(t, n.exits(1, "promote", "ledger", "v2"), "may have migrated")
 	n.assertNothingRuns()
 	a.order("rollback")
 	awaitServedBy("v2")
 
-	contains(t, n.exits(1, "promote", "ledger", "v3", "--retry"), "ledger is down")
+	check.Contains(t, n.exits(1, "promote", "ledger", "v3", "--retry"), "ledger is down")
 	visitors.await("a write is refused again", isDown)
 	a.turnOff("migrate-fail")
 	a.order("retry")
@@ -102,5 +104,5 @@ func TestFlaskOnSQLiteKeepsEveryAcknowledgedWriteThroughMigrations(t *testing.T)
 	}
 	slices.Sort(acknowledged)
 	stored := querySQL(t, filepath.Join(a.dataDir(), "ledger.db"), "SELECT json_group_array(serial ORDER BY serial) FROM writes")
-	equal(t, "stored writes", decode[[]int](t, stored), acknowledged)
+	check.Equal(t, "stored writes", check.Decode[[]int](t, stored), acknowledged)
 }

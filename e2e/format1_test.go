@@ -15,6 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -47,7 +48,7 @@ func format1Node(t *testing.T) (*node, format1Facts) {
 	n := newNode(t, "--no-cgroups")
 	n.Flags = append(n.Flags, "--bucket", filepath.Join(n.Dir, "bucket"))
 	unpackFormat1(t, "lone.tar.gz", n.Dir)
-	return n, decode[format1Facts](t, readFile(t, filepath.Join(format1, "lone.json")))
+	return n, check.Decode[format1Facts](t, readFile(t, filepath.Join(format1, "lone.json")))
 }
 
 // existing returns an instance that the test has not deployed.
@@ -61,9 +62,9 @@ func (a *app) pulledFormat1(flags ...string) string {
 	dir := filepath.Join(a.t.TempDir(), "pulled")
 	a.node.run(append([]string{"data", "pull", a.name, dir}, flags...)...)
 	database := filepath.Join(dir, "app.db")
-	equal(a.t, "integrity", querySQL(a.t, database, "PRAGMA integrity_check"), "ok")
+	check.Equal(a.t, "integrity", querySQL(a.t, database, "PRAGMA integrity_check"), "ok")
 	paths, err := filepath.Glob(filepath.Join(dir, "*.txt"))
-	must(a.t, err)
+	check.OK(a.t, err)
 	var notes []string
 	for _, path := range paths {
 		notes = append(notes, filepath.Base(path)+"="+readFile(a.t, path))
@@ -79,7 +80,7 @@ func (n *node) assertServesFormat1() {
 		"attic.localhost": "0 1 2; a.txt=A b.txt=B; ",
 		"plain.localhost": "0 1; a.txt=A; ",
 	} {
-		equal(n.t, "answer of "+host, served(n.t, n.get(host)).body, want)
+		check.Equal(n.t, "answer of "+host, served(n.t, n.get(host)).body, want)
 	}
 }
 
@@ -89,20 +90,20 @@ func TestFormat1StateOpensWhole(t *testing.T) {
 	n, facts := format1Node(t)
 	n.Flags = append(n.Flags, "--api", rig.OwnAddress())
 	n.start()
-	equal(t, "instances", n.instances(), []name.Instance{"attic", "notes", "notes/acme", "plain"})
-	contains(t, n.run("releases", "notes"), "v1", "v2")
-	contains(t, n.run("schedule", "ls", "plain"), "yearly", "0 0 1 7 *")
+	check.Equal(t, "instances", n.instances(), []name.Instance{"attic", "notes", "notes/acme", "plain"})
+	check.Contains(t, n.run("releases", "notes"), "v1", "v2")
+	check.Contains(t, n.run("schedule", "ls", "plain"), "yearly", "0 0 1 7 *")
 	url := "http://" + apiAddress.FindStringSubmatch(n.Output())[1]
 	bearer{node: n, url: url, secret: facts.KeptToken}.expect(http.StatusOK, http.MethodGet, "/v1/instances", "")
 	bearer{node: n, url: url, secret: facts.RevokedToken}.expect(http.StatusUnauthorized, http.MethodGet, "/v1/instances", "")
 
 	notes, attic := n.existing("notes", "notes.localhost"), n.existing("attic", "attic.localhost")
-	equal(t, "attic is parked", attic.status().Replication.Parked, true)
-	equal(t, "manual snapshot", notes.pulledFormat1("--snapshot", facts.Manual), "0 1; a.txt=A")
-	equal(t, "parked snapshot", attic.pulledFormat1("--snapshot", facts.ParkedManual), "0 1; a.txt=A")
-	equal(t, "sleep copy", notes.pulledFormat1("--snapshot", notes.snapshots(snapshot.Asleep)[0].ID.String()), "0 1 2 3; a.txt=A b.txt=B")
-	equal(t, "swap snapshot", notes.pulledFormat1("--snapshot", notes.snapshots(snapshot.Swap)[0].ID.String()), "0 1 2; a.txt=A")
-	equal(t, "middle of the stream", notes.pulledFormat1("--at", facts.Middle), "0 1 2 3 4 5; a.txt=A b.txt=B")
+	check.Equal(t, "attic is parked", attic.status().Replication.Parked, true)
+	check.Equal(t, "manual snapshot", notes.pulledFormat1("--snapshot", facts.Manual), "0 1; a.txt=A")
+	check.Equal(t, "parked snapshot", attic.pulledFormat1("--snapshot", facts.ParkedManual), "0 1; a.txt=A")
+	check.Equal(t, "sleep copy", notes.pulledFormat1("--snapshot", notes.snapshots(snapshot.Asleep)[0].ID.String()), "0 1 2 3; a.txt=A b.txt=B")
+	check.Equal(t, "swap snapshot", notes.pulledFormat1("--snapshot", notes.snapshots(snapshot.Swap)[0].ID.String()), "0 1 2; a.txt=A")
+	check.Equal(t, "middle of the stream", notes.pulledFormat1("--at", facts.Middle), "0 1 2 3 4 5; a.txt=A b.txt=B")
 	n.assertServesFormat1()
 }
 
@@ -110,7 +111,7 @@ func TestFormat1StateOpensForANodeThatIsNotRoot(t *testing.T) {
 	t.Parallel()
 	require.Root(t) // Without root, every test of the fixture has a node that is not root.
 	n, _ := format1Node(t)
-	must(t, fstree.Chown(n.Dir, fstree.Owner{UID: nobody, GID: nobody}))
+	check.OK(t, fstree.Chown(n.Dir, fstree.Owner{UID: nobody, GID: nobody}))
 	n.Binary = torporAsNobody
 	n.start()
 	n.assertServesFormat1()
@@ -127,8 +128,8 @@ func TestFormat1NodeIsRebuiltFromItsBucketOnceItHasBeenUpgraded(t *testing.T) {
 	})
 	old.stop()
 	n := rebuilt(t, filepath.Join(old.Dir, "bucket"), key)
-	equal(t, "answer of the tenant", served(t, n.get("acme.test")).body, "0 7; z.txt=Z; own")
-	equal(t, "answer of the parked app", served(t, n.get("attic.localhost")).body, "0 1 2; a.txt=A b.txt=B; ")
+	check.Equal(t, "answer of the tenant", served(t, n.get("acme.test")).body, "0 7; z.txt=Z; own")
+	check.Equal(t, "answer of the parked app", served(t, n.get("attic.localhost")).body, "0 1 2; a.txt=A b.txt=B; ")
 	answered(t, n.get("plain.localhost"), http.StatusServiceUnavailable, "wake-failed")
 }
 
@@ -137,10 +138,10 @@ func TestFormat1BucketBringsLostDataBack(t *testing.T) {
 	quick(t)
 	n, _ := format1Node(t)
 	lost, err := filepath.Glob(filepath.Join(n.State(), "apps/notes/data/*"))
-	must(t, err)
-	equal(t, "data directories of notes", len(lost), 2)
+	check.OK(t, err)
+	check.Equal(t, "data directories of notes", len(lost), 2)
 	for _, dir := range lost {
-		must(t, fstree.Remove(dir))
+		check.OK(t, fstree.Remove(dir))
 	}
 	n.start()
 	n.assertServesFormat1()
@@ -155,10 +156,10 @@ func loadFormat1Keys(t *testing.T, server *etcdtest.Server) {
 		Revision int64  `json:"mod_revision,string"`
 		Lease    int64  `json:"lease,string"`
 	}
-	entries := decode[struct{ KVs []entry }](t, readFile(t, filepath.Join(format1, "etcd.json"))).KVs
+	entries := check.Decode[struct{ KVs []entry }](t, readFile(t, filepath.Join(format1, "etcd.json"))).KVs
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{server.Addr}, Logger: zap.NewNop()})
-	must(t, err)
-	defer func() { must(t, client.Close()) }()
+	check.OK(t, err)
+	defer func() { check.OK(t, client.Close()) }()
 	var last int64
 	for _, e := range entries {
 		last = max(last, e.Revision)
@@ -171,10 +172,10 @@ func loadFormat1Keys(t *testing.T, server *etcdtest.Server) {
 			}
 		}
 		reply, err := client.Txn(t.Context()).Then(puts...).Commit()
-		must(t, err)
-		equal(t, "revision", reply.Header.Revision, revision)
+		check.OK(t, err)
+		check.Equal(t, "revision", reply.Header.Revision, revision)
 	}
-	must(t, server.Compact()) // The history that led to those keys is not in the fixture.
+	check.OK(t, server.Compact()) // The history that led to those keys is not in the fixture.
 }
 
 func TestFormat1ClusterOpensWhole(t *testing.T) {
@@ -184,15 +185,15 @@ func TestFormat1ClusterOpensWhole(t *testing.T) {
 	loadFormat1Keys(t, c.Etcd)
 	for range 2 {
 		m := c.prepare(newNode(t, "--no-cgroups"))
-		must(t, os.Rename(filepath.Join(filepath.Dir(c.Bucket), m.name), m.State()))
+		check.OK(t, os.Rename(filepath.Join(filepath.Dir(c.Bucket), m.name), m.State()))
 		m.start()
 	}
 	c.awaitAllUp()
 
 	second := c.nodes[1] // The second node has no state but what etcd and the bucket hold.
 	eventually(t, "n2 has read the catalog", func() bool { return len(second.instances()) == 1 })
-	contains(t, second.run("token", "ls"), "kept")
+	check.Contains(t, second.run("token", "ls"), "kept")
 	second.run("move", "notes", "n2")
-	equal(t, "answer", served(t, second.get("notes.localhost")).body, "0 1; a.txt=A; shared")
-	contains(t, second.run("schedule", "ls", "notes"), "yearly")
+	check.Equal(t, "answer", served(t, second.get("notes.localhost")).body, "0 1; a.txt=A; shared")
+	check.Contains(t, second.run("schedule", "ls", "notes"), "yearly")
 }

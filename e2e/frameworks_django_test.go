@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // startProject returns what `django-admin startproject` makes.
@@ -20,7 +22,7 @@ func (n *node) startProject() *app {
 // addUploads adds an app that takes uploads. Of the settings it changes only INSTALLED_APPS.
 func (a *app) addUploads() {
 	a.t.Helper()
-	must(a.t, os.CopyFS(filepath.Join(a.dir, "uploads"), os.DirFS(filepath.Join("testdata", "frameworks", "django"))))
+	check.OK(a.t, os.CopyFS(filepath.Join(a.dir, "uploads"), os.DirFS(filepath.Join("testdata", "frameworks", "django"))))
 	a.appendTo("mysite/settings.py", `INSTALLED_APPS += ["uploads"]`)
 	a.appendTo("mysite/urls.py", "from uploads import views\nurlpatterns += views.urlpatterns")
 	a.shell("python3", "manage.py", "makemigrations", "uploads")
@@ -28,7 +30,7 @@ func (a *app) addUploads() {
 
 func (a *app) appendTo(file, lines string) {
 	a.t.Helper()
-	write(a.t, a.dir, file, a.source(file)+lines+"\n")
+	check.Write(a.t, a.dir, file, a.source(file)+lines+"\n")
 }
 
 func (a *app) uploadFile(file, content string) {
@@ -46,42 +48,42 @@ func TestDjangoKeepsItsDatabaseAndMediaAndAPreviewHasNeither(t *testing.T) {
 	n.run("env", "set", "mysite", "PAYMENT_KEY=live")
 	a.initAndDeploy("Django")
 	a.uploadFile("a.txt", "first")
-	equal(t, "uploads", a.visit("/uploads").body, "a.txt first\n")
-	contains(t, a.visit("/admin/login/").body, "/static/admin/css/base.css")
+	check.Equal(t, "uploads", a.visit("/uploads").body, "a.txt first\n")
+	check.Contains(t, a.visit("/admin/login/").body, "/static/admin/css/base.css")
 
 	a.order("sleep")
-	contains(t, a.visit("/static/admin/css/base.css").header.Get("Content-Type"), "text/css")
+	check.Contains(t, a.visit("/static/admin/css/base.css").header.Get("Content-Type"), "text/css")
 	n.assertNothingRuns()
-	equal(t, "uploads after a sleep", a.visit("/uploads").body, "a.txt first\n")
+	check.Equal(t, "uploads after a sleep", a.visit("/uploads").body, "a.txt first\n")
 
 	a.appendTo("uploads/models.py", `    caption = models.TextField(default="untitled")`)
 	a.shell("python3", "manage.py", "makemigrations", "uploads")
 	a.deploy()
 	a.uploadFile("b.txt", "second")
 	const both = "a.txt first untitled\nb.txt second untitled\n"
-	equal(t, "uploads after a migration", a.visit("/uploads").body, both)
+	check.Equal(t, "uploads after a migration", a.visit("/uploads").body, both)
 
 	n.stop()
 	n.start()
-	equal(t, "uploads after a restart", a.visit("/uploads").body, both)
+	check.Equal(t, "uploads after a restart", a.visit("/uploads").body, both)
 
 	a.deploy("--preview", "pr-1")
 	assertPreviewIsApart(t, a, a.instance("pr-1"))
-	equal(t, "uploads after a preview", a.visit("/uploads").body, both)
+	check.Equal(t, "uploads after a preview", a.visit("/uploads").body, both)
 }
 
 func assertPreviewIsApart(t *testing.T, production, preview *app) {
 	t.Helper()
-	equal(t, "production's secret", production.visit("/secret").body, "live")
-	equal(t, "the preview's secret", preview.visit("/secret").body, "unset")
-	equal(t, "the preview's uploads", preview.visit("/uploads").body, "")
+	check.Equal(t, "production's secret", production.visit("/secret").body, "live")
+	check.Equal(t, "the preview's secret", preview.visit("/secret").body, "unset")
+	check.Equal(t, "the preview's uploads", preview.visit("/uploads").body, "")
 	// Django would rename the upload if production's file of this name were there.
 	preview.uploadFile("a.txt", "trial")
-	equal(t, "the preview's own upload", preview.visit("/uploads").body, "a.txt trial untitled\n")
+	check.Equal(t, "the preview's own upload", preview.visit("/uploads").body, "a.txt trial untitled\n")
 	if os.Geteuid() == 0 {
 		list := []string{"--", "ls", production.dataDir()}
-		contains(t, production.node.run(append([]string{"exec", production.name}, list...)...), "db.sqlite3", "media")
-		contains(t, production.node.exits(2, append([]string{"exec", preview.name}, list...)...), "Permission denied")
+		check.Contains(t, production.node.run(append([]string{"exec", production.name}, list...)...), "db.sqlite3", "media")
+		check.Contains(t, production.node.exits(2, append([]string{"exec", preview.name}, list...)...), "Permission denied")
 	}
 }
 
@@ -97,8 +99,8 @@ func TestDjangoServesItsMediaAndAnyOfItsHostsWithTheSettingsItHas(t *testing.T) 
 	a.host = "www.example.com"
 	a.uploadFile("a.txt", "first")
 	a.order("sleep")
-	equal(t, "the upload", a.visit("/files/a.txt").body, "first")
-	equal(t, "status of a script", a.get("/static/admin/js/vendor/jquery/jquery.js").status, http.StatusOK)
+	check.Equal(t, "the upload", a.visit("/files/a.txt").body, "first")
+	check.Equal(t, "status of a script", a.get("/static/admin/js/vendor/jquery/jquery.js").status, http.StatusOK)
 	a.node.assertNothingRuns()
 }
 
@@ -106,5 +108,5 @@ func TestDjangoThatCannotWriteItsDatabaseIsToldWhatToKeep(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).startProject()
 	a.configure(`command = "python3 manage.py runserver --noreload $HOST:$PORT"`, `deploy.migrate = "python3 manage.py migrate"`)
-	contains(t, a.node.exits(1, "deploy", a.dir), `"db.sqlite3" to data.keep`)
+	check.Contains(t, a.node.exits(1, "deploy", a.dir), `"db.sqlite3" to data.keep`)
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const visitsController = `class VisitsController < ApplicationController
@@ -26,7 +28,7 @@ func TestRailsRunsAsInitWroteWithNoSecretSetAndKeepsItsDatabase(t *testing.T) {
 	needRuby(t, "rails", "puma", "sqlite3")
 	a := startNode(t).project("counter", nil)
 	a.shell("ruby", "-e", `require "rails/cli"`, "new", ".", "--minimal", "--skip-bundle", "--skip-git", "--skip-sprockets")
-	must(t, os.Remove(filepath.Join(a.dir, "config", "master.key"))) // Git ignores the key, so a clone of the project lacks it.
+	check.OK(t, os.Remove(filepath.Join(a.dir, "config", "master.key"))) // Git ignores the key, so a clone of the project lacks it.
 	a.writeAll(tree{
 		// These are the gems that Debian packages.
 		"Gemfile":                                    "gem 'rails'\ngem 'puma'\ngem 'sqlite3'\n",

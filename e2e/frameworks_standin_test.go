@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // standIn returns a project whose one dependency is a script in place of a tool
@@ -27,9 +29,9 @@ mkdir -p .next/cache; echo cached > .next/cache/page
 exec python3 -m http.server --directory .next/cache --bind "$3" "$5"
 `)
 	a.initAndDeploy("Next.js")
-	equal(t, "page", a.visit("/page").body, "cached\n")
+	check.Equal(t, "page", a.visit("/page").body, "cached\n")
 	a.order("sleep")
-	equal(t, "asset", a.visit("/_next/static/a.js").body, "built\n")
+	check.Equal(t, "asset", a.visit("/_next/static/a.js").body, "built\n")
 	a.node.assertNothingRuns()
 }
 
@@ -37,5 +39,5 @@ func TestViteLayoutIsBuiltAndServedWithItsPageForAnyRoute(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).standIn("vite", "mkdir dist; echo built > dist/index.html\n")
 	a.initAndDeploy("static site, built by Vite")
-	equal(t, "page", served(t, a.get("/some/route", browser...)).body, "built\n")
+	check.Equal(t, "page", served(t, a.get("/some/route", browser...)).body, "built\n")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -16,7 +17,7 @@ import (
 func (n *node) layout(appName, dir string) *app {
 	n.t.Helper()
 	a := n.project(appName, nil)
-	must(n.t, os.CopyFS(a.dir, os.DirFS(filepath.Join("testdata", "frameworks", dir))))
+	check.OK(n.t, os.CopyFS(a.dir, os.DirFS(filepath.Join("testdata", "frameworks", dir))))
 	return a
 }
 
@@ -41,13 +42,13 @@ func needRuby(t *testing.T, libraries ...string) {
 // assertCountsOn checks an app that counts its POSTs in a path that init should have kept.
 func (a *app) assertCountsOn() {
 	a.t.Helper()
-	equal(a.t, "first count", served(a.t, a.post("/", "")).body, "1")
+	check.Equal(a.t, "first count", served(a.t, a.post("/", "")).body, "1")
 	a.order("sleep")
 	a.node.assertNothingRuns()
-	equal(a.t, "count after a sleep", served(a.t, a.post("/", "")).body, "2")
-	write(a.t, a.dir, "CHANGES", "A second release.\n")
+	check.Equal(a.t, "count after a sleep", served(a.t, a.post("/", "")).body, "2")
+	check.Write(a.t, a.dir, "CHANGES", "A second release.\n")
 	a.deploy()
-	equal(a.t, "count after a deploy", served(a.t, a.post("/", "")).body, "3")
+	check.Equal(a.t, "count after a deploy", served(a.t, a.post("/", "")).body, "3")
 }
 
 func TestFrameworksRunAsInitWroteAndKeepTheirData(t *testing.T) {
@@ -92,7 +93,7 @@ func main() {
 `,
 	})
 	a.initAndDeploy("Go")
-	equal(t, "body", a.visit("/").body, "hello")
+	check.Equal(t, "body", a.visit("/").body, "hello")
 }
 
 func TestProcfileGivesTheServerTheWorkerAndTheMigration(t *testing.T) {
@@ -104,7 +105,7 @@ func TestProcfileGivesTheServerTheWorkerAndTheMigration(t *testing.T) {
 		`mail_worker: echo working > "$DATA_DIR/worked"; exec sleep 3600`,
 	}, "\r\n")})
 	a.initAndDeploy("Python with a Procfile")
-	equal(t, "what the release process wrote", a.visit("/released").body, `it's a \`)
+	check.Equal(t, "what the release process wrote", a.visit("/released").body, `it's a \`)
 	eventually(t, "the worker runs", func() bool { return a.get("/worked").body == "working\n" })
 }
 
@@ -113,17 +114,17 @@ func TestDockerfileRunsAsInitWrote(t *testing.T) {
 	n := startDockerNode(t)
 	a := n.project("boxed", tree{"Dockerfile": "FROM " + n.image + "\nEXPOSE 3000\n"})
 	a.initAndDeploy("Dockerfile")
-	equal(t, "body", a.visit("/").body, "boxed")
+	check.Equal(t, "body", a.visit("/").body, "boxed")
 }
 
 func TestStaticSitesAreServedAsInitWroteWithNoProcess(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).project("site", tree{"index.html": "home", "404.html": "lost"})
 	a.initAndDeploy("static site")
-	equal(t, "home page", a.visit("/").body, "home")
+	check.Equal(t, "home page", a.visit("/").body, "home")
 	missing := a.get("/" + manifest.File)
-	equal(t, "status for the manifest", missing.status, http.StatusNotFound)
-	equal(t, "page for the manifest", missing.body, "lost")
+	check.Equal(t, "status for the manifest", missing.status, http.StatusNotFound)
+	check.Equal(t, "page for the manifest", missing.body, "lost")
 	a.node.assertNothingRuns()
 }
 
@@ -131,7 +132,7 @@ func TestStaticSitesAreServedAsInitWroteWithNoProcess(t *testing.T) {
 func radicaleManifest(t *testing.T) string {
 	t.Helper()
 	page, err := os.ReadFile(filepath.Join("..", "docs", "getting-started", "frameworks.md"))
-	must(t, err)
+	check.OK(t, err)
 	const start = `name = "calendar"`
 	_, rest, _ := strings.Cut(string(page), start)
 	text, _, _ := strings.Cut(rest, "```")
@@ -148,12 +149,12 @@ func TestRadicaleKeepsACalendarAcrossSleep(t *testing.T) {
 
 	asAnn := []string{"Authorization", "Basic YW5uOnNlY3JldA=="}
 	const event = "BEGIN:VCALENDAR\r\nVERSION:2.0\r\nBEGIN:VEVENT\r\nUID:1\r\nDTSTART:20270105T080000Z\r\nSUMMARY:Dentist\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
-	equal(t, "status of a new calendar", a.node.send("MKCALENDAR", a.host, "/ann/home/", nil, asAnn...).status, http.StatusCreated)
-	equal(t, "status of a new event", a.node.send(http.MethodPut, a.host, "/ann/home/1.ics", strings.NewReader(event), asAnn...).status, http.StatusCreated)
+	check.Equal(t, "status of a new calendar", a.node.send("MKCALENDAR", a.host, "/ann/home/", nil, asAnn...).status, http.StatusCreated)
+	check.Equal(t, "status of a new event", a.node.send(http.MethodPut, a.host, "/ann/home/1.ics", strings.NewReader(event), asAnn...).status, http.StatusCreated)
 	a.order("sleep")
 	a.node.assertNothingRuns()
-	contains(t, served(t, a.get("/ann/home/1.ics", asAnn...)).body, "SUMMARY:Dentist")
-	equal(t, "status with no password", a.get("/ann/home/1.ics").status, http.StatusUnauthorized)
+	check.Contains(t, served(t, a.get("/ann/home/1.ics", asAnn...)).body, "SUMMARY:Dentist")
+	check.Equal(t, "status with no password", a.get("/ann/home/1.ics").status, http.StatusUnauthorized)
 }
 
 func TestLaunchThatFailsOnAReadOnlyFileNamesThePathAndTheKey(t *testing.T) {
@@ -171,7 +172,7 @@ func TestLaunchThatFailsOnAReadOnlyFileNamesThePathAndTheKey(t *testing.T) {
 			needProgram(t, c.program)
 			a := startNode(t).app("writer", `command = "`+c.program+" "+c.file+`"`)
 			a.writeAll(tree{c.file: c.code, "log/.keep": ""})
-			contains(t, a.node.exits(1, "deploy", a.dir), c.want)
+			check.Contains(t, a.node.exits(1, "deploy", a.dir), c.want)
 		})
 	}
 }

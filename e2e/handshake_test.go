@@ -12,6 +12,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -31,7 +32,7 @@ func (a *app) setDeadline(after time.Duration) time.Time {
 func timeOf(t *testing.T, e entry) time.Time {
 	t.Helper()
 	at, err := time.Parse(time.RFC3339, e.detail)
-	must(t, err)
+	check.OK(t, err)
 	return at
 }
 
@@ -43,11 +44,11 @@ func TestWrongAnswerKeepsTheAppServing(t *testing.T) {
 			a := startNode(t).deploy("blog", shakesHands)
 			a.setDeadline(2 * time.Hour)
 			a.turnOn(fault)
-			contains(t, a.refusesSleep(), "handshake")
-			contains(t, a.awaitHold(lifecycle.AwakeHandshake), "the handshake refused")
+			check.Contains(t, a.refusesSleep(), "handshake")
+			check.Contains(t, a.awaitHold(lifecycle.AwakeHandshake), "the handshake refused")
 			a.visit("/")
-			equal(t, "drains", a.sequence("take", "release"), "take release")
-			equal(t, "timers", len(a.timers()), 0)
+			check.Equal(t, "drains", a.sequence("take", "release"), "take release")
+			check.Equal(t, "timers", len(a.timers()), 0)
 			a.assertLife("start")
 
 			a.turnOff(fault)
@@ -88,8 +89,8 @@ func TestVisitorIsForwardedOnlyAfterTheRelease(t *testing.T) {
 			a.awaitWaiting(1)
 			a.turnOff("hold-release")
 			served(t, visit())
-			equal(t, "exit status of sleep", sleep().Status, 1)
-			equal(t, "timers", len(a.timers()), 0)
+			check.Equal(t, "exit status of sleep", sleep().Status, 1)
+			check.Equal(t, "timers", len(a.timers()), 0)
 			a.assertLife("start")
 		})
 	}
@@ -102,15 +103,15 @@ func TestAlarmWakesEarlyWithNoTick(t *testing.T) {
 	a.set("deadline", "1h2s")
 	a.deploy()
 	wake := a.awaitEvent(lifecycle.Woke, 2)
-	equal(t, "cause", wake.Cause, lifecycle.ByTimer)
+	check.Equal(t, "cause", wake.Cause, lifecycle.ByTimer)
 	atLeast(t, "from the alarm to the wake", wake.At.Sub(timeOf(t, a.await("read-2", 1)).Add(-time.Hour)), 0)
-	contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
+	check.Contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
 
 	n.kill()
 	n.start()
-	contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
+	check.Contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
 	a.assertLife("start signal exit start")
-	lacks(t, a.history(), "tick")
+	check.Lacks(t, a.history(), "tick")
 }
 
 func TestAlarmHoldsUntilTheDeadline(t *testing.T) {
@@ -136,7 +137,7 @@ func TestAlarmOutlivesTheNodeAndTheHandshake(t *testing.T) {
 	a := n.deploy("blog", shakesHands)
 	alarm := a.setDeadline(2 * time.Hour)
 	a.order("sleep")
-	equal(t, "steps", a.sequence("take", "read-1", "read-2", "release", "signal"), "take read-1 read-2 signal")
+	check.Equal(t, "steps", a.sequence("take", "read-1", "read-2", "release", "signal"), "take read-1 read-2 signal")
 	for _, end := range []func(){n.kill, n.stop} {
 		end()
 		n.start()
@@ -154,7 +155,7 @@ func TestAlarmOutlivesTheNodeAndTheHandshake(t *testing.T) {
 	a.order("wake")
 	a.turnOff("deadline")
 	a.order("sleep")
-	equal(t, "timers after a proof with no deadline", len(a.timers()), 0)
+	check.Equal(t, "timers after a proof with no deadline", len(a.timers()), 0)
 }
 
 func TestNodeKilledDuringTheHandshake(t *testing.T) {
@@ -178,7 +179,7 @@ func TestNodeKilledDuringTheHandshake(t *testing.T) {
 			n.visitors.CloseIdleConnections()
 			n.start()
 			a.await("release", 1)
-			equal(t, "process", a.visit("/").pid(), pid)
+			check.Equal(t, "process", a.visit("/").pid(), pid)
 			a.assertLife("start signal exit start")
 			a.assertAlarm(earlier)
 			a.order("sleep")
@@ -220,7 +221,7 @@ func TestAppFoundStillExitingMustProveAgain(t *testing.T) {
 	a.node.start()
 	a.awaitEvent(lifecycle.TakenOver, 1)
 	a.turnOff("linger")
-	equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByNoProof)
+	check.Equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByNoProof)
 	a.assertLife("start signal exit start")
 	a.order("sleep")
 	a.assertAlarm(alarm)
@@ -238,7 +239,7 @@ func TestAlarmRingsAfterTheHandshakeIsRemoved(t *testing.T) {
 	for range 2 { // In the second round the alarm has rung already, and its deadline is still to come.
 		n.stop()
 		n.start()
-		contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
+		check.Contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
 		a.awaitPhase(lifecycle.PhaseAwake)
 	}
 }
@@ -251,15 +252,15 @@ func TestAppThatEndedWithoutProofIsWokenAgain(t *testing.T) {
 			n := startNode(t)
 			a := n.deploy("blog", setting)
 			a.post("/crash", "")
-			equal(t, "cause after a crash", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByNoProof)
+			check.Equal(t, "cause after a crash", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByNoProof)
 			n.stop()
 			n.start()
-			equal(t, "cause after a shutdown", a.awaitEvent(lifecycle.Woke, 3).Cause, lifecycle.ByNoProof)
+			check.Equal(t, "cause after a shutdown", a.awaitEvent(lifecycle.Woke, 3).Cause, lifecycle.ByNoProof)
 			a.order("stop")
 			n.stop()
 			n.start()
-			equal(t, "phase", a.status().Phase, lifecycle.PhaseStopped)
-			equal(t, "starts", a.count("start"), 3)
+			check.Equal(t, "phase", a.status().Phase, lifecycle.PhaseStopped)
+			check.Equal(t, "starts", a.count("start"), 3)
 		})
 	}
 }
@@ -277,19 +278,19 @@ func TestDialectsSignWithTheKeysInTheEnvironment(t *testing.T) {
 			t.Parallel()
 			unpack := func(text string) []byte {
 				raw, err := base64.RawURLEncoding.DecodeString(text)
-				must(t, err)
+				check.OK(t, err)
 				return raw
 			}
 			a := startNode(t).deploy("blog", `handshake.dialect = "`+d.dialect+`"`)
 			env := a.environment()
 			a.order("sleep")
 			call := strings.Fields(a.await("assertion", 1).detail)
-			equal(t, "path and header", call[:2], []string{d.path, d.header})
+			check.Equal(t, "path and header", call[:2], []string{d.path, d.header})
 			type claims struct{ Iss, Sub, Action string }
 			jws := strings.Split(call[2], ".")
-			equal(t, "claims", decode[claims](t, string(unpack(jws[1]))), claims{d.issuer, env[d.subject], "task-drain:start"})
-			key := decode[struct{ Keys []struct{ X string } }](t, env[d.keys]).Keys[0]
-			equal(t, "verified", ed25519.Verify(unpack(key.X), []byte(jws[0]+"."+jws[1]), unpack(jws[2])), true)
+			check.Equal(t, "claims", check.Decode[claims](t, string(unpack(jws[1]))), claims{d.issuer, env[d.subject], "task-drain:start"})
+			key := check.Decode[struct{ Keys []struct{ X string } }](t, env[d.keys]).Keys[0]
+			check.Equal(t, "verified", ed25519.Verify(unpack(key.X), []byte(jws[0]+"."+jws[1]), unpack(jws[2])), true)
 		})
 	}
 }
@@ -299,7 +300,7 @@ func TestRemindersExampleSleepsAndMissesNothing(t *testing.T) {
 	a := startNode(t).app("reminders", `command = "./reminders"`, `sleep.idle = "100ms"`,
 		`handshake.min_sleep = "500ms"`, `handshake.wake_lead = "300ms"`,
 		`env.DIGEST_EVERY = "3s"`, `env.CREDENTIAL_LIFETIME = "1h"`, `env.CREDENTIAL_LEAD = "59m54s"`)
-	must(t, rig.Build(t.Context(), "examples/reminders", filepath.Join(a.dir, "reminders")))
+	check.OK(t, rig.Build(t.Context(), "examples/reminders", filepath.Join(a.dir, "reminders")))
 	a.deploy()
 	if r := a.post("/reminders", "text=x&in=2s", "Content-Type", "application/x-www-form-urlencoded"); r.err != nil || r.status >= 300 {
 		t.Fatalf("got %v; want a reminder", r)
@@ -308,9 +309,9 @@ func TestRemindersExampleSleepsAndMissesNothing(t *testing.T) {
 	file, due := filepath.Join(a.dataDir(), "reminders.json"), map[string][]time.Time{}
 	eventually(t, "all the work is done", func() bool {
 		text, err := os.ReadFile(file)
-		must(t, err)
+		check.OK(t, err)
 		clear(due)
-		for _, work := range decode[struct {
+		for _, work := range check.Decode[struct {
 			Done []struct {
 				Kind string
 				Due  time.Time
@@ -320,8 +321,8 @@ func TestRemindersExampleSleepsAndMissesNothing(t *testing.T) {
 		}
 		return len(due["reminder"]) > 0 && len(due["timer"]) > 1 && len(due["credential"]) > 0
 	})
-	equal(t, "reminders", len(due["reminder"]), 1)
-	equal(t, "between digests", due["timer"][1].Sub(due["timer"][0]), 3*time.Second)
+	check.Equal(t, "reminders", len(due["reminder"]), 1)
+	check.Equal(t, "between digests", due["timer"][1].Sub(due["timer"][0]), 3*time.Second)
 	eventually(t, "an alarm has woken it", func() bool {
 		return slices.ContainsFunc(a.eventsOf(lifecycle.Woke), func(e journal.Event) bool { return e.Cause == lifecycle.ByTimer })
 	})
@@ -333,6 +334,6 @@ func TestBrokenHandshakeDoesNotKeepVisitorsOut(t *testing.T) {
 	a.turnOn("broken")
 	a.refusesSleep()
 	a.visit("/")
-	contains(t, a.awaitHold(lifecycle.AwakeHandshake), "could not be released")
+	check.Contains(t, a.awaitHold(lifecycle.AwakeHandshake), "could not be released")
 	a.assertLife("start")
 }

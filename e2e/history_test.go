@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestSleeperWithAWorkerThatAlwaysRunsStillSaves(t *testing.T) {
@@ -16,12 +17,12 @@ func TestSleeperWithAWorkerThatAlwaysRunsStillSaves(t *testing.T) {
 	a := n.deploy("blog", `worker = [{ name = "bot", command = ["sleep", "600"], always = true }]`)
 	var s types.Savings
 	eventually(t, "both have been measured", func() bool {
-		s = decode[types.Savings](t, n.run("savings", "--json"))
+		s = check.Decode[types.Savings](t, n.run("savings", "--json"))
 		return s.Apps[0].EachBytes != nil && *s.Apps[0].EachBytes > 4<<20
 	})
 	a.order("sleep")
-	s = decode[types.Savings](t, n.run("savings", "--json"))
-	equal(t, "running, and always on", []int64{int64(s.Apps[0].Running), s.AlwaysOnBytes}, []int64{0, *s.Apps[0].EachBytes})
+	s = check.Decode[types.Savings](t, n.run("savings", "--json"))
+	check.Equal(t, "running, and always on", []int64{int64(s.Apps[0].Running), s.AlwaysOnBytes}, []int64{0, *s.Apps[0].EachBytes})
 }
 
 func TestConsoleOnLoopbackHasANameThatNoAppShares(t *testing.T) {
@@ -30,11 +31,11 @@ func TestConsoleOnLoopbackHasANameThatNoAppShares(t *testing.T) {
 	for i := range hosts {
 		n := startNode(t, "--api", "127.0.0.1:0")
 		_, port, err := net.SplitHostPort(apiAddress.FindStringSubmatch(n.Output())[1])
-		must(t, err)
+		check.OK(t, err)
 		link, err := url.Parse(strings.TrimSpace(n.run("console")))
-		must(t, err)
-		contains(t, link.Host, fmt.Sprint(".localhost:", port))
+		check.OK(t, err)
+		check.Contains(t, link.Host, fmt.Sprint(".localhost:", port))
 		hosts[i] = link.Hostname()
 	}
-	equal(t, "two nodes have one name", hosts[0] == hosts[1], false)
+	check.Equal(t, "two nodes have one name", hosts[0] == hosts[1], false)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
@@ -22,24 +23,24 @@ func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	_, _, _ = socket.Read(ctx) // The read returns when the socket is closed.
-	must(t, ctx.Err())
+	check.OK(t, ctx.Err())
 	waiter := background(func() reply { return a.post("/deliver?n=1", "") })
 	a.awaitWaiting(1)
-	equal(t, "signals with a request in flight", a.count("signal"), 0)
+	check.Equal(t, "signals with a request in flight", a.count("signal"), 0)
 	a.turnOff("hold")
 	finish()
 
 	a.await("signal", 1)
-	equal(t, "marker while the old release runs", a.status().Marker, 0)
+	check.Equal(t, "marker while the old release runs", a.status().Marker, 0)
 	a.turnOff("linger")
 	a.await("migrate", 2)
 	a.awaitHold(lifecycle.AwakeMigration)
-	equal(t, "marker during the migration", a.status().Marker, 2)
+	check.Equal(t, "marker during the migration", a.status().Marker, 2)
 	a.turnOff("migrate-hold")
 
-	equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
-	equal(t, "exit status", deploy().Status, 0)
-	equal(t, "marker once settled", a.status().Marker, 0)
+	check.Equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
+	check.Equal(t, "exit status", deploy().Status, 0)
+	check.Equal(t, "marker once settled", a.status().Marker, 0)
 	a.assertStory("migrate v1, start v1, exit v1, migrate v2, start v2")
 	a.assertNeverShared()
 	a.assertSwappedBy(rollout.Hold)
@@ -57,11 +58,11 @@ func TestHoldReleaseThatNeverExecutesFallsBack(t *testing.T) {
 			a := startNode(t).deploy("blog")
 			visitors := a.startPosting(2)
 			a.configure(settings...)
-			contains(t, a.failsToDeploy(), "missing", "halted", "v1 is serving")
+			check.Contains(t, a.failsToDeploy(), "missing", "halted", "v1 is serving")
 			visitors.awaitServed()
 			a.assertDeliveredOnce(visitors.stop())
 			a.assertServes("v1")
-			equal(t, "marker", a.status().Marker, 0)
+			check.Equal(t, "marker", a.status().Marker, 0)
 			a.assertNeverShared()
 		})
 	}
@@ -97,7 +98,7 @@ func TestMigrationThatOutlivesItsNodeIsNotRepeated(t *testing.T) {
 		waiter := a.beginVisit("/")
 		a.awaitWaiting(1)
 		a.turnOff("migrate-hold")
-		equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
+		check.Equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
 		a.assertStory("migrate v1, start v1, exit v1, migrate v2, start v2")
 		a.assertNeverShared()
 	})
@@ -113,8 +114,8 @@ func TestShutdownLetsAMigrationFinish(t *testing.T) {
 	stopped := background(n.Stop)
 	eventually(t, "the shutdown has begun", func() bool { return strings.Contains(n.Output(), "stopping every app") })
 	a.turnOff("migrate-hold")
-	must(t, stopped())
+	check.OK(t, stopped())
 	n.start()
 	a.assertServes("v2")
-	equal(t, "migrations", a.story("migrate", "migrated"), "migrate v1, migrated v1, migrate v2, migrated v2")
+	check.Equal(t, "migrations", a.story("migrate", "migrated"), "migrate v1, migrated v1, migrate v2, migrated v2")
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -23,7 +24,7 @@ func (a *app) assertSleepsAWindowAfter(start time.Time) {
 	a.t.Helper()
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	last := a.lastEvent()
-	equal(a.t, "last event", last.Kind, lifecycle.Slept)
+	check.Equal(a.t, "last event", last.Kind, lifecycle.Slept)
 	atLeast(a.t, "time before the sleep", last.At.Sub(start), shortIdle)
 }
 
@@ -34,7 +35,7 @@ func TestStreamsOutlastTheIdleWindow(t *testing.T) {
 		a := n.deploy(appName, shortIdleSetting)
 		finish := a.beginSlow(contentType)
 		time.Sleep(3 * shortIdle)
-		equal(t, "held by the request", slices.Contains(a.holds(), lifecycle.AwakeInFlight), true)
+		check.Equal(t, "held by the request", slices.Contains(a.holds(), lifecycle.AwakeInFlight), true)
 		ended := time.Now()
 		a.turnOff("hold")
 		finish()
@@ -51,7 +52,7 @@ func TestSilentWebSocketOutlastsTheIdleWindow(t *testing.T) {
 	assertEchoes(t, conn)
 	a.assertHistory("wake sleep wake")
 	ended := time.Now()
-	must(t, conn.Close(websocket.StatusNormalClosure, ""))
+	check.OK(t, conn.Close(websocket.StatusNormalClosure, ""))
 	a.assertSleepsAWindowAfter(ended)
 }
 
@@ -80,9 +81,9 @@ func TestDroppedWebSocketsAreClosedAtTheAppAndItSleeps(t *testing.T) {
 	for range 50 {
 		conns = append(conns, a.openSocket())
 	}
-	equal(t, "in flight", *a.status().InFlight, 50)
+	check.Equal(t, "in flight", *a.status().InFlight, 50)
 	for _, conn := range conns {
-		must(t, conn.CloseNow())
+		check.OK(t, conn.CloseNow())
 	}
 	a.await("socket-closed", 50)
 	a.awaitPhase(lifecycle.PhaseAsleep)
@@ -97,7 +98,7 @@ func TestIgnoredRequestsAreAnsweredAndWakeNothing(t *testing.T) {
 			if host != "" {
 				l, err := net.Listen("tcp", host)
 				require.Part(t, err == nil, "IPv6 on loopback")
-				must(t, l.Close())
+				check.OK(t, l.Close())
 				n.Addr = host
 			}
 			n.start()
@@ -107,7 +108,7 @@ func TestIgnoredRequestsAreAnsweredAndWakeNothing(t *testing.T) {
 			answered(t, a.get("/.torpor/health"), http.StatusOK, "health")
 			scan := a.get("/wp-admin/setup.php")
 			answered(t, scan, http.StatusNotFound, "ignored")
-			equal(t, "body", scan.body, "no")
+			check.Equal(t, "body", scan.body, "no")
 			a.assertHistory("wake sleep")
 
 			a.order("wake")

@@ -11,12 +11,13 @@ import (
 
 	"github.com/torpor-host/torpor/internal/cli/doctor"
 	"github.com/torpor-host/torpor/internal/cli/systemd"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func readText(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	check.OK(t, err)
 	return string(text)
 }
 
@@ -29,42 +30,42 @@ func TestInstallWritesAConfigThatServesAndKeepsEditsToIt(t *testing.T) {
 	settings := []string{"install", "--root", root, "--domain", "one.localhost", "--allow-mount", odd, "--allow-mount", "relative", "--no-cgroups"}
 
 	printed := n.run(append(settings, "--print")...)
-	contains(t, printed, "Type=notify", "upgrade --state "+n.State(), "domain = 'one.localhost'")
-	equal(t, "--print made files", exists(root), false)
+	check.Contains(t, printed, "Type=notify", "upgrade --state "+n.State(), "domain = 'one.localhost'")
+	check.Equal(t, "--print made files", check.Exists(root), false)
 	n.run(settings...)
-	contains(t, printed, readText(t, root+systemd.UnitPath))
-	equal(t, "enabled", exists(root+"/etc/systemd/system/multi-user.target.wants/torpor.service"), true)
+	check.Contains(t, printed, readText(t, root+systemd.UnitPath))
+	check.Equal(t, "enabled", check.Exists(root+"/etc/systemd/system/multi-user.target.wants/torpor.service"), true)
 	here, err := os.Getwd()
-	must(t, err)
-	contains(t, readText(t, config), filepath.Join(here, "relative"), "no_cgroups = true")
+	check.OK(t, err)
+	check.Contains(t, readText(t, config), filepath.Join(here, "relative"), "no_cgroups = true")
 
 	edited := readText(t, config) + "# Mine.\nkeep-releases = 3\n"
-	write(t, root, systemd.ConfigPath, edited)
+	check.Write(t, root, systemd.ConfigPath, edited)
 	n.run(settings...)
-	equal(t, "the config after the same command", readText(t, config), edited)
+	check.Equal(t, "the config after the same command", readText(t, config), edited)
 	n.run("install", "--root", root, "--domain", "two.localhost")
-	equal(t, "the config after another", readText(t, config), strings.Replace(edited, "one.", "two.", 1))
+	check.Equal(t, "the config after another", readText(t, config), strings.Replace(edited, "one.", "two.", 1))
 
-	must(t, os.Mkdir(odd, 0o755))
+	check.OK(t, os.Mkdir(odd, 0o755))
 	n.Flags = append(n.Flags, "--config", config)
 	n.start()
-	contains(t, *n.deploy("blog", fmt.Sprintf("mount = [{ source = %q }]", odd)).status().URL, "blog.two.localhost")
+	check.Contains(t, *n.deploy("blog", fmt.Sprintf("mount = [{ source = %q }]", odd)).status().URL, "blog.two.localhost")
 
-	write(t, root, systemd.ConfigPath, "domian = 'typo'\n")
-	contains(t, n.exits(2, settings...), "torpor.toml", "domian")
-	equal(t, "a config that is wrong", readText(t, config), "domian = 'typo'\n")
+	check.Write(t, root, systemd.ConfigPath, "domian = 'typo'\n")
+	check.Contains(t, n.exits(2, settings...), "torpor.toml", "domian")
+	check.Equal(t, "a config that is wrong", readText(t, config), "domian = 'typo'\n")
 }
 
 // diagnosis returns one check's findings, as in "warn: DETAIL".
-func (n *node) diagnosis(check string, args ...string) (findings string) {
+func (n *node) diagnosis(subject string, args ...string) (findings string) {
 	n.t.Helper()
 	r := n.Try("", append([]string{"doctor", "--json", "--api", "off"}, args...)...)
-	report := decode[doctor.Report](n.t, r.Stdout)
+	report := check.Decode[doctor.Report](n.t, r.Stdout)
 	failed := slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Fail })
-	equal(n.t, "exit status 1, and ok", [2]bool{r.Status == 1, report.OK}, [2]bool{failed, !failed})
+	check.Equal(n.t, "exit status 1, and ok", [2]bool{r.Status == 1, report.OK}, [2]bool{failed, !failed})
 	for _, f := range report.Findings {
-		equal(n.t, f.Detail+" has a remedy", f.Remedy != "", f.Verdict != doctor.OK)
-		if f.Check == check {
+		check.Equal(n.t, f.Detail+" has a remedy", f.Remedy != "", f.Verdict != doctor.OK)
+		if f.Check == subject {
 			findings += fmt.Sprintf("%s: %s\n", f.Verdict, f.Detail)
 		}
 	}
@@ -76,17 +77,17 @@ func TestDoctorWorksWithAndWithoutANode(t *testing.T) {
 	n := newNode(t)
 	n.Env = []string{"DOCKER_HOST=unix://" + filepath.Join(n.Dir, "missing.sock")}
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = taken.Close() }()
-	config := write(t, n.Dir, "config.toml", fmt.Sprintf("http = %q\napi = 'off'\n", taken.Addr()))
-	contains(t, n.diagnosis("ports", "--config", config), "fail: another program listens on "+taken.Addr().String())
-	contains(t, n.Try("", "doctor", "--config", config).Stdout,
+	config := check.Write(t, n.Dir, "config.toml", fmt.Sprintf("http = %q\napi = 'off'\n", taken.Addr()))
+	check.Contains(t, n.diagnosis("ports", "--config", config), "fail: another program listens on "+taken.Addr().String())
+	check.Contains(t, n.Try("", "doctor", "--config", config).Stdout,
 		"none is running", "cgroups", "landlock", "cannot be reached", "-> `ss -ltnp", "dns", "is free for", "clock")
-	contains(t, n.diagnosis("settings", "--config", config, "--tls-cert", "alone.pem"), "fail:", "--tls-key")
-	equal(t, "the doctor made a state", exists(n.State()), false)
+	check.Contains(t, n.diagnosis("settings", "--config", config, "--tls-cert", "alone.pem"), "fail:", "--tls-key")
+	check.Equal(t, "the doctor made a state", check.Exists(n.State()), false)
 
 	n.start()
 	n.deploy("open", fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp), `network = "host"`)
-	contains(t, n.diagnosis("ports", "--http", n.Addr), "ok: "+n.Addr)
-	contains(t, n.diagnosis("listeners", "--http", n.Addr), "warn: open listens on")
+	check.Contains(t, n.diagnosis("ports", "--http", n.Addr), "ok: "+n.Addr)
+	check.Contains(t, n.diagnosis("listeners", "--http", n.Addr), "warn: open listens on")
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -36,16 +37,16 @@ func TestEachAppHasAUserThatReachesNothingElse(t *testing.T) {
 		filepath.Join(private, "catalog.db"):                    "read",
 		filepath.Join(private, "admin.sock"):                    "dial",
 	} {
-		if exists(path) {
-			contains(t, a.attempt(verb, path), "permission denied")
-		} else if exists("/proc") {
+		if check.Exists(path) {
+			check.Contains(t, a.attempt(verb, path), "permission denied")
+		} else if check.Exists("/proc") {
 			t.Errorf("%s does not exist", path)
 		}
 	}
 
 	n.stop()
 	n.start()
-	equal(t, "uid after a restart", a.visit("/uid").body, uid)
+	check.Equal(t, "uid after a restart", a.visit("/uid").body, uid)
 }
 
 func TestCommandThatItsUserCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T) {
@@ -54,13 +55,13 @@ func TestCommandThatItsUserCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T
 	n := startNode(t)
 	closed := filepath.Join(n.Dir, "closed")
 	server := filepath.Join(closed, "server")
-	must(t, os.Mkdir(closed, 0o700))
-	must(t, os.Link(testApp, server))
+	check.OK(t, os.Mkdir(closed, 0o700))
+	check.OK(t, os.Link(testApp, server))
 	for appName, form := range map[string]string{"array": "command = [%q]", "shell": "command = %q"} {
 		a := n.app(appName, fmt.Sprintf(form, server))
-		contains(t, n.exits(1, "deploy", a.dir), "chmod o+x "+closed+"`", "--run-as-self")
+		check.Contains(t, n.exits(1, "deploy", a.dir), "chmod o+x "+closed+"`", "--run-as-self")
 	}
-	must(t, os.Chmod(closed, 0o701))
+	check.OK(t, os.Chmod(closed, 0o701))
 	n.run("wake", "array")
 	n.run("wake", "shell")
 }
@@ -69,20 +70,20 @@ func TestStateThatAppsCannotReachNamesTheDirectoryAndTheRemedy(t *testing.T) {
 	t.Parallel()
 	require.Root(t)
 	n := startNode(t)
-	must(t, os.Chmod(n.Dir, 0o700))
-	contains(t, n.exits(1, "deploy", n.app("blog").dir), "chmod o+x "+n.Dir+"`", "--run-as-self")
+	check.OK(t, os.Chmod(n.Dir, 0o700))
+	check.Contains(t, n.exits(1, "deploy", n.app("blog").dir), "chmod o+x "+n.Dir+"`", "--run-as-self")
 }
 
 func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
 	t.Parallel()
-	check := func(t *testing.T, n *node) (uid string) {
+	isolated := func(t *testing.T, n *node) (uid string) {
 		a := n.app("blog", `build = "mkdir built && echo made > built/file"`)
-		write(t, a.dir, "index.html", "shipped")
+		check.Write(t, a.dir, "index.html", "shipped")
 		a.deploy()
 		for _, path := range []string{"index.html", "new", "built/file", "built/new"} {
-			contains(t, a.attempt("write", path), "permission denied")
+			check.Contains(t, a.attempt("write", path), "permission denied")
 		}
-		contains(t, a.attempt("remove", "index.html"), "permission denied")
+		check.Contains(t, a.attempt("remove", "index.html"), "permission denied")
 		uid = a.visit("/uid").body
 		n.run("app", "rm", "blog", "--delete-data", "--yes")
 		return uid
@@ -90,12 +91,12 @@ func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
 	t.Run("a user of its own", func(t *testing.T) {
 		t.Parallel()
 		require.Root(t)
-		check(t, startNode(t))
+		isolated(t, startNode(t))
 	})
 	t.Run("root", func(t *testing.T) {
 		t.Parallel()
 		require.Root(t)
-		equal(t, "uid", check(t, startNode(t, "--run-as-self")), "0")
+		check.Equal(t, "uid", isolated(t, startNode(t, "--run-as-self")), "0")
 	})
 	t.Run("an ordinary user", func(t *testing.T) {
 		t.Parallel()
@@ -104,9 +105,9 @@ func TestReleaseIsReadOnlyUnderAnyUser(t *testing.T) {
 			n.Binary = torporAsNobody
 			n.Client = torporAsNobody
 			uid = nobody
-			must(t, os.Chown(n.Dir, nobody, nobody))
+			check.OK(t, os.Chown(n.Dir, nobody, nobody))
 		}
 		n.start()
-		equal(t, "uid", check(t, n), strconv.Itoa(uid))
+		check.Equal(t, "uid", isolated(t, n), strconv.Itoa(uid))
 	})
 }

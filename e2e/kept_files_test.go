@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -24,14 +25,14 @@ func (a *app) tries(to, path string) string {
 func (a *app) does(to string, paths ...string) {
 	a.t.Helper()
 	for _, path := range paths {
-		equal(a.t, a.name+" tried to "+to+" "+path, a.tries(to, path), "done")
+		check.Equal(a.t, a.name+" tried to "+to+" "+path, a.tries(to, path), "done")
 	}
 }
 
 func (a *app) cannot(to, why string, paths ...string) {
 	a.t.Helper()
 	for _, path := range paths {
-		contains(a.t, a.tries(to, path), why)
+		check.Contains(a.t, a.tries(to, path), why)
 	}
 }
 
@@ -47,7 +48,7 @@ func asEachUser(t *testing.T, test func(*testing.T, *node)) {
 		"as root":    func(n *node) { require.Root(n.t); n.Flags = append(n.Flags, "--run-as-self") },
 		"as nobody": func(n *node) {
 			require.Root(n.t)
-			must(n.t, os.Chown(n.Dir, nobody, nobody))
+			check.OK(n.t, os.Chown(n.Dir, nobody, nobody))
 			n.Binary = torporAsNobody
 		},
 	} {
@@ -66,9 +67,9 @@ func TestKeptPathsLastAndScratchGoesWithTheRelease(t *testing.T) {
 		n.start()
 		a := n.app("blog", keepsFiles)
 		for _, file := range []string{"code", "db", "media/local", "tmp/shipped"} {
-			write(t, a.dir, file, "")
+			check.Write(t, a.dir, file, "")
 		}
-		contains(t, n.exits(0, "deploy", a.dir), "left out db, media/")
+		check.Contains(t, n.exits(0, "deploy", a.dir), "left out db, media/")
 		other := a.add("acme")
 		a.cannot("read", "no such file", "db", "media/local")
 		a.does("write", "db", "media/upload", "tmp/new", "tmp/shipped")
@@ -81,7 +82,7 @@ func TestKeptPathsLastAndScratchGoesWithTheRelease(t *testing.T) {
 		n.stop()
 		n.start()
 		a.does("read", "db", "media/upload", "tmp/new", filepath.Join(a.dataDir(), "media/upload"))
-		equal(t, "views", a.views(), views)
+		check.Equal(t, "views", a.views(), views)
 
 		a.deploy()
 		a.assertSwappedBy(rollout.Hold)
@@ -89,9 +90,9 @@ func TestKeptPathsLastAndScratchGoesWithTheRelease(t *testing.T) {
 		a.cannot("read", "no such file", "tmp/new")
 
 		n.run("rm", other.name)
-		equal(t, "views once the other instance has gone", len(a.views()), 1)
+		check.Equal(t, "views once the other instance has gone", len(a.views()), 1)
 		n.run("app", "rm", "blog", "--delete-data", "--yes")
-		equal(t, "the app's directory exists", exists(filepath.Join(n.State(), "apps", "blog")), false)
+		check.Equal(t, "the app's directory exists", check.Exists(filepath.Join(n.State(), "apps", "blog")), false)
 	})
 }
 
@@ -102,7 +103,7 @@ func TestFailureOnAReadOnlyFileNamesThePathAndTheKey(t *testing.T) {
 		`command = "echo 1 > count.txt"`:       `add "count.txt" to data.keep`,
 		`deploy.migrate = "mkdir -p tmp/pids"`: `add "tmp/" to data.scratch`,
 	} {
-		contains(t, n.app("blog", setting).failsToDeploy(), "read-only", want)
+		check.Contains(t, n.app("blog", setting).failsToDeploy(), "read-only", want)
 	}
 }
 
@@ -110,28 +111,28 @@ func TestPathThatLeavesByALinkIsRefused(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	for _, setting := range []string{`data.keep = ["out"]`, `data.scratch = ["out/x/"]`, `static = [{ dir = "out" }]`} {
-		contains(t, n.exits(2, "deploy", n.app("built", setting, `build = "ln -s /etc out"`).dir), "link")
+		check.Contains(t, n.exits(2, "deploy", n.app("built", setting, `build = "ln -s /etc out"`).dir), "link")
 		a := n.app("linked", setting)
 		_ = os.Symlink("/etc", filepath.Join(a.dir, "out")) // The link exists already after the first round.
-		contains(t, n.exits(2, "deploy", a.dir), "out")
+		check.Contains(t, n.exits(2, "deploy", a.dir), "out")
 	}
-	equal(t, "instances", n.instances(), nil)
+	check.Equal(t, "instances", n.instances(), nil)
 }
 
 func TestSeedFillsOnlyAnEmptyDataDirectory(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a, seed := n.app("blog", keepsFiles), filepath.Join(n.Dir, "seed")
-	write(t, a.dir, "media/local", "")
-	write(t, a.dir, "code", "")
-	write(t, seed, "db", "")
-	write(t, seed, ".git/x", "")
+	check.Write(t, a.dir, "media/local", "")
+	check.Write(t, a.dir, "code", "")
+	check.Write(t, seed, "db", "")
+	check.Write(t, seed, ".git/x", "")
 	a.deploy("--seed", a.dir)
 	a.does("write", "media/local")
-	equal(t, "the app's code is among its data", exists(filepath.Join(a.dataDir(), "code")), false)
+	check.Equal(t, "the app's code is among its data", check.Exists(filepath.Join(a.dataDir(), "code")), false)
 
-	contains(t, n.exits(1, "deploy", a.dir, "--seed", seed), "has data")
-	contains(t, n.exits(2, "deploy", a.dir, "--seed", filepath.Join(seed, "db")), "not a directory")
+	check.Contains(t, n.exits(1, "deploy", a.dir, "--seed", seed), "has data")
+	check.Contains(t, n.exits(2, "deploy", a.dir, "--seed", filepath.Join(seed, "db")), "not a directory")
 	a.assertServes("v1")
 	a.cannot("read", "no such file", "db")
 
@@ -139,7 +140,7 @@ func TestSeedFillsOnlyAnEmptyDataDirectory(t *testing.T) {
 	preview := a.instance("pr")
 	preview.does("write", "db", filepath.Join(preview.dataDir(), ".git/x"))
 	left, _ := filepath.Glob(filepath.Join(n.State(), "apps", "blog", "seeds", "*"))
-	equal(t, "seeds left", left, nil)
+	check.Equal(t, "seeds left", left, nil)
 }
 
 func TestSeedFillsAnInstanceThatHasRunButHasNoFiles(t *testing.T) {
@@ -147,9 +148,9 @@ func TestSeedFillsAnInstanceThatHasRunButHasNoFiles(t *testing.T) {
 	n := startNode(t)
 	site := n.site("docs", `data.keep = ["media/"]`, `static = [{ dir = "media" }]`)
 	site.deploy()
-	write(t, site.dir, "media/a.txt", "seeded")
+	check.Write(t, site.dir, "media/a.txt", "seeded")
 	site.deploy("--seed", site.dir)
-	equal(t, "the file", site.visit("/a.txt").body, "seeded")
+	check.Equal(t, "the file", site.visit("/a.txt").body, "seeded")
 }
 
 func TestMountsAreAllowedByTheNodeAndReadOnlyIsEnforced(t *testing.T) {
@@ -157,15 +158,15 @@ func TestMountsAreAllowedByTheNodeAndReadOnlyIsEnforced(t *testing.T) {
 	require.Part(t, runtime.GOOS == "linux" && hasLandlock(), "Landlock")
 	asEachUser(t, func(t *testing.T, n *node) {
 		allowed := filepath.Join(n.Dir, "srv")
-		photos, inbox := filepath.Dir(write(t, allowed, "photos/a", "")), filepath.Dir(write(t, allowed, "inbox/a", ""))
+		photos, inbox := filepath.Dir(check.Write(t, allowed, "photos/a", "")), filepath.Dir(check.Write(t, allowed, "inbox/a", ""))
 		for _, path := range []string{photos, filepath.Join(photos, "a"), inbox} {
-			must(t, os.Chmod(path, 0o777))
+			check.OK(t, os.Chmod(path, 0o777))
 		}
-		must(t, os.Symlink("/etc", filepath.Join(allowed, "link")))
+		check.OK(t, os.Symlink("/etc", filepath.Join(allowed, "link")))
 		n.Flags = append(n.Flags, "--allow-mount", allowed)
 		n.start()
 		for source, want := range map[string]string{"/etc": "--allow-mount /etc", allowed + "/link": "by a link", allowed + "/none": "no such file"} {
-			contains(t, n.exits(2, "deploy", n.app("blog", fmt.Sprintf("mount = [{ source = %q }]", source)).dir), want)
+			check.Contains(t, n.exits(2, "deploy", n.app("blog", fmt.Sprintf("mount = [{ source = %q }]", source)).dir), want)
 		}
 
 		a := n.deploy("blog", fmt.Sprintf(`mount = [{ source = %q, target = "photos", read_only = true }, { source = %q, target = "in/box" }]`, photos, inbox))
@@ -177,9 +178,9 @@ func TestMountsAreAllowedByTheNodeAndReadOnlyIsEnforced(t *testing.T) {
 		n.stop()
 		n.Flags = n.Flags[:len(n.Flags)-2]
 		n.start()
-		contains(t, n.exits(1, "wake", "blog"), "--allow-mount")
+		check.Contains(t, n.exits(1, "wake", "blog"), "--allow-mount")
 		n.run("app", "rm", "blog", "--delete-data", "--yes")
-		equal(t, "what it wrote outside exists", exists(filepath.Join(inbox, "new")), true)
+		check.Equal(t, "what it wrote outside exists", check.Exists(filepath.Join(inbox, "new")), true)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -49,8 +50,8 @@ func (l ledger) jot(note string) {
 
 func (l ledger) assertHas(numbers, note string) {
 	l.t.Helper()
-	equal(l.t, "numbers of "+l.name, l.visit("/").body, numbers)
-	equal(l.t, "note of "+l.name, l.visit("/note").body, note)
+	check.Equal(l.t, "numbers of "+l.name, l.visit("/").body, numbers)
+	check.Equal(l.t, "note of "+l.name, l.visit("/note").body, note)
 }
 
 func (l ledger) startStoring(clients int) *sampler {
@@ -73,7 +74,7 @@ func (l ledger) counts() map[int]int {
 	stored := make(map[int]int)
 	for text := range strings.FieldsSeq(l.visit("/").body) {
 		number, err := strconv.Atoi(text)
-		must(l.t, err)
+		check.OK(l.t, err)
 		stored[number]++
 	}
 	return stored
@@ -103,7 +104,7 @@ func (a *app) snapshot() string {
 
 func (a *app) snapshots(kind snapshot.Kind) (all []types.Snapshot) {
 	a.t.Helper()
-	for _, s := range decode[types.Snapshots](a.t, a.node.run("data", "ls", a.name, "--json")).Snapshots {
+	for _, s := range check.Decode[types.Snapshots](a.t, a.node.run("data", "ls", a.name, "--json")).Snapshots {
 		if s.Kind == string(kind) {
 			all = append(all, s)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/store/statedir"
 	"github.com/torpor-host/torpor/internal/sys/socket"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -23,13 +24,13 @@ func TestAppThatIgnoresItsPortFailsSoonAndIsToldWhatToChange(t *testing.T) {
 	failure := a.failsToDeploy()
 	address := a.recorded("listen")[0].detail
 	_, port, _ := net.SplitHostPort(address)
-	contains(t, failure, "it listens on "+address, "have it listen on $HOST and $PORT, or set port = "+port, "| its last words")
+	check.Contains(t, failure, "it listens on "+address, "have it listen on $HOST and $PORT, or set port = "+port, "| its last words")
 }
 
 func TestAppThatListensOnAnotherAddressFailsSoonToo(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).app("astray", fmt.Sprintf(`command = "HOST=127.0.0.2 exec %s"`, testApp))
-	contains(t, a.failsToDeploy(), "it listens on 127.0.0.2:", "have it listen on $HOST and $PORT (if")
+	check.Contains(t, a.failsToDeploy(), "it listens on 127.0.0.2:", "have it listen on $HOST and $PORT (if")
 }
 
 func TestDeploySaysWhyAReleaseIsNotReady(t *testing.T) {
@@ -39,13 +40,13 @@ func TestDeploySaysWhyAReleaseIsNotReady(t *testing.T) {
 	deploy := a.watchDeploy()
 	eventually(t, "the watch says why", func() bool { return strings.Contains(deploy.printed(), "v1 is not ready yet, as GET / answered 503") })
 	a.turnOff("unready")
-	equal(t, "the deploy's status", deploy.wait(), 0)
+	check.Equal(t, "the deploy's status", deploy.wait(), 0)
 }
 
 func TestContainerThatListensOnLoopbackFailsSoonAndIsToldWhatToChange(t *testing.T) {
 	t.Parallel()
 	a := startDockerNode(t).container("astray", `env.HOST = "127.0.0.1"`)
-	contains(t, a.failsToDeploy(), "it listens on 127.0.0.1:", "have it listen on 0.0.0.0")
+	check.Contains(t, a.failsToDeploy(), "it listens on 127.0.0.1:", "have it listen on 0.0.0.0")
 }
 
 func TestAppThatOpensAnotherPortFirstIsOnlyWarned(t *testing.T) {
@@ -57,7 +58,7 @@ func TestAppThatOpensAnotherPortFirstIsOnlyWarned(t *testing.T) {
 		return strings.Contains(a.node.Try("", "logs", a.name).Stdout, "it listens on 127.0.0.1:")
 	})
 	a.turnOff("deaf")
-	equal(t, "the deploy's status", deployed().Status, 0)
+	check.Equal(t, "the deploy's status", deployed().Status, 0)
 }
 
 func TestPrivateAppThatListensPubliclyIsStoppedWhereNothingGuardsIt(t *testing.T) {
@@ -65,17 +66,17 @@ func TestPrivateAppThatListensPubliclyIsStoppedWhereNothingGuardsIt(t *testing.T
 	n := startNode(t, "--no-cgroups")
 	const allows = `access.allow = ["127.0.0.1"]`
 	everywhere := fmt.Sprintf(`command = "HOST=0.0.0.0 exec %s"`, testApp)
-	contains(t, n.app("admin", everywhere, allows).failsToDeploy(), "it was stopped, as it listens on", "its [access] rules", "listen on $HOST")
-	contains(t, n.app("internal", everywhere, "public = false").failsToDeploy(), "it was stopped", "public = false")
+	check.Contains(t, n.app("admin", everywhere, allows).failsToDeploy(), "it was stopped, as it listens on", "its [access] rules", "listen on $HOST")
+	check.Contains(t, n.app("internal", everywhere, "public = false").failsToDeploy(), "it was stopped", "public = false")
 	eventually(t, "both are gone", func() bool { return len(rig.ProcessesIn(n.Dir)) == 0 })
 	for app, settings := range map[string][]string{"open": {everywhere}, "local": {allows}, "firewalled": {everywhere, allows, `network = "host"`}} {
-		equal(t, "the phase of "+app, n.deploy(app, settings...).status().Phase, lifecycle.PhaseAwake)
+		check.Equal(t, "the phase of "+app, n.deploy(app, settings...).status().Phase, lifecycle.PhaseAwake)
 	}
 
 	a := n.deploy("late", allows, fmt.Sprintf(`command = "(until [ -e $SWITCHES/open ]; do sleep 0.05; done; HOST=0.0.0.0 PORT=0 exec %s) & exec %[1]s"`, testApp))
 	a.turnOn("open")
 	eventually(t, "it is stopped", func() bool { return a.lastEvent().Kind == lifecycle.Crashed })
-	contains(t, a.lastEvent().Detail, "it was stopped, as it listens on")
+	check.Contains(t, a.lastEvent().Detail, "it was stopped, as it listens on")
 }
 
 func TestAppUnderTheNodesUserCannotUseTheAdminSocket(t *testing.T) {
@@ -83,7 +84,7 @@ func TestAppUnderTheNodesUserCannotUseTheAdminSocket(t *testing.T) {
 	require.Part(t, process.FindLandlock() > 0, "Landlock")
 	n := startNode(t, "--run-as-self")
 	dir := statedir.Dir(n.State())
-	contains(t, n.deploy("blog").attempt("read", dir.AdminSecretFile()), "permission denied")
+	check.Contains(t, n.deploy("blog").attempt("read", dir.AdminSecretFile()), "permission denied")
 
 	transport := &http.Transport{
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.DialUnix(ctx, dir.Socket()) },
@@ -91,12 +92,12 @@ func TestAppUnderTheNodesUserCannotUseTheAdminSocket(t *testing.T) {
 	}
 	for secret, want := range map[string]int{"": http.StatusForbidden, "guess": http.StatusForbidden, dir.AdminSecret(): http.StatusOK} {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://node/v1/instances", nil)
-		must(t, err)
+		check.OK(t, err)
 		req.Header.Set("Authorization", "Bearer "+secret)
 		resp, err := transport.RoundTrip(req)
-		must(t, err)
+		check.OK(t, err)
 		_, _ = io.Copy(io.Discard, resp.Body)
-		must(t, resp.Body.Close())
-		equal(t, fmt.Sprintf("the status with %q", secret), resp.StatusCode, want)
+		check.OK(t, resp.Body.Close())
+		check.Equal(t, fmt.Sprintf("the status with %q", secret), resp.StatusCode, want)
 	}
 }

@@ -24,28 +24,29 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/webhook"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestSavingsRestOnMeasuredUseAndOutlastTheNode(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	contains(t, n.Try("", "savings").Stderr, "no instances")
+	check.Contains(t, n.Try("", "savings").Stderr, "no instances")
 	a := n.deploy("blog")
 	a.add("acme")
 	a.add("off").order("stop")
 	n.app("unrun").deploy("--no-wake")
-	savings := func() types.Savings { return decode[types.Savings](t, n.run("savings", "--json")) }
+	savings := func() types.Savings { return check.Decode[types.Savings](t, n.run("savings", "--json")) }
 	var s types.Savings
 	eventually(t, "it has been measured", func() bool { s = savings(); return s.InUseBytes > 1<<20 })
 	blog := s.Apps[0]
-	equal(t, "instances, running and unmeasured", []int{blog.Instances, blog.Running, s.Unmeasured}, []int{2, 1, 1})
-	equal(t, "always on", s.AlwaysOnBytes, s.InUseBytes+*blog.EachBytes)
+	check.Equal(t, "instances, running and unmeasured", []int{blog.Instances, blog.Running, s.Unmeasured}, []int{2, 1, 1})
+	check.Equal(t, "always on", s.AlwaysOnBytes, s.InUseBytes+*blog.EachBytes)
 	n.stop()
 	n.start()
 	s = savings()
-	equal(t, "in use, and always on", []int64{s.InUseBytes, s.AlwaysOnBytes}, []int64{0, 2 * *s.Apps[0].EachBytes})
-	contains(t, n.run("savings"), "(100%)")
+	check.Equal(t, "in use, and always on", []int64{s.InUseBytes, s.AlwaysOnBytes}, []int64{0, 2 * *s.Apps[0].EachBytes})
+	check.Contains(t, n.run("savings"), "(100%)")
 }
 
 func TestListWatchPrintsEachChange(t *testing.T) {
@@ -54,9 +55,9 @@ func TestListWatchPrintsEachChange(t *testing.T) {
 	a := n.deploy("blog")
 	watch := n.Command(t.Context(), "ls", "--watch")
 	out, err := watch.StdoutPipe()
-	must(t, err)
+	check.OK(t, err)
 	watch.Stderr = watch.Stdout
-	must(t, watch.Start())
+	check.OK(t, watch.Start())
 	lines := bufio.NewScanner(out)
 	await := func(text string) {
 		for !strings.Contains(lines.Text(), text) {
@@ -73,8 +74,8 @@ func TestListWatchPrintsEachChange(t *testing.T) {
 	n.start()
 	a.visit("/")
 	await("blog is awake")
-	must(t, watch.Process.Signal(os.Interrupt))
-	must(t, watch.Wait())
+	check.OK(t, watch.Process.Signal(os.Interrupt))
+	check.OK(t, watch.Wait())
 }
 
 func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
@@ -91,17 +92,17 @@ func TestMetricsAreByAppAndGoWithIt(t *testing.T) {
 	acme.awaitPhase(lifecycle.PhaseWaking)
 	prometheus := n.bearer("prometheus", "--role", "viewer")
 	scraped := prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", "")
-	contains(t, scraped,
+	check.Contains(t, scraped,
 		`torpor_instances{app="blog",phase="awake"} 1`, `torpor_instances{app="blog",phase="waking"} 1`, `torpor_instances{app="blog",phase="asleep"} 1`,
 		`torpor_waiting_requests{app="blog"} 1`, `torpor_wake_seconds_count{app="blog"} 1`, `torpor_swaps_total{app="blog",mode="overlap"} 1`,
 		`torpor_ticks_total{app="blog",outcome="done"} 1`, `torpor_replication_lag_seconds{app="blog"}`,
 		`torpor_halts_total{app="blog",cause="failure"} 0`, `torpor_ticks_total{app="blog",outcome="failed"} 0`)
-	lacks(t, scraped, "acme")
+	check.Lacks(t, scraped, "acme")
 	a.turnOff("unready")
 	served(t, visit())
-	contains(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), `torpor_wakes_total{app="blog",cause="request"} 1`, `torpor_wake_seconds_count{app="blog"} 2`)
+	check.Contains(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), `torpor_wakes_total{app="blog",cause="request"} 1`, `torpor_wake_seconds_count{app="blog"} 2`)
 	n.run("app", "rm", "blog")
-	lacks(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), "blog")
+	check.Lacks(t, prometheus.expect(http.StatusOK, http.MethodGet, "/metrics", ""), "blog")
 }
 
 // receiver takes webhooks once the test opens it.
@@ -148,9 +149,9 @@ func TestWebhooksAreSignedAndRetriedAcrossARestart(t *testing.T) {
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	n := newNode(t, "--webhook", server.URL+"/sesame")
-	contains(t, n.refusal(), "--webhook-secret-file")
+	check.Contains(t, n.refusal(), "--webhook-secret-file")
 	bucket := filepath.Join(n.Dir, "bucket")
-	n.Flags = append(n.Flags, "--bucket", bucket, "--webhook-secret-file", write(t, n.Dir, "secret", "\ufeff"+r.secret+"\r\n"))
+	n.Flags = append(n.Flags, "--bucket", bucket, "--webhook-secret-file", check.Write(t, n.Dir, "secret", "\ufeff"+r.secret+"\r\n"))
 	n.start()
 
 	a := n.deploy("blog", sweep(rarely, `command = "false"`))
@@ -158,19 +159,19 @@ func TestWebhooksAreSignedAndRetriedAcrossARestart(t *testing.T) {
 	a.configure(`deploy.migrate = "false"`)
 	n.exits(1, "deploy", a.dir)
 	n.awaitStateUploaded() // An upload would make the directory again.
-	must(t, os.RemoveAll(bucket))
-	write(t, n.Dir, "bucket", "in the way")
+	check.OK(t, os.RemoveAll(bucket))
+	check.Write(t, n.Dir, "bucket", "in the way")
 	n.deploy("shop", replicated).awaitCopyError()
 	r.await("one has been tried again", func() bool { return slices.Max(append(slices.Collect(maps.Values(r.attempts)), 0)) > 1 })
-	lacks(t, n.Output(), "sesame")
+	check.Lacks(t, n.Output(), "sesame")
 	n.stop()
 
-	must(t, os.Remove(bucket))
+	check.OK(t, os.Remove(bucket))
 	r.await("it is let", func() bool { r.open = true; return true })
 	n.start()
 	r.await("all have come", func() bool { return len(r.types) >= 4 })
 	r.await("they are in order", func() bool {
-		equal(t, "webhooks", r.types[:4], []string{"tick.failed blog", "rollout.halted blog", "instance.down blog", "replication.failed shop"})
+		check.Equal(t, "webhooks", r.types[:4], []string{"tick.failed blog", "rollout.halted blog", "instance.down blog", "replication.failed shop"})
 		return true
 	})
 }
@@ -185,12 +186,12 @@ func TestAPIRefusesAnotherOriginsPageWhateverItsToken(t *testing.T) {
 	} {
 		for _, header := range all {
 			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, admin.url+"/v1/instances", nil)
-			must(t, err)
+			check.OK(t, err)
 			req.Header = http.Header{header[0]: header[1:], "Authorization": {"Bearer " + admin.secret}}
 			resp, err := n.visitors.RoundTrip(req)
-			must(t, err)
-			must(t, resp.Body.Close())
-			equal(t, fmt.Sprint("status with ", header), resp.StatusCode, want)
+			check.OK(t, err)
+			check.OK(t, resp.Body.Close())
+			check.Equal(t, fmt.Sprint("status with ", header), resp.StatusCode, want)
 		}
 	}
 }
@@ -204,25 +205,25 @@ func TestOverviewAndSignInWorkAcrossNodes(t *testing.T) {
 	a.moveTo(other)
 	overview := func() types.Overview {
 		o, err := here.api().Overview(t.Context(), types.OverviewQuery{Search: "blog.localhost"})
-		must(t, err)
+		check.OK(t, err)
 		return o
 	}
 	eventually(t, "it has been measured", func() bool { return overview().Instances[0].MemoryBytes != nil })
 	awake, _ := overview().Instances[0].Day.Totals()
-	equal(t, "it has been awake", awake > 0, true)
+	check.Equal(t, "it has been awake", awake > 0, true)
 
-	code := decode[types.SignIn](t, other.run("console", "--json")).Code
+	code := check.Decode[types.SignIn](t, other.run("console", "--json")).Code
 	jar, err := cookiejar.New(nil)
-	must(t, err)
+	check.OK(t, err)
 	resp, err := (&http.Client{Jar: jar, Transport: here.visitors}).PostForm(here.bearer("any").url+"/console/sign-in", url.Values{"secret": {code}})
-	must(t, err)
+	check.OK(t, err)
 	page, err := io.ReadAll(resp.Body)
-	must(t, errors.Join(err, resp.Body.Close()))
-	contains(t, string(page), `id="row-blog"`, `id="node-n2"`)
+	check.OK(t, errors.Join(err, resp.Body.Close()))
+	check.Contains(t, string(page), `id="row-blog"`, `id="node-n2"`)
 
 	other.stop()
 	o := overview()
-	equal(t, "unknown instances, and why", fmt.Sprint(o.Phases[types.PhaseUnknown], o.Savings.Incomplete), "1 [node n2 does not answer]")
+	check.Equal(t, "unknown instances, and why", fmt.Sprint(o.Phases[types.PhaseUnknown], o.Savings.Incomplete), "1 [node n2 does not answer]")
 }
 
 func TestDownIsAnnouncedOnceForEachFailure(t *testing.T) {
@@ -233,7 +234,7 @@ func TestDownIsAnnouncedOnceForEachFailure(t *testing.T) {
 		t.Helper()
 		a.awaitPhase(lifecycle.PhaseDown)
 		n.exits(1, "wake", "blog")
-		equal(t, "down events "+when, len(a.eventsOf(lifecycle.WentDown)), want)
+		check.Equal(t, "down events "+when, len(a.eventsOf(lifecycle.WentDown)), want)
 	}
 	assertDowns("after the deploy", 1)
 	n.run("data", "snapshot", "blog")
@@ -268,7 +269,7 @@ func TestDownIsAnnouncedOfASleeperWhoseSiblingFails(t *testing.T) {
 	n.exits(1, "wake", "blog/late")
 	n.Try("", "start", "blog")
 	a.awaitPhase(lifecycle.PhaseDown)
-	equal(t, "down events", len(a.eventsOf(lifecycle.WentDown)), 1)
+	check.Equal(t, "down events", len(a.eventsOf(lifecycle.WentDown)), 1)
 }
 
 func TestTokenForPreviewsSeesNoOtherInstancesFailure(t *testing.T) {
@@ -279,19 +280,19 @@ func TestTokenForPreviewsSeesNoOtherInstancesFailure(t *testing.T) {
 	a.turnOn(a.own("fail"))
 	n.exits(1, "promote", "blog", "v2")
 	const releases = "/v1/apps/blog/releases"
-	contains(t, n.bearer("team", "--app", "blog").expect(http.StatusOK, http.MethodGet, releases, ""), `"halt"`)
-	lacks(t, n.bearer("pull", "--app", "blog", "--previews").expect(http.StatusOK, http.MethodGet, releases, ""), `"halt"`)
+	check.Contains(t, n.bearer("team", "--app", "blog").expect(http.StatusOK, http.MethodGet, releases, ""), `"halt"`)
+	check.Lacks(t, n.bearer("pull", "--app", "blog", "--previews").expect(http.StatusOK, http.MethodGet, releases, ""), `"halt"`)
 }
 
 // signedIn returns a client that has a session, and the console's address.
 func (b bearer) signedIn() (*http.Client, string) {
 	t := b.node.t
 	jar, err := cookiejar.New(nil)
-	must(t, err)
+	check.OK(t, err)
 	client := &http.Client{Jar: jar, Transport: b.node.visitors}
 	resp, err := client.PostForm(b.url+"/console/sign-in", url.Values{"secret": {b.secret}})
-	must(t, err)
-	must(t, resp.Body.Close())
+	check.OK(t, err)
+	check.OK(t, resp.Body.Close())
 	return client, b.url + "/console"
 }
 
@@ -311,7 +312,7 @@ func TestWakeFromTheConsoleDoesNotHoldUpAnUpgrade(t *testing.T) {
 		return fmt.Sprint(string(page), err, resp.Body.Close())
 	})
 	a.awaitPhase(lifecycle.PhaseWaking)
-	must(t, n.Upgrade())
+	check.OK(t, n.Upgrade())
 	a.turnOff("unready")
-	contains(t, pressed(), `id="phase"><span class="phase awake">`)
+	check.Contains(t, pressed(), `id="phase"><span class="phase awake">`)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -47,24 +48,24 @@ func TestMovesAndDrainsLoseNoWriteThroughAnyEdge(t *testing.T) {
 	for _, to := range []*member{second, third, first, second} {
 		for n, l := range []ledger{streamed, plain} {
 			l.on(third).moveTo(to)
-			equal(t, "owner", l.status().Node, to.name)
+			check.Equal(t, "owner", l.status().Node, to.name)
 			loads[n].awaitServed()
 		}
 	}
-	contains(t, first.run("move", "blog", "n2"), "already")
-	contains(t, first.run("node", "drain", "n2"), "moved blog from n2", "moved shop from n2")
-	contains(t, first.exits(1, "move", "blog", "n2"), "n2 is drained")
+	check.Contains(t, first.run("move", "blog", "n2"), "already")
+	check.Contains(t, first.run("node", "drain", "n2"), "moved blog from n2", "moved shop from n2")
+	check.Contains(t, first.exits(1, "move", "blog", "n2"), "n2 is drained")
 	for n, l := range []ledger{streamed, plain} {
 		loads[n].awaitServed()
 		l.assertStoredOnce(loads[n].stop())
 	}
-	equal(t, "note", streamed.visit("/note").body, "kept")
+	check.Equal(t, "note", streamed.visit("/note").body, "kept")
 	for n := range 3 {
-		equal(t, "a new instance is on the drained node", plain.add(fmt.Sprint("tenant", n)).status().Node == "n2", false)
+		check.Equal(t, "a new instance is on the drained node", plain.add(fmt.Sprint("tenant", n)).status().Node == "n2", false)
 	}
 	first.run("node", "drain", "n2", "--undo")
 	plain.moveTo(second)
-	contains(t, first.exits(1, "move", "blog", "n9"), "no node n9")
+	check.Contains(t, first.exits(1, "move", "blog", "n9"), "no node n9")
 }
 
 func TestTimersGoodReleaseAndMarkerGoAlong(t *testing.T) {
@@ -78,23 +79,23 @@ func TestTimersGoodReleaseAndMarkerGoAlong(t *testing.T) {
 	a.caller().setOnce("remind", time.Now().Add(24*time.Hour), "/tick")
 	a.order("sleep")
 	timers, before := a.timers(), a.dataDir()
-	equal(t, "timers", len(timers), 3)
+	check.Equal(t, "timers", len(timers), 3)
 
 	a.moveTo(second)
-	equal(t, "timers", a.timers(), timers)
-	equal(t, "phase and good release", fmt.Sprint(a.status().Phase, " ", a.status().Good), "asleep v1")
-	eventually(t, "the first node has dropped the data", func() bool { return !exists(before) })
+	check.Equal(t, "timers", a.timers(), timers)
+	check.Equal(t, "phase and good release", fmt.Sprint(a.status().Phase, " ", a.status().Good), "asleep v1")
+	eventually(t, "the first node has dropped the data", func() bool { return !check.Exists(before) })
 	moved := a.eventsOf(lifecycle.Moved)
-	equal(t, "the last arrival", moved[len(moved)-1].Node+" "+moved[len(moved)-1].Detail, "n2 came from n1")
+	check.Equal(t, "the last arrival", moved[len(moved)-1].Node+" "+moved[len(moved)-1].Detail, "n2 came from n1")
 
 	l := first.ledger("shop")
 	l.moveTo(first)
 	l.store(1)
 	l.configure(negating(), `env.BROKEN = "1"`)
-	contains(t, second.exits(1, "deploy", l.dir), "told to fail", "is down")
+	check.Contains(t, second.exits(1, "deploy", l.dir), "told to fail", "is down")
 	l.moveTo(second)
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "down")
-	equal(t, "marker", l.status().Marker.String(), "v2")
+	check.Equal(t, "marker", l.status().Marker.String(), "v2")
 	first.run("rollback", "shop", "--restore-data")
 	l.assertHas("1", "")
 }
@@ -105,19 +106,19 @@ func TestInstancesThatNeedEachOtherStayTogether(t *testing.T) {
 	first, second := c.nodes[0], c.nodes[1]
 	db := second.database("db")
 	web := first.deploy("web", needsDB)
-	equal(t, "owners", []string{db.status().Node, web.status().Node}, []string{"n2", "n2"})
-	contains(t, first.run("move", "db", "n1"), "moved web, db from n2 to n1")
+	check.Equal(t, "owners", []string{db.status().Node, web.status().Node}, []string{"n2", "n2"})
+	check.Contains(t, first.run("move", "db", "n1"), "moved web, db from n2 to n1")
 	web.on(second).visit("/")
 	db.awaitPhase(lifecycle.PhaseAwake)
 
 	acme := web.add("acme")
 	acme.visit("/")
-	equal(t, "owner of its database", db.instance("acme").status().Node, acme.status().Node)
+	check.Equal(t, "owner of its database", db.instance("acme").status().Node, acme.status().Node)
 
 	apart := first.deploy("blog")
 	apart.moveTo(second)
 	apart.configure(needsDB)
-	contains(t, first.exits(1, "deploy", apart.dir), "torpor move db n2")
+	check.Contains(t, first.exits(1, "deploy", apart.dir), "torpor move db n2")
 }
 
 func TestPlacementSpreadsInstancesOverTheNodesWithTheirLabels(t *testing.T) {
@@ -128,16 +129,16 @@ func TestPlacementSpreadsInstancesOverTheNodesWithTheirLabels(t *testing.T) {
 	c.add("--label", "disk=ssd")
 	c.awaitAllUp()
 	a := first.app("blog", `placement.labels = { disk = "tape" }`)
-	contains(t, first.exits(1, "deploy", a.dir), "no node can take it", "n1 lacks the label disk=tape")
+	check.Contains(t, first.exits(1, "deploy", a.dir), "no node can take it", "n1 lacks the label disk=tape")
 	a.configure(`placement.labels = { disk = "ssd" }`)
 	a.deploy()
-	first.run("instance", "import", "blog", write(t, first.Dir, "tenants.csv", "name\na\nb\nc\nd\ne\nf\ng\n"))
+	first.run("instance", "import", "blog", check.Write(t, first.Dir, "tenants.csv", "name\na\nb\nc\nd\ne\nf\ng\n"))
 	owned := make(map[string]bool)
-	for _, s := range decode[[]types.Status](t, first.run("ls", "--json")) {
+	for _, s := range check.Decode[[]types.Status](t, first.run("ls", "--json")) {
 		owned[s.Node+" "+string(s.Phase)] = true
 	}
-	equal(t, "sleepers on n1, n2 and n3", []bool{owned["n1 asleep"], owned["n2 asleep"], owned["n3 asleep"]}, []bool{false, true, true})
-	contains(t, first.exits(1, "move", "blog", "n1"), "n1 lacks the label disk=ssd")
+	check.Equal(t, "sleepers on n1, n2 and n3", []bool{owned["n1 asleep"], owned["n2 asleep"], owned["n3 asleep"]}, []bool{false, true, true})
+	check.Contains(t, first.exits(1, "move", "blog", "n1"), "n1 lacks the label disk=ssd")
 }
 
 func TestInstanceWhoseOnlyCopyIsMissingDoesNotArriveEmpty(t *testing.T) {
@@ -148,9 +149,9 @@ func TestInstanceWhoseOnlyCopyIsMissingDoesNotArriveEmpty(t *testing.T) {
 	l.store(1)
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
-	must(t, os.RemoveAll(filepath.Join(c.Bucket, "instances")))
+	check.OK(t, os.RemoveAll(filepath.Join(c.Bucket, "instances")))
 	l.moveTo(c.nodes[1])
-	contains(t, l.node.exits(1, "wake", "blog"), "should have a copy of blog and has none")
+	check.Contains(t, l.node.exits(1, "wake", "blog"), "should have a copy of blog and has none")
 }
 
 func TestTokenHasTheSameRoleThroughAnotherNode(t *testing.T) {
@@ -164,9 +165,9 @@ func TestTokenHasTheSameRoleThroughAnotherNode(t *testing.T) {
 	a.visit("/private-path")
 	const path = "/v1/apps/blog/instances/-"
 	viewer, deployer := here.bearer("viewer", "--role", "viewer"), here.bearer("deployer")
-	contains(t, deployer.expect(http.StatusOK, http.MethodGet, path+"/why", ""), "private-path")
+	check.Contains(t, deployer.expect(http.StatusOK, http.MethodGet, path+"/why", ""), "private-path")
 	for _, target := range []string{path + "/why", "/v1/events"} {
-		lacks(t, viewer.expect(http.StatusOK, http.MethodGet, target, ""), "private-path")
+		check.Lacks(t, viewer.expect(http.StatusOK, http.MethodGet, target, ""), "private-path")
 	}
 	viewer.expect(http.StatusForbidden, http.MethodGet, path+"/logs", "")
 	deployer.expect(http.StatusForbidden, http.MethodPost, path+"/move", `{"node": "n1"}`)

@@ -18,6 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/cgroup"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const napsSoon = `sleep.nap = "50ms"`
@@ -58,11 +59,11 @@ func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 		server, worker := a.visit("/").pid(), a.recorded("worker")[0].pid
 		for _, want := range []func(){
 			func() { answered(t, a.get("/healthz"), http.StatusOK, "ignored") },
-			func() { equal(t, "process", served(t, a.post("/deliver?n=1", "payload")).pid(), server) },
-			func() { contains(t, n.run("schedule", "run", "blog", "sweep"), "200") },
-			func() { contains(t, a.order("why"), "blog is napping") },
+			func() { check.Equal(t, "process", served(t, a.post("/deliver?n=1", "payload")).pid(), server) },
+			func() { check.Contains(t, n.run("schedule", "run", "blog", "sweep"), "200") },
+			func() { check.Contains(t, a.order("why"), "blog is napping") },
 			func() { n.run("exec", "blog", "--", "true") },
-			func() { must(t, n.Upgrade()); a.visit("/") },
+			func() { check.OK(t, n.Upgrade()); a.visit("/") },
 			func() { n.kill(); n.start(); a.visit("/") },
 		} {
 			a.awaitFrozen(server, worker)
@@ -71,12 +72,12 @@ func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 		a.awaitFrozen(server, worker)
 		a.order("stop")
 		a.assertLife("start signal exit")
-		equal(t, "signals to the worker", a.count("worker-signal"), 1)
+		check.Equal(t, "signals to the worker", a.count("worker-signal"), 1)
 
 		a.order("start")
 		server = a.visit("/").pid()
 		a.awaitFrozen(server)
-		must(t, syscall.Kill(server, syscall.SIGKILL))
+		check.OK(t, syscall.Kill(server, syscall.SIGKILL))
 		a.awaitEvent(lifecycle.Crashed, 1)
 		a.visit("/")
 	})
@@ -98,7 +99,7 @@ func TestNapsAndSwapsUnderRequestsLoseNone(t *testing.T) {
 	a.configure(napsSoon, `sleep.idle = "1s"`)
 	a.deploy()
 	a.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "exits", a.count("exit"), a.count("start"))
+	check.Equal(t, "exits", a.count("exit"), a.count("start"))
 }
 
 func TestNapOutlastsAnH2CAppsIdleTimeout(t *testing.T) {
@@ -149,7 +150,7 @@ func TestBudgetHasIdleInstancesSleepEarlyAndLosesNoRequest(t *testing.T) {
 	served(t, visits[0]())
 	served(t, visits[1]())
 	a.awaitPhase(lifecycle.PhaseAsleep)
-	equal(t, "why it slept", a.awaitEvent(lifecycle.Slept, 1).Cause, lifecycle.ByMemory)
+	check.Equal(t, "why it slept", a.awaitEvent(lifecycle.Slept, 1).Cause, lifecycle.ByMemory)
 	a.assertLife("start signal exit")
 }
 
@@ -158,7 +159,7 @@ func TestBudgetCountsAppsThatDeploysHaveStarted(t *testing.T) {
 	n := startNode(t, "--memory-budget", "1MiB")
 	first := n.deploy("first")
 	n.deploy("second")
-	equal(t, "why it slept", first.awaitEvent(lifecycle.Slept, 1).Cause, lifecycle.ByMemory)
+	check.Equal(t, "why it slept", first.awaitEvent(lifecycle.Slept, 1).Cause, lifecycle.ByMemory)
 }
 
 func TestFirstRunInHoldModeWaitsForRoomLikeAnyWake(t *testing.T) {
@@ -166,10 +167,10 @@ func TestFirstRunInHoldModeWaitsForRoomLikeAnyWake(t *testing.T) {
 	n := startNode(t, "--memory-budget", "1MiB")
 	n.deploy("busy", `sleep.idle = "never"`)
 	eventually(t, "the busy app is known to fill the budget", func() bool {
-		return decode[types.Savings](t, n.run("savings", "--json")).InUseBytes > 1<<20
+		return check.Decode[types.Savings](t, n.run("savings", "--json")).InUseBytes > 1<<20
 	})
 	a := n.app("blog", byHold)
 	a.deploy("--no-wake")
 	a.visit("/")
-	contains(t, a.order("logs"), "beyond the memory budget")
+	check.Contains(t, a.order("logs"), "beyond the memory budget")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const needsDB = `needs = ["db"]`
@@ -38,7 +39,7 @@ func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
 	n := startNode(t)
 	db, api := n.database("db", idlesSoon), n.sleeper("search-api", "public = false", idlesSoon)
 	answered(t, api.get("/"), http.StatusNotFound, "unknown-host")
-	equal(t, "has a URL or hosts", api.status().URL != nil || len(api.status().Hosts) > 0, false)
+	check.Equal(t, "has a URL or hosts", api.status().URL != nil || len(api.status().Hosts) > 0, false)
 	web := n.sleeper("web", `needs = [{ app = "db", as = "store" }, "search-api"]`)
 	db.awaitPhase(lifecycle.PhaseAsleep)
 	api.awaitPhase(lifecycle.PhaseAsleep)
@@ -50,20 +51,20 @@ func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
 	api.await("start", 3)
 	db.turnOff("deaf")
 	db.awaitPhase(lifecycle.PhaseAwake)
-	equal(t, "starts while one is not ready", web.count("start"), 1)
+	check.Equal(t, "starts while one is not ready", web.count("start"), 1)
 	api.turnOff("deaf")
 	served(t, visit())
 
 	assertGreets(t, web.addressOf("STORE"), "db")
-	equal(t, "URL", web.variable("SEARCH_API_URL"), "http://"+web.addressOf("SEARCH_API"))
+	check.Equal(t, "URL", web.variable("SEARCH_API_URL"), "http://"+web.addressOf("SEARCH_API"))
 	resp, err := http.Get(web.variable("SEARCH_API_URL"))
-	must(t, err)
-	must(t, resp.Body.Close())
-	equal(t, "who answered", resp.Header.Get("App-Pid"), fmt.Sprint(api.await("start", 3).pid))
+	check.OK(t, err)
+	check.OK(t, resp.Body.Close())
+	check.Equal(t, "who answered", resp.Header.Get("App-Pid"), fmt.Sprint(api.await("start", 3).pid))
 
 	db.awaitOnlyHold(lifecycle.AwakeNeeded)
-	contains(t, db.order("why"), "web")
-	contains(t, n.exits(1, "sleep", "db"), "web")
+	check.Contains(t, db.order("why"), "web")
+	check.Contains(t, n.exits(1, "sleep", "db"), "web")
 	web.order("sleep")
 	db.awaitPhase(lifecycle.PhaseAsleep)
 }
@@ -81,21 +82,21 @@ func TestTenantsAndPreviewsGetTheirOwnDependencyUnlessItIsShared(t *testing.T) {
 		assertGreets(t, dependent.addressOf("DB"), own)
 		assertGreets(t, dependent.addressOf("CACHE"), "cache")
 	}
-	equal(t, "the tenant's secret", n.run("exec", "db/acme", "--", "sh", "-c", "echo $KEY"), "live\n")
-	equal(t, "the preview's secret", n.run("exec", "db/pr", "--", "sh", "-c", "echo $KEY"), "\n")
-	contains(t, n.exits(1, "rm", "db/acme"), "web/acme needs db/acme")
-	contains(t, n.exits(1, "rm", "cache"), "web needs cache")
-	contains(t, n.exits(1, "app", "rm", "db"), "web needs db")
+	check.Equal(t, "the tenant's secret", n.run("exec", "db/acme", "--", "sh", "-c", "echo $KEY"), "live\n")
+	check.Equal(t, "the preview's secret", n.run("exec", "db/pr", "--", "sh", "-c", "echo $KEY"), "\n")
+	check.Contains(t, n.exits(1, "rm", "db/acme"), "web/acme needs db/acme")
+	check.Contains(t, n.exits(1, "rm", "cache"), "web needs cache")
+	check.Contains(t, n.exits(1, "app", "rm", "db"), "web needs db")
 
 	acmesData, previewsData := db.instance("acme").dataDir(), db.instance("pr").dataDir()
 	acme.order("rm")
 	preview.order("rm")
-	equal(t, "instances", n.instances(), []name.Instance{"cache", "db", "web"})
-	equal(t, "the tenant's and the preview's data exist", []bool{exists(acmesData), exists(previewsData)}, []bool{true, false})
+	check.Equal(t, "instances", n.instances(), []name.Instance{"cache", "db", "web"})
+	check.Equal(t, "the tenant's and the preview's data exist", []bool{check.Exists(acmesData), check.Exists(previewsData)}, []bool{true, false})
 	web.add("acme", "--reuse-data").visit("/")
-	equal(t, "reused data", db.instance("acme").dataDir(), acmesData)
+	check.Equal(t, "reused data", db.instance("acme").dataDir(), acmesData)
 	n.run("app", "rm", "web")
-	equal(t, "instances", n.instances(), []name.Instance{"cache", "db"})
+	check.Equal(t, "instances", n.instances(), []name.Instance{"cache", "db"})
 }
 
 func TestDependencyIsFoundAgainAfterItsCrashAndItsSwap(t *testing.T) {
@@ -104,7 +105,7 @@ func TestDependencyIsFoundAgainAfterItsCrashAndItsSwap(t *testing.T) {
 	db := n.database("db")
 	web := n.deploy("web", needsDB)
 	address := web.addressOf("DB")
-	must(t, syscall.Kill(db.await("start", 2).pid, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(db.await("start", 2).pid, syscall.SIGKILL))
 	db.await("start", 3)
 	assertGreets(t, address, "db")
 	db.deploy()
@@ -124,9 +125,9 @@ func TestDependencyOutlastsItsDependentInAShutdown(t *testing.T) {
 	stopped := background(n.Stop)
 	web.await("signal", 1)
 	assertGreets(t, address, "db")
-	equal(t, "the database's signals", db.count("signal"), 1)
+	check.Equal(t, "the database's signals", db.count("signal"), 1)
 	web.turnOff("linger")
-	must(t, stopped())
+	check.OK(t, stopped())
 	db.assertLife("start signal exit start signal exit")
 	n.assertNothingRuns()
 }
@@ -140,13 +141,13 @@ func TestSuccessorKeepsTheAddressOfADependency(t *testing.T) {
 	n.kill()
 	n.start()
 	db.awaitHold(lifecycle.AwakeNeeded)
-	contains(t, db.refusesSleep(), "web")
+	check.Contains(t, db.refusesSleep(), "web")
 	assertGreets(t, address, "db")
 	web.assertLife("start")
-	equal(t, "the database's starts", db.count("start"), 2)
+	check.Equal(t, "the database's starts", db.count("start"), 2)
 	web.order("sleep")
 	db.sleepOnceUnneeded()
-	lacks(t, db.history(), "fail")
+	check.Lacks(t, db.history(), "fail")
 }
 
 func TestDependenciesGoThoughTheNodeDiesRemovingTheirDependent(t *testing.T) {
@@ -166,8 +167,8 @@ func TestDependenciesGoThoughTheNodeDiesRemovingTheirDependent(t *testing.T) {
 	acmesData, previewsData := db.instance("acme").dataDir(), db.instance("pr").dataDir()
 	acme.dieRemoving()
 	preview.dieRemoving()
-	eventually(t, "only theirs have gone", func() bool { return slices.Equal(n.instances(), before) && !exists(previewsData) })
-	equal(t, "the tenant's data is kept", exists(acmesData), true)
+	eventually(t, "only theirs have gone", func() bool { return slices.Equal(n.instances(), before) && !check.Exists(previewsData) })
+	check.Equal(t, "the tenant's data is kept", check.Exists(acmesData), true)
 }
 
 func TestDependencyThatWritesOutsideItsDataIsNeverCopied(t *testing.T) {
@@ -176,5 +177,5 @@ func TestDependencyThatWritesOutsideItsDataIsNeverCopied(t *testing.T) {
 	n := startNode(t, "--allow-mount", outside)
 	n.deploy("db", fmt.Sprintf("mount = [{ source = %q }]", outside))
 	a := n.deploy("web", `needs = ["db"]`)
-	contains(t, n.exits(1, "deploy", a.dir, "--preview", "pr"), "a second db would write to "+outside, "shared = true")
+	check.Contains(t, n.exits(1, "deploy", a.dir, "--preview", "pr"), "a second db would write to "+outside, "shared = true")
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // albumServer saves each upload as a file, and then commits the row that names it.
@@ -54,7 +56,7 @@ func TestFlaskWithUploadsServesAgainFromTheBucketAndTheKeyAlone(t *testing.T) {
 	n, server := startNodeOnS3(t)
 	key := n.exportKey()
 	a := n.app("album", replicated, `command = "python3 app.py"`)
-	write(t, a.dir, "app.py", albumServer)
+	check.Write(t, a.dir, "app.py", albumServer)
 	a.deploy()
 	tenant := a.add("acme")
 	upload := func(number int) reply {
@@ -82,7 +84,7 @@ func TestFlaskWithUploadsServesAgainFromTheBucketAndTheKeyAlone(t *testing.T) {
 	for _, s := range samples {
 		if s.isServed() && s.ended.Before(safe) {
 			expected++
-			equal(t, "upload "+strconv.Itoa(s.number)+" is there", slices.Contains(restored, strconv.Itoa(s.number)), true)
+			check.Equal(t, "upload "+strconv.Itoa(s.number)+" is there", slices.Contains(restored, strconv.Itoa(s.number)), true)
 		}
 	}
 	t.Logf("%d rows came back, each with its file; status had said that %d were safe", len(restored), expected)

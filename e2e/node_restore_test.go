@@ -18,6 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -28,15 +29,15 @@ func newBucketDir(t *testing.T) string {
 }
 
 // finding returns the doctor's first finding for a check.
-func (n *node) finding(check string, flags ...string) doctor.Finding {
+func (n *node) finding(subject string, flags ...string) doctor.Finding {
 	n.t.Helper()
 	said := n.Try("", append([]string{"doctor", "--json", "--http", n.Addr}, flags...)...)
-	for _, f := range decode[doctor.Report](n.t, said.Stdout).Findings {
-		if f.Check == check {
+	for _, f := range check.Decode[doctor.Report](n.t, said.Stdout).Findings {
+		if f.Check == subject {
 			return f
 		}
 	}
-	n.t.Fatalf("the doctor has no finding for %s:\n%s", check, said.Stdout)
+	n.t.Fatalf("the doctor has no finding for %s:\n%s", subject, said.Stdout)
 	return doctor.Finding{}
 }
 
@@ -46,7 +47,7 @@ func (n *node) awaitStateUploaded() {
 	n.run("events", "--tail", "0") // Reading events waits for the journal.
 	eventually(n.t, "the bucket has the node's state", func() bool {
 		r, err := n.api().Recovery(n.t.Context(), false)
-		must(n.t, err)
+		check.OK(n.t, err)
 		return r.Current
 	})
 }
@@ -54,14 +55,14 @@ func (n *node) awaitStateUploaded() {
 // exportKey returns the path of a file that has the node's recovery key.
 func (n *node) exportKey(flags ...string) string {
 	n.t.Helper()
-	return write(n.t, n.t.TempDir(), "key", n.run(append([]string{"keys", "export-recovery"}, flags...)...))
+	return check.Write(n.t, n.t.TempDir(), "key", n.run(append([]string{"keys", "export-recovery"}, flags...)...))
 }
 
 // loseDisk cuts the node's power, and deletes its state directory.
 func (n *node) loseDisk() {
 	n.t.Helper()
 	n.powerOff()
-	must(n.t, fstree.Remove(n.State()))
+	check.OK(n.t, fstree.Remove(n.State()))
 }
 
 // rebuilt returns another node, which has been restored from a bucket and started.
@@ -89,7 +90,7 @@ func (a *app) awaitCurrent() {
 func contentsBelow(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	all := make(map[string]string)
-	must(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+	check.OK(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
 		if err == nil && !e.IsDir() {
 			all[path] = readFile(t, path)
 		}
@@ -108,9 +109,9 @@ func TestBucketAndKeyBringTheWholeNodeBack(t *testing.T) {
 	n := newNode(t, "--api", rig.OwnAddress())
 	server := n.useS3()
 	n.start()
-	equal(t, "verdict before the export", n.finding("recovery").Verdict, doctor.Warn)
+	check.Equal(t, "verdict before the export", n.finding("recovery").Verdict, doctor.Warn)
 	key := n.exportKey()
-	equal(t, "verdict after it", n.finding("recovery").Verdict, doctor.OK)
+	check.Equal(t, "verdict after it", n.finding("recovery").Verdict, doctor.OK)
 
 	l := n.ledger("blog", replicated)
 	l.store(1)
@@ -134,20 +135,20 @@ func TestBucketAndKeyBringTheWholeNodeBack(t *testing.T) {
 	n.loseDisk()
 	for path, content := range contentsBelow(t, server.Dir) {
 		if strings.Contains(path, "/nodes/") || strings.Contains(path, "/releases/") {
-			lacks(t, content, "acme")
+			check.Lacks(t, content, "acme")
 		}
 	}
 
 	// An editor on Windows has saved the key, and the node is not told its bucket again.
-	write(t, filepath.Dir(key), "key", "\ufeff# web1\r\n"+strings.ReplaceAll(readFile(t, key), "\n", "\r\n"))
-	contains(t, n.run("restore", "--bucket", server.URL(), "--key", key), "3 apps and 4 instances", "shut out")
+	check.Write(t, filepath.Dir(key), "key", "\ufeff# web1\r\n"+strings.ReplaceAll(readFile(t, key), "\n", "\r\n"))
+	check.Contains(t, n.run("restore", "--bucket", server.URL(), "--key", key), "3 apps and 4 instances", "shut out")
 	n.Flags = n.Flags[:len(n.Flags)-2]
 	n.start()
 	l.assertHas("1", "")
-	equal(t, "the tenant's numbers", served(t, n.get("acme.test")).body, "7")
-	equal(t, "secrets", []string{shop.variable("KEY"), shop.variable("TORPOR_TOKEN")}, []string{"hunter2hunter2", token})
+	check.Equal(t, "the tenant's numbers", served(t, n.get("acme.test")).body, "7")
+	check.Equal(t, "secrets", []string{shop.variable("KEY"), shop.variable("TORPOR_TOKEN")}, []string{"hunter2hunter2", token})
 	shop.does("read", "made")
-	equal(t, "next tick", shop.timers()[0].NextAt, due)
+	check.Equal(t, "next tick", shop.timers()[0].NextAt, due)
 	answered(t, n.get("broken.localhost"), http.StatusServiceUnavailable, "down")
 	kept.url = "http://" + apiAddress.FindStringSubmatch(n.Output())[1]
 	revoked.url = kept.url
@@ -157,7 +158,7 @@ func TestBucketAndKeyBringTheWholeNodeBack(t *testing.T) {
 	tenant.store(8)
 	tenant.awaitHealthyCopy()
 	n.awaitStateUploaded()
-	equal(t, "verdict on the new node", n.finding("recovery").Verdict, doctor.OK)
+	check.Equal(t, "verdict on the new node", n.finding("recovery").Verdict, doctor.OK)
 }
 
 func TestRestoreShutsTheOldNodeOut(t *testing.T) {
@@ -173,8 +174,8 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 	replacement := rebuilt(t, bucket, old.exportKey())
 	l.rebuiltOn(replacement).store(2)
 
-	contains(t, old.finding("recovery").Detail, "shut out", "torpor restore")
-	contains(t, old.finding("bucket").Detail, "shut out")
+	check.Contains(t, old.finding("recovery").Detail, "shut out", "torpor restore")
+	check.Contains(t, old.finding("bucket").Detail, "shut out")
 	l.store(3)
 	l.order("sleep")
 	eventually(t, "the old node's status says why", func() bool {
@@ -183,10 +184,10 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 	})
 	old.Try("", "app", "rm", "attic", "--delete-data", "--yes") // The part of the removal that is local to the old node may succeed.
 	old.run("token", "create", "late")
-	contains(t, old.exits(1, "keys", "export-recovery", "--new"), "shut out")
+	check.Contains(t, old.exits(1, "keys", "export-recovery", "--new"), "shut out")
 	old.stop()
 	old.start()
-	contains(t, old.finding("recovery").Detail, "shut out")
+	check.Contains(t, old.finding("recovery").Detail, "shut out")
 	old.stop()
 
 	key := replacement.exportKey()
@@ -194,7 +195,7 @@ func TestRestoreShutsTheOldNodeOut(t *testing.T) {
 	third := rebuilt(t, bucket, key)
 	l.rebuiltOn(third).assertHas("1 2", "")
 	parked.rebuiltOn(third).assertHas("5", "")
-	lacks(t, third.run("token", "ls"), "late")
+	check.Lacks(t, third.run("token", "ls"), "late")
 }
 
 func TestDrillChangesNothingInTheBucketAndFiresNoTimers(t *testing.T) {
@@ -219,20 +220,20 @@ func TestDrillChangesNothingInTheBucketAndFiresNoTimers(t *testing.T) {
 	drill.stop()
 	drill.Flags = append(drill.Flags, "--bucket", bucket)
 	drill.start()
-	contains(t, drill.Output(), "is a drill")
+	check.Contains(t, drill.Output(), "is a drill")
 	l.rebuiltOn(drill).order("sleep")
 	l.rebuiltOn(drill).awaitEvent(lifecycle.Parked, 1)
 	l.rebuiltOn(drill).assertHas("1 2", "")
 	tenant.rebuiltOn(drill).assertHas("7", "")
 	drill.run("app", "rm", "blog", "--delete-data", "--yes")
-	contains(t, drill.exits(1, "keys", "export-recovery"), "drill")
+	check.Contains(t, drill.exits(1, "keys", "export-recovery"), "drill")
 	copied := drill.existing("clock", clock.host)
 	copied.visit("/")
 	copied.order("sleep")
-	equal(t, "timers that are still due", len(copied.timers()), 1)
-	lacks(t, copied.history(), "tick")
+	check.Equal(t, "timers that are still due", len(copied.timers()), 1)
+	check.Lacks(t, copied.history(), "tick")
 	drill.stop()
-	equal(t, "the bucket", digestOfFiles(t, bucket), before)
+	check.Equal(t, "the bucket", digestOfFiles(t, bucket), before)
 
 	n.start()
 	l.assertHas("1", "")
@@ -254,24 +255,24 @@ func TestWakesAndSleepsUploadNoStateAndAnUpgradeLosesNoChange(t *testing.T) {
 	a.order("sleep")
 	n.awaitStateUploaded()
 	after, _ := server.Writes()
-	equal(t, "writes for a wake and a sleep", after-before, 0)
+	check.Equal(t, "writes for a wake and a sleep", after-before, 0)
 	n.run("token", "create", "before")
 	n.awaitStateUploaded()
 	after, _ = server.Writes()
-	equal(t, "writes for a token", after-before, 1)
+	check.Equal(t, "writes for a token", after-before, 1)
 
 	n.run("token", "create", "during")
 	first := n.PID()
 	n.run("upgrade")
-	must(t, n.AwaitSuccessorOf(first))
+	check.OK(t, n.AwaitSuccessorOf(first))
 	n.run("token", "create", "after")
 	n.stop() // A node that stops uploads its state at once.
-	must(t, fstree.Remove(n.State()))
-	contains(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "no current data of these instances", "blog")
+	check.OK(t, fstree.Remove(n.State()))
+	check.Contains(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "no current data of these instances", "blog")
 	n.start()
-	contains(t, n.run("token", "ls"), "before", "during", "after")
+	check.Contains(t, n.run("token", "ls"), "before", "during", "after")
 	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-failed")
-	contains(t, a.order("status"), "torpor data reset")
+	check.Contains(t, a.order("status"), "torpor data reset")
 }
 
 func TestRestoreExplainsAWrongKeyOrBucketAndNodesShareOne(t *testing.T) {
@@ -289,26 +290,26 @@ func TestRestoreExplainsAWrongKeyOrBucketAndNodesShareOne(t *testing.T) {
 		"has no node's state":      {"--bucket", filepath.Join(n.Dir, "empty"), "--key", key},
 		"none that this key opens": {"--bucket", bucket, "--key", unrelated.exportKey()},
 		"got a new key":            {"--bucket", bucket, "--key", former},
-		"holds no recovery key":    {"--bucket", bucket, "--key", write(t, n.Dir, "notes", "hello")},
+		"holds no recovery key":    {"--bucket", bucket, "--key", check.Write(t, n.Dir, "notes", "hello")},
 		"not the key itself":       {"--bucket", bucket, "--key", strings.Split(readFile(t, key), "\n")[1]},
 		"no such file":             {"--bucket", bucket, "--key", filepath.Join(n.Dir, "none")},
 		"both --bucket":            {"--bucket", bucket},
 		"leave either":             {"node.tar.gz", "--drill"},
 	} {
-		contains(t, n.Try("", append([]string{"restore"}, flags...)...).Stderr, want)
-		equal(t, "a state was made", exists(n.private("")), false)
+		check.Contains(t, n.Try("", append([]string{"restore"}, flags...)...).Stderr, want)
+		check.Equal(t, "a state was made", check.Exists(n.private("")), false)
 	}
-	contains(t, n.Try(readFile(t, key), "restore", "--bucket", bucket, "--key", "-").Stdout, "1 app")
-	contains(t, n.exits(1, "restore", "--bucket", bucket, "--key", key), "replaces nothing")
+	check.Contains(t, n.Try(readFile(t, key), "restore", "--bucket", bucket, "--key", "-").Stdout, "1 app")
+	check.Contains(t, n.exits(1, "restore", "--bucket", bucket, "--key", key), "replaces nothing")
 	n.start()
-	equal(t, "instances", n.instances(), []name.Instance{"blog"})
+	check.Equal(t, "instances", n.instances(), []name.Instance{"blog"})
 	other.run("token", "create", "ci")
 	other.awaitStateUploaded()
 
 	inside := newNode(t)
 	inside.Flags = append(inside.Flags, "--bucket", filepath.Join(inside.State(), "private", "copies"))
 	inside.start()
-	contains(t, inside.exits(1, "keys", "export-recovery"), "--bucket elsewhere")
+	check.Contains(t, inside.exits(1, "keys", "export-recovery"), "--bucket elsewhere")
 }
 
 func TestOlderDiskDoesNotReplaceTheStateInTheBucket(t *testing.T) {
@@ -319,12 +320,12 @@ func TestOlderDiskDoesNotReplaceTheStateInTheBucket(t *testing.T) {
 	key := n.exportKey()
 	n.stop()
 	image := filepath.Join(n.Dir, "image")
-	must(t, exec.CommandContext(t.Context(), "cp", "-a", n.State(), image).Run())
+	check.OK(t, exec.CommandContext(t.Context(), "cp", "-a", n.State(), image).Run())
 	n.start()
 	n.run("token", "revoke", "leaked")
 	n.stop()
-	must(t, fstree.Remove(n.State()))
-	must(t, os.Rename(image, n.State()))
+	check.OK(t, fstree.Remove(n.State()))
+	check.OK(t, os.Rename(image, n.State()))
 
 	n.start()
 	for _, token := range []string{"one", "two", "three"} { // This node's catalog ends up with the higher revision.
@@ -333,8 +334,8 @@ func TestOlderDiskDoesNotReplaceTheStateInTheBucket(t *testing.T) {
 	n.stop()
 	n.start()
 	eventually(t, "the doctor knows", func() bool { return strings.Contains(n.finding("recovery").Detail, "older than its state") })
-	lacks(t, rebuilt(t, bucket, key, "--drill").run("token", "ls"), "leaked")
-	contains(t, rebuilt(t, bucket, n.exportKey("--new"), "--drill").run("token", "ls"), "three")
+	check.Lacks(t, rebuilt(t, bucket, key, "--drill").run("token", "ls"), "leaked")
+	check.Contains(t, rebuilt(t, bucket, n.exportKey("--new"), "--drill").run("token", "ls"), "three")
 }
 
 func TestRestoredNodeCanFoundAClusterAndItsKeyThenOpensNothing(t *testing.T) {
@@ -354,9 +355,9 @@ func TestRestoredNodeCanFoundAClusterAndItsKeyThenOpensNothing(t *testing.T) {
 	l.rebuiltOn(n).store(3)
 	l.rebuiltOn(n).assertHas("1 2 3", "")
 	l.rebuiltOn(n).awaitHealthyCopy()
-	contains(t, n.exits(1, "keys", "export-recovery"), "etcd")
+	check.Contains(t, n.exits(1, "keys", "export-recovery"), "etcd")
 	eventually(t, "the node has forgotten its key", func() bool { return readFile(t, n.private("recovery.json")) == "{}" })
-	contains(t, newNode(t).exits(1, "restore", "--bucket", bucket, "--key", key), "founded a cluster")
+	check.Contains(t, newNode(t).exits(1, "restore", "--bucket", bucket, "--key", key), "founded a cluster")
 }
 
 func TestRestoredNodeServesKeptFilesWithNoWake(t *testing.T) {
@@ -366,18 +367,18 @@ func TestRestoredNodeServesKeptFilesWithNoWake(t *testing.T) {
 		n.Flags = append(n.Flags, "--bucket", bucket)
 		n.start()
 		a := n.app("blog", replicated, `data.keep = ["media/"]`, `static = [{ path = "/media", dir = "media" }]`)
-		write(t, a.dir, "media/a.txt", "seeded")
+		check.Write(t, a.dir, "media/a.txt", "seeded")
 		a.deploy("--seed", a.dir)
 		key := n.run("keys", "export-recovery")
 		n.stop()
-		must(t, fstree.Remove(n.State()))
+		check.OK(t, fstree.Remove(n.State()))
 
 		n.Client = "" // The node's user must own what is restored.
-		contains(t, n.Try(key, "restore", "--bucket", bucket, "--key", "-").Stdout, "1 app")
+		check.Contains(t, n.Try(key, "restore", "--bucket", bucket, "--key", "-").Stdout, "1 app")
 		n.start()
 		eventually(t, "its data is back", func() bool { return !a.status().Replication.Parked })
-		equal(t, "the file", a.visit("/media/a.txt").body, "seeded")
-		lacks(t, a.history(), "wake")
+		check.Equal(t, "the file", a.visit("/media/a.txt").body, "seeded")
+		check.Lacks(t, a.history(), "wake")
 	})
 }
 
@@ -386,13 +387,13 @@ func TestContainersImageComesBackFromTheBucket(t *testing.T) {
 	bucket := newBucketDir(t)
 	n := startDockerNode(t, "--bucket", bucket)
 	a := n.container("blog", `dockerfile = "Dockerfile"`)
-	write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nENV BUILT="+n.id()+"\n")
+	check.Write(t, a.dir, "Dockerfile", "FROM "+n.image+"\nENV BUILT="+n.id()+"\n")
 	a.deploy()
 	a.visit("/")
 	key, first := n.exportKey(), n.id()
 	n.stop()
 	n.engine.Clear(first)
-	must(t, fstree.Remove(n.State()))
+	check.OK(t, fstree.Remove(n.State()))
 
 	n.run("restore", "--bucket", bucket, "--key", key)
 	n.start()
@@ -416,7 +417,7 @@ func TestDeployGoesOnWithTheBucketDownAndItsReleaseFollows(t *testing.T) {
 	a.awaitCurrent()
 	n.awaitStateUploaded()
 	n.loseDisk()
-	lacks(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "warning")
+	check.Lacks(t, n.exits(0, "restore", "--bucket", server.URL(), "--key", key), "warning")
 	n.start()
 	a.assertServes("v1")
 }

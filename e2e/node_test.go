@@ -15,6 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/api/client"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/statedir"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
@@ -35,14 +36,14 @@ func newNode(t *testing.T, flags ...string) *node {
 	t.Helper()
 	slowUnlessQuick(t)
 	dir, remove, err := rig.TempDir()
-	must(t, err)
+	check.OK(t, err)
 	// The client drops idle connections early. A node that restarts closes a connection that has been
 	// quiet for 2 s, and the client would not repeat a POST that it had just sent on it.
 	n := &node{t: t, visitors: &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 500 * time.Millisecond, DisableCompression: true}}
 	n.Node = &rig.Node{Binary: torpor, Client: torporClient, Dir: dir, Addr: rig.OwnAddress(), Flags: append([]string{"--app-path", appPath}, flags...)}
 	t.Cleanup(func() {
 		n.finish(dir)
-		must(t, remove())
+		check.OK(t, remove())
 	})
 	return n
 }
@@ -58,20 +59,20 @@ func startNode(t *testing.T, flags ...string) *node {
 func (n *node) useCrashPoints(file string) {
 	n.t.Helper()
 	binary, err := buildWithCrashPoints()
-	must(n.t, err)
+	check.OK(n.t, err)
 	n.Binary = binary
 	n.Env = []string{"TORPOR_CRASH_FILE=" + file}
 }
 
 func (n *node) start() {
 	n.t.Helper()
-	must(n.t, n.Start())
+	check.OK(n.t, n.Start())
 }
 
 func (n *node) stop() {
 	n.t.Helper()
 	n.visitors.CloseIdleConnections()
-	must(n.t, n.Stop())
+	check.OK(n.t, n.Stop())
 }
 
 // kill ends the node once its journal holds all that has happened, so that
@@ -87,7 +88,7 @@ func (n *node) finish(dir string) {
 	n.visitors.CloseIdleConnections()
 	_ = os.RemoveAll(filepath.Join(n.Dir, "switches")) // With its switches gone, no app lingers as it stops.
 	root := n.Cgroup()
-	if !n.Running() && (len(rig.ProcessesIn(dir)) > 0 || exists(root)) {
+	if !n.Running() && (len(rig.ProcessesIn(dir)) > 0 || check.Exists(root)) {
 		if err := n.Start(); err != nil {
 			n.t.Error(err)
 		}
@@ -101,7 +102,7 @@ func (n *node) finish(dir string) {
 		n.t.Errorf("process %d outlived its node", pid)
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
-	if exists(root) {
+	if check.Exists(root) {
 		n.t.Errorf("cgroup %s outlived its node", root)
 	}
 	output := n.Output()
@@ -120,7 +121,7 @@ func alive(pid int) bool {
 
 func (n *node) assertNothingRuns() {
 	n.t.Helper()
-	equal(n.t, "processes left", rig.ProcessesIn(n.Dir), nil)
+	check.Equal(n.t, "processes left", rig.ProcessesIn(n.Dir), nil)
 }
 
 // withAndWithoutCgroups runs a test once for each way of tracking processes.
@@ -141,7 +142,7 @@ func withAndWithoutCgroups(t *testing.T, test func(*testing.T, *node)) {
 func (n *node) run(args ...string) string {
 	n.t.Helper()
 	stdout, err := n.Run(args...)
-	must(n.t, err)
+	check.OK(n.t, err)
 	return stdout
 }
 
@@ -164,7 +165,7 @@ func (n *node) api() *client.Client { return client.New(statedir.Dir(n.State()))
 
 func (n *node) instances() (names []name.Instance) {
 	n.t.Helper()
-	for _, s := range decode[[]types.Status](n.t, n.run("ls", "--json")) {
+	for _, s := range check.Decode[[]types.Status](n.t, n.run("ls", "--json")) {
 		names = append(names, s.Instance)
 	}
 	return names
@@ -193,6 +194,6 @@ func (n *node) killLaunches() {
 		for _, dir := range append(launches, root) {
 			_ = syscall.Rmdir(dir) // Most entries are files, and a cgroup may not be empty yet.
 		}
-		return left == nil && !exists(root)
+		return left == nil && !check.Exists(root)
 	})
 }

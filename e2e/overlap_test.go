@@ -13,6 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {
@@ -27,11 +28,11 @@ func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {
 	a.awaitHold(lifecycle.AwakeSwap)
 
 	a.turnOff("unready@v2")
-	equal(t, "last line", deploy().Stdout, "blog v2 is deployed at http://blog.localhost:"+n.port()+"\n")
+	check.Equal(t, "last line", deploy().Stdout, "blog v2 is deployed at http://blog.localhost:"+n.port()+"\n")
 	a.assertServes("v2")
 	a.await("exit", 1)
 	a.assertStory("start v1, start v2, exit v1")
-	equal(t, "releases that shared the data", a.await("mixed", 1).detail, "start beside v1")
+	check.Equal(t, "releases that shared the data", a.await("mixed", 1).detail, "start beside v1")
 	a.assertSwappedBy(rollout.Overlap)
 	a.assertHistory("wake swap")
 }
@@ -46,10 +47,10 @@ func TestOverlapLetsSocketsAndStreamsFinish(t *testing.T) {
 	a.turnOff("hold")
 	finish()
 	assertEchoes(t, socket)
-	equal(t, "signals", a.count("signal"), 0)
+	check.Equal(t, "signals", a.count("signal"), 0)
 
-	must(t, socket.CloseNow())
-	equal(t, "release that exits", a.await("exit", 1).release, "v1")
+	check.OK(t, socket.CloseNow())
+	check.Equal(t, "release that exits", a.await("exit", 1).release, "v1")
 }
 
 func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
@@ -62,7 +63,7 @@ func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
 	a.turnOn("hold")
 	socket := a.openSocket()
 	stream, err := n.open(ctx, http.MethodGet, a.host, "/slow?type=text/event-stream", nil)
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = stream.Body.Close() }()
 
 	release, start := a.ship(), time.Now()
@@ -74,8 +75,8 @@ func TestOverlapEndsSocketsAndStreamsAfterTheDrainTime(t *testing.T) {
 	_, _, _ = socket.Read(ctx) // The read returns when the socket is closed.
 	atLeast(t, "life of the socket", time.Since(start), drain)
 	atLeast(t, "life of the stream", streamLasted(), drain)
-	must(t, ctx.Err())
-	equal(t, "release that exits", a.await("exit", 1).release, "v1")
+	check.OK(t, ctx.Err())
+	check.Equal(t, "release that exits", a.await("exit", 1).release, "v1")
 }
 
 func TestFixedPortDeclinesToOverlap(t *testing.T) {
@@ -90,7 +91,7 @@ func TestFixedPortDeclinesToOverlap(t *testing.T) {
 	if swap == nil || swap.Mode != rollout.Hold || swap.Declined == nil || swap.Declined.Code != rollout.FixedPort {
 		t.Errorf("last swap: got %+v, want a hold for the fixed port", swap)
 	}
-	contains(t, a.order("status"), "fixed port")
+	check.Contains(t, a.order("status"), "fixed port")
 }
 
 func TestOverlapThatOutlivesItsNodeCanStillSwitchBack(t *testing.T) {
@@ -106,7 +107,7 @@ func TestOverlapThatOutlivesItsNodeCanStillSwitchBack(t *testing.T) {
 		a.assertServes("v2")
 		a.post("/crash", "")
 		a.awaitServing(1)
-		equal(t, "process", a.visit("/").pid(), old)
+		check.Equal(t, "process", a.visit("/").pid(), old)
 		a.assertStory("start v1, start v2")
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // raw opens a connection to the node and sends text, whose lines end with newlines.
@@ -24,7 +26,7 @@ func (n *node) raw(text string) call {
 func (c call) response() string {
 	c.t.Helper()
 	resp, err := http.ReadResponse(c.lines, nil)
-	must(c.t, err)
+	check.OK(c.t, err)
 	_ = resp.Body.Close()
 	return strings.TrimSpace(fmt.Sprint(resp.StatusCode, " ", resp.Header.Get("Torpor-Reason")))
 }
@@ -40,7 +42,7 @@ func (c call) awaitEnd() {
 func (n *node) descriptors() int {
 	n.t.Helper()
 	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", n.PID()))
-	must(n.t, err)
+	check.OK(n.t, err)
 	return len(entries)
 }
 
@@ -65,11 +67,11 @@ func TestMalformedRequestsAreRefusedAndWakeNothing(t *testing.T) {
 		post + "X: " + strings.Repeat("x", 65<<10) + "\n\n":                                                  "431",
 	} {
 		c := n.raw(request + getBlog)
-		equal(t, fmt.Sprintf("answer to %.90q", request), c.response(), want)
+		check.Equal(t, fmt.Sprintf("answer to %.90q", request), c.response(), want)
 		c.awaitEnd()
 	}
 	a.assertHistory("wake sleep")
-	equal(t, "a body that looks like a head", n.raw(post+"Transfer-Encoding: chunked\n\n11\nContent-Length: 1\n0\n\n").response(), "200")
+	check.Equal(t, "a body that looks like a head", n.raw(post+"Transfer-Encoding: chunked\n\n11\nContent-Length: 1\n0\n\n").response(), "200")
 }
 
 func TestSlowHeadersAndHandshakesAreCutOff(t *testing.T) {
@@ -91,7 +93,7 @@ func TestIdleConnectionsAndUnfinishedHeadersMakeRoomForVisitors(t *testing.T) {
 	for range largeHeaderLimit/2 + 50 {
 		largeHeaders = append(largeHeaders, n.raw("GET / HTTP/1.1\nX: "+strings.Repeat("x", 10<<10)), n.raw("GET / HTTP/1.1\n"+strings.Repeat("X:\n", 100)))
 	}
-	equal(t, "answer to a visitor", n.raw(getBlog).response(), "200")
+	check.Equal(t, "answer to a visitor", n.raw(getBlog).response(), "200")
 	eventually(t, "some unfinished headers are dropped", func() bool { return n.descriptors() <= own+largeHeaderLimit })
 	for _, c := range largeHeaders {
 		_ = c.conn.Close()
@@ -104,11 +106,11 @@ func TestIdleConnectionsAndUnfinishedHeadersMakeRoomForVisitors(t *testing.T) {
 			_ = open[i-2*limit].conn.Close() // The node has closed this connection by now, and other tests need descriptors.
 		}
 		if i%limit == limit-1 {
-			equal(t, "answer to a visitor", n.raw(getBlog).response(), "200")
-			equal(t, "keeps to its limit", n.descriptors() <= own+limit, true)
+			check.Equal(t, "answer to a visitor", n.raw(getBlog).response(), "200")
+			check.Equal(t, "keeps to its limit", n.descriptors() <= own+limit, true)
 		}
 	}
-	equal(t, "answer to the first", first.response(), "503 overloaded")
+	check.Equal(t, "answer to the first", first.response(), "503 overloaded")
 	for _, c := range open {
 		_ = c.conn.Close()
 	}
@@ -119,8 +121,8 @@ func TestNodeOutOfDescriptorsStillAnswersAndRecovers(t *testing.T) {
 	n := startNode(t, "--header-timeout", "1h")
 	a := n.deploy("blog")
 	var before unix.Rlimit
-	must(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, nil, &before))
-	must(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(n.descriptors()) + 80, Max: before.Max}, nil))
+	check.OK(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, nil, &before))
+	check.OK(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(n.descriptors()) + 80, Max: before.Max}, nil))
 	answers := func() string {
 		got := n.raw(getBlog).response()
 		if got != "200" && got != "503 overloaded" {
@@ -142,8 +144,8 @@ func TestNodeOutOfDescriptorsStillAnswersAndRecovers(t *testing.T) {
 		_ = c.conn.Close()
 	}
 	eventually(t, "the app is served again", func() bool { return answers() == "200" })
-	must(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, &before, nil))
-	contains(t, n.Output(), "too many open files")
+	check.OK(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, &before, nil))
+	check.Contains(t, n.Output(), "too many open files")
 	a.assertLife("start")
 }
 
@@ -160,14 +162,14 @@ func TestFloodsOfUnknownHostsAndWaitersLeaveAnotherAppServing(t *testing.T) {
 	for i := range 200 {
 		r := n.send(http.MethodGet, fmt.Sprint("'onload='", i, strings.Repeat(".a", 10*i)), "/<script>", nil, browser...)
 		answered(t, r, http.StatusNotFound, "unknown-host")
-		lacks(t, r.body, "onload")
-		lacks(t, r.body, "<script>")
+		check.Lacks(t, r.body, "onload")
+		check.Lacks(t, r.body, "<script>")
 		answered(t, a.get("/"), http.StatusServiceUnavailable, "overloaded")
 	}
 	other.visit("/")
-	lacks(t, n.Output(), "onload")
+	check.Lacks(t, n.Output(), "onload")
 	a.turnOff("unready")
 	for _, c := range waiters {
-		equal(t, "answer to a waiter", c.response(), "200")
+		check.Equal(t, "answer to a waiter", c.response(), "200")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestBinaryFromTheDebianPackageDoesTheMainJob(t *testing.T) {
@@ -23,10 +24,10 @@ func TestBinaryFromTheDebianPackageDoesTheMainJob(t *testing.T) {
 	}
 	run("..", "go", "run", "-race=false", "./packaging", "-binary", torporClient, "-version", "v1.2.3-rc.1", "-out", n.Dir)
 	deb := "torpor_1.2.3-rc.1_" + runtime.GOARCH + ".deb"
-	contains(t, run(n.Dir, "sha256sum", "--check", "SHA256SUMS"), deb)
-	contains(t, run(n.Dir, dpkg, "--field", deb), "Version: 1.2.3~rc.1\n", "Architecture: "+runtime.GOARCH)
+	check.Contains(t, run(n.Dir, "sha256sum", "--check", "SHA256SUMS"), deb)
+	check.Contains(t, run(n.Dir, dpkg, "--field", deb), "Version: 1.2.3~rc.1\n", "Architecture: "+runtime.GOARCH)
 	for _, listing := range []string{run(n.Dir, dpkg, "--contents", deb), run(n.Dir, "tar", "-tf", "torpor_1.2.3-rc.1_linux_"+runtime.GOARCH+".tar.gz")} {
-		contains(t, listing, "/bin/torpor\n", "/man1/torpor.1.gz", "/man1/torpor-env-set.1.gz", "/completions/torpor", "/_torpor", "/torpor.fish")
+		check.Contains(t, listing, "/bin/torpor\n", "/man1/torpor.1.gz", "/man1/torpor-env-set.1.gz", "/completions/torpor", "/_torpor", "/torpor.fish")
 	}
 
 	run(n.Dir, dpkg, "--extract", deb, "root")

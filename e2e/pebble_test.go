@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -45,7 +46,7 @@ func (p pebble) start(n *node) entrance {
 
 	ports := map[string]string{"http-01": n.port(), "tls-alpn-01": e.port()}
 	ports[p.blocked] = entrance{addr: n.spareAddress()}.port()
-	config := write(t, n.Dir, "pebble.json", fmt.Sprintf(`{"pebble": {
+	config := check.Write(t, n.Dir, "pebble.json", fmt.Sprintf(`{"pebble": {
 		"listenAddress": %q, "certificate": %q, "privateKey": %q, "httpPort": %s, "tlsPort": %s, "keyAlgorithm": "ecdsa",
 		"retryAfter": {"authz": 1, "order": 1}, "profiles": {"default": {"validityPeriod": %d}}}}`,
 		listen, cert, key, ports["http-01"], ports["tls-alpn-01"], p.lifetime))
@@ -63,7 +64,7 @@ func (n *node) runBeside(cmd *exec.Cmd, address string) {
 	cmd.Stdout = &output
 	cmd.Stderr = &output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	must(t, cmd.Start())
+	check.OK(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // It may have exited.
 		_ = cmd.Wait()
@@ -79,9 +80,9 @@ func (n *node) runBeside(cmd *exec.Cmd, address string) {
 
 // startDNS serves DNS over TCP, which is how Pebble asks.
 func startDNS(t *testing.T, host netip.Addr, records string) (address string) {
-	must(t, os.MkdirAll(records, 0o755))
+	check.OK(t, os.MkdirAll(records, 0o755))
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	check.OK(t, err)
 	var serving sync.WaitGroup
 	t.Cleanup(func() { _ = l.Close(); serving.Wait() })
 	serving.Go(func() {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -37,7 +38,7 @@ func TestOnlyAppsThatNeedAnotherReachItsPortOrTheNodesRouteToIt(t *testing.T) {
 	}
 	api.reaches(neighbour.ownAddress(), true)
 	web.reaches(web.ownAddress(), true)
-	contains(t, n.diagnosis("reach", "--http", n.Addr), "ok: ")
+	check.Contains(t, n.diagnosis("reach", "--http", n.Addr), "ok: ")
 }
 
 func TestContainersAndProcessesAreKeptFromEachOther(t *testing.T) {

@@ -8,17 +8,18 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func (a *app) preview(local string, flags ...string) (*app, types.Promoted) {
 	a.t.Helper()
 	printed := a.node.run(append([]string{"deploy", a.dir, "--preview", local, "--json"}, flags...)...)
-	return a.instance(local), decode[types.Promoted](a.t, printed)
+	return a.instance(local), check.Decode[types.Promoted](a.t, printed)
 }
 
 func (a *app) variable(key string) string {
 	a.t.Helper()
-	return decode[map[string]string](a.t, a.visit("/env").body)[key]
+	return check.Decode[map[string]string](a.t, a.visit("/env").body)[key]
 }
 
 // entries counts what the app has in the directories of its data, its releases and its views.
@@ -38,10 +39,10 @@ func (a *app) awaitOnlyProductionsFiles() {
 // assertOnlyProductionRemains checks that an app's previews have left nothing but events.
 func (a *app) assertOnlyProductionRemains() {
 	a.t.Helper()
-	equal(a.t, "entries in data, releases and views", a.entries(), [3]int{1, 1, 1})
-	equal(a.t, "instances", a.node.instances(), []name.Instance{name.Instance(a.name)})
-	equal(a.t, "releases", a.releases(), []string{"v1"})
-	equal(a.t, "channels", len(decode[[]types.Channel](a.t, a.node.run("channel", "ls", a.name, "--json"))), 1)
+	check.Equal(a.t, "entries in data, releases and views", a.entries(), [3]int{1, 1, 1})
+	check.Equal(a.t, "instances", a.node.instances(), []name.Instance{name.Instance(a.name)})
+	check.Equal(a.t, "releases", a.releases(), []string{"v1"})
+	check.Equal(a.t, "channels", len(check.Decode[[]types.Channel](a.t, a.node.run("channel", "ls", a.name, "--json"))), 1)
 }
 
 func TestPreviewHasNeitherTheSecretsNorTheDataOfProduction(t *testing.T) {
@@ -51,19 +52,19 @@ func TestPreviewHasNeitherTheSecretsNorTheDataOfProduction(t *testing.T) {
 	n.run("env", "set", "blog", "--previews", "KEY=test")
 	a := n.deploy("blog", keepsFiles, `build = "echo built with $KEY after $(cat $CACHE_DIR/key); echo $KEY > $CACHE_DIR/key"`)
 	a.does("write", "db")
-	contains(t, n.exits(0, "deploy", a.dir, "--preview", "pr-1"), "built with test after\n")
+	check.Contains(t, n.exits(0, "deploy", a.dir, "--preview", "pr-1"), "built with test after\n")
 	preview, made := a.preview("pr-1")
-	equal(t, "what was printed", []string{string(made.Instance), *made.URL, made.Release.String()}, []string{"blog/pr-1", *preview.status().URL, "v3"})
+	check.Equal(t, "what was printed", []string{string(made.Instance), *made.URL, made.Release.String()}, []string{"blog/pr-1", *preview.status().URL, "v3"})
 
-	equal(t, "its secrets", preview.variable("KEY")+preview.variable("ONLY_LIVE"), "test")
+	check.Equal(t, "its secrets", preview.variable("KEY")+preview.variable("ONLY_LIVE"), "test")
 	preview.cannot("read", "no such file", "db")
 	if os.Geteuid() == 0 {
 		preview.cannot("read", "permission denied", filepath.Join(a.dataDir(), "db"), filepath.Join(n.State(), "apps/blog/cache/key"))
 	}
 	n.run("env", "set", "blog", "KEY=live2")
 	n.run("env", "set", "blog", "--previews", "KEY=test2")
-	equal(t, "the secrets after a change", a.variable("KEY")+" "+preview.variable("KEY"), "live2 test2")
-	contains(t, n.run("env", "ls", "blog", "--previews", "--reveal"), "KEY=test2")
+	check.Equal(t, "the secrets after a change", a.variable("KEY")+" "+preview.variable("KEY"), "live2 test2")
+	check.Contains(t, n.run("env", "ls", "blog", "--previews", "--reveal"), "KEY=test2")
 	a.assertServes("v1")
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -31,8 +32,8 @@ func TestSignalReachesTheServerBehindAShellAndNothingIsLeft(t *testing.T) {
 			a.order("sleep")
 			a.assertLife("start signal exit")
 			server := a.await("signal", 1)
-			equal(t, "signal", server.detail, "terminated")
-			equal(t, "server or child alive", alive(server.pid) || alive(child.pid), false)
+			check.Equal(t, "signal", server.detail, "terminated")
+			check.Equal(t, "server or child alive", alive(server.pid) || alive(child.pid), false)
 			n.assertNothingRuns()
 		}
 	})
@@ -47,12 +48,12 @@ func TestAppThatIgnoresItsSignalIsKilledAndANewLaunchServes(t *testing.T) {
 		ordered := time.Now()
 		sleep := n.begin("sleep", "blog")
 		old := a.await("signal", 1)
-		equal(t, "signal", old.detail, "interrupt")
+		check.Equal(t, "signal", old.detail, "interrupt")
 
 		a.visit("/")
 		atLeast(t, "time to the next launch", time.Since(ordered), 3*time.Second)
-		equal(t, "old server or child alive", alive(old.pid) || alive(child.pid), false)
-		equal(t, "exit status of sleep", sleep().Status, 0)
+		check.Equal(t, "old server or child alive", alive(old.pid) || alive(child.pid), false)
+		check.Equal(t, "exit status of sleep", sleep().Status, 0)
 		a.assertLife("start signal start")
 		a.assertHistory("wake sleep wake")
 	})
@@ -65,7 +66,7 @@ func TestCrashTakesTheAppsChildrenWithIt(t *testing.T) {
 		child := a.await("child", 1)
 		a.post("/crash", "once")
 		a.awaitPhase(lifecycle.PhaseAsleep)
-		equal(t, "child alive", alive(child.pid), false)
+		check.Equal(t, "child alive", alive(child.pid), false)
 	})
 }
 
@@ -86,8 +87,8 @@ func TestSleepersVisitorsNeverSeeWhoTookItsPort(t *testing.T) {
 		go func() { _ = other.Serve(l) }()
 		defer func() { _ = other.Close() }()
 
-		equal(t, "body", a.visit("/").body, "blog")
-		equal(t, "the other server was asked", intruded.Load(), false)
+		check.Equal(t, "body", a.visit("/").body, "blog")
+		check.Equal(t, "the other server was asked", intruded.Load(), false)
 	})
 }
 
@@ -103,19 +104,19 @@ func TestEachWayOfListeningSleepsWakesAndIsAdopted(t *testing.T) {
 			t.Parallel()
 			n := newNode(t)
 			n.Dir = filepath.Join(n.Dir, c.below)
-			must(t, os.MkdirAll(n.Dir, 0o755))
+			check.OK(t, os.MkdirAll(n.Dir, 0o755))
 			n.start()
 			a := n.sleeper("blog", fmt.Sprintf("listen = %q", c.listen))
 			env := a.environment()
-			equal(t, "has SOCKET", env["SOCKET"] != "", c.listen == "unix")
-			equal(t, "has LISTEN_FDS", env["LISTEN_FDS"] != "", c.listen == "fd")
+			check.Equal(t, "has SOCKET", env["SOCKET"] != "", c.listen == "unix")
+			check.Equal(t, "has LISTEN_FDS", env["LISTEN_FDS"] != "", c.listen == "fd")
 
 			n.kill()
 			n.start()
 			a.visit("/")
 			a.order("sleep")
 			a.assertLife("start signal exit start signal exit")
-			equal(t, "socket left", exists(env["SOCKET"]), false)
+			check.Equal(t, "socket left", check.Exists(env["SOCKET"]), false)
 		})
 	}
 }
@@ -129,11 +130,11 @@ func TestAwakeAppIsAdoptedAndItsOutputStillReachesTheLog(t *testing.T) {
 		a.order("logs") // A kill in the midst of copying a line would repeat it.
 		n.kill()
 		resp, err := http.Get(direct.String())
-		must(t, err)
-		must(t, resp.Body.Close())
+		check.OK(t, err)
+		check.OK(t, resp.Body.Close())
 		n.start()
 
-		equal(t, "process", a.visit("/say?text=said-after").pid(), before.pid())
+		check.Equal(t, "process", a.visit("/say?text=said-after").pid(), before.pid())
 		a.order("sleep")
 		var said []string
 		for _, word := range strings.Fields(a.order("logs")) {
@@ -141,7 +142,7 @@ func TestAwakeAppIsAdoptedAndItsOutputStillReachesTheLog(t *testing.T) {
 				said = append(said, when)
 			}
 		}
-		equal(t, "log", said, []string{"before", "between", "after"})
+		check.Equal(t, "log", said, []string{"before", "between", "after"})
 		a.assertLife("start signal exit")
 		a.assertHistory("wake adopt sleep")
 	})
@@ -154,7 +155,7 @@ func TestLaunchGetsACgroupOfItsOwn(t *testing.T) {
 	a := n.deploy("blog")
 	groups := func() []string {
 		files, err := filepath.Glob(filepath.Join(n.Cgroup(), "*", "cgroup.procs"))
-		must(t, err)
+		check.OK(t, err)
 		return files
 	}
 	first := groups()
@@ -162,10 +163,10 @@ func TestLaunchGetsACgroupOfItsOwn(t *testing.T) {
 		t.Fatalf("got cgroups %q, want one", first)
 	}
 	members, err := os.ReadFile(first[0])
-	must(t, err)
-	equal(t, "members", string(members), fmt.Sprintln(a.visit("/").pid()))
+	check.OK(t, err)
+	check.Equal(t, "members", string(members), fmt.Sprintln(a.visit("/").pid()))
 	a.order("restart")
-	eventually(t, "a new cgroup has replaced it", func() bool { return len(groups()) == 1 && !exists(first[0]) })
+	eventually(t, "a new cgroup has replaced it", func() bool { return len(groups()) == 1 && !check.Exists(first[0]) })
 }
 
 func TestListenerOfAnotherProgramOnAFixedPortGetsNoTraffic(t *testing.T) {
@@ -178,8 +179,8 @@ func TestListenerOfAnotherProgramOnAFixedPortGetsNoTraffic(t *testing.T) {
 		port := other.Listener.Addr().(*net.TCPAddr).Port
 		a := n.app("blog", fmt.Sprintf("port = %d", port), `ready.timeout = "3s"`)
 		a.turnOn("deaf")
-		contains(t, n.exits(1, "deploy", a.dir), fmt.Sprint(port))
-		equal(t, "status", a.get("/").status, http.StatusServiceUnavailable)
-		equal(t, "the other server was asked", intruded.Load(), false)
+		check.Contains(t, n.exits(1, "deploy", a.dir), fmt.Sprint(port))
+		check.Equal(t, "status", a.get("/").status, http.StatusServiceUnavailable)
+		check.Equal(t, "the other server was asked", intruded.Load(), false)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // tree is a project's files, by path.
@@ -15,7 +16,7 @@ type tree map[string]string
 func (n *node) project(appName string, files tree) *app {
 	n.t.Helper()
 	a := &app{t: n.t, node: n, name: appName, host: appName + ".localhost", dir: filepath.Join(n.Dir, "source", appName)}
-	must(n.t, os.MkdirAll(a.dir, 0o755))
+	check.OK(n.t, os.MkdirAll(a.dir, 0o755))
 	a.writeAll(files)
 	return a
 }
@@ -23,14 +24,14 @@ func (n *node) project(appName string, files tree) *app {
 func (a *app) writeAll(files tree) {
 	a.t.Helper()
 	for file, content := range files {
-		write(a.t, a.dir, file, content)
+		check.Write(a.t, a.dir, file, content)
 	}
 }
 
 func (a *app) source(file string) string {
 	a.t.Helper()
 	text, err := os.ReadFile(filepath.Join(a.dir, file))
-	must(a.t, err)
+	check.OK(a.t, err)
 	return string(text)
 }
 
@@ -41,12 +42,12 @@ func (a *app) settleAtOnce() {
 	if !strings.Contains(text, "[deploy]\n") {
 		text += "[deploy]\n"
 	}
-	write(a.t, a.dir, manifest.File, strings.Replace(text, "[deploy]\n", "[deploy]\nsettle = \"0s\"\n", 1))
+	check.Write(a.t, a.dir, manifest.File, strings.Replace(text, "[deploy]\n", "[deploy]\nsettle = \"0s\"\n", 1))
 }
 
 func (a *app) initAndDeploy(kind string) {
 	a.t.Helper()
-	contains(a.t, a.node.run("init", a.dir), "Found: "+kind+"\n")
+	check.Contains(a.t, a.node.run("init", a.dir), "Found: "+kind+"\n")
 	a.settleAtOnce()
 	a.deploy()
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestInterruptingADeployEndsOnlyTheWatch(t *testing.T) {
@@ -14,13 +16,13 @@ func TestInterruptingADeployEndsOnlyTheWatch(t *testing.T) {
 	a.turnOn("unready@v2")
 	deploy := a.watchDeploy()
 	deploy.awaitLine("blog: starting v2 beside v1")
-	must(t, deploy.cmd.Process.Signal(os.Interrupt))
-	equal(t, "exit status", deploy.wait(), 1)
-	contains(t, deploy.printed(), "stopped watching", "goes on")
+	check.OK(t, deploy.cmd.Process.Signal(os.Interrupt))
+	check.Equal(t, "exit status", deploy.wait(), 1)
+	check.Contains(t, deploy.printed(), "stopped watching", "goes on")
 
 	a.turnOff("unready@v2")
 	a.awaitGood(2)
-	equal(t, "starts", a.story("start"), "start v1, start v2")
+	check.Equal(t, "starts", a.story("start"), "start v1, start v2")
 }
 
 // pendingAtTimeout promotes a release that cannot finish, and returns what the watch says is pending

@@ -3,15 +3,17 @@ package e2e
 import (
 	"fmt"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestEveryCheckWaitsForTheListener(t *testing.T) {
 	t.Parallel()
-	for _, check := range []string{"http", "http-strict", "tcp", "running", "command"} {
-		t.Run(check, func(t *testing.T) {
+	for _, kind := range []string{"http", "http-strict", "tcp", "running", "command"} {
+		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			settings := []string{fmt.Sprintf("ready.check = %q", check)}
-			if check == "command" {
+			settings := []string{fmt.Sprintf("ready.check = %q", kind)}
+			if kind == "command" {
 				settings = append(settings, `ready.command = "true"`)
 			}
 			a := startNode(t).sleeper("blog", settings...)
@@ -22,7 +24,7 @@ func TestEveryCheckWaitsForTheListener(t *testing.T) {
 			a.assertHistory("wake sleep")
 			a.turnOff("deaf")
 			served(t, visit())
-			equal(t, "sent a probe request", a.count("probe") > 0, check == "http" || check == "http-strict")
+			check.Equal(t, "sent a probe request", a.count("probe") > 0, kind == "http" || kind == "http-strict")
 		})
 	}
 }
@@ -36,9 +38,9 @@ func TestFirstRunNeedsThreePassesAndALaterOneNeedsOne(t *testing.T) {
 		first, later int
 	}{{"usual", nil, 3, 1}, {"sampled", []string{"ready.samples = 2"}, 2, 2}} {
 		a := n.sleeper(c.app, c.settings...)
-		equal(t, "probes of the first run", a.count("probe"), c.first)
+		check.Equal(t, "probes of the first run", a.count("probe"), c.first)
 		a.order("wake")
-		equal(t, "probes of the next", a.count("probe")-c.first, c.later)
+		check.Equal(t, "probes of the next", a.count("probe")-c.first, c.later)
 	}
 }
 
@@ -49,7 +51,7 @@ func TestCommandCheckHoldsVisitorsUntilItPasses(t *testing.T) {
 	a.turnOn("unready")
 	visit := a.beginVisit("/deliver")
 	a.await("check", checks+3)
-	equal(t, "deliveries while unready", a.count("delivery"), 0)
+	check.Equal(t, "deliveries while unready", a.count("delivery"), 0)
 	a.turnOff("unready")
 	served(t, visit())
 }
@@ -62,7 +64,7 @@ func TestStrictCheckKeepsItsQueryAndRefusesA404(t *testing.T) {
 
 	a := n.app("strict", `ready.check = "http-strict"`, `ready.path = "/status?code=404"`)
 	a.deploy("--detach")
-	equal(t, "probe", a.await("probe", 10).detail, "http://strict.localhost:"+n.port()+"/status?code=404")
+	check.Equal(t, "probe", a.await("probe", 10).detail, "http://strict.localhost:"+n.port()+"/status?code=404")
 	a.assertHistory("")
 }
 
@@ -75,6 +77,6 @@ func TestProbesCarryThePublicHostName(t *testing.T) {
 func TestDeployWarnsOfAProbeThatPassesWith400(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	contains(t, n.exits(0, "deploy", n.app("picky", `env.ONLY_HOST = "other.example.com"`).dir), "warning:", "400", "allow picky.localhost")
-	lacks(t, n.exits(0, "deploy", n.app("plain").dir), "warning")
+	check.Contains(t, n.exits(0, "deploy", n.app("picky", `env.ONLY_HOST = "other.example.com"`).dir), "warning:", "400", "allow picky.localhost")
+	check.Lacks(t, n.exits(0, "deploy", n.app("plain").dir), "warning")
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -21,7 +22,7 @@ func needProgram(t *testing.T, program string) string {
 	t.Helper()
 	slowUnlessQuick(t)
 	dirs := filepath.SplitList(appPath)
-	at := slices.IndexFunc(dirs, func(dir string) bool { return exists(filepath.Join(dir, program)) })
+	at := slices.IndexFunc(dirs, func(dir string) bool { return check.Exists(filepath.Join(dir, program)) })
 	require.Part(t, at >= 0, program+" in "+appPath)
 	return filepath.Join(dirs[at], program)
 }
@@ -36,7 +37,7 @@ func TestSleepingPythonServerTakes500RequestsAtOnce(t *testing.T) {
 	t.Parallel()
 	needPython(t, "http.server")
 	a := startNode(t).app("files", `command = "python3 -m http.server --bind $HOST $PORT"`)
-	write(t, a.dir, "hello.txt", "hello")
+	check.Write(t, a.dir, "hello.txt", "hello")
 	a.deploy()
 	a.order("sleep")
 	a.node.assertNothingRuns()
@@ -46,7 +47,7 @@ func TestSleepingPythonServerTakes500RequestsAtOnce(t *testing.T) {
 		visits = append(visits, a.beginVisit("/hello.txt"))
 	}
 	for _, visit := range visits {
-		equal(t, "body", served(t, visit()).body, "hello")
+		check.Equal(t, "body", served(t, visit()).body, "hello")
 	}
 	a.assertHistory("wake sleep wake")
 }
@@ -95,14 +96,14 @@ func TestUnmodifiedProgramsSleepWithNothingLeftAndWake(t *testing.T) {
 			n.run("env", "set", "echo", quietNPM)
 			a := n.app("echo", append(c.settings, `sleep.idle = "200ms"`)...)
 			for file, content := range c.files {
-				write(t, a.dir, file, content)
+				check.Write(t, a.dir, file, content)
 			}
 			a.deploy()
 			for _, method := range []string{http.MethodPost, http.MethodGet} {
 				a.awaitPhase(lifecycle.PhaseAsleep)
 				n.assertNothingRuns()
 				body := map[string]string{http.MethodPost: "hello"}[method]
-				equal(t, "body", served(t, n.send(method, a.host, "/", strings.NewReader(body))).body, method+" "+body)
+				check.Equal(t, "body", served(t, n.send(method, a.host, "/", strings.NewReader(body))).body, method+" "+body)
 			}
 			a.awaitPhase(lifecycle.PhaseAsleep)
 			a.assertHistory("wake sleep wake sleep wake sleep")
@@ -120,10 +121,10 @@ func TestPythonExampleCountsAcrossSleep(t *testing.T) {
 	needPython(t, "sqlite3")
 	a := startNode(t).example("python", "counter")
 	a.deploy()
-	equal(t, "first count", served(t, a.post("/", "")).body, "count: 1\n")
+	check.Equal(t, "first count", served(t, a.post("/", "")).body, "count: 1\n")
 	a.order("sleep")
 	a.node.assertNothingRuns()
-	equal(t, "second count", served(t, a.post("/", "")).body, "count: 2\n")
+	check.Equal(t, "second count", served(t, a.post("/", "")).body, "count: 2\n")
 }
 
 func TestNodeExampleTellsTheTimeAfterSleep(t *testing.T) {
@@ -134,7 +135,7 @@ func TestNodeExampleTellsTheTimeAfterSleep(t *testing.T) {
 	a.deploy()
 	a.order("sleep")
 	a.node.assertNothingRuns()
-	contains(t, a.visit("/").body, "It is 2")
+	check.Contains(t, a.visit("/").body, "It is 2")
 }
 
 // warmGo returns a directory with a go command that uses the tester's build
@@ -143,11 +144,11 @@ func warmGo(t *testing.T) string {
 	t.Helper()
 	slowUnlessQuick(t)
 	output, err := exec.CommandContext(t.Context(), "go", "env", "GOCACHE", "GOROOT").Output()
-	must(t, err)
+	check.OK(t, err)
 	cache, root, _ := strings.Cut(strings.TrimSpace(string(output)), "\n")
 	dir := t.TempDir()
 	script := fmt.Sprintf("#!/bin/sh\nGOCACHE=%s exec %s \"$@\"\n", manifest.Quote(cache), manifest.Quote(filepath.Join(root, "bin", "go")))
-	must(t, os.Chmod(write(t, dir, "go", script), 0o755))
+	check.OK(t, os.Chmod(check.Write(t, dir, "go", script), 0o755))
 	return dir
 }
 
@@ -172,12 +173,12 @@ func TestServeBuildsTheGuestbookAndTellsOfEachWakeAndSleep(t *testing.T) {
 	n.assertNothingRuns()
 
 	signed := a.post("/", "message=Hello+%3Cthere%3E", "Content-Type", "application/x-www-form-urlencoded")
-	equal(t, "status of the post", signed.status, http.StatusSeeOther)
+	check.Equal(t, "status of the post", signed.status, http.StatusSeeOther)
 	eventually(t, "the wake is printed", printed(" for POST /\n"))
-	contains(t, n.Output(), "wake   guestbook woke in ")
+	check.Contains(t, n.Output(), "wake   guestbook woke in ")
 
 	n.stop()
 	n.start()
 	eventually(t, "the unchanged app is found", printed(address))
-	contains(t, a.visit("/").body, "Hello &lt;there&gt;")
+	check.Contains(t, a.visit("/").body, "Hello &lt;there&gt;")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func scalesAtOnce(metric string, target float64, downAfter string) string {
@@ -32,8 +33,8 @@ func (a *app) servers() map[int]bool {
 func TestRequestGoesToTheLeastLoadedReplica(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("blog", "scale.min = 2")
-	equal(t, "replicas", *a.status().Replicas, 2)
-	equal(t, "servers at rest", len(a.servers()), 2)
+	check.Equal(t, "replicas", *a.status().Replicas, 2)
+	check.Equal(t, "servers at rest", len(a.servers()), 2)
 	finish := a.beginSlow("text/plain")
 	others := make(map[int]int)
 	for range 12 {
@@ -41,7 +42,7 @@ func TestRequestGoesToTheLeastLoadedReplica(t *testing.T) {
 		eventually(t, "one request is in flight", func() bool { return *a.status().InFlight == 1 })
 		others[a.visit("/").pid()]++
 	}
-	equal(t, "servers while one is busy", len(others), 1)
+	check.Equal(t, "servers while one is busy", len(others), 1)
 	a.turnOff("hold")
 	finish()
 }
@@ -63,8 +64,8 @@ func TestReplicasFollowTheLoadAndLoseNoRequest(t *testing.T) {
 	a.await("exit", 2)
 	posts.awaitServed()
 	a.assertDeliveredOnce(posts.stop())
-	contains(t, a.order("events"), "replicas")
-	lacks(t, a.history(), "crash")
+	check.Contains(t, a.order("events"), "replicas")
+	check.Lacks(t, a.history(), "crash")
 }
 
 func TestWakeStartsTheRecordedNumberOfReplicas(t *testing.T) {
@@ -81,7 +82,7 @@ func TestWakeStartsTheRecordedNumberOfReplicas(t *testing.T) {
 	n.stop()
 	n.start()
 	a.order("wake")
-	equal(t, "replicas and starts", []int{*a.status().Replicas, a.count("start")}, []int{2, 4})
+	check.Equal(t, "replicas and starts", []int{*a.status().Replicas, a.count("start")}, []int{2, 4})
 }
 
 func TestCrashedReplicaIsReplacedWhileTheOtherServes(t *testing.T) {
@@ -89,18 +90,18 @@ func TestCrashedReplicaIsReplacedWhileTheOtherServes(t *testing.T) {
 	a := startNode(t).deploy("blog", "scale.min = 2", `scale.interval = "150ms"`)
 	victim, survivor := a.await("start", 1).pid, a.await("start", 2).pid
 	a.turnOn("deaf")
-	must(t, syscall.Kill(victim, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(victim, syscall.SIGKILL))
 	a.awaitGone(victim)
-	equal(t, "servers", a.servers(), map[int]bool{survivor: true})
+	check.Equal(t, "servers", a.servers(), map[int]bool{survivor: true})
 	replacement := a.await("start", 3).pid
 	a.awaitHold(lifecycle.AwakeScaling)
 	a.turnOff("deaf")
 	a.awaitReplicas(2)
-	equal(t, "servers", a.servers(), map[int]bool{survivor: true, replacement: true})
+	check.Equal(t, "servers", a.servers(), map[int]bool{survivor: true, replacement: true})
 	a.assertHistory("wake crash")
 
-	must(t, syscall.Kill(survivor, syscall.SIGKILL))
-	must(t, syscall.Kill(replacement, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(survivor, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(replacement, syscall.SIGKILL))
 	a.awaitGone(survivor)
 	a.awaitGone(replacement)
 	a.visit("/")
@@ -114,17 +115,17 @@ func TestSetOfReplicasIsSwappedUnderLoad(t *testing.T) {
 	a.configure("scale.min = 3")
 	a.deploy()
 	a.await("exit", 2)
-	equal(t, "replicas", *a.status().Replicas, 3)
+	check.Equal(t, "replicas", *a.status().Replicas, 3)
 
 	a.turnOn("fail@v3")
-	contains(t, n.exits(1, "deploy", a.dir), "told to fail")
+	check.Contains(t, n.exits(1, "deploy", a.dir), "told to fail")
 	a.assertServes("v2")
 	a.configure()
 	a.deploy()
 	a.await("exit", 5)
 	posts.awaitServed()
 	a.assertDeliveredOnce(posts.stop())
-	equal(t, "servers", len(a.servers()), 1)
+	check.Equal(t, "servers", len(a.servers()), 1)
 }
 
 func TestReplicasAreAdoptedAndOneThatDiedMeanwhileIsReplaced(t *testing.T) {
@@ -135,16 +136,16 @@ func TestReplicasAreAdoptedAndOneThatDiedMeanwhileIsReplaced(t *testing.T) {
 	n.kill()
 	n.start()
 	a.awaitReplicas(3)
-	equal(t, "servers", a.servers(), before)
+	check.Equal(t, "servers", a.servers(), before)
 
 	n.kill()
-	must(t, syscall.Kill(victim, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(victim, syscall.SIGKILL))
 	a.awaitGone(victim)
 	n.start()
 	delete(before, victim)
 	before[a.await("start", 4).pid] = true
 	a.awaitReplicas(3)
-	equal(t, "servers", a.servers(), before)
+	check.Equal(t, "servers", a.servers(), before)
 	a.order("sleep")
 	n.assertNothingRuns()
 }
@@ -171,13 +172,13 @@ func TestReplicasShareADependencyAndSleepOnceTheAppAgrees(t *testing.T) {
 	a := n.deploy("blog", "scale.min = 2", needsDB, `sleep.idle_command = "test -e $SWITCHES/idle"`,
 		`schedule = [{ name = "sweep", every = "24h", path = "/tick" }]`)
 	n.run("schedule", "run", "blog", "sweep")
-	equal(t, "ticks", a.count("tick"), 1)
+	check.Equal(t, "ticks", a.count("tick"), 1)
 	address := a.addressOf("DB")
 	n.kill()
 	n.start()
 	a.awaitReplicas(2)
 	assertGreets(t, address, "db")
-	contains(t, n.exits(1, "sleep", "blog"), "idle_command")
+	check.Contains(t, n.exits(1, "sleep", "blog"), "idle_command")
 	a.turnOn("idle")
 	a.order("sleep")
 	db.sleepOnceUnneeded()
@@ -192,5 +193,5 @@ func TestReplicaThatFailsInAWakeFailsItAndLeavesNothing(t *testing.T) {
 	answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-failed")
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	n.assertNothingRuns()
-	contains(t, a.order("status"), "the data is locked")
+	check.Contains(t, a.order("status"), "the data is locked")
 }

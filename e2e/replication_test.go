@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -27,12 +28,12 @@ func TestBucketHasWhatAnAppFlushesAsItSleeps(t *testing.T) {
 		l.jot("hello")
 		l.order("sleep")
 		status := l.status()
-		equal(t, "the copy is current", status.Replication.Current, true)
+		check.Equal(t, "the copy is current", status.Replication.Current, true)
 		n.assertNothingRuns()
-		must(t, fstree.Remove(*status.DataDir))
+		check.OK(t, fstree.Remove(*status.DataDir))
 		l.assertHas("1 999", "hello")
 		l.awaitHealthyCopy() // The replication agent works under this user too.
-		equal(t, "databases", l.status().Replication.Databases, []string{"ledger.db"})
+		check.Equal(t, "databases", l.status().Replication.Databases, []string{"ledger.db"})
 		n.powerOff() // Cutting the power saves the wait for another flush.
 	})
 }
@@ -49,10 +50,10 @@ func TestLostDiskLosesNoStreamedCommitOrFile(t *testing.T) {
 	l.store(1, 2)
 	l.jot("streamed")
 	l.awaitStreamed()
-	contains(t, l.order("status"), " behind")
+	check.Contains(t, l.order("status"), " behind")
 	n.lose()
 
-	equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
+	check.Equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
 	n.start()
 	l.assertHas("1 2", "streamed")
 }
@@ -73,10 +74,10 @@ func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
 	l.order("sleep")
 	n.lose()
 
-	equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
+	check.Equal(t, "exit status", n.Try(saved, "restore", "-").Status, 0)
 	n.start()
 	unused.assertHas("7", "")
-	contains(t, n.exits(1, "wake", "blog"), "v2 has run on the copy", "--at now")
+	check.Contains(t, n.exits(1, "wake", "blog"), "v2 has run on the copy", "--at now")
 	n.run("data", "restore", "blog", "--at", "now")
 	l.deploy()
 	l.assertHas("-1", "")
@@ -86,7 +87,7 @@ func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
 func (n *node) lose() {
 	n.t.Helper()
 	n.powerOff()
-	must(n.t, fstree.Remove(n.State()))
+	check.OK(n.t, fstree.Remove(n.State()))
 }
 
 func TestDatabasesAndFilesAreRestoredToAPointInTime(t *testing.T) {
@@ -104,11 +105,11 @@ func TestDatabasesAndFilesAreRestoredToAPointInTime(t *testing.T) {
 
 	earlier := ledger{l.add("earlier", "--from", "blog", "--at", then)}
 	earlier.assertHas("1", "then")
-	equal(t, "stops of the source", l.history(), "wake")
-	lacks(t, n.run("data", "restore", "blog", "--at", then), "other than databases")
+	check.Equal(t, "stops of the source", l.history(), "wake")
+	check.Lacks(t, n.run("data", "restore", "blog", "--at", then), "other than databases")
 	l.assertHas("1", "then")
-	contains(t, n.exits(1, "data", "restore", "blog", "--at", "24h"), "nothing of blog from as early as")
-	contains(t, n.exits(2, "data", "restore", "blog", "--at", "2999-01-01 00:00"), "yet to come")
+	check.Contains(t, n.exits(1, "data", "restore", "blog", "--at", "24h"), "nothing of blog from as early as")
+	check.Contains(t, n.exits(2, "data", "restore", "blog", "--at", "2999-01-01 00:00"), "yet to come")
 }
 
 func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
@@ -123,13 +124,13 @@ func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
 	l.awaitEvent(lifecycle.Parked, parked+1)
-	equal(t, "its directory exists", exists(l.dataDir()), false)
-	equal(t, "snapshots on the node", filesIn(t, n.private("snapshots")), nil)
-	contains(t, n.exits(1, "deploy", l.dir, "--seed", t.TempDir()), "has data in the bucket")
+	check.Equal(t, "its directory exists", check.Exists(l.dataDir()), false)
+	check.Equal(t, "snapshots on the node", filesIn(t, n.private("snapshots")), nil)
+	check.Contains(t, n.exits(1, "deploy", l.dir, "--seed", t.TempDir()), "has data in the bucket")
 
 	n.stop()
 	n.start()
-	equal(t, "phase", l.status().Phase, lifecycle.PhaseParked)
+	check.Equal(t, "phase", l.status().Phase, lifecycle.PhaseParked)
 	n.run("schedule", "run", "blog", "sweep")
 	l.awaitPhase(lifecycle.PhaseParked)
 	l.assertHas("1 2", "hello")
@@ -140,11 +141,11 @@ func TestParkedInstanceIsWokenByARequestOrATimerWithItsSnapshots(t *testing.T) {
 
 	l.order("sleep")
 	l.awaitPhase(lifecycle.PhaseParked)
-	contains(t, n.run("rm", "blog"), n.private("bucket"))
+	check.Contains(t, n.run("rm", "blog"), n.private("bucket"))
 	l.deploy("--reuse-data")
 	l.assertHas("1", "hello")
 	n.run("app", "rm", "blog", "--delete-data", "--yes")
-	equal(t, "objects", filesIn(t, n.private("bucket")), nil)
+	check.Equal(t, "objects", filesIn(t, n.private("bucket")), nil)
 }
 
 func TestParkingUnderRequestsLosesNoWrite(t *testing.T) {
@@ -173,11 +174,11 @@ func TestWarmCopyIsNotDownloadedAndASleeperIsCopiedWhenReplicationBegins(t *test
 	l.configure(replicated)
 	l.deploy("--no-wake")
 	eventually(t, "it has been copied", func() bool { return l.status().Replication.Current })
-	must(t, os.RemoveAll(n.private("bucket")))
+	check.OK(t, os.RemoveAll(n.private("bucket")))
 	l.assertHas("1", "")
 	l.order("sleep")
-	equal(t, "copies in a bucket that had lost them", len(l.snapshots(snapshot.Asleep)), 1)
-	equal(t, "restores", len(l.eventsOf(lifecycle.Unparked)), 0)
+	check.Equal(t, "copies in a bucket that had lost them", len(l.snapshots(snapshot.Asleep)), 1)
+	check.Equal(t, "restores", len(l.eventsOf(lifecycle.Unparked)), 0)
 }
 
 func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
@@ -188,19 +189,19 @@ func TestMissingOrCorruptCopyIsAnErrorAndNeverAnEmptyDirectory(t *testing.T) {
 	l.order("sleep")
 	l.awaitEvent(lifecycle.Parked, 1)
 	bucket, aside := filepath.Join(server.Dir, "instances"), filepath.Join(server.Dir, "aside")
-	must(t, os.Rename(bucket, aside))
+	check.OK(t, os.Rename(bucket, aside))
 	answered(t, l.get("/"), http.StatusServiceUnavailable, "wake-failed")
-	contains(t, l.order("status"), "should have a copy")
+	check.Contains(t, l.order("status"), "should have a copy")
 
-	must(t, os.Rename(aside, bucket))
+	check.OK(t, os.Rename(aside, bucket))
 	chunks, err := filepath.Glob(filepath.Join(bucket, "*", "chunks", "*"))
-	must(t, err)
+	check.OK(t, err)
 	heads, err := filepath.Glob(filepath.Join(bucket, "*", "head"))
-	must(t, err)
+	check.OK(t, err)
 	for _, paths := range [][]string{chunks, heads} {
 		repair := corrupt(t, paths)
-		contains(t, n.exits(1, "wake", "blog"), "damaged")
-		equal(t, "its directory exists", exists(l.dataDir()), false)
+		check.Contains(t, n.exits(1, "wake", "blog"), "damaged")
+		check.Equal(t, "its directory exists", check.Exists(l.dataDir()), false)
 		repair()
 	}
 	l.order("wake")
@@ -212,9 +213,9 @@ func corrupt(t *testing.T, paths []string) (repair func()) {
 	flip := func() {
 		for _, path := range paths {
 			content, err := os.ReadFile(path)
-			must(t, err)
+			check.OK(t, err)
 			content[0] ^= 0xff
-			must(t, os.WriteFile(path, content, 0o600))
+			check.OK(t, os.WriteFile(path, content, 0o600))
 		}
 	}
 	flip()
@@ -229,7 +230,7 @@ func TestCorruptCopyIsRepairedBeforeTheDirectoryIsDropped(t *testing.T) {
 	l.order("sleep")
 	for _, path := range filesIn(t, n.private("bucket")) {
 		if strings.Contains(path, "/chunks/") {
-			write(t, filepath.Dir(path), filepath.Base(path), "rot")
+			check.Write(t, filepath.Dir(path), filepath.Base(path), "rot")
 		}
 	}
 	l.configure(replicated, parksSoon)
@@ -276,7 +277,7 @@ func TestContainersDataIsStreamedParkedAndRestoredWithItsOwners(t *testing.T) {
 			l.assertHas("1 2", "hello")
 			n.run("data", "restore", "blog", "--at", then)
 			l.store(3)
-			equal(t, "numbers", l.visit("/").body, "1 3")
+			check.Equal(t, "numbers", l.visit("/").body, "1 3")
 			l.awaitHealthyCopy()
 		})
 	}

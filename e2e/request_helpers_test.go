@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 var browser = []string{"Accept", "text/html,*/*", "Sec-Fetch-Mode", "navigate"}
@@ -59,8 +61,8 @@ func answered(t *testing.T, r reply, status int, reason string) {
 	if r.err != nil || r.status != status || r.reason() != reason {
 		t.Fatalf("got %v; want status %d, reason %q", r, status, reason)
 	}
-	equal(t, "Cache-Control", r.header.Get("Cache-Control"), "no-store")
-	equal(t, "has Retry-After", r.header.Get("Retry-After") != "", status == http.StatusServiceUnavailable)
+	check.Equal(t, "Cache-Control", r.header.Get("Cache-Control"), "no-store")
+	check.Equal(t, "has Retry-After", r.header.Get("Retry-After") != "", status == http.StatusServiceUnavailable)
 }
 
 // open sends a request whose headers are given as pairs.
@@ -118,15 +120,15 @@ func (a *app) beginSlow(contentType string) (finish func()) {
 	ctx, cancel := context.WithTimeout(a.t.Context(), waitTimeout)
 	a.t.Cleanup(cancel)
 	resp, err := a.node.open(ctx, http.MethodGet, a.host, "/slow?type="+contentType, nil)
-	must(a.t, err)
+	check.OK(a.t, err)
 	a.t.Cleanup(func() { _ = resp.Body.Close() })
 	_, err = io.ReadFull(resp.Body, make([]byte, len("first\n")))
-	must(a.t, err)
+	check.OK(a.t, err)
 	return func() {
 		a.t.Helper()
 		rest, err := io.ReadAll(resp.Body)
-		must(a.t, err)
-		equal(a.t, "rest of the response", string(rest), "last\n")
+		check.OK(a.t, err)
+		check.Equal(a.t, "rest of the response", string(rest), "last\n")
 	}
 }
 
@@ -139,7 +141,7 @@ func (a *app) openSocket() *websocket.Conn {
 	}
 	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{DialContext: dial}}}
 	conn, _, err := websocket.Dial(ctx, "ws://"+a.host+"/socket", options)
-	must(a.t, err)
+	check.OK(a.t, err)
 	a.t.Cleanup(func() { _ = conn.CloseNow() })
 	return conn
 }
@@ -148,10 +150,10 @@ func assertEchoes(t *testing.T, conn *websocket.Conn) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
-	must(t, conn.Write(ctx, websocket.MessageText, []byte("hello")))
+	check.OK(t, conn.Write(ctx, websocket.MessageText, []byte("hello")))
 	_, echo, err := conn.Read(ctx)
-	must(t, err)
-	equal(t, "echo", string(echo), "hello")
+	check.OK(t, err)
+	check.Equal(t, "echo", string(echo), "hello")
 }
 
 // sample is one of a sampler's requests.
@@ -240,5 +242,5 @@ func (a *app) assertDeliveredOnce(samples []sample) {
 			a.t.Fatalf("request %d of %d to %s was delivered %d times: %v", s.number, len(samples), a.name, times, s.reply)
 		}
 	}
-	equal(a.t, "deliveries", len(deliveries), len(samples))
+	check.Equal(a.t, "deliveries", len(deliveries), len(samples))
 }

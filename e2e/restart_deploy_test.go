@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // beginUndoableDeploy returns an app whose v2 has started on v1's data and does not listen, and that launch.
@@ -22,10 +23,10 @@ func TestReleaseThatFailsAfterTheNodeRestartsIsStillUndone(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a, starting := n.beginUndoableDeploy()
-	must(t, n.Leave())
+	check.OK(t, n.Leave())
 	n.start()
-	must(t, syscall.Kill(starting.pid, syscall.SIGKILL))
-	contains(t, a.awaitEvent(lifecycle.Restored, 1).Detail, "back as it was")
+	check.OK(t, syscall.Kill(starting.pid, syscall.SIGKILL))
+	check.Contains(t, a.awaitEvent(lifecycle.Restored, 1).Detail, "back as it was")
 	a.assertServes("v1")
 }
 
@@ -33,14 +34,14 @@ func TestHandoffFileOutlastsARebootAndIsUsedOnce(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a, _ := n.beginUndoableDeploy()
-	must(t, n.Leave())
+	check.OK(t, n.Leave())
 	n.killLaunches()
-	equal(t, "the file exists", exists(n.private("handoff.json")), true)
+	check.Equal(t, "the file exists", check.Exists(n.private("handoff.json")), true)
 	n.start()
-	equal(t, "the file exists once a node has started", exists(n.private("handoff.json")), false)
-	contains(t, a.awaitEvent(lifecycle.Restored, 1).Detail, "back as it was")
+	check.Equal(t, "the file exists once a node has started", check.Exists(n.private("handoff.json")), false)
+	check.Contains(t, a.awaitEvent(lifecycle.Restored, 1).Detail, "back as it was")
 	a.assertServes("v1")
-	equal(t, "starts in the restored record", a.story("start"), "start v1, start v1")
+	check.Equal(t, "starts in the restored record", a.story("start"), "start v1, start v1")
 }
 
 func TestRebootThatLosesOrDamagesTheHandoffFileCountsAsACrash(t *testing.T) {
@@ -53,12 +54,12 @@ func TestRebootThatLosesOrDamagesTheHandoffFileCountsAsACrash(t *testing.T) {
 			t.Parallel()
 			n := startNode(t)
 			a, _ := n.beginUndoableDeploy()
-			must(t, n.Leave())
+			check.OK(t, n.Leave())
 			n.killLaunches()
-			must(t, spoil(n.private("handoff.json")))
+			check.OK(t, spoil(n.private("handoff.json")))
 			n.start()
 			a.assertDown(2)
-			equal(t, "starts", a.story("start"), "start v1, start v2")
+			check.Equal(t, "starts", a.story("start"), "start v1, start v2")
 		})
 	}
 }
@@ -70,15 +71,15 @@ func TestDeployWaitsForRunsThroughARestartAndACrashOfTheNode(t *testing.T) {
 	a.turnOn("running")
 	a.deploy("--detach")
 	a.await("read-3", 1)
-	for _, end := range []func(){func() { must(t, n.Leave()) }, n.kill} {
+	for _, end := range []func(){func() { check.OK(t, n.Leave()) }, n.kill} {
 		end()
 		asked := a.count("read-3")
 		n.start()
 		a.await("read-3", asked+1)
-		equal(t, "signals while it has a run", a.count("signal"), 0)
+		check.Equal(t, "signals while it has a run", a.count("signal"), 0)
 	}
 	visit := a.beginVisit("/")
 	a.awaitWaiting(1)
 	a.turnOff("running")
-	equal(t, "the release that took the request", served(t, visit()).release(), "v2")
+	check.Equal(t, "the release that took the request", served(t, visit()).release(), "v2")
 }

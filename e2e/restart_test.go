@@ -10,17 +10,18 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // startWithHeldListener starts a node as systemd would, with a listener that outlives its process.
 func startWithHeldListener(t *testing.T) *node {
 	t.Helper()
 	release := func() error { return nil }
-	t.Cleanup(func() { must(t, release()) }) // This runs after the node's cleanup, which may start the node again.
+	t.Cleanup(func() { check.OK(t, release()) }) // This runs after the node's cleanup, which may start the node again.
 	n := newNode(t)
 	var err error
 	release, err = n.OpenListener()
-	must(t, err)
+	check.OK(t, err)
 	n.start()
 	return n
 }
@@ -34,14 +35,14 @@ func TestConnectionsQueueOnAPassedListenerWhileTheNodeIsDead(t *testing.T) {
 	n.kill()
 
 	conn, err := net.Dial("tcp", n.Addr)
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = conn.Close() }()
 	_, err = fmt.Fprintf(conn, "POST /deliver?n=1 HTTP/1.0\r\nHost: %s\r\nContent-Length: 2\r\n\r\nhi", a.host)
-	must(t, err)
+	check.OK(t, err)
 	n.start()
 	a.await("delivery", 1)
 	a.assertLife("start")
-	lacks(t, n.run("exec", "blog", "--", "env"), "LISTEN_")
+	check.Lacks(t, n.run("exec", "blog", "--", "env"), "LISTEN_")
 }
 
 func TestRestartLosesNoRequestAndStopsNoApp(t *testing.T) {
@@ -59,7 +60,7 @@ func TestRestartLosesNoRequestAndStopsNoApp(t *testing.T) {
 	}
 	sleeper.turnOff("unready")
 	served(t, waiting())
-	must(t, left())
+	check.OK(t, left())
 	n.start()
 	visitors.awaitServed()
 	a.assertDeliveredOnce(visitors.stop())
@@ -76,23 +77,23 @@ func TestInstallWritesASocketForEachListenerAndRemovesTheRest(t *testing.T) {
 		paths, _ := filepath.Glob(root + "/etc/systemd/system/torpor*")
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
-			must(t, err)
+			check.OK(t, err)
 			all += string(text)
 		}
 		return all
 	}
 	n.run("install", "--root", root, "--config", `/etc/100% "mine".toml`, "--http", ":80", "--https", "[::1]:443")
 	before := units()
-	contains(t, before, "Sockets=torpor-http.socket torpor-https.socket torpor-api.socket\n",
+	check.Contains(t, before, "Sockets=torpor-http.socket torpor-https.socket torpor-api.socket\n",
 		"ListenStream=80\nFileDescriptorName=http\n", "ListenStream=[::1]:443\nFileDescriptorName=https\n", "ListenStream=127.0.0.1:8081\nFileDescriptorName=api\n")
 
 	// This is what the Debian package does to a service that was installed with no sockets.
-	must(t, os.Remove(root+"/etc/systemd/system/torpor-http.socket"))
+	check.OK(t, os.Remove(root+"/etc/systemd/system/torpor-http.socket"))
 	n.run("install", "--root", root, "--refresh")
-	equal(t, "the units after a refresh", units(), before)
+	check.Equal(t, "the units after a refresh", units(), before)
 
 	n.run("install", "--root", root, "--config", `/etc/100% "mine".toml`, "--api", "off")
-	lacks(t, units(), "api")
+	check.Lacks(t, units(), "api")
 }
 
 func TestPostToASleeperWaitsThroughAnotherNodeAndItsOwnersUpgrade(t *testing.T) {
@@ -108,12 +109,12 @@ func TestPostToASleeperWaitsThroughAnotherNodeAndItsOwnersUpgrade(t *testing.T) 
 		replies = append(replies, background(func() reply { return a.post(fmt.Sprint("/deliver?n=", number), strings.Repeat("x", size)) }))
 	}
 	a.awaitWaiting(len(replies))
-	must(t, owner.Upgrade())
+	check.OK(t, owner.Upgrade())
 	a.turnOff("unready")
 	for _, r := range replies {
 		served(t, r())
 	}
-	equal(t, "deliveries", a.count("delivery"), len(replies))
+	check.Equal(t, "deliveries", a.count("delivery"), len(replies))
 }
 
 func TestBrowserThatFollowsThePageOutlastsAFailedWake(t *testing.T) {
@@ -123,7 +124,7 @@ func TestBrowserThatFollowsThePageOutlastsAFailedWake(t *testing.T) {
 	a.turnOn("fail")
 	failed := a.get("/", "Accept", "text/html")
 	answered(t, failed, http.StatusServiceUnavailable, "wake-failed")
-	contains(t, failed.body, `http-equiv="refresh"`)
+	check.Contains(t, failed.body, `http-equiv="refresh"`)
 	a.turnOff("fail")
 	served(t, a.get("/", "Accept", "text/html"))
 	a.awaitPhase(lifecycle.PhaseAwake)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // instanceGroup is all of an app's instances, with the default instance first.
@@ -46,17 +47,17 @@ func TestFirstWakeThatFailsHaltsAloudAndItsWaitersGetTheGoodRelease(t *testing.T
 	a.deploy("--no-wake")
 	visitors := a.startPosting(3)
 	a.awaitWaiting(3)
-	must(t, syscall.Kill(a.await("start", 2).pid, syscall.SIGKILL))
+	check.OK(t, syscall.Kill(a.await("start", 2).pid, syscall.SIGKILL))
 	visitors.awaitServed()
 	a.assertDeliveredOnce(visitors.stop())
 	a.assertStory("start v1, exit v1, start v2, start v1")
 	a.assertNeverShared()
 
-	equal(t, "halted release", a.awaitEvent(lifecycle.Halted, 1).Release, 2)
+	check.Equal(t, "halted release", a.awaitEvent(lifecycle.Halted, 1).Release, 2)
 	eventually(t, "the node tells of the halt", func() bool { return strings.Contains(n.Output(), "blog halted the rollout") })
 	acme.assertServes("v1")
-	contains(t, acme.order("status"), "halted", "--retry")
-	equal(t, "instances that ran v2", len(c.started("v2")), 1)
+	check.Contains(t, acme.order("status"), "halted", "--retry")
+	check.Equal(t, "instances that ran v2", len(c.started("v2")), 1)
 
 	a.turnOff("deaf@v2")
 	a.add("new").assertServes("v2") // A new instance has no good release to protect, so it tries v2.

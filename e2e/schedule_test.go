@@ -6,17 +6,19 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestControlSocketUnderALongStatePath(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	n.Dir = filepath.Join(n.Dir, strings.Repeat("long", 40))
-	must(t, os.Mkdir(n.Dir, 0o755))
+	check.OK(t, os.Mkdir(n.Dir, 0o755))
 	n.start()
 	a := n.deploy("blog")
 	c := a.caller()
-	equal(t, "the app dials it", a.attempt("dial", c.socket), "done")
+	check.Equal(t, "the app dials it", a.attempt("dial", c.socket), "done")
 	n.kill()
 	n.start()
 	c.setOnce("remind", time.Now(), "/tick")

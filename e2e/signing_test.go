@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func (n *node) stored(key string) string {
@@ -30,8 +31,8 @@ func TestRetryCannotBeUsedTwice(t *testing.T) {
 	n.store("retry/blog", first)
 	n.start()
 	a.assertDown(2)
-	contains(t, n.Output(), "ignored", "a later one has been seen")
-	equal(t, "starts", a.story("start"), "start v1, start v2, start v2, start v2")
+	check.Contains(t, n.Output(), "ignored", "a later one has been seen")
+	check.Equal(t, "starts", a.story("start"), "start v1, start v2, start v2, start v2")
 }
 
 func TestRetiredKeyStillVerifies(t *testing.T) {
@@ -40,20 +41,20 @@ func TestRetiredKeyStillVerifies(t *testing.T) {
 	a := n.deploy("blog")
 	n.stop()
 	retired, err := os.ReadFile(n.private("root.pub"))
-	must(t, err)
+	check.OK(t, err)
 	private, public, err := keys.GenerateRoot()
-	must(t, err)
-	must(t, os.WriteFile(n.private("root.key"), private, 0o600))
-	must(t, os.WriteFile(n.private("root.pub"), public, 0o600))
-	contains(t, fmt.Sprint(n.Start()), "exit status 1", "root.pub")
+	check.OK(t, err)
+	check.OK(t, os.WriteFile(n.private("root.key"), private, 0o600))
+	check.OK(t, os.WriteFile(n.private("root.pub"), public, 0o600))
+	check.Contains(t, fmt.Sprint(n.Start()), "exit status 1", "root.pub")
 
-	must(t, os.WriteFile(n.private("root.pub"), append(public, retired...), 0o600))
+	check.OK(t, os.WriteFile(n.private("root.pub"), append(public, retired...), 0o600))
 	n.start()
 	a.assertServes("v1")
 	a.deploy()
 	a.order("rollback")
 	a.assertServes("v1")
-	lacks(t, n.Output(), "ignored")
+	check.Lacks(t, n.Output(), "ignored")
 }
 
 func TestFailureBookOfANewerFormatIsRefused(t *testing.T) {
@@ -62,7 +63,7 @@ func TestFailureBookOfANewerFormatIsRefused(t *testing.T) {
 	a := n.downed("blog")
 	n.stop()
 	n.execSQL("journal.db", `UPDATE books SET book = json_set(book, '$.format', book ->> 'format' + 1)`)
-	contains(t, fmt.Sprint(n.Start()), "exit status 1", "the rollout state of blog", "run a newer torpor")
+	check.Contains(t, fmt.Sprint(n.Start()), "exit status 1", "the rollout state of blog", "run a newer torpor")
 	n.assertNothingRuns()
 
 	n.execSQL("journal.db", `UPDATE books SET book = json_set(book, '$.format', book ->> 'format' - 1)`)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const undoing = `deploy.on_failure = "restore"`
@@ -27,24 +28,24 @@ func TestSnapshotUnderLoadDropsNothingAndItsRestoreCanBeTakenBack(t *testing.T) 
 		samples := visitors.stop()
 		l.jot("new")
 
-		restored := decode[types.Restored](t, n.run("data", "restore", "blog", first, "--json"))
-		equal(t, "files that changed", restored.Examples, []string{"ledger.db", "note"})
+		restored := check.Decode[types.Restored](t, n.run("data", "restore", "blog", first, "--json"))
+		check.Equal(t, "files that changed", restored.Examples, []string{"ledger.db", "note"})
 		l.assertHas("-1", "old")
-		contains(t, n.run("data", "restore", "blog", restored.Kept.String()), "every write", "brings back")
+		check.Contains(t, n.run("data", "restore", "blog", restored.Kept.String()), "every write", "brings back")
 		l.assertStoredOnce(samples)
 
 		n.run("data", "rm", "blog", first)
-		contains(t, n.exits(1, "data", "restore", "blog", first), "has no snapshot")
-		contains(t, n.exits(2, "data", "restore", "blog"), "give a snapshot or a time")
-		contains(t, n.exits(1, "data", "restore", "blog", "--at", "1s"), "data.replicate")
+		check.Contains(t, n.exits(1, "data", "restore", "blog", first), "has no snapshot")
+		check.Contains(t, n.exits(2, "data", "restore", "blog"), "give a snapshot or a time")
+		check.Contains(t, n.exits(1, "data", "restore", "blog", "--at", "1s"), "data.replicate")
 		n.run("rm", "blog", "--delete-data", "--yes")
-		equal(t, "files left of its snapshots", filesIn(t, n.private("snapshots")), nil)
+		check.Equal(t, "files left of its snapshots", filesIn(t, n.private("snapshots")), nil)
 	})
 }
 
 func filesIn(t *testing.T, dir string) (files []string) {
 	t.Helper()
-	must(t, filepath.WalkDir(dir, func(path string, e os.DirEntry, err error) error {
+	check.OK(t, filepath.WalkDir(dir, func(path string, e os.DirEntry, err error) error {
 		if err == nil && !e.IsDir() {
 			files = append(files, path)
 		}
@@ -61,11 +62,11 @@ func TestFailedHoldReleaseIsUndoneWhileRequestsWait(t *testing.T) {
 	visitors := l.startStoring(2)
 	visitors.awaitServed()
 	l.configure(negating(), undoing, `env.BROKEN = "1"`)
-	contains(t, l.failsToDeploy(), "v1 is serving", "data as it was before")
+	check.Contains(t, l.failsToDeploy(), "v1 is serving", "data as it was before")
 	visitors.awaitServed()
 	l.assertStoredOnce(visitors.stop())
-	equal(t, "marker", l.status().Marker, 0)
-	equal(t, "restores", len(l.eventsOf(lifecycle.Restored)), 1)
+	check.Equal(t, "marker", l.status().Marker, 0)
+	check.Equal(t, "restores", len(l.eventsOf(lifecycle.Restored)), 1)
 }
 
 func TestHoldReleaseThatHasServedIsNotUndone(t *testing.T) {
@@ -77,7 +78,7 @@ func TestHoldReleaseThatHasServedIsNotUndone(t *testing.T) {
 	served(t, a.post("/deliver?n=1", ""))
 	answered(t, a.post("/crash?slowly", ""), http.StatusBadGateway, "upstream")
 	a.assertDown(2)
-	equal(t, "deliveries", a.count("delivery"), 1)
+	check.Equal(t, "deliveries", a.count("delivery"), 1)
 }
 
 func TestRollbackDoesNotRestoreASnapshotThatTheDataHasGoneOnFrom(t *testing.T) {
@@ -98,7 +99,7 @@ func TestRollbackDoesNotRestoreASnapshotThatTheDataHasGoneOnFrom(t *testing.T) {
 			n.run("rollback", "blog", "v1", "--restore-data")
 			l.store(2)
 			n.run("promote", "blog", "v3")
-			contains(t, n.exits(1, "rollback", "blog", "v1", "--restore-data"), "no snapshot", "nothing was changed")
+			check.Contains(t, n.exits(1, "rollback", "blog", "v1", "--restore-data"), "no snapshot", "nothing was changed")
 			l.assertHas("1 2", "")
 		})
 	}

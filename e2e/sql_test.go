@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	_ "modernc.org/sqlite" // The driver.
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // private returns the path of one of the node's own files.
@@ -17,7 +19,7 @@ func (n *node) execSQL(file, statements string) {
 	n.t.Helper()
 	db := openSQL(n.t, n.private(file))
 	_, err := db.ExecContext(n.t.Context(), statements)
-	must(n.t, errors.Join(err, db.Close()))
+	check.OK(n.t, errors.Join(err, db.Close()))
 }
 
 // querySQL reads one value from one of the node's databases.
@@ -29,13 +31,13 @@ func (n *node) querySQL(file, query string) string {
 func querySQL(t *testing.T, path, query string) (value string) {
 	t.Helper()
 	db := openSQL(t, path)
-	must(t, errors.Join(db.QueryRowContext(t.Context(), query).Scan(&value), db.Close()))
+	check.OK(t, errors.Join(db.QueryRowContext(t.Context(), query).Scan(&value), db.Close()))
 	return value
 }
 
 func openSQL(t *testing.T, path string) *sql.DB {
 	t.Helper()
 	db, err := sql.Open("sqlite", "file:"+path+"?mode=rw&_pragma=busy_timeout(60000)")
-	must(t, err)
+	check.OK(t, err)
 	return db
 }

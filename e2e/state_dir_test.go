@@ -7,20 +7,21 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
 func TestPortInUseIsAClearError(t *testing.T) {
 	t.Parallel()
 	first, second := startNode(t), newNode(t)
-	contains(t, second.exits(1, "serve", "--http", first.Addr), first.Addr, "already in use", "--http")
+	check.Contains(t, second.exits(1, "serve", "--http", first.Addr), first.Addr, "already in use", "--http")
 }
 
 func TestSecondNodeOnOneStateIsRefusedAndDisturbsNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.deploy("blog")
-	contains(t, n.exits(1, "serve", "--http", rig.OwnAddress()), "another node", n.State())
+	check.Contains(t, n.exits(1, "serve", "--http", rig.OwnAddress()), "another node", n.State())
 	a.visit("/")
 	a.assertHistory("wake")
 }
@@ -35,10 +36,10 @@ func TestDamagedStateNeverGivesAnEmptyStart(t *testing.T) {
 			n.stop()
 			path := filepath.Join(n.State(), "private", file)
 			sound, err := os.ReadFile(path)
-			must(t, err)
-			overwrite := func(content []byte) { must(t, os.WriteFile(path, content, 0o600)) }
+			check.OK(t, err)
+			overwrite := func(content []byte) { check.OK(t, os.WriteFile(path, content, 0o600)) }
 			damages := map[string]func(){
-				"missing": func() { must(t, os.Remove(path)) },
+				"missing": func() { check.OK(t, os.Remove(path)) },
 				"empty":   func() { overwrite(nil) },
 				"garbage": func() { overwrite([]byte(strings.Repeat("garbage ", 1000))) },
 				"cut off": func() { overwrite(sound[:len(sound)/2]) },
@@ -54,15 +55,15 @@ func TestDamagedStateNeverGivesAnEmptyStart(t *testing.T) {
 				if err == nil {
 					t.Fatalf("%s: the node started, with instances %q", kind, n.instances())
 				}
-				contains(t, err.Error(), "exit status 1", path)
+				check.Contains(t, err.Error(), "exit status 1", path)
 				if kind == "newer" {
-					contains(t, err.Error(), "run a newer torpor")
+					check.Contains(t, err.Error(), "run a newer torpor")
 				}
-				equal(t, kind+": the file exists", exists(path), kind != "missing")
+				check.Equal(t, kind+": the file exists", check.Exists(path), kind != "missing")
 				overwrite(sound)
 			}
 			n.start()
-			equal(t, "instances", n.instances(), []name.Instance{"blog"})
+			check.Equal(t, "instances", n.instances(), []name.Instance{"blog"})
 			a.visit("/")
 		})
 	}
@@ -73,9 +74,9 @@ func TestLostPrivateDirectoryNeverGivesAnEmptyStart(t *testing.T) {
 	n := startNode(t)
 	n.deploy("blog")
 	n.stop()
-	must(t, os.RemoveAll(filepath.Join(n.State(), "private")))
+	check.OK(t, os.RemoveAll(filepath.Join(n.State(), "private")))
 	if err := n.Start(); err == nil {
 		t.Fatal("the node started")
 	}
-	contains(t, n.Output(), "private is missing", "restore")
+	check.Contains(t, n.Output(), "private is missing", "restore")
 }

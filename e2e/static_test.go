@@ -8,12 +8,13 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // site writes the source of an app that has no command.
 func (n *node) site(appName string, settings ...string) *app {
 	a := n.app(appName)
-	write(n.t, a.dir, "torpor.toml", strings.Join(append(settings, "name = '"+appName+"'"), "\n"))
+	check.Write(n.t, a.dir, "torpor.toml", strings.Join(append(settings, "name = '"+appName+"'"), "\n"))
 	return a
 }
 
@@ -22,15 +23,15 @@ func TestStaticFilesWakeNothingAndFollowTheReleaseThatServes(t *testing.T) {
 	quick(t)
 	n := startNode(t)
 	a := n.app("blog", `data.keep = ["media/"]`, `deploy.swap = "overlap"`, `static = [{ path = "/static", dir = "assets" }, { path = "/media", dir = "media" }]`)
-	write(t, a.dir, "assets/app.css", "v1")
-	write(t, a.dir, "assets/.secret", "")
+	check.Write(t, a.dir, "assets/app.css", "v1")
+	check.Write(t, a.dir, "assets/.secret", "")
 	a.deploy()
 	a.does("write", "media/upload.txt")
 	other := a.add("acme")
 	a.order("sleep")
 
-	equal(t, "the asset", a.visit("/static/app.css").body+other.visit("/static/app.css").body, "v1v1")
-	equal(t, "part of the upload", a.get("/media/upload.txt", "Range", "bytes=0-4").body, "writt")
+	check.Equal(t, "the asset", a.visit("/static/app.css").body+other.visit("/static/app.css").body, "v1v1")
+	check.Equal(t, "part of the upload", a.get("/media/upload.txt", "Range", "bytes=0-4").body, "writt")
 	for _, r := range []reply{a.get("/static/.secret"), a.get("/static/"), a.get("/media/../record"), other.get("/media/upload.txt")} {
 		answered(t, r, http.StatusNotFound, "not-found")
 	}
@@ -38,21 +39,21 @@ func TestStaticFilesWakeNothingAndFollowTheReleaseThatServes(t *testing.T) {
 	other.assertHistory("")
 
 	a.order("wake")
-	write(t, a.dir, "assets/app.css", "v2")
+	check.Write(t, a.dir, "assets/app.css", "v2")
 	a.turnOn("unready@v2")
 	a.deploy("--detach")
 	a.await("start", 3)
-	equal(t, "the asset while v2 starts", a.visit("/static/app.css").body, "v1")
+	check.Equal(t, "the asset while v2 starts", a.visit("/static/app.css").body, "v1")
 	a.turnOff("unready@v2")
 	a.awaitServing(2)
-	equal(t, "the asset once v2 serves", a.visit("/static/app.css").body, "v2")
+	check.Equal(t, "the asset once v2 serves", a.visit("/static/app.css").body, "v2")
 
 	a.awaitGood(2)
-	write(t, a.dir, "assets/app.css", "v3")
+	check.Write(t, a.dir, "assets/app.css", "v3")
 	a.turnOn("fail@v3")
 	a.failsToDeploy()
 	a.order("sleep")
-	equal(t, "the asset after v3 has failed", a.visit("/static/app.css").body, "v2")
+	check.Equal(t, "the asset after v3 has failed", a.visit("/static/app.css").body, "v2")
 	a.order("stop")
 	answered(t, a.get("/static/app.css"), http.StatusServiceUnavailable, "stopped")
 }
@@ -61,13 +62,13 @@ func TestSiteDeploysAndRollsBackAtAStroke(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	site := n.site("docs", `build = "mkdir dist && cp page dist/index.html && cp page dist/other"`, `static = [{ dir = "dist", fallback = "index.html" }]`)
-	publish := func(text string) { write(t, site.dir, "page", text); site.deploy() }
+	publish := func(text string) { check.Write(t, site.dir, "page", text); site.deploy() }
 	publish("1")
 	visits := startSampler(t, 1, func(number int) reply { return site.get([]string{"/", "/other", "/deep/link"}[number%3]) })
 	for _, text := range []string{"2", "3"} {
 		visits.awaitServed()
 		publish(text)
-		equal(t, "the page", site.visit("/").body, text)
+		check.Equal(t, "the page", site.visit("/").body, text)
 	}
 	visits.awaitServed()
 	n.run("rollback", "docs")
@@ -76,20 +77,20 @@ func TestSiteDeploysAndRollsBackAtAStroke(t *testing.T) {
 	for _, s := range visits.stop() {
 		seen = append(seen, served(t, s.reply).body)
 	}
-	equal(t, "what a visitor saw", slices.Compact(seen), []string{"1", "2", "3", "2"})
+	check.Equal(t, "what a visitor saw", slices.Compact(seen), []string{"1", "2", "3", "2"})
 
 	answered(t, site.post("/", ""), http.StatusMethodNotAllowed, "method")
 	site.awaitPhase(lifecycle.PhaseAsleep)
 	n.stop()
 	n.start()
-	equal(t, "the page after a restart", site.visit("/").body, "2")
+	check.Equal(t, "the page after a restart", site.visit("/").body, "2")
 	n.assertNothingRuns()
 }
 
 func TestSiteBecomesAServerAndBackWithNoFailedRequest(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	write(t, filepath.Join(n.Dir, "source", "docs"), "index.html", "file")
+	check.Write(t, filepath.Join(n.Dir, "source", "docs"), "index.html", "file")
 	site := n.site("docs", `static = [{ dir = "." }]`)
 	site.deploy()
 	visits := startSampler(t, 4, func(int) reply { return site.get("/") })

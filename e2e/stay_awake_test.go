@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestBusyVeto(t *testing.T) {
@@ -15,13 +16,13 @@ func TestBusyVeto(t *testing.T) {
 	a := n.deploy("blog")
 	c := a.caller()
 	c.expect(http.StatusNoContent, http.MethodPut, "/busy/export", `{"ttl": "1h"}`)
-	contains(t, a.refusesSleep(), "export")
-	contains(t, a.order("why"), "veto export")
+	check.Contains(t, a.refusesSleep(), "export")
+	check.Contains(t, a.order("why"), "veto export")
 
 	n.kill()
 	n.start()
-	contains(t, a.awaitHold(lifecycle.AwakeBusy), "export")
-	contains(t, a.refusesSleep(), "export")
+	check.Contains(t, a.awaitHold(lifecycle.AwakeBusy), "export")
+	check.Contains(t, a.refusesSleep(), "export")
 	c.expect(http.StatusNoContent, http.MethodDelete, "/busy/export", "")
 	a.order("sleep")
 	a.assertLife("start signal exit")
@@ -52,7 +53,7 @@ func TestIdleCommand(t *testing.T) {
 	a := startNode(t).app("blog", `sleep.idle = "100ms"`, "sleep.idle_command = "+testAppAs("job"))
 	a.turnOn("job-fail")
 	a.deploy()
-	contains(t, a.awaitHold(lifecycle.AwakeIdleCommand), "sleep.idle_command", "status 7")
+	check.Contains(t, a.awaitHold(lifecycle.AwakeIdleCommand), "sleep.idle_command", "status 7")
 	a.visit("/")
 	a.assertLife("start")
 	a.turnOff("job-fail")
@@ -63,11 +64,11 @@ func TestNextDue(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("blog", `sleep.next_due = "/due"`)
 	c := a.caller()
-	contains(t, a.refusesSleep(), "answered 500")
-	contains(t, a.awaitHold(lifecycle.AwakeNextDue), "/due")
-	equal(t, "authorization", a.await("due", 1).detail, "Bearer "+c.token)
+	check.Contains(t, a.refusesSleep(), "answered 500")
+	check.Contains(t, a.awaitHold(lifecycle.AwakeNextDue), "/due")
+	check.Equal(t, "authorization", a.await("due", 1).detail, "Bearer "+c.token)
 	a.set("due", `{}`)
-	contains(t, a.refusesSleep(), "UNIX_SECONDS")
+	check.Contains(t, a.refusesSleep(), "UNIX_SECONDS")
 	a.assertLife("start")
 
 	due := time.Now().Add(2 * time.Hour).Truncate(time.Second)
@@ -78,7 +79,7 @@ func TestNextDue(t *testing.T) {
 	a.visit("/")
 	a.set("due", `{"due": 0}`)
 	a.order("sleep")
-	equal(t, "timers", len(a.timers()), 0)
+	check.Equal(t, "timers", len(a.timers()), 0)
 }
 
 func TestNextDueWakes(t *testing.T) {
@@ -86,6 +87,6 @@ func TestNextDueWakes(t *testing.T) {
 	a := startNode(t).app("blog", `sleep.next_due = "/due"`, `sleep.idle = "100ms"`)
 	a.set("due", "3s")
 	a.deploy()
-	equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByTimer)
-	lacks(t, a.history(), "tick")
+	check.Equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByTimer)
+	check.Lacks(t, a.history(), "tick")
 }

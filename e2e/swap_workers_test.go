@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestAppWithNoListenerStopsFirstAndFallsBack(t *testing.T) {
@@ -13,11 +14,11 @@ func TestAppWithNoListenerStopsFirstAndFallsBack(t *testing.T) {
 	a.await("worker", 1)
 	a.configure(append(settings, unsettling)...)
 	a.turnOn("worker-fail@v2")
-	contains(t, a.failsToDeploy(), "told to fail", "halted")
+	check.Contains(t, a.failsToDeploy(), "told to fail", "halted")
 	a.await("worker", 3)
-	equal(t, "runs", a.story("worker", "worker-exit"), "worker v1, worker-exit v1, worker v2, worker v1")
+	check.Equal(t, "runs", a.story("worker", "worker-exit"), "worker v1, worker-exit v1, worker v2, worker v1")
 	a.assertNeverShared()
 	s := a.status()
-	equal(t, "marker", s.Marker, 0)
-	equal(t, "reason not to overlap", s.Swap.Declined.Code, rollout.NoListener)
+	check.Equal(t, "marker", s.Marker, 0)
+	check.Equal(t, "reason not to overlap", s.Swap.Declined.Code, rollout.NoListener)
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -40,37 +41,37 @@ type call struct {
 func dial(t *testing.T, address string) call {
 	t.Helper()
 	conn, err := net.DialTimeout("tcp", address, waitTimeout)
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
+	check.OK(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	return call{t: t, conn: conn.(*net.TCPConn), lines: bufio.NewReader(conn)}
 }
 
 func (c call) hears(want string) {
 	c.t.Helper()
 	line, err := c.lines.ReadString('\n')
-	must(c.t, err)
-	equal(c.t, "line", line, want+"\n")
+	check.OK(c.t, err)
+	check.Equal(c.t, "line", line, want+"\n")
 }
 
 func (c call) echoes() {
 	c.t.Helper()
 	_, err := io.WriteString(c.conn, "hello\n")
-	must(c.t, err)
+	check.OK(c.t, err)
 	c.hears("hello")
 }
 
 func (c call) isClosed() {
 	c.t.Helper()
 	rest, err := io.ReadAll(c.lines)
-	must(c.t, err)
-	equal(c.t, "last bytes", string(rest), "")
+	check.OK(c.t, err)
+	check.Equal(c.t, "last bytes", string(rest), "")
 }
 
 // hangUp closes the sending side, after which the app can still be heard.
 func (c call) hangUp() {
 	c.t.Helper()
-	must(c.t, c.conn.CloseWrite())
+	check.OK(c.t, c.conn.CloseWrite())
 	c.hears("bye")
 	c.isClosed()
 }
@@ -102,7 +103,7 @@ func TestSilentConnectionWaitsForTheWakeAndKeepsItAwake(t *testing.T) {
 	a.turnOff("deaf")
 	c.hears("mail")
 	time.Sleep(600 * time.Millisecond) // This is three idle windows.
-	equal(t, "in flight", *a.status().InFlight, 1)
+	check.Equal(t, "in flight", *a.status().InFlight, 1)
 	c.echoes()
 	c.hangUp()
 	a.awaitPhase(lifecycle.PhaseAsleep)
@@ -120,7 +121,7 @@ func TestTCPBesideHTTPWakesByEitherAndOutlastsTheNode(t *testing.T) {
 	n.kill()
 	n.start()
 	assertGreets(t, address, "forge")
-	equal(t, "process", a.visit("/").pid(), pid)
+	check.Equal(t, "process", a.visit("/").pid(), pid)
 
 	a.order("stop")
 	dial(t, address).isClosed()
@@ -143,19 +144,19 @@ func TestTakenAddressIsRefusedAndChangesNothing(t *testing.T) {
 	n := startNode(t)
 	first, second := n.freeAddress(), n.freeAddress()
 	a := n.deploy("mail", greets, publishes(first))
-	contains(t, n.exits(1, "deploy", n.app("other", greets, publishes(first)).dir), first, "published by mail", "tcp.publish")
-	equal(t, "instances", len(n.instances()), 1)
+	check.Contains(t, n.exits(1, "deploy", n.app("other", greets, publishes(first)).dir), first, "published by mail", "tcp.publish")
+	check.Equal(t, "instances", len(n.instances()), 1)
 
 	otherProgram, err := net.Listen("tcp", second)
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = otherProgram.Close() }()
 	a.configure(greets, publishes(second))
-	contains(t, n.exits(1, "deploy", a.dir), second, "in use", "nothing was changed")
-	equal(t, "installed", a.status().Installed.String(), "v1")
+	check.Contains(t, n.exits(1, "deploy", a.dir), second, "in use", "nothing was changed")
+	check.Equal(t, "installed", a.status().Installed.String(), "v1")
 	assertGreets(t, first, "mail")
 	a.assertLife("start")
 
-	must(t, otherProgram.Close())
+	check.OK(t, otherProgram.Close())
 	assertFreed(t, second) // A child process that another test is starting may have inherited the listener.
 	a.deploy()
 	assertGreets(t, second, "mail")
@@ -177,7 +178,7 @@ func TestNewSecretNeverRunsTwoTCPServers(t *testing.T) {
 	a.turnOff("linger")
 	waiting.hears("db")
 	open.isClosed()
-	equal(t, "exit status", set().Status, 0)
+	check.Equal(t, "exit status", set().Status, 0)
 	a.assertLife("start signal exit start")
 }
 
@@ -205,9 +206,9 @@ func TestBulkPassesWholeBothWays(t *testing.T) {
 	c.hears("mail")
 	echo := make([]byte, len(sent))
 	_, err := io.ReadFull(c.lines, echo)
-	must(t, err)
-	must(t, written())
-	equal(t, "the echo is what was sent", bytes.Equal(echo, sent), true)
+	check.OK(t, err)
+	check.OK(t, written())
+	check.Equal(t, "the echo is what was sent", bytes.Equal(echo, sent), true)
 	c.echoes()
 	c.hangUp()
 }

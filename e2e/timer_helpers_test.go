@@ -15,6 +15,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // rarely is a schedule's time for tests that run it by hand.
@@ -31,7 +32,7 @@ func sweep(keys ...string) string {
 // set turns on a switch with a text. It renames the file into place, so the app never reads part of the text.
 func (a *app) set(name, text string) {
 	a.t.Helper()
-	must(a.t, os.Rename(write(a.t, a.switches, name+".new", text), filepath.Join(a.switches, name)))
+	check.OK(a.t, os.Rename(check.Write(a.t, a.switches, name+".new", text), filepath.Join(a.switches, name)))
 }
 
 // awaitHold waits until the instance is awake for a reason, and returns its detail.
@@ -79,7 +80,7 @@ func (a *app) sequence(kinds ...string) string {
 
 func (a *app) timers() []types.Timer {
 	a.t.Helper()
-	return decode[[]types.Timer](a.t, a.node.run("schedule", "ls", a.name, "--json"))
+	return check.Decode[[]types.Timer](a.t, a.node.run("schedule", "ls", a.name, "--json"))
 }
 
 // assertAlarm checks that the instance's only timer is an alarm that rings at a time.
@@ -89,7 +90,7 @@ func (a *app) assertAlarm(at time.Time) {
 	for _, timer := range a.timers() {
 		got = append(got, fmt.Sprint(timer.Kind, " ", timer.NextAt.UTC()))
 	}
-	equal(a.t, "timers", got, []string{fmt.Sprint("alarm ", at.UTC())})
+	check.Equal(a.t, "timers", got, []string{fmt.Sprint("alarm ", at.UTC())})
 }
 
 // tick is what the test app recorded of a tick's request.
@@ -97,7 +98,7 @@ type tick struct{ Method, Host, Authorization, Name, Kind, At string }
 
 func (a *app) awaitTick(count int) tick {
 	a.t.Helper()
-	return decode[tick](a.t, a.await("tick", count).detail)
+	return check.Decode[tick](a.t, a.await("tick", count).detail)
 }
 
 // caller calls the control socket as an instance would.
@@ -120,16 +121,16 @@ func (c caller) expect(status int, method, target, body string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://torpor"+target, strings.NewReader(body))
-	must(t, err)
+	check.OK(t, err)
 	req.Header.Set("Authorization", "Bearer "+c.token)
 	transport := http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", c.socket)
 	}}
 	resp, err := transport.RoundTrip(req)
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = resp.Body.Close() }()
 	text, err := io.ReadAll(resp.Body)
-	must(t, err)
+	check.OK(t, err)
 	if resp.StatusCode != status {
 		t.Fatalf("%s %s %s: got %d, want %d\n%s", method, target, body, resp.StatusCode, status, text)
 	}

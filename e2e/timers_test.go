@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
@@ -25,12 +26,12 @@ func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
 		Method: http.MethodPost, Host: a.host + ":" + n.port(), Authorization: "Bearer " + c.token,
 		Name: "remind", Kind: "once", At: strconv.FormatInt(at.Unix(), 10),
 	}
-	equal(t, "tick", a.awaitTick(1), want)
+	check.Equal(t, "tick", a.awaitTick(1), want)
 	a.awaitHold(lifecycle.AwakeInFlight)
 	a.turnOff("hold")
 	a.awaitEvent(lifecycle.Slept, 2)
 	wake := a.awaitEvent(lifecycle.Woke, 2)
-	equal(t, "cause", wake.Cause, lifecycle.ByTimer)
+	check.Equal(t, "cause", wake.Cause, lifecycle.ByTimer)
 	atLeast(t, "from the timer to the wake", wake.At.Sub(at), 0)
 
 	n.run("schedule", "run", a.name, "sweep")
@@ -38,7 +39,7 @@ func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
 	want.Name = "sweep"
 	want.Kind = "schedule"
 	want.At = got.At
-	equal(t, "tick", got, want)
+	check.Equal(t, "tick", got, want)
 	a.awaitEvent(lifecycle.Slept, 3)
 	a.assertLife("start signal exit start signal exit start signal exit")
 }
@@ -48,10 +49,10 @@ func TestVisitorCannotPassForATick(t *testing.T) {
 	a := startNode(t).sleeper("blog")
 	seen := served(t, a.get("/headers", "Torpor-Schedule", "sweep", "torpor-schedule-at", "1", "Torpor-Control", "x",
 		"x-paperclip-cloud-control", "x", "X-Other", "kept"))
-	contains(t, seen.body, "kept")
-	for header := range decode[http.Header](t, seen.body) {
-		lacks(t, strings.ToLower(header), "torpor")
-		lacks(t, strings.ToLower(header), "paperclip")
+	check.Contains(t, seen.body, "kept")
+	for header := range check.Decode[http.Header](t, seen.body) {
+		check.Lacks(t, strings.ToLower(header), "torpor")
+		check.Lacks(t, strings.ToLower(header), "paperclip")
 	}
 	a.awaitHold(lifecycle.AwakeIdleWindow)
 }
@@ -72,7 +73,7 @@ func TestOnceTimerSurvivesTheNode(t *testing.T) {
 	n.kill()
 	before := a.count("tick")
 	n.start()
-	equal(t, "repeated tick", a.awaitTick(before+1), first)
+	check.Equal(t, "repeated tick", a.awaitTick(before+1), first)
 	a.turnOff("hold")
 	eventually(t, "the timer is done", func() bool { return len(a.timers()) == 0 })
 }
@@ -84,13 +85,13 @@ func TestStoppedInstanceGetsItsTickAfterStart(t *testing.T) {
 	c, at := a.caller(), time.Now()
 	a.order("stop")
 	c.setOnce("remind", at, "/tick")
-	contains(t, a.awaitEvent(lifecycle.Ticked, 1).Detail, "unreached")
-	contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "stopped")
-	equal(t, "attempts", a.timers()[0].Attempts, 0)
+	check.Contains(t, a.awaitEvent(lifecycle.Ticked, 1).Detail, "unreached")
+	check.Contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "stopped")
+	check.Equal(t, "attempts", a.timers()[0].Attempts, 0)
 	a.assertLife("start signal exit")
 
 	a.order("start")
-	equal(t, "occurrence", a.awaitTick(1).At, strconv.FormatInt(at.Unix(), 10))
+	check.Equal(t, "occurrence", a.awaitTick(1).At, strconv.FormatInt(at.Unix(), 10))
 }
 
 func TestTimersDoNotOverlapThemselves(t *testing.T) {
@@ -101,16 +102,16 @@ func TestTimersDoNotOverlapThemselves(t *testing.T) {
 	a.turnOn("hold")
 	first := n.begin("schedule", "run", a.name, "sweep")
 	a.await("tick", 1)
-	contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "sweep")
+	check.Contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "sweep")
 
 	// A once timer that is set again during its tick waits for that tick to end. Other timers do not wait.
 	c.setOnce("again", time.Now(), "/tick")
 	a.await("tick", 2)
 	c.setOnce("again", time.Now(), "/tick")
 	c.setOnce("other", time.Now(), "/tick")
-	equal(t, "third tick", a.awaitTick(3).Name, "other")
-	equal(t, "ticks", a.count("tick"), 3)
+	check.Equal(t, "third tick", a.awaitTick(3).Name, "other")
+	check.Equal(t, "ticks", a.count("tick"), 3)
 	a.turnOff("hold")
-	equal(t, "exit status", first().Status, 0)
-	equal(t, "fourth tick", a.awaitTick(4).Name, "again")
+	check.Equal(t, "exit status", first().Status, 0)
+	check.Equal(t, "fourth tick", a.awaitTick(4).Name, "again")
 }

@@ -20,6 +20,7 @@ import (
 	health "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -48,7 +49,7 @@ func (n *node) certify(hosts ...string) (cert, key string, roots *x509.CertPool)
 	n.t.Helper()
 	cert, key = filepath.Join(n.Dir, "cert.pem"), filepath.Join(n.Dir, "key.pem")
 	roots, err := certstest.Write(cert, key, hosts...)
-	must(n.t, err)
+	check.OK(n.t, err)
 	return cert, key, roots
 }
 
@@ -83,7 +84,7 @@ func fetch(t *testing.T, client *http.Client, url string, headers ...string) rep
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	must(t, err)
+	check.OK(t, err)
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
@@ -112,13 +113,13 @@ func TestHTTPSWakesAnAppInEitherProtocolAndHTTPRedirects(t *testing.T) {
 	a := n.sleeper("blog")
 	a.host = "blog.apps.test"
 	url := "https://blog.apps.test:" + e.port()
-	contains(t, n.Output(), "for HTTPS on "+e.addr+",")
-	equal(t, "URL", *a.status().URL, url)
-	equal(t, "probe", a.await("probe", 1).detail, url+"/")
+	check.Contains(t, n.Output(), "for HTTPS on "+e.addr+",")
+	check.Equal(t, "URL", *a.status().URL, url)
+	check.Equal(t, "probe", a.await("probe", 1).detail, url+"/")
 
 	r := a.post("/a%2Fb?c=d", "", "X-Forwarded-Proto", "https")
 	answered(t, r, http.StatusPermanentRedirect, "https")
-	equal(t, "Location", r.header.Get("Location"), url+"/a%2Fb?c=d")
+	check.Equal(t, "Location", r.header.Get("Location"), url+"/a%2Fb?c=d")
 	answered(t, a.get("/.torpor/health"), http.StatusOK, "health")
 	answered(t, n.get("other.apps.test"), http.StatusNotFound, "unknown-host")
 	answered(t, e.get("https://other.apps.test/"), http.StatusNotFound, "unknown-host")
@@ -126,12 +127,12 @@ func TestHTTPSWakesAnAppInEitherProtocolAndHTTPRedirects(t *testing.T) {
 	a.assertHistory("wake sleep")
 
 	for _, http2 := range []bool{false, true} {
-		contains(t, served(t, fetch(t, e.client(http2), url+"/request")).body, "forwarded="+url)
+		check.Contains(t, served(t, fetch(t, e.client(http2), url+"/request")).body, "forwarded="+url)
 		a.order("sleep")
 	}
-	equal(t, "TORPOR_PUBLIC_URL", decode[map[string]string](t, e.get(url+"/env").body)["TORPOR_PUBLIC_URL"], url)
+	check.Equal(t, "TORPOR_PUBLIC_URL", check.Decode[map[string]string](t, e.get(url+"/env").body)["TORPOR_PUBLIC_URL"], url)
 	socket, _, err := websocket.Dial(t.Context(), url+"/socket", &websocket.DialOptions{HTTPClient: e.client(false)})
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = socket.CloseNow() }()
 	assertEchoes(t, socket)
 }
@@ -140,15 +141,15 @@ func TestOwnCertificateIsReloadedUnlessItIsBroken(t *testing.T) {
 	t.Parallel()
 	n, e := startTLSNode(t)
 	const health = "https://any.apps.test/.torpor/health"
-	equal(t, "certificate of an unknown name", e.shown("a.b.apps.test"), nil)
+	check.Equal(t, "certificate of an unknown name", e.shown("a.b.apps.test"), nil)
 
-	write(t, n.Dir, "cert.pem", "-----BEGIN CERTIFICATE-----\nMIIB")
+	check.Write(t, n.Dir, "cert.pem", "-----BEGIN CERTIFICATE-----\nMIIB")
 	eventually(t, "the node complains", func() bool { return strings.Contains(n.Output(), "the earlier certificate stays in use") })
 	answered(t, e.get(health), http.StatusOK, "health")
 
 	_, _, e.roots = n.certify("*.apps.test")
 	eventually(t, "the new certificate is in use", func() bool { return e.get(health).err == nil })
-	equal(t, "has ordered certificates", exists(filepath.Join(n.State(), "private", "certificates")), false)
+	check.Equal(t, "has ordered certificates", check.Exists(filepath.Join(n.State(), "private", "certificates")), false)
 }
 
 func TestBadEdgeSettingsAreRefusedWithARemedy(t *testing.T) {
@@ -167,14 +168,14 @@ func TestBadEdgeSettingsAreRefusedWithARemedy(t *testing.T) {
 		"--public-scheme ftp":                                "http or https",
 	} {
 		args := strings.Fields("serve --http 127.0.0.1:0 " + strings.NewReplacer("CERT", cert, "KEY", key).Replace(flags))
-		contains(t, n.exits(2, args...), want)
+		check.Contains(t, n.exits(2, args...), want)
 	}
 }
 
 func TestAPIHostIsNeverAnAppsOrServedInTheClear(t *testing.T) {
 	t.Parallel()
 	n, e := startTLSNode(t, "--api-host", "api.apps.test")
-	contains(t, n.exits(1, "deploy", n.app("api").dir), "--api-host")
+	check.Contains(t, n.exits(1, "deploy", n.app("api").dir), "--api-host")
 	greedy := n.sleeper("greedy", `hosts = ["*.apps.test"]`)
 	answered(t, n.send(http.MethodGet, "API.apps.test.", "/v1/instances", nil, "X-Forwarded-Proto", "https"), http.StatusForbidden, "https")
 	if r := e.get("https://api.apps.test/v1/instances"); r.err != nil || r.reason() != "" || r.status/100 != 4 {
@@ -189,27 +190,27 @@ func TestGRPCStreamsBothWaysThroughTLS(t *testing.T) {
 	server := filepath.Join(n.Dir, "source", "echo", "server")
 	a := n.app("echo", `command = ["./server"]`, `protocol = "h2c"`, `ready.check = "tcp"`)
 	// With the node's build flags, the server's dependencies are compiled already.
-	must(t, rig.Build(t.Context(), "e2e/testapp/grpcecho", server, buildFlags...))
+	check.OK(t, rig.Build(t.Context(), "e2e/testapp/grpcecho", server, buildFlags...))
 	a.deploy()
 	a.order("sleep")
 
 	conn, err := grpc.NewClient("passthrough:///"+e.addr, grpc.WithAuthority("echo.apps.test"), grpc.WithNoProxy(),
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: e.roots})))
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = conn.Close() }()
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	for _, messages := range [][]string{{"one", strings.Repeat("large", 500_000), "three"}, {}} {
 		stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/test.Echo/Echo", grpc.WaitForReady(true))
-		must(t, err)
+		check.OK(t, err)
 		var echo health.HealthCheckRequest
 		for _, text := range messages {
-			must(t, stream.SendMsg(&health.HealthCheckRequest{Service: text}))
-			must(t, stream.RecvMsg(&echo))
-			equal(t, "is echoed", echo.GetService() == text, true)
+			check.OK(t, stream.SendMsg(&health.HealthCheckRequest{Service: text}))
+			check.OK(t, stream.RecvMsg(&echo))
+			check.Equal(t, "is echoed", echo.GetService() == text, true)
 		}
-		must(t, stream.CloseSend())
-		equal(t, "status", fmt.Sprint(stream.RecvMsg(&echo)), "rpc error: code = Aborted desc = that is all")
-		equal(t, "trailer", stream.Trailer().Get("count"), []string{fmt.Sprint(len(messages))})
+		check.OK(t, stream.CloseSend())
+		check.Equal(t, "status", fmt.Sprint(stream.RecvMsg(&echo)), "rpc error: code = Aborted desc = that is all")
+		check.Equal(t, "trailer", stream.Trailer().Get("count"), []string{fmt.Sprint(len(messages))})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/rig"
 )
 
@@ -18,19 +19,19 @@ func TestDeployFromAnotherMachine(t *testing.T) {
 	n := startAPINode(t)
 	ci := n.bearer("ci")
 	laptop, a := ci.remote(), n.app("blog", `build = "echo building"`)
-	contains(t, laptop.exits(0, "deploy", a.dir), "building")
+	check.Contains(t, laptop.exits(0, "deploy", a.dir), "building")
 	a.assertServes("v1")
-	equal(t, "output of exec", laptop.Try("input", "exec", "blog", "--", "cat").Stdout, "input")
+	check.Equal(t, "output of exec", laptop.Try("input", "exec", "blog", "--", "cat").Stdout, "input")
 	laptop.run("sleep", "blog")
-	equal(t, "changes", n.changes()[1:], []string{"token ci: ship blog", "token ci: promote blog", "token ci: exec blog", "token ci: sleep blog"})
-	contains(t, n.run("events"), "blog: token ci promoted v1 on stable", "the node: user ")
-	contains(t, laptop.exits(1, "token", "ls"), "needs the role admin")
-	contains(t, laptop.exits(2, "ls", "--state", n.State()), "leave one out")
+	check.Equal(t, "changes", n.changes()[1:], []string{"token ci: ship blog", "token ci: promote blog", "token ci: exec blog", "token ci: sleep blog"})
+	check.Contains(t, n.run("events"), "blog: token ci promoted v1 on stable", "the node: user ")
+	check.Contains(t, laptop.exits(1, "token", "ls"), "needs the role admin")
+	check.Contains(t, laptop.exits(2, "ls", "--state", n.State()), "leave one out")
 
 	for url, want := range map[string]string{"http://" + n.Addr: "not as torpor's API does", "node.test:8081": "not a node's address"} {
 		wrong := ci
 		wrong.url = url
-		contains(t, wrong.remote().Try("", "ls").Stderr, want)
+		check.Contains(t, wrong.remote().Try("", "ls").Stderr, want)
 	}
 }
 
@@ -40,26 +41,26 @@ func TestTokenIsStoredHashedLastsAndEndsWhenRevoked(t *testing.T) {
 	a := n.deploy("blog")
 	ci := n.bearer("ci")
 	brief := n.bearer("brief", "--ttl", "1ms")
-	contains(t, n.exits(1, "token", "create", "ci"), "already")
-	contains(t, n.exits(2, "token", "create", "wide", "--app", ""), "app name is empty")
+	check.Contains(t, n.exits(1, "token", "create", "ci"), "already")
+	check.Contains(t, n.exits(2, "token", "create", "wide", "--app", ""), "app name is empty")
 	n.stop()
 	for _, file := range []string{"catalog.db", "journal.db"} {
 		stored, err := os.ReadFile(n.private(file))
-		must(t, err)
-		equal(t, file+" has the secret", strings.Contains(string(stored), ci.secret[len("torpor_ci_"):]), false)
+		check.OK(t, err)
+		check.Equal(t, file+" has the secret", strings.Contains(string(stored), ci.secret[len("torpor_ci_"):]), false)
 	}
 	n.Flags = append(n.Flags, "--api", rig.OwnAddress())
 	n.start()
 	ci.url = "http://" + apiAddress.FindStringSubmatch(n.Output())[1]
 	brief.url = ci.url
-	contains(t, brief.expect(http.StatusUnauthorized, http.MethodGet, "/v1/instances", ""), "expired")
-	lacks(t, n.run("token", "ls", "--json"), ci.secret)
+	check.Contains(t, brief.expect(http.StatusUnauthorized, http.MethodGet, "/v1/instances", ""), "expired")
+	check.Lacks(t, n.run("token", "ls", "--json"), ci.secret)
 
 	a.turnOn("hold")
 	job := ci.remote().begin("exec", "blog", "--", testApp, "job")
 	pid := a.await("job", 1).pid
 	n.run("token", "revoke", "ci")
-	contains(t, job().Stderr, "revoked")
+	check.Contains(t, job().Stderr, "revoked")
 	a.awaitGone(pid)
 	ci.expect(http.StatusUnauthorized, http.MethodGet, "/v1/instances", "")
 }
@@ -87,19 +88,19 @@ func TestViewerSeesNoSecretProcessOrRawError(t *testing.T) {
 	viewer := n.bearer("watcher", "--role", "viewer")
 	all, shown := read(n.bearer("boss", "--role", "admin")), read(viewer)
 	for _, hidden := range []string{"sesame", "exited with status", n.State(), "token watcher"} {
-		contains(t, all, hidden)
-		lacks(t, shown, hidden)
+		check.Contains(t, all, hidden)
+		check.Lacks(t, shown, hidden)
 	}
-	lacks(t, shown, ": "+strconv.Itoa(pid)+",")
-	contains(t, shown, `"phase": "awake"`, "did not start", "promoted v1")
-	contains(t, viewer.remote().exits(1, "logs", "blog"), "needs the role deployer")
+	check.Lacks(t, shown, ": "+strconv.Itoa(pid)+",")
+	check.Contains(t, shown, `"phase": "awake"`, "did not start", "promoted v1")
+	check.Contains(t, viewer.remote().exits(1, "logs", "blog"), "needs the role deployer")
 }
 
 // stall sends the head of a call whose body never comes.
 func (b bearer) stall(line, headers string) call {
 	c := dial(b.node.t, strings.TrimPrefix(b.url, "http://"))
 	_, err := fmt.Fprintf(c.conn, "%s HTTP/1.1\r\nHost: node\r\nAuthorization: Bearer %s\r\nContent-Length: 100\r\n%s\r\n", line, b.secret, headers)
-	must(c.t, err)
+	check.OK(c.t, err)
 	return c
 }
 
@@ -114,8 +115,8 @@ func TestStalledCallEnds(t *testing.T) {
 	}
 	endsWith := func(c call, want string) {
 		rest, err := io.ReadAll(c.lines)
-		must(t, err)
-		contains(t, string(rest), want)
+		check.OK(t, err)
+		check.Contains(t, string(rest), want)
 	}
 	endsWith(bearer{node: n, url: ci.url}.stall("GET /v1/health", ""), "200 OK")
 

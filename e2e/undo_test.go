@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const byAuto = `deploy.swap = "auto"`
@@ -34,15 +35,15 @@ func TestReleaseThatMigratesAsItStartsAndFailsIsUndoneWithNoSettings(t *testing.
 	t.Parallel()
 	needPython(t, "flask, sqlite3")
 	a := startNode(t).app("notes", `command = "python3 app.py"`)
-	write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "n", 0))
+	check.Write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "n", 0))
 	a.deploy()
 	visitors := startSampler(t, 2, func(number int) reply { return a.post("/", strconv.Itoa(number)) })
 	visitors.awaitServed()
 
-	write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "number", 1))
-	contains(t, a.failsToDeploy(), "it has migrated, and is broken", "v1", "with its data as it was before")
+	check.Write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "number", 1))
+	check.Contains(t, a.failsToDeploy(), "it has migrated, and is broken", "v1", "with its data as it was before")
 	visitors.awaitServed()
-	write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "serial", 0))
+	check.Write(t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "serial", 0))
 	a.deploy()
 	visitors.awaitServed()
 
@@ -53,7 +54,7 @@ func TestReleaseThatMigratesAsItStartsAndFailsIsUndoneWithNoSettings(t *testing.
 	}
 	slices.Sort(acknowledged)
 	stored := querySQL(t, filepath.Join(a.dataDir(), "notes.db"), "SELECT json_group_array(serial ORDER BY serial) FROM notes")
-	equal(t, "rows", decode[[]int](t, stored), acknowledged)
+	check.Equal(t, "rows", check.Decode[[]int](t, stored), acknowledged)
 }
 
 // notesApp deploys a selfMigrating app, and stores a row.
@@ -61,7 +62,7 @@ func (n *node) notesApp(settings ...string) *app {
 	n.t.Helper()
 	needPython(n.t, "flask, sqlite3")
 	a := n.app("notes", append(settings, `command = "python3 app.py"`)...)
-	write(n.t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "n", 0))
+	check.Write(n.t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "n", 0))
 	a.deploy()
 	served(n.t, a.post("/", "1"))
 	return a
@@ -69,8 +70,8 @@ func (n *node) notesApp(settings ...string) *app {
 
 func (a *app) migratesAndFails() {
 	a.t.Helper()
-	write(a.t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "number", 1))
-	contains(a.t, a.failsToDeploy(), "with its data as it was before")
+	check.Write(a.t, a.dir, "app.py", fmt.Sprintf(selfMigrating, "number", 1))
+	check.Contains(a.t, a.failsToDeploy(), "with its data as it was before")
 }
 
 func TestReleaseIsUndoneOnAParkedInstanceThatHasMoved(t *testing.T) {
@@ -93,8 +94,8 @@ func TestCopyAfterAnUndoIsOfTheGoodRelease(t *testing.T) {
 	a.migratesAndFails()
 	a.order("sleep")
 	copies := a.snapshots(snapshot.Asleep)
-	equal(t, "there is a new copy", len(copies) > before, true)
-	equal(t, "the release of the last", copies[len(copies)-1].Release, 1)
+	check.Equal(t, "there is a new copy", len(copies) > before, true)
+	check.Equal(t, "the release of the last", copies[len(copies)-1].Release, 1)
 }
 
 func TestDeployGoesOnAfterTheNodeIsKilledDuringItsSnapshot(t *testing.T) {
@@ -111,8 +112,8 @@ func TestDeployGoesOnAfterTheNodeIsKilledDuringItsSnapshot(t *testing.T) {
 
 	n.start()
 	web.assertServes("v2")
-	equal(t, "starts", web.story("start"), "start v1, start v2")
-	lacks(t, web.history(), "halt")
+	check.Equal(t, "starts", web.story("start"), "start v1, start v2")
+	check.Lacks(t, web.history(), "halt")
 }
 
 func TestDeployWaitsForTheRunsOfAnAppWithAHandshake(t *testing.T) {
@@ -123,8 +124,8 @@ func TestDeployWaitsForTheRunsOfAnAppWithAHandshake(t *testing.T) {
 	a.await("read-3", 1)
 	visit := a.beginVisit("/")
 	a.awaitWaiting(1)
-	equal(t, "signals while it has a run", a.count("signal"), 0)
+	check.Equal(t, "signals while it has a run", a.count("signal"), 0)
 	a.turnOff("running")
-	equal(t, "the deploy's status", deployed().Status, 0)
-	equal(t, "the release that took the request", served(t, visit()).release(), "v2")
+	check.Equal(t, "the deploy's status", deployed().Status, 0)
+	check.Equal(t, "the release that took the request", served(t, visit()).release(), "v2")
 }

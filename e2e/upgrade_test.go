@@ -15,12 +15,13 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
 func (n *node) upgrade(flags ...string) {
 	n.t.Helper()
-	must(n.t, n.Upgrade(flags...))
+	check.OK(n.t, n.Upgrade(flags...))
 }
 
 func (n *node) awaitOneProcess() {
@@ -36,16 +37,16 @@ func startReplaceable(t *testing.T, flags ...string) (n *node, install func(scri
 	t.Helper()
 	n = newNode(t, flags...)
 	link := filepath.Join(n.Dir, "torpor")
-	must(t, os.Symlink(torpor, link))
+	check.OK(t, os.Symlink(torpor, link))
 	n.Binary = link
 	n.start()
 	n.Binary = torpor
 	return n, func(script string) {
 		t.Helper()
 		// Another process writes the script, because a child forked here meanwhile would keep the file busy.
-		draft := write(t, n.Dir, "script", "#!/bin/sh\n"+script+"\n")
+		draft := check.Write(t, n.Dir, "script", "#!/bin/sh\n"+script+"\n")
 		ask(t, "install", draft, link+".new")
-		must(t, os.Rename(link+".new", link))
+		check.OK(t, os.Rename(link+".new", link))
 	}
 }
 
@@ -56,10 +57,10 @@ func TestBinaryThatTakesThreeSecondsToStartReplacesTheNodeUnderLoad(t *testing.T
 	visitors, old := a.startPosting(4), n.PID()
 	began := filepath.Join(n.Dir, "began")
 	install(fmt.Sprintf("touch %s; sleep 3; exec %s \"$@\"", began, torpor))
-	must(t, syscall.Kill(old, syscall.SIGHUP))
-	eventually(t, "the new binary has begun", func() bool { return exists(began) })
+	check.OK(t, syscall.Kill(old, syscall.SIGHUP))
+	eventually(t, "the new binary has begun", func() bool { return check.Exists(began) })
 	sleeper.visit("/")
-	must(t, n.AwaitSuccessorOf(old))
+	check.OK(t, n.AwaitSuccessorOf(old))
 	visitors.awaitServed()
 
 	install(fmt.Sprintf("exec %s \"$@\"", torpor))
@@ -70,20 +71,20 @@ func TestBinaryThatTakesThreeSecondsToStartReplacesTheNodeUnderLoad(t *testing.T
 	a.assertDeliveredOnce(visitors.stop())
 	a.assertLife("start")
 	sleeper.assertLife("start signal exit start")
-	contains(t, n.run("events"), "SIGHUP upgraded torpor", "was still running when the node was upgraded")
+	check.Contains(t, n.run("events"), "SIGHUP upgraded torpor", "was still running when the node was upgraded")
 	n.awaitOneProcess()
 	a.order("sleep")
 }
 
 func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
 	t.Parallel()
-	config := write(t, t.TempDir(), "node.toml", "")
+	config := check.Write(t, t.TempDir(), "node.toml", "")
 	n, install := startReplaceable(t, "--config", config)
 	a := n.deploy("blog", `hosts = ["shop.other.test"]`)
 	n.deploy("shop")
 	visitors, pid := a.startPosting(1), n.PID()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = taken.Close() }()
 
 	for settings, want := range map[string]string{
@@ -92,19 +93,19 @@ func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
 		fmt.Sprintf("https = %q", taken.Addr()): "already in use",
 		fmt.Sprintf("https = %q", ":"+n.port()): "takes a restart",
 	} {
-		write(t, filepath.Dir(config), "node.toml", settings)
-		contains(t, n.exits(1, "upgrade"), want, "The node is still running")
+		check.Write(t, filepath.Dir(config), "node.toml", settings)
+		check.Contains(t, n.exits(1, "upgrade"), want, "The node is still running")
 	}
-	write(t, filepath.Dir(config), "node.toml", `domain = "apps.test"`)
+	check.Write(t, filepath.Dir(config), "node.toml", `domain = "apps.test"`)
 	for script, want := range map[string]string{"echo not torpor >&2": "not torpor", "kill -9 $$": "killed"} {
 		install(script)
-		contains(t, n.exits(1, "upgrade"), want, "The node is still running")
+		check.Contains(t, n.exits(1, "upgrade"), want, "The node is still running")
 	}
 	install("exec sleep 1000")
-	contains(t, n.exits(1, "upgrade", "--timeout", "100ms"), "took more than 100ms")
+	check.Contains(t, n.exits(1, "upgrade", "--timeout", "100ms"), "took more than 100ms")
 	visitors.awaitServed()
 	a.assertDeliveredOnce(visitors.stop())
-	equal(t, "process", n.PID(), pid)
+	check.Equal(t, "process", n.PID(), pid)
 
 	install(fmt.Sprintf("exec %s \"$@\"", torpor))
 	n.upgrade()
@@ -116,7 +117,7 @@ func TestBadBinaryOrConfigLeavesTheOldProcessServing(t *testing.T) {
 func TestSuccessorThatFailsAfterItsCheckGivesWayToTheOldBinaryAndConfig(t *testing.T) {
 	t.Parallel()
 	require.Part(t, runtime.GOOS == "linux", "Linux")
-	config := write(t, t.TempDir(), "node.toml", `domain = "apps.test"`)
+	config := check.Write(t, t.TempDir(), "node.toml", `domain = "apps.test"`)
 	n, install := startReplaceable(t, "--config", config)
 	a, done := n.deploy("blog"), n.deploy("once", "command = "+testAppAs("job"), `listen = "none"`)
 	done.awaitPhase(lifecycle.PhaseAsleep)
@@ -125,14 +126,14 @@ func TestSuccessorThatFailsAfterItsCheckGivesWayToTheOldBinaryAndConfig(t *testi
 
 	// This successor reports that it has checked itself, and dies when the first listener is passed to it.
 	install(`printf '\0\0\0\021{"checked":"bad"}' >&3; until [ "$seen" = listener ]; do seen=$(dd bs=4096 count=1 <&3 2>/dev/null | grep -ao listener | head -1); done; echo no room >&2`)
-	write(t, filepath.Dir(config), "node.toml", "domain = [")
-	contains(t, n.exits(1, "upgrade"), "no room", "The node is still running")
-	must(t, n.AwaitSuccessorOf(old))
+	check.Write(t, filepath.Dir(config), "node.toml", "domain = [")
+	check.Contains(t, n.exits(1, "upgrade"), "no room", "The node is still running")
+	check.OK(t, n.AwaitSuccessorOf(old))
 	visitors.awaitServed()
 	a.assertDeliveredOnce(visitors.stop())
 	a.assertLife("start")
-	equal(t, "runs of the app that had finished", done.count("job"), 1)
-	contains(t, n.run("events"), "tried to upgrade torpor to bad")
+	check.Equal(t, "runs of the app that had finished", done.count("job"), 1)
+	check.Contains(t, n.run("events"), "tried to upgrade torpor to bad")
 }
 
 func TestWorkThatFinishesAfterAnUpgradeHasNotCrashed(t *testing.T) {
@@ -145,7 +146,7 @@ func TestWorkThatFinishesAfterAnUpgradeHasNotCrashed(t *testing.T) {
 	n.upgrade()
 	once.turnOff("hold")
 	once.awaitGood(1)
-	equal(t, "runs", once.count("job"), 1)
+	check.Equal(t, "runs", once.count("job"), 1)
 }
 
 func TestUpgradeInMidWakeServesTheWaitersFromTheSameStart(t *testing.T) {
@@ -169,8 +170,8 @@ func TestUpgradeInMidWakeServesTheWaitersFromTheSameStart(t *testing.T) {
 		a.turnOff("unready")
 		mail.turnOff("deaf")
 		served(t, waiter())
-		equal(t, "exit status of wake", command().Status, 0)
-		equal(t, "deliveries", a.count("delivery"), 1)
+		check.Equal(t, "exit status of wake", command().Status, 0)
+		check.Equal(t, "deliveries", a.count("delivery"), 1)
 		a.assertLife("start signal exit start")
 		a.assertHistory("wake sleep adopt adopt wake")
 		n.awaitOneProcess()
@@ -197,13 +198,13 @@ func TestUpgradeAtEachStageOfAHoldSwap(t *testing.T) {
 		a.awaitWaiting(1)
 	}
 	upgrade()
-	equal(t, "in flight, and signals", []int{*a.status().InFlight, a.count("signal")}, []int{1, 0})
+	check.Equal(t, "in flight, and signals", []int{*a.status().InFlight, a.count("signal")}, []int{1, 0})
 	a.turnOff("hold")
 	finish()
 
 	a.await("signal", 1)
 	upgrade()
-	equal(t, "marker while the old release runs", a.status().Marker, 0)
+	check.Equal(t, "marker while the old release runs", a.status().Marker, 0)
 	a.turnOff("linger")
 	a.await("migrate", 2)
 	upgrade()
@@ -212,12 +213,12 @@ func TestUpgradeAtEachStageOfAHoldSwap(t *testing.T) {
 	upgrade()
 	a.turnOff("unready")
 
-	equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
-	equal(t, "exit status of deploy", deploy().Status, 0)
+	check.Equal(t, "release that served the waiter", served(t, waiter()).release(), "v2")
+	check.Equal(t, "exit status of deploy", deploy().Status, 0)
 	a.assertStory("migrate v1, start v1, exit v1, migrate v2, start v2")
 	a.assertNeverShared()
 	a.assertSwappedBy(rollout.Hold)
-	equal(t, "marker once settled", a.status().Marker, 0)
+	check.Equal(t, "marker once settled", a.status().Marker, 0)
 }
 
 func TestUpgradeAtEachStageOfAnOverlapSwap(t *testing.T) {
@@ -236,10 +237,10 @@ func TestUpgradeAtEachStageOfAnOverlapSwap(t *testing.T) {
 	a.turnOff("hold")
 	finish()
 	a.await("exit", 2)
-	equal(t, "exit status of deploy", deploy().Status, 0)
+	check.Equal(t, "exit status of deploy", deploy().Status, 0)
 	a.assertDeliveredOnce(visitors.stop())
-	equal(t, "starts", a.count("start"), 4)
-	lacks(t, a.history(), "crash")
+	check.Equal(t, "starts", a.count("start"), 4)
+	check.Lacks(t, a.history(), "crash")
 }
 
 func TestUpgradeBeforeAFirstRunHasBegunIsNoFailure(t *testing.T) {
@@ -252,16 +253,16 @@ func TestUpgradeBeforeAFirstRunHasBegunIsNoFailure(t *testing.T) {
 	db.await("listen", 2)
 	n.upgrade()
 	db.turnOff("unready")
-	equal(t, "exit status of deploy", deploy().Status, 0)
+	check.Equal(t, "exit status of deploy", deploy().Status, 0)
 	a.assertHistory("wake")
 
 	address := a.variable("DB_URL")
 	n.upgrade()
 	n.awaitOneProcess()
 	resp, err := http.Get(address)
-	must(t, err)
-	must(t, resp.Body.Close())
-	equal(t, "answer at the dependency's address", resp.StatusCode, http.StatusOK)
+	check.OK(t, err)
+	check.OK(t, resp.Body.Close())
+	check.Equal(t, "answer at the dependency's address", resp.StatusCode, http.StatusOK)
 }
 
 func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrained(t *testing.T) {
@@ -289,7 +290,7 @@ func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrain
 	assertEchoes(t, lasting)
 	chat.deploy()
 	_, _, _ = lasting.Read(ctx)
-	must(t, ctx.Err())
+	check.OK(t, ctx.Err())
 	n.awaitOneProcess()
 }
 
@@ -304,8 +305,8 @@ func TestTickUnderWayIsNotRepeated(t *testing.T) {
 	n.upgrade()
 	n.upgrade()
 	a.turnOff("hold")
-	contains(t, a.awaitEvent(lifecycle.Ticked, 1).Detail, "answered 200")
-	equal(t, "ticks, workers and timers", []int{a.count("tick"), a.count("worker"), len(a.timers())}, []int{1, 1, 0})
+	check.Contains(t, a.awaitEvent(lifecycle.Ticked, 1).Detail, "answered 200")
+	check.Equal(t, "ticks, workers and timers", []int{a.count("tick"), a.count("worker"), len(a.timers())}, []int{1, 1, 0})
 	n.awaitOneProcess()
 	a.caller().setOnce("again", time.Now(), "/tick")
 	a.awaitTick(2)
@@ -323,7 +324,7 @@ func TestUpgradeWaitsForACommandUnlessForced(t *testing.T) {
 	})
 	a.add("acme")
 	n.upgrade("--force")
-	contains(t, job().Stderr, "forced upgrade")
+	check.Contains(t, job().Stderr, "forced upgrade")
 }
 
 func TestServiceManagerHearsWhichProcessIsTheNode(t *testing.T) {
@@ -331,16 +332,16 @@ func TestServiceManagerHearsWhichProcessIsTheNode(t *testing.T) {
 	n := newNode(t)
 	path := filepath.Join(n.Dir, "notify")
 	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = manager.Close() }()
-	must(t, manager.SetDeadline(time.Now().Add(2*waitTimeout)))
+	check.OK(t, manager.SetDeadline(time.Now().Add(2*waitTimeout)))
 	n.Env = append(n.Env, "NOTIFY_SOCKET="+path)
 	n.start()
 	n.upgrade()
 	for _, pid := range n.PIDs() {
 		heard := make([]byte, 100)
 		size, err := manager.Read(heard)
-		must(t, err)
-		equal(t, "notification", string(heard[:size]), fmt.Sprintf("MAINPID=%d\nREADY=1", pid))
+		check.OK(t, err)
+		check.Equal(t, "notification", string(heard[:size]), fmt.Sprintf("MAINPID=%d\nREADY=1", pid))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
@@ -26,10 +27,10 @@ func TestFirstVisitorWaitsForReadinessAndNotForTheListener(t *testing.T) {
 
 	// If the pause between probes kept growing, there would never be this many.
 	a.await("probe", probes+100)
-	equal(t, "deliveries while unready", a.count("delivery"), 0)
+	check.Equal(t, "deliveries while unready", a.count("delivery"), 0)
 	a.turnOff("unready")
-	contains(t, served(t, visit()).header.Get("Server-Timing"), "wake;dur=")
-	equal(t, "Server-Timing once awake", a.visit("/").header.Get("Server-Timing"), "")
+	check.Contains(t, served(t, visit()).header.Get("Server-Timing"), "wake;dur=")
+	check.Equal(t, "Server-Timing once awake", a.visit("/").header.Get("Server-Timing"), "")
 	a.assertHistory("wake sleep wake")
 }
 
@@ -50,9 +51,9 @@ func TestLargePostToASleeperIsDeliveredIntactOnce(t *testing.T) {
 	} {
 		a.order("sleep")
 		r := served(t, a.node.send(http.MethodPost, a.host, "/deliver?n="+c.name, c.body, c.headers...))
-		equal(t, "digest with "+c.name, r.body, fmt.Sprintf("%x", sha256.Sum256(body)))
+		check.Equal(t, "digest with "+c.name, r.body, fmt.Sprintf("%x", sha256.Sum256(body)))
 	}
-	equal(t, "deliveries", a.count("delivery"), 3)
+	check.Equal(t, "deliveries", a.count("delivery"), 3)
 }
 
 func TestRequestsAcrossTheIdleDeadlineAreEachServedOnce(t *testing.T) {
@@ -84,10 +85,10 @@ func TestMissingCommandIsNamed(t *testing.T) {
 	n := startNode(t)
 	for appName, command := range map[string]string{"array": `["no-such-server"]`, "shell": `"no-such-server --port $PORT"`} {
 		a := n.app(appName, "command = "+command, `wake.max_wait = "10m"`)
-		contains(t, n.exits(1, "deploy", a.dir), "no-such-server", "not found")
+		check.Contains(t, n.exits(1, "deploy", a.dir), "no-such-server", "not found")
 		answered(t, a.get("/"), http.StatusServiceUnavailable, "wake-failed")
-		contains(t, a.order("why"), "no-such-server", "not found")
-		contains(t, a.order("logs"), "no-such-server", "not found")
+		check.Contains(t, a.order("why"), "no-such-server", "not found")
+		check.Contains(t, a.order("logs"), "no-such-server", "not found")
 	}
 }
 
@@ -104,7 +105,7 @@ func TestWaiterThatHangsUpLeavesAndTheInstanceSleepsAgain(t *testing.T) {
 	a.turnOff("unready")
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	a.assertHistory("wake sleep wake sleep")
-	equal(t, "deliveries", a.count("delivery"), 0)
+	check.Equal(t, "deliveries", a.count("delivery"), 0)
 }
 
 func TestRequestPastTheWaitingLimitIsRefused(t *testing.T) {
@@ -134,9 +135,9 @@ func TestOnlyANavigationGetsTheWakingPage(t *testing.T) {
 	page := a.get("/", browser...)
 	atLeast(t, "time before the page", time.Since(began), 200*time.Millisecond)
 	answered(t, page, http.StatusServiceUnavailable, "waking")
-	equal(t, "Retry-After", page.header.Get("Retry-After"), "5")
-	contains(t, page.body, "waking up", `http-equiv="refresh"`)
-	lacks(t, page.body, "<script")
+	check.Equal(t, "Retry-After", page.header.Get("Retry-After"), "5")
+	check.Contains(t, page.body, "waking up", `http-equiv="refresh"`)
+	check.Lacks(t, page.body, "<script")
 	answered(t, a.node.send(http.MethodHead, a.host, "/", nil, browser...), http.StatusServiceUnavailable, "waking")
 
 	a.turnOff("unready")
@@ -152,7 +153,7 @@ func TestCrashedAppIsStartedAgainByTheNextRequest(t *testing.T) {
 	a := startNode(t).deploy("blog")
 	answered(t, a.post("/crash", "once"), http.StatusBadGateway, "upstream")
 	a.awaitPhase(lifecycle.PhaseAsleep)
-	contains(t, a.order("why"), "crashed", "status 3")
+	check.Contains(t, a.order("why"), "crashed", "status 3")
 	a.visit("/")
 	a.assertHistory("wake crash wake")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const unlistened = `listen = "none"`
@@ -21,7 +22,7 @@ func worker(always bool) string {
 
 func (a *app) assertWorkers(want string) {
 	a.t.Helper()
-	equal(a.t, "workers of "+a.name, a.sequence("worker", "worker-exit", "overlap"), want)
+	check.Equal(a.t, "workers of "+a.name, a.sequence("worker", "worker-exit", "overlap"), want)
 }
 
 func TestWorkerFollowsItsInstance(t *testing.T) {
@@ -37,7 +38,7 @@ func TestWorkerFollowsItsInstance(t *testing.T) {
 		n.kill()
 		n.start()
 		a.visit("/")
-		equal(t, "the worker is adopted", alive(second.pid), true)
+		check.Equal(t, "the worker is adopted", alive(second.pid), true)
 		a.order("stop")
 		a.assertWorkers("worker worker-exit worker worker-exit")
 		n.assertNothingRuns()
@@ -51,7 +52,7 @@ func TestAlwaysWorkerRunsWhileTheInstanceSleeps(t *testing.T) {
 	first := a.await("worker", 1)
 	n.kill()
 	n.start()
-	equal(t, "the worker is adopted", alive(first.pid), true)
+	check.Equal(t, "the worker is adopted", alive(first.pid), true)
 	n.stop()
 	a.assertWorkers("worker worker-exit")
 	n.start()
@@ -67,9 +68,9 @@ func TestCrashedWorkerRestarts(t *testing.T) {
 	t.Parallel()
 	a := startNode(t).deploy("blog", worker(false))
 	first := a.await("worker", 1)
-	must(t, syscall.Kill(first.pid, syscall.SIGKILL))
-	equal(t, "release", a.await("worker", 2).detail, first.detail)
-	contains(t, a.awaitEvent(lifecycle.Crashed, 1).Detail, "worker queue")
+	check.OK(t, syscall.Kill(first.pid, syscall.SIGKILL))
+	check.Equal(t, "release", a.await("worker", 2).detail, first.detail)
+	check.Contains(t, a.awaitEvent(lifecycle.Crashed, 1).Detail, "worker queue")
 	a.assertLife("start")
 }
 
@@ -82,14 +83,14 @@ func TestHoldSwapWaitsForTheOldWorker(t *testing.T) {
 			a := n.deploy("blog", byHold, worker(always))
 			a.await("worker", 1)
 			a.turnOn("worker-linger")
-			write(t, a.dir, "change", "")
+			check.Write(t, a.dir, "change", "")
 			deploy := n.begin("deploy", a.dir)
 			a.await("worker-signal", 1)
 			a.await("exit", 1)
 			a.turnOff("worker-linger")
-			equal(t, "exit status", deploy().Status, 0)
-			equal(t, "release", a.await("worker", 2).detail, a.await("start", 2).detail)
-			equal(t, "order", a.sequence("start", "worker-exit"), "start worker-exit start")
+			check.Equal(t, "exit status", deploy().Status, 0)
+			check.Equal(t, "release", a.await("worker", 2).detail, a.await("start", 2).detail)
+			check.Equal(t, "order", a.sequence("start", "worker-exit"), "start worker-exit start")
 			a.assertWorkers("worker worker-exit worker")
 		})
 	}
@@ -107,7 +108,7 @@ func TestSelfEarnsNoCreditAndNeverWakes(t *testing.T) {
 	a.turnOn("hold")
 	run := n.begin("schedule", "run", a.name, "sweep")
 	a.await("tick", 1)
-	contains(t, c.expect(http.StatusOK, http.MethodGet, "/self/request?x=1", ""), " /request?x=1 host="+a.host)
+	check.Contains(t, c.expect(http.StatusOK, http.MethodGet, "/self/request?x=1", ""), " /request?x=1 host="+a.host)
 	a.turnOff("hold")
 	run()
 	a.awaitPhase(lifecycle.PhaseAsleep)
@@ -118,8 +119,8 @@ func TestAppWithNoListener(t *testing.T) {
 	n := startNode(t)
 	a := n.deploy("bot", unlistened, "command = "+testAppAs("worker"))
 	a.await("worker", 1)
-	equal(t, "hosts", len(a.status().Hosts), 0)
-	equal(t, "a visitor's status", a.get("/").status, http.StatusNotFound)
+	check.Equal(t, "hosts", len(a.status().Hosts), 0)
+	check.Equal(t, "a visitor's status", a.get("/").status, http.StatusNotFound)
 	a.awaitHold(lifecycle.AwakeNeverSleeps)
 	n.stop()
 	n.start()
@@ -131,22 +132,22 @@ func TestOneShotSettles(t *testing.T) {
 	a := startNode(t).deploy("once", unlistened, "command = "+testAppAs("job"), `deploy.settle = "1h"`)
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	s := a.status()
-	equal(t, "good release", s.Good, s.Installed)
-	equal(t, "failure", s.Failure, nil)
-	equal(t, "runs", a.count("job"), 1)
+	check.Equal(t, "good release", s.Good, s.Installed)
+	check.Equal(t, "failure", s.Failure, nil)
+	check.Equal(t, "runs", a.count("job"), 1)
 }
 
 func TestAppWithOnlyAJob(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	a := n.app("backup")
-	write(t, a.dir, "torpor.toml", strings.Join([]string{
+	check.Write(t, a.dir, "torpor.toml", strings.Join([]string{
 		`name = "backup"`, unlistened, `deploy.settle = "0s"`, fmt.Sprintf("env.SWITCHES = %q", a.switches), sweep(rarely, "command = "+testAppAs("job")),
 	}, "\n"))
 	a.deploy()
 	a.order("sleep")
 	n.run("schedule", "run", a.name, "sweep")
-	equal(t, "runs", a.count("job-end"), 1)
+	check.Equal(t, "runs", a.count("job-end"), 1)
 	a.awaitPhase(lifecycle.PhaseAsleep)
 	n.assertNothingRuns()
 }
@@ -156,15 +157,15 @@ func TestJobReportsItsStatusAndOutput(t *testing.T) {
 	n := startNode(t)
 	a := n.sleeper("blog", sweep(rarely, "command = "+testAppAs("job")))
 	n.run("schedule", "run", a.name, "sweep")
-	equal(t, "schedule", a.await("job", 1).detail, "sweep")
+	check.Equal(t, "schedule", a.await("job", 1).detail, "sweep")
 	eventually(t, "the job's output is logged", func() bool { return strings.Contains(a.order("logs"), "the job has begun") })
 	a.awaitPhase(lifecycle.PhaseAsleep)
 
 	a.turnOn("job-fail")
-	contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "7")
+	check.Contains(t, n.exits(1, "schedule", "run", a.name, "sweep"), "7")
 	timer := a.timers()[0]
-	equal(t, "last status", timer.LastStatus, new(7))
-	equal(t, "outcomes", []journal.Outcome{timer.Runs[0].Outcome, timer.Runs[1].Outcome}, []journal.Outcome{journal.Failed, journal.Done})
+	check.Equal(t, "last status", timer.LastStatus, new(7))
+	check.Equal(t, "outcomes", []journal.Outcome{timer.Runs[0].Outcome, timer.Runs[1].Outcome}, []journal.Outcome{journal.Failed, journal.Done})
 }
 
 func TestJobIsAdopted(t *testing.T) {
@@ -175,16 +176,16 @@ func TestJobIsAdopted(t *testing.T) {
 		run := n.begin("schedule", "run", a.name, "sweep")
 		a.await("job", 1)
 		began := time.Now().Unix()
-		contains(t, a.refusesSleep(), "sweep")
+		check.Contains(t, a.refusesSleep(), "sweep")
 		n.kill()
 		run()
 		n.start()
-		contains(t, a.awaitHold(lifecycle.AwakeJob), "sweep")
+		check.Contains(t, a.awaitHold(lifecycle.AwakeJob), "sweep")
 		eventually(t, "another run would be another occurrence", func() bool { return time.Now().Unix() > began })
 		n.exits(1, "schedule", "run", a.name, "sweep")
 		a.turnOff("hold")
 		eventually(t, "the job holds it no more", func() bool { return !slices.Contains(a.holds(), lifecycle.AwakeJob) })
-		equal(t, "runs", a.sequence("job", "job-end"), "job job-end")
+		check.Equal(t, "runs", a.sequence("job", "job-end"), "job job-end")
 	})
 }
 
@@ -195,6 +196,6 @@ func TestJobThatIsCutShortIsNotDoneThoughItExitsCleanly(t *testing.T) {
 	run := n.begin("schedule", "run", a.name, "sweep")
 	eventually(t, "the job is under way", func() bool { return strings.Contains(a.order("logs"), "trapped") })
 	a.order("restart")
-	contains(t, run().Stderr, "cut short")
-	equal(t, "outcome", a.timers()[0].Runs[0].Outcome, journal.Unreached)
+	check.Contains(t, run().Stderr, "cut short")
+	check.Equal(t, "outcome", a.timers()[0].Runs[0].Outcome, journal.Unreached)
 }
