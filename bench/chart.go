@@ -8,10 +8,14 @@ import (
 
 // The chart has no background, and its colours are mid-tones that show on white and on near-black.
 const (
-	chartInk, chartOwn, chartPeer = "#768390", "#2f81f7", "#9aa4af"
+	chartInk  = "#768390"
+	chartOwn  = "#2f81f7"
+	chartPeer = "#9aa4af"
 
-	chartWidth, chartTop, chartRow = 640, 34, 30
-	barLeft, barLongest            = 110, 330
+	chartWidth          = 640
+	chartTop            = 34
+	chartRow            = 30
+	barLeft, barLongest = 110, 330
 )
 
 // chart draws each contender's median rate as a bar, the fastest first. The first contender is highlighted.

@@ -32,7 +32,7 @@ func claim(name string) (lock *os.File, alone bool) {
 
 // enter records the start of a role, and "mixed" if another release is running
 // on the data in any role. Until it ends, a process shares a lock on the byte
-// that has its release's number, so the kernel is the witness.
+// that has its release's number, so the evidence comes from the kernel.
 func enter(kind, detail string) {
 	release, err := strconv.ParseInt(strings.TrimPrefix(os.Getenv("TORPOR_RELEASE"), "v"), 10, 64)
 	must(err)

@@ -25,9 +25,9 @@ func TestControlSocketRefusals(t *testing.T) {
 			c.Expect(http.StatusBadRequest, http.MethodPut, bad[0], bad[1])
 		}
 		for _, token := range []string{"", "wrong", c.Secret + "x"} {
-			stranger := c
-			stranger.Secret = token
-			stranger.Expect(http.StatusUnauthorized, http.MethodPut, "/schedule/x", good)
+			other := c
+			other.Secret = token
+			other.Expect(http.StatusUnauthorized, http.MethodPut, "/schedule/x", good)
 		}
 		c.Expect(http.StatusConflict, http.MethodPut, "/schedule/sweep", good)
 		c.Expect(http.StatusConflict, http.MethodDelete, "/schedule/sweep", "")

@@ -55,7 +55,7 @@ func (c Caller) API() *client.Client { return client.Over(c.transport(), c.Secre
 
 // Send makes a whole request, whose headers are given as pairs. Any goroutine may call it.
 func (c Caller) Send(method, host, target, body string, headers ...string) Reply {
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), waitTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://"+host+target, strings.NewReader(body))
 	if err != nil {

@@ -30,8 +30,8 @@ import (
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
-// patience bounds every wait, in fake time.
-const patience = 90 * time.Second
+// waitTimeout bounds every wait, in fake time.
+const waitTimeout = 90 * time.Second
 
 // Config holds what a test may change about its node. The zero value is a node with the default settings.
 type Config struct {
@@ -205,7 +205,7 @@ func Eventually(t *testing.T, what string, holds func() bool) {
 	start := time.Now()
 	for synctest.Wait(); !holds(); synctest.Wait() {
 		waited := time.Since(start)
-		if waited > patience {
+		if waited > waitTimeout {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 		time.Sleep(time.Millisecond + waited/10)

@@ -45,8 +45,11 @@ func become() error {
 
 func refuseNetlink() error {
 	const (
-		load, equals, answer = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
-		call, firstArgument  = 0, 16 // in struct seccomp_data
+		load   = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
+		equals = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
+		answer = unix.BPF_RET | unix.BPF_K
+
+		call, firstArgument = 0, 16 // in struct seccomp_data
 	)
 	filter := []unix.SockFilter{
 		{Code: load, K: call},
