@@ -68,16 +68,14 @@ func (s *Snapshots) History(ctx context.Context, r catalog.Resolved) (h History,
 }
 
 // Differences returns the paths of the files that differ between two copies.
-func (s *Snapshots) Differences(ctx context.Context, r catalog.Resolved, one, other name.ID) ([]string, error) {
-	from, before, err := s.repos.locate(ctx, r, one)
-	if err != nil {
-		return nil, err
-	}
-	to, after, err := s.repos.locate(ctx, r, other)
-	if err != nil {
-		return nil, err
-	}
-	return snapshot.Changes(ctx, from, before, to, after)
+func (s *Snapshots) Differences(ctx context.Context, r catalog.Resolved, one, other name.ID) (paths []string, _ error) {
+	err := s.repos.read(ctx, r, one, func(from *snapshot.Repo, before snapshot.Copy) error {
+		return s.repos.read(ctx, r, other, func(to *snapshot.Repo, after snapshot.Copy) (err error) {
+			paths, err = snapshot.Changes(ctx, from, before, to, after)
+			return err
+		})
+	})
+	return paths, err
 }
 
 // Drop deletes a snapshot from the node and the bucket, along with the snapshots

@@ -162,6 +162,28 @@ func (rp *repos) locate(ctx context.Context, r catalog.Resolved, id name.ID) (*s
 	return repo, c, err
 }
 
+// read calls use with a copy and the repo to read it from. Readers take no lock, so parking or a move may
+// delete the node's snapshots while use reads one. Both send the snapshots to the bucket first. So if use
+// finds a piece missing, read calls it again with the bucket's copy.
+func (rp *repos) read(ctx context.Context, r catalog.Resolved, id name.ID, use func(*snapshot.Repo, snapshot.Copy) error) error {
+	repo, c, err := rp.locate(ctx, r, id)
+	if err != nil {
+		return err
+	}
+	err = use(repo, c)
+	if !errors.Is(err, snapshot.ErrDamaged) || !rp.records.usesBucket(r) {
+		return err
+	}
+	remote, openErr := snapshot.Open(ctx, rp.remote, r.ID)
+	if openErr != nil {
+		return errors.Join(err, openErr)
+	}
+	if c, has := find(remote, isCopy(id)); has {
+		return use(remote, c)
+	}
+	return err
+}
+
 // search returns the newest copy that matches, and prefers the node's repo to
 // the bucket's. The repo is nil if no copy matches.
 func (rp *repos) search(ctx context.Context, r catalog.Resolved, matches func(snapshot.Copy) bool) (*snapshot.Repo, snapshot.Copy, error) {

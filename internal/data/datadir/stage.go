@@ -99,14 +99,17 @@ func (s *Stager) Discard(st Staged) {
 // Stage assembles an instance's data as it was at a moment.
 func (s *Stager) Stage(ctx context.Context, r catalog.Resolved, m Moment) (Staged, error) {
 	if m.Snapshot != 0 {
-		repo, c, err := s.repos.locate(ctx, r, m.Snapshot)
-		if err != nil {
-			return Staged{}, err
+		var staged Staged
+		err := s.repos.read(ctx, r, m.Snapshot, func(repo *snapshot.Repo, c snapshot.Copy) (err error) {
+			m.At = c.At
+			if c.Kind.IsWhole() { // Any other copy only names a time in the bucket's history.
+				staged, err = s.stage(ctx, r, repo, snapshot.Point{Copy: &c})
+			}
+			return err
+		})
+		if err != nil || staged.seed != 0 {
+			return staged, err
 		}
-		if c.Kind.IsWhole() {
-			return s.stage(ctx, r, repo, snapshot.Point{Copy: &c})
-		}
-		m.At = c.At
 	}
 	if !s.records.usesBucket(r) {
 		return Staged{}, fault.Conflict.Errorf("%s does not have data.replicate, so it has no history in time: name one of its snapshots", r.Name)

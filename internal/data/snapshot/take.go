@@ -20,7 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-// Settled is how old a file's last change must be before another write is sure to change its ctime. A write
+// StampAge is how old a file's last change must be before another write is sure to change its ctime. A write
 // through a mapping may not change the ctime until the page has been written back, which WrittenBack allows
 // for.
 const (
