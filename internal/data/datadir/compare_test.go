@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // asOlderFormat makes a record look as an older torpor wrote it, with no bucket and no entry.
@@ -43,10 +44,10 @@ func TestSleeperIsUploadedToAnotherBucketAndIsNotCurrentUntilThen(t *testing.T) 
 		n.write(blog, "hello")
 		n.editRecord(blog, edit)
 		n.restart(func() { n.bucket = newBucket(t) })
-		equal(t, "status", n.Status(blog.ID), Status{InBucket: true})
+		check.Equal(t, "status", n.Status(blog.ID), Status{InBucket: true})
 		n.run()
 		n.await("it is current", func() bool { return n.Status(blog.ID).Current })
-		equal(t, "the new bucket's copy", n.inBucket(blog), "hello")
+		check.Equal(t, "the new bucket's copy", n.inBucket(blog), "hello")
 	})
 }
 
@@ -61,7 +62,7 @@ func TestBucketThatWasCopiedAcrossGetsNoUpload(t *testing.T) {
 		n.restart(func() { n.bucket = copied })
 		n.run()
 		n.await("it is current", func() bool { return n.Status(blog.ID).Current })
-		equal(t, "uploads", copied.puts.Load(), 0)
+		check.Equal(t, "uploads", copied.puts.Load(), 0)
 	})
 }
 
@@ -75,28 +76,28 @@ func TestGoingBackToAnEarlierBucketUploadsWhatThatLacks(t *testing.T) {
 	n.restart(func() { n.bucket = first })
 	n.run()
 	n.await("it is current", func() bool { return n.Status(blog.ID).Current })
-	equal(t, "the bucket's copy", n.inBucket(blog), "three")
-	equal(t, "set aside", n.setAside(), nil)
+	check.Equal(t, "the bucket's copy", n.inBucket(blog), "three")
+	check.Equal(t, "set aside", n.setAside(), nil)
 }
 
 func TestParkedInstanceSaysWhichBucketHadIt(t *testing.T) {
 	n := newNode(t)
 	blog, first := n.deploy("blog", replicated, `data.park_after = "0s"`), n.bucket
 	n.write(blog, "hello")
-	equal(t, "parked", n.Status(blog.ID).Parked, true)
+	check.Equal(t, "parked", n.Status(blog.ID).Parked, true)
 	n.restart(func() { n.bucket = newBucket(t) })
 	n.run()
 	n.await("it is in trouble", func() bool { return n.Status(blog.ID).Err != nil })
 	failsWith(t, n.Status(blog.ID).Err, first.String())
-	equal(t, "current", n.Status(blog.ID).Current, false)
+	check.Equal(t, "current", n.Status(blog.ID).Current, false)
 }
 
 func TestNewerBucketWinsBeforeAWake(t *testing.T) {
 	withEachRecord(t, func(t *testing.T, edit func(*journal.CopyState)) {
 		n, blog := onOlderDisk(t, edit)
-		equal(t, "what the app sees", n.read(blog), "new")
-		equal(t, "set aside", n.setAside(), []string{"old"})
-		equal(t, "the bucket's copy", n.inBucket(blog), "new")
+		check.Equal(t, "what the app sees", n.read(blog), "new")
+		check.Equal(t, "set aside", n.setAside(), []string{"old"})
+		check.Equal(t, "the bucket's copy", n.inBucket(blog), "new")
 	})
 }
 
@@ -104,8 +105,8 @@ func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
 	n, blog := onOlderDisk(t, func(c *journal.CopyState) { c.Dirty = true })
 	n.run()
 	n.await("it has been restored", func() bool { return len(n.events(lifecycle.Unparked)) == 1 })
-	equal(t, "set aside", n.setAside(), []string{"old"})
-	equal(t, "the bucket's copy", n.inBucket(blog), "new")
+	check.Equal(t, "set aside", n.setAside(), []string{"old"})
+	check.Equal(t, "the bucket's copy", n.inBucket(blog), "new")
 }
 
 func TestOlderDiskWakesWhileTheBucketIsDownAndIsRestartedOnceThatIsBack(t *testing.T) {
@@ -115,11 +116,11 @@ func TestOlderDiskWakesWhileTheBucketIsDownAndIsRestartedOnceThatIsBack(t *testi
 	n.must(os.WriteFile(n.fileOf(blog), []byte("old, and changed"), 0o600))
 	puts := n.bucket.puts.Load()
 	n.bucket.down.Store(false)
-	equal(t, "restarted", <-n.locked, blog.Name)
-	equal(t, "uploads from the older disk", n.bucket.puts.Load(), puts)
+	check.Equal(t, "restarted", <-n.locked, blog.Name)
+	check.Equal(t, "uploads from the older disk", n.bucket.puts.Load(), puts)
 	sleep()
-	equal(t, "what the app sees", n.read(blog), "new")
-	equal(t, "set aside", n.setAside(), []string{"old, and changed"})
+	check.Equal(t, "what the app sees", n.read(blog), "new")
+	check.Equal(t, "set aside", n.setAside(), []string{"old, and changed"})
 }
 
 // killedJournal is the journal of a node that dies once the bucket has taken a write.
@@ -148,9 +149,9 @@ func TestCrashBetweenAHeadAndTheJournalIsNotAnOlderDisk(t *testing.T) {
 	n.must(os.WriteFile(n.fileOf(blog), []byte("written while no node ran"), 0o600))
 	sleep()
 	n.restart(func() {})
-	equal(t, "what the journal has noted", n.CopyState(blog.ID).Entry, before)
-	equal(t, "what the app sees", n.read(blog), "written while no node ran")
-	equal(t, "set aside", n.setAside(), nil)
+	check.Equal(t, "what the journal has noted", n.CopyState(blog.ID).Entry, before)
+	check.Equal(t, "what the app sees", n.read(blog), "written while no node ran")
+	check.Equal(t, "set aside", n.setAside(), nil)
 }
 
 func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
@@ -171,8 +172,8 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 			n.editRecord(blog, func(copyState *journal.CopyState) {
 				copyState.StreamingAt = copyState.StreamingAt.Add(-c.ago)
 			})
-			equal(t, "what the app sees", n.read(blog), "hello")
-			equal(t, "directories set aside", len(n.setAside()), c.asides)
+			check.Equal(t, "what the app sees", n.read(blog), "hello")
+			check.Equal(t, "directories set aside", len(n.setAside()), c.asides)
 		})
 	}
 }
@@ -182,8 +183,8 @@ func TestDataThatAUserHasPutInPlaceWinsOverANewerBucket(t *testing.T) {
 	n.bucket.down.Store(true)
 	n.reset(blog)
 	n.restart(func() { n.bucket.down.Store(false) })
-	equal(t, "what the app sees", n.read(blog), "")
-	equal(t, "the bucket's copy", n.inBucket(blog), "")
+	check.Equal(t, "what the app sees", n.read(blog), "")
+	check.Equal(t, "the bucket's copy", n.inBucket(blog), "")
 }
 
 func TestOnlyTheFirstWakeWaitsForTheBucket(t *testing.T) {
@@ -196,5 +197,5 @@ func TestOnlyTheFirstWakeWaitsForTheBucket(t *testing.T) {
 	for range 3 {
 		n.read(blog)
 	}
-	equal(t, "reads of the bucket", n.bucket.gets.Load()-before, 1)
+	check.Equal(t, "reads of the bucket", n.bucket.gets.Load()-before, 1)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func (n *node) reset(r catalog.Resolved) {
@@ -38,10 +39,10 @@ func TestLostDirectoryWithNoCopyIsRefusedUntilItIsReset(t *testing.T) {
 		n.restart(func() { n.must(lose(n.dir(blog.Instance))) })
 		_, err := n.Use(t.Context(), blog, 0)
 		failsWith(t, err, "torpor data reset blog")
-		equal(t, "it is no fault of the release", errors.Is(err, ErrRestore), true)
+		check.Equal(t, "it is no fault of the release", errors.Is(err, ErrRestore), true)
 		failsWith(t, n.Send(t.Context(), blog), "torpor data reset blog")
 		n.reset(blog)
-		equal(t, "what the app sees", n.read(blog), "")
+		check.Equal(t, "what the app sees", n.read(blog), "")
 	})
 }
 
@@ -55,8 +56,8 @@ func TestLostDirectoryIsRestoredAndNeverBecomesTheCopy(t *testing.T) {
 		n.restart(func() { n.must(lose(n.dir(blog.Instance))) })
 		n.run()
 		n.await("it is in trouble", func() bool { return n.Status(blog.ID).Err != nil })
-		equal(t, "the bucket's copy", n.inBucket(blog), "hello")
-		equal(t, "what the app sees", n.read(blog), "hello")
+		check.Equal(t, "the bucket's copy", n.inBucket(blog), "hello")
+		check.Equal(t, "what the app sees", n.read(blog), "hello")
 	})
 }
 
@@ -98,9 +99,9 @@ func TestAppThatKeepsNoFileIsNotRefused(t *testing.T) {
 	sleep := n.wake(blog)
 	n.must(errors.Join(os.Remove(n.fileOf(blog)), os.Mkdir(filepath.Join(n.dir(blog.Instance), "queue"), 0o700)))
 	sleep()
-	equal(t, "after it has deleted its own", n.read(blog), "")
+	check.Equal(t, "after it has deleted its own", n.read(blog), "")
 	n.restart(func() { n.must(os.RemoveAll(n.dir(blog.Instance))) })
-	equal(t, "with its directory gone", n.read(blog), "")
+	check.Equal(t, "with its directory gone", n.read(blog), "")
 }
 
 func TestForgetDeletesWhatWasSetAsideOfThatInstanceAlone(t *testing.T) {
@@ -113,6 +114,6 @@ func TestForgetDeletesWhatWasSetAsideOfThatInstanceAlone(t *testing.T) {
 		n.must(n.Depart(t.Context(), r.Instance))
 	}
 	n.must(n.Forget(t.Context(), catalog.Tombstone{Instance: blog.Name, ID: blog.ID, Epoch: 1}))
-	equal(t, "files on the node", len(n.filesIn(filepath.Join(n.disk, "apps"))), 1)
-	equal(t, "has a head", []bool{n.repo(blog).Exists(), n.repo(namesake).Exists()}, []bool{false, true})
+	check.Equal(t, "files on the node", len(n.filesIn(filepath.Join(n.disk, "apps"))), 1)
+	check.Equal(t, "has a head", []bool{n.repo(blog).Exists(), n.repo(namesake).Exists()}, []bool{false, true})
 }

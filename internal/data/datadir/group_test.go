@@ -9,6 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func namesOf(all []catalog.Resolved) (names []name.Instance) {
@@ -27,8 +28,8 @@ func TestGroupHasOnlyTheDependenciesThatNobodyElseNeeds(t *testing.T) {
 	n.deploy("worker", `needs = ["queue"]`)
 	n.deploy("mail")
 	g := n.GroupOf(n.deploy("web", `needs = ["db", "search", "queue", { app = "mail", shared = true }]`))
-	equal(t, "members, in the order to stop", namesOf(g.Members()), []name.Instance{"web", "search", "db"})
-	equal(t, "uncovered", g.Uncovered, []string{
+	check.Equal(t, "members, in the order to stop", namesOf(g.Members()), []name.Instance{"web", "search", "db"})
+	check.Equal(t, "uncovered", g.Uncovered, []string{
 		"the mount /srv/wal", "the shared dependency mail",
 		"the dependency queue, which worker needs too", "the dependency disk, which queue needs too",
 	})
@@ -44,7 +45,7 @@ func TestPreviewsGroupLeavesOutATenantThatHasItsName(t *testing.T) {
 		return nil
 	}))
 	preview, _ := n.catalog.Resolve("web/acme")
-	equal(t, "members", namesOf(n.GroupOf(preview).Members()), []name.Instance{"web/acme"})
+	check.Equal(t, "members", namesOf(n.GroupOf(preview).Members()), []name.Instance{"web/acme"})
 }
 
 // failedSwap takes the snapshots for a first run, which then changes each instance's file.
@@ -67,8 +68,8 @@ func TestUndoRestoresTheDependenciesToo(t *testing.T) {
 	n.write(web, "uploads")
 	noted := 0
 	n.must(n.Undo(t.Context(), web, n.failedSwap(web, web, db, unused), func() { noted++ }))
-	equal(t, "times that it was noted", noted, 1)
-	equal(t, "data", []string{n.read(web), n.read(db), n.read(unused)}, []string{"uploads", "rows", ""})
+	check.Equal(t, "times that it was noted", noted, 1)
+	check.Equal(t, "data", []string{n.read(web), n.read(db), n.read(unused)}, []string{"uploads", "rows", ""})
 }
 
 func TestUndoRestoresADependencyThatOthersCanWriteToOnlyIfAsked(t *testing.T) {
@@ -84,11 +85,11 @@ func TestUndoRestoresADependencyThatOthersCanWriteToOnlyIfAsked(t *testing.T) {
 			n.write(web, "uploads")
 			firstRun := n.failedSwap(web, web, db)
 			failsWith(t, n.Undo(t.Context(), web, firstRun, nil), "its dependency db "+use)
-			equal(t, "its data", n.read(db), "migrated")
+			check.Equal(t, "its data", n.read(db), "migrated")
 
 			web.Release.Manifest.Deploy.OnFailure = manifest.Restore
 			n.must(n.Undo(t.Context(), web, firstRun, func() {}))
-			equal(t, "its data once a restore is asked for", n.read(db), "rows")
+			check.Equal(t, "its data once a restore is asked for", n.read(db), "rows")
 		})
 	}
 }
@@ -99,7 +100,7 @@ func TestUndoChangesNothingIfADependencyIsShared(t *testing.T) {
 	web := n.deploy("web", `needs = [{ app = "db", shared = true }]`)
 	n.write(web, "uploads")
 	failsWith(t, n.Undo(t.Context(), web, n.failedSwap(web, web, db), nil), "does not cover the shared dependency db")
-	equal(t, "data", []string{n.read(web), n.read(db)}, []string{"migrated", "migrated"})
+	check.Equal(t, "data", []string{n.read(web), n.read(db)}, []string{"migrated", "migrated"})
 }
 
 func TestSnapshotIsOneWithItsDependenciesFromTakingToDeleting(t *testing.T) {
@@ -114,16 +115,16 @@ func TestSnapshotIsOneWithItsDependenciesFromTakingToDeleting(t *testing.T) {
 
 	plan, err := n.Plan(t.Context(), web, Moment{Snapshot: alone.ID})
 	n.must(err)
-	equal(t, "gaps", plan.Gaps(), "the dependency db, which has no copy of that moment")
+	check.Equal(t, "gaps", plan.Gaps(), "the dependency db, which has no copy of that moment")
 	plan, err = n.Plan(t.Context(), web, Moment{Snapshot: both.ID})
 	n.must(err)
-	equal(t, "restored", namesOf(plan.Instances()), []name.Instance{"web", "db"})
+	check.Equal(t, "restored", namesOf(plan.Instances()), []name.Instance{"web", "db"})
 
 	_, err = n.Drop(t.Context(), web, both.ID)
 	n.must(err)
 	history, err := n.History(t.Context(), db)
 	n.must(err)
-	equal(t, "the dependency's snapshots", len(history.Copies), 0)
+	check.Equal(t, "the dependency's snapshots", len(history.Copies), 0)
 }
 
 func TestSnapshotThatFailsLeavesNoneOfItsDependencies(t *testing.T) {
@@ -133,8 +134,8 @@ func TestSnapshotThatFailsLeavesNoneOfItsDependencies(t *testing.T) {
 	_, err := n.Snapshot(t.Context(), n.GroupOf(web), snapshot.Manual)
 	failsWith(t, err, "never run")
 	for _, file := range n.filesIn(filepath.Join(n.disk, "snapshots")) {
-		equal(t, "what is left", filepath.Base(file), "head")
+		check.Equal(t, "what is left", filepath.Base(file), "head")
 	}
 	_, err = os.Stat(n.dir(web.Instance))
-	equal(t, "it still has no directory", os.IsNotExist(err), true)
+	check.Equal(t, "it still has no directory", os.IsNotExist(err), true)
 }

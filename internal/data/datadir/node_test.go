@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -222,7 +221,13 @@ func (n *node) read(r catalog.Resolved) string {
 // inBucket returns the file as the bucket's latest point has it.
 func (n *node) inBucket(r catalog.Resolved) string {
 	n.t.Helper()
-	staged, err := n.Stage(n.t.Context(), r, Moment{})
+	return n.staged(r, Moment{})
+}
+
+// staged returns the file as it was at a moment.
+func (n *node) staged(r catalog.Resolved, m Moment) string {
+	n.t.Helper()
+	staged, err := n.Stage(n.t.Context(), r, m)
 	n.must(err)
 	defer n.Discard(staged)
 	text, _ := os.ReadFile(filepath.Join(staged.Dir, "note"))
@@ -285,13 +290,6 @@ func (n *node) await(what string, holds func() bool) {
 		if time.Now().After(deadline) {
 			n.t.Fatalf("it never came true that %s", what)
 		}
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }
 

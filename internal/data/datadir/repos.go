@@ -133,7 +133,7 @@ func (rp *repos) sendSnapshots(ctx context.Context, h *handle, r catalog.Resolve
 		}
 		err := rp.withRemote(ctx, h, r, func(remote *snapshot.Repo) error {
 			for _, c := range local.Copies() {
-				if c.Kind == snapshot.Export {
+				if c.IsSpent(time.Now()) {
 					continue
 				}
 				if err := remote.Import(ctx, local, c); err != nil {

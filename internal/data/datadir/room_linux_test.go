@@ -11,6 +11,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -19,7 +20,7 @@ const smallDisk = 4 << 20
 func mountSmallDisk(t *testing.T, dir string) string {
 	require.Root(t)
 	require.Part(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=4m") == nil, "the right to mount a tmpfs")
-	t.Cleanup(func() { equal(t, "unmount", syscall.Unmount(dir, syscall.MNT_DETACH), nil) })
+	t.Cleanup(func() { check.Equal(t, "unmount", syscall.Unmount(dir, syscall.MNT_DETACH), nil) })
 	return dir
 }
 
@@ -48,20 +49,20 @@ func TestCopyThatRunsOutOfSpaceLeavesOnlyWhatWasThere(t *testing.T) {
 	n.must(os.WriteFile(filepath.Join(n.dir(blog.Instance), "video"), noise, 0o600))
 
 	_, err = n.Snapshot(t.Context(), Group{Own: blog}, snapshot.Manual)
-	equal(t, "out of space", errors.Is(err, syscall.ENOSPC), true)
-	equal(t, "files of snapshots", n.filesIn(filepath.Join(snapshots, "instances")), before)
+	check.Equal(t, "out of space", errors.Is(err, syscall.ENOSPC), true)
+	check.Equal(t, "files of snapshots", n.filesIn(filepath.Join(snapshots, "instances")), before)
 	staged, err := n.Stage(t.Context(), blog, Moment{Snapshot: first.ID})
 	n.must(err)
 	n.Discard(staged)
 
-	equal(t, "out of space in the bucket", errors.Is(n.Send(t.Context(), blog), syscall.ENOSPC), true)
-	equal(t, "files in the bucket", n.filesIn(copies), nil)
+	check.Equal(t, "out of space in the bucket", errors.Is(n.Send(t.Context(), blog), syscall.ENOSPC), true)
+	check.Equal(t, "files in the bucket", n.filesIn(copies), nil)
 }
 
 func TestReserveIsKeptThoughTheWriteWouldFit(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(mountSmallDisk(t, t.TempDir()), "not", "yet")
-	equal(t, "error for half of the disk", checkRoom(dir, smallDisk/2), nil)
+	check.Equal(t, "error for half of the disk", checkRoom(dir, smallDisk/2), nil)
 	failsWith(t, checkRoom(dir, smallDisk-4096), "kept for apps")
 }
 

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // An instance may be parked as soon as its failed release has exited, while the undo reads its snapshot.
@@ -22,11 +24,31 @@ func TestSnapshotIsStagedFromTheBucketIfTheNodesCopyVanishesMeanwhile(t *testing
 	chunks := filepath.Join(n.disk, "snapshots", n.repo(blog).ChunkPrefix())
 	n.must(os.Rename(chunks, filepath.Join(n.disk, "deleted")))
 
-	staged, err := n.Stage(t.Context(), blog, Moment{Snapshot: taken.ID})
+	check.Equal(t, "the staged note", n.staged(blog, Moment{Snapshot: taken.ID}), "before")
+}
 
-	n.must(err)
-	defer n.Discard(staged)
-	note, err := os.ReadFile(filepath.Join(staged.Dir, "note"))
-	n.must(err)
-	equal(t, "the staged note", string(note), "before")
+// A pull takes its snapshot and then stages it, and holds no lock between the two steps.
+func TestExportIsStagedWhateverHappensAfterItWasTaken(t *testing.T) {
+	for name, happen := range map[string]func(*node, catalog.Resolved){
+		"another pull": func(n *node, blog catalog.Resolved) {
+			_, err := n.Snapshot(n.t.Context(), n.GroupOf(blog), snapshot.Export)
+			n.must(err)
+		},
+		"the snapshots leave the node": func(n *node, blog catalog.Resolved) {
+			n.must(n.Send(n.t.Context(), blog))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNode(t)
+			blog := n.deploy("blog", replicated)
+			n.write(blog, "before")
+			taken, err := n.Snapshot(t.Context(), n.GroupOf(blog), snapshot.Export)
+			n.must(err)
+			n.write(blog, "after")
+			happen(n, blog)
+
+			check.Equal(t, "the staged note", n.staged(blog, Moment{Snapshot: taken.ID}), "before")
+			check.Equal(t, "the bucket's latest note", n.inBucket(blog), "after")
+		})
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -25,7 +26,7 @@ func TestStreamThatFailsMakesOneEventForEachOutage(t *testing.T) {
 		time.Sleep(2 * followPoll) // Each poll is a chance to report it again.
 		n.bucket.down.Store(false)
 		n.await("it has caught up", func() bool { return n.Status(blog.ID).Err == nil })
-		equal(t, "events", len(n.events(lifecycle.Troubled)), outage+1)
+		check.Equal(t, "events", len(n.events(lifecycle.Troubled)), outage+1)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func (n *node) makeDatabase(path string) {
@@ -23,7 +24,7 @@ func TestVerifyChecksChecksumsAndDatabases(t *testing.T) {
 	blog := n.deploy("blog", replicated)
 	verified, err := n.Verify(t.Context(), blog)
 	n.must(err)
-	equal(t, "before it has run", verified, Verified{})
+	check.Equal(t, "before it has run", verified, Verified{})
 
 	n.write(blog, "hello")
 	database := filepath.Join(n.dir(blog.Instance), "app.db")
@@ -31,7 +32,7 @@ func TestVerifyChecksChecksumsAndDatabases(t *testing.T) {
 	n.must(n.Send(t.Context(), blog))
 	verified, err = n.Verify(t.Context(), blog)
 	n.must(err)
-	equal(t, "files and databases", []int{verified.Files, verified.Databases}, []int{2, 1})
+	check.Equal(t, "files and databases", []int{verified.Files, verified.Databases}, []int{2, 1})
 
 	n.must(os.Truncate(database, 8192))
 	n.must(n.Send(t.Context(), blog))
@@ -45,7 +46,7 @@ func TestVerifyChecksChecksumsAndDatabases(t *testing.T) {
 	}
 	_, err = n.Verify(t.Context(), blog)
 	failsWith(t, err, "the copy is damaged")
-	equal(t, "scratch files", n.filesIn(filepath.Join(n.disk, "apps", "blog", "seeds")), nil)
+	check.Equal(t, "scratch files", n.filesIn(filepath.Join(n.disk, "apps", "blog", "seeds")), nil)
 
 	n.must(os.RemoveAll(n.bucket.String()))
 	_, err = n.Verify(t.Context(), blog)
@@ -71,7 +72,7 @@ func TestCopyThatIsFoundDamagedIsNotCurrentUntilItHasBeenSentAfresh(t *testing.T
 			failsWith(t, err, "afresh")
 			if !awake { // Nothing is sent until the service runs.
 				status := n.Status(blog.ID)
-				equal(t, "current", status.Current, false)
+				check.Equal(t, "current", status.Current, false)
 				failsWith(t, status.Err, "damaged")
 				n.run()
 			}
@@ -89,7 +90,7 @@ func TestWaitForASyncJustAfterAWakeOutlastsTheStreamsStart(t *testing.T) {
 	defer n.wake(blog)()
 	n.must(os.WriteFile(n.fileOf(blog), []byte("after it"), 0o600))
 	n.awaitSync(t.Context(), blog.ID, time.Now())
-	equal(t, "in the bucket", n.inBucket(blog), "after it")
+	check.Equal(t, "in the bucket", n.inBucket(blog), "after it")
 }
 
 func TestStreamThatHasSentNothingIsNoCopy(t *testing.T) {

@@ -16,6 +16,8 @@ const (
 	keptRecent = 12
 	keptHourly = 24 * time.Hour
 	keptDaily  = 7 * 24 * time.Hour
+	// exportInUse is how long after an export was taken its pull or fork may still be reading it.
+	exportInUse = time.Hour
 	// A stream is kept for keptStreams after it ends, if it is among the newest maxStreams.
 	keptStreams = 72 * time.Hour
 	maxStreams  = 200
@@ -63,6 +65,11 @@ func (r *Repo) Supersede(ctx context.Context, by Stream) error {
 	return r.update(ctx, func(h *head) { h.endStreams(by.Seq, time.Now().UTC()) })
 }
 
+// IsSpent reports whether c is an export that nothing can be expected to read any more.
+func (c Copy) IsSpent(now time.Time) bool {
+	return c.Kind == Export && now.Sub(c.At) > exportInUse
+}
+
 func (h *head) thinCopies(now time.Time) {
 	var kept []Copy
 	newer := make(map[Kind]int)
@@ -80,7 +87,7 @@ func (h *head) thinCopies(now time.Time) {
 		case Asleep, Interval:
 			keep = newer[c.Kind] < keptRecent || firsts[c.ID] || h.isBase(c)
 		case Export:
-			keep = newer[Export] == 0
+			keep = newer[Export] == 0 || keep && !c.IsSpent(now)
 		case Replaced:
 		}
 		newer[c.Kind]++

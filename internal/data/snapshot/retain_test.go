@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // timeline is a head on fake time. Each entry's id is its place in the sequence.
@@ -57,6 +58,16 @@ func TestCopiesThinOutToHoursAndDaysButManualOnesStay(t *testing.T) {
 			t.Fatalf("for %v ago there is only the copy of %v", ago, l.PointAt(at).Copy.At)
 		}
 	}
+}
+
+func TestExportOutlastsANewerOneOnlyWhileItMayBeInUse(t *testing.T) {
+	l := newTimeline()
+	old := l.copy(0, Export)
+	recent := l.copy(2*exportInUse, Export)
+	l.copy(time.Minute, Export)
+
+	check.Equal(t, "the old one is kept", l.has(old), false)
+	check.Equal(t, "the recent one is kept", l.has(recent), true)
 }
 
 func TestEveryTimeSinceTheFirstCopyHasOneFromBeforeIt(t *testing.T) {
