@@ -150,9 +150,23 @@ func readGitFile(path string) (string, error) {
 		return "", err
 	}
 	// Git accepts any bytes, and the edge reads these files in stored releases, so they must not be refused.
-	// Windows-1252 gives each byte a literal character. Data with a zero byte is UTF-16, which Decode handles.
-	if !utf8.Valid(data) && !slices.Contains(data, 0) {
-		data, _ = charmap.Windows1252.NewDecoder().Bytes(data) // This decoder accepts every byte.
+	// Data with a zero byte is UTF-16, which Decode handles.
+	if !slices.Contains(data, 0) {
+		data = mendUTF8(data)
 	}
 	return textfile.Decode(path, data)
+}
+
+// mendUTF8 reads each byte that is not part of valid UTF-8 as Windows-1252. The rest
+// stays as it is, so that one stray byte cannot change what the other rules match.
+func mendUTF8(data []byte) (mended []byte) {
+	for len(data) > 0 {
+		char, size := utf8.DecodeRune(data)
+		if char == utf8.RuneError && size == 1 {
+			char = charmap.Windows1252.DecodeByte(data[0])
+		}
+		mended = utf8.AppendRune(mended, char)
+		data = data[size:]
+	}
+	return mended
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/filetree"
 )
 
@@ -26,10 +27,10 @@ func ship(t *testing.T, dir string, opts PackOptions) (copied string, sum Summar
 	t.Helper()
 	var stream bytes.Buffer
 	sum, leftOut, err := Pack(&stream, dir, opts)
-	check(t, err)
+	check.OK(t, err)
 	copied = t.TempDir()
 	unpacked, err := Unpack(&stream, copied, roomy)
-	check(t, err)
+	check.OK(t, err)
 	if unpacked != sum {
 		t.Errorf("packed %+v, but unpacked %+v", sum, unpacked)
 	}
@@ -71,10 +72,10 @@ func TestTreeArrivesWhole(t *testing.T) {
 	dir := tree{"bin/run*": "#!", "café.txt": "hello", "empty/": "", long: "", "run": "-> bin/run", "later": "-> dist/x"}.Make(t)
 	modified := time.Date(2020, 3, 1, 12, 0, 0, 750_000_000, time.UTC)
 	for _, path := range []string{"bin", "bin/run"} {
-		check(t, os.Chtimes(filepath.Join(dir, path), modified, modified))
+		check.OK(t, os.Chtimes(filepath.Join(dir, path), modified, modified))
 	}
 	alias := filepath.Join(t.TempDir(), "alias")
-	check(t, os.Symlink(dir, alias))
+	check.OK(t, os.Symlink(dir, alias))
 
 	copied, sum, _ := ship(t, alias, PackOptions{})
 	if sum.Files != 7 || sum.Bytes != 7 {
@@ -86,7 +87,7 @@ func TestTreeArrivesWhole(t *testing.T) {
 	})
 	for _, path := range []string{"bin", "bin/run"} {
 		info, err := os.Stat(filepath.Join(copied, path))
-		check(t, err)
+		check.OK(t, err)
 		if !info.ModTime().Equal(modified) {
 			t.Errorf("%s was modified at %v, want %v", path, info.ModTime(), modified)
 		}
@@ -118,7 +119,7 @@ func TestDefaultExclusions(t *testing.T) {
 		".git/HEAD": "", ".gitignore": "", ".env": "", ".env.local": "", ".envrc": "", ".env.d/kept": "",
 		"lib/.git": "", "lib/.env": "-> /secrets", "lib/node_modules/x": "", "py/pyvenv.cfg": "", "venv/kept": "",
 	}.Make(t)
-	check(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	check.OK(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	wantLeftOut(t, dir, PackOptions{}, ".env", ".env.local", ".git/", "lib/.env", "lib/.git", "pipe")
 	wantLeftOut(t, dir, PackOptions{Builds: true},
 		".env", ".env.local", ".git/", "lib/.env", "lib/.git", "lib/node_modules/", "pipe", "py/")
@@ -153,7 +154,7 @@ func TestIgnoreFile(t *testing.T) {
 func TestSkippedPathsStayOutHoweverSpelled(t *testing.T) {
 	dir := tree{ignoreFile: "!state", "var/state/key": "", "app.db": "", "uploads": "-> /srv/uploads"}.Make(t)
 	alias := filepath.Join(t.TempDir(), "alias")
-	check(t, os.Symlink(filepath.Join(dir, "var/state"), alias))
+	check.OK(t, os.Symlink(filepath.Join(dir, "var/state"), alias))
 	opts := PackOptions{Skip: []string{alias, dir + "/app.db", dir + "/uploads", dir + "/missing"}}
 	wantLeftOut(t, dir, opts, "app.db", "uploads", "var/state/")
 
@@ -219,12 +220,12 @@ func TestFilesThatChangeWhilePacked(t *testing.T) {
 func TestUnreadablePathIsNamed(t *testing.T) {
 	if os.Geteuid() == 0 { // Root can read anything. No other test runs meanwhile.
 		const nobody = 65534
-		check(t, syscall.Seteuid(nobody))
-		t.Cleanup(func() { check(t, syscall.Seteuid(0)) })
+		check.OK(t, syscall.Seteuid(nobody))
+		t.Cleanup(func() { check.OK(t, syscall.Seteuid(0)) })
 	}
 	for _, path := range []string{"d", "d/a"} {
 		dir := tree{"d/a": ""}.Make(t)
-		check(t, os.Chmod(filepath.Join(dir, path), 0))
+		check.OK(t, os.Chmod(filepath.Join(dir, path), 0))
 		_, _, err := Pack(io.Discard, dir, PackOptions{})
 		wantInvalid(t, err, `read "`+path+`": permission denied: make it readable, or name it in .torporignore`)
 	}

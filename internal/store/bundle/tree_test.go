@@ -11,13 +11,6 @@ var roomy = Limits{Bytes: 1 << 30, Files: 10_000}
 
 type tree = filetree.Tree
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantInvalid(t *testing.T, err error, want string) {
 	t.Helper()
 	if fault.KindOf(err) != fault.Invalid || err.Error() != want {

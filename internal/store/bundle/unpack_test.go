@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/filetree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
@@ -37,20 +38,20 @@ func tarOf(t testing.TB, hs ...tar.Header) []byte {
 	var buf bytes.Buffer
 	w := tar.NewWriter(&buf)
 	for _, h := range hs {
-		check(t, w.WriteHeader(&h))
+		check.OK(t, w.WriteHeader(&h))
 		_, err := w.Write(bytes.Repeat([]byte("x"), int(h.Size)))
-		check(t, err)
+		check.OK(t, err)
 	}
-	check(t, w.Close())
+	check.OK(t, w.Close())
 	return buf.Bytes()
 }
 
 func zip(t testing.TB, data []byte) []byte {
 	var buf bytes.Buffer
 	w, err := gzip.NewWriterLevel(&buf, gzip.BestSpeed)
-	check(t, err)
+	check.OK(t, err)
 	_, err = w.Write(data)
-	check(t, errors.Join(err, w.Close()))
+	check.OK(t, errors.Join(err, w.Close()))
 	return buf.Bytes()
 }
 
@@ -59,7 +60,7 @@ func unpack(t *testing.T, stream []byte, limits Limits) (dir string, sum Summary
 	t.Helper()
 	parent := t.TempDir()
 	dir = filepath.Join(parent, "app")
-	check(t, os.Mkdir(dir, 0o700))
+	check.OK(t, os.Mkdir(dir, 0o700))
 	sum, err = Unpack(bytes.NewReader(stream), dir, limits)
 	if names, err := os.ReadDir(parent); err != nil || len(names) != 1 {
 		t.Errorf("the directory's parent holds %v (%v)", names, err)
@@ -129,7 +130,7 @@ func TestModesAreNormalWhateverTheUmask(t *testing.T) {
 		tar.Header{Name: "./implied/text", Mode: 0o666},
 	))
 	dir, _, err := unpack(t, stream, Limits{Bytes: math.MaxInt64, Files: math.MaxInt})
-	check(t, err)
+	check.OK(t, err)
 	filetree.WantEach(t, dir, filetree.ModeOf, tree{".": "0700", "d": "0755", "d/run": "0755", "implied": "0755", "implied/text": "0644"})
 }
 
@@ -140,9 +141,9 @@ func TestTarMakesTheSameBundle(t *testing.T) {
 	cmd := exec.Command("tar", "czf", "-", ".")
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "COPYFILE_DISABLE=1")
 	stream, err := cmd.Output()
-	check(t, err)
+	check.OK(t, err)
 	_, got, err := unpack(t, stream, roomy)
-	check(t, err)
+	check.OK(t, err)
 	if _, want, _ := ship(t, dir, PackOptions{}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -185,7 +186,7 @@ func TestWriteErrorIsNotTheBundlesFault(t *testing.T) {
 	dir := t.TempDir()
 	stream := bytes.NewReader(zip(t, tarOf(t, fileNamed("a", 1))))
 	_, err := Unpack(readerFunc(func(p []byte) (int, error) {
-		check(t, os.RemoveAll(dir))
+		check.OK(t, os.RemoveAll(dir))
 		return stream.Read(p)
 	}), dir, roomy)
 	if !errors.Is(err, fs.ErrNotExist) || fault.KindOf(err) != fault.Internal {
@@ -209,9 +210,9 @@ func checkUnpack(t *testing.T, archive []byte) {
 		return
 	}
 	dir, err = filepath.EvalSymlinks(dir)
-	check(t, err)
+	check.OK(t, err)
 	found := Summary{Digest: sum.Digest, Files: -1}
-	check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+	check.OK(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		found.Files++
 		if err == nil && info.Mode().IsRegular() {
 			found.Bytes += info.Size()

@@ -12,7 +12,7 @@ import (
 )
 
 // OK ends the test if err is not nil.
-func OK(t *testing.T, err error) {
+func OK(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
