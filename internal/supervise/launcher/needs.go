@@ -3,8 +3,6 @@ package launcher
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
@@ -23,7 +21,8 @@ func (p *launch) acquireNeeds(spec *runner.Spec) (err error) {
 	if p.lease, err = p.cfg.Needs.Acquire(ctx, p.Resolved); err != nil {
 		return err
 	}
-	spec.Label.Links, spec.Env = p.lease.Links, withDefaults(spec.Env, p.lease.Env)
+	spec.Label.Links = p.lease.Links
+	spec.Env = runner.MergeEnv(p.lease.Env, spec.Env)
 	if spec.Container != nil {
 		spec.Container.Peers = p.lease.Peers
 	}
@@ -39,16 +38,6 @@ func (p *launch) reopenNeeds(running runner.Launch) (*needs.Lease, error) {
 		}
 	}
 	return p.cfg.Needs.Reopen(running.Label().Links)
-}
-
-func withDefaults(env, defaults []string) []string {
-	for _, variable := range defaults {
-		key, _, _ := strings.Cut(variable, "=")
-		if !slices.ContainsFunc(env, func(own string) bool { return strings.HasPrefix(own, key+"=") }) {
-			env = append(env, variable)
-		}
-	}
-	return env
 }
 
 func (p *launch) dropNeeds() { p.lease.Close() }

@@ -170,7 +170,7 @@ func (s *server) commandBeside(command manifest.Command) probe.Run {
 		spec.Command, spec.Listen = command, ""
 		spec.Env = append(spec.Env, s.running.Address()...)
 		if s.lease != nil {
-			spec.Env = withDefaults(spec.Env, s.lease.Env)
+			spec.Env = runner.MergeEnv(s.lease.Env, spec.Env)
 		}
 		return runner.Run(ctx, s.cfg.Runner, spec, emit)
 	}

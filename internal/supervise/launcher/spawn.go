@@ -68,7 +68,7 @@ func (p *launch) serverSpec(ctx context.Context) (runner.Spec, error) {
 		for variable, value := range handshake.Env(h, string(p.Resolved.Name), key) {
 			env = append(env, variable+"="+value)
 		}
-		spec.Env = withDefaults(env, spec.Env)
+		spec.Env = runner.MergeEnv(spec.Env, env)
 		slices.Sort(spec.Env)
 	}
 	return spec, err

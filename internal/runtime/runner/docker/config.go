@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
@@ -33,20 +32,11 @@ func address(port int, plain bool) []string {
 	return []string{prefix + "HOST=0.0.0.0", prefix + "PORT=" + strconv.Itoa(port)}
 }
 
-// withAddress returns env with the variables of address added, replacing any with the same names.
-func withAddress(env, address []string) []string {
-	kept := slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		key, _, _ := strings.Cut(variable, "=")
-		return slices.ContainsFunc(address, func(own string) bool { return strings.HasPrefix(own, key+"=") })
-	})
-	return append(kept, address...)
-}
-
 // describe returns the options of the container that runs a spec, without its name and labels.
 func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.ContainerCreateOptions {
 	c, attached := spec.Container, spec.Stdio != nil
 	config := &container.Config{
-		Image: c.Image, User: c.User, WorkingDir: c.WorkingDir, Env: withAddress(spec.Env, address(spec.Port, c.PlainAddress)),
+		Image: c.Image, User: c.User, WorkingDir: c.WorkingDir, Env: runner.MergeEnv(spec.Env, address(spec.Port, c.PlainAddress)),
 		Entrypoint: c.Entrypoint.Argv(), Cmd: spec.Command.Argv(),
 		// The image's health check is turned off, because its requests would bypass the gate.
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},

@@ -126,7 +126,7 @@ func (l *launch) prepare(cmd *command, spec runner.Spec) error {
 	if err := makeDir(l.file("tmp"), 0o700, spec.User); err != nil {
 		return err
 	}
-	cmd.env = overlay(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
+	cmd.env = runner.MergeEnv(spec.Env, append(l.Address(), "TMPDIR="+l.file("tmp"), markerVariable+"="+l.marker()))
 
 	var err error
 	if cmd.overrides, err = l.writeAccount(spec); err != nil {
@@ -186,14 +186,6 @@ func makeDir(path string, mode fs.FileMode, user *runner.User) error {
 		return os.Lchown(path, user.UID, user.GID)
 	}
 	return os.Chmod(path, mode)
-}
-
-// overlay returns env with the variables of top added, replacing any with the same names.
-func overlay(env, top []string) []string {
-	return append(slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		key, _, _ := strings.Cut(variable, "=")
-		return getenv(top, key) != ""
-	}), top...)
 }
 
 func getenv(env []string, key string) string {
