@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"time"
 
@@ -44,7 +43,7 @@ func (c *cli) doctor() *cobra.Command {
 			if cfg.State, err = c.stateDir(); err != nil {
 				return err
 			}
-			subject := describeSubject(cmd.Context(), cfg, settings)
+			subject := describeSubject(cmd.Context(), cfg)
 			subject.Resolver = resolver
 			return c.report(doctor.Examine(cmd.Context(), subject))
 		},
@@ -75,7 +74,7 @@ func (c *cli) installedConfig() (string, error) {
 	return systemd.ConfigPath, err
 }
 
-func describeSubject(ctx context.Context, cfg node.Config, settings *pflag.FlagSet) doctor.Subject {
+func describeSubject(ctx context.Context, cfg node.Config) doctor.Subject {
 	p := doctor.Subject{
 		State: string(cfg.State), Refused: cfg.CheckSettings(),
 		Domain: cfg.Domain, NoCgroups: cfg.NoCgroups, Proxied: len(cfg.TrustedProxies) > 0,
@@ -83,14 +82,9 @@ func describeSubject(ctx context.Context, cfg node.Config, settings *pflag.FlagS
 	if cfg.APIHost != "" {
 		p.AddHost(cfg.APIHost)
 	}
-	settings.VisitAll(func(f *pflag.Flag) {
-		if f.Name == "peer" && cfg.Catalog.URL == "" {
-			return // Only a node in a cluster listens for other nodes.
-		}
-		if _, _, err := net.SplitHostPort(f.Value.String()); err == nil && f.Value.Type() == "address" {
-			p.Ports = append(p.Ports, doctor.Port{Setting: f.Name, Address: f.Value.String(), Optional: f.Name == "api" && cfg.API == node.DefaultAPI})
-		}
-	})
+	for _, port := range cfg.Ports() {
+		p.Ports = append(p.Ports, doctor.Port(port))
+	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	err := client.New(cfg.State).List(ctx, "", func(s types.Status) error {

@@ -43,11 +43,11 @@ func check(ctx context.Context, cfg Config) (err error) {
 	}
 	probe := &Node{cfg: cfg, site: cfg.site(0, 0)}
 	defer func() { err = errors.Join(err, probe.close()) }()
-	for _, a := range cfg.addresses() {
-		if slices.Contains(offer.Sockets, tcpKey(a.setting, a.address)) {
+	for _, a := range cfg.requiredPorts() {
+		if slices.Contains(offer.Sockets, tcpKey(a.Setting, a.Address)) {
 			continue
 		}
-		if _, err := probe.listenTCP(ctx, a.setting, a.address); err != nil {
+		if _, err := probe.listenTCP(ctx, a.Setting, a.Address); err != nil {
 			return fmt.Errorf("%w. If the node itself has that port, the change takes a restart", err)
 		}
 	}
