@@ -109,7 +109,38 @@ func (c *cli) root() *cobra.Command {
 	addGroup(root, "Background work:", c.schedule(), c.exec())
 	addGroup(root, "Tell an instance to:", c.orders()...)
 	root.AddCommand(c.version())
+	rewordArgumentErrors(root)
 	return root
+}
+
+// rewordArgumentErrors replaces cobra's "accepts 1 arg(s), received 0" in every command below parent.
+// The usage line that follows the error shows which arguments the command takes.
+func rewordArgumentErrors(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		rewordArgumentErrors(cmd)
+		accepts := cmd.Args
+		if accepts == nil || cmd.HasSubCommands() { // Cobra's "unknown command" is right for a family.
+			continue
+		}
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			switch {
+			case accepts(cmd, args) == nil:
+				return nil
+			case acceptsFewer(cmd, accepts, args):
+				return errors.New("there are too many arguments")
+			}
+			return errors.New("an argument is missing")
+		}
+	}
+}
+
+func acceptsFewer(cmd *cobra.Command, accepts cobra.PositionalArgs, args []string) bool {
+	for count := range args {
+		if accepts(cmd, args[:count]) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

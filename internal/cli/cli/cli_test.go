@@ -59,6 +59,19 @@ func TestExitStatusTellsFailureFromBadUsage(t *testing.T) {
 	})
 }
 
+func TestWrongNumberOfArgumentsIsExplainedWithTheUsage(t *testing.T) {
+	t.Parallel()
+	for command, want := range map[string]string{
+		"status":          "an argument is missing\nUsage: torpor status NAME",
+		"data pull blog":  "an argument is missing\nUsage: torpor data pull NAME DIR",
+		"status blog too": "there are too many arguments\nUsage: torpor status NAME",
+		"node ls all":     "there are too many arguments\nUsage: torpor node ls",
+		"data frobnicate": `unknown command "frobnicate"`,
+	} {
+		check.Contains(t, exits(t, 2, strings.Fields(command)...), want)
+	}
+}
+
 func TestCompletionOffersInstances(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		for _, shell := range []string{"bash", "zsh", "fish"} {

@@ -24,6 +24,22 @@ func TestInterruptingADeployEndsOnlyTheWatch(t *testing.T) {
 	})
 }
 
+func TestDeployThatLosesItsNodeSaysThatItGoesOn(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("blog")
+		a.TurnOn("unready@v2")
+		deploy := a.BeginDeploy()
+		deploy.AwaitLine("blog: starting v2 beside v1")
+		n.Kill()
+		check.Equal(t, "exit status", deploy.Wait().Status, 1)
+		check.Contains(t, deploy.Printed(), "goes on once the node runs", "`torpor ls blog`")
+
+		a.TurnOff("unready@v2")
+		n.Start()
+		a.AwaitGood(2)
+	})
+}
+
 func TestWatchThatTimesOutNamesWhatIsPending(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		a := n.Deploy("blog")

@@ -53,6 +53,9 @@ func (s State) Explain(r AwakeReason, in Input) string {
 		if r.Subject == "" {
 			return fmt.Sprintf("it was needed just now, and waits %s to be needed again", left)
 		}
+		if others := s.Config.Dependents - 1; others > 0 {
+			return fmt.Sprintf("%s and %s need it", r.Subject, human.Count(others, "other instance", "other instances"))
+		}
 		return r.Subject + " needs it"
 	case AwakeStay:
 		return fmt.Sprintf("schedule %s keeps it for another %s", r.Subject, left)

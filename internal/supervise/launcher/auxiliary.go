@@ -111,10 +111,18 @@ func (a *auxiliary) watch() {
 	}
 }
 
+// title names the launch in the instance's log, as in "worker mailer".
+func (a *auxiliary) title() string {
+	if a.Label.Role == lifecycle.RoleMigration {
+		return "the migration"
+	}
+	return string(a.Label.Role) + " " + a.Label.Name
+}
+
 // end reports that the launch has ended. failure is empty if the launch succeeded.
 func (a *auxiliary) end(failure string) {
 	if failure != "" && a.wanted.Err() == nil && a.Label.Role != lifecycle.RoleExec {
-		a.output.fromNode(string(a.Label.Role) + " " + a.Label.Name + ": " + failure)
+		a.output.fromNode(a.title() + ": " + failure)
 	}
 	a.Report(lifecycle.AuxEnded{ID: a.Label.ID, Failure: failure, InfraError: a.infraError})
 }

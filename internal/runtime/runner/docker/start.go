@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -59,12 +60,23 @@ func (r *Runner) start(ctx context.Context, spec runner.Spec, afresh bool) (*lau
 	case err == nil:
 		r.work.Go(l.watch)
 	case r.remove(c.ID) == nil:
-		return nil, errors.Join(fmt.Errorf("start its container: %w", err), l.Remove())
+		return nil, errors.Join(explainStart(err, spec.Container.Image), l.Remove())
 	default: // The container may be running, or may start later. Only its removal will prove that it is gone.
 		l.inDoubt, l.exit = true, runner.Exit{Known: true, Status: 125, Hint: r.explain(err).Error()}
 		close(l.exited)
 	}
 	return l, nil
+}
+
+// missingCommand matches the container runtime's report of a program that the image lacks.
+var missingCommand = regexp.MustCompile(`exec: ("[^"]+"): (executable file not found|stat .*: no such file)`)
+
+// explainStart replaces the engine's long error with its cause, if the cause is a missing program.
+func explainStart(err error, image string) error {
+	if found := missingCommand.FindStringSubmatch(err.Error()); found != nil {
+		return fmt.Errorf("command not found: the image %s has no %s", image, found[1])
+	}
+	return fmt.Errorf("start its container: %w", err)
 }
 
 // obtain returns a stopped container for a spec. That is the instance's kept

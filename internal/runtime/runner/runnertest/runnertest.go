@@ -205,7 +205,7 @@ func reportsExit(s *Suite) {
 func cleansUpFailedStart(s *Suite) {
 	spec := s.Spec("", manifest.ListenPort)
 	spec.Command = manifest.Command{Args: []string{"no-such-program"}}
-	if _, err := s.Runner.Start(s.Context(), spec); err == nil || !strings.Contains(err.Error(), "no-such-program") {
+	if _, err := s.Runner.Start(s.Context(), spec); err == nil || !strings.Contains(err.Error(), "command not found") || !strings.Contains(err.Error(), "no-such-program") {
 		s.Errorf("got %v", err)
 	}
 	s.expectNothingLeft()
