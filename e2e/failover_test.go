@@ -185,7 +185,8 @@ func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T
 	before, err := c.Etcd.Revision()
 	check.OK(t, err)
 	fenced.order("sleep")
-	eventually(t, "a request has woken it", func() bool { return fenced.get("/").isServed() })
+	fenced.get("/") // The request starts the wake, even if it gives up before the end.
+	fenced.awaitPhase(lifecycle.PhaseAwake)
 	fenced.store(2)
 	pinned.visit("/")
 	pinned.order("sleep")

@@ -52,11 +52,11 @@ func TestNapperIsFrozenAndWhateverWantsItThawsIt(t *testing.T) {
 	withAndWithoutCgroups(t, func(t *testing.T, n *node) {
 		a := n.deploy("blog", napsSoon, `sleep.ignore = [{ path = "/healthz" }]`, sweep(rarely, `path = "/tick"`),
 			fmt.Sprintf(`worker = [{ name = "mailer", command = [%q, "worker"] }]`, testApp))
-		eventually(t, "the worker has begun", func() bool {
-			a.visit("/") // A nap freezes the worker wherever it is, and a request thaws it.
-			return a.count("worker") > 0
-		})
-		server, worker := a.visit("/").pid(), a.recorded("worker")[0].pid
+		finish := a.beginSlow("text/plain") // The open request keeps a nap from freezing the worker as it starts.
+		worker := a.await("worker", 1).pid
+		a.turnOff("hold")
+		finish()
+		server := a.visit("/").pid()
 		for _, want := range []func(){
 			func() { answered(t, a.get("/healthz"), http.StatusOK, "ignored") },
 			func() { check.Equal(t, "process", served(t, a.post("/deliver?n=1", "payload")).pid(), server) },

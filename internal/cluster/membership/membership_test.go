@@ -26,19 +26,13 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog/cached"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func result[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		check(t, err)
+		check.OK(t, err)
 		return value
 	}
 }
@@ -74,8 +68,8 @@ func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Serve
 	server, log := etcdtest.Start(t), slog.New(slog.DiscardHandler)
 	trust := catalog.Trust{Root: result(keys.NewRoot())(t), Log: log}
 	first := result(etcd.Dial(etcd.Config{URL: server.URL()}, 0))(t)
-	defer func() { check(t, first.Close()) }()
-	check(t, first.Found(t.Context(), 1, nil))
+	defer func() { check.OK(t, first.Close()) }()
+	check.OK(t, first.Found(t.Context(), 1, nil))
 
 	var writes []catalog.Write
 	configs, listeners := make([]Config, count), make([]net.Listener, count)
@@ -93,9 +87,9 @@ func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Serve
 	members := make([]*member, count)
 	for n, cfg := range configs {
 		m, path := &member{toEtcd: etcdtest.StartProxy(t, server.Addr)}, filepath.Join(t.TempDir(), "catalog.db")
-		check(t, sqlite.Create(t.Context(), path))
+		check.OK(t, sqlite.Create(t.Context(), path))
 		local := result(sqlite.Open(t.Context(), path))(t)
-		check(t, local.Replace(t.Context(), revision, entries))
+		check.OK(t, local.Replace(t.Context(), revision, entries))
 		cfg.Etcd = result(etcd.Dial(etcd.Config{URL: "etcd://" + m.toEtcd.Addr()}, first.Cluster()))(t)
 		store := cached.New(local, cfg.Etcd, log)
 		cfg.Catalog, cfg.Trouble = result(catalog.Open(t.Context(), store, trust))(t), store.Trouble
@@ -104,7 +98,7 @@ func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Serve
 		m.Cluster, members[n] = result(New(cfg))(t), m
 
 		var work sync.WaitGroup
-		t.Cleanup(func() { work.Wait(); check(t, errors.Join(cfg.Etcd.Close(), local.Close())) })
+		t.Cleanup(func() { work.Wait(); check.OK(t, errors.Join(cfg.Etcd.Close(), local.Close())) })
 		work.Go(func() { m.Run(t.Context(), listeners[n]) })
 		work.Go(func() { m.KeepLease(t.Context()) })
 		work.Go(func() {
@@ -140,8 +134,8 @@ func TestNodeIsNeverLeasedWithoutWhatWasCommittedWhileItHadLapsed(t *testing.T) 
 	}
 	eventually(t, "the other sees that", func() bool { <-a.Changed(); return !a.Members()[1].Live })
 	b.follower.Lock()
-	check(t, a.change(a.WhileLapsed(ctx, b.Self())))
-	check(t, a.AwaitAcknowledged(ctx, a.cfg.Catalog.Revision()))
+	check.OK(t, a.change(a.WhileLapsed(ctx, b.Self())))
+	check.OK(t, a.AwaitAcknowledged(ctx, a.cfg.Catalog.Revision()))
 
 	b.toEtcd.Heal()
 	eventually(t, "it has a new lease", func() bool { return !result(a.Lapsed(ctx, b.Self()))(t) && a.Members()[1].Live })
@@ -157,7 +151,7 @@ func TestNodeIsNeverLeasedWithoutWhatWasCommittedWhileItHadLapsed(t *testing.T) 
 		t.Error("it is leased with a follower that is behind")
 	}
 	b.follower.Unlock()
-	check(t, a.AwaitAcknowledged(ctx, a.cfg.Catalog.Revision()))
+	check.OK(t, a.AwaitAcknowledged(ctx, a.cfg.Catalog.Revision()))
 	eventually(t, "it is leased", b.Leased)
 	if b.Term() <= term {
 		t.Error("its term has not risen")
@@ -178,13 +172,13 @@ func TestPeersKnowEachOtherUntilOneIsRemoved(t *testing.T) {
 	if peer := accepted.(*conn).peer; peer != b.Self() {
 		t.Errorf("the peer is %s", peer)
 	}
-	check(t, a.Listener(Edge).Close())
+	check.OK(t, a.Listener(Edge).Close())
 	if _, err := b.Dial(ctx, a.Self(), Edge); !errors.Is(err, errLeaving) {
 		t.Errorf("a service that has been closed: %v", err)
 	}
-	check(t, result(b.Dial(ctx, a.Self(), API))(t).Close())
+	check.OK(t, result(b.Dial(ctx, a.Self(), API))(t).Close())
 
-	check(t, a.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error { tx.DeleteNode(b.Self()); return nil }))
+	check.OK(t, a.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error { tx.DeleteNode(b.Self()); return nil }))
 	if _, err := io.ReadAll(accepted); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("its connection ended with %v", err)
 	}
@@ -213,16 +207,16 @@ func TestViewIsAwaitedUntilEachPeerHasBeenAsked(t *testing.T) {
 // unstartedMember returns the first of several nodes, with a catalog but no etcd or network.
 func unstartedMember(t *testing.T, count name.ID) *Cluster {
 	log, path := slog.New(slog.DiscardHandler), filepath.Join(t.TempDir(), "catalog.db")
-	check(t, sqlite.Create(t.Context(), path))
+	check.OK(t, sqlite.Create(t.Context(), path))
 	store := result(sqlite.Open(t.Context(), path))(t)
 	nodes := result(catalog.Open(t.Context(), store, catalog.Trust{Root: result(keys.NewRoot())(t), Log: log}))(t)
 	var following sync.WaitGroup
-	following.Go(func() { check(t, nodes.Follow(t.Context(), func(catalog.Change) {})) })
+	following.Go(func() { check.OK(t, nodes.Follow(t.Context(), func(catalog.Change) {})) })
 	t.Cleanup(func() {
 		following.Wait()
-		check(t, store.Close())
+		check.OK(t, store.Close())
 	})
-	check(t, nodes.Update(t.Context(), func(tx *catalog.Tx) error {
+	check.OK(t, nodes.Update(t.Context(), func(tx *catalog.Tx) error {
 		for id := range count {
 			tx.PutNode(&catalog.Node{ID: id + 1, Name: name.Node(rune('a' + id))})
 		}
@@ -244,7 +238,7 @@ func TestStrangersImpostorsAndOldTLSAreRefused(t *testing.T) {
 	if _, err := tls.Dial("tcp", a.cfg.Self.Address, old); err == nil {
 		t.Error("TLS 1.2 was accepted")
 	}
-	check(t, a.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
+	check.OK(t, a.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		tx.PutNode(&catalog.Node{ID: 9, Name: "moved", Address: b.cfg.Self.Address, Key: newKey().Public().(ed25519.PublicKey)})
 		return nil
 	}))
@@ -272,21 +266,14 @@ func TestOneOfManyWhoRaceWithOneTokenJoins(t *testing.T) {
 }
 
 func TestRenewalsAndReportsWriteNoKey(t *testing.T) {
-	server, members := startMembers(t, 2)
-	terms := []uint64{members[0].Term(), members[1].Term()}
+	// A lease that lapses does write keys, so the leases are long enough to outlast a busy machine.
+	server, members := startLeasing(t, 2, 12*time.Second)
 	before := result(server.Revision())(t)
-	for range 3 {
+	for range 2 {
 		until := members[0].lease.until.Load()
 		eventually(t, "it renews", func() bool { return members[0].lease.until.Load() != until })
 	}
 	after := result(server.Revision())(t)
-	// The leases are a real etcd's, so a machine that stalls can lose one. Its end and its return rightly
-	// write keys, which the revision cannot tell from the writes that this test is looking for.
-	for n, m := range members {
-		if after != before && (!m.Leased() || m.Term() != terms[n]) {
-			t.Skip("the machine stalled for long enough to lose a lease")
-		}
-	}
 	if after != before {
 		t.Errorf("etcd went from revision %d to %d", before, after)
 	}
