@@ -123,7 +123,7 @@ func TestIdleInstanceSleepsOnlyOnceTheJournalCanRecordIt(t *testing.T) {
 	n.execSQL("journal.db", breakJournal)
 	n.run("autosleep", "on")
 
-	eventually(t, "the fault keeps it awake", func() bool { return slices.Contains(a.holds(), lifecycle.AwakeJournal) })
+	eventually(t, "the fault keeps it awake", func() bool { return slices.Contains(a.awakeBecause(), lifecycle.AwakeJournal) })
 	a.visit("/")
 	a.assertLife("start")
 

@@ -126,7 +126,7 @@ func (a *app) status() types.Status {
 	return s
 }
 
-func (a *app) holds() (codes []lifecycle.AwakeCode) {
+func (a *app) awakeBecause() (codes []lifecycle.AwakeCode) {
 	a.t.Helper()
 	for _, hold := range a.status().AwakeBecause {
 		codes = append(codes, hold.Code)

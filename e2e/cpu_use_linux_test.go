@@ -29,7 +29,7 @@ func TestAppThatComputesAfterAnsweringSleepsOnlyOnceItIsDone(t *testing.T) {
 			a := deploy(t)
 			a.turnOn("hold")
 			check.Equal(t, "status", a.get("/compute").status, http.StatusAccepted)
-			eventually(t, "it is seen to work", func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{lifecycle.AwakeWorking}) })
+			eventually(t, "it is seen to work", func() bool { return slices.Equal(a.awakeBecause(), []lifecycle.AwakeCode{lifecycle.AwakeWorking}) })
 			check.Contains(t, a.order("why"), "it is working", "a core")
 			a.turnOff("hold")
 			a.awaitPhase(lifecycle.PhaseAsleep)

@@ -45,7 +45,7 @@ func TestExecKeepsItAwakeUntilItsClientIsKilled(t *testing.T) {
 		client := n.Command(t.Context(), "exec", a.name, "--", testApp, "child")
 		check.OK(t, client.Start())
 		command := a.await("child", 1)
-		a.awaitHold(lifecycle.AwakeExec)
+		a.awaitAwakeFor(lifecycle.AwakeExec)
 		check.Contains(t, a.refusesSleep(), "exec")
 
 		check.OK(t, client.Process.Kill())

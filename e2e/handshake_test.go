@@ -45,7 +45,7 @@ func TestWrongAnswerKeepsTheAppServing(t *testing.T) {
 			a.setDeadline(2 * time.Hour)
 			a.turnOn(fault)
 			check.Contains(t, a.refusesSleep(), "handshake")
-			check.Contains(t, a.awaitHold(lifecycle.AwakeHandshake), "the handshake refused")
+			check.Contains(t, a.awaitAwakeFor(lifecycle.AwakeHandshake), "the handshake refused")
 			a.visit("/")
 			check.Equal(t, "drains", a.sequence("take", "release"), "take release")
 			check.Equal(t, "timers", len(a.timers()), 0)
@@ -105,11 +105,11 @@ func TestAlarmWakesEarlyWithNoTick(t *testing.T) {
 	wake := a.awaitEvent(lifecycle.Woke, 2)
 	check.Equal(t, "cause", wake.Cause, lifecycle.ByTimer)
 	atLeast(t, "from the alarm to the wake", wake.At.Sub(timeOf(t, a.await("read-2", 1)).Add(-time.Hour)), 0)
-	check.Contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
+	check.Contains(t, a.awaitAwakeFor(lifecycle.AwakeTimerDue), "alarm")
 
 	n.kill()
 	n.start()
-	check.Contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
+	check.Contains(t, a.awaitAwakeFor(lifecycle.AwakeTimerDue), "alarm")
 	a.assertLife("start signal exit start")
 	check.Lacks(t, a.history(), "tick")
 }
@@ -219,7 +219,7 @@ func TestAppFoundStillExitingMustProveAgain(t *testing.T) {
 	t.Parallel()
 	a, alarm := killedAfterTheSignal(t)
 	a.node.start()
-	a.awaitEvent(lifecycle.TakenOver, 1)
+	a.awaitEvent(lifecycle.Adopted, 1)
 	a.turnOff("linger")
 	check.Equal(t, "cause", a.awaitEvent(lifecycle.Woke, 2).Cause, lifecycle.ByNoProof)
 	a.assertLife("start signal exit start")
@@ -239,7 +239,7 @@ func TestAlarmRingsAfterTheHandshakeIsRemoved(t *testing.T) {
 	for range 2 { // In the second round the alarm has rung already, and its deadline is still to come.
 		n.stop()
 		n.start()
-		check.Contains(t, a.awaitHold(lifecycle.AwakeTimerDue), "alarm")
+		check.Contains(t, a.awaitAwakeFor(lifecycle.AwakeTimerDue), "alarm")
 		a.awaitPhase(lifecycle.PhaseAwake)
 	}
 }
@@ -334,6 +334,6 @@ func TestBrokenHandshakeDoesNotKeepVisitorsOut(t *testing.T) {
 	a.turnOn("broken")
 	a.refusesSleep()
 	a.visit("/")
-	check.Contains(t, a.awaitHold(lifecycle.AwakeHandshake), "could not be released")
+	check.Contains(t, a.awaitAwakeFor(lifecycle.AwakeHandshake), "could not be released")
 	a.assertLife("start")
 }

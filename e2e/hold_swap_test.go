@@ -34,7 +34,7 @@ func TestHoldDrainsStopsMigratesAndStartsWhileRequestsWait(t *testing.T) {
 	check.Equal(t, "marker while the old release runs", a.status().Marker, 0)
 	a.turnOff("linger")
 	a.await("migrate", 2)
-	a.awaitHold(lifecycle.AwakeMigration)
+	a.awaitAwakeFor(lifecycle.AwakeMigration)
 	check.Equal(t, "marker during the migration", a.status().Marker, 2)
 	a.turnOff("migrate-hold")
 

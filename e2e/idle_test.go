@@ -35,7 +35,7 @@ func TestStreamsOutlastTheIdleWindow(t *testing.T) {
 		a := n.deploy(appName, shortIdleSetting)
 		finish := a.beginSlow(contentType)
 		time.Sleep(3 * shortIdle)
-		check.Equal(t, "held by the request", slices.Contains(a.holds(), lifecycle.AwakeInFlight), true)
+		check.Equal(t, "held by the request", slices.Contains(a.awakeBecause(), lifecycle.AwakeInFlight), true)
 		ended := time.Now()
 		a.turnOff("hold")
 		finish()

@@ -23,7 +23,7 @@ func (n *node) database(appName string, settings ...string) *app {
 // sleepOnceUnneeded puts a dependency to sleep as soon as its dependents have let go of it.
 func (a *app) sleepOnceUnneeded() {
 	a.t.Helper()
-	eventually(a.t, "nothing needs "+a.name, func() bool { return !slices.Contains(a.holds(), lifecycle.AwakeNeeded) })
+	eventually(a.t, "nothing needs "+a.name, func() bool { return !slices.Contains(a.awakeBecause(), lifecycle.AwakeNeeded) })
 	a.order("sleep")
 }
 
@@ -62,7 +62,7 @@ func TestDependenciesWakeTogetherStayWhileNeededAndThenSleep(t *testing.T) {
 	check.OK(t, resp.Body.Close())
 	check.Equal(t, "who answered", resp.Header.Get("App-Pid"), fmt.Sprint(api.await("start", 3).pid))
 
-	db.awaitOnlyHold(lifecycle.AwakeNeeded)
+	db.awaitAwakeOnlyFor(lifecycle.AwakeNeeded)
 	check.Contains(t, db.order("why"), "web")
 	check.Contains(t, n.exits(1, "sleep", "db"), "web")
 	web.order("sleep")
@@ -140,7 +140,7 @@ func TestSuccessorKeepsTheAddressOfADependency(t *testing.T) {
 	address := web.addressOf("DB")
 	n.kill()
 	n.start()
-	db.awaitHold(lifecycle.AwakeNeeded)
+	db.awaitAwakeFor(lifecycle.AwakeNeeded)
 	check.Contains(t, db.refusesSleep(), "web")
 	assertGreets(t, address, "db")
 	web.assertLife("start")

@@ -25,7 +25,7 @@ func TestOverlapSwitchesOnlyOnceTheNewReleaseIsReady(t *testing.T) {
 	deploy := n.begin("deploy", a.dir)
 	a.await("listen", 2)
 	a.assertServes("v1")
-	a.awaitHold(lifecycle.AwakeSwap)
+	a.awaitAwakeFor(lifecycle.AwakeSwap)
 
 	a.turnOff("unready@v2")
 	check.Equal(t, "last line", deploy().Stdout, "blog v2 is deployed at http://blog.localhost:"+n.port()+"\n")

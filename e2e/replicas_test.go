@@ -94,7 +94,7 @@ func TestCrashedReplicaIsReplacedWhileTheOtherServes(t *testing.T) {
 	a.awaitGone(victim)
 	check.Equal(t, "servers", a.servers(), map[int]bool{survivor: true})
 	replacement := a.await("start", 3).pid
-	a.awaitHold(lifecycle.AwakeScaling)
+	a.awaitAwakeFor(lifecycle.AwakeScaling)
 	a.turnOff("deaf")
 	a.awaitReplicas(2)
 	check.Equal(t, "servers", a.servers(), map[int]bool{survivor: true, replacement: true})

@@ -83,10 +83,10 @@ func assertGreets(t *testing.T, address, instance string) {
 	c.hangUp()
 }
 
-// awaitOnlyHold waits until one thing alone keeps the instance awake.
-func (a *app) awaitOnlyHold(code lifecycle.AwakeCode) {
+// awaitAwakeOnlyFor waits until one thing alone keeps the instance awake.
+func (a *app) awaitAwakeOnlyFor(code lifecycle.AwakeCode) {
 	a.t.Helper()
-	eventually(a.t, fmt.Sprintf("only %s holds %s", code, a.name), func() bool { return slices.Equal(a.holds(), []lifecycle.AwakeCode{code}) })
+	eventually(a.t, fmt.Sprintf("only %s holds %s", code, a.name), func() bool { return slices.Equal(a.awakeBecause(), []lifecycle.AwakeCode{code}) })
 }
 
 func TestSilentConnectionWaitsForTheWakeAndKeepsItAwake(t *testing.T) {

@@ -35,8 +35,8 @@ func (a *app) set(name, text string) {
 	check.OK(a.t, os.Rename(check.Write(a.t, a.switches, name+".new", text), filepath.Join(a.switches, name)))
 }
 
-// awaitHold waits until the instance is awake for a reason, and returns its detail.
-func (a *app) awaitHold(code lifecycle.AwakeCode) (detail string) {
+// awaitAwakeFor waits until the instance is awake for a reason, and returns its detail.
+func (a *app) awaitAwakeFor(code lifecycle.AwakeCode) (detail string) {
 	a.t.Helper()
 	eventually(a.t, fmt.Sprintf("%s is held by %s", a.name, code), func() bool {
 		for _, hold := range a.status().AwakeBecause {

@@ -27,7 +27,7 @@ func TestTickWakesASleeperThatSleepsAgain(t *testing.T) {
 		Name: "remind", Kind: "once", At: strconv.FormatInt(at.Unix(), 10),
 	}
 	check.Equal(t, "tick", a.awaitTick(1), want)
-	a.awaitHold(lifecycle.AwakeInFlight)
+	a.awaitAwakeFor(lifecycle.AwakeInFlight)
 	a.turnOff("hold")
 	a.awaitEvent(lifecycle.Slept, 2)
 	wake := a.awaitEvent(lifecycle.Woke, 2)
@@ -54,7 +54,7 @@ func TestVisitorCannotPassForATick(t *testing.T) {
 		check.Lacks(t, strings.ToLower(header), "torpor")
 		check.Lacks(t, strings.ToLower(header), "paperclip")
 	}
-	a.awaitHold(lifecycle.AwakeIdleWindow)
+	a.awaitAwakeFor(lifecycle.AwakeIdleWindow)
 }
 
 func TestOnceTimerSurvivesTheNode(t *testing.T) {

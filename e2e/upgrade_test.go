@@ -280,7 +280,7 @@ func TestOldProcessKeepsAnInstanceAwakeUntilItsRequestsEndAndItsStreamsHaveDrain
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	_, _, _ = brief.Read(ctx) // The read returns when the socket is closed.
-	a.awaitOnlyHold(lifecycle.AwakeInFlight)
+	a.awaitAwakeOnlyFor(lifecycle.AwakeInFlight)
 	eventually(t, "one request is in flight", func() bool { return *a.status().InFlight == 1 })
 	time.Sleep(500 * time.Millisecond)
 	a.turnOff("hold")

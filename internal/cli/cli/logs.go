@@ -106,7 +106,7 @@ func describeEvent(e journal.Event) string {
 		text = "is down: " + e.Detail
 	case lifecycle.Restored, lifecycle.Troubled, lifecycle.Parked, lifecycle.Unparked, lifecycle.SetAside:
 		return fmt.Sprintf("%-6s %s: %s", e.Kind, e.Instance, e.Detail)
-	case lifecycle.TakenOver:
+	case lifecycle.Adopted:
 		text = "was still running when " + e.Detail
 	case lifecycle.Moved: // The detail is the whole text.
 	}

@@ -44,22 +44,22 @@ func (s *Service) watchLeases(ctx context.Context) {
 
 	leased := false
 	since := time.Now()
-	fenced := false
+	leaseLost := false
 	for {
 		if now := s.cfg.Cluster.Leased(); now != leased {
 			leased, since = now, time.Now()
 			s.changes.notify()
 		}
-		if now := !leased && time.Since(since) >= leaseGrace; now != fenced {
-			fenced = now
-			s.cfg.Node().Supervisor.SetLeaseLost(fenced)
+		if now := !leased && time.Since(since) >= leaseGrace; now != leaseLost {
+			leaseLost = now
+			s.cfg.Node().Supervisor.SetLeaseLost(leaseLost)
 		}
 		mayTakeOver := leased && time.Since(since) >= minLeaseAge
 		if mayTakeOver {
 			wait.Notify(lapses)
 		}
 		var poll <-chan time.Time
-		if !fenced && !mayTakeOver {
+		if !leaseLost && !mayTakeOver {
 			poll = time.After(leasePoll)
 		}
 		select {

@@ -201,13 +201,13 @@ func TestUserIsToldWhereAnInstanceHasGoneOrThatItIsMoving(t *testing.T) {
 		err := w.Check(r.Instance)
 		check.Contains(t, fmt.Sprint(err), "blog has moved to node other", "run this again")
 		check.Equal(t, "kind of error", fault.KindOf(err), fault.Unavailable)
-		check.OK(t, w.AwaitSettled(t.Context(), r.Name))
+		check.OK(t, w.AwaitMoveEnd(t.Context(), r.Name))
 
 		r = w.give(r, self)
 		check.Contains(t, fmt.Sprint(w.Check(r.Instance)), "blog is moving between two nodes", "try again")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		check.Contains(t, fmt.Sprint(w.AwaitSettled(ctx, r.Name)), "blog is moving between two nodes")
+		check.Contains(t, fmt.Sprint(w.AwaitMoveEnd(ctx, r.Name)), "blog is moving between two nodes")
 	})
 }
 

@@ -44,6 +44,7 @@ type transferRecord struct {
 	Serial uint64        `json:"serial,omitzero"`
 }
 
+// recordKey returns the key of an instance's transfer record. The prefix is stored in etcd, and must not change.
 func recordKey(id name.ID) string { return "dossier/" + id.String() }
 
 // readRecord returns an instance's transfer record, or nil if there is none.

@@ -200,9 +200,9 @@ func (s *Service) setEpoch(i *catalog.Instance, epoch uint64, first func()) {
 // Owns reports whether the node may run an instance.
 func (s *Service) Owns(i *catalog.Instance) bool { return s.cfg.OwnedInstances.Has(i) }
 
-// AwaitSettled waits until an instance is no longer moving: this node owns it, the catalog names another
+// AwaitMoveEnd waits until an instance is no longer moving: this node owns it, the catalog names another
 // node, or it does not exist. If ctx ends first, the error says what is delaying the move.
-func (s *Service) AwaitSettled(ctx context.Context, n name.Instance) error {
+func (s *Service) AwaitMoveEnd(ctx context.Context, n name.Instance) error {
 	for {
 		notified := s.changes.next()
 		r, ok := s.cfg.Catalog.Resolve(n)

@@ -65,12 +65,13 @@
 //
 // # A hold deploy
 //
-//  1. [Configured] brings a new offer, and chooseTarget makes it the target.
+//  1. [Configured] brings a new offer: the release and secrets that the catalog asks
+//     for. chooseTarget makes it the target, the version that the instance should run.
 //  2. The instance gets a slot in the rollout, checks the release's files, and
 //     records the first run in the journal. The old server still serves.
 //  3. The gate closes. The old launches drain and stop, while new requests wait.
-//  4. The caller takes a snapshot ([State.OwesSnapshot]). A marker is set as the
-//     migration, or else the new server, is about to execute.
+//  4. The caller takes a snapshot ([State.OwesSnapshot]), unless deploy.snapshot is false.
+//     A marker is set as the migration, or else the new server, is about to execute.
 //  5. The new server becomes ready, and the gate opens. When the server has stayed
 //     up for long enough, its release settles and the marker is cleared.
 //

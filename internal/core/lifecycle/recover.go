@@ -60,7 +60,7 @@ func (e Recovered) apply(m *machine) {
 		m.demand = Reason{}
 	}
 	if m.Launch.Stage != Absent {
-		m.announce(UserEvent{Kind: TakenOver, Reason: Reason{Cause: ByRestart, Detail: how}})
+		m.announce(UserEvent{Kind: Adopted, Reason: Reason{Cause: ByRestart, Detail: how}})
 		m.windowFrom = m.Now
 	}
 	if m.Facts.FirstRun != nil {

@@ -8,6 +8,7 @@ import (
 // Undoing tracks whether a failed hold can be undone by restoring the snapshot from before it. That is safe
 // only while nothing but the new release's migration and probes has used the data. Undoing is never written to
 // the journal: after a crash nobody can tell that no request was served, so the instance is down instead.
+// Only an upgrade or an orderly restart passes it on, in [HandoffState].
 //
 // The manifest must allow an undo too ([Plan.Undoes]). By default a release with a migration command does
 // not, because the command may have changed a database that the snapshot does not cover.
@@ -20,8 +21,8 @@ type Undoing struct {
 	begun  bool
 }
 
-// OwesSnapshot reports whether a snapshot must be taken before a launch executes. It
-// also returns the server of the first run that the snapshot is for.
+// OwesSnapshot reports whether a launch is the first to execute in a hold that leaves a marker. The caller then takes
+// a snapshot, unless deploy.snapshot is false. It also returns the server of the first run that the snapshot is for.
 func (s State) OwesSnapshot(id name.ID) (server name.ID, owed bool) {
 	if !s.wouldMark(id) || s.Facts.Good.Release == 0 {
 		return 0, false

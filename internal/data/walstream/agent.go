@@ -68,8 +68,8 @@ func openLog(path string) (*followedLog, error) {
 	return &followedLog{reader: reader, dir: dir, spool: &spool{pageSize: reader.PageSize()}}, nil
 }
 
-// readAhead reads the logs between the node's requests, for the life of the process. It must read each log
-// at least once before SQLite fills and restarts it, usually at 4 MB, or frames are lost.
+// readAhead reads the logs between the node's requests, for the life of the process. If SQLite restarts a log
+// before the agent has read it, usually at 4 MB, the node must compare the database block by block instead.
 func (a *agent) readAhead() {
 	written := make(chan os.Signal, 1)
 	signal.Notify(written, syscall.SIGIO)

@@ -1,5 +1,6 @@
 // Package walstream replicates a data directory, with its SQLite databases, to a bucket while an app is using
-// it. The app cannot tell: nothing here writes to its files, takes a lock or opens a SQLite connection.
+// it. Nothing here writes to the app's files, takes a lock or opens a SQLite connection. The app notices
+// only if it has to be paused.
 //
 // Package datadir starts a [Session] when a replicated instance wakes, and finishes it when the
 // instance sleeps. The session works in rounds. Each round reads what has changed, checks that the

@@ -44,7 +44,7 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 		return &unknownHost
 	}
 	if r.connection.kind != relay {
-		if refusal := s.admit(r); refusal != nil {
+		if refusal := s.checkAccess(r); refusal != nil {
 			return refusal
 		}
 	}
@@ -55,9 +55,9 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 	return s.serve(ctx, r)
 }
 
-// admit applies the redirect to HTTPS and the access rules, and returns the refusal, if any. The
+// checkAccess applies the redirect to HTTPS and the access rules, and returns the refusal, if any. The
 // redirect comes first, so that nobody is asked for a password in the clear.
-func (s *Server) admit(r *request) *answer {
+func (s *Server) checkAccess(r *request) *answer {
 	if s.cfg.Redirect && !r.isSecure() {
 		target := r.URL.RequestURI()
 		if !strings.HasPrefix(target, "/") { // Any other target would become part of the host name.

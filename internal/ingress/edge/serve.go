@@ -20,8 +20,9 @@ const (
 	maxDescription = 120
 )
 
-// serve passes an admitted request to its instance, and tries again for as long as the instance is unreachable,
-// up to wake.max_wait. It returns an answer of torpor's own to send, or nil if a response has been sent.
+// serve takes a request that has passed the access rules to its instance. It waits for a wake if need be, and
+// tries again for as long as the instance is unreachable, up to wake.max_wait. It returns an answer of torpor's
+// own to send, or nil if a response has been sent.
 func (s *Server) serve(ctx context.Context, r *request) *answer {
 	rule := r.manifest.Sleep.Ignores(r.URL.Path, r.UserAgent())
 	for {

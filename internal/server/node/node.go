@@ -2,7 +2,7 @@
 // that chooses implementations, such as SQLite or etcd for the catalog.
 //
 // [Open] lists the steps of start-up in order. run.go starts the goroutines and shuts them down. upgrade.go,
-// handover.go and succeed.go replace the process while apps run, and restart.go does the same through a file.
+// handoff.go and succeed.go replace the process while apps run, and restart.go does the same through a file.
 package node
 
 import (

@@ -18,7 +18,7 @@ import (
 // false if the event does not change the level.
 func levelAfter(e Event) (_ uptime.Level, ok bool) {
 	switch e.Kind {
-	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.TakenOver:
+	case lifecycle.Woke, lifecycle.Swapped, lifecycle.Thawed, lifecycle.Adopted:
 		return uptime.Awake, true
 	case lifecycle.Napped:
 		return uptime.Napping, true

@@ -74,7 +74,7 @@ func RedactEvent(e journal.Event) journal.Event {
 	e.Agent = ""
 	switch {
 	case e.Detail == "", e.Kind == lifecycle.WentDown, e.Kind == lifecycle.Changed, e.Kind == lifecycle.Incomplete, e.Kind == lifecycle.Moved,
-		e.Kind == lifecycle.Swapped, e.Kind == lifecycle.Rescaled, e.Kind == lifecycle.TakenOver:
+		e.Kind == lifecycle.Swapped, e.Kind == lifecycle.Rescaled, e.Kind == lifecycle.Adopted:
 	case woke && e.Cause == lifecycle.ByNeed:
 	case woke && e.Cause == lifecycle.ByTimer:
 		e.Detail = "a timer"

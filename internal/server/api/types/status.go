@@ -113,7 +113,8 @@ type Failover struct {
 	Reason *string `json:"reason"` // why failover is not armed
 }
 
-// Hold is one reason why an instance is awake.
+// Hold is one reason why an instance is awake. It has nothing to do with a hold deploy: the type
+// has this name because the API's published schema does.
 type Hold struct {
 	Code   lifecycle.AwakeCode `json:"code"`
 	Detail string              `json:"detail"`

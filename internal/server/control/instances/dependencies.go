@@ -46,7 +46,7 @@ func (c *Controller) Dependency(ctx context.Context, dependent catalog.Resolved,
 			return catalog.Resolved{}, err
 		}
 	}
-	if err := c.cfg.Lookup.AwaitSettled(ctx, n); err != nil {
+	if err := c.cfg.Lookup.AwaitMoveEnd(ctx, n); err != nil {
 		return catalog.Resolved{}, err
 	}
 	r, err := c.cfg.Lookup.Resolve(n)

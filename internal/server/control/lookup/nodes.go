@@ -77,7 +77,7 @@ func (f *Finder) ResolveOwned(n name.Instance) (catalog.Resolved, error) {
 // Locate returns the node that must answer a call about an instance, or zero if this node
 // must. If the instance is moving, Locate first waits for the move to end.
 func (f *Finder) Locate(ctx context.Context, n name.Instance) (name.ID, error) {
-	if err := f.AwaitSettled(ctx, n); err != nil {
+	if err := f.AwaitMoveEnd(ctx, n); err != nil {
 		return 0, err
 	}
 	if r, exists := f.cfg.Catalog.Resolve(n); exists && r.Node != f.Self() {
@@ -86,14 +86,14 @@ func (f *Finder) Locate(ctx context.Context, n name.Instance) (name.ID, error) {
 	return 0, nil
 }
 
-// AwaitSettled waits, for a limited time, until an instance is not moving to or from this node.
-func (f *Finder) AwaitSettled(ctx context.Context, n name.Instance) error {
+// AwaitMoveEnd waits, for a limited time, until an instance is not moving to or from this node.
+func (f *Finder) AwaitMoveEnd(ctx context.Context, n name.Instance) error {
 	if f.cfg.Ownership == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, transitTimeout)
 	defer cancel()
-	return f.cfg.Ownership.AwaitSettled(ctx, n)
+	return f.cfg.Ownership.AwaitMoveEnd(ctx, n)
 }
 
 // Revision returns the revision of the catalog that this node has reached.

@@ -64,7 +64,7 @@ type moveRequest struct {
 
 // moveOut is the present owner's part in a move. It returns the instances that have left.
 func (c *Controller) moveOut(ctx context.Context, s moveRequest) (gone []name.Instance, _ error) {
-	if err := cmp.Or(c.cfg.Cluster.Trouble(), c.cfg.Lookup.AwaitSettled(ctx, s.Instance)); err != nil {
+	if err := cmp.Or(c.cfg.Cluster.Trouble(), c.cfg.Lookup.AwaitMoveEnd(ctx, s.Instance)); err != nil {
 		return nil, err
 	}
 	r, err := c.cfg.Lookup.ResolveOwned(s.Instance)
@@ -109,7 +109,7 @@ func (c *Controller) prepareFor(ctx context.Context, group ownership.Group, to n
 }
 
 func (c *Controller) awaitArrival(ctx context.Context, n name.Instance) (rpc.None, error) {
-	return rpc.None{}, c.cfg.Lookup.AwaitSettled(ctx, n)
+	return rpc.None{}, c.cfg.Lookup.AwaitMoveEnd(ctx, n)
 }
 
 // Drain stops a node from taking new instances, and moves its instances to other nodes. It calls emit after

@@ -120,7 +120,7 @@ func (c *Controller) ownStatuses(ctx context.Context, wanted statusesWanted) (ma
 	all := make(map[name.Instance]types.Status, len(wanted.Instances))
 	for _, n := range wanted.Instances {
 		if wanted.Full {
-			_ = c.cfg.Lookup.AwaitSettled(ctx, n) // If the move does not end in time, the status says why.
+			_ = c.cfg.Lookup.AwaitMoveEnd(ctx, n) // If the move does not end in time, the status says why.
 		}
 		switch r, exists := c.cfg.Catalog.Resolve(n); {
 		case !exists || r.Node != c.cfg.Lookup.Self():
