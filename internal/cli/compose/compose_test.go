@@ -3,13 +3,13 @@ package compose
 import (
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const shop = `
@@ -63,13 +63,6 @@ func mustConvert(t *testing.T, opts Options, yaml string, others ...string) Plan
 	return plan
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
-	}
-}
-
 func contains(t *testing.T, text, part string) {
 	t.Helper()
 	if !strings.Contains(text, part) {
@@ -82,35 +75,35 @@ func TestServicesBecomeAppsInTheOrderOfTheirNeeds(t *testing.T) {
 	db := plan.Apps[0].Manifest
 	web := plan.Apps[1].Manifest
 	worker := plan.Apps[2].Manifest
-	equal(t, "names", []name.App{db.Name, web.Name, worker.Name}, []name.App{"shop-db", "shop-web", "shop-worker"})
-	equal(t, "warnings", len(plan.Warnings), 1)
+	check.Equal(t, "names", []name.App{db.Name, web.Name, worker.Name}, []name.App{"shop-db", "shop-web", "shop-worker"})
+	check.Equal(t, "warnings", len(plan.Warnings), 1)
 
-	equal(t, "dockerfile", web.Dockerfile, "Dockerfile")
-	equal(t, "command", web.Command.Args, []string{"serve", "--title", "My shop"})
-	equal(t, "port", web.Port, 3000)
-	equal(t, "tcp", web.TCP, []manifest.TCP{{Port: 22, Publish: "127.0.0.1:2222"}})
-	equal(t, "needs", web.Needs, []manifest.Need{{App: "shop-db", As: "db"}})
-	equal(t, "limits", web.Limits, manifest.Limits{Memory: "256MiB", CPU: 0.1})
-	equal(t, "stop", web.Stop, manifest.Stop{Signal: "INT", Grace: manifest.Duration(90 * time.Second)})
-	equal(t, "variables", plan.Apps[1].Variables, []string{"DATABASE_URL", "MODE", "PORT"})
-	equal(t, "only TORPOR_ names are added", web.GetsOnlyPrefixedEnv(), true)
-	equal(t, "secret", plan.Apps[1].Set["DATABASE_URL"], "postgres://shop:hunter2@db/shop")
+	check.Equal(t, "dockerfile", web.Dockerfile, "Dockerfile")
+	check.Equal(t, "command", web.Command.Args, []string{"serve", "--title", "My shop"})
+	check.Equal(t, "port", web.Port, 3000)
+	check.Equal(t, "tcp", web.TCP, []manifest.TCP{{Port: 22, Publish: "127.0.0.1:2222"}})
+	check.Equal(t, "needs", web.Needs, []manifest.Need{{App: "shop-db", As: "db"}})
+	check.Equal(t, "limits", web.Limits, manifest.Limits{Memory: "256MiB", CPU: 0.1})
+	check.Equal(t, "stop", web.Stop, manifest.Stop{Signal: "INT", Grace: manifest.Duration(90 * time.Second)})
+	check.Equal(t, "variables", plan.Apps[1].Variables, []string{"DATABASE_URL", "MODE", "PORT"})
+	check.Equal(t, "only TORPOR_ names are added", web.GetsOnlyPrefixedEnv(), true)
+	check.Equal(t, "secret", plan.Apps[1].Set["DATABASE_URL"], "postgres://shop:hunter2@db/shop")
 
-	equal(t, "db is public", db.Public, false)
-	equal(t, "ready", db.Ready.Command.Shell, "pg_isready -U shop")
-	equal(t, "volume", db.Mounts[0], manifest.Mount{Source: "volumes/data", Target: "/var/lib/postgresql/data"})
-	equal(t, "bind", db.Mounts[1], manifest.Mount{Source: plan.Apps[1].Context + "/init.sql", Target: "/init.sql", ReadOnly: true})
-	equal(t, "db's idle", db.Sleep.Idle.Std(), time.Minute)
-	equal(t, "worker's idle", worker.Sleep.Idle, manifest.Never)
+	check.Equal(t, "db is public", db.Public, false)
+	check.Equal(t, "ready", db.Ready.Command.Shell, "pg_isready -U shop")
+	check.Equal(t, "volume", db.Mounts[0], manifest.Mount{Source: "volumes/data", Target: "/var/lib/postgresql/data"})
+	check.Equal(t, "bind", db.Mounts[1], manifest.Mount{Source: plan.Apps[1].Context + "/init.sql", Target: "/init.sql", ReadOnly: true})
+	check.Equal(t, "db's idle", db.Sleep.Idle.Std(), time.Minute)
+	check.Equal(t, "worker's idle", worker.Sleep.Idle, manifest.Never)
 }
 
 func TestFilesAreReadAsWindowsSavesThem(t *testing.T) {
 	saved := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	web := mustConvert(t, Options{}, saved(shop), ".env", saved("PASSWORD=other\n"), "web.env", saved("MODE=test\n"),
 		"compose.override.yaml", saved("services:\n  web:\n    user: root\n")).Apps[1]
-	equal(t, "user", web.Manifest.User, "root")
-	equal(t, "from .env", web.Set["DATABASE_URL"], "postgres://shop:other@db/shop")
-	equal(t, "from env_file", web.Set["MODE"], "test")
+	check.Equal(t, "user", web.Manifest.User, "root")
+	check.Equal(t, "from .env", web.Set["DATABASE_URL"], "postgres://shop:other@db/shop")
+	check.Equal(t, "from env_file", web.Set["MODE"], "test")
 }
 
 func TestWhatCannotBeHonouredIsNamed(t *testing.T) {
@@ -143,17 +136,17 @@ func TestADependencyIsKnownByTheNameThatIsUsed(t *testing.T) {
 	plan := mustConvert(t, Options{}, `services: {
   db: {image: i, container_name: store}, cache: {image: i},
   web: {image: i, depends_on: [db], links: ["cache:redis"], environment: {URL: "postgres://store/x"}}}`)
-	equal(t, "needs", plan.Apps[2].Manifest.Needs, []manifest.Need{{App: "shop-cache", As: "redis"}, {App: "shop-db", As: "store"}})
+	check.Equal(t, "needs", plan.Apps[2].Manifest.Needs, []manifest.Need{{App: "shop-cache", As: "redis"}, {App: "shop-db", As: "store"}})
 }
 
 func TestStageArgumentsDirectoryAndOwnVariablesAreHonoured(t *testing.T) {
 	app := mustConvert(t, Options{}, `services: {web: {build: {context: ., target: live, args: [API=a=b, KEY=$PASSWORD, UNSET]},
   working_dir: /srv, environment: {HOST: db, HOME: /h, DATA_DIR: /var/data}}}`).Apps[0]
-	equal(t, "target", app.Manifest.BuildTarget, "live")
-	equal(t, "args", app.Manifest.BuildArgs, []string{"API=a=b", "KEY=hunter2"})
-	equal(t, "directory", app.Manifest.WorkingDir, "/srv")
-	equal(t, "secrets", app.Variables, []string{"HOME", "HOST"})
-	equal(t, "plain", app.Manifest.Env, manifest.Env{"DATA_DIR": "/var/data"})
+	check.Equal(t, "target", app.Manifest.BuildTarget, "live")
+	check.Equal(t, "args", app.Manifest.BuildArgs, []string{"API=a=b", "KEY=hunter2"})
+	check.Equal(t, "directory", app.Manifest.WorkingDir, "/srv")
+	check.Equal(t, "secrets", app.Variables, []string{"HOME", "HOST"})
+	check.Equal(t, "plain", app.Manifest.Env, manifest.Env{"DATA_DIR": "/var/data"})
 }
 
 func TestBadProjectsAreRefused(t *testing.T) {
@@ -206,7 +199,7 @@ func TestDataNeverChangesUnasked(t *testing.T) {
 			if plan, err := convert(t, c.Options, shop); err != nil {
 				contains(t, err.Error(), c.want)
 			} else {
-				equal(t, "source", plan.Apps[0].Manifest.Mounts[0].Source, c.want)
+				check.Equal(t, "source", plan.Apps[0].Manifest.Mounts[0].Source, c.want)
 			}
 		})
 	}
@@ -216,12 +209,12 @@ func TestAnImagesOwnVolumeStaysAdoptedOnceItsContainerIsGone(t *testing.T) {
 	const yaml = `services: {db: {image: i}}`
 	first := mustConvert(t, Options{Data: Adopt, Volumes: []Volume{{Name: "f00", Dir: "/docker/f00", Service: "db", Target: "/db"}}}, yaml).Apps[0]
 	record, err := ParseRecord(first.Set[RecordVariable])
-	equal(t, "error", err, nil)
+	check.Equal(t, "error", err, nil)
 	second := mustConvert(t, Options{Records: map[name.App]Record{"shop-db": record}}, yaml).Apps[0]
-	equal(t, "mounts", second.Manifest.Mounts, []manifest.Mount{{Source: "/docker/f00", Target: "/db"}})
+	check.Equal(t, "mounts", second.Manifest.Mounts, []manifest.Mount{{Source: "/docker/f00", Target: "/db"}})
 }
 
 func TestVariablesThatLeaveTheProjectAreUnset(t *testing.T) {
 	plan := mustConvert(t, Options{Records: map[name.App]Record{"shop-web": {Variables: []string{"MODE", "OLD"}}}}, shop)
-	equal(t, "unset", plan.Apps[1].Unset, []string{"OLD"})
+	check.Equal(t, "unset", plan.Apps[1].Unset, []string{"OLD"})
 }

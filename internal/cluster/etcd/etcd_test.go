@@ -18,18 +18,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/storetest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 var bulkSize = flag.Int("bulk", 20_000, "how many records the large commit has")
 
 const founder name.ID = 1
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func expectError(t *testing.T, got, want error) {
 	t.Helper()
@@ -41,8 +35,8 @@ func expectError(t *testing.T, got, want error) {
 func dial(t *testing.T, cfg Config, cluster name.ID) *Client {
 	t.Helper()
 	c, err := Dial(cfg, cluster)
-	check(t, err)
-	t.Cleanup(func() { check(t, c.Close()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, c.Close()) })
 	return c
 }
 
@@ -50,7 +44,7 @@ func dial(t *testing.T, cfg Config, cluster name.ID) *Client {
 func found(t *testing.T, address string) *Client {
 	t.Helper()
 	c := dial(t, Config{URL: "etcd://" + address + "/" + name.NewID().String()}, 0)
-	check(t, c.Found(t.Context(), founder, nil))
+	check.OK(t, c.Found(t.Context(), founder, nil))
 	return c
 }
 
@@ -59,7 +53,7 @@ func set(key, value string) catalog.Write { return catalog.Write{Key: key, Value
 func commitAll(t *testing.T, c *Client, writes ...catalog.Write) catalog.Revision {
 	t.Helper()
 	revision, err := c.Commit(t.Context(), catalog.Guard{}, writes)
-	check(t, err)
+	check.OK(t, err)
 	return revision
 }
 
@@ -75,7 +69,7 @@ func tally(t *testing.T, c *Client) map[string]int {
 	t.Helper()
 	counts := make(map[string]int)
 	_, err := c.List(t.Context(), func(e catalog.Entry) error { counts[fmt.Sprintf("%.8s@%d", e.Value, e.Revision)]++; return nil })
-	check(t, err)
+	check.OK(t, err)
 	return counts
 }
 
@@ -89,7 +83,7 @@ func expectTally(t *testing.T, c *Client, value string, revision catalog.Revisio
 func expectNoStage(t *testing.T, c *Client) {
 	t.Helper()
 	left, err := c.read(t.Context(), c.get(stageDir, clientv3.WithPrefix(), clientv3.WithKeysOnly()))
-	check(t, err)
+	check.OK(t, err)
 	if len(left.all(0)) > 0 {
 		t.Errorf("%d parts are left", len(left.all(0)))
 	}
@@ -102,8 +96,8 @@ func TestContract(t *testing.T) {
 	storetest.RunFaults(t, func(t *testing.T) (catalog.Store, storetest.Faults) {
 		proxy := etcdtest.StartProxy(t, server.Addr)
 		return found(t, proxy.Addr()), storetest.Faults{
-			Compact: func() { check(t, server.Compact()) },
-			Breaks:  []func(){func() { proxy.Cut(); proxy.Heal() }, func() { server.Stop(); check(t, server.Start()) }},
+			Compact: func() { check.OK(t, server.Compact()) },
+			Breaks:  []func(){func() { proxy.Cut(); proxy.Heal() }, func() { server.Stop(); check.OK(t, server.Start()) }},
 		}
 	})
 }
@@ -134,10 +128,10 @@ func TestCommitterThatDiesLeavesAllOrNothing(t *testing.T) {
 	c := found(t, etcdtest.Start(t).Addr)
 	first := commitAll(t, c, many(300, "old")...)
 	writes, err := lastOfEach(append(many(300, strings.Repeat("new", 1000)), catalog.Write{Key: "instance/blog/0000299"}))
-	check(t, err)
+	check.OK(t, err)
 
 	_, err = c.stage(t.Context(), first, writes)
-	check(t, err)
+	check.OK(t, err)
 	expectTally(t, c, "old", first, 300)
 	second := commitAll(t, c)
 	expectNoStage(t, c)
@@ -145,14 +139,14 @@ func TestCommitterThatDiesLeavesAllOrNothing(t *testing.T) {
 	expectError(t, err, catalog.ErrStale)
 
 	id, err := c.stage(t.Context(), second, writes)
-	check(t, err)
+	check.OK(t, err)
 	third, err := c.write(t.Context(), nil, c.put(commitKey, encode(commit{Follows: second, Stage: id})))
-	check(t, err)
+	check.OK(t, err)
 	_, err = c.write(t.Context(), nil, c.entryOps(writes[:10], third.revision())...)
-	check(t, err)
+	check.OK(t, err)
 	expectTally(t, c, "newnewne", third.revision(), 299)
 	_, err = c.Commit(t.Context(), catalog.Guard{Key: "instance/blog/0000200", Revision: third.revision()}, nil)
-	check(t, err)
+	check.OK(t, err)
 	expectTally(t, c, "newnewne", third.revision(), 299)
 	expectNoStage(t, c)
 }
@@ -178,9 +172,9 @@ func TestCommitWhileLapsedNeedsTheLeaseToBeAbsentAsItIsMade(t *testing.T) {
 	const node = 7
 	ctx := WhileLapsed(t.Context(), node)
 	last, err := c.Commit(ctx, catalog.Guard{}, nil)
-	check(t, err)
+	check.OK(t, err)
 	lease, err := c.Lease(ctx, node, time.Hour)
-	check(t, err)
+	check.OK(t, err)
 	defer lease.Close()
 	_, err = c.append(ctx, commit{Follows: last})
 	expectError(t, err, catalog.ErrStale)
@@ -188,13 +182,13 @@ func TestCommitWhileLapsedNeedsTheLeaseToBeAbsentAsItIsMade(t *testing.T) {
 	expectError(t, err, catalog.ErrLive)
 
 	again, err := c.Lease(ctx, node, time.Minute)
-	check(t, err)
+	check.OK(t, err)
 	defer again.Close()
 	if renewal, err := again.Renew(ctx); err != nil || again.id != lease.id || renewal != (Renewal{TTL: time.Hour, Catalog: last}) {
 		t.Errorf("a second process got another lease: %+v, %v", renewal, err)
 	}
 	_, err = c.conn.Load().Revoke(ctx, lease.id)
-	check(t, err)
+	check.OK(t, err)
 	_, err = lease.Renew(ctx)
 	expectError(t, err, ErrLapsed)
 }
@@ -203,13 +197,13 @@ func TestRecordsAreSwappedByRevision(t *testing.T) {
 	t.Parallel()
 	records, ctx := found(t, etcdtest.Start(t).Addr).Records(), t.Context()
 	first, err := records.Put(ctx, "a", []byte("1"), 0)
-	check(t, err)
+	check.OK(t, err)
 	_, err = records.Put(ctx, "a", []byte("2"), 0)
 	expectError(t, err, catalog.ErrStale)
 	if value, revision, err := records.Get(ctx, "a"); string(value) != "1" || revision != first || err != nil {
 		t.Errorf("got %q at %d (%v)", value, revision, err)
 	}
-	check(t, records.Delete(ctx, "a"))
+	check.OK(t, records.Delete(ctx, "a"))
 	if value, revision, err := records.Get(ctx, "a"); value != nil || revision != 0 || err != nil {
 		t.Errorf("got %q at %d (%v)", value, revision, err)
 	}
@@ -220,12 +214,12 @@ func TestFoundingIsRepeatableOnlyByTheFounderAndUntilUse(t *testing.T) {
 	cfg := Config{URL: etcdtest.Start(t).URL()}
 	isVacant := func(node name.ID) bool {
 		vacant, err := dial(t, cfg, 0).Discover(t.Context(), node)
-		check(t, err)
+		check.OK(t, err)
 		return vacant
 	}
 	c := dial(t, cfg, 0)
-	check(t, c.Found(t.Context(), founder, many(200, "first")))
-	check(t, c.Found(t.Context(), founder, many(1, "second")))
+	check.OK(t, c.Found(t.Context(), founder, many(200, "first")))
+	check.OK(t, c.Found(t.Context(), founder, many(1, "second")))
 	if got := tally(t, c); len(got) != 1 || !isVacant(founder) || isVacant(founder+1) {
 		t.Errorf("after a second founding: %v", got)
 	}
@@ -241,23 +235,23 @@ func TestTLSAndPasswordAreUsedAndThePasswordIsNeverShown(t *testing.T) {
 	t.Parallel()
 	server := etcdtest.New(t)
 	server.TLS = true
-	check(t, server.Start())
-	check(t, server.Protect("node", "sesame", "/torpor/"))
+	check.OK(t, server.Start())
+	check.OK(t, server.Protect("node", "sesame", "/torpor/"))
 	cfg := Config{URL: server.URL(), User: "node", PasswordFile: filepath.Join(t.TempDir(), "password")}
 	cfg.Cert, cfg.Key = server.Certificate()
 	cfg.CA = cfg.Cert
 
-	check(t, os.WriteFile(cfg.PasswordFile, []byte("sesame oil\n"), 0o600))
+	check.OK(t, os.WriteFile(cfg.PasswordFile, []byte("sesame oil\n"), 0o600))
 	if _, err := dial(t, cfg, 0).Discover(t.Context(), founder); err == nil || !strings.Contains(err.Error(), "--catalog-user") || strings.Contains(err.Error(), "sesame") {
 		t.Errorf("with the wrong password: %v", err)
 	}
-	check(t, os.WriteFile(cfg.PasswordFile, []byte("sesame\n"), 0o600))
+	check.OK(t, os.WriteFile(cfg.PasswordFile, []byte("sesame\n"), 0o600))
 	c := dial(t, cfg, 0)
-	check(t, c.Found(t.Context(), founder, nil))
-	check(t, server.LogOut())
+	check.OK(t, c.Found(t.Context(), founder, nil))
+	check.OK(t, server.LogOut())
 	commitAll(t, c, set("a", "1"))
 	server.Stop()
-	check(t, server.Start())
+	check.OK(t, server.Start())
 	commitAll(t, c, set("a", "2"))
 
 	cfg.CA = ""

@@ -26,14 +26,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func fails(t *testing.T, err error, parts ...string) {
 	t.Helper()
@@ -78,16 +72,16 @@ func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, dir: t.TempDir(), trust: catalog.Trust{Log: slog.New(slog.DiscardHandler)}}
 	c.bucket = &counted{Bucket: bucket.Dir(c.dir)}
 	file, err := keys.Generate()
-	check(t, err)
+	check.OK(t, err)
 	c.keys, err = keys.Parse(file)
-	check(t, err)
+	check.OK(t, err)
 	c.trust.Root, err = keys.NewRoot()
-	check(t, err)
+	check.OK(t, err)
 	path := filepath.Join(t.TempDir(), "catalog.db")
-	check(t, sqlite.Create(t.Context(), path))
+	check.OK(t, sqlite.Create(t.Context(), path))
 	store, err := sqlite.Open(t.Context(), path)
-	check(t, err)
-	t.Cleanup(func() { check(t, store.Close()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, store.Close()) })
 	c.store = store
 	return c
 }
@@ -117,11 +111,11 @@ func (c *cluster) add() *node {
 	n := &node{cluster: c, id: name.NewID()}
 	var err error
 	n.catalog, err = catalog.Open(t.Context(), c.store, c.trust)
-	check(t, err)
+	check.OK(t, err)
 	n.workspace, err = workspace.Open(workspace.Config{Dir: filepath.Join(dir, "apps")})
-	check(t, err)
+	check.OK(t, err)
 	n.images, err = docker.Open(docker.Config{Dir: dir, Node: n.id})
-	check(t, err)
+	check.OK(t, err)
 	n.Cache = releasecache.New(releasecache.Config{
 		Node: n.id, Bucket: c.bucket, Vault: c.keys.Vault("releases"), Catalog: n.catalog, Workspace: n.workspace, Images: n.images, Log: c.trust.Log,
 		Trouble: func() error {
@@ -139,7 +133,7 @@ func (c *cluster) add() *node {
 	})
 	t.Cleanup(func() {
 		follower.Wait()
-		check(t, errors.Join(n.Close(), n.images.Close(), fstree.Remove(dir)))
+		check.OK(t, errors.Join(n.Close(), n.images.Close(), fstree.Remove(dir)))
 	})
 	return n
 }
@@ -164,19 +158,19 @@ func (n *node) build(app name.App, fill ...func(dir string) error) (r *catalog.R
 	r = &catalog.Release{App: app, ID: name.NewID(), Manifest: manifest.Default()}
 	r.Manifest.Name, unpin = app, n.Pin(r)
 	dir, err := n.workspace.NewRelease(n.t.Context(), app, r.ID)
-	check(n.t, err)
-	check(n.t, os.WriteFile(filepath.Join(dir, "id"), []byte("this is "+r.ID.String()), 0o644))
+	check.OK(n.t, err)
+	check.OK(n.t, os.WriteFile(filepath.Join(dir, "id"), []byte("this is "+r.ID.String()), 0o644))
 	for _, f := range fill {
-		check(n.t, f(dir))
+		check.OK(n.t, f(dir))
 	}
 	r.Sealed, err = n.workspace.SealRelease(n.t.Context(), r)
-	check(n.t, err)
+	check.OK(n.t, err)
 	return r, unpin
 }
 
 // record installs a release on an instance that a node owns.
 func (n *node) record(r *catalog.Release, owner name.ID) {
-	check(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error {
+	check.OK(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error {
 		recorded := *r
 		recorded.Number = name.Release(len(n.catalog.Releases(r.App)) + 1)
 		tx.PutRelease(&recorded)
@@ -189,13 +183,13 @@ func (n *node) record(r *catalog.Release, owner name.ID) {
 func (n *node) ship(app name.App, owner name.ID) *catalog.Release {
 	r, unpin := n.build(app)
 	defer unpin()
-	check(n.t, n.Publish(n.t.Context(), r))
+	check.OK(n.t, n.Publish(n.t.Context(), r))
 	n.record(r, owner)
 	return n.catalog.Installed(app, name.Stable)
 }
 
 func (n *node) prune(releases ...*catalog.Release) {
-	check(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error {
+	check.OK(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error {
 		for _, r := range releases {
 			tx.DeleteRelease(r)
 		}
@@ -205,13 +199,13 @@ func (n *node) prune(releases ...*catalog.Release) {
 
 func (n *node) has(r *catalog.Release) bool {
 	has, err := n.workspace.HasRelease(r)
-	check(n.t, err)
+	check.OK(n.t, err)
 	return has
 }
 
 // listing gives the path, mode and time of each file and directory of a release.
 func (n *node) listing(r *catalog.Release) (lines []string) {
-	check(n.t, fs.WalkDir(os.DirFS(n.workspace.ReleaseDir(r.App, r.ID)), ".", func(path string, e fs.DirEntry, err error) error {
+	check.OK(n.t, fs.WalkDir(os.DirFS(n.workspace.ReleaseDir(r.App, r.ID)), ".", func(path string, e fs.DirEntry, err error) error {
 		if err != nil || !e.IsDir() && !e.Type().IsRegular() {
 			return err
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestReleaseArrivesOnceAndAsItWasBuilt(t *testing.T) {
@@ -32,7 +33,7 @@ func TestReleaseArrivesOnceAndAsItWasBuilt(t *testing.T) {
 			os.Symlink("/usr/bin/python3", filepath.Join(dir, "bin", "python")),
 			syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	})
-	check(t, builder.Publish(t.Context(), r))
+	check.OK(t, builder.Publish(t.Context(), r))
 	for _, path := range c.objects(r) {
 		if stored, _ := os.ReadFile(path); bytes.Contains(stored, []byte("this is")) {
 			t.Errorf("%s is not sealed", path)
@@ -49,7 +50,7 @@ func TestReleaseArrivesOnceAndAsItWasBuilt(t *testing.T) {
 	}
 	callers.Wait()
 	other.MarkForRecheck(r)
-	check(t, errors.Join(other.Fetch(t.Context(), r), builder.Fetch(t.Context(), r), other.workspace.Verify(t.Context(), r)))
+	check.OK(t, errors.Join(other.Fetch(t.Context(), r), builder.Fetch(t.Context(), r), other.workspace.Verify(t.Context(), r)))
 	if reads := c.bucket.reads.Load(); reads != 3 {
 		t.Errorf("the bucket was read %d times, want once for the index and each of two pieces", reads)
 	}
@@ -71,7 +72,7 @@ func TestFaultyReleaseIsExplainedAndLeavesNothing(t *testing.T) {
 	} {
 		r := *builder.ship("blog", 0)
 		objects := c.objects(&r)
-		check(t, spoil(&r, objects[0], objects[1]))
+		check.OK(t, spoil(&r, objects[0], objects[1]))
 		fails(t, other.Fetch(t.Context(), &r), "fetch the files of blog v", want, "again")
 		if left, _ := os.ReadDir(filepath.Dir(other.workspace.ReleaseDir(r.App, r.ID))); len(left) > 0 {
 			t.Errorf("%s: %v is left", want, left)
@@ -84,16 +85,16 @@ func TestOnlyAnAbsentReleaseNeedsTheBucket(t *testing.T) {
 	c, server := newCluster(t), s3test.New(t)
 	var err error
 	c.bucket.Bucket, err = server.Open()
-	check(t, err)
+	check.OK(t, err)
 	builder, other := c.add(), c.add()
 	r := builder.ship("blog", 0)
 
 	server.Set(s3test.Down)
-	check(t, builder.Fetch(t.Context(), r))
+	check.OK(t, builder.Fetch(t.Context(), r))
 	fails(t, other.Fetch(t.Context(), r), "s3://torpor", "cannot be read")
 	fails(t, builder.Publish(t.Context(), r), "s3://torpor", "cannot be written to")
 	server.Set(s3test.Healthy)
-	check(t, other.Fetch(t.Context(), r))
+	check.OK(t, other.Fetch(t.Context(), r))
 }
 
 func TestEarlierReleasesArePublishedAndThoseThatANodeMayRunArePrefetched(t *testing.T) {
@@ -113,7 +114,7 @@ func TestEarlierReleasesArePublishedAndThoseThatANodeMayRunArePrefetched(t *test
 		t.Errorf("another's pinned release: published is %t and fetched is %t", c.isPublished(pinned), other.has(pinned))
 	}
 
-	check(t, founder.catalog.Update(t.Context(), func(tx *catalog.Tx) error {
+	check.OK(t, founder.catalog.Update(t.Context(), func(tx *catalog.Tx) error {
 		tx.PutInstance(&catalog.Instance{Name: pinned.App.Default(), ID: 1, Channel: name.Stable, Node: other.id, Epoch: 1})
 		return nil
 	}))
@@ -129,7 +130,7 @@ func TestPrunedReleaseGoesEverywhereUnlessItIsRunningOrBeingShipped(t *testing.T
 	kept := builder.ship("blog", 0)
 	shipping, endShipment := builder.build("blog")
 	stop := other.Pin(running)
-	check(t, errors.Join(builder.Publish(t.Context(), shipping), other.Fetch(t.Context(), idle), other.Fetch(t.Context(), running)))
+	check.OK(t, errors.Join(builder.Publish(t.Context(), shipping), other.Fetch(t.Context(), idle), other.Fetch(t.Context(), running)))
 
 	builder.prune(idle, running)
 	eventually(t, "what is pruned has gone", func() bool {
@@ -143,7 +144,7 @@ func TestPrunedReleaseGoesEverywhereUnlessItIsRunningOrBeingShipped(t *testing.T
 	builder.Abandon(shipping)
 	endShipment()
 	eventually(t, "what was held has gone", func() bool { return !other.has(running) && !builder.has(shipping) && len(c.objects(shipping)) == 0 })
-	check(t, other.Fetch(t.Context(), kept))
+	check.OK(t, other.Fetch(t.Context(), kept))
 }
 
 func TestOldOrphanIsWithdrawnOnlyByANodeWhoseCatalogIsCurrent(t *testing.T) {
@@ -152,14 +153,14 @@ func TestOldOrphanIsWithdrawnOnlyByANodeWhoseCatalogIsCurrent(t *testing.T) {
 	crashed, cutOff := c.add(), c.add()
 	old, _ := crashed.build("blog")
 	fresh, _ := crashed.build("blog")
-	check(t, errors.Join(crashed.Publish(t.Context(), old), crashed.Publish(t.Context(), fresh)))
+	check.OK(t, errors.Join(crashed.Publish(t.Context(), old), crashed.Publish(t.Context(), fresh)))
 	for _, path := range c.objects(old) {
-		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-25*time.Hour)))
+		check.OK(t, os.Chtimes(path, time.Time{}, time.Now().Add(-25*time.Hour)))
 	}
 
 	cutOff.stale.Store(true)
 	abandoned, _ := cutOff.build("blog") // This release is deleted only after any orphan would have been.
-	check(t, cutOff.Publish(t.Context(), abandoned))
+	check.OK(t, cutOff.Publish(t.Context(), abandoned))
 	cutOff.run().Abandon(abandoned)
 	eventually(t, "the node has been through the app", func() bool { return len(c.objects(abandoned)) == 0 })
 	if !c.isPublished(old) {
@@ -182,17 +183,17 @@ func TestImageTravelsAndGoesWithItsRelease(t *testing.T) {
 	r.Manifest.Image = engine.Make(dockertest.Image{Programs: []string{"/bin/true"}})
 	var err error
 	r.Image, _, err = builder.images.MakeImage(t.Context(), r, "", func([]string) {})
-	check(t, err)
-	check(t, builder.Publish(t.Context(), r))
+	check.OK(t, err)
+	check.OK(t, builder.Publish(t.Context(), r))
 	builder.record(r, 0)
 	r = builder.catalog.Installed(r.App, name.Stable)
 	builder.ship("blog", 0)
 
 	// The two nodes share a Docker engine.
 	_, err = engine.ImageRemove(context.Background(), r.Image, client.ImageRemoveOptions{Force: true})
-	check(t, err)
+	check.OK(t, err)
 	fails(t, other.images.CheckImage(t.Context(), r), "no longer in the Docker engine")
-	check(t, errors.Join(other.Fetch(t.Context(), r), other.images.CheckImage(t.Context(), r)))
+	check.OK(t, errors.Join(other.Fetch(t.Context(), r), other.images.CheckImage(t.Context(), r)))
 	if tags := engine.Tags(other.id.String()); len(tags) != 1 {
 		t.Errorf("the other node keeps it with %q, want one tag", tags)
 	}

@@ -18,6 +18,8 @@ import (
 	"testing"
 
 	_ "modernc.org/sqlite" // The driver.
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestMain(m *testing.M) {
@@ -138,12 +140,12 @@ type app struct {
 
 func startApp(t *testing.T, dir string) *app {
 	program, err := os.Executable()
-	must(t, err)
+	check.OK(t, err)
 	a := &app{t: t, cmd: exec.Command(program, "app")}
 	a.cmd.Dir, a.cmd.Stderr = dir, t.Output()
 	in, errIn := a.cmd.StdinPipe()
 	out, errOut := a.cmd.StdoutPipe()
-	must(t, errors.Join(errIn, errOut, a.cmd.Start()))
+	check.OK(t, errors.Join(errIn, errOut, a.cmd.Start()))
 	a.in, a.results = in, bufio.NewReader(out)
 	t.Cleanup(a.kill)
 	return a
@@ -159,11 +161,11 @@ func (a *app) signal(s syscall.Signal) { _ = a.cmd.Process.Signal(s) } // It may
 // try returns an action's result or error, as text.
 func (a *app) try(what action) (result string) {
 	a.t.Helper()
-	must(a.t, json.NewEncoder(a.in).Encode(what))
+	check.OK(a.t, json.NewEncoder(a.in).Encode(what))
 	line, err := a.results.ReadBytes('\n')
-	must(a.t, err)
+	check.OK(a.t, err)
 	_, err = fmt.Fscanf(bytes.NewReader(line), "%q", &result)
-	must(a.t, err)
+	check.OK(a.t, err)
 	return result
 }
 
@@ -174,12 +176,5 @@ func (a *app) do(all ...action) {
 		if result := a.try(what); result != "" {
 			a.t.Fatalf("%+v: %s", what, result)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // lab is an app, its data directory and a bucket.
@@ -101,7 +102,7 @@ func newLab(t *testing.T) *lab {
 
 func (l *lab) must(err error) {
 	l.Helper()
-	must(l.T, err)
+	check.OK(l.T, err)
 }
 
 func (l *lab) do(all ...action) {

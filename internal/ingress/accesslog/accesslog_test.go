@@ -9,14 +9,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/torpor-host/torpor/internal/testkit/check"
+)
 
 func expectFile(t *testing.T, path, want string) {
 	t.Helper()
@@ -29,12 +24,12 @@ func TestFileFollowsItsPathAndKeepsToItsLimit(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
 	f := file{path: path, limit: 4}
 	defer f.close()
-	must(t, f.append([]byte("a\n")))
-	must(t, os.Rename(path, path+".moved"))
-	must(t, f.append([]byte("b\n")))
-	must(t, os.Truncate(path, 0))
+	check.OK(t, f.append([]byte("a\n")))
+	check.OK(t, os.Rename(path, path+".moved"))
+	check.OK(t, f.append([]byte("b\n")))
+	check.OK(t, os.Truncate(path, 0))
 	for _, line := range []string{"c\n", "d\n", "e\n"} {
-		must(t, f.append([]byte(line)))
+		check.OK(t, f.append([]byte(line)))
 	}
 	expectFile(t, path+".moved", "a\n")
 	expectFile(t, path+".1", "c\nd\n")
@@ -44,9 +39,9 @@ func TestFileFollowsItsPathAndKeepsToItsLimit(t *testing.T) {
 func TestVisitorsTextStaysShortAndOnItsLine(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
 	l, err := Open(path, 1<<20, slog.Default())
-	must(t, err)
+	check.OK(t, err)
 	l.Add(&Entry{UserAgent: "\"}\n\x1b[2J\u009b\u202e\xff", Path: strings.Repeat("x", 60_000)})
-	must(t, l.Close())
+	check.OK(t, l.Close())
 	line, _ := os.ReadFile(path)
 	if len(line) > 2*maxText || bytes.Count(line, []byte("\n")) != 1 || !bytes.Contains(line, []byte("\"\\\"}\ufffd\ufffd[2J\ufffd\ufffd\ufffd\"")) {
 		t.Errorf("got %q", line)
@@ -55,12 +50,12 @@ func TestVisitorsTextStaysShortAndOnItsLine(t *testing.T) {
 
 func TestStuckFileMakesNoRequestWait(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pipe")
-	must(t, syscall.Mkfifo(path, 0o600))
+	check.OK(t, syscall.Mkfifo(path, 0o600))
 	reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	must(t, err)
+	check.OK(t, err)
 	defer func() { _ = reader.Close() }()
 	l, err := Open(path, 1<<20, slog.New(slog.DiscardHandler))
-	must(t, err)
+	check.OK(t, err)
 	const added = 3 * maxQueued
 	for range added {
 		l.Add(&Entry{})
@@ -68,7 +63,7 @@ func TestStuckFileMakesNoRequestWait(t *testing.T) {
 	closed := make(chan error)
 	go func() { closed <- l.Close() }()
 	text, _ := io.ReadAll(reader)
-	must(t, <-closed)
+	check.OK(t, <-closed)
 	if lines := bytes.Count(text, []byte("\n")); lines == 0 || lines >= added {
 		t.Errorf("%d of %d lines were kept", lines, added)
 	}

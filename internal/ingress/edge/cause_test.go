@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/accesslog"
 	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // firstEntry waits for the access log's first line.
@@ -21,7 +22,7 @@ func (s *site) firstEntry() (entry accesslog.Entry) {
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		text, _ := os.ReadFile(s.accessLog)
 		if line, _, whole := strings.Cut(string(text), "\n"); whole {
-			check(s.t, json.Unmarshal([]byte(line), &entry))
+			check.OK(s.t, json.Unmarshal([]byte(line), &entry))
 			return entry
 		}
 	}
@@ -31,7 +32,7 @@ func (s *site) firstEntry() (entry accesslog.Entry) {
 
 func (s *site) logged() []logs.Line {
 	lines, err := s.server.cfg.Logs.Tail(instanceID, 100)
-	check(s.t, err)
+	check.OK(s.t, err)
 	return lines
 }
 

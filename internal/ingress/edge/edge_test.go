@@ -26,19 +26,13 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/sys/socket"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // timeout only keeps a broken test from hanging.
 const timeout = 30 * time.Second
 
 const instanceID name.ID = 7
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // site is an edge with an instance at app.test, whose gate the test works by hand.
 // Each host below app.test is another instance, behind the same gate.
@@ -97,10 +91,10 @@ func (s *site) openLogs(cfg *Config) {
 	var err error
 	s.accessLog = filepath.Join(s.t.TempDir(), "access.log")
 	cfg.AccessLog, err = accesslog.Open(s.accessLog, 1<<20, cfg.Log)
-	check(s.t, err)
+	check.OK(s.t, err)
 	cfg.Logs, err = logs.Open(s.t.TempDir(), logs.Limits{Instance: 1 << 20, Node: 1 << 30})
-	check(s.t, err)
-	s.t.Cleanup(func() { check(s.t, errors.Join(cfg.AccessLog.Close(), cfg.Logs.Close())) })
+	check.OK(s.t, err)
+	s.t.Cleanup(func() { check.OK(s.t, errors.Join(cfg.AccessLog.Close(), cfg.Logs.Close())) })
 }
 
 // serve runs one of the server's listeners until the test ends.

@@ -21,6 +21,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/static"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // versatile is an app with a route for each kind of request.
@@ -175,7 +176,7 @@ func (s *site) deliverAll(phase string, visits []visit) {
 		s.open(app)
 	case "between launches": // The requests then meet connections that have been used.
 		s.open(versatile)
-		check(s.t, visits[1](ctx, client))
+		check.OK(s.t, visits[1](ctx, client))
 		s.gate.Close(0)
 	case "just died":
 		s.openTo(func(context.Context) (net.Conn, error) { return nil, runner.ErrNotListening })
@@ -214,7 +215,7 @@ func TestAnotherEdgeDoesNotAskForTheBodyHoweverLongTheWait(t *testing.T) {
 // It returns the heads that the app gets.
 func (s *site) openRaw(response string) <-chan string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(s.t, err)
+	check.OK(s.t, err)
 	heads := make(chan string, 100)
 	var app sync.WaitGroup
 	app.Go(func() {
@@ -288,7 +289,7 @@ func TestWellKnownHeaderFromHTTP2GetsItsUsualSpelling(t *testing.T) {
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+s.addr, nil)
 	req.Host, req.Header["Soapaction"] = "app.test", []string{"a"}
 	resp, err := transport.RoundTrip(req)
-	check(t, err)
+	check.OK(t, err)
 	_ = resp.Body.Close()
 	assertLines(t, <-heads, "SOAPAction: a\n")
 }
@@ -301,7 +302,7 @@ func (d oneDir) DataDir(name.Instance, name.ID) string { return string(d) }
 
 func TestEdgesOwnHeadersHaveTheirUsualSpelling(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "a.txt"), nil, 0o644))
+	check.OK(t, os.WriteFile(filepath.Join(dir, "a.txt"), nil, 0o644))
 	const settings = "access.basic_auth = ['a:{SHA}hvfkN/qlp/zhXR3cuerq6jd2Z7g=']\n[[static]]\ndir = '.'"
 	s := newSite(t, settings, func(cfg *Config) { cfg.Static = static.New(oneDir(dir)) })
 	for headers, want := range map[string]string{"": "WWW-Authenticate: ", "Authorization: Basic YTph\n": "ETag: "} {
@@ -332,7 +333,7 @@ func TestSwitchReachesTheVisitorThoughItsStreamEndsAtOnce(t *testing.T) {
 			assertLines(t, <-heads, "Sec-WebSocket-Key: k\n")
 			r := bufio.NewReader(conn)
 			assertLines(t, readHead(r), switched)
-			check(t, expectText(r, "goodbye"))
+			check.OK(t, expectText(r, "goodbye"))
 			_ = conn.Close()
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/certs/certstest"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // remote is the edges that a request passes before it reaches its instance's edge, starting with the nearest to the instance.
@@ -55,11 +56,11 @@ func forwarder(behind *site, settings string) *site {
 	t, dir := behind.t, behind.t.TempDir()
 	certFile, keyFile := filepath.Join(dir, "cert"), filepath.Join(dir, "key")
 	roots, err := certstest.Write(certFile, keyFile, "owner.test")
-	check(t, err)
+	check.OK(t, err)
 	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
-	check(t, err)
+	check.OK(t, err)
 	l, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{cert}})
-	check(t, err)
+	check.OK(t, err)
 	behind.serve(func() error { return behind.server.ServeRelay(peerListener{l}) })
 
 	dialer := tls.Dialer{Config: &tls.Config{ServerName: "owner.test", RootCAs: roots}}

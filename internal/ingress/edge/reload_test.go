@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestPageReloadsAfterAFailedWakeAsTheBackoffAllows(t *testing.T) {
@@ -24,7 +25,7 @@ func TestPageReloadsAfterAFailedWakeAsTheBackoffAllows(t *testing.T) {
 		for request, reason := range map[string]gate.Reason{"POST /": gate.WakeFailed, "GET /": gate.Stopped} {
 			s.gate.Refuse(&gate.Refusal{Reason: reason})
 			resp, err := http.ReadResponse(bufio.NewReader(s.send(request, html, "")), nil)
-			check(t, err)
+			check.OK(t, err)
 			if page, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusServiceUnavailable || strings.Contains(string(page), "refresh") {
 				t.Errorf("%s, when %s: got %s:\n%s", request, reason, resp.Status, page)
 			}

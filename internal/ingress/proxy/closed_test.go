@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // lateConn keeps its end from its reader until it is written to again, as if the reader had yet to be scheduled.
@@ -48,7 +49,7 @@ func TestPostIsSentAgainIfAnH2CAppHadClosedTheConnectionFirst(t *testing.T) {
 	defer app.Close()
 	dial := dialer(app.Listener.Addr().String())
 	socket, err := dial(t.Context())
-	check(t, err)
+	check.OK(t, err)
 	first := &lateConn{Conn: socket, ended: make(chan struct{}), written: make(chan struct{})}
 	unused := make(chan net.Conn, 1)
 	unused <- first
@@ -64,7 +65,7 @@ func TestPostIsSentAgainIfAnH2CAppHadClosedTheConnectionFirst(t *testing.T) {
 	client := newClient(t, serve(t, f), manifest.HTTP)
 	post := func(text string) {
 		resp, err := client.RoundTrip(newRequest(t, "POST", "/", strings.NewReader(text)))
-		check(t, err)
+		check.OK(t, err)
 		defer func() { _ = resp.Body.Close() }()
 		if got, _ := io.ReadAll(resp.Body); string(got) != text {
 			t.Fatalf("got %s %q, want %q", resp.Status, got, text)

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // mirror answers as the request's headers say, and describes the request in a header.
@@ -95,9 +96,9 @@ func observe(t *testing.T, client *http.Transport, req *http.Request) string {
 		return nil
 	}}
 	resp, err := client.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
-	check(t, err)
+	check.OK(t, err)
 	body, err := io.ReadAll(resp.Body)
-	check(t, cmp.Or(err, resp.Body.Close()))
+	check.OK(t, cmp.Or(err, resp.Body.Close()))
 	resp.Header.Del("Date")
 	if !strings.Contains(req.Header.Get("Want"), "length") {
 		resp.Header.Del("Content-Length") // Either may work one out for a short body.

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const okResponse = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -109,12 +110,12 @@ func TestConnectionClosedAsItIsReusedFailsNoGetAndRepeatsNoPost(t *testing.T) {
 
 func socketPair(t *testing.T) (*conn, net.Conn) {
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	check(t, err)
+	check.OK(t, err)
 	var ends [2]net.Conn
 	for n, fd := range fds {
 		f := os.NewFile(uintptr(fd), "pair")
 		ends[n], err = net.FileConn(f)
-		check(t, errors.Join(err, f.Close()))
+		check.OK(t, errors.Join(err, f.Close()))
 		t.Cleanup(func() { _ = ends[n].Close() })
 	}
 	return newConn(ends[0]), ends[1]
@@ -153,11 +154,11 @@ func TestPostIsNeverRiskedOnAConnectionThatMayBeClosing(t *testing.T) {
 
 func TestBurstIsNotLostToASmallBacklog(t *testing.T) {
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	check(t, err)
-	check(t, errors.Join(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), syscall.Listen(fd, 5)))
+	check.OK(t, err)
+	check.OK(t, errors.Join(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), syscall.Listen(fd, 5)))
 	file := os.NewFile(uintptr(fd), "listener")
 	l, err := net.FileListener(file)
-	check(t, errors.Join(err, file.Close()))
+	check.OK(t, errors.Join(err, file.Close()))
 	var app, visitors sync.WaitGroup
 	defer app.Wait()
 	defer func() { _ = l.Close() }()
@@ -203,7 +204,7 @@ func TestBrokenResponseIsNeverPassedOffAsWhole(t *testing.T) {
 			_, _ = io.WriteString(conn, response)
 		}), manifest.HTTP)
 		resp, err := newClient(t, f.addr, manifest.HTTP).RoundTrip(newRequest(t, "GET", "/", nil))
-		check(t, err)
+		check.OK(t, err)
 		got := resp.StatusCode
 		if _, err := io.ReadAll(resp.Body); err != nil {
 			got = cutShort
@@ -222,7 +223,7 @@ func TestAppNeverTakesACutOffBodyForWhole(t *testing.T) {
 			read <- err
 		})), manifest.HTTP)
 		conn, r := sendRaw(t, f.addr, "POST / HTTP/1.1\r\nHost: a\r\n"+rest)
-		check(t, conn.CloseWrite())
+		check.OK(t, conn.CloseWrite())
 		resp, _ := readResponse(t, r)
 		if err := <-read; !errors.Is(err, io.ErrUnexpectedEOF) || resp.StatusCode != http.StatusBadRequest {
 			t.Errorf("%q: the app read %v and the visitor got %s", rest, err, resp.Status)

@@ -15,17 +15,11 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // timeout only keeps a broken test from hanging.
 const timeout = 30 * time.Second
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func bothProtocols() *http.Protocols {
 	p := new(http.Protocols)
@@ -46,7 +40,7 @@ func serve(t testing.TB, h http.Handler) string {
 // serveRaw runs an app that speaks bytes, with a goroutine for each connection.
 func serveRaw(t testing.TB, handle func(*net.TCPConn, *bufio.Reader)) string {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(t, err)
+	check.OK(t, err)
 	var all sync.WaitGroup
 	all.Go(func() {
 		for conn, err := l.AcceptTCP(); err == nil; conn, err = l.AcceptTCP() {
@@ -128,7 +122,7 @@ func newRequest(t testing.TB, method, target string, body io.Reader) *http.Reque
 	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	req, err := http.NewRequestWithContext(ctx, method, "http://app.test"+target, body)
-	check(t, err)
+	check.OK(t, err)
 	return req
 }
 
@@ -136,19 +130,19 @@ func newRequest(t testing.TB, method, target string, body io.Reader) *http.Reque
 func sendRaw(t testing.TB, addr, text string) (*net.TCPConn, *bufio.Reader) {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
-	check(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(timeout)))
+	check.OK(t, conn.SetDeadline(time.Now().Add(timeout)))
 	_, err = io.WriteString(conn, text)
-	check(t, err)
+	check.OK(t, err)
 	return conn.(*net.TCPConn), bufio.NewReader(conn)
 }
 
 func readResponse(t testing.TB, r *bufio.Reader) (*http.Response, string) {
 	t.Helper()
 	resp, err := http.ReadResponse(r, nil)
-	check(t, err)
+	check.OK(t, err)
 	body, err := io.ReadAll(resp.Body)
-	check(t, err)
+	check.OK(t, err)
 	return resp, string(body)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/sys/wait"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // rebuff is how an app ends a stream without answering.
@@ -89,9 +90,9 @@ func TestPostIsSentAgainOnlyIfAnH2CAppDidNothingWithIt(t *testing.T) {
 				app, offers := serveRebuffing(t, c.how, c.times, body)
 				client := newClient(t, newFront(t, app, manifest.H2C).addr, in)
 				resp, err := client.RoundTrip(newRequest(t, http.MethodPost, "/", strings.NewReader(body)))
-				check(t, err)
+				check.OK(t, err)
 				said, err := io.ReadAll(resp.Body)
-				check(t, errors.Join(err, resp.Body.Close()))
+				check.OK(t, errors.Join(err, resp.Body.Close()))
 				if resp.StatusCode != c.status || offers.Load() != c.offers {
 					t.Errorf("got %d %q after %d offers, want %d after %d", resp.StatusCode, said, offers.Load(), c.status, c.offers)
 				}
@@ -141,9 +142,9 @@ func TestNextLaunchGetsTheWholeBodyThatOneWhichLeftDidNotTake(t *testing.T) {
 			req := newRequest(t, http.MethodPost, "/", strings.NewReader(body))
 			req.ContentLength = length
 			resp, err := newClient(t, edge, manifest.HTTP).RoundTrip(req)
-			check(t, err)
+			check.OK(t, err)
 			got, err := io.ReadAll(resp.Body)
-			check(t, errors.Join(err, resp.Body.Close()))
+			check.OK(t, errors.Join(err, resp.Body.Close()))
 			if string(got) != body {
 				t.Errorf("with a length of %d: got %s %q", length, resp.Status, got)
 			}
@@ -174,10 +175,10 @@ func TestBodyThatIsCutOffIsNotSentAgain(t *testing.T) {
 	case <-time.After(timeout):
 		t.Fatal("the app did not get the request")
 	}
-	check(t, conn.CloseWrite())
+	check.OK(t, conn.CloseWrite())
 	resp, err := http.ReadResponse(replies, nil)
-	check(t, err)
-	check(t, resp.Body.Close())
+	check.OK(t, err)
+	check.OK(t, resp.Body.Close())
 	if resp.StatusCode != http.StatusBadRequest || offers.Load() != 1 {
 		t.Errorf("got %s after %d offers", resp.Status, offers.Load())
 	}

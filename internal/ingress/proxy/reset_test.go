@@ -19,6 +19,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // unacceptedConn is a connection in the backlog of a listener that closes after it has taken a number of writes.
@@ -60,7 +61,7 @@ func dying(t *testing.T, network string, protocol manifest.Protocol, writes int)
 		addr = "app"
 	}
 	l, err := net.Listen(network, addr)
-	check(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	u := NewUpstream(Config{Protocol: protocol, MaxWait: timeout, Unreachable: func() {}, Dial: func(ctx context.Context) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, l.Addr().String())
@@ -80,9 +81,9 @@ func statusOf(t *testing.T, edge, method string) (int, string) {
 		body = strings.NewReader("body")
 	}
 	resp, err := newClient(t, edge, manifest.HTTP).RoundTrip(newRequest(t, method, "/", body))
-	check(t, err)
+	check.OK(t, err)
 	said, err := io.ReadAll(resp.Body)
-	check(t, errors.Join(err, resp.Body.Close()))
+	check.OK(t, errors.Join(err, resp.Body.Close()))
 	return resp.StatusCode, string(said)
 }
 

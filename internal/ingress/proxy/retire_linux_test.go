@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestPostsEndTheirConnectionsCleanlyAndKeepNoPorts(t *testing.T) {
@@ -37,7 +38,7 @@ func TestPostsEndTheirConnectionsCleanlyAndKeepNoPorts(t *testing.T) {
 		}
 	}
 	table, err := os.ReadFile("/proc/net/tcp")
-	check(t, err)
+	check.OK(t, err)
 	const timeWait = "06"
 	// An earlier listener on the port may have left a few.
 	if kept := strings.Count(string(table), fmt.Sprintf(" 0100007F:%04X %s ", netip.MustParseAddrPort(app).Port(), timeWait)); kept > posts/2 {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestEachLineArrivesBeforeTheNextIsWritten(t *testing.T) {
@@ -30,7 +31,7 @@ func TestEachLineArrivesBeforeTheNextIsWritten(t *testing.T) {
 				}
 			}))
 			resp, err := newClient(t, newFront(t, app, out).addr, in).RoundTrip(newRequest(t, "GET", "/", nil))
-			check(t, err)
+			check.OK(t, err)
 			lines := bufio.NewReader(resp.Body)
 			for n := range 3 {
 				next <- struct{}{}
@@ -38,7 +39,7 @@ func TestEachLineArrivesBeforeTheNextIsWritten(t *testing.T) {
 					t.Fatalf("%s: line %d is %q, %v", contentType, n, line, err)
 				}
 			}
-			check(t, resp.Body.Close())
+			check.OK(t, resp.Body.Close())
 		}
 	})
 }
@@ -54,7 +55,7 @@ func TestAppMayEchoABodyWhileStillReadingIt(t *testing.T) {
 		client := newClient(t, newFront(t, app, out).addr, in)
 		for _, body := range []io.Reader{bytes.NewReader(sent), io.MultiReader(bytes.NewReader(sent))} {
 			resp, err := client.RoundTrip(newRequest(t, "POST", "/", body))
-			check(t, err)
+			check.OK(t, err)
 			if got, err := io.ReadAll(resp.Body); !bytes.Equal(got, sent) {
 				t.Fatalf("got %d bytes back of %d: %v", len(got), len(sent), err)
 			}
@@ -116,7 +117,7 @@ func TestBodyIsSentToAnAppThatIgnoresExpect(t *testing.T) {
 	req := newRequest(t, "POST", "/", strings.NewReader("hello"))
 	req.Header.Set("Expect", "100-continue")
 	resp, err := newClient(t, newFront(t, app, manifest.HTTP).addr, manifest.HTTP).RoundTrip(req)
-	check(t, err)
+	check.OK(t, err)
 	if body, err := io.ReadAll(resp.Body); string(body) != "hello" || resp.Header["Content-Type"] != nil {
 		t.Errorf("got %q, %v, with header %v", body, err, resp.Header)
 	}
@@ -146,7 +147,7 @@ func TestTunnelKeepsEarlyBytesAndPassesOnAHalfClose(t *testing.T) {
 		t.Fatalf("got %s", resp.Status)
 	}
 	_, _ = io.WriteString(conn, "late")
-	check(t, conn.CloseWrite())
+	check.OK(t, conn.CloseWrite())
 	if got, err := io.ReadAll(r); string(got) != "first;EARLY,LATE" || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -179,9 +180,9 @@ func TestGateCanEndStreams(t *testing.T) {
 			<-r.Context().Done()
 		})), out)
 		resp, err := newClient(t, f.addr, in).RoundTrip(newRequest(t, "GET", "/", nil))
-		check(t, err)
+		check.OK(t, err)
 		(<-f.streams)()
 		_, err = io.ReadAll(resp.Body)
-		check(t, err)
+		check.OK(t, err)
 	})
 }

@@ -14,14 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // app is a release and a data directory, side by side, with a server for them.
 type app struct {
@@ -37,14 +31,14 @@ func (a *app) DataDir(name.Instance, name.ID) string { return filepath.Join(a.di
 // newApp takes files as "PATH", whose content is that path, or "PATH -> TARGET".
 func newApp(t *testing.T, settings string, files ...string) *app {
 	m, err := manifest.Parse(manifest.File, []byte("name = 'app'\n"+settings))
-	check(t, err)
+	check.OK(t, err)
 	a := &app{t: t, dir: t.TempDir()}
 	a.server = New(a)
 	a.Instance = &catalog.Instance{Name: "app"}
 	a.Release = &catalog.Release{ID: 1, Number: 1, Created: time.Now(), Manifest: m}
 	for _, file := range append(files, "release/"+manifest.File) {
 		if path, target, isLink := strings.Cut(file, " -> "); isLink {
-			check(t, os.Symlink(strings.ReplaceAll(target, "TOP", a.dir), a.path(path)))
+			check.OK(t, os.Symlink(strings.ReplaceAll(target, "TOP", a.dir), a.path(path)))
 		} else {
 			a.write(path, path)
 		}
@@ -54,12 +48,12 @@ func newApp(t *testing.T, settings string, files ...string) *app {
 
 func (a *app) path(file string) string {
 	path := filepath.Join(a.dir, file)
-	check(a.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check.OK(a.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	return path
 }
 
 func (a *app) write(file, content string) {
-	check(a.t, os.WriteFile(a.path(file), []byte(content), 0o644))
+	check.OK(a.t, os.WriteFile(a.path(file), []byte(content), 0o644))
 }
 
 // do makes a request such as "GET /x", and describes the outcome.
@@ -99,7 +93,7 @@ func TestNothingHiddenListedOrOutsideIsServed(t *testing.T) {
 			files[n] = top + "/" + files[n]
 		}
 		a := newApp(t, settings, files...)
-		check(t, syscall.Mkfifo(a.path(top+"/pub/pipe"), 0o644))
+		check.OK(t, syscall.Mkfifo(a.path(top+"/pub/pipe"), 0o644))
 		want := map[string]string{
 			"GET /s/a%20b.txt": "200 " + top + "/pub/a b.txt", "GET /s/alias": "200 " + top + "/pub/a b.txt", "HEAD /s/alias": "200",
 			"GET /s/.well-known/security.txt": "200 " + top + "/pub/.well-known/security.txt", "POST /s/alias": "not allowed",
@@ -169,9 +163,9 @@ func TestRangesAndValidatorsWorkForSmallAndLargeFiles(t *testing.T) {
 		expect("200 "+content, "If-Modified-Since: "+time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
 
 		before, err := os.Stat(a.path("release/f.css"))
-		check(t, err)
+		check.OK(t, err)
 		a.write("release/f.css", "9"+content[1:])
-		check(t, os.Chtimes(a.path("release/f.css"), time.Time{}, before.ModTime()))
+		check.OK(t, os.Chtimes(a.path("release/f.css"), time.Time{}, before.ModTime()))
 		a.Release.ID++
 		a.Release.Number++
 		expect("200 9"+content[1:], "If-Modified-Since: "+h.Get("Last-Modified"))

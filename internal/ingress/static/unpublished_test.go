@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // ship makes the app's release of the directory "repo/app", in which files maps paths to their content.
@@ -21,10 +22,10 @@ func (a *app) ship(builds bool, files map[string]string) {
 	}
 	var packed bytes.Buffer
 	_, _, err := bundle.Pack(&packed, filepath.Join(a.dir, "repo/app"), opts)
-	check(a.t, err)
-	check(a.t, os.Remove(a.path("release/torpor.toml")))
+	check.OK(a.t, err)
+	check.OK(a.t, os.Remove(a.path("release/torpor.toml")))
 	_, err = bundle.Unpack(&packed, a.path("release"), bundle.Limits{Bytes: 1 << 20, Files: 100})
-	check(a.t, err)
+	check.OK(a.t, err)
 }
 
 func (a *app) expectPublished(served, withheld string) {
@@ -52,7 +53,7 @@ func TestWhatGitIgnoresIsNotPublishedAndTheAppStillHasIt(t *testing.T) {
 		"/key.pem /alias /mine.txt /notes /notes/ /sub/a.log /sub/draft.html /out/report",
 	)
 	_, err := os.Stat(a.path("release/key.pem"))
-	check(t, err)
+	check.OK(t, err)
 }
 
 func TestDirectoryThatIsIgnoredAsAWholeIsPublished(t *testing.T) {
@@ -84,7 +85,7 @@ func TestOnlyADeliberateNegationPublishesWhatGitIgnores(t *testing.T) {
 		})
 		a.expectPublished("/ /data.json /chosen.json", "/secrets.json /key.pem /lib/a.json")
 		_, err := os.Stat(a.path("release/secrets.json"))
-		check(t, err)
+		check.OK(t, err)
 	}
 }
 

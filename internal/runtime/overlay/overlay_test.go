@@ -8,50 +8,44 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // newPlan takes a release's files as "PATH", whose content is that path, or "PATH -> TARGET".
 func newPlan(t *testing.T, settings string, files ...string) Plan {
 	m, err := manifest.Parse(manifest.File, []byte("name = 'app'\ncommand = 'x'\n"+settings))
-	check(t, err)
+	check.OK(t, err)
 	top := t.TempDir()
-	t.Cleanup(func() { check(t, fstree.Remove(top)) })
+	t.Cleanup(func() { check.OK(t, fstree.Remove(top)) })
 	p := Plan{Release: filepath.Join(top, "release"), Data: filepath.Join(top, "data"), Manifest: m, Owner: fstree.Owner{UID: os.Geteuid(), GID: os.Getegid()}}
-	check(t, os.Mkdir(p.Data, 0o700))
+	check.OK(t, os.Mkdir(p.Data, 0o700))
 	for _, file := range files {
 		name, target, isLink := strings.Cut(file, " -> ")
 		path := filepath.Join(p.Release, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		if isLink {
-			check(t, os.Symlink(target, path))
+			check.OK(t, os.Symlink(target, path))
 		} else {
-			check(t, os.WriteFile(path, []byte(name), 0o755))
+			check.OK(t, os.WriteFile(path, []byte(name), 0o755))
 		}
 	}
-	check(t, fstree.Seal(p.Release, nil))
+	check.OK(t, fstree.Seal(p.Release, nil))
 	return p
 }
 
 // build makes a view as the node does, under one name, and uses it under another.
 func build(t *testing.T, p Plan, name string) string {
 	dir := filepath.Join(filepath.Dir(p.Release), name)
-	check(t, p.Build(t.Context(), dir+".draft"))
-	check(t, os.Rename(dir+".draft", dir))
-	check(t, p.PrepareData())
+	check.OK(t, p.Build(t.Context(), dir+".draft"))
+	check.OK(t, os.Rename(dir+".draft", dir))
+	check.OK(t, p.PrepareData())
 	return dir
 }
 
 func read(t *testing.T, elem ...string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(elem...))
-	check(t, err)
+	check.OK(t, err)
 	return string(content)
 }
 
@@ -60,7 +54,7 @@ func TestViewSharesTheReleaseAndKeepsWritesApart(t *testing.T) {
 		"src/app.py", "tmp/built", "conf/a.ini", "venv/pyvenv.cfg", "main -> src/app.py")
 	one, other := build(t, p, "one"), build(t, p, "other")
 	for _, file := range []string{"db", "var/media/x", "run/state/x", "pg/x", "tmp/built", "new/x", "conf/a.ini", "cache.db"} {
-		check(t, os.WriteFile(filepath.Join(one, file), []byte("written"), 0o600))
+		check.OK(t, os.WriteFile(filepath.Join(one, file), []byte("written"), 0o600))
 	}
 	for _, file := range []string{"db", "var/media/x", "run/state/x", "pg/1/x"} {
 		if got := read(t, p.Data, file); got != "written" {
@@ -73,7 +67,7 @@ func TestViewSharesTheReleaseAndKeepsWritesApart(t *testing.T) {
 		}
 	}
 	source, err := filepath.EvalSymlinks(filepath.Join(one, "main"))
-	check(t, err)
+	check.OK(t, err)
 	viewed, _ := os.Stat(source)
 	released, _ := os.Stat(filepath.Join(p.Release, "src/app.py"))
 	if !strings.HasSuffix(source, "one/src/app.py") || !os.SameFile(viewed, released) {
@@ -92,9 +86,9 @@ func TestKeptPathBeginsAsTheBuildLeftItOnlyOnce(t *testing.T) {
 	if got := read(t, dir, "db") + " " + read(t, dir, "storage/a/b"); got != "db storage/a/b" {
 		t.Errorf("it begins with %q", got)
 	}
-	check(t, os.WriteFile(filepath.Join(dir, "db"), []byte("written"), 0o600))
-	check(t, os.RemoveAll(filepath.Join(dir, "storage/a")))
-	check(t, p.PrepareData())
+	check.OK(t, os.WriteFile(filepath.Join(dir, "db"), []byte("written"), 0o600))
+	check.OK(t, os.RemoveAll(filepath.Join(dir, "storage/a")))
+	check.OK(t, p.PrepareData())
 	if _, err := os.Stat(filepath.Join(dir, "storage/a")); read(t, dir, "db") != "written" || err == nil {
 		t.Error("the build's files came back")
 	}
@@ -102,7 +96,7 @@ func TestKeptPathBeginsAsTheBuildLeftItOnlyOnce(t *testing.T) {
 
 func TestLinkInTheDataIsNotFollowedOut(t *testing.T) {
 	p, outside := newPlan(t, "data.keep = ['var/media/']", "app"), t.TempDir()
-	check(t, os.Symlink(outside, filepath.Join(p.Data, "var")))
+	check.OK(t, os.Symlink(outside, filepath.Join(p.Data, "var")))
 	err := p.PrepareData()
 	if made, _ := os.ReadDir(outside); err == nil || len(made) > 0 {
 		t.Errorf("got %v, and it made %v", err, made)

@@ -15,21 +15,15 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/route"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func newStore(t *testing.T) catalog.Store {
 	path := filepath.Join(t.TempDir(), "catalog.db")
-	check(t, sqlite.Create(t.Context(), path))
+	check.OK(t, sqlite.Create(t.Context(), path))
 	store, err := sqlite.Open(t.Context(), path)
-	check(t, err)
-	t.Cleanup(func() { check(t, store.Close()) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, store.Close()) })
 	return store
 }
 
@@ -47,13 +41,13 @@ var newRoot = sync.OnceValues(keys.NewRoot)
 
 func trust(t *testing.T) catalog.Trust {
 	root, err := newRoot()
-	check(t, err)
+	check.OK(t, err)
 	return catalog.Trust{Root: root, Log: slog.New(slog.DiscardHandler)}
 }
 
 func open(t *testing.T, store catalog.Store) *catalog.Catalog {
 	c, err := catalog.Open(t.Context(), store, trust(t))
-	check(t, err)
+	check.OK(t, err)
 	return c
 }
 
@@ -110,7 +104,7 @@ func TestCatalogThatIsNotUnderstoodIsRefused(t *testing.T) {
 	} {
 		store := newStore(t)
 		_, err := store.Commit(t.Context(), catalog.Guard{}, []catalog.Write{{Key: tc.key, Value: []byte(tc.value)}})
-		check(t, err)
+		check.OK(t, err)
 		if _, err := catalog.Open(t.Context(), store, trust(t)); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", tc.value, err, tc.want)
 		}
@@ -120,11 +114,11 @@ func TestCatalogThatIsNotUnderstoodIsRefused(t *testing.T) {
 func TestRoutesFollowTheCatalogBeforeAnUpdateReturns(t *testing.T) {
 	c := open(t, newStore(t))
 	routes, err := route.NewTable(route.Site{Domain: "localhost"}, c)
-	check(t, err)
+	check.OK(t, err)
 	follow(t, c, routes.Apply)
 	expect := func(change func(*catalog.Tx), want map[name.Host]name.Instance) {
 		t.Helper()
-		check(t, c.Update(t.Context(), func(tx *catalog.Tx) error { change(tx); return nil }))
+		check.OK(t, c.Update(t.Context(), func(tx *catalog.Tx) error { change(tx); return nil }))
 		for host, owner := range want {
 			if got, _, _ := routes.Lookup(host); got != owner {
 				t.Errorf("%s goes to %q, want %q", host, got, owner)

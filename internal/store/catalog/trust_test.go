@@ -11,6 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const pointerKey = "channel/blog/stable"
@@ -19,17 +20,17 @@ const pointerKey = "channel/blog/stable"
 func deployed(t *testing.T, trust catalog.Trust, deploys name.Release) (store catalog.Store, pointers [][]byte) {
 	store = newStore(t)
 	c, err := catalog.Open(t.Context(), store, trust)
-	check(t, err)
+	check.OK(t, err)
 	follow(t, c, func(catalog.Change) {})
 	for number := range deploys {
-		check(t, c.Update(t.Context(), func(tx *catalog.Tx) error { deploy(tx, "blog", number+1); return nil }))
+		check.OK(t, c.Update(t.Context(), func(tx *catalog.Tx) error { deploy(tx, "blog", number+1); return nil }))
 		_, err = store.List(t.Context(), func(e catalog.Entry) error {
 			if e.Key == pointerKey {
 				pointers = append(pointers, e.Value)
 			}
 			return nil
 		})
-		check(t, err)
+		check.OK(t, err)
 	}
 	return store, pointers
 }
@@ -38,7 +39,7 @@ func TestPointerThatCannotBeBelievedIsLoggedAndIgnored(t *testing.T) {
 	untrusted := trust(t)
 	var err error
 	untrusted.Root, err = keys.NewRoot()
-	check(t, err)
+	check.OK(t, err)
 	_, foreign := deployed(t, untrusted, 3)
 	_, ahead := deployed(t, trust(t), 3)
 
@@ -54,16 +55,16 @@ func TestPointerThatCannotBeBelievedIsLoggedAndIgnored(t *testing.T) {
 		wary.Log = slog.New(slog.NewTextHandler(&log, nil))
 		store, genuine := deployed(t, trust(t), 2)
 		running, err := catalog.Open(t.Context(), store, wary)
-		check(t, err)
+		check.OK(t, err)
 		changed := make(chan struct{})
 		follow(t, running, func(catalog.Change) { close(changed) })
 		_, err = store.Commit(t.Context(), catalog.Guard{}, []catalog.Write{{Key: pointerKey, Value: pointer(genuine)}})
-		check(t, err)
+		check.OK(t, err)
 		<-changed
 
 		wary.Seen = map[name.App]rollout.AppState{"blog": {Serial: 2, Pointers: running.Channels("blog")}}
 		restarted, err := catalog.Open(t.Context(), store, wary)
-		check(t, err)
+		check.OK(t, err)
 		for _, c := range []*catalog.Catalog{running, restarted} {
 			if r := c.Installed("blog", name.Stable); r == nil || r.Number != 2 {
 				t.Errorf("%s: installed is %+v, want v2", why, r)
@@ -80,17 +81,17 @@ func TestRetiredKeyVerifiesAndAMissingOneWritesNothing(t *testing.T) {
 	var trusted []byte
 	for n := range roots {
 		private, public, err := keys.GenerateRoot()
-		check(t, err)
+		check.OK(t, err)
 		trusted = append(trusted, public...)
 		roots[n], err = keys.ParseRoot(trusted)
-		check(t, err)
+		check.OK(t, err)
 		if n == 0 {
-			check(t, roots[n].SignWith(private))
+			check.OK(t, roots[n].SignWith(private))
 		}
 	}
 	store, _ := deployed(t, catalog.Trust{Root: roots[0]}, 1)
 	c, err := catalog.Open(t.Context(), store, catalog.Trust{Root: roots[1]})
-	check(t, err)
+	check.OK(t, err)
 	err = c.Update(t.Context(), func(tx *catalog.Tx) error { deploy(tx, "blog", 2); return nil })
 	if got := c.Releases("blog"); !errors.Is(err, keys.ErrNoRoot) || len(got) != 1 {
 		t.Errorf("got %v, and %d releases", err, len(got))

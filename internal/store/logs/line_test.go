@@ -9,16 +9,10 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 var noon = time.Date(2020, 3, 1, 12, 0, 0, 5, time.UTC)
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantTexts(t testing.TB, got []string, want ...string) {
 	t.Helper()
@@ -29,7 +23,7 @@ func wantTexts(t testing.TB, got []string, want ...string) {
 
 func TestLineAsJSON(t *testing.T) {
 	got, err := json.Marshal(Line{At: noon, Launch: 0xab, Release: 7, Source: App, Text: "hi"})
-	check(t, err)
+	check.OK(t, err)
 	want := `{"at":"2020-03-01T12:00:00.000000005Z","launch":"00000000000000ab","release":"v7","source":"app","line":"hi"}`
 	if string(got) != want {
 		t.Errorf("got %s, want %s", got, want)

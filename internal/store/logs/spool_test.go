@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -28,22 +29,22 @@ func newLaunch(t *testing.T) *launch {
 	l := &launch{T: t, path: filepath.Join(t.TempDir(), "output")}
 	var err error
 	l.output, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	check(t, err)
+	check.OK(t, err)
 	l.spool, err = OpenSpool(l.path)
-	check(t, err)
-	t.Cleanup(func() { check(t, errors.Join(l.output.Close(), l.spool.Close())) })
+	check.OK(t, err)
+	t.Cleanup(func() { check.OK(t, errors.Join(l.output.Close(), l.spool.Close())) })
 	return l
 }
 
 func (l *launch) print(text string) {
 	l.Helper()
 	_, err := l.output.WriteString(text)
-	check(l, err)
+	check.OK(l, err)
 }
 
 func (l *launch) drain(final bool) (all []string) {
 	l.Helper()
-	check(l, l.spool.Drain(final, func(_ time.Time, lines []string) {
+	check.OK(l, l.spool.Drain(final, func(_ time.Time, lines []string) {
 		if size := len(strings.Join(lines, "\n")); len(lines) == 0 || size > batchSize+len(lines) {
 			l.Errorf("got a batch of %d lines and %d bytes", len(lines), size)
 		}
@@ -54,16 +55,16 @@ func (l *launch) drain(final bool) (all []string) {
 
 func (l *launch) restartNode() {
 	l.Helper()
-	check(l, l.spool.Close())
+	check.OK(l, l.spool.Close())
 	var err error
 	l.spool, err = OpenSpool(l.path)
-	check(l, err)
+	check.OK(l, err)
 }
 
 func (l *launch) stat() *syscall.Stat_t {
 	l.Helper()
 	info, err := l.output.Stat()
-	check(l, err)
+	check.OK(l, err)
 	return info.Sys().(*syscall.Stat_t)
 }
 
@@ -136,7 +137,7 @@ func TestDamagedBookmarkLosesNothing(t *testing.T) {
 	for _, damage := range []string{"", "\x00\x00", "-4 0 0\n", "4 1234 0\n", "9223372036854775807 0 0\n"} {
 		l := newLaunch(t)
 		l.print("one\ntwo\n")
-		check(t, os.WriteFile(l.path+".offset", []byte(damage), 0o600))
+		check.OK(t, os.WriteFile(l.path+".offset", []byte(damage), 0o600))
 		wantTexts(t, l.drain(false), "one", "two")
 	}
 }
@@ -144,7 +145,7 @@ func TestDamagedBookmarkLosesNothing(t *testing.T) {
 func TestUnsavedBookmarkIsReportedAndStopsNothing(t *testing.T) {
 	l := newLaunch(t)
 	wantTexts(t, l.drain(false))
-	check(t, os.Mkdir(l.path+".offset", 0o700))
+	check.OK(t, os.Mkdir(l.path+".offset", 0o700))
 	want := numbered(0, 2000, 99)
 	l.print(asOutput(want))
 	var got []string
@@ -164,7 +165,7 @@ func TestTruncatedSpoolIsReadFromTheStart(t *testing.T) {
 			if restart {
 				l.restartNode()
 			}
-			check(t, os.WriteFile(l.path, []byte(text+"\n"), 0o600))
+			check.OK(t, os.WriteFile(l.path, []byte(text+"\n"), 0o600))
 			wantTexts(t, l.drain(false), text)
 			l.print("more\n")
 			wantTexts(t, l.drain(false), "more")
@@ -176,8 +177,8 @@ func TestStampsFollowTheFileButNeverGoBack(t *testing.T) {
 	l := newLaunch(t)
 	stamp := func(modified time.Time) (got time.Time) {
 		l.print("line\n")
-		check(t, os.Chtimes(l.path, modified, modified))
-		check(t, l.spool.Drain(false, func(at time.Time, _ []string) { got = at }))
+		check.OK(t, os.Chtimes(l.path, modified, modified))
+		check.OK(t, l.spool.Drain(false, func(at time.Time, _ []string) { got = at }))
 		l.restartNode()
 		return got
 	}
@@ -255,14 +256,14 @@ func TestConcurrentDrainsEmitEachLineOnce(t *testing.T) {
 func TestPipeIsEmptiedEvenIfTheSpoolCannotBeWritten(t *testing.T) {
 	l := newLaunch(t)
 	readOnly, err := os.Open(l.path)
-	check(t, errors.Join(err, l.spool.file.Close()))
+	check.OK(t, errors.Join(err, l.spool.file.Close()))
 	l.spool.file = readOnly
 	pipe, app, err := os.Pipe()
-	check(t, err)
+	check.OK(t, err)
 	ended, err := l.spool.Feed(pipe, nil, func() int64 { return pipeSize })
-	check(t, err)
+	check.OK(t, err)
 	_, err = app.Write(make([]byte, 10*pipeSize))
-	check(t, errors.Join(err, app.Close()))
+	check.OK(t, errors.Join(err, app.Close()))
 	<-ended
 	if err := l.spool.Drain(true, func(time.Time, []string) {}); err == nil || !strings.Contains(err.Error(), "keep output") {
 		t.Errorf("got %v, want the loss reported", err)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -31,9 +32,9 @@ var (
 
 func openStore(t *testing.T, dir string, limits Limits) *Store {
 	s, err := Open(dir, limits)
-	check(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() {
-		check(t, s.Close())
+		check.OK(t, s.Close())
 		if len(s.inUse) != 0 {
 			t.Errorf("%d logs are still held in memory", len(s.inUse))
 		}
@@ -61,7 +62,7 @@ func textsOf(lines []Line) (texts []string) {
 
 func read(t *testing.T, s *Store, instance name.ID, last int) (texts []string) {
 	t.Helper()
-	check(t, s.Read(t.Context(), instance, last, false, func(lines []Line) error {
+	check.OK(t, s.Read(t.Context(), instance, last, false, func(lines []Line) error {
 		texts = append(texts, textsOf(lines)...)
 		return nil
 	}))
@@ -106,11 +107,11 @@ func TestLogIsPrivatePlainText(t *testing.T) {
 		{At: noon, Launch: 0xab, Release: 7, Source: App, Text: "  listening on :80"},
 		{At: noon, Source: Node, Text: "asleep"},
 	}
-	check(t, s.Append(blog, lines))
+	check.OK(t, s.Append(blog, lines))
 
 	path := filepath.Join(s.dir, "0000000000000001.0.log")
 	data, err := os.ReadFile(path)
-	check(t, err)
+	check.OK(t, err)
 	want := "2020-03-01T12:00:00.000000005Z 00000000000000ab v7 app   listening on :80\n" +
 		"2020-03-01T12:00:00.000000005Z - - torpor asleep\n"
 	if string(data) != want {
@@ -180,7 +181,7 @@ func TestTornLineHarmsNoOther(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			s := openStore(t, t.TempDir(), roomy)
 			whole := appendRecords(nil, Line{At: noon, Source: App, Text: "before"})
-			check(t, os.WriteFile(filepath.Join(s.dir, blog.String()+".0.log"), append(whole, tt.torn...), 0o600))
+			check.OK(t, os.WriteFile(filepath.Join(s.dir, blog.String()+".0.log"), append(whole, tt.torn...), 0o600))
 			wantTexts(t, read(t, s, blog, -1), "before")
 			wantTexts(t, read(t, s, blog, 1), "before")
 			write(t, s, blog, "after")
@@ -194,8 +195,8 @@ func TestRemoveDeletesOnlyThatLog(t *testing.T) {
 	s := openStore(t, t.TempDir(), tight)
 	write(t, s, blog, numbered(0, 40, width)...)
 	write(t, s, shop, "open")
-	check(t, s.Remove(blog))
-	check(t, s.Remove(blog))
+	check.OK(t, s.Remove(blog))
+	check.OK(t, s.Remove(blog))
 	wantTexts(t, read(t, s, blog, -1))
 	wantTexts(t, read(t, s, shop, -1), "open")
 }
@@ -246,7 +247,7 @@ func TestFollowerOutlivesRemoval(t *testing.T) {
 		s := openStore(t, t.TempDir(), roomy)
 		write(t, s, blog, "old")
 		next := follow(t, s, blog, -1)
-		check(t, s.Remove(blog))
+		check.OK(t, s.Remove(blog))
 		write(t, s, blog, "new")
 		wantTexts(t, next(), "old", "new")
 	})
@@ -271,12 +272,12 @@ func TestFullNodeDropsTheOldestFiles(t *testing.T) {
 	earlier := openStore(t, dir, tight)
 	write(t, earlier, blog, numbered(0, 30, width)...)
 	write(t, earlier, shop, numbered(0, 20, width)...)
-	check(t, os.WriteFile(filepath.Join(dir, "notes"), make([]byte, 9000), 0o600))
+	check.OK(t, os.WriteFile(filepath.Join(dir, "notes"), make([]byte, 9000), 0o600))
 	for i, file := range []string{
 		"notes", blog.String() + ".2.log", shop.String() + ".1.log", blog.String() + ".1.log",
 		shop.String() + ".0.log", blog.String() + ".0.log",
 	} {
-		check(t, os.Chtimes(filepath.Join(dir, file), time.Time{}, noon.Add(time.Duration(i)*time.Hour)))
+		check.OK(t, os.Chtimes(filepath.Join(dir, file), time.Time{}, noon.Add(time.Duration(i)*time.Hour)))
 	}
 
 	synctest.Test(t, func(t *testing.T) {
@@ -301,5 +302,5 @@ func TestFullNodeDropsTheOldestFiles(t *testing.T) {
 		wantTexts(t, read(t, s, wiki, -1), numbered(0, 11, width)...)
 	})
 	_, err := os.Stat(filepath.Join(dir, "notes"))
-	check(t, err)
+	check.OK(t, err)
 }

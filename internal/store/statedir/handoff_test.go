@@ -5,23 +5,18 @@ import (
 	"errors"
 	"os"
 	"testing"
+
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const handedOff = `{"7":{"between":true}}`
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // leftForRestart returns a state in which a node has saved handedOff.
 func leftForRestart(t *testing.T) *State {
 	s, err := Open(t.Context(), Dir(t.TempDir()))
-	must(t, err)
+	check.OK(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	must(t, s.SaveHandoff([]byte(handedOff)))
+	check.OK(t, s.SaveHandoff([]byte(handedOff)))
 	return s
 }
 
@@ -56,7 +51,7 @@ func TestHandoffThatIsInDoubtIsDropped(t *testing.T) {
 	} {
 		s := leftForRestart(t)
 		file := s.join(privateDir, handoffFile)
-		must(t, change(s, file))
+		check.OK(t, change(s, file))
 		if got, err := s.TakeHandoff(); got != nil || err != nil {
 			t.Errorf("%s: got %q and %v", what, got, err)
 		}

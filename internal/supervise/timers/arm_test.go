@@ -14,14 +14,15 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestOnceTimerFiresOnceAsLastSet(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
-		check(t, n.setOnce("moved", time.Hour))
-		check(t, n.setOnce("moved", 2*time.Hour))
-		check(t, n.setOnce("deleted", time.Hour))
-		check(t, n.DeleteOnce(t.Context(), n.instance(), "deleted"))
+		check.OK(t, n.setOnce("moved", time.Hour))
+		check.OK(t, n.setOnce("moved", 2*time.Hour))
+		check.OK(t, n.setOnce("deleted", time.Hour))
+		check.OK(t, n.DeleteOnce(t.Context(), n.instance(), "deleted"))
 		n.restartAfter(0)
 		n.runUntil(3 * time.Hour)
 		n.restartAfter(0)
@@ -37,7 +38,7 @@ func TestOnceTimerSetAgainFromItsOwnTickIsKept(t *testing.T) {
 			}
 			return journal.Done
 		})
-		check(t, n.setOnce("again", time.Hour))
+		check.OK(t, n.setOnce("again", time.Hour))
 		n.runUntil(2 * time.Hour)
 		n.restartAfter(0)
 		n.runUntil(3 * time.Hour)
@@ -85,7 +86,7 @@ func TestRefusedOnceTimerChangesNothing(t *testing.T) {
 		if !slices.Equal(n.List(id), before) {
 			t.Error("the stored timers changed")
 		}
-		check(t, n.setOnce("t0", time.Minute)) // Replacing one takes no more room.
+		check.OK(t, n.setOnce("t0", time.Minute)) // Replacing one takes no more room.
 	})
 }
 
@@ -179,7 +180,7 @@ func TestScheduleRemovedInMidTickIsNotRetried(t *testing.T) {
 func TestRemovedInstanceLosesItsTimers(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
 		n.deploy(hourly)
-		check(t, n.setOnce("remind", time.Hour))
+		check.OK(t, n.setOnce("remind", time.Hour))
 		n.update(func(tx *catalog.Tx) { tx.DeleteInstance(app.Default()) })
 		n.runUntil(2 * time.Hour)
 		n.expect()
@@ -192,5 +193,5 @@ func expectNoTimers(t *testing.T, n *node) {
 	if armed := n.List(id); len(armed) > 0 {
 		t.Errorf("still armed: %+v", armed)
 	}
-	check(t, n.journal.Timers(t.Context(), func(_ name.ID, stored journal.Timer) { t.Errorf("still stored: %+v", stored) }))
+	check.OK(t, n.journal.Timers(t.Context(), func(_ name.ID, stored journal.Timer) { t.Errorf("still stored: %+v", stored) }))
 }

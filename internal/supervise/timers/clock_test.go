@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestMissedOccurrencesBecomeOneTick(t *testing.T) {
@@ -51,7 +52,7 @@ func TestClockJumpingBackRepeatsNoTick(t *testing.T) {
 
 func TestClockJumpingBackDoesNotDelayARetry(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
-		check(t, n.setOnce("remind", time.Hour))
+		check.OK(t, n.setOnce("remind", time.Hour))
 		n.answerWith(journal.Failed, 0)
 		n.runUntil(time.Hour)
 		n.jump(-day)
@@ -65,7 +66,7 @@ func TestScheduleGoesOnOnceAFastClockIsCorrected(t *testing.T) {
 		t.Run(when, func(t *testing.T) {
 			withNode(t, func(t *testing.T, n *node) {
 				n.deploy(hourly)
-				check(t, n.setOnce("far-off", 100*day)) // With a timer armed, the clock is watched throughout.
+				check.OK(t, n.setOnce("far-off", 100*day)) // With a timer armed, the clock is watched throughout.
 				n.answerWith(journal.Done, tickTakes)
 				n.runUntil(30 * time.Minute)
 				n.jump(30 * day)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestInstanceWithManyTimersDelaysNoOther(t *testing.T) {
@@ -14,9 +15,9 @@ func TestInstanceWithManyTimersDelaysNoOther(t *testing.T) {
 		n.add(2)
 		other, _ := n.catalog.Resolve("app/t" + name.Instance(name.ID(2).String()))
 		for i := range 40 {
-			check(t, n.setOnce("t"+strconv.Itoa(i), time.Hour))
+			check.OK(t, n.setOnce("t"+strconv.Itoa(i), time.Hour))
 		}
-		check(t, n.SetOnce(t.Context(), other, "late", epoch.Add(time.Hour+time.Second), "/"))
+		check.OK(t, n.SetOnce(t.Context(), other, "late", epoch.Add(time.Hour+time.Second), "/"))
 		n.answerWith(journal.Done, time.Minute)
 		n.runUntil(time.Hour + time.Second)
 		if got := n.take(); len(got) != 33 || got[32].Name != "late" {
@@ -32,11 +33,11 @@ func TestInstanceWithManyTimersDelaysNoOther(t *testing.T) {
 func TestTimerChangedDuringTheWakeIsNotSentAsItWas(t *testing.T) {
 	withNode(t, func(t *testing.T, n *node) {
 		n.wakeTakes.Store(int64(2 * time.Minute))
-		check(t, n.setOnce("deleted", time.Hour))
-		check(t, n.setOnce("moved", time.Hour))
+		check.OK(t, n.setOnce("deleted", time.Hour))
+		check.OK(t, n.setOnce("moved", time.Hour))
 		n.runUntil(time.Hour + time.Minute)
-		check(t, n.DeleteOnce(t.Context(), n.instance(), "deleted"))
-		check(t, n.setOnce("moved", 2*time.Hour))
+		check.OK(t, n.DeleteOnce(t.Context(), n.instance(), "deleted"))
+		check.OK(t, n.setOnce("moved", 2*time.Hour))
 		n.runUntil(day)
 		n.expect("2:00 #1 at 2:02")
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -31,13 +32,6 @@ const (
 
 // epoch is when every bubble begins.
 var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // delivery is a tick, and when it came by the steady clock.
 type delivery struct {
@@ -69,18 +63,18 @@ func withNode(t *testing.T, test func(*testing.T, *node)) {
 		dir := t.TempDir()
 		n := &node{t: t}
 		catalogFile, journalFile := filepath.Join(dir, "catalog.db"), filepath.Join(dir, "journal.db")
-		check(t, sqlite.Create(ctx, catalogFile))
-		check(t, journal.Create(ctx, journalFile))
+		check.OK(t, sqlite.Create(ctx, catalogFile))
+		check.OK(t, journal.Create(ctx, journalFile))
 		store, err := sqlite.Open(ctx, catalogFile)
-		check(t, err)
-		defer func() { check(t, store.Close()) }()
+		check.OK(t, err)
+		defer func() { check.OK(t, store.Close()) }()
 		root, err := keys.NewRoot()
-		check(t, err)
+		check.OK(t, err)
 		n.catalog, err = catalog.Open(ctx, store, catalog.Trust{Root: root, Log: slog.Default()})
-		check(t, err)
+		check.OK(t, err)
 		n.journal, err = journal.Open(ctx, journalFile, journal.Limits{Age: day, Count: 100}, slog.Default())
-		check(t, err)
-		defer func() { check(t, n.journal.Close()) }()
+		check.OK(t, err)
+		defer func() { check.OK(t, n.journal.Close()) }()
 
 		n.answerWith(journal.Done, 0)
 		n.start()
@@ -92,9 +86,9 @@ func withNode(t *testing.T, test func(*testing.T, *node)) {
 }
 
 func (n *node) start() {
-	check(n.t, n.journal.Flush(n.t.Context()))
+	check.OK(n.t, n.journal.Flush(n.t.Context()))
 	service, err := timers.Open(n.t.Context(), timers.Config{Catalog: catalog.Part{Catalog: n.catalog}, Journal: n.journal, Wakes: wakes, Now: n.now})
-	check(n.t, err)
+	check.OK(n.t, err)
 	var parts sync.WaitGroup
 	ctx, cancel := context.WithCancel(n.t.Context())
 	n.Service, n.stop = service, func() { cancel(); parts.Wait() }
@@ -142,7 +136,7 @@ func (*node) runUntil(d time.Duration) {
 }
 
 func (n *node) update(write func(*catalog.Tx)) {
-	check(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error { write(tx); return nil }))
+	check.OK(n.t, n.catalog.Update(n.t.Context(), func(tx *catalog.Tx) error { write(tx); return nil }))
 }
 
 // deploy installs a release whose schedule "sweep" has a line such as "every = '1h'", or that has none.
@@ -152,7 +146,7 @@ func (n *node) deploy(when string) {
 		text += "[[schedule]]\nname = 'sweep'\npath = '/sweep'\n" + when
 	}
 	m, err := manifest.Parse(manifest.File, []byte(text))
-	check(n.t, err)
+	check.OK(n.t, err)
 	number := name.Release(len(n.catalog.Releases(app)) + 1)
 	n.update(func(tx *catalog.Tx) {
 		tx.PutRelease(&catalog.Release{App: app, Number: number, Manifest: m})
@@ -164,7 +158,7 @@ func (n *node) add(ids ...name.ID) {
 	n.update(func(tx *catalog.Tx) {
 		for _, added := range ids {
 			instance, err := app.Instance("t" + added.String())
-			check(n.t, err)
+			check.OK(n.t, err)
 			if added == id {
 				instance = app.Default()
 			}

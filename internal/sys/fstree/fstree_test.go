@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/sys/fstree"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/filetree"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
@@ -20,19 +21,12 @@ var (
 
 type tree = filetree.Tree
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // bystander returns a directory, with one file, that must end the test unchanged.
 func bystander(t *testing.T, owner *fstree.Owner) string {
 	dir := tree{"file": "mine"}.Make(t)
-	check(t, os.Chmod(dir, 0o700))
+	check.OK(t, os.Chmod(dir, 0o700))
 	if owner != nil {
-		check(t, fstree.Chown(dir, *owner))
+		check.OK(t, fstree.Chown(dir, *owner))
 	}
 	describe := func(path string, info fs.FileInfo) string {
 		return filetree.ModeOf(path, info) + " " + filetree.OwnerOf(path, info)
@@ -40,7 +34,7 @@ func bystander(t *testing.T, owner *fstree.Owner) string {
 	before := make(tree)
 	for _, name := range []string{".", "file"} {
 		info, err := os.Lstat(filepath.Join(dir, name))
-		check(t, err)
+		check.OK(t, err)
 		before[name] = describe(name, info)
 	}
 	t.Cleanup(func() { filetree.WantEach(t, dir, describe, before) })
@@ -57,15 +51,15 @@ func wantError(t *testing.T, err error, format string, args ...any) {
 func TestSealLeavesEverythingReadableAndNothingWritable(t *testing.T) {
 	other := bystander(t, nil)
 	dir := tree{"shut/in/secret": "", "open": "", "run": "", "setuid": "", "out": "-> " + other, "nowhere": "-> x"}.Make(t)
-	check(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	check.OK(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	for _, set := range []struct {
 		path string
 		mode uint32
 	}{{"shut/in/secret", 0}, {"shut/in", 0o700}, {"shut", 0}, {"open", 0o666}, {"run", 0o700}, {"setuid", 0o4755}, {".", 0o755}} {
-		check(t, syscall.Chmod(filepath.Join(dir, set.path), set.mode))
+		check.OK(t, syscall.Chmod(filepath.Join(dir, set.path), set.mode))
 	}
 	for range 2 {
-		check(t, fstree.Seal(dir, nil))
+		check.OK(t, fstree.Seal(dir, nil))
 		filetree.WantEach(t, dir, filetree.ModeOf, tree{
 			".": "0555", "shut": "0550", "shut/in": "0550", "shut/in/secret": "0440", "open": "0444",
 			"run": "0550", "setuid": "0555", "pipe": "0440", "out": "link", "nowhere": "link",
@@ -79,19 +73,19 @@ func TestSealReachesAllOfALargeTree(t *testing.T) {
 		files[fmt.Sprint(i)], want[fmt.Sprint(i)] = "", "0440"
 	}
 	dir := files.Make(t)
-	check(t, os.Chmod(dir, 0o700))
-	check(t, fstree.Seal(dir, nil))
+	check.OK(t, os.Chmod(dir, 0o700))
+	check.OK(t, fstree.Seal(dir, nil))
 	filetree.WantEach(t, dir, filetree.ModeOf, want)
 }
 
 func TestSealTakesTheTreeFromItsBuilder(t *testing.T) {
 	require.Root(t)
 	dir := tree{"d/built": "", "out": "-> " + bystander(t, &bob)}.Make(t)
-	check(t, os.Link(dir+"/d/built", dir+"/twin"))
-	check(t, fstree.Chown(dir, alice))
-	check(t, os.WriteFile(dir+"/unpacked", nil, 0o644))
+	check.OK(t, os.Link(dir+"/d/built", dir+"/twin"))
+	check.OK(t, fstree.Chown(dir, alice))
+	check.OK(t, os.WriteFile(dir+"/unpacked", nil, 0o644))
 	for range 2 {
-		check(t, fstree.Seal(dir, &alice))
+		check.OK(t, fstree.Seal(dir, &alice))
 		const want = "0:62001"
 		filetree.WantEach(t, dir, filetree.OwnerOf, tree{".": want, "d": want, "d/built": want, "twin": want, "out": want, "unpacked": want})
 	}
@@ -101,20 +95,20 @@ func TestSealRefusesOtherPeoplesFiles(t *testing.T) {
 	require.Root(t)
 	for _, owner := range []fstree.Owner{bob, {}} {
 		dir := filetree.TempDir(t)
-		check(t, os.Link(bystander(t, &owner)+"/file", dir+"/a"))
+		check.OK(t, os.Link(bystander(t, &owner)+"/file", dir+"/a"))
 		wantError(t, fstree.Seal(dir, &alice), `seal %s: "%[1]s/a": it is a hard link to a file of uid %d`, dir, owner.UID)
 	}
 	dir := tree{"d/": ""}.Make(t)
-	check(t, fstree.Chown(dir+"/d", bob))
+	check.OK(t, fstree.Chown(dir+"/d", bob))
 	wantError(t, fstree.Seal(dir, &alice), `seal %s: "%[1]s/d": it belongs to uid 61002`, dir)
 }
 
 func TestChownFollowsNoLink(t *testing.T) {
 	require.Root(t)
 	dir := tree{"d/a": "", "out": "-> " + bystander(t, nil)}.Make(t)
-	check(t, os.Link(dir+"/d/a", dir+"/twin"))
+	check.OK(t, os.Link(dir+"/d/a", dir+"/twin"))
 	for _, to := range []fstree.Owner{alice, bob, bob} {
-		check(t, fstree.Chown(dir, to))
+		check.OK(t, fstree.Chown(dir, to))
 		want := fmt.Sprintf("%d:%d", to.UID, to.GID)
 		filetree.WantEach(t, dir, filetree.OwnerOf, tree{".": want, "d": want, "d/a": want, "twin": want, "out": want})
 	}
@@ -123,13 +117,13 @@ func TestChownFollowsNoLink(t *testing.T) {
 func TestChownStopsAtAForeignHardLinkAndCanBeRepeated(t *testing.T) {
 	require.Root(t)
 	dir := filetree.TempDir(t)
-	check(t, fstree.Chown(dir, alice))
-	check(t, os.Link(bystander(t, nil)+"/file", dir+"/a"))
+	check.OK(t, fstree.Chown(dir, alice))
+	check.OK(t, os.Link(bystander(t, nil)+"/file", dir+"/a"))
 	wantError(t, fstree.Chown(dir, bob), `give %s to uid 61002: "%[1]s/a": it is a hard link to a file of uid 0`, dir)
 
-	check(t, os.Remove(dir+"/a"))
+	check.OK(t, os.Remove(dir+"/a"))
 	filetree.WantEach(t, dir, filetree.OwnerOf, tree{".": "61001:62001"})
-	check(t, fstree.Chown(dir, bob))
+	check.OK(t, fstree.Chown(dir, bob))
 	filetree.WantEach(t, dir, filetree.OwnerOf, tree{".": "61002:62002"})
 }
 
@@ -138,17 +132,17 @@ func TestLinkInPlaceOfTheTreeIsNotFollowed(t *testing.T) {
 	link := dir + "/app/"
 	wantError(t, fstree.Seal(link, nil), "seal %s: not a directory", link)
 	wantError(t, fstree.Chown(link, alice), "give %s to uid 61001: not a directory", link)
-	check(t, fstree.Remove(link))
+	check.OK(t, fstree.Remove(link))
 	filetree.WantEach(t, dir, filetree.ContentOf, tree{".": "/"})
 }
 
 func TestRemoveDeletesReadOnlyTrees(t *testing.T) {
 	parent := tree{"app/d/e/a": "", "app/d/out": "-> " + bystander(t, nil)}.Make(t)
 	dir := filepath.Join(parent, "app")
-	check(t, fstree.Seal(dir, nil))
-	check(t, os.Chmod(dir+"/d", 0))
+	check.OK(t, fstree.Seal(dir, nil))
+	check.OK(t, os.Chmod(dir+"/d", 0))
 	for range 2 {
-		check(t, fstree.Remove(dir))
+		check.OK(t, fstree.Remove(dir))
 		filetree.WantEach(t, parent, filetree.ContentOf, tree{".": "/"})
 	}
 }

@@ -9,20 +9,15 @@ import (
 	"syscall"
 	"testing"
 	"time"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/torpor-host/torpor/internal/testkit/check"
+)
 
 func add(t *testing.T, tree *Tree, at, path string) {
 	dir, err := os.Open(path)
-	must(t, err)
+	check.OK(t, err)
 	tree.Add(at, dir)
-	must(t, dir.Close())
+	check.OK(t, dir.Close())
 }
 
 func want(t *testing.T, tree *Tree, changes map[string]Op) {
@@ -42,9 +37,9 @@ func TestEachTreeHearsOfItsOwnChangesAsSoonAsTheyHaveReturned(t *testing.T) {
 	add(t, one, ".", dir)
 	add(t, other, ".", t.TempDir())
 	at := func(file string) string { return filepath.Join(dir, file) }
-	must(t, errors.Join(os.WriteFile(at("empty"), nil, 0o600), os.WriteFile(at("a"), []byte("a"), 0o600), os.Mkdir(at("dir"), 0o700)))
+	check.OK(t, errors.Join(os.WriteFile(at("empty"), nil, 0o600), os.WriteFile(at("a"), []byte("a"), 0o600), os.Mkdir(at("dir"), 0o700)))
 	want(t, one, map[string]Op{"empty": Touched | Closed, "a": Touched | Written | Closed, "dir": Touched | Written})
-	must(t, errors.Join(os.Rename(at("a"), at("b")), os.Remove(at("empty"))))
+	check.OK(t, errors.Join(os.Rename(at("a"), at("b")), os.Remove(at("empty"))))
 	want(t, one, map[string]Op{"a": Touched, "b": Touched | Written, "empty": Touched | Deleted})
 	want(t, other, nil)
 }
@@ -56,7 +51,7 @@ func TestRenamedDirectoryStaysWatchedWhenItsOldPathIsRemoved(t *testing.T) {
 	add(t, tree, "old", dir)
 	add(t, tree, "new", dir)
 	tree.Remove("old")
-	must(t, os.WriteFile(filepath.Join(dir, "file"), nil, 0o600))
+	check.OK(t, os.WriteFile(filepath.Join(dir, "file"), nil, 0o600))
 	want(t, tree, map[string]Op{"new/file": Touched | Closed})
 }
 
@@ -81,11 +76,11 @@ func TestEachRequestForASignalBringsOne(t *testing.T) {
 	signal.Notify(written, syscall.SIGIO)
 	defer signal.Stop(written)
 	dir, err := os.Open(t.TempDir())
-	must(t, err)
-	defer func() { must(t, dir.Close()) }()
+	check.OK(t, err)
+	defer func() { check.OK(t, dir.Close()) }()
 	for range 3 {
-		must(t, SignalNextChange(dir))
-		must(t, os.WriteFile(filepath.Join(dir.Name(), "file"), []byte("x"), 0o600))
+		check.OK(t, SignalNextChange(dir))
+		check.OK(t, os.WriteFile(filepath.Join(dir.Name(), "file"), []byte("x"), 0o600))
 		select {
 		case <-written:
 		case <-time.After(time.Minute):

@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func replace(t *testing.T, b bucket.Bucket, key, content string, version bucket.Version) (bucket.Version, error) {
@@ -29,9 +30,9 @@ func TestConditionsWorkWithEachProvidersWays(t *testing.T) {
 			s.Set(fault)
 			b := open(t, s.URL(), s.Getenv)
 			first, err := create(t, b, "head")
-			must(t, err)
+			check.OK(t, err)
 			_, err = replace(t, b, "head", "second", first)
-			must(t, err)
+			check.OK(t, err)
 			if _, err := replace(t, b, "head", "stale", first); !errors.Is(err, bucket.ErrChanged) {
 				t.Errorf("a stale write: got %v, want %v", err, bucket.ErrChanged)
 			}
@@ -57,7 +58,7 @@ func TestNothingIsUploadedToAServerWithoutConditionalWrites(t *testing.T) {
 		if after, _ := s.Writes(); after != before {
 			t.Errorf("fault %d: %d more writes were sent", fault, after-before)
 		}
-		must(t, b.List(t.Context(), "", func(o bucket.Object) error { return errors.New(o.Key + " was left behind") }))
+		check.OK(t, b.List(t.Context(), "", func(o bucket.Object) error { return errors.New(o.Key + " was left behind") }))
 	}
 }
 
@@ -65,13 +66,13 @@ func TestOneRequestThatStallsOrBreaksFailsNothing(t *testing.T) {
 	t.Parallel()
 	s := s3test.New(t)
 	b := open(t, s.URL(), s.Getenv)
-	must(t, b.Check(t.Context()))
+	check.OK(t, b.Check(t.Context()))
 	b.SetPatience(2 * time.Second)
 	content := bytes.Repeat([]byte(rand.Text()), 10_000)
 	through := func(fault s3test.Fault, call func() error) {
 		t.Helper()
 		s.Set(fault)
-		must(t, call())
+		check.OK(t, call())
 		if s.Fault() != s3test.Healthy {
 			t.Errorf("fault %d did not strike", fault)
 		}

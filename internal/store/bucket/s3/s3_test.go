@@ -15,19 +15,13 @@ import (
 	"github.com/torpor-host/torpor/internal/store/bucket/buckettest"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3/s3test"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func open(t *testing.T, address string, getenv func(string) string) *s3.Bucket {
 	t.Helper()
 	b, err := s3.Open(address, getenv)
-	must(t, err)
+	check.OK(t, err)
 	return b
 }
 
@@ -63,7 +57,7 @@ func TestEachFaultIsExplainedAndPasses(t *testing.T) {
 		wantError(t, err, text)
 		s.Set(s3test.Healthy)
 		_, err = create(t, b, text)
-		must(t, err)
+		check.OK(t, err)
 	}
 	_, _, err := open(t, s.URL(), someKeys).Get(t.Context(), "a", 0)
 	wantError(t, err, "does not accept the credentials")
@@ -81,10 +75,10 @@ func TestWriteWhoseReplyIsLostSucceeds(t *testing.T) {
 	s := s3test.New(t)
 	b := open(t, s.URL(), s.Getenv)
 	accepted, err := b.Put(t.Context(), "taken", strings.NewReader("y"), 1, bucket.Unchanged(""))
-	must(t, err)
+	check.OK(t, err)
 	s.Set(s3test.LostReply)
 	got, err := create(t, b, "a")
-	must(t, err)
+	check.OK(t, err)
 	if _, want, err := bucket.Read(t.Context(), b, "a", 1); got != want || got == accepted {
 		t.Errorf("got version %s, want %s (%v)", got, want, err)
 	}
@@ -115,8 +109,8 @@ func TestSettingsComeFromTheEnvironmentAndTheSharedFile(t *testing.T) {
 	}))
 	defer s.Close()
 	authority, keys := filepath.Join(t.TempDir(), "ca"), filepath.Join(t.TempDir(), "keys")
-	must(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}), 0o600))
-	must(t, os.WriteFile(keys, []byte("[work]\r\naws_access_key_id = mine\r\naws_secret_access_key=hunter2\r\n[default]\naws_access_key_id=other"), 0o600))
+	check.OK(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}), 0o600))
+	check.OK(t, os.WriteFile(keys, []byte("[work]\r\naws_access_key_id = mine\r\naws_secret_access_key=hunter2\r\n[default]\naws_access_key_id=other"), 0o600))
 	env := map[string]string{
 		"AWS_ENDPOINT_URL": s.URL, "AWS_REGION": "north", "AWS_CA_BUNDLE": authority, "AWS_SHARED_CREDENTIALS_FILE": keys, "AWS_PROFILE": "work",
 	}

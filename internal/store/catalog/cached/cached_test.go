@@ -19,14 +19,8 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/cached"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -53,16 +47,16 @@ func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{T: t, server: etcdtest.Start(t)}
 	w.proxy, w.other = etcdtest.StartProxy(t, w.server.Addr), w.dial(w.server.Addr, 0)
-	check(t, w.other.Found(t.Context(), 1, nil))
+	check.OK(t, w.other.Found(t.Context(), 1, nil))
 	revision, err := w.other.List(t.Context(), nil)
 	path := filepath.Join(t.TempDir(), "catalog.db")
-	check(t, errors.Join(err, sqlite.Create(t.Context(), path)))
+	check.OK(t, errors.Join(err, sqlite.Create(t.Context(), path)))
 	local, err := sqlite.Open(t.Context(), path)
-	check(t, err)
-	check(t, local.Replace(t.Context(), revision, nil))
+	check.OK(t, err)
+	check.OK(t, local.Replace(t.Context(), revision, nil))
 	w.store = cached.New(local, w.dial(w.proxy.Addr(), w.other.Cluster()), slog.New(slog.DiscardHandler))
 	var watcher sync.WaitGroup
-	t.Cleanup(func() { watcher.Wait(); check(t, local.Close()) })
+	t.Cleanup(func() { watcher.Wait(); check.OK(t, local.Close()) })
 	watcher.Go(func() {
 		if err := w.store.Watch(t.Context(), revision, w.hear); !errors.Is(err, context.Canceled) {
 			t.Error(err)
@@ -73,8 +67,8 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) dial(address string, cluster name.ID) *etcd.Client {
 	c, err := etcd.Dial(etcd.Config{URL: "etcd://" + address}, cluster)
-	check(w.T, err)
-	w.Cleanup(func() { check(w.T, c.Close()) })
+	check.OK(w.T, err)
+	w.Cleanup(func() { check.OK(w.T, c.Close()) })
 	return c
 }
 
@@ -95,7 +89,7 @@ func (w *world) commit(to catalog.Store, key, value string) {
 		write.Value = []byte(value)
 	}
 	_, err := to.Commit(w.Context(), catalog.Guard{}, []catalog.Write{write})
-	check(w.T, err)
+	check.OK(w.T, err)
 }
 
 func (w *world) expect(want map[string]string, heard ...string) {
@@ -125,7 +119,7 @@ func TestAfterCompactionTheWatcherGetsOnlyTheDifference(t *testing.T) {
 	w.commit(w.other, "doomed", "")
 	w.commit(w.other, "new", "1")
 	w.commit(w.other, "new", "2")
-	check(t, w.server.Compact())
+	check.OK(t, w.server.Compact())
 	w.expect(map[string]string{"kept": "1", "doomed": "1"}, "kept=1", "doomed=1")
 
 	w.proxy.Heal()
@@ -137,11 +131,11 @@ func TestAfterCompactionTheWatcherGetsOnlyTheDifference(t *testing.T) {
 func TestOriginWithAnotherHistoryIsRefusedAndNotCopied(t *testing.T) {
 	wipe := func(w *world) {
 		w.server.Stop()
-		check(w.T, errors.Join(os.RemoveAll(w.server.Data()), w.server.Start()))
+		check.OK(w.T, errors.Join(os.RemoveAll(w.server.Data()), w.server.Start()))
 	}
 	rewind := func(w *world) {
 		w.server.Stop()
-		check(w.T, errors.Join(os.RemoveAll(w.server.Data()), os.Rename(w.server.Data()+".old", w.server.Data()), w.server.Start()))
+		check.OK(w.T, errors.Join(os.RemoveAll(w.server.Data()), os.Rename(w.server.Data()+".old", w.server.Data()), w.server.Start()))
 	}
 	fork := func(w *world) {
 		rewind(w)
@@ -150,15 +144,15 @@ func TestOriginWithAnotherHistoryIsRefusedAndNotCopied(t *testing.T) {
 	}
 	for what, befall := range map[string]func(*world){
 		"wiped":                  wipe,
-		"another cluster":        func(w *world) { wipe(w); check(w.T, w.dial(w.server.Addr, 0).Found(w.Context(), 2, nil)) },
+		"another cluster":        func(w *world) { wipe(w); check.OK(w.T, w.dial(w.server.Addr, 0).Found(w.Context(), 2, nil)) },
 		"gone back":              rewind,
 		"gone back and moved on": fork,
-		"and then compacted":     func(w *world) { fork(w); w.commit(w.other, "c", "1"); check(w.T, w.server.Compact()) },
+		"and then compacted":     func(w *world) { fork(w); w.commit(w.other, "c", "1"); check.OK(w.T, w.server.Compact()) },
 	} {
 		t.Run(what, func(t *testing.T) {
 			w := newWorld(t)
 			w.server.Stop()
-			check(t, errors.Join(os.CopyFS(w.server.Data()+".old", os.DirFS(w.server.Data())), os.Chmod(w.server.Data()+".old", 0o700), w.server.Start()))
+			check.OK(t, errors.Join(os.CopyFS(w.server.Data()+".old", os.DirFS(w.server.Data())), os.Chmod(w.server.Data()+".old", 0o700), w.server.Start()))
 			w.commit(w.other, "a", "1")
 			eventually(t, "it is heard", func() bool { w.mu.Lock(); defer w.mu.Unlock(); return len(w.heard) > 0 })
 			w.cut()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -70,7 +71,7 @@ func (h *history) serves(i catalog.Instance) bool {
 	}
 	n := h.ownerOf(i).current()
 	if r, held := n.held.Resolve(i.Name); held && (n.supervisor.Observe(r).State.IsDown() || isFlawed(r.Release)) {
-		check(h.t, via.ship(soundRelease(i.Name.App())))
+		check.OK(h.t, via.ship(soundRelease(i.Name.App())))
 	}
 	return false
 }
@@ -124,7 +125,7 @@ func (h *history) doWithoutEtcd() {
 	const outage = 2 * time.Minute
 	i := instances[slices.IndexFunc(instances, func(i catalog.Instance) bool { return i.Name == name.Instance(pinned) })]
 	owner := h.ownerOf(i)
-	check(h.t, owner.ship(soundRelease(pinned)))
+	check.OK(h.t, owner.ship(soundRelease(pinned)))
 	h.converge()
 	fallAsleep := func() {
 		asleep := h.eventually(outage/4, func() bool { return !owner.current().supervisor.Awake(i.ID) })

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 const (
@@ -38,9 +39,9 @@ func (h *history) found() {
 	}
 	first := h.machines[0]
 	for _, app := range apps {
-		check(h.t, first.ship(soundRelease(app)))
+		check.OK(h.t, first.ship(soundRelease(app)))
 	}
-	check(h.t, first.current().catalog.Update(context.Background(), func(tx *catalog.Tx) error {
+	check.OK(h.t, first.current().catalog.Update(context.Background(), func(tx *catalog.Tx) error {
 		for _, m := range h.machines {
 			tx.PutNode(&catalog.Node{ID: m.id, Name: m.name})
 		}

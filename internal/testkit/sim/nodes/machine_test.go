@@ -13,6 +13,7 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/launcher"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 var silence = slog.New(slog.DiscardHandler)
@@ -81,9 +82,9 @@ func (m *machine) start() {
 func (n *node) open() {
 	t, ctx := n.t, n.alive
 	owned, err := ownership.LoadOwnedInstances(ctx, n.id, n.journal)
-	check(t, err)
+	check.OK(t, err)
 	n.catalog, err = catalog.Open(ctx, store{n}, catalog.Trust{Root: anyone{}, Seen: n.journal.stored().rollouts, Log: silence})
-	check(t, err)
+	check.OK(t, err)
 	n.held = catalog.Part{Catalog: n.catalog, Has: owned.Has}
 	n.ownership = ownership.New(ownership.Config{
 		OwnedInstances: owned, Catalog: n.catalog, Cluster: n.cluster, Data: n.data, Journal: n.journal, Logs: n.logs, Log: silence,
@@ -92,7 +93,7 @@ func (n *node) open() {
 		},
 	})
 	n.timers, err = timers.Open(ctx, timers.Config{Catalog: n.held, Journal: n.journal, Mirror: n.ownership, Wakes: 4, Now: time.Now})
-	check(t, err)
+	check.OK(t, err)
 	n.supervisor, err = supervisor.Start(ctx, supervisor.Config{
 		Catalog: n.held, Journal: n.journal, Timers: n.timers, Data: n.data, Mirror: n.ownership, WaitQueue: gate.NewWaitQueue(1000, 1000), Log: silence,
 		Launcher: launcher.New(launcher.Config{
@@ -100,8 +101,8 @@ func (n *node) open() {
 			Keys: n.keys, Logs: n.logs, Site: route.Site{Domain: "localhost", Port: 80}, Log: silence,
 		}),
 	})
-	check(t, err)
-	check(t, n.ownership.Recover(ctx))
+	check.OK(t, err)
+	check.OK(t, n.ownership.Recover(ctx))
 }
 
 func (n *node) run() {

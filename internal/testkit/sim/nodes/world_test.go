@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/logs"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // world is everything outside the nodes' processes.
@@ -43,11 +44,11 @@ func newWorld(t *testing.T, seed uint64) *world {
 		bucket: make(map[name.ID]*head), ledgers: make(map[name.ID]*ledger), reached: make(map[situation]int),
 	}
 	text, err := keys.Generate()
-	check(t, err)
+	check.OK(t, err)
 	w.keys, err = keys.Parse(text)
-	check(t, err)
+	check.OK(t, err)
 	w.logs, err = logs.Open(t.TempDir(), logs.Limits{Instance: 1 << 20, Node: 1 << 30})
-	check(t, err)
+	check.OK(t, err)
 	for n, called := range []name.Node{"a", "b", "c"} {
 		w.machines = append(w.machines, newMachine(w, name.ID(n+1), called))
 	}
@@ -57,13 +58,6 @@ func newWorld(t *testing.T, seed uint64) *world {
 	return w
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // end leaves no goroutine.
 func (w *world) end() {
 	for _, m := range w.machines {
@@ -71,7 +65,7 @@ func (w *world) end() {
 	}
 	w.work.Wait()
 	time.Sleep(time.Minute) // Let the production code's remaining timers fire.
-	check(w.t, w.logs.Close())
+	check.OK(w.t, w.logs.Close())
 }
 
 func (w *world) machine(id name.ID) *machine { return w.machines[id-1] }
