@@ -123,9 +123,9 @@ func rewordArgumentErrors(parent *cobra.Command) {
 			continue
 		}
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
-			switch {
-			case accepts(cmd, args) == nil:
-				return nil
+			switch err := accepts(cmd, args); {
+			case err == nil || cobra.OnlyValidArgs(cmd, args) != nil: // Cobra's error names a wrong value.
+				return err
 			case acceptsFewer(cmd, accepts, args):
 				return errors.New("there are too many arguments")
 			}

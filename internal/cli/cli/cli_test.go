@@ -66,6 +66,7 @@ func TestWrongNumberOfArgumentsIsExplainedWithTheUsage(t *testing.T) {
 		"data pull blog":  "an argument is missing\nUsage: torpor data pull NAME DIR",
 		"status blog too": "there are too many arguments\nUsage: torpor status NAME",
 		"node ls all":     "there are too many arguments\nUsage: torpor node ls",
+		"autosleep of":    `invalid argument "of"`,
 		"data frobnicate": `unknown command "frobnicate"`,
 	} {
 		check.Contains(t, exits(t, 2, strings.Fields(command)...), want)

@@ -34,7 +34,7 @@ func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.P
 	last, err := c.watch(ctx, node, scope, board.show)
 	switch {
 	case ctx.Err() == nil && client.IsAway(err):
-		return last, fmt.Errorf("%w\nThe change is recorded, and goes on once the node runs; `torpor ls %s` shows how far it has come", err, scope.App)
+		return last, fmt.Errorf("%w\nThe change is recorded, and goes on without this command whenever the node runs; `torpor ls %s` shows how far it has come", err, scope.App)
 	case err == nil || ctx.Err() == nil:
 		return last, err
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

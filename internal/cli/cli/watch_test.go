@@ -32,7 +32,7 @@ func TestDeployThatLosesItsNodeSaysThatItGoesOn(t *testing.T) {
 		deploy.AwaitLine("blog: starting v2 beside v1")
 		n.Kill()
 		check.Equal(t, "exit status", deploy.Wait().Status, 1)
-		check.Contains(t, deploy.Printed(), "goes on once the node runs", "`torpor ls blog`")
+		check.Contains(t, deploy.Printed(), "goes on without this command", "`torpor ls blog`")
 
 		a.TurnOff("unready@v2")
 		n.Start()

@@ -23,7 +23,7 @@ type Config struct {
 	// Hurried says that launches must stop without waiting for their requests to drain.
 	Hurried bool
 
-	// Dependents counts the launches that need this instance. Dependent names the instance of one such launch.
+	// Dependents counts the instances that have a launch which needs this one. Dependent names one of them.
 	Dependents int
 	Dependent  name.Instance
 

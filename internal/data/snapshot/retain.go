@@ -86,8 +86,9 @@ func (h *head) thinCopies(now time.Time) {
 			keep, hasUnmarked = keep || !hasUnmarked && c.DataVersion.Marker == 0, hasUnmarked || c.DataVersion.Marker == 0
 		case Asleep, Interval:
 			keep = newer[c.Kind] < keptRecent || firsts[c.ID] || h.isBase(c)
-		case Export:
-			keep = newer[Export] == 0 || keep && !c.IsSpent(now)
+		case Export: // The last one stays, but only in the repo in which it was taken.
+			isLast := newer[Export] == 0 && c.Seq != 0
+			keep = isLast || keep && !c.IsSpent(now)
 		case Replaced:
 		}
 		newer[c.Kind]++

@@ -68,6 +68,25 @@ func TestExportOutlastsANewerOneOnlyWhileItMayBeInUse(t *testing.T) {
 
 	check.Equal(t, "the old one is kept", l.has(old), false)
 	check.Equal(t, "the recent one is kept", l.has(recent), true)
+
+	for range keptOfEach - 1 {
+		l.copy(time.Minute, Export)
+	}
+	check.Equal(t, "it is kept behind many newer ones", l.has(recent), false)
+}
+
+func TestLastExportStaysUnlessItWasImported(t *testing.T) {
+	for _, imported := range []bool{false, true} {
+		l := newTimeline()
+		export := l.next(0)
+		if imported {
+			export.Seq = 0
+		}
+		l.head.admit(Copy{Entry: export, Kind: Export})
+		l.copy(2*exportInUse, Asleep)
+
+		check.Equal(t, "it is kept", l.has(export), !imported)
+	}
 }
 
 func TestEveryTimeSinceTheFirstCopyHasOneFromBeforeIt(t *testing.T) {

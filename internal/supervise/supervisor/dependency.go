@@ -44,7 +44,7 @@ func (i *instance) changeDependents(change func()) {
 // withDependents adds the instance's dependents to a configuration. In a shutdown, a dependency
 // keeps running until its dependents have stopped. The caller holds i.mu.
 func (i *instance) withDependents(c lifecycle.Config, stopped bool) lifecycle.Config {
-	c.Dependents = len(i.dependents)
+	c.Dependents = len(slices.Compact(slices.Sorted(slices.Values(i.dependents)))) // The list has an entry for each launch.
 	if c.Dependents == 0 {
 		return c
 	}

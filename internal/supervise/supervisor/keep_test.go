@@ -32,7 +32,7 @@ func TestDatabaseThenMigrationThenAppStartInThatOrder(t *testing.T) {
 func TestWhyCountsTheInstancesThatNeedADependency(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		db := n.Database("db")
-		n.Deploy("web", fakenode.NeedsDB)
+		n.Deploy("web", fakenode.NeedsDB, fakenode.Worker(false)).Await("worker", 1)
 		check.Contains(t, db.Order("why"), "web needs it")
 		n.Deploy("admin", fakenode.NeedsDB)
 		check.Contains(t, db.Order("why"), "web and 1 other instance need it")
