@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"fmt"
-	"log/slog"
-	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,8 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
-	"github.com/torpor-host/torpor/internal/store/keys"
+	"github.com/torpor-host/torpor/internal/store/catalog/catalogtest"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -38,20 +35,7 @@ func place(tx *catalog.Tx, n name.Instance, node name.ID, epoch uint64) {
 // is dialled. The app blog speaks HTTP/1.1, and grpc speaks HTTP/2.
 func run(t *testing.T, test func(*testing.T, *Peers)) {
 	synctest.Test(t, func(t *testing.T) {
-		path := filepath.Join(t.TempDir(), "catalog.db")
-		check.OK(t, sqlite.Create(t.Context(), path))
-		store, err := sqlite.Open(t.Context(), path)
-		check.OK(t, err)
-		root, err := keys.NewRoot()
-		check.OK(t, err)
-		c, err := catalog.Open(t.Context(), store, catalog.Trust{Root: root, Log: slog.New(slog.DiscardHandler)})
-		check.OK(t, err)
-		followed := make(chan error)
-		go func() { followed <- c.Follow(t.Context(), func(catalog.Change) {}) }()
-		t.Cleanup(func() {
-			check.OK(t, <-followed)
-			check.OK(t, store.Close())
-		})
+		c := catalogtest.Open(t)
 		members, err := membership.New(membership.Config{Self: catalog.Node{ID: self}, Key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), Catalog: c})
 		check.OK(t, err)
 		p := New(c, members, func() bool { return false })

@@ -26,9 +26,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/catalog/catalogtest"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/keys"
 )
 
 const replicated = "data.replicate = true"
@@ -91,18 +90,7 @@ func newBucket(t *testing.T) *faultyBucket { return &faultyBucket{Dir: bucket.Di
 func newNode(t *testing.T) *node {
 	t.Parallel()
 	n := &node{t: t, disk: t.TempDir(), bucket: newBucket(t), locked: make(chan name.Instance, 100)}
-	file := filepath.Join(t.TempDir(), "catalog.db")
-	n.must(sqlite.Create(t.Context(), file))
-	store, err := sqlite.Open(t.Context(), file)
-	n.must(err)
-	t.Cleanup(func() { n.must(store.Close()) })
-	root, err := keys.NewRoot()
-	n.must(err)
-	n.catalog, err = catalog.Open(t.Context(), store, catalog.Trust{Root: root, Log: slog.Default()})
-	n.must(err)
-	var following sync.WaitGroup
-	following.Go(func() { _ = n.catalog.Follow(t.Context(), func(catalog.Change) {}) })
-	t.Cleanup(following.Wait)
+	n.catalog = catalogtest.Open(t)
 	n.must(journal.Create(t.Context(), filepath.Join(n.disk, "journal.db")))
 	n.start()
 	t.Cleanup(func() { n.stop() })

@@ -18,9 +18,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/catalog/catalogtest"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/supervise/meter"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
@@ -33,21 +32,6 @@ var discard = slog.New(slog.DiscardHandler)
 type noLaunches struct{ supervisor.Launcher }
 
 func (noLaunches) Recover(context.Context) ([]supervisor.Found, error) { return nil, nil }
-
-func openCatalog(t *testing.T) *catalog.Catalog {
-	path := filepath.Join(t.TempDir(), "catalog.db")
-	check.OK(t, sqlite.Create(t.Context(), path))
-	store, err := sqlite.Open(t.Context(), path)
-	check.OK(t, err)
-	root, err := keys.NewRoot()
-	check.OK(t, err)
-	c, err := catalog.Open(t.Context(), store, catalog.Trust{Root: root, Log: discard})
-	check.OK(t, err)
-	followed := make(chan error)
-	go func() { followed <- c.Follow(t.Context(), func(catalog.Change) {}) }()
-	t.Cleanup(func() { check.OK(t, errors.Join(<-followed, store.Close())) })
-	return c
-}
 
 // start returns the metrics of a node that has the apps blog and shop. Its journal has the earlier events
 // from before it started.
@@ -63,7 +47,7 @@ func start(t *testing.T, earlier ...journal.Event) *Metrics {
 		check.OK(t, err)
 	}
 	t.Cleanup(func() { check.OK(t, j.Close()) })
-	owned := catalog.Part{Catalog: openCatalog(t), Has: func(i *catalog.Instance) bool { return i.Node == 0 }}
+	owned := catalog.Part{Catalog: catalogtest.Open(t), Has: func(i *catalog.Instance) bool { return i.Node == 0 }}
 	check.OK(t, owned.Update(t.Context(), func(tx *catalog.Tx) error {
 		for _, app := range []name.App{"blog", "shop"} {
 			tx.PutRelease(&catalog.Release{App: app, Number: 1, Manifest: manifest.Default()})

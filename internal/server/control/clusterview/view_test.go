@@ -21,9 +21,8 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/catalog/catalogtest"
 	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 	"github.com/torpor-host/torpor/internal/testkit/check"
@@ -78,17 +77,7 @@ type fullDisk struct{}
 func (fullDisk) Flush(context.Context) error { return errors.New("the disk is full") }
 
 func openCatalog(t *testing.T) *catalog.Catalog {
-	path := filepath.Join(t.TempDir(), "catalog.db")
-	check.OK(t, sqlite.Create(t.Context(), path))
-	store, err := sqlite.Open(t.Context(), path)
-	check.OK(t, err)
-	root, err := keys.NewRoot()
-	check.OK(t, err)
-	c, err := catalog.Open(t.Context(), store, catalog.Trust{Root: root, Log: discard})
-	check.OK(t, err)
-	followed := make(chan error)
-	go func() { followed <- c.Follow(t.Context(), func(catalog.Change) {}) }()
-	t.Cleanup(func() { check.OK(t, errors.Join(<-followed, store.Close())) })
+	c := catalogtest.Open(t)
 	check.OK(t, c.Update(t.Context(), func(tx *catalog.Tx) error {
 		tx.PutNode(&catalog.Node{ID: there, Name: "there"})
 		for number := range name.Release(3) {
