@@ -112,7 +112,7 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "getHealth"}, {id: "getOpenAPI"}, {id: "getAutosleep"}, {id: "setAutosleep", body: `{"sleep": true, "wake": true}`},
 		{id: "createToken", body: `{"name": "other", "role": "viewer", "apps": ["blog"], "ttl": "1d"}`},
 		{id: "listNodes"}, {id: "invite", body: `{"ttl": "1h"}`, refused: true}, {id: "removeNode", names: "node=other", refused: true},
-		{id: "drainNode", names: "node=other", refused: true}, {id: "undrainNode", names: "node=other", refused: true},
+		{id: "drainNode", names: "node=other", refused: true}, {id: "undrainNode", names: "node=other", refused: true}, {id: "rebalance", refused: true},
 		{id: "move", body: `{"node": "other"}`, refused: true},
 		{id: "listTokens"}, {id: "revokeToken", names: "token=other"},
 		{id: "ship", names: "?channel=stable&swap=hold", body: source}, {id: "listReleases"},

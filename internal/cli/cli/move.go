@@ -61,3 +61,24 @@ func (c *cli) nodeDrain() *cobra.Command {
 	cmd.Flags().BoolVar(&undo, "undo", false, "let it take new instances again; none is moved back")
 	return cmd
 }
+
+func (c *cli) nodeRebalance() *cobra.Command {
+	return c.withJSON(&cobra.Command{
+		Use: "rebalance", Short: "Move instances until the nodes own about as many each, sleeping ones first", Args: cobra.NoArgs,
+		RunE: calling(c, name.ParseNode, func(cmd *cobra.Command, node *client.Client, _ name.Node, _ []string) error {
+			if err := node.Rebalance(cmd.Context(), func(m types.Moved) error { return showLine(c, m, describeMove) }); err != nil {
+				return err
+			}
+			all, err := node.Nodes(cmd.Context())
+			if err != nil {
+				return err
+			}
+			var counts []string
+			for _, n := range all.Nodes {
+				counts = append(counts, fmt.Sprintf("%s has %d", n.Name, n.Instances))
+			}
+			c.progress.linef("the nodes are as even as their instances allow: %s", join(counts))
+			return nil
+		}),
+	})
+}

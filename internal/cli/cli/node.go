@@ -20,7 +20,7 @@ import (
 const maxJoinToken = 4 << 10
 
 func (c *cli) node() *cobra.Command {
-	return family("node", "Add, list, drain and remove a cluster's nodes", c.nodeToken(), c.nodeJoin(), c.nodeLs(), c.nodeDrain(), c.nodeRm())
+	return family("node", "Add, list, drain, rebalance and remove a cluster's nodes", c.nodeToken(), c.nodeJoin(), c.nodeLs(), c.nodeDrain(), c.nodeRebalance(), c.nodeRm())
 }
 
 func (c *cli) nodeToken() *cobra.Command {

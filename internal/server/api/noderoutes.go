@@ -18,6 +18,7 @@ func (s server) nodeRoutes() []route {
 		{"DELETE /v1/nodes/{node}", admin, wholeNode, s.deleteNode},
 		{"POST /v1/nodes/{node}/drain", admin, wholeNode, s.postDrain},
 		{"DELETE /v1/nodes/{node}/drain", admin, wholeNode, s.deleteDrain},
+		{"POST /v1/rebalance", admin, wholeNode, s.postRebalance},
 		{"POST /v1/invitations", admin, wholeNode, s.postInvitation},
 		{"GET /v1/events", viewer, anything, s.getEvents},
 		{"GET /v1/overview", viewer, anything, s.getOverview},

@@ -62,6 +62,21 @@ func (s server) postDrain(out *reply, in *request) error {
 	return sendLines[types.Moved](out, nil)
 }
 
+func (s server) postRebalance(out *reply, in *request) error {
+	moves := 0
+	err := s.control.Nodes.Rebalance(in.Context(), func(moved types.Moved) {
+		moves += len(moved.Instances)
+		_ = sendLines(out, []types.Moved{moved}) // If the caller has gone, the context ends the rebalance.
+	})
+	if moves > 0 {
+		s.record(in, auth.ActNode, 0, "moved %s to even out the nodes", human.Count(moves, "instance", "instances"))
+	}
+	if err != nil {
+		return err
+	}
+	return sendLines[types.Moved](out, nil)
+}
+
 func (s server) deleteDrain(out *reply, in *request) error {
 	n, err := name.ParseNode(in.PathValue("node"))
 	if err != nil {

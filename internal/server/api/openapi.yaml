@@ -3394,6 +3394,20 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: List a page of instances with their last day, and count them all
       x-role: viewer
+  /v1/rebalance:
+    post:
+      operationId: rebalance
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/Moved'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Move instances until the nodes own about as many each
+      x-role: admin
   /v1/recovery:
     get:
       operationId: getRecovery

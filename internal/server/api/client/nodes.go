@@ -30,6 +30,11 @@ func (c *Client) Drain(ctx context.Context, n name.Node, each func(types.Moved) 
 	return stream(ctx, c, call{method: http.MethodPost, path: nodePath(n) + "/drain"}, each)
 }
 
+// Rebalance evens out the nodes' instance counts, and calls each after every move.
+func (c *Client) Rebalance(ctx context.Context, each func(types.Moved) error) error {
+	return stream(ctx, c, call{method: http.MethodPost, path: "/v1/rebalance"}, each)
+}
+
 // Undrain lets a node take new instances again.
 func (c *Client) Undrain(ctx context.Context, n name.Node) (types.Node, error) {
 	return fetch[types.Node](ctx, c, call{method: http.MethodDelete, path: nodePath(n) + "/drain"})

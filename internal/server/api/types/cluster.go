@@ -61,7 +61,7 @@ type Destination struct {
 	Node name.Node `json:"node"`
 }
 
-// Moved is the result of a move, and a line of the stream that answers a drain.
+// Moved is the result of a move, and a line of the stream that answers a drain or a rebalance.
 type Moved struct {
 	// Instances lists the instance and those that moved with it because they need each
 	// other. It is empty if the instance was on that node already.

@@ -21,7 +21,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// movesAtOnce is how many moves a drain runs concurrently.
+// movesAtOnce is how many moves a drain or a rebalance runs concurrently.
 const movesAtOnce = 8
 
 // Move gives an instance to another node, with its data, timers and rollout state. Requests wait meanwhile.
@@ -126,19 +126,37 @@ func (c *Controller) Drain(ctx context.Context, n name.Node, emit func(types.Mov
 	if len(groups) > 0 && !from.Reachable {
 		return fault.Unavailable.Errorf("node %s does not answer, so nothing was moved: bring it back, or if it is lost for good, `torpor node rm %[1]s --force`", n)
 	}
-	var mu sync.Mutex // guards first, nodes and emit
 	var first error
+	var planned []plannedMove
 	nodes := c.cfg.Ownership.Nodes()
-	err = wait.ForEach(ctx, movesAtOnce, groups, func(ctx context.Context, group ownership.Group) error {
-		mu.Lock()
+	for _, group := range groups {
 		to, err := nodes.Place(group.Demands()...)
-		mu.Unlock()
-		var moved types.Moved
-		if err == nil {
-			moved, err = c.moveTo(ctx, group[0], to)
-		} else {
-			err = fault.Conflict.Errorf("%s: %w", group[0].Name, err)
+		if err != nil {
+			first = cmp.Or(first, fault.Conflict.Errorf("%s: %w", group[0].Name, err))
+			continue
 		}
+		planned = append(planned, plannedMove{instance: group[0], to: to})
+	}
+	first = cmp.Or(c.moveAll(ctx, planned, emit), first)
+	if left := c.cfg.Catalog.Owned(from.ID); left > 0 {
+		first = cmp.Or(first, fault.Conflict.Errorf("they were made during the drain: run this again"))
+		first = fmt.Errorf("%s takes no new instances, but still has %s: %w", n, human.Count(left, "instance", "instances"), first)
+	}
+	return errors.Join(first, c.cfg.Cluster.AwaitAcknowledged(ctx, c.cfg.Lookup.Revision()))
+}
+
+// plannedMove is an instance that is to go to a node, with the rest of its group.
+type plannedMove struct {
+	instance catalog.Resolved
+	to       name.ID
+}
+
+// moveAll tries every move, and returns the first error. It calls emit after each move, never concurrently.
+func (c *Controller) moveAll(ctx context.Context, moves []plannedMove, emit func(types.Moved)) error {
+	var mu sync.Mutex // guards first and emit
+	var first error
+	err := wait.ForEach(ctx, movesAtOnce, moves, func(ctx context.Context, m plannedMove) error {
+		moved, err := c.moveTo(ctx, m.instance, m.to)
 		mu.Lock()
 		defer mu.Unlock()
 		first = cmp.Or(first, err)
@@ -147,11 +165,7 @@ func (c *Controller) Drain(ctx context.Context, n name.Node, emit func(types.Mov
 		}
 		return nil
 	})
-	if left := c.cfg.Catalog.Owned(from.ID); left > 0 {
-		first = cmp.Or(first, fault.Conflict.Errorf("they were made during the drain: run this again"))
-		first = fmt.Errorf("%s takes no new instances, but still has %s: %w", n, human.Count(left, "instance", "instances"), first)
-	}
-	return errors.Join(cmp.Or(err, first), c.cfg.Cluster.AwaitAcknowledged(ctx, c.cfg.Lookup.Revision()))
+	return cmp.Or(err, first)
 }
 
 // Undrain lets a node take new instances again.

@@ -1,9 +1,10 @@
 // Package nodes carries out requests about whole nodes: listing, inviting, draining and removing them,
-// moving an instance between them, and backing up a node or replacing its keys.
+// moving instances between them, and backing up a node or replacing its keys.
 package nodes
 
 import (
 	"context"
+	"sync"
 
 	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
@@ -46,11 +47,14 @@ type Journal interface {
 type Controller struct {
 	cfg   Config
 	calls calls
+
+	rebalancing sync.Mutex // held during a rebalance
 }
 
 // calls lists what this package asks of other nodes.
 type calls struct {
 	arrival rpc.Method[name.Instance, rpc.None]
+	awake   rpc.Method[rpc.None, map[name.Instance]bool]
 	moveOut rpc.Method[moveRequest, []name.Instance]
 }
 
@@ -59,6 +63,7 @@ func New(cfg Config) *Controller {
 	c := &Controller{cfg: cfg}
 	c.calls = calls{
 		arrival: rpc.Define(cfg.Peers, "arrival", rpc.Write, c.awaitArrival),
+		awake:   rpc.Define(cfg.Peers, "awake", rpc.Read, c.awakeHere),
 		moveOut: rpc.Define(cfg.Peers, "send", rpc.Write, c.moveOut),
 	}
 	return c

@@ -1,0 +1,7 @@
+package api
+
+import "github.com/torpor-host/torpor/internal/server/api/types"
+
+func init() {
+	operations["POST /v1/rebalance"] = operation{id: "rebalance", summary: "Move instances until the nodes own about as many each", result: lines[types.Moved]()}
+}
