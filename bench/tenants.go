@@ -68,7 +68,7 @@ func timeSignUp(ctx context.Context, n *node, local string) (time.Duration, erro
 		return 0, err
 	}
 	began := time.Now()
-	saved, err := n.api.SaveInstance(ctx, instance, types.InstanceChange{}, true)
+	saved, err := n.api.SaveInstance(ctx, instance, types.InstanceChange{}, types.CreateOnly)
 	if err != nil {
 		return 0, err
 	}

@@ -57,15 +57,12 @@ func (c *cli) instanceAdd() *cobra.Command {
 			if fork != (types.Fork{}) {
 				return fault.Invalid.Errorf("--snapshot, --at and --ttl go with --from")
 			}
-			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), true)
+			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), types.CreateOnly)
 			if err != nil {
 				return err
 			}
 			if saved.Notice != "" {
 				c.progress.linef("note: %s", saved.Notice)
-			}
-			if !saved.Created {
-				c.progress.linef("note: %s existed already", n)
 			}
 			return show(c, saved, func() { c.out.linef("%s is %s", n, at(saved.URL)) })
 		}),
@@ -108,7 +105,7 @@ func (c *cli) instanceSet() *cobra.Command {
 				return fault.Invalid.Errorf("give --channel, --add-host or --remove-host")
 			}
 			scope := types.ProgressQuery{App: n.App(), Instance: n, Since: time.Now()}
-			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), false)
+			saved, err := node.SaveInstance(cmd.Context(), n, flags.change(), types.ChangeOnly)
 			if saved.Notice != "" {
 				c.progress.linef("note: %s", saved.Notice)
 			}

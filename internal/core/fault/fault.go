@@ -30,6 +30,8 @@ const (
 	Unauthorized
 	// Forbidden means that the caller may not do this.
 	Forbidden
+	// Exists means that the request was only to create something, and that thing exists.
+	Exists
 )
 
 // Errorf formats an error of this kind, as [fmt.Errorf] does.

@@ -166,12 +166,29 @@ func (s server) runSchedule(out *reply, in *request) error {
 	return sendResult(out, run, err)
 }
 
+// saveMode reads from a request's method and headers whether it may make its instance, change it, or both.
+func (r *request) saveMode() (types.SaveMode, error) {
+	switch condition := r.Header.Values("If-None-Match"); {
+	case len(condition) == 0 && r.Method == http.MethodPut:
+		return types.CreateOrChange, nil
+	case len(condition) == 0:
+		return types.ChangeOnly, nil
+	case r.Method == http.MethodPut && slices.Equal(condition, []string{"*"}):
+		return types.CreateOnly, nil
+	}
+	return 0, fault.Invalid.Errorf("instances have no entity tags: the only condition is `If-None-Match: *`, on a PUT")
+}
+
 func (s server) saveInstance(out *reply, in *request) error {
+	mode, err := in.saveMode()
+	if err != nil {
+		return err
+	}
 	change, err := decode[types.InstanceChange](in, maxBody)
 	if err != nil {
 		return err
 	}
-	saved, err := s.control.Instances.SaveInstance(in.Context(), in.instance, change, in.Method == http.MethodPut)
+	saved, err := s.control.Instances.SaveInstance(in.Context(), in.instance, change, mode)
 	switch {
 	case err != nil:
 		return err

@@ -2151,6 +2151,11 @@ paths:
           required: true
           schema:
             type: string
+        - description: With *, only make it; the answer is 412 if it exists
+          in: header
+          name: If-None-Match
+          schema:
+            type: string
       requestBody:
         content:
           application/json:

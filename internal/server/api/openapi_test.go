@@ -102,6 +102,9 @@ func (s schemas) operation(path string, o operation) *openapi3.Operation {
 		}
 		op.AddParameter(openapi3.NewQueryParameter(p.name).WithDescription(p.about).WithSchema(schema))
 	}
+	for _, p := range o.headers {
+		op.AddParameter(openapi3.NewHeaderParameter(p.name).WithDescription(p.about).WithSchema(&openapi3.Schema{Type: &openapi3.Types{p.kind}}))
+	}
 	if o.body.media != "" {
 		op.RequestBody = &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithContent(s.content(o.body, false))}
 	}

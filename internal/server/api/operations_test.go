@@ -12,6 +12,7 @@ import (
 type operation struct {
 	id, summary string
 	query       []parameter
+	headers     []parameter
 	body        content
 	result      content
 	created     bool // it answers 201 when it makes something
@@ -128,7 +129,8 @@ var operations = map[string]operation{
 	"GET " + instancePath: {id: "getStatus", summary: "Get an instance's status", result: document[types.Status]()},
 	"PUT " + instancePath: {
 		id: "saveInstance", summary: "Make or change an instance; safe to repeat", created: true,
-		body: document[types.InstanceChange](), result: document[types.Saved](),
+		headers: []parameter{{"If-None-Match", "string", "With *, only make it; the answer is 412 if it exists"}},
+		body:    document[types.InstanceChange](), result: document[types.Saved](),
 	},
 	"PATCH " + instancePath:           {id: "changeInstance", summary: "Change an instance", body: document[types.InstanceChange](), result: document[types.Saved]()},
 	"DELETE " + instancePath:          {id: "removeInstance", summary: "Remove an instance", query: []parameter{deleteData}, result: document[types.Removed]()},

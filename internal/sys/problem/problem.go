@@ -26,6 +26,7 @@ var statuses = map[fault.Kind]int{
 	fault.Unavailable:  http.StatusServiceUnavailable,
 	fault.Unauthorized: http.StatusUnauthorized,
 	fault.Forbidden:    http.StatusForbidden,
+	fault.Exists:       http.StatusPreconditionFailed,
 }
 
 // New returns a problem with the given status.

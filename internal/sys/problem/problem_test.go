@@ -14,7 +14,7 @@ import (
 func TestErrorKeepsItsKindAndTextAcrossHTTP(t *testing.T) {
 	for kind, status := range map[fault.Kind]int{
 		fault.Internal: 500, fault.Invalid: 400, fault.NotFound: 404, fault.Conflict: 409, fault.TooMany: 429,
-		fault.Failed: 424, fault.Unavailable: 503, fault.Unauthorized: 401, fault.Forbidden: 403,
+		fault.Failed: 424, fault.Unavailable: 503, fault.Unauthorized: 401, fault.Forbidden: 403, fault.Exists: 412,
 	} {
 		w := httptest.NewRecorder()
 		Of(fmt.Errorf("deploy: %w", kind.Errorf("the disk is 100%% full"))).Write(w)

@@ -154,7 +154,7 @@ func (n *node) changeInstances() {
 		})
 	default:
 		n.command(fmt.Sprintf("move %s to %s", which, channel), func(ctx context.Context) error {
-			_, err := n.control.Instances.SaveInstance(ctx, which, types.InstanceChange{Channel: channel}, false)
+			_, err := n.control.Instances.SaveInstance(ctx, which, types.InstanceChange{Channel: channel}, types.ChangeOnly)
 			return err
 		})
 	}

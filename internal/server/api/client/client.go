@@ -116,13 +116,17 @@ func (c *Client) Why(ctx context.Context, n name.Instance) (types.Why, error) {
 	return fetch[types.Why](ctx, c, get(instancePath(n)+"/why", nil))
 }
 
-// SaveInstance changes an instance, and with create makes it if it is absent.
-func (c *Client) SaveInstance(ctx context.Context, n name.Instance, change types.InstanceChange, create bool) (types.Saved, error) {
-	method := http.MethodPatch
-	if create {
-		method = http.MethodPut
+// SaveInstance makes or changes an instance.
+func (c *Client) SaveInstance(ctx context.Context, n name.Instance, change types.InstanceChange, mode types.SaveMode) (types.Saved, error) {
+	save := withJSON(http.MethodPut, instancePath(n), change)
+	switch mode {
+	case types.ChangeOnly:
+		save.method = http.MethodPatch
+	case types.CreateOnly:
+		save.header = http.Header{"If-None-Match": {"*"}}
+	case types.CreateOrChange:
 	}
-	return fetch[types.Saved](ctx, c, withJSON(method, instancePath(n), change))
+	return fetch[types.Saved](ctx, c, save)
 }
 
 // Do carries out a command and waits for its outcome.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -115,6 +116,7 @@ func (c *answerFirst) Close() error {
 type call struct {
 	method, path string
 	query        url.Values
+	header       http.Header
 	body         io.Reader
 	trailer      http.Header // complete once the body has been read
 }
@@ -145,6 +147,7 @@ func (c *Client) do(ctx context.Context, call call) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, call.header)
 	req.Trailer = call.trailer
 	if c.secret != "" {
 		req.Header.Set("Authorization", "Bearer "+c.secret)

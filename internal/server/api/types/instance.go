@@ -45,6 +45,16 @@ type InstanceChange struct {
 	ReuseData bool `json:"reuse_data,omitzero"`
 }
 
+// SaveMode says whether a change may make its instance, and whether it may alter one that exists.
+type SaveMode int
+
+// The modes.
+const (
+	ChangeOnly     SaveMode = iota // PATCH
+	CreateOrChange                 // PUT
+	CreateOnly                     // PUT with If-None-Match: *
+)
+
 // Saved is the result of a change to an instance.
 type Saved struct {
 	Status

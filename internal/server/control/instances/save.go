@@ -19,11 +19,10 @@ import (
 
 const maxHosts = 100
 
-// SaveInstance changes an instance's settings. With create, it makes the
-// instance if there is none. Repeating a call changes nothing.
-func (c *Controller) SaveInstance(ctx context.Context, n name.Instance, change types.InstanceChange, create bool) (saved types.Saved, err error) {
+// SaveInstance makes an instance or changes its settings, as far as the mode allows. Repeating a call changes nothing.
+func (c *Controller) SaveInstance(ctx context.Context, n name.Instance, change types.InstanceChange, mode types.SaveMode) (saved types.Saved, err error) {
 	view := c.cfg.Views.Local(n.App())
-	if r, exists := c.cfg.Catalog.Resolve(n); exists && change.Channel != "" && change.Channel != r.Channel {
+	if r, exists := c.cfg.Catalog.Resolve(n); exists && mode != types.CreateOnly && change.Channel != "" && change.Channel != r.Channel {
 		if err := c.CheckDataDirKept(c.cfg.Catalog.Installed(n.App(), change.Channel), []*catalog.Instance{r.Instance}); err != nil {
 			return types.Saved{}, err
 		}
@@ -31,11 +30,15 @@ func (c *Controller) SaveInstance(ctx context.Context, n name.Instance, change t
 	}
 	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
 		before, missing := c.cfg.Lookup.Resolve(n)
-		if missing != nil && !create {
-			return missing
-		}
 		saved.Created = missing != nil
-		if create && !saved.Created && before.IsPreview() {
+		switch {
+		case saved.Created && mode == types.ChangeOnly:
+			return missing
+		case !saved.Created && mode == types.CreateOnly && before.IsPreview():
+			return fault.Exists.Errorf("%w", errIsPreview(n))
+		case !saved.Created && mode == types.CreateOnly:
+			return fault.Exists.Errorf("%s exists, so nothing was changed: choose another name, or change it with `torpor instance set %[1]s`", n)
+		case !saved.Created && mode == types.CreateOrChange && before.IsPreview():
 			return errIsPreview(n)
 		}
 		after, err := applyChange(change, *cmp.Or(before.Instance, &catalog.Instance{Name: n, Channel: name.Stable}))

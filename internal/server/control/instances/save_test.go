@@ -3,6 +3,7 @@ package instances_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -34,7 +35,7 @@ func TestOneCallMakesATenantWithItsSecretsAndHosts(t *testing.T) {
 		tenant := a.Instance("acme")
 		change := types.InstanceChange{Env: map[string]string{"PLAN": "pro"}, Hosts: []name.Host{"crm.acme.example"}}
 		for _, created := range []bool{true, false} {
-			saved, err := n.API().SaveInstance(t.Context(), "crm/acme", change, true)
+			saved, err := n.API().SaveInstance(t.Context(), "crm/acme", change, types.CreateOrChange)
 			check.OK(t, err)
 			check.Equal(t, "created", saved.Created, created)
 			for _, tenant.Host = range []string{"acme.crm.example", "crm.acme.example"} {
@@ -44,7 +45,7 @@ func TestOneCallMakesATenantWithItsSecretsAndHosts(t *testing.T) {
 		tenant.AssertHistory("migrate wake")
 
 		change.Env["PLAN"] = "max"
-		_, err := n.API().SaveInstance(t.Context(), "crm/rival", change, true)
+		_, err := n.API().SaveInstance(t.Context(), "crm/rival", change, types.CreateOrChange)
 		check.Contains(t, fmt.Sprint(err), "belongs to crm/acme")
 		check.Equal(t, "a secret from the call that was refused", a.Add("rival").Variable("PLAN"), "")
 	})
@@ -76,5 +77,66 @@ func TestMoveToAnOlderChannelHeedsMigrations(t *testing.T) {
 		a.TurnOff("migrate-fail")
 		a.Order("retry")
 		check.Contains(t, n.Exits(0, "instance", "set", "blog", "--channel", "old"), "the migration of v2 is not undone")
+	})
+}
+
+func TestCreateOnlyLeavesATakenNameAsItIs(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("crm")
+		put := func(plan, condition string) int {
+			return n.Send(http.MethodPut, "node", "/v1/apps/crm/instances/acme", `{"env": {"PLAN": "`+plan+`"}}`, "If-None-Match", condition).Status
+		}
+		statuses := make(chan int)
+		for range 4 {
+			go func() { statuses <- put("pro", "*") }()
+		}
+		got := []int{<-statuses, <-statuses, <-statuses, <-statuses}
+		slices.Sort(got)
+		check.Equal(t, "statuses of a race", got, []int{201, 412, 412, 412})
+		check.Equal(t, "status for a taken name", put("free", "*"), http.StatusPreconditionFailed)
+		check.Equal(t, "status for an entity tag", put("free", `"*"`), http.StatusBadRequest)
+		check.Equal(t, "its plan", a.Instance("acme").Variable("PLAN"), "pro")
+
+		check.Contains(t, n.Exits(1, "instance", "add", "crm/acme", "--add-host", "rival.example"), "crm/acme exists", "torpor instance set crm/acme")
+		check.Equal(t, "its hosts", a.Instance("acme").Status().Hosts, []name.Host{"acme.crm.localhost"})
+	})
+}
+
+func TestTenantCannotClaimWhatAnAppKeepsForLaterTenants(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("crm", `instance_host = "{instance}.crm.example"`)
+		n.Deploy("shop")
+		a.Add("acme")
+		a.Preview("pr-1")
+		for _, host := range []string{"*.crm.example", "*.example", "bolt.crm.example", "bolt.shop.localhost", "*.localhost"} {
+			for _, args := range [][]string{
+				{"instance", "add", "crm/new", "--add-host", host},
+				{"instance", "set", "crm/acme", "--add-host", host},
+				{"instance", "set", "crm/pr-1", "--add-host", host},
+				{"instance", "import", "crm", check.Write(t, n.Dir, "list.csv", "name,host\nnew,"+host+"\n")},
+			} {
+				check.Contains(t, n.Exits(1, args...), host, "is reserved for")
+			}
+		}
+		a.Configure(`instance_host = "bolt{instance}.crm.example"`)
+		check.Contains(t, a.FailsToDeploy("--preview", "s"), "bolts.crm.example, which is reserved")
+
+		n.Run("instance", "set", "crm/acme", "--add-host", "*.acme.crm.example")
+		n.Run("instance", "set", "crm", "--add-host", "*.crm.example")
+		a.Add("bolt")
+		check.Equal(t, "owner", fakenode.Served(t, n.Get("bolt.crm.example")).Body, "crm/bolt")
+	})
+}
+
+func TestTenantKeepsAHostThatWasReservedAfterItsClaim(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Deploy("crm")
+		a.Add("acme", "--add-host", "www.crm.example")
+		a.Configure(`instance_host = "{instance}.crm.example"`)
+		a.Deploy()
+		n.Stop()
+		n.Start()
+		n.Run("instance", "set", "crm/acme", "--add-host", "acme.example")
+		check.Equal(t, "owner", fakenode.Served(t, n.Get("www.crm.example")).Body, "crm/acme")
 	})
 }
