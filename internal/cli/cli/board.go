@@ -23,6 +23,9 @@ type board struct {
 	width, height int // of the terminal; zero if the output is not a terminal
 	drawn         int // how many lines the next redraw must erase
 
+	hasBar bool // the board shows how many of all instances are through
+	tenths int  // how far the last bar that was printed as a plain line had come
+
 	rows   map[name.Instance]row
 	warned string
 }
@@ -58,7 +61,7 @@ func (b *board) show(p types.Progress) {
 		r := before[e.Instance]
 		if r.doing != e.Doing {
 			r = row{doing: e.Doing, queued: e.Queued, since: time.Now()}
-			if !live {
+			if !live && !b.hasBar {
 				b.out.linef("%s: %s", e.Instance, e.Doing)
 			}
 		}
@@ -67,12 +70,40 @@ func (b *board) show(p types.Progress) {
 		lines = append(lines, describeRow(e.Instance, r))
 	}
 	for _, n := range slices.Sorted(maps.Keys(before)) {
-		if !before[n].queued { // An instance that was only queued may have been halted, or may have dropped off the list.
+		switch {
+		case slices.ContainsFunc(p.Failed, func(f types.Failed) bool { return f.Instance == n }):
+			b.out.linef("%s: failed", n)
+		case before[n].queued: // An instance that was only queued may have been halted, or may have dropped off the list.
+		case !b.hasBar:
 			b.out.linef("%s: done", n)
 		}
 	}
 	if live {
 		b.draw(lines, p.Pending)
+	}
+	if b.hasBar {
+		b.drawBar(p.Done+len(p.Failed), p.Instances, len(p.Failed), p.Pending == 0)
+	}
+}
+
+// barWidth is how many characters a progress bar has between its brackets.
+const barWidth = 30
+
+// drawBar shows how many instances are through. Unless the output is a terminal, it prints a line for each tenth, and the last.
+func (b *board) drawBar(through, total, failed int, isLast bool) {
+	total = max(total, 1)
+	through = min(through, total)
+	filled := through * barWidth / total
+	line := fmt.Sprintf("[%s%s] %d of %d", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), through, total)
+	if failed > 0 {
+		line += fmt.Sprintf(", %d failed", failed)
+	}
+	if b.width > 0 {
+		b.out.linef("%.*s", b.width-1, line)
+		b.drawn++
+	} else if tenths := through * 10 / total; tenths > b.tenths || isLast {
+		b.tenths = tenths
+		b.out.linef("%s", line)
 	}
 }
 
@@ -86,7 +117,7 @@ func describeRow(n name.Instance, r row) string {
 // draw prints only as many lines as fit, cut to the terminal's width. A line
 // that wraps or scrolls away could not be erased.
 func (b *board) draw(lines []string, total int) {
-	lines = lines[:min(len(lines), max(b.height-2, 1))]
+	lines = lines[:min(len(lines), max(b.height-3, 1))]
 	if total > len(lines) {
 		lines = append(lines, fmt.Sprintf("and %d more", total-len(lines)))
 	}

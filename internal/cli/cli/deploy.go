@@ -93,17 +93,24 @@ func (c *cli) deploy() *cobra.Command {
 	})
 	f, flags := newFollowing(cmd).withChannel(cmd, &d.NoWake), cmd.Flags()
 	flags.BoolVar(&d.ReuseData, "reuse-data", false, "give a new default instance the data kept from an earlier one")
+	flags.BoolVar(&d.Eager, "eager", false, eagerUsage)
 	flags.StringVar(&seed, "seed", "", "fill an empty data directory from this `directory`; from the app's own directory, only the data.keep paths are taken")
 	flags.StringVar(&d.preview, "preview", "", "make or update the preview APP/`NAME`, and change nothing else")
 	flags.Var(durationFlag(&d.ttl), "ttl", "how long the preview lasts after this deploy")
+	cmd.MarkFlagsMutuallyExclusive("eager", "no-wake")
+	var rehearse bool
+	addRehearseFlag(cmd, &rehearse, "preview", "seed")
 	cmd.RunE = c.shipping(cmd, func(ctx context.Context, node *client.Client, s source) error {
 		switch {
 		case d.preview == "" && (flags.Changed("preview") || flags.Changed("ttl")):
 			return fault.Invalid.Errorf("give the preview a name, as in --preview pr-42; nothing was deployed")
 		case d.preview != "" && (flags.Changed("channel") || d.ReuseData):
 			return fault.Invalid.Errorf("a preview has a channel and data of its own: leave out --channel and --reuse-data")
+		case rehearse:
+			return c.shipAndRehearse(ctx, node, s, f.channel)
 		}
 		s.seed, d.channel = seed, f.channel
+		f.eager = d.Eager
 		promoted, err := c.shipAndPromote(ctx, node, s, d)
 		if err != nil {
 			return err

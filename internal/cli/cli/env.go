@@ -78,7 +78,7 @@ func (c *cli) envChange(cmd *cobra.Command, read func(args []string) (types.EnvC
 		if !scope.IsShared() {
 			watched.Instance = scope
 		}
-		_, err = c.watchAloud(cmd.Context(), node, watched, defaultWatchTimeout)
+		_, err = c.watchAloud(cmd.Context(), node, watched, following{timeout: defaultWatchTimeout})
 		return err
 	})
 	return cmd

@@ -110,7 +110,7 @@ func (c *cli) instanceSet() *cobra.Command {
 				c.progress.linef("note: %s", saved.Notice)
 			}
 			if err == nil && flags.Channel != "" {
-				_, err = c.watchAloud(cmd.Context(), node, scope, defaultWatchTimeout)
+				_, err = c.watchAloud(cmd.Context(), node, scope, following{timeout: defaultWatchTimeout})
 			}
 			if err != nil {
 				return err

@@ -135,6 +135,8 @@ func (c *cli) printChanges(statuses []types.Status, before map[name.Instance]str
 func summarize(s types.Status) (phase string, release name.Release) {
 	switch {
 	case s.Down != nil:
+	case s.Pinned != nil:
+		return string(s.Phase) + " (pinned)", s.Pinned.Release
 	case s.Halt != nil:
 		return string(s.Phase) + " (halted)", s.Good
 	case s.Failure != nil:

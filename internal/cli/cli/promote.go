@@ -20,6 +20,7 @@ type following struct {
 	instance name.Instance // empty to watch all of the channel's instances
 	timeout  time.Duration
 	detach   bool
+	eager    bool // the change takes every instance through its release, so the watch shows a progress bar
 }
 
 func newFollowing(cmd *cobra.Command) *following {
@@ -36,6 +37,8 @@ func (f *following) withChannel(cmd *cobra.Command, noWake *bool) *following {
 	return f
 }
 
+const eagerUsage = "take sleeping instances through the release now, a few at a time, and let them sleep again"
+
 func (c *cli) promote() *cobra.Command {
 	var p types.Promotion
 	cmd := c.withJSON(&cobra.Command{
@@ -43,48 +46,22 @@ func (c *cli) promote() *cobra.Command {
 		Args: cobra.ExactArgs(2), ValidArgsFunction: c.completeApps,
 	})
 	f := newFollowing(cmd).withChannel(cmd, &p.NoWake)
+	cmd.Flags().BoolVar(&p.Eager, "eager", false, eagerUsage)
 	cmd.Flags().BoolVar(&p.Retry, "retry", false, "lift the halt of a release that has failed")
 	cmd.Flags().BoolVar(&p.ReuseData, "reuse-data", false, "give a new default instance the data kept from an earlier one")
+	var rehearse bool
+	addRehearseFlag(cmd, &rehearse, "retry")
 	cmd.RunE = calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, args []string) (err error) {
 		if p.Release, err = name.ParseRelease(args[0]); err != nil {
 			return err
 		}
+		if rehearse {
+			return c.rehearse(cmd.Context(), node, app, f.channel, p.Release)
+		}
+		f.eager = p.Eager
 		promoted, err := node.Promote(cmd.Context(), app, f.channel, p)
 		if err != nil {
 			return err
-		}
-		return c.follow(cmd.Context(), node, promoted, f)
-	})
-	return cmd
-}
-
-func (c *cli) rollback() *cobra.Command {
-	var r types.Rollback
-	cmd := c.withJSON(&cobra.Command{
-		Use: "rollback APP [RELEASE]", Short: "Go back to the last release that worked, or to the one given",
-		Long: "Go back to the last release that worked, or to the one given.\n\n" +
-			"Without --restore-data, data is left as it is: by rolling back you confirm that the release can use it, even if a later release has migrated it.",
-		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: c.completeApps,
-	})
-	f := newFollowing(cmd).withChannel(cmd, &r.NoWake)
-	cmd.Flags().BoolVar(&r.RestoreData, "restore-data", false, "also put back the data from before the hold swap, undoing every write since")
-	cmd.Flags().BoolVar(&r.Force, "force", false, "after a failed hold swap, allow a release other than the good one")
-	cmd.Flags().BoolVar(&r.Retry, "retry", false, "lift the halt of a release that has failed")
-	cmd.RunE = calling(c, name.ParseApp, func(cmd *cobra.Command, node *client.Client, app name.App, args []string) (err error) {
-		if len(args) > 0 {
-			if r.Release, err = name.ParseRelease(args[0]); err != nil {
-				return err
-			}
-		}
-		promoted, err := node.Rollback(cmd.Context(), app, f.channel, r)
-		if err != nil {
-			return err
-		}
-		for _, restored := range promoted.Restored {
-			c.progress.linef("%s", describeRestored(restored))
-		}
-		if r.RestoreData && len(promoted.Restored) == 0 {
-			c.note("no later release has run on any instance's data, so none was restored")
 		}
 		return c.follow(cmd.Context(), node, promoted, f)
 	})
@@ -113,33 +90,75 @@ func (c *cli) follow(ctx context.Context, node *client.Client, p types.Promoted,
 	if p.Notice != "" {
 		c.progress.linef("note: %s", p.Notice)
 	}
+	for _, pinned := range p.Pinned {
+		c.progress.linef("%s", pinned.Summary())
+	}
+	if more := p.PinnedCount - len(p.Pinned); more > 0 {
+		c.progress.linef("and %d more; `torpor ls %s` shows them all", more, p.App)
+	}
 	if h := p.Halt; h != nil {
 		return fmt.Errorf("%s %s is installed, but %s%s\n%s", p.App, p.Release, h.Summary(), human.Colourless(types.QuoteOutput(h.Output)), h.Remedy)
 	}
 	settled := p.Untried == 0
+	var last types.Progress
 	if !f.detach {
-		last, err := c.watchAloud(ctx, node, scopeOf(p, f.instance), f.timeout)
-		if err != nil {
+		var err error
+		if last, err = c.watchAloud(ctx, node, scopeOf(p, f.instance), *f); err != nil {
 			return err
 		}
-		settled = settled || last.Settled == p.Release
+		settled = settled || last.Settled == p.Release || last.Done > 0 && len(last.Failed) > 0
 		switch {
 		case last.Installed == 0:
 			return fmt.Errorf("%s was removed while %s was being deployed to it", cmp.Or(p.Instance, p.App.Default()), p.Release)
 		case last.Installed != p.Release:
 			return fmt.Errorf("%s %s was superseded: channel %s now points to %s", p.App, p.Release, p.Channel, last.Installed)
+		case !settled && len(last.Failed) > 0:
+			return fmt.Errorf("%s %s is installed, and has failed on every instance that tried it. That is within deploy.tolerate, "+
+				"so the others will try it as they wake; `torpor rollback %[1]s%[3]s` prevents that", p.App, p.Release, channelSuffix(p.Channel))
 		case p.Trying && !settled && last.Running == 0:
 			return fmt.Errorf("%s %s is installed, but its first run was cancelled before it had settled", p.App, p.Release)
 		}
 	}
-	return show(c, p, func() { c.out.linef("%s", describePromotion(p, f.instance, settled)) })
+	return show(c, followed{Promoted: p, Failed: last.Failed}, func() { c.out.linef("%s", describePromotion(p, f.instance, settled, describeFleet(p, last, f.eager))) })
+}
+
+// followed is what --json prints for a promotion that has been watched to its end.
+type followed struct {
+	types.Promoted
+	Failed []types.Failed `json:"failed,omitempty"` // the failures that were tolerated
+}
+
+// channelSuffix returns what a suggested command needs to name a channel.
+func channelSuffix(channel name.Channel) string {
+	if channel == name.Stable {
+		return ""
+	}
+	return " --channel " + string(channel)
 }
 
 func scopeOf(p types.Promoted, only name.Instance) types.ProgressQuery {
 	return types.ProgressQuery{App: p.App, Channel: p.Channel, Instance: only, Since: p.At}
 }
 
-func describePromotion(p types.Promoted, only name.Instance, settled bool) string {
+// describeFleet says how many of a channel's instances have really run its release, and where the others stand.
+func describeFleet(p types.Promoted, last types.Progress, eager bool) string {
+	if last.Instances == 0 { // The change was not watched.
+		return ""
+	}
+	text := fmt.Sprintf("; it has settled on %d", last.Done)
+	if len(last.Failed) > 0 {
+		text += fmt.Sprintf(", and failed on %d", len(last.Failed))
+	}
+	if last.Asleep > 0 {
+		text += fmt.Sprintf("; %s yet to run it", human.Count(last.Asleep, "sleeping instance has", "sleeping instances have"))
+	}
+	if last.Asleep > 0 && !eager {
+		text += fmt.Sprintf(", at the next wake or with `torpor promote %s %s%s --eager`", p.App, p.Release, channelSuffix(p.Channel))
+	}
+	return text
+}
+
+func describePromotion(p types.Promoted, only name.Instance, settled bool, fleet string) string {
 	switch {
 	case p.Instances == 0:
 		return fmt.Sprintf("%s %s is on channel %s, which no instance follows", p.App, p.Release, p.Channel)
@@ -150,8 +169,8 @@ func describePromotion(p types.Promoted, only name.Instance, settled bool) strin
 	case only != "":
 		return fmt.Sprintf("%s runs %s %s", only, p.Release, at(p.URL))
 	case p.Instances > 1:
-		return fmt.Sprintf("%s %s is deployed to %s, the first %s; sleeping instances get it when they wake",
-			p.App, p.Release, human.Count(p.Instances, "instance", "instances"), at(p.URL))
+		return fmt.Sprintf("%s %s is deployed to %s, the first %s%s",
+			p.App, p.Release, human.Count(p.Instances-p.PinnedCount, "instance", "instances"), at(p.URL), fleet)
 	}
 	return fmt.Sprintf("%s %s is deployed %s", p.App, p.Release, at(p.URL))
 }

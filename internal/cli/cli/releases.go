@@ -22,11 +22,11 @@ func (c *cli) releases() *cobra.Command {
 				return err
 			}
 			return show(c, releases, func() {
-				rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "SWAP", "STATE", "CHANNELS"}}
+				rows := [][]string{{"RELEASE", "CREATED", "SIZE", "DIGEST", "SWAP", "STATE", "INSTANCES", "CHANNELS"}}
 				for _, r := range releases {
 					rows = append(rows, []string{
 						r.Release.String(), r.Created.Local().Format(time.DateTime), human.Bytes(r.Bytes),
-						fmt.Sprintf("%.19s", r.Digest), string(r.Swap), string(r.State), join(r.Channels),
+						fmt.Sprintf("%.19s", r.Digest), string(r.Swap), string(r.State), strconv.Itoa(r.Instances), join(r.Channels),
 					})
 				}
 				c.out.table(rows)

@@ -95,6 +95,9 @@ func (c *cli) printStatus(s types.Status) {
 	if f := s.Failure; f != nil {
 		c.out.linef("\nAt %s, %s.%s", f.At.Local().Format(time.DateTime), f.Summary(), human.Colourless(types.QuoteOutput(f.Output)))
 	}
+	if s.Pinned != nil {
+		c.out.linef("\n%s", s.Pinned.Summary())
+	}
 	if s.Down != nil {
 		c.out.linef("\n%s", *s.Down)
 	} else if s.Halt != nil {

@@ -23,40 +23,54 @@ const (
 
 // watchAloud watches a change and shows its progress. A signal or the timeout
 // ends the watch, but not the change.
-func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.ProgressQuery, timeout time.Duration) (types.Progress, error) {
+func (c *cli) watchAloud(ctx context.Context, node *client.Client, scope types.ProgressQuery, f following) (types.Progress, error) {
 	ctx, stop := c.interruptible(ctx)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	board := newBoard(c.progress)
-	defer board.erase()
+	board.hasBar = f.eager
 
 	last, err := c.watch(ctx, node, scope, board.show)
+	board.erase()
+	c.listFailed(last)
 	switch {
 	case ctx.Err() == nil && client.IsAway(err):
 		return last, fmt.Errorf("%w\nThe change is recorded, and goes on without this command whenever the node runs; `torpor ls %s` shows how far it has come", err, scope.App)
 	case err == nil || ctx.Err() == nil:
 		return last, err
+	case last.Failure != nil:
+		return last, failureOf(last)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return last, fmt.Errorf("stopped watching after %s, though the change goes on: %s", human.Duration(timeout), describePending(last))
+		return last, fmt.Errorf("stopped watching after %s, though the change goes on: %s", human.Duration(f.timeout), describePending(last))
 	}
 	return last, fmt.Errorf("stopped watching, though the change goes on; `torpor ls %s` shows how far it has come", scope.App)
 }
 
-// watch polls until every instance has taken a change, an instance has failed, or the channel points
-// to yet another release. It passes each answer to show, and returns the last.
+// listFailed prints each instance on which a release has failed, except the one that the watch's error describes.
+func (c *cli) listFailed(p types.Progress) {
+	for _, f := range p.Failed {
+		if p.Failure == nil || p.Failure.Instance != f.Instance {
+			c.progress.linef("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(types.QuoteOutput(f.Output)), f.Remedy)
+		}
+	}
+}
+
+// watch polls until every instance has taken a change, a failure has stopped it, or the channel points to yet another
+// release. After a failure it waits for the other first runs that are under way, so that every failure is reported.
+// It passes each answer to show, and returns the last.
 func (c *cli) watch(ctx context.Context, node *client.Client, scope types.ProgressQuery, show func(types.Progress)) (last types.Progress, _ error) {
 	for pause := minWatchPause; ; pause = backoff.Next(pause, minWatchPause, maxWatchPause) {
 		p, err := node.Progress(ctx, scope)
 		if err != nil {
 			return last, err
 		}
-		if f := p.Failure; f != nil {
-			return p, fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(types.QuoteOutput(f.Output)), p.Outcome)
+		if p.Failure != nil && (p.Trying == 0 || p.Instances <= 1) {
+			return p, failureOf(p)
 		}
 		superseded := last.Installed != 0 && p.Installed != last.Installed
 		show(p)
-		if p.Pending == 0 || superseded {
+		if p.Pending == 0 && p.Failure == nil || superseded {
 			return p, nil
 		}
 		last = p
@@ -64,6 +78,11 @@ func (c *cli) watch(ctx context.Context, node *client.Client, scope types.Progre
 			return last, ctx.Err()
 		}
 	}
+}
+
+func failureOf(p types.Progress) error {
+	f := p.Failure
+	return fmt.Errorf("%s: %s%s\n%s", f.Instance, f.Summary(), human.Colourless(types.QuoteOutput(f.Output)), p.Outcome)
 }
 
 func describePending(p types.Progress) string {

@@ -18,6 +18,7 @@ const (
 	ByNoProof   Cause = "unproven"
 	ByFinishing Cause = "finished"
 	ByWorker    Cause = "worker"
+	ByEager     Cause = "eager"
 	ByNeed      Cause = "needed"
 	ByLoad      Cause = "load"
 	ByReplica   Cause = "replica"
@@ -42,8 +43,12 @@ func (c Cause) isAutomaticSleep() bool { return c == ByIdleness || c == ByMemory
 // startsIdleWindow reports whether a launch that starts for c stays up for an
 // idle window even if it has no visit.
 func (c Cause) startsIdleWindow() bool {
-	return c != ByTimer && c != ByExec && c != ByWarmth && c != ByWorker && c != ByNeed
+	return c != ByTimer && c != ByExec && c != ByWarmth && !c.isOnlyToTry() && c != ByNeed
 }
+
+// isOnlyToTry reports whether a sleeping instance that wakes for c does so just for a first run. Nobody
+// waits for such a wake, so it takes a slot in the rollout as a swap does.
+func (c Cause) isOnlyToTry() bool { return c == ByWorker || c == ByEager }
 
 // IsSwap reports whether a launch that ends for c is to be replaced.
 func (c Cause) IsSwap() bool { return c == ByDeploy || c == ByEnv || c == ByRestart || c == ByFallback }
@@ -110,6 +115,8 @@ func (r Reason) String() string {
 		return "to fall back on what last worked"
 	case ByWorker:
 		return "to try its release for a worker that always runs"
+	case ByEager:
+		return "for an eager deploy"
 	case ByFailure, ByLoad, ByReplica:
 	}
 	return "after a failure"

@@ -17,6 +17,9 @@ type Config struct {
 	// Plans has an entry for each of the app's releases. The map is shared, and must not be changed.
 	Plans map[name.Release]*Plan
 
+	// Eager says that the offer's pointer is eager, and that the instance existed when that pointer was made.
+	Eager bool
+
 	// StopFor, when set, forces everything to stop and says why: [ByStop], [ByRemoval],
 	// [ByShutdown], or a cause for which [Cause.IsTemporaryStop] is true.
 	StopFor Cause

@@ -62,7 +62,11 @@ func (m *machine) recordFailure(f rollout.Failure, l Launch) failureOutcome {
 		return outcome
 	}
 	m.undo.Due = m.undo.FirstRunLaunch == m.Facts.FirstRun.Launch
-	verdict := m.rollout().Fail(*m.Facts.FirstRun, m.Config.Instance, f)
+	tolerance := 0
+	if m.Tolerance != nil {
+		tolerance = m.Tolerance(f.Version.Release)
+	}
+	verdict := m.rollout().Fail(*m.Facts.FirstRun, m.Config.Instance, f, tolerance)
 	if verdict == rollout.Halted {
 		outcome.halt = &UserEvent{Kind: Halted, Reason: Reason{Cause: ByFailure, Detail: f.Detail}, Release: f.Version.Release}
 	}

@@ -38,7 +38,7 @@ func (m *machine) chooseTarget() {
 	target := decision.Choose()
 	// A failure on another instance keeps a release from starting here. But a
 	// launch that already runs continues, and gets its own verdict.
-	if l := m.firstRunServer(); l != nil && l.spawned && !l.outdated && l.Version == decision.Offer.Version {
+	if l := m.firstRunServer(); l != nil && l.spawned && !l.outdated && l.Version == decision.Offered() {
 		target = l.Version
 	}
 	if target != m.Target {
@@ -139,8 +139,22 @@ func (m *machine) firstRunCause() Cause {
 		if m.reached(m.backoff.until) {
 			return m.workerCause()
 		}
+	case m.OwesEagerRun(m.AppRollout):
+		return ByEager
 	}
 	return ""
+}
+
+// OwesEagerRun reports whether an eager deploy has yet to take the instance through its release. It tries each
+// instance once, and stops at a halt. It leaves out the instances that are pinned or stopped.
+func (s State) OwesEagerRun(app rollout.AppState) bool {
+	pointer, f := s.Config.Offer.Pointer, s.Facts.Failure
+	if !s.Config.Eager || s.Target.Release != pointer.Release || s.Facts.Good.Release == pointer.Release {
+		return false
+	}
+	hasFailed := f != nil && f.Version.Release == pointer.Release && f.At.UnixMilli() >= pointer.EagerAt
+	isStopped := s.Config.StopFor != "" && !s.Config.StopFor.IsTemporaryStop()
+	return !hasFailed && !isStopped && app.HaltOf(pointer.Release) == nil
 }
 
 // workerCause returns why a sleeping instance wakes when a release has a worker that always runs. The instance
@@ -157,7 +171,7 @@ func (m *machine) workerCause() Cause {
 // checking the files, or writing the record.
 func (m *machine) beginFirstRun() {
 	why := m.firstRunCause()
-	m.firstRun.awaitsSlot = why != "" && m.firstRun.checking == 0 && !m.hasSlot()
+	m.firstRun.awaitsSlot = why != "" && m.firstRun.checking == 0 && !m.hasSlot(why)
 	switch {
 	case why == "" || m.firstRun.awaitsSlot || m.firstRun.checking != 0:
 	case m.firstRun.checked != m.Target.Release && m.Target.Release != m.Facts.Good.Release:
@@ -187,8 +201,8 @@ func (m *machine) needsFirstRunToServe() bool {
 	return !m.Launch.up() && !m.rollout().Permits(m.Facts.Good)
 }
 
-func (m *machine) hasSlot() bool {
-	return m.needsFirstRunToServe() || m.RolloutQueue.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.AppRollout,
+func (m *machine) hasSlot(why Cause) bool {
+	return m.needsFirstRunToServe() && why != ByEager || m.RolloutQueue.Admits(m.Config.ID, rollout.RoundOf(m.Target), m.AppRollout,
 		m.Launch.up() || m.demand.Cause == "", m.planOf(m.Target).Concurrency)
 }
 
@@ -199,7 +213,7 @@ func (s State) Claim() (claim rollout.Claim) {
 	case run != nil:
 		l := s.firstRunServer()
 		claim.Trying = rollout.RoundOf(run.Version)
-		claim.Swapping = (l == nil || !l.ready()) && (s.Facts.Awake || s.demand.Cause == ByWorker || s.Launch.Why.Cause == ByWorker)
+		claim.Swapping = (l == nil || !l.ready()) && (s.Facts.Awake || s.demand.Cause.isOnlyToTry() || s.Launch.Why.Cause.isOnlyToTry())
 	case s.firstRun.checking != 0 && s.Config.StopFor == "":
 		claim.Trying, claim.Swapping = rollout.RoundOf(s.Target), s.Launch.up() || s.demand.Cause == ""
 	}

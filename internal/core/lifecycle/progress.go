@@ -61,3 +61,8 @@ func (s State) isPlainWake() bool {
 func (s State) Rollout(in Input) rollout.Decision {
 	return rollout.Decision{AppRollout: &in.AppRollout, InstanceState: &s.Facts.InstanceState, Offer: s.Config.Offer}
 }
+
+// Offered returns the version that users ask the instance to run. See [rollout.Decision.Offered].
+func (s State) Offered() rollout.Version {
+	return rollout.Decision{InstanceState: &s.Facts.InstanceState, Offer: s.Config.Offer}.Offered()
+}

@@ -21,6 +21,9 @@ type Input struct {
 	Timers  Timers
 	HasData bool    // the data directory has a file in it, or that of one of the instance's own dependencies has
 	FreshID name.ID // an unused ID; the IDs that follow it are unused too
+	// Tolerance returns how many of the node's instances a release may fail on before its rollout is halted. It may
+	// have to count them, so it is called only after a failure. Nil means none.
+	Tolerance func(name.Release) int
 
 	// AppRollout and RolloutQueue are shared by the app's instances. Nothing else may change
 	// them until the caller has stored this step's [Record] and [State.Claim].

@@ -13,7 +13,7 @@ import (
 func (s State) swapCause(l Launch) Cause {
 	switch {
 	case l.Stage == Absent || s.Target.Release == 0:
-	case l.Version.Release != s.Target.Release && s.Target.Release != s.Config.Offer.Version.Release:
+	case l.Version.Release != s.Target.Release && s.Target.Release != s.Offered().Release:
 		return ByFallback
 	case l.Version.Release != s.Target.Release:
 		return ByDeploy

@@ -28,6 +28,8 @@ func (d decoder) value(k key, v *value, target reflect.Value) error {
 		return d.command(k, v, target)
 	case *Duration:
 		return d.duration(k, v, target)
+	case *Tolerance:
+		return d.tolerance(k, v, target)
 	case *Env:
 		return d.env(k, v, *target)
 	case *Labels:

@@ -3,17 +3,20 @@ package manifest
 import (
 	"cmp"
 	"slices"
+
+	"github.com/torpor-host/torpor/internal/core/fault"
 )
 
 const maxConcurrency = 10_000
 
 // Deploy says how one release replaces another.
 type Deploy struct {
-	Swap        Swap     `toml:"swap" json:"swap"`
-	Settle      Duration `toml:"settle" json:"settle"`
-	Drain       Duration `toml:"drain" json:"drain"`
-	HoldTimeout Duration `toml:"hold_timeout" json:"hold_timeout"`
-	Concurrency int      `toml:"concurrency" json:"concurrency"`
+	Swap        Swap      `toml:"swap" json:"swap"`
+	Settle      Duration  `toml:"settle" json:"settle"`
+	Drain       Duration  `toml:"drain" json:"drain"`
+	HoldTimeout Duration  `toml:"hold_timeout" json:"hold_timeout"`
+	Concurrency int       `toml:"concurrency" json:"concurrency"`
+	Tolerate    Tolerance `toml:"tolerate" json:"tolerate,omitzero"`
 	// Migrate, if set, runs once on each instance before the release first runs there.
 	Migrate Command `toml:"migrate" json:"migrate"`
 	// Snapshot says that a hold swap copies the data before the new release runs.
@@ -58,6 +61,7 @@ func (d Deploy) validate() error {
 		checkDuration("deploy.drain", d.Drain, 0, day),
 		checkDuration("deploy.hold_timeout", d.HoldTimeout, millisecond, day),
 		checkNumber("deploy.concurrency", d.Concurrency, 1, maxConcurrency),
+		d.Tolerate.validate(),
 		checkCommand("deploy.migrate", d.Migrate),
 	)
 }
@@ -81,4 +85,19 @@ const (
 func (m *Manifest) Undoes() bool {
 	d := m.Deploy
 	return d.OnFailure == Restore || d.OnFailure == AutoRestore && d.Snapshot && d.Migrate.IsZero() && !m.writesOutside()
+}
+
+// CheckRehearsable returns why the release's migration cannot be tried on a copy of an instance's data, or nil if it can.
+func (m *Manifest) CheckRehearsable() error {
+	if m.Deploy.Migrate.IsZero() {
+		return fault.Conflict.Errorf("there is nothing to rehearse, as the release has no deploy.migrate")
+	}
+	if at := slices.IndexFunc(m.Mounts, Mount.WritesOutside); at >= 0 {
+		return fault.Conflict.Errorf("the migration cannot be rehearsed, as it may write to the mount %s, which torpor does not copy", m.Mounts[at].Source)
+	}
+	if len(m.Needs) > 0 {
+		return fault.Conflict.Errorf("the migration cannot be rehearsed, as it may change the dependency %s; "+
+			"`torpor instance add %s/test --from %[2]s` makes a preview with copies of both, to deploy to", m.Needs[0].App, m.Name)
+	}
+	return nil
 }

@@ -4,13 +4,15 @@
 // The catalog makes each instance an [Offer]. Three safeguards stand between that offer and a launch:
 //
 //   - A failure [Halt], in the app's [AppState], keeps a release that failed its first
-//     run away from every instance that has a good release. This is a halt.
+//     run away from every instance that has a good release. This is a halt. While a
+//     release's failures are within its tolerance, each keeps it from only the instance that failed.
 //   - A [Marker], in the instance's [InstanceState], says that a release may have
 //     migrated the instance's data. It keeps older releases away from that data.
 //   - A [FirstRunRecord] is made durable before a first run. If the node dies and the run is not
 //     found afterwards, the next process assumes a failure and, in a hold, a marker.
 //
-// Read decision.go first: [Decision] applies these rules to one instance. queue.go orders the instances.
+// Read decision.go first: [Decision] applies these rules to one instance. queue.go orders the instances,
+// and pin.go lets one instance stay apart from its channel.
 package rollout
 
 import (
@@ -58,7 +60,12 @@ type Halt struct {
 	ID       uint64        `json:"epoch"`
 	Instance name.Instance `json:"instance"`
 	Failure  Failure       `json:"failure"` // the latest failure
+	// Only, unless zero, says that the failure was tolerated, and is the one instance that the halt applies to.
+	Only name.ID `json:"only,omitzero"`
 }
+
+// IsTolerated reports whether the halt applies to just one instance, while the rollout goes on.
+func (r Halt) IsTolerated() bool { return r.Only != 0 }
 
 // OfSecrets reports whether the halt blames secrets instead of a release.
 func (r Halt) OfSecrets() bool { return r.Blamed != Version{Release: r.Blamed.Release} }
@@ -92,22 +99,46 @@ func suspects(v, good Version) (parts []Version) {
 	return parts
 }
 
-// Against returns a halt that forbids changing from good to v, or nil. It
-// ignores the halt that override names.
-func (s AppState) Against(v, good Version, override RetryOverride) *Halt {
+// HaltOf returns the halt that has stopped a release's rollout, or nil.
+func (s AppState) HaltOf(r name.Release) *Halt {
+	if at := s.indexOf(Version{Release: r}, 0); at >= 0 {
+		return &s.Halts[at]
+	}
+	return nil
+}
+
+// against returns a halt that forbids an instance to change from good to v, or nil. It ignores the halt that
+// override names. An instance's own tolerated failure stands in for the rollout's halt, so one retry passes both.
+func (s AppState) against(v, good Version, instance name.ID, override RetryOverride) *Halt {
 	if len(s.Halts) == 0 {
 		return nil
 	}
 	for _, part := range suspects(v, good) {
-		if at := s.indexOf(part); at >= 0 && s.Halts[at].ID != override.HaltID {
+		at := s.indexOf(part, instance)
+		if at < 0 {
+			at = s.indexOf(part, 0)
+		}
+		if at >= 0 && s.Halts[at].ID != override.HaltID {
 			return &s.Halts[at]
 		}
 	}
 	return nil
 }
 
-func (s AppState) indexOf(blamed Version) int {
-	return slices.IndexFunc(s.Halts, func(r Halt) bool { return r.Blamed == blamed })
+func (s AppState) indexOf(blamed Version, only name.ID) int {
+	return slices.IndexFunc(s.Halts, func(r Halt) bool { return r.Blamed == blamed && r.Only == only })
+}
+
+func (s AppState) countTolerated(release name.Release) int {
+	return len(without(s.Halts, func(r Halt) bool { return !r.IsTolerated() || r.Blamed.Release != release }))
+}
+
+// forgetTolerated drops the failure of an instance on which the release has since settled, so that it no longer counts.
+func (s *AppState) forgetTolerated(release name.Release, instance name.ID) {
+	if at := s.indexOf(Version{Release: release}, instance); at >= 0 && s.Halts[at].IsTolerated() {
+		s.Seq++
+		s.Halts = slices.Delete(slices.Clone(s.Halts), at, at+1)
+	}
 }
 
 // Follow updates the state to match the app's channels, and forgets the releases that no longer exist.
@@ -147,7 +178,7 @@ func (s AppState) promotedSince(release name.Release, serial uint64) bool {
 func (s *AppState) record(r Halt) (first bool) {
 	s.Seq++
 	s.Halts = slices.Clone(s.Halts)
-	if at := s.indexOf(r.Blamed); at >= 0 {
+	if at := s.indexOf(r.Blamed, r.Only); at >= 0 {
 		r.ID = s.Halts[at].ID
 		s.Halts[at] = r
 		return false
@@ -163,7 +194,7 @@ func (s *AppState) record(r Halt) (first bool) {
 
 // Adopt stores a halt from another node, unless a halt here already blames the same version.
 func (s *AppState) Adopt(r Halt) {
-	if s.indexOf(r.Blamed) < 0 {
+	if s.indexOf(r.Blamed, r.Only) < 0 {
 		s.record(r)
 	}
 }

@@ -52,6 +52,7 @@ func (d Decision) Replace(v DataVersion) {
 		d.Previous, d.Good = d.Good.Release, v.Good
 	}
 	d.Migrated, d.Marker = v.Migrated, nil
+	d.RolledBack = 0
 	if v.Marker != 0 {
 		d.AppRollout.Seq++
 		d.Marker = &Marker{Release: v.Marker, Seq: d.AppRollout.Seq, Serial: d.AppRollout.Serial}

@@ -14,7 +14,7 @@ type Decision struct {
 // with each part that has failed (the release, or a set of secrets) replaced by its good
 // counterpart. Choose returns the zero Version if nothing may run.
 func (d Decision) Choose() Version {
-	v := d.Offer.Version
+	v := d.Offered()
 	for r := d.restriction(v); r != nil; r = d.restriction(v) {
 		switch {
 		case r.Blamed.InstanceSecrets != 0:
@@ -22,7 +22,7 @@ func (d Decision) Choose() Version {
 		case r.Blamed.AppSecrets != 0:
 			v.AppSecrets = d.Good.AppSecrets
 		case v.Release != d.Good.Release:
-			v = d.fallBack(v)
+			v = d.withRelease(v, d.Good.Release)
 		default:
 			v = d.Good
 		}
@@ -33,9 +33,13 @@ func (d Decision) Choose() Version {
 	return v
 }
 
-// fallBack returns v with the good release, and without secrets that were staged for a later release.
-func (d Decision) fallBack(v Version) Version {
-	v.Release = d.Good.Release
+// withRelease returns v with another release. Secrets that were staged for a later
+// release than that are replaced by the good ones, if there are any.
+func (d Decision) withRelease(v Version, r name.Release) Version {
+	v.Release = r
+	if d.Good == (Version{}) {
+		return v
+	}
 	if d.Offer.EnvFor > v.Release {
 		v.AppSecrets = d.Good.AppSecrets
 	}
@@ -51,7 +55,12 @@ func (d Decision) Permits(v Version) bool {
 }
 
 // Halt returns the halt that keeps the offered version from the instance, or nil.
-func (d Decision) Halt() *Halt { return d.restriction(d.Offer.Version) }
+func (d Decision) Halt() *Halt { return d.restriction(d.Offered()) }
+
+// HaltToRetry returns the halt that a retry must name, or nil. Unlike [Decision.Halt], it ignores earlier retries.
+func (d Decision) HaltToRetry() *Halt {
+	return d.AppRollout.against(d.Offered(), d.Good, d.Offer.Instance, RetryOverride{})
+}
 
 // restriction returns the halt that keeps v from the instance, or nil. An instance
 // with no good release has nothing to lose, and may keep trying.
@@ -59,13 +68,13 @@ func (d Decision) restriction(v Version) *Halt {
 	if d.Good.Release == 0 {
 		return nil
 	}
-	return d.AppRollout.Against(v, d.Good, d.RetryOverride)
+	return d.AppRollout.against(v, d.Good, d.Offer.Instance, d.RetryOverride)
 }
 
 // ActiveMarker returns the instance's marker. It returns nil if there is none,
 // or if the offer is a rollback that lifts the marker.
 func (d Decision) ActiveMarker() *Marker {
-	m, p := d.Marker, d.Offer.Pointer
+	m, p := d.Marker, d.pointer()
 	if m != nil && p.Rollback && p.Serial > m.Serial && p.Release != m.Release && (p.Release == d.Good.Release || p.Force) {
 		return nil
 	}
@@ -81,7 +90,7 @@ func (d Decision) Bars(r name.Release) bool {
 // OwesMigration reports whether a release's migration has yet to succeed on this instance. A rollback to an
 // older release runs no migration, because old migrations do not know a newer schema.
 func (d Decision) OwesMigration(r name.Release) bool {
-	return r != d.Good.Release && !d.Migrated.Has(r) && (!d.Offer.Pointer.Rollback || r > d.Good.Release)
+	return r != d.Good.Release && !d.Migrated.Has(r) && (!d.pointer().Rollback || r > d.Good.Release)
 }
 
 // Begin opens a first run of v, and cancels any other first run. No launch of the run may
@@ -138,7 +147,12 @@ func (d Decision) Settle(run FirstRunRecord) {
 	if run.Version.Release != d.Good.Release {
 		d.Previous = d.Good.Release
 	}
+	d.RolledBack = max(d.RolledBack, d.Good.Release)
+	if d.RolledBack <= run.Version.Release {
+		d.RolledBack = 0
+	}
 	d.Good, d.Marker = run.Version, nil
+	d.AppRollout.forgetTolerated(run.Version.Release, d.Offer.Instance)
 	d.AppRollout.prove(RoundOf(run.Version))
 }
 
@@ -150,23 +164,31 @@ const (
 	Overtaken Verdict = iota // a retry or a promotion came after the first run began, so the failure is ignored
 	Halted                   // the failure halts the rollout, or ends a retry
 	Repeated                 // the rollout was halted already
+	Tolerated                // the failure keeps the release from this instance alone, and the rollout goes on
 )
 
 // Fail ends a first run in failure, and records the failure against what was
-// new in its version. Any marker stays.
-func (d Decision) Fail(run FirstRunRecord, instance name.Instance, f Failure) Verdict {
+// new in its version. Any marker stays. A release may fail on as many
+// instances as tolerance says before its rollout is halted. New secrets may fail on none.
+func (d Decision) Fail(run FirstRunRecord, instance name.Instance, f Failure, tolerance int) Verdict {
 	d.Cancel(run)
 	blamed := suspects(run.Version, d.Good)
 	if len(blamed) == 0 || d.RetryOverride.Serial > run.Serial || d.AppRollout.promotedSince(run.Version.Release, run.Serial) {
 		return Overtaken
 	}
-	existing := d.AppRollout.Against(run.Version, d.Good, RetryOverride{})
+	halt := Halt{Blamed: blamed[0], Instance: instance, Failure: f}
+	existing := d.AppRollout.against(run.Version, d.Good, d.Offer.Instance, RetryOverride{})
 	if existing != nil {
-		blamed[0] = existing.Blamed
+		halt.Blamed, halt.Only = existing.Blamed, existing.Only
+	} else if !halt.OfSecrets() && d.AppRollout.countTolerated(run.Version.Release) < tolerance {
+		halt.Only = d.Offer.Instance
 	}
 	retried := existing != nil && existing.ID == d.RetryOverride.HaltID
 	d.RetryOverride = RetryOverride{}
-	if first := d.AppRollout.record(Halt{Blamed: blamed[0], Instance: instance, Failure: f}); first || retried {
+	switch first := d.AppRollout.record(halt); {
+	case halt.IsTolerated():
+		return Tolerated
+	case first || retried:
 		return Halted
 	}
 	return Repeated

@@ -15,7 +15,8 @@ var noon = time.Date(2000, 1, 1, 12, 0, 0, 0, time.UTC)
 // subject is an instance, driven as the lifecycle core would.
 type subject struct {
 	Decision
-	t *testing.T
+	t         *testing.T
+	tolerance int
 }
 
 // goodOn returns an instance that has settled on a release.
@@ -47,11 +48,11 @@ func (s *subject) run(mode Mode) FirstRunRecord {
 }
 
 func (s *subject) fail(run FirstRunRecord) Verdict {
-	return s.Fail(run, "app", Failure{Version: run.Version})
+	return s.Fail(run, "app", Failure{Version: run.Version}, s.tolerance)
 }
 
 func (s *subject) validRetry() Retry {
-	record := s.AppRollout.Against(s.Offer.Version, s.Good, RetryOverride{})
+	record := s.HaltToRetry()
 	return Retry{Instance: self, Release: record.Blamed.Release, HaltID: record.ID, Serial: max(s.AppRollout.Serial, s.Retried) + 1, At: noon}
 }
 

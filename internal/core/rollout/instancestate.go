@@ -12,6 +12,9 @@ type InstanceState struct {
 	Good     Version      `json:"good,omitzero"`     // the version that last settled
 	Previous name.Release `json:"previous,omitzero"` // the good release before Good
 	Migrated Migrated     `json:"migrated,omitzero"`
+	// RolledBack is a release that has run on the data, and was then left for an older one with
+	// no restore. It is zero once that release or a later one has settled.
+	RolledBack name.Release `json:"rolled_back,omitzero"`
 
 	FirstRun *FirstRunRecord `json:"intent,omitzero"`
 	Marker   *Marker         `json:"marker,omitzero"`

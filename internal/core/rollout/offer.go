@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -26,6 +27,9 @@ type Pointer struct {
 	ReleaseID name.ID      `json:"release_id"` // unique, whereas release numbers start again if an app is removed
 	// Serial orders this pointer among all pointers and retries.
 	Serial uint64 `json:"serial"`
+	// Since, unless zero, is the serial of the pointer that brought Release to the channel. It is
+	// set when the channel is pointed again to the release that it has.
+	Since uint64 `json:"since,omitzero"`
 	// Earlier lists the releases that the channel pointed to before, newest first.
 	Earlier []name.Release `json:"earlier,omitempty"`
 
@@ -35,23 +39,32 @@ type Pointer struct {
 	Force    bool `json:"force,omitzero"`
 	// Retry lifts the halts of Release.
 	Retry bool `json:"retry,omitzero"`
+	// EagerAt, unless zero, is when the pointer was made, in Unix milliseconds. The sleeping
+	// instances that existed then are woken for their first run of Release.
+	EagerAt int64 `json:"eager_at,omitzero"`
 }
 
-// Retry is a user's order to let one instance try a version that a halt forbids.
+// FirstSerial returns the serial of the pointer that brought the release to the channel.
+func (p Pointer) FirstSerial() uint64 { return cmp.Or(p.Since, p.Serial) }
+
+// Retry is a user's latest order about what one instance runs. It lets the instance try a version that a halt
+// forbids, or pins the instance, or does both. A Retry that does neither only ends the pin before it.
 type Retry struct {
 	Instance name.ID      `json:"instance"`
 	Release  name.Release `json:"release"`
-	HaltID   uint64       `json:"epoch"` // the ID of that halt
+	HaltID   uint64       `json:"epoch"` // the ID of that halt, or zero
 	Serial   uint64       `json:"serial"`
 	At       time.Time    `json:"at"`
+	Pin      Pin          `json:"pin,omitzero"`
 }
 
 // Offer is what the catalog asks one instance to run. Its pointer and its retry
 // have been verified, and the [AppState] has accepted its pointer.
 type Offer struct {
-	Version Version
-	Pointer Pointer
-	Retry   *Retry // the latest retry, if there is one
+	Instance name.ID
+	Version  Version
+	Pointer  Pointer
+	Retry    *Retry // the latest retry, if there is one
 	// EnvFor and OwnFor are the releases that Version.Env and Version.Own were staged for, or zero.
 	EnvFor, OwnFor name.Release
 }
@@ -76,7 +89,10 @@ func (d Decision) AcceptRetry(instance name.ID, now time.Time) error {
 		return ErrReplayed
 	}
 	d.Retried = retry.Serial
-	switch record := d.AppRollout.Against(d.Offer.Version, d.Good, RetryOverride{}); {
+	switch record := d.HaltToRetry(); {
+	case retry.HaltID == 0 && retry.Instance == instance:
+		d.RetryOverride.HaltID = 0 // An earlier retry no longer exempts the instance.
+		return nil
 	case now.Before(retry.At.Add(-maxSkew)) || now.After(retry.At.Add(retryLife+maxSkew)):
 		return ErrExpired
 	case retry.Instance != instance || record == nil || record.ID != retry.HaltID || record.Blamed.Release != retry.Release:
@@ -86,10 +102,11 @@ func (d Decision) AcceptRetry(instance name.ID, now time.Time) error {
 	return nil
 }
 
-// AcceptRollback deletes a marker that the offer's pointer lifts, so that the marker stays lifted when
+// AcceptRollback deletes a marker that the offer lifts, so that the marker stays lifted when
 // the channel points elsewhere. No launch of the marker's release may be running.
 func (d Decision) AcceptRollback() {
-	if d.ActiveMarker() == nil {
+	if d.Marker != nil && d.ActiveMarker() == nil {
+		d.RolledBack = max(d.RolledBack, d.Marker.Release)
 		d.Marker = nil
 	}
 }

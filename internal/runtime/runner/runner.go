@@ -121,6 +121,9 @@ type Spec struct {
 
 	// Reach says who may connect to the launch, and which instances it may connect to.
 	Reach Reach
+	// Offline gives the launch a network of its own, with nothing but loopback. For a process that takes
+	// Linux, and a node that may make a network namespace. Elsewhere the process has the machine's network.
+	Offline bool
 
 	Listen manifest.Listen // empty for a launch that takes no connections
 	Port   int             // zero lets the runner choose

@@ -92,7 +92,7 @@ func (w *Workspace) RetireViews(app name.App, wanted func(release, instance name
 		first, second, _ := strings.Cut(e.Name(), ".")
 		release, notRelease := name.ParseID(first)
 		instance, notInstance := name.ParseID(second)
-		if notRelease == nil && notInstance == nil && !wanted(release, instance) {
+		if notRelease == nil && notInstance == nil && !wanted(release, instance) && !w.isScratch(instance) {
 			err = errors.Join(err, retire(w.path(app, "views", e.Name())))
 		}
 	}

@@ -72,6 +72,7 @@ type Workspace struct {
 	verifying singleflight.Group
 
 	seeds       sync.Map   // seeds maps the name of each seed that this process created to its time.Time.
+	scratches   sync.Map   // scratches has the name.ID of each seed that serves as a data directory; see [Workspace.Scratch].
 	draftPrefix string     // draftPrefix marks the views and releases that this process is building.
 	viewLocks   wait.Locks // by instance
 	sweeping    sync.Mutex // held while releases or views are deleted
@@ -96,6 +97,9 @@ func (w *Workspace) ReleaseDir(app name.App, id name.ID) string {
 
 // DataDir returns the path of an instance's data directory. The instance's first launch creates it.
 func (w *Workspace) DataDir(instance name.Instance, id name.ID) string {
+	if w.isScratch(id) {
+		return w.seedDir(instance.App(), id)
+	}
 	return w.path(instance.App(), "data", cmp.Or(instance.Local(), defaultName)+"."+id.String())
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/auth"
+	"github.com/torpor-host/torpor/internal/server/quiesce"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
@@ -111,6 +112,17 @@ func (s server) deleteChannel(out *reply, in *request) error {
 	return sendResult(out, removed, err)
 }
 
+func (s server) postRehearsal(out *reply, in *request) error {
+	rehearsal, err := decode[types.Rehearsal](in, maxBody)
+	if err != nil {
+		return err
+	}
+	quiesce.Interruptible(in.Context()) // A rehearsal may take hours and changes nothing, so an upgrade need not wait for it.
+	return s.control.Deploy.Rehearse(in.Context(), in.app, in.channel, rehearsal.Release, func(r types.Rehearsed) error {
+		return sendLines(out, []types.Rehearsed{r})
+	})
+}
+
 func (s server) postRollback(out *reply, in *request) error {
 	rollback, err := decode[types.Rollback](in, maxBody)
 	if err != nil {
@@ -119,6 +131,22 @@ func (s server) postRollback(out *reply, in *request) error {
 	promoted, err := s.control.Deploy.Rollback(in.Context(), in.app, in.channel, rollback)
 	if err == nil {
 		s.record(in, auth.ActRollback, promoted.Release, "rolled %s back to %s", in.channel, promoted.Release)
+	}
+	return sendResult(out, promoted, err)
+}
+
+func (s server) postInstanceRollback(out *reply, in *request) error {
+	rollback, err := decode[types.Rollback](in, maxBody)
+	if err != nil {
+		return err
+	}
+	// That release's build saw the app's secrets.
+	if in.caller.Previews && rollback.Release != 0 && !s.control.Lookup.IsPreviewRelease(in.app, rollback.Release) {
+		return errPreviewsOnly
+	}
+	promoted, err := s.control.Deploy.RollBackInstance(in.Context(), in.instance, rollback)
+	if err == nil {
+		s.record(in, auth.ActRollback, promoted.Release, "rolled it back to %s", promoted.Release)
 	}
 	return sendResult(out, promoted, err)
 }

@@ -156,6 +156,38 @@ components:
           format: byte
           type: string
       type: object
+    Failed:
+      properties:
+        at:
+          format: date-time
+          type: string
+        crashed:
+          type: boolean
+        detail:
+          type: string
+        down:
+          type: boolean
+        instance:
+          type: string
+        output:
+          items:
+            type: string
+          type: array
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        remedy:
+          type: string
+      required:
+        - instance
+        - at
+        - release
+        - crashed
+        - detail
+        - down
+        - remedy
+      type: object
     Failover:
       properties:
         armed:
@@ -228,6 +260,8 @@ components:
           type: string
         secrets:
           type: boolean
+        tolerated:
+          type: boolean
       required:
         - instance
         - at
@@ -235,6 +269,7 @@ components:
         - crashed
         - detail
         - secrets
+        - tolerated
         - remedy
       type: object
     Health:
@@ -528,6 +563,10 @@ components:
           type: string
         phase:
           type: string
+        pinned:
+          allOf:
+            - $ref: '#/components/schemas/Pinned'
+          nullable: true
         preview:
           type: boolean
         public_listeners:
@@ -592,6 +631,7 @@ components:
         - failure
         - halt
         - marker
+        - pinned
         - swap
         - down
         - public_listeners
@@ -612,8 +652,28 @@ components:
         - doing
         - queued
       type: object
+    Pinned:
+      properties:
+        instance:
+          type: string
+        reason:
+          type: string
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+        remedy:
+          type: string
+      required:
+        - instance
+        - release
+        - reason
+        - remedy
+      type: object
     Preview:
       properties:
+        eager:
+          type: boolean
         if_newest:
           type: boolean
         no_wake:
@@ -646,9 +706,17 @@ components:
       type: object
     Progress:
       properties:
+        asleep:
+          type: integer
+        done:
+          type: integer
         examples:
           items:
             $ref: '#/components/schemas/Pending'
+          type: array
+        failed:
+          items:
+            $ref: '#/components/schemas/Failed'
           type: array
         failure:
           allOf:
@@ -658,6 +726,8 @@ components:
           nullable: true
           pattern: ^v\d+$
           type: string
+        instances:
+          type: integer
         outcome:
           type: string
         pending:
@@ -668,12 +738,19 @@ components:
           nullable: true
           pattern: ^v\d+$
           type: string
+        trying:
+          type: integer
         warning:
           type: string
       required:
         - running
         - pending
         - examples
+        - trying
+        - instances
+        - done
+        - asleep
+        - failed
         - installed
         - settled
         - failure
@@ -701,6 +778,12 @@ components:
           type: integer
         notice:
           type: string
+        pinned:
+          items:
+            $ref: '#/components/schemas/Pinned'
+          type: array
+        pinned_count:
+          type: integer
         release:
           nullable: true
           pattern: ^v\d+$
@@ -727,9 +810,12 @@ components:
         - untried
         - trying
         - halt
+        - pinned_count
       type: object
     Promotion:
       properties:
+        eager:
+          type: boolean
         if_newest:
           type: boolean
         no_wake:
@@ -783,6 +869,35 @@ components:
         - bucket
         - error
       type: object
+    Rehearsal:
+      properties:
+        release:
+          nullable: true
+          pattern: ^v\d+$
+          type: string
+      type: object
+    Rehearsed:
+      properties:
+        detail:
+          type: string
+        instance:
+          type: string
+        outcome:
+          type: string
+        output:
+          items:
+            type: string
+          type: array
+        took_ms:
+          type: integer
+        total:
+          type: integer
+      required:
+        - instance
+        - total
+        - outcome
+        - took_ms
+      type: object
     Release:
       properties:
         app:
@@ -804,6 +919,8 @@ components:
           allOf:
             - $ref: '#/components/schemas/Halt'
           nullable: true
+        instances:
+          type: integer
         preview:
           type: string
         release:
@@ -828,6 +945,7 @@ components:
         - channels
         - swap
         - state
+        - instances
       type: object
     Removed:
       properties:
@@ -1077,6 +1195,10 @@ components:
           type: string
         phase:
           type: string
+        pinned:
+          allOf:
+            - $ref: '#/components/schemas/Pinned'
+          nullable: true
         preview:
           type: boolean
         public_listeners:
@@ -1141,6 +1263,7 @@ components:
         - failure
         - halt
         - marker
+        - pinned
         - swap
         - down
         - public_listeners
@@ -1325,6 +1448,10 @@ components:
           type: string
         phase:
           type: string
+        pinned:
+          allOf:
+            - $ref: '#/components/schemas/Pinned'
+          nullable: true
         preview:
           type: boolean
         public_listeners:
@@ -1389,6 +1516,7 @@ components:
         - failure
         - halt
         - marker
+        - pinned
         - swap
         - down
         - public_listeners
@@ -1709,6 +1837,10 @@ components:
           type: string
         phase:
           type: string
+        pinned:
+          allOf:
+            - $ref: '#/components/schemas/Pinned'
+          nullable: true
         preview:
           type: boolean
         public_listeners:
@@ -1777,6 +1909,7 @@ components:
         - failure
         - halt
         - marker
+        - pinned
         - swap
         - down
         - public_listeners
@@ -1927,6 +2060,36 @@ paths:
         default:
           $ref: '#/components/responses/Problem'
       summary: Point a channel to a release
+      x-role: deployer
+  /v1/apps/{app}/channels/{channel}/rehearse:
+    post:
+      operationId: rehearse
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: channel
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Rehearsal'
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/Rehearsed'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Run a release's migration on a copy of each follower's data, and change nothing
       x-role: deployer
   /v1/apps/{app}/channels/{channel}/rollback:
     post:
@@ -2567,6 +2730,36 @@ paths:
         default:
           $ref: '#/components/responses/Problem'
       summary: Let an instance try a failed release again
+      x-role: deployer
+  /v1/apps/{app}/instances/{instance}/rollback:
+    post:
+      operationId: rollBackInstance
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: instance
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Rollback'
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Promoted'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Pin one instance to an earlier release, until it is retried or its channel moves
       x-role: deployer
   /v1/apps/{app}/instances/{instance}/schedules/{schedule}/run:
     post:

@@ -120,6 +120,10 @@ var operations = map[string]operation{
 	"PATCH " + appPath + "/env":         changeEnv("changeAppEnv", "an app"),
 	"GET " + appPath + "/preview-env":   readEnv("getPreviewEnv", "an app's previews"),
 	"PATCH " + appPath + "/preview-env": changeEnv("changePreviewEnv", "an app's previews"),
+	"POST " + channelPath + "/rehearse": {
+		id: "rehearse", summary: "Run a release's migration on a copy of each follower's data, and change nothing",
+		body: document[types.Rehearsal](), result: lines[types.Rehearsed](),
+	},
 	"PUT " + appPath + "/previews/{instance}": {
 		id: "deployPreview", summary: "Make or update a preview", body: document[types.Preview](), result: document[types.Promoted](),
 	},
@@ -141,6 +145,10 @@ var operations = map[string]operation{
 	"PATCH " + instancePath + "/env":  changeEnv("changeInstanceEnv", "an instance"),
 	"POST " + instancePath + "/seeds": {id: "addSeed", summary: "Upload a gzipped tar for one promotion, within a day, to plant", body: archive, result: document[types.Seed]()},
 	"POST " + instancePath + "/retry": {id: "retry", summary: "Let an instance try a failed release again", result: document[types.Promoted]()},
+	"POST " + instancePath + "/rollback": {
+		id: "rollBackInstance", summary: "Pin one instance to an earlier release, until it is retried or its channel moves",
+		body: document[types.Rollback](), result: document[types.Promoted](),
+	},
 	"POST " + instancePath + "/exec": {
 		id: "exec", summary: "Run a command, with the body as its input", query: []parameter{{"arg", "array", "The command and its arguments"}},
 		body: content{media: "application/octet-stream"}, result: lines[types.ExecLine](),

@@ -35,6 +35,7 @@ func (s server) appRoutes() []route {
 		{"PUT " + channelPath, deployer, wholeApp, s.atSeed(s.putChannel)},
 		{"DELETE " + channelPath, deployer, wholeApp, s.deleteChannel},
 		{"POST " + channelPath + "/rollback", deployer, wholeApp, s.postRollback},
+		{"POST " + channelPath + "/rehearse", deployer, wholeApp, s.postRehearsal},
 		{"GET " + appPath + "/env", deployer, wholeApp, s.getEnv},
 		{"PATCH " + appPath + "/env", deployer, wholeApp, s.patchEnv},
 		{"PUT " + appPath + "/previews/{instance}", deployer, oneInstance, s.atSeed(s.putPreview)},
@@ -65,6 +66,7 @@ func (s server) appRoutes() []route {
 		{"POST " + instancePath + "/fork", deployer, wholeApp, s.atOwner(s.postFork)},
 		{"POST " + instancePath + "/move", admin, wholeNode, s.postMove},
 		{"POST " + instancePath + "/retry", deployer, oneInstance, s.atOwner(s.postRetry)},
+		{"POST " + instancePath + "/rollback", deployer, oneInstance, s.atOwner(s.postInstanceRollback)},
 		{"POST " + instancePath + "/exec", deployer, oneInstance, s.atOwner(s.postExec)},
 		{"POST " + instancePath + "/schedules/{schedule}/run", deployer, oneInstance, s.atOwner(s.runSchedule)},
 	}

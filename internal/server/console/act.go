@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
+	"github.com/torpor-host/torpor/internal/core/human"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/token"
 	"github.com/torpor-host/torpor/internal/server/api/types"
@@ -35,6 +36,7 @@ type verb string
 const (
 	retry    verb = "retry"    // one instance tries its halted release again
 	rollBack verb = "rollback" // a channel goes back to an earlier release
+	pin      verb = "pin"      // one instance goes back to its good release
 	lift     verb = "lift"     // a channel's halt is lifted, by promoting its release again
 )
 
@@ -45,7 +47,7 @@ type wording struct{ label, doing, question string }
 // overrules reports whether v may be sent while another action is pending. Stop and
 // rollback may, because they are the ways out of an action that hangs.
 func (v verb) overrules(pending verb) bool {
-	return v != pending && (v == verb(types.Stop) || v == rollBack)
+	return v != pending && (v == verb(types.Stop) || v == rollBack || v == pin)
 }
 
 var wordings = map[verb]wording{
@@ -56,6 +58,10 @@ var wordings = map[verb]wording{
 	verb(types.Stop):    {label: "Stop", doing: "Stopping", question: "Stop SUBJECT? Visitors are refused and its timers do not run until it is started again."},
 	retry:               {label: "Retry", doing: "Retrying", question: "Let SUBJECT try RELEASE again? It has failed before, and may migrate the data."},
 	lift:                {label: "Retry RELEASE", doing: "Retrying", question: "Try RELEASE again on SUBJECT? It has failed before, and may migrate the data."},
+	pin: {
+		label: "Roll back to RELEASE", doing: "Rolling back",
+		question: "Roll only SUBJECT back to RELEASE? It will run on the data as it is now, even if a later release has migrated that.",
+	},
 	rollBack: {
 		label: "Roll back to RELEASE", doing: "Rolling back",
 		question: "Roll SUBJECT back to RELEASE? It will run on the data as it is now, even if a later release has migrated that.",
@@ -90,6 +96,8 @@ func (o order) address() string {
 	query := url.Values{"do": {string(o.verb)}, "instance": {string(o.Instance)}, "turn": {strconv.FormatInt(o.turn, 10)}}
 	if o.Channel != "" {
 		query.Set("channel", string(o.Channel))
+	}
+	if o.release != 0 {
 		query.Set("release", o.release.String())
 	}
 	return root + "/act?" + query.Encode()
@@ -102,6 +110,8 @@ func parseOrder(query url.Values) (o order, err error) {
 	o.turn, errs[1] = strconv.ParseInt(query.Get("turn"), 10, 64)
 	if o.verb == rollBack || o.verb == lift {
 		o.Channel, errs[2] = name.ParseChannel(query.Get("channel"))
+	}
+	if o.verb == rollBack || o.verb == lift || o.verb == pin {
 		o.release, errs[3] = name.ParseRelease(query.Get("release"))
 	}
 	if _, known := wordings[o.verb]; !known || errors.Join(errs[:]...) != nil {
@@ -247,6 +257,8 @@ func (v *visit) carryOut(ctx context.Context, o order) (err error) {
 	switch o.verb {
 	case retry:
 		promoted, err = v.node.Retry(ctx, o.Instance)
+	case pin:
+		promoted, err = v.node.RollBackInstance(ctx, o.Instance, types.Rollback{Release: o.release})
 	case rollBack:
 		promoted, err = v.node.Rollback(ctx, app, o.Channel, types.Rollback{Release: o.release})
 	case lift:
@@ -260,7 +272,7 @@ func (v *visit) carryOut(ctx context.Context, o order) (err error) {
 	}
 	quiesce.Interruptible(ctx) // The change is made. From here the call only watches, so an upgrade need not wait.
 	scope := types.ProgressQuery{App: promoted.App, Channel: promoted.Channel, Since: promoted.At}
-	if o.verb == retry {
+	if o.verb == retry || o.verb == pin {
 		scope.Instance = o.Instance
 	}
 	return v.watch(ctx, scope)
@@ -273,6 +285,8 @@ func (v *visit) watch(ctx context.Context, scope types.ProgressQuery) error {
 			return err
 		case p.Failure != nil:
 			return fault.Failed.Errorf("%s: %s", p.Failure.Instance, p.Failure.Summary())
+		case p.Pending == 0 && len(p.Failed) > 0:
+			return fault.Failed.Errorf("it failed on %s, such as %s: %s", human.Count(len(p.Failed), "instance", "instances"), p.Failed[0].Instance, p.Failed[0].Summary())
 		case p.Pending == 0:
 			return nil
 		}

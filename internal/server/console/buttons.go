@@ -69,8 +69,13 @@ func offersFor(s types.Status) (all []offer) {
 	default:
 		add(types.Sleep, types.Restart, types.Stop)
 	}
-	if s.Halt != nil {
+	if s.Pinned != nil && s.Pinned.Release < s.Installed {
+		all = append(all, offer{verb: retry, release: s.Installed})
+	} else if s.Halt != nil {
 		all = append(all, offer{verb: retry, release: s.Halt.Release})
+	}
+	if s.Down != nil && s.Good != 0 {
+		all = append(all, offer{verb: pin, release: s.Good})
 	}
 	return all
 }

@@ -27,6 +27,8 @@ type app struct {
 	queue      rollout.Queue
 	marked     map[name.Instance]bool // marked has the instances with a marker, which must be told of each rollback.
 	atRisk     map[name.Instance]bool // atRisk has the marked instances that are not down yet.
+	pinned     map[name.Instance]bool // pinned has the instances whose timers were declared for a pinned release.
+	eager      eagerRuns
 	notes      []Note
 	followUp   followUp
 }
@@ -51,7 +53,8 @@ func (s *Supervisor) app(n name.App) *app {
 		// The timetable and the generation are impossible values, so the first comparison finds a change.
 		s.apps[n] = &app{
 			sup: s, name: n, timetable: "unknown", generation: ^uint64(0),
-			marked: make(map[name.Instance]bool), atRisk: make(map[name.Instance]bool),
+			marked: make(map[name.Instance]bool), atRisk: make(map[name.Instance]bool), pinned: make(map[name.Instance]bool),
+			eager: eagerRuns{open: make(map[name.ID]bool)},
 		}
 	}
 	return s.apps[n]
@@ -103,6 +106,7 @@ func (a *app) stepped(i *instance, before lifecycle.State, rolloutBefore rollout
 		a.noteFailure(i.resolved, now)
 	}
 	due := a.queue.Update(i.id, now.Claim())
+	due = a.eager.note(i.id, now.OwesEagerRun(a.rollout)) || due
 	if a.rollout.Seq != rolloutBefore.Seq && !slices.Equal(haltIDs(a.rollout), haltIDs(rolloutBefore)) {
 		due, a.followUp.halted = true, true
 	}
@@ -146,6 +150,7 @@ func (a *app) runFollowUp() {
 		a.refresh()
 	}
 	a.grantSlots()
+	a.continueEagerRuns()
 }
 
 // grantSlots steps the instances at the head of the rollout queue, so that each can take
@@ -169,4 +174,20 @@ func (a *app) markedInstances() []name.Instance {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Sorted(maps.Keys(a.marked))
+}
+
+func (a *app) pinnedInstances() []name.Instance {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Sorted(maps.Keys(a.pinned))
+}
+
+func (a *app) notePinned(n name.Instance, pinned bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if pinned {
+		a.pinned[n] = true
+	} else {
+		delete(a.pinned, n)
+	}
 }

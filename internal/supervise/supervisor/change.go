@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -27,6 +28,9 @@ func (s *Supervisor) Changed(change catalog.Change) {
 	}
 	for _, n := range change.Instances {
 		s.refresh(n)
+		if _, ok := s.cfg.Catalog.Resolve(n); ok { // The instance may have been started, unpinned or moved here.
+			s.app(n.App()).offerEagerRuns(n)
+		}
 	}
 	for _, app := range change.Apps {
 		s.app(app).refresh()
@@ -51,18 +55,19 @@ func (s *Supervisor) refresh(n name.Instance) {
 	}
 }
 
-// refresh gives an app's instances their current configuration. Sleeping instances without a marker
+// refresh gives an app's instances their current configuration. Sleeping instances without a marker or a pin
 // are visited only if a release that they may get has to run without a request.
 func (a *app) refresh() {
 	for _, i := range a.sup.liveInstances(a.name) {
 		i.reconfigure()
 	}
-	for _, n := range a.markedInstances() {
+	for _, n := range slices.Concat(a.markedInstances(), a.pinnedInstances()) {
 		a.sup.refresh(n)
 	}
 	if slices.ContainsFunc(a.releasesInPlay(), runsUnasked) {
 		a.refreshAll()
 	}
+	a.planEagerRuns()
 }
 
 func (a *app) refreshAll() {
@@ -107,11 +112,11 @@ func (a *app) declare() (wrote bool) {
 	if a.timetable != before {
 		return a.sup.declareLocked(a.instances())
 	}
-	var live []name.Instance
+	names := a.pinnedInstances() // A promotion may have ended their pins.
 	for _, i := range a.sup.liveInstances(a.name) {
-		live = append(live, i.name)
+		names = append(names, i.name)
 	}
-	return a.sup.declareLocked(live)
+	return a.sup.declareLocked(names)
 }
 
 // describeTimetable returns a text that changes whenever a sleeping instance's timers may have to change.
@@ -144,7 +149,9 @@ func (s *Supervisor) declare(names []name.Instance) (wrote bool) {
 func (s *Supervisor) declareLocked(names []name.Instance) (wrote bool) {
 	return len(names) > 0 && s.cfg.Timers.Declare(func(yield func(catalog.Resolved) bool) {
 		for _, n := range names {
-			if r, ok := s.cfg.Catalog.Resolve(n); ok && !yield(s.willRun(r)) {
+			r, ok := s.cfg.Catalog.Resolve(n)
+			s.app(n.App()).notePinned(n, ok && s.Pin(n).IsApart())
+			if ok && !yield(s.willRun(r)) {
 				return
 			}
 		}
@@ -156,6 +163,8 @@ func (s *Supervisor) declareLocked(names []name.Instance) (wrote bool) {
 func (s *Supervisor) willRun(r catalog.Resolved) catalog.Resolved {
 	if rolloutState, _ := s.app(r.Name.App()).current(); len(rolloutState.Halts) > 0 {
 		r, _ = s.cfg.Catalog.As(r, s.Observe(r).State.Target)
+	} else if pin := s.Pin(r.Name); pin.IsApart() {
+		r.Release = cmp.Or(s.cfg.Catalog.Release(r.Name.App(), pin.Release), r.Release)
 	}
 	return r
 }

@@ -182,6 +182,7 @@ func (i *instance) stepOnce(ev lifecycle.Event, in lifecycle.Input) (outcomes []
 	in.FreshID = i.sup.cfg.NewID()
 	in.AppRollout = a.rollout
 	in.RolloutQueue = &a.queue
+	in.Tolerance = i.tolerance
 	var effects []lifecycle.Effect
 	i.state, effects = lifecycle.Step(before, ev, in)
 	for _, effect := range effects {

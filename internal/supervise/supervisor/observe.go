@@ -69,6 +69,17 @@ func (s *Supervisor) InstanceRollout(id name.ID) (_ rollout.InstanceState, runni
 	return i.state.Facts.InstanceState, append(i.state.Running(), i.state.Target)
 }
 
+// Pin returns an instance's pin, or the zero Pin. It answers for the instances of other nodes too.
+func (s *Supervisor) Pin(n name.Instance) rollout.Pin {
+	r, offer, ok := s.cfg.Catalog.Catalog.Offer(n)
+	if !ok || offer.Retry == nil {
+		return rollout.Pin{}
+	}
+	offer.Instance = r.ID
+	state, _ := s.InstanceRollout(r.ID)
+	return rollout.Decision{InstanceState: &state, Offer: offer}.Pin()
+}
+
 // FlushOutput copies what an instance has printed so far to its log.
 func (s *Supervisor) FlushOutput(id name.ID) {
 	if i := s.lookup(id); i != nil {

@@ -25,7 +25,7 @@ func (s *Supervisor) Shown(n name.Instance) (catalog.Resolved, bool) {
 			return r, true
 		}
 	}
-	if rolloutState, _ := s.app(n.App()).current(); len(rolloutState.Halts) > 0 || facts.Marker != nil {
+	if rolloutState, _ := s.app(n.App()).current(); len(rolloutState.Halts) > 0 || facts.Marker != nil || s.Pin(n).IsApart() {
 		r.Release = cmp.Or(s.cfg.Catalog.Release(n.App(), shownRelease(s.Observe(r).State)), r.Release)
 	}
 	return r, true

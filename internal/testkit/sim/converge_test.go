@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,7 +94,7 @@ func (w *world) unrest() string {
 func (w *world) unrestOf(i *instance) string {
 	r, _ := w.node.catalog.Resolve(i.name)
 	o := w.node.sup.Observe(r)
-	target, installed := o.State.Target, r.Release.Number
+	target, installed := o.State.Target, cmp.Or(i.pin.Release, r.Release.Number)
 	switch pending := o.State.Pending(o.Input); {
 	case i.attempt != nil:
 		return "has an open attempt"

@@ -24,7 +24,8 @@ func (o *oracle) permitted(l *launch) {
 	if m := i.mark; m != nil && v.Release != m.release {
 		o.require(v.Release > m.release && v.Release != i.good.Release, markersBind, "%s may execute on data that %s has had", l.title, m.release)
 	}
-	if _, halted := o.records[v.Release]; halted && i.good.Release != 0 && v.Release != i.good.Release {
+	_, halted := o.records[v.Release]
+	if _, failedHere := i.failures[v.Release]; (halted || failedHere) && i.good.Release != 0 && v.Release != i.good.Release {
 		o.reached["run under a retry"]++
 		o.require(i.retryOverride == retryOverride{release: v.Release}, recordsBind, "%s may execute, though its release has failed", l.title)
 	}
@@ -43,6 +44,13 @@ func (o *oracle) permittedFirstRun(i *instance, l *launch) {
 		return
 	}
 	r, good := l.release(), i.good.Release
+	o.require(i.pin.Release == 0 || number == i.pin.Release || number == good, pinsBind, "%s may execute, and not %s", l.title, i.pin.Release)
+	if _, halted := o.records[number]; !halted && o.countFailures(number) > 0 {
+		o.reached["run past a tolerated failure"]++
+	}
+	if l.Label.Why.Cause == lifecycle.ByEager {
+		o.reached["eager run"]++
+	}
 	if l.isServer() && r.migrates && number > good {
 		o.require(i.migrated[number], migrationFirst, "%s may execute", l.title)
 	}

@@ -116,6 +116,7 @@ func (o *oracle) settled(i *instance, v rollout.Version) {
 		i.previous = i.good.Release
 	}
 	i.good = v
+	delete(i.failures, v.Release)
 	i.held = false
 	o.proven[rollout.Round{Release: v.Release, Env: v.AppSecrets}] = true
 	if earned && i.mark != nil && i.mark.seq <= a.seq {
@@ -200,7 +201,18 @@ func (o *oracle) upset(i *instance, l *launch) {
 	}
 }
 
-// condemn halts the release of a failed first run, unless a user's command has overtaken that first run.
+// countFailures returns on how many instances a release has failed, and has not settled since.
+func (o *oracle) countFailures(release name.Release) (count int) {
+	for _, i := range o.roll {
+		if _, failed := i.failures[release]; failed {
+			count++
+		}
+	}
+	return count
+}
+
+// condemn keeps the release of a failed first run from its instance, and halts that release if it has
+// failed more often than it tolerates. It does nothing if a user's command has overtaken the first run.
 func (o *oracle) condemn(i *instance, a *attempt) {
 	if o.promotedSince(a) || i.retry > a.serial {
 		o.reached["overtaken failure"]++
@@ -211,8 +223,15 @@ func (o *oracle) condemn(i *instance, a *attempt) {
 		return
 	}
 	r := record{entry: o.node.journal.appended + 1}
-	if _, halted := o.records[a.version.Release]; !halted {
-		o.records[a.version.Release] = r
+	number, tolerate := a.version.Release, o.releases[a.version.Release].tolerate
+	if _, again := i.failures[number]; !again {
+		i.failures[number] = r
+	}
+	if _, halted := o.records[number]; !halted && o.countFailures(number) > tolerate {
+		o.records[number] = r
+		if tolerate > 0 {
+			o.reached["one failure too many"]++
+		}
 	}
 	if i.retryOverride.spent == nil {
 		i.retryOverride.spent = &r

@@ -24,6 +24,8 @@ const (
 	workersAreAlone         invariant = "no worker runs twice, or beside one of another version"
 	nothingPutOff           invariant = "the node has done all that it can, and then rests"
 	markersBind             invariant = "no release runs past a marker"
+	pinsBind                invariant = "a pinned instance tries no other release"
+	forceIsForOne           invariant = "a forced rollback is for one instance"
 	undoLosesNothing        invariant = "only a release that has done no work is undone"
 	recordsBind             invariant = "no release runs past a failure record"
 	firstRunIsRecordedFirst invariant = "a first run follows its durable intent"
@@ -64,7 +66,9 @@ type instance struct {
 	id               name.ID
 	channel          name.Channel
 	stopped, removed bool
-	retry            uint64 // the serial of the instance's last retry
+	retry            uint64      // the serial of the instance's last retry
+	order            uint64      // the serial of the instance's last retry or pin
+	pin              rollout.Pin // zero unless a pin is in force
 
 	good          rollout.Version
 	previous      name.Release
@@ -73,6 +77,7 @@ type instance struct {
 	mark          *mark
 	held          bool // held means that the instance may have a marker, because a hold has begun since it last settled.
 	retryOverride retryOverride
+	failures      map[name.Release]record // failures has the releases that have failed here, whether or not they were halted.
 
 	server         *launch // the last server that became ready
 	signalled      *launch // the last server to be told to stop after it had been ready
@@ -123,20 +128,27 @@ func (o *oracle) promoted(channel name.Channel, p rollout.Pointer) {
 	o.pointers[channel], o.serial = p, max(o.serial, p.Serial)
 	if p.Retry {
 		delete(o.records, p.Release)
+		for _, i := range o.roll {
+			delete(i.failures, p.Release)
+		}
 	}
+	followers := slices.DeleteFunc(o.node.catalog.Instances(app), func(i *catalog.Instance) bool { return i.Channel != channel })
+	o.require(!p.Force || len(followers) == 1 || o.recovering, forceIsForOne, "%s has %d instances", channel, len(followers))
 }
 
-func (o *oracle) follow(record *catalog.Instance, retry *rollout.Retry) {
-	i := o.instances[record.ID]
+func (o *oracle) follow(stored *catalog.Instance, retry *rollout.Retry) {
+	i := o.instances[stored.ID]
 	if i == nil {
 		i = &instance{
-			name: record.Name, id: record.ID,
+			name: stored.Name, id: stored.ID,
 			migrated: make(map[name.Release]bool), timers: make(map[string]*timer), finished: make(map[string]bool),
+			failures: make(map[name.Release]record),
 		}
 		o.instances[i.id], o.roll = i, append(o.roll, i)
 	}
-	i.channel, i.stopped = record.Channel, record.Stopped
-	if retry != nil && retry.Serial != i.retry {
+	i.channel, i.stopped = stored.Channel, stored.Stopped
+	o.followPin(i, retry)
+	if retry != nil && retry.HaltID != 0 && retry.Serial != i.retry {
 		o.logf("catalog: %s may retry %s", i.name, retry.Release)
 		o.reached["retry"]++
 		o.serial = max(o.serial, retry.Serial)
@@ -146,17 +158,40 @@ func (o *oracle) follow(record *catalog.Instance, retry *rollout.Retry) {
 			a.retried = a.retried || retry.Release == a.version.Release && retry.Release != i.good.Release
 		}
 	}
-	m, p := i.mark, o.pointers[i.channel]
+	m, p, by := i.mark, o.pointers[i.channel], "a rollback"
+	if pin := i.pin; pin.Release != 0 {
+		p, by = rollout.Pointer{Release: pin.Release, Serial: pin.Serial, Rollback: pin.Rollback, Force: pin.Force}, "a pin"
+	}
 	if m != nil && p.Rollback && p.Serial > m.serial && (p.Release != m.release || m.unsure) && (p.Release == i.good.Release || p.Force) {
-		o.reached["marker lifted by a rollback"]++
+		o.reached["marker lifted by "+by]++
 		i.mark = nil
+	}
+}
+
+// followPin keeps an instance's pin until its record is replaced or deleted, or its channel has another release.
+func (o *oracle) followPin(i *instance, retry *rollout.Retry) {
+	switch {
+	case retry == nil:
+		i.pin = rollout.Pin{}
+	case retry.Serial != i.order:
+		o.logf("catalog: %s has the pin %+v", i.name, retry.Pin)
+		i.order, i.pin = retry.Serial, retry.Pin
+		if i.pin.Rollback {
+			o.reached["pin"]++
+		} else if i.pin.Release != 0 {
+			o.reached["instance left behind"]++
+		}
+	}
+	if i.pin.Release != 0 && i.pin.Over != o.pointers[i.channel].Release {
+		o.reached["pin ended by another release"]++
+		i.pin = rollout.Pin{}
 	}
 }
 
 func (o *oracle) checkKept(c *catalog.Catalog) {
 	for _, i := range o.present() {
-		for _, r := range []name.Release{i.good.Release, i.previous} {
-			o.require(r == 0 || c.Release(app, r) != nil, nothingUsedPruned, "%s is gone, though it has worked on %s", r, i.name)
+		for _, r := range []name.Release{i.good.Release, i.previous, i.pin.Release} {
+			o.require(r == 0 || c.Release(app, r) != nil, nothingUsedPruned, "%s is gone, though %s has worked on it or is pinned to it", r, i.name)
 		}
 	}
 	for _, p := range o.running() {
@@ -181,6 +216,12 @@ func (o *oracle) crashed() {
 		}
 	}
 	for _, i := range o.roll {
+		for release, r := range i.failures {
+			i.failures[release] = record{}
+			if !r.isDurable(j) {
+				delete(i.failures, release)
+			}
+		}
 		if spent := i.retryOverride.spent; spent != nil && spent.isDurable(j) {
 			i.retryOverride = retryOverride{}
 		}

@@ -57,7 +57,7 @@ type release struct {
 	ticks, job                 bool // at most one
 	neverSleeps, proves, naps  bool
 	handshake                  bool
-	concurrency                int
+	concurrency, tolerate      int
 
 	flaw   flaw
 	spells int  // spells is how many more times the flaw shows.
@@ -69,7 +69,7 @@ func (w *world) randomRelease() *release {
 		shape: w.shape, concurrency: pick(w.scheduler, 1, 1, 2), spells: pick(w.scheduler, 1, 2, 1000),
 		migrates: w.oneIn(w.holdRarity), holds: w.oneIn(2 * w.holdRarity), fixedPort: w.shape == web && w.oneIn(8),
 		worker: w.oneIn(4), alwaysWorker: w.oneIn(7), neverSleeps: w.oneIn(8), proves: w.shape == web && w.oneIn(6),
-		naps: w.oneIn(3),
+		naps: w.oneIn(3), tolerate: pick(w.scheduler, 0, 0, 0, 1, 2),
 	}
 	if w.oneIn(2) {
 		r.job = w.shape != web || w.oneIn(2)
@@ -111,6 +111,7 @@ func (r *release) manifest() (*manifest.Manifest, error) {
 	line(r.proves, "sleep.idle_command = './idle'")
 	line(r.handshake, "handshake.catalog = 'none'")
 	line(true, "[deploy]\nsettle = '%s'\ndrain = '%s'\nhold_timeout = '%s'\nconcurrency = %d", settle, drain, holdTimeout, r.concurrency)
+	line(r.tolerate > 0, "tolerate = %d", r.tolerate)
 	line(r.holds, "swap = 'hold'")
 	line(r.migrates, "migrate = './migrate'")
 	line(r.worker, "[[worker]]\nname = %q\ncommand = './work'", mailer)
@@ -138,6 +139,7 @@ func (r *release) String() string {
 	add(r.naps, "naps")
 	add(r.proves, "idle command")
 	add(r.handshake, "handshake")
+	add(r.tolerate > 0, fmt.Sprintf("tolerates %d", r.tolerate))
 	add(r.flaw != sound, fmt.Sprintf("%s (%d times)", r.flaw, r.spells))
 	return strings.Join(traits, ", ")
 }

@@ -36,6 +36,7 @@ var situations = []string{
 	"first run by overlap", "first run by hold", "overlap", "hold for a skipped release", "migrate event", "migration that timed out",
 	"nap", "halt event", "fallback", "failure of secrets", "overtaken failure", "retry", "run under a retry",
 	"undo", "wait for runs", "work found", "marker", "marker lifted by a rollback", "marker cleared by a release that settled", "request refused as down",
+	"pin", "instance left behind", "pin ended by another release", "marker lifted by a pin", "run past a tolerated failure", "one failure too many", "eager run",
 	"uncertain start", "refused exec", "failed write", "failure that was not durable", "intent found at start-up", "presumed failure",
 	"upgrade", "attempt handed over between launches", "node crash", "reboot", "graceful shutdown", "adopted server", "adopted worker", "adopted job", "adopted migration",
 	"request answered", "request hung up", "ended stream", "request that outlasted a drain",

@@ -77,6 +77,7 @@ func (n *node) ship(r *release, noWake bool, to ...name.Channel) {
 
 func (n *node) promote() {
 	channel, p := n.anyChannel(), types.Promotion{Release: n.recentRelease(), Retry: n.oneIn(2), NoWake: n.oneIn(5)}
+	p.Eager = !p.NoWake && n.oneIn(3)
 	if n.oneIn(2) {
 		p.Release = n.oracle.pointers[channel].Release
 	}
@@ -93,6 +94,21 @@ func (n *node) rollBack() {
 	}
 	n.command(fmt.Sprintf("roll %s back %+v", channel, r), func(ctx context.Context) error {
 		_, err := n.control.Deploy.Rollback(ctx, app, channel, r)
+		return err
+	})
+}
+
+// rollBackOne rolls one instance back. It favours an instance that may have a marker.
+func (n *node) rollBackOne() {
+	i, r := n.anyInstance(), types.Rollback{Force: n.oneIn(3), Retry: n.oneIn(6), NoWake: n.oneIn(5)}
+	if at := slices.IndexFunc(n.oracle.present(), func(i *instance) bool { return i.mark != nil }); at >= 0 && n.oneIn(2) {
+		i = n.oracle.present()[at]
+	}
+	if n.oneIn(3) {
+		r.Release = n.recentRelease()
+	}
+	n.command(fmt.Sprintf("roll %s back %+v", i.name, r), func(ctx context.Context) error {
+		_, err := n.control.Deploy.RollBackInstance(ctx, i.name, r)
 		return err
 	})
 }

@@ -134,6 +134,7 @@ func (w *world) chooseActions() (actions []func(*node)) {
 	command(8, (*node).deploy)
 	command(some(5), (*node).promote)
 	command(some(4), (*node).rollBack)
+	command(some(4), (*node).rollBackOne)
 	command(some(4), (*node).retry)
 	command(some(3), (*node).changeEnv)
 	command(some(6), (*node).giveOrder)

@@ -66,6 +66,10 @@ func (r *Runner) describe(spec runner.Spec, gateway netip.Addr) client.Container
 		}
 	}
 	slices.Sort(config.Env)
+	if spec.Offline {
+		host.NetworkMode = network.NetworkNone
+		return client.ContainerCreateOptions{Config: config, HostConfig: host}
+	}
 	return client.ContainerCreateOptions{
 		Config: config, HostConfig: host,
 		NetworkingConfig: &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{r.networkName(): endpoint}},

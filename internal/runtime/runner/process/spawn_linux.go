@@ -20,7 +20,7 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	}
 	staysRoot := !cmd.unconfined && cmd.user == nil && os.Geteuid() == 0
 	isRoot := staysRoot || cmd.user != nil && cmd.user.UID == 0
-	if !isRoot && cmd.confinement.isZero() && len(cmd.overrides) == 0 {
+	if !isRoot && cmd.confinement.isZero() && len(cmd.overrides) == 0 && !cmd.offline {
 		return os.StartProcess(cmd.path, cmd.args, attr)
 	}
 
@@ -29,6 +29,11 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 	var p *os.Process
 	err := onThrowawayThread(func() (err error) {
 		mountOverrides(cmd.overrides)
+		if cmd.offline {
+			if err := leaveNetwork(); err != nil {
+				return fmt.Errorf("cut it off from the network: %w", err)
+			}
+		}
 		if err := cmd.confinement.enforce(); err != nil {
 			return err
 		}
@@ -41,6 +46,27 @@ func startProcess(cmd command, attr *os.ProcAttr) (*os.Process, error) {
 		return err
 	})
 	return p, err
+}
+
+// leaveNetwork gives this thread, and the programs that it starts, a network namespace
+// with nothing but loopback. If the node is not allowed to, it does nothing.
+func leaveNetwork() error {
+	if err := unix.Unshare(unix.CLONE_NEWNET); errors.Is(err, unix.EPERM) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	loopback.SetUint16(unix.IFF_UP)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback)
 }
 
 // useOwnProgram passes the node's program as an open file, so the launch needs no permission to reach its path.

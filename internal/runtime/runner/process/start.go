@@ -28,6 +28,7 @@ type command struct {
 	box            cgroup.Box
 	unconfined     bool
 	noCapabilities bool // noCapabilities drops every capability, even for root.
+	offline        bool
 	confinement    confinement
 	overrides      []fileOverride
 }
@@ -55,7 +56,7 @@ func (r *Runner) Start(ctx context.Context, spec runner.Spec) (runner.Launch, er
 func (l *launch) start(ctx context.Context, spec runner.Spec) error {
 	cmd := command{
 		args: spec.Command.Argv(), dir: spec.Dir,
-		user: spec.User, box: l.Box, unconfined: spec.Unconfined, noCapabilities: spec.Own,
+		user: spec.User, box: l.Box, unconfined: spec.Unconfined, noCapabilities: spec.Own, offline: spec.Offline,
 	}
 	defer func() {
 		for _, f := range cmd.files {

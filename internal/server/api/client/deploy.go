@@ -68,6 +68,16 @@ func (c *Client) Rollback(ctx context.Context, app name.App, channel name.Channe
 	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPost, channelPath(app, channel)+"/rollback", r))
 }
 
+// Rehearse runs a release's migration on copies of the data of a channel's followers, and calls each for every follower.
+func (c *Client) Rehearse(ctx context.Context, app name.App, channel name.Channel, r types.Rehearsal, each func(types.Rehearsed) error) error {
+	return stream(ctx, c, withJSON(http.MethodPost, channelPath(app, channel)+"/rehearse", r), each)
+}
+
+// RollBackInstance pins one instance to an earlier release.
+func (c *Client) RollBackInstance(ctx context.Context, n name.Instance, r types.Rollback) (types.Promoted, error) {
+	return fetch[types.Promoted](ctx, c, withJSON(http.MethodPost, instancePath(n)+"/rollback", r))
+}
+
 // Retry lets one instance try a failed release again.
 func (c *Client) Retry(ctx context.Context, n name.Instance) (types.Promoted, error) {
 	return fetch[types.Promoted](ctx, c, call{method: http.MethodPost, path: instancePath(n) + "/retry"})

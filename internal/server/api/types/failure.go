@@ -37,12 +37,16 @@ func (f *Failure) Summary() string {
 // Halt is a failed first run that keeps a release, or new secrets, from instances.
 type Halt struct {
 	*Failure
-	Secrets bool   `json:"secrets"` // the failure is blamed on new secrets, and not on the release
-	Remedy  string `json:"remedy"`
+	Secrets   bool   `json:"secrets"`   // the failure is blamed on new secrets, and not on the release
+	Tolerated bool   `json:"tolerated"` // the failure keeps the release from this instance alone
+	Remedy    string `json:"remedy"`
 }
 
 // Summary says in a phrase what is halted, and why.
 func (h *Halt) Summary() string {
+	if h.Tolerated {
+		return fmt.Sprintf("on %s %s", h.Instance, h.Failure.Summary())
+	}
 	what := "the rollout of " + h.Release.String()
 	if h.Secrets {
 		what = "the change of secrets"

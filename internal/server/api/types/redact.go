@@ -25,7 +25,7 @@ func (s Status) Redacted() Status {
 		Instance: s.Instance, App: s.App, Channel: s.Channel, Hosts: s.Hosts, Node: s.Node, Phase: s.Phase,
 		Installed: s.Installed, Serving: s.Serving, Good: s.Good, Replicas: s.Replicas, InFlight: s.InFlight, Waiting: s.Waiting,
 		IdleMS: s.IdleMS, NapsAt: s.NapsAt, SleepsAt: s.SleepsAt, NextWakeAt: s.NextWakeAt, URL: s.URL, Preview: s.Preview, ExpiresAt: s.ExpiresAt,
-		Marker: s.Marker, Swap: s.Swap, Down: s.Down, Replication: s.Replication.redacted(),
+		Marker: s.Marker, Pinned: s.Pinned, Swap: s.Swap, Down: s.Down, Replication: s.Replication.redacted(),
 		DataDir: new(withheld), AwakeBecause: []Hold{}, Uncopied: []Uncopied{}, Failure: s.Failure.redacted(),
 	}
 	for _, u := range s.Uncopied {
@@ -58,7 +58,7 @@ func (h *Halt) Redacted() *Halt {
 	if h == nil {
 		return nil
 	}
-	return &Halt{Failure: h.redacted(), Secrets: h.Secrets, Remedy: h.Remedy}
+	return &Halt{Failure: h.redacted(), Secrets: h.Secrets, Tolerated: h.Tolerated, Remedy: h.Remedy}
 }
 
 func (f *Failure) redacted() *Failure {

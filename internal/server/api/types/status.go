@@ -94,6 +94,7 @@ type Status struct {
 	Failure      *Failure        `json:"failure"`
 	Halt         *Halt           `json:"halt"`   // the failure that keeps the installed version from running here
 	Marker       name.Release    `json:"marker"` // a release that may have migrated the data, and has not settled
+	Pinned       *Pinned         `json:"pinned"` // null unless the instance stays on another release than the installed one
 	Swap         *Swap           `json:"swap"`
 	Down         *string         `json:"down"` // why the instance is down, and what to do about it
 	// PublicListeners are the addresses on which the instance's processes accept

@@ -100,6 +100,20 @@ func (s View) Instance(i *catalog.Instance) (_ rollout.InstanceState, running []
 	return state, running, s.gatherer.cfg.Lookup.Owns(i)
 }
 
+// Knows reports whether the view has an instance's state.
+func (s View) Knows(i *catalog.Instance) bool {
+	_, _, known := s.Instance(i)
+	return known
+}
+
+// Decision returns what decides which releases an instance may run. It works on copies, so changes to it are lost.
+func (s View) Decision(i *catalog.Instance) rollout.Decision {
+	state, _, _ := s.Instance(i)
+	_, offer, _ := s.gatherer.cfg.Catalog.Offer(i.Name)
+	offer.Instance = i.ID
+	return rollout.Decision{AppRollout: new(s.byNode[i.Node]), InstanceState: &state, Offer: offer}
+}
+
 // Node returns one node's rollout state for the app. It is zero if that node did not answer.
 func (s View) Node(id name.ID) rollout.AppState { return s.byNode[id] }
 

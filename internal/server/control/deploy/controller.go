@@ -1,5 +1,6 @@
 // Package deploy turns an upload into a release (ship.go) and points a channel to it (promote.go).
-// Previews, forks and rollbacks are kinds of promotion.
+// Previews, forks and rollbacks are kinds of promotion. pin.go and retry.go have the orders for one
+// instance, and rehearse.go tries a migration on copies of the data.
 //
 // A promotion only changes the catalog. Each instance's supervisor sees the change, and package
 // lifecycle then decides how that instance swaps to the release: by an overlap, or by a hold.
@@ -60,25 +61,30 @@ type Config struct {
 
 // Controller ships and promotes releases.
 type Controller struct {
-	cfg    Config
-	calls  calls
-	builds *buildQueue
+	cfg        Config
+	calls      calls
+	builds     *buildQueue
+	rehearsing chan struct{} // holds a token for each instance that is being rehearsed on this node
 }
 
 // calls lists what this package asks of other nodes.
 type calls struct {
 	checkSnapshots rpc.Method[dataRollback, rpc.None]
 	rollBackData   rpc.Method[dataRollback, types.Promoted]
+	checkRehearsal rpc.Method[rehearsal, rpc.None]
+	rehearse       rpc.Method[rehearsal, types.Rehearsed]
 	try            rpc.Method[[]name.Instance, rpc.None]
 }
 
 // New returns a Controller, which also answers the calls of other nodes.
 func New(cfg Config) *Controller {
-	c := &Controller{cfg: cfg}
+	c := &Controller{cfg: cfg, rehearsing: make(chan struct{}, maxRehearsing)}
 	c.builds = newBuildQueue(max(2, runtime.NumCPU()))
 	c.calls = calls{
 		checkSnapshots: rpc.Define(cfg.Peers, "check-undoing", rpc.Write, c.checkSnapshots),
 		rollBackData:   rpc.Define(cfg.Peers, "roll-back-data", rpc.Write, c.rollBackDataHere),
+		checkRehearsal: rpc.Define(cfg.Peers, "check-rehearsal", rpc.Write, c.checkRehearsalHere),
+		rehearse:       rpc.Define(cfg.Peers, "rehearse", rpc.Write, c.rehearseHere),
 		try:            rpc.Define(cfg.Peers, "try", rpc.Read, c.tryHere),
 	}
 	return c

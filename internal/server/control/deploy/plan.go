@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/clusterview"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
@@ -25,17 +26,23 @@ const (
 
 // promotionPlan is what a new pointer means for a channel's followers.
 type promotionPlan struct {
-	first, prover name.Instance // the follower to name in the result, and the follower to wake if all are asleep
-	untried       int
-	halt          *rollout.Halt
-	revived       []name.Instance // a few followers that were down, and can now run again
-	migrated      name.Release    // the newest release whose migration has run on any follower
+	first, prover   name.Instance // the follower to name in the result, and the follower to wake if all are asleep
+	proverIsUntried bool
+	untried         int
+	offered         int // how many followers are neither pinned nor kept from the release by a tolerated failure
+	halt, tolerated *rollout.Halt
+	revived         []name.Instance // a few followers that were down, and can now run again
+	migrated        name.Release    // the newest release whose migration has run on any follower
+
+	pinned   []types.Pinned  // the followers that do not take the release, or not with the data that was asked for
+	left     []leftBehind    // those of them that cannot follow this rollback
+	unpinned []name.Instance // the followers that an earlier rollback left behind, and that follow this one
 }
 
-// planPromotion works out what a new pointer means for each follower. It refuses the pointer if a
-// follower's marker bars the release, since that follower would be left down. A follower whose node
-// did not answer counts as untried: its own node still enforces its marker.
-func planPromotion(view clusterview.View, req promotion, p rollout.Pointer, followers []*catalog.Instance) (o promotionPlan, err error) {
+// planPromotion works out what a new pointer means for each follower. If a follower's marker bars the release, a
+// rollback leaves that follower behind, and any other promotion is refused, since it would leave the follower down.
+// A follower whose node did not answer counts as untried: its own node still enforces its marker.
+func (c *Controller) planPromotion(view clusterview.View, req promotion, p rollout.Pointer, followers []*catalog.Instance) (o promotionPlan, err error) {
 	states := make(map[name.ID]*rollout.AppState)
 	stateOf := func(node name.ID) *rollout.AppState {
 		if states[node] == nil {
@@ -44,38 +51,68 @@ func planPromotion(view clusterview.View, req promotion, p rollout.Pointer, foll
 		}
 		return states[node]
 	}
-	var proverIsUntried bool
-	var state rollout.InstanceState
 	for _, i := range followers {
-		state, _, _ = view.Instance(i)
-		offer := rollout.Offer{Version: state.Good, Pointer: p}
-		offer.Version.Release = p.Release
-		decision, untried := rollout.Decision{AppRollout: stateOf(i.Node), InstanceState: &state, Offer: offer}, state.Good.Release != p.Release
-		if decision.Bars(p.Release) {
-			return o, errBarred(i, state, req)
-		}
-		lifted := state.Marker != nil && decision.ActiveMarker() == nil
-		// The instance would fall back on its good release, and the user has not said
-		// that the data suits that one.
-		if lifted && decision.Halt() != nil {
-			return o, fault.Conflict.Errorf("%s has failed too, so nothing was changed: add --retry to try it again", p.Release)
-		}
-		o.halt = cmp.Or(o.halt, decision.Halt())
-		if untried {
-			o.untried++
-		}
+		decision := view.Decision(i)
+		decision.AppRollout, decision.Offer.Pointer = stateOf(i.Node), p
+		decision.Offer.Version = decision.Good
+		decision.Offer.Version.Release = p.Release
 		if o.first == "" || i.Name < o.first {
 			o.first = i.Name
 		}
-		if !i.Stopped && (o.prover == "" || untried && !proverIsUntried || untried == proverIsUntried && i.Name < o.prover) {
-			o.prover, proverIsUntried = i.Name, untried
+		if req.unrestored != nil && !view.Knows(i) {
+			return o, fault.Unavailable.Errorf("%s is moving, or its node does not answer, so the channel was not changed: try again", i.Name)
 		}
-		if revived := lifted || p.Retry && state.Marker != nil; revived && !i.Stopped && len(o.revived) < maxRevived {
-			o.revived = append(o.revived, i.Name)
+		if c.planPin(&o, req, i, &decision) {
+			continue
 		}
-		o.migrated = max(o.migrated, state.Migrated.Newest)
+		if decision.Bars(p.Release) {
+			return o, c.errBarred(i, *decision.InstanceState, req)
+		}
+		if err := o.addFollower(i, decision); err != nil {
+			return o, err
+		}
+	}
+	if len(o.left) > 0 && len(o.left) == len(followers) {
+		nobody := o.listPinned()[0]
+		return o, fault.Conflict.Errorf("%s cannot go back to %s, so nothing was changed: %s. %s", nobody.Instance, p.Release, nobody.Reason, nobody.Remedy)
+	}
+	if o.offered == 0 { // The release will run nowhere, so a tolerated failure is as good as a halt.
+		o.halt = o.tolerated
 	}
 	return o, nil
+}
+
+// addFollower adds an instance that is offered the new pointer's release.
+func (o *promotionPlan) addFollower(i *catalog.Instance, decision rollout.Decision) error {
+	p, halt := decision.Offer.Pointer, decision.Halt()
+	lifted := decision.Marker != nil && decision.ActiveMarker() == nil
+	switch {
+	case lifted && halt != nil:
+		return errFailedToo(p.Release)
+	case halt != nil && halt.IsTolerated():
+		o.tolerated = cmp.Or(o.tolerated, halt)
+		return nil
+	}
+	o.halt = cmp.Or(o.halt, halt)
+	o.offered++
+	untried := decision.Good.Release != p.Release
+	if untried {
+		o.untried++
+	}
+	if !i.Stopped && (o.prover == "" || untried && !o.proverIsUntried || untried == o.proverIsUntried && i.Name < o.prover) {
+		o.prover, o.proverIsUntried = i.Name, untried
+	}
+	if revived := lifted || p.Retry && decision.Marker != nil; revived && !i.Stopped && len(o.revived) < maxRevived {
+		o.revived = append(o.revived, i.Name)
+	}
+	o.migrated = max(o.migrated, decision.Migrated.Newest)
+	return nil
+}
+
+// errFailedToo refuses a rollback that would lift a marker for a release that is halted. The instance would
+// fall back on its good release, and the user has not said that the data suits that one.
+func errFailedToo(r name.Release) error {
+	return fault.Conflict.Errorf("%s has failed too, so nothing was changed: add --retry to try it again", r)
 }
 
 // wakeToTry makes sure that some instance runs a promoted release. It wakes the followers that a rollback or

@@ -57,16 +57,21 @@ type promotion struct {
 	channel name.Channel
 	types.Promotion
 	rollback, force bool
-	preview         name.Instance // the preview to make or renew, if any
-	ttl             time.Duration
-	copied          []datadir.Part // the data for a new preview and its dependencies; nil unless this is a fork
-	ids             newIDs
-	limits          token.Grant // the caller's grant
-	committed       func()      // unless nil, it is called after the commit and before anything is woken
+	// unrestored is nil unless a rollback has restored data. It then says why some followers' data was not restored.
+	unrestored map[name.Instance]string
+	preview    name.Instance // the preview to make or renew, if any
+	ttl        time.Duration
+	copied     []datadir.Part // the data for a new preview and its dependencies; nil unless this is a fork
+	ids        newIDs
+	limits     token.Grant // the caller's grant
+	committed  func()      // unless nil, it is called after the commit and before anything is woken
 }
 
 func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted, error) {
 	req.limits = auth.CallerOf(ctx).Grant
+	if req.Eager && req.NoWake {
+		return types.Promoted{}, fault.Invalid.Errorf("an eager deploy wakes every instance: leave out --eager or --no-wake")
+	}
 	if req.Seed != 0 {
 		defer func() { _ = c.cfg.Workspace.RemoveSeed(req.app, req.Seed) }() // If this fails, a later sweep removes the seed.
 	}
@@ -91,18 +96,22 @@ func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted
 		if err != nil {
 			return nil, err
 		}
-		pointer.Serial = tx.NextSerial()
-		tx.PutChannel(req.app, req.channel, pointer)
 		if result.Notice, err = c.addFollower(tx, req, release, followers); err != nil {
 			return nil, err
 		}
+		pointer.Serial = tx.NextSerial()
+		if req.Eager { // The time is taken now, so that it covers an instance that has just been made.
+			pointer.EagerAt = time.Now().UnixMilli()
+		}
+		tx.PutChannel(req.app, req.channel, pointer)
 		if !req.rollback {
 			c.cfg.Secrets.ApplyStaged(tx, req.app, req.channel, req.Release, followers)
 		}
 		result.At, result.Instances = time.Now().UTC(), len(followers)
-		if found, err = planPromotion(view.Refreshed(req.app), req, pointer, followers); err != nil {
+		if found, err = c.planPromotion(view.Refreshed(req.app), req, pointer, followers); err != nil {
 			return nil, err
 		}
+		found.storePins(tx)
 		return c.recipients(tx, req, release, followers)
 	})
 	if err != nil {
@@ -114,6 +123,10 @@ func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted
 	c.cfg.Releases.PruneSoon(req.app)
 	c.cfg.Instances.PreviewsChanged()
 	result.Untried, result.Notice = found.untried, cmp.Or(instances.MigrationNotice(found.migrated, req.Release), result.Notice)
+	result.Pinned, result.PinnedCount = found.listPinned(), len(found.pinned)
+	if req.force && result.Instances > 1 && len(found.left) > 0 {
+		result.Notice = strings.TrimSpace("--force lifts no marker on a channel with several instances. " + result.Notice)
+	}
 	if h := c.haltedSecrets(req, view); h != nil {
 		result.Notice = strings.TrimSpace(fmt.Sprintf("%s is tried with the latest secrets, though %s. %s", req.Release, h.Summary(), result.Notice))
 	}
@@ -124,6 +137,10 @@ func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted
 	}
 	if found.halt != nil {
 		result.Halt = c.cfg.Status.DescribeHalt(ctx, *found.halt, req.channel)
+		return result, nil
+	}
+	if req.Eager {
+		result.Trying = found.proverIsUntried
 		return result, nil
 	}
 	var unheard string
@@ -167,7 +184,7 @@ func (c *Controller) verifiedRelease(ctx context.Context, app name.App, number n
 // planPointer returns a channel's followers and its new pointer. The caller must set the pointer's serial.
 func (c *Controller) planPointer(req promotion, release *catalog.Release) ([]*catalog.Instance, rollout.Pointer, error) {
 	old := c.cfg.Catalog.Channels(req.app)[req.channel]
-	p := rollout.Pointer{Release: req.Release, ReleaseID: release.ID, Rollback: req.rollback, Force: req.force, Retry: req.Retry}
+	p := rollout.Pointer{Release: req.Release, ReleaseID: release.ID, Rollback: req.rollback, Retry: req.Retry}
 	switch {
 	case c.cfg.Catalog.Release(req.app, req.Release) != release:
 		return nil, p, cmp.Or(c.explainPruned(req), lookup.ErrNoRelease(req.app, req.Release))
@@ -180,6 +197,10 @@ func (c *Controller) planPointer(req promotion, release *catalog.Release) ([]*ca
 	}
 	p.Earlier = slices.DeleteFunc(p.Earlier, func(r name.Release) bool { return r == req.Release || c.cfg.Catalog.Release(req.app, r) == nil })
 	p.Earlier = p.Earlier[:min(len(p.Earlier), maxEarlier)]
+	if old.ReleaseID == release.ID {
+		p.Since = old.FirstSerial()
+	}
 	followers, err := c.planFollowers(req, release.Manifest)
+	p.Force = req.force && len(followers) == 1
 	return followers, p, err
 }

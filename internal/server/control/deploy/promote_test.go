@@ -156,7 +156,7 @@ func TestRetryEverywhereRevivesAnInstanceWhoseSiblingHasSettled(t *testing.T) {
 		late.Order("sleep")
 		a.Deploy()
 		a.TurnOn("migrate-fail")
-		check.Contains(t, n.Exits(1, "wake", "blog/late"), "is down", "takes every instance on the channel back")
+		check.Contains(t, n.Exits(1, "wake", "blog/late"), "is down", "`torpor rollback blog/late v1`")
 
 		a.TurnOff("migrate-fail")
 		check.Contains(t, n.Run("promote", "blog", "v2", "--retry"), "v2 is deployed")

@@ -17,10 +17,16 @@ import (
 // Releases returns an app's releases, oldest first.
 func (c *Controller) Releases(ctx context.Context, app name.App) ([]types.Release, error) {
 	var all []types.Release
-	appState := c.cfg.Views.Gather(ctx, app).App()
+	view, good := c.cfg.Views.Gather(ctx, app), make(map[name.Release]int)
+	for _, i := range c.cfg.Catalog.Instances(app) {
+		state, _, _ := view.Instance(i)
+		good[state.Good.Release]++
+	}
+	appState := view.App()
 	for _, r := range c.cfg.Catalog.Releases(app) {
 		d := describeRelease(r, appState)
-		record := appState.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{})
+		d.Instances = good[r.Number]
+		record := appState.HaltOf(r.Number)
 		if record != nil && c.cfg.Lookup.Covers(auth.CallerOf(ctx).Grant, record.Instance) { // The halt quotes that instance's output.
 			d.Halt = c.cfg.Status.DescribeHalt(ctx, *record, cmp.Or(d.Channels...))
 		}
@@ -42,7 +48,7 @@ func describeRelease(r *catalog.Release, appState rollout.AppState) types.Releas
 	} else if r.Manifest.HoldsForData() {
 		d.Swap = manifest.SwapAuto
 	}
-	if appState.Against(rollout.Version{Release: r.Number}, rollout.Version{}, rollout.RetryOverride{}) != nil {
+	if appState.HaltOf(r.Number) != nil {
 		d.State = types.Halted
 	} else if slices.Contains(appState.Settled, r.Number) {
 		d.State = types.Settled

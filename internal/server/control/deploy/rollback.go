@@ -2,8 +2,8 @@ package deploy
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -15,15 +15,19 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// Rollback points a channel back to an earlier release, and lifts its
-// followers' markers. Staged secrets stay staged.
+// Rollback points a channel back to an earlier release, and lifts the markers of the followers whose good
+// release that is. A follower that cannot follow is pinned where it is. Staged secrets stay staged.
 func (c *Controller) Rollback(ctx context.Context, app name.App, channel name.Channel, r types.Rollback) (types.Promoted, error) {
 	pointer, err := c.cfg.Lookup.Channel(app, channel)
 	if err != nil {
 		return types.Promoted{}, err
 	}
 	if r.Release == 0 {
-		r.Release = c.rollbackTarget(c.cfg.Views.Gather(ctx, app), app, c.cfg.Lookup.Followers(app, channel), pointer)
+		view, followers := c.cfg.Views.Gather(ctx, app), c.cfg.Lookup.Followers(app, channel)
+		r.Release = c.rollbackTarget(view, app, followers, pointer)
+		if r.RestoreData && awaitsRestore(view, followers, pointer) {
+			r.Release = pointer.Release
+		}
 		if r.Release == 0 {
 			return types.Promoted{}, fault.Conflict.Errorf("%s had no release that worked before %s on channel %s: deploy a fix, or name a release", app, pointer.Release, channel)
 		}
@@ -38,74 +42,39 @@ func (c *Controller) Rollback(ctx context.Context, app name.App, channel name.Ch
 	return c.promote(ctx, req)
 }
 
-// rollbackTarget returns the release that a rollback goes to by default. If a follower has
-// a marker, that is the follower's good release, because no other release would lift the
-// marker. Otherwise it is the channel's last release that worked.
+// rollbackTarget returns the release that a rollback goes to by default: the channel's last release that worked.
+// If a follower has a marker, it is that follower's good release instead, because no other release would lift the
+// marker. But one follower that has slept through releases does not take all the others that far back.
 func (c *Controller) rollbackTarget(view clusterview.View, app name.App, followers []*catalog.Instance, p rollout.Pointer) (target name.Release) {
 	for _, i := range followers {
-		if state, _, _ := view.Instance(i); state.Marker != nil {
+		if state, _, _ := view.Instance(i); state.Marker != nil && !view.Decision(i).Pin().IsApart() {
 			target = max(target, state.Good.Release)
 		}
 	}
-	if target != 0 {
+	if target != 0 && len(followers) == 1 {
 		return target
 	}
-	return c.cfg.Releases.LastWorking(view.App(), app, p)
+	return max(target, c.cfg.Releases.LastWorking(view.App(), app, p))
 }
 
-func errBarred(i *catalog.Instance, s rollout.InstanceState, req promotion) error {
-	const why = "%s has run on the data of %s and may have migrated it, so %s may not run there and nothing was changed: "
+// awaitsRestore reports whether a channel has been rolled back, and some follower still has data that a later release has run on.
+func awaitsRestore(view clusterview.View, followers []*catalog.Instance, p rollout.Pointer) bool {
+	return p.Rollback && slices.ContainsFunc(followers, func(i *catalog.Instance) bool {
+		decision := view.Decision(i)
+		return !decision.Pin().IsApart() && needsRestore(decision, p.Release)
+	})
+}
+
+// errBarred refuses a promotion, other than a rollback, that a follower's marker bars.
+func (c *Controller) errBarred(i *catalog.Instance, s rollout.InstanceState, req promotion) error {
+	command := fmt.Sprintf("torpor rollback %s %s%s", req.app, req.Release, lookup.ChannelFlag(req.channel))
+	remedy := fmt.Sprintf("if the data is fit for it, `%s` says so", command)
 	switch {
 	case req.Release == s.Good.Release:
-		return fault.Conflict.Errorf(why+"if the data is fit for it, `torpor rollback %s %[3]s%[5]s` says so",
-			s.Marker.Release, i.Name, req.Release, req.app, lookup.ChannelFlag(req.channel))
-	case s.Good.Release == 0:
-		return fault.Conflict.Errorf(why+"if the data is fit for it, `torpor rollback %s %[3]s%[5]s --force` says so",
-			s.Marker.Release, i.Name, req.Release, req.app, lookup.ChannelFlag(req.channel))
+	case c.cfg.Status.HasSiblings(i):
+		remedy = fmt.Sprintf("`%s` moves the channel, and leaves that instance where it is", command)
+	default:
+		remedy = fmt.Sprintf("if the data is fit for it, `%s --force` says so", command)
 	}
-	return fault.Conflict.Errorf(why+"roll back to its good release, %s, or use `torpor rollback %s %[3]s%[6]s --force`",
-		s.Marker.Release, i.Name, req.Release, s.Good.Release, req.app, lookup.ChannelFlag(req.channel))
-}
-
-// Retry lets one instance try a halted release or halted secrets again, and wakes the instance to do so.
-func (c *Controller) Retry(ctx context.Context, n name.Instance) (result types.Promoted, err error) {
-	r, err := c.cfg.Lookup.ResolveOwned(n)
-	if err != nil {
-		return result, err
-	}
-	if _, err := c.verifiedRelease(ctx, n.App(), r.Release.Number); err != nil {
-		return result, err
-	}
-	err = c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) error {
-		if r, err = c.cfg.Lookup.ResolveOwned(n); err != nil {
-			return err
-		}
-		o := c.cfg.Supervisor.Observe(r)
-		record := o.Input.AppRollout.Against(r.Version(), o.State.Facts.Good, rollout.RetryOverride{})
-		if record == nil {
-			return errNothingToRetry(r, o.Input.AppRollout)
-		}
-		now := time.Now().UTC()
-		tx.PutRetry(n, rollout.Retry{Instance: r.ID, Release: record.Blamed.Release, HaltID: record.ID, Serial: tx.NextSerial(), At: now})
-		result = types.Promoted{
-			App: n.App(), Channel: r.Channel, Release: record.Blamed.Release, At: now,
-			Instance: n, Instances: 1, Untried: 1, ExpiresAt: lookup.ExpiryOf(r.Instance), URL: c.cfg.Site.URL(r), Trying: !r.Stopped,
-		}
-		return nil
-	})
-	if err == nil && result.Trying {
-		c.cfg.Supervisor.Try(r)
-	}
-	return result, err
-}
-
-func errNothingToRetry(r catalog.Resolved, appState rollout.AppState) error {
-	const nothing = "%s has nothing to retry: no failure keeps it from %s, which is installed"
-	for _, record := range slices.Backward(appState.Halts) {
-		if failed := record.Blamed.Release; failed != r.Release.Number && !record.OfSecrets() {
-			return fault.Conflict.Errorf(nothing+"; `torpor promote %s %s%s --retry` tries %[4]s again",
-				r.Name, r.Release.Number, r.Name.App(), failed, lookup.ChannelFlag(r.Channel))
-		}
-	}
-	return fault.Conflict.Errorf(nothing, r.Name, r.Release.Number)
+	return fault.Conflict.Errorf("%s may not run on %s, so nothing was changed: %s; %s", req.Release, i.Name, describeMarker(s, req.Release), remedy)
 }

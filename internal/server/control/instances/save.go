@@ -60,6 +60,10 @@ func (c *Controller) SaveInstance(ctx context.Context, n name.Instance, change t
 			if saved.Notice, err = c.checkChannelSwitch(view, after); err != nil {
 				return err
 			}
+			// A pin would otherwise be in force again if the instance came back to this channel.
+			if _, offer, _ := c.cfg.Catalog.Offer(n); offer.Retry != nil && offer.Retry.Pin.Release != 0 {
+				tx.DeleteRetry(n)
+			}
 		}
 		return c.Put(tx, c.ClaimsOf(auth.CallerOf(ctx).Grant), c.NewPlacer(), after)
 	})
@@ -83,7 +87,7 @@ func (c *Controller) checkChannelSwitch(view clusterview.View, i *catalog.Instan
 	state, _, _ := view.Instance(i)
 	if (rollout.Decision{InstanceState: &state, Offer: rollout.Offer{Pointer: p}}).Bars(p.Release) {
 		return "", fault.Conflict.Errorf("%s has run on the data of %s and may have migrated it, so %s of channel %s may not run there "+
-			"and nothing was changed: first roll back or fix the channel that it follows", state.Marker.Release, i.Name, p.Release, i.Channel)
+			"and nothing was changed: first roll it back or retry it, as `torpor status %[2]s` explains", state.Marker.Release, i.Name, p.Release, i.Channel)
 	}
 	return MigrationNotice(state.Migrated.Newest, p.Release), nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -34,8 +35,9 @@ func (c *Controller) discardCopies(app name.App, pruned []*catalog.Release) erro
 	return errors.Join(err, failure, c.removeIfBare(app, failure == nil && len(left) == 0))
 }
 
-// Images builds, checks and removes the images of releases that run in containers.
+// Images builds, checks, runs and removes the images of releases that run in containers.
 type Images interface {
+	runner.Runner
 	MakeImage(ctx context.Context, r *catalog.Release, dir string, say func([]string)) (id string, _ manifest.ImageFacts, _ error)
 	CheckImage(context.Context, *catalog.Release) error
 	RemoveImage(*catalog.Release) error

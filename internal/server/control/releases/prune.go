@@ -202,7 +202,7 @@ type uses struct {
 type overlayID struct{ release, instance name.ID }
 
 // inUse finds what an app uses. Call it inside a catalog update: until the update ends, an
-// instance can begin to use nothing but its channel's release, which counts as used.
+// instance can begin to use nothing but the release of its channel or its pin, which count as used.
 func (c *Controller) inUse(view clusterview.View, app name.App) uses {
 	used := uses{complete: true, releases: make(map[name.Release]bool), secrets: make(map[name.ID]bool), views: make(map[overlayID]bool)}
 	channels, viewed := c.cfg.Catalog.Channels(app), make(map[name.Release]name.ID)
@@ -222,6 +222,9 @@ func (c *Controller) inUse(view clusterview.View, app name.App) uses {
 		if state.Marker != nil {
 			versions = append(versions, rollout.Version{Release: state.Marker.Release})
 		}
+		if decision := view.Decision(i); decision.Pin().IsApart() {
+			versions = append(versions, decision.Offered())
+		}
 		for _, v := range versions {
 			used.releases[v.Release] = true
 			used.secrets[v.AppSecrets] = true
@@ -238,7 +241,7 @@ func (c *Controller) inUse(view clusterview.View, app name.App) uses {
 // If none has, it returns the latest that has not failed, or zero.
 func (c *Controller) LastWorking(appState rollout.AppState, app name.App, p rollout.Pointer) name.Release {
 	earlier := slices.DeleteFunc(slices.Clone(p.Earlier), func(r name.Release) bool {
-		failed := appState.Against(rollout.Version{Release: r}, rollout.Version{}, rollout.RetryOverride{}) != nil
+		failed := appState.HaltOf(r) != nil
 		return c.cfg.Catalog.Release(app, r) == nil || failed && !slices.Contains(appState.Settled, r)
 	})
 	if len(earlier) == 0 {

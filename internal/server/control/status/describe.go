@@ -49,13 +49,16 @@ func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, with
 		s.Phase = lifecycle.PhaseParked
 	}
 	switch f := state.Facts.Failure; {
-	case f != nil && f.FirstRun && f.Version.Release != s.Installed: // The channel no longer points to the release that failed.
+	case f != nil && f.FirstRun && f.Version.Release != s.Installed && f.Version.Release != state.Offered().Release: // The channel no longer points to the release that failed.
 	case withOutput:
 		s.Failure = c.quoteFailure(r.Name, f)
 	default:
 		s.Failure = describeFailure(r.Name, f)
 	}
 	describeRollout(&s, state.Rollout(in))
+	if pin := state.Rollout(in).Pin(); pin.IsApart() {
+		s.Pinned = new(c.DescribePin(r.Instance, pin, state.Facts.InstanceState))
+	}
 	if s.Phase == lifecycle.PhaseDown {
 		s.Down = new(c.explainDown(r, o))
 	}

@@ -52,11 +52,11 @@ func HaltOf(r rollout.Halt, channel name.Channel) *types.Halt {
 	if r.OfSecrets() {
 		fix = "Correct them with `torpor env set`"
 	}
-	return &types.Halt{
-		Failure: describeFailure(r.Instance, &r.Failure), Secrets: r.OfSecrets(),
-		Remedy: fmt.Sprintf("%s, or try again with `torpor promote %s %s%s --retry`, or on one instance with `torpor retry %s`.",
-			fix, r.Instance.App(), r.Blamed.Release, lookup.ChannelFlag(channel), r.Instance),
+	remedy := fmt.Sprintf("%s, or try again on one instance with `torpor retry %s`", fix, r.Instance)
+	if !r.IsTolerated() {
+		remedy += fmt.Sprintf(", or on all with `torpor promote %s %s%s --retry`", r.Instance.App(), r.Blamed.Release, lookup.ChannelFlag(channel))
 	}
+	return &types.Halt{Failure: describeFailure(r.Instance, &r.Failure), Secrets: r.OfSecrets(), Tolerated: r.IsTolerated(), Remedy: remedy + "."}
 }
 
 // DescribeHalt describes a halt, with the failed launch's last output if the launch's node answers.
@@ -86,16 +86,12 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 	if marker == nil {
 		return fmt.Sprintf("%s was down.", r.Name)
 	}
-	back, force := good, ""
-	if decision.Bars(r.Release.Number) && r.Release.Number != good {
-		back, force = r.Release.Number, " --force"
+	back, force, offered := good, "", decision.Offered().Release
+	if decision.Bars(offered) && offered != good {
+		back, force = offered, " --force"
 	}
 	text := fmt.Sprintf("%s is down: %s has run on its data and may have migrated it, so %s may not start. "+
-		"If %[3]s can use the data as it is now, roll back with `torpor rollback %s %[3]s%[5]s%s`",
-		r.Name, marker.Release, back, r.Name.App(), lookup.ChannelFlag(r.Channel), force)
-	if c.cfg.Catalog.CountLasting(r.Name.App()) > 1 && !r.IsPreview() {
-		text += ", which takes every instance on the channel back, migrated or not"
-	}
+		"If %[3]s can use the data as it is now, roll back with `%s%s`", r.Name, marker.Release, back, c.RollbackCommand(r.Instance, back), force)
 	if decision.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
 		if uncovered := c.cfg.DataGroups.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
 			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
@@ -104,7 +100,7 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 		}
 	}
 	if decision.Halt() != nil {
-		text += fmt.Sprintf("; or try %s again with `torpor retry %s`", r.Release.Number, r.Name)
+		text += fmt.Sprintf("; or try %s again with `torpor retry %s`", offered, r.Name)
 	}
 	return text + "; or deploy a fix."
 }
@@ -122,6 +118,9 @@ func (c *Controller) explainOutcome(record rollout.Halt, channel name.Channel) s
 	what := "Its last working secrets are in use"
 	o := c.cfg.Supervisor.Observe(r)
 	switch {
+	case o.State.IsDown() && c.HasSiblings(r.Instance) && !record.IsTolerated():
+		return fmt.Sprintf("%s\nThe rollout is halted. Once %s is rolled back, `torpor promote %s %s%s --retry` goes on without it.",
+			c.explainDown(r, o), r.Name, r.Name.App(), record.Blamed.Release, lookup.ChannelFlag(r.Channel))
 	case o.State.IsDown():
 		return c.explainDown(r, o)
 	case o.State.Facts.Good.Release == 0:
@@ -132,11 +131,14 @@ func (c *Controller) explainOutcome(record rollout.Halt, channel name.Channel) s
 	default:
 		what = o.State.Facts.Good.Release.String() + " will serve at the next wake"
 	}
+	if !record.IsTolerated() {
+		what = "The rollout is halted. " + what
+	}
 	failed := c.cfg.Catalog.Release(r.Name.App(), record.Blamed.Release)
 	if failed != nil && failed.Manifest.Undoes() && o.State.Facts.Swap.Marks() && !record.OfSecrets() {
-		return fmt.Sprintf("The rollout is halted. %s on %s, with its data as it was before.\n%s", what, r.Name, remedy)
+		return fmt.Sprintf("%s on %s, with its data as it was before.\n%s", what, r.Name, remedy)
 	}
-	return fmt.Sprintf("The rollout is halted. %s on %s.\n%s", what, r.Name, remedy)
+	return fmt.Sprintf("%s on %s.\n%s", what, r.Name, remedy)
 }
 
 // Explain turns a failed start, or a refusal to start, into an error that tells

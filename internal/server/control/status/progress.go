@@ -12,13 +12,18 @@ import (
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
-const maxPendingListed = 20
+const (
+	maxPendingListed = 20
+	// maxFailedListed bounds the failed instances that one node lists. The first few come with their output.
+	maxFailedListed = 1000
+	maxFailedQuoted = 3
+)
 
 // Progress reports how far a change has come on every node. It sends no request to any
 // app. What it reports as finished is durable, unless a journal cannot be written. The
 // instances of a node that does not answer count as pending.
 func (c *Controller) Progress(ctx context.Context, scope supervisor.Scope) types.Progress {
-	all := types.Progress{Installed: c.cfg.Catalog.Channels(scope.App)[scope.Channel].Release}
+	all := types.Progress{Installed: c.installed(scope, c.cfg.Catalog.Channels(scope.App)), Failed: []types.Failed{}}
 	var pending []types.Pending
 	for _, reply := range c.calls.progress.CallAll(ctx, c.cfg.Lookup.EveryNode(), progressWanted{Scope: scope, Age: time.Since(scope.Since)}) {
 		p := reply.Answer
@@ -29,6 +34,11 @@ func (c *Controller) Progress(ctx context.Context, scope supervisor.Scope) types
 		}
 		all.Running += p.Running
 		all.Pending += p.Pending
+		all.Trying += p.Trying
+		all.Instances += p.Instances
+		all.Done += p.Done
+		all.Asleep += p.Asleep
+		all.Failed = append(all.Failed, p.Failed...)
 		pending = append(pending, p.Examples...)
 		all.Warning = cmp.Or(all.Warning, p.Warning)
 		if p.Settled == all.Installed {
@@ -39,7 +49,16 @@ func (c *Controller) Progress(ctx context.Context, scope supervisor.Scope) types
 		}
 	}
 	all.Examples = listPending(pending)
+	slices.SortFunc(all.Failed, func(a, b types.Failed) int { return cmp.Compare(a.Instance, b.Instance) })
 	return all
+}
+
+// installed returns the release that a scope is to run: its channel's or, for one instance that is pinned, the pin's.
+func (c *Controller) installed(scope supervisor.Scope, pointers map[name.Channel]rollout.Pointer) name.Release {
+	if scope.Channel == "" {
+		return 0
+	}
+	return cmp.Or(c.cfg.Supervisor.Pin(scope.Instance).Release, pointers[scope.Channel].Release)
 }
 
 func (c *Controller) silentProgress(scope supervisor.Scope, node name.ID, why error) types.Progress {
@@ -50,7 +69,7 @@ func (c *Controller) silentProgress(scope supervisor.Scope, node name.ID, why er
 		}
 	}
 	slices.SortFunc(pending, func(a, b types.Pending) int { return cmp.Compare(a.Instance, b.Instance) })
-	return types.Progress{Pending: len(pending), Examples: listPending(pending)}
+	return types.Progress{Pending: len(pending), Instances: len(pending), Examples: listPending(pending)}
 }
 
 type progressWanted struct {
@@ -76,7 +95,10 @@ func (c *Controller) ownProgress(ctx context.Context, wanted progressWanted) (ty
 		}
 	}
 	appState := c.cfg.Supervisor.AppRollout(scope.App)
-	p := types.Progress{Running: found.Running, Pending: len(pending), Installed: appState.Pointers[scope.Channel].Release}
+	p := types.Progress{
+		Running: found.Running, Pending: len(pending) + found.Unwoken, Trying: found.Trying, Installed: c.installed(scope, appState.Pointers),
+		Instances: found.Instances, Done: found.Done, Asleep: found.Asleep, Failed: c.listFailed(found.Failed),
+	}
 	if c.hasSettled(scope, appState) {
 		p.Settled = p.Installed
 	}
@@ -99,10 +121,23 @@ func (c *Controller) ownProgress(ctx context.Context, wanted progressWanted) (ty
 	return p, nil
 }
 
+func (c *Controller) listFailed(notes []supervisor.Note) (all []types.Failed) {
+	for n, note := range notes[:min(len(notes), maxFailedListed)] {
+		describe := describeFailure
+		if n < maxFailedQuoted {
+			describe = c.quoteFailure
+		}
+		if r, exists := c.cfg.Catalog.Resolve(note.Instance); exists {
+			all = append(all, c.describeFailed(r, describe(note.Instance, note.Failure)))
+		}
+	}
+	return all
+}
+
 func (c *Controller) hasSettled(scope supervisor.Scope, appState rollout.AppState) bool {
 	if r, ok := c.cfg.Catalog.Resolve(scope.Instance); ok {
-		state, _ := c.cfg.Supervisor.InstanceRollout(r.ID)
-		return state.Good == r.Version() && c.cfg.Lookup.Owns(r.Instance)
+		state := c.cfg.Supervisor.Observe(r).State
+		return state.Facts.Good == state.Offered() && c.cfg.Lookup.Owns(r.Instance)
 	}
 	return slices.ContainsFunc(appState.Proven, func(r rollout.Round) bool { return r.Release == appState.Pointers[scope.Channel].Release })
 }
@@ -128,7 +163,8 @@ func (c *Controller) haltSince(scope supervisor.Scope, appState rollout.AppState
 		r, exists := c.cfg.Catalog.Resolve(record.Instance)
 		switch blamed := record.Blamed.Release; {
 		case scope.Instance != "" && scope.Instance != record.Instance, scope.Previews && (!exists || !r.IsPreview()):
-		case scope.Channel != "" && blamed == appState.Pointers[scope.Channel].Release,
+		case scope.Instance == "" && record.IsTolerated():
+		case scope.Channel != "" && blamed == c.installed(scope, appState.Pointers),
 			scope.Channel == "" && exists && (record.OfSecrets() || blamed == r.Release.Number):
 			return &record
 		}

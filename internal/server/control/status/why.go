@@ -94,6 +94,9 @@ func describePast(w types.Why, o supervisor.Observation) (sentences []string) {
 	if d := w.Replication; d != nil && d.Error != nil {
 		sentences = append(sentences, fmt.Sprintf("Its copy in the bucket is in trouble: %s.", *d.Error))
 	}
+	if w.Pinned != nil {
+		sentences = append(sentences, w.Pinned.Summary())
+	}
 	if h := w.Halt; h != nil && w.Down == nil {
 		sentences = append(sentences, fmt.Sprintf("It stays on what last worked: %s. %s", h.Summary(), h.Remedy))
 	}
