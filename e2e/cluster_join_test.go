@@ -33,7 +33,6 @@ func TestTokenLetsOneNodeJoinAndABadJoinChangesNothing(t *testing.T) {
 	check.Contains(t, second.exits(2, "node", "join", token, "--peer", ":8082"), "--advertise")
 	check.Contains(t, first.exits(1, join(token)...), "state already")
 	check.Equal(t, "it has a state", check.Exists(filepath.Join(second.State(), "private")), false)
-	check.Contains(t, first.exits(1, "keys", "rotate"), "share their keys")
 	first.awaitStates("n1 up")
 
 	check.Contains(t, second.run(join(token)...), "torpor serve --state "+second.State(), "--catalog etcd://", "--bucket "+c.Bucket)

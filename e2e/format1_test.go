@@ -196,4 +196,15 @@ func TestFormat1ClusterOpensWhole(t *testing.T) {
 	second.run("move", "notes", "n2")
 	check.Equal(t, "answer", served(t, second.get("notes.localhost")).body, "0 1; a.txt=A; shared")
 	check.Contains(t, second.run("schedule", "ls", "notes"), "yearly")
+
+	for _, m := range c.nodes {
+		eventually(t, "the catalog has been signed", func() bool {
+			return m.querySQL("catalog.db", "SELECT count(*) FROM entries WHERE key = 'signature'") == "1"
+		})
+	}
+	second.run("keys", "rotate", "--distrust")
+	worker := c.addWorker()
+	c.awaitAllUp()
+	second.run("move", "notes", worker.name)
+	check.Equal(t, "answer on a worker", served(t, second.get("notes.localhost")).body, "0 1; a.txt=A; shared")
 }

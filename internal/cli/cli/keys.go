@@ -11,7 +11,7 @@ import (
 func (c *cli) keys() *cobra.Command {
 	var rotation types.Rotation
 	rotate := c.withJSON(&cobra.Command{
-		Use: "rotate", Short: "Replace the keys that sign releases and seal secrets, while the node runs", Args: cobra.NoArgs,
+		Use: "rotate", Short: "Replace the keys that sign releases and seal secrets, on every node, while they run", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			node, err := c.client()
 			if err != nil {
@@ -24,6 +24,9 @@ func (c *cli) keys() *cobra.Command {
 			return show(c, done, func() {
 				c.out.linef("the keys are new: signed %s and sealed %s again. Older backups still hold the old keys",
 					human.Count(done.Signed, "record", "records"), human.Count(done.Sealed, "set of secrets", "sets of secrets"))
+				if len(done.Nodes) > 0 {
+					c.out.linef("only %s can open them; a node that is away takes them when it is back. Unused join tokens no longer work", join(done.Nodes))
+				}
 			})
 		},
 	})

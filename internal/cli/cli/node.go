@@ -25,10 +25,12 @@ func (c *cli) node() *cobra.Command {
 
 func (c *cli) nodeToken() *cobra.Command {
 	ttl := types.DefaultInvitationTTL
-	cmd := c.withJSON(&cobra.Command{Use: "token", Short: "Print a token with which one machine can join, and so get every key", Args: cobra.NoArgs})
+	var worker bool
+	cmd := c.withJSON(&cobra.Command{Use: "token", Short: "Print a token with which one machine can join, and so get every key unless it is a worker", Args: cobra.NoArgs})
 	cmd.Flags().Var(durationFlag(&ttl), "ttl", "how long it lasts")
+	cmd.Flags().BoolVar(&worker, "worker", false, "the machine gets no key to sign with, and only its own instances' secrets")
 	cmd.RunE = calling(c, name.ParseNode, func(cmd *cobra.Command, node *client.Client, _ name.Node, _ []string) error {
-		made, err := node.Invite(cmd.Context(), types.InvitationRequest{TTL: manifest.Duration(ttl)})
+		made, err := node.Invite(cmd.Context(), types.InvitationRequest{TTL: manifest.Duration(ttl), Worker: worker})
 		if err != nil {
 			return err
 		}
@@ -55,11 +57,11 @@ func (c *cli) nodeJoin() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			flags, err := node.Join(cmd.Context(), dir, string(token), who)
+			flags, worker, err := node.Join(cmd.Context(), dir, string(token), who)
 			if err != nil {
 				return err
 			}
-			c.progress.linef("joined as node %s. Copy any files that the next command names to this machine, and then run it:", who.NameOrHost())
+			c.progress.linef("joined as %s node %s. Copy any files that the next command names to this machine, and then run it:", roleOf(worker), who.NameOrHost())
 			c.out.linef("%s", commandLine(append([]string{"torpor", "serve", "--state", string(dir)}, flags...)))
 			return nil
 		},
@@ -95,8 +97,15 @@ func (c *cli) nodeLs() *cobra.Command {
 	})
 }
 
+func roleOf(worker bool) string {
+	if worker {
+		return "worker"
+	}
+	return "signing"
+}
+
 func (c *cli) printNodes(all types.Nodes) {
-	rows := [][]string{{"NODE", "ADDRESS", "STATE", "LABELS", "FREE MEMORY", "INSTANCES", "REVISION", "VERSION"}}
+	rows := [][]string{{"NODE", "ADDRESS", "STATE", "ROLE", "LABELS", "FREE MEMORY", "INSTANCES", "REVISION", "VERSION"}}
 	for _, n := range all.Nodes {
 		memory, revision := "-", "-"
 		if n.Version != "" { // The node has sent a report.
@@ -106,7 +115,7 @@ func (c *cli) printNodes(all types.Nodes) {
 			n.Name += " (this)"
 		}
 		rows = append(rows, []string{
-			n.Name, cmp.Or(n.Address, "-"), string(n.State), cmp.Or(describeLabels(n.Labels), "-"), memory, strconv.Itoa(n.Instances), revision, cmp.Or(n.Version, "-"),
+			n.Name, cmp.Or(n.Address, "-"), string(n.State), roleOf(n.Worker), cmp.Or(describeLabels(n.Labels), "-"), memory, strconv.Itoa(n.Instances), revision, cmp.Or(n.Version, "-"),
 		})
 	}
 	c.out.table(rows)
@@ -132,10 +141,19 @@ func (c *cli) nodeRm() *cobra.Command {
 				if removed.Instances > 0 {
 					c.out.linef("gave %s to other nodes, with the bucket's copy of their data", human.Count(removed.Instances, "instance", "instances"))
 				}
-				c.out.linef("removed node %s. Stop it and delete its state, which still holds the cluster's keys", n)
+				c.out.linef("removed node %s. %s", n, adviceAfterRemoval(removed.Worker))
 			})
 		}),
 	})
 	cmd.Flags().BoolVar(&force, "force", false, "the node is lost for good: give its instances to other nodes, with the bucket's copy of their data, which may be nothing")
 	return cmd
+}
+
+func adviceAfterRemoval(worker bool) string {
+	if worker {
+		return "Stop it and delete its state. It had none of the cluster's keys, so they need no rotation.\n" +
+			"If it was lost, stolen or broken into, revoke its access to etcd and the bucket, and change the secrets of the instances that it has run"
+	}
+	return "Stop it and delete its state, which still holds the cluster's keys.\n" +
+		"If you cannot, or it was stolen or broken into, revoke its access to etcd and the bucket, run `torpor keys rotate --distrust`, and then change every secret"
 }

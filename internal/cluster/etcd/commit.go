@@ -29,6 +29,15 @@ const (
 
 // Commit implements [catalog.Store]. It also obeys [WhileLapsed].
 func (c *Client) Commit(ctx context.Context, guard catalog.Guard, writes []catalog.Write) (catalog.Revision, error) {
+	return c.commit(ctx, guard, writes, func(commit) bool { return true })
+}
+
+// CommitAfter is like [Client.Commit], on the condition that the latest commit has the given revision.
+func (c *Client) CommitAfter(ctx context.Context, latest catalog.Revision, writes []catalog.Write) (catalog.Revision, error) {
+	return c.commit(ctx, catalog.Guard{}, writes, func(last commit) bool { return last.revision == latest })
+}
+
+func (c *Client) commit(ctx context.Context, guard catalog.Guard, writes []catalog.Write, mayFollow func(commit) bool) (catalog.Revision, error) {
 	distinct, err := lastOfEach(writes)
 	if err != nil {
 		return 0, err
@@ -37,6 +46,9 @@ func (c *Client) Commit(ctx context.Context, guard catalog.Guard, writes []catal
 		last, err := c.prepare(ctx, guard)
 		if err != nil {
 			return 0, err
+		}
+		if !mayFollow(last) {
+			break
 		}
 		if revision, err := c.append(ctx, last.then(distinct)); !errors.Is(err, catalog.ErrStale) {
 			return revision, err
@@ -57,9 +69,7 @@ func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, erro
 		if err != nil {
 			return commit{}, unchanged(err)
 		}
-		last, lastErr := decodeCommit(found.one(0))
-		guarded, err := decodeEntry(guard.Key, found.one(1))
-		err = errors.Join(err, lastErr)
+		last, err := decodeCommit(found.one(0))
 		switch {
 		case err != nil:
 			return last, err
@@ -70,7 +80,7 @@ func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, erro
 			}
 		case len(reads) > 3 && found.one(3) != nil:
 			return last, catalog.ErrLive
-		case guarded.Revision != guard.Revision:
+		case guard.Key != "" && decodeEntry(guard.Key, found.one(1)).Revision != guard.Revision:
 			return last, catalog.ErrStale
 		default:
 			return last, nil

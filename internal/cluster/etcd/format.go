@@ -58,10 +58,18 @@ func decode[T identity | commit | fingerprint | []write](kv *mvccpb.KeyValue) (v
 	return v, nil
 }
 
+// decodeCommit takes a malformed value for a commit that follows none and writes nothing. A
+// watcher then finds that it does not fit the history, and a later commit can still replace it.
 func decodeCommit(kv *mvccpb.KeyValue) (commit, error) {
+	if kv == nil {
+		return commit{}, errDamaged(nil)
+	}
 	c, err := decode[commit](kv)
-	c.revision = catalog.Revision(kv.GetModRevision())
-	return c, err
+	if err != nil {
+		c = commit{}
+	}
+	c.revision = catalog.Revision(kv.ModRevision)
+	return c, nil
 }
 
 // An entry's value is prefixed with the revision of its commit. Zero there
@@ -72,20 +80,21 @@ func encodeEntry(value []byte, revision catalog.Revision) []byte {
 	return slices.Concat(binary.BigEndian.AppendUint64(nil, uint64(revision)), value)
 }
 
-// decodeEntry decodes an entry. For an absent key it returns a nil value and revision zero.
-func decodeEntry(key string, kv *mvccpb.KeyValue) (catalog.Entry, error) {
+// decodeEntry decodes an entry. For an absent key it returns a nil value and revision zero. A malformed
+// entry gets an empty value, which no record has, so that it can be listed and then deleted.
+func decodeEntry(key string, kv *mvccpb.KeyValue) catalog.Entry {
 	e := catalog.Entry{Write: catalog.Write{Key: key}}
 	if kv == nil {
-		return e, nil
+		return e
 	}
-	if len(kv.Value) < revisionSize {
-		return e, errDamaged(kv)
+	e.Value = []byte{}
+	if len(kv.Value) >= revisionSize {
+		e.Value, e.Revision = kv.Value[revisionSize:], catalog.Revision(binary.BigEndian.Uint64(kv.Value))
 	}
-	e.Value, e.Revision = kv.Value[revisionSize:], catalog.Revision(binary.BigEndian.Uint64(kv.Value))
 	if e.Revision == 0 {
 		e.Revision = catalog.Revision(kv.ModRevision)
 	}
-	return e, nil
+	return e
 }
 
 func errDamaged(kv *mvccpb.KeyValue) error {

@@ -38,11 +38,10 @@ func (c *Client) List(ctx context.Context, fn func(catalog.Entry) error) (catalo
 		return 0, err
 	}
 	return last.revision, c.scan(ctx, entryDir, now, entriesPerRead, func(key string, kv *mvccpb.KeyValue) error {
-		e, err := decodeEntry(key, kv)
-		if err != nil || unfinished[key] {
-			return err
+		if unfinished[key] {
+			return nil
 		}
-		return fn(e)
+		return fn(decodeEntry(key, kv))
 	})
 }
 

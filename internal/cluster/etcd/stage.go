@@ -50,8 +50,8 @@ func (c *Client) sweepAllBut(id name.ID) []clientv3.Op {
 func (c *Client) eachPart(ctx context.Context, id name.ID, at catalog.Revision, fn func(key string, part []write) error) error {
 	return c.scan(ctx, stageOf(id), at, partsPerRead, func(key string, kv *mvccpb.KeyValue) error {
 		part, err := decode[[]write](kv)
-		if err != nil {
-			return err
+		if err != nil { // The commit then lacks these writes, and its signature shows that.
+			part = nil
 		}
 		return fn(stageOf(id)+key, part)
 	})

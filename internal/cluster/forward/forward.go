@@ -41,6 +41,8 @@ type Peers struct {
 
 	mu    sync.RWMutex // guards peers
 	peers map[name.ID]*peer
+
+	departures departures
 }
 
 // New returns a forwarder to a cluster's other nodes.
@@ -211,6 +213,7 @@ func (p *Peers) Run(ctx context.Context) {
 			return
 		case <-tick:
 			p.survey()
+			p.departures.expire()
 		}
 	}
 }

@@ -51,6 +51,14 @@ type conn struct {
 	set    *conns
 }
 
+// PeerOf returns the node at the other end of a connection from [Cluster.Listener]. For any other connection it returns zero.
+func PeerOf(from net.Conn) name.ID {
+	if c, ok := from.(*conn); ok {
+		return c.peer
+	}
+	return 0
+}
+
 func (c *conn) CloseWrite() error { return c.secure.CloseWrite() }
 
 // NetConn returns the underlying socket, which the proxy inspects before it reuses an idle connection.

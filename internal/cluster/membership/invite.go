@@ -22,8 +22,13 @@ const (
 	pageBytes = 256 << 10
 )
 
-// Invite returns a token with which one machine may join through this node.
-func (c *Cluster) Invite(ctx context.Context, expires time.Time) (string, error) {
+// Invite returns a token with which one machine may join through this node, as a worker or as a signing node.
+func (c *Cluster) Invite(ctx context.Context, expires time.Time, worker bool) (string, error) {
+	if worker {
+		if err := c.checkReadyForWorkers(ctx); err != nil {
+			return "", err
+		}
+	}
 	t := token{fingerprint: sha256.Sum256(c.cfg.Key.Public().(ed25519.PublicKey)), address: c.cfg.Self.Address}
 	_, _ = rand.Read(t.secret[:]) // It never fails.
 	hash := sha256.Sum256(t.secret[:])
@@ -39,7 +44,7 @@ func (c *Cluster) Invite(ctx context.Context, expires time.Time) (string, error)
 				return fault.TooMany.Errorf("there are %d unused join tokens, which is the limit: use one, or wait for some to expire", open)
 			}
 		}
-		tx.PutInvitation(&catalog.Invitation{ID: name.NewID(), Hash: hash[:], Expires: expires})
+		tx.PutInvitation(&catalog.Invitation{ID: name.NewID(), Hash: hash[:], Expires: expires, Worker: worker})
 		return nil
 	})
 	if err != nil {
@@ -60,7 +65,7 @@ func (c *Cluster) serveJoin(ctx context.Context, secure *tls.Conn) {
 		_ = send(w, decision{Refusal: err.Error(), Kind: fault.KindOf(err)}) // If this fails, the joining node has gone.
 		return
 	}
-	c.cfg.Log.Info("a node has joined", "node", asked.Node.Name, "address", asked.Node.Address)
+	c.cfg.Log.Info("a node has joined", "node", asked.Node.Name, "address", asked.Node.Address, "worker", welcome.Worker)
 	if err = send(w, decision{Welcome: welcome}); err == nil {
 		err = c.sendCatalog(ctx, w)
 	}
@@ -83,9 +88,11 @@ func (c *Cluster) enrol(ctx context.Context, asked application) (welcome Welcome
 		if err := c.checkNewcomer(&asked.Node); err != nil {
 			return err
 		}
+		asked.Node.Worker = invitation.Worker
 		tx.DeleteInvitation(invitation.ID)
 		tx.PutNode(&asked.Node)
-		welcome, err = c.cfg.Welcome()
+		welcome, err = c.cfg.Welcome(&asked.Node)
+		welcome.Worker = invitation.Worker
 		return err
 	})
 	welcome.Cluster = c.cfg.Etcd.Cluster()

@@ -21,7 +21,8 @@ const (
 // Welcome is what a joining node receives, besides the catalog.
 type Welcome struct {
 	Cluster name.ID           `json:"cluster"`
-	Keys    map[string][]byte `json:"keys"` // the key files that every node has, by name
+	Keys    map[string][]byte `json:"keys"` // the new node's key files, by name
+	Worker  bool              `json:"worker,omitzero"`
 	// Settings are the inviting node's flags for `torpor serve` that the new node needs too.
 	Settings []string `json:"settings"`
 }

@@ -43,11 +43,18 @@ type Config struct {
 	Catalog *catalog.Catalog
 	Etcd    *etcd.Client
 	Trouble func() error // returns why Catalog is not following Etcd, or nil
+	Store   Store
 	// Capabilities returns what this node can run. It may be slow, and is called only now and then.
 	Capabilities func(context.Context) []Capability
 	// Welcome returns what a joining node needs, besides the catalog.
-	Welcome func() (Welcome, error)
+	Welcome func(*catalog.Node) (Welcome, error)
 	Log     *slog.Logger
+}
+
+// Store is the part of [cached.Store] that depends on what the other nodes report.
+type Store interface {
+	BeginSigning(context.Context) error
+	Repair()
 }
 
 // Cluster is this node's membership of a cluster. A node that stands alone has none.
@@ -87,6 +94,7 @@ func (c *Cluster) Run(ctx context.Context, l net.Listener) {
 	all.Go(func() { c.followMembers(ctx) })
 	all.Go(func() { c.followCapabilities(ctx) })
 	all.Go(func() { c.updateRecord(ctx) })
+	all.Go(func() { c.signWhenAllCan(ctx) })
 	all.Wait()
 }
 

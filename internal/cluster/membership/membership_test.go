@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -66,7 +67,8 @@ func startMembers(t *testing.T, count int) (*etcdtest.Server, []*member) {
 func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Server, []*member) {
 	t.Parallel()
 	server, log := etcdtest.Start(t), slog.New(slog.DiscardHandler)
-	trust := catalog.Trust{Root: result(keys.NewRoot())(t), Log: log}
+	root := result(keys.NewRoot())(t)
+	trust := catalog.Trust{Root: root, Log: log}
 	first := result(etcd.Dial(etcd.Config{URL: server.URL()}, 0))(t)
 	defer func() { check.OK(t, first.Close()) }()
 	check.OK(t, first.Found(t.Context(), 1, nil))
@@ -80,6 +82,7 @@ func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Serve
 		configs[n] = Config{Self: record, Key: key, Lease: lease, Version: "test", Log: log}
 		writes = append(writes, result(result(catalog.Open(t.Context(), first, trust))(t).Founding(t.Context(), &record))(t)...)
 	}
+	writes = result(cached.Signer{Node: 1, Root: root}.SignFounding(writes))(t)
 	revision := result(first.Commit(t.Context(), catalog.Guard{}, writes))(t)
 	var entries []catalog.Entry
 	result(first.List(t.Context(), func(e catalog.Entry) error { entries = append(entries, e); return nil }))(t)
@@ -91,10 +94,11 @@ func startLeasing(t *testing.T, count int, lease time.Duration) (*etcdtest.Serve
 		local := result(sqlite.Open(t.Context(), path))(t)
 		check.OK(t, local.Replace(t.Context(), revision, entries))
 		cfg.Etcd = result(etcd.Dial(etcd.Config{URL: "etcd://" + m.toEtcd.Addr()}, first.Cluster()))(t)
-		store := cached.New(local, cfg.Etcd, log)
+		store := cached.New(local, cfg.Etcd, cached.Signer{Node: cfg.Self.ID, Root: root}, log)
+		cfg.Store = store
 		cfg.Catalog, cfg.Trouble = result(catalog.Open(t.Context(), store, trust))(t), store.Trouble
 		cfg.Capabilities = func(context.Context) []Capability { return []Capability{Containers} }
-		cfg.Welcome = func() (Welcome, error) { return Welcome{}, nil }
+		cfg.Welcome = func(*catalog.Node) (Welcome, error) { return Welcome{}, nil }
 		m.Cluster, members[n] = result(New(cfg))(t), m
 
 		var work sync.WaitGroup
@@ -249,7 +253,7 @@ func TestStrangersImpostorsAndOldTLSAreRefused(t *testing.T) {
 
 func TestOneOfManyWhoRaceWithOneTokenJoins(t *testing.T) {
 	_, members := startMembers(t, 1)
-	token := result(members[0].Invite(t.Context(), time.Now().Add(time.Hour)))(t)
+	token := result(members[0].Invite(t.Context(), time.Now().Add(time.Hour), false))(t)
 	var racers sync.WaitGroup
 	for n := range 5 {
 		racers.Go(func() {
@@ -289,4 +293,24 @@ func FuzzTokenIsWholeOrRefused(f *testing.F) {
 			t.Errorf("%q: %v", text, err)
 		}
 	})
+}
+
+func TestTokenDecidesWhetherANodeIsAWorker(t *testing.T) {
+	_, members := startMembers(t, 2)
+	for n, worker := range []bool{true, false} {
+		token := result(members[0].Invite(t.Context(), time.Now().Add(time.Hour), worker))(t)
+		claimed := catalog.Node{ID: name.NewID(), Name: name.Node(rune('p' + n)), Address: members[0].toEtcd.Addr(), Worker: !worker}
+		joined := result(Join(t.Context(), token, claimed, newKey()))(t)
+		check.Equal(t, "worker", []bool{joined.Worker, members[0].cfg.Catalog.IsWorker(claimed.ID)}, []bool{worker, worker})
+	}
+	check.Equal(t, "the other node verifies the catalog", members[1].cfg.Catalog.Signed(), true)
+}
+
+func TestFirstWorkerWaitsForANodeThatIsNotKnownToVerify(t *testing.T) {
+	_, members := startMembers(t, 1)
+	expires := time.Now().Add(time.Hour)
+	token := result(members[0].Invite(t.Context(), expires, false))(t)
+	result(Join(t.Context(), token, catalog.Node{ID: name.NewID(), Name: "silent", Address: members[0].toEtcd.Addr()}, newKey()))(t)
+	_, err := members[0].Invite(t.Context(), expires, true)
+	check.Contains(t, fmt.Sprint(err), "remove silent")
 }

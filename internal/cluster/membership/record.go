@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net"
@@ -51,6 +52,10 @@ func CheckRecord(c *catalog.Catalog, node *catalog.Node) error {
 
 // updateRecord brings this node's record into line with its settings, waiting for etcd if need be.
 func (c *Cluster) updateRecord(ctx context.Context) {
+	wanted := c.cfg.Self
+	if own := c.cfg.Catalog.Node(c.Self()); own != nil && own.Worker && (cmp.Or(wanted.Name, own.Name) != own.Name || !maps.Equal(wanted.Labels, own.Labels)) {
+		c.cfg.Log.Warn("a worker keeps the name and the labels that it joined with: to change them, remove it and let it join again")
+	}
 	for {
 		err := c.cfg.Catalog.Update(ctx, c.putRecord)
 		if err != nil && ctx.Err() == nil && fault.KindOf(err) != fault.Unavailable {
@@ -68,6 +73,10 @@ func (c *Cluster) putRecord(tx *catalog.Tx) error {
 		return nil
 	}
 	after := *before
+	if before.Worker {
+		wanted.Name = before.Name
+		wanted.Labels = before.Labels
+	}
 	after.Address, after.Labels = wanted.Address, wanted.Labels
 	if wanted.Name != "" {
 		after.Name = wanted.Name

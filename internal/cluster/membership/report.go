@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/catalog/cached"
 	"github.com/torpor-host/torpor/internal/sys/memory"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -41,6 +43,11 @@ type Report struct {
 	Revision     catalog.Revision `json:"revision"` // the revision of the catalog that the node's routes reflect
 	FreeMemory   int64            `json:"free_memory"`
 	Capabilities []Capability     `json:"capabilities"`
+	// Signs says that the node's version signs and verifies the catalog, and Signed that the node's copy has a signature.
+	Signs  bool `json:"signs,omitzero"`
+	Signed bool `json:"signed,omitzero"`
+	// Tampered says that the node cannot follow the catalog until a signing node repairs it.
+	Tampered bool `json:"tampered,omitzero"`
 }
 
 // question asks a peer for its report. The peer delays its answer briefly, until its catalog has reached Await.
@@ -49,7 +56,10 @@ type question struct {
 }
 
 func (c *Cluster) report() Report {
-	r := Report{Version: c.cfg.Version, Revision: c.cfg.Catalog.Revision(), FreeMemory: memory.Read().Available}
+	r := Report{
+		Version: c.cfg.Version, Revision: c.cfg.Catalog.Revision(), FreeMemory: memory.Read().Available,
+		Signs: true, Signed: c.cfg.Catalog.Signed(),
+	}
 	c.view.mu.Lock()
 	defer c.view.mu.Unlock()
 	r.Capabilities = c.view.own
@@ -61,7 +71,9 @@ func (c *Cluster) answer(ctx context.Context, q question) Report {
 	ctx, cancel := context.WithTimeout(ctx, reportEvery)
 	defer cancel()
 	_ = c.cfg.Catalog.Await(ctx, q.Await) // If the catalog is still behind, the report shows that.
-	return c.report()
+	r := c.report()
+	r.Tampered = errors.Is(c.cfg.Trouble(), cached.ErrTampered)
+	return r
 }
 
 func (c *Cluster) serveReports(ctx context.Context, peer net.Conn) {
@@ -96,6 +108,9 @@ func (c *Cluster) poll(ctx context.Context, node name.ID, q question, more func(
 			return err
 		}
 		c.view.note(node, r, nil)
+		if r.Tampered {
+			c.cfg.Store.Repair()
+		}
 		if !more(r) {
 			return nil
 		}

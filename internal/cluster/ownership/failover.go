@@ -13,7 +13,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/core/placement"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
@@ -72,6 +71,9 @@ func (s *Service) watchLeases(ctx context.Context) {
 }
 
 func (s *Service) takeOverWhenDue(ctx context.Context, lapses <-chan struct{}) {
+	if s.cfg.Catalog.IsWorker(s.cfg.Cluster.Self()) { // Only a signing node may change the owner of another node's instances.
+		return
+	}
 	var again <-chan time.Time
 	for pause := leasePoll; ; pause = backoff.Next(pause, leasePoll, maxTakeOverPause) {
 		select {
@@ -152,7 +154,7 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 
 // reassignAll gives each group to the node that suits it best. If a group fits no node, it returns the reason.
 func (s *Service) reassignAll(tx *catalog.Tx, from name.ID, groups []Group) (unplaced error) {
-	nodes := slices.DeleteFunc(s.Nodes(), func(n placement.Node) bool { return n.ID == from })
+	nodes := s.successorsOf(from)
 	for _, group := range groups {
 		to, err := nodes.Place(group.Demands()...)
 		if err != nil {

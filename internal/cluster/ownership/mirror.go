@@ -184,6 +184,8 @@ func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
 	switch trouble := s.records.trouble(r.ID); {
 	case !s.isFenced(r, state):
 		return false, "no release with data.failover has settled on this instance yet"
+	case s.isOnlySigningNode(r.Node):
+		return false, "its node is the only signing node, and a failover needs another one to decide it"
 	case trouble != nil:
 		return false, trouble.Error()
 	case s.records.has(r.ID):

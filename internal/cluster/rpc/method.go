@@ -18,6 +18,7 @@ import (
 const (
 	// readTimeout bounds a call that only reads.
 	readTimeout  = 5 * time.Second
+	callPath     = "/call/"
 	maxMessage   = 256 << 20
 	statusBehind = http.StatusPreconditionFailed
 )
@@ -46,7 +47,7 @@ type Method[Q, A any] struct {
 // Define makes a method, and has the network answer it. The name is part of the protocol between nodes, which
 // may run different versions. With a nil network the method can be called only on this node.
 func Define[Q, A any](n *Network, called string, kind CallKind, answer func(context.Context, Q) (A, error)) Method[Q, A] {
-	m := Method[Q, A]{network: n, path: "/call/" + called, kind: kind, answer: answer}
+	m := Method[Q, A]{network: n, path: callPath + called, kind: kind, answer: answer}
 	if n != nil {
 		n.mux.HandleFunc("POST "+Prefix+m.path, m.serve)
 	}

@@ -40,12 +40,13 @@ const (
 // is behind. The node may still have carried out the call.
 var ErrSilent = errors.New("does not answer")
 
-// Network is one node's end of the calls. It serves them as an [http.Handler] that
-// trusts every caller, so it must be reachable only by other nodes.
+// Network is one node's end of the calls. It serves them as an [http.Handler] that trusts
+// every caller but a worker (callers.go). So other nodes must reach it only through [Identify].
 type Network struct {
-	cluster Members // nil on a node that stands alone
-	catalog *catalog.Catalog
-	mux     http.ServeMux
+	cluster    Members // nil on a node that stands alone
+	catalog    *catalog.Catalog
+	mux        http.ServeMux
+	forWorkers map[string]bool // the paths that workers may call; not changed once the network serves
 }
 
 // New returns a node's end of the calls. On a node that stands alone members is
@@ -68,7 +69,7 @@ type Members interface {
 
 // Among is [New] for any implementation of [Members].
 func Among(c *catalog.Catalog, members Members) *Network {
-	return &Network{cluster: members, catalog: c}
+	return &Network{cluster: members, catalog: c, forWorkers: make(map[string]bool)}
 }
 
 // Self returns the id by which the catalog names this node as an owner.
@@ -79,11 +80,11 @@ func (n *Network) Self() name.ID {
 	return n.cluster.Self()
 }
 
-func (n *Network) ServeHTTP(w http.ResponseWriter, r *http.Request) { n.mux.ServeHTTP(w, r) }
-
 // Mount has h serve the requests that other nodes make with [Network.Send] for a path, or for anything below
 // it. If this node cannot catch up with the sender's catalog it still serves them, as it would serve a user.
+// Workers' requests reach h too, so h must check [WorkerOf].
 func (n *Network) Mount(path string, h http.Handler) {
+	n.forWorkers[Prefix+path] = true
 	n.mux.Handle(Prefix+path, http.StripPrefix(Prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n.catchUpWith(r.Context(), r.Header)
 		h.ServeHTTP(w, r)
@@ -111,7 +112,9 @@ func (n *Network) catchUpWith(ctx context.Context, h http.Header) bool {
 func (n *Network) Send(node name.ID, r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	go n.endWithSilence(ctx, node, cancel)
+	trailer := r.Trailer // Its values arrive only after the body, so it must not be copied.
 	r = r.Clone(ctx)
+	r.Trailer = trailer
 	r.URL.Scheme = "http"
 	r.URL.Host = "node"
 	r.URL.Path = Prefix + r.URL.Path

@@ -132,7 +132,7 @@ func (c *Cache) prefetch(ctx context.Context, app name.App) (err error) {
 	}
 	for channel := range c.cfg.Catalog.Channels(app) {
 		r := c.cfg.Catalog.Installed(app, channel)
-		if r == nil || c.isHere(r) {
+		if r == nil || c.isHere(r) || !c.MayFetch(r) {
 			continue
 		}
 		if r.Manifest.Data.Failover || slices.ContainsFunc(c.cfg.Catalog.Instances(app), func(i *catalog.Instance) bool {

@@ -82,7 +82,7 @@ func (c *cutter) flush() error {
 
 // download calls use with an asset's content.
 func (r remote) download(ctx context.Context, a asset, use func(io.Reader) error) error {
-	text, err := r.get(ctx, r.key(a, indexName))
+	text, err := r.get(ctx, a, indexName)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (r remote) copyPieces(ctx context.Context, a asset, whole index, to *io.Pip
 	defer unpacker.Close()
 	var piece []byte
 	for n := range min(whole.Pieces, maxPieces) {
-		packed, err := r.get(ctx, r.key(a, whole.piece(n)))
+		packed, err := r.get(ctx, a, whole.piece(n))
 		if err != nil {
 			return err
 		}

@@ -43,6 +43,9 @@ type Config struct {
 	Workspace *workspace.Workspace
 	Images    Images
 	Log       *slog.Logger
+	// Ask is nil unless the node is a worker, which has no key to the bucket's releases.
+	// It has a signing node call [Cache.Read].
+	Ask func(context.Context, Object) ([]byte, error)
 }
 
 // Cache keeps one node's releases in step with the bucket. A node whose bucket is on its
@@ -69,7 +72,7 @@ type Cache struct {
 // New returns a cache without contacting the bucket.
 func New(cfg Config) *Cache {
 	c := &Cache{
-		cfg: cfg, remote: remote{bucket: cfg.Bucket, vault: cfg.Vault},
+		cfg: cfg, remote: remote{bucket: cfg.Bucket, vault: cfg.Vault, ask: cfg.Ask},
 		tidying: newTask(), prefetching: newTask(), sharing: newTask(), slots: make(chan struct{}, downloadsAtOnce),
 		failing: make(map[name.App]error),
 		here:    make(map[asset]bool), fetches: make(map[asset]*fetch), pins: make(map[name.ID]int), seen: make(map[name.App]map[name.ID]bool),

@@ -26,6 +26,7 @@ const (
 type remote struct {
 	bucket bucket.Bucket
 	vault  keys.Vault
+	ask    func(context.Context, Object) ([]byte, error) // see [Config.Ask]
 }
 
 func (r remote) top() string { return "releases/" + r.vault.Name() + "/" }
@@ -48,9 +49,13 @@ func (r remote) put(ctx context.Context, key string, content []byte) error {
 	return nil
 }
 
-func (r remote) get(ctx context.Context, key string) ([]byte, error) {
+func (r remote) get(ctx context.Context, a asset, object string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
+	if r.ask != nil {
+		return r.ask(ctx, Object{App: a.app, Release: a.release, Kind: a.kind, Name: object})
+	}
+	key := r.key(a, object)
 	sealed, _, err := bucket.Read(ctx, r.bucket, key, maxObject)
 	if errors.Is(err, bucket.ErrNotFound) {
 		return nil, fault.Conflict.Errorf("the bucket %s lacks %s: check that all nodes have the same --bucket, "+

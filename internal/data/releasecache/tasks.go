@@ -36,7 +36,9 @@ func (c *Cache) Run(ctx context.Context, discard Discard) {
 	defer tasks.Wait()
 	tasks.Go(func() { c.tidying.run(ctx, tidy, warn("this node's copy of a removed release could not be deleted")) })
 	tasks.Go(func() { c.prefetching.run(ctx, c.prefetch, warn("a release could not be fetched ahead of its use")) })
-	tasks.Go(func() { c.sharing.run(ctx, c.share, warn("the bucket's releases could not be brought up to date")) })
+	if !c.isWorker() {
+		tasks.Go(func() { c.sharing.run(ctx, c.share, warn("the bucket's releases could not be brought up to date")) })
+	}
 	for {
 		c.survey(ctx)
 		if wait.For(ctx, surveyEvery) != nil {

@@ -15,6 +15,8 @@ const (
 	challengePrefix = "/.well-known/acme-challenge/"
 )
 
+var throughWorker = answer{status: http.StatusForbidden, reason: "worker", text: "This app cannot be reached through this server."}
+
 // route finds a request's instance, applies the access rules and the limit on open requests, and then serves
 // the request. It returns an answer of torpor's own to send, or nil if a response has been sent.
 func (s *Server) route(ctx context.Context, r *request) *answer {
@@ -47,6 +49,8 @@ func (s *Server) route(ctx context.Context, r *request) *answer {
 		if refusal := s.checkAccess(r); refusal != nil {
 			return refusal
 		}
+	} else if r.manifest.Access.IsRestricted() && s.cfg.HasChecked != nil && !s.cfg.HasChecked(r.connection.Conn, r.instance) {
+		return &throughWorker
 	}
 	if !s.cfg.Shares.Take(r.instance) {
 		return &overShare

@@ -84,13 +84,16 @@ type Peers interface {
 
 // Config configures a [Server].
 type Config struct {
-	Site      route.Site
-	Routes    Routes
-	Gates     Gates
-	Peers     Peers // nil on a node that stands alone
-	Installed func(name.Instance) (catalog.Resolved, bool)
-	Static    *static.Server
-	API       http.Handler // gets the requests for the site's API host
+	Site   route.Site
+	Routes Routes
+	Gates  Gates
+	Peers  Peers // nil on a node that stands alone
+	// HasChecked reports whether the process that relays a request on a connection is trusted
+	// to have applied an instance's access rules. If it is nil, every such process is.
+	HasChecked func(net.Conn, name.Instance) bool
+	Installed  func(name.Instance) (catalog.Resolved, bool)
+	Static     *static.Server
+	API        http.Handler // gets the requests for the site's API host
 
 	Redirect       bool         // send visitors who come in the clear to HTTPS
 	Challenges     *certs.Store // unless nil, answers a certificate authority's HTTP challenges

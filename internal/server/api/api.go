@@ -77,7 +77,7 @@ func (s server) serve(r route, w http.ResponseWriter, req *http.Request) {
 		err = s.permit(r, in)
 	}
 	if err == nil {
-		err = r.handle(out, in)
+		err = s.handlerOf(r, in)(out, in)
 	}
 	switch cause := context.Cause(req.Context()); {
 	case fault.KindOf(cause) != fault.Internal && (err != nil || out.following):

@@ -61,7 +61,7 @@ func (a *API) serveBearer(w http.ResponseWriter, r *http.Request) {
 		problem.Of(err).Write(w)
 		return
 	}
-	ctx, cancel := context.WithCancelCause(auth.WithCaller(r.Context(), caller))
+	ctx, cancel := context.WithCancelCause(context.WithValue(auth.WithCaller(r.Context(), caller), secretKey{}, secret))
 	var watch sync.WaitGroup
 	defer watch.Wait()
 	defer cancel(nil)

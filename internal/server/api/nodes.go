@@ -22,7 +22,11 @@ func (s server) postInvitation(out *reply, in *request) error {
 	}
 	made, err := s.control.Nodes.Invite(in.Context(), wanted)
 	if err == nil {
-		s.record(in, auth.ActNode, 0, "made a join token")
+		role := "a signing node"
+		if made.Worker {
+			role = "a worker"
+		}
+		s.record(in, auth.ActNode, 0, "made a join token for %s", role)
 	}
 	return sendResult(out, made, err)
 }

@@ -361,14 +361,19 @@ components:
           type: string
         token:
           type: string
+        worker:
+          type: boolean
       required:
         - token
         - expires_at
+        - worker
       type: object
     InvitationRequest:
       properties:
         ttl:
           type: string
+        worker:
+          type: boolean
       type: object
     KeyRequest:
       properties:
@@ -440,11 +445,14 @@ components:
           type: string
         version:
           type: string
+        worker:
+          type: boolean
       required:
         - name
         - self
         - state
         - draining
+        - worker
         - instances
         - free_memory
         - revision
@@ -1058,6 +1066,10 @@ components:
       type: object
     Rotated:
       properties:
+        nodes:
+          items:
+            type: string
+          type: array
         sealed:
           type: integer
         signed:

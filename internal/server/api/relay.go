@@ -11,10 +11,12 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/server/control/auth"
+	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/sys/problem"
 )
 
@@ -36,8 +38,13 @@ type relayed struct {
 
 type hopsKey struct{}
 
-// serveRelayed answers a call that another node has authenticated and passed on.
+// serveRelayed answers a call that another node has authenticated and passed on. A worker's
+// word on who the caller is counts for nothing, so its call must carry the caller's own token.
 func (a *API) serveRelayed(w http.ResponseWriter, r *http.Request) {
+	if rpc.WorkerOf(r.Context()) != 0 {
+		a.serveFromWorker(w, r)
+		return
+	}
 	var about relayed
 	if err := json.Unmarshal([]byte(r.Header.Get(relayHeader)), &about); err != nil {
 		problem.Of(fault.Invalid.Errorf("read %s: %w", relayHeader, err)).Write(w)
@@ -83,10 +90,22 @@ func (s server) atSeed(h handler) handler {
 
 func (s server) relay(out *reply, in *request, owner name.ID) error {
 	hops, _ := in.Context().Value(hopsKey{}).(int)
-	if hops >= maxHops {
+	if hops == 0 && s.control.Lookup.IsWorker() {
+		return fmt.Errorf("%s is on another node: %w", in.instance, keys.ErrWorker)
+	}
+	if hops >= maxHops || s.control.Lookup.IsWorker() {
 		return fault.Unavailable.Errorf("the nodes do not agree yet on who owns %s: try again in a moment", in.instance)
 	}
-	passed, err := in.passOn(relayed{Caller: in.caller, Hops: hops + 1})
+	about, err := json.Marshal(relayed{Caller: in.caller, Hops: hops + 1})
+	if err != nil {
+		return err
+	}
+	return s.passOn(out, in, owner, http.Header{relayHeader: {string(about)}}, string(in.instance)+" is on another node")
+}
+
+// passOn has another node answer a call, which gets the given header. why explains an error in reaching that node.
+func (s server) passOn(out *reply, in *request, to name.ID, header http.Header, why string) error {
+	passed, err := in.copyWith(header)
 	if err != nil {
 		return err
 	}
@@ -97,25 +116,27 @@ func (s server) relay(out *reply, in *request, owner name.ID) error {
 		out.w.Header().Set("Connection", "close")
 		defer func() { _ = http.NewResponseController(out.w).SetReadDeadline(time.Now()) }()
 	}
-	resp, err := s.peers.Send(owner, passed)
+	resp, err := s.peers.Send(to, passed)
 	if err != nil {
-		return fmt.Errorf("%s is on another node: %w", in.instance, err)
+		return fmt.Errorf("%s: %w", why, err)
 	}
 	defer func() { _ = resp.Body.Close() }()
 	return out.repeat(resp)
 }
 
-// passOn returns a copy of the request to send to another node.
-func (r *request) passOn(about relayed) (*http.Request, error) {
-	text, err := json.Marshal(about)
-	if err != nil {
-		return nil, err
-	}
+// copyWith returns a copy of the request to send to another node. It has no credential unless header does.
+func (r *request) copyWith(header http.Header) (*http.Request, error) {
 	passed, err := http.NewRequestWithContext(r.Context(), r.Method, r.URL.RequestURI(), http.NoBody)
 	if err != nil {
 		return nil, err
 	}
-	passed.Header.Set(relayHeader, string(text))
+	passed.Header = header
+	passed.Trailer = r.Trailer
+	for _, key := range []string{"Accept", "Content-Type", "If-None-Match"} {
+		for _, value := range r.Header.Values(key) {
+			passed.Header.Add(key, value)
+		}
+	}
 	if r.ContentLength != 0 {
 		passed.Body, passed.ContentLength = io.NopCloser(r.Body), r.ContentLength
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/control/releases"
 	"github.com/torpor-host/torpor/internal/server/control/secrets"
 	"github.com/torpor-host/torpor/internal/server/control/status"
+	"github.com/torpor-host/torpor/internal/server/control/workers"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/keys"
@@ -90,6 +91,7 @@ type Control struct {
 	Instances *instances.Controller
 	Deploy    *deploy.Controller
 	Nodes     *nodes.Controller
+	Workers   *workers.Controller
 }
 
 // New returns a Control.
@@ -131,14 +133,18 @@ func New(cfg Config) *Control {
 	c.Deploy = deploy.New(deploy.Config{
 		Lookup: c.Lookup, Views: views, Status: c.Status, Releases: c.Releases, Secrets: c.Secrets, Snapshots: c.Data,
 		Instances: c.Instances, Catalog: cfg.Catalog, Data: cfg.Data, Cluster: cfg.Cluster,
-		ReleaseCache: cfg.ReleaseCache, Peers: cfg.Peers, Images: cfg.Images, Root: cfg.Root, Ports: cfg.Ports,
+		ReleaseCache: cfg.ReleaseCache, Peers: cfg.Peers, Images: cfg.Images, Root: cfg.Root.OrProxy(), Ports: cfg.Ports,
 		Runner: cfg.Runner, Site: cfg.Site, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
 		BundleLimits: cfg.BundleLimits, BuildTimeout: cfg.BuildTimeout,
 	})
 	c.Nodes = nodes.New(nodes.Config{
-		Lookup: c.Lookup, Releases: c.Releases, Secrets: c.Secrets, Node: cfg.Node, Version: cfg.Version,
+		Lookup: c.Lookup, Releases: c.Releases, Root: cfg.Root, Keys: cfg.Keys, Node: cfg.Node, Version: cfg.Version,
 		Catalog: cfg.Catalog, Data: cfg.Data.Records, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
 		Journal: cfg.Journal, State: cfg.State, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
+	})
+	c.Workers = workers.New(workers.Config{
+		Lookup: c.Lookup, Instances: c.Instances, Catalog: cfg.Catalog, Cluster: cfg.Cluster, ReleaseCache: cfg.ReleaseCache,
+		Peers: cfg.Peers, Log: cfg.Log,
 	})
 	return c
 }

@@ -67,7 +67,7 @@ func (n *Node) catalogStore() (_ catalog.Store, err error) {
 	if m.etcd, err = etcd.Dial(n.cfg.Catalog, n.state.Cluster); n.keep(m.etcd, err) != nil {
 		return nil, err
 	}
-	m.store = cached.New(n.store, m.etcd, n.cfg.Log)
+	m.store = cached.New(n.store, m.etcd, n.signer(), n.cfg.Log)
 	return m.store, nil
 }
 
@@ -78,7 +78,7 @@ func (n *Node) openCluster(context.Context) (err error) {
 	}
 	n.cluster, err = membership.New(membership.Config{
 		Self: n.ownRecord(), Key: n.state.PeerKey, Lease: n.cfg.Lease, Version: n.cfg.Version,
-		Catalog: n.catalog, Etcd: n.membership.etcd, Trouble: n.membership.store.Trouble,
+		Catalog: n.catalog, Etcd: n.membership.etcd, Trouble: n.membership.store.Trouble, Store: n.membership.store,
 		Capabilities: n.capabilities, Welcome: n.welcome, Log: n.cfg.Log,
 	})
 	if err != nil {
@@ -101,8 +101,8 @@ func (n *Node) membersChanged(change catalog.Change) {
 	}
 }
 
-func (n *Node) welcome() (membership.Welcome, error) {
-	keys, err := n.state.SharedKeys()
+func (n *Node) welcome(newcomer *catalog.Node) (membership.Welcome, error) {
+	keys, err := n.state.KeysFor(newcomer)
 	if err != nil {
 		return membership.Welcome{}, fmt.Errorf("read the keys that a new node needs: %w", err)
 	}

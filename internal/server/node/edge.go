@@ -68,7 +68,7 @@ func (n *Node) openCertificates(context.Context) (err error) {
 		cfg.ACME.Dir = n.state.Certificates()
 		cfg.ACME.Listener = n.TLSAddr().(*net.TCPAddr).AddrPort()
 	}
-	if n.cluster != nil {
+	if n.cluster != nil && !n.state.Keys.IsWorker() { // With the shared certificates, a worker could pose as any host.
 		cfg.Records = n.membership.etcd.Records()
 		cfg.Keys = n.state.Keys
 	}
@@ -96,7 +96,7 @@ func (n *Node) openEdge(context.Context) error {
 		challenges = n.ingress.certificates
 	}
 	n.ingress.server = edge.New(edge.Config{
-		Site: n.site, Routes: n.routes, Gates: n.relay, Peers: n.edgePeers(), Installed: n.catalog.Resolve,
+		Site: n.site, Routes: n.routes, Gates: n.relay, Peers: n.edgePeers(), HasChecked: n.hasChecked, Installed: n.catalog.Resolve,
 		Static: n.newStatic(), API: n.remoteAPI(),
 		Redirect: n.ingress.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
 		MaxConnections: n.cfg.connectionLimit(), MaxHeader: int(n.cfg.MaxHeader), HeaderTimeout: n.cfg.HeaderTimeout,

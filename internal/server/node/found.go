@@ -45,6 +45,9 @@ func (n *Node) enterCluster(ctx context.Context) (err error) {
 	var entries []catalog.Entry
 	revision, err := client.List(ctx, func(e catalog.Entry) error { entries = append(entries, e); return nil })
 	if err == nil {
+		err = n.signer().VerifyEntry(ctx, store, entries, revision)
+	}
+	if err == nil {
 		err = store.Replace(ctx, revision, entries)
 	}
 	if err != nil {
@@ -117,6 +120,9 @@ func (n *Node) found(ctx context.Context, store catalog.Store, client *etcd.Clie
 	}
 	writes, err := own.Founding(ctx, &record)
 	if err = errors.Join(err, membership.CheckRecord(own, &record)); err != nil {
+		return err
+	}
+	if writes, err = n.signer().SignFounding(writes); err != nil {
 		return err
 	}
 	return client.Found(ctx, record.ID, writes)

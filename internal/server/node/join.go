@@ -13,10 +13,10 @@ import (
 )
 
 // Join uses a join token to make the state directory of a new member of a
-// cluster. It returns the flags that `torpor serve` then needs.
-func Join(ctx context.Context, dir statedir.Dir, token string, who Identity) (flags []string, err error) {
+// cluster. It returns the flags that `torpor serve` then needs, and whether the node is a worker.
+func Join(ctx context.Context, dir statedir.Dir, token string, who Identity) (flags []string, worker bool, err error) {
 	if err := cmp.Or(membership.CheckToken(token), membership.CheckAddress(cmp.Or(who.Advertise, who.Peer))); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	who.Name = who.NameOrHost()
 	var joined membership.Joined
@@ -27,11 +27,11 @@ func Join(ctx context.Context, dir statedir.Dir, token string, who Identity) (fl
 	})
 	switch {
 	case err != nil && joined.Cluster != 0:
-		return nil, membership.Unfinished(who.Name, err)
+		return nil, false, membership.Unfinished(who.Name, err)
 	case err != nil:
-		return nil, cmp.Or(refusal, err)
+		return nil, false, cmp.Or(refusal, err)
 	}
-	return append(joined.Settings, who.flags()...), nil
+	return append(joined.Settings, who.flags()...), joined.Worker, nil
 }
 
 func (i Identity) flags() []string {

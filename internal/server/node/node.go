@@ -30,6 +30,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/store/route"
 	"github.com/torpor-host/torpor/internal/store/statedir"
@@ -129,7 +130,7 @@ func (n *Node) Warnings() []string {
 	if n.apis.warning != "" {
 		all = append(all, n.apis.warning)
 	}
-	if n.state.Root.CanSign() != nil {
+	if errors.Is(n.state.Root.CanSign(), keys.ErrNoRoot) {
 		all = append(all, "private/root.key is missing, so what is deployed runs, but nothing can be shipped, promoted or retried")
 	}
 	switch own := n.state.Recovery(); {
@@ -208,12 +209,15 @@ func (n *Node) openStores(ctx context.Context) error {
 	if n.journal, err = journal.Open(ctx, n.state.Journal(), n.cfg.Events, n.cfg.Log); n.keep(n.journal, err) != nil {
 		return err
 	}
-	trust := catalog.Trust{Root: n.state.Root, Log: n.cfg.Log}
+	trust := catalog.Trust{Root: n.state.Root, Sealer: n.state.Keys, Log: n.cfg.Log}
 	if trust.Seen, err = n.journal.AppRollouts(ctx); err != nil {
 		return fmt.Errorf("%s: %w", n.state.Journal(), err)
 	}
 	if n.store, err = sqlite.Open(ctx, n.state.Catalog()); n.keep(n.store, err) != nil {
 		return err
+	}
+	if err := n.adoptKeys(ctx); err != nil {
+		return fmt.Errorf("%s: %w", n.state.Catalog(), err)
 	}
 	store, err := n.catalogStore()
 	if err != nil {
@@ -221,6 +225,9 @@ func (n *Node) openStores(ctx context.Context) error {
 	}
 	if n.catalog, err = catalog.Open(ctx, store, trust); err != nil {
 		return fmt.Errorf("%s: %w", n.state.Catalog(), err)
+	}
+	if err := n.receiveKeys(); err != nil {
+		return err
 	}
 	n.routes, err = route.NewTable(n.site, n.catalog)
 	return err

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/torpor-host/torpor/internal/cluster/forward"
 	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
+	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/edge"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -70,6 +73,12 @@ func (n *Node) edgePeers() edge.Peers {
 	return n.owning.forward
 }
 
+// hasChecked implements [edge.Config.HasChecked]. A connection that is from no peer is from this node's previous process.
+func (n *Node) hasChecked(conn net.Conn, instance name.Instance) bool {
+	peer := membership.PeerOf(conn)
+	return peer == 0 || n.owning.forward.HasChecked(peer, instance)
+}
+
 // takePart starts the node's work in a cluster. It serves other nodes until ctx
 // ends, and moves instances in and out until r.endOwning is called.
 func (r *running) takePart(ctx context.Context) {
@@ -101,5 +110,5 @@ func (r *running) takePart(ctx context.Context) {
 
 // peerAPI returns the handler for other nodes' calls.
 func (n *Node) peerAPI() http.Handler {
-	return n.apis.barrier.Handler(n.apis.network, n.toSuccessor())
+	return rpc.Identify(n.apis.barrier.Handler(n.apis.network, n.toSuccessor()))
 }

@@ -32,9 +32,19 @@ func (n *Node) openReleaseCache(context.Context) error {
 		cfg.Node = n.state.Node
 		cfg.Vault = n.state.Keys.Vault("releases")
 		cfg.Trouble = n.membership.store.Trouble
+		if n.state.Keys.IsWorker() {
+			cfg.Ask = n.askForRelease
+		}
 	}
 	n.releaseCache = releasecache.New(cfg)
 	return n.keep(n.releaseCache, nil)
+}
+
+func (n *Node) askForRelease(ctx context.Context, o releasecache.Object) ([]byte, error) {
+	if err := n.awaitWired(ctx); err != nil {
+		return nil, err
+	}
+	return n.control.Workers.ReleaseObject(ctx, o)
 }
 
 func (n *Node) newStatic() *static.Server {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/cluster/membership"
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/server/upgrade"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/memory"
@@ -78,6 +79,7 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 	r.parts, r.failed = errgroup.WithContext(ctx)
 	r.admins, r.bearers = n.newServer(r.calls, n.localAPI()), n.newServer(r.calls, n.remoteAPI())
 	r.peers = n.newServer(r.calls, n.peerAPI())
+	r.peers.ConnContext = rpc.ConnContext
 	r.apps = n.newServer(context.Background(), n.appAPI()) // Apps may call during a shutdown, until they have stopped.
 	r.bearers.MaxHeaderBytes = int(n.cfg.MaxHeader)
 
@@ -150,6 +152,7 @@ func (n *Node) changed(change catalog.Change) {
 		n.ownedChanged(change)
 		return
 	}
+	n.owning.forward.Changed(change)
 	n.owning.service.Changed(change)
 	n.control.Instances.Changed(change)
 }

@@ -116,5 +116,5 @@ func (n *Node) awaitDependencyParts(ctx context.Context) (needs.DependencyHolder
 	if err := n.awaitWired(ctx); err != nil {
 		return nil, nil, err
 	}
-	return n.supervisor, n.control.Instances, nil
+	return n.supervisor, n.control.Workers, nil
 }

@@ -5,6 +5,7 @@
 // checks that span records, such as who owns a host, cannot race.
 //
 // Read record.go for the records, and then [Catalog.Update]. trust.go verifies the records that are signed.
+// A worker gets its instances' secrets through readers.go, and makes its changes through proposal.go.
 package catalog
 
 import (
@@ -23,6 +24,7 @@ type Catalog struct {
 	store    Store
 	trust    Trust
 	updating chan struct{} // holds a token while an Update runs
+	propose  Proposer      // nil unless this node is a worker
 
 	mu          sync.RWMutex // guards the rest
 	apps        map[name.App]*app
@@ -34,6 +36,9 @@ type Catalog struct {
 	serial      uint64              // the highest serial of any pointer or retry
 	serials     map[name.App]uint64 // the highest serial of each app's pointers
 	offered     []offered           // pointers in the commit that is being applied
+	updates     uint64              // how many updates there have been
+	signed      bool                // the store has a [SignatureKey]
+	handover    []byte              // the value of [HandoverKey]
 	head        Revision            // the revision of the key that every change rewrites
 	applied     Revision            // the revision that the mirror and its follower reflect
 	advanced    chan struct{}       // closed and replaced when applied rises
@@ -44,6 +49,7 @@ type Change struct {
 	Instances  []name.Instance // instances that were added, changed or removed, or whose own secrets or retry were
 	Removed    []name.ID       // instances that were removed or replaced
 	Moved      []*Instance     // instances whose epoch changed, as they are now
+	Left       []*Instance     // the same instances, as they were
 	Apps       []name.App      // apps whose releases, channels or secrets changed
 	Tombstones []name.App      // apps whose tombstones changed
 	Nodes      bool            // a node was added, changed or removed
@@ -114,7 +120,7 @@ func (c *Catalog) Update(ctx context.Context, fn func(*Tx) error) error {
 	for {
 		c.mu.RLock()
 		guard, seen := Guard{Key: headKey, Revision: c.head}, c.applied
-		tx := Tx{trust: c.trust, serial: c.serial}
+		tx := Tx{trust: c.trust, serial: c.serial, updates: c.updates, proposed: c.propose != nil, workers: c.workers()}
 		c.mu.RUnlock()
 		if guard.Revision > seen { // The follower is in the middle of a change.
 			if err := c.Await(ctx, guard.Revision); err != nil {
@@ -126,18 +132,32 @@ func (c *Catalog) Update(ctx context.Context, fn func(*Tx) error) error {
 		if err := cmp.Or(fn(&tx), tx.err); err != nil || len(tx.writes) == 0 {
 			return err
 		}
-		tx.put(headKey, head{Format: format, Serial: tx.serial})
-		revision, err := c.store.Commit(ctx, guard, tx.writes)
+		revision, err := c.commit(ctx, guard, &tx)
 		switch {
 		case err == nil:
 			return c.Await(ctx, revision)
 		case !errors.Is(err, ErrStale):
-			return fmt.Errorf("write the catalog: %w", err)
+			return err
 		}
 		if err := c.Await(ctx, seen+1); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *Catalog) commit(ctx context.Context, guard Guard, tx *Tx) (Revision, error) {
+	if tx.proposed {
+		return c.propose(ctx, Proposal{After: tx.updates, Writes: tx.writes})
+	}
+	if err := c.shareSecrets(tx); err != nil {
+		return 0, err
+	}
+	tx.put(headKey, head{Format: format, Serial: tx.serial, Updates: tx.updates + 1})
+	revision, err := c.store.Commit(ctx, guard, tx.writes)
+	if err != nil {
+		return 0, fmt.Errorf("write the catalog: %w", err)
+	}
+	return revision, nil
 }
 
 // Revision returns the revision that the mirror and its follower reflect.

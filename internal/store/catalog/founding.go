@@ -29,7 +29,7 @@ func (c *Catalog) Founding(ctx context.Context, founder *Node) ([]Write, error) 
 		}
 	}
 	tx.PutNode(founder)
-	tx.put(headKey, head{Format: format, Serial: c.serial})
+	tx.put(headKey, head{Format: format, Serial: c.serial, Updates: c.updates + 1})
 	return tx.writes, tx.err
 }
 

@@ -68,8 +68,15 @@ func (c *Catalog) applyAll(entries []Entry, change *Change) error {
 
 // apply mirrors one entry, and notes it in change unless that is nil.
 func (c *Catalog) apply(e Entry, change *Change) error {
-	if e.Key == headKey {
+	switch e.Key {
+	case headKey:
 		return c.applyHead(e)
+	case SignatureKey:
+		c.signed = e.Value != nil
+		return nil
+	case HandoverKey:
+		c.handover = e.Value
+		return nil
 	}
 	kind, path, _ := strings.Cut(e.Key, "/")
 	switch kind {
@@ -114,6 +121,7 @@ func (c *Catalog) apply(e Entry, change *Change) error {
 			change.Removed = append(change.Removed, before.ID)
 		} else if before != nil && after.Epoch != before.Epoch {
 			change.Moved = append(change.Moved, after)
+			change.Left = append(change.Left, before)
 		}
 	}
 	return nil
@@ -128,6 +136,7 @@ func (c *Catalog) applyHead(e Entry) error {
 		return fmt.Errorf("its format is %d and this torpor reads %d: run a newer torpor", h.Format, format)
 	}
 	c.head, c.serial = e.Revision, max(c.serial, h.Serial)
+	c.updates = h.Updates
 	return nil
 }
 

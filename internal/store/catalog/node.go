@@ -18,6 +18,8 @@ type Node struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 	// Draining keeps new instances from being placed on the node.
 	Draining bool `json:"draining,omitzero"`
+	// Worker says that the node has no key to sign with, and is trusted with its own instances only.
+	Worker bool `json:"worker,omitzero"`
 }
 
 // Invitation lets one node join.
@@ -25,6 +27,7 @@ type Invitation struct {
 	ID      name.ID   `json:"id"`
 	Hash    []byte    `json:"hash"` // of its secret
 	Expires time.Time `json:"expires"`
+	Worker  bool      `json:"worker,omitzero"` // the node will be a worker
 }
 
 // PutNode adds or replaces a node.
@@ -44,6 +47,18 @@ func (c *Catalog) Node(id name.ID) *Node {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.nodes[id]
+}
+
+// IsWorker reports whether a node is a member of the cluster, and a worker.
+func (c *Catalog) IsWorker(id name.ID) bool {
+	node := c.Node(id)
+	return node != nil && node.Worker
+}
+
+// IsSigningNode reports whether a node is a member of the cluster, and not a worker.
+func (c *Catalog) IsSigningNode(id name.ID) bool {
+	node := c.Node(id)
+	return node != nil && !node.Worker
 }
 
 // Nodes returns the nodes, by name.

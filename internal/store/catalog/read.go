@@ -166,6 +166,14 @@ func (c *Catalog) Tombstones(app name.App) []Tombstone {
 	})
 }
 
+// Tombstone returns the record of the removed instance with that id, and whether there is one.
+func (c *Catalog) Tombstone(app name.App, id name.ID) (Tombstone, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	t, exists := c.app(app).tombstones[id]
+	return t, exists
+}
+
 // Token returns a token, or nil if there is none of that name.
 func (c *Catalog) Token(n name.Token) *token.Token {
 	c.mu.RLock()

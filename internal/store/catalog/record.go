@@ -43,13 +43,14 @@ type Instance struct {
 	ID      name.ID      `json:"id"`
 	Channel name.Channel `json:"channel"`
 	Hosts   []name.Host  `json:"hosts,omitempty"` // besides those from the manifest
-	Stopped bool         `json:"stopped,omitzero"`
 	// Created is in Unix milliseconds. Earlier events with this name belong to an earlier instance.
 	Created int64 `json:"created,omitzero"`
 	// Node is the instance's owner in a cluster, and is zero on a standalone node.
 	// Epoch rises whenever the owner changes.
 	Node  name.ID `json:"node,omitzero"`
 	Epoch uint64  `json:"epoch,omitzero"`
+	// SealedToken is the instance's token, sealed for its owner. It is nil unless that is a worker. [Tx.PutInstance] sets it.
+	SealedToken *SealedToken `json:"sealed_token,omitzero"`
 	// Expires, unless zero, marks the instance as a preview that is removed at this time, in Unix milliseconds.
 	Expires int64 `json:"expires,omitzero"`
 
@@ -60,7 +61,8 @@ type Instance struct {
 	ForPreview bool     `json:"for_preview,omitzero"`
 	// Reused says that the instance took over a removed instance's data. The
 	// dependencies that are created for it then do the same.
-	Reused bool `json:"reused,omitzero"`
+	Reused  bool `json:"reused,omitzero"`
+	Stopped bool `json:"stopped,omitzero"`
 }
 
 // IsPreview reports whether the instance is a preview, or was made for one.
@@ -91,6 +93,8 @@ type Secrets struct {
 	StagedFor name.Release `json:"staged_for,omitzero"`
 	// Earlier lists the previous values of Live, newest first, for instances to fall back on.
 	Earlier []EarlierSecrets `json:"earlier,omitempty"`
+	// Readers lists, in order, the workers that can open the values. [Catalog.Update] keeps it current.
+	Readers []name.ID `json:"readers,omitempty"`
 }
 
 // EarlierSecrets are values that have been replaced.

@@ -2,12 +2,10 @@ package catalog
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
@@ -15,8 +13,11 @@ import (
 
 // Trust decides which signed records a catalog accepts: releases, pointers, retries, tokens, nodes and
 // invitations. A record that is not trusted is logged and ignored, and the record before it stays in force.
+// In a cluster, package cached has verified a signature of the whole catalog before a record gets this far.
 type Trust struct {
 	Root Root
+	// Sealer is needed only to update the catalog of a cluster that has workers.
+	Sealer Sealer
 	// Seen holds the pointers that this node has accepted before.
 	Seen map[name.App]rollout.AppState
 	Log  *slog.Logger
@@ -88,20 +89,11 @@ func (t Trust) ignore(key string, why error) {
 	t.Log.Warn("a record in the catalog is ignored", "key", key, "because", why)
 }
 
-// SignAgain re-signs, with the present key, every record that a trusted key has
-// signed. It returns how many there are.
-func (c *Catalog) SignAgain(ctx context.Context, tx *Tx) (count int, err error) {
-	_, err = c.store.List(ctx, func(e Entry) error {
-		if kind, _, _ := strings.Cut(e.Key, "/"); !isSigned(kind) {
-			return nil
-		}
-		if record, err := c.trust.verify(e.Write); err == nil {
-			tx.putSigned(e.Key, json.RawMessage(record))
-			count++
-		}
-		return nil
-	})
-	return count, err
+// Signed reports whether the catalog as a whole has a signature. Only a cluster's has.
+func (c *Catalog) Signed() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.signed
 }
 
 // offered is a pointer with a valid signature, which has yet to be checked for replay and against its release.

@@ -30,9 +30,19 @@ const (
 	kindInvitation = "invitation"
 )
 
+// A cluster's catalog has two more keys, which package cached reads.
+const (
+	// SignatureKey holds a signature of all the other keys and their values.
+	SignatureKey = "signature"
+	// HandoverKey holds the keys from the cluster's latest rotation.
+	HandoverKey = "keys"
+)
+
 type head struct {
 	Format int    `json:"format"`
 	Serial uint64 `json:"serial,omitzero"`
+	// Updates counts the updates. Unlike a revision, it is the same in every node's copy.
+	Updates uint64 `json:"updates,omitzero"`
 }
 
 // Tx collects the writes of one [Catalog.Update]. The last write to a key wins.
@@ -41,6 +51,15 @@ type Tx struct {
 	serial uint64 // the last serial that was given out
 	writes []Write
 	err    error // the first signing error
+
+	updates  uint64 // how many updates came before this one
+	proposed bool   // the writes go to a signing node, which signs and seals them
+
+	// workers is nil if the cluster has none. Only otherwise are the instances and secrets that
+	// the writes change kept below, where nil stands for a deletion.
+	workers   map[name.ID]*Node
+	instances map[name.Instance]*Instance
+	secrets   map[name.Instance]*Secrets
 }
 
 // PutRelease adds a release.
@@ -83,18 +102,27 @@ func (tx *Tx) DeleteChannel(app name.App, channel name.Channel) {
 }
 
 // PutInstance adds or replaces an instance.
-func (tx *Tx) PutInstance(i *Instance) { tx.put(key(kindInstance, i.Name.App(), i.Name.Local()), i) }
+func (tx *Tx) PutInstance(i *Instance) {
+	i = tx.withToken(i)
+	tx.noteInstance(i.Name, i)
+	tx.put(key(kindInstance, i.Name.App(), i.Name.Local()), i)
+}
 
 // DeleteInstance removes an instance.
-func (tx *Tx) DeleteInstance(i name.Instance) { tx.delete(key(kindInstance, i.App(), i.Local())) }
+func (tx *Tx) DeleteInstance(i name.Instance) {
+	tx.noteInstance(i, nil)
+	tx.delete(key(kindInstance, i.App(), i.Local()))
+}
 
 // PutSecrets replaces the secrets of a scope; see [Catalog.Secrets].
 func (tx *Tx) PutSecrets(scope name.Instance, s Secrets) {
+	tx.noteSecrets(scope, &s)
 	tx.put(key(kindSecrets, scope.App(), scope.Local()), s)
 }
 
 // DeleteSecrets removes the secrets of a scope.
 func (tx *Tx) DeleteSecrets(scope name.Instance) {
+	tx.noteSecrets(scope, nil)
 	tx.delete(key(kindSecrets, scope.App(), scope.Local()))
 }
 
@@ -131,6 +159,9 @@ func (tx *Tx) put(key string, record any) {
 
 func (tx *Tx) putSigned(key string, record any) {
 	tx.put(key, record)
+	if tx.proposed {
+		return
+	}
 	w := &tx.writes[len(tx.writes)-1]
 	var err error
 	w.Value, err = tx.trust.sign(*w)

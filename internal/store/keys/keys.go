@@ -1,17 +1,19 @@
 // Package keys holds the node's secret keys, and performs every operation that needs them. [Keys] seals secrets
 // and derives tokens, [Root] signs catalog records, and a [Vault] seals what is stored outside the node.
+//
+// A cluster's signing nodes have the same keys, and replace them together (handover.go). A worker
+// has none of those keys (worker.go).
 package keys
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"sync/atomic"
 
@@ -27,6 +29,7 @@ type Keys struct {
 	sealing   atomic.Pointer[[]*age.X25519Identity] // the first key seals; the rest are retired, and only unseal
 	token     []byte
 	handshake ed25519.PrivateKey
+	worker    *worker // nil unless these are a worker's keys
 }
 
 // stored is the form of the key file.
@@ -34,6 +37,7 @@ type stored struct {
 	Sealing string   `json:"sealing"`           // an age identity
 	Retired []string `json:"retired,omitempty"` // earlier identities, kept while something may still be sealed with them
 	Token   []byte   `json:"token"`
+	Worker  bool     `json:"worker,omitzero"`
 }
 
 // Generate returns the content of a new key file.
@@ -67,6 +71,9 @@ func Parse(data []byte) (*Keys, error) {
 		return nil, err
 	}
 	k := &Keys{token: s.Token, handshake: ed25519.NewKeyFromSeed(seed)}
+	if s.Worker {
+		k.worker = new(worker)
+	}
 	k.sealing.Store(&identities)
 	return k, nil
 }
@@ -75,18 +82,32 @@ func (k *Keys) identities() []*age.X25519Identity { return *k.sealing.Load() }
 
 // Seal encrypts variables for the catalog.
 func (k *Keys) Seal(variables map[string]string) ([]byte, error) {
-	var sealed bytes.Buffer
-	w, err := age.Encrypt(&sealed, k.identities()[0].Recipient())
-	if err == nil {
-		err = json.NewEncoder(w).Encode(variables)
+	if k.IsWorker() {
+		return nil, ErrWorker
 	}
-	if err == nil {
-		err = w.Close()
+	plain, _ := json.Marshal(variables) // It cannot fail.
+	return k.sealFor(plain, nil)
+}
+
+// Reseal encrypts sealed secrets again, with the present key. The nodes whose
+// keys are in readers can open the result too. Empty input stays empty.
+func (k *Keys) Reseal(sealed []byte, readers []ed25519.PublicKey) ([]byte, error) {
+	if len(sealed) == 0 {
+		return sealed, nil
 	}
+	plain, err := k.open(sealed)
+	if err != nil {
+		return nil, err
+	}
+	return k.sealFor(plain, readers)
+}
+
+func (k *Keys) sealFor(plain []byte, readers []ed25519.PublicKey) ([]byte, error) {
+	sealed, err := encrypt(plain, readers, k.identities()[0].Recipient())
 	if err != nil {
 		return nil, fmt.Errorf("seal secrets: %w", err)
 	}
-	return sealed.Bytes(), nil
+	return sealed, nil
 }
 
 // Unseal is the inverse of [Keys.Seal]. Empty input gives an empty map.
@@ -95,22 +116,32 @@ func (k *Keys) Unseal(sealed []byte) (map[string]string, error) {
 	if len(sealed) == 0 {
 		return variables, nil
 	}
-	var plain []byte
+	plain, err := k.open(sealed)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(plain, &variables); err != nil {
+		return nil, fmt.Errorf("unseal secrets: %w", err)
+	}
+	return variables, nil
+}
+
+func (k *Keys) open(sealed []byte) ([]byte, error) {
 	var identities []age.Identity
 	for _, identity := range k.identities() {
 		identities = append(identities, identity)
 	}
-	r, err := age.Decrypt(bytes.NewReader(sealed), identities...)
-	if err == nil {
-		plain, err = io.ReadAll(r)
+	if k.IsWorker() && k.worker.identity != nil {
+		identities = append(identities, k.worker.identity)
 	}
-	if err == nil {
-		err = json.Unmarshal(plain, &variables)
+	plain, err := decrypt(sealed, identities...)
+	if _, foreign := errors.AsType[*age.NoIdentityMatchError](err); foreign && k.IsWorker() {
+		return nil, errNotForWorker
 	}
 	if err != nil {
 		return nil, fmt.Errorf("unseal secrets: %w", err)
 	}
-	return variables, nil
+	return plain, nil
 }
 
 // TokenOwner returns the instance that a token claims to belong to. The claim is not verified.
@@ -126,10 +157,18 @@ func (k *Keys) Handshake() ed25519.PrivateKey { return k.handshake }
 // Token returns an instance's stable secret, which begins with the instance's encoded name. The
 // token is derived and not stored, so it costs a sleeping instance nothing.
 func (k *Keys) Token(instance name.Instance, id name.ID) string {
-	mac := hmac.New(sha256.New, k.token)
-	mac.Write([]byte(string(instance) + "@" + id.String()))
+	mac := tokenMAC(k.token, instance, id)
+	if k.IsWorker() {
+		mac = k.worker.unsealToken(mac, instance, id)
+	}
 	encode := base64.RawURLEncoding.EncodeToString
-	return encode([]byte(instance)) + "." + encode(mac.Sum(nil))
+	return encode([]byte(instance)) + "." + encode(mac[:])
+}
+
+func tokenMAC(key []byte, instance name.Instance, id name.ID) [sha256.Size]byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(string(instance) + "@" + id.String()))
+	return [sha256.Size]byte(mac.Sum(nil))
 }
 
 // SignSession returns a MAC that proves that a node issued a console session. Rotating the keys invalidates it.

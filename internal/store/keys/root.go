@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -17,7 +18,12 @@ var ErrNoRoot = fault.Unavailable.Errorf("the node has no root key to sign with,
 	"restore private/root.key in its state directory and start it again, or make a new one with `torpor keys rotate`")
 
 // Root signs and verifies the catalog records that decide which code runs.
-type Root struct{ keys atomic.Pointer[rootKeys] }
+type Root struct {
+	keys atomic.Pointer[rootKeys]
+	// OnWorker says that the private key is missing on purpose. Set it before the Root is shared.
+	OnWorker bool
+	byProxy  bool // see [Root.OrProxy]
+}
 
 type rootKeys struct {
 	private ed25519.PrivateKey // nil if it is missing
@@ -94,8 +100,14 @@ func (r *Root) SignWith(private []byte) error {
 	return nil
 }
 
-// CanSign returns [ErrNoRoot] if the private key is missing.
+// CanSign returns [ErrWorker] or [ErrNoRoot] if the private key is missing.
 func (r *Root) CanSign() error {
+	if r.byProxy {
+		return nil
+	}
+	if r.OnWorker {
+		return ErrWorker
+	}
 	if r.keys.Load().private == nil {
 		return ErrNoRoot
 	}
@@ -104,10 +116,35 @@ func (r *Root) CanSign() error {
 
 // Sign returns a message's signature.
 func (r *Root) Sign(message []byte) ([]byte, error) {
-	if err := r.CanSign(); err != nil {
-		return nil, err
+	private := r.keys.Load().private
+	if private == nil {
+		return nil, cmp.Or(r.CanSign(), ErrWorker)
 	}
-	return ed25519.Sign(r.keys.Load().private, message), nil
+	return ed25519.Sign(private, message), nil
+}
+
+// OrProxy returns a Root whose CanSign says whether a record would get signed, by this node or for it.
+// On a worker that is so, because a signing node signs what it accepts from the worker.
+func (r *Root) OrProxy() *Root {
+	if r == nil || !r.OnWorker {
+		return r
+	}
+	proxy := newRoot(*r.keys.Load())
+	proxy.byProxy = true
+	return proxy
+}
+
+// Public returns the public half of the key that signs, or nil if that key is missing.
+func (r *Root) Public() ed25519.PublicKey {
+	if private := r.keys.Load().private; private != nil {
+		return private.Public().(ed25519.PublicKey)
+	}
+	return nil
+}
+
+// Trusts reports whether a key is among the trusted ones.
+func (r *Root) Trusts(key ed25519.PublicKey) bool {
+	return slices.ContainsFunc(r.keys.Load().trusted, func(k ed25519.PublicKey) bool { return k.Equal(key) })
 }
 
 // Verify reports whether a trusted key signed a message.

@@ -29,7 +29,12 @@ func (s *State) Backup(ctx context.Context, w io.Writer, withCatalogLocked func(
 		if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
 			return err
 		}
-		return errors.Join(
+		// The keys come before the catalog. If another node rotates them in between, the catalog has the new ones.
+		files, err := s.KeyFiles()
+		if err != nil {
+			return err
+		}
+		return errors.Join(files.writeTo(scratch),
 			sqlitedb.Copy(ctx, s.Journal(), filepath.Join(scratch, journalFile)),
 			sqlitedb.Copy(ctx, s.Catalog(), filepath.Join(scratch, catalogFile)))
 	})
@@ -42,13 +47,12 @@ func (s *State) Backup(ctx context.Context, w io.Writer, withCatalogLocked func(
 
 	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
 	a := archive{tar: tar.NewWriter(zipped)}
-	for _, file := range []string{nodeFile, keysFile, trustedFile} {
-		a.add(s.join(privateDir, file), filepath.Join(privateDir, file))
-	}
-	for _, file := range []string{journalFile, catalogFile} {
+	a.add(s.join(privateDir, nodeFile), filepath.Join(privateDir, nodeFile))
+	for _, file := range []string{keysFile, trustedFile, journalFile, catalogFile} {
 		a.add(filepath.Join(scratch, file), filepath.Join(privateDir, file))
 	}
-	for _, file := range []string{rootFile, clusterFile, peerFile, recoveryFile} {
+	a.addIfThere(filepath.Join(scratch, rootFile), filepath.Join(privateDir, rootFile))
+	for _, file := range []string{clusterFile, peerFile, recoveryFile} {
 		a.addIfThere(s.join(privateDir, file), filepath.Join(privateDir, file))
 	}
 	for _, path := range append([]string{s.Certificates()}, releases...) {

@@ -73,23 +73,24 @@ func encodeCluster(id name.ID) []byte {
 	return text
 }
 
-// SharedKeys returns, by name, the key files that are the same on every node of a cluster.
-func (s *State) SharedKeys() (files map[string][]byte, err error) {
-	files = make(map[string][]byte)
-	for _, file := range sharedFiles {
-		if files[file], err = os.ReadFile(s.join(privateDir, file)); err != nil {
-			return nil, err
-		}
+// KeysFor returns, by name, the key files for a node that joins. A signing node gets this node's own. A
+// worker gets the public keys, and a key file that is made for it.
+func (s *State) KeysFor(node *catalog.Node) (map[string][]byte, error) {
+	own, err := s.KeyFiles()
+	if err != nil {
+		return nil, err
 	}
-	return files, nil
+	if !node.Worker {
+		return map[string][]byte{keysFile: []byte(own.Keys), rootFile: []byte(own.Root), trustedFile: []byte(own.Trusted)}, nil
+	}
+	made, err := s.Keys.ForWorker(node.ID)
+	return map[string][]byte{keysFile: made, trustedFile: []byte(own.Trusted)}, err
 }
-
-var sharedFiles = []string{keysFile, rootFile, trustedFile}
 
 // Membership is what a node gets from the cluster that it joins.
 type Membership struct {
 	Cluster  name.ID
-	Keys     map[string][]byte // see [State.SharedKeys]
+	Keys     map[string][]byte // see [State.KeysFor]
 	Entries  []catalog.Entry
 	Revision catalog.Revision
 }
@@ -127,7 +128,10 @@ func errHasState(dir Dir) error {
 }
 
 func (m Membership) writeTo(ctx context.Context, draft string) error {
-	for _, file := range sharedFiles {
+	for _, file := range []string{keysFile, rootFile, trustedFile} {
+		if file == rootFile && len(m.Keys[file]) == 0 {
+			continue
+		}
 		if err := writeDurably(filepath.Join(draft, file), m.Keys[file]); err != nil {
 			return err
 		}

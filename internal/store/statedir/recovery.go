@@ -87,6 +87,8 @@ type KeyFiles struct {
 
 // KeyFiles reads the present content of the key files.
 func (s *State) KeyFiles() (KeyFiles, error) {
+	s.keysMu.Lock()
+	defer s.keysMu.Unlock()
 	own, ownErr := os.ReadFile(s.join(privateDir, keysFile))
 	trusted, trustedErr := os.ReadFile(s.join(privateDir, trustedFile))
 	root, rootErr := os.ReadFile(s.join(privateDir, rootFile))
@@ -113,10 +115,14 @@ func (d Draft) Drill() string { return filepath.Join(d.dir, drillDir) }
 
 // WriteKeys gives the draft its keys.
 func (d Draft) WriteKeys(files KeyFiles, r Recovery) error {
-	write := func(file, content string) error { return writeDurably(filepath.Join(d.dir, file), []byte(content)) }
-	err := errors.Join(write(keysFile, files.Keys), write(trustedFile, files.Trusted), write(recoveryFile, string(r.encode())))
-	if err == nil && files.Root != "" {
-		err = write(rootFile, files.Root)
+	return errors.Join(files.writeTo(d.dir), writeDurably(filepath.Join(d.dir, recoveryFile), r.encode()))
+}
+
+func (f KeyFiles) writeTo(dir string) error {
+	write := func(file, content string) error { return writeDurably(filepath.Join(dir, file), []byte(content)) }
+	err := errors.Join(write(keysFile, f.Keys), write(trustedFile, f.Trusted))
+	if err == nil && f.Root != "" {
+		err = write(rootFile, f.Root)
 	}
 	return err
 }

@@ -118,6 +118,8 @@ type State struct {
 
 	lock *os.File
 
+	keysMu sync.Mutex // held while a cluster's keys are saved, and while the key files are read together
+
 	recoveryMu sync.Mutex // guards recovery
 	recovery   Recovery
 }
@@ -296,6 +298,7 @@ func (s *State) loadRoot() error {
 	if err != nil {
 		return err
 	}
+	s.Root.OnWorker = s.Keys != nil && s.Keys.IsWorker()
 	if err := s.read(rootFile, s.Root.SignWith); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -29,6 +29,7 @@ type Node struct {
 	Address      string            `json:"address,omitzero"`
 	State        NodeState         `json:"state"`
 	Draining     bool              `json:"draining"`
+	Worker       bool              `json:"worker"` // the node has no key to sign with, and only its own instances' secrets
 	Labels       map[string]string `json:"labels,omitempty"`
 	Instances    int               `json:"instances"`
 	FreeMemory   int64             `json:"free_memory"`
@@ -47,13 +48,15 @@ type Nodes struct {
 
 // InvitationRequest asks for a join token.
 type InvitationRequest struct {
-	TTL manifest.Duration `json:"ttl,omitzero"` // an hour, if left out
+	TTL    manifest.Duration `json:"ttl,omitzero"`    // an hour, if left out
+	Worker bool              `json:"worker,omitzero"` // the machine joins as a worker, and not as a signing node
 }
 
-// Invitation is a join token. It lets one machine join the cluster, which gives that machine every key.
+// Invitation is a join token. It lets one machine join the cluster, which gives it every key unless it joins as a worker.
 type Invitation struct {
 	Token     string    `json:"token"`
 	ExpiresAt time.Time `json:"expires_at"`
+	Worker    bool      `json:"worker"`
 }
 
 // Destination is the node that an instance is to move to.

@@ -2,6 +2,7 @@ package types
 
 import (
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/core/name"
 )
 
 // Rotation asks for new keys.
@@ -14,6 +15,8 @@ type Rotation struct {
 type Rotated struct {
 	Signed int `json:"signed"` // how many records were signed again
 	Sealed int `json:"sealed"` // how many scopes' secrets were encrypted again
+	// Nodes lists the signing nodes of a cluster, which are the only ones that can open the new keys.
+	Nodes []name.Node `json:"nodes,omitempty"`
 }
 
 // Health is the answer to the one call that needs no token.

@@ -31,8 +31,8 @@ var (
 	errNoSession = fault.Unauthorized.Errorf("the session has ended: sign in again")
 )
 
-// session is what a browser's cookie holds, after a signature. Every node of a
-// cluster has the key, so any node accepts the session.
+// session is what a browser's cookie holds, after a signature. The signing nodes of a
+// cluster share the key, so each accepts the others' sessions. A worker has a key of its own.
 type session struct {
 	Name  string     `json:"name"`
 	Token name.Token `json:"token,omitzero"`
@@ -105,7 +105,8 @@ func (c *Controller) BeginSession(ctx context.Context, secret string) (string, e
 func (c *Controller) callerFor(ctx context.Context, secret string) (Caller, error) {
 	maker, _, _ := strings.Cut(secret, ".")
 	for _, node := range c.cfg.Lookup.EveryNode() {
-		if node.String() == maker {
+		// A worker could answer that its code is an admin's.
+		if node.String() == maker && (node == c.cfg.Lookup.Self() || c.cfg.Catalog.IsSigningNode(node)) {
 			s, err := c.calls.redeem.Call(ctx, node, secret)
 			if err != nil {
 				return Caller{}, err

@@ -20,12 +20,12 @@ func (c *Controller) removeDependencies(ctx context.Context, removed name.Instan
 	return err
 }
 
-// removeOrphans removes this node's dependencies whose dependent has gone, as after a crash in the middle of a
+// removeOrphans removes the dependencies whose dependent has gone, as after a crash in the middle of a
 // removal. Whether the user asked to delete data is not known, so only previews' data is deleted.
 func (c *Controller) removeOrphans(ctx context.Context) {
 	for _, app := range c.cfg.Catalog.Apps() {
 		for _, i := range c.cfg.Catalog.Instances(app) {
-			if ctx.Err() != nil || i.Node != c.cfg.Lookup.Self() || !c.isOrphan(i) {
+			if ctx.Err() != nil || !c.isOrphan(i) || !c.cfg.Lookup.LooksAfter(i) {
 				continue
 			}
 			if err := c.removeOrphan(ctx, i.Name, false); err != nil && ctx.Err() == nil {

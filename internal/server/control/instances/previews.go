@@ -59,12 +59,12 @@ func (c *Controller) expirePreviews(ctx context.Context) {
 	}
 }
 
-// removeExpired removes this node's expired previews. If any previews remain,
-// it returns how long to wait before looking again.
+// removeExpired removes the expired previews that this node looks after. If any
+// previews remain, it returns how long to wait before looking again.
 func (c *Controller) removeExpired(ctx context.Context) (pause time.Duration, remain bool) {
 	pause = expiryCheck
 	for _, preview := range c.cfg.Catalog.Previews() {
-		if preview.Node != c.cfg.Lookup.Self() {
+		if !c.cfg.Lookup.LooksAfter(preview) {
 			continue
 		}
 		if left := time.Until(time.UnixMilli(preview.Expires)); left > 0 || ctx.Err() != nil {

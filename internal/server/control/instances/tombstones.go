@@ -169,8 +169,14 @@ func (c *Controller) isLive(node name.ID) bool {
 }
 
 // deleteKept deletes the data and logs that this node has of removed instances
-// whose last owner was another node.
-func (c *Controller) deleteKept(ctx context.Context, marked []catalog.Tombstone) (rpc.None, error) {
+// whose last owner was another node. The caller may be a worker, so only the catalog says what is to be deleted.
+func (c *Controller) deleteKept(ctx context.Context, asked []catalog.Tombstone) (rpc.None, error) {
+	var marked []catalog.Tombstone
+	for _, one := range asked {
+		if l, exists := c.cfg.Catalog.Tombstone(one.Instance.App(), one.ID); exists && l.Delete {
+			marked = append(marked, l)
+		}
+	}
 	err := c.cfg.Supervisor.Forget(ctx, tombstoneIDs(marked))
 	for _, l := range marked {
 		if err == nil {

@@ -29,6 +29,15 @@ const (
 // Self returns the id by which the catalog names this node as an owner.
 func (f *Finder) Self() name.ID { return f.cfg.Peers.Self() }
 
+// IsWorker reports whether this node is a worker.
+func (f *Finder) IsWorker() bool { return f.cfg.Cluster != nil && f.cfg.Catalog.IsWorker(f.Self()) }
+
+// LooksAfter reports whether this node is to remove an instance whose time is up. A signing
+// node does that for its own instances, and for those of workers, which may remove none.
+func (f *Finder) LooksAfter(i *catalog.Instance) bool {
+	return !f.IsWorker() && (i.Node == f.Self() || f.cfg.Catalog.IsWorker(i.Node))
+}
+
 // Name returns this node's name.
 func (f *Finder) Name() string { return f.NameOf(f.Self()) }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 
-	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -12,6 +11,7 @@ import (
 type State interface {
 	Backup(ctx context.Context, w io.Writer, still func(snapshot func() error) ([]string, error)) error
 	RotateKeys(distrust bool, rewrite func() error) error
+	AdoptKeys(handover []byte) error
 }
 
 // Backup writes the node's own state as it is at one moment. It leaves out instances' data, logs, build
@@ -50,26 +50,4 @@ func (c *Controller) Backup(ctx context.Context, w io.Writer) error {
 		})
 		return dirs, err
 	})
-}
-
-// RotateKeys replaces the keys that sign records and encrypt secrets. No
-// secret's value changes, so no app restarts.
-func (c *Controller) RotateKeys(ctx context.Context, r types.Rotation) (done types.Rotated, err error) {
-	end, err := c.cfg.Releases.LockForMaintenance()
-	if err != nil {
-		return done, err
-	}
-	defer end()
-	if err := c.checkKeysAreOwn(); err != nil {
-		return done, err
-	}
-	err = c.cfg.State.RotateKeys(r.Distrust, func() error {
-		return c.cfg.Catalog.Update(ctx, func(tx *catalog.Tx) (err error) {
-			if done.Signed, err = c.cfg.Catalog.SignAgain(ctx, tx); err == nil {
-				done.Sealed, err = c.cfg.Secrets.SealAgain(tx)
-			}
-			return err
-		})
-	})
-	return done, err
 }

@@ -42,7 +42,7 @@ func (c *Controller) describeNode(m membership.Member, instances int) types.Node
 		capabilities = append(capabilities, string(each))
 	}
 	return types.Node{
-		Name: string(m.Name), Self: m.ID == c.cfg.Cluster.Self(), Address: m.Address, State: stateOfNode(m), Draining: m.Draining, Labels: m.Labels,
+		Name: string(m.Name), Self: m.ID == c.cfg.Cluster.Self(), Address: m.Address, State: stateOfNode(m), Draining: m.Draining, Worker: m.Worker, Labels: m.Labels,
 		Instances: instances, FreeMemory: m.Report.FreeMemory, Revision: int64(m.Report.Revision), Version: m.Report.Version, Capabilities: capabilities,
 	}
 }
@@ -82,14 +82,12 @@ func (c *Controller) Invite(ctx context.Context, r types.InvitationRequest) (typ
 	if r.TTL < 0 || r.TTL == manifest.Never {
 		return types.Invitation{}, fault.Invalid.Errorf("a join token's time to live is %s: give a length of time, such as 1h", r.TTL)
 	}
-	end, err := c.cfg.Releases.LockForMaintenance() // No node may join while the keys are being replaced.
-	if err != nil {
+	if err := c.cfg.Root.CanSign(); err != nil {
 		return types.Invitation{}, err
 	}
-	defer end()
 	expires := time.Now().UTC().Add(cmp.Or(r.TTL.Std(), types.DefaultInvitationTTL))
-	token, err := c.cfg.Cluster.Invite(ctx, expires)
-	return types.Invitation{Token: token, ExpiresAt: expires}, err
+	token, err := c.cfg.Cluster.Invite(ctx, expires, r.Worker)
+	return types.Invitation{Token: token, ExpiresAt: expires, Worker: r.Worker}, err
 }
 
 // RemoveNode removes a node that has no instances and no kept data. With force it
@@ -109,6 +107,8 @@ func (c *Controller) RemoveNode(ctx context.Context, n name.Node, force bool) (r
 		switch kept := c.keptBy(m.ID); {
 		case len(c.cfg.Catalog.Nodes()) == 1:
 			return fault.Conflict.Errorf("%s is the cluster's only node: to end the cluster, stop it", n)
+		case !slices.ContainsFunc(c.cfg.Catalog.Nodes(), func(other *catalog.Node) bool { return other.ID != m.ID && !other.Worker }):
+			return fault.Conflict.Errorf("%s is the only signing node, and workers can change nothing without one: first let another join", n)
 		case force && removed.Instances > 0 && m.Reachable:
 			return catalog.ErrLive
 		case force:
@@ -136,18 +136,4 @@ func (c *Controller) keptBy(node name.ID) name.Instance {
 		}
 	}
 	return ""
-}
-
-// checkKeysAreOwn refuses to replace the keys while another node has them, or
-// could get them with an unused join token.
-func (c *Controller) checkKeysAreOwn() error {
-	if c.cfg.Cluster == nil {
-		return nil
-	}
-	isOpen := func(i *catalog.Invitation) bool { return time.Now().Before(i.Expires) }
-	if len(c.cfg.Catalog.Nodes()) > 1 || slices.ContainsFunc(c.cfg.Catalog.Invitations(), isOpen) {
-		return fault.Conflict.Errorf("a cluster's nodes share their keys, so these can be replaced only while there is one node and no join token " +
-			"that is still good: drain and remove the others, rotate, and let them join again")
-	}
-	return c.cfg.Cluster.Trouble()
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/server/control/releases"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
@@ -27,6 +28,9 @@ const movesAtOnce = 8
 // Move gives an instance to another node, with its data, timers and rollout state. Requests wait meanwhile.
 // Move returns once the instance has arrived and every live node sends its requests there.
 func (c *Controller) Move(ctx context.Context, n name.Instance, to types.Destination) (types.Moved, error) {
+	if c.cfg.Lookup.IsWorker() {
+		return types.Moved{}, keys.ErrWorker
+	}
 	target, err := c.member(to.Node)
 	if err != nil {
 		return types.Moved{}, err

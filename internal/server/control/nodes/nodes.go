@@ -14,8 +14,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/server/control/releases"
-	"github.com/torpor-host/torpor/internal/server/control/secrets"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 )
 
@@ -23,7 +23,6 @@ import (
 type Config struct {
 	Lookup   *lookup.Finder
 	Releases *releases.Controller
-	Secrets  *secrets.Controller
 
 	Node       string // the node's name if it stands alone
 	Version    string // of torpor
@@ -33,6 +32,8 @@ type Config struct {
 	Ownership  *ownership.Service  // nil on a node that stands alone
 	Peers      *rpc.Network
 	Journal    Journal
+	Root       *keys.Root
+	Keys       *keys.Keys
 	State      State
 	Supervisor *supervisor.Supervisor
 	Workspace  *workspace.Workspace

@@ -14,6 +14,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/placement"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/keys"
 )
 
 // Rebalance moves instances until the nodes own about as many each, and calls emit after each move, never
@@ -21,6 +22,9 @@ import (
 func (c *Controller) Rebalance(ctx context.Context, emit func(types.Moved)) error {
 	if c.cfg.Cluster == nil {
 		return errAlone
+	}
+	if c.cfg.Lookup.IsWorker() {
+		return keys.ErrWorker
 	}
 	if err := c.cfg.Cluster.Trouble(); err != nil {
 		return err

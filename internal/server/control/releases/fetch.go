@@ -86,7 +86,10 @@ func (c *Controller) prepareHere(ctx context.Context, all []Preparation) (rpc.No
 		if release == nil {
 			return rpc.None{}, lookup.ErrNoRelease(wanted.App, wanted.Number)
 		}
-		err := c.Ensure(ctx, release)
+		var err error
+		if c.cfg.ReleaseCache.MayFetch(release) { // Otherwise this worker fetches it once an instance has arrived.
+			err = c.Ensure(ctx, release)
+		}
 		if err == nil && wanted.Ports && len(release.Manifest.TCP) > 0 {
 			err = c.cfg.Ports.Check(release.Manifest)
 		}

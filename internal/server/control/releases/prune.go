@@ -70,6 +70,9 @@ func (c *Controller) pruneWhenDue(ctx context.Context) {
 // Prune removes an app's old releases, overlays and earlier secrets. It keeps the newest
 // few releases, and anything that an instance runs or could return to.
 func (c *Controller) Prune(ctx context.Context, app name.App) error {
+	if c.cfg.Lookup.IsWorker() { // A signing node prunes the catalog.
+		return c.PruneViews(ctx, app)
+	}
 	var pruned []*catalog.Release
 	asked := c.cfg.Catalog.Revision()
 	view := c.viewForPruning(ctx, app)

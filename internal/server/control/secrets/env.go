@@ -87,7 +87,7 @@ func (c *Controller) ownHalt(_ context.Context, wanted haltWanted) (*types.Halt,
 		}
 		for _, n := range []name.Instance{scope, record.Instance} {
 			r, ok := c.cfg.Catalog.Resolve(n)
-			if !ok || !c.cfg.Lookup.Owns(r.Instance) || n != scope && scope != sharedScope(r.Instance) {
+			if !ok || !c.cfg.Lookup.Owns(r.Instance) || n != scope && scope != r.SharedScope() {
 				continue
 			}
 			o := c.cfg.Supervisor.Observe(r)
@@ -97,14 +97,6 @@ func (c *Controller) ownHalt(_ context.Context, wanted haltWanted) (*types.Halt,
 		}
 	}
 	return nil, nil
-}
-
-// sharedScope returns the scope of the secrets that an instance has in common with others.
-func sharedScope(i *catalog.Instance) name.Instance {
-	if i.IsPreview() {
-		return i.Name.App().Previews()
-	}
-	return i.Name.App().Default()
 }
 
 func (c *Controller) checkScope(scope name.Instance) (err error) {
@@ -190,31 +182,4 @@ func (c *Controller) Env(scope name.Instance, reveal bool) ([]types.Variable, er
 		variables = append(variables, v)
 	}
 	return variables, nil
-}
-
-// SealAgain encrypts all secrets again with the current key, and returns the number of scopes.
-func (c *Controller) SealAgain(tx *catalog.Tx) (scopes int, err error) {
-	again := func(sealed []byte) []byte {
-		if err != nil || len(sealed) == 0 {
-			return sealed
-		}
-		var variables map[string]string
-		if variables, err = c.cfg.Keys.Unseal(sealed); err == nil {
-			sealed, err = c.cfg.Keys.Seal(variables)
-		}
-		return sealed
-	}
-	for _, app := range c.cfg.Catalog.Apps() {
-		for scope, s := range c.cfg.Catalog.AllSecrets(app) {
-			s.Live = again(s.Live)
-			s.Staged = again(s.Staged)
-			s.Earlier = slices.Clone(s.Earlier)
-			for n := range s.Earlier {
-				s.Earlier[n].Sealed = again(s.Earlier[n].Sealed)
-			}
-			tx.PutSecrets(scope, s)
-			scopes++
-		}
-	}
-	return scopes, err
 }

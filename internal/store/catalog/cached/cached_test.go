@@ -19,6 +19,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/cached"
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
+	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -54,7 +55,9 @@ func newWorld(t *testing.T) *world {
 	local, err := sqlite.Open(t.Context(), path)
 	check.OK(t, err)
 	check.OK(t, local.Replace(t.Context(), revision, nil))
-	w.store = cached.New(local, w.dial(w.proxy.Addr(), w.other.Cluster()), slog.New(slog.DiscardHandler))
+	root, err := keys.NewRoot()
+	check.OK(t, err)
+	w.store = cached.New(local, w.dial(w.proxy.Addr(), w.other.Cluster()), cached.Signer{Node: 1, Root: root}, slog.New(slog.DiscardHandler))
 	var watcher sync.WaitGroup
 	t.Cleanup(func() { watcher.Wait(); check.OK(t, local.Close()) })
 	watcher.Go(func() {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/backoff"
@@ -23,7 +24,7 @@ const (
 )
 
 const divergedRemedy = "point --catalog at the right etcd. If that is lost, stop every node, delete private/cluster.json in each one's state, " +
-	"and start them with an empty prefix in --catalog, first the one with the highest revision in `torpor node ls`"
+	"and start them with an empty prefix in --catalog, first the signing node with the highest revision in `torpor node ls`"
 
 var errForked = fmt.Errorf("the cluster's store has gone back in time, and been changed since: %w", catalog.ErrDiverged)
 
@@ -32,6 +33,7 @@ var errForked = fmt.Errorf("the cluster's store has gone back in time, and been 
 type follower struct {
 	*Store
 	at      catalog.Revision // the copy's revision
+	ours    *statement       // the copy's; nil if the copy is not signed
 	deliver func([]catalog.Entry, catalog.Revision) error
 	refusal error // the error that deliver returned
 }
@@ -44,6 +46,11 @@ func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]cat
 	defer s.update(func(st *status) {
 		st.following, st.trouble = false, fault.Unavailable.Errorf("this process no longer follows the cluster's catalog")
 	})
+	ctx, cancel := context.WithCancel(ctx)
+	var repairer sync.WaitGroup
+	defer repairer.Wait()
+	defer cancel()
+	repairer.Go(func() { s.repairWhenDue(ctx) })
 	for pause := minPause; ; pause = backoff.Next(pause, minPause, maxPause) {
 		began := time.Now()
 		err := f.follow(ctx)
@@ -61,12 +68,16 @@ func (s *Store) Watch(ctx context.Context, after catalog.Revision, fn func([]cat
 	}
 }
 
-func (f *follower) follow(ctx context.Context) error {
-	if err := f.origin.Confirm(ctx, f.at, f.copy.Get); err != nil {
+func (f *follower) follow(ctx context.Context) (err error) {
+	if f.ours, err = signatureIn(ctx, f.copy); err != nil {
 		return err
 	}
-	// Only a full comparison can show that the divergence is over.
-	if now, _ := f.current(); errors.Is(now.trouble, catalog.ErrDiverged) {
+	err = f.origin.Confirm(ctx, f.at, f.copy.Get)
+	if err != nil && !f.mustCompare(err) {
+		return err
+	}
+	// Only a full comparison can show that such trouble is over.
+	if now, _ := f.current(); err != nil || errors.Is(now.trouble, catalog.ErrDiverged) || errors.Is(now.trouble, ErrTampered) {
 		if err := f.catchUp(ctx); err != nil {
 			return err
 		}
@@ -76,7 +87,7 @@ func (f *follower) follow(ctx context.Context) error {
 		err := f.origin.Watch(ctx, f.at, func(changes []catalog.Entry, revision catalog.Revision) error {
 			return f.advance(ctx, changes, revision)
 		})
-		if f.refusal != nil || !errors.Is(err, catalog.ErrCompacted) {
+		if f.refusal != nil || !f.mustCompare(err) {
 			return err
 		}
 		if err := f.catchUp(ctx); err != nil {
@@ -85,42 +96,73 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
+// mustCompare reports whether an error calls for a comparison with the whole origin. Anyone can write a commit
+// that does not fit the history, so for a signed copy only that comparison shows whether the origin has diverged.
+func (f *follower) mustCompare(err error) bool {
+	return errors.Is(err, catalog.ErrCompacted) || errors.Is(err, ErrTampered) || f.ours != nil && errors.Is(err, catalog.ErrDiverged)
+}
+
 // catchUp lists the origin, and applies the differences to the copy.
 func (f *follower) catchUp(ctx context.Context) error {
-	theirs := make(map[string]catalog.Entry)
-	revision, err := f.origin.List(ctx, func(e catalog.Entry) error { theirs[e.Key] = e; return nil })
-	if err != nil {
+	changes, revision, err := f.differences(ctx)
+	switch {
+	case err != nil:
 		return err
+	case revision < f.at, f.ours == nil && len(changes) > 0 && changes[0].Revision <= f.at:
+		// With a shared history, the copy would already have that change.
+		return errForked
+	case revision > f.at:
+		return f.advance(ctx, changes, revision)
+	}
+	accepted, err := f.verify(ctx, changes, revision)
+	if len(accepted) > 0 { // With a shared history, a later catalog would have a later revision.
+		return errForked
+	}
+	return err
+}
+
+// differences returns, oldest first, the changes that would make the copy the same as the origin, and the origin's revision.
+func (s *Store) differences(ctx context.Context) ([]catalog.Entry, catalog.Revision, error) {
+	ours, err := signatureIn(ctx, s.copy)
+	if err != nil {
+		return nil, 0, err
+	}
+	theirs := make(map[string]catalog.Entry)
+	revision, err := s.origin.List(ctx, func(e catalog.Entry) error { theirs[e.Key] = e; return nil })
+	if err != nil {
+		return nil, 0, err
 	}
 	var deletions []catalog.Entry
-	_, err = f.copy.List(ctx, func(ours catalog.Entry) error {
-		if e, kept := theirs[ours.Key]; !kept {
-			deletions = append(deletions, catalog.Entry{Write: catalog.Write{Key: ours.Key}, Revision: revision})
-		} else if e.Revision == ours.Revision && bytes.Equal(e.Value, ours.Value) {
-			delete(theirs, ours.Key)
+	_, err = s.copy.List(ctx, func(own catalog.Entry) error {
+		if e, kept := theirs[own.Key]; !kept {
+			deletions = append(deletions, catalog.Entry{Write: catalog.Write{Key: own.Key}, Revision: revision})
+		} else if (ours != nil || e.Revision == own.Revision) && bytes.Equal(e.Value, own.Value) {
+			delete(theirs, own.Key)
 		}
 		return nil
 	})
+	changes := slices.AppendSeq(deletions, maps.Values(theirs))
+	slices.SortFunc(changes, func(a, b catalog.Entry) int { return cmp.Compare(a.Revision, b.Revision) })
+	return changes, revision, err
+}
+
+// advance writes the changes that it can verify to the copy, and then delivers them. In that
+// order, a restart never loses a change that the node has acted on.
+func (f *follower) advance(ctx context.Context, offered []catalog.Entry, revision catalog.Revision) error {
+	changes, err := f.verify(ctx, offered, revision)
 	if err != nil {
 		return err
 	}
-	changes := slices.AppendSeq(deletions, maps.Values(theirs))
-	slices.SortFunc(changes, func(a, b catalog.Entry) int { return cmp.Compare(a.Revision, b.Revision) })
-	switch {
-	case revision < f.at, len(changes) > 0 && changes[0].Revision <= f.at:
-		// With a shared history, the copy would already have that change.
-		return errForked
-	case revision == f.at:
-		return nil
-	}
-	return f.advance(ctx, changes, revision)
-}
-
-// advance writes changes to the copy, and then delivers them. In that order, a
-// restart never loses a change that the node has acted on.
-func (f *follower) advance(ctx context.Context, changes []catalog.Entry, revision catalog.Revision) error {
 	if err := f.copy.Advance(ctx, f.at, revision, changes); err != nil {
 		return fault.Unavailable.Errorf("write this node's copy of the catalog: %w", err)
+	}
+	for _, e := range changes {
+		switch e.Key {
+		case catalog.SignatureKey:
+			f.ours = parseStatement(e.Value)
+		case catalog.HandoverKey:
+			f.signer.Adopt(e.Value)
+		}
 	}
 	f.at, f.refusal = revision, f.deliver(changes, revision)
 	if f.refusal == nil {
