@@ -140,7 +140,7 @@ func (s *Service) fencedOf(ctx context.Context, groups []Group) ([]Group, error)
 				if now, _ := s.cfg.Catalog.Resolve(r.Name); s.isOutdated(r) || !failsOver(now.Release) {
 					return nil
 				}
-				if record, _, err := s.readRecord(ctx, r.ID); err != nil || record == nil || !record.Fenced {
+				if record, _, err := s.readRecord(ctx, r.Instance); err != nil || record == nil || !record.Fenced {
 					return err
 				}
 			}

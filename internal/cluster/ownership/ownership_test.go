@@ -64,7 +64,7 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 		check.OK(t, err)
 		w := &world{t: t, records: records{texts: make(map[string]string)}}
 		w.leased.Store(true)
-		w.catalog, err = catalog.Open(t.Context(), store, catalog.Trust{Root: root, Log: log})
+		w.catalog, err = catalog.Open(t.Context(), store, catalog.Trust{Root: root, Sealer: new(keys.Keys), Log: log})
 		check.OK(t, err)
 		t.Cleanup(func() { check.OK(t, store.Close()) })
 		w.runUntilTheEnd(func(ctx context.Context) { check.OK(t, w.catalog.Follow(ctx, func(catalog.Change) {})) })

@@ -3,6 +3,7 @@ package ownership
 import (
 	"bytes"
 	"context"
+	"crypto/hmac"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,18 +43,30 @@ type transferRecord struct {
 	// only while the channel's pointer has that Serial.
 	Halt   *rollout.Halt `json:"halt,omitzero"`
 	Serial uint64        `json:"serial,omitzero"`
+
+	unsigned bool // it was read without a valid signature, so it must be written again
 }
 
 // recordKey returns the key of an instance's transfer record. The prefix is stored in etcd, and must not change.
 func recordKey(id name.ID) string { return "dossier/" + id.String() }
 
-// readRecord returns an instance's transfer record, or nil if there is none.
-func (s *Service) readRecord(ctx context.Context, id name.ID) (*transferRecord, catalog.Revision, error) {
-	text, revision, err := s.cfg.Cluster.Records().Get(ctx, recordKey(id))
-	if err != nil || text == nil {
+// readRecord returns an instance's transfer record, or nil if there is none that can be trusted.
+func (s *Service) readRecord(ctx context.Context, i *catalog.Instance) (*transferRecord, catalog.Revision, error) {
+	stored, revision, err := s.cfg.Cluster.Records().Get(ctx, recordKey(i.ID))
+	if err != nil || stored == nil {
 		return nil, 0, err
 	}
-	record, dec := new(transferRecord), json.NewDecoder(bytes.NewReader(text))
+	text, _, _ := bytes.Cut(stored, []byte("\n"))
+	signed, err := s.signRecord(i, text)
+	if err != nil {
+		return nil, 0, err
+	}
+	unsigned := !hmac.Equal(signed, stored)
+	if unsigned && s.hasWorkers() {
+		s.cfg.Log.Warn("an instance's transfer record is ignored, because no owner of that instance signed it", "instance", i.Name)
+		return nil, revision, nil
+	}
+	record, dec := &transferRecord{unsigned: unsigned}, json.NewDecoder(bytes.NewReader(text))
 	dec.DisallowUnknownFields() // A field that this version does not know could be a marker.
 	err = dec.Decode(record)
 	if record.Format > recordFormat {
@@ -70,7 +83,7 @@ func (s *Service) readRecord(ctx context.Context, id name.ID) (*transferRecord, 
 // has written the record, changeRecord returns errSuperseded.
 func (s *Service) changeRecord(ctx context.Context, i *catalog.Instance, change func(*transferRecord) *transferRecord) error {
 	for {
-		stored, revision, err := s.readRecord(ctx, i.ID)
+		stored, revision, err := s.readRecord(ctx, i)
 		if err != nil {
 			return err
 		}
@@ -84,7 +97,10 @@ func (s *Service) changeRecord(ctx context.Context, i *catalog.Instance, change 
 		}
 		next.Format, next.Epoch = recordFormat, i.Epoch
 		text, err := json.Marshal(next)
-		if err != nil || bytes.Equal(text, before) {
+		if err != nil || bytes.Equal(text, before) && !stored.unsigned {
+			return err
+		}
+		if text, err = s.signRecord(i, text); err != nil {
 			return err
 		}
 		if _, err = s.cfg.Cluster.Records().Put(ctx, recordKey(i.ID), text, revision); !errors.Is(err, catalog.ErrStale) {

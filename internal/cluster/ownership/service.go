@@ -49,6 +49,8 @@ type Config struct {
 	Journal        Journal
 	Logs           Logs
 	Log            *slog.Logger
+	// Token returns an instance's token, with which its transfer record is signed. If it is nil, no record is.
+	Token func(name.Instance, name.ID) string
 	// Node returns the parts of the node that are built on this service, and so after it.
 	// The service does not call it before they exist.
 	Node func() Node

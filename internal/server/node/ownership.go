@@ -47,6 +47,7 @@ func (n *Node) openOwnership(context.Context) error {
 	if n.cluster != nil {
 		n.owning.service = ownership.New(ownership.Config{
 			OwnedInstances: n.owning.owned, Catalog: n.catalog, Cluster: n.cluster, Data: ownershipData{n.data.Transfers, n.data.Records}, Journal: n.journal, Logs: n.logs, Log: n.cfg.Log,
+			Token: n.state.Keys.Token,
 			Node: func() ownership.Node {
 				<-n.supervising
 				return ownership.Node{Supervisor: n.supervisor, Timers: n.timers, Apply: n.ownedChanged}
