@@ -136,11 +136,14 @@ func (r review) acceptsRetry(n name.Instance, value []byte) bool {
 	if !owned || !r.IsOrdered(n) || json.Unmarshal(value, &retry) != nil || retry.Instance != instance.ID {
 		return false
 	}
-	// A retry must not lead the instance's next owner to a release that the instance has no claim to.
-	if release := r.catalog.Release(n.App(), retry.Release); release == nil || release.Preview != "" && release.Preview != n && release != instance.Release {
-		return false
+	// A retry must not lead the instance's next owner to a release that was built for another preview.
+	for _, number := range []name.Release{retry.Release, retry.Pin.Release} {
+		if release := r.catalog.Release(n.App(), number); release != nil && release.Preview != "" && release.Preview != n && release != instance.Release {
+			return false
+		}
 	}
 	retry.Serial = r.tx.NextSerial()
+	retry.Pin.Serial = min(retry.Pin.Serial, retry.Serial)
 	if now := time.Now().UTC(); retry.At.After(now) {
 		retry.At = now
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -151,11 +152,26 @@ func (n *node) assertHeard(want ...string) {
 		at, err := n.local.List(w.Context(), func(catalog.Entry) error { return nil })
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return err == nil && at >= latest && len(n.heard) >= len(want)
+		return err == nil && at >= latest && len(n.heard) >= len(want) || errors.Is(n.Trouble(), catalog.ErrDiverged)
 	})
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	check.Equal(w.T, "changes", n.heard, want)
+	if !slices.Equal(n.heard, want) || errors.Is(n.Trouble(), catalog.ErrDiverged) {
+		w.Fatalf("it passed on %q, want %q; its trouble is %v", n.heard, want, n.Trouble())
+	}
+}
+
+// awaitRefusal waits until the node has that trouble, and checks that its record a keeps its value meanwhile.
+func (n *node) awaitRefusal(trouble error, value string) {
+	w := n.world
+	w.Helper()
+	eventually(w.T, "it says what is wrong", func() bool {
+		refuses := errors.Is(n.Trouble(), trouble)
+		if e, err := n.local.Get(w.Context(), "a"); err != nil || string(e.Value) != value {
+			w.Fatalf("the copy has %q (%v), want %q", e.Value, err, value)
+		}
+		return refuses
+	})
 }
 
 func (n *node) cut() {
@@ -198,6 +214,7 @@ func TestWhatNoSigningNodeWroteIsIgnoredAndUndone(t *testing.T) {
 			signer.commit(set("a", "2"))
 			worker.assertHeard("a=2")
 			forge(w, old)
+			signer.assertHeard("a=2")
 			w.awaitEtcdHas(map[string]string{"a": "2"})
 			signer.commit(set("b", "1"))
 			signer.assertHeard("a=2", "b=1")
@@ -228,7 +245,7 @@ func TestNodeThatWasAwayWaitsForARepairOfWhatItCannotVerify(t *testing.T) {
 	w.put("entry/a", "\x00\x00\x00\x00\x00\x00\x00\x00forged")
 	check.OK(t, w.server.Compact())
 	away.proxy.Heal()
-	eventually(t, "it says what is wrong", func() bool { return errors.Is(away.Trouble(), cached.ErrTampered) })
+	away.awaitRefusal(cached.ErrTampered, "1")
 	signer.Repair()
 	away.assertHeard("b=2")
 }
@@ -246,10 +263,7 @@ func TestForkedHistoryIsRefused(t *testing.T) {
 	fork := w.signedAnew(w.root, set("a", "fork"))
 	signer.commit(set("a", "2"))
 	w.write(fork...)
-	eventually(t, "it is refused", func() bool { return errors.Is(signer.Trouble(), catalog.ErrDiverged) })
-	e, err := signer.local.Get(t.Context(), "a")
-	check.OK(t, err)
-	check.Equal(t, "the copy", string(e.Value), "2")
+	signer.awaitRefusal(catalog.ErrDiverged, "2")
 }
 
 func TestUnsignedChangesCountOnlyUntilTheFirstSignature(t *testing.T) {
