@@ -4,6 +4,9 @@ package main
 // node seldom or never reaches, because other guards come first.
 func inRollout(test string) catcher { return catcher{pkg: "internal/core/rollout", test: test} }
 
+// inDeploy names a test in package deploy, for a guard that needs real data or a particular history.
+func inDeploy(test string) catcher { return catcher{pkg: "internal/server/control/deploy", test: test} }
+
 var mutants = []mutant{
 	{
 		name: "a marker lifts a halt", catcher: simulation, file: "internal/core/rollout/decision.go",
@@ -40,6 +43,72 @@ var mutants = []mutant{
 		name: "a failure from before a promotion records and halts", catcher: simulation, file: "internal/core/rollout/decision.go",
 		old: " || d.AppRollout.promotedSince(run.Version.Release, run.Serial)",
 		new: "",
+	},
+	{
+		name: "a pin is ignored", file: "internal/core/rollout/pin.go",
+		catcher: simulation,
+		old:     "pin := d.Pin(); pin.IsApart()",
+		new:     "pin := d.Pin(); pin.IsApart() && d.Marker != nil",
+	},
+	{
+		name: "a pin comes back with its channel's release", file: "internal/core/rollout/pin.go",
+		catcher: inRollout("TestPinLastsOnlyWhileTheChannelKeepsItsRelease"),
+		old:     " || retry.Pin.Serial < pointer.FirstSerial()",
+		new:     "",
+	},
+	{
+		name: "a pin is replayed", file: "internal/core/rollout/pin.go",
+		catcher: inRollout("TestReplayedPinIsIgnored"),
+		old:     " || retry.Serial < d.Retried",
+		new:     "",
+	},
+	{
+		name: "a pinned release is pruned", file: "internal/server/control/releases/prune.go",
+		catcher: inDeploy("TestPinKeepsItsReleaseAndItsSchedules"),
+		old:     "versions = append(versions, decision.Offered())",
+		new:     "_ = decision",
+	},
+	{
+		name: "a forced rollback lifts every marker", file: "internal/server/control/deploy/promote.go",
+		catcher: simulation,
+		old:     "req.force && len(followers) == 1",
+		new:     "req.force",
+	},
+	{
+		name: "an instance with no snapshot follows a restore", file: "internal/server/control/deploy/leftbehind.go",
+		catcher: inDeploy("TestSignUpSinceTheDeployStaysWhileTheOthersAreRestored"),
+		old:     "case !req.rollback:",
+		new:     "case !req.rollback || req.unrestored != nil:",
+	},
+	{
+		name: "one failure too many is tolerated", file: "internal/core/rollout/decision.go",
+		catcher: simulation,
+		old:     "< tolerance {",
+		new:     "<= tolerance {",
+	},
+	{
+		name: "a tolerated failure is tried again", file: "internal/core/rollout/appstate.go",
+		catcher: simulation,
+		old:     "at := s.indexOf(part, instance)",
+		new:     "at := -1",
+	},
+	{
+		name: "an eager deploy goes on past a halt", file: "internal/core/lifecycle/firstrun.go",
+		catcher: inDeploy("TestEagerDeployStopsAtAHalt"),
+		old:     " && app.HaltOf(pointer.Release) == nil",
+		new:     "",
+	},
+	{
+		name: "a rehearsal runs beside a database server", file: "internal/server/control/deploy/rehearse.go",
+		catcher: inDeploy("TestRehearsalIsRefusedWhereTheDataCannotBeCopied"),
+		old:     "MatchString); at >= 0",
+		new:     "MatchString); at >= len(variables)",
+	},
+	{
+		name: "a tenant claims a later tenant's host", file: "internal/server/control/instances/hosts.go",
+		catcher: catcher{pkg: "internal/server/control/instances", test: "TestTenantCannotClaimWhatAnAppKeepsForLaterTenants"},
+		old:     "i.Name.IsDefault() || owner == i.Name",
+		new:     "!i.OwnsChannel() || owner == i.Name",
 	},
 	{
 		name: "no instance goes first", catcher: simulation, file: "internal/core/rollout/queue.go",

@@ -153,3 +153,17 @@ func TestOpenPagesAreLimitedForEachCallerAndEndWithTheToken(t *testing.T) {
 		}
 	})
 }
+
+func TestInstanceThatIsDownIsRolledBackAloneAndRetried(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a, b := n.Downed("blog"), signIn(n, "deployer")
+		expect(t, b.send(http.MethodPost, b.form(t, "pin")), http.StatusSeeOther)
+		a.AssertServes("v1")
+		check.Equal(t, "the channel's release", a.Status().Installed, 2)
+		expect(t, b.send(http.MethodGet, blogPage), http.StatusOK, "blog stays on v1")
+
+		a.TurnOff("fail@v2")
+		expect(t, b.send(http.MethodPost, b.form(t, "retry")), http.StatusSeeOther)
+		a.AssertServes("v2")
+	})
+}

@@ -8,6 +8,7 @@ package deploy
 
 import (
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/membership"
@@ -64,13 +65,16 @@ type Controller struct {
 	cfg        Config
 	calls      calls
 	builds     *buildQueue
+	restoring  sync.Map      // maps the name.ID of each rollback under way to this node's *restorePart
 	rehearsing chan struct{} // holds a token for each instance that is being rehearsed on this node
 }
 
 // calls lists what this package asks of other nodes.
 type calls struct {
-	checkSnapshots rpc.Method[dataRollback, rpc.None]
-	rollBackData   rpc.Method[dataRollback, types.Promoted]
+	openRestore    rpc.Method[dataRollback, []types.Restored]
+	awaitRestore   rpc.Method[name.ID, stagedRestores]
+	applyRestore   rpc.Method[name.ID, rpc.None]
+	endRestore     rpc.Method[name.ID, rpc.None]
 	checkRehearsal rpc.Method[rehearsal, rpc.None]
 	rehearse       rpc.Method[rehearsal, types.Rehearsed]
 	try            rpc.Method[[]name.Instance, rpc.None]
@@ -81,8 +85,10 @@ func New(cfg Config) *Controller {
 	c := &Controller{cfg: cfg, rehearsing: make(chan struct{}, maxRehearsing)}
 	c.builds = newBuildQueue(max(2, runtime.NumCPU()))
 	c.calls = calls{
-		checkSnapshots: rpc.Define(cfg.Peers, "check-undoing", rpc.Write, c.checkSnapshots),
-		rollBackData:   rpc.Define(cfg.Peers, "roll-back-data", rpc.Write, c.rollBackDataHere),
+		openRestore:    rpc.Define(cfg.Peers, "open-restore", rpc.Write, c.openRestoreHere),
+		awaitRestore:   rpc.Define(cfg.Peers, "await-restore", rpc.Write, c.awaitRestoreHere),
+		applyRestore:   rpc.Define(cfg.Peers, "apply-restore", rpc.Write, c.applyRestoreHere),
+		endRestore:     rpc.Define(cfg.Peers, "end-restore", rpc.Write, c.endRestoreHere),
 		checkRehearsal: rpc.Define(cfg.Peers, "check-rehearsal", rpc.Write, c.checkRehearsalHere),
 		rehearse:       rpc.Define(cfg.Peers, "rehearse", rpc.Write, c.rehearseHere),
 		try:            rpc.Define(cfg.Peers, "try", rpc.Read, c.tryHere),

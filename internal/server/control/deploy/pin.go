@@ -82,8 +82,11 @@ func (c *Controller) restoreAndPin(ctx context.Context, r catalog.Resolved, rele
 			return result, fmt.Errorf("%s cannot be restored, so nothing was changed: %w", r.Name, err)
 		}
 	}
-	if err := c.restoreAll(ctx, restores); err != nil {
-		return result, err
+	if err := c.stageRestores(ctx, restores); err != nil {
+		return result, fmt.Errorf("%w; nothing was changed", err)
+	}
+	if err := c.applyRestores(ctx, restores); err != nil {
+		return result, errNotRolledBack(err)
 	}
 	err := c.cfg.Catalog.Update(context.WithoutCancel(ctx), func(tx *catalog.Tx) error {
 		now, err := c.cfg.Lookup.ResolveOwned(r.Name)
@@ -117,7 +120,7 @@ func (c *Controller) restoreAndPin(ctx context.Context, r catalog.Resolved, rele
 		return nil
 	})
 	if err != nil && len(restores) > 0 {
-		err = fmt.Errorf("%w; its data has been restored, so it will deploy its channel's release again unless that is halted", err)
+		err = errNotRolledBack(err)
 	}
 	return result, err
 }

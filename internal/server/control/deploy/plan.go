@@ -60,7 +60,7 @@ func (c *Controller) planPromotion(view clusterview.View, req promotion, p rollo
 			o.first = i.Name
 		}
 		if req.unrestored != nil && !view.Knows(i) {
-			return o, fault.Unavailable.Errorf("%s is moving, or its node does not answer, so the channel was not changed: try again", i.Name)
+			return o, fault.Unavailable.Errorf("%s is moving, or its node does not answer, so the channel was not changed", i.Name)
 		}
 		if c.planPin(&o, req, i, &decision) {
 			continue

@@ -79,17 +79,21 @@ func lastSwapFrom(h datadir.History, target name.Release) (id name.ID) {
 	return id
 }
 
-// restoreAll carries out planned restores, and leaves their instances stopped. The caller must then call endRestores.
-func (c *Controller) restoreAll(ctx context.Context, all dataRestores) error {
-	stage := func(ctx context.Context, u *dataRestore) error { return c.cfg.Data.Stager.StageAll(ctx, u.plan.Parts) }
-	if err := wait.ForEach(ctx, restoresAtOnce, all, stage); err != nil {
-		return fmt.Errorf("%w; nothing was changed", err)
-	}
-	// A user who hangs up must not leave the rollback half done.
-	if err := wait.ForEach(context.WithoutCancel(ctx), restoresAtOnce, all, c.applyRestore); err != nil {
-		return fmt.Errorf("%w; nothing was rolled back, so any instance whose data was restored will deploy its channel's release again", err)
-	}
-	return nil
+// stageRestores assembles the data for planned restores. Even after an error, the caller must call endRestores.
+func (c *Controller) stageRestores(ctx context.Context, all dataRestores) error {
+	return wait.ForEach(ctx, restoresAtOnce, all, func(ctx context.Context, u *dataRestore) error {
+		return c.cfg.Data.Stager.StageAll(ctx, u.plan.Parts)
+	})
+}
+
+// applyRestores puts the staged data in place, and leaves the instances stopped. It finishes even if ctx ends.
+func (c *Controller) applyRestores(ctx context.Context, all dataRestores) error {
+	return wait.ForEach(context.WithoutCancel(ctx), restoresAtOnce, all, c.applyRestore)
+}
+
+// errNotRolledBack explains an error that came after some data may have been restored.
+func errNotRolledBack(err error) error {
+	return fmt.Errorf("%w; the rollback was not finished, and any instance whose data was restored will take its channel's release again, unless that is halted", err)
 }
 
 func (c *Controller) applyRestore(ctx context.Context, u *dataRestore) (err error) {
