@@ -3,7 +3,7 @@ LINTER = $$(go -C tools tool -n golangci-lint)
 FUZZTIME ?= 10s
 SEEDS ?= 3000
 
-.PHONY: build dist test test-all race race-quick lint fmt cross fuzz sim mutants screenshots bench soak ci clean
+.PHONY: build dist test test-all race race-quick lint fmt cross fuzz sim mutants screenshots bench soak chaos ci clean
 
 build: ## Build bin/torpor
 	CGO_ENABLED=0 go build -trimpath -o bin/torpor ./cmd/torpor
@@ -61,6 +61,9 @@ bench: ## Measure against the baselines
 soak: ## Run mixed traffic, deploys and kills for 30 minutes, on one node and then on three
 	go run ./soak -for 15m
 	go run ./soak -for 15m -nodes 3
+
+chaos: ## Kill, stall and cut off three nodes for ten minutes, and look for every acknowledged write
+	go run ./chaos
 
 ci: ## Do all that CI does
 	.ci/run

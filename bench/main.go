@@ -40,6 +40,7 @@ var benchmarks = []benchmark{
 	{"herd", "many sleepers woken at once", herd},
 	{"parked", "the first request to an app whose data is in the bucket", parked},
 	{"replication", "an app that writes to SQLite, with replication and without", replication},
+	{"durable", "responses that wait for the bucket", durable},
 	{"sleepers", "the cost of many sleeping instances", sleepers},
 	{"idle", "the cost of a node whose few apps sleep", idle},
 	{"ticks", "how late a timer reaches an app that is awake", ticks},
@@ -72,9 +73,9 @@ type options struct {
 
 func main() {
 	var opts options
-	flag.IntVar(&opts.rounds, "rounds", 7, "warm, methods, bulk, herd, static, tcp, tls, access: rounds for each contender")
-	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, methods, static, tcp, tls, access: the length of a round")
-	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
+	flag.IntVar(&opts.rounds, "rounds", 7, "warm, methods, bulk, herd, durable, static, tcp, tls, access: rounds for each contender")
+	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, methods, durable, static, tcp, tls, access: the length of a round")
+	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, durable, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
 	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers, promote: instances to import")
 	flag.DurationVar(&opts.idle, "idle", 40*time.Second, "sleepers, idle, timers: the length of the idle stretch")
 	flag.DurationVar(&opts.writing, "writing", 40*time.Second, "replication: how long each app writes steadily, and then flat out")

@@ -66,23 +66,23 @@ func parked(ctx context.Context, l *lab, opts options) (report, error) {
 	}, nil
 }
 
-// startNodeOnS3 also returns the directory in which the server keeps the objects.
-func (l *lab) startNodeOnS3(ctx context.Context) (_ *node, objects string, _ error) {
+// startNodeOnS3 starts a node, and an S3 server for its bucket.
+func (l *lab) startNodeOnS3(ctx context.Context) (*node, *s3test.Server, error) {
 	dir, err := os.MkdirTemp(l.dir, "s3-")
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	server, err := s3test.Start(ctx, dir)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	l.onClose(func() error { server.Close(); return nil })
 	n, err := l.startEmptyNode(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	n.Flags, n.Env = []string{"--bucket", server.URL()}, server.Env()
-	return n, server.Dir, errors.Join(n.Stop(), n.Start())
+	return n, server, errors.Join(n.Stop(), n.Start())
 }
 
 // sleeper is an app with a database, and its wakes in milliseconds.

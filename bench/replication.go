@@ -37,7 +37,7 @@ func replication(ctx context.Context, l *lab, opts options) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	n, objects, err := l.startNodeOnS3(ctx)
+	n, server, err := l.startNodeOnS3(ctx)
 	if err != nil {
 		return report{}, err
 	}
@@ -47,7 +47,7 @@ func replication(ctx context.Context, l *lab, opts options) (report, error) {
 			"Work: %d commits a second for %s, with %d MB against %d MB. Processor time is the node's and the agent's.",
 		connections, opts.writing, lagSample, steadyRate, opts.writing, largeMegabytes, padMegabytes)}
 	for _, mode := range []string{"wal", "delete"} {
-		w := writers{node: n, objects: objects, ledger: ledger, mode: mode, duration: opts.writing}
+		w := writers{node: n, objects: server.Dir, ledger: ledger, mode: mode, duration: opts.writing}
 		measures, err := w.measure(ctx)
 		if err != nil {
 			return report{}, fmt.Errorf("journal mode %s: %w", mode, err)

@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/runtime/runner/docker/dockertest"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/sys/fstree"
@@ -203,6 +202,6 @@ func TestNodeOnAnOlderDiskServesTheBucketsData(t *testing.T) {
 	check.OK(t, os.Rename(image, n.State()))
 	n.start()
 	l.assertHas("1 2", "")
-	_, aside, _ := strings.Cut(l.awaitEvent(lifecycle.SetAside, 1).Detail, " is in ")
+	aside := l.pullSetAside()
 	check.Equal(t, "sum of what was set aside", querySQL(t, filepath.Join(aside, "ledger.db"), "SELECT sum(n) FROM numbers"), "1")
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ func assertOneWriterAtATime(t *testing.T, samples []sample) {
 	}
 }
 
-func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
+func TestLostOwnerIsReplacedAndLosesNoAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
 	for how, outage := range map[string]struct{ lose, bringBack func(*member) }{
 		"killed":      {func(m *member) { m.Kill() }, func(m *member) { m.start() }},
@@ -61,14 +62,10 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 			l.awaitArmed()
 			load := l.startStoringThrough(c.nodes...)
 			load.awaitServed()
-			l.awaitStreamed()
-			asked := time.Now()
-			safeUntil := asked.Add(-time.Duration(*l.status().Replication.LagMS+1) * time.Millisecond)
 
 			outage.lose(owner)
 			l.awaitTakenFrom(owner)
 			l.store(-1)
-			takenOver := time.Now()
 			outage.bringBack(owner)
 			c.awaitAllUp()
 			l.on(owner).store(-2)
@@ -78,15 +75,37 @@ func TestLostOwnerIsReplacedAndLosesAtMostItsLag(t *testing.T) {
 			assertOneWriterAtATime(t, samples)
 			check.Equal(t, "writes since the takeover", []int{stored[-1], stored[-2]}, []int{1, 1})
 			for _, s := range samples {
-				if mayBeLost := !s.isServed() || s.ended.After(safeUntil) && s.sent.Before(takenOver); stored[s.number] > 1 || stored[s.number] == 0 && !mayBeLost {
+				if stored[s.number] > 1 || stored[s.number] == 0 && s.isServed() {
 					t.Fatalf("request %d was stored %d times: %v", s.number, stored[s.number], s.reply)
 				}
 			}
-			_, aside, _ := strings.Cut(l.awaitEvent(lifecycle.SetAside, 1).Detail, " is in ")
-			check.Equal(t, "its own copy is kept", check.Exists(filepath.Join(aside, "ledger.db")), true)
+			if how == "killed" { // Otherwise it may have stopped the app, and sent a whole copy, in time.
+				check.Equal(t, "its own copy is kept", check.Exists(filepath.Join(l.pullSetAside(), "ledger.db")), true)
+			}
 			owner.assertNothingRuns()
 		})
 	}
+}
+
+func TestOwnerThatIsNotDurableHandsItsDataOverIfNothingHasBeenWrittenSince(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 2, "--lease", "4s")
+	survivor, owner := c.nodes[0], c.nodes[1]
+	l := survivor.ledger("shop", replicated, failsOver, "data.durable = false", `data.sync_every = "1h"`)
+	l.moveTo(owner)
+	l.order("sleep")
+	eventually(t, "the copy is current", func() bool { return l.status().Replication.Current })
+	woke := time.Now()
+	l.order("wake")
+	eventually(t, "the only round of this hour is over", func() bool { return l.status().Replication.CopiedAt.After(woke) })
+	l.awaitArmed()
+	l.store(1)
+	owner.powerOff()
+	l.awaitTakenFrom(owner)
+	l.assertHas("", "")
+	owner.start()
+	check.Contains(t, l.awaitEvent(lifecycle.Restored, 1).Detail, "handed over its data")
+	l.assertHas("1", "")
 }
 
 func TestDeletedDataIsGoneFromTheNodeThatHadItBeforeAFailover(t *testing.T) {
@@ -182,7 +201,7 @@ func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T
 	fenced.awaitArmed()
 	caller := pinned.caller()
 	pinned.order("sleep")
-	before, err := c.Etcd.Revision()
+	before, err := c.Etcd.LastWrite()
 	check.OK(t, err)
 	fenced.order("sleep")
 	fenced.get("/") // The request starts the wake, even if it gives up before the end.
@@ -190,13 +209,14 @@ func TestWithEtcdStoppedPinnedInstancesWakeAndTickAndFencedOnesStop(t *testing.T
 	fenced.store(2)
 	pinned.visit("/")
 	pinned.order("sleep")
-	after, err := c.Etcd.Revision()
+	after, err := c.Etcd.LastWrite()
 	check.OK(t, err)
 	check.Equal(t, "writes to etcd by requests, wakes and sleeps", after-before, 0)
 
 	c.Etcd.Stop()
 	eventually(t, "the fenced one has stopped", func() bool { return fenced.status().Phase != lifecycle.PhaseAwake })
-	check.Equal(t, "it acknowledges a write", fenced.post("/?n=3", "").isServed(), false)
+	answered(t, fenced.post("/?n=3", ""), http.StatusServiceUnavailable, "no-etcd")
+	check.Contains(t, fenced.order("status"), "its node cannot reach etcd")
 	owner.restart()
 	edge.awaitStates("n1 up, n2 up")
 	caller.setOnce("remind", time.Now(), "/tick")

@@ -3,10 +3,12 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/testkit/check"
@@ -110,4 +112,14 @@ func (a *app) snapshots(kind snapshot.Kind) (all []types.Snapshot) {
 		}
 	}
 	return all
+}
+
+// pullSetAside waits for data to be set aside, and returns a directory into which it has been pulled.
+func (a *app) pullSetAside() string {
+	a.t.Helper()
+	detail := a.awaitEvent(lifecycle.SetAside, 1).Detail
+	id, dir := a.snapshots(snapshot.Aside)[0].ID.String(), filepath.Join(a.t.TempDir(), "pulled")
+	check.Contains(a.t, detail, id)
+	a.node.run("data", "pull", a.name, dir, "--snapshot", id)
+	return dir
 }

@@ -226,6 +226,36 @@ var mutants = []mutant{
 		new: "false",
 	},
 	{
+		name: "a response does not wait for the bucket", catcher: cluster, file: "internal/supervise/launcher/durable.go",
+		old: "if !c.barrier.IsClear() {",
+		new: "if false {",
+	},
+	{
+		name: "a round covers the writes that were made while it uploaded", catcher: cluster, file: "internal/data/walstream/round.go",
+		old: "l.report(m)\n",
+		new: "l.report(m)\n\tc.sending.Store(l.session.watch.Version())\n",
+	},
+	{
+		name: "a node goes on from a disk that has lost power", catcher: cluster, file: "internal/data/datadir/compare.go",
+		old: "err == nil && !outlived",
+		new: "false",
+	},
+	{
+		name: "a node takes over as soon as etcd revokes a lease", catcher: cluster, file: "internal/cluster/membership/liveness.go",
+		old: " && !time.Now().Before(seen.lostAt)",
+		new: "",
+	},
+	{
+		name: "a node stays armed while its copy is far behind", catcher: cluster, file: "internal/cluster/ownership/mirror.go",
+		old: "guarded && !behind",
+		new: "guarded",
+	},
+	{
+		name: "handed-over data replaces newer writes", catcher: cluster, file: "internal/data/datadir/handback.go",
+		old: "c.ArrivedAs == uint64(walstream.FingerprintOf(rs.dir(r.Instance), snapshot.MaxFiles))",
+		new: "walstream.FingerprintOf(rs.dir(r.Instance), snapshot.MaxFiles) != 0",
+	},
+	{
 		name: "a busy instance is evicted", file: "internal/supervise/budget/evict.go",
 		catcher: catcher{pkg: "internal/supervise/budget", test: "TestLeastRecentlyUsedGoesAndBusyOnesNever"},
 		old:     " && r.Evictable",

@@ -3,6 +3,8 @@
 //	POST /?n=N        stores a number
 //	GET /             lists them in the order stored
 //	PUT, GET /note    writes and reads a plain file
+//	PUT /files/NAME   stores an upload; GET /files lists the uploads, each with its SHA-256
+//	GET /answer       reads a row, and answers $ANSWER
 //	POST /pad?mb=N    makes the database so much larger
 //	PUT /row          stores a random row under a random key, and answers $ANSWER
 //
@@ -14,6 +16,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -24,6 +27,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -60,7 +64,7 @@ func run(ctx context.Context, dir string) error {
 
 	signalled, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer stop()
-	server := &http.Server{Addr: net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")), Handler: routes(db, filepath.Join(dir, "note"))}
+	server := &http.Server{Addr: net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")), Handler: routes(db, dir)}
 	context.AfterFunc(signalled, func() { _ = server.Close() })
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -72,7 +76,8 @@ func run(ctx context.Context, dir string) error {
 	return err
 }
 
-func routes(db *sql.DB, note string) http.Handler {
+func routes(db *sql.DB, dir string) http.Handler {
+	note, uploads := filepath.Join(dir, "note"), filepath.Join(dir, "uploads")
 	mux := http.NewServeMux()
 	handle := func(pattern string, do func(r *http.Request) (string, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -113,5 +118,34 @@ func routes(db *sql.DB, note string) http.Handler {
 		text, _ := os.ReadFile(note) // A missing note is an empty one.
 		return string(text), nil
 	})
+	handle("GET /answer", func(r *http.Request) (string, error) {
+		var last int
+		return os.Getenv("ANSWER"), db.QueryRowContext(r.Context(), "SELECT coalesce(max(rowid), 0) FROM rows").Scan(&last)
+	})
+	handle("PUT /files/{name}", func(r *http.Request) (string, error) {
+		return os.Getenv("ANSWER"), upload(uploads, r.PathValue("name"), r.Body)
+	})
+	handle("GET /files", func(*http.Request) (string, error) { return listUploads(uploads) })
 	return mux
+}
+
+func upload(dir, name string, body io.Reader) error {
+	content, err := io.ReadAll(body)
+	if err = errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, filepath.Base(name)), content, 0o600)
+}
+
+func listUploads(dir string) (string, error) {
+	var list strings.Builder
+	entries, _ := os.ReadDir(dir) // With no directory there are no uploads.
+	for _, e := range entries {
+		content, err := os.ReadFile(filepath.Join(dir, e.Name()))
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&list, "%s %x\n", e.Name(), sha256.Sum256(content))
+	}
+	return list.String(), nil
 }

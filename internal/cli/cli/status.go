@@ -47,6 +47,9 @@ func (c *cli) printStatus(s types.Status) {
 	}
 	if d := s.Replication; d != nil {
 		rows = append(rows, []string{"copy", d.Summary()})
+		if d.Durable {
+			rows = append(rows, []string{"durable", "each response waits until the app's earlier writes are in the bucket"})
+		}
 		if d.Error != nil {
 			rows = append(rows, []string{"copy error", human.Colourless(*d.Error)})
 		}
@@ -57,7 +60,10 @@ func (c *cli) printStatus(s types.Status) {
 	if f := s.Failover; f != nil && f.Armed {
 		rows = append(rows, []string{"failover", "armed: another node would take it over"})
 	} else if f != nil {
-		rows = append(rows, []string{"failover", "not yet, as " + orDash(f.Reason)})
+		rows = append(rows, []string{"failover", "disarmed, as " + orDash(f.Reason)})
+	}
+	if f := s.Failover; f != nil && f.Paused != nil {
+		rows = append(rows, []string{"paused", *f.Paused})
 	}
 	if swap := s.Swap; swap != nil && swap.Declined != nil {
 		rows = append(rows, []string{"swap", fmt.Sprintf("%s (%s): %s", swap.Mode, swap.Declined.Code, swap.Declined.Detail)})

@@ -10,7 +10,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
-	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
@@ -61,8 +60,9 @@ func (c *Client) commit(ctx context.Context, guard catalog.Guard, writes []catal
 // fails unless the guard holds at that commit.
 func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, error) {
 	reads := []clientv3.Op{c.get(commitKey), c.get(entryDir + guard.Key), c.get(stageDir, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(1))}
-	if node, ok := lapsedIn(ctx); ok {
-		reads = append(reads, c.get(leaseDir+node.String()))
+	lapsed, needsLapse := lapseIn(ctx)
+	if needsLapse {
+		reads = append(reads, c.get(leaseKey(lapsed.node)), c.get(termKey(lapsed.node)))
 	}
 	for finished := catalog.Revision(0); ; {
 		found, err := c.read(ctx, reads...)
@@ -78,7 +78,7 @@ func (c *Client) prepare(ctx context.Context, guard catalog.Guard) (commit, erro
 			if err != nil {
 				return last, unchanged(err)
 			}
-		case len(reads) > 3 && found.one(3) != nil:
+		case needsLapse && (found.one(3) != nil || catalog.Revision(found.one(4).GetModRevision()) != lapsed.term):
 			return last, catalog.ErrLive
 		case guard.Key != "" && decodeEntry(guard.Key, found.one(1)).Revision != guard.Revision:
 			return last, catalog.ErrStale
@@ -106,8 +106,8 @@ func (c *Client) append(ctx context.Context, next commit) (catalog.Revision, err
 		ops = append(ops, c.sweepAllBut(id)...)
 	}
 	conditions := []clientv3.Cmp{c.isAt(commitKey, next.Follows)}
-	if node, ok := lapsedIn(ctx); ok {
-		conditions = append(conditions, c.isAt(leaseDir+node.String(), 0))
+	if lapsed, ok := lapseIn(ctx); ok {
+		conditions = append(conditions, c.isAt(leaseKey(lapsed.node), 0), c.isAt(termKey(lapsed.node), lapsed.term))
 	}
 	if err := context.Cause(ctx); err != nil {
 		return 0, err
@@ -173,17 +173,4 @@ func (c *Client) batches(writes []write) iter.Seq[[]write] {
 		}
 		yield(writes[start:])
 	}
-}
-
-type lapsedKey struct{}
-
-// WhileLapsed returns a context with which a commit succeeds only if the node has no lease at the
-// commit's own revision. Otherwise the commit fails with [catalog.ErrLive].
-func WhileLapsed(ctx context.Context, node name.ID) context.Context {
-	return context.WithValue(ctx, lapsedKey{}, node)
-}
-
-func lapsedIn(ctx context.Context) (node name.ID, ok bool) {
-	node, ok = ctx.Value(lapsedKey{}).(name.ID)
-	return node, ok
 }

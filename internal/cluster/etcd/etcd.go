@@ -6,7 +6,7 @@
 //	entry/KEY    the catalog
 //	stage/ID/N   the parts of a large commit that have yet to become entries
 //	past/N       fingerprints of recent commits; see [Client.Confirm]
-//	lease/NODE   exists while that node's lease is valid
+//	lease/NODE   exists while that node's lease is valid; lease/NODE/term outlasts it, see [LeaseState]
 //	record/KEY   see [Records]
 //
 // It never compacts etcd's history, because other programs may share the etcd.

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -170,10 +171,10 @@ func TestCommitWhileLapsedNeedsTheLeaseToBeAbsentAsItIsMade(t *testing.T) {
 	t.Parallel()
 	c := found(t, etcdtest.Start(t).Addr)
 	const node = 7
-	ctx := WhileLapsed(t.Context(), node)
+	ctx := WhileLapsed(t.Context(), node, 0)
 	last, err := c.Commit(ctx, catalog.Guard{}, nil)
 	check.OK(t, err)
-	lease, err := c.Lease(ctx, node, time.Hour)
+	lease, err := c.Lease(ctx, node, time.Hour, time.Second)
 	check.OK(t, err)
 	defer lease.Close()
 	_, err = c.append(ctx, commit{Follows: last})
@@ -181,16 +182,32 @@ func TestCommitWhileLapsedNeedsTheLeaseToBeAbsentAsItIsMade(t *testing.T) {
 	_, err = c.Commit(ctx, catalog.Guard{}, nil)
 	expectError(t, err, catalog.ErrLive)
 
-	again, err := c.Lease(ctx, node, time.Minute)
+	again, err := c.Lease(ctx, node, time.Minute, 2*time.Second)
 	check.OK(t, err)
 	defer again.Close()
-	if renewal, err := again.Renew(ctx); err != nil || again.id != lease.id || renewal != (Renewal{TTL: time.Hour, Catalog: last}) {
+	if renewal, err := again.Renew(ctx); err != nil || again.id != lease.id || renewal != (Renewal{Wait: 2 * time.Second, Catalog: last}) {
 		t.Errorf("a second process got another lease: %+v, %v", renewal, err)
 	}
 	_, err = c.conn.Load().Revoke(ctx, lease.id)
 	check.OK(t, err)
 	_, err = lease.Renew(ctx)
 	expectError(t, err, ErrLapsed)
+
+	// The lease is absent again, but the node may still be counting on the one that it had meanwhile.
+	_, err = c.append(ctx, commit{Follows: last})
+	expectError(t, err, catalog.ErrStale)
+	_, err = c.Commit(ctx, catalog.Guard{}, nil)
+	expectError(t, err, catalog.ErrLive)
+
+	var state LeaseState
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	expectError(t, c.WatchLeases(watching, func(all map[name.ID]LeaseState) { state = all[node]; stop() }), context.Canceled)
+	if state.Held || state.Wait != 2*time.Second {
+		t.Errorf("after the lapse: %+v", state)
+	}
+	_, err = c.Commit(WhileLapsed(ctx, node, state.Term), catalog.Guard{}, nil)
+	check.OK(t, err)
 }
 
 func TestRecordsAreSwappedByRevision(t *testing.T) {

@@ -46,12 +46,12 @@ type write struct {
 
 func stageOf(id name.ID) string { return stageDir + id.String() + "/" }
 
-func encode[T identity | commit | fingerprint | []write](v T) []byte {
+func encode[T identity | commit | fingerprint | term | []write](v T) []byte {
 	text, _ := json.Marshal(v) // None of these types can fail to encode.
 	return text
 }
 
-func decode[T identity | commit | fingerprint | []write](kv *mvccpb.KeyValue) (v T, err error) {
+func decode[T identity | commit | fingerprint | term | []write](kv *mvccpb.KeyValue) (v T, err error) {
 	if err := json.Unmarshal(kv.GetValue(), &v); err != nil {
 		return v, errDamaged(kv)
 	}

@@ -2,11 +2,11 @@ package membership
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/cluster/etcd"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -22,8 +22,7 @@ const (
 // Member is a node as this one sees it.
 type Member struct {
 	*catalog.Node
-	// Live means that the node's lease is valid, as far as this node knows. Until
-	// this node has heard from etcd, every member counts as live.
+	// Live means that the node may be counting on a lease, as far as this node knows. See [Liveness].
 	Live      bool
 	Reachable bool   // the node answered when it was last asked
 	Report    Report // the node's latest report; zero if there has been none
@@ -34,8 +33,9 @@ type view struct {
 	knowsOwn chan struct{} // closed once own has been set
 	noted    chan struct{} // has a value after heard has changed
 
-	mu    sync.Mutex       // guards the fields below
-	live  map[name.ID]bool // nil until etcd has been heard from
+	liveness Liveness
+
+	mu    sync.Mutex // guards the fields below
 	heard map[name.ID]heard
 	own   []Capability
 }
@@ -83,20 +83,14 @@ func (c *Cluster) Members() []Member {
 		if node.ID == c.Self() {
 			h = heard{report: own, reachable: true}
 		}
-		members[n] = Member{Node: node, Live: c.view.isLive(node.ID), Reachable: h.reachable, Report: h.report}
+		members[n] = Member{Node: node, Live: c.view.liveness.IsLive(node.ID), Reachable: h.reachable, Report: h.report}
 	}
 	return members
 }
 
-// isLive reports whether a node has a lease. The caller must hold v.mu.
-func (v *view) isLive(node name.ID) bool { return v.live == nil || v.live[node] }
-
-// isLive reports whether a node is a member with a valid lease, as far as this node knows.
+// isLive reports whether a node is a member that is not lost.
 func (c *Cluster) isLive(node name.ID) bool {
-	member := c.cfg.Catalog.Node(node) != nil
-	c.view.mu.Lock()
-	defer c.view.mu.Unlock()
-	return member && c.view.isLive(node)
+	return c.cfg.Catalog.Node(node) != nil && c.view.liveness.IsLive(node)
 }
 
 // note stores a peer's report. With an error it marks the peer unreachable, and keeps the previous report.
@@ -121,13 +115,8 @@ func (v *view) forget(node name.ID) {
 // last view, and logs nothing, because the catalog's store reports that.
 func (c *Cluster) followLeases(ctx context.Context) {
 	for again := true; again; again = wait.For(ctx, 5*retryPause) == nil {
-		_ = c.cfg.Etcd.WatchLeases(ctx, func(live map[name.ID]bool) {
-			c.view.mu.Lock()
-			defer c.view.mu.Unlock()
-			if c.view.live == nil || !maps.Equal(live, c.view.live) {
-				c.view.live = live
-				wait.Notify(c.changed)
-			}
+		_ = c.cfg.Etcd.WatchLeases(ctx, func(leases map[name.ID]etcd.LeaseState) {
+			c.view.liveness.Observe(leases, func() { wait.Notify(c.changed) })
 		})
 	}
 }

@@ -162,6 +162,24 @@ func TestNodeIsNeverLeasedWithoutWhatWasCommittedWhileItHadLapsed(t *testing.T) 
 	}
 }
 
+func TestNodeWhoseLeaseIsRevokedEarlyIsNotLostWhileItCountsOnIt(t *testing.T) {
+	server, members := startLeasing(t, 2, 4*time.Second)
+	a := members[0]
+	b := members[1]
+	b.toEtcd.Stall()
+	check.OK(t, server.RevokeLeases())
+	eventually(t, "the other may take over", func() bool {
+		err := a.change(a.WhileLapsed(t.Context(), b.Self()))
+		if err != nil && !errors.Is(err, catalog.ErrLive) {
+			t.Fatal(err)
+		}
+		return err == nil
+	})
+	if b.Leased() {
+		t.Error("it still counts on its lease")
+	}
+}
+
 func TestPeersKnowEachOtherUntilOneIsRemoved(t *testing.T) {
 	_, members := startMembers(t, 2)
 	a := members[0]

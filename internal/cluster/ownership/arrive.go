@@ -127,7 +127,7 @@ func (s *Service) open(ctx context.Context, r catalog.Resolved, record transferR
 		}
 	}
 	s.opening.Store(r.ID, nil)
-	defer s.changes.notify()
+	defer s.changes.Notify()
 	defer s.opening.Delete(r.ID)
 	s.setEpoch(r.Instance, r.Epoch, func() { s.cfg.Node().Timers.Adopt(r, record.Timers) })
 	s.records.add(r.ID, r.Name)

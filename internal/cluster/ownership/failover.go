@@ -47,7 +47,7 @@ func (s *Service) watchLeases(ctx context.Context) {
 	for {
 		if now := s.cfg.Cluster.Leased(); now != leased {
 			leased, since = now, time.Now()
-			s.changes.notify()
+			s.changes.Notify()
 		}
 		if now := !leased && time.Since(since) >= leaseGrace; now != leaseLost {
 			leaseLost = now

@@ -40,7 +40,7 @@ func (s *Service) confirm(ctx context.Context, r catalog.Resolved) error {
 
 func (s *Service) awaitLease(ctx context.Context, r catalog.Resolved) error {
 	for {
-		notified := s.changes.next()
+		notified := s.changes.Next()
 		if may, err := s.mayRun(r); may || err != nil {
 			return err
 		}
@@ -89,4 +89,12 @@ func (g *guarded) CloseWrite() error {
 		return half.CloseWrite()
 	}
 	return g.Close()
+}
+
+// WhyPaused returns why an instance with failover may not run on this node now, or "" if it may.
+func (s *Service) WhyPaused(r catalog.Resolved) string {
+	if !failsOver(r.Release) || s.cfg.Cluster.Leased() {
+		return ""
+	}
+	return "its node cannot reach etcd, so another node may have taken it over; it runs again once etcd is back"
 }

@@ -2,6 +2,7 @@ package ownership
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/gate"
@@ -25,6 +26,14 @@ func (s *Service) isElsewhere(n name.Instance) bool {
 	return ok && (!s.Owns(r.Instance) || !leased && failsOver(r.Release))
 }
 
+var errNoEtcd = &gate.Refusal{Reason: gate.NoEtcd}
+
+// lacksLease reports whether an instance of this node is kept from serving for want of the node's lease.
+func (s *Service) lacksLease(n name.Instance) bool {
+	r, ok := s.owned.Resolve(n)
+	return ok && s.WhyPaused(r) != ""
+}
+
 // Enter implements [edge.Gates].
 func (g Gates) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
 	if g.Service.isElsewhere(n) {
@@ -36,7 +45,7 @@ func (g Gates) Enter(n name.Instance, visit bool) *gate.Pass[*proxy.Upstream] {
 // Wait implements [edge.Gates].
 func (g Gates) Wait(ctx context.Context, n name.Instance, what gate.Visitor, timeout time.Duration) (*gate.Pass[*proxy.Upstream], error) {
 	s := g.Service
-	notified := s.changes.next()
+	notified := s.changes.Next()
 	switch before, _ := s.cfg.Catalog.Resolve(n); {
 	case g.HandedOver():
 		return nil, &gate.Refusal{Reason: gate.HandedOver}
@@ -50,8 +59,14 @@ func (g Gates) Wait(ctx context.Context, n name.Instance, what gate.Visitor, tim
 		case <-notified:
 		case <-time.After(min(timeout, leasePoll)):
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			if !s.lacksLease(n) {
+				return nil, context.Cause(ctx)
+			}
+			return nil, errNoEtcd // A browser is told this in place of the waking page.
 		}
+	}
+	if s.lacksLease(n) {
+		return nil, fmt.Errorf("%w: %w", proxy.ErrUnreachable, errNoEtcd)
 	}
 	return nil, proxy.ErrUnreachable
 }

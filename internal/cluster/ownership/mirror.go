@@ -154,7 +154,10 @@ func (s *Service) writeRecord(ctx context.Context, id name.ID, n name.Instance) 
 		return false, errSuperseded
 	}
 	needed := s.keepsRecord(r, record.Facts.InstanceState)
+	guarded, behind := record.Fenced, false
 	err := s.changeRecord(ctx, r.Instance, func(stored *transferRecord) *transferRecord {
+		behind = s.whyBehind(r, record.Facts.InstanceState, stored != nil && stored.Fenced) != ""
+		record.Fenced = guarded && !behind
 		if !needed && stored != nil {
 			return &transferRecord{Void: true} // If the record were deleted, an earlier epoch could write it again.
 		}
@@ -163,13 +166,18 @@ func (s *Service) writeRecord(ctx context.Context, id name.ID, n name.Instance) 
 		}
 		return record
 	})
+	if err == nil && behind {
+		s.disarmed.Store(n, nil)
+	} else if err == nil {
+		s.disarmed.Delete(n)
+	}
 	if err == nil && needed && !record.Fenced { // Another node may have read the record while it was still fenced, and be taking over.
 		err = s.confirm(ctx, r)
 	}
 	if err != nil {
 		return false, fmt.Errorf("write its transfer record: %w", err)
 	}
-	return !record.Fenced && s.isFenced(r, record.Facts.InstanceState), nil
+	return !guarded && s.isFenced(r, record.Facts.InstanceState), nil
 }
 
 // Forget deletes the transfer record of an instance whose data has been deleted.
@@ -181,14 +189,19 @@ func (s *Service) Forget(ctx context.Context, id name.ID) error {
 // Failover reports whether another node would take an instance over now, and if not, why not.
 func (s *Service) Failover(r catalog.Resolved) (armed bool, whyNot string) {
 	state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID)
+	behind := s.whyBehind(r, state, !s.isDisarmed(r.Name))
 	switch trouble := s.records.trouble(r.ID); {
+	case !s.cfg.Cluster.Leased():
+		return false, "its node has no lease from etcd"
 	case !s.isFenced(r, state):
 		return false, "no release with data.failover has settled on this instance yet"
 	case s.isOnlySigningNode(r.Node):
 		return false, "its node is the only signing node, and a failover needs another one to decide it"
+	case behind != "":
+		return false, behind
 	case trouble != nil:
 		return false, trouble.Error()
-	case s.records.has(r.ID):
+	case s.records.has(r.ID) || s.isDisarmed(r.Name):
 		return false, "its state is still being written to etcd"
 	}
 	return true, ""

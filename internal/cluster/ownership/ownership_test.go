@@ -153,6 +153,8 @@ func (r records) Get(_ context.Context, key string) ([]byte, catalog.Revision, e
 // stuckData is data that cannot be sent to the bucket.
 type stuckData struct{ ownership.Data }
 
+func (stuckData) Dirty() []name.Instance { return nil }
+
 func (stuckData) SendAhead(context.Context, catalog.Resolved) error {
 	return errors.New("the bucket is down")
 }

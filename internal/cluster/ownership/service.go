@@ -8,7 +8,8 @@
 //   - In a move (move.go), the old owner stops the instance, writes both parts, and only then changes the
 //     catalog.
 //   - In a failover (failover.go), another node changes the catalog once the
-//     owner's lease has lapsed. The new owner gets whatever was last written.
+//     owner's lease has lapsed. The new owner gets whatever was last written, which
+//     has every acknowledged write of a durable instance, and all but the last seconds of any other (lag.go).
 //
 // Either way, the new owner first claims both parts in its epoch, so that no
 // earlier owner can write them again (arrive.go).
@@ -23,6 +24,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/membership"
@@ -30,6 +32,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/logs"
@@ -71,6 +74,9 @@ type Cluster interface {
 // Data carries an instance's data between nodes. See [datadir.Transfers].
 type Data interface {
 	CopyState(name.ID) journal.CopyState
+	Status(name.ID) datadir.Status
+	Dirty() []name.Instance
+	IsOnNode(*catalog.Instance) bool
 	SendAhead(context.Context, catalog.Resolved) error
 	Send(context.Context, catalog.Resolved) error
 	Bind(ctx context.Context, i *catalog.Instance, to name.ID) error
@@ -107,12 +113,14 @@ type Service struct {
 	moves   *queue // instances that may have to arrive or leave
 	records *queue // instances whose transfer records may be out of date
 
-	applying sync.Mutex // orders the calls of Node.Apply
-	changes  signal     // notified after any change that a waiting request may be waiting for
+	applying sync.Mutex  // orders the calls of Node.Apply
+	changes  wait.Signal // notified after any change that a waiting request may be waiting for
 	waiters  recordWaiters
-	writing  wait.Locks // held from describing an instance until its transfer record is written
-	packed   sync.Map   // the ids of instances whose state a move has captured, until the move ends
-	opening  sync.Map   // the ids of instances that have arrived, until they are announced and woken
+	writing  wait.Locks  // held from describing an instance until its transfer record is written
+	packed   sync.Map    // the ids of instances whose state a move has captured, until the move ends
+	opening  sync.Map    // the ids of instances that have arrived, until they are announced and woken
+	disarmed sync.Map    // the names of instances whose transfer records are not fenced because of their lag
+	leaving  atomic.Bool // the node is shutting down, and copies no more data
 }
 
 // New returns a service. Call [Service.Recover] before it runs.
@@ -151,6 +159,7 @@ func (s *Service) Run(ctx context.Context) {
 	all.Go(func() { s.moves.run(ctx) })
 	all.Go(func() { s.records.run(ctx) })
 	all.Go(func() { s.watchLeases(ctx) })
+	all.Go(func() { s.watchLag(ctx) })
 	all.Wait()
 	s.waiters.close()
 }
@@ -181,7 +190,7 @@ func (s *Service) Changed(change catalog.Change) {
 	for _, app := range change.Apps {
 		s.review(app)
 	}
-	s.changes.notify()
+	s.changes.Notify()
 }
 
 // setEpoch records the epoch in which the node owns an instance, or noEpoch if it no
@@ -196,7 +205,7 @@ func (s *Service) setEpoch(i *catalog.Instance, epoch uint64, first func()) {
 		change.Removed = []name.ID{i.ID}
 	}
 	s.cfg.Node().Apply(change)
-	s.changes.notify()
+	s.changes.Notify()
 }
 
 // Owns reports whether the node may run an instance.
@@ -206,7 +215,7 @@ func (s *Service) Owns(i *catalog.Instance) bool { return s.cfg.OwnedInstances.H
 // node, or it does not exist. If ctx ends first, the error says what is delaying the move.
 func (s *Service) AwaitMoveEnd(ctx context.Context, n name.Instance) error {
 	for {
-		notified := s.changes.next()
+		notified := s.changes.Next()
 		r, ok := s.cfg.Catalog.Resolve(n)
 		if !ok || r.Node != s.cfg.Cluster.Self() || s.Owns(r.Instance) && !s.isOpening(r.ID) {
 			return nil
@@ -229,7 +238,7 @@ func (s *Service) WhileOwned(ctx context.Context, i *catalog.Instance) (context.
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		for ctx.Err() == nil {
-			notified := s.changes.next()
+			notified := s.changes.Next()
 			if r, ok := s.cfg.Catalog.Resolve(i.Name); ok && r.ID == i.ID && r.Node != i.Node {
 				cancel(s.Check(r.Instance))
 			}
@@ -284,29 +293,4 @@ func (s *Service) announce(i *catalog.Instance, cause lifecycle.Cause, detail st
 	})
 	line := logs.Line{At: now, Source: logs.Node, Text: fmt.Sprintf("%s %s; what it printed there is not in this log", i.Name, detail)}
 	_ = s.cfg.Logs.Append(i.ID, []logs.Line{line}) // If this fails, the event still says the same.
-}
-
-// signal wakes every goroutine that waits for it. The zero value is ready to use.
-type signal struct {
-	mu       sync.Mutex
-	notified chan struct{}
-}
-
-// next returns a channel that the next call of notify closes.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.notified == nil {
-		s.notified = make(chan struct{})
-	}
-	return s.notified
-}
-
-func (s *signal) notify() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.notified != nil {
-		close(s.notified)
-		s.notified = nil
-	}
 }

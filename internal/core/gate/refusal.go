@@ -12,6 +12,8 @@ type Reason string
 const (
 	Down        Reason = "down"
 	HandedOver  Reason = "handed-over" // retry at the node's new process; no visitor sees this
+	NoEtcd      Reason = "no-etcd"
+	NotDurable  Reason = "not-durable" // the app has had the request, and its response is withheld
 	Overloaded  Reason = "overloaded"
 	Stopped     Reason = "stopped"
 	WakeFailed  Reason = "wake-failed"

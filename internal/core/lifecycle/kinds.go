@@ -27,7 +27,7 @@ const (
 	Parked   Kind = "park"    // the data was deleted from the node, and is only in the bucket
 	Unparked Kind = "unpark"  // the data was fetched from the bucket
 	Troubled Kind = "trouble" // a copy or a restore has begun to fail
-	SetAside Kind = "aside"   // the node moved data out of the way, because the bucket has newer data
+	SetAside Kind = "aside"   // newer data has superseded data on the node, which is kept as a snapshot
 )
 
 // The other kinds.

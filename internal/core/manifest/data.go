@@ -27,6 +27,8 @@ type Data struct {
 	ParkAfter Duration `toml:"park_after" json:"park_after"`
 	// Failover lets another node take over an instance whose node is lost.
 	Failover bool `toml:"failover" json:"failover"`
+	// Durable is nil if the manifest leaves it out. See [Data.IsDurable].
+	Durable *bool `toml:"durable" json:"durable,omitzero"`
 }
 
 // Mount makes a directory available to the app.

@@ -69,6 +69,9 @@ func (m *Manifest) normalize(given lines) (err error) {
 	if !given.has("scale.max") {
 		m.Scale.Max = max(m.Scale.Min, 1)
 	}
+	if given.has("data.durable") && !given.has("data.replicate") {
+		m.Data.Replicate = m.Data.IsDurable()
+	}
 	m.Access.normalize(given)
 	m.Pages.normalize()
 	m.normalizePlaces()

@@ -23,6 +23,10 @@ func (m *Manifest) checkReplication() error {
 		return key("data.failover").errorf("restores the bucket's copy of the data, so it needs data.replicate = true")
 	case m.Data.Failover && m.writesOutside():
 		return key("data.failover").errorf("would leave behind what is written to a mount outside the data directory: make that read_only")
+	case m.Data.IsDurable() && !m.Data.Replicate:
+		return key("data.durable").errorf("waits for the bucket's copy of the data, so it cannot go with data.replicate = false")
+	case m.Data.IsDurable() && m.writesOutside():
+		return key("data.durable").errorf("cannot cover what is written to a mount outside the data directory: make that read_only")
 	case parks && m.ServesKeptFiles():
 		return key("data.park_after").errorf("would take away the kept files that [[static]] serves with no wake: remove one of them")
 	case m.Deploy.OnFailure == Restore && !m.Deploy.Snapshot:
@@ -38,6 +42,14 @@ func (m *Manifest) checkReplication() error {
 
 // SyncInterval returns SyncEvery, or its default.
 func (d Data) SyncInterval() time.Duration { return cmp.Or(d.SyncEvery.Std(), time.Second) }
+
+// IsDurable reports whether what the app sends waits until its earlier writes are in the bucket. Failover implies it.
+func (d Data) IsDurable() bool {
+	if d.Durable == nil {
+		return d.Failover
+	}
+	return *d.Durable
+}
 
 // ServesKeptFiles reports whether the edge reads the data directory, with no wake.
 func (m *Manifest) ServesKeptFiles() bool {

@@ -1,12 +1,14 @@
 package manifest_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"strings"
 	"testing"
 
 	"github.com/torpor-host/torpor/internal/core/manifest"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func TestPlacementLabelsAreRead(t *testing.T) {
@@ -18,6 +20,8 @@ func TestPlacementLabelsAreRead(t *testing.T) {
 
 func TestReplicationAndPlacementThatMakeNoSenseAreRefused(t *testing.T) {
 	for settings, want := range map[string]string{
+		"data = { replicate = false, durable = true }":                                "cannot go with data.replicate = false",
+		"data.durable = true\nmount = [{ source = '/srv' }]":                          "read_only",
 		"data.failover = true":                                                        "needs data.replicate",
 		"data.park_after = '1h'":                                                      "needs data.replicate",
 		"placement.labels = ['ssd']":                                                  "a table",
@@ -30,5 +34,22 @@ func TestReplicationAndPlacementThatMakeNoSenseAreRefused(t *testing.T) {
 		if _, err := parse(server + settings); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", settings, err, want)
 		}
+	}
+}
+
+func TestFailoverImpliesDurableWhichImpliesReplication(t *testing.T) {
+	for data, want := range map[string][2]bool{
+		"replicate = true":                  {true, false},
+		"durable = true":                    {true, true},
+		"durable = false":                   {false, false},
+		"replicate = true, failover = true": {true, true},
+		"replicate = true, failover = true, durable = false": {true, false},
+	} {
+		parsed, err := manifest.Parse(manifest.File, []byte("name = 'blog'\ncommand = 'serve'\ndata = { "+data+" }"))
+		check.OK(t, err)
+		text, err := json.Marshal(parsed)
+		check.OK(t, err)
+		stored := check.Decode[manifest.Manifest](t, string(text))
+		check.Equal(t, data, [2]bool{stored.Data.Replicate, stored.Data.IsDurable()}, want)
 	}
 }

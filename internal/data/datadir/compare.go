@@ -94,6 +94,9 @@ func (rp *repos) compare(ctx context.Context, r catalog.Resolved, repo *snapshot
 		found = same
 	case known == unchecked && found == same:
 		outlived, err := hasOutlivedDisk(ctx, c, repo)
+		if err == nil && !outlived {
+			outlived, err = rp.records.mayHaveLostWrites(ctx, c, repo)
+		}
 		if err != nil {
 			return err
 		}
@@ -105,6 +108,9 @@ func (rp *repos) compare(ctx context.Context, r catalog.Resolved, repo *snapshot
 	unsent := found == newer && !c.Replaced && rp.records.IsOnNode(r.Instance)
 	rp.records.note(r.Instance, func(rec *record) {
 		rec.age, rec.Dirty = found, rec.Dirty || found == newer
+		if found != older && rec.UnsyncedBoot != rp.records.boot {
+			rec.markSynced()
+		}
 		if found == same {
 			rp.records.noteEntry(rec, repo)
 		} else if unsent {

@@ -77,7 +77,7 @@ func TestGoingBackToAnEarlierBucketUploadsWhatThatLacks(t *testing.T) {
 	n.run()
 	n.await("it is current", func() bool { return n.Status(blog.ID).Current })
 	check.Equal(t, "the bucket's copy", n.inBucket(blog), "three")
-	check.Equal(t, "set aside", n.setAside(), nil)
+	check.Equal(t, "set aside", n.setAside(blog), nil)
 }
 
 func TestParkedInstanceSaysWhichBucketHadIt(t *testing.T) {
@@ -96,7 +96,7 @@ func TestNewerBucketWinsBeforeAWake(t *testing.T) {
 	withEachRecord(t, func(t *testing.T, edit func(*journal.CopyState)) {
 		n, blog := onOlderDisk(t, edit)
 		check.Equal(t, "what the app sees", n.read(blog), "new")
-		check.Equal(t, "set aside", n.setAside(), []string{"old"})
+		check.Equal(t, "set aside", n.setAside(blog), []string{"old"})
 		check.Equal(t, "the bucket's copy", n.inBucket(blog), "new")
 	})
 }
@@ -105,7 +105,9 @@ func TestNewerBucketWinsOverASleeperUnasked(t *testing.T) {
 	n, blog := onOlderDisk(t, func(c *journal.CopyState) { c.Dirty = true })
 	n.run()
 	n.await("it has been restored", func() bool { return len(n.events(lifecycle.Unparked)) == 1 })
-	check.Equal(t, "set aside", n.setAside(), []string{"old"})
+	n.await("it has been salvaged", func() bool { return len(n.events(lifecycle.SetAside)) == 1 })
+	n.restart(func() {})
+	check.Equal(t, "set aside", n.setAside(blog), []string{"old"})
 	check.Equal(t, "the bucket's copy", n.inBucket(blog), "new")
 }
 
@@ -120,7 +122,7 @@ func TestOlderDiskWakesWhileTheBucketIsDownAndIsRestartedOnceThatIsBack(t *testi
 	check.Equal(t, "uploads from the older disk", n.bucket.puts.Load(), puts)
 	sleep()
 	check.Equal(t, "what the app sees", n.read(blog), "new")
-	check.Equal(t, "set aside", n.setAside(), []string{"old, and changed"})
+	check.Equal(t, "set aside", n.setAside(blog), []string{"old, and changed"})
 }
 
 // killedJournal is the journal of a node that dies once the bucket has taken a write.
@@ -151,7 +153,7 @@ func TestCrashBetweenAHeadAndTheJournalIsNotAnOlderDisk(t *testing.T) {
 	n.restart(func() {})
 	check.Equal(t, "what the journal has noted", n.CopyState(blog.ID).Entry, before)
 	check.Equal(t, "what the app sees", n.read(blog), "written while no node ran")
-	check.Equal(t, "set aside", n.setAside(), nil)
+	check.Equal(t, "set aside", n.setAside(blog), nil)
 }
 
 func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
@@ -173,7 +175,7 @@ func TestStreamThatWentOnAfterTheDiskWasImagedIsNewer(t *testing.T) {
 				copyState.StreamingAt = copyState.StreamingAt.Add(-c.ago)
 			})
 			check.Equal(t, "what the app sees", n.read(blog), "hello")
-			check.Equal(t, "directories set aside", len(n.setAside()), c.asides)
+			check.Equal(t, "directories set aside", len(n.setAside(blog)), c.asides)
 		})
 	}
 }

@@ -114,6 +114,6 @@ func TestForgetDeletesWhatWasSetAsideOfThatInstanceAlone(t *testing.T) {
 		n.must(n.Depart(t.Context(), r.Instance))
 	}
 	n.must(n.Forget(t.Context(), catalog.Tombstone{Instance: blog.Name, ID: blog.ID, Epoch: 1}))
-	check.Equal(t, "files on the node", len(n.filesIn(filepath.Join(n.disk, "apps"))), 1)
+	check.Equal(t, "files on the node, with the note", len(n.filesIn(filepath.Join(n.disk, "apps"))), 2)
 	check.Equal(t, "has a head", []bool{n.repo(blog).Exists(), n.repo(namesake).Exists()}, []bool{false, true})
 }

@@ -26,6 +26,11 @@ type handle struct {
 	needsSync bool               // once unused, the directory is to be copied, and parked if that is due
 	task      *task              // nil if none
 	session   *walstream.Session // nil if none
+
+	// These fields are for a [Barrier].
+	usedFrom    time.Time             // when users last rose from zero
+	isNewLaunch bool                  // a launch has begun since [Scheduler.prepareForLaunch]
+	asCopied    walstream.Fingerprint // of the directory at usedFrom, if the bucket had all of it; zero once a session begins
 }
 
 // needsStream reports whether the instance runs and replicates. The caller holds Records.mu.

@@ -51,11 +51,15 @@ func (s *Snapshots) History(ctx context.Context, r catalog.Resolved) (h History,
 		return h, nil
 	}
 	remote, err := snapshot.Open(ctx, s.repos.remote, r.ID)
+	var aside *snapshot.Repo
+	if err == nil {
+		aside, err = snapshot.OpenAside(ctx, s.repos.remote, r.ID)
+	}
 	h.Unread = err
 	if err != nil {
 		return h, nil //nolint:nilerr // The node's are still worth having.
 	}
-	for _, c := range remote.Copies() {
+	for _, c := range slices.Concat(remote.Copies(), aside.Copies()) {
 		if at := slices.IndexFunc(h.Copies, func(own Copy) bool { return own.ID == c.ID }); at >= 0 {
 			h.Copies[at].InBucket, h.Copies[at].Undone = true, h.Copies[at].Undone || c.Undone
 		} else {
@@ -95,6 +99,9 @@ func (s *Snapshots) drop(ctx context.Context, r catalog.Resolved, id name.ID) (s
 	}
 	if c.Kind == snapshot.Asleep || c.Kind == snapshot.Interval {
 		return c, fault.Conflict.Errorf("%s is a copy that replication depends on, so it cannot be deleted; it expires automatically", id)
+	}
+	if c.Kind == snapshot.Aside {
+		return c, s.repos.dropAside(ctx, r.ID, id)
 	}
 	h, unpin := s.scheduler.pin(r)
 	defer unpin()

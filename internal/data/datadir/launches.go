@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/walstream"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -28,6 +29,7 @@ type Launches struct {
 // which must be after the launch has ended. If snapshotFor is not zero, it names a first run, and Use first
 // takes that run's snapshot; no other launch of the instance may then be running.
 func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (done func(), _ error) {
+	asCopied := l.fingerprint(r)
 	// The usual wake needs no snapshot and no restore, so it skips lockDir and never waits for the bucket.
 	if snapshotFor == 0 && (!replicates(r) || l.records.IsOnNode(r.Instance)) && !l.records.hasLostFiles(r.Instance) {
 		l.records.mu.Lock()
@@ -36,7 +38,7 @@ func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name
 		isParked := rec != nil && rec.Parked
 		if isFree && !isParked && (!replicates(r) || rec.mayWake()) {
 			defer l.records.mu.Unlock()
-			return l.addUser(r), nil
+			return l.addUser(r, asCopied), nil
 		}
 		l.records.mu.Unlock()
 	}
@@ -58,24 +60,39 @@ func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name
 			return nil, err
 		}
 	}
-	return l.Adopt(r), nil
+	asCopied = l.fingerprint(r)
+	l.records.mu.Lock()
+	defer l.records.mu.Unlock()
+	return l.addUser(r, asCopied), nil
+}
+
+// fingerprint returns the fingerprint of a durable instance's directory if the bucket has all of it, and otherwise zero.
+func (l *Launches) fingerprint(r catalog.Resolved) walstream.Fingerprint {
+	if !isDurable(r) || !l.records.Status(r.ID).Current {
+		return 0
+	}
+	return walstream.FingerprintOf(l.records.dir(r.Instance), maxFingerprinted)
 }
 
 // Adopt is Use for a launch that is running already.
 func (l *Launches) Adopt(r catalog.Resolved) (done func()) {
 	l.records.mu.Lock()
 	defer l.records.mu.Unlock()
-	return l.addUser(r)
+	return l.addUser(r, 0)
 }
 
 // addUser counts a launch as using the directory, and stops any copy that
 // assumes an unused directory. The caller holds Records.mu.
-func (l *Launches) addUser(r catalog.Resolved) (done func()) {
+func (l *Launches) addUser(r catalog.Resolved, asCopied walstream.Fingerprint) (done func()) {
 	h := l.scheduler.handleOf(r)
 	if h.users == 0 || r.Release.Number >= h.r.Release.Number {
 		h.r = r
 	}
+	if h.users == 0 {
+		h.usedFrom, h.asCopied = time.Now(), asCopied
+	}
 	h.users++
+	h.isNewLaunch = true
 	if replicates(r) || l.records.byID[r.ID] != nil {
 		l.records.noteLocked(r.Instance, markDirty)
 	}

@@ -28,6 +28,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/catalog/catalogtest"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/sys/fswatch"
 )
 
 const replicated = "data.replicate = true"
@@ -56,6 +57,8 @@ type node struct {
 	bucket  *faultyBucket
 	catalog *catalog.Catalog
 	journal *journal.Journal
+	boot    string
+	offer   func(Offer) (bool, error)
 	stop    func()
 	locked  chan name.Instance // has each instance that the service has locked
 }
@@ -89,8 +92,11 @@ func newBucket(t *testing.T) *faultyBucket { return &faultyBucket{Dir: bucket.Di
 
 func newNode(t *testing.T) *node {
 	t.Parallel()
-	n := &node{t: t, disk: t.TempDir(), bucket: newBucket(t), locked: make(chan name.Instance, 100)}
-	n.catalog = catalogtest.Open(t)
+	return openNode(t, newBucket(t), catalogtest.Open(t))
+}
+
+func openNode(t *testing.T, b *faultyBucket, c *catalog.Catalog) *node {
+	n := &node{t: t, disk: t.TempDir(), bucket: b, catalog: c, boot: "first", locked: make(chan name.Instance, 100)}
 	n.must(journal.Create(t.Context(), filepath.Join(n.disk, "journal.db")))
 	n.start()
 	t.Cleanup(func() { n.stop() })
@@ -109,8 +115,9 @@ func (n *node) start() {
 	n.must(err)
 	s := New(Config{
 		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
-		Journal: n.journal, Workspace: files, Runner: processes, Log: log,
-		Agents:          &walstream.Agents{Runner: processes, Setting: files.Agent, Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
+		Journal: n.journal, Workspace: files, Runner: processes, Log: log, Boot: n.boot,
+		Offer:           func(_ context.Context, o Offer) (bool, error) { return n.offer(o) },
+		Agents:          &walstream.Agents{Runner: processes, Setting: files.Agent, Watches: new(fswatch.Service), Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
 		InstanceRollout: func(name.ID) rollout.InstanceState { return rollout.InstanceState{} },
 		Lock: func(_ context.Context, r catalog.Resolved) (Lock, error) {
 			n.locked <- r.Name
@@ -244,13 +251,16 @@ func (n *node) events(kind lifecycle.Kind) (all []journal.Event) {
 	return all
 }
 
-// setAside returns the file from each directory that an event says was set aside.
-func (n *node) setAside() (notes []string) {
-	for _, e := range n.events(lifecycle.SetAside) {
-		_, dir, _ := strings.Cut(e.Detail, " is in ")
-		text, err := os.ReadFile(filepath.Join(dir, "note"))
-		n.must(err)
-		notes = append(notes, string(text))
+// setAside has every directory that was set aside salvaged, and returns the file from each such snapshot of an instance.
+func (n *node) setAside(r catalog.Resolved) (notes []string) {
+	n.t.Helper()
+	n.must(n.service.salvager.salvageAll(n.t.Context()))
+	history, err := n.History(n.t.Context(), r)
+	n.must(errors.Join(err, history.Unread))
+	for _, c := range history.Copies {
+		if c.Kind == snapshot.Aside {
+			notes = append(notes, n.staged(r, Moment{Snapshot: c.ID}))
+		}
 	}
 	return notes
 }

@@ -39,11 +39,12 @@ type parker struct {
 // run is the background task of an instance that nothing uses. It copies the
 // directory to the bucket, and parks the instance if that is due.
 func (p *parker) run(ctx, _ context.Context, h *handle) {
+	r := p.records.resolvedOf(h)
+	p.records.syncToDisk(ctx, r) // This must not wait for a slot, which a bucket that is down can keep taken.
 	if lock(p.slots).lock(ctx) != nil {
 		return
 	}
 	defer lock(p.slots).unlock()
-	r := p.records.resolvedOf(h)
 	if err := p.copyOrPark(ctx, h, r); err != nil && ctx.Err() == nil {
 		p.records.fail(r.Instance, err)
 	}
@@ -136,7 +137,10 @@ func (p *parker) park(ctx context.Context, h *handle, r catalog.Resolved) error 
 	}
 	// A launch that starts now either has cancelled ctx, or finds the instance parked and waits for this task.
 	parked := false
-	err := p.records.commit(ctx, r.Instance, func(rec *record) { parked = ctx.Err() == nil; rec.Parked = parked })
+	err := p.records.commit(ctx, r.Instance, func(rec *record) {
+		parked = ctx.Err() == nil
+		rec.Parked, rec.AsArrived = parked, false
+	})
 	if err != nil || !parked {
 		p.records.note(r.Instance, func(rec *record) { rec.Parked = false })
 		return errors.Join(err, p.journal.Flush(context.WithoutCancel(ctx)))

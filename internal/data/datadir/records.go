@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 // Records is what the node knows about each instance's data: its copy state, whether its
@@ -29,6 +32,9 @@ type Records struct {
 
 	bucket       fmt.Stringer // names the bucket; all I/O goes through repos
 	bucketOnNode bool
+	boot         string        // identifies the present boot of the machine
+	changed      wait.Signal   // notified when a record or a session has changed
+	setAsideMore chan struct{} // has a token when a directory has been set aside
 	launched     chan struct{} // has a token when a launch has begun to use a directory
 
 	// mu is the service's only mutex, so that a launch can check a record and count itself
@@ -38,18 +44,20 @@ type Records struct {
 	mu       sync.Mutex
 	byID     map[name.ID]*record
 	handles  map[name.ID]*handle          // of the instances in use; the Scheduler adds and removes them
+	dirty    map[name.ID]name.Instance    // the records that are Dirty
 	contents map[name.ID]journal.Contents // as the journal has them
 }
 
 // record is an instance's durable copy state, plus facts that last only until the node exits.
 type record struct {
 	journal.CopyState
-	safeAt   time.Time // the bucket has every commit from before this time
-	err      error     // from the last copy, park or restore
-	reported bool      // an event has reported the current error
-	failures int       // in a row
-	retryAt  time.Time
-	dueAt    time.Time // the time of the instance's item on the agenda; zero if it has none
+	safeAt     time.Time // the bucket has every commit from before this time
+	replacedAt time.Time // when the directory last stopped being the one that earlier launches wrote to
+	err        error     // from the last copy, park or restore
+	reported   bool      // an event has reported the current error
+	failures   int       // in a row
+	retryAt    time.Time
+	dueAt      time.Time // the time of the instance's item on the agenda; zero if it has none
 
 	age           age  // how the node's directory compares with the bucket's copy
 	checkedAtWake bool // a wake has tried to learn the age
@@ -60,7 +68,26 @@ func (rs *Records) load(ctx context.Context) (err error) {
 	if rs.contents, err = rs.journal.Contents(ctx); err != nil {
 		return err
 	}
-	return rs.journal.CopyStates(ctx, func(c journal.CopyState) { rs.byID[c.ID] = &record{CopyState: c} })
+	return rs.journal.CopyStates(ctx, func(c journal.CopyState) {
+		rs.byID[c.ID] = &record{CopyState: c}
+		rs.index(c)
+	})
+}
+
+// index keeps Records.dirty in line with a copy state.
+func (rs *Records) index(c journal.CopyState) {
+	if c.Dirty {
+		rs.dirty[c.ID] = c.Instance
+	} else {
+		delete(rs.dirty, c.ID)
+	}
+}
+
+// Dirty returns the instances that have run since their last whole copy.
+func (rs *Records) Dirty() []name.Instance {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.Collect(maps.Values(rs.dirty))
 }
 
 // CopyState returns an instance's copy state. It is zero if the
@@ -93,6 +120,8 @@ func (rs *Records) noteLocked(i *catalog.Instance, change func(*record), events 
 	if rec.CopyState == before && len(events) == 0 {
 		return
 	}
+	rs.index(rec.CopyState)
+	rs.changed.Notify()
 	if err := rs.journal.Append(journal.Entry{CopyState: new(rec.CopyState), Events: events}); err != nil {
 		rs.log.Warn("the state of an instance's copy was not recorded", "instance", i.Name, "error", err)
 	}
@@ -110,12 +139,21 @@ func (rs *Records) commit(ctx context.Context, i *catalog.Instance, change func(
 	return rs.journal.Flush(context.WithoutCancel(ctx))
 }
 
-func (rs *Records) forgetRecord(id name.ID, events ...journal.Event) error {
+func (rs *Records) forgetRecord(id name.ID) error {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	delete(rs.byID, id)
+	delete(rs.dirty, id)
+	rs.changed.Notify()
 	rs.recordContents(id, journal.NoFiles)
-	return rs.journal.Append(journal.Entry{CopyState: &journal.CopyState{ID: id}, Events: events})
+	return rs.journal.Append(journal.Entry{CopyState: &journal.CopyState{ID: id}})
+}
+
+// markReplaced notes that other data has taken the directory's place, and is on the disk.
+func (rec *record) markReplaced() {
+	rec.replacedAt = time.Now()
+	rec.AsArrived, rec.ArrivedAs = false, 0
+	rec.markSynced()
 }
 
 // markDirty notes that the directory is about to change.

@@ -156,10 +156,28 @@ func isCopy(id name.ID) func(snapshot.Copy) bool {
 // locate returns a copy and the repo to read it from.
 func (rp *repos) locate(ctx context.Context, r catalog.Resolved, id name.ID) (*snapshot.Repo, snapshot.Copy, error) {
 	repo, c, err := rp.search(ctx, r, isCopy(id))
-	if err == nil && repo == nil {
+	has := repo != nil
+	if err == nil && !has && rp.records.usesBucket(r) {
+		if repo, err = snapshot.OpenAside(ctx, rp.remote, r.ID); err == nil {
+			c, has = find(repo, isCopy(id))
+		}
+	}
+	if err == nil && !has {
 		err = fault.NotFound.Errorf("%s has no snapshot %s; `torpor data ls %[1]s` lists them", r.Name, id)
 	}
 	return repo, c, err
+}
+
+// dropAside deletes a copy of data that was set aside.
+func (rp *repos) dropAside(ctx context.Context, instance, id name.ID) error {
+	repo, err := snapshot.OpenAside(ctx, rp.remote, instance)
+	if err == nil {
+		err = repo.Drop(ctx, id)
+	}
+	if err != nil {
+		return err
+	}
+	return repo.Sweep(ctx)
 }
 
 // read calls use with a copy and the repo to read it from. Readers take no lock, so parking or a move may

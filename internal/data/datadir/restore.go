@@ -122,6 +122,7 @@ func (rs *Restorer) swap(ctx context.Context, h *handle, r catalog.Resolved, st 
 		rec.IdleFrom = time.Now().UTC()
 		rec.safeAt = time.Time{}
 		rec.Replaced, rec.age = true, newer
+		rec.markReplaced()
 	})
 	if !wasParked {
 		return nil // The data has been replaced, and the journal retries a failed write by itself.

@@ -24,6 +24,8 @@ type Scheduler struct {
 	agenda agenda
 	review map[name.App]bool // apps whose sleeping instances may have new work
 	closed bool              // no more tasks begin
+	// successor, unless nil, carries out the waits of barriers once the scheduler is closed.
+	successor func(context.Context, Wait) error
 }
 
 // handleOf returns an instance's handle, creating it if need be. The handle lasts
@@ -136,6 +138,7 @@ func (s *Scheduler) Close(ctx context.Context) {
 func (s *Scheduler) Detach() {
 	s.records.mu.Lock()
 	s.closed = true
+	s.records.changed.Notify()
 	for _, h := range s.records.handles {
 		h.task.interrupt()
 	}

@@ -11,6 +11,9 @@
 //   - After the last launch, the parker takes a whole copy, and later deletes
 //     the directory if the manifest asks for parking (park.go).
 //
+// With data.durable, whatever the app sends waits at a [Barrier] for one of those two tasks (barrier.go). A
+// directory that loses to newer data is set aside, and becomes a snapshot (aside.go).
+//
 // The scheduler starts and stops those two background tasks (scheduler.go). It keeps a handle for each
 // instance that is in use; any other instance costs at most a record (records.go).
 //
@@ -50,6 +53,9 @@ type Config struct {
 	InstanceRollout func(name.ID) rollout.InstanceState
 	// Lock stops an instance, and keeps it from starting until it is unlocked.
 	Lock func(context.Context, catalog.Resolved) (Lock, error)
+	// Offer passes an offer to the instance's owner, which calls [Restorer.Accept].
+	Offer func(context.Context, Offer) (accepted bool, _ error)
+	Boot  string // identifies the present boot of the machine
 	// Runner starts the confined processes that check databases.
 	Runner runner.Runner
 	Log    *slog.Logger
@@ -74,6 +80,8 @@ type Service struct {
 	Restorer  *Restorer  // replacing data, and undoing a failed release
 	Transfers *Transfers // data that arrives on the node or leaves it
 	Verifier  *Verifier  // checking the bucket's copies
+
+	salvager *salvager
 }
 
 // New returns a service. Call [Service.Load] before anything else.
@@ -84,7 +92,8 @@ func New(cfg Config) *Service {
 	s := new(Service)
 	records := &Records{
 		catalog: cfg.Catalog, journal: cfg.Journal, workspace: cfg.Workspace, log: cfg.Log,
-		bucket: cfg.Bucket, bucketOnNode: cfg.BucketOnNode,
+		bucket: cfg.Bucket, bucketOnNode: cfg.BucketOnNode, boot: cfg.Boot,
+		setAsideMore: make(chan struct{}, 1), dirty: make(map[name.ID]name.Instance),
 		launched: make(chan struct{}, 1), byID: make(map[name.ID]*record), handles: make(map[name.ID]*handle),
 	}
 	stores := &repos{records: records, log: cfg.Log, local: reserving{cfg.Snapshots}, remote: cfg.Bucket}
@@ -128,6 +137,7 @@ func New(cfg Config) *Service {
 		records: records, repos: stores, stager: s.Stager, scheduler: s.Scheduler,
 		workspace: cfg.Workspace, runner: cfg.Runner,
 	}
+	s.salvager = &salvager{records: records, repos: stores, workspace: cfg.Workspace, offer: cfg.Offer, log: cfg.Log}
 	s.Records = records
 	return s
 }
@@ -140,11 +150,12 @@ func (s *Service) Load(ctx context.Context) error {
 	return s.Records.load(ctx)
 }
 
-// Run copies and parks sleeping instances when they are due, and watches for instances' first
-// files, until ctx ends. Every running launch must have been adopted first.
+// Run copies and parks sleeping instances when they are due, watches for instances' first files, and
+// uploads data that has been set aside, until ctx ends. Every running launch must have been adopted first.
 func (s *Service) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { s.Records.watchContents(ctx) })
+	watching.Go(func() { s.salvager.run(ctx) })
 	s.Scheduler.run(ctx)
 }

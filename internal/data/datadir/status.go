@@ -30,11 +30,10 @@ func (rs *Records) Status(id name.ID) Status {
 		return Status{}
 	}
 	status := Status{
-		InBucket: true, Parked: rec.Parked, Current: !rec.Dirty && rec.age != older && (rec.Parked || !rec.CopiedAt.IsZero()),
+		InBucket: true, Parked: rec.Parked, Current: rs.isCurrent(rec),
 		CopiedAt: rec.CopiedAt, SafeAt: rec.safeAt, Err: rec.err,
 	}
-	if rec.Bucket != rs.Bucket() || rec.age == newer && !rec.Replaced { // None of the data has been seen in this bucket yet.
-		status.Current = false
+	if rs.isUnseen(rec) {
 		status.CopiedAt = time.Time{}
 		status.SafeAt = time.Time{}
 	}
@@ -49,11 +48,20 @@ func (rs *Records) Status(id name.ID) Status {
 		}
 	}
 	if rec.Damaged {
-		status.Current = false
 		status.SafeAt = time.Time{}
 		status.Err = cmp.Or(status.Err, snapshot.ErrDamaged)
 	}
 	return status
+}
+
+// isCurrent reports whether the bucket has all of an instance's data. The caller holds Records.mu.
+func (rs *Records) isCurrent(rec *record) bool {
+	return !rec.Dirty && !rec.Damaged && rec.age != older && !rs.isUnseen(rec) && (rec.Parked || !rec.CopiedAt.IsZero())
+}
+
+// isUnseen reports whether none of an instance's data has been seen in this bucket yet.
+func (rs *Records) isUnseen(rec *record) bool {
+	return rec.Bucket != rs.Bucket() || rec.age == newer && !rec.Replaced
 }
 
 // reportError records an event when an instance's copy goes from healthy to failing.

@@ -22,7 +22,7 @@ const (
 	// headCheck is how often a stream task makes sure that the head still lists its stream.
 	headCheck = time.Minute
 	// sweepPause is the least time between two sweeps while a stream runs, because
-	// each sweep stalls the stream.
+	// each sweep lists all of the instance's objects.
 	sweepPause = time.Hour
 	// A stream has finishTimeout to send its last changes, or only
 	// hurriedFinishTimeout once a caller is waiting for the directory.
@@ -131,7 +131,9 @@ func (f *streamTask) beginStream(ctx context.Context, r catalog.Resolved) error 
 	f.checkedAt = time.Now()
 	f.records.mu.Lock()
 	defer f.records.mu.Unlock()
-	f.h.session = f.session
+	f.h.session, f.h.asCopied = f.session, 0
+	f.h.isNewLaunch = true
+	f.records.changed.Notify()
 	return nil
 }
 
@@ -184,13 +186,14 @@ func (f *streamTask) checkHead(ctx context.Context, r catalog.Resolved) error {
 	}
 	waiting, cancel := context.WithTimeout(ctx, 5*followPoll) // A stream that is behind should catch up first.
 	defer cancel()
-	f.session.Sweep(waiting, func() {
-		f.sweptAt = time.Now()
-		err := f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.SweepNow(ctx) })
-		if err != nil && ctx.Err() == nil {
-			f.log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
-		}
-	})
+	if !f.session.PrepareSweep(waiting) {
+		return nil
+	}
+	f.sweptAt = time.Now()
+	err = f.repos.withClaimed(ctx, f.h, r, func(repo *snapshot.Repo) error { return repo.SweepBeside(ctx, f.writer) })
+	if err != nil && ctx.Err() == nil {
+		f.log.Warn("old copies were not deleted", "instance", r.Name, "error", err)
+	}
 	return nil
 }
 
@@ -257,6 +260,7 @@ func (f *streamTask) drop() walstream.Status {
 		rec.safeAt = status.SyncedAt
 	}
 	f.session, f.h.session = nil, nil
+	f.records.changed.Notify()
 	return status
 }
 

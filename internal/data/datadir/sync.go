@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/data/walstream"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
@@ -170,9 +171,15 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 		return err
 	}
 	s.records.setContents(r.ID, contents)
+	var arrivedAs walstream.Fingerprint
+	if c := s.records.CopyState(r.ID); c.AsArrived && c.Parked {
+		arrivedAs = walstream.FingerprintOf(s.records.dir(r.Instance), snapshot.MaxFiles)
+	}
 	// This must be durable. If the journal still said parked, the next node process
 	// would restore the copy over new writes.
 	err = s.records.commit(ctx, r.Instance, func(rec *record) {
+		rec.markReplaced()
+		rec.AsArrived, rec.ArrivedAs = arrivedAs != 0, uint64(arrivedAs)
 		rec.Parked = false
 		rec.Dirty = len(point.Streams) > 0
 		rec.IdleFrom = time.Now().UTC()
@@ -197,11 +204,7 @@ func (s *syncer) setAsideOlder(r catalog.Resolved) error {
 	if copyState.Parked || contentsOf(s.records.dir(r.Instance)) == journal.NoFiles {
 		return nil
 	}
-	dir, err := s.workspace.SetAside(r.Instance, copyState.Epoch)
-	if err == nil {
-		s.records.note(r.Instance, func(*record) {}, event(r.Instance, lifecycle.SetAside, "the bucket has newer data; the data that it had here is in "+dir))
-	}
-	return err
+	return s.records.setAside(r.Instance, origin{State: copyState})
 }
 
 // knownNewest returns the latest release that the node knows may have changed an instance's data.

@@ -2,10 +2,9 @@ package datadir
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
@@ -78,21 +77,17 @@ func (t *Transfers) Depart(ctx context.Context, i *catalog.Instance) error {
 	}
 	defer unlock()
 	t.scheduler.change(h, func() { h.needsSync = false })
-	var events []journal.Event
 	switch copyState := t.records.CopyState(i.ID); {
 	case !t.records.IsOnNode(i):
 	case copyState.MovingTo != 0 || copyState.Parked:
 		err = dropDir(ctx, t.workspace, r)
 	default:
-		var dir string
-		if dir, err = t.workspace.SetAside(i, copyState.Epoch); err == nil {
-			events = append(events, event(i, lifecycle.SetAside, fmt.Sprintf("another node has taken it over; the data that it had here is in %s", dir)))
-		}
+		err = t.records.setAside(i, origin{State: copyState, TakenOver: true})
 	}
 	if err != nil {
 		return err
 	}
-	return t.records.forgetRecord(i.ID, events...)
+	return t.records.forgetRecord(i.ID)
 }
 
 // Claim fences off an arriving instance's earlier writers in the bucket, and
@@ -114,6 +109,8 @@ func (t *Transfers) Claim(ctx context.Context, r catalog.Resolved) (_ rollout.Da
 // Arrive records durably that this node owns the data of an instance that it has claimed.
 func (t *Transfers) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
 	return t.records.commit(ctx, r.Instance, func(rec *record) {
+		rec.markReplaced()
+		rec.AsArrived = true
 		rec.Epoch = r.Epoch
 		rec.Parked = inBucket
 		rec.IdleFrom = time.Now().UTC()
@@ -146,7 +143,7 @@ func (t *Transfers) Forget(ctx context.Context, l catalog.Tombstone) error {
 	if err := snapshot.Delete(ctx, t.repos.local, l.ID); err != nil || t.records.CopyState(l.ID).ID == 0 && l.Epoch == 0 {
 		return err
 	}
-	if err := snapshot.Delete(ctx, t.repos.remote, l.ID); err != nil {
+	if err := errors.Join(snapshot.Delete(ctx, t.repos.remote, l.ID), snapshot.DeleteAside(ctx, t.repos.remote, l.ID)); err != nil {
 		return err
 	}
 	return t.records.forgetRecord(l.ID)

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 // fan is how many deltas of one level are merged into a delta of the next level. With one state a
@@ -19,31 +21,39 @@ var levels = []struct{ states, kept int }{{1, 300}, {fan, 120}, {fan * fan, 96},
 // Compact merges deltas so that a restore reads few of them, and deletes the deltas that no kept state needs.
 // It reads only the bucket. After an error the stream is still intact, and Compact may be called again.
 func (l *Log) Compact(ctx context.Context) error {
-	for {
-		l.mu.Lock()
-		last := l.last
-		l.mu.Unlock()
-		to := l.merged + fan
-		if to > last {
-			return nil
+	l.mu.Lock()
+	last := l.last
+	l.mu.Unlock()
+	if l.merged+fan > last {
+		return nil
+	}
+	for l.merged+fan <= last {
+		if err := l.mergeUpTo(ctx, l.merged+fan); err != nil {
+			return fmt.Errorf("merge a stream's deltas: %w", err)
 		}
-		for n, level := range levels[1:] {
-			from := to - level.states
-			if n+2 == len(levels) { // The top level starts from the base, so that no chain grows for ever.
-				from = 0
-			}
-			if to%level.states != 0 {
-				break
-			}
-			if err := l.merge(ctx, from, to); err != nil {
-				return fmt.Errorf("merge a stream's deltas: %w", err)
-			}
+		l.merged += fan
+	}
+	if err := l.thin(ctx); err != nil {
+		return fmt.Errorf("delete old deltas from %s: %w", l.bucket, err)
+	}
+	return nil
+}
+
+// mergeUpTo writes a delta for each level that ends at a state.
+func (l *Log) mergeUpTo(ctx context.Context, to int) error {
+	for n, level := range levels[1:] {
+		from := to - level.states
+		if n+2 == len(levels) { // The top level starts from the base, so that no chain grows for ever.
+			from = 0
 		}
-		l.merged = to
-		if err := l.thin(ctx); err != nil {
-			return fmt.Errorf("delete old deltas from %s: %w", l.bucket, err)
+		if to%level.states != 0 {
+			break
+		}
+		if err := l.merge(ctx, from, to); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func (l *Log) spans() []span {
@@ -95,30 +105,58 @@ func needless(spans []span, merged int) []span {
 			}
 		}
 	}
+	// Durable responses can make many states a second, which would otherwise shorten the history to hours.
+	for _, sp := range firstOfEachPeriod(spans) {
+		keep(sp)
+	}
 	return slices.DeleteFunc(spans, func(sp span) bool { return needed[sp] })
 }
 
-func (l *Log) thin(ctx context.Context) error {
-	old := needless(l.spans(), l.merged)
-	// The newest go first, so that every state that is still listed can still be restored.
-	slices.SortFunc(old, func(a, b span) int { return b.to - a.to })
-	for _, sp := range old {
-		if err := l.bucket.Delete(ctx, l.prefix+sp.key(l.stream)); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		packs := l.deltas[sp]
-		delete(l.deltas, sp)
-		l.garbage = l.garbage || sp.namesChunks
-		l.mu.Unlock()
-		deletions, ctx := errgroup.WithContext(ctx)
-		deletions.SetLimit(transfers)
-		for _, id := range packs {
-			deletions.Go(func() error { return l.bucket.Delete(ctx, l.prefix+packKey(l.stream, id)) })
-		}
-		if err := deletions.Wait(); err != nil {
-			return err
+// firstOfEachPeriod returns the first top-level span of each period in the time that the top level is meant to cover.
+func firstOfEachPeriod(spans []span) map[int64]span {
+	top := levels[len(levels)-1]
+	period := int64(time.Duration(top.states) * time.Second)
+	var newest int64
+	for _, sp := range spans {
+		newest = max(newest, sp.at)
+	}
+	firsts := make(map[int64]span)
+	for _, sp := range spans {
+		first, has := firsts[sp.at/period]
+		if sp.from == 0 && sp.to%top.states == 0 && newest-sp.at < int64(top.kept)*period && (!has || sp.to < first.to) {
+			firsts[sp.at/period] = sp
 		}
 	}
+	return firsts
+}
+
+// thin deletes the deltas that no kept state needs. A delta goes only after those that build on it, so that every
+// state that is still listed can be restored. The further behind compaction is, the more can go at once.
+func (l *Log) thin(ctx context.Context) error {
+	for old := needless(l.spans(), l.merged); len(old) > 0; {
+		builtOn := make(map[int]bool)
+		for _, sp := range old {
+			builtOn[sp.from] = true
+		}
+		free := slices.DeleteFunc(slices.Clone(old), func(sp span) bool { return builtOn[sp.to] })
+		if err := wait.ForEach(ctx, transfers, free, l.deleteDelta); err != nil {
+			return err
+		}
+		old = slices.DeleteFunc(old, func(sp span) bool { return !builtOn[sp.to] })
+	}
 	return nil
+}
+
+func (l *Log) deleteDelta(ctx context.Context, sp span) error {
+	if err := l.bucket.Delete(ctx, l.prefix+sp.key(l.stream)); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	packs := l.deltas[sp]
+	delete(l.deltas, sp)
+	l.garbage = l.garbage || sp.namesChunks
+	l.mu.Unlock()
+	return wait.ForEach(ctx, transfers, packs, func(ctx context.Context, id name.ID) error {
+		return l.bucket.Delete(ctx, l.prefix+packKey(l.stream, id))
+	})
 }

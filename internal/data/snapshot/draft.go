@@ -48,28 +48,29 @@ func (d *Draft) Err() error { return context.Cause(d.ctx) }
 // AddChunk uploads a chunk unless the bucket has it, and returns its hash. The caller may reuse content.
 func (d *Draft) AddChunk(content []byte) string {
 	hash := HashOf(content)
-	if !d.log.known[hash] {
-		d.log.known[hash] = true
-		d.send(chunkKey(hash), bytes.Clone(content))
-	}
+	d.addChunk(hash, func() []byte { return bytes.Clone(content) })
 	return hash
+}
+
+func (d *Draft) addChunk(hash string, content func() []byte) {
+	if isNew, after := d.log.addChunk(hash); isNew {
+		d.send(chunkKey(hash), content(), after)
+	}
 }
 
 var zerosHash = sync.OnceValue(func() string { return HashOf(make([]byte, ChunkSize)) })
 
 // AddZeros is [Draft.AddChunk] for a whole chunk of zeros, and quick.
 func (d *Draft) AddZeros() string {
-	if d.log.known[zerosHash()] {
-		return zerosHash()
-	}
-	return d.AddChunk(make([]byte, ChunkSize))
+	d.addChunk(zerosHash(), func() []byte { return make([]byte, ChunkSize) })
+	return zerosHash()
 }
 
 // AddPatch stores the content of the block at an offset in its chunk. The caller may reuse content.
 func (d *Draft) AddPatch(offset int, content []byte) Patch {
 	if len(d.tail)+len(content) > packSize {
 		full := pack{ID: name.NewID(), Hash: HashOf(d.tail)}
-		d.send(packKey(d.log.stream, full.ID), d.tail)
+		d.send(packKey(d.log.stream, full.ID), d.tail, nil)
 		d.packs, d.tail = append(d.packs, full), make([]byte, 0, packSize)
 	}
 	p := Patch{Offset: offset, Size: len(content), Pack: len(d.packs), At: len(d.tail)}
@@ -104,8 +105,14 @@ func (d *Draft) Carry(ctx context.Context, start Start, paths []string) ([]*Chan
 	return slices.Collect(maps.Values(some.changes)), d.copyPatches(ctx, some)
 }
 
-func (d *Draft) send(key string, content []byte) {
-	upload := func() error { return d.put(key, compress(content)) }
+// send uploads an object in the background, once after is closed. after may be nil.
+func (d *Draft) send(key string, content []byte, after <-chan struct{}) {
+	upload := func() error {
+		if after != nil {
+			<-after // A delete has its own time limit.
+		}
+		return d.put(key, compress(content))
+	}
 	if d.onFull == nil {
 		d.uploads.Go(upload)
 		return
@@ -120,6 +127,9 @@ func (d *Draft) send(key string, content []byte) {
 func (d *Draft) put(key string, packed []byte) error {
 	for {
 		err := d.log.putPacked(d.ctx, key, packed)
+		if err == nil {
+			d.log.noteProgress()
+		}
 		if err == nil || d.ctx.Err() != nil || !d.retry(err) {
 			return err
 		}

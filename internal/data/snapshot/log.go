@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -21,17 +22,21 @@ import (
 // names, and counts as soon as it exists, so steady writing costs one request for each state.
 // No other writer uses the prefix, and no object changes, so no write needs a condition.
 //
-// [Log.Compact] may run beside the other methods, which are for one caller at a time.
+// [Log.Compact] and [Repo.SweepBeside] may run beside the drafts, which are for one caller at a time.
 type Log struct {
 	location
 	stream Stream
-	known  map[string]bool // chunks that are in the bucket, or on their way
-	merged int             // the last state that Compact has processed
+	merged int // the last state that Compact has processed
 
 	mu      sync.Mutex         // guards the rest
 	last    int                // the newest state
 	deltas  map[span][]name.ID // with their packs
 	garbage bool               // a delta that named chunks has been deleted since the last sweep
+	known   map[string]bool    // chunks that are in the bucket, or on their way
+	// deleting is the last chunk that a sweep has begun to delete. deleted is closed when that has ended.
+	deleting   string
+	deleted    chan struct{}
+	progressAt time.Time
 }
 
 // Start describes what the bucket has of a directory when a stream begins.
@@ -121,10 +126,49 @@ func (l *Log) HasGarbage() bool {
 	return l.garbage
 }
 
-// Swept tells the log that a sweep may have deleted every chunk except those in kept.
-func (l *Log) Swept(kept map[string]bool) {
-	l.known = kept
+// BeginSweep tells the log that a sweep may delete every chunk except those in kept, and those that are added from now on.
+func (l *Log) BeginSweep(kept map[string]bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.garbage = false
+	l.known, l.garbage = kept, false
+}
+
+// addChunk notes that a chunk is on its way, and reports whether it must be sent.
+// Unless after is nil, the upload must wait for it to be closed.
+func (l *Log) addChunk(hash string) (isNew bool, after <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	isNew = !l.known[hash]
+	l.known[hash] = true
+	if hash == l.deleting {
+		after = l.deleted
+	}
+	return isNew, after
+}
+
+// deleteUnlessKnown deletes an object for a sweep, unless it is a chunk that a draft may name.
+func (l *Log) deleteUnlessKnown(ctx context.Context, key string) error {
+	hash, deleted := path.Base(key), make(chan struct{})
+	defer close(deleted)
+	l.mu.Lock()
+	isKnown := l.known[hash]
+	l.deleting, l.deleted = hash, deleted
+	l.mu.Unlock()
+	if isKnown {
+		return nil
+	}
+	return l.bucket.Delete(ctx, key)
+}
+
+// ProgressAt returns when the bucket last accepted one of the stream's objects. It is zero before the first.
+func (l *Log) ProgressAt() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.progressAt
+}
+
+func (l *Log) noteProgress() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.progressAt = time.Now()
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 func never(error) bool { return false }
@@ -186,5 +187,36 @@ func TestPointHasTheDataVersionThatItsStreamHadThen(t *testing.T) {
 		if got := l.open().PointAt(at).DataVersion().Marker; got != want {
 			t.Errorf("at %v: got %v, want %v", at, got, want)
 		}
+	}
+}
+
+func TestSweepBesideAStreamSparesAChunkThatTheStreamTakesUpAgain(t *testing.T) {
+	l := newLab(t)
+	log := l.begin()
+	send := func(content string) (path string) {
+		draft := log.NewDraft(t.Context(), never)
+		hash := draft.AddChunk([]byte(content))
+		l.must(draft.Discard())
+		return filepath.Join(l.bucket.String(), l.repo.ChunkPrefix()+hash)
+	}
+	garbage := send("garbage")
+	send("again")
+	log.BeginSweep(make(map[string]bool))
+	again := send("again")
+	l.must(l.repo.SweepBeside(t.Context(), log))
+	check.Equal(t, "kept", []bool{check.Exists(garbage), check.Exists(again)}, []bool{false, true})
+}
+
+func TestStreamOfManyStatesASecondKeepsDaysOfHistory(t *testing.T) {
+	const every, days = 10 * time.Minute, 12 // between two deltas of the top level
+	top := levels[len(levels)-1].states
+	var kept []span
+	for n := 1; n <= int(days*24*time.Hour/every); n++ {
+		kept = append(kept, span{to: n * top, at: int64(time.Duration(n) * every)})
+		old := needless(slices.Clone(kept), n*top)
+		kept = slices.DeleteFunc(kept, func(sp span) bool { return slices.Contains(old, sp) })
+	}
+	if history := time.Duration(kept[len(kept)-1].at - kept[0].at); history < 9*24*time.Hour || len(kept) > 62 {
+		t.Errorf("%d deltas cover %s", len(kept), history)
 	}
 }

@@ -41,3 +41,11 @@ func (r *Repo) LastWrite(ctx context.Context, s Stream) (last time.Time, _ error
 	}
 	return last, err
 }
+
+// AsOf returns the repo without the copies and streams of epochs after the given one. The result is only for reading.
+func (r *Repo) AsOf(epoch uint64) *Repo {
+	earlier := &Repo{location: r.location, head: r.head}
+	earlier.head.Copies = slices.DeleteFunc(slices.Clone(r.head.Copies), func(c Copy) bool { return c.Epoch > epoch })
+	earlier.head.Streams = slices.DeleteFunc(slices.Clone(r.head.Streams), func(s Stream) bool { return s.Epoch > epoch })
+	return earlier
+}

@@ -57,6 +57,8 @@ const (
 	Manual   Kind = "manual"
 	Replaced Kind = "replaced" // before a restore or a push
 	Export   Kind = "export"   // for a pull, or for a preview's data
+	// Aside is data that newer data superseded before all of it had reached the bucket. See [OpenAside].
+	Aside Kind = "aside"
 	// Ahead is a copy of data that is in use. It only makes the next copy quick, and cannot be restored.
 	Ahead Kind = "ahead"
 )
@@ -115,9 +117,21 @@ type Repo struct {
 
 func prefixOf(instance name.ID) string { return "instances/" + instance.String() + "/" }
 
+func asidePrefixOf(instance name.ID) string { return "aside/" + instance.String() + "/" }
+
 // Open reads an instance's head, if it has one.
 func Open(ctx context.Context, b bucket.Bucket, instance name.ID) (*Repo, error) {
-	r := &Repo{location: location{bucket: b, prefix: prefixOf(instance)}, head: head{Format: firstFormat}}
+	return open(ctx, b, prefixOf(instance))
+}
+
+// OpenAside opens the repo of an instance's [Aside] copies. It is apart from the
+// instance's own repo, because a node that no longer owns the instance writes to it.
+func OpenAside(ctx context.Context, b bucket.Bucket, instance name.ID) (*Repo, error) {
+	return open(ctx, b, asidePrefixOf(instance))
+}
+
+func open(ctx context.Context, b bucket.Bucket, prefix string) (*Repo, error) {
+	r := &Repo{location: location{bucket: b, prefix: prefix}, head: head{Format: firstFormat}}
 	text, version, err := bucket.Read(ctx, b, r.prefix+"head", maxHead)
 	switch {
 	case errors.Is(err, bucket.ErrNotFound):
@@ -138,11 +152,20 @@ func Open(ctx context.Context, b bucket.Bucket, instance name.ID) (*Repo, error)
 	return r, nil
 }
 
-// Delete removes all that a bucket has of an instance.
+// Delete removes an instance's repo from a bucket.
 func Delete(ctx context.Context, b bucket.Bucket, instance name.ID) error {
-	err := b.Delete(ctx, prefixOf(instance)+"head")
+	return deleteRepo(ctx, b, prefixOf(instance))
+}
+
+// DeleteAside removes the repo of an instance's [Aside] copies.
+func DeleteAside(ctx context.Context, b bucket.Bucket, instance name.ID) error {
+	return deleteRepo(ctx, b, asidePrefixOf(instance))
+}
+
+func deleteRepo(ctx context.Context, b bucket.Bucket, prefix string) error {
+	err := b.Delete(ctx, prefix+"head")
 	if err == nil {
-		err = bucket.DeleteAll(ctx, b, prefixOf(instance))
+		err = bucket.DeleteAll(ctx, b, prefix)
 	}
 	if err != nil {
 		return fmt.Errorf("delete from %s: %w", b, err)

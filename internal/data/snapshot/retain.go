@@ -78,7 +78,7 @@ func (h *head) thinCopies(now time.Time) {
 	for n, c := range slices.Backward(h.Copies) {
 		keep := newer[c.Kind] < keptOfEach
 		switch c.Kind {
-		case Manual:
+		case Manual, Aside:
 			keep = true
 		case Ahead:
 			keep = n == len(h.Copies)-1

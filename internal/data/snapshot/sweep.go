@@ -17,17 +17,22 @@ func (h *head) sweepsAt() int { return max(minGarbage, len(h.Streams)/4) }
 // NeedsSweep reports whether enough has been dropped for a sweep to be worth its reads.
 func (r *Repo) NeedsSweep() bool { return r.head.Garbage >= r.head.sweepsAt() }
 
-// Sweep calls [Repo.SweepNow] if a sweep is due, unless a stream may be running. A running stream
+// Sweep deletes the objects that nothing in the head needs, if a sweep is due, unless a stream may be running. A running stream
 // may have sent chunks that no delta names yet, and a sweep would delete them.
 func (r *Repo) Sweep(ctx context.Context) error {
 	if !r.NeedsSweep() || slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return s.Deltas && s.Until.IsZero() }) {
 		return nil
 	}
-	return r.SweepNow(ctx)
+	return r.sweep(ctx, r.bucket.Delete)
 }
 
-// SweepNow deletes the objects that nothing in the head needs. Nothing else may be sending chunks of the instance.
-func (r *Repo) SweepNow(ctx context.Context) error {
+// SweepBeside deletes the objects that nothing needs while a stream goes on. [Log.BeginSweep]
+// must have been called, and nothing but that log may be sending chunks of the instance.
+func (r *Repo) SweepBeside(ctx context.Context, running *Log) error {
+	return r.sweep(ctx, running.deleteUnlessKnown)
+}
+
+func (r *Repo) sweep(ctx context.Context, remove func(ctx context.Context, key string) error) error {
 	// List first, and then prove by a conditional write that the head is current.
 	// No listed key can then belong to a later epoch.
 	var keys []string
@@ -41,7 +46,7 @@ func (r *Repo) SweepNow(ctx context.Context) error {
 	for _, key := range keys {
 		inStream := slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return strings.HasPrefix(key, r.StreamPrefix(s)) })
 		if err == nil && !inStream && !needed[strings.TrimPrefix(key, r.prefix)] {
-			err = r.bucket.Delete(ctx, key)
+			err = remove(ctx, key)
 		}
 	}
 	return err

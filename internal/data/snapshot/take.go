@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ type CopyRequest struct {
 	DataVersion    rollout.DataVersion
 	FirstRunLaunch name.ID
 	Next           name.Release
+	At             time.Time // the time that the copy shows; zero means now
 	// Afresh makes the copy trust nothing that the bucket has, which repairs damage.
 	Afresh bool
 }
@@ -62,6 +64,7 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 		t.untilListing = listAfter + len(t.stored)/chunksPerPage
 	}
 	c := Copy{Entry: r.newEntry(o.DataVersion), Kind: o.Kind, FirstRunLaunch: o.FirstRunLaunch, Next: o.Next}
+	c.At = cmp.Or(o.At, c.At)
 	var sending context.Context
 	t.uploads, sending = errgroup.WithContext(ctx)
 	t.uploads.SetLimit(transfers)

@@ -17,12 +17,8 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/fswatch"
 )
 
-const (
-	// sampleSize is how many files a round checks for changes that the kernel did not report.
-	sampleSize = 256
-	// lookCost is the cost of examining one path, expressed in bytes compared.
-	lookCost = 32 << 10
-)
+// lookCost is the cost of examining one path, expressed in bytes compared.
+const lookCost = 32 << 10
 
 // poll adds the kernel's latest change notices to t.notices.
 func (t *tracker) poll() {
@@ -34,38 +30,6 @@ func (t *tracker) poll() {
 	for at, op := range changes {
 		t.notices[at] |= op
 	}
-}
-
-// sample looks for files that have changed with no notice, as happens with writes through a memory mapping.
-// Even the timestamps of such files are unreliable, so every later collect reads them.
-func (t *tracker) sample() {
-	if !t.complete {
-		return
-	}
-	if len(t.sampled) == 0 {
-		t.sampled = slices.Collect(maps.Keys(t.entries))
-	}
-	some := t.sampled[:min(len(t.sampled), sampleSize)]
-	t.sampled = t.sampled[len(some):]
-	var changed []string
-	for _, at := range some {
-		e := t.entries[at]
-		if e == nil || !e.Mode.IsRegular() || t.databases[at] != nil {
-			continue
-		}
-		if info, err := t.root.Lstat(at); err == nil && snapshot.StampOf(info) != e.seen {
-			changed = append(changed, at)
-		} else if e.mayBeMapped && age(e.seen) > snapshot.WrittenBack {
-			t.notices[at] |= fswatch.Written
-		}
-	}
-	t.poll()
-	for _, at := range changed {
-		if t.notices[at] == 0 {
-			t.mapped[at] = time.Now()
-		}
-	}
-	maps.DeleteFunc(t.mapped, func(_ string, last time.Time) bool { return time.Since(last) > snapshot.WrittenBack })
 }
 
 // collection is the state of one call of collect.
@@ -319,6 +283,7 @@ func (c *collection) lookAtFile(at string, info fs.FileInfo) error {
 	changed, err := c.compare(c.ctx, e, f, info, plainBlockSize, known != nil && c.started)
 	wasRecheck := e.mayBeMapped && !closed && snapshot.StampOf(info) == seen
 	e.mayBeMapped = !closed && age(e.seen) < snapshot.WrittenBack
+	c.hasNewOpenFile = c.hasNewOpenFile || known == nil && !closed
 	if _, isMapped := c.mapped[at]; changed && (isMapped || wasRecheck) {
 		c.mapped[at] = time.Now()
 	}

@@ -14,8 +14,9 @@ import (
 )
 
 // whyNoCommit returns an error if writing the next delta would lose data that the bucket has.
-func (t *tracker) whyNoCommit() error {
-	if t.isEmptied() {
+// If somebody waits for the delta, an empty directory that still exists is taken to be the app's own doing.
+func (t *tracker) whyNoCommit(awaited bool) error {
+	if t.isEmptied() && (!awaited || t.leftOut["."] != nil) {
 		return errEmptied
 	}
 	if t.start == nil || !t.start.AfterFormat1 && !t.start.AfterDamage {

@@ -37,8 +37,24 @@ type database struct {
 func (t *tracker) database(at string) *database {
 	if t.databases[at] == nil {
 		t.databases[at] = new(database)
+		t.ignoreReaders(at, true)
 	}
 	return t.databases[at]
+}
+
+// ignoreReaders says whether to ignore what SQLite does to a database's files when it only reads: it closes
+// the database, creates and deletes an empty log, and writes the log's index. Nobody need wait for any of that.
+func (t *tracker) ignoreReaders(at string, ignore bool) {
+	const allButWrites = fswatch.Touched | fswatch.Deleted | fswatch.Closed
+	if t.watch == nil {
+		return
+	}
+	for suffix, ops := range map[string]fswatch.Op{"": fswatch.Closed, walSuffix: allButWrites, shmSuffix: allButWrites | fswatch.Written} {
+		if !ignore {
+			ops = 0
+		}
+		t.watch.Ignore(at+suffix, ops)
+	}
 }
 
 // dropDatabase makes a database and its sidecars count as plain files again.
@@ -47,6 +63,7 @@ func (t *tracker) dropDatabase(at string) {
 		return
 	}
 	delete(t.databases, at)
+	t.ignoreReaders(at, false)
 	delete(t.unread, at)
 	t.logs.forget(at)
 	for _, suffix := range sidecarSuffixes {

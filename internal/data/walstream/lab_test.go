@@ -27,6 +27,7 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fswatch"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -48,11 +49,14 @@ type lab struct {
 type meter struct {
 	bucket.Bucket
 	puts, bytes atomic.Int64
+	held        sync.RWMutex // writes wait while it is locked
 }
 
 func (m *meter) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
 	m.puts.Add(1)
 	m.bytes.Add(size)
+	m.held.RLock()
+	defer m.held.RUnlock()
 	return m.Bucket.Put(ctx, key, content, size, only)
 }
 
@@ -94,7 +98,7 @@ func newLab(t *testing.T) *lab {
 	l.must(err)
 	t.Cleanup(func() { l.must(processes.Close()) })
 	l.runner = &spy{Runner: processes}
-	l.agents = &Agents{Runner: l.runner, Pause: l.pause, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	l.agents = &Agents{Runner: l.runner, Pause: l.pause, Watches: new(fswatch.Service), Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	l.agents.Setting = func(context.Context, catalog.Resolved) (string, *runner.User, error) { return l.dir, nil, nil }
 	l.app.Store(startApp(t, l.dir))
 	return l

@@ -81,7 +81,8 @@ func (l *lab) newLoop(afresh bool) *loop {
 	log, start, err := l.repo().BeginStream(l.Context(), rollout.DataVersion{}, afresh)
 	l.must(err)
 	r := catalog.Resolved{Instance: &catalog.Instance{Name: "blog"}, Release: &catalog.Release{Manifest: &l.manifest}}
-	p := &loop{agents: l.agents, current: func() catalog.Resolved { return r }, session: new(Session), log: log}
+	p := &loop{agents: l.agents, current: func() catalog.Resolved { return r }, session: &Session{watch: l.agents.Watches.NewTree()}, log: log}
+	l.Cleanup(p.session.watch.Close)
 	p.tracker, err = p.newTracker(l.Context(), start)
 	l.must(err)
 	l.Cleanup(func() { l.must(p.tracker.close()) })
@@ -117,11 +118,11 @@ func TestStreamThatIsSentAfreshWaitsForADirectoryUnlessItMayNeverListThat(t *tes
 	l := newLab(t)
 	p := l.newLoop(true)
 	p.tracker.leftOut["dir"] = syscall.EMFILE
-	if err := p.tracker.whyNoCommit(); !errors.Is(err, syscall.EMFILE) {
+	if err := p.tracker.whyNoCommit(false); !errors.Is(err, syscall.EMFILE) {
 		t.Errorf("got %v, want the directory's error", err)
 	}
 	p.tracker.leftOut["dir"] = syscall.EACCES
-	l.must(p.tracker.whyNoCommit())
+	l.must(p.tracker.whyNoCommit(false))
 }
 
 func TestPagesThatWereTakenBeforeAnErrorAreSentAgain(t *testing.T) {

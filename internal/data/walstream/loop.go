@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/sys/wait"
@@ -22,6 +23,9 @@ const (
 	compareRate = 1 << 30
 	// longRound is how long a round may take before the status reports it.
 	longRound = 30 * time.Second
+	// While somebody waits, a round that fell short is repeated after a pause that doubles up to maxRepeat.
+	minRepeat = time.Millisecond
+	maxRepeat = 250 * time.Millisecond
 	// compactRetry is the pause after a failure to merge deltas.
 	compactRetry = time.Minute
 )
@@ -39,6 +43,11 @@ type loop struct {
 	committed   chan struct{} // has a token when there may be deltas to merge
 	pauseFrom   time.Time     // the app is not paused again before this time
 	neededPause bool          // the last round needed a pause
+	sampledAt   time.Time
+	repeatAfter time.Duration // zero unless the last round fell short while somebody waited
+
+	watchesMappings bool // somebody waits for rounds, so the app's mappings are looked for
+
 	// behind is why the last round left something out, or nil. behindSince is when
 	// rounds began to leave things out.
 	behind      error
@@ -101,22 +110,26 @@ func (l *loop) await(due time.Time) (last bool) {
 			return false
 		case <-l.session.finishing.Done():
 			return true
-		case req := <-sweeps:
-			req.sweep()
-			l.log.Swept(l.tracker.chunks())
-			close(req.done)
+		case ready := <-sweeps:
+			l.log.BeginSweep(l.tracker.chunks())
+			close(ready)
 		}
 	}
 }
 
 // nextRound returns when the next round begins: after the sync interval, or
-// later if this round was costly for the machine or the app.
+// later if this round was costly for the machine or the app, or soon if it has left somebody waiting.
 func (l *loop) nextRound(began time.Time) time.Time {
 	rest := max(l.interval(), time.Duration(float64(l.tracker.compared)/compareRate*float64(time.Second)))
 	if l.neededPause { // The next round will probably need a pause too.
 		rest = max(rest, min(l.pauseFrom.Sub(began), maxPauseRest))
 	}
 	l.tracker.compared = 0
+	if c := &l.session.cover; c.fellShort() && c.isAwaited() {
+		l.repeatAfter = backoff.Next(l.repeatAfter, minRepeat, maxRepeat)
+		return time.Now().Add(l.repeatAfter)
+	}
+	l.repeatAfter = 0
 	return began.Add(rest)
 }
 

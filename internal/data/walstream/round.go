@@ -43,20 +43,27 @@ func (l *loop) round(ctx context.Context) error {
 	if t.draft == nil {
 		t.draft = l.log.NewDraft(ctx, l.retry)
 	}
-	t.sample()
+	c := &l.session.cover
+	c.sending.Store(l.session.watch.Version())
+	isSampled := !c.isAwaited() || time.Since(l.sampledAt) >= l.interval() // Rounds that are waited for can follow each other closely.
+	if isSampled {
+		l.sampledAt = time.Now()
+		t.sample()
+	}
 	tries := maxTries
 	if l.neededPause {
 		tries = 1
 	}
 	m := t.capture(ctx, tries)
 	l.neededPause = m.needsPause()
-	if l.neededPause && !time.Now().Before(l.pauseFrom) {
+	if l.neededPause && (c.isAwaited() || !time.Now().Before(l.pauseFrom)) {
 		m = l.capturePaused(ctx, m)
 	}
+	missedMapped := l.findMapped(isSampled)
 	if err := cmp.Or(context.Cause(ctx), t.draft.Err()); err != nil {
 		return err
 	}
-	if err := t.whyNoCommit(); err != nil {
+	if err := t.whyNoCommit(c.isAwaited()); err != nil {
 		m.leftOut = err
 	} else if m.unstable == "" {
 		if err := t.commit(ctx); err != nil {
@@ -65,6 +72,7 @@ func (l *loop) round(ctx context.Context) error {
 		wait.Notify(l.committed)
 	}
 	l.report(m)
+	c.end(l.behind == nil && !missedMapped)
 	return nil
 }
 

@@ -15,6 +15,8 @@
 //   - Any other SQLite database is copied with its journal, as a crash would leave it (database.go).
 //   - If files keep changing while they are read, the app is paused briefly (round.go).
 //
+// A caller that must know when a write is in the bucket waits for the round that covers it (await.go).
+//
 // Read round.go first.
 package walstream
 
@@ -33,16 +35,18 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
-// Agents starts sessions, and has what all sessions share. It must not be copied.
+// Agents starts sessions, and has what all sessions share.
 type Agents struct {
 	Runner runner.Runner // runs the agents' processes
 	// Setting returns an instance's data directory and user. A nil user means the node's own.
 	Setting func(context.Context, catalog.Resolved) (dir string, _ *runner.User, _ error)
 	// Pause freezes all of an instance's launches until resume is called. It may return before they are frozen.
 	Pause func(instance name.ID) (resume func(), _ error)
-	Log   *slog.Logger
+	// Mappings returns the files that an instance's launches can write through memory. It may be nil.
+	Mappings func(instance name.ID) []runner.Mapping
+	Watches  *fswatch.Service
+	Log      *slog.Logger
 
-	watches   fswatch.Service
 	noNotices bool // for tests: do without the kernel's notices
 }
 
@@ -50,12 +54,14 @@ type Agents struct {
 // for the instance's latest settings. Ending ctx ends the session at once.
 func (a *Agents) Start(ctx context.Context, current func() catalog.Resolved, log *snapshot.Log, start snapshot.Start) *Session {
 	ctx, kill := context.WithCancelCause(ctx)
-	s := &Session{kill: kill, done: make(chan struct{}), wanted: make(chan struct{}, 1), sweeps: make(chan sweepRequest)}
+	s := &Session{kill: kill, done: make(chan struct{}), wanted: make(chan struct{}, 1), sweeps: make(chan chan struct{}), log: log, watch: a.Watches.NewTree()}
+	s.watch.SetBlind(a.noNotices)
 	s.finishing, s.finish = context.WithCancel(ctx)
 	l := &loop{agents: a, current: current, session: s, log: log}
 	go func() {
 		defer close(s.done)
 		defer kill(nil)
+		defer s.watch.Close()
 		s.fail(l.run(ctx, start))
 	}()
 	return s
@@ -67,8 +73,11 @@ type Session struct {
 	finishing context.Context // ends when the session is asked to finish
 	finish    context.CancelFunc
 	done      chan struct{}
-	wanted    chan struct{} // has a token when somebody waits for a round
-	sweeps    chan sweepRequest
+	wanted    chan struct{}      // has a token when somebody waits for a round
+	sweeps    chan chan struct{} // the loop closes each channel once the log is ready for a sweep
+	log       *snapshot.Log
+	watch     *fswatch.Tree
+	cover     cover
 
 	mu     sync.Mutex // guards status
 	status Status
@@ -99,21 +108,18 @@ func (s *Session) fail(err error) { s.note(func(status *Status) { status.Err = e
 // SyncSoon starts the next round without waiting for the interval.
 func (s *Session) SyncSoon() { wait.Notify(s.wanted) }
 
-type sweepRequest struct {
-	sweep func()
-	done  chan struct{}
-}
-
-// Sweep calls sweep between two rounds, at a time when a delta names every chunk that the session
-// still needs. It returns after that call, or without it if the session or ctx ends first.
-func (s *Session) Sweep(ctx context.Context, sweep func()) {
-	req := sweepRequest{sweep: sweep, done: make(chan struct{})}
+// PrepareSweep waits for a time between two rounds when a delta names every chunk that the session still
+// needs, and then calls [snapshot.Log.BeginSweep]. It reports false if the session or ctx ends first.
+func (s *Session) PrepareSweep(ctx context.Context) bool {
+	ready := make(chan struct{})
 	select {
-	case s.sweeps <- req:
-		<-req.done
+	case s.sweeps <- ready:
+		<-ready
+		return true
 	case <-s.done:
 	case <-ctx.Done():
 	}
+	return false
 }
 
 // Finish runs a final round to send the last changes, unless the bucket fails

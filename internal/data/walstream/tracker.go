@@ -34,7 +34,9 @@ type tracker struct {
 	complete bool                  // notices has every change
 	started  bool                  // the first collect is over
 	sampled  []string              // the files that sample has yet to check
-	mapped   map[string]time.Time  // files that change with no notice, and when they last did
+	mapped   map[string]time.Time  // files that change with no notice, and when they were last seen to be such
+
+	hasNewOpenFile bool // this round has found a new file that the app has not closed
 
 	databases map[string]*database // by path
 	unread    map[string]bool      // databases that may have changed
@@ -78,7 +80,7 @@ func (l *loop) newTracker(ctx context.Context, start snapshot.Start) (*tracker, 
 		mapped: make(map[string]time.Time), databases: make(map[string]*database), unread: make(map[string]bool),
 	}
 	if !l.agents.noNotices {
-		t.watch = l.agents.watches.NewTree()
+		t.watch = l.session.watch
 	}
 	for _, f := range start.Files {
 		t.insert(&entry{File: f, seen: f.Stamp})
@@ -96,9 +98,6 @@ func (l *loop) newTracker(ctx context.Context, start snapshot.Start) (*tracker, 
 func (t *tracker) close() error {
 	if t.draft != nil {
 		t.draft.Close()
-	}
-	if t.watch != nil {
-		t.watch.Close()
 	}
 	return errors.Join(t.logs.stop(), t.root.Close())
 }

@@ -54,6 +54,8 @@ var (
 
 var refusalTexts = map[gate.Reason]string{
 	gate.Down:        "This app is down.",
+	gate.NoEtcd:      "This app is paused, because its node cannot reach the cluster's etcd.",
+	gate.NotDurable:  "The app has handled this request, but its data could not be stored safely in time. Any change may or may not last.",
 	gate.Overloaded:  "Too many requests are waiting for this app.",
 	gate.Stopped:     "This app has been stopped.",
 	gate.WakeFailed:  "This app could not be started.",

@@ -22,7 +22,7 @@ const (
 // keepTrying makes the page for a failed wake reload by itself, for up to reloadFor. The
 // reload wakes the instance again, as soon as the instance's backoff allows.
 func (s *Server) keepTrying(r *request, own *answer) *answer {
-	failed := own.reason == string(gate.WakeFailed) || own.reason == string(gate.WakeTimeout)
+	failed := own.reason == string(gate.WakeFailed) || own.reason == string(gate.WakeTimeout) || own.reason == string(gate.NoEtcd)
 	if !failed && own != &waking || !isNavigation(r.Request) {
 		return own
 	}

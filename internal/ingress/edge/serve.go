@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
@@ -42,12 +43,12 @@ func (s *Server) serve(ctx context.Context, r *request) *answer {
 			panic(http.ErrAbortHandler) // Abort, so that the visitor does not mistake a partial response for a complete one.
 		case !errors.Is(err, proxy.ErrUnreachable):
 			own := answerTo(err)
-			if own == &brokenOff || errors.Is(err, proxy.ErrOverloaded) {
+			if own == &brokenOff || own.reason == string(gate.NotDurable) || errors.Is(err, proxy.ErrOverloaded) {
 				s.noteCause(r, err)
 			}
 			return own
 		case r.waited() > r.manifest.Wake.MaxWait.Std():
-			return answerTo(errWakeTimeout)
+			return answerTo(errors.Join(err, errWakeTimeout)) // If err has a refusal, that is the more exact.
 		}
 		// The launch died before it took the request, or the instance is moving between nodes.
 		time.Sleep(redeliveryPause)

@@ -66,14 +66,14 @@ func (u *Upstream) finish(acquired *Upstream) {
 }
 
 // Splice connects to one of the app's ports, or for zero to its main listener,
-// and passes the connection to use. It fails as [Exchange.Send] does.
-func (u *Upstream) Splice(ctx context.Context, port int, use func(net.Conn)) error {
+// and passes the connection to use. It fails as [Exchange.Send] does. See [Config.Guard] for forVisitor.
+func (u *Upstream) Splice(ctx context.Context, port int, forVisitor bool, use func(net.Conn)) error {
 	to := u.acquire()
 	if to == nil {
 		return ErrUnreachable
 	}
 	defer u.finish(to)
-	conn, err := to.connectTo(ctx, port)
+	conn, err := to.connectTo(ctx, port, forVisitor)
 	if err != nil {
 		if port == 0 && errors.Is(err, ErrUnreachable) { // A refusal on another port says nothing about the app's readiness.
 			to.cfg.Unreachable()

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
@@ -29,6 +30,7 @@ type conn struct {
 	received   int      // bytes read during this exchange
 	inBody     bool     // whether the response's head has been read
 	beforeWait func()   // if not nil, called before each read from the socket
+	refusal    error    // from a read; the response's parser may report only that the head is incomplete
 	spelling   Spelling // of the latest response's head
 
 	// These fields are set up once, so that an exchange allocates no closures.
@@ -68,9 +70,17 @@ func (c *conn) Read(p []byte) (int, error) {
 		c.beforeWait()
 	}
 	n, err := c.quick.Read(p)
+	if err != nil && isRefusal(err) {
+		c.refusal = err
+	}
 	c.received += n
 	c.spelling.Scan(p[:n])
 	return n, err
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*gate.Refusal](err)
+	return refused
 }
 
 func (c *conn) Write(p []byte) (int, error) { return c.quick.Write(p) }

@@ -95,6 +95,8 @@ func (x *Exchange) roundTrip(ctx context.Context, u *Upstream, c *conn, pass Pas
 	// Read even after a failed write: the app may have answered and hung up.
 	resp, err := x.readResponse(c, up)
 	switch {
+	case err != nil && c.refusal != nil:
+		return c.refusal
 	case err != nil && reused && c.received == 0 && x.replayable() && ctx.Err() == nil:
 		return errStale
 	case err != nil && c.received == 0 && (written == 0 || x.replayable()) && (isReset(err) || isReset(writeErr)):

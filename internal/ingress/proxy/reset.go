@@ -34,7 +34,7 @@ func (u *Upstream) roundTripH2C(req *http.Request, replayable bool) (*http.Respo
 	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { used, wasClosed = got.Conn, got.Reused && isClosed(got.Conn) }}
 	resp, err := u.h2c.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
 	switch {
-	case err == nil || errors.Is(err, ErrUnreachable) || turnedAway(err):
+	case err == nil || errors.Is(err, ErrUnreachable) || turnedAway(err) || isRefusal(err):
 	case used == nil && isReset(err), replayable && neverGreeted(used):
 		return nil, errReset
 	case wasClosed:

@@ -48,6 +48,9 @@ var (
 type Config struct {
 	Dial     func(context.Context) (net.Conn, error) // as [runner.Launch.Dial]
 	DialPort func(context.Context, int) (net.Conn, error)
+	// Guard, unless nil, wraps each connection to the app, and may withhold what is read from it. forVisitor says
+	// that what is read will leave the node. A read that fails with a [gate.Refusal] fails the exchange with it.
+	Guard    func(conn net.Conn, forVisitor bool) net.Conn
 	Protocol manifest.Protocol
 	// Remote says that the upstream is another torpor process's edge, which keeps connections open and
 	// accepts many at once. Dial must then have its own timeout, and MaxWait is not used.
@@ -121,10 +124,8 @@ func NewRequest(ctx context.Context, method, scheme, host, path string) (*http.R
 
 // RoundTrip sends a request from the node itself, such as a tick, at most once.
 func (u *Upstream) RoundTrip(req *http.Request) (*http.Response, error) {
-	transport := u.h2c
-	if transport == nil {
-		transport = NewTransport(manifest.HTTP, u.connect)
-	}
+	transport := NewTransport(u.cfg.Protocol, func(ctx context.Context) (net.Conn, error) { return u.connectTo(ctx, 0, false) })
+	transport.DisableKeepAlives = true
 	resp, err := transport.RoundTrip(req)
 	if errors.Is(err, ErrUnreachable) {
 		u.cfg.Unreachable()
@@ -153,7 +154,7 @@ func (u *Upstream) Rest() {
 // under way, it could drop a connection that already looks established.
 func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
 	if !u.cfg.Remote {
-		return u.connectTo(ctx, 0)
+		return u.connectTo(ctx, 0, true)
 	}
 	conn, err := u.cfg.Dial(ctx)
 	if err != nil {
@@ -163,7 +164,7 @@ func (u *Upstream) connect(ctx context.Context) (net.Conn, error) {
 }
 
 // connectTo connects to one of the app's ports. Zero means its main listener.
-func (u *Upstream) connectTo(ctx context.Context, port int) (net.Conn, error) {
+func (u *Upstream) connectTo(ctx context.Context, port int, forVisitor bool) (net.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, u.cfg.MaxWait, ErrOverloaded)
 	defer cancel()
 	select {
@@ -175,6 +176,8 @@ func (u *Upstream) connectTo(ctx context.Context, port int) (net.Conn, error) {
 	for wait := minConnectWait; ; wait = backoff.Next(wait, minConnectWait, maxConnectWait) {
 		conn, err := u.tryConnect(ctx, port, wait)
 		switch {
+		case err == nil && u.cfg.Guard != nil:
+			return u.cfg.Guard(conn, forVisitor), nil
 		case err == nil:
 			return conn, nil
 		case ctx.Err() != nil:

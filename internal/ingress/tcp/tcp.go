@@ -193,7 +193,7 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 	if m.Sleep.Streams == manifest.IgnoreStreams {
 		pass.IgnoreStream()
 	}
-	return pass.Target().Splice(s.open, port, func(app net.Conn) {
+	return pass.Target().Splice(s.open, port, target.Visit, func(app net.Conn) {
 		pass.Sent()
 		cut := func() { _, _ = client.Close(), app.Close() }
 		defer context.AfterFunc(s.open, cut)()

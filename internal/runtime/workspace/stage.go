@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -89,14 +88,4 @@ func (w *Workspace) ReadyForContainer(i *catalog.Instance, id name.ID) error {
 		}
 	}
 	return errors.Join(err, os.Chmod(seed, openDirMode))
-}
-
-// SetAside renames an instance's data directory to a place where nothing uses it, and returns the new path.
-func (w *Workspace) SetAside(i *catalog.Instance, epoch uint64) (string, error) {
-	data := w.DataDir(i.Name, i.ID)
-	aside := w.path(i.Name.App(), "aside", fmt.Sprintf("%s.%d.%d", filepath.Base(data), epoch, time.Now().UnixMilli()))
-	if err := ensureDir(filepath.Dir(aside), 0o700); err != nil {
-		return "", err
-	}
-	return aside, errors.Join(os.Rename(data, aside), fstree.SyncDir(filepath.Dir(data)), fstree.SyncDir(filepath.Dir(aside)))
 }

@@ -122,7 +122,7 @@ func New(cfg Config) *Control {
 		Supervisor: cfg.Supervisor,
 	})
 	c.Data = data.New(data.Config{
-		Lookup: c.Lookup, Data: cfg.Data, BundleLimits: cfg.BundleLimits,
+		Lookup: c.Lookup, Peers: cfg.Peers, Data: cfg.Data, BundleLimits: cfg.BundleLimits,
 	})
 	c.Instances = instances.New(instances.Config{
 		Lookup: c.Lookup, Views: views, Status: c.Status, Releases: c.Releases, Secrets: c.Secrets,

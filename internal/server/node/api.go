@@ -42,6 +42,7 @@ type apiParts struct {
 	apps          net.Listener
 	containerApps net.Listener // the control socket for containers
 	edge          net.Listener // for visitors' requests that the old process of an upgrade forwards
+	waits         net.Listener // for the durable responses that the old process of an upgrade has in flight
 
 	adminSecret     string // empty if callers on the admin socket need none
 	removeAppSocket *cleanup
@@ -75,7 +76,7 @@ func (n *Node) listenForCalls(ctx context.Context) (err error) {
 		mode     fs.FileMode
 	}{
 		{&b.admins, n.state.Socket(), owner}, {&b.relayed, n.state.BearerRelay(), owner}, {&b.edge, n.state.EdgeRelay(), owner},
-		{&b.apps, n.appSocket, anyone}, {&b.containerApps, n.containerSocket, anyone},
+		{&b.waits, n.state.WaitRelay(), owner}, {&b.apps, n.appSocket, anyone}, {&b.containerApps, n.containerSocket, anyone},
 	} {
 		if *s.listener, err = n.listenUnix(s.path, s.mode); err != nil {
 			return err

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -12,9 +13,12 @@ import (
 	"github.com/torpor-host/torpor/internal/core/rollout"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/data/walstream"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
+	"github.com/torpor-host/torpor/internal/runtime/runner/process"
 	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/bucket/s3"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/fswatch"
 )
 
 // checkBucket checks the form of --bucket. It does not check the credentials, because the
@@ -48,21 +52,33 @@ func (c Config) openBucket() (bucket.Bucket, error) {
 }
 
 func (n *Node) newAgents() *walstream.Agents {
-	return &walstream.Agents{Runner: n.processes, Setting: n.workspace.Agent, Log: n.cfg.Log, Pause: func(id name.ID) (func(), error) {
-		<-n.supervising // The launcher exists once the supervisor does.
-		return n.launcher.Pause(id)
-	}}
+	return &walstream.Agents{
+		Runner: n.processes, Setting: n.workspace.Agent, Watches: new(fswatch.Service), Log: n.cfg.Log,
+		Pause: func(id name.ID) (func(), error) {
+			<-n.supervising // The launcher exists once the supervisor does.
+			return n.launcher.Pause(id)
+		},
+		Mappings: func(id name.ID) []runner.Mapping {
+			<-n.supervising
+			return n.launcher.Mappings(id)
+		},
+	}
 }
 
 func (n *Node) openData(ctx context.Context) error {
 	if err := n.chooseBucket(); err != nil {
 		return err
 	}
+	boot, err := process.BootID()
+	if err != nil {
+		return fmt.Errorf("identify this boot: %w", err)
+	}
 	n.data = datadir.New(datadir.Config{
 		Bucket: n.bucket, BucketIsDir: !s3.IsAddress(n.cfg.Bucket) && !n.isDrill(), BucketOnNode: n.cfg.isBucketOnNode(),
 		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.ownedCatalog(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
-		Runner: n.processes,
+		Runner: n.processes, Boot: boot,
+		Offer: func(ctx context.Context, o datadir.Offer) (bool, error) { return n.control.Data.OfferToOwner(ctx, o) },
 		Lock: func(ctx context.Context, r catalog.Resolved) (datadir.Lock, error) {
 			<-n.supervising
 			return n.supervisor.LockData(ctx, r, lifecycle.ByData)

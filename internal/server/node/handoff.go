@@ -42,6 +42,7 @@ func (r *running) handOver(ctx, hurry context.Context, successor *upgrade.Succes
 			successor.Pass(w)
 		}
 	})
+	r.data.Scheduler.HandOverTo(upgrade.AskToWait(r.state.WaitRelay()))
 	handoff, ticks, err := r.freeze()
 	if err != nil {
 		r.cfg.Log.Error("the state was not closed cleanly; the new process takes it as after a crash", "error", err)
@@ -166,7 +167,7 @@ func (r *running) linger(ctx context.Context, limit time.Duration) {
 	all.Go(r.connections.Wait)
 	all.Go(func() {
 		time.Sleep(callLinger)
-		shutDownServers(ctx, r.admins, r.bearers, r.peers, r.apps)
+		shutDownServers(ctx, r.admins, r.bearers, r.peers, r.apps, r.waits)
 	})
 	all.Wait()
 }

@@ -37,7 +37,7 @@ func (r *running) leave(hurry context.Context) error {
 		r.saveHandoff(handoff.Instances, busy != nil)
 	}
 	r.sockets.CloseSpare()
-	shutDownServers(ending, r.admins, r.bearers, r.peers, r.apps)
+	shutDownServers(ending, r.admins, r.bearers, r.peers, r.apps, r.waits)
 	return errors.Join(err, r.close())
 }
 

@@ -39,7 +39,7 @@ type running struct {
 	endBackgroundTasks func() // ends the background tasks, and waits for them
 	endOwning          func() // ends the moves between nodes, and waits for them
 
-	admins, bearers, peers, apps *http.Server
+	admins, bearers, peers, apps, waits *http.Server
 
 	endTicks, endFollowing context.CancelFunc
 	offer                  upgrade.Offer  // the offer to the latest successor
@@ -91,6 +91,8 @@ func (n *Node) start(ctx context.Context, watch func(context.Context)) *running 
 	r.parts.Go(func() error { return n.serveVisitors(open) })
 	r.parts.Go(func() error { return n.ingress.server.ServeRelay(n.apis.edge) })
 	r.serve(r.apps, n.apis.apps, n.apis.containerApps)
+	r.waits = n.newServer(context.Background(), upgrade.ServeWaits(n.data.Scheduler.AwaitDurable))
+	r.serve(r.waits, n.apis.waits)
 	r.parts.Go(func() error {
 		if err := n.control.Instances.Tidy(r.calls); err != nil {
 			n.cfg.Log.Warn("some files of removed apps or failed deploys remain", "error", err)
@@ -181,15 +183,18 @@ func (r *running) shutDown(hurry context.Context) error {
 	r.supervisor.AwaitWaiters(waiters)
 	r.supervisor.Shutdown(ctx)
 	defer time.AfterFunc(shutdownLinger, endLinger).Stop()
-	r.endOwning()
 	r.data.Scheduler.Close(ctx)
+	if r.cluster != nil {
+		r.owning.service.DisarmUnsent()
+	}
+	r.endOwning()
 	servers.Wait()
 
 	r.endBackgroundTasks()
 	r.endFollowing()
 	r.lasting.Wait()
-	_ = r.apps.Close()         // Close can only report errors of the listeners.
-	_ = r.journal.Flush(hurry) // Let watch see the last events. The journal reports its own errors.
+	_, _ = r.apps.Close(), r.waits.Close() // Close can only report errors of the listeners.
+	_ = r.journal.Flush(hurry)             // Let watch see the last events. The journal reports its own errors.
 	r.uploadLastState(hurry)
 	r.finish()
 	return errors.Join(r.parts.Wait(), r.close())

@@ -99,6 +99,13 @@ func (r *Relay) Busy() bool {
 	return false
 }
 
+func unixTransport(path string) *http.Transport {
+	return &http.Transport{
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.DialUnix(ctx, path) },
+		DisableKeepAlives: true, DisableCompression: true,
+	}
+}
+
 // Forward returns a handler that forwards API calls to the process that listens on a unix socket.
 func Forward(path string) http.Handler {
 	forward := &httputil.ReverseProxy{
@@ -107,10 +114,7 @@ func Forward(path string) http.Handler {
 			r.Out.URL.Host = "node"
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
 		},
-		Transport: &http.Transport{
-			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return socket.DialUnix(ctx, path) },
-			DisableKeepAlives: true, DisableCompression: true,
-		},
+		Transport:     unixTransport(path),
 		FlushInterval: -1,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
 			problem.Of(fault.Unavailable.Errorf("the node is being upgraded, and its new process did not answer")).Write(w)

@@ -97,6 +97,8 @@ func messageFor(e journal.Event) *Message {
 		m.Type, m.Text = "tick.failed", fmt.Sprintf("A timer of %s did not succeed: %s", e.Instance, e.Detail)
 	case e.Kind == lifecycle.Troubled:
 		m.Type, m.Text = "replication.failed", fmt.Sprintf("The bucket's copy of %s is in trouble: %s", e.Instance, e.Detail)
+	case e.Kind == lifecycle.SetAside:
+		m.Type, m.Text = "data.set_aside", fmt.Sprintf("Data of %s has been set aside: %s", e.Instance, e.Detail)
 	default:
 		return nil
 	}

@@ -39,6 +39,16 @@ type CopyState struct {
 	StreamingAt time.Time `json:"streaming_at,omitzero"`
 	// Replaced says that a user has since replaced the data, which makes it newer than any copy in the bucket.
 	Replaced bool `json:"replaced,omitzero"`
+
+	// UnsyncedBoot, unless empty, is the boot of the machine in which durable responses have acknowledged writes
+	// that the disk itself may not have yet. UnsyncedFrom is before the first of those writes.
+	UnsyncedBoot string    `json:"unsynced_boot,omitzero"`
+	UnsyncedFrom time.Time `json:"unsynced_from,omitzero"`
+
+	// AsArrived says that the data has not been replaced or parked since the instance came from another
+	// node. ArrivedAs is the fingerprint that the directory had when that data was fetched.
+	AsArrived bool   `json:"as_arrived,omitzero"`
+	ArrivedAs uint64 `json:"arrived_as,omitzero"`
 }
 
 // CopyStates calls each for every record.

@@ -72,6 +72,9 @@ func (d Dir) EdgeRelay() string { return d.join(privateDir, "edge.sock") }
 // BearerRelay is like [Dir.EdgeRelay], for API calls that need a token.
 func (d Dir) BearerRelay() string { return d.join(privateDir, "bearer.sock") }
 
+// WaitRelay is like [Dir.EdgeRelay], for the waits of durable responses.
+func (d Dir) WaitRelay() string { return d.join(privateDir, "wait.sock") }
+
 // Catalog returns the path of the catalog's database.
 func (d Dir) Catalog() string { return d.join(privateDir, catalogFile) }
 

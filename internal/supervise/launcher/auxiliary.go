@@ -127,7 +127,12 @@ func (a *auxiliary) end(failure string) {
 	a.Report(lifecycle.AuxEnded{ID: a.Label.ID, Failure: failure, InfraError: a.infraError})
 }
 
-func (a *auxiliary) Wait() supervisor.Ending {
+// Wait implements [supervisor.Auxiliary]. A success counts only once its writes are durable.
+func (a *auxiliary) Wait(ctx context.Context) supervisor.Ending {
 	<-a.done
-	return a.ending
+	ending := a.ending
+	if ending.Exit.OK() && !ending.Interrupted {
+		ending.NotDurable = a.awaitDurable(ctx)
+	}
+	return ending
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/data/releasecache"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -39,6 +40,7 @@ type Workspace interface {
 type Data interface {
 	Use(ctx context.Context, r catalog.Resolved, snapshotFor name.ID) (release func(), _ error)
 	Adopt(catalog.Resolved) (release func())
+	Barrier(catalog.Resolved) *datadir.Barrier
 	LookForData(*catalog.Instance)
 	CopyAhead(context.Context, catalog.Resolved)
 	Undo(ctx context.Context, r catalog.Resolved, attempt name.ID, restored func()) error

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
 // register lets [Launcher.Pause] and measurements find a launch that has spawned, until unregister is called.
@@ -53,4 +54,14 @@ func (l *Launcher) Pause(instance name.ID) (resume func(), err error) {
 		return nil, err
 	}
 	return resume, nil
+}
+
+// Mappings returns the files that an instance's launches can write through memory.
+func (l *Launcher) Mappings(instance name.ID) (all []runner.Mapping) {
+	for _, p := range l.launchesOf(instance) {
+		if mapper, ok := p.running.(runner.Mapper); ok {
+			all = append(all, mapper.Mappings()...)
+		}
+	}
+	return all
 }

@@ -21,7 +21,7 @@ func TestReplicaThatJoinsLateInAnIntervalSharesItsLoad(t *testing.T) {
 	set.Route([]*proxy.Upstream{busy.upstream})
 
 	var m gauge
-	err := set.Splice(t.Context(), 0, func(net.Conn) {
+	err := set.Splice(t.Context(), 0, true, func(net.Conn) {
 		for range samples - 1 {
 			m.sample([]*replica{busy})
 		}

@@ -31,6 +31,7 @@ func (l *Launcher) newServer(spec supervisor.LaunchSpec) *server {
 		DialPort: func(ctx context.Context, port int) (net.Conn, error) {
 			return s.dial(ctx, func(ctx context.Context) (net.Conn, error) { return s.running.DialPort(ctx, port) })
 		},
+		Guard:       s.guard,
 		Protocol:    s.manifest().Protocol,
 		MaxWait:     s.manifest().Wake.MaxWait.Std(),
 		Unreachable: func() { s.Report(lifecycle.Unreachable{Launch: s.Label.ID}) },
@@ -95,11 +96,7 @@ func (s *server) dial(ctx context.Context, dial func(context.Context) (net.Conn,
 	if err := s.freezer.checkThawed(ctx); err != nil {
 		return nil, err
 	}
-	conn, err := dial(ctx)
-	if err != nil || s.cfg.Fence == nil {
-		return conn, err
-	}
-	return s.cfg.Fence.Guard(s.Resolved, conn), nil
+	return dial(ctx)
 }
 
 func (s *server) Upstream() *proxy.Upstream { return s.upstream }

@@ -39,6 +39,11 @@ func (s *server) Post(tick timers.Tick, path string) timers.Result {
 	} else if resp.StatusCode < 500 {
 		result.Outcome = journal.Refused
 	}
+	if result.Outcome != journal.Failed {
+		if err := s.awaitDurable(context.Background()); err != nil {
+			return timers.Result{Outcome: journal.Unreached, Detail: fmt.Sprintf("%s, but %v", result.Detail, err)}
+		}
+	}
 	return result
 }
 

@@ -36,7 +36,10 @@ func (s *Supervisor) Exec(ctx context.Context, r catalog.Resolved, args []string
 		switch stopFor := state.Config.StopFor; {
 		case launchEntry != nil:
 			defer context.AfterFunc(ctx, launchEntry.Stop)()
-			end := launchEntry.aux.Wait()
+			end := launchEntry.aux.Wait(ctx)
+			if end.NotDurable != nil {
+				return end.Exit, fault.Unavailable.Errorf("the command succeeded, but %w", end.NotDurable)
+			}
 			return end.Exit, end.Err
 		case stopFor == lifecycle.ByRemoval || stopFor == lifecycle.ByShutdown:
 			return runner.Exit{}, fault.Conflict.Errorf("%s is going away %s", r.Name, lifecycle.Reason{Cause: stopFor})

@@ -90,7 +90,7 @@ type Server interface {
 type Auxiliary interface {
 	Launch
 	// Wait returns once the launch has reported its end.
-	Wait() Ending
+	Wait(context.Context) Ending
 }
 
 // Ending describes how an auxiliary launch ended.
@@ -98,6 +98,7 @@ type Ending struct {
 	Exit        runner.Exit
 	Err         error // Err says why the launch could not be spawned.
 	Interrupted bool  // Interrupted means that the launch was told to stop.
+	NotDurable  error // NotDurable says why the writes of a launch that succeeded are not in the bucket, as they must be.
 	Overran     bool  // Overran means that a job ran out of time.
 }
 

@@ -116,7 +116,7 @@ func (i *instance) stayFor(declared *manifest.Schedule) {
 }
 
 func (i *instance) finishJob(job *launchEntry) timers.Result {
-	end := job.aux.Wait()
+	end := job.aux.Wait(context.Background())
 	label := job.spec.Label
 	i.stayFor(job.spec.Resolved.Release.Manifest.Schedule(label.Name))
 
@@ -131,6 +131,8 @@ func (i *instance) finishJob(job *launchEntry) timers.Result {
 		result.Detail = "the job could not start: " + end.Err.Error()
 	case end.Overran:
 		result.Detail = "the job was stopped, as " + timers.ErrOverran.Error()
+	case end.NotDurable != nil:
+		result.Outcome, result.Detail = journal.Unreached, "the job succeeded, but "+end.NotDurable.Error()
 	case end.Exit.OK():
 		result.Outcome = journal.Done
 	}

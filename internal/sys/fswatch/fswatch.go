@@ -17,7 +17,7 @@ type Op uint8
 
 // The members of an [Op].
 const (
-	// Touched is any change.
+	// Touched is any change, but for a close.
 	Touched Op = 1 << iota
 	// Written says that the file has been written to, or that another file or directory has its name now.
 	Written
@@ -49,6 +49,10 @@ type Tree struct {
 	unwatched int            // how many directories could not be watched
 	pending   map[string]Op
 	overflown bool // some change is missing from pending
+
+	version uint64
+	ignored map[string]Op // by path; what does not raise version
+	blind   bool          // version rises whenever it is read
 }
 
 // NewTree returns a tree with no directory. The caller must close it.
@@ -61,7 +65,7 @@ func (s *Service) NewTree() *Tree {
 	if s.inotify == nil {
 		s.inotify = openInotify(s)
 	}
-	t := &Tree{service: s, watches: make(map[string]int)}
+	t := &Tree{service: s, watches: make(map[string]int), ignored: make(map[string]Op), version: 1}
 	s.trees[t] = true
 	return t
 }
@@ -122,6 +126,46 @@ func (t *Tree) Drain() (changes map[string]Op, complete bool) {
 	return changes, complete
 }
 
+// Version returns a positive number that rises with each change, whether or not the change has been drained. If
+// two calls return the same number, no system call that returned between them has changed a watched directory. If
+// the tree cannot be sure of that, every call returns a new number.
+func (t *Tree) Version() uint64 {
+	s := t.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inotify != nil {
+		s.inotify.read()
+	}
+	if t.blind || t.unwatched > 0 {
+		t.version++
+	}
+	return t.version
+}
+
+// Touch raises the tree's version.
+func (t *Tree) Touch() {
+	t.service.mu.Lock()
+	defer t.service.mu.Unlock()
+	t.version++
+}
+
+// Ignore keeps some of what happens to a path from raising the version. Zero ignores nothing.
+func (t *Tree) Ignore(at string, ops Op) {
+	t.service.mu.Lock()
+	defer t.service.mu.Unlock()
+	t.ignored[at] = ops
+	if ops == 0 {
+		delete(t.ignored, at)
+	}
+}
+
+// SetBlind says whether the caller knows of files whose changes the kernel does not report.
+func (t *Tree) SetBlind(blind bool) {
+	t.service.mu.Lock()
+	defer t.service.mu.Unlock()
+	t.blind = blind
+}
+
 // Close stops watching all of the tree's directories.
 func (t *Tree) Close() {
 	s := t.service
@@ -129,6 +173,7 @@ func (t *Tree) Close() {
 	for at := range t.watches {
 		t.remove(at)
 	}
+	t.blind = true
 	delete(s.trees, t)
 	var unused *inotify
 	if len(s.trees) == 0 {
@@ -147,7 +192,10 @@ func (s *Service) note(wd int, name string, op Op) {
 	if !has {
 		return
 	}
-	t := d.tree
+	t, at := d.tree, path.Join(d.path, name)
+	if op&^t.ignored[at] != 0 {
+		t.version++
+	}
 	if len(t.pending) == maxPending {
 		t.overflown = true
 		return
@@ -155,7 +203,7 @@ func (s *Service) note(wd int, name string, op Op) {
 	if t.pending == nil {
 		t.pending = make(map[string]Op)
 	}
-	t.pending[path.Join(d.path, name)] |= op
+	t.pending[at] |= op
 }
 
 // overflow notes that the kernel has dropped events, which may have belonged to
@@ -163,5 +211,6 @@ func (s *Service) note(wd int, name string, op Op) {
 func (s *Service) overflow() {
 	for t := range s.trees {
 		t.overflown = true
+		t.version++
 	}
 }

@@ -106,7 +106,7 @@ func opOf(mask uint32) Op {
 	case mask&unix.IN_DELETE != 0:
 		return Touched | Deleted
 	case mask&unix.IN_CLOSE_WRITE != 0:
-		return Touched | Closed
+		return Closed
 	}
 	return Touched
 }

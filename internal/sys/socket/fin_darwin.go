@@ -8,3 +8,9 @@ func HasFIN(fd int) bool {
 	info, err := unix.GetsockoptTCPConnectionInfo(fd, unix.IPPROTO_TCP, unix.TCP_CONNECTION_INFO)
 	return err == nil && info.State != established
 }
+
+// Unread returns how many bytes a socket has received that have yet to be read.
+func Unread(fd int) int {
+	n, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NREAD) // After an error it is zero.
+	return n
+}

@@ -49,6 +49,7 @@ type Node struct {
 	Client string   // if set, runs the commands that are not themselves a node
 	Dir    string   // holds the node's state and its output
 	Flags  []string // for serve
+	Within []string // if set, a command that replaces itself with the node's process, such as nsenter
 	Env    []string // added to the environment of the node and of commands
 	Addr   string   // the edge's address; once set by Start, it is kept for restarts
 
@@ -98,6 +99,10 @@ func (n *Node) Start() error {
 	}
 	cmd := n.Command(context.Background(), append([]string{"serve", "--http", addr, "--api", "off"}, n.Flags...)...)
 	cmd.Stdout, cmd.Stderr = log, log
+	if n.Within != nil {
+		within := exec.Command(n.Within[0], append(n.Within[1:], cmd.Args...)...)
+		cmd.Path, cmd.Args = within.Path, within.Args
+	}
 	n.passListener(cmd)
 	if err := cmd.Start(); err != nil {
 		return err

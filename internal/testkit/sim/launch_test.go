@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -247,7 +248,7 @@ func (l *launch) endAux(failure string) {
 	l.Report(lifecycle.AuxEnded{ID: l.Label.ID, Failure: failure})
 }
 
-func (l *launch) Wait() supervisor.Ending {
+func (l *launch) Wait(context.Context) supervisor.Ending {
 	select {
 	case <-l.done:
 		return l.ending

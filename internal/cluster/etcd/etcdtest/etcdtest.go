@@ -2,6 +2,7 @@
 package etcdtest
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -13,8 +14,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -151,6 +154,46 @@ func (s *Server) Revision() (revision int64, err error) {
 		return err
 	})
 	return revision, err
+}
+
+// LastWrite returns the revision of the latest write to a key that is not about a lease. A busy machine can cost any node its lease.
+func (s *Server) LastWrite() (revision int64, err error) {
+	err = s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
+		resp, err := c.Get(ctx, "", clientv3.WithPrefix(), clientv3.WithKeysOnly())
+		if err != nil {
+			return err
+		}
+		for _, kv := range resp.Kvs {
+			if !bytes.Contains(kv.Key, []byte("/lease/")) {
+				revision = max(revision, kv.ModRevision)
+			}
+		}
+		return nil
+	})
+	return revision, err
+}
+
+// Stall freezes etcd's process for a time.
+func (s *Server) Stall(d time.Duration) error {
+	err := s.cmd.Process.Signal(syscall.SIGSTOP)
+	time.Sleep(d)
+	return errors.Join(err, s.cmd.Process.Signal(syscall.SIGCONT))
+}
+
+// RevokeLeases ends every lease at once, as some versions of etcd do after their leader has stalled.
+func (s *Server) RevokeLeases() error {
+	return s.do(context.Background(), func(ctx context.Context, c *clientv3.Client) error {
+		all, err := c.Leases(ctx)
+		if err != nil {
+			return err
+		}
+		for _, lease := range all.Leases {
+			if _, err := c.Revoke(ctx, lease.ID); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // Compact makes etcd forget all of its history, including the latest write.

@@ -29,6 +29,14 @@ func (l *launch) IsBusy() bool {
 	return l.Leader.isRunning() && runner.AnyIsBusy(withDescendants(l.Leader.PID))
 }
 
+// Mappings implements [runner.Mapper].
+func (l *launch) Mappings() []runner.Mapping {
+	if !l.Leader.isRunning() {
+		return nil
+	}
+	return runner.MappingsOf(withDescendants(l.Leader.PID))
+}
+
 func withDescendants(pid int) []int {
 	pids := []int{pid}
 	for n := 0; n < len(pids); n++ {

@@ -13,7 +13,8 @@ import (
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 )
 
-func bootID() (string, error) {
+// BootID identifies the present boot of the machine.
+func BootID() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return string(id), err
 }

@@ -121,7 +121,7 @@ func ownerOf(cfg Config) (string, error) {
 	if err := syscall.Stat(cfg.Dir, &stat); err != nil {
 		return "", &fs.PathError{Op: "stat", Path: cfg.Dir, Err: err}
 	}
-	boot, err := bootID()
+	boot, err := BootID()
 	if err != nil {
 		return "", fmt.Errorf("identify this boot: %w", err)
 	}

@@ -39,7 +39,8 @@ func listListeners() ([]listener, error) { return nil, errors.ErrUnsupported }
 
 func usageOf(int) (runner.Usage, error) { return runner.Usage{}, errors.ErrUnsupported }
 
-func bootID() (string, error) { return unix.Sysctl("kern.bootsessionuuid") }
+// BootID identifies the present boot of the machine.
+func BootID() (string, error) { return unix.Sysctl("kern.bootsessionuuid") }
 
 func inspect(pid int) (process, error) {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)

@@ -21,6 +21,12 @@ func (l *launch) IsBusy() bool {
 	return err == nil && runner.AnyIsBusy(pids)
 }
 
+// Mappings implements [runner.Mapper].
+func (l *launch) Mappings() []runner.Mapping {
+	pids, _ := l.members() // A launch whose processes cannot be listed has ended.
+	return runner.MappingsOf(pids)
+}
+
 // Listeners implements [runner.Lister].
 func (l *launch) Listeners() ([]netip.AddrPort, error) {
 	if l.runner.noLookup != nil {

@@ -41,7 +41,7 @@ func (s Status) Redacted() Status {
 		shown.AwakeBecause = append(shown.AwakeBecause, h)
 	}
 	if f := s.Failover; f != nil {
-		shown.Failover = &Failover{Armed: f.Armed}
+		shown.Failover = &Failover{Armed: f.Armed, Paused: f.Paused}
 		if !f.Armed {
 			shown.Failover.Reason = new(withheld)
 		}

@@ -28,6 +28,7 @@ type Replication struct {
 	OnNode  bool   `json:"on_node"` // the bucket is in the state directory, and would be lost with it
 	Parked  bool   `json:"parked"`
 	Current bool   `json:"current"` // the bucket has every write
+	Durable bool   `json:"durable"` // responses wait until the app's earlier writes are in the bucket
 	// LagMS is the age of the oldest write that the bucket may lack.
 	LagMS *int64 `json:"lag_ms"`
 	// CopiedAt is the time that the data would go back to if the node were lost.
@@ -58,7 +59,7 @@ func (d *Replication) redacted() *Replication {
 	if d == nil {
 		return nil
 	}
-	shown := &Replication{Bucket: withheld, OnNode: d.OnNode, Parked: d.Parked, Current: d.Current, LagMS: d.LagMS, CopiedAt: d.CopiedAt, Databases: []string{}}
+	shown := &Replication{Bucket: withheld, OnNode: d.OnNode, Parked: d.Parked, Current: d.Current, Durable: d.Durable, LagMS: d.LagMS, CopiedAt: d.CopiedAt, Databases: []string{}}
 	if d.Error != nil {
 		shown.Error = new(withheld)
 	}
@@ -112,6 +113,8 @@ const PhaseUnknown lifecycle.Phase = "unknown"
 type Failover struct {
 	Armed  bool    `json:"armed"`
 	Reason *string `json:"reason"` // why failover is not armed
+	// Paused is why the instance may not run on its node now, which is that etcd is unreachable.
+	Paused *string `json:"paused"`
 }
 
 // Hold is one reason why an instance is awake. It has nothing to do with a hold deploy: the type

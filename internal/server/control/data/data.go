@@ -3,6 +3,7 @@
 package data
 
 import (
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/store/bundle"
@@ -11,6 +12,7 @@ import (
 // Config holds what a [Controller] works with.
 type Config struct {
 	Lookup *lookup.Finder
+	Peers  *rpc.Network
 
 	Data         *datadir.Service
 	BundleLimits bundle.Limits
@@ -18,8 +20,13 @@ type Config struct {
 
 // Controller carries out requests about an instance's data, on the node that owns the instance.
 type Controller struct {
-	cfg Config
+	cfg   Config
+	offer rpc.Method[datadir.Offer, bool]
 }
 
 // New returns a Controller.
-func New(cfg Config) *Controller { return &Controller{cfg: cfg} }
+func New(cfg Config) *Controller {
+	c := &Controller{cfg: cfg}
+	c.offer = rpc.Define(cfg.Peers, "offer-data", rpc.Write, c.takeOffer)
+	return c
+}

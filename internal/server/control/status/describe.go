@@ -109,7 +109,7 @@ func (c *Controller) failoverOf(r catalog.Resolved) *types.Failover {
 		return nil
 	}
 	armed, whyNot := c.cfg.Ownership.Failover(r)
-	return &types.Failover{Armed: armed, Reason: types.StringOrNull(whyNot)}
+	return &types.Failover{Armed: armed, Reason: types.StringOrNull(whyNot), Paused: types.StringOrNull(c.cfg.Ownership.WhyPaused(r))}
 }
 
 // checkSuccessor is for an instance whose own failover is armed. It returns why no

@@ -14,6 +14,7 @@ func (c *Controller) replicationOf(r catalog.Resolved) *types.Replication {
 	}
 	d := &types.Replication{
 		Bucket: c.cfg.Data.Bucket(), OnNode: c.cfg.Data.IsBucketOnNode(), Parked: status.Parked, Current: status.Current,
+		Durable:  r.Release.Manifest.Data.IsDurable(),
 		CopiedAt: types.TimeOrNull(status.CopiedAt), Databases: append([]string{}, status.Databases...),
 	}
 	if status.Current {

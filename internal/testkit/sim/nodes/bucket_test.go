@@ -1,98 +1,82 @@
 package nodes
 
 import (
+	"bytes"
 	"context"
-	"errors"
-	"slices"
+	"io"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
-var (
-	errFenced = errors.New("a later epoch has claimed the copy")
-	errNoCopy = errors.New("the bucket should have a copy, and has none")
-)
-
-// contents is an instance's data.
-type contents struct {
-	writes   []int
-	touched  name.Release   // touched is the latest release whose migration has begun on the data.
-	migrated []name.Release // migrated lists the releases whose migrations have succeeded.
+// objects is the bucket that the nodes share. The world's lock guards it.
+type objects struct {
+	byKey  map[string]object
+	writes int
 }
 
-func (c contents) clone() contents {
-	c.writes, c.migrated = slices.Clone(c.writes), slices.Clone(c.migrated)
-	return c
+type object struct {
+	bucket.Object
+	content []byte
 }
 
-// directory is an instance's data on a machine.
-type directory struct {
-	contents
-	epoch         uint64 // the epoch in which the directory was created or restored
-	changes, sent int    // changes counts the directory's changes, and sent counts those that the bucket has.
-}
+// remote is a node's [bucket.Bucket]. Any call may be slow, fail, or take effect and then fail.
+type remote struct{ *node }
 
-// head is the bucket's copy of an instance's data.
-type head struct {
-	contents
-	epoch       uint64
-	dataVersion rollout.DataVersion
-	taken       time.Time // zero if there is no copy
-}
+func (remote) String() string { return "the bucket" }
 
-// claim is the conditional write that comes before any use.
-func (h *head) claim(epoch uint64) error {
-	if epoch < h.epoch {
-		return errFenced
-	}
-	h.epoch = epoch
-	return nil
-}
-
-// upload copies a directory, if the node has it.
-func (c *fakeData) upload(ctx context.Context, id name.ID, dataVersion rollout.DataVersion) error {
-	var dir *directory
-	var changes int
-	next := head{dataVersion: dataVersion, taken: time.Now()}
-	c.locked(func() {
-		if copyState := c.copyStates[id]; c.dirs[id] != nil && !copyState.Parked {
-			dir = c.dirs[id]
-			next.contents = dir.clone()
-			next.epoch = copyState.Epoch
-			changes = dir.changes
+func (r remote) Get(ctx context.Context, key string, offset int64) (io.ReadCloser, bucket.Object, error) {
+	var found object
+	err := r.call(ctx, toBucket, "get"+key, func() error {
+		found = r.bucket.byKey[key]
+		if found.Key == "" {
+			return bucket.ErrNotFound
 		}
-	})
-	if dir == nil {
 		return nil
-	}
-	return c.call(ctx, toBucket, "upload"+id.String(), func() error {
-		h := c.bucket[id]
-		err := h.claim(next.epoch)
-		if err == nil && !next.taken.Before(h.taken) {
-			*h, dir.sent = next, changes
-		}
-		return err
 	})
+	if err != nil {
+		return nil, bucket.Object{}, err
+	}
+	return io.NopCloser(bytes.NewReader(found.content[offset:])), found.Object, nil
 }
 
-// download replaces a directory with the bucket's copy.
-func (c *fakeData) download(ctx context.Context, id name.ID) error {
-	dir := &directory{epoch: c.CopyState(id).Epoch}
-	err := c.call(ctx, toBucket, "download"+id.String(), func() error {
-		h := c.bucket[id]
-		dir.contents = h.clone()
-		if h.taken.IsZero() {
-			return errNoCopy
+func (r remote) Put(ctx context.Context, key string, from io.ReadSeeker, size int64, only bucket.Condition) (version bucket.Version, _ error) {
+	content, err := io.ReadAll(from)
+	if err != nil {
+		return "", err
+	}
+	err = r.call(ctx, toBucket, "put"+key, func() error {
+		if only.Set && only.Version != r.bucket.byKey[key].Version {
+			return bucket.ErrChanged
 		}
-		return h.claim(dir.epoch)
+		r.bucket.writes++
+		version = bucket.Version(strconv.Itoa(r.bucket.writes))
+		r.bucket.byKey[key] = object{bucket.Object{Key: key, Size: size, Modified: time.Now(), Version: version}, content}
+		return nil
 	})
-	c.locked(func() {
-		if err = errors.Join(err, c.alive.Err()); err == nil {
-			c.dirs[id] = dir
-			c.reached[restored]++
+	return version, err
+}
+
+func (r remote) List(ctx context.Context, prefix string, each func(bucket.Object) error) error {
+	var all []bucket.Object
+	err := r.call(ctx, toBucket, "list"+prefix, func() error {
+		for key, o := range r.bucket.byKey {
+			if strings.HasPrefix(key, prefix) {
+				all = append(all, o.Object)
+			}
 		}
+		return nil
 	})
+	for _, o := range all {
+		if err == nil {
+			err = each(o)
+		}
+	}
 	return err
+}
+
+func (r remote) Delete(ctx context.Context, key string) error {
+	return r.call(ctx, toBucket, "delete"+key, func() error { delete(r.bucket.byKey, key); return nil })
 }

@@ -2,10 +2,13 @@ package nodes
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
@@ -39,7 +42,7 @@ func (h *history) converge() {
 		h.eventually(tickLimit, func() bool { return len(h.undelivered(i)) == 0 })
 		waiting := h.undelivered(i)
 		h.insist(len(waiting) == 0, timersKept, "%s never gets %v", i.Name, waiting)
-		h.locked(func() { h.audit(i) })
+		h.audit(i)
 	}
 }
 
@@ -53,12 +56,15 @@ func (h *history) isSettled(i catalog.Instance) bool {
 	owner := h.ownerOf(i)
 	return !slices.ContainsFunc(h.machines, func(m *machine) (amiss bool) {
 		_, held := m.current().held.Resolve(i.Name)
+		var asides []workspace.Aside
 		h.locked(func() {
-			amiss = m.dirs[i.ID] != nil || slices.ContainsFunc(slices.Collect(maps.Values(m.processes)), func(p *process) bool {
+			asides, _ = m.files.Asides() // The directory may change meanwhile.
+			_, err := os.Lstat(m.dataDir(i.Name, i.ID))
+			amiss = err == nil || slices.ContainsFunc(slices.Collect(maps.Values(m.processes)), func(p *process) bool {
 				return p.label.InstanceID == i.ID
 			})
 		})
-		return held != (m == owner) || amiss && m != owner
+		return held != (m == owner) || amiss && m != owner || len(asides) > 0
 	})
 }
 
@@ -104,19 +110,43 @@ func (h *history) undelivered(i catalog.Instance) (names []string) {
 }
 
 // audit looks for every acknowledged write: with the owner or, if a failover lost the
-// write, in data that was set aside. The caller holds the lock.
+// write, in a snapshot of data that was set aside.
 func (h *history) audit(i catalog.Instance) {
-	l := h.ledgers[i.ID]
-	var has contents
-	if dir := h.machine(l.owner()).dirs[i.ID]; dir != nil {
-		has = dir.contents
+	if h.isBroken() {
+		return
 	}
-	lacks, lost := missing(l.owed, has), missing(l.lost, has)
-	h.require(len(lacks) == 0, writesKept, "%s ends without the writes %v", i.Name, lacks)
-	for _, dir := range l.aside {
-		lost = missing(lost, dir.contents)
-	}
-	h.require(len(lost) == 0, nothingDeleted, "the writes %v of %s are nowhere", lost, i.Name)
+	owner := h.ownerOf(i)
+	r, _ := owner.current().held.Resolve(i.Name)
+	aside := owner.current().setAside(r)
+	h.locked(func() {
+		l, has := h.ledgers[i.ID], readContents(owner.dataDir(i.Name, i.ID))
+		h.judgeData(l, has, "the history leaves")
+		lost := missing(l.unsure, has[wrote])
+		h.reached[writeLost] += len(lost)
+		h.reached[setAside] += min(len(aside), 1)
+		h.require(len(missing(lost, aside)) == 0, nothingDeleted, "the writes %v of %s are nowhere", missing(lost, aside), i.Name)
+	})
+}
+
+// fallBehind checks that an instance which is not durable waits for its node, if that is lost after a long outage of the bucket.
+func (h *history) fallBehind() {
+	i := instances[slices.IndexFunc(instances, func(i catalog.Instance) bool { return i.Name.App() == fickle })]
+	owner := h.ownerOf(i)
+	check.OK(h.t, owner.ship(soundRelease(fickle)))
+	time.Sleep(drain)
+	h.converge()
+	h.note("FAULT: %s is cut off from the bucket, and then lost", owner.name)
+	h.locked(func() { owner.noBucket.cast(time.Hour) })
+	err := owner.post(i)
+	h.insist(err == nil, behindStays, "a write to %s fails: %v", i.Name, err)
+	time.Sleep(ownership.MaxLag + 5*time.Second)
+	r, _ := owner.current().held.Resolve(i.Name)
+	armed, _ := owner.current().ownership.Failover(r)
+	owner.crash(reboots)
+	time.Sleep(3 * leaseTime)
+	h.insist(!armed && h.ownerOf(i) == owner, behindStays, "%s is armed (%t), or has been taken over", i.Name, armed)
+	h.locked(func() { owner.noBucket = spell{} })
+	owner.start()
 }
 
 // doWithoutEtcd checks that the pinned instance wakes for a request and for a
@@ -138,7 +168,7 @@ func (h *history) doWithoutEtcd() {
 	defer h.locked(func() { h.etcd.down = spell{} })
 	time.Sleep(2 * leaseTime)
 	if h.oneIn(2) {
-		owner.crash(h.oneIn(2))
+		owner.crash(pick(h.dice, processDies, reboots))
 		owner.start()
 	}
 	err := owner.post(i)

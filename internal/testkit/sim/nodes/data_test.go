@@ -3,141 +3,139 @@ package nodes
 import (
 	"context"
 	"errors"
-	"time"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/data/datadir"
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/data/walstream"
+	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/store/bucket"
 	"github.com/torpor-host/torpor/internal/store/catalog"
-	"github.com/torpor-host/torpor/internal/store/journal"
-	"github.com/torpor-host/torpor/internal/sys/wait"
+	"github.com/torpor-host/torpor/internal/sys/fswatch"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
-// fakeData is a node's [ownership.Data] and [launcher.Data]. It makes the same decisions as package datadir.
-type fakeData struct {
-	*node
-	turns      wait.Locks
-	copyStates map[name.ID]journal.CopyState // guarded by the world's lock
-}
+// An app's data is a real directory, with a file for each thing that has happened to it: KIND-NUMBER.
+const (
+	wrote    = "write"    // a numbered write
+	touched  = "touched"  // a release's migration has begun
+	migrated = "migrated" // a release's migration has succeeded
+	created  = "created"  // the app has started
+)
 
-func (c *fakeData) CopyState(id name.ID) (copyState journal.CopyState) {
-	c.locked(func() { copyState = c.copyStates[id] })
-	return copyState
-}
+// contents is what a data directory has: the numbers of each kind.
+type contents map[string][]int
 
-// commit changes a copy state durably. A crash may come on either side of the write.
-func (c *fakeData) commit(ctx context.Context, i *catalog.Instance, change func(*journal.CopyState)) error {
-	d := c.diceFor("custody" + string(i.Name))
-	sleep(c.alive, d.moment())
-	var copyState journal.CopyState
-	c.locked(func() {
-		copyState = c.copyStates[i.ID]
-		copyState.ID, copyState.Instance = i.ID, i.Name
-		change(&copyState)
-		c.copyStates[i.ID] = copyState
-	})
-	err := errors.Join(c.journal.Append(journal.Entry{CopyState: &copyState}), c.journal.Flush(ctx))
-	sleep(c.alive, d.moment())
-	return err
-}
-
-func (c *fakeData) SendAhead(ctx context.Context, r catalog.Resolved) error {
-	return c.call(ctx, toBucket, "ahead", func() error { return c.bucket[r.ID].claim(c.copyStates[r.ID].Epoch) })
-}
-
-func (c *fakeData) Send(ctx context.Context, r catalog.Resolved) error {
-	defer c.turns.Lock(r.ID)()
-	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
-	c.locked(func() { c.judgeSending(c.machine, r, instanceState) })
-	return c.upload(ctx, r.ID, instanceState.PendingDataVersion())
-}
-
-func (c *fakeData) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
-	return c.commit(ctx, i, func(copyState *journal.CopyState) { copyState.MovingTo = to })
-}
-
-func (c *fakeData) Depart(_ context.Context, i *catalog.Instance) error {
-	defer c.turns.Lock(i.ID)()
-	c.locked(func() {
-		dir, copyState := c.dirs[i.ID], c.copyStates[i.ID]
-		if dir != nil && c.alive.Err() == nil {
-			delete(c.dirs, i.ID)
-			if copyState.MovingTo != 0 || copyState.Parked {
-				c.judgeDeletion(c.machine, i, dir)
-			} else {
-				c.ledgers[i.ID].aside = append(c.ledgers[i.ID].aside, dir)
-				c.reached[setAside]++
-			}
+func readContents(dir string) contents {
+	found := make(contents)
+	entries, _ := os.ReadDir(dir) // A missing directory has nothing.
+	for _, e := range entries {
+		kind, number, _ := strings.Cut(e.Name(), "-")
+		n, _ := strconv.Atoi(number)
+		if text, _ := os.ReadFile(filepath.Join(dir, e.Name())); string(text) == e.Name() {
+			found[kind] = append(found[kind], n)
 		}
-		delete(c.copyStates, i.ID)
-	})
-	return c.journal.Append(journal.Entry{CopyState: &journal.CopyState{ID: i.ID}})
-}
-
-func (c *fakeData) Claim(ctx context.Context, r catalog.Resolved) (dataVersion rollout.DataVersion, found bool, err error) {
-	err = c.call(ctx, toBucket, "claim"+string(r.Name), func() error {
-		h := c.bucket[r.ID]
-		dataVersion, found = h.dataVersion, !h.taken.IsZero()
-		return h.claim(r.Epoch)
-	})
-	return dataVersion, found, err
-}
-
-func (c *fakeData) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
-	instanceState, _ := c.supervisor.InstanceRollout(r.ID)
-	c.locked(func() { c.judgeArrival(c.machine, r, instanceState) })
-	return c.commit(ctx, r.Instance, func(copyState *journal.CopyState) { copyState.Epoch, copyState.Parked = r.Epoch, inBucket })
-}
-
-func (c *fakeData) Fetch(ctx context.Context, r catalog.Resolved) error {
-	defer c.turns.Lock(r.ID)()
-	if !c.CopyState(r.ID).Parked {
-		return nil
 	}
-	if err := c.download(ctx, r.ID); err != nil {
+	return found
+}
+
+// dataDir needs the world's lock held.
+func (m *machine) dataDir(i name.Instance, id name.ID) string { return m.files.DataDir(i, id) }
+
+// watches serves every node. It is opened outside the simulation, where its goroutine would keep fake time from passing.
+var watches fswatch.Service
+
+// openData starts the production data service on the machine's directory.
+func (n *node) openData() {
+	var files *workspace.Workspace
+	cfg := datadir.Config{Bucket: remote{n}, Catalog: n.held, Journal: n.journal, Offer: n.offer, Log: silence}
+	n.locked(func() {
+		files = n.files
+		cfg.Snapshots, cfg.Boot = bucket.Dir(filepath.Join(n.root, "snapshots")), strconv.Itoa(n.boots)
+	})
+	cfg.Workspace = files
+	cfg.Agents = &walstream.Agents{
+		Setting: files.Agent, Watches: &watches, Log: silence,
+		Pause: func(name.ID) (func(), error) { return func() {}, nil }, // No app writes while a round reads.
+	}
+	cfg.Lock = func(ctx context.Context, r catalog.Resolved) (datadir.Lock, error) {
+		<-n.supervising
+		return n.supervisor.LockData(ctx, r, lifecycle.ByData)
+	}
+	cfg.InstanceRollout = func(id name.ID) rollout.InstanceState {
+		<-n.supervising
+		state, _ := n.supervisor.InstanceRollout(id)
+		return state
+	}
+	n.data = datadir.New(cfg)
+	check.OK(n.t, n.data.Load(n.alive))
+}
+
+// offer takes an offer to the node that this one takes for the instance's owner.
+func (n *node) offer(ctx context.Context, o datadir.Offer) (accepted bool, err error) {
+	r, _ := n.catalog.Resolve(o.Instance)
+	err = n.world.machine(r.Node).through(func(ctx context.Context, owner *node) (err error) {
+		r, held := owner.held.Resolve(o.Instance)
+		if !held {
+			return errCut
+		}
+		accepted, err = owner.data.Restorer.Accept(ctx, r, o)
 		return err
+	})
+	if accepted {
+		n.reach(handedOver)
 	}
-	return c.commit(ctx, r.Instance, func(copyState *journal.CopyState) { copyState.Parked = false })
+	return accepted, errors.Join(err, ctx.Err())
 }
 
-func (c *fakeData) Use(ctx context.Context, r catalog.Resolved, _ name.ID) (release func(), _ error) {
-	err := c.Fetch(ctx, r)
-	if err == nil && r.Release.Manifest.Data.Replicate && c.CopyState(r.ID).ID == 0 {
-		err = c.commit(ctx, r.Instance, func(*journal.CopyState) {})
-	}
-	return func() {}, err
+type launcherData struct {
+	*datadir.Launches
+	*datadir.Snapshots
+	*datadir.Restorer
+	*datadir.Records
 }
 
-// HasData is false, so that releases hold only if their manifests say so.
-func (*fakeData) HasData(name.ID) bool { return false }
+// neverHasData lets releases overlap unless their manifests call for a hold.
+type neverHasData struct{}
 
-// Adopt, LookForData and CopyAhead have nothing to do, as nothing is parked by age and no snapshot is taken.
-func (*fakeData) Adopt(catalog.Resolved) (release func())     { return func() {} }
-func (*fakeData) LookForData(*catalog.Instance)               {}
-func (*fakeData) CopyAhead(context.Context, catalog.Resolved) {}
+func (neverHasData) HasData(name.ID) bool { return false }
 
-func (*fakeData) Undo(context.Context, catalog.Resolved, name.ID, func()) error {
-	return errors.ErrUnsupported
+// judgedData is a node's [ownership.Data], which shows the oracle what leaves and arrives.
+type judgedData struct {
+	*datadir.Transfers
+	*datadir.Records
+	node *node
 }
 
-// stream keeps the bucket's copy of an instance a little behind, until the node
-// crashes. The data version reaches the bucket later than the data does.
-func (c *fakeData) stream(i catalog.Instance) {
-	var seen, told rollout.DataVersion
-	for sleep(c.alive, c.diceFor("stream"+string(i.Name)).upTo(2*time.Second)) {
-		instanceState, _ := c.supervisor.InstanceRollout(i.ID)
-		if _, held := c.held.Resolve(i.Name); !held {
-			seen = rollout.DataVersion{}
-			continue
+func (d judgedData) Send(ctx context.Context, r catalog.Resolved) error {
+	state, _ := d.node.supervisor.InstanceRollout(r.ID)
+	d.node.locked(func() { d.node.judgeSending(d.node.machine, r, state) })
+	return d.Transfers.Send(ctx, r)
+}
+
+func (d judgedData) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
+	state, _ := d.node.supervisor.InstanceRollout(r.ID)
+	d.node.locked(func() { d.node.judgeArrival(d.node.machine, r, state) })
+	return d.Transfers.Arrive(ctx, r, inBucket)
+}
+
+// setAside returns the writes in an instance's snapshots of data that was set aside.
+func (n *node) setAside(r catalog.Resolved) (writes []int) {
+	history, err := n.data.Snapshots.History(n.alive, r)
+	check.OK(n.t, errors.Join(err, history.Unread))
+	for _, c := range history.Copies {
+		if c.Kind == snapshot.Aside {
+			staged, err := n.data.Stager.Stage(n.alive, r, datadir.Moment{Snapshot: c.ID})
+			check.OK(n.t, err)
+			writes = append(writes, readContents(staged.Dir)[wrote]...)
+			n.data.Stager.Discard(staged)
 		}
-		dataVersion := seen
-		seen = instanceState.PendingDataVersion()
-		if dataVersion != (rollout.DataVersion{}) && (dataVersion != told || c.isDirty(i.ID)) && c.upload(c.alive, i.ID, dataVersion) == nil {
-			told = dataVersion
-		}
 	}
-}
-
-func (c *fakeData) isDirty(id name.ID) (dirty bool) {
-	c.locked(func() { dirty = c.dirs[id] != nil && c.dirs[id].changes > c.dirs[id].sent })
-	return dirty
+	return writes
 }

@@ -1,8 +1,8 @@
 // Package nodes has only tests: a simulation of a cluster of three, on fake time.
 //
 // Each node runs the production ownership service, supervisor, launcher, gate,
-// timers and catalog. Fakes stand for etcd, the leases, the bucket, the data
-// service, the journal and the apps. A seed decides what users and visitors do,
+// timers, catalog and data service, with real data directories. Fakes stand for etcd,
+// the leases, the bucket, the journal and the apps. A seed decides what users and visitors do,
 // how long each message takes, and what breaks.
 //
 //	go test ./internal/testkit/sim/nodes

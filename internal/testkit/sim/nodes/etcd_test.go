@@ -18,13 +18,13 @@ type etcd struct {
 	commits   [][]catalog.Entry // the catalog's; revision n is at n-1
 	committed chan struct{}     // the next commit closes it
 	records   map[string]catalog.Entry
-	leases    map[name.ID]spell
+	leases    map[name.ID]lease
 
 	down, doubtful spell
 }
 
 func newEtcd() etcd {
-	return etcd{committed: make(chan struct{}), records: make(map[string]catalog.Entry), leases: make(map[name.ID]spell)}
+	return etcd{committed: make(chan struct{}), records: make(map[string]catalog.Entry), leases: make(map[name.ID]lease)}
 }
 
 func (e *etcd) revision() catalog.Revision { return catalog.Revision(len(e.commits)) }
@@ -55,8 +55,19 @@ func (e *etcd) commit(writes []catalog.Write) {
 	e.committed = make(chan struct{})
 }
 
-// lapsedKey is the context key for the node that must have no lease.
-type lapsedKey struct{}
+// lease is a node's lease, and counts the leases that the node has taken.
+type lease struct {
+	spell
+	term catalog.Revision
+}
+
+func (e *etcd) revoke(id name.ID) { e.leases[id] = lease{term: e.leases[id].term} }
+
+// lapse names a node that must have had no lease since a term. It is its own context key.
+type lapse struct {
+	node name.ID
+	term catalog.Revision
+}
 
 // store is a node's [catalog.Store]: a copy on its disk, which follows etcd.
 type store struct{ *node }
@@ -71,12 +82,12 @@ func (s store) List(_ context.Context, each func(catalog.Entry) error) (revision
 }
 
 func (s store) Commit(ctx context.Context, guard catalog.Guard, writes []catalog.Write) (catalog.Revision, error) {
-	lost, takeover := ctx.Value(lapsedKey{}).(name.ID)
+	lost, takeover := ctx.Value(lapse{}).(lapse)
 	var revision catalog.Revision
 	err := s.write(ctx, writes[0].Key, func() error {
 		revision = s.etcd.revision()
 		switch {
-		case takeover && s.etcd.leases[lost].lasts():
+		case takeover && (s.etcd.leases[lost.node].lasts() || s.etcd.leases[lost.node].term != lost.term):
 			return catalog.ErrLive
 		case s.etcd.between(0, revision)[guard.Key].Revision != guard.Revision:
 			return catalog.ErrStale

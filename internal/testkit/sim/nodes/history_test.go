@@ -25,7 +25,7 @@ type history struct {
 
 func (w *world) run() {
 	h := &history{world: w, dice: w.diceFor("history"), restarts: make(map[*machine]time.Time)}
-	for _, act := range []func(){h.found, h.storm, h.converge, h.doWithoutEtcd, h.converge} {
+	for _, act := range []func(){h.found, h.storm, h.converge, h.fallBehind, h.converge, h.doWithoutEtcd, h.converge} {
 		if !w.isBroken() {
 			act()
 		}
@@ -106,7 +106,7 @@ func (h *history) use(i catalog.Instance) {
 func (h *history) waver(i catalog.Instance) {
 	owner := h.ownerOf(i)
 	via := pick(h.dice, h.machines...)
-	lasts := leaseTime + h.upTo(leaseTime/2)
+	lasts := leaseTime - time.Second + h.upTo(leaseTime/2)
 	h.work.Go(func() {
 		_ = via.ship(release{app: fickle})
 		h.locked(func() {
@@ -134,10 +134,10 @@ func (h *history) breakSomething(i catalog.Instance) {
 			}
 		})
 	}
-	who, choice := string(m.name), h.IntN(12)
+	who, choice := string(m.name), h.IntN(14)
 	switch {
 	case choice < 3:
-		m.crash(choice == 0)
+		m.crash(pick(h.dice, processDies, processDies, reboots, losesPower, losesPower, losesData))
 		h.restarts[m] = time.Now().Add(lasts)
 	case choice < 6:
 		cast(who+" is paused", &m.paused)
@@ -149,7 +149,15 @@ func (h *history) breakSomething(i catalog.Instance) {
 		cast(who+" is cut off from both", &m.noEtcd, &m.noBucket)
 	case choice == 10:
 		cast("writes to etcd have unknown outcomes", &h.etcd.doubtful)
-	default:
+	case choice == 11:
 		cast("etcd is down", &h.etcd.down)
+	default:
+		cast("etcd has revoked the lease of "+who+", which cannot hear of that", &m.noEtcd)
+		h.locked(func() { h.etcd.revoke(m.id) })
+		h.reach(leaseRevoked)
+		for range 6 {
+			h.work.Go(func() { _ = m.post(i) })
+			h.wait(leaseWait / 8)
+		}
 	}
 }

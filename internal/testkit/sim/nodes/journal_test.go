@@ -19,6 +19,7 @@ type disk struct {
 	rollouts   map[name.App]rollout.AppState
 	timers     map[timerKey]journal.Timer
 	copyStates map[name.ID]journal.CopyState
+	contents   map[name.ID]journal.Contents
 }
 
 type timerKey struct {
@@ -31,6 +32,7 @@ func newDisk() disk {
 	return disk{
 		facts: make(map[name.ID]lifecycle.Facts), rollouts: make(map[name.App]rollout.AppState),
 		timers: make(map[timerKey]journal.Timer), copyStates: make(map[name.ID]journal.CopyState),
+		contents: make(map[name.ID]journal.Contents),
 	}
 }
 
@@ -51,6 +53,9 @@ func (d disk) write(e journal.Entry) {
 		if c.Delete {
 			delete(d.timers, key)
 		}
+	}
+	if c := e.Contents; c != nil {
+		d.contents[c.Instance] = c.Contents
 	}
 	if c := e.CopyState; c != nil {
 		d.copyStates[c.ID] = *c
@@ -137,7 +142,7 @@ func (w *writer) Forget(ctx context.Context, ids []name.ID) (err error) {
 
 func (w *writer) stored() (d disk) {
 	w.locked(func() {
-		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.rollouts), maps.Clone(w.disk.timers), maps.Clone(w.disk.copyStates)}
+		d = disk{maps.Clone(w.disk.facts), maps.Clone(w.disk.rollouts), maps.Clone(w.disk.timers), maps.Clone(w.disk.copyStates), maps.Clone(w.disk.contents)}
 	})
 	return d
 }
@@ -162,6 +167,10 @@ func (w *writer) CopyStates(_ context.Context, each func(journal.CopyState)) err
 		each(c)
 	}
 	return nil
+}
+
+func (w *writer) Contents(context.Context) (map[name.ID]journal.Contents, error) {
+	return w.stored().contents, nil
 }
 
 func (*writer) Autosleep(context.Context) (journal.Autosleep, error) {

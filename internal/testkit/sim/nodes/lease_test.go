@@ -2,9 +2,9 @@ package nodes
 
 import (
 	"context"
-	"maps"
 	"time"
 
+	etcdstore "github.com/torpor-host/torpor/internal/cluster/etcd"
 	"github.com/torpor-host/torpor/internal/cluster/membership"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -12,9 +12,12 @@ import (
 )
 
 const (
-	leaseTime = 4 * time.Second
-	// leaseMargin is the last part of a lease, which its holder does not rely on.
-	leaseMargin = leaseTime / 8
+	// A silent node is lost after leaseTime: etcd revokes its lease after leaseTTL, and the others then wait.
+	leaseTTL  = 2 * time.Second
+	leaseWait = 3 * time.Second
+	leaseTime = leaseTTL + leaseWait
+	// leaseMargin is the last part of the others' wait, which the node does not rely on.
+	leaseMargin = leaseWait / 8
 )
 
 // fakeMembership is a node's [ownership.Cluster].
@@ -22,9 +25,8 @@ type fakeMembership struct {
 	*node
 	changed chan struct{}
 
-	// The world's lock guards these.
-	lease spell
-	live  map[name.ID]bool // nil until etcd has been heard from
+	liveness membership.Liveness
+	lease    spell // guarded by the world's lock
 }
 
 func (m *fakeMembership) Self() name.ID               { return m.id }
@@ -45,7 +47,7 @@ func (m *fakeMembership) Members() (all []membership.Member) {
 		for _, n := range nodes {
 			peer := m.world.machine(n.ID)
 			all = append(all, membership.Member{
-				Node: n, Live: m.live == nil || m.live[n.ID], Reachable: peer.running != nil && !peer.paused.lasts(),
+				Node: n, Live: m.liveness.IsLive(n.ID), Reachable: peer.running != nil && !peer.paused.lasts(),
 				Report: membership.Report{FreeMemory: 1 << 30},
 			})
 		}
@@ -55,18 +57,22 @@ func (m *fakeMembership) Members() (all []membership.Member) {
 
 func (m *fakeMembership) Lapsed(ctx context.Context, id name.ID) (lapsed bool, err error) {
 	err = m.call(ctx, toEtcd, "lapsed", func() error { lapsed = !m.etcd.leases[id].lasts(); return nil })
-	return lapsed, err
+	return lapsed && !m.liveness.IsLive(id), err
 }
 
 func (m *fakeMembership) WhileLapsed(ctx context.Context, id name.ID) context.Context {
-	return context.WithValue(ctx, lapsedKey{}, id)
+	term, lost := m.liveness.Lost(id)
+	if !lost {
+		term = -1
+	}
+	return context.WithValue(ctx, lapse{}, lapse{node: id, term: term})
 }
 
 // keepLease runs until the node crashes.
 func (m *fakeMembership) keepLease() {
 	expiry := time.AfterFunc(leaseTime, func() { wait.Notify(m.changed) })
 	defer expiry.Stop()
-	for again := true; again; again = sleep(m.alive, leaseTime/4) {
+	for again := true; again; again = sleep(m.alive, leaseTTL/3) {
 		if until, err := m.renew(); err == nil {
 			expiry.Reset(time.Until(until))
 		}
@@ -76,13 +82,18 @@ func (m *fakeMembership) keepLease() {
 // renew keeps the promise of [membership.Cluster.Leased]: after a lapse, a new lease
 // counts only once the catalog has everything that was committed meanwhile.
 func (m *fakeMembership) renew() (until time.Time, _ error) {
-	until = time.Now().Add(leaseTime - leaseMargin)
+	until = time.Now().Add(leaseWait - leaseMargin)
 	var revision catalog.Revision
-	live := make(map[name.ID]bool)
+	states := make(map[name.ID]etcdstore.LeaseState)
 	err := m.call(m.alive, toEtcd, "lease", func() error {
-		m.etcd.leases[m.id], revision = spell{time.Now().Add(leaseTime)}, m.etcd.revision()
-		for id, lease := range m.etcd.leases {
-			live[id] = lease.lasts()
+		own := m.etcd.leases[m.id]
+		if !own.lasts() {
+			own.term++
+		}
+		own.cast(leaseTTL)
+		m.etcd.leases[m.id], revision = own, m.etcd.revision()
+		for id, l := range m.etcd.leases {
+			states[id] = etcdstore.LeaseState{Held: l.lasts(), Term: l.term, Wait: leaseWait}
 		}
 		return nil
 	})
@@ -94,11 +105,12 @@ func (m *fakeMembership) renew() (until time.Time, _ error) {
 	if err != nil {
 		return until, err
 	}
+	m.liveness.Observe(states, func() { wait.Notify(m.changed) })
 	m.locked(func() {
-		if !m.lease.lasts() || !maps.Equal(live, m.live) {
+		if !m.lease.lasts() {
 			wait.Notify(m.changed)
 		}
-		m.lease, m.live = spell{until}, live
+		m.lease = spell{until}
 	})
 	return until, nil
 }

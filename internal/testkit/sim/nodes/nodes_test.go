@@ -13,6 +13,9 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/torpor-host/torpor/internal/data/snapshot"
+	"github.com/torpor-host/torpor/internal/store/bucket"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/require"
 )
 
@@ -43,7 +46,10 @@ const (
 	failedOverMarker  situation = "failover with a marker"
 	timerTravelled    situation = "timer delivered in a later epoch"
 	setAside          situation = "data set aside"
-	restored          situation = "data restored"
+	handedOver        situation = "data handed over"
+	writeNotDurable   situation = "answer withheld as not durable"
+	writeUnsynced     situation = "write lost from a disk"
+	leaseRevoked      situation = "live lease revoked"
 	outcomeUnknown    situation = "write to etcd with an unknown outcome"
 	adopted           situation = "launch found after a crash"
 	servedAlone       situation = "pinned instance woken without etcd"
@@ -51,15 +57,27 @@ const (
 
 var situations = []situation{
 	writeAcknowledged, forwarded, writeFenced, writeLost, moved, movedMarker, moveFailed, failedOver, failedOverMarker,
-	timerTravelled, setAside, restored, outcomeUnknown, adopted, servedAlone,
+	timerTravelled, setAside, handedOver, writeNotDurable, writeUnsynced, leaseRevoked, outcomeUnknown, adopted, servedAlone,
 }
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(1000) // The heap is tiny, and would be collected all the time.
+	defer watches.NewTree().Close()
 	m.Run()
 }
 
+// makeCompressors has package snapshot make what it shares among all of its callers.
+// A channel that one history had made could not be used in the next.
+func makeCompressors(t *testing.T) {
+	repo, err := snapshot.Open(t.Context(), bucket.Dir(t.TempDir()), 1)
+	check.OK(t, err)
+	c, err := repo.Take(t.Context(), snapshot.CopyRequest{Dir: t.TempDir(), Kind: snapshot.Manual})
+	check.OK(t, err)
+	check.OK(t, repo.Verify(t.Context(), c))
+}
+
 func TestSeedsKeepEveryInvariant(t *testing.T) {
+	makeCompressors(t)
 	if *only != 0 {
 		w := simulate(t, *only)
 		fmt.Println(strings.Join(w.trace, "\n"))

@@ -19,11 +19,13 @@ const (
 	epochsRise        invariant = "epochs only rise"
 	oneVoice          invariant = "a launch that was taken over acknowledges nothing"
 	writesKept        invariant = "an acknowledged write is kept"
+	durablesKept      invariant = "a write that was acknowledged as durable survives the loss of its node"
 	instanceStateKept invariant = "a move keeps the good release and the marker"
 	timersKept        invariant = "an acknowledged timer is delivered"
 	markersBind       invariant = "no older release runs on migrated data"
 	migrationsRun     invariant = "a release serves only data that it has migrated"
 	pinnedStays       invariant = "a pinned instance is not taken over"
+	behindStays       invariant = "an instance whose copy is far behind is not taken over"
 	pinnedServes      invariant = "a pinned instance wakes and ticks without etcd"
 	nothingDeleted    invariant = "only data that was sent is deleted"
 	converges         invariant = "once faults end, one owner serves"
@@ -34,9 +36,9 @@ type ledger struct {
 	name     name.Instance
 	terms    []term // by epoch
 	releases map[name.Release]*catalog.Release
-	owed     []int // owed lists the acknowledged writes that the instance's data must have.
-	lost     []int // lost lists the acknowledged writes that the bucket lacked at a failover.
-	aside    []*directory
+	durable  []int // durable lists the writes that a durable release acknowledged. The data must have them, whatever happens.
+	owed     []int // owed lists the other writes that were acknowledged since the last failover. The data must have them too.
+	unsure   []int // unsure lists the rest, which may have been set aside.
 	timers   map[string]*promise
 }
 
@@ -73,8 +75,8 @@ func (l *ledger) owner() name.ID { return l.terms[l.epoch()].owner }
 func (l *ledger) installed() *catalog.Release { return l.releases[name.Release(len(l.releases))] }
 
 // missing returns the writes that some data lacks.
-func missing(writes []int, from contents) []int {
-	return slices.DeleteFunc(slices.Clone(writes), func(n int) bool { return slices.Contains(from.writes, n) })
+func missing(writes, from []int) []int {
+	return slices.DeleteFunc(slices.Clone(writes), func(n int) bool { return slices.Contains(from, n) })
 }
 
 // isFenceRefusal recognizes the fence's errors by their text, as a visitor would.
@@ -106,7 +108,7 @@ func (w *world) judgeCommit(by *machine, writes []catalog.Write, takeover bool) 
 
 func (w *world) noteRelease(r *catalog.Release) {
 	m := r.Manifest
-	w.logf("etcd: %s %s is installed: failover %t, command %v, migrate %v", r.App, r.Number, m.Data.Failover, m.Command.Args, m.Deploy.Migrate.Args)
+	w.logf("etcd: %s %s is installed: failover %t, durable %t, command %v, migrate %v", r.App, r.Number, m.Data.Failover, m.Data.IsDurable(), m.Command.Args, m.Deploy.Migrate.Args)
 	for _, l := range w.ledgers {
 		if l.name.App() == r.App {
 			l.releases[r.Number] = r
@@ -120,9 +122,7 @@ func (w *world) judgeNewOwner(by *machine, i catalog.Instance, takeover bool) {
 	w.require(i.Epoch == l.epoch()+1, epochsRise, "%s goes from epoch %d to %d", l.name, l.epoch(), i.Epoch)
 	if takeover {
 		w.require(l.installed().Manifest.Data.Failover, pinnedStays, "%s takes %s over", by.name, l.name)
-		lag := missing(l.owed, w.bucket[i.ID].contents)
-		l.lost, l.owed = append(l.lost, lag...), missing(l.owed, contents{writes: lag})
-		w.reached[writeLost] += len(lag)
+		l.unsure, l.owed = append(l.unsure, l.owed...), nil
 		w.reached[failedOver]++
 	} else {
 		w.require(by.id == l.owner(), oneOwner, "%s moves %s, which is not its own", by.name, l.name)
@@ -149,37 +149,48 @@ func (w *world) judgeHolding(m *machine, r catalog.Resolved) {
 func (w *world) judgeSpawn(p *process) {
 	l := w.ledgers[p.label.InstanceID]
 	release := p.label.Version.Release
-	dir := p.dir
-	w.logf("%s: %s: a %s of %s starts in epoch %d", p.name, l.name, p.label.Role, release, dir.epoch)
-	t := l.terms[dir.epoch]
-	w.require(t.owner == p.id && (t.takenOver || dir.epoch == l.epoch()), oneOwner, "%s starts %s in epoch %d, having moved it", p.name, l.name, dir.epoch)
-	w.require(release >= dir.touched, markersBind, "%s starts %s of %s after the migration of %s", p.name, release, l.name, dir.touched)
+	has := readContents(p.dir())
+	newest := name.Release(slices.Max(append(has[touched], 0)))
+	w.logf("%s: %s: a %s of %s starts in epoch %d", p.name, l.name, p.label.Role, release, p.epoch)
+	t := l.terms[p.epoch]
+	w.require(t.owner == p.id && (t.takenOver || p.epoch == l.epoch()), oneOwner, "%s starts %s in epoch %d, having moved it", p.name, l.name, p.epoch)
+	w.require(release >= newest, markersBind, "%s starts %s of %s after the migration of %s", p.name, release, l.name, newest)
 	if p.label.Role == lifecycle.RoleServer && !l.releases[release].Manifest.Deploy.Migrate.IsZero() {
-		w.require(slices.Contains(dir.migrated, release), migrationsRun, "%s starts %s of %s", p.name, release, l.name)
+		w.require(slices.Contains(has[migrated], int(release)), migrationsRun, "%s starts %s of %s", p.name, release, l.name)
 	}
 	if !t.takenOver {
-		lacks := missing(l.owed, dir.contents)
-		w.require(len(lacks) == 0, writesKept, "%s starts %s without the writes %v", p.name, l.name, lacks)
+		w.judgeData(l, has, string(p.name)+" starts")
 	}
+}
+
+func (w *world) judgeData(l *ledger, has contents, when string) {
+	lacks := missing(l.durable, has[wrote])
+	w.require(len(lacks) == 0, durablesKept, "%s %s without the writes %v", when, l.name, lacks)
+	lacks = missing(l.owed, has[wrote])
+	w.require(len(lacks) == 0, writesKept, "%s %s without the writes %v", when, l.name, lacks)
 }
 
 // judgeAcknowledgement checks an acknowledged write. An answer may come after a
 // move, because the move has taken the write along.
-func (w *world) judgeAcknowledgement(m *machine, id name.ID, epoch uint64, number int) {
+func (w *world) judgeAcknowledgement(m *machine, id name.ID, epoch uint64, release name.Release, number int) {
 	l := w.ledgers[id]
 	w.logf("%s: %s: write %d is acknowledged in epoch %d", m.name, l.name, number, epoch)
 	w.require(!l.terms[epoch].takenOver, oneVoice, "%s acknowledges write %d of %s in epoch %d", m.name, number, l.name, epoch)
-	l.owed = append(l.owed, number)
+	if l.releases[release].Manifest.Data.IsDurable() {
+		l.durable = append(l.durable, number)
+	} else {
+		l.owed = append(l.owed, number)
+	}
 	w.reached[writeAcknowledged]++
 }
 
 // judgeTick notes a delivered tick. A tick that a launch gets after a takeover does not count.
 func (w *world) judgeTick(p *process, timer string) {
 	l := w.ledgers[p.label.InstanceID]
-	w.logf("%s: %s: gets timer %s in epoch %d", p.name, l.name, timer, p.dir.epoch)
-	if t := l.timers[timer]; !t.delivered && !l.terms[p.dir.epoch].takenOver {
+	w.logf("%s: %s: gets timer %s in epoch %d", p.name, l.name, timer, p.epoch)
+	if t := l.timers[timer]; !t.delivered && !l.terms[p.epoch].takenOver {
 		t.delivered = true
-		if p.dir.epoch > t.epoch {
+		if p.epoch > t.epoch {
 			w.reached[timerTravelled]++
 		}
 	}
@@ -201,8 +212,4 @@ func (w *world) judgeArrival(m *machine, r catalog.Resolved, instanceState rollo
 	} else if has.Marker != 0 {
 		w.reached[movedMarker]++
 	}
-}
-
-func (w *world) judgeDeletion(m *machine, i *catalog.Instance, dir *directory) {
-	w.require(dir.sent == dir.changes, nothingDeleted, "%s deletes %s with %d changes that the bucket never had", m.name, i.Name, dir.changes-dir.sent)
 }

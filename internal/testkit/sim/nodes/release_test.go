@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// These are the apps. They differ in which of their releases have data.failover.
+// These are the apps. They differ in which of their releases have data.failover and data.durable.
 const (
 	pinned  name.App = "pinned"  // none, and none replicates
 	roaming name.App = "roaming" // all
@@ -43,15 +43,18 @@ var (
 // release is what a user ships.
 type release struct {
 	app                      name.App
-	failover                 bool
+	failover, durable        bool
 	migrates, migrationFails bool
 	crashes                  bool
 }
 
-func soundRelease(app name.App) release { return release{app: app, failover: app != pinned} }
+func soundRelease(app name.App) release {
+	return release{app: app, failover: app != pinned, durable: app == roaming}
+}
 
 func randomRelease(d dice, app name.App) release {
 	r := release{app: app, failover: app == roaming || app == fickle && d.oneIn(2), migrates: d.oneIn(3), crashes: d.oneIn(6)}
+	r.durable = app == roaming || app == fickle && d.oneIn(3)
 	r.migrationFails = r.migrates && d.oneIn(4)
 	return r
 }
@@ -64,8 +67,9 @@ func command(fails bool) string {
 }
 
 func (r release) manifest() (*manifest.Manifest, error) {
-	const format = "name = %q\ncommand = %s\nsleep.idle = '%s'\ndata.replicate = %t\ndata.failover = %t\n[deploy]\nsettle = '%s'\ndrain = '%s'\n"
-	text := fmt.Appendf(nil, format, r.app, command(r.crashes), idle, r.app != pinned, r.failover, settle, drain)
+	const format = "name = %q\ncommand = %s\nsleep.idle = '%s'\ndata.replicate = %t\ndata.failover = %t\ndata.durable = %t\n" +
+		"[deploy]\nsnapshot = false\nsettle = '%s'\ndrain = '%s'\n"
+	text := fmt.Appendf(nil, format, r.app, command(r.crashes), idle, r.app != pinned, r.failover, r.durable, settle, drain)
 	if r.migrates {
 		text = fmt.Appendf(text, "migrate = %s\n", command(r.migrationFails))
 	}

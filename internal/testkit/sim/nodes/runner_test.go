@@ -29,10 +29,11 @@ func (s spawner) Start(_ context.Context, spec runner.Spec) (runner.Launch, erro
 		return nil, errCrashed
 	}
 	err := spec.Permit()
+	epoch := s.data.Records.CopyState(spec.Label.InstanceID).Epoch
 	var p *process
 	s.locked(func() {
 		if err = errors.Join(err, s.alive.Err()); err == nil {
-			p = s.spawn(spec, s.data.copyStates[spec.Label.InstanceID].Epoch)
+			p = s.spawn(spec, epoch)
 		}
 	})
 	if err != nil {

@@ -1,9 +1,11 @@
 package nodes
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -74,22 +76,26 @@ func (m *machine) post(i catalog.Instance) error {
 
 // send gives a write to the launch behind a pass. An answer that the node can read is an acknowledgement.
 func (n *node) send(pass *gate.Pass[*proxy.Upstream], i catalog.Instance, number int) error {
-	req, err := proxy.NewRequest(n.alive, http.MethodPost, "http", "localhost", "/")
-	if err != nil {
-		return err
-	}
-	req.Header.Set(numberHeader, strconv.Itoa(number))
-	pass.Sent()
-	resp, err := pass.Target().RoundTrip(req)
-	if err != nil {
-		if isFenceRefusal(err) {
+	var resp *http.Response
+	var failure error
+	err := pass.Target().Splice(n.alive, 0, true, func(app net.Conn) {
+		pass.Sent()
+		if _, failure = fmt.Fprintf(app, "POST / HTTP/1.1\r\nHost: localhost\r\n%s: %d\r\n\r\n", numberHeader, number); failure == nil {
+			resp, failure = http.ReadResponse(bufio.NewReader(app), nil) //nolint:bodyclose // It has no body.
+		}
+	})
+	if err = errors.Join(err, failure, n.alive.Err()); err != nil {
+		if _, refused := errors.AsType[*gate.Refusal](err); refused {
+			n.reach(writeNotDurable)
+		} else if isFenceRefusal(err) {
 			n.reach(writeFenced)
 		}
 		return err
 	}
-	epoch, err := strconv.ParseUint(resp.Header.Get(epochHeader), 10, 64)
-	n.locked(func() { n.judgeAcknowledgement(n.machine, i.ID, epoch, number) })
-	return errors.Join(err, resp.Body.Close())
+	epoch, badEpoch := strconv.ParseUint(resp.Header.Get(epochHeader), 10, 64)
+	release, badRelease := name.ParseRelease(resp.Header.Get(releaseHeader))
+	n.locked(func() { n.judgeAcknowledgement(n.machine, i.ID, epoch, release, number) })
+	return errors.Join(badEpoch, badRelease)
 }
 
 // setTimer sets a once timer through a machine's API.

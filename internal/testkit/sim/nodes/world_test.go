@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ type world struct {
 	t     *testing.T
 	seed  uint64
 	began time.Time
+	dir   string // has the machines' directories
 	keys  *keys.Keys
 	logs  *logs.Store
 	work  sync.WaitGroup // every goroutine of the simulation's
@@ -30,9 +32,9 @@ type world struct {
 	// own locks held, so nothing that takes such a lock may be called under mu.
 	mu        sync.Mutex
 	etcd      etcd
-	bucket    map[name.ID]*head
+	bucket    objects
 	ledgers   map[name.ID]*ledger
-	numbers   int // numbers is the last number that a write or a timer was given.
+	numbers   int // numbers is the last number that a write, a timer or a directory was given.
 	trace     []string
 	violation string // violation is the first broken invariant, which ends the history.
 	reached   map[situation]int
@@ -41,7 +43,8 @@ type world struct {
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, seed: seed, began: time.Now(), etcd: newEtcd(),
-		bucket: make(map[name.ID]*head), ledgers: make(map[name.ID]*ledger), reached: make(map[situation]int),
+		bucket: objects{byKey: make(map[string]object)}, dir: scratchDir(t),
+		ledgers: make(map[name.ID]*ledger), reached: make(map[situation]int),
 	}
 	text, err := keys.Generate()
 	check.OK(t, err)
@@ -53,15 +56,25 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.machines = append(w.machines, newMachine(w, name.ID(n+1), called))
 	}
 	for _, i := range instances {
-		w.bucket[i.ID], w.ledgers[i.ID] = new(head), newLedger(i)
+		w.ledgers[i.ID] = newLedger(i)
 	}
 	return w
+}
+
+// scratchDir returns a directory in memory if the machine has such, because the data service syncs often.
+func scratchDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("/dev/shm", "torpor-sim-")
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { check.OK(t, os.RemoveAll(dir)) })
+	return dir
 }
 
 // end leaves no goroutine.
 func (w *world) end() {
 	for _, m := range w.machines {
-		m.crash(true)
+		m.crash(reboots)
 	}
 	w.work.Wait()
 	time.Sleep(time.Minute) // Let the production code's remaining timers fire.

@@ -32,6 +32,7 @@ const (
 	OneWriteASecond       // a write that follows another to its key within a second gets 429, as on R2
 	ObjectLock            // a write without Content-MD5 is refused
 	Talkative             // every request is refused, with a long message that repeats its credentials
+	Throttled             // every other request gets 503 SlowDown
 	StallOnce             // the next write is never answered; then it is healthy
 	BreakOnce             // the next download breaks half way; then it is healthy
 	BusyOnce              // the next request gets 503, with a Retry-After of two seconds; then it is healthy
@@ -46,14 +47,16 @@ type Proxy struct {
 	fault     atomic.Int32
 	received  atomic.Int64 // the bytes of all writes
 	writes    atomic.Int64
+	requests  atomic.Int64
+	delay     atomic.Int64 // a [time.Duration]
 
 	mu      sync.Mutex           // guards written
 	written map[string]time.Time // when each path was last written to, under OneWriteASecond
 }
 
-// newProxy listens on loopback for the server at a socket. The caller must close it.
-func newProxy(socket string) (*Proxy, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+// newProxy listens on a host's address for the server at a socket. The caller must close it.
+func newProxy(host, socket string) (*Proxy, error) {
+	l, err := net.Listen("tcp", host+":0")
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +79,9 @@ func (p *Proxy) Address() string { return p.front.Listener.Addr().String() }
 // Set changes the fault.
 func (p *Proxy) Set(f Fault) { p.fault.Store(int32(f)) }
 
+// SetDelay adds a time to every request.
+func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
+
 // Writes returns how many writes have reached the proxy, and how many bytes they had.
 func (p *Proxy) Writes() (count, bytes int64) { return p.writes.Load(), p.received.Load() }
 
@@ -89,6 +95,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	for p.Fault() == Slow && r.Context().Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
+	time.Sleep(time.Duration(p.delay.Load()))
 	if r.Method == http.MethodPut {
 		p.writes.Add(1)
 		p.received.Add(r.ContentLength)
@@ -149,6 +156,8 @@ func (p *Proxy) refusalOf(r *http.Request) refusal {
 	case fault == Talkative:
 		message := "Billing is overdue.\n\u009b2J\u202e " + r.Header.Get("Authorization") + strings.Repeat(" and so on", 500)
 		return refusal{status: http.StatusForbidden, code: "AccountProblem", message: message}
+	case fault == Throttled && p.requests.Add(1)%2 == 0:
+		return refusal{status: http.StatusServiceUnavailable, code: "SlowDown"}
 	case p.strikes(BusyOnce):
 		return refusal{status: http.StatusServiceUnavailable, code: "SlowDown", retryAfter: "2"}
 	}

@@ -68,7 +68,10 @@ func New(t testing.TB) *Server {
 }
 
 // Start returns once a server that keeps its files in dir listens. The caller must close it.
-func Start(ctx context.Context, dir string) (*Server, error) {
+func Start(ctx context.Context, dir string) (*Server, error) { return StartOn(ctx, "127.0.0.1", dir) }
+
+// StartOn is [Start] for an address other than loopback.
+func StartOn(ctx context.Context, host, dir string) (*Server, error) {
 	path, err := Program()
 	if err != nil {
 		return nil, err
@@ -84,7 +87,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	s.cmd.Env = []string{"ROOT_ACCESS_KEY=torpor", "ROOT_SECRET_KEY=" + s.secret}
 	s.cmd.Stdout = &s.output
 	s.cmd.Stderr = &s.output
-	if s.Proxy, err = newProxy(s.socket); err != nil {
+	if s.Proxy, err = newProxy(host, s.socket); err != nil {
 		return nil, err
 	}
 	if err := s.cmd.Start(); err != nil {
