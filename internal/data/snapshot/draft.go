@@ -16,6 +16,9 @@ import (
 // maxDeferred is how many bytes a suspended draft keeps in memory.
 const maxDeferred = 64 << 20
 
+// smallTransfers is how many objects are uploaded at once beside a delta. Together they are no larger than a pack.
+const smallTransfers = 32
+
 // Draft is a delta under construction. It uploads chunks and full packs in the background, a few at a time.
 type Draft struct {
 	log     *Log
@@ -26,6 +29,8 @@ type Draft struct {
 
 	packs []pack // the full packs
 	tail  []byte // the pack that is being filled
+
+	beside map[string][]byte // chunks to upload at the same time as the delta, by hash
 
 	deferred     []func() error // uploads that have not begun
 	deferredSize int
@@ -64,6 +69,21 @@ var zerosHash = sync.OnceValue(func() string { return HashOf(make([]byte, ChunkS
 func (d *Draft) AddZeros() string {
 	d.addChunk(zerosHash(), func() []byte { return make([]byte, ChunkSize) })
 	return zerosHash()
+}
+
+// AddBeside has a chunk uploaded at the same time as the delta, for a later delta to name. This delta can have
+// the content as patches instead, and so need not wait for the chunk. AddBeside reports false, and does
+// nothing, if that would save no time: the bucket has the chunk, or the patches would need an upload of their own.
+func (d *Draft) AddBeside(content []byte) (hash string, ok bool) {
+	hash = HashOf(content)
+	if d.log.knows(hash) || len(d.packs) > 0 || len(d.tail)+len(content) > packSize {
+		return "", false
+	}
+	if d.beside == nil {
+		d.beside = make(map[string][]byte)
+	}
+	d.beside[hash] = bytes.Clone(content)
+	return hash, true
 }
 
 // AddPatch stores the content of the block at an offset in its chunk. The caller may reuse content.
@@ -174,8 +194,13 @@ func (d *Draft) commit(ctx context.Context, changes []*Change, sp span) error {
 	if err != nil {
 		return err
 	}
-	d.ctx = ctx // The uploads' context ended with Wait.
-	if err := d.put(sp.key(d.log.stream), object); err != nil {
+	d.uploads, d.ctx = errgroup.WithContext(ctx) // The earlier uploads' context ended with Wait.
+	d.uploads.SetLimit(smallTransfers)
+	d.uploads.Go(func() error { return d.put(sp.key(d.log.stream), object) })
+	for hash, content := range d.beside {
+		d.addChunk(hash, func() []byte { return content })
+	}
+	if err := d.uploads.Wait(); err != nil {
 		return err
 	}
 	var packs []name.ID

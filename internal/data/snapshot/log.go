@@ -133,6 +133,12 @@ func (l *Log) BeginSweep(kept map[string]bool) {
 	l.known, l.garbage = kept, false
 }
 
+func (l *Log) knows(hash string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.known[hash]
+}
+
 // addChunk notes that a chunk is on its way, and reports whether it must be sent.
 // Unless after is nil, the upload must wait for it to be closed.
 func (l *Log) addChunk(hash string) (isNew bool, after <-chan struct{}) {

@@ -83,6 +83,34 @@ func TestWritersWhoWaitTogetherShareAnUpload(t *testing.T) {
 	l.wantRows("db", time.Time{}, writers+1)
 }
 
+func TestSmallFileThatIsWaitedForTakesOneTripAndIsNotSentAgainByTheNextStream(t *testing.T) {
+	l := newLab(t)
+	l.onlyWhenAsked()
+	l.start()
+	l.awaitSync()
+	l.do(action{Do: "write", File: "first", Size: 5000}) // The first also sends the chunk of zeros.
+	l.awaitSync()
+
+	before := l.bucket.puts.Load()
+	l.bucket.held.Lock()
+	l.do(action{Do: "write", File: "upload", Size: 50_000})
+	var waiting sync.WaitGroup
+	waiting.Go(l.awaitSync)
+	l.await(func(Status) bool { return l.bucket.puts.Load() == before+2 }) // The delta does not wait for the chunk.
+	l.bucket.held.Unlock()
+	waiting.Wait()
+	check.Equal(t, "the bucket's copy", l.describe(l.restore(time.Time{})), l.describe(l.dir))
+
+	l.wantSame()
+	l.crash()
+	sent := l.bucket.bytes.Load()
+	l.start()
+	l.wantSame()
+	if sent = l.bucket.bytes.Load() - sent; sent > 5000 {
+		t.Errorf("the next stream sent %d bytes", sent)
+	}
+}
+
 func TestWaitCoversWritesThroughAMapping(t *testing.T) {
 	l := newLab(t)
 	l.onlyWhenAsked()

@@ -131,14 +131,19 @@ func (t *tracker) commit(ctx context.Context) error {
 		}
 		changes = append(changes, carried...)
 	}
-	draft := t.draft
+	draft, inlined := t.draft, t.inlined
 	t.draft = nil
+	t.inlined = nil
 	t.buffer = nil
 	t.start = nil
 	if len(changes) == 0 {
 		return draft.Discard()
 	}
-	return draft.Commit(ctx, changes, now)
+	if err := draft.Commit(ctx, changes, now); err != nil {
+		return err
+	}
+	t.nameInlined(inlined)
+	return nil
 }
 
 // unpatch removes the patches from a change that must wait for a later delta, because patches refer to the

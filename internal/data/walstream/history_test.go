@@ -116,6 +116,9 @@ func (h *history) takeStep() {
 		h.change()
 	case n < 55:
 		h.upload()
+		if n%2 == 0 && !h.locks {
+			h.must(h.AwaitSync(h.Context()))
+		}
 	case n < 62:
 		h.commit(`PRAGMA wal_checkpoint(%s)`, []string{"passive", "full", "restart", "truncate"}[h.random.IntN(4)])
 	case n < 70:
@@ -132,7 +135,13 @@ func (h *history) takeStep() {
 		h.crash()
 		h.start()
 	case !h.locks || h.mode != "memory" && h.mode != "off": // Otherwise nothing shows that no write is under way.
-		if got, want := h.digestOf(filepath.Join(h.restore(h.sync()), mainDB)), h.states[len(h.states)-1]; got != want {
+		var at time.Time
+		if n%2 == 0 {
+			at = h.sync()
+		} else {
+			h.must(h.AwaitSync(h.Context()))
+		}
+		if got, want := h.digestOf(filepath.Join(h.restore(at), mainDB)), h.states[len(h.states)-1]; got != want {
 			h.Fatalf("step %d: the bucket is said to be current, and has %s, not %s", h.step, got, want)
 		}
 	}

@@ -100,7 +100,7 @@ func (l *loop) await(due time.Time) (last bool) {
 	defer timer.Stop()
 	for {
 		sweeps := l.session.sweeps
-		if len(l.tracker.staged) > 0 {
+		if len(l.tracker.staged) > l.tracker.onlyNamed {
 			sweeps = nil
 		}
 		select {

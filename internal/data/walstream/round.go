@@ -45,6 +45,7 @@ func (l *loop) round(ctx context.Context) error {
 	}
 	c := &l.session.cover
 	c.sending.Store(l.session.watch.Version())
+	t.isAwaited, t.onlyNamed = c.isAwaited(), 0
 	isSampled := !c.isAwaited() || time.Since(l.sampledAt) >= l.interval() // Rounds that are waited for can follow each other closely.
 	if isSampled {
 		l.sampledAt = time.Now()

@@ -36,6 +36,10 @@ type tracker struct {
 	sampled  []string              // the files that sample has yet to check
 	mapped   map[string]time.Time  // files that change with no notice, and when they were last seen to be such
 
+	isAwaited bool      // somebody waits for this round
+	inlined   []inlined // in the next delta
+	onlyNamed int       // how many staged changes only name a chunk that the bucket has; zero during a round
+
 	hasNewOpenFile bool // this round has found a new file that the app has not closed
 
 	databases map[string]*database // by path

@@ -192,12 +192,16 @@ components:
       properties:
         armed:
           type: boolean
+        paused:
+          nullable: true
+          type: string
         reason:
           nullable: true
           type: string
       required:
         - armed
         - reason
+        - paused
       type: object
     Failure:
       properties:
@@ -983,6 +987,8 @@ components:
           items:
             type: string
           type: array
+        durable:
+          type: boolean
         error:
           nullable: true
           type: string
@@ -998,6 +1004,7 @@ components:
         - on_node
         - parked
         - current
+        - durable
         - lag_ms
         - copied_at
         - databases
