@@ -9,8 +9,8 @@ import (
 
 func TestTenantsOnTwoNodesAreRehearsedMigratedAndRolledBackOneByOne(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2)
-	here, there := c.nodes[0], c.nodes[1]
+	c := startCluster(t, 1)
+	here, there := c.nodes[0], c.addWorker()
 	settings := []string{replicated, parksSoon}
 	l := here.ledger("crm", settings...)
 	acme := ledger{l.add("acme")}
@@ -34,8 +34,13 @@ func TestTenantsOnTwoNodesAreRehearsedMigratedAndRolledBackOneByOne(t *testing.T
 	acme.assertHas("2", "")
 	check.Equal(t, "release after a move", acme.status().Serving, 1)
 	l.assertHas("-1 3", "")
-	there.run("retry", acme.name)
+
+	acme.moveTo(there)
+	acme.order("retry")
 	acme.assertHas("-2", "")
+	here.run("rollback", "crm", "--restore-data")
+	l.assertHas("1", "")
+	acme.assertHas("2", "")
 }
 
 func TestRehearsalGetsACopyOfTheDataAndNoNetwork(t *testing.T) {

@@ -64,7 +64,7 @@ func TestOneTenantIsRestoredAndTheOthersKeepTheirWrites(t *testing.T) {
 }
 
 func TestPinEndsWithTheNextReleaseAndDoesNotComeBack(t *testing.T) {
-	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+	fakenode.Run(t, func(_ *testing.T, n *fakenode.Node) {
 		all := n.Deploy("crm").WithInstances("acme")
 		own, acme := all[0], all[1]
 		own.Deploy()
@@ -190,7 +190,9 @@ func TestSignUpSinceTheDeployStaysWhileTheOthersAreRestored(t *testing.T) {
 		late.AwaitGood(2)
 
 		done := check.Decode[types.Promoted](t, n.Run("rollback", "crm", "--restore-data", "--json"))
-		check.Equal(t, "instances that stay", done.PinnedCount, 1)
+		if done.PinnedCount != 1 {
+			t.Fatalf("%d instances stay, want 1", done.PinnedCount)
+		}
 		check.Contains(t, done.Pinned[0].Summary(), "crm/late stays on v2", "no snapshot", "`torpor rollback crm/late v1`")
 		own.AssertHas("1", "")
 		unvisited.AssertServes("v1")

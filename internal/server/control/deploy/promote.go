@@ -122,6 +122,11 @@ func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted
 	}
 	c.cfg.Releases.PruneSoon(req.app)
 	c.cfg.Instances.PreviewsChanged()
+	return c.followUp(ctx, req, view, found, result), nil
+}
+
+// followUp completes the result of a promotion that has been committed, and has some instance try the release.
+func (c *Controller) followUp(ctx context.Context, req promotion, view clusterview.View, found promotionPlan, result types.Promoted) types.Promoted {
 	result.Untried, result.Notice = found.untried, cmp.Or(instances.MigrationNotice(found.migrated, req.Release), result.Notice)
 	result.Pinned, result.PinnedCount = found.listPinned(), len(found.pinned)
 	if req.force && result.Instances > 1 && len(found.left) > 0 {
@@ -137,18 +142,18 @@ func (c *Controller) promote(ctx context.Context, req promotion) (types.Promoted
 	}
 	if found.halt != nil {
 		result.Halt = c.cfg.Status.DescribeHalt(ctx, *found.halt, req.channel)
-		return result, nil
+		return result
 	}
-	if req.Eager {
+	if req.Eager { // Each node wakes its own instances.
 		result.Trying = found.proverIsUntried
-		return result, nil
+		return result
 	}
 	var unheard string
 	result.Trying, unheard = c.wakeToTry(ctx, req, found)
 	if unheard != "" {
 		result.Notice = strings.TrimSpace(unheard + ". " + result.Notice)
 	}
-	return result, nil
+	return result
 }
 
 // explainPruned returns an error that says so if a deploy's release was pruned
