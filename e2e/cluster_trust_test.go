@@ -1,6 +1,12 @@
 package e2e
 
 import (
+	"bufio"
+	"crypto/ed25519"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"math/big"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -19,6 +25,29 @@ func (c *cluster) addWorker(flags ...string) *member {
 	m.run(append(m.links.JoinCommand(token), label...)...)
 	m.start()
 	return m
+}
+
+// callPeer makes a call to another member as this one, claims that an admin asks, and returns the status.
+func (m *member) callPeer(to *member, method, path string) int {
+	t := m.t
+	t.Helper()
+	key := ed25519.NewKeyFromSeed([]byte(readFile(t, m.private("peer.key"))))
+	der, err := x509.CreateCertificate(nil, &x509.Certificate{SerialNumber: big.NewInt(1)}, new(x509.Certificate), key.Public(), key)
+	check.OK(t, err)
+	conn, err := tls.Dial("tcp", to.links.FromPeers.Addr(), &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}, NextProtos: []string{"torpor-api"}, InsecureSkipVerify: true,
+	})
+	check.OK(t, err)
+	defer func() { _ = conn.Close() }()
+	_, err = fmt.Fprintf(conn, "%s %s HTTP/1.1\r\nHost: node\r\nContent-Length: 2\r\nTorpor-Relay: %s\r\n\r\n{}", method, path, `{"caller": {"role": "admin"}}`)
+	check.OK(t, err)
+	answer := bufio.NewReader(conn)
+	_, err = answer.Discard(1) // The node first says whether it admits the connection.
+	check.OK(t, err)
+	resp, err := http.ReadResponse(answer, nil)
+	check.OK(t, err)
+	check.OK(t, resp.Body.Close())
+	return resp.StatusCode
 }
 
 func TestWorkerRunsItsOwnInstancesAndIsTrustedWithNothingElse(t *testing.T) {
@@ -43,6 +72,10 @@ func TestWorkerRunsItsOwnInstancesAndIsTrustedWithNothingElse(t *testing.T) {
 	for _, command := range []string{"env ls bank", "env set blog KEY=mine", "exec bank -- true", "logs bank", "token create x", "node token", "keys rotate", "move bank n3", "instance add blog/x", "rm bank", "node rm n2"} {
 		check.Contains(t, worker.exits(1, strings.Fields(command)...), "worker")
 	}
+	check.Equal(t, "answers to a signing node, and to a worker", []int{
+		second.callPeer(first, http.MethodGet, "/peer/v1/tokens"), worker.callPeer(first, http.MethodGet, "/peer/v1/tokens"),
+		second.callPeer(first, http.MethodPost, "/peer/call/awake"), worker.callPeer(first, http.MethodPost, "/peer/call/awake"),
+	}, []int{http.StatusOK, http.StatusUnauthorized, http.StatusOK, http.StatusForbidden})
 	answered(t, bank.on(worker).get("/"), http.StatusUnauthorized, "auth")
 	answered(t, bank.on(worker).get("/", as("192.0.2.1", "ann:secret")...), http.StatusForbidden, "worker")
 

@@ -99,6 +99,9 @@ func (s *Store) sign(ctx context.Context, ours *statement, writes []catalog.Writ
 	if successor, ok := ctx.Value(successorKey{}).(func() *keys.Root); ok {
 		root = successor()
 	}
+	if err := root.CanSign(); err != nil {
+		return nil, nil, err
+	}
 	changes, err := changesTo(ctx, s.copy, writes)
 	if err != nil {
 		return nil, nil, err
