@@ -112,7 +112,9 @@ func TestDeploySaysSoIfTheNodeThatIsToTryItIsSilent(t *testing.T) {
 
 func TestRollbackRestoresDataOnEveryNode(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 2)
+	c := startCluster(t, 1)
+	c.addWorker() // A worker can neither call another node nor repoint the channel.
+	c.awaitAllUp()
 	l := c.nodes[0].ledger("blog")
 	both := []ledger{l, {l.add("acme")}}
 	for n, each := range both {

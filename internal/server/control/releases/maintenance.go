@@ -8,7 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
 
-// maintenanceLock lets one backup, key rotation or invitation run at a time.
+// maintenanceLock lets one backup or key rotation run at a time.
 type maintenanceLock struct {
 	mu       sync.Mutex // guards the fields below
 	busy     bool
