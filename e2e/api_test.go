@@ -102,7 +102,7 @@ func packed(t *testing.T, dir string) string {
 // step is a call that succeeds if those before it have been made.
 type step struct {
 	id, names, body string
-	refused         bool // The call needs a cluster or a remote bucket, so this node answers with a conflict.
+	refused         bool // The call needs a cluster, a remote bucket or a migration, so this node answers with a conflict.
 }
 
 // everyCall returns a call of each operation. names has the query, and what the path's wildcards stand for.
@@ -123,6 +123,7 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "addSeed", names: "instance=pr-1", body: seed},
 		{id: "deployPreview", names: "instance=pr-1", body: `{"release": "v1", "ttl": "1h", "no_wake": true}`},
 		{id: "saveInstance", names: acme, body: `{"hosts": ["acme.test"]}`}, {id: "changeInstance", names: acme, body: `{"add_hosts": ["b.test"]}`},
+		{id: "rehearse", names: "channel=stable", body: `{"release": "v1"}`, refused: true}, {id: "rollBackInstance", names: acme, body: `{"release": "v1", "force": true}`},
 		{id: "importInstances", body: `{"rows": [{"instance": "blog/third"}]}`},
 		{id: "changeInstanceEnv", names: acme, body: secrets}, {id: "getInstanceEnv", names: acme + "?reveal=true"},
 		{id: "changeAppEnv", body: `{"set": {"KEY": "value"}, "stage": true}`}, {id: "getAppEnv"},
