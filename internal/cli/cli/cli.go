@@ -105,7 +105,7 @@ func (c *cli) root() *cobra.Command {
 	addGroup(root, "Set up a machine:", c.machineCommands()...)
 	addGroup(root, "Deploy:", c.init(), c.check(), c.deploy(), c.compose(), c.ship(), c.promote(), c.rollback(), c.retry(), c.releases(), c.channel())
 	addGroup(root, "Manage:", c.env(), c.instance(), c.data(), c.rm(), c.app())
-	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events(), c.savings(), c.console())
+	addGroup(root, "Look:", c.ls(), c.status(), c.why(), c.logs(), c.events(), c.savings(), c.usage(), c.console())
 	addGroup(root, "Background work:", c.schedule(), c.exec())
 	addGroup(root, "Tell an instance to:", c.orders()...)
 	root.AddCommand(c.version())

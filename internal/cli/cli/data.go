@@ -33,8 +33,12 @@ func (c *cli) data() *cobra.Command {
 func addMomentFlags(cmd *cobra.Command, m *types.Moment) {
 	cmd.Flags().Var(parsed[name.ID]{value: &m.Snapshot, kind: "id", parse: datadir.ParseSnapshot, format: func(name.ID) string { return "" }},
 		"snapshot", "the snapshot to take the data from")
-	cmd.Flags().Var(parsed[time.Time]{value: &m.At, kind: "time", parse: parseMoment, format: func(time.Time) string { return "" }},
+	cmd.Flags().Var(timeFlag(&m.At),
 		"at", `the time to take the data from: 2030-01-31T18:00:00Z, "2030-01-31 18:00:00" in this machine's zone, 10m for so long ago, or now`)
+}
+
+func timeFlag(value *time.Time) parsed[time.Time] {
+	return parsed[time.Time]{value: value, kind: "time", parse: parseMoment, format: func(time.Time) string { return "" }}
 }
 
 func parseMoment(text string) (time.Time, error) {
@@ -44,7 +48,7 @@ func parseMoment(text string) (time.Time, error) {
 	if ago, err := manifest.ParseDuration(strings.TrimSuffix(text, " ago")); err == nil && ago != manifest.Never {
 		return time.Now().Add(-ago.Std().Abs()), nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04"} {
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
 			return at, nil
 		}

@@ -2,10 +2,12 @@ package snapshot
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/bucket"
 )
 
 // Newest returns the entry of the copy or stream that the latest point ends with.
@@ -48,4 +50,14 @@ func (r *Repo) AsOf(epoch uint64) *Repo {
 	earlier.head.Copies = slices.DeleteFunc(slices.Clone(r.head.Copies), func(c Copy) bool { return c.Epoch > epoch })
 	earlier.head.Streams = slices.DeleteFunc(slices.Clone(r.head.Streams), func(s Stream) bool { return s.Epoch > epoch })
 	return earlier
+}
+
+// StoredBytes returns the size of all that a bucket has of an instance.
+func StoredBytes(ctx context.Context, b bucket.Bucket, instance name.ID) (total int64, _ error) {
+	for _, prefix := range []string{prefixOf(instance), asidePrefixOf(instance)} {
+		if err := b.List(ctx, prefix, func(o bucket.Object) error { total += o.Size; return nil }); err != nil {
+			return 0, fmt.Errorf("list %s: %w", b, err)
+		}
+	}
+	return total, nil
 }

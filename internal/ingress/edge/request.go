@@ -27,6 +27,7 @@ type request struct {
 	instance     name.Instance
 	manifest     *manifest.Manifest // from the installed release; nil until the host is known
 	user         string
+	counted      bool      // the request is in its instance's usage
 	waitingSince time.Time // zero if the request has not waited
 	reason       string    // of torpor's own answer, if it gave one
 	cause        string    // why the app's response is missing or cut short, if it is

@@ -9,6 +9,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/ingress/static"
 )
@@ -91,7 +92,24 @@ func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
 	if r.manifest.Sleep.Streams == manifest.IgnoreStreams {
 		pass.IgnoreStream()
 	}
+	if !pass.Target().IsRemote() { // Otherwise the node's new process counts the request.
+		r.exchange.CountTo(s.count(r))
+	}
 	return s.send(ctx, r, pass)
+}
+
+// count adds a request to its instance's usage, unless an earlier attempt has, and returns the account for its bytes.
+func (s *Server) count(r *request) usage.Account {
+	account := s.accountOf(r)
+	if !r.counted {
+		r.counted = true
+		account.Request()
+	}
+	return account
+}
+
+func (s *Server) accountOf(r *request) usage.Account {
+	return usage.Account{Tally: s.cfg.Usage, Instance: r.instance}
 }
 
 func (s *Server) send(ctx context.Context, r *request, pass proxy.Pass) error {
@@ -129,8 +147,9 @@ func (s *Server) serveFile(r *request) (own *answer, done bool) {
 	if !ok || len(shown.Release.Manifest.Statics) == 0 {
 		return nil, false
 	}
-	switch s.cfg.Static.Serve(usualETag{r.w}, r.Request, shown) {
+	switch s.cfg.Static.Serve(fileWriter{r.w, s.accountOf(r)}, r.Request, shown) {
 	case static.Served:
+		s.count(r)
 		return nil, true
 	case static.NotFound:
 		return &notFound, true
@@ -144,11 +163,21 @@ func (s *Server) serveFile(r *request) (own *answer, done bool) {
 	return nil, false
 }
 
-// usualETag sends the ETag header with that spelling, on which some clients insist. Until then the
-// header is spelled "Etag", which is where [http.ServeContent] looks for it.
-type usualETag struct{ http.ResponseWriter }
+// fileWriter is the writer of a static file's response.
+type fileWriter struct {
+	http.ResponseWriter
+	account usage.Account
+}
 
-func (w usualETag) WriteHeader(status int) {
+func (w fileWriter) Write(p []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(p)
+	w.account.Sent(int64(n))
+	return n, err
+}
+
+// WriteHeader sends the ETag header with that spelling, on which some clients insist. Until then the
+// header is spelled "Etag", which is where [http.ServeContent] looks for it.
+func (w fileWriter) WriteHeader(status int) {
 	if h := w.Header(); h["Etag"] != nil {
 		h["ETag"] = h["Etag"]
 		delete(h, "Etag")

@@ -31,6 +31,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/ingress/access"
 	"github.com/torpor-host/torpor/internal/ingress/accesslog"
 	"github.com/torpor-host/torpor/internal/ingress/certs"
@@ -104,6 +105,7 @@ type Config struct {
 	MaxHeader      int // in bytes
 	HeaderTimeout  time.Duration
 
+	Usage     *usage.Tally   // may be nil
 	AccessLog *accesslog.Log // nil for none
 	Logs      *logs.Store    // the instances' logs
 	Log       *slog.Logger

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/torpor-host/torpor/internal/core/usage"
 )
 
 // linger is how long the server may go on discarding a body that nobody wants,
@@ -22,6 +24,7 @@ const maxStall = time.Minute
 // handler relays the response, until it is detached.
 type body struct {
 	source      io.Reader
+	account     usage.Account
 	control     http.ResponseController
 	stall       time.Duration // zero for no limit
 	interrupted atomic.Bool
@@ -46,6 +49,7 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := b.source.Read(p)
+	b.account.Received(int64(n))
 	switch {
 	case errors.Is(err, io.EOF):
 		b.complete.Store(true)
@@ -77,6 +81,7 @@ func (b *body) readAhead() error {
 func (b *body) unread(taken []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.account.Received(-int64(len(taken))) // They are counted again as they are read.
 	b.source = io.MultiReader(bytes.NewReader(taken), b.source)
 }
 

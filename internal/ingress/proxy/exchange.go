@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/torpor-host/torpor/internal/core/usage"
 )
 
 // Pass is a request's admission to an upstream. See [gate.Pass].
@@ -95,6 +97,18 @@ func (x *Exchange) Send(ctx context.Context, pass Pass) (err error) {
 		return fmt.Errorf("%w: its body was cut off or malformed", ErrBadRequest)
 	}
 	return err
+}
+
+// CountTo has the bytes of the request's and the response's bodies counted from now on. Call it before Send.
+func (x *Exchange) CountTo(a usage.Account) { x.body.account = a }
+
+// counted is the exchange as the writer of its response's body.
+type counted Exchange
+
+func (c *counted) Write(p []byte) (int, error) {
+	n, err := c.w.Write(p)
+	c.body.account.Sent(int64(n))
+	return n, err
 }
 
 // PassedOn reports whether the request was last sent to another torpor process, and not to the app.

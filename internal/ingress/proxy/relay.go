@@ -41,7 +41,7 @@ func (x *Exchange) relay(resp *http.Response, spelling *Spelling, pass Pass, cut
 		ended = flag
 		pass.Stream(func() { flag.Store(true); cut() })
 	}
-	if err := copyBody(x.w, resp.Body); err != nil {
+	if err := copyBody((*counted)(x), resp.Body); err != nil {
 		if stream && ended.Load() {
 			return true, nil // A browser reconnects when an event stream ends.
 		}

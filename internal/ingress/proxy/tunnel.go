@@ -40,6 +40,8 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 	_ = resp.Header.Write(head) // A buffer takes any write.
 	head.WriteString("\r\n")
 	head.Write(pending(app.reader))
+	account := x.body.account
+	account.Sent(int64(app.reader.Buffered()))
 
 	t := &splice{visitor: visitor, app: app.Conn, timeout: halfOpenOther}
 	if strings.EqualFold(protocol, "websocket") {
@@ -54,8 +56,8 @@ func (x *Exchange) tunnel(resp *http.Response, app *conn, pass Pass) error {
 	_ = visitor.SetWriteDeadline(time.Time{})
 	pass.Stream(t.close)
 	var toApp sync.WaitGroup
-	toApp.Go(func() { t.pump(t.app, t.visitor, pending(buffered.Reader)) })
-	t.pump(t.visitor, t.app, nil)
+	toApp.Go(func() { t.pump(t.app, t.visitor, pending(buffered.Reader), account.Received) })
+	t.pump(t.visitor, t.app, nil, account.Sent)
 	toApp.Wait()
 	return nil
 }
@@ -79,7 +81,7 @@ func (t *splice) close() {
 }
 
 // pump writes first to dst, then everything that src sends, and then passes on src's EOF.
-func (t *splice) pump(dst, src net.Conn, first []byte) {
+func (t *splice) pump(dst, src net.Conn, first []byte, count func(bytes int64)) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	var readErr error
@@ -90,6 +92,7 @@ func (t *splice) pump(dst, src net.Conn, first []byte) {
 			_ = src.SetWriteDeadline(time.Now().Add(t.timeout))
 			return
 		}
+		count(int64(len(data)))
 		if readErr != nil {
 			break
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/sys/socket"
 )
 
@@ -20,19 +21,19 @@ const (
 )
 
 // splice copies both ways until both have ended.
-func splice(client, app net.Conn) {
+func splice(client, app net.Conn, account usage.Account) {
 	var toApp sync.WaitGroup
-	toApp.Go(func() { pump(app, client) })
-	pump(client, app)
+	toApp.Go(func() { pump(app, client, account.Received) })
+	pump(client, app, account.Sent)
 	toApp.Wait()
 }
 
 // pump copies src to dst, and then passes on src's EOF.
-func pump(dst, src net.Conn) {
-	n, err := carry(dst, src)
+func pump(dst, src net.Conn, count func(bytes int64)) {
+	n, err := carry(dst, src, count)
 	for n > 0 && errors.Is(err, os.ErrDeadlineExceeded) { // The other direction has ended, but this direction is still active.
 		_ = src.SetReadDeadline(time.Now().Add(halfOpen)) // If src is closed, the copy reports that.
-		n, err = carry(dst, src)
+		n, err = carry(dst, src, count)
 	}
 	if half, ok := dst.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
 		_ = dst.SetReadDeadline(time.Now().Add(halfOpen))
@@ -43,7 +44,7 @@ func pump(dst, src net.Conn) {
 
 // carry copies like [io.Copy], but uses io.Copy only for bulk data. On Linux io.Copy splices within the
 // kernel, which costs more for a small message, and occupies a pipe while it waits.
-func carry(dst, src net.Conn) (total int64, err error) {
+func carry(dst, src net.Conn, count func(bytes int64)) (total int64, err error) {
 	buffer := make([]byte, smallMessage)
 	from := socket.Quick(src)
 	to := socket.Quick(dst)
@@ -56,10 +57,12 @@ func carry(dst, src net.Conn) (total int64, err error) {
 			}
 		}
 		total += int64(n)
+		count(int64(n))
 		if n == len(buffer) && err == nil {
 			var more int64
 			more, err = io.CopyN(dst, src, bulk)
 			total += more
+			count(more)
 		}
 	}
 	if errors.Is(err, io.EOF) {

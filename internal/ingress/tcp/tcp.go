@@ -17,6 +17,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/gate"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 )
@@ -51,6 +52,7 @@ type Server struct {
 	log     *slog.Logger
 	gates   AwaitGates
 	shares  *gate.Shares
+	usage   *usage.Tally
 	sockets Sockets
 	catalog catalog.Part
 	pass    atomic.Pointer[func(Waiter)] // nil until HandOver
@@ -60,9 +62,10 @@ type Server struct {
 	work  sync.WaitGroup
 }
 
-// New returns a server with no listeners. Each connection counts against its instance's limit in shares.
-func New(c catalog.Part, gates AwaitGates, sockets Sockets, shares *gate.Shares, log *slog.Logger) *Server {
-	s := &Server{catalog: c, gates: gates, sockets: sockets, shares: shares, log: log}
+// New returns a server with no listeners. Each connection counts against its instance's limit in shares,
+// and a visitor's counts in used, which may be nil.
+func New(c catalog.Part, gates AwaitGates, sockets Sockets, shares *gate.Shares, used *usage.Tally, log *slog.Logger) *Server {
+	s := &Server{catalog: c, gates: gates, sockets: sockets, shares: shares, usage: used, log: log}
 	s.open, s.close = context.WithCancel(context.Background())
 	return s
 }
@@ -198,6 +201,11 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 		cut := func() { _, _ = client.Close(), app.Close() }
 		defer context.AfterFunc(s.open, cut)()
 		pass.Stream(cut)
-		splice(client, app)
+		var account usage.Account
+		if target.Visit {
+			account = usage.Account{Tally: s.usage, Instance: target.Instance}
+		}
+		account.Request()
+		splice(client, app, account)
 	})
 }

@@ -25,6 +25,11 @@ type Gauge interface {
 	IsBusy() bool
 }
 
+// Timed is a [Launch] that knows all the processor time that it has used, even once its processes have ended.
+type Timed interface {
+	TotalCPU() (time.Duration, error)
+}
+
 // Lister is a [Launch] that can say where it takes TCP connections.
 type Lister interface {
 	Listeners() ([]netip.AddrPort, error)

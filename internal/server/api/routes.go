@@ -28,6 +28,7 @@ func (s server) appRoutes() []route {
 	routes := []route{
 		{"DELETE " + appPath, admin, wholeApp, s.deleteApp},
 		{"GET " + appPath + "/overview", viewer, partOfApp, s.getOverview},
+		{"GET " + appPath + "/usage", viewer, partOfApp, s.getUsage},
 		{"GET " + appPath + "/releases", viewer, partOfApp, s.listReleases},
 		{"POST " + appPath + "/releases", deployer, partOfApp, s.postRelease},
 		{"GET " + appPath + "/progress", deployer, partOfApp, s.getProgress},

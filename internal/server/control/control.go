@@ -20,6 +20,7 @@ import (
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/server/control/accounting"
 	"github.com/torpor-host/torpor/internal/server/control/auth"
 	"github.com/torpor-host/torpor/internal/server/control/clusterview"
 	"github.com/torpor-host/torpor/internal/server/control/data"
@@ -33,6 +34,7 @@ import (
 	"github.com/torpor-host/torpor/internal/server/control/workers"
 	"github.com/torpor-host/torpor/internal/store/bundle"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
 	"github.com/torpor-host/torpor/internal/store/logs"
 	"github.com/torpor-host/torpor/internal/store/route"
@@ -54,6 +56,7 @@ type Config struct {
 	Journal      Journal
 	History      status.Days
 	Meter        *meter.Meter
+	Usage        *journal.Journal // keeps what instances have used
 	Files        releases.Files
 	Images       releases.Images
 	Root         *keys.Root
@@ -82,16 +85,17 @@ type Journal interface {
 
 // Control has a node's use cases. Each may use only the use cases that are listed before it.
 type Control struct {
-	Lookup    *lookup.Finder
-	Auth      *auth.Controller
-	Status    *status.Controller
-	Releases  *releases.Controller
-	Secrets   *secrets.Controller
-	Data      *data.Controller
-	Instances *instances.Controller
-	Deploy    *deploy.Controller
-	Nodes     *nodes.Controller
-	Workers   *workers.Controller
+	Lookup     *lookup.Finder
+	Auth       *auth.Controller
+	Status     *status.Controller
+	Releases   *releases.Controller
+	Secrets    *secrets.Controller
+	Data       *data.Controller
+	Instances  *instances.Controller
+	Deploy     *deploy.Controller
+	Accounting *accounting.Controller
+	Nodes      *nodes.Controller
+	Workers    *workers.Controller
 }
 
 // New returns a Control.
@@ -137,8 +141,12 @@ func New(cfg Config) *Control {
 		Runner: cfg.Runner, Site: cfg.Site, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
 		BundleLimits: cfg.BundleLimits, BuildTimeout: cfg.BuildTimeout,
 	})
+	c.Accounting = accounting.New(accounting.Config{
+		Lookup: c.Lookup, Catalog: cfg.Catalog, Peers: cfg.Peers, Journal: cfg.Usage, Meter: cfg.Meter, Data: cfg.Data.Snapshots, Log: cfg.Log,
+	})
 	c.Nodes = nodes.New(nodes.Config{
-		Lookup: c.Lookup, Releases: c.Releases, Root: cfg.Root, Keys: cfg.Keys, Node: cfg.Node, Version: cfg.Version,
+		Accounting: c.Accounting,
+		Lookup:     c.Lookup, Releases: c.Releases, Root: cfg.Root, Keys: cfg.Keys, Node: cfg.Node, Version: cfg.Version,
 		Catalog: cfg.Catalog, Data: cfg.Data.Records, Cluster: cfg.Cluster, Ownership: cfg.Ownership, Peers: cfg.Peers,
 		Journal: cfg.Journal, State: cfg.State, Supervisor: cfg.Supervisor, Workspace: cfg.Workspace,
 	})
@@ -154,5 +162,6 @@ func (c *Control) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	all.Go(func() { c.Releases.Run(ctx) })
 	all.Go(func() { c.Instances.Run(ctx) })
+	all.Go(func() { c.Accounting.Run(ctx) })
 	all.Wait()
 }

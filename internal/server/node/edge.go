@@ -100,7 +100,7 @@ func (n *Node) openEdge(context.Context) error {
 		Static: n.newStatic(), API: n.remoteAPI(),
 		Redirect: n.ingress.secure != nil && n.site.HTTPS, Challenges: challenges, TrustedProxies: n.cfg.TrustedProxies,
 		MaxConnections: n.cfg.connectionLimit(), MaxHeader: int(n.cfg.MaxHeader), HeaderTimeout: n.cfg.HeaderTimeout,
-		Shares: n.ingress.shares, AccessLog: n.ingress.accessLog, Logs: n.logs, Log: n.cfg.Log,
+		Shares: n.ingress.shares, Usage: n.monitoring.meter.Tally(), AccessLog: n.ingress.accessLog, Logs: n.logs, Log: n.cfg.Log,
 	})
 	return nil
 }

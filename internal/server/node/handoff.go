@@ -82,6 +82,7 @@ func (r *running) freeze() (handoff upgrade.HandoffState, ticks <-chan timers.En
 	r.ports.Close()
 	r.forget(r.processes, r.apis.removeAppSocket) // Closing these would remove files that the successor needs.
 
+	r.control.Accounting.Flush()
 	flushErr := r.journal.Flush(context.Background())
 	r.finish()
 	return handoff, ticks, errors.Join(flushErr, r.parts.Wait(), r.closeEarly(r.logs, r.store, r.journal))

@@ -194,7 +194,8 @@ func (r *running) shutDown(hurry context.Context) error {
 	r.endFollowing()
 	r.lasting.Wait()
 	_, _ = r.apps.Close(), r.waits.Close() // Close can only report errors of the listeners.
-	_ = r.journal.Flush(hurry)             // Let watch see the last events. The journal reports its own errors.
+	r.control.Accounting.Flush()
+	_ = r.journal.Flush(hurry) // Let watch see the last events. The journal reports its own errors.
 	r.uploadLastState(hurry)
 	r.finish()
 	return errors.Join(r.parts.Wait(), r.close())

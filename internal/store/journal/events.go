@@ -155,6 +155,7 @@ func (w *writer) putEvents(events []Event) {
 		w.exec("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 			e.At.UnixMicro(), e.Instance, e.Kind, e.Cause, e.Detail, e.Release, e.TookMS, e.By, e.Agent, e.Outcome)
 		w.putDay(e)
+		w.noteResized(e)
 	}
 }
 

@@ -53,6 +53,18 @@ var schema = sqlitedb.Schema{`
 	CREATE TABLE cursors (reader TEXT PRIMARY KEY, after INTEGER NOT NULL) WITHOUT ROWID;
 `, `
 	CREATE TABLE contents (instance TEXT PRIMARY KEY, contents INTEGER NOT NULL) WITHOUT ROWID;
+`, `
+	CREATE TABLE usage (
+		at INTEGER NOT NULL, instance TEXT NOT NULL, origin TEXT NOT NULL,
+		requests INTEGER NOT NULL, bytes_in INTEGER NOT NULL, bytes_out INTEGER NOT NULL,
+		awake INTEGER NOT NULL, cpu INTEGER NOT NULL, memory REAL NOT NULL,
+		PRIMARY KEY (at, instance, origin)) WITHOUT ROWID;
+	CREATE INDEX usage_within_hours ON usage (at) WHERE at % 3600 != 0;
+	CREATE INDEX usage_within_days ON usage (at) WHERE at % 86400 != 0;
+	CREATE TABLE sizes (
+		instance TEXT NOT NULL, at INTEGER NOT NULL, disk INTEGER NOT NULL, bucket INTEGER NOT NULL,
+		PRIMARY KEY (instance, at)) WITHOUT ROWID;
+	CREATE TABLE unmeasured (instance TEXT PRIMARY KEY) WITHOUT ROWID;
 `}
 
 // Limits bounds the events that are kept.

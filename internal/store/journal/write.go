@@ -39,13 +39,15 @@ type Entry struct {
 	CopyState  *CopyState
 	Contents   *ContentsChange
 	Footprint  *Footprint
+	Usage      []Usage
+	Sizes      []Size
 	// Done, unless nil, is called with the outcome of the first attempt. It must not wait for the
 	// journal. An entry is retried even after Done has been told of a failure.
 	Done func(error)
 }
 
 func (e Entry) empty() bool {
-	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.AppRollout == nil && e.CopyState == nil && e.Contents == nil && e.Footprint == nil
+	return e.Instance == 0 && len(e.Events)+len(e.Timers)+len(e.Usage)+len(e.Sizes) == 0 && e.Run == nil && e.AppRollout == nil && e.CopyState == nil && e.Contents == nil && e.Footprint == nil
 }
 
 // Append queues an entry and returns at once. It fails, without calling Done,
@@ -175,6 +177,8 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putCopyState(e.CopyState)
 			w.putContents(e.Contents)
 			w.putFootprint(e.Footprint)
+			w.putUsage(e.Usage)
+			w.putSizes(e.Sizes)
 			hasEvents = hasEvents || len(e.Events) > 0
 		}
 		w.putAppRollouts(batch)

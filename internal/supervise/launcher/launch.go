@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
@@ -147,7 +148,43 @@ func (p *launch) hasSpawned() bool {
 func (p *launch) Stop() { p.stop() }
 
 // Usage implements [meter.Launch].
-func (p *launch) Usage() (runner.Usage, error) { return p.running.Usage() }
+func (p *launch) Usage() (runner.Usage, error) {
+	used, err := p.running.Usage()
+	if total, known := p.totalCPU(); known {
+		used.CPU = total
+	}
+	return used, err
+}
+
+func (p *launch) totalCPU() (total time.Duration, known bool) {
+	timed, ok := p.running.(runner.Timed)
+	if !ok {
+		return 0, false
+	}
+	total, err := timed.TotalCPU()
+	return total, err == nil
+}
+
+// noteCPU tells the meter of the processor time that the launch has used, if that can still be found.
+func (p *launch) noteCPU() {
+	total, known := p.totalCPU()
+	if gauge, ok := p.running.(runner.Gauge); !known && ok && !p.hasExited() {
+		work, err := gauge.Work()
+		total, known = work.CPU, err == nil
+	}
+	if known && p.cfg.Meter != nil {
+		p.cfg.Meter.NoteCPU(p.Label, total)
+	}
+}
+
+func (p *launch) hasExited() bool {
+	select {
+	case <-p.running.Exited():
+		return true
+	default:
+		return false
+	}
+}
 
 // Napping implements [meter.Launch].
 func (p *launch) Napping() bool { return p.freezer.isNapping() }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/datadir"
@@ -58,6 +59,7 @@ type Fence interface {
 // Meter measures a launch's use of resources until stop is called.
 type Meter interface {
 	Track(runner.Label, meter.Launch) (stop func())
+	NoteCPU(_ runner.Label, total time.Duration)
 }
 
 // Config has the dependencies of a [Launcher].

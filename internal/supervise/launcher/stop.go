@@ -23,12 +23,14 @@ func (p *launch) oversee(watch func(), ended func(killNote string)) {
 	stopTail := make(chan struct{})
 	p.helpers.Go(func() { runner.Tail(context.Background(), p.running, stopTail, p.output.fromApp) })
 	watch()
+	p.helpers.Go(p.noteCPU) // A container's figures vanish with it.
 	result := p.stopProcesses()
 	close(stopTail)
 	p.helpers.Wait()
 	if !result.gone {
 		return
 	}
+	p.noteCPU()
 	p.launcher.whileAttached(func() {
 		p.launcher.discard(p.running, p.output)
 		// All of this comes before the report. Whoever hears that the launch is gone may put its

@@ -1,5 +1,6 @@
 // Package meter measures the memory of running launches. From that it learns each app's footprint: the
-// memory that an awake instance of the app uses. It does no work for sleeping instances.
+// memory that an awake instance of the app uses. It also counts each
+// instance's time awake, processor time and memory over time (usage.go). It does no work for sleeping instances.
 package meter
 
 import (
@@ -9,6 +10,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/backoff"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
@@ -38,10 +40,13 @@ type Launch interface {
 // Meter measures launches. It is safe for concurrent use.
 type Meter struct {
 	journal Journal
+	tally   usage.Tally
+	began   time.Time
 
 	mu         sync.Mutex // guards the rest, and the gauges
 	gauges     map[name.Instance]map[*gauge]bool
 	footprints map[name.App]*footprint
+	awakeTo    map[name.Instance]time.Time // for each instance in gauges, up to when its time awake has been counted
 }
 
 // gauge is the latest measurement of one launch.
@@ -51,6 +56,10 @@ type gauge struct {
 	timer *time.Timer
 	bytes int64 // zero until the launch has been measured
 	asked bool  // asked means that a measurement has been tried.
+
+	countedTo time.Time     // up to when the launch's memory has been counted
+	cpu       time.Duration // the launch's processor time that has been counted
+	adopted   bool          // an earlier node process has counted the time up to the next measurement
 }
 
 type footprint struct {
@@ -60,7 +69,7 @@ type footprint struct {
 
 // New returns a meter that starts from the stored footprints.
 func New(j Journal, known []journal.Footprint) *Meter {
-	m := &Meter{journal: j, gauges: make(map[name.Instance]map[*gauge]bool), footprints: make(map[name.App]*footprint)}
+	m := &Meter{journal: j, began: time.Now(), awakeTo: make(map[name.Instance]time.Time), gauges: make(map[name.Instance]map[*gauge]bool), footprints: make(map[name.App]*footprint)}
 	for _, f := range known {
 		m.footprints[f.App] = &footprint{bytes: f.Bytes, stored: f.Bytes, over: meanWindow}
 	}
@@ -69,11 +78,11 @@ func New(j Journal, known []journal.Footprint) *Meter {
 
 // Track measures a launch periodically, until stop is called.
 func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
-	g, n := &gauge{label: label, since: time.Now()}, label.Instance
+	g, n := &gauge{label: label, since: time.Now(), countedTo: time.Now(), adopted: label.StartedAt.Before(m.began)}, label.Instance
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.gauges[n] == nil {
-		m.gauges[n] = make(map[*gauge]bool)
+		m.gauges[n], m.awakeTo[n] = make(map[*gauge]bool), time.Now()
 	}
 	m.gauges[n][g] = true
 	m.measureAfter(g, l, firstPause)
@@ -81,9 +90,11 @@ func (m *Meter) Track(label runner.Label, l Launch) (stop func()) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		g.timer.Stop()
+		m.countTime(n)
 		delete(m.gauges[n], g)
 		if len(m.gauges[n]) == 0 {
 			delete(m.gauges, n)
+			delete(m.awakeTo, n)
 		}
 	}
 }
@@ -101,6 +112,8 @@ func (m *Meter) measureAfter(g *gauge, l Launch, pause time.Duration) {
 		g.asked = true
 		if err == nil && used.Memory > 0 {
 			g.bytes = used.Memory
+			m.countTime(g.label.Instance)
+			m.countCPU(g, used.CPU)
 			if !napping {
 				m.learn(g.label, pause)
 			}

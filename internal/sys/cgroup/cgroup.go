@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Group is a control group, named by its directory. A group that does not
@@ -160,4 +161,14 @@ func ignoreMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// CPU returns the processor time that the group's processes have used, including those that have ended.
+func (g Group) CPU() (time.Duration, error) {
+	words := g.words("cpu.stat")
+	if len(words) < 2 || words[0] != "usage_usec" {
+		return 0, fmt.Errorf("%s has no processor time", g)
+	}
+	microseconds, err := strconv.ParseInt(words[1], 10, 64)
+	return time.Duration(microseconds) * time.Microsecond, err
 }

@@ -67,6 +67,7 @@ type parts struct {
 	runner     nodeRunner
 	workspace  *workspace.Workspace
 	data       *datadir.Service
+	meter      *meter.Meter
 	timers     *timers.Service
 	supervisor *supervisor.Supervisor
 	ports      *tcp.Publisher
@@ -151,7 +152,7 @@ func acceptNothing(ctx context.Context) (tcp.Gates, error) {
 
 func (p *parts) supervise(fake Config) *api.API {
 	cfg := p.settings
-	connections := tcp.New(p.owned(), acceptNothing, new(upgrade.Sockets), gate.NewShares(cfg.MaxConnections), cfg.Log)
+	connections := tcp.New(p.owned(), acceptNothing, new(upgrade.Sockets), gate.NewShares(cfg.MaxConnections), nil, cfg.Log)
 	p.keep(connections, nil)
 	broker := needs.New(needs.Config{
 		Node: p.state.Node, Server: connections,
@@ -160,7 +161,7 @@ func (p *parts) supervise(fake Config) *api.API {
 			return p.supervisor, p.control.Instances, nil
 		},
 	})
-	usage := meter.New(p.journal, nil)
+	p.meter = meter.New(p.journal, nil)
 	var err error
 	p.timers, err = timers.Open(p.alive, timers.Config{Catalog: p.owned(), Journal: p.journal, Wakes: 4, Now: time.Now})
 	check.OK(p.t, err)
@@ -170,7 +171,7 @@ func (p *parts) supervise(fake Config) *api.API {
 		Launcher: launcher.New(launcher.Config{
 			Runner: p.runner, Journal: p.journal, Workspace: p.workspace, Timers: p.timers,
 			Data: launcherData{p.data.Launches, p.data.Snapshots, p.data.Restorer, p.data.Records},
-			Keys: p.state.Keys, Logs: p.logs, Site: site, Needs: broker, Meter: usage, Log: cfg.Log,
+			Keys: p.state.Keys, Logs: p.logs, Site: site, Needs: broker, Meter: p.meter, Log: cfg.Log,
 		}),
 	})
 	check.OK(p.t, err)
@@ -185,7 +186,7 @@ func (p *parts) supervise(fake Config) *api.API {
 	p.control = control.New(control.Config{
 		Node: hostname, Catalog: p.catalog, Data: p.data, Journal: p.journal, History: p.journal, Keys: p.state.Keys, Logs: p.logs,
 		Routes: p.routes, Runner: p.runner, Site: site, Supervisor: p.supervisor, Workspace: p.workspace, Files: p.workspace,
-		Timers: p.timers, State: p.state, Root: p.state.Root, Ports: p.ports, Peers: peers, Meter: usage,
+		Timers: p.timers, State: p.state, Root: p.state.Root, Ports: p.ports, Peers: peers, Meter: p.meter, Usage: p.journal,
 		BundleLimits: cfg.Bundle, BuildTimeout: cfg.BuildTimeout, KeepReleases: cfg.KeepReleases, Log: cfg.Log,
 	})
 	close(p.wired)
@@ -261,7 +262,7 @@ func (p *parts) serve(calls *api.API) {
 	front := edge.New(edge.Config{
 		Site: site, Routes: p.routes, Gates: p.supervisor, Installed: p.catalog.Resolve, Static: static.New(p.workspace),
 		Shares: gate.NewShares(cfg.MaxConnections), MaxConnections: cfg.MaxConnections, MaxHeader: int(cfg.MaxHeader),
-		HeaderTimeout: cfg.HeaderTimeout, Logs: p.logs, Log: cfg.Log,
+		HeaderTimeout: cfg.HeaderTimeout, Usage: p.meter.Tally(), Logs: p.logs, Log: cfg.Log,
 	})
 	p.visitors = newListener(p.alive)
 	p.visitors.socket = p.idleSocket()
@@ -271,6 +272,7 @@ func (p *parts) serve(calls *api.API) {
 		endWork(errors.New("the node is shutting down"))
 		p.supervisor.Shutdown(p.alive)
 		p.data.Scheduler.Close(p.alive)
+		p.control.Accounting.Flush()
 		p.crash()
 		front.Shutdown(p.alive)
 		for _, server := range servers {

@@ -1,9 +1,11 @@
 package process
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
@@ -13,6 +15,14 @@ import (
 func (l *launch) Work() (runner.Work, error) {
 	pids, err := l.members()
 	return runner.WorkOf(pids), err
+}
+
+// TotalCPU implements [runner.Timed].
+func (l *launch) TotalCPU() (time.Duration, error) {
+	if l.Group == "" {
+		return 0, errors.ErrUnsupported
+	}
+	return l.Group.CPU()
 }
 
 // IsBusy implements [runner.Gauge].

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
@@ -37,4 +38,18 @@ func (c *Client) OfferSignIn(ctx context.Context) (types.SignIn, error) {
 		made.URL = new(c.base.String() + types.SignInPath + "#" + made.Code)
 	}
 	return made, err
+}
+
+// Usage returns what instances have used in a period.
+func (c *Client) Usage(ctx context.Context, q types.UsageQuery) (types.Usage, error) {
+	path, query := "/v1/usage", url.Values{}
+	if q.App != "" {
+		path = appPath(q.App) + "/usage"
+	}
+	for key, at := range map[string]time.Time{"since": q.Since, "until": q.Until} {
+		if !at.IsZero() {
+			query.Set(key, at.Format(time.RFC3339Nano))
+		}
+	}
+	return fetch[types.Usage](ctx, c, get(path, query))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/runtime/workspace"
+	"github.com/torpor-host/torpor/internal/server/control/accounting"
 	"github.com/torpor-host/torpor/internal/server/control/lookup"
 	"github.com/torpor-host/torpor/internal/server/control/releases"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -21,8 +22,9 @@ import (
 
 // Config holds what a [Controller] works with.
 type Config struct {
-	Lookup   *lookup.Finder
-	Releases *releases.Controller
+	Accounting *accounting.Controller
+	Lookup     *lookup.Finder
+	Releases   *releases.Controller
 
 	Node       string // the node's name if it stands alone
 	Version    string // of torpor

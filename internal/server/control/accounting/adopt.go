@@ -1,0 +1,85 @@
+package accounting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/torpor-host/torpor/internal/cluster/rpc"
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// A node's history is read a stretch at a time, so that each message stays small. Recent usage has many more rows.
+const (
+	recent        = 3 * 24 * time.Hour
+	recentStretch = time.Hour
+	oldStretch    = 24 * time.Hour
+)
+
+// historyPage is a stretch of a node's usage, with the sizes at its end that were measured in it.
+type historyPage struct {
+	Usage []journal.Usage `json:"usage"`
+	Sizes []journal.Size  `json:"sizes"`
+	Next  time.Time       `json:"next,omitzero"` // zero after the last page
+}
+
+// ownHistory returns the page that begins at a time, or for zero the first.
+func (c *Controller) ownHistory(ctx context.Context, from time.Time) (page historyPage, err error) {
+	isFirst := from.IsZero()
+	if isFirst {
+		c.Flush()
+		if err = c.cfg.Journal.Flush(ctx); err == nil {
+			from, err = c.cfg.Journal.FirstUsage(ctx)
+		}
+	}
+	p := journal.Period{Since: from, Until: from.Add(oldStretch), Members: c.cfg.Lookup.EveryNode()}
+	if time.Since(from) < recent {
+		p.Until = from.Add(recentStretch)
+	}
+	if p.Until.Before(time.Now()) {
+		page.Next = p.Until
+	}
+	var errUsage error
+	page.Usage, errUsage = c.cfg.Journal.UsageIn(ctx, p)
+	sizes, errSizes := c.cfg.Journal.SizesAt(ctx, p)
+	for _, s := range sizes {
+		if isFirst || !s.At.Before(from) {
+			page.Sizes = append(page.Sizes, s)
+		}
+	}
+	return page, errors.Join(err, errUsage, errSizes)
+}
+
+// KeepUsageOf has another node take over the figures of a node that is about to be removed. They count only once
+// it has been, so this may be repeated. It is always the same node that takes them, or they could count twice.
+func (c *Controller) KeepUsageOf(ctx context.Context, leaving name.ID) error {
+	for _, keeper := range c.cfg.Catalog.Nodes() {
+		if keeper.ID != leaving && !keeper.Worker {
+			_, err := c.calls.adopt.Call(ctx, keeper.ID, leaving)
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Controller) adopt(ctx context.Context, from name.ID) (rpc.None, error) {
+	if err := cmp.Or(c.cfg.Journal.Flush(ctx), c.cfg.Journal.ForgetUsageFrom(ctx, from)); err != nil {
+		return rpc.None{}, err
+	}
+	for at := (time.Time{}); ; {
+		page, err := c.calls.history.Call(ctx, from, at)
+		if err != nil {
+			return rpc.None{}, err
+		}
+		for n := range page.Usage {
+			page.Usage[n].Origin = from
+		}
+		err = cmp.Or(c.cfg.Journal.Append(journal.Entry{Usage: page.Usage, Sizes: page.Sizes}), c.cfg.Journal.Flush(ctx))
+		if err != nil || !page.Next.After(at) {
+			return rpc.None{}, err
+		}
+		at = page.Next
+	}
+}

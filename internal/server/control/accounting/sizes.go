@@ -1,0 +1,78 @@
+package accounting
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/store/journal"
+)
+
+// measurers is how many instances are measured at once.
+const measurers = 8
+
+// measure records the size of each instance that this node owns, of one app or of
+// all, if that may have changed since it was last measured or has never been.
+func (c *Controller) measure(ctx context.Context, app name.App) error {
+	due, err := c.dueForMeasuring(ctx, app)
+	if err != nil {
+		return err
+	}
+	var measuring errgroup.Group // One instance's error must not stop the others.
+	measuring.SetLimit(measurers)
+	for _, r := range due {
+		measuring.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			size, err := c.cfg.Data.SizeOf(ctx, r)
+			if err != nil {
+				return fmt.Errorf("measure %s: %w", r.Name, err)
+			}
+			measured := journal.Size{Instance: r.Name, At: time.Now(), Disk: size.Disk, Bucket: size.Bucket, Settled: size.Settled}
+			return c.cfg.Journal.Append(journal.Entry{Sizes: []journal.Size{measured}})
+		})
+	}
+	return errors.Join(measuring.Wait(), c.cfg.Journal.Flush(context.WithoutCancel(ctx)))
+}
+
+func (c *Controller) dueForMeasuring(ctx context.Context, app name.App) (due []catalog.Resolved, _ error) {
+	if err := c.cfg.Journal.Flush(ctx); err != nil {
+		return nil, err
+	}
+	changed, errChanged := c.cfg.Journal.Unmeasured(ctx, app)
+	known, errKnown := c.cfg.Journal.SizesAt(ctx, journal.Period{App: app, Until: time.Now().Add(flushEvery)})
+	if err := errors.Join(errChanged, errKnown); err != nil {
+		return nil, err
+	}
+	for _, n := range changed {
+		delete(known, n)
+	}
+	for _, i := range c.instancesOf(app) {
+		size, isKnown := known[i.Name]
+		if r, err := c.cfg.Lookup.ResolveOwned(i.Name); err == nil && (!isKnown || !i.Existed(size.At.Add(time.Second))) {
+			due = append(due, r)
+		}
+	}
+	elsewhere := slices.DeleteFunc(changed, func(n name.Instance) bool {
+		r, exists := c.cfg.Catalog.Resolve(n)
+		return exists && r.Node == c.cfg.Lookup.Self()
+	})
+	return due, c.cfg.Journal.SkipMeasuring(ctx, elsewhere)
+}
+
+// instancesOf returns the instances of one app, or of all.
+func (c *Controller) instancesOf(app name.App) (all []*catalog.Instance) {
+	for _, each := range c.cfg.Catalog.Apps() {
+		if app == "" || each == app {
+			all = append(all, c.cfg.Catalog.Instances(each)...)
+		}
+	}
+	return all
+}
