@@ -134,7 +134,7 @@ func everyCall(source, seed, snapshot string) []step {
 		{id: "restoreData", body: `{"snapshot": "` + snapshot + `"}`}, {id: "fork", body: `{"name": "copy", "ttl": "1h"}`},
 		{id: "removeSnapshot", names: "snapshot=" + snapshot}, {id: "resetData"}, {id: "verifyData", refused: true},
 		{id: "getOverview", names: "?search=blog&after=a"}, {id: "getAppOverview", names: "?phase=awake&before=z"}, {id: "getSavings"}, {id: "getHistory"},
-		{id: "getMetrics"}, {id: "offerSignIn"},
+		{id: "getUsage"}, {id: "getAppUsage", names: "?since=2020-01-31T00:00:00Z"}, {id: "getMetrics"}, {id: "offerSignIn"},
 		{id: "listInstances"}, {id: "listAppInstances"},
 		{id: "retry", names: "app=broken"}, {id: "backUp"}, {id: "getRecovery"}, {id: "exportRecoveryKey", body: `{}`, refused: true},
 		{id: "rotateKeys", body: `{"distrust": true}`},

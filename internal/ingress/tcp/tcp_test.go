@@ -38,7 +38,7 @@ func (h hung) Admit(ctx context.Context, _ name.Instance, _ gate.Want) (*gate.Pa
 func TestConnectionPastItsInstancesShareIsClosed(t *testing.T) {
 	const limit, share = 8, 6
 	node, shares := hung{waiting: make(chan struct{}, limit)}, gate.NewShares(limit)
-	s := New(catalog.Part{}, func(context.Context) (Gates, error) { return node, nil }, node, shares, slog.New(slog.DiscardHandler))
+	s := New(catalog.Part{}, func(context.Context) (Gates, error) { return node, nil }, node, shares, nil, slog.New(slog.DiscardHandler))
 	defer func() { _ = s.Close() }()
 	l, err := s.Listen(netip.MustParseAddrPort("127.0.0.1:0"), Target{Instance: "db"})
 	if err != nil {

@@ -358,6 +358,39 @@ components:
         reuse_data:
           type: boolean
       type: object
+    InstanceUsage:
+      properties:
+        awake_seconds:
+          type: number
+        bucket_bytes:
+          nullable: true
+          type: integer
+        bytes_in:
+          type: integer
+        bytes_out:
+          type: integer
+        cpu_seconds:
+          type: number
+        disk_bytes:
+          nullable: true
+          type: integer
+        instance:
+          type: string
+        memory_gib_hours:
+          type: number
+        requests:
+          type: integer
+      required:
+        - instance
+        - requests
+        - bytes_in
+        - bytes_out
+        - awake_seconds
+        - cpu_seconds
+        - memory_gib_hours
+        - disk_bytes
+        - bucket_bytes
+      type: object
     Invitation:
       properties:
         expires_at:
@@ -1721,6 +1754,28 @@ components:
         - from
         - version
         - pid
+      type: object
+    Usage:
+      properties:
+        incomplete:
+          items:
+            type: string
+          type: array
+        instances:
+          items:
+            $ref: '#/components/schemas/InstanceUsage'
+          type: array
+        since:
+          format: date-time
+          type: string
+        until:
+          format: date-time
+          type: string
+      required:
+        - since
+        - until
+        - instances
+        - incomplete
       type: object
     Variable:
       properties:
@@ -3319,6 +3374,36 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: Make a release of a gzipped tar, which the trailer Torpor-Digest may follow
       x-role: deployer
+  /v1/apps/{app}/usage:
+    get:
+      operationId: getAppUsage
+      parameters:
+        - in: path
+          name: app
+          required: true
+          schema:
+            type: string
+        - description: The start of the period, in RFC 3339; by default the start of this month in UTC
+          in: query
+          name: since
+          schema:
+            type: string
+        - description: The end of the period, which is not included; by default now
+          in: query
+          name: until
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Usage'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: The same for one app
+      x-role: viewer
   /v1/autosleep:
     get:
       operationId: getAutosleep
@@ -3746,5 +3831,30 @@ paths:
           $ref: '#/components/responses/Problem'
       summary: Hand over to the binary on the node's disk
       x-role: admin
+  /v1/usage:
+    get:
+      operationId: getUsage
+      parameters:
+        - description: The start of the period, in RFC 3339; by default the start of this month in UTC
+          in: query
+          name: since
+          schema:
+            type: string
+        - description: The end of the period, which is not included; by default now
+          in: query
+          name: until
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Usage'
+          description: Done
+        default:
+          $ref: '#/components/responses/Problem'
+      summary: Say what each instance has used in a period
+      x-role: viewer
 security:
   - token: []

@@ -56,6 +56,13 @@ func overview(id, summary string) operation {
 	}}
 }
 
+func usage(id, summary string) operation {
+	return operation{id: id, summary: summary, result: document[types.Usage](), query: []parameter{
+		{"since", "string", "The start of the period, in RFC 3339; by default the start of this month in UTC"},
+		{"until", "string", "The end of the period, which is not included; by default now"},
+	}}
+}
+
 func command(id, summary string) operation {
 	return operation{id: id, summary: summary + ", and wait for the outcome", result: document[types.Status]()}
 }
@@ -76,6 +83,8 @@ var operations = map[string]operation{
 	"GET /v1/overview":                 overview("getOverview", "List a page of instances with their last day, and count them all"),
 	"GET " + appPath + "/overview":     overview("getAppOverview", "The same for one app"),
 	"GET /v1/savings":                  {id: "getSavings", summary: "Compare the memory in use with what always-on would take", result: document[types.Savings]()},
+	"GET /v1/usage":                    usage("getUsage", "Say what each instance has used in a period"),
+	"GET " + appPath + "/usage":        usage("getAppUsage", "The same for one app"),
 	"GET /metrics":                     {id: "getMetrics", summary: "Get this node's metrics, for Prometheus", result: content{media: "text/plain"}},
 	"POST /v1/sign-ins":                {id: "offerSignIn", summary: "Make a link that lets one browser into the console, as the caller", created: true, result: document[types.SignIn]()},
 	"GET " + instancePath + "/history": {id: "getHistory", summary: "Get an instance's last day and latest wakes", result: document[types.History]()},

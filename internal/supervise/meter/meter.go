@@ -1,6 +1,6 @@
 // Package meter measures the memory of running launches. From that it learns each app's footprint: the
-// memory that an awake instance of the app uses. It also counts each
-// instance's time awake, processor time and memory over time (usage.go). It does no work for sleeping instances.
+// memory that an awake instance of the app uses. It also counts each instance's time awake, processor
+// time and memory over time (usage.go). It does no work for sleeping instances.
 package meter
 
 import (
@@ -69,7 +69,10 @@ type footprint struct {
 
 // New returns a meter that starts from the stored footprints.
 func New(j Journal, known []journal.Footprint) *Meter {
-	m := &Meter{journal: j, began: time.Now(), awakeTo: make(map[name.Instance]time.Time), gauges: make(map[name.Instance]map[*gauge]bool), footprints: make(map[name.App]*footprint)}
+	m := &Meter{
+		journal: j, began: time.Now(), gauges: make(map[name.Instance]map[*gauge]bool),
+		footprints: make(map[name.App]*footprint), awakeTo: make(map[name.Instance]time.Time),
+	}
 	for _, f := range known {
 		m.footprints[f.App] = &footprint{bytes: f.Bytes, stored: f.Bytes, over: meanWindow}
 	}

@@ -43,7 +43,7 @@ func TestNewLaunchIsNotSentToAnInheritedListenerThatCannotBeGuarded(t *testing.T
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	server := tcp.New(catalog.Part{}, neverReady, &inheritance{left}, nil, slog.Default())
+	server := tcp.New(catalog.Part{}, neverReady, &inheritance{left}, nil, nil, slog.Default())
 	defer func() { _ = server.Close() }()
 	d := listeners{server: server, guard: guard, open: make(map[route]*listener)}
 	target := route{Target: tcp.Target{Instance: "db"}}

@@ -50,14 +50,21 @@ func (s View) Refreshed(app name.App) View {
 func (g *Gatherer) Gather(ctx context.Context, app name.App) View {
 	all := g.Local(app)
 	all.others = make(map[name.ID]*instanceGroup)
+	owners := make(map[name.ID]name.ID)
+	for _, i := range g.cfg.Catalog.Instances(app) {
+		owners[i.ID] = i.Node
+	}
 	for _, reply := range g.calls.report.CallAll(ctx, g.cfg.Lookup.EveryNode()[1:], app) {
 		if reply.Err != nil {
 			continue
 		}
 		all.byNode[reply.Node] = reply.Answer.AppRollout
+		isWorker := g.cfg.Catalog.IsWorker(reply.Node)
 		for _, some := range reply.Answer.Instances {
 			for _, id := range some.IDs {
-				all.others[id] = some
+				if !isWorker || owners[id] == reply.Node { // A worker speaks only for its own instances.
+					all.others[id] = some
+				}
 			}
 		}
 	}

@@ -103,7 +103,11 @@ func (c *Controller) awaitAllStaged(ctx context.Context, parts map[name.ID]*open
 			mu.Lock()
 			defer mu.Unlock()
 			part.count = staged.Count
-			maps.Copy(unrestored, staged.Unrestored)
+			for n, reason := range staged.Unrestored {
+				if r, exists := c.cfg.Catalog.Resolve(n); exists && r.Node == part.node || !c.cfg.Catalog.IsWorker(part.node) {
+					unrestored[n] = reason // A worker speaks only for its own instances.
+				}
+			}
 			return err
 		})
 	}
