@@ -43,12 +43,6 @@ func (w *writer) noteResized(e Event) {
 	}
 }
 
-// thinSizes deletes the old sizes that have been superseded.
-func (w *writer) thinSizes(now time.Time) {
-	w.exec(`DELETE FROM sizes WHERE at < ?1 AND (disk + bucket = 0 OR
-		EXISTS (SELECT 1 FROM sizes later WHERE later.instance = sizes.instance AND later.at > sizes.at AND later.at < ?1))`, now.Add(-keptUsage).Unix())
-}
-
 // SizesAt returns the last size before the end of a period of each instance that had been measured by then.
 func (j *Journal) SizesAt(ctx context.Context, p Period) (map[name.Instance]Size, error) {
 	all := make(map[name.Instance]Size)

@@ -106,7 +106,7 @@ func (j *Journal) ForgetUsageFrom(ctx context.Context, origin name.ID) error {
 	return j.change(ctx, func(w *writer) { w.exec("DELETE FROM usage WHERE origin = ?", origin.String()) })
 }
 
-// ThinUsage merges old minutes into hours and old hours into days, and deletes what is older still.
+// ThinUsage merges old minutes into hours and old hours into days, and deletes the usage and sizes that are older still.
 func (j *Journal) ThinUsage(ctx context.Context, now time.Time) error {
 	return j.change(ctx, func(w *writer) {
 		for _, step := range []struct{ into, after time.Duration }{{time.Hour, keptByMinute}, {24 * time.Hour, keptByHour}} {
@@ -116,7 +116,7 @@ func (j *Journal) ThinUsage(ctx context.Context, now time.Time) error {
 			w.exec("DELETE "+finer, before)
 		}
 		w.exec("DELETE FROM usage WHERE at < ?", now.Add(-keptUsage).Unix())
-		w.thinSizes(now)
+		w.exec("DELETE FROM sizes WHERE at < ?", now.Add(-keptUsage).Unix())
 	})
 }
 

@@ -53,6 +53,7 @@ type calls struct {
 	usage   rpc.Method[journal.Period, nodeUsage]
 	history rpc.Method[time.Time, historyPage]
 	adopt   rpc.Method[name.ID, rpc.None]
+	forget  rpc.Method[name.ID, rpc.None]
 }
 
 // New returns a Controller, which also answers the calls of other nodes.
@@ -63,6 +64,7 @@ func New(cfg Config) *Controller {
 		usage:   rpc.Define(cfg.Peers, "usage", rpc.Write, c.ownUsage),
 		history: rpc.Define(cfg.Peers, "usage-history", rpc.Write, c.ownHistory),
 		adopt:   rpc.Define(cfg.Peers, "adopt-usage", rpc.Write, c.adopt),
+		forget:  rpc.Define(cfg.Peers, "forget-usage", rpc.Write, c.forget),
 	}
 	return c
 }

@@ -52,20 +52,36 @@ func (c *Controller) ownHistory(ctx context.Context, from time.Time) (page histo
 	return page, errors.Join(err, errUsage, errSizes)
 }
 
-// KeepUsageOf has another node take over the figures of a node that is about to be removed. They count only once
-// it has been, so this may be repeated. It is always the same node that takes them, or they could count twice.
+// KeepUsageOf has a signing node take over the figures of a node that is about to be removed. They count only once
+// it has been, so this may be repeated. Whatever any node took over at an earlier attempt is dropped first.
 func (c *Controller) KeepUsageOf(ctx context.Context, leaving name.ID) error {
-	for _, keeper := range c.cfg.Catalog.Nodes() {
-		if keeper.ID != leaving && !keeper.Worker {
-			_, err := c.calls.adopt.Call(ctx, keeper.ID, leaving)
-			return err
+	var keepers []name.ID
+	for _, n := range c.cfg.Catalog.Nodes() {
+		if n.ID != leaving && !n.Worker {
+			keepers = append(keepers, n.ID)
 		}
 	}
-	return nil
+	if len(keepers) == 0 {
+		return nil
+	}
+	for _, reply := range c.calls.forget.CallAll(ctx, keepers, leaving) {
+		if reply.Err != nil {
+			return reply.Err
+		}
+	}
+	_, err := c.calls.adopt.Call(ctx, keepers[0], leaving)
+	return err
+}
+
+func (c *Controller) forget(ctx context.Context, from name.ID) (rpc.None, error) {
+	if err := c.cfg.Journal.Flush(ctx); err != nil {
+		return rpc.None{}, err
+	}
+	return rpc.None{}, c.cfg.Journal.ForgetUsageFrom(ctx, from)
 }
 
 func (c *Controller) adopt(ctx context.Context, from name.ID) (rpc.None, error) {
-	if err := cmp.Or(c.cfg.Journal.Flush(ctx), c.cfg.Journal.ForgetUsageFrom(ctx, from)); err != nil {
+	if _, err := c.forget(ctx, from); err != nil { // The call may have been sent twice.
 		return rpc.None{}, err
 	}
 	for at := (time.Time{}); ; {

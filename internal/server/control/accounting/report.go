@@ -48,18 +48,15 @@ func (c *Controller) ownUsage(ctx context.Context, p journal.Period) (own nodeUs
 }
 
 // periodOf rounds a query's times down to the minute, so that a period which begins where
-// another ends shares nothing with it. A period that ends in this minute, or later, includes this minute.
+// another ends shares nothing with it. A period with no end includes the present minute.
 func periodOf(q types.UsageQuery, now time.Time) (journal.Period, error) {
 	year, month, _ := now.UTC().Date()
-	since, until := cmp.Or(q.Since, time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)), cmp.Or(q.Until, now)
+	since := cmp.Or(q.Since, time.Date(year, month, 1, 0, 0, 0, 0, time.UTC))
+	until := cmp.Or(q.Until, now.Add(flushEvery).Truncate(flushEvery))
 	if until.Before(since) {
 		return journal.Period{}, fault.Invalid.Errorf("the period ends at %s, before it begins at %s", until.Format(time.RFC3339), since.Format(time.RFC3339))
 	}
-	p := journal.Period{App: q.App, Since: since.Truncate(flushEvery).UTC(), Until: until.Truncate(flushEvery).UTC()}
-	if thisMinute := now.Truncate(flushEvery); until.After(thisMinute) || q.Until.IsZero() {
-		p.Until = thisMinute.Add(flushEvery).UTC()
-	}
-	return p, nil
+	return journal.Period{App: q.App, Since: since.Truncate(flushEvery).UTC(), Until: until.Truncate(flushEvery).UTC()}, nil
 }
 
 // Report returns what the instances that the caller may see have used.
@@ -70,7 +67,8 @@ func (c *Controller) Report(ctx context.Context, q types.UsageQuery) (types.Usag
 	}
 	p.Members = slices.DeleteFunc(c.cfg.Lookup.EveryNode(), func(id name.ID) bool { return id == 0 })
 	report := types.Usage{Since: p.Since, Until: p.Until, Instances: []types.InstanceUsage{}, Incomplete: []string{}}
-	used, sizes := make(map[name.Instance]usage.Use), make(map[name.Instance]journal.Size)
+	used := make(map[name.Instance]usage.Use)
+	sizes := make(map[name.Instance]journal.Size)
 	for _, i := range c.instancesOf(q.App) {
 		if i.Existed(p.Until) {
 			used[i.Name] = usage.Use{}
@@ -82,7 +80,10 @@ func (c *Controller) Report(ctx context.Context, q types.UsageQuery) (types.Usag
 		} else if reply.Answer.Incomplete != "" {
 			report.Incomplete = append(report.Incomplete, reply.Answer.Incomplete)
 		}
-		reply.Answer.addTo(used, sizes, func(n name.Instance) bool { r, ok := c.cfg.Catalog.Resolve(n); return ok && r.Node == reply.Node })
+		reply.Answer.addTo(used, sizes, func(n name.Instance) bool {
+			r, exists := c.cfg.Catalog.Resolve(n)
+			return exists && r.Node == reply.Node
+		})
 	}
 	if q.App != "" && len(used) == 0 && !slices.Contains(c.cfg.Catalog.Apps(), q.App) {
 		return types.Usage{}, lookup.ErrNoApp(q.App)
@@ -116,7 +117,8 @@ func describe(n name.Instance, u usage.Use, size journal.Size) types.InstanceUsa
 		AwakeSeconds: u.Awake.Round(time.Millisecond).Seconds(), CPUSeconds: u.CPU.Round(time.Millisecond).Seconds(), MemoryGiBHours: u.Memory / gibibyteHour,
 	}
 	if !size.At.IsZero() {
-		row.DiskBytes, row.BucketBytes = &size.Disk, &size.Bucket
+		row.DiskBytes = &size.Disk
+		row.BucketBytes = &size.Bucket
 	}
 	return row
 }

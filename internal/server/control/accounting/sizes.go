@@ -14,8 +14,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// measurers is how many instances are measured at once.
-const measurers = 8
+const (
+	// measurers is how many instances are measured at once.
+	measurers = 8
+	// remeasureAfter is how long a sleeper's size is trusted. The journal deletes old sizes, so each needs a successor.
+	remeasureAfter = 30 * 24 * time.Hour
+)
 
 // measure records the size of each instance that this node owns, of one app or of
 // all, if that may have changed since it was last measured or has never been.
@@ -56,7 +60,9 @@ func (c *Controller) dueForMeasuring(ctx context.Context, app name.App) (due []c
 	}
 	for _, i := range c.instancesOf(app) {
 		size, isKnown := known[i.Name]
-		if r, err := c.cfg.Lookup.ResolveOwned(i.Name); err == nil && (!isKnown || !i.Existed(size.At.Add(time.Second))) {
+		// A size from before the instance was made is that of an earlier instance with its name.
+		isCurrent := isKnown && i.Existed(size.At.Add(time.Second)) && time.Since(size.At) < remeasureAfter
+		if r, err := c.cfg.Lookup.ResolveOwned(i.Name); err == nil && !isCurrent {
 			due = append(due, r)
 		}
 	}
