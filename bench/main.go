@@ -54,6 +54,7 @@ var benchmarks = []benchmark{
 	{"tcp", "a published TCP port", tcpPort},
 	{"tls", "requests over TLS", tlsRequests},
 	{"access", "the cost of access rules", accessRules},
+	{"usage", "the cost of counting a request", usageCost},
 	{"upgrades", "replacing the node under load", upgrades},
 	{"console", "the overview of many instances, and what watching costs", console},
 	{"forward", "a request through another node's edge", forwarded},
@@ -73,8 +74,8 @@ type options struct {
 
 func main() {
 	var opts options
-	flag.IntVar(&opts.rounds, "rounds", 7, "warm, methods, bulk, herd, durable, static, tcp, tls, access: rounds for each contender")
-	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, methods, durable, static, tcp, tls, access: the length of a round")
+	flag.IntVar(&opts.rounds, "rounds", 7, "warm, methods, bulk, herd, durable, static, tcp, tls, access, usage: rounds for each contender")
+	flag.DurationVar(&opts.duration, "duration", 2*time.Second, "warm, methods, durable, static, tcp, tls, access, usage: the length of a round")
 	flag.IntVar(&opts.samples, "samples", 200, "wake, nap, durable, sleepers, ticks, tenants: samples of each kind; Python and Node take half, container and parked take a fifth")
 	flag.IntVar(&opts.instances, "instances", 100_000, "sleepers, timers, promote: instances to import")
 	flag.DurationVar(&opts.idle, "idle", 40*time.Second, "sleepers, idle, timers: the length of the idle stretch")
@@ -86,7 +87,7 @@ func main() {
 	flag.Func("sizes", "sleepers: several `counts` of instances to compare, such as 10000,100000,1000000", opts.setSizes)
 	flag.StringVar(&opts.chart, "chart", "", "warm: write an SVG chart to this `file`")
 	flag.StringVar(&opts.baseline, "baseline", "", "methods: compare with the torpor binary in this `file`")
-	flag.Usage = usage
+	flag.Usage = printHelp
 	flag.Parse()
 
 	if err := run(flag.Args(), opts); err != nil {
@@ -106,7 +107,7 @@ func (o *options) setSizes(list string) error {
 	return nil
 }
 
-func usage() {
+func printHelp() {
 	fmt.Fprint(os.Stderr, "Usage: go run ./bench [FLAG...] [NAME...]\n\nBenchmarks (default: all):\n")
 	for _, b := range benchmarks {
 		fmt.Fprintf(os.Stderr, "  %-13s%s\n", b.name, b.about)
