@@ -89,6 +89,11 @@ func (c *cli) printStatus(s types.Status) {
 		rows = append(rows, []string{"next timer", "in " + timeLeft(s.NextWakeAt)})
 	}
 	c.out.table(rows)
+	c.printStatusNotes(s)
+}
+
+// printStatusNotes prints what needs the user's attention, below the table.
+func (c *cli) printStatusNotes(s types.Status) {
 	if s.Incomplete != nil {
 		c.out.linef("\nThis is incomplete: %s.", *s.Incomplete)
 	}

@@ -160,12 +160,13 @@ func (c *Client) WatchLeases(ctx context.Context, fn func(map[name.ID]LeaseState
 		text, isTerm := strings.CutSuffix(string(kv.Key[len(c.prefix+leaseDir):]), termSuffix)
 		node, _ := name.ParseID(text) // A malformed key gives the zero id, which no node has.
 		state := states[node]
-		if !isTerm {
+		switch {
+		case !isTerm:
 			state.Held = exists
-		} else if exists {
+		case exists:
 			stored, _ := decode[term](kv) // The node cannot renew its lease with a damaged term, so there is nothing to wait for.
 			state.Term, state.Wait = catalog.Revision(kv.ModRevision), stored.Wait
-		} else {
+		default:
 			state.Term = 0
 		}
 		states[node] = state

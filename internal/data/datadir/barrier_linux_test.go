@@ -36,7 +36,7 @@ func (n *node) wantWithheld(b *Barrier) {
 func (n *node) streamed(r catalog.Resolved) string {
 	n.t.Helper()
 	repo := n.repo(r)
-	staged, err := n.Stager.stage(n.t.Context(), r, repo, repo.PointAt(time.Time{}))
+	staged, err := n.stage(n.t.Context(), r, repo, repo.PointAt(time.Time{}))
 	n.must(err)
 	defer n.Discard(staged)
 	text, _ := os.ReadFile(filepath.Join(staged.Dir, "note"))

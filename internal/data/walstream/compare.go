@@ -129,12 +129,13 @@ func (t *tracker) compareChunk(e *entry, offset int64, content []byte, remember 
 			e.rewritten = true
 		}
 	}
-	if old == nil && t.inline(e, offset, content, now) {
+	switch {
+	case old == nil && t.inline(e, offset, content, now):
 		remember = true
-	} else if old == nil || len(differing)*e.blockSize > snapshot.ChunkSize/2 {
+	case old == nil || len(differing)*e.blockSize > snapshot.ChunkSize/2:
 		e.Chunks[chunk] = t.draft.AddChunk(content)
 		t.stage(e).Edit(chunk, snapshot.Edit{Hash: e.Chunks[chunk]})
-	} else {
+	default:
 		for _, at := range differing {
 			t.patch(e, offset+int64(at), content[at:min(at+e.blockSize, len(content))])
 		}

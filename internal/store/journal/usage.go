@@ -14,9 +14,9 @@ import (
 
 // Usage is kept by the minute at first, and then by the hour and by the day, in UTC.
 const (
-	keptByMinute = 48 * time.Hour
-	keptByHour   = 93 * 24 * time.Hour
-	keptUsage    = 400 * 24 * time.Hour
+	keptFinest = 48 * time.Hour
+	keptHourly = 93 * 24 * time.Hour
+	keptUsage  = 400 * 24 * time.Hour
 )
 
 // Usage is what an instance has used in the minute, hour or day that begins at a time. Writing one adds to that period.
@@ -67,9 +67,11 @@ func (j *Journal) queryUsage(ctx context.Context, p Period, groups string, each 
 	if err == nil {
 		err = sqlitedb.Each(rows, func() error {
 			var u Usage
-			var at int64
-			err := rows.Scan(&at, &u.Instance, &u.Requests, &u.BytesIn, &u.BytesOut, &u.Awake, &u.CPU, &u.Memory)
-			u.At, u.Awake, u.CPU = time.Unix(at, 0).UTC(), u.Awake*time.Microsecond, u.CPU*time.Microsecond
+			var at, awake, cpu int64
+			err := rows.Scan(&at, &u.Instance, &u.Requests, &u.BytesIn, &u.BytesOut, &awake, &cpu, &u.Memory)
+			u.At = time.Unix(at, 0).UTC()
+			u.Awake = time.Duration(awake) * time.Microsecond
+			u.CPU = time.Duration(cpu) * time.Microsecond
 			each(u)
 			return err
 		})
@@ -109,7 +111,7 @@ func (j *Journal) ForgetUsageFrom(ctx context.Context, origin name.ID) error {
 // ThinUsage merges old minutes into hours and old hours into days, and deletes the usage and sizes that are older still.
 func (j *Journal) ThinUsage(ctx context.Context, now time.Time) error {
 	return j.change(ctx, func(w *writer) {
-		for _, step := range []struct{ into, after time.Duration }{{time.Hour, keptByMinute}, {24 * time.Hour, keptByHour}} {
+		for _, step := range []struct{ into, after time.Duration }{{time.Hour, keptFinest}, {24 * time.Hour, keptHourly}} {
 			seconds, before := int64(step.into.Seconds()), now.Add(-step.after).Truncate(step.into).Unix()
 			finer := fmt.Sprintf("FROM usage WHERE at %% %d != 0 AND at < ?", seconds) // The partial indexes have this condition.
 			w.exec(fmt.Sprintf("INSERT INTO usage SELECT at / %d * %[1]d, instance, origin, %s %s GROUP BY 1, 2, 3%s", seconds, sumOfUse, finer, addToUse), before)

@@ -86,7 +86,7 @@ func (o *oracle) refused(r *request, why gate.Reason) {
 		excused = i.brokenAt.After(since) || nodeTroubled
 	case gate.WakeTimeout:
 		excused = i.troubledAt.After(since) || nodeTroubled || o.hangs(i)
-	case gate.Overloaded, gate.WakeOff, gate.HandedOver:
+	case gate.Overloaded, gate.WakeOff, gate.HandedOver, gate.NoEtcd, gate.NotDurable:
 	}
 	o.require(excused, noNeedlessRefusal, "%s is refused as %s", r.title, why)
 }
