@@ -80,7 +80,7 @@ func (b *Barrier) addDependencies(all []*catalog.Instance, r catalog.Resolved, d
 func (rs *Records) asRunning(installed catalog.Resolved) catalog.Resolved {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if h := rs.handles[installed.ID]; h != nil && h.users > 0 {
+	if h := rs.handles[installed.ID]; h != nil && h.isInUse() {
 		return h.r
 	}
 	return installed

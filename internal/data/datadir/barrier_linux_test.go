@@ -170,3 +170,27 @@ func TestDiskThatHasLostPowerYieldsToWhatWasAcknowledged(t *testing.T) {
 		})
 	}
 }
+
+// withRelease returns an instance as it is for a launch of another release.
+func (n *node) withRelease(r catalog.Resolved, number name.Release, replicate bool) catalog.Resolved {
+	release, m := *r.Release, *r.Release.Manifest
+	m.Data.Replicate, m.Data.Durable = replicate, &replicate
+	release.Number, release.Manifest = number, &m
+	r.Release = &release
+	return r
+}
+
+func TestBarrierPassesBesideAndAfterALaterReleaseThatDoesNotReplicate(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", durable)
+	defer n.wake(blog)()
+	b := n.Barrier(blog)
+	stopLater := n.wake(n.withRelease(blog, 2, false))
+	defer stopLater()
+	for _, text := range []string{"during an overlap", "after the later release has gone"} {
+		n.put(blog, text)
+		n.must(b.Await(t.Context(), false))
+		check.Equal(t, "the bucket's copy", n.streamed(blog), text)
+		stopLater()
+	}
+}

@@ -93,7 +93,7 @@ func (rs *Records) LookForNewData() (found bool) {
 	var running []*catalog.Instance
 	rs.mu.Lock()
 	for id, h := range rs.handles {
-		if h.users > 0 && rs.contents[id] != journal.DataFiles {
+		if h.isInUse() && rs.contents[id] != journal.DataFiles {
 			running = append(running, h.r.Instance)
 		}
 	}

@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -19,22 +20,28 @@ type handle struct {
 	local, remote lock
 
 	// Records.mu guards the remaining fields.
-	r         catalog.Resolved   // from the latest launch, or from a caller that knows the release
-	pins      int                // callers that need the handle to stay in the table
-	callers   int                // callers that hold dirLock or wait for it
-	users     int                // launches that use the directory
-	needsSync bool               // once unused, the directory is to be copied, and parked if that is due
-	task      *task              // nil if none
-	session   *walstream.Session // nil if none
+	r         catalog.Resolved    // from the launch with the latest release, or from a caller that knows the release
+	pins      int                 // callers that need the handle to stay in the table
+	callers   int                 // callers that hold dirLock or wait for it
+	users     []*catalog.Resolved // the launches that use the directory
+	needsSync bool                // once unused, the directory is to be copied, and parked if that is due
+	task      *task               // nil if none
+	session   *walstream.Session  // nil if none
 
 	// These fields are for a [Barrier].
-	usedFrom    time.Time             // when users last rose from zero
+	usedFrom    time.Time             // when the directory last came into use
 	isNewLaunch bool                  // a launch has begun since [Scheduler.prepareForLaunch]
 	asCopied    walstream.Fingerprint // of the directory at usedFrom, if the bucket had all of it; zero once a session begins
 }
 
-// needsStream reports whether the instance runs and replicates. The caller holds Records.mu.
-func (h *handle) needsStream() bool { return h.users > 0 && replicates(h.r) }
+// isInUse reports whether any launch uses the directory. The caller holds Records.mu.
+func (h *handle) isInUse() bool { return len(h.users) > 0 }
+
+// needsStream reports whether any launch replicates. While two releases overlap, the
+// earlier one's responses may be waiting for the bucket. The caller holds Records.mu.
+func (h *handle) needsStream() bool {
+	return slices.ContainsFunc(h.users, func(r *catalog.Resolved) bool { return replicates(*r) })
+}
 
 // task is an instance's background task: streaming while the instance runs, or
 // copying and parking after it has stopped.
@@ -76,7 +83,7 @@ func (rs *Records) AwaitCopy(ctx context.Context, id name.ID) {
 	for ctx.Err() == nil {
 		rs.mu.Lock()
 		var running *task
-		if h := rs.handles[id]; h != nil && h.users == 0 {
+		if h := rs.handles[id]; h != nil && !h.isInUse() {
 			running = h.task
 		}
 		rs.mu.Unlock()
@@ -93,7 +100,7 @@ func (rs *Records) AwaitCopy(ctx context.Context, id name.ID) {
 func (rs *Records) isInUse(h *handle) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	return h.users > 0
+	return h.isInUse()
 }
 
 // awaitSync waits briefly for an instance's stream to sync up to a time that has just passed.

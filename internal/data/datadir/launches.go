@@ -3,6 +3,7 @@ package datadir
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -85,13 +86,11 @@ func (l *Launches) Adopt(r catalog.Resolved) (done func()) {
 // assumes an unused directory. The caller holds Records.mu.
 func (l *Launches) addUser(r catalog.Resolved, asCopied walstream.Fingerprint) (done func()) {
 	h := l.scheduler.handleOf(r)
-	if h.users == 0 || r.Release.Number >= h.r.Release.Number {
-		h.r = r
-	}
-	if h.users == 0 {
+	if !h.isInUse() {
 		h.usedFrom, h.asCopied = time.Now(), asCopied
 	}
-	h.users++
+	h.users = append(h.users, &r)
+	l.usersChanged(h)
 	h.isNewLaunch = true
 	if replicates(r) || l.records.byID[r.ID] != nil {
 		l.records.noteLocked(r.Instance, markDirty)
@@ -101,11 +100,21 @@ func (l *Launches) addUser(r catalog.Resolved, asCopied walstream.Fingerprint) (
 	return sync.OnceFunc(func() {
 		l.records.noteWhatWasLeft(r)
 		l.scheduler.change(h, func() {
-			h.users--
-			if h.users == 0 && l.records.byID[r.ID] != nil {
+			h.users = slices.DeleteFunc(h.users, func(user *catalog.Resolved) bool { return user == &r })
+			l.usersChanged(h)
+			if !h.isInUse() && l.records.byID[r.ID] != nil {
 				h.needsSync = true
 				l.records.noteLocked(r.Instance, func(rec *record) { rec.IdleFrom = time.Now().UTC() })
 			}
 		})
 	})
+}
+
+// usersChanged brings a handle into line with its launches, if it has any. The caller holds Records.mu.
+func (l *Launches) usersChanged(h *handle) {
+	for n, user := range h.users {
+		if n == 0 || user.Release.Number >= h.r.Release.Number {
+			h.r = *user
+		}
+	}
 }

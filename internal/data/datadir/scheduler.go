@@ -36,7 +36,7 @@ func (s *Scheduler) handleOf(r catalog.Resolved) *handle {
 		h = &handle{id: r.ID, dirLock: make(lock, 1), local: make(lock, 1), remote: make(lock, 1)}
 		s.records.handles[r.ID] = h
 	}
-	if h.users == 0 && r.Release != nil {
+	if !h.isInUse() && r.Release != nil {
 		h.r = r
 	}
 	return h
@@ -85,7 +85,7 @@ func (s *Scheduler) change(h *handle, do func()) {
 // drops a handle that nothing uses. The caller holds Records.mu.
 func (s *Scheduler) reconcile(h *handle) {
 	streams := h.needsStream()
-	isObsolete := h.task != nil && (h.task.streams && !streams || !h.task.streams && h.users > 0)
+	isObsolete := h.task != nil && (h.task.streams && !streams || !h.task.streams && h.isInUse())
 	switch {
 	case isObsolete:
 		h.task.stop()
@@ -93,7 +93,7 @@ func (s *Scheduler) reconcile(h *handle) {
 	case s.closed:
 	case streams:
 		s.begin(h, true, s.streamer.streamAndWatch)
-	case h.users > 0: // The instance runs without replication.
+	case h.isInUse(): // The instance runs without replication.
 	case h.needsSync:
 		h.needsSync = false
 		s.begin(h, false, s.parker.run)
