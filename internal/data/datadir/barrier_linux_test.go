@@ -194,3 +194,18 @@ func TestBarrierPassesBesideAndAfterALaterReleaseThatDoesNotReplicate(t *testing
 		stopLater()
 	}
 }
+
+func TestWritesOfAReleaseThatDoesNotReplicateOutlastAnEarlierLossOfPower(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", durable)
+	sleep := n.wake(blog)
+	n.put(blog, "acknowledged")
+	n.must(n.Barrier(blog).Await(t.Context(), false))
+	n.service.Scheduler.Detach()
+	stopLater := n.wake(n.withRelease(blog, 2, false))
+	sleep()
+	n.put(blog, "weeks later")
+	stopLater()
+	n.restart(func() { n.boot = "second" })
+	check.Equal(t, "what the app sees once it replicates again", n.read(blog), "weeks later")
+}

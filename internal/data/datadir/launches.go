@@ -110,11 +110,15 @@ func (l *Launches) addUser(r catalog.Resolved, asCopied walstream.Fingerprint) (
 	})
 }
 
-// usersChanged brings a handle into line with its launches, if it has any. The caller holds Records.mu.
+// usersChanged brings a handle and its record into line with its launches, if it has any. The caller holds Records.mu.
 func (l *Launches) usersChanged(h *handle) {
 	for n, user := range h.users {
 		if n == 0 || user.Release.Number >= h.r.Release.Number {
 			h.r = *user
 		}
+	}
+	// The disk now gets writes that the bucket does not, so no loss of power may make the bucket's data count as the newer.
+	if h.isInUse() && !h.needsStream() && l.records.byID[h.id] != nil {
+		l.records.noteLocked(h.r.Instance, (*record).markSynced)
 	}
 }
