@@ -139,7 +139,7 @@ func versionOf(repo *snapshot.Repo) rollout.DataVersion {
 }
 
 // isInBucket reports whether a directory had not been used since its last copy, and the
-// bucket either has that copy intact, or has the next owner's data that came from it.
+// bucket either has that copy intact, or has so many from later owners that it has let that one expire.
 func isInBucket(ctx context.Context, from origin, repo *snapshot.Repo) bool {
 	c := from.State
 	if !from.TakenOver || c.Dirty || c.Damaged || c.Entry == 0 {
@@ -148,7 +148,7 @@ func isInBucket(ctx context.Context, from origin, repo *snapshot.Repo) bool {
 	if last, has := find(repo, isCopy(c.Entry)); has {
 		return repo.Verify(ctx, last) == nil
 	}
-	return repo.Newest().Epoch > c.Epoch
+	return repo.MayHaveExpired(c.Epoch)
 }
 
 // upload copies a directory to the bucket, unless an earlier try has, and reads the copy back.

@@ -96,6 +96,28 @@ func TestDirectoryWhoseCopyIsDamagedIsNotDeleted(t *testing.T) {
 	o.comeBack("copied")
 }
 
+func TestDirectoryIsNotDeletedIfTheBucketHasLostItsCopy(t *testing.T) {
+	o := takeOver(t, "", replicated)
+	o.lost.must(snapshot.Delete(t.Context(), o.lost.bucket, o.before.ID))
+	staged, err := o.next.Blank(t.Context(), o.after)
+	o.next.must(err)
+	o.next.must(o.next.Replace(t.Context(), []Part{{Resolved: o.after, Staged: staged}}, Locks{idleLock{}}))
+	o.next.write(o.after, "begun afresh")
+	o.comeBack("begun afresh", "copied")
+}
+
+func TestDirectoryWhoseCopyHasExpiredIsDeletedWithoutAWord(t *testing.T) {
+	o := takeOver(t, "", replicated)
+	o.next.write(o.after, "newer")
+	repo := o.next.repo(o.after)
+	for repo.Lists(o.lost.CopyState(o.before.ID).Entry) {
+		_, err := repo.Take(t.Context(), snapshot.CopyRequest{Dir: o.next.dir(o.after.Instance), Kind: snapshot.Asleep, At: time.Now().AddDate(0, 1, 0)})
+		o.next.must(err)
+	}
+	o.lost.must(o.lost.Depart(t.Context(), o.before.Instance))
+	check.Equal(t, "set aside", o.lost.setAside(o.before), nil)
+}
+
 func TestDirectoryStaysOnTheNodeWhileTheBucketIsDown(t *testing.T) {
 	o := takeOver(t, "unsent", replicated)
 	o.lost.must(o.lost.Depart(t.Context(), o.before.Instance))

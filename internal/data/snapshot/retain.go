@@ -65,6 +65,12 @@ func (r *Repo) Supersede(ctx context.Context, by Stream) error {
 	return r.update(ctx, func(h *head) { h.endStreams(by.Seq, time.Now().UTC()) })
 }
 
+// MayHaveExpired reports whether later epochs have added enough copies for retention to have dropped the last copy of an epoch.
+func (r *Repo) MayHaveExpired(epoch uint64) bool {
+	later := slices.DeleteFunc(slices.Clone(r.head.Copies), func(c Copy) bool { return c.Epoch <= epoch })
+	return len(later) >= keptRecent
+}
+
 // IsSpent reports whether c is an export that nothing can be expected to read any more.
 func (c Copy) IsSpent(now time.Time) bool {
 	return c.Kind == Export && now.Sub(c.At) > exportInUse
