@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/torpor-host/torpor/internal/core/backoff"
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
@@ -120,7 +121,8 @@ func (s *salvager) salvage(ctx context.Context, a workspace.Aside) error {
 		return err
 	}
 	accepted, err := s.offerToOwner(ctx, r, from, repo, c.ID)
-	if err != nil && time.Since(a.At) < offerFor {
+	isRefused := fault.KindOf(err) == fault.Forbidden // No node takes data from a worker.
+	if err != nil && !isRefused && time.Since(a.At) < offerFor {
 		return err
 	}
 	if !accepted {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/data/snapshot"
 	"github.com/torpor-host/torpor/internal/store/catalog"
@@ -116,6 +117,12 @@ func TestDirectoryWhoseCopyHasExpiredIsDeletedWithoutAWord(t *testing.T) {
 	}
 	o.lost.must(o.lost.Depart(t.Context(), o.before.Instance))
 	check.Equal(t, "set aside", o.lost.setAside(o.before), nil)
+}
+
+func TestDataThatTheOwnerWillNotConsiderIsAnnouncedAtOnce(t *testing.T) {
+	o := takeOver(t, "unsent", replicated)
+	o.lost.offer = func(Offer) (bool, error) { return false, fault.Forbidden.Errorf("a worker may not offer data") }
+	o.comeBack("copied", "unsent")
 }
 
 func TestDirectoryStaysOnTheNodeWhileTheBucketIsDown(t *testing.T) {
