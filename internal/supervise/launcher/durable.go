@@ -20,6 +20,13 @@ type barrier interface {
 	Await(ctx context.Context, patient bool) error
 }
 
+// setBarrier must be called once the launch has begun to use its data.
+func (p *launch) setBarrier() {
+	if b := p.cfg.Data.Barrier(p.Resolved); b != nil {
+		p.barrier = b
+	}
+}
+
 // guard wraps a connection to the server. The fence comes last, because the lease must still be
 // valid once the writes are in the bucket. Only then is the next owner sure to find them there.
 //
@@ -36,6 +43,7 @@ func (s *server) guard(conn net.Conn, forVisitor bool) net.Conn {
 
 // awaitDurable waits for the writes of work whose outcome the node is about to record or report.
 // Unlike a visitor, it waits out an outage of the bucket, since giving up would have the work done again.
+// As in [server.guard], the fence comes last.
 func (p *launch) awaitDurable(ctx context.Context) error {
 	if p.barrier == nil {
 		return nil
@@ -43,7 +51,10 @@ func (p *launch) awaitDurable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timers.MaxRun)
 	defer cancel()
 	defer context.AfterFunc(p.launcher.hurried, cancel)()
-	return p.barrier.Await(ctx, true)
+	if err := p.barrier.Await(ctx, true); err != nil || p.cfg.Fence == nil {
+		return err
+	}
+	return p.cfg.Fence.AwaitLease(ctx, p.Resolved)
 }
 
 // durableConn is a connection to a launch that passes on what it has read only once the bucket has all that the

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/gate"
+	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -85,5 +86,29 @@ func TestClosingAConnectionEndsItsWait(t *testing.T) {
 	check.OK(t, err)
 	if n, err := node.Read(make([]byte, 1)); n > 0 || !errors.Is(err, net.ErrClosed) {
 		t.Errorf("read %d bytes: %v", n, err)
+	}
+}
+
+// lapsingFence is the fence of a node whose instance may be taken over.
+type lapsingFence struct {
+	Fence
+	refusal error
+}
+
+func (f *lapsingFence) AwaitLease(context.Context, catalog.Resolved) error { return f.refusal }
+
+func TestSuccessDoesNotCountIfTheInstanceWasTakenOverBeforeItsWritesArrived(t *testing.T) {
+	for _, refusal := range []error{nil, errors.New("another node has taken it over")} {
+		fence := new(lapsingFence)
+		b := &busyBarrier{outcome: func(context.Context) error {
+			fence.refusal = refusal
+			return nil
+		}}
+		exec := &auxiliary{launch: &launch{launcher: &Launcher{hurried: t.Context()}, cfg: &Config{Fence: fence}, barrier: b, done: make(chan struct{})}}
+		exec.ending.Exit.Known = true
+		close(exec.done)
+		if got := exec.Wait(t.Context()).NotDurable; !errors.Is(got, refusal) {
+			t.Errorf("got %v, want %v", got, refusal)
+		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
-	"github.com/torpor-host/torpor/internal/data/datadir"
 	"github.com/torpor-host/torpor/internal/runtime/runner"
 	"github.com/torpor-host/torpor/internal/supervise/needs"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
@@ -34,11 +33,11 @@ type launch struct {
 	// The launch's goroutine sets the fields below. Others may read running once spawned is closed.
 	spawned   chan struct{}
 	running   runner.Launch
-	dir       string           // the working directory; empty for an adopted launch
-	lease     *needs.Lease     // nil if the launch has no dependencies
-	unuseData func()           // ends the launch's use of the data; nil until that use begins
-	barrier   *datadir.Barrier // nil if nothing that the launch sends has to wait for the bucket
-	untrack   func()           // takes the launch off the meter; may be called twice
+	dir       string       // the working directory; empty for an adopted launch
+	lease     *needs.Lease // nil if the launch has no dependencies
+	unuseData func()       // ends the launch's use of the data; nil until that use begins
+	barrier   barrier      // nil if nothing that the launch sends has to wait for the bucket
+	untrack   func()       // takes the launch off the meter; may be called twice
 	// infraError means that the launch never ran because its files or its data could not be fetched.
 	infraError bool
 }
@@ -97,7 +96,7 @@ func (p *launch) adopt(running runner.Launch, r role) {
 	lease, reopenErr := p.reopenNeeds(running)
 	p.lease = lease
 	p.unuseData = p.cfg.Data.Adopt(p.Resolved)
-	p.barrier = p.cfg.Data.Barrier(p.Resolved)
+	p.setBarrier()
 	unpinRelease := p.cfg.ReleaseCache.Pin(p.Resolved.Release)
 	p.launcher.work.Go(func() {
 		defer close(p.done)

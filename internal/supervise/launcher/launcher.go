@@ -49,7 +49,7 @@ type Data interface {
 
 // Fence keeps an instance with failover from acting after another node may have taken it over.
 type Fence interface {
-	// AwaitLease returns once the node's lease allows a launch of r to start.
+	// AwaitLease returns once the node's lease allows a launch of r to start, or its outcome to count.
 	AwaitLease(ctx context.Context, r catalog.Resolved) error
 	// Guard wraps a connection to a launch of r. Once the node's lease may have
 	// expired, the connection delivers nothing more.

@@ -52,7 +52,7 @@ func (p *launch) useData() (err error) {
 		snapshotFor = 0
 	}
 	p.unuseData, err = p.cfg.Data.Use(p.wanted, p.Resolved, snapshotFor)
-	p.barrier = p.cfg.Data.Barrier(p.Resolved)
+	p.setBarrier()
 	if errors.Is(err, datadir.ErrRestore) {
 		return supervisor.InfraError{Err: err}
 	}
