@@ -187,8 +187,8 @@ var mutants = []mutant{
 	},
 	{
 		name: "a node passes on an answer without a lease", catcher: cluster, file: "internal/cluster/ownership/fence.go",
-		old: "may || n == 0 {",
-		new: "may || n >= 0 {",
+		old: "may || !isAnswer {",
+		new: "may || !isAnswer || n >= 0 {",
 	},
 	{
 		name: "a node takes over an instance that is not fenced", catcher: cluster, file: "internal/cluster/ownership/failover.go",

@@ -3,6 +3,7 @@ package ownership
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"time"
 
@@ -71,7 +72,8 @@ type guarded struct {
 
 func (g *guarded) Read(p []byte) (int, error) {
 	n, err := g.Conn.Read(p)
-	if may, _ := g.service.mayRun(g.launch); may || n == 0 {
+	isAnswer := n > 0 || errors.Is(err, io.EOF) // The end of a stream can be an acknowledgement too.
+	if may, _ := g.service.mayRun(g.launch); may || !isAnswer {
 		return n, err
 	}
 	if refusal := g.service.confirm(context.Background(), g.launch); refusal != nil {

@@ -298,6 +298,19 @@ func TestAbandonedNodesInstancesGoTogetherToANodeThatCanTakeThem(t *testing.T) {
 	})
 }
 
+func TestEndOfAFencedLaunchsStreamIsPassedOnOnlyUnderALease(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		r := w.deploy("blog", self, failsOver)
+		for leased, want := range map[bool]string{true: "EOF", false: "the node has no lease"} {
+			w.leased.Store(leased)
+			node, app := net.Pipe()
+			check.OK(t, app.Close())
+			_, err := w.Guard(r, node).Read(make([]byte, 1))
+			check.Contains(t, fmt.Sprint(err), want)
+		}
+	})
+}
+
 func TestAnswerOfAFencedLaunchIsPassedOnOnlyUnderALease(t *testing.T) {
 	for what, c := range map[string]struct {
 		setting           string
