@@ -35,6 +35,9 @@ func pump(dst, src net.Conn, count func(bytes int64)) {
 		_ = src.SetReadDeadline(time.Now().Add(halfOpen)) // If src is closed, the copy reports that.
 		n, err = carry(dst, src, count)
 	}
+	if tcp, ok := dst.(*net.TCPConn); ok && err == nil {
+		_ = tcp.SetLinger(-1) // Closing must now deliver all that was sent. See [Server.join].
+	}
 	if half, ok := dst.(interface{ CloseWrite() error }); ok && err == nil && half.CloseWrite() == nil {
 		_ = dst.SetReadDeadline(time.Now().Add(halfOpen))
 		return

@@ -198,6 +198,11 @@ func (s *Server) join(gates Gates, client *net.TCPConn, target Target, pass *gat
 	}
 	return pass.Target().Splice(s.open, port, target.Visit, func(app net.Conn) {
 		pass.Sent()
+		// A visitor may take a clean end for an acknowledgement. So unless the app's own
+		// end has passed the barrier, the connection is reset, even if this process dies.
+		if target.Visit && m.Data.IsDurable() {
+			_ = client.SetLinger(0) // It fails only if the connection is closed.
+		}
 		cut := func() { _, _ = client.Close(), app.Close() }
 		defer context.AfterFunc(s.open, cut)()
 		pass.Stream(cut)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/ingress/proxy"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
 // hung is a node whose instances admit nobody. It tells of each connection that begins to wait.
@@ -62,5 +64,52 @@ func TestConnectionPastItsInstancesShareIsClosed(t *testing.T) {
 	}
 	if !shares.Take("other") {
 		t.Error("another instance gets no place")
+	}
+}
+
+// durable is a node whose one instance is awake, and durable.
+type durable struct {
+	hung
+	gate *gate.Gate[*proxy.Upstream]
+}
+
+func (d durable) Shown(n name.Instance) (catalog.Resolved, bool) {
+	r, _ := d.hung.Shown(n)
+	r.Release.Manifest.Data.Durable = new(true)
+	return r, true
+}
+
+// ending is a connection to an app that sends nothing.
+type ending struct {
+	net.Conn
+	with error
+}
+
+func (e ending) Read([]byte) (int, error) { return 0, e.with }
+
+func TestVisitorOfADurableAppSeesACleanEndOnlyIfTheAppsHasPassed(t *testing.T) {
+	for fromApp, want := range map[error]error{io.EOF: io.EOF, &gate.Refusal{Reason: gate.NotDurable}: syscall.ECONNRESET} {
+		node := durable{gate: gate.New[*proxy.Upstream](nil, func() {})}
+		node.gate.Open(proxy.NewUpstream(proxy.Config{MaxWait: time.Minute, Dial: func(context.Context) (net.Conn, error) {
+			conn, _ := net.Pipe()
+			return ending{Conn: conn, with: fromApp}, nil
+		}}))
+		s := New(catalog.Part{}, func(context.Context) (Gates, error) { return node, nil }, node, gate.NewShares(8), nil, slog.New(slog.DiscardHandler))
+		t.Cleanup(func() { _ = s.Close() })
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		check.OK(t, err)
+		t.Cleanup(func() { _ = listener.Close() })
+		visitor, err := net.Dial("tcp", listener.Addr().String())
+		check.OK(t, err)
+		accepted, err := listener.AcceptTCP()
+		check.OK(t, err)
+		s.work.Go(func() {
+			_ = s.join(node, accepted, Target{Instance: "db", Index: -1, Visit: true}, node.gate.Enter(true))
+		})
+		_, err = visitor.Read(make([]byte, 1))
+		check.OK(t, visitor.Close())
+		if !errors.Is(err, want) {
+			t.Errorf("after %v from the app, the visitor got %v, want %v", fromApp, err, want)
+		}
 	}
 }
