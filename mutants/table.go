@@ -242,7 +242,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "a node takes over as soon as etcd revokes a lease", catcher: cluster, file: "internal/cluster/membership/liveness.go",
-		old: " && !time.Now().Before(seen.lostAt)",
+		old: " && !time.Now().Before(o.lostAt)",
 		new: "",
 	},
 	{

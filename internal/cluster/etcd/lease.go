@@ -164,7 +164,7 @@ func (c *Client) WatchLeases(ctx context.Context, fn func(map[name.ID]LeaseState
 		case !isTerm:
 			state.Held = exists
 		case exists:
-			stored, _ := decode[term](kv) // The node cannot renew its lease with a damaged term, so there is nothing to wait for.
+			stored, _ := decode[term](kv) // The node cannot renew its lease with a damaged term, so that term needs no wait.
 			state.Term, state.Wait = catalog.Revision(kv.ModRevision), stored.Wait
 		default:
 			state.Term = 0

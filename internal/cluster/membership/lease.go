@@ -27,6 +27,9 @@ const (
 	attemptShare = 3
 )
 
+// MaxLease is the longest [Config.Lease].
+const MaxLease = time.Hour
+
 // lease is what this process knows of the node's lease. Only KeepLease writes until and term.
 type lease struct {
 	until   atomic.Int64 // when the lease ends, as a value of uptime()
@@ -111,8 +114,8 @@ type renewer struct {
 
 // renew makes one attempt to renew the lease. Its timeout leaves time for another attempt.
 func (r *renewer) renew(ctx context.Context) (err error) {
+	ttl := r.cfg.Lease / etcdShare
 	if r.current == nil { // This may need a login, so it is outside the timeout.
-		ttl := r.cfg.Lease / etcdShare
 		if r.current, err = r.cfg.Etcd.Lease(ctx, r.Self(), max(ttl, minTTL), r.cfg.Lease-ttl); err != nil {
 			return err
 		}
@@ -124,7 +127,8 @@ func (r *renewer) renew(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	until := sent + renewal.Wait - renewal.Wait/marginShare
+	granted := min(renewal.Wait, r.cfg.Lease-ttl) // Any node can write the wait that etcd has.
+	until := sent + granted - granted/marginShare
 	if r.Leased() {
 		if before := r.extend(until); uptime() >= before { // The lease ran out just now, and another goroutine may have seen that.
 			r.lease.term.Add(1)

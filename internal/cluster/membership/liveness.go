@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -32,16 +33,25 @@ func (l *Liveness) Observe(leases map[name.ID]etcd.LeaseState, changed func()) {
 	defer l.mu.Unlock()
 	before := l.nodes
 	l.nodes = make(map[name.ID]observed, len(leases))
-	differs := before == nil || len(before) != len(leases)
-	for id, state := range leases {
-		if last, known := before[id]; known && last.LeaseState == state {
+	states := make(map[name.ID]etcd.LeaseState, len(leases))
+	for id, last := range before {
+		if !last.isLost() { // Its keys may have vanished, and it must be waited for all the same.
+			states[id] = etcd.LeaseState{}
+		}
+	}
+	maps.Copy(states, leases)
+	differs := before == nil || len(before) != len(states)
+	for id, state := range states {
+		last, known := before[id]
+		if known && last.LeaseState == state {
 			l.nodes[id] = last
 			continue
 		}
 		differs = true
-		l.nodes[id] = observed{LeaseState: state, lostAt: time.Now().Add(state.Wait)}
+		left := min(max(state.Wait, last.left()), MaxLease)
+		l.nodes[id] = observed{LeaseState: state, lostAt: time.Now().Add(left)}
 		if !state.Held {
-			time.AfterFunc(state.Wait, changed)
+			time.AfterFunc(left, changed)
 		}
 	}
 	if differs {
@@ -49,12 +59,23 @@ func (l *Liveness) Observe(leases map[name.ID]etcd.LeaseState, changed func()) {
 	}
 }
 
+// left returns how long the node may yet count on a renewal from this term or an earlier one. A
+// later term does not cut that short: during an upgrade, the old process may never hear of it.
+func (o observed) left() time.Duration {
+	if o.Held {
+		return max(o.Wait, time.Until(o.lostAt))
+	}
+	return time.Until(o.lostAt)
+}
+
+func (o observed) isLost() bool { return !o.Held && !time.Now().Before(o.lostAt) }
+
 // Lost reports whether a node is lost. If so, it cannot count on a lease until it begins a term after last.
 func (l *Liveness) Lost(node name.ID) (last catalog.Revision, lost bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	seen := l.nodes[node]
-	return seen.Term, l.nodes != nil && !seen.Held && !time.Now().Before(seen.lostAt)
+	return seen.Term, l.nodes != nil && seen.isLost()
 }
 
 // IsLive reports whether a node is not lost.

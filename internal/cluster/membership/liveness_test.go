@@ -45,3 +45,45 @@ func TestNodeIsLostOnlyOnceItsOwnWaitHasPassedInOneTerm(t *testing.T) {
 		}
 	})
 }
+
+func TestNodeIsWaitedForAsLongAsAnyOfItsTermsAllows(t *testing.T) {
+	const node, wait = 7, time.Minute
+	type leases = map[name.ID]etcd.LeaseState
+	for what, later := range map[string][]leases{
+		"it is upgraded to a shorter lease": {{node: {Held: true, Term: 2, Wait: time.Second}}, {node: {Term: 2, Wait: time.Second}}},
+		"its term is garbled":               {{node: {Term: 1, Wait: wait}}, {node: {Term: 2}}},
+		"its keys are gone":                 {{}, {}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var l Liveness
+			var changes atomic.Int32
+			changed := func() { changes.Add(1) }
+			l.Observe(leases{node: {Held: true, Term: 1, Wait: wait}}, changed)
+			time.Sleep(time.Hour)
+			for _, states := range later {
+				l.Observe(states, changed)
+			}
+			time.Sleep(wait - time.Second)
+			if !l.IsLive(node) {
+				t.Errorf("%s, and it is lost while it may count on its last renewal", what)
+			}
+			before := changes.Load()
+			time.Sleep(time.Second)
+			synctest.Wait()
+			if l.IsLive(node) || changes.Load() == before {
+				t.Errorf("%s, and after the wait it is live: %t, with %d notices", what, l.IsLive(node), changes.Load()-before)
+			}
+		})
+	}
+}
+
+func TestNodeIsNotWaitedForLongerThanAnyLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l Liveness
+		l.Observe(map[name.ID]etcd.LeaseState{7: {Term: 1, Wait: 1000 * MaxLease}}, func() {})
+		time.Sleep(MaxLease)
+		if l.IsLive(7) {
+			t.Error("the node is still live")
+		}
+	})
+}

@@ -180,6 +180,19 @@ func TestNodeWhoseLeaseIsRevokedEarlyIsNotLostWhileItCountsOnIt(t *testing.T) {
 	}
 }
 
+func TestNodeCountsOnNoLongerThanItsOwnLease(t *testing.T) {
+	_, members := startLeasing(t, 1, 4*time.Second)
+	a := members[0]
+	result(a.cfg.Etcd.Lease(t.Context(), a.Self(), minTTL, MaxLease))(t).Close()
+	for range 2 { // The first renewal may have begun earlier.
+		until := a.lease.until.Load()
+		eventually(t, "it has renewed its lease", func() bool { return a.lease.until.Load() != until })
+	}
+	if left := a.lease.left(); left > a.cfg.Lease {
+		t.Errorf("it counts on %s", left)
+	}
+}
+
 func TestPeersKnowEachOtherUntilOneIsRemoved(t *testing.T) {
 	_, members := startMembers(t, 2)
 	a := members[0]

@@ -22,7 +22,6 @@ const (
 	defaultLease = 8 * time.Second
 	// minLease is the least that etcd grants by default.
 	minLease = 2 * time.Second
-	maxLease = time.Hour
 )
 
 // ClusterConfig holds the settings of a node that is one of several.
@@ -50,7 +49,7 @@ func (c Config) checkCluster() error {
 		return nil
 	case c.Bucket == "":
 		return fault.Invalid.Errorf("--catalog needs --bucket, since releases and instances' data pass between nodes through it: give one that every node can reach")
-	case c.Lease < minLease || c.Lease > maxLease || c.Lease%time.Second != 0:
+	case c.Lease < minLease || c.Lease > membership.MaxLease || c.Lease%time.Second != 0:
 		return fault.Invalid.Errorf("--lease is %s: give whole seconds, from 2s to 1h", c.Lease)
 	}
 	client, err := etcd.Dial(c.Catalog, 0)
