@@ -209,3 +209,18 @@ func TestWritesOfAReleaseThatDoesNotReplicateOutlastAnEarlierLossOfPower(t *test
 	n.restart(func() { n.boot = "second" })
 	check.Equal(t, "what the app sees once it replicates again", n.read(blog), "weeks later")
 }
+
+func TestDiskCountsAsTheNewerAgainOnceAReleaseThatIsNotDurableHasReplacedADurableOne(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", durable)
+	sleep := n.wake(blog)
+	n.put(blog, "acknowledged")
+	n.must(n.Barrier(blog).Await(t.Context(), false))
+	n.service.Scheduler.Detach() // Nor is there time for a background task during a swap.
+	sleep()
+	later := n.withRelease(blog, 2, true)
+	later.Release.Manifest.Data.Durable = new(false)
+	n.write(later, "while the bucket was away")
+	n.restart(func() { n.boot = "second" })
+	check.Equal(t, "what the app sees", n.read(later), "while the bucket was away")
+}

@@ -37,7 +37,7 @@ func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name
 		h, rec := l.records.handles[r.ID], l.records.byID[r.ID]
 		isFree := h == nil || h.callers == 0
 		isParked := rec != nil && rec.Parked
-		if isFree && !isParked && (!replicates(r) || rec.mayWake()) {
+		if isFree && !isParked && (!replicates(r) || rec.mayWake()) && !l.records.mustSyncFirst(r) {
 			defer l.records.mu.Unlock()
 			return l.addUser(r, asCopied), nil
 		}
@@ -61,6 +61,7 @@ func (l *Launches) Use(ctx context.Context, r catalog.Resolved, snapshotFor name
 			return nil, err
 		}
 	}
+	l.records.syncBeforeLaunch(ctx, r)
 	asCopied = l.fingerprint(r)
 	l.records.mu.Lock()
 	defer l.records.mu.Unlock()

@@ -51,6 +51,23 @@ func (rs *Records) syncToDisk(ctx context.Context, r catalog.Resolved) {
 	})
 }
 
+// mustSyncFirst reports whether a launch that is not durable would begin while the record stands. It acknowledges
+// writes that only the disk has, and a loss of power would then have those set aside. The caller holds Records.mu.
+func (rs *Records) mustSyncFirst(r catalog.Resolved) bool {
+	h, rec := rs.handles[r.ID], rs.byID[r.ID]
+	return !isDurable(r) && rec != nil && rec.UnsyncedBoot != "" && rec.UnsyncedBoot == rs.boot && (h == nil || !h.isInUse())
+}
+
+// syncBeforeLaunch syncs a directory if [Records.mustSyncFirst] says so. The caller holds the handle's dirLock.
+func (rs *Records) syncBeforeLaunch(ctx context.Context, r catalog.Resolved) {
+	rs.mu.Lock()
+	due := rs.mustSyncFirst(r)
+	rs.mu.Unlock()
+	if due {
+		rs.syncToDisk(ctx, r)
+	}
+}
+
 func (rec *record) markSynced() { rec.UnsyncedBoot, rec.UnsyncedFrom = "", time.Time{} }
 
 // mayHaveLostWrites reports whether the machine has gone down since it acknowledged writes that its disk may have lacked.
