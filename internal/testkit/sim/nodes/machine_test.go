@@ -188,6 +188,7 @@ func (m *machine) crash(kind crashKind) {
 			return
 		}
 		m.boots++
+		m.world.noteReboot(m)
 		for _, p := range m.processes {
 			if kind == losesPower && p.label.Instance.App() == roaming && p.life.Err() == nil {
 				p.loseWrites()

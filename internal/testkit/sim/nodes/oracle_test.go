@@ -40,6 +40,8 @@ type ledger struct {
 	owed     []int // owed lists the other writes that were acknowledged since the last failover. The data must have them too.
 	unsure   []int // unsure lists the rest, which may have been set aside.
 	timers   map[string]*promise
+	// ranDurable says that a durable release has run in the present epoch.
+	ranDurable bool
 }
 
 // term is one epoch of an instance.
@@ -128,6 +130,7 @@ func (w *world) judgeNewOwner(by *machine, i catalog.Instance, takeover bool) {
 		w.require(by.id == l.owner(), oneOwner, "%s moves %s, which is not its own", by.name, l.name)
 		w.reached[moved]++
 	}
+	l.ranDurable = false
 	l.terms[l.epoch()].takenOver = takeover
 	l.terms = append(l.terms, term{owner: i.Node})
 }
@@ -159,7 +162,18 @@ func (w *world) judgeSpawn(p *process) {
 		w.require(slices.Contains(has[migrated], int(release)), migrationsRun, "%s starts %s of %s", p.name, release, l.name)
 	}
 	if !t.takenOver {
+		l.ranDurable = l.ranDurable || l.releases[release].Manifest.Data.IsDurable()
 		w.judgeData(l, has, string(p.name)+" starts")
+	}
+}
+
+// noteReboot allows for a node that prefers the bucket to its disk, which may lack durable writes. If a release
+// that is not durable has followed a durable one, its latest writes are then set aside.
+func (w *world) noteReboot(m *machine) {
+	for _, l := range w.ledgers {
+		if l.owner() == m.id && l.ranDurable {
+			l.unsure, l.owed = append(l.unsure, l.owed...), nil
+		}
 	}
 }
 
