@@ -224,3 +224,29 @@ func TestDiskCountsAsTheNewerAgainOnceAReleaseThatIsNotDurableHasReplacedADurabl
 	n.restart(func() { n.boot = "second" })
 	check.Equal(t, "what the app sees", n.read(later), "while the bucket was away")
 }
+
+func TestDiskThatHasLostPowerDoesNotRunBeforeTheBucketIsBack(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", durable)
+	sleep := n.wake(blog)
+	n.put(blog, "acknowledged")
+	n.must(n.Barrier(blog).Await(t.Context(), false))
+	n.service.Scheduler.Detach()
+	sleep()
+	n.restart(func() {
+		n.put(blog, "on the disk")
+		n.boot = "second"
+		n.bucket.down.Store(true)
+	})
+	for range 2 {
+		done, err := n.Use(t.Context(), blog, 0)
+		if err == nil {
+			done()
+		}
+		if !errors.Is(err, ErrRestore) {
+			t.Errorf("with the bucket down, the wake got %v", err)
+		}
+	}
+	n.bucket.down.Store(false)
+	check.Equal(t, "what the app sees", n.read(blog), "acknowledged")
+}

@@ -83,7 +83,9 @@ func (s *syncer) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved)
 	case !replicates(r):
 		return nil
 	case present && !lost:
-		s.checkBeforeWake(ctx, h, r)
+		if err := s.checkBeforeWake(ctx, h, r); err != nil {
+			return fmt.Errorf("%w: %w", ErrRestore, err)
+		}
 		if s.records.knownAge(r) != older {
 			return nil
 		}
@@ -113,20 +115,25 @@ func (s *syncer) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved)
 
 // checkBeforeWake compares an instance with the bucket at its first wake, unless the
 // comparison has been made already. An unreachable bucket delays that one wake but does
-// not fail it, because every write to the bucket is checked too.
-func (s *syncer) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resolved) {
+// not fail it, because every write to the bucket is checked too. The exception is a durable
+// instance whose disk may lack acknowledged writes: it could answer nobody, and would act on stale data.
+func (s *syncer) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resolved) error {
 	s.records.mu.Lock()
 	due := !s.records.byID[r.ID].mayWake()
 	s.records.mu.Unlock()
 	if !due {
-		return
+		return nil
 	}
 	brief, cancel := context.WithTimeout(ctx, briefCopy)
 	defer cancel()
-	_ = s.repos.check(brief, h, r) // The record has the outcome.
+	err := s.repos.check(brief, h, r)
+	if err != nil && isDurable(r) && s.records.knownAge(r) == unchecked && s.records.wentDownUnsynced(s.records.CopyState(r.ID)) {
+		return fmt.Errorf("the machine went down while it was awake, so only the bucket is sure to have its acknowledged writes: %w", err)
+	}
 	if ctx.Err() == nil {
 		s.records.note(r.Instance, func(rec *record) { rec.checkedAtWake = true })
 	}
+	return nil
 }
 
 // isAsLeft reports whether a point is the state in which this node parked an

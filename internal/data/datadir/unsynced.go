@@ -36,7 +36,7 @@ func (rs *Records) noteUnsynced(ctx context.Context, id name.ID) error {
 // may be missing from the disk. ctx must end before anything begins to use the directory.
 func (rs *Records) syncToDisk(ctx context.Context, r catalog.Resolved) {
 	switch c := rs.CopyState(r.ID); {
-	case c.UnsyncedBoot != "" && c.UnsyncedBoot != rs.boot: // It is too late.
+	case rs.wentDownUnsynced(c): // It is too late.
 		return
 	case c.UnsyncedBoot == "" && (!c.Dirty || !isDurable(r)): // Otherwise the copy that follows may acknowledge writes.
 		return
@@ -70,9 +70,14 @@ func (rs *Records) syncBeforeLaunch(ctx context.Context, r catalog.Resolved) {
 
 func (rec *record) markSynced() { rec.UnsyncedBoot, rec.UnsyncedFrom = "", time.Time{} }
 
+// wentDownUnsynced reports whether the record is from an earlier boot.
+func (rs *Records) wentDownUnsynced(c journal.CopyState) bool {
+	return c.UnsyncedBoot != "" && c.UnsyncedBoot != rs.boot
+}
+
 // mayHaveLostWrites reports whether the machine has gone down since it acknowledged writes that its disk may have lacked.
 func (rs *Records) mayHaveLostWrites(ctx context.Context, c journal.CopyState, repo *snapshot.Repo) (bool, error) {
-	if c.UnsyncedBoot == "" || c.UnsyncedBoot == rs.boot {
+	if !rs.wentDownUnsynced(c) {
 		return false, nil
 	}
 	point := repo.PointAt(time.Time{})
