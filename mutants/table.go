@@ -81,10 +81,22 @@ var mutants = []mutant{
 		new:     "case !req.rollback || req.unrestored != nil:",
 	},
 	{
+		name: "a pinned release that fails is halted for all", file: "internal/core/rollout/decision.go",
+		catcher: inDeploy("TestPinnedReleaseThatFailsOnOneTenantIsNotHaltedForTheOthers"),
+		old:     "pin.IsApart() && pin.Release == run.Version.Release",
+		new:     "pin.IsApart() && pin.Release == 0",
+	},
+	{
+		name: "a sign-up replaces a tenant", file: "internal/server/api/handlers.go",
+		catcher: catcher{pkg: "internal/server/control/instances", test: "TestCreateOnlyLeavesATakenNameAsItIs"},
+		old:     "return types.CreateOnly, nil",
+		new:     "return types.CreateOrChange, nil",
+	},
+	{
 		name: "one failure too many is tolerated", file: "internal/core/rollout/decision.go",
 		catcher: simulation,
-		old:     "< tolerance {",
-		new:     "<= tolerance {",
+		old:     "< tolerance:",
+		new:     "<= tolerance:",
 	},
 	{
 		name: "a tolerated failure is tried again", file: "internal/core/rollout/appstate.go",

@@ -170,6 +170,7 @@ const (
 // Fail ends a first run in failure, and records the failure against what was
 // new in its version. Any marker stays. A release may fail on as many
 // instances as tolerance says before its rollout is halted. New secrets may fail on none.
+// A pin is no rollout, so the failure of a pinned release is always tolerated.
 func (d Decision) Fail(run FirstRunRecord, instance name.Instance, f Failure, tolerance int) Verdict {
 	d.Cancel(run)
 	blamed := suspects(run.Version, d.Good)
@@ -178,9 +179,13 @@ func (d Decision) Fail(run FirstRunRecord, instance name.Instance, f Failure, to
 	}
 	halt := Halt{Blamed: blamed[0], Instance: instance, Failure: f}
 	existing := d.AppRollout.against(run.Version, d.Good, d.Offer.Instance, RetryOverride{})
-	if existing != nil {
+	switch pin := d.Pin(); {
+	case existing != nil:
 		halt.Blamed, halt.Only = existing.Blamed, existing.Only
-	} else if !halt.OfSecrets() && d.AppRollout.countTolerated(run.Version.Release) < tolerance {
+	case halt.OfSecrets():
+	case pin.IsApart() && pin.Release == run.Version.Release:
+		halt.Only = d.Offer.Instance
+	case d.AppRollout.countTolerated(run.Version.Release) < tolerance:
 		halt.Only = d.Offer.Instance
 	}
 	retried := existing != nil && existing.ID == d.RetryOverride.HaltID

@@ -227,7 +227,8 @@ func (o *oracle) condemn(i *instance, a *attempt) {
 	if _, again := i.failures[number]; !again {
 		i.failures[number] = r
 	}
-	if _, halted := o.records[number]; !halted && o.countFailures(number) > tolerate {
+	isPinned := i.pin.IsApart() && i.pin.Release == number
+	if _, halted := o.records[number]; !halted && !isPinned && o.countFailures(number) > tolerate {
 		o.records[number] = r
 		if tolerate > 0 {
 			o.reached["one failure too many"]++

@@ -52,7 +52,7 @@ func (c *Controller) planPin(o *promotionPlan, req promotion, i *catalog.Instanc
 
 // whyLeft says why an instance cannot follow a rollback. It returns "" if the instance can, or if req is no rollback.
 func whyLeft(req promotion, n name.Instance, decision rollout.Decision) string {
-	switch {
+	switch halt := decision.Halt(); {
 	case !req.rollback:
 		return ""
 	case req.unrestored[n] != "":
@@ -61,6 +61,8 @@ func whyLeft(req promotion, n name.Instance, decision rollout.Decision) string {
 		return "a later release began to run on its data during the rollback"
 	case decision.Bars(req.Release):
 		return describeMarker(*decision.InstanceState, req.Release)
+	case halt != nil && halt.IsTolerated() && decision.Marker == nil:
+		return fmt.Sprintf("%s has failed on it", req.Release)
 	}
 	return ""
 }

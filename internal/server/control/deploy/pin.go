@@ -38,10 +38,6 @@ func (c *Controller) RollBackInstance(ctx context.Context, n name.Instance, aske
 	var restores dataRestores
 	if asked.RestoreData && needsRestore(before, asked.Release) {
 		restores = dataRestores{{r: r, isPast: isPast(*before.InstanceState, asked.Release)}}
-		before.Marker = nil // The restore will clear it.
-	}
-	if _, err := c.planRetry(r, before, asked); err != nil { // Refuse before any data is touched.
-		return types.Promoted{}, err
 	}
 	result, err := c.restoreAndPin(ctx, r, release, asked, restores)
 	if err != nil {
@@ -58,7 +54,9 @@ func (c *Controller) RollBackInstance(ctx context.Context, n name.Instance, aske
 // pinTarget returns the release that one instance's rollback goes to by default, or zero if there is none.
 func pinTarget(d rollout.Decision, restoreData bool) name.Release {
 	good, installed := d.Good.Release, d.Offer.Pointer.Release
-	switch pin := d.Pin(); {
+	switch pin, offered := d.Pin(), d.Offered().Release; {
+	case restoreData && offered < good: // A plain rollback has not settled, perhaps because it failed on the migrated data.
+		return offered
 	case d.ActiveMarker() != nil:
 		return good
 	case pin.Rollback && pin.IsApart(): // Repeating a rollback, perhaps to restore the data after all, goes no further back.
@@ -84,6 +82,13 @@ func (c *Controller) restoreAndPin(ctx context.Context, r catalog.Resolved, rele
 	}
 	if err := c.stageRestores(ctx, restores); err != nil {
 		return result, fmt.Errorf("%w; nothing was changed", err)
+	}
+	for _, restore := range restores { // The instance must be able to run the release on the staged data, or none is replaced.
+		restored := c.cfg.Views.Local(r.Name.App()).Decision(r.Instance)
+		restored.Replace(restore.plan.Parts[0].Staged.DataVersion)
+		if _, err := c.planRetry(r, restored, asked); err != nil {
+			return result, err
+		}
 	}
 	if err := c.applyRestores(ctx, restores); err != nil {
 		return result, errNotRolledBack(err)

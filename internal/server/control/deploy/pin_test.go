@@ -245,3 +245,68 @@ func TestTenantThatSleptThroughAReleaseTakesNobodyBackThatFar(t *testing.T) {
 		acme.AssertServes("v1")
 	})
 }
+
+func TestRollbackThatFailsOnMigratedDataIsRepeatedWithARestore(t *testing.T) {
+	for _, subject := range []string{"crm", "crm/acme"} {
+		t.Run(subject, func(t *testing.T) {
+			fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+				acme := ledgers(n, []string{"acme"})[1]
+				acme.Deploy()
+				acme.TurnOn(acme.Own("fail"))
+				said := n.Exits(1, "rollback", subject)
+				acme.TurnOff(acme.Own("fail"))
+				for _, advice := range []string{said, acme.Order("status")} {
+					check.Contains(t, advice, "`torpor rollback crm/acme v2`", "`torpor rollback crm/acme v1 --restore-data`")
+					check.Lacks(t, advice, "add --restore-data")
+				}
+
+				check.Contains(t, n.Exits(0, "rollback", acme.Name, "--restore-data"), "crm/acme has its data of")
+				acme.AssertHas("1", "")
+				acme.AssertServes("v1")
+			})
+		})
+	}
+}
+
+func TestRetryDoesNotEndAPinIfThatWouldLeaveTheInstanceDown(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		acme := n.Deploy("crm", fakenode.ByHold, `deploy.settle = "5s"`).WithInstances("acme")[1]
+		acme.Deploy()
+		n.Run("rollback", acme.Name, "--detach")
+		acme.AwaitServing(1)
+		acme.AssertServes("v1")
+		check.Contains(t, n.Exits(1, "retry", acme.Name), "nothing was changed", "`torpor rollback crm/acme v2`")
+		acme.AssertServes("v1")
+		n.Run("rollback", acme.Name, "v2")
+		acme.AssertServes("v2")
+
+		acme.TurnOn(acme.Own("fail"))
+		n.Exits(1, "rollback", acme.Name, "v1")
+		check.Contains(t, n.Exits(1, "retry", acme.Name), "nothing was changed", "`torpor rollback crm/acme v2`")
+		check.Equal(t, "pin", pinOf(acme), 1)
+	})
+}
+
+func TestPinnedReleaseThatFailsOnOneTenantIsNotHaltedForTheOthers(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		all := n.Deploy("crm").WithInstances("acme", "bolt")
+		own, acme, bolt := all[0], all[1], all[2]
+		own.Deploy()
+		acme.TurnOn(acme.Own("fail"))
+		for _, advice := range []string{n.Exits(1, "rollback", acme.Name), acme.Order("status")} {
+			check.Contains(t, advice, "`torpor rollback crm/acme v1 --retry`")
+			check.Lacks(t, advice, "torpor promote")
+			check.Lacks(t, advice, "halted")
+		}
+		acme.AssertServes("v2")
+		bolt.Order("rollback")
+		bolt.AssertServes("v1")
+
+		check.Contains(t, n.Exits(0, "rollback", "crm"), "crm/acme stays on v2: v1 has failed on it")
+		own.AssertServes("v1")
+		acme.AssertServes("v2")
+		acme.TurnOff(acme.Own("fail"))
+		n.Run("rollback", acme.Name, "v1", "--retry")
+		acme.AssertServes("v1")
+	})
+}

@@ -35,6 +35,10 @@ func (c *Controller) Retry(ctx context.Context, n name.Instance) (result types.P
 			retry.Pin, decision.Offer.Retry = rollout.Pin{}, nil
 		}
 		retry.Release = decision.Offered().Release
+		if unpins && decision.Bars(retry.Release) {
+			return fault.Conflict.Errorf("%s may not start on %s, so nothing was changed: %s. %s",
+				retry.Release, n, describeMarker(*decision.InstanceState, retry.Release), c.cfg.Status.DescribePin(r.Instance, pin, *decision.InstanceState).Remedy)
+		}
 		if halt := decision.HaltToRetry(); halt != nil {
 			retry.HaltID = halt.ID
 		} else if !unpins {

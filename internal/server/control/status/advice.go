@@ -17,13 +17,31 @@ func (c *Controller) HasSiblings(i *catalog.Instance) bool {
 
 // RollbackCommand returns the narrowest command that takes an instance back to a release.
 func (c *Controller) RollbackCommand(i *catalog.Instance, to name.Release) string {
-	switch {
-	case !c.HasSiblings(i):
+	if !c.HasSiblings(i) && !c.cfg.Supervisor.Pin(i.Name).Rollback { // A channel's rollback may leave a pin in force.
 		return fmt.Sprintf("torpor rollback %s %s%s", i.Name.App(), to, lookup.ChannelFlag(i.Channel))
-	case i.Name.IsDefault():
+	}
+	if i.Name.IsDefault() {
 		return fmt.Sprintf("torpor rollback %s %s --alone", i.Name, to)
 	}
 	return fmt.Sprintf("torpor rollback %s %s", i.Name, to)
+}
+
+// retryCommand returns the command that lets one instance try again what it is offered.
+func (c *Controller) retryCommand(i *catalog.Instance, pin rollout.Pin) string {
+	if pin.Release < pin.Over { // A plain retry would end the pin.
+		return c.RollbackCommand(i, pin.Release) + " --retry"
+	}
+	return fmt.Sprintf("torpor retry %s", i.Name)
+}
+
+// haltOn is [HaltOf] for a halt as it concerns one instance. If that instance is
+// pinned to the release that failed, no command for its channel is advised.
+func (c *Controller) haltOn(i *catalog.Instance, record rollout.Halt, channel name.Channel) *types.Halt {
+	halt := HaltOf(record, channel)
+	if pin := c.cfg.Supervisor.Pin(i.Name); pin.IsApart() && record.Blamed == (rollout.Version{Release: pin.Release}) {
+		halt.Remedy = fmt.Sprintf("Deploy a fix, or try again with `%s`.", c.retryCommand(i, pin))
+	}
+	return halt
 }
 
 // DescribePin describes a pin that keeps an instance, which is in the given state, from its channel's release.
@@ -32,6 +50,9 @@ func (c *Controller) DescribePin(i *catalog.Instance, pin rollout.Pin, state rol
 	if pin.Rollback && pin.Release < pin.Over {
 		p.Reason = "it was rolled back by itself"
 		p.Remedy = fmt.Sprintf("`torpor retry %s` takes it to %s. The next deploy ends the pin too.", i.Name, pin.Over)
+		if state.Marker != nil && state.Good.Release == pin.Over { // Only a rollback lifts the marker.
+			p.Remedy = fmt.Sprintf("If %s can use its data as it is, `%s` takes it there.", pin.Over, c.RollbackCommand(i, pin.Over))
+		}
 		return p
 	}
 	force := ""

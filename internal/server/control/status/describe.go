@@ -55,7 +55,7 @@ func (c *Controller) describe(r catalog.Resolved, o supervisor.Observation, with
 	default:
 		s.Failure = describeFailure(r.Name, f)
 	}
-	describeRollout(&s, state.Rollout(in))
+	c.describeRollout(&s, r.Instance, state.Rollout(in))
 	if pin := state.Rollout(in).Pin(); pin.IsApart() {
 		s.Pinned = new(c.DescribePin(r.Instance, pin, state.Facts.InstanceState))
 	}
@@ -130,12 +130,12 @@ func (c *Controller) checkSuccessor(r catalog.Resolved) error {
 }
 
 // describeRollout adds an instance's marker, halt and last swap to its status.
-func describeRollout(s *types.Status, decision rollout.Decision) {
+func (c *Controller) describeRollout(s *types.Status, i *catalog.Instance, decision rollout.Decision) {
 	if marker := decision.ActiveMarker(); marker != nil {
 		s.Marker = marker.Release
 	}
 	if record := decision.Halt(); record != nil {
-		s.Halt = HaltOf(*record, s.Channel)
+		s.Halt = c.haltOn(i, *record, s.Channel)
 	}
 	if swap := decision.Swap; swap.Mode != "" {
 		s.Swap = &types.Swap{Mode: swap.Mode}

@@ -95,30 +95,32 @@ func (c *Controller) explainDown(r catalog.Resolved, o supervisor.Observation) s
 	if decision.Bars(back) && force == "" && r.Release.Manifest.Deploy.Snapshot {
 		if uncovered := c.cfg.DataGroups.GroupOf(r, good, marker.Release).Uncovered; len(uncovered) > 0 {
 			text += "; it cannot be restored, as its snapshot does not cover " + strings.Join(uncovered, ", or ")
+		} else if marker.Release < good { // A rollback has failed, perhaps on data that the good release had migrated.
+			text += fmt.Sprintf("; or give %s its data from before %s with `%s --restore-data`", marker.Release, good, c.RollbackCommand(r.Instance, marker.Release))
 		} else {
 			text += "; if it is not, add --restore-data"
 		}
 	}
 	if decision.Halt() != nil {
-		text += fmt.Sprintf("; or try %s again with `torpor retry %s`", offered, r.Name)
+		text += fmt.Sprintf("; or try %s again with `%s`", offered, c.retryCommand(r.Instance, decision.Pin()))
 	}
 	return text + "; or deploy a fix."
 }
 
 // explainOutcome says what serves after a failed first run, and what to do next.
 func (c *Controller) explainOutcome(record rollout.Halt, channel name.Channel) string {
-	remedy := HaltOf(record, channel).Remedy
 	r, exists := c.cfg.Catalog.Resolve(record.Instance)
 	if !exists || !c.cfg.Lookup.Owns(r.Instance) {
-		return remedy
+		return HaltOf(record, channel).Remedy
 	}
+	remedy := c.haltOn(r.Instance, record, channel).Remedy
 	if record.Failure.Beside {
 		remedy = "If it failed only because the old server was running beside it (a lock, a port), set deploy.swap = \"hold\".\n" + remedy
 	}
 	what := "Its last working secrets are in use"
 	o := c.cfg.Supervisor.Observe(r)
 	switch {
-	case o.State.IsDown() && c.HasSiblings(r.Instance) && !record.IsTolerated():
+	case o.State.IsDown() && c.HasSiblings(r.Instance) && !record.IsTolerated() && record.Blamed.Release == r.Release.Number:
 		return fmt.Sprintf("%s\nThe rollout is halted. Once %s is rolled back, `torpor promote %s %s%s --retry` goes on without it.",
 			c.explainDown(r, o), r.Name, r.Name.App(), record.Blamed.Release, lookup.ChannelFlag(r.Channel))
 	case o.State.IsDown():
