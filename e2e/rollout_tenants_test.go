@@ -43,6 +43,33 @@ func TestTenantsOnTwoNodesAreRehearsedMigratedAndRolledBackOneByOne(t *testing.T
 	acme.assertHas("2", "")
 }
 
+func TestToleranceIsForTheWholeCluster(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	here, there := c.nodes[0], c.addWorker()
+	own := here.ledger("crm", replicated)
+	own.moveTo(here)
+	own.store(1)
+	first, second, third := own.add("a"), own.add("b"), own.add("c")
+	for _, tenant := range []*app{second, third} {
+		tenant.moveTo(there)
+		ledger{tenant}.store(1)
+		tenant.awaitGood(1)
+		tenant.order("sleep")
+	}
+	first.moveTo(here)
+
+	// A quarter of the four instances is one, though a quarter of either node's two is none.
+	own.configure(replicated, `deploy.tolerate = "25%"`, `deploy.migrate = "test $TORPOR_INSTANCE = crm -o $TORPOR_INSTANCE = crm/c"`)
+	own.deploy()
+	here.Try("", "wake", first.name)
+	check.Equal(t, "halts after one failure", len(first.eventsOf(lifecycle.Halted)), 0)
+	check.Contains(t, here.exits(1, "promote", "crm", "v2", "--eager"), "crm/b: v2 did not start", "The rollout is halted")
+	check.Equal(t, "halts after one failure on each node", len(second.eventsOf(lifecycle.Halted)), 1)
+	here.run("wake", third.name)
+	check.Equal(t, "release of the tenant that was next", third.status().Serving, 1)
+}
+
 func TestRehearsalGetsACopyOfTheDataAndNoNetwork(t *testing.T) {
 	t.Parallel()
 	n := startDockerNode(t)

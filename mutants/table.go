@@ -99,6 +99,12 @@ var mutants = []mutant{
 		new:     "<= tolerance:",
 	},
 	{
+		name: "a count from before a retry halts the rollout", file: "internal/core/rollout/appstate.go",
+		catcher: inRollout("TestLateCountHaltsARolloutUnlessItHasBeenRetried"),
+		old:     " || now.ID != tolerated.ID",
+		new:     "",
+	},
+	{
 		name: "a tolerated failure is tried again", file: "internal/core/rollout/appstate.go",
 		catcher: simulation,
 		old:     "at := s.indexOf(part, instance)",

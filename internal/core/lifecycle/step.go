@@ -21,7 +21,7 @@ type Input struct {
 	Timers  Timers
 	HasData bool    // the data directory has a file in it, or that of one of the instance's own dependencies has
 	FreshID name.ID // an unused ID; the IDs that follow it are unused too
-	// Tolerance returns how many of the node's instances a release may fail on before its rollout is halted. It may
+	// Tolerance returns how many instances a release may fail on before its rollout is halted. It may
 	// have to count them, so it is called only after a failure. Nil means none.
 	Tolerance func(name.Release) int
 

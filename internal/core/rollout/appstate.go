@@ -133,6 +133,26 @@ func (s AppState) countTolerated(release name.Release) int {
 	return len(without(s.Halts, func(r Halt) bool { return !r.IsTolerated() || r.Blamed.Release != release }))
 }
 
+// ToleratedOn returns the tolerated failure of a release on one instance, or nil.
+func (s AppState) ToleratedOn(release name.Release, instance name.ID) *Halt {
+	if at := s.indexOf(Version{Release: release}, instance); at >= 0 && s.Halts[at].IsTolerated() {
+		return &s.Halts[at]
+	}
+	return nil
+}
+
+// StopTolerating halts a rollout for a failure that was tolerated, and reports whether it did. It does
+// nothing if that failure has been lifted or forgotten since, or if the rollout is halted already.
+func (s *AppState) StopTolerating(tolerated Halt) bool {
+	release := tolerated.Blamed.Release
+	now := s.ToleratedOn(release, tolerated.Only)
+	if now == nil || now.ID != tolerated.ID || s.HaltOf(release) != nil {
+		return false
+	}
+	tolerated.Only = 0
+	return s.record(tolerated)
+}
+
 // forgetTolerated drops the failure of an instance on which the release has since settled, so that it no longer counts.
 func (s *AppState) forgetTolerated(release name.Release, instance name.ID) {
 	if at := s.indexOf(Version{Release: release}, instance); at >= 0 && s.Halts[at].IsTolerated() {

@@ -89,3 +89,21 @@ func TestRetryOfAToleratedFailurePassesALaterHaltToo(t *testing.T) {
 	s.expect(2)
 	other.expect(1)
 }
+
+func TestLateCountHaltsARolloutUnlessItHasBeenRetried(t *testing.T) {
+	for retried, want := range map[bool]name.Release{false: 1, true: 2} {
+		s := goodOn(t, 1)
+		other := s.sibling()
+		s.Offer.Instance, s.tolerance = self, 1
+		other.Offer.Instance = self + 1
+		s.point(Pointer{Release: 2}, other)
+		s.fail(s.run(Overlap))
+		tolerated := *s.AppRollout.ToleratedOn(2, self)
+		if retried {
+			s.point(Pointer{Release: 2, Retry: true}, other)
+			s.fail(s.run(Overlap))
+		}
+		s.AppRollout.StopTolerating(tolerated)
+		other.expect(want)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/core/rollout"
+	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
@@ -29,6 +30,7 @@ type app struct {
 	atRisk     map[name.Instance]bool // atRisk has the marked instances that are not down yet.
 	pinned     map[name.Instance]bool // pinned has the instances whose timers were declared for a pinned release.
 	eager      eagerRuns
+	recounting map[name.ID]*catalog.Instance // recounting has the failed instance of each recount, by the slot that it keeps.
 	notes      []Note
 	followUp   followUp
 }
@@ -54,7 +56,7 @@ func (s *Supervisor) app(n name.App) *app {
 		s.apps[n] = &app{
 			sup: s, name: n, timetable: "unknown", generation: ^uint64(0),
 			marked: make(map[name.Instance]bool), atRisk: make(map[name.Instance]bool), pinned: make(map[name.Instance]bool),
-			eager: eagerRuns{open: make(map[name.ID]bool)},
+			eager: eagerRuns{open: make(map[name.ID]bool)}, recounting: make(map[name.ID]*catalog.Instance),
 		}
 	}
 	return s.apps[n]
@@ -104,6 +106,7 @@ func (a *app) stepped(i *instance, before lifecycle.State, rolloutBefore rollout
 	}
 	if now.Facts.Failure != before.Facts.Failure {
 		a.noteFailure(i.resolved, now)
+		a.beginRecount(i, rolloutBefore)
 	}
 	due := a.queue.Update(i.id, now.Claim())
 	due = a.eager.note(i.id, now.OwesEagerRun(a.rollout)) || due

@@ -48,24 +48,6 @@ func runsUnasked(r *catalog.Release) bool {
 	return r.Manifest.Sleep.Idle == manifest.Never || slices.ContainsFunc(r.Manifest.Workers, func(w manifest.Worker) bool { return w.Always })
 }
 
-// tolerance returns how many instances a release may fail on before its rollout is halted on this node.
-// A percentage is of the node's instances that follow the same channel as this one. The caller holds i.mu.
-func (i *instance) tolerance(number name.Release) int {
-	release := i.sup.cfg.Catalog.Release(i.name.App(), number)
-	if release == nil {
-		return 0
-	}
-	tolerate, followers := release.Manifest.Deploy.Tolerate, 0
-	if tolerate.IsPercentage() {
-		for _, other := range i.sup.cfg.Catalog.Catalog.Instances(i.name.App()) {
-			if other.Node == i.resolved.Node && other.Channel == i.resolved.Channel {
-				followers++
-			}
-		}
-	}
-	return tolerate.Of(followers)
-}
-
 // configFor returns the configuration that the catalog and the node's settings give
 // an instance. It reports false if the instance has been removed.
 func (a *app) configFor(n name.Instance, id name.ID) (r catalog.Resolved, c lifecycle.Config, ok bool) {

@@ -92,6 +92,12 @@ func (s *Supervisor) Progress(scope Scope) (p Progress) {
 	a := s.app(scope.App)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	for _, failed := range a.recounting {
+		if scope.Has(failed) && !pending[failed.ID] {
+			p.Pending = append(p.Pending, Pending{Instance: failed.Name, Doing: "counting the failures on other nodes"})
+		}
+	}
+	slices.SortStableFunc(p.Pending, func(a, b Pending) int { return cmp.Compare(a.Instance, b.Instance) })
 	p.Notes = slices.DeleteFunc(slices.Clone(a.notes), func(n Note) bool { return !scope.Has(n.about) || !n.At.After(scope.Since) })
 	return p
 }

@@ -90,6 +90,8 @@ type Supervisor struct {
 	cfg         Config
 	adoptedJobs sync.Map // adoptedJobs maps a jobKey to its *launchEntry, until the job's tick is delivered again.
 
+	countFailures atomic.Pointer[FailureCounter] // countFailures is nil until [Supervisor.CountFailuresWith] is called.
+
 	handedOver atomic.Bool
 	carrying   sync.Mutex // guards carried
 	// carried has, by server launch, a pass for each request that the predecessor is still serving.

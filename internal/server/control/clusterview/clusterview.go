@@ -35,14 +35,19 @@ type Gatherer struct {
 
 // calls lists what this package asks of other nodes.
 type calls struct {
-	report rpc.Method[name.App, nodeReport]
+	report   rpc.Method[name.App, nodeReport]
+	failures rpc.Method[failuresWanted, int]
 }
 
-// New returns a Gatherer, which also answers the calls of other nodes.
+// New returns a Gatherer, which also answers the calls of other nodes, and counts their failures for the supervisor.
 func New(cfg Config) *Gatherer {
 	g := &Gatherer{cfg: cfg}
+	const failures = "count-failures"
 	g.calls = calls{
-		report: rpc.Define(cfg.Peers, "knowledge", rpc.Read, g.reportHere),
+		report:   rpc.Define(cfg.Peers, "knowledge", rpc.Read, g.reportHere),
+		failures: rpc.Define(cfg.Peers, failures, rpc.Read, g.failuresHere),
 	}
+	cfg.Peers.AllowWorkers(failures) // The answer is only a number.
+	cfg.Supervisor.CountFailuresWith(g.countFailures)
 	return g
 }
