@@ -126,8 +126,15 @@ func (c *Controller) asDeployed(r catalog.Resolved, release *catalog.Release) ca
 }
 
 // outsideDatabase matches a variable, as NAME=VALUE, that usually names a database server.
-var outsideDatabase = regexp.MustCompile(`(?i)^(PGHOST|PGDATABASE|\w*(DB|DATABASE|POSTGRES|MYSQL|MONGO)_(HOST|SOCKET))=.|` +
-	`^[^=]*=(jdbc:)?(postgres|postgresql|postgis|mysql|mysql2|trilogy|mariadb|mongodb|mssql|sqlserver|cockroachdb|clickhouse|libsql|ecto)(\+\w+)?://`)
+var outsideDatabase = regexp.MustCompile(`(?i)` + strings.Join([]string{
+	`^PG(HOST|HOSTADDR|DATABASE|SERVICE)=.`,
+	`^\w*(DB|DATABASE|POSTGRES|POSTGRESQL|MYSQL|MONGO|MSSQL)_+(CONNECTION_+)?(HOST|HOSTNAME|SERVER|SOCKET)=.`,
+	`^[^=]*=(jdbc:)?(postgres|postgresql|postgis|mysql|mysql2|trilogy|mariadb|mongodb|mssql|sqlserver|oracle|cockroachdb|clickhouse|libsql|ecto)(\+\w+)?://`,
+	`^[^=]*=jdbc:oracle:`,
+	`=.*@(tcp|unix)\(.*\)/`,             // Go's MySQL driver
+	`=(.* )?dbname=`,                    // libpq's keywords
+	`[=;] *(database|initial catalog)=`, // ADO.NET and ODBC
+}, "|"))
 
 func (c *Controller) checkNoOutsideDatabase(r catalog.Resolved) error {
 	variables, err := c.cfg.Workspace.Variables(r)
