@@ -30,6 +30,9 @@ func (c *cli) releases() *cobra.Command {
 					})
 				}
 				c.out.table(rows)
+				if len(releases) > 0 && releases[0].Uncounted > 0 {
+					c.note(human.Count(releases[0].Uncounted, "instance is", "instances are") + " not counted, because of a move or a node that does not answer")
+				}
 			})
 		}),
 	})

@@ -976,6 +976,8 @@ components:
           type: string
         swap:
           type: string
+        uncounted:
+          type: integer
         warnings:
           items:
             type: string

@@ -137,10 +137,11 @@ type Release struct {
 	Channels  []name.Channel `json:"channels"` // the channels that point to it
 	Swap      manifest.Swap  `json:"swap"`     // "auto" if the mode depends on whether an instance has files
 	State     ReleaseState   `json:"state"`
-	Instances int            `json:"instances"`         // how many instances have it as their good release, on the nodes that answer
-	Halt      *Halt          `json:"halt,omitzero"`     // set if the release was halted by an instance that the caller may see
-	Preview   name.Instance  `json:"preview,omitzero"`  // the preview that it was built for
-	Warnings  []string       `json:"warnings,omitzero"` // only in the answer to a ship
+	Instances int            `json:"instances"`          // how many instances have it as their good release, on the nodes that answer
+	Uncounted int            `json:"uncounted,omitzero"` // how many more may have: they are moving, or their nodes do not answer
+	Halt      *Halt          `json:"halt,omitzero"`      // set if the release was halted by an instance that the caller may see
+	Preview   name.Instance  `json:"preview,omitzero"`   // the preview that it was built for
+	Warnings  []string       `json:"warnings,omitzero"`  // only in the answer to a ship
 }
 
 // ReleaseState is what the nodes that answer know about a release.

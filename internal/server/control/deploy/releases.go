@@ -18,14 +18,19 @@ import (
 func (c *Controller) Releases(ctx context.Context, app name.App) ([]types.Release, error) {
 	var all []types.Release
 	view, good := c.cfg.Views.Gather(ctx, app), make(map[name.Release]int)
+	uncounted := 0
 	for _, i := range c.cfg.Catalog.Instances(app) {
-		state, _, _ := view.Instance(i)
-		good[state.Good.Release]++
+		if state, _, known := view.Instance(i); known {
+			good[state.Good.Release]++
+		} else {
+			uncounted++
+		}
 	}
 	appState := view.App()
 	for _, r := range c.cfg.Catalog.Releases(app) {
 		d := describeRelease(r, appState)
 		d.Instances = good[r.Number]
+		d.Uncounted = uncounted
 		record := appState.HaltOf(r.Number)
 		if record != nil && c.cfg.Lookup.Covers(auth.CallerOf(ctx).Grant, record.Instance) { // The halt quotes that instance's output.
 			d.Halt = c.cfg.Status.DescribeHalt(ctx, *record, cmp.Or(d.Channels...))
