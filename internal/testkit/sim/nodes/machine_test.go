@@ -188,7 +188,7 @@ func (m *machine) crash(kind crashKind) {
 			return
 		}
 		m.boots++
-		m.world.noteReboot(m)
+		m.noteReboot(m)
 		for _, p := range m.processes {
 			if kind == losesPower && p.label.Instance.App() == roaming && p.life.Err() == nil {
 				p.loseWrites()
