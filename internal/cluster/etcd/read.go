@@ -20,6 +20,12 @@ func (c *Client) latest(ctx context.Context) (last commit, now catalog.Revision,
 	return last, found.revision(), err
 }
 
+// Latest returns the revision of the latest commit.
+func (c *Client) Latest(ctx context.Context) (catalog.Revision, error) {
+	last, _, err := c.latest(ctx)
+	return last.revision, err
+}
+
 // List implements [catalog.Store].
 func (c *Client) List(ctx context.Context, fn func(catalog.Entry) error) (catalog.Revision, error) {
 	last, now, err := c.latest(ctx)

@@ -103,12 +103,12 @@ type node struct {
 	catalog   *catalog.Catalog
 	workspace *workspace.Workspace
 	images    *docker.Runner
-	stale     atomic.Bool // whether its catalog is out of date
+	catchUp   func() error // may be set before run
 }
 
 func (c *cluster) add() *node {
 	t, dir := c.t, c.t.TempDir()
-	n := &node{cluster: c, id: name.NewID()}
+	n := &node{cluster: c, id: name.NewID(), catchUp: func() error { return nil }}
 	var err error
 	n.catalog, err = catalog.Open(t.Context(), c.store, c.trust)
 	check.OK(t, err)
@@ -118,12 +118,7 @@ func (c *cluster) add() *node {
 	check.OK(t, err)
 	n.Cache = releasecache.New(releasecache.Config{
 		Node: n.id, Bucket: c.bucket, Vault: c.keys.Vault("releases"), Catalog: n.catalog, Workspace: n.workspace, Images: n.images, Log: c.trust.Log,
-		Trouble: func() error {
-			if n.stale.Load() {
-				return errors.New("etcd is away")
-			}
-			return nil
-		},
+		CatchUp: func(context.Context) error { return n.catchUp() },
 	})
 	var follower sync.WaitGroup
 	follower.Go(func() {

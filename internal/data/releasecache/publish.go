@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
@@ -123,9 +124,11 @@ func (c *Cache) share(ctx context.Context, app name.App) (err error) {
 	for _, r := range recorded {
 		err = errors.Join(err, c.complete(ctx, r, all[app][r.ID]))
 	}
-	current := c.cfg.Trouble() == nil
+	isCurrent := sync.OnceValue(func() bool { return c.cfg.CatchUp(ctx) == nil })
 	for id, s := range all[app] {
-		if !seen[id] && current && time.Since(s.written) > orphanAge && !c.isRecorded(app, id) {
+		// A node that has been away does not know the releases that were shipped meanwhile, so it must look again.
+		looksOrphaned := !seen[id] && time.Since(s.written) > orphanAge && !c.isRecorded(app, id)
+		if looksOrphaned && isCurrent() && !c.isRecorded(app, id) {
 			err = errors.Join(err, c.remote.clear(ctx, app, id))
 		}
 	}

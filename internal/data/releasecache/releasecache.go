@@ -39,10 +39,11 @@ type Config struct {
 	Bucket    bucket.Bucket
 	Vault     keys.Vault
 	Catalog   *catalog.Catalog
-	Trouble   func() error // why the catalog may be out of date, or nil
 	Workspace *workspace.Workspace
 	Images    Images
 	Log       *slog.Logger
+	// CatchUp returns nil once Catalog has every change that was made before the call.
+	CatchUp func(context.Context) error
 	// Ask is nil unless the node is a worker, which has no key to the bucket's releases.
 	// It has a signing node call [Cache.Read].
 	Ask func(context.Context, Object) ([]byte, error)

@@ -147,6 +147,27 @@ func TestPrunedReleaseGoesEverywhereUnlessItIsRunningOrBeingShipped(t *testing.T
 	check.OK(t, other.Fetch(t.Context(), kept))
 }
 
+func TestNodeThatWasAwayKeepsTheReleasesThatItLearnsOfByCatchingUp(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	builder, returned := c.add(), c.add()
+	shipped, _ := builder.build("blog")
+	check.OK(t, builder.Publish(t.Context(), shipped))
+	for _, path := range c.objects(shipped) {
+		check.OK(t, os.Chtimes(path, time.Time{}, time.Now().Add(-25*time.Hour)))
+	}
+
+	returned.catchUp = sync.OnceValue(func() error {
+		returned.record(shipped, builder.id)
+		return nil
+	})
+	abandoned, _ := returned.build("blog") // This release is deleted only after any orphan would have been.
+	check.OK(t, returned.Publish(t.Context(), abandoned))
+	returned.run().Abandon(abandoned)
+	eventually(t, "the node has been through the app", func() bool { return len(c.objects(abandoned)) == 0 })
+	check.Equal(t, "the release is still published", c.isPublished(shipped), true)
+}
+
 func TestOldOrphanIsWithdrawnOnlyByANodeWhoseCatalogIsCurrent(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -158,7 +179,7 @@ func TestOldOrphanIsWithdrawnOnlyByANodeWhoseCatalogIsCurrent(t *testing.T) {
 		check.OK(t, os.Chtimes(path, time.Time{}, time.Now().Add(-25*time.Hour)))
 	}
 
-	cutOff.stale.Store(true)
+	cutOff.catchUp = func() error { return errors.New("etcd is away") }
 	abandoned, _ := cutOff.build("blog") // This release is deleted only after any orphan would have been.
 	check.OK(t, cutOff.Publish(t.Context(), abandoned))
 	cutOff.run().Abandon(abandoned)

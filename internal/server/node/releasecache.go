@@ -25,13 +25,13 @@ func (n *Node) openReleaseCache(context.Context) error {
 	case types.RecoveryOff:
 		return nil
 	case types.RecoveryOn:
-		cfg.Trouble = n.recovering.uploader.Doubt
+		cfg.CatchUp = func(context.Context) error { return n.recovering.uploader.Doubt() }
 	case types.RecoveryDrill:
-		cfg.Trouble = func() error { return nil }
+		cfg.CatchUp = func(context.Context) error { return nil }
 	case types.RecoveryCluster:
 		cfg.Node = n.state.Node
 		cfg.Vault = n.state.Keys.Vault("releases")
-		cfg.Trouble = n.membership.store.Trouble
+		cfg.CatchUp = n.membership.store.CatchUp
 		if n.state.Keys.IsWorker() {
 			cfg.Ask = n.askForRelease
 		}

@@ -13,6 +13,7 @@
 package cached
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ const (
 type Origin interface {
 	List(context.Context, func(catalog.Entry) error) (catalog.Revision, error)
 	Watch(ctx context.Context, after catalog.Revision, fn func([]catalog.Entry, catalog.Revision) error) error
+	// Latest returns the revision of the latest commit.
+	Latest(context.Context) (catalog.Revision, error)
 	// CommitAfter is [catalog.Store.Commit], on the condition that the latest commit has the given revision.
 	CommitAfter(context.Context, catalog.Revision, []catalog.Write) (catalog.Revision, error)
 	// Confirm returns [catalog.ErrDiverged] if it can tell that the copy, as read
@@ -174,7 +177,16 @@ func (s *Store) awaitAccepted(ctx context.Context, revision catalog.Revision, si
 // Forbid makes every commit from now on fail with that error.
 func (s *Store) Forbid(why error) { s.update(func(st *status) { st.forbidden = why }) }
 
-// Trouble returns why the copy is not following the origin, or nil.
+// CatchUp waits until the watcher has received every commit that was made before the call.
+func (s *Store) CatchUp(ctx context.Context) error {
+	latest, err := s.origin.Latest(ctx)
+	if err == nil {
+		err = s.awaitDelivery(ctx, latest)
+	}
+	return cmp.Or(err, s.Trouble())
+}
+
+// Trouble returns why the copy is not following the origin, or nil. A copy that is following may still be far behind.
 func (s *Store) Trouble() error {
 	now, _ := s.current()
 	return now.failure()

@@ -131,6 +131,25 @@ func TestAfterCompactionTheWatcherGetsOnlyTheDifference(t *testing.T) {
 	w.expect(map[string]string{"kept": "1", "new": "2", "last": "1"}, "kept=1", "doomed=1", "doomed=", "new=2", "last=1")
 }
 
+func TestCatchUpWaitsForTheWatcherToHearOfEarlierCommits(t *testing.T) {
+	w := newWorld(t)
+	w.commit(w.store, "old", "1")
+	w.mu.Lock() // The watcher can hear nothing now, though the store is following.
+	w.commit(w.other, "new", "1")
+	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	err := w.store.CatchUp(brief)
+	w.mu.Unlock()
+	check.Equal(t, "caught up while behind", err == nil, false)
+
+	check.OK(t, w.store.CatchUp(t.Context()))
+	w.expect(map[string]string{"old": "1", "new": "1"}, "old=1", "new=1")
+	w.cut()
+	brief, cancel = context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	check.Equal(t, "caught up while cut off", w.store.CatchUp(brief) == nil, false)
+}
+
 func TestOriginWithAnotherHistoryIsRefusedAndNotCopied(t *testing.T) {
 	wipe := func(w *world) {
 		w.server.Stop()
