@@ -82,6 +82,8 @@ type Journal struct {
 
 	openedAfter int64 // the number of the last event of earlier runs
 
+	changing sync.Mutex // held during a transaction, so that a long one does not make another time out
+
 	queued  chan struct{} // has a token when the writer has work
 	closing chan struct{}
 	closed  chan struct{}

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -37,6 +36,18 @@ const (
 	// notFrom leaves out the rows that were taken over from the nodes in the JSON array ?4.
 	notFrom = "origin NOT IN (SELECT value FROM json_each(?4))"
 )
+
+// AddUsage writes usage and sizes at once. They do not wait in the queue, where a failure to write them
+// would keep instances awake and make a restart count as a crash.
+func (j *Journal) AddUsage(ctx context.Context, used []Usage, sizes []Size) error {
+	if len(used)+len(sizes) == 0 {
+		return nil
+	}
+	return j.change(ctx, func(w *writer) {
+		w.putUsage(used)
+		w.putSizes(sizes)
+	})
+}
 
 func (w *writer) putUsage(all []Usage) {
 	for _, u := range all {
@@ -120,17 +131,4 @@ func (j *Journal) ThinUsage(ctx context.Context, now time.Time) error {
 		w.exec("DELETE FROM usage WHERE at < ?", now.Add(-keptUsage).Unix())
 		w.exec("DELETE FROM sizes WHERE at < ?", now.Add(-keptUsage).Unix())
 	})
-}
-
-// change runs statements in a transaction of their own, apart from the queue.
-func (j *Journal) change(ctx context.Context, do func(*writer)) error {
-	err := sqlitedb.Transact(ctx, j.db, false, func(tx *sql.Tx) error {
-		w := &writer{ctx: ctx, tx: tx, prepared: make(map[string]*sql.Stmt)}
-		do(w)
-		return w.err
-	})
-	if err != nil {
-		return fmt.Errorf("write the journal: %w", err)
-	}
-	return nil
 }

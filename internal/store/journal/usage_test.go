@@ -13,10 +13,9 @@ const oneDay = 24 * time.Hour
 
 var newYear = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func record(t *testing.T, j *Journal, e Entry) {
+func record(t *testing.T, j *Journal, used ...Usage) {
 	t.Helper()
-	check.OK(t, j.Append(e))
-	check.OK(t, j.Flush(t.Context()))
+	check.OK(t, j.AddUsage(t.Context(), used, nil))
 }
 
 // requestsIn returns each instance's requests in a period.
@@ -33,14 +32,14 @@ func requestsIn(t *testing.T, j *Journal, p Period) map[name.Instance]int64 {
 
 func TestPeriodHasItsStartButNotItsEndAndOnlyItsApp(t *testing.T) {
 	j := openNew(t, 10)
-	var e Entry
+	var used []Usage
 	for minute, requests := range []int64{1, 10, 100, 1000} {
 		for _, n := range []name.Instance{"blog", "blog/acme", "blog-two"} {
-			e.Usage = append(e.Usage, Usage{At: newYear.Add(time.Duration(minute) * time.Minute), Instance: n, Use: usage.Use{Requests: requests}})
+			used = append(used, Usage{At: newYear.Add(time.Duration(minute) * time.Minute), Instance: n, Use: usage.Use{Requests: requests}})
 		}
 	}
-	record(t, j, e)
-	record(t, j, e)
+	record(t, j, used...)
+	record(t, j, used...)
 	p := Period{App: "blog", Since: newYear.Add(time.Minute), Until: newYear.Add(3 * time.Minute)}
 	check.Equal(t, "requests", requestsIn(t, j, p), map[name.Instance]int64{"blog": 220, "blog/acme": 220})
 }
@@ -48,17 +47,17 @@ func TestPeriodHasItsStartButNotItsEndAndOnlyItsApp(t *testing.T) {
 func TestThinningKeepsEverySumInFewerRows(t *testing.T) {
 	j := openNew(t, 10)
 	each := usage.Use{Requests: 1, BytesIn: 2, BytesOut: 3, Awake: time.Second, CPU: time.Millisecond, Memory: 0.5}
-	var e Entry
+	var used []Usage
 	var want usage.Use
 	for _, age := range []time.Duration{oneDay, 10 * oneDay, 100 * oneDay, 401 * oneDay} {
 		for _, offset := range []time.Duration{0, time.Minute, time.Hour + time.Minute} {
-			e.Usage = append(e.Usage, Usage{At: newYear.Add(offset - age), Instance: "blog", Use: each})
+			used = append(used, Usage{At: newYear.Add(offset - age), Instance: "blog", Use: each})
 			if age < keptUsage {
 				want.Add(each)
 			}
 		}
 	}
-	record(t, j, e)
+	record(t, j, used...)
 	for range 2 {
 		check.OK(t, j.ThinUsage(t.Context(), newYear))
 		sums, err := j.UseIn(t.Context(), Period{Until: newYear})
@@ -73,10 +72,10 @@ func TestThinningKeepsEverySumInFewerRows(t *testing.T) {
 func TestFiguresFromAnotherNodeCountOnlyOnceItHasLeft(t *testing.T) {
 	const other name.ID = 7
 	j := openNew(t, 10)
-	record(t, j, Entry{Usage: []Usage{
+	record(t, j, []Usage{
 		{At: newYear, Instance: "blog", Use: usage.Use{Requests: 1}},
 		{At: newYear, Instance: "blog", Use: usage.Use{Requests: 10}, Origin: other},
-	}})
+	}...)
 	ever := Period{Until: newYear.Add(oneDay)}
 	check.Equal(t, "while it is a member", requestsIn(t, j, Period{Until: ever.Until, Members: []name.ID{other}})["blog"], 1)
 	check.Equal(t, "afterwards", requestsIn(t, j, ever)["blog"], 11)
@@ -87,7 +86,7 @@ func TestFiguresFromAnotherNodeCountOnlyOnceItHasLeft(t *testing.T) {
 func TestEachDayKeepsItsLastSizeUntilItIsTooOld(t *testing.T) {
 	j := openNew(t, 10)
 	for n, after := range []time.Duration{time.Hour, 2 * time.Hour, oneDay + time.Hour} {
-		record(t, j, Entry{Sizes: []Size{{Instance: "blog", At: newYear.Add(after), Disk: int64(n + 1)}}})
+		check.OK(t, j.AddUsage(t.Context(), nil, []Size{{Instance: "blog", At: newYear.Add(after), Disk: int64(n + 1)}}))
 	}
 	diskAt := func(after time.Duration) int64 {
 		sizes, err := j.SizesAt(t.Context(), Period{Until: newYear.Add(after)})
@@ -101,14 +100,14 @@ func TestEachDayKeepsItsLastSizeUntilItIsTooOld(t *testing.T) {
 
 func TestInstanceThatHasRunIsUnmeasuredUntilItsSizeHasSettled(t *testing.T) {
 	j := openNew(t, 10)
-	unmeasuredAfter := func(e Entry) []name.Instance {
-		record(t, j, e)
+	unmeasuredAfter := func(used []Usage, sizes ...Size) []name.Instance {
+		check.OK(t, j.AddUsage(t.Context(), used, sizes))
 		all, err := j.Unmeasured(t.Context(), "")
 		check.OK(t, err)
 		return all
 	}
 	ran := Usage{At: newYear, Instance: "blog", Use: usage.Use{Awake: time.Second}}
-	check.Equal(t, "after a run", unmeasuredAfter(Entry{Usage: []Usage{ran}}), []name.Instance{"blog"})
-	check.Equal(t, "while it runs", unmeasuredAfter(Entry{Sizes: []Size{{Instance: "blog", At: newYear}}}), []name.Instance{"blog"})
-	check.Equal(t, "once asleep", unmeasuredAfter(Entry{Sizes: []Size{{Instance: "blog", At: newYear, Settled: true}}}), nil)
+	check.Equal(t, "after a run", unmeasuredAfter([]Usage{ran}), []name.Instance{"blog"})
+	check.Equal(t, "while it runs", unmeasuredAfter(nil, Size{Instance: "blog", At: newYear}), []name.Instance{"blog"})
+	check.Equal(t, "once asleep", unmeasuredAfter(nil, Size{Instance: "blog", At: newYear, Settled: true}), nil)
 }

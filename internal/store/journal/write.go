@@ -39,15 +39,13 @@ type Entry struct {
 	CopyState  *CopyState
 	Contents   *ContentsChange
 	Footprint  *Footprint
-	Usage      []Usage
-	Sizes      []Size
 	// Done, unless nil, is called with the outcome of the first attempt. It must not wait for the
 	// journal. An entry is retried even after Done has been told of a failure.
 	Done func(error)
 }
 
 func (e Entry) empty() bool {
-	return e.Instance == 0 && len(e.Events)+len(e.Timers)+len(e.Usage)+len(e.Sizes) == 0 && e.Run == nil && e.AppRollout == nil && e.CopyState == nil && e.Contents == nil && e.Footprint == nil
+	return e.Instance == 0 && len(e.Events)+len(e.Timers) == 0 && e.Run == nil && e.AppRollout == nil && e.CopyState == nil && e.Contents == nil && e.Footprint == nil
 }
 
 // Append queues an entry and returns at once. It fails, without calling Done,
@@ -167,8 +165,8 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 	}
 	crashpoint.Reach("before a journal commit")
 	defer crashpoint.Reach("after a journal commit")
-	err := sqlitedb.Transact(ctx, j.db, false, func(tx *sql.Tx) error {
-		w, hasEvents := &writer{ctx: ctx, tx: tx, prepared: make(map[string]*sql.Stmt)}, false
+	return j.change(ctx, func(w *writer) {
+		hasEvents := false
 		for _, e := range batch {
 			w.putFacts(e)
 			w.putEvents(e.Events)
@@ -177,8 +175,6 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.putCopyState(e.CopyState)
 			w.putContents(e.Contents)
 			w.putFootprint(e.Footprint)
-			w.putUsage(e.Usage)
-			w.putSizes(e.Sizes)
 			hasEvents = hasEvents || len(e.Events) > 0
 		}
 		w.putAppRollouts(batch)
@@ -186,6 +182,16 @@ func (j *Journal) commit(ctx context.Context, batch []Entry) error {
 			w.dropEvents(j.limits.Count, j.oldestKept())
 			w.dropDays(time.Now())
 		}
+	})
+}
+
+// change runs statements in one transaction.
+func (j *Journal) change(ctx context.Context, do func(*writer)) error {
+	j.changing.Lock()
+	defer j.changing.Unlock()
+	err := sqlitedb.Transact(ctx, j.db, false, func(tx *sql.Tx) error {
+		w := &writer{ctx: ctx, tx: tx, prepared: make(map[string]*sql.Stmt)}
+		do(w)
 		return w.err
 	})
 	if err != nil {

@@ -75,9 +75,7 @@ func (c *Controller) Run(ctx context.Context) {
 	defer tidying.Wait()
 	tidying.Go(func() {
 		for wait.For(ctx, tidyEvery) == nil {
-			if err := errors.Join(c.measure(ctx, ""), c.cfg.Journal.ThinUsage(ctx, time.Now())); err != nil && ctx.Err() == nil {
-				c.cfg.Log.Warn("the figures for `torpor usage` are not up to date", "error", err)
-			}
+			c.warnOf(errors.Join(c.measure(ctx, ""), c.cfg.Journal.ThinUsage(ctx, time.Now())))
 		}
 	})
 	for wait.For(ctx, time.Until(time.Now().Truncate(flushEvery).Add(flushEvery))) == nil {
@@ -85,22 +83,30 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// Flush gives the journal what has been used since the last call. The node calls it before it closes the journal.
-func (c *Controller) Flush() {
+// Flush writes what has been used since the last call. The node calls it before it closes the journal.
+// What cannot be written stays in the tally, for the next call.
+func (c *Controller) Flush() { c.warnOf(c.flush()) }
+
+func (c *Controller) flush() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	minute := c.since.Truncate(flushEvery)
 	c.since = time.Now()
-	var entry journal.Entry
+	var all []journal.Usage
 	for n, used := range c.cfg.Meter.TakeUse() {
-		entry.Usage = append(entry.Usage, journal.Usage{At: minute, Instance: n, Use: *used})
+		all = append(all, journal.Usage{At: minute, Instance: n, Use: *used})
 	}
-	if len(entry.Usage) == 0 {
-		return
-	}
-	if c.cfg.Journal.Append(entry) != nil { // The journal reports its own errors. The next flush tries again.
-		for _, u := range entry.Usage {
+	err := c.cfg.Journal.AddUsage(context.Background(), all, nil)
+	if err != nil {
+		for _, u := range all {
 			c.cfg.Meter.Tally().Add(u.Instance, u.Use)
 		}
+	}
+	return err
+}
+
+func (c *Controller) warnOf(err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		c.cfg.Log.Warn("the figures for `torpor usage` are not up to date", "error", err)
 	}
 }

@@ -1,7 +1,6 @@
 package accounting
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -29,8 +28,7 @@ type historyPage struct {
 func (c *Controller) ownHistory(ctx context.Context, from time.Time) (page historyPage, err error) {
 	isFirst := from.IsZero()
 	if isFirst {
-		c.Flush()
-		if err = c.cfg.Journal.Flush(ctx); err == nil {
+		if err = c.flush(); err == nil {
 			from, err = c.cfg.Journal.FirstUsage(ctx)
 		}
 	}
@@ -92,7 +90,7 @@ func (c *Controller) adopt(ctx context.Context, from name.ID) (rpc.None, error) 
 		for n := range page.Usage {
 			page.Usage[n].Origin = from
 		}
-		err = cmp.Or(c.cfg.Journal.Append(journal.Entry{Usage: page.Usage, Sizes: page.Sizes}), c.cfg.Journal.Flush(ctx))
+		err = c.cfg.Journal.AddUsage(ctx, page.Usage, page.Sizes)
 		if err != nil || !page.Next.After(at) {
 			return rpc.None{}, err
 		}

@@ -29,16 +29,15 @@ type nodeUsage struct {
 }
 
 func (c *Controller) ownUsage(ctx context.Context, p journal.Period) (own nodeUsage, err error) {
-	c.Flush()
+	if err := c.flush(); err != nil {
+		return own, err
+	}
 	if p.Until.After(time.Now()) {
 		brief, cancel := context.WithTimeoutCause(ctx, measureTimeout, errors.New("there are many to measure: ask again to go on"))
 		defer cancel()
 		if err := c.measure(brief, p.App); err != nil {
 			own.Incomplete = fmt.Sprintf("some sizes on node %s are not up to date: %v", c.cfg.Lookup.Name(), err)
 		}
-	}
-	if err := c.cfg.Journal.Flush(ctx); err != nil {
-		return own, err
 	}
 	if own.Used, err = c.cfg.Journal.UseIn(ctx, p); err != nil {
 		return own, err

@@ -17,6 +17,8 @@ import (
 const (
 	// measurers is how many instances are measured at once.
 	measurers = 8
+	// measuredTogether is how many sizes are written in one transaction.
+	measuredTogether = 64
 	// remeasureAfter is how long a sleeper's size is trusted. The journal deletes old sizes, so each needs a successor.
 	remeasureAfter = 30 * 24 * time.Hour
 )
@@ -28,22 +30,34 @@ func (c *Controller) measure(ctx context.Context, app name.App) error {
 	if err != nil {
 		return err
 	}
-	var measuring errgroup.Group // One instance's error must not stop the others.
+	for batch := range slices.Chunk(due, measuredTogether) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if failure := c.measureAll(ctx, batch); err == nil { // One instance's error must not stop the others.
+			err = failure
+		}
+	}
+	return err
+}
+
+func (c *Controller) measureAll(ctx context.Context, batch []catalog.Resolved) error {
+	sizes := make([]journal.Size, len(batch))
+	var measuring errgroup.Group
 	measuring.SetLimit(measurers)
-	for _, r := range due {
+	for n, r := range batch {
 		measuring.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
 			size, err := c.cfg.Data.SizeOf(ctx, r)
 			if err != nil {
 				return fmt.Errorf("measure %s: %w", r.Name, err)
 			}
-			measured := journal.Size{Instance: r.Name, At: time.Now(), Disk: size.Disk, Bucket: size.Bucket, Settled: size.Settled}
-			return c.cfg.Journal.Append(journal.Entry{Sizes: []journal.Size{measured}})
+			sizes[n] = journal.Size{Instance: r.Name, At: time.Now(), Disk: size.Disk, Bucket: size.Bucket, Settled: size.Settled}
+			return nil
 		})
 	}
-	return errors.Join(measuring.Wait(), c.cfg.Journal.Flush(context.WithoutCancel(ctx)))
+	err := measuring.Wait()
+	sizes = slices.DeleteFunc(sizes, func(s journal.Size) bool { return s.Instance == "" })
+	return errors.Join(err, c.cfg.Journal.AddUsage(context.WithoutCancel(ctx), nil, sizes))
 }
 
 func (c *Controller) dueForMeasuring(ctx context.Context, app name.App) (due []catalog.Resolved, _ error) {
