@@ -33,7 +33,8 @@ func runAll(prefix []string, lines ...string) error {
 }
 
 func makeBridge() error {
-	lines := []string{"ip link set lo up", "ip link add " + bridge + " type bridge", "ip link set " + bridge + " up"}
+	// Without a hardware address of its own, a bridge may take that of each new port, which cuts the other machines off from it.
+	lines := []string{"ip link set lo up", "ip link add " + bridge + " address 02:00:00:00:00:01 type bridge", "ip link set " + bridge + " up"}
 	for _, address := range []string{visitorsAddress, etcdAddress, bucketAddress} {
 		lines = append(lines, fmt.Sprintf("ip address add %s/24 dev %s", address, bridge))
 	}
