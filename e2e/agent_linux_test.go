@@ -96,9 +96,9 @@ func TestSleeperCostsNoGoroutine(t *testing.T) {
 	check.OK(t, syscall.Kill(pid, syscall.SIGQUIT)) // Go prints every goroutine, and exits.
 	eventually(t, "the node has exited", func() bool { return !alive(pid) })
 	n.Kill()
-	// One goroutine runs the scheduled work, and one looks for instances' first files.
+	// One goroutine runs the scheduled work, one looks for instances' first files, and one for data to salvage.
 	const loop = "internal/data/datadir.(*Service).Run"
-	check.Equal(t, "loops of the data service", strings.Count(n.Output(), loop), 2)
+	check.Equal(t, "loops of the data service", strings.Count(n.Output(), loop), 3)
 	for stack := range strings.SplitSeq(n.Output(), "\n\n") {
 		// A goroutine that is running or runnable may have finished its work and not yet exited.
 		if head, _, _ := strings.Cut(stack, "\n"); !strings.Contains(stack, loop) && !strings.Contains(head, "[runn") {

@@ -81,6 +81,7 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	check.Contains(t, here.exits(1, "deploy", a.dir), "no good", "v2 is serving")
 	check.Contains(t, here.run("releases", "blog"), "halted")
 	check.Contains(t, here.run("rollback", "blog"), "v2")
+	check.Lacks(t, here.exits(0, "releases", "blog"), "not counted")
 
 	data := gone.dataDir()
 	other.kill()
@@ -91,6 +92,7 @@ func TestDeployWatchCoversEveryNodeAndNamesTheSilentOnes(t *testing.T) {
 	check.Equal(t, "what is known", []bool{s.Phase == types.PhaseUnknown, s.InFlight == nil, s.Installed == 4}, []bool{true, true, true})
 	check.Contains(t, acme.order("status"), "incomplete: node n2 does not answer")
 	check.Contains(t, here.Try("", "ls").Stderr, "incomplete: node n2 does not answer")
+	check.Contains(t, here.exits(0, "releases", "blog"), "2 instances are not counted")
 	check.Contains(t, here.run("events"), "the events of node n2 are missing")
 	check.Contains(t, here.exits(1, "logs", acme.name), "node n2 does not answer")
 	check.Contains(t, here.exits(1, "move", acme.name, "n1"), "node n2 does not answer")

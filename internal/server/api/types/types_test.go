@@ -42,7 +42,7 @@ func TestViewerSeesAStatusWithoutWhatItQuotes(t *testing.T) {
 
 func TestViewerSeesNoTroubleWhereThereIsNone(t *testing.T) {
 	shown := Status{Failover: &Failover{Armed: true}, Replication: &Replication{Current: true}}.Redacted()
-	check.Contains(t, encode(t, shown), `"failure":null`, `"halt":null`, `"incomplete":null`, `"error":null`, `"failover":{"armed":true,"reason":null}`)
+	check.Contains(t, encode(t, shown), `"failure":null`, `"halt":null`, `"incomplete":null`, `"error":null`, `"failover":{"armed":true,"reason":null,"paused":null}`)
 }
 
 func TestViewerSeesAnEventsDetailOnlyIfTorporWroteIt(t *testing.T) {

@@ -7,9 +7,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
-	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
-	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 	"github.com/torpor-host/torpor/internal/testkit/fakenode"
 )
@@ -159,18 +157,5 @@ func TestEagerDeployStopsAtAHalt(t *testing.T) {
 			return a.Story("migrate") != "migrate v1, migrate v2" && a.Story("migrate") != "migrate v2"
 		})
 		check.Equal(t, "tenants that tried it", len(migrated), 2)
-	})
-}
-
-func TestReleasesSaysHowManyInstancesItCouldNotCount(t *testing.T) {
-	fakenode.Config{CallsPeer: func() {}}.Run(t, func(t *testing.T, n *fakenode.Node) {
-		n.Deploy("crm")
-		check.Lacks(t, n.Exits(0, "releases", "crm"), "not counted")
-		check.OK(t, n.Catalog().Update(t.Context(), func(tx *catalog.Tx) error {
-			tx.PutNode(&catalog.Node{ID: 2, Name: "silent"})
-			tx.PutInstance(&catalog.Instance{Name: "crm/far", ID: name.NewID(), Channel: name.Stable, Node: 2})
-			return nil
-		}))
-		check.Contains(t, n.Exits(0, "releases", "crm"), "1 instance is not counted")
 	})
 }
