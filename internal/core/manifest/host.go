@@ -23,8 +23,8 @@ func fillHost(template string, inst name.Instance, domain name.Host) string {
 }
 
 // ReservesHost reports whether a claim on a host or a wildcard would take from the app a name that it has, or
-// could give to an instance other than claimant. That is one of its own hosts, an automatic host, or a
-// wildcard over automatic hosts.
+// could give to an instance other than claimant. That is one of its own hosts, an automatic host, a
+// wildcard over either, or anything below an automatic host.
 func (m *Manifest) ReservesHost(host name.Host, claimant name.Instance, domain name.Host) bool {
 	if !m.HasHosts() {
 		return false
@@ -32,21 +32,26 @@ func (m *Manifest) ReservesHost(host name.Host, claimant name.Instance, domain n
 	own := m.HostOf(m.Name.Default(), domain)
 	template := fillHost(m.InstanceHost, name.Instance(m.Name+"/"+instancePlaceholder), domain)
 	suffix, isWildcard := strings.CutPrefix(string(host), "*")
-	if host == own || slices.Contains(m.Hosts, host) || isWildcard && strings.HasSuffix(string(own), suffix) {
+	isClaimed := func(h name.Host) bool { return h == host || isWildcard && strings.HasSuffix(string(h), suffix) }
+	if isClaimed(own) || slices.ContainsFunc(m.Hosts, isClaimed) {
 		return true
 	}
-	if isWildcard { // Compare only the labels that the wildcard spells out.
-		labels, spelt := strings.Split(template, "."), strings.Count(suffix, ".")
-		if len(labels) <= spelt {
-			return false
+	isAnothers := func(host, template string) bool {
+		owner, err := m.Name.Instance(localNameIn(host, template))
+		return err == nil && owner != claimant
+	}
+	for rest := string(host); rest != ""; _, rest, _ = strings.Cut(rest, ".") {
+		if isAnothers(rest, template) {
+			return true
 		}
-		template = "." + strings.Join(labels[len(labels)-spelt:], ".")
 	}
-	if !strings.Contains(template, instancePlaceholder) {
-		return template == suffix
+	// Compare only the labels that a wildcard spells out.
+	labels, spelt := strings.Split(template, "."), strings.Count(suffix, ".")
+	if !isWildcard || len(labels) <= spelt {
+		return false
 	}
-	owner, err := m.Name.Instance(localNameIn(suffix, template))
-	return err == nil && owner != claimant
+	template = "." + strings.Join(labels[len(labels)-spelt:], ".")
+	return template == suffix || isAnothers(suffix, template)
 }
 
 const instancePlaceholder = "{instance}"
@@ -55,6 +60,9 @@ const instancePlaceholder = "{instance}"
 // every {instance}. It returns "" if there is no such text.
 func localNameIn(host, template string) string {
 	count, start := strings.Count(template, instancePlaceholder), strings.Index(template, instancePlaceholder)
+	if count == 0 {
+		return ""
+	}
 	length := (len(host) - len(template) + count*len(instancePlaceholder)) / count
 	if length <= 0 {
 		return ""

@@ -20,6 +20,10 @@ func TestAppReservesItsOwnHostsAndThoseOfOtherTenants(t *testing.T) {
 		{"{instance}.{app}.{domain}", "acme.crm.node.test", false},
 		{"{instance}.{app}.{domain}", "*.acme.crm.node.test", false},
 		{"{instance}.{app}.{domain}", "www.acme.crm.node.test", false},
+		{"{instance}.{app}.{domain}", "*.bolt.crm.node.test", true},
+		{"{instance}.{app}.{domain}", "login.bolt.crm.node.test", true},
+		{"{instance}.{app}.{domain}", "*.brand.example", true},
+		{"{instance}.{app}.{domain}", "acme.brand.example", false},
 		{"{instance}.{app}.{domain}", "*.vanity.example", true},
 		{"{instance}.{app}.{domain}", "acme.vanity.example", false},
 		{"{instance}.crm.example", "*.node.test", true},
@@ -36,7 +40,7 @@ func TestAppReservesItsOwnHostsAndThoseOfOtherTenants(t *testing.T) {
 	} {
 		m := manifest.Default()
 		m.Name, m.Command.Shell = "crm", "./server"
-		m.InstanceHost, m.Hosts = c.template, []name.Host{"*.vanity.example"}
+		m.InstanceHost, m.Hosts = c.template, []name.Host{"*.vanity.example", "www.brand.example"}
 		if got := m.ReservesHost(c.host, "crm/acme", "node.test"); got != c.reserved {
 			t.Errorf("%s reserves %s from crm/acme: got %t, want %t", c.template, c.host, got, c.reserved)
 		}
