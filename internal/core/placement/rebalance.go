@@ -27,6 +27,18 @@ func (all Nodes) Rebalance(units []Unit) (moves []Move) {
 			}
 		}
 	}
+	for { // A move can make room for a unit that was passed over.
+		more, passedOver := all.offer(units, offers)
+		if len(more) == 0 {
+			return moves
+		}
+		moves, offers = append(moves, more...), passedOver
+	}
+}
+
+// offer considers each offered unit once.
+func (all Nodes) offer(units []Unit, offers map[name.ID][]int) (moves []Move, passedOver map[name.ID][]int) {
+	passedOver = make(map[name.ID][]int)
 	for from := all.fullest(offers); from != nil; from = all.fullest(offers) {
 		n := offers[from.ID][0]
 		offers[from.ID] = offers[from.ID][1:]
@@ -35,9 +47,11 @@ func (all Nodes) Rebalance(units []Unit) (moves []Move) {
 			from.Instances -= size
 			to.Instances += size
 			moves = append(moves, Move{Unit: n, To: to.ID})
+		} else {
+			passedOver[from.ID] = append(passedOver[from.ID], n)
 		}
 	}
-	return moves
+	return moves, passedOver
 }
 
 // fullest returns the open node with the most instances, of those that still offer a unit. It returns nil if there is none.

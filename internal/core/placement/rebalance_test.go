@@ -38,6 +38,11 @@ func TestRebalance(t *testing.T) {
 			nodes: Nodes{{ID: 1, Instances: 4, Labels: ssd}, {ID: 2}, {ID: 3, Labels: ssd}}, units: some(4, Unit{Node: 1, Demands: []Demand{{Labels: ssd}}}),
 			counts: []int{2, 0, 2}, moved: []int{0, 1},
 		},
+		"a move makes room for another": {
+			nodes:  Nodes{{ID: 1, Instances: 4, Labels: ssd}, {ID: 2, Instances: 3, Labels: ssd}, {ID: 3}},
+			units:  append(some(1, Unit{Node: 1, Demands: []Demand{{Labels: ssd}}}), some(1, Unit{Node: 2, Demands: one})...),
+			counts: []int{3, 3, 1}, moved: []int{1, 0},
+		},
 		"a group moves whole or not at all": {
 			nodes: Nodes{{ID: 1, Instances: 6}, {ID: 2}, {ID: 3}}, units: some(2, Unit{Node: 1, Demands: make([]Demand, 3)}),
 			counts: []int{3, 3, 0}, moved: []int{0},
