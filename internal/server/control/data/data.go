@@ -27,8 +27,6 @@ type Controller struct {
 // New returns a Controller.
 func New(cfg Config) *Controller {
 	c := &Controller{cfg: cfg}
-	const offerData = "offer-data"
-	c.offer = rpc.Define(cfg.Peers, offerData, rpc.Write, c.takeOffer)
-	cfg.Peers.AllowWorkers(offerData) // A worker can change an instance's copy in the bucket in any case.
+	c.offer = rpc.Define(cfg.Peers, "offer-data", rpc.Write, c.takeOffer)
 	return c
 }
