@@ -88,7 +88,8 @@ func TestNodeThatOwnsAnInstanceIsNotRemoved(t *testing.T) {
 	second := c.prepare(newNode(t))
 	second.run(second.links.JoinCommand(n.run("node", "token"))...)
 	check.Contains(t, n.exits(1, "node", "rm", "n1"), "owns 1 instance", "torpor node drain n1")
-	n.run("node", "rm", "n2")
+	check.Contains(t, n.exits(1, "node", "rm", "n2"), "torpor usage", "--force gives them up")
+	n.run("node", "rm", "n2", "--force")
 }
 
 func TestPeerListenerRefusesAnUnknownKey(t *testing.T) {

@@ -45,15 +45,16 @@ func TestUsageCountsSocketsConnectionsAndFilesAcrossAnUpgrade(t *testing.T) {
 	c.hangUp()
 	socket := chat.openSocket()
 	assertEchoes(t, socket)
-	check.OK(t, socket.CloseNow())
-	chat.await("socket-closed", 1)
 	site.visit("/")
 	check.OK(t, n.Upgrade())
 	site.visit("/")
+	assertEchoes(t, socket) // The old process still carries it.
+	check.OK(t, socket.CloseNow())
+	chat.await("socket-closed", 1)
 
 	mail.awaitTraffic(1, int64(len("hello\n")), int64(len("mail\nhello\nbye\n")))
 	const header, mask = 2, 4
-	chat.awaitTraffic(1, header+mask+int64(len("hello")), header+int64(len("hello")))
+	chat.awaitTraffic(1, 2*(header+mask+int64(len("hello"))), 2*(header+int64(len("hello"))))
 	site.awaitTraffic(2, 0, 2*int64(len("welcome")))
 }
 

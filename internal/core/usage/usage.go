@@ -29,6 +29,14 @@ func (u *Use) Add(other Use) {
 	u.Memory += other.Memory
 }
 
+// Clamp raises any figure that is below zero to zero.
+func (u *Use) Clamp() {
+	*u = Use{
+		Requests: max(u.Requests, 0), BytesIn: max(u.BytesIn, 0), BytesOut: max(u.BytesOut, 0),
+		Awake: max(u.Awake, 0), CPU: max(u.CPU, 0), Memory: max(u.Memory, 0),
+	}
+}
+
 // Tally has the use since it was last emptied, so an instance that has done nothing
 // takes no memory. The zero value is ready to use, and a nil Tally counts nothing.
 type Tally struct {

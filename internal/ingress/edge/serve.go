@@ -92,9 +92,6 @@ func (s *Server) deliver(ctx context.Context, r *request, pass *Pass) error {
 	if r.manifest.Sleep.Streams == manifest.IgnoreStreams {
 		pass.IgnoreStream()
 	}
-	if !pass.Target().IsRemote() { // Otherwise the node's new process counts the request.
-		r.exchange.CountTo(s.count(r))
-	}
 	return s.send(ctx, r, pass)
 }
 
@@ -108,11 +105,25 @@ func (s *Server) count(r *request) usage.Account {
 	return account
 }
 
+// uncount takes back a request that an earlier attempt has counted, and counts no more of its bytes.
+func (s *Server) uncount(r *request) {
+	if r.counted {
+		r.counted = false
+		s.cfg.Usage.Add(r.instance, usage.Use{Requests: -1})
+		r.exchange.CountTo(usage.Account{})
+	}
+}
+
 func (s *Server) accountOf(r *request) usage.Account {
 	return usage.Account{Tally: s.cfg.Usage, Instance: r.instance}
 }
 
 func (s *Server) send(ctx context.Context, r *request, pass proxy.Pass) error {
+	if pass.Target().IsRemote() { // The other node, or this node's new process, counts the request.
+		s.uncount(r)
+	} else {
+		r.exchange.CountTo(s.count(r))
+	}
 	// Another edge may keep the request waiting for long, and reads none of the body meanwhile.
 	if r.http1 != nil && r.exchange.Uploads() && pass.Target().IsRemote() {
 		r.http1.watchBehindBody()

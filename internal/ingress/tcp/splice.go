@@ -17,7 +17,8 @@ const (
 	halfOpen = time.Minute
 
 	smallMessage = 8 << 10
-	bulk         = 4 << 20
+	// bulk is how much the kernel copies before the bytes are counted.
+	bulk = 256 << 10
 )
 
 // splice copies both ways until both have ended.

@@ -126,6 +126,8 @@ func (r *running) finishFor(hurry context.Context, successor *upgrade.Successor,
 	following.Go(func() { successor.Follow(r.supervisor.EndStreams) })
 	defer following.Wait()
 	defer func() { _ = successor.Close() }() // Everything has been reported by now.
+	reportUse := func() { successor.ReportUse(r.monitoring.meter.Tally().Take()) }
+	defer reportUse()
 
 	lingered := make(chan struct{})
 	servers.Go(func() { r.linger(ctx, maxLinger); close(lingered) })
@@ -149,6 +151,7 @@ func (r *running) finishFor(hurry context.Context, successor *upgrade.Successor,
 			successor.ReportTick(ended)
 			owed--
 		case <-poll:
+			reportUse()
 			now := upgrade.Work{InFlight: r.supervisor.InFlight(), Stopping: r.launcher.Stopping()}
 			if !maps.Equal(now.InFlight, told.InFlight) || !slices.Equal(now.Stopping, told.Stopping) {
 				successor.Report(now)

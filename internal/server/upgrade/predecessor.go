@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
@@ -92,6 +93,7 @@ func (p *Predecessor) Serving() error {
 type WorkListener struct {
 	InFlight func(byServer map[name.ID]int)
 	Waiter   func(tcp.Waiter)
+	Tally    *usage.Tally
 }
 
 // Follow passes the old process's reports to the listener, until that process has finished or ctx ends.
@@ -107,6 +109,10 @@ func (p *Predecessor) Follow(ctx context.Context, listener WorkListener) {
 		switch {
 		case m.Work != nil:
 			p.note(*m.Work, listener)
+		case m.Used != nil:
+			for n, used := range m.Used {
+				listener.Tally.Add(n, *used)
+			}
 		case m.Tick != nil:
 			select {
 			case p.ticks[m.Tick.Occurrence] <- m.Tick.Result:

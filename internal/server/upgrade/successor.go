@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
 )
@@ -153,7 +154,7 @@ func (s *Successor) Follow(endStreams func(server name.ID)) {
 	}
 }
 
-// The next three methods ignore errors. They fail only if the successor has
+// The next four methods ignore errors. They fail only if the successor has
 // exited, and then nobody is left to tell.
 
 // Report brings the successor's view of this process's work up to date.
@@ -161,6 +162,13 @@ func (s *Successor) Report(w Work) { _ = s.wire.send(message{Work: &w}) }
 
 // ReportTick gives the successor a tick's result to record.
 func (s *Successor) ReportTick(e timers.Ended) { _ = s.wire.send(message{Tick: &e}) }
+
+// ReportUse gives the successor the traffic that this process has carried since the last call.
+func (s *Successor) ReportUse(used map[name.Instance]*usage.Use) {
+	if len(used) > 0 {
+		_ = s.wire.send(message{Used: used})
+	}
+}
 
 // Pass gives the successor a connection to serve.
 func (s *Successor) Pass(w tcp.Waiter) { _ = s.wire.sendWith(message{Waiter: &w.Target}, w.Conn) }

@@ -25,6 +25,7 @@ import (
 	"syscall"
 
 	"github.com/torpor-host/torpor/internal/core/name"
+	"github.com/torpor-host/torpor/internal/core/usage"
 	"github.com/torpor-host/torpor/internal/ingress/tcp"
 	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/supervise/timers"
@@ -82,6 +83,8 @@ type message struct {
 	Tick         *timers.Ended `json:"tick,omitzero"`
 	Waiter       *tcp.Target   `json:"waiter,omitzero"`
 	EndStreams   name.ID       `json:"end_streams,omitzero"`
+
+	Used map[name.Instance]*usage.Use `json:"used,omitzero"`
 }
 
 // wire sends each message as its length and then its JSON. A descriptor is attached to the length.

@@ -11,7 +11,7 @@ import (
 	"github.com/torpor-host/torpor/internal/sys/sqlitedb"
 )
 
-// Size is how much storage an instance had at a time. Each instance keeps one size a day, the last.
+// Size is how much storage an instance had at a time. Each minute, hour or day of its usage keeps the last size.
 type Size struct {
 	Instance name.Instance `json:"instance"`
 	At       time.Time     `json:"at"`
@@ -21,9 +21,12 @@ type Size struct {
 	Settled bool `json:"-"`
 }
 
+// IsEmpty reports whether the instance had no storage.
+func (s Size) IsEmpty() bool { return s.Disk == 0 && s.Bucket == 0 }
+
 func (w *writer) putSizes(all []Size) {
 	for _, s := range all {
-		w.exec("DELETE FROM sizes WHERE instance = ? AND at >= ? AND at <= ?", s.Instance, s.At.Truncate(24*time.Hour).Unix(), s.At.Unix())
+		w.exec("DELETE FROM sizes WHERE instance = ? AND at >= ? AND at <= ?", s.Instance, s.At.Truncate(time.Minute).Unix(), s.At.Unix())
 		w.exec("INSERT OR REPLACE INTO sizes VALUES (?, ?, ?, ?)", s.Instance, s.At.Unix(), s.Disk, s.Bucket)
 		if s.Settled {
 			w.exec("DELETE FROM unmeasured WHERE instance = ?", s.Instance)

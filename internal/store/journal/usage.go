@@ -127,6 +127,8 @@ func (j *Journal) ThinUsage(ctx context.Context, now time.Time) error {
 			finer := fmt.Sprintf("FROM usage WHERE at %% %d != 0 AND at < ?", seconds) // The partial indexes have this condition.
 			w.exec(fmt.Sprintf("INSERT INTO usage SELECT at / %d * %[1]d, instance, origin, %s %s GROUP BY 1, 2, 3%s", seconds, sumOfUse, finer, addToUse), before)
 			w.exec("DELETE "+finer, before)
+			w.exec(`DELETE FROM sizes AS s WHERE at < ?1 AND EXISTS
+				(SELECT 1 FROM sizes WHERE instance = s.instance AND at > s.at AND at < (s.at / ?2 + 1) * ?2)`, before, seconds)
 		}
 		w.exec("DELETE FROM usage WHERE at < ?", now.Add(-keptUsage).Unix())
 		w.exec("DELETE FROM sizes WHERE at < ?", now.Add(-keptUsage).Unix())

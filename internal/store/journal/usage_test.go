@@ -83,7 +83,7 @@ func TestFiguresFromAnotherNodeCountOnlyOnceItHasLeft(t *testing.T) {
 	check.Equal(t, "once forgotten", requestsIn(t, j, ever)["blog"], 1)
 }
 
-func TestEachDayKeepsItsLastSizeUntilItIsTooOld(t *testing.T) {
+func TestSizesAreThinnedToEachDaysLastUntilTheyAreTooOld(t *testing.T) {
 	j := openNew(t, 10)
 	for n, after := range []time.Duration{time.Hour, 2 * time.Hour, oneDay + time.Hour} {
 		check.OK(t, j.AddUsage(t.Context(), nil, []Size{{Instance: "blog", At: newYear.Add(after), Disk: int64(n + 1)}}))
@@ -93,7 +93,10 @@ func TestEachDayKeepsItsLastSizeUntilItIsTooOld(t *testing.T) {
 		check.OK(t, err)
 		return sizes["blog"].Disk
 	}
-	check.Equal(t, "sizes", []int64{diskAt(90 * time.Minute), diskAt(oneDay), diskAt(2 * oneDay)}, []int64{0, 2, 3})
+	check.OK(t, j.ThinUsage(t.Context(), newYear.Add(keptHourly)))
+	check.Equal(t, "sizes by the hour", []int64{diskAt(90 * time.Minute), diskAt(oneDay), diskAt(2 * oneDay)}, []int64{1, 2, 3})
+	check.OK(t, j.ThinUsage(t.Context(), newYear.Add(keptHourly+2*oneDay)))
+	check.Equal(t, "sizes by the day", []int64{diskAt(90 * time.Minute), diskAt(oneDay), diskAt(2 * oneDay)}, []int64{0, 2, 3})
 	check.OK(t, j.ThinUsage(t.Context(), newYear.Add(keptUsage+oneDay)))
 	check.Equal(t, "sizes after thinning", []int64{diskAt(oneDay), diskAt(2 * oneDay)}, []int64{0, 3})
 }

@@ -95,6 +95,24 @@ func TestSizeIsThatAtTheEndOfThePeriod(t *testing.T) {
 	})
 }
 
+func TestRemovedInstanceHasItsStorageOnlyInThePeriodsBeforeItsRemoval(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		a := n.Sleeper("blog").Add("acme")
+		a.Visit("/append?file=words&word=hello")
+		time.Sleep(24 * time.Hour)
+		sleptFrom := now()
+		time.Sleep(24 * time.Hour)
+		slept := []string{"--since", sleptFrom, "--until", now()}
+		before := report(t, n.Caller, slept...)
+		check.Equal(t, "it has storage", *before["blog/acme"].DiskBytes > 0, true)
+
+		n.Run("rm", a.Name, "--delete-data", "--yes")
+		time.Sleep(2 * time.Hour)
+		check.Equal(t, "the period that it slept through", report(t, n.Caller, slept...), before)
+		check.Equal(t, "its storage at the end of the month", *report(t, n.Caller, "--until", now())["blog/acme"].DiskBytes, 0)
+	})
+}
+
 func TestCSVHasTheFiguresOfTheJSON(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		a := n.Deploy("blog")

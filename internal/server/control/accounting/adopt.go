@@ -3,6 +3,7 @@ package accounting
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/rpc"
@@ -15,6 +16,8 @@ const (
 	recent        = 3 * 24 * time.Hour
 	recentStretch = time.Hour
 	oldStretch    = 24 * time.Hour
+	// maxPages is twice what the longest history needs.
+	maxPages = 1000
 )
 
 // historyPage is a stretch of a node's usage, with the sizes at its end that were measured in it.
@@ -72,9 +75,6 @@ func (c *Controller) KeepUsageOf(ctx context.Context, leaving name.ID) error {
 }
 
 func (c *Controller) forget(ctx context.Context, from name.ID) (rpc.None, error) {
-	if err := c.cfg.Journal.Flush(ctx); err != nil {
-		return rpc.None{}, err
-	}
 	return rpc.None{}, c.cfg.Journal.ForgetUsageFrom(ctx, from)
 }
 
@@ -82,13 +82,17 @@ func (c *Controller) adopt(ctx context.Context, from name.ID) (rpc.None, error) 
 	if _, err := c.forget(ctx, from); err != nil { // The call may have been sent twice.
 		return rpc.None{}, err
 	}
-	for at := (time.Time{}); ; {
+	var at time.Time
+	for range maxPages {
 		page, err := c.calls.history.Call(ctx, from, at)
 		if err != nil {
 			return rpc.None{}, err
 		}
+		page.Usage = slices.DeleteFunc(page.Usage, func(u journal.Usage) bool { return !isNameIn("", u.Instance) })
+		page.Sizes = slices.DeleteFunc(page.Sizes, func(s journal.Size) bool { return !isNameIn("", s.Instance) || !isPossible(s) })
 		for n := range page.Usage {
 			page.Usage[n].Origin = from
+			page.Usage[n].Clamp()
 		}
 		err = c.cfg.Journal.AddUsage(ctx, page.Usage, page.Sizes)
 		if err != nil || !page.Next.After(at) {
@@ -96,4 +100,5 @@ func (c *Controller) adopt(ctx context.Context, from name.ID) (rpc.None, error) 
 		}
 		at = page.Next
 	}
+	return rpc.None{}, errors.New("its history is longer than any node keeps")
 }

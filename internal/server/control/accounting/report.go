@@ -18,8 +18,12 @@ import (
 	"github.com/torpor-host/torpor/internal/store/journal"
 )
 
-// measureTimeout is how long a report waits for sizes to be measured.
-const measureTimeout = 20 * time.Second
+const (
+	// measureTimeout is how long a report waits for sizes to be measured.
+	measureTimeout = 20 * time.Second
+	// maxClockGap is how far another node's clock may be ahead for its sizes to count.
+	maxClockGap = time.Hour
+)
 
 // nodeUsage is one node's part of a report.
 type nodeUsage struct {
@@ -79,10 +83,16 @@ func (c *Controller) Report(ctx context.Context, q types.UsageQuery) (types.Usag
 		} else if reply.Answer.Incomplete != "" {
 			report.Incomplete = append(report.Incomplete, reply.Answer.Incomplete)
 		}
+		reply.Answer.dropImpossible(p)
 		reply.Answer.addTo(used, sizes, func(n name.Instance) bool {
 			r, exists := c.cfg.Catalog.Resolve(n)
 			return exists && r.Node == reply.Node
 		})
+	}
+	for n, size := range sizes {
+		if _, hasRow := used[n]; !hasRow && !size.IsEmpty() { // It slept through the period, and has been removed since.
+			used[n] = usage.Use{}
+		}
 	}
 	if q.App != "" && len(used) == 0 && !slices.Contains(c.cfg.Catalog.Apps(), q.App) {
 		return types.Usage{}, lookup.ErrNoApp(q.App)
@@ -94,6 +104,26 @@ func (c *Controller) Report(ctx context.Context, q types.UsageQuery) (types.Usag
 		}
 	}
 	return report, nil
+}
+
+// dropImpossible leaves out what only a worker that has been broken into would report.
+func (own nodeUsage) dropImpossible(p journal.Period) {
+	maps.DeleteFunc(own.Used, func(n name.Instance, _ usage.Use) bool { return !isNameIn(p.App, n) })
+	for n, u := range own.Used {
+		u.Clamp()
+		own.Used[n] = u
+	}
+	maps.DeleteFunc(own.Sizes, func(n name.Instance, s journal.Size) bool { return !isNameIn(p.App, n) || !isPossible(s) })
+}
+
+// isNameIn reports whether n is a valid name in an app, or in any if app is empty.
+func isNameIn(app name.App, n name.Instance) bool {
+	parsed, err := name.ParseInstance(string(n))
+	return err == nil && parsed == n && (app == "" || n.App() == app)
+}
+
+func isPossible(s journal.Size) bool {
+	return s.Disk >= 0 && s.Bucket >= 0 && time.Until(s.At) < maxClockGap
 }
 
 // addTo adds a node's use to the sums, and its sizes where they are the latest. Of two from one second, the owner's counts.

@@ -69,6 +69,9 @@ func (c *Controller) dueForMeasuring(ctx context.Context, app name.App) (due []c
 	if err := errors.Join(errChanged, errKnown); err != nil {
 		return nil, err
 	}
+	if err := c.noteRemoved(ctx, known); err != nil {
+		return nil, err
+	}
 	for _, n := range changed {
 		delete(known, n)
 	}
@@ -85,6 +88,17 @@ func (c *Controller) dueForMeasuring(ctx context.Context, app name.App) (due []c
 		return exists && r.Node == c.cfg.Lookup.Self()
 	})
 	return due, c.cfg.Journal.SkipMeasuring(ctx, elsewhere)
+}
+
+// noteRemoved records that the instances which no longer exist have no storage.
+func (c *Controller) noteRemoved(ctx context.Context, known map[name.Instance]journal.Size) error {
+	var removed []journal.Size
+	for n, size := range known {
+		if _, exists := c.cfg.Catalog.Resolve(n); !exists && !size.IsEmpty() {
+			removed = append(removed, journal.Size{Instance: n, At: time.Now(), Settled: true})
+		}
+	}
+	return c.cfg.Journal.AddUsage(ctx, nil, removed)
 }
 
 // instancesOf returns the instances of one app, or of all.

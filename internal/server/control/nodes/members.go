@@ -98,7 +98,7 @@ func (c *Controller) RemoveNode(ctx context.Context, n name.Node, force bool) (r
 	if err != nil {
 		return removed, err
 	}
-	if m.Reachable && c.cfg.Catalog.Owned(m.ID) == 0 {
+	if c.cfg.Catalog.Owned(m.ID) == 0 && (m.Reachable || !force) {
 		if err := c.cfg.Accounting.KeepUsageOf(ctx, m.ID); err != nil && !force {
 			return removed, fault.Unavailable.Errorf("the figures that %s has for `torpor usage` could not be kept, so nothing was changed: %w; --force gives them up", n, err)
 		}
