@@ -63,9 +63,11 @@ func (d Decision) HaltToRetry() *Halt {
 }
 
 // restriction returns the halt that keeps v from the instance, or nil. An instance
-// with no good release has nothing to lose, and may keep trying.
+// with no good release has nothing to lose, and may keep trying. A first run that has marked
+// the data goes on to its own verdict, because stopping it would leave the instance down.
 func (d Decision) restriction(v Version) *Halt {
-	if d.Good.Release == 0 {
+	run := d.FirstRun
+	if d.Good.Release == 0 || run != nil && run.Version == v && run.Marks && run.Executed {
 		return nil
 	}
 	return d.AppRollout.against(v, d.Good, d.Offer.Instance, d.RetryOverride)

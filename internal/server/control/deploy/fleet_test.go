@@ -80,6 +80,22 @@ func TestHaltReportsTheOtherFailuresThatWereUnderWay(t *testing.T) {
 	})
 }
 
+func TestHaltLetsAnotherTenantFinishItsMigration(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		all := n.Deploy("crm", fakenode.Migrating, "deploy.concurrency = 2").WithInstances("slow", "bad")
+		slow, bad := all[1], all[2]
+		slow.TurnOn(slow.Own("migrate-hold"))
+		bad.TurnOn(bad.Own("migrate-fail"))
+		n.Run("deploy", all[0].Dir, "--detach")
+		time.Sleep(20 * time.Second)
+		bad.AssertDown(2)
+		slow.TurnOff(slow.Own("migrate-hold"))
+		slow.AssertServes("v2")
+		time.Sleep(time.Minute)
+		check.Equal(t, "its good release", slow.Status().Good, 2)
+	})
+}
+
 // sleepers adds tenants that have run v1 and are asleep.
 func sleepers(a *fakenode.App, count int) (all fakenode.Group) {
 	var locals []string
