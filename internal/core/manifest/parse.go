@@ -69,8 +69,8 @@ func (m *Manifest) normalize(given lines) (err error) {
 	if !given.has("scale.max") {
 		m.Scale.Max = max(m.Scale.Min, 1)
 	}
-	if given.has("data.durable") && !given.has("data.replicate") {
-		m.Data.Replicate = m.Data.IsDurable()
+	if !given.has("data.replicate") {
+		m.Data.Replicate = m.Data.IsDurable() || m.Data.Failover
 	}
 	m.Access.normalize(given)
 	m.Pages.normalize()

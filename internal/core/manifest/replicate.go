@@ -20,7 +20,7 @@ func (m *Manifest) checkReplication() error {
 	case parks && !m.Data.Replicate:
 		return key("data.park_after").errorf("drops the node's copy of the data, so it needs data.replicate = true")
 	case m.Data.Failover && !m.Data.Replicate:
-		return key("data.failover").errorf("restores the bucket's copy of the data, so it needs data.replicate = true")
+		return key("data.failover").errorf("restores the bucket's copy of the data, so it cannot go with data.replicate = false")
 	case m.Data.Failover && m.writesOutside():
 		return key("data.failover").errorf("would leave behind what is written to a mount outside the data directory: make that read_only")
 	case m.Data.IsDurable() && !m.Data.Replicate:

@@ -22,7 +22,7 @@ func TestReplicationAndPlacementThatMakeNoSenseAreRefused(t *testing.T) {
 	for settings, want := range map[string]string{
 		"data = { replicate = false, durable = true }":                                "cannot go with data.replicate = false",
 		"data.durable = true\nmount = [{ source = '/srv' }]":                          "read_only",
-		"data.failover = true":                                                        "needs data.replicate",
+		"data = { replicate = false, failover = true }":                               "cannot go with data.replicate = false",
 		"data.park_after = '1h'":                                                      "needs data.replicate",
 		"placement.labels = ['ssd']":                                                  "a table",
 		"placement.labels = { disk = 1 }":                                             "text in quotes",
@@ -39,10 +39,12 @@ func TestReplicationAndPlacementThatMakeNoSenseAreRefused(t *testing.T) {
 
 func TestFailoverImpliesDurableWhichImpliesReplication(t *testing.T) {
 	for data, want := range map[string][2]bool{
-		"replicate = true":                  {true, false},
-		"durable = true":                    {true, true},
-		"durable = false":                   {false, false},
-		"replicate = true, failover = true": {true, true},
+		"replicate = true":                                   {true, false},
+		"durable = true":                                     {true, true},
+		"durable = false":                                    {false, false},
+		"failover = true":                                    {true, true},
+		"failover = true, durable = false":                   {true, false},
+		"replicate = true, failover = true":                  {true, true},
 		"replicate = true, failover = true, durable = false": {true, false},
 	} {
 		parsed, err := manifest.Parse(manifest.File, []byte("name = 'blog'\ncommand = 'serve'\ndata = { "+data+" }"))
