@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -138,4 +139,20 @@ func TestSnapshotThatFailsLeavesNoneOfItsDependencies(t *testing.T) {
 	}
 	_, err = os.Stat(n.dir(web.Instance))
 	check.Equal(t, "it still has no directory", os.IsNotExist(err), true)
+}
+
+func TestSnapshotFromBeforeASwapReachesTheBucketWithFailover(t *testing.T) {
+	n := newNode(t)
+	blog := n.deploy("blog", "data.failover = true")
+	n.write(blog, "before")
+	n.failedSwap(blog, blog)
+	var swap snapshot.Copy
+	n.await("the bucket has the snapshot", func() (has bool) {
+		swap, has = find(n.repo(blog), func(c snapshot.Copy) bool { return c.Kind == snapshot.Swap })
+		return has
+	})
+	other := openNode(t, n.bucket, n.catalog)
+	_, found, err := other.Claim(t.Context(), blog)
+	n.must(errors.Join(err, other.Arrive(t.Context(), blog, found)))
+	check.Equal(t, "what another node restores", other.staged(blog, Moment{Snapshot: swap.ID}), "before")
 }

@@ -69,10 +69,14 @@ func (p *parker) copyOrPark(ctx context.Context, h *handle, r catalog.Resolved) 
 	if parkAt := parkTime(copyState, installed); exists && !parkAt.IsZero() && !parkAt.After(time.Now()) && !p.isEnding() {
 		return p.park(ctx, h, installed)
 	}
-	if copyState.Dirty {
-		return p.syncer.copyWhole(ctx, h, r, false)
+	if !copyState.Dirty {
+		return nil
 	}
-	return nil
+	err := p.syncer.copyWhole(ctx, h, r, false)
+	if err == nil && r.Release.Manifest.Data.Failover {
+		p.repos.copySwapSnapshots(ctx, h, r)
+	}
+	return err
 }
 
 // checkLost checks the bucket's copy of a sleeping instance whose directory is

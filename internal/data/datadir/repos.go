@@ -149,6 +149,28 @@ func (rp *repos) sendSnapshots(ctx context.Context, h *handle, r catalog.Resolve
 	})
 }
 
+// copySwapSnapshots gives the bucket the snapshots from before swaps, so that a rollback can restore
+// the data after a failover. A failure is only logged, since the next sleep tries again.
+func (rp *repos) copySwapSnapshots(ctx context.Context, h *handle, r catalog.Resolved) {
+	err := rp.withLocal(ctx, h, func(local *snapshot.Repo) error {
+		swaps := slices.DeleteFunc(local.Copies(), func(c snapshot.Copy) bool { return c.Kind != snapshot.Swap && c.Kind != Needed })
+		if len(swaps) == 0 {
+			return nil
+		}
+		return rp.withClaimed(ctx, h, r, func(remote *snapshot.Repo) (err error) {
+			for _, c := range swaps {
+				if _, has := find(remote, isCopy(c.ID)); !has {
+					err = errors.Join(err, remote.Import(ctx, local, c))
+				}
+			}
+			return err
+		})
+	})
+	if err != nil && ctx.Err() == nil {
+		rp.log.Warn("a snapshot from before a deploy is only on this node", "instance", r.Name, "error", err)
+	}
+}
+
 func isCopy(id name.ID) func(snapshot.Copy) bool {
 	return func(c snapshot.Copy) bool { return c.ID == id }
 }

@@ -57,8 +57,11 @@ func (c *Controller) planRestore(ctx context.Context, u *dataRestore, target nam
 		id = lastSwapFrom(history, target)
 	}
 	if id == 0 {
-		return cmp.Or(err, history.Unread, error(unrestorable{fault.Conflict.Errorf("it has no snapshot from when it last went past %s; "+
-			"`torpor data ls %s` lists those that `torpor data restore` can bring back", target, u.r.Name)}))
+		advice := fmt.Sprintf("`torpor data ls %s` lists those that `torpor data restore` can bring back", u.r.Name)
+		if len(history.Streams) > 0 { // An older snapshot would lack the writes up to the deploy.
+			advice = fmt.Sprintf("run `torpor data restore %s --at TIME` with the time of that deploy, and roll back without --restore-data", u.r.Name)
+		}
+		return cmp.Or(err, history.Unread, error(unrestorable{fault.Conflict.Errorf("it has no snapshot from when it last went past %s; %s", target, advice)}))
 	}
 	u.plan, err = c.cfg.Data.Restorer.Plan(ctx, u.r, datadir.Moment{Snapshot: id})
 	if err == nil && u.plan.Gaps() != "" {
