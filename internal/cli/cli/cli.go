@@ -94,8 +94,12 @@ func (c *cli) root() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		// Cobra calls this once it has accepted the flags and the number of arguments.
-		PersistentPreRun: func(*cobra.Command, []string) { c.began = true },
+		// Cobra calls this once it has accepted each flag and the number of arguments, but before it checks flags that exclude each other.
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := cmd.ValidateFlagGroups()
+			c.began = err == nil
+			return err
+		},
 	}
 	root.PersistentFlags().StringVar(&c.stateFlag, "state", "",
 		"the node's state `directory` (default: $TORPOR_STATE, else /var/lib/torpor for root, else ~/.local/state/torpor)")

@@ -46,7 +46,7 @@ func (c *cli) usage() *cobra.Command {
 
 func (c *cli) printUsage(report types.Usage) {
 	if len(report.Instances) == 0 {
-		c.progress.linef("%s", noInstances)
+		c.progress.linef("No instance existed from %s until %s.", localTime(report.Since), localTime(report.Until))
 		return
 	}
 	seconds := func(s float64) string { return human.Duration(time.Duration(s * float64(time.Second))) }

@@ -147,6 +147,7 @@ func TestBadQueryIsRefusedWithItsCause(t *testing.T) {
 	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
 		check.Contains(t, n.Exits(1, "usage", "absent"), "absent")
 		check.Contains(t, n.Exits(2, "usage", "--since", "1d", "--until", "2d"), "before it begins")
+		check.Contains(t, n.Exits(2, "usage", "--json", "--csv"), "json", "csv")
 		check.Contains(t, n.Bearer("owner").Expect(http.StatusBadRequest, http.MethodGet, "/v1/usage?since=yesterday", ""), "yesterday", "give a time")
 	})
 }

@@ -46,7 +46,7 @@ func (c *Controller) whyUncopied(r catalog.Resolved) string {
 	case !status.Current && status.CopiedAt.IsZero() && status.SafeAt.IsZero():
 		return "the bucket has no copy of it yet"
 	case status.Err != nil:
-		return "its copy is behind or damaged, and `torpor status` says why"
+		return "its copy is behind or damaged"
 	}
 	return ""
 }
