@@ -20,7 +20,7 @@ const (
 )
 
 // A takeover loses whatever the bucket lacks. So while an instance's copy is too far behind, its owner
-// writes its transfer record as not fenced, and the instance waits for its owner as a pinned one does.
+// writes its transfer record as not fenced, and the instance waits for its owner as one without failover does.
 
 // whyBehind returns why a takeover would now lose too much of an instance's data, or "".
 //

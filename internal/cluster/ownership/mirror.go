@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/torpor-host/torpor/internal/core/fault"
 	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/store/catalog"
+	"github.com/torpor-host/torpor/internal/sys/wait"
 )
 
 var (
@@ -125,6 +127,16 @@ func (s *Service) review(app name.App) {
 	}
 }
 
+// reviewAfterLateWrites queues every transfer record again, once any write that
+// the previous node process had under way has either landed or been lost.
+func (s *Service) reviewAfterLateWrites(ctx context.Context) {
+	if wait.For(ctx, time.Minute) == nil {
+		for _, app := range s.cfg.Catalog.Apps() {
+			s.review(app)
+		}
+	}
+}
+
 // keepRecord brings an instance's transfer record up to date, or voids a record that is no longer needed.
 func (s *Service) keepRecord(ctx context.Context, id name.ID, n name.Instance) error {
 	waiting := s.waiters.take(id) // Take the waiters before describing the instance, so that the record includes what they wait for.
@@ -183,6 +195,7 @@ func (s *Service) writeRecord(ctx context.Context, id name.ID, n name.Instance) 
 // Forget deletes the transfer record of an instance whose data has been deleted.
 func (s *Service) Forget(ctx context.Context, id name.ID) error {
 	s.cfg.OwnedInstances.epochs.Delete(id)
+	s.inDoubt.Delete(id)
 	return s.cfg.Cluster.Records().Delete(ctx, recordKey(id))
 }
 

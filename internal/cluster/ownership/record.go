@@ -97,13 +97,20 @@ func (s *Service) changeRecord(ctx context.Context, i *catalog.Instance, change 
 		}
 		next.Format, next.Epoch = recordFormat, i.Epoch
 		text, err := json.Marshal(next)
-		if err != nil || bytes.Equal(text, before) && !stored.unsigned {
+		// An earlier write whose outcome is unknown may still land, unless another write changes the revision first.
+		_, inDoubt := s.inDoubt.Load(i.ID)
+		if err != nil || bytes.Equal(text, before) && !stored.unsigned && !inDoubt {
 			return err
 		}
 		if text, err = s.signRecord(i, text); err != nil {
 			return err
 		}
-		if _, err = s.cfg.Cluster.Records().Put(ctx, recordKey(i.ID), text, revision); !errors.Is(err, catalog.ErrStale) {
+		switch _, err = s.cfg.Cluster.Records().Put(ctx, recordKey(i.ID), text, revision); {
+		case err == nil:
+			s.inDoubt.Delete(i.ID)
+			return nil
+		case !errors.Is(err, catalog.ErrStale):
+			s.inDoubt.Store(i.ID, nil)
 			return err
 		}
 	}

@@ -120,6 +120,7 @@ type Service struct {
 	packed   sync.Map    // the ids of instances whose state a move has captured, until the move ends
 	opening  sync.Map    // the ids of instances that have arrived, until they are announced and woken
 	disarmed sync.Map    // the names of instances whose transfer records are not fenced because of their lag
+	inDoubt  sync.Map    // the ids of instances whose transfer record was last written with an unknown outcome
 	leaving  atomic.Bool // the node is shutting down, and copies no more data
 }
 
@@ -160,6 +161,7 @@ func (s *Service) Run(ctx context.Context) {
 	all.Go(func() { s.records.run(ctx) })
 	all.Go(func() { s.watchLeases(ctx) })
 	all.Go(func() { s.watchLag(ctx) })
+	all.Go(func() { s.reviewAfterLateWrites(ctx) })
 	all.Wait()
 	s.waiters.close()
 }
