@@ -10,8 +10,8 @@ func inDeploy(test string) catcher { return catcher{pkg: "internal/server/contro
 var mutants = []mutant{
 	{
 		name: "a marker lifts a halt", catcher: simulation, file: "internal/core/rollout/decision.go",
-		old: "if d.Good.Release == 0 {",
-		new: "if d.Good.Release == 0 || d.Marker != nil {",
+		old: "if d.Good.Release == 0 || run != nil",
+		new: "if d.Good.Release == 0 || d.Marker != nil || run != nil",
 	},
 	{
 		name: "an older outcome clears a marker", catcher: inRollout("TestOlderOutcomeClearsNoNewerMarker"), file: "internal/core/rollout/decision.go",

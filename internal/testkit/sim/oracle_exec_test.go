@@ -25,7 +25,12 @@ func (o *oracle) permitted(l *launch) {
 		o.require(v.Release > m.release && v.Release != i.good.Release, markersBind, "%s may execute on data that %s has had", l.title, m.release)
 	}
 	_, halted := o.records[v.Release]
-	if _, failedHere := i.failures[v.Release]; (halted || failedHere) && i.good.Release != 0 && v.Release != i.good.Release {
+	_, failedHere := i.failures[v.Release]
+	switch {
+	case !halted && !failedHere, i.good.Release == 0, v.Release == i.good.Release:
+	case i.attempt != nil && i.attempt.version == v && i.attempt.executed && i.mark != nil && i.mark.seq == i.attempt.seq:
+		// A first run that has marked the data goes on to its own verdict.
+	default:
 		o.reached["run under a retry"]++
 		o.require(i.retryOverride == retryOverride{release: v.Release}, recordsBind, "%s may execute, though its release has failed", l.title)
 	}
