@@ -249,9 +249,10 @@ var mutants = []mutant{
 		new: "if false {",
 	},
 	{
-		name: "a round covers the writes that were made while it uploaded", catcher: cluster, file: "internal/data/walstream/round.go",
-		old: "l.report(m)\n",
-		new: "l.report(m)\n\tc.sending.Store(l.session.watch.Version())\n",
+		name: "a round covers the writes that were made while it uploaded", file: "internal/data/walstream/round.go",
+		catcher: catcher{pkg: "internal/data/walstream", test: "TestWritersWhoWaitTogetherShareAnUpload"},
+		old:     "l.report(m)\n",
+		new:     "l.report(m)\n\tc.sending.Store(l.session.watch.Version())\n",
 	},
 	{
 		name: "a node goes on from a disk that has lost power", catcher: cluster, file: "internal/data/datadir/compare.go",
