@@ -22,6 +22,15 @@ func (n *node) put(r catalog.Resolved, text string) {
 	n.must(os.WriteFile(n.fileOf(r), []byte(text), 0o600))
 }
 
+// acknowledge wakes an instance, which writes its file and waits until the bucket has it.
+func (n *node) acknowledge(r catalog.Resolved, text string) (sleep func()) {
+	n.t.Helper()
+	sleep = n.wake(r)
+	n.put(r, text)
+	n.must(n.Barrier(r).Await(n.t.Context(), false))
+	return sleep
+}
+
 // wantWithheld checks that a wait does not end by itself while the bucket is down.
 func (n *node) wantWithheld(b *Barrier) {
 	n.t.Helper()
@@ -155,9 +164,7 @@ func TestDiskThatHasLostPowerYieldsToWhatWasAcknowledged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t)
 			blog := n.deploy("blog", durable)
-			sleep := n.wake(blog)
-			n.put(blog, "acknowledged")
-			n.must(n.Barrier(blog).Await(t.Context(), false))
+			sleep := n.acknowledge(blog, "acknowledged")
 			if !c.sleeps {
 				n.service.Scheduler.Detach()
 			}
@@ -198,9 +205,7 @@ func TestBarrierPassesBesideAndAfterALaterReleaseThatDoesNotReplicate(t *testing
 func TestWritesOfAReleaseThatDoesNotReplicateOutlastAnEarlierLossOfPower(t *testing.T) {
 	n := newNode(t)
 	blog := n.deploy("blog", durable)
-	sleep := n.wake(blog)
-	n.put(blog, "acknowledged")
-	n.must(n.Barrier(blog).Await(t.Context(), false))
+	sleep := n.acknowledge(blog, "acknowledged")
 	n.service.Scheduler.Detach()
 	stopLater := n.wake(n.withRelease(blog, 2, false))
 	sleep()
@@ -213,9 +218,7 @@ func TestWritesOfAReleaseThatDoesNotReplicateOutlastAnEarlierLossOfPower(t *test
 func TestDiskCountsAsTheNewerAgainOnceAReleaseThatIsNotDurableHasReplacedADurableOne(t *testing.T) {
 	n := newNode(t)
 	blog := n.deploy("blog", durable)
-	sleep := n.wake(blog)
-	n.put(blog, "acknowledged")
-	n.must(n.Barrier(blog).Await(t.Context(), false))
+	sleep := n.acknowledge(blog, "acknowledged")
 	n.service.Scheduler.Detach() // Nor is there time for a background task during a swap.
 	sleep()
 	later := n.withRelease(blog, 2, true)
@@ -228,9 +231,7 @@ func TestDiskCountsAsTheNewerAgainOnceAReleaseThatIsNotDurableHasReplacedADurabl
 func TestDiskThatHasLostPowerDoesNotRunBeforeTheBucketIsBack(t *testing.T) {
 	n := newNode(t)
 	blog := n.deploy("blog", durable)
-	sleep := n.wake(blog)
-	n.put(blog, "acknowledged")
-	n.must(n.Barrier(blog).Await(t.Context(), false))
+	sleep := n.acknowledge(blog, "acknowledged")
 	n.service.Scheduler.Detach()
 	sleep()
 	n.restart(func() {
