@@ -81,6 +81,15 @@ func TestOwnerThatReturnsAfterANewWriteHasItsDataKeptAsASnapshot(t *testing.T) {
 	check.Equal(t, "objects after the instance is deleted", o.next.filesIn(o.next.bucket.String()), nil)
 }
 
+func TestOfferIsRefusedIfTheInstanceHasLeftAndComeBackMeanwhile(t *testing.T) {
+	o := takeOver(t, "unsent", replicated)
+	back := *o.after.Instance
+	back.Epoch += 2
+	o.next.must(o.next.Depart(t.Context(), o.after.Instance))
+	o.next.must(o.next.Arrive(t.Context(), catalog.Resolved{Instance: &back}, true))
+	o.comeBack("copied", "unsent")
+}
+
 func TestDurableInstanceNeverGoesBackToTheDiskOfALostNode(t *testing.T) {
 	takeOver(t, "unsent", "data.durable = true").comeBack("copied", "unsent")
 }

@@ -42,10 +42,10 @@ func (rs *Restorer) Accept(ctx context.Context, r catalog.Resolved, o Offer) (ac
 	return true, nil
 }
 
-// isAsArrived reports whether an instance's data is still exactly what the bucket had when the instance came to this node.
+// isAsArrived reports whether an instance's data is still exactly what the bucket had when the instance came to this node in r's epoch.
 func (rs *Records) isAsArrived(r catalog.Resolved) bool {
 	switch c := rs.CopyState(r.ID); {
-	case !c.AsArrived:
+	case !c.AsArrived || c.Epoch != r.Epoch:
 		return false
 	case c.Parked:
 		return true

@@ -11,6 +11,8 @@ import (
 )
 
 // DataLock gives its holder exclusive use of an instance's data directory. Requests wait until it is unlocked.
+// So does the clean-up after an instance that is removed or goes to another node, so that the holder cannot
+// bring back a directory which that clean-up has dealt with.
 type DataLock struct {
 	instance *instance
 	wasAwake bool
@@ -20,26 +22,54 @@ type DataLock struct {
 // [DataLock.Unlock]. [lifecycle.Cause.IsTemporaryStop] must be true of why.
 func (s *Supervisor) LockData(ctx context.Context, r catalog.Resolved, why lifecycle.Cause) (*DataLock, error) {
 	i := s.pin(r)
-	i.mu.Lock()
-	taken := i.lockedFor != ""
-	lock := &DataLock{instance: i, wasAwake: i.state.Active()}
-	i.lockedFor = cmp.Or(i.lockedFor, why)
-	i.step(lifecycle.Configured{Config: i.readConfig()})
-	gone := i.state.Config.StopFor == lifecycle.ByRemoval
-	i.mu.Unlock()
-	if taken {
+	lock := i.lockData(why)
+	if lock == nil {
 		i.unpin()
 		return nil, fault.Conflict.Errorf("the data of %s is being copied, replaced or moved: try again when that has ended", r.Name)
 	}
 	err := i.order(ctx, lifecycle.OrderStop)
-	if gone {
-		err = fault.Conflict.Errorf("%s has been moved or removed meanwhile", r.Name)
-	}
-	if err != nil {
+	if err = cmp.Or(i.checkPresent(), err); err != nil {
 		lock.Unlock()
 		return nil, err
 	}
 	return lock, nil
+}
+
+// lockData returns nil if the data is locked already.
+func (i *instance) lockData(why lifecycle.Cause) *DataLock {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.lockedFor != "" {
+		return nil
+	}
+	lock := &DataLock{instance: i, wasAwake: i.state.Active()}
+	i.lockedFor, i.unlocked = why, make(chan struct{})
+	i.step(lifecycle.Configured{Config: i.readConfig()})
+	return lock
+}
+
+// checkPresent returns an error if the instance has been removed, or has gone to another node.
+func (i *instance) checkPresent() error {
+	if r, ok := i.sup.cfg.Catalog.Resolve(i.name); !ok || r.ID != i.id {
+		return fault.Conflict.Errorf("%s has been moved or removed meanwhile", i.name)
+	}
+	return nil
+}
+
+// awaitUnlock waits for the present [DataLock] to be released, if there is one.
+func (i *instance) awaitUnlock(ctx context.Context) error {
+	i.mu.Lock()
+	unlocked := i.unlocked
+	i.mu.Unlock()
+	if unlocked == nil {
+		return nil
+	}
+	select {
+	case <-unlocked:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // WasAwake reports whether the instance was awake or waking when its data was locked.
@@ -52,8 +82,11 @@ func (lock *DataLock) DataVersion() rollout.DataVersion {
 
 // Replace calls swap to put other data in place. next says which releases have run on the new data. While swap
 // runs, the journal has a data version that is safe for both the old and the new data, in case the node
-// crashes.
+// crashes. Replace fails if the instance has left the node since it was locked.
 func (lock *DataLock) Replace(ctx context.Context, next rollout.DataVersion, swap func() error) error {
+	if err := lock.instance.checkPresent(); err != nil {
+		return err
+	}
 	note := func(dataVersion rollout.DataVersion) error {
 		lock.instance.send(lifecycle.Replaced{DataVersion: dataVersion})
 		return lock.instance.sup.cfg.Journal.Flush(context.WithoutCancel(ctx))
@@ -76,7 +109,8 @@ func (lock *DataLock) Unlock() {
 	defer i.unpin()
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.lockedFor = ""
+	close(i.unlocked)
+	i.lockedFor, i.unlocked = "", nil
 	i.step(lifecycle.Configured{Config: i.readConfig()})
 	if lock.wasAwake {
 		i.step(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByData})

@@ -34,6 +34,7 @@ type instance struct {
 	answers    map[lifecycle.Order][]chan<- error
 	dependents []name.Instance // dependents has one entry for each launch that needs this instance.
 	lockedFor  lifecycle.Cause // lockedFor is the cause of the instance's [DataLock]. It is empty if the data is not locked.
+	unlocked   chan struct{}   // unlocked is closed when that lock is released. It is nil if the data is not locked.
 	recorded   lifecycle.Facts // recorded has the facts that were last given to the journal.
 	retired    bool            // retired means that the instance is no longer live, and ignores events.
 }

@@ -41,8 +41,8 @@ func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
 	return s.cfg.Journal.Forget(ctx, ids)
 }
 
-// awaitGone stops an instance that has left the catalog, waits until its
-// launches are gone, and drops its facts from memory.
+// awaitGone stops an instance that has left the catalog, waits until its launches
+// are gone and its data is unlocked, and drops its facts from memory.
 func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
 	s.mu.Lock()
 	i := s.live[id]
@@ -55,7 +55,10 @@ func (s *Supervisor) awaitGone(ctx context.Context, id name.ID) error {
 		return nil
 	}
 	defer i.unpin()
-	return i.order(ctx, lifecycle.OrderStop)
+	if err := i.order(ctx, lifecycle.OrderStop); err != nil {
+		return err
+	}
+	return i.awaitUnlock(ctx)
 }
 
 func (i *instance) order(ctx context.Context, order lifecycle.Order) error {

@@ -7,10 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/torpor-host/torpor/internal/core/lifecycle"
 	"github.com/torpor-host/torpor/internal/core/manifest"
 	"github.com/torpor-host/torpor/internal/core/name"
 	"github.com/torpor-host/torpor/internal/server/api/types"
 	"github.com/torpor-host/torpor/internal/store/bundle"
+	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -203,6 +205,15 @@ func (a *App) Preview(local string, flags ...string) (*App, types.Promoted) {
 func (a *App) Order(command string) string {
 	a.t.Helper()
 	return a.Node.Run(command, a.Name)
+}
+
+// LockData locks the instance's data, as a restore does.
+func (a *App) LockData() *supervisor.DataLock {
+	a.t.Helper()
+	r, _ := a.Node.Catalog().Resolve(name.Instance(a.Name))
+	lock, err := a.Node.current().supervisor.LockData(a.t.Context(), r, lifecycle.ByData)
+	check.OK(a.t, err)
+	return lock
 }
 
 // Packed returns a directory as a bundle.
