@@ -275,6 +275,30 @@ var mutants = []mutant{
 		new: "walstream.FingerprintOf(rs.dir(r.Instance), snapshot.MaxFiles) != 0",
 	},
 	{
+		name: "data is handed over in a later epoch", file: "internal/data/datadir/handback.go",
+		catcher: catcher{pkg: "internal/data/datadir", test: "TestOfferIsRefusedIfTheInstanceHasLeftAndComeBackMeanwhile"},
+		old:     " || c.Epoch != r.Epoch",
+		new:     "",
+	},
+	{
+		name: "an instance leaves while its data is locked", file: "internal/supervise/supervisor/order.go",
+		catcher: catcher{pkg: "internal/supervise/supervisor", test: "TestRemovalWaitsForTheDataLockWhoseHolderCanThenReplaceNothing"},
+		old:     "return i.awaitUnlock(ctx)",
+		new:     "return nil",
+	},
+	{
+		name: "a node deletes chunks that the next owner may need", file: "internal/data/datadir/fence.go",
+		catcher: catcher{pkg: "internal/data/datadir", test: "TestChunksAreDeletedOnlyWhileNoOtherNodeCanNeedThem"},
+		old:     "if snapshot.IsChunk(key) {",
+		new:     "if !snapshot.IsChunk(key) {",
+	},
+	{
+		name: "copies of set-aside data share chunks", file: "internal/data/snapshot/object.go",
+		catcher: catcher{pkg: "internal/data/snapshot", test: "TestSweepSparesAnAsideCopyThatAnotherNodeAddsMeanwhile"},
+		old:     "if c.Kind == Aside {",
+		new:     "if false {",
+	},
+	{
 		name: "a busy instance is evicted", file: "internal/supervise/budget/evict.go",
 		catcher: catcher{pkg: "internal/supervise/budget", test: "TestLeastRecentlyUsedGoesAndBusyOnesNever"},
 		old:     " && r.Evictable",

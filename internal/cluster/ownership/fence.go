@@ -32,6 +32,20 @@ func (s *Service) AwaitLease(ctx context.Context, r catalog.Resolved) error {
 	return s.awaitLease(ctx, r)
 }
 
+// CheckNotTakenOver returns an error if another node may have taken an instance over. It does not wait.
+func (s *Service) CheckNotTakenOver(r catalog.Resolved) error {
+	if may, err := s.mayRun(r); may || err != nil {
+		return err
+	}
+	// With no lease, only an instance that cannot fail over is sure to have stayed.
+	if now, ok := s.owned.Resolve(r.Name); ok && now.ID == r.ID && now.Epoch == r.Epoch {
+		if state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsRecord(now, state) {
+			return nil
+		}
+	}
+	return errUnleased
+}
+
 // confirm returns nil if r has not been taken over. It waits briefly for the lease that proves this.
 func (s *Service) confirm(ctx context.Context, r catalog.Resolved) error {
 	ctx, cancel := context.WithTimeout(ctx, leaseGrace)

@@ -164,7 +164,7 @@ func (s *salvager) upload(ctx context.Context, a workspace.Aside, dataVersion ro
 		return c, fmt.Errorf("the bucket has %d copies of data that was set aside, which is the limit: `torpor data rm %s` deletes one", maxAsides, a.Instance)
 	}
 	if !has {
-		c, err = repo.Take(ctx, snapshot.CopyRequest{Dir: a.Dir, Kind: snapshot.Aside, At: a.At, DataVersion: dataVersion, Afresh: true})
+		c, err = repo.Take(ctx, snapshot.CopyRequest{Dir: a.Dir, Kind: snapshot.Aside, At: a.At, DataVersion: dataVersion})
 	}
 	if err == nil {
 		err = repo.Verify(ctx, c)

@@ -59,6 +59,7 @@ type node struct {
 	journal *journal.Journal
 	boot    string
 	offer   func(Offer) (bool, error)
+	fence   error // what the cluster says of whether an instance may have been taken over
 	stop    func()
 	locked  chan name.Instance // has each instance that the service has locked
 }
@@ -117,6 +118,7 @@ func (n *node) start() {
 		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
 		Journal: n.journal, Workspace: files, Runner: processes, Log: log, Boot: n.boot,
 		Offer:           func(_ context.Context, o Offer) (bool, error) { return n.offer(o) },
+		Fence:           func(catalog.Resolved) error { return n.fence },
 		Agents:          &walstream.Agents{Runner: processes, Setting: files.Agent, Watches: new(fswatch.Service), Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
 		InstanceRollout: func(name.ID) rollout.InstanceState { return rollout.InstanceState{} },
 		Lock: func(_ context.Context, r catalog.Resolved) (Lock, error) {

@@ -19,6 +19,7 @@ import (
 // and the remote one in the bucket. A writer holds the handle's lock of the same name.
 type repos struct {
 	records *Records
+	fence   func(catalog.Resolved) error // see [Config.Fence]
 	log     *slog.Logger
 
 	local, remote bucket.Bucket
@@ -82,8 +83,8 @@ func (rp *repos) withClaimed(ctx context.Context, h *handle, r catalog.Resolved,
 		return err
 	}
 	defer h.remote.unlock()
-	store := rp.remote
-	if _, isDir := store.(reserving); isDir {
+	var store bucket.Bucket = fenced{Bucket: rp.remote, check: func() error { return rp.checkSoleWriter(r) }}
+	if _, isDir := rp.remote.(reserving); isDir {
 		undoable := &tentative{Bucket: store}
 		defer func() { err = errors.Join(err, undoable.end(ctx, errors.Is(err, syscall.ENOSPC))) }()
 		store = undoable

@@ -55,6 +55,8 @@ type Config struct {
 	Lock func(context.Context, catalog.Resolved) (Lock, error)
 	// Offer passes an offer to the instance's owner, which calls [Restorer.Accept].
 	Offer func(context.Context, Offer) (accepted bool, _ error)
+	// Fence returns an error if another node may have taken an instance over. It is nil outside a cluster.
+	Fence func(catalog.Resolved) error
 	Boot  string // identifies the present boot of the machine
 	// Runner starts the confined processes that check databases.
 	Runner runner.Runner
@@ -96,7 +98,7 @@ func New(cfg Config) *Service {
 		setAsideMore: make(chan struct{}, 1), dirty: make(map[name.ID]name.Instance),
 		launched: make(chan struct{}, 1), byID: make(map[name.ID]*record), handles: make(map[name.ID]*handle),
 	}
-	stores := &repos{records: records, log: cfg.Log, local: reserving{cfg.Snapshots}, remote: cfg.Bucket}
+	stores := &repos{records: records, log: cfg.Log, local: reserving{cfg.Snapshots}, remote: cfg.Bucket, fence: cfg.Fence}
 	s.Stager = &Stager{records: records, repos: stores, workspace: cfg.Workspace}
 	syncing := &syncer{
 		records: records, repos: stores, stager: s.Stager,

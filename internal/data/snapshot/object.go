@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
+	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -78,6 +80,18 @@ func Unpack(packed []byte, hash string) ([]byte, error) {
 }
 
 func chunkKey(hash string) string { return "chunks/" + hash }
+
+// chunkKey returns the key of one of a copy's chunks. An [Aside] copy shares none, because one
+// node may be sweeping its repo while another adds a copy with some of the same content.
+func (c Copy) chunkKey(hash string) string {
+	if c.Kind == Aside {
+		return chunkKey(c.ID.String() + "-" + hash)
+	}
+	return chunkKey(hash)
+}
+
+// IsChunk reports whether a key in a bucket is that of a chunk.
+func IsChunk(key string) bool { return strings.HasSuffix(path.Dir(key)+"/", "/"+chunkKey("")) }
 
 func listKey(c Copy) string { return fmt.Sprintf("e%d/copies/%s", c.Epoch, c.ID) }
 

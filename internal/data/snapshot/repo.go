@@ -8,7 +8,7 @@
 // A repo has these objects:
 //
 //	head                   lists the copies and the streams; written only on condition
-//	chunks/HASH            a piece of a file, compressed; shared by all copies
+//	chunks/HASH            a piece of a file, compressed; shared by all copies, other than [Aside] ones
 //	eEPOCH/copies/ID       which files a copy has, and their chunks
 //	eEPOCH/streams/ID/...  what changed while the instance was awake; see [Log]
 //

@@ -20,7 +20,7 @@ func (r *Repo) Restore(ctx context.Context, c Copy, dir string, owners bool) err
 	if err != nil {
 		return err
 	}
-	return r.restore(ctx, &tree{base: files}, dir, owners)
+	return r.restore(ctx, &tree{base: files}, c.chunkKey, dir, owners)
 }
 
 // RestoreStreamed is [Repo.Restore] for the last state in a point's streams of deltas, and returns the
@@ -30,7 +30,7 @@ func (r *Repo) RestoreStreamed(ctx context.Context, p Point, dir string, owners 
 	if t == nil {
 		return time.Time{}, err
 	}
-	return t.at, r.restore(ctx, t, dir, owners)
+	return t.at, r.restore(ctx, t, chunkKey, dir, owners)
 }
 
 // SizeOf returns about how many bytes a point has, leaving out what streams of format 1 add.
@@ -46,7 +46,7 @@ func (r *Repo) SizeOf(ctx context.Context, p Point) (size int64, _ error) {
 	return size, err
 }
 
-func (r *Repo) restore(ctx context.Context, t *tree, dir string, owners bool) error {
+func (r *Repo) restore(ctx context.Context, t *tree, keyOf func(hash string) string, dir string, owners bool) error {
 	files := t.files()
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -61,7 +61,9 @@ func (r *Repo) restore(ctx context.Context, t *tree, dir string, owners bool) er
 			break
 		}
 		for n, hash := range f.Chunks {
-			downloads.Go(func() error { return r.fill(filling, root, f, int64(n)*ChunkSize, hash) })
+			if hash != "" { // Otherwise patches supply the whole chunk.
+				downloads.Go(func() error { return r.fill(filling, root, f, int64(n)*ChunkSize, keyOf(hash), hash) })
+			}
 		}
 	}
 	if failure := downloads.Wait(); failure != nil {
@@ -95,11 +97,8 @@ func create(root *os.Root, f File) error {
 	}
 }
 
-func (r *Repo) fill(ctx context.Context, root *os.Root, f File, offset int64, hash string) error {
-	if hash == "" { // Patches supply the whole chunk.
-		return nil
-	}
-	chunk, err := r.get(ctx, chunkKey(hash), hash)
+func (r *Repo) fill(ctx context.Context, root *os.Root, f File, offset int64, key, hash string) error {
+	chunk, err := r.get(ctx, key, hash)
 	if err != nil || len(bytes.TrimLeft(chunk, "\x00")) == 0 { // Skipping zeros keeps the file sparse.
 		return err
 	}
@@ -162,7 +161,7 @@ func (r *Repo) eachChunk(ctx context.Context, c Copy, use func(context.Context, 
 	downloads.SetLimit(transfers)
 	for hash := range chunksOf(files) {
 		downloads.Go(func() error {
-			chunk, err := r.get(ctx, chunkKey(hash), hash)
+			chunk, err := r.get(ctx, c.chunkKey(hash), hash)
 			if err != nil {
 				return err
 			}
@@ -181,10 +180,10 @@ func (r *Repo) Import(ctx context.Context, from *Repo, c Copy) error {
 		}
 	}
 	files, err := from.eachChunk(ctx, c, func(ctx context.Context, hash string, chunk []byte) error {
-		if _, err := r.get(ctx, chunkKey(hash), hash); !errors.Is(err, ErrDamaged) {
+		if _, err := r.get(ctx, c.chunkKey(hash), hash); !errors.Is(err, ErrDamaged) {
 			return err
 		}
-		return r.put(ctx, chunkKey(hash), chunk)
+		return r.put(ctx, c.chunkKey(hash), chunk)
 	})
 	c.Seq = 0
 	if err == nil {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -339,5 +340,36 @@ func TestSweepDeletesOnlyWhatNothingNeeds(t *testing.T) {
 	l.must(Delete(t.Context(), l.bucket, instance))
 	if l.objects() != nil {
 		t.Errorf("%q outlived the instance", l.objects())
+	}
+}
+
+// interrupted is a bucket that calls meanwhile before each deletion.
+type interrupted struct {
+	bucket.Bucket
+	meanwhile func()
+}
+
+func (b interrupted) Delete(ctx context.Context, key string) error {
+	b.meanwhile()
+	return b.Bucket.Delete(ctx, key)
+}
+
+func TestSweepSparesAnAsideCopyThatAnotherNodeAddsMeanwhile(t *testing.T) {
+	l := newLab(t)
+	l.write("file", "in both copies")
+	dropped := l.take(Aside)
+	var added Copy
+	sweeper, err := Open(t.Context(), interrupted{Bucket: l.bucket, meanwhile: sync.OnceFunc(func() {
+		l.repo = l.open()
+		added = l.take(Aside)
+	})}, instance)
+	l.must(err)
+	l.must(errors.Join(sweeper.Drop(t.Context(), dropped.ID), sweeper.Sweep(t.Context())))
+	l.wantRestored(added, l.describe(l.dir))
+
+	before := l.objects()
+	l.must(errors.Join(l.repo.Drop(t.Context(), l.take(Aside).ID), l.repo.Sweep(t.Context())))
+	if got := l.objects(); !slices.Equal(got, before) {
+		t.Errorf("objects after another sweep:\n got %q\nwant %q", got, before)
 	}
 }

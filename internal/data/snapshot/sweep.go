@@ -34,7 +34,8 @@ func (r *Repo) SweepBeside(ctx context.Context, running *Log) error {
 
 func (r *Repo) sweep(ctx context.Context, remove func(ctx context.Context, key string) error) error {
 	// List first, and then prove by a conditional write that the head is current.
-	// No listed key can then belong to a later epoch.
+	// No listed key can then belong to a later epoch. But a later epoch may take up a listed
+	// chunk, so the caller's bucket must refuse to delete chunks once one may have begun.
 	var keys []string
 	if err := r.bucket.List(ctx, r.prefix, func(o bucket.Object) error { keys = append(keys, o.Key); return nil }); err != nil {
 		return fmt.Errorf("list %s: %w", r.bucket, err)
@@ -62,7 +63,7 @@ func (r *Repo) needed(ctx context.Context) (map[string]bool, error) {
 		}
 		keys[listKey(c)] = true
 		for hash := range chunksOf(files) {
-			keys[chunkKey(hash)] = true
+			keys[c.chunkKey(hash)] = true
 		}
 	}
 	for _, s := range r.head.Streams {

@@ -56,15 +56,15 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 		return Copy{}, err
 	}
 	defer func() { _ = root.Close() }()
-	t := &copier{Repo: r, root: root, kind: o.Kind, before: make(map[string]File), stored: make(map[string]bool)}
-	if !o.Afresh {
+	c := Copy{Entry: r.newEntry(o.DataVersion), Kind: o.Kind, FirstRunLaunch: o.FirstRunLaunch, Next: o.Next}
+	c.At = cmp.Or(o.At, c.At)
+	t := &copier{Repo: r, root: root, made: c, before: make(map[string]File), stored: make(map[string]bool)}
+	if !o.Afresh && o.Kind != Aside {
 		if err := t.loadLastCopy(ctx); err != nil {
 			return Copy{}, err
 		}
 		t.untilListing = listAfter + len(t.stored)/chunksPerPage
 	}
-	c := Copy{Entry: r.newEntry(o.DataVersion), Kind: o.Kind, FirstRunLaunch: o.FirstRunLaunch, Next: o.Next}
-	c.At = cmp.Or(o.At, c.At)
 	var sending context.Context
 	t.uploads, sending = errgroup.WithContext(ctx)
 	t.uploads.SetLimit(transfers)
@@ -82,7 +82,7 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 type copier struct {
 	*Repo
 	root    *os.Root
-	kind    Kind
+	made    Copy            // the copy that is being made
 	before  map[string]File // the last copy's files, by path
 	stored  map[string]bool // chunks that are in the bucket, or on their way
 	uploads *errgroup.Group
@@ -130,7 +130,7 @@ func (c *copier) visit(ctx context.Context, at string) error {
 		default: // A socket or a pipe has no content.
 		}
 	}
-	if !c.kind.IsWhole() && errors.Is(err, fs.ErrNotExist) {
+	if !c.made.Kind.IsWhole() && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
@@ -175,7 +175,7 @@ func (c *copier) visitFile(ctx context.Context, f File, info fs.FileInfo) error 
 		c.files = append(c.files, f)
 		return nil
 	}
-	if age := time.Since(time.Unix(0, now.Changed)); age > StampAge && c.kind.IsWhole() || age > WrittenBack {
+	if age := time.Since(time.Unix(0, now.Changed)); age > StampAge && c.made.Kind.IsWhole() || age > WrittenBack {
 		f.Stamp = now
 	}
 	content, err := c.open(f)
@@ -211,7 +211,7 @@ func (c *copier) send(ctx context.Context, chunk []byte) (hash string) {
 	}
 	if !c.stored[hash] {
 		c.stored[hash] = true
-		c.uploads.Go(func() error { return c.put(ctx, chunkKey(hash), chunk) })
+		c.uploads.Go(func() error { return c.put(ctx, c.made.chunkKey(hash), chunk) })
 	}
 	return hash
 }

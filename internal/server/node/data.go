@@ -73,7 +73,7 @@ func (n *Node) openData(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("identify this boot: %w", err)
 	}
-	n.data = datadir.New(datadir.Config{
+	cfg := datadir.Config{
 		Bucket: n.bucket, BucketIsDir: !s3.IsAddress(n.cfg.Bucket) && !n.isDrill(), BucketOnNode: n.cfg.isBucketOnNode(),
 		Snapshots: bucket.Dir(n.state.Snapshots()), Catalog: n.ownedCatalog(), Journal: n.journal,
 		Workspace: n.workspace, Agents: n.newAgents(), Log: n.cfg.Log,
@@ -88,7 +88,11 @@ func (n *Node) openData(ctx context.Context) error {
 			state, _ := n.supervisor.InstanceRollout(id)
 			return state
 		},
-	})
+	}
+	if n.cluster != nil {
+		cfg.Fence = func(r catalog.Resolved) error { return n.owning.service.CheckNotTakenOver(r) }
+	}
+	n.data = datadir.New(cfg)
 	return n.data.Load(ctx)
 }
 
