@@ -1,14 +1,13 @@
 package nodes
 
 import (
-	"maps"
+	"fmt"
 	"os"
 	"slices"
 	"time"
 
 	"github.com/torpor-host/torpor/internal/cluster/ownership"
 	"github.com/torpor-host/torpor/internal/core/name"
-	"github.com/torpor-host/torpor/internal/runtime/workspace"
 	"github.com/torpor-host/torpor/internal/store/catalog"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
@@ -34,7 +33,8 @@ func (h *history) eventually(limit time.Duration, holds func() bool) bool {
 func (h *history) converge() {
 	h.note("all is calm")
 	for _, i := range instances {
-		h.insist(h.eventually(calmLimit, func() bool { return h.isSettled(i) }), converges, "%s is not on its owner alone", i.Name)
+		settled := h.eventually(calmLimit, func() bool { return len(h.loose(i)) == 0 })
+		h.insist(settled, converges, "%s is not on its owner alone: %q", i.Name, h.loose(i))
 		h.insist(h.eventually(calmLimit, func() bool { return h.serves(i) }), converges, "%s does not serve", i.Name)
 		h.insist(h.eventually(calmLimit, func() bool { return h.isArmed(i) }), converges, "%s could not be taken over", i.Name)
 	}
@@ -51,21 +51,34 @@ func (h *history) ownerOf(i catalog.Instance) (m *machine) {
 	return m
 }
 
-// isSettled reports whether an instance's owner has taken it on, and no other machine has its data or runs it.
-func (h *history) isSettled(i catalog.Instance) bool {
+// loose returns what keeps an instance from being settled. It is settled once its owner
+// has taken it on, no other machine has its data or runs it, and no data is still set aside.
+func (h *history) loose(i catalog.Instance) (ends []string) {
 	owner := h.ownerOf(i)
-	return !slices.ContainsFunc(h.machines, func(m *machine) (amiss bool) {
-		_, held := m.current().held.Resolve(i.Name)
-		var asides []workspace.Aside
+	for _, m := range h.machines {
+		note := func(amiss bool, format string, args ...any) {
+			if amiss {
+				ends = append(ends, string(m.name)+" "+fmt.Sprintf(format, args...))
+			}
+		}
+		n := m.current()
+		r, _ := n.catalog.Resolve(i.Name)
+		notOwned := n.ownership.Check(r.Instance)
+		note(m == owner && notOwned != nil, "has not taken it on (%v)", notOwned)
+		note(m != owner && notOwned == nil, "has not let go of it")
 		h.locked(func() {
-			asides, _ = m.files.Asides() // The directory may change meanwhile.
 			_, err := os.Lstat(m.dataDir(i.Name, i.ID))
-			amiss = err == nil || slices.ContainsFunc(slices.Collect(maps.Values(m.processes)), func(p *process) bool {
-				return p.label.InstanceID == i.ID
-			})
+			note(m != owner && err == nil, "has its data")
+			for _, p := range m.processes {
+				note(m != owner && p.label.InstanceID == i.ID, "has a %s of it", p.label.Role)
+			}
+			asides, _ := m.files.Asides() // The directory may change meanwhile.
+			for _, a := range asides {
+				note(true, "has set-aside data of %s", a.Instance)
+			}
 		})
-		return held != (m == owner) || amiss && m != owner || len(asides) > 0
-	})
+	}
+	return ends
 }
 
 // serves reports whether an instance accepts a write. An instance that a failed

@@ -10,5 +10,5 @@
 //	go test ./internal/testkit/sim/nodes -seed 17   # run one, and print its trace
 //
 // A seed does not replay exactly: Go's scheduler orders what happens at one
-// instant. If a failure does not come back at once, add -count 20.
+// instant. If a failure does not come back at once, add -count 1000 -failfast.
 package nodes

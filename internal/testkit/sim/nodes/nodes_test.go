@@ -22,6 +22,9 @@ import (
 // fullSeeds is how many seeds it takes to reach every situation. A shorter run does not check that it did.
 const fullSeeds = 40
 
+// shownTrace is how many of its last lines a failed history prints, since its seed may not fail again.
+const shownTrace = 100
+
 var (
 	seeds = flag.Uint64("seeds", require.Seeds(6, fullSeeds), "run `n` seeds")
 	skip  = flag.Uint64("skip", 0, "begin after seed `n`")
@@ -120,7 +123,7 @@ func (s *search) run(t *testing.T) {
 		w := simulate(t, seed)
 		s.mu.Lock()
 		if w.violation != "" {
-			s.violations[seed] = w.violation
+			s.violations[seed] = w.violation + "\n" + strings.Join(w.trace[max(0, len(w.trace)-shownTrace):], "\n")
 		}
 		for each, n := range w.reached {
 			s.reached[each] += n
