@@ -289,14 +289,14 @@ var mutants = []mutant{
 	{
 		name: "a node deletes chunks that the next owner may need", file: "internal/data/datadir/fence.go",
 		catcher: catcher{pkg: "internal/data/datadir", test: "TestChunksAreDeletedOnlyWhileNoOtherNodeCanNeedThem"},
-		old:     "if snapshot.IsChunk(key) {",
-		new:     "if !snapshot.IsChunk(key) {",
+		old:     "if !snapshot.IsChunk(key) {",
+		new:     "if snapshot.IsChunk(key) {",
 	},
 	{
 		name: "copies of set-aside data share chunks", file: "internal/data/snapshot/object.go",
 		catcher: catcher{pkg: "internal/data/snapshot", test: "TestSweepSparesAnAsideCopyThatAnotherNodeAddsMeanwhile"},
-		old:     "if c.Kind == Aside {",
-		new:     "if false {",
+		old:     `c.asideDir() + c.ID.String() + "-" + hash`,
+		new:     "chunkKey(hash)",
 	},
 	{
 		name: "a busy instance is evicted", file: "internal/supervise/budget/evict.go",

@@ -33,15 +33,10 @@ func (s *Service) AwaitLease(ctx context.Context, r catalog.Resolved) error {
 }
 
 // CheckNotTakenOver returns an error if another node may have taken an instance over. It does not wait.
+// With no lease that is so even of an instance without failover, since this node may have been removed by force.
 func (s *Service) CheckNotTakenOver(r catalog.Resolved) error {
 	if may, err := s.mayRun(r); may || err != nil {
 		return err
-	}
-	// With no lease, only an instance that cannot fail over is sure to have stayed.
-	if now, ok := s.owned.Resolve(r.Name); ok && now.ID == r.ID && now.Epoch == r.Epoch {
-		if state, _ := s.cfg.Node().Supervisor.InstanceRollout(r.ID); !s.keepsRecord(now, state) {
-			return nil
-		}
 	}
 	return errUnleased
 }

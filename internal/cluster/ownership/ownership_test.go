@@ -26,7 +26,6 @@ import (
 	"github.com/torpor-host/torpor/internal/store/catalog/sqlite"
 	"github.com/torpor-host/torpor/internal/store/journal"
 	"github.com/torpor-host/torpor/internal/store/keys"
-	"github.com/torpor-host/torpor/internal/supervise/supervisor"
 	"github.com/torpor-host/torpor/internal/testkit/check"
 )
 
@@ -74,7 +73,6 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 		check.OK(t, err)
 		w.Service = ownership.New(ownership.Config{
 			OwnedInstances: owned, Catalog: w.catalog, Cluster: cluster{w}, Data: &w.data, Journal: copyStates{}, Log: log,
-			Node: func() ownership.Node { return ownership.Node{Supervisor: new(supervisor.Supervisor)} },
 		})
 		w.update(func(tx *catalog.Tx) {
 			for id, called := range map[name.ID]name.Node{self: "self", other: "other", third: "third"} {
@@ -300,17 +298,15 @@ func TestAbandonedNodesInstancesGoTogetherToANodeThatCanTakeThem(t *testing.T) {
 	})
 }
 
-func TestWithNoLeaseOnlyAPinnedInstanceIsSureToHaveStayed(t *testing.T) {
+func TestInstanceIsSureToHaveStayedOnlyUnderALease(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		pinned, roaming, gone := w.deploy("pinned", self), w.deploy("roaming", self, failsOver), w.deploy("gone", self)
+		staying, gone := w.deploy("staying", self), w.deploy("gone", self)
 		w.give(gone, other)
-		check.OK(t, errors.Join(w.CheckNotTakenOver(pinned), w.CheckNotTakenOver(roaming)))
+		check.OK(t, w.CheckNotTakenOver(staying))
 		check.Contains(t, fmt.Sprint(w.CheckNotTakenOver(gone)), "another node has taken it over")
 
 		w.leased.Store(false)
-		check.OK(t, w.CheckNotTakenOver(pinned))
-		check.Contains(t, fmt.Sprint(w.CheckNotTakenOver(roaming)), "the node has no lease")
-		check.Contains(t, fmt.Sprint(w.CheckNotTakenOver(gone)), "the node has no lease")
+		check.Contains(t, fmt.Sprint(w.CheckNotTakenOver(staying)), "the node has no lease")
 	})
 }
 

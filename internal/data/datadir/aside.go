@@ -59,6 +59,7 @@ type Offer struct {
 type salvager struct {
 	records   *Records
 	repos     *repos
+	scheduler *Scheduler
 	workspace *workspace.Workspace
 	offer     func(context.Context, Offer) (accepted bool, _ error)
 	log       *slog.Logger
@@ -155,6 +156,12 @@ func isInBucket(ctx context.Context, from origin, repo *snapshot.Repo) bool {
 
 // upload copies a directory to the bucket, unless an earlier try has, and reads the copy back.
 func (s *salvager) upload(ctx context.Context, a workspace.Aside, dataVersion rollout.DataVersion) (snapshot.Copy, error) {
+	h, unpin := s.scheduler.pin(catalog.Resolved{Instance: &catalog.Instance{Name: a.Instance, ID: a.ID}})
+	defer unpin()
+	if err := h.aside.lock(ctx); err != nil {
+		return snapshot.Copy{}, err
+	}
+	defer h.aside.unlock()
 	repo, err := snapshot.OpenAside(ctx, s.repos.remote, a.ID)
 	if err != nil {
 		return snapshot.Copy{}, err

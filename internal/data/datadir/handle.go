@@ -18,6 +18,8 @@ type handle struct {
 	// local and remote guard the node's and the bucket's repo. A writer takes the lock
 	// before it opens the repo. Whoever needs both takes local first.
 	local, remote lock
+	aside         lock // held while a directory that was set aside is uploaded
+	isDeleted     bool // all of the instance's data has been deleted; guarded by remote
 
 	// Records.mu guards the remaining fields.
 	r         catalog.Resolved    // from the launch with the latest release, or from a caller that knows the release

@@ -112,7 +112,8 @@ func (s *Snapshots) drop(ctx context.Context, r catalog.Resolved, id name.ID) (s
 		if err := repo.Drop(ctx, id); err != nil {
 			return err
 		}
-		return repo.Sweep(ctx)
+		s.repos.sweep(ctx, r, repo)
+		return nil
 	}
 	if s.records.usesBucket(r) {
 		if err := s.repos.withClaimed(ctx, h, r, drop); err != nil {

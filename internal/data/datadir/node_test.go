@@ -51,17 +51,17 @@ type node struct {
 	*Transfers
 	*Verifier
 
-	service *Service
-	t       *testing.T
-	disk    string // has the journal, the data directories and the snapshots
-	bucket  *faultyBucket
-	catalog *catalog.Catalog
-	journal *journal.Journal
-	boot    string
-	offer   func(Offer) (bool, error)
-	fence   error // what the cluster says of whether an instance may have been taken over
-	stop    func()
-	locked  chan name.Instance // has each instance that the service has locked
+	service  *Service
+	t        *testing.T
+	disk     string // has the journal, the data directories and the snapshots
+	bucket   *faultyBucket
+	catalog  *catalog.Catalog
+	journal  *journal.Journal
+	boot     string
+	offer    func(Offer) (bool, error)
+	stop     func()
+	unleased atomic.Bool
+	locked   chan name.Instance // has each instance that the service has locked
 }
 
 // faultyBucket is a directory that can be made to fail, and that counts what it is asked.
@@ -69,6 +69,8 @@ type faultyBucket struct {
 	bucket.Dir
 	down       atomic.Bool
 	gets, puts atomic.Int64
+	// meanwhile, unless nil, is called before each write or deletion. Set it only while nothing uses the bucket.
+	meanwhile func(ctx context.Context, key string)
 }
 
 var errDown = errors.New("the bucket is down")
@@ -83,10 +85,23 @@ func (b *faultyBucket) Get(ctx context.Context, key string, offset int64) (io.Re
 
 func (b *faultyBucket) Put(ctx context.Context, key string, content io.ReadSeeker, size int64, only bucket.Condition) (bucket.Version, error) {
 	b.puts.Add(1)
+	if b.meanwhile != nil {
+		b.meanwhile(ctx, key)
+	}
 	if b.down.Load() {
 		return "", errDown
 	}
 	return b.Dir.Put(ctx, key, content, size, only)
+}
+
+func (b *faultyBucket) Delete(ctx context.Context, key string) error {
+	if b.meanwhile != nil {
+		b.meanwhile(ctx, key)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return b.Dir.Delete(ctx, key)
 }
 
 func newBucket(t *testing.T) *faultyBucket { return &faultyBucket{Dir: bucket.Dir(t.TempDir())} }
@@ -118,7 +133,7 @@ func (n *node) start() {
 		Bucket: n.bucket, Snapshots: bucket.Dir(filepath.Join(n.disk, "snapshots")), Catalog: catalog.Part{Catalog: n.catalog},
 		Journal: n.journal, Workspace: files, Runner: processes, Log: log, Boot: n.boot,
 		Offer:           func(_ context.Context, o Offer) (bool, error) { return n.offer(o) },
-		Fence:           func(catalog.Resolved) error { return n.fence },
+		Fence:           n.checkLease,
 		Agents:          &walstream.Agents{Runner: processes, Setting: files.Agent, Watches: new(fswatch.Service), Log: slog.Default(), Pause: func(name.ID) (func(), error) { return func() {}, nil }},
 		InstanceRollout: func(name.ID) rollout.InstanceState { return rollout.InstanceState{} },
 		Lock: func(_ context.Context, r catalog.Resolved) (Lock, error) {
@@ -133,6 +148,13 @@ func (n *node) start() {
 		s.Scheduler.Close(context.Background())
 		n.must(errors.Join(processes.Close(), n.journal.Close()))
 	})
+}
+
+func (n *node) checkLease(catalog.Resolved) error {
+	if n.unleased.Load() {
+		return errors.New("the node has no lease")
+	}
+	return nil
 }
 
 // run starts the background work for sleeping instances.

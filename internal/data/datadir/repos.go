@@ -83,6 +83,9 @@ func (rp *repos) withClaimed(ctx context.Context, h *handle, r catalog.Resolved,
 		return err
 	}
 	defer h.remote.unlock()
+	if h.isDeleted {
+		return fault.Conflict.Errorf("%s has been removed meanwhile", r.Name)
+	}
 	var store bucket.Bucket = fenced{Bucket: rp.remote, check: func() error { return rp.checkSoleWriter(r) }}
 	if _, isDir := rp.remote.(reserving); isDir {
 		undoable := &tentative{Bucket: store}

@@ -33,7 +33,7 @@ type Scheduler struct {
 func (s *Scheduler) handleOf(r catalog.Resolved) *handle {
 	h := s.records.handles[r.ID]
 	if h == nil {
-		h = &handle{id: r.ID, dirLock: make(lock, 1), local: make(lock, 1), remote: make(lock, 1)}
+		h = &handle{id: r.ID, dirLock: make(lock, 1), local: make(lock, 1), remote: make(lock, 1), aside: make(lock, 1)}
 		s.records.handles[r.ID] = h
 	}
 	if !h.isInUse() && r.Release != nil {

@@ -139,7 +139,7 @@ func New(cfg Config) *Service {
 		records: records, repos: stores, stager: s.Stager, scheduler: s.Scheduler,
 		workspace: cfg.Workspace, runner: cfg.Runner,
 	}
-	s.salvager = &salvager{records: records, repos: stores, workspace: cfg.Workspace, offer: cfg.Offer, log: cfg.Log}
+	s.salvager = &salvager{records: records, repos: stores, scheduler: s.Scheduler, workspace: cfg.Workspace, offer: cfg.Offer, log: cfg.Log}
 	s.Records = records
 	return s
 }

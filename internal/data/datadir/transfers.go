@@ -64,6 +64,12 @@ func (t *Transfers) Send(ctx context.Context, r catalog.Resolved) error {
 // Bind records durably that an instance whose data has been sent is going to
 // another node, and will not run here again.
 func (t *Transfers) Bind(ctx context.Context, i *catalog.Instance, to name.ID) error {
+	h, unpin := t.scheduler.pin(catalog.Resolved{Instance: i})
+	defer unpin()
+	if err := h.remote.lock(ctx); err != nil { // No deletion may be under way when the next owner begins.
+		return err
+	}
+	defer h.remote.unlock()
 	return t.records.commit(ctx, i, func(rec *record) { rec.MovingTo = to })
 }
 
@@ -140,6 +146,13 @@ func (t *Transfers) Forget(ctx context.Context, l catalog.Tombstone) error {
 		return err
 	}
 	t.records.setContents(l.ID, journal.NoFiles)
+	for _, writing := range []lock{h.aside, h.local, h.remote} { // An upload that is under way would outlast the deletion.
+		if err := writing.lock(ctx); err != nil {
+			return err
+		}
+		defer writing.unlock()
+	}
+	h.isDeleted = true
 	if err := snapshot.Delete(ctx, t.repos.local, l.ID); err != nil || t.records.CopyState(l.ID).ID == 0 && l.Epoch == 0 {
 		return err
 	}

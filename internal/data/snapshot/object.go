@@ -81,19 +81,27 @@ func Unpack(packed []byte, hash string) ([]byte, error) {
 
 func chunkKey(hash string) string { return "chunks/" + hash }
 
+// asideDir returns the prefix of an [Aside] copy's objects, and of what earlier tries at that copy have left.
+func (c Copy) asideDir() string { return fmt.Sprintf("at/%d/", c.At.UnixMilli()) }
+
 // chunkKey returns the key of one of a copy's chunks. An [Aside] copy shares none, because one
 // node may be sweeping its repo while another adds a copy with some of the same content.
 func (c Copy) chunkKey(hash string) string {
 	if c.Kind == Aside {
-		return chunkKey(c.ID.String() + "-" + hash)
+		return c.asideDir() + c.ID.String() + "-" + hash
 	}
 	return chunkKey(hash)
 }
 
-// IsChunk reports whether a key in a bucket is that of a chunk.
+// IsChunk reports whether a key in a bucket is that of a chunk which copies and streams may share.
 func IsChunk(key string) bool { return strings.HasSuffix(path.Dir(key)+"/", "/"+chunkKey("")) }
 
-func listKey(c Copy) string { return fmt.Sprintf("e%d/copies/%s", c.Epoch, c.ID) }
+func listKey(c Copy) string {
+	if c.Kind == Aside {
+		return c.asideDir() + c.ID.String()
+	}
+	return fmt.Sprintf("e%d/copies/%s", c.Epoch, c.ID)
+}
 
 func (r location) put(ctx context.Context, key string, content []byte) error {
 	return r.putPacked(ctx, key, compress(content))

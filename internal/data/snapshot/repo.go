@@ -8,9 +8,10 @@
 // A repo has these objects:
 //
 //	head                   lists the copies and the streams; written only on condition
-//	chunks/HASH            a piece of a file, compressed; shared by all copies, other than [Aside] ones
+//	chunks/HASH            a piece of a file, compressed; shared by the copies and the streams
 //	eEPOCH/copies/ID       which files a copy has, and their chunks
 //	eEPOCH/streams/ID/...  what changed while the instance was awake; see [Log]
+//	at/MILLISECONDS/ID...  an [Aside] copy's list of files, and its own chunks
 //
 // A copy or stream exists only once the head lists it, so an interrupted write does no harm. Each writer
 // has an epoch, and a writer whose epoch is older than the head's cannot change the head.

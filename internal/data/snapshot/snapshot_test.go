@@ -373,3 +373,23 @@ func TestSweepSparesAnAsideCopyThatAnotherNodeAddsMeanwhile(t *testing.T) {
 		t.Errorf("objects after another sweep:\n got %q\nwant %q", got, before)
 	}
 }
+
+func TestFailedTriesAtAnAsideCopyLeaveNothingBehind(t *testing.T) {
+	l := newLab(t)
+	l.write("file", "one chunk")
+	request := CopyRequest{Dir: l.dir, Kind: Aside, At: time.Now()}
+	l.bucket.refuses = "head"
+	for range 3 {
+		_, err := l.repo.Take(t.Context(), request)
+		l.wantError("a try", err, errRefused)
+	}
+	l.bucket.refuses = ""
+	c, err := l.repo.Take(t.Context(), request)
+	l.must(err)
+	if got := l.objects(); len(got) != 3 {
+		t.Errorf("got the objects %q, want a head, a list of files and a chunk", got)
+	}
+	_, err = l.repo.Take(t.Context(), request)
+	l.must(err)
+	l.wantRestored(c, l.describe(l.dir))
+}

@@ -44,13 +44,20 @@ func (r *Repo) sweep(ctx context.Context, remove func(ctx context.Context, key s
 	if err == nil {
 		err = r.update(ctx, func(h *head) { h.Garbage = 0 })
 	}
+	if err != nil {
+		return err
+	}
 	for _, key := range keys {
 		inStream := slices.ContainsFunc(r.head.Streams, func(s Stream) bool { return strings.HasPrefix(key, r.StreamPrefix(s)) })
-		if err == nil && !inStream && !needed[strings.TrimPrefix(key, r.prefix)] {
-			err = remove(ctx, key)
+		if inStream || needed[strings.TrimPrefix(key, r.prefix)] {
+			continue
+		}
+		if err := remove(ctx, key); err != nil {
+			_ = r.update(ctx, func(h *head) { h.Garbage = h.sweepsAt() }) // If this fails too, the rest waits until another sweep is due.
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // needed returns the keys that are in use, other than those below a stream's prefix.

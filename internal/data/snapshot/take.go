@@ -59,11 +59,15 @@ func (r *Repo) Take(ctx context.Context, o CopyRequest) (Copy, error) {
 	c := Copy{Entry: r.newEntry(o.DataVersion), Kind: o.Kind, FirstRunLaunch: o.FirstRunLaunch, Next: o.Next}
 	c.At = cmp.Or(o.At, c.At)
 	t := &copier{Repo: r, root: root, made: c, before: make(map[string]File), stored: make(map[string]bool)}
-	if !o.Afresh && o.Kind != Aside {
-		if err := t.loadLastCopy(ctx); err != nil {
-			return Copy{}, err
-		}
+	switch {
+	case o.Kind == Aside:
+		err = t.deleteEarlierTries(ctx)
+	case !o.Afresh:
+		err = t.loadLastCopy(ctx)
 		t.untilListing = listAfter + len(t.stored)/chunksPerPage
+	}
+	if err != nil {
+		return Copy{}, err
 	}
 	var sending context.Context
 	t.uploads, sending = errgroup.WithContext(ctx)
@@ -89,6 +93,18 @@ type copier struct {
 	files   []File
 	// untilListing counts down the chunks to send before the bucket is asked what it has. Zero is never.
 	untilListing int
+}
+
+// deleteEarlierTries deletes what failed tries at an [Aside] copy have left, since this try reuses none of it.
+func (c *copier) deleteEarlierTries(ctx context.Context) error {
+	dir := c.made.asideDir()
+	if slices.ContainsFunc(c.head.Copies, func(listed Copy) bool { return listed.asideDir() == dir }) {
+		return nil
+	}
+	if err := bucket.DeleteAll(ctx, c.bucket, c.prefix+dir); err != nil {
+		return fmt.Errorf("delete from %s: %w", c.bucket, err)
+	}
+	return nil
 }
 
 func (c *copier) loadLastCopy(ctx context.Context) error {

@@ -43,3 +43,19 @@ func TestRemovalWaitsForTheDataLockWhoseHolderCanThenReplaceNothing(t *testing.T
 		check.Equal(t, "data exists", check.Exists(data), false)
 	})
 }
+
+func TestRemovalThatHasWaitedLeavesAloneAnInstanceThatReusesTheData(t *testing.T) {
+	fakenode.Run(t, func(t *testing.T, n *fakenode.Node) {
+		blog := n.Sleeper("blog")
+		acme := blog.Add("acme")
+		acme.Visit("/")
+		lock := acme.LockData()
+		removal := n.Begin("rm", "blog/acme")
+		time.Sleep(time.Second)
+		blog.Add("acme", "--reuse-data")
+		lock.Unlock()
+
+		check.Equal(t, "status of the removal", removal.Wait().Status, 0)
+		check.Equal(t, "facts in the journal", n.QuerySQL("journal.db", "SELECT count(*) FROM FACTS"), "2")
+	})
+}

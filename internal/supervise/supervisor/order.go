@@ -28,17 +28,22 @@ func (s *Supervisor) Wake(r catalog.Resolved, why lifecycle.Cause) {
 }
 
 // Forget deletes the facts and the logs of instances that have left the
-// catalog. It first waits until their launches are gone.
+// catalog. It first waits until their launches are gone and their data is unlocked.
 func (s *Supervisor) Forget(ctx context.Context, ids []name.ID) error {
+	var gone []name.ID
 	for _, id := range ids {
 		if err := s.awaitGone(ctx, id); err != nil {
 			return err
 		}
+		if i := s.lookup(id); i != nil && i.checkPresent() == nil { // A new instance has reused the data meanwhile.
+			continue
+		}
+		gone = append(gone, id)
 		if err := s.cfg.Launcher.Forget(id); err != nil {
 			return err
 		}
 	}
-	return s.cfg.Journal.Forget(ctx, ids)
+	return s.cfg.Journal.Forget(ctx, gone)
 }
 
 // awaitGone stops an instance that has left the catalog, waits until its launches

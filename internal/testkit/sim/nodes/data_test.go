@@ -73,10 +73,7 @@ func (n *node) openData() {
 		state, _ := n.supervisor.InstanceRollout(id)
 		return state
 	}
-	cfg.Fence = func(r catalog.Resolved) error {
-		<-n.supervising
-		return n.ownership.CheckNotTakenOver(r)
-	}
+	cfg.Fence = func(r catalog.Resolved) error { return n.ownership.CheckNotTakenOver(r) }
 	n.data = datadir.New(cfg)
 	check.OK(n.t, n.data.Load(n.alive))
 }
