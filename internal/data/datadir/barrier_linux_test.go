@@ -239,13 +239,15 @@ func TestDiskThatHasLostPowerDoesNotRunBeforeTheBucketIsBack(t *testing.T) {
 		n.boot = "second"
 		n.bucket.down.Store(true)
 	})
-	for range 2 {
-		done, err := n.Use(t.Context(), blog, 0)
+	notDurable := n.withRelease(blog, 2, true)
+	notDurable.Release.Manifest.Data.Durable = new(false)
+	for _, r := range []catalog.Resolved{blog, blog, notDurable} {
+		done, err := n.Use(t.Context(), r, 0)
 		if err == nil {
 			done()
 		}
 		if !errors.Is(err, ErrRestore) {
-			t.Errorf("with the bucket down, the wake got %v", err)
+			t.Errorf("with the bucket down, the wake of %s got %v", r.Release.Number, err)
 		}
 	}
 	n.bucket.down.Store(false)

@@ -115,8 +115,8 @@ func (s *syncer) ensureLocal(ctx context.Context, h *handle, r catalog.Resolved)
 
 // checkBeforeWake compares an instance with the bucket at its first wake, unless the
 // comparison has been made already. An unreachable bucket delays that one wake but does
-// not fail it, because every write to the bucket is checked too. The exception is a durable
-// instance whose disk may lack acknowledged writes: it could answer nobody, and would act on stale data.
+// not fail it, because every write to the bucket is checked too. The exception is a disk that may
+// lack durable writes. Even a release that is not durable would act on stale data, and its writes would be set aside.
 func (s *syncer) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resolved) error {
 	s.records.mu.Lock()
 	due := !s.records.byID[r.ID].mayWake()
@@ -127,7 +127,7 @@ func (s *syncer) checkBeforeWake(ctx context.Context, h *handle, r catalog.Resol
 	brief, cancel := context.WithTimeout(ctx, briefCopy)
 	defer cancel()
 	err := s.repos.check(brief, h, r)
-	if err != nil && isDurable(r) && s.records.knownAge(r) == unchecked && s.records.wentDownUnsynced(s.records.CopyState(r.ID)) {
+	if err != nil && s.records.knownAge(r) == unchecked && s.records.wentDownUnsynced(s.records.CopyState(r.ID)) {
 		return fmt.Errorf("the machine went down while it was awake, so only the bucket is sure to have its acknowledged writes: %w", err)
 	}
 	if ctx.Err() == nil {
