@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -80,6 +81,23 @@ func TestNodeFromAnOldBackupFindsWhatHasHappenedSinceInTheBucket(t *testing.T) {
 	check.Contains(t, n.exits(1, "wake", "blog"), "v2 has run on the copy", "--at now")
 	n.run("data", "restore", "blog", "--at", "now")
 	l.deploy()
+	l.assertHas("-1", "")
+}
+
+func TestMigrationThatTheBucketLacksRunsAgainOnItsCopy(t *testing.T) {
+	t.Parallel()
+	bucketDir, earlier := t.TempDir(), t.TempDir()
+	copies := filepath.Join(bucketDir, "instances")
+	n := startNode(t, "--bucket", bucketDir)
+	l := n.ledger("blog", replicated)
+	l.store(1)
+	l.order("sleep")
+	check.OK(t, os.CopyFS(earlier, os.DirFS(copies)))
+	l.configure(replicated, negating())
+	l.deploy()
+	l.order("sleep")
+
+	check.OK(t, errors.Join(fstree.Remove(*l.status().DataDir), os.RemoveAll(copies), os.CopyFS(copies, os.DirFS(earlier))))
 	l.assertHas("-1", "")
 }
 

@@ -299,6 +299,12 @@ var mutants = []mutant{
 		new:     "chunkKey(hash)",
 	},
 	{
+		name: "a first run goes on with data that has lost its migration", file: "internal/core/lifecycle/replace.go",
+		catcher: catcher{pkg: "internal/core/lifecycle", test: "TestFirstRunBeginsAgainOnlyIfTheRestoredDataLacksItsMigration"},
+		old:     "m.cancelFirstRun()",
+		new:     "",
+	},
+	{
 		name: "a busy instance is evicted", file: "internal/supervise/budget/evict.go",
 		catcher: catcher{pkg: "internal/supervise/budget", test: "TestLeastRecentlyUsedGoesAndBusyOnesNever"},
 		old:     " && r.Evictable",

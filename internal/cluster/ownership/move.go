@@ -71,13 +71,14 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 	if now, ok := s.owned.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
 		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
 	}
+	if err := s.cfg.Data.Send(ctx, r); err != nil {
+		return err
+	}
+	// Describe it only now. Send restores data that was lost, which may leave a migration to run again.
 	record := s.describe(r)
 	record.Sealed = true
 	record.Awake = wasAwake
 	record.Parked = s.cfg.Data.CopyState(r.ID).Parked
-	if err := s.cfg.Data.Send(ctx, r); err != nil {
-		return err
-	}
 	record.Copied = record.Parked || !s.cfg.Data.CopyState(r.ID).CopiedAt.IsZero()
 	return s.changeRecord(ctx, r.Instance, func(*transferRecord) *transferRecord { return record })
 }

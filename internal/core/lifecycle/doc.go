@@ -95,6 +95,7 @@
 //	runs.go       waiting for an old server's background work
 //	failure.go    what follows a failed launch
 //	undo.go       restoring the data after a failed hold
+//	replace.go    other data taking the place of the instance's
 //	auxiliary.go  jobs, execs and migrations; worker.go has the workers
 //	order.go      users' commands, and their answers
 //	recover.go    resuming after a restart; handoff.go has what a successor is told

@@ -137,6 +137,19 @@ func TestMigrationRunsAloneAndOnceAcrossARestartOfTheNode(t *testing.T) {
 	w.expect("journal", "close", "end streams", "signal", "start v2")
 }
 
+func TestFirstRunBeginsAgainOnlyIfTheRestoredDataLacksItsMigration(t *testing.T) {
+	w := migratingWorld(t)
+	before := w.state.Facts.DataVersion()
+	w.endAux("migrate", "")
+	w.step(Rewound{DataVersion: w.state.Facts.DataVersion()})
+	w.expect("start v2", "event migrate/deploy")
+
+	w.step(Rewound{DataVersion: before})
+	w.vanish()
+	w.write(nil)
+	w.expect("signal", "journal", "start migrate")
+}
+
 func TestFailedHoldLeavesItDown(t *testing.T) {
 	for what, fail := range map[string]func(*world){
 		"migration fails": func(w *world) { w.endAux("migrate", "exit 1") },

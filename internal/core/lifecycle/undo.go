@@ -72,15 +72,3 @@ func (e Undone) apply(m *machine) {
 	m.announce(event)
 	m.undo = Undoing{}
 }
-
-// Replaced says that the instance's data has been replaced, or is about to be.
-// [Config.StopFor] must already have ended every launch.
-type Replaced struct{ DataVersion rollout.DataVersion }
-
-func (e Replaced) apply(m *machine) {
-	if m.Config.Plans[e.DataVersion.Good.Release] == nil { // The data's good release has been pruned.
-		e.DataVersion.Good = rollout.Version{}
-	}
-	m.rollout().Replace(e.DataVersion)
-	m.Facts.Failure, m.backoff = nil, retryState{}
-}

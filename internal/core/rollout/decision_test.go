@@ -265,6 +265,16 @@ func TestSecretsFallBackByThemselvesAndLiftNoHalt(t *testing.T) {
 	}
 }
 
+func TestSetOfMigrationsIncludesOnlyItsSubsets(t *testing.T) {
+	none := Migrated{}
+	both := none.With(2).With(5)
+	for _, subset := range []Migrated{none, none.With(2), none.With(5)} {
+		if !both.Includes(subset) || !subset.Includes(subset) || subset.Includes(both) {
+			t.Errorf("wrong for %+v", subset)
+		}
+	}
+}
+
 func TestMigrationIsOwedOnceAndNeverByARollback(t *testing.T) {
 	s := goodOn(t, 70)
 	s.Migrated = s.Migrated.With(3).With(70).With(68)

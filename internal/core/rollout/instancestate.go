@@ -103,6 +103,16 @@ func (m Migrated) Has(r name.Release) bool {
 	return r <= m.Newest && (m.Newest-r >= 64 || m.Bits>>(m.Newest-r)&1 == 1)
 }
 
+// Includes reports whether every release that other has recorded is in the set.
+func (m Migrated) Includes(other Migrated) bool {
+	for n := range name.Release(64) {
+		if other.Bits>>n&1 == 1 && !m.Has(other.Newest-n) {
+			return false
+		}
+	}
+	return true
+}
+
 // With returns the set with r in it.
 func (m Migrated) With(r name.Release) Migrated {
 	if r > m.Newest {

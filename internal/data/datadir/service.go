@@ -51,6 +51,8 @@ type Config struct {
 	Agents                    *walstream.Agents
 	// InstanceRollout returns an instance's rollout state, which says which releases have run on its data.
 	InstanceRollout func(name.ID) rollout.InstanceState
+	// Rewind records that an instance's data is about to be replaced by the bucket's copy, which has that version.
+	Rewind func(context.Context, catalog.Resolved, rollout.DataVersion) error
 	// Lock stops an instance, and keeps it from starting until it is unlocked.
 	Lock func(context.Context, catalog.Resolved) (Lock, error)
 	// Offer passes an offer to the instance's owner, which calls [Restorer.Accept].
@@ -102,7 +104,7 @@ func New(cfg Config) *Service {
 	s.Stager = &Stager{records: records, repos: stores, workspace: cfg.Workspace}
 	syncing := &syncer{
 		records: records, repos: stores, stager: s.Stager,
-		workspace: cfg.Workspace, instanceRollout: cfg.InstanceRollout,
+		workspace: cfg.Workspace, instanceRollout: cfg.InstanceRollout, rewind: cfg.Rewind,
 	}
 	streaming := &streamer{
 		records: records, repos: stores,

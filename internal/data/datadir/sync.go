@@ -26,6 +26,7 @@ type syncer struct {
 	stager          *Stager
 	workspace       *workspace.Workspace
 	instanceRollout func(name.ID) rollout.InstanceState
+	rewind          func(context.Context, catalog.Resolved, rollout.DataVersion) error
 }
 
 // copyWhole copies an unused directory to the bucket. ctx must end before anything begins to use the directory.
@@ -171,6 +172,9 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 		return fault.Conflict.Errorf("%s had data, and both its directory and its latest copy are empty: `torpor data restore %[1]s --at TIME` "+
 			"brings back an earlier one, and `torpor data reset %[1]s` starts it afresh", r.Name)
 	}
+	if err := s.noteRewind(ctx, r, point.DataVersion()); err != nil {
+		return err
+	}
 	if err := s.setAsideOlder(r); err != nil {
 		return err
 	}
@@ -203,6 +207,15 @@ func (s *syncer) restoreLatest(ctx context.Context, h *handle, r catalog.Resolve
 		s.copyBriefly(ctx, h, r)
 	}
 	return err
+}
+
+// noteRewind has migrations run again if the copy that is about to be restored lacks them. A parked
+// instance needs none of that: its copy is exact, or its state was matched to the copy when it arrived.
+func (s *syncer) noteRewind(ctx context.Context, r catalog.Resolved, to rollout.DataVersion) error {
+	if s.records.CopyState(r.ID).Parked || to.Migrated.Includes(s.instanceRollout(r.ID).Migrated) {
+		return nil
+	}
+	return s.rewind(ctx, r, to)
 }
 
 // setAsideOlder keeps the files that a restore is about to replace, unless parking has already copied them.

@@ -83,6 +83,10 @@ func (n *Node) openData(ctx context.Context) error {
 			<-n.supervising
 			return n.supervisor.LockData(ctx, r, lifecycle.ByData)
 		},
+		Rewind: func(ctx context.Context, r catalog.Resolved, to rollout.DataVersion) error {
+			<-n.supervising
+			return n.supervisor.Rewind(ctx, r, to)
+		},
 		InstanceRollout: func(id name.ID) rollout.InstanceState {
 			<-n.supervising // A launch that is being adopted may ask before the supervisor is set.
 			state, _ := n.supervisor.InstanceRollout(id)

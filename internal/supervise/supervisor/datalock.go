@@ -116,3 +116,18 @@ func (lock *DataLock) Unlock() {
 		i.step(lifecycle.Ordered{Order: lifecycle.OrderWake, Cause: lifecycle.ByData})
 	}
 }
+
+// Rewind records durably that an instance's data is about to be replaced by the bucket's copy, which has
+// the given version. It needs no [DataLock]: see [lifecycle.Rewound].
+func (s *Supervisor) Rewind(ctx context.Context, r catalog.Resolved, to rollout.DataVersion) error {
+	i := s.pin(r)
+	defer i.unpin()
+	if err := i.checkPresent(); err != nil {
+		return err
+	}
+	i.send(lifecycle.Rewound{DataVersion: to})
+	if s.HandedOver() { // The event may have been ignored.
+		return fault.Unavailable.Errorf("the node is being upgraded")
+	}
+	return s.cfg.Journal.Flush(ctx)
+}

@@ -68,6 +68,10 @@ func (n *node) openData() {
 		<-n.supervising
 		return n.supervisor.LockData(ctx, r, lifecycle.ByData)
 	}
+	cfg.Rewind = func(ctx context.Context, r catalog.Resolved, to rollout.DataVersion) error {
+		<-n.supervising
+		return n.supervisor.Rewind(ctx, r, to)
+	}
 	cfg.InstanceRollout = func(id name.ID) rollout.InstanceState {
 		<-n.supervising
 		state, _ := n.supervisor.InstanceRollout(id)
@@ -115,8 +119,12 @@ type judgedData struct {
 }
 
 func (d judgedData) Send(ctx context.Context, r catalog.Resolved) error {
-	state, _ := d.node.supervisor.InstanceRollout(r.ID)
-	d.node.locked(func() { d.node.judgeSending(d.node.machine, r, state) })
+	judge := func() {
+		state, _ := d.node.supervisor.InstanceRollout(r.ID)
+		d.node.locked(func() { d.node.judgeSending(d.node.machine, r, state) })
+	}
+	judge()
+	defer judge() // Send may first restore the data, which can change its version.
 	return d.Transfers.Send(ctx, r)
 }
 
