@@ -68,19 +68,29 @@ func (s *Service) Move(ctx context.Context, group Group, to name.ID) error {
 
 // pack writes the data and the transfer record of an instance whose data is locked.
 func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) error {
-	if now, ok := s.owned.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
-		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
+	if err := s.checkStillOwned(r); err != nil {
+		return err
 	}
 	if err := s.cfg.Data.Send(ctx, r); err != nil {
 		return err
 	}
 	// Describe it only now. Send restores data that was lost, which may leave a migration to run again.
 	record := s.describe(r)
+	if err := s.checkStillOwned(r); err != nil { // The description of an instance that has left is empty.
+		return err
+	}
 	record.Sealed = true
 	record.Awake = wasAwake
 	record.Parked = s.cfg.Data.CopyState(r.ID).Parked
 	record.Copied = record.Parked || !s.cfg.Data.CopyState(r.ID).CopiedAt.IsZero()
 	return s.changeRecord(ctx, r.Instance, func(*transferRecord) *transferRecord { return record })
+}
+
+func (s *Service) checkStillOwned(r catalog.Resolved) error {
+	if now, ok := s.owned.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
+		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
+	}
+	return nil
 }
 
 // commitMove changes the owner in the catalog of instances that are bound for a node. If that node has

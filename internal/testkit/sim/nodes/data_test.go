@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -124,8 +125,11 @@ func (d judgedData) Send(ctx context.Context, r catalog.Resolved) error {
 		d.node.locked(func() { d.node.judgeSending(d.node.machine, r, state) })
 	}
 	judge()
-	defer judge() // Send may first restore the data, which can change its version.
-	return d.Transfers.Send(ctx, r)
+	if err := cmp.Or(d.Transfers.Send(ctx, r), d.node.alive.Err()); err != nil {
+		return err
+	}
+	judge() // Send may have restored the data, which can change its version.
+	return nil
 }
 
 func (d judgedData) Arrive(ctx context.Context, r catalog.Resolved, inBucket bool) error {
