@@ -305,6 +305,12 @@ var mutants = []mutant{
 		new:     "",
 	},
 	{
+		name: "set-aside data is deleted on the journal's word alone", file: "internal/data/datadir/aside.go",
+		catcher: catcher{pkg: "internal/data/datadir", test: "TestDirectoryIsNotDeletedIfACrashKeptItsLastWakeOutOfTheJournal"},
+		old:     "mayHaveChanged(dir, c.IdleFrom)",
+		new:     "false",
+	},
+	{
 		name: "a busy instance is evicted", file: "internal/supervise/budget/evict.go",
 		catcher: catcher{pkg: "internal/supervise/budget", test: "TestLeastRecentlyUsedGoesAndBusyOnesNever"},
 		old:     " && r.Evictable",

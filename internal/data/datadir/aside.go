@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -114,7 +116,7 @@ func (s *salvager) salvage(ctx context.Context, a workspace.Aside) error {
 	if err != nil {
 		return err
 	}
-	if contentsOf(a.Dir) == journal.NoFiles || isInBucket(ctx, from, repo) {
+	if contentsOf(a.Dir) == journal.NoFiles || isInBucket(ctx, a.Dir, from, repo) {
 		return s.workspace.DeleteAside(ctx, a)
 	}
 	c, err := s.upload(ctx, a, versionOf(repo.AsOf(from.State.Epoch)).Either(versionOf(repo)))
@@ -143,15 +145,28 @@ func versionOf(repo *snapshot.Repo) rollout.DataVersion {
 
 // isInBucket reports whether a directory had not been used since its last copy, and the
 // bucket either has that copy intact, or has so many from later owners that it has let that one expire.
-func isInBucket(ctx context.Context, from origin, repo *snapshot.Repo) bool {
+func isInBucket(ctx context.Context, dir string, from origin, repo *snapshot.Repo) bool {
 	c := from.State
 	if !from.TakenOver || c.Dirty || c.Damaged || c.Entry == 0 {
+		return false
+	}
+	if mayHaveChanged(dir, c.IdleFrom) { // A wake does not wait for the journal, so a crash may have kept it from setting Dirty.
 		return false
 	}
 	if last, has := find(repo, isCopy(c.Entry)); has {
 		return repo.Verify(ctx, last) == nil
 	}
 	return repo.MayHaveExpired(c.Epoch)
+}
+
+// mayHaveChanged reports whether anything in a directory has been modified since a time, or cannot be
+// examined. The directory's own time does not count, because setting it aside can change that.
+func mayHaveChanged(dir string, since time.Time) (changed bool) {
+	err := filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		changed = changed || err == nil && path != dir && info.ModTime().After(since)
+		return err
+	})
+	return changed || err != nil
 }
 
 // upload copies a directory to the bucket, unless an earlier try has, and reads the copy back.

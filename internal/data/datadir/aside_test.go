@@ -100,6 +100,13 @@ func TestDirectoryThatTheBucketHasIsDeletedWithoutAWord(t *testing.T) {
 	o.comeBack("newer")
 }
 
+func TestDirectoryIsNotDeletedIfACrashKeptItsLastWakeOutOfTheJournal(t *testing.T) {
+	o := takeOver(t, "", replicated)
+	o.lost.must(os.WriteFile(o.lost.fileOf(o.before), []byte("unrecorded"), 0o600))
+	o.next.write(o.after, "newer")
+	o.comeBack("newer", "unrecorded")
+}
+
 func TestDirectoryWhoseCopyIsDamagedIsNotDeleted(t *testing.T) {
 	o := takeOver(t, "", replicated)
 	o.lost.must(os.RemoveAll(filepath.Join(o.lost.bucket.String(), o.lost.repo(o.before).ChunkPrefix())))
