@@ -150,6 +150,17 @@ func TestFirstRunBeginsAgainOnlyIfTheRestoredDataLacksItsMigration(t *testing.T)
 	w.expect("signal", "journal", "start migrate")
 }
 
+func TestMigrationIsForgottenEvenIfTheCopyThatLacksItIsFromALaterRelease(t *testing.T) {
+	w := migratingWorld(t)
+	later := w.state.Facts.DataVersion()
+	later.Marker = 3
+	w.endAux("migrate", "")
+	w.step(Rewound{DataVersion: later})
+	if w.state.Facts.Migrated.Has(2) {
+		t.Errorf("got %+v", w.state.Facts.DataVersion())
+	}
+}
+
 func TestFailedHoldLeavesItDown(t *testing.T) {
 	for what, fail := range map[string]func(*world){
 		"migration fails": func(w *world) { w.endAux("migrate", "exit 1") },
