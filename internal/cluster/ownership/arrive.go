@@ -75,6 +75,11 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 		return err
 	}
 	facts := s.reconcile(r, record, dataVersion, inBucket)
+	if !record.Sealed && !s.isFenced(r, facts.InstanceState) {
+		if err := s.unfence(ctx, r, record); err != nil {
+			return err
+		}
+	}
 	if _, offer, _ := s.cfg.Catalog.Offer(r.Name); offer.Pointer.Serial != record.Serial {
 		record.Halt = nil // The channel has been promoted since, which may have lifted the halt.
 	}
@@ -94,6 +99,16 @@ func (s *Service) arrive(ctx context.Context, r catalog.Resolved) error {
 	}
 	s.open(ctx, r, record)
 	return nil
+}
+
+// unfence withdraws the lost owner's promise that an instance is fenced. The bucket's data may be from a release without
+// failover, and this node would then run such releases without waiting for the record to change.
+func (s *Service) unfence(ctx context.Context, r catalog.Resolved, record transferRecord) error {
+	record.Fenced = false
+	if err := s.changeRecord(ctx, r.Instance, func(*transferRecord) *transferRecord { return new(record) }); err != nil {
+		return err
+	}
+	return s.confirm(ctx, r) // Another node may have read the record while it was still fenced, and be taking over.
 }
 
 // reconcile returns the facts for an instance that has arrived. After a move, the transfer
