@@ -31,9 +31,5 @@ func (e Rewound) apply(m *machine) {
 			m.stopAux(&m.AuxLaunches[n])
 		}
 	}
-	safe := e.DataVersion.Either(m.Facts.DataVersion())
-	if !e.DataVersion.Migrated.Includes(safe.Migrated) { // The copy is from a later release that never had the migration.
-		safe.Migrated = e.DataVersion.Migrated
-	}
-	Replaced{DataVersion: safe}.apply(m)
+	Replaced{DataVersion: e.DataVersion.Either(m.Facts.DataVersion())}.apply(m)
 }

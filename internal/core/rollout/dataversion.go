@@ -32,16 +32,16 @@ func (s InstanceState) PendingDataVersion() DataVersion {
 func (v DataVersion) Newest() name.Release { return max(v.Good.Release, v.Migrated.Newest, v.Marker) }
 
 // Either is for data that may be at either of two versions, as after a crash during a restore. Under the
-// result, the older version's migrations must still run, and no release older than the newer version may start.
+// result, a migration that either version lacks must still run, and no release older than the newer version may start.
 func (v DataVersion) Either(other DataVersion) DataVersion {
 	if v.Migrated == other.Migrated && v.Marker == other.Marker && v.Newest() == other.Newest() {
 		return other
 	}
-	newest := max(v.Newest(), other.Newest())
+	newest, migrated := max(v.Newest(), other.Newest()), v.Migrated.commonWith(other.Migrated)
 	if other.Newest() < v.Newest() || other.Newest() == v.Newest() && other.Good.Release < v.Good.Release {
 		v = other
 	}
-	v.Marker = newest
+	v.Marker, v.Migrated = newest, migrated
 	return v
 }
 

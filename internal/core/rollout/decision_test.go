@@ -275,6 +275,16 @@ func TestSetOfMigrationsIncludesOnlyItsSubsets(t *testing.T) {
 	}
 }
 
+func TestDataAtEitherOfTwoVersionsHasOnlyTheMigrationsOfBoth(t *testing.T) {
+	common := Migrated{}.With(2)
+	one := DataVersion{Good: Version{Release: 3}, Migrated: common, Marker: 4}
+	other := DataVersion{Good: Version{Release: 2}, Migrated: common.With(4), Marker: 4}
+	want := DataVersion{Good: other.Good, Migrated: common, Marker: 4}
+	if a, b := one.Either(other), other.Either(one); a != want || b != want {
+		t.Errorf("got %+v and %+v, want %+v", a, b, want)
+	}
+}
+
 func TestMigrationIsOwedOnceAndNeverByARollback(t *testing.T) {
 	s := goodOn(t, 70)
 	s.Migrated = s.Migrated.With(3).With(70).With(68)

@@ -113,6 +113,19 @@ func (m Migrated) Includes(other Migrated) bool {
 	return true
 }
 
+// commonWith returns the releases that are in both sets.
+func (m Migrated) commonWith(other Migrated) (common Migrated) {
+	if other.Newest < m.Newest { // The newer set may count old releases as members without recording them.
+		m, other = other, m
+	}
+	for n := range name.Release(64) {
+		if m.Bits>>n&1 == 1 && other.Has(m.Newest-n) {
+			common = common.With(m.Newest - n)
+		}
+	}
+	return common
+}
+
 // With returns the set with r in it.
 func (m Migrated) With(r name.Release) Migrated {
 	if r > m.Newest {
