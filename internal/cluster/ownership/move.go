@@ -87,7 +87,7 @@ func (s *Service) pack(ctx context.Context, r catalog.Resolved, wasAwake bool) e
 }
 
 func (s *Service) checkStillOwned(r catalog.Resolved) error {
-	if now, ok := s.owned.Resolve(r.Name); !ok || now.ID != r.ID || now.Epoch != r.Epoch {
+	if !s.owned.IsCurrent(r.Instance) {
 		return fault.Conflict.Errorf("it has been moved or removed meanwhile")
 	}
 	return nil
@@ -114,8 +114,7 @@ func (s *Service) commitMove(ctx context.Context, to name.ID, group ...catalog.R
 
 // isOutdated reports whether an instance has been removed, or has changed owner, since r was read.
 func (s *Service) isOutdated(r catalog.Resolved) bool {
-	now, ok := s.cfg.Catalog.Resolve(r.Name)
-	return !ok || now.ID != r.ID || now.Epoch != r.Epoch
+	return !catalog.Part{Catalog: s.cfg.Catalog}.IsCurrent(r.Instance)
 }
 
 func (s *Service) reassign(tx *catalog.Tx, n name.Instance, to name.ID) {

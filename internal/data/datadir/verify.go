@@ -72,7 +72,7 @@ func (v *Verifier) Verify(ctx context.Context, r catalog.Resolved) (Verified, er
 func (v *Verifier) noteDamage(r catalog.Resolved, damaged bool) {
 	v.records.mu.Lock()
 	defer v.records.mu.Unlock()
-	if now, exists := v.records.catalog.Resolve(r.Name); !exists || now.ID != r.ID || now.Epoch != r.Epoch {
+	if !v.records.catalog.IsCurrent(r.Instance) {
 		return // The instance has left, and its record must not come back.
 	}
 	v.records.noteLocked(r.Instance, func(rec *record) {

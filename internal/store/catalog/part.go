@@ -47,3 +47,9 @@ func (c *Catalog) recount(before, after *Instance) {
 		c.owned[after.Node]++
 	}
 }
+
+// IsCurrent reports whether an instance is still in the part, and has not changed owner since i was read.
+func (p Part) IsCurrent(i *Instance) bool {
+	now, ok := p.Resolve(i.Name)
+	return ok && now.ID == i.ID && now.Epoch == i.Epoch
+}
